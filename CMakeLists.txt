@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.20)
+project(keyweir VERSION 0.1.0 LANGUAGES C)
+
+option(KEYWEIR_WERROR "Treat warnings as errors" OFF)
+option(KEYWEIR_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(KEYWEIR_UNIT_TESTS "Build the unit tests (needs cmocka)" OFF)
+
+include(cmake/flags.cmake)
+include(cmake/targets.cmake)
+
+foreach(folder base policy ipc vault audit dns tls-mitm gate vm-launcher netd cli)
+    add_subdirectory(${folder})
+endforeach()
+
+if(KEYWEIR_UNIT_TESTS)
+    enable_testing()
+    add_subdirectory(tests/unit)
+endif()

@@ -1,0 +1,25 @@
+/* Whole files. These calls block. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+/* Adds the file to `out`. More than `max` bytes is an error. errno tells the cause. */
+MUST_USE struct result file_read(const char *path, size_t max, struct buffer *out,
+                                 struct error *err);
+/* The same from a descriptor; `what` names it in an error. */
+MUST_USE struct result fd_read_all(int fd, const char *what, size_t max, struct buffer *out,
+                                   struct error *err);
+
+/* errno tells the cause. */
+MUST_USE struct result fd_write_all(int fd, struct span bytes);
+
+/* Readers see the old file or the new one, never a part. */
+MUST_USE struct result file_replace(const char *path, struct span bytes, mode_t mode,
+                                    struct error *err);
+
+/* A descriptor for a copy of `bytes` that nobody can change, to hand to another process. */
+MUST_USE struct result file_in_memory(const char *name, struct span bytes, int *fd,
+                                      struct error *err);

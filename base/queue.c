@@ -1,0 +1,150 @@
+#include "base/queue.h"
+
+#include <stdlib.h>
+
+enum {
+    POOL_MAX = 64
+};
+
+struct chunk {
+    struct chunk *next;
+    size_t start;
+    size_t end;
+    char bytes[QUEUE_CHUNK_SIZE];
+};
+
+static struct chunk *pool;
+static size_t pool_size;
+
+static void pool_return(struct chunk *chunk)
+{
+    if (pool_size == POOL_MAX) {
+        free(chunk);
+        return;
+    }
+    chunk->next = pool;
+    pool = chunk;
+    pool_size++;
+}
+
+/* The chunk that the pool would give out next. It stays there until bytes are committed to it. */
+static struct chunk *pool_top(void)
+{
+    if (!pool) {
+        struct chunk *chunk = malloc(sizeof *chunk);
+
+        if (chunk)
+            pool_return(chunk);
+    }
+    return pool;
+}
+
+static bool last_has_room(const struct queue *queue)
+{
+    return queue->last && queue->last->end < QUEUE_CHUNK_SIZE;
+}
+
+static void link_chunks(struct queue *queue, struct chunk *first, struct chunk *last)
+{
+    *(queue->last ? &queue->last->next : &queue->first) = first;
+    queue->last = last;
+}
+
+char *queue_room(struct queue *queue, size_t *size)
+{
+    if (queue->failed)
+        return NULL;
+    if (last_has_room(queue)) {
+        *size = QUEUE_CHUNK_SIZE - queue->last->end;
+        return queue->last->bytes + queue->last->end;
+    }
+    queue->failed = !pool_top();
+    *size = QUEUE_CHUNK_SIZE;
+    return pool ? pool->bytes : NULL;
+}
+
+void queue_commit(struct queue *queue, size_t len)
+{
+    if (len == 0)
+        return;
+    if (!last_has_room(queue)) {
+        struct chunk *chunk = pool;
+
+        pool = chunk->next;
+        pool_size--;
+        chunk->next = NULL;
+        chunk->start = chunk->end = 0;
+        link_chunks(queue, chunk, chunk);
+    }
+    queue->last->end += len;
+    queue->len += len;
+}
+
+void queue_add(struct queue *queue, struct span bytes)
+{
+    size_t size;
+
+    for (char *room; bytes.len && (room = queue_room(queue, &size));) {
+        struct span part = span_first(bytes, size);
+
+        memcpy(room, part.data, part.len);
+        queue_commit(queue, part.len);
+        bytes = span_after(bytes, part.len);
+    }
+}
+
+struct span queue_front(const struct queue *queue)
+{
+    const struct chunk *first = queue->first;
+
+    return first ? span_bytes(first->bytes + first->start, first->end - first->start) : SPAN("");
+}
+
+void queue_drop(struct queue *queue, size_t len)
+{
+    while (len && queue->first) {
+        struct chunk *first = queue->first;
+        size_t part = span_first(queue_front(queue), len).len;
+
+        first->start += part;
+        queue->len -= part;
+        len -= part;
+        if (first->start < first->end)
+            break;
+        queue->first = first->next;
+        if (!queue->first)
+            queue->last = NULL;
+        pool_return(first);
+    }
+}
+
+size_t queue_take(struct queue *queue, void *to, size_t size)
+{
+    size_t taken = 0;
+
+    for (struct span part; (part = span_first(queue_front(queue), size - taken)).len;) {
+        memcpy((char *)to + taken, part.data, part.len);
+        taken += part.len;
+        queue_drop(queue, part.len);
+    }
+    return taken;
+}
+
+void queue_move(struct queue *from, struct queue *to)
+{
+    /* Linking a few bytes would spend a whole chunk on them, and caps count bytes. */
+    if (to->failed || (to->len && from->len < QUEUE_CHUNK_SIZE / 2)) {
+        for (struct span part; (part = queue_front(from)).len; queue_drop(from, part.len))
+            queue_add(to, part);
+    } else if (from->first) {
+        link_chunks(to, from->first, from->last);
+        to->len += from->len;
+    }
+    to->failed |= from->failed;
+    *from = (struct queue){.failed = from->failed};
+}
+
+void queue_clear(struct queue *queue)
+{
+    queue_drop(queue, queue->len);
+}

@@ -1,0 +1,87 @@
+/* Borrowed bytes with a length. They need not end in a NUL. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+struct span {
+    const char *data;
+    size_t len;
+};
+
+#define SPAN(literal) ((struct span){"" literal, sizeof(literal) - 1})
+/* The arguments for "%.*s". */
+#define SPAN_FORMAT(span) (int)(span).len, (span).len ? (span).data : ""
+
+/* NULL gives an empty span. */
+static inline struct span span_of(const char *text)
+{
+    return (struct span){text, text ? strlen(text) : 0};
+}
+
+static inline struct span span_bytes(const void *data, size_t len)
+{
+    return (struct span){data, len};
+}
+
+/* At most the first `len` bytes. */
+static inline struct span span_first(struct span span, size_t len)
+{
+    return (struct span){span.data, len < span.len ? len : span.len};
+}
+
+/* What follows the first `len` bytes. */
+static inline struct span span_after(struct span span, size_t len)
+{
+    return len < span.len ? (struct span){span.data + len, span.len - len} : SPAN("");
+}
+
+static inline bool span_equal(struct span a, struct span b)
+{
+    return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
+}
+
+static inline bool span_is(struct span span, const char *text)
+{
+    return span_equal(span, span_of(text));
+}
+
+static inline bool span_starts_with(struct span span, struct span start)
+{
+    return span_equal(span_first(span, start.len), start);
+}
+
+static inline bool span_ends_with(struct span span, struct span end)
+{
+    return span.len >= end.len && span_equal(span_after(span, span.len - end.len), end);
+}
+
+static inline char ascii_lower(char c)
+{
+    return c >= 'A' && c <= 'Z' ? (char)(c + ('a' - 'A')) : c;
+}
+
+bool span_equal_nocase(struct span a, struct span b);
+
+static inline bool span_is_nocase(struct span span, const char *text)
+{
+    return span_equal_nocase(span, span_of(text));
+}
+
+/* Where `part` first occurs, or NULL. */
+const char *span_find(struct span span, struct span part);
+
+/* Returns what precedes the first `separator`, or all. `rest` keeps what follows it. */
+struct span span_split(struct span *rest, char separator);
+
+/* Without spaces and tabs at either end. */
+struct span span_trim(struct span span);
+
+/* Reads decimal digits and nothing else, up to `max`. */
+bool span_to_number(struct span span, uint64_t max, uint64_t *number);
+
+/* Copies into a string of `size` bytes. False, and an empty string, if it does not fit or has a
+ * NUL. */
+bool span_to_string(struct span span, char *string, size_t size);

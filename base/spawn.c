@@ -1,0 +1,142 @@
+#include "base/spawn.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+
+/* What runs between clone() and exec() must be async-signal-safe: the parent may have threads. */
+
+static bool die_with_parent(int report)
+{
+    struct pollfd parent = {.fd = report};
+
+    /* The pipe has lost its reader if the parent died before the prctl(). */
+    return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && poll(&parent, 1, 0) == 0;
+}
+
+/* exec() takes capabilities from an ordinary user, unless they are ambient. */
+static bool keep_capabilities(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+
+    if (syscall(SYS_capget, &header, sets) < 0)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(sets); i++)
+        sets[i].inheritable = sets[i].permitted;
+    if (syscall(SYS_capset, &header, sets) < 0)
+        return false;
+    for (int capability = 0;; capability++)
+        if (prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0) < 0)
+            return errno == EINVAL; /* past the last one */
+}
+
+static bool arrange_descriptors(const struct spawn *spawn, int *report)
+{
+    int count = (int)spawn->fd_count;
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    int above[SPAWN_FDS_MAX];
+
+    /* First out of the way, since a source may sit where another belongs. */
+    *report = fcntl(*report, F_DUPFD_CLOEXEC, count);
+    for (int i = 0; i < count; i++)
+        above[i] = fcntl(spawn->fds[i] < 0 ? null : spawn->fds[i], F_DUPFD_CLOEXEC, count);
+    for (int i = 0; i < count; i++)
+        if (dup2(above[i], i) < 0)
+            return false;
+    return close_range((unsigned)count, ~0U, CLOSE_RANGE_CLOEXEC) == 0;
+}
+
+static void reset_signals(void)
+{
+    sigset_t none;
+
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static _Noreturn void become(const struct spawn *spawn, int report)
+{
+    static char *const no_variables[] = {NULL};
+
+    if (die_with_parent(report) && (!spawn->new_session || setsid() >= 0) &&
+        (!(spawn->namespaces & CLONE_NEWUSER) || keep_capabilities()) &&
+        arrange_descriptors(spawn, &report)) {
+        reset_signals();
+        execvpe(spawn->argv[0], spawn->argv, spawn->env ? spawn->env : no_variables);
+    }
+
+    int cause = errno;
+
+    _exit(write(report, &cause, sizeof cause) < 0 ? EXIT_KEYWEIR_FAILED : EXIT_CANNOT_EXECUTE);
+}
+
+/* Signals stay blocked until the child has dropped the parent's handlers. */
+static pid_t clone_process(int namespaces)
+{
+    sigset_t all;
+    sigset_t before;
+
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &before);
+
+    pid_t pid = (pid_t)syscall(SYS_clone, namespaces | SIGCHLD, NULL, NULL, NULL, NULL);
+
+    if (pid != 0)
+        sigprocmask(SIG_SETMASK, &before, NULL);
+    return pid;
+}
+
+struct result spawn_start(const struct spawn *spawn, pid_t *pid, struct error *err)
+{
+    int report[2];
+
+    errno = EMFILE;
+    if (spawn->fd_count > SPAWN_FDS_MAX || pipe2(report, O_CLOEXEC) < 0)
+        return error_errno(err, "cannot start %s", spawn->argv[0]);
+
+    AUTO_CLOSE int reader = report[0];
+    AUTO_CLOSE int writer = report[1];
+    pid_t child = clone_process(spawn->namespaces);
+    int cause;
+
+    if (child < 0)
+        return error_errno(err, "cannot start %s", spawn->argv[0]);
+    if (child == 0) {
+        close(reader);
+        become(spawn, writer);
+    }
+    fd_close(&writer);
+    if (TEMP_FAILURE_RETRY(read(reader, &cause, sizeof cause)) == sizeof cause) {
+        spawn_wait(child);
+        errno = cause;
+        return error_errno(err, "cannot start %s", spawn->argv[0]);
+    }
+    *pid = child;
+    return RESULT_OK;
+}
+
+int spawn_wait(pid_t pid)
+{
+    int status;
+
+    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+        return EXIT_KEYWEIR_FAILED;
+    return shell_status(status);
+}
+
+int shell_status(int wait_status)
+{
+    return WIFSIGNALED(wait_status) ? EXIT_SIGNAL_BASE + WTERMSIG(wait_status)
+                                    : WEXITSTATUS(wait_status);
+}

@@ -1,0 +1,28 @@
+/* Starts a program that has only what it was handed, and that dies with its parent. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+enum {
+    SPAWN_FDS_MAX = 32
+};
+
+struct spawn {
+    char *const *argv; /* argv[0] is a path, or a name to look up in the caller's PATH */
+    char *const *env;  /* NULL for an empty environment */
+    const int *fds;    /* fds[i] becomes descriptor i, and -1 /dev/null; the rest are closed */
+    size_t fd_count;
+    int namespaces;   /* CLONE_NEW* flags. It keeps its capabilities in a new user namespace. */
+    bool new_session; /* out of reach of the terminal and its signals */
+};
+
+/* Returns once the program runs. On failure errno tells the cause. */
+MUST_USE struct result spawn_start(const struct spawn *spawn, pid_t *pid, struct error *err);
+
+/* Blocks until the child ends, and returns its status as a shell would. */
+int spawn_wait(pid_t pid);
+
+/* A status from waitpid(), as a shell would report it. */
+int shell_status(int wait_status);

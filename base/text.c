@@ -1,0 +1,56 @@
+#include "base/text.h"
+
+#include <ctype.h>
+
+static void add_byte(struct buffer *out, uint8_t byte, bool escaped)
+{
+    if (escaped)
+        buffer_printf(out, "\\x%02x", byte);
+    else
+        buffer_add(out, span_bytes(&byte, 1));
+}
+
+void text_as_ascii(struct buffer *out, struct span text)
+{
+    for (size_t i = 0; i < text.len; i++) {
+        uint8_t byte = (uint8_t)text.data[i];
+
+        add_byte(out, byte, byte < ' ' || byte > '~');
+    }
+}
+
+/* U+0080 to U+009F, in UTF-8. */
+static bool starts_with_c1(struct span text)
+{
+    return text.len >= 2 && (uint8_t)text.data[0] == 0xc2 && (uint8_t)text.data[1] < 0xa0;
+}
+
+void text_for_terminal(struct buffer *out, struct span text)
+{
+    bool in_c1 = false;
+
+    for (; text.len; text = span_after(text, 1)) {
+        uint8_t byte = (uint8_t)text.data[0];
+        bool c1 = starts_with_c1(text);
+
+        add_byte(out, byte, (byte < ' ' && byte != '\n') || byte == 0x7f || c1 || in_c1);
+        in_c1 = c1;
+    }
+}
+
+void text_for_shell(struct buffer *out, struct span text)
+{
+    bool plain = text.len > 0;
+
+    for (size_t i = 0; i < text.len; i++)
+        plain &= isalnum((uint8_t)text.data[i]) ||
+                 span_find(SPAN("/._-:@"), span_bytes(text.data + i, 1));
+    if (plain) {
+        buffer_add(out, text);
+        return;
+    }
+    buffer_add(out, SPAN("'"));
+    for (size_t i = 0; i < text.len; i++)
+        buffer_add(out, text.data[i] == '\'' ? SPAN("'\\''") : span_bytes(text.data + i, 1));
+    buffer_add(out, SPAN("'"));
+}

@@ -1,0 +1,13 @@
+/* Keeps other people's text from acting as anything but text. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Adds `text` with every byte outside printable ASCII as \xNN. For what a sandbox chose. */
+void text_as_ascii(struct buffer *out, struct span text);
+
+/* Adds `text` with control characters (C0 but the newline, DEL, C1) as \xNN. Other UTF-8 stays. */
+void text_for_terminal(struct buffer *out, struct span text);
+
+/* Adds `text` as one word for a POSIX shell. */
+void text_for_shell(struct buffer *out, struct span text);

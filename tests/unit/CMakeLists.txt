@@ -1,0 +1,12 @@
+# Each FOLDER/NAME.c is one cmocka program, linked with the library called FOLDER.
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.c)
+foreach(source ${sources})
+    cmake_path(GET source PARENT_PATH library)
+    cmake_path(GET source STEM stem)
+    set(test unit-${library}-${stem})
+    add_executable(${test} ${source})
+    target_link_libraries(${test} ${library} PkgConfig::cmocka)
+    set_target_properties(${test} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    add_test(NAME ${test} COMMAND ${test} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endforeach()
