@@ -1,0 +1,1 @@
+keyweir_library(ipc SOURCES channel.c event.c message.c stand_ins.c USES policy)

@@ -1,0 +1,14 @@
+/* The subcommands. Each is one file, and one row of the table in main.c. */
+#pragma once
+
+/* argv[0] is the subcommand's name. Each returns the exit status. */
+int command_apparmor(int argc, char **argv);
+int command_audit(int argc, char **argv);
+int command_check(int argc, char **argv);
+int command_explain(int argc, char **argv);
+int command_init(int argc, char **argv);
+int command_ls(int argc, char **argv);
+int command_reload(int argc, char **argv);
+int command_run(int argc, char **argv);
+int command_stop(int argc, char **argv);
+int command_wrap(int argc, char **argv);

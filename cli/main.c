@@ -1,0 +1,56 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "cli/command.h"
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} commands[] = {
+    {NULL},
+};
+
+static void print_help(FILE *out)
+{
+    fputs("keyweir lets a sandbox reach only what its Sandboxfile allows, with keys that it never "
+          "sees.\n\nUsage: keyweir COMMAND [ARGUMENTS]\n\nCommands:\n",
+          out);
+    for (const struct command *command = commands; command->name; command++)
+        fprintf(out, "  %-10s%s\n", command->name, command->summary);
+    fputs("\n'keyweir COMMAND --help' tells more.\n", out);
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
+        print_help(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (!strcmp(argv[1], "--version")) {
+        puts("keyweir " KEYWEIR_VERSION);
+        return EXIT_SUCCESS;
+    }
+    for (const struct command *command = commands; command->name; command++)
+        if (!strcmp(argv[1], command->name))
+            return command->run(argc - 1, argv + 1);
+    notice("unknown command '%s'; see 'keyweir --help'", argv[1]);
+    return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    int status = dispatch(argc, argv);
+
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        notice("cannot write to standard output");
+        return EXIT_KEYWEIR_FAILED;
+    }
+    return status;
+}

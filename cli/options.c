@@ -1,0 +1,136 @@
+#include "cli/options.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    OPTIONS_MAX = 32,
+    WORD = 1,
+    FIRST_LONG_CODE = 256,
+    HELP_COLUMN = 26
+};
+
+/* A command's own options and those that all share, in the forms that getopt wants. */
+struct option_table {
+    struct option_spec specs[OPTIONS_MAX];
+    size_t count;
+    struct option long_options[OPTIONS_MAX + 1];
+    char letters[2 * OPTIONS_MAX + 3];
+};
+
+static void table_add(struct option_table *table, struct option_spec spec)
+{
+    char *letters = table->letters + strlen(table->letters);
+    int code = spec.letter ? spec.letter : FIRST_LONG_CODE + (int)table->count;
+
+    if (table->count == OPTIONS_MAX)
+        abort();
+    if (spec.letter) {
+        letters[0] = spec.letter;
+        letters[1] = spec.flag ? '\0' : ':';
+    }
+    table->long_options[table->count] =
+        (struct option){spec.name, spec.flag ? no_argument : required_argument, NULL, code};
+    table->specs[table->count++] = spec;
+}
+
+static const struct option_spec *table_find(const struct option_table *table, int code)
+{
+    for (size_t i = 0; i < table->count; i++)
+        if (table->long_options[i].val == code)
+            return &table->specs[i];
+    return NULL;
+}
+
+static void print_help(const struct usage *usage, const struct option_table *table)
+{
+    printf("Usage: keyweir %s\n\n%s\n\nOptions:\n", usage->synopsis, usage->about);
+    for (const struct option_spec *spec = table->specs; spec < table->specs + table->count;
+         spec++) {
+        int width = spec->letter ? printf("  -%c, ", spec->letter) : printf("      ");
+
+        width += printf("--%s %s", spec->name, spec->flag ? "" : spec->value);
+        printf("%*s %s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 0, "", spec->help);
+    }
+}
+
+static struct result append(struct arena *arena, const char ***list, int argc, const char *item)
+{
+    if (!*list)
+        *list = arena_alloc(arena, ((size_t)argc + 1) * sizeof **list);
+    if (!*list)
+        return RESULT_FAILED;
+
+    const char **end = *list;
+
+    while (*end)
+        end++;
+    *end = item;
+    return RESULT_OK;
+}
+
+static struct result read_options(const struct option_table *table, int argc, char **argv,
+                                  struct arguments *arguments, struct error *err)
+{
+    optind = 0;
+    for (int code, at = 1;
+         (code = getopt_long(argc, argv, table->letters, table->long_options, NULL)) != -1;
+         at = optind) {
+        const struct option_spec *spec = table_find(table, code);
+
+        if (code == WORD)
+            arguments->words[arguments->word_count++] = optarg;
+        else if (code == ':')
+            return error_usage(err, "the option %s needs a value", argv[at]);
+        else if (!spec)
+            return error_usage(err, "unknown option %s; see 'keyweir %s --help'", argv[at],
+                               argv[0]);
+        else if (spec->flag)
+            *spec->flag = true;
+        else if (spec->text)
+            *spec->text = optarg;
+        else if (result_failed(append(&arguments->arena, spec->list, argc, optarg)))
+            return error_no_memory(err);
+    }
+    return RESULT_OK;
+}
+
+struct result options_parse(const struct usage *usage, int argc, char **argv,
+                            struct arguments *arguments, struct error *err)
+{
+    /* "-" keeps words in their order, and ":" tells a missing value from an unknown option. */
+    struct option_table table = {.letters = "-:"};
+    bool wants_help = false;
+
+    for (size_t i = 0; i < usage->option_count; i++)
+        table_add(&table, usage->options[i]);
+    table_add(&table, (struct option_spec){"config", 0, "FILE", "the host configuration",
+                                           .text = &arguments->config});
+    table_add(&table, (struct option_spec){"help", 'h', NULL, "show this", .flag = &wants_help});
+
+    arguments->words = arena_alloc(&arguments->arena, ((size_t)argc + 1) * sizeof(char *));
+    if (!arguments->words)
+        return error_no_memory(err);
+    TRY(read_options(&table, argc, argv, arguments, err));
+    if (wants_help) {
+        print_help(usage, &table);
+        exit(EXIT_SUCCESS);
+    }
+    while (!usage->takes_command && optind < argc)
+        arguments->words[arguments->word_count++] = argv[optind++];
+    arguments->command = argv + optind;
+    if (arguments->word_count > usage->words_max)
+        return error_usage(err, "unexpected argument '%s'%s\nUsage: keyweir %s",
+                           arguments->words[usage->words_max],
+                           usage->takes_command ? "; put -- before a command" : "",
+                           usage->synopsis);
+    if (arguments->word_count < usage->words_min)
+        return error_usage(err, "an argument is missing\nUsage: keyweir %s", usage->synopsis);
+    return RESULT_OK;
+}
+
+void arguments_free(struct arguments *arguments)
+{
+    arena_free(&arguments->arena);
+}

@@ -1,0 +1,112 @@
+#include "ipc/event.h"
+
+static const char *const kind_texts[] = {
+    [EVENT_START] = "start",     [EVENT_STOP] = "stop",     [EVENT_DNS] = "dns",
+    [EVENT_CONNECT] = "connect", [EVENT_CLOSE] = "close",   [EVENT_HTTP] = "http",
+    [EVENT_PACKET] = "packet",   [EVENT_SECRET] = "secret", [EVENT_POLICY] = "policy",
+    [EVENT_FINDING] = "finding",
+};
+
+const char *event_kind_text(enum event_kind kind)
+{
+    return kind_texts[kind];
+}
+
+struct audit_event event_about(enum event_kind kind, const struct destination *destination)
+{
+    return (struct audit_event){
+        .kind = kind,
+        .host = destination->name[0] ? destination->name : NULL,
+        .ip = destination->address,
+        .port = destination->port,
+        .proto = destination->udp ? "udp" : "tcp",
+    };
+}
+
+void event_set_decision(struct audit_event *event, struct decision decision)
+{
+    event->has_verdict = true;
+    event->verdict = decision.verdict;
+    event->rule = rule_text(decision.rule);
+    event->reason = decision.reason;
+}
+
+static void add_text(struct buffer *out, const char *text)
+{
+    buffer_add(out, span_first(span_of(text), EVENT_TEXT_MAX));
+    buffer_add_number(out, 0, 1);
+}
+
+static const char *take_text(struct cursor *in)
+{
+    const char *text = cursor_string(in);
+
+    if (strlen(text) > EVENT_TEXT_MAX)
+        cursor_fail(in);
+    return *text ? text : NULL;
+}
+
+void event_encode(const struct audit_event *event, struct buffer *out)
+{
+    buffer_add_number(out, event->kind, 1);
+    buffer_add_number(out, event->conn, 8);
+    buffer_add_number(out, event->has_verdict, 1);
+    buffer_add_number(out, event->verdict, 1);
+    add_text(out, event->rule);
+    add_text(out, event->reason);
+    add_text(out, event->host);
+    buffer_add(out, span_bytes(&event->ip, sizeof event->ip));
+    buffer_add_number(out, event->port, 2);
+    add_text(out, event->proto);
+    buffer_add_number(out, event->inspected, 1);
+    add_text(out, event->qtype);
+    add_text(out, event->method);
+    add_text(out, event->path);
+    buffer_add_number(out, event->status, 2);
+    buffer_add_number(out, event->sent, 8);
+    buffer_add_number(out, event->received, 8);
+    buffer_add_number(out, event->ms, 8);
+    add_text(out, event->finding);
+    add_text(out, event->severity);
+    buffer_add_number(out, event->secret_count, 1);
+    for (size_t i = 0; i < event->secret_count; i++)
+        add_text(out, event->secrets[i]);
+}
+
+void event_decode(struct cursor *in, struct audit_event *event)
+{
+    *event = (struct audit_event){.kind = cursor_u8(in)};
+    event->conn = cursor_u64(in);
+    event->has_verdict = cursor_u8(in);
+    event->verdict = cursor_u8(in);
+    event->rule = take_text(in);
+    event->reason = take_text(in);
+    event->host = take_text(in);
+    cursor_copy(in, &event->ip, sizeof event->ip);
+    event->port = cursor_u16(in);
+    event->proto = take_text(in);
+    event->inspected = cursor_u8(in);
+    event->qtype = take_text(in);
+    event->method = take_text(in);
+    event->path = take_text(in);
+    event->status = cursor_u16(in);
+    event->sent = cursor_u64(in);
+    event->received = cursor_u64(in);
+    event->ms = cursor_u64(in);
+    event->finding = take_text(in);
+    event->severity = take_text(in);
+
+    size_t secret_count = cursor_u8(in);
+
+    if (event->kind < EVENT_START || event->kind >= COUNT_OF(kind_texts) ||
+        event->verdict > VERDICT_OBSERVE || secret_count > EVENT_SECRETS_MAX)
+        cursor_fail(in);
+    while (!in->failed && event->secret_count < secret_count) {
+        const char *name = take_text(in);
+
+        if (name)
+            event->secrets[event->secret_count++] = name;
+        else
+            cursor_fail(in);
+    }
+}

@@ -1,0 +1,63 @@
+/* One thing that happened, on its way to the audit log. Strings are borrowed. A field that does
+ * not apply is NULL, empty, unset or zero. */
+#pragma once
+
+#include "policy/policy.h"
+
+enum event_kind {
+    EVENT_START = 1,
+    EVENT_STOP,
+    EVENT_DNS,
+    EVENT_CONNECT,
+    EVENT_CLOSE,
+    EVENT_HTTP,
+    EVENT_PACKET,
+    EVENT_SECRET,
+    EVENT_POLICY,
+    EVENT_FINDING,
+};
+
+enum {
+    EVENT_SECRETS_MAX = 16,
+    EVENT_TEXT_MAX = 2048
+};
+
+/* Not `struct event`, which is libevent's. */
+struct audit_event {
+    enum event_kind kind;
+    uint64_t conn;
+    bool has_verdict;
+    enum verdict verdict;
+    const char *rule;
+    const char *reason;
+    const char *host;
+    struct address ip;
+    uint16_t port;
+    const char *proto; /* "tcp", "udp", "icmp", ... */
+    bool inspected;    /* applies to connect, close and http */
+    const char *qtype;
+    const struct address *answers; /* netd's alone: it does not cross the channel */
+    size_t answer_count;
+    const char *method;
+    const char *path;
+    uint16_t status;
+    uint64_t sent; /* these three apply to close and http, also when zero */
+    uint64_t received;
+    uint64_t ms;
+    const char *secrets[EVENT_SECRETS_MAX];
+    size_t secret_count;
+    const char *finding; /* the log's `kind` */
+    const char *severity;
+};
+
+/* The log's `event`. */
+const char *event_kind_text(enum event_kind kind);
+
+/* An event about a destination, with host or ip, port and proto filled in. */
+struct audit_event event_about(enum event_kind kind, const struct destination *destination);
+void event_set_decision(struct audit_event *event, struct decision decision);
+
+/* Strings are cut at EVENT_TEXT_MAX. */
+void event_encode(const struct audit_event *event, struct buffer *out);
+/* Strings point into the cursor's bytes, and may hold any byte but NUL. Empty ones become NULL. */
+void event_decode(struct cursor *in, struct audit_event *event);

@@ -1,0 +1,100 @@
+/* All that gate and netd can say to each other. */
+#pragma once
+
+#include "ipc/event.h"
+
+/* What the gate finds when it starts. Every socket is non-blocking; those that face the sandbox
+ * are transparent, and the three that it reads from take both address families. */
+enum gate_fd {
+    GATE_FD_CHANNEL = 3,
+    GATE_FD_USER_NAMESPACE, /* the gate enters both by itself, then closes them */
+    GATE_FD_NET_NAMESPACE,
+    GATE_FD_TCP,         /* listening; DNS over TCP comes here too */
+    GATE_FD_DNS,         /* UDP on port 53 */
+    GATE_FD_UDP,         /* all other UDP */
+    GATE_FD_UDP_REPLY_4, /* raw UDP sockets that receive nothing: replies need any source port */
+    GATE_FD_UDP_REPLY_6,
+    GATE_FD_ROOTS,   /* a memfd: in PEM, the certificates that origins are verified against */
+    GATE_FD_BUDGETS, /* a memfd of GATE_BUDGETS_SIZE, at first zeros, that outlasts a gate */
+    GATE_FD_COUNT,
+};
+
+enum {
+    GATE_BUDGETS_SIZE = 1 << 20
+};
+
+enum message_type {
+    /* Up, from the gate. */
+    MESSAGE_RESOLVE = 1,
+    MESSAGE_DIAL,
+    MESSAGE_HANG_UP, /* the gate has no more use for a dial or a UDP flow */
+    MESSAGE_RECORD,  /* with an id, netd answers DONE once the record is written */
+    /* Both ways. */
+    MESSAGE_DATAGRAM,
+    MESSAGE_DONE,
+    /* Down, from netd. A new gate gets SETUP, each LEASE and STAND_IN, then POLICY. */
+    MESSAGE_SETUP,
+    MESSAGE_LEASE,
+    MESSAGE_STAND_IN, /* always before the RESOLVED that first gives it out */
+    MESSAGE_POLICY,   /* answered with DONE once in force; the first one starts the gate's work */
+    MESSAGE_RESOLVED,
+    MESSAGE_DIALED, /* for TCP, an OUTCOME_OK comes with the socket */
+    MESSAGE_STOP,   /* answered with DONE once every connection is closed and recorded */
+};
+
+enum outcome {
+    OUTCOME_DENIED, /* by policy or screening */
+    OUTCOME_OK,
+    OUTCOME_NO_SUCH_NAME,
+    OUTCOME_FAILED, /* upstream trouble */
+    OUTCOME_LIMITED,
+};
+
+/* Strings and spans are borrowed. Decoded strings are never NULL. */
+struct message {
+    enum message_type type;
+    /* Joins an answer to its request, and datagrams and HANG_UP to their DIAL. */
+    uint32_t id;
+    union {
+        /* netd writes the `dns` record, whatever the outcome, before it answers. */
+        struct {
+            const char *name;
+            const char *qtype; /* as the log has it */
+            bool over_tcp;
+        } resolve;
+        struct {
+            enum outcome outcome;
+            bool has_ipv4; /* among the addresses that passed screening */
+            bool has_ipv6;
+        } resolved;
+        /* netd writes the `connect` record, whatever the outcome, before it dials. */
+        struct {
+            uint64_t conn;
+            struct destination destination;
+            bool inspected;
+        } dial;
+        struct {
+            enum outcome outcome;
+            struct address ip; /* unset where only a proxy knows it */
+            const char *rule;
+            const char *reason; /* the sandbox may read it, so it names no real address */
+        } dialed;
+        struct audit_event record;
+        struct span datagram;
+        struct {
+            uint64_t first_conn;
+            struct prefix stand_ins[2];
+            struct span authority;
+        } setup;
+        struct {
+            const char *name;
+            const char *placeholder;
+            struct span value;
+        } lease;
+        const char *stand_in; /* the name that gets the next one */
+        struct span policy;
+    };
+};
+
+void message_encode(const struct message *message, struct buffer *out);
+MUST_USE struct result message_decode(struct span bytes, struct message *message);

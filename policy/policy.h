@@ -1,0 +1,140 @@
+/* A compiled network policy, and the decisions that gate, netd and `explain` all take from it.
+ * A policy never changes. Rules and bindings that it gives out live as long as it does. */
+#pragma once
+
+#include "base/address.h"
+#include "base/buffer.h"
+#include "base/cursor.h"
+#include "base/error.h"
+#include "base/name.h"
+
+enum verdict {
+    VERDICT_DENY,
+    VERDICT_ALLOW,
+    VERDICT_OBSERVE, /* let through only because of `mode: observe` */
+};
+
+/* What a connection must speak. */
+enum protocol {
+    PROTOCOL_NONE,
+    PROTOCOL_TLS,
+    PROTOCOL_HTTP,
+    PROTOCOL_TCP, /* anything */
+    PROTOCOL_UDP,
+};
+
+/* The name under which a sandbox reaches the host's loopback. */
+#define HOST_INTERNAL "host.internal"
+
+/* Where a sandbox wants to go: a name, or an address that it gave by itself. */
+struct destination {
+    char name[NAME_SIZE];   /* canonical; empty for an address */
+    struct address address; /* unset for a name */
+    uint16_t port;
+    bool udp;
+};
+
+/* Zero is no limit. */
+struct limits {
+    uint64_t upload; /* bytes in the whole run */
+    uint32_t requests;
+    uint32_t requests_period_s;
+    uint32_t connections; /* open at once */
+    uint32_t names;       /* distinct ones looked up under one wildcard */
+};
+
+struct policy;
+struct rule;
+struct binding;
+
+struct decision {
+    enum verdict verdict;
+    const struct rule *rule; /* NULL where no rule matched */
+    const char *reason;      /* a constant clause in lower case; set unless the verdict is ALLOW */
+    /* Of a connection: */
+    enum protocol protocol;
+    bool inspect;     /* TLS must be opened */
+    bool passthrough; /* TLS must not be opened */
+    /* Of a request: */
+    bool is_push; /* a git push, whose every ref must pass policy_decide_push() */
+};
+
+static inline bool decision_passes(struct decision decision)
+{
+    return decision.verdict != VERDICT_DENY;
+}
+
+/* "allow", "deny" or "observe". */
+const char *verdict_text(enum verdict verdict);
+
+/* The name, or the address as text. */
+struct host_text {
+    char text[NAME_SIZE];
+};
+struct host_text destination_host(const struct destination *destination);
+
+/* As the file has it. NULL for no rule. */
+const char *rule_text(const struct rule *rule);
+const struct limits *rule_limits(const struct rule *rule);
+/* It matches names that it does not spell out. */
+bool rule_is_wildcard(const struct rule *rule);
+
+/* The sandbox's own limits. `connections` and `names` are never zero. */
+const struct limits *policy_limits(const struct policy *policy);
+
+/* May this name be looked up? It may if some connection to it could pass. */
+struct decision policy_decide_name(const struct policy *policy, const char *name);
+
+/* Before a name is resolved. An address that the sandbox gave is screened here too, though not
+ * against the host's own addresses. */
+struct decision policy_decide_connection(const struct policy *policy,
+                                         const struct destination *destination);
+
+/* A name in SNI or Host, on a connection to a bare address: only `block` has a say. */
+struct decision policy_decide_claimed_name(const struct policy *policy, const char *name,
+                                           uint16_t port);
+
+/* May `address` be dialled for this destination? Port 0 asks for any port, as a lookup does.
+ * `own` lists the host's current addresses. */
+struct decision policy_screen(const struct policy *policy, const struct destination *destination,
+                              struct address address, const struct address *own, size_t own_count);
+
+/* `target` is the path and query as sent, or "*". */
+struct decision policy_decide_request(const struct policy *policy,
+                                      const struct destination *destination, struct span method,
+                                      struct span target);
+
+/* `ref` is a full name, such as refs/heads/main. */
+struct decision policy_decide_push(const struct policy *policy,
+                                   const struct destination *destination, struct span target,
+                                   struct span ref);
+
+/* What the packet filter must let reach the gate, or keep from it. Ranges may overlap. */
+struct opening {
+    struct prefix prefix; /* of an address rule; unset for a name */
+    uint16_t first_port;
+    uint16_t last_port;
+    bool udp;
+};
+typedef void opening_visitor(const struct opening *opening, void *context);
+
+/* Every port on which a connection to `name` may pass. */
+void policy_each_name_opening(const struct policy *policy, const char *name, opening_visitor *visit,
+                              void *context);
+/* Every address and port that may pass without a name. */
+void policy_each_address_opening(const struct policy *policy, opening_visitor *visit,
+                                 void *context);
+
+/* Where the secret of this name may go. NULL if the sandbox has none such. */
+const struct binding *policy_binding(const struct policy *policy, const char *secret_name);
+/* Hosts and ports only: that it takes TLS is the caller's to check. */
+bool binding_covers(const struct binding *binding, const struct destination *destination);
+/* Is a placeholder looked for in this header? */
+bool binding_reads_header(const struct binding *binding, struct span header_name);
+
+/* For the way from netd to the gate. */
+void policy_encode(const struct policy *policy, struct buffer *out);
+MUST_USE struct result policy_decode(struct cursor *in, struct policy **policy, struct error *err);
+
+void policy_free(struct policy *policy);
+DEFINE_OWNED(struct policy, policy_free)

@@ -1,0 +1,57 @@
+/* One sandbox, as a Sandboxfile and the command line describe it. Lists of strings end in NULL. */
+#pragma once
+
+#include "policy/host_config.h"
+#include "policy/policy.h"
+
+enum secret_source {
+    SECRET_FROM_ENV,
+    SECRET_FROM_FILE
+};
+
+struct secret_spec {
+    const char *name;
+    enum secret_source source;
+    const char *location;   /* the variable's name, or the file's absolute path */
+    const char **variables; /* that hold the placeholder in the sandbox; `name` is the first */
+    const char **prefixes;  /* that real keys start with, the usual one first; may be empty */
+};
+
+struct sandbox {
+    struct arena arena;
+    const char *name;
+    const char *file;  /* absolute; NULL if the command line said it all */
+    const char *image; /* as written, or NULL; see sandbox_image_path() */
+    unsigned cpus;
+    unsigned memory_mib;
+    const char *workdir;  /* or NULL */
+    const char **env;     /* NAME=value */
+    const char **command; /* may be empty */
+    const char **hide;    /* absolute, without those that are always hidden */
+    struct secret_spec *secrets;
+    size_t secret_count;
+    struct policy *policy;
+};
+
+struct sandbox_request {
+    const char *file;     /* -f, or NULL to look in the current folder */
+    const char *name;     /* or NULL for the file's only sandbox */
+    const char **allow;   /* each --allow; may be NULL */
+    const char **secrets; /* each --secret; may be NULL */
+    bool starts_sandbox;  /* a file that was found, not named, may then need approval */
+};
+
+/* Reads no secret's value. `sandbox` must be zeroed, and freed even after a failure. */
+MUST_USE struct result sandbox_load(const struct sandbox_request *request,
+                                    const struct host_config *config, struct sandbox *sandbox,
+                                    struct error *err);
+
+/* The absolute path of the file's image. No image, or one that is not local, is an error. */
+MUST_USE struct result sandbox_image_path(struct sandbox *sandbox, const char **path,
+                                          struct error *err);
+
+void sandbox_free(struct sandbox *sandbox);
+
+/* Every variable that the catalogue knows to hold a key. */
+MUST_USE struct result catalogue_variables(struct arena *arena, const char ***names,
+                                           struct error *err);
