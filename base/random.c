@@ -1,5 +1,6 @@
 #include "base/random.h"
 
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
