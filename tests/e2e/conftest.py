@@ -1,0 +1,43 @@
+"""Fixtures for tests of the built program. tests/lab/__init__.py shows how to use them."""
+import pytest
+
+import lab as laboratory
+
+
+@pytest.fixture
+def lab():
+    with laboratory.Lab() as made:
+        yield made
+
+
+@pytest.fixture
+def ordinary_user():
+    """Whom `keyweir` runs as. Mark a test `both_users` or `as_ordinary_user` to change it."""
+    return False
+
+
+@pytest.fixture
+def keyweir(request, ordinary_user):
+    """The program: on the lab's host if the test uses `lab`, else with no network at all."""
+    network = request.getfixturevalue("lab") if "lab" in request.fixturenames else None
+    with laboratory.Keyweir(network, ordinary_user) as program:
+        yield program
+
+
+@pytest.fixture(scope="session")
+def guest_root():
+    return laboratory.guest_root()
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_users"):
+        metafunc.parametrize("ordinary_user", [False, True], ids=["root", "user"])
+    elif metafunc.definition.get_closest_marker("as_ordinary_user"):
+        metafunc.parametrize("ordinary_user", [True], ids=["user"])
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        # The first guest on a machine waits for its kernel to be built.
+        if item.get_closest_marker("vm") and not item.get_closest_marker("timeout"):
+            item.add_marker(pytest.mark.timeout(1200))
