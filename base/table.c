@@ -3,7 +3,7 @@
 #include <search.h>
 #include <stdlib.h>
 
-struct entry {
+struct table_entry {
     struct span key;
     void *value;
     char key_bytes[];
@@ -16,31 +16,31 @@ struct visitor {
 
 static int compare(const void *left, const void *right)
 {
-    struct span a = ((const struct entry *)left)->key;
-    struct span b = ((const struct entry *)right)->key;
+    struct span a = ((const struct table_entry *)left)->key;
+    struct span b = ((const struct table_entry *)right)->key;
     size_t common = a.len < b.len ? a.len : b.len;
     int order = common ? memcmp(a.data, b.data, common) : 0;
 
     return order ? order : (a.len > b.len) - (a.len < b.len);
 }
 
-static struct entry *find(const struct table *table, struct span key)
+static struct table_entry *find(const struct table *table, struct span key)
 {
-    struct entry **found = tfind(&(struct entry){.key = key}, &table->root, compare);
+    struct table_entry **found = tfind(&(struct table_entry){.key = key}, &table->root, compare);
 
     return found ? *found : NULL;
 }
 
 void *table_get(const struct table *table, struct span key)
 {
-    struct entry *entry = find(table, key);
+    struct table_entry *entry = find(table, key);
 
     return entry ? entry->value : NULL;
 }
 
 struct result table_put(struct table *table, struct span key, void *value)
 {
-    struct entry *entry = find(table, key);
+    struct table_entry *entry = find(table, key);
 
     if (!entry) {
         entry = malloc(sizeof *entry + key.len);
@@ -61,7 +61,7 @@ struct result table_put(struct table *table, struct span key, void *value)
 
 void *table_remove(struct table *table, struct span key)
 {
-    struct entry *entry = find(table, key);
+    struct table_entry *entry = find(table, key);
 
     if (!entry)
         return NULL;
@@ -79,7 +79,7 @@ static void visit_node(const void *node, VISIT when, void *closure)
     const struct visitor *visitor = closure;
 
     if (when == postorder || when == leaf)
-        visitor->visit((*(struct entry *const *)node)->value, visitor->context);
+        visitor->visit((*(struct table_entry *const *)node)->value, visitor->context);
 }
 
 void table_each(const struct table *table, void (*visit)(void *value, void *context), void *context)
