@@ -1,0 +1,40 @@
+#include "ipc/uplink.h"
+
+static struct span key_of(const uint32_t *id)
+{
+    return span_bytes(id, sizeof *id);
+}
+
+struct result uplink_ask(struct uplink *uplink, struct message request, struct waiter *waiter)
+{
+    do
+        request.id = ++uplink->last_id;
+    while (request.id == 0 || table_get(&uplink->waiting, key_of(&request.id)));
+
+    TRY(table_put(&uplink->waiting, key_of(&request.id), waiter));
+    waiter->id = request.id;
+    channel_send(uplink->channel, &request);
+    return RESULT_OK;
+}
+
+void uplink_forget(struct uplink *uplink, struct waiter *waiter)
+{
+    if (waiter->id)
+        table_remove(&uplink->waiting, key_of(&waiter->id));
+    waiter->id = 0;
+}
+
+void uplink_deliver(struct uplink *uplink, const struct message *answer, int socket)
+{
+    struct waiter *waiter = table_get(&uplink->waiting, key_of(&answer->id));
+
+    if (waiter)
+        waiter->answered(answer, socket, waiter->context);
+    else
+        fd_close(&socket);
+}
+
+void uplink_record(struct uplink *uplink, const struct audit_event *event)
+{
+    channel_send(uplink->channel, &(struct message){.type = MESSAGE_RECORD, .record = *event});
+}
