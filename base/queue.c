@@ -118,24 +118,50 @@ void queue_drop(struct queue *queue, size_t len)
     }
 }
 
+size_t queue_gather(const struct queue *queue, struct iovec *vectors, size_t count)
+{
+    size_t used = 0;
+
+    for (struct chunk *chunk = queue->first; chunk && used < count; chunk = chunk->next)
+        vectors[used++] = (struct iovec){chunk->bytes + chunk->start, chunk->end - chunk->start};
+    return used;
+}
+
+size_t queue_peek(const struct queue *queue, void *to, size_t size)
+{
+    size_t copied = 0;
+
+    for (const struct chunk *chunk = queue->first; chunk && copied < size; chunk = chunk->next) {
+        struct span part = span_bytes(chunk->bytes + chunk->start, chunk->end - chunk->start);
+
+        part = span_first(part, size - copied);
+        memcpy((char *)to + copied, part.data, part.len);
+        copied += part.len;
+    }
+    return copied;
+}
+
 size_t queue_take(struct queue *queue, void *to, size_t size)
 {
-    size_t taken = 0;
+    size_t taken = queue_peek(queue, to, size);
 
-    for (struct span part; (part = span_first(queue_front(queue), size - taken)).len;) {
-        memcpy((char *)to + taken, part.data, part.len);
-        taken += part.len;
-        queue_drop(queue, part.len);
-    }
+    queue_drop(queue, taken);
     return taken;
+}
+
+void queue_move_some(struct queue *from, struct queue *to, size_t len)
+{
+    for (struct span part; (part = span_first(queue_front(from), len)).len; len -= part.len) {
+        queue_add(to, part);
+        queue_drop(from, part.len);
+    }
 }
 
 void queue_move(struct queue *from, struct queue *to)
 {
     /* Linking a few bytes would spend a whole chunk on them, and caps count bytes. */
     if (to->failed || (to->len && from->len < QUEUE_CHUNK_SIZE / 2)) {
-        for (struct span part; (part = queue_front(from)).len; queue_drop(from, part.len))
-            queue_add(to, part);
+        queue_move_some(from, to, from->len);
     } else if (from->first) {
         link_chunks(to, from->first, from->last);
         to->len += from->len;

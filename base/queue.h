@@ -2,11 +2,13 @@
  * holds no buffer. The pool belongs to one thread. */
 #pragma once
 
+#include <sys/uio.h>
+
 #include "base/span.h"
 
 enum {
-    QUEUE_CHUNK_SIZE = 16384
-}; /* one full TLS record */
+    QUEUE_CHUNK_SIZE = 16384, /* one full TLS record */
+};
 
 struct queue {
     struct chunk *first;
@@ -25,8 +27,15 @@ void queue_commit(struct queue *queue, size_t len);
 struct span queue_front(const struct queue *queue);
 void queue_drop(struct queue *queue, size_t len);
 
+/* Points at most `count` vectors at the oldest bytes, and returns how many it used. */
+size_t queue_gather(const struct queue *queue, struct iovec *vectors, size_t count);
+/* Copies up to `size` of the oldest bytes, and returns how many. They stay in the queue. */
+size_t queue_peek(const struct queue *queue, void *to, size_t size);
+
 /* Takes out up to `size` bytes, and returns how many. */
 size_t queue_take(struct queue *queue, void *to, size_t size);
 /* Moves everything to the end of another queue. */
 void queue_move(struct queue *from, struct queue *to);
+/* The same for the oldest `len` bytes. */
+void queue_move_some(struct queue *from, struct queue *to, size_t len);
 void queue_clear(struct queue *queue);

@@ -1,0 +1,55 @@
+/* The head of a request or reply, in a form that belongs to no version of HTTP. */
+#pragma once
+
+#include "base/arena.h"
+
+enum {
+    HEAD_SIZE_MAX = 128 << 10,
+    FIELD_COUNT_MAX = 1024,
+    LENGTH_UNKNOWN = -1,
+};
+
+struct field {
+    struct span name; /* in the sender's letter case */
+    struct span value;
+};
+
+/* In the sender's order. A zeroed list is empty. */
+struct fields {
+    struct field *items;
+    size_t count;
+    size_t capacity;
+};
+
+/* Its spans lie in the stream's arena. `fields` has none that frame a message or govern one
+ * connection, such as Content-Length and Connection: the encoder writes its own. */
+struct head {
+    struct span method; /* these three are a request's */
+    struct span authority;
+    struct span target;
+    unsigned status; /* these two a reply's */
+    struct span phrase;
+    struct fields fields;
+    int64_t length; /* of the body, or LENGTH_UNKNOWN. A filter that changes the body sets it. */
+    bool bodiless;  /* no body follows, whatever `length` says, as in a reply to HEAD */
+};
+
+static inline bool field_is(const struct field *field, const char *name)
+{
+    return span_is_nocase(field->name, name);
+}
+
+/* Borrows name and value. A failure marks the arena, which ends the stream. */
+void fields_add(struct fields *fields, struct arena *arena, struct span name, struct span value);
+/* The first of this name, or NULL. */
+struct field *fields_find(const struct fields *fields, const char *name);
+/* All of this name. */
+void fields_remove(struct fields *fields, struct span name);
+/* Some field of this name lists `token` among its comma-separated values. */
+bool fields_list_token(const struct fields *fields, const char *name, const char *token);
+
+/* Takes out what belongs to one hop. False if Connection names more than anyone would. */
+bool fields_drop_hop_by_hop(struct fields *fields);
+
+/* As HTTP/1.1 would write it, near enough. */
+size_t head_size(const struct head *head);

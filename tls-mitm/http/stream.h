@@ -1,0 +1,113 @@
+/* One request and its reply, apart from the connections that carry them. */
+#pragma once
+
+#include "tls-mitm/connection.h"
+#include "tls-mitm/http/head.h"
+
+enum {
+    FILTERS_MAX = 12
+};
+
+/* How far a message has got, at one point on its way. */
+enum progress {
+    PROGRESS_NONE,
+    PROGRESS_HEAD,
+    PROGRESS_WHOLE,
+};
+
+/* One direction: a decoder fills it, the filters work through it, and an encoder empties it. */
+struct flow {
+    struct head head;
+    struct fields trailers;
+    struct queue input;  /* body from the decoder */
+    struct queue output; /* body for the encoder */
+    enum progress received;
+    enum progress filtered;
+    enum progress sent;
+    uint64_t bytes_received; /* of the body */
+    uint64_t bytes_sent;
+    size_t field_bytes; /* received, to hold them to HEAD_SIZE_MAX */
+    size_t next_filter; /* the first that has not passed the head */
+    struct tap *taps;   /* the filters that work on the body */
+    bool cut_short;     /* its sender is gone; what has come is still passed on */
+};
+
+/* A 1xx reply that waits for the encoder. */
+struct interim {
+    struct interim *next;
+    struct head head;
+};
+
+/* A stream's place on one connection. */
+struct leg {
+    struct peer *peer; /* NULL before and after that connection has to do with it */
+    int32_t id;        /* the rest is HTTP/2's */
+    uint64_t acknowledged;
+    bool deferred;
+    bool reset;
+};
+
+struct stream {
+    struct connection *connection;
+    struct arena arena; /* wiped at the stream's end; a failure in it ends the stream */
+    struct flow request;
+    struct flow response;
+    /* The request asks for a WebSocket. After a 101, both bodies are its frames. */
+    bool wants_websocket;
+
+    /* For decisions and the record: these stay as they were before any swap. */
+    struct span method;
+    struct span target;
+    struct decision decision;
+    const char *secrets[EVENT_SECRETS_MAX];
+    size_t secret_count;
+
+    /* The rest is not for filters. */
+    TAILQ_ENTRY(stream) link;
+    struct session *session;
+    struct leg client;
+    struct leg origin;
+    struct interim *interims;
+    void *filter_states[FILTERS_MAX];
+    bool answered;       /* by us: no filter or origin has to do with it any more */
+    bool broken;         /* the client must learn that the reply will never be whole */
+    uint32_t reset_code; /* HTTP/2's, to pass on */
+    unsigned attempts;
+    bool denied;
+    const char *rule;
+    const char *reason;
+    uint64_t started_ms;
+};
+
+/* Answers with `status`, X-Keyweir-Denied and a sentence, and records the request as denied.
+ * If the reply has begun, it is cut off. `reason` is a clause in lower case; both strings are
+ * copied, and `rule` may be NULL. Fields may be added to the reply afterwards. */
+void stream_deny(struct stream *stream, unsigned status, const char *rule, const char *reason);
+/* The same with a body of the caller's. */
+void stream_deny_with(struct stream *stream, unsigned status, const char *rule, const char *reason,
+                      const char *content_type, struct span body);
+/* The same for trouble that is not the policy's doing, with 502. */
+void stream_fail(struct stream *stream, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* For a filter that holds the head until it has seen some of `request.input`: tells a client that
+ * waits for "100 Continue" to go on. */
+void stream_ask_for_body(struct stream *stream);
+
+/* Adds a name to the `secrets` of the request's record. */
+void stream_note_secret(struct stream *stream, const char *name);
+
+/* Records `event`, unless this connection has already done so under `key`. False until netd has
+ * written it: the filter then waits, and asks again. */
+bool stream_record_first(struct stream *stream, const char *key, const struct audit_event *event);
+
+/* An event with the connection's fields and the request's method and path, without query values. */
+struct audit_event stream_event(struct stream *stream, enum event_kind kind);
+
+/* For the session and its codecs. */
+struct stream *stream_new(struct session *session, struct connection *connection);
+/* Passes the 1xx reply in `response.head` on, and makes room for the next head. */
+void stream_pass_interim(struct stream *stream);
+/* Ends it without a reply, or without the rest of one. */
+void stream_break(struct stream *stream, const char *reason);
+/* Writes its record, and frees it. */
+void stream_finish(struct stream *stream);

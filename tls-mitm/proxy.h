@@ -1,0 +1,21 @@
+/* What all of a gate's connections share. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "ipc/uplink.h"
+#include "tls-mitm/budget.h"
+#include "vault/lease.h"
+
+struct proxy {
+    struct event_base *loop;
+    struct uplink uplink;
+    struct policy *policy; /* a reload replaces it, so keep none of its rules across a wait */
+    struct leases leases;
+    struct leaves *leaves;
+    struct verifier *verifier;
+    struct budgets budgets;
+    LIST_HEAD(, connection) connections;
+    uint64_t next_number;
+    uint64_t now_ms; /* as of the last tick, which is good enough for timeouts */
+};
