@@ -10,6 +10,13 @@ def lab():
         yield made
 
 
+@pytest.fixture(scope="module")
+def shared_lab():
+    """One lab for a whole file, for sandboxes and servers that are slow to start."""
+    with laboratory.Lab() as made:
+        yield made
+
+
 @pytest.fixture
 def ordinary_user():
     """Whom `keyweir` runs as. Mark a test `both_users` or `as_ordinary_user` to change it."""
@@ -36,8 +43,13 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("ordinary_user", [True], ids=["user"])
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         # The first guest on a machine waits for its kernel to be built.
         if item.get_closest_marker("vm") and not item.get_closest_marker("timeout"):
             item.add_marker(pytest.mark.timeout(1200))
+        # Tests that share a running sandbox go to one worker, which then starts it only once.
+        if "shared_lab" in item.fixturenames:
+            how = getattr(item, "callspec", None) and item.callspec.params.get("how")
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.stem}-{how}"))

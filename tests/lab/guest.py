@@ -1,17 +1,13 @@
 """A small Debian root for guests, with a shell, curl and busybox. Built once and cached."""
-import fcntl
 import hashlib
 import os
 import pathlib
 import re
-import shutil
 import subprocess
 
+from .cache import cached
+
 PACKAGES = "busybox,curl,ca-certificates,dash,coreutils"
-
-
-def cache_home():
-    return pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache")
 
 
 def _debian_source():
@@ -39,21 +35,15 @@ def _furnish(root):
         (root / "usr/bin" / tool).symlink_to("/bin/busybox")
 
 
+def _make(root):
+    address, suite = _debian_source()
+    mode = "chrootless" if os.geteuid() else "root"
+    subprocess.run(["mmdebstrap", "--quiet", "--variant=extract", f"--include={PACKAGES}",
+                    f"--mode={mode}", "--skip=output/dev", suite, root,
+                    f"deb {address} {suite} main"], check=True, stdin=subprocess.DEVNULL)
+    _furnish(root)
+
+
 def guest_root():
     recipe = hashlib.sha256(pathlib.Path(__file__).read_bytes()).hexdigest()[:12]
-    root = cache_home() / "keyweir-lab" / f"guest-{recipe}"
-    if root.exists():
-        return root
-    root.parent.mkdir(parents=True, exist_ok=True)
-    with open(root.with_suffix(".lock"), "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not root.exists():
-            draft = root.with_suffix(".draft")
-            shutil.rmtree(draft, ignore_errors=True)
-            address, suite = _debian_source()
-            subprocess.run(["mmdebstrap", "--quiet", "--variant=extract", f"--include={PACKAGES}",
-                            "--skip=output/dev", suite, draft, f"deb {address} {suite} main"],
-                           check=True, stdin=subprocess.DEVNULL)
-            _furnish(draft)
-            draft.rename(root)
-    return root
+    return cached(f"guest-{recipe}", _make)

@@ -12,7 +12,8 @@ import tempfile
 import yaml
 
 from .audit import AuditLog
-from .guest import cache_home, guest_root
+from .cache import cache_home
+from .guest import guest_root
 from .namespace import Namespace
 from .sandbox import SHELL, Sandbox
 
