@@ -54,3 +54,14 @@ void text_for_shell(struct buffer *out, struct span text)
         buffer_add(out, text.data[i] == '\'' ? SPAN("'\\''") : span_bytes(text.data + i, 1));
     buffer_add(out, SPAN("'"));
 }
+
+void text_as_hex(struct buffer *out, struct span bytes)
+{
+    static const char digits[] = "0123456789abcdef";
+
+    for (size_t i = 0; i < bytes.len; i++) {
+        uint8_t byte = (uint8_t)bytes.data[i];
+
+        buffer_add(out, span_bytes((char[]){digits[byte >> 4], digits[byte & 15]}, 2));
+    }
+}

@@ -11,3 +11,6 @@ void text_for_terminal(struct buffer *out, struct span text);
 
 /* Adds `text` as one word for a POSIX shell. */
 void text_for_shell(struct buffer *out, struct span text);
+
+/* Adds two lower-case digits for each byte. */
+void text_as_hex(struct buffer *out, struct span bytes);

@@ -1,2 +1,9 @@
-add_library(policy INTERFACE)
-target_link_libraries(policy INTERFACE base)
+# The gate uses nothing in files/, so it links no YAML parser.
+keyweir_library(policy
+    SOURCES decide.c encoding.c path.c policy.c ranges.c request.c rule.c rule_syntax.c screen.c
+            files/approval.c files/ceiling.c files/coherence.c files/describe.c files/document.c
+            files/host_config.c files/rule_reader.c files/sandbox.c files/secrets.c files/values.c
+    USES base
+    PACKAGES yaml-0.1 libcrypto)
+keyweir_embed(policy catalogue_yaml conf/catalogue.yaml)
+keyweir_embed(policy presets_yaml conf/presets.yaml)

@@ -1,9 +1,7 @@
 /* The host's configuration. */
 #pragma once
 
-#include "base/address.h"
-#include "base/arena.h"
-#include "base/error.h"
+#include "policy/rule.h"
 
 struct upstream_proxy {
     const char *host; /* a canonical name or an address; NULL for no proxy */
@@ -12,20 +10,30 @@ struct upstream_proxy {
     bool resolves_names;     /* only the proxy can; it is then given names */
 };
 
+/* What no Sandboxfile may exceed. */
+struct ceiling {
+    const char *file;
+    bool limits_allow;
+    struct rules allow;
+    struct rules block;
+    bool limits_secrets;
+    const char **secrets;
+};
+
 struct host_config {
     struct arena arena;
-    const char **files; /* absolute paths of those that were read */
-    size_t file_count;
+    const char **files;         /* absolute paths of those that were read */
+    struct ceiling ceilings[2]; /* the chosen file's, and the system's */
+    size_t ceiling_count;
     struct endpoint *dns; /* none: the host's resolv.conf and hosts file */
     size_t dns_count;
     const char *ca_file; /* absolute, or NULL */
     struct upstream_proxy proxy;
+    struct rules no_proxy;
     struct prefix *public_ranges;
     size_t public_range_count;
     struct prefix stand_ins[2]; /* IPv4 and IPv6, each of at least 256 addresses */
 };
-
-struct destination;
 
 /* `path` is that of --config, or NULL to look in the usual places. `config` must be zeroed. */
 MUST_USE struct result host_config_load(const char *path, struct host_config *config,

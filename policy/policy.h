@@ -1,5 +1,5 @@
 /* A compiled network policy, and the decisions that gate, netd and `explain` all take from it.
- * A policy never changes. Rules and bindings that it gives out live as long as it does. */
+ * A policy never changes. Rules that it gives out live as long as it does. */
 #pragma once
 
 #include "base/address.h"
@@ -45,7 +45,6 @@ struct limits {
 
 struct policy;
 struct rule;
-struct binding;
 
 struct decision {
     enum verdict verdict;
@@ -124,13 +123,6 @@ void policy_each_name_opening(const struct policy *policy, const char *name, ope
 /* Every address and port that may pass without a name. */
 void policy_each_address_opening(const struct policy *policy, opening_visitor *visit,
                                  void *context);
-
-/* Where the secret of this name may go. NULL if the sandbox has none such. */
-const struct binding *policy_binding(const struct policy *policy, const char *secret_name);
-/* Hosts and ports only: that it takes TLS is the caller's to check. */
-bool binding_covers(const struct binding *binding, const struct destination *destination);
-/* Is a placeholder looked for in this header? */
-bool binding_reads_header(const struct binding *binding, struct span header_name);
 
 /* For the way from netd to the gate. */
 void policy_encode(const struct policy *policy, struct buffer *out);

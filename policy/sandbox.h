@@ -12,16 +12,22 @@ enum secret_source {
 struct secret_spec {
     const char *name;
     enum secret_source source;
-    const char *location;   /* the variable's name, or the file's absolute path */
-    const char **variables; /* that hold the placeholder in the sandbox; `name` is the first */
-    const char **prefixes;  /* that real keys start with, the usual one first; may be empty */
+    const char *location;    /* the variable's name, or the file's absolute path */
+    const char **variables;  /* that hold the placeholder in the sandbox; `name` is the first */
+    const char **prefixes;   /* that real keys start with, the usual one first; may be empty */
+    const char *placeholder; /* a fixed one, or NULL */
+    uint32_t ttl_s;          /* or 0 */
+    const char *git_user;    /* git gets the placeholder as this user's password; or NULL */
+    const char **git_hosts;
+    bool is_standard; /* a catalogue name, with nothing changed */
 };
 
 struct sandbox {
     struct arena arena;
     const char *name;
-    const char *file;  /* absolute; NULL if the command line said it all */
-    const char *image; /* as written, or NULL; see sandbox_image_path() */
+    const char *file;        /* absolute; NULL if the command line said it all */
+    const struct node *node; /* where it is written, or NULL */
+    const char *image;       /* as written, or NULL; see sandbox_image_path() */
     unsigned cpus;
     unsigned memory_mib;
     const char *workdir;  /* or NULL */
@@ -41,10 +47,16 @@ struct sandbox_request {
     bool starts_sandbox;  /* a file that was found, not named, may then need approval */
 };
 
-/* Reads no secret's value. `sandbox` must be zeroed, and freed even after a failure. */
+/* Reads no secret's value. `sandbox` must be zeroed, and freed even after a failure. It borrows
+ * from `config`. */
 MUST_USE struct result sandbox_load(const struct sandbox_request *request,
                                     const struct host_config *config, struct sandbox *sandbox,
                                     struct error *err);
+
+/* Prints what each sandbox of the file may reach, and warns of rules that undo one another. */
+MUST_USE struct result sandboxfile_describe(const struct sandbox_request *request,
+                                            const struct host_config *config, struct buffer *out,
+                                            struct error *err);
 
 /* The absolute path of the file's image. No image, or one that is not local, is an error. */
 MUST_USE struct result sandbox_image_path(struct sandbox *sandbox, const char **path,

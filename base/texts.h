@@ -1,0 +1,19 @@
+/* Lists of strings that end in NULL. A NULL list is empty. */
+#pragma once
+
+#include "base/arena.h"
+
+#define TEXTS_FOREACH(item, list)                                                  \
+    for (const char *const *item##_at = (const char *const *)(list), *item = NULL; \
+         item##_at && (item = *item##_at); item##_at++)
+
+size_t texts_count(const char *const *list);
+bool texts_contain(const char *const *list, struct span text);
+bool texts_contain_nocase(const char *const *list, struct span text);
+
+/* Borrows `text`. The list must have been made by this function. A failure marks the arena. */
+void texts_add(struct arena *arena, const char ***list, const char *text);
+
+/* Formats a string in the arena. On failure it is empty, and the arena is marked. */
+const char *arena_printf(struct arena *arena, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));

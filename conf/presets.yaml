@@ -1,0 +1,109 @@
+# What `preset:NAME` allows. `source` is where the service documents its hosts or its protocol.
+# The registries' presets only read: none of them lets a sandbox publish.
+
+pypi:
+  source: https://docs.pypi.org/api/
+  allow:
+    - {host: "https://pypi.org", methods: &read [GET, HEAD]}
+    - {host: "https://files.pythonhosted.org", methods: *read}
+
+npm:
+  source: https://github.com/npm/registry/blob/main/docs/REGISTRY-API.md
+  allow:
+    - {host: "https://registry.npmjs.org", methods: *read}
+    - {host: "https://registry.yarnpkg.com", methods: *read}
+    # `npm install` posts the list of its packages to ask for advisories.
+    - host: https://registry.npmjs.org
+      methods: [POST]
+      paths: [/-/npm/v1/security/advisories/bulk, /-/npm/v1/security/audits/quick]
+
+crates:
+  source: https://doc.rust-lang.org/cargo/reference/registry-index.html
+  allow:
+    - {host: "https://index.crates.io", methods: *read}
+    - {host: "https://static.crates.io", methods: *read}
+    - {host: "https://crates.io", methods: *read}
+    - {host: "https://static.rust-lang.org", methods: *read}
+
+go:
+  source: https://proxy.golang.org/
+  allow:
+    - {host: "https://proxy.golang.org", methods: *read}
+    - {host: "https://sum.golang.org", methods: *read}
+    # The proxy redirects large modules to its own bucket.
+    - {host: "https://storage.googleapis.com/proxy-golang-org-prod/*", methods: *read}
+
+maven:
+  source: https://central.sonatype.org/consume/
+  allow:
+    - {host: "https://repo.maven.apache.org", methods: *read}
+    - {host: "https://repo1.maven.org", methods: *read}
+
+rubygems:
+  source: https://guides.rubygems.org/rubygems-org-compact-index-api/
+  allow:
+    - {host: "https://rubygems.org", methods: *read}
+    - {host: "https://index.rubygems.org", methods: *read}
+
+debian:
+  source: https://deb.debian.org/
+  allow:
+    - {host: deb.debian.org, methods: *read}
+    - {host: security.debian.org, methods: *read}
+
+ubuntu:
+  source: https://documentation.ubuntu.com/project/how-ubuntu-is-made/concepts/package-archive/
+  allow:
+    - {host: archive.ubuntu.com, methods: *read}
+    - {host: "*.archive.ubuntu.com", methods: *read}
+    - {host: security.ubuntu.com, methods: *read}
+    - {host: ports.ubuntu.com, methods: *read}
+
+alpine:
+  source: https://wiki.alpinelinux.org/wiki/Repositories
+  allow:
+    - {host: dl-cdn.alpinelinux.org, methods: *read}
+
+github:
+  source: https://api.github.com/meta
+  allow:
+    - {git: "github.com/*"}
+    - {host: "https://github.com", methods: *read}
+    - {host: "https://api.github.com", methods: *read}
+    - {host: "https://codeload.github.com", methods: *read}
+    - {host: "https://raw.githubusercontent.com", methods: *read}
+    - {host: "https://objects.githubusercontent.com", methods: *read}
+    - {host: "https://release-assets.githubusercontent.com", methods: *read}
+
+huggingface:
+  source: https://huggingface.co/.well-known/meta.json
+  allow:
+    - {host: "https://huggingface.co", methods: *read}
+    - {host: "https://hf.co", methods: *read}
+    - {host: "https://*.hf.co", methods: *read}
+
+docker:
+  source: https://docs.docker.com/desktop/setup/allow-list/
+  allow:
+    - {host: "https://registry-1.docker.io", methods: *read}
+    - {host: "https://auth.docker.io", methods: *read}
+    - {host: "https://auth.docker.io/token", methods: [POST]}
+    - {host: "https://production.cloudflare.docker.com", methods: *read}
+    - {host: "https://production.cloudfront.docker.com", methods: *read}
+    - host: https://docker-images-prod.6aa30f8b08e16409b46e0173d6de2f56.r2.cloudflarestorage.com
+      methods: *read
+
+claude-code:
+  source: https://code.claude.com/docs/en/network-config
+  allow:
+    - https://api.anthropic.com
+    - https://claude.ai
+    - https://platform.claude.com
+    - {host: "https://downloads.claude.ai", methods: *read}
+
+codex:
+  source: https://github.com/openai/codex
+  allow:
+    - https://api.openai.com
+    - https://auth.openai.com
+    - https://chatgpt.com/backend-api/*

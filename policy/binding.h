@@ -1,0 +1,41 @@
+/* Where one secret may go, and where its placeholder is looked for. Part of a policy. */
+#pragma once
+
+#include "policy/rule.h"
+
+enum {
+    BINDINGS_MAX = 256
+};
+
+enum misuse_action {
+    MISUSE_BLOCK,
+    MISUSE_LOG,
+    MISUSE_REVOKE,
+    MISUSE_KILL,
+};
+
+struct binding {
+    const char *name;
+    struct rules hosts;
+    const char **methods; /* none: all */
+    const char **paths;   /* none: all */
+    const char **headers;
+    const char **query_keys;
+    const char **form_keys;
+    bool in_path;
+    const char *inject_header; /* or NULL */
+    const char *inject_value;  /* has one "{}" */
+    bool exclusive;
+    enum misuse_action on_misuse;
+    struct binding *next;
+};
+
+/* The first of the list. */
+const struct binding *policy_bindings(const struct policy *policy);
+/* NULL if the sandbox has no such secret. */
+const struct binding *policy_binding(const struct policy *policy, const char *secret_name);
+
+/* Hosts and ports only: that it takes TLS is the caller's to check. */
+bool binding_covers(const struct binding *binding, const struct destination *destination);
+/* Methods and paths only. */
+bool binding_covers_request(const struct binding *binding, struct span method, struct span target);

@@ -1,0 +1,39 @@
+/* What a policy is made of. For policy/ alone. */
+#pragma once
+
+#include "policy/binding.h"
+
+enum {
+    CONNECTIONS_DEFAULT = 1024,
+    NAMES_DEFAULT = 1024,
+    LIMIT_COUNT_MAX = 8192,
+};
+
+struct policy {
+    struct arena arena;
+    struct rules block;
+    struct rules allow;
+    struct rules passthrough;
+    struct rules bound_hosts; /* of every binding, so that a connection takes one lookup */
+    struct binding *bindings;
+    struct limits limits;
+    bool observe;
+    bool inspect_all;
+    struct prefix stand_ins[2];
+    struct prefix *public_ranges;
+    size_t public_range_count;
+};
+
+/* NULL without memory. */
+struct policy *policy_new(void);
+/* Borrows the binding, which lies in the policy's arena. */
+MUST_USE struct result policy_add_binding(struct policy *policy, struct binding *binding);
+
+static inline struct decision decision_deny(const struct rule *rule, const char *reason)
+{
+    return (struct decision){.verdict = VERDICT_DENY, .rule = rule, .reason = reason};
+}
+
+/* What no rule allows: denied, or let through in observe mode. */
+struct decision decision_unmatched(const struct policy *policy,
+                                   const struct destination *destination, const char *reason);

@@ -1,0 +1,178 @@
+/* A policy as bytes. Both ends are the same build, so plain structs go as they lie in memory. */
+#include "policy/compiled.h"
+
+struct decoder {
+    struct cursor *in;
+    struct policy *policy;
+};
+
+static void add_texts(struct buffer *out, const char *const *list)
+{
+    TEXTS_FOREACH (text, list)
+        buffer_add_string(out, text);
+    buffer_add_string(out, "");
+}
+
+/* An empty string is NULL. */
+static const char *take_text(struct decoder *decoder)
+{
+    const char *text = cursor_string(decoder->in);
+
+    return *text ? arena_string(&decoder->policy->arena, span_of(text)) : NULL;
+}
+
+static const char **take_texts(struct decoder *decoder)
+{
+    const char **list = NULL;
+
+    for (const char *text; (text = take_text(decoder));)
+        texts_add(&decoder->policy->arena, &list, text);
+    return list;
+}
+
+static void *take_array(struct decoder *decoder, size_t item_size, size_t *count)
+{
+    struct span bytes = cursor_prefixed(decoder->in, 4);
+    void *items = arena_alloc(&decoder->policy->arena, bytes.len);
+
+    *count = items ? bytes.len / item_size : 0;
+    if (*count)
+        memcpy(items, bytes.data, bytes.len);
+    return items;
+}
+
+static void add_limits(struct buffer *out, const struct limits *limits)
+{
+    buffer_add(out, span_bytes(limits, sizeof *limits));
+}
+
+static void add_rules(struct buffer *out, const struct rules *rules)
+{
+    buffer_add_number(out, rules->count, 4);
+    for (const struct rule *rule = rules->first; rule; rule = rule->next) {
+        buffer_add_string(out, rule->text);
+        buffer_add_number(out, rule->kind, 1);
+        buffer_add_string(out, rule->name);
+        buffer_add(out, span_bytes(&rule->prefix, sizeof rule->prefix));
+        buffer_add_prefixed(
+            out, span_bytes(rule->services, rule->service_count * sizeof *rule->services), 4);
+        add_texts(out, rule->methods);
+        add_texts(out, rule->paths);
+        buffer_add_string(out, rule->repository);
+        add_texts(out, rule->push);
+        buffer_add_number(out, rule->is_private, 1);
+        add_limits(out, &rule->limits);
+    }
+}
+
+static struct result take_rules(struct decoder *decoder, struct rules *rules)
+{
+    struct cursor *in = decoder->in;
+
+    for (uint32_t left = cursor_u32(in); left; left--) {
+        struct rule *rule = arena_alloc(&decoder->policy->arena, sizeof *rule);
+
+        if (!rule)
+            return RESULT_FAILED;
+        rule->text = take_text(decoder);
+        rule->kind = cursor_u8(in);
+        rule->name = arena_string(&decoder->policy->arena, span_of(cursor_string(in)));
+        cursor_copy(in, &rule->prefix, sizeof rule->prefix);
+        rule->services = take_array(decoder, sizeof *rule->services, &rule->service_count);
+        rule->methods = take_texts(decoder);
+        rule->paths = take_texts(decoder);
+        rule->repository = take_text(decoder);
+        rule->push = take_texts(decoder);
+        rule->is_private = cursor_u8(in);
+        cursor_copy(in, &rule->limits, sizeof rule->limits);
+        if (!rule->name || rule->service_count == 0)
+            return RESULT_FAILED;
+        TRY(rules_add(rules, rule));
+    }
+    return RESULT_OK;
+}
+
+static void add_binding(struct buffer *out, const struct binding *binding)
+{
+    buffer_add_string(out, binding->name);
+    add_texts(out, binding->methods);
+    add_texts(out, binding->paths);
+    add_texts(out, binding->headers);
+    add_texts(out, binding->query_keys);
+    add_texts(out, binding->form_keys);
+    buffer_add_number(out, binding->in_path, 1);
+    buffer_add_string(out, binding->inject_header);
+    buffer_add_string(out, binding->inject_value);
+    buffer_add_number(out, binding->exclusive, 1);
+    buffer_add_number(out, binding->on_misuse, 1);
+    add_rules(out, &binding->hosts);
+}
+
+static struct result take_binding(struct decoder *decoder, const char *name)
+{
+    struct binding *binding = arena_alloc(&decoder->policy->arena, sizeof *binding);
+
+    if (!binding)
+        return RESULT_FAILED;
+    binding->name = name;
+    binding->methods = take_texts(decoder);
+    binding->paths = take_texts(decoder);
+    binding->headers = take_texts(decoder);
+    binding->query_keys = take_texts(decoder);
+    binding->form_keys = take_texts(decoder);
+    binding->in_path = cursor_u8(decoder->in);
+    binding->inject_header = take_text(decoder);
+    binding->inject_value = take_text(decoder);
+    binding->exclusive = cursor_u8(decoder->in);
+    binding->on_misuse = cursor_u8(decoder->in);
+
+    struct result taken = take_rules(decoder, &binding->hosts);
+
+    /* Even half a binding is handed over, for the policy to free. */
+    TRY(policy_add_binding(decoder->policy, binding));
+    return taken;
+}
+
+void policy_encode(const struct policy *policy, struct buffer *out)
+{
+    add_limits(out, &policy->limits);
+    buffer_add_number(out, policy->observe, 1);
+    buffer_add_number(out, policy->inspect_all, 1);
+    buffer_add(out, span_bytes(policy->stand_ins, sizeof policy->stand_ins));
+    buffer_add_prefixed(
+        out, span_bytes(policy->public_ranges, policy->public_range_count * sizeof(struct prefix)),
+        4);
+    add_rules(out, &policy->block);
+    add_rules(out, &policy->allow);
+    add_rules(out, &policy->passthrough);
+    for (const struct binding *binding = policy->bindings; binding; binding = binding->next)
+        add_binding(out, binding);
+    buffer_add_string(out, "");
+}
+
+static struct result take_policy(struct decoder *decoder)
+{
+    struct policy *policy = decoder->policy;
+
+    cursor_copy(decoder->in, &policy->limits, sizeof policy->limits);
+    policy->observe = cursor_u8(decoder->in);
+    policy->inspect_all = cursor_u8(decoder->in);
+    cursor_copy(decoder->in, policy->stand_ins, sizeof policy->stand_ins);
+    policy->public_ranges = take_array(decoder, sizeof(struct prefix), &policy->public_range_count);
+    TRY(take_rules(decoder, &policy->block));
+    TRY(take_rules(decoder, &policy->allow));
+    TRY(take_rules(decoder, &policy->passthrough));
+    for (const char *name; (name = take_text(decoder));)
+        TRY(take_binding(decoder, name));
+    return result_from(cursor_done(decoder->in) && !policy->arena.failed);
+}
+
+struct result policy_decode(struct cursor *in, struct policy **policy, struct error *err)
+{
+    OWNED(policy_free) struct policy *decoded = policy_new();
+
+    if (!decoded || result_failed(take_policy(&(struct decoder){in, decoded})))
+        return error_set(err, "cannot take in the policy: it is malformed, or memory is short");
+    *policy = MOVE(decoded);
+    return RESULT_OK;
+}

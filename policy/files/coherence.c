@@ -1,0 +1,119 @@
+/* Finds rules and secrets that are each well formed, but cannot hold together. */
+#include "policy/files/parts.h"
+#include "policy/path.h"
+
+static const struct rule *passthrough_over(const struct policy *policy, const struct rule *rule)
+{
+    for (const struct rule *pinned = policy->passthrough.first; pinned; pinned = pinned->next)
+        if (rule_host_covers(pinned, rule) && rules_overlap(pinned, rule))
+            return pinned;
+    return NULL;
+}
+
+static struct result check_request_rules(const struct policy *policy, const struct rules *rules,
+                                         struct error *err)
+{
+    for (const struct rule *rule = rules->first; rule; rule = rule->next) {
+        const struct rule *pinned =
+            rule_is_about_requests(rule) ? passthrough_over(policy, rule) : NULL;
+
+        if (pinned)
+            return node_error(pinned->node, err,
+                              "the rule '%s' needs this host's TLS opened, and "
+                              "'passthrough' forbids that; remove one of them",
+                              rule->text);
+    }
+    return RESULT_OK;
+}
+
+static bool is_reachable(const struct policy *policy, const struct rule *host)
+{
+    struct destination destination = {.address = host->prefix.address,
+                                      .port = host->services[0].first_port};
+
+    span_to_string(span_of(host->name), destination.name, sizeof destination.name);
+    if (host->kind == HOST_EXACT)
+        return policy_decide_connection(policy, &destination).protocol == PROTOCOL_TLS;
+    for (const struct rule *rule = policy->allow.first; rule; rule = rule->next)
+        if (rules_overlap(rule, host))
+            return true;
+    return policy->observe;
+}
+
+static struct result check_binding(const struct policy *policy, const struct binding *binding,
+                                   struct error *err)
+{
+    const struct rule *first = binding->hosts.first;
+    bool reachable = false;
+
+    for (const struct rule *host = first; host; host = host->next) {
+        const struct rule *pinned = passthrough_over(policy, host);
+
+        if (pinned)
+            return node_error(pinned->node, err,
+                              "the secret '%s' needs this host's TLS opened, and "
+                              "'passthrough' forbids that; remove one of them",
+                              binding->name);
+        reachable |= is_reachable(policy, host);
+    }
+    if (first && !reachable)
+        return node_error(first->node, err,
+                          "none of the hosts of the secret '%s' is allowed over "
+                          "HTTPS; add \"%s\" to 'allow', or give --allow",
+                          binding->name, first->text);
+    return RESULT_OK;
+}
+
+/* Two patterns can match the same path unless their fixed starts or ends differ. */
+static bool patterns_may_meet(const char *a, const char *b)
+{
+    const char *star_a = strrchr(a, '*');
+    const char *star_b = strrchr(b, '*');
+
+    if (!star_a || !star_b)
+        return pattern_matches(span_of(a), span_of(b)) || pattern_matches(span_of(b), span_of(a));
+
+    size_t start = strcspn(a, "*") < strcspn(b, "*") ? strcspn(a, "*") : strcspn(b, "*");
+
+    return strncmp(a, b, start) == 0 && (span_ends_with(span_of(a), span_of(star_b + 1)) ||
+                                         span_ends_with(span_of(b), span_of(star_a + 1)));
+}
+
+static bool lists_may_meet(const char *const *a, const char *const *b)
+{
+    TEXTS_FOREACH (one, a)
+        TEXTS_FOREACH (other, b)
+            if (patterns_may_meet(one, other))
+                return true;
+    return !a || !b;
+}
+
+static bool inject_alike(const struct binding *a, const struct binding *b)
+{
+    if (!a->inject_header || !b->inject_header ||
+        strcasecmp(a->inject_header, b->inject_header) != 0 ||
+        !lists_may_meet(a->methods, b->methods) || !lists_may_meet(a->paths, b->paths))
+        return false;
+    for (const struct rule *one = a->hosts.first; one; one = one->next)
+        for (const struct rule *other = b->hosts.first; other; other = other->next)
+            if (rules_overlap(one, other))
+                return true;
+    return false;
+}
+
+struct result check_coherence(const struct policy *policy, struct error *err)
+{
+    TRY(check_request_rules(policy, &policy->allow, err));
+    TRY(check_request_rules(policy, &policy->block, err));
+    for (const struct binding *binding = policy->bindings; binding; binding = binding->next) {
+        TRY(check_binding(policy, binding, err));
+        for (const struct binding *other = policy->bindings; other != binding; other = other->next)
+            if (inject_alike(other, binding))
+                return node_error(binding->hosts.first->node, err,
+                                  "'%s' and '%s' would both "
+                                  "inject %s into one request; give them different hosts, methods "
+                                  "or paths",
+                                  other->name, binding->name, binding->inject_header);
+    }
+    return RESULT_OK;
+}

@@ -1,0 +1,167 @@
+/* What `keyweir check` says about a sandbox. */
+#include "policy/files/parts.h"
+
+static void add_list(struct buffer *out, const char *before, const char *const *list)
+{
+    TEXTS_FOREACH (item, list) {
+        buffer_printf(out, "%s%s", before, item);
+        before = ", ";
+    }
+}
+
+static void describe_host(const struct rule *rule, struct buffer *out)
+{
+    if (rule->kind != HOST_ADDRESS)
+        buffer_printf(out, "%s%s",
+                      rule->kind == HOST_EXACT ? ""
+                      : *rule->name            ? "*."
+                                               : "*",
+                      rule->name);
+    else if (rule->prefix.bits == ADDRESS_BITS)
+        buffer_printf(out, "%s", address_text(rule->prefix.address).text);
+    else
+        buffer_printf(out, "%s", prefix_text(rule->prefix).text);
+}
+
+static void describe_service(const struct service *service, struct buffer *out)
+{
+    static const char *const protocols[] = {
+        [PROTOCOL_NONE] = "anything", [PROTOCOL_TLS] = "TLS", [PROTOCOL_HTTP] = "HTTP",
+        [PROTOCOL_TCP] = "any TCP",   [PROTOCOL_UDP] = "UDP",
+    };
+
+    buffer_printf(out, "%s on ", protocols[service->protocol]);
+    if (service->first_port == 1 && service->last_port == UINT16_MAX)
+        buffer_printf(out, "any port");
+    else if (service->first_port == service->last_port)
+        buffer_printf(out, "%u", service->first_port);
+    else
+        buffer_printf(out, "%u-%u", service->first_port, service->last_port);
+}
+
+static void describe_limits(const struct limits *limits, struct buffer *out)
+{
+    if (limits->upload)
+        buffer_printf(out, "; %llu bytes of upload", (unsigned long long)limits->upload);
+    if (limits->requests)
+        buffer_printf(out, "; %u requests in %u s", limits->requests, limits->requests_period_s);
+    if (limits->connections)
+        buffer_printf(out, "; %u open connections", limits->connections);
+    if (limits->names)
+        buffer_printf(out, "; %u names under a wildcard", limits->names);
+}
+
+static void describe_rules(const char *heading, const struct rules *rules, struct buffer *out)
+{
+    if (rules->first)
+        buffer_printf(out, "  %s\n", heading);
+    for (const struct rule *rule = rules->first; rule; rule = rule->next) {
+        buffer_printf(out, "    ");
+        describe_host(rule, out);
+        for (size_t i = 0; i < rule->service_count; i++) {
+            buffer_printf(out, i ? ", " : ": ");
+            describe_service(&rule->services[i], out);
+        }
+        add_list(out, "; only ", rule->methods);
+        add_list(out, "; paths ", rule->paths);
+        if (rule->repository)
+            buffer_printf(out, "; git fetch of %s", rule->repository);
+        add_list(out, "; push to ", rule->push);
+        if (rule->is_private)
+            buffer_printf(out, "; also at a private address");
+        describe_limits(&rule->limits, out);
+        buffer_printf(out, strstr(rule->text, "preset:") ? "  (%s)\n" : "\n", rule->text);
+    }
+}
+
+void describe_secret(const struct sandbox *sandbox, const struct secret_spec *secret,
+                     struct buffer *out)
+{
+    const struct binding *binding = policy_binding(sandbox->policy, secret->name);
+
+    buffer_printf(out, "%s from %s:%s to ", secret->name,
+                  secret->source == SECRET_FROM_FILE ? "file" : "env", secret->location);
+    for (const struct rule *host = binding->hosts.first; host; host = host->next)
+        buffer_printf(out, "%s%s", host->text, host->next ? ", " : "");
+    add_list(out, "; only ", binding->methods);
+    add_list(out, "; paths ", binding->paths);
+    add_list(out, "; in header ", binding->headers);
+    add_list(out, "; in query ", binding->query_keys);
+    add_list(out, "; in form field ", binding->form_keys);
+    if (binding->in_path)
+        buffer_printf(out, "; in the path");
+    if (binding->inject_header)
+        buffer_printf(out, "; always set as %s", binding->inject_header);
+    if (binding->exclusive)
+        buffer_printf(out, "; no other credential passes");
+    if (secret->ttl_s)
+        buffer_printf(out, "; for %u s", secret->ttl_s);
+}
+
+static bool may_write(const struct rule *rule)
+{
+    return rule_has_method(rule, "POST") || rule_has_method(rule, "PUT") ||
+           rule_has_method(rule, "PATCH") || rule_has_method(rule, "DELETE");
+}
+
+/* The host itself, or the API that forges keep beside it. */
+static bool reaches_forge(const struct rule *rule, const struct rule *git)
+{
+    CLEANUP(buffer_free) struct buffer api_name = {0};
+    struct rule api = *git;
+
+    buffer_printf(&api_name, "api.%s", git->name);
+    api.name = buffer_text(&api_name);
+    return rule_hosts_overlap(rule, git) || rule_hosts_overlap(rule, &api);
+}
+
+static void add_warnings(const struct policy *policy, struct buffer *out)
+{
+    for (const struct rule *git = policy->allow.first; git; git = git->next)
+        for (const struct rule *rule = policy->allow.first; rule && git->repository;
+             rule = rule->next)
+            if (!rule->repository && may_write(rule) && reaches_forge(rule, git))
+                buffer_printf(out,
+                              "  warning: '%s' lets the API write around '%s'; give it "
+                              "'methods: [GET, HEAD]'\n",
+                              rule->text, git->text);
+    for (const struct rule *block = policy->block.first; block; block = block->next) {
+        for (const struct rule *rule = policy->allow.first; rule; rule = rule->next) {
+            bool undone = !strstr(rule->text, "preset:");
+
+            for (size_t i = 0; undone && i < rule->service_count; i++)
+                undone = rule_covers(block, rule, &rule->services[i]);
+            if (undone)
+                buffer_printf(out, "  warning: '%s' allows nothing, since '%s' blocks it all\n",
+                              rule->text, block->text);
+        }
+    }
+}
+
+void describe_sandbox(const struct sandbox *sandbox, struct buffer *out)
+{
+    const struct policy *policy = sandbox->policy;
+
+    buffer_printf(out, "%s\n", sandbox->name);
+    if (policy->observe)
+        buffer_printf(out,
+                      "  observes: public hosts that no rule allows are let through, and logged\n");
+    else if (!policy->allow.first)
+        buffer_printf(out, "  may reach nothing\n");
+    describe_rules("may reach", &policy->allow, out);
+    describe_rules("never reaches", &policy->block, out);
+    describe_rules("keeps its own TLS with", &policy->passthrough, out);
+    if (policy->inspect_all)
+        buffer_printf(out, "  has every other TLS connection opened\n");
+    if (sandbox->secret_count)
+        buffer_printf(out, "  sends\n");
+    for (size_t i = 0; i < sandbox->secret_count; i++) {
+        buffer_printf(out, "    ");
+        describe_secret(sandbox, &sandbox->secrets[i], out);
+        buffer_printf(out, "\n");
+    }
+    buffer_printf(out, "  is limited");
+    describe_limits(&policy->limits, out);
+    buffer_printf(out, "\n");
+    add_warnings(policy, out);
+}

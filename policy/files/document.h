@@ -1,0 +1,49 @@
+/* A YAML file as a tree that knows its places. Anchors and merge keys are already resolved. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "base/error.h"
+
+enum {
+    DOCUMENT_SIZE_MAX = 1 << 20
+};
+
+enum node_kind {
+    NODE_NULL,
+    NODE_TEXT,
+    NODE_LIST,
+    NODE_MAP,
+};
+
+struct node {
+    enum node_kind kind;
+    const char *text;
+    const struct node *key; /* for a map's child */
+    struct node *children;
+    struct node *next;
+    const char *file; /* NULL for what came from the command line */
+    unsigned line;
+    unsigned column;
+    size_t weight; /* how many nodes it stands for, with aliases written out */
+    unsigned height;
+};
+
+#define NODES_FOREACH(item, parent) \
+    for (const struct node *item = (parent)->children; item; item = item->next)
+
+/* `file` names it in errors. All of the tree lies in the arena. */
+MUST_USE struct result document_parse(const char *file, struct span bytes, struct arena *arena,
+                                      const struct node **root, struct error *err);
+
+/* A map's value for `key`, or NULL. */
+const struct node *node_get(const struct node *map, const char *key);
+
+/* Adds it on one line, in flow style. */
+void node_print(struct buffer *out, const struct node *node);
+
+/* An error that starts with the node's place. */
+struct result node_error(const struct node *node, struct error *err, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+/* Gives the error of a failed `result` the node's place. */
+MUST_USE struct result node_blame(const struct node *node, struct result result, struct error *err);

@@ -1,0 +1,234 @@
+#include "policy/host_config.h"
+
+#include <errno.h>
+#include <libgen.h>
+
+#include "base/file.h"
+#include "base/folders.h"
+#include "base/percent.h"
+#include "policy/files/rule_reader.h"
+#include "policy/ranges.h"
+
+#define SYSTEM_CONFIG "/etc/keyweir/config.yaml"
+
+enum {
+    RESOLVERS_MAX = 8,
+    STAND_IN_BITS_MAX = ADDRESS_BITS - 8
+};
+
+static struct result read_resolvers(struct reader *reader, const struct node *list,
+                                    struct host_config *config)
+{
+    config->dns = arena_alloc(reader->arena, RESOLVERS_MAX * sizeof *config->dns);
+    for (const struct node *item = node_first(list); item && config->dns;
+         item = node_following(list, item)) {
+        const char *text = "";
+        struct rule rule = {0};
+        struct rule_parts parts;
+        uint64_t port = 53;
+
+        TRY(read_text(reader, item, &text));
+        if (result_failed(
+                rule_parse_host(span_of(text), reader->arena, &rule, &parts, reader->err)) ||
+            rule.prefix.bits != ADDRESS_BITS || parts.scheme != PROTOCOL_NONE || parts.path.len ||
+            (parts.ports.len && !span_to_number(parts.ports, UINT16_MAX, &port)))
+            return node_error(item, reader->err,
+                              "a resolver is an address, such as 192.0.2.53 or 192.0.2.53:5353");
+        if (config->dns_count == RESOLVERS_MAX)
+            return node_error(item, reader->err, "name at most %d resolvers", RESOLVERS_MAX);
+        config->dns[config->dns_count++] = (struct endpoint){rule.prefix.address, (uint16_t)port};
+    }
+    return RESULT_OK;
+}
+
+/* The URL may hold a password, so no error repeats it. */
+static struct result read_proxy(struct reader *reader, const struct node *node,
+                                struct upstream_proxy *proxy)
+{
+    CLEANUP(buffer_free) struct buffer credentials = {0};
+    const char *text = NULL;
+    struct rule rule = {0};
+    struct rule_parts parts;
+    uint64_t port = PORT_HTTP;
+
+    TRY(read_text(reader, node, &text));
+    if (!text)
+        return RESULT_OK;
+    if (strncasecmp(text, "http://", strlen("http://")) == 0)
+        text += strlen("http://");
+
+    const char *at = strrchr(text, '@');
+
+    if (strstr(text, "://") ||
+        result_failed(rule_parse_host(span_of(at ? at + 1 : text), reader->arena, &rule, &parts,
+                                      reader->err)) ||
+        rule_is_wildcard(&rule) || parts.path.len > 1 ||
+        (parts.ports.len && !span_to_number(parts.ports, UINT16_MAX, &port)))
+        return node_error(node, reader->err,
+                          "write the proxy as http://HOST:PORT or http://USER:PASSWORD@HOST:PORT");
+    proxy->host = arena_printf(reader->arena, "%s",
+                               *rule.name ? rule.name : address_text(rule.prefix.address).text);
+    proxy->port = (uint16_t)port;
+    if (at) {
+        percent_decode(&credentials, span_bytes(text, (size_t)(at - text)));
+        proxy->credentials = arena_printf(reader->arena, "%s", buffer_text(&credentials));
+    }
+    return RESULT_OK;
+}
+
+static struct result read_range(struct reader *reader, const struct node *node,
+                                struct prefix *prefix)
+{
+    const char *text = "";
+
+    TRY(read_text(reader, node, &text));
+    if (!prefix_parse(span_of(text), prefix))
+        return node_error(node, reader->err, "'%s' is not a range such as 192.0.2.0/24", text);
+    prefix->address = prefix_first(*prefix);
+    if (prefix_reach(*prefix) > REACH_PRIVATE)
+        return node_error(node, reader->err,
+                          "loopback, link-local, metadata and multicast "
+                          "addresses cannot be used here; choose another range");
+    return RESULT_OK;
+}
+
+static struct result read_public_ranges(struct reader *reader, const struct node *list,
+                                        struct host_config *config)
+{
+    if (!node_is_set(list))
+        return RESULT_OK;
+    config->public_ranges = arena_alloc(reader->arena, list->weight * sizeof(struct prefix));
+    for (const struct node *item = node_first(list); item && config->public_ranges;
+         item = node_following(list, item))
+        TRY(read_range(reader, item, &config->public_ranges[config->public_range_count++]));
+    return RESULT_OK;
+}
+
+static struct result read_stand_ins(struct reader *reader, const struct node *list,
+                                    struct host_config *config)
+{
+    bool seen[2] = {false};
+
+    for (const struct node *item = node_first(list); item; item = node_following(list, item)) {
+        struct prefix range;
+
+        TRY(read_range(reader, item, &range));
+
+        bool ipv6 = !address_is_ipv4(range.address);
+
+        if (seen[ipv6] || range.bits > STAND_IN_BITS_MAX || range.bits < (ipv6 ? 8 : 104))
+            return node_error(item, reader->err,
+                              "give at most one IPv4 range, from /8 to /24, and "
+                              "one IPv6 range, from /8 to /120");
+        seen[ipv6] = true;
+        config->stand_ins[ipv6] = range;
+    }
+    return RESULT_OK;
+}
+
+static struct result read_upstream(struct reader *reader, const struct node *upstream,
+                                   struct host_config *config)
+{
+    const struct node *resolves = node_get(upstream, "proxy_resolves");
+    const struct node *ca_file = node_get(upstream, "ca_file");
+
+    TRY(read_keys(reader, upstream, "dns ca_file proxy no_proxy proxy_resolves public", ""));
+    TRY(read_resolvers(reader, node_get(upstream, "dns"), config));
+    TRY(read_text(reader, ca_file, &config->ca_file));
+    if (config->ca_file) {
+        TRY(resolve_path(reader, config->ca_file, &config->ca_file));
+        if (access(config->ca_file, R_OK) < 0)
+            return node_error(ca_file, reader->err, "cannot read %s: %s; correct the path",
+                              config->ca_file, strerror(errno));
+    }
+    TRY(read_proxy(reader, node_get(upstream, "proxy"), &config->proxy));
+    TRY(read_rules(reader, node_get(upstream, "no_proxy"), USE_HOSTS, &config->no_proxy));
+    TRY(read_flag(reader, resolves, &config->proxy.resolves_names));
+    if (config->proxy.resolves_names && !config->proxy.host)
+        return node_error(resolves, reader->err, "there is no proxy; set 'proxy' too");
+    return read_public_ranges(reader, node_get(upstream, "public"), config);
+}
+
+static struct result read_ceiling(struct reader *reader, const struct node *node,
+                                  struct host_config *config)
+{
+    if (!node_is_set(node))
+        return RESULT_OK;
+
+    struct ceiling *ceiling = &config->ceilings[config->ceiling_count++];
+
+    ceiling->file = node->file;
+    ceiling->limits_allow = node_get(node, "allow");
+    ceiling->limits_secrets = node_get(node, "secrets");
+    TRY(read_keys(reader, node, "allow block secrets", "volumes"));
+    TRY(read_rules(reader, node_get(node, "allow"), USE_ALLOW, &ceiling->allow));
+    TRY(read_rules(reader, node_get(node, "block"), USE_BLOCK, &ceiling->block));
+    return read_texts(reader, node_get(node, "secrets"), &ceiling->secrets);
+}
+
+static struct result read_file(const char *path, bool ceiling_only, struct host_config *config,
+                               struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    AUTO_FREE char *absolute = realpath(path, NULL);
+    const struct node *root;
+
+    if (result_failed(file_read(path, DOCUMENT_SIZE_MAX, &bytes, err)))
+        return error_usage(err, "the host configuration: %s", err->text);
+    if (absolute && texts_contain(config->files, span_of(absolute)))
+        return RESULT_OK;
+    if (absolute)
+        texts_add(&config->arena, &config->files, arena_printf(&config->arena, "%s", absolute));
+
+    struct reader reader = {&config->arena, absolute ? dirname(absolute) : ".", err};
+
+    TRY(document_parse(arena_printf(&config->arena, "%s", path), buffer_span(&bytes),
+                       &config->arena, &root, err));
+    TRY(read_keys(&reader, root, "upstream stand_ins ceiling x-", "vault audit"));
+    TRY(read_ceiling(&reader, node_get(root, "ceiling"), config));
+    if (ceiling_only)
+        return RESULT_OK;
+    TRY(read_upstream(&reader, node_get(root, "upstream"), config));
+    return read_stand_ins(&reader, node_get(root, "stand_ins"), config);
+}
+
+/* A file that cannot be looked at may still hold a ceiling, so only "no such file" is absence. */
+static bool may_exist(const char *path)
+{
+    return access(path, F_OK) == 0 || (errno != ENOENT && errno != ENOTDIR);
+}
+
+struct result host_config_load(const char *path, struct host_config *config, struct error *err)
+{
+    const char *variable = getenv("KEYWEIR_CONFIG");
+    struct path own;
+
+    prefix_parse(SPAN("198.18.0.0/15"), &config->stand_ins[0]);
+    prefix_parse(SPAN("fd6b:7765:6972::/64"), &config->stand_ins[1]);
+    if (!path && variable && *variable)
+        path = variable;
+    if (!path && !result_failed(folder_path(FOLDER_CONFIG, "config.yaml", &own, err)) &&
+        access(own.text, F_OK) == 0)
+        path = own.text;
+    if (path)
+        TRY(read_file(path, false, config, err));
+    if (may_exist(SYSTEM_CONFIG))
+        TRY(read_file(SYSTEM_CONFIG, path != NULL, config, err));
+    return config->arena.failed ? error_no_memory(err) : RESULT_OK;
+}
+
+bool host_config_uses_proxy(const struct host_config *config, const struct destination *destination)
+{
+    return config->proxy.host && strcmp(destination->name, HOST_INTERNAL) != 0 &&
+           !rules_find(&config->no_proxy, destination);
+}
+
+void host_config_free(struct host_config *config)
+{
+    for (size_t i = 0; i < config->ceiling_count; i++) {
+        rules_free(&config->ceilings[i].allow);
+        rules_free(&config->ceilings[i].block);
+    }
+    rules_free(&config->no_proxy);
+    arena_free(&config->arena);
+}

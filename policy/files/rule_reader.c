@@ -1,0 +1,311 @@
+#include "policy/files/rule_reader.h"
+
+#include <ctype.h>
+
+#include "policy/compiled.h"
+#include "policy/path.h"
+#include "policy/ranges.h"
+
+#define PRESET "preset:"
+
+enum {
+    RULE_TEXT_MAX = 1024,
+    PATTERNS_MAX = 256
+};
+
+extern const struct span presets_yaml;
+
+const char *keys_of(struct arena *arena, const struct node *map)
+{
+    CLEANUP(buffer_free) struct buffer keys = {0};
+
+    NODES_FOREACH (entry, map)
+        buffer_printf(&keys, "%s%s", keys.len ? " " : "", entry->key->text);
+    return arena_printf(arena, "%s", buffer_text(&keys));
+}
+
+/* An empty list would read as "no restriction", the opposite of what it seems to say. */
+static struct result read_patterns(struct reader *reader, const struct node *node,
+                                   const char ***list)
+{
+    const char **patterns = NULL;
+
+    if (!node)
+        return RESULT_OK;
+    TRY(read_texts(reader, node, &patterns));
+    if (!patterns || texts_count(patterns) > PATTERNS_MAX || texts_contain(patterns, SPAN("")))
+        return node_error(node, reader->err,
+                          "'%s' needs from 1 to %d items that are not empty; "
+                          "or leave it out",
+                          node->key->text, PATTERNS_MAX);
+    *list = patterns;
+    return RESULT_OK;
+}
+
+struct result read_methods(struct reader *reader, const struct node *node, const char ***methods)
+{
+    TRY(read_patterns(reader, node, methods));
+    TEXTS_FOREACH (method, node ? *methods : NULL) {
+        if (!is_token(method))
+            return node_error(node, reader->err,
+                              "'%s' is not an HTTP method; write a list such as [GET, POST]",
+                              method);
+        for (char *c = (char *)method; *c; c++)
+            *c = (char)toupper((uint8_t)*c);
+        if (strcmp(method, "CONNECT") == 0)
+            return node_error(node, reader->err,
+                              "CONNECT is always refused; allow the host with a tcp:// rule");
+    }
+    return RESULT_OK;
+}
+
+static struct result check_path(struct reader *reader, const struct node *node, const char *path)
+{
+    const char *fault = path_fault(span_of(path));
+
+    if (path[0] != '/' && path[0] != '*')
+        return node_error(node, reader->err, "a path starts with '/'; write \"/%s\"", path);
+    if (strchr(path, '?'))
+        return node_error(node, reader->err, "the query is not part of the path; remove '%s'",
+                          strchr(path, '?'));
+    for (const char *c = path; *c; c++)
+        if ((uint8_t)*c <= ' ' || (uint8_t)*c > '~')
+            fault = "it has a character that clients percent-encode";
+    if (fault)
+        return node_error(node, reader->err,
+                          "'%s' can never match, since %s; write it as clients "
+                          "send it",
+                          path, fault);
+    return RESULT_OK;
+}
+
+struct result read_paths(struct reader *reader, const struct node *node, const char ***paths)
+{
+    TRY(read_patterns(reader, node, paths));
+    TEXTS_FOREACH (path, node ? *paths : NULL)
+        TRY(check_path(reader, node, path));
+    return RESULT_OK;
+}
+
+struct result read_limits(struct reader *reader, const struct node *node, struct limits *limits)
+{
+    TRY(read_keys(reader, node, "upload requests connections names", "tokens"));
+    TRY(read_size(reader, node_get(node, "upload"), 1, &limits->upload));
+    TRY(read_rate(reader, node_get(node, "requests"), &limits->requests,
+                  &limits->requests_period_s));
+    TRY(read_count(reader, node_get(node, "connections"), LIMIT_COUNT_MAX, &limits->connections));
+    return read_count(reader, node_get(node, "names"), LIMIT_COUNT_MAX, &limits->names);
+}
+
+static struct result read_repository(struct reader *reader, enum rule_use use, struct span path,
+                                     struct rule *rule)
+{
+    const struct node *push = node_get(rule->node, "push");
+    const char **branches = NULL;
+
+    path = span_after(path, 1);
+    path.len -= span_ends_with(path, SPAN("/"));
+    path.len -= span_ends_with(path, SPAN(".git")) ? strlen(".git") : 0;
+    if (path.len == 0 || !path_is_plain(path) || span_find(path, SPAN("?")) || path_fault(path))
+        return node_error(rule->node, reader->err,
+                          "'git' takes a host and a repository, as in github.com/acme/app");
+    if (use == USE_BLOCK) {
+        texts_add(reader->arena, &rule->paths,
+                  arena_printf(reader->arena, "/%.*s/*", SPAN_FORMAT(path)));
+        texts_add(reader->arena, &rule->paths,
+                  arena_printf(reader->arena, "/%.*s.git/*", SPAN_FORMAT(path)));
+        return RESULT_OK;
+    }
+    rule->repository = arena_printf(reader->arena, "%.*s", SPAN_FORMAT(path));
+    if (node_first(push))
+        TRY(read_patterns(reader, push, &branches));
+    TEXTS_FOREACH (branch, branches)
+        texts_add(reader->arena, &rule->push,
+                  arena_printf(reader->arena, "%s%s",
+                               strncmp(branch, "refs/", 5) == 0 ? "" : "refs/heads/", branch));
+    return RESULT_OK;
+}
+
+static struct result read_url_path(struct reader *reader, enum rule_use use, struct span path,
+                                   struct rule *rule)
+{
+    if (path.len == 0 || span_is(path, "/"))
+        return RESULT_OK;
+    if (use == USE_HOSTS || use == USE_SECRET)
+        return node_error(rule->node, reader->err, "this takes a host, with no path; remove '%.*s'",
+                          SPAN_FORMAT(path));
+    if (node_get(rule->node, "paths"))
+        return node_error(rule->node, reader->err, "'host' has a path too; move it into 'paths'");
+
+    const char *pattern = arena_printf(reader->arena, "%.*s", SPAN_FORMAT(path));
+
+    texts_add(reader->arena, &rule->paths, pattern);
+    return check_path(reader, rule->node, pattern);
+}
+
+static struct result read_target(struct reader *reader, const struct node *target,
+                                 enum rule_use use, struct rule *rule)
+{
+    const struct node *port_list = node_get(rule->node, "ports");
+    const char *text = "";
+    const char **ports = NULL;
+    struct rule_parts parts;
+
+    TRY(read_text(reader, target, &text));
+    TRY(node_blame(target, rule_parse_host(span_of(text), reader->arena, rule, &parts, reader->err),
+                   reader->err));
+    TRY(read_patterns(reader, port_list, &ports));
+    if (parts.ports.len && ports)
+        return node_error(port_list, reader->err, "'host' has a port too; move it into 'ports'");
+    if (parts.ports.len)
+        texts_add(reader->arena, &ports, arena_string(reader->arena, parts.ports));
+    if (target == node_get(rule->node, "git")) {
+        TRY(read_repository(reader, use, parts.path, rule));
+        if (parts.scheme == PROTOCOL_NONE && use == USE_ALLOW)
+            parts.scheme = PROTOCOL_TLS;
+    } else {
+        TRY(read_url_path(reader, use, parts.path, rule));
+    }
+    return node_blame(port_list ? port_list : target,
+                      rule_set_services(rule, use, parts.scheme, ports, reader->arena, reader->err),
+                      reader->err);
+}
+
+static struct result read_long_form(struct reader *reader, enum rule_use use, struct rule *rule)
+{
+    const struct node *map = rule->node;
+    const struct node *git = node_get(map, "git");
+    const struct node *target = git ? git : node_get(map, "host");
+    const char *allow_keys =
+        git ? "git push private limits" : "host ports methods paths private limits git";
+    const char *block_keys = git ? "git" : "host ports methods paths git";
+
+    if (!target && map->children && !map->children->next && strchr(map->children->key->text, '.'))
+        return node_error(map, reader->err, "write a host and its port with no space after ':'");
+    TRY(read_keys(reader, map,
+                  use == USE_ALLOW   ? allow_keys
+                  : use == USE_BLOCK ? block_keys
+                                     : "host ports",
+                  ""));
+    if (!target)
+        return node_error(map, reader->err, "this rule needs 'host' or 'git'");
+    TRY(read_target(reader, target, use, rule));
+    TRY(read_methods(reader, node_get(map, "methods"), &rule->methods));
+    TRY(read_paths(reader, node_get(map, "paths"), &rule->paths));
+    TRY(read_flag(reader, node_get(map, "private"), &rule->is_private));
+    return read_limits(reader, node_get(map, "limits"), &rule->limits);
+}
+
+static struct result check_allowed_address(struct reader *reader, const struct rule *rule)
+{
+    static const char *const objections[] = {
+        [REACH_LOOPBACK] = "this is the sandbox's own loopback; for the host's, write "
+                           "host.internal:PORT",
+        [REACH_METADATA] =
+            "link-local and metadata addresses can never be allowed; remove the rule",
+        [REACH_NOWHERE] = "multicast, broadcast and reserved addresses can never be allowed; "
+                          "remove the rule",
+    };
+    const char *objection =
+        rule->kind == HOST_ADDRESS ? objections[prefix_reach(rule->prefix)] : NULL;
+
+    if (rule->kind == HOST_EXACT && strcmp(rule->name, "localhost") == 0)
+        objection = objections[REACH_LOOPBACK];
+    return objection ? node_error(rule->node, reader->err, "%s", objection) : RESULT_OK;
+}
+
+/* A rule that can never apply is an error. */
+static struct result check_rule(struct reader *reader, enum rule_use use, const struct rule *rule)
+{
+    for (size_t i = 0; i < rule->service_count; i++) {
+        const struct service *service = &rule->services[i];
+        bool web = service->protocol == PROTOCOL_TLS || service->protocol == PROTOCOL_HTTP ||
+                   (service->protocol == PROTOCOL_NONE &&
+                    (service->first_port <= PORT_HTTP
+                         ? service->last_port >= PORT_HTTP
+                         : service->first_port <= PORT_HTTPS && service->last_port >= PORT_HTTPS));
+
+        if ((rule_is_about_requests(rule) || rule->limits.requests) && !web)
+            return node_error(rule->node, reader->err,
+                              "requests are not seen on raw TCP or UDP; "
+                              "on a port other than 80 and 443 write the host as "
+                              "https://HOST:PORT or http://HOST:PORT");
+        if (use == USE_ALLOW && service->first_port == 53 && service->last_port == 53)
+            return node_error(rule->node, reader->err,
+                              "keyweir answers port 53 itself; to choose "
+                              "its resolver, set upstream.dns in the host configuration");
+    }
+    if (rule->limits.names && !rule_is_wildcard(rule))
+        return node_error(rule->node, reader->err, "'names' only limits a wildcard; remove it");
+    return use == USE_ALLOW ? check_allowed_address(reader, rule) : RESULT_OK;
+}
+
+/* `origin` is where the user asked for it: `node` itself, or the name of a preset. */
+static struct result read_rule(struct reader *reader, const struct node *node,
+                               const struct node *origin, enum rule_use use, struct rules *rules)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+    struct rule *rule = arena_alloc(reader->arena, sizeof *rule);
+
+    if (!rule)
+        return error_no_memory(reader->err);
+    if (rules->count == RULES_MAX)
+        return node_error(origin, reader->err, "more than %d rules; use wildcards", RULES_MAX);
+    if (node->kind == NODE_LIST)
+        return node_error(node, reader->err,
+                          "a rule cannot be a list; put quotes around an IPv6 "
+                          "address in brackets");
+    rule->node = node;
+    TRY(node->kind == NODE_MAP ? read_long_form(reader, use, rule)
+                               : read_target(reader, node, use, rule));
+    TRY(check_rule(reader, use, rule));
+    node_print(&text, origin);
+    rule->node = origin;
+    rule->text = arena_printf(reader->arena, "%.*s", RULE_TEXT_MAX,
+                              origin->kind == NODE_TEXT ? origin->text : buffer_text(&text));
+    return result_failed(rules_add(rules, rule)) ? error_no_memory(reader->err) : RESULT_OK;
+}
+
+static struct result read_preset(struct reader *reader, const struct node *origin, const char *name,
+                                 enum rule_use use, struct rules *rules)
+{
+    CLEANUP(arena_free) struct arena scratch = {0};
+    const struct node *presets;
+
+    if (use != USE_ALLOW)
+        return node_error(origin, reader->err, "presets belong under 'allow'; name the hosts here");
+    TRY(document_parse("presets.yaml", presets_yaml, &scratch, &presets, reader->err));
+
+    const struct node *list = node_get(node_get(presets, name), "allow");
+
+    if (!list)
+        return node_error(origin, reader->err, "unknown preset '%s'; the presets are: %s", name,
+                          keys_of(&scratch, presets));
+    NODES_FOREACH (item, list)
+        TRY(read_rule(reader, item, origin, use, rules));
+    return RESULT_OK;
+}
+
+/* "preset:NAME", or with a space after the colon, which YAML reads as a map. */
+static const char *preset_name(const struct node *item)
+{
+    const struct node *value = node_get(item, "preset");
+
+    if (value && value->kind == NODE_TEXT && item->children == value && !value->next)
+        return value->text;
+    if (item->kind == NODE_TEXT && strncmp(item->text, PRESET, strlen(PRESET)) == 0)
+        return item->text + strlen(PRESET);
+    return NULL;
+}
+
+struct result read_rules(struct reader *reader, const struct node *list, enum rule_use use,
+                         struct rules *rules)
+{
+    for (const struct node *item = node_first(list); item; item = node_following(list, item)) {
+        const char *preset = preset_name(item);
+
+        TRY(preset ? read_preset(reader, item, preset, use, rules)
+                   : read_rule(reader, item, item, use, rules));
+    }
+    return reader->arena->failed ? error_no_memory(reader->err) : RESULT_OK;
+}

@@ -1,0 +1,20 @@
+/* Reads lists of rules, in all their forms. */
+#pragma once
+
+#include "policy/files/values.h"
+#include "policy/rule_syntax.h"
+
+/* Adds to `rules`; a preset becomes the rules that it stands for. */
+MUST_USE struct result read_rules(struct reader *reader, const struct node *list, enum rule_use use,
+                                  struct rules *rules);
+
+/* Each leaves its result alone if the node is absent. */
+MUST_USE struct result read_methods(struct reader *reader, const struct node *node,
+                                    const char ***methods);
+MUST_USE struct result read_paths(struct reader *reader, const struct node *node,
+                                  const char ***paths);
+MUST_USE struct result read_limits(struct reader *reader, const struct node *node,
+                                   struct limits *limits);
+
+/* The keys of a map, separated by spaces. */
+const char *keys_of(struct arena *arena, const struct node *map);

@@ -1,0 +1,303 @@
+/* Finds a Sandboxfile, and reads one sandbox from it and the command line. */
+#include <libgen.h>
+
+#include "base/file.h"
+#include "policy/files/parts.h"
+
+#define EXAMPLE "'keyweir init' writes an example"
+
+enum {
+    MEMORY_MIB_DEFAULT = 512,
+    MEMORY_MIB_MIN = 64,
+    MEMORY_MIB_MAX = 1 << 20,
+    CPUS_MAX = 64,
+    SANDBOX_NAME_MAX = 63,
+};
+
+struct sandboxfile {
+    struct buffer content;
+    const char *path; /* absolute */
+    const char *folder;
+    const struct node *sandboxes; /* NULL if there is no file */
+};
+
+static void sandboxfile_free(struct sandboxfile *file)
+{
+    buffer_free(&file->content);
+}
+
+static const char *find_file(void)
+{
+    static const char *const names[] = {"Sandboxfile", "Sandboxfile.yaml", "Sandboxfile.yml", NULL};
+
+    TEXTS_FOREACH (name, names)
+        if (access(name, F_OK) == 0)
+            return name;
+    return NULL;
+}
+
+static struct result open_file(const struct sandbox_request *request, struct arena *arena,
+                               struct sandboxfile *file, struct error *err)
+{
+    const char *name = request->file ? request->file : find_file();
+    const struct node *root;
+
+    file->folder = ".";
+    if (!name && (request->allow || request->secrets) && !request->name)
+        return RESULT_OK;
+    if (!name)
+        return error_usage(err, "there is no Sandboxfile in this folder; " EXAMPLE
+                                ", -f names one, and --allow works without one");
+    if (result_failed(file_read(name, DOCUMENT_SIZE_MAX, &file->content, err)))
+        return error_usage(err, "%s", err->text);
+
+    char *parent = arena_string(arena, span_of(name));
+    AUTO_FREE char *folder = parent ? realpath(dirname(parent), NULL) : NULL;
+    const char *slash = strrchr(name, '/');
+
+    file->folder = arena_printf(arena, "%s", folder ? folder : ".");
+    file->path = arena_printf(arena, "%s/%s", file->folder, slash ? slash + 1 : name);
+    TRY(document_parse(arena_printf(arena, "%s", name), buffer_span(&file->content), arena, &root,
+                       err));
+    TRY(read_keys(&(struct reader){arena, file->folder, err}, root, "sandboxes x-", ""));
+    file->sandboxes = node_get(root, "sandboxes");
+    if (!file->sandboxes || file->sandboxes->kind != NODE_MAP || !file->sandboxes->children)
+        return node_error(file->sandboxes ? file->sandboxes : root, err,
+                          "'sandboxes' must map each sandbox's name to its settings; " EXAMPLE);
+    return RESULT_OK;
+}
+
+static struct result choose(const struct sandboxfile *file, const char *name,
+                            struct sandbox *sandbox, struct error *err)
+{
+    if (!file->sandboxes)
+        return RESULT_OK;
+    sandbox->node = name ? node_get(file->sandboxes, name) : file->sandboxes->children;
+    if (!sandbox->node)
+        return error_usage(err, "%s has no sandbox '%s'; it has: %s", file->path, name,
+                           keys_of(&sandbox->arena, file->sandboxes));
+    if (!name && sandbox->node->next)
+        return error_usage(err, "%s has several sandboxes; name one of: %s", file->path,
+                           keys_of(&sandbox->arena, file->sandboxes));
+    return RESULT_OK;
+}
+
+static struct result read_name(const struct node *key, struct sandbox *sandbox, struct error *err)
+{
+    size_t len = strspn(key->text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                                   "0123456789._-");
+
+    if (len == 0 || len > SANDBOX_NAME_MAX || key->text[len] || strchr(".-", key->text[0]))
+        return node_error(key, err,
+                          "a sandbox's name has up to %d letters, digits, '.', '_' and "
+                          "'-', and starts with a letter or digit",
+                          SANDBOX_NAME_MAX);
+    sandbox->name = arena_printf(&sandbox->arena, "%s", key->text);
+    return RESULT_OK;
+}
+
+static struct result read_variable(struct reader *reader, const struct node *item,
+                                   struct sandbox *sandbox)
+{
+    const char *text = "";
+
+    TRY(read_text(reader, item, &text));
+    if (item->key)
+        text = arena_printf(reader->arena, "%s=%s", item->key->text, text);
+
+    struct span rest = span_of(text);
+    const char *name = arena_printf(reader->arena, "%.*s", (int)span_split(&rest, '=').len, text);
+
+    if (!is_variable_name(name) || !strchr(text, '='))
+        return node_error(item, reader->err,
+                          "write a variable as 'NAME: value', with letters, "
+                          "digits and '_' in its name");
+    for (size_t i = 0; i < sandbox->secret_count; i++)
+        if (strcmp(sandbox->secrets[i].name, name) == 0)
+            return node_error(item, reader->err,
+                              "%s holds a secret's placeholder; remove it from 'env'", name);
+    texts_add(reader->arena, &sandbox->env, text);
+    return RESULT_OK;
+}
+
+static struct result read_machine(struct reader *reader, struct sandbox *sandbox)
+{
+    const struct node *node = sandbox->node;
+    const struct node *env = node_get(node, "env");
+    const struct node *command = node_get(node, "command");
+    uint64_t memory = (uint64_t)MEMORY_MIB_DEFAULT << 20;
+    const char **hidden = NULL;
+
+    sandbox->cpus = 1;
+    TRY(read_text(reader, node_get(node, "image"), &sandbox->image));
+    TRY(read_count(reader, node_get(node, "cpus"), CPUS_MAX, &sandbox->cpus));
+    TRY(read_size(reader, node_get(node, "memory"), 1 << 20, &memory));
+    if (memory >> 20 < MEMORY_MIB_MIN || memory >> 20 > MEMORY_MIB_MAX)
+        return node_error(node_get(node, "memory"), reader->err, "'memory' must be from 64M to 1T");
+    sandbox->memory_mib = (unsigned)(memory >> 20);
+    TRY(read_text(reader, node_get(node, "workdir"), &sandbox->workdir));
+    if (sandbox->workdir && sandbox->workdir[0] != '/')
+        return node_error(node_get(node, "workdir"), reader->err, "'workdir' must start with '/'");
+    if (command && command->kind == NODE_TEXT && strpbrk(command->text, " \n")) {
+        texts_add(reader->arena, &sandbox->command, "/bin/sh");
+        texts_add(reader->arena, &sandbox->command, "-c");
+    }
+    TRY(read_texts(reader, command, &sandbox->command));
+    if (env && env->kind == NODE_TEXT)
+        return node_error(env, reader->err, "'env' must be a map, such as {CI: \"1\"}");
+    for (const struct node *item = env ? env->children : NULL; item; item = item->next)
+        TRY(read_variable(reader, item, sandbox));
+    TRY(read_texts(reader, node_get(node, "hide"), &hidden));
+    TEXTS_FOREACH (text, hidden) {
+        const char *path;
+
+        TRY(resolve_path(reader, text, &path));
+        texts_add(reader->arena, &sandbox->hide, path);
+    }
+    return RESULT_OK;
+}
+
+static struct result read_network(struct reader *reader, const struct node *network,
+                                  struct policy *policy)
+{
+    unsigned mode = 0;
+    unsigned inspect = 0;
+
+    TRY(read_keys(reader, network, "allow block mode inspect passthrough limits", ""));
+    TRY(read_choice(reader, node_get(network, "mode"), "enforce observe", &mode));
+    TRY(read_choice(reader, node_get(network, "inspect"), "needed all", &inspect));
+    policy->observe = mode;
+    policy->inspect_all = inspect;
+    TRY(read_rules(reader, node_get(network, "allow"), USE_ALLOW, &policy->allow));
+    TRY(read_rules(reader, node_get(network, "block"), USE_BLOCK, &policy->block));
+    TRY(read_rules(reader, node_get(network, "passthrough"), USE_HOSTS, &policy->passthrough));
+    return read_limits(reader, node_get(network, "limits"), &policy->limits);
+}
+
+/* An option's value, as if a file had it. A rule in braces is read as YAML. */
+static struct result option_node(struct sandbox *sandbox, const char *text,
+                                 const struct node **node, struct error *err)
+{
+    struct node *made = arena_alloc(&sandbox->arena, sizeof *made);
+
+    *node = made;
+    if (!made)
+        return error_no_memory(err);
+    *made = (struct node){.kind = NODE_TEXT, .text = text};
+    if (text[0] == '{') {
+        TRY(document_parse("the command line", span_of(text), &sandbox->arena, node, err));
+        *made = **node;
+        made->file = NULL;
+        made->text = text;
+        *node = made;
+    }
+    return RESULT_OK;
+}
+
+static struct result read_policy(const struct sandbox_request *request, struct reader *reader,
+                                 struct sandbox *sandbox)
+{
+    const struct node *node;
+
+    TRY(read_network(reader, node_get(sandbox->node, "network"), sandbox->policy));
+    TRY(read_secrets(reader, node_get(sandbox->node, "secrets"), sandbox));
+    TEXTS_FOREACH (text, request->allow) {
+        TRY(option_node(sandbox, text, &node, reader->err));
+        TRY(read_rules(reader, node, USE_ALLOW, &sandbox->policy->allow));
+    }
+    TEXTS_FOREACH (text, request->secrets) {
+        TRY(option_node(sandbox, text, &node, reader->err));
+        TRY(read_secrets(reader, node, sandbox));
+    }
+    return RESULT_OK;
+}
+
+static struct result read_sandbox(const struct sandbox_request *request,
+                                  const struct sandboxfile *file, const struct host_config *config,
+                                  struct sandbox *sandbox, struct error *err)
+{
+    struct policy *policy = sandbox->policy = policy_new();
+    struct reader reader = {&sandbox->arena, file->folder, err};
+
+    if (!policy)
+        return error_no_memory(err);
+    memcpy(policy->stand_ins, config->stand_ins, sizeof policy->stand_ins);
+    policy->public_ranges = config->public_ranges;
+    policy->public_range_count = config->public_range_count;
+    sandbox->file = file->path;
+    sandbox->name = "default";
+    if (sandbox->node)
+        TRY(read_name(sandbox->node->key, sandbox, err));
+    TRY(read_keys(&reader, sandbox->node,
+                  "image cpus memory workdir env command hide network secrets",
+                  "disk persist user volumes ports timeout idle_timeout"));
+    TRY(read_policy(request, &(struct reader){&policy->arena, file->folder, err}, sandbox));
+    TRY(read_machine(&reader, sandbox));
+    if (sandbox->arena.failed || policy->arena.failed)
+        return error_no_memory(err);
+    TRY(check_coherence(policy, err));
+    for (size_t i = 0; i < config->ceiling_count; i++)
+        TRY(apply_ceiling(&config->ceilings[i], sandbox, err));
+    return RESULT_OK;
+}
+
+struct result sandbox_load(const struct sandbox_request *request, const struct host_config *config,
+                           struct sandbox *sandbox, struct error *err)
+{
+    CLEANUP(sandboxfile_free) struct sandboxfile file = {0};
+
+    TRY(open_file(request, &sandbox->arena, &file, err));
+    TRY(choose(&file, request->name, sandbox, err));
+    TRY(read_sandbox(request, &file, config, sandbox, err));
+    if (request->starts_sandbox && !request->file && file.path)
+        return require_approval(sandbox, buffer_span(&file.content), err);
+    return RESULT_OK;
+}
+
+struct result sandboxfile_describe(const struct sandbox_request *request,
+                                   const struct host_config *config, struct buffer *out,
+                                   struct error *err)
+{
+    CLEANUP(sandboxfile_free) struct sandboxfile file = {0};
+    CLEANUP(sandbox_free) struct sandbox named = {0};
+
+    TRY(open_file(request, &named.arena, &file, err));
+    if (request->name)
+        TRY(choose(&file, request->name, &named, err));
+    for (const struct node *node = file.sandboxes ? file.sandboxes->children : NULL; node;
+         node = node->next) {
+        CLEANUP(sandbox_free) struct sandbox sandbox = {.node = node};
+
+        if (named.node && named.node != node)
+            continue;
+        TRY(read_sandbox(request, &file, config, &sandbox, err));
+        describe_sandbox(&sandbox, out);
+    }
+    return out->failed ? error_no_memory(err) : RESULT_OK;
+}
+
+struct result sandbox_image_path(struct sandbox *sandbox, const char **path, struct error *err)
+{
+    if (!sandbox->image)
+        return error_usage(err, "the sandbox has no image; set 'image' to a folder or a tar, or "
+                                "give --image");
+
+    const char *folder = arena_printf(
+        &sandbox->arena, "%.*s", (int)(strrchr(sandbox->file, '/') - sandbox->file), sandbox->file);
+
+    TRY(resolve_path(&(struct reader){&sandbox->arena, folder, err}, sandbox->image, path));
+    if (access(*path, F_OK) == 0)
+        return RESULT_OK;
+    return node_error(node_get(sandbox->node, "image"), err,
+                      "there is no folder or tar at %s, and "
+                      "this version of keyweir cannot pull from a registry; export the image, as "
+                      "with 'docker export', and name the tar here or with --image",
+                      *path);
+}
+
+void sandbox_free(struct sandbox *sandbox)
+{
+    policy_free(sandbox->policy);
+    arena_free(&sandbox->arena);
+    *sandbox = (struct sandbox){0};
+}

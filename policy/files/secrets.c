@@ -1,0 +1,317 @@
+/* Reads `secrets`, with what the catalogue knows of each name. */
+#include "policy/files/parts.h"
+
+enum {
+    PLACEHOLDER_LEN_MIN = 8,
+    PLACEHOLDER_LEN_MAX = 1024
+};
+
+extern const struct span catalogue_yaml;
+
+/* One secret as it is being read. */
+struct draft {
+    struct reader *reader; /* its arena is the policy's */
+    const struct node *node;
+    const struct node *known; /* the catalogue's entry, or NULL */
+    struct secret_spec *spec;
+    struct binding *binding;
+};
+
+static const struct node *catalogue_entry(const struct node *catalogue, const char *name)
+{
+    NODES_FOREACH (entry, catalogue) {
+        const struct node *others = node_get(entry, "also");
+
+        if (strcmp(entry->key->text, name) == 0)
+            return entry;
+        for (const struct node *other = node_first(others); other; other = other->next)
+            if (strcmp(other->text, name) == 0)
+                return entry;
+    }
+    return NULL;
+}
+
+static struct result add_variables(struct reader *reader, const struct node *entry,
+                                   const char ***names)
+{
+    const char **all = NULL;
+
+    texts_add(reader->arena, &all, arena_printf(reader->arena, "%s", entry->key->text));
+    TRY(read_texts(reader, node_get(entry, "also"), &all));
+    TEXTS_FOREACH (name, all)
+        if (!texts_contain(*names, span_of(name)))
+            texts_add(reader->arena, names, name);
+    return RESULT_OK;
+}
+
+struct result catalogue_variables(struct arena *arena, const char ***names, struct error *err)
+{
+    CLEANUP(arena_free) struct arena scratch = {0};
+    const struct node *catalogue;
+
+    TRY(document_parse("catalogue.yaml", catalogue_yaml, &scratch, &catalogue, err));
+    NODES_FOREACH (entry, catalogue)
+        TRY(add_variables(&(struct reader){arena, "", err}, entry, names));
+    return RESULT_OK;
+}
+
+static struct result read_source(struct draft *draft)
+{
+    const struct node *node = node_get(draft->node, "from");
+    struct secret_spec *spec = draft->spec;
+    const char *text = NULL;
+
+    spec->location = spec->name;
+    TRY(read_text(draft->reader, node, &text));
+    if (!text)
+        return RESULT_OK;
+    if (strncmp(text, "env:", 4) == 0 && is_variable_name(text + 4)) {
+        spec->location = text + 4;
+        return RESULT_OK;
+    }
+    if (strncmp(text, "file:", 5) == 0 && text[5]) {
+        spec->source = SECRET_FROM_FILE;
+        return resolve_path(draft->reader, text + 5, &spec->location);
+    }
+    if (strncmp(text, "vault:", 6) == 0)
+        return node_error(
+            node, draft->reader->err,
+            "'vault:' is not supported by this version of keyweir; use env: or file:");
+    /* What stands here may be the key itself, so it is not repeated. */
+    return node_error(node, draft->reader->err, "'from' must be env:VARIABLE or file:PATH");
+}
+
+static bool may_carry_secret(const char *header)
+{
+    static const char *const framing[] = {"host",    "content-length", "transfer-encoding", "te",
+                                          "upgrade", "connection",     "keep-alive",        NULL};
+
+    return is_token(header) && !texts_contain_nocase(framing, span_of(header));
+}
+
+static struct result read_positions(struct draft *draft)
+{
+    static const char *const usual[] = {"header:Authorization", "header:X-Api-Key",
+                                        "header:Api-Key", NULL};
+    const struct node *own = node_get(draft->node, "in");
+    const struct node *node = own ? own : node_get(draft->known, "in");
+    struct arena *arena = draft->reader->arena;
+    struct binding *binding = draft->binding;
+    const char **positions = NULL;
+
+    TRY(read_texts(draft->reader, node, &positions));
+    TEXTS_FOREACH (position, node ? positions : usual) {
+        const char *colon = strchr(position, ':');
+        const char *name = colon ? colon + 1 : "";
+
+        if (strcmp(position, "path") == 0)
+            binding->in_path = true;
+        else if (strncmp(position, "header:", 7) == 0 && may_carry_secret(name))
+            texts_add(arena, &binding->headers, name);
+        else if (strncmp(position, "query:", 6) == 0 && *name)
+            texts_add(arena, &binding->query_keys, name);
+        else if (strncmp(position, "form:", 5) == 0 && *name)
+            texts_add(arena, &binding->form_keys, name);
+        else
+            return node_error(node, draft->reader->err,
+                              "'%s' is no place for a secret; write "
+                              "header:NAME, query:NAME, form:NAME or path",
+                              position);
+    }
+    return RESULT_OK;
+}
+
+static bool is_printable(const char *text, char lowest)
+{
+    for (; *text; text++)
+        if (*text < lowest || *text > '~')
+            return false;
+    return true;
+}
+
+static struct result read_injection(struct draft *draft)
+{
+    const struct node *node = node_get(draft->node, "inject");
+    struct binding *binding = draft->binding;
+
+    if (!node_is_set(node))
+        return RESULT_OK;
+    binding->inject_value = "{}";
+    TRY(read_keys(draft->reader, node, "header value", ""));
+    TRY(read_text(draft->reader, node_get(node, "header"), &binding->inject_header));
+    TRY(read_text(draft->reader, node_get(node, "value"), &binding->inject_value));
+
+    const char *mark = strstr(binding->inject_value, "{}");
+
+    if (!binding->inject_header || !may_carry_secret(binding->inject_header) || !mark ||
+        strstr(mark + 1, "{}") || !is_printable(binding->inject_value, ' '))
+        return node_error(node, draft->reader->err,
+                          "'inject' needs a header and a value with one "
+                          "{}, as in {header: Authorization, value: \"Bearer {}\"}");
+    return RESULT_OK;
+}
+
+static struct result read_placeholder(struct draft *draft)
+{
+    const struct node *node = node_get(draft->node, "placeholder");
+    const char *text = NULL;
+
+    TRY(read_text(draft->reader, node, &text));
+    if (text && (strlen(text) < PLACEHOLDER_LEN_MIN || strlen(text) > PLACEHOLDER_LEN_MAX ||
+                 !is_printable(text, '!')))
+        return node_error(node, draft->reader->err,
+                          "a placeholder has from %d to %d printable "
+                          "characters, and no spaces",
+                          PLACEHOLDER_LEN_MIN, PLACEHOLDER_LEN_MAX);
+    draft->spec->placeholder = text;
+    return RESULT_OK;
+}
+
+static struct result read_hosts(struct draft *draft, const struct node *given,
+                                const struct node *catalogue)
+{
+    struct reader *reader = draft->reader;
+    const struct node *hosts = given ? given : node_get(draft->known, "hosts");
+    const char *name = draft->spec->name;
+
+    if (!node_first(hosts))
+        return node_error(draft->node, reader->err,
+                          "the catalogue does not know '%s', so say "
+                          "where it may go: {name: %s, hosts: [HOST]}, or --secret %s@HOST%s",
+                          name, name, name,
+                          nearest_word(reader->arena, name, keys_of(reader->arena, catalogue)));
+    TRY(read_rules(reader, hosts, USE_SECRET, &draft->binding->hosts));
+    for (struct rule *host = draft->binding->hosts.first; host; host = host->next) {
+        host->node = draft->node;
+        if (host->kind == HOST_ANY)
+            return node_error(hosts, reader->err, "\"*\" would hand '%s' to anyone; name its hosts",
+                              name);
+    }
+    return RESULT_OK;
+}
+
+static struct result read_catalogue_facts(struct draft *draft, bool has_own_hosts)
+{
+    struct secret_spec *spec = draft->spec;
+    const struct node *git = node_get(draft->known, "git");
+
+    texts_add(draft->reader->arena, &spec->variables, spec->name);
+    if (!draft->known)
+        return RESULT_OK;
+    TRY(add_variables(draft->reader, draft->known, &spec->variables));
+    TRY(read_texts(draft->reader, node_get(draft->known, "prefixes"), &spec->prefixes));
+    TRY(read_text(draft->reader, node_get(git, "user"), &spec->git_user));
+    if (!has_own_hosts)
+        return read_texts(draft->reader, node_get(git, "host"), &spec->git_hosts);
+    for (const struct rule *host = draft->binding->hosts.first; host; host = host->next)
+        if (spec->git_user && host->kind == HOST_EXACT)
+            texts_add(draft->reader->arena, &spec->git_hosts, host->name);
+    return RESULT_OK;
+}
+
+static struct result read_options(struct draft *draft)
+{
+    struct reader *reader = draft->reader;
+    struct binding *binding = draft->binding;
+    const struct node *node = draft->node;
+    unsigned on_misuse = MISUSE_BLOCK;
+
+    TRY(read_source(draft));
+    TRY(read_positions(draft));
+    TRY(read_injection(draft));
+    TRY(read_placeholder(draft));
+    TRY(read_methods(reader, node_get(node, "methods"), &binding->methods));
+    TRY(read_paths(reader, node_get(node, "paths"), &binding->paths));
+    TRY(read_flag(reader, node_get(node, "exclusive"), &binding->exclusive));
+    TRY(read_seconds(reader, node_get(node, "ttl"), &draft->spec->ttl_s));
+    TRY(read_choice(reader, node_get(node, "on_misuse"), "block log revoke kill", &on_misuse));
+    binding->on_misuse = on_misuse;
+    return RESULT_OK;
+}
+
+static struct result read_secret(struct draft *draft, const struct node *catalogue)
+{
+    struct reader *reader = draft->reader;
+    const struct node *node = draft->node;
+    const struct node *hosts = node_get(node, "hosts");
+    struct node host = *node;
+    const char *name = "";
+
+    if (node->kind == NODE_MAP)
+        TRY(read_keys(reader, node,
+                      "name hosts from methods paths in inject exclusive placeholder "
+                      "ttl on_misuse",
+                      "sigv4"));
+    TRY(read_text(reader, node->kind == NODE_MAP ? node_get(node, "name") : node, &name));
+
+    char *at = node->kind == NODE_TEXT ? strchr(name, '@') : NULL;
+
+    if (at) {
+        *at = '\0';
+        host.text = at + 1;
+        hosts = &host;
+    }
+    /* What stands here may be the key itself, so it is not repeated. */
+    host.text = is_variable_name(name) ? host.text : "--secret";
+    if (!is_variable_name(name))
+        return node_error(&host, reader->err,
+                          "a secret needs the name of a variable, such as "
+                          "OPENAI_API_KEY; its value stays in your environment");
+    draft->binding->name = draft->spec->name = name;
+    draft->known = catalogue_entry(catalogue, name);
+    draft->spec->is_standard = draft->known && !hosts && !node_get(node, "from") &&
+                               !node_get(node, "in") && !node_get(node, "inject");
+    TRY(read_hosts(draft, hosts, catalogue));
+    TRY(read_catalogue_facts(draft, hosts));
+    return read_options(draft);
+}
+
+static struct result check_distinct(const struct draft *draft, const struct sandbox *sandbox)
+{
+    const struct secret_spec *added = draft->spec;
+
+    for (const struct secret_spec *other = sandbox->secrets; other < added; other++) {
+        if (strcmp(other->name, added->name) == 0)
+            return node_error(draft->node, draft->reader->err,
+                              "the secret '%s' is declared twice; remove one", added->name);
+        if (other->placeholder && added->placeholder &&
+            (strstr(other->placeholder, added->placeholder) ||
+             strstr(added->placeholder, other->placeholder)))
+            return node_error(draft->node, draft->reader->err,
+                              "the placeholders of '%s' and '%s' "
+                              "cannot be told apart; change one",
+                              other->name, added->name);
+    }
+    return RESULT_OK;
+}
+
+struct result read_secrets(struct reader *reader, const struct node *list, struct sandbox *sandbox)
+{
+    CLEANUP(arena_free) struct arena scratch = {0};
+    const struct node *catalogue;
+
+    if (!node_first(list))
+        return RESULT_OK;
+    TRY(document_parse("catalogue.yaml", catalogue_yaml, &scratch, &catalogue, reader->err));
+    if (!sandbox->secrets)
+        sandbox->secrets = arena_alloc(&sandbox->arena, BINDINGS_MAX * sizeof *sandbox->secrets);
+    for (const struct node *item = node_first(list); item; item = node_following(list, item)) {
+        struct binding *binding = arena_alloc(reader->arena, sizeof *binding);
+
+        if (!binding || !sandbox->secrets)
+            return error_no_memory(reader->err);
+        if (sandbox->secret_count == BINDINGS_MAX)
+            return node_error(item, reader->err, "a sandbox has at most %d secrets", BINDINGS_MAX);
+
+        struct draft draft = {reader, item, NULL, &sandbox->secrets[sandbox->secret_count++],
+                              binding};
+        struct result read = read_secret(&draft, catalogue);
+
+        /* Even half a binding is handed over, for the policy to free. */
+        if (result_failed(policy_add_binding(sandbox->policy, binding)))
+            return error_no_memory(reader->err);
+        TRY(read);
+        TRY(check_distinct(&draft, sandbox));
+    }
+    return RESULT_OK;
+}

@@ -1,0 +1,183 @@
+#include "policy/path.h"
+
+#include "base/percent.h"
+#include "base/texts.h"
+
+enum {
+    PATH_LEN_MAX = 16384
+};
+
+/* What origins are known to do to a path before they route it. A reading is any set of these. */
+enum {
+    READ_DECODED = 1,
+    READ_DECODED_AGAIN = 2, /* by a second server behind the first */
+    READ_BACKSLASH_AS_SLASH = 4,
+    READ_WITHOUT_PARAMETERS = 8, /* ";name=value" in a segment */
+    READ_SLASHES_MERGED = 16,
+    READING_COUNT = 32,
+    READ_LOOSELY = 32, /* without case or a final slash; only ever used to deny */
+};
+
+struct reading {
+    char bytes[PATH_LEN_MAX];
+    size_t len;
+};
+
+bool pattern_matches(struct span pattern, struct span text)
+{
+    bool more = span_find(pattern, SPAN("*"));
+    struct span piece = span_split(&pattern, '*');
+
+    if (!more)
+        return span_equal(piece, text);
+    if (!span_starts_with(text, piece))
+        return false;
+    text = span_after(text, piece.len);
+    while (span_find(pattern, SPAN("*"))) {
+        piece = span_split(&pattern, '*');
+
+        const char *found = piece.len ? span_find(text, piece) : text.data;
+
+        if (!found)
+            return false;
+        text = span_after(text, (size_t)(found - text.data) + piece.len);
+    }
+    return span_ends_with(text, pattern);
+}
+
+struct span path_of(struct span target)
+{
+    return span_split(&target, '?');
+}
+
+/* Some origins keep reserved characters encoded. "*" always stays so, or it would turn into a
+ * wildcard in a pattern. What stays gets lower-case digits, which origins treat alike. */
+static void decode(struct reading *path, bool reserved_too)
+{
+    size_t len = 0;
+
+    for (size_t i = 0; i < path->len; i++) {
+        int byte = percent_byte(span_bytes(path->bytes + i, path->len - i));
+
+        if (byte < 0) {
+            path->bytes[len++] = path->bytes[i];
+        } else if (percent_is_unreserved(byte) || (reserved_too && byte != '*')) {
+            path->bytes[len++] = (char)byte;
+            i += 2;
+        } else {
+            path->bytes[len++] = path->bytes[i++];
+            path->bytes[len++] = ascii_lower(path->bytes[i++]);
+            path->bytes[len++] = ascii_lower(path->bytes[i]);
+        }
+    }
+    path->len = len;
+}
+
+static struct span read_as(struct span text, unsigned how, struct reading *path)
+{
+    bool in_parameters = false;
+    size_t len = 0;
+
+    path->len = span_first(text, PATH_LEN_MAX).len;
+    memcpy(path->bytes, text.data, path->len);
+    decode(path, how & READ_DECODED);
+    if (how & READ_DECODED_AGAIN)
+        decode(path, true);
+    for (size_t i = 0; i < path->len; i++) {
+        char c = path->bytes[i];
+
+        if (c == '\\' && how & READ_BACKSLASH_AS_SLASH)
+            c = '/';
+        in_parameters = c != '/' && (in_parameters || (c == ';' && how & READ_WITHOUT_PARAMETERS));
+        if (in_parameters ||
+            (c == '/' && len && path->bytes[len - 1] == '/' && how & READ_SLASHES_MERGED))
+            continue;
+        path->bytes[len++] = how & READ_LOOSELY ? ascii_lower(c) : c;
+    }
+    return span_bytes(path->bytes, len);
+}
+
+bool path_is_plain(struct span path)
+{
+    for (size_t i = 0; i < path.len; i++) {
+        char c = path.data[i];
+
+        if (c == '%' || c == '\\' || c == ';' || (c == '/' && i && path.data[i - 1] == '/'))
+            return false;
+    }
+    return true;
+}
+
+/* Windows drops spaces at a segment's end. */
+static bool is_dot_segment(struct span segment)
+{
+    segment = span_trim(segment);
+    return span_is(segment, ".") || span_is(segment, "..");
+}
+
+const char *path_fault(struct span path)
+{
+    struct reading buffer;
+
+    if (path.len > PATH_LEN_MAX)
+        return "the path is longer than the 16 KiB that path rules can check";
+    if (span_find(path, SPAN("#")))
+        return "the path has a fragment";
+
+    struct span decoded =
+        read_as(path, READ_DECODED | READ_DECODED_AGAIN | READ_BACKSLASH_AS_SLASH, &buffer);
+
+    for (size_t i = 0; i < decoded.len; i++) {
+        struct span rest = span_after(decoded, i);
+        uint8_t byte = (uint8_t)decoded.data[i];
+        int still_encoded = percent_byte(rest);
+
+        /* 0xc0 and 0xc1 start overlong UTF-8, and %u is IIS's: both can spell a dot. */
+        if (byte < ' ' || byte == 0xc0 || byte == 0xc1 || span_starts_with(rest, SPAN("%u0")) ||
+            still_encoded == '.' || still_encoded == '%')
+            return "the path has an encoding that origins read in different ways";
+    }
+    while (decoded.len) {
+        struct span segment = span_split(&decoded, '/');
+
+        if (is_dot_segment(span_split(&segment, ';')))
+            return "the path has a dot segment";
+    }
+    return NULL;
+}
+
+static bool matches_as(const char *const *patterns, struct span path, unsigned how)
+{
+    struct reading path_buffer;
+    struct reading pattern_buffer;
+    struct span read = read_as(path, how, &path_buffer);
+    struct span unslashed = span_first(read, read.len - span_ends_with(read, SPAN("/")));
+
+    TEXTS_FOREACH (text, patterns) {
+        struct span pattern = read_as(span_of(text), how, &pattern_buffer);
+
+        if (pattern_matches(pattern, read) ||
+            (how & READ_LOOSELY && pattern_matches(pattern, unslashed)))
+            return true;
+    }
+    return false;
+}
+
+bool path_always_matches(const char *const *patterns, struct span path)
+{
+    unsigned count = path_is_plain(path) ? 1 : READING_COUNT;
+
+    for (unsigned how = 0; how < count; how++)
+        if (!matches_as(patterns, path, how))
+            return false;
+    return true;
+}
+
+bool path_may_match(const char *const *patterns, struct span path)
+{
+    /* A plain path still meets the other readings of a pattern. */
+    for (unsigned how = path_is_plain(path) ? READING_COUNT - 1 : 0; how < READING_COUNT; how++)
+        if (matches_as(patterns, path, how | READ_LOOSELY))
+            return true;
+    return false;
+}

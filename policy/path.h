@@ -1,0 +1,21 @@
+/* Matches request paths against patterns, under each way in which an origin may read them. */
+#pragma once
+
+#include "base/span.h"
+
+/* `*` matches anything, slashes included. */
+bool pattern_matches(struct span pattern, struct span text);
+
+/* A request's target without its query. */
+struct span path_of(struct span target);
+
+/* Why no path rule can be trusted with this path, or NULL. */
+const char *path_fault(struct span path);
+
+/* There is only one way to read it. */
+bool path_is_plain(struct span path);
+
+/* For rules that allow: every reading matches one of the patterns. */
+bool path_always_matches(const char *const *patterns, struct span path);
+/* For rules that deny: some reading matches, even if only without case or a final slash. */
+bool path_may_match(const char *const *patterns, struct span path);

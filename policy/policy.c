@@ -1,0 +1,93 @@
+#include "policy/compiled.h"
+#include "policy/path.h"
+
+struct policy *policy_new(void)
+{
+    struct policy *policy = calloc(1, sizeof *policy);
+
+    if (policy)
+        policy->limits =
+            (struct limits){.connections = CONNECTIONS_DEFAULT, .names = NAMES_DEFAULT};
+    return policy;
+}
+
+void policy_free(struct policy *policy)
+{
+    if (!policy)
+        return;
+    for (struct binding *binding = policy->bindings; binding; binding = binding->next)
+        rules_free(&binding->hosts);
+    rules_free(&policy->block);
+    rules_free(&policy->allow);
+    rules_free(&policy->passthrough);
+    rules_free(&policy->bound_hosts);
+    arena_free(&policy->arena);
+    free(policy);
+}
+
+struct result policy_add_binding(struct policy *policy, struct binding *binding)
+{
+    struct binding **end = &policy->bindings;
+
+    while (*end)
+        end = &(*end)->next;
+    *end = binding;
+    for (const struct rule *host = binding->hosts.first; host; host = host->next) {
+        struct rule *copy = arena_alloc(&policy->arena, sizeof *copy);
+
+        if (!copy)
+            return RESULT_FAILED;
+        *copy = *host;
+        TRY(rules_add(&policy->bound_hosts, copy));
+    }
+    return RESULT_OK;
+}
+
+const struct limits *policy_limits(const struct policy *policy)
+{
+    return &policy->limits;
+}
+
+const struct binding *policy_bindings(const struct policy *policy)
+{
+    return policy->bindings;
+}
+
+const struct binding *policy_binding(const struct policy *policy, const char *secret_name)
+{
+    const struct binding *binding = policy->bindings;
+
+    while (binding && strcmp(binding->name, secret_name) != 0)
+        binding = binding->next;
+    return binding;
+}
+
+bool binding_covers(const struct binding *binding, const struct destination *destination)
+{
+    return rules_find(&binding->hosts, destination);
+}
+
+bool binding_covers_request(const struct binding *binding, struct span method, struct span target)
+{
+    struct span path = path_of(target);
+
+    return (!binding->methods || texts_contain(binding->methods, method)) &&
+           (!binding->paths || (!path_fault(path) && path_always_matches(binding->paths, path)));
+}
+
+const char *verdict_text(enum verdict verdict)
+{
+    return verdict == VERDICT_ALLOW ? "allow" : verdict == VERDICT_OBSERVE ? "observe" : "deny";
+}
+
+struct host_text destination_host(const struct destination *destination)
+{
+    struct address_text address = {""};
+    struct host_text host;
+
+    if (!destination->name[0])
+        address = address_text(destination->address);
+    span_to_string(span_of(destination->name[0] ? destination->name : address.text), host.text,
+                   sizeof host.text);
+    return host;
+}

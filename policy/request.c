@@ -1,0 +1,152 @@
+/* Decides HTTP requests, and the refs of a git push. */
+#include "policy/compiled.h"
+#include "policy/path.h"
+
+enum git_action {
+    GIT_NONE,
+    GIT_FETCH,
+    GIT_ANNOUNCE_PUSH, /* the request for refs that comes before a push */
+    GIT_PUSH,
+};
+
+struct git_request {
+    enum git_action action;
+    struct span repository;
+};
+
+/* The four requests of git's smart HTTP, exactly as git spells them. */
+static struct git_request read_git_request(struct span method, struct span target)
+{
+    static const struct {
+        const char *method;
+        const char *ending;
+        enum git_action action;
+    } forms[] = {
+        {"GET", "/info/refs?service=git-upload-pack", GIT_FETCH},
+        {"POST", "/git-upload-pack", GIT_FETCH},
+        {"GET", "/info/refs?service=git-receive-pack", GIT_ANNOUNCE_PUSH},
+        {"POST", "/git-receive-pack", GIT_PUSH},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        struct span ending = span_of(forms[i].ending);
+
+        if (!span_is(method, forms[i].method) || !span_ends_with(target, ending))
+            continue;
+
+        struct span repository = span_first(target, target.len - ending.len);
+
+        if (!path_is_plain(path_of(target)) || span_find(repository, SPAN("?")) ||
+            path_fault(repository))
+            break;
+        if (span_ends_with(repository, SPAN(".git")))
+            repository.len -= strlen(".git");
+        return (struct git_request){forms[i].action, span_after(repository, 1)};
+    }
+    return (struct git_request){GIT_NONE};
+}
+
+/* However it is spelled, an origin might take this for a push. */
+static bool resembles_push(struct span target)
+{
+    static const char *const push[] = {"*/git-receive-pack", "*/git-receive-pack/*", NULL};
+
+    return path_may_match(push, path_of(target));
+}
+
+static bool applies(const struct rule *rule, const struct destination *destination)
+{
+    return rule_service(rule, destination->port, false);
+}
+
+static bool git_rule_allows(const struct rule *rule, struct git_request git)
+{
+    return git.action != GIT_NONE && pattern_matches(span_of(rule->repository), git.repository) &&
+           (git.action == GIT_FETCH || rule->push);
+}
+
+static struct decision check_blocks(const struct policy *policy,
+                                    const struct destination *destination, struct span method,
+                                    struct span path)
+{
+    RULES_FOREACH (rule, &policy->block, destination) {
+        if (!applies(rule, destination) ||
+            (rule->methods && !texts_contain_nocase(rule->methods, method)))
+            continue;
+        if (rule->paths && path_fault(path))
+            return decision_deny(rule, path_fault(path));
+        if (!rule->paths || path_may_match(rule->paths, path))
+            return decision_deny(rule, "a block rule covers this request");
+    }
+    return (struct decision){.verdict = VERDICT_ALLOW};
+}
+
+static const struct rule *first_git_rule(const struct policy *policy,
+                                         const struct destination *destination)
+{
+    RULES_FOREACH (rule, &policy->allow, destination)
+        if (rule->repository && applies(rule, destination))
+            return rule;
+    return NULL;
+}
+
+struct decision policy_decide_request(const struct policy *policy,
+                                      const struct destination *destination, struct span method,
+                                      struct span target)
+{
+    struct span path = path_of(target);
+    struct decision decision = check_blocks(policy, destination, method, path);
+    const struct rule *nearest = first_git_rule(policy, destination);
+    struct git_request git = {GIT_NONE};
+    const char *reason = "no rule allows this method and path";
+    bool git_rules_alone = false;
+
+    if (!decision_passes(decision))
+        return decision;
+    if (nearest) {
+        git = read_git_request(method, target);
+        git_rules_alone = git.action == GIT_ANNOUNCE_PUSH || resembles_push(target);
+        if (path_fault(path))
+            return decision_deny(nearest, path_fault(path));
+        if (git_rules_alone)
+            reason = "no git rule allows a push to this repository";
+        else if (git.action == GIT_FETCH)
+            reason = "no git rule allows this repository";
+    }
+    RULES_FOREACH (rule, &policy->allow, destination) {
+        if (!applies(rule, destination) || (git_rules_alone && !rule->repository))
+            continue;
+        nearest = nearest ? nearest : rule;
+        decision.rule = rule;
+        decision.is_push = rule->repository && git.action == GIT_PUSH;
+        if (rule->repository ? git_rule_allows(rule, git)
+                             : !rule->methods || texts_contain(rule->methods, method)) {
+            if (rule->paths && path_fault(path))
+                reason = path_fault(path);
+            else if (!rule->paths || path_always_matches(rule->paths, path))
+                return decision;
+        }
+    }
+    decision = decision_unmatched(policy, destination, reason);
+    decision.rule = nearest;
+    return decision;
+}
+
+struct decision policy_decide_push(const struct policy *policy,
+                                   const struct destination *destination, struct span target,
+                                   struct span ref)
+{
+    struct git_request git = read_git_request(SPAN("POST"), target);
+    struct decision decision =
+        decision_unmatched(policy, destination, "no git rule allows a push to this branch");
+
+    RULES_FOREACH (rule, &policy->allow, destination) {
+        if (!rule->repository || !applies(rule, destination) || !git_rule_allows(rule, git))
+            continue;
+        decision.rule = rule;
+        TEXTS_FOREACH (pattern, rule->push)
+            if (pattern_matches(span_of(pattern), ref) && !span_find(ref, SPAN("..")))
+                return (struct decision){.verdict = VERDICT_ALLOW, .rule = rule};
+    }
+    return decision;
+}

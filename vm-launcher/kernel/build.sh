@@ -1,0 +1,46 @@
+#!/bin/sh
+# Builds the guest's kernel. keyweir runs this once, and keeps the result in its cache.
+#
+#   build.sh SOURCE_TAR CONFIG OUTPUT
+set -eu
+source_tar=$1 config=$2 output=$3
+work=$output.build
+log=$output.log
+
+for tool in make gcc flex bison bc xz strip; do
+    command -v "$tool" >/dev/null && continue
+    echo "keyweir: building the guest's kernel needs '$tool'; on Debian:" \
+        "apt install build-essential flex bison bc libelf-dev xz-utils" >&2
+    exit 1
+done
+
+rm -rf "$work"
+mkdir "$work"
+trap 'rm -rf "$work"' EXIT
+trap 'exit 1' HUP INT TERM
+echo "keyweir: unpacking the kernel's source" >&2
+tar -xf "$source_tar" -C "$work" --strip-components=1 --exclude='*/drivers/gpu/drm/*.[ch]' \
+    --exclude='*/drivers/net/ethernet/*.[ch]' --exclude='*/drivers/net/wireless/*.[ch]' \
+    --exclude='*.dts' --exclude='*.dtsi' --exclude='*.rst'
+
+export KBUILD_BUILD_USER=keyweir KBUILD_BUILD_HOST=keyweir
+{
+    make -C "$work" KCONFIG_ALLCONFIG="$config" allnoconfig &&
+        make -C "$work" -j "$(nproc)" vmlinux &&
+        strip -o "$work/stripped" "$work/vmlinux"
+} 2>&1 | tee "$log" | {
+    count=0
+    while read -r step _; do
+        [ "$step" = CC ] || continue
+        count=$((count + 1))
+        [ $((count % 100)) -ne 0 ] || echo "keyweir: compiled $count of about 1000 files" >&2
+    done
+}
+
+[ -e "$work/stripped" ] || { tail -n 20 "$log" >&2; exit 1; }
+if grep ^CONFIG_ "$config" | grep -vxFf "$work/.config" >&2; then
+    echo "keyweir: this kernel's source does not offer the options above" >&2
+    exit 1
+fi
+mv "$work/stripped" "$output"
+rm "$log"
