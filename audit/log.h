@@ -5,7 +5,12 @@
 
 #include "ipc/event.h"
 
-/* Strings are copied. */
+/* In the state folder, a run has LOGS_FOLDER/ID.jsonl, or a link to the file that it was given. */
+#define LOGS_FOLDER "logs"
+#define LOG_ENDING ".jsonl"
+#define LINK_ENDING ".link"
+
+/* `run` and `labels` outlive the log. */
 struct audit_setup {
     const char *file;        /* --audit: a path, "-" for standard output, or NULL for the default */
     const char *sandbox;     /* its name */

@@ -87,6 +87,8 @@ void message_encode(const struct message *message, struct buffer *out)
         buffer_add_string(out, message->lease.name);
         buffer_add_string(out, message->lease.placeholder);
         buffer_add_prefixed(out, message->lease.value, 4);
+        buffer_add_number(out, message->lease.revoked, 1);
+        buffer_add_number(out, message->lease.expires_ms, 8);
         break;
     case MESSAGE_STAND_IN:
         buffer_add_string(out, message->stand_in);
@@ -144,6 +146,8 @@ struct result message_decode(struct span bytes, struct message *message)
         message->lease.name = cursor_string(&in);
         message->lease.placeholder = cursor_string(&in);
         message->lease.value = cursor_prefixed(&in, 4);
+        message->lease.revoked = cursor_u8(&in);
+        message->lease.expires_ms = cursor_u64(&in);
         break;
     case MESSAGE_STAND_IN:
         message->stand_in = take_name(&in, false);

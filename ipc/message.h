@@ -34,7 +34,7 @@ enum message_type {
     MESSAGE_DONE,
     /* Down, from netd. A new gate gets SETUP, each LEASE and STAND_IN, then POLICY. */
     MESSAGE_SETUP,
-    MESSAGE_LEASE,
+    MESSAGE_LEASE,    /* replaces the one of that name; with an id, it is answered with DONE */
     MESSAGE_STAND_IN, /* always before the RESOLVED that first gives it out */
     MESSAGE_POLICY,   /* answered with DONE once in force; the first one starts the gate's work */
     MESSAGE_RESOLVED,
@@ -90,6 +90,8 @@ struct message {
             const char *name;
             const char *placeholder;
             struct span value;
+            bool revoked;
+            uint64_t expires_ms; /* by clock_ms(); 0 for never */
         } lease;
         const char *stand_in; /* the name that gets the next one */
         struct span policy;

@@ -3,28 +3,53 @@
 
 #include "ipc/message.h"
 
-struct secret;
+enum {
+    SECRET_LEN_MIN = 8,
+    SECRET_LEN_MAX = 16384,
+    LEASE_VALUES_MAX = 64,
+    LEASE_SENT_FORMS_MAX = 8,
+};
 
 struct lease {
     char *name;
     char *placeholder;
-    struct secret *secret;
+    bool revoked;
+    uint64_t expires_ms; /* by clock_ms(); 0 for never */
+    struct lease *next;
+
+    /* The rest is vault/'s own. Each of these holds byte strings that must be masked. */
+    struct secret *values[LEASE_VALUES_MAX]; /* the current value first, then those before it */
+    struct secret *sent_forms[LEASE_SENT_FORMS_MAX];
 };
 
-/* A zeroed list is empty. */
+/* A zeroed list is empty. A lease stays where it is until the list is freed. */
 struct leases {
-    struct lease *items;
-    size_t count;
+    struct lease *first;
 };
 
-/* Copies all three. */
-MUST_USE struct result leases_add(struct leases *leases, const char *name, const char *placeholder,
-                                  struct span value, struct error *err);
+/* Adds a lease, or gives the one of that name a new value. The old value is still masked. */
+MUST_USE struct result leases_put(struct leases *leases, const char *name, const char *placeholder,
+                                  struct span value, struct lease **lease, struct error *err);
+struct lease *leases_find(const struct leases *leases, const char *name);
 
-/* The message that hands a lease to the gate. It borrows from the lease. */
-struct message lease_message(const struct lease *lease);
+/* Why its placeholder no longer works, or NULL. */
+const char *lease_lapse(const struct lease *lease);
 
-/* Does `text` hold one of the real values? Returns that lease, or NULL. */
-const struct lease *leases_find_value(const struct leases *leases, struct span text);
+/* Hands a lease to the gate: `age` 0 has the current value, 1 the one before it, and so on.
+ * False if there is no such value. The message borrows from the lease. */
+bool lease_message(const struct lease *lease, size_t age, struct message *message);
+
+/* Adds `text` with each real value replaced by its placeholder. Returns whether there was one. */
+bool leases_conceal(const struct leases *leases, struct span text, struct buffer *out);
 
 void leases_free(struct leases *leases);
+
+/* For vault/ alone. */
+struct span lease_value(const struct lease *lease);
+/* Masks `form` too from now on. Only the latest few are kept. */
+void lease_note_sent(struct lease *lease, struct span form);
+/* Every byte string that must be masked. */
+void lease_each_form(const struct lease *lease, void (*visit)(struct span form, void *context),
+                     void *context);
+/* Adds `text` with each `from` replaced by `to`. Returns whether there was one. */
+bool replace_all(struct buffer *out, struct span text, struct span from, struct span to);

@@ -1,0 +1,110 @@
+#include "audit/chain.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <openssl/evp.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+enum {
+    KEPT_CAPACITY = 256 << 10
+};
+
+static void hash_line(struct chain *chain, struct span line)
+{
+    if (!EVP_DigestInit_ex2(chain->hasher, chain->sha256, NULL) ||
+        !EVP_DigestUpdate(chain->hasher, line.data, line.len) ||
+        !EVP_DigestFinal_ex(chain->hasher, chain->previous, NULL))
+        chain->pending.failed = true;
+}
+
+/* A line that a crash cut short is kept, and chained like any other. */
+static struct result continue_file(struct chain *chain, size_t size, struct error *err)
+{
+    char *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, chain->fd, 0);
+
+    if (bytes == MAP_FAILED)
+        return error_errno(err, "cannot read the end of %s", chain->name);
+
+    bool is_log = span_starts_with(span_bytes(bytes, size), span_first(SPAN("{\"v\":"), size));
+    size_t end = size - (bytes[size - 1] == '\n');
+    const char *newline = is_log ? memrchr(bytes, '\n', end) : NULL;
+
+    if (is_log)
+        hash_line(chain, span_after(span_bytes(bytes, end), newline ? newline + 1 - bytes : 0));
+    munmap(bytes, size);
+    if (!is_log)
+        return error_usage(err,
+                           "%s is not an audit log, so nothing was added to it; name another "
+                           "file with --audit",
+                           chain->name);
+    if (end == size)
+        buffer_add(&chain->pending, SPAN("\n"));
+    chain->line_start = chain->pending.len;
+    return RESULT_OK;
+}
+
+struct result chain_open(struct chain *chain, const char *path, struct error *err)
+{
+    struct stat status;
+
+    *chain = (struct chain){
+        .fd = path ? open(path, O_RDWR | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0600)
+                   : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3),
+        .name = path ? path : "standard output",
+    };
+    if (chain->fd < 0 || fstat(chain->fd, &status) < 0)
+        return error_errno(err, "cannot open the audit log %s", chain->name);
+    chain->sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
+    chain->hasher = EVP_MD_CTX_new();
+    if (!chain->sha256 || !chain->hasher)
+        return error_no_memory(err);
+    if (!path || !S_ISREG(status.st_mode))
+        return RESULT_OK;
+    if (flock(chain->fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        return error_usage(err,
+                           "another run is writing %s; give this one its own file with "
+                           "--audit",
+                           path);
+    if (fstat(chain->fd, &status) == 0 && status.st_size > 0)
+        return continue_file(chain, (size_t)status.st_size, err);
+    /* An empty file that the user made ready may have any mode. */
+    fchmod(chain->fd, 0600);
+    return RESULT_OK;
+}
+
+void chain_end_line(struct chain *chain)
+{
+    struct buffer *out = &chain->pending;
+
+    buffer_add(out, SPAN(",\"prev\":\""));
+    text_as_hex(out, span_bytes(chain->previous, sizeof chain->previous));
+    buffer_add(out, SPAN("\"}"));
+    hash_line(chain, span_after(buffer_span(out), chain->line_start));
+    buffer_add(out, SPAN("\n"));
+    chain->line_start = out->len;
+}
+
+struct result chain_write(struct chain *chain, struct error *err)
+{
+    errno = ENOMEM;
+    if (chain->pending.failed ||
+        result_failed(fd_write_all(chain->fd, buffer_span(&chain->pending))))
+        return error_errno(err, "cannot write the audit log %s", chain->name);
+    chain->pending.len = chain->line_start = 0;
+    if (chain->pending.capacity > KEPT_CAPACITY)
+        buffer_free(&chain->pending);
+    return RESULT_OK;
+}
+
+void chain_close(struct chain *chain)
+{
+    fd_close(&chain->fd);
+    buffer_free(&chain->pending);
+    EVP_MD_CTX_free(chain->hasher);
+    EVP_MD_free(chain->sha256);
+}

@@ -1,0 +1,25 @@
+/* A file of lines, each of which ends with the hash of the one before. For audit/ alone. */
+#pragma once
+
+#include <openssl/sha.h>
+#include <openssl/types.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+struct chain {
+    int fd;
+    const char *name;      /* for errors; borrowed */
+    struct buffer pending; /* a line is written here, then ended with chain_end_line() */
+    size_t line_start;
+    uint8_t previous[SHA256_DIGEST_LENGTH];
+    EVP_MD *sha256;
+    EVP_MD_CTX *hasher;
+};
+
+/* `path` is NULL for standard output. Close the chain even after a failure. */
+MUST_USE struct result chain_open(struct chain *chain, const char *path, struct error *err);
+/* Adds `prev` and closes the object. */
+void chain_end_line(struct chain *chain);
+MUST_USE struct result chain_write(struct chain *chain, struct error *err);
+void chain_close(struct chain *chain);

@@ -1,0 +1,150 @@
+#include "audit/summary.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+#include "policy/rule.h"
+
+enum {
+    DENIALS_MAX = 20,
+    SHOWN_PATH_MAX = 120
+};
+
+struct denial {
+    uint64_t count;
+    struct buffer what;
+    struct buffer rule; /* that would allow it; empty if there is none */
+};
+
+static void denial_free(void *value)
+{
+    struct denial *denial = value;
+
+    buffer_free(&denial->what);
+    buffer_free(&denial->rule);
+    free(denial);
+}
+
+static void add_place(struct buffer *out, const struct audit_event *event, bool with_port)
+{
+    bool brackets = !event->host && with_port && !address_is_ipv4(event->ip);
+
+    buffer_add(out, brackets ? SPAN("[") : SPAN(""));
+    if (event->host)
+        text_as_ascii(out, span_of(event->host));
+    else if (!address_is_unset(event->ip))
+        buffer_printf(out, "%s", address_text(event->ip).text);
+    buffer_add(out, brackets ? SPAN("]") : SPAN(""));
+    if (with_port)
+        buffer_printf(out, ":%u", event->port);
+}
+
+static void describe(struct buffer *out, const struct audit_event *event)
+{
+    if (event->verdict == VERDICT_OBSERVE)
+        buffer_printf(out, "(only observed) ");
+    if (event->method) {
+        text_as_ascii(out, span_first(span_of(event->method), SHOWN_PATH_MAX));
+        buffer_printf(out, " ");
+    } else if (event->kind == EVENT_DNS) {
+        buffer_printf(out, "lookup of ");
+    } else if (event->proto) {
+        text_as_ascii(out, span_of(event->proto));
+        buffer_printf(out, " to ");
+    }
+    add_place(out, event, event->port && !event->method);
+    text_as_ascii(out, span_first(span_of(event->path), SHOWN_PATH_MAX));
+    buffer_printf(out, ": ");
+    text_as_ascii(out, span_of(event->reason));
+    if (event->rule) {
+        buffer_printf(out, " (");
+        text_as_ascii(out, span_of(event->rule));
+        buffer_printf(out, ")");
+    }
+}
+
+/* The sandbox chose these bytes. Only plain ones may go into a line that the user will paste. */
+static bool is_plain(struct span text)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if (text.data[i] <= ' ' || text.data[i] > '~' || strchr("\"'\\*,[]{}#`$", text.data[i]))
+            return false;
+    return text.len && text.len <= NAME_MAX_LEN;
+}
+
+static void suggest(struct buffer *out, const struct audit_event *event)
+{
+    struct span reason = span_of(event->reason);
+    struct span path = span_of(event->path);
+    bool udp = span_is(span_of(event->proto), "udp") && event->kind != EVENT_DNS;
+    bool odd_port = udp || (event->port && event->port != PORT_HTTPS && event->port != PORT_HTTP);
+
+    path = span_split(&path, '?');
+    if (event->host && !is_plain(span_of(event->host)))
+        return;
+    if (span_find(reason, SPAN("'private: true'"))) {
+        buffer_printf(out, "{host: \"%s", udp ? "udp://" : "");
+        add_place(out, event, odd_port);
+        buffer_printf(out, "\", private: true}");
+    } else if (!span_find(reason, SPAN("no rule ")) || (udp && event->port == PORT_HTTPS)) {
+        return;
+    } else if (!event->method) {
+        buffer_printf(out, "\"%s", udp ? "udp://" : "");
+        add_place(out, event, odd_port);
+        buffer_printf(out, "\"");
+    } else if (is_plain(span_of(event->method)) && is_plain(path)) {
+        buffer_printf(out, "{host: \"%s://", event->inspected ? "https" : "http");
+        add_place(out, event, true);
+        buffer_printf(out, "\", methods: [%s], paths: [\"%.*s\"]}", event->method,
+                      SPAN_FORMAT(path));
+    }
+}
+
+void summary_add(struct summary *summary, const struct audit_event *event)
+{
+    CLEANUP(buffer_free) struct buffer what = {0};
+
+    describe(&what, event);
+
+    struct denial *denial = table_get(&summary->denials, buffer_span(&what));
+
+    if (!denial && summary->denials.count < DENIALS_MAX && (denial = calloc(1, sizeof *denial))) {
+        buffer_add(&denial->what, buffer_span(&what));
+        suggest(&denial->rule, event);
+        if (result_failed(table_put(&summary->denials, buffer_span(&what), denial)))
+            denial_free(MOVE(denial));
+    }
+    if (denial)
+        denial->count++;
+    else
+        summary->left_out++;
+}
+
+static void print_denial(void *value, void *context)
+{
+    struct denial *denial = value;
+
+    (void)context;
+    fprintf(stderr, "  %4llu x %s\n", (unsigned long long)denial->count,
+            buffer_text(&denial->what));
+    if (denial->rule.len)
+        fprintf(stderr, "         to allow it, add under network.allow:  - %s\n",
+                buffer_text(&denial->rule));
+}
+
+void summary_print(const struct summary *summary, const char *run)
+{
+    if (summary->denials.count == 0)
+        return;
+    notice("denied in this run:");
+    table_each(&summary->denials, print_denial, NULL);
+    if (summary->left_out)
+        fprintf(stderr, "  and %llu more\n", (unsigned long long)summary->left_out);
+    if (run)
+        notice("'keyweir audit show %s' has the whole log", run);
+}
+
+void summary_free(struct summary *summary)
+{
+    table_clear(&summary->denials, denial_free);
+}

@@ -1,0 +1,16 @@
+/* What a run was denied, for its user to read at the end. For audit/ alone. */
+#pragma once
+
+#include "base/table.h"
+#include "ipc/event.h"
+
+/* A zeroed summary is empty. */
+struct summary {
+    struct table denials;
+    uint64_t left_out;
+};
+
+/* `event` was denied, or let through only in observe mode. */
+void summary_add(struct summary *summary, const struct audit_event *event);
+void summary_print(const struct summary *summary, const char *run);
+void summary_free(struct summary *summary);

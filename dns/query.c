@@ -1,0 +1,106 @@
+#include "dns/query.h"
+
+#include <stdio.h>
+
+#include "base/cursor.h"
+
+enum {
+    FLAG_REPLY = 0x8000,
+    FLAGS_OPCODE = 0x7800,
+    FLAG_RECURSION_DESIRED = 0x0100,
+    FLAG_RECURSION_AVAILABLE = 0x0080,
+    POINTER_TO_QUESTION = 0xc00c,
+    ANSWER_TTL_S = 60,
+};
+
+/* A question has nothing before it to point to, so compression is an error. */
+static void take_name(struct cursor *in, struct query *query)
+{
+    bool is_host_name = true;
+    size_t len = 0;
+
+    for (struct span label; (label = cursor_prefixed(in, 1)).len;) {
+        if (label.len > LABEL_MAX_LEN || len + label.len > NAME_MAX_LEN) {
+            cursor_fail(in);
+            return;
+        }
+        for (size_t i = 0; i < label.len; i++) {
+            is_host_name &= label.data[i] != '.' && label.data[i] != '\0';
+            query->spelling[len++] = label.data[i] ? label.data[i] : '?';
+        }
+        query->spelling[len++] = '.';
+    }
+    query->spelling[len ? len - 1 : 0] = len ? '\0' : '.';
+    if (!is_host_name || result_failed(name_canonical(span_of(query->spelling), query->name)))
+        query->name[0] = '\0';
+}
+
+bool query_parse(struct span bytes, struct query *query)
+{
+    struct cursor in = cursor_over(bytes);
+
+    *query = (struct query){.id = cursor_u16(&in)};
+    query->flags = cursor_u16(&in);
+
+    uint16_t question_count = cursor_u16(&in);
+
+    cursor_take(&in, 3 * sizeof(uint16_t));
+    if (in.failed || query->flags & FLAG_REPLY)
+        return false;
+
+    struct span question = in.rest;
+
+    take_name(&in, query);
+    query->type = cursor_u16(&in);
+    query->class = cursor_u16(&in);
+    if (in.failed || question_count != 1) {
+        query->fault = RCODE_MALFORMED;
+        return true;
+    }
+    query->question_len = question.len - in.rest.len;
+    memcpy(query->question, question.data, query->question_len);
+    query->fault = query->flags & FLAGS_OPCODE ? RCODE_NOT_IMPLEMENTED : RCODE_OK;
+    return true;
+}
+
+void query_reply(const struct query *query, enum rcode rcode, const struct address *answer,
+                 struct buffer *out)
+{
+    buffer_add_number(out, query->id, 2);
+    buffer_add_number(out,
+                      FLAG_REPLY | (query->flags & (FLAGS_OPCODE | FLAG_RECURSION_DESIRED)) |
+                          FLAG_RECURSION_AVAILABLE | rcode,
+                      2);
+    buffer_add_number(out, query->question_len != 0, 2);
+    buffer_add_number(out, answer != NULL, 2);
+    buffer_add_number(out, 0, 4);
+    buffer_add(out, span_bytes(query->question, query->question_len));
+    if (!answer)
+        return;
+    buffer_add_number(out, POINTER_TO_QUESTION, 2);
+    buffer_add_number(out, query->type, 2);
+    buffer_add_number(out, DNS_CLASS_IN, 2);
+    buffer_add_number(out, ANSWER_TTL_S, 4);
+    buffer_add_prefixed(out,
+                        span_after(span_bytes(answer->bytes, sizeof answer->bytes),
+                                   query->type == DNS_TYPE_A ? IPV4_OFFSET : 0),
+                        2);
+}
+
+struct type_text query_type_text(const struct query *query)
+{
+    static const char *const names[] = {
+        [1] = "A",      [2] = "NS",     [5] = "CNAME", [6] = "SOA",   [10] = "NULL",  [12] = "PTR",
+        [15] = "MX",    [16] = "TXT",   [28] = "AAAA", [33] = "SRV",  [35] = "NAPTR", [64] = "SVCB",
+        [65] = "HTTPS", [252] = "AXFR", [255] = "ANY", [257] = "CAA",
+    };
+    const char *name = query->type < COUNT_OF(names) ? names[query->type] : NULL;
+    struct type_text type;
+    int len = query->class == DNS_CLASS_IN ? 0 : sprintf(type.text, "CLASS%u ", query->class);
+
+    if (name)
+        snprintf(type.text + len, sizeof type.text - len, "%s", name);
+    else
+        snprintf(type.text + len, sizeof type.text - len, "TYPE%u", query->type);
+    return type;
+}

@@ -1,0 +1,20 @@
+/* Finds a placeholder in a credential, and puts the real value in its place. */
+#pragma once
+
+#include "vault/lease.h"
+
+/* How the text around a placeholder is written. */
+enum wrapping {
+    WRAPPING_HEADER, /* as it is, or inside Basic credentials */
+    WRAPPING_URL,    /* percent-encoded */
+};
+
+/* Adds what the credential says, without its wrapping. A placeholder is looked for in this. */
+void credential_unwrap(struct span text, enum wrapping wrapping, struct buffer *out);
+
+/* Adds `text` with the lease's placeholder swapped. */
+void credential_swap(struct lease *lease, struct span text, enum wrapping wrapping,
+                     struct buffer *out);
+
+/* Adds `pattern` with the real value for its "{}". */
+void credential_fill(const struct lease *lease, const char *pattern, struct buffer *out);
