@@ -27,16 +27,19 @@ static void pool_return(struct chunk *chunk)
     pool_size++;
 }
 
-/* The chunk that the pool would give out next. It stays there until bytes are committed to it. */
-static struct chunk *pool_top(void)
+static struct chunk *pool_take(void)
 {
-    if (!pool) {
-        struct chunk *chunk = malloc(sizeof *chunk);
+    struct chunk *chunk = pool ? pool : malloc(sizeof *chunk);
 
-        if (chunk)
-            pool_return(chunk);
+    if (pool) {
+        pool = pool->next;
+        pool_size--;
     }
-    return pool;
+    if (chunk) {
+        chunk->next = NULL;
+        chunk->start = chunk->end = 0;
+    }
+    return chunk;
 }
 
 static bool last_has_room(const struct queue *queue)
@@ -58,26 +61,23 @@ char *queue_room(struct queue *queue, size_t *size)
         *size = QUEUE_CHUNK_SIZE - queue->last->end;
         return queue->last->bytes + queue->last->end;
     }
-    queue->failed = !pool_top();
+    queue->spare = pool_take();
+    queue->failed = !queue->spare;
     *size = QUEUE_CHUNK_SIZE;
-    return pool ? pool->bytes : NULL;
+    return queue->spare ? queue->spare->bytes : NULL;
 }
 
 void queue_commit(struct queue *queue, size_t len)
 {
-    if (len == 0)
-        return;
-    if (!last_has_room(queue)) {
-        struct chunk *chunk = pool;
-
-        pool = chunk->next;
-        pool_size--;
-        chunk->next = NULL;
-        chunk->start = chunk->end = 0;
-        link_chunks(queue, chunk, chunk);
+    if (queue->spare && len)
+        link_chunks(queue, queue->spare, queue->spare);
+    else if (queue->spare)
+        pool_return(queue->spare);
+    queue->spare = NULL;
+    if (len) {
+        queue->last->end += len;
+        queue->len += len;
     }
-    queue->last->end += len;
-    queue->len += len;
 }
 
 void queue_add(struct queue *queue, struct span bytes)

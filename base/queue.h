@@ -13,6 +13,7 @@ enum {
 struct queue {
     struct chunk *first;
     struct chunk *last;
+    struct chunk *spare; /* between queue_room() and queue_commit() */
     size_t len;
     bool failed; /* bytes were lost for lack of memory; later ones are dropped too */
 };

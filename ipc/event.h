@@ -22,6 +22,10 @@ enum {
     EVENT_TEXT_MAX = 2048
 };
 
+/* Findings that more than one process knows. */
+#define FINDING_SECRET_MISUSE "secret_misuse"
+#define FINDING_FOREIGN_CREDENTIAL "foreign_credential"
+
 /* Not `struct event`, which is libevent's. */
 struct audit_event {
     enum event_kind kind;

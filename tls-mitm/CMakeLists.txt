@@ -1,0 +1,25 @@
+# Debian 12 has llhttp only as source, which must be told to be strict.
+pkg_check_modules(libllhttp QUIET IMPORTED_TARGET GLOBAL libllhttp)
+if(libllhttp_FOUND)
+    add_library(llhttp ALIAS PkgConfig::libllhttp)
+else()
+    find_path(LLHTTP_SOURCES llhttp.c PATHS /usr/share/llhttp REQUIRED)
+    find_path(LLHTTP_INCLUDE llhttp.h PATHS /usr/share/include/llhttp REQUIRED)
+    add_library(llhttp STATIC
+        ${LLHTTP_SOURCES}/api.c ${LLHTTP_SOURCES}/http.c ${LLHTTP_SOURCES}/llhttp.c)
+    target_include_directories(llhttp SYSTEM PUBLIC ${LLHTTP_INCLUDE})
+    target_compile_definitions(llhttp PUBLIC LLHTTP_STRICT_MODE=1)
+    target_compile_options(llhttp PRIVATE -w -fno-sanitize=undefined)
+endif()
+
+keyweir_library(tls-mitm
+    SOURCES budget.c connection.c dial.c wire.c
+            tls/hello.c tls/leaves.c tls/verifier.c
+            http/filter.c http/head.c http/origins.c http/records.c http/session.c http/stream.c
+            http/http1_client.c http/http1_reader.c http/http1_server.c http/http1_writer.c
+            http/http2.c http/http2_client.c http/http2_server.c
+            filters/alt_svc.c filters/credentials.c filters/decoder.c filters/git.c
+            filters/git_commands.c filters/host.c filters/limits.c filters/mask.c filters/rules.c
+            filters/swap.c filters/websocket.c
+    USES vault llhttp
+    PACKAGES libssl libnghttp2 zlib libzstd libbrotlidec)

@@ -43,8 +43,6 @@ void budgets_close(struct budgets *budgets);
 MUST_USE struct result budget_for(struct budgets *budgets, const struct policy *policy,
                                   const struct rule *rule, struct budget *budget);
 
-bool budget_limits_upload(const struct budget *budget);
-
 /* Each takes from every account, or from none. */
 struct overdraft budget_take_upload(struct budget *budget, struct spender spender, uint64_t bytes);
 struct overdraft budget_take_request(struct budget *budget, struct spender spender);

@@ -36,6 +36,9 @@ struct wire {
     bool watching;
     bool blocked;
     bool said_goodbye;
+    bool socket_ended;
+    bool established; /* the handshake is done */
+    bool tls_failed;
 };
 
 /* Takes over `fd`, also on failure. The wire must not move afterwards. */

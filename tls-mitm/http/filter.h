@@ -1,5 +1,6 @@
 /* What a stream passes on its way. Each filter is a file in filters/ and a row in filter.c.
- * A hook may end the stream with stream_deny() or stream_fail(); what it returns is then ignored. */
+ * A hook may end the stream with stream_deny() or stream_fail(); what it returns is then ignored.
+ */
 #pragma once
 
 #include "tls-mitm/http/stream.h"
@@ -47,7 +48,6 @@ extern const struct filter filter_swap;
 extern const struct filter filter_alt_svc;
 
 /* For the stream and its session. */
-MUST_USE struct result filters_start(struct stream *stream);
 /* Takes both directions as far as they can go. Returns whether anything changed. */
 bool filters_run(struct stream *stream);
 void filters_pass_interim(struct stream *stream, struct fields *fields);

@@ -39,6 +39,13 @@ static inline bool field_is(const struct field *field, const char *name)
     return span_is_nocase(field->name, name);
 }
 
+/* Many frameworks take its value for the request's method. */
+static inline bool field_overrides_method(const struct field *field)
+{
+    return field_is(field, "x-http-method-override") || field_is(field, "x-http-method") ||
+           field_is(field, "x-method-override");
+}
+
 /* Borrows name and value. A failure marks the arena, which ends the stream. */
 void fields_add(struct fields *fields, struct arena *arena, struct span name, struct span value);
 /* The first of this name, or NULL. */
@@ -53,3 +60,4 @@ bool fields_drop_hop_by_hop(struct fields *fields);
 
 /* As HTTP/1.1 would write it, near enough. */
 size_t head_size(const struct head *head);
+size_t fields_size(const struct fields *fields);

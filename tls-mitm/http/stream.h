@@ -44,7 +44,6 @@ struct leg {
     int32_t id;        /* the rest is HTTP/2's */
     uint64_t acknowledged;
     bool deferred;
-    bool reset;
 };
 
 struct stream {
@@ -54,6 +53,7 @@ struct stream {
     struct flow response;
     /* The request asks for a WebSocket. After a 101, both bodies are its frames. */
     bool wants_websocket;
+    bool upgraded;
 
     /* For decisions and the record: these stay as they were before any swap. */
     struct span method;
@@ -68,6 +68,7 @@ struct stream {
     struct leg client;
     struct leg origin;
     struct interim *interims;
+    unsigned interim_count;
     void *filter_states[FILTERS_MAX];
     bool answered;       /* by us: no filter or origin has to do with it any more */
     bool broken;         /* the client must learn that the reply will never be whole */
@@ -86,7 +87,9 @@ void stream_deny(struct stream *stream, unsigned status, const char *rule, const
 /* The same with a body of the caller's. */
 void stream_deny_with(struct stream *stream, unsigned status, const char *rule, const char *reason,
                       const char *content_type, struct span body);
-/* The same for trouble that is not the policy's doing, with 502. */
+/* With 429 and Retry-After. */
+void stream_deny_overdraft(struct stream *stream, struct overdraft overdraft);
+/* Answers with 502, for trouble that is not the policy's doing. */
 void stream_fail(struct stream *stream, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* For a filter that holds the head until it has seen some of `request.input`: tells a client that
@@ -103,11 +106,25 @@ bool stream_record_first(struct stream *stream, const char *key, const struct au
 /* An event with the connection's fields and the request's method and path, without query values. */
 struct audit_event stream_event(struct stream *stream, enum event_kind kind);
 
+/* Takes a decision on the request, and denies it unless that passes. */
+void stream_apply(struct stream *stream, struct decision decision);
+
+/* Nothing more is to be done for it but to tell the client. */
+static inline bool stream_is_settled(const struct stream *stream)
+{
+    return stream->answered || stream->broken;
+}
+
 /* For the session and its codecs. */
 struct stream *stream_new(struct session *session, struct connection *connection);
+bool stream_waits_for_origin(const struct stream *stream);
 /* Passes the 1xx reply in `response.head` on, and makes room for the next head. */
 void stream_pass_interim(struct stream *stream);
 /* Ends it without a reply, or without the rest of one. */
 void stream_break(struct stream *stream, const char *reason);
+/* The origin is gone. The request is repeated if that is safe, as it is when the origin said that
+ * it was `untouched`. Else the client gets what has come, or a 502. */
+void stream_lose_origin(struct stream *stream, bool untouched, const char *reason);
+void stream_record(struct stream *stream);
 /* Writes its record, and frees it. */
 void stream_finish(struct stream *stream);

@@ -1,0 +1,138 @@
+/* UDP. Each pair of endpoints is a connection, whose datagrams netd sends and receives. */
+#include "base/datagram.h"
+#include "gate/gate.h"
+#include "tls-mitm/dial.h"
+
+enum {
+    DATAGRAMS_PER_TURN = 64,
+    DATAGRAM_SIZE_MAX = 65507,
+    UDP_HEADER_SIZE = 8,
+    FLOW_TIMEOUT_MS = 60 * 1000,
+};
+
+struct flow_ends {
+    struct endpoint client;
+    struct endpoint server; /* as the client knows it */
+};
+
+struct udp_flow {
+    struct flow_ends ends;
+    struct gate *gate;
+    struct connection *connection;
+    struct waiter waiter;
+};
+
+static struct span key_of(const struct flow_ends *ends)
+{
+    return span_bytes(ends, sizeof *ends);
+}
+
+/* The kernel fills in the checksum that IPv6 needs; IPv4 does without. */
+static void reply(const struct udp_flow *flow, struct span payload)
+{
+    CLEANUP(buffer_free) struct buffer datagram = {0};
+    struct endpoint client = {flow->ends.client.address};
+
+    buffer_add_number(&datagram, flow->ends.server.port, 2);
+    buffer_add_number(&datagram, flow->ends.client.port, 2);
+    buffer_add_number(&datagram, UDP_HEADER_SIZE + payload.len, 2);
+    buffer_add_number(&datagram, 0, 2);
+    buffer_add(&datagram, payload);
+    if (!datagram.failed)
+        datagram_send(address_is_ipv4(client.address) ? GATE_FD_UDP_REPLY_4 : GATE_FD_UDP_REPLY_6,
+                      flow->ends.server.address, client, buffer_span(&datagram));
+}
+
+static void on_answer(const struct message *answer, int socket, void *context)
+{
+    struct udp_flow *flow = context;
+    struct connection *connection = flow->connection;
+
+    fd_close(&socket);
+    if (answer->type == MESSAGE_DATAGRAM) {
+        connection->wire.bytes_out += answer->datagram.len;
+        connection_allow_time(connection, FLOW_TIMEOUT_MS);
+        reply(flow, answer->datagram);
+    } else if (answer->dialed.outcome == OUTCOME_OK) {
+        connection->ip = answer->dialed.ip;
+        connection->established = true;
+    } else {
+        connection_abort(connection, answer->dialed.reason);
+    }
+}
+
+static void flow_advance(struct connection *connection)
+{
+    (void)connection;
+}
+
+static void flow_release(struct connection *connection, const char *reason)
+{
+    struct udp_flow *flow = connection->state;
+
+    (void)reason;
+    table_remove(&flow->gate->flows, key_of(&flow->ends));
+    dial_hang_up(&connection->proxy->uplink, &flow->waiter);
+    free(flow);
+}
+
+static struct udp_flow *flow_open(struct gate *gate, const struct flow_ends *ends)
+{
+    static const struct role role = {.advance = flow_advance, .release = flow_release};
+    struct destination destination = gate_destination(gate, ends->server, true);
+    struct connection *connection = connection_admit(&gate->proxy, &destination);
+
+    if (!connection)
+        return NULL;
+
+    struct udp_flow *flow = malloc(sizeof *flow);
+
+    if (flow) {
+        *flow = (struct udp_flow){*ends, gate, connection, {on_answer, flow}};
+        connection_assume(connection, &role, flow);
+    }
+    if (flow && !result_failed(table_put(&gate->flows, key_of(ends), flow)) &&
+        !result_failed(uplink_ask(&gate->proxy.uplink, dial_request(connection), &flow->waiter)))
+        return flow;
+    connection_deny(connection, NULL, "the gate is out of memory");
+    return NULL;
+}
+
+static void forward(struct udp_flow *flow, struct span payload)
+{
+    struct connection *connection = flow->connection;
+    /* With its header, or empty datagrams would be free. */
+    struct overdraft overdraft = budget_take_upload(
+        &connection->budget, connection_spender(connection), UDP_HEADER_SIZE + payload.len);
+
+    if (overdraft.reason) {
+        connection_deny(connection, overdraft.rule, overdraft.reason);
+        return;
+    }
+    connection->wire.bytes_in += payload.len;
+    connection_allow_time(connection, FLOW_TIMEOUT_MS);
+    channel_send(connection->proxy->uplink.channel,
+                 &(struct message){MESSAGE_DATAGRAM, flow->waiter.id, .datagram = payload});
+}
+
+void flows_on_readable(evutil_socket_t fd, short what, void *context)
+{
+    static char bytes[DATAGRAM_SIZE_MAX];
+    struct gate *gate = context;
+    struct flow_ends ends;
+
+    (void)what;
+    for (int i = 0; i < DATAGRAMS_PER_TURN; i++) {
+        ssize_t len = datagram_receive(fd, bytes, sizeof bytes, &ends.client, &ends.server);
+
+        if (len < 0)
+            return;
+        if (channel_is_congested(gate->proxy.uplink.channel) || ends.server.port == 0)
+            continue;
+
+        struct udp_flow *flow = table_get(&gate->flows, key_of(&ends));
+
+        if (flow || (flow = flow_open(gate, &ends)))
+            forward(flow, span_bytes(bytes, (size_t)len));
+    }
+}

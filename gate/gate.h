@@ -1,0 +1,41 @@
+/* The gate's state, and the parts that work on it. */
+#pragma once
+
+#include "dns/resolver.h"
+#include "tls-mitm/connection.h"
+#include "tls-mitm/tls/hello.h"
+
+/* A fatal TLS alert, as a whole record. */
+#define ALERT_ACCESS_DENIED "\x15\x03\x03\x00\x02\x02\x31"
+
+struct gate {
+    struct proxy proxy;
+    struct stand_ins stand_ins;
+    struct resolver *resolver;
+    struct event *accepting;
+    struct event *datagrams;
+    struct event *ticker;
+    struct table flows;
+    bool stopped;
+};
+
+extern const struct channel_handlers gate_channel_handlers;
+
+/* Starts to take the sandbox's traffic. */
+MUST_USE struct result gate_listen(struct gate *gate);
+void gate_stop_listening(struct gate *gate);
+
+/* Tells where the sandbox was going, by the name behind a stand-in or by address. */
+struct destination gate_destination(const struct gate *gate, struct endpoint endpoint, bool udp);
+
+void flows_on_readable(evutil_socket_t fd, short what, void *context);
+
+/* Each gives a connection its role. */
+void opening_start(struct connection *connection);
+/* `hello_size` bytes are a ClientHello that was checked; 0 on raw TCP. */
+void relay_start(struct connection *connection, size_t hello_size);
+
+/* Denies the connection, and returns false, unless the hello names its host. */
+bool opening_check_name(struct connection *connection, const struct hello *hello);
+/* Denies it in a way that a TLS client reports as a refusal, not as a fault of the network. */
+void opening_deny(struct connection *connection, const char *rule, const char *reason);

@@ -1,0 +1,88 @@
+/* What netd tells the gate. */
+#include "gate/gate.h"
+#include "tls-mitm/tls/leaves.h"
+
+static struct result take_setup(struct gate *gate, const struct message *message)
+{
+    gate->proxy.next_number = message->setup.first_conn;
+    memcpy(gate->stand_ins.ranges, message->setup.stand_ins, sizeof gate->stand_ins.ranges);
+    gate->proxy.leaves = leaves_new(message->setup.authority);
+    return result_from(gate->proxy.leaves);
+}
+
+static struct result take_lease(struct gate *gate, const struct message *message)
+{
+    struct lease *lease;
+    struct error err;
+
+    if (result_failed(leases_put(&gate->proxy.leases, message->lease.name,
+                                 message->lease.placeholder, message->lease.value, &lease, &err))) {
+        error_report(&err);
+        return RESULT_FAILED;
+    }
+    lease->revoked = message->lease.revoked;
+    lease->expires_ms = message->lease.expires_ms;
+    if (lease->revoked)
+        connections_review(&gate->proxy);
+    return RESULT_OK;
+}
+
+static struct result take_policy(struct gate *gate, const struct message *message)
+{
+    OWNED(policy_free) struct policy *previous = gate->proxy.policy;
+    struct cursor in = cursor_over(message->policy);
+    struct error err;
+
+    if (result_failed(policy_decode(&in, &gate->proxy.policy, &err))) {
+        previous = NULL;
+        return RESULT_FAILED;
+    }
+    connections_review(&gate->proxy);
+    return previous ? RESULT_OK : gate_listen(gate);
+}
+
+static struct result take_order(struct gate *gate, const struct message *message)
+{
+    switch (message->type) {
+    case MESSAGE_SETUP:
+        return take_setup(gate, message);
+    case MESSAGE_LEASE:
+        return take_lease(gate, message);
+    case MESSAGE_STAND_IN:
+        return result_from(stand_ins_add(&gate->stand_ins, message->stand_in));
+    case MESSAGE_POLICY:
+        return take_policy(gate, message);
+    case MESSAGE_STOP:
+        gate_stop_listening(gate);
+        connections_end_all(&gate->proxy, "the sandbox ended");
+        gate->stopped = true;
+        return RESULT_OK;
+    default:
+        return RESULT_FAILED;
+    }
+}
+
+static struct result on_message(const struct message *message, int socket, void *context)
+{
+    struct gate *gate = context;
+    struct uplink *uplink = &gate->proxy.uplink;
+
+    if (message->type == MESSAGE_RESOLVED || message->type == MESSAGE_DIALED ||
+        message->type == MESSAGE_DATAGRAM || message->type == MESSAGE_DONE) {
+        uplink_deliver(uplink, message, socket);
+        return RESULT_OK;
+    }
+    fd_close(&socket);
+    TRY(take_order(gate, message));
+    if (message->id)
+        channel_send(uplink->channel, &(struct message){MESSAGE_DONE, message->id});
+    return RESULT_OK;
+}
+
+static void on_ended(const char *why, void *context)
+{
+    (void)why;
+    event_base_loopbreak(((struct gate *)context)->proxy.loop);
+}
+
+const struct channel_handlers gate_channel_handlers = {.message = on_message, .ended = on_ended};

@@ -1,0 +1,174 @@
+/* Carries bytes both ways without opening them. */
+#include "gate/gate.h"
+#include "tls-mitm/dial.h"
+
+/* A server may ask for a second ClientHello, which could name another host than the first. */
+enum watch {
+    WATCH_NOTHING,
+    WATCH_SERVER_HELLO,
+    WATCH_SECOND_HELLO,
+};
+
+struct relay {
+    struct dial dial;
+    struct wire origin;
+    enum watch watch;
+    bool is_tls;
+    size_t cleared; /* how many of the client's next bytes may go on while there is a watch */
+};
+
+/* Before its second hello a client may send other records, which are let through one by one. */
+static bool check_second_hello(struct connection *connection, struct relay *relay)
+{
+    struct queue *in = &connection->wire.in;
+    uint8_t header[TLS_RECORD_HEADER_SIZE];
+    struct hello hello;
+
+    if (relay->cleared || queue_peek(in, header, sizeof header) < sizeof header)
+        return true;
+    if (header[0] != TLS_RECORD_HANDSHAKE) {
+        relay->cleared = sizeof header + (size_t)(header[3] << 8 | header[4]);
+        return true;
+    }
+
+    enum hello_status status = hello_read(in, &hello);
+
+    if (status == HELLO_INCOMPLETE)
+        return true;
+    if (status == HELLO_MALFORMED || hello.encrypted) {
+        connection_deny(connection, NULL, "its second ClientHello is malformed or encrypted");
+        return false;
+    }
+    relay->watch = WATCH_NOTHING;
+    return opening_check_name(connection, &hello);
+}
+
+static bool pass(struct wire *from, struct wire *to, size_t len)
+{
+    if (len == from->in.len)
+        queue_move(&from->in, &to->out);
+    else
+        queue_move_some(&from->in, &to->out, len);
+    to->finishing = from->ended && !from->fault && from->in.len == 0;
+    return wire_send(to) || len;
+}
+
+/* Returns false if it has ended the connection. */
+static bool pump(struct connection *connection, struct relay *relay, bool *moved)
+{
+    struct wire *client = &connection->wire;
+    struct wire *origin = &relay->origin;
+
+    *moved = wire_receive(client);
+    *moved |= wire_receive(origin);
+    if (relay->watch == WATCH_SERVER_HELLO &&
+        (origin->in.len >= SERVER_HELLO_START_SIZE || origin->ended))
+        relay->watch = hello_is_retry_request(&origin->in) ? WATCH_SECOND_HELLO : WATCH_NOTHING;
+    if (relay->watch == WATCH_SECOND_HELLO && !check_second_hello(connection, relay))
+        return false;
+
+    size_t up = origin->out.len < BACKLOG_MAX ? client->in.len : 0;
+    size_t down =
+        client->out.len < BACKLOG_MAX && relay->watch != WATCH_SERVER_HELLO ? origin->in.len : 0;
+
+    if (relay->watch != WATCH_NOTHING) {
+        up = up < relay->cleared ? up : relay->cleared;
+        relay->cleared -= up;
+    }
+
+    struct overdraft overdraft =
+        budget_take_upload(&connection->budget, connection_spender(connection), up);
+
+    if (up && overdraft.reason) {
+        connection_deny(connection, overdraft.rule, overdraft.reason);
+        return false;
+    }
+    *moved |= pass(client, origin, up);
+    *moved |= pass(origin, client, down);
+    return true;
+}
+
+static void end_failed_dial(struct connection *connection, const struct relay *relay)
+{
+    /* netd has written why. */
+    if (relay->is_tls && relay->dial.outcome != OUTCOME_FAILED) {
+        queue_add(&connection->wire.out, SPAN(ALERT_ACCESS_DENIED));
+        wire_send(&connection->wire);
+    }
+    connection_abort(connection, dial_reason(&relay->dial));
+}
+
+/* What a peer sent before its connection broke is still delivered. */
+static bool has_broken(const struct wire *wire, const struct wire *other)
+{
+    return wire->fault && wire->ended &&
+           (other->finished || (wire->in.len == 0 && wire_is_flushed(other)));
+}
+
+static void relay_advance(struct connection *connection)
+{
+    struct relay *relay = connection->state;
+    struct wire *client = &connection->wire;
+    struct wire *origin = &relay->origin;
+
+    if (!relay->dial.answered) {
+        wire_receive(client);
+        wire_watch(client);
+        if (client->fault)
+            connection_abort(connection, client->fault);
+        return;
+    }
+    if (relay->dial.outcome != OUTCOME_OK) {
+        end_failed_dial(connection, relay);
+        return;
+    }
+    for (bool moved = true; moved;)
+        if (!pump(connection, relay, &moved))
+            return;
+    connection_allow_time(connection, IDLE_TIMEOUT_MS);
+    if (has_broken(client, origin) || has_broken(origin, client)) {
+        connection_abort(connection, client->fault ? client->fault : origin->fault);
+    } else if (client->finished && origin->finished) {
+        connection_close(connection, NULL);
+    } else {
+        wire_watch(client);
+        wire_watch(origin);
+    }
+}
+
+static void relay_release(struct connection *connection, const char *reason)
+{
+    struct relay *relay = connection->state;
+
+    dial_release(&relay->dial);
+    wire_close(&relay->origin, reason);
+    free(relay);
+}
+
+void relay_start(struct connection *connection, size_t hello_size)
+{
+    static const struct role role = {.advance = relay_advance, .release = relay_release};
+    /* The requests inside cannot be counted, so the connection counts as one. */
+    struct overdraft overdraft =
+        hello_size ? budget_take_request(&connection->budget, connection_spender(connection))
+                   : (struct overdraft){0};
+
+    if (overdraft.reason) {
+        opening_deny(connection, overdraft.rule, overdraft.reason);
+        return;
+    }
+
+    struct relay *relay = calloc(1, sizeof *relay);
+
+    if (!relay) {
+        connection_deny(connection, NULL, "the gate is out of memory");
+        return;
+    }
+    relay->is_tls = hello_size;
+    relay->watch = hello_size ? WATCH_SERVER_HELLO : WATCH_NOTHING;
+    relay->cleared = hello_size;
+    connection_assume(connection, &role, relay);
+    connection_allow_time(connection, IDLE_TIMEOUT_MS); /* netd gives up on a dial by itself */
+    dial_start(&relay->dial, connection, &relay->origin);
+    relay_advance(connection);
+}

@@ -1,0 +1,58 @@
+#include "tls-mitm/dial.h"
+
+static void on_answer(const struct message *answer, int socket, void *context)
+{
+    struct dial *dial = context;
+    struct connection *connection = dial->connection;
+
+    uplink_forget(&connection->proxy->uplink, &dial->waiter);
+    dial->answered = true;
+    dial->outcome = answer->dialed.outcome;
+    dial->rule = *answer->dialed.rule ? strdup(answer->dialed.rule) : NULL;
+    dial->reason = *answer->dialed.reason ? strdup(answer->dialed.reason) : NULL;
+    if (dial->outcome == OUTCOME_OK) {
+        connection->ip = answer->dialed.ip;
+        connection->established = true;
+        if (result_failed(wire_open(dial->wire, connection->proxy->loop, fd_move(&socket),
+                                    connection_advance, connection)))
+            dial->outcome = OUTCOME_FAILED;
+    }
+    fd_close(&socket);
+    connection_advance(connection);
+}
+
+struct message dial_request(const struct connection *connection)
+{
+    return (struct message){
+        .type = MESSAGE_DIAL,
+        .dial = {connection->number, connection->destination, connection->inspected},
+    };
+}
+
+void dial_start(struct dial *dial, struct connection *connection, struct wire *wire)
+{
+    *dial = (struct dial){connection, {on_answer, dial}, wire, .outcome = OUTCOME_FAILED};
+    dial->answered = result_failed(
+        uplink_ask(&connection->proxy->uplink, dial_request(connection), &dial->waiter));
+}
+
+const char *dial_reason(const struct dial *dial)
+{
+    return dial->reason ? dial->reason : "the gate is out of memory";
+}
+
+void dial_hang_up(struct uplink *uplink, struct waiter *waiter)
+{
+    if (waiter->id)
+        channel_send(uplink->channel, &(struct message){MESSAGE_HANG_UP, waiter->id});
+    uplink_forget(uplink, waiter);
+}
+
+void dial_release(struct dial *dial)
+{
+    if (dial->connection)
+        dial_hang_up(&dial->connection->proxy->uplink, &dial->waiter);
+    free(dial->rule);
+    free(dial->reason);
+    *dial = (struct dial){0};
+}

@@ -1,0 +1,134 @@
+/* A request must be for the host that its connection leads to, or a shared server could be made to
+ * serve another. What is sent on is the name as it was checked. */
+#include "base/texts.h"
+#include "policy/rule.h"
+#include "tls-mitm/http/filter.h"
+
+static uint16_t usual_port(const struct connection *connection)
+{
+    return connection->inspected ? PORT_HTTPS : PORT_HTTP;
+}
+
+/* Gives a canonical name or an address's text, and 0 where there is no port. */
+static bool parse_authority(struct span text, struct host_text *host, bool *is_name, uint64_t *port)
+{
+    bool bracketed = span_starts_with(text, SPAN("["));
+    struct span rest = span_after(text, bracketed);
+    struct span name = span_split(&rest, bracketed ? ']' : ':');
+    struct address address;
+
+    *port = 0;
+    for (size_t i = 0; i < text.len; i++)
+        if ((uint8_t)text.data[i] > '~')
+            return false;
+    if (bracketed && rest.len && !span_starts_with(rest, SPAN(":")))
+        return false;
+    rest = span_after(rest, bracketed);
+    if (rest.len && (!span_to_number(rest, UINT16_MAX, port) || *port == 0))
+        return false;
+    *is_name = !address_parse(name, &address);
+    if (*is_name)
+        return !bracketed && !result_failed(name_canonical(name, host->text));
+    return span_to_string(span_of(address_text(address).text), host->text, sizeof host->text);
+}
+
+/* Returns the authority to send on, or nothing after a denial. */
+static struct span check_authority(struct stream *stream, struct span text)
+{
+    struct connection *connection = stream->connection;
+    const struct destination *destination = &connection->destination;
+    struct host_text expected = connection_host(connection);
+    struct host_text host = expected;
+    bool is_name = destination->name[0] || connection->claimed_name;
+    uint64_t port = destination->port;
+
+    if (text.len && !parse_authority(text, &host, &is_name, &port)) {
+        stream_deny(stream, 400, NULL, "its Host is not a host name or an address");
+        return SPAN("");
+    }
+    /* In plain HTTP to a bare address, any name will do that is not blocked. */
+    if (is_name && !destination->name[0] && !connection->inspected) {
+        struct decision claim =
+            policy_decide_claimed_name(connection->proxy->policy, host.text, destination->port);
+
+        if (!decision_passes(claim))
+            stream_apply(stream, claim);
+        expected = host;
+    }
+    if (strcmp(host.text, expected.text) != 0 || (port && port != destination->port))
+        stream_deny(stream, 421, NULL,
+                    arena_printf(&stream->arena, "it asks for %.*s on a connection to %s",
+                                 SPAN_FORMAT(text), expected.text));
+    /* A port that was spelled out stays, since a signature may cover it. */
+    if (!port || (text.len == 0 && port == usual_port(connection)))
+        return span_of(
+            arena_printf(&stream->arena, strchr(host.text, ':') ? "[%s]" : "%s", host.text));
+    return span_of(arena_printf(&stream->arena, strchr(host.text, ':') ? "[%s]:%u" : "%s:%u",
+                                host.text, (unsigned)port));
+}
+
+/* Takes the scheme and authority off a target such as http://host/path. */
+static void check_absolute_target(struct stream *stream, struct head *head)
+{
+    struct span scheme = stream->connection->inspected ? SPAN("https://") : SPAN("http://");
+    struct span rest = span_after(head->target, scheme.len);
+    size_t len = 0;
+
+    while (len < rest.len && rest.data[len] != '/' && rest.data[len] != '?')
+        len++;
+    if (!span_equal_nocase(span_first(head->target, scheme.len), scheme) || len == 0) {
+        stream_deny(stream, 400, NULL, "its target is neither a path nor a URL of this connection");
+        return;
+    }
+    head->authority = check_authority(stream, span_first(rest, len));
+    rest = span_after(rest, len);
+    head->target =
+        span_starts_with(rest, SPAN("/")) ? rest : arena_join(&stream->arena, SPAN("/"), rest);
+}
+
+static bool has_control(struct span text, bool is_value)
+{
+    for (size_t i = 0; i < text.len; i++) {
+        uint8_t byte = (uint8_t)text.data[i];
+
+        if ((byte <= ' ' || byte == 0x7f) && !(is_value && (byte == ' ' || byte == '\t')))
+            return true;
+    }
+    return false;
+}
+
+/* Both parsers refuse these already. This is the last check before the bytes are written anew. */
+static bool fields_are_clean(const struct fields *fields)
+{
+    for (size_t i = 0; i < fields->count; i++)
+        if (has_control(fields->items[i].name, false) || has_control(fields->items[i].value, true))
+            return false;
+    return true;
+}
+
+static enum step check_request(struct stream *stream, struct head *head, void *state)
+{
+    (void)state;
+    if (span_is(head->method, "CONNECT"))
+        stream_deny(stream, 403, NULL, "CONNECT is refused; no proxy setting is needed here");
+    else if (has_control(head->method, false) || has_control(head->target, false) ||
+             !fields_are_clean(&head->fields))
+        stream_deny(stream, 400, NULL, "the request is malformed: it has a control character");
+    else
+        head->authority = check_authority(stream, head->authority);
+    if (!stream_is_settled(stream) && !span_starts_with(head->target, SPAN("/")) &&
+        !(span_is(head->target, "*") && span_is(head->method, "OPTIONS")))
+        check_absolute_target(stream, head);
+    stream->method = head->method;
+    stream->target = head->target;
+    return STEP_DONE;
+}
+
+static void check_trailers(struct stream *stream, struct fields *fields, void *state)
+{
+    (void)state;
+    if (!fields_are_clean(fields) || fields_find(fields, "host"))
+        stream_deny(stream, 400, NULL, "the request is malformed: it has a forbidden trailer");
+}
+
+const struct filter filter_host = {.request = {check_request, NULL, check_trailers}};

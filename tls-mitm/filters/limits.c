@@ -1,0 +1,64 @@
+/* Counts each request, and its bytes, against `limits`. */
+#include "tls-mitm/http/filter.h"
+
+static bool find_budget(struct stream *stream, struct budget *budget)
+{
+    struct proxy *proxy = stream->connection->proxy;
+
+    if (!result_failed(budget_for(&proxy->budgets, proxy->policy, stream->decision.rule, budget)))
+        return true;
+    stream_deny(stream, 429, NULL, "too many rules have limits to keep count");
+    return false;
+}
+
+static enum step count_head(struct stream *stream, struct head *head, void *state)
+{
+    struct spender spender = connection_spender(stream->connection);
+    struct budget budget;
+
+    (void)state;
+    if (!find_budget(stream, &budget))
+        return STEP_DONE;
+
+    struct overdraft overdraft = budget_take_request(&budget, spender);
+
+    /* Paths and headers can carry data out as well as a body can. */
+    if (!overdraft.reason)
+        overdraft = budget_take_upload(&budget, spender, head_size(head));
+    if (overdraft.reason)
+        stream_deny_overdraft(stream, overdraft);
+    return head->bodiless && !stream->wants_websocket ? STEP_DONE : STEP_TAP;
+}
+
+static void count_bytes(struct stream *stream, size_t len)
+{
+    struct budget budget;
+
+    if (len == 0 || !find_budget(stream, &budget))
+        return;
+
+    struct overdraft overdraft =
+        budget_take_upload(&budget, connection_spender(stream->connection), len);
+
+    if (overdraft.reason)
+        stream_deny_overdraft(stream, overdraft);
+}
+
+static enum step count_body(struct stream *stream, struct body *body, void *state)
+{
+    size_t len = body->in->len < BACKLOG_MAX ? body->in->len : BACKLOG_MAX;
+
+    (void)state;
+    count_bytes(stream, len);
+    if (!stream_is_settled(stream))
+        queue_move_some(body->in, body->out, len);
+    return body->ended && body->in->len == 0 ? STEP_DONE : STEP_WAIT;
+}
+
+static void count_trailers(struct stream *stream, struct fields *fields, void *state)
+{
+    (void)state;
+    count_bytes(stream, fields_size(fields));
+}
+
+const struct filter filter_limits = {.request = {count_head, count_body, count_trailers}};

@@ -1,0 +1,243 @@
+/* Puts real credentials in place of placeholders, where a secret's binding allows it.
+ * The whole request is judged before any of it is changed. */
+#include "tls-mitm/filters/credentials.h"
+#include "tls-mitm/http/filter.h"
+
+/* One secret's part in one request. */
+struct use {
+    struct stream *stream;
+    const struct binding *binding;
+    struct lease *lease;
+    bool is_in_force; /* the request lies within the binding */
+    bool is_exclusive;
+    bool has_placeholder;
+    bool has_foreign;
+};
+
+/* The secrets that a request was given, to look at again after a reload. */
+struct swapped {
+    const char **names;
+};
+
+static bool is_bound_host(const struct binding *binding, const struct connection *connection)
+{
+    struct destination any_port = connection->destination;
+
+    any_port.port = PORT_ANY;
+    return binding_covers(binding, &any_port);
+}
+
+static bool is_in_force(const struct binding *binding, const struct stream *stream)
+{
+    const struct fields *fields = &stream->request.head.fields;
+
+    if (!stream->connection->inspected ||
+        !binding_covers(binding, &stream->connection->destination))
+        return false;
+    for (size_t i = 0; binding->methods && i < fields->count; i++)
+        if (field_overrides_method(&fields->items[i]) &&
+            !texts_contain(binding->methods, fields->items[i].value))
+            return false;
+    return binding_covers_request(binding, stream->method, stream->target);
+}
+
+static bool holds_placeholder(struct use *use, const struct credential *credential)
+{
+    CLEANUP(buffer_free) struct buffer unwrapped = {0};
+
+    if (!binding_reads(use->binding, credential))
+        return false;
+    credential_unwrap(credential->text, credential_wrapping(credential), &unwrapped);
+    use->stream->arena.failed |= unwrapped.failed;
+    return span_find(buffer_span(&unwrapped), span_of(use->lease->placeholder));
+}
+
+static void look(struct credential *credential, void *context)
+{
+    struct use *use = context;
+
+    use->has_placeholder |= holds_placeholder(use, credential);
+    use->has_foreign |=
+        use->is_exclusive &&
+        credential_is_foreign(credential, use->binding, &use->stream->connection->proxy->leases);
+}
+
+static void swap(struct credential *credential, void *context)
+{
+    CLEANUP(buffer_free) struct buffer swapped = {0};
+    struct use *use = context;
+
+    if (!holds_placeholder(use, credential))
+        return;
+    credential_swap(use->lease, credential->text, credential_wrapping(credential), &swapped);
+    use->stream->arena.failed |= swapped.failed;
+    credential->text = arena_copy(&use->stream->arena, buffer_span(&swapped));
+}
+
+static void inject(const struct use *use)
+{
+    CLEANUP(buffer_free) struct buffer value = {0};
+    struct stream *stream = use->stream;
+    struct span name = arena_copy(&stream->arena, span_of(use->binding->inject_header));
+
+    credential_fill(use->lease, use->binding->inject_value, &value);
+    stream->arena.failed |= value.failed;
+    fields_remove(&stream->request.head.fields, name);
+    fields_add(&stream->request.head.fields, &stream->arena, name,
+               arena_copy(&stream->arena, buffer_span(&value)));
+}
+
+/* Once for each connection, and written before the request goes on or is answered. */
+static bool record(const struct use *use, const char *finding, const char *reason)
+{
+    struct stream *stream = use->stream;
+    struct audit_event event = stream_event(stream, finding ? EVENT_FINDING : EVENT_SECRET);
+
+    event.has_verdict = !finding;
+    event.verdict = VERDICT_ALLOW;
+    event.finding = finding;
+    event.severity = finding ? "high" : NULL;
+    event.reason = reason;
+    event.secrets[event.secret_count++] = use->lease->name;
+    return stream_record_first(
+        stream, arena_printf(&stream->arena, "%s %s", use->lease->name, finding ? finding : ""),
+        &event);
+}
+
+static bool is_used(const struct use *use)
+{
+    return use->is_in_force && (use->has_placeholder || use->binding->inject_header);
+}
+
+/* False while the request must wait, or once it is refused. */
+static bool judge(const struct use *use)
+{
+    struct stream *stream = use->stream;
+    const char *name = use->lease->name;
+    const char *reason = NULL;
+
+    if (use->has_foreign) {
+        reason = arena_printf(&stream->arena,
+                              "the secret %s is exclusive, and this request has "
+                              "another credential",
+                              name);
+        if (!record(use, FINDING_FOREIGN_CREDENTIAL, reason))
+            return false;
+    } else if (use->has_placeholder && !use->is_in_force) {
+        reason = arena_printf(&stream->arena, "the secret %s may not be used for this request%s",
+                              name, stream->connection->inspected ? "" : ", which is not HTTPS");
+        if (!record(use, FINDING_SECRET_MISUSE, reason))
+            return false;
+        if (use->binding->on_misuse == MISUSE_LOG)
+            return true;
+    } else if (is_used(use) && lease_lapse(use->lease)) {
+        reason = arena_printf(&stream->arena, "the secret %s %s", name, lease_lapse(use->lease));
+    }
+    if (reason)
+        stream_deny(stream, 403, NULL, reason);
+    return !reason;
+}
+
+/* A form is read only for a secret that asks for it, and only if it is small enough to hold. */
+static enum step hold_form(struct stream *stream, const struct head *head, struct span *form)
+{
+    const struct field *type = fields_find(&head->fields, "content-type");
+    struct span media_type = type ? type->value : SPAN("");
+    struct queue *input = &stream->request.input;
+    const struct binding *binding = policy_bindings(stream->connection->proxy->policy);
+
+    if (head->bodiless || !span_is_nocase(span_trim(span_split(&media_type, ';')),
+                                          "application/x-www-form-urlencoded"))
+        return STEP_DONE;
+    while (binding && !(binding->form_keys && is_bound_host(binding, stream->connection)))
+        binding = binding->next;
+    if (!binding)
+        return STEP_DONE;
+    if (head->length >= BACKLOG_MAX || input->len >= BACKLOG_MAX) {
+        if (binding->exclusive)
+            stream_deny(stream, 403, NULL, "a form over 64 KiB cannot be checked for credentials");
+        return STEP_DONE;
+    }
+    stream_ask_for_body(stream);
+    if (stream->request.received != PROGRESS_WHOLE)
+        return STEP_WAIT;
+
+    char *bytes = arena_alloc(&stream->arena, input->len);
+
+    *form = span_bytes(bytes, bytes ? queue_peek(input, bytes, input->len) : 0);
+    return STEP_DONE;
+}
+
+static void apply(struct use *use, struct span *form, struct swapped *swapped)
+{
+    struct stream *stream = use->stream;
+
+    /* A session's cookie is a credential too, but clients also send back harmless ones. */
+    if (use->is_exclusive)
+        fields_remove(&stream->request.head.fields, SPAN("cookie"));
+    if (!is_used(use))
+        return;
+    credentials_visit(stream, form, swap, use);
+    if (use->binding->inject_header)
+        inject(use);
+    stream_note_secret(stream, use->lease->name);
+    texts_add(&stream->arena, &swapped->names, use->lease->name);
+}
+
+static enum step swap_request(struct stream *stream, struct head *head, void *state)
+{
+    struct proxy *proxy = stream->connection->proxy;
+    struct use uses[BINDINGS_MAX];
+    struct span form = SPAN("");
+    size_t count = 0;
+
+    if (hold_form(stream, head, &form) == STEP_WAIT || stream_is_settled(stream))
+        return STEP_WAIT;
+    for (const struct binding *binding = policy_bindings(proxy->policy);
+         binding && count < BINDINGS_MAX; binding = binding->next) {
+        struct use *use = &uses[count];
+
+        *use = (struct use){stream, binding, leases_find(&proxy->leases, binding->name),
+                            is_in_force(binding, stream),
+                            binding->exclusive && is_bound_host(binding, stream->connection)};
+        if (!use->lease)
+            continue;
+        credentials_visit(stream, &form, look, use);
+        if (!judge(use))
+            return STEP_WAIT;
+        count++;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (is_used(&uses[i]) && !record(&uses[i], NULL, NULL))
+            return STEP_WAIT;
+
+    const char *sent_form = form.data;
+
+    for (size_t i = 0; i < count; i++)
+        apply(&uses[i], &form, state);
+    if (form.data != sent_form) {
+        queue_clear(&stream->request.input);
+        queue_add(&stream->request.input, form);
+        head->length = (int64_t)form.len;
+    }
+    return STEP_DONE;
+}
+
+/* A request that has its secret and has not left yet must not leave once that is withdrawn. */
+static void review(struct stream *stream, void *state)
+{
+    struct proxy *proxy = stream->connection->proxy;
+
+    TEXTS_FOREACH (name, stream->request.sent == PROGRESS_NONE ? ((struct swapped *)state)->names
+                                                               : NULL) {
+        const struct binding *binding = policy_binding(proxy->policy, name);
+
+        if (!binding || !is_in_force(binding, stream) ||
+            lease_lapse(leases_find(&proxy->leases, name)))
+            stream_deny(stream, 403, NULL,
+                        arena_printf(&stream->arena, "the secret %s was withdrawn", name));
+    }
+}
+
+const struct filter filter_swap = {sizeof(struct swapped), .request = {swap_request},
+                                   .review = review};

@@ -1,0 +1,96 @@
+#include "tls-mitm/filters/websocket.h"
+
+#include "tls-mitm/wire.h"
+
+enum {
+    FINAL = 0x80,
+    EXTENSION_BITS = 0x70,
+    CONTROL = 0x08,
+    KEYED = 0x80, /* only a client's frames are */
+    LENGTH_16 = 126,
+    LENGTH_64 = 127,
+    CONTROL_FRAME_MAX = 2 + 125,
+};
+
+struct waiting_header {
+    uint64_t payload_len;
+    size_t len;
+    char bytes[CONTROL_FRAME_MAX];
+};
+
+/* Sets `taken` if a whole header was there. A control frame is small, and taken whole. */
+static bool take_header(struct websocket *websocket, const struct mask *mask, struct queue *in,
+                        bool *taken)
+{
+    CLEANUP(buffer_free) struct buffer scratch = {0};
+    struct waiting_header header = {0};
+    size_t seen = queue_peek(in, header.bytes, sizeof header.bytes);
+    struct cursor frame = cursor_over(span_bytes(header.bytes, seen));
+    uint8_t first = cursor_u8(&frame);
+    uint8_t second = cursor_u8(&frame);
+    uint64_t len = second == LENGTH_16   ? cursor_u16(&frame)
+                   : second == LENGTH_64 ? cursor_u64(&frame)
+                                         : second;
+
+    if (first & EXTENSION_BITS || second & KEYED || (first & CONTROL && second >= LENGTH_16))
+        return false;
+
+    struct span control = cursor_take(&frame, first & CONTROL ? len : 0);
+
+    *taken = !frame.failed;
+    if (frame.failed)
+        return true;
+    header.len = seen - frame.rest.len;
+    if (control.len)
+        memmove(header.bytes + 2, mask_whole(mask, control, &scratch).data,
+                scratch.failed ? 0 : control.len);
+    if (!(first & CONTROL)) {
+        header.payload_len = websocket->unread = len;
+        websocket->ends_message = first & FINAL;
+    }
+    queue_add(&websocket->headers, span_bytes(&header, sizeof header));
+    queue_drop(in, header.len);
+    return !scratch.failed;
+}
+
+static void write_frames(struct websocket *websocket, struct queue *out)
+{
+    for (struct waiting_header header;;) {
+        size_t len = websocket->unwritten < websocket->payloads.len ? websocket->unwritten
+                                                                    : websocket->payloads.len;
+
+        queue_move_some(&websocket->payloads, out, len);
+        websocket->unwritten -= len;
+        if (websocket->unwritten || !queue_take(&websocket->headers, &header, sizeof header))
+            return;
+        queue_add(out, span_bytes(header.bytes, header.len));
+        websocket->unwritten = header.payload_len;
+    }
+}
+
+bool websocket_mask(struct websocket *websocket, struct mask *mask, struct queue *in,
+                    struct queue *out)
+{
+    for (bool taken = true; taken && in->len && out->len < BACKLOG_MAX;) {
+        struct span payload = span_first(queue_front(in), websocket->unread);
+
+        mask_feed(mask, payload, &websocket->payloads);
+        queue_drop(in, payload.len);
+        websocket->unread -= payload.len;
+        if (payload.len == 0 && !take_header(websocket, mask, in, &taken))
+            return false;
+        if (websocket->unread == 0 && websocket->ends_message)
+            mask_finish(mask, &websocket->payloads);
+        if (websocket->headers.failed || websocket->payloads.failed ||
+            websocket->headers.len > 16 * (size_t)BACKLOG_MAX)
+            return false;
+        write_frames(websocket, out);
+    }
+    return true;
+}
+
+void websocket_free(struct websocket *websocket)
+{
+    queue_clear(&websocket->payloads);
+    queue_clear(&websocket->headers);
+}

@@ -1,0 +1,307 @@
+#include "tls-mitm/http/http2.h"
+
+#include "base/texts.h"
+
+enum {
+    FRAME_HEADER_SIZE = 9,
+    STREAMS_MAX = 100,
+    /* What one stream may have in the gate. The origin is far away, and the sandbox is not. */
+    CLIENT_WINDOW = 256 << 10,
+    ORIGIN_WINDOW = 1 << 20,
+    CONNECTION_WINDOW = 64 << 20,
+};
+
+static struct leg *leg_of(const struct http2 *http2, struct stream *stream)
+{
+    return http2->faces_client ? &stream->client : &stream->origin;
+}
+
+static struct flow *incoming(const struct http2 *http2, struct stream *stream)
+{
+    return http2->faces_client ? &stream->request : &stream->response;
+}
+
+static struct flow *outgoing(const struct http2 *http2, struct stream *stream)
+{
+    return http2->faces_client ? &stream->response : &stream->request;
+}
+
+struct stream *http2_stream(const struct http2 *http2, int32_t id)
+{
+    return nghttp2_session_get_stream_user_data(http2->session, id);
+}
+
+const char *http2_take_field(struct stream *stream, struct flow *flow, struct span name,
+                             struct span value)
+{
+    struct head *head = &flow->head;
+    struct fields *fields = flow->received == PROGRESS_NONE ? &head->fields : &flow->trailers;
+    struct field *cookie = span_is(name, "cookie") ? fields_find(fields, "cookie") : NULL;
+    uint64_t number = 0;
+
+    flow->field_bytes += name.len + value.len + strlen(": \r\n");
+    if (flow->field_bytes > HEAD_SIZE_MAX || fields->count == FIELD_COUNT_MAX)
+        return "its headers are longer than 128 KiB, or more than 1024";
+    /* HTTP/1.1 has one Cookie header (RFC 9113, section 8.2.3). */
+    if (cookie) {
+        cookie->value = arena_join(&stream->arena, cookie->value, SPAN("; "));
+        cookie->value = arena_join(&stream->arena, cookie->value, value);
+        return NULL;
+    }
+    if (span_is(name, ":status") && span_to_number(value, 999, &number))
+        head->status = (unsigned)number;
+    else if (span_is(name, ":method"))
+        head->method = arena_copy(&stream->arena, value);
+    else if (span_is(name, ":path"))
+        head->target = arena_copy(&stream->arena, value);
+    else if (span_is(name, ":authority"))
+        head->authority = arena_copy(&stream->arena, value);
+    else if (span_is(name, "content-length") && fields == &head->fields &&
+             span_to_number(value, INT64_MAX, &number))
+        head->length = (int64_t)number;
+    else if (!span_starts_with(name, SPAN(":")))
+        fields_add(fields, &stream->arena, arena_copy(&stream->arena, name),
+                   arena_copy(&stream->arena, value));
+    return NULL;
+}
+
+static nghttp2_nv pair_of(struct field field)
+{
+    return (nghttp2_nv){(uint8_t *)field.name.data, (uint8_t *)field.value.data, field.name.len,
+                        field.value.len};
+}
+
+/* nghttp2 copies them, and puts names in lower case. */
+struct http2_fields http2_fields_of(struct stream *stream, const struct field *first,
+                                    size_t first_count, const struct fields *fields, int64_t length)
+{
+    struct http2_fields list = {
+        arena_alloc(&stream->arena, (first_count + fields->count + 1) * sizeof(nghttp2_nv))};
+
+    if (!list.items)
+        return list;
+    for (size_t i = 0; i < first_count; i++)
+        list.items[list.count++] = pair_of(first[i]);
+    for (size_t i = 0; i < fields->count; i++)
+        list.items[list.count++] = pair_of(fields->items[i]);
+    if (length != LENGTH_UNKNOWN)
+        list.items[list.count++] = pair_of(
+            (struct field){SPAN("content-length"),
+                           span_of(arena_printf(&stream->arena, "%lld", (long long)length))});
+    return list;
+}
+
+static ssize_t measure_body(nghttp2_session *session, int32_t id, uint8_t *unused, size_t size,
+                            uint32_t *flags, nghttp2_data_source *source, void *context)
+{
+    struct http2 *http2 = context;
+    struct stream *stream = http2_stream(http2, id);
+
+    (void)unused, (void)source;
+    if (!stream)
+        return NGHTTP2_ERR_DEFERRED; /* its reset is on the way */
+
+    struct flow *flow = outgoing(http2, stream);
+    bool halted = http2->faces_client ? stream->broken : stream_is_settled(stream);
+    bool is_last = flow->filtered == PROGRESS_WHOLE && flow->output.len <= size;
+
+    if (halted || (flow->output.len == 0 && !is_last)) {
+        leg_of(http2, stream)->deferred = true;
+        return NGHTTP2_ERR_DEFERRED;
+    }
+    *flags |= NGHTTP2_DATA_FLAG_NO_COPY | (is_last ? NGHTTP2_DATA_FLAG_EOF : 0);
+    if (is_last && flow->trailers.count) {
+        struct http2_fields list =
+            http2_fields_of(stream, NULL, 0, &flow->trailers, LENGTH_UNKNOWN);
+
+        *flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
+        if (!list.items || nghttp2_submit_trailer(session, id, list.items, list.count) != 0)
+            return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    }
+    return (ssize_t)(flow->output.len < size ? flow->output.len : size);
+}
+
+const nghttp2_data_provider http2_body = {.read_callback = measure_body};
+
+static int send_body(nghttp2_session *session, nghttp2_frame *frame, const uint8_t *header,
+                     size_t len, nghttp2_data_source *source, void *context)
+{
+    struct http2 *http2 = context;
+    struct flow *flow = outgoing(http2, http2_stream(http2, frame->hd.stream_id));
+    struct queue *out = &http2->peer->wire->out;
+
+    (void)session, (void)source;
+    queue_add(out, span_bytes(header, FRAME_HEADER_SIZE));
+    queue_move_some(&flow->output, out, len);
+    flow->bytes_sent += len;
+    http2->moved = true;
+    return out->len < BACKLOG_MAX ? 0 : NGHTTP2_ERR_PAUSE;
+}
+
+static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *context)
+{
+    struct http2 *http2 = context;
+    struct stream *stream = http2_stream(http2, frame->hd.stream_id);
+
+    (void)session;
+    if (stream && (frame->hd.type == NGHTTP2_DATA || frame->hd.type == NGHTTP2_HEADERS) &&
+        frame->hd.flags & NGHTTP2_FLAG_END_STREAM)
+        outgoing(http2, stream)->sent = PROGRESS_WHOLE;
+    if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR) {
+        http2->peer->failure = "it broke the rules of HTTP/2";
+        http2->peer->misbehaved = true;
+    }
+    return 0;
+}
+
+/* Only streams' windows hold a sender back, so a slow reader stalls its own stream alone. */
+static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const uint8_t *bytes,
+                   size_t len, void *context)
+{
+    struct stream *stream = http2_stream(context, id);
+
+    (void)flags;
+    if (stream && !stream_is_settled(stream) && !incoming(context, stream)->head.bodiless) {
+        queue_add(&incoming(context, stream)->input, span_bytes(bytes, len));
+        incoming(context, stream)->bytes_received += len;
+    }
+    return nghttp2_session_consume_connection(session, len) ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
+}
+
+static int start_session(struct http2 *http2, const nghttp2_session_callbacks *callbacks)
+{
+    const nghttp2_settings_entry settings[] = {
+        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, http2->faces_client ? CLIENT_WINDOW : ORIGIN_WINDOW},
+        {http2->faces_client ? NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS
+                             : NGHTTP2_SETTINGS_ENABLE_PUSH,
+         http2->faces_client ? STREAMS_MAX : 0},
+    };
+    nghttp2_option *option;
+    int status = nghttp2_option_new(&option);
+
+    if (status != 0)
+        return status;
+    nghttp2_option_set_no_auto_window_update(option, 1);
+    nghttp2_option_set_no_closed_streams(option, 1);
+    nghttp2_option_set_max_send_header_block_length(option, 4 * (size_t)HEAD_SIZE_MAX);
+    /* RFC 9113 forbids spaces around a value, and real servers send them. */
+    nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(option, 1);
+    status = http2->faces_client
+                 ? nghttp2_session_server_new2(&http2->session, callbacks, http2, option)
+                 : nghttp2_session_client_new2(&http2->session, callbacks, http2, option);
+    nghttp2_option_del(option);
+    if (status == 0)
+        status = nghttp2_submit_settings(http2->session, 0, settings, COUNT_OF(settings));
+    return status ? status
+                  : nghttp2_session_set_local_window_size(http2->session, 0, 0, CONNECTION_WINDOW);
+}
+
+struct result http2_open(struct peer *peer, nghttp2_session_callbacks *callbacks, bool faces_client)
+{
+    struct http2 *http2 = peer->state = calloc(1, sizeof *http2);
+
+    nghttp2_session_callbacks_set_send_data_callback(callbacks, send_body);
+    nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
+    nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
+    if (http2)
+        *http2 = (struct http2){.peer = peer, .faces_client = faces_client};
+
+    bool started = http2 && start_session(http2, callbacks) == 0;
+
+    nghttp2_session_callbacks_del(callbacks);
+    return result_from(started);
+}
+
+void http2_close(struct peer *peer)
+{
+    struct http2 *http2 = MOVE(peer->state);
+
+    if (http2)
+        nghttp2_session_del(http2->session);
+    free(http2);
+}
+
+bool http2_decode(struct peer *peer)
+{
+    struct http2 *http2 = peer->state;
+    struct wire *wire = peer->wire;
+    bool moved = wire->in.len;
+
+    while (wire->in.len && !peer->failure) {
+        struct span bytes = queue_front(&wire->in);
+        ssize_t len =
+            nghttp2_session_mem_recv(http2->session, (const uint8_t *)bytes.data, bytes.len);
+
+        if (len < 0 && !peer->failure)
+            peer->failure = nghttp2_strerror((int)len);
+        peer->misbehaved = len < 0;
+        queue_drop(&wire->in, bytes.len);
+    }
+    if (!wire->ended || peer->failure)
+        return moved;
+    /* Without the peer's window updates no stream could go on. */
+    if (peer->stream_count)
+        peer->failure = wire->fault ? wire->fault : "it closed the connection";
+    moved |= !peer->spent || peer->failure;
+    peer->spent = true;
+    return moved;
+}
+
+static void tend_stream(struct http2 *http2, struct stream *stream)
+{
+    struct leg *leg = leg_of(http2, stream);
+    const struct flow *in = incoming(http2, stream);
+    const struct flow *out = outgoing(http2, stream);
+    /* A filter may have put more into the queue than came. */
+    uint64_t drained = in->bytes_received > in->input.len ? in->bytes_received - in->input.len : 0;
+
+    if (drained > leg->acknowledged) {
+        nghttp2_session_consume_stream(http2->session, leg->id, drained - leg->acknowledged);
+        leg->acknowledged = drained;
+    }
+    if (leg->deferred && (out->output.len || out->filtered == PROGRESS_WHOLE)) {
+        leg->deferred = false;
+        nghttp2_session_resume_data(http2->session, leg->id);
+    }
+}
+
+bool http2_encode(struct peer *peer)
+{
+    struct http2 *http2 = peer->state;
+    struct queue *out = &peer->wire->out;
+    struct stream *stream;
+
+    http2->moved = false;
+    TAILQ_FOREACH (stream, &peer->session->streams, link)
+        if (leg_of(http2, stream)->peer == peer)
+            tend_stream(http2, stream);
+    while (out->len < BACKLOG_MAX) {
+        const uint8_t *bytes;
+        ssize_t len = nghttp2_session_mem_send(http2->session, &bytes);
+
+        if (len < 0)
+            peer->failure = nghttp2_strerror((int)len);
+        if (len <= 0)
+            break;
+        queue_add(out, span_bytes(bytes, (size_t)len));
+        http2->moved = true;
+    }
+    if (!nghttp2_session_want_read(http2->session) && !nghttp2_session_want_write(http2->session))
+        peer->spent = true;
+    return http2->moved;
+}
+
+void http2_detach(struct peer *peer, struct stream *stream)
+{
+    struct http2 *http2 = peer->state;
+    int32_t id = leg_of(http2, stream)->id;
+    uint32_t code = stream->reset_code;
+
+    /* After a whole reply, NO_ERROR only asks the client to stop its upload. */
+    if (http2->faces_client && stream->response.sent == PROGRESS_WHOLE)
+        code = NGHTTP2_NO_ERROR;
+    else if (code == NGHTTP2_NO_ERROR)
+        code = http2->faces_client ? NGHTTP2_INTERNAL_ERROR : NGHTTP2_CANCEL;
+    nghttp2_session_set_stream_user_data(http2->session, id, NULL);
+    nghttp2_submit_rst_stream(http2->session, 0, id, code);
+}

@@ -1,0 +1,44 @@
+/* What the two sides of HTTP/2 share. */
+#pragma once
+
+#include <nghttp2/nghttp2.h>
+
+#include "tls-mitm/http/session.h"
+
+struct http2 {
+    nghttp2_session *session;
+    struct peer *peer;
+    bool faces_client;
+    bool moved;
+    unsigned resets; /* by the client, in the period that began at `resets_since_ms` */
+    uint64_t resets_since_ms;
+    unsigned continuations; /* of the header block under way */
+};
+
+/* `callbacks` has those of one side; the shared ones are added. Takes them over. */
+MUST_USE struct result http2_open(struct peer *peer, nghttp2_session_callbacks *callbacks,
+                                  bool faces_client);
+void http2_close(struct peer *peer);
+bool http2_decode(struct peer *peer);
+/* Sends what the streams have ready, and opens the windows of those that were drained. */
+bool http2_encode(struct peer *peer);
+void http2_detach(struct peer *peer, struct stream *stream);
+
+/* NULL once it has left this connection. */
+struct stream *http2_stream(const struct http2 *http2, int32_t id);
+
+/* Keeps one header or trailer. Returns why it cannot be kept, or NULL. */
+const char *http2_take_field(struct stream *stream, struct flow *flow, struct span name,
+                             struct span value);
+
+/* A head or trailers for nghttp2, in the stream's arena. `first` are the pseudo-headers. */
+struct http2_fields {
+    nghttp2_nv *items;
+    size_t count;
+};
+struct http2_fields http2_fields_of(struct stream *stream, const struct field *first,
+                                    size_t first_count, const struct fields *fields,
+                                    int64_t length);
+
+/* Gives nghttp2 the body and trailers of the flow that goes out on this side. */
+extern const nghttp2_data_provider http2_body;

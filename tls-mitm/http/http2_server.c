@@ -1,0 +1,184 @@
+/* HTTP/2 towards the sandbox. */
+#include "base/texts.h"
+#include "tls-mitm/http/http2.h"
+
+enum {
+    CONTINUATIONS_MAX = 32,
+    RESETS_MAX = 500,
+    RESETS_PERIOD_MS = 10 * 1000,
+};
+
+static int give_up_on(struct http2 *http2, const char *why)
+{
+    http2->peer->failure = why;
+    return NGHTTP2_ERR_CALLBACK_FAILURE;
+}
+
+static int on_begin_frame(nghttp2_session *session, const nghttp2_frame_hd *header, void *context)
+{
+    struct http2 *http2 = context;
+    uint64_t now = http2->peer->session->connection->proxy->now_ms;
+
+    (void)session;
+    http2->continuations = header->type == NGHTTP2_CONTINUATION ? http2->continuations + 1 : 0;
+    if (now - http2->resets_since_ms > RESETS_PERIOD_MS) {
+        http2->resets_since_ms = now;
+        http2->resets = 0;
+    }
+    http2->resets += header->type == NGHTTP2_RST_STREAM;
+    if (http2->continuations > CONTINUATIONS_MAX)
+        return give_up_on(http2, "it sent a flood of CONTINUATION frames");
+    return http2->resets > RESETS_MAX ? give_up_on(http2, "it sent a flood of resets") : 0;
+}
+
+static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame, void *context)
+{
+    struct session *ours = ((struct http2 *)context)->peer->session;
+
+    if (frame->headers.cat != NGHTTP2_HCAT_REQUEST)
+        return 0;
+
+    struct stream *stream = stream_new(ours, ours->connection);
+
+    if (!stream)
+        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    stream->client.id = frame->hd.stream_id;
+    return nghttp2_session_set_stream_user_data(session, frame->hd.stream_id, stream);
+}
+
+static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
+                     size_t name_len, const uint8_t *value, size_t value_len, uint8_t flags,
+                     void *context)
+{
+    struct stream *stream = http2_stream(context, frame->hd.stream_id);
+
+    (void)session, (void)flags;
+    if (!stream || stream_is_settled(stream))
+        return 0;
+
+    const char *fault = http2_take_field(stream, &stream->request, span_bytes(name, name_len),
+                                         span_trim(span_bytes(value, value_len)));
+
+    if (fault)
+        stream_deny(stream, 431, NULL,
+                    arena_printf(&stream->arena, "the request is malformed: %s", fault));
+    return 0;
+}
+
+static void finish_head(struct stream *stream, bool ends_stream)
+{
+    struct head *head = &stream->request.head;
+    const struct field *host = fields_find(&head->fields, "host");
+
+    if (host && head->authority.len == 0)
+        head->authority = host->value;
+    if (host && !span_equal_nocase(host->value, head->authority))
+        stream_deny(stream, 421, NULL, "its Host and its :authority differ");
+    fields_remove(&head->fields, SPAN("host"));
+    fields_drop_hop_by_hop(&head->fields);
+    head->bodiless = ends_stream;
+    stream->request.received = PROGRESS_HEAD;
+}
+
+static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *context)
+{
+    struct stream *stream = http2_stream(context, frame->hd.stream_id);
+    bool ends_stream = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
+
+    (void)session;
+    if (!stream || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
+        return 0;
+    if (stream->request.received == PROGRESS_NONE)
+        finish_head(stream, ends_stream);
+    if (ends_stream) {
+        fields_drop_hop_by_hop(&stream->request.trailers);
+        stream->request.received = PROGRESS_WHOLE;
+    }
+    return 0;
+}
+
+static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame, int error,
+                            void *context)
+{
+    struct stream *stream = http2_stream(context, frame->hd.stream_id);
+
+    (void)session;
+    if (stream && !stream_is_settled(stream)) {
+        stream->denied = true;
+        stream->reset_code = NGHTTP2_PROTOCOL_ERROR;
+        stream_break(stream, arena_printf(&stream->arena, "the request is malformed: %s",
+                                          nghttp2_strerror(error)));
+    }
+    return 0;
+}
+
+static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *context)
+{
+    struct stream *stream = http2_stream(context, id);
+
+    (void)session;
+    if (!stream)
+        return 0;
+    ((struct http2 *)context)->moved = true;
+    leg_release(&stream->client);
+    if (stream->response.sent != PROGRESS_WHOLE) {
+        stream->reset_code = code;
+        stream_break(stream, "the stream was reset");
+    }
+    return 0;
+}
+
+static struct result open_server(struct peer *peer)
+{
+    nghttp2_session_callbacks *callbacks;
+
+    if (nghttp2_session_callbacks_new(&callbacks) != 0)
+        return RESULT_FAILED;
+    nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_begin_frame);
+    nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
+    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
+    nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
+    nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(callbacks, on_invalid_frame);
+    nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
+    return http2_open(peer, callbacks, true);
+}
+
+static void submit_head(nghttp2_session *session, struct stream *stream, const struct head *head)
+{
+    bool is_interim = head->status < 200;
+    struct field status = {SPAN(":status"),
+                           span_of(arena_printf(&stream->arena, "%u", head->status))};
+    struct http2_fields list =
+        http2_fields_of(stream, &status, 1, &head->fields,
+                        is_interim || head->status == 204 ? LENGTH_UNKNOWN : head->length);
+    int32_t id = stream->client.id;
+
+    if (stream->arena.failed ||
+        (is_interim ? nghttp2_submit_headers(session, 0, id, NULL, list.items, list.count, NULL)
+                    : nghttp2_submit_response(session, id, list.items, list.count,
+                                              head->bodiless ? NULL : &http2_body)) != 0)
+        stream_break(stream, "the reply could not be put into HTTP/2");
+}
+
+static bool encode(struct peer *peer)
+{
+    nghttp2_session *session = ((struct http2 *)peer->state)->session;
+    struct stream *stream;
+    bool moved = false;
+
+    TAILQ_FOREACH (stream, &peer->session->streams, link) {
+        if (!stream->client.peer || stream->broken)
+            continue;
+        for (; stream->interims; stream->interims = stream->interims->next)
+            submit_head(session, stream, &stream->interims->head);
+        if (stream->response.filtered != PROGRESS_NONE && stream->response.sent == PROGRESS_NONE) {
+            submit_head(session, stream, &stream->response.head);
+            stream->response.sent = PROGRESS_HEAD;
+            moved = true;
+        }
+    }
+    return http2_encode(peer) || moved;
+}
+
+const struct codec http2_server = {open_server, http2_decode, encode,
+                                   NULL,        http2_detach, http2_close};

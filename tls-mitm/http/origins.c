@@ -1,0 +1,229 @@
+/* A session's connections to its origin: dialled when a request needs one, and used again. */
+#include "tls-mitm/http/session.h"
+
+#include "tls-mitm/tls/verifier.h"
+
+enum {
+    /* Past this, something on the way may have forgotten the connection without a word. */
+    UNUSED_MAX_MS = 90 * 1000,
+    ORIGINS_MAX = 32,
+};
+
+static void origin_close(struct session *session, struct origin *origin, const char *failure)
+{
+    struct stream *stream;
+
+    TAILQ_FOREACH (stream, &session->streams, link)
+        if (stream->origin.peer == &origin->peer) {
+            leg_release(&stream->origin);
+            stream_lose_origin(stream, false, failure ? failure : "the connection was closed");
+        }
+    if (origin->peer.codec)
+        origin->peer.codec->close(&origin->peer);
+    if (origin->peer.codec && !failure) {
+        origin->wire.finishing = true;
+        wire_send(&origin->wire);
+    }
+    if (origin->has_slot) {
+        budget_adjust_connections(&session->connection->budget, -1);
+        session->connection->slots--;
+    }
+    dial_release(&origin->dial);
+    wire_close(&origin->wire, failure);
+    LIST_REMOVE(origin, link);
+    free(origin);
+}
+
+static void refuse_waiting(struct session *session, const struct origin *origin)
+{
+    const struct dial *dial = &origin->dial;
+    struct stream *stream;
+
+    TAILQ_FOREACH (stream, &session->streams, link) {
+        if (!stream_waits_for_origin(stream))
+            continue;
+        if (dial->outcome == OUTCOME_DENIED || dial->outcome == OUTCOME_LIMITED)
+            stream_deny(stream, dial->outcome == OUTCOME_DENIED ? 403 : 429, dial->rule,
+                        dial_reason(dial));
+        else if (dial->outcome != OUTCOME_OK)
+            stream_fail(stream, "%s", dial_reason(dial));
+        else
+            stream_fail(stream, "TLS with the origin failed: %s", origin->peer.failure);
+    }
+}
+
+/* Takes a dialled connection through its handshake, to the choice of a codec. */
+static bool establish(struct session *session, struct origin *origin)
+{
+    struct connection *connection = session->connection;
+    struct peer *peer = &origin->peer;
+    struct wire *wire = &origin->wire;
+
+    if (origin->dial.outcome != OUTCOME_OK) {
+        peer->failure = dial_reason(&origin->dial);
+        return true;
+    }
+    if (connection->inspected && !wire->tls) {
+        origin->used_ms = connection->proxy->now_ms;
+        if (result_failed(wire_start_tls(wire, verifier_connect(connection->proxy->verifier,
+                                                                connection_host(connection).text,
+                                                                !origin->http1_only))))
+            peer->failure = "out of memory";
+        return true;
+    }
+
+    bool moved = wire_receive(wire);
+
+    if (wire_is_shaking_hands(wire)) {
+        peer->failure = wire->fault;
+        return moved;
+    }
+
+    bool http2 =
+        wire->tls ? tls_agreed_on_http2(wire->tls) : session->client.codec == &http2_server;
+
+    session->origin_lacks_http2 |= !http2 && !origin->http1_only;
+    peer->codec = http2 ? &http2_client : &http1_client;
+    if (result_failed(peer->codec->open(peer)))
+        peer->failure = "out of memory";
+    return true;
+}
+
+bool origins_receive(struct session *session)
+{
+    bool moved = false;
+
+    for (struct origin *origin = LIST_FIRST(&session->origins), *next; origin; origin = next) {
+        struct peer *peer = &origin->peer;
+
+        next = LIST_NEXT(origin, link);
+        if (!origin->dial.answered)
+            continue;
+        if (!peer->codec && !peer->failure) {
+            moved |= establish(session, origin);
+        } else if (!peer->failure) {
+            moved |= wire_receive(&origin->wire);
+            moved |= peer->codec->decode(peer);
+        }
+        if (peer->stream_count)
+            origin->used_ms = session->connection->proxy->now_ms;
+        if (peer->failure && !peer->codec)
+            refuse_waiting(session, origin);
+        if (peer->failure || (peer->spent && peer->stream_count == 0)) {
+            origin_close(session, origin, peer->failure);
+            moved = true;
+        }
+    }
+    return moved;
+}
+
+static bool dial_origin(struct session *session, struct stream *stream, size_t open_count)
+{
+    struct connection *connection = session->connection;
+    struct overdraft overdraft = {0};
+
+    if (open_count)
+        overdraft = budget_take_connection(&connection->budget, connection_spender(connection));
+    if (overdraft.reason)
+        return false; /* it waits for one of the others */
+    connection->slots += open_count != 0;
+
+    struct origin *origin = calloc(1, sizeof *origin);
+
+    if (!origin) {
+        stream_fail(stream, "the gate is out of memory");
+        return true;
+    }
+    origin->peer = (struct peer){session, &origin->wire};
+    origin->http1_only = stream->wants_websocket;
+    origin->has_slot = open_count != 0;
+    origin->used_ms = connection->proxy->now_ms;
+    LIST_INSERT_HEAD(&session->origins, origin, link);
+    dial_start(&origin->dial, connection, &origin->wire);
+    return true;
+}
+
+bool origins_place(struct session *session, struct stream *stream)
+{
+    size_t open_count = 0;
+    size_t coming = 0;
+    size_t ahead = 0;
+    struct origin *origin;
+
+    LIST_FOREACH (origin, &session->origins, link) {
+        struct peer *peer = &origin->peer;
+
+        open_count++;
+        coming += !peer->codec;
+        if (!peer->codec || peer->spent || peer->failure)
+            continue;
+        if (stream->wants_websocket && peer->codec != &http1_client) {
+            peer->spent = peer->stream_count == 0;
+        } else if (peer->codec->adopt(peer, stream)) {
+            stream->attempts++;
+            return true;
+        }
+    }
+    for (struct stream *other = TAILQ_FIRST(&session->streams); other != stream;
+         other = TAILQ_NEXT(other, link))
+        ahead += stream_waits_for_origin(other);
+    /* One HTTP/2 connection would do for all, so a second is dialled only without it. */
+    if (open_count == ORIGINS_MAX || coming > (session->origin_lacks_http2 ? ahead : 0))
+        return false;
+    return dial_origin(session, stream, open_count);
+}
+
+bool origins_encode(struct session *session)
+{
+    struct origin *origin;
+    bool moved = false;
+
+    LIST_FOREACH (origin, &session->origins, link) {
+        struct peer *peer = &origin->peer;
+
+        if (peer->codec && !peer->failure)
+            moved |= peer->codec->encode(peer);
+        moved |= peer->failure || (peer->spent && peer->stream_count == 0);
+    }
+    return moved;
+}
+
+bool origins_send(struct session *session)
+{
+    struct origin *origin;
+    bool moved = false;
+
+    LIST_FOREACH (origin, &session->origins, link)
+        if (origin->dial.outcome == OUTCOME_OK)
+            moved |= wire_send(&origin->wire);
+    return moved;
+}
+
+void origins_watch(struct session *session)
+{
+    struct origin *origin;
+
+    LIST_FOREACH (origin, &session->origins, link)
+        wire_watch(&origin->wire);
+}
+
+void origins_close(struct session *session, bool all)
+{
+    struct connection *connection = session->connection;
+
+    for (struct origin *origin = LIST_FIRST(&session->origins), *next; origin; origin = next) {
+        struct peer *peer = &origin->peer;
+        uint64_t unused_ms = connection->proxy->now_ms - origin->used_ms;
+
+        next = LIST_NEXT(origin, link);
+        if (peer->stream_count && !all) {
+            origin->used_ms = connection->proxy->now_ms;
+        } else if (all || (peer->codec && unused_ms > UNUSED_MAX_MS)) {
+            origin_close(session, origin, NULL);
+        } else if (wire_is_shaking_hands(&origin->wire) && unused_ms > HANDSHAKE_TIMEOUT_MS) {
+            peer->failure = "it did not answer";
+            connection_advance(connection);
+            return;
+        }
+    }
+}

@@ -1,0 +1,113 @@
+/* What the audit log learns of a stream. */
+#include "base/clock.h"
+#include "tls-mitm/http/session.h"
+
+/* A record that must be written before its stream goes on. */
+struct first_record {
+    struct session *session;
+    struct waiter waiter;
+    bool written;
+};
+
+/* A word without '=' may be a value too. */
+static const char *without_query_values(struct stream *stream, struct span target)
+{
+    CLEANUP(buffer_free) struct buffer path = {0};
+    struct span query = span_first(target, EVENT_TEXT_MAX);
+    const char *separator = "?";
+
+    buffer_add(&path, span_split(&query, '?'));
+    while (query.len) {
+        struct span pair = span_split(&query, '&');
+
+        if (!span_find(pair, SPAN("=")))
+            continue;
+        buffer_add(&path, span_of(separator));
+        buffer_add(&path, span_split(&pair, '='));
+        buffer_add(&path, SPAN("="));
+        separator = "&";
+    }
+    return arena_string(&stream->arena, buffer_span(&path));
+}
+
+struct audit_event stream_event(struct stream *stream, enum event_kind kind)
+{
+    struct audit_event event = connection_event(stream->connection, kind);
+    const struct head *head = &stream->request.head;
+
+    event.method = arena_string(&stream->arena, span_first(head->method, EVENT_TEXT_MAX));
+    event.path = without_query_values(stream, stream->target.len ? stream->target : head->target);
+    return event;
+}
+
+void stream_note_secret(struct stream *stream, const char *name)
+{
+    if (stream->secret_count < EVENT_SECRETS_MAX)
+        stream->secrets[stream->secret_count++] = name;
+}
+
+void stream_record(struct stream *stream)
+{
+    struct audit_event event = stream_event(stream, EVENT_HTTP);
+
+    event.has_verdict = true;
+    event.verdict = stream->denied ? VERDICT_DENY : stream->decision.verdict;
+    event.rule = stream->rule;
+    event.reason = stream->reason;
+    if (stream->answered || stream->response.received != PROGRESS_NONE)
+        event.status = (uint16_t)stream->response.head.status;
+    event.sent = stream->request.bytes_sent;
+    event.received = stream->answered ? 0 : stream->response.bytes_sent;
+    event.ms = clock_ms() - stream->started_ms;
+    /* A secret that was swapped in and never sent was not used. */
+    event.secret_count = stream->attempts ? stream->secret_count : 0;
+    memcpy(event.secrets, stream->secrets, sizeof event.secrets);
+    uplink_record(&stream->connection->proxy->uplink, &event);
+}
+
+static void on_written(const struct message *answer, int socket, void *context)
+{
+    struct first_record *record = context;
+    struct connection *connection = record->session->connection;
+
+    (void)answer;
+    fd_close(&socket);
+    uplink_forget(&connection->proxy->uplink, &record->waiter);
+    record->written = true;
+    connection_advance(connection);
+}
+
+bool stream_record_first(struct stream *stream, const char *key, const struct audit_event *event)
+{
+    struct table *records = &stream->session->first_records;
+    struct first_record *record = table_get(records, span_of(key));
+
+    if (record)
+        return record->written;
+    record = calloc(1, sizeof *record);
+    if (record) {
+        *record = (struct first_record){stream->session, {on_written, record}};
+        if (!result_failed(table_put(records, span_of(key), record)) &&
+            !result_failed(uplink_ask(&stream->connection->proxy->uplink,
+                                      (struct message){.type = MESSAGE_RECORD, .record = *event},
+                                      &record->waiter)))
+            return false;
+    }
+    table_remove(records, span_of(key));
+    free(record);
+    stream_fail(stream, "the gate is out of memory");
+    return false;
+}
+
+static void first_record_free(void *value)
+{
+    struct first_record *record = value;
+
+    uplink_forget(&record->session->connection->proxy->uplink, &record->waiter);
+    free(record);
+}
+
+void first_records_free(struct session *session)
+{
+    table_clear(&session->first_records, first_record_free);
+}

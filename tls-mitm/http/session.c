@@ -1,0 +1,206 @@
+#include "tls-mitm/http/session.h"
+
+#include "tls-mitm/http/filter.h"
+#include "tls-mitm/tls/verifier.h"
+
+#define HTTP2_PREFACE_START "PRI * HTTP/2.0\r\n"
+
+void leg_attach(struct leg *leg, struct peer *peer)
+{
+    *leg = (struct leg){.peer = peer};
+    peer->stream_count++;
+}
+
+void leg_release(struct leg *leg)
+{
+    if (leg->peer)
+        MOVE(leg->peer)->stream_count--;
+}
+
+void leg_detach(struct leg *leg, struct stream *stream)
+{
+    if (leg->peer)
+        leg->peer->codec->detach(leg->peer, stream);
+    leg_release(leg);
+}
+
+/* By ALPN under TLS. In plain text, HTTP/2 is known by its first bytes. */
+static const struct codec *client_codec(const struct wire *wire)
+{
+    char start[sizeof HTTP2_PREFACE_START - 1];
+    struct span seen = span_bytes(start, queue_peek(&wire->in, start, sizeof start));
+
+    if (wire_is_shaking_hands(wire))
+        return NULL;
+    if (wire->tls)
+        return tls_agreed_on_http2(wire->tls) ? &http2_server : &http1_server;
+    if (!span_starts_with(SPAN(HTTP2_PREFACE_START), seen) || wire->ended)
+        return &http1_server;
+    return seen.len == sizeof start ? &http2_server : NULL;
+}
+
+static bool receive_from_client(struct peer *client)
+{
+    bool moved = wire_receive(client->wire);
+
+    if (!client->codec && (client->codec = client_codec(client->wire)) &&
+        result_failed(client->codec->open(client)))
+        client->failure = "the gate is out of memory";
+    if (client->session->lingering)
+        queue_clear(&client->wire->in);
+    else if (client->codec && !client->failure)
+        moved |= client->codec->decode(client);
+    return moved;
+}
+
+static bool is_over(const struct stream *stream)
+{
+    if (!stream->client.peer || stream->broken)
+        return true;
+    /* An origin may answer in full and still take the rest of an upload. */
+    return stream->response.sent == PROGRESS_WHOLE &&
+           (stream->request.sent == PROGRESS_WHOLE || !stream->origin.peer);
+}
+
+static bool advance_stream(struct session *session, struct stream *stream)
+{
+    bool moved = !stream_is_settled(stream) && filters_run(stream);
+
+    if (stream->arena.failed && !stream->broken)
+        stream_break(stream, "the gate is out of memory");
+    if (stream->response.cut_short && !moved && stream->response.output.len == 0 &&
+        wire_is_flushed(session->client.wire))
+        stream_break(stream, NULL);
+    if (stream_is_settled(stream) && (stream->origin.peer || stream->request.input.len)) {
+        leg_detach(&stream->origin, stream);
+        queue_clear(&stream->request.input);
+        moved = true;
+    }
+    if (is_over(stream)) {
+        stream_finish(stream);
+        return true;
+    }
+    if (stream_waits_for_origin(stream))
+        moved |= origins_place(session, stream);
+    return moved;
+}
+
+static bool step(struct session *session)
+{
+    struct peer *client = &session->client;
+    bool moved = receive_from_client(client);
+
+    moved |= origins_receive(session);
+    for (struct stream *stream = TAILQ_FIRST(&session->streams), *next; stream; stream = next) {
+        next = TAILQ_NEXT(stream, link);
+        moved |= advance_stream(session, stream);
+    }
+    moved |= origins_encode(session);
+    if (client->codec && !client->failure)
+        moved |= client->codec->encode(client);
+    return moved;
+}
+
+static void end_failed_handshake(struct connection *connection)
+{
+    CLEANUP(buffer_free) struct buffer reason = {0};
+
+    buffer_printf(&reason,
+                  "the client did not accept keyweir's certificate (%s); if it pins "
+                  "certificates or has its own, list the host under 'passthrough'",
+                  connection->wire.fault ? connection->wire.fault : "it hung up");
+    connection_abort(connection, buffer_text(&reason));
+}
+
+/* Closing with unread bytes would send a reset, which can cost the client our last reply. */
+static void linger(struct session *session)
+{
+    session->lingering = true;
+    session->client.wire->finishing = true;
+    origins_close(session, true);
+    connection_allow_time(session->connection, HANDSHAKE_TIMEOUT_MS);
+}
+
+static void session_advance(struct connection *connection)
+{
+    struct session *session = connection->state;
+    struct peer *client = &session->client;
+    struct wire *wire = client->wire;
+    uint64_t sent_before = wire->bytes_out;
+    bool active = false;
+
+    for (bool moved = true; moved; active |= moved) {
+        while (step(session))
+            active = true;
+        moved = client->spent && client->stream_count == 0 && !session->lingering;
+        if (moved)
+            linger(session);
+        moved |= origins_send(session);
+        moved |= wire_send(wire);
+    }
+    if (session->lingering ? wire->bytes_out != sent_before : active && client->codec)
+        connection_allow_time(connection,
+                              session->lingering ? HANDSHAKE_TIMEOUT_MS : IDLE_TIMEOUT_MS);
+    if (wire->ended && wire_is_shaking_hands(wire)) {
+        end_failed_handshake(connection);
+    } else if (client->misbehaved) {
+        connection_deny(connection, NULL, client->failure);
+    } else if (client->failure || (wire->fault && !session->lingering)) {
+        connection_abort(connection, client->failure ? client->failure : wire->fault);
+    } else if (wire->finished && wire->ended && client->stream_count == 0) {
+        connection_close(connection, NULL);
+    } else {
+        wire_watch(wire);
+        origins_watch(session);
+    }
+}
+
+static void session_tick(struct connection *connection)
+{
+    origins_close(connection->state, false);
+}
+
+static void session_review(struct connection *connection)
+{
+    struct session *session = connection->state;
+    struct stream *stream;
+
+    TAILQ_FOREACH (stream, &session->streams, link)
+        filters_review(stream);
+    session_advance(connection);
+}
+
+static void session_release(struct connection *connection, const char *reason)
+{
+    struct session *session = connection->state;
+
+    for (struct stream *stream = TAILQ_FIRST(&session->streams), *next; stream; stream = next) {
+        next = TAILQ_NEXT(stream, link);
+        if (stream->response.sent != PROGRESS_WHOLE)
+            stream_break(stream, reason);
+        stream_finish(stream);
+    }
+    origins_close(session, true);
+    if (session->client.codec)
+        session->client.codec->close(&session->client);
+    first_records_free(session);
+    free(session);
+}
+
+void session_start(struct connection *connection)
+{
+    static const struct role role = {session_advance, session_tick, session_review,
+                                     session_release};
+    struct session *session = calloc(1, sizeof *session);
+
+    if (!session) {
+        connection_abort(connection, "the gate is out of memory");
+        return;
+    }
+    session->connection = connection;
+    session->client = (struct peer){session, &connection->wire};
+    TAILQ_INIT(&session->streams);
+    connection->established = true;
+    connection_assume(connection, &role, session);
+    session_advance(connection);
+}

@@ -1,0 +1,75 @@
+/* One connection from the sandbox that speaks HTTP, with the connections to its origin. */
+#pragma once
+
+#include "tls-mitm/dial.h"
+#include "tls-mitm/http/stream.h"
+
+struct peer;
+
+/* One version of HTTP, on one side. `decode` and `encode` return whether anything changed. */
+struct codec {
+    struct result (*open)(struct peer *peer);
+    bool (*decode)(struct peer *peer);
+    bool (*encode)(struct peer *peer);
+    /* Towards the origin only: starts the request there, if there is room for one more. */
+    bool (*adopt)(struct peer *peer, struct stream *stream);
+    /* The stream leaves this connection, done or not. */
+    void (*detach)(struct peer *peer, struct stream *stream);
+    void (*close)(struct peer *peer);
+};
+
+extern const struct codec http1_server;
+extern const struct codec http1_client;
+extern const struct codec http2_server;
+extern const struct codec http2_client;
+
+struct peer {
+    struct session *session;
+    struct wire *wire;
+    const struct codec *codec; /* NULL until the version is known */
+    void *state;
+    size_t stream_count;
+    bool spent;          /* it takes no new stream, and ends after its last */
+    const char *failure; /* it ends at once */
+    bool misbehaved;     /* the failure is a breach of the protocol */
+};
+
+struct origin {
+    LIST_ENTRY(origin) link;
+    struct peer peer;
+    struct wire wire;
+    struct dial dial;
+    bool http1_only;
+    bool has_slot; /* it counts as one more connection */
+    uint64_t used_ms;
+};
+
+struct session {
+    struct connection *connection;
+    struct peer client;
+    TAILQ_HEAD(, stream) streams;
+    LIST_HEAD(, origin) origins;
+    struct table first_records;
+    bool origin_lacks_http2;
+    bool lingering;
+};
+
+/* Gives the connection its role. Its wire may be in the middle of a TLS handshake. */
+void session_start(struct connection *connection);
+
+/* Each returns whether anything changed. */
+bool origins_receive(struct session *session);
+/* Finds the stream a connection, or has one dialled. */
+bool origins_place(struct session *session, struct stream *stream);
+bool origins_encode(struct session *session);
+bool origins_send(struct session *session);
+void origins_watch(struct session *session);
+/* Those that have been unused for too long; with `all`, every one. */
+void origins_close(struct session *session, bool all);
+
+void leg_attach(struct leg *leg, struct peer *peer);
+/* For a codec that is done with the stream; `detach` is not called. */
+void leg_release(struct leg *leg);
+void leg_detach(struct leg *leg, struct stream *stream);
+
+void first_records_free(struct session *session);

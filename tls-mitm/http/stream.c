@@ -1,0 +1,248 @@
+#include "tls-mitm/http/stream.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/texts.h"
+#include "tls-mitm/http/filter.h"
+#include "tls-mitm/http/session.h"
+
+enum {
+    ATTEMPTS_MAX = 2,
+    INTERIMS_MAX = 64,
+    REASON_MAX = 512,
+};
+
+struct stream *stream_new(struct session *session, struct connection *connection)
+{
+    struct stream *stream = calloc(1, sizeof *stream);
+
+    if (!stream)
+        return NULL;
+    stream->session = session;
+    stream->connection = connection;
+    stream->request.head.length = stream->response.head.length = LENGTH_UNKNOWN;
+    stream->started_ms = clock_ms();
+    TAILQ_INSERT_TAIL(&session->streams, stream, link);
+    leg_attach(&stream->client, &session->client);
+    return stream;
+}
+
+bool stream_waits_for_origin(const struct stream *stream)
+{
+    return !stream_is_settled(stream) && !stream->origin.peer &&
+           stream->request.filtered != PROGRESS_NONE && stream->response.received == PROGRESS_NONE;
+}
+
+static const char *keep(struct stream *stream, const char *text)
+{
+    return text ? arena_string(&stream->arena, span_of(text)) : NULL;
+}
+
+void stream_break(struct stream *stream, const char *reason)
+{
+    stream->broken = true;
+    if (reason && (!stream->reason || stream->decision.verdict == VERDICT_OBSERVE))
+        stream->reason = keep(stream, reason);
+}
+
+static const char *phrase_for(unsigned status)
+{
+    static const struct {
+        unsigned status;
+        const char *phrase;
+    } phrases[] = {{200, "OK"},
+                   {400, "Bad Request"},
+                   {403, "Forbidden"},
+                   {421, "Misdirected Request"},
+                   {429, "Too Many Requests"},
+                   {431, "Request Header Fields Too Large"}};
+
+    for (size_t i = 0; i < COUNT_OF(phrases); i++)
+        if (phrases[i].status == status)
+            return phrases[i].phrase;
+    return "Bad Gateway";
+}
+
+/* The reason and the rule, fit for a header. */
+static struct span explanation(struct stream *stream)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+
+    text_as_ascii(&text, span_of(stream->reason));
+    if (stream->denied && stream->rule) {
+        buffer_add(&text, SPAN(" (rule: "));
+        text_as_ascii(&text, span_of(stream->rule));
+        buffer_add(&text, SPAN(")"));
+    }
+    return arena_copy(&stream->arena, buffer_span(&text));
+}
+
+static void answer(struct stream *stream, unsigned status, const char *content_type,
+                   struct span body)
+{
+    struct flow *response = &stream->response;
+    struct head *head = &response->head;
+
+    if (response->sent != PROGRESS_NONE) {
+        stream->broken = true;
+        return;
+    }
+    stream->answered = true;
+    stream->upgraded = false;
+    queue_clear(&response->input);
+    queue_clear(&response->output);
+    *response = (struct flow){
+        .received = PROGRESS_WHOLE, .filtered = PROGRESS_WHOLE, .taps = response->taps};
+    *head = (struct head){.status = status,
+                          .phrase = span_of(phrase_for(status)),
+                          .length = (int64_t)body.len,
+                          .bodiless = span_is(stream->request.head.method, "HEAD")};
+    fields_add(&head->fields, &stream->arena, SPAN("Content-Type"), span_of(content_type));
+    fields_add(&head->fields, &stream->arena, SPAN("X-Keyweir-Denied"), explanation(stream));
+    if (!head->bodiless)
+        queue_add(&response->output, body);
+}
+
+static void answer_in_words(struct stream *stream, unsigned status, const char *opening,
+                            const char *closing)
+{
+    struct span why = explanation(stream);
+
+    answer(
+        stream, status, "text/plain; charset=utf-8",
+        span_of(arena_printf(&stream->arena, "%s: %.*s.%s\n", opening, SPAN_FORMAT(why), closing)));
+}
+
+static bool note_denial(struct stream *stream, const char *rule, const char *reason)
+{
+    if (stream_is_settled(stream))
+        return false;
+    stream->denied = true;
+    stream->rule = keep(stream, rule);
+    stream->reason = keep(stream, reason);
+    return true;
+}
+
+void stream_deny(struct stream *stream, unsigned status, const char *rule, const char *reason)
+{
+    if (note_denial(stream, rule, reason))
+        answer_in_words(stream, status, "keyweir denied this request",
+                        " This is the sandbox's network policy, not a fault; only its owner can "
+                        "change it.");
+}
+
+void stream_deny_with(struct stream *stream, unsigned status, const char *rule, const char *reason,
+                      const char *content_type, struct span body)
+{
+    if (note_denial(stream, rule, reason))
+        answer(stream, status, content_type, body);
+}
+
+void stream_deny_overdraft(struct stream *stream, struct overdraft overdraft)
+{
+    stream_deny(stream, 429, overdraft.rule, overdraft.reason);
+    if (overdraft.retry_after_s && stream->answered)
+        fields_add(&stream->response.head.fields, &stream->arena, SPAN("Retry-After"),
+                   span_of(arena_printf(&stream->arena, "%u", overdraft.retry_after_s)));
+}
+
+void stream_fail(struct stream *stream, const char *format, ...)
+{
+    char reason[REASON_MAX];
+    va_list arguments;
+
+    if (stream_is_settled(stream))
+        return;
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    stream->reason = keep(stream, reason);
+    answer_in_words(stream, 502, "keyweir could not get this request answered", "");
+}
+
+void stream_apply(struct stream *stream, struct decision decision)
+{
+    if (!decision_passes(decision)) {
+        stream_deny(stream, 403, rule_text(decision.rule), decision.reason);
+        return;
+    }
+    stream->decision = decision;
+    stream->rule = keep(stream, rule_text(decision.rule));
+    stream->reason = decision.reason;
+}
+
+void stream_lose_origin(struct stream *stream, bool untouched, const char *reason)
+{
+    struct flow *request = &stream->request;
+    struct flow *response = &stream->response;
+    bool is_safe = request->filtered == PROGRESS_WHOLE && request->bytes_received == 0 &&
+                   (span_is(stream->method, "GET") || span_is(stream->method, "HEAD") ||
+                    span_is(stream->method, "OPTIONS"));
+
+    if (stream_is_settled(stream) || response->received == PROGRESS_WHOLE)
+        return;
+    if (response->received == PROGRESS_HEAD) {
+        response->cut_short = true;
+        stream->reason = arena_printf(&stream->arena, "the reply was cut short: %s", reason);
+    } else if ((untouched || is_safe) && request->bytes_sent == 0 && response->field_bytes == 0 &&
+               stream->attempts < ATTEMPTS_MAX + (unsigned)untouched) {
+        request->sent = PROGRESS_NONE;
+    } else {
+        stream_fail(stream, "the origin gave no reply: %s", reason);
+    }
+}
+
+static void add_interim(struct stream *stream, struct head head)
+{
+    struct interim *interim = arena_alloc(&stream->arena, sizeof *interim);
+    struct interim **end = &stream->interims;
+
+    while (*end)
+        end = &(*end)->next;
+    if (interim)
+        *(*end = interim) = (struct interim){.head = head};
+}
+
+void stream_pass_interim(struct stream *stream)
+{
+    struct head *head = &stream->response.head;
+
+    if (++stream->interim_count > INTERIMS_MAX) {
+        stream_fail(stream, "the origin sent more than %d interim replies", INTERIMS_MAX);
+        return;
+    }
+    filters_pass_interim(stream, &head->fields);
+    head->phrase = head->status == 100 ? SPAN("Continue") : SPAN("");
+    add_interim(stream, *head);
+    *head = (struct head){.length = LENGTH_UNKNOWN};
+}
+
+void stream_ask_for_body(struct stream *stream)
+{
+    if (!fields_list_token(&stream->request.head.fields, "expect", "100-continue"))
+        return;
+    fields_remove(&stream->request.head.fields, SPAN("expect"));
+    add_interim(stream, (struct head){.status = 100, .phrase = SPAN("Continue")});
+}
+
+static void flow_clear(struct flow *flow)
+{
+    queue_clear(&flow->input);
+    queue_clear(&flow->output);
+}
+
+void stream_finish(struct stream *stream)
+{
+    stream_record(stream);
+    leg_detach(&stream->origin, stream);
+    leg_detach(&stream->client, stream);
+    filters_release(stream);
+    flow_clear(&stream->request);
+    flow_clear(&stream->response);
+    TAILQ_REMOVE(&stream->session->streams, stream, link);
+    arena_free(&stream->arena);
+    free(stream);
+}

@@ -1,0 +1,100 @@
+#include "tls-mitm/tls/hello.h"
+
+#include "base/address.h"
+#include "base/cursor.h"
+
+enum {
+    CLIENT_HELLO = 1,
+    RANDOM_SIZE = 32,
+    EXTENSION_SERVER_NAME = 0,
+    EXTENSION_ECH = 0xfe0d,
+    EXTENSION_ESNI = 0xffce, /* ECH's forerunner */
+};
+
+/* Exactly one name: a server might pick another of several than we do. */
+static bool read_server_name(struct span extension, struct hello *hello)
+{
+    struct cursor outer = cursor_over(extension);
+    struct cursor list = cursor_over(cursor_prefixed(&outer, 2));
+    uint8_t type = cursor_u8(&list);
+    struct span name = cursor_prefixed(&list, 2);
+    struct address address;
+
+    for (size_t i = 0; i < name.len; i++)
+        if ((uint8_t)name.data[i] > '~')
+            return false;
+    return cursor_done(&outer) && cursor_done(&list) && type == 0 &&
+           (address_parse(name, &address) || !result_failed(name_canonical(name, hello->name)));
+}
+
+static enum hello_status read_body(struct span body, struct hello *hello)
+{
+    struct cursor in = cursor_over(body);
+    bool has_name = false;
+
+    cursor_take(&in, 2 + RANDOM_SIZE);
+    cursor_prefixed(&in, 1); /* session */
+    cursor_prefixed(&in, 2); /* ciphers */
+    cursor_prefixed(&in, 1); /* compression */
+
+    struct cursor extensions = cursor_over(in.rest.len ? cursor_prefixed(&in, 2) : SPAN(""));
+
+    while (extensions.rest.len) {
+        uint16_t type = cursor_u16(&extensions);
+        struct span content = cursor_prefixed(&extensions, 2);
+
+        hello->encrypted |= type == EXTENSION_ECH || type == EXTENSION_ESNI;
+        if (type == EXTENSION_SERVER_NAME && (has_name || !read_server_name(content, hello)))
+            return HELLO_MALFORMED;
+        has_name |= type == EXTENSION_SERVER_NAME;
+    }
+    return cursor_done(&in) && cursor_done(&extensions) ? HELLO_WHOLE : HELLO_MALFORMED;
+}
+
+enum hello_status hello_read(const struct queue *bytes, struct hello *hello)
+{
+    static char records[HELLO_SIZE_MAX];
+    static char message[HELLO_SIZE_MAX];
+    size_t size = queue_peek(bytes, records, sizeof records);
+    struct cursor in = cursor_over(span_bytes(records, size));
+    size_t len = 0;
+
+    *hello = (struct hello){0};
+    while (in.rest.len) {
+        if (cursor_u8(&in) != TLS_RECORD_HANDSHAKE || (in.rest.len && in.rest.data[0] != 3))
+            return HELLO_MALFORMED;
+        cursor_u16(&in);
+
+        struct span fragment = cursor_prefixed(&in, 2);
+
+        if (in.failed)
+            break;
+        if (fragment.len == 0)
+            return HELLO_MALFORMED;
+        memcpy(message + len, fragment.data, fragment.len);
+        len += fragment.len;
+
+        struct cursor handshake = cursor_over(span_bytes(message, len));
+
+        if (cursor_u8(&handshake) != CLIENT_HELLO)
+            return HELLO_MALFORMED;
+
+        struct span body = cursor_prefixed(&handshake, 3);
+
+        hello->size = size - in.rest.len;
+        if (!handshake.failed)
+            return cursor_done(&handshake) ? read_body(body, hello) : HELLO_MALFORMED;
+    }
+    return size == sizeof records ? HELLO_MALFORMED : HELLO_INCOMPLETE;
+}
+
+bool hello_is_retry_request(const struct queue *bytes)
+{
+    /* SHA-256 of "HelloRetryRequest", in place of the random (RFC 8446, section 4.1.3). */
+    static const char mark[] = "\xcf\x21\xad\x74\xe5\x9a\x61\x11\xbe\x1d\x8c\x02\x1e\x65\xb8\x91"
+                               "\xc2\xa2\x11\x16\x7a\xbb\x8c\x5e\x07\x9e\x09\xe2\xc8\xa8\x33\x9c";
+    char start[SERVER_HELLO_START_SIZE];
+
+    return queue_peek(bytes, start, sizeof start) == sizeof start &&
+           memcmp(start + sizeof start - RANDOM_SIZE, mark, RANDOM_SIZE) == 0;
+}

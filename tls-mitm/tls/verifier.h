@@ -1,0 +1,18 @@
+/* Our side of an origin's TLS, which is always verified. */
+#pragma once
+
+#include <openssl/types.h>
+
+#include "base/span.h"
+
+struct verifier;
+
+/* Borrows `roots`, in PEM. They are parsed only as origins call for them. NULL without memory. */
+struct verifier *verifier_new(struct span roots);
+
+/* Ready to connect to `host`, a name or an address. NULL on failure. */
+SSL *verifier_connect(struct verifier *verifier, const char *host, bool offer_http2);
+
+bool tls_agreed_on_http2(const SSL *tls);
+
+void verifier_free(struct verifier *verifier);
