@@ -140,3 +140,13 @@ int shell_status(int wait_status)
     return WIFSIGNALED(wait_status) ? EXIT_SIGNAL_BASE + WTERMSIG(wait_status)
                                     : WEXITSTATUS(wait_status);
 }
+
+_Noreturn void exec_or_exit(char *const *argv)
+{
+    execvp(argv[0], argv);
+
+    int cause = errno;
+
+    notice("cannot run '%s': %s", argv[0], cause == ENOENT ? "no such command" : strerror(cause));
+    _exit(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE);
+}

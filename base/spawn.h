@@ -26,3 +26,6 @@ int spawn_wait(pid_t pid);
 
 /* A status from waitpid(), as a shell would report it. */
 int shell_status(int wait_status);
+
+/* Becomes the program, found as a shell would find it. Else says why, and exits as a shell would. */
+_Noreturn void exec_or_exit(char *const *argv);

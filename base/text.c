@@ -65,3 +65,18 @@ void text_as_hex(struct buffer *out, struct span bytes)
         buffer_add(out, span_bytes((char[]){digits[byte >> 4], digits[byte & 15]}, 2));
     }
 }
+
+bool replace_all(struct buffer *out, struct span text, struct span from, struct span to)
+{
+    bool replaced = false;
+
+    for (const char *found; (found = span_find(text, from)); replaced = true) {
+        size_t before = (size_t)(found - text.data);
+
+        buffer_add(out, span_first(text, before));
+        buffer_add(out, to);
+        text = span_after(text, before + from.len);
+    }
+    buffer_add(out, text);
+    return replaced;
+}

@@ -14,3 +14,6 @@ void text_for_shell(struct buffer *out, struct span text);
 
 /* Adds two lower-case digits for each byte. */
 void text_as_hex(struct buffer *out, struct span bytes);
+
+/* Adds `text` with each `from` replaced by `to`. Returns whether there was one. */
+bool replace_all(struct buffer *out, struct span text, struct span from, struct span to);

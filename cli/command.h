@@ -1,4 +1,4 @@
-/* The subcommands. Each is one file, and one row of the table in main.c. */
+/* The subcommands. Each is one row of the table in main.c. */
 #pragma once
 
 /* argv[0] is the subcommand's name. Each returns the exit status. */
@@ -10,5 +10,6 @@ int command_init(int argc, char **argv);
 int command_ls(int argc, char **argv);
 int command_reload(int argc, char **argv);
 int command_run(int argc, char **argv);
+int command_secret(int argc, char **argv);
 int command_stop(int argc, char **argv);
 int command_wrap(int argc, char **argv);

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/options.h"
-#include "netd/own_addresses.h"
+#include "netd/upstream/own_addresses.h"
 #include "policy/binding.h"
 #include "policy/rule_syntax.h"
 #include "policy/sandbox.h"
@@ -40,20 +40,19 @@ static struct result decide(const struct policy *policy, const struct question *
                             struct decision *decision, struct error *err)
 {
     const struct destination *destination = &question->destination;
-    CLEANUP(buffer_free) struct buffer own = {0};
+    CLEANUP(own_addresses_free) struct own_addresses own = {0};
     struct address address = destination->address;
     struct decision next = {.verdict = VERDICT_ALLOW};
 
     if (question->resolves_to &&
         (!destination->name[0] || !address_parse(span_of(question->resolves_to), &address)))
         return error_usage(err, "--resolves-to takes an address, for a target that has a name");
-    TRY(own_addresses_list(&own, err));
+    TRY(own_addresses_update(&own, err));
     *decision = policy_decide_connection(policy, destination);
     if (!decision_passes(*decision))
         return RESULT_OK;
     if (question->resolves_to || !destination->name[0])
-        next = policy_screen(policy, destination, address, (const struct address *)own.data,
-                             own.len / sizeof address);
+        next = policy_screen(policy, destination, address, own.list, own.count);
     if (decision->protocol != PROTOCOL_TCP && question->scheme != decision->protocol &&
         (question->scheme == PROTOCOL_TLS || question->scheme == PROTOCOL_HTTP))
         next = (struct decision){.rule = decision->rule,

@@ -10,6 +10,17 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
+    {"init", command_init, "write a Sandboxfile to start from"},
+    {"check", command_check, "validate a Sandboxfile, and show what it allows"},
+    {"explain", command_explain, "decide a host or URL, and name the rule"},
+    {"run", command_run, "run a command in a microVM behind the gate"},
+    {"wrap", command_wrap, "run a command of this host behind the gate"},
+    {"ls", command_ls, "list running sandboxes"},
+    {"stop", command_stop, "end a sandbox"},
+    {"reload", command_reload, "put a changed Sandboxfile in force"},
+    {"secret", command_secret, "list, set, revoke or renew a running sandbox's secrets"},
+    {"audit", command_audit, "show what a sandbox did"},
+    {"apparmor", command_apparmor, "print the profile that Ubuntu needs"},
     {NULL},
 };
 

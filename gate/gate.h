@@ -16,6 +16,8 @@ struct gate {
     struct event *datagrams;
     struct event *ticker;
     struct table flows;
+    uint32_t stop_id;
+    unsigned stop_polls;
     bool stopped;
 };
 

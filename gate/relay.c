@@ -136,6 +136,13 @@ static void relay_advance(struct connection *connection)
     }
 }
 
+static bool relay_is_delivering(const struct connection *connection)
+{
+    const struct relay *relay = connection->state;
+
+    return connection->wire.in.len || !wire_is_flushed(&relay->origin);
+}
+
 static void relay_release(struct connection *connection, const char *reason)
 {
     struct relay *relay = connection->state;
@@ -147,7 +154,7 @@ static void relay_release(struct connection *connection, const char *reason)
 
 void relay_start(struct connection *connection, size_t hello_size)
 {
-    static const struct role role = {.advance = relay_advance, .release = relay_release};
+    static const struct role role = {.advance = relay_advance, .is_delivering = relay_is_delivering, .release = relay_release};
     /* The requests inside cannot be counted, so the connection counts as one. */
     struct overdraft overdraft =
         hello_size ? budget_take_request(&connection->budget, connection_spender(connection))

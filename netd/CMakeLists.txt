@@ -1,0 +1,12 @@
+keyweir_library(netd
+    SOURCES console.c control.c control_socket.c dials.c environment.c gate_process.c launch.c
+            lifecycle.c lookups.c refusals.c reload.c requests.c secrets.c trust.c
+            kernel/namespace.c kernel/netlink.c kernel/nflog.c kernel/nft_batch.c kernel/routes.c
+            kernel/ruleset.c
+            links/vm.c links/wrap.c
+            upstream/connector.c upstream/names.c upstream/own_addresses.c upstream/tunnel.c
+    USES audit vault-sources vm-launcher
+    PACKAGES libcares libmnl libnftnl)
+
+add_executable(keyweir-wrap links/wrap_main.c links/wrap_mounts.c)
+target_link_libraries(keyweir-wrap base)

@@ -4,6 +4,9 @@
 #include "policy/host_config.h"
 #include "policy/policy.h"
 
+/* In the state folder. */
+#define APPROVALS_FOLDER "approved"
+
 enum secret_source {
     SECRET_FROM_ENV,
     SECRET_FROM_FILE

@@ -203,6 +203,19 @@ void connections_end_all(struct proxy *proxy, const char *reason)
     for (struct connection *connection = LIST_FIRST(&proxy->connections), *next; connection;
          connection = next) {
         next = LIST_NEXT(connection, link);
-        connection_abort(connection, reason);
+        if (connection->wire.ended)
+            connection_close(connection, NULL);
+        else
+            connection_abort(connection, reason);
     }
+}
+
+bool connections_are_delivering(const struct proxy *proxy)
+{
+    const struct connection *connection;
+
+    LIST_FOREACH (connection, &proxy->connections, link)
+        if (connection->role->is_delivering && connection->role->is_delivering(connection))
+            return true;
+    return false;
 }

@@ -20,6 +20,8 @@ struct role {
     void (*tick)(struct connection *connection);
     /* A new policy still allows the connection; it may not allow all that goes on in it. */
     void (*review)(struct connection *connection);
+    /* It has bytes from the sandbox that are still on their way out. */
+    bool (*is_delivering)(const struct connection *connection);
     /* Frees `state`. `reason` is why the connection ends, or NULL. */
     void (*release)(struct connection *connection, const char *reason);
 };
@@ -69,4 +71,5 @@ void connection_deny(struct connection *connection, const char *rule, const char
 void connections_tick(struct proxy *proxy);
 /* Decides each anew under `proxy->policy`. The previous policy must still be there. */
 void connections_review(struct proxy *proxy);
+bool connections_are_delivering(const struct proxy *proxy);
 void connections_end_all(struct proxy *proxy, const char *reason);

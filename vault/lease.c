@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/percent.h"
+#include "base/text.h"
 #include "vault/base64.h"
 #include "vault/secret.h"
 
@@ -9,21 +10,6 @@
 enum {
     FORM_LENGTH_WIDTH = 4
 };
-
-bool replace_all(struct buffer *out, struct span text, struct span from, struct span to)
-{
-    bool replaced = false;
-
-    for (const char *found; (found = span_find(text, from)); replaced = true) {
-        size_t before = (size_t)(found - text.data);
-
-        buffer_add(out, span_first(text, before));
-        buffer_add(out, to);
-        text = span_after(text, before + from.len);
-    }
-    buffer_add(out, text);
-    return replaced;
-}
 
 static void add_variant(struct buffer *forms, struct buffer *variant, struct span value)
 {

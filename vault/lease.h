@@ -51,5 +51,3 @@ void lease_note_sent(struct lease *lease, struct span form);
 /* Every byte string that must be masked. */
 void lease_each_form(const struct lease *lease, void (*visit)(struct span form, void *context),
                      void *context);
-/* Adds `text` with each `from` replaced by `to`. Returns whether there was one. */
-bool replace_all(struct buffer *out, struct span text, struct span from, struct span to);

@@ -1,6 +1,7 @@
 #include "vault/swap.h"
 
 #include "base/percent.h"
+#include "base/text.h"
 #include "vault/base64.h"
 
 static bool unwrap_basic(struct span text, struct buffer *out)

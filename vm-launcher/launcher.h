@@ -22,12 +22,6 @@ struct vm_machine {
     unsigned memory_mib;
 };
 
-/* A file that the guest has before its command starts. */
-struct vm_file {
-    const char *path;
-    struct span content;
-};
-
 struct vm_boot {
     int tap;                   /* opened with IFF_TAP | IFF_NO_PI | IFF_VNET_HDR; borrowed */
     int stdio[3];              /* borrowed. If stdio[0] is a terminal, the command gets one. */
@@ -35,11 +29,11 @@ struct vm_boot {
     struct address gateway[2]; /* IPv4 is also the resolver */
     const char *hostname;
     struct span ca_bundle; /* becomes GUEST_CA_BUNDLE and the image's other system stores */
-    const struct vm_file *files;
-    size_t file_count;
-    char *const *argv;
-    char *const *env;    /* on top of the guest's PATH, HOME and TERM */
-    const char *workdir; /* NULL for the root's home */
+    struct span java_store;
+    struct span chromium_policy;
+    const char *const *argv;
+    const char *const *env;    /* on top of the guest's PATH, HOME and TERM */
+    const char *workdir; /* NULL for the root folder */
 };
 
 struct vm;

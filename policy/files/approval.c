@@ -63,7 +63,7 @@ static struct result approval_path(const struct sandbox *sandbox, struct span co
     if (approved.failed || !SHA256((const uint8_t *)approved.data, approved.len, digest))
         return error_no_memory(err);
     text_as_hex(&name, span_bytes(digest, sizeof digest));
-    TRY(folder_ensure(FOLDER_STATE, "approved", path, err));
+    TRY(folder_ensure(FOLDER_STATE, APPROVALS_FOLDER, path, err));
     return path_format(path, err, "%s/%s", path->text, buffer_text(&name));
 }
 

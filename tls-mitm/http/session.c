@@ -189,7 +189,7 @@ static void session_release(struct connection *connection, const char *reason)
 
 void session_start(struct connection *connection)
 {
-    static const struct role role = {session_advance, session_tick, session_review,
+    static const struct role role = {session_advance, session_tick, session_review, NULL,
                                      session_release};
     struct session *session = calloc(1, sizeof *session);
 

@@ -1,0 +1,163 @@
+#include "netd/control_socket.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/file.h"
+#include "base/folders.h"
+
+#define ENDING ".sock"
+
+enum {
+    ID_LEN_MAX = 80,
+    ANSWER_TIMEOUT_S = 60
+};
+
+struct result id_check(const char *id, struct error *err)
+{
+    size_t len = strspn(id, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+
+    if (len == 0 || len > ID_LEN_MAX || id[len] || strchr(".-", id[0]))
+        return error_usage(err, "'%s' is no ID: one has up to %d letters, digits, '.', '_' and '-', "
+                                "and starts with a letter or digit", id, ID_LEN_MAX);
+    return RESULT_OK;
+}
+
+static struct result open_folder(int *folder, struct error *err)
+{
+    struct path path;
+
+    TRY(folder_ensure(FOLDER_STATE, CONTROL_FOLDER, &path, err));
+    *folder = open(path.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return *folder < 0 ? error_errno(err, "cannot open %s", path.text) : RESULT_OK;
+}
+
+/* By way of the folder's descriptor, since a socket's path can only be short. */
+static struct sockaddr_un address_of(int folder, const char *id)
+{
+    struct sockaddr_un address = {AF_UNIX};
+
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%.*s" ENDING, folder, ID_LEN_MAX, id);
+    return address;
+}
+
+static int connect_to(int folder, const char *id, int flags)
+{
+    struct sockaddr_un address = address_of(folder, id);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
+
+    if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
+        fd_close(&fd);
+    return fd;
+}
+
+/* The caller holds the folder's lock, so no socket is caught between bind() and listen(). */
+static void sweep(int folder, struct arena *arena, const char ***running)
+{
+    struct dirent **entries;
+    int count = scandirat(folder, ".", &entries, NULL, alphasort);
+
+    for (int i = 0; i < count; i++) {
+        struct span name = span_of(entries[i]->d_name);
+
+        if (span_ends_with(name, SPAN(ENDING))) {
+            const char *id = arena_printf(arena, "%.*s", (int)(name.len - strlen(ENDING)), name.data);
+            AUTO_CLOSE int fd = connect_to(folder, id, SOCK_NONBLOCK);
+
+            if (fd < 0 && errno == ECONNREFUSED)
+                unlinkat(folder, name.data, 0);
+            else
+                texts_add(arena, running, id);
+        }
+        free(entries[i]);
+    }
+    if (count >= 0)
+        free(entries);
+}
+
+struct result control_socket_listen(const char *id, int *listener, struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    AUTO_CLOSE int folder = -1;
+    const char **running = NULL;
+
+    TRY(open_folder(&folder, err));
+    flock(folder, LOCK_EX);
+    sweep(folder, &arena, &running);
+    if (texts_contain(running, span_of(id)))
+        return error_usage(err, "a sandbox with the ID '%s' is running; stop it, or give another --id", id);
+
+    struct sockaddr_un address = address_of(folder, id);
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0)
+        return error_errno(err, "cannot make the control socket in the state folder");
+    *listener = fd_move(&fd);
+    return RESULT_OK;
+}
+
+void control_socket_remove(const char *id)
+{
+    AUTO_CLOSE int folder = -1;
+    struct error ignored;
+
+    if (!result_failed(open_folder(&folder, &ignored))) {
+        struct sockaddr_un address = address_of(folder, id);
+
+        unlink(address.sun_path);
+    }
+}
+
+struct result control_socket_list(struct arena *arena, const char ***ids, struct error *err)
+{
+    AUTO_CLOSE int folder = -1;
+
+    TRY(open_folder(&folder, err));
+    flock(folder, LOCK_EX);
+    sweep(folder, arena, ids);
+    return RESULT_OK;
+}
+
+static int add_bytes(const char *bytes, size_t len, void *buffer)
+{
+    buffer_add(buffer, span_bytes(bytes, len));
+    return 0;
+}
+
+struct result control_socket_ask(const char *id, json_t *request, json_t **answer, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    json_auto_t *owned = request;
+    AUTO_CLOSE int folder = -1;
+
+    TRY(id_check(id, err));
+    TRY(open_folder(&folder, err));
+
+    AUTO_CLOSE int fd = connect_to(folder, id, 0);
+
+    if (fd < 0)
+        return error_usage(err, "no sandbox with the ID '%s' is running; 'keyweir ls' lists them", id);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ANSWER_TIMEOUT_S, 0}, sizeof(struct timeval));
+    if (json_dump_callback(owned, add_bytes, &bytes, 0) != 0 || bytes.failed ||
+        send(fd, bytes.data, bytes.len, MSG_NOSIGNAL) != (ssize_t)bytes.len || shutdown(fd, SHUT_WR) < 0)
+        return error_errno(err, "cannot ask the sandbox '%s'", id);
+    buffer_free(&bytes);
+    TRY(fd_read_all(fd, "the sandbox's answer", CONTROL_MESSAGE_MAX, &bytes, err));
+    *answer = json_loads(buffer_text(&bytes), 0, NULL);
+    if (!*answer)
+        return error_set(err, "the sandbox '%s' ended before it answered", id);
+
+    const char *text = json_string_value(json_object_get(*answer, "error"));
+
+    if (!text)
+        return RESULT_OK;
+    error_set(err, "%s", text);
+    err->status = json_is_true(json_object_get(*answer, "usage")) ? EXIT_USAGE : EXIT_KEYWEIR_FAILED;
+    err->located = json_is_true(json_object_get(*answer, "located"));
+    return RESULT_FAILED;
+}

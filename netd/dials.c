@@ -1,0 +1,353 @@
+/* A sandbox's connection: decided, resolved, screened, recorded, and only then dialled. */
+#include <errno.h>
+
+#include "base/clock.h"
+#include "netd/netd.h"
+#include "netd/upstream/tunnel.h"
+
+enum {
+    DIALS_MAX = 16384,
+    EARLY_DATAGRAMS_SIZE_MAX = 16384, /* kept while a flow's name is resolved */
+    DATAGRAMS_PER_TURN = 64,
+};
+
+struct dial {
+    struct netd *netd;
+    uint32_t id;
+    uint64_t conn;
+    struct destination destination;
+    bool inspected;
+    uint64_t started_ms;
+    struct address tried; /* the address of the latest `connect` record */
+    size_t try_count;
+    struct name_request lookup;
+    struct connector connector; /* has the screened addresses, also for a tunnel or UDP */
+    struct tunnel tunnel;
+    size_t next_tunneled;
+    struct event *datagrams; /* of an open UDP flow */
+    struct buffer early_datagrams;
+};
+
+static struct span key_of(const uint32_t *id)
+{
+    return span_bytes(id, sizeof *id);
+}
+
+static struct audit_event event_for(const struct dial *dial, enum event_kind kind)
+{
+    struct audit_event event = event_about(kind, &dial->destination);
+
+    event.conn = dial->conn;
+    event.inspected = dial->inspected;
+    if (!address_is_unset(dial->tried))
+        event.ip = dial->tried;
+    return event;
+}
+
+static void dial_free(void *value)
+{
+    struct dial *dial = value;
+
+    names_cancel(&dial->lookup);
+    connector_stop(&dial->connector);
+    tunnel_stop(&dial->tunnel);
+    if (dial->datagrams) {
+        int fd = event_get_fd(dial->datagrams);
+
+        event_free(dial->datagrams);
+        close(fd);
+    }
+    buffer_free(&dial->early_datagrams);
+    free(dial);
+}
+
+static void forget(struct dial *dial)
+{
+    dial_free(table_remove(&dial->netd->dials, key_of(&dial->id)));
+}
+
+static struct message answer_for(const struct dial *dial, enum outcome outcome, const char *rule,
+                                 const char *reason)
+{
+    return (struct message){MESSAGE_DIALED, dial->id, .dialed = {outcome, dial->tried, rule, reason}};
+}
+
+static void deny(struct dial *dial, struct decision decision)
+{
+    struct audit_event event = event_for(dial, EVENT_CONNECT);
+    struct message answer = answer_for(dial, OUTCOME_DENIED, rule_text(decision.rule), decision.reason);
+
+    event_set_decision(&event, decision);
+    audit_add(dial->netd->log, &event);
+    gate_send(dial->netd, &answer);
+    forget(dial);
+}
+
+/* Each address gets its record before a packet goes to it, under the policy of that moment. */
+static bool record_try(struct address address, void *context)
+{
+    struct dial *dial = context;
+    struct netd *netd = dial->netd;
+    struct decision decision = policy_decide_connection(netd->policy, &dial->destination);
+
+    if (!decision_passes(decision) ||
+        (!address_is_unset(address) &&
+         !decision_passes(screen_addresses(netd, &dial->destination, &address, &(size_t){1}))))
+        return false;
+    dial->tried = address;
+
+    struct audit_event event = event_for(dial, EVENT_CONNECT);
+
+    event_set_decision(&event, decision);
+    if (dial->try_count++ && !event.reason)
+        event.reason = "the address before it gave no connection";
+    audit_add(netd->log, &event);
+    return netd_flush(netd);
+}
+
+static void record_end(struct dial *dial, const char *reason)
+{
+    if (dial->try_count == 0)
+        record_try((struct address){0}, dial);
+
+    struct audit_event event = event_for(dial, EVENT_CLOSE);
+
+    event.reason = reason;
+    event.ms = clock_ms() - dial->started_ms;
+    audit_add(dial->netd->log, &event);
+}
+
+static void fail(struct dial *dial, const char *what, const char *detail)
+{
+    CLEANUP(buffer_free) struct buffer reason = {0};
+
+    buffer_printf(&reason, "%s%s", what, detail);
+    record_end(dial, buffer_text(&reason));
+
+    struct message answer = answer_for(dial, OUTCOME_FAILED, NULL, buffer_text(&reason));
+
+    gate_send(dial->netd, &answer);
+    forget(dial);
+}
+
+static void hand_over(struct dial *dial, int socket)
+{
+    struct netd *netd = dial->netd;
+    struct decision decision = policy_decide_connection(netd->policy, &dial->destination);
+    struct message answer = answer_for(dial, OUTCOME_OK, NULL, NULL);
+
+    if (decision_passes(decision) && !address_is_unset(dial->tried))
+        decision = policy_screen(netd->policy, &dial->destination, dial->tried, NULL, 0);
+    if (!decision_passes(decision)) {
+        close(socket);
+        deny(dial, decision);
+        return;
+    }
+    channel_send_socket(netd->gate.channel, &answer, socket);
+    forget(dial);
+}
+
+static void on_connected(int socket, struct address address, int cause, void *context)
+{
+    struct dial *dial = context;
+
+    if (socket < 0) {
+        fail(dial, "cannot connect: ", strerror(cause));
+        return;
+    }
+    dial->tried = address;
+    hand_over(dial, socket);
+}
+
+static void try_tunnel(struct dial *dial);
+
+static void on_tunneled(int socket, const char *fault, bool may_retry, void *context)
+{
+    struct dial *dial = context;
+
+    if (socket >= 0)
+        hand_over(dial, socket);
+    else if (may_retry && dial->next_tunneled < dial->connector.count)
+        try_tunnel(dial);
+    else
+        fail(dial, fault, "");
+}
+
+/* The proxy gets the screened address, and the name only if nobody else can resolve it. */
+static void try_tunnel(struct dial *dial)
+{
+    struct netd *netd = dial->netd;
+    struct address address = dial->connector.addresses[dial->next_tunneled++];
+
+    if (!record_try(address, dial)) {
+        fail(dial, "cannot connect: ", strerror(ECANCELED));
+        return;
+    }
+    dial->tunnel = (struct tunnel){netd->loop, netd->names, &netd->config.proxy, on_tunneled, dial};
+    tunnel_start(&dial->tunnel,
+                 address_is_unset(address) ? dial->destination.name : address_text(address).text,
+                 dial->destination.port);
+}
+
+static void on_datagram(evutil_socket_t fd, short what, void *context)
+{
+    static char bytes[UINT16_MAX];
+    struct dial *dial = context;
+
+    (void)what;
+    for (int i = 0; i < DATAGRAMS_PER_TURN; i++) {
+        ssize_t len = recv(fd, bytes, sizeof bytes, 0);
+
+        if (len < 0)
+            return;
+        if (!channel_is_congested(dial->netd->gate.channel))
+            gate_send(dial->netd, &(struct message){MESSAGE_DATAGRAM, dial->id,
+                                                    .datagram = span_bytes(bytes, (size_t)len)});
+    }
+}
+
+/* netd keeps a UDP socket: the gate could aim one anywhere. Connecting it sends nothing. */
+static void open_flow(struct dial *dial)
+{
+    AUTO_CLOSE int fd = -1;
+    struct address address = {0};
+
+    for (size_t i = 0; i < dial->connector.count && fd < 0; i++) {
+        union socket_address target;
+
+        address = dial->connector.addresses[i];
+
+        socklen_t len = endpoint_to_socket((struct endpoint){address, dial->destination.port}, &target);
+
+        fd = socket(target.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        if (fd >= 0 && connect(fd, &target.any, len) < 0)
+            fd_close(&fd);
+    }
+    if (fd < 0 || !record_try(address, dial) ||
+        !(dial->datagrams = event_new(dial->netd->loop, fd, EV_READ | EV_PERSIST, on_datagram, dial))) {
+        fail(dial, "cannot send UDP there", "");
+        return;
+    }
+    event_add(dial->datagrams, NULL);
+    for (struct cursor early = cursor_over(buffer_span(&dial->early_datagrams)); early.rest.len;) {
+        struct span datagram = cursor_prefixed(&early, 2);
+
+        send(fd, datagram.data, datagram.len, 0);
+    }
+    fd_move(&fd);
+    buffer_free(&dial->early_datagrams);
+
+    struct message answer = answer_for(dial, OUTCOME_OK, NULL, NULL);
+
+    gate_send(dial->netd, &answer);
+}
+
+static void on_resolved(const struct resolution *resolution, void *context)
+{
+    struct dial *dial = context;
+    struct connector *connector = &dial->connector;
+
+    *connector = (struct connector){.loop = dial->netd->loop,
+                                    .count = resolution->count,
+                                    .port = dial->destination.port,
+                                    .may_try = record_try,
+                                    .done = on_connected,
+                                    .context = dial};
+    memcpy(connector->addresses, resolution->addresses, sizeof connector->addresses);
+
+    struct decision screened =
+        screen_addresses(dial->netd, &dial->destination, connector->addresses, &connector->count);
+
+    addresses_interleave(connector->addresses, connector->count);
+    if (!decision_passes(screened)) {
+        dial->tried = resolution->addresses[0];
+        deny(dial, screened);
+    } else if (connector->count == 0) {
+        fail(dial, resolution->fault ? resolution->fault : "the name has no address", "");
+    } else if (dial->destination.udp) {
+        open_flow(dial);
+    } else if (host_config_uses_proxy(&dial->netd->config, &dial->destination)) {
+        try_tunnel(dial);
+    } else if (!connector_start(connector)) {
+        fail(dial, "out of memory", "");
+    }
+}
+
+static struct decision decide(const struct netd *netd, const struct destination *destination)
+{
+    struct decision decision = policy_decide_connection(netd->policy, destination);
+
+    if (!decision_passes(decision))
+        return decision;
+    /* Else a gate could have names resolved that no lookup has counted. */
+    if (destination->name[0] && !stand_in_by_name(&netd->stand_ins, destination->name))
+        return (struct decision){.reason = "the name was never looked up"};
+    if (destination->udp && host_config_uses_proxy(&netd->config, destination))
+        return (struct decision){.reason = "UDP cannot go through the upstream proxy; see no_proxy"};
+    return netd->aborted ? (struct decision){.reason = "the sandbox is being killed"} : decision;
+}
+
+struct result dial_handle(struct netd *netd, const struct message *message)
+{
+    if (netd->dials.count == DIALS_MAX || table_get(&netd->dials, key_of(&message->id)))
+        return RESULT_FAILED;
+
+    struct dial *dial = malloc(sizeof *dial);
+
+    if (!dial || result_failed(table_put(&netd->dials, key_of(&message->id), dial))) {
+        free(dial);
+        return RESULT_FAILED;
+    }
+    *dial = (struct dial){netd, message->id, message->dial.conn, message->dial.destination,
+                          message->dial.inspected, clock_ms(), .lookup = {on_resolved, dial}};
+    if (dial->conn > netd->gate.last_conn)
+        netd->gate.last_conn = dial->conn;
+
+    struct decision decision = decide(netd, &dial->destination);
+
+    if (!decision_passes(decision))
+        deny(dial, decision);
+    else if (proxy_resolves(netd, &dial->destination))
+        try_tunnel(dial);
+    else
+        names_resolve(netd->names, destination_host(&dial->destination).text, &dial->lookup);
+    return RESULT_OK;
+}
+
+static void give_up(void *value)
+{
+    struct dial *dial = value;
+
+    if (!dial->datagrams)
+        record_end(dial, "it was given up before it was connected");
+    dial_free(dial);
+}
+
+struct result dial_handle_hang_up(struct netd *netd, const struct message *message)
+{
+    struct dial *dial = table_remove(&netd->dials, key_of(&message->id));
+
+    if (dial)
+        give_up(dial);
+    return RESULT_OK;
+}
+
+struct result dial_handle_datagram(struct netd *netd, const struct message *message)
+{
+    struct dial *dial = table_get(&netd->dials, key_of(&message->id));
+    struct span datagram = message->datagram;
+
+    if (!dial || netd->aborted || !decision_passes(policy_decide_connection(netd->policy, &dial->destination)))
+        return RESULT_OK;
+    if (dial->datagrams &&
+        decision_passes(policy_screen(netd->policy, &dial->destination, dial->tried, NULL, 0)))
+        send(event_get_fd(dial->datagrams), datagram.data, datagram.len, 0);
+    else if (!dial->datagrams && dial->early_datagrams.len < EARLY_DATAGRAMS_SIZE_MAX)
+        buffer_add_prefixed(&dial->early_datagrams, datagram, 2);
+    return result_from(dial->destination.udp);
+}
+
+void dials_cancel_all(struct netd *netd)
+{
+    table_clear(&netd->dials, give_up);
+}

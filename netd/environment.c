@@ -1,0 +1,131 @@
+#include "netd/environment.h"
+
+struct variables {
+    struct arena *arena;
+    const char **list;
+};
+
+static struct span name_of(const char *variable)
+{
+    return span_bytes(variable, strcspn(variable, "="));
+}
+
+static const char **find(const struct variables *variables, struct span name)
+{
+    for (const char **at = variables->list; at && *at; at++)
+        if (span_equal(name_of(*at), name))
+            return at;
+    return NULL;
+}
+
+static void put(struct variables *variables, const char *variable)
+{
+    const char **existing = find(variables, name_of(variable));
+
+    if (existing)
+        *existing = variable;
+    else
+        texts_add(variables->arena, &variables->list, variable);
+}
+
+static void set(struct variables *variables, const char *name, const char *value)
+{
+    put(variables, arena_printf(variables->arena, "%s=%s", name, value));
+}
+
+static const char *concealed(struct netd *netd, const char *variable)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+
+    leases_conceal(&netd->leases, span_of(variable), &text);
+    return arena_printf(&netd->arena, "%s", buffer_text(&text));
+}
+
+static bool is_inherited(const struct netd *netd, struct span name, const char *const *known_keys)
+{
+    static const char *const proxy_variables[] = {
+        "http_proxy", "https_proxy", "all_proxy",        "no_proxy",               "ftp_proxy",
+        "grpc_proxy", "ws_proxy",    "npm_config_proxy", "npm_config_https_proxy", "wss_proxy", NULL};
+
+    for (size_t i = 0; i < netd->first.secret_count; i++)
+        if (span_is(name, netd->first.secrets[i].location))
+            return false;
+    return !texts_contain_nocase(proxy_variables, name) && !texts_contain(known_keys, name);
+}
+
+static void add_git_setting(struct variables *variables, const char *key, const char *value)
+{
+    const char **counter = find(variables, SPAN("GIT_CONFIG_COUNT"));
+    struct arena *arena = variables->arena;
+    uint64_t count = 0;
+
+    if (counter)
+        span_to_number(span_of(strchr(*counter, '=') + 1), UINT16_MAX, &count);
+    set(variables, arena_printf(arena, "GIT_CONFIG_KEY_%u", (unsigned)count), key);
+    set(variables, arena_printf(arena, "GIT_CONFIG_VALUE_%u", (unsigned)count), value);
+    set(variables, "GIT_CONFIG_COUNT", arena_printf(arena, "%u", (unsigned)count + 1));
+}
+
+/* git reads no token variable, and its SSH remotes could not carry a placeholder. */
+static void configure_git(struct variables *variables, const struct secret_spec *secret, const char *host)
+{
+    struct arena *arena = variables->arena;
+    const char *helper = arena_printf(arena, "credential.https://%s.helper", host);
+    const char *rewrite = arena_printf(arena, "url.https://%s/.insteadOf", host);
+
+    add_git_setting(variables, helper, ""); /* forgets the user's own helpers */
+    add_git_setting(variables, helper,
+                    arena_printf(arena, "!f() { echo username=%s; echo \"password=$%s\"; }; f",
+                                 secret->git_user, secret->name));
+    add_git_setting(variables, rewrite, arena_printf(arena, "git@%s:", host));
+    add_git_setting(variables, rewrite, arena_printf(arena, "ssh://git@%s/", host));
+}
+
+static void add_placeholders(struct variables *variables, const struct netd *netd)
+{
+    for (size_t i = 0; i < netd->first.secret_count; i++) {
+        const struct secret_spec *secret = &netd->first.secrets[i];
+
+        /* A secret's own name wins over another's second one. */
+        TEXTS_FOREACH (name, secret->variables)
+            if (name == secret->name || !netd_secret_spec(netd, name))
+                set(variables, name, leases_find(&netd->leases, secret->name)->placeholder);
+        TEXTS_FOREACH (host, secret->git_hosts)
+            configure_git(variables, secret, host);
+    }
+}
+
+struct result environment_make(struct netd *netd, char *const *inherited, const char *bundle,
+                               const char ***env, struct error *err)
+{
+    static const char *const bundle_variables[] = {
+        "SSL_CERT_FILE",  "REQUESTS_CA_BUNDLE",  "PIP_CERT",          "CURL_CA_BUNDLE",
+        "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE",
+        "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", NULL};
+    struct variables variables = {&netd->arena};
+    const char **known_keys = NULL;
+
+    if (inherited)
+        TRY(catalogue_variables(&netd->arena, &known_keys, err));
+    TEXTS_FOREACH (variable, inherited)
+        if (strchr(variable, '=') && is_inherited(netd, name_of(variable), known_keys))
+            put(&variables, concealed(netd, variable));
+    TEXTS_FOREACH (name, bundle_variables)
+        set(&variables, name, bundle);
+    TEXTS_FOREACH (variable, netd->first.env)
+        put(&variables, concealed(netd, variable));
+    add_placeholders(&variables, netd);
+    *env = variables.list;
+    return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
+}
+
+void environment_forget_secrets(const struct netd *netd)
+{
+    for (size_t i = 0; i < netd->first.secret_count; i++) {
+        const struct secret_spec *secret = &netd->first.secrets[i];
+        char *value = secret->source == SECRET_FROM_ENV ? getenv(secret->location) : NULL;
+
+        if (value)
+            explicit_bzero(value, strlen(value));
+    }
+}

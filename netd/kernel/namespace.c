@@ -1,0 +1,205 @@
+#include "netd/kernel/namespace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/if_tun.h>
+#include <linux/netlink.h>
+#include <net/if.h>
+#include <netinet/tcp.h>
+#include <netinet/udp.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "base/datagram.h"
+#include "base/file.h"
+#include "base/folders.h"
+#include "base/identity.h"
+#include "base/spawn.h"
+#include "base/text.h"
+#include "netd/kernel/routes.h"
+
+enum {
+    BACKLOG = 4096,
+    RECEIVE_BUFFER = 4 << 20
+};
+
+/* Shared with the child that works inside the namespace. */
+struct report {
+    int fds[NAMESPACE_FD_COUNT];
+    bool lacks_rights;
+    struct error err;
+};
+
+static bool set_option(int fd, int level, int name, int value)
+{
+    return setsockopt(fd, level, name, &value, sizeof value) == 0;
+}
+
+/* A socket takes only what the packet filter has marked, so a flushed ruleset lets nothing in. */
+static bool accept_only_mark(int fd, uint32_t mark)
+{
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (uint32_t)(SKF_AD_OFF + SKF_AD_MARK)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, mark, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
+        BPF_STMT(BPF_RET | BPF_K, 0),
+    };
+    struct sock_fprog program = {COUNT_OF(code), code};
+
+    return setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) == 0;
+}
+
+static bool open_listener(int *fd, int type, uint16_t port)
+{
+    struct sockaddr_in6 any = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
+
+    *fd = socket(AF_INET6, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (*fd < 0 || !set_option(*fd, IPPROTO_IPV6, IPV6_V6ONLY, 0) ||
+        !set_option(*fd, IPPROTO_IPV6, IPV6_TRANSPARENT, 1) || !accept_only_mark(*fd, MARK_FOR_GATE) ||
+        bind(*fd, (struct sockaddr *)&any, sizeof any) < 0)
+        return false;
+    if (type == SOCK_DGRAM)
+        return datagram_want_destinations(*fd) &&
+               set_option(*fd, SOL_SOCKET, SO_RCVBUF, RECEIVE_BUFFER);
+    return set_option(*fd, IPPROTO_TCP, TCP_NODELAY, 1) && listen(*fd, BACKLOG) == 0;
+}
+
+static bool open_reply_socket(int *fd, int family)
+{
+    *fd = socket(family, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_UDP);
+    if (*fd < 0 || !accept_only_mark(*fd, UINT32_MAX))
+        return false;
+    if (family == AF_INET)
+        return set_option(*fd, IPPROTO_IP, IP_TRANSPARENT, 1);
+    return set_option(*fd, IPPROTO_IPV6, IPV6_TRANSPARENT, 1) &&
+           set_option(*fd, IPPROTO_IPV6, IPV6_CHECKSUM, offsetof(struct udphdr, check));
+}
+
+static bool open_netlink(int *fd, int protocol)
+{
+    *fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol);
+    return *fd >= 0 && set_option(*fd, SOL_NETLINK, NETLINK_CAP_ACK, 1) &&
+           set_option(*fd, SOL_SOCKET, SO_RCVBUF, RECEIVE_BUFFER) &&
+           set_option(*fd, SOL_SOCKET, SO_SNDBUF, RECEIVE_BUFFER);
+}
+
+static struct result open_tap(int *fd, struct error *err)
+{
+    struct ifreq device = {.ifr_name = GATE_DEVICE, .ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR};
+
+    *fd = open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    if (*fd < 0) {
+        error_errno(err, "cannot open /dev/net/tun");
+        return error_set(err, "%s; as root, run 'modprobe tun' and 'chmod 666 /dev/net/tun'", err->text);
+    }
+    return ioctl(*fd, TUNSETIFF, &device) < 0 ? error_errno(err, "cannot make a TAP device")
+                                              : RESULT_OK;
+}
+
+/* These only make refusals and the first packets quicker, so a read-only /proc/sys is no fault. */
+static void tune(void)
+{
+    static const char *const settings[][2] = {
+        {"/proc/sys/net/ipv4/icmp_ratemask", "0"},
+        {"/proc/sys/net/ipv6/icmp/ratemask", "\n"},
+        {"/proc/sys/net/ipv6/conf/default/accept_dad", "0"},
+        {"/proc/sys/net/ipv6/conf/default/accept_ra", "0"},
+        {"/proc/sys/net/ipv6/conf/default/router_solicitations", "0"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        if (result_failed(setting_write(settings[i][0], settings[i][1])))
+            continue;
+}
+
+static struct result furnish(uid_t user, gid_t group, bool with_tap, struct report *report)
+{
+    int *fds = report->fds;
+
+    report->lacks_rights = true;
+    TRY(identity_map(0, user, group, false, &report->err));
+    tune();
+    fds[NAMESPACE_USER] = open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC);
+    fds[NAMESPACE_NET] = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+    if (fds[NAMESPACE_USER] < 0 || fds[NAMESPACE_NET] < 0 ||
+        !open_listener(&fds[NAMESPACE_TCP], SOCK_STREAM, GATE_PORT_TCP) ||
+        !open_listener(&fds[NAMESPACE_DNS], SOCK_DGRAM, GATE_PORT_DNS) ||
+        !open_listener(&fds[NAMESPACE_UDP], SOCK_DGRAM, GATE_PORT_UDP) ||
+        !open_reply_socket(&fds[NAMESPACE_UDP_REPLY_4], AF_INET) ||
+        !open_reply_socket(&fds[NAMESPACE_UDP_REPLY_6], AF_INET6) ||
+        !open_netlink(&fds[NAMESPACE_ROUTES], NETLINK_ROUTE) ||
+        !open_netlink(&fds[NAMESPACE_NFTABLES], NETLINK_NETFILTER) ||
+        !open_netlink(&fds[NAMESPACE_NFLOG], NETLINK_NETFILTER)) {
+        report->lacks_rights = errno == EPERM || errno == EACCES;
+        return error_errno(&report->err,
+                           "cannot open the gate's sockets, which need a kernel with IPv6 and netfilter");
+    }
+    report->lacks_rights = false;
+    return with_tap ? open_tap(&fds[NAMESPACE_TAP], &report->err) : RESULT_OK;
+}
+
+static bool setting_is(const char *path, const char *value)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+    struct error ignored;
+
+    return !result_failed(file_read(path, 64, &text, &ignored)) && span_is(buffer_span(&text), value);
+}
+
+struct result namespace_explain_refusal(struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer program = {0};
+    struct path path = {"keyweir"};
+    struct error ignored;
+
+    if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n")) {
+        text_for_shell(&program, span_of(result_failed(path_beside_program("keyweir", &path, &ignored))
+                                             ? "keyweir"
+                                             : path.text));
+        return error_set(err, "%s\nAppArmor keeps user namespaces from programs without a profile. "
+                              "Install ours:\n  %s apparmor | sudo tee /etc/apparmor.d/keyweir && "
+                              "sudo apparmor_parser -r /etc/apparmor.d/keyweir", err->text,
+                         buffer_text(&program));
+    }
+    if (setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0\n"))
+        return error_set(err, "%s\nTo allow it: sudo sysctl kernel.unprivileged_userns_clone=1", err->text);
+    return error_set(err, "%s\nkeyweir needs user namespaces: see that the sysctl "
+                          "user.max_user_namespaces is above zero, and that a container around "
+                          "keyweir allows them", err->text);
+}
+
+struct result namespace_create(bool with_tap, int fds[NAMESPACE_FD_COUNT], struct error *err)
+{
+    struct report *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    uid_t user = geteuid();
+    gid_t group = getegid();
+
+    if (shared == MAP_FAILED)
+        return error_no_memory(err);
+    memset(shared->fds, -1, sizeof shared->fds);
+    error_set(&shared->err, "the process that sets up the gate's namespace was killed");
+
+    /* The child shares our descriptors, so what it opens stays with us. */
+    pid_t child = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | CLONE_NEWNET | CLONE_FILES | SIGCHLD, NULL,
+                                 NULL, NULL, NULL);
+
+    if (child == 0)
+        syscall(SYS_exit_group, result_failed(furnish(user, group, with_tap, shared)));
+    if (child < 0) {
+        shared->lacks_rights = true;
+        error_errno(&shared->err, "cannot make the gate's namespaces");
+    }
+
+    bool made = child > 0 && spawn_wait(child) == 0;
+    bool lacks_rights = shared->lacks_rights;
+
+    memcpy(fds, shared->fds, sizeof shared->fds);
+    *err = shared->err;
+    munmap(shared, sizeof *shared);
+    return !made && lacks_rights ? namespace_explain_refusal(err) : result_from(made);
+}

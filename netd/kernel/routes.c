@@ -1,0 +1,173 @@
+#include "netd/kernel/routes.h"
+
+#include <linux/fib_rules.h>
+#include <linux/rtnetlink.h>
+#include <linux/sockios.h>
+#include <linux/veth.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+
+#include "ipc/stand_ins.h"
+#include "netd/kernel/netlink.h"
+
+enum {
+    LOOPBACK_INDEX = 1,
+    GATE_TABLE = 100,
+    CREATE = NLM_F_CREATE | NLM_F_EXCL,
+};
+
+struct link_addresses link_addresses_in(const struct prefix stand_ins[2])
+{
+    struct link_addresses addresses;
+
+    for (enum family family = 0; family < FAMILY_COUNT; family++) {
+        struct address first = prefix_first(stand_ins[family]);
+
+        addresses.gateway[family] =
+            (struct prefix){address_plus(first, LINK_GATEWAY_OFFSET), LINK_PREFIX_BITS};
+        addresses.sandbox[family] =
+            (struct prefix){address_plus(first, LINK_SANDBOX_OFFSET), LINK_PREFIX_BITS};
+    }
+    return addresses;
+}
+
+static uint8_t family_of(struct address address)
+{
+    return address_is_ipv4(address) ? AF_INET : AF_INET6;
+}
+
+static void put_address(union netlink_request *request, uint16_t type, struct address address)
+{
+    size_t skipped = address_is_ipv4(address) ? IPV4_OFFSET : 0;
+
+    mnl_attr_put(&request->header, type, sizeof address.bytes - skipped, address.bytes + skipped);
+}
+
+static struct result bring_up(int socket, int index)
+{
+    union netlink_request request;
+    struct ifinfomsg *link = netlink_begin(&request, RTM_NEWLINK, 0, sizeof *link);
+
+    *link = (struct ifinfomsg){.ifi_index = index, .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
+    return netlink_send(socket, netlink_bytes(&request));
+}
+
+static struct result add_address(int socket, int index, struct prefix prefix)
+{
+    union netlink_request request;
+    struct ifaddrmsg *address = netlink_begin(&request, RTM_NEWADDR, CREATE, sizeof *address);
+
+    *address = (struct ifaddrmsg){
+        .ifa_family = family_of(prefix.address),
+        .ifa_prefixlen = prefix.bits - (address_is_ipv4(prefix.address) ? IPV4_MAPPED_BITS : 0),
+        .ifa_flags = IFA_F_NODAD,
+        .ifa_index = (uint32_t)index,
+    };
+    put_address(&request, IFA_LOCAL, prefix.address);
+    put_address(&request, IFA_ADDRESS, prefix.address);
+    return netlink_send(socket, netlink_bytes(&request));
+}
+
+static struct result set_up_device(int socket, const char *name, const struct prefix own[2],
+                                   int *index)
+{
+    struct ifreq device = {0};
+
+    span_to_string(span_of(name), device.ifr_name, sizeof device.ifr_name);
+    if (ioctl(socket, SIOCGIFINDEX, &device) < 0)
+        return RESULT_FAILED;
+    *index = device.ifr_ifindex;
+    TRY(bring_up(socket, LOOPBACK_INDEX));
+    TRY(bring_up(socket, *index));
+    TRY(add_address(socket, *index, own[FAMILY_IPV4]));
+    return add_address(socket, *index, own[FAMILY_IPV6]);
+}
+
+static struct result deliver_marked(int socket, uint8_t family)
+{
+    union netlink_request request;
+    struct fib_rule_hdr *rule = netlink_begin(&request, RTM_NEWRULE, CREATE, sizeof *rule);
+
+    *rule = (struct fib_rule_hdr){.family = family, .table = GATE_TABLE, .action = FR_ACT_TO_TBL};
+    mnl_attr_put_u32(&request.header, FRA_FWMARK, MARK_FOR_GATE);
+    TRY(netlink_send(socket, netlink_bytes(&request)));
+
+    struct rtmsg *route = netlink_begin(&request, RTM_NEWROUTE, CREATE, sizeof *route);
+
+    *route = (struct rtmsg){.rtm_family = family,
+                            .rtm_table = GATE_TABLE,
+                            .rtm_protocol = RTPROT_STATIC,
+                            .rtm_scope = RT_SCOPE_HOST,
+                            .rtm_type = RTN_LOCAL};
+    mnl_attr_put_u32(&request.header, RTA_OIF, LOOPBACK_INDEX);
+    return netlink_send(socket, netlink_bytes(&request));
+}
+
+static struct result add_default_route(int socket, int index, struct address gateway)
+{
+    union netlink_request request;
+    struct rtmsg *route = netlink_begin(&request, RTM_NEWROUTE, CREATE, sizeof *route);
+
+    *route = (struct rtmsg){.rtm_family = family_of(gateway),
+                            .rtm_table = RT_TABLE_MAIN,
+                            .rtm_protocol = RTPROT_STATIC,
+                            .rtm_type = RTN_UNICAST};
+    mnl_attr_put_u32(&request.header, RTA_OIF, (uint32_t)index);
+    put_address(&request, RTA_GATEWAY, gateway);
+    return netlink_send(socket, netlink_bytes(&request));
+}
+
+struct result routes_add_veth(int socket, int other, struct error *err)
+{
+    AUTO_CLOSE int namespace = ioctl(other, SIOCGSKNS);
+    union netlink_request request;
+    struct nlmsghdr *header = &request.header;
+
+    if (namespace < 0)
+        return error_errno(err, "cannot open the sandbox's network namespace");
+    netlink_begin(&request, RTM_NEWLINK, CREATE, sizeof(struct ifinfomsg));
+    mnl_attr_put_strz(header, IFLA_IFNAME, GATE_DEVICE);
+
+    struct nlattr *info = mnl_attr_nest_start(header, IFLA_LINKINFO);
+
+    mnl_attr_put_strz(header, IFLA_INFO_KIND, "veth");
+
+    struct nlattr *data = mnl_attr_nest_start(header, IFLA_INFO_DATA);
+    struct nlattr *peer = mnl_attr_nest_start(header, VETH_INFO_PEER);
+    struct ifinfomsg *peer_link = mnl_nlmsg_put_extra_header(header, sizeof *peer_link);
+
+    /* With the same index as its peer, the kernel would take up to a second to call a link up. */
+    peer_link->ifi_index = GATE_TABLE;
+    mnl_attr_put_strz(header, IFLA_IFNAME, SANDBOX_DEVICE);
+    mnl_attr_put_u32(header, IFLA_NET_NS_FD, (uint32_t)namespace);
+    mnl_attr_nest_end(header, peer);
+    mnl_attr_nest_end(header, data);
+    mnl_attr_nest_end(header, info);
+    if (result_failed(netlink_send(socket, netlink_bytes(&request))))
+        return error_errno(err, "cannot make a veth pair (the kernel needs its veth module)");
+    return RESULT_OK;
+}
+
+struct result routes_set_up_gate(int socket, const struct link_addresses *addresses,
+                                 struct error *err)
+{
+    int index;
+
+    if (result_failed(set_up_device(socket, GATE_DEVICE, addresses->gateway, &index)) ||
+        result_failed(deliver_marked(socket, AF_INET)) ||
+        result_failed(deliver_marked(socket, AF_INET6)))
+        return error_errno(err, "cannot set up the gate's addresses and routes");
+    return RESULT_OK;
+}
+
+struct result routes_set_up_sandbox(int socket, const struct link_addresses *addresses,
+                                    struct error *err)
+{
+    int index;
+
+    if (result_failed(set_up_device(socket, SANDBOX_DEVICE, addresses->sandbox, &index)) ||
+        result_failed(add_default_route(socket, index, addresses->gateway[FAMILY_IPV4].address)) ||
+        result_failed(add_default_route(socket, index, addresses->gateway[FAMILY_IPV6].address)))
+        return error_errno(err, "cannot set up the sandbox's addresses and routes");
+    return RESULT_OK;
+}

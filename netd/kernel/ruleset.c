@@ -1,0 +1,216 @@
+#include "netd/kernel/ruleset.h"
+
+#include <netinet/icmp6.h>
+#include <netinet/ip_icmp.h>
+
+#include <linux/netfilter.h>
+#include <linux/netfilter/nf_tables.h>
+
+#include "netd/kernel/namespace.h"
+#include "netd/kernel/nft_batch.h"
+#include "netd/kernel/routes.h"
+
+#define CHAIN_ENTRY "from_sandbox"
+#define CHAIN_ADDRESSES "address_rules"
+#define CHAIN_GATE "to_gate"
+#define CHAIN_REFUSE "refuse"
+
+/* By whether it is UDP, then by family. The kernel refuses the protocol as part of such a key. */
+static const char *const name_sets[2][FAMILY_COUNT] = {{"tcp4", "tcp6"}, {"udp4", "udp6"}};
+
+static uint8_t transport(bool udp)
+{
+    return udp ? IPPROTO_UDP : IPPROTO_TCP;
+}
+
+static void end_with(struct nft_batch *batch, int verdict, const char *chain)
+{
+    nft_verdict(batch, verdict, chain);
+    nft_end_rule(batch);
+}
+
+static void add_icmpv6_rule(struct nft_batch *batch, const char *chain, uint8_t first, uint8_t last,
+                            int verdict)
+{
+    nft_begin_rule(batch, chain);
+    nft_match_protocol(batch, IPPROTO_ICMPV6);
+    nft_match_icmp_types(batch, first, last);
+    end_with(batch, verdict, NULL);
+}
+
+static void add_gate_chain(struct nft_batch *batch)
+{
+    static const struct {
+        uint8_t protocol;
+        bool dns_only;
+        uint16_t port;
+    } listeners[] = {{IPPROTO_TCP, false, GATE_PORT_TCP},
+                     {IPPROTO_UDP, true, GATE_PORT_DNS},
+                     {IPPROTO_UDP, false, GATE_PORT_UDP}};
+
+    nft_add_chain(batch, CHAIN_GATE, -1);
+    for (size_t i = 0; i < COUNT_OF(listeners); i++) {
+        nft_begin_rule(batch, CHAIN_GATE);
+        nft_match_protocol(batch, listeners[i].protocol);
+        if (listeners[i].dns_only)
+            nft_match_ports(batch, GATE_PORT_DNS, GATE_PORT_DNS);
+        nft_tproxy(batch, listeners[i].port, MARK_FOR_GATE);
+        end_with(batch, NF_ACCEPT, NULL);
+    }
+}
+
+static void add_refusal_chain(struct nft_batch *batch)
+{
+    enum {
+        MLD2_REPORT = 143
+    };
+
+    nft_add_chain(batch, CHAIN_REFUSE, -1);
+    /* What every kernel says on a new link, and its errors about our own late replies. */
+    add_icmpv6_rule(batch, CHAIN_REFUSE, MLD_LISTENER_QUERY, ND_ROUTER_SOLICIT, NF_DROP);
+    add_icmpv6_rule(batch, CHAIN_REFUSE, MLD2_REPORT, MLD2_REPORT, NF_DROP);
+    add_icmpv6_rule(batch, CHAIN_REFUSE, ICMP6_DST_UNREACH, ICMP6_DST_UNREACH, NF_DROP);
+    nft_begin_rule(batch, CHAIN_REFUSE);
+    nft_match_protocol(batch, IPPROTO_ICMP);
+    nft_match_icmp_types(batch, ICMP_DEST_UNREACH, ICMP_DEST_UNREACH);
+    end_with(batch, NF_DROP, NULL);
+    nft_begin_rule(batch, CHAIN_REFUSE);
+    nft_log(batch, NFLOG_GROUP);
+    nft_end_rule(batch);
+    nft_begin_rule(batch, CHAIN_REFUSE);
+    nft_match_protocol(batch, IPPROTO_TCP);
+    nft_reject(batch, true);
+    nft_end_rule(batch);
+    nft_begin_rule(batch, CHAIN_REFUSE);
+    nft_reject(batch, false);
+    nft_end_rule(batch);
+}
+
+static void add_entry_chain(struct nft_batch *batch, const struct stand_ins *stand_ins)
+{
+    nft_add_chain(batch, CHAIN_ENTRY, NF_INET_PRE_ROUTING);
+    for (int udp = 0; udp <= 1; udp++) {
+        for (enum family family = 0; family < FAMILY_COUNT; family++) {
+            nft_add_set(batch, name_sets[udp][family], family == FAMILY_IPV4);
+            nft_begin_rule(batch, CHAIN_ENTRY);
+            nft_match_protocol(batch, transport(udp));
+            nft_match_set(batch, name_sets[udp][family], family == FAMILY_IPV4);
+            end_with(batch, NFT_GOTO, CHAIN_GATE);
+        }
+        nft_begin_rule(batch, CHAIN_ENTRY);
+        nft_match_protocol(batch, transport(udp));
+        nft_match_ports(batch, GATE_PORT_DNS, GATE_PORT_DNS);
+        end_with(batch, NFT_GOTO, CHAIN_GATE);
+    }
+    add_icmpv6_rule(batch, CHAIN_ENTRY, ND_NEIGHBOR_SOLICIT, ND_NEIGHBOR_ADVERT, NF_ACCEPT);
+    for (enum family family = 0; family < FAMILY_COUNT; family++) {
+        nft_begin_rule(batch, CHAIN_ENTRY);
+        nft_match_destination(batch, stand_ins->ranges[family]);
+        end_with(batch, NFT_GOTO, CHAIN_REFUSE);
+    }
+    nft_begin_rule(batch, CHAIN_ENTRY);
+    end_with(batch, NFT_JUMP, CHAIN_ADDRESSES);
+    nft_begin_rule(batch, CHAIN_ENTRY);
+    end_with(batch, NFT_GOTO, CHAIN_REFUSE);
+}
+
+struct result ruleset_create(int socket, const struct stand_ins *stand_ins, struct error *err)
+{
+    struct nft_batch batch = {socket};
+
+    nft_add_table(&batch);
+    add_gate_chain(&batch);
+    add_refusal_chain(&batch);
+    nft_add_chain(&batch, CHAIN_ADDRESSES, -1);
+    add_entry_chain(&batch, stand_ins);
+    nft_add_chain(&batch, "input", NF_INET_LOCAL_IN);
+    nft_begin_rule(&batch, "input");
+    nft_match_mark(&batch, MARK_FOR_GATE);
+    end_with(&batch, NF_ACCEPT, NULL);
+    add_icmpv6_rule(&batch, "input", ND_NEIGHBOR_SOLICIT, ND_NEIGHBOR_ADVERT, NF_ACCEPT);
+    nft_add_chain(&batch, "forward", NF_INET_FORWARD);
+    if (result_failed(nft_commit(&batch)))
+        return error_errno(err, "cannot install the packet filter, which needs Linux 5.12 or later "
+                                "with nf_tables, nft_tproxy, nft_log and nft_reject_inet");
+    return RESULT_OK;
+}
+
+static void keep_opening(const struct opening *opening, void *list)
+{
+    buffer_add(list, span_bytes(opening, sizeof *opening));
+}
+
+static int by_port(const void *a, const void *b)
+{
+    const struct opening *first = a;
+    const struct opening *second = b;
+
+    return first->udp != second->udp ? first->udp - second->udp
+                                     : first->first_port - second->first_port;
+}
+
+/* A set's ranges must not overlap, so those of a name's rules are merged. */
+static void add_stand_in(struct nft_batch *batch, const struct policy *policy,
+                         const struct stand_in *stand_in)
+{
+    CLEANUP(buffer_free) struct buffer list = {0};
+
+    if (decision_passes(policy_decide_name(policy, stand_in->name)))
+        policy_each_name_opening(policy, stand_in->name, keep_opening, &list);
+
+    struct opening *openings = (struct opening *)list.data;
+    size_t count = list.len / sizeof *openings;
+
+    batch->failed |= list.failed;
+    if (count)
+        qsort(openings, count, sizeof *openings, by_port);
+    for (size_t i = 0; i < count;) {
+        struct opening merged = openings[i++];
+
+        for (; i < count && openings[i].udp == merged.udp && openings[i].first_port <= merged.last_port; i++)
+            if (openings[i].last_port > merged.last_port)
+                merged.last_port = openings[i].last_port;
+        for (enum family family = 0; family < FAMILY_COUNT; family++)
+            nft_add_element(batch, name_sets[merged.udp][family], stand_in->addresses[family],
+                            merged.first_port, merged.last_port);
+    }
+}
+
+static void add_address_rule(const struct opening *opening, void *batch)
+{
+    nft_begin_rule(batch, CHAIN_ADDRESSES);
+    nft_match_protocol(batch, transport(opening->udp));
+    nft_match_destination(batch, opening->prefix);
+    nft_match_ports(batch, opening->first_port, opening->last_port);
+    end_with(batch, NFT_GOTO, CHAIN_GATE);
+}
+
+static struct result commit_change(struct nft_batch *batch, struct error *err)
+{
+    return result_failed(nft_commit(batch)) ? error_errno(err, "cannot change the packet filter")
+                                            : RESULT_OK;
+}
+
+struct result ruleset_apply(int socket, const struct policy *policy,
+                            const struct stand_ins *stand_ins, struct error *err)
+{
+    struct nft_batch batch = {socket};
+
+    nft_flush_chain(&batch, CHAIN_ADDRESSES);
+    policy_each_address_opening(policy, add_address_rule, &batch);
+    for (int udp = 0; udp <= 1 && stand_ins->count; udp++)
+        for (enum family family = 0; family < FAMILY_COUNT; family++)
+            nft_flush_set(&batch, name_sets[udp][family]);
+    for (size_t i = 0; i < stand_ins->count; i++)
+        add_stand_in(&batch, policy, stand_ins->in_order[i]);
+    return commit_change(&batch, err);
+}
+
+struct result ruleset_add_stand_in(int socket, const struct policy *policy,
+                                   const struct stand_in *stand_in, struct error *err)
+{
+    struct nft_batch batch = {socket};
+
+    add_stand_in(&batch, policy, stand_in);
+    return commit_change(&batch, err);
+}

@@ -1,0 +1,170 @@
+#include <fcntl.h>
+#include <openssl/crypto.h>
+#include <signal.h>
+
+#include "base/lockdown.h"
+#include "base/random.h"
+#include "netd/control.h"
+#include "netd/control_socket.h"
+#include "netd/kernel/ruleset.h"
+#include "netd/trust.h"
+#include "vault/sources/source.h"
+
+enum {
+    ID_RANDOM_LEN = 12
+};
+
+static struct result choose_id(struct netd *netd, struct error *err)
+{
+    char random[ID_RANDOM_LEN + 1];
+
+    random_text(random, ID_RANDOM_LEN, "abcdefghijkmnpqrstuvwxyz23456789");
+    netd->id = netd->launch->id ? netd->launch->id
+                                : arena_printf(&netd->arena, "%s-%s", netd->first.name, random);
+    TEXTS_FOREACH (label, netd->launch->labels)
+        if (!strchr(label, '=') || label[0] == '=')
+            return error_usage(err, "write the label '%s' as KEY=VALUE", label);
+    return id_check(netd->id, err);
+}
+
+/* A shell expands "$KEY" before keyweir starts, so a real value easily lands in the command. */
+static void conceal_command(struct netd *netd)
+{
+    char **typed = netd->launch->command;
+    bool had_value = false;
+
+    TEXTS_FOREACH (word, typed[0] ? (const char **)typed : netd->first.command) {
+        CLEANUP(buffer_free) struct buffer text = {0};
+        bool has_value = leases_conceal(&netd->leases, span_of(word), &text);
+
+        texts_add(&netd->arena, &netd->command, arena_printf(&netd->arena, "%s", buffer_text(&text)));
+        if (has_value)
+            memset((char *)word, '*', strlen(word)); /* for `ps` */
+        had_value |= has_value;
+    }
+    if (had_value)
+        notice("the command held a secret's real value, and gets its placeholder instead");
+}
+
+static struct result load(struct netd *netd, struct error *err)
+{
+    const struct launch *launch = netd->launch;
+
+    TRY(host_config_load(launch->config, &netd->config, err));
+    TRY(sandbox_load(&launch->request, &netd->config, &netd->first, err));
+    netd->sandbox = &netd->first;
+    netd->policy = netd->first.policy;
+    TRY(choose_id(netd, err));
+
+    AUTO_FREE char *real_file = netd->first.file ? realpath(netd->first.file, NULL) : NULL;
+
+    netd->real_file = real_file ? arena_printf(&netd->arena, "%s", real_file) : NULL;
+    memcpy(netd->stand_ins.ranges, netd->config.stand_ins, sizeof netd->stand_ins.ranges);
+    netd->addresses = link_addresses_in(netd->config.stand_ins);
+
+    /* Of two errors, the one in the user's own hands is the one to hear first. */
+    struct error unmade;
+    struct result made = namespace_create(launch->link->wants_tap, netd->namespace, &unmade);
+
+    TRY(lockdown_hide_memory(err));
+    TRY(sources_lease_all(&netd->first, &netd->leases, err));
+    conceal_command(netd);
+    TRY(trust_load_roots(netd->config.ca_file, &netd->roots, err));
+    if (result_failed(made))
+        *err = unmade;
+    return result_failed(made) ? made : launch->link->prepare(netd, err);
+}
+
+static void on_log_failed(const struct error *err, void *context)
+{
+    netd_abort(context, err);
+}
+
+static struct result open_log(struct netd *netd, struct error *err)
+{
+    if (!(netd->loop = event_base_new()) || !(netd->names = names_new(netd->loop, &netd->config)))
+        return error_no_memory(err);
+    TRY(control_open(netd, err));
+    TRY(audit_open(&(struct audit_setup){netd->launch->audit, netd->first.name, netd->id,
+                                         netd->launch->labels, netd->loop, on_log_failed, netd},
+                   &netd->log, err));
+    netd->started = time(NULL);
+    return audit_start(netd->log, netd->policy, netd->command, err);
+}
+
+static struct result run(struct netd *netd, struct error *err)
+{
+    int nftables = netd->namespace[NAMESPACE_NFTABLES];
+
+    TRY(authority_create(&netd->authority, err));
+    TRY(gate_start(netd, err));
+    TRY(refusals_watch(netd, err));
+    TRY(ruleset_create(nftables, &netd->stand_ins, err));
+    TRY(ruleset_apply(nftables, netd->policy, &netd->stand_ins, err));
+    return netd_serve(netd, err);
+}
+
+static int run_and_record(struct netd *netd)
+{
+    struct error err;
+    struct error unrecorded;
+    bool failed = result_failed(run(netd, &err));
+    int status = failed ? (int)err.status : netd->exit_status;
+
+    gate_kill(netd);
+    refusals_drain(netd);
+    if (result_failed(audit_stop(netd->log, status, failed ? err.text : NULL, &unrecorded)) && !failed) {
+        err = unrecorded;
+        failed = true;
+    }
+    audit_print_summary(netd->log);
+    return failed ? error_report(&err) : status;
+}
+
+static void netd_free(struct netd *netd)
+{
+    netd->launch->link->release(netd);
+    audit_close(netd->log);
+    control_close(netd);
+    names_free(netd->names);
+    wildcards_free(netd);
+    if (netd->refusals)
+        event_free(netd->refusals);
+    if (netd->kill_timer)
+        event_free(netd->kill_timer);
+    if (netd->loop)
+        event_base_free(netd->loop);
+    own_addresses_free(&netd->own);
+    stand_ins_free(&netd->stand_ins);
+    buffer_free(&netd->roots);
+    authority_free(netd->authority);
+    leases_free(&netd->leases);
+    sandbox_free(&netd->reloaded);
+    sandbox_free(&netd->first);
+    host_config_free(&netd->config);
+    arena_free(&netd->arena);
+}
+
+/* With a standard stream closed, the next descriptor to be opened would be handed to the sandbox. */
+static void prepare_process(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            _exit(EXIT_KEYWEIR_FAILED);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    /* netd uses OpenSSL for no connection, so the system's settings for it do not apply. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
+}
+
+int launch_sandbox(const struct launch *launch)
+{
+    CLEANUP(netd_free) struct netd netd = {launch, .gate = {.roots = -1, .budgets = -1}};
+    struct error err;
+
+    prepare_process();
+    if (result_failed(load(&netd, &err)) || result_failed(open_log(&netd, &err)))
+        return error_report(&err);
+    return run_and_record(&netd);
+}

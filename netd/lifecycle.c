@@ -1,0 +1,152 @@
+/* From the moment that the sandbox starts until it has ended: signals, its exit, and failures. */
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "base/spawn.h"
+#include "netd/console.h"
+#include "netd/environment.h"
+#include "netd/netd.h"
+
+enum {
+    STOP_GRACE_S = 5,
+    GATE_STOP_TIMEOUT_S = 3
+};
+
+static const int watched_signals[] = {SIGCHLD, SIGWINCH, SIGHUP,  SIGINT,
+                                      SIGQUIT, SIGTERM,  SIGUSR1, SIGUSR2};
+
+static void on_kill_timer(evutil_socket_t fd, short what, void *context)
+{
+    struct netd *netd = context;
+
+    (void)fd, (void)what;
+    if (netd->sandbox_pid > 0)
+        kill(netd->sandbox_pid, SIGKILL);
+    else
+        event_base_loopbreak(netd->loop);
+}
+
+void netd_abort(struct netd *netd, const struct error *why)
+{
+    if (netd->aborted)
+        return;
+    netd->aborted = true;
+    netd->why_aborted = *why;
+    if (netd->sandbox_pid > 0)
+        kill(netd->sandbox_pid, SIGKILL);
+    else
+        event_base_loopbreak(netd->loop);
+}
+
+void netd_stop(struct netd *netd)
+{
+    if (netd->sandbox_pid <= 0 || evtimer_pending(netd->kill_timer, NULL))
+        return;
+    kill(netd->sandbox_pid, SIGTERM);
+    evtimer_add(netd->kill_timer, (&(struct timeval){STOP_GRACE_S, 0}));
+}
+
+bool netd_flush(struct netd *netd)
+{
+    struct error err;
+
+    if (result_failed(audit_flush(netd->log, &err)))
+        netd_abort(netd, &err);
+    return !netd->aborted;
+}
+
+static void on_gate_stopped(void *context)
+{
+    event_base_loopbreak(((struct netd *)context)->loop);
+}
+
+static void reap_sandbox(struct netd *netd)
+{
+    static struct order stop;
+    int status;
+
+    if (netd->sandbox_pid <= 0 || waitpid(netd->sandbox_pid, &status, WNOHANG) <= 0)
+        return;
+    netd->sandbox_pid = 0;
+    netd->exit_status = shell_status(status);
+    netd->ending = true;
+    if (!netd->gate.channel) {
+        event_base_loopbreak(netd->loop);
+        return;
+    }
+    stop = (struct order){on_gate_stopped, netd};
+    gate_order(netd, (struct message){MESSAGE_STOP}, &stop);
+    evtimer_add(netd->kill_timer, (&(struct timeval){GATE_STOP_TIMEOUT_S, 0}));
+}
+
+static void on_signal(evutil_socket_t number, short what, void *context)
+{
+    struct netd *netd = context;
+
+    (void)what;
+    if (number == SIGWINCH)
+        console_resize(netd->console);
+    if (number == SIGCHLD)
+        reap_sandbox(netd);
+    else if (netd->sandbox_pid > 0)
+        kill(netd->sandbox_pid, number);
+}
+
+static struct result start_sandbox(struct netd *netd, struct error *err)
+{
+    struct rlimit files;
+    int stdio[3];
+
+    TRY(console_open(netd->loop, &netd->leases, &netd->console, stdio, err));
+    for (struct lease *lease = netd->leases.first; lease; lease = lease->next)
+        secret_start_ttl(netd, lease);
+    TRY(netd->launch->link->start(netd, stdio, err));
+    console_let_go(netd->console);
+    environment_forget_secrets(netd);
+    /* For dials and UDP flows. Only now, so that the sandbox keeps the limit that its user set. */
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    return RESULT_OK;
+}
+
+/* No command runs behind a gate that has not said that it works. */
+static struct result await_gate(struct netd *netd, struct error *err)
+{
+    while (!netd->gate.has_ever_worked && !netd->aborted)
+        event_base_loop(netd->loop, EVLOOP_ONCE);
+    if (netd->aborted)
+        *err = netd->why_aborted;
+    return result_from(!netd->aborted);
+}
+
+struct result netd_serve(struct netd *netd, struct error *err)
+{
+    struct event *signals[COUNT_OF(watched_signals)] = {0};
+
+    TRY(await_gate(netd, err));
+
+    bool is_watching = (netd->kill_timer = evtimer_new(netd->loop, on_kill_timer, netd));
+
+    for (size_t i = 0; i < COUNT_OF(signals); i++) {
+        signals[i] = evsignal_new(netd->loop, watched_signals[i], on_signal, netd);
+        is_watching &= signals[i] && event_add(signals[i], NULL) == 0;
+    }
+
+    struct result started = is_watching ? start_sandbox(netd, err) : error_no_memory(err);
+
+    if (!result_failed(started))
+        event_base_dispatch(netd->loop);
+    if (netd->sandbox_pid > 0) {
+        kill(netd->sandbox_pid, SIGKILL);
+        spawn_wait(netd->sandbox_pid);
+        netd->sandbox_pid = 0;
+    }
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        if (signals[i])
+            event_free(signals[i]);
+    console_close(MOVE(netd->console));
+    if (netd->aborted)
+        *err = netd->why_aborted;
+    return netd->aborted ? RESULT_FAILED : started;
+}

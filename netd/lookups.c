@@ -1,0 +1,211 @@
+/* A sandbox's lookup: decided, resolved, screened, recorded, and answered with a stand-in. */
+#include "netd/kernel/ruleset.h"
+#include "netd/netd.h"
+
+enum {
+    LOOKUPS_MAX = 4096
+};
+
+struct lookup {
+    LIST_ENTRY(lookup) link;
+    struct netd *netd;
+    uint32_t id;
+    struct destination destination;
+    char qtype[sizeof "AAAA"];
+    bool over_tcp;
+    struct name_request request;
+};
+
+/* The distinct names that were looked up under one wildcard. */
+struct wildcard {
+    struct table names;
+    bool has_finding;
+};
+
+struct decision screen_addresses(struct netd *netd, const struct destination *destination,
+                                 struct address *addresses, size_t *count)
+{
+    struct decision refusal = {.reason = "the host's own addresses cannot be listed"};
+    size_t offered = *count;
+    struct error err;
+
+    *count = 0;
+    if (result_failed(own_addresses_update(&netd->own, &err)))
+        return refusal;
+    for (size_t i = 0; i < offered; i++) {
+        struct decision decision =
+            policy_screen(netd->policy, destination, addresses[i], netd->own.list, netd->own.count);
+
+        if (decision_passes(decision))
+            addresses[(*count)++] = addresses[i];
+        else if (i == 0)
+            refusal = decision;
+    }
+    return *count || offered == 0 ? (struct decision){.verdict = VERDICT_ALLOW} : refusal;
+}
+
+bool proxy_resolves(const struct netd *netd, const struct destination *destination)
+{
+    return destination->name[0] && netd->config.proxy.resolves_names &&
+           host_config_uses_proxy(&netd->config, destination);
+}
+
+static void lookup_free(struct lookup *lookup)
+{
+    names_cancel(&lookup->request);
+    LIST_REMOVE(lookup, link);
+    lookup->netd->lookup_count--;
+    free(lookup);
+}
+
+static void answer(struct lookup *lookup, struct decision decision,
+                   const struct resolution *resolution, struct message reply)
+{
+    struct netd *netd = lookup->netd;
+    struct audit_event event = {.kind = EVENT_DNS,
+                                .host = lookup->destination.name,
+                                .proto = lookup->over_tcp ? "tcp" : "udp",
+                                .qtype = lookup->qtype,
+                                .answers = resolution->addresses,
+                                .answer_count = resolution->count};
+
+    event_set_decision(&event, decision);
+    if (decision_passes(decision) && resolution->fault)
+        event.reason = resolution->fault;
+    if (!decision_passes(decision))
+        reply.resolved.outcome = OUTCOME_DENIED;
+    audit_add(netd->log, &event);
+    reply.type = MESSAGE_RESOLVED;
+    reply.id = lookup->id;
+    if (netd_flush(netd))
+        gate_send(netd, &reply);
+    lookup_free(lookup);
+}
+
+/* Returns why the name has none, or NULL. */
+static const char *give_stand_in(struct netd *netd, const char *name)
+{
+    struct error err;
+
+    if (stand_in_by_name(&netd->stand_ins, name))
+        return NULL;
+
+    const struct stand_in *stand_in = stand_ins_add(&netd->stand_ins, name);
+
+    if (!stand_in)
+        return "every stand-in address is taken; see stand_ins in the host configuration";
+    gate_send(netd, &(struct message){MESSAGE_STAND_IN, .stand_in = name});
+    if (result_failed(ruleset_add_stand_in(netd->namespace[NAMESPACE_NFTABLES], netd->policy, stand_in, &err)))
+        return "the packet filter cannot be changed";
+    return NULL;
+}
+
+static void on_resolved(const struct resolution *resolution, void *context)
+{
+    struct lookup *lookup = context;
+    struct netd *netd = lookup->netd;
+    struct resolution usable = *resolution;
+    /* The policy may have been replaced while we waited. */
+    struct decision decision = policy_decide_name(netd->policy, lookup->destination.name);
+    struct decision screened = screen_addresses(netd, &lookup->destination, usable.addresses, &usable.count);
+    struct message reply = {.resolved = {resolution->outcome}};
+    const char *fault = NULL;
+
+    reply.resolved.has_ipv4 = reply.resolved.has_ipv6 = proxy_resolves(netd, &lookup->destination);
+    for (size_t i = 0; i < usable.count; i++)
+        *(address_is_ipv4(usable.addresses[i]) ? &reply.resolved.has_ipv4 : &reply.resolved.has_ipv6) = true;
+    if (decision_passes(decision) && !decision_passes(screened))
+        decision = screened;
+    if (decision_passes(decision) && (reply.resolved.has_ipv4 || reply.resolved.has_ipv6))
+        fault = give_stand_in(netd, lookup->destination.name);
+    answer(lookup, fault ? (struct decision){.reason = fault} : decision, resolution, reply);
+}
+
+static struct wildcard *wildcard_for(struct netd *netd, const char *rule)
+{
+    struct wildcard *wildcard = table_get(&netd->wildcards, span_of(rule));
+
+    if (!wildcard && (wildcard = calloc(1, sizeof *wildcard)) &&
+        result_failed(table_put(&netd->wildcards, span_of(rule), wildcard)))
+        free(MOVE(wildcard));
+    return wildcard;
+}
+
+/* Names are a way to carry data out to whoever runs a domain's server. */
+static struct decision count_name(struct netd *netd, const char *name, struct decision decision)
+{
+    if (!decision_passes(decision) || (decision.rule && !rule_is_wildcard(decision.rule)))
+        return decision;
+
+    struct wildcard *wildcard = wildcard_for(netd, rule_text(decision.rule));
+    uint32_t own_max = decision.rule ? rule_limits(decision.rule)->names : 0;
+    uint32_t max = own_max ? own_max : policy_limits(netd->policy)->names;
+    struct decision refusal = {.rule = decision.rule,
+                               .reason = "the limit on distinct names under one wildcard is reached"};
+
+    if (!wildcard)
+        return refusal;
+    if (table_get(&wildcard->names, span_of(name)) ||
+        (wildcard->names.count < max && !result_failed(table_put(&wildcard->names, span_of(name), wildcard))))
+        return decision;
+    if (!wildcard->has_finding)
+        audit_add(netd->log, &(struct audit_event){.kind = EVENT_FINDING,
+                                                   .finding = "limit_names",
+                                                   .severity = "high",
+                                                   .host = name,
+                                                   .rule = rule_text(decision.rule),
+                                                   .reason = refusal.reason});
+    wildcard->has_finding = true;
+    return refusal;
+}
+
+struct result lookup_handle(struct netd *netd, const struct message *message)
+{
+    static const struct resolution nothing = {OUTCOME_OK};
+    const char *name = message->resolve.name;
+    struct lookup *lookup = netd->lookup_count < LOOKUPS_MAX ? calloc(1, sizeof *lookup) : NULL;
+
+    if (!lookup)
+        return RESULT_FAILED;
+    *lookup = (struct lookup){.netd = netd,
+                              .id = message->id,
+                              .over_tcp = message->resolve.over_tcp,
+                              .request = {on_resolved, lookup}};
+    span_to_string(span_of(name), lookup->destination.name, sizeof lookup->destination.name);
+    span_to_string(span_of(message->resolve.qtype), lookup->qtype, sizeof lookup->qtype);
+    LIST_INSERT_HEAD(&netd->lookups, lookup, link);
+    netd->lookup_count++;
+
+    struct decision decision = count_name(netd, name, policy_decide_name(netd->policy, name));
+
+    if (!decision_passes(decision) || netd->aborted)
+        answer(lookup, decision, &nothing, (struct message){0});
+    else if (proxy_resolves(netd, &lookup->destination))
+        on_resolved(&nothing, lookup);
+    else
+        names_resolve(netd->names, name, &lookup->request);
+    return RESULT_OK;
+}
+
+/* Their queries have gone upstream, so they are recorded even without an answer. */
+void lookups_cancel_all(struct netd *netd)
+{
+    static const struct resolution unanswered = {OUTCOME_FAILED, "it was given up before an answer came"};
+
+    for (struct lookup *lookup = LIST_FIRST(&netd->lookups), *next; lookup; lookup = next) {
+        next = LIST_NEXT(lookup, link);
+        answer(lookup, policy_decide_name(netd->policy, lookup->destination.name), &unanswered,
+               (struct message){.resolved = {OUTCOME_FAILED}});
+    }
+}
+
+static void wildcard_free(void *wildcard)
+{
+    table_clear(&((struct wildcard *)wildcard)->names, NULL);
+    free(wildcard);
+}
+
+void wildcards_free(struct netd *netd)
+{
+    table_clear(&netd->wildcards, wildcard_free);
+}

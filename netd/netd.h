@@ -1,0 +1,144 @@
+/* All that netd owns, and the parts that work on it. For netd/ alone. */
+#pragma once
+
+#include "audit/log.h"
+#include "ipc/channel.h"
+#include "ipc/stand_ins.h"
+#include "netd/kernel/namespace.h"
+#include "netd/kernel/routes.h"
+#include "netd/launch.h"
+#include "netd/upstream/names.h"
+#include "netd/upstream/own_addresses.h"
+#include "vault/authority.h"
+#include "vault/lease.h"
+
+struct netd;
+
+/* A way to put a sandbox behind the gate. */
+struct link {
+    const char *name;
+    bool wants_tap;
+    /* What may take long, or find the request wanting, before anything runs. */
+    struct result (*prepare)(struct netd *netd, struct error *err);
+    /* Starts the process that stands for the sandbox: it takes its signals and has its status. */
+    struct result (*start)(struct netd *netd, const int stdio[3], struct error *err);
+    void (*release)(struct netd *netd);
+};
+
+/* Waits for the gate to carry out an order. */
+struct order {
+    void (*done)(void *context);
+    void *context;
+    uint32_t id;
+    LIST_ENTRY(order) link;
+};
+
+struct gate_process {
+    pid_t pid;
+    struct channel *channel; /* NULL while there is no gate */
+    struct event *restart;
+    uint64_t started_ms;
+    bool has_ever_worked;
+    struct order ready;
+    uint32_t last_order;
+    LIST_HEAD(, order) orders;
+    uint64_t last_conn;
+    int roots;
+    int budgets;
+};
+
+struct netd {
+    const struct launch *launch;
+    struct arena arena;
+    const char *id;
+    const char **command; /* with no real value in it */
+    const char *real_file; /* the Sandboxfile, with links followed */
+    time_t started;
+    struct host_config config;
+    struct sandbox first;    /* as it was at the start */
+    struct sandbox reloaded; /* the latest, if there was a reload */
+    const struct sandbox *sandbox;
+    const struct policy *policy;
+    struct leases leases;
+    struct authority *authority;
+    struct buffer roots; /* in PEM: the system's, and upstream.ca_file */
+    struct stand_ins stand_ins;
+    struct link_addresses addresses;
+    int namespace[NAMESPACE_FD_COUNT];
+
+    struct event_base *loop;
+    struct audit_log *log;
+    struct names *names;
+    struct own_addresses own;
+    struct gate_process gate;
+    struct table wildcards; /* the names looked up under each */
+    LIST_HEAD(, lookup) lookups;
+    size_t lookup_count;
+    struct table dials;
+    struct control *control;
+    struct console *console;
+    struct event *refusals;
+    struct event *kill_timer;
+    void *link_state;
+    pid_t sandbox_pid;
+
+    bool ending;
+    bool aborted;
+    struct error why_aborted;
+    int exit_status;
+};
+
+/* lifecycle.c */
+/* Runs the loop until the sandbox has ended and the gate has written its last records. */
+MUST_USE struct result netd_serve(struct netd *netd, struct error *err);
+/* Cuts the sandbox off and kills it; the exit status is 125. */
+void netd_abort(struct netd *netd, const struct error *why);
+/* Asks the sandbox to end, and kills it if it does not. */
+void netd_stop(struct netd *netd);
+/* Writes the records so far. After a failure nothing may be let out. */
+bool netd_flush(struct netd *netd);
+
+/* gate_process.c */
+MUST_USE struct result gate_start(struct netd *netd, struct error *err);
+/* Dropped while there is no gate: the next one is told everything at its start. */
+void gate_send(struct netd *netd, const struct message *message);
+/* `done` is called from the loop once this gate has obeyed, or its successor has started. */
+void gate_order(struct netd *netd, struct message message, struct order *order);
+void gate_order_policy(struct netd *netd, struct order *order);
+void gate_order_done(struct netd *netd, uint32_t id);
+void order_cancel(struct order *order);
+void gate_kill(struct netd *netd);
+
+/* requests.c: checks and carries out what the gate asks. */
+MUST_USE struct result request_handle(struct netd *netd, const struct message *message);
+
+/* lookups.c */
+MUST_USE struct result lookup_handle(struct netd *netd, const struct message *message);
+/* Keeps those of `addresses` that may be dialled. If none may, it says why not. */
+struct decision screen_addresses(struct netd *netd, const struct destination *destination,
+                                 struct address *addresses, size_t *count);
+/* Only the upstream proxy can resolve it. */
+bool proxy_resolves(const struct netd *netd, const struct destination *destination);
+void lookups_cancel_all(struct netd *netd);
+void wildcards_free(struct netd *netd);
+
+/* dials.c */
+MUST_USE struct result dial_handle(struct netd *netd, const struct message *message);
+MUST_USE struct result dial_handle_hang_up(struct netd *netd, const struct message *message);
+MUST_USE struct result dial_handle_datagram(struct netd *netd, const struct message *message);
+void dials_cancel_all(struct netd *netd);
+
+/* refusals.c */
+MUST_USE struct result refusals_watch(struct netd *netd, struct error *err);
+void refusals_drain(struct netd *netd);
+
+/* reload.c: on success, the gate is still to be told. */
+MUST_USE struct result netd_reload(struct netd *netd, struct error *err);
+
+/* secrets.c */
+const struct secret_spec *netd_secret_spec(const struct netd *netd, const char *name);
+void secret_start_ttl(struct netd *netd, struct lease *lease);
+/* Records the change, and tells the gate. `order` may be NULL. */
+void secret_changed(struct netd *netd, const struct lease *lease, const char *how,
+                    struct order *order);
+void secret_misused(struct netd *netd, const char *name);

@@ -1,0 +1,44 @@
+/* All that a gate may ask of netd. It may have been taken over, so each handler checks again. */
+#include "netd/netd.h"
+
+static struct result take_record(struct netd *netd, const struct message *message)
+{
+    const struct audit_event *event = &message->record;
+    bool is_denial = event->has_verdict && event->verdict == VERDICT_DENY;
+
+    /* What was dialled, and what the run is, only netd can say. */
+    if (event->kind != EVENT_DNS && event->kind != EVENT_CLOSE && event->kind != EVENT_HTTP &&
+        event->kind != EVENT_SECRET && event->kind != EVENT_FINDING &&
+        !(event->kind == EVENT_CONNECT && is_denial))
+        return RESULT_FAILED;
+    if (event->conn > netd->gate.last_conn)
+        netd->gate.last_conn = event->conn;
+    audit_add(netd->log, event);
+    if (event->secret_count && span_is(span_of(event->finding), FINDING_SECRET_MISUSE))
+        secret_misused(netd, event->secrets[0]);
+    if (message->id && netd_flush(netd))
+        gate_send(netd, &(struct message){MESSAGE_DONE, message->id});
+    return RESULT_OK;
+}
+
+static struct result take_done(struct netd *netd, const struct message *message)
+{
+    gate_order_done(netd, message->id);
+    return RESULT_OK;
+}
+
+struct result request_handle(struct netd *netd, const struct message *message)
+{
+    static struct result (*const handlers[])(struct netd *, const struct message *) = {
+        [MESSAGE_RESOLVE] = lookup_handle,
+        [MESSAGE_DIAL] = dial_handle,
+        [MESSAGE_HANG_UP] = dial_handle_hang_up,
+        [MESSAGE_DATAGRAM] = dial_handle_datagram,
+        [MESSAGE_RECORD] = take_record,
+        [MESSAGE_DONE] = take_done,
+    };
+
+    if (message->type >= COUNT_OF(handlers) || !handlers[message->type])
+        return RESULT_FAILED;
+    return handlers[message->type](netd, message);
+}

@@ -1,0 +1,51 @@
+/* Changes to a running sandbox's secrets. */
+#include "base/clock.h"
+#include "netd/netd.h"
+#include "policy/binding.h"
+
+const struct secret_spec *netd_secret_spec(const struct netd *netd, const char *name)
+{
+    for (size_t i = 0; i < netd->sandbox->secret_count; i++)
+        if (strcmp(netd->sandbox->secrets[i].name, name) == 0)
+            return &netd->sandbox->secrets[i];
+    return NULL;
+}
+
+void secret_start_ttl(struct netd *netd, struct lease *lease)
+{
+    const struct secret_spec *spec = netd_secret_spec(netd, lease->name);
+
+    lease->expires_ms = spec && spec->ttl_s ? clock_ms() + spec->ttl_s * 1000ULL : 0;
+}
+
+void secret_changed(struct netd *netd, const struct lease *lease, const char *how, struct order *order)
+{
+    struct message message;
+
+    audit_add(netd->log, &(struct audit_event){
+        .kind = EVENT_SECRET, .reason = how, .secrets = {lease->name}, .secret_count = 1});
+    if (!netd_flush(netd) || !lease_message(lease, 0, &message))
+        return;
+    if (order)
+        gate_order(netd, message, order);
+    else
+        gate_send(netd, &message);
+}
+
+void secret_misused(struct netd *netd, const char *name)
+{
+    const struct binding *binding = policy_binding(netd->policy, name);
+    struct lease *lease = leases_find(&netd->leases, name);
+    struct error why;
+
+    if (!binding || !lease || binding->on_misuse < MISUSE_REVOKE)
+        return;
+    if (!lease->revoked) {
+        lease->revoked = true;
+        secret_changed(netd, lease, "revoked, because it was misused", NULL);
+    }
+    if (binding->on_misuse == MISUSE_KILL) {
+        error_set(&why, "the sandbox was killed: it used the secret %s outside its binding", name);
+        netd_abort(netd, &why);
+    }
+}

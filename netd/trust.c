@@ -1,0 +1,129 @@
+#include "netd/trust.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/sha.h>
+
+#include "base/cursor.h"
+#include "base/file.h"
+#include "base/texts.h"
+#include "vault/base64.h"
+#include "vm-launcher/stores.h"
+
+enum {
+    BUNDLE_SIZE_MAX = 16 << 20
+};
+
+DEFINE_OWNED(BIO, BIO_free)
+
+/* Adds each certificate in DER, after its length. Returns how many there are. */
+static size_t split_pem(struct span pem, struct buffer *list)
+{
+    OWNED(BIO_free) BIO *in = BIO_new_mem_buf(pem.len ? pem.data : "", (int)pem.len);
+    size_t count = 0;
+    uint8_t *der;
+    long len;
+
+    for (; in && PEM_bytes_read_bio(&der, &len, NULL, PEM_STRING_X509, in, NULL, NULL); count++) {
+        buffer_add_prefixed(list, span_bytes(der, (size_t)len), 4);
+        OPENSSL_free(der);
+    }
+    ERR_clear_error();
+    return count;
+}
+
+/* Only its certificates: the file may have a private key too, which no sandbox should get. */
+static struct result add_company_roots(const char *path, struct buffer *pem, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    CLEANUP(buffer_free) struct buffer list = {0};
+    OWNED(BIO_free) BIO *out = BIO_new(BIO_s_mem());
+    char *text = NULL;
+
+    if (!path)
+        return RESULT_OK;
+    TRY(file_read(path, BUNDLE_SIZE_MAX, &bytes, err));
+    if (split_pem(buffer_span(&bytes), &list) == 0)
+        return error_usage(err, "upstream.ca_file: %s has no certificate in PEM; convert one in DER "
+                                "with 'openssl x509 -inform der'", path);
+    for (struct cursor in = cursor_over(buffer_span(&list)); in.rest.len;) {
+        struct span der = cursor_prefixed(&in, 4);
+
+        if (!out || !PEM_write_bio(out, PEM_STRING_X509, "", (const uint8_t *)der.data, (long)der.len))
+            return error_no_memory(err);
+    }
+
+    long len = BIO_get_mem_data(out, &text);
+
+    buffer_add(pem, span_bytes(text, (size_t)len));
+    return RESULT_OK;
+}
+
+struct result trust_load_roots(const char *ca_file, struct buffer *roots, struct error *err)
+{
+    TEXTS_FOREACH (path, system_bundles)
+        if (roots->len == 0 && access(path, R_OK) == 0)
+            TRY(file_read(path, BUNDLE_SIZE_MAX, roots, err));
+    buffer_add(roots, SPAN("\n"));
+    return add_company_roots(ca_file, roots, err);
+}
+
+/* The JKS format, which every Java reads without a password. Its checksum uses Java's default. */
+static void make_java_store(struct span bundle, struct buffer *store)
+{
+    static const char password[] = "\0c\0h\0a\0n\0g\0e\0i\0tMighty Aphrodite";
+    CLEANUP(buffer_free) struct buffer list = {0};
+    size_t count = split_pem(bundle, &list);
+    uint8_t checksum[SHA_DIGEST_LENGTH];
+
+    buffer_add(store, span_bytes(password, sizeof password - 1));
+    buffer_add(store, SPAN("\xfe\xed\xfe\xed\0\0\0\2"));
+    buffer_add_number(store, count, 4);
+    for (struct cursor in = cursor_over(buffer_span(&list)); in.rest.len;) {
+        buffer_add(store, SPAN("\0\0\0\2\0\x08")); /* a trusted certificate, and its alias's length */
+        buffer_printf(store, "%08zx", count--);
+        buffer_add_number(store, 0, 8);
+        buffer_add_prefixed(store, SPAN("X.509"), 2);
+        buffer_add_prefixed(store, cursor_prefixed(&in, 4), 4);
+    }
+    SHA1((const uint8_t *)store->data, store->len, checksum);
+    buffer_add(store, span_bytes(checksum, sizeof checksum));
+    buffer_drop_front(store, sizeof password - 1);
+}
+
+static void make_chromium_policy(struct span pem, struct buffer *policy)
+{
+    CLEANUP(buffer_free) struct buffer list = {0};
+
+    split_pem(pem, &list);
+    buffer_add(policy, SPAN("{\"CACertificates\": ["));
+    for (struct cursor in = cursor_over(buffer_span(&list)); in.rest.len;) {
+        buffer_add(policy, SPAN("\""));
+        base64_encode(policy, cursor_prefixed(&in, 4));
+        buffer_add(policy, in.rest.len ? SPAN("\", ") : SPAN("\""));
+    }
+    buffer_add(policy, SPAN("]}\n"));
+}
+
+struct result trust_make(const char *ca_file, struct span roots, const struct authority *authority,
+                         struct trust *trust, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer extra = {0};
+
+    buffer_add(&trust->bundle, roots);
+    authority_add_certificate(authority, &trust->bundle);
+    make_java_store(buffer_span(&trust->bundle), &trust->java_store);
+    authority_add_certificate(authority, &extra);
+    TRY(add_company_roots(ca_file, &extra, err));
+    make_chromium_policy(buffer_span(&extra), &trust->chromium_policy);
+    return trust->bundle.failed || trust->java_store.failed || trust->chromium_policy.failed
+               ? error_no_memory(err)
+               : RESULT_OK;
+}
+
+void trust_free(struct trust *trust)
+{
+    buffer_free(&trust->bundle);
+    buffer_free(&trust->java_store);
+    buffer_free(&trust->chromium_policy);
+}

@@ -1,0 +1,18 @@
+/* The certificates that the gate and the sandbox trust, in the forms that clients read. */
+#pragma once
+
+#include "vault/authority.h"
+
+/* The system's roots, and those of `ca_file`, which may be NULL. In PEM. */
+MUST_USE struct result trust_load_roots(const char *ca_file, struct buffer *roots, struct error *err);
+
+struct trust {
+    struct buffer bundle;          /* PEM: the roots and this run's authority */
+    struct buffer java_store;      /* the same as a Java key store */
+    struct buffer chromium_policy; /* JSON: all but the system's roots */
+};
+
+MUST_USE struct result trust_make(const char *ca_file, struct span roots,
+                                  const struct authority *authority, struct trust *trust,
+                                  struct error *err);
+void trust_free(struct trust *trust);

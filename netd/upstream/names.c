@@ -1,0 +1,226 @@
+#include "netd/upstream/names.h"
+
+#include <ares.h>
+
+#include "base/clock.h"
+
+enum {
+    TRY_TIMEOUT_MS = 1500,
+    TRIES = 2,
+    TTL_MAX_S = 300,
+    ABSENCE_TTL_S = 1,
+    TIMEOUT_POLL_US = 100 * 1000,
+};
+
+struct entry {
+    struct names *names;
+    struct resolution resolution;
+    uint64_t expires_ms;
+    bool is_asking;
+    LIST_HEAD(, name_request) requests;
+};
+
+/* The host's search list is only for names with one label. Any other means itself. */
+enum lookup_style {
+    AS_IT_IS,
+    WITH_SEARCH_LIST,
+    STYLE_COUNT
+};
+
+struct names {
+    struct event_base *loop;
+    const struct host_config *config;
+    ares_channel channels[STYLE_COUNT];
+    struct table entries;
+    struct table sockets; /* their events, by descriptor */
+    struct event *timer;
+    size_t asking_count;
+};
+
+static void process(struct names *names, ares_socket_t readable, ares_socket_t writable)
+{
+    for (size_t i = 0; i < STYLE_COUNT; i++)
+        if (names->channels[i])
+            ares_process_fd(names->channels[i], readable, writable);
+}
+
+static void on_event(evutil_socket_t fd, short what, void *context)
+{
+    struct names *names = context;
+
+    process(names, what & EV_READ ? fd : ARES_SOCKET_BAD, what & EV_WRITE ? fd : ARES_SOCKET_BAD);
+    if (names->asking_count == 0)
+        event_del(names->timer);
+}
+
+/* If an event cannot be had, the lookup runs out of time. */
+static void on_socket_change(void *context, ares_socket_t fd, int readable, int writable)
+{
+    struct names *names = context;
+    struct span key = span_bytes(&fd, sizeof fd);
+    struct event *event = table_remove(&names->sockets, key);
+
+    if (event)
+        event_free(event);
+    if (!readable && !writable)
+        return;
+    event = event_new(names->loop, fd, (readable ? EV_READ : 0) | (writable ? EV_WRITE : 0) | EV_PERSIST,
+                      on_event, names);
+    if (event && (event_add(event, NULL) < 0 || result_failed(table_put(&names->sockets, key, event))))
+        event_free(event);
+}
+
+static int open_channel(struct names *names, enum lookup_style style)
+{
+    CLEANUP(buffer_free) struct buffer servers = {0};
+    const struct host_config *config = names->config;
+    struct ares_options options = {.timeout = TRY_TIMEOUT_MS,
+                                   .tries = TRIES,
+                                   .lookups = config->dns_count ? "b" : "fb",
+                                   .sock_state_cb = on_socket_change,
+                                   .sock_state_cb_data = names};
+    int status = ares_init_options(&names->channels[style], &options,
+                                   ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_LOOKUPS |
+                                       ARES_OPT_SOCK_STATE_CB |
+                                       (style == AS_IT_IS ? ARES_OPT_DOMAINS : 0));
+
+    for (size_t i = 0; i < config->dns_count; i++)
+        buffer_printf(&servers, "%s%s", i ? "," : "", endpoint_text(config->dns[i]).text);
+    if (status == ARES_SUCCESS && config->dns_count) {
+        status = servers.failed ? ARES_ENOMEM
+                                : ares_set_servers_ports_csv(names->channels[style], buffer_text(&servers));
+        if (status != ARES_SUCCESS)
+            ares_destroy(MOVE(names->channels[style]));
+    }
+    return status;
+}
+
+/* Each family may fill half, so that a long list of one leaves room for the other. */
+static int take_addresses(const struct ares_addrinfo *answer, struct resolution *resolution)
+{
+    size_t per_family[2] = {0};
+    struct endpoint endpoint;
+    int ttl = TTL_MAX_S;
+
+    for (const struct ares_addrinfo_cname *alias = answer->cnames; alias; alias = alias->next)
+        ttl = alias->ttl < ttl ? alias->ttl : ttl;
+    for (const struct ares_addrinfo_node *node = answer->nodes; node; node = node->ai_next) {
+        if (!endpoint_from_socket(node->ai_addr, &endpoint) ||
+            per_family[address_is_ipv4(endpoint.address)]++ >= ADDRESSES_MAX / 2)
+            continue;
+        resolution->addresses[resolution->count++] = endpoint.address;
+        ttl = node->ai_ttl < ttl ? node->ai_ttl : ttl;
+    }
+    return ttl < 0 ? 0 : ttl;
+}
+
+static void on_answer(void *context, int status, int timeouts, struct ares_addrinfo *answer)
+{
+    struct entry *entry = context;
+    struct resolution resolution = {OUTCOME_OK};
+    int ttl = ABSENCE_TTL_S;
+
+    (void)timeouts;
+    if (status == ARES_SUCCESS)
+        ttl = take_addresses(answer, &resolution);
+    else if (status == ARES_ENOTFOUND)
+        resolution = (struct resolution){OUTCOME_NO_SUCH_NAME, "the name does not exist"};
+    else if (status != ARES_ENODATA)
+        resolution = (struct resolution){OUTCOME_FAILED, status == ARES_ETIMEOUT
+                                                             ? "the host's resolver did not answer"
+                                                             : "the host's resolver failed"};
+    if (answer)
+        ares_freeaddrinfo(answer);
+    entry->resolution = resolution;
+    entry->expires_ms = resolution.outcome == OUTCOME_FAILED ? 0 : clock_ms() + (uint64_t)ttl * 1000;
+    entry->names->asking_count--;
+    /* A request that one of these makes for the same name joins the list, and gets this answer. */
+    for (struct name_request *request; (request = LIST_FIRST(&entry->requests));) {
+        names_cancel(request);
+        request->resolved(&resolution, request->context);
+    }
+    entry->is_asking = false;
+}
+
+static void ask(struct names *names, const char *name, struct entry *entry)
+{
+    /* Sorting would connect a socket to each address, before it is screened. */
+    static const struct ares_addrinfo_hints hints = {ARES_AI_NOSORT, AF_UNSPEC, SOCK_STREAM};
+    enum lookup_style style = strchr(name, '.') || names->config->dns_count ? AS_IT_IS : WITH_SEARCH_LIST;
+    int status = names->channels[style] ? ARES_SUCCESS : open_channel(names, style);
+
+    entry->is_asking = true;
+    if (names->asking_count++ == 0)
+        event_add(names->timer, &(struct timeval){.tv_usec = TIMEOUT_POLL_US});
+    if (status == ARES_SUCCESS)
+        ares_getaddrinfo(names->channels[style], name, NULL, &hints, on_answer, entry);
+    else
+        on_answer(entry, status, 0, NULL);
+}
+
+static bool resolves_by_itself(const char *name, struct resolution *resolution)
+{
+    *resolution = (struct resolution){OUTCOME_OK, .count = 1};
+    if (strcmp(name, HOST_INTERNAL) != 0)
+        return address_parse(span_of(name), &resolution->addresses[0]);
+    resolution->count = 2;
+    return address_parse(SPAN("127.0.0.1"), &resolution->addresses[0]) &&
+           address_parse(SPAN("::1"), &resolution->addresses[1]);
+}
+
+void names_resolve(struct names *names, const char *name, struct name_request *request)
+{
+    struct entry *entry = table_get(&names->entries, span_of(name));
+    struct resolution own;
+
+    if (!entry && resolves_by_itself(name, &own)) {
+        request->resolved(&own, request->context);
+        return;
+    }
+    if (!entry && (!(entry = calloc(1, sizeof *entry)) ||
+                   result_failed(table_put(&names->entries, span_of(name), entry)))) {
+        free(entry);
+        request->resolved(&(struct resolution){OUTCOME_FAILED, "out of memory"}, request->context);
+        return;
+    }
+    if (!entry->is_asking && clock_ms() < entry->expires_ms) {
+        request->resolved(&entry->resolution, request->context);
+        return;
+    }
+    entry->names = names;
+    request->is_waiting = true;
+    LIST_INSERT_HEAD(&entry->requests, request, link);
+    if (!entry->is_asking)
+        ask(names, name, entry);
+}
+
+void names_cancel(struct name_request *request)
+{
+    if (request->is_waiting)
+        LIST_REMOVE(request, link);
+    request->is_waiting = false;
+}
+
+struct names *names_new(struct event_base *loop, const struct host_config *config)
+{
+    AUTO_FREE struct names *names = calloc(1, sizeof *names);
+
+    if (!names || !(names->timer = event_new(loop, -1, EV_PERSIST, on_event, names)))
+        return NULL;
+    names->loop = loop;
+    names->config = config;
+    return MOVE(names);
+}
+
+void names_free(struct names *names)
+{
+    if (!names)
+        return;
+    for (size_t i = 0; i < STYLE_COUNT; i++)
+        if (names->channels[i])
+            ares_destroy(names->channels[i]);
+    table_clear(&names->entries, free);
+    table_clear(&names->sockets, NULL);
+    event_free(names->timer);
+    free(names);
+}

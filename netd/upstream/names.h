@@ -1,0 +1,39 @@
+/* Resolves names for the host, and keeps each answer for its TTL. It knows nothing of policy. */
+#pragma once
+
+#include <event2/event.h>
+#include <sys/queue.h>
+
+#include "ipc/message.h"
+#include "policy/host_config.h"
+
+enum {
+    ADDRESSES_MAX = 16
+};
+
+struct resolution {
+    enum outcome outcome; /* OK, also with no addresses; NO_SUCH_NAME; or FAILED */
+    const char *fault;
+    struct address addresses[ADDRESSES_MAX];
+    size_t count;
+};
+
+/* Lives in whatever waits. Set `resolved` and `context`, and zero the rest. */
+struct name_request {
+    void (*resolved)(const struct resolution *resolution, void *context);
+    void *context;
+    LIST_ENTRY(name_request) link;
+    bool is_waiting;
+};
+
+struct names;
+
+/* Both outlive it. NULL without memory. */
+struct names *names_new(struct event_base *loop, const struct host_config *config);
+
+/* The answer may come before this returns. `name` may also be an address. */
+void names_resolve(struct names *names, const char *name, struct name_request *request);
+void names_cancel(struct name_request *request);
+
+/* Requests that still wait are answered with a failure. */
+void names_free(struct names *names);
