@@ -3,11 +3,8 @@
 
 #include <sys/types.h>
 
-#include "base/address.h"
 #include "base/error.h"
-
-/* Where the guest finds the certificates that it trusts. */
-#define GUEST_CA_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
+#include "vm-launcher/protocol.h"
 
 enum vm_engine {
     VM_ENGINE_ANY, /* KVM where it is usable, else QEMU with a notice */
@@ -32,8 +29,8 @@ struct vm_boot {
     struct span java_store;
     struct span chromium_policy;
     const char *const *argv;
-    const char *const *env;    /* on top of the guest's PATH, HOME and TERM */
-    const char *workdir; /* NULL for the root folder */
+    const char *const *env; /* on top of the guest's PATH, HOME and TERM */
+    const char *workdir;    /* NULL for the root folder */
 };
 
 struct vm;

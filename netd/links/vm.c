@@ -2,6 +2,26 @@
 #include "netd/environment.h"
 #include "netd/trust.h"
 
+static struct result check_secrets_lie_outside(const struct sandbox *sandbox, const char *image,
+                                               struct error *err)
+{
+    AUTO_FREE char *root = realpath(image, NULL);
+
+    for (size_t i = 0; root && i < sandbox->secret_count; i++) {
+        const struct secret_spec *secret = &sandbox->secrets[i];
+        AUTO_FREE char *file =
+            secret->source == SECRET_FROM_FILE ? realpath(secret->location, NULL) : NULL;
+
+        if (file && span_starts_with(span_of(file), span_of(root)) &&
+            (file[strlen(root)] == '/' || !root[1]))
+            return error_usage(err,
+                               "secret '%s': its file %s lies in the image, where the guest could "
+                               "read it; move it",
+                               secret->name, file);
+    }
+    return RESULT_OK;
+}
+
 static struct result prepare(struct netd *netd, struct error *err)
 {
     struct sandbox *sandbox = &netd->first;
@@ -11,6 +31,7 @@ static struct result prepare(struct netd *netd, struct error *err)
 
     if (!machine.image)
         TRY(sandbox_image_path(sandbox, &machine.image, err));
+    TRY(check_secrets_lie_outside(sandbox, machine.image, err));
     if (!netd->command)
         texts_add(&netd->arena, &netd->command, "/bin/sh");
 
@@ -34,7 +55,8 @@ static struct result start(struct netd *netd, const int stdio[3], struct error *
         .tap = netd->namespace[NAMESPACE_TAP],
         .stdio = {stdio[0], stdio[1], stdio[2]},
         .address = {addresses->sandbox[FAMILY_IPV4], addresses->sandbox[FAMILY_IPV6]},
-        .gateway = {addresses->gateway[FAMILY_IPV4].address, addresses->gateway[FAMILY_IPV6].address},
+        .gateway = {addresses->gateway[FAMILY_IPV4].address,
+                    addresses->gateway[FAMILY_IPV6].address},
         .hostname = netd->first.name,
         .ca_bundle = buffer_span(&trust.bundle),
         .java_store = buffer_span(&trust.java_store),

@@ -1,0 +1,122 @@
+/* The machine on /dev/kvm: a thread for each CPU, and one for the devices. */
+#include <linux/if_tun.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#include "base/lockdown.h"
+#include "vm-launcher/vmm/boot.h"
+#include "vm-launcher/vmm/cpu.h"
+
+#define TSS_ADDRESS 0xfffbd000UL /* three pages in the hole, which Intel's CPUs need */
+
+enum {
+    CPUS_MAX = 64
+};
+
+static const struct syscall_rule syscalls[] = {
+    /* The CPUs. */
+    ALLOW_SYSCALL_WITH(ioctl, 1, KVM_RUN),
+    /* The devices. */
+    ALLOW_SYSCALL(poll),
+    ALLOW_SYSCALL(preadv),
+    ALLOW_SYSCALL(sendto),
+    ALLOW_SYSCALL(shutdown),
+    ALLOW_SYSCALL_WITH(ioctl, 1, TUNSETOFFLOAD),
+    /* The terminal that netd made for us. */
+    ALLOW_SYSCALL_WITH(ioctl, 1, TCGETS),
+    ALLOW_SYSCALL_WITH(ioctl, 1, TCSETS),
+    ALLOW_SYSCALL_WITH(ioctl, 1, TIOCGWINSZ),
+};
+
+/* Threads meet here twice: once they have started, and once the process is locked down. */
+static pthread_barrier_t meeting;
+
+static void wait_for_lockdown(void)
+{
+    pthread_barrier_wait(&meeting);
+    pthread_barrier_wait(&meeting);
+}
+
+static void *cpu_thread(void *cpu)
+{
+    wait_for_lockdown();
+    cpu_run(cpu);
+    return NULL;
+}
+
+static void *device_thread(void *board)
+{
+    wait_for_lockdown();
+    board_serve(board);
+    return NULL;
+}
+
+static bool add_memory(int vm, struct guest_memory *memory)
+{
+    AUTO_CLOSE int fd = memfd_create("guest", MFD_CLOEXEC);
+
+    if (fd < 0 || ftruncate(fd, (off_t)memory->size) < 0 ||
+        (memory->bytes = mmap(NULL, memory->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) ==
+            MAP_FAILED)
+        return false;
+
+    uint64_t low_size = memory_low_size(memory);
+    struct kvm_userspace_memory_region low = {0, 0, 0, low_size, (uintptr_t)memory->bytes};
+    struct kvm_userspace_memory_region high = {1, 0, MEMORY_HOLE_END, memory->size - low_size,
+                                               (uintptr_t)memory->bytes + low_size};
+
+    return ioctl(vm, KVM_SET_USER_MEMORY_REGION, &low) == 0 &&
+           (high.memory_size == 0 || ioctl(vm, KVM_SET_USER_MEMORY_REGION, &high) == 0);
+}
+
+static struct result build(struct board *board, struct cpu *cpus, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer command_line = {0};
+    int vm = ioctl(VMM_FD_KVM, KVM_CREATE_VM, 0);
+    uint32_t entry;
+
+    if (vm < 0 || !add_memory(vm, &board->memory) || ioctl(vm, KVM_SET_TSS_ADDR, TSS_ADDRESS) < 0 ||
+        ioctl(vm, KVM_CREATE_IRQCHIP, 0) < 0 ||
+        ioctl(vm, KVM_CREATE_PIT2, &(struct kvm_pit_config){KVM_PIT_SPEAKER_DUMMY}) < 0)
+        return error_errno(err, "KVM cannot make the microVM");
+    buffer_printf(&command_line, KERNEL_OPTIONS);
+    TRY(board_open(board, vm, &command_line, err));
+    TRY(boot_load(&board->memory, VMM_FD_KERNEL, VMM_FD_INITRD, buffer_text(&command_line), &entry,
+                  err));
+    boot_describe_cpus(&board->memory, board->machine.cpus);
+    for (unsigned id = 0; id < board->machine.cpus; id++) {
+        cpus[id].board = board;
+        TRY(cpu_open(&cpus[id], vm, id, entry, err));
+    }
+    close(VMM_FD_KVM);
+    close(VMM_FD_KERNEL);
+    close(VMM_FD_INITRD);
+    return RESULT_OK;
+}
+
+struct result kvm_start(const struct machine *machine, struct error *err)
+{
+    static struct board board;
+    static struct cpu cpus[CPUS_MAX];
+    pthread_t thread;
+
+    if (machine->cpus > CPUS_MAX)
+        return error_set(err, "a microVM has at most %d CPUs", CPUS_MAX);
+    board.machine = *machine;
+    board.memory.size = (uint64_t)machine->memory_mib << 20;
+    TRY(lockdown_drop_files(err));
+    TRY(lockdown_drop_capabilities(err));
+    TRY(build(&board, cpus, err));
+
+    bool started = pthread_barrier_init(&meeting, NULL, machine->cpus + 2) == 0 &&
+                   pthread_create(&thread, NULL, device_thread, &board) == 0;
+
+    for (unsigned id = 0; started && id < machine->cpus; id++)
+        started = pthread_create(&thread, NULL, cpu_thread, &cpus[id]) == 0;
+    if (!started)
+        return error_set(err, "cannot start the microVM's threads");
+    pthread_barrier_wait(&meeting);
+    TRY(lockdown_filter_syscalls(syscalls, COUNT_OF(syscalls), err));
+    pthread_barrier_wait(&meeting);
+    return RESULT_OK;
+}

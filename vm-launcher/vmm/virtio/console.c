@@ -1,0 +1,97 @@
+/* The channel to the guest's init. It is port 1 of a multiport console, since port 0 would be a
+ * terminal, which is slow and changes bytes. */
+#include <fcntl.h>
+#include <linux/virtio_console.h>
+#include <poll.h>
+
+#include "vm-launcher/vmm/virtio/device.h"
+
+enum {
+    PORT = 1
+};
+
+enum {
+    RING_CONTROL_RECEIVE = 2,
+    RING_CONTROL_TRANSMIT,
+    RING_RECEIVE,
+    RING_TRANSMIT,
+    RING_COUNT
+};
+
+/* In the state's `own`. */
+enum {
+    OWED_EVENT, /* the control message that the driver waits for, or 0 */
+    WRITTEN,    /* how much of the oldest outgoing request has gone */
+};
+
+static bool open_console(struct device *device)
+{
+    struct virtio_console_config config = {.max_nr_ports = PORT + 1};
+
+    memcpy(device->config, &config, sizeof config);
+    return fcntl(device->fd, F_SETFL, O_NONBLOCK) == 0;
+}
+
+static void serve_control(struct device *device)
+{
+    uint64_t *owed = &device->state.own[OWED_EVENT];
+    struct virtio_console_control message;
+    struct chain chain;
+
+    while (device_peek(device, RING_CONTROL_TRANSMIT, &chain)) {
+        if (!vectors_read(&chain.readable, &message, sizeof message))
+            device->is_broken = true;
+        else if (message.event == VIRTIO_CONSOLE_DEVICE_READY)
+            *owed = VIRTIO_CONSOLE_PORT_ADD;
+        else if (message.event == VIRTIO_CONSOLE_PORT_READY)
+            *owed = VIRTIO_CONSOLE_PORT_OPEN;
+        device_complete(device, RING_CONTROL_TRANSMIT, &chain, 0);
+    }
+    if (*owed && device_peek(device, RING_CONTROL_RECEIVE, &chain)) {
+        message = (struct virtio_console_control){PORT, (uint16_t)*owed, 1};
+        device->is_broken |= !vectors_write(&chain.writable, &message, sizeof message);
+        device_complete(device, RING_CONTROL_RECEIVE, &chain, sizeof message);
+        *owed = 0;
+    }
+}
+
+static short transmit(struct device *device)
+{
+    uint64_t *written = &device->state.own[WRITTEN];
+
+    for (struct chain chain; device_peek(device, RING_TRANSMIT, &chain);) {
+        vectors_skip(&chain.readable, *written);
+
+        ssize_t len = writev(device->fd, chain.readable.items, (int)chain.readable.count);
+
+        *written += len > 0 ? (size_t)len : 0;
+        if (len != (ssize_t)vectors_size(chain.readable))
+            return POLLOUT;
+        *written = 0;
+        device_complete(device, RING_TRANSMIT, &chain, 0);
+    }
+    return 0;
+}
+
+static short receive(struct device *device)
+{
+    for (struct chain chain; device_peek(device, RING_RECEIVE, &chain);) {
+        ssize_t len = readv(device->fd, chain.writable.items, (int)chain.writable.count);
+
+        device->is_broken |= len == 0;
+        if (len <= 0)
+            return POLLIN;
+        device_complete(device, RING_RECEIVE, &chain, (size_t)len);
+    }
+    return 0;
+}
+
+static short serve_console(struct device *device)
+{
+    serve_control(device);
+    return (short)(transmit(device) | receive(device));
+}
+
+const struct device_kind virtio_console = {
+    VIRTIO_ID_CONSOLE, 1 << VIRTIO_CONSOLE_F_MULTIPORT, RING_COUNT, open_console, NULL,
+    serve_console};

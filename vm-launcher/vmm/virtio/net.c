@@ -1,0 +1,64 @@
+/* The link to the gate. Packets and their virtio headers pass between rings and TAP as they are. */
+#include <linux/if_tun.h>
+#include <linux/virtio_net.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+
+#include "vm-launcher/vmm/virtio/device.h"
+
+enum {
+    RING_RECEIVE,
+    RING_TRANSMIT
+};
+
+#define RECEIVE_OFFLOADS \
+    (1 << VIRTIO_NET_F_GUEST_CSUM | 1 << VIRTIO_NET_F_GUEST_TSO4 | 1 << VIRTIO_NET_F_GUEST_TSO6)
+#define TRANSMIT_OFFLOADS \
+    (1 << VIRTIO_NET_F_CSUM | 1 << VIRTIO_NET_F_HOST_TSO4 | 1 << VIRTIO_NET_F_HOST_TSO6)
+
+static bool open_net(struct device *device)
+{
+    static const uint8_t hardware_address[ETH_ALEN] = {0x02, 'k', 'w', 'e', 'i', 'r'};
+
+    memcpy(device->config, hardware_address, sizeof hardware_address);
+    return ioctl(device->fd, TUNSETVNETHDRSZ, &(int){sizeof(struct virtio_net_hdr_v1)}) == 0;
+}
+
+static void activate_net(struct device *device)
+{
+    bool takes_offloads = (device->state.driver_features & RECEIVE_OFFLOADS) == RECEIVE_OFFLOADS;
+
+    ioctl(device->fd, TUNSETOFFLOAD, takes_offloads ? TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6 : 0);
+}
+
+static short serve_net(struct device *device)
+{
+    struct chain chain;
+
+    /* A packet that the TAP refuses is lost, as on a wire. */
+    while (device_peek(device, RING_TRANSMIT, &chain)) {
+        ssize_t ignored = writev(device->fd, chain.readable.items, (int)chain.readable.count);
+
+        (void)ignored;
+        device_complete(device, RING_TRANSMIT, &chain, 0);
+    }
+    while (device_peek(device, RING_RECEIVE, &chain)) {
+        size_t room = vectors_size(chain.writable);
+        ssize_t len = readv(device->fd, chain.writable.items, (int)chain.writable.count);
+
+        device->is_broken |= room < sizeof(struct virtio_net_hdr_v1);
+        if (len <= 0)
+            return POLLIN;
+        vectors_skip(&chain.writable, offsetof(struct virtio_net_hdr_v1, num_buffers));
+        vectors_write(&chain.writable, &(uint16_t){1}, sizeof(uint16_t));
+        device_complete(device, RING_RECEIVE, &chain, (size_t)len < room ? (size_t)len : room);
+    }
+    return 0;
+}
+
+const struct device_kind virtio_net = {VIRTIO_ID_NET,
+                                       1 << VIRTIO_NET_F_MAC | RECEIVE_OFFLOADS | TRANSMIT_OFFLOADS,
+                                       2,
+                                       open_net,
+                                       activate_net,
+                                       serve_net};

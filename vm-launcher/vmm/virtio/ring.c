@@ -1,0 +1,119 @@
+#include "vm-launcher/vmm/virtio/ring.h"
+
+#include <linux/virtio_ring.h>
+#include <string.h>
+
+struct parts {
+    const volatile struct vring_desc *descriptors;
+    struct vring_avail *available;
+    struct vring_used *used;
+};
+
+static bool locate(const struct ring *ring, const struct guest_memory *memory, struct parts *parts)
+{
+    uint64_t size = ring->size;
+
+    parts->descriptors = memory_at(memory, ring->descriptors, size * sizeof(struct vring_desc));
+    parts->available =
+        memory_at(memory, ring->available, sizeof(struct vring_avail) + size * sizeof(uint16_t));
+    parts->used = memory_at(memory, ring->used,
+                            sizeof(struct vring_used) + size * sizeof(struct vring_used_elem));
+    return size && size <= RING_SIZE_MAX && !(size & (size - 1)) && parts->descriptors &&
+           parts->available && parts->used && ring->descriptors % VRING_DESC_ALIGN_SIZE == 0 &&
+           ring->available % VRING_AVAIL_ALIGN_SIZE == 0 && ring->used % VRING_USED_ALIGN_SIZE == 0;
+}
+
+enum ring_status ring_peek(const struct ring *ring, const struct guest_memory *memory,
+                           struct chain *chain)
+{
+    struct parts parts;
+
+    if (!ring->ready)
+        return RING_EMPTY;
+    if (!locate(ring, memory, &parts))
+        return RING_BROKEN;
+
+    uint16_t waiting =
+        (uint16_t)(__atomic_load_n(&parts.available->idx, __ATOMIC_ACQUIRE) - ring->next);
+
+    if (waiting == 0 || waiting > ring->size)
+        return waiting ? RING_BROKEN : RING_EMPTY;
+    chain->head =
+        __atomic_load_n(&parts.available->ring[ring->next % ring->size], __ATOMIC_RELAXED);
+    chain->readable = chain->writable = (struct vectors){chain->storage};
+    /* A chain that is longer than the ring has a loop. */
+    for (uint32_t index = chain->head, count = 0; index < ring->size && count < ring->size;
+         count++) {
+        struct vring_desc descriptor = parts.descriptors[index];
+        bool is_writable = descriptor.flags & VRING_DESC_F_WRITE;
+
+        chain->storage[count] =
+            (struct iovec){memory_at(memory, descriptor.addr, descriptor.len), descriptor.len};
+        if (!chain->storage[count].iov_base || descriptor.flags & VRING_DESC_F_INDIRECT ||
+            (!is_writable && chain->writable.count))
+            return RING_BROKEN;
+        (is_writable ? &chain->writable : &chain->readable)->count++;
+        chain->writable.items = chain->storage + chain->readable.count;
+        if (!(descriptor.flags & VRING_DESC_F_NEXT))
+            return RING_HAS_REQUEST;
+        index = descriptor.next;
+    }
+    return RING_BROKEN;
+}
+
+void ring_complete(struct ring *ring, const struct guest_memory *memory, const struct chain *chain,
+                   size_t written)
+{
+    struct parts parts;
+
+    if (!locate(ring, memory, &parts))
+        return;
+    parts.used->ring[ring->next % ring->size] =
+        (struct vring_used_elem){chain->head, (uint32_t)written};
+    __atomic_store_n(&parts.used->idx, ++ring->next, __ATOMIC_RELEASE);
+}
+
+size_t vectors_size(struct vectors vectors)
+{
+    size_t size = 0;
+
+    for (size_t i = 0; i < vectors.count; i++)
+        size += vectors.items[i].iov_len;
+    return size;
+}
+
+static bool advance(struct vectors *vectors, char *to, const char *from, size_t len)
+{
+    for (size_t done = 0; done < len;) {
+        if (vectors->count == 0)
+            return false;
+
+        struct iovec *first = vectors->items;
+        size_t part = len - done < first->iov_len ? len - done : first->iov_len;
+
+        if (to)
+            memcpy(to + done, first->iov_base, part);
+        if (from)
+            memcpy(first->iov_base, from + done, part);
+        done += part;
+        *first = (struct iovec){(char *)first->iov_base + part, first->iov_len - part};
+        if (first->iov_len == 0)
+            *vectors = (struct vectors){first + 1, vectors->count - 1};
+    }
+    return true;
+}
+
+bool vectors_skip(struct vectors *vectors, size_t len)
+{
+    return advance(vectors, NULL, NULL, len);
+}
+
+bool vectors_read(struct vectors *vectors, void *to, size_t len)
+{
+    return advance(vectors, to, NULL, len);
+}
+
+bool vectors_write(struct vectors *vectors, const void *from, size_t len)
+{
+    return advance(vectors, NULL, from, len);
+}

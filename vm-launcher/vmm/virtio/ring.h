@@ -1,0 +1,54 @@
+/* A split virtqueue (virtio 1.2, section 2.7). The guest can change any of it at any time, so each
+ * value is read once and then checked. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/uio.h>
+
+#include "vm-launcher/vmm/memory.h"
+
+enum {
+    RING_SIZE_MAX = 256
+};
+
+/* Plain data, as the driver set it. */
+struct ring {
+    uint32_t size;
+    uint32_t ready;
+    uint64_t descriptors;
+    uint64_t available;
+    uint64_t used;
+    uint16_t next; /* requests are completed in order, so this counts both taken and used */
+};
+
+struct vectors {
+    struct iovec *items;
+    size_t count;
+};
+
+/* One request. */
+struct chain {
+    uint16_t head;
+    struct vectors readable;
+    struct vectors writable;
+    struct iovec storage[RING_SIZE_MAX];
+};
+
+enum ring_status {
+    RING_BROKEN,
+    RING_EMPTY,
+    RING_HAS_REQUEST,
+};
+
+/* The oldest request, which stays in the ring until it is completed. */
+enum ring_status ring_peek(const struct ring *ring, const struct guest_memory *memory,
+                           struct chain *chain);
+/* Only after ring_peek() has given this chain, with no change to `ring` in between. */
+void ring_complete(struct ring *ring, const struct guest_memory *memory, const struct chain *chain,
+                   size_t written);
+
+size_t vectors_size(struct vectors vectors);
+/* Each moves `vectors` on by `len` bytes, and returns false if it has fewer. */
+bool vectors_skip(struct vectors *vectors, size_t len);
+bool vectors_read(struct vectors *vectors, void *to, size_t len);
+bool vectors_write(struct vectors *vectors, const void *from, size_t len);

@@ -1,0 +1,20 @@
+#include <linux/virtio_ids.h>
+#include <sys/random.h>
+
+#include "vm-launcher/vmm/virtio/device.h"
+
+static short serve_rng(struct device *device)
+{
+    for (struct chain chain; device_peek(device, 0, &chain);) {
+        char bytes[256];
+        size_t wanted = vectors_size(chain.writable);
+        ssize_t got = getrandom(bytes, wanted < sizeof bytes ? wanted : sizeof bytes, 0);
+        size_t len = got > 0 ? (size_t)got : 0;
+
+        vectors_write(&chain.writable, bytes, len);
+        device_complete(device, 0, &chain, len);
+    }
+    return 0;
+}
+
+const struct device_kind virtio_rng = {VIRTIO_ID_RNG, .ring_count = 1, .serve = serve_rng};
