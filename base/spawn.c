@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -71,8 +72,7 @@ static _Noreturn void become(const struct spawn *spawn, int report)
     static char *const no_variables[] = {NULL};
 
     if (die_with_parent(report) && (!spawn->new_session || setsid() >= 0) &&
-        (!(spawn->namespaces & CLONE_NEWUSER) || keep_capabilities()) &&
-        arrange_descriptors(spawn, &report)) {
+        (!spawn->namespaces || keep_capabilities()) && arrange_descriptors(spawn, &report)) {
         reset_signals();
         execvpe(spawn->argv[0], spawn->argv, spawn->env ? spawn->env : no_variables);
     }
@@ -82,8 +82,47 @@ static _Noreturn void become(const struct spawn *spawn, int report)
     _exit(write(report, &cause, sizeof cause) < 0 ? EXIT_KEYWEIR_FAILED : EXIT_CANNOT_EXECUTE);
 }
 
+static pid_t clone_with(int flags)
+{
+    return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
+}
+
+/* We must stay in our own user namespace, so a go-between enters it and starts a child for us. */
+static pid_t clone_inside(const struct spawn *spawn)
+{
+    int *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    if (shared == MAP_FAILED)
+        return -1;
+    *shared = -EINTR;
+
+    pid_t go_between = clone_with(0);
+
+    if (go_between == 0) {
+        pid_t pid = setns(spawn->user_namespace, CLONE_NEWUSER) < 0
+                        ? -1
+                        : clone_with(CLONE_PARENT | spawn->namespaces);
+
+        if (pid == 0)
+            return 0;
+        *shared = pid < 0 ? -errno : pid;
+        syscall(SYS_exit_group, 0);
+    }
+    if (go_between < 0)
+        *shared = -errno;
+    else
+        spawn_wait(go_between);
+
+    int outcome = *shared;
+
+    munmap(shared, sizeof *shared);
+    errno = outcome < 0 ? -outcome : 0;
+    return outcome < 0 ? -1 : outcome;
+}
+
 /* Signals stay blocked until the child has dropped the parent's handlers. */
-static pid_t clone_process(int namespaces)
+static pid_t clone_process(const struct spawn *spawn)
 {
     sigset_t all;
     sigset_t before;
@@ -91,7 +130,7 @@ static pid_t clone_process(int namespaces)
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &before);
 
-    pid_t pid = (pid_t)syscall(SYS_clone, namespaces | SIGCHLD, NULL, NULL, NULL, NULL);
+    pid_t pid = spawn->namespaces ? clone_inside(spawn) : clone_with(0);
 
     if (pid != 0)
         sigprocmask(SIG_SETMASK, &before, NULL);
@@ -108,7 +147,7 @@ struct result spawn_start(const struct spawn *spawn, pid_t *pid, struct error *e
 
     AUTO_CLOSE int reader = report[0];
     AUTO_CLOSE int writer = report[1];
-    pid_t child = clone_process(spawn->namespaces);
+    pid_t child = clone_process(spawn);
     int cause;
 
     if (child < 0)

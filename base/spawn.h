@@ -14,8 +14,10 @@ struct spawn {
     char *const *env;  /* NULL for an empty environment */
     const int *fds;    /* fds[i] becomes descriptor i, and -1 /dev/null; the rest are closed */
     size_t fd_count;
-    int namespaces;   /* CLONE_NEW* flags. It keeps its capabilities in a new user namespace. */
     bool new_session; /* out of reach of the terminal and its signals */
+    /* With CLONE_NEW* flags, it starts in `user_namespace` with all capabilities there. */
+    int namespaces;
+    int user_namespace;
 };
 
 /* Returns once the program runs. On failure errno tells the cause. */
@@ -27,5 +29,6 @@ int spawn_wait(pid_t pid);
 /* A status from waitpid(), as a shell would report it. */
 int shell_status(int wait_status);
 
-/* Becomes the program, found as a shell would find it. Else says why, and exits as a shell would. */
+/* Becomes the program, found as a shell would find it. Else says why, and exits as a shell would.
+ */
 _Noreturn void exec_or_exit(char *const *argv);

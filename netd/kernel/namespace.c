@@ -8,10 +8,13 @@
 #include <net/if.h>
 #include <netinet/tcp.h>
 #include <netinet/udp.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "base/datagram.h"
@@ -24,6 +27,7 @@
 
 enum {
     BACKLOG = 4096,
+    MAP_TIMEOUT_MS = 60 * 1000,
     RECEIVE_BUFFER = 4 << 20
 };
 
@@ -59,8 +63,8 @@ static bool open_listener(int *fd, int type, uint16_t port)
 
     *fd = socket(AF_INET6, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (*fd < 0 || !set_option(*fd, IPPROTO_IPV6, IPV6_V6ONLY, 0) ||
-        !set_option(*fd, IPPROTO_IPV6, IPV6_TRANSPARENT, 1) || !accept_only_mark(*fd, MARK_FOR_GATE) ||
-        bind(*fd, (struct sockaddr *)&any, sizeof any) < 0)
+        !set_option(*fd, IPPROTO_IPV6, IPV6_TRANSPARENT, 1) ||
+        !accept_only_mark(*fd, MARK_FOR_GATE) || bind(*fd, (struct sockaddr *)&any, sizeof any) < 0)
         return false;
     if (type == SOCK_DGRAM)
         return datagram_want_destinations(*fd) &&
@@ -89,12 +93,14 @@ static bool open_netlink(int *fd, int protocol)
 
 static struct result open_tap(int *fd, struct error *err)
 {
-    struct ifreq device = {.ifr_name = GATE_DEVICE, .ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR};
+    struct ifreq device = {.ifr_name = GATE_DEVICE,
+                           .ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR};
 
     *fd = open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC);
     if (*fd < 0) {
         error_errno(err, "cannot open /dev/net/tun");
-        return error_set(err, "%s; as root, run 'modprobe tun' and 'chmod 666 /dev/net/tun'", err->text);
+        return error_set(err, "%s; as root, run 'modprobe tun' and 'chmod 666 /dev/net/tun'",
+                         err->text);
     }
     return ioctl(*fd, TUNSETIFF, &device) < 0 ? error_errno(err, "cannot make a TAP device")
                                               : RESULT_OK;
@@ -116,12 +122,13 @@ static void tune(void)
             continue;
 }
 
-static struct result furnish(uid_t user, gid_t group, bool with_tap, struct report *report)
+static struct result furnish(int mapped, bool with_tap, struct report *report)
 {
     int *fds = report->fds;
 
-    report->lacks_rights = true;
-    TRY(identity_map(0, user, group, false, &report->err));
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (poll(&(struct pollfd){mapped, POLLIN, 0}, 1, MAP_TIMEOUT_MS) != 1)
+        return RESULT_FAILED;
     tune();
     fds[NAMESPACE_USER] = open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC);
     fds[NAMESPACE_NET] = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
@@ -135,10 +142,11 @@ static struct result furnish(uid_t user, gid_t group, bool with_tap, struct repo
         !open_netlink(&fds[NAMESPACE_NFTABLES], NETLINK_NETFILTER) ||
         !open_netlink(&fds[NAMESPACE_NFLOG], NETLINK_NETFILTER)) {
         report->lacks_rights = errno == EPERM || errno == EACCES;
-        return error_errno(&report->err,
-                           "cannot open the gate's sockets, which need a kernel with IPv6 and netfilter");
+        return error_errno(
+            &report->err,
+            "cannot open the gate's sockets, which need a kernel with IPv6 and netfilter");
     }
-    report->lacks_rights = false;
+
     return with_tap ? open_tap(&fds[NAMESPACE_TAP], &report->err) : RESULT_OK;
 }
 
@@ -147,7 +155,8 @@ static bool setting_is(const char *path, const char *value)
     CLEANUP(buffer_free) struct buffer text = {0};
     struct error ignored;
 
-    return !result_failed(file_read(path, 64, &text, &ignored)) && span_is(buffer_span(&text), value);
+    return !result_failed(file_read(path, 64, &text, &ignored)) &&
+           span_is(buffer_span(&text), value);
 }
 
 struct result namespace_explain_refusal(struct error *err)
@@ -157,43 +166,51 @@ struct result namespace_explain_refusal(struct error *err)
     struct error ignored;
 
     if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n")) {
-        text_for_shell(&program, span_of(result_failed(path_beside_program("keyweir", &path, &ignored))
-                                             ? "keyweir"
-                                             : path.text));
-        return error_set(err, "%s\nAppArmor keeps user namespaces from programs without a profile. "
-                              "Install ours:\n  %s apparmor | sudo tee /etc/apparmor.d/keyweir && "
-                              "sudo apparmor_parser -r /etc/apparmor.d/keyweir", err->text,
-                         buffer_text(&program));
+        text_for_shell(&program,
+                       span_of(result_failed(path_beside_program("keyweir", &path, &ignored))
+                                   ? "keyweir"
+                                   : path.text));
+        return error_set(err,
+                         "%s\nAppArmor keeps user namespaces from programs without a profile. "
+                         "Install ours:\n  %s apparmor | sudo tee /etc/apparmor.d/keyweir && "
+                         "sudo apparmor_parser -r /etc/apparmor.d/keyweir",
+                         err->text, buffer_text(&program));
     }
     if (setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0\n"))
-        return error_set(err, "%s\nTo allow it: sudo sysctl kernel.unprivileged_userns_clone=1", err->text);
-    return error_set(err, "%s\nkeyweir needs user namespaces: see that the sysctl "
-                          "user.max_user_namespaces is above zero, and that a container around "
-                          "keyweir allows them", err->text);
+        return error_set(err, "%s\nTo allow it: sudo sysctl kernel.unprivileged_userns_clone=1",
+                         err->text);
+    return error_set(err,
+                     "%s\nkeyweir needs user namespaces: see that the sysctl "
+                     "user.max_user_namespaces is above zero, and that a container around "
+                     "keyweir allows them",
+                     err->text);
 }
 
 struct result namespace_create(bool with_tap, int fds[NAMESPACE_FD_COUNT], struct error *err)
 {
     struct report *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    uid_t user = geteuid();
-    gid_t group = getegid();
+    AUTO_CLOSE int mapped = eventfd(0, EFD_CLOEXEC);
 
-    if (shared == MAP_FAILED)
+    if (shared == MAP_FAILED || mapped < 0)
         return error_no_memory(err);
     memset(shared->fds, -1, sizeof shared->fds);
     error_set(&shared->err, "the process that sets up the gate's namespace was killed");
 
     /* The child shares our descriptors, so what it opens stays with us. */
-    pid_t child = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | CLONE_NEWNET | CLONE_FILES | SIGCHLD, NULL,
-                                 NULL, NULL, NULL);
+    pid_t child = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | CLONE_NEWNET | CLONE_FILES | SIGCHLD,
+                                 NULL, NULL, NULL, NULL);
 
     if (child == 0)
-        syscall(SYS_exit_group, result_failed(furnish(user, group, with_tap, shared)));
-    if (child < 0) {
-        shared->lacks_rights = true;
+        syscall(SYS_exit_group, result_failed(furnish(mapped, with_tap, shared)));
+    if (child < 0)
         error_errno(&shared->err, "cannot make the gate's namespaces");
-    }
+    /* Root maps everyone, for a wrapped command, whose namespace lies below this one. */
+    if (child < 0 ||
+        result_failed(identity_map(child, geteuid(), getegid(), geteuid() == 0, &shared->err)))
+        shared->lacks_rights = true;
+    if (child > 0 && (shared->lacks_rights || eventfd_write(mapped, 1) < 0))
+        kill(child, SIGKILL);
 
     bool made = child > 0 && spawn_wait(child) == 0;
     bool lacks_rights = shared->lacks_rights;

@@ -5,7 +5,6 @@
 #include "base/file.h"
 #include "base/folders.h"
 #include "base/handover.h"
-#include "base/identity.h"
 #include "base/spawn.h"
 #include "netd/control_socket.h"
 #include "netd/environment.h"
@@ -14,9 +13,11 @@
 #include "vm-launcher/stores.h"
 
 /* Links are followed here, while /run is still the host's. What does not exist needs no step. */
-static void add_step(struct buffer *plan, enum wrap_step step, const char *path, struct span content)
+static void add_step(struct buffer *plan, enum wrap_step step, const char *path,
+                     struct span content)
 {
-    AUTO_FREE char *real = step == WRAP_CREATE || step == WRAP_ADD ? strdup(path) : realpath(path, NULL);
+    AUTO_FREE char *real =
+        step == WRAP_CREATE || step == WRAP_ADD ? strdup(path) : realpath(path, NULL);
 
     if (!real)
         return;
@@ -41,14 +42,17 @@ static const char **java_stores_here(struct arena *arena)
     TEXTS_FOREACH (store, java_stores)
         texts_add(arena, &stores, store);
     if (getenv("JAVA_HOME"))
-        texts_add(arena, &stores, arena_printf(arena, "%s/lib/security/cacerts", getenv("JAVA_HOME")));
+        texts_add(arena, &stores,
+                  arena_printf(arena, "%s/lib/security/cacerts", getenv("JAVA_HOME")));
     for (struct span rest = span_of(getenv("PATH")); rest.len;) {
         struct span folder = span_split(&rest, ':');
-        AUTO_FREE char *java = realpath(arena_printf(arena, "%.*s/java", SPAN_FORMAT(folder)), NULL);
+        AUTO_FREE char *java =
+            realpath(arena_printf(arena, "%.*s/java", SPAN_FORMAT(folder)), NULL);
 
         if (java)
-            texts_add(arena, &stores, arena_printf(arena, "%.*s/../lib/security/cacerts",
-                                                   (int)(strrchr(java, '/') - java), java));
+            texts_add(arena, &stores,
+                      arena_printf(arena, "%.*s/../lib/security/cacerts",
+                                   (int)(strrchr(java, '/') - java), java));
     }
     return stores;
 }
@@ -62,14 +66,18 @@ static struct result plan_files(struct netd *netd, struct buffer *plan, struct e
     uname(&node);
     TRY(trust_make(netd->config.ca_file, buffer_span(&netd->roots), netd->authority, &trust, err));
     replace_files(plan, WRAP_BUNDLE, buffer_span(&trust.bundle), system_bundles);
-    replace_files(plan, WRAP_FOLDER "/cacerts", buffer_span(&trust.java_store), java_stores_here(arena));
-    replace_files(plan, WRAP_FOLDER "/resolv.conf",
-                  span_of(arena_printf(arena, "nameserver %s\n",
-                                       address_text(netd->addresses.gateway[FAMILY_IPV4].address).text)),
-                  (const char *[]){"/etc/resolv.conf", NULL});
-    /* The host's own entries would lead names past their stand-ins, to addresses that are refused. */
+    replace_files(plan, WRAP_FOLDER "/cacerts", buffer_span(&trust.java_store),
+                  java_stores_here(arena));
+    replace_files(
+        plan, WRAP_FOLDER "/resolv.conf",
+        span_of(arena_printf(arena, "nameserver %s\n",
+                             address_text(netd->addresses.gateway[FAMILY_IPV4].address).text)),
+        (const char *[]){"/etc/resolv.conf", NULL});
+    /* The host's own entries would lead names past their stand-ins, to addresses that are refused.
+     */
     replace_files(plan, WRAP_FOLDER "/hosts",
-                  span_of(arena_printf(arena, "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", node.nodename)),
+                  span_of(arena_printf(arena, "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n",
+                                       node.nodename)),
                   (const char *[]){"/etc/hosts", NULL});
     TEXTS_FOREACH (path, chromium_policies)
         add_step(plan, WRAP_ADD, path, buffer_span(&trust.chromium_policy));
@@ -147,13 +155,13 @@ static struct result connect_sandbox(struct netd *netd, int helper, struct error
     int gate_routes = netd->namespace[NAMESPACE_ROUTES];
     AUTO_CLOSE int sandbox_routes = -1;
 
-    TRY(identity_map(netd->sandbox_pid, geteuid(), getegid(), geteuid() == 0, err));
-    if (result_failed(handover_send(helper, -1)) || result_failed(handover_wait(helper, &sandbox_routes)))
+    if (result_failed(handover_wait(helper, &sandbox_routes)))
         return error_set(err, "the sandbox could not be set up");
     TRY(routes_add_veth(gate_routes, sandbox_routes, err));
     TRY(routes_set_up_gate(gate_routes, &netd->addresses, err));
     TRY(routes_set_up_sandbox(sandbox_routes, &netd->addresses, err));
-    return result_failed(handover_send(helper, -1)) ? error_errno(err, "cannot start the command") : RESULT_OK;
+    return result_failed(handover_send(helper, -1)) ? error_errno(err, "cannot start the command")
+                                                    : RESULT_OK;
 }
 
 static struct result start(struct netd *netd, const int stdio[3], struct error *err)
@@ -177,8 +185,9 @@ static struct result start(struct netd *netd, const int stdio[3], struct error *
     AUTO_CLOSE int helpers_end = ends[1];
     const int fds[WRAP_FD_COUNT] = {stdio[0], stdio[1], stdio[2], helpers_end, plan};
 
-    TRY(spawn_start(&(struct spawn){(char **)argv, (char **)env, fds, COUNT_OF(fds),
-                                    CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID, true},
+    /* Below the gate's user namespace, since a veth takes rights over both of its ends. */
+    TRY(spawn_start(&(struct spawn){(char **)argv, (char **)env, fds, COUNT_OF(fds), true,
+                                    CLONE_NEWNS | CLONE_NEWPID, netd->namespace[NAMESPACE_USER]},
                     &netd->sandbox_pid, err));
     fd_close(&helpers_end);
     return connect_sandbox(netd, helper, err);

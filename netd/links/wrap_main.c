@@ -14,6 +14,7 @@
 #include "base/file.h"
 #include "base/handover.h"
 #include "base/identity.h"
+#include "base/lockdown.h"
 #include "base/spawn.h"
 #include "netd/links/wrap_mounts.h"
 #include "netd/links/wrap_plan.h"
@@ -47,7 +48,7 @@ static struct result set_up_mounts(struct error *err)
 
     if (!folder)
         return error_errno(err, "cannot tell the current folder");
-    if (result_failed(handover_wait(WRAP_FD_NETD, NULL)) || lseek(WRAP_FD_PLAN, 0, SEEK_SET) < 0)
+    if (getpid() != 1)
         return error_set(err, "only keyweir starts this program");
     TRY(fd_read_all(WRAP_FD_PLAN, "the plan", PLAN_SIZE_MAX, &plan, err));
     close(WRAP_FD_PLAN);
@@ -55,7 +56,8 @@ static struct result set_up_mounts(struct error *err)
     umask(mask);
     /* By its name again: the old handle leads underneath the covers. */
     if (chdir(folder) < 0)
-        return error_errno(err, "the sandbox cannot work in %s, so run keyweir from another folder", folder);
+        return error_errno(err, "the sandbox cannot work in %s, so run keyweir from another folder",
+                           folder);
     return RESULT_OK;
 }
 
@@ -71,7 +73,8 @@ static struct result start_command(char **argv, pid_t *command, struct error *er
     AUTO_CLOSE int own_end = ends[0];
     AUTO_CLOSE int its_end = ends[1];
 
-    *command = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | SIGCHLD,
+    *command = (pid_t)syscall(SYS_clone,
+                              CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | SIGCHLD,
                               NULL, NULL, NULL, NULL);
     if (*command == 0)
         become_command(argv, its_end);
@@ -79,8 +82,10 @@ static struct result start_command(char **argv, pid_t *command, struct error *er
         return error_errno(err, "cannot make the command's namespaces");
     close(WRAP_FD_NETD);
     TRY(identity_map(*command, geteuid(), getegid(), geteuid() == 0, err));
-    prctl(PR_SET_DUMPABLE, 0);
-    return result_failed(handover_send(own_end, -1)) ? error_errno(err, "cannot start the command") : RESULT_OK;
+
+    TRY(lockdown_hide_memory(err));
+    return result_failed(handover_send(own_end, -1)) ? error_errno(err, "cannot start the command")
+                                                     : RESULT_OK;
 }
 
 static int supervise(pid_t command, const sigset_t *signals)
