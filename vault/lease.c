@@ -6,9 +6,11 @@
 #include "vault/base64.h"
 #include "vault/secret.h"
 
-/* A secret here is a run of forms, each after its length. The value itself is the first. */
+/* A secret here is a run of forms, each after its length. The value itself is the first, and its
+ * Base64 forms follow. */
 enum {
-    FORM_LENGTH_WIDTH = 4
+    FORM_LENGTH_WIDTH = 4,
+    BASE64_FORM_COUNT = 3
 };
 
 static void add_variant(struct buffer *forms, struct buffer *variant, struct span value)
@@ -23,7 +25,7 @@ static void add_variant(struct buffer *forms, struct buffer *variant, struct spa
  * characters that depend on the value alone. */
 static void add_base64_forms(struct buffer *forms, struct span value)
 {
-    for (size_t offset = 0; offset < 3; offset++) {
+    for (size_t offset = 0; offset < BASE64_FORM_COUNT; offset++) {
         CLEANUP(buffer_free) struct buffer shifted = {0};
         CLEANUP(buffer_free) struct buffer encoded = {0};
 
@@ -44,11 +46,11 @@ static struct secret *forms_of(struct span value)
     CLEANUP(buffer_free) struct buffer variant = {0};
 
     buffer_add_prefixed(&forms, value, FORM_LENGTH_WIDTH);
+    add_base64_forms(&forms, value);
     percent_encode(&variant, value);
     add_variant(&forms, &variant, value);
     replace_all(&variant, value, SPAN("/"), SPAN("\\/")); /* as some JSON writers have it */
     add_variant(&forms, &variant, value);
-    add_base64_forms(&forms, value);
     return forms.failed ? NULL : secret_new(buffer_span(&forms));
 }
 
@@ -140,6 +142,7 @@ void lease_note_sent(struct lease *lease, struct span form)
 {
     CLEANUP(buffer_free) struct buffer forms = {0};
 
+    lease->went_in_base64 = true;
     for (size_t i = 0; i < LEASE_SENT_FORMS_MAX && lease->sent_forms[i]; i++)
         if (span_equal(first_form(lease->sent_forms[i]), form))
             return;
@@ -152,19 +155,22 @@ void lease_note_sent(struct lease *lease, struct span form)
         push_front(lease->sent_forms, LEASE_SENT_FORMS_MAX, secret);
 }
 
-static void visit_forms(struct secret *const *list, size_t size,
-                        void (*visit)(struct span form, void *context), void *context)
-{
-    for (size_t i = 0; i < size && list[i]; i++)
-        for (struct cursor forms = cursor_over(secret_bytes(list[i])); forms.rest.len;)
-            visit(cursor_prefixed(&forms, FORM_LENGTH_WIDTH), context);
-}
-
+/* Each form makes more tails wait, so Base64 counts only once we have sent some. */
 void lease_each_form(const struct lease *lease, void (*visit)(struct span form, void *context),
                      void *context)
 {
-    visit_forms(lease->values, LEASE_VALUES_MAX, visit, context);
-    visit_forms(lease->sent_forms, LEASE_SENT_FORMS_MAX, visit, context);
+    for (size_t i = 0; i < LEASE_VALUES_MAX && lease->values[i]; i++) {
+        struct cursor forms = cursor_over(secret_bytes(lease->values[i]));
+
+        for (size_t index = 0; forms.rest.len; index++) {
+            struct span form = cursor_prefixed(&forms, FORM_LENGTH_WIDTH);
+
+            if (index == 0 || index > BASE64_FORM_COUNT || lease->went_in_base64)
+                visit(form, context);
+        }
+    }
+    for (size_t i = 0; i < LEASE_SENT_FORMS_MAX && lease->sent_forms[i]; i++)
+        visit(first_form(lease->sent_forms[i]), context);
 }
 
 bool leases_conceal(const struct leases *leases, struct span text, struct buffer *out)

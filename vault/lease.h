@@ -20,6 +20,7 @@ struct lease {
     /* The rest is vault/'s own. Each of these holds byte strings that must be masked. */
     struct secret *values[LEASE_VALUES_MAX]; /* the current value first, then those before it */
     struct secret *sent_forms[LEASE_SENT_FORMS_MAX];
+    bool went_in_base64;
 };
 
 /* A zeroed list is empty. A lease stays where it is until the list is freed. */
@@ -46,7 +47,7 @@ void leases_free(struct leases *leases);
 
 /* For vault/ alone. */
 struct span lease_value(const struct lease *lease);
-/* Masks `form` too from now on. Only the latest few are kept. */
+/* The value went out inside `form`, in Base64. The latest few are masked whole. */
 void lease_note_sent(struct lease *lease, struct span form);
 /* Every byte string that must be masked. */
 void lease_each_form(const struct lease *lease, void (*visit)(struct span form, void *context),
