@@ -37,7 +37,8 @@ static void conceal_command(struct netd *netd)
         CLEANUP(buffer_free) struct buffer text = {0};
         bool has_value = leases_conceal(&netd->leases, span_of(word), &text);
 
-        texts_add(&netd->arena, &netd->command, arena_printf(&netd->arena, "%s", buffer_text(&text)));
+        texts_add(&netd->arena, &netd->command,
+                  arena_printf(&netd->arena, "%s", buffer_text(&text)));
         if (has_value)
             memset((char *)word, '*', strlen(word)); /* for `ps` */
         had_value |= has_value;
@@ -97,6 +98,8 @@ static struct result run(struct netd *netd, struct error *err)
     int nftables = netd->namespace[NAMESPACE_NFTABLES];
 
     TRY(authority_create(&netd->authority, err));
+    for (struct lease *lease = netd->leases.first; lease; lease = lease->next)
+        secret_start_ttl(netd, lease);
     TRY(gate_start(netd, err));
     TRY(refusals_watch(netd, err));
     TRY(ruleset_create(nftables, &netd->stand_ins, err));
@@ -113,7 +116,8 @@ static int run_and_record(struct netd *netd)
 
     gate_kill(netd);
     refusals_drain(netd);
-    if (result_failed(audit_stop(netd->log, status, failed ? err.text : NULL, &unrecorded)) && !failed) {
+    if (result_failed(audit_stop(netd->log, status, failed ? err.text : NULL, &unrecorded)) &&
+        !failed) {
         err = unrecorded;
         failed = true;
     }
@@ -145,7 +149,8 @@ static void netd_free(struct netd *netd)
     arena_free(&netd->arena);
 }
 
-/* With a standard stream closed, the next descriptor to be opened would be handed to the sandbox. */
+/* With a standard stream closed, the next descriptor to be opened would be handed to the sandbox.
+ */
 static void prepare_process(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

@@ -99,8 +99,7 @@ static struct result start_sandbox(struct netd *netd, struct error *err)
     int stdio[3];
 
     TRY(console_open(netd->loop, &netd->leases, &netd->console, stdio, err));
-    for (struct lease *lease = netd->leases.first; lease; lease = lease->next)
-        secret_start_ttl(netd, lease);
+
     TRY(netd->launch->link->start(netd, stdio, err));
     console_let_go(netd->console);
     environment_forget_secrets(netd);

@@ -170,7 +170,7 @@ def test_smuggling_shapes_never_reach_the_origin(lab, box):
     assert outcomes == ["reset"] * 5 + ["421", "reset", "431", "421", "reset", "reset"]
     assert client.whole(client.request("/fine")).headers[":status"] == "200"
     assert [request.path for request in origin.requests if request.sha256] == ["/fine"]
-    wait_for(lambda: len(box.log.find("http", verdict="deny")) == len(numbers), lambda: box.log.text)
+    wait_for(lambda: len(box.log.find("http", verdict="deny")) == len(numbers))
 
 
 def frame(kind, number, payload=b""):

@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from lab import REPOSITORY, greet_then_echo, read_to_end, seeded_blocks, wait_for
+from lab import REPOSITORY, greet_then_echo, read_to_end, sandboxfile, seeded_blocks, wait_for
+from lab.nested import run_nested
 from lab.terminal import Terminal
 
 KEY = "sk-proj-CanaryRealValue0123456789abcdefghijKLMNOP"
@@ -97,9 +98,10 @@ def test_an_ordinary_user_needs_no_rights(lab, keyweir, how):
 
 @vm
 def test_the_files_settings_shape_the_machine(keyweir):
-    result = keyweir.run(None, cpus=2, memory="300M", workdir="/app/src", env={"CI": "yes"},
-                         command="echo $(nproc) $PWD $CI $(hostname); grep MemTotal /proc/meminfo; "
-                                 "echo kept >/etc/passwd && env")
+    result = keyweir.run(None, file=sandboxfile(
+        cpus=2, memory="300M", workdir="/app/src", env={"CI": "yes"},
+        command="echo $(nproc) $PWD $CI $(hostname); grep MemTotal /proc/meminfo; "
+                "echo kept >/etc/passwd && env"))
     assert result.stdout.startswith("2 /app/src yes test\n"), result.stderr
     assert 250_000 < int(re.search(r"MemTotal: +(\d+)", result.stdout)[1]) < 300 * 1024
     assert "KEYWEIR" not in result.stdout, "the host's variables must stay out"
@@ -170,3 +172,15 @@ def test_the_demo_passes():
                             cwd=REPOSITORY / "tests")
     assert result.returncode == 0, result.stdout + result.stderr
     assert "you sent: Bearer ****" in result.stdout and "FAILED" not in result.stdout
+
+
+@vm
+def test_our_own_vmm_passes_the_demo_and_carries_streams_in_the_nested_machine(keyweir):
+    assert keyweir.run("true").returncode == 0  # fills the cache, which is read-only there
+    python = f"{sys.executable} -B -m"
+    result = run_nested(
+        f"{python} lab.demo --engine kvm --cpus 2 --download 20 && {python} pytest -q "
+        "-p no:cacheprovider tests/e2e/test_run.py -m vm -k 'and_status or terminal or crashes'")
+    assert result.returncode == 0, result.stdout
+    for proof in "CPUs: 2", "ok     20 MB arrived intact", "3 passed":
+        assert proof in result.stdout

@@ -123,7 +123,11 @@ static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *c
     leg_release(&stream->client);
     if (stream->response.sent != PROGRESS_WHOLE) {
         stream->reset_code = code;
-        stream_break(stream, "the stream was reset");
+        /* nghttp2 resets by itself a stream whose body does not match its length. */
+        stream->denied |= code == NGHTTP2_PROTOCOL_ERROR;
+        stream_break(stream, code == NGHTTP2_PROTOCOL_ERROR
+                                 ? "the request broke the rules of HTTP/2"
+                                 : "the stream was reset");
     }
     return 0;
 }

@@ -1,0 +1,234 @@
+"""`init`, `check` and `explain`, bad files, approval, and the ceiling. Nothing here sends a packet."""
+import json
+import re
+
+import pytest
+import yaml
+
+from lab import REPOSITORY, sandboxfile
+from lab.terminal import Terminal
+
+CLEAN = """\
+sandboxes:
+  code-runner:
+    image: python:3.12-slim
+    memory: 1G
+    secrets:
+      - OPENAI_API_KEY
+    network:
+      allow:
+        - "api.openai.com"
+        - "pypi.org"
+      block:
+        - "169.254.169.254/32"
+"""
+
+
+def check(keyweir, text):
+    (keyweir.folder / "Sandboxfile").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return keyweir("check")
+
+
+def test_check_tells_what_goes_where_and_needs_no_key(keyweir):
+    result = check(keyweir, CLEAN)
+    assert result.returncode == 0
+    assert "pypi.org: TLS on 443, HTTP on 80" in result.stdout
+    assert "OPENAI_API_KEY from env:OPENAI_API_KEY to api.openai.com" in result.stdout
+
+
+def test_init_writes_a_valid_file_and_overwrites_none(keyweir):
+    assert keyweir("init").returncode == 0 and keyweir("check").returncode == 0
+    text = (keyweir.folder / "Sandboxfile").read_text()
+    assert keyweir("init").returncode == 2
+    assert "ACME_TOKEN" in check(keyweir, text.replace("# - ", "- ")).stdout
+
+
+def test_a_file_as_people_save_it_reads_like_the_clean_one(keyweir):
+    expected = check(keyweir, CLEAN).stdout
+    for variant in [
+            "\ufeff" + CLEAN, CLEAN.replace("\n", "\r\n"), CLEAN.encode("utf-16"), CLEAN.rstrip(),
+            "---\n" + CLEAN + "---\n", json.dumps(yaml.safe_load(CLEAN)), CLEAN.replace("1G", "1 GiB"),
+            CLEAN.replace("pypi.org", "PyPI.org."), CLEAN.replace("secrets:\n      -", "secrets:"),
+            "x-base: &base {image: other, cpus: 2}\n" + CLEAN.replace("    memory", "    <<: *base\n    memory")]:
+        assert check(keyweir, variant).stdout == expected, variant
+
+
+def network(text):
+    return f"sandboxes:\n  a:\n    network:\n      {text}\n"
+
+
+def secrets(text):
+    return network("allow: [example.com]") + f"    secrets: [{text}]\n"
+
+
+BAD_FILES = [
+    ("", "1:1", "keyweir init"),
+    ("sandboxes:\n\ta: {}", "2:1", "tabs"),
+    (b"sandboxes:\n  caf\xe9: {}", "2:7", "UTF-8"),
+    ("sandboxes: {a: {}, a: {}}", "1:20", "repeated"),
+    ("sandboxes: {a: {imag: x}}", "1:17", "did you mean 'image'"),
+    ("sandboxes: {a: {volumes: []}}", "1:17", "'volumes' is not supported"),
+    ("sandboxes: {a: {memory: lots}}", "1:25", "such as 512M"),
+    ("sandboxes: {a/b: {}}", "1:13", "letters, digits"),
+    ("x-a: " + "[" * 40, "1:38", "deep"),
+    ("x-0: &0 [a, a, a, a, a, a, a, a]\n" + "".join(
+        f"x-{n}: &{n} [{', '.join([f'*{n - 1}'] * 9)}]\n" for n in range(1, 12)), "6:6", "aliases"),
+    (network("allow: [*.example.com]"), "4:15", "needs quotes"),
+    (network("allow: [api*.example.com]"), "4:15", "whole first label"),
+    (network("allow: [example.com:99999]"), "4:15", "not a port"),
+    (network("allow: [example.com: 22]"), "4:15", "no space"),
+    (network("allow: [10.1.2.3/8]"), "4:15", "10.0.0.0/8"),
+    (network("allow: [169.254.169.254]"), "4:15", "can never be allowed"),
+    (network("allow: [168.63.129.16]"), "4:15", "can never be allowed"),
+    (network("allow: [localhost:8080]"), "4:15", "host.internal:PORT"),
+    (network("allow: [host.internal]"), "4:15", "name the port"),
+    (network("allow: [preset:pip]"), "4:15", "pypi npm"),
+    (network("allow: [{host: a.example, methods: []}]"), "4:42", "leave it out"),
+    (network("allow: [{host: a.example:8443, methods: GET}]"), "4:15", "https://HOST:PORT"),
+    (network("allow: [{host: a.example, paths: v1}]"), "4:40", "starts with '/'"),
+    (network("allow: [a.example/v1/../x]"), "4:15", "can never match"),
+    (network("{allow: [a.example/v1], passthrough: ['*.example']}"), "4:45", "'passthrough' forbids"),
+    (network("limits: {tokens: 5}"), "4:16", "'tokens' is not supported"),
+    (network("limits: {requests: 5}"), "4:26", "600/min"),
+    (secrets("OPENAI_API_KEY"), "5:15", 'add "api.openai.com"'),
+    (secrets("OPENAI_APIKEY"), "5:15", "did you mean 'OPENAI_API_KEY'"),
+    (secrets("sk-Canary-pasted"), "5:15", "name of a variable"),
+    (secrets("{name: A, hosts: example.com, from: sk-Canary}"), "5:51", "env:VARIABLE"),
+    (secrets("{name: A, hosts: 'http://example.com'}"), "5:32", "only ever sent over HTTPS"),
+    (secrets("{name: A, hosts: '*'}"), "5:32", "to anyone"),
+    (secrets(", ".join(f"{{name: {n}, hosts: example.com, inject: {{header: X}}}}" for n in "AB")),
+     "5:67", "would both inject"),
+]
+
+
+def test_a_bad_file_gives_its_place_cause_and_fix(keyweir):
+    wrong = []
+    for text, place, says in BAD_FILES:
+        result = check(keyweir, text)
+        if not (result.returncode == 2 and result.stderr.startswith(f"Sandboxfile:{place}: ")
+                and says in result.stderr and "Canary" not in result.stderr):
+            wrong.append((place, says, result.stderr))
+    assert not wrong
+    assert keyweir("wrap", "--", "touch", "ran").returncode == 2 and not (keyweir.folder / "ran").exists()
+    assert "larger than" in check(keyweir, CLEAN + "#" * (1 << 20)).stderr
+
+
+def test_a_bad_host_configuration_is_located_too(keyweir):
+    keyweir.write("Sandboxfile", CLEAN)
+    for text, says in [("upstream: {dns: [resolver.example]}", "is an address"),
+                       ("upstream: {public: [127.0.0.0/8]}", "loopback"),
+                       ("upstream: {proxy: 'socks5://a:Canary@b'}", "http://HOST:PORT"),
+                       ("upstream: {ca_file: absent.pem}", "absent.pem"),
+                       ("stand_ins: [10.0.0.0/30]", "/24"), ("audit: {}", "not supported")]:
+        result = keyweir("check", "--config", keyweir.write("host.yaml", text))
+        assert result.returncode == 2 and re.match(r"\S+host.yaml:1:\d+: ", result.stderr)
+        assert says in result.stderr and "Canary" not in result.stderr
+
+
+def test_explain_decides_offline_and_names_the_rule(keyweir):
+    keyweir.write("Sandboxfile", sandboxfile(
+        allow=["*.example.com", "bücher.example", "0.0.0.0/0", "udp://time.example:123",
+               {"host": "api.github.com", "methods": ["GET"]}], block=["secret.example.com"]))
+    for arguments, status, says in [
+            ("a.b.example.com", 0, "*.example.com"), ("example.com", 1, "no rule"),
+            ("SECRET.example.com.:22", 1, "secret.example.com"), ("xn--bcher-kva.example", 0, "bücher"),
+            ("a.example.com:22", 1, "this port"), ("http://a.example.com:443/", 1, "another protocol"),
+            ("udp://time.example:123", 0, "UDP"), ("https://api.github.com/x", 0, "opened"),
+            ("https://api.github.com/x --method post", 1, "method and path"),
+            ("a.example.com --resolves-to 10.0.0.1", 1, "private"),
+            ("a.example.com --resolves-to 169.254.169.254", 1, "metadata"),
+            ("a.example.com --resolves-to 64:ff9b::a9fe:a9fe", 1, "metadata"),
+            ("168.63.129.16", 1, "metadata"), ("8.8.8.8", 0, "0.0.0.0/0"), ("*.example.com", 2, "")]:
+        result = keyweir("explain", *arguments.split())
+        assert (arguments, result.returncode, says in result.stdout) == (arguments, status, True)
+    assert json.loads(keyweir("explain", "test", "a.example.com", "--json").stdout) == {
+        "verdict": "allow", "rule": "*.example.com", "host": "a.example.com", "port": 443,
+        "proto": "tcp", "inspected": False, "secrets": []}
+
+
+def test_every_preset_loads_and_no_registry_takes_an_upload(keyweir):
+    presets = yaml.safe_load((REPOSITORY / "conf/presets.yaml").read_text())
+    assert all(preset["source"].startswith("https://") for preset in presets.values())
+    assert check(keyweir, sandboxfile(allow=[f"preset:{name}" for name in presets])).returncode == 0
+    for line in ["POST https://upload.pypi.org/legacy/", "POST https://pypi.org/legacy/",
+                 "PUT https://registry.npmjs.org/left-pad", "PUT https://crates.io/api/v1/crates/new",
+                 "POST https://rubygems.org/api/v1/gems", "POST https://github.com/a/b.git/git-receive-pack",
+                 "POST https://registry-1.docker.io/v2/a/blobs/uploads/", "POST https://api.github.com/gists",
+                 "POST https://huggingface.co/api/models/a/b/commit/main"]:
+        assert keyweir("explain", "--method", *line.split()).returncode == 1, line
+    for line in ["GET https://registry.npmjs.org/@acme%2fpkg", "GET http://deb.debian.org/debian/",
+                 "POST https://github.com/a/b.git/git-upload-pack"]:
+        assert keyweir("explain", "--method", *line.split()).returncode == 0, line
+
+
+def test_every_catalogue_key_gets_a_placeholder_of_its_shape(keyweir):
+    catalogue = yaml.safe_load((REPOSITORY / "conf/catalogue.yaml").read_text())
+    prefixes = {name: entry.get("prefixes", [""])[-1] for name, entry in catalogue.items()}
+    keyweir.env.update({name: f"{prefix}{name:x<48}" for name, prefix in prefixes.items()})
+    box = keyweir.start(allow=["*"], secrets=list(catalogue))
+    for name, prefix in prefixes.items():
+        assert re.fullmatch(re.escape(prefix) + "[A-Za-z0-9]{48}", box.env[name])
+        assert all(box.env[other] == box.env[name] for other in catalogue[name].get("also", []))
+    assert len(catalogue) >= 25
+
+
+def test_check_warns_of_an_api_that_writes_around_a_git_rule(keyweir):
+    git = {"git": "github.com/acme/app", "push": ["agent/*"]}
+    assert "write around" in check(keyweir, sandboxfile(allow=[git, "api.github.com"])).stdout
+    assert "warning" not in check(keyweir, sandboxfile(allow=[git, "preset:github"])).stdout
+
+
+def test_the_ceiling_refuses_what_asks_for_more(keyweir):
+    keyweir.config = {"ceiling": {"secrets": ["OPENAI_API_KEY"], "allow": [
+        "*.example.com", "api.openai.com", "preset:pypi", "github.com",
+        {"git": "github.com/acme/*", "push": ["agent/*"]}]}}
+    git = {"git": "github.com/acme/app"}
+    for keys in [{"allow": ["a.example.com", "*.b.example.com/v1/*", "preset:pypi"]},
+                 {"allow": [{**git, "push": ["agent/x/*"]}, "github.com"]},
+                 {"allow": ["api.openai.com"], "secrets": ["OPENAI_API_KEY"]}]:
+        assert check(keyweir, sandboxfile(**keys)).returncode == 0, keys
+    for keys in [{"allow": [rule]} for rule in (
+            "example.com", "*", "a.example.com:22", "tcp://a.example.com:443", "pypi.org", "github.com",
+            {"host": "a.example.com", "private": True}, {**git, "push": ["main"]}, "203.0.113.1")] + [
+            {"mode": "observe"}, {"allow": ["a.example.com"], "secrets": ["OPENAI_API_KEY@a.example.com"]}]:
+        result = check(keyweir, sandboxfile(**keys))
+        assert result.returncode == 2 and "ceiling" in result.stderr, keys
+    assert keyweir("wrap", "--allow", "other.org", "--", "true").returncode == 2
+
+
+@pytest.mark.parametrize("keys", [
+    {"allow": ["host.internal:80"]}, {"allow": ["10.0.0.0/8"]}, {"image": "/usr"},
+    {"allow": [{"host": "a.example", "private": True}]},
+    {"allow": ["a.example"], "secrets": ["OPENAI_API_KEY@a.example"]},
+    {"allow": ["api.openai.com"], "secrets": [{"name": "OPENAI_API_KEY", "from": "env:PATH"}]}])
+def test_a_found_file_that_reaches_into_the_host_needs_approval(keyweir, keys):
+    keyweir.env["OPENAI_API_KEY"] = "sk-real-value"
+    keyweir.write("Sandboxfile", sandboxfile(**keys))
+    result = keyweir("wrap", "--", "touch", "ran")
+    assert result.returncode == 2 and "wants to" in result.stderr and not (keyweir.folder / "ran").exists()
+    assert keyweir("check").returncode == keyweir("wrap", "-f", "Sandboxfile", "--", "true").returncode == 0
+
+
+def test_approval_is_remembered_for_that_content(keyweir):
+    keyweir.env["OPENAI_API_KEY"] = "sk-real-value"
+    keyweir.write("Sandboxfile.yml", CLEAN)
+    assert keyweir("wrap", "--", "true").returncode == 0, "a catalogue name asks for nothing"
+    path = keyweir.write("Sandboxfile.yml", sandboxfile(allow=["host.internal:80"]))
+    for answer, status in ("n", 2), ("y", 0):
+        with Terminal(keyweir, ["wrap", "--", "true"]) as terminal:
+            terminal.expect(r"host.internal:80[\s\S]*\[y/N\]")
+            terminal.type(answer + "\n")
+            assert terminal.wait() == status
+    assert keyweir("wrap", "--", "true").returncode == 0
+    path.write_text(path.read_text() + "# changed\n")
+    assert keyweir("wrap", "--", "true").returncode == 2
+
+
+def test_the_documented_examples_are_valid(keyweir):
+    examples = [block for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
+                for block in re.findall(r"```yaml\n(sandboxes:.*?)```", page.read_text(), re.S)]
+    examples += [file.read_text() for file in REPOSITORY.glob("conf/Sandboxfile*")]
+    assert len(examples) >= 4
+    for example in examples:
+        result = check(keyweir, example)
+        assert result.returncode == 0, result.stderr
