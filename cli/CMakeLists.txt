@@ -3,4 +3,4 @@ add_executable(keyweir
 target_link_libraries(keyweir netd)
 keyweir_embed(keyweir apparmor_profile conf/apparmor)
 keyweir_embed(keyweir starter_sandboxfile conf/Sandboxfile.starter)
-add_dependencies(keyweir keyweir-gate keyweir-wrap keyweir-vmm keyweir-init)
+add_dependencies(keyweir keyweir-fetch keyweir-gate keyweir-wrap keyweir-vmm keyweir-init)

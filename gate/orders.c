@@ -27,6 +27,7 @@ static struct result take_lease(struct gate *gate, const struct message *message
     }
     lease->revoked = message->lease.revoked;
     lease->expires_ms = message->lease.expires_ms;
+    lease->due_ms = message->lease.due_ms;
     if (lease->revoked)
         connections_review(&gate->proxy);
     return RESULT_OK;
@@ -84,7 +85,8 @@ static struct result on_message(const struct message *message, int socket, void 
     struct uplink *uplink = &gate->proxy.uplink;
 
     if (message->type == MESSAGE_RESOLVED || message->type == MESSAGE_DIALED ||
-        message->type == MESSAGE_DATAGRAM || message->type == MESSAGE_DONE) {
+        message->type == MESSAGE_DATAGRAM || message->type == MESSAGE_REFRESHED ||
+        message->type == MESSAGE_DONE) {
         uplink_deliver(uplink, message, socket);
         return RESULT_OK;
     }
@@ -92,8 +94,8 @@ static struct result on_message(const struct message *message, int socket, void 
     if (message->type == MESSAGE_STOP) {
         gate->stop_id = message->id;
         /* Not at once: the loop may still have the sandbox's last packets to hand out. */
-        return result_from(event_base_once(gate->proxy.loop, -1, EV_TIMEOUT, stop_when_delivered, gate,
-                                           &(struct timeval){.tv_usec = 1}) == 0);
+        return result_from(event_base_once(gate->proxy.loop, -1, EV_TIMEOUT, stop_when_delivered,
+                                           gate, &(struct timeval){.tv_usec = 1}) == 0);
     }
     TRY(take_order(gate, message));
     if (message->id)

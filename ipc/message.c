@@ -89,6 +89,11 @@ void message_encode(const struct message *message, struct buffer *out)
         buffer_add_prefixed(out, message->lease.value, 4);
         buffer_add_number(out, message->lease.revoked, 1);
         buffer_add_number(out, message->lease.expires_ms, 8);
+        buffer_add_number(out, message->lease.due_ms, 8);
+        break;
+    case MESSAGE_REFRESH:
+    case MESSAGE_REFRESHED:
+        buffer_add_string(out, message->refresh);
         break;
     case MESSAGE_STAND_IN:
         buffer_add_string(out, message->stand_in);
@@ -148,6 +153,11 @@ struct result message_decode(struct span bytes, struct message *message)
         message->lease.value = cursor_prefixed(&in, 4);
         message->lease.revoked = cursor_u8(&in);
         message->lease.expires_ms = cursor_u64(&in);
+        message->lease.due_ms = cursor_u64(&in);
+        break;
+    case MESSAGE_REFRESH:
+    case MESSAGE_REFRESHED:
+        message->refresh = cursor_string(&in);
         break;
     case MESSAGE_STAND_IN:
         message->stand_in = take_name(&in, false);

@@ -29,6 +29,7 @@ enum message_type {
     MESSAGE_DIAL,
     MESSAGE_HANG_UP, /* the gate has no more use for a dial or a UDP flow */
     MESSAGE_RECORD,  /* with an id, netd answers DONE once the record is written */
+    MESSAGE_REFRESH, /* a lease is due. netd sends a new LEASE if it can, then REFRESHED. */
     /* Both ways. */
     MESSAGE_DATAGRAM,
     MESSAGE_DONE,
@@ -37,6 +38,7 @@ enum message_type {
     MESSAGE_LEASE,    /* replaces the one of that name; with an id, it is answered with DONE */
     MESSAGE_STAND_IN, /* always before the RESOLVED that first gives it out */
     MESSAGE_POLICY,   /* answered with DONE once in force; the first one starts the gate's work */
+    MESSAGE_REFRESHED,
     MESSAGE_RESOLVED,
     MESSAGE_DIALED, /* for TCP, an OUTCOME_OK comes with the socket */
     MESSAGE_STOP,   /* answered with DONE once every connection is closed and recorded */
@@ -92,8 +94,11 @@ struct message {
             struct span value;
             bool revoked;
             uint64_t expires_ms; /* by clock_ms(); 0 for never */
+            uint64_t due_ms;     /* likewise */
         } lease;
-        const char *stand_in; /* the name that gets the next one */
+        const char *refresh;   /* the secret's name */
+        const char *refreshed; /* why it has no valid value; empty if it has */
+        const char *stand_in;  /* the name that gets the next one */
         struct span policy;
     };
 };

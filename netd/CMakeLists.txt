@@ -4,9 +4,15 @@ keyweir_library(netd
             kernel/namespace.c kernel/netlink.c kernel/nflog.c kernel/nft_batch.c kernel/routes.c
             kernel/ruleset.c
             links/vm.c links/wrap.c
+            sources/child.c sources/fetch.c sources/minter.c
             upstream/connector.c upstream/names.c upstream/own_addresses.c upstream/tunnel.c
     USES audit vault-sources vm-launcher
     PACKAGES libcares libmnl libnftnl)
 
 add_executable(keyweir-wrap links/wrap_main.c links/wrap_mounts.c)
 target_link_libraries(keyweir-wrap base)
+
+# Its own program, so that no other process pays for loading libcurl.
+pkg_check_modules(libcurl REQUIRED IMPORTED_TARGET libcurl)
+add_executable(keyweir-fetch fetch/main.c)
+target_link_libraries(keyweir-fetch base PkgConfig::libcurl)

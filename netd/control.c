@@ -64,20 +64,28 @@ static json_t *describe_secrets(const struct netd *netd)
 {
     json_t *list = json_array();
 
-    for (const struct binding *binding = policy_bindings(netd->policy); binding; binding = binding->next) {
+    for (const struct binding *binding = policy_bindings(netd->policy); binding;
+         binding = binding->next) {
         const struct lease *lease = leases_find(&netd->leases, binding->name);
+
+        if (!lease)
+            continue;
+
         json_t *hosts = json_array();
         bool is_live = !lease_lapse(lease);
 
         for (const struct rule *host = binding->hosts.first; host; host = host->next)
             json_array_append_new(hosts, string_of(host->text));
         json_array_append_new(
-            list, json_pack("{s:s, s:s, s:o, s:o*}", "name", binding->name, "state",
-                            is_live ? "live" : lease->revoked ? "revoked" : "expired", "hosts", hosts,
-                            "expires_in",
-                            is_live && lease->expires_ms
-                                ? json_integer((json_int_t)(lease->expires_ms - clock_ms() + 999) / 1000)
-                                : NULL));
+            list,
+            json_pack("{s:s, s:s, s:o, s:o*}", "name", binding->name, "state",
+                      is_live          ? "live"
+                      : lease->revoked ? "revoked"
+                                       : "expired",
+                      "hosts", hosts, "expires_in",
+                      is_live && lease->expires_ms
+                          ? json_integer((json_int_t)(lease->expires_ms - clock_ms() + 999) / 1000)
+                          : NULL));
     }
     return list;
 }
@@ -89,14 +97,15 @@ static struct result tell_status(struct caller *caller, const json_t *request, s
     char started[sizeof "2000-01-01T00:00:00Z"];
 
     (void)request, (void)err;
-    strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&netd->started, &(struct tm){0}));
+    strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ",
+             gmtime_r(&netd->started, &(struct tm){0}));
     TEXTS_FOREACH (label, netd->launch->labels)
         json_object_setn_new(labels, label, strcspn(label, "="), string_of(strchr(label, '=') + 1));
-    hang_up(caller, json_pack("{s:s, s:s, s:s, s:i, s:s, s:o*, s:o*, s:o, s:o}", "id", netd->id, "sandbox",
-                              netd->first.name, "link", netd->launch->link->name, "pid", getpid(),
-                              "started", started, "file", string_of(netd->first.file), "audit",
-                              string_of(audit_path(netd->log)), "labels", labels, "secrets",
-                              describe_secrets(netd)));
+    hang_up(caller, json_pack("{s:s, s:s, s:s, s:i, s:s, s:o*, s:o*, s:o, s:o}", "id", netd->id,
+                              "sandbox", netd->first.name, "link", netd->launch->link->name, "pid",
+                              getpid(), "started", started, "file", string_of(netd->first.file),
+                              "audit", string_of(audit_path(netd->log)), "labels", labels,
+                              "secrets", describe_secrets(netd)));
     return RESULT_OK;
 }
 
@@ -116,7 +125,8 @@ static struct result reload(struct caller *caller, const json_t *request, struct
     return RESULT_OK;
 }
 
-static struct result set_value(struct netd *netd, struct lease *lease, const char *encoded, struct error *err)
+static struct result set_value(struct netd *netd, struct lease *lease, const char *encoded,
+                               struct error *err)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
 
@@ -127,6 +137,7 @@ static struct result set_value(struct netd *netd, struct lease *lease, const cha
     TRY(secret_value_clean(&value, lease->name, "standard input", err));
     TRY(leases_put(&netd->leases, lease->name, lease->placeholder, value, &lease, err));
     lease->revoked = false;
+    lease->due_ms = 0; /* its source no longer has a say */
     return RESULT_OK;
 }
 
@@ -135,11 +146,13 @@ static struct result change_secret(struct caller *caller, const json_t *request,
     struct netd *netd = caller->netd;
     const char *action = json_string_value(json_object_get(request, "command"));
     const char *name = json_string_value(json_object_get(request, "name"));
-    struct lease *lease = name && netd_secret_spec(netd, name) ? leases_find(&netd->leases, name) : NULL;
+    struct lease *lease =
+        name && netd_secret_spec(netd, name) ? leases_find(&netd->leases, name) : NULL;
     const char *how = "renewed";
 
     if (!lease)
-        return error_usage(err, "the sandbox has no such secret; 'keyweir secret ls %s' lists them", netd->id);
+        return error_usage(err, "the sandbox has no such secret; 'keyweir secret ls %s' lists them",
+                           netd->id);
     if (strcmp(action, "set") == 0) {
         TRY(set_value(netd, lease, json_string_value(json_object_get(request, "value")), err));
         how = "given a new value";
@@ -147,7 +160,8 @@ static struct result change_secret(struct caller *caller, const json_t *request,
         lease->revoked = true;
         how = "revoked";
     } else if (lease->revoked) {
-        return error_usage(err, "the secret '%s' was revoked; 'keyweir secret set' gives it a new value", name);
+        return error_usage(
+            err, "the secret '%s' was revoked; 'keyweir secret set' gives it a new value", name);
     } else {
         secret_start_ttl(netd, lease);
     }
@@ -160,8 +174,9 @@ static struct result obey(struct caller *caller, const json_t *request, struct e
     static const struct {
         const char *name;
         struct result (*run)(struct caller *caller, const json_t *request, struct error *err);
-    } commands[] = {{"status", tell_status}, {"stop", stop},            {"reload", reload},
-                    {"set", change_secret},  {"revoke", change_secret}, {"renew", change_secret}};
+    } commands[] = {{"status", tell_status},   {"stop", stop},
+                    {"reload", reload},        {"set", change_secret},
+                    {"revoke", change_secret}, {"renew", change_secret}};
     struct span name = span_of(json_string_value(json_object_get(request, "command")));
 
     for (size_t i = 0; i < COUNT_OF(commands); i++)
@@ -216,7 +231,8 @@ static void on_caller(evutil_socket_t listener, short what, void *context)
     *caller = (struct caller){.netd = netd, .fd = fd_move(&fd), .order = {on_obeyed, caller}};
     LIST_INSERT_HEAD(&netd->control->callers, caller, link);
     caller->readable = event_new(netd->loop, caller->fd, EV_READ | EV_PERSIST, on_readable, caller);
-    if (!caller->readable || event_add(caller->readable, &(struct timeval){REQUEST_TIMEOUT_S, 0}) < 0)
+    if (!caller->readable ||
+        event_add(caller->readable, &(struct timeval){REQUEST_TIMEOUT_S, 0}) < 0)
         hang_up(caller, NULL);
 }
 
@@ -226,8 +242,8 @@ struct result control_open(struct netd *netd, struct error *err)
     AUTO_FREE struct control *control = calloc(1, sizeof *control);
 
     TRY(control_socket_listen(netd->id, &listener, err));
-    if (!control ||
-        !(control->accepting = event_new(netd->loop, listener, EV_READ | EV_PERSIST, on_caller, netd)))
+    if (!control || !(control->accepting =
+                          event_new(netd->loop, listener, EV_READ | EV_PERSIST, on_caller, netd)))
         return error_no_memory(err);
     fd_move(&listener);
     netd->control = MOVE(control);

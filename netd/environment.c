@@ -41,15 +41,20 @@ static const char *concealed(struct netd *netd, const char *variable)
     return arena_printf(&netd->arena, "%s", buffer_text(&text));
 }
 
-static bool is_inherited(const struct netd *netd, struct span name, const char *const *known_keys)
+static bool is_inherited(struct span name, const char *const *known_keys)
 {
-    static const char *const proxy_variables[] = {
-        "http_proxy", "https_proxy", "all_proxy",        "no_proxy",               "ftp_proxy",
-        "grpc_proxy", "ws_proxy",    "npm_config_proxy", "npm_config_https_proxy", "wss_proxy", NULL};
+    static const char *const proxy_variables[] = {"http_proxy",
+                                                  "https_proxy",
+                                                  "all_proxy",
+                                                  "no_proxy",
+                                                  "ftp_proxy",
+                                                  "grpc_proxy",
+                                                  "ws_proxy",
+                                                  "npm_config_proxy",
+                                                  "npm_config_https_proxy",
+                                                  "wss_proxy",
+                                                  NULL};
 
-    for (size_t i = 0; i < netd->first.secret_count; i++)
-        if (span_is(name, netd->first.secrets[i].location))
-            return false;
     return !texts_contain_nocase(proxy_variables, name) && !texts_contain(known_keys, name);
 }
 
@@ -67,7 +72,8 @@ static void add_git_setting(struct variables *variables, const char *key, const 
 }
 
 /* git reads no token variable, and its SSH remotes could not carry a placeholder. */
-static void configure_git(struct variables *variables, const struct secret_spec *secret, const char *host)
+static void configure_git(struct variables *variables, const struct secret_spec *secret,
+                          const char *host)
 {
     struct arena *arena = variables->arena;
     const char *helper = arena_printf(arena, "credential.https://%s.helper", host);
@@ -85,11 +91,12 @@ static void add_placeholders(struct variables *variables, const struct netd *net
 {
     for (size_t i = 0; i < netd->first.secret_count; i++) {
         const struct secret_spec *secret = &netd->first.secrets[i];
+        const struct lease *lease = leases_find(&netd->leases, secret->name);
 
         /* A secret's own name wins over another's second one. */
-        TEXTS_FOREACH (name, secret->variables)
+        TEXTS_FOREACH (name, lease ? secret->variables : NULL)
             if (name == secret->name || !netd_secret_spec(netd, name))
-                set(variables, name, leases_find(&netd->leases, secret->name)->placeholder);
+                set(variables, name, lease->placeholder);
         TEXTS_FOREACH (host, secret->git_hosts)
             configure_git(variables, secret, host);
     }
@@ -98,17 +105,23 @@ static void add_placeholders(struct variables *variables, const struct netd *net
 struct result environment_make(struct netd *netd, char *const *inherited, const char *bundle,
                                const char ***env, struct error *err)
 {
-    static const char *const bundle_variables[] = {
-        "SSL_CERT_FILE",  "REQUESTS_CA_BUNDLE",  "PIP_CERT",          "CURL_CA_BUNDLE",
-        "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE",
-        "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", NULL};
+    static const char *const bundle_variables[] = {"SSL_CERT_FILE",
+                                                   "REQUESTS_CA_BUNDLE",
+                                                   "PIP_CERT",
+                                                   "CURL_CA_BUNDLE",
+                                                   "GIT_SSL_CAINFO",
+                                                   "NODE_EXTRA_CA_CERTS",
+                                                   "CARGO_HTTP_CAINFO",
+                                                   "AWS_CA_BUNDLE",
+                                                   "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+                                                   NULL};
     struct variables variables = {&netd->arena};
-    const char **known_keys = NULL;
+    const char **known_keys = netd_secret_places(netd, SECRET_FROM_ENV);
 
     if (inherited)
         TRY(catalogue_variables(&netd->arena, &known_keys, err));
     TEXTS_FOREACH (variable, inherited)
-        if (strchr(variable, '=') && is_inherited(netd, name_of(variable), known_keys))
+        if (strchr(variable, '=') && is_inherited(name_of(variable), known_keys))
             put(&variables, concealed(netd, variable));
     TEXTS_FOREACH (name, bundle_variables)
         set(&variables, name, bundle);
@@ -119,11 +132,10 @@ struct result environment_make(struct netd *netd, char *const *inherited, const 
     return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
-void environment_forget_secrets(const struct netd *netd)
+void environment_forget_secrets(struct netd *netd)
 {
-    for (size_t i = 0; i < netd->first.secret_count; i++) {
-        const struct secret_spec *secret = &netd->first.secrets[i];
-        char *value = secret->source == SECRET_FROM_ENV ? getenv(secret->location) : NULL;
+    TEXTS_FOREACH (name, netd_secret_places(netd, SECRET_FROM_ENV)) {
+        char *value = getenv(name);
 
         if (value)
             explicit_bzero(value, strlen(value));

@@ -7,6 +7,7 @@
 #include "base/folders.h"
 #include "base/spawn.h"
 #include "netd/netd.h"
+#include "netd/sources/minter.h"
 
 enum {
     RESTART_PAUSE_MS = 200, /* after a gate that lived for less than a second */
@@ -76,7 +77,8 @@ static void brief(struct netd *netd)
             if (lease_message(lease, age, &message))
                 gate_send(netd, &message);
     for (size_t i = 0; i < netd->stand_ins.count; i++)
-        gate_send(netd, &(struct message){MESSAGE_STAND_IN, .stand_in = netd->stand_ins.in_order[i]->name});
+        gate_send(netd, &(struct message){MESSAGE_STAND_IN,
+                                          .stand_in = netd->stand_ins.in_order[i]->name});
     netd->gate.ready.done = on_ready;
     netd->gate.ready.context = netd;
     gate_order_policy(netd, &netd->gate.ready);
@@ -94,6 +96,7 @@ void gate_kill(struct netd *netd)
     if (gate->restart)
         event_free(MOVE(gate->restart));
     channel_free(MOVE(gate->channel));
+    minters_forget_waiters(netd);
     lookups_cancel_all(netd);
     dials_cancel_all(netd);
 }
@@ -130,8 +133,9 @@ static void on_ended(const char *why, void *context)
                                                .severity = "medium",
                                                .reason = why});
     gate->last_conn += CONN_GAP;
-    evtimer_add(gate->restart, (&(struct timeval){
-        .tv_usec = clock_ms() - gate->started_ms < 1000 ? RESTART_PAUSE_MS * 1000 : 0}));
+    evtimer_add(gate->restart, (&(struct timeval){.tv_usec = clock_ms() - gate->started_ms < 1000
+                                                                 ? RESTART_PAUSE_MS * 1000
+                                                                 : 0}));
 }
 
 static struct result on_message(const struct message *message, int socket, void *context)

@@ -7,6 +7,7 @@
 #include "netd/control.h"
 #include "netd/control_socket.h"
 #include "netd/kernel/ruleset.h"
+#include "netd/sources/minter.h"
 #include "netd/trust.h"
 #include "vault/sources/source.h"
 
@@ -69,8 +70,11 @@ static struct result load(struct netd *netd, struct error *err)
 
     TRY(lockdown_hide_memory(err));
     TRY(sources_lease_all(&netd->first, &netd->leases, err));
-    conceal_command(netd);
     TRY(trust_load_roots(netd->config.ca_file, &netd->roots, err));
+    if (!(netd->loop = event_base_new()) || !(netd->names = names_new(netd->loop, &netd->config)))
+        return error_no_memory(err);
+    TRY(minters_start(netd, err));
+    conceal_command(netd);
     if (result_failed(made))
         *err = unmade;
     return result_failed(made) ? made : launch->link->prepare(netd, err);
@@ -83,8 +87,6 @@ static void on_log_failed(const struct error *err, void *context)
 
 static struct result open_log(struct netd *netd, struct error *err)
 {
-    if (!(netd->loop = event_base_new()) || !(netd->names = names_new(netd->loop, &netd->config)))
-        return error_no_memory(err);
     TRY(control_open(netd, err));
     TRY(audit_open(&(struct audit_setup){netd->launch->audit, netd->first.name, netd->id,
                                          netd->launch->labels, netd->loop, on_log_failed, netd},
@@ -116,6 +118,7 @@ static int run_and_record(struct netd *netd)
 
     gate_kill(netd);
     refusals_drain(netd);
+    minters_finish(netd);
     if (result_failed(audit_stop(netd->log, status, failed ? err.text : NULL, &unrecorded)) &&
         !failed) {
         err = unrecorded;
@@ -127,8 +130,9 @@ static int run_and_record(struct netd *netd)
 
 static void netd_free(struct netd *netd)
 {
+    minters_finish(netd);
     netd->launch->link->release(netd);
-    audit_close(netd->log);
+    audit_close(MOVE(netd->log));
     control_close(netd);
     names_free(netd->names);
     wildcards_free(netd);

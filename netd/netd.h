@@ -51,7 +51,7 @@ struct netd {
     const struct launch *launch;
     struct arena arena;
     const char *id;
-    const char **command; /* with no real value in it */
+    const char **command;  /* with no real value in it */
     const char *real_file; /* the Sandboxfile, with links followed */
     time_t started;
     struct host_config config;
@@ -60,6 +60,7 @@ struct netd {
     const struct sandbox *sandbox;
     const struct policy *policy;
     struct leases leases;
+    LIST_HEAD(, minter) minters;
     struct authority *authority;
     struct buffer roots; /* in PEM: the system's, and upstream.ca_file */
     struct stand_ins stand_ins;
@@ -142,3 +143,5 @@ void secret_start_ttl(struct netd *netd, struct lease *lease);
 void secret_changed(struct netd *netd, const struct lease *lease, const char *how,
                     struct order *order);
 void secret_misused(struct netd *netd, const char *name);
+/* The variables or files that secrets are read from, with those of every vault entry. */
+const char **netd_secret_places(struct netd *netd, enum secret_source source);

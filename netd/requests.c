@@ -1,5 +1,6 @@
 /* All that a gate may ask of netd. It may have been taken over, so each handler checks again. */
 #include "netd/netd.h"
+#include "netd/sources/minter.h"
 
 static struct result take_record(struct netd *netd, const struct message *message)
 {
@@ -35,6 +36,7 @@ struct result request_handle(struct netd *netd, const struct message *message)
         [MESSAGE_HANG_UP] = dial_handle_hang_up,
         [MESSAGE_DATAGRAM] = dial_handle_datagram,
         [MESSAGE_RECORD] = take_record,
+        [MESSAGE_REFRESH] = minters_handle_refresh,
         [MESSAGE_DONE] = take_done,
     };
 

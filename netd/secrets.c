@@ -18,12 +18,15 @@ void secret_start_ttl(struct netd *netd, struct lease *lease)
     lease->expires_ms = spec && spec->ttl_s ? clock_ms() + spec->ttl_s * 1000ULL : 0;
 }
 
-void secret_changed(struct netd *netd, const struct lease *lease, const char *how, struct order *order)
+void secret_changed(struct netd *netd, const struct lease *lease, const char *how,
+                    struct order *order)
 {
     struct message message;
 
-    audit_add(netd->log, &(struct audit_event){
-        .kind = EVENT_SECRET, .reason = how, .secrets = {lease->name}, .secret_count = 1});
+    audit_add(netd->log, &(struct audit_event){.kind = EVENT_SECRET,
+                                               .reason = how,
+                                               .secrets = {lease->name},
+                                               .secret_count = 1});
     if (!netd_flush(netd) || !lease_message(lease, 0, &message))
         return;
     if (order)
@@ -48,4 +51,24 @@ void secret_misused(struct netd *netd, const char *name)
         error_set(&why, "the sandbox was killed: it used the secret %s outside its binding", name);
         netd_abort(netd, &why);
     }
+}
+
+static void add_place(struct netd *netd, const struct secret_place *place,
+                      enum secret_source source, const char ***list)
+{
+    if (place->location && place->source == source)
+        texts_add(&netd->arena, list, place->location);
+}
+
+const char **netd_secret_places(struct netd *netd, enum secret_source source)
+{
+    const char **list = NULL;
+
+    for (size_t i = 0; i < netd->first.secret_count; i++)
+        add_place(netd, &netd->first.secrets[i].from, source, &list);
+    for (const struct vault_entry *entry = netd->config.vault; entry; entry = entry->next) {
+        add_place(netd, &entry->credential, source, &list);
+        add_place(netd, &entry->refresh_token, source, &list);
+    }
+    return list;
 }

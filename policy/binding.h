@@ -7,6 +7,11 @@ enum {
     BINDINGS_MAX = 256
 };
 
+/* The other parts of an AWS credential, each a secret of its own that has no place to be swapped.
+ */
+#define AWS_KEY_ID "AWS_ACCESS_KEY_ID"
+#define AWS_SESSION_TOKEN "AWS_SESSION_TOKEN"
+
 enum misuse_action {
     MISUSE_BLOCK,
     MISUSE_LOG,
@@ -25,6 +30,8 @@ struct binding {
     bool in_path;
     const char *inject_header; /* or NULL */
     const char *inject_value;  /* has one "{}" */
+    const char **aws_services; /* with these, requests are signed again rather than swapped */
+    const char **aws_regions;
     bool exclusive;
     enum misuse_action on_misuse;
     struct binding *next;

@@ -103,6 +103,8 @@ static void add_binding(struct buffer *out, const struct binding *binding)
     buffer_add_number(out, binding->in_path, 1);
     buffer_add_string(out, binding->inject_header);
     buffer_add_string(out, binding->inject_value);
+    add_texts(out, binding->aws_services);
+    add_texts(out, binding->aws_regions);
     buffer_add_number(out, binding->exclusive, 1);
     buffer_add_number(out, binding->on_misuse, 1);
     add_rules(out, &binding->hosts);
@@ -123,6 +125,8 @@ static struct result take_binding(struct decoder *decoder, const char *name)
     binding->in_path = cursor_u8(decoder->in);
     binding->inject_header = take_text(decoder);
     binding->inject_value = take_text(decoder);
+    binding->aws_services = take_texts(decoder);
+    binding->aws_regions = take_texts(decoder);
     binding->exclusive = cursor_u8(decoder->in);
     binding->on_misuse = cursor_u8(decoder->in);
 

@@ -10,6 +10,42 @@ struct upstream_proxy {
     bool resolves_names;     /* only the proxy can; it is then given names */
 };
 
+enum vault_kind {
+    VAULT_COMMAND,
+    VAULT_OAUTH,
+    VAULT_GITHUB_APP,
+};
+
+/* Where a value is kept on the host. */
+struct secret_place {
+    enum secret_source {
+        SECRET_FROM_ENV,
+        SECRET_FROM_FILE,
+        SECRET_FROM_VAULT,
+    } source;
+    const char *location; /* a variable's name, an absolute path or an entry's name; or NULL */
+};
+
+/* A way to get a secret that only the host's configuration may name. */
+struct vault_entry {
+    const char *name;
+    enum vault_kind kind;
+    const struct node *hosts_node; /* NULL if it may go anywhere */
+    struct rules hosts;
+    uint32_t refresh_s; /* or 0 */
+    uint32_t timeout_s;
+    const char **command;
+    const char *url;                /* that tokens are asked for at */
+    const char *revocation_url;     /* or NULL */
+    const char *client_id;          /* OAuth's, or the App's */
+    struct secret_place credential; /* the client's secret, or the App's private key */
+    struct secret_place refresh_token;
+    bool credential_in_body;
+    const char **parameters; /* NAME=value: OAuth's extra ones, or the App's permissions */
+    const char **repositories;
+    struct vault_entry *next;
+};
+
 /* What no Sandboxfile may exceed. */
 struct ceiling {
     const char *file;
@@ -30,6 +66,7 @@ struct host_config {
     const char *ca_file; /* absolute, or NULL */
     struct upstream_proxy proxy;
     struct rules no_proxy;
+    struct vault_entry *vault;
     struct prefix *public_ranges;
     size_t public_range_count;
     struct prefix stand_ins[2]; /* IPv4 and IPv6, each of at least 256 addresses */
@@ -42,5 +79,9 @@ MUST_USE struct result host_config_load(const char *path, struct host_config *co
 /* A proxy is set, and `no_proxy` does not exempt this destination. */
 bool host_config_uses_proxy(const struct host_config *config,
                             const struct destination *destination);
+
+/* NULL if there is none such. */
+const struct vault_entry *host_config_vault_entry(const struct host_config *config,
+                                                  const char *name);
 
 void host_config_free(struct host_config *config);

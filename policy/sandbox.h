@@ -7,15 +7,10 @@
 /* In the state folder. */
 #define APPROVALS_FOLDER "approved"
 
-enum secret_source {
-    SECRET_FROM_ENV,
-    SECRET_FROM_FILE
-};
-
 struct secret_spec {
     const char *name;
-    enum secret_source source;
-    const char *location;    /* the variable's name, or the file's absolute path */
+    struct secret_place from;
+    bool is_optional;        /* without its variable, the sandbox does without it */
     const char **variables;  /* that hold the placeholder in the sandbox; `name` is the first */
     const char **prefixes;   /* that real keys start with, the usual one first; may be empty */
     const char *placeholder; /* a fixed one, or NULL */
@@ -23,6 +18,7 @@ struct secret_spec {
     const char *git_user;    /* git gets the placeholder as this user's password; or NULL */
     const char **git_hosts;
     bool is_standard; /* a catalogue name, with nothing changed */
+    bool is_granted;  /* that, or a vault entry within the hosts that it lists */
 };
 
 struct sandbox {

@@ -20,6 +20,6 @@ keyweir_library(tls-mitm
             http/http2.c http/http2_client.c http/http2_server.c
             filters/alt_svc.c filters/credentials.c filters/decoder.c filters/git.c
             filters/git_commands.c filters/host.c filters/limits.c filters/mask.c filters/rules.c
-            filters/swap.c filters/websocket.c
+            filters/sigv4.c filters/swap.c filters/websocket.c
     USES vault llhttp
     PACKAGES libssl libnghttp2 zlib libzstd libbrotlidec)

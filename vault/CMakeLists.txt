@@ -1,2 +1,5 @@
-keyweir_library(vault SOURCES authority.c base64.c lease.c mask.c secret.c swap.c USES ipc)
-keyweir_library(vault-sources SOURCES sources/source.c USES vault)
+keyweir_library(vault SOURCES authority.c base64.c lease.c mask.c secret.c sigv4.c swap.c USES ipc)
+keyweir_library(vault-sources
+    SOURCES sources/github_app.c sources/oauth.c sources/source.c sources/token.c
+    USES vault
+    PACKAGES jansson)

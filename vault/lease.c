@@ -118,6 +118,11 @@ struct span lease_value(const struct lease *lease)
     return first_form(lease->values[0]);
 }
 
+bool lease_is_due(const struct lease *lease)
+{
+    return lease->due_ms && clock_ms() >= lease->due_ms;
+}
+
 const char *lease_lapse(const struct lease *lease)
 {
     if (lease->revoked)
@@ -132,7 +137,7 @@ bool lease_message(const struct lease *lease, size_t age, struct message *messag
     *message = (struct message){
         .type = MESSAGE_LEASE,
         .lease = {lease->name, lease->placeholder, first_form(lease->values[age]), lease->revoked,
-                  lease->expires_ms},
+                  lease->expires_ms, lease->due_ms},
     };
     return true;
 }

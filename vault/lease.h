@@ -15,6 +15,7 @@ struct lease {
     char *placeholder;
     bool revoked;
     uint64_t expires_ms; /* by clock_ms(); 0 for never */
+    uint64_t due_ms;     /* when its source must be asked again; likewise */
     struct lease *next;
 
     /* The rest is vault/'s own. Each of these holds byte strings that must be masked. */
@@ -33,6 +34,7 @@ MUST_USE struct result leases_put(struct leases *leases, const char *name, const
                                   struct span value, struct lease **lease, struct error *err);
 struct lease *leases_find(const struct leases *leases, const char *name);
 
+bool lease_is_due(const struct lease *lease);
 /* Why its placeholder no longer works, or NULL. */
 const char *lease_lapse(const struct lease *lease);
 

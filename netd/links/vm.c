@@ -2,22 +2,20 @@
 #include "netd/environment.h"
 #include "netd/trust.h"
 
-static struct result check_secrets_lie_outside(const struct sandbox *sandbox, const char *image,
+static struct result check_secrets_lie_outside(struct netd *netd, const char *image,
                                                struct error *err)
 {
     AUTO_FREE char *root = realpath(image, NULL);
 
-    for (size_t i = 0; root && i < sandbox->secret_count; i++) {
-        const struct secret_spec *secret = &sandbox->secrets[i];
-        AUTO_FREE char *file =
-            secret->source == SECRET_FROM_FILE ? realpath(secret->location, NULL) : NULL;
+    TEXTS_FOREACH (path, root ? netd_secret_places(netd, SECRET_FROM_FILE) : NULL) {
+        AUTO_FREE char *file = realpath(path, NULL);
 
         if (file && span_starts_with(span_of(file), span_of(root)) &&
             (file[strlen(root)] == '/' || !root[1]))
-            return error_usage(err,
-                               "secret '%s': its file %s lies in the image, where the guest could "
-                               "read it; move it",
-                               secret->name, file);
+            return error_usage(
+                err,
+                "a secret's file, %s, lies in the image, where the guest could read it; move it",
+                file);
     }
     return RESULT_OK;
 }
@@ -31,7 +29,7 @@ static struct result prepare(struct netd *netd, struct error *err)
 
     if (!machine.image)
         TRY(sandbox_image_path(sandbox, &machine.image, err));
-    TRY(check_secrets_lie_outside(sandbox, machine.image, err));
+    TRY(check_secrets_lie_outside(netd, machine.image, err));
     if (!netd->command)
         texts_add(&netd->arena, &netd->command, "/bin/sh");
 

@@ -131,9 +131,8 @@ static struct result plan_covers(struct netd *netd, struct buffer *plan, struct 
     TEXTS_FOREACH (file, netd->config.files)
         add_step(plan, netd->config.proxy.credentials ? WRAP_HIDE : WRAP_PROTECT, file, SPAN(""));
     hide(plan, audit_path(netd->log));
-    for (size_t i = 0; i < sandbox->secret_count; i++)
-        if (sandbox->secrets[i].source == SECRET_FROM_FILE)
-            hide(plan, sandbox->secrets[i].location);
+    TEXTS_FOREACH (file, netd_secret_places(netd, SECRET_FROM_FILE))
+        hide(plan, file);
     TEXTS_FOREACH (hidden, sandbox->hide)
         hide(plan, hidden);
     TEXTS_FOREACH (name, result_failed(folder_home(&path, &ignored)) ? NULL : always_hidden)

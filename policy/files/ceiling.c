@@ -100,7 +100,11 @@ struct result apply_ceiling(const struct ceiling *ceiling, struct sandbox *sandb
     for (size_t i = 0; ceiling->limits_secrets && i < sandbox->secret_count; i++) {
         const struct secret_spec *secret = &sandbox->secrets[i];
 
-        if (!secret->is_standard || !texts_contain(ceiling->secrets, span_of(secret->name)))
+        bool is_entry = secret->from.source == SECRET_FROM_VAULT;
+
+        if (!secret->is_granted ||
+            !texts_contain(ceiling->secrets,
+                           span_of(is_entry ? secret->from.location : secret->name)))
             return node_error(policy_binding(policy, secret->name)->hosts.first->node, err,
                               "the ceiling in %s allows only the secrets that it lists, each with "
                               "its usual hosts and source; remove '%s', or ask the host's "

@@ -77,10 +77,11 @@ static void describe_rules(const char *heading, const struct rules *rules, struc
 void describe_secret(const struct sandbox *sandbox, const struct secret_spec *secret,
                      struct buffer *out)
 {
+    static const char *const sources[] = {"env", "file", "vault"};
     const struct binding *binding = policy_binding(sandbox->policy, secret->name);
 
-    buffer_printf(out, "%s from %s:%s to ", secret->name,
-                  secret->source == SECRET_FROM_FILE ? "file" : "env", secret->location);
+    buffer_printf(out, "%s from %s:%s to ", secret->name, sources[secret->from.source],
+                  secret->from.location);
     for (const struct rule *host = binding->hosts.first; host; host = host->next)
         buffer_printf(out, "%s%s", host->text, host->next ? ", " : "");
     add_list(out, "; only ", binding->methods);
@@ -88,6 +89,8 @@ void describe_secret(const struct sandbox *sandbox, const struct secret_spec *se
     add_list(out, "; in header ", binding->headers);
     add_list(out, "; in query ", binding->query_keys);
     add_list(out, "; in form field ", binding->form_keys);
+    add_list(out, "; signs for ", binding->aws_services);
+    add_list(out, " in ", binding->aws_regions);
     if (binding->in_path)
         buffer_printf(out, "; in the path");
     if (binding->inject_header)

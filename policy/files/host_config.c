@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "base/folders.h"
 #include "base/percent.h"
-#include "policy/files/rule_reader.h"
+#include "policy/files/parts.h"
 #include "policy/ranges.h"
 
 #define SYSTEM_CONFIG "/etc/keyweir/config.yaml"
@@ -184,11 +184,12 @@ static struct result read_file(const char *path, bool ceiling_only, struct host_
 
     TRY(document_parse(arena_printf(&config->arena, "%s", path), buffer_span(&bytes),
                        &config->arena, &root, err));
-    TRY(read_keys(&reader, root, "upstream stand_ins ceiling x-", "vault audit"));
+    TRY(read_keys(&reader, root, "upstream stand_ins ceiling vault x-", "audit"));
     TRY(read_ceiling(&reader, node_get(root, "ceiling"), config));
     if (ceiling_only)
         return RESULT_OK;
     TRY(read_upstream(&reader, node_get(root, "upstream"), config));
+    TRY(read_vault(&reader, node_get(root, "vault"), config));
     return read_stand_ins(&reader, node_get(root, "stand_ins"), config);
 }
 
@@ -229,6 +230,8 @@ void host_config_free(struct host_config *config)
         rules_free(&config->ceilings[i].allow);
         rules_free(&config->ceilings[i].block);
     }
+    for (struct vault_entry *entry = config->vault; entry; entry = entry->next)
+        rules_free(&entry->hosts);
     rules_free(&config->no_proxy);
     arena_free(&config->arena);
 }

@@ -1,4 +1,4 @@
-/* The steps of loading one sandbox, each in a file of its own. */
+/* The steps of loading a sandbox and the host's configuration, each in a file of its own. */
 #pragma once
 
 #include "policy/compiled.h"
@@ -7,7 +7,13 @@
 
 /* Adds each secret of `list` to the sandbox, and its binding to the policy. */
 MUST_USE struct result read_secrets(struct reader *reader, const struct node *list,
-                                    struct sandbox *sandbox);
+                                    const struct host_config *config, struct sandbox *sandbox);
+
+MUST_USE struct result read_vault(struct reader *reader, const struct node *map,
+                                  struct host_config *config);
+/* env:VARIABLE, file:PATH, or vault:ENTRY if `config` is given. */
+MUST_USE struct result read_place(struct reader *reader, const struct node *node,
+                                  const struct host_config *config, struct secret_place *place);
 
 /* Refuses what can never apply, or cannot be enforced as written. */
 MUST_USE struct result check_coherence(const struct policy *policy, struct error *err);

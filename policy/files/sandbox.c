@@ -195,19 +195,19 @@ static struct result option_node(struct sandbox *sandbox, const char *text,
 }
 
 static struct result read_policy(const struct sandbox_request *request, struct reader *reader,
-                                 struct sandbox *sandbox)
+                                 const struct host_config *config, struct sandbox *sandbox)
 {
     const struct node *node;
 
     TRY(read_network(reader, node_get(sandbox->node, "network"), sandbox->policy));
-    TRY(read_secrets(reader, node_get(sandbox->node, "secrets"), sandbox));
+    TRY(read_secrets(reader, node_get(sandbox->node, "secrets"), config, sandbox));
     TEXTS_FOREACH (text, request->allow) {
         TRY(option_node(sandbox, text, &node, reader->err));
         TRY(read_rules(reader, node, USE_ALLOW, &sandbox->policy->allow));
     }
     TEXTS_FOREACH (text, request->secrets) {
         TRY(option_node(sandbox, text, &node, reader->err));
-        TRY(read_secrets(reader, node, sandbox));
+        TRY(read_secrets(reader, node, config, sandbox));
     }
     return RESULT_OK;
 }
@@ -231,7 +231,7 @@ static struct result read_sandbox(const struct sandbox_request *request,
     TRY(read_keys(&reader, sandbox->node,
                   "image cpus memory workdir env command hide network secrets",
                   "disk persist user volumes ports timeout idle_timeout"));
-    TRY(read_policy(request, &(struct reader){&policy->arena, file->folder, err}, sandbox));
+    TRY(read_policy(request, &(struct reader){&policy->arena, file->folder, err}, config, sandbox));
     TRY(read_machine(&reader, sandbox));
     if (sandbox->arena.failed || policy->arena.failed)
         return error_no_memory(err);

@@ -15,6 +15,7 @@ struct draft {
     const struct node *known; /* the catalogue's entry, or NULL */
     struct secret_spec *spec;
     struct binding *binding;
+    const struct host_config *config;
 };
 
 static const struct node *catalogue_entry(const struct node *catalogue, const char *name)
@@ -55,32 +56,6 @@ struct result catalogue_variables(struct arena *arena, const char ***names, stru
     return RESULT_OK;
 }
 
-static struct result read_source(struct draft *draft)
-{
-    const struct node *node = node_get(draft->node, "from");
-    struct secret_spec *spec = draft->spec;
-    const char *text = NULL;
-
-    spec->location = spec->name;
-    TRY(read_text(draft->reader, node, &text));
-    if (!text)
-        return RESULT_OK;
-    if (strncmp(text, "env:", 4) == 0 && is_variable_name(text + 4)) {
-        spec->location = text + 4;
-        return RESULT_OK;
-    }
-    if (strncmp(text, "file:", 5) == 0 && text[5]) {
-        spec->source = SECRET_FROM_FILE;
-        return resolve_path(draft->reader, text + 5, &spec->location);
-    }
-    if (strncmp(text, "vault:", 6) == 0)
-        return node_error(
-            node, draft->reader->err,
-            "'vault:' is not supported by this version of keyweir; use env: or file:");
-    /* What stands here may be the key itself, so it is not repeated. */
-    return node_error(node, draft->reader->err, "'from' must be env:VARIABLE or file:PATH");
-}
-
 static bool may_carry_secret(const char *header)
 {
     static const char *const framing[] = {"host",    "content-length", "transfer-encoding", "te",
@@ -100,7 +75,7 @@ static struct result read_positions(struct draft *draft)
     const char **positions = NULL;
 
     TRY(read_texts(draft->reader, node, &positions));
-    TEXTS_FOREACH (position, node ? positions : usual) {
+    TEXTS_FOREACH (position, node || node_get(draft->node, "sigv4") ? positions : usual) {
         const char *colon = strchr(position, ':');
         const char *name = colon ? colon + 1 : "";
 
@@ -167,11 +142,28 @@ static struct result read_placeholder(struct draft *draft)
     return RESULT_OK;
 }
 
+static bool lies_within(const struct rules *bounds, const struct rule *host)
+{
+    size_t covered = 0;
+
+    for (const struct rule *bound = bounds->first; bound && covered < host->service_count;
+         bound = bound->next)
+        for (covered = 0;
+             covered < host->service_count && rule_covers(bound, host, &host->services[covered]);)
+            covered++;
+    return covered == host->service_count;
+}
+
 static struct result read_hosts(struct draft *draft, const struct node *given,
                                 const struct node *catalogue)
 {
     struct reader *reader = draft->reader;
-    const struct node *hosts = given ? given : node_get(draft->known, "hosts");
+    const struct vault_entry *entry =
+        draft->spec->from.source == SECRET_FROM_VAULT
+            ? host_config_vault_entry(draft->config, draft->spec->from.location)
+            : NULL;
+    const struct node *bound = entry ? entry->hosts_node : NULL;
+    const struct node *hosts = given ? given : bound ? bound : node_get(draft->known, "hosts");
     const char *name = draft->spec->name;
 
     if (!node_first(hosts))
@@ -186,7 +178,13 @@ static struct result read_hosts(struct draft *draft, const struct node *given,
         if (host->kind == HOST_ANY)
             return node_error(hosts, reader->err, "\"*\" would hand '%s' to anyone; name its hosts",
                               name);
+        if (bound && !lies_within(&entry->hosts, host))
+            return node_error(hosts, reader->err,
+                              "the host configuration does not let the vault entry '%s' go to %s; "
+                              "remove that host",
+                              entry->name, host->text);
     }
+    draft->spec->is_granted = draft->spec->is_standard || bound;
     return RESULT_OK;
 }
 
@@ -216,7 +214,6 @@ static struct result read_options(struct draft *draft)
     const struct node *node = draft->node;
     unsigned on_misuse = MISUSE_BLOCK;
 
-    TRY(read_source(draft));
     TRY(read_positions(draft));
     TRY(read_injection(draft));
     TRY(read_placeholder(draft));
@@ -240,8 +237,8 @@ static struct result read_secret(struct draft *draft, const struct node *catalog
     if (node->kind == NODE_MAP)
         TRY(read_keys(reader, node,
                       "name hosts from methods paths in inject exclusive placeholder "
-                      "ttl on_misuse",
-                      "sigv4"));
+                      "ttl on_misuse sigv4",
+                      ""));
     TRY(read_text(reader, node->kind == NODE_MAP ? node_get(node, "name") : node, &name));
 
     char *at = node->kind == NODE_TEXT ? strchr(name, '@') : NULL;
@@ -259,6 +256,8 @@ static struct result read_secret(struct draft *draft, const struct node *catalog
                           "OPENAI_API_KEY; its value stays in your environment");
     draft->binding->name = draft->spec->name = name;
     draft->known = catalogue_entry(catalogue, name);
+    draft->spec->from.location = name;
+    TRY(read_place(reader, node_get(node, "from"), draft->config, &draft->spec->from));
     draft->spec->is_standard = draft->known && !hosts && !node_get(node, "from") &&
                                !node_get(node, "in") && !node_get(node, "inject");
     TRY(read_hosts(draft, hosts, catalogue));
@@ -285,7 +284,65 @@ static struct result check_distinct(const struct draft *draft, const struct sand
     return RESULT_OK;
 }
 
-struct result read_secrets(struct reader *reader, const struct node *list, struct sandbox *sandbox)
+/* A part of an AWS credential has its own placeholder, and is masked like the rest. */
+static struct result add_aws_part(const struct draft *whole, const char *name, const char *key,
+                                  struct sandbox *sandbox)
+{
+    static const char *key_id_prefixes[] = {"AKIA", "ASIA", NULL};
+    struct reader *reader = whole->reader;
+    const struct node *place = node_get(node_get(whole->node, "sigv4"), key);
+    struct binding *binding = arena_alloc(reader->arena, sizeof *binding);
+    bool is_key_id = strcmp(name, AWS_KEY_ID) == 0;
+
+    if (!binding || sandbox->secret_count == BINDINGS_MAX)
+        return node_error(whole->node, reader->err, "a sandbox has at most %d secrets",
+                          BINDINGS_MAX);
+
+    struct draft part = {reader, whole->node, NULL, &sandbox->secrets[sandbox->secret_count++],
+                         binding};
+
+    *part.spec = (struct secret_spec){name,
+                                      {SECRET_FROM_ENV, name},
+                                      !is_key_id && !place,
+                                      .prefixes = is_key_id ? key_id_prefixes : NULL};
+    texts_add(reader->arena, &part.spec->variables, name);
+    binding->name = name;
+
+    struct result read = read_hosts(&part, node_get(whole->node, "hosts"), whole->node);
+
+    if (result_failed(policy_add_binding(sandbox->policy, binding)))
+        return error_no_memory(reader->err);
+    TRY(read);
+    TRY(read_place(reader, place, NULL, &part.spec->from));
+    return check_distinct(&part, sandbox);
+}
+
+static struct result read_sigv4(const struct draft *draft, struct sandbox *sandbox)
+{
+    const struct node *node = node_get(draft->node, "sigv4");
+    struct reader *reader = draft->reader;
+    struct binding *binding = draft->binding;
+
+    if (!node)
+        return RESULT_OK;
+    TRY(read_keys(reader, node, "services regions key_id session_token", ""));
+    TRY(read_texts(reader, node_get(node, "services"), &binding->aws_services));
+    TRY(read_texts(reader, node_get(node, "regions"), &binding->aws_regions));
+    if (!binding->aws_services || !binding->aws_regions ||
+        texts_contain(binding->aws_services, SPAN("")) ||
+        texts_contain(binding->aws_regions, SPAN("")))
+        return node_error(
+            node, reader->err,
+            "say what may be signed for, as in {services: [s3], regions: [us-east-1]}");
+    if (node_get(draft->node, "in") || node_get(draft->node, "inject"))
+        return node_error(node, reader->err,
+                          "a key that signs is never sent; remove 'in' and 'inject'");
+    TRY(add_aws_part(draft, AWS_KEY_ID, "key_id", sandbox));
+    return add_aws_part(draft, AWS_SESSION_TOKEN, "session_token", sandbox);
+}
+
+struct result read_secrets(struct reader *reader, const struct node *list,
+                           const struct host_config *config, struct sandbox *sandbox)
 {
     CLEANUP(arena_free) struct arena scratch = {0};
     const struct node *catalogue;
@@ -303,8 +360,8 @@ struct result read_secrets(struct reader *reader, const struct node *list, struc
         if (sandbox->secret_count == BINDINGS_MAX)
             return node_error(item, reader->err, "a sandbox has at most %d secrets", BINDINGS_MAX);
 
-        struct draft draft = {reader, item, NULL, &sandbox->secrets[sandbox->secret_count++],
-                              binding};
+        struct draft draft = {reader,  item,  NULL, &sandbox->secrets[sandbox->secret_count++],
+                              binding, config};
         struct result read = read_secret(&draft, catalogue);
 
         /* Even half a binding is handed over, for the policy to free. */
@@ -312,6 +369,7 @@ struct result read_secrets(struct reader *reader, const struct node *list, struc
             return error_no_memory(reader->err);
         TRY(read);
         TRY(check_distinct(&draft, sandbox));
+        TRY(read_sigv4(&draft, sandbox));
     }
     return RESULT_OK;
 }

@@ -149,7 +149,7 @@ def test_the_model_sdks_stream(lab, keyweir):
             origin.proceed.release()
     assert process.wait() == 0
     assert openai.requests[0].headers["Authorization"] == f"Bearer sk-{KEY}"
-    assert anthropic.requests[0].headers["X-Api-Key"] == f"sk-ant-{KEY}"
+    assert anthropic.requests[0].headers["Authorization"] == f"Bearer sk-ant-{KEY}"
 
 
 @pytest.mark.parametrize("program, output", [

@@ -119,6 +119,10 @@ def test_a_bad_host_configuration_is_located_too(keyweir):
                        ("upstream: {public: [127.0.0.0/8]}", "loopback"),
                        ("upstream: {proxy: 'socks5://a:Canary@b'}", "http://HOST:PORT"),
                        ("upstream: {ca_file: absent.pem}", "absent.pem"),
+                       ("vault: {a: {command: pass show a}}", "as a list"),
+                       ("vault: {a: {oauth: {token_url: 'http://a.example'}}}", "https://"),
+                       ("vault: {a: {oauth: {client_secret: Canary}}}", "env:VARIABLE"),
+                       ("vault: {a: {github_app: {app_id: 1}}}", "repositories and permissions"),
                        ("stand_ins: [10.0.0.0/30]", "/24"), ("audit: {}", "not supported")]:
         result = keyweir("check", "--config", keyweir.write("host.yaml", text))
         assert result.returncode == 2 and re.match(r"\S+host.yaml:1:\d+: ", result.stderr)

@@ -84,9 +84,10 @@ static bool is_usual_place(const struct credential *credential)
     static const char *const headers[] = {
         "authorization", "x-api-key", "api-key",      "apikey",         "x-goog-api-key",
         "private-token", "job-token", "x-auth-token", "x-access-token", NULL};
-    static const char *const keys[] = {"key",           "api_key",       "apikey",
-                                       "api-key",       "access_token",  "token",
-                                       "private_token", "client_secret", NULL};
+    static const char *const keys[] = {
+        "key",   "api_key",       "apikey",        "api-key",          "access_token",
+        "token", "private_token", "client_secret", "x-amz-credential", "awsaccesskeyid",
+        NULL};
 
     return texts_contain_nocase(credential->place == PLACE_HEADER ? headers : keys,
                                 credential->name);

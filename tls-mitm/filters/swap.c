@@ -1,6 +1,7 @@
 /* Puts real credentials in place of placeholders, where a secret's binding allows it.
  * The whole request is judged before any of it is changed. */
 #include "tls-mitm/filters/credentials.h"
+#include "tls-mitm/filters/sigv4.h"
 #include "tls-mitm/http/filter.h"
 
 /* One secret's part in one request. */
@@ -14,9 +15,12 @@ struct use {
     bool has_foreign;
 };
 
-/* The secrets that a request was given, to look at again after a reload. */
 struct swapped {
-    const char **names;
+    const char **names; /* of the secrets that it was given, to look at again after a reload */
+    struct stream *stream;
+    struct waiter refresh;
+    const char **refreshed; /* each secret is asked for once, however short its next life is */
+    struct signing signing;
 };
 
 static bool is_bound_host(const struct binding *binding, const struct connection *connection)
@@ -38,7 +42,8 @@ static bool is_in_force(const struct binding *binding, const struct stream *stre
         if (field_overrides_method(&fields->items[i]) &&
             !texts_contain(binding->methods, fields->items[i].value))
             return false;
-    return binding_covers_request(binding, stream->method, stream->target);
+    return binding_covers_request(binding, stream->method, stream->target) &&
+           (!binding->aws_services || sigv4_is_within(stream, binding));
 }
 
 static bool holds_placeholder(struct use *use, const struct credential *credential)
@@ -56,6 +61,10 @@ static void look(struct credential *credential, void *context)
 {
     struct use *use = context;
 
+    if (use->binding->aws_services && sigv4_is_ours(use->stream, credential)) {
+        use->has_placeholder = true;
+        return;
+    }
     use->has_placeholder |= holds_placeholder(use, credential);
     use->has_foreign |=
         use->is_exclusive &&
@@ -168,6 +177,38 @@ static enum step hold_form(struct stream *stream, const struct head *head, struc
     return STEP_DONE;
 }
 
+static void on_refreshed(const struct message *answer, int socket, void *context)
+{
+    struct swapped *swapped = context;
+    struct stream *stream = swapped->stream;
+
+    fd_close(&socket);
+    uplink_forget(&stream->connection->proxy->uplink, &swapped->refresh);
+    if (*answer->refreshed)
+        stream_fail(stream, "%s", answer->refreshed);
+    connection_advance(stream->connection);
+}
+
+/* False while the request must wait, or once it is refused. */
+static bool get_ready(const struct use *use, struct swapped *swapped)
+{
+    struct stream *stream = use->stream;
+    const char *name = use->lease->name;
+
+    if (use->binding->aws_services && !sigv4_hash_body(stream, &swapped->signing))
+        return false;
+    if (!swapped->refresh.id && lease_is_due(use->lease) &&
+        !texts_contain(swapped->refreshed, span_of(name))) {
+        swapped->stream = stream;
+        swapped->refresh = (struct waiter){on_refreshed, swapped};
+        texts_add(&stream->arena, &swapped->refreshed, name);
+        stream->arena.failed |= result_failed(
+            uplink_ask(&stream->connection->proxy->uplink,
+                       (struct message){MESSAGE_REFRESH, .refresh = name}, &swapped->refresh));
+    }
+    return !swapped->refresh.id && !stream->arena.failed && record(use, NULL, NULL);
+}
+
 static void apply(struct use *use, struct span *form, struct swapped *swapped)
 {
     struct stream *stream = use->stream;
@@ -191,8 +232,11 @@ static enum step swap_request(struct stream *stream, struct head *head, void *st
     struct span form = SPAN("");
     size_t count = 0;
 
-    if (hold_form(stream, head, &form) == STEP_WAIT || stream_is_settled(stream))
+    if (((struct swapped *)state)->signing.held.len == 0 &&
+        hold_form(stream, head, &form) == STEP_WAIT)
         return STEP_WAIT;
+    if (stream_is_settled(stream))
+        return STEP_DONE;
     for (const struct binding *binding = policy_bindings(proxy->policy);
          binding && count < BINDINGS_MAX; binding = binding->next) {
         struct use *use = &uses[count];
@@ -208,7 +252,7 @@ static enum step swap_request(struct stream *stream, struct head *head, void *st
         count++;
     }
     for (size_t i = 0; i < count; i++)
-        if (is_used(&uses[i]) && !record(&uses[i], NULL, NULL))
+        if (is_used(&uses[i]) && !get_ready(&uses[i], state))
             return STEP_WAIT;
 
     const char *sent_form = form.data;
@@ -220,6 +264,10 @@ static enum step swap_request(struct stream *stream, struct head *head, void *st
         queue_add(&stream->request.input, form);
         head->length = (int64_t)form.len;
     }
+    /* Last, since a signature covers what the others have changed. */
+    for (size_t i = 0; i < count; i++)
+        if (is_used(&uses[i]) && uses[i].binding->aws_services)
+            sigv4_sign_again(stream, uses[i].lease, &((struct swapped *)state)->signing);
     return STEP_DONE;
 }
 
@@ -239,5 +287,14 @@ static void review(struct stream *stream, void *state)
     }
 }
 
+static void release(void *state)
+{
+    struct swapped *swapped = state;
+
+    if (swapped->refresh.id)
+        uplink_forget(&swapped->stream->connection->proxy->uplink, &swapped->refresh);
+    signing_free(&swapped->signing);
+}
+
 const struct filter filter_swap = {sizeof(struct swapped), .request = {swap_request},
-                                   .review = review};
+                                   .review = review, .release = release};

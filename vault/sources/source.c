@@ -2,11 +2,13 @@
 
 #include "base/file.h"
 #include "base/random.h"
+#include "policy/binding.h"
 
-#define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+#define CAPITALS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+#define ALPHANUMERIC CAPITALS_AND_DIGITS "abcdefghijklmnopqrstuvwxyz"
 
 enum {
-    RANDOM_LEN_MIN = 24
+    RANDOM_LEN_MIN = 16
 };
 
 struct result secret_value_clean(struct span *value, const char *name, const char *source,
@@ -38,28 +40,35 @@ struct result secret_value_clean(struct span *value, const char *name, const cha
     return RESULT_OK;
 }
 
-static struct result read_value(const struct secret_spec *spec, struct buffer *bytes,
-                                struct span *value, struct error *err)
+struct result source_read(const struct secret_place *place, const char *name, struct buffer *bytes,
+                          struct error *err)
+{
+    if (place->source == SECRET_FROM_FILE)
+        return result_failed(file_read(place->location, 2 * (size_t)SECRET_LEN_MAX, bytes, err))
+                   ? error_usage(err, "secret '%s': %s", name, err->text)
+                   : RESULT_OK;
+
+    const char *text = getenv(place->location);
+
+    if (!text)
+        return error_usage(err,
+                           "secret '%s': the variable %s is not set; export it with the real key, "
+                           "then start keyweir",
+                           name, place->location);
+    buffer_add(bytes, span_of(text));
+    return RESULT_OK;
+}
+
+struct result source_read_line(const struct secret_place *place, const char *name,
+                               struct buffer *bytes, struct span *value, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer source = {0};
 
-    if (spec->source == SECRET_FROM_FILE) {
-        if (result_failed(file_read(spec->location, 2 * (size_t)SECRET_LEN_MAX, bytes, err)))
-            return error_usage(err, "secret '%s': %s", spec->name, err->text);
-        *value = buffer_span(bytes);
-    } else {
-        const char *text = getenv(spec->location);
-
-        if (!text)
-            return error_usage(err,
-                               "secret '%s': the variable %s is not set; export it with the "
-                               "real key, then start keyweir",
-                               spec->name, spec->location);
-        *value = span_of(text);
-        buffer_printf(&source, "the variable ");
-    }
-    buffer_printf(&source, "%s", spec->location);
-    return secret_value_clean(value, spec->name, buffer_text(&source), err);
+    TRY(source_read(place, name, bytes, err));
+    *value = buffer_span(bytes);
+    buffer_printf(&source, "%s%s", place->source == SECRET_FROM_ENV ? "the variable " : "",
+                  place->location);
+    return secret_value_clean(value, name, buffer_text(&source), err);
 }
 
 /* Clients check a key's prefix and length. Nothing else of the real one is given away. */
@@ -74,24 +83,21 @@ static void make_placeholder(const struct secret_spec *spec, struct span value, 
         prefix = span_of(spec->prefixes[0]);
     buffer_add(out, prefix);
 
-    size_t len = value.len > prefix.len + RANDOM_LEN_MIN ? value.len - prefix.len : RANDOM_LEN_MIN;
+    size_t len = value.len >= prefix.len + RANDOM_LEN_MIN ? value.len - prefix.len : RANDOM_LEN_MIN;
     char *room = buffer_reserve(out, len + 1);
 
     if (room) {
-        random_text(room, len, ALPHANUMERIC);
+        random_text(room, len,
+                    strcmp(spec->name, AWS_KEY_ID) == 0 ? CAPITALS_AND_DIGITS : ALPHANUMERIC);
         out->len += len;
     }
 }
 
-static struct result lease_one(const struct secret_spec *spec, struct leases *leases,
-                               struct error *err)
+struct result source_lease(const struct secret_spec *spec, struct span value, struct leases *leases,
+                           struct lease **lease, struct error *err)
 {
-    CLEANUP(buffer_free) struct buffer bytes = {0};
     CLEANUP(buffer_free) struct buffer placeholder = {0};
-    struct span value = SPAN("");
-    struct lease *lease;
 
-    TRY(read_value(spec, &bytes, &value, err));
     if (spec->placeholder && span_find(span_of(spec->placeholder), value))
         return error_usage(err, "secret '%s': its placeholder holds the real value; make one up",
                            spec->name);
@@ -101,14 +107,23 @@ static struct result lease_one(const struct secret_spec *spec, struct leases *le
         make_placeholder(spec, value, &placeholder);
     if (!*buffer_text(&placeholder))
         return error_no_memory(err);
-    TRY(leases_put(leases, spec->name, buffer_text(&placeholder), value, &lease, err));
-    return RESULT_OK;
+    return leases_put(leases, spec->name, buffer_text(&placeholder), value, lease, err);
 }
 
 struct result sources_lease_all(const struct sandbox *sandbox, struct leases *leases,
                                 struct error *err)
 {
-    for (size_t i = 0; i < sandbox->secret_count; i++)
-        TRY(lease_one(&sandbox->secrets[i], leases, err));
+    for (size_t i = 0; i < sandbox->secret_count; i++) {
+        CLEANUP(buffer_free) struct buffer bytes = {0};
+        const struct secret_spec *spec = &sandbox->secrets[i];
+        struct span value = SPAN("");
+        struct lease *lease;
+
+        if (spec->from.source == SECRET_FROM_VAULT ||
+            (spec->is_optional && span_of(getenv(spec->from.location)).len == 0))
+            continue;
+        TRY(source_read_line(&spec->from, spec->name, &bytes, &value, err));
+        TRY(source_lease(spec, value, leases, &lease, err));
+    }
     return RESULT_OK;
 }

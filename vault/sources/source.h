@@ -4,8 +4,20 @@
 #include "policy/sandbox.h"
 #include "vault/lease.h"
 
-/* Reads each of the sandbox's secrets and makes a placeholder for it.
- * An error names the secret and its source, never the value. */
+/* Adds what is at a place that is no vault entry. `name` is the secret that it is for. An error
+ * names the secret and its source, never the value. */
+MUST_USE struct result source_read(const struct secret_place *place, const char *name,
+                                   struct buffer *bytes, struct error *err);
+/* The same for a value of one line, which it cleans. */
+MUST_USE struct result source_read_line(const struct secret_place *place, const char *name,
+                                        struct buffer *bytes, struct span *value,
+                                        struct error *err);
+
+/* Adds a lease with a new placeholder, or gives the secret's lease a new value. */
+MUST_USE struct result source_lease(const struct secret_spec *spec, struct span value,
+                                    struct leases *leases, struct lease **lease, struct error *err);
+
+/* Leases each of the sandbox's secrets that comes from a variable or a file. */
 MUST_USE struct result sources_lease_all(const struct sandbox *sandbox, struct leases *leases,
                                          struct error *err);
 

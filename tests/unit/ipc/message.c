@@ -1,0 +1,37 @@
+#include "ipc/message.h"
+#include "tests/unit/unit.h"
+
+static bool decodes(struct message message)
+{
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+
+    message_encode(&message, &bytes);
+    for (size_t len = 0; len < bytes.len; len++)
+        assert_fails(message_decode(span_first(buffer_span(&bytes), len), &message));
+    return !result_failed(message_decode(buffer_span(&bytes), &message));
+}
+
+static struct message dial(struct destination destination)
+{
+    return (struct message){MESSAGE_DIAL, 1, .dial = {1, destination}};
+}
+
+/* A gate that was taken over must not have one thing decided and another dialled. */
+TEST(a_dial_names_one_canonical_destination)
+{
+    struct address address = address_from_ipv4("\1\2\3\4");
+
+    assert_true(decodes(dial((struct destination){"example.com", .port = 443})));
+    assert_true(decodes(dial((struct destination){"", address, 443})));
+    assert_false(decodes(dial((struct destination){"example.com", address, 443})));
+    assert_false(decodes(dial((struct destination){"Example.com.", .port = 443})));
+    assert_false(decodes(dial((struct destination){"127.0.0.1", .port = 443})));
+    assert_false(decodes(dial((struct destination){"example.com"})));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_dial_names_one_canonical_destination)};
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

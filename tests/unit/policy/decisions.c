@@ -1,0 +1,165 @@
+#include <stdio.h>
+
+#include "policy/compiled.h"
+#include "policy/files/rule_reader.h"
+#include "policy/path.h"
+#include "policy/ranges.h"
+#include "tests/unit/unit.h"
+
+/* As the gate has it: after the way through the channel. */
+static struct policy *policy_of(const char *yaml)
+{
+    OWNED(policy_free) struct policy *read = policy_new();
+    CLEANUP(buffer_free) struct buffer encoded = {0};
+    struct error err;
+    struct reader reader = {&read->arena, ".", &err};
+    const struct node *root;
+    struct policy *decoded = NULL;
+
+    prefix_parse(SPAN("198.18.0.0/15"), &read->stand_ins[0]);
+    read->stand_ins[1] = read->stand_ins[0];
+    assert_ok(document_parse("test", span_of(yaml), &read->arena, &root, &err));
+    assert_ok(read_rules(&reader, node_get(root, "allow"), USE_ALLOW, &read->allow));
+    assert_ok(read_rules(&reader, node_get(root, "block"), USE_BLOCK, &read->block));
+    policy_encode(read, &encoded);
+    assert_ok(policy_decode(&(struct cursor){buffer_span(&encoded)}, &decoded, &err));
+    return decoded;
+}
+
+static bool may_dial(const struct policy *policy, const char *text)
+{
+    struct address address;
+
+    assert_true(address_parse(span_of(text), &address));
+    return decision_passes(
+        policy_screen(policy, &(struct destination){"a.example", .port = 443}, address, NULL, 0));
+}
+
+TEST(metadata_and_loopback_stay_out_of_reach_in_every_spelling_and_under_any_rule)
+{
+    static const char *const never[] = {"169.254.169.254",
+                                        "::ffff:169.254.169.254",
+                                        "64:ff9b::a9fe:a9fe",
+                                        "2002:a9fe:a9fe::1",
+                                        "::a9fe:a9fe",
+                                        "64:ff9b:1::a9fe:a9fe",
+                                        "168.63.129.16",
+                                        "100.100.100.200",
+                                        "192.0.0.192",
+                                        "fd00:ec2::254",
+                                        "fd20:ce::254",
+                                        "fe80::1",
+                                        "127.0.0.1",
+                                        "::1",
+                                        "0.0.0.0",
+                                        "::",
+                                        "224.0.0.1",
+                                        "ff02::1",
+                                        "255.255.255.255",
+                                        "198.18.0.16",
+                                        NULL};
+    OWNED(policy_free)
+    struct policy *policy = policy_of(
+        "allow: [{host: '*', private: true}, 0.0.0.0/0, '::/0', 100.64.0.0/10, 'fc00::/7']");
+
+    TEXTS_FOREACH (address, never)
+        if (may_dial(policy, address))
+            fail_msg("%s may be dialled", address);
+    assert_true(may_dial(policy, "10.0.0.1"));
+}
+
+TEST(private_space_takes_a_rule_that_lies_within_it)
+{
+    OWNED(policy_free)
+    struct policy *policy =
+        policy_of("{allow: [a.example, 0.0.0.0/0, '::/0', 10.1.0.0/16], block: [8.8.4.0/24]}");
+    static const char *const refused[] = {
+        "10.2.0.1",         "172.31.255.255", "192.168.0.1",      "fd12::1", "2001:db8::1",
+        "2002:0a02:0001::", "8.8.4.4",        "64:ff9b::808:404", NULL};
+    static const char *const allowed[] = {"10.1.0.1",     "172.32.0.0",       "8.8.8.8",
+                                          "2606:4700::1", "64:ff9b::808:808", NULL};
+
+    TEXTS_FOREACH (address, refused)
+        assert_false(may_dial(policy, address));
+    TEXTS_FOREACH (address, allowed)
+        assert_true(may_dial(policy, address));
+}
+
+TEST(patterns_match_across_slashes_and_at_both_ends)
+{
+    assert_true(pattern_matches(SPAN("/a/*/c*"), SPAN("/a/b/b/c")));
+    assert_true(pattern_matches(SPAN("*"), SPAN("")));
+    assert_false(pattern_matches(SPAN("/ab*ba"), SPAN("/aba")));
+    assert_false(pattern_matches(SPAN("/a"), SPAN("/a/")));
+    assert_false(path_always_matches((const char *[]){"/a/*.txt", NULL}, SPAN("/a/key;.txt")));
+    assert_true(path_may_match((const char *[]){"/a/b", NULL}, SPAN("/A%5cb/")));
+}
+
+struct model_rule {
+    const char *host;
+    unsigned port; /* 0 for none */
+};
+
+static bool model_matches(struct model_rule rule, const char *name, unsigned port, bool is_block)
+{
+    bool host_matches = rule.host[0] == '*' ? span_ends_with(span_of(name), span_of(rule.host + 1))
+                                            : strcmp(name, rule.host) == 0;
+
+    return host_matches && (rule.port ? port == rule.port : is_block || port == 80 || port == 443);
+}
+
+TEST(a_rule_set_decides_as_a_simple_model_does)
+{
+    static const char *const hosts[] = {"x", "a.x", "b.a.x", "ba.x",   "c.b.a.x",
+                                        "*", "*.x", "*.a.x", "*.b.a.x"};
+    static const unsigned ports[] = {0, 0, 22, 80, 443};
+    uint32_t seed = 1;
+
+    for (int round = 0; round < 300; round++) {
+        struct model_rule rules[6];
+        CLEANUP(buffer_free) struct buffer yaml = {0};
+
+        for (size_t i = 0; i < COUNT_OF(rules); i++) {
+            rules[i].host = hosts[next_random(&seed) % COUNT_OF(hosts)];
+            rules[i].port = ports[next_random(&seed) % COUNT_OF(ports)];
+            buffer_printf(&yaml, "%s- '%s",
+                          i == 0   ? "allow:\n"
+                          : i == 4 ? "block:\n"
+                                   : "",
+                          rules[i].host);
+            buffer_printf(&yaml, rules[i].port ? ":%u'\n" : "'\n", rules[i].port);
+        }
+
+        OWNED(policy_free) struct policy *policy = policy_of(buffer_text(&yaml));
+
+        for (size_t host = 0; hosts[host][0] != '*'; host++) {
+            bool some_port_passes = false;
+
+            for (size_t port = 2; port < COUNT_OF(ports); port++) {
+                struct destination destination = {.port = (uint16_t)ports[port]};
+                bool matched[2] = {false};
+
+                snprintf(destination.name, sizeof destination.name, "%s", hosts[host]);
+                for (size_t i = 0; i < COUNT_OF(rules); i++)
+                    matched[i >= 4] |= model_matches(rules[i], hosts[host], ports[port], i >= 4);
+                assert_int_equal(decision_passes(policy_decide_connection(policy, &destination)),
+                                 matched[0] && !matched[1]);
+                some_port_passes |= matched[0] && !matched[1];
+            }
+            assert_int_equal(decision_passes(policy_decide_name(policy, hosts[host])),
+                             some_port_passes);
+        }
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(
+            metadata_and_loopback_stay_out_of_reach_in_every_spelling_and_under_any_rule),
+        cmocka_unit_test(private_space_takes_a_rule_that_lies_within_it),
+        cmocka_unit_test(patterns_match_across_slashes_and_at_both_ends),
+        cmocka_unit_test(a_rule_set_decides_as_a_simple_model_does)};
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,171 @@
+#include "tls-mitm/filters/sigv4.h"
+
+#include <openssl/evp.h>
+#include <time.h>
+
+#include "base/text.h"
+#include "vault/sigv4.h"
+
+#define TOKEN_HEADER "X-Amz-Security-Token"
+
+enum {
+    HELD_BODY_MAX = 32 << 20
+};
+
+static struct lease *part(const struct stream *stream, const char *name)
+{
+    return leases_find(&stream->connection->proxy->leases, name);
+}
+
+static bool read_claim(const struct stream *stream, struct sigv4_claim *claim)
+{
+    const struct field *field = fields_find(&stream->request.head.fields, "authorization");
+
+    return field && sigv4_parse(field->value, claim);
+}
+
+bool sigv4_is_ours(const struct stream *stream, const struct credential *credential)
+{
+    const struct lease *key_id = part(stream, AWS_KEY_ID);
+    struct sigv4_claim claim;
+
+    return key_id && credential->place == PLACE_HEADER &&
+           span_is_nocase(credential->name, "authorization") &&
+           sigv4_parse(credential->text, &claim) && span_is(claim.key_id, key_id->placeholder);
+}
+
+bool sigv4_is_within(const struct stream *stream, const struct binding *binding)
+{
+    struct sigv4_claim claim;
+
+    return read_claim(stream, &claim) && texts_contain(binding->aws_services, claim.service) &&
+           texts_contain(binding->aws_regions, claim.region);
+}
+
+static void finish_hash(struct stream *stream, struct signing *signing)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+    uint8_t digest[EVP_MAX_MD_SIZE];
+    unsigned len = 0;
+
+    stream->arena.failed |=
+        !EVP_DigestFinal_ex(signing->hasher, digest, &len) || signing->held.failed;
+    text_as_hex(&text, span_bytes(digest, len));
+    signing->payload_hash = arena_copy(&stream->arena, buffer_span(&text));
+    queue_move(&signing->held, &stream->request.input);
+}
+
+bool sigv4_hash_body(struct stream *stream, struct signing *signing)
+{
+    const struct field *stated = fields_find(&stream->request.head.fields, "x-amz-content-sha256");
+    struct queue *input = &stream->request.input;
+
+    /* S3's clients state the hash, which S3 checks, so an upload of any size streams through. */
+    if (stated && span_starts_with(stated->value, SPAN("STREAMING-AWS4-"))) {
+        stream_deny(stream, 403, NULL,
+                    "an upload whose chunks are each signed cannot be signed again; "
+                    "turn off the client's chunked encoding");
+        return false;
+    }
+    if (stated)
+        signing->payload_hash = stated->value;
+    if (signing->payload_hash.len)
+        return true;
+    if (!signing->hasher)
+        stream->arena.failed |= !(signing->hasher = EVP_MD_CTX_new()) ||
+                                !EVP_DigestInit_ex(signing->hasher, EVP_sha256(), NULL);
+    stream_ask_for_body(stream);
+    for (struct span bytes; !stream->arena.failed && (bytes = queue_front(input)).len;) {
+        stream->arena.failed |= !EVP_DigestUpdate(signing->hasher, bytes.data, bytes.len);
+        queue_move_some(input, &signing->held, bytes.len);
+    }
+    if (signing->held.len > HELD_BODY_MAX || stream->request.head.length > HELD_BODY_MAX)
+        stream_deny(stream, 403, NULL,
+                    "a body over 32 MiB can only be signed again if the client states "
+                    "its hash in X-Amz-Content-SHA256");
+    else if (stream->request.received == PROGRESS_WHOLE && !stream->arena.failed)
+        finish_hash(stream, signing);
+    return signing->payload_hash.len;
+}
+
+static void set_field(struct stream *stream, struct span name, struct span value)
+{
+    fields_remove(&stream->request.head.fields, name);
+    if (value.len)
+        fields_add(&stream->request.head.fields, &stream->arena, name,
+                   arena_copy(&stream->arena, value));
+}
+
+static bool is_listed(struct span names, struct span name)
+{
+    while (names.len)
+        if (span_equal_nocase(span_split(&names, ';'), name))
+            return true;
+    return false;
+}
+
+/* What the client signed and is still there, and all that AWS insists on. */
+static size_t choose_headers(struct stream *stream, struct span listed,
+                             struct sigv4_header *headers)
+{
+    const struct head *head = &stream->request.head;
+    size_t count = 0;
+
+    headers[count++] = (struct sigv4_header){SPAN("host"), head->authority};
+    if (head->length > 0 && is_listed(listed, SPAN("content-length")))
+        headers[count++] = (struct sigv4_header){
+            SPAN("content-length"),
+            span_of(arena_printf(&stream->arena, "%lld", (long long)head->length))};
+    for (size_t i = 0; i < head->fields.count; i++) {
+        const struct field *field = &head->fields.items[i];
+
+        if (is_listed(listed, field->name) ||
+            span_is_nocase(span_first(field->name, strlen("x-amz-")), "x-amz-"))
+            headers[count++] = (struct sigv4_header){field->name, field->value};
+    }
+    return count;
+}
+
+void sigv4_sign_again(struct stream *stream, const struct lease *secret_key,
+                      struct signing *signing)
+{
+    CLEANUP(buffer_free) struct buffer value = {0};
+    const struct head *head = &stream->request.head;
+    const struct lease *key_id = part(stream, AWS_KEY_ID);
+    const struct lease *token = part(stream, AWS_SESSION_TOKEN);
+    char now[sizeof "20150830T123600Z"];
+    struct sigv4_claim claim;
+
+    if (!read_claim(stream, &claim) || lease_lapse(key_id) || (token && lease_lapse(token))) {
+        stream_deny(stream, 403, NULL, "a part of the AWS credential was revoked");
+        return;
+    }
+    /* By our clock: a signature for a time of the sandbox's choice could be used after the run. */
+    strftime(now, sizeof now, "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
+    set_field(stream, SPAN("X-Amz-Date"), span_of(now));
+    if (token)
+        credential_fill(token, "{}", &value);
+    set_field(stream, SPAN(TOKEN_HEADER), buffer_span(&value));
+    set_field(stream, SPAN("Authorization"), SPAN(""));
+
+    struct sigv4_header *headers =
+        arena_alloc(&stream->arena, (head->fields.count + 2) * sizeof *headers);
+
+    if (!headers)
+        return;
+    value.len = 0;
+    sigv4_sign(&(struct sigv4_request){head->method, head->target,
+                                       span_starts_with(claim.service, SPAN("s3")), headers,
+                                       choose_headers(stream, claim.signed_headers, headers),
+                                       signing->payload_hash, span_of(now), claim.region,
+                                       claim.service},
+               key_id, secret_key, &value);
+    stream->arena.failed |= value.failed;
+    set_field(stream, SPAN("Authorization"), buffer_span(&value));
+}
+
+void signing_free(struct signing *signing)
+{
+    queue_clear(&signing->held);
+    EVP_MD_CTX_free(signing->hasher);
+}

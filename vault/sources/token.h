@@ -1,0 +1,54 @@
+/* Asks a service for a short-lived token, with a root credential that stays in netd. Nothing here
+ * sends: it makes requests and reads replies. */
+#pragma once
+
+#include <jansson.h>
+
+#include "policy/host_config.h"
+#include "vault/secret.h"
+
+/* A vault entry with its root credentials. Either may be NULL. */
+struct issuer {
+    const struct vault_entry *entry;
+    struct secret *credential;
+    struct secret *refresh_token;
+};
+
+struct token_request {
+    const char *method;
+    const char *url;
+    struct buffer headers; /* each line ends in a line feed */
+    struct buffer body;
+};
+
+struct token {
+    struct buffer value;
+    uint64_t lifetime_s; /* 0 if the service does not say */
+};
+
+/* `name` is the secret that it is for. Free it even after a failure. */
+MUST_USE struct result issuer_open(struct issuer *issuer, const struct vault_entry *entry,
+                                   const char *name, struct error *err);
+void issuer_free(struct issuer *issuer);
+
+MUST_USE struct result issuer_ask(const struct issuer *issuer, struct token_request *request,
+                                  struct error *err);
+/* An error never repeats the reply, which might echo a credential. */
+MUST_USE struct result issuer_read_reply(struct issuer *issuer, unsigned status, struct span body,
+                                         struct token *token, struct error *err);
+
+/* For an entry that has a `revocation_url`. */
+void issuer_revoke(const struct issuer *issuer, struct span token, struct token_request *request);
+
+void token_request_free(struct token_request *request);
+
+/* Each kind's part. */
+void oauth_ask(const struct issuer *issuer, struct token_request *request);
+MUST_USE struct result oauth_read_reply(struct issuer *issuer, const json_t *reply,
+                                        struct token *token, struct error *err);
+MUST_USE struct result github_app_ask(const struct issuer *issuer, struct token_request *request,
+                                      struct error *err);
+void github_app_read_reply(const json_t *reply, struct token *token);
+
+/* Adds a string of the reply to `out`, and wipes the parser's copy. */
+void take_json_secret(const json_t *reply, const char *key, struct buffer *out);
