@@ -155,7 +155,7 @@ static ssize_t read_some(struct channel *channel)
 {
     struct iovec bytes = {buffer_reserve(&channel->in, READ_SIZE), READ_SIZE};
     struct msghdr header = {.msg_iov = &bytes, .msg_iovlen = 1};
-    union socket_cargo cargo;
+    union socket_cargo cargo = {0};
 
     if (!bytes.iov_base) {
         errno = ENOMEM;

@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/folders.h"
 #include "base/spawn.h"
 #include "netd/netd.h"
@@ -144,11 +143,10 @@ static struct result on_message(const struct message *message, int socket, void 
     return request_handle(context, message);
 }
 
-static struct result make_shared_files(struct netd *netd, struct error *err)
+static struct result make_budgets(struct netd *netd, struct error *err)
 {
     struct gate_process *gate = &netd->gate;
 
-    TRY(file_in_memory("roots", buffer_span(&netd->roots), &gate->roots, err));
     gate->budgets = memfd_create("budgets", MFD_CLOEXEC);
     if (gate->budgets < 0 || ftruncate(gate->budgets, GATE_BUDGETS_SIZE) < 0)
         return error_errno(err, "cannot make room for the counts of the limits");
@@ -165,7 +163,7 @@ struct result gate_start(struct netd *netd, struct error *err)
 
     TRY(path_beside_program("keyweir-gate", &program, err));
     if (gate->budgets < 0)
-        TRY(make_shared_files(netd, err));
+        TRY(make_budgets(netd, err));
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make the channel to the gate");
 
@@ -182,7 +180,7 @@ struct result gate_start(struct netd *netd, struct error *err)
         [GATE_FD_UDP] = namespace[NAMESPACE_UDP],
         [GATE_FD_UDP_REPLY_4] = namespace[NAMESPACE_UDP_REPLY_4],
         [GATE_FD_UDP_REPLY_6] = namespace[NAMESPACE_UDP_REPLY_6],
-        [GATE_FD_ROOTS] = gate->roots,
+        [GATE_FD_ROOTS] = netd->roots,
         [GATE_FD_BUDGETS] = gate->budgets,
     };
 

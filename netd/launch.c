@@ -144,7 +144,7 @@ static void netd_free(struct netd *netd)
         event_base_free(netd->loop);
     own_addresses_free(&netd->own);
     stand_ins_free(&netd->stand_ins);
-    buffer_free(&netd->roots);
+    fd_close(&netd->roots);
     authority_free(netd->authority);
     leases_free(&netd->leases);
     sandbox_free(&netd->reloaded);
@@ -169,7 +169,7 @@ static void prepare_process(void)
 
 int launch_sandbox(const struct launch *launch)
 {
-    CLEANUP(netd_free) struct netd netd = {launch, .gate = {.roots = -1, .budgets = -1}};
+    CLEANUP(netd_free) struct netd netd = {launch, .roots = -1, .gate.budgets = -1};
     struct error err;
 
     prepare_process();

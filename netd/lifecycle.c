@@ -1,4 +1,5 @@
 /* From the moment that the sandbox starts until it has ended: signals, its exit, and failures. */
+#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -103,6 +104,7 @@ static struct result start_sandbox(struct netd *netd, struct error *err)
     TRY(netd->launch->link->start(netd, stdio, err));
     console_let_go(netd->console);
     environment_forget_secrets(netd);
+    malloc_trim(0); /* the start took much that the run does not need */
     /* For dials and UDP flows. Only now, so that the sandbox keeps the limit that its user set. */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});

@@ -43,7 +43,6 @@ struct gate_process {
     uint32_t last_order;
     LIST_HEAD(, order) orders;
     uint64_t last_conn;
-    int roots;
     int budgets;
 };
 
@@ -62,7 +61,7 @@ struct netd {
     struct leases leases;
     LIST_HEAD(, minter) minters;
     struct authority *authority;
-    struct buffer roots; /* in PEM: the system's, and upstream.ca_file */
+    int roots; /* a memfd with the system's and upstream.ca_file, in PEM */
     struct stand_ins stand_ins;
     struct link_addresses addresses;
     int namespace[NAMESPACE_FD_COUNT];

@@ -44,12 +44,15 @@ static struct result add_company_roots(const char *path, struct buffer *pem, str
         return RESULT_OK;
     TRY(file_read(path, BUNDLE_SIZE_MAX, &bytes, err));
     if (split_pem(buffer_span(&bytes), &list) == 0)
-        return error_usage(err, "upstream.ca_file: %s has no certificate in PEM; convert one in DER "
-                                "with 'openssl x509 -inform der'", path);
+        return error_usage(err,
+                           "upstream.ca_file: %s has no certificate in PEM; convert one in DER "
+                           "with 'openssl x509 -inform der'",
+                           path);
     for (struct cursor in = cursor_over(buffer_span(&list)); in.rest.len;) {
         struct span der = cursor_prefixed(&in, 4);
 
-        if (!out || !PEM_write_bio(out, PEM_STRING_X509, "", (const uint8_t *)der.data, (long)der.len))
+        if (!out ||
+            !PEM_write_bio(out, PEM_STRING_X509, "", (const uint8_t *)der.data, (long)der.len))
             return error_no_memory(err);
     }
 
@@ -59,13 +62,28 @@ static struct result add_company_roots(const char *path, struct buffer *pem, str
     return RESULT_OK;
 }
 
-struct result trust_load_roots(const char *ca_file, struct buffer *roots, struct error *err)
+struct result trust_load_roots(const char *ca_file, int *roots, struct error *err)
 {
+    CLEANUP(buffer_free) struct buffer pem = {0};
+
     TEXTS_FOREACH (path, system_bundles)
-        if (roots->len == 0 && access(path, R_OK) == 0)
-            TRY(file_read(path, BUNDLE_SIZE_MAX, roots, err));
-    buffer_add(roots, SPAN("\n"));
-    return add_company_roots(ca_file, roots, err);
+        if (pem.len == 0 && access(path, R_OK) == 0)
+            TRY(file_read(path, BUNDLE_SIZE_MAX, &pem, err));
+    buffer_add(&pem, SPAN("\n"));
+    TRY(add_company_roots(ca_file, &pem, err));
+    return pem.failed ? error_no_memory(err)
+                      : file_in_memory("roots", buffer_span(&pem), roots, err);
+}
+
+void trust_add_roots(int roots, struct buffer *out)
+{
+    off_t size = lseek(roots, 0, SEEK_END);
+    char *room = size < 0 ? NULL : buffer_reserve(out, (size_t)size);
+
+    if (room && pread(roots, room, (size_t)size, 0) == size)
+        out->len += (size_t)size;
+    else
+        out->failed = true;
 }
 
 /* The JKS format, which every Java reads without a password. Its checksum uses Java's default. */
@@ -80,7 +98,8 @@ static void make_java_store(struct span bundle, struct buffer *store)
     buffer_add(store, SPAN("\xfe\xed\xfe\xed\0\0\0\2"));
     buffer_add_number(store, count, 4);
     for (struct cursor in = cursor_over(buffer_span(&list)); in.rest.len;) {
-        buffer_add(store, SPAN("\0\0\0\2\0\x08")); /* a trusted certificate, and its alias's length */
+        buffer_add(store,
+                   SPAN("\0\0\0\2\0\x08")); /* a trusted certificate, and its alias's length */
         buffer_printf(store, "%08zx", count--);
         buffer_add_number(store, 0, 8);
         buffer_add_prefixed(store, SPAN("X.509"), 2);
@@ -105,12 +124,12 @@ static void make_chromium_policy(struct span pem, struct buffer *policy)
     buffer_add(policy, SPAN("]}\n"));
 }
 
-struct result trust_make(const char *ca_file, struct span roots, const struct authority *authority,
+struct result trust_make(const char *ca_file, int roots, const struct authority *authority,
                          struct trust *trust, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer extra = {0};
 
-    buffer_add(&trust->bundle, roots);
+    trust_add_roots(roots, &trust->bundle);
     authority_add_certificate(authority, &trust->bundle);
     make_java_store(buffer_span(&trust->bundle), &trust->java_store);
     authority_add_certificate(authority, &extra);

@@ -3,8 +3,9 @@
 
 #include "vault/authority.h"
 
-/* The system's roots, and those of `ca_file`, which may be NULL. In PEM. */
-MUST_USE struct result trust_load_roots(const char *ca_file, struct buffer *roots, struct error *err);
+/* The system's roots, and those of `ca_file`, which may be NULL, as a memfd in PEM. */
+MUST_USE struct result trust_load_roots(const char *ca_file, int *roots, struct error *err);
+void trust_add_roots(int roots, struct buffer *out);
 
 struct trust {
     struct buffer bundle;          /* PEM: the roots and this run's authority */
@@ -12,7 +13,6 @@ struct trust {
     struct buffer chromium_policy; /* JSON: all but the system's roots */
 };
 
-MUST_USE struct result trust_make(const char *ca_file, struct span roots,
-                                  const struct authority *authority, struct trust *trust,
-                                  struct error *err);
+MUST_USE struct result trust_make(const char *ca_file, int roots, const struct authority *authority,
+                                  struct trust *trust, struct error *err);
 void trust_free(struct trust *trust);

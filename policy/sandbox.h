@@ -17,8 +17,8 @@ struct secret_spec {
     uint32_t ttl_s;          /* or 0 */
     const char *git_user;    /* git gets the placeholder as this user's password; or NULL */
     const char **git_hosts;
-    bool is_standard; /* a catalogue name, with nothing changed */
-    bool is_granted;  /* that, or a vault entry within the hosts that it lists */
+    bool is_bare;    /* a catalogue name, and nothing else */
+    bool is_granted; /* it goes no further than the catalogue or its vault entry says */
 };
 
 struct sandbox {

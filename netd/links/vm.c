@@ -45,7 +45,7 @@ static struct result start(struct netd *netd, const int stdio[3], struct error *
     const struct link_addresses *addresses = &netd->addresses;
     const char **env;
 
-    TRY(trust_make(netd->config.ca_file, buffer_span(&netd->roots), netd->authority, &trust, err));
+    TRY(trust_make(netd->config.ca_file, netd->roots, netd->authority, &trust, err));
     TRY(environment_make(netd, NULL, GUEST_CA_BUNDLE, &env, err));
     TRY(routes_set_up_gate(netd->namespace[NAMESPACE_ROUTES], addresses, err));
 

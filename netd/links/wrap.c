@@ -16,8 +16,9 @@
 static void add_step(struct buffer *plan, enum wrap_step step, const char *path,
                      struct span content)
 {
-    AUTO_FREE char *real =
-        step == WRAP_CREATE || step == WRAP_ADD ? strdup(path) : realpath(path, NULL);
+    AUTO_FREE char *real = step == WRAP_CREATE || step == WRAP_ADD || step == WRAP_VARIABLE
+                               ? strdup(path)
+                               : realpath(path, NULL);
 
     if (!real)
         return;
@@ -64,7 +65,7 @@ static struct result plan_files(struct netd *netd, struct buffer *plan, struct e
     struct utsname node = {0};
 
     uname(&node);
-    TRY(trust_make(netd->config.ca_file, buffer_span(&netd->roots), netd->authority, &trust, err));
+    TRY(trust_make(netd->config.ca_file, netd->roots, netd->authority, &trust, err));
     replace_files(plan, WRAP_BUNDLE, buffer_span(&trust.bundle), system_bundles);
     replace_files(plan, WRAP_FOLDER "/cacerts", buffer_span(&trust.java_store),
                   java_stores_here(arena));
@@ -143,7 +144,12 @@ static struct result plan_covers(struct netd *netd, struct buffer *plan, struct 
 static struct result make_plan(struct netd *netd, int *fd, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer plan = {0};
+    const char **env;
 
+    /* Not as the helper's own: an LD_PRELOAD among them would run before anything is confined. */
+    TRY(environment_make(netd, environ, WRAP_BUNDLE, &env, err));
+    TEXTS_FOREACH (variable, env)
+        add_step(&plan, WRAP_VARIABLE, variable, SPAN(""));
     TRY(plan_files(netd, &plan, err));
     TRY(plan_covers(netd, &plan, err));
     return plan.failed ? error_no_memory(err) : file_in_memory("plan", buffer_span(&plan), fd, err);
@@ -167,7 +173,6 @@ static struct result start(struct netd *netd, const int stdio[3], struct error *
 {
     AUTO_CLOSE int plan = -1;
     const char **argv = NULL;
-    const char **env;
     struct path program;
     int ends[2];
 
@@ -175,7 +180,6 @@ static struct result start(struct netd *netd, const int stdio[3], struct error *
     texts_add(&netd->arena, &argv, program.text);
     TEXTS_FOREACH (word, netd->command)
         texts_add(&netd->arena, &argv, word);
-    TRY(environment_make(netd, environ, WRAP_BUNDLE, &env, err));
     TRY(make_plan(netd, &plan, err));
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make a socket pair");
@@ -185,8 +189,9 @@ static struct result start(struct netd *netd, const int stdio[3], struct error *
     const int fds[WRAP_FD_COUNT] = {stdio[0], stdio[1], stdio[2], helpers_end, plan};
 
     /* Below the gate's user namespace, since a veth takes rights over both of its ends. */
-    TRY(spawn_start(&(struct spawn){(char **)argv, (char **)env, fds, COUNT_OF(fds), true,
-                                    CLONE_NEWNS | CLONE_NEWPID, netd->namespace[NAMESPACE_USER]},
+    TRY(spawn_start(&(struct spawn){(char **)argv, NULL, fds, COUNT_OF(fds), true,
+                                    CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET,
+                                    netd->namespace[NAMESPACE_USER]},
                     &netd->sandbox_pid, err));
     fd_close(&helpers_end);
     return connect_sandbox(netd, helper, err);
@@ -194,9 +199,11 @@ static struct result start(struct netd *netd, const int stdio[3], struct error *
 
 static struct result prepare(struct netd *netd, struct error *err)
 {
-    return netd->command ? RESULT_OK
-                         : error_usage(err, "name the command to run, as in: keyweir wrap -- curl "
-                                            "https://example.com");
+    /* The file's command is for a microVM. It is not run on the host. */
+    return netd->launch->command[0]
+               ? RESULT_OK
+               : error_usage(err, "name the command to run, as in: keyweir wrap -- curl "
+                                  "https://example.com");
 }
 
 static void release(struct netd *netd)

@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/cursor.h"
 #include "base/file.h"
 #include "base/handover.h"
 #include "base/identity.h"
@@ -23,7 +24,18 @@ enum {
     PLAN_SIZE_MAX = 64 << 20
 };
 
-static _Noreturn void become_command(char **argv, int parent)
+static void take_variables(struct span plan)
+{
+    for (struct cursor in = cursor_over(plan); in.rest.len; cursor_prefixed(&in, 4)) {
+        enum wrap_step step = cursor_u8(&in);
+        const char *variable = cursor_string(&in);
+
+        if (step == WRAP_VARIABLE)
+            putenv((char *)variable);
+    }
+}
+
+static _Noreturn void become_command(char **argv, struct span plan, int parent)
 {
     AUTO_CLOSE int routes = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
     sigset_t none;
@@ -37,12 +49,12 @@ static _Noreturn void become_command(char **argv, int parent)
     tcsetpgrp(STDIN_FILENO, getpid());
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
+    take_variables(plan);
     exec_or_exit(argv);
 }
 
-static struct result set_up_mounts(struct error *err)
+static struct result set_up_mounts(struct buffer *plan, struct error *err)
 {
-    CLEANUP(buffer_free) struct buffer plan = {0};
     AUTO_FREE char *folder = getcwd(NULL, 0);
     mode_t mask = umask(022);
 
@@ -50,9 +62,9 @@ static struct result set_up_mounts(struct error *err)
         return error_errno(err, "cannot tell the current folder");
     if (getpid() != 1)
         return error_set(err, "only keyweir starts this program");
-    TRY(fd_read_all(WRAP_FD_PLAN, "the plan", PLAN_SIZE_MAX, &plan, err));
+    TRY(fd_read_all(WRAP_FD_PLAN, "the plan", PLAN_SIZE_MAX, plan, err));
     close(WRAP_FD_PLAN);
-    TRY(wrap_mounts_apply(buffer_span(&plan), err));
+    TRY(wrap_mounts_apply(buffer_span(plan), err));
     umask(mask);
     /* By its name again: the old handle leads underneath the covers. */
     if (chdir(folder) < 0)
@@ -63,9 +75,10 @@ static struct result set_up_mounts(struct error *err)
 
 static struct result start_command(char **argv, pid_t *command, struct error *err)
 {
+    CLEANUP(buffer_free) struct buffer plan = {0};
     int ends[2];
 
-    TRY(set_up_mounts(err));
+    TRY(set_up_mounts(&plan, err));
     ioctl(STDIN_FILENO, TIOCSCTTY, 0);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make a socket pair");
@@ -77,7 +90,7 @@ static struct result start_command(char **argv, pid_t *command, struct error *er
                               CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | SIGCHLD,
                               NULL, NULL, NULL, NULL);
     if (*command == 0)
-        become_command(argv, its_end);
+        become_command(argv, buffer_span(&plan), its_end);
     if (*command < 0)
         return error_errno(err, "cannot make the command's namespaces");
     close(WRAP_FD_NETD);

@@ -46,13 +46,15 @@ static struct result replace(const char *path, const char *source, struct error 
 
 /* Lays the file over /etc/NAME, if the host has that folder. It only helps one browser to trust
  * the gate, so it is no reason not to start. */
-static struct result add(const char *path, struct span content, struct table *done, struct error *err)
+static struct result add(const char *path, struct span content, struct table *done,
+                         struct error *err)
 {
     struct path base;
     struct path own;
     struct path options;
 
-    TRY(path_format(&base, err, "%.*s", (int)(strchrnul(path + strlen("/etc/"), '/') - path), path));
+    TRY(path_format(&base, err, "%.*s", (int)(strchrnul(path + strlen("/etc/"), '/') - path),
+                    path));
     if (access(base.text, F_OK) < 0)
         return RESULT_OK;
     TRY(path_format(&own, err, ADDITIONS "%s", path));
@@ -82,7 +84,8 @@ static struct result pin_ancestors(const char *path, struct table *done, struct 
     return RESULT_OK;
 }
 
-static struct result cover(enum wrap_step step, const char *path, struct table *done, struct error *err)
+static struct result cover(enum wrap_step step, const char *path, struct table *done,
+                           struct error *err)
 {
     struct stat status;
 
@@ -107,8 +110,9 @@ static struct result cover_system(struct error *err)
         mount("run", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0)
         return error_errno(err, "cannot cover /run");
     if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
-        return error_errno(err, "cannot mount a /proc for the sandbox, which a container that masks "
-                                "parts of its own prevents");
+        return error_errno(err,
+                           "cannot mount a /proc for the sandbox, which a container that masks "
+                           "parts of its own prevents");
     for (size_t i = 0; i < COUNT_OF(kernel_settings) && geteuid() == 0; i++)
         if (!bind_read_only(kernel_settings[i], kernel_settings[i]) && errno != ENOENT)
             return error_errno(err, "cannot make %s read-only", kernel_settings[i]);
@@ -132,6 +136,8 @@ struct result wrap_mounts_apply(struct span plan, struct error *err)
 
         if (in.failed)
             return error_set(err, "the plan for the sandbox's mounts is malformed");
+        if (step == WRAP_VARIABLE)
+            continue;
         TRY(step == WRAP_CREATE    ? create(path, content, err)
             : step == WRAP_REPLACE ? replace(path, content.data, err)
             : step == WRAP_ADD     ? add(path, content, &done, err)

@@ -16,4 +16,5 @@ enum wrap_step {
     WRAP_ADD,        /* a file to a folder that may not exist yet, if that can be done */
     WRAP_PROTECT,    /* read-only, and kept where it is */
     WRAP_HIDE,
+    WRAP_VARIABLE, /* for the command; NAME=value stands in place of the path */
 };

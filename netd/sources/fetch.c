@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/folders.h"
+#include "netd/trust.h"
 #include "policy/rule_syntax.h"
 
 void fetch_stop(struct fetch *fetch)
@@ -55,7 +56,7 @@ static void describe(const struct fetch *fetch, const struct resolution *resolut
     buffer_add_string(out, "");
     buffer_add(out, buffer_span(&fetch->request.body));
     buffer_add_string(out, "");
-    buffer_add(out, buffer_span(&fetch->netd->roots));
+    trust_add_roots(fetch->netd->roots, out);
 }
 
 /* The host's own configuration names the service, so its address is not screened. */

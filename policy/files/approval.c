@@ -35,7 +35,7 @@ static void list_wishes(struct sandbox *sandbox, struct buffer *wishes)
         CLEANUP(buffer_free) struct buffer text = {0};
 
         describe_secret(sandbox, secret, &text);
-        if (!secret->is_standard && policy_binding(policy, secret->name)->hosts.first->node->file)
+        if (!secret->is_bare && policy_binding(policy, secret->name)->hosts.first->node->file)
             add_wish(wishes, "send the secret", buffer_text(&text));
     }
     for (const struct rule *rule = policy->allow.first; rule; rule = rule->next)

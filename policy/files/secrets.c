@@ -184,7 +184,7 @@ static struct result read_hosts(struct draft *draft, const struct node *given,
                               "remove that host",
                               entry->name, host->text);
     }
-    draft->spec->is_granted = draft->spec->is_standard || bound;
+    draft->spec->is_granted |= bound != NULL;
     return RESULT_OK;
 }
 
@@ -258,8 +258,9 @@ static struct result read_secret(struct draft *draft, const struct node *catalog
     draft->known = catalogue_entry(catalogue, name);
     draft->spec->from.location = name;
     TRY(read_place(reader, node_get(node, "from"), draft->config, &draft->spec->from));
-    draft->spec->is_standard = draft->known && !hosts && !node_get(node, "from") &&
-                               !node_get(node, "in") && !node_get(node, "inject");
+    draft->spec->is_granted = draft->known && !hosts && !node_get(node, "from") &&
+                              !node_get(node, "in") && !node_get(node, "inject");
+    draft->spec->is_bare = draft->spec->is_granted && !(node->children && node->children->next);
     TRY(read_hosts(draft, hosts, catalogue));
     TRY(read_catalogue_facts(draft, hosts));
     return read_options(draft);

@@ -75,7 +75,10 @@ def idle_memory(keyweir, how):
 def report(label, samples, unit, peer=None):
     middle = statistics.median(samples)
     ratio = f"{middle / statistics.median(peer):6.2f} x haproxy" if peer else ""
-    print(f"{label:<48}{middle:8.1f} {unit:<4}({min(samples):.1f} to {max(samples):.1f})".ljust(84) + ratio)
+    print(
+        f"{label:<48}{middle:8.1f} {unit:<4}({min(samples):.1f} to {max(samples):.1f})".ljust(84)
+        + ratio
+    )
 
 
 def main():
@@ -88,9 +91,20 @@ def main():
         config = pathlib.Path(lab.folder, "haproxy.cfg")
         config.write_text(HAPROXY.format(pem=lab.ca.issue(api.name), origin=api.ipv4))
         start_to_exit(keyweir, "run")  # fills the caches
-        peer, wrap, run = zip(*((haproxy_round(lab, config), start_to_exit(keyweir, "wrap"),
-                                 start_to_exit(keyweir, "run")) for _ in rounds))
-        memory = {how: list(zip(*(idle_memory(keyweir, how) for _ in rounds[:3]))) for how in ("wrap", "run")}
+        peer, wrap, run = zip(
+            *(
+                (
+                    haproxy_round(lab, config),
+                    start_to_exit(keyweir, "wrap"),
+                    start_to_exit(keyweir, "run"),
+                )
+                for _ in rounds
+            )
+        )
+        memory = {
+            how: list(zip(*(idle_memory(keyweir, how) for _ in rounds[:3])))
+            for how in ("wrap", "run")
+        }
     peer_time, peer_memory = zip(*peer)
     report("haproxy: start to listening", peer_time, "ms")
     report("wrap -- true: start to exit", wrap, "ms", peer_time)

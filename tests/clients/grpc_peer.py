@@ -19,9 +19,17 @@ def shout(requests, _):
 
 def serve(address, pem):
     server = grpc.server(concurrent.futures.ThreadPoolExecutor(4))
-    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("lab", {
-        "Whoami": grpc.unary_unary_rpc_method_handler(whoami),
-        "Shout": grpc.stream_stream_rpc_method_handler(shout)})])
+    server.add_generic_rpc_handlers(
+        [
+            grpc.method_handlers_generic_handler(
+                "lab",
+                {
+                    "Whoami": grpc.unary_unary_rpc_method_handler(whoami),
+                    "Shout": grpc.stream_stream_rpc_method_handler(shout),
+                },
+            )
+        ]
+    )
     both = pathlib.Path(pem).read_bytes()
     server.add_secure_port(f"{address}:443", grpc.ssl_server_credentials([(both, both)]))
     server.start()
@@ -31,7 +39,8 @@ def serve(address, pem):
 def call(host):
     channel = grpc.secure_channel(host, grpc.ssl_channel_credentials())
     reply, done = channel.unary_unary("/lab/Whoami").with_call(
-        b"", metadata=[("authorization", os.environ["TOKEN"])])
+        b"", metadata=[("authorization", os.environ["TOKEN"])]
+    )
     print(reply.decode(), dict(done.trailing_metadata())["cost"])
     outgoing = queue.Queue()
     replies = channel.stream_stream("/lab/Shout")(iter(outgoing.get, None))

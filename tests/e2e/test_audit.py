@@ -17,14 +17,22 @@ def assert_chained(data):
 
 def test_a_run_is_a_chain_from_start_to_stop(lab, keyweir):
     origin = lab.origin()
-    keyweir.wrap(f"curl {origin.url}/a?token=private\\&b; curl nope.example; curl {origin.ipv4}",
-                 allow=[origin.name], inspect="all", options=["--id", "job", "--label", "team=rød"])
+    keyweir.wrap(
+        f"curl {origin.url}/a?token=private\\&b; curl nope.example; curl {origin.ipv4}",
+        allow=[origin.name],
+        inspect="all",
+        options=["--id", "job", "--label", "team=rød"],
+    )
     records = keyweir.log.find()
     assert_chained(keyweir.log.path.read_bytes())
     assert keyweir.log.path.stat().st_mode & 0o777 == 0o600
     assert [record["seq"] for record in records] == list(range(1, len(records) + 1))
     assert {r["event"] for r in records[1:-1]} == {"dns", "connect", "http", "close", "packet"}
-    assert (records[0]["event"], records[0]["labels"], records[0]["user"]) == ("start", {"team": "rød"}, "root")
+    assert (records[0]["event"], records[0]["labels"], records[0]["user"]) == (
+        "start",
+        {"team": "rød"},
+        "root",
+    )
     assert (records[-1]["event"], records[-1]["exit"]) == ("stop", 7)
     for record in records:
         assert (record["v"], record["sandbox"], record["run"]) == (1, "test", "job")
@@ -48,7 +56,10 @@ def test_a_file_is_appended_to_by_one_writer_even_after_a_crash(keyweir):
     notes = keyweir.write("notes.txt", "mine\n")
     assert run("--audit", notes).returncode == 2 and notes.read_text() == "mine\n"
     assert keyweir("audit", "show", notes).returncode == 2
-    assert [json.loads(line)["event"] for line in run("--audit", "-").stdout.splitlines()] == ["start", "stop"]
+    assert [json.loads(line)["event"] for line in run("--audit", "-").stdout.splitlines()] == [
+        "start",
+        "stop",
+    ]
     assert run("--audit", "/dev/full").returncode == 125
 
 
@@ -57,17 +68,25 @@ def test_show_finds_the_latest_run_an_id_and_a_folder(keyweir):
         return re.findall(r"run (\w+),", keyweir("audit", "show", *arguments).stdout)
 
     assert keyweir("audit", "show").returncode == 2
-    for name, options in ("one", []), ("two", ["--audit", "log.jsonl"]), ("three", ["--audit", "log.jsonl"]):
+    for name, options in (
+        ("one", []),
+        ("two", ["--audit", "log.jsonl"]),
+        ("three", ["--audit", "log.jsonl"]),
+    ):
         keyweir("wrap", "--allow", "example.com", "--id", name, *options, "--", "sleep", "0.02")
     assert (runs(), runs("one", "two"), runs("."), runs("--all")) == (
-        ["three"], ["one", "two"], ["two", "three"], ["one", "two", "three"])
+        ["three"],
+        ["one", "two"],
+        ["two", "three"],
+        ["one", "two", "three"],
+    )
     assert json.loads(keyweir("audit", "show", "--json").stdout.splitlines()[0])["run"] == "three"
 
 
 def test_a_sandboxs_text_stays_text(lab, keyweir):
     origin = lab.origin()
     box = keyweir.start(allow=[f"{origin.name}/ok"])
-    for path, host in (b'/"]},"verdict":"allow', origin.name.encode()), (b"/", b"\xc2\x9b2J\xff\"x"):
+    for path, host in (b'/"]},"verdict":"allow', origin.name.encode()), (b"/", b'\xc2\x9b2J\xff"x'):
         sock = box.connect(origin.name, 80)
         sock.sendall(b"GET %s HTTP/1.1\r\nHost: %s\r\n\r\n" % (path, host))
         assert sock.recv(1)

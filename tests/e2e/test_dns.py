@@ -66,8 +66,15 @@ def test_an_answer_is_kept_for_its_ttl(lab, keyweir):
     assert len(lab.dns.queries) == 2 and len(box.log.find("dns", host=site.name)) == 5
 
 
-@pytest.mark.parametrize("fault, rcode", [("NXDOMAIN", "NXDOMAIN"), ("SERVFAIL", "SERVFAIL"),
-                                          ("silence", "SERVFAIL"), (None, "NOERROR")])
+@pytest.mark.parametrize(
+    "fault, rcode",
+    [
+        ("NXDOMAIN", "NXDOMAIN"),
+        ("SERVFAIL", "SERVFAIL"),
+        ("silence", "SERVFAIL"),
+        (None, "NOERROR"),
+    ],
+)
 def test_upstream_faults_are_told_apart(lab, keyweir, fault, rcode):
     lab.dns.set("broken.example.com", fault=fault)
     box = keyweir.start(allow=["broken.example.com"])
@@ -75,9 +82,17 @@ def test_upstream_faults_are_told_apart(lab, keyweir, fault, rcode):
     assert ("reason" in box.log.wait("dns", verdict="allow")) == bool(fault)
 
 
-@pytest.mark.parametrize("address, says", [
-    ("10.99.0.7", "private"), ("127.0.0.1", "loopback"), ("::ffff:10.99.0.7", "private"),
-    ("64:ff9b::a63:7", "private"), (HOST_IPV4, "host's own"), ("198.18.0.1", "stand-in")])
+@pytest.mark.parametrize(
+    "address, says",
+    [
+        ("10.99.0.7", "private"),
+        ("127.0.0.1", "loopback"),
+        ("::ffff:10.99.0.7", "private"),
+        ("64:ff9b::a63:7", "private"),
+        (HOST_IPV4, "host's own"),
+        ("198.18.0.1", "stand-in"),
+    ],
+)
 def test_a_name_that_leads_inwards_does_not_resolve(lab, keyweir, address, says):
     lab.dns.set("inward.example.com", address)
     box = keyweir.start(allow=["*.example.com"])
@@ -105,8 +120,11 @@ def test_only_the_good_addresses_of_a_name_are_dialled(lab, keyweir):
 @pytest.mark.parametrize("on_rule", [False, True])
 def test_distinct_names_under_a_wildcard_are_capped(lab, keyweir, on_rule):
     site = lab.site("*.tunnel.example")
-    keys = ({"allow": [{"host": site.name, "limits": {"names": 5}}]} if on_rule
-            else {"allow": [site.name], "limits": {"names": 5}})
+    keys = (
+        {"allow": [{"host": site.name, "limits": {"names": 5}}]}
+        if on_rule
+        else {"allow": [site.name], "limits": {"names": 5}}
+    )
     box = keyweir.start(**keys)
     answered = [outcome(box.query(f"data{n}.tunnel.example"))[1] for n in [*range(9), 0]]
     assert answered == [1] * 5 + [0] * 4 + [1] and len(lab.dns.names) == 5
@@ -144,6 +162,8 @@ def test_queries_can_follow_one_another_on_a_stream(lab, keyweir):
     stream.sendall(both[7:])
     stream.shutdown(socket.SHUT_WR)
     replies = stream.makefile("rb")
-    assert {outcome(dns.message.from_wire(replies.read(int.from_bytes(replies.read(2), "big"))))
-            for _ in wires} == {("NOERROR", 1), ("NXDOMAIN", 0)}
+    assert {
+        outcome(dns.message.from_wire(replies.read(int.from_bytes(replies.read(2), "big"))))
+        for _ in wires
+    } == {("NOERROR", 1), ("NXDOMAIN", 0)}
     assert replies.read() == b""

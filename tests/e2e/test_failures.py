@@ -41,8 +41,9 @@ def test_a_killed_gate_comes_back_with_the_same_placeholder_and_addresses(lab, k
     api = lab.origin("api.openai.com")
     keyweir.env["OPENAI_API_KEY"] = KEY
     keyweir.expect_gate_restart = True
-    box = keyweir.start(how, allow=[api.name], secrets=["OPENAI_API_KEY"],
-                        limits={"requests": "3/h"})
+    box = keyweir.start(
+        how, allow=[api.name], secrets=["OPENAI_API_KEY"], limits={"requests": "3/h"}
+    )
     call = f'curl -fsS4 -o /dev/null {api.url} -H "Authorization: Bearer $OPENAI_API_KEY"'
     address = box.sh(call + " -w '%{remote_ip}'", check=True).stdout
     for count in 1, 2:
@@ -56,9 +57,17 @@ def test_a_killed_gate_comes_back_with_the_same_placeholder_and_addresses(lab, k
 
 
 def host_state(lab):
-    return [lab.host.run(*command.split()).stdout for command in (
-        "ip -o link", "ip route show table all", "ip rule", "nft list ruleset", "cat /proc/mounts",
-        "sysctl net.ipv4.ip_forward")]
+    return [
+        lab.host.run(*command.split()).stdout
+        for command in (
+            "ip -o link",
+            "ip route show table all",
+            "ip rule",
+            "nft list ruleset",
+            "cat /proc/mounts",
+            "sysctl net.ipv4.ip_forward",
+        )
+    ]
 
 
 @both_links
@@ -103,8 +112,9 @@ def test_the_gate_has_no_files_rights_route_or_variables(lab, keyweir):
     assert (status["Seccomp"], status["NoNewPrivs"], int(status["CapPrm"], 16)) == ("2", "1", 0)
     assert not list((gate / "root").iterdir()) and not (gate / "environ").read_bytes()
     with gate_namespace(box) as namespace:
-        assert [line.split()[1][:2] for line in namespace.run("ip", "-o", "link").stdout.splitlines()
-                ] == ["lo", "sa"]
+        assert [
+            line.split()[1][:2] for line in namespace.run("ip", "-o", "link").stdout.splitlines()
+        ] == ["lo", "sa"]
         assert "default" not in namespace.run("ip", "route").stdout
 
 
@@ -115,19 +125,29 @@ def test_secrets_are_locked_and_hidden_from_the_same_user(keyweir):
     for pid in box.pid, box.gate_pid:
         assert "VmLck:\t       0 kB" not in pathlib.Path(f"/proc/{pid}/status").read_text()
         for entry in "mem", "environ":
-            peek = keyweir.namespace.run("setpriv", "--reuid=4242", "--regid=4242", "--clear-groups",
-                                         "cat", f"/proc/{pid}/{entry}", check=False)
+            peek = keyweir.namespace.run(
+                "setpriv",
+                "--reuid=4242",
+                "--regid=4242",
+                "--clear-groups",
+                "cat",
+                f"/proc/{pid}/{entry}",
+                check=False,
+            )
             assert "Permission denied" in peek.stderr
     assert KEY.encode() not in pathlib.Path(f"/proc/{box.pid}/environ").read_bytes()
 
 
-@pytest.mark.parametrize("restricted, says", [(1, "apparmor | sudo tee"), (0, "max_user_namespaces")])
+@pytest.mark.parametrize(
+    "restricted, says", [(1, "apparmor | sudo tee"), (0, "max_user_namespaces")]
+)
 def test_forbidden_user_namespaces_are_explained(keyweir, restricted, says):
     script = f"""echo 0 >/proc/sys/user/max_user_namespaces
         mount -t tmpfs mock /proc/sys/kernel
         echo {restricted} >/proc/sys/kernel/apparmor_restrict_unprivileged_userns
         exec {keyweir.build}/keyweir wrap --allow example.com -- true"""
-    result = keyweir.namespace.run("unshare", "-Urm", "sh", "-ec", script, env=keyweir.env,
-                                   cwd=keyweir.folder, check=False)
+    result = keyweir.namespace.run(
+        "unshare", "-Urm", "sh", "-ec", script, env=keyweir.env, cwd=keyweir.folder, check=False
+    )
     assert result.returncode == 125 and says in result.stderr, result.stderr
     assert f'"{keyweir.build}/keyweir{{' in keyweir("apparmor").stdout

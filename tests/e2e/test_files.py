@@ -46,10 +46,18 @@ def test_init_writes_a_valid_file_and_overwrites_none(keyweir):
 def test_a_file_as_people_save_it_reads_like_the_clean_one(keyweir):
     expected = check(keyweir, CLEAN).stdout
     for variant in [
-            "\ufeff" + CLEAN, CLEAN.replace("\n", "\r\n"), CLEAN.encode("utf-16"), CLEAN.rstrip(),
-            "---\n" + CLEAN + "---\n", json.dumps(yaml.safe_load(CLEAN)), CLEAN.replace("1G", "1 GiB"),
-            CLEAN.replace("pypi.org", "PyPI.org."), CLEAN.replace("secrets:\n      -", "secrets:"),
-            "x-base: &base {image: other, cpus: 2}\n" + CLEAN.replace("    memory", "    <<: *base\n    memory")]:
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.encode("utf-16"),
+        CLEAN.rstrip(),
+        "---\n" + CLEAN + "---\n",
+        json.dumps(yaml.safe_load(CLEAN)),
+        CLEAN.replace("1G", "1 GiB"),
+        CLEAN.replace("pypi.org", "PyPI.org."),
+        CLEAN.replace("secrets:\n      -", "secrets:"),
+        "x-base: &base {image: other, cpus: 2}\n"
+        + CLEAN.replace("    memory", "    <<: *base\n    memory"),
+    ]:
         assert check(keyweir, variant).stdout == expected, variant
 
 
@@ -71,8 +79,12 @@ BAD_FILES = [
     ("sandboxes: {a: {memory: lots}}", "1:25", "such as 512M"),
     ("sandboxes: {a/b: {}}", "1:13", "letters, digits"),
     ("x-a: " + "[" * 40, "1:38", "deep"),
-    ("x-0: &0 [a, a, a, a, a, a, a, a]\n" + "".join(
-        f"x-{n}: &{n} [{', '.join([f'*{n - 1}'] * 9)}]\n" for n in range(1, 12)), "6:6", "aliases"),
+    (
+        "x-0: &0 [a, a, a, a, a, a, a, a]\n"
+        + "".join(f"x-{n}: &{n} [{', '.join([f'*{n - 1}'] * 9)}]\n" for n in range(1, 12)),
+        "6:6",
+        "aliases",
+    ),
     (network("allow: [*.example.com]"), "4:15", "needs quotes"),
     (network("allow: [api*.example.com]"), "4:15", "whole first label"),
     (network("allow: [example.com:99999]"), "4:15", "not a port"),
@@ -87,7 +99,11 @@ BAD_FILES = [
     (network("allow: [{host: a.example:8443, methods: GET}]"), "4:15", "https://HOST:PORT"),
     (network("allow: [{host: a.example, paths: v1}]"), "4:40", "starts with '/'"),
     (network("allow: [a.example/v1/../x]"), "4:15", "can never match"),
-    (network("{allow: [a.example/v1], passthrough: ['*.example']}"), "4:45", "'passthrough' forbids"),
+    (
+        network("{allow: [a.example/v1], passthrough: ['*.example']}"),
+        "4:45",
+        "'passthrough' forbids",
+    ),
     (network("limits: {tokens: 5}"), "4:16", "'tokens' is not supported"),
     (network("limits: {requests: 5}"), "4:26", "600/min"),
     (secrets("OPENAI_API_KEY"), "5:15", 'add "api.openai.com"'),
@@ -96,8 +112,13 @@ BAD_FILES = [
     (secrets("{name: A, hosts: example.com, from: sk-Canary}"), "5:51", "env:VARIABLE"),
     (secrets("{name: A, hosts: 'http://example.com'}"), "5:32", "only ever sent over HTTPS"),
     (secrets("{name: A, hosts: '*'}"), "5:32", "to anyone"),
-    (secrets(", ".join(f"{{name: {n}, hosts: example.com, inject: {{header: X}}}}" for n in "AB")),
-     "5:67", "would both inject"),
+    (
+        secrets(
+            ", ".join(f"{{name: {n}, hosts: example.com, inject: {{header: X}}}}" for n in "AB")
+        ),
+        "5:67",
+        "would both inject",
+    ),
 ]
 
 
@@ -105,63 +126,105 @@ def test_a_bad_file_gives_its_place_cause_and_fix(keyweir):
     wrong = []
     for text, place, says in BAD_FILES:
         result = check(keyweir, text)
-        if not (result.returncode == 2 and result.stderr.startswith(f"Sandboxfile:{place}: ")
-                and says in result.stderr and "Canary" not in result.stderr):
+        if not (
+            result.returncode == 2
+            and result.stderr.startswith(f"Sandboxfile:{place}: ")
+            and says in result.stderr
+            and "Canary" not in result.stderr
+        ):
             wrong.append((place, says, result.stderr))
     assert not wrong
-    assert keyweir("wrap", "--", "touch", "ran").returncode == 2 and not (keyweir.folder / "ran").exists()
+    assert (
+        keyweir("wrap", "--", "touch", "ran").returncode == 2
+        and not (keyweir.folder / "ran").exists()
+    )
     assert "larger than" in check(keyweir, CLEAN + "#" * (1 << 20)).stderr
 
 
 def test_a_bad_host_configuration_is_located_too(keyweir):
     keyweir.write("Sandboxfile", CLEAN)
-    for text, says in [("upstream: {dns: [resolver.example]}", "is an address"),
-                       ("upstream: {public: [127.0.0.0/8]}", "loopback"),
-                       ("upstream: {proxy: 'socks5://a:Canary@b'}", "http://HOST:PORT"),
-                       ("upstream: {ca_file: absent.pem}", "absent.pem"),
-                       ("vault: {a: {command: pass show a}}", "as a list"),
-                       ("vault: {a: {oauth: {token_url: 'http://a.example'}}}", "https://"),
-                       ("vault: {a: {oauth: {client_secret: Canary}}}", "env:VARIABLE"),
-                       ("vault: {a: {github_app: {app_id: 1}}}", "repositories and permissions"),
-                       ("stand_ins: [10.0.0.0/30]", "/24"), ("audit: {}", "not supported")]:
+    for text, says in [
+        ("upstream: {dns: [resolver.example]}", "is an address"),
+        ("upstream: {public: [127.0.0.0/8]}", "loopback"),
+        ("upstream: {proxy: 'socks5://a:Canary@b'}", "http://HOST:PORT"),
+        ("upstream: {ca_file: absent.pem}", "absent.pem"),
+        ("vault: {a: {command: pass show a}}", "as a list"),
+        ("vault: {a: {oauth: {token_url: 'http://a.example'}}}", "https://"),
+        ("vault: {a: {oauth: {client_secret: Canary}}}", "env:VARIABLE"),
+        ("vault: {a: {github_app: {app_id: 1}}}", "repositories and permissions"),
+        ("stand_ins: [10.0.0.0/30]", "/24"),
+        ("audit: {}", "not supported"),
+    ]:
         result = keyweir("check", "--config", keyweir.write("host.yaml", text))
         assert result.returncode == 2 and re.match(r"\S+host.yaml:1:\d+: ", result.stderr)
         assert says in result.stderr and "Canary" not in result.stderr
 
 
 def test_explain_decides_offline_and_names_the_rule(keyweir):
-    keyweir.write("Sandboxfile", sandboxfile(
-        allow=["*.example.com", "bücher.example", "0.0.0.0/0", "udp://time.example:123",
-               {"host": "api.github.com", "methods": ["GET"]}], block=["secret.example.com"]))
+    keyweir.write(
+        "Sandboxfile",
+        sandboxfile(
+            allow=[
+                "*.example.com",
+                "bücher.example",
+                "0.0.0.0/0",
+                "udp://time.example:123",
+                {"host": "api.github.com", "methods": ["GET"]},
+            ],
+            block=["secret.example.com"],
+        ),
+    )
     for arguments, status, says in [
-            ("a.b.example.com", 0, "*.example.com"), ("example.com", 1, "no rule"),
-            ("SECRET.example.com.:22", 1, "secret.example.com"), ("xn--bcher-kva.example", 0, "bücher"),
-            ("a.example.com:22", 1, "this port"), ("http://a.example.com:443/", 1, "another protocol"),
-            ("udp://time.example:123", 0, "UDP"), ("https://api.github.com/x", 0, "opened"),
-            ("https://api.github.com/x --method post", 1, "method and path"),
-            ("a.example.com --resolves-to 10.0.0.1", 1, "private"),
-            ("a.example.com --resolves-to 169.254.169.254", 1, "metadata"),
-            ("a.example.com --resolves-to 64:ff9b::a9fe:a9fe", 1, "metadata"),
-            ("168.63.129.16", 1, "metadata"), ("8.8.8.8", 0, "0.0.0.0/0"), ("*.example.com", 2, "")]:
+        ("a.b.example.com", 0, "*.example.com"),
+        ("example.com", 1, "no rule"),
+        ("SECRET.example.com.:22", 1, "secret.example.com"),
+        ("xn--bcher-kva.example", 0, "bücher"),
+        ("a.example.com:22", 1, "this port"),
+        ("http://a.example.com:443/", 1, "another protocol"),
+        ("udp://time.example:123", 0, "UDP"),
+        ("https://api.github.com/x", 0, "opened"),
+        ("https://api.github.com/x --method post", 1, "method and path"),
+        ("a.example.com --resolves-to 10.0.0.1", 1, "private"),
+        ("a.example.com --resolves-to 169.254.169.254", 1, "metadata"),
+        ("a.example.com --resolves-to 64:ff9b::a9fe:a9fe", 1, "metadata"),
+        ("168.63.129.16", 1, "metadata"),
+        ("8.8.8.8", 0, "0.0.0.0/0"),
+        ("*.example.com", 2, ""),
+    ]:
         result = keyweir("explain", *arguments.split())
         assert (arguments, result.returncode, says in result.stdout) == (arguments, status, True)
     assert json.loads(keyweir("explain", "test", "a.example.com", "--json").stdout) == {
-        "verdict": "allow", "rule": "*.example.com", "host": "a.example.com", "port": 443,
-        "proto": "tcp", "inspected": False, "secrets": []}
+        "verdict": "allow",
+        "rule": "*.example.com",
+        "host": "a.example.com",
+        "port": 443,
+        "proto": "tcp",
+        "inspected": False,
+        "secrets": [],
+    }
 
 
 def test_every_preset_loads_and_no_registry_takes_an_upload(keyweir):
     presets = yaml.safe_load((REPOSITORY / "conf/presets.yaml").read_text())
     assert all(preset["source"].startswith("https://") for preset in presets.values())
     assert check(keyweir, sandboxfile(allow=[f"preset:{name}" for name in presets])).returncode == 0
-    for line in ["POST https://upload.pypi.org/legacy/", "POST https://pypi.org/legacy/",
-                 "PUT https://registry.npmjs.org/left-pad", "PUT https://crates.io/api/v1/crates/new",
-                 "POST https://rubygems.org/api/v1/gems", "POST https://github.com/a/b.git/git-receive-pack",
-                 "POST https://registry-1.docker.io/v2/a/blobs/uploads/", "POST https://api.github.com/gists",
-                 "POST https://huggingface.co/api/models/a/b/commit/main"]:
+    for line in [
+        "POST https://upload.pypi.org/legacy/",
+        "POST https://pypi.org/legacy/",
+        "PUT https://registry.npmjs.org/left-pad",
+        "PUT https://crates.io/api/v1/crates/new",
+        "POST https://rubygems.org/api/v1/gems",
+        "POST https://github.com/a/b.git/git-receive-pack",
+        "POST https://registry-1.docker.io/v2/a/blobs/uploads/",
+        "POST https://api.github.com/gists",
+        "POST https://huggingface.co/api/models/a/b/commit/main",
+    ]:
         assert keyweir("explain", "--method", *line.split()).returncode == 1, line
-    for line in ["GET https://registry.npmjs.org/@acme%2fpkg", "GET http://deb.debian.org/debian/",
-                 "POST https://github.com/a/b.git/git-upload-pack"]:
+    for line in [
+        "GET https://registry.npmjs.org/@acme%2fpkg",
+        "GET http://deb.debian.org/debian/",
+        "POST https://github.com/a/b.git/git-upload-pack",
+    ]:
         assert keyweir("explain", "--method", *line.split()).returncode == 0, line
 
 
@@ -183,34 +246,72 @@ def test_check_warns_of_an_api_that_writes_around_a_git_rule(keyweir):
 
 
 def test_the_ceiling_refuses_what_asks_for_more(keyweir):
-    keyweir.config = {"ceiling": {"secrets": ["OPENAI_API_KEY"], "allow": [
-        "*.example.com", "api.openai.com", "preset:pypi", "github.com",
-        {"git": "github.com/acme/*", "push": ["agent/*"]}]}}
+    keyweir.config = {
+        "ceiling": {
+            "secrets": ["OPENAI_API_KEY"],
+            "allow": [
+                "*.example.com",
+                "api.openai.com",
+                "preset:pypi",
+                "github.com",
+                {"git": "github.com/acme/*", "push": ["agent/*"]},
+            ],
+        }
+    }
     git = {"git": "github.com/acme/app"}
-    for keys in [{"allow": ["a.example.com", "*.b.example.com/v1/*", "preset:pypi"]},
-                 {"allow": [{**git, "push": ["agent/x/*"]}, "github.com"]},
-                 {"allow": ["api.openai.com"], "secrets": ["OPENAI_API_KEY"]}]:
+    for keys in [
+        {"allow": ["a.example.com", "*.b.example.com/v1/*", "preset:pypi"]},
+        {"allow": [{**git, "push": ["agent/x/*"]}, "github.com"]},
+        {"allow": ["api.openai.com"], "secrets": ["OPENAI_API_KEY"]},
+    ]:
         assert check(keyweir, sandboxfile(**keys)).returncode == 0, keys
-    for keys in [{"allow": [rule]} for rule in (
-            "example.com", "*", "a.example.com:22", "tcp://a.example.com:443", "pypi.org", "github.com",
-            {"host": "a.example.com", "private": True}, {**git, "push": ["main"]}, "203.0.113.1")] + [
-            {"mode": "observe"}, {"allow": ["a.example.com"], "secrets": ["OPENAI_API_KEY@a.example.com"]}]:
+    for keys in [
+        {"allow": [rule]}
+        for rule in (
+            "example.com",
+            "*",
+            "a.example.com:22",
+            "tcp://a.example.com:443",
+            "pypi.org",
+            "github.com",
+            {"host": "a.example.com", "private": True},
+            {**git, "push": ["main"]},
+            "203.0.113.1",
+        )
+    ] + [
+        {"mode": "observe"},
+        {"allow": ["a.example.com"], "secrets": ["OPENAI_API_KEY@a.example.com"]},
+    ]:
         result = check(keyweir, sandboxfile(**keys))
         assert result.returncode == 2 and "ceiling" in result.stderr, keys
     assert keyweir("wrap", "--allow", "other.org", "--", "true").returncode == 2
 
 
-@pytest.mark.parametrize("keys", [
-    {"allow": ["host.internal:80"]}, {"allow": ["10.0.0.0/8"]}, {"image": "/usr"},
-    {"allow": [{"host": "a.example", "private": True}]},
-    {"allow": ["a.example"], "secrets": ["OPENAI_API_KEY@a.example"]},
-    {"allow": ["api.openai.com"], "secrets": [{"name": "OPENAI_API_KEY", "from": "env:PATH"}]}])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"allow": ["host.internal:80"]},
+        {"allow": ["10.0.0.0/8"]},
+        {"image": "/usr"},
+        {"allow": [{"host": "a.example", "private": True}]},
+        {"allow": ["a.example"], "secrets": ["OPENAI_API_KEY@a.example"]},
+        {"allow": ["api.openai.com"], "secrets": [{"name": "OPENAI_API_KEY", "from": "env:PATH"}]},
+    ],
+)
 def test_a_found_file_that_reaches_into_the_host_needs_approval(keyweir, keys):
     keyweir.env["OPENAI_API_KEY"] = "sk-real-value"
     keyweir.write("Sandboxfile", sandboxfile(**keys))
     result = keyweir("wrap", "--", "touch", "ran")
-    assert result.returncode == 2 and "wants to" in result.stderr and not (keyweir.folder / "ran").exists()
-    assert keyweir("check").returncode == keyweir("wrap", "-f", "Sandboxfile", "--", "true").returncode == 0
+    assert (
+        result.returncode == 2
+        and "wants to" in result.stderr
+        and not (keyweir.folder / "ran").exists()
+    )
+    assert (
+        keyweir("check").returncode
+        == keyweir("wrap", "-f", "Sandboxfile", "--", "true").returncode
+        == 0
+    )
 
 
 def test_approval_is_remembered_for_that_content(keyweir):
@@ -229,8 +330,11 @@ def test_approval_is_remembered_for_that_content(keyweir):
 
 
 def test_the_documented_examples_are_valid(keyweir):
-    examples = [block for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
-                for block in re.findall(r"```yaml\n(sandboxes:.*?)```", page.read_text(), re.S)]
+    examples = [
+        block
+        for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
+        for block in re.findall(r"```yaml\n(sandboxes:.*?)```", page.read_text(), re.S)
+    ]
     examples += [file.read_text() for file in REPOSITORY.glob("conf/Sandboxfile*")]
     assert len(examples) >= 4
     for example in examples:

@@ -13,7 +13,9 @@ COMMIT = "git -c user.name=agent -c user.email=agent@example.com commit -qm work
 
 
 def recipe(language):
-    return re.search(rf"```{language}\n(.*?)```", (REPOSITORY / "docs/coding-agent.md").read_text(), re.S)[1]
+    return re.search(
+        rf"```{language}\n(.*?)```", (REPOSITORY / "docs/coding-agent.md").read_text(), re.S
+    )[1]
 
 
 class Forge:
@@ -43,7 +45,10 @@ def test_the_recipe_calls_the_model_clones_and_pushes_one_branch(lab, keyweir, f
     model = lab.origin("api.anthropic.com")
     result = keyweir.wrap(["sh", "-ec", recipe("sh")], file=recipe("yaml"))
     assert result.returncode == 0, result.stderr
-    assert "refs/heads/agent/fix" in forge.refs() and model.requests[0].headers["X-Api-Key"] == MODEL_KEY
+    assert (
+        "refs/heads/agent/fix" in forge.refs()
+        and model.requests[0].headers["X-Api-Key"] == MODEL_KEY
+    )
     assert "Canary" not in result.stdout + result.stderr + keyweir.log.text
 
 
@@ -52,9 +57,14 @@ def test_a_push_that_mixes_allowed_and_forbidden_branches_changes_nothing(forge,
     before, push = forge.refs(), f"git -C app -c http.version={version} push origin"
     for refs in "HEAD:agent/one HEAD:main", "HEAD:refs/tags/agent/v1", ":main":
         result = box.sh(f"{push} {refs}")
-        assert result.returncode and re.search(r"remote rejected.*keyweir denied", result.stderr), result
+        assert result.returncode and re.search(
+            r"remote rejected.*keyweir denied", result.stderr
+        ), result
         assert forge.refs() == before
-    assert box.log.wait("http", verdict="deny")["reason"] == "no git rule allows a push to refs/heads/main"
+    assert (
+        box.log.wait("http", verdict="deny")["reason"]
+        == "no git rule allows a push to refs/heads/main"
+    )
     box.sh(f"{push} HEAD:agent/one HEAD:agent/two", check=True)
     assert "agent/two" in forge.refs()
 
@@ -67,19 +77,35 @@ def test_other_repositories_are_out_of_reach_and_git_says_why(forge, box):
 
 
 def test_git_rules_alone_decide_pushes_however_they_are_spelled(forge, keyweir):
-    box = keyweir.start(allow=["github.com", {"git": "github.com/acme/app", "push": ["agent/*"]},
-                               {"git": "github.com/stranger/loot"}])
+    box = keyweir.start(
+        allow=[
+            "github.com",
+            {"git": "github.com/acme/app", "push": ["agent/*"]},
+            {"git": "github.com/stranger/loot"},
+        ]
+    )
     command = b"%s %s refs/heads/%%s\0report-status" % (b"0" * 40, b"1" * 40)
 
     def push(path, ref=b"agent/x", start=b"", headers=None):
         line = command % ref
-        return box.request(f"https://github.com{path}", "POST", start + b"%04x%s0000" % (len(line) + 4, line),
-                           headers)
+        return box.request(
+            f"https://github.com{path}",
+            "POST",
+            start + b"%04x%s0000" % (len(line) + 4, line),
+            headers,
+        )
 
     exact = "/acme/app.git/git-receive-pack"
-    for response in [push("/stranger/loot.git/git-receive-pack"), push(exact + "/"), push(exact + "?x"),
-                     push("/acme/app.git/git-receive%2dpack"), push("/acme/app.git/Git-Receive-Pack"),
-                     push(exact, headers={"Content-Encoding": "gzip"}), push(exact, b"agent/../main"),
-                     push(exact, start=b"000epush-cert\0"), push(exact, start=b"zzzz")]:
+    for response in [
+        push("/stranger/loot.git/git-receive-pack"),
+        push(exact + "/"),
+        push(exact + "?x"),
+        push("/acme/app.git/git-receive%2dpack"),
+        push("/acme/app.git/Git-Receive-Pack"),
+        push(exact, headers={"Content-Encoding": "gzip"}),
+        push(exact, b"agent/../main"),
+        push(exact, start=b"000epush-cert\0"),
+        push(exact, start=b"zzzz"),
+    ]:
         assert response.headers["X-Keyweir-Denied"]
     assert forge.web.log == "" and push(exact).status == 401

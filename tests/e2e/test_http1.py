@@ -21,12 +21,15 @@ def origin(lab):
 def box(request, keyweir, lab):
     """With a secret bound, replies take another way through the filters."""
     keyweir.env["TOKEN"] = "canary-real-value"
-    return keyweir.start(allow=["api.example.com"], inspect="all",
-                         secrets=["TOKEN@api.example.com"] * request.param)
+    return keyweir.start(
+        allow=["api.example.com"], inspect="all", secrets=["TOKEN@api.example.com"] * request.param
+    )
 
 
 def head(path="/", *fields, method="GET"):
-    return "\r\n".join([f"{method} {path} HTTP/1.1", "Host: api.example.com", *fields, "", ""]).encode()
+    return "\r\n".join(
+        [f"{method} {path} HTTP/1.1", "Host: api.example.com", *fields, "", ""]
+    ).encode()
 
 
 def read_head(sock):
@@ -60,9 +63,13 @@ def scripted(lab, script):
 def test_one_connection_serves_many_requests_with_their_framing(origin, box):
     connection = box.http(origin.name)
     for method, path, length, size in [
-            ("GET", "/bytes/70000", "70000", 70000), ("HEAD", "/bytes/5", "5", 0),
-            ("GET", "/status/204", None, 0), ("GET", "/status/304", None, 0),
-            ("GET", "/bytes/300000?chunked=1", None, 300000), ("GET", "/bytes/0", "0", 0)]:
+        ("GET", "/bytes/70000", "70000", 70000),
+        ("HEAD", "/bytes/5", "5", 0),
+        ("GET", "/status/204", None, 0),
+        ("GET", "/status/304", None, 0),
+        ("GET", "/bytes/300000?chunked=1", None, 300000),
+        ("GET", "/bytes/0", "0", 0),
+    ]:
         connection.request(method, path)
         response = connection.getresponse()
         assert response.headers["Content-Length"] == length
@@ -73,8 +80,12 @@ def test_one_connection_serves_many_requests_with_their_framing(origin, box):
 @pytest.mark.parametrize("chunked", [False, True])
 def test_a_large_upload_arrives_intact(origin, box, chunked):
     size = 30 << 20
-    response = box.request(origin.url + "/upload", "PUT", seeded_blocks(size),
-                           {} if chunked else {"Content-Length": size})
+    response = box.request(
+        origin.url + "/upload",
+        "PUT",
+        seeded_blocks(size),
+        {} if chunked else {"Content-Length": size},
+    )
     assert json.loads(response.body) == {"size": size, "sha256": seeded_sha256(size)}
     assert box.log.wait("http")["sent"] == size
 
@@ -98,20 +109,34 @@ def test_100_continue_passes(origin, box):
 
 
 def test_interim_replies_and_trailers_pass_and_alt_svc_does_not(lab, box):
-    scripted(lab, [b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\nHTTP/1.1 200 Fine\r\n"
-                   b"Alt-Svc: h3=\":443\"\r\nTransfer-Encoding: chunked\r\n\r\n"
-                   b"2;ext=1\r\nhi\r\n0\r\nX-Sum: 7\r\n\r\n"])
+    scripted(
+        lab,
+        [
+            b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\nHTTP/1.1 200 Fine\r\n"
+            b'Alt-Svc: h3=":443"\r\nTransfer-Encoding: chunked\r\n\r\n'
+            b"2;ext=1\r\nhi\r\n0\r\nX-Sum: 7\r\n\r\n"
+        ],
+    )
     sock = box.tls("api.example.com")
     sock.sendall(head("/", "Connection: close"))
     assert read_to_end(sock) == (
         b"HTTP/1.1 103 \r\nLink: </a>\r\n\r\nHTTP/1.1 200 Fine\r\nTransfer-Encoding: chunked\r\n"
-        b"Connection: close\r\n\r\n2\r\nhi\r\n0\r\nX-Sum: 7\r\n\r\n")
+        b"Connection: close\r\n\r\n2\r\nhi\r\n0\r\nX-Sum: 7\r\n\r\n"
+    )
 
 
 def test_a_final_reply_during_an_upload_passes(lab, box):
     release = threading.Event()
-    scripted(lab, [lambda sock: (sock.sendall(b"HTTP/1.1 413 No\r\nContent-Length: 0\r\n\r\n"),
-                                 release.wait(20), sock.close())])
+    scripted(
+        lab,
+        [
+            lambda sock: (
+                sock.sendall(b"HTTP/1.1 413 No\r\nContent-Length: 0\r\n\r\n"),
+                release.wait(20),
+                sock.close(),
+            )
+        ],
+    )
     sock = box.tls("api.example.com")
     sock.sendall(head("/", "Content-Length: 999999999", method="PUT") + bytes(1000))
     assert reply_on(sock).status == 413
@@ -120,8 +145,9 @@ def test_a_final_reply_during_an_upload_passes(lab, box):
 
 
 def test_a_reply_that_ends_with_its_connection_is_whole_and_the_client_goes_on(lab, box):
-    site = scripted(lab, [lambda sock: (sock.sendall(b"HTTP/1.0 200 OK\r\n\r\nall of it"),
-                                        sock.close())] * 2)
+    site = scripted(
+        lab, [lambda sock: (sock.sendall(b"HTTP/1.0 200 OK\r\n\r\nall of it"), sock.close())] * 2
+    )
     connection = box.http(site.name)
     for _ in range(2):
         connection.request("POST", "/")
@@ -129,10 +155,13 @@ def test_a_reply_that_ends_with_its_connection_is_whole_and_the_client_goes_on(l
     assert len(site.connections) == 2
 
 
-@pytest.mark.parametrize("start", [b"Content-Length: 10\r\n\r\nhalf",
-                                   b"Transfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n"])
+@pytest.mark.parametrize(
+    "start", [b"Content-Length: 10\r\n\r\nhalf", b"Transfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n"]
+)
 def test_a_reply_that_is_cut_short_stays_so(lab, box, start):
-    site = scripted(lab, [lambda sock: (sock.sendall(b"HTTP/1.1 200 OK\r\n" + start), sock.close())])
+    site = scripted(
+        lab, [lambda sock: (sock.sendall(b"HTTP/1.1 200 OK\r\n" + start), sock.close())]
+    )
     with pytest.raises(http.client.IncompleteRead) as raised:
         box.request(f"https://{site.name}/")
     assert raised.value.partial == b"half" and "cut short" in box.log.wait("http")["reason"]
@@ -149,9 +178,14 @@ def test_only_a_safe_request_is_repeated_when_the_origin_hangs_up(lab, box, meth
         assert (response.status, bool(response.read())) == (expected, expected == 502)
 
 
-@pytest.mark.parametrize("reply", [
-    b"nonsense\r\n\r\n", b"HTTP/1.1 101 Switching\r\nUpgrade: h2c\r\nConnection: upgrade\r\n\r\n",
-    b"HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n"])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        b"nonsense\r\n\r\n",
+        b"HTTP/1.1 101 Switching\r\nUpgrade: h2c\r\nConnection: upgrade\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n",
+    ],
+)
 def test_a_malformed_reply_gives_502(lab, box, reply):
     response = box.request(f"https://{scripted(lab, [reply]).name}/")
     assert response.status == 502 and b"malformed" in response.body
@@ -172,8 +206,17 @@ def test_a_half_close_passes_and_http_10_works(origin, box):
 
 
 def test_a_websocket_carries_frames_both_ways(lab, box):
-    site = scripted(lab, [lambda sock: (sock.sendall(
-        b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n\x81\x02hi"), echo(sock))])
+    site = scripted(
+        lab,
+        [
+            lambda sock: (
+                sock.sendall(
+                    b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n\x81\x02hi"
+                ),
+                echo(sock),
+            )
+        ],
+    )
     sock = box.tls(site.name)
     sock.sendall(head("/", "Connection: keep-alive, Upgrade", "Upgrade: websocket"))
     assert b"Upgrade: websocket" in read_head(sock)
@@ -184,8 +227,10 @@ def test_a_websocket_carries_frames_both_ways(lab, box):
 
 def test_a_refused_upgrade_does_not_open_a_tunnel(origin, box):
     sock = box.tls(origin.name)
-    sock.sendall(head("/", "Connection: Upgrade", "Upgrade: websocket")
-                 + b"GET /inner HTTP/1.1\r\nHost: other.example\r\nConnection: close\r\n\r\n")
+    sock.sendall(
+        head("/", "Connection: Upgrade", "Upgrade: websocket")
+        + b"GET /inner HTTP/1.1\r\nHost: other.example\r\nConnection: close\r\n\r\n"
+    )
     assert b"HTTP/1.1 421 " in read_to_end(sock)
     assert [request.path for request in origin.requests] == ["/"]
 

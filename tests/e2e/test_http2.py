@@ -39,7 +39,9 @@ def test_many_streams_reach_an_http1_origin_through_the_same_filters(lab, box):
     origin, client = lab.origin(NAME), client_of(box)
     downloads = [client.request(f"/bytes/{100000 + n}") for n in range(40)]
     denied = client.request("/admin")
-    echo = client.request("/", ("authorization", box.env["TOKEN"]), ("cookie", "a=1"), ("cookie", "b=2"))
+    echo = client.request(
+        "/", ("authorization", box.env["TOKEN"]), ("cookie", "a=1"), ("cookie", "b=2")
+    )
     upload = client.request("/upload", method="POST", end=False)
     client.send_body(upload, b"".join(seeded_blocks(3 << 20)), end=True)
     for n, number in enumerate(downloads):
@@ -75,7 +77,9 @@ def test_both_directions_stream_at_once_and_trailers_pass_masked(lab, box):
         for count in 1, 2, 3:
             server.until(lambda: len(request.body) == count)
             server.send_body(1, request.body[-1:].upper())
-        server.send_headers(1, [("x-theirs", server.whole(1).trailers["x-sum"]), ("x-key", KEY)], True)
+        server.send_headers(
+            1, [("x-theirs", server.whole(1).trailers["x-sum"]), ("x-key", KEY)], True
+        )
 
     serve_http2(lab, script)
     client = client_of(box)
@@ -131,8 +135,10 @@ def test_a_slow_reader_stalls_only_its_own_stream(lab, box):
             while server.connection.local_flow_control_window(1) >= 16384:
                 server.send_body(1, bytes(16384))
                 sent.append(16384)
-            server.until(lambda: server.messages[3].headers
-                         or server.connection.local_flow_control_window(1) >= 16384)
+            server.until(
+                lambda: server.messages[3].headers
+                or server.connection.local_flow_control_window(1) >= 16384
+            )
         server.send_headers(3, OK)
         server.send_body(3, bytes(5 << 20), end=True)
 
@@ -157,11 +163,19 @@ def test_http2_without_tls_stays_http2(lab, box):
 
 def test_smuggling_shapes_never_reach_the_origin(lab, box):
     origin, client = lab.origin(NAME), client_of(box)
-    numbers = [client.request(*arguments) for arguments in [
-        ("/", ("x-a", "1\r\nHost: other.example")), ("/", ("x-a\r\nx-b", "1")),
-        ("/ HTTP/1.1\r\nHost: other.example\r\n\r\nGET /",), ("/", ("transfer-encoding", "chunked")),
-        ("/", ("content-length", "5")), ("/", ("host", "other.example")), ("/", (":path", "/admin")),
-        ("/", *[(f"x-{n}", "v" * 15000) for n in range(9)])]]
+    numbers = [
+        client.request(*arguments)
+        for arguments in [
+            ("/", ("x-a", "1\r\nHost: other.example")),
+            ("/", ("x-a\r\nx-b", "1")),
+            ("/ HTTP/1.1\r\nHost: other.example\r\n\r\nGET /",),
+            ("/", ("transfer-encoding", "chunked")),
+            ("/", ("content-length", "5")),
+            ("/", ("host", "other.example")),
+            ("/", (":path", "/admin")),
+            ("/", *[(f"x-{n}", "v" * 15000) for n in range(9)]),
+        ]
+    ]
     numbers.append(client.request(authority="other.example"))
     numbers.append(client.request(method="GET /admin"))
     numbers.append(client.request("/", ("content-length", "1"), method="POST", end=False))

@@ -12,8 +12,19 @@ from lab import FAULTS, greet_then_echo, seeded_sha256
 
 
 def curl(lab, origin, path, *options, **keys):
-    return lab.host.run("curl", "-sS", "--noproxy", "*", "--cacert", lab.ca.file, "--resolve",
-                        f"{origin.name}:443:{origin.ipv4}", origin.url + path, *options, **keys)
+    return lab.host.run(
+        "curl",
+        "-sS",
+        "--noproxy",
+        "*",
+        "--cacert",
+        lab.ca.file,
+        "--resolve",
+        f"{origin.name}:443:{origin.ipv4}",
+        origin.url + path,
+        *options,
+        **keys,
+    )
 
 
 def ask(lab, name, kind="A"):

@@ -69,9 +69,14 @@ def with_tool(*command):
     return lambda data: subprocess.run(command, input=data, capture_output=True, check=True).stdout
 
 
-CODINGS = [("gzip", gzip.compress), ("gzip", lambda d: gzip.compress(d[:9]) + gzip.compress(d[9:])),
-           ("deflate", zlib.compress), ("deflate", lambda data: zlib.compress(data)[2:-4]),
-           ("br", with_tool("brotli", "--quality=1")), ("zstd", with_tool("zstd"))]
+CODINGS = [
+    ("gzip", gzip.compress),
+    ("gzip", lambda d: gzip.compress(d[:9]) + gzip.compress(d[9:])),
+    ("deflate", zlib.compress),
+    ("deflate", lambda data: zlib.compress(data)[2:-4]),
+    ("br", with_tool("brotli", "--quality=1")),
+    ("zstd", with_tool("zstd")),
+]
 
 
 def test_a_reply_that_comes_compressed_is_decoded_and_masked(api, box):
@@ -93,8 +98,9 @@ def test_an_unknown_coding_gives_502(api, box, coding):
 
 @pytest.mark.release
 def test_a_compression_bomb_takes_no_memory(api, box):
-    api.routes["/it"] = lambda exchange, _: exchange.reply(gzip.compress(bytes(1 << 20)) * 300,
-                                                           headers={"Content-Encoding": "gzip"})
+    api.routes["/it"] = lambda exchange, _: exchange.reply(
+        gzip.compress(bytes(1 << 20)) * 300, headers={"Content-Encoding": "gzip"}
+    )
     connection = box.http(api.name)
     connection.request("GET", "/it")
     response, size = connection.getresponse(), 0
@@ -110,19 +116,32 @@ def test_trace_is_refused(api, box):
 
 def test_a_key_split_between_websocket_frames_is_masked(api, box):
     def frames(key):
-        return (b"\x01\x0b<" + key[:10] + b"\x89\x20" + key + b"\x00\x00"
-                + b"\x80\x17" + key[10:] + b">" + b"\x81\x04acme")
+        return (
+            b"\x01\x0b<"
+            + key[:10]
+            + b"\x89\x20"
+            + key
+            + b"\x00\x00"
+            + b"\x80\x17"
+            + key[10:]
+            + b">"
+            + b"\x81\x04acme"
+        )
 
     def upgrade(exchange, _):
-        exchange.wfile.write(b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+        exchange.wfile.write(
+            b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+        )
         for byte in frames(KEY.encode()):
             exchange.wfile.write(bytes([byte]))
         exchange.rfile.read(1)
 
     api.routes["/ws"] = upgrade
     sock = box.tls(api.name)
-    sock.sendall(f"GET /ws HTTP/1.1\r\nHost: {api.name}\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
-                 "Sec-WebSocket-Extensions: permessage-deflate\r\n\r\n".encode())
+    sock.sendall(
+        f"GET /ws HTTP/1.1\r\nHost: {api.name}\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+        "Sec-WebSocket-Extensions: permessage-deflate\r\n\r\n".encode()
+    )
     stream = sock.makefile("rb")
     while stream.readline() != b"\r\n":
         pass

@@ -10,13 +10,27 @@ from lab import echo, read_to_end, sandboxfile, wait_for
 def test_methods_and_paths_decide_each_request(lab, keyweir):
     origin = lab.origin("api.example.com")
     rule = {"host": origin.name, "methods": ["get"], "paths": ["/repos/acme/*", "/@acme*"]}
-    box = keyweir.start(allow=[rule, f"https://{origin.name}/v1/*"],
-                        block=[f"{origin.name}/v1/admin", {"host": origin.name, "methods": ["DELETE"]}])
+    box = keyweir.start(
+        allow=[rule, f"https://{origin.name}/v1/*"],
+        block=[f"{origin.name}/v1/admin", {"host": origin.name, "methods": ["DELETE"]}],
+    )
     allowed = ["GET /repos/acme/a/b?x=/../y", "GET /@acme%2fpkg", "POST /v1/chat", "GET /v1/a%20b"]
-    denied = ["POST /repos/acme/a", "GET /repos/other", "GET /repos/acme/../other", "DELETE /v1/x",
-              "GET /repos/acme/%2e%2E/x", "GET /repos/acme/..%2fx", "GET /repos/acme/..;/x",
-              "GET /repos/acme/%252e%252e/x", "GET /repos/acme/..\\x", "GET /v1/admin",
-              "GET /v1/%61dmin", "GET /v1//admin", "GET /v1/Admin/", "GET /v1/admin;x"]
+    denied = [
+        "POST /repos/acme/a",
+        "GET /repos/other",
+        "GET /repos/acme/../other",
+        "DELETE /v1/x",
+        "GET /repos/acme/%2e%2E/x",
+        "GET /repos/acme/..%2fx",
+        "GET /repos/acme/..;/x",
+        "GET /repos/acme/%252e%252e/x",
+        "GET /repos/acme/..\\x",
+        "GET /v1/admin",
+        "GET /v1/%61dmin",
+        "GET /v1//admin",
+        "GET /v1/Admin/",
+        "GET /v1/admin;x",
+    ]
     connection = box.http(origin.name)
     for line in allowed + denied:
         connection.request(*line.split())
@@ -24,20 +38,32 @@ def test_methods_and_paths_decide_each_request(lab, keyweir):
         assert (line, response.status) == (line, 200 if line in allowed else 403)
         assert (b"network policy" in response.read()) == (line in denied)
     assert [f"{r.method} {r.path}" for r in origin.requests] == allowed
-    overridden = box.request(origin.url + "/repos/acme/a", headers={"X-HTTP-Method-Override": "PUT"})
+    overridden = box.request(
+        origin.url + "/repos/acme/a", headers={"X-HTTP-Method-Override": "PUT"}
+    )
     assert "(rule: {host: api.example.com, methods: [get]" in overridden.headers["X-Keyweir-Denied"]
     assert box.request(f"http://{origin.name}/v1/chat").status == 403
     box.stop()
-    assert '- {host: "https://api.example.com:443", methods: [GET], paths: ["/repos/other"]}' in box.stderr
+    assert (
+        '- {host: "https://api.example.com:443", methods: [GET], paths: ["/repos/other"]}'
+        in box.stderr
+    )
 
 
 def test_requests_in_one_write_are_each_checked(lab, keyweir):
     origin = lab.origin()
     sock = keyweir.start(allow=[f"http://{origin.name}/ok"]).connect(origin.name, 80)
-    sock.sendall("".join(f"GET {path} HTTP/1.1\r\nHost: {origin.name}\r\n\r\n"
-                         for path in ("/ok", "/no", "/ok")).encode())
+    sock.sendall(
+        "".join(
+            f"GET {path} HTTP/1.1\r\nHost: {origin.name}\r\n\r\n" for path in ("/ok", "/no", "/ok")
+        ).encode()
+    )
     sock.shutdown(socket.SHUT_WR)
-    assert [part[:3] for part in read_to_end(sock).split(b"HTTP/1.1 ")[1:]] == [b"200", b"403", b"200"]
+    assert [part[:3] for part in read_to_end(sock).split(b"HTTP/1.1 ")[1:]] == [
+        b"200",
+        b"403",
+        b"200",
+    ]
     assert [request.path for request in origin.requests] == ["/ok", "/ok"]
 
 
@@ -53,8 +79,10 @@ def test_a_tcp_rule_is_no_way_around_a_block_on_paths(lab, keyweir):
 def test_the_rate_of_requests_is_limited(lab, keyweir, on_rule):
     origin, other = lab.origin(), lab.origin()
     limits = {"requests": "3/min"}
-    box = keyweir.start(allow=[{"host": origin.name, "limits": limits if on_rule else {}}, other.name],
-                        limits={} if on_rule else limits)
+    box = keyweir.start(
+        allow=[{"host": origin.name, "limits": limits if on_rule else {}}, other.name],
+        limits={} if on_rule else limits,
+    )
     responses = [box.request(origin.url) for _ in range(5)]
     assert [r.status for r in responses] == [200] * 3 + [429] * 2 and len(origin.requests) == 3
     assert 0 < int(responses[-1].headers["Retry-After"]) <= 61
@@ -65,11 +93,16 @@ def test_the_rate_of_requests_is_limited(lab, keyweir, on_rule):
 @pytest.mark.parametrize("way", ["opened", "raw", "udp"])
 def test_uploads_are_limited_however_they_go(lab, keyweir, way):
     origin, received = lab.origin(), []
-    origin.site.tcp(7000, lambda sock: [received.append(len(data))
-                                        for data in iter(lambda: sock.recv(65536), b"")])
+    origin.site.tcp(
+        7000,
+        lambda sock: [received.append(len(data)) for data in iter(lambda: sock.recv(65536), b"")],
+    )
     origin.site.udp(7000, lambda data: received.append(len(data)) or b"")
-    box = keyweir.start(allow=[origin.name, f"{origin.name}:7000", f"udp://{origin.name}:7000"],
-                        limits={"upload": "100K"}, inspect="all")
+    box = keyweir.start(
+        allow=[origin.name, f"{origin.name}:7000", f"udp://{origin.name}:7000"],
+        limits={"upload": "100K"},
+        inspect="all",
+    )
     if way == "opened":
         assert box.request(origin.url + "/upload", "PUT", bytes(60000)).status == 200
         assert box.request(origin.url + "/upload", "PUT", bytes(60000)).status == 429
@@ -103,10 +136,19 @@ def test_open_connections_are_limited_on_a_rule(lab, keyweir):
 
 
 def test_observe_lets_public_hosts_through_and_relaxes_nothing_else(lab, keyweir):
-    api, unlisted, blocked, inside = lab.origin(), lab.origin(), lab.origin(), lab.origin(private=True)
+    api, unlisted, blocked, inside = (
+        lab.origin(),
+        lab.origin(),
+        lab.origin(),
+        lab.origin(private=True),
+    )
     keyweir.env["TOKEN"] = "canary-real-value"
-    box = keyweir.start(mode="observe", allow=[{"host": api.name, "methods": ["GET"]}],
-                        block=[blocked.name, blocked.ipv4], secrets=[f"TOKEN@{api.name}"])
+    box = keyweir.start(
+        mode="observe",
+        allow=[{"host": api.name, "methods": ["GET"]}],
+        block=[blocked.name, blocked.ipv4],
+        secrets=[f"TOKEN@{api.name}"],
+    )
     for url in unlisted.url, f"http://{unlisted.ipv4}/", api.url:
         assert box.request(url, "POST").status == 200
     box.log.wait("http", host=api.name, verdict="observe")
@@ -115,7 +157,10 @@ def test_observe_lets_public_hosts_through_and_relaxes_nothing_else(lab, keyweir
     for address in blocked.ipv4, inside.ipv4:
         with pytest.raises(ConnectionError):
             box.connect(address, 80).recv(1)
-    assert box.request(f"http://{unlisted.name}/", headers={"Authorization": box.env["TOKEN"]}).status == 403
+    assert (
+        box.request(f"http://{unlisted.name}/", headers={"Authorization": box.env["TOKEN"]}).status
+        == 403
+    )
     assert not blocked.connections and not inside.connections
     box.stop()
     assert f'- "{unlisted.name}"' in box.stderr
@@ -148,7 +193,12 @@ def test_a_reload_cuts_only_the_download_that_lost_its_rule(lab, keyweir, inspec
     box = keyweir.start(allow=[kept.name, lost.name], inspect=inspect)
     staying, going = start_download(box, kept), start_download(box, lost)
     cached = box.resolve(lost.name)
-    assert reload(keyweir, box, sandboxfile(allow=[kept.name, gained.name], inspect=inspect)).returncode == 0
+    assert (
+        reload(
+            keyweir, box, sandboxfile(allow=[kept.name, gained.name], inspect=inspect)
+        ).returncode
+        == 0
+    )
     kept.proceed.release(), lost.proceed.release()
     assert staying.read() == b"data: 1\n\n"
     with pytest.raises(Exception, match="reset|IncompleteRead"):
@@ -172,15 +222,22 @@ def test_a_reload_that_narrows_paths_reaches_open_connections(lab, keyweir, insp
         download.read()
 
 
-@pytest.mark.parametrize("text, says", [
-    ("sandboxes: {test: {network: {alow: []}}}", "Sandboxfile:1:30: unknown key 'alow'"),
-    (sandboxfile(allow=["api.openai.com"], secrets=["OPENAI_API_KEY"]), "takes a new run")])
+@pytest.mark.parametrize(
+    "text, says",
+    [
+        ("sandboxes: {test: {network: {alow: []}}}", "Sandboxfile:1:30: unknown key 'alow'"),
+        (sandboxfile(allow=["api.openai.com"], secrets=["OPENAI_API_KEY"]), "takes a new run"),
+    ],
+)
 def test_an_invalid_reload_keeps_the_old_policy(lab, keyweir, text, says):
     origin = lab.origin()
     box = keyweir.start(allow=[origin.name])
     result = reload(keyweir, box, text)
     assert result.returncode == 2 and says in result.stderr
-    assert box.request(origin.url).status == 200 and says in box.log.wait("policy", verdict="deny")["reason"]
+    assert (
+        box.request(origin.url).status == 200
+        and says in box.log.wait("policy", verdict="deny")["reason"]
+    )
 
 
 def test_thousands_of_rules_load_and_reload(lab, keyweir):

@@ -24,24 +24,33 @@ def launch(keyweir, how, command, input="", **keys):
 def test_streams_and_status_pass_through(keyweir, how):
     data = b"".join(seeded_blocks(1 << 20))
     keyweir.env["OPENAI_API_KEY"] = KEY
-    result = launch(keyweir, how, "cat; echo to-stderr >&2; exit 42", data, allow=["api.openai.com"],
-                    secrets=["OPENAI_API_KEY"])
+    result = launch(
+        keyweir,
+        how,
+        "cat; echo to-stderr >&2; exit 42",
+        data,
+        allow=["api.openai.com"],
+        secrets=["OPENAI_API_KEY"],
+    )
     assert (result.returncode, result.stdout) == (42, data)
     assert "to-stderr\n" in result.stderr
     assert keyweir.log.find("stop")[0]["exit"] == 42
 
 
 @both_links
-@pytest.mark.parametrize("command, status", [(["no-such-program"], 127), (["/etc/passwd"], 126),
-                                             (["sh", "-c", "kill -9 $$"], 137)])
+@pytest.mark.parametrize(
+    "command, status",
+    [(["no-such-program"], 127), (["/etc/passwd"], 126), (["sh", "-c", "kill -9 $$"], 137)],
+)
 def test_statuses_are_a_shells(keyweir, how, command, status):
     assert launch(keyweir, how, command).returncode == status
 
 
 @both_links
 def test_signals_reach_the_command(keyweir, how):
-    process = keyweir.popen(*keyweir.arguments(
-        how, "trap 'echo got it; exit 7' TERM; echo ready; sleep 100 & wait"))
+    process = keyweir.popen(
+        *keyweir.arguments(how, "trap 'echo got it; exit 7' TERM; echo ready; sleep 100 & wait")
+    )
     assert process.stdout.readline() == b"ready\n"
     process.send_signal(signal.SIGTERM)
     assert (process.stdout.read(), process.wait()) == (b"got it\n", 7)
@@ -50,8 +59,9 @@ def test_signals_reach_the_command(keyweir, how):
 @both_links
 def test_a_closed_output_ends_the_writer(keyweir, how):
     keyweir.env["OPENAI_API_KEY"] = KEY
-    process = keyweir.popen(*keyweir.arguments(how, ["yes"], allow=["api.openai.com"],
-                                               secrets=["OPENAI_API_KEY"]))
+    process = keyweir.popen(
+        *keyweir.arguments(how, ["yes"], allow=["api.openai.com"], secrets=["OPENAI_API_KEY"])
+    )
     assert process.stdout.readline() == b"y\n"
     process.stdout.close()
     assert process.wait() == 128 + signal.SIGPIPE
@@ -78,8 +88,12 @@ def test_a_terminal_gives_the_command_one_of_its_own(keyweir, how):
 def test_what_is_written_just_before_the_exit_arrives(lab, keyweir, how):
     site, received = lab.site(), []
     site.tcp(7000, lambda sock: received.append(read_to_end(sock)))
-    launch(keyweir, how, ["busybox", "nc", site.name, "7000", "-e", "echo", "last words"],
-           allow=[f"{site.name}:7000"])
+    launch(
+        keyweir,
+        how,
+        ["busybox", "nc", site.name, "7000", "-e", "echo", "last words"],
+        allow=[f"{site.name}:7000"],
+    )
     assert wait_for(lambda: received) == [b"last words\n"]
 
 
@@ -89,8 +103,13 @@ def test_an_ordinary_user_needs_no_rights(lab, keyweir, how):
     api, site = lab.origin("api.openai.com"), lab.site()
     site.tcp(22, greet_then_echo)
     keyweir.env["OPENAI_API_KEY"] = KEY
-    result = launch(keyweir, how, f'curl -sS {api.url} -H "X-Api-Key: $OPENAI_API_KEY" && '
-                    f"! curl -sS {site.ipv4}:22", allow=[api.name], secrets=["OPENAI_API_KEY"])
+    result = launch(
+        keyweir,
+        how,
+        f'curl -sS {api.url} -H "X-Api-Key: $OPENAI_API_KEY" && ' f"! curl -sS {site.ipv4}:22",
+        allow=[api.name],
+        secrets=["OPENAI_API_KEY"],
+    )
     assert result.returncode == 0, result.stderr
     assert api.requests[0].headers["X-Api-Key"] == KEY
     assert keyweir.log.find("packet", port=22) and not site.connections
@@ -98,10 +117,17 @@ def test_an_ordinary_user_needs_no_rights(lab, keyweir, how):
 
 @vm
 def test_the_files_settings_shape_the_machine(keyweir):
-    result = keyweir.run(None, file=sandboxfile(
-        cpus=2, memory="300M", workdir="/app/src", env={"CI": "yes"},
-        command="echo $(nproc) $PWD $CI $(hostname); grep MemTotal /proc/meminfo; "
-                "echo kept >/etc/passwd && env"))
+    result = keyweir.run(
+        None,
+        file=sandboxfile(
+            cpus=2,
+            memory="300M",
+            workdir="/app/src",
+            env={"CI": "yes"},
+            command="echo $(nproc) $PWD $CI $(hostname); grep MemTotal /proc/meminfo; "
+            "echo kept >/etc/passwd && env",
+        ),
+    )
     assert result.stdout.startswith("2 /app/src yes test\n"), result.stderr
     assert 250_000 < int(re.search(r"MemTotal: +(\d+)", result.stdout)[1]) < 300 * 1024
     assert "KEYWEIR" not in result.stdout, "the host's variables must stay out"
@@ -113,15 +139,24 @@ def test_the_files_settings_shape_the_machine(keyweir):
 def test_a_tar_is_an_image_and_a_changed_one_is_converted_again(keyweir):
     for content in "first", "second":
         keyweir.write("tree/note", content)
-        subprocess.run("cp /bin/busybox tree/ && tar -czf root.tgz -C tree .", shell=True, check=True,
-                       cwd=keyweir.folder)
+        subprocess.run(
+            "cp /bin/busybox tree/ && tar -czf root.tgz -C tree .",
+            shell=True,
+            check=True,
+            cwd=keyweir.folder,
+        )
         result = keyweir.run(["/busybox", "cat", "/note"], image="./root.tgz")
         assert result.stdout == content and "making a disk" in result.stderr, result.stderr
     assert "making a disk" not in keyweir.run(["/busybox", "true"], image="./root.tgz").stderr
 
 
-@pytest.mark.parametrize("image, says", [("python:3.12-slim", "cannot pull from a registry"),
-                                         ("./Sandboxfile", "neither a folder nor a whole tar")])
+@pytest.mark.parametrize(
+    "image, says",
+    [
+        ("python:3.12-slim", "cannot pull from a registry"),
+        ("./Sandboxfile", "neither a folder nor a whole tar"),
+    ],
+)
 def test_an_unusable_image_is_explained(keyweir, image, says):
     keyweir.env["XDG_CACHE_HOME"] = str(keyweir.scratch)
     result = keyweir.run("true", image=image)
@@ -131,8 +166,12 @@ def test_an_unusable_image_is_explained(keyweir, image, says):
 
 def test_a_secrets_file_must_not_lie_in_the_image(keyweir):
     keyweir.write("root/token", KEY)
-    result = keyweir.run("true", image="./root", allow=["example.com"],
-                         secrets=[{"name": "T", "hosts": ["example.com"], "from": "file:root/token"}])
+    result = keyweir.run(
+        "true",
+        image="./root",
+        allow=["example.com"],
+        secrets=[{"name": "T", "hosts": ["example.com"], "from": "file:root/token"}],
+    )
     assert result.returncode == 2 and "lies in the image" in result.stderr
 
 
@@ -159,7 +198,9 @@ def test_the_key_is_not_in_the_guests_memory_or_files(lab, keyweir):
     keyweir.env["OPENAI_API_KEY"] = KEY
     box = keyweir.start("run", allow=[api.name], secrets=["OPENAI_API_KEY"], memory=160)
     placeholder = box.env["OPENAI_API_KEY"]
-    box.sh(f'curl -sS {api.url} -H "Authorization: Bearer $OPENAI_API_KEY" -o /root/echo', check=True)
+    box.sh(
+        f'curl -sS {api.url} -H "Authorization: Bearer $OPENAI_API_KEY" -o /root/echo', check=True
+    )
     assert api.requests[0].headers["Authorization"] == f"Bearer {KEY}"
     machine = [p.pid for p in box.processes() if p.name().startswith(("keyweir-vmm", "qemu"))]
     # What the guest writes lies in its memory too. Finding the placeholder shows that we look there.
@@ -168,8 +209,12 @@ def test_the_key_is_not_in_the_guests_memory_or_files(lab, keyweir):
 
 @vm
 def test_the_demo_passes():
-    result = subprocess.run([sys.executable, "-B", "-m", "lab.demo"], capture_output=True, text=True,
-                            cwd=REPOSITORY / "tests")
+    result = subprocess.run(
+        [sys.executable, "-B", "-m", "lab.demo"],
+        capture_output=True,
+        text=True,
+        cwd=REPOSITORY / "tests",
+    )
     assert result.returncode == 0, result.stdout + result.stderr
     assert "you sent: Bearer ****" in result.stdout and "FAILED" not in result.stdout
 
@@ -180,7 +225,8 @@ def test_our_own_vmm_passes_the_demo_and_carries_streams_in_the_nested_machine(k
     python = f"{sys.executable} -B -m"
     result = run_nested(
         f"{python} lab.demo --engine kvm --cpus 2 --download 20 && {python} pytest -q "
-        "-p no:cacheprovider tests/e2e/test_run.py -m vm -k 'and_status or terminal or crashes'")
+        "-p no:cacheprovider tests/e2e/test_run.py -m vm -k 'and_status or terminal or crashes'"
+    )
     assert result.returncode == 0, result.stdout
     for proof in "CPUs: 2", "ok     20 MB arrived intact", "3 passed":
         assert proof in result.stdout

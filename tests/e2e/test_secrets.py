@@ -19,8 +19,11 @@ def api(lab):
 def start(lab, keyweir):
     def start(**options):
         keyweir.env["ACME"] = KEY
-        box = keyweir.start(allow=["*.example.com"], inspect="all",
-                            secrets=[{"name": "ACME", "hosts": [NAME], **options}])
+        box = keyweir.start(
+            allow=["*.example.com"],
+            inspect="all",
+            secrets=[{"name": "ACME", "hosts": [NAME], **options}],
+        )
         return box, box.env["ACME"]
 
     return start
@@ -33,32 +36,47 @@ def basic(user, password):
 def test_the_default_places_are_swapped_and_all_else_is_text(api, start):
     box, placeholder = start()
     for header, sent, expected in [
-            ("Authorization", f"Bearer {placeholder}", f"Bearer {KEY}"),
-            ("authorization", basic("git", placeholder), basic("git", KEY)),
-            ("Authorization", basic(placeholder, ""), basic(KEY, "")),
-            ("X-Api-Key", placeholder, KEY), ("Api-Key", placeholder, KEY),
-            ("Authorization", "Bearer someone-elses", "Bearer someone-elses"),
-            ("User-Agent", placeholder, placeholder)]:
-        box.request(f"{api.url}/{placeholder}?key={placeholder}", "POST", placeholder, {header: sent})
+        ("Authorization", f"Bearer {placeholder}", f"Bearer {KEY}"),
+        ("authorization", basic("git", placeholder), basic("git", KEY)),
+        ("Authorization", basic(placeholder, ""), basic(KEY, "")),
+        ("X-Api-Key", placeholder, KEY),
+        ("Api-Key", placeholder, KEY),
+        ("Authorization", "Bearer someone-elses", "Bearer someone-elses"),
+        ("User-Agent", placeholder, placeholder),
+    ]:
+        box.request(
+            f"{api.url}/{placeholder}?key={placeholder}", "POST", placeholder, {header: sent}
+        )
         request = api.requests[-1]
         assert request.headers[header] == expected
-        assert (request.path, request.body) == (f"/{placeholder}?key={placeholder}", placeholder.encode())
+        assert (request.path, request.body) == (
+            f"/{placeholder}?key={placeholder}",
+            placeholder.encode(),
+        )
 
 
 def test_other_places_are_swapped_on_request_and_the_log_sees_none_of_it(api, start):
     box, placeholder = start(**{"in": ["header:X-Acme", "query:key", "path", "form:token"]})
     encoded = urllib.parse.quote(KEY, safe="")
     response = box.request(
-        f"{api.url}/bot{placeholder}/x?a={placeholder}&key={placeholder}&z", "POST",
+        f"{api.url}/bot{placeholder}/x?a={placeholder}&key={placeholder}&z",
+        "POST",
         f"text={placeholder}&token={placeholder}",
-        {"X-Acme": placeholder, "Authorization": placeholder,
-         "Content-Type": "application/x-www-form-urlencoded"})
+        {
+            "X-Acme": placeholder,
+            "Authorization": placeholder,
+            "Content-Type": "application/x-www-form-urlencoded",
+        },
+    )
     request = api.requests[0]
     assert request.path == f"/bot{encoded}/x?a={placeholder}&key={encoded}&z"
     assert request.body.decode() == f"text={placeholder}&token={encoded}"
     assert (request.headers["X-Acme"], request.headers["Authorization"]) == (KEY, placeholder)
     assert b"Canary" not in response.body and response.body.count(b"*" * len(encoded)) == 3
-    assert box.log.wait("http")["path"] == f"/bot{placeholder}/x?a=&key=" and "Canary" not in box.log.text
+    assert (
+        box.log.wait("http")["path"] == f"/bot{placeholder}/x?a=&key="
+        and "Canary" not in box.log.text
+    )
 
 
 def test_inject_sets_the_header_within_the_binding(api, start):
@@ -68,11 +86,17 @@ def test_inject_sets_the_header_within_the_binding(api, start):
     assert [r.headers.get_all("X-Token") for r in api.requests] == [[f"Key {KEY}"]] * 2 + [None]
 
 
-@pytest.mark.parametrize("method, url, more", [
-    ("GET", "https://other.example.com/v2/a", {}), ("GET", f"http://{NAME}/v2/a", {}),
-    ("DELETE", f"https://{NAME}/v2/a", {}), ("GET", f"https://{NAME}/v1/a", {}),
-    ("GET", f"https://{NAME}/v2/%2e%2e/v1", {}),
-    ("GET", f"https://{NAME}/v2/a", {"X-HTTP-Method-Override": "DELETE"})])
+@pytest.mark.parametrize(
+    "method, url, more",
+    [
+        ("GET", "https://other.example.com/v2/a", {}),
+        ("GET", f"http://{NAME}/v2/a", {}),
+        ("DELETE", f"https://{NAME}/v2/a", {}),
+        ("GET", f"https://{NAME}/v1/a", {}),
+        ("GET", f"https://{NAME}/v2/%2e%2e/v1", {}),
+        ("GET", f"https://{NAME}/v2/a", {"X-HTTP-Method-Override": "DELETE"}),
+    ],
+)
 def test_a_placeholder_outside_its_binding_is_blocked(lab, api, start, method, url, more):
     other = lab.origin("other.example.com")
     box, placeholder = start(methods=["GET"], paths=["/v2/*"])
@@ -82,8 +106,9 @@ def test_a_placeholder_outside_its_binding_is_blocked(lab, api, start, method, u
     assert not api.connections and not other.connections
 
 
-@pytest.mark.parametrize("action, misuse, next_use", [("log", 200, 200), ("block", 403, 200),
-                                                      ("revoke", 403, 403)])
+@pytest.mark.parametrize(
+    "action, misuse, next_use", [("log", 200, 200), ("block", 403, 200), ("revoke", 403, 403)]
+)
 def test_on_misuse(lab, api, start, action, misuse, next_use):
     other = lab.origin()
     box, placeholder = start(on_misuse=action)
@@ -95,9 +120,11 @@ def test_on_misuse(lab, api, start, action, misuse, next_use):
 def test_on_misuse_kill_ends_the_sandbox(lab, keyweir):
     other = lab.origin()
     keyweir.env["ACME"] = KEY
-    result = keyweir.wrap(f'curl http://{other.name} -H "X-Api-Key: $ACME"; sleep 30',
-                          allow=[NAME, other.name],
-                          secrets=[{"name": "ACME", "hosts": [NAME], "on_misuse": "kill"}])
+    result = keyweir.wrap(
+        f'curl http://{other.name} -H "X-Api-Key: $ACME"; sleep 30',
+        allow=[NAME, other.name],
+        secrets=[{"name": "ACME", "hosts": [NAME], "on_misuse": "kill"}],
+    )
     assert result.returncode == 125 and "used the secret ACME outside" in result.stderr
     assert "killed" in keyweir.log.find("stop")[0]["reason"] and not other.connections
 
@@ -106,15 +133,22 @@ def test_exclusive_refuses_a_strangers_key(api, start):
     box, placeholder = start(exclusive=True)
     theirs = "ghp_aStrangersOwnKey0123456789"
     ours = {"Authorization": f"Bearer {placeholder}"}
-    for path, headers in [("/", {"Authorization": f"Bearer {theirs}"}), (f"/?api_key={theirs}", ours),
-                          ("/", {**ours, "X-Api-Key": theirs}),
-                          ("/", {"Authorization": f"Bearer {theirs} {placeholder}"}),
-                          ("/", {"Authorization": basic(theirs, placeholder)}),
-                          ("/", {"Authorization": basic(placeholder, theirs)})]:
+    for path, headers in [
+        ("/", {"Authorization": f"Bearer {theirs}"}),
+        (f"/?api_key={theirs}", ours),
+        ("/", {**ours, "X-Api-Key": theirs}),
+        ("/", {"Authorization": f"Bearer {theirs} {placeholder}"}),
+        ("/", {"Authorization": basic(theirs, placeholder)}),
+        ("/", {"Authorization": basic(placeholder, theirs)}),
+    ]:
         assert box.request(api.url + path, headers=headers).status == 403
     assert box.request(f"http://{NAME}/", headers={"Api-Key": theirs}).status == 403
     assert not api.connections and box.log.find("finding", kind="foreign_credential")
-    for headers in {}, {**ours, "Cookie": "session=theirs"}, {"Authorization": basic("git", placeholder)}:
+    for headers in (
+        {},
+        {**ours, "Cookie": "session=theirs"},
+        {"Authorization": basic("git", placeholder)},
+    ):
         assert box.request(api.url, headers=headers).status == 200
     assert "Cookie" not in api.requests[1].headers
 
@@ -138,7 +172,9 @@ def test_set_and_revoke_hold_on_an_open_connection(api, keyweir, start):
     assert use(connection, placeholder) == 403
     assert [r.headers["X-Api-Key"] for r in api.requests] == [KEY, rotated, None]
     listing = keyweir("secret", "ls", box.id).stdout
-    assert listing.splitlines()[1].split() == ["ACME", "revoked", NAME] and placeholder not in listing
+    assert (
+        listing.splitlines()[1].split() == ["ACME", "revoked", NAME] and placeholder not in listing
+    )
     assert keyweir("secret", "renew", box.id, "ACME").returncode == 2
     refused = keyweir("secret", "set", box.id, "ACME", input="two\nlines-of-it")
     assert refused.returncode == 2 and "lines-of-it" not in refused.stderr
@@ -169,8 +205,11 @@ def test_a_fixed_placeholder_is_kept(api, start):
 def test_the_sandboxs_output_is_masked(keyweir):
     keyweir.env["ACME"] = KEY
     keyweir.write("leaked", KEY)
-    result = keyweir.wrap("head -c 9 leaked; sleep 0.1; tail -c +10 leaked; cat leaked >&2; printf acme",
-                          allow=[NAME], secrets=[f"ACME@{NAME}"])
+    result = keyweir.wrap(
+        "head -c 9 leaked; sleep 0.1; tail -c +10 leaked; cat leaked >&2; printf acme",
+        allow=[NAME],
+        secrets=[f"ACME@{NAME}"],
+    )
     assert (result.stdout, result.stderr) == ("*" * len(KEY) + "acme", "*" * len(KEY))
 
 
@@ -182,18 +221,38 @@ def test_a_file_is_read_as_its_editor_meant_it(api, keyweir, start, content):
     assert api.requests[0].headers["X-Api-Key"] == KEY
 
 
-@pytest.mark.parametrize("content, says", [
-    (None, "No such file"), (b"", "is empty"), (b"Canary", "shorter than 8"),
-    (b"Canary-one\nCanary-two", "more than one line"), ("Canary-wide".encode("utf-16"), "UTF-16")])
+@pytest.mark.parametrize(
+    "content, says",
+    [
+        (None, "No such file"),
+        (b"", "is empty"),
+        (b"Canary", "shorter than 8"),
+        (b"Canary-one\nCanary-two", "more than one line"),
+        ("Canary-wide".encode("utf-16"), "UTF-16"),
+    ],
+)
 def test_a_bad_value_is_named_by_its_source_and_nothing_starts(keyweir, content, says):
     if content is not None:
         (keyweir.folder / "token").write_bytes(content)
-    result = keyweir.wrap("touch ran", allow=[NAME],
-                          secrets=[{"name": "ACME", "hosts": [NAME], "from": "file:token"}])
+    result = keyweir.wrap(
+        "touch ran", allow=[NAME], secrets=[{"name": "ACME", "hosts": [NAME], "from": "file:token"}]
+    )
     assert result.returncode == 2 and not (keyweir.folder / "ran").exists()
-    assert all(part in result.stderr for part in ("'ACME'", "/token", says)) and "Canary" not in result.stderr
+    assert (
+        all(part in result.stderr for part in ("'ACME'", "/token", says))
+        and "Canary" not in result.stderr
+    )
 
 
 def test_a_missing_variable_is_named(keyweir):
     result = keyweir.wrap("true", allow=["api.openai.com"], secrets=["OPENAI_API_KEY"])
     assert result.returncode == 2 and "OPENAI_API_KEY is not set" in result.stderr
+
+
+def test_a_secret_bound_to_an_address_is_not_sent_under_another_name(api, keyweir):
+    keyweir.env["ACME"] = KEY
+    box = keyweir.start(allow=[api.ipv4], secrets=[f"ACME@{api.ipv4}"])
+    call = 'curl -s -o /dev/null -w %{http_code} -H "Api-Key: $ACME"'
+    assert box.sh(f"{call} --resolve {NAME}:443:{api.ipv4} {api.url}").stdout == "403"
+    assert box.sh(f"{call} https://{api.ipv4}").stdout == "200"
+    assert [request.headers["Api-Key"] for request in api.requests] == [KEY]

@@ -7,23 +7,40 @@ import pytest
 from lab import REPOSITORY
 
 pytestmark = pytest.mark.clients
-KEY_ID, SECRET, TOKEN = "AKIACANARYREALKEYID0", "CanaryRealSecretKey/0123456789+abcdefghij", "Canary-session"
+KEY_ID, SECRET, TOKEN = (
+    "AKIACANARYREALKEYID0",
+    "CanaryRealSecretKey/0123456789+abcdefghij",
+    "Canary-session",
+)
 HOSTS = ["bucket.s3.eu-west-1.amazonaws.com", "lambda.eu-west-1.amazonaws.com", "sts.amazonaws.com"]
-BINDING = {"name": "AWS_SECRET_ACCESS_KEY", "hosts": ["*.amazonaws.com"], "exclusive": True,
-           "sigv4": {"services": ["s3", "lambda"], "regions": ["eu-west-1"]}}
+BINDING = {
+    "name": "AWS_SECRET_ACCESS_KEY",
+    "hosts": ["*.amazonaws.com"],
+    "exclusive": True,
+    "sigv4": {"services": ["s3", "lambda"], "regions": ["eu-west-1"]},
+}
 
 
 def signature_holds(request):
     from botocore import auth, awsrequest, credentials
+
     key_id, region, service, names, signature = re.fullmatch(
         r"AWS4-HMAC-SHA256 Credential=(\w+)/\d+/(\S+)/(\S+)/aws4_request, SignedHeaders=(\S+), Signature=(\w+)",
-        request.headers["Authorization"]).groups()
+        request.headers["Authorization"],
+    ).groups()
     signer = (auth.S3SigV4Auth if service == "s3" else auth.SigV4Auth)(
-        credentials.Credentials(key_id, SECRET), service, region)
-    again = awsrequest.AWSRequest(request.method, f"https://{request.headers['Host']}{request.path}",
-                                  {name: request.headers[name] for name in names.split(";")}, request.body)
+        credentials.Credentials(key_id, SECRET), service, region
+    )
+    again = awsrequest.AWSRequest(
+        request.method,
+        f"https://{request.headers['Host']}{request.path}",
+        {name: request.headers[name] for name in names.split(";")},
+        request.body,
+    )
     again.context["timestamp"] = request.headers["X-Amz-Date"]
-    expected = signer.signature(signer.string_to_sign(again, signer.canonical_request(again)), again)
+    expected = signer.signature(
+        signer.string_to_sign(again, signer.canonical_request(again)), again
+    )
     return (key_id, signature) == (KEY_ID, expected)
 
 
@@ -32,7 +49,9 @@ class AnswersEverything(dict):
         return True
 
     def __getitem__(self, _):
-        return lambda exchange, _: exchange.reply(b"<R><UploadId>1</UploadId></R>", headers={"ETag": "x"})
+        return lambda exchange, _: exchange.reply(
+            b"<R><UploadId>1</UploadId></R>", headers={"ETag": "x"}
+        )
 
 
 @pytest.mark.parametrize("token", [None, TOKEN])
@@ -42,8 +61,13 @@ def test_boto3_is_signed_again_for_the_named_services_and_regions(lab, keyweir, 
     keyweir.env.update(AWS_ACCESS_KEY_ID=KEY_ID, AWS_SECRET_ACCESS_KEY=SECRET)
     keyweir.env.update({"AWS_SESSION_TOKEN": token} if token else {})
     box = keyweir.start(allow=["*.amazonaws.com"], secrets=[BINDING])
-    assert re.fullmatch("AKIA[A-Z0-9]{16}", box.env["AWS_ACCESS_KEY_ID"]) and "anary" not in str(box.env)
-    assert box.sh([sys.executable, REPOSITORY / "tests/clients/aws.py"], check=True).stdout == "refused\n" * 2
+    assert re.fullmatch("AKIA[A-Z0-9]{16}", box.env["AWS_ACCESS_KEY_ID"]) and "anary" not in str(
+        box.env
+    )
+    assert (
+        box.sh([sys.executable, REPOSITORY / "tests/clients/aws.py"], check=True).stdout
+        == "refused\n" * 2
+    )
     assert sum(request.size for request in s3.requests if request.method == "PUT") == 80 << 20
     assert functions.requests[0].size == 5 << 20 and not sts.requests
     for request in s3.requests + functions.requests:
@@ -51,5 +75,7 @@ def test_boto3_is_signed_again_for_the_named_services_and_regions(lab, keyweir, 
     assert len(box.log.find("finding", kind="secret_misuse")) == 2
     theirs = box.sh(f"curl -s {s3.url} --aws-sigv4 aws:amz:eu-west-1:s3 -u AKIASTRANGER:theirs")
     assert "is exclusive" in theirs.stdout
-    echoed = box.sh(f"curl -s {sts.url} --aws-sigv4 aws:amz:eu-west-1:s3 -u $AWS_ACCESS_KEY_ID:any").stdout
+    echoed = box.sh(
+        f"curl -s {sts.url} --aws-sigv4 aws:amz:eu-west-1:s3 -u $AWS_ACCESS_KEY_ID:any"
+    ).stdout
     assert "Credential=" + "*" * 20 in echoed and "canary" not in echoed.lower()

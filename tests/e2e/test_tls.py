@@ -26,10 +26,19 @@ def server_name(*names):
 
 
 def hello(*extensions, record_size=16384):
-    body = b"\3\3" + bytes(32) + b"\0" + prefixed(b"\x13\x01") + b"\1\0" + prefixed(b"".join(extensions))
+    body = (
+        b"\3\3"
+        + bytes(32)
+        + b"\0"
+        + prefixed(b"\x13\x01")
+        + b"\1\0"
+        + prefixed(b"".join(extensions))
+    )
     message = b"\1" + prefixed(body, 3)
-    return b"".join(b"\x16\3\1" + prefixed(message[at:at + record_size])
-                    for at in range(0, len(message), record_size))
+    return b"".join(
+        b"\x16\3\1" + prefixed(message[at : at + record_size])
+        for at in range(0, len(message), record_size)
+    )
 
 
 def answer_to(sock, data):
@@ -45,21 +54,25 @@ def test_a_hello_may_span_records_and_segments(lab, keyweir):
     sock = keyweir.start(allow=[site.name]).connect(site.name, 443)
     data = hello(extension(21, bytes(6000)), server_name(site.name.upper()), record_size=700)
     for at in range(0, len(data), 999):
-        sock.sendall(data[at:at + 999])
+        sock.sendall(data[at : at + 999])
         time.sleep(0.005)
     assert sock.makefile("rb").read(len(data)) == data
 
 
-@pytest.mark.parametrize("make", [
-    lambda name: hello(server_name("other.example.com")),
-    lambda name: hello(),
-    lambda name: hello(server_name(name, "other.example.com")),
-    lambda name: hello(server_name(name), server_name("other.example.com")),
-    lambda name: hello(server_name(name + "\0.example.com")),
-    lambda name: hello(server_name(name), extension(21, bytes(40000))),
-    lambda name: b"SSH-2.0-OpenSSH\r\n",
-    lambda name: f"GET / HTTP/1.1\r\nHost: {name}\r\n\r\n".encode(),
-], ids="other none two-names two-extensions nul huge ssh http".split())
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda name: hello(server_name("other.example.com")),
+        lambda name: hello(),
+        lambda name: hello(server_name(name, "other.example.com")),
+        lambda name: hello(server_name(name), server_name("other.example.com")),
+        lambda name: hello(server_name(name + "\0.example.com")),
+        lambda name: hello(server_name(name), extension(21, bytes(40000))),
+        lambda name: b"SSH-2.0-OpenSSH\r\n",
+        lambda name: f"GET / HTTP/1.1\r\nHost: {name}\r\n\r\n".encode(),
+    ],
+    ids="other none two-names two-extensions nul huge ssh http".split(),
+)
 def test_a_bad_opening_ends_that_connection_alone(lab, keyweir, make):
     origin = lab.origin()
     box = keyweir.start(allow=[origin.name])
@@ -94,7 +107,9 @@ def test_an_encrypted_hello_is_never_relayed(lab, keyweir, passthrough):
     site = lab.site()
     site.tcp(443, echo)
     box = keyweir.start(allow=[site.name], passthrough=[site.name] * passthrough)
-    answer_to(box.connect(site.name, 443), hello(server_name(site.name), extension(0xfe0d, bytes(99))))
+    answer_to(
+        box.connect(site.name, 443), hello(server_name(site.name), extension(0xFE0D, bytes(99)))
+    )
     record = box.log.wait("connect", verdict="deny") if passthrough else box.log.wait("close")
     assert record["inspected"] != passthrough and not site.connections
 
@@ -105,12 +120,16 @@ def test_a_leaf_is_strict_backdated_and_for_one_host(lab, keyweir, name):
     box = keyweir.start(allow=[name], inspect="all")
     leaf = x509.load_der_x509_certificate(box.tls(name).getpeercert(True))
     authority = x509.load_pem_x509_certificate(
-        box.ca_bundle[box.ca_bundle.rindex("-----BEGIN"):].encode())
+        box.ca_bundle[box.ca_bundle.rindex("-----BEGIN") :].encode()
+    )
     names = leaf.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     assert [entry.value for entry in names] == [name] and leaf.issuer == authority.subject
     assert authority.extensions.get_extension_for_class(x509.BasicConstraints).critical
-    assert (authority.not_valid_before <= leaf.not_valid_before
-            < datetime.datetime.utcnow() - datetime.timedelta(2))
+    assert (
+        authority.not_valid_before
+        <= leaf.not_valid_before
+        < datetime.datetime.utcnow() - datetime.timedelta(2)
+    )
     assert leaf.not_valid_after <= authority.not_valid_after
 
 
@@ -118,7 +137,9 @@ def test_each_run_has_its_own_authority(lab, keyweir):
     origin = lab.origin()
     first, second = (keyweir.start(allow=[origin.name], inspect="all") for _ in range(2))
     with pytest.raises(ssl.SSLCertVerificationError):
-        first.tls_context().wrap_socket(second.connect(origin.name, 443), server_hostname=origin.name)
+        first.tls_context().wrap_socket(
+            second.connect(origin.name, 443), server_hostname=origin.name
+        )
 
 
 def test_a_client_that_pins_is_pointed_to_passthrough_which_then_works(lab, keyweir):
@@ -126,8 +147,12 @@ def test_a_client_that_pins_is_pointed_to_passthrough_which_then_works(lab, keyw
     pinned = f"curl -sS --cacert {lab.ca.file} --capath /nonexistent {origin.url}"
     assert keyweir.wrap(pinned, allow=[origin.name], inspect="all").returncode == 60
     assert "passthrough" in keyweir.log.find("close")[0]["reason"]
-    assert keyweir.wrap(pinned, allow=[origin.name], inspect="all",
-                        passthrough=[origin.name]).returncode == 0
+    assert (
+        keyweir.wrap(
+            pinned, allow=[origin.name], inspect="all", passthrough=[origin.name]
+        ).returncode
+        == 0
+    )
 
 
 @pytest.mark.parametrize("inspect", ["needed", "all"])

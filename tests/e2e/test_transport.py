@@ -15,7 +15,9 @@ families = pytest.mark.parametrize("kind", ["A", "AAAA"])
 def test_the_server_may_speak_first_and_a_half_close_passes(lab, keyweir, kind):
     site = lab.site()
     site.tcp(25, greet_then_echo)
-    box = keyweir.start(allow=[f"{site.name}:20-30", f"{site.name}:25-40"], limits={"connections": 1})
+    box = keyweir.start(
+        allow=[f"{site.name}:20-30", f"{site.name}:25-40"], limits={"connections": 1}
+    )
     data = b"".join(seeded_blocks(5 << 20))
     for count in 1, 2:
         sock = box.connect(box.resolve(site.name, kind), 25)
@@ -63,13 +65,24 @@ def test_address_rules_and_private_space(lab, keyweir):
     for site in public, inside, named, blocked:
         site.tcp(5432, echo)
     box = keyweir.start(
-        allow=[f"[{public.ipv6}]:5432", "10.99.0.0/24:5432", "::/0",
-               {"host": named.name, "ports": [5432], "private": True}], block=[blocked.ipv4])
+        allow=[
+            f"[{public.ipv6}]:5432",
+            "10.99.0.0/24:5432",
+            "::/0",
+            {"host": named.name, "ports": [5432], "private": True},
+        ],
+        block=[blocked.ipv4],
+    )
     for host in public.ipv6, inside.ipv4, named.name:
         sock = box.connect(host, 5432)
         sock.sendall(b"x")
         assert sock.recv(1) == b"x"
-    for host, port in (blocked.ipv4, 5432), (public.ipv4, 5432), (public.ipv4, 80), (inside.ipv6, 80):
+    for host, port in (
+        (blocked.ipv4, 5432),
+        (public.ipv4, 5432),
+        (public.ipv4, 80),
+        (inside.ipv6, 80),
+    ):
         with pytest.raises(ConnectionError):
             box.connect(host, port).recv(1)
     assert not blocked.connections and len(public.connections) == len(inside.connections) == 1
@@ -98,14 +111,27 @@ def test_host_internal_reaches_one_port_of_the_hosts_loopback(lab, keyweir):
 @pytest.fixture
 def proxy(lab, keyweir):
     """tinyproxy, which knows one name that the lab's resolver does not."""
-    site, secluded = lab.site("proxy.corp.example", private=True), lab.origin("secluded.example.com")
+    site, secluded = lab.site("proxy.corp.example", private=True), lab.origin(
+        "secluded.example.com"
+    )
     lab.dns.set(secluded.name, fault="NXDOMAIN")
     (lab.folder / "hosts").write_text(f"{secluded.ipv4} {secluded.name}\n")
     (lab.folder / "tinyproxy.conf").write_text(
-        f"Port 3128\nListen {site.ipv4}\nBasicAuth agent pass-word\nLogLevel Connect\n")
-    lab.daemon(["unshare", "--mount", "sh", "-c", "mount --bind hosts /etc/hosts && "
-                "exec stdbuf -oL tinyproxy -d -c tinyproxy.conf >proxy.log"], site.ipv4, 3128,
-               cwd=lab.folder)
+        f"Port 3128\nListen {site.ipv4}\nBasicAuth agent pass-word\nLogLevel Connect\n"
+    )
+    lab.daemon(
+        [
+            "unshare",
+            "--mount",
+            "sh",
+            "-c",
+            "mount --bind hosts /etc/hosts && "
+            "exec stdbuf -oL tinyproxy -d -c tinyproxy.conf >proxy.log",
+        ],
+        site.ipv4,
+        3128,
+        cwd=lab.folder,
+    )
     keyweir.config["upstream"]["proxy"] = f"http://agent:pass%2Dword@{site.name}:3128"
     site.secluded = secluded
     return site
@@ -114,8 +140,15 @@ def proxy(lab, keyweir):
 def test_the_proxy_gets_screened_addresses_and_everything_goes_through_it(lab, keyweir, proxy):
     relayed, opened, inside, mail = lab.origin(), lab.origin(), lab.origin(private=True), lab.site()
     mail.tcp(25, greet_then_echo)
-    box = keyweir.start(allow=[relayed.name, {"host": opened.name, "methods": ["GET"]}, inside.name,
-                               f"{mail.name}:25", f"udp://{mail.name}:123"])
+    box = keyweir.start(
+        allow=[
+            relayed.name,
+            {"host": opened.name, "methods": ["GET"]},
+            inside.name,
+            f"{mail.name}:25",
+            f"udp://{mail.name}:123",
+        ]
+    )
     witness = lab.witness()
     for url in relayed.url, opened.url, f"http://{relayed.name}/":
         assert box.request(url).status == 200
@@ -128,9 +161,14 @@ def test_the_proxy_gets_screened_addresses_and_everything_goes_through_it(lab, k
     assert "pass" not in box.log.text + box.sh("cat $KEYWEIR_CONFIG").stdout
 
 
-@pytest.mark.parametrize("url, says", [("agent:wrong@proxy.corp.example:3128", "the upstream proxy"),
-                                       ("proxy.corp.example:3128", "407"),
-                                       ("proxy.corp.example:9", "cannot be reached")])
+@pytest.mark.parametrize(
+    "url, says",
+    [
+        ("agent:wrong@proxy.corp.example:3128", "the upstream proxy"),
+        ("proxy.corp.example:3128", "407"),
+        ("proxy.corp.example:9", "cannot be reached"),
+    ],
+)
 def test_a_failing_proxy_is_never_bypassed(lab, keyweir, proxy, url, says):
     origin, exempt = lab.origin(), lab.origin("wiki.corp.example")
     keyweir.config["upstream"].update(proxy=f"http://{url}", no_proxy=["*.corp.example"])
@@ -153,10 +191,16 @@ def test_without_upstream_dns_the_hosts_own_settings_apply(lab, keyweir):
     keyweir.write("resolv.conf", "nameserver 192.0.2.53\nsearch corp.example\n")
     keyweir.write("hosts", f"{listed.ipv4} {listed.name}\n")
     keyweir("--version")
-    script = ("mount --bind resolv.conf /etc/resolv.conf; mount --bind hosts /etc/hosts; "
-              f"exec {keyweir.build}/keyweir wrap --config ../config.yaml --allow '*' -- sh -c "
-              f"'curl -sS http://db {listed.url}; curl -s http://absent.example.com; true'")
-    lab.host.popen(["unshare", "--mount", "sh", "-ec", script], cwd=keyweir.folder, env=keyweir.env,
-                   stdin=subprocess.DEVNULL).wait()
+    script = (
+        "mount --bind resolv.conf /etc/resolv.conf; mount --bind hosts /etc/hosts; "
+        f"exec {keyweir.build}/keyweir wrap --config ../config.yaml --allow '*' -- sh -c "
+        f"'curl -sS http://db {listed.url}; curl -s http://absent.example.com; true'"
+    )
+    lab.host.popen(
+        ["unshare", "--mount", "sh", "-ec", script],
+        cwd=keyweir.folder,
+        env=keyweir.env,
+        stdin=subprocess.DEVNULL,
+    ).wait()
     assert short.requests and listed.requests
     assert lab.dns.names == {short.name, "absent.example.com"}

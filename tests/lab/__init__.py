@@ -41,6 +41,22 @@ from .program import BUILD, ORDINARY_USER, REPOSITORY, Keyweir, sandboxfile
 from .servers import echo, greet_then_echo, in_background, read_to_end
 from .waiting import wait_for
 
-__all__ = ["BUILD", "FAULTS", "HOST_IPV4", "HOST_IPV6", "ORDINARY_USER", "REPOSITORY", "Keyweir",
-           "Lab", "echo", "greet_then_echo", "guest_root", "in_background", "read_to_end",
-           "sandboxfile", "seeded_blocks", "seeded_sha256", "wait_for"]
+__all__ = [
+    "BUILD",
+    "FAULTS",
+    "HOST_IPV4",
+    "HOST_IPV6",
+    "ORDINARY_USER",
+    "REPOSITORY",
+    "Keyweir",
+    "Lab",
+    "echo",
+    "greet_then_echo",
+    "guest_root",
+    "in_background",
+    "read_to_end",
+    "sandboxfile",
+    "seeded_blocks",
+    "seeded_sha256",
+    "wait_for",
+]

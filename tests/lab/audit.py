@@ -20,5 +20,7 @@ class AuditLog:
 
     def wait(self, event=None, **fields):
         """The first such record, once there is one."""
-        return wait_for(lambda: self.find(event, **fields),
-                        lambda: f"a record {event} {fields} in\n{self.text[-6000:]}")[0]
+        return wait_for(
+            lambda: self.find(event, **fields),
+            lambda: f"a record {event} {fields} in\n{self.text[-6000:]}",
+        )[0]

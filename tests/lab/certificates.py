@@ -27,14 +27,21 @@ def _certificate(subject, key, issuer, signer, days, hosts=None):
     now = datetime.datetime.utcnow()
     is_ca = hosts is None
     builder = (
-        x509.CertificateBuilder(_subject(issuer), _subject(subject), key.public_key(),
-                                x509.random_serial_number(), now - datetime.timedelta(30),
-                                now + datetime.timedelta(days))
+        x509.CertificateBuilder(
+            _subject(issuer),
+            _subject(subject),
+            key.public_key(),
+            x509.random_serial_number(),
+            now - datetime.timedelta(30),
+            now + datetime.timedelta(days),
+        )
         .add_extension(x509.BasicConstraints(is_ca, None), True)
         .add_extension(x509.KeyUsage(True, *[False] * 4, is_ca, is_ca, False, False), True)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
-        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()),
-                       False))
+        .add_extension(
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), False
+        )
+    )
     if hosts:
         names = x509.SubjectAlternativeName(map(_alternative_name, hosts))
         builder = builder.add_extension(names, False)
@@ -59,9 +66,12 @@ class Authority:
         issuer, signer = (hosts[0], key) if fault == "self-signed" else (self.NAME, self._key)
         days = -1 if fault == "expired" else 20
         file = self._folder / f"origin-{next(self._serials)}.pem"
-        file.write_bytes(_certificate(hosts[0], key, issuer, signer, days, hosts)
-                         + key.private_bytes(PEM, serialization.PrivateFormat.PKCS8,
-                                             serialization.NoEncryption()))
+        file.write_bytes(
+            _certificate(hosts[0], key, issuer, signer, days, hosts)
+            + key.private_bytes(
+                PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+            )
+        )
         return file
 
     def server_context(self, *hosts, alpn=None, fault=None):

@@ -42,15 +42,20 @@ def tour(lab, keyweir, options):
     size = options.download * 1000 * 1000
     api, stranger = lab.origin("api.openai.com"), lab.origin("exfiltrate.example.com")
     api.routes["/v1/whoami"] = lambda exchange, request: exchange.reply(
-        f"you sent: {request.headers['Authorization']}\n".encode())
+        f"you sent: {request.headers['Authorization']}\n".encode()
+    )
     heading("Fetching a small Debian root for the guest, unless it is cached")
     file = SANDBOXFILE.format(image=guest_root(), cpus=options.cpus)
     heading(f"The Sandboxfile\n{file}")
     heading(f"On the host, OPENAI_API_KEY={key}\n== keyweir run")
     keyweir.env["OPENAI_API_KEY"] = key
     process = keyweir.popen(
-        *keyweir.arguments("run", ["sh"], file, ["--engine", options.engine] * bool(options.engine)),
-        stderr=None, text=True)
+        *keyweir.arguments(
+            "run", ["sh"], file, ["--engine", options.engine] * bool(options.engine)
+        ),
+        stderr=None,
+        text=True,
+    )
     process.stdin.write(IN_THE_GUEST.replace("{size}", str(size)))
     process.stdin.close()
     output = "".join(print(line, end="", flush=True) or line for line in process.stdout)
@@ -65,12 +70,15 @@ def tour(lab, keyweir, options):
         == [f"Bearer {key}"],
         "the guest never saw it, not even echoed": "*" * len(key) in output and key not in output,
         f"{options.download} MB arrived intact": seeded_sha256(size) in output,
-        "the other host was refused, and not even looked up":
-            bool(keyweir.log.find("dns", host=stranger.name, verdict="deny"))
-            and stranger.name not in lab.dns.names and not stranger.connections,
-        "the log has the request, and not the key":
-            bool(keyweir.log.find("http", secrets=["OPENAI_API_KEY"]))
-            and key not in keyweir.log.text,
+        "the other host was refused, and not even looked up": bool(
+            keyweir.log.find("dns", host=stranger.name, verdict="deny")
+        )
+        and stranger.name not in lab.dns.names
+        and not stranger.connections,
+        "the log has the request, and not the key": bool(
+            keyweir.log.find("http", secrets=["OPENAI_API_KEY"])
+        )
+        and key not in keyweir.log.text,
     }
 
 

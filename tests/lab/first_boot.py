@@ -11,8 +11,9 @@ from .program import Keyweir
 
 def main(caller):
     with Keyweir() as keyweir:
-        process = keyweir.popen(*keyweir.arguments("run", "true"), stderr=None,
-                                start_new_session=True)
+        process = keyweir.popen(
+            *keyweir.arguments("run", "true"), stderr=None, start_new_session=True
+        )
         try:
             select.select([os.pidfd_open(caller), os.pidfd_open(process.pid)], [], [])
         finally:

@@ -13,9 +13,20 @@ PACKAGES = "busybox,curl,ca-certificates,dash,coreutils"
 def _debian_source():
     """The machine's own source of Debian's main archive, whatever else apt knows."""
     listing = subprocess.run(
-        ["apt-get", "indextargets", "--format", "$(REPO_URI) $(RELEASE)", "Origin: Debian",
-         "Label: Debian", "Component: main", "Identifier: Packages"],
-        check=True, capture_output=True, text=True).stdout
+        [
+            "apt-get",
+            "indextargets",
+            "--format",
+            "$(REPO_URI) $(RELEASE)",
+            "Origin: Debian",
+            "Label: Debian",
+            "Component: main",
+            "Identifier: Packages",
+        ],
+        check=True,
+        capture_output=True,
+        text=True,
+    ).stdout
     found = re.search(r"^(\S+) ([a-z]+)$", listing, re.MULTILINE)
     assert found, "apt lists no Debian archive; run apt-get update"
     return found.groups()
@@ -31,7 +42,8 @@ def _furnish(root):
     (root / "etc/group").write_text("root:x:0:\nagent:x:1000:\n")
     roots = sorted((root / "usr/share/ca-certificates/mozilla").iterdir())
     (root / "etc/ssl/certs/ca-certificates.crt").write_bytes(
-        b"".join(file.read_bytes() for file in roots))
+        b"".join(file.read_bytes() for file in roots)
+    )
     for tool in "ip ping nc nslookup grep sed awk find tar ps mount hostname xargs".split():
         (root / "usr/bin" / tool).symlink_to("/bin/busybox")
 
@@ -39,9 +51,21 @@ def _furnish(root):
 def _make(root):
     address, suite = _debian_source()
     mode = "chrootless" if os.geteuid() else "root"
-    subprocess.run(["mmdebstrap", "--quiet", "--variant=extract", f"--include={PACKAGES}",
-                    f"--mode={mode}", "--skip=output/dev", suite, root,
-                    f"deb {address} {suite} main"], check=True, stdin=subprocess.DEVNULL)
+    subprocess.run(
+        [
+            "mmdebstrap",
+            "--quiet",
+            "--variant=extract",
+            f"--include={PACKAGES}",
+            f"--mode={mode}",
+            "--skip=output/dev",
+            suite,
+            root,
+            f"deb {address} {suite} main",
+        ],
+        check=True,
+        stdin=subprocess.DEVNULL,
+    )
     _furnish(root)
 
 

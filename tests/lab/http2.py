@@ -20,9 +20,14 @@ class Http2:
     def __init__(self, sock, authority=None):
         """A client if `authority` is given."""
         self.sock, self.authority = sock, authority
-        self.connection = h2.connection.H2Connection(h2.config.H2Configuration(
-            client_side=bool(authority), header_encoding="utf-8", validate_outbound_headers=False,
-            normalize_outbound_headers=False))
+        self.connection = h2.connection.H2Connection(
+            h2.config.H2Configuration(
+                client_side=bool(authority),
+                header_encoding="utf-8",
+                validate_outbound_headers=False,
+                normalize_outbound_headers=False,
+            )
+        )
         self.messages = collections.defaultdict(Message)
         self.stalled = set()
         self.connection.initiate_connection()
@@ -34,8 +39,17 @@ class Http2:
 
     def request(self, path="/", *fields, method="GET", end=True, authority=None):
         number = self.connection.get_next_available_stream_id()
-        self.send_headers(number, [(":method", method), (":scheme", "https"), (":path", path),
-                                   (":authority", authority or self.authority), *fields], end)
+        self.send_headers(
+            number,
+            [
+                (":method", method),
+                (":scheme", "https"),
+                (":path", path),
+                (":authority", authority or self.authority),
+                *fields,
+            ],
+            end,
+        )
         return number
 
     def send_headers(self, number, fields, end=False):
@@ -45,7 +59,7 @@ class Http2:
     def send_body(self, number, data, end=False):
         for at in range(0, len(data), 16384):
             self.until(lambda: self.connection.local_flow_control_window(number) >= 16384)
-            self.connection.send_data(number, data[at:at + 16384])
+            self.connection.send_data(number, data[at : at + 16384])
             self.flush()
         if end:
             self.connection.end_stream(number)

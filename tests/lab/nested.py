@@ -16,8 +16,9 @@ from .program import BUILD, REPOSITORY
 from .unpacked import debian_package
 from .waiting import wait_for
 
-BOOT_MODULES = ("virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci fuse "
-                "virtiofs").split()
+BOOT_MODULES = (
+    "virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci fuse " "virtiofs"
+).split()
 LATER_MODULES = "kvm-amd tun veth overlay nft_tproxy nft_log nfnetlink_log nft_reject_inet"
 END = "nested exit status"
 INIT = """#!/busybox sh
@@ -37,7 +38,9 @@ echo o >/proc/sysrq-trigger; sleep 60
 
 
 def _kernel():
-    depends = subprocess.check_output(["apt-cache", "depends", "linux-image-cloud-amd64"], text=True)
+    depends = subprocess.check_output(
+        ["apt-cache", "depends", "linux-image-cloud-amd64"], text=True
+    )
     name = re.search(r"linux-image-(\S+-cloud-amd64)", depends.split("\n", 1)[1])
 
     def fill(folder):
@@ -55,11 +58,23 @@ def _initramfs(folder, kernel, command):
         shutil.copy(next(kernel.rglob(f"{module}.ko")), files)
     (files / "init").write_text(INIT.format(boot_modules=" ".join(BOOT_MODULES)))
     (files / "init").chmod(0o755)
-    (files / "job").write_text(JOB.format(
-        kernel=shlex.quote(str(kernel)), modules=LATER_MODULES, folder=shlex.quote(str(REPOSITORY)),
-        command=shlex.join([f"XDG_CACHE_HOME={cache_home()}", f"KEYWEIR_BUILD={BUILD}",
-                            f"PYTHONPATH={REPOSITORY}/tests", "sh", "-c",
-                            f"{command}; echo {END} $?"])))
+    (files / "job").write_text(
+        JOB.format(
+            kernel=shlex.quote(str(kernel)),
+            modules=LATER_MODULES,
+            folder=shlex.quote(str(REPOSITORY)),
+            command=shlex.join(
+                [
+                    f"XDG_CACHE_HOME={cache_home()}",
+                    f"KEYWEIR_BUILD={BUILD}",
+                    f"PYTHONPATH={REPOSITORY}/tests",
+                    "sh",
+                    "-c",
+                    f"{command}; echo {END} $?",
+                ]
+            ),
+        )
+    )
     subprocess.run("find . | cpio --quiet -o -H newc >../initrd", shell=True, cwd=files, check=True)
     return folder / "initrd"
 
@@ -67,11 +82,23 @@ def _initramfs(folder, kernel, command):
 def _share_files(namespace, folder):
     view, socket = folder / "view", folder / "virtiofs.sock"
     view.mkdir()
-    steps = [shlex.join(["mount", "--bind", "-o", "ro", str(path), f"{view}{path}"])
-             for path in ("/", REPOSITORY, BUILD, cache_home().resolve())]
-    steps += ["mount -t tmpfs run /run", shlex.join(
-        ["exec", "/usr/lib/qemu/virtiofsd", f"--socket-path={socket}", "-o",
-         f"source={view},cache=always,sandbox=chroot,log_level=err", "--rlimit-nofile=0"])]
+    steps = [
+        shlex.join(["mount", "--bind", "-o", "ro", str(path), f"{view}{path}"])
+        for path in ("/", REPOSITORY, BUILD, cache_home().resolve())
+    ]
+    steps += [
+        "mount -t tmpfs run /run",
+        shlex.join(
+            [
+                "exec",
+                "/usr/lib/qemu/virtiofsd",
+                f"--socket-path={socket}",
+                "-o",
+                f"source={view},cache=always,sandbox=chroot,log_level=err",
+                "--rlimit-nofile=0",
+            ]
+        ),
+    ]
     namespace.popen(["unshare", "--mount", "sh", "-ec", "\n".join(steps)])
     wait_for(socket.exists, "virtiofsd")
     return socket
@@ -83,14 +110,36 @@ def run_nested(command):
     with tempfile.TemporaryDirectory() as name, contextlib.closing(Namespace()) as namespace:
         folder = pathlib.Path(name)
         output = namespace.run(
-            "qemu-system-x86_64", "-M", "q35,memory-backend=m", "-accel", "tcg", "-cpu", "max",
-            "-smp", "2", "-m", "3G", "-object", "memory-backend-memfd,id=m,size=3G,share=on",
-            "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
-            "-chardev", f"socket,id=c,path={_share_files(namespace, folder)}",
-            "-device", "vhost-user-fs-pci,chardev=c,tag=host",
-            "-kernel", next(kernel.glob("boot/vmlinuz-*")),
-            "-initrd", _initramfs(folder, kernel, command),
-            "-append", "console=ttyS0 quiet panic=-1 mitigations=off").stdout
+            "qemu-system-x86_64",
+            "-M",
+            "q35,memory-backend=m",
+            "-accel",
+            "tcg",
+            "-cpu",
+            "max",
+            "-smp",
+            "2",
+            "-m",
+            "3G",
+            "-object",
+            "memory-backend-memfd,id=m,size=3G,share=on",
+            "-nodefaults",
+            "-display",
+            "none",
+            "-no-reboot",
+            "-serial",
+            "stdio",
+            "-chardev",
+            f"socket,id=c,path={_share_files(namespace, folder)}",
+            "-device",
+            "vhost-user-fs-pci,chardev=c,tag=host",
+            "-kernel",
+            next(kernel.glob("boot/vmlinuz-*")),
+            "-initrd",
+            _initramfs(folder, kernel, command),
+            "-append",
+            "console=ttyS0 quiet panic=-1 mitigations=off",
+        ).stdout
     ended = re.search(rf"{END} (\d+)", output)
     assert ended, f"the nested machine stopped early:\n{output}"
-    return subprocess.CompletedProcess(command, int(ended[1]), output[:ended.start()])
+    return subprocess.CompletedProcess(command, int(ended[1]), output[: ended.start()])

@@ -46,8 +46,9 @@ class Site:
 
     def tls(self, handler, port=443, alpn=None, fault=None):
         """The same after a TLS handshake. `fault` is one of `certificates.FAULTS`."""
-        context = self._lab.ca.server_context(self.name, self.ipv4, self.ipv6, alpn=alpn,
-                                              fault=fault)
+        context = self._lab.ca.server_context(
+            self.name, self.ipv4, self.ipv6, alpn=alpn, fault=fault
+        )
         return self._add(TcpServer, port, handler, context)
 
     def udp(self, port, handler=bytes):
@@ -70,13 +71,17 @@ class Lab(contextlib.ExitStack):
         self.folder.chmod(0o755)
         self.host = self.enter_context(contextlib.closing(Namespace()))
         self.internet = self.enter_context(contextlib.closing(Namespace()))
-        self.host.ip(f"link add lab type veth peer name lab netns {self.internet.path}\n"
-                     + _link(HOST_IPV4, HOST_IPV6)
-                     + "route add 0.0.0.0/0 dev lab\nroute add ::/0 dev lab\n")
-        self.internet.ip(_link(RESOLVER, "2001:db8::53")
-                         + "address add 203.0.113.0/24 dev lo\naddress add 10.99.0.0/24 dev lo\n"
-                         + "route add local 2001:db8:1::/64 dev lo\n"
-                         + "route add local fd00:99::/64 dev lo\n")
+        self.host.ip(
+            f"link add lab type veth peer name lab netns {self.internet.path}\n"
+            + _link(HOST_IPV4, HOST_IPV6)
+            + "route add 0.0.0.0/0 dev lab\nroute add ::/0 dev lab\n"
+        )
+        self.internet.ip(
+            _link(RESOLVER, "2001:db8::53")
+            + "address add 203.0.113.0/24 dev lo\naddress add 10.99.0.0/24 dev lo\n"
+            + "route add local 2001:db8:1::/64 dev lo\n"
+            + "route add local fd00:99::/64 dev lo\n"
+        )
         with self.internet.entered():
             pathlib.Path("/proc/sys/net/ipv6/ip_nonlocal_bind").write_text("1")
         self.ca = Authority(self.folder)
@@ -94,8 +99,9 @@ class Lab(contextlib.ExitStack):
 
     @property
     def host_config(self):
-        return {"upstream": {"dns": [RESOLVER], "ca_file": str(self.ca.file),
-                             "public": list(PUBLIC)}}
+        return {
+            "upstream": {"dns": [RESOLVER], "ca_file": str(self.ca.file), "public": list(PUBLIC)}
+        }
 
     def site(self, name=None, private=False):
         """A name in the lab's DNS, by default a fresh one, with nothing listening yet."""
@@ -123,8 +129,13 @@ class Lab(contextlib.ExitStack):
         It has a process namespace to itself, so that its children end with it.
         """
         with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as log:
-            process = self.internet.popen(["unshare", "--pid", "--kill-child", *argv], stdout=log,
-                                          stderr=log, stdin=subprocess.DEVNULL, **options)
+            process = self.internet.popen(
+                ["unshare", "--pid", "--kill-child", *argv],
+                stdout=log,
+                stderr=log,
+                stdin=subprocess.DEVNULL,
+                **options,
+            )
 
         def listens():
             assert process.poll() is None, pathlib.Path(log.name).read_text()

@@ -26,7 +26,7 @@ KEPT_BODY = 16 << 20
 def seeded_blocks(size, seed=0):
     block = random.Random(seed).randbytes(BLOCK)
     for offset in range(0, size, BLOCK):
-        yield (offset.to_bytes(8, "little") + block[8:])[:size - offset]
+        yield (offset.to_bytes(8, "little") + block[8:])[: size - offset]
 
 
 def seeded_sha256(size, seed=0):
@@ -39,6 +39,7 @@ def seeded_sha256(size, seed=0):
 @dataclasses.dataclass
 class Request:
     """Recorded as soon as its head arrives. `sha256` is set once the body is whole."""
+
     method: str
     path: str
     headers: http.client.HTTPMessage
@@ -70,8 +71,9 @@ class Exchange(http.server.BaseHTTPRequestHandler):
             body, length = [body], len(body)
         bodiless = status in (204, 304)
         if not bodiless:
-            headers.update({"Transfer-Encoding": "chunked"} if length is None
-                           else {"Content-Length": length})
+            headers.update(
+                {"Transfer-Encoding": "chunked"} if length is None else {"Content-Length": length}
+            )
         self.send_response(status)
         for name, value in headers.items():
             self.send_header(name, value)
@@ -110,8 +112,13 @@ class Exchange(http.server.BaseHTTPRequestHandler):
             yield b"data: %d\n\n" % number
 
     def _serve(self):
-        request = Request(self.command, self.path, self.headers,
-                          hasattr(self.connection, "cipher"), self.client_address)
+        request = Request(
+            self.command,
+            self.path,
+            self.headers,
+            hasattr(self.connection, "cipher"),
+            self.client_address,
+        )
         self.server.requests.append(request)
         digest = hashlib.sha256()
         for piece in self._body():
@@ -129,19 +136,28 @@ class Exchange(http.server.BaseHTTPRequestHandler):
         if path in self.server.routes:
             self.server.routes[path](self, request)
         elif path.startswith("/bytes/"):
-            self.reply(seeded_blocks(int(last), int(options.get("seed", 0))),
-                       length=None if "chunked" in options else int(last))
+            self.reply(
+                seeded_blocks(int(last), int(options.get("seed", 0))),
+                length=None if "chunked" in options else int(last),
+            )
         elif path == "/upload":
             self.reply({"size": request.size, "sha256": request.sha256})
         elif path == "/events":
-            self.reply(self._events(int(options.get("count", 3)), "hold" in options),
-                       headers={"Content-Type": "text/event-stream"})
+            self.reply(
+                self._events(int(options.get("count", 3)), "hold" in options),
+                headers={"Content-Type": "text/event-stream"},
+            )
         elif path.startswith("/status/"):
             self.reply(status=int(last))
         else:
-            self.reply({"method": request.method, "path": request.path,
-                        "headers": {name.lower(): value for name, value in self.headers.items()},
-                        "body": request.body.decode("latin-1")})
+            self.reply(
+                {
+                    "method": request.method,
+                    "path": request.path,
+                    "headers": {name.lower(): value for name, value in self.headers.items()},
+                    "body": request.body.decode("latin-1"),
+                }
+            )
 
 
 class Origin:

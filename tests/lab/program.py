@@ -51,10 +51,15 @@ class Keyweir(contextlib.ExitStack):
         self.ordinary_user = ordinary_user
         self.build = build
         self.folder, self.home, self.state, self.scratch = map(
-            self._make_folder, ["work", "home", "state", "scratch"])
-        self.env = {"PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", "LANG": "C.UTF-8",
-                    "HOME": str(self.home), "KEYWEIR_STATE_DIR": str(self.state),
-                    "XDG_CACHE_HOME": str(self.home / ".cache" if ordinary_user else cache_home())}
+            self._make_folder, ["work", "home", "state", "scratch"]
+        )
+        self.env = {
+            "PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
+            "LANG": "C.UTF-8",
+            "HOME": str(self.home),
+            "KEYWEIR_STATE_DIR": str(self.state),
+            "XDG_CACHE_HOME": str(self.home / ".cache" if ordinary_user else cache_home()),
+        }
         self.config = lab.host_config if lab else {}
         self.log = None
         self.expect_gate_restart = False
@@ -101,13 +106,18 @@ class Keyweir(contextlib.ExitStack):
     def _as_user(self):
         """A prefix that gives an ordinary user what a desktop would: an account, and TUN."""
         passwd = self._top / "passwd"
-        passwd.write_text(pathlib.Path("/etc/passwd").read_text()
-                          + f"tester:x:{ORDINARY_USER}:{ORDINARY_USER}::{self.home}:/bin/sh\n")
+        passwd.write_text(
+            pathlib.Path("/etc/passwd").read_text()
+            + f"tester:x:{ORDINARY_USER}:{ORDINARY_USER}::{self.home}:/bin/sh\n"
+        )
         mounts = {**self._mounts, passwd: "/etc/passwd"}
-        steps = ["mount -t tmpfs -o mode=755 lab /dev/net", "mknod -m 666 /dev/net/tun c 10 200",
-                 *(shlex.join(["mount", "--bind", str(a), str(b)]) for a, b in mounts.items()),
-                 f"exec setpriv --reuid {ORDINARY_USER} --regid {ORDINARY_USER} --clear-groups "
-                 '--pdeathsig KILL "$@"']
+        steps = [
+            "mount -t tmpfs -o mode=755 lab /dev/net",
+            "mknod -m 666 /dev/net/tun c 10 200",
+            *(shlex.join(["mount", "--bind", str(a), str(b)]) for a, b in mounts.items()),
+            f"exec setpriv --reuid {ORDINARY_USER} --regid {ORDINARY_USER} --clear-groups "
+            '--pdeathsig KILL "$@"',
+        ]
         return ["unshare", "--mount", "sh", "-ec", "\n".join(steps), "sh"]
 
     def popen(self, *arguments, **options):
@@ -121,8 +131,15 @@ class Keyweir(contextlib.ExitStack):
         with open(self._stderr_files[-1], "ab") as stderr:
             process = self.namespace.popen(
                 self._as_user() + argv if self.ordinary_user else argv,
-                **{"cwd": self.folder, "env": env, "stdin": subprocess.PIPE,
-                   "stdout": subprocess.PIPE, "stderr": stderr, **options})
+                **{
+                    "cwd": self.folder,
+                    "env": env,
+                    "stdin": subprocess.PIPE,
+                    "stdout": subprocess.PIPE,
+                    "stderr": stderr,
+                    **options,
+                },
+            )
         process.stderr_file = self._stderr_files[-1]
         self.callback(process.wait)
         self.callback(process.kill)
@@ -132,8 +149,9 @@ class Keyweir(contextlib.ExitStack):
         """Runs keyweir to its end. Standard output is bytes if `input` is, else text."""
         process = self.popen(*arguments, text=isinstance(input, str), **options)
         stdout, _ = process.communicate(input)
-        return subprocess.CompletedProcess(arguments, process.returncode, stdout,
-                                           process.stderr_file.read_text(errors="replace"))
+        return subprocess.CompletedProcess(
+            arguments, process.returncode, stdout, process.stderr_file.read_text(errors="replace")
+        )
 
     def _lend_kernel(self):
         """Copies root's cache to the ordinary user, to save building the kernel again."""
@@ -157,8 +175,15 @@ class Keyweir(contextlib.ExitStack):
         path = self.write("Sandboxfile", file or sandboxfile(**keys))
         self.log = AuditLog(self.scratch / f"audit{next(self._numbers)}.jsonl")
         command = ["sh", "-c", command] if isinstance(command, str) else command
-        return [how, "-f", path, "--audit", self.log.path, *options,
-                *(["--", *command] if command else [])]
+        return [
+            how,
+            "-f",
+            path,
+            "--audit",
+            self.log.path,
+            *options,
+            *(["--", *command] if command else []),
+        ]
 
     def wrap(self, command, input="", **keys):
         return self(*self.arguments("wrap", command, **keys), input=input)

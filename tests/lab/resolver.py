@@ -21,8 +21,10 @@ class Resolver:
         self.address = address
         self.queries = []
         self._zone = {}
-        self.servers = [UdpServer(namespace, [address], 53, self._answer_datagram),
-                        TcpServer(namespace, [address], 53, self._answer_stream)]
+        self.servers = [
+            UdpServer(namespace, [address], 53, self._answer_datagram),
+            TcpServer(namespace, [address], 53, self._answer_stream),
+        ]
 
     def set(self, name, *addresses, cname=None, ttl=60, fault=None):
         """Replaces what `name` has. `fault` is "NXDOMAIN", "SERVFAIL" or "silence"."""
@@ -36,8 +38,9 @@ class Resolver:
     def _find(self, name):
         labels = name.split(".")
         keys = [name] + [".".join(["*"] + labels[i:]) for i in range(1, len(labels))]
-        return next((self._zone[key] for key in keys if key in self._zone),
-                    Entry((), None, 0, "NXDOMAIN"))
+        return next(
+            (self._zone[key] for key in keys if key in self._zone), Entry((), None, 0, "NXDOMAIN")
+        )
 
     def _answer(self, wire):
         query = dns.message.from_wire(wire)

@@ -45,15 +45,18 @@ class Sandbox:
         line = command if isinstance(command, str) else shlex.join(map(str, command))
         out, err = f"{self._files}.out", f"{self._files}.err"
         feed = f"echo {base64.b64encode(input.encode()).decode()} | base64 -d" if input else ":"
-        script = (f"{feed} | (eval {shlex.quote(line)}) >{out} 2>{err}; echo $?; "
-                  f"base64 -w0 {out}; echo; base64 -w0 {err}; echo\n")
+        script = (
+            f"{feed} | (eval {shlex.quote(line)}) >{out} 2>{err}; echo $?; "
+            f"base64 -w0 {out}; echo; base64 -w0 {err}; echo\n"
+        )
         with contextlib.suppress(BrokenPipeError):
             self.process.stdin.write(script.encode())
             self.process.stdin.flush()
         status, *streams = (self.process.stdout.readline() for _ in range(3))
         assert status, f"the sandbox ended with {self.process.wait()}:\n{self.stderr}"
         result = subprocess.CompletedProcess(
-            command, int(status), *(base64.b64decode(s).decode(errors="replace") for s in streams))
+            command, int(status), *(base64.b64decode(s).decode(errors="replace") for s in streams)
+        )
         assert not check or result.returncode == 0, result
         return result
 
@@ -112,7 +115,8 @@ class Sandbox:
         server = server or self.nameserver
         with self.namespace.entered():
             return (dns.query.tcp if tcp else dns.query.udp)(
-                dns.message.make_query(name, kind), server, PATIENCE)
+                dns.message.make_query(name, kind), server, PATIENCE
+            )
 
     def resolve(self, name, kind="A"):
         reply = self.query(name, kind)
@@ -142,7 +146,8 @@ class Sandbox:
         if key not in self._contexts:
             self._contexts[key] = self.tls_context(alpn)
         return self._resources.enter_context(
-            self._contexts[key].wrap_socket(self.connect(host, port), server_hostname=sni or host))
+            self._contexts[key].wrap_socket(self.connect(host, port), server_hostname=sni or host)
+        )
 
     def http(self, host, port=None, tls=True):
         """An http.client connection that never reconnects by itself."""

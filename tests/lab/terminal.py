@@ -16,8 +16,9 @@ class Terminal:
         self._modes = termios.tcgetattr(self._slave)
         self._set_size(rows, columns)
         self.screen = ""
-        self._process = keyweir.popen(*arguments, stdin=self._slave, stdout=self._slave,
-                                      stderr=self._slave)
+        self._process = keyweir.popen(
+            *arguments, stdin=self._slave, stdout=self._slave, stderr=self._slave
+        )
 
     def __enter__(self):
         return self
@@ -42,12 +43,17 @@ class Terminal:
         os.write(self._master, text.encode())
 
     def expect(self, pattern):
-        return wait_for(lambda: re.search(pattern, self._read()),
-                        lambda: f"{pattern!r} in {self.screen!r}", timeout=60)
+        return wait_for(
+            lambda: re.search(pattern, self._read()),
+            lambda: f"{pattern!r} in {self.screen!r}",
+            timeout=60,
+        )
 
     def wait(self):
-        wait_for(lambda: self._read() is not None and self._process.poll() is not None,
-                 lambda: f"the end, after {self.screen!r}")
+        wait_for(
+            lambda: self._read() is not None and self._process.poll() is not None,
+            lambda: f"the end, after {self.screen!r}",
+        )
         return self._process.returncode
 
     def is_as_it_was(self):

@@ -9,10 +9,14 @@ from .cache import cached
 
 def debian_package(name):
     """The files of a Debian package. Installing a server would start it on the real network."""
+
     def fill(folder):
-        subprocess.run(["apt-get", "-qq", "-o", "APT::Sandbox::User=root", "download", name],
-                       cwd=folder, check=True)
-        archive, = folder.glob("*.deb")
+        subprocess.run(
+            ["apt-get", "-qq", "-o", "APT::Sandbox::User=root", "download", name],
+            cwd=folder,
+            check=True,
+        )
+        (archive,) = folder.glob("*.deb")
         subprocess.run(["dpkg-deb", "--extract", archive, folder], check=True)
         archive.unlink()
 
@@ -26,8 +30,9 @@ def node_modules(project):
     def fill(folder):
         for file in files:
             shutil.copy(file, folder)
-        subprocess.run(["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=folder,
-                       check=True)
+        subprocess.run(
+            ["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=folder, check=True
+        )
 
     digest = hashlib.sha256(files[1].read_bytes()).hexdigest()[:12]
     return cached(f"node-{digest}", fill) / "node_modules"

@@ -36,8 +36,13 @@ http {{
 
 
 def git(*arguments, **options):
-    return subprocess.run(["git", "-c", "user.name=lab", "-c", "user.email=lab@example.com", *arguments],
-                          check=True, capture_output=True, text=True, **options).stdout
+    return subprocess.run(
+        ["git", "-c", "user.name=lab", "-c", "user.email=lab@example.com", *arguments],
+        check=True,
+        capture_output=True,
+        text=True,
+        **options,
+    ).stdout
 
 
 class Web:
@@ -50,14 +55,30 @@ class Web:
         self.www.mkdir(parents=True)
         for name in names:
             lab.dns.set(name, site.ipv4)
-        (folder / "nginx.conf").write_text(CONFIG.format(
-            folder=folder, site=site, pem=lab.ca.issue(*names),
-            backend=git("--exec-path").strip() + "/git-http-backend",
-            login=base64.b64encode(f"x-access-token:{git_token}".encode()).decode()))
-        lab.internet.popen([debian_package("fcgiwrap") / "usr/sbin/fcgiwrap", "-s", f"unix:{folder}/cgi.sock"])
+        (folder / "nginx.conf").write_text(
+            CONFIG.format(
+                folder=folder,
+                site=site,
+                pem=lab.ca.issue(*names),
+                backend=git("--exec-path").strip() + "/git-http-backend",
+                login=base64.b64encode(f"x-access-token:{git_token}".encode()).decode(),
+            )
+        )
+        lab.internet.popen(
+            [debian_package("fcgiwrap") / "usr/sbin/fcgiwrap", "-s", f"unix:{folder}/cgi.sock"]
+        )
         wait_for((folder / "cgi.sock").exists, "fcgiwrap")
-        lab.daemon([debian_package("nginx") / "usr/sbin/nginx", "-e", "stderr", "-c", folder / "nginx.conf"],
-                   site.ipv4, 443)
+        lab.daemon(
+            [
+                debian_package("nginx") / "usr/sbin/nginx",
+                "-e",
+                "stderr",
+                "-c",
+                folder / "nginx.conf",
+            ],
+            site.ipv4,
+            443,
+        )
 
     @property
     def log(self):
@@ -73,6 +94,11 @@ class Web:
         path = self._folder / "git" / f"{name}.git"
         git("init", "--bare", "--initial-branch=main", path)
         tree = git("-C", path, "mktree", input="").strip()
-        git("-C", path, "update-ref", "refs/heads/main",
-            git("-C", path, "commit-tree", "-m", "start", tree).strip())
+        git(
+            "-C",
+            path,
+            "update-ref",
+            "refs/heads/main",
+            git("-C", path, "commit-tree", "-m", "start", tree).strip(),
+        )
         return path

@@ -9,7 +9,7 @@ PROTOCOLS = {1: "icmp", 6: "tcp", 17: "udp", 58: "icmp"}
 
 def _parse(data):
     if data[0] >> 4 == 4:
-        number, payload = data[9], data[(data[0] & 15) * 4:]
+        number, payload = data[9], data[(data[0] & 15) * 4 :]
         address = socket.inet_ntop(socket.AF_INET, data[16:20])
     else:
         number, payload = data[6], data[40:]

@@ -35,7 +35,8 @@ static bool is_in_force(const struct binding *binding, const struct stream *stre
 {
     const struct fields *fields = &stream->request.head.fields;
 
-    if (!stream->connection->inspected ||
+    /* Under a name of the sandbox's choice, the certificate would not vouch for a bound address. */
+    if (!stream->connection->inspected || stream->connection->claimed_name ||
         !binding_covers(binding, &stream->connection->destination))
         return false;
     for (size_t i = 0; binding->methods && i < fields->count; i++)

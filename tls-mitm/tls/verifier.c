@@ -4,6 +4,7 @@
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
+#include <sys/mman.h>
 
 #include "base/address.h"
 #include "base/buffer.h"
@@ -79,6 +80,7 @@ static void split_roots(struct verifier *verifier)
     while (pem && PEM_bytes_read_bio(&root.der, &root.len, NULL, PEM_STRING_X509, pem, NULL, NULL))
         buffer_add(&verifier->roots, span_bytes(&root, sizeof root));
     BIO_free(pem);
+    madvise((void *)verifier->pem.data, verifier->pem.len, MADV_DONTNEED);
     ERR_clear_error();
 }
 

@@ -7,7 +7,8 @@
 
 struct verifier;
 
-/* Borrows `roots`, in PEM. They are parsed only as origins call for them. NULL without memory. */
+/* Borrows `roots`, a mapped file of PEM. They are parsed only as origins call for them. NULL
+ * without memory. */
 struct verifier *verifier_new(struct span roots);
 
 /* Ready to connect to `host`, a name or an address. NULL on failure. */
