@@ -39,16 +39,21 @@ static void describe_service(const struct service *service, struct buffer *out)
         buffer_printf(out, "%u-%u", service->first_port, service->last_port);
 }
 
-static void describe_limits(const struct limits *limits, struct buffer *out)
+static void describe_limits(const char *before, const struct limits *limits, struct buffer *out)
 {
+    size_t start = out->len;
+
     if (limits->upload)
-        buffer_printf(out, "; %llu bytes of upload", (unsigned long long)limits->upload);
+        buffer_printf(out, "%s%llu bytes of upload", before, (unsigned long long)limits->upload);
     if (limits->requests)
-        buffer_printf(out, "; %u requests in %u s", limits->requests, limits->requests_period_s);
+        buffer_printf(out, "%s%u requests in %u s", out->len > start ? ", " : before,
+                      limits->requests, limits->requests_period_s);
     if (limits->connections)
-        buffer_printf(out, "; %u open connections", limits->connections);
+        buffer_printf(out, "%s%u open connections", out->len > start ? ", " : before,
+                      limits->connections);
     if (limits->names)
-        buffer_printf(out, "; %u names under a wildcard", limits->names);
+        buffer_printf(out, "%s%u names under a wildcard", out->len > start ? ", " : before,
+                      limits->names);
 }
 
 static void describe_rules(const char *heading, const struct rules *rules, struct buffer *out)
@@ -69,7 +74,7 @@ static void describe_rules(const char *heading, const struct rules *rules, struc
         add_list(out, "; push to ", rule->push);
         if (rule->is_private)
             buffer_printf(out, "; also at a private address");
-        describe_limits(&rule->limits, out);
+        describe_limits("; at most ", &rule->limits, out);
         buffer_printf(out, strstr(rule->text, "preset:") ? "  (%s)\n" : "\n", rule->text);
     }
 }
@@ -163,8 +168,7 @@ void describe_sandbox(const struct sandbox *sandbox, struct buffer *out)
         describe_secret(sandbox, &sandbox->secrets[i], out);
         buffer_printf(out, "\n");
     }
-    buffer_printf(out, "  is limited");
-    describe_limits(&policy->limits, out);
+    describe_limits("  is limited to ", &policy->limits, out);
     buffer_printf(out, "\n");
     add_warnings(policy, out);
 }

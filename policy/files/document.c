@@ -71,6 +71,14 @@ static struct result explain_syntax_error(struct loader *loader)
         return explain_bad_bytes(loader);
     if (strstr(context, "an alias"))
         return error_at_mark(loader, parser->context_mark, STAR_HINT);
+    if (parser->buffer.pointer && *parser->buffer.pointer == '`')
+        return error_at_mark(
+            loader, parser->problem_mark,
+            "YAML does not allow a backtick here; remove the fence of a pasted code block");
+    if (span_find(loader->bytes, SPAN("\xc2\xa0")))
+        return error_at_mark(loader, parser->problem_mark,
+                             "not valid YAML, and the file has no-break spaces, as from a web "
+                             "page; replace them with plain ones");
     if (strstr(parser->problem, "tab character") ||
         (parser->buffer.pointer && *parser->buffer.pointer == '\t'))
         return error_at_mark(loader, parser->problem_mark,

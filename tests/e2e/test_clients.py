@@ -186,7 +186,8 @@ def test_the_model_sdks_stream(lab, keyweir):
     )
     anthropic.routes["/v1/messages"] = stream(
         anthropic,
-        lambda word: f"event: content_block_delta\ndata: {json.dumps({'delta': {'text': word}})}\n\n",
+        lambda word: "event: content_block_delta\n"
+        f"data: {json.dumps({'delta': {'text': word}})}\n\n",
     )
     with_host_tools(keyweir).env.update(
         OPENAI_API_KEY=f"sk-{KEY}", ANTHROPIC_API_KEY=f"sk-ant-{KEY}"

@@ -1,4 +1,4 @@
-"""`init`, `check` and `explain`, bad files, approval, and the ceiling. Nothing here sends a packet."""
+"""`init`, `check` and `explain`, bad files, approval, and the ceiling. No packet is sent."""
 import json
 import re
 
@@ -72,6 +72,8 @@ def secrets(text):
 BAD_FILES = [
     ("", "1:1", "keyweir init"),
     ("sandboxes:\n\ta: {}", "2:1", "tabs"),
+    ("```yaml\n" + CLEAN, "1:1", "fence"),
+    (CLEAN.replace("image: ", "image:\xa0"), "4:11", "no-break"),
     (b"sandboxes:\n  caf\xe9: {}", "2:7", "UTF-8"),
     ("sandboxes: {a: {}, a: {}}", "1:20", "repeated"),
     ("sandboxes: {a: {imag: x}}", "1:17", "did you mean 'image'"),

@@ -211,7 +211,8 @@ def test_a_websocket_carries_frames_both_ways(lab, box):
         [
             lambda sock: (
                 sock.sendall(
-                    b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n\x81\x02hi"
+                    b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+                    b"\x81\x02hi"
                 ),
                 echo(sock),
             )

@@ -203,7 +203,7 @@ def test_the_key_is_not_in_the_guests_memory_or_files(lab, keyweir):
     )
     assert api.requests[0].headers["Authorization"] == f"Bearer {KEY}"
     machine = [p.pid for p in box.processes() if p.name().startswith(("keyweir-vmm", "qemu"))]
-    # What the guest writes lies in its memory too. Finding the placeholder shows that we look there.
+    # The guest's files lie in its memory too. Finding the placeholder shows that we look there.
     assert set().union(*(memory_holds(pid, KEY, placeholder) for pid in machine)) == {placeholder}
 
 

@@ -1,4 +1,4 @@
-"""boto3 signs with placeholders, and an origin checks the gate's signatures with botocore's code."""
+"""boto3 signs with placeholders, and the gate's signatures are checked with botocore's code."""
 import re
 import sys
 
@@ -25,7 +25,8 @@ def signature_holds(request):
     from botocore import auth, awsrequest, credentials
 
     key_id, region, service, names, signature = re.fullmatch(
-        r"AWS4-HMAC-SHA256 Credential=(\w+)/\d+/(\S+)/(\S+)/aws4_request, SignedHeaders=(\S+), Signature=(\w+)",
+        r"AWS4-HMAC-SHA256 Credential=(\w+)/\d+/(\S+)/(\S+)/aws4_request, "
+        r"SignedHeaders=(\S+), Signature=(\w+)",
         request.headers["Authorization"],
     ).groups()
     signer = (auth.S3SigV4Auth if service == "s3" else auth.SigV4Auth)(

@@ -9,10 +9,11 @@ CONFIG = """
 daemon off; master_process off; user root; pid {folder}/pid; error_log stderr;
 events {{}}
 http {{
-    log_format plain '$server_protocol $request_method $host$request_uri $status $http_authorization';
+    log_format plain '$server_protocol $request_method $host$request_uri $status '
+        '$http_authorization';
     access_log {folder}/access.log plain;
-    client_body_temp_path {folder}/tmp; fastcgi_temp_path {folder}/tmp; proxy_temp_path {folder}/tmp;
-    scgi_temp_path {folder}/tmp; uwsgi_temp_path {folder}/tmp;
+    client_body_temp_path {folder}/tmp; fastcgi_temp_path {folder}/tmp;
+    proxy_temp_path {folder}/tmp; scgi_temp_path {folder}/tmp; uwsgi_temp_path {folder}/tmp;
     client_max_body_size 0; gzip on; gzip_types *; default_type text/html;
     server {{
         listen {site.ipv4}:80; listen {site.ipv4}:443 ssl http2;

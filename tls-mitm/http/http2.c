@@ -31,8 +31,9 @@ struct stream *http2_stream(const struct http2 *http2, int32_t id)
     return nghttp2_session_get_stream_user_data(http2->session, id);
 }
 
-const char *http2_take_field(struct stream *stream, struct flow *flow, struct span name,
-                             struct span value)
+/* Keeps one header or trailer. Returns why it cannot be kept, or NULL. */
+static const char *take_field(struct stream *stream, struct flow *flow, struct span name,
+                              struct span value)
 {
     struct head *head = &flow->head;
     struct fields *fields = flow->received == PROGRESS_NONE ? &head->fields : &flow->trailers;
@@ -63,6 +64,28 @@ const char *http2_take_field(struct stream *stream, struct flow *flow, struct sp
         fields_add(fields, &stream->arena, arena_copy(&stream->arena, name),
                    arena_copy(&stream->arena, value));
     return NULL;
+}
+
+static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
+                     size_t name_len, const uint8_t *value, size_t value_len, uint8_t flags,
+                     void *context)
+{
+    const struct http2 *http2 = context;
+    struct stream *stream = http2_stream(http2, frame->hd.stream_id);
+
+    (void)session, (void)flags;
+    if (!stream || stream_is_settled(stream))
+        return 0;
+
+    const char *fault = take_field(stream, incoming(http2, stream), span_bytes(name, name_len),
+                                   span_trim(span_bytes(value, value_len)));
+
+    if (fault && http2->faces_client)
+        stream_deny(stream, 431, NULL,
+                    arena_printf(&stream->arena, "the request is malformed: %s", fault));
+    else if (fault)
+        stream_fail(stream, "the origin's reply is malformed: %s", fault);
+    return 0;
 }
 
 static nghttp2_nv pair_of(struct field field)
@@ -200,6 +223,7 @@ struct result http2_open(struct peer *peer, nghttp2_session_callbacks *callbacks
 {
     struct http2 *http2 = peer->state = calloc(1, sizeof *http2);
 
+    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
     nghttp2_session_callbacks_set_send_data_callback(callbacks, send_body);
     nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);

@@ -27,10 +27,6 @@ void http2_detach(struct peer *peer, struct stream *stream);
 /* NULL once it has left this connection. */
 struct stream *http2_stream(const struct http2 *http2, int32_t id);
 
-/* Keeps one header or trailer. Returns why it cannot be kept, or NULL. */
-const char *http2_take_field(struct stream *stream, struct flow *flow, struct span name,
-                             struct span value);
-
 /* A head or trailers for nghttp2, in the stream's arena. `first` are the pseudo-headers. */
 struct http2_fields {
     nghttp2_nv *items;

@@ -1,24 +1,6 @@
 /* HTTP/2 towards the origin. */
 #include "tls-mitm/http/http2.h"
 
-static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
-                     size_t name_len, const uint8_t *value, size_t value_len, uint8_t flags,
-                     void *context)
-{
-    struct stream *stream = http2_stream(context, frame->hd.stream_id);
-
-    (void)session, (void)flags;
-    if (!stream || stream_is_settled(stream))
-        return 0;
-
-    const char *fault = http2_take_field(stream, &stream->response, span_bytes(name, name_len),
-                                         span_trim(span_bytes(value, value_len)));
-
-    if (fault)
-        stream_fail(stream, "the origin's reply is malformed: %s", fault);
-    return 0;
-}
-
 static void finish_head(struct stream *stream, bool ends_stream)
 {
     struct head *head = &stream->response.head;
@@ -73,7 +55,7 @@ static struct result open_client(struct peer *peer)
 
     if (nghttp2_session_callbacks_new(&callbacks) != 0)
         return RESULT_FAILED;
-    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
+
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
     return http2_open(peer, callbacks, false);

@@ -46,25 +46,6 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     return nghttp2_session_set_stream_user_data(session, frame->hd.stream_id, stream);
 }
 
-static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
-                     size_t name_len, const uint8_t *value, size_t value_len, uint8_t flags,
-                     void *context)
-{
-    struct stream *stream = http2_stream(context, frame->hd.stream_id);
-
-    (void)session, (void)flags;
-    if (!stream || stream_is_settled(stream))
-        return 0;
-
-    const char *fault = http2_take_field(stream, &stream->request, span_bytes(name, name_len),
-                                         span_trim(span_bytes(value, value_len)));
-
-    if (fault)
-        stream_deny(stream, 431, NULL,
-                    arena_printf(&stream->arena, "the request is malformed: %s", fault));
-    return 0;
-}
-
 static void finish_head(struct stream *stream, bool ends_stream)
 {
     struct head *head = &stream->request.head;
@@ -140,7 +121,7 @@ static struct result open_server(struct peer *peer)
         return RESULT_FAILED;
     nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_begin_frame);
     nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
-    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
+
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
     nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(callbacks, on_invalid_frame);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
