@@ -6,7 +6,6 @@
 #include "base/random.h"
 #include "netd/control.h"
 #include "netd/control_socket.h"
-#include "netd/kernel/ruleset.h"
 #include "netd/sources/minter.h"
 #include "netd/trust.h"
 #include "vault/sources/source.h"
@@ -97,15 +96,13 @@ static struct result open_log(struct netd *netd, struct error *err)
 
 static struct result run(struct netd *netd, struct error *err)
 {
-    int nftables = netd->namespace[NAMESPACE_NFTABLES];
-
+    netd->ruleset.socket = netd->namespace[NAMESPACE_NFTABLES];
     TRY(authority_create(&netd->authority, err));
     for (struct lease *lease = netd->leases.first; lease; lease = lease->next)
         secret_start_ttl(netd, lease);
     TRY(gate_start(netd, err));
     TRY(refusals_watch(netd, err));
-    TRY(ruleset_create(nftables, &netd->stand_ins, err));
-    TRY(ruleset_apply(nftables, netd->policy, &netd->stand_ins, err));
+    TRY(ruleset_create(&netd->ruleset, netd->policy, &netd->stand_ins, err));
     return netd_serve(netd, err);
 }
 

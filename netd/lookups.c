@@ -1,5 +1,4 @@
 /* A sandbox's lookup: decided, resolved, screened, recorded, and answered with a stand-in. */
-#include "netd/kernel/ruleset.h"
 #include "netd/netd.h"
 
 enum {
@@ -95,7 +94,7 @@ static const char *give_stand_in(struct netd *netd, const char *name)
     if (!stand_in)
         return "every stand-in address is taken; see stand_ins in the host configuration";
     gate_send(netd, &(struct message){MESSAGE_STAND_IN, .stand_in = name});
-    if (result_failed(ruleset_add_stand_in(netd->namespace[NAMESPACE_NFTABLES], netd->policy, stand_in, &err)))
+    if (result_failed(ruleset_add_stand_in(&netd->ruleset, netd->policy, stand_in, &err)))
         return "the packet filter cannot be changed";
     return NULL;
 }
@@ -107,13 +106,15 @@ static void on_resolved(const struct resolution *resolution, void *context)
     struct resolution usable = *resolution;
     /* The policy may have been replaced while we waited. */
     struct decision decision = policy_decide_name(netd->policy, lookup->destination.name);
-    struct decision screened = screen_addresses(netd, &lookup->destination, usable.addresses, &usable.count);
+    struct decision screened =
+        screen_addresses(netd, &lookup->destination, usable.addresses, &usable.count);
     struct message reply = {.resolved = {resolution->outcome}};
     const char *fault = NULL;
 
     reply.resolved.has_ipv4 = reply.resolved.has_ipv6 = proxy_resolves(netd, &lookup->destination);
     for (size_t i = 0; i < usable.count; i++)
-        *(address_is_ipv4(usable.addresses[i]) ? &reply.resolved.has_ipv4 : &reply.resolved.has_ipv6) = true;
+        *(address_is_ipv4(usable.addresses[i]) ? &reply.resolved.has_ipv4
+                                               : &reply.resolved.has_ipv6) = true;
     if (decision_passes(decision) && !decision_passes(screened))
         decision = screened;
     if (decision_passes(decision) && (reply.resolved.has_ipv4 || reply.resolved.has_ipv6))
@@ -141,12 +142,14 @@ static struct decision count_name(struct netd *netd, const char *name, struct de
     uint32_t own_max = decision.rule ? rule_limits(decision.rule)->names : 0;
     uint32_t max = own_max ? own_max : policy_limits(netd->policy)->names;
     struct decision refusal = {.rule = decision.rule,
-                               .reason = "the limit on distinct names under one wildcard is reached"};
+                               .reason =
+                                   "the limit on distinct names under one wildcard is reached"};
 
     if (!wildcard)
         return refusal;
     if (table_get(&wildcard->names, span_of(name)) ||
-        (wildcard->names.count < max && !result_failed(table_put(&wildcard->names, span_of(name), wildcard))))
+        (wildcard->names.count < max &&
+         !result_failed(table_put(&wildcard->names, span_of(name), wildcard))))
         return decision;
     if (!wildcard->has_finding)
         audit_add(netd->log, &(struct audit_event){.kind = EVENT_FINDING,
@@ -190,7 +193,8 @@ struct result lookup_handle(struct netd *netd, const struct message *message)
 /* Their queries have gone upstream, so they are recorded even without an answer. */
 void lookups_cancel_all(struct netd *netd)
 {
-    static const struct resolution unanswered = {OUTCOME_FAILED, "it was given up before an answer came"};
+    static const struct resolution unanswered = {OUTCOME_FAILED,
+                                                 "it was given up before an answer came"};
 
     for (struct lookup *lookup = LIST_FIRST(&netd->lookups), *next; lookup; lookup = next) {
         next = LIST_NEXT(lookup, link);

@@ -6,6 +6,7 @@
 #include "ipc/stand_ins.h"
 #include "netd/kernel/namespace.h"
 #include "netd/kernel/routes.h"
+#include "netd/kernel/ruleset.h"
 #include "netd/launch.h"
 #include "netd/upstream/names.h"
 #include "netd/upstream/own_addresses.h"
@@ -65,6 +66,7 @@ struct netd {
     struct stand_ins stand_ins;
     struct link_addresses addresses;
     int namespace[NAMESPACE_FD_COUNT];
+    struct ruleset ruleset;
 
     struct event_base *loop;
     struct audit_log *log;

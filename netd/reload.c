@@ -1,5 +1,5 @@
 /* Reads the Sandboxfile again. The new policy is whole before it replaces the old. */
-#include "netd/kernel/ruleset.h"
+
 #include "netd/netd.h"
 
 /* A running sandbox's environment cannot change, nor can the values that netd has read. */
@@ -43,16 +43,7 @@ static struct result load_next(struct netd *netd, struct sandbox *next, struct e
     request.name = netd->first.name;
     TRY(sandbox_load(&request, &netd->config, next, err));
     TRY(check_secrets(netd, next, err));
-    if (!result_failed(ruleset_apply(netd->namespace[NAMESPACE_NFTABLES], next -> policy,
-                                     &netd -> stand_ins, err)))
-        return RESULT_OK;
-
-    struct error again;
-
-    if (result_failed(ruleset_apply(netd->namespace[NAMESPACE_NFTABLES], netd -> policy,
-                                    &netd -> stand_ins, &again)))
-        notice("%s", again.text);
-    return RESULT_FAILED;
+    return ruleset_replace(&netd->ruleset, next->policy, &netd->stand_ins, err);
 }
 
 struct result netd_reload(struct netd *netd, struct error *err)

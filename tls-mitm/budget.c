@@ -138,14 +138,21 @@ static struct overdraft refuse(struct budget *budget, struct account *account,
         kind == LIMIT_REQUESTS ? (unsigned)((account->tally->period_ends_ms - now) / 1000 + 1) : 0};
 }
 
-struct overdraft budget_take_upload(struct budget *budget, struct spender spender, uint64_t bytes)
+struct overdraft budget_check_upload(struct budget *budget, struct spender spender, uint64_t bytes)
 {
     ACCOUNTS_FOREACH (account, budget)
         if (account->limits.upload && account->tally->uploaded + bytes > account->limits.upload)
             return refuse(budget, account, spender, LIMIT_UPLOAD);
-    ACCOUNTS_FOREACH (account, budget)
-        account->tally->uploaded += bytes;
     return (struct overdraft){0};
+}
+
+struct overdraft budget_take_upload(struct budget *budget, struct spender spender, uint64_t bytes)
+{
+    struct overdraft overdraft = budget_check_upload(budget, spender, bytes);
+
+    ACCOUNTS_FOREACH (account, budget)
+        account->tally->uploaded += overdraft.reason ? 0 : bytes;
+    return overdraft;
 }
 
 struct overdraft budget_take_request(struct budget *budget, struct spender spender)

@@ -43,6 +43,9 @@ void budgets_close(struct budgets *budgets);
 MUST_USE struct result budget_for(struct budgets *budgets, const struct policy *policy,
                                   const struct rule *rule, struct budget *budget);
 
+/* Refuses what budget_take_upload() would, and takes nothing. */
+struct overdraft budget_check_upload(struct budget *budget, struct spender spender, uint64_t bytes);
+
 /* Each takes from every account, or from none. */
 struct overdraft budget_take_upload(struct budget *budget, struct spender spender, uint64_t bytes);
 struct overdraft budget_take_request(struct budget *budget, struct spender spender);

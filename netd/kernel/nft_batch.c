@@ -50,7 +50,7 @@ static void send_transaction(struct nft_batch *batch)
     buffer_free(&batch->messages);
 }
 
-/* Only a change of thousands of rules is split. In between, less is allowed, never more. */
+/* A batch of hundreds of rules is split into several transactions. */
 static void append(struct nft_batch *batch, const union netlink_request *request)
 {
     buffer_add(&batch->messages, netlink_bytes(request));
@@ -131,7 +131,8 @@ void nft_add_set(struct nft_batch *batch, const char *name, bool ipv4)
         return;
     nftnl_set_set_u32(set, NFTNL_SET_ID, ++last_id);
     nftnl_set_set_u32(set, NFTNL_SET_FLAGS, NFT_SET_INTERVAL | NFT_SET_CONCAT);
-    nftnl_set_set_u32(set, NFTNL_SET_KEY_TYPE, (ipv4 ? TYPE_IPV4 : TYPE_IPV6) << TYPE_BITS | TYPE_PORT);
+    nftnl_set_set_u32(set, NFTNL_SET_KEY_TYPE,
+                      (ipv4 ? TYPE_IPV4 : TYPE_IPV6) << TYPE_BITS | TYPE_PORT);
     nftnl_set_set_u32(set, NFTNL_SET_KEY_LEN, address_size(ipv4) + NFT_REG32_SIZE);
     nftnl_set_set_data(set, NFTNL_SET_DESC_CONCAT, fields, sizeof fields);
     nftnl_set_nlmsg_build_payload(begin(&request, NFT_MSG_NEWSET, NLM_F_CREATE), set);
@@ -170,7 +171,8 @@ void nft_add_element(struct nft_batch *batch, const char *set, struct address ad
         set_key(element, NFTNL_SET_ELEM_KEY, address, first_port);
         set_key(element, NFTNL_SET_ELEM_KEY_END, address, last_port);
         nftnl_set_elem_add(list, element);
-        nftnl_set_elems_nlmsg_build_payload(begin(&request, NFT_MSG_NEWSETELEM, NLM_F_CREATE), list);
+        nftnl_set_elems_nlmsg_build_payload(begin(&request, NFT_MSG_NEWSETELEM, NLM_F_CREATE),
+                                            list);
         append(batch, &request);
     }
     if (list)
@@ -246,7 +248,8 @@ static void match_meta(struct nft_batch *batch, uint32_t key, const void *value,
     compare(batch, NFT_CMP_EQ, value, size);
 }
 
-static void load(struct nft_batch *batch, uint32_t base, uint32_t offset, uint32_t size, uint32_t into)
+static void load(struct nft_batch *batch, uint32_t base, uint32_t offset, uint32_t size,
+                 uint32_t into)
 {
     ADD_EXPRESSION(batch, "payload", {NFTNL_EXPR_PAYLOAD_BASE, base},
                    {NFTNL_EXPR_PAYLOAD_OFFSET, offset}, {NFTNL_EXPR_PAYLOAD_LEN, size},
@@ -327,9 +330,10 @@ void nft_reject(struct nft_batch *batch, bool with_reset)
 {
     uint8_t code = with_reset ? 0 : NFT_REJECT_ICMPX_ADMIN_PROHIBITED;
 
-    ADD_EXPRESSION(batch, "reject",
-                   {NFTNL_EXPR_REJECT_TYPE, with_reset ? NFT_REJECT_TCP_RST : NFT_REJECT_ICMPX_UNREACH},
-                   {NFTNL_EXPR_REJECT_CODE, .bytes = span_bytes(&code, sizeof code)});
+    ADD_EXPRESSION(
+        batch, "reject",
+        {NFTNL_EXPR_REJECT_TYPE, with_reset ? NFT_REJECT_TCP_RST : NFT_REJECT_ICMPX_UNREACH},
+        {NFTNL_EXPR_REJECT_CODE, .bytes = span_bytes(&code, sizeof code)});
 }
 
 void nft_verdict(struct nft_batch *batch, int verdict, const char *chain)

@@ -1,4 +1,4 @@
-/* Builds one nftables transaction for the table `inet keyweir`. A failure on the way marks the
+/* Builds changes to the table `inet keyweir`. A failure on the way marks the
  * batch, and is reported when it is committed. */
 #pragma once
 

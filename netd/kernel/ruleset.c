@@ -11,12 +11,27 @@
 #include "netd/kernel/routes.h"
 
 #define CHAIN_ENTRY "from_sandbox"
-#define CHAIN_ADDRESSES "address_rules"
+#define CHAIN_IN_FORCE "in_force"
 #define CHAIN_GATE "to_gate"
 #define CHAIN_REFUSE "refuse"
 
-/* By whether it is UDP, then by family. The kernel refuses the protocol as part of such a key. */
-static const char *const name_sets[2][FAMILY_COUNT] = {{"tcp4", "tcp6"}, {"udp4", "udp6"}};
+struct side {
+    const char *chain;
+    /* By whether it is UDP, then by family. The kernel refuses the protocol as part of such a key.
+     */
+    const char *name_sets[2][FAMILY_COUNT];
+};
+
+static const struct side sides[2] = {
+    {"policy_a", {{"tcp4_a", "tcp6_a"}, {"udp4_a", "udp6_a"}}},
+    {"policy_b", {{"tcp4_b", "tcp6_b"}, {"udp4_b", "udp6_b"}}},
+};
+
+/* A change to one side. */
+struct change {
+    struct nft_batch batch;
+    const struct side *side;
+};
 
 static uint8_t transport(bool udp)
 {
@@ -86,53 +101,26 @@ static void add_refusal_chain(struct nft_batch *batch)
     nft_end_rule(batch);
 }
 
-static void add_entry_chain(struct nft_batch *batch, const struct stand_ins *stand_ins)
+static void add_hooks(struct nft_batch *batch)
 {
     nft_add_chain(batch, CHAIN_ENTRY, NF_INET_PRE_ROUTING);
     for (int udp = 0; udp <= 1; udp++) {
-        for (enum family family = 0; family < FAMILY_COUNT; family++) {
-            nft_add_set(batch, name_sets[udp][family], family == FAMILY_IPV4);
-            nft_begin_rule(batch, CHAIN_ENTRY);
-            nft_match_protocol(batch, transport(udp));
-            nft_match_set(batch, name_sets[udp][family], family == FAMILY_IPV4);
-            end_with(batch, NFT_GOTO, CHAIN_GATE);
-        }
         nft_begin_rule(batch, CHAIN_ENTRY);
         nft_match_protocol(batch, transport(udp));
         nft_match_ports(batch, GATE_PORT_DNS, GATE_PORT_DNS);
         end_with(batch, NFT_GOTO, CHAIN_GATE);
     }
     add_icmpv6_rule(batch, CHAIN_ENTRY, ND_NEIGHBOR_SOLICIT, ND_NEIGHBOR_ADVERT, NF_ACCEPT);
-    for (enum family family = 0; family < FAMILY_COUNT; family++) {
-        nft_begin_rule(batch, CHAIN_ENTRY);
-        nft_match_destination(batch, stand_ins->ranges[family]);
-        end_with(batch, NFT_GOTO, CHAIN_REFUSE);
-    }
     nft_begin_rule(batch, CHAIN_ENTRY);
-    end_with(batch, NFT_JUMP, CHAIN_ADDRESSES);
+    end_with(batch, NFT_JUMP, CHAIN_IN_FORCE);
     nft_begin_rule(batch, CHAIN_ENTRY);
     end_with(batch, NFT_GOTO, CHAIN_REFUSE);
-}
-
-struct result ruleset_create(int socket, const struct stand_ins *stand_ins, struct error *err)
-{
-    struct nft_batch batch = {socket};
-
-    nft_add_table(&batch);
-    add_gate_chain(&batch);
-    add_refusal_chain(&batch);
-    nft_add_chain(&batch, CHAIN_ADDRESSES, -1);
-    add_entry_chain(&batch, stand_ins);
-    nft_add_chain(&batch, "input", NF_INET_LOCAL_IN);
-    nft_begin_rule(&batch, "input");
-    nft_match_mark(&batch, MARK_FOR_GATE);
-    end_with(&batch, NF_ACCEPT, NULL);
-    add_icmpv6_rule(&batch, "input", ND_NEIGHBOR_SOLICIT, ND_NEIGHBOR_ADVERT, NF_ACCEPT);
-    nft_add_chain(&batch, "forward", NF_INET_FORWARD);
-    if (result_failed(nft_commit(&batch)))
-        return error_errno(err, "cannot install the packet filter, which needs Linux 5.12 or later "
-                                "with nf_tables, nft_tproxy, nft_log and nft_reject_inet");
-    return RESULT_OK;
+    nft_add_chain(batch, "input", NF_INET_LOCAL_IN);
+    nft_begin_rule(batch, "input");
+    nft_match_mark(batch, MARK_FOR_GATE);
+    end_with(batch, NF_ACCEPT, NULL);
+    add_icmpv6_rule(batch, "input", ND_NEIGHBOR_SOLICIT, ND_NEIGHBOR_ADVERT, NF_ACCEPT);
+    nft_add_chain(batch, "forward", NF_INET_FORWARD);
 }
 
 static void keep_opening(const struct opening *opening, void *list)
@@ -150,7 +138,7 @@ static int by_port(const void *a, const void *b)
 }
 
 /* A set's ranges must not overlap, so those of a name's rules are merged. */
-static void add_stand_in(struct nft_batch *batch, const struct policy *policy,
+static void add_stand_in(struct change *change, const struct policy *policy,
                          const struct stand_in *stand_in)
 {
     CLEANUP(buffer_free) struct buffer list = {0};
@@ -161,56 +149,119 @@ static void add_stand_in(struct nft_batch *batch, const struct policy *policy,
     struct opening *openings = (struct opening *)list.data;
     size_t count = list.len / sizeof *openings;
 
-    batch->failed |= list.failed;
+    change->batch.failed |= list.failed;
     if (count)
         qsort(openings, count, sizeof *openings, by_port);
     for (size_t i = 0; i < count;) {
         struct opening merged = openings[i++];
 
-        for (; i < count && openings[i].udp == merged.udp && openings[i].first_port <= merged.last_port; i++)
+        for (; i < count && openings[i].udp == merged.udp &&
+               openings[i].first_port <= merged.last_port;
+             i++)
             if (openings[i].last_port > merged.last_port)
                 merged.last_port = openings[i].last_port;
         for (enum family family = 0; family < FAMILY_COUNT; family++)
-            nft_add_element(batch, name_sets[merged.udp][family], stand_in->addresses[family],
-                            merged.first_port, merged.last_port);
+            nft_add_element(&change->batch, change->side->name_sets[merged.udp][family],
+                            stand_in->addresses[family], merged.first_port, merged.last_port);
     }
 }
 
-static void add_address_rule(const struct opening *opening, void *batch)
+static void add_address_rule(const struct opening *opening, void *context)
 {
-    nft_begin_rule(batch, CHAIN_ADDRESSES);
-    nft_match_protocol(batch, transport(opening->udp));
-    nft_match_destination(batch, opening->prefix);
-    nft_match_ports(batch, opening->first_port, opening->last_port);
-    end_with(batch, NFT_GOTO, CHAIN_GATE);
+    struct change *change = context;
+
+    nft_begin_rule(&change->batch, change->side->chain);
+    nft_match_protocol(&change->batch, transport(opening->udp));
+    nft_match_destination(&change->batch, opening->prefix);
+    nft_match_ports(&change->batch, opening->first_port, opening->last_port);
+    end_with(&change->batch, NFT_GOTO, CHAIN_GATE);
 }
 
-static struct result commit_change(struct nft_batch *batch, struct error *err)
+/* Makes the side's chain and sets, or empties them. */
+static void clear_side(struct nft_batch *batch, const struct side *side)
 {
-    return result_failed(nft_commit(batch)) ? error_errno(err, "cannot change the packet filter")
-                                            : RESULT_OK;
+    nft_add_chain(batch, side->chain, -1);
+    nft_flush_chain(batch, side->chain);
+    for (int udp = 0; udp <= 1; udp++)
+        for (enum family family = 0; family < FAMILY_COUNT; family++) {
+            nft_add_set(batch, side->name_sets[udp][family], family == FAMILY_IPV4);
+            nft_flush_set(batch, side->name_sets[udp][family]);
+        }
 }
 
-struct result ruleset_apply(int socket, const struct policy *policy,
-                            const struct stand_ins *stand_ins, struct error *err)
+static void write_side(struct change *change, const struct policy *policy,
+                       const struct stand_ins *stand_ins)
 {
-    struct nft_batch batch = {socket};
+    struct nft_batch *batch = &change->batch;
 
-    nft_flush_chain(&batch, CHAIN_ADDRESSES);
-    policy_each_address_opening(policy, add_address_rule, &batch);
-    for (int udp = 0; udp <= 1 && stand_ins->count; udp++)
-        for (enum family family = 0; family < FAMILY_COUNT; family++)
-            nft_flush_set(&batch, name_sets[udp][family]);
+    clear_side(batch, change->side);
+    for (enum family family = 0; family < FAMILY_COUNT; family++) {
+        for (int udp = 0; udp <= 1; udp++) {
+            nft_begin_rule(batch, change->side->chain);
+            nft_match_protocol(batch, transport(udp));
+            nft_match_set(batch, change->side->name_sets[udp][family], family == FAMILY_IPV4);
+            end_with(batch, NFT_GOTO, CHAIN_GATE);
+        }
+        nft_begin_rule(batch, change->side->chain);
+        nft_match_destination(batch, stand_ins->ranges[family]);
+        end_with(batch, NFT_GOTO, CHAIN_REFUSE);
+    }
+    policy_each_address_opening(policy, add_address_rule, change);
     for (size_t i = 0; i < stand_ins->count; i++)
-        add_stand_in(&batch, policy, stand_ins->in_order[i]);
-    return commit_change(&batch, err);
+        add_stand_in(change, policy, stand_ins->in_order[i]);
 }
 
-struct result ruleset_add_stand_in(int socket, const struct policy *policy,
+static void switch_to(struct change *change)
+{
+    nft_flush_chain(&change->batch, CHAIN_IN_FORCE);
+    nft_begin_rule(&change->batch, CHAIN_IN_FORCE);
+    end_with(&change->batch, NFT_GOTO, change->side->chain);
+}
+
+struct result ruleset_create(struct ruleset *ruleset, const struct policy *policy,
+                             const struct stand_ins *stand_ins, struct error *err)
+{
+    struct change change = {{ruleset->socket}, &sides[ruleset->side]};
+
+    nft_add_table(&change.batch);
+    add_gate_chain(&change.batch);
+    add_refusal_chain(&change.batch);
+    nft_add_chain(&change.batch, CHAIN_IN_FORCE, -1);
+    add_hooks(&change.batch);
+    write_side(&change, policy, stand_ins);
+    switch_to(&change);
+    if (result_failed(nft_commit(&change.batch)))
+        return error_errno(err, "cannot install the packet filter, which needs Linux 5.12 or later "
+                                "with nf_tables, nft_tproxy, nft_log and nft_reject_inet");
+    return RESULT_OK;
+}
+
+static struct result commit(struct change *change, struct error *err)
+{
+    return result_failed(nft_commit(&change->batch))
+               ? error_errno(err, "cannot change the packet filter")
+               : RESULT_OK;
+}
+
+struct result ruleset_replace(struct ruleset *ruleset, const struct policy *policy,
+                              const struct stand_ins *stand_ins, struct error *err)
+{
+    struct change change = {{ruleset->socket}, &sides[!ruleset->side]};
+
+    write_side(&change, policy, stand_ins);
+    TRY(commit(&change, err));
+    switch_to(&change);
+    clear_side(&change.batch, &sides[ruleset->side]);
+    TRY(commit(&change, err));
+    ruleset->side = !ruleset->side;
+    return RESULT_OK;
+}
+
+struct result ruleset_add_stand_in(const struct ruleset *ruleset, const struct policy *policy,
                                    const struct stand_in *stand_in, struct error *err)
 {
-    struct nft_batch batch = {socket};
+    struct change change = {{ruleset->socket}, &sides[ruleset->side]};
 
-    add_stand_in(&batch, policy, stand_in);
-    return commit_change(&batch, err);
+    add_stand_in(&change, policy, stand_in);
+    return commit(&change, err);
 }

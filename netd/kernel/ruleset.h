@@ -9,13 +9,19 @@ enum {
     NFLOG_GROUP = 1
 };
 
-/* Makes the table, in which only DNS reaches the gate. */
-MUST_USE struct result ruleset_create(int socket, const struct stand_ins *stand_ins,
-                                      struct error *err);
+/* Set `socket` and zero the rest. */
+struct ruleset {
+    int socket;
+    unsigned side; /* a policy is written on the side that is not in force, and then switched to */
+};
 
-/* Replaces all that depends on the policy. */
-MUST_USE struct result ruleset_apply(int socket, const struct policy *policy,
-                                     const struct stand_ins *stand_ins, struct error *err);
+MUST_USE struct result ruleset_create(struct ruleset *ruleset, const struct policy *policy,
+                                      const struct stand_ins *stand_ins, struct error *err);
 
-MUST_USE struct result ruleset_add_stand_in(int socket, const struct policy *policy,
+/* Puts another policy in force in one step. After a failure the old one still is. */
+MUST_USE struct result ruleset_replace(struct ruleset *ruleset, const struct policy *policy,
+                                       const struct stand_ins *stand_ins, struct error *err);
+
+MUST_USE struct result ruleset_add_stand_in(const struct ruleset *ruleset,
+                                            const struct policy *policy,
                                             const struct stand_in *stand_in, struct error *err);

@@ -106,6 +106,8 @@ def test_uploads_are_limited_however_they_go(lab, keyweir, way):
     if way == "opened":
         assert box.request(origin.url + "/upload", "PUT", bytes(60000)).status == 200
         assert box.request(origin.url + "/upload", "PUT", bytes(60000)).status == 429
+        assert len(origin.requests) == 1
+        assert box.request(origin.url + "/upload", "PUT", iter([bytes(30000)] * 2)).status == 429
         received = [request.size for request in origin.requests]
     elif way == "raw":
         with pytest.raises(ConnectionError):
@@ -240,13 +242,23 @@ def test_an_invalid_reload_keeps_the_old_policy(lab, keyweir, text, says):
     )
 
 
-def test_thousands_of_rules_load_and_reload(lab, keyweir):
-    origin = lab.origin()
+def test_a_reload_of_thousands_of_rules_refuses_no_allowed_packet(lab, keyweir):
+    site = lab.site("*.many.example")
+    site.tcp(7000, echo)
     rules = [f"10.{n // 250}.{n % 250}.1:22" for n in range(2000)]
     rules += [f"host{n}.example.org" for n in range(8000)]
+    rules += [f"{site.name}:7000", f"{site.ipv4}:7000"]
     box = keyweir.start(allow=rules)
-    assert reload(keyweir, box, sandboxfile(allow=rules + [origin.ipv4])).returncode == 0
-    assert box.request(f"http://{origin.ipv4}/").status == 200
+    stand_ins = [box.resolve(f"n{n}.many.example") for n in range(700)]
+    sockets = [box.connect(address, 7000) for address in (stand_ins[-1], site.ipv4)]
+    for _ in range(3):
+        reloading = keyweir.popen("reload", box.id)
+        while reloading.poll() is None:
+            for sock in sockets:
+                sock.sendall(b"x")
+                assert sock.recv(1) == b"x"
+        assert reloading.returncode == 0
+    assert not box.log.find("packet")
 
 
 def test_ls_and_stop(keyweir):

@@ -210,7 +210,7 @@ def test_a_github_app_token_is_narrowed_and_revoked_at_the_end(lab, keyweir):
         }
     }
     result = keyweir.wrap(
-        f'cat app.pem; echo $GH_TOKEN; curl -so /dev/null {github.url} '
+        f"cat app.pem; echo $GH_TOKEN; curl -so /dev/null {github.url} "
         '-H "Authorization: token $GH_TOKEN"',
         allow=[github.name],
         secrets=[{"name": "GITHUB_TOKEN", "from": "vault:app"}],

@@ -20,8 +20,12 @@ static enum step count_head(struct stream *stream, struct head *head, void *stat
     if (!find_budget(stream, &budget))
         return STEP_DONE;
 
-    struct overdraft overdraft = budget_take_request(&budget, spender);
+    /* An upload that is known to be too large does not begin. */
+    struct overdraft overdraft = budget_check_upload(
+        &budget, spender, head_size(head) + (head->length > 0 ? (uint64_t)head->length : 0));
 
+    if (!overdraft.reason)
+        overdraft = budget_take_request(&budget, spender);
     /* Paths and headers can carry data out as well as a body can. */
     if (!overdraft.reason)
         overdraft = budget_take_upload(&budget, spender, head_size(head));

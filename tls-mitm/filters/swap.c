@@ -228,13 +228,14 @@ static void apply(struct use *use, struct span *form, struct swapped *swapped)
 
 static enum step swap_request(struct stream *stream, struct head *head, void *state)
 {
+    struct swapped *swapped = state;
     struct proxy *proxy = stream->connection->proxy;
     struct use uses[BINDINGS_MAX];
     struct span form = SPAN("");
     size_t count = 0;
 
-    if (((struct swapped *)state)->signing.held.len == 0 &&
-        hold_form(stream, head, &form) == STEP_WAIT)
+    if (swapped->refresh.id ||
+        (swapped->signing.held.len == 0 && hold_form(stream, head, &form) == STEP_WAIT))
         return STEP_WAIT;
     if (stream_is_settled(stream))
         return STEP_DONE;
@@ -253,13 +254,13 @@ static enum step swap_request(struct stream *stream, struct head *head, void *st
         count++;
     }
     for (size_t i = 0; i < count; i++)
-        if (is_used(&uses[i]) && !get_ready(&uses[i], state))
+        if (is_used(&uses[i]) && !get_ready(&uses[i], swapped))
             return STEP_WAIT;
 
     const char *sent_form = form.data;
 
     for (size_t i = 0; i < count; i++)
-        apply(&uses[i], &form, state);
+        apply(&uses[i], &form, swapped);
     if (form.data != sent_form) {
         queue_clear(&stream->request.input);
         queue_add(&stream->request.input, form);
@@ -268,7 +269,7 @@ static enum step swap_request(struct stream *stream, struct head *head, void *st
     /* Last, since a signature covers what the others have changed. */
     for (size_t i = 0; i < count; i++)
         if (is_used(&uses[i]) && uses[i].binding->aws_services)
-            sigv4_sign_again(stream, uses[i].lease, &((struct swapped *)state)->signing);
+            sigv4_sign_again(stream, uses[i].lease, &swapped->signing);
     return STEP_DONE;
 }
 

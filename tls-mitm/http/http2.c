@@ -37,18 +37,12 @@ static const char *take_field(struct stream *stream, struct flow *flow, struct s
 {
     struct head *head = &flow->head;
     struct fields *fields = flow->received == PROGRESS_NONE ? &head->fields : &flow->trailers;
-    struct field *cookie = span_is(name, "cookie") ? fields_find(fields, "cookie") : NULL;
+
     uint64_t number = 0;
 
     flow->field_bytes += name.len + value.len + strlen(": \r\n");
     if (flow->field_bytes > HEAD_SIZE_MAX || fields->count == FIELD_COUNT_MAX)
         return "its headers are longer than 128 KiB, or more than 1024";
-    /* HTTP/1.1 has one Cookie header (RFC 9113, section 8.2.3). */
-    if (cookie) {
-        cookie->value = arena_join(&stream->arena, cookie->value, SPAN("; "));
-        cookie->value = arena_join(&stream->arena, cookie->value, value);
-        return NULL;
-    }
     if (span_is(name, ":status") && span_to_number(value, 999, &number))
         head->status = (unsigned)number;
     else if (span_is(name, ":method"))

@@ -46,6 +46,22 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     return nghttp2_session_set_stream_user_data(session, frame->hd.stream_id, stream);
 }
 
+/* HTTP/1.1 has one Cookie header (RFC 9113, section 8.2.3). */
+static void join_cookies(struct stream *stream, struct fields *fields)
+{
+    struct span joined = SPAN("");
+
+    for (size_t i = 0; i < fields->count; i++)
+        if (field_is(&fields->items[i], "cookie"))
+            joined =
+                arena_join(&stream->arena,
+                           arena_join(&stream->arena, joined, joined.len ? SPAN("; ") : SPAN("")),
+                           fields->items[i].value);
+    fields_remove(fields, SPAN("cookie"));
+    if (joined.len)
+        fields_add(fields, &stream->arena, SPAN("cookie"), joined);
+}
+
 static void finish_head(struct stream *stream, bool ends_stream)
 {
     struct head *head = &stream->request.head;
@@ -57,6 +73,7 @@ static void finish_head(struct stream *stream, bool ends_stream)
         stream_deny(stream, 421, NULL, "its Host and its :authority differ");
     fields_remove(&head->fields, SPAN("host"));
     fields_drop_hop_by_hop(&head->fields);
+    join_cookies(stream, &head->fields);
     head->bodiless = ends_stream;
     stream->request.received = PROGRESS_HEAD;
 }

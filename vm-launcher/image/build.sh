@@ -33,6 +33,7 @@ if [ ! -e "$root/etc" ] && { [ -e "$root/manifest.json" ] || [ -e "$root/oci-lay
 fi
 
 # A tree that an ordinary user unpacked has lost its owners.
-[ "$(stat -c %u "$root")" = 0 ] && set -- || set -- --all-root
+set --
+[ "$(stat -c %u "$root")" = 0 ] || set -- --all-root
 mkfs.erofs --quiet "$@" "$work/disk" "$root"
 mv "$work/disk" "$output"
