@@ -5,14 +5,14 @@
 #include "cli/command.h"
 #include "cli/options.h"
 
-
 extern const struct span apparmor_profile;
 
 int command_apparmor(int argc, char **argv)
 {
     static const struct usage usage = {
-        "apparmor", "Prints the AppArmor profile that lets this copy of keyweir make user namespaces,\n"
-                    "as Ubuntu requires. It belongs in /etc/apparmor.d/keyweir."};
+        "apparmor",
+        "Prints the AppArmor profile that lets this copy of keyweir make user namespaces,\n"
+        "as Ubuntu requires. It belongs in /etc/apparmor.d/keyweir."};
     CLEANUP(arguments_free) struct arguments arguments = {0};
     CLEANUP(buffer_free) struct buffer profile = {0};
     struct path program;
@@ -22,7 +22,8 @@ int command_apparmor(int argc, char **argv)
         result_failed(path_beside_program("keyweir", &program, &err)))
         return error_report(&err);
     if (strpbrk(program.text, "\"\\*?[]{}^@\n")) {
-        notice("AppArmor would read a character of %s as a pattern; move keyweir elsewhere", program.text);
+        notice("AppArmor would read a character of %s as a pattern; move keyweir elsewhere",
+               program.text);
         return EXIT_KEYWEIR_FAILED;
     }
     replace_all(&profile, apparmor_profile, SPAN("/usr/bin/keyweir"), span_of(program.text));

@@ -22,7 +22,8 @@ static int send_command(const struct usage *usage, int argc, char **argv)
 int command_stop(int argc, char **argv)
 {
     static const struct usage usage = {
-        "stop ID", "Sends a sandbox SIGTERM, kills it after five seconds, and returns once it has ended.",
+        "stop ID",
+        "Sends a sandbox SIGTERM, kills it after five seconds, and returns once it has ended.",
         .words_min = 1, .words_max = 1};
 
     return send_command(&usage, argc, argv);
@@ -32,7 +33,8 @@ int command_reload(int argc, char **argv)
 {
     static const struct usage usage = {
         "reload ID",
-        "Has a sandbox's Sandboxfile read again, and returns once it is in force. Connections that\n"
+        "Has a sandbox's Sandboxfile read again, and returns once it is in force. Connections "
+        "that\n"
         "have lost their rule are cut. If the file is invalid, the old policy stays.",
         .words_min = 1, .words_max = 1};
 
@@ -59,21 +61,25 @@ static void print_table(const json_t *list)
         if ((int)strlen(field(status, "sandbox")) > name_width)
             name_width = (int)strlen(field(status, "sandbox"));
     }
-    printf("%-*s  %-*s  %-4s  %-20s  %s\n", id_width, "ID", name_width, "SANDBOX", "LINK", "STARTED", "FILE");
+    printf("%-*s  %-*s  %-4s  %-20s  %s\n", id_width, "ID", name_width, "SANDBOX", "LINK",
+           "STARTED", "FILE");
     json_array_foreach (list, index, status) {
         CLEANUP(buffer_free) struct buffer file = {0};
 
         text_as_ascii(&file, span_of(field(status, "file")));
         printf("%-*s  %-*s  %-4s  %-20s  %s\n", id_width, field(status, "id"), name_width,
-               field(status, "sandbox"), field(status, "link"), field(status, "started"), buffer_text(&file));
+               field(status, "sandbox"), field(status, "link"), field(status, "started"),
+               buffer_text(&file));
     }
 }
 
 int command_ls(int argc, char **argv)
 {
     bool as_json = false;
-    const struct option_spec options[] = {{"json", 0, NULL, "answer with a JSON list", .flag = &as_json}};
-    const struct usage usage = {"ls [--json]", "Lists your running sandboxes.", options, COUNT_OF(options)};
+    const struct option_spec options[] = {
+        {"json", 0, NULL, "answer with a JSON list", .flag = &as_json}};
+    const struct usage usage = {"ls [--json]", "Lists your running sandboxes.", options,
+                                COUNT_OF(options)};
     CLEANUP(arguments_free) struct arguments arguments = {0};
     json_auto_t *list = json_array();
     const char **ids = NULL;
@@ -86,7 +92,8 @@ int command_ls(int argc, char **argv)
         json_auto_t *status = NULL;
 
         /* One that does not answer has ended since. */
-        if (!result_failed(control_socket_ask(id, json_pack("{s:s}", "command", "status"), &status, &err)))
+        if (!result_failed(
+                control_socket_ask(id, json_pack("{s:s}", "command", "status"), &status, &err)))
             json_array_append(list, status);
     }
     if (as_json) {

@@ -14,7 +14,8 @@ static struct result read_value(struct buffer *value, struct error *err)
     struct termios saved;
 
     if (tcgetattr(STDIN_FILENO, &saved) < 0)
-        return result_failed(fd_read_all(STDIN_FILENO, "standard input", 2 * (size_t)SECRET_LEN_MAX, value, err))
+        return result_failed(fd_read_all(STDIN_FILENO, "standard input", 2 * (size_t)SECRET_LEN_MAX,
+                                         value, err))
                    ? error_usage(err, "%s", err->text)
                    : RESULT_OK;
 
@@ -79,9 +80,10 @@ static struct result change(const char *action, const char *id, const char *name
     if (strcmp(action, "set") == 0)
         TRY(read_value(&value, err));
     base64_encode(&encoded, buffer_span(&value));
-    return control_socket_ask(
-        id, json_pack("{s:s, s:s, s:s}", "command", action, "name", name, "value", buffer_text(&encoded)),
-        &answer, err);
+    return control_socket_ask(id,
+                              json_pack("{s:s, s:s, s:s}", "command", action, "name", name, "value",
+                                        buffer_text(&encoded)),
+                              &answer, err);
 }
 
 int command_secret(int argc, char **argv)
@@ -91,10 +93,14 @@ int command_secret(int argc, char **argv)
     const struct option_spec options[] = {{"json", 0, NULL, "list in JSON", .flag = &as_json}};
     const struct usage usage = {
         "secret ls ID | secret set|revoke|renew ID NAME",
-        "Lists or changes a running sandbox's secrets. 'set' reads a new value from standard input,\n"
+        "Lists or changes a running sandbox's secrets. 'set' reads a new value from standard "
+        "input,\n"
         "'revoke' makes the placeholder useless, and 'renew' starts its ttl again. A change holds\n"
         "from the next request, also on open connections.",
-        options, COUNT_OF(options), .words_min = 2, .words_max = SIZE_MAX};
+        options,
+        COUNT_OF(options),
+        .words_min = 2,
+        .words_max = SIZE_MAX};
     CLEANUP(arguments_free) struct arguments arguments = {0};
     struct error err;
     struct result done = options_parse(&usage, argc, argv, &arguments, &err);
@@ -107,6 +113,7 @@ int command_secret(int argc, char **argv)
     else if (arguments.word_count == 3 && texts_contain(changes, span_of(words[0])))
         done = change(words[0], words[1], words[2], &err);
     else /* a word too many may be the value, so none is repeated */
-        done = error_usage(&err, "Usage: keyweir %s\n'set' reads the value from standard input", usage.synopsis);
+        done = error_usage(&err, "Usage: keyweir %s\n'set' reads the value from standard input",
+                           usage.synopsis);
     return result_failed(done) ? error_report(&err) : EXIT_SUCCESS;
 }

@@ -15,23 +15,28 @@ static struct result choose_engine(const char *name, enum vm_engine *engine, str
     return RESULT_OK;
 }
 
-static int start(const struct link *link, const char *synopsis, const char *about, int argc, char **argv)
+static int start(const struct link *link, const char *synopsis, const char *about, int argc,
+                 char **argv)
 {
     struct launch launch = {link, .request.starts_sandbox = true};
     const char *engine = NULL;
     const struct option_spec options[] = {
         {"file", 'f', "FILE", "the Sandboxfile", .text = &launch.request.file},
         {"allow", 0, "RULE", "allow this too; may be repeated", .list = &launch.request.allow},
-        {"secret", 0, "NAME[@HOST]", "give this secret too; may be repeated", .list = &launch.request.secrets},
+        {"secret", 0, "NAME[@HOST]", "give this secret too; may be repeated",
+         .list = &launch.request.secrets},
         {"id", 0, "ID", "the run's ID, in place of a new one", .text = &launch.id},
-        {"label", 0, "KEY=VALUE", "a label for the audit log; may be repeated", .list = &launch.labels},
-        {"audit", 0, "FILE", "append the audit log here; - is standard output", .text = &launch.audit},
-        {"image", 0, "PATH", "a folder or tar, in place of the file's image", .text = &launch.image},
+        {"label", 0, "KEY=VALUE", "a label for the audit log; may be repeated",
+         .list = &launch.labels},
+        {"audit", 0, "FILE", "append the audit log here; - is standard output",
+         .text = &launch.audit},
+        {"image", 0, "PATH", "a folder or tar, in place of the file's image",
+         .text = &launch.image},
         {"engine", 0, "kvm|qemu", "by default kvm, where the host can run it", .text = &engine},
     };
-    const struct usage usage = {synopsis, about, options,
-                                COUNT_OF(options) - (link == &link_vm ? 0 : VM_OPTION_COUNT),
-                                .words_max = 1, .takes_command = true};
+    size_t option_count = COUNT_OF(options) - (link == &link_vm ? 0 : VM_OPTION_COUNT);
+    const struct usage usage = {synopsis,     about,          options,
+                                option_count, .words_max = 1, .takes_command = true};
     CLEANUP(arguments_free) struct arguments arguments = {0};
     struct error err;
 

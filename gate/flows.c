@@ -83,7 +83,8 @@ static void flow_release(struct connection *connection, const char *reason)
 
 static struct udp_flow *flow_open(struct gate *gate, const struct flow_ends *ends)
 {
-    static const struct role role = {.advance = flow_advance, .is_delivering = flow_is_delivering, .release = flow_release};
+    static const struct role role = {
+        .advance = flow_advance, .is_delivering = flow_is_delivering, .release = flow_release};
     struct destination destination = gate_destination(gate, ends->server, true);
     struct connection *connection = connection_admit(&gate->proxy, &destination);
 

@@ -154,7 +154,8 @@ static void relay_release(struct connection *connection, const char *reason)
 
 void relay_start(struct connection *connection, size_t hello_size)
 {
-    static const struct role role = {.advance = relay_advance, .is_delivering = relay_is_delivering, .release = relay_release};
+    static const struct role role = {
+        .advance = relay_advance, .is_delivering = relay_is_delivering, .release = relay_release};
     /* The requests inside cannot be counted, so the connection counts as one. */
     struct overdraft overdraft =
         hello_size ? budget_take_request(&connection->budget, connection_spender(connection))

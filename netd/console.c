@@ -55,7 +55,8 @@ static void write_pending(struct pump *pump, int timeout_ms)
     while (pump->pending.len &&
            (pump->is_to_file ||
             TEMP_FAILURE_RETRY(poll(&(struct pollfd){pump->to, POLLOUT, 0}, 1, timeout_ms)) > 0)) {
-        struct span bytes = span_first(queue_front(&pump->pending), pump->is_to_file ? SIZE_MAX : PIPE_BUF);
+        struct span bytes =
+            span_first(queue_front(&pump->pending), pump->is_to_file ? SIZE_MAX : PIPE_BUF);
         ssize_t len = write(pump->to, bytes.data, bytes.len);
 
         if (len >= 0) {
@@ -123,7 +124,9 @@ static struct pump *add_pump(struct console *console, int from, int to, bool is_
 static struct result open_terminal(struct console *console, struct error *err)
 {
     int *slave = &console->sandbox_ends[STDIN_FILENO];
-    int screen = isatty(STDOUT_FILENO) ? STDOUT_FILENO : isatty(STDERR_FILENO) ? STDERR_FILENO : STDIN_FILENO;
+    int screen = isatty(STDOUT_FILENO)   ? STDOUT_FILENO
+                 : isatty(STDERR_FILENO) ? STDERR_FILENO
+                                         : STDIN_FILENO;
 
     if (tcgetattr(STDIN_FILENO, &console->saved) < 0 ||
         openpty(&console->master, slave, NULL, &console->saved, NULL) < 0 ||
@@ -198,7 +201,7 @@ struct result console_open(struct event_base *loop, const struct leases *leases,
         opened->leases[opened->lease_count++] = lease;
     if (has_terminal())
         TRY(open_terminal(opened, err));
-    stdio[STDIN_FILENO] = opened->master >= 0  ? opened->sandbox_ends[STDIN_FILENO]
+    stdio[STDIN_FILENO] = opened->master >= 0    ? opened->sandbox_ends[STDIN_FILENO]
                           : isatty(STDIN_FILENO) ? -1
                                                  : STDIN_FILENO;
     TRY(open_output(opened, STDOUT_FILENO, stdio, err));

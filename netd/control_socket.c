@@ -23,8 +23,10 @@ struct result id_check(const char *id, struct error *err)
     size_t len = strspn(id, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
 
     if (len == 0 || len > ID_LEN_MAX || id[len] || strchr(".-", id[0]))
-        return error_usage(err, "'%s' is no ID: one has up to %d letters, digits, '.', '_' and '-', "
-                                "and starts with a letter or digit", id, ID_LEN_MAX);
+        return error_usage(err,
+                           "'%s' is no ID: one has up to %d letters, digits, '.', '_' and '-', "
+                           "and starts with a letter or digit",
+                           id, ID_LEN_MAX);
     return RESULT_OK;
 }
 
@@ -42,7 +44,8 @@ static struct sockaddr_un address_of(int folder, const char *id)
 {
     struct sockaddr_un address = {AF_UNIX};
 
-    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%.*s" ENDING, folder, ID_LEN_MAX, id);
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%.*s" ENDING, folder,
+             ID_LEN_MAX, id);
     return address;
 }
 
@@ -66,7 +69,8 @@ static void sweep(int folder, struct arena *arena, const char ***running)
         struct span name = span_of(entries[i]->d_name);
 
         if (span_ends_with(name, SPAN(ENDING))) {
-            const char *id = arena_printf(arena, "%.*s", (int)(name.len - strlen(ENDING)), name.data);
+            const char *id =
+                arena_printf(arena, "%.*s", (int)(name.len - strlen(ENDING)), name.data);
             AUTO_CLOSE int fd = connect_to(folder, id, SOCK_NONBLOCK);
 
             if (fd < 0 && errno == ECONNREFUSED)
@@ -90,12 +94,14 @@ struct result control_socket_listen(const char *id, int *listener, struct error 
     flock(folder, LOCK_EX);
     sweep(folder, &arena, &running);
     if (texts_contain(running, span_of(id)))
-        return error_usage(err, "a sandbox with the ID '%s' is running; stop it, or give another --id", id);
+        return error_usage(
+            err, "a sandbox with the ID '%s' is running; stop it, or give another --id", id);
 
     struct sockaddr_un address = address_of(folder, id);
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0)
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(fd, SOMAXCONN) < 0)
         return error_errno(err, "cannot make the control socket in the state folder");
     *listener = fd_move(&fd);
     return RESULT_OK;
@@ -129,7 +135,8 @@ static int add_bytes(const char *bytes, size_t len, void *buffer)
     return 0;
 }
 
-struct result control_socket_ask(const char *id, json_t *request, json_t **answer, struct error *err)
+struct result control_socket_ask(const char *id, json_t *request, json_t **answer,
+                                 struct error *err)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
     json_auto_t *owned = request;
@@ -141,10 +148,13 @@ struct result control_socket_ask(const char *id, json_t *request, json_t **answe
     AUTO_CLOSE int fd = connect_to(folder, id, 0);
 
     if (fd < 0)
-        return error_usage(err, "no sandbox with the ID '%s' is running; 'keyweir ls' lists them", id);
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ANSWER_TIMEOUT_S, 0}, sizeof(struct timeval));
+        return error_usage(err, "no sandbox with the ID '%s' is running; 'keyweir ls' lists them",
+                           id);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ANSWER_TIMEOUT_S, 0},
+               sizeof(struct timeval));
     if (json_dump_callback(owned, add_bytes, &bytes, 0) != 0 || bytes.failed ||
-        send(fd, bytes.data, bytes.len, MSG_NOSIGNAL) != (ssize_t)bytes.len || shutdown(fd, SHUT_WR) < 0)
+        send(fd, bytes.data, bytes.len, MSG_NOSIGNAL) != (ssize_t)bytes.len ||
+        shutdown(fd, SHUT_WR) < 0)
         return error_errno(err, "cannot ask the sandbox '%s'", id);
     buffer_free(&bytes);
     TRY(fd_read_all(fd, "the sandbox's answer", CONTROL_MESSAGE_MAX, &bytes, err));
@@ -157,7 +167,8 @@ struct result control_socket_ask(const char *id, json_t *request, json_t **answe
     if (!text)
         return RESULT_OK;
     error_set(err, "%s", text);
-    err->status = json_is_true(json_object_get(*answer, "usage")) ? EXIT_USAGE : EXIT_KEYWEIR_FAILED;
+    err->status =
+        json_is_true(json_object_get(*answer, "usage")) ? EXIT_USAGE : EXIT_KEYWEIR_FAILED;
     err->located = json_is_true(json_object_get(*answer, "located"));
     return RESULT_FAILED;
 }

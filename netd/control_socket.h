@@ -20,7 +20,8 @@ MUST_USE struct result control_socket_listen(const char *id, int *listener, stru
 void control_socket_remove(const char *id);
 
 /* The IDs of this user's running sandboxes, sorted. */
-MUST_USE struct result control_socket_list(struct arena *arena, const char ***ids, struct error *err);
+MUST_USE struct result control_socket_list(struct arena *arena, const char ***ids,
+                                           struct error *err);
 
 /* Takes over `request`. An answer that reports an error becomes `err`. */
 MUST_USE struct result control_socket_ask(const char *id, json_t *request, json_t **answer,

@@ -69,13 +69,15 @@ static void forget(struct dial *dial)
 static struct message answer_for(const struct dial *dial, enum outcome outcome, const char *rule,
                                  const char *reason)
 {
-    return (struct message){MESSAGE_DIALED, dial->id, .dialed = {outcome, dial->tried, rule, reason}};
+    return (struct message){MESSAGE_DIALED, dial->id,
+                            .dialed = {outcome, dial->tried, rule, reason}};
 }
 
 static void deny(struct dial *dial, struct decision decision)
 {
     struct audit_event event = event_for(dial, EVENT_CONNECT);
-    struct message answer = answer_for(dial, OUTCOME_DENIED, rule_text(decision.rule), decision.reason);
+    struct message answer =
+        answer_for(dial, OUTCOME_DENIED, rule_text(decision.rule), decision.reason);
 
     event_set_decision(&event, decision);
     audit_add(dial->netd->log, &event);
@@ -217,14 +219,16 @@ static void open_flow(struct dial *dial)
 
         address = dial->connector.addresses[i];
 
-        socklen_t len = endpoint_to_socket((struct endpoint){address, dial->destination.port}, &target);
+        socklen_t len =
+            endpoint_to_socket((struct endpoint){address, dial->destination.port}, &target);
 
         fd = socket(target.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
         if (fd >= 0 && connect(fd, &target.any, len) < 0)
             fd_close(&fd);
     }
     if (fd < 0 || !record_try(address, dial) ||
-        !(dial->datagrams = event_new(dial->netd->loop, fd, EV_READ | EV_PERSIST, on_datagram, dial))) {
+        !(dial->datagrams =
+              event_new(dial->netd->loop, fd, EV_READ | EV_PERSIST, on_datagram, dial))) {
         fail(dial, "cannot send UDP there", "");
         return;
     }
@@ -283,7 +287,8 @@ static struct decision decide(const struct netd *netd, const struct destination 
     if (destination->name[0] && !stand_in_by_name(&netd->stand_ins, destination->name))
         return (struct decision){.reason = "the name was never looked up"};
     if (destination->udp && host_config_uses_proxy(&netd->config, destination))
-        return (struct decision){.reason = "UDP cannot go through the upstream proxy; see no_proxy"};
+        return (struct decision){.reason =
+                                     "UDP cannot go through the upstream proxy; see no_proxy"};
     return netd->aborted ? (struct decision){.reason = "the sandbox is being killed"} : decision;
 }
 
@@ -298,8 +303,13 @@ struct result dial_handle(struct netd *netd, const struct message *message)
         free(dial);
         return RESULT_FAILED;
     }
-    *dial = (struct dial){netd, message->id, message->dial.conn, message->dial.destination,
-                          message->dial.inspected, clock_ms(), .lookup = {on_resolved, dial}};
+    *dial = (struct dial){netd,
+                          message->id,
+                          message->dial.conn,
+                          message->dial.destination,
+                          message->dial.inspected,
+                          clock_ms(),
+                          .lookup = {on_resolved, dial}};
     if (dial->conn > netd->gate.last_conn)
         netd->gate.last_conn = dial->conn;
 
@@ -337,7 +347,8 @@ struct result dial_handle_datagram(struct netd *netd, const struct message *mess
     struct dial *dial = table_get(&netd->dials, key_of(&message->id));
     struct span datagram = message->datagram;
 
-    if (!dial || netd->aborted || !decision_passes(policy_decide_connection(netd->policy, &dial->destination)))
+    if (!dial || netd->aborted ||
+        !decision_passes(policy_decide_connection(netd->policy, &dial->destination)))
         return RESULT_OK;
     if (dial->datagrams &&
         decision_passes(policy_screen(netd->policy, &dial->destination, dial->tried, NULL, 0)))

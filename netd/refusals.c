@@ -11,7 +11,8 @@ enum {
 static void record_packet(const struct refused_packet *packet, void *context)
 {
     struct netd *netd = context;
-    const struct stand_in *stand_in = stand_in_by_address(&netd->stand_ins, packet->destination.address);
+    const struct stand_in *stand_in =
+        stand_in_by_address(&netd->stand_ins, packet->destination.address);
     struct destination destination = {.address = packet->destination.address,
                                       .port = packet->destination.port,
                                       .udp = packet->protocol == IPPROTO_UDP};
@@ -33,7 +34,9 @@ static void record_packet(const struct refused_packet *packet, void *context)
 
     snprintf(number, sizeof number, "%u", packet->protocol);
     if (packet->protocol != IPPROTO_TCP && packet->protocol != IPPROTO_UDP)
-        event.proto = packet->protocol == IPPROTO_ICMP || packet->protocol == IPPROTO_ICMPV6 ? "icmp" : number;
+        event.proto = packet->protocol == IPPROTO_ICMP || packet->protocol == IPPROTO_ICMPV6
+                          ? "icmp"
+                          : number;
     event_set_decision(&event, decision);
     if (packet->is_loss) {
         event.proto = NULL;
@@ -54,7 +57,8 @@ struct result refusals_watch(struct netd *netd, struct error *err)
 
     TRY(nflog_listen(socket, err));
     netd->refusals = event_new(netd->loop, socket, EV_READ | EV_PERSIST, on_readable, netd);
-    return netd->refusals && event_add(netd->refusals, NULL) == 0 ? RESULT_OK : error_no_memory(err);
+    return netd->refusals && event_add(netd->refusals, NULL) == 0 ? RESULT_OK
+                                                                  : error_no_memory(err);
 }
 
 void refusals_drain(struct netd *netd)

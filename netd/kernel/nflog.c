@@ -28,7 +28,8 @@ struct result nflog_listen(int socket, struct error *err)
     mnl_attr_put(&request.header, NFULA_CFG_MODE, sizeof mode, &mode);
     mnl_attr_put_u32(&request.header, NFULA_CFG_QTHRESH, htonl(1)); /* no waiting for more */
     if (result_failed(netlink_send(socket, netlink_bytes(&request))))
-        return error_errno(err, "cannot listen for refused packets (the kernel needs nfnetlink_log)");
+        return error_errno(err,
+                           "cannot listen for refused packets (the kernel needs nfnetlink_log)");
     return RESULT_OK;
 }
 

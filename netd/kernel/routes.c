@@ -139,7 +139,7 @@ struct result routes_add_veth(int socket, int other, struct error *err)
     /* With the same index as its peer, the kernel would take up to a second to call a link up. */
     peer_link->ifi_index = GATE_TABLE;
     mnl_attr_put_strz(header, IFLA_IFNAME, SANDBOX_DEVICE);
-    mnl_attr_put_u32(header, IFLA_NET_NS_FD, (uint32_t)namespace);
+    mnl_attr_put_u32(header, IFLA_NET_NS_FD, (uint32_t) namespace);
     mnl_attr_nest_end(header, peer);
     mnl_attr_nest_end(header, data);
     mnl_attr_nest_end(header, info);

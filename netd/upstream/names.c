@@ -64,9 +64,11 @@ static void on_socket_change(void *context, ares_socket_t fd, int readable, int 
         event_free(event);
     if (!readable && !writable)
         return;
-    event = event_new(names->loop, fd, (readable ? EV_READ : 0) | (writable ? EV_WRITE : 0) | EV_PERSIST,
-                      on_event, names);
-    if (event && (event_add(event, NULL) < 0 || result_failed(table_put(&names->sockets, key, event))))
+    event = event_new(names->loop, fd,
+                      (readable ? EV_READ : 0) | (writable ? EV_WRITE : 0) | EV_PERSIST, on_event,
+                      names);
+    if (event &&
+        (event_add(event, NULL) < 0 || result_failed(table_put(&names->sockets, key, event))))
         event_free(event);
 }
 
@@ -79,16 +81,17 @@ static int open_channel(struct names *names, enum lookup_style style)
                                    .lookups = config->dns_count ? "b" : "fb",
                                    .sock_state_cb = on_socket_change,
                                    .sock_state_cb_data = names};
-    int status = ares_init_options(&names->channels[style], &options,
-                                   ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_LOOKUPS |
-                                       ARES_OPT_SOCK_STATE_CB |
-                                       (style == AS_IT_IS ? ARES_OPT_DOMAINS : 0));
+    int status =
+        ares_init_options(&names->channels[style], &options,
+                          ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_LOOKUPS |
+                              ARES_OPT_SOCK_STATE_CB | (style == AS_IT_IS ? ARES_OPT_DOMAINS : 0));
 
     for (size_t i = 0; i < config->dns_count; i++)
         buffer_printf(&servers, "%s%s", i ? "," : "", endpoint_text(config->dns[i]).text);
     if (status == ARES_SUCCESS && config->dns_count) {
-        status = servers.failed ? ARES_ENOMEM
-                                : ares_set_servers_ports_csv(names->channels[style], buffer_text(&servers));
+        status = servers.failed
+                     ? ARES_ENOMEM
+                     : ares_set_servers_ports_csv(names->channels[style], buffer_text(&servers));
         if (status != ARES_SUCCESS)
             ares_destroy(MOVE(names->channels[style]));
     }
@@ -132,7 +135,8 @@ static void on_answer(void *context, int status, int timeouts, struct ares_addri
     if (answer)
         ares_freeaddrinfo(answer);
     entry->resolution = resolution;
-    entry->expires_ms = resolution.outcome == OUTCOME_FAILED ? 0 : clock_ms() + (uint64_t)ttl * 1000;
+    entry->expires_ms =
+        resolution.outcome == OUTCOME_FAILED ? 0 : clock_ms() + (uint64_t)ttl * 1000;
     entry->names->asking_count--;
     /* A request that one of these makes for the same name joins the list, and gets this answer. */
     for (struct name_request *request; (request = LIST_FIRST(&entry->requests));) {
@@ -146,7 +150,8 @@ static void ask(struct names *names, const char *name, struct entry *entry)
 {
     /* Sorting would connect a socket to each address, before it is screened. */
     static const struct ares_addrinfo_hints hints = {ARES_AI_NOSORT, AF_UNSPEC, SOCK_STREAM};
-    enum lookup_style style = strchr(name, '.') || names->config->dns_count ? AS_IT_IS : WITH_SEARCH_LIST;
+    enum lookup_style style =
+        strchr(name, '.') || names->config->dns_count ? AS_IT_IS : WITH_SEARCH_LIST;
     int status = names->channels[style] ? ARES_SUCCESS : open_channel(names, style);
 
     entry->is_asking = true;

@@ -106,13 +106,14 @@ def test_an_ordinary_user_needs_no_rights(lab, keyweir, how):
     result = launch(
         keyweir,
         how,
-        f'curl -sS {api.url} -H "X-Api-Key: $OPENAI_API_KEY" && ' f"! curl -sS {site.ipv4}:22",
+        f'curl -sS {api.url} -H "X-Api-Key: $OPENAI_API_KEY" && ! curl -sS {site.ipv4}:22',
         allow=[api.name],
         secrets=["OPENAI_API_KEY"],
     )
     assert result.returncode == 0, result.stderr
     assert api.requests[0].headers["X-Api-Key"] == KEY
     assert keyweir.log.find("packet", port=22) and not site.connections
+    assert ("what you may not read" in result.stderr) == (how == "run")
 
 
 @vm

@@ -37,7 +37,6 @@ def _furnish(root):
     for folder in "proc", "sys", "dev", "run", "tmp", "root", "etc/ssl/certs":
         (root / folder).mkdir(parents=True, exist_ok=True)
     (root / "tmp").chmod(0o1777)
-    (root / "etc/ssl/private").chmod(0o755)  # for tests as an ordinary user
     (root / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\nagent:x:1000:1000::/tmp:/bin/sh\n")
     (root / "etc/group").write_text("root:x:0:\nagent:x:1000:\n")
     roots = sorted((root / "usr/share/ca-certificates/mozilla").iterdir())

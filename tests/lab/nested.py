@@ -17,7 +17,7 @@ from .unpacked import debian_package
 from .waiting import wait_for
 
 BOOT_MODULES = (
-    "virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci fuse " "virtiofs"
+    "virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci fuse virtiofs"
 ).split()
 LATER_MODULES = "kvm-amd tun veth overlay nft_tproxy nft_log nfnetlink_log nft_reject_inet"
 END = "nested exit status"

@@ -120,13 +120,13 @@ class Exchange(http.server.BaseHTTPRequestHandler):
             self.client_address,
         )
         self.server.requests.append(request)
-        digest = hashlib.sha256()
+        digest, kept = hashlib.sha256(), []
         for piece in self._body():
             digest.update(piece)
             if request.size < KEPT_BODY:
-                request.body += piece
+                kept.append(piece)
             request.size += len(piece)
-        request.sha256 = digest.hexdigest()
+        request.body, request.sha256 = b"".join(kept), digest.hexdigest()
         self._route(request)
 
     def _route(self, request):

@@ -35,5 +35,14 @@ fi
 # A tree that an ordinary user unpacked has lost its owners.
 set --
 [ "$(stat -c %u "$root")" = 0 ] || set -- --all-root
-mkfs.erofs --quiet "$@" "$work/disk" "$root"
+
+# One that root made has a few files for root alone, which a guest can do without.
+find "$root" ! -type l ! -readable -prune -printf '%P\n' >"$work/unreadable"
+while IFS= read -r path; do
+    set -- "$@" "--exclude-path=$path"
+done <"$work/unreadable"
+[ ! -s "$work/unreadable" ] || echo "keyweir: leaving out of the image what you may not read:" \
+    "$(head -n 5 "$work/unreadable" | tr '\n' ' ' | tr -c '[:print:]' '?')" >&2
+# With this -x it does not first walk all folders, those left out too, for shared attributes.
+mkfs.erofs --quiet -x 2147483647 "$@" "$work/disk" "$root"
 mv "$work/disk" "$output"

@@ -21,7 +21,7 @@ static struct result describe_tree(char *path, struct buffer *state, struct erro
     for (const FTSENT *entry; !result_failed(result) && (entry = fts_read(tree));) {
         const struct stat *status = entry->fts_statp;
 
-        if (entry->fts_errno) {
+        if (entry->fts_errno && entry->fts_info != FTS_DNR) {
             result = error_usage(err, "cannot read %s in the image: %s", entry->fts_path,
                                  strerror(entry->fts_errno));
         } else if (entry->fts_info != FTS_DP) {
