@@ -164,3 +164,14 @@ def test_a_bare_address_is_no_way_to_a_blocked_name(lab, keyweir, inspect):
     assert box.request(f"http://{origin.ipv4}/", headers={"Host": origin.name}).status == 403
     assert not origin.connections
     assert box.request(f"https://{origin.ipv4}/").status == 200
+
+
+@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
+def test_an_origin_that_wants_a_client_certificate_points_to_passthrough(lab, keyweir, version):
+    site = lab.site()
+    context = lab.ca.server_context(site.name)
+    context.verify_mode, context.maximum_version = ssl.CERT_REQUIRED, version
+    site.tcp(443, lambda sock: context.wrap_socket(sock, server_side=True))
+    box = keyweir.start(allow=[site.name], inspect="all")
+    assert box.request(f"https://{site.name}/").status == 502
+    assert "'passthrough'" in box.log.wait("http")["reason"]

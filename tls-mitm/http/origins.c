@@ -107,6 +107,9 @@ bool origins_receive(struct session *session)
         }
         if (peer->stream_count)
             origin->used_ms = session->connection->proxy->now_ms;
+        if (peer->failure && origin->wire.tls && origin->wire.bytes_in == 0 &&
+            tls_lacks_client_certificate(origin->wire.tls))
+            peer->failure = "it wants a client certificate; list the host under 'passthrough'";
         if (peer->failure && !peer->codec)
             refuse_waiting(session, origin);
         if (peer->failure || (peer->spent && peer->stream_count == 0)) {

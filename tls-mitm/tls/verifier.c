@@ -84,6 +84,16 @@ static void split_roots(struct verifier *verifier)
     ERR_clear_error();
 }
 
+static int note_certificate_request(SSL *tls, void *context)
+{
+    return SSL_set_app_data(tls, context);
+}
+
+bool tls_lacks_client_certificate(const SSL *tls)
+{
+    return SSL_get_app_data(tls);
+}
+
 static bool set_up(struct verifier *verifier)
 {
     verifier->context = SSL_CTX_new(TLS_client_method());
@@ -94,6 +104,7 @@ static bool set_up(struct verifier *verifier)
     SSL_CTX_set_security_level(verifier->context, 2);
     SSL_CTX_set_options(verifier->context, SSL_OP_NO_RENEGOTIATION);
     SSL_CTX_set_verify(verifier->context, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_cert_cb(verifier->context, note_certificate_request, verifier);
     SSL_CTX_set_cert_verify_callback(verifier->context, verify_chain, verifier);
     /* A company may hand out its issuing certificate rather than its root. */
     X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(verifier->context), X509_V_FLAG_PARTIAL_CHAIN);
