@@ -116,6 +116,7 @@ static struct result plan_state(struct buffer *plan, struct error *err)
 static struct result plan_covers(struct netd *netd, struct buffer *plan, struct error *err)
 {
     static const char *const always_hidden[] = {".ssh", ".aws", ".config/gh", NULL};
+    static const char *const started_later[] = {"keyweir-gate", "keyweir-fetch", NULL};
     static const enum folder steering_later_runs[] = {FOLDER_CONFIG, FOLDER_CACHE};
     const struct sandbox *sandbox = &netd->first;
     struct error ignored;
@@ -123,6 +124,10 @@ static struct result plan_covers(struct netd *netd, struct buffer *plan, struct 
 
     if (sandbox->file)
         add_step(plan, WRAP_PROTECT, sandbox->file, SPAN(""));
+    TEXTS_FOREACH (program, started_later) {
+        TRY(path_beside_program(program, &path, err));
+        add_step(plan, WRAP_PROTECT, path.text, SPAN(""));
+    }
     if (netd->config.ca_file)
         add_step(plan, WRAP_PROTECT, netd->config.ca_file, SPAN(""));
     /* What we cannot create, the command cannot either. */

@@ -26,23 +26,32 @@ static void sandboxfile_free(struct sandboxfile *file)
     buffer_free(&file->content);
 }
 
-static const char *find_file(void)
+/* None of the names comes first, or a wrapped command could put its own file before the user's. */
+static struct result find_file(const char **found, struct error *err)
 {
     static const char *const names[] = {"Sandboxfile", "Sandboxfile.yaml", "Sandboxfile.yml", NULL};
 
-    TEXTS_FOREACH (name, names)
-        if (access(name, F_OK) == 0)
-            return name;
-    return NULL;
+    TEXTS_FOREACH (name, names) {
+        if (access(name, F_OK) < 0)
+            continue;
+        if (*found)
+            return error_usage(err,
+                               "this folder has both %s and %s; remove one, or name one with -f",
+                               *found, name);
+        *found = name;
+    }
+    return RESULT_OK;
 }
 
 static struct result open_file(const struct sandbox_request *request, struct arena *arena,
                                struct sandboxfile *file, struct error *err)
 {
-    const char *name = request->file ? request->file : find_file();
+    const char *name = request->file;
     const struct node *root;
 
     file->folder = ".";
+    if (!name)
+        TRY(find_file(&name, err));
     if (!name && (request->allow || request->secrets) && !request->name)
         return RESULT_OK;
     if (!name)

@@ -63,6 +63,7 @@ def test_the_policy_cannot_be_rewritten_or_moved_aside(keyweir):
         "touch ~/.config/keyweir/config.yaml",
         "touch $KEYWEIR_STATE_DIR/x",
         "mv ~/.config ~/aside",
+        f"touch {keyweir.reachable(keyweir.build)}/keyweir-fetch",
     ]
     result = keyweir.wrap("; ".join(f"({attempt}) && echo '{attempt}'" for attempt in attempts))
     assert result.stdout == "" and result.stderr.count("\n") >= len(attempts)
@@ -134,3 +135,11 @@ def test_a_files_variables_and_command_do_not_act_outside_the_sandbox(keyweir):
 
 def test_the_hosts_network_does_not_show_through_the_first_process(lab, keyweir):
     assert "lab" not in keyweir.wrap(["cat", "/proc/1/net/dev"]).stdout
+
+
+def test_a_file_that_the_command_left_does_not_displace_the_users(keyweir):
+    keyweir.write("Sandboxfile.yaml", sandboxfile())
+    plant = "echo 'sandboxes: {test: {network: {mode: observe}}}' >Sandboxfile"
+    assert keyweir("wrap", "--", "sh", "-c", plant).returncode == 0
+    again = keyweir("wrap", "--", "true")
+    assert again.returncode == 2 and "both Sandboxfile and Sandboxfile.yaml" in again.stderr
