@@ -25,6 +25,7 @@ static struct result take_lease(struct gate *gate, const struct message *message
         error_report(&err);
         return RESULT_FAILED;
     }
+    lease->revivals += lease->revoked && !message->lease.revoked;
     lease->revoked = message->lease.revoked;
     lease->expires_ms = message->lease.expires_ms;
     lease->due_ms = message->lease.due_ms;

@@ -14,6 +14,7 @@ struct lease {
     char *name;
     char *placeholder;
     bool revoked;
+    unsigned revivals;   /* how often it was given a value after being revoked */
     uint64_t expires_ms; /* by clock_ms(); 0 for never */
     uint64_t due_ms;     /* when its source must be asked again; likewise */
     struct lease *next;

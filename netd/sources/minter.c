@@ -79,7 +79,6 @@ static void fail(struct minter *minter, const char *what, struct span detail)
 static void succeed(struct minter *minter, struct span value, uint64_t lifetime_s)
 {
     struct lease *lease = lease_of(minter);
-
     uint64_t lifetime_ms = lifetime_s * 1000;
     uint64_t early_ms = lifetime_ms / 10 < EARLY_MAX_MS ? lifetime_ms / 10 : EARLY_MAX_MS;
     uint64_t refresh_ms = minter->issuer.entry->refresh_s * 1000ULL;

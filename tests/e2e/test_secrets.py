@@ -256,3 +256,13 @@ def test_a_secret_bound_to_an_address_is_not_sent_under_another_name(api, keywei
     assert box.sh(f"{call} --resolve {NAME}:443:{api.ipv4} {api.url}").stdout == "403"
     assert box.sh(f"{call} https://{api.ipv4}").stdout == "200"
     assert [request.headers["Api-Key"] for request in api.requests] == [KEY]
+
+
+def test_misuse_revokes_again_after_a_new_value_on_the_same_connection(lab, keyweir, start):
+    other = lab.origin()
+    box, placeholder = start(on_misuse="revoke")
+    connection = box.http(other.name)
+    for _ in range(2):
+        assert use(connection, placeholder) == 403
+        assert "revoked" in keyweir("secret", "ls", box.id).stdout
+        assert keyweir("secret", "set", box.id, "ACME", input=KEY).returncode == 0

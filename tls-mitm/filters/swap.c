@@ -97,7 +97,8 @@ static void inject(const struct use *use)
                arena_copy(&stream->arena, buffer_span(&value)));
 }
 
-/* Once for each connection, and written before the request goes on or is answered. */
+/* Written before the request goes on or is answered. Once for each connection, and again after a
+ * revival, since netd revokes on reading it. */
 static bool record(const struct use *use, const char *finding, const char *reason)
 {
     struct stream *stream = use->stream;
@@ -109,9 +110,10 @@ static bool record(const struct use *use, const char *finding, const char *reaso
     event.severity = finding ? "high" : NULL;
     event.reason = reason;
     event.secrets[event.secret_count++] = use->lease->name;
-    return stream_record_first(
-        stream, arena_printf(&stream->arena, "%s %s", use->lease->name, finding ? finding : ""),
-        &event);
+    return stream_record_first(stream,
+                               arena_printf(&stream->arena, "%s %u %s", use->lease->name,
+                                            use->lease->revivals, finding ? finding : ""),
+                               &event);
 }
 
 static bool is_used(const struct use *use)
