@@ -82,9 +82,11 @@ def _initramfs(folder, kernel, command):
 def _share_files(namespace, folder):
     view, socket = folder / "view", folder / "virtiofs.sock"
     view.mkdir()
+    needed = [REPOSITORY, BUILD, cache_home().resolve()]
+    above = [parent for path in needed for parent in path.parents]
     steps = [
         shlex.join(["mount", "--bind", "-o", "ro", str(path), f"{view}{path}"])
-        for path in ("/", REPOSITORY, BUILD, cache_home().resolve())
+        for path in sorted({*needed, *filter(pathlib.Path.is_mount, above), pathlib.Path("/")})
     ]
     steps += [
         "mount -t tmpfs run /run",
