@@ -63,6 +63,15 @@ static inline char ascii_lower(char c)
     return c >= 'A' && c <= 'Z' ? (char)(c + ('a' - 'A')) : c;
 }
 
+/* Byte order, as memcmp() gives it; a span comes before any that it begins. */
+static inline int span_compare(struct span a, struct span b)
+{
+    size_t common = a.len < b.len ? a.len : b.len;
+    int order = common ? memcmp(a.data, b.data, common) : 0;
+
+    return order ? order : (a.len > b.len) - (a.len < b.len);
+}
+
 bool span_equal_nocase(struct span a, struct span b);
 
 static inline bool span_is_nocase(struct span span, const char *text)

@@ -16,12 +16,8 @@ struct visitor {
 
 static int compare(const void *left, const void *right)
 {
-    struct span a = ((const struct table_entry *)left)->key;
-    struct span b = ((const struct table_entry *)right)->key;
-    size_t common = a.len < b.len ? a.len : b.len;
-    int order = common ? memcmp(a.data, b.data, common) : 0;
-
-    return order ? order : (a.len > b.len) - (a.len < b.len);
+    return span_compare(((const struct table_entry *)left)->key,
+                        ((const struct table_entry *)right)->key);
 }
 
 static struct table_entry *find(const struct table *table, struct span key)

@@ -21,3 +21,9 @@ void table_each(const struct table *table, void (*visit)(void *value, void *cont
                 void *context);
 /* `release` may be NULL. */
 void table_clear(struct table *table, void (*release)(void *value));
+
+/* For a table that only borrows its values. */
+static inline void table_forget(struct table *table)
+{
+    table_clear(table, NULL);
+}

@@ -55,6 +55,11 @@ void text_for_shell(struct buffer *out, struct span text)
     buffer_add(out, SPAN("'"));
 }
 
+void text_as_host(struct buffer *out, const char *host)
+{
+    buffer_printf(out, strchr(host, ':') ? "[%s]" : "%s", host);
+}
+
 void text_as_hex(struct buffer *out, struct span bytes)
 {
     static const char digits[] = "0123456789abcdef";

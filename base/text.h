@@ -12,6 +12,9 @@ void text_for_terminal(struct buffer *out, struct span text);
 /* Adds `text` as one word for a POSIX shell. */
 void text_for_shell(struct buffer *out, struct span text);
 
+/* Adds a name or an address as a URL has it: IPv6 in brackets. */
+void text_as_host(struct buffer *out, const char *host);
+
 /* Adds two lower-case digits for each byte. */
 void text_as_hex(struct buffer *out, struct span bytes);
 

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/texts.h"
+
 enum {
     OPTIONS_MAX = 32,
     WORD = 1,
@@ -55,21 +57,6 @@ static void print_help(const struct usage *usage, const struct option_table *tab
     }
 }
 
-static struct result append(struct arena *arena, const char ***list, int argc, const char *item)
-{
-    if (!*list)
-        *list = arena_alloc(arena, ((size_t)argc + 1) * sizeof **list);
-    if (!*list)
-        return RESULT_FAILED;
-
-    const char **end = *list;
-
-    while (*end)
-        end++;
-    *end = item;
-    return RESULT_OK;
-}
-
 static struct result read_options(const struct option_table *table, int argc, char **argv,
                                   struct arguments *arguments, struct error *err)
 {
@@ -90,10 +77,10 @@ static struct result read_options(const struct option_table *table, int argc, ch
             *spec->flag = true;
         else if (spec->text)
             *spec->text = optarg;
-        else if (result_failed(append(&arguments->arena, spec->list, argc, optarg)))
-            return error_no_memory(err);
+        else
+            texts_add(&arguments->arena, spec->list, optarg);
     }
-    return RESULT_OK;
+    return arguments->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
 struct result options_parse(const struct usage *usage, int argc, char **argv,

@@ -71,12 +71,6 @@ const struct stand_in *stand_in_by_address(const struct stand_ins *stand_ins,
     return stand_ins->in_order[index];
 }
 
-bool stand_ins_contain(const struct stand_ins *stand_ins, struct address address)
-{
-    return prefix_contains(stand_ins->ranges[FAMILY_IPV4], address) ||
-           prefix_contains(stand_ins->ranges[FAMILY_IPV6], address);
-}
-
 void stand_ins_free(struct stand_ins *stand_ins)
 {
     table_clear(&stand_ins->by_name, free);

@@ -45,7 +45,4 @@ const struct stand_in *stand_in_by_name(const struct stand_ins *stand_ins, const
 const struct stand_in *stand_in_by_address(const struct stand_ins *stand_ins,
                                            struct address address);
 
-/* The address lies in one of the ranges, given out or not. */
-bool stand_ins_contain(const struct stand_ins *stand_ins, struct address address);
-
 void stand_ins_free(struct stand_ins *stand_ins);

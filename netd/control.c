@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "netd/control_socket.h"
+#include "netd/owning_event.h"
 #include "policy/binding.h"
 #include "vault/base64.h"
 #include "vault/sources/source.h"
@@ -257,11 +258,8 @@ void control_close(struct netd *netd)
     if (!control)
         return;
 
-    int listener = event_get_fd(control->accepting);
-
     control_socket_remove(netd->id);
-    event_free(control->accepting);
-    close(listener);
+    close_event(&control->accepting);
     for (struct caller *caller = LIST_FIRST(&control->callers), *next; caller; caller = next) {
         next = LIST_NEXT(caller, link);
         hang_up(caller, caller->awaits_end ? json_object() : NULL);

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "netd/netd.h"
+#include "netd/owning_event.h"
 #include "netd/upstream/tunnel.h"
 
 enum {
@@ -51,12 +52,7 @@ static void dial_free(void *value)
     names_cancel(&dial->lookup);
     connector_stop(&dial->connector);
     tunnel_stop(&dial->tunnel);
-    if (dial->datagrams) {
-        int fd = event_get_fd(dial->datagrams);
-
-        event_free(dial->datagrams);
-        close(fd);
-    }
+    close_event(&dial->datagrams);
     buffer_free(&dial->early_datagrams);
     free(dial);
 }

@@ -44,5 +44,7 @@ const struct binding *policy_binding(const struct policy *policy, const char *se
 
 /* Hosts and ports only: that it takes TLS is the caller's to check. */
 bool binding_covers(const struct binding *binding, const struct destination *destination);
+/* The host alone, on whatever port. */
+bool binding_covers_host(const struct binding *binding, const struct destination *destination);
 /* Methods and paths only. */
 bool binding_covers_request(const struct binding *binding, struct span method, struct span target);

@@ -32,15 +32,7 @@ struct result policy_add_binding(struct policy *policy, struct binding *binding)
     while (*end)
         end = &(*end)->next;
     *end = binding;
-    for (const struct rule *host = binding->hosts.first; host; host = host->next) {
-        struct rule *copy = arena_alloc(&policy->arena, sizeof *copy);
-
-        if (!copy)
-            return RESULT_FAILED;
-        *copy = *host;
-        TRY(rules_add(&policy->bound_hosts, copy));
-    }
-    return RESULT_OK;
+    return rules_add_copies(&policy->bound_hosts, &binding->hosts, &policy->arena);
 }
 
 const struct limits *policy_limits(const struct policy *policy)
@@ -65,6 +57,14 @@ const struct binding *policy_binding(const struct policy *policy, const char *se
 bool binding_covers(const struct binding *binding, const struct destination *destination)
 {
     return rules_find(&binding->hosts, destination);
+}
+
+bool binding_covers_host(const struct binding *binding, const struct destination *destination)
+{
+    struct destination any_port = *destination;
+
+    any_port.port = PORT_ANY;
+    return binding_covers(binding, &any_port);
 }
 
 bool binding_covers_request(const struct binding *binding, struct span method, struct span target)

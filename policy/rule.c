@@ -36,6 +36,19 @@ struct result rules_add(struct rules *rules, struct rule *rule)
     return RESULT_OK;
 }
 
+struct result rules_add_copies(struct rules *rules, const struct rules *from, struct arena *arena)
+{
+    for (const struct rule *rule = from->first; rule; rule = rule->next) {
+        struct rule *copy = arena_alloc(arena, sizeof *copy);
+
+        if (!copy)
+            return RESULT_FAILED;
+        *copy = *rule;
+        TRY(rules_add(rules, copy));
+    }
+    return RESULT_OK;
+}
+
 void rules_free(struct rules *rules)
 {
     table_clear(&rules->chains, NULL);

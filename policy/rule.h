@@ -68,6 +68,9 @@ struct rule_walk {
 
 /* Borrows the rule. */
 MUST_USE struct result rules_add(struct rules *rules, struct rule *rule);
+/* A rule can be in one list only, so these are copied into the arena. */
+MUST_USE struct result rules_add_copies(struct rules *rules, const struct rules *from,
+                                        struct arena *arena);
 void rules_free(struct rules *rules);
 struct rule_walk rules_walk(const struct rules *rules, const struct destination *destination);
 const struct rule *rule_walk_next(struct rule_walk *walk);

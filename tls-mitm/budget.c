@@ -58,13 +58,6 @@ struct result budgets_open(struct budgets *budgets, int fd, struct uplink *uplin
     return RESULT_OK;
 }
 
-void budgets_close(struct budgets *budgets)
-{
-    table_clear(&budgets->by_key, NULL);
-    if (budgets->ledger)
-        munmap(budgets->ledger, GATE_BUDGETS_SIZE);
-}
-
 /* FNV-1a. The user writes the rules, so nobody is after a collision. */
 static uint64_t hash(uint64_t state, struct span bytes)
 {

@@ -37,7 +37,6 @@ struct overdraft {
 
 MUST_USE struct result budgets_open(struct budgets *budgets, int fd, struct uplink *uplink,
                                     struct error *err);
-void budgets_close(struct budgets *budgets);
 
 /* `rule` may be NULL. Fails when there is no room to count for one more rule. */
 MUST_USE struct result budget_for(struct budgets *budgets, const struct policy *policy,

@@ -39,23 +39,16 @@ bool sigv4_parse(struct span authorization, struct sigv4_claim *claim)
     return claim->key_id.len && claim->region.len && claim->service.len;
 }
 
-static int compare(struct span a, struct span b)
-{
-    int order = a.len && b.len ? memcmp(a.data, b.data, a.len < b.len ? a.len : b.len) : 0;
-
-    return order ? order : (a.len > b.len) - (a.len < b.len);
-}
-
 /* Headers of one name keep their order; a query's pairs have none, and go by their values. */
 static int by_name(const void *first, const void *second)
 {
     const struct pair *a = first;
     const struct pair *b = second;
-    int order = compare(a->name, b->name);
+    int order = span_compare(a->name, b->name);
 
     if (order == 0)
         order = (a->order > b->order) - (a->order < b->order);
-    return order ? order : compare(a->value, b->value);
+    return order ? order : span_compare(a->value, b->value);
 }
 
 static size_t sort_pairs(struct buffer *list)

@@ -119,14 +119,9 @@ static struct result cover_system(struct error *err)
     return create(EMPTY_FILE, SPAN(""), err);
 }
 
-static void forget(struct table *table)
-{
-    table_clear(table, NULL);
-}
-
 struct result wrap_mounts_apply(struct span plan, struct error *err)
 {
-    CLEANUP(forget) struct table done = {0};
+    CLEANUP(table_forget) struct table done = {0};
 
     TRY(cover_system(err));
     for (struct cursor in = cursor_over(plan); in.rest.len;) {

@@ -7,22 +7,12 @@
 #include <sys/syscall.h>
 
 #include "base/spawn.h"
+#include "netd/owning_event.h"
 
 enum {
     OUTPUT_SIZE_MAX = 64 << 10,
     READ_SIZE = 4096
 };
-
-static void close_event(struct event **event)
-{
-    if (!*event)
-        return;
-
-    int fd = event_get_fd(*event);
-
-    event_free(MOVE(*event));
-    close(fd);
-}
 
 static int reap(struct child *child)
 {

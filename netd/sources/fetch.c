@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/folders.h"
+#include "base/text.h"
 #include "netd/trust.h"
 #include "policy/rule_syntax.h"
 
@@ -29,11 +30,6 @@ static void on_helper_done(const char *fault, struct span output, void *context)
         fetch->done((unsigned)status, span_after(output, 3), fetch->context);
 }
 
-static void add_host(struct buffer *out, const char *host)
-{
-    buffer_printf(out, strchr(host, ':') ? "[%s]" : "%s", host);
-}
-
 static void describe(const struct fetch *fetch, const struct resolution *resolution,
                      struct buffer *out)
 {
@@ -42,14 +38,14 @@ static void describe(const struct fetch *fetch, const struct resolution *resolut
     buffer_add_string(out, fetch->request.method);
     buffer_add_string(out, fetch->request.url);
     if (fetch->uses_proxy) {
-        add_host(out, proxy->host);
+        text_as_host(out, proxy->host);
         buffer_printf(out, ":%u", proxy->port);
     }
     buffer_add_string(out, "");
     buffer_add_string(out, fetch->uses_proxy ? proxy->credentials : NULL);
     for (size_t i = 0; i < resolution->count; i++) {
         buffer_printf(out, i ? "," : "*:%u:", fetch->first_hop.port);
-        add_host(out, address_text(resolution->addresses[i]).text);
+        text_as_host(out, address_text(resolution->addresses[i]).text);
     }
     buffer_add_string(out, "");
     buffer_add(out, buffer_span(&fetch->request.headers));

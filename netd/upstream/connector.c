@@ -3,25 +3,18 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 
+#include "netd/owning_event.h"
+
 enum {
     NEXT_TRY_AFTER_US = 400 * 1000,
     TRY_TIMEOUT_S = 15,
     KEEPALIVE_AFTER_S = 60,
 };
 
-static int end_try(struct event **try)
-{
-    int fd = event_get_fd(*try);
-
-    event_free(MOVE(*try));
-    return fd;
-}
-
 void connector_stop(struct connector *connector)
 {
     for (size_t i = 0; i < connector->started; i++)
-        if (connector->tries[i])
-            close(end_try(&connector->tries[i]));
+        close_event(&connector->tries[i]);
     if (connector->timer)
         event_free(MOVE(connector->timer));
     connector->started = 0;
@@ -48,7 +41,7 @@ static void on_try_ended(evutil_socket_t fd, short what, void *context)
      * connected for good, so that nobody can dial with it again after a reset. */
     int cause = what & EV_TIMEOUT ? ETIMEDOUT : connect_to(fd, address, connector->port);
 
-    end_try(&connector->tries[index]);
+    event_free(MOVE(connector->tries[index]));
     if (cause == 0) {
         connector_stop(connector);
         connector->done(fd, address, 0, connector->context);

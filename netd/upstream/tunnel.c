@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "base/text.h"
+#include "netd/owning_event.h"
 #include "vault/base64.h"
 
 enum {
@@ -14,12 +16,7 @@ void tunnel_stop(struct tunnel *tunnel)
 {
     names_cancel(&tunnel->lookup);
     connector_stop(&tunnel->connector);
-    if (tunnel->readable) {
-        int fd = event_get_fd(tunnel->readable);
-
-        event_free(MOVE(tunnel->readable));
-        close(fd);
-    }
+    close_event(&tunnel->readable);
     buffer_free(&tunnel->request);
     buffer_free(&tunnel->reply);
 }
@@ -120,7 +117,8 @@ void tunnel_start(struct tunnel *tunnel, const char *host, uint16_t port)
     CLEANUP(buffer_free) struct buffer authority = {0};
     struct buffer *request = &tunnel->request;
 
-    buffer_printf(&authority, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, port);
+    text_as_host(&authority, host);
+    buffer_printf(&authority, ":%u", port);
     buffer_printf(request, "CONNECT %s HTTP/1.1\r\n", buffer_text(&authority));
     buffer_printf(request, "Host: %s\r\n", buffer_text(&authority));
     if (tunnel->proxy->credentials) {

@@ -111,14 +111,7 @@ struct result apply_ceiling(const struct ceiling *ceiling, struct sandbox *sandb
                               "administrator",
                               ceiling->file, secret->name);
     }
-    for (const struct rule *rule = ceiling->block.first; rule; rule = rule->next) {
-        struct rule *copy = arena_alloc(&policy->arena, sizeof *copy);
-
-        if (!copy)
-            return error_no_memory(err);
-        *copy = *rule;
-        if (result_failed(rules_add(&policy->block, copy)))
-            return error_no_memory(err);
-    }
+    if (result_failed(rules_add_copies(&policy->block, &ceiling->block, &policy->arena)))
+        return error_no_memory(err);
     return RESULT_OK;
 }

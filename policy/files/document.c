@@ -166,11 +166,6 @@ static struct result merge(struct loader *loader, struct node *map, struct node 
 
 static struct result load_node(struct loader *loader, unsigned depth, struct node **loaded);
 
-static void table_forget(struct table *table)
-{
-    table_clear(table, NULL);
-}
-
 static struct result load_map(struct loader *loader, unsigned depth, struct node *map)
 {
     CLEANUP(table_forget) struct table keys = {0};

@@ -14,14 +14,12 @@ struct masking {
 static void choose_leases(struct stream *stream, struct mask *mask)
 {
     const struct connection *connection = stream->connection;
-    struct destination any_port = connection->destination;
     const struct lease *found[BINDINGS_MAX];
     size_t count = 0;
 
-    any_port.port = PORT_ANY;
     for (const struct binding *binding = policy_bindings(connection->proxy->policy);
          binding && count < BINDINGS_MAX; binding = binding->next)
-        if (binding_covers(binding, &any_port) &&
+        if (binding_covers_host(binding, &connection->destination) &&
             (found[count] = leases_find(&connection->proxy->leases, binding->name)))
             count++;
 

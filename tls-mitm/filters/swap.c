@@ -23,14 +23,6 @@ struct swapped {
     struct signing signing;
 };
 
-static bool is_bound_host(const struct binding *binding, const struct connection *connection)
-{
-    struct destination any_port = connection->destination;
-
-    any_port.port = PORT_ANY;
-    return binding_covers(binding, &any_port);
-}
-
 static bool is_in_force(const struct binding *binding, const struct stream *stream)
 {
     const struct fields *fields = &stream->request.head.fields;
@@ -161,7 +153,8 @@ static enum step hold_form(struct stream *stream, const struct head *head, struc
     if (head->bodiless || !span_is_nocase(span_trim(span_split(&media_type, ';')),
                                           "application/x-www-form-urlencoded"))
         return STEP_DONE;
-    while (binding && !(binding->form_keys && is_bound_host(binding, stream->connection)))
+    while (binding &&
+           !(binding->form_keys && binding_covers_host(binding, &stream->connection->destination)))
         binding = binding->next;
     if (!binding)
         return STEP_DONE;
@@ -247,7 +240,8 @@ static enum step swap_request(struct stream *stream, struct head *head, void *st
 
         *use = (struct use){stream, binding, leases_find(&proxy->leases, binding->name),
                             is_in_force(binding, stream),
-                            binding->exclusive && is_bound_host(binding, stream->connection)};
+                            binding->exclusive &&
+                                binding_covers_host(binding, &stream->connection->destination)};
         if (!use->lease)
             continue;
         credentials_visit(stream, &form, look, use);

@@ -105,8 +105,7 @@ static int finish_reply_head(struct http1 *http1, struct head *head)
     head->status = http1->parser.status_code;
     if (head->status < 100)
         return refuse(http1, 502, "its status is below 100");
-    head->bodiless = head->status < 200 || head->status == 204 || head->status == 304 ||
-                     span_is(http1->stream->method, "HEAD");
+    head->bodiless = stream_reply_is_bodiless(http1->stream);
     return head->bodiless ? SKIP_BODY : 0;
 }
 

@@ -31,6 +31,17 @@ struct stream *http2_stream(const struct http2 *http2, int32_t id)
     return nghttp2_session_get_stream_user_data(http2->session, id);
 }
 
+struct stream *http2_release_stream(struct http2 *http2, int32_t id)
+{
+    struct stream *stream = http2_stream(http2, id);
+
+    if (stream) {
+        http2->moved = true;
+        leg_release(leg_of(http2, stream));
+    }
+    return stream;
+}
+
 /* Keeps one header or trailer. Returns why it cannot be kept, or NULL. */
 static const char *take_field(struct stream *stream, struct flow *flow, struct span name,
                               struct span value)

@@ -26,6 +26,8 @@ void http2_detach(struct peer *peer, struct stream *stream);
 
 /* NULL once it has left this connection. */
 struct stream *http2_stream(const struct http2 *http2, int32_t id);
+/* Takes a stream that nghttp2 has closed off this connection. NULL if it had left already. */
+struct stream *http2_release_stream(struct http2 *http2, int32_t id);
 
 /* A head or trailers for nghttp2, in the stream's arena. `first` are the pseudo-headers. */
 struct http2_fields {

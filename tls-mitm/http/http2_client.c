@@ -10,8 +10,7 @@ static void finish_head(struct stream *stream, bool ends_stream)
         stream_pass_interim(stream);
         return;
     }
-    head->bodiless = ends_stream || head->status == 204 || head->status == 304 ||
-                     span_is(stream->method, "HEAD");
+    head->bodiless = ends_stream || stream_reply_is_bodiless(stream);
     stream->response.received = head->bodiless ? PROGRESS_WHOLE : PROGRESS_HEAD;
 }
 
@@ -37,13 +36,11 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 
 static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *context)
 {
-    struct stream *stream = http2_stream(context, id);
+    struct stream *stream = http2_release_stream(context, id);
 
     (void)session;
     if (!stream)
         return 0;
-    ((struct http2 *)context)->moved = true;
-    leg_release(&stream->origin);
     stream->reset_code = code == NGHTTP2_REFUSED_STREAM ? NGHTTP2_NO_ERROR : code;
     stream_lose_origin(stream, code == NGHTTP2_REFUSED_STREAM, nghttp2_http2_strerror(code));
     return 0;

@@ -112,13 +112,11 @@ static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame
 
 static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *context)
 {
-    struct stream *stream = http2_stream(context, id);
+    struct stream *stream = http2_release_stream(context, id);
 
     (void)session;
     if (!stream)
         return 0;
-    ((struct http2 *)context)->moved = true;
-    leg_release(&stream->client);
     if (stream->response.sent != PROGRESS_WHOLE) {
         stream->reset_code = code;
         /* nghttp2 resets by itself a stream whose body does not match its length. */

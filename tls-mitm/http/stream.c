@@ -36,6 +36,13 @@ bool stream_waits_for_origin(const struct stream *stream)
            stream->request.filtered != PROGRESS_NONE && stream->response.received == PROGRESS_NONE;
 }
 
+bool stream_reply_is_bodiless(const struct stream *stream)
+{
+    unsigned status = stream->response.head.status;
+
+    return status < 200 || status == 204 || status == 304 || span_is(stream->method, "HEAD");
+}
+
 static const char *keep(struct stream *stream, const char *text)
 {
     return text ? arena_string(&stream->arena, span_of(text)) : NULL;

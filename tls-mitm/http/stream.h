@@ -118,6 +118,8 @@ static inline bool stream_is_settled(const struct stream *stream)
 /* For the session and its codecs. */
 struct stream *stream_new(struct session *session, struct connection *connection);
 bool stream_waits_for_origin(const struct stream *stream);
+/* By its status and the request's method, whatever its headers say. */
+bool stream_reply_is_bodiless(const struct stream *stream);
 /* Passes the 1xx reply in `response.head` on, and makes room for the next head. */
 void stream_pass_interim(struct stream *stream);
 /* Ends it without a reply, or without the rest of one. */

@@ -139,17 +139,3 @@ bool tls_agreed_on_http2(const SSL *tls)
     SSL_get0_alpn_selected(tls, &protocol, &len);
     return span_is(span_bytes(protocol, len), "h2");
 }
-
-void verifier_free(struct verifier *verifier)
-{
-    if (!verifier)
-        return;
-
-    struct root *roots = (struct root *)verifier->roots.data;
-
-    for (size_t i = 0; i < verifier->roots.len / sizeof *roots; i++)
-        OPENSSL_free(roots[i].der);
-    buffer_free(&verifier->roots);
-    SSL_CTX_free(verifier->context);
-    free(verifier);
-}

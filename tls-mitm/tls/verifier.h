@@ -17,5 +17,3 @@ SSL *verifier_connect(struct verifier *verifier, const char *host, bool offer_ht
 bool tls_agreed_on_http2(const SSL *tls);
 /* The origin asked for a client certificate, which only the sandbox could have. */
 bool tls_lacks_client_certificate(const SSL *tls);
-
-void verifier_free(struct verifier *verifier);
