@@ -117,4 +117,4 @@ def test_the_gate_outlives_damaged_conversations(lab, keyweir, client_speaks, or
             sock.shutdown(socket.SHUT_RDWR)
     assert KEY not in received
     wait_for(lambda: gate.num_fds() == descriptors, "every connection to be freed")
-    assert len(box.log.find("close")) >= ROUNDS
+    wait_for(lambda: len(box.log.find("close")) >= ROUNDS, "every connection to be recorded")
