@@ -201,5 +201,7 @@ def test_a_flood_ends_that_connection_only(lab, box, flood):
         for _ in range(2000 * (flood == "resets")):
             client.connection.reset_stream(client.request("/admin"), CANCEL)
         client.until(lambda: False)
-    assert box.log.wait("close", verdict="deny")["reason"]
+    reason = box.log.wait("close", verdict="deny")["reason"]
+    # A recent nghttp2 stops both by itself: resets later than the gate does, continuations sooner.
+    assert ("a flood of resets" if flood == "resets" else "CONTINUATION") in reason
     assert bystander.whole(bystander.request()).headers[":status"] == "200"
