@@ -250,8 +250,8 @@ struct result ruleset_replace(struct ruleset *ruleset, const struct policy *poli
 
     write_side(&change, policy, stand_ins);
     TRY(commit(&change, err));
+    /* The old side stays whole until the next change: a packet may still be on its way through. */
     switch_to(&change);
-    clear_side(&change.batch, &sides[ruleset->side]);
     TRY(commit(&change, err));
     ruleset->side = !ruleset->side;
     return RESULT_OK;

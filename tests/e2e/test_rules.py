@@ -1,6 +1,8 @@
 """Rules about requests, limits, observe mode, and changing the policy of a running sandbox."""
+import contextlib
 import json
 import socket
+import threading
 
 import pytest
 
@@ -258,6 +260,29 @@ def test_a_reload_of_thousands_of_rules_refuses_no_allowed_packet(lab, keyweir):
                 sock.sendall(b"x")
                 assert sock.recv(1) == b"x"
         assert reloading.returncode == 0
+    assert not box.log.find("packet")
+
+
+def test_a_packet_that_is_inside_the_filter_during_a_reload_is_not_refused(lab, keyweir):
+    site = lab.site("busy.example")
+    site.udp(7000)
+    box = keyweir.start(allow=[f"udp://{site.name}:7000"])
+    sock = box.connect(site.name, 7000, socket.SOCK_DGRAM)
+    reloaded = threading.Event()
+
+    def keep_sending():
+        while not reloaded.is_set():
+            with contextlib.suppress(OSError):
+                sock.send(b"x")
+
+    sender = threading.Thread(target=keep_sending)
+    sender.start()
+    try:
+        statuses = {keyweir.popen("reload", box.id).wait() for _ in range(100)}
+    finally:
+        reloaded.set()
+        sender.join()
+    assert statuses == {0} and sock.recv(1) == b"x"
     assert not box.log.find("packet")
 
 
