@@ -6,6 +6,9 @@
 #include <linux/veth.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <linux/if.h>
 
 #include "ipc/stand_ins.h"
 #include "netd/kernel/netlink.h"
@@ -14,6 +17,8 @@ enum {
     LOOPBACK_INDEX = 1,
     GATE_TABLE = 100,
     CREATE = NLM_F_CREATE | NLM_F_EXCL,
+    LINK_POLL_US = 100,
+    LINK_POLLS_MAX = 20000,
 };
 
 struct link_addresses link_addresses_in(const struct prefix stand_ins[2])
@@ -68,6 +73,40 @@ static struct result add_address(int socket, int index, struct prefix prefix)
     return netlink_send(socket, netlink_bytes(&request));
 }
 
+/* The kernel's own would appear a second or two later, and browsers fail what they are loading
+ * when an address appears. */
+static struct result add_link_local(int socket, int index, struct address like)
+{
+    struct prefix own = {{{0xfe, 0x80, [15] = like.bytes[15]}}, 64};
+    union netlink_request request;
+    struct ifinfomsg *link = netlink_begin(&request, RTM_NEWLINK, 0, sizeof *link);
+    struct nlattr *families = mnl_attr_nest_start(&request.header, IFLA_AF_SPEC);
+    struct nlattr *ipv6 = mnl_attr_nest_start(&request.header, AF_INET6);
+
+    link->ifi_index = index;
+    mnl_attr_put_u8(&request.header, IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE);
+    mnl_attr_nest_end(&request.header, ipv6);
+    mnl_attr_nest_end(&request.header, families);
+    TRY(netlink_send(socket, netlink_bytes(&request)));
+    return add_address(socket, index, own);
+}
+
+static bool link_is_announced(int socket, int index)
+{
+    union netlink_request message;
+    struct ifinfomsg *link = netlink_begin(&message, RTM_GETLINK, 0, sizeof *link);
+    const struct nlattr *attribute;
+
+    link->ifi_index = index;
+    if (send(socket, &message, message.header.nlmsg_len, 0) < 0 ||
+        recv(socket, &message, sizeof message, MSG_DONTWAIT) < 0)
+        return false;
+    mnl_attr_for_each (attribute, &message.header, sizeof *link)
+        if (mnl_attr_get_type(attribute) == IFLA_OPERSTATE)
+            return mnl_attr_get_u8(attribute) == IF_OPER_UP;
+    return false;
+}
+
 static struct result set_up_device(int socket, const char *name, const struct prefix own[2],
                                    int *index)
 {
@@ -78,6 +117,7 @@ static struct result set_up_device(int socket, const char *name, const struct pr
         return RESULT_FAILED;
     *index = device.ifr_ifindex;
     TRY(bring_up(socket, LOOPBACK_INDEX));
+    TRY(add_link_local(socket, *index, own[FAMILY_IPV6].address));
     TRY(bring_up(socket, *index));
     TRY(add_address(socket, *index, own[FAMILY_IPV4]));
     return add_address(socket, *index, own[FAMILY_IPV6]);
@@ -165,9 +205,13 @@ struct result routes_set_up_sandbox(int socket, const struct link_addresses *add
 {
     int index;
 
-    if (result_failed(set_up_device(socket, SANDBOX_DEVICE, addresses->sandbox, &index)) ||
-        result_failed(add_default_route(socket, index, addresses->gateway[FAMILY_IPV4].address)) ||
+    if (result_failed(set_up_device(socket, SANDBOX_DEVICE, addresses->sandbox, &index)))
+        return error_errno(err, "cannot set up the sandbox's addresses");
+    /* The kernel announces the link a moment later, which would be such a change too. */
+    for (int i = 0; i < LINK_POLLS_MAX && !link_is_announced(socket, index); i++)
+        usleep(LINK_POLL_US);
+    if (result_failed(add_default_route(socket, index, addresses->gateway[FAMILY_IPV4].address)) ||
         result_failed(add_default_route(socket, index, addresses->gateway[FAMILY_IPV6].address)))
-        return error_errno(err, "cannot set up the sandbox's addresses and routes");
+        return error_errno(err, "cannot set up the sandbox's routes");
     return RESULT_OK;
 }

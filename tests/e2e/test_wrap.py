@@ -143,3 +143,10 @@ def test_a_file_that_the_command_left_does_not_displace_the_users(keyweir):
     assert keyweir("wrap", "--", "sh", "-c", plant).returncode == 0
     again = keyweir("wrap", "--", "true")
     assert again.returncode == 2 and "both Sandboxfile and Sandboxfile.yaml" in again.stderr
+
+
+def test_the_network_does_not_change_once_the_command_runs(keyweir):
+    """Chromium fails the pages that it is loading when a link or an address changes."""
+    result = keyweir.wrap("ip -o address; ip -o link; timeout 3 ip monitor link address >&2")
+    assert "fe80::" in result.stdout and "state UP" in result.stdout
+    assert "tentative" not in result.stdout and "eth0" not in result.stderr
