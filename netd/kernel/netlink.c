@@ -27,3 +27,10 @@ struct result netlink_send(int socket, struct span messages)
     errno = cause ? cause : errno;
     return RESULT_FAILED;
 }
+
+struct result netlink_ask(int socket, union netlink_request *message)
+{
+    return result_from(send(socket, message, message->header.nlmsg_len, 0) > 0 &&
+                       recv(socket, message, sizeof *message, MSG_DONTWAIT) > 0 &&
+                       message->header.nlmsg_type != NLMSG_ERROR);
+}

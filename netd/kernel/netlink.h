@@ -21,6 +21,9 @@ void *netlink_begin(union netlink_request *request, uint16_t type, uint16_t flag
 /* errno tells the cause of the first message that the kernel refused. */
 MUST_USE struct result netlink_send(int socket, struct span messages);
 
+/* Puts the answer in the place of the question. */
+MUST_USE struct result netlink_ask(int socket, union netlink_request *message);
+
 static inline struct span netlink_bytes(const union netlink_request *request)
 {
     return span_bytes(request, request->header.nlmsg_len);

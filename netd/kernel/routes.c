@@ -73,11 +73,16 @@ static struct result add_address(int socket, int index, struct prefix prefix)
     return netlink_send(socket, netlink_bytes(&request));
 }
 
+static struct address link_local_like(struct address address)
+{
+    return (struct address){{0xfe, 0x80, [15] = address.bytes[15]}};
+}
+
 /* The kernel's own would appear a second or two later, and browsers fail what they are loading
  * when an address appears. */
 static struct result add_link_local(int socket, int index, struct address like)
 {
-    struct prefix own = {{{0xfe, 0x80, [15] = like.bytes[15]}}, 64};
+    struct prefix own = {link_local_like(like), 64};
     union netlink_request request;
     struct ifinfomsg *link = netlink_begin(&request, RTM_NEWLINK, 0, sizeof *link);
     struct nlattr *families = mnl_attr_nest_start(&request.header, IFLA_AF_SPEC);
@@ -98,13 +103,33 @@ static bool link_is_announced(int socket, int index)
     const struct nlattr *attribute;
 
     link->ifi_index = index;
-    if (send(socket, &message, message.header.nlmsg_len, 0) < 0 ||
-        recv(socket, &message, sizeof message, MSG_DONTWAIT) < 0)
+    if (result_failed(netlink_ask(socket, &message)))
         return false;
     mnl_attr_for_each (attribute, &message.header, sizeof *link)
         if (mnl_attr_get_type(attribute) == IFLA_OPERSTATE)
             return mnl_attr_get_u8(attribute) == IF_OPER_UP;
     return false;
+}
+
+static bool address_is_announced(int socket, int index, struct address address)
+{
+    union netlink_request message;
+    struct ifaddrmsg *entry = netlink_begin(&message, RTM_GETADDR, 0, sizeof *entry);
+
+    *entry = (struct ifaddrmsg){.ifa_family = AF_INET6, .ifa_index = (uint32_t)index};
+    put_address(&message, IFA_ADDRESS, address);
+    return !result_failed(netlink_ask(socket, &message)) && !(entry->ifa_flags & IFA_F_TENTATIVE);
+}
+
+/* The kernel announces each a moment after it was set up, which would be such a change too. */
+static void await_announcements(int socket, int index, struct address own)
+{
+    for (int i = 0;
+         i < LINK_POLLS_MAX &&
+         !(link_is_announced(socket, index) && address_is_announced(socket, index, own) &&
+           address_is_announced(socket, index, link_local_like(own)));
+         i++)
+        usleep(LINK_POLL_US);
 }
 
 static struct result set_up_device(int socket, const char *name, const struct prefix own[2],
@@ -207,9 +232,7 @@ struct result routes_set_up_sandbox(int socket, const struct link_addresses *add
 
     if (result_failed(set_up_device(socket, SANDBOX_DEVICE, addresses->sandbox, &index)))
         return error_errno(err, "cannot set up the sandbox's addresses");
-    /* The kernel announces the link a moment later, which would be such a change too. */
-    for (int i = 0; i < LINK_POLLS_MAX && !link_is_announced(socket, index); i++)
-        usleep(LINK_POLL_US);
+    await_announcements(socket, index, addresses->sandbox[FAMILY_IPV6].address);
     if (result_failed(add_default_route(socket, index, addresses->gateway[FAMILY_IPV4].address)) ||
         result_failed(add_default_route(socket, index, addresses->gateway[FAMILY_IPV6].address)))
         return error_errno(err, "cannot set up the sandbox's routes");
