@@ -73,15 +73,22 @@ void line_describe(const json_t *record, struct buffer *out)
         buffer_add(out, SPAN(" UTC"));
     }
     add_field(out, record, "kind", "", " ");
+    add_field(out, record, "direction", "", " ");
+    add_field(out, record, "reported_by", "(says the ", ") ");
+    if (span_is(event, "exec"))
+        add_field(out, record, "argv", "", "");
     add_place(out, record);
+    add_field(out, record, "cwd", ", in ", "");
+    add_field(out, record, "host_path", ", on the host ", "");
     add_field(out, record, "answers", " = ", "");
     add_field(out, record, "status", " -> ", "");
     add_field(out, record, "sent", ", ", " B out");
     add_field(out, record, "received", ", ", " B in");
     add_field(out, record, "ms", ", ", " ms");
     add_field(out, record, "secrets", " [", "]");
-    add_field(out, record, "argv", ": ", "");
-    add_field(out, record, "exit", "exit ", "");
+    if (span_is(event, "start"))
+        add_field(out, record, "argv", ": ", "");
+    add_field(out, record, "exit", span_is(event, "stop") ? "exit " : ", exit ", "");
     add_field(out, record, "count", " (", " times)");
     add_field(out, record, "reason", ": ", "");
     if (!span_is(text_of(record, "verdict"), "allow"))

@@ -9,6 +9,8 @@
 #define LOGS_FOLDER "logs"
 #define LOG_ENDING ".jsonl"
 #define LINK_ENDING ".link"
+/* Beside it, what a detached sandbox printed. */
+#define OUTPUT_ENDING ".out"
 
 /* `run` and `labels` outlive the log. */
 struct audit_setup {

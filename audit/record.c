@@ -99,6 +99,25 @@ static void record_answers(struct buffer *out, const struct audit_event *event)
     buffer_add(out, SPAN("]"));
 }
 
+static void record_task(struct buffer *out, const struct audit_event *event)
+{
+    const struct event_task *task = event->task;
+
+    record_text(out, "reported_by", task->is_guests_word ? "guest" : NULL);
+    record_texts(out, "argv", task->argv, texts_count(task->argv));
+    record_text(out, "cwd", task->cwd);
+    record_text(out, "host_path", task->host_path);
+    record_text(out, "sha256", task->sha256);
+    if (task->sha256)
+        record_number(out, event->sent ? "sent" : "received", event->sent + event->received);
+    if (task->count)
+        record_number(out, event->kind == EVENT_FILE ? "files" : "count", task->count);
+    if (task->exit >= 0) {
+        record_number(out, "exit", (uint64_t)task->exit);
+        record_number(out, "ms", event->ms);
+    }
+}
+
 void record_event_fields(struct buffer *out, const struct audit_event *event)
 {
     bool has_totals = event->kind == EVENT_CLOSE || event->kind == EVENT_HTTP;
@@ -110,6 +129,7 @@ void record_event_fields(struct buffer *out, const struct audit_event *event)
     record_text(out, "reason", event->reason);
     record_text(out, "kind", event->finding);
     record_text(out, "severity", event->severity);
+    record_text(out, "direction", event->direction);
     record_text(out, "host", event->host);
     if (!address_is_unset(event->ip))
         record_text(out, "ip", address_text(event->ip).text);
@@ -131,5 +151,7 @@ void record_event_fields(struct buffer *out, const struct audit_event *event)
         record_number(out, "received", event->received);
         record_number(out, "ms", event->ms);
     }
+    if (event->task)
+        record_task(out, event);
     record_texts(out, "secrets", event->secrets, event->secret_count);
 }

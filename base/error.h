@@ -5,6 +5,7 @@
 
 enum exit_status {
     EXIT_USAGE = 2, /* wrong usage, an invalid file or a missing secret */
+    EXIT_TIME_LIMIT = 124,
     EXIT_KEYWEIR_FAILED = 125,
     EXIT_CANNOT_EXECUTE = 126,
     EXIT_NOT_FOUND = 127,

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 enum {
@@ -83,5 +84,27 @@ struct result file_in_memory(const char *name, struct span bytes, int *fd, struc
         fcntl(memory, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
         return error_errno(err, "cannot keep the %s in memory", name);
     *fd = fd_move(&memory);
+    return RESULT_OK;
+}
+
+struct result fd_copy_sparse(int from, int to)
+{
+    off_t size = lseek(from, 0, SEEK_END);
+
+    if (size < 0 || ftruncate(to, size) < 0)
+        return RESULT_FAILED;
+    for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;)
+        for (off_t end = lseek(from, at, SEEK_HOLE); at < end;)
+            if (lseek(to, at, SEEK_SET) < 0 || sendfile(to, from, &at, (size_t)(end - at)) <= 0)
+                return RESULT_FAILED;
+    return result_from(errno == ENXIO);
+}
+
+struct result file_copy_sparse(int from, const char *path, mode_t mode, struct error *err)
+{
+    AUTO_CLOSE int to = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+
+    if (to < 0 || result_failed(fd_copy_sparse(from, to)) || fdatasync(to) < 0)
+        return error_errno(err, "cannot write %s", path);
     return RESULT_OK;
 }

@@ -23,3 +23,8 @@ MUST_USE struct result file_replace(const char *path, struct span bytes, mode_t 
 /* A descriptor for a copy of `bytes` that nobody can change, to hand to another process. */
 MUST_USE struct result file_in_memory(const char *name, struct span bytes, int *fd,
                                       struct error *err);
+
+/* Into an empty file. Holes stay holes. errno tells the cause. */
+MUST_USE struct result fd_copy_sparse(int from, int to);
+/* The same into a new file, which is on the disk when this returns. */
+MUST_USE struct result file_copy_sparse(int from, const char *path, mode_t mode, struct error *err);

@@ -1,39 +1,65 @@
 #include "base/handover.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
+
+#include "base/cleanup.h"
 
 union cargo {
     struct cmsghdr header;
-    char bytes[CMSG_SPACE(sizeof(int))];
+    char bytes[CMSG_SPACE(HANDOVER_FDS_MAX * sizeof(int))];
 };
+
+ssize_t send_with(int socket, struct span bytes, const struct descriptors *with)
+{
+    size_t size = with->count * sizeof(int);
+    union cargo cargo = {{CMSG_LEN(size), SOL_SOCKET, SCM_RIGHTS}};
+    struct msghdr message = {.msg_iov = &(struct iovec){(void *)bytes.data, bytes.len},
+                             .msg_iovlen = 1,
+                             .msg_control = &cargo,
+                             .msg_controllen = size ? CMSG_SPACE(size) : 0};
+
+    memcpy(cargo.bytes + CMSG_LEN(0), with->fds, size);
+    return TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL));
+}
+
+ssize_t receive_with(int socket, void *bytes, size_t size, struct descriptors *with)
+{
+    union cargo cargo;
+    struct msghdr message = {.msg_iov = &(struct iovec){bytes, size},
+                             .msg_iovlen = 1,
+                             .msg_control = &cargo,
+                             .msg_controllen =
+                                 CMSG_LEN((HANDOVER_FDS_MAX - with->count) * sizeof(int))};
+    ssize_t len = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
+
+    if (len >= 0 && CMSG_FIRSTHDR(&message) && cargo.header.cmsg_type == SCM_RIGHTS) {
+        size_t received = cargo.header.cmsg_len - CMSG_LEN(0);
+
+        memcpy(with->fds + with->count, cargo.bytes + CMSG_LEN(0), received);
+        with->count += received / sizeof(int);
+    }
+    return len;
+}
+
+void descriptors_close(struct descriptors *descriptors)
+{
+    while (descriptors->count)
+        fd_close(&descriptors->fds[--descriptors->count]);
+}
 
 struct result handover_send(int socket, int fd)
 {
-    union cargo cargo = {{CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS}};
-    struct msghdr message = {.msg_iov = &(struct iovec){"", 1},
-                             .msg_iovlen = 1,
-                             .msg_control = &cargo,
-                             .msg_controllen = fd < 0 ? 0 : sizeof cargo};
-
-    memcpy(cargo.bytes + CMSG_LEN(0), &fd, sizeof fd);
-    return result_from(sendmsg(socket, &message, MSG_NOSIGNAL) == 1);
+    return result_from(send_with(socket, SPAN("\0"), &(struct descriptors){{fd}, fd >= 0}) == 1);
 }
 
 struct result handover_wait(int socket, int *fd)
 {
-    union cargo cargo;
-    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = &cargo,
-                             .msg_controllen = fd ? sizeof cargo : 0};
+    CLEANUP(descriptors_close) struct descriptors with = {0};
 
-    if (TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC)) != 1 ||
-        (fd && message.msg_controllen == 0))
+    if (receive_with(socket, &(char){0}, 1, &with) != 1 || (fd && with.count == 0))
         return RESULT_FAILED;
     if (fd)
-        memcpy(fd, cargo.bytes + CMSG_LEN(0), sizeof *fd);
+        *fd = fd_move(&with.fds[0]);
     return RESULT_OK;
 }

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "base/file.h"
-#include "base/folders.h"
+#include "base/paths.h"
 
 enum {
     MAP_SIZE_MAX = 4096
@@ -48,15 +48,15 @@ static struct result add_own_ranges(const char *name, struct buffer *map, struct
     }
 }
 
-static struct result write_map(pid_t pid, const char *name, unsigned id, bool everyone,
-                               struct error *err)
+static struct result write_map(pid_t pid, const char *name, unsigned id, unsigned outer,
+                               bool everyone, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer map = {0};
 
     if (everyone)
         TRY(add_own_ranges(name, &map, err));
     else
-        buffer_printf(&map, "%u %u 1\n", id, id);
+        buffer_printf(&map, "%u %u 1\n", id, outer);
     return write_entry(pid, name, buffer_text(&map), err);
 }
 
@@ -64,6 +64,14 @@ struct result identity_map(pid_t pid, uid_t user, gid_t group, bool everyone, st
 {
     if (!everyone)
         TRY(write_entry(pid, "setgroups", "deny", err));
-    TRY(write_map(pid, "gid_map", group, everyone, err));
-    return write_map(pid, "uid_map", user, everyone, err);
+    TRY(write_map(pid, "gid_map", group, group, everyone, err));
+    return write_map(pid, "uid_map", user, user, everyone, err);
+}
+
+struct result identity_map_as(uid_t user, gid_t group, uid_t outer_user, gid_t outer_group,
+                              struct error *err)
+{
+    TRY(write_entry(0, "setgroups", "deny", err));
+    TRY(write_map(0, "gid_map", group, outer_group, false, err));
+    return write_map(0, "uid_map", user, outer_user, false, err);
 }

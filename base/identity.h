@@ -10,5 +10,9 @@
 MUST_USE struct result identity_map(pid_t pid, uid_t user, gid_t group, bool everyone,
                                     struct error *err);
 
+/* In this process's new namespace, `user` and `group` are those that it had outside. */
+MUST_USE struct result identity_map_as(uid_t user, gid_t group, uid_t outer_user, gid_t outer_group,
+                                       struct error *err);
+
 /* Writes a small file that exists, as in /proc. errno tells the cause. */
 MUST_USE struct result setting_write(const char *path, const char *text);

@@ -24,8 +24,7 @@ static bool die_with_parent(int report)
     return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && poll(&parent, 1, 0) == 0;
 }
 
-/* exec() takes capabilities from an ordinary user, unless they are ambient. */
-static bool keep_capabilities(void)
+bool keep_capabilities(void)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];

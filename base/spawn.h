@@ -32,3 +32,6 @@ int shell_status(int wait_status);
 /* Becomes the program, found as a shell would find it. Else says why, and exits as a shell would.
  */
 _Noreturn void exec_or_exit(char *const *argv);
+
+/* Makes this process's capabilities ambient: else exec() takes them from an ordinary user. */
+bool keep_capabilities(void);

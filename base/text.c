@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include <stdio.h>
+
 #include <ctype.h>
 
 static void add_byte(struct buffer *out, uint8_t byte, bool escaped)
@@ -84,4 +86,24 @@ bool replace_all(struct buffer *out, struct span text, struct span from, struct 
     }
     buffer_add(out, text);
     return replaced;
+}
+
+struct size_text size_text(uint64_t bytes)
+{
+    const char *unit = "BKMGTPE";
+    double amount = (double)bytes;
+    struct size_text size;
+
+    for (; amount >= 1024; unit++)
+        amount /= 1024;
+    snprintf(size.text, sizeof size.text, "%.*g%c", amount < 10 ? 2 : 4,
+             amount < 10 ? amount : (double)(int)amount, *unit);
+    return size;
+}
+
+bool is_plain_name(const char *text, size_t max)
+{
+    size_t len = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+
+    return len && len <= max && !text[len] && !strchr(".-", text[0]);
 }

@@ -20,3 +20,17 @@ void text_as_hex(struct buffer *out, struct span bytes);
 
 /* Adds `text` with each `from` replaced by `to`. Returns whether there was one. */
 bool replace_all(struct buffer *out, struct span text, struct span from, struct span to);
+
+/* Returned by value, so that `size_text(n).text` can be an argument. */
+struct size_text {
+    char text[16];
+};
+
+/* Such as 512M or 1.5G. */
+struct size_text size_text(uint64_t bytes);
+
+/* Up to `max` letters, digits, '.', '_' and '-', starting with no '.' or '-': fit to name a file.
+ */
+bool is_plain_name(const char *text, size_t max);
+#define PLAIN_NAME_RULE \
+    "up to %d letters, digits, '.', '_' and '-', and starts with a letter or digit"

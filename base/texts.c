@@ -66,3 +66,19 @@ const char *arena_printf(struct arena *arena, const char *format, ...)
     free(text);
     return kept ? kept : "";
 }
+
+void texts_encode(struct buffer *out, const char *const *list)
+{
+    buffer_add_number(out, texts_count(list), 4);
+    TEXTS_FOREACH (text, list)
+        buffer_add_string(out, text);
+}
+
+const char **texts_take(struct cursor *in, struct arena *arena)
+{
+    const char **list = NULL;
+
+    for (uint32_t count = cursor_u32(in); count && !in->failed; count--)
+        texts_add(arena, &list, cursor_string(in));
+    return list;
+}

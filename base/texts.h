@@ -2,6 +2,8 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/buffer.h"
+#include "base/cursor.h"
 
 #define TEXTS_FOREACH(item, list)                                                  \
     for (const char *const *item##_at = (const char *const *)(list), *item = NULL; \
@@ -17,3 +19,7 @@ void texts_add(struct arena *arena, const char ***list, const char *text);
 /* Formats a string in the arena. On failure it is empty, and the arena is marked. */
 const char *arena_printf(struct arena *arena, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* A count in 4 bytes, then each string with its NUL. Taken strings are borrowed from the cursor. */
+void texts_encode(struct buffer *out, const char *const *list);
+const char **texts_take(struct cursor *in, struct arena *arena);

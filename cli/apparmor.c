@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "base/folders.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/options.h"

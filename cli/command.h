@@ -5,7 +5,12 @@
 int command_apparmor(int argc, char **argv);
 int command_audit(int argc, char **argv);
 int command_check(int argc, char **argv);
+int command_cp(int argc, char **argv);
+int command_disk(int argc, char **argv);
+int command_doctor(int argc, char **argv);
+int command_exec(int argc, char **argv);
 int command_explain(int argc, char **argv);
+int command_image(int argc, char **argv);
 int command_init(int argc, char **argv);
 int command_ls(int argc, char **argv);
 int command_reload(int argc, char **argv);

@@ -1,8 +1,9 @@
 /* `ls`, `stop` and `reload`: what is asked of running sandboxes. */
-#include <stdio.h>
+#include <stdlib.h>
 
-#include "base/text.h"
+#include "base/cleanup.h"
 #include "cli/command.h"
+#include "cli/listing.h"
 #include "cli/options.h"
 #include "netd/control_socket.h"
 
@@ -16,6 +17,8 @@ static int send_command(const struct usage *usage, int argc, char **argv)
         result_failed(control_socket_ask(arguments.words[0], json_pack("{s:s}", "command", argv[0]),
                                          &answer, &err)))
         return error_report(&err);
+    if (json_is_string(json_object_get(answer, "notice")))
+        notice("%s", json_string_value(json_object_get(answer, "notice")));
     return EXIT_SUCCESS;
 }
 
@@ -41,38 +44,6 @@ int command_reload(int argc, char **argv)
     return send_command(&usage, argc, argv);
 }
 
-static const char *field(const json_t *status, const char *key)
-{
-    const char *text = json_string_value(json_object_get(status, key));
-
-    return text ? text : "-";
-}
-
-static void print_table(const json_t *list)
-{
-    int id_width = (int)strlen("ID");
-    int name_width = (int)strlen("SANDBOX");
-    const json_t *status;
-    size_t index;
-
-    json_array_foreach (list, index, status) {
-        if ((int)strlen(field(status, "id")) > id_width)
-            id_width = (int)strlen(field(status, "id"));
-        if ((int)strlen(field(status, "sandbox")) > name_width)
-            name_width = (int)strlen(field(status, "sandbox"));
-    }
-    printf("%-*s  %-*s  %-4s  %-20s  %s\n", id_width, "ID", name_width, "SANDBOX", "LINK",
-           "STARTED", "FILE");
-    json_array_foreach (list, index, status) {
-        CLEANUP(buffer_free) struct buffer file = {0};
-
-        text_as_ascii(&file, span_of(field(status, "file")));
-        printf("%-*s  %-*s  %-4s  %-20s  %s\n", id_width, field(status, "id"), name_width,
-               field(status, "sandbox"), field(status, "link"), field(status, "started"),
-               buffer_text(&file));
-    }
-}
-
 int command_ls(int argc, char **argv)
 {
     bool as_json = false;
@@ -96,11 +67,13 @@ int command_ls(int argc, char **argv)
                 control_socket_ask(id, json_pack("{s:s}", "command", "status"), &status, &err)))
             json_array_append(list, status);
     }
-    if (as_json) {
-        json_dumpf(list, stdout, JSON_ENSURE_ASCII);
-        putchar('\n');
-    } else {
-        print_table(list);
-    }
+    print_listing(list,
+                  (struct column[]){{"ID", "id"},
+                                    {"SANDBOX", "sandbox"},
+                                    {"LINK", "link"},
+                                    {"STARTED", "started"},
+                                    {"FILE", "file"},
+                                    {0}},
+                  as_json);
     return EXIT_SUCCESS;
 }

@@ -4,7 +4,7 @@
 #include "netd/launch.h"
 
 enum {
-    VM_OPTION_COUNT = 2
+    VM_OPTION_COUNT = 4
 };
 
 static struct result choose_engine(const char *name, enum vm_engine *engine, struct error *err)
@@ -30,8 +30,9 @@ static int start(const struct link *link, const char *synopsis, const char *abou
          .list = &launch.labels},
         {"audit", 0, "FILE", "append the audit log here; - is standard output",
          .text = &launch.audit},
-        {"image", 0, "PATH", "a folder or tar, in place of the file's image",
-         .text = &launch.image},
+        {"image", 0, "IMAGE", "in place of the file's image", .text = &launch.image},
+        {"disk", 0, "NAME", "use this kept disk, and make it if it is new", .text = &launch.disk},
+        {"detach", 'd', NULL, "go on in the background, and print the ID", .flag = &launch.detach},
         {"engine", 0, "kvm|qemu", "by default kvm, where the host can run it", .text = &engine},
     };
     size_t option_count = COUNT_OF(options) - (link == &link_vm ? 0 : VM_OPTION_COUNT);
@@ -43,7 +44,12 @@ static int start(const struct link *link, const char *synopsis, const char *abou
     if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)) ||
         result_failed(choose_engine(engine, &launch.engine, &err)))
         return error_report(&err);
+    if (launch.detach && span_is(span_of(launch.audit), "-")) {
+        notice("a detached sandbox has no standard output; name a file with --audit");
+        return EXIT_USAGE;
+    }
     launch.config = arguments.config;
+    launch.request.may_lack_file = launch.image || launch.disk;
     launch.request.name = arguments.words[0];
     launch.command = arguments.command;
     return launch_sandbox(&launch);
@@ -53,7 +59,7 @@ int command_run(int argc, char **argv)
 {
     return start(&link_vm, "run [-f FILE] [NAME] [-- COMMAND...]",
                  "Boots a microVM behind the gate, and runs COMMAND in it: by default the file's\n"
-                 "command, else a shell. Exits with the command's status.",
+                 "command, else the image's. Exits with the command's status.",
                  argc, argv);
 }
 

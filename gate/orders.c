@@ -29,9 +29,11 @@ static struct result take_lease(struct gate *gate, const struct message *message
     lease->revoked = message->lease.revoked;
     lease->expires_ms = message->lease.expires_ms;
     lease->due_ms = message->lease.due_ms;
-    if (lease->revoked)
+    lease->loans.len = 0;
+    buffer_add(&lease->loans, message->lease.loans);
+    if (lease->revoked || lease->loans.len)
         connections_review(&gate->proxy);
-    return RESULT_OK;
+    return result_from(!lease->loans.failed);
 }
 
 static struct result take_policy(struct gate *gate, const struct message *message)

@@ -4,7 +4,7 @@ static const char *const kind_texts[] = {
     [EVENT_START] = "start",     [EVENT_STOP] = "stop",     [EVENT_DNS] = "dns",
     [EVENT_CONNECT] = "connect", [EVENT_CLOSE] = "close",   [EVENT_HTTP] = "http",
     [EVENT_PACKET] = "packet",   [EVENT_SECRET] = "secret", [EVENT_POLICY] = "policy",
-    [EVENT_FINDING] = "finding",
+    [EVENT_FINDING] = "finding", [EVENT_EXEC] = "exec",     [EVENT_FILE] = "file",
 };
 
 const char *event_kind_text(enum event_kind kind)

@@ -15,6 +15,8 @@ enum event_kind {
     EVENT_SECRET,
     EVENT_POLICY,
     EVENT_FINDING,
+    EVENT_EXEC,
+    EVENT_FILE,
 };
 
 enum {
@@ -25,6 +27,17 @@ enum {
 /* Findings that more than one process knows. */
 #define FINDING_SECRET_MISUSE "secret_misuse"
 #define FINDING_FOREIGN_CREDENTIAL "foreign_credential"
+
+/* Of a command or a copy. */
+struct event_task {
+    const char *const *argv;
+    const char *cwd;
+    int exit; /* or -1 */
+    bool is_guests_word;
+    uint64_t count; /* of programs that it stands for, or of files copied */
+    const char *host_path;
+    const char *sha256;
+};
 
 /* Not `struct event`, which is libevent's. */
 struct audit_event {
@@ -52,6 +65,9 @@ struct audit_event {
     size_t secret_count;
     const char *finding; /* the log's `kind` */
     const char *severity;
+    /* These two are netd's alone. */
+    const char *direction; /* "in" to the sandbox, or "out" */
+    const struct event_task *task;
 };
 
 /* The log's `event`. */

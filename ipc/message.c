@@ -90,6 +90,7 @@ void message_encode(const struct message *message, struct buffer *out)
         buffer_add_number(out, message->lease.revoked, 1);
         buffer_add_number(out, message->lease.expires_ms, 8);
         buffer_add_number(out, message->lease.due_ms, 8);
+        buffer_add_prefixed(out, message->lease.loans, 4);
         break;
     case MESSAGE_REFRESH:
     case MESSAGE_REFRESHED:
@@ -154,6 +155,7 @@ struct result message_decode(struct span bytes, struct message *message)
         message->lease.revoked = cursor_u8(&in);
         message->lease.expires_ms = cursor_u64(&in);
         message->lease.due_ms = cursor_u64(&in);
+        message->lease.loans = cursor_prefixed(&in, 4);
         break;
     case MESSAGE_REFRESH:
     case MESSAGE_REFRESHED:

@@ -95,6 +95,7 @@ struct message {
             bool revoked;
             uint64_t expires_ms; /* by clock_ms(); 0 for never */
             uint64_t due_ms;     /* likewise */
+            struct span loans;
         } lease;
         const char *refresh;   /* the secret's name */
         const char *refreshed; /* why it has no valid value; empty if it has */

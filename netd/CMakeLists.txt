@@ -1,11 +1,14 @@
 keyweir_library(netd
-    SOURCES console.c control.c control_socket.c dials.c environment.c gate_process.c launch.c
-            lifecycle.c lookups.c refusals.c reload.c requests.c secrets.c trust.c
+    SOURCES commands.c console.c control.c control_socket.c covers.c detach.c dials.c environment.c
+            gate_process.c launch.c lifecycle.c loans.c lookups.c pump.c refusals.c reload.c
+            requests.c secrets.c trust.c
             kernel/namespace.c kernel/netlink.c kernel/nflog.c kernel/nft_batch.c kernel/routes.c
             kernel/ruleset.c
-            links/vm.c links/wrap.c
+            links/wrap.c
             sources/child.c sources/fetch.c sources/minter.c
             upstream/connector.c upstream/names.c upstream/own_addresses.c upstream/tunnel.c
+            vm/idle.c vm/jobs.c vm/link.c vm/ports.c vm/prepare.c vm/programs.c vm/reports.c
+            vm/tasks.c
     USES audit vault-sources vm-launcher
     PACKAGES libcares libmnl libnftnl)
 

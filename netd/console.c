@@ -1,150 +1,112 @@
 #include "netd/console.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <poll.h>
 #include <pty.h>
+#include <signal.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
-#include "policy/binding.h"
-#include "vault/mask.h"
+#include "netd/pump.h"
 
 enum {
-    PUMPS_MAX = 4,
-    ECHO_DELAY_US = 50 * 1000,
-    /* What a sandbox that has ended can have left in a pipe. Past it, someone else is writing. */
-    LAST_READS_MAX = 256,
-};
-
-/* Copies one stream. The user's descriptors are shared with a shell, so they stay blocking. */
-struct pump {
-    int from;
-    int to;
-    bool owns_source;
-    bool is_to_file; /* never makes us wait, and cannot be waited for */
-    bool is_interactive;
-    struct mask mask;
-    struct queue pending;
-    struct event *readable;
-    struct event *writable;
+    DETACHED_OUTPUT_MAX = 16 << 20
 };
 
 struct console {
     struct event_base *loop;
-    const struct lease *leases[BINDINGS_MAX];
-    size_t lease_count;
-    struct pump pumps[PUMPS_MAX];
-    size_t pump_count;
+    enum console_kind kind;
+    const struct leases *leases;
+    struct pump *input;
+    struct pump *outputs[3];
+    size_t output_count;
     int sandbox_ends[3];
-    int master; /* of the sandbox's terminal, or -1 */
+    int own_end; /* the master of the sandbox's terminal, or what keeps its input open; or -1 */
+    bool is_raw;
     struct termios saved;
 };
 
-static void stop_reading(struct pump *pump)
+void prepare_streams(void)
 {
-    event_del(pump->readable);
-    if (pump->owns_source)
-        close(pump->from);
-    pump->from = -1;
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            _exit(EXIT_KEYWEIR_FAILED);
+    signal(SIGPIPE, SIG_IGN);
 }
 
-/* A pipe that polls as writable takes PIPE_BUF bytes without blocking. */
-static void write_pending(struct pump *pump, int timeout_ms)
+static struct result add_output(struct console *console, struct pump_setup setup, struct error *err)
 {
-    while (pump->pending.len &&
-           (pump->is_to_file ||
-            TEMP_FAILURE_RETRY(poll(&(struct pollfd){pump->to, POLLOUT, 0}, 1, timeout_ms)) > 0)) {
-        struct span bytes =
-            span_first(queue_front(&pump->pending), pump->is_to_file ? SIZE_MAX : PIPE_BUF);
-        ssize_t len = write(pump->to, bytes.data, bytes.len);
-
-        if (len >= 0) {
-            queue_drop(&pump->pending, (size_t)len);
-        } else if (errno != EAGAIN && errno != EINTR) {
-            /* The sandbox learns of it as any program does, from a broken pipe. */
-            queue_clear(&pump->pending);
-            if (pump->from >= 0)
-                stop_reading(pump);
-        }
-    }
+    setup.leases = console->leases;
+    setup.size_max = console->kind == CONSOLE_DETACHED ? DETACHED_OUTPUT_MAX : 0;
+    console->outputs[console->output_count] = pump_new(console->loop, &setup);
+    if (!console->outputs[console->output_count])
+        return error_no_memory(err);
+    console->output_count++;
+    return RESULT_OK;
 }
 
-static bool read_source(struct pump *pump)
+static int find_screen(void)
 {
-    char bytes[QUEUE_CHUNK_SIZE];
-    ssize_t len = read(pump->from, bytes, sizeof bytes);
-
-    if (len > 0)
-        mask_feed(&pump->mask, span_bytes(bytes, (size_t)len), &pump->pending);
-    if (len == 0 || (len < 0 && errno != EAGAIN && errno != EINTR)) {
-        mask_finish(&pump->mask, &pump->pending);
-        stop_reading(pump);
-    }
-    return len > 0;
-}
-
-static void on_event(evutil_socket_t fd, short what, void *context)
-{
-    struct pump *pump = context;
-    /* A typed "s" could begin a key, and must be echoed all the same. What is shown this early is
-     * too short to give one away. */
-    bool holds_echo = pump->is_interactive && pump->mask.held.len < SECRET_LEN_MIN;
-
-    (void)fd;
-    if (what & EV_READ)
-        read_source(pump);
-    else if (what & EV_TIMEOUT && holds_echo)
-        mask_finish(&pump->mask, &pump->pending);
-    write_pending(pump, 0);
-    if (pump->pending.len)
-        event_add(pump->writable, NULL);
-    else if (pump->from >= 0)
-        event_add(pump->readable, pump->is_interactive && pump->mask.held.len
-                                      ? &(struct timeval){.tv_usec = ECHO_DELAY_US}
-                                      : NULL);
-}
-
-static struct pump *add_pump(struct console *console, int from, int to, bool is_output)
-{
-    struct pump *pump = &console->pumps[console->pump_count++];
-    struct stat status;
-
-    *pump = (struct pump){
-        .from = from,
-        .to = to,
-        .is_to_file = fstat(to, &status) == 0 && S_ISREG(status.st_mode),
-        .mask = {console->leases, is_output ? console->lease_count : 0},
-        .readable = event_new(console->loop, from, EV_READ, on_event, pump),
-        .writable = event_new(console->loop, to, EV_WRITE, on_event, pump),
-    };
-    return pump->readable && pump->writable && event_add(pump->readable, NULL) == 0 ? pump : NULL;
+    return isatty(STDOUT_FILENO)   ? STDOUT_FILENO
+           : isatty(STDERR_FILENO) ? STDERR_FILENO
+                                   : STDIN_FILENO;
 }
 
 static struct result open_terminal(struct console *console, struct error *err)
 {
-    int *slave = &console->sandbox_ends[STDIN_FILENO];
-    int screen = isatty(STDOUT_FILENO)   ? STDOUT_FILENO
-                 : isatty(STDERR_FILENO) ? STDERR_FILENO
-                                         : STDIN_FILENO;
+    int *sandbox_end = &console->sandbox_ends[STDIN_FILENO];
+    struct pump_setup input = {STDIN_FILENO, .owns_target = console->kind != CONSOLE_OF_HOST};
+    int output = -1;
 
-    if (tcgetattr(STDIN_FILENO, &console->saved) < 0 ||
-        openpty(&console->master, slave, NULL, &console->saved, NULL) < 0 ||
-        fcntl(console->master, F_SETFL, O_NONBLOCK) < 0)
+    if (tcgetattr(STDIN_FILENO, &console->saved) < 0)
+        return error_errno(err, "cannot use the terminal");
+    if (console->kind != CONSOLE_OF_HOST) {
+        TRY(pipe_open(sandbox_end, &input.to, err));
+    } else if (openpty(&console->own_end, sandbox_end, NULL, &console->saved, NULL) == 0 &&
+               fcntl(console->own_end, F_SETFL, O_NONBLOCK) == 0) {
+        input.to = output = console->own_end;
+    } else {
         return error_errno(err, "cannot make a terminal for the sandbox");
-    console_resize(console);
+    }
+    if (!(console->input = pump_new(console->loop, &input)))
+        return error_no_memory(err);
+    if (output >= 0)
+        TRY(add_output(console, (struct pump_setup){output, find_screen(), .is_interactive = true},
+                       err));
 
     struct termios raw = console->saved;
-    struct pump *output = add_pump(console, console->master, screen, true);
 
-    if (!output || !add_pump(console, STDIN_FILENO, console->master, false))
-        return error_no_memory(err);
-    output->is_interactive = true;
     cfmakeraw(&raw);
     /* What comes after us in a pipeline still expects a line feed to start a line. */
-    if (screen != STDOUT_FILENO)
+    if (!isatty(STDOUT_FILENO))
         raw.c_oflag = console->saved.c_oflag;
     tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
+    console->is_raw = true;
+    console_resize(console);
+    return RESULT_OK;
+}
+
+/* A job in the background would be stopped for touching the terminal. */
+static bool has_terminal(void)
+{
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+
+    return isatty(STDIN_FILENO) && (foreground <= 0 || foreground == getpgrp());
+}
+
+static struct result open_input(struct console *console, struct console_streams *streams,
+                                struct error *err)
+{
+    int *sandbox_end = &console->sandbox_ends[STDIN_FILENO];
+
+    if (console->kind == CONSOLE_DETACHED)
+        TRY(pipe_open(sandbox_end, &console->own_end, err));
+    else if (has_terminal())
+        TRY(open_terminal(console, err));
+    else if (isatty(STDIN_FILENO))
+        *sandbox_end = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    streams->fds[STDIN_FILENO] = *sandbox_end >= 0 ? *sandbox_end : STDIN_FILENO;
+    streams->layout.is_terminal[STDIN_FILENO] = console->is_raw;
+    ioctl(STDIN_FILENO, TIOCGWINSZ, &streams->layout.size);
     return RESULT_OK;
 }
 
@@ -157,55 +119,43 @@ static bool is_same_file(int a, int b)
            first.st_ino == second.st_ino;
 }
 
-static struct result open_output(struct console *console, int fd, int stdio[3], struct error *err)
+static struct result open_output(struct console *console, int fd, struct console_streams *streams,
+                                 struct error *err)
 {
-    int ends[2];
+    bool is_here = console->kind == CONSOLE_OF_HOST;
+    bool is_terminal = streams->layout.is_terminal[fd] = console->is_raw && isatty(fd);
+    struct pump_setup setup = {.to = fd, .owns_source = true, .is_interactive = is_terminal};
 
-    if (console->master >= 0 && isatty(fd)) {
-        stdio[fd] = stdio[STDIN_FILENO];
-    } else if (console->lease_count == 0) {
-        stdio[fd] = fd;
+    if (is_here && is_terminal) {
+        streams->fds[fd] = streams->fds[STDIN_FILENO];
+    } else if (is_here && !console->leases->first) {
+        streams->fds[fd] = fd;
     } else if (fd == STDERR_FILENO && is_same_file(STDOUT_FILENO, fd)) {
-        stdio[fd] = stdio[STDOUT_FILENO]; /* one pipe keeps the two in order */
+        streams->fds[fd] = streams->fds[STDOUT_FILENO]; /* one pipe keeps the two in order */
+        streams->layout.merges_errors = true;
     } else {
-        if (pipe2(ends, O_CLOEXEC) < 0 || fcntl(ends[0], F_SETFL, O_NONBLOCK) < 0)
-            return error_errno(err, "cannot make a pipe for the sandbox's output");
-        stdio[fd] = console->sandbox_ends[fd] = ends[1];
-
-        struct pump *pump = add_pump(console, ends[0], fd, true);
-
-        if (!pump)
-            return error_no_memory(err);
-        pump->owns_source = true;
+        TRY(pipe_open(&setup.from, &console->sandbox_ends[fd], err));
+        streams->fds[fd] = console->sandbox_ends[fd];
+        if (is_here)
+            fcntl(streams->fds[fd], F_SETFL, 0);
+        return add_output(console, setup, err);
     }
     return RESULT_OK;
 }
 
-/* A job in the background would be stopped for touching the terminal. */
-static bool has_terminal(void)
-{
-    pid_t foreground = tcgetpgrp(STDIN_FILENO);
-
-    return isatty(STDIN_FILENO) && (foreground <= 0 || foreground == getpgrp());
-}
-
-struct result console_open(struct event_base *loop, const struct leases *leases,
-                           struct console **console, int stdio[3], struct error *err)
+struct result console_open(struct event_base *loop, enum console_kind kind,
+                           const struct leases *leases, struct console **console,
+                           struct console_streams *streams, struct error *err)
 {
     struct console *opened = *console = malloc(sizeof *opened);
 
     if (!opened)
         return error_no_memory(err);
-    *opened = (struct console){loop, .sandbox_ends = {-1, -1, -1}, .master = -1};
-    for (const struct lease *lease = leases->first; lease; lease = lease->next)
-        opened->leases[opened->lease_count++] = lease;
-    if (has_terminal())
-        TRY(open_terminal(opened, err));
-    stdio[STDIN_FILENO] = opened->master >= 0    ? opened->sandbox_ends[STDIN_FILENO]
-                          : isatty(STDIN_FILENO) ? -1
-                                                 : STDIN_FILENO;
-    TRY(open_output(opened, STDOUT_FILENO, stdio, err));
-    return open_output(opened, STDERR_FILENO, stdio, err);
+    *opened = (struct console){loop, kind, leases, .sandbox_ends = {-1, -1, -1}, .own_end = -1};
+    memset(streams, 0, sizeof *streams); /* the layout's padding goes to a guest too */
+    TRY(open_input(opened, streams, err));
+    TRY(open_output(opened, STDOUT_FILENO, streams, err));
+    return open_output(opened, STDERR_FILENO, streams, err);
 }
 
 void console_let_go(struct console *console)
@@ -218,25 +168,15 @@ void console_resize(const struct console *console)
 {
     struct winsize size;
 
-    if (console->master >= 0 && ioctl(STDIN_FILENO, TIOCGWINSZ, &size) == 0)
-        ioctl(console->master, TIOCSWINSZ, &size);
+    if (console->is_raw && console->own_end >= 0 && ioctl(STDIN_FILENO, TIOCGWINSZ, &size) == 0)
+        ioctl(console->own_end, TIOCSWINSZ, &size);
 }
 
-static void pump_close(struct pump *pump, bool is_output)
+void console_notice(const struct console *console, const char *text)
 {
-    for (int i = 0; is_output && i < LAST_READS_MAX && pump->from >= 0 && read_source(pump); i++)
-        write_pending(pump, -1);
-    mask_finish(&pump->mask, &pump->pending);
-    if (is_output)
-        write_pending(pump, -1);
-    if (pump->readable)
-        event_free(pump->readable);
-    if (pump->writable)
-        event_free(pump->writable);
-    if (pump->owns_source)
-        fd_close(&pump->from);
-    queue_clear(&pump->pending);
-    mask_free(&pump->mask);
+    notice("%s", text);
+    if (console && console->is_raw && isatty(STDERR_FILENO))
+        fputc('\r', stderr);
 }
 
 void console_close(struct console *console)
@@ -244,10 +184,13 @@ void console_close(struct console *console)
     if (!console)
         return;
     console_let_go(console);
-    for (struct pump *pump = console->pumps; pump < console->pumps + console->pump_count; pump++)
-        pump_close(pump, pump->to != console->master);
-    if (console->master >= 0)
+    pump_free(console->input);
+    for (size_t i = 0; i < console->output_count; i++) {
+        pump_drain(console->outputs[i]);
+        pump_free(console->outputs[i]);
+    }
+    if (console->is_raw)
         tcsetattr(STDIN_FILENO, TCSADRAIN, &console->saved);
-    fd_close(&console->master);
+    fd_close(&console->own_end);
     free(console);
 }

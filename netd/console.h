@@ -1,20 +1,41 @@
-/* A sandbox's standard streams. Its output is masked on the way, and it gets a terminal of its own
- * in place of the user's, so that it cannot type into that. */
+/* A command's standard streams. Its output is masked on the way, and it never gets the user's
+ * terminal, so that it cannot type into that. */
 #pragma once
 
 #include <event2/event.h>
 
 #include "vault/lease.h"
+#include "vm-launcher/protocol.h"
+
+enum console_kind {
+    CONSOLE_OF_HOST,  /* for a process here, which gets a terminal of its own */
+    CONSOLE_OF_GUEST, /* pipes that never block; the guest makes the terminal */
+    CONSOLE_DETACHED, /* the same, with input that never comes and output that is capped */
+};
+
+/* What the command is to get. */
+struct console_streams {
+    int fds[3];
+    struct job_start layout;
+};
 
 struct console;
 
-/* `stdio` is for the sandbox, and stays open until console_let_go(). */
-MUST_USE struct result console_open(struct event_base *loop, const struct leases *leases,
-                                    struct console **console, int stdio[3], struct error *err);
+/* Call it first. With a standard stream closed, the next descriptor to be opened would be handed to
+ * the sandbox. Also makes a broken pipe an error rather than a signal. */
+void prepare_streams(void);
+
+/* `leases` may be NULL. `streams` stay open until console_let_go(). */
+MUST_USE struct result console_open(struct event_base *loop, enum console_kind kind,
+                                    const struct leases *leases, struct console **console,
+                                    struct console_streams *streams, struct error *err);
 void console_let_go(struct console *console);
 
 /* The user's terminal has a new size. */
 void console_resize(const struct console *console);
+
+/* As notice(), also while the terminal is raw. */
+void console_notice(const struct console *console, const char *text);
 
 /* Writes what is left, which may block, and gives the terminal back. */
 void console_close(struct console *console);

@@ -1,28 +1,12 @@
 #include "netd/control.h"
 
-#include <time.h>
+#include <errno.h>
 
-#include "base/clock.h"
-#include "base/text.h"
-#include "netd/control_socket.h"
 #include "netd/owning_event.h"
-#include "policy/binding.h"
-#include "vault/base64.h"
-#include "vault/sources/source.h"
 
 enum {
     REQUEST_TIMEOUT_S = 10,
     READ_SIZE = 4096
-};
-
-struct caller {
-    LIST_ENTRY(caller) link;
-    struct netd *netd;
-    int fd;
-    struct event *readable;
-    struct buffer request;
-    struct order order;
-    bool awaits_end;
 };
 
 struct control {
@@ -30,188 +14,93 @@ struct control {
     LIST_HEAD(, caller) callers;
 };
 
-/* Takes over `answer`, which may be NULL. It is far smaller than the socket's buffer. */
-static void hang_up(struct caller *caller, json_t *answer)
+/* An answer is far smaller than the socket's buffer, and a caller that has gone needs none. */
+void caller_answer(struct caller *caller, json_t *answer)
 {
-    AUTO_FREE char *text = answer ? json_dumps(answer, 0) : NULL;
-
-    if (text)
-        send(caller->fd, text, strlen(text), MSG_NOSIGNAL);
-    json_decref(answer);
+    if (answer && result_failed(control_send(caller->fd, answer, NULL)))
+        shutdown(caller->fd, SHUT_RDWR);
     order_cancel(&caller->order);
     LIST_REMOVE(caller, link);
     if (caller->readable)
         event_free(caller->readable);
     close(caller->fd);
-    buffer_free(&caller->request);
+    descriptors_close(&caller->descriptors);
+    buffer_free(&caller->unread);
     free(caller);
 }
 
-static void on_obeyed(void *caller)
+void caller_refuse(struct caller *caller, const struct error *err)
 {
-    hang_up(caller, json_object());
+    caller_answer(caller, json_pack("{s:o, s:b, s:b}", "error", json_text(err->text), "usage",
+                                    err->status == EXIT_USAGE, "located", err->located));
 }
 
-static json_t *string_of(const char *text)
+static void on_obeyed(void *context)
 {
-    CLEANUP(buffer_free) struct buffer ascii = {0};
-    json_t *string = text ? json_string(text) : NULL;
+    struct caller *caller = context;
 
-    text_as_ascii(&ascii, span_of(text));
-    return string || !text ? string : json_string(buffer_text(&ascii));
+    caller_answer(caller, json_pack("{s:s*}", "notice", caller->warning));
 }
 
-static json_t *describe_secrets(const struct netd *netd)
+/* The parser's copy of a secret would otherwise linger in freed memory. */
+static void wipe(const json_t *value)
 {
-    json_t *list = json_array();
-
-    for (const struct binding *binding = policy_bindings(netd->policy); binding;
-         binding = binding->next) {
-        const struct lease *lease = leases_find(&netd->leases, binding->name);
-
-        if (!lease)
-            continue;
-
-        json_t *hosts = json_array();
-        bool is_live = !lease_lapse(lease);
-
-        for (const struct rule *host = binding->hosts.first; host; host = host->next)
-            json_array_append_new(hosts, string_of(host->text));
-        json_array_append_new(
-            list,
-            json_pack("{s:s, s:s, s:o, s:o*}", "name", binding->name, "state",
-                      is_live          ? "live"
-                      : lease->revoked ? "revoked"
-                                       : "expired",
-                      "hosts", hosts, "expires_in",
-                      is_live && lease->expires_ms
-                          ? json_integer((json_int_t)(lease->expires_ms - clock_ms() + 999) / 1000)
-                          : NULL));
-    }
-    return list;
+    if (json_is_string(value))
+        explicit_bzero((char *)json_string_value(value), json_string_length(value));
+    for (size_t i = 0; i < json_array_size(value); i++)
+        wipe(json_array_get(value, i));
 }
 
-static struct result tell_status(struct caller *caller, const json_t *request, struct error *err)
+static void take_request(struct caller *caller, const json_t *request)
 {
-    const struct netd *netd = caller->netd;
-    json_t *labels = json_object();
-    char started[sizeof "2000-01-01T00:00:00Z"];
+    struct error err;
 
-    (void)request, (void)err;
-    strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ",
-             gmtime_r(&netd->started, &(struct tm){0}));
-    TEXTS_FOREACH (label, netd->launch->labels)
-        json_object_setn_new(labels, label, strcspn(label, "="), string_of(strchr(label, '=') + 1));
-    hang_up(caller, json_pack("{s:s, s:s, s:s, s:i, s:s, s:o*, s:o*, s:o, s:o}", "id", netd->id,
-                              "sandbox", netd->first.name, "link", netd->launch->link->name, "pid",
-                              getpid(), "started", started, "file", string_of(netd->first.file),
-                              "audit", string_of(audit_path(netd->log)), "labels", labels,
-                              "secrets", describe_secrets(netd)));
-    return RESULT_OK;
+    caller->has_asked = true;
+    /* From here on it may be silent for as long as it likes. */
+    event_del(caller->readable);
+    event_assign(caller->readable, caller->netd->loop, caller->fd, EV_READ | EV_PERSIST,
+                 event_get_callback(caller->readable), caller);
+    event_add(caller->readable, NULL);
+    event_active(caller->readable, EV_READ, 0);
+    if (result_failed(command_obey(caller, request, &err)))
+        caller_refuse(caller, &err);
+    wipe(json_object_get(request, "value"));
 }
 
-static struct result stop(struct caller *caller, const json_t *request, struct error *err)
+static void on_gone(struct caller *caller)
 {
-    (void)request, (void)err;
-    caller->awaits_end = true;
-    netd_stop(caller->netd);
-    return RESULT_OK;
+    if (caller->follow)
+        caller->follow(caller->context, NULL);
+    caller_answer(caller, NULL);
 }
 
-static struct result reload(struct caller *caller, const json_t *request, struct error *err)
-{
-    (void)request;
-    TRY(netd_reload(caller->netd, err));
-    gate_order_policy(caller->netd, &caller->order);
-    return RESULT_OK;
-}
-
-static struct result set_value(struct netd *netd, struct lease *lease, const char *encoded,
-                               struct error *err)
-{
-    CLEANUP(buffer_free) struct buffer bytes = {0};
-
-    base64_decode(&bytes, span_of(encoded));
-
-    struct span value = buffer_span(&bytes);
-
-    TRY(secret_value_clean(&value, lease->name, "standard input", err));
-    TRY(leases_put(&netd->leases, lease->name, lease->placeholder, value, &lease, err));
-    lease->revoked = false;
-    lease->due_ms = 0; /* its source no longer has a say */
-    return RESULT_OK;
-}
-
-static struct result change_secret(struct caller *caller, const json_t *request, struct error *err)
-{
-    struct netd *netd = caller->netd;
-    const char *action = json_string_value(json_object_get(request, "command"));
-    const char *name = json_string_value(json_object_get(request, "name"));
-    struct lease *lease =
-        name && netd_secret_spec(netd, name) ? leases_find(&netd->leases, name) : NULL;
-    const char *how = "renewed";
-
-    if (!lease)
-        return error_usage(err, "the sandbox has no such secret; 'keyweir secret ls %s' lists them",
-                           netd->id);
-    if (strcmp(action, "set") == 0) {
-        TRY(set_value(netd, lease, json_string_value(json_object_get(request, "value")), err));
-        how = "given a new value";
-    } else if (strcmp(action, "revoke") == 0) {
-        lease->revoked = true;
-        how = "revoked";
-    } else if (lease->revoked) {
-        return error_usage(
-            err, "the secret '%s' was revoked; 'keyweir secret set' gives it a new value", name);
-    } else {
-        secret_start_ttl(netd, lease);
-    }
-    secret_changed(netd, lease, how, &caller->order);
-    return RESULT_OK;
-}
-
-static struct result obey(struct caller *caller, const json_t *request, struct error *err)
-{
-    static const struct {
-        const char *name;
-        struct result (*run)(struct caller *caller, const json_t *request, struct error *err);
-    } commands[] = {{"status", tell_status},   {"stop", stop},
-                    {"reload", reload},        {"set", change_secret},
-                    {"revoke", change_secret}, {"renew", change_secret}};
-    struct span name = span_of(json_string_value(json_object_get(request, "command")));
-
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (span_is(name, commands[i].name))
-            return commands[i].run(caller, request, err);
-    return error_usage(err, "this sandbox's keyweir does not know that command");
-}
-
+/* One message in each turn of the loop, since any may be the caller's end. */
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     struct caller *caller = context;
-    char *room = buffer_reserve(&caller->request, READ_SIZE);
-    ssize_t len = room && what & EV_READ ? read(fd, room, READ_SIZE) : -1;
-    struct error err;
+    json_auto_t *message = NULL;
 
-    if (len > 0 && (caller->request.len += (size_t)len) <= CONTROL_MESSAGE_MAX)
-        return;
-    if (len != 0 || caller->request.len == 0) {
-        hang_up(caller, NULL);
+    if (!control_take_line(&caller->unread, &message)) {
+        char *room = buffer_reserve(&caller->unread, READ_SIZE);
+        ssize_t len =
+            room && what & EV_READ ? receive_with(fd, room, READ_SIZE, &caller->descriptors) : 0;
+
+        if (len < 0 && errno == EAGAIN)
+            return;
+        if (len <= 0 || (caller->unread.len += (size_t)len) > CONTROL_MESSAGE_MAX)
+            on_gone(caller);
+        else
+            event_active(caller->readable, EV_READ, 0);
         return;
     }
 
-    json_auto_t *request = json_loadb(caller->request.data, caller->request.len, 0, NULL);
-
-    event_del(caller->readable);
-    if (result_failed(obey(caller, request, &err)))
-        hang_up(caller, json_pack("{s:o, s:b, s:b}", "error", string_of(err.text), "usage",
-                                  err.status == EXIT_USAGE, "located", err.located));
-
-    /* The parser's copy of a secret would otherwise linger in freed memory. */
-    json_t *value = json_object_get(request, "value");
-
-    if (json_is_string(value))
-        explicit_bzero((char *)json_string_value(value), json_string_length(value));
+    if (!caller->has_asked) {
+        take_request(caller, message);
+        return;
+    }
+    event_active(caller->readable, EV_READ, 0);
+    if (caller->follow && message)
+        caller->follow(caller->context, message);
 }
 
 static void on_caller(evutil_socket_t listener, short what, void *context)
@@ -234,7 +123,7 @@ static void on_caller(evutil_socket_t listener, short what, void *context)
     caller->readable = event_new(netd->loop, caller->fd, EV_READ | EV_PERSIST, on_readable, caller);
     if (!caller->readable ||
         event_add(caller->readable, &(struct timeval){REQUEST_TIMEOUT_S, 0}) < 0)
-        hang_up(caller, NULL);
+        caller_answer(caller, NULL);
 }
 
 struct result control_open(struct netd *netd, struct error *err)
@@ -262,7 +151,7 @@ void control_close(struct netd *netd)
     close_event(&control->accepting);
     for (struct caller *caller = LIST_FIRST(&control->callers), *next; caller; caller = next) {
         next = LIST_NEXT(caller, link);
-        hang_up(caller, caller->awaits_end ? json_object() : NULL);
+        caller_answer(caller, caller->awaits_end ? json_object() : NULL);
     }
     free(MOVE(netd->control));
 }

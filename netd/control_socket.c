@@ -10,23 +10,21 @@
 
 #include "base/file.h"
 #include "base/folders.h"
+#include "base/text.h"
+#include "vault/base64.h"
 
 #define ENDING ".sock"
 
 enum {
     ID_LEN_MAX = 80,
-    ANSWER_TIMEOUT_S = 60
+    ANSWER_TIMEOUT_S = 60,
+    READ_SIZE = 4096,
 };
 
 struct result id_check(const char *id, struct error *err)
 {
-    size_t len = strspn(id, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
-
-    if (len == 0 || len > ID_LEN_MAX || id[len] || strchr(".-", id[0]))
-        return error_usage(err,
-                           "'%s' is no ID: one has up to %d letters, digits, '.', '_' and '-', "
-                           "and starts with a letter or digit",
-                           id, ID_LEN_MAX);
+    if (!is_plain_name(id, ID_LEN_MAX))
+        return error_usage(err, "'%s' is no ID: one has " PLAIN_NAME_RULE, id, ID_LEN_MAX);
     return RESULT_OK;
 }
 
@@ -135,32 +133,96 @@ static int add_bytes(const char *bytes, size_t len, void *buffer)
     return 0;
 }
 
-struct result control_socket_ask(const char *id, json_t *request, json_t **answer,
-                                 struct error *err)
+struct result control_send(int fd, json_t *message, const struct descriptors *with)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
+    json_auto_t *owned = message;
+    bool is_dumped = json_dump_callback(owned, add_bytes, &bytes, 0) == 0;
+
+    buffer_add(&bytes, SPAN("\n"));
+    errno = E2BIG;
+    return result_from(is_dumped && !bytes.failed && bytes.len <= CONTROL_MESSAGE_MAX &&
+                       send_with(fd, buffer_span(&bytes), with ? with : &(struct descriptors){0}) ==
+                           (ssize_t)bytes.len);
+}
+
+bool control_take_line(struct buffer *bytes, json_t **message)
+{
+    const char *end = span_find(buffer_span(bytes), SPAN("\n"));
+
+    if (!end)
+        return false;
+    *message = json_loadb(bytes->data, (size_t)(end - bytes->data), 0, NULL);
+    buffer_drop_front(bytes, (size_t)(end - bytes->data) + 1);
+    return true;
+}
+
+json_t *control_pack_texts(const char *const *texts)
+{
+    json_t *packed = json_array();
+
+    TEXTS_FOREACH (text, texts) {
+        CLEANUP(buffer_free) struct buffer encoded = {0};
+
+        base64_encode(&encoded, span_of(text));
+        json_array_append_new(packed, json_string(buffer_text(&encoded)));
+    }
+    return packed;
+}
+
+const char **control_unpack_texts(const json_t *packed, struct arena *arena)
+{
+    const char **texts = NULL;
+
+    for (size_t i = 0; i < json_array_size(packed); i++) {
+        CLEANUP(buffer_free) struct buffer text = {0};
+
+        base64_decode(&text, span_of(json_string_value(json_array_get(packed, i))));
+        texts_add(arena, &texts, arena_printf(arena, "%s", buffer_text(&text)));
+    }
+    return texts;
+}
+
+struct result control_socket_call(const char *id, json_t *request, const struct descriptors *with,
+                                  int *fd, struct error *err)
+{
     json_auto_t *owned = request;
     AUTO_CLOSE int folder = -1;
 
     TRY(id_check(id, err));
     TRY(open_folder(&folder, err));
-
-    AUTO_CLOSE int fd = connect_to(folder, id, 0);
-
-    if (fd < 0)
+    if ((*fd = connect_to(folder, id, 0)) < 0)
         return error_usage(err, "no sandbox with the ID '%s' is running; 'keyweir ls' lists them",
                            id);
+    if (result_failed(control_send(*fd, MOVE(owned), with)))
+        return error_errno(err, "cannot ask the sandbox '%s'", id);
+    return RESULT_OK;
+}
+
+struct result control_socket_ask(const char *id, json_t *request, json_t **answer,
+                                 struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer rest = {0};
+    AUTO_CLOSE int fd = -1;
+
+    TRY(control_socket_call(id, request, NULL, &fd, err));
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ANSWER_TIMEOUT_S, 0},
                sizeof(struct timeval));
-    if (json_dump_callback(owned, add_bytes, &bytes, 0) != 0 || bytes.failed ||
-        send(fd, bytes.data, bytes.len, MSG_NOSIGNAL) != (ssize_t)bytes.len ||
-        shutdown(fd, SHUT_WR) < 0)
-        return error_errno(err, "cannot ask the sandbox '%s'", id);
-    buffer_free(&bytes);
-    TRY(fd_read_all(fd, "the sandbox's answer", CONTROL_MESSAGE_MAX, &bytes, err));
-    *answer = json_loads(buffer_text(&bytes), 0, NULL);
-    if (!*answer)
-        return error_set(err, "the sandbox '%s' ended before it answered", id);
+    return control_socket_hear(fd, &rest, answer, err);
+}
+
+struct result control_socket_hear(int fd, struct buffer *rest, json_t **answer, struct error *err)
+{
+    while (!control_take_line(rest, answer)) {
+        char *room = buffer_reserve(rest, READ_SIZE);
+        ssize_t len = room ? TEMP_FAILURE_RETRY(read(fd, room, READ_SIZE)) : 0;
+
+        if (len <= 0)
+            return error_set(err, "the sandbox %s",
+                             len && errno == EAGAIN ? "did not answer within a minute"
+                                                    : "ended before it answered");
+        rest->len += (size_t)len;
+    }
 
     const char *text = json_string_value(json_object_get(*answer, "error"));
 
@@ -171,4 +233,13 @@ struct result control_socket_ask(const char *id, json_t *request, json_t **answe
         json_is_true(json_object_get(*answer, "usage")) ? EXIT_USAGE : EXIT_KEYWEIR_FAILED;
     err->located = json_is_true(json_object_get(*answer, "located"));
     return RESULT_FAILED;
+}
+
+json_t *json_text(const char *text)
+{
+    CLEANUP(buffer_free) struct buffer ascii = {0};
+    json_t *string = text ? json_string(text) : NULL;
+
+    text_as_ascii(&ascii, span_of(text));
+    return string || !text ? string : json_string(buffer_text(&ascii));
 }

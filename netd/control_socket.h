@@ -1,10 +1,12 @@
 /* Where a running sandbox takes commands: a Unix socket in the state folder, named by its ID.
- * A client writes one JSON object and ends its side; the answer is another. */
+ * A client writes one JSON object on a line; the answer is another. While a command or a copy runs,
+ * each side may write more lines before the answer. */
 #pragma once
 
 #include <jansson.h>
 
 #include "base/error.h"
+#include "base/handover.h"
 #include "base/texts.h"
 
 #define CONTROL_FOLDER "run"
@@ -26,3 +28,21 @@ MUST_USE struct result control_socket_list(struct arena *arena, const char ***id
 /* Takes over `request`. An answer that reports an error becomes `err`. */
 MUST_USE struct result control_socket_ask(const char *id, json_t *request, json_t **answer,
                                           struct error *err);
+
+/* The steps of that, for a longer exchange. Each takes over the message that it sends. */
+MUST_USE struct result control_socket_call(const char *id, json_t *request,
+                                           const struct descriptors *with, int *fd,
+                                           struct error *err);
+MUST_USE struct result control_send(int fd, json_t *message, const struct descriptors *with);
+/* Blocks for one message. `rest` keeps what was read beyond it. */
+MUST_USE struct result control_socket_hear(int fd, struct buffer *rest, json_t **answer,
+                                           struct error *err);
+
+/* Takes the first line out of `bytes`, if that is whole. `message` is NULL if it is no JSON. */
+bool control_take_line(struct buffer *bytes, json_t **message);
+
+/* JSON cannot hold every byte that paths and arguments can, so they go in Base64. */
+json_t *control_pack_texts(const char *const *texts);
+const char **control_unpack_texts(const json_t *packed, struct arena *arena);
+/* For showing: bytes that are not UTF-8 are escaped. NULL gives NULL. */
+json_t *json_text(const char *text);

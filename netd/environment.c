@@ -87,19 +87,18 @@ static void configure_git(struct variables *variables, const struct secret_spec 
     add_git_setting(variables, rewrite, arena_printf(arena, "ssh://git@%s/", host));
 }
 
-static void add_placeholders(struct variables *variables, const struct netd *netd)
+void environment_add_secret(const struct netd *netd, const struct secret_spec *secret,
+                            const char *placeholder, struct arena *arena, const char ***env)
 {
-    for (size_t i = 0; i < netd->first.secret_count; i++) {
-        const struct secret_spec *secret = &netd->first.secrets[i];
-        const struct lease *lease = leases_find(&netd->leases, secret->name);
+    struct variables variables = {arena, *env};
 
-        /* A secret's own name wins over another's second one. */
-        TEXTS_FOREACH (name, lease ? secret->variables : NULL)
-            if (name == secret->name || !netd_secret_spec(netd, name))
-                set(variables, name, lease->placeholder);
-        TEXTS_FOREACH (host, secret->git_hosts)
-            configure_git(variables, secret, host);
-    }
+    /* A secret's own name wins over another's second one. */
+    TEXTS_FOREACH (name, placeholder ? secret->variables : NULL)
+        if (name == secret->name || !netd_secret_spec(netd, name))
+            set(&variables, name, placeholder);
+    TEXTS_FOREACH (host, secret->git_hosts)
+        configure_git(&variables, secret, host);
+    *env = variables.list;
 }
 
 struct result environment_make(struct netd *netd, char *const *inherited, const char *bundle,
@@ -127,8 +126,13 @@ struct result environment_make(struct netd *netd, char *const *inherited, const 
         set(&variables, name, bundle);
     TEXTS_FOREACH (variable, netd->first.env)
         put(&variables, concealed(netd, variable));
-    add_placeholders(&variables, netd);
     *env = variables.list;
+    for (size_t i = 0; i < netd->first.secret_count; i++) {
+        const struct secret_spec *secret = &netd->first.secrets[i];
+        const struct lease *lease = leases_find(&netd->leases, secret->name);
+
+        environment_add_secret(netd, secret, lease ? lease->placeholder : NULL, &netd->arena, env);
+    }
     return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 

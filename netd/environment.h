@@ -8,5 +8,9 @@
 MUST_USE struct result environment_make(struct netd *netd, char *const *inherited,
                                         const char *bundle, const char ***env, struct error *err);
 
+/* Puts a secret's variables in `env`, with this placeholder. */
+void environment_add_secret(const struct netd *netd, const struct secret_spec *secret,
+                            const char *placeholder, struct arena *arena, const char ***env);
+
 /* Overwrites the variables of this process that secrets were read from. */
 void environment_forget_secrets(struct netd *netd);

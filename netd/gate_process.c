@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
-#include "base/folders.h"
+#include "base/paths.h"
 #include "base/spawn.h"
 #include "netd/netd.h"
 #include "netd/sources/minter.h"

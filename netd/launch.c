@@ -1,4 +1,4 @@
-#include <fcntl.h>
+
 #include <openssl/crypto.h>
 #include <signal.h>
 
@@ -60,6 +60,7 @@ static struct result load(struct netd *netd, struct error *err)
     AUTO_FREE char *real_file = netd->first.file ? realpath(netd->first.file, NULL) : NULL;
 
     netd->real_file = real_file ? arena_printf(&netd->arena, "%s", real_file) : NULL;
+    netd_note_file(netd);
     memcpy(netd->stand_ins.ranges, netd->config.stand_ins, sizeof netd->stand_ins.ranges);
     netd->addresses = link_addresses_in(netd->config.stand_ins);
 
@@ -96,7 +97,10 @@ static struct result open_log(struct netd *netd, struct error *err)
 
 static struct result run(struct netd *netd, struct error *err)
 {
-    netd->ruleset.socket = netd->namespace[NAMESPACE_NFTABLES];
+    netd->ruleset =
+        (struct ruleset){netd->namespace[NAMESPACE_NFTABLES], netd -> first.machine.network_rate};
+    if (netd->launch->detach)
+        TRY(detach_let_go(&netd->detachment, netd->id, err));
     TRY(authority_create(&netd->authority, err));
     for (struct lease *lease = netd->leases.first; lease; lease = lease->next)
         secret_start_ttl(netd, lease);
@@ -128,7 +132,9 @@ static int run_and_record(struct netd *netd)
 static void netd_free(struct netd *netd)
 {
     minters_finish(netd);
-    netd->launch->link->release(netd);
+    if (netd->launch->link->release)
+        netd->launch->link->release(netd);
+    detach_end(&netd->detachment);
     audit_close(MOVE(netd->log));
     control_close(netd);
     names_free(netd->names);
@@ -137,6 +143,8 @@ static void netd_free(struct netd *netd)
         event_free(netd->refusals);
     if (netd->kill_timer)
         event_free(netd->kill_timer);
+    if (netd->time_limit)
+        event_free(netd->time_limit);
     if (netd->loop)
         event_base_free(netd->loop);
     own_addresses_free(&netd->own);
@@ -150,14 +158,9 @@ static void netd_free(struct netd *netd)
     arena_free(&netd->arena);
 }
 
-/* With a standard stream closed, the next descriptor to be opened would be handed to the sandbox.
- */
 static void prepare_process(void)
 {
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
-            _exit(EXIT_KEYWEIR_FAILED);
-    signal(SIGPIPE, SIG_IGN);
+    prepare_streams();
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     /* netd uses OpenSSL for no connection, so the system's settings for it do not apply. */
@@ -166,11 +169,13 @@ static void prepare_process(void)
 
 int launch_sandbox(const struct launch *launch)
 {
-    CLEANUP(netd_free) struct netd netd = {launch, .roots = -1, .gate.budgets = -1};
+    CLEANUP(netd_free)
+    struct netd netd = {launch, .roots = -1, .gate.budgets = -1, .detachment = {-1, -1}};
     struct error err;
 
     prepare_process();
-    if (result_failed(load(&netd, &err)) || result_failed(open_log(&netd, &err)))
+    if ((launch->detach && result_failed(detach_begin(&netd.detachment, &err))) ||
+        result_failed(load(&netd, &err)) || result_failed(open_log(&netd, &err)))
         return error_report(&err);
     return run_and_record(&netd);
 }

@@ -18,7 +18,9 @@ struct launch {
     const char **labels;
     char **command; /* may be empty */
     const char *image;
+    const char *disk;
     enum vm_engine engine;
+    bool detach;
 };
 
 /* Returns the exit status, having reported any error. */

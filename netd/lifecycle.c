@@ -1,16 +1,18 @@
 /* From the moment that the sandbox starts until it has ended: signals, its exit, and failures. */
 #include <malloc.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/spawn.h"
-#include "netd/console.h"
+
 #include "netd/environment.h"
 #include "netd/netd.h"
 
 enum {
     STOP_GRACE_S = 5,
+    DISK_GRACE_S = 30,
     GATE_STOP_TIMEOUT_S = 3
 };
 
@@ -22,10 +24,22 @@ static void on_kill_timer(evutil_socket_t fd, short what, void *context)
     struct netd *netd = context;
 
     (void)fd, (void)what;
-    if (netd->sandbox_pid > 0)
-        kill(netd->sandbox_pid, SIGKILL);
-    else
+    if (netd->sandbox_pid <= 0) {
         event_base_loopbreak(netd->loop);
+    } else if (netd->stop_stage++ == 1) {
+        /* A guest with a kept disk takes a moment more, to write that out. */
+        netd->launch->link->signal(netd, SIGKILL);
+        evtimer_add(netd->kill_timer, (&(struct timeval){DISK_GRACE_S, 0}));
+    } else {
+        kill(netd->sandbox_pid, SIGKILL);
+    }
+}
+
+void netd_blame(struct netd *netd, const struct error *why)
+{
+    if (!netd->is_cut_short)
+        netd->why_cut_short = *why;
+    netd->is_cut_short = true;
 }
 
 void netd_abort(struct netd *netd, const struct error *why)
@@ -33,7 +47,7 @@ void netd_abort(struct netd *netd, const struct error *why)
     if (netd->aborted)
         return;
     netd->aborted = true;
-    netd->why_aborted = *why;
+    netd_blame(netd, why);
     if (netd->sandbox_pid > 0)
         kill(netd->sandbox_pid, SIGKILL);
     else
@@ -42,10 +56,48 @@ void netd_abort(struct netd *netd, const struct error *why)
 
 void netd_stop(struct netd *netd)
 {
-    if (netd->sandbox_pid <= 0 || evtimer_pending(netd->kill_timer, NULL))
+    if (netd->sandbox_pid <= 0 || netd->stop_stage)
         return;
-    kill(netd->sandbox_pid, SIGTERM);
+    netd->stop_stage = 1;
+    netd->launch->link->signal(netd, SIGTERM);
     evtimer_add(netd->kill_timer, (&(struct timeval){STOP_GRACE_S, 0}));
+}
+
+static void record_limit(struct netd *netd, const char *key, const char *text)
+{
+    char kind[32];
+
+    snprintf(kind, sizeof kind, "limit_%s", key);
+    audit_add(netd->log, &(struct audit_event){EVENT_FINDING, .reason = text, .finding = kind,
+                                               .severity = "medium"});
+}
+
+void netd_limit_hit(struct netd *netd, const char *key, const char *text)
+{
+    record_limit(netd, key, text);
+    console_notice(netd->console, text);
+}
+
+void netd_time_out(struct netd *netd, const char *key, uint32_t seconds)
+{
+    struct error why;
+
+    if (netd->sandbox_pid <= 0 || netd->stop_stage)
+        return;
+    error_set(&why, "the sandbox was stopped by its '%s' of %u s; raise that to give it longer",
+              key, seconds);
+    why.status = EXIT_TIME_LIMIT;
+    record_limit(netd, key, why.text);
+    netd_blame(netd, &why);
+    netd_stop(netd);
+}
+
+static void on_time_limit(evutil_socket_t fd, short what, void *context)
+{
+    struct netd *netd = context;
+
+    (void)fd, (void)what;
+    netd_time_out(netd, "timeout", netd->first.machine.timeout_s);
 }
 
 bool netd_flush(struct netd *netd)
@@ -72,6 +124,8 @@ static void reap_sandbox(struct netd *netd)
     netd->sandbox_pid = 0;
     netd->exit_status = shell_status(status);
     netd->ending = true;
+    if (netd->launch->link->ended)
+        netd->launch->link->ended(netd);
     if (!netd->gate.channel) {
         event_base_loopbreak(netd->loop);
         return;
@@ -91,17 +145,24 @@ static void on_signal(evutil_socket_t number, short what, void *context)
     if (number == SIGCHLD)
         reap_sandbox(netd);
     else if (netd->sandbox_pid > 0)
-        kill(netd->sandbox_pid, number);
+        netd->launch->link->signal(netd, number);
 }
 
 static struct result start_sandbox(struct netd *netd, struct error *err)
 {
+    const struct launch *launch = netd->launch;
+    enum console_kind kind = launch->link != &link_vm ? CONSOLE_OF_HOST
+                             : launch->detach         ? CONSOLE_DETACHED
+                                                      : CONSOLE_OF_GUEST;
+    struct timeval time_limit = {netd->first.machine.timeout_s, 0};
+    struct console_streams streams;
     struct rlimit files;
-    int stdio[3];
 
-    TRY(console_open(netd->loop, &netd->leases, &netd->console, stdio, err));
-
-    TRY(netd->launch->link->start(netd, stdio, err));
+    if (time_limit.tv_sec && (!(netd->time_limit = evtimer_new(netd->loop, on_time_limit, netd)) ||
+                              evtimer_add(netd->time_limit, &time_limit) < 0))
+        return error_no_memory(err);
+    TRY(console_open(netd->loop, kind, &netd->leases, &netd->console, &streams, err));
+    TRY(launch->link->start(netd, &streams, err));
     console_let_go(netd->console);
     environment_forget_secrets(netd);
     malloc_trim(0); /* the start took much that the run does not need */
@@ -117,7 +178,7 @@ static struct result await_gate(struct netd *netd, struct error *err)
     while (!netd->gate.has_ever_worked && !netd->aborted)
         event_base_loop(netd->loop, EVLOOP_ONCE);
     if (netd->aborted)
-        *err = netd->why_aborted;
+        *err = netd->why_cut_short;
     return result_from(!netd->aborted);
 }
 
@@ -142,12 +203,16 @@ struct result netd_serve(struct netd *netd, struct error *err)
         kill(netd->sandbox_pid, SIGKILL);
         spawn_wait(netd->sandbox_pid);
         netd->sandbox_pid = 0;
+        if (result_failed(started))
+            netd_blame(netd, err);
+        if (netd->launch->link->ended)
+            netd->launch->link->ended(netd);
     }
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         if (signals[i])
             event_free(signals[i]);
     console_close(MOVE(netd->console));
-    if (netd->aborted)
-        *err = netd->why_aborted;
-    return netd->aborted ? RESULT_FAILED : started;
+    if (netd->is_cut_short)
+        *err = netd->why_cut_short;
+    return netd->is_cut_short ? RESULT_FAILED : started;
 }

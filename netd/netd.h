@@ -4,6 +4,8 @@
 #include "audit/log.h"
 #include "ipc/channel.h"
 #include "ipc/stand_ins.h"
+#include "netd/console.h"
+#include "netd/detach.h"
 #include "netd/kernel/namespace.h"
 #include "netd/kernel/routes.h"
 #include "netd/kernel/ruleset.h"
@@ -21,8 +23,13 @@ struct link {
     bool wants_tap;
     /* What may take long, or find the request wanting, before anything runs. */
     struct result (*prepare)(struct netd *netd, struct error *err);
-    /* Starts the process that stands for the sandbox: it takes its signals and has its status. */
-    struct result (*start)(struct netd *netd, const int stdio[3], struct error *err);
+    /* Starts the process that stands for the sandbox, which SIGKILL ends whole. */
+    struct result (*start)(struct netd *netd, const struct console_streams *streams,
+                           struct error *err);
+    /* To the sandbox's command. */
+    void (*signal)(struct netd *netd, int number);
+    /* That process has ended; this may correct `exit_status`. These two may be NULL. */
+    void (*ended)(struct netd *netd);
     void (*release)(struct netd *netd);
 };
 
@@ -53,12 +60,14 @@ struct netd {
     const char *id;
     const char **command;  /* with no real value in it */
     const char *real_file; /* the Sandboxfile, with links followed */
+    ino_t file_inode;      /* its inode when it was last read */
     time_t started;
     struct host_config config;
     struct sandbox first;    /* as it was at the start */
     struct sandbox reloaded; /* the latest, if there was a reload */
     const struct sandbox *sandbox;
     const struct policy *policy;
+    const char **lent_secrets; /* each NAME[@HOST] that only `exec --secret` has asked for */
     struct leases leases;
     LIST_HEAD(, minter) minters;
     struct authority *authority;
@@ -81,12 +90,16 @@ struct netd {
     struct console *console;
     struct event *refusals;
     struct event *kill_timer;
+    unsigned stop_stage;
+    struct event *time_limit;
+    struct detachment detachment;
     void *link_state;
     pid_t sandbox_pid;
 
     bool ending;
     bool aborted;
-    struct error why_aborted;
+    bool is_cut_short; /* it did not end by itself */
+    struct error why_cut_short;
     int exit_status;
 };
 
@@ -97,6 +110,12 @@ MUST_USE struct result netd_serve(struct netd *netd, struct error *err);
 void netd_abort(struct netd *netd, const struct error *why);
 /* Asks the sandbox to end, and kills it if it does not. */
 void netd_stop(struct netd *netd);
+/* Makes `why` the run's outcome, unless it has one already. */
+void netd_blame(struct netd *netd, const struct error *why);
+/* Stops the sandbox with the status 124. */
+void netd_time_out(struct netd *netd, const char *key, uint32_t seconds);
+/* Tells the log and the user that the sandbox has hit a limit of its machine's. */
+void netd_limit_hit(struct netd *netd, const char *key, const char *text);
 /* Writes the records so far. After a failure nothing may be let out. */
 bool netd_flush(struct netd *netd);
 
@@ -134,11 +153,16 @@ void dials_cancel_all(struct netd *netd);
 MUST_USE struct result refusals_watch(struct netd *netd, struct error *err);
 void refusals_drain(struct netd *netd);
 
-/* reload.c: on success, the gate is still to be told. */
-MUST_USE struct result netd_reload(struct netd *netd, struct error *err);
+/* reload.c: on success, the gate is still to be told. `warning` becomes a text or NULL. */
+MUST_USE struct result netd_reload(struct netd *netd, const char **warning, struct error *err);
+/* The same for a change of `lent_secrets`, with the file as it was last read. */
+MUST_USE struct result netd_rebind(struct netd *netd, struct error *err);
+void netd_note_file(struct netd *netd);
 
 /* secrets.c */
 const struct secret_spec *netd_secret_spec(const struct netd *netd, const char *name);
+/* The entry of `lent_secrets` for that name, or NULL. */
+const char **netd_lent_secret(const struct netd *netd, struct span name);
 void secret_start_ttl(struct netd *netd, struct lease *lease);
 /* Records the change, and tells the gate. `order` may be NULL. */
 void secret_changed(struct netd *netd, const struct lease *lease, const char *how,

@@ -11,6 +11,14 @@ const struct secret_spec *netd_secret_spec(const struct netd *netd, const char *
     return NULL;
 }
 
+const char **netd_lent_secret(const struct netd *netd, struct span name)
+{
+    for (const char **text = netd->lent_secrets; text && *text; text++)
+        if (span_equal(span_bytes(*text, strcspn(*text, "@")), name))
+            return text;
+    return NULL;
+}
+
 void secret_start_ttl(struct netd *netd, struct lease *lease)
 {
     const struct secret_spec *spec = netd_secret_spec(netd, lease->name);

@@ -2,8 +2,8 @@
 keyweir_library(policy
     SOURCES decide.c encoding.c path.c policy.c ranges.c request.c rule.c rule_syntax.c screen.c
             files/approval.c files/ceiling.c files/coherence.c files/describe.c files/document.c
-            files/host_config.c files/rule_reader.c files/sandbox.c files/secrets.c files/values.c
-            files/vault.c
+            files/host_config.c files/image_source.c files/machine.c files/rule_reader.c
+            files/sandbox.c files/secrets.c files/values.c files/vault.c
     USES base
     PACKAGES yaml-0.1 libcrypto)
 keyweir_embed(policy catalogue_yaml conf/catalogue.yaml)

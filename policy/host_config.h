@@ -54,6 +54,8 @@ struct ceiling {
     struct rules block;
     bool limits_secrets;
     const char **secrets;
+    bool limits_volumes;
+    const char **volumes; /* absolute, with links followed */
 };
 
 struct host_config {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/host_config.h"
+#include "policy/machine.h"
 #include "policy/policy.h"
 
 /* In the state folder. */
@@ -26,10 +27,8 @@ struct sandbox {
     const char *name;
     const char *file;        /* absolute; NULL if the command line said it all */
     const struct node *node; /* where it is written, or NULL */
-    const char *image;       /* as written, or NULL; see sandbox_image_path() */
-    unsigned cpus;
-    unsigned memory_mib;
-    const char *workdir;  /* or NULL */
+    struct span content;     /* of the file, as it was read */
+    struct machine_spec machine;
     const char **env;     /* NAME=value */
     const char **command; /* may be empty */
     const char **hide;    /* absolute, without those that are always hidden */
@@ -43,6 +42,9 @@ struct sandbox_request {
     const char *name;     /* or NULL for the file's only sandbox */
     const char **allow;   /* each --allow; may be NULL */
     const char **secrets; /* each --secret; may be NULL */
+    struct span content;  /* if set, it stands for what the file holds now */
+    bool may_lack_file;   /* as it may with `allow` or `secrets` */
+    bool has_no_file;     /* none is looked for */
     bool starts_sandbox;  /* a file that was found, not named, may then need approval */
 };
 
@@ -56,10 +58,6 @@ MUST_USE struct result sandbox_load(const struct sandbox_request *request,
 MUST_USE struct result sandboxfile_describe(const struct sandbox_request *request,
                                             const struct host_config *config, struct buffer *out,
                                             struct error *err);
-
-/* The absolute path of the file's image. No image, or one that is not local, is an error. */
-MUST_USE struct result sandbox_image_path(struct sandbox *sandbox, const char **path,
-                                          struct error *err);
 
 void sandbox_free(struct sandbox *sandbox);
 

@@ -137,7 +137,7 @@ bool lease_message(const struct lease *lease, size_t age, struct message *messag
     *message = (struct message){
         .type = MESSAGE_LEASE,
         .lease = {lease->name, lease->placeholder, first_form(lease->values[age]), lease->revoked,
-                  lease->expires_ms, lease->due_ms},
+                  lease->expires_ms, lease->due_ms, buffer_span(&lease->loans)},
     };
     return true;
 }
@@ -207,6 +207,7 @@ void leases_free(struct leases *leases)
             secret_free(lease->values[i]);
         for (size_t i = 0; i < LEASE_SENT_FORMS_MAX; i++)
             secret_free(lease->sent_forms[i]);
+        buffer_free(&lease->loans);
         free(lease->name);
         free(lease->placeholder);
         free(lease);

@@ -8,6 +8,8 @@ enum {
     SECRET_LEN_MAX = 16384,
     LEASE_VALUES_MAX = 64,
     LEASE_SENT_FORMS_MAX = 8,
+    LEASE_LOANS_MAX = 64,
+    LOAN_LEN_MAX = 256,
 };
 
 struct lease {
@@ -17,6 +19,8 @@ struct lease {
     unsigned revivals;   /* how often it was given a value after being revoked */
     uint64_t expires_ms; /* by clock_ms(); 0 for never */
     uint64_t due_ms;     /* when its source must be asked again; likewise */
+    /* Placeholders for one command each: a '+' while that runs, else a '-'; the text; a NUL. */
+    struct buffer loans;
     struct lease *next;
 
     /* The rest is vault/'s own. Each of these holds byte strings that must be masked. */
@@ -38,6 +42,15 @@ struct lease *leases_find(const struct leases *leases, const char *name);
 bool lease_is_due(const struct lease *lease);
 /* Why its placeholder no longer works, or NULL. */
 const char *lease_lapse(const struct lease *lease);
+
+/* Which of its placeholders `text` holds, its own or a loan; else nothing. It is borrowed. */
+struct span lease_placeholder_in(const struct lease *lease, struct span text);
+/* As lease_lapse(), for any of them. A loan ends with its command, whatever the ttl. */
+const char *lease_lapse_of(const struct lease *lease, struct span placeholder);
+/* An ended loan is remembered until there is no room, so that its use is refused in words. */
+MUST_USE struct result lease_lend(struct lease *lease, const char *placeholder);
+void lease_end_loan(struct lease *lease, const char *placeholder);
+bool lease_is_lent(const struct lease *lease);
 
 /* Hands a lease to the gate: `age` 0 has the current value, 1 the one before it, and so on.
  * False if there is no such value. The message borrows from the lease. */

@@ -34,9 +34,9 @@ static size_t spelled_length(struct span text, struct span wanted)
 }
 
 /* All else is forwarded as it was spelled, since that is what the rules have checked. */
-static void swap_in_url(const struct lease *lease, struct span text, struct buffer *out)
+static void swap_in_url(const struct lease *lease, struct span placeholder, struct span text,
+                        struct buffer *out)
 {
-    struct span placeholder = span_of(lease->placeholder);
 
     while (text.len) {
         size_t len = spelled_length(text, placeholder);
@@ -49,15 +49,14 @@ static void swap_in_url(const struct lease *lease, struct span text, struct buff
     }
 }
 
-void credential_swap(struct lease *lease, struct span text, enum wrapping wrapping,
-                     struct buffer *out)
+void credential_swap(struct lease *lease, struct span placeholder, struct span text,
+                     enum wrapping wrapping, struct buffer *out)
 {
     CLEANUP(buffer_free) struct buffer decoded = {0};
     CLEANUP(buffer_free) struct buffer swapped = {0};
-    struct span placeholder = span_of(lease->placeholder);
 
     if (wrapping == WRAPPING_URL) {
-        swap_in_url(lease, text, out);
+        swap_in_url(lease, placeholder, text, out);
     } else if (!unwrap_basic(text, &decoded)) {
         replace_all(out, text, placeholder, lease_value(lease));
     } else {

@@ -12,9 +12,9 @@ enum wrapping {
 /* Adds what the credential says, without its wrapping. A placeholder is looked for in this. */
 void credential_unwrap(struct span text, enum wrapping wrapping, struct buffer *out);
 
-/* Adds `text` with the lease's placeholder swapped. */
-void credential_swap(struct lease *lease, struct span text, enum wrapping wrapping,
-                     struct buffer *out);
+/* Adds `text` with one of the lease's placeholders swapped. */
+void credential_swap(struct lease *lease, struct span placeholder, struct span text,
+                     enum wrapping wrapping, struct buffer *out);
 
 /* Adds `pattern` with the real value for its "{}". */
 void credential_fill(const struct lease *lease, const char *pattern, struct buffer *out);

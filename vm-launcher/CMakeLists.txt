@@ -1,22 +1,38 @@
 keyweir_library(vm-launcher
-    SOURCES cache.c launcher.c stores.c image/image.c kernel/kernel.c
-    USES vault)
+    SOURCES account.c cache.c copy_pack.c copy_unpack.c disk.c disk_label.c launcher.c stores.c
+            volumes.c workshop.c image/format.c image/local.c image/store.c kernel/kernel.c
+    USES vault
+    PACKAGES jansson)
+keyweir_embed(vm-launcher disk_script vm-launcher/disk.sh)
 keyweir_embed(vm-launcher image_script vm-launcher/image/build.sh)
 keyweir_embed(vm-launcher kernel_config vm-launcher/kernel/config)
 keyweir_embed(vm-launcher kernel_script vm-launcher/kernel/build.sh)
 
 keyweir_library(vmm
-    SOURCES protocol.c vmm/board.c vmm/boot.c vmm/bridge.c vmm/cpu.c vmm/kvm.c vmm/mp_table.c
-            vmm/qemu.c vmm/virtio/block.c vmm/virtio/console.c vmm/virtio/device.c vmm/virtio/net.c
-            vmm/virtio/ring.c vmm/virtio/rng.c
+    SOURCES jail.c mux.c vmm/board.c vmm/boot.c vmm/bridge.c vmm/cpu.c vmm/kvm.c vmm/mp_table.c
+            vmm/qemu.c vmm/virtio/block.c vmm/virtio/console.c vmm/virtio/device.c vmm/virtio/fs.c
+            vmm/virtio/net.c vmm/virtio/ring.c vmm/virtio/rng.c
     USES base pthread)
 add_executable(keyweir-vmm vmm/main.c)
 target_link_libraries(keyweir-vmm vmm)
 
+add_executable(keyweir-share jail.c share/covers.c share/main.c)
+target_link_libraries(keyweir-share base)
+
+# Its own program, so that no other process pays for loading libarchive, or reads a layer.
+pkg_check_modules(libarchive REQUIRED IMPORTED_TARGET libarchive)
+add_executable(keyweir-image
+    image/convert/erofs.c image/convert/layer.c image/convert/main.c image/convert/tree.c
+    image/format.c)
+target_link_libraries(keyweir-image base PkgConfig::jansson PkgConfig::libarchive)
+
 # Static, so it has its own copy of what it needs from base/, built without sanitizers.
-set(from_base address.c buffer.c error.c file.c span.c spawn.c text.c)
+set(from_base
+    address.c arena.c buffer.c clock.c error.c file.c identity.c paths.c queue.c span.c spawn.c
+    text.c texts.c)
 list(TRANSFORM from_base PREPEND ${PROJECT_SOURCE_DIR}/base/)
 add_executable(keyweir-init
-    guest/command.c guest/main.c guest/network.c guest/root.c protocol.c stores.c ${from_base})
+    guest/jobs.c guest/main.c guest/network.c guest/programs.c guest/quotas.c guest/root.c
+    guest/task.c account.c copy_pack.c copy_unpack.c mux.c stores.c ${from_base})
 set_target_properties(keyweir-init PROPERTIES NO_SANITIZERS ON POSITION_INDEPENDENT_CODE OFF)
 target_link_options(keyweir-init PRIVATE -static -s)

@@ -3,13 +3,13 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <openssl/sha.h>
-#include <sys/file.h>
+#include <stdio.h>
 
 #include "base/file.h"
 #include "base/folders.h"
-#include "base/spawn.h"
 #include "base/text.h"
 #include "base/texts.h"
+#include "vm-launcher/workshop.h"
 
 enum {
     NAME_BYTES = 10
@@ -25,36 +25,18 @@ static const char *short_hash(struct arena *arena, struct span bytes)
     return arena_printf(arena, "%s", buffer_text(&text));
 }
 
-/* The script gets no variable of ours but PATH: others may hold secrets. It keeps the lock, so
- * that what it leaves running after a `kill -9` cannot meet the next run's work. */
-static struct result make(const struct recipe *recipe, const char *path, int lock,
-                          struct arena *arena, struct error *err)
+static struct result make(const struct recipe *recipe, const struct workshop *workshop,
+                          const char *path, struct arena *arena, struct error *err)
 {
-    const char *input = arena_printf(arena, "%s.input", path);
-    const char *search = getenv("PATH");
-    char *const argv[] = {"sh",
-                          "-c",
-                          (char *)recipe->script.data,
-                          "keyweir",
-                          (char *)recipe->source,
-                          (char *)input,
-                          (char *)path,
-                          NULL};
-    char *const env[] = {
-        (char *)arena_printf(arena, "PATH=%s:/usr/sbin:/sbin", search ? search : "/usr/bin:/bin"),
-        NULL};
-    const int fds[] = {-1, STDERR_FILENO, STDERR_FILENO, lock};
-    pid_t pid;
-
-    notice("%s", recipe->notice);
-    TRY(file_replace(input, recipe->input, 0600, err));
-    TRY(spawn_start(&(struct spawn){argv, env, fds, COUNT_OF(fds)}, &pid, err));
-
-    int status = spawn_wait(pid);
-
-    unlink(input);
-    return status == 0 ? RESULT_OK
-                       : error_set(err, "could not make %s from %s", path, recipe->source);
+    if (recipe->notice)
+        notice("%s", recipe->notice);
+    TRY(file_replace(arena_printf(arena, "%s/input", workshop->path.text), recipe->input, 0600,
+                     err));
+    if (result_failed(workshop_run(workshop, recipe->script, recipe->arguments, NULL, err)))
+        return error_set(err, "could not prepare %s: %s", recipe->subject, err->text);
+    if (rename(arena_printf(arena, "%s/made", workshop->path.text), path) < 0)
+        return error_errno(err, "cannot make %s", path);
+    return RESULT_OK;
 }
 
 static void remove_older(const char *stem, const char *current, struct arena *arena)
@@ -78,24 +60,18 @@ struct result cache_open(const struct recipe *recipe, int *fd, struct error *err
 
     struct span state =
         arena_join(&arena, arena_join(&arena, recipe->state, recipe->script), recipe->input);
-    const char *stem =
-        arena_printf(&arena, "%s/%s", folder.text, short_hash(&arena, recipe->subject));
+    const char *name = short_hash(&arena, span_of(recipe->subject));
+    const char *stem = arena_printf(&arena, "%s/%s", folder.text, name);
     const char *path = arena_printf(&arena, "%s-%s", stem, short_hash(&arena, state));
 
     if ((*fd = open(path, O_RDONLY | O_CLOEXEC)) >= 0)
         return RESULT_OK;
 
-    AUTO_CLOSE int lock =
-        open(arena_printf(&arena, "%s.lock", stem), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    CLEANUP(workshop_close) struct workshop workshop = {-1};
 
-    if (lock < 0)
-        return error_errno(err, "cannot write in %s", folder.text);
-    if (flock(lock, LOCK_EX | LOCK_NB) < 0) {
-        notice("waiting for another run, which is busy with %s", recipe->source);
-        flock(lock, LOCK_EX);
-    }
+    TRY(workshop_open(&workshop, folder.text, name, err));
     if (access(path, F_OK) < 0) {
-        TRY(make(recipe, path, lock, &arena, err));
+        TRY(make(recipe, &workshop, path, &arena, err));
         remove_older(stem, path, &arena);
     }
     *fd = open(path, O_RDONLY | O_CLOEXEC);

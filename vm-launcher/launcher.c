@@ -3,13 +3,15 @@
 #include <cpuid.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "base/folders.h"
+#include "base/paths.h"
 #include "base/spawn.h"
 #include "base/texts.h"
-#include "vm-launcher/cache.h"
+#include "vm-launcher/kernel/kernel.h"
 
 #define QEMU "qemu-system-x86_64"
 
@@ -17,16 +19,8 @@ enum {
     INIT_SIZE_MAX = 16 << 20
 };
 
-struct vm {
-    struct vm_machine machine;
-    struct path engine;
-    int kvm;
-    int kernel;
-    int disk;
-};
-
 /* Some hosts have /dev/kvm and no hardware behind it, which is far slower than QEMU. */
-static const char *open_kvm(int *fd)
+const char *vm_open_kvm(int *fd)
 {
     enum {
         INTEL_VMX = 1 << 5,
@@ -43,70 +37,52 @@ static const char *open_kvm(int *fd)
     *fd = open("/dev/kvm", O_RDWR | O_CLOEXEC);
     if (*fd >= 0)
         return NULL;
-    return errno == EACCES ? "you may not use /dev/kvm; join the group 'kvm'"
-                           : "there is no /dev/kvm";
+    return errno == EACCES
+               ? "you may not use /dev/kvm; run 'sudo usermod -aG kvm $USER', and log in again"
+               : "there is no /dev/kvm; run 'sudo modprobe kvm_intel', or kvm_amd";
 }
 
-static struct result find_qemu(struct path *path, struct error *err)
+static struct result choose_engine(struct vm *vm, enum vm_engine engine, struct error *err)
 {
-    const char *search = getenv("PATH");
+    const char *obstacle = vm_open_kvm(&vm->kvm);
+    struct path qemu;
 
-    for (struct span rest = span_of(search ? search : "/usr/bin"); rest.len;) {
-        struct span folder = span_split(&rest, ':');
-
-        TRY(path_format(path, err, "%.*s/" QEMU, SPAN_FORMAT(folder)));
-        if (folder.len && folder.data[0] == '/' && access(path->text, X_OK) == 0)
-            return RESULT_OK;
-    }
-    return error_set(err, "without KVM a microVM needs " QEMU
-                          "; on Debian: apt install qemu-system-x86");
-}
-
-static struct result choose_engine(struct vm *vm, struct error *err)
-{
-    if (vm->machine.engine == VM_ENGINE_QEMU)
-        return find_qemu(&vm->engine, err);
-
-    const char *obstacle = open_kvm(&vm->kvm);
-
-    if (!obstacle)
-        return path_format(&vm->engine, err, "kvm");
-    if (vm->machine.engine == VM_ENGINE_KVM)
+    vm->settings.has_kvm = !obstacle;
+    if (!obstacle && engine != VM_ENGINE_QEMU)
+        return RESULT_OK;
+    if (engine == VM_ENGINE_KVM)
         return error_set(err, "cannot use KVM: %s. --engine qemu works without it", obstacle);
-    notice("using QEMU's emulation, which is slower: %s", obstacle);
-    return find_qemu(&vm->engine, err);
+    if (engine == VM_ENGINE_ANY)
+        notice("using QEMU's emulation, which is slower: %s", obstacle);
+    if (!path_find_program(QEMU, &qemu) || !realpath(qemu.text, vm->settings.qemu))
+        return error_set(err, "without KVM a microVM needs " QEMU
+                              "; 'keyweir doctor' says how to get it");
+    return RESULT_OK;
 }
 
-struct result vm_prepare(const struct vm_machine *machine, struct vm **vm, struct error *err)
+struct result vm_prepare(struct vm *vm, enum vm_engine engine, struct error *err)
 {
-    *vm = malloc(sizeof **vm);
-    if (!*vm)
-        return error_no_memory(err);
-    **vm = (struct vm){*machine, .kvm = -1, .kernel = -1, .disk = -1};
-    TRY(image_open(machine->image, &(*vm)->disk, err));
-    TRY(choose_engine(*vm, err));
-    return kernel_open(&(*vm)->kernel, err);
-}
-
-static void add_list(struct buffer *plan, const char *const *list)
-{
-    buffer_add_number(plan, texts_count(list), 4);
-    TEXTS_FOREACH (text, list)
-        buffer_add_string(plan, text);
+    TRY(choose_engine(vm, engine, err));
+    return kernel_open(&vm->kernel, err);
 }
 
 static void make_plan(const struct vm_boot *boot, struct buffer *plan)
 {
-    struct guest_settings settings = {{boot->address[0], boot->address[1]},
-                                      {boot->gateway[0], boot->gateway[1]}};
+    const struct machine_spec *machine = boot->machine;
+    const char *targets[VOLUMES_MAX + 1] = {0};
+    struct guest_settings settings;
 
-    for (size_t i = 0; i < COUNT_OF(settings.is_terminal); i++)
-        settings.is_terminal[i] = isatty(boot->stdio[0]) && isatty(boot->stdio[i]);
+    memset(&settings, 0, sizeof settings); /* its padding goes to the guest too */
+    memcpy(settings.address, boot->address, sizeof settings.address);
+    memcpy(settings.gateway, boot->gateway, sizeof settings.gateway);
+    settings.is_disk_kept = boot->disk->name;
+    settings.memory_mib = machine->memory_mib;
+    settings.read_only_volumes = volumes_read_only(machine);
+    for (size_t i = 0; i < machine->volume_count; i++)
+        targets[i] = machine->volumes[i].target;
     buffer_add(plan, span_bytes(&settings, sizeof settings));
     buffer_add_string(plan, boot->hostname);
-    buffer_add_string(plan, boot->workdir ? boot->workdir : "/");
-    add_list(plan, boot->argv);
-    add_list(plan, boot->env);
+    texts_encode(plan, targets);
     buffer_add_prefixed(plan, boot->ca_bundle, 4);
     buffer_add_prefixed(plan, boot->java_store, 4);
     buffer_add_prefixed(plan, boot->chromium_policy, 4);
@@ -140,31 +116,60 @@ static struct result make_initrd(const struct vm_boot *boot, int *fd, struct err
                                          : file_in_memory("initrd", buffer_span(&archive), fd, err);
 }
 
-struct result vm_start(struct vm *vm, const struct vm_boot *boot, pid_t *pid, struct error *err)
+static struct result open_lines(struct vm *vm, int *frames, int *log, struct error *err)
 {
-    CLEANUP(arena_free) struct arena arena = {0};
+    int ends[2];
+
+    if (pipe2(ends, O_NONBLOCK | O_CLOEXEC) < 0)
+        return error_errno(err, "cannot make a pipe");
+    vm->log = ends[0];
+    *log = ends[1];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(err, "cannot make a socket pair");
+    vm->frames = ends[0];
+    *frames = ends[1];
+    if (fcntl(vm->frames, F_SETFL, O_NONBLOCK) < 0 ||
+        write(vm->frames, &vm->settings, sizeof vm->settings) < 0)
+        return error_errno(err, "cannot start the vmm");
+    return RESULT_OK;
+}
+
+struct result vm_start(struct vm *vm, const struct vm_boot *boot, struct error *err)
+{
+    const struct machine_spec *machine = boot->machine;
     AUTO_CLOSE int initrd = -1;
+    AUTO_CLOSE int frames = -1;
+    AUTO_CLOSE int log = -1;
+    AUTO_CLOSE int volumes = -1;
     struct path program;
 
+    vm->settings.has_volumes = machine->volume_count;
+    vm->settings.is_disk_kept = boot->disk->name;
+    vm->settings.cpus = machine->cpus;
+    vm->settings.memory_mib = machine->memory_mib;
+    vm->settings.disk_rate = machine->disk_rate;
     TRY(path_beside_program("keyweir-vmm", &program, err));
+    TRY(open_lines(vm, &frames, &log, err));
+    if (machine->volume_count)
+        TRY(volumes_serve(boot, log, &vm->share_pid, &volumes, err));
     TRY(make_initrd(boot, &initrd, err));
 
-    char *const argv[] = {program.text, vm->engine.text,
-                          (char *)arena_printf(&arena, "%u", vm->machine.cpus),
-                          (char *)arena_printf(&arena, "%u", vm->machine.memory_mib), NULL};
-    const int fds[VMM_FD_COUNT] = {boot->stdio[0], boot->stdio[1], boot->stdio[2], boot->tap,
-                                   vm->kernel,     initrd,         vm->disk,       vm->kvm};
+    const int fds[VMM_FD_COUNT] = {
+        -1,         log,    log,     boot->tap, boot->disk->image, boot->disk->fd, volumes,
+        vm->kernel, initrd, vm->kvm, frames};
 
-    return spawn_start(&(struct spawn){argv, NULL, fds, COUNT_OF(fds), .new_session = true}, pid,
-                       err);
+    return spawn_start(&(struct spawn){(char *[]){program.text, NULL}, NULL, fds, COUNT_OF(fds),
+                                       true, CLONE_NEWPID, boot->user_namespace},
+                       &vm->pid, err);
 }
 
 void vm_free(struct vm *vm)
 {
-    if (!vm)
-        return;
+    if (vm->share_pid > 0 && kill(vm->share_pid, SIGKILL) == 0)
+        spawn_wait(vm->share_pid);
+    vm->share_pid = 0;
     fd_close(&vm->kvm);
     fd_close(&vm->kernel);
-    fd_close(&vm->disk);
-    free(vm);
+    fd_close(&vm->frames);
+    fd_close(&vm->log);
 }

@@ -1,10 +1,13 @@
-/* Boots a microVM that runs one command. */
+/* Boots a microVM. What runs in it is then a matter of the frames of protocol.h. */
 #pragma once
 
 #include <sys/types.h>
 
-#include "base/error.h"
+#include "policy/machine.h"
+#include "vm-launcher/account.h"
+#include "vm-launcher/disk.h"
 #include "vm-launcher/protocol.h"
+#include "vm-launcher/share/plan.h"
 
 enum vm_engine {
     VM_ENGINE_ANY, /* KVM where it is usable, else QEMU with a notice */
@@ -12,38 +15,44 @@ enum vm_engine {
     VM_ENGINE_QEMU,
 };
 
-struct vm_machine {
-    const char *image; /* the path of a folder or a tar */
-    enum vm_engine engine;
-    unsigned cpus;
-    unsigned memory_mib;
+struct vm {
+    struct vmm_settings settings;
+    int kvm;
+    int kernel;
+    /* Once it has started. Neither descriptor blocks. */
+    pid_t pid;       /* SIGKILL ends the whole machine */
+    pid_t share_pid; /* or 0 */
+    int frames;
+    int log; /* what its kernel and its processes say, which a guest can choose */
 };
 
+#define VM_UNPREPARED ((struct vm){.kvm = -1, .kernel = -1, .frames = -1, .log = -1})
+
 struct vm_boot {
+    const struct machine_spec *machine;
+    const struct disk *disk;
+    int user_namespace;        /* that its processes' own lie below */
     int tap;                   /* opened with IFF_TAP | IFF_NO_PI | IFF_VNET_HDR; borrowed */
-    int stdio[3];              /* borrowed. If stdio[0] is a terminal, the command gets one. */
     struct prefix address[2];  /* the guest's own, IPv4 and IPv6 */
     struct address gateway[2]; /* IPv4 is also the resolver */
     const char *hostname;
     struct span ca_bundle; /* becomes GUEST_CA_BUNDLE and the image's other system stores */
     struct span java_store;
     struct span chromium_policy;
-    const char *const *argv;
-    const char *const *env; /* on top of the guest's PATH, HOME and TERM */
-    const char *workdir;    /* NULL for the root folder */
+    struct account owner; /* of the files in volumes */
+    struct covers covers; /* absolute, with no link but at their ends */
 };
 
-struct vm;
+/* Why this host cannot run our own engine, or NULL. */
+const char *vm_open_kvm(int *fd);
 
-/* Chooses the engine and gets kernel and disk ready. The first time, this takes minutes and shows
- * its progress on standard error. */
-MUST_USE struct result vm_prepare(const struct vm_machine *machine, struct vm **vm,
-                                  struct error *err);
-
-/* Starts the vmm process, which stands for the command: it passes on the signals that it gets
- * (HUP, INT, QUIT, TERM, USR1, USR2), and exits with the command's status, or with 125 and a
- * message if the VM failed. It leads a new session. SIGKILL ends the whole VM. */
-MUST_USE struct result vm_start(struct vm *vm, const struct vm_boot *boot, pid_t *pid,
-                                struct error *err);
-
+/* Chooses the engine and gets the kernel ready. The first time, this takes minutes and shows its
+ * progress on standard error. */
+MUST_USE struct result vm_prepare(struct vm *vm, enum vm_engine engine, struct error *err);
+MUST_USE struct result vm_start(struct vm *vm, const struct vm_boot *boot, struct error *err);
 void vm_free(struct vm *vm);
+
+/* volumes.c, for vm-launcher/ alone. `server` is the vhost-user socket. */
+MUST_USE struct result volumes_serve(const struct vm_boot *boot, int log, pid_t *pid, int *server,
+                                     struct error *err);
+uint32_t volumes_read_only(const struct machine_spec *machine);

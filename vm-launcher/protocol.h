@@ -1,67 +1,149 @@
-/* What the launcher, the vmm process and the guest's init expect of one another. */
+/* What the launcher, the vmm process and the guest's init expect of one another. All three are of
+ * one build and one byte order, so plain structs pass as they are. */
 #pragma once
+
+#include <limits.h>
+#include <sys/ioctl.h>
 
 #include "base/address.h"
 #include "base/result.h"
 
 #define GUEST_CA_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
+/* The name of the one virtio-fs device. In it, each volume is named by its index. */
+#define VOLUMES_TAG "volumes"
 
-/* keyweir-vmm ENGINE CPUS MIB starts with these. ENGINE is "kvm", or QEMU's path. */
+/* keyweir-vmm starts with these. Its standard output and error are the machine's log. */
 enum vmm_fd {
     VMM_FD_TAP = 3,
+    VMM_FD_IMAGE,
+    VMM_FD_DISK,
+    VMM_FD_VOLUMES, /* vhost-user, to virtiofsd */
     VMM_FD_KERNEL,
     VMM_FD_INITRD,
-    VMM_FD_DISK,
     VMM_FD_KVM,
+    VMM_FD_NETD, /* brings a struct vmm_settings, and then carries a frame in each datagram */
     VMM_FD_COUNT,
 };
 
-/* The initial RAM disk has the init and this file. In it: struct guest_settings; the host name and
- * working folder; the arguments and the variables, each list after its count in 4 bytes; then the
- * CA bundle, Java store and Chromium policy, each after its length in 4 bytes. */
+struct vmm_settings {
+    char qemu[PATH_MAX]; /* empty for our own engine */
+    bool has_kvm;
+    bool has_volumes;
+    bool is_disk_kept;
+    unsigned cpus;
+    unsigned memory_mib;
+    uint64_t disk_rate;
+};
+
+/* The initial RAM disk has the init and this file. In it: struct guest_settings; the host name; the
+ * volumes' targets, as a list; then the CA bundle, Java store and Chromium policy, each after its
+ * length in 4 bytes. */
 #define GUEST_PLAN "plan"
 
 struct guest_settings {
     struct prefix address[2];
     struct address gateway[2];
-    bool is_terminal[3];
+    bool is_disk_kept;
+    unsigned memory_mib;
+    uint32_t read_only_volumes; /* a bit for each */
 };
 
-/* On the virtio console's port 1: a type, a length in 2 bytes, and that many bytes. */
+/* A job is a command, a copy or a forwarded connection. The machine ends with the main one. */
+enum {
+    JOB_MAIN = 1,
+    JOB_TASKS_MAX = 64,
+    JOB_CONNECTIONS_MAX = 256,
+    JOBS_MAX = 1 + JOB_TASKS_MAX + JOB_CONNECTIONS_MAX,
+};
+
+enum stream_index {
+    STREAM_INPUT,
+    STREAM_OUTPUT,
+    STREAM_ERRORS, /* a connection has only the first two */
+    STREAM_TASK, /* a byte of enum task_kind; user and folder; arguments and variables, as lists */
+    STREAM_COUNT,
+};
+
+enum task_kind {
+    TASK_COMMAND,
+    TASK_COPY_IN,  /* the arguments are the destination, and the source's name */
+    TASK_COPY_OUT, /* the argument is the source */
+};
+
+struct job_start {
+    uint16_t port; /* for a connection; else 0 */
+    bool is_terminal[3];
+    bool merges_errors; /* into the output, which keeps the two in order */
+    struct winsize size;
+};
+
 enum frame_type {
-    /* From the guest, which is hostile. */
-    FRAME_STDOUT = 1,
-    FRAME_STDERR,
-    FRAME_WANT_INPUT, /* the first says that the guest is up. Each is answered by one FRAME_INPUT.
-                       */
-    FRAME_EXIT,       /* one byte */
-    /* To the guest. */
-    FRAME_INPUT,  /* empty at the end */
+    /* Of one stream, between vmm and init. */
+    FRAME_DATA = 1,
+    FRAME_END,
+    FRAME_CREDIT, /* 4 bytes: so many more may be sent */
+    FRAME_REFUSE, /* nobody reads it any more */
+    /* To the guest, about a job. */
+    FRAME_START,  /* struct job_start. From netd it brings the streams' descriptors. */
     FRAME_SIGNAL, /* one byte */
     FRAME_RESIZE, /* struct winsize */
+    FRAME_DROP,   /* its caller has gone */
+    /* From the guest, which is hostile. */
+    FRAME_UP,
+    FRAME_RUNNING,       /* the main command has started */
+    FRAME_EXIT,          /* one byte. netd gets it once the job's output is written. */
+    FRAME_PROGRAM,       /* `job` is a pid. Its folder and its arguments, each with a NUL. */
+    FRAME_PROGRAM_ENDED, /* one byte */
+    FRAME_LIMIT,         /* one byte of enum guest_limit */
+    FRAME_BUSY,          /* it did some work in the last second */
+    FRAME_FAILURE,       /* text */
+};
+
+enum guest_limit {
+    LIMIT_MEMORY,
+    LIMIT_PROCESSES,
+    LIMIT_DISK,
+    LIMIT_COUNT,
 };
 
 enum {
-    FRAME_HEADER_SIZE = 3,
-    FRAME_DATA_MAX = 32000
+    FRAME_DATA_MAX = 32000,
+    REPORT_DATA_MAX = 4096, /* for any frame that is not a stream's */
+    PROCESSES_PER_MIB = 3,
 };
 
-struct frame {
-    enum frame_type type;
-    struct span data;
+struct frame_header {
+    uint8_t type;
+    uint8_t stream;
+    uint16_t len;
+    uint32_t job;
 };
 
-/* Starts as zeros. */
-struct frame_reader {
-    char bytes[2 * (FRAME_HEADER_SIZE + FRAME_DATA_MAX)];
-    size_t start;
-    size_t end;
+/* A frame that is not a stream's, as a datagram has it. */
+struct report {
+    struct frame_header header;
+    char data[REPORT_DATA_MAX];
 };
 
-/* Blocks until it is written. */
-MUST_USE struct result frame_send(int fd, enum frame_type type, struct span data);
+/* Returns the datagram. Longer data is cut. */
+static inline struct span report_make(struct report *report, enum frame_type type, uint32_t job,
+                                      struct span data)
+{
+    data = span_first(data, REPORT_DATA_MAX);
+    report->header = (struct frame_header){type, 0, (uint16_t)data.len, job};
+    if (data.len)
+        memcpy(report->data, data.data, data.len);
+    return span_bytes(report, sizeof report->header + data.len);
+}
 
-/* Reads once. Fails at the end of the stream, and on a frame that is too long. */
-MUST_USE struct result frames_read(struct frame_reader *reader, int fd);
-/* The frame's data holds until the next read. */
-bool frames_next(struct frame_reader *reader, struct frame *frame);
+static inline struct span report_data(const struct report *report)
+{
+    return span_bytes(report->data, report->header.len);
+}
+
+/* `len` is what reading the datagram returned. */
+static inline bool report_is_whole(const struct report *report, ssize_t len)
+{
+    return len >= (ssize_t)sizeof report->header &&
+           (size_t)len == sizeof report->header + report->header.len;
+}

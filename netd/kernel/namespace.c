@@ -19,8 +19,8 @@
 
 #include "base/datagram.h"
 #include "base/file.h"
-#include "base/folders.h"
 #include "base/identity.h"
+#include "base/paths.h"
 #include "base/spawn.h"
 #include "base/text.h"
 #include "netd/kernel/routes.h"

@@ -311,6 +311,15 @@ void nft_match_set(struct nft_batch *batch, const char *name, bool ipv4)
                    {NFTNL_EXPR_LOOKUP_SET, .bytes = span_bytes(name, strlen(name) + 1)});
 }
 
+void nft_match_over_rate(struct nft_batch *batch, uint64_t bytes_per_second)
+{
+    ADD_EXPRESSION(
+        batch, "limit",
+        {NFTNL_EXPR_LIMIT_RATE, .bytes = span_bytes(&bytes_per_second, sizeof(uint64_t))},
+        {NFTNL_EXPR_LIMIT_UNIT, .bytes = span_bytes(&(uint64_t){1}, sizeof(uint64_t))},
+        {NFTNL_EXPR_LIMIT_TYPE, NFT_LIMIT_PKT_BYTES}, {NFTNL_EXPR_LIMIT_FLAGS, NFT_LIMIT_F_INV});
+}
+
 void nft_tproxy(struct nft_batch *batch, uint16_t port, uint32_t mark)
 {
     load_value(batch, &(uint16_t){htons(port)}, sizeof port);

@@ -38,6 +38,7 @@ void nft_match_ports(struct nft_batch *batch, uint16_t first, uint16_t last);
 void nft_match_icmp_types(struct nft_batch *batch, uint8_t first, uint8_t last);
 void nft_match_set(struct nft_batch *batch, const char *name, bool ipv4);
 void nft_match_mark(struct nft_batch *batch, uint32_t mark);
+void nft_match_over_rate(struct nft_batch *batch, uint64_t bytes_per_second);
 void nft_tproxy(struct nft_batch *batch, uint16_t port, uint32_t mark);
 void nft_log(struct nft_batch *batch, uint16_t group);
 void nft_reject(struct nft_batch *batch, bool with_reset);

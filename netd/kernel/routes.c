@@ -96,38 +96,56 @@ static struct result add_link_local(int socket, int index, struct address like)
     return add_address(socket, index, own);
 }
 
-static bool link_is_announced(int socket, int index)
+static bool read_link(int socket, const char *name, uint16_t type, void *value, size_t size)
 {
     union netlink_request message;
-    struct ifinfomsg *link = netlink_begin(&message, RTM_GETLINK, 0, sizeof *link);
     const struct nlattr *attribute;
 
-    link->ifi_index = index;
+    netlink_begin(&message, RTM_GETLINK, 0, sizeof(struct ifinfomsg));
+    mnl_attr_put_strz(&message.header, IFLA_IFNAME, name);
     if (result_failed(netlink_ask(socket, &message)))
         return false;
-    mnl_attr_for_each (attribute, &message.header, sizeof *link)
-        if (mnl_attr_get_type(attribute) == IFLA_OPERSTATE)
-            return mnl_attr_get_u8(attribute) == IF_OPER_UP;
+    mnl_attr_for_each (attribute, &message.header, sizeof(struct ifinfomsg))
+        if (mnl_attr_get_type(attribute) == type && mnl_attr_get_payload_len(attribute) >= size)
+            return memcpy(value, mnl_attr_get_payload(attribute), size);
     return false;
 }
 
+uint64_t routes_bytes_to_sandbox(int socket)
+{
+    struct rtnl_link_stats64 counts = {0};
+
+    read_link(socket, GATE_DEVICE, IFLA_STATS64, &counts,
+              offsetof(struct rtnl_link_stats64, rx_errors));
+    return counts.tx_bytes;
+}
+
+static bool link_is_announced(int socket)
+{
+    uint8_t state;
+
+    return read_link(socket, SANDBOX_DEVICE, IFLA_OPERSTATE, &state, sizeof state) &&
+           state == IF_OPER_UP;
+}
+
+/* An address gets its local route right after it is announced. */
 static bool address_is_announced(int socket, int index, struct address address)
 {
     union netlink_request message;
-    struct ifaddrmsg *entry = netlink_begin(&message, RTM_GETADDR, 0, sizeof *entry);
+    struct rtmsg *route = netlink_begin(&message, RTM_GETROUTE, 0, sizeof *route);
 
-    *entry = (struct ifaddrmsg){.ifa_family = AF_INET6, .ifa_index = (uint32_t)index};
-    put_address(&message, IFA_ADDRESS, address);
-    return !result_failed(netlink_ask(socket, &message)) && !(entry->ifa_flags & IFA_F_TENTATIVE);
+    route->rtm_family = AF_INET6;
+    put_address(&message, RTA_DST, address);
+    mnl_attr_put_u32(&message.header, RTA_OIF, (uint32_t)index);
+    return !result_failed(netlink_ask(socket, &message)) && route->rtm_type == RTN_LOCAL;
 }
 
 /* The kernel announces each a moment after it was set up, which would be such a change too. */
 static void await_announcements(int socket, int index, struct address own)
 {
-    for (int i = 0;
-         i < LINK_POLLS_MAX &&
-         !(link_is_announced(socket, index) && address_is_announced(socket, index, own) &&
-           address_is_announced(socket, index, link_local_like(own)));
+    for (int i = 0; i < LINK_POLLS_MAX &&
+                    !(link_is_announced(socket) && address_is_announced(socket, index, own) &&
+                      address_is_announced(socket, index, link_local_like(own)));
          i++)
         usleep(LINK_POLL_US);
 }

@@ -27,3 +27,6 @@ MUST_USE struct result routes_set_up_gate(int socket, const struct link_addresse
                                           struct error *err);
 MUST_USE struct result routes_set_up_sandbox(int socket, const struct link_addresses *addresses,
                                              struct error *err);
+
+/* All that the gate's device has sent. */
+uint64_t routes_bytes_to_sandbox(int socket);

@@ -101,9 +101,23 @@ static void add_refusal_chain(struct nft_batch *batch)
     nft_end_rule(batch);
 }
 
-static void add_hooks(struct nft_batch *batch)
+static void add_rate_rule(struct nft_batch *batch, const char *chain, uint64_t rate)
+{
+    nft_begin_rule(batch, chain);
+    nft_match_over_rate(batch, rate);
+    end_with(batch, NF_DROP, NULL);
+}
+
+static void add_hooks(struct nft_batch *batch, uint64_t rate)
 {
     nft_add_chain(batch, CHAIN_ENTRY, NF_INET_PRE_ROUTING);
+    if (rate) {
+        add_rate_rule(batch, CHAIN_ENTRY, rate);
+        nft_add_chain(batch, "to_sandbox", NF_INET_LOCAL_OUT);
+        add_rate_rule(batch, "to_sandbox", rate);
+        nft_begin_rule(batch, "to_sandbox");
+        end_with(batch, NF_ACCEPT, NULL);
+    }
     for (int udp = 0; udp <= 1; udp++) {
         nft_begin_rule(batch, CHAIN_ENTRY);
         nft_match_protocol(batch, transport(udp));
@@ -227,7 +241,7 @@ struct result ruleset_create(struct ruleset *ruleset, const struct policy *polic
     add_gate_chain(&change.batch);
     add_refusal_chain(&change.batch);
     nft_add_chain(&change.batch, CHAIN_IN_FORCE, -1);
-    add_hooks(&change.batch);
+    add_hooks(&change.batch, ruleset->rate);
     write_side(&change, policy, stand_ins);
     switch_to(&change);
     if (result_failed(nft_commit(&change.batch)))

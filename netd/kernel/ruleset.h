@@ -9,9 +9,10 @@ enum {
     NFLOG_GROUP = 1
 };
 
-/* Set `socket` and zero the rest. */
+/* Set `socket` and `rate`, and zero the rest. */
 struct ruleset {
     int socket;
+    uint64_t rate; /* bytes a second in each direction, or 0 for any number */
     unsigned side; /* a policy is written on the side that is not in force, and then switched to */
 };
 

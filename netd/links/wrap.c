@@ -1,12 +1,13 @@
 /* The link of `keyweir wrap`: a host command in namespaces of its own, at the end of a veth. */
 #include <sched.h>
+#include <signal.h>
 #include <sys/utsname.h>
 
 #include "base/file.h"
 #include "base/folders.h"
 #include "base/handover.h"
 #include "base/spawn.h"
-#include "netd/control_socket.h"
+#include "netd/covers.h"
 #include "netd/environment.h"
 #include "netd/links/wrap_plan.h"
 #include "netd/trust.h"
@@ -85,65 +86,24 @@ static struct result plan_files(struct netd *netd, struct buffer *plan, struct e
     return RESULT_OK;
 }
 
-static void hide(struct buffer *plan, const char *path)
-{
-    if (path)
-        add_step(plan, WRAP_HIDE, path, SPAN(""));
-}
-
-static struct result plan_state(struct buffer *plan, struct error *err)
-{
-    static const char *const parts[] = {LOGS_FOLDER, CONTROL_FOLDER, APPROVALS_FOLDER, NULL};
-    AUTO_FREE char *here = getcwd(NULL, 0);
-    struct path path;
-
-    TRY(folder_ensure(FOLDER_STATE, "", &path, err));
-
-    AUTO_FREE char *state = realpath(path.text, NULL);
-
-    if (!here || !state || !span_starts_with(span_of(here), span_of(state))) {
-        hide(plan, path.text);
-        return RESULT_OK;
-    }
-    /* The command could not work in a folder that is hidden whole. */
-    TEXTS_FOREACH (part, parts) {
-        TRY(folder_ensure(FOLDER_STATE, part, &path, err));
-        hide(plan, path.text);
-    }
-    return RESULT_OK;
-}
-
 static struct result plan_covers(struct netd *netd, struct buffer *plan, struct error *err)
 {
     static const char *const always_hidden[] = {".ssh", ".aws", ".config/gh", NULL};
-    static const char *const started_later[] = {"keyweir-gate", "keyweir-fetch", NULL};
-    static const enum folder steering_later_runs[] = {FOLDER_CONFIG, FOLDER_CACHE};
-    const struct sandbox *sandbox = &netd->first;
+    struct covers covers;
     struct error ignored;
-    struct path path;
+    struct path home;
 
-    if (sandbox->file)
-        add_step(plan, WRAP_PROTECT, sandbox->file, SPAN(""));
-    TEXTS_FOREACH (program, started_later) {
-        TRY(path_beside_program(program, &path, err));
-        add_step(plan, WRAP_PROTECT, path.text, SPAN(""));
-    }
-    if (netd->config.ca_file)
-        add_step(plan, WRAP_PROTECT, netd->config.ca_file, SPAN(""));
-    /* What we cannot create, the command cannot either. */
-    for (size_t i = 0; i < COUNT_OF(steering_later_runs); i++)
-        if (!result_failed(folder_ensure(steering_later_runs[i], "", &path, &ignored)))
-            add_step(plan, WRAP_PROTECT, path.text, SPAN(""));
-    TEXTS_FOREACH (file, netd->config.files)
-        add_step(plan, netd->config.proxy.credentials ? WRAP_HIDE : WRAP_PROTECT, file, SPAN(""));
-    hide(plan, audit_path(netd->log));
-    TEXTS_FOREACH (file, netd_secret_places(netd, SECRET_FROM_FILE))
-        hide(plan, file);
-    TEXTS_FOREACH (hidden, sandbox->hide)
-        hide(plan, hidden);
-    TEXTS_FOREACH (name, result_failed(folder_home(&path, &ignored)) ? NULL : always_hidden)
-        hide(plan, arena_printf(&netd->arena, "%s/%s", path.text, name));
-    return plan_state(plan, err);
+    TRY(covers_list(netd, &covers, err));
+    TEXTS_FOREACH (path, netd->first.hide)
+        texts_add(&netd->arena, &covers.hidden, path);
+    TEXTS_FOREACH (name, result_failed(folder_home(&home, &ignored)) ? NULL : always_hidden)
+        texts_add(&netd->arena, &covers.hidden,
+                  arena_printf(&netd->arena, "%s/%s", home.text, name));
+    TEXTS_FOREACH (path, covers.protected)
+        add_step(plan, WRAP_PROTECT, path, SPAN(""));
+    TEXTS_FOREACH (path, covers.hidden)
+        add_step(plan, WRAP_HIDE, path, SPAN(""));
+    return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
 static struct result make_plan(struct netd *netd, int *fd, struct error *err)
@@ -174,8 +134,10 @@ static struct result connect_sandbox(struct netd *netd, int helper, struct error
                                                     : RESULT_OK;
 }
 
-static struct result start(struct netd *netd, const int stdio[3], struct error *err)
+static struct result start(struct netd *netd, const struct console_streams *streams,
+                           struct error *err)
 {
+    const int *stdio = streams->fds;
     AUTO_CLOSE int plan = -1;
     const char **argv = NULL;
     struct path program;
@@ -211,9 +173,9 @@ static struct result prepare(struct netd *netd, struct error *err)
                                   "https://example.com");
 }
 
-static void release(struct netd *netd)
+static void send_signal(struct netd *netd, int number)
 {
-    (void)netd;
+    kill(netd->sandbox_pid, number);
 }
 
-const struct link link_wrap = {"wrap", false, prepare, start, release};
+const struct link link_wrap = {"wrap", false, prepare, start, send_signal};

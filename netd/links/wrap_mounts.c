@@ -7,7 +7,7 @@
 
 #include "base/cursor.h"
 #include "base/file.h"
-#include "base/folders.h"
+#include "base/paths.h"
 #include "base/table.h"
 #include "netd/links/wrap_plan.h"
 

@@ -1,7 +1,7 @@
 #include "netd/sources/fetch.h"
 
 #include "base/file.h"
-#include "base/folders.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "netd/trust.h"
 #include "policy/rule_syntax.h"

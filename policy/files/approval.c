@@ -11,10 +11,9 @@
 static bool lies_outside(const char *path, const char *file)
 {
     AUTO_FREE char *real = realpath(path, NULL);
-    size_t folder_len = (size_t)(strrchr(file, '/') - file);
+    AUTO_FREE char *folder = strndup(file, (size_t)(strrchr(file, '/') - file));
 
-    return real && (strncmp(real, file, folder_len) != 0 ||
-                    (real[folder_len] != '/' && real[folder_len] != '\0'));
+    return real && !(folder && path_within(real, folder));
 }
 
 static void add_wish(struct buffer *wishes, const char *what, const char *text)
@@ -24,11 +23,29 @@ static void add_wish(struct buffer *wishes, const char *what, const char *text)
     buffer_printf(wishes, "\n");
 }
 
-static void list_wishes(struct sandbox *sandbox, struct buffer *wishes)
+static void list_machine_wishes(const struct sandbox *sandbox, struct buffer *wishes)
+{
+    const struct machine_spec *machine = &sandbox->machine;
+    const struct image_source *image = &machine->image;
+    struct address registry;
+
+    if (image->kind == IMAGE_LOCAL && lies_outside(image->path, sandbox->file))
+        add_wish(wishes, "use as its image", image->path);
+    if (image->kind == IMAGE_NAMED && image_registry_address(image->name, &registry) &&
+        address_reach(registry) != REACH_PUBLIC && address_reach(registry) != REACH_LOOPBACK)
+        add_wish(wishes, "pull from the private address of", image->name);
+    for (size_t i = 0; i < machine->volume_count; i++)
+        if (lies_outside(machine->volumes[i].source, sandbox->file))
+            add_wish(wishes, machine->volumes[i].is_read_only ? "read" : "read and change",
+                     machine->volumes[i].source);
+    for (size_t i = 0; i < machine->port_count; i++)
+        if (address_reach(machine->ports[i].host.address) != REACH_LOOPBACK)
+            add_wish(wishes, "listen for other machines on", machine->ports[i].text);
+}
+
+static void list_wishes(const struct sandbox *sandbox, struct buffer *wishes)
 {
     const struct policy *policy = sandbox->policy;
-    struct error ignored;
-    const char *image;
 
     for (size_t i = 0; i < sandbox->secret_count; i++) {
         const struct secret_spec *secret = &sandbox->secrets[i];
@@ -43,15 +60,13 @@ static void list_wishes(struct sandbox *sandbox, struct buffer *wishes)
             (rule->is_private || strcmp(rule->name, HOST_INTERNAL) == 0 ||
              (rule->kind == HOST_ADDRESS && prefix_reach(rule->prefix) != REACH_PUBLIC)))
             add_wish(wishes, "reach the private address of", rule->text);
-    if (!result_failed(sandbox_image_path(sandbox, &image, &ignored)) &&
-        lies_outside(image, sandbox->file))
-        add_wish(wishes, "use as its image", image);
+    list_machine_wishes(sandbox, wishes);
 }
 
 /* An approval is an empty file, named by the hash of what was approved. The wishes are part of
  * that, since a link or a relative path can change them while the content stays. */
-static struct result approval_path(const struct sandbox *sandbox, struct span content,
-                                   struct span wishes, struct path *path, struct error *err)
+static struct result approval_path(const struct sandbox *sandbox, struct span wishes,
+                                   struct path *path, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer approved = {0};
     CLEANUP(buffer_free) struct buffer name = {0};
@@ -59,7 +74,7 @@ static struct result approval_path(const struct sandbox *sandbox, struct span co
 
     buffer_add_string(&approved, sandbox->file);
     buffer_add_prefixed(&approved, wishes, 4);
-    buffer_add(&approved, content);
+    buffer_add(&approved, sandbox->content);
     if (approved.failed || !SHA256((const uint8_t *)approved.data, approved.len, digest))
         return error_no_memory(err);
     text_as_hex(&name, span_bytes(digest, sizeof digest));
@@ -77,7 +92,7 @@ static bool user_agrees(void)
     return span_is_nocase(word, "y") || span_is_nocase(word, "yes");
 }
 
-struct result require_approval(struct sandbox *sandbox, struct span content, struct error *err)
+struct result require_approval(const struct sandbox *sandbox, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer wishes = {0};
     CLEANUP(buffer_free) struct buffer file = {0};
@@ -88,7 +103,7 @@ struct result require_approval(struct sandbox *sandbox, struct span content, str
         return error_no_memory(err);
     if (wishes.len == 0)
         return RESULT_OK;
-    TRY(approval_path(sandbox, content, buffer_span(&wishes), &path, err));
+    TRY(approval_path(sandbox, buffer_span(&wishes), &path, err));
     if (access(path.text, F_OK) == 0)
         return RESULT_OK;
     text_as_ascii(&file, span_of(sandbox->file));

@@ -1,4 +1,5 @@
 /* Holds a sandbox to the host's `ceiling`. */
+#include "base/paths.h"
 #include "policy/files/parts.h"
 #include "policy/path.h"
 #include "policy/ranges.h"
@@ -90,6 +91,19 @@ static struct result check_network(const struct ceiling *ceiling, const struct s
     return RESULT_OK;
 }
 
+static struct result check_volume(const struct ceiling *ceiling, const struct volume *volume,
+                                  struct error *err)
+{
+    /* A path that does not exist yet has kept its "..". */
+    TEXTS_FOREACH (folder, strstr(volume->source, "/../") ? NULL : ceiling->volumes)
+        if (path_within(volume->source, folder))
+            return RESULT_OK;
+    return node_error(volume->node, err,
+                      "%s lies outside the folders that the ceiling in %s allows as volumes; move "
+                      "it, or ask the host's administrator",
+                      volume->source, ceiling->file);
+}
+
 struct result apply_ceiling(const struct ceiling *ceiling, struct sandbox *sandbox,
                             struct error *err)
 {
@@ -111,6 +125,8 @@ struct result apply_ceiling(const struct ceiling *ceiling, struct sandbox *sandb
                               "administrator",
                               ceiling->file, secret->name);
     }
+    for (size_t i = 0; ceiling->limits_volumes && i < sandbox->machine.volume_count; i++)
+        TRY(check_volume(ceiling, &sandbox->machine.volumes[i], err));
     if (result_failed(rules_add_copies(&policy->block, &ceiling->block, &policy->arena)))
         return error_no_memory(err);
     return RESULT_OK;

@@ -146,6 +146,17 @@ static void add_warnings(const struct policy *policy, struct buffer *out)
     }
 }
 
+static void describe_machine(const struct machine_spec *machine, struct buffer *out)
+{
+    for (size_t i = 0; i < machine->volume_count; i++)
+        buffer_printf(out, "  %s %s as %s\n",
+                      machine->volumes[i].is_read_only ? "may read" : "may change",
+                      machine->volumes[i].source, machine->volumes[i].target);
+    for (size_t i = 0; i < machine->port_count; i++)
+        buffer_printf(out, "  serves its port %u on %s\n", machine->ports[i].guest_port,
+                      endpoint_text(machine->ports[i].host).text);
+}
+
 void describe_sandbox(const struct sandbox *sandbox, struct buffer *out)
 {
     const struct policy *policy = sandbox->policy;
@@ -168,6 +179,7 @@ void describe_sandbox(const struct sandbox *sandbox, struct buffer *out)
         describe_secret(sandbox, &sandbox->secrets[i], out);
         buffer_printf(out, "\n");
     }
+    describe_machine(&sandbox->machine, out);
     describe_limits("  is limited to ", &policy->limits, out);
     buffer_printf(out, "\n");
     add_warnings(policy, out);

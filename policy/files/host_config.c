@@ -149,6 +149,24 @@ static struct result read_upstream(struct reader *reader, const struct node *ups
     return read_public_ranges(reader, node_get(upstream, "public"), config);
 }
 
+static struct result read_real_paths(struct reader *reader, const struct node *node,
+                                     const char ***paths)
+{
+    const char **written = NULL;
+
+    TRY(read_texts(reader, node, &written));
+    TEXTS_FOREACH (text, written) {
+        const char *path;
+
+        TRY(resolve_path(reader, text, &path));
+
+        AUTO_FREE char *real = realpath(path, NULL);
+
+        texts_add(reader->arena, paths, arena_printf(reader->arena, "%s", real ? real : path));
+    }
+    return RESULT_OK;
+}
+
 static struct result read_ceiling(struct reader *reader, const struct node *node,
                                   struct host_config *config)
 {
@@ -160,7 +178,9 @@ static struct result read_ceiling(struct reader *reader, const struct node *node
     ceiling->file = node->file;
     ceiling->limits_allow = node_get(node, "allow");
     ceiling->limits_secrets = node_get(node, "secrets");
-    TRY(read_keys(reader, node, "allow block secrets", "volumes"));
+    TRY(read_keys(reader, node, "allow block secrets volumes", ""));
+    ceiling->limits_volumes = node_get(node, "volumes");
+    TRY(read_real_paths(reader, node_get(node, "volumes"), &ceiling->volumes));
     TRY(read_rules(reader, node_get(node, "allow"), USE_ALLOW, &ceiling->allow));
     TRY(read_rules(reader, node_get(node, "block"), USE_BLOCK, &ceiling->block));
     return read_texts(reader, node_get(node, "secrets"), &ceiling->secrets);

@@ -9,6 +9,9 @@
 MUST_USE struct result read_secrets(struct reader *reader, const struct node *list,
                                     const struct host_config *config, struct sandbox *sandbox);
 
+MUST_USE struct result read_machine(struct reader *reader, const struct node *sandbox,
+                                    struct machine_spec *machine);
+
 MUST_USE struct result read_vault(struct reader *reader, const struct node *map,
                                   struct host_config *config);
 /* env:VARIABLE, file:PATH, or vault:ENTRY if `config` is given. */
@@ -25,8 +28,7 @@ MUST_USE struct result apply_ceiling(const struct ceiling *ceiling, struct sandb
 bool rule_covers(const struct rule *outer, const struct rule *inner, const struct service *service);
 
 /* Asks the user, if the file reaches into the host and this content was not approved before. */
-MUST_USE struct result require_approval(struct sandbox *sandbox, struct span content,
-                                        struct error *err);
+MUST_USE struct result require_approval(const struct sandbox *sandbox, struct error *err);
 
 void describe_sandbox(const struct sandbox *sandbox, struct buffer *out);
 /* Such as "env:KEY to api.example.com". */

@@ -2,15 +2,12 @@
 #include <libgen.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "policy/files/parts.h"
 
 #define EXAMPLE "'keyweir init' writes an example"
 
 enum {
-    MEMORY_MIB_DEFAULT = 512,
-    MEMORY_MIB_MIN = 64,
-    MEMORY_MIB_MAX = 1 << 20,
-    CPUS_MAX = 64,
     SANDBOX_NAME_MAX = 63,
 };
 
@@ -50,14 +47,16 @@ static struct result open_file(const struct sandbox_request *request, struct are
     const struct node *root;
 
     file->folder = ".";
-    if (!name)
+    if (!name && !request->has_no_file)
         TRY(find_file(&name, err));
-    if (!name && (request->allow || request->secrets) && !request->name)
+    if (!name && (request->allow || request->secrets || request->may_lack_file) && !request->name)
         return RESULT_OK;
     if (!name)
         return error_usage(err, "there is no Sandboxfile in this folder; " EXAMPLE
                                 ", -f names one, and --allow works without one");
-    if (result_failed(file_read(name, DOCUMENT_SIZE_MAX, &file->content, err)))
+    if (request->content.len)
+        buffer_add(&file->content, request->content);
+    else if (result_failed(file_read(name, DOCUMENT_SIZE_MAX, &file->content, err)))
         return error_usage(err, "%s", err->text);
 
     char *parent = arena_string(arena, span_of(name));
@@ -93,14 +92,8 @@ static struct result choose(const struct sandboxfile *file, const char *name,
 
 static struct result read_name(const struct node *key, struct sandbox *sandbox, struct error *err)
 {
-    size_t len = strspn(key->text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                   "0123456789._-");
-
-    if (len == 0 || len > SANDBOX_NAME_MAX || key->text[len] || strchr(".-", key->text[0]))
-        return node_error(key, err,
-                          "a sandbox's name has up to %d letters, digits, '.', '_' and "
-                          "'-', and starts with a letter or digit",
-                          SANDBOX_NAME_MAX);
+    if (!is_plain_name(key->text, SANDBOX_NAME_MAX))
+        return node_error(key, err, "a sandbox's name has " PLAIN_NAME_RULE, SANDBOX_NAME_MAX);
     sandbox->name = arena_printf(&sandbox->arena, "%s", key->text);
     return RESULT_OK;
 }
@@ -129,24 +122,14 @@ static struct result read_variable(struct reader *reader, const struct node *ite
     return RESULT_OK;
 }
 
-static struct result read_machine(struct reader *reader, struct sandbox *sandbox)
+static struct result read_process(struct reader *reader, struct sandbox *sandbox)
 {
     const struct node *node = sandbox->node;
     const struct node *env = node_get(node, "env");
     const struct node *command = node_get(node, "command");
-    uint64_t memory = (uint64_t)MEMORY_MIB_DEFAULT << 20;
+
     const char **hidden = NULL;
 
-    sandbox->cpus = 1;
-    TRY(read_text(reader, node_get(node, "image"), &sandbox->image));
-    TRY(read_count(reader, node_get(node, "cpus"), CPUS_MAX, &sandbox->cpus));
-    TRY(read_size(reader, node_get(node, "memory"), 1 << 20, &memory));
-    if (memory >> 20 < MEMORY_MIB_MIN || memory >> 20 > MEMORY_MIB_MAX)
-        return node_error(node_get(node, "memory"), reader->err, "'memory' must be from 64M to 1T");
-    sandbox->memory_mib = (unsigned)(memory >> 20);
-    TRY(read_text(reader, node_get(node, "workdir"), &sandbox->workdir));
-    if (sandbox->workdir && sandbox->workdir[0] != '/')
-        return node_error(node_get(node, "workdir"), reader->err, "'workdir' must start with '/'");
     if (command && command->kind == NODE_TEXT && strpbrk(command->text, " \n")) {
         texts_add(reader->arena, &sandbox->command, "/bin/sh");
         texts_add(reader->arena, &sandbox->command, "-c");
@@ -238,10 +221,12 @@ static struct result read_sandbox(const struct sandbox_request *request,
     if (sandbox->node)
         TRY(read_name(sandbox->node->key, sandbox, err));
     TRY(read_keys(&reader, sandbox->node,
-                  "image cpus memory workdir env command hide network secrets",
-                  "disk persist user volumes ports timeout idle_timeout"));
+                  "image cpus memory disk persist user workdir env volumes ports entrypoint "
+                  "command timeout idle_timeout disk_rate network_rate hide network secrets",
+                  ""));
     TRY(read_policy(request, &(struct reader){&policy->arena, file->folder, err}, config, sandbox));
-    TRY(read_machine(&reader, sandbox));
+    TRY(read_machine(&reader, sandbox->node, &sandbox->machine));
+    TRY(read_process(&reader, sandbox));
     if (sandbox->arena.failed || policy->arena.failed)
         return error_no_memory(err);
     TRY(check_coherence(policy, err));
@@ -258,8 +243,11 @@ struct result sandbox_load(const struct sandbox_request *request, const struct h
     TRY(open_file(request, &sandbox->arena, &file, err));
     TRY(choose(&file, request->name, sandbox, err));
     TRY(read_sandbox(request, &file, config, sandbox, err));
+    sandbox->content = arena_copy(&sandbox->arena, buffer_span(&file.content));
+    if (sandbox->arena.failed)
+        return error_no_memory(err);
     if (request->starts_sandbox && !request->file && file.path)
-        return require_approval(sandbox, buffer_span(&file.content), err);
+        return require_approval(sandbox, err);
     return RESULT_OK;
 }
 
@@ -283,25 +271,6 @@ struct result sandboxfile_describe(const struct sandbox_request *request,
         describe_sandbox(&sandbox, out);
     }
     return out->failed ? error_no_memory(err) : RESULT_OK;
-}
-
-struct result sandbox_image_path(struct sandbox *sandbox, const char **path, struct error *err)
-{
-    if (!sandbox->image)
-        return error_usage(err, "the sandbox has no image; set 'image' to a folder or a tar, or "
-                                "give --image");
-
-    const char *folder = arena_printf(
-        &sandbox->arena, "%.*s", (int)(strrchr(sandbox->file, '/') - sandbox->file), sandbox->file);
-
-    TRY(resolve_path(&(struct reader){&sandbox->arena, folder, err}, sandbox->image, path));
-    if (access(*path, F_OK) == 0)
-        return RESULT_OK;
-    return node_error(node_get(sandbox->node, "image"), err,
-                      "there is no folder or tar at %s, and "
-                      "this version of keyweir cannot pull from a registry; export the image, as "
-                      "with 'docker export', and name the tar here or with --image",
-                      *path);
 }
 
 void sandbox_free(struct sandbox *sandbox)

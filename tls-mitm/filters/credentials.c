@@ -96,7 +96,7 @@ static bool is_usual_place(const struct credential *credential)
 static bool is_placeholder(const struct leases *leases, struct span text)
 {
     for (const struct lease *lease = leases->first; lease; lease = lease->next)
-        if (span_is(text, lease->placeholder))
+        if (text.len && lease_placeholder_in(lease, text).len == text.len)
             return true;
     return false;
 }

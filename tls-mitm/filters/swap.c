@@ -12,11 +12,13 @@ struct use {
     bool is_in_force; /* the request lies within the binding */
     bool is_exclusive;
     bool has_placeholder;
+    struct span placeholder; /* the first of the lease's that was found; only that is swapped */
     bool has_foreign;
 };
 
 struct swapped {
     const char **names; /* of the secrets that it was given, to look at again after a reload */
+    const char **placeholders; /* by which it was given each */
     struct stream *stream;
     struct waiter refresh;
     const char **refreshed; /* each secret is asked for once, however short its next life is */
@@ -47,7 +49,10 @@ static bool holds_placeholder(struct use *use, const struct credential *credenti
         return false;
     credential_unwrap(credential->text, credential_wrapping(credential), &unwrapped);
     use->stream->arena.failed |= unwrapped.failed;
-    return span_find(buffer_span(&unwrapped), span_of(use->lease->placeholder));
+    if (use->placeholder.len)
+        return span_find(buffer_span(&unwrapped), use->placeholder);
+    use->placeholder = lease_placeholder_in(use->lease, buffer_span(&unwrapped));
+    return use->placeholder.len;
 }
 
 static void look(struct credential *credential, void *context)
@@ -71,7 +76,8 @@ static void swap(struct credential *credential, void *context)
 
     if (!holds_placeholder(use, credential))
         return;
-    credential_swap(use->lease, credential->text, credential_wrapping(credential), &swapped);
+    credential_swap(use->lease, use->placeholder, credential->text, credential_wrapping(credential),
+                    &swapped);
     use->stream->arena.failed |= swapped.failed;
     credential->text = arena_copy(&use->stream->arena, buffer_span(&swapped));
 }
@@ -134,8 +140,9 @@ static bool judge(const struct use *use)
             return false;
         if (use->binding->on_misuse == MISUSE_LOG)
             return true;
-    } else if (is_used(use) && lease_lapse(use->lease)) {
-        reason = arena_printf(&stream->arena, "the secret %s %s", name, lease_lapse(use->lease));
+    } else if (is_used(use) && lease_lapse_of(use->lease, use->placeholder)) {
+        reason = arena_printf(&stream->arena, "the secret %s %s", name,
+                              lease_lapse_of(use->lease, use->placeholder));
     }
     if (reason)
         stream_deny(stream, 403, NULL, reason);
@@ -219,6 +226,8 @@ static void apply(struct use *use, struct span *form, struct swapped *swapped)
         inject(use);
     stream_note_secret(stream, use->lease->name);
     texts_add(&stream->arena, &swapped->names, use->lease->name);
+    texts_add(&stream->arena, &swapped->placeholders,
+              arena_string(&stream->arena, use->placeholder));
 }
 
 static enum step swap_request(struct stream *stream, struct head *head, void *state)
@@ -273,13 +282,15 @@ static enum step swap_request(struct stream *stream, struct head *head, void *st
 static void review(struct stream *stream, void *state)
 {
     struct proxy *proxy = stream->connection->proxy;
+    const struct swapped *swapped = state;
 
-    TEXTS_FOREACH (name, stream->request.sent == PROGRESS_NONE ? ((struct swapped *)state)->names
-                                                               : NULL) {
+    for (size_t i = 0; stream->request.sent == PROGRESS_NONE && i < texts_count(swapped->names);
+         i++) {
+        const char *name = swapped->names[i];
         const struct binding *binding = policy_binding(proxy->policy, name);
 
-        if (!binding || !is_in_force(binding, stream) ||
-            lease_lapse(leases_find(&proxy->leases, name)))
+        if (!binding || stream->arena.failed || !is_in_force(binding, stream) ||
+            lease_lapse_of(leases_find(&proxy->leases, name), span_of(swapped->placeholders[i])))
             stream_deny(stream, 403, NULL,
                         arena_printf(&stream->arena, "the secret %s was withdrawn", name));
     }

@@ -71,8 +71,7 @@ struct result source_read_line(const struct secret_place *place, const char *nam
     return secret_value_clean(value, name, buffer_text(&source), err);
 }
 
-/* Clients check a key's prefix and length. Nothing else of the real one is given away. */
-static void make_placeholder(const struct secret_spec *spec, struct span value, struct buffer *out)
+void make_placeholder(const struct secret_spec *spec, struct span value, struct buffer *out)
 {
     struct span prefix = SPAN("");
 

@@ -25,3 +25,6 @@ MUST_USE struct result sources_lease_all(const struct sandbox *sandbox, struct l
  * `source` completes "secret 'NAME': the value in ...". */
 MUST_USE struct result secret_value_clean(struct span *value, const char *name, const char *source,
                                           struct error *err);
+
+/* Clients check a key's prefix and length. Nothing else of `value` is given away. */
+void make_placeholder(const struct secret_spec *spec, struct span value, struct buffer *out);

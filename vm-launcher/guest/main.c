@@ -4,8 +4,8 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#include "base/cursor.h"
 #include "base/file.h"
+#include "base/texts.h"
 #include "vm-launcher/guest/guest.h"
 
 enum {
@@ -14,19 +14,10 @@ enum {
     DEVICE_POLLS_MAX = 30000,
 };
 
-static char **take_list(struct cursor *in)
-{
-    uint32_t count = cursor_u32(in);
-    char **list = calloc(count + 1UL, sizeof *list);
-
-    for (uint32_t i = 0; list && i < count; i++)
-        list[i] = (char *)cursor_string(in);
-    return list;
-}
-
 static struct result read_plan(struct plan *plan, struct error *err)
 {
     static struct buffer bytes;
+    static struct arena arena;
 
     TRY(file_read("/" GUEST_PLAN, PLAN_SIZE_MAX, &bytes, err));
     unlink("/" GUEST_PLAN);
@@ -35,14 +26,11 @@ static struct result read_plan(struct plan *plan, struct error *err)
 
     cursor_copy(&in, &plan->settings, sizeof plan->settings);
     plan->hostname = cursor_string(&in);
-    plan->workdir = cursor_string(&in);
-    plan->argv = take_list(&in);
-    plan->env = take_list(&in);
+    plan->volumes = texts_take(&in, &arena);
     plan->ca_bundle = cursor_prefixed(&in, 4);
     plan->java_store = cursor_prefixed(&in, 4);
     plan->chromium_policy = cursor_prefixed(&in, 4);
-    return cursor_done(&in) && plan->argv && plan->env ? RESULT_OK
-                                                       : error_set(err, "its plan is malformed");
+    return cursor_done(&in) && !arena.failed ? RESULT_OK : error_set(err, "its plan is malformed");
 }
 
 /* The port appears a moment after its device, whose number depends on the engine. */
@@ -54,7 +42,7 @@ static int open_channel(void)
         glob_t found;
 
         if (glob("/dev/vport*p1", 0, NULL, &found) == 0) {
-            int fd = open(found.gl_pathv[0], O_RDWR | O_CLOEXEC);
+            int fd = open(found.gl_pathv[0], O_RDWR | O_NONBLOCK | O_CLOEXEC);
 
             globfree(&found);
             if (fd >= 0)
@@ -65,36 +53,44 @@ static int open_channel(void)
     return -1;
 }
 
-static struct result run(int channel, int *status, struct error *err)
+static struct result run(struct mux *mux, int *status, struct error *err)
 {
     struct plan plan = {0};
+    int disk;
 
     TRY(read_plan(&plan, err));
-    TRY(root_set_up(&plan, err));
+    TRY(root_set_up(&plan, &disk, err));
     TRY(network_set_up(&plan.settings, err));
-    TRY(command_run(&plan, channel, status, err));
+    TRY(quotas_set_up(disk, &plan.settings, err));
+    TRY(jobs_serve(mux, &plan, disk, status, err));
     network_drain();
+    root_finish(&plan, disk);
     return RESULT_OK;
+}
+
+static bool ignore_frame(struct mux *mux, const struct frame_header *header, struct span data)
+{
+    (void)mux, (void)header, (void)data;
+    return true;
 }
 
 int main(void)
 {
-    int channel = getpid() == 1 ? open_channel() : -1;
-    int status = EXIT_KEYWEIR_FAILED;
+    static struct mux mux;
     struct error err;
+    int status;
 
-    if (channel < 0) {
+    if (getpid() != 1 || (mux.channel = open_channel()) < 0) {
         notice("this is the first process of a guest, and has found no channel to its host");
         return EXIT_KEYWEIR_FAILED;
     }
-    if (result_failed(run(channel, &status, &err))) {
-        error_set(&err, "keyweir: in the guest: %s\n", err.text);
-        if (result_failed(frame_send(channel, FRAME_STDERR, span_of(err.text))))
-            return EXIT_KEYWEIR_FAILED;
-    }
-    if (result_failed(frame_send(channel, FRAME_EXIT, span_bytes(&(char){(char)status}, 1))))
-        return EXIT_KEYWEIR_FAILED;
+    if (result_failed(run(&mux, &status, &err)))
+        mux_send(&mux, FRAME_FAILURE, 0, span_of(err.text));
+    else
+        mux_send(&mux, FRAME_EXIT, JOB_MAIN, span_bytes(&(char){(char)status}, 1));
     /* The host ends the machine once it has read that. */
-    for (;;)
-        pause();
+    mux.on_frame = ignore_frame;
+    while (mux_turn(&mux, NULL, 0, -1) == MUX_OPEN)
+        continue;
+    return EXIT_KEYWEIR_FAILED;
 }

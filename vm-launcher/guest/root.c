@@ -1,11 +1,24 @@
 #include <fcntl.h>
+#include <libgen.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/identity.h"
+#include "base/paths.h"
 #include "base/texts.h"
 #include "vm-launcher/guest/guest.h"
 #include "vm-launcher/stores.h"
+
+/* As linux/fs.h and fs/ext4 have them; the first of those clashes with sys/mount.h. */
+#define FIFREEZE _IOWR('X', 119, int)
+#define EXT4_RESIZE _IOW('f', 16, uint64_t)
+
+#define SHARE "/dev/.volumes"
+
+enum {
+    DISK_BLOCK_SIZE = 4096
+};
 
 struct mount_point {
     const char *source;
@@ -15,31 +28,14 @@ struct mount_point {
     const char *options;
 };
 
-static const struct mount_point layers[] = {
-    {"/dev/vda", "/image", "erofs", MS_RDONLY},
-    {"changes", "/changes", "tmpfs", 0, "mode=755,size=75%"},
-};
-
 static const struct mount_point system_mounts[] = {
     {"proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC},
     {"sys", "/sys", "sysfs", MS_NOSUID | MS_NODEV | MS_NOEXEC},
-    {"cgroup", "/sys/fs/cgroup", "cgroup2", MS_NOSUID | MS_NODEV | MS_NOEXEC},
+    {"cgroup", "/sys/fs/cgroup", "cgroup2", MS_NOSUID | MS_NODEV | MS_NOEXEC, "favordynmods"},
     {"dev", "/dev", "devtmpfs", MS_NOSUID},
     {"pts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"},
     {"shm", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV},
 };
-
-/* Up to its last slash. */
-void make_folders(const char *path)
-{
-    AUTO_FREE char *part = strdup(path);
-
-    for (char *slash = part; slash && (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(part, 0755);
-        *slash = '/';
-    }
-}
 
 static struct result mount_all(const struct mount_point *points, size_t count, struct error *err)
 {
@@ -51,15 +47,46 @@ static struct result mount_all(const struct mount_point *points, size_t count, s
     return RESULT_OK;
 }
 
-static struct result enter_image(struct error *err)
+/* The order of the two disks depends on the engine. The image is the one that is read-only. */
+static struct result mount_disks(const struct plan *plan, struct error *err)
+{
+    AUTO_CLOSE int first = open("/dev/vda", O_RDONLY | O_CLOEXEC);
+    int is_first_the_image = 0;
+
+    ioctl(first, BLKROGET, &is_first_the_image);
+
+    const char *disk = is_first_the_image ? "/dev/vdb" : "/dev/vda";
+    const struct mount_point disks[] = {
+        {is_first_the_image ? "/dev/vda" : "/dev/vdb", "/image", "erofs", MS_RDONLY},
+        {disk, "/disk", "ext4", 0,
+         plan->settings.is_disk_kept ? "noinit_itable,no_prefetch_block_bitmaps,commit=1"
+                                     : "noinit_itable,no_prefetch_block_bitmaps,nobarrier"},
+    };
+
+    TRY(mount_all(disks, COUNT_OF(disks), err));
+    if (!plan->settings.is_disk_kept)
+        return RESULT_OK;
+
+    AUTO_CLOSE int device = open(disk, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int mounted = open("/disk", O_RDONLY | O_CLOEXEC);
+
+    /* It does nothing unless the disk has grown. */
+    if (ioctl(mounted, EXT4_RESIZE,
+              &(uint64_t){(uint64_t)lseek(device, 0, SEEK_END) / DISK_BLOCK_SIZE}) < 0)
+        return error_errno(err, "cannot grow the file system on its disk");
+    return RESULT_OK;
+}
+
+static struct result enter_image(const struct plan *plan, int *disk, struct error *err)
 {
     static const struct mount_point overlay = {
         "root", "/root", "overlay", 0,
-        "lowerdir=/image,upperdir=/changes/upper,workdir=/changes/work"};
+        "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on"};
 
-    TRY(mount_all(layers, COUNT_OF(layers), err));
-    make_folders("/changes/upper/");
-    make_folders("/changes/work/");
+    TRY(mount_disks(plan, err));
+    mkdir("/disk/upper", 0755);
+    mkdir("/disk/work", 0700);
+    *disk = open("/disk", O_RDONLY | O_CLOEXEC);
     TRY(mount_all(&overlay, 1, err));
     if (chdir("/root") < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 ||
         chdir("/") < 0)
@@ -67,15 +94,64 @@ static struct result enter_image(struct error *err)
     return mount_all(system_mounts, COUNT_OF(system_mounts), err);
 }
 
-/* In place of whatever the image has there, which may be a link to nowhere. */
+static struct result make_folder_for(const char *path, struct error *err)
+{
+    AUTO_FREE char *copy = strdup(path);
+
+    return copy ? folder_make(dirname(copy), 0755, err) : error_no_memory(err);
+}
+
+static struct result mount_volume(const struct plan *plan, size_t index, struct error *err)
+{
+    const char *target = plan->volumes[index];
+    unsigned long read_only = plan->settings.read_only_volumes >> index & 1 ? MS_RDONLY : 0;
+    struct path source;
+    struct stat status;
+
+    TRY(path_format(&source, err, SHARE "/%zu", index));
+    TRY(make_folder_for(target, err));
+    if (stat(source.text, &status) == 0 && !S_ISDIR(status.st_mode))
+        close(open(target, O_RDONLY | O_CREAT | O_CLOEXEC, 0644));
+    else
+        mkdir(target, 0755);
+    if (mount(source.text, target, NULL, MS_BIND | MS_REC, NULL) < 0 ||
+        mount(NULL, target, NULL, MS_BIND | MS_REMOUNT | read_only, NULL) < 0)
+        return error_errno(err, "cannot mount the volume at %s", target);
+    return RESULT_OK;
+}
+
+/* One that lies within another has a longer path, so the shorter go first. */
+static struct result mount_volumes(const struct plan *plan, struct error *err)
+{
+    size_t left = texts_count(plan->volumes);
+
+    if (left == 0)
+        return RESULT_OK;
+    TRY(mount_all(&(struct mount_point){VOLUMES_TAG, SHARE, "virtiofs"}, 1, err));
+    for (size_t len = 0; left; len++)
+        for (size_t i = 0; plan->volumes[i]; i++)
+            if (strlen(plan->volumes[i]) == len) {
+                TRY(mount_volume(plan, i, err));
+                left--;
+            }
+    umount2(SHARE, MNT_DETACH);
+    rmdir(SHARE);
+    return RESULT_OK;
+}
+
+/* In place of whatever the image has there, which may be a link to nowhere. A file is written
+ * over where it lies, so that a kept disk that is full still boots. */
 static struct result put_file(const char *path, struct span content, struct error *err)
 {
-    make_folders(path);
-    unlink(path);
+    struct stat status;
+
+    TRY(make_folder_for(path, err));
+    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        unlink(path);
 
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
 
-    if (fd < 0 || result_failed(fd_write_all(fd, content)))
+    if (fd < 0 || result_failed(fd_write_all(fd, content)) || ftruncate(fd, (off_t)content.len) < 0)
         return error_errno(err, "cannot write %s", path);
     return RESULT_OK;
 }
@@ -94,7 +170,7 @@ static struct result put_trust(const struct plan *plan, struct error *err)
     return RESULT_OK;
 }
 
-struct result root_set_up(const struct plan *plan, struct error *err)
+struct result root_set_up(const struct plan *plan, int *disk, struct error *err)
 {
     static const char *const links[][2] = {{"/proc/self/fd", "/dev/fd"},
                                            {"/proc/self/fd/0", "/dev/stdin"},
@@ -103,7 +179,7 @@ struct result root_set_up(const struct plan *plan, struct error *err)
     CLEANUP(buffer_free) struct buffer resolver = {0};
     CLEANUP(buffer_free) struct buffer hosts = {0};
 
-    TRY(enter_image(err));
+    TRY(enter_image(plan, disk, err));
     for (size_t i = 0; i < COUNT_OF(links); i++)
         if (symlink(links[i][0], links[i][1]) < 0)
             return error_errno(err, "cannot make %s", links[i][1]);
@@ -116,5 +192,17 @@ struct result root_set_up(const struct plan *plan, struct error *err)
     buffer_printf(&hosts, "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", plan->hostname);
     TRY(put_file("/etc/resolv.conf", buffer_span(&resolver), err));
     TRY(put_file("/etc/hosts", buffer_span(&hosts), err));
-    return put_trust(plan, err);
+    TRY(put_trust(plan, err));
+    /* What is written is on its way to a kept disk within seconds, not half a minute. */
+    if (plan->settings.is_disk_kept &&
+        (result_failed(setting_write("/proc/sys/vm/dirty_expire_centisecs", "100")) ||
+         result_failed(setting_write("/proc/sys/vm/dirty_writeback_centisecs", "100"))))
+        return error_errno(err, "cannot tune the writing of its disk");
+    return mount_volumes(plan, err);
+}
+
+void root_finish(const struct plan *plan, int disk)
+{
+    if (plan->settings.is_disk_kept)
+        ioctl(disk, FIFREEZE, 0);
 }

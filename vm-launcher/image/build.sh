@@ -1,48 +1,85 @@
 #!/bin/sh
-# Turns a folder or a tar into the erofs image that a guest has as its root.
+# Gets an image, and has keyweir-image convert it. keyweir runs this in an empty folder.
 #
-#   build.sh FOLDER_OR_TAR UNUSED OUTPUT
+#   build.sh digest NAME TLS                       writes the registry's digest to ./digest
+#   build.sh pull CONVERTER NAME TLS DIGEST        writes ./made, as does:
+#   build.sh local CONVERTER TRANSPORT PATH TAG
 set -eu
-root=$1 output=$3
-work=$output.build
 
 fail() {
     echo "keyweir: $*" >&2
     exit 1
 }
 
-clean_up() {
-    [ ! -e "$work" ] || { chmod -R u+rwX "$work" && rm -rf "$work"; }
+# A registry chooses some of the text in skopeo's messages.
+run_skopeo() {
+    command -v skopeo >/dev/null || fail "this image needs skopeo; 'keyweir doctor' says how to get it"
+    skopeo "$@" 2>errors && return
+    sed -E 's/^time=[^ ]+ level=[a-z]+ msg="(.*)" *$/\1/; s/\\"/"/g; s/^/keyweir: /' errors |
+        tr -c '[:print:]\n' '?' >&2
+    exit 1
 }
 
-command -v mkfs.erofs >/dev/null || fail "making a disk needs mkfs.erofs; on Debian: apt install erofs-utils"
-clean_up
-mkdir -m 700 "$work"
-trap clean_up EXIT
-trap 'exit 1' HUP INT TERM
+digest_of() {
+    echo "sha256:$(sha256sum | cut -d ' ' -f 1)"
+}
 
-if [ ! -d "$root" ]; then
-    mkdir -m 755 "$work/root"
-    tar -xpf "$root" -C "$work/root" --numeric-owner --anchored --exclude='dev/*' --exclude='./dev/*' ||
-        fail "the image is neither a folder nor a whole tar"
-    root=$work/root
-    [ "$(id -u)" = 0 ] || chmod -R u+rX "$root"
-fi
-if [ ! -e "$root/etc" ] && { [ -e "$root/manifest.json" ] || [ -e "$root/oci-layout" ]; }; then
-    fail "the image is made of layers, as from 'docker save'; use the tar from 'docker export'"
-fi
+# convert_layers DIGEST SKOPEO_ARGUMENT... skopeo checks each layer against its digest.
+convert_layers() {
+    digest=$1
+    shift
+    run_skopeo --tmpdir "$PWD" --override-os linux --override-arch amd64 copy --remove-signatures \
+        "$@" dir:layers >&2
+    env -i "$converter" made "${digest:-$(digest_of <layers/manifest.json)}" layers layers
+}
 
-# A tree that an ordinary user unpacked has lost its owners.
-set --
-[ "$(stat -c %u "$root")" = 0 ] || set -- --all-root
+pack_folder() {
+    # One that root made has a few files for root alone, which a guest can do without.
+    find "$1" ! -type l ! -readable -prune -printf './%P\n' >unreadable
+    [ ! -s unreadable ] || echo "keyweir: leaving out of the image what you may not read:" \
+        "$(head -n 5 unreadable | tr '\n' ' ' | tr -c '[:print:]' '?')" >&2
+    tar -c --format=posix --numeric-owner --xattrs --xattrs-include='*' --warning=no-file-ignored \
+        --anchored --no-wildcards -X unreadable -C "$1" .
+}
 
-# One that root made has a few files for root alone, which a guest can do without.
-find "$root" ! -type l ! -readable -prune -printf '%P\n' >"$work/unreadable"
-while IFS= read -r path; do
-    set -- "$@" "--exclude-path=$path"
-done <"$work/unreadable"
-[ ! -s "$work/unreadable" ] || echo "keyweir: leaving out of the image what you may not read:" \
-    "$(head -n 5 "$work/unreadable" | tr '\n' ' ' | tr -c '[:print:]' '?')" >&2
-# With this -x it does not first walk all folders, those left out too, for shared attributes.
-mkfs.erofs --quiet -x 2147483647 "$@" "$work/disk" "$root"
-mv "$work/disk" "$output"
+# convert_root OWNERS COMMAND... The command writes a tar; what follows the tar's end is drained.
+convert_root() {
+    owners=$1
+    shift
+    { "$@" || touch failed; } | { env -i "$converter" made "" "$owners" && cat >/dev/null; }
+    [ ! -e failed ] || fail "cannot read the whole image"
+}
+
+convert_local() {
+    transport=$1 path=$2 tag=$3
+    if [ -z "$transport" ] && [ -d "$path" ]; then
+        [ ! -e "$path/oci-layout" ] || transport=oci:
+    elif [ -z "$transport" ]; then
+        case $(tar -tf "$path" etc ./etc manifest.json oci-layout 2>/dev/null || true) in
+        *etc*) ;;
+        *manifest.json*) transport=docker-archive: ;;
+        *oci-layout*) transport=oci-archive: ;;
+        esac
+    fi
+    if [ -n "$transport" ]; then
+        # By way of a link, since skopeo would take a colon in the path for the start of a tag.
+        ln -s "$path" source
+        convert_layers "" "${transport}source$tag"
+    elif [ ! -d "$path" ]; then
+        convert_root root gzip -dcf "$path"
+    elif [ "$(stat -c %u "$path")" = 0 ]; then
+        convert_root root pack_folder "$path"
+    else
+        convert_root unowned pack_folder "$path"
+    fi
+}
+
+converter=$2
+case $1 in
+digest)
+    run_skopeo inspect --raw --tls-verify="$3" "docker://$2" >manifest
+    digest_of <manifest >digest
+    ;;
+pull) convert_layers "$5" --retry-times 2 --src-tls-verify="$4" "docker://$3@$5" ;;
+local) convert_local "$3" "$4" "$5" ;;
+esac

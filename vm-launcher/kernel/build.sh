@@ -1,11 +1,9 @@
 #!/bin/sh
 # Builds the guest's kernel. keyweir runs this once, and keeps the result in its cache.
 #
-#   build.sh SOURCE_TAR CONFIG OUTPUT
+#   build.sh SOURCE_TAR    reads the options from ./input, and writes ./made
 set -eu
-source_tar=$1 config=$2 output=$3
-work=$output.build
-log=$output.log
+source_tar=$1 config=$PWD/input work=$PWD/source log=log
 
 for tool in make gcc flex bison bc xz strip; do
     command -v "$tool" >/dev/null && continue
@@ -14,10 +12,7 @@ for tool in make gcc flex bison bc xz strip; do
     exit 1
 done
 
-rm -rf "$work"
 mkdir "$work"
-trap 'rm -rf "$work"' EXIT
-trap 'exit 1' HUP INT TERM
 echo "keyweir: unpacking the kernel's source" >&2
 tar -xf "$source_tar" -C "$work" --strip-components=1 --exclude='*/drivers/gpu/drm/*.[ch]' \
     --exclude='*/drivers/net/ethernet/*.[ch]' --exclude='*/drivers/net/wireless/*.[ch]' \
@@ -42,5 +37,4 @@ if grep ^CONFIG_ "$config" | grep -vxFf "$work/.config" >&2; then
     echo "keyweir: this kernel's source does not offer the options above" >&2
     exit 1
 fi
-mv "$work/stripped" "$output"
-rm "$log"
+mv "$work/stripped" made

@@ -1,4 +1,4 @@
-/* The machine's devices: where they sit, and the thread that serves them. */
+/* The machine's devices: where they sit, and the threads that serve them. */
 #pragma once
 
 #include <pthread.h>
@@ -8,25 +8,31 @@
 #include "vm-launcher/vmm/virtio/device.h"
 
 enum {
-    BOARD_DEVICE_COUNT = 4
+    BOARD_SLOTS_MAX = 6
+};
+
+struct slot {
+    pthread_mutex_t lock;
+    struct board *board;
+    struct device device;
+    int doorbell; /* the kernel rings it, without stopping the CPU */
 };
 
 struct board {
-    pthread_mutex_t lock;
-    struct machine machine;
+    const struct vmm_settings *settings;
+    int channel;
     struct guest_memory memory;
-    struct device devices[BOARD_DEVICE_COUNT];
-    int interrupts[BOARD_DEVICE_COUNT];
-    int doorbell; /* the kernel rings it for every device, without stopping the CPU */
-    uint8_t serial_registers[8];
+    struct slot slots[BOARD_SLOTS_MAX];
+    unsigned slot_count;
+    _Atomic uint8_t serial_registers[8];
 };
 
-/* `memory` and `machine` must be set. Adds the options that tell the kernel of the devices. */
+/* The first three fields must be set. Adds the options that tell the kernel of the devices. */
 MUST_USE struct result board_open(struct board *board, int vm, struct buffer *command_line,
                                   struct error *err);
 
 /* Returns once the machine is stopped. */
-void board_serve(struct board *board);
+void slot_serve(struct slot *slot);
 
 /* From a CPU's thread. */
 void board_access_memory(struct board *board, uint64_t address, void *data, size_t len,

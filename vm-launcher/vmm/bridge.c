@@ -1,148 +1,130 @@
-#include <errno.h>
-#include <poll.h>
-#include <signal.h>
-#include <stdio.h>
-#include <sys/ioctl.h>
-#include <sys/signalfd.h>
-#include <termios.h>
-
-#include "base/file.h"
-#include "base/text.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/handover.h"
+#include "vm-launcher/mux.h"
 #include "vm-launcher/vmm/engine.h"
 
 enum {
-    LOG_TAIL_SIZE = 2000,
-    BOOT_TIMEOUT_MS = 120 * 1000,
-    RUNNING = -1,
+    BUSY_EVERY_MS = 500
 };
 
 struct bridge {
-    int channel;
-    struct frame_reader frames;
-    struct buffer log_tail;
-    bool guest_is_up;
-    bool wants_input;
-    int status;
+    struct mux mux; /* first, so that a frame's handler finds the rest */
+    int netd;
+    bool is_up;
+    uint64_t bytes_told;
+    uint64_t told_ms;
 };
 
-static bool read_log(struct bridge *bridge, int log)
+/* netd reads without pause, so this does not block for long. If netd is gone, so are we. */
+static void tell_netd(const struct bridge *bridge, enum frame_type type, uint32_t job,
+                      struct span data)
 {
-    char bytes[LOG_TAIL_SIZE];
-    ssize_t len = read(log, bytes, sizeof bytes);
+    struct report report;
+    struct span datagram = report_make(&report, type, job, data);
 
-    buffer_add(&bridge->log_tail, span_bytes(bytes, len > 0 ? (size_t)len : 0));
-    if (bridge->log_tail.len > LOG_TAIL_SIZE)
-        buffer_drop_front(&bridge->log_tail, bridge->log_tail.len - LOG_TAIL_SIZE);
-    return len > 0;
-}
-
-static void report_failure(struct bridge *bridge, int log, const char *what)
-{
-    for (int i = 0; i < 1000 && read_log(bridge, log); i++)
-        continue;
-    notice("the microVM %s%s", what, bridge->log_tail.len ? "; its last words:" : "");
-    for (struct span rest = buffer_span(&bridge->log_tail); rest.len;) {
-        CLEANUP(buffer_free) struct buffer safe = {0};
-        struct span line = span_split(&rest, '\n');
-
-        text_as_ascii(&safe, span_first(line, line.len - span_ends_with(line, SPAN("\r"))));
-        fprintf(stderr, "  %s\n", buffer_text(&safe));
-    }
-    bridge->status = EXIT_KEYWEIR_FAILED;
-}
-
-/* If this fails the machine is gone, which the next read finds. */
-static void tell(const struct bridge *bridge, enum frame_type type, struct span data)
-{
-    if (result_failed(frame_send(bridge->channel, type, data)))
+    if (write(bridge->netd, datagram.data, datagram.len) < 0)
         return;
 }
 
-static void tell_size(const struct bridge *bridge)
+static bool take_from_guest(struct mux *mux, const struct frame_header *header, struct span data)
 {
-    struct winsize size;
+    struct bridge *bridge = (struct bridge *)mux;
+    struct job *job = mux_find_job(mux, header->job);
 
-    if (ioctl(STDIN_FILENO, TIOCGWINSZ, &size) == 0)
-        tell(bridge, FRAME_RESIZE, span_bytes(&size, sizeof size));
-}
-
-static bool take_frames(struct bridge *bridge)
-{
-    if (result_failed(frames_read(&bridge->frames, bridge->channel)))
+    if (header->type < FRAME_UP || header->type > FRAME_FAILURE ||
+        (header->type == FRAME_EXIT && data.len != 1))
         return false;
-    for (struct frame frame; bridge->status == RUNNING && frames_next(&bridge->frames, &frame);) {
-        if (frame.type == FRAME_STDOUT || frame.type == FRAME_STDERR) {
-            if (result_failed(fd_write_all(frame.type, frame.data)) && frame.type == FRAME_STDOUT)
-                tell(bridge, FRAME_SIGNAL, span_bytes(&(char){SIGPIPE}, 1));
-        } else if (frame.type == FRAME_WANT_INPUT) {
-            if (!bridge->guest_is_up)
-                tell_size(bridge);
-            bridge->guest_is_up = bridge->wants_input = true;
-        } else if (frame.type == FRAME_EXIT && frame.data.len == 1) {
-            bridge->status = (uint8_t)frame.data.data[0];
-        } else {
-            return false;
-        }
-    }
+    bridge->is_up = true;
+    if (header->type != FRAME_EXIT)
+        tell_netd(bridge, header->type, header->job, data);
+    else if (job)
+        job->status = (uint8_t)data.data[0];
     return true;
 }
 
-static void pass_input(struct bridge *bridge)
+static bool take_from_netd(struct bridge *bridge)
 {
-    char bytes[FRAME_DATA_MAX];
-    ssize_t len = read(STDIN_FILENO, bytes, sizeof bytes);
+    CLEANUP(descriptors_close) struct descriptors streams = {0};
+    struct mux *mux = &bridge->mux;
+    struct report report;
 
-    if (len < 0 && errno == EAGAIN)
-        return;
-    tell(bridge, FRAME_INPUT, span_bytes(bytes, len > 0 ? (size_t)len : 0));
-    bridge->wants_input = false;
+    if (!report_is_whole(&report, receive_with(bridge->netd, &report, sizeof report, &streams)))
+        return false;
+
+    uint32_t id = report.header.job;
+    struct job *job =
+        report.header.type == FRAME_START ? mux_add_job(mux, id) : mux_find_job(mux, id);
+
+    if (!job && report.header.type == FRAME_START)
+        tell_netd(bridge, FRAME_EXIT, id, span_bytes(&(char){EXIT_KEYWEIR_FAILED}, 1));
+    if (!job)
+        return true;
+    mux_send(mux, report.header.type, id, report_data(&report));
+    for (size_t i = 0; report.header.type == FRAME_START && i < streams.count; i++)
+        mux_open_stream(mux, job, i, fd_move(&streams.fds[i]),
+                        i == STREAM_INPUT || i == STREAM_TASK);
+    if (report.header.type == FRAME_DROP)
+        mux_remove_job(mux, job);
+    return true;
 }
 
-static void pass_signal(struct bridge *bridge, int signals)
+/* Returns whether the main job was among them. */
+static bool finish_jobs(struct bridge *bridge)
 {
-    struct signalfd_siginfo signal;
+    bool has_main_ended = false;
 
-    if (read(signals, &signal, sizeof signal) != sizeof signal || signal.ssi_signo == SIGCHLD ||
-        signal.ssi_signo == SIGPIPE || signal.ssi_signo == SIGCONT)
-        return;
-    if (signal.ssi_signo == SIGWINCH) {
-        if (bridge->guest_is_up)
-            tell_size(bridge);
-    } else if (bridge->guest_is_up) {
-        tell(bridge, FRAME_SIGNAL, span_bytes(&(char){(char)signal.ssi_signo}, 1));
-    } else {
-        bridge->status = EXIT_SIGNAL_BASE + (int)signal.ssi_signo;
+    for (struct job *job = LIST_FIRST(&bridge->mux.jobs), *next; job; job = next) {
+        next = LIST_NEXT(job, link);
+        if (job->status == JOB_RUNNING || job->streams[STREAM_OUTPUT].pending.len ||
+            job->streams[STREAM_ERRORS].pending.len)
+            continue;
+
+        uint32_t id = job->id;
+        char status = (char)job->status;
+
+        mux_remove_job(&bridge->mux, job);
+        tell_netd(bridge, FRAME_EXIT, id, span_bytes(&status, 1));
+        has_main_ended |= id == JOB_MAIN;
     }
+    return has_main_ended;
 }
 
-int bridge_run(int channel, int log, int signals)
+static void tell_if_busy(struct bridge *bridge)
 {
-    static struct bridge bridge = {.status = RUNNING};
-    struct termios terminal;
-    int open_log = log;
+    if (bridge->mux.bytes_moved == bridge->bytes_told ||
+        clock_ms() - bridge->told_ms < BUSY_EVERY_MS)
+        return;
+    bridge->bytes_told = bridge->mux.bytes_moved;
+    bridge->told_ms = clock_ms();
+    tell_netd(bridge, FRAME_BUSY, 0, SPAN(""));
+}
 
-    bridge.channel = channel;
-    /* The guest has a terminal of its own, which does the editing and the echo. */
-    if (tcgetattr(STDIN_FILENO, &terminal) == 0) {
-        cfmakeraw(&terminal);
-        tcsetattr(STDIN_FILENO, TCSANOW, &terminal);
-    }
-    while (bridge.status == RUNNING) {
-        struct pollfd watched[] = {{channel, POLLIN},
-                                   {open_log, POLLIN},
-                                   {signals, POLLIN},
-                                   {bridge.wants_input ? STDIN_FILENO : -1, POLLIN}};
+bool bridge_run(int channel, int netd)
+{
+    AUTO_FREE struct bridge *bridge = calloc(1, sizeof *bridge);
+    enum mux_state state = MUX_OPEN;
+    bool has_main_ended = false;
 
-        if (poll(watched, COUNT_OF(watched), bridge.guest_is_up ? -1 : BOOT_TIMEOUT_MS) == 0)
-            report_failure(&bridge, log, "did not come up within two minutes");
-        if (watched[1].revents && !read_log(&bridge, log))
-            open_log = -1;
-        if (watched[2].revents)
-            pass_signal(&bridge, signals);
-        if (watched[3].revents)
-            pass_input(&bridge);
-        if (watched[0].revents && !take_frames(&bridge))
-            report_failure(&bridge, log, "stopped before its command had ended");
+    if (!bridge)
+        return false;
+    bridge->netd = netd;
+    bridge->mux.channel = channel;
+    bridge->mux.on_frame = take_from_guest;
+    while (state == MUX_OPEN && !has_main_ended) {
+        /* What is sent to the guest before it has opened its end is lost. */
+        struct pollfd orders = {bridge->is_up ? netd : -1, POLLIN};
+
+        state = mux_turn(&bridge->mux, &orders, 1, -1);
+        if (orders.revents && !take_from_netd(bridge))
+            break;
+        tell_if_busy(bridge);
+        has_main_ended = finish_jobs(bridge);
     }
-    return bridge.status;
+    if (state == MUX_NONSENSE)
+        notice("the guest wrote nonsense to its channel");
+    while (!LIST_EMPTY(&bridge->mux.jobs))
+        mux_remove_job(&bridge->mux, LIST_FIRST(&bridge->mux.jobs));
+    queue_clear(&bridge->mux.outgoing);
+    return has_main_ended;
 }

@@ -2,23 +2,24 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/lockdown.h"
 #include "vm-launcher/protocol.h"
 
 #define KERNEL_OPTIONS "console=ttyS0 quiet reboot=t panic=-1 no_timer_check"
 
-/* The engine takes over both sockets, and closes `channel` when the machine stops. */
-struct machine {
-    unsigned cpus;
-    unsigned memory_mib;
-    int channel; /* joined to the guest's init */
-    int log;     /* for the serial port, and what the engine has to say */
-};
+/* What bridge_run() needs: netd's descriptors, and the streams. */
+#define BRIDGE_SYSCALLS ALLOW_SYSCALL(poll), ALLOW_SYSCALL(recvmsg), ALLOW_SYSCALL(shutdown)
 
-/* Runs it in threads of this process, which it locks down. */
-MUST_USE struct result kvm_start(const struct machine *machine, struct error *err);
+/* Each takes over `channel`, which leads to the guest's init, and ends it when the machine stops.
+ * Each leaves this process locked down. */
+
+/* Runs it in threads of this process. */
+MUST_USE struct result kvm_start(const struct vmm_settings *settings, int channel,
+                                 struct error *err);
 /* Runs it in a child, which dies with this process. */
-MUST_USE struct result qemu_start(const struct machine *machine, const char *program, pid_t *pid,
+MUST_USE struct result qemu_start(const struct vmm_settings *settings, int channel,
                                   struct error *err);
 
-/* Joins this process's streams and signals to the guest's command, and returns its status. */
-int bridge_run(int channel, int log, int signals);
+/* Joins the descriptors that netd sends to the guest's jobs, and passes on what else the two say to
+ * each other. Returns whether the main job has ended. */
+bool bridge_run(int channel, int netd);

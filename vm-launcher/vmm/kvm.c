@@ -1,7 +1,8 @@
-/* The machine on /dev/kvm: a thread for each CPU, and one for the devices. */
+/* The machine on /dev/kvm: a thread for each CPU, and one for each device. */
 #include <linux/if_tun.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #include "base/lockdown.h"
 #include "vm-launcher/vmm/boot.h"
@@ -16,16 +17,15 @@ enum {
 static const struct syscall_rule syscalls[] = {
     /* The CPUs. */
     ALLOW_SYSCALL_WITH(ioctl, 1, KVM_RUN),
-    /* The devices. */
-    ALLOW_SYSCALL(poll),
+    BRIDGE_SYSCALLS,
+    /* The disks. */
     ALLOW_SYSCALL(preadv),
-    ALLOW_SYSCALL(sendto),
-    ALLOW_SYSCALL(shutdown),
+    ALLOW_SYSCALL(pwritev),
+    ALLOW_SYSCALL(fdatasync),
+    /* The link. */
     ALLOW_SYSCALL_WITH(ioctl, 1, TUNSETOFFLOAD),
-    /* The terminal that netd made for us. */
-    ALLOW_SYSCALL_WITH(ioctl, 1, TCGETS),
-    ALLOW_SYSCALL_WITH(ioctl, 1, TCSETS),
-    ALLOW_SYSCALL_WITH(ioctl, 1, TIOCGWINSZ),
+    /* The volumes' server. With another flag, this could connect a TCP socket. */
+    ALLOW_SYSCALL_WITH(sendmsg, 2, MSG_NOSIGNAL),
 };
 
 /* Threads meet here twice: once they have started, and once the process is locked down. */
@@ -44,16 +44,16 @@ static void *cpu_thread(void *cpu)
     return NULL;
 }
 
-static void *device_thread(void *board)
+static void *device_thread(void *slot)
 {
     wait_for_lockdown();
-    board_serve(board);
+    slot_serve(slot);
     return NULL;
 }
 
 static bool add_memory(int vm, struct guest_memory *memory)
 {
-    AUTO_CLOSE int fd = memfd_create("guest", MFD_CLOEXEC);
+    int fd = memory->fd = memfd_create("guest", MFD_CLOEXEC);
 
     if (fd < 0 || ftruncate(fd, (off_t)memory->size) < 0 ||
         (memory->bytes = mmap(NULL, memory->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) ==
@@ -83,8 +83,8 @@ static struct result build(struct board *board, struct cpu *cpus, struct error *
     TRY(board_open(board, vm, &command_line, err));
     TRY(boot_load(&board->memory, VMM_FD_KERNEL, VMM_FD_INITRD, buffer_text(&command_line), &entry,
                   err));
-    boot_describe_cpus(&board->memory, board->machine.cpus);
-    for (unsigned id = 0; id < board->machine.cpus; id++) {
+    boot_describe_cpus(&board->memory, board->settings->cpus);
+    for (unsigned id = 0; id < board->settings->cpus; id++) {
         cpus[id].board = board;
         TRY(cpu_open(&cpus[id], vm, id, entry, err));
     }
@@ -94,24 +94,26 @@ static struct result build(struct board *board, struct cpu *cpus, struct error *
     return RESULT_OK;
 }
 
-struct result kvm_start(const struct machine *machine, struct error *err)
+struct result kvm_start(const struct vmm_settings *settings, int channel, struct error *err)
 {
     static struct board board;
     static struct cpu cpus[CPUS_MAX];
     pthread_t thread;
 
-    if (machine->cpus > CPUS_MAX)
+    if (settings->cpus > CPUS_MAX)
         return error_set(err, "a microVM has at most %d CPUs", CPUS_MAX);
-    board.machine = *machine;
-    board.memory.size = (uint64_t)machine->memory_mib << 20;
+    board.settings = settings;
+    board.channel = channel;
+    board.memory.size = (uint64_t)settings->memory_mib << 20;
     TRY(lockdown_drop_files(err));
     TRY(lockdown_drop_capabilities(err));
     TRY(build(&board, cpus, err));
 
-    bool started = pthread_barrier_init(&meeting, NULL, machine->cpus + 2) == 0 &&
-                   pthread_create(&thread, NULL, device_thread, &board) == 0;
+    bool started = pthread_barrier_init(&meeting, NULL, settings->cpus + board.slot_count + 1) == 0;
 
-    for (unsigned id = 0; started && id < machine->cpus; id++)
+    for (unsigned i = 0; started && i < board.slot_count; i++)
+        started = pthread_create(&thread, NULL, device_thread, &board.slots[i]) == 0;
+    for (unsigned id = 0; started && id < settings->cpus; id++)
         started = pthread_create(&thread, NULL, cpu_thread, &cpus[id]) == 0;
     if (!started)
         return error_set(err, "cannot start the microVM's threads");

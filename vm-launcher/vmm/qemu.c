@@ -1,32 +1,26 @@
-/* The same kernel and devices under QEMU's emulation, for hosts without KVM. */
+/* The same kernel and devices under QEMU, for hosts without KVM. */
+#include <fcntl.h>
+#include <sys/mount.h>
 #include <time.h>
 #include <x86intrin.h>
 
-#include "base/cleanup.h"
-#include "base/lockdown.h"
+#include "base/file.h"
+#include "base/paths.h"
 #include "base/spawn.h"
 #include "base/texts.h"
+#include "vm-launcher/jail.h"
 #include "vm-launcher/vmm/engine.h"
 
-/* The descriptors that QEMU gets, as its options below have them. */
+#define KERNEL_PATH "/kernel"
+#define INITRD_PATH "/initrd"
+
+/* QEMU gets the descriptors up to here as we have them, and then the channel. */
 enum {
-    QEMU_FD_CHANNEL = VMM_FD_KVM,
-    QEMU_FD_LOG,
+    QEMU_FD_CHANNEL = VMM_FD_VOLUMES + 1,
     QEMU_FD_COUNT
 };
 
-static const char options[] =
-    "-M microvm,acpi=off,pit=on,pic=on,rtc=on,isa-serial=on -accel tcg,tb-size=256 -cpu max "
-    "-nodefaults -no-user-config -display none -no-reboot -global virtio-mmio.force-legacy=false "
-    "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny "
-    "-kernel /proc/self/fd/%d -initrd /proc/self/fd/%d -smp %u -m %uM "
-    "-drive if=none,id=root,format=raw,readonly=on,file.locking=off,file.filename=/proc/self/fd/%d "
-    "-device virtio-blk-device,drive=root "
-    "-netdev tap,id=link,fd=%d -device virtio-net-device,netdev=link "
-    "-object rng-builtin,id=random -device virtio-rng-device,rng=random "
-    "-chardev socket,id=init,fd=%d -device virtio-serial-device,max_ports=2 "
-    "-device virtserialport,chardev=init,nr=1 "
-    "-chardev socket,id=log,fd=%d -serial chardev:log";
+static const struct syscall_rule syscalls[] = {BRIDGE_SYSCALLS};
 
 /* An emulated guest reads the host's counter, and cannot time it well against emulated clocks.
  * Of a few readings, the one that was interrupted least is taken. */
@@ -61,28 +55,101 @@ static unsigned measure_tsc_khz(void)
     return (unsigned)((double)(ticks[1] - ticks[0]) / (seconds[1] - seconds[0]) / 1000);
 }
 
-struct result qemu_start(const struct machine *machine, const char *program, pid_t *pid,
-                         struct error *err)
+static void add_machine(const struct vmm_settings *settings, struct buffer *options)
+{
+    buffer_printf(
+        options,
+        "-M microvm,acpi=off,pit=on,pic=on,rtc=on,isa-serial=on%s -smp %u -m %uM -accel %s "
+        "-nodefaults -no-user-config -display none -no-reboot -serial stdio "
+        "-global virtio-mmio.force-legacy=false -kernel " KERNEL_PATH " -initrd " INITRD_PATH " "
+        "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny ",
+        settings->has_volumes ? ",memory-backend=shared" : "", settings->cpus, settings->memory_mib,
+        settings->has_kvm ? "kvm -cpu host,-vmx,-svm" : "tcg,tb-size=256 -cpu max");
+}
+
+static void add_devices(const struct vmm_settings *settings, struct buffer *options)
+{
+    buffer_printf(
+        options,
+        "-add-fd fd=%d,set=1 -device virtio-blk-device,drive=image "
+        "-drive "
+        "if=none,id=image,format=raw,file.locking=off,file.filename=/dev/fdset/1,readonly=on ",
+        VMM_FD_IMAGE);
+    buffer_printf(options,
+                  "-add-fd fd=%d,set=2 -device virtio-blk-device,drive=disk "
+                  "-drive if=none,id=disk,format=raw,file.locking=off,file.filename=/dev/fdset/2,"
+                  "auto-read-only=off,werror=report,cache=%s,throttling.bps-total=%llu ",
+                  VMM_FD_DISK, settings->is_disk_kept ? "writeback" : "unsafe",
+                  (unsigned long long)settings->disk_rate);
+    buffer_printf(options,
+                  "-netdev tap,id=link,fd=%d -device virtio-net-device,netdev=link "
+                  "-object rng-builtin,id=random -device virtio-rng-device,rng=random "
+                  "-chardev socket,id=init,fd=%d -device virtio-serial-device,max_ports=2 "
+                  "-device virtserialport,chardev=init,nr=1 ",
+                  VMM_FD_TAP, QEMU_FD_CHANNEL);
+    if (settings->has_volumes)
+        buffer_printf(options,
+                      "-object memory-backend-memfd,id=shared,size=%uM,share=on -chardev "
+                      "socket,id=volumes,fd=%d "
+                      "-device vhost-user-fs-device,chardev=volumes,tag=" VOLUMES_TAG " ",
+                      settings->memory_mib, VMM_FD_VOLUMES);
+}
+
+/* It has no /proc, through which it could open the shared image again for writing. */
+static struct result enter_jail(const struct vmm_settings *settings, struct error *err)
+{
+    static const char *const firmware[] = {"/usr/share/qemu", "/usr/share/seabios",
+                                           "/usr/local/share/qemu", NULL};
+    struct path link;
+    struct jail jail = {0};
+
+    TRY(path_format(&link, err, "/proc/self/fd/%d", VMM_FD_KERNEL));
+
+    /* By its path, since what was opened in another mount namespace cannot be mounted in this. */
+    AUTO_FREE char *kernel_path = realpath(link.text, NULL);
+    AUTO_CLOSE int kernel = kernel_path ? open(kernel_path, O_PATH | O_CLOEXEC) : -1;
+
+    TRY(jail_add(&jail, kernel, KERNEL_PATH, MOUNT_ATTR_RDONLY, err));
+    TRY(jail_add_program(&jail, settings->qemu, err));
+    TEXTS_FOREACH (folder, firmware)
+        TRY(jail_add_path(&jail, folder, MOUNT_ATTR_RDONLY, err));
+    TRY(jail_add_path(&jail, "/dev/null", MOUNT_ATTR_RDONLY, err));
+    TRY(jail_add_path(&jail, "/dev/urandom", MOUNT_ATTR_RDONLY, err));
+    if (settings->has_kvm)
+        TRY(jail_add_path(&jail, "/dev/kvm", MOUNT_ATTR_RDONLY, err));
+    TRY(jail_enter(&jail, false, err));
+    TRY(file_copy_sparse(VMM_FD_INITRD, INITRD_PATH, 0444, err));
+    return jail_seal(err);
+}
+
+struct result qemu_start(const struct vmm_settings *settings, int channel, struct error *err)
 {
     CLEANUP(arena_free) struct arena arena = {0};
-    AUTO_CLOSE int channel = machine->channel;
-    AUTO_CLOSE int log = machine->log;
-    const int fds[QEMU_FD_COUNT] = {
-        -1, log, log, VMM_FD_TAP, VMM_FD_KERNEL, VMM_FD_INITRD, VMM_FD_DISK, channel, log};
-    struct span words = span_of(arena_printf(&arena, options, VMM_FD_KERNEL, VMM_FD_INITRD,
-                                             machine->cpus, machine->memory_mib, VMM_FD_DISK,
-                                             VMM_FD_TAP, QEMU_FD_CHANNEL, QEMU_FD_LOG));
+    CLEANUP(buffer_free) struct buffer options = {0};
+    const int fds[QEMU_FD_COUNT] = {-1,           STDERR_FILENO, STDERR_FILENO,  VMM_FD_TAP,
+                                    VMM_FD_IMAGE, VMM_FD_DISK,   VMM_FD_VOLUMES, channel};
     const char **argv = NULL;
+    pid_t pid;
 
-    texts_add(&arena, &argv, program);
-    while (words.len)
+    add_machine(settings, &options);
+    add_devices(settings, &options);
+    texts_add(&arena, &argv, settings->qemu);
+    for (struct span words = buffer_span(&options); words.len;)
         texts_add(&arena, &argv, arena_string(&arena, span_split(&words, ' ')));
     texts_add(&arena, &argv, "-append");
-    texts_add(
-        &arena, &argv,
-        arena_printf(&arena, KERNEL_OPTIONS " tsc=reliable tsc_early_khz=%u", measure_tsc_khz()));
-    if (arena.failed)
+    texts_add(&arena, &argv,
+              settings->has_kvm
+                  ? KERNEL_OPTIONS
+                  : arena_printf(&arena, KERNEL_OPTIONS " tsc=reliable tsc_early_khz=%u",
+                                 measure_tsc_khz()));
+    if (arena.failed || options.failed)
         return error_no_memory(err);
+    TRY(enter_jail(settings, err));
     TRY(lockdown_drop_capabilities(err));
-    return spawn_start(&(struct spawn){(char **)argv, NULL, fds, COUNT_OF(fds)}, pid, err);
+    TRY(spawn_start(&(struct spawn){(char **)argv, NULL, fds, COUNT_OF(fds)}, &pid, err));
+    close(channel);
+    close_range(VMM_FD_TAP, VMM_FD_KVM, 0);
+    /* QEMU is of our user, and must not reach into this process, which holds netd's descriptors. */
+    TRY(lockdown_hide_memory(err));
+    return lockdown_filter_syscalls(syscalls, COUNT_OF(syscalls), err);
 }

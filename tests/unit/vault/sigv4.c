@@ -2,7 +2,7 @@
 #include <glob.h>
 
 #include "base/file.h"
-#include "base/folders.h"
+#include "base/paths.h"
 #include "tests/unit/unit.h"
 #include "vault/sigv4.h"
 

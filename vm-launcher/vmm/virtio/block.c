@@ -1,58 +1,101 @@
-/* The image, as a read-only disk. */
+/* The image, which is read-only, and the disk. */
 #include <linux/virtio_blk.h>
 #include <linux/virtio_ids.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/clock.h"
 #include "vm-launcher/vmm/virtio/device.h"
 
+#define SEGMENTS (1 << VIRTIO_BLK_F_SEG_MAX)
+
 enum {
-    SECTOR_SIZE = 512
+    SECTOR_SIZE = 512,
+    BURST_US = 100 * 1000,
+};
+
+/* In the device's `lasting`. */
+enum {
+    SECTOR_COUNT,
+    PAID_UNTIL_US, /* when the rate will have allowed for what has been moved */
 };
 
 static bool open_block(struct device *device)
 {
-    struct stat status;
-
-    if (fstat(device->fd, &status) < 0)
-        return false;
-
+    off_t size = lseek(device->fd, 0, SEEK_END);
     /* A request also takes a descriptor each for its header and its status. */
-    struct virtio_blk_config config = {.capacity = (uint64_t)status.st_size / SECTOR_SIZE,
+    struct virtio_blk_config config = {.capacity = (uint64_t)size / SECTOR_SIZE,
                                        .seg_max = RING_SIZE_MAX / 2 - 2};
 
-    memcpy(device->config, &config, sizeof device->config);
-    return true;
+    device->lasting[SECTOR_COUNT] = config.capacity;
+    device_configure(device, &config, sizeof config);
+    return size >= 0;
 }
 
-static short serve_block(struct device *device)
+static uint8_t transfer(struct device *device, const struct virtio_blk_outhdr *request,
+                        struct vectors data)
 {
-    for (struct chain chain; device_peek(device, 0, &chain);) {
-        struct vectors data = chain.writable;
-        struct virtio_blk_outhdr request;
+    uint64_t sectors = device->lasting[SECTOR_COUNT];
+    size_t size = vectors_size(data);
 
-        if (!vectors_read(&chain.readable, &request, sizeof request) || data.count == 0 ||
-            data.items[data.count - 1].iov_len == 0) {
-            device->is_broken = true;
-            break;
-        }
-
-        struct iovec *last = &data.items[data.count - 1];
-        uint8_t *status = (uint8_t *)last->iov_base + --last->iov_len;
-        size_t size = vectors_size(data);
-
-        if (request.type != VIRTIO_BLK_T_IN)
-            *status = request.type == VIRTIO_BLK_T_OUT ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_UNSUPP;
-        else if (request.sector > INT64_MAX / SECTOR_SIZE ||
-                 preadv(device->fd, data.items, (int)data.count,
-                        (off_t)(request.sector * SECTOR_SIZE)) != (ssize_t)size)
-            *status = VIRTIO_BLK_S_IOERR;
-        else
-            *status = VIRTIO_BLK_S_OK;
-        device_complete(device, 0, &chain, size + 1);
-    }
-    return 0;
+    /* A write past the end would let the disk outgrow its quota. */
+    if (request->sector > sectors || size > (sectors - request->sector) * SECTOR_SIZE)
+        return VIRTIO_BLK_S_IOERR;
+    if (device->rate)
+        device->lasting[PAID_UNTIL_US] += (uint64_t)((double)size * 1e6 / (double)device->rate);
+    return (request->type == VIRTIO_BLK_T_IN ? preadv : pwritev)(
+               device->fd, data.items, (int)data.count, (off_t)(request->sector * SECTOR_SIZE)) ==
+                   (ssize_t)size
+               ? VIRTIO_BLK_S_OK
+               : VIRTIO_BLK_S_IOERR;
 }
 
-const struct device_kind virtio_block = {
-    VIRTIO_ID_BLOCK, 1 << VIRTIO_BLK_F_RO | 1 << VIRTIO_BLK_F_SEG_MAX, 1, open_block, NULL,
-    serve_block};
+static void serve_request(struct device *device, struct chain *chain)
+{
+    struct vectors *writable = &chain->writable;
+    struct virtio_blk_outhdr request;
+
+    if (!vectors_read(&chain->readable, &request, sizeof request) || writable->count == 0 ||
+        writable->items[writable->count - 1].iov_len == 0) {
+        device->is_broken = true;
+        return;
+    }
+
+    struct iovec *last = &writable->items[writable->count - 1];
+    uint8_t *status = (uint8_t *)last->iov_base + --last->iov_len;
+
+    if (request.type == VIRTIO_BLK_T_IN || request.type == VIRTIO_BLK_T_OUT)
+        *status = transfer(device, &request,
+                           request.type == VIRTIO_BLK_T_IN ? *writable : chain->readable);
+    else if (request.type == VIRTIO_BLK_T_FLUSH && device->kind == &virtio_kept_disk)
+        *status = fdatasync(device->fd) == 0 ? VIRTIO_BLK_S_OK : VIRTIO_BLK_S_IOERR;
+    else
+        *status = VIRTIO_BLK_S_UNSUPP;
+    device_complete(device, 0, chain, vectors_size(*writable) + 1);
+}
+
+/* How long the next request must wait. */
+static unsigned throttle_ms(struct device *device)
+{
+    uint64_t *paid_until = &device->lasting[PAID_UNTIL_US];
+    uint64_t now = device->rate ? clock_ms() * 1000 : 0;
+
+    if (*paid_until < now)
+        *paid_until = now;
+    return *paid_until > now + BURST_US ? (unsigned)((*paid_until - now - BURST_US) / 1000 + 1) : 0;
+}
+
+static struct device_wait serve_block(struct device *device)
+{
+    struct device_wait wait = {0};
+
+    for (struct chain chain; !(wait.ms = throttle_ms(device)) && device_peek(device, 0, &chain);)
+        serve_request(device, &chain);
+    return wait;
+}
+
+const struct device_kind virtio_image = {
+    VIRTIO_ID_BLOCK, SEGMENTS | 1 << VIRTIO_BLK_F_RO, 1, open_block, NULL, serve_block};
+const struct device_kind virtio_scratch_disk = {VIRTIO_ID_BLOCK, SEGMENTS, 1,
+                                                open_block,      NULL,     serve_block};
+const struct device_kind virtio_kept_disk = {
+    VIRTIO_ID_BLOCK, SEGMENTS | 1 << VIRTIO_BLK_F_FLUSH, 1, open_block, NULL, serve_block};

@@ -1,6 +1,6 @@
 /* The channel to the guest's init. It is port 1 of a multiport console, since port 0 would be a
  * terminal, which is slow and changes bytes. */
-#include <fcntl.h>
+
 #include <linux/virtio_console.h>
 #include <poll.h>
 
@@ -28,8 +28,8 @@ static bool open_console(struct device *device)
 {
     struct virtio_console_config config = {.max_nr_ports = PORT + 1};
 
-    memcpy(device->config, &config, sizeof config);
-    return fcntl(device->fd, F_SETFL, O_NONBLOCK) == 0;
+    device_configure(device, &config, sizeof config);
+    return true;
 }
 
 static void serve_control(struct device *device)
@@ -86,10 +86,10 @@ static short receive(struct device *device)
     return 0;
 }
 
-static short serve_console(struct device *device)
+static struct device_wait serve_console(struct device *device)
 {
     serve_control(device);
-    return (short)(transmit(device) | receive(device));
+    return (struct device_wait){(short)(transmit(device) | receive(device))};
 }
 
 const struct device_kind virtio_console = {

@@ -2,6 +2,8 @@
 
 #include <linux/virtio_config.h>
 #include <linux/virtio_mmio.h>
+#include <linux/virtio_ring.h>
+#include <sys/eventfd.h>
 
 enum {
     MAGIC = 0x74726976, /* "virt" */
@@ -10,7 +12,7 @@ enum {
 
 static uint64_t offered_features(const struct device *device)
 {
-    return device->kind->features | 1ULL << VIRTIO_F_VERSION_1;
+    return device->kind->features | 1ULL << VIRTIO_F_VERSION_1 | 1 << VIRTIO_RING_F_EVENT_IDX;
 }
 
 static struct ring *selected_ring(struct device *device)
@@ -20,33 +22,49 @@ static struct ring *selected_ring(struct device *device)
     return index < device->kind->ring_count ? &device->state.rings[index] : NULL;
 }
 
-static uint32_t read_register(struct device *device, uint64_t offset)
+static bool is_active(const struct device *device)
+{
+    return device->state.status & VIRTIO_CONFIG_S_DRIVER_OK;
+}
+
+static void set_register(struct device *device, size_t offset, uint32_t value)
+{
+    memcpy(device->window + offset, &value, sizeof value);
+}
+
+/* Those registers that a write can change. */
+static void publish(struct device *device)
 {
     const struct device_state *state = &device->state;
     const struct ring *ring = selected_ring(device);
 
-    switch (offset) {
-    case VIRTIO_MMIO_MAGIC_VALUE:
-        return MAGIC;
-    case VIRTIO_MMIO_VERSION:
-        return VERSION;
-    case VIRTIO_MMIO_DEVICE_ID:
-        return device->kind->id;
-    case VIRTIO_MMIO_DEVICE_FEATURES:
-        return state->feature_page < 2
-                   ? (uint32_t)(offered_features(device) >> 32 * state->feature_page)
-                   : 0;
-    case VIRTIO_MMIO_QUEUE_NUM_MAX:
-        return ring ? RING_SIZE_MAX : 0;
-    case VIRTIO_MMIO_QUEUE_READY:
-        return ring && ring->ready;
-    case VIRTIO_MMIO_INTERRUPT_STATUS:
-        return state->interrupts;
-    case VIRTIO_MMIO_STATUS:
-        return state->status;
-    default:
-        return 0;
-    }
+    set_register(device, VIRTIO_MMIO_DEVICE_FEATURES,
+                 state->feature_page < 2
+                     ? (uint32_t)(offered_features(device) >> 32 * state->feature_page)
+                     : 0);
+    set_register(device, VIRTIO_MMIO_QUEUE_NUM_MAX, ring ? RING_SIZE_MAX : 0);
+    set_register(device, VIRTIO_MMIO_QUEUE_READY, ring && ring->ready);
+    set_register(device, VIRTIO_MMIO_STATUS, state->status);
+}
+
+bool device_open(struct device *device, const struct guest_memory *memory, char *window)
+{
+    device->memory = memory;
+    device->window = window;
+    set_register(device, VIRTIO_MMIO_MAGIC_VALUE, MAGIC);
+    set_register(device, VIRTIO_MMIO_VERSION, VERSION);
+    set_register(device, VIRTIO_MMIO_DEVICE_ID, device->kind->id);
+    /* No device has another reason to interrupt, or any shared memory. */
+    set_register(device, VIRTIO_MMIO_INTERRUPT_STATUS, VIRTIO_MMIO_INT_VRING);
+    set_register(device, VIRTIO_MMIO_SHM_LEN_LOW, UINT32_MAX);
+    set_register(device, VIRTIO_MMIO_SHM_LEN_HIGH, UINT32_MAX);
+    publish(device);
+    return !device->kind->open || device->kind->open(device);
+}
+
+void device_configure(struct device *device, const void *config, size_t size)
+{
+    memcpy(device->window + VIRTIO_MMIO_CONFIG, config, size);
 }
 
 static void set_half(uint64_t *whole, bool high, uint32_t value)
@@ -71,18 +89,18 @@ static void write_ring_register(struct ring *ring, uint64_t offset, uint32_t val
 
 static void write_status(struct device *device, uint32_t value)
 {
-    bool was_active = device_is_active(device);
+    bool was_active = is_active(device);
 
     if (value == 0)
         device->state = (struct device_state){0};
     if (device->state.driver_features & ~offered_features(device))
         value &= ~(uint32_t)(VIRTIO_CONFIG_S_FEATURES_OK | VIRTIO_CONFIG_S_DRIVER_OK);
     device->state.status = value;
-    if (!was_active && device_is_active(device) && device->kind->activate)
+    if (!was_active && is_active(device) && device->kind->activate)
         device->kind->activate(device);
 }
 
-static void write_register(struct device *device, uint64_t offset, uint32_t value)
+void device_write(struct device *device, uint64_t offset, uint32_t value)
 {
     struct device_state *state = &device->state;
 
@@ -94,35 +112,34 @@ static void write_register(struct device *device, uint64_t offset, uint32_t valu
         set_half(&state->driver_features, state->driver_feature_page, value);
     else if (offset == VIRTIO_MMIO_QUEUE_SEL)
         state->selected_ring = value;
-    else if (offset == VIRTIO_MMIO_INTERRUPT_ACK)
-        state->interrupts &= ~value;
+
     else if (offset == VIRTIO_MMIO_STATUS)
         write_status(device, value);
     else if (selected_ring(device))
         write_ring_register(selected_ring(device), offset, value);
+    publish(device);
 }
 
-void device_access(struct device *device, uint64_t offset, void *data, size_t len, bool is_write)
+void device_interrupt(struct device *device)
 {
-    uint32_t value;
+    bool has_event_index = device->state.driver_features & 1 << VIRTIO_RING_F_EVENT_IDX;
+    bool is_due = false;
 
-    if (!is_write)
-        memset(data, 0, len);
-    if (offset >= VIRTIO_MMIO_CONFIG) {
-        if (!is_write && offset - VIRTIO_MMIO_CONFIG + len <= sizeof device->config)
-            memcpy(data, device->config + (offset - VIRTIO_MMIO_CONFIG), len);
-    } else if (len == sizeof value && is_write) {
-        memcpy(&value, data, len);
-        write_register(device, offset, value);
-    } else if (len == sizeof value) {
-        value = read_register(device, offset);
-        memcpy(data, &value, len);
-    }
+    for (uint32_t i = 0; i < device->kind->ring_count; i++)
+        is_due |= ring_take_interrupt(&device->state.rings[i], device->memory, has_event_index);
+    if (is_due)
+        eventfd_write(device->interrupt, 1);
 }
 
-bool device_is_active(const struct device *device)
+struct device_wait device_serve(struct device *device)
 {
-    return device->state.status & VIRTIO_CONFIG_S_DRIVER_OK;
+    if (!is_active(device) || !device->kind->serve)
+        return (struct device_wait){0};
+
+    struct device_wait wait = device->kind->serve(device);
+
+    device_interrupt(device);
+    return wait;
 }
 
 bool device_peek(struct device *device, unsigned ring, struct chain *chain)
@@ -137,6 +154,4 @@ void device_complete(struct device *device, unsigned ring, const struct chain *c
                      size_t written)
 {
     ring_complete(&device->state.rings[ring], device->memory, chain, written);
-    device->state.interrupts |= VIRTIO_MMIO_INT_VRING;
-    device->owes_interrupt = true;
 }

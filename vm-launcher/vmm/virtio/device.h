@@ -6,33 +6,42 @@
 
 enum {
     DEVICE_RINGS_MAX = 6,
-    DEVICE_CONFIG_SIZE = 32,
+
     DEVICE_WINDOW_SIZE = 0x1000,
 };
 
 struct device;
 
+/* Besides the doorbell: poll events of the device's `fd`, and a time. Each may be 0. */
+struct device_wait {
+    short events;
+    unsigned ms;
+};
+
 struct device_kind {
     uint32_t id;
     uint64_t features;
     uint32_t ring_count;
-    /* Fills in `config`. May be NULL. */
+    /* Calls device_configure(). May be NULL. */
     bool (*open)(struct device *device);
     /* The driver has chosen its features and is ready. May be NULL. */
     void (*activate)(struct device *device);
-    /* Serves its rings as far as it can, and returns the poll events of `fd` that it waits for. */
-    short (*serve)(struct device *device);
+    /* Serves its rings as far as it can. NULL if another process does. */
+    struct device_wait (*serve)(struct device *device);
 };
 
-extern const struct device_kind virtio_block;
+extern const struct device_kind virtio_image;
+extern const struct device_kind virtio_scratch_disk;
+extern const struct device_kind virtio_kept_disk;
 extern const struct device_kind virtio_net;
 extern const struct device_kind virtio_console;
 extern const struct device_kind virtio_rng;
+extern const struct device_kind virtio_fs;
 
 /* All that a reset clears. It is plain data. */
 struct device_state {
     uint32_t status;
-    uint32_t interrupts;
+
     uint32_t feature_page;
     uint32_t driver_feature_page;
     uint64_t driver_features;
@@ -41,21 +50,29 @@ struct device_state {
     uint64_t own[2]; /* the kind's */
 };
 
+/* Set the first three fields, and `interrupt`; without `serve`, `ring_bells` too. */
 struct device {
     const struct device_kind *kind;
+    int fd;        /* what it stands for on the host */
+    uint64_t rate; /* a disk's, in bytes a second; or 0 */
+    int interrupt;
+    int ring_bells[DEVICE_RINGS_MAX];
     const struct guest_memory *memory;
-    int fd; /* what it stands for on the host */
-    char config[DEVICE_CONFIG_SIZE];
+    char *window; /* its registers, as the guest reads them */
     struct device_state state;
-    bool owes_interrupt;
-    bool is_broken; /* the guest wrote nonsense */
+    uint64_t lasting[2]; /* the kind's, which no reset clears */
+    bool is_broken;      /* the guest wrote nonsense */
 };
 
-/* An access of `len` bytes to its window. */
-void device_access(struct device *device, uint64_t offset, void *data, size_t len, bool is_write);
-bool device_is_active(const struct device *device);
+bool device_open(struct device *device, const struct guest_memory *memory, char *window);
+void device_write(struct device *device, uint64_t offset, uint32_t value);
+/* Interrupts the guest if that is due. */
+struct device_wait device_serve(struct device *device);
 
 /* For the kinds. */
+void device_configure(struct device *device, const void *config, size_t size);
+/* Tells the guest of what is complete so far. */
+void device_interrupt(struct device *device);
 bool device_peek(struct device *device, unsigned ring, struct chain *chain);
 void device_complete(struct device *device, unsigned ring, const struct chain *chain,
                      size_t written);

@@ -20,7 +20,7 @@ static bool open_net(struct device *device)
 {
     static const uint8_t hardware_address[ETH_ALEN] = {0x02, 'k', 'w', 'e', 'i', 'r'};
 
-    memcpy(device->config, hardware_address, sizeof hardware_address);
+    device_configure(device, hardware_address, sizeof hardware_address);
     return ioctl(device->fd, TUNSETVNETHDRSZ, &(int){sizeof(struct virtio_net_hdr_v1)}) == 0;
 }
 
@@ -31,7 +31,7 @@ static void activate_net(struct device *device)
     ioctl(device->fd, TUNSETOFFLOAD, takes_offloads ? TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6 : 0);
 }
 
-static short serve_net(struct device *device)
+static struct device_wait serve_net(struct device *device)
 {
     struct chain chain;
 
@@ -48,12 +48,12 @@ static short serve_net(struct device *device)
 
         device->is_broken |= room < sizeof(struct virtio_net_hdr_v1);
         if (len <= 0)
-            return POLLIN;
+            return (struct device_wait){POLLIN};
         vectors_skip(&chain.writable, offsetof(struct virtio_net_hdr_v1, num_buffers));
         vectors_write(&chain.writable, &(uint16_t){1}, sizeof(uint16_t));
         device_complete(device, RING_RECEIVE, &chain, (size_t)len < room ? (size_t)len : room);
     }
-    return 0;
+    return (struct device_wait){0};
 }
 
 const struct device_kind virtio_net = {VIRTIO_ID_NET,

@@ -14,13 +14,24 @@ static bool locate(const struct ring *ring, const struct guest_memory *memory, s
     uint64_t size = ring->size;
 
     parts->descriptors = memory_at(memory, ring->descriptors, size * sizeof(struct vring_desc));
-    parts->available =
-        memory_at(memory, ring->available, sizeof(struct vring_avail) + size * sizeof(uint16_t));
+    parts->available = memory_at(memory, ring->available,
+                                 sizeof(struct vring_avail) + (size + 1) * sizeof(uint16_t));
     parts->used = memory_at(memory, ring->used,
-                            sizeof(struct vring_used) + size * sizeof(struct vring_used_elem));
+                            sizeof(struct vring_used) + size * sizeof(struct vring_used_elem) +
+                                sizeof(uint16_t));
     return size && size <= RING_SIZE_MAX && !(size & (size - 1)) && parts->descriptors &&
            parts->available && parts->used && ring->descriptors % VRING_DESC_ALIGN_SIZE == 0 &&
            ring->available % VRING_AVAIL_ALIGN_SIZE == 0 && ring->used % VRING_USED_ALIGN_SIZE == 0;
+}
+
+bool ring_is_sound(const struct ring *ring, const struct guest_memory *memory)
+{
+    return locate(ring, memory, &(struct parts){0});
+}
+
+static uint16_t count_waiting(const struct ring *ring, const struct parts *parts)
+{
+    return (uint16_t)(__atomic_load_n(&parts->available->idx, __ATOMIC_SEQ_CST) - ring->next);
 }
 
 enum ring_status ring_peek(const struct ring *ring, const struct guest_memory *memory,
@@ -33,9 +44,13 @@ enum ring_status ring_peek(const struct ring *ring, const struct guest_memory *m
     if (!locate(ring, memory, &parts))
         return RING_BROKEN;
 
-    uint16_t waiting =
-        (uint16_t)(__atomic_load_n(&parts.available->idx, __ATOMIC_ACQUIRE) - ring->next);
+    uint16_t waiting = count_waiting(ring, &parts);
 
+    /* The driver rings the doorbell only once we have run out, and it may have just missed that. */
+    if (waiting == 0) {
+        __atomic_store_n((uint16_t *)&parts.used->ring[ring->size], ring->next, __ATOMIC_SEQ_CST);
+        waiting = count_waiting(ring, &parts);
+    }
     if (waiting == 0 || waiting > ring->size)
         return waiting ? RING_BROKEN : RING_EMPTY;
     chain->head =
@@ -71,6 +86,20 @@ void ring_complete(struct ring *ring, const struct guest_memory *memory, const s
     parts.used->ring[ring->next % ring->size] =
         (struct vring_used_elem){chain->head, (uint32_t)written};
     __atomic_store_n(&parts.used->idx, ++ring->next, __ATOMIC_RELEASE);
+}
+
+bool ring_take_interrupt(struct ring *ring, const struct guest_memory *memory, bool has_event_index)
+{
+    uint16_t before = ring->announced;
+    struct parts parts;
+
+    ring->announced = ring->next;
+    if (before == ring->next || !locate(ring, memory, &parts))
+        return false;
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    return !has_event_index ||
+           vring_need_event(__atomic_load_n(&parts.available->ring[ring->size], __ATOMIC_RELAXED),
+                            ring->next, before);
 }
 
 size_t vectors_size(struct vectors vectors)

@@ -18,7 +18,8 @@ struct ring {
     uint64_t descriptors;
     uint64_t available;
     uint64_t used;
-    uint16_t next; /* requests are completed in order, so this counts both taken and used */
+    uint16_t next;      /* requests are completed in order, so this counts both taken and used */
+    uint16_t announced; /* `next`, when an interrupt was last considered */
 };
 
 struct vectors {
@@ -40,12 +41,19 @@ enum ring_status {
     RING_HAS_REQUEST,
 };
 
+/* Its size is one that we offer, and it lies in the guest's memory. */
+bool ring_is_sound(const struct ring *ring, const struct guest_memory *memory);
+
 /* The oldest request, which stays in the ring until it is completed. */
 enum ring_status ring_peek(const struct ring *ring, const struct guest_memory *memory,
                            struct chain *chain);
 /* Only after ring_peek() has given this chain, with no change to `ring` in between. */
 void ring_complete(struct ring *ring, const struct guest_memory *memory, const struct chain *chain,
                    size_t written);
+
+/* Whether the driver wants to hear of what was completed since the last call. */
+bool ring_take_interrupt(struct ring *ring, const struct guest_memory *memory,
+                         bool has_event_index);
 
 size_t vectors_size(struct vectors vectors);
 /* Each moves `vectors` on by `len` bytes, and returns false if it has fewer. */

@@ -3,7 +3,7 @@
 
 #include "vm-launcher/vmm/virtio/device.h"
 
-static short serve_rng(struct device *device)
+static struct device_wait serve_rng(struct device *device)
 {
     for (struct chain chain; device_peek(device, 0, &chain);) {
         char bytes[256];
@@ -14,7 +14,7 @@ static short serve_rng(struct device *device)
         vectors_write(&chain.writable, bytes, len);
         device_complete(device, 0, &chain, len);
     }
-    return 0;
+    return (struct device_wait){0};
 }
 
 const struct device_kind virtio_rng = {VIRTIO_ID_RNG, .ring_count = 1, .serve = serve_rng};

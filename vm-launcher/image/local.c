@@ -3,9 +3,9 @@
 #include <fts.h>
 #include <sys/stat.h>
 
+#include "base/paths.h"
 #include "vm-launcher/cache.h"
-
-extern const struct span image_script;
+#include "vm-launcher/image/image.h"
 
 static int by_name(const FTSENT **a, const FTSENT **b)
 {
@@ -35,18 +35,21 @@ static struct result describe_tree(char *path, struct buffer *state, struct erro
     return state->failed ? error_no_memory(err) : result;
 }
 
-struct result image_open(const char *path, int *fd, struct error *err)
+struct result image_open_local(const struct image_source *source, int *fd, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer state = {0};
-    AUTO_FREE char *real = realpath(path, NULL);
+    CLEANUP(buffer_free) struct buffer subject = {0};
+    AUTO_FREE char *real = realpath(source->path, NULL);
+    struct path converter;
 
     if (!real)
-        return error_usage(err,
-                           "cannot use the image %s: %s; name a folder or a tar, since this "
-                           "version cannot pull from a registry",
-                           path, strerror(errno));
+        return error_usage(err, "cannot use the image %s: %s", source->path, strerror(errno));
+    TRY(path_beside_program("keyweir-image", &converter, err));
     TRY(describe_tree(real, &state, err));
-    return cache_open(&(struct recipe){"images", span_of(real), buffer_span(&state),
-                                       "making a disk from the image, once", image_script, real},
+    buffer_printf(&subject, "%s%s%s", source->transport, real, source->tag);
+    return cache_open(&(struct recipe){"images", buffer_text(&subject), buffer_span(&state),
+                                       "making a disk from the image, once", image_script,
+                                       (const char *[]){"local", converter.text, source->transport,
+                                                        real, source->tag, NULL}},
                       fd, err);
 }

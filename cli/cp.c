@@ -1,0 +1,191 @@
+/* `cp`: this process reads and writes the host's files, with the user's own rights. */
+#include <fcntl.h>
+#include <libgen.h>
+#include <openssl/evp.h>
+
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/options.h"
+#include "netd/console.h"
+#include "netd/control_socket.h"
+#include "netd/pump.h"
+#include "vm-launcher/copy.h"
+
+enum {
+    GUEST_WORDS_MAX = 900
+};
+
+DEFINE_OWNED(EVP_MD_CTX, EVP_MD_CTX_free)
+
+struct transfer {
+    const char *id;
+    bool is_inward;
+    const char *guest_path;
+    const char *host_path;
+    const char *name; /* of what is copied */
+    int netd;
+    int stream;
+    int guest_words;
+    struct buffer unread;
+};
+
+static void transfer_close(struct transfer *transfer)
+{
+    fd_close(&transfer->netd);
+    fd_close(&transfer->stream);
+    fd_close(&transfer->guest_words);
+    buffer_free(&transfer->unread);
+}
+
+/* The path after "ID:", or NULL for one of the host's. */
+static const char *guest_path_in(const char *text)
+{
+    size_t len = strcspn(text, ":/");
+
+    return len && text[len] == ':' && text[0] != '.' ? text + len + 1 : NULL;
+}
+
+static struct result parse(const char *source, const char *destination, struct arena *arena,
+                           struct transfer *transfer, struct error *err)
+{
+    if (!guest_path_in(source) == !guest_path_in(destination))
+        return error_usage(err, "write one side as ID:/path, and the other as a path of this host");
+    transfer->is_inward = guest_path_in(destination);
+
+    const char *remote = transfer->is_inward ? destination : source;
+
+    transfer->id = arena_printf(arena, "%.*s", (int)strcspn(remote, ":"), remote);
+    transfer->guest_path = *guest_path_in(remote) ? guest_path_in(remote) : ".";
+    transfer->host_path = transfer->is_inward ? source : destination;
+
+    char *copy = arena_string(arena, span_of(transfer->is_inward ? source : transfer->guest_path));
+
+    transfer->name = copy ? basename(copy) : ".";
+    if (strcmp(transfer->name, "/") == 0 || strcmp(transfer->name, "..") == 0)
+        transfer->name = ".";
+    if (transfer->is_inward && access(source, R_OK) < 0) {
+        error_errno(err, "cannot copy %s", source);
+        return error_usage(err, "%s", err->text);
+    }
+    return arena->failed ? error_no_memory(err) : RESULT_OK;
+}
+
+static struct result call(struct transfer *transfer, struct arena *arena, struct error *err)
+{
+    CLEANUP(descriptors_close) struct descriptors theirs = {{-1, -1, -1}, 3};
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    const char *recorded = transfer->host_path[0] == '/' || !here
+                               ? transfer->host_path
+                               : arena_printf(arena, "%s/%s", here, transfer->host_path);
+
+    theirs.fds[transfer->is_inward ? STDOUT_FILENO : STDIN_FILENO] =
+        open("/dev/null", O_RDWR | O_CLOEXEC);
+    TRY(transfer->is_inward ? pipe_open(&theirs.fds[STDIN_FILENO], &transfer->stream, err)
+                            : pipe_open(&transfer->stream, &theirs.fds[STDOUT_FILENO], err));
+    fcntl(transfer->stream, F_SETFL, 0);
+    TRY(pipe_open(&transfer->guest_words, &theirs.fds[STDERR_FILENO], err));
+    return control_socket_call(
+        transfer->id,
+        json_pack("{s:s, s:b, s:o}", "command", "cp", "inward", transfer->is_inward, "argv",
+                  control_pack_texts(
+                      (const char *[]){transfer->guest_path, transfer->name, recorded, NULL})),
+        &theirs, &transfer->netd, err);
+}
+
+static void add_to_hash(struct span content, void *hash)
+{
+    EVP_DigestUpdate(hash, content.data, content.len);
+}
+
+static struct result move_files(struct transfer *transfer, uint64_t capacity, struct error *err)
+{
+    OWNED(EVP_MD_CTX_free) EVP_MD_CTX *hash = EVP_MD_CTX_new();
+    CLEANUP(buffer_free) struct buffer hex = {0};
+    CLEANUP(buffer_free) struct buffer failure = {0};
+    struct copy copy = {capacity, add_to_hash, hash};
+    uint8_t digest[EVP_MAX_MD_SIZE];
+    unsigned len = 0;
+
+    if (!hash || !EVP_DigestInit(hash, EVP_sha256()))
+        return error_no_memory(err);
+
+    struct result moved =
+        transfer->is_inward ? copy_pack(transfer->host_path, fd_move(&transfer->stream), &copy, err)
+                            : copy_unpack(fd_move(&transfer->stream), transfer->host_path,
+                                          transfer->name, &copy, err);
+
+    EVP_DigestFinal(hash, digest, &len);
+    text_as_hex(&hex, span_bytes(digest, len));
+    text_as_ascii(&failure, span_of(result_failed(moved) ? err->text : NULL));
+    if (result_failed(
+            control_send(transfer->netd,
+                         json_pack("{s:s, s:I, s:I, s:s*}", "sha256", buffer_text(&hex), "bytes",
+                                   (json_int_t)copy.bytes, "files", (json_int_t)copy.files,
+                                   "failure", failure.len ? buffer_text(&failure) : NULL),
+                         NULL)))
+        return error_set(err, "the sandbox ended during the copy");
+    return moved;
+}
+
+/* Empties the pipe as it waits, so that a guest with much to say can end. */
+static void pass_on_words(const struct transfer *transfer)
+{
+    char bytes[GUEST_WORDS_MAX];
+
+    fcntl(transfer->guest_words, F_SETFL, 0);
+
+    ssize_t len = read(transfer->guest_words, bytes, sizeof bytes);
+
+    for (struct span rest = span_bytes(bytes, len > 0 ? (size_t)len : 0); rest.len;) {
+        CLEANUP(buffer_free) struct buffer safe = {0};
+        struct span line = span_split(&rest, '\n');
+
+        text_as_ascii(
+            &safe,
+            span_after(line, span_starts_with(line, SPAN("keyweir: ")) ? strlen("keyweir: ") : 0));
+        notice("in the guest: %s", buffer_text(&safe));
+    }
+    while (len > 0)
+        len = read(transfer->guest_words, bytes, sizeof bytes);
+}
+
+static struct result copy(const char *source, const char *destination, struct arena *arena,
+                          struct error *err)
+{
+    CLEANUP(transfer_close)
+    struct transfer transfer = {.netd = -1, .stream = -1, .guest_words = -1};
+    json_auto_t *terms = NULL;
+    json_auto_t *answer = NULL;
+    struct error later;
+
+    TRY(parse(source, destination, arena, &transfer, err));
+    TRY(call(&transfer, arena, err));
+    TRY(control_socket_hear(transfer.netd, &transfer.unread, &terms, err));
+
+    struct result moved = move_files(
+        &transfer, (uint64_t)json_integer_value(json_object_get(terms, "capacity")), err);
+
+    pass_on_words(&transfer);
+    TRY(control_socket_hear(transfer.netd, &transfer.unread, &answer,
+                            result_failed(moved) ? &later : err));
+    TRY(moved);
+    return json_integer_value(json_object_get(answer, "exit")) ? error_set(err, "the copy failed")
+                                                               : RESULT_OK;
+}
+
+int command_cp(int argc, char **argv)
+{
+    static const struct usage usage = {
+        "cp SOURCE ID:/PATH | cp ID:/PATH DESTINATION",
+        "Copies a file or a folder into or out of a running microVM, as 'cp -r' does.\nA SOURCE "
+        "that ends in /. stands for what is in the folder.",
+        .words_min = 2, .words_max = 2};
+    CLEANUP(arguments_free) struct arguments arguments = {0};
+    struct error err;
+
+    prepare_streams();
+    if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)) ||
+        result_failed(copy(arguments.words[0], arguments.words[1], &arguments.arena, &err)))
+        return error_report(&err);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,207 @@
+/* `doctor`: tries each thing that a sandbox needs of this host. */
+#include <stdio.h>
+
+#include "base/file.h"
+#include "base/paths.h"
+#include "cli/command.h"
+#include "cli/options.h"
+#include "netd/netd.h"
+#include "policy/compiled.h"
+#include "vm-launcher/kernel/kernel.h"
+
+enum family_of_systems {
+    DEBIAN,
+    UBUNTU,
+    FEDORA,
+    SYSTEM_COUNT
+};
+
+struct needed_program {
+    const char *name;
+    const char *purpose;
+    const char *packages[SYSTEM_COUNT]; /* Debian's serves where none is given */
+};
+
+struct checkup {
+    int system; /* -1 if it is none of ours */
+    bool has_fault;
+};
+
+static const char *const system_names[SYSTEM_COUNT] = {"Debian", "Ubuntu", "Fedora"};
+
+static int find_system(void)
+{
+    CLEANUP(buffer_free) struct buffer release = {0};
+    struct error ignored;
+
+    if (result_failed(file_read("/etc/os-release", 65536, &release, &ignored)))
+        return -1;
+    /* A system that derives from one of ours names that in ID_LIKE. */
+    for (int system = SYSTEM_COUNT; system--;)
+        for (struct span rest = buffer_span(&release); rest.len;) {
+            struct span line = span_split(&rest, '\n');
+
+            if (span_starts_with(line, SPAN("ID")) &&
+                strcasestr(strndupa(line.data, line.len), system_names[system]))
+                return system;
+        }
+    return -1;
+}
+
+/* Without `fault` it is sound. One that is not `is_needed` is worth a note only. */
+static void report(struct checkup *checkup, const char *what, const char *fault, bool is_needed)
+{
+    printf("%-8s%s\n", !fault ? "ok" : is_needed ? "MISSING" : "note", what);
+    for (struct span rest = span_of(fault); rest.len;) {
+        struct span line = span_split(&rest, '\n');
+
+        printf("        %.*s\n", SPAN_FORMAT(line));
+    }
+    checkup->has_fault |= fault && is_needed;
+}
+
+static void add_install(const struct checkup *checkup, const char *const packages[SYSTEM_COUNT],
+                        struct buffer *fix)
+{
+    for (int system = 0; system < SYSTEM_COUNT; system++)
+        if (checkup->system == system || checkup->system < 0)
+            buffer_printf(fix, "On %s: sudo %s install %s\n", system_names[system],
+                          system == FEDORA ? "dnf" : "apt",
+                          packages[system] ? packages[system] : packages[DEBIAN]);
+}
+
+static void check_program(struct checkup *checkup, const struct needed_program *program,
+                          bool is_needed)
+{
+    CLEANUP(buffer_free) struct buffer what = {0};
+    CLEANUP(buffer_free) struct buffer fix = {0};
+    struct path path;
+
+    buffer_printf(&what, "%s, %s", program->name, program->purpose);
+    if (!path_find_program(program->name, &path))
+        add_install(checkup, program->packages, &fix);
+    report(checkup, buffer_text(&what), fix.len ? buffer_text(&fix) : NULL, is_needed);
+}
+
+static void check_own_programs(struct checkup *checkup)
+{
+    static const char *const names[] = {
+        "keyweir-gate", "keyweir-wrap",  "keyweir-fetch", "keyweir-vmm",
+        "keyweir-init", "keyweir-image", "keyweir-share", NULL};
+    struct error err;
+    struct path path;
+    bool has_all = true;
+
+    TEXTS_FOREACH (name, names)
+        if (result_failed(path_beside_program(name, &path, &err)) || access(path.text, X_OK) < 0) {
+            error_set(&err, "%s must lie in the same folder as keyweir; build or install it again",
+                      name);
+            has_all = false;
+            break;
+        }
+    report(checkup, "keyweir's own helper programs", has_all ? NULL : err.text, true);
+}
+
+static struct result try_packet_filter(int socket, uint64_t rate, struct error *err)
+{
+    OWNED(policy_free) struct policy *policy = policy_new();
+    struct stand_ins stand_ins = {0};
+
+    prefix_parse(SPAN("198.18.0.0/15"), &stand_ins.ranges[FAMILY_IPV4]);
+    prefix_parse(SPAN("fd00::/64"), &stand_ins.ranges[FAMILY_IPV6]);
+    return policy ? ruleset_create(&(struct ruleset){socket, rate}, policy, &stand_ins, err)
+                  : error_no_memory(err);
+}
+
+/* The namespaces end with this process. */
+static void check_network(struct checkup *checkup)
+{
+    static const char *const modules[SYSTEM_COUNT] = {"linux-image-amd64",
+                                                      "linux-modules-extra-$(uname -r)",
+                                                      "kernel-modules kernel-modules-extra"};
+    CLEANUP(buffer_free) struct buffer fix = {0};
+    int fds[NAMESPACE_FD_COUNT];
+    struct error err;
+    bool has_namespaces = !result_failed(namespace_create(false, fds, &err));
+
+    report(checkup, "user and network namespaces", has_namespaces ? NULL : err.text, true);
+    if (!has_namespaces) {
+        report(checkup, "nftables and TAP devices", "These can be tried once namespaces work.",
+               false);
+        return;
+    }
+    if (result_failed(try_packet_filter(fds[NAMESPACE_NFTABLES], 1 << 20, &err))) {
+        buffer_printf(
+            &fix,
+            "%s\nTry: sudo modprobe -a nf_tables nft_tproxy nft_log nft_limit nft_reject_inet\n",
+            err.text);
+        add_install(checkup, modules, &fix);
+    }
+    report(checkup, "nftables, with tproxy, log, limit and reject",
+           fix.len ? buffer_text(&fix) : NULL, true);
+    report(checkup, "TAP devices (/dev/net/tun)",
+           result_failed(namespace_create(true, fds, &err)) ? err.text : NULL, true);
+}
+
+static void check_engine(struct checkup *checkup)
+{
+    static const struct needed_program qemu = {"qemu-system-x86_64",
+                                               "to run a microVM without KVM",
+                                               {"qemu-system-x86", NULL, "qemu-system-x86-core"}};
+    AUTO_CLOSE int kvm = -1;
+    const char *obstacle = vm_open_kvm(&kvm);
+
+    report(checkup, "KVM, without which a microVM is emulated and slow", obstacle, false);
+    check_program(checkup, &qemu, obstacle);
+}
+
+static void check_kernel(struct checkup *checkup)
+{
+    static const struct needed_program tools[] = {
+        {"make", "to build the guest's kernel", {"make"}},
+        {"gcc",
+         "to build the guest's kernel",
+         {"build-essential libelf-dev", NULL, "gcc elfutils-libelf-devel"}},
+        {"flex", "to build the guest's kernel", {"flex"}},
+        {"bison", "to build the guest's kernel", {"bison"}},
+        {"bc", "to build the guest's kernel", {"bc"}},
+        {"xz", "to build the guest's kernel", {"xz-utils", NULL, "xz"}},
+    };
+    AUTO_FREE char *source = NULL;
+    struct error err;
+
+    report(checkup, "the source of the guest's kernel",
+           result_failed(kernel_find_source(&source, &err)) ? err.text : NULL, true);
+    for (size_t i = 0; i < COUNT_OF(tools); i++)
+        check_program(checkup, &tools[i], true);
+}
+
+int command_doctor(int argc, char **argv)
+{
+    static const struct usage usage = {
+        "doctor", "Checks what keyweir needs of this host, and prints the fix for each thing that "
+                  "is\nmissing. Exits with 1 if anything is."};
+    static const struct needed_program programs[] = {
+        {"skopeo", "to pull images", {"skopeo"}},
+        {"mke2fs", "to make a guest's disk", {"e2fsprogs"}},
+        {"virtiofsd",
+         "for volumes",
+         {"virtiofsd  # on Debian 12: qemu-system-common",
+          "virtiofsd  # before 24.04: qemu-system-common", "virtiofsd"}},
+        {"tar", "for images and disks", {"tar"}},
+        {"gzip", "for images", {"gzip"}},
+    };
+    CLEANUP(arguments_free) struct arguments arguments = {0};
+    struct checkup checkup = {find_system()};
+    struct error err;
+
+    if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)))
+        return error_report(&err);
+    check_own_programs(&checkup);
+    check_network(&checkup);
+    check_engine(&checkup);
+    for (size_t i = 0; i < COUNT_OF(programs); i++)
+        check_program(&checkup, &programs[i], true);
+    check_kernel(&checkup);
+    return checkup.has_fault ? EXIT_FAILURE : EXIT_SUCCESS;
+}

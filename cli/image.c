@@ -1,0 +1,84 @@
+#include "vm-launcher/image/image.h"
+#include "base/cleanup.h"
+#include "cli/command.h"
+#include "cli/listing.h"
+#include "cli/options.h"
+
+static struct result list(struct arena *arena, bool as_json, struct error *err)
+{
+    json_auto_t *rows = json_array();
+    const char **names = NULL;
+
+    TRY(image_list(arena, &names, err));
+    TEXTS_FOREACH (name, names) {
+        struct image_description description;
+        AUTO_CLOSE int fd = -1;
+        bool is_sound = !result_failed(image_open_stored(name, &fd, err)) &&
+                        !result_failed(image_read_description(fd, name, arena, &description, err));
+
+        if (!is_sound)
+            notice("%s", err->text);
+        json_array_append_new(
+            rows,
+            json_pack("{s:s, s:I, s:s*}", "name", name, "size", (json_int_t)lseek(fd, 0, SEEK_END),
+                      "digest", is_sound && *description.digest ? description.digest : NULL));
+    }
+    print_listing(rows,
+                  (struct column[]){{"NAME", "name"}, {"SIZE", "size"}, {"DIGEST", "digest"}, {0}},
+                  as_json);
+    return RESULT_OK;
+}
+
+static struct result import(const char *path, const char *wanted, struct arena *arena,
+                            struct error *err)
+{
+    struct image_source source;
+    const char *name;
+
+    TRY(image_source_parse(path, ".", arena, &source, err));
+    TRY(image_name_parse(wanted, arena, &name, err));
+    return image_import(&source, name, err);
+}
+
+static struct result obey(struct arguments *arguments, bool as_json, const struct usage *usage,
+                          struct error *err)
+{
+    const char **words = arguments->words;
+    bool is_pull = strcmp(words[0], "pull") == 0;
+
+    if (arguments->word_count == 1 && strcmp(words[0], "ls") == 0)
+        return list(&arguments->arena, as_json, err);
+    if (arguments->word_count == 3 && strcmp(words[0], "import") == 0)
+        return import(words[1], words[2], &arguments->arena, err);
+    if (arguments->word_count == 1 || (!is_pull && strcmp(words[0], "rm") != 0))
+        return error_usage(err, "Usage: keyweir %s", usage->synopsis);
+    TEXTS_FOREACH (text, words + 1) {
+        const char *name;
+
+        TRY(image_name_parse(text, &arguments->arena, &name, err));
+        TRY((is_pull ? image_pull : image_remove)(name, err));
+    }
+    return RESULT_OK;
+}
+
+int command_image(int argc, char **argv)
+{
+    bool as_json = false;
+    const struct option_spec options[] = {{"json", 0, NULL, "list in JSON", .flag = &as_json}};
+    const struct usage usage = {
+        "image ls | image pull|rm NAME... | image import PATH NAME",
+        "Keeps images for 'keyweir run', which pulls one only if it is not here. 'pull' gets\n"
+        "what a name stands for now. 'import' takes a folder or tar with a root in it,\n"
+        "an OCI layout, or an archive from 'docker save'.",
+        options,
+        COUNT_OF(options),
+        .words_min = 1,
+        .words_max = SIZE_MAX};
+    CLEANUP(arguments_free) struct arguments arguments = {0};
+    struct error err;
+
+    if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)) ||
+        result_failed(obey(&arguments, as_json, &usage, &err)))
+        return error_report(&err);
+    return EXIT_SUCCESS;
+}

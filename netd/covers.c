@@ -1,0 +1,61 @@
+#include "netd/covers.h"
+
+#include "base/folders.h"
+#include "netd/control_socket.h"
+#include "vm-launcher/image/image.h"
+
+static void add(struct netd *netd, const char ***list, const char *path)
+{
+    if (path)
+        texts_add(&netd->arena, list, arena_printf(&netd->arena, "%s", path));
+}
+
+static struct result hide_state(struct netd *netd, struct covers *covers, struct error *err)
+{
+    static const char *const parts[] = {LOGS_FOLDER,   CONTROL_FOLDER, APPROVALS_FOLDER,
+                                        IMAGES_FOLDER, DISKS_FOLDER,   NULL};
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    struct path path;
+
+    TRY(folder_ensure(FOLDER_STATE, "", &path, err));
+
+    AUTO_FREE char *state = realpath(path.text, NULL);
+
+    if (!here || !state || !path_within(here, state)) {
+        add(netd, &covers->hidden, path.text);
+        return RESULT_OK;
+    }
+    /* The command could not work in a folder that is hidden whole. */
+    TEXTS_FOREACH (part, parts) {
+        TRY(folder_ensure(FOLDER_STATE, part, &path, err));
+        add(netd, &covers->hidden, path.text);
+    }
+    return RESULT_OK;
+}
+
+struct result covers_list(struct netd *netd, struct covers *covers, struct error *err)
+{
+    static const char *const started_later[] = {"keyweir-gate", "keyweir-fetch", NULL};
+    static const enum folder steering_later_runs[] = {FOLDER_CONFIG, FOLDER_CACHE};
+    struct error ignored;
+    struct path path;
+
+    *covers = (struct covers){0};
+    add(netd, &covers->protected, netd->first.file);
+    add(netd, &covers->protected, netd->config.ca_file);
+    TEXTS_FOREACH (program, started_later) {
+        TRY(path_beside_program(program, &path, err));
+        add(netd, &covers->protected, path.text);
+    }
+    /* What we cannot create, the sandbox cannot either. */
+    for (size_t i = 0; i < COUNT_OF(steering_later_runs); i++)
+        if (!result_failed(folder_ensure(steering_later_runs[i], "", &path, &ignored)))
+            add(netd, &covers->protected, path.text);
+    TEXTS_FOREACH (file, netd->config.files)
+        add(netd, netd->config.proxy.credentials ? &covers->hidden : &covers->protected, file);
+    add(netd, &covers->hidden, audit_path(netd->log));
+    TEXTS_FOREACH (file, netd_secret_places(netd, SECRET_FROM_FILE))
+        add(netd, &covers->hidden, file);
+    TRY(hide_state(netd, covers, err));
+    return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
+}

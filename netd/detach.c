@@ -1,0 +1,83 @@
+#include "netd/detach.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "audit/log.h"
+#include "base/file.h"
+#include "base/folders.h"
+#include "base/spawn.h"
+#include "base/text.h"
+
+enum {
+    SHOWN_MAX = 8192
+};
+
+static _Noreturn void await_child(int announcement, pid_t child)
+{
+    char id[NAME_MAX];
+    ssize_t len = TEMP_FAILURE_RETRY(read(announcement, id, sizeof id));
+
+    if (len <= 0)
+        _exit(spawn_wait(child));
+    _exit(dprintf(STDOUT_FILENO, "%.*s\n", (int)len, id) < 0 ? EXIT_KEYWEIR_FAILED : EXIT_SUCCESS);
+}
+
+struct result detach_begin(struct detachment *detachment, struct error *err)
+{
+    int ends[2];
+
+    /* Whoever waits for one of these to close would wait for the sandbox. */
+    close_range(STDERR_FILENO + 1, ~0U, 0);
+
+    pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+
+    if (child < 0)
+        return error_errno(err, "cannot detach");
+    close(ends[child != 0]);
+    if (child)
+        await_child(ends[0], child);
+    detachment->caller = ends[1];
+    return RESULT_OK;
+}
+
+struct result detach_let_go(struct detachment *detachment, const char *id, struct error *err)
+{
+    struct path path;
+
+    TRY(folder_ensure(FOLDER_STATE, LOGS_FOLDER, &path, err));
+    TRY(path_format(&path, err, "%s/%s" OUTPUT_ENDING, path.text, id));
+
+    AUTO_CLOSE int output =
+        open(path.text, O_RDWR | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600);
+    AUTO_CLOSE int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+
+    if (output < 0 || nothing < 0)
+        return error_errno(err, "cannot write %s", path.text);
+    detachment->callers_errors = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+    setsid();
+    dup2(nothing, STDIN_FILENO);
+    dup2(output, STDOUT_FILENO);
+    dup2(output, STDERR_FILENO);
+    return RESULT_OK;
+}
+
+void detach_announce(struct detachment *detachment, const char *id)
+{
+    fd_close(&detachment->callers_errors);
+    if (detachment->caller >= 0)
+        dprintf(detachment->caller, "%s", id);
+    fd_close(&detachment->caller);
+}
+
+void detach_end(struct detachment *detachment)
+{
+    CLEANUP(buffer_free) struct buffer safe = {0};
+    char bytes[SHOWN_MAX];
+    ssize_t len = detachment->callers_errors < 0 ? 0 : pread(STDERR_FILENO, bytes, sizeof bytes, 0);
+
+    text_for_terminal(&safe, span_bytes(bytes, len > 0 ? (size_t)len : 0));
+    if (safe.len)
+        dprintf(detachment->callers_errors, "%s", buffer_text(&safe));
+    fd_close(&detachment->callers_errors);
+}

@@ -1,0 +1,17 @@
+/* `exec --secret`: a placeholder for one command. After each call the gate is still to be waited
+ * for, with gate_order_policy(). */
+#pragma once
+
+#include "netd/netd.h"
+
+struct loan {
+    struct lease *lease; /* NULL if nothing was lent */
+    const char *placeholder;
+};
+
+/* `wanted` is NAME[@HOST]. `value` is for a secret that the sandbox was not started with, and may
+ * be empty. Puts the placeholder in `env`. */
+MUST_USE struct result loan_begin(struct netd *netd, const char *wanted, struct span value,
+                                  struct arena *arena, struct loan *loan, const char ***env,
+                                  struct error *err);
+void loan_end(struct netd *netd, struct loan *loan);

@@ -1,0 +1,95 @@
+/* A microVM as netd sees it, and the parts that work on it. For netd/vm/ alone. */
+#pragma once
+
+#include "base/handover.h"
+#include "netd/netd.h"
+#include "vm-launcher/image/format.h"
+
+enum {
+    /* In place of a status. */
+    JOB_CUT_SHORT = -1
+};
+
+struct guest_job {
+    LIST_ENTRY(guest_job) link;
+    uint32_t id; /* 0 unless it runs */
+    void (*ended)(struct guest_job *job, int status);
+    void (*hear)(struct guest_job *job, const char *notice); /* may be NULL */
+};
+
+struct guest {
+    struct netd *netd;
+    struct vm vm;
+    struct disk disk;
+    struct image_description image;
+    /* For every command. */
+    const char *user;
+    const char *workdir;
+    const char **env;
+
+    uint32_t last_job;
+    LIST_HEAD(, guest_job) jobs;
+    struct guest_job main;
+    uint64_t started_ms;
+    int status; /* of the main command, once that is known; else JOB_CUT_SHORT */
+    bool is_up;
+    bool is_killed; /* by us */
+
+    struct event *frames;
+    struct event *log;
+    struct event *share_ended;
+    struct event *boot_limit;
+    struct buffer log_tail;
+    uint64_t limits_told_ms[LIMIT_COUNT];
+
+    struct event *idle_check;
+    uint64_t active_ms;
+    uint64_t bytes_received;
+
+    LIST_HEAD(, task) tasks;
+    size_t task_count;
+    struct ports *ports;
+    struct programs *programs;
+};
+
+/* prepare.c: the image, the disk and the command, and whether the volumes can be had. */
+MUST_USE struct result guest_prepare(struct guest *guest, struct error *err);
+MUST_USE struct result guest_plan_volumes(struct guest *guest, struct vm_boot *boot,
+                                          struct error *err);
+
+/* jobs.c */
+/* `streams` are borrowed. `ended` is called once, unless this fails or the job is dropped. */
+MUST_USE struct result job_start(struct guest *guest, struct guest_job *job,
+                                 const struct job_start *layout, const struct descriptors *streams,
+                                 struct error *err);
+/* The same, for all that is not a connection. */
+MUST_USE struct result job_start_task(struct guest *guest, struct guest_job *job,
+                                      const struct console_streams *streams, enum task_kind kind,
+                                      const char *const *argv, const char *const *env,
+                                      struct error *err);
+void job_tell(struct guest *guest, const struct guest_job *job, enum frame_type type,
+              struct span data);
+void job_drop(struct guest *guest, struct guest_job *job);
+void jobs_end(struct guest *guest, uint32_t id, int status);
+void jobs_cut_short(struct guest *guest);
+
+/* reports.c: what the machine says, all of which a guest can choose. */
+MUST_USE struct result reports_watch(struct guest *guest, struct error *err);
+/* Takes what is left. If the main command had not ended, makes that the run's outcome. */
+void reports_finish(struct guest *guest);
+
+/* idle.c */
+MUST_USE struct result idle_watch(struct guest *guest, struct error *err);
+
+/* ports.c */
+MUST_USE struct result ports_open(struct guest *guest, struct error *err);
+void ports_accept(struct guest *guest);
+void ports_close(struct guest *guest);
+
+/* programs.c */
+void programs_started(struct guest *guest, uint32_t pid, struct span description);
+void programs_ended(struct guest *guest, uint32_t pid, int status);
+void programs_close(struct guest *guest);
+
+/* tasks.c: answers those who still wait. */
+void tasks_close(struct guest *guest);

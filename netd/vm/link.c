@@ -1,0 +1,136 @@
+/* The link of `keyweir run`: a microVM at the end of a TAP device. */
+#include <signal.h>
+
+#include "base/clock.h"
+#include "netd/environment.h"
+#include "netd/owning_event.h"
+#include "netd/trust.h"
+#include "netd/vm/guest.h"
+
+static struct result prepare(struct netd *netd, struct error *err)
+{
+    struct guest *guest = netd->link_state = malloc(sizeof *guest);
+
+    if (!guest)
+        return error_no_memory(err);
+    *guest = (struct guest){netd, VM_UNPREPARED, DISK_UNOPENED, .status = JOB_CUT_SHORT};
+    TRY(ports_open(guest, err));
+    TRY(guest_prepare(guest, err));
+    return vm_prepare(&guest->vm, netd->launch->engine, err);
+}
+
+static void on_main_ended(struct guest_job *job, int status)
+{
+    struct guest *guest = (struct guest *)((char *)job - offsetof(struct guest, main));
+    const struct event_task task = {guest->netd->command, guest->workdir, status};
+
+    if (status != JOB_CUT_SHORT)
+        guest->status = status;
+    audit_add(guest->netd->log,
+              &(struct audit_event){EVENT_EXEC, .ms = clock_ms() - guest->started_ms, .task = &task,
+                                    .reason = status == JOB_CUT_SHORT ? "the machine ended first"
+                                                                      : NULL});
+}
+
+static struct result make_environment(struct guest *guest, struct error *err)
+{
+    struct netd *netd = guest->netd;
+    const char **own;
+
+    TRY(environment_make(netd, NULL, GUEST_CA_BUNDLE, &own, err));
+    /* Of two with one name, the later wins. */
+    TEXTS_FOREACH (variable, guest->image.env)
+        texts_add(&netd->arena, &guest->env, variable);
+    TEXTS_FOREACH (variable, own)
+        texts_add(&netd->arena, &guest->env, variable);
+    return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
+}
+
+static struct result start(struct netd *netd, const struct console_streams *streams,
+                           struct error *err)
+{
+    CLEANUP(trust_free) struct trust trust = {0};
+    const struct link_addresses *addresses = &netd->addresses;
+    struct guest *guest = netd->link_state;
+
+    TRY(trust_make(netd->config.ca_file, netd->roots, netd->authority, &trust, err));
+    TRY(make_environment(guest, err));
+    TRY(routes_set_up_gate(netd->namespace[NAMESPACE_ROUTES], addresses, err));
+
+    struct vm_boot boot = {
+        .machine = &netd->first.machine,
+        .disk = &guest->disk,
+        .user_namespace = netd->namespace[NAMESPACE_USER],
+        .tap = netd->namespace[NAMESPACE_TAP],
+        .address = {addresses->sandbox[FAMILY_IPV4], addresses->sandbox[FAMILY_IPV6]},
+        .gateway = {addresses->gateway[FAMILY_IPV4].address,
+                    addresses->gateway[FAMILY_IPV6].address},
+        .hostname = netd->first.name,
+        .ca_bundle = buffer_span(&trust.bundle),
+        .java_store = buffer_span(&trust.java_store),
+        .chromium_policy = buffer_span(&trust.chromium_policy),
+    };
+
+    TRY(guest_plan_volumes(guest, &boot, err));
+    TRY(vm_start(&guest->vm, &boot, err));
+    netd->sandbox_pid = guest->vm.pid;
+    guest->started_ms = clock_ms();
+    guest->main.ended = on_main_ended;
+    TRY(reports_watch(guest, err));
+    TRY(idle_watch(guest, err));
+    return job_start_task(guest, &guest->main, streams, TASK_COMMAND, netd->command, guest->env,
+                          err);
+}
+
+static void send_signal(struct netd *netd, int number)
+{
+    struct guest *guest = netd->link_state;
+    struct winsize size;
+
+    if (number == SIGWINCH) {
+        if (ioctl(STDIN_FILENO, TIOCGWINSZ, &size) == 0)
+            job_tell(guest, &guest->main, FRAME_RESIZE, span_bytes(&size, sizeof size));
+        return;
+    }
+    guest->is_killed |= number == SIGKILL;
+    if (guest->is_up && (number != SIGKILL || guest->disk.name)) {
+        job_tell(guest, &guest->main, FRAME_SIGNAL, span_bytes(&(char){(char)number}, 1));
+    } else {
+        guest->status = EXIT_SIGNAL_BASE + number;
+        kill(netd->sandbox_pid, SIGKILL);
+    }
+}
+
+static void ended(struct netd *netd)
+{
+    struct guest *guest = netd->link_state;
+
+    reports_finish(guest);
+    if (guest->status != JOB_CUT_SHORT)
+        netd->exit_status = guest->status;
+    ports_close(guest);
+    programs_close(guest);
+    jobs_cut_short(guest);
+    tasks_close(guest);
+}
+
+static void release(struct netd *netd)
+{
+    AUTO_FREE struct guest *guest = MOVE(netd->link_state);
+
+    if (!guest)
+        return;
+
+    struct event *events[] = {guest->frames, guest->log, guest->boot_limit, guest->idle_check};
+
+    for (size_t i = 0; i < COUNT_OF(events); i++)
+        if (events[i])
+            event_free(events[i]);
+    close_event(&guest->share_ended);
+    ports_close(guest);
+    vm_free(&guest->vm);
+    disk_close(&guest->disk);
+    buffer_free(&guest->log_tail);
+}
+
+const struct link link_vm = {"run", true, prepare, start, send_signal, ended, release};

@@ -1,0 +1,194 @@
+/* Reads the keys that shape a sandbox's machine. */
+#include "base/cleanup.h"
+#include "base/paths.h"
+#include "policy/files/parts.h"
+
+enum {
+    MIB = 1 << 20,
+    MEMORY_MIB_DEFAULT = 512,
+    SIZE_MIB_MIN = 64,
+    SIZE_MIB_MAX = 1 << 20,
+    BYTE_RATE_MIN = 128 << 10,
+    CPUS_MAX = 64,
+};
+
+static struct result read_capacity(struct reader *reader, const struct node *node, uint64_t *size)
+{
+    TRY(read_size(reader, node, MIB, size));
+    if (node_is_set(node) && (*size / MIB < SIZE_MIB_MIN || *size / MIB > SIZE_MIB_MAX))
+        return node_error(node, reader->err, "'%s' must be from 64M to 1T", node->key->text);
+    *size -= *size % MIB;
+    return RESULT_OK;
+}
+
+static struct result read_byte_rate(struct reader *reader, const struct node *node, uint64_t *rate)
+{
+    const char *text = NULL;
+
+    TRY(read_text(reader, node, &text));
+    if (!text)
+        return RESULT_OK;
+
+    struct span period = span_of(text);
+    struct node amount = *node;
+
+    amount.text = arena_printf(reader->arena, "%.*s", (int)span_split(&period, '/').len, text);
+    if (result_failed(read_size(reader, &amount, 1, rate)) || *rate < BYTE_RATE_MIN ||
+        *rate > 8ULL << 30 || !span_is_nocase(span_trim(period), "s"))
+        return node_error(node, reader->err, "'%s' must be bytes a second, from 128K/s to 8G/s",
+                          node->key->text);
+    return RESULT_OK;
+}
+
+static bool is_plain_absolute(const char *path)
+{
+    for (struct span rest = span_of(path); rest.len;)
+        if (span_is(span_split(&rest, '/'), ".."))
+            return false;
+    return path[0] == '/' && path[strspn(path, "/.")];
+}
+
+static struct result read_volume(struct reader *reader, const struct node *item,
+                                 struct volume *volume)
+{
+    const char *text = "";
+
+    TRY(read_text(reader, item, &text));
+
+    struct span mode = span_of(text);
+    struct span source = span_split(&mode, ':');
+    struct span target = span_split(&mode, ':');
+
+    *volume =
+        (struct volume){item, .target = arena_printf(reader->arena, "%.*s", SPAN_FORMAT(target)),
+                        .is_read_only = span_is_nocase(mode, "ro")};
+    if (!source.len || !is_plain_absolute(volume->target) ||
+        (mode.len && !volume->is_read_only && !span_is_nocase(mode, "rw")))
+        return node_error(item, reader->err,
+                          "write a volume as \"./folder:/path/in/the/guest\", with \":ro\" after "
+                          "it if it is read-only");
+    TRY(resolve_path(reader, arena_printf(reader->arena, "%.*s", SPAN_FORMAT(source)),
+                     &volume->source));
+
+    AUTO_FREE char *real = realpath(volume->source, NULL);
+
+    if (real) {
+        volume->is_astray = path_within(volume->source, reader->folder) &&
+                            is_plain_absolute(volume->source) && !path_within(real, reader->folder);
+        volume->source = arena_printf(reader->arena, "%s", real);
+    }
+    return RESULT_OK;
+}
+
+/* Takes a port off the end, with the colon before it. */
+static bool take_last_port(struct span *rest, uint16_t *port)
+{
+    const char *colon = rest->len ? memrchr(rest->data, ':', rest->len) : NULL;
+    size_t before = colon ? (size_t)(colon - rest->data) : 0;
+    uint64_t number = 0;
+    bool is_port = span_to_number(span_after(*rest, before + (colon != NULL)), UINT16_MAX, &number);
+
+    rest->len = before;
+    *port = (uint16_t)number;
+    return is_port && number;
+}
+
+static struct result read_port(struct reader *reader, const struct node *item,
+                               struct port_forward *port)
+{
+    *port = (struct port_forward){item, ""};
+    TRY(read_text(reader, item, &port->text));
+
+    struct span rest = span_of(port->text);
+
+    rest.len -= span_ends_with(rest, SPAN("/tcp")) ? strlen("/tcp") : 0;
+
+    bool is_valid = take_last_port(&rest, &port->guest_port);
+
+    port->host.port = port->guest_port;
+    is_valid &= !rest.len || take_last_port(&rest, &port->host.port);
+    if (span_starts_with(rest, SPAN("[")) && span_ends_with(rest, SPAN("]")))
+        rest = span_bytes(rest.data + 1, rest.len - 2);
+    if (!is_valid ||
+        !address_parse(rest.len && !span_is(rest, "localhost") ? rest : SPAN("127.0.0.1"),
+                       &port->host.address))
+        return node_error(item, reader->err,
+                          "write a port as \"8080:80\" (the host's, then the guest's) or as "
+                          "\"ADDRESS:8080:80\"; only TCP is forwarded");
+    return RESULT_OK;
+}
+
+static struct result read_lists(struct reader *reader, const struct node *node,
+                                struct machine_spec *machine)
+{
+    const struct node *volumes = node_get(node, "volumes");
+    const struct node *ports = node_get(node, "ports");
+
+    machine->volumes = arena_alloc(reader->arena, VOLUMES_MAX * sizeof *machine->volumes);
+    machine->ports = arena_alloc(reader->arena, PORTS_MAX * sizeof *machine->ports);
+    if (!machine->volumes || !machine->ports)
+        return error_no_memory(reader->err);
+    for (const struct node *item = node_first(volumes); item;
+         item = node_following(volumes, item)) {
+        if (machine->volume_count == VOLUMES_MAX)
+            return node_error(item, reader->err, "a sandbox has at most %d volumes", VOLUMES_MAX);
+
+        struct volume *volume = &machine->volumes[machine->volume_count++];
+
+        TRY(read_volume(reader, item, volume));
+        for (const struct volume *other = machine->volumes; other < volume; other++)
+            if (strcmp(other->target, volume->target) == 0)
+                return node_error(item, reader->err, "two volumes are at %s; remove one",
+                                  other->target);
+    }
+    for (const struct node *item = node_first(ports); item; item = node_following(ports, item)) {
+        if (machine->port_count == PORTS_MAX)
+            return node_error(item, reader->err, "a sandbox has at most %d ports", PORTS_MAX);
+        TRY(read_port(reader, item, &machine->ports[machine->port_count++]));
+    }
+    return RESULT_OK;
+}
+
+static struct result read_quotas(struct reader *reader, const struct node *node,
+                                 struct machine_spec *machine)
+{
+    const struct node *idle = node_get(node, "idle_timeout");
+    uint64_t memory = (uint64_t)MEMORY_MIB_DEFAULT * MIB;
+
+    machine->cpus = 1;
+    TRY(read_count(reader, node_get(node, "cpus"), CPUS_MAX, &machine->cpus));
+    TRY(read_capacity(reader, node_get(node, "memory"), &memory));
+    machine->memory_mib = (unsigned)(memory / MIB);
+    TRY(read_capacity(reader, node_get(node, "disk"), &machine->disk_size));
+    TRY(read_byte_rate(reader, node_get(node, "disk_rate"), &machine->disk_rate));
+    TRY(read_byte_rate(reader, node_get(node, "network_rate"), &machine->network_rate));
+    TRY(read_seconds(reader, node_get(node, "timeout"), &machine->timeout_s));
+    if (idle && idle->kind == NODE_TEXT && strcmp(idle->text, "never") == 0)
+        machine->idle_timeout_s = IDLE_TIMEOUT_NEVER;
+    else if (result_failed(read_seconds(reader, idle, &machine->idle_timeout_s)))
+        return node_error(idle, reader->err,
+                          "'idle_timeout' must be a time such as 15m or 2h, or 'never'");
+    return RESULT_OK;
+}
+
+struct result read_machine(struct reader *reader, const struct node *node,
+                           struct machine_spec *machine)
+{
+    const char *image = NULL;
+
+    TRY(read_text(reader, node_get(node, "image"), &image));
+    if (image)
+        TRY(node_blame(
+            node_get(node, "image"),
+            image_source_parse(image, reader->folder, reader->arena, &machine->image, reader->err),
+            reader->err));
+    TRY(read_flag(reader, node_get(node, "persist"), &machine->persist));
+    TRY(read_text(reader, node_get(node, "user"), &machine->user));
+    TRY(read_text(reader, node_get(node, "workdir"), &machine->workdir));
+    if (machine->workdir && machine->workdir[0] != '/')
+        return node_error(node_get(node, "workdir"), reader->err, "'workdir' must start with '/'");
+    machine->has_entrypoint = node_is_set(node_get(node, "entrypoint"));
+    TRY(read_texts(reader, node_get(node, "entrypoint"), &machine->entrypoint));
+    TRY(read_quotas(reader, node, machine));
+    return read_lists(reader, node, machine);
+}

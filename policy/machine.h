@@ -1,0 +1,71 @@
+/* What a Sandboxfile says of the machine that a sandbox runs on, as against its network. */
+#pragma once
+
+#include "base/address.h"
+#include "base/arena.h"
+#include "base/error.h"
+
+enum {
+    VOLUMES_MAX = 32,
+    PORTS_MAX = 64,
+    IDLE_TIMEOUT_NEVER = INT32_MAX,
+};
+
+enum image_kind {
+    IMAGE_NONE,
+    IMAGE_NAMED, /* pulled from a registry, or imported */
+    IMAGE_LOCAL,
+};
+
+struct image_source {
+    enum image_kind kind;
+    const char *text;      /* as written */
+    const char *name;      /* in its shortest form, with a tag or a digest */
+    const char *path;      /* absolute */
+    const char *transport; /* skopeo's, such as "oci:"; "" if none was written */
+    const char *tag;       /* within a layout or archive, with its colon; or "" */
+};
+
+struct volume {
+    const struct node *node;
+    const char *source; /* absolute; with links followed if it exists */
+    const char *target;
+    bool is_read_only;
+    bool is_astray; /* written as lying in the file's folder, and a link leads out of that */
+};
+
+struct port_forward {
+    const struct node *node;
+    const char *text;
+    struct endpoint host;
+    uint16_t guest_port;
+};
+
+struct machine_spec {
+    struct image_source image;
+    unsigned cpus;
+    unsigned memory_mib;
+    uint64_t disk_size; /* or 0 for the default, or for the size that a kept disk has */
+    bool persist;
+    uint64_t disk_rate; /* in bytes a second, or 0 */
+    uint64_t network_rate;
+    uint32_t timeout_s; /* or 0 */
+    uint32_t idle_timeout_s;
+    const char *user; /* or NULL */
+    const char *workdir;
+    bool has_entrypoint;
+    const char **entrypoint;
+    struct volume *volumes;
+    size_t volume_count;
+    struct port_forward *ports;
+    size_t port_count;
+};
+
+/* A relative path starts from `folder`. */
+MUST_USE struct result image_source_parse(const char *text, const char *folder, struct arena *arena,
+                                          struct image_source *image, struct error *err);
+/* The same for what can only be a name. */
+MUST_USE struct result image_name_parse(const char *text, struct arena *arena, const char **name,
+                                        struct error *err);
+/* False unless the name starts with a registry that is written as an address, or as localhost. */
+bool image_registry_address(const char *name, struct address *address);

@@ -1,0 +1,47 @@
+/* A file or folder as a stream, for `keyweir cp`; the host and the guest both use it. The stream
+ * has single names, never paths, and no link is followed in unpacking it, so it cannot lead out of
+ * its destination. Files, folders and symbolic links are copied, with modes and times. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/span.h"
+
+enum {
+    COPY_DEPTH_MAX = 256,
+    COPY_ENTRIES_MAX = 2000000,
+};
+
+/* Set the first part, and zero the rest. */
+struct copy {
+    uint64_t bytes_max;                               /* to unpack; 0 for any number */
+    void (*note)(struct span content, void *context); /* may be NULL */
+    void *context;
+    bool has_owner; /* for what is unpacked */
+    uid_t user;
+    gid_t group;
+
+    uint64_t bytes;
+    uint64_t files;
+};
+
+/* Each takes over `stream`. */
+MUST_USE struct result copy_pack(const char *source, int stream, struct copy *copy,
+                                 struct error *err);
+/* As `cp -r` does: into `destination` under `name` if that is a folder, else in its place. */
+MUST_USE struct result copy_unpack(int stream, const char *destination, const char *name,
+                                   struct copy *copy, struct error *err);
+
+/* For these two alone. */
+struct copy_entry {
+    uint32_t mode; /* 0 ends a folder */
+    uint32_t name_len;
+    int64_t modified;
+    /* Then the name. A file's content or a link's target follows, in pieces: each after its length
+     * in 4 bytes, and the last one empty. */
+};
+
+enum {
+    COPY_PIECE_MAX = 65536
+};

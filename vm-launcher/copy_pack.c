@@ -1,0 +1,121 @@
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "vm-launcher/copy.h"
+
+DEFINE_OWNED(FILE, fclose)
+
+struct packing {
+    FILE *out;
+    struct copy *copy;
+    struct error *err;
+    char piece[COPY_PIECE_MAX];
+};
+
+static struct result broken_off(const struct packing *packing)
+{
+    return error_set(packing->err, "the other side broke the copy off");
+}
+
+static struct result put_piece(struct packing *packing, size_t len)
+{
+    fwrite(&(uint32_t){(uint32_t)len}, sizeof(uint32_t), 1, packing->out);
+    fwrite(packing->piece, 1, len, packing->out);
+    return ferror(packing->out) ? broken_off(packing) : RESULT_OK;
+}
+
+static struct result pack_file(struct packing *packing, int fd, const char *name)
+{
+    struct copy *copy = packing->copy;
+
+    copy->files++;
+    for (ssize_t len = 1; len; copy->bytes += (size_t)len) {
+        if ((len = read(fd, packing->piece, sizeof packing->piece)) < 0)
+            return error_errno(packing->err, "cannot read %s", name);
+        if (copy->note)
+            copy->note(span_bytes(packing->piece, (size_t)len), copy->context);
+        TRY(put_piece(packing, (size_t)len));
+    }
+    return RESULT_OK;
+}
+
+static struct result pack(struct packing *packing, int parent, const char *name, unsigned depth);
+
+static int by_bytes(const struct dirent **a, const struct dirent **b)
+{
+    return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+static struct result pack_folder(struct packing *packing, int fd, const char *name, unsigned depth)
+{
+    struct dirent **entries = NULL;
+    int count = scandirat(fd, ".", &entries, NULL, by_bytes);
+    struct result result =
+        count < 0 ? error_errno(packing->err, "cannot list %s", name) : RESULT_OK;
+
+    for (int i = 0; i < count; i++) {
+        const char *inner = entries[i]->d_name;
+
+        if (!result_failed(result) && strcmp(inner, ".") != 0 && strcmp(inner, "..") != 0)
+            result = pack(packing, fd, inner, depth + 1);
+        free(entries[i]);
+    }
+    free(entries);
+    if (!result_failed(result))
+        fwrite(&(struct copy_entry){0}, sizeof(struct copy_entry), 1, packing->out);
+    return result;
+}
+
+/* Only the source itself, which the user named, is followed if it is a link. */
+static struct result pack(struct packing *packing, int parent, const char *name, unsigned depth)
+{
+    const char *sent_name = depth ? name : "";
+    struct stat status;
+
+    if (depth > COPY_DEPTH_MAX)
+        return error_set(packing->err, "folders are copied at most %d deep", COPY_DEPTH_MAX);
+    if (fstatat(parent, name, &status, depth ? AT_SYMLINK_NOFOLLOW : 0) < 0)
+        return error_errno(packing->err, "cannot copy %s", name);
+    if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode) && !S_ISLNK(status.st_mode)) {
+        if (depth == 0)
+            return error_set(packing->err, "%s is neither a file nor a folder", name);
+        notice("leaving out %s, which is a device, pipe or socket", name);
+        return RESULT_OK;
+    }
+
+    AUTO_CLOSE int fd =
+        openat(parent, name,
+               O_CLOEXEC | (S_ISLNK(status.st_mode) ? O_PATH : O_RDONLY | O_NONBLOCK) |
+                   (depth ? O_NOFOLLOW : 0));
+
+    if (fd < 0)
+        return error_errno(packing->err, "cannot read %s", name);
+    fwrite(&(struct copy_entry){status.st_mode, (uint32_t)strlen(sent_name), status.st_mtime},
+           sizeof(struct copy_entry), 1, packing->out);
+    fputs(sent_name, packing->out);
+    if (!S_ISLNK(status.st_mode))
+        return S_ISDIR(status.st_mode) ? pack_folder(packing, fd, name, depth)
+                                       : pack_file(packing, fd, name);
+
+    ssize_t len = readlinkat(fd, "", packing->piece, sizeof packing->piece);
+
+    if (len <= 0)
+        return error_errno(packing->err, "cannot read the link %s", name);
+    TRY(put_piece(packing, (size_t)len));
+    return put_piece(packing, 0);
+}
+
+struct result copy_pack(const char *source, int stream, struct copy *copy, struct error *err)
+{
+    OWNED(fclose) FILE *out = fdopen(stream, "w");
+    struct packing packing = {out, copy, err};
+
+    if (!out)
+        return error_no_memory(err);
+    TRY(pack(&packing, AT_FDCWD, source, 0));
+    return fflush(out) == 0 && !ferror(out) ? RESULT_OK : broken_off(&packing);
+}

@@ -1,0 +1,252 @@
+/* Starts and ends the jobs that the host asks for. */
+#include <errno.h>
+#include <fcntl.h>
+#include <pty.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/spawn.h"
+#include "vm-launcher/guest/guest.h"
+
+enum {
+    OPEN_FILES = 4096,
+    REPORT_EVERY_MS = 1000,
+    PIPE_SIZE_MAX = 1 << 20,
+};
+
+/* After these, the outputs of ended commands that something in the background still writes to. */
+enum {
+    OWN_SIGNALS,
+    OWN_PROGRAMS,
+    OWN_LEFTOVERS
+};
+
+static struct pollfd own[MUX_OWN_FDS_MAX];
+static size_t own_count = OWN_LEFTOVERS;
+static const struct guest_settings *settings;
+
+static bool is_source(size_t index)
+{
+    return index == STREAM_OUTPUT || index == STREAM_ERRORS;
+}
+
+static int copy_of(int fd)
+{
+    return fcntl(fd, F_DUPFD_CLOEXEC, 0);
+}
+
+static bool open_streams(struct job *job, const struct job_start *start, int ours[STREAM_COUNT],
+                         int theirs[STREAM_COUNT])
+{
+    AUTO_CLOSE int slave = -1;
+    bool is_shown = false;
+
+    if (start->is_terminal[STREAM_INPUT] &&
+        openpty(&job->terminal, &slave, NULL, NULL, &start->size) < 0)
+        return false;
+    for (size_t i = 0; i < STREAM_COUNT; i++) {
+        int ends[2];
+
+        if (i < COUNT_OF(start->is_terminal) && start->is_terminal[i]) {
+            /* A terminal's output is read once, as the first stream that is on it. */
+            theirs[i] = copy_of(slave);
+            ours[i] = is_shown ? -1 : copy_of(job->terminal);
+            is_shown |= is_source(i);
+        } else if (i == STREAM_ERRORS && start->merges_errors) {
+            theirs[i] = copy_of(theirs[STREAM_OUTPUT]);
+        } else if (pipe2(ends, O_CLOEXEC) == 0) {
+            theirs[i] = ends[is_source(i)];
+            ours[i] = ends[!is_source(i)];
+            if (is_source(i))
+                job->leftovers[i - STREAM_OUTPUT] = copy_of(ours[i]);
+        } else {
+            return false;
+        }
+        fcntl(ours[i], F_SETFL, O_NONBLOCK);
+    }
+    return true;
+}
+
+static void start_task(struct mux *mux, struct job *job, const struct job_start *start)
+{
+    int ours[STREAM_COUNT] = {-1, -1, -1, -1};
+    int theirs[STREAM_COUNT] = {-1, -1, -1, -1};
+
+    job->pid = open_streams(job, start, ours, theirs) ? fork() : -1;
+    if (job->pid == 0)
+        task_run(theirs, start->is_terminal[STREAM_INPUT]);
+    if (job->pid < 0)
+        job->status = EXIT_KEYWEIR_FAILED;
+    for (size_t i = 0; i < STREAM_COUNT; i++) {
+        fd_close(&theirs[i]);
+        mux_open_stream(mux, job, i, ours[i], is_source(i));
+    }
+}
+
+static void start_connection(struct mux *mux, struct job *job, uint16_t port)
+{
+    int fd = network_connect(settings, port);
+
+    job->status = fd < 0;
+    mux_open_stream(mux, job, STREAM_INPUT, fd, false);
+    mux_open_stream(mux, job, STREAM_OUTPUT, copy_of(fd), true);
+}
+
+static void start_job(struct mux *mux, uint32_t id, struct span data)
+{
+    struct job *job = mux_add_job(mux, id);
+    struct job_start start;
+
+    memcpy(&start, data.data, sizeof start);
+    if (!job)
+        mux_send(mux, FRAME_EXIT, id, span_bytes(&(char){EXIT_KEYWEIR_FAILED}, 1));
+    else if (start.port)
+        start_connection(mux, job, start.port);
+    else
+        start_task(mux, job, &start);
+}
+
+static void remove_job(struct mux *mux, struct job *job)
+{
+    for (size_t i = 0; i < COUNT_OF(job->leftovers); i++)
+        if (job->leftovers[i] >= 0 && own_count < COUNT_OF(own))
+            own[own_count++] = (struct pollfd){job->leftovers[i], POLLIN};
+        else
+            fd_close(&job->leftovers[i]);
+    fd_close(&job->terminal);
+    mux_remove_job(mux, job);
+}
+
+static void signal_job(const struct job *job, int number)
+{
+    /* As a terminal does, these go to all of its group. */
+    bool to_group = (number == SIGINT || number == SIGQUIT || number == SIGHUP) &&
+                    getpgid(job->pid) == job->pid;
+
+    if (job->pid > 0 && job->status == JOB_RUNNING)
+        kill(to_group ? -job->pid : job->pid, number);
+}
+
+static bool obey(struct mux *mux, const struct frame_header *header, struct span data)
+{
+    struct job *job = mux_find_job(mux, header->job);
+    struct winsize size;
+
+    if (header->type == FRAME_START) {
+        start_job(mux, header->job, data);
+    } else if (job && header->type == FRAME_SIGNAL) {
+        signal_job(job, data.data[0]);
+    } else if (job && header->type == FRAME_RESIZE) {
+        memcpy(&size, data.data, sizeof size);
+        ioctl(job->terminal, TIOCSWINSZ, &size);
+    } else if (job && header->type == FRAME_DROP) {
+        signal_job(job, SIGHUP);
+        fd_close(&job->leftovers[0]);
+        fd_close(&job->leftovers[1]);
+        remove_job(mux, job);
+    }
+    return true;
+}
+
+static void on_ended(struct job *job, int status)
+{
+    job->status = shell_status(status);
+    /* What it left running may keep its outputs open, and filling. */
+    job->streams[STREAM_OUTPUT].last_bytes = job->streams[STREAM_ERRORS].last_bytes = PIPE_SIZE_MAX;
+    if (job->id == JOB_MAIN)
+        kill(-1, SIGKILL);
+}
+
+static void reap(struct mux *mux)
+{
+    struct signalfd_siginfo unused;
+    struct job *job;
+    int status;
+
+    while (read(own[OWN_SIGNALS].fd, &unused, sizeof unused) > 0)
+        continue;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+        LIST_FOREACH (job, &mux->jobs, link)
+            if (job->pid == pid && job->status == JOB_RUNNING)
+                on_ended(job, status);
+}
+
+static void discard_leftovers(void)
+{
+    char bytes[FRAME_DATA_MAX];
+
+    for (size_t i = own_count; i-- > OWN_LEFTOVERS;)
+        if (own[i].revents && read(own[i].fd, bytes, sizeof bytes) == 0) {
+            close(own[i].fd);
+            own[i] = own[--own_count];
+        }
+}
+
+static bool is_over(struct job *job)
+{
+    bool is_connection = job->pid == 0;
+
+    /* When nobody on the host reads an output, its writer is to find the pipe broken. */
+    for (size_t i = 0; i < COUNT_OF(job->leftovers); i++)
+        if (job->streams[STREAM_OUTPUT + i].fd < 0 && job->status == JOB_RUNNING)
+            fd_close(&job->leftovers[i]);
+    return job->status != JOB_RUNNING && job->streams[STREAM_OUTPUT].fd < 0 &&
+           job->streams[is_connection ? STREAM_INPUT : STREAM_ERRORS].fd < 0;
+}
+
+/* Returns the main job's status once that is over. */
+static int finish_jobs(struct mux *mux, int disk)
+{
+    for (struct job *job = LIST_FIRST(&mux->jobs), *next; job; job = next) {
+        next = LIST_NEXT(job, link);
+        if (!is_over(job))
+            continue;
+        if (job->pid) {
+            programs_report(own[OWN_PROGRAMS].fd, mux);
+            quotas_report(mux);
+        }
+        if (job->id == JOB_MAIN)
+            return job->status;
+        /* What a command wrote outlasts a crash, once the command has returned. */
+        if (job->pid && settings->is_disk_kept)
+            syncfs(disk);
+        mux_send(mux, FRAME_EXIT, job->id, span_bytes(&(char){(char)job->status}, 1));
+        remove_job(mux, job);
+    }
+    return JOB_RUNNING;
+}
+
+struct result jobs_serve(struct mux *mux, const struct plan *plan, int disk, int *status,
+                         struct error *err)
+{
+    uint64_t reported_ms = clock_ms();
+    sigset_t signals;
+
+    settings = &plan->settings;
+    sigfillset(&signals);
+    sigprocmask(SIG_SETMASK, &signals, NULL);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){OPEN_FILES, OPEN_FILES});
+    own[OWN_SIGNALS] = (struct pollfd){signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), POLLIN};
+    own[OWN_PROGRAMS].events = POLLIN;
+    TRY(programs_watch(&own[OWN_PROGRAMS].fd, err));
+    mux->on_frame = obey;
+    mux_send(mux, FRAME_UP, 0, SPAN(""));
+    while ((*status = finish_jobs(mux, disk)) == JOB_RUNNING) {
+        if (mux_turn(mux, own, own_count, REPORT_EVERY_MS) != MUX_OPEN)
+            return error_set(err, "the channel to the host is broken");
+        if (own[OWN_PROGRAMS].revents)
+            programs_report(own[OWN_PROGRAMS].fd, mux);
+        if (own[OWN_SIGNALS].revents)
+            reap(mux);
+        discard_leftovers();
+        if (clock_ms() - reported_ms >= REPORT_EVERY_MS) {
+            reported_ms = clock_ms();
+            quotas_report(mux);
+        }
+    }
+    return RESULT_OK;
+}

@@ -1,0 +1,113 @@
+#include <fcntl.h>
+#include <linux/cn_proc.h>
+#include <linux/connector.h>
+#include <linux/netlink.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/socket.h>
+
+#include "base/cleanup.h"
+#include "base/spawn.h"
+#include "vm-launcher/guest/guest.h"
+
+enum {
+    EVENTS_PER_TURN = 256,
+    RECEIVE_BUFFER = 1 << 20,
+    BACKLOG_MAX = 1 << 20,
+    PAYLOAD_OFFSET = sizeof(struct nlmsghdr) + sizeof(struct cn_msg),
+    PIDS_MAX = 1 << 22,
+};
+
+/* A bit for each process that was reported, and has not ended. */
+static uint8_t reported[PIDS_MAX / 8];
+
+struct result programs_watch(int *events, struct error *err)
+{
+    const struct sockaddr_nl group = {AF_NETLINK, .nl_groups = CN_IDX_PROC};
+    const uint32_t operation = PROC_CN_MCAST_LISTEN;
+    struct iovec request[] = {
+        {&(struct nlmsghdr){PAYLOAD_OFFSET + sizeof operation, NLMSG_DONE},
+         sizeof(struct nlmsghdr)},
+        {&(struct cn_msg){{CN_IDX_PROC, CN_VAL_PROC}, .len = sizeof operation},
+         sizeof(struct cn_msg)},
+        {(void *)&operation, sizeof operation},
+    };
+
+    *events = socket(AF_NETLINK, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_CONNECTOR);
+    /* At this priority we read a program's arguments before it can end, and a fork bomb does not
+     * keep us from the host. */
+    if (bind(*events, (const struct sockaddr *)&group, sizeof group) < 0 ||
+        setsockopt(*events, SOL_SOCKET, SO_RCVBUFFORCE, &(int){RECEIVE_BUFFER}, sizeof(int)) < 0 ||
+        writev(*events, request, COUNT_OF(request)) < 0 ||
+        sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &(struct sched_param){1}) < 0)
+        return error_errno(err, "cannot watch for programs");
+    return RESULT_OK;
+}
+
+static struct job *job_of(const struct mux *mux, pid_t pid)
+{
+    struct job *job;
+
+    LIST_FOREACH (job, &mux->jobs, link)
+        if (job->pid == pid)
+            break;
+    return job;
+}
+
+static void report_program(struct mux *mux, pid_t pid)
+{
+    char data[REPORT_DATA_MAX];
+    char path[32];
+
+    snprintf(path, sizeof path, "/proc/%d/cwd", pid);
+
+    ssize_t folder_len = readlink(path, data, sizeof data / 2);
+    size_t len = folder_len > 0 ? (size_t)folder_len : 0;
+
+    data[len++] = '\0';
+    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
+
+    AUTO_CLOSE int arguments = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t arguments_len = read(arguments, data + len, sizeof data - len);
+
+    reported[pid / 8] |= 1 << pid % 8;
+    mux_send(mux, FRAME_PROGRAM, (uint32_t)pid,
+             span_bytes(data, len + (arguments_len > 0 ? (size_t)arguments_len : 0)));
+}
+
+static void on_exec(struct mux *mux, pid_t pid)
+{
+    struct job *job = job_of(mux, pid);
+
+    /* The host knows of a command that it sent. */
+    if (!job || job->has_started)
+        report_program(mux, pid);
+    else if (job->id == JOB_MAIN)
+        mux_send(mux, FRAME_RUNNING, job->id, SPAN(""));
+    if (job)
+        job->has_started = true;
+}
+
+static void on_exit_of(struct mux *mux, pid_t pid, int status)
+{
+    if (!(reported[pid / 8] & 1 << pid % 8))
+        return;
+    reported[pid / 8] &= ~(1 << pid % 8);
+    mux_send(mux, FRAME_PROGRAM_ENDED, (uint32_t)pid,
+             span_bytes(&(char){(char)shell_status(status)}, 1));
+}
+
+void programs_report(int events, struct mux *mux)
+{
+    char bytes[256];
+    struct proc_event event;
+
+    for (int i = 0; i < EVENTS_PER_TURN && read(events, bytes, sizeof bytes) > 0; i++) {
+        memcpy(&event, bytes + PAYLOAD_OFFSET, sizeof event);
+        if (event.what == PROC_EVENT_EXEC && mux->outgoing.len < BACKLOG_MAX)
+            on_exec(mux, event.event_data.exec.process_tgid);
+        else if (event.what == PROC_EVENT_EXIT)
+            on_exit_of(mux, event.event_data.exit.process_pid,
+                       (int)event.event_data.exit.exit_code);
+    }
+}

@@ -1,0 +1,112 @@
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/sysinfo.h>
+
+#include "base/file.h"
+#include "base/identity.h"
+#include "vm-launcher/guest/guest.h"
+
+#define GROUP "/sys/fs/cgroup/jobs"
+
+enum {
+    MIB = 1 << 20,
+    MEMORY_KEPT_BACK = 8 * MIB,
+    DISK_FULL_BELOW = MIB,
+    /* An idle program's timers take less than this in a second. */
+    BUSY_CPU_US = 50 * 1000,
+};
+
+enum counter {
+    COUNTER_KILLS = LIMIT_MEMORY,
+    COUNTER_REFUSED_FORKS = LIMIT_PROCESSES,
+    COUNTER_CPU,
+    COUNTER_COUNT
+};
+
+/* Opened at the start, since a job may well mount something over them. */
+static struct {
+    const char *path;
+    const char *key;
+    int fd;
+    uint64_t last;
+} counters[COUNTER_COUNT] = {
+    [COUNTER_KILLS] = {GROUP "/memory.events", "oom_kill"},
+    [COUNTER_REFUSED_FORKS] = {GROUP "/pids.events", "max"},
+    [COUNTER_CPU] = {GROUP "/cpu.stat", "usage_usec"},
+};
+static int members;
+static int disk_folder;
+
+static bool set_number(const char *path, uint64_t number)
+{
+    char text[24];
+
+    snprintf(text, sizeof text, "%llu", (unsigned long long)number);
+    return !result_failed(setting_write(path, text));
+}
+
+struct result quotas_set_up(int disk, const struct guest_settings *settings, struct error *err)
+{
+    struct sysinfo memory;
+
+    sysinfo(&memory);
+
+    uint64_t available = (uint64_t)memory.freeram * memory.mem_unit;
+    uint64_t processes = (uint64_t)settings->memory_mib * PROCESSES_PER_MIB;
+
+    disk_folder = disk;
+    if (result_failed(setting_write("/sys/fs/cgroup/cgroup.subtree_control", "+memory +pids")) ||
+        mkdir(GROUP, 0755) < 0 ||
+        !set_number(GROUP "/memory.max", available - available / 32 - MEMORY_KEPT_BACK) ||
+        !set_number(GROUP "/pids.max", processes) ||
+        (members = open(GROUP "/cgroup.procs", O_WRONLY | O_CLOEXEC)) < 0)
+        return error_errno(err, "cannot set its quotas");
+    for (size_t i = 0; i < COUNTER_COUNT; i++)
+        counters[i].fd = open(counters[i].path, O_RDONLY | O_CLOEXEC);
+    return RESULT_OK;
+}
+
+bool quotas_join(void)
+{
+    return !result_failed(fd_write_all(members, SPAN("0")));
+}
+
+static uint64_t growth_of(enum counter counter)
+{
+    char text[512];
+    ssize_t len = pread(counters[counter].fd, text, sizeof text, 0);
+    uint64_t before = counters[counter].last;
+
+    for (struct span rest = span_bytes(text, len > 0 ? (size_t)len : 0); rest.len;) {
+        struct span value = span_split(&rest, '\n');
+
+        if (span_is(span_split(&value, ' '), counters[counter].key))
+            span_to_number(value, UINT64_MAX, &counters[counter].last);
+    }
+    return counters[counter].last - before;
+}
+
+static void tell(struct mux *mux, enum guest_limit limit)
+{
+    mux_send(mux, FRAME_LIMIT, 0, span_bytes(&(char){(char)limit}, 1));
+}
+
+void quotas_report(struct mux *mux)
+{
+    static bool was_full;
+    struct statfs disk;
+    bool is_full = fstatfs(disk_folder, &disk) == 0 &&
+                   (disk.f_bavail * (uint64_t)disk.f_bsize < DISK_FULL_BELOW || disk.f_ffree == 0);
+
+    if (growth_of(COUNTER_KILLS))
+        tell(mux, LIMIT_MEMORY);
+    if (growth_of(COUNTER_REFUSED_FORKS))
+        tell(mux, LIMIT_PROCESSES);
+    if (is_full && !was_full)
+        tell(mux, LIMIT_DISK);
+    was_full = is_full;
+    if (growth_of(COUNTER_CPU) > BUSY_CPU_US)
+        mux_send(mux, FRAME_BUSY, 0, SPAN(""));
+}

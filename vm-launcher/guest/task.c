@@ -1,0 +1,131 @@
+/* What a job's own process does: it reads its task, and runs the command or makes the copy. */
+#include <errno.h>
+#include <grp.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/paths.h"
+#include "base/spawn.h"
+#include "vm-launcher/account.h"
+#include "vm-launcher/copy.h"
+#include "vm-launcher/guest/guest.h"
+
+enum {
+    OPEN_FILES = 65536,
+    TEXT_SIZE_MAX = 16 << 20,
+};
+
+struct task {
+    struct arena arena;
+    enum task_kind kind;
+    struct account account;
+    const char *workdir;
+    const char **argv;
+    const char **env;
+};
+
+/* An image need not have it. The process is about to end or be replaced, so nothing is freed. */
+static struct span optional_file(const char *path)
+{
+    struct buffer bytes = {0};
+    struct error ignored;
+
+    return result_failed(file_read(path, TEXT_SIZE_MAX, &bytes, &ignored)) ? SPAN("")
+                                                                           : buffer_span(&bytes);
+}
+
+static struct result read_task(struct task *task, struct error *err)
+{
+    struct buffer bytes = {0};
+
+    TRY(fd_read_all(STREAM_TASK, "the task", TEXT_SIZE_MAX, &bytes, err));
+    close(STREAM_TASK);
+
+    struct cursor in = cursor_over(buffer_span(&bytes));
+
+    task->kind = cursor_u8(&in);
+
+    const char *user = cursor_string(&in);
+
+    task->workdir = cursor_string(&in);
+    task->argv = texts_take(&in, &task->arena);
+    task->env = texts_take(&in, &task->arena);
+    if (!cursor_done(&in) || !task->argv)
+        return error_set(err, "the task is malformed");
+    return account_find(user, optional_file("/etc/passwd"), optional_file("/etc/group"),
+                        &task->arena, &task->account, err);
+}
+
+/* A folder that has to be made is the user's, who is to work in it. */
+static struct result enter_workdir(const struct task *task, struct error *err)
+{
+    if (chdir(task->workdir) == 0)
+        return RESULT_OK;
+    TRY(folder_make(task->workdir, 0755, err));
+    if (chdir(task->workdir) < 0 || chown(".", task->account.user, task->account.group) < 0)
+        return error_errno(err, "cannot work in %s", task->workdir);
+    return RESULT_OK;
+}
+
+static struct result run_command(const struct task *task, bool has_terminal, struct error *err)
+{
+    const struct account *account = &task->account;
+
+    clearenv();
+    putenv("PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+    setenv("HOME", account->home, true);
+    if (account->name)
+        setenv("USER", account->name, true);
+    if (has_terminal)
+        putenv("TERM=xterm-256color");
+    TEXTS_FOREACH (variable, task->env)
+        putenv((char *)variable);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){OPEN_FILES, OPEN_FILES});
+    setrlimit(RLIMIT_NPROC, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
+    /* So that it can open /dev/stdout and the like. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fchown(fd, account->user, (gid_t)-1) < 0)
+            return error_errno(err, "cannot give the command its streams");
+    if (setgroups(account->group_count, account->groups) < 0 || setgid(account->group) < 0 ||
+        setuid(account->user) < 0)
+        return error_errno(err, "cannot become the user");
+    exec_or_exit((char **)task->argv);
+}
+
+static struct result run(bool has_terminal, struct error *err)
+{
+    struct task task = {0};
+
+    TRY(read_task(&task, err));
+    TRY(enter_workdir(&task, err));
+    if (task.kind == TASK_COMMAND)
+        return run_command(&task, has_terminal, err);
+
+    struct copy copy = {.has_owner = true, .user = task.account.user, .group = task.account.group};
+
+    umask(0);
+    return task.kind == TASK_COPY_IN
+               ? copy_unpack(STDIN_FILENO, task.argv[0], task.argv[1], &copy, err)
+               : copy_pack(task.argv[0], STDOUT_FILENO, &copy, err);
+}
+
+_Noreturn void task_run(const int streams[STREAM_COUNT], bool has_terminal)
+{
+    bool has_quotas = quotas_join();
+    struct error err;
+    sigset_t none;
+
+    setsid();
+    for (int fd = 0; fd < STREAM_COUNT; fd++)
+        dup2(streams[fd], fd);
+    close_range(STREAM_COUNT, ~0U, 0);
+    if (has_terminal)
+        ioctl(STDIN_FILENO, TIOCSCTTY, 0);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    if (!has_quotas)
+        notice("the guest's cgroups were changed, so this runs outside its quotas");
+    _exit(result_failed(run(has_terminal, &err)) ? error_report(&err) : EXIT_SUCCESS);
+}

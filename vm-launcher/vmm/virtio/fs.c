@@ -1,0 +1,110 @@
+/* The volumes. virtiofsd serves the rings itself, and is told where they are by the vhost-user
+ * protocol (QEMU's docs/interop/vhost-user.rst). */
+#include <linux/vhost_types.h>
+#include <linux/virtio_fs.h>
+#include <linux/virtio_ring.h>
+
+#include "base/handover.h"
+#include "vm-launcher/protocol.h"
+#include "vm-launcher/vmm/virtio/device.h"
+
+enum request {
+    SET_FEATURES = 2,
+    SET_OWNER = 3,
+    SET_MEMORY_TABLE = 5,
+    SET_RING_SIZE = 8,
+    SET_RING_ADDRESSES = 9,
+    SET_RING_BASE = 10,
+    SET_RING_KICK = 12,
+    SET_RING_CALL = 13,
+};
+
+enum {
+    PROTOCOL_VERSION = 1,
+    RING_COUNT = 2,    /* one for urgent requests, and one for the rest */
+    WAS_ACTIVATED = 0, /* in the device's `lasting` */
+};
+
+struct region {
+    uint64_t guest_address, size, own_address, file_offset;
+};
+
+struct memory_table {
+    uint32_t count, padding;
+    struct region regions[2];
+};
+
+static bool open_fs(struct device *device)
+{
+    struct virtio_fs_config config = {VOLUMES_TAG, RING_COUNT - 1};
+
+    device_configure(device, &config, sizeof config);
+    return true;
+}
+
+static void tell(struct device *device, enum request request, const void *body, size_t size,
+                 struct descriptors with)
+{
+    struct {
+        uint32_t request, flags, size;
+        char body[sizeof(struct memory_table)];
+    } message = {request, PROTOCOL_VERSION, (uint32_t)size};
+    size_t len = sizeof message - sizeof message.body + size;
+
+    memcpy(message.body, body, size);
+    device->is_broken = device->is_broken ||
+                        send_with(device->fd, span_bytes(&message, len), &with) != (ssize_t)len;
+}
+
+static void tell_memory(struct device *device)
+{
+    const struct guest_memory *memory = device->memory;
+    uint64_t low_size = memory_low_size(memory);
+    uint32_t count = memory->size > low_size ? 2 : 1;
+    const struct memory_table table = {count,
+                                       0,
+                                       {{0, low_size, (uintptr_t)memory->bytes, 0},
+                                        {MEMORY_HOLE_END, memory->size - low_size,
+                                         (uintptr_t)memory->bytes + low_size, low_size}}};
+
+    tell(device, SET_MEMORY_TABLE, &table,
+         offsetof(struct memory_table, regions) + count * sizeof(struct region),
+         (struct descriptors){{memory->fd, memory->fd}, count});
+}
+
+static void tell_ring(struct device *device, uint32_t index)
+{
+    const struct ring *ring = &device->state.rings[index];
+    const struct vhost_vring_addr addresses = {
+        .index = index,
+        .desc_user_addr = (uintptr_t)memory_at(device->memory, ring->descriptors, 0),
+        .used_user_addr = (uintptr_t)memory_at(device->memory, ring->used, 0),
+        .avail_user_addr = (uintptr_t)memory_at(device->memory, ring->available, 0)};
+    const struct descriptors none = {0};
+
+    device->is_broken |= !ring_is_sound(ring, device->memory);
+    tell(device, SET_RING_SIZE, &(struct vhost_vring_state){index, ring->size},
+         sizeof(struct vhost_vring_state), none);
+    tell(device, SET_RING_BASE, &(struct vhost_vring_state){index},
+         sizeof(struct vhost_vring_state), none);
+    tell(device, SET_RING_ADDRESSES, &addresses, sizeof addresses, none);
+    tell(device, SET_RING_CALL, &(uint64_t){index}, sizeof(uint64_t),
+         (struct descriptors){{device->interrupt}, 1});
+    tell(device, SET_RING_KICK, &(uint64_t){index}, sizeof(uint64_t),
+         (struct descriptors){{device->ring_bells[index]}, 1});
+}
+
+static void activate_fs(struct device *device)
+{
+    /* virtiofsd cannot start over. */
+    device->is_broken |= device->lasting[WAS_ACTIVATED]++ > 0;
+    tell(device, SET_OWNER, "", 0, (struct descriptors){0});
+    tell(device, SET_FEATURES, &device->state.driver_features, sizeof(uint64_t),
+         (struct descriptors){0});
+    tell_memory(device);
+    for (uint32_t index = 0; index < RING_COUNT; index++)
+        tell_ring(device, index);
+}
+
+const struct device_kind virtio_fs = {VIRTIO_ID_FS, 1 << VIRTIO_RING_F_INDIRECT_DESC, RING_COUNT,
+                                      open_fs, activate_fs};

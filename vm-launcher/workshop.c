@@ -1,0 +1,79 @@
+#include "vm-launcher/workshop.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <sys/file.h>
+
+#include "base/cleanup.h"
+#include "base/spawn.h"
+#include "base/texts.h"
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *where)
+{
+    (void)status, (void)kind, (void)where;
+    return remove(path);
+}
+
+bool remove_tree(const char *path)
+{
+    return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT;
+}
+
+struct result workshop_open(struct workshop *workshop, const char *parent, const char *name,
+                            struct error *err)
+{
+    struct path lock;
+
+    TRY(path_format(&workshop->path, err, "%s/.%s", parent, name));
+    TRY(path_format(&lock, err, "%s.lock", workshop->path.text));
+    if ((workshop->lock = open(lock.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
+        return error_errno(err, "cannot write in %s", parent);
+    if (flock(workshop->lock, LOCK_EX | LOCK_NB) < 0) {
+        notice("waiting for another keyweir, which is busy in %s", parent);
+        flock(workshop->lock, LOCK_EX);
+    }
+    if (!remove_tree(workshop->path.text) || mkdir(workshop->path.text, 0700) < 0)
+        return error_errno(err, "cannot make %s", workshop->path.text);
+    return RESULT_OK;
+}
+
+void workshop_close(struct workshop *workshop)
+{
+    if (workshop->lock >= 0)
+        remove_tree(workshop->path.text);
+    fd_close(&workshop->lock);
+}
+
+/* The script keeps the lock, so that what it leaves running after a `kill -9` cannot meet the next
+ * one's work. */
+struct result workshop_run(const struct workshop *workshop, struct span script,
+                           const char *const *arguments, char *const *env, struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    const char *search = getenv("PATH");
+    const char *const start[] = {
+        "sh",
+        "-c",
+        arena_printf(&arena, "cd \"$1\" && shift || exit\n%s", script.data),
+        "keyweir",
+        workshop->path.text,
+        NULL};
+    const char *const only_path[] = {
+        arena_printf(&arena, "PATH=%s:/usr/sbin:/sbin", search ? search : "/usr/bin:/bin"), NULL};
+    const int fds[] = {-1, STDERR_FILENO, STDERR_FILENO, workshop->lock};
+    const char **argv = NULL;
+    pid_t pid;
+
+    TEXTS_FOREACH (word, start)
+        texts_add(&arena, &argv, word);
+    TEXTS_FOREACH (word, arguments)
+        texts_add(&arena, &argv, word);
+    if (arena.failed)
+        return error_no_memory(err);
+    TRY(spawn_start(
+        &(struct spawn){(char **)argv, env ? env : (char **)only_path, fds, COUNT_OF(fds)}, &pid,
+        err));
+    return spawn_wait(pid) == 0 ? RESULT_OK : error_set(err, "see above");
+}
