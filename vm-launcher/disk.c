@@ -26,16 +26,17 @@ enum {
 
 extern const struct span disk_script;
 
-static struct result open_blank(uint64_t size, bool has_journal, int *fd, struct error *err)
+static struct result open_blank(uint64_t size, bool is_kept, int *fd, struct error *err)
 {
     CLEANUP(arena_free) struct arena arena = {0};
     const char *bytes = arena_printf(&arena, "%llu", size ? size : DISK_SIZE_DEFAULT);
-    const char *journal = has_journal ? "has_journal" : "^has_journal";
+    /* Fewer spare superblocks are less to copy at each start, but such a disk cannot grow. */
+    const char *features = is_kept ? "has_journal" : "^has_journal,sparse_super2";
 
     return cache_open(
         &(struct recipe){
-            "blank-disks", arena_printf(&arena, "a disk of %s bytes (%s)", bytes, journal),
-            .script = disk_script, .arguments = (const char *[]){"blank", bytes, journal, NULL}},
+            "blank-disks", arena_printf(&arena, "a disk of %s bytes (%s)", bytes, features),
+            .script = disk_script, .arguments = (const char *[]){"blank", bytes, features, NULL}},
         fd, err);
 }
 

@@ -1,7 +1,7 @@
 #!/bin/sh
 # What other programs do for a guest's disk. keyweir runs this in an empty folder.
 #
-#   disk.sh blank BYTES JOURNAL_OPTION    writes ./made
+#   disk.sh blank BYTES FEATURES    writes ./made
 #   disk.sh export FOLDER FILE
 #   disk.sh import FILE
 set -eu
@@ -12,7 +12,7 @@ case $1 in
 blank)
     truncate -s "$2" made
     # Zeros need no writing, since a hole reads as zeros. A guest's user may fill it all.
-    mke2fs -q -t ext4 -b 4096 -i 16384 -m 0 -O "$3,sparse_super2,^resize_inode,^metadata_csum,uninit_bg" \
+    mke2fs -q -t ext4 -b 4096 -i 16384 -m 0 -O "$3,^resize_inode,^metadata_csum,uninit_bg" \
         -E lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0,root_owner=0:0 made
     ;;
 export)

@@ -78,7 +78,7 @@ struct result jail_enter(struct jail *jail, bool with_processes, struct error *e
     }
     if (with_processes &&
         (mkdir(STAGE "/proc", 0555) < 0 ||
-         mount("proc", STAGE "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "subset=pid") < 0))
+         mount("proc", STAGE "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0))
         return error_errno(err, "cannot mount a /proc in a jail, which a container that masks "
                                 "parts of its own prevents");
     if (chdir(STAGE) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||
@@ -87,11 +87,11 @@ struct result jail_enter(struct jail *jail, bool with_processes, struct error *e
     return RESULT_OK;
 }
 
-struct result jail_seal(struct error *err)
+struct result jail_seal(const char *path, struct error *err)
 {
     struct mount_attr change = {.attr_set = MOUNT_ATTR_RDONLY};
 
-    return mount_setattr(AT_FDCWD, "/", 0, &change, sizeof change) == 0
+    return mount_setattr(AT_FDCWD, path, 0, &change, sizeof change) == 0
                ? RESULT_OK
                : error_errno(err, "cannot make a jail read-only");
 }

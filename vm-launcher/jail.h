@@ -26,7 +26,7 @@ MUST_USE struct result jail_add_path(struct jail *jail, const char *path, unsign
 /* A program, and the system's libraries, read-only. */
 MUST_USE struct result jail_add_program(struct jail *jail, const char *path, struct error *err);
 
-/* Moves in. `with_processes` gives it a /proc with nothing but this pid namespace's processes. */
+/* Moves in. `with_processes` gives it a /proc of this pid namespace's. */
 MUST_USE struct result jail_enter(struct jail *jail, bool with_processes, struct error *err);
-/* Makes the root itself read-only. */
-MUST_USE struct result jail_seal(struct error *err);
+/* Makes one mount read-only, and not those within it. */
+MUST_USE struct result jail_seal(const char *path, struct error *err);

@@ -80,16 +80,7 @@ def test_a_download_with_a_key(web, box, client, request):
 
 
 def test_pip(web, box):
-    wheel, name = io.BytesIO(), "demo-1.0-py3-none-any.whl"
-    with zipfile.ZipFile(wheel, "w") as archive:
-        archive.writestr("demo.py", "print('installed')")
-        archive.writestr(
-            "demo-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n"
-        )
-        archive.writestr("demo-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        archive.writestr("demo-1.0.dist-info/RECORD", "")
-    web.put(name, wheel.getvalue())
-    web.put("simple/demo/index.html", f'<a href="https://files.pythonhosted.org/{name}">{name}</a>')
+    web.offer_wheel()
     assert (
         "installed"
         in box.sh(

@@ -1,5 +1,6 @@
 """`keyweir run` on whichever engine this host has, and the streams and signals of both links."""
 import os
+import pathlib
 import re
 import signal
 import subprocess
@@ -154,8 +155,8 @@ def test_a_tar_is_an_image_and_a_changed_one_is_converted_again(keyweir):
 @pytest.mark.parametrize(
     "image, says",
     [
-        ("python:3.12-slim", "cannot pull from a registry"),
-        ("./Sandboxfile", "neither a folder nor a whole tar"),
+        ("./missing", "No such file"),
+        ("./Sandboxfile", "not a whole tar"),
     ],
 )
 def test_an_unusable_image_is_explained(keyweir, image, says):
@@ -221,13 +222,36 @@ def test_the_demo_passes():
 
 
 @vm
-def test_our_own_vmm_passes_the_demo_and_carries_streams_in_the_nested_machine(keyweir):
-    assert keyweir.run("true").returncode == 0  # fills the cache, which is read-only there
+def test_every_device_serves_one_machine(keyweir):
+    """Short enough to be run again on our own VMM, in the nested machine."""
+    data = b"".join(seeded_blocks(1 << 20))
+    keyweir.write("shared/in", "").write_bytes(data)
+    keys = {"persist": True, "disk": "64M", "disk_rate": "1M/s", "volumes": ["./shared:/shared"]}
+    box = keyweir.detach(["cat"], ports=["7000"], **keys)
+    box.sh("cat /shared/in /shared/in /shared/in | dd of=/kept bs=64K iflag=fullblock oflag=direct")
+    assert box.log.find("exec", exit=0)[-1]["ms"] > 2500, "the disk's rate"
+    box.sh("nc -l -p 7000 -e cat /shared/in & until busybox netstat -ltn | grep 7000; do :; done")
+    with keyweir.namespace.socket() as sock:
+        sock.connect(("127.0.0.1", 7000))
+        assert read_to_end(sock) == data
+    status = pathlib.Path(f"/proc/{box.process('keyweir-vmm').pid}/status").read_text()
+    assert "Seccomp:\t2" in status and "CapEff:\t0000000000000000" in status
+    box.kill()
+    assert keyweir.run(["cp", "/kept", "/shared/out"], **keys).returncode == 0
+    assert (keyweir.folder / "shared/out").read_bytes() == data * 3
+
+
+@vm
+def test_our_own_vmm_does_the_same_in_the_nested_machine(keyweir):
+    # These fill the cache, which is read-only there.
+    assert keyweir.run("true").returncode == 0
+    assert keyweir.run("true", persist=True, disk="64M").returncode == 0
     python = f"{sys.executable} -B -m"
     result = run_nested(
-        f"{python} lab.demo --engine kvm --cpus 2 --download 20 && {python} pytest -q "
-        "-p no:cacheprovider tests/e2e/test_run.py -m vm -k 'and_status or terminal or crashes'"
+        f"{python} lab.demo --engine kvm --cpus 2 --download 20 && {python} pytest -q -m vm "
+        "-p no:cacheprovider tests/e2e/test_run.py -k 'and_status or terminal or crashes or device'"
     )
     assert result.returncode == 0, result.stdout
-    for proof in "CPUs: 2", "ok     20 MB arrived intact", "3 passed":
+    for proof in "CPUs: 2", "ok     20 MB arrived intact", "4 passed":
         assert proof in result.stdout
+    assert "QEMU" not in result.stdout

@@ -1,4 +1,4 @@
-"""A small Debian root for guests, with a shell, curl and busybox. Built once and cached."""
+"""Small Debian roots for guests. Each is built once and cached."""
 import hashlib
 import os
 import pathlib
@@ -8,6 +8,7 @@ import subprocess
 from .cache import cached
 
 PACKAGES = "busybox,curl,ca-certificates,dash,coreutils"
+PYTHON_PACKAGES = f"{PACKAGES},git,python3,python3-pip"
 
 
 def _debian_source():
@@ -47,7 +48,7 @@ def _furnish(root):
         (root / "usr/bin" / tool).symlink_to("/bin/busybox")
 
 
-def _make(root):
+def _make(root, packages):
     address, suite = _debian_source()
     mode = "chrootless" if os.geteuid() else "root"
     subprocess.run(
@@ -55,7 +56,7 @@ def _make(root):
             "mmdebstrap",
             "--quiet",
             "--variant=extract",
-            f"--include={PACKAGES}",
+            f"--include={packages}",
             f"--mode={mode}",
             "--skip=output/dev",
             suite,
@@ -68,6 +69,25 @@ def _make(root):
     _furnish(root)
 
 
-def guest_root():
+def _cached_root(name, fill):
     recipe = hashlib.sha256(pathlib.Path(__file__).read_bytes()).hexdigest()[:12]
-    return cached(f"guest-{recipe}", _make)
+    return cached(f"{name}-{recipe}", fill)
+
+
+def guest_root():
+    """With a shell, curl and busybox."""
+    return _cached_root("guest", lambda root: _make(root, PACKAGES))
+
+
+def python_root():
+    """The same with git, Python and pip, compiled ahead since an emulated guest is slow at that."""
+
+    def fill(root):
+        _make(root, PYTHON_PACKAGES)
+        for marker in root.glob("usr/lib/python3*/EXTERNALLY-MANAGED"):
+            marker.unlink()
+        subprocess.run(
+            ["chroot", root, "python3", "-m", "compileall", "-qq", "/usr/lib"], check=False
+        )
+
+    return _cached_root("python", fill)

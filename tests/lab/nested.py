@@ -19,7 +19,9 @@ from .waiting import wait_for
 BOOT_MODULES = (
     "virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci fuse virtiofs"
 ).split()
-LATER_MODULES = "kvm-amd tun veth overlay nft_tproxy nft_log nfnetlink_log nft_reject_inet"
+LATER_MODULES = (
+    "kvm-amd tun veth overlay nft_tproxy nft_limit nft_log nfnetlink_log nft_reject_inet"
+)
 END = "nested exit status"
 INIT = """#!/busybox sh
 for module in {boot_modules}; do /busybox insmod /$module.ko; done

@@ -13,6 +13,7 @@ import yaml
 
 from .audit import AuditLog
 from .cache import cache_home
+from .detached import Detached
 from .guest import guest_root
 from .namespace import Namespace
 from .sandbox import SHELL, Sandbox
@@ -153,13 +154,13 @@ class Keyweir(contextlib.ExitStack):
             arguments, process.returncode, stdout, process.stderr_file.read_text(errors="replace")
         )
 
-    def _lend_kernel(self):
-        """Copies root's cache to the ordinary user, to save building the kernel again."""
-        if not (self.home / ".cache").exists():
+    def lend_kernel(self):
+        """Copies root's kernel to the ordinary user, to save building it again."""
+        if not (self.home / ".cache/keyweir/kernel").exists():
             with Keyweir(build=self.build) as root:
                 result = root.run("true")
                 assert result.returncode == 0, result.stderr
-            shutil.copytree(cache_home() / "keyweir", self.home / ".cache/keyweir")
+            shutil.copytree(cache_home() / "keyweir/kernel", self.home / ".cache/keyweir/kernel")
             self.own(self.home)
 
     def arguments(self, how, command, file=None, options=(), **keys):
@@ -169,7 +170,7 @@ class Keyweir(contextlib.ExitStack):
         `keys`. Under `run`, the image is the lab's guest root unless one is named.
         """
         if how == "run" and self.ordinary_user:
-            self._lend_kernel()
+            self.lend_kernel()
         if how == "run" and "image" not in keys and "image:" not in (file or ""):
             options = ["--image", self.reachable(guest_root()), *options]
         path = self.write("Sandboxfile", file or sandboxfile(**keys))
@@ -197,3 +198,11 @@ class Keyweir(contextlib.ExitStack):
         sandbox = Sandbox(process, self.log, self.scratch if how == "wrap" else "/tmp")
         self.callback(sandbox.stop)
         return sandbox
+
+    def detach(self, command=None, options=(), **keys):
+        """A microVM in the background, until its `stop()` or the end of the test."""
+        box = Detached(
+            self, self(*self.arguments("run", command, options=["-d", *options], **keys))
+        )
+        self.callback(box.kill)
+        return box

@@ -1,6 +1,8 @@
 """nginx with HTTP/2 as an origin, with git's own HTTP backend behind it."""
 import base64
+import io
 import subprocess
+import zipfile
 
 from .unpacked import debian_package
 from .waiting import wait_for
@@ -89,6 +91,23 @@ class Web:
         file = self.www / path
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    def offer_wheel(self):
+        """As PyPI would offer the package "demo", whose module prints "installed"."""
+        wheel, name = io.BytesIO(), "demo-1.0-py3-none-any.whl"
+        with zipfile.ZipFile(wheel, "w") as archive:
+            archive.writestr("demo.py", "print('installed')")
+            archive.writestr(
+                "demo-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n"
+            )
+            archive.writestr(
+                "demo-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"
+            )
+            archive.writestr("demo-1.0.dist-info/RECORD", "")
+        self.put(name, wheel.getvalue())
+        self.put(
+            "simple/demo/index.html", f'<a href="https://files.pythonhosted.org/{name}">{name}</a>'
+        )
 
     def repository(self, name):
         """A bare repository with one commit on main."""

@@ -1,9 +1,11 @@
 #!/bin/sh
 # Gets an image, and has keyweir-image convert it. keyweir runs this in an empty folder.
 #
-#   build.sh digest NAME TLS                       writes the registry's digest to ./digest
-#   build.sh pull CONVERTER NAME TLS DIGEST        writes ./made, as does:
+#   build.sh digest NAME PLAIN                     writes the registry's digest to ./digest
+#   build.sh pull CONVERTER NAME PLAIN DIGEST      writes ./made, as does:
 #   build.sh local CONVERTER TRANSPORT PATH TAG
+#
+# PLAIN is empty unless the registry may do without TLS.
 set -eu
 
 fail() {
@@ -77,9 +79,9 @@ convert_local() {
 converter=$2
 case $1 in
 digest)
-    run_skopeo inspect --raw --tls-verify="$3" "docker://$2" >manifest
+    run_skopeo inspect --raw ${3:+--tls-verify=false} "docker://$2" >manifest
     digest_of <manifest >digest
     ;;
-pull) convert_layers "$5" --retry-times 2 --src-tls-verify="$4" "docker://$3@$5" ;;
+pull) convert_layers "$5" --retry-times 2 ${4:+--src-tls-verify=false} "docker://$3@$5" ;;
 local) convert_local "$3" "$4" "$5" ;;
 esac

@@ -125,15 +125,14 @@ static struct result fetch(const struct workshop *workshop, const char *name, st
     const char *wanted = strchr(name, '@');
     struct address registry;
     /* As Docker does, a registry on this machine's loopback may do without TLS. */
-    const char *tls =
-        image_registry_address(name, &registry) && address_reach(registry) == REACH_LOOPBACK
-            ? "false"
-            : "true";
+    const char *plain =
+        image_registry_address(name, &registry) && address_reach(registry) == REACH_LOOPBACK ? "yes"
+                                                                                             : "";
     struct path converter;
 
     TRY(path_beside_program("keyweir-image", &converter, err));
     if (!wanted) {
-        TRY(workshop_run(workshop, image_script, (const char *[]){"digest", name, tls, NULL},
+        TRY(workshop_run(workshop, image_script, (const char *[]){"digest", name, plain, NULL},
                          environ, err));
         TRY(file_read(arena_printf(&arena, "%s/digest", workshop->path.text), DIGEST_LEN_MAX,
                       &answer, err));
@@ -145,7 +144,7 @@ static struct result fetch(const struct workshop *workshop, const char *name, st
 
     if (known < 0)
         TRY(workshop_run(workshop, image_script,
-                         (const char *[]){"pull", converter.text, repository, tls, digest, NULL},
+                         (const char *[]){"pull", converter.text, repository, plain, digest, NULL},
                          environ, err));
     return keep(workshop, known, name, err);
 }

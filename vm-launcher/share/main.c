@@ -11,10 +11,12 @@
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/file.h"
+#include "base/handover.h"
 #include "base/identity.h"
 #include "base/spawn.h"
 #include "vm-launcher/jail.h"
@@ -91,7 +93,7 @@ static struct result build_jail(struct share *share, int watcher, struct error *
         TRY(add_volume(share, i, &jail, &has_owner, err));
     TRY(jail_enter(&jail, true, err));
     TRY(covers_apply(&share->covers, watcher, err));
-    return jail_seal(err);
+    return jail_seal("/", err);
 }
 
 /* On top of virtiofsd's own filter. It takes on the identity of whoever asks in the guest, and has
@@ -122,7 +124,7 @@ static struct result filter_syscalls(struct error *err)
 }
 
 /* In its own user namespace the host's user is the guest's, and it has no say over the mounts. */
-static struct result become_server(struct share *share, struct error *err)
+static struct result become_server(struct share *share, int parent, struct error *err)
 {
     /* QEMU's old virtiofsd lies in QEMU's folder. The newer one has other options. */
     const char *const old[] = {share->program,
@@ -152,7 +154,8 @@ static struct result become_server(struct share *share, struct error *err)
         return error_errno(err, "cannot make virtiofsd's user namespace");
     TRY(identity_map_as(share->guest_user, share->guest_group, share->host_user, share->host_group,
                         err));
-    if (!keep_capabilities())
+    if (result_failed(handover_send(parent, -1)) || result_failed(handover_wait(parent, NULL)) ||
+        !keep_capabilities())
         return error_errno(err, "cannot start virtiofsd");
     TRY(filter_syscalls(err));
     execv(share->program, (char **)(strstr(share->program, "/qemu/") ? old : new));
@@ -182,11 +185,18 @@ static struct result run(struct share *share, struct error *err)
     TRY(read_plan(share, err));
     TRY(build_jail(share, watcher, err));
 
-    pid_t server = fork();
+    int ends[2];
+    pid_t server = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
 
     if (server <= 0)
-        return server ? error_errno(err, "cannot start virtiofsd") : become_server(share, err);
+        return server ? error_errno(err, "cannot start virtiofsd")
+                      : become_server(share, ends[1], err);
+    close(ends[1]);
     close(SHARE_FD_LISTENER);
+    /* Once it has written its maps: root's could otherwise change the kernel's settings there. */
+    if (result_failed(handover_wait(ends[0], NULL)) || result_failed(jail_seal("/proc", err)) ||
+        result_failed(handover_send(ends[0], -1)))
+        return error_set(err, "cannot jail virtiofsd");
     return keep_covers(share, watcher, server, err);
 }
 

@@ -119,7 +119,7 @@ static struct result enter_jail(const struct vmm_settings *settings, struct erro
         TRY(jail_add_path(&jail, "/dev/kvm", MOUNT_ATTR_RDONLY, err));
     TRY(jail_enter(&jail, false, err));
     TRY(file_copy_sparse(VMM_FD_INITRD, INITRD_PATH, 0444, err));
-    return jail_seal(err);
+    return jail_seal("/", err);
 }
 
 struct result qemu_start(const struct vmm_settings *settings, int channel, struct error *err)

@@ -2,7 +2,7 @@
 import argparse
 import pathlib
 import socket
-import statistics
+
 import subprocess
 import time
 
@@ -10,6 +10,8 @@ import psutil
 
 from lab import Keyweir, Lab
 from lab.unpacked import debian_package
+
+from .report import report
 
 BUDGET_MIB = 8
 KEYS = {"allow": ["api.openai.com", "pypi.org"], "secrets": ["OPENAI_API_KEY"]}
@@ -72,17 +74,8 @@ def idle_memory(keyweir, how):
     return figures
 
 
-def report(label, samples, unit, peer=None):
-    middle = statistics.median(samples)
-    ratio = f"{middle / statistics.median(peer):6.2f} x haproxy" if peer else ""
-    print(
-        f"{label:<48}{middle:8.1f} {unit:<4}({min(samples):.1f} to {max(samples):.1f})".ljust(84)
-        + ratio
-    )
-
-
 def main():
-    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser = argparse.ArgumentParser(prog="scripts/bench start", description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
     rounds = range(parser.parse_args().rounds)
     with Lab() as lab, Keyweir(lab) as keyweir:

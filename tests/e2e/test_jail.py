@@ -1,0 +1,48 @@
+"""What the processes of a machine are left with, and a guest that breaks the rules."""
+import os
+import pathlib
+
+import pytest
+
+from lab.guest import python_root
+
+pytestmark = pytest.mark.vm
+
+
+@pytest.mark.both_users
+def test_the_machines_processes_are_jailed(keyweir):
+    box = keyweir.detach(volumes=[".:/app"])
+    box.sh("ls /app")
+    processes = box.netd.children(recursive=True)
+    jailed = [p for p in processes if p.name().startswith(("keyweir-vmm", "qemu", "virtiofsd"))]
+    assert len(jailed) >= 2
+    for process in jailed:
+        own = pathlib.Path(f"/proc/{process.pid}")
+        status = dict(line.split(":\t") for line in (own / "status").read_text().splitlines())
+        assert (status["Seccomp"], status["NoNewPrivs"]) == ("2", "1"), process
+        # virtiofsd has some over its own user's files, in a namespace that maps nobody else.
+        assert int(status["CapEff"], 16) == 0 or process.name() == "virtiofsd"
+        assert (own / "uid_map").read_text().split()[2:] == ["1"]
+        for kind in "user", "mnt", "net", "pid", "ipc":
+            others = {
+                os.readlink(f"/proc/{p.pid}/ns/{kind}")
+                for p in (box.netd, box.process("keyweir-gate"))
+            }
+            assert os.readlink(own / "ns" / kind) not in others, (process, kind)
+        for path in keyweir.state, "/etc/passwd", "/usr/bin/env":
+            assert not os.path.exists(f"{own}/root{path}"), (process, path)
+    box.kill()
+    assert not os.listdir(keyweir.state / "disks")
+
+
+def test_nonsense_on_the_channel_ends_that_machine_alone(keyweir):
+    scribble = """if True:
+        import ctypes, os
+        (number,) = (n for n in os.listdir("/proc/1/fd") if "vport" in os.readlink(f"/proc/1/fd/{n}"))
+        PIDFD_GETFD = 438
+        os.write(ctypes.CDLL(None).syscall(PIDFD_GETFD, os.pidfd_open(1), int(number), 0), b"\\xff" * 99)
+    """
+    neighbour = keyweir.detach()
+    result = keyweir.run(["python3", "-c", scribble], image=str(python_root()))
+    assert result.returncode == 125 and "nonsense to its channel" in result.stderr
+    assert neighbour.sh("echo well") == "well\n"

@@ -1,0 +1,121 @@
+"""Volumes, and what they keep from the guest."""
+import os
+import pathlib
+import subprocess
+
+import pytest
+
+from lab import ORDINARY_USER, guest_root, sandboxfile, wait_for
+
+vm = pytest.mark.vm
+KEY = "CanaryRealValue0123456789"
+
+
+@vm
+@pytest.mark.both_users
+def test_files_are_the_guest_users_there_and_stay_the_owners_here(keyweir):
+    keyweir.write("data/table", "rows")
+    keyweir.write("one.txt", "single")
+    result = keyweir.run(
+        "stat -c %U data/table; cat /etc/one; mkdir made && echo new >made/file && mv made moved; "
+        "touch /data/x; cp /bin/dash tool; chmod u+s tool; chmod g+s tool; cat /data/table",
+        user="agent",
+        workdir="/app",
+        volumes=["./data:/data:ro", ".:/app", "one.txt:/etc/one"],
+    )
+    assert result.stdout == "agent\nsinglerows" and "Read-only" in result.stderr, result.stderr
+    made = keyweir.folder / "moved/file"
+    assert (made.read_text(), made.stat().st_uid) == ("new\n", keyweir.folder.stat().st_uid)
+    assert (keyweir.folder / "tool").stat().st_mode & 0o6000 == 0
+
+
+@vm
+def test_root_in_the_guest_cannot_change_what_governs_it_or_see_the_secrets(keyweir):
+    keyweir.write("keys/token", KEY)
+    keyweir.write("data/table", "rows")
+    keyweir.env["KEYWEIR_STATE_DIR"] = str(keyweir.folder / "state")
+    text = sandboxfile(
+        image=str(guest_root()),
+        volumes=["..:/app", "../data:/data:ro"],
+        allow=["example.com"],
+        secrets=[{"name": "T", "hosts": ["example.com"], "from": "file:../keys/token"}],
+    )
+    real = keyweir.write("conf/real.yaml", text)
+    (keyweir.folder / "conf/Sandboxfile").symlink_to("real.yaml")
+    subprocess.run(["chown", "-hR", f"{ORDINARY_USER}:{ORDINARY_USER}", keyweir.folder], check=True)
+    attempts = """
+        cd /app; mount -o remount,rw /data
+        for path in conf/real.yaml conf/Sandboxfile keys/token state; do busybox umount $path; done
+        echo x >conf/real.yaml; echo x >new; mv -f new conf/real.yaml; rm -f conf/real.yaml
+        ln conf/real.yaml twin && echo x >twin; ln -sf /etc/passwd conf/Sandboxfile
+        chmod 0 conf/real.yaml; mv conf aside; mv keys aside; cat keys/token; ls state
+        echo x >/data/table; echo x >conf/other; echo tried
+    """
+    result = keyweir("run", "-f", "conf/Sandboxfile", "--", "sh", "-c", attempts)
+    assert result.stdout == "tried\n", result.stderr
+    assert real.read_text() == text and real.stat().st_mode & 0o777 == 0o644
+    assert os.readlink(real.with_name("Sandboxfile")) == "real.yaml"
+    assert (keyweir.folder / "data/table").read_text() == "rows"
+    assert (keyweir.folder / "keys/token").read_text() == KEY
+
+    assert real.with_name("other").stat().st_uid == ORDINARY_USER, "under sudo it stays the user's"
+
+
+@vm
+def test_a_sandboxfile_that_an_editor_replaces_is_covered_again(keyweir):
+    box = keyweir.detach(volumes=[".:/app"])
+    text = sandboxfile(volumes=[".:/app"], allow=["example.com"])
+    keyweir.write("draft", text).replace(keyweir.folder / "Sandboxfile")
+    mounts = pathlib.Path(f"/proc/{box.process('keyweir-share').pid}/mountinfo")
+    wait_for(lambda: " /share/0/Sandboxfile ro" in mounts.read_text(), "the new cover")
+    assert box.exec("echo x >/app/Sandboxfile || rm /app/Sandboxfile").returncode
+    assert (keyweir.folder / "Sandboxfile").read_text() == text
+    reloaded = keyweir("reload", box.id)
+    assert reloaded.returncode == 0 and "open to the guest for a moment" in reloaded.stderr
+    assert keyweir("reload", box.id).stderr == ""
+
+    box.process("virtiofsd").kill()
+    assert box.log.wait("stop")["exit"] == 125
+
+
+@pytest.mark.parametrize(
+    "volume, says",
+    [
+        ("./missing:/data", "there is no"),
+        ("./link:/data", "a link leads this volume out"),
+        ("just-one-part", "write a volume as"),
+        (".:relative", "write a volume as"),
+        (".:/", "write a volume as"),
+        (".:/app/../etc", "write a volume as"),
+        (".:/app:z", "write a volume as"),
+        pytest.param("../state:/state:ro", "must not see", marks=vm),
+        pytest.param("Sandboxfile:/file", "add :ro", marks=vm),
+    ],
+)
+def test_a_volume_that_cannot_be_had_is_explained(keyweir, volume, says):
+    (keyweir.folder / "link").symlink_to(keyweir.scratch)
+    result = keyweir.run("true", volumes=[volume])
+    assert result.returncode == 2 and says in result.stderr and "Sandboxfile:" in result.stderr
+
+
+def test_the_ceiling_bounds_volumes_after_following_links(keyweir):
+    keyweir.config = {"ceiling": {"volumes": [str(keyweir.folder)]}}
+    (keyweir.folder / "link").symlink_to(keyweir.scratch)
+    for source, status in (".", 0), ("link", 2), ("..", 2), ("missing/../..", 2), ("../work2", 2):
+        keyweir.write("Sandboxfile", sandboxfile(volumes=[f"{source}:/app"]))
+        result = keyweir("check")
+        assert result.returncode == status and ("ceiling" in result.stderr) == bool(status), source
+
+
+@pytest.mark.parametrize(
+    "keys, wish",
+    [
+        ({"volumes": ["~:/home:ro"]}, "read /"),
+        ({"ports": ["0.0.0.0:8080:80"]}, "listen for other machines"),
+        ({"image": "10.99.0.1:5000/app"}, "pull from the private address"),
+    ],
+)
+def test_a_found_file_that_reaches_into_the_host_needs_approval(keyweir, keys, wish):
+    keyweir.write("Sandboxfile", sandboxfile(**keys))
+    result = keyweir("run", "--detach")
+    assert result.returncode == 2 and wish in result.stderr and "approval" in result.stderr

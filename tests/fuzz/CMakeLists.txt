@@ -1,0 +1,10 @@
+# Each NAME.c is the program fuzz-NAME. Other builds only know of them, for clang-tidy's sake.
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_custom_target(fuzzers)
+foreach(source ${sources})
+    cmake_path(GET source STEM name)
+    add_executable(fuzz-${name} EXCLUDE_FROM_ALL ${source})
+    target_link_libraries(fuzz-${name} vmm vm-launcher)
+    target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers fuzz-${name})
+endforeach()
