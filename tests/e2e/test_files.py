@@ -77,7 +77,7 @@ BAD_FILES = [
     (b"sandboxes:\n  caf\xe9: {}", "2:7", "UTF-8"),
     ("sandboxes: {a: {}, a: {}}", "1:20", "repeated"),
     ("sandboxes: {a: {imag: x}}", "1:17", "did you mean 'image'"),
-    ("sandboxes: {a: {volumes: []}}", "1:17", "'volumes' is not supported"),
+    ("sandboxes: {a: {network: {limits: {tokens: 5}}}}", "1:36", "'tokens' is not supported"),
     ("sandboxes: {a: {memory: lots}}", "1:25", "such as 512M"),
     ("sandboxes: {a/b: {}}", "1:13", "letters, digits"),
     ("x-a: " + "[" * 40, "1:38", "deep"),

@@ -34,7 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct path beside;
     struct path target;
     struct error err;
-    int fd;
+    int fd = -1;
 
     while (in.rest.len)
         if (cursor_u8(&in) % 8)

@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/cursor.h"
+#include "base/result.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
