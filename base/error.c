@@ -1,3 +1,4 @@
+#undef __clang_analyzer__ /* error.h then leaves these names alone */
 #include "base/error.h"
 
 #include <errno.h>

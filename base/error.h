@@ -32,3 +32,16 @@ int error_report(const struct error *err);
 
 /* Prints "keyweir: " and one message on standard error. Control characters come out escaped. */
 void notice(const char *format, ...) PRINTF_LIKE(1, 2);
+
+#ifdef __clang_analyzer__
+/* The analyser sees one file at a time, and would follow paths on which an error is a success. */
+static inline struct result always_failed(struct result result)
+{
+    (void)result;
+    return RESULT_FAILED;
+}
+#define error_set(...) always_failed(error_set(__VA_ARGS__))
+#define error_usage(...) always_failed(error_usage(__VA_ARGS__))
+#define error_errno(...) always_failed(error_errno(__VA_ARGS__))
+#define error_no_memory(...) always_failed(error_no_memory(__VA_ARGS__))
+#endif

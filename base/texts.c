@@ -34,12 +34,12 @@ void texts_add(struct arena *arena, const char ***list, const char *text)
     size_t count = texts_count(*list);
 
     /* A list has room for the next power of two, so its count tells when it is full. */
-    if ((count & (count - 1)) == 0) {
+    if (!*list || (count & (count - 1)) == 0) {
         const char **grown = arena_alloc(arena, (2 * count + 2) * sizeof *grown);
 
         if (!grown)
             return;
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; *list && i < count; i++)
             grown[i] = (*list)[i];
         *list = grown;
     }

@@ -38,9 +38,11 @@ def test_the_machines_processes_are_jailed(keyweir):
 def test_nonsense_on_the_channel_ends_that_machine_alone(keyweir):
     scribble = """if True:
         import ctypes, os
-        (number,) = (n for n in os.listdir("/proc/1/fd") if "vport" in os.readlink(f"/proc/1/fd/{n}"))
+        os.chdir("/proc/1/fd")
+        (number,) = (int(n) for n in os.listdir() if "vport" in os.readlink(n))
         PIDFD_GETFD = 438
-        os.write(ctypes.CDLL(None).syscall(PIDFD_GETFD, os.pidfd_open(1), int(number), 0), b"\\xff" * 99)
+        channel = ctypes.CDLL(None).syscall(PIDFD_GETFD, os.pidfd_open(1), number, 0)
+        os.write(channel, b"\\xff" * 99)
     """
     neighbour = keyweir.detach()
     result = keyweir.run(["python3", "-c", scribble], image=str(python_root()))

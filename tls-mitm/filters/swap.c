@@ -12,8 +12,8 @@ struct use {
     bool is_in_force; /* the request lies within the binding */
     bool is_exclusive;
     bool has_placeholder;
-    struct span placeholder; /* the first of the lease's that was found; only that is swapped */
     bool has_foreign;
+    struct span placeholder; /* the first of the lease's that was found; only that is swapped */
 };
 
 struct swapped {
