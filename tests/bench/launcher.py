@@ -3,6 +3,7 @@
 On a host without hardware virtualisation it runs itself again in the nested machine.
 """
 import argparse
+import collections
 import re
 import sys
 import time
@@ -14,13 +15,21 @@ from .report import report
 
 ENGINES = "kvm", "qemu"
 MIB = 1 << 20
+GUEST_MIB = 512
+SOURCE_PORT, SINK_PORT = 1, 2
+PATIENCE = 120  # seconds for any one step, so that a hang becomes an error
+
+
+def finish(process):
+    output, _ = process.communicate(timeout=PATIENCE)
+    assert process.returncode == 0, process.stderr_file.read_text()
+    return output.decode()
 
 
 def start_to_exit(keyweir, engine):
     arguments = keyweir.arguments("run", ["true"], options=["--engine", engine])
     began = time.perf_counter()
-    result = keyweir(*arguments)
-    assert result.returncode == 0, result.stderr
+    finish(keyweir.popen(*arguments))
     return time.perf_counter() - began
 
 
@@ -30,63 +39,73 @@ def memory_beyond_guest(box):
     for process in box.netd.children(recursive=True):
         if process.name().startswith(("keyweir-vmm", "qemu")):
             maps = process.memory_maps(grouped=False)
-            resident += sum(part.rss for part in maps if part.size != 512 * MIB)
+            resident += sum(part.rss for part in maps if part.size != GUEST_MIB * MIB)
     return resident / MIB
 
 
-def rate(box, size, command):
-    """MiB a second, by the time that keyweir's record gives the command."""
-    box.sh(command)
-    return size / box.log.find("exec", argv=["sh", "-c", command])[-1]["ms"] * 1000
-
-
-def measure(keyweir, site, engine, size):
-    figures = {"start to exit of true, s": start_to_exit(keyweir, engine)}
-    box = keyweir.detach(options=["--engine", engine], allow=[f"{site.name}:1-2"])
+def serve_transfers(site, size):
+    block = bytes(MIB)
+    site.tcp(SOURCE_PORT, lambda sock: [sock.sendall(block) for _ in range(size)])
+    site.tcp(SINK_PORT, lambda sock: [None for _ in iter(lambda: sock.recv(MIB), b"")])
     dd = f"dd bs=1M count={size}"
-    box.sh(f"{dd} if=/dev/zero of=/file oflag=direct; nc {site.name} 2 -e true")
-    for label, command in {
-        "download": f"nc {site.name} 1 -e {dd} iflag=fullblock of=/dev/null",
-        "upload": f"nc {site.name} 2 -e {dd} if=/dev/zero",
+    return {
+        "download": f"nc {site.name} {SOURCE_PORT} -e {dd} iflag=fullblock of=/dev/null",
+        "upload": f"nc {site.name} {SINK_PORT} -e {dd} if=/dev/zero",
         "disk write": f"{dd} if=/dev/zero of=/file oflag=direct conv=notrunc",
         "disk read": f"{dd} if=/file of=/dev/null iflag=direct",
-    }.items():
-        figures[f"{label}, MiB/s"] = rate(box, size, command)
-    figures["memory beyond the guest's, MiB"] = memory_beyond_guest(box)
-    box.kill()
-    return figures
+    }
+
+
+def rate(box, command, size):
+    """MiB a second by dd's own clock, which leaves out the start of the programs."""
+    summary = finish(box.popen(f"{command} 2>&1"))
+    copied = re.search(rf"^{size * MIB} bytes .* copied, (\S+) s", summary, re.MULTILINE)
+    assert copied, summary
+    return size / float(copied[1])
+
+
+def measure_round(keyweir, boxes, transfers, size, engines):
+    """Gives each figure's label, engine and value. The two of a pair are taken back to back."""
+    for engine in engines:
+        yield "start to exit of true, s", engine, start_to_exit(keyweir, engine)
+    for label, command in transfers.items():
+        for engine in engines:
+            yield f"{label}, MiB/s", engine, rate(boxes[engine], command, size)
+    for engine in engines:
+        yield "memory beyond the guest's, MiB", engine, memory_beyond_guest(boxes[engine])
 
 
 def compare(rounds, size):
+    samples = collections.defaultdict(lambda: {engine: [] for engine in ENGINES})
     with Lab() as lab, Keyweir(lab) as keyweir:
-        site, block = lab.site(), bytes(MIB)
-        site.tcp(1, lambda sock: [sock.sendall(block) for _ in range(size)])
-        site.tcp(2, lambda sock: [None for _ in iter(lambda: sock.recv(MIB), b"")])
-        for engine in ENGINES:
-            start_to_exit(keyweir, engine)
-        samples = [[measure(keyweir, site, e, size) for e in ENGINES] for _ in range(rounds)]
-    for label in samples[0][0]:
-        ours, theirs = ([pair[side][label] for pair in samples] for side in (0, 1))
-        report(f"QEMU: {label}", theirs, "")
-        report(f"ours: {label}", ours, "", theirs, "QEMU")
+        site = lab.site()
+        transfers = serve_transfers(site, size)
+        keys = {"allow": [f"{site.name}:{SOURCE_PORT}-{SINK_PORT}"], "memory": GUEST_MIB}
+        boxes = {e: keyweir.detach(options=["--engine", e], **keys) for e in ENGINES}
+        for number in range(rounds + 1):
+            print(f"round {number} of {rounds}" if number else "warming up", flush=True)
+            engines = ENGINES if number % 2 else ENGINES[::-1]
+            for label, engine, value in measure_round(keyweir, boxes, transfers, size, engines):
+                if number:
+                    samples[label][engine].append(value)
+    for label, values in samples.items():
+        report(f"QEMU: {label}", values["qemu"], "")
+        report(f"ours: {label}", values["kvm"], "", values["qemu"], "QEMU")
 
 
 def main():
     parser = argparse.ArgumentParser(prog="scripts/bench launcher", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--size", type=int, metavar="MIB", help="of each transfer")
     options = parser.parse_args()
     with open("/proc/cpuinfo") as processors:
         if re.search(r"\b(vmx|svm)\b", processors.read()):
             return compare(options.rounds, options.size or 1024)
     with Keyweir() as keyweir:
-        start_to_exit(keyweir, "qemu")  # fills the cache, which is read-only there
+        assert keyweir.run(["true"]).returncode == 0  # fills the cache, which is read-only there
     print("This host has no hardware virtualisation, so these come from an emulated one.")
-    result = run_nested(
-        f"{sys.executable} -B -m bench.launcher --rounds {options.rounds} --size {options.size or 128}"
-    )
-    print(result.stdout)
-    return result.returncode
+    again = f"{sys.executable} -B -m bench.launcher --rounds {options.rounds}"
+    return run_nested(f"{again} --size {options.size or 48}", echo=True).returncode
 
 
 if __name__ == "__main__":

@@ -79,7 +79,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     const struct guest_memory memory = {bytes, MEMORY_SIZE, disk};
     struct device device = {
-        kind, kind->id == virtio_image.id ? disk : ends[0], 0, bell, {bell, bell}};
+        kind, kind->id == virtio_image.id ? disk : ends[0], bell, 0, {bell, bell}};
 
     device_open(&device, &memory,
                 window); /* the link's fails, for want of a TAP, and still works */

@@ -22,6 +22,9 @@ BOOT_MODULES = (
 LATER_MODULES = (
     "kvm-amd tun veth overlay nft_tproxy nft_limit nft_log nfnetlink_log nft_reject_inet"
 )
+MACHINE = """qemu-system-x86_64 -M q35,memory-backend=m -accel tcg -cpu max -smp 2 -m 3G
+-object memory-backend-memfd,id=m,size=3G,share=on -device vhost-user-fs-pci,chardev=c,tag=host
+-nodefaults -display none -no-reboot -serial stdio"""
 END = "nested exit status"
 INIT = """#!/busybox sh
 for module in {boot_modules}; do /busybox insmod /$module.ko; done
@@ -108,42 +111,37 @@ def _share_files(namespace, folder):
     return socket
 
 
-def run_nested(command):
-    """Runs a line for sh in the repository's folder there. Standard error joins the output."""
+def _boot(namespace, folder, command):
     kernel = _kernel()
+    return namespace.popen(
+        [
+            *MACHINE.split(),
+            *("-chardev", f"socket,id=c,path={_share_files(namespace, folder)}"),
+            *("-kernel", next(kernel.glob("boot/vmlinuz-*"))),
+            *("-initrd", _initramfs(folder, kernel, command)),
+            *("-append", "console=ttyS0 loglevel=3 panic=-1 mitigations=off"),
+        ],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    )
+
+
+def run_nested(command, echo=False):
+    """Runs a line for sh in the repository's folder there. Standard error joins the output.
+
+    With `echo`, each line is also printed as it comes.
+    """
+    output = ""
     with tempfile.TemporaryDirectory() as name, contextlib.closing(Namespace()) as namespace:
-        folder = pathlib.Path(name)
-        output = namespace.run(
-            "qemu-system-x86_64",
-            "-M",
-            "q35,memory-backend=m",
-            "-accel",
-            "tcg",
-            "-cpu",
-            "max",
-            "-smp",
-            "2",
-            "-m",
-            "3G",
-            "-object",
-            "memory-backend-memfd,id=m,size=3G,share=on",
-            "-nodefaults",
-            "-display",
-            "none",
-            "-no-reboot",
-            "-serial",
-            "stdio",
-            "-chardev",
-            f"socket,id=c,path={_share_files(namespace, folder)}",
-            "-device",
-            "vhost-user-fs-pci,chardev=c,tag=host",
-            "-kernel",
-            next(kernel.glob("boot/vmlinuz-*")),
-            "-initrd",
-            _initramfs(folder, kernel, command),
-            "-append",
-            "console=ttyS0 quiet panic=-1 mitigations=off",
-        ).stdout
-    ended = re.search(rf"{END} (\d+)", output)
-    assert ended, f"the nested machine stopped early:\n{output}"
-    return subprocess.CompletedProcess(command, int(ended[1]), output[: ended.start()])
+        with _boot(namespace, pathlib.Path(name), command).stdout as console:
+            for line in console:
+                if ended := re.search(rf"{END} (\d+)", line):
+                    output += line[: ended.start()]
+                    return subprocess.CompletedProcess(command, int(ended[1]), output)
+                output += line
+                if echo:
+                    print(line, end="", flush=True)
+    raise AssertionError(f"the nested machine stopped early:\n{output}")

@@ -55,7 +55,7 @@ struct result board_open(struct board *board, int vm, struct buffer *command_lin
     const struct device wanted[BOARD_SLOTS_MAX] = {
         {&virtio_image, VMM_FD_IMAGE},
         {settings->is_disk_kept ? &virtio_kept_disk : &virtio_scratch_disk, VMM_FD_DISK,
-         settings->disk_rate},
+         .rate = settings->disk_rate},
         {&virtio_net, VMM_FD_TAP},
         {&virtio_console, board->channel},
         {&virtio_rng, -1},

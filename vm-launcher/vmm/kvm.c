@@ -11,7 +11,8 @@
 #define TSS_ADDRESS 0xfffbd000UL /* three pages in the hole, which Intel's CPUs need */
 
 enum {
-    CPUS_MAX = 64
+    CPUS_MAX = 64,
+    HUGE_PAGE_SIZE = 2 << 20,
 };
 
 static const struct syscall_rule syscalls[] = {
@@ -51,15 +52,28 @@ static void *device_thread(void *slot)
     return NULL;
 }
 
-static bool add_memory(int vm, struct guest_memory *memory)
+/* The first touch of each page stops the guest, so the pages had better be huge. Few hosts give
+ * those to shared memory, which only the volumes' server needs. */
+static bool map_memory(struct guest_memory *memory, bool is_shared)
 {
-    int fd = memory->fd = memfd_create("guest", MFD_CLOEXEC);
+    char *room =
+        mmap(NULL, memory->size + HUGE_PAGE_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-    if (fd < 0 || ftruncate(fd, (off_t)memory->size) < 0 ||
-        (memory->bytes = mmap(NULL, memory->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) ==
-            MAP_FAILED)
+    memory->fd = is_shared ? memfd_create("guest", MFD_CLOEXEC) : -1;
+    if (room == MAP_FAILED || (is_shared && ftruncate(memory->fd, (off_t)memory->size) < 0))
         return false;
+    memory->bytes =
+        mmap(room + -(uintptr_t)room % HUGE_PAGE_SIZE, memory->size, PROT_READ | PROT_WRITE,
+             MAP_FIXED | (is_shared ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE),
+             memory->fd, 0);
+    if (memory->bytes == MAP_FAILED)
+        return false;
+    madvise(memory->bytes, memory->size, MADV_HUGEPAGE);
+    return true;
+}
 
+static bool add_memory(int vm, const struct guest_memory *memory)
+{
     uint64_t low_size = memory_low_size(memory);
     struct kvm_userspace_memory_region low = {0, 0, 0, low_size, (uintptr_t)memory->bytes};
     struct kvm_userspace_memory_region high = {1, 0, MEMORY_HOLE_END, memory->size - low_size,
@@ -75,6 +89,8 @@ static struct result build(struct board *board, struct cpu *cpus, struct error *
     int vm = ioctl(VMM_FD_KVM, KVM_CREATE_VM, 0);
     uint32_t entry;
 
+    if (!map_memory(&board->memory, board->settings->has_volumes))
+        return error_errno(err, "cannot get the microVM's memory; lower 'memory'");
     if (vm < 0 || !add_memory(vm, &board->memory) || ioctl(vm, KVM_SET_TSS_ADDR, TSS_ADDRESS) < 0 ||
         ioctl(vm, KVM_CREATE_IRQCHIP, 0) < 0 ||
         ioctl(vm, KVM_CREATE_PIT2, &(struct kvm_pit_config){KVM_PIT_SPEAKER_DUMMY}) < 0)

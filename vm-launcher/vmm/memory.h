@@ -10,7 +10,7 @@
 struct guest_memory {
     char *bytes;
     uint64_t size;
-    int fd; /* that it is mapped from */
+    int fd; /* that it is mapped from, if another process needs it; else -1 */
 };
 
 static inline uint64_t memory_low_size(const struct guest_memory *memory)

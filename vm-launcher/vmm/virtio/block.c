@@ -24,7 +24,7 @@ static bool open_block(struct device *device)
     off_t size = lseek(device->fd, 0, SEEK_END);
     /* A request also takes a descriptor each for its header and its status. */
     struct virtio_blk_config config = {.capacity = (uint64_t)size / SECTOR_SIZE,
-                                       .seg_max = RING_SIZE_MAX / 2 - 2};
+                                       .seg_max = device->kind->ring_size - 2};
 
     device->lasting[SECTOR_COUNT] = config.capacity;
     device_configure(device, &config, sizeof config);
@@ -94,8 +94,10 @@ static struct device_wait serve_block(struct device *device)
 }
 
 const struct device_kind virtio_image = {
-    VIRTIO_ID_BLOCK, SEGMENTS | 1 << VIRTIO_BLK_F_RO, 1, open_block, NULL, serve_block};
-const struct device_kind virtio_scratch_disk = {VIRTIO_ID_BLOCK, SEGMENTS, 1,
-                                                open_block,      NULL,     serve_block};
+    VIRTIO_ID_BLOCK, SEGMENTS | 1 << VIRTIO_BLK_F_RO, 1, RING_SIZE_MAX, open_block, NULL,
+    serve_block};
+const struct device_kind virtio_scratch_disk = {
+    VIRTIO_ID_BLOCK, SEGMENTS, 1, RING_SIZE_MAX, open_block, NULL, serve_block};
 const struct device_kind virtio_kept_disk = {
-    VIRTIO_ID_BLOCK, SEGMENTS | 1 << VIRTIO_BLK_F_FLUSH, 1, open_block, NULL, serve_block};
+    VIRTIO_ID_BLOCK, SEGMENTS | 1 << VIRTIO_BLK_F_FLUSH, 1, RING_SIZE_MAX, open_block, NULL,
+    serve_block};

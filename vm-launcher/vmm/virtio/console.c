@@ -7,7 +7,8 @@
 #include "vm-launcher/vmm/virtio/device.h"
 
 enum {
-    PORT = 1
+    PORT = 1,
+    RING_SIZE = 64,
 };
 
 enum {
@@ -93,5 +94,5 @@ static struct device_wait serve_console(struct device *device)
 }
 
 const struct device_kind virtio_console = {
-    VIRTIO_ID_CONSOLE, 1 << VIRTIO_CONSOLE_F_MULTIPORT, RING_COUNT, open_console, NULL,
+    VIRTIO_ID_CONSOLE, 1 << VIRTIO_CONSOLE_F_MULTIPORT, RING_COUNT, RING_SIZE, open_console, NULL,
     serve_console};

@@ -12,7 +12,8 @@ enum {
 
 static uint64_t offered_features(const struct device *device)
 {
-    return device->kind->features | 1ULL << VIRTIO_F_VERSION_1 | 1 << VIRTIO_RING_F_EVENT_IDX;
+    return device->kind->features | 1ULL << VIRTIO_F_VERSION_1 | 1 << VIRTIO_RING_F_EVENT_IDX |
+           1 << VIRTIO_RING_F_INDIRECT_DESC;
 }
 
 static struct ring *selected_ring(struct device *device)
@@ -42,7 +43,7 @@ static void publish(struct device *device)
                  state->feature_page < 2
                      ? (uint32_t)(offered_features(device) >> 32 * state->feature_page)
                      : 0);
-    set_register(device, VIRTIO_MMIO_QUEUE_NUM_MAX, ring ? RING_SIZE_MAX : 0);
+    set_register(device, VIRTIO_MMIO_QUEUE_NUM_MAX, ring ? device->kind->ring_size : 0);
     set_register(device, VIRTIO_MMIO_QUEUE_READY, ring && ring->ready);
     set_register(device, VIRTIO_MMIO_STATUS, state->status);
 }
@@ -112,7 +113,6 @@ void device_write(struct device *device, uint64_t offset, uint32_t value)
         set_half(&state->driver_features, state->driver_feature_page, value);
     else if (offset == VIRTIO_MMIO_QUEUE_SEL)
         state->selected_ring = value;
-
     else if (offset == VIRTIO_MMIO_STATUS)
         write_status(device, value);
     else if (selected_ring(device))

@@ -6,7 +6,6 @@
 
 enum {
     DEVICE_RINGS_MAX = 6,
-
     DEVICE_WINDOW_SIZE = 0x1000,
 };
 
@@ -22,6 +21,7 @@ struct device_kind {
     uint32_t id;
     uint64_t features;
     uint32_t ring_count;
+    uint32_t ring_size; /* that it offers; a driver pays for each entry at boot */
     /* Calls device_configure(). May be NULL. */
     bool (*open)(struct device *device);
     /* The driver has chosen its features and is ready. May be NULL. */
@@ -41,7 +41,6 @@ extern const struct device_kind virtio_fs;
 /* All that a reset clears. It is plain data. */
 struct device_state {
     uint32_t status;
-
     uint32_t feature_page;
     uint32_t driver_feature_page;
     uint64_t driver_features;
@@ -50,12 +49,12 @@ struct device_state {
     uint64_t own[2]; /* the kind's */
 };
 
-/* Set the first three fields, and `interrupt`; without `serve`, `ring_bells` too. */
+/* Set the first four fields; without `serve`, `ring_bells` too. */
 struct device {
     const struct device_kind *kind;
-    int fd;        /* what it stands for on the host */
-    uint64_t rate; /* a disk's, in bytes a second; or 0 */
+    int fd; /* what it stands for on the host */
     int interrupt;
+    uint64_t rate; /* a disk's, in bytes a second; or 0 */
     int ring_bells[DEVICE_RINGS_MAX];
     const struct guest_memory *memory;
     char *window; /* its registers, as the guest reads them */

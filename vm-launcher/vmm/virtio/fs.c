@@ -2,7 +2,6 @@
  * protocol (QEMU's docs/interop/vhost-user.rst). */
 #include <linux/vhost_types.h>
 #include <linux/virtio_fs.h>
-#include <linux/virtio_ring.h>
 
 #include "base/handover.h"
 #include "vm-launcher/protocol.h"
@@ -21,7 +20,8 @@ enum request {
 
 enum {
     PROTOCOL_VERSION = 1,
-    RING_COUNT = 2,    /* one for urgent requests, and one for the rest */
+    RING_COUNT = 2, /* one for urgent requests, and one for the rest */
+    RING_SIZE = 256,
     WAS_ACTIVATED = 0, /* in the device's `lasting` */
 };
 
@@ -106,5 +106,4 @@ static void activate_fs(struct device *device)
         tell_ring(device, index);
 }
 
-const struct device_kind virtio_fs = {VIRTIO_ID_FS, 1 << VIRTIO_RING_F_INDIRECT_DESC, RING_COUNT,
-                                      open_fs, activate_fs};
+const struct device_kind virtio_fs = {VIRTIO_ID_FS, 0, RING_COUNT, RING_SIZE, open_fs, activate_fs};

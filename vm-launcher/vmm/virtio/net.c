@@ -8,7 +8,12 @@
 
 enum {
     RING_RECEIVE,
-    RING_TRANSMIT
+    RING_TRANSMIT,
+    RING_COUNT
+};
+
+enum {
+    RING_SIZE = 64 /* the guest sets aside 68 KiB for each packet that it can receive */
 };
 
 #define RECEIVE_OFFLOADS \
@@ -56,9 +61,8 @@ static struct device_wait serve_net(struct device *device)
     return (struct device_wait){0};
 }
 
-const struct device_kind virtio_net = {VIRTIO_ID_NET,
-                                       1 << VIRTIO_NET_F_MAC | RECEIVE_OFFLOADS | TRANSMIT_OFFLOADS,
-                                       2,
-                                       open_net,
-                                       activate_net,
-                                       serve_net};
+const struct device_kind virtio_net = {
+    VIRTIO_ID_NET, 1 << VIRTIO_NET_F_MAC | RECEIVE_OFFLOADS | TRANSMIT_OFFLOADS,
+    RING_COUNT,    RING_SIZE,
+    open_net,      activate_net,
+    serve_net};

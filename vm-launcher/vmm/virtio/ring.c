@@ -34,6 +34,52 @@ static uint16_t count_waiting(const struct ring *ring, const struct parts *parts
     return (uint16_t)(__atomic_load_n(&parts->available->idx, __ATOMIC_SEQ_CST) - ring->next);
 }
 
+static bool add_buffer(struct chain *chain, char *bytes, const struct vring_desc *descriptor)
+{
+    bool is_writable = descriptor->flags & VRING_DESC_F_WRITE;
+
+    if (!bytes || (!is_writable && chain->writable.count))
+        return false;
+    chain->storage[chain->readable.count + chain->writable.count] =
+        (struct iovec){bytes, descriptor->len};
+    (is_writable ? &chain->writable : &chain->readable)->count++;
+    chain->writable.items = chain->storage + chain->readable.count;
+    return true;
+}
+
+/* A chain may go on in one table of its own, but may never be longer than the ring (section
+ * 2.7.5.3.1). That also ends a loop. */
+static bool follow(const struct ring *ring, const volatile struct vring_desc *table,
+                   const struct guest_memory *memory, struct chain *chain)
+{
+    uint32_t table_size = ring->size;
+    uint32_t index = chain->head;
+    bool is_indirect = false;
+
+    chain->readable = chain->writable = (struct vectors){chain->storage};
+    while (index < table_size && chain->readable.count + chain->writable.count < ring->size) {
+        struct vring_desc descriptor = table[index];
+        void *bytes = memory_at(memory, descriptor.addr, descriptor.len);
+
+        if (descriptor.flags & VRING_DESC_F_INDIRECT) {
+            if (is_indirect || !bytes || descriptor.flags & VRING_DESC_F_NEXT ||
+                descriptor.addr % _Alignof(struct vring_desc) || descriptor.len % sizeof descriptor)
+                return false;
+            is_indirect = true;
+            table = bytes;
+            table_size = descriptor.len / sizeof descriptor;
+            index = 0;
+        } else if (!add_buffer(chain, bytes, &descriptor)) {
+            return false;
+        } else if (descriptor.flags & VRING_DESC_F_NEXT) {
+            index = descriptor.next;
+        } else {
+            return true;
+        }
+    }
+    return false;
+}
+
 enum ring_status ring_peek(const struct ring *ring, const struct guest_memory *memory,
                            struct chain *chain)
 {
@@ -55,25 +101,7 @@ enum ring_status ring_peek(const struct ring *ring, const struct guest_memory *m
         return waiting ? RING_BROKEN : RING_EMPTY;
     chain->head =
         __atomic_load_n(&parts.available->ring[ring->next % ring->size], __ATOMIC_RELAXED);
-    chain->readable = chain->writable = (struct vectors){chain->storage};
-    /* A chain that is longer than the ring has a loop. */
-    for (uint32_t index = chain->head, count = 0; index < ring->size && count < ring->size;
-         count++) {
-        struct vring_desc descriptor = parts.descriptors[index];
-        bool is_writable = descriptor.flags & VRING_DESC_F_WRITE;
-
-        chain->storage[count] =
-            (struct iovec){memory_at(memory, descriptor.addr, descriptor.len), descriptor.len};
-        if (!chain->storage[count].iov_base || descriptor.flags & VRING_DESC_F_INDIRECT ||
-            (!is_writable && chain->writable.count))
-            return RING_BROKEN;
-        (is_writable ? &chain->writable : &chain->readable)->count++;
-        chain->writable.items = chain->storage + chain->readable.count;
-        if (!(descriptor.flags & VRING_DESC_F_NEXT))
-            return RING_HAS_REQUEST;
-        index = descriptor.next;
-    }
-    return RING_BROKEN;
+    return follow(ring, parts.descriptors, memory, chain) ? RING_HAS_REQUEST : RING_BROKEN;
 }
 
 void ring_complete(struct ring *ring, const struct guest_memory *memory, const struct chain *chain,

@@ -8,7 +8,7 @@
 #include "vm-launcher/vmm/memory.h"
 
 enum {
-    RING_SIZE_MAX = 256
+    RING_SIZE_MAX = 512
 };
 
 /* Plain data, as the driver set it. */

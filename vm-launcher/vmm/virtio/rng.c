@@ -17,4 +17,5 @@ static struct device_wait serve_rng(struct device *device)
     return (struct device_wait){0};
 }
 
-const struct device_kind virtio_rng = {VIRTIO_ID_RNG, .ring_count = 1, .serve = serve_rng};
+const struct device_kind virtio_rng = {VIRTIO_ID_RNG, .ring_count = 1, .ring_size = 1,
+                                       .serve = serve_rng};
