@@ -7,8 +7,9 @@ option(KEYWEIR_UNIT_TESTS "Build the unit tests (needs cmocka)" OFF)
 
 include(cmake/flags.cmake)
 include(cmake/targets.cmake)
+include(cmake/llhttp.cmake)
 
-foreach(folder base policy ipc vault audit dns tls-mitm gate vm-launcher netd cli)
+foreach(folder base policy ipc vault audit dns tls-mitm gate vm-launcher netd api cli)
     add_subdirectory(${folder})
 endforeach()
 

@@ -40,6 +40,7 @@ struct audit_log {
     uint64_t credited_ms;
     struct table tallies;
     struct summary summary;
+    struct audit_counts counts;
     bool broken;
     struct error breakage;
 };
@@ -165,6 +166,9 @@ void audit_add(struct audit_log *log, const struct audit_event *event)
 
     if (log->broken)
         return;
+    log->counts.events[event->kind][event->has_verdict ? event->verdict : VERDICT_OBSERVE + 1]++;
+    log->counts.sent += event->kind == EVENT_CLOSE ? event->sent : 0;
+    log->counts.received += event->kind == EVENT_CLOSE ? event->received : 0;
     if (is_denied || (event->has_verdict && event->verdict == VERDICT_OBSERVE &&
                       (event->kind == EVENT_CONNECT || event->kind == EVENT_HTTP)))
         summary_add(&log->summary, event);
@@ -189,6 +193,7 @@ static void record_context(struct audit_log *log, const struct policy *policy)
     record_text(out, "node", node.nodename);
     buffer_printf(&name, "%u", geteuid());
     record_text(out, "user", account ? account->pw_name : buffer_text(&name));
+    record_text(out, "tenant", log->setup.tenant);
     record_map(out, "labels", log->setup.labels);
     policy_encode(policy, &encoded);
     SHA256((const uint8_t *)encoded.data, encoded.len, digest);
@@ -275,6 +280,11 @@ struct result audit_open(const struct audit_setup *setup, struct audit_log **log
     TRY(open_file(opened, err));
     *log = MOVE(opened);
     return RESULT_OK;
+}
+
+const struct audit_counts *audit_counts(const struct audit_log *log)
+{
+    return &log->counts;
 }
 
 const char *audit_path(const struct audit_log *log)

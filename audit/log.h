@@ -18,6 +18,7 @@ struct audit_setup {
     const char *sandbox;     /* its name */
     const char *run;         /* its ID, which must be fit for a file's name */
     const char **labels;     /* each K=V, ending in NULL; may be NULL */
+    const char *tenant;      /* or NULL */
     struct event_base *loop; /* outlives the log */
     /* A write that the log made by itself has failed: stop egress. Called at most once, from the
      * loop. May be NULL. */
@@ -27,9 +28,18 @@ struct audit_setup {
 
 struct audit_log;
 
+/* Of what audit_add() was given, whether written or only counted. */
+struct audit_counts {
+    uint64_t events[EVENT_KIND_LIMIT][VERDICT_OBSERVE + 2]; /* the last is for no verdict */
+    uint64_t sent;
+    uint64_t received;
+};
+
 /* Appends to the file, whose chain goes on. A file that another run is writing is an error. */
 MUST_USE struct result audit_open(const struct audit_setup *setup, struct audit_log **log,
                                   struct error *err);
+
+const struct audit_counts *audit_counts(const struct audit_log *log);
 
 /* The file's absolute path, or NULL for standard output. */
 const char *audit_path(const struct audit_log *log);

@@ -20,6 +20,7 @@ DEFINE_OWNED(EVP_MD_CTX, EVP_MD_CTX_free)
 struct transfer {
     const char *id;
     bool is_inward;
+    bool is_standard; /* the host's side is standard input or output */
     const char *guest_path;
     const char *host_path;
     const char *name; /* of what is copied */
@@ -63,7 +64,9 @@ static struct result parse(const char *source, const char *destination, struct a
     transfer->name = copy ? basename(copy) : ".";
     if (strcmp(transfer->name, "/") == 0 || strcmp(transfer->name, "..") == 0)
         transfer->name = ".";
-    if (transfer->is_inward && access(source, R_OK) < 0) {
+    if ((transfer->is_standard = strcmp(transfer->host_path, "-") == 0))
+        transfer->name = "";
+    else if (transfer->is_inward && access(source, R_OK) < 0) {
         error_errno(err, "cannot copy %s", source);
         return error_usage(err, "%s", err->text);
     }
@@ -74,7 +77,7 @@ static struct result call(struct transfer *transfer, struct arena *arena, struct
 {
     CLEANUP(descriptors_close) struct descriptors theirs = {{-1, -1, -1}, 3};
     AUTO_FREE char *here = getcwd(NULL, 0);
-    const char *recorded = transfer->host_path[0] == '/' || !here
+    const char *recorded = transfer->host_path[0] == '/' || transfer->is_standard || !here
                                ? transfer->host_path
                                : arena_printf(arena, "%s/%s", here, transfer->host_path);
 
@@ -97,6 +100,18 @@ static void add_to_hash(struct span content, void *hash)
     EVP_DigestUpdate(hash, content.data, content.len);
 }
 
+static struct result move_stream(struct transfer *transfer, struct copy *copy, struct error *err)
+{
+    int stream = fd_move(&transfer->stream);
+
+    if (transfer->is_standard)
+        return transfer->is_inward ? copy_pack_content(STDIN_FILENO, stream, copy, err)
+                                   : copy_unpack_content(stream, STDOUT_FILENO, copy, err);
+    return transfer->is_inward
+               ? copy_pack(transfer->host_path, stream, copy, err)
+               : copy_unpack(stream, transfer->host_path, transfer->name, copy, err);
+}
+
 static struct result move_files(struct transfer *transfer, uint64_t capacity, struct error *err)
 {
     OWNED(EVP_MD_CTX_free) EVP_MD_CTX *hash = EVP_MD_CTX_new();
@@ -109,10 +124,7 @@ static struct result move_files(struct transfer *transfer, uint64_t capacity, st
     if (!hash || !EVP_DigestInit(hash, EVP_sha256()))
         return error_no_memory(err);
 
-    struct result moved =
-        transfer->is_inward ? copy_pack(transfer->host_path, fd_move(&transfer->stream), &copy, err)
-                            : copy_unpack(fd_move(&transfer->stream), transfer->host_path,
-                                          transfer->name, &copy, err);
+    struct result moved = move_stream(transfer, &copy, err);
 
     EVP_DigestFinal(hash, digest, &len);
     text_as_hex(&hex, span_bytes(digest, len));
@@ -178,7 +190,7 @@ int command_cp(int argc, char **argv)
     static const struct usage usage = {
         "cp SOURCE ID:/PATH | cp ID:/PATH DESTINATION",
         "Copies a file or a folder into or out of a running microVM, as 'cp -r' does.\nA SOURCE "
-        "that ends in /. stands for what is in the folder.",
+        "that ends in /. stands for what is in the folder, and - for standard input or output.",
         .words_min = 2, .words_max = 2};
     CLEANUP(arguments_free) struct arguments arguments = {0};
     struct error err;

@@ -109,7 +109,7 @@ static struct result try_packet_filter(int socket, uint64_t rate, struct error *
 
     prefix_parse(SPAN("198.18.0.0/15"), &stand_ins.ranges[FAMILY_IPV4]);
     prefix_parse(SPAN("fd00::/64"), &stand_ins.ranges[FAMILY_IPV6]);
-    return policy ? ruleset_create(&(struct ruleset){socket, rate}, policy, &stand_ins, err)
+    return policy ? ruleset_create(&(struct ruleset){socket, .rate = rate}, policy, &stand_ins, err)
                   : error_no_memory(err);
 }
 

@@ -11,10 +11,15 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"init", command_init, "write a Sandboxfile to start from"},
+    {"import", command_import, "print a Sandboxfile made from another tool's file"},
     {"check", command_check, "validate a Sandboxfile, and show what it allows"},
     {"explain", command_explain, "decide a host or URL, and name the rule"},
     {"run", command_run, "run a command in a microVM behind the gate"},
     {"wrap", command_wrap, "run a command of this host behind the gate"},
+    {"attach", command_attach, "gate another runner's network namespace or VM"},
+    {"sidecar", command_sidecar, "gate the pod or Compose service that this runs in"},
+    {"ready", command_ready, "tell whether the sidecar here is ready"},
+    {"daemon", command_daemon, "serve the HTTP API"},
     {"ls", command_ls, "list running sandboxes"},
     {"exec", command_exec, "run a command or a shell in a running microVM"},
     {"cp", command_cp, "copy files into or out of a running microVM"},

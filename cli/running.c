@@ -1,4 +1,4 @@
-/* `ls`, `stop` and `reload`: what is asked of running sandboxes. */
+/* `ls`, `stop`, `reload` and `ready`: what is asked of running sandboxes. */
 #include <stdlib.h>
 
 #include "base/cleanup.h"
@@ -6,6 +6,7 @@
 #include "cli/listing.h"
 #include "cli/options.h"
 #include "netd/control_socket.h"
+#include "netd/launch.h"
 
 static int send_command(const struct usage *usage, int argc, char **argv)
 {
@@ -42,6 +43,37 @@ int command_reload(int argc, char **argv)
         .words_min = 1, .words_max = 1};
 
     return send_command(&usage, argc, argv);
+}
+
+static bool is_ready_here(const char *id)
+{
+    json_auto_t *status = NULL;
+    json_int_t namespace;
+    struct error ignored;
+
+    return !result_failed(control_socket_ask(id, json_pack("{s:s}", "command", "status"), &status,
+                                             &ignored)) &&
+           json_unpack(status, "{s:{s:I}}", "attachment", "namespace", &namespace) == 0 &&
+           (uint64_t) namespace == sidecar_namespace();
+}
+
+int command_ready(int argc, char **argv)
+{
+    static const struct usage usage = {
+        "ready",
+        "Exits with 0 if a sidecar gates this network namespace, else with 1. For probes."};
+    CLEANUP(arguments_free) struct arguments arguments = {0};
+    const char **ids = NULL;
+    struct error err;
+
+    if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)) ||
+        result_failed(control_socket_list(&arguments.arena, &ids, &err)))
+        return error_report(&err);
+    TEXTS_FOREACH (id, ids)
+        if (is_ready_here(id))
+            return EXIT_SUCCESS;
+    notice("no sidecar is ready in this network namespace");
+    return EXIT_FAILURE;
 }
 
 int command_ls(int argc, char **argv)

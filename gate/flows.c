@@ -1,4 +1,6 @@
 /* UDP. Each pair of endpoints is a connection, whose datagrams netd sends and receives. */
+#include <sys/uio.h>
+
 #include "base/datagram.h"
 #include "gate/gate.h"
 #include "tls-mitm/dial.h"
@@ -8,11 +10,6 @@ enum {
     DATAGRAM_SIZE_MAX = 65507,
     UDP_HEADER_SIZE = 8,
     FLOW_TIMEOUT_MS = 60 * 1000,
-};
-
-struct flow_ends {
-    struct endpoint client;
-    struct endpoint server; /* as the client knows it */
 };
 
 struct udp_flow {
@@ -32,7 +29,14 @@ static void reply(const struct udp_flow *flow, struct span payload)
 {
     CLEANUP(buffer_free) struct buffer datagram = {0};
     struct endpoint client = {flow->ends.client.address};
+    const struct iovec for_netd[] = {{(void *)&flow->ends, sizeof flow->ends},
+                                     {(void *)payload.data, payload.len}};
 
+    if (flow->gate->shares_namespace) {
+        sendmsg(GATE_FD_UDP, &(struct msghdr){.msg_iov = (struct iovec *)for_netd, .msg_iovlen = 2},
+                0);
+        return;
+    }
     buffer_add_number(&datagram, flow->ends.server.port, 2);
     buffer_add_number(&datagram, flow->ends.client.port, 2);
     buffer_add_number(&datagram, UDP_HEADER_SIZE + payload.len, 2);
@@ -129,7 +133,10 @@ void flows_on_readable(evutil_socket_t fd, short what, void *context)
 
     (void)what;
     for (int i = 0; i < DATAGRAMS_PER_TURN; i++) {
-        ssize_t len = datagram_receive(fd, bytes, sizeof bytes, &ends.client, &ends.server);
+        const struct iovec from_netd[] = {{&ends, sizeof ends}, {bytes, sizeof bytes}};
+        ssize_t len = gate->shares_namespace
+                          ? readv(fd, from_netd, 2) - (ssize_t)sizeof ends
+                          : datagram_receive(fd, bytes, sizeof bytes, &ends.client, &ends.server);
 
         if (len < 0)
             return;

@@ -1,6 +1,10 @@
 /* The gate's state, and the parts that work on it. */
 #pragma once
 
+#include <netinet/in.h>
+
+#include <linux/netfilter_ipv4.h> /* SO_ORIGINAL_DST, which has the same number for IPv6 */
+
 #include "dns/resolver.h"
 #include "tls-mitm/connection.h"
 #include "tls-mitm/tls/hello.h"
@@ -19,6 +23,7 @@ struct gate {
     uint32_t stop_id;
     unsigned stop_polls;
     bool stopped;
+    bool shares_namespace;
 };
 
 extern const struct channel_handlers gate_channel_handlers;

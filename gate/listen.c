@@ -29,14 +29,26 @@ static void refuse(int socket)
     close(socket);
 }
 
-static void admit(struct gate *gate, int socket)
+/* A transparent socket has the address that the sandbox dialled as its own. */
+static bool find_wanted(const struct gate *gate, int socket, struct endpoint *wanted)
 {
     union socket_address local;
+
+    if (getsockname(socket, &local.any, &(socklen_t){sizeof local}) < 0 ||
+        !endpoint_from_socket(&local.any, wanted))
+        return false;
+    if (!gate->shares_namespace)
+        return true;
+    return getsockopt(socket, address_is_ipv4(wanted->address) ? IPPROTO_IP : IPPROTO_IPV6,
+                      SO_ORIGINAL_DST, &local, &(socklen_t){sizeof local}) == 0 &&
+           endpoint_from_socket(&local.any, wanted);
+}
+
+static void admit(struct gate *gate, int socket)
+{
     struct endpoint wanted;
 
-    /* A transparent socket has the address that the sandbox dialled as its own. */
-    if (getsockname(socket, &local.any, &(socklen_t){sizeof local}) < 0 ||
-        !endpoint_from_socket(&local.any, &wanted)) {
+    if (!find_wanted(gate, socket, &wanted)) {
         refuse(socket);
         return;
     }

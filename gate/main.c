@@ -23,6 +23,7 @@ static const struct syscall_rule syscalls[] = {
     /* The sandbox's connections, and where they were going. */
     ALLOW_SYSCALL(accept4),
     ALLOW_SYSCALL(getsockname),
+    ALLOW_SYSCALL_WITH(getsockopt, 2, SO_ORIGINAL_DST),
     ALLOW_SYSCALL(shutdown),
     ALLOW_SYSCALL_WITH(setsockopt, 2, SO_LINGER),
     /* Datagrams and the channel. Fast Open would dial again on a socket that netd passed. */
@@ -62,7 +63,7 @@ static struct result map_roots(struct proxy *proxy, struct error *err)
     return proxy->verifier ? RESULT_OK : error_no_memory(err);
 }
 
-static struct result confine(struct error *err)
+static struct result enter_namespaces(struct error *err)
 {
     if (setns(GATE_FD_USER_NAMESPACE, CLONE_NEWUSER) < 0 ||
         setns(GATE_FD_NET_NAMESPACE, CLONE_NEWNET) < 0)
@@ -70,7 +71,14 @@ static struct result confine(struct error *err)
                            "cannot enter the gate's namespaces; only keyweir starts this program");
     close(GATE_FD_USER_NAMESPACE);
     close(GATE_FD_NET_NAMESPACE);
-    TRY(lockdown_drop_files(err));
+    return lockdown_drop_files(err);
+}
+
+/* A sidecar has no right to make namespaces. The filter alone keeps files and sockets from it. */
+static struct result confine(const struct gate *gate, struct error *err)
+{
+    if (!gate->shares_namespace)
+        TRY(enter_namespaces(err));
     TRY(lockdown_drop_capabilities(err));
     TRY(lockdown_hide_memory(err));
     /* A change of credentials has cleared it. Had netd died since, the channel would end. */
@@ -84,7 +92,7 @@ static struct result start(struct gate *gate, struct error *err)
 
     signal(SIGPIPE, SIG_IGN);
     TRY(limit_resources(&proxy->budgets, err));
-    TRY(confine(err));
+    TRY(confine(gate, err));
     TRY(map_roots(proxy, err));
     TRY(budgets_open(&proxy->budgets, GATE_FD_BUDGETS, &proxy->uplink, err));
     close(GATE_FD_ROOTS);
@@ -97,11 +105,12 @@ static struct result start(struct gate *gate, struct error *err)
     return lockdown_filter_syscalls(syscalls, COUNT_OF(syscalls), err);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     static struct gate gate;
     struct error err;
 
+    gate.shares_namespace = argc > 1 && strcmp(argv[1], GATE_SHARES_NAMESPACE) == 0;
     if (result_failed(start(&gate, &err)))
         return error_report(&err);
     event_base_dispatch(gate.proxy.loop);

@@ -17,6 +17,7 @@ enum event_kind {
     EVENT_FINDING,
     EVENT_EXEC,
     EVENT_FILE,
+    EVENT_KIND_LIMIT
 };
 
 enum {

@@ -19,6 +19,16 @@ enum gate_fd {
     GATE_FD_COUNT,
 };
 
+/* The gate's one argument where it runs in the sandbox's own namespace. It then gets no namespaces
+ * or raw sockets, and its listeners are redirected to. Only netd can find out where a datagram was
+ * going, so GATE_FD_UDP leads to netd, and each datagram on it starts with its flow's ends. */
+#define GATE_SHARES_NAMESPACE "--shared"
+
+struct flow_ends {
+    struct endpoint client;
+    struct endpoint server; /* as the client knows it */
+};
+
 enum {
     GATE_BUDGETS_SIZE = 1 << 20
 };

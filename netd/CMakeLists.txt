@@ -1,12 +1,14 @@
 keyweir_library(netd
     SOURCES commands.c console.c control.c control_socket.c covers.c detach.c dials.c environment.c
-            gate_process.c launch.c lifecycle.c loans.c lookups.c pump.c refusals.c reload.c
-            requests.c secrets.c trust.c
+            gate_process.c launch.c lifecycle.c loans.c lookups.c memento.c pump.c refusals.c
+            reload.c requests.c secrets.c status.c trust.c
+            kernel/conntrack.c kernel/devices.c kernel/foreign.c kernel/hooks.c kernel/listeners.c
             kernel/namespace.c kernel/netlink.c kernel/nflog.c kernel/nft_batch.c kernel/routes.c
-            kernel/ruleset.c
-            links/wrap.c
+            kernel/ruleset.c kernel/tap.c
+            links/attach.c links/export.c links/redirected_udp.c links/sidecar.c links/wrap.c
             sources/child.c sources/fetch.c sources/minter.c
-            upstream/connector.c upstream/names.c upstream/own_addresses.c upstream/tunnel.c
+            upstream/connector.c upstream/names.c upstream/outbound.c upstream/own_addresses.c
+            upstream/tunnel.c
             vm/idle.c vm/jobs.c vm/link.c vm/ports.c vm/prepare.c vm/programs.c vm/reports.c
             vm/tasks.c
     USES audit vault-sources vm-launcher

@@ -1,69 +1,22 @@
 /* What a running sandbox can be asked. */
-#include <time.h>
-
-#include "base/clock.h"
+#include "base/file.h"
 #include "netd/control.h"
 #include "netd/vm/tasks.h"
-#include "policy/binding.h"
 #include "vault/base64.h"
 #include "vault/sources/source.h"
 
-static json_t *describe_secrets(const struct netd *netd)
-{
-    json_t *list = json_array();
-
-    for (const struct binding *binding = policy_bindings(netd->policy); binding;
-         binding = binding->next) {
-        const struct lease *lease = leases_find(&netd->leases, binding->name);
-
-        if (!lease)
-            continue;
-
-        json_t *hosts = json_array();
-        bool is_live = !lease_lapse(lease);
-
-        for (const struct rule *host = binding->hosts.first; host; host = host->next)
-            json_array_append_new(hosts, json_text(host->text));
-        json_array_append_new(
-            list,
-            json_pack("{s:s, s:s, s:o, s:o*}", "name", binding->name, "state",
-                      is_live                ? "live"
-                      : lease->revoked       ? "revoked"
-                      : lease_is_lent(lease) ? "lent"
-                                             : "expired",
-                      "hosts", hosts, "expires_in",
-                      is_live && lease->expires_ms
-                          ? json_integer((json_int_t)(lease->expires_ms - clock_ms() + 999) / 1000)
-                          : NULL));
-    }
-    return list;
-}
-
 static struct result tell_status(struct caller *caller, const json_t *request, struct error *err)
 {
-    const struct netd *netd = caller->netd;
-    uint32_t idle_s = netd->launch->link == &link_vm ? idle_timeout_of(netd) : 0;
-    json_t *labels = json_object();
-    char started[sizeof "2000-01-01T00:00:00Z"];
-
     (void)request, (void)err;
-    strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ",
-             gmtime_r(&netd->started, &(struct tm){0}));
-    TEXTS_FOREACH (label, netd->launch->labels)
-        json_object_setn_new(labels, label, strcspn(label, "="), json_text(strchr(label, '=') + 1));
-    caller_answer(caller,
-                  json_pack("{s:s, s:s, s:s, s:i, s:s, s:o*, s:o*, s:o, s:o, s:o*}", "id", netd->id,
-                            "sandbox", netd->first.name, "link", netd->launch->link->name, "pid",
-                            getpid(), "started", started, "file", json_text(netd->first.file),
-                            "audit", json_text(audit_path(netd->log)), "labels", labels, "secrets",
-                            describe_secrets(netd), "idle_timeout",
-                            idle_s ? json_integer(idle_s) : NULL));
+    caller_answer(caller, netd_status(caller->netd));
     return RESULT_OK;
 }
 
 static struct result stop(struct caller *caller, const json_t *request, struct error *err)
 {
-    (void)request, (void)err;
+    (void)request;
+    if (!caller->netd->attachment && !caller->netd->sandbox_pid && !caller->netd->ending)
+        return error_set(err, "the sandbox is still starting; try again");
     caller->awaits_end = true;
     netd_stop(caller->netd);
     return RESULT_OK;
@@ -71,10 +24,59 @@ static struct result stop(struct caller *caller, const json_t *request, struct e
 
 static struct result reload(struct caller *caller, const json_t *request, struct error *err)
 {
+    const char *warning;
+
     (void)request;
-    TRY(netd_reload(caller->netd, &caller->warning, err));
+    TRY(netd_reload(caller->netd, &warning, err));
+    caller->answer = json_pack("{s:s*}", "notice", warning);
     gate_order_policy(caller->netd, &caller->order);
     return RESULT_OK;
+}
+
+/* Only a tenant's grants make it safe to take a Sandboxfile from the daemon's callers. */
+static struct result describe_policy(const struct netd *netd, json_t **description,
+                                     struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+
+    buffer_add(&text, netd->sandbox->content);
+
+    json_auto_t *parsed = json_loads(buffer_text(&text), 0, NULL);
+
+    if (!netd->launch->request.tenant || !parsed)
+        return error_usage(err, "the daemon did not start this sandbox; edit its Sandboxfile, and "
+                                "use 'keyweir reload'");
+    *description = json_pack("{s:i, s:o}", "revision", (int)netd->revision, "content",
+                             control_pack_texts((const char *[]){buffer_text(&text), NULL}));
+    return RESULT_OK;
+}
+
+static struct result tell_policy(struct caller *caller, const json_t *request, struct error *err)
+{
+    (void)request;
+    TRY(describe_policy(caller->netd, &caller->answer, err));
+    caller_answer(caller, MOVE(caller->answer));
+    return RESULT_OK;
+}
+
+static struct result replace_policy(struct caller *caller, const json_t *request, struct error *err)
+{
+    struct netd *netd = caller->netd;
+    CLEANUP(arena_free) struct arena arena = {0};
+    const char **content = control_unpack_texts(json_object_get(request, "content"), &arena);
+    json_auto_t *before = NULL;
+
+    TRY(describe_policy(netd, &before, err));
+    if (!content || json_integer_value(json_object_get(request, "revision")) != netd->revision) {
+        caller->flaw = "stale";
+        return error_usage(err, STALE_POLICY, netd->revision);
+    }
+    TRY(netd_replace(netd, span_of(content[0]), err));
+    gate_order_policy(netd, &caller->order);
+    /* Else a reload would bring the old one back. */
+    if (result_failed(file_replace(netd->first.file, span_of(content[0]), 0600, err)))
+        notice("%s", err->text);
+    return describe_policy(netd, &caller->answer, err);
 }
 
 static struct result set_value(struct netd *netd, struct lease *lease, const char *encoded,
@@ -102,6 +104,7 @@ static struct result change_secret(struct caller *caller, const json_t *request,
         name && netd_secret_spec(netd, name) ? leases_find(&netd->leases, name) : NULL;
     const char *how = "renewed";
 
+    caller->flaw = lease ? NULL : "unknown";
     if (!lease)
         return error_usage(err, "the sandbox has no such secret; 'keyweir secret ls %s' lists them",
                            netd->id);
@@ -129,7 +132,8 @@ struct result command_obey(struct caller *caller, const json_t *request, struct 
     } commands[] = {{"status", tell_status},   {"stop", stop},
                     {"reload", reload},        {"set", change_secret},
                     {"revoke", change_secret}, {"renew", change_secret},
-                    {"exec", tasks_exec},      {"cp", tasks_copy}};
+                    {"exec", tasks_exec},      {"cp", tasks_copy},
+                    {"policy", tell_policy},   {"replace", replace_policy}};
     struct span name = span_of(json_string_value(json_object_get(request, "command")));
 
     for (size_t i = 0; i < COUNT_OF(commands); i++)

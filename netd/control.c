@@ -26,20 +26,24 @@ void caller_answer(struct caller *caller, json_t *answer)
     close(caller->fd);
     descriptors_close(&caller->descriptors);
     buffer_free(&caller->unread);
+    json_decref(caller->answer);
     free(caller);
 }
 
 void caller_refuse(struct caller *caller, const struct error *err)
 {
-    caller_answer(caller, json_pack("{s:o, s:b, s:b}", "error", json_text(err->text), "usage",
-                                    err->status == EXIT_USAGE, "located", err->located));
+    json_t *answer = json_pack("{s:o, s:b, s:b}", "error", json_text(err->text), "usage",
+                               err->status == EXIT_USAGE, "located", err->located);
+
+    json_object_set_new(answer, caller->flaw, json_true());
+    caller_answer(caller, answer);
 }
 
 static void on_obeyed(void *context)
 {
     struct caller *caller = context;
 
-    caller_answer(caller, json_pack("{s:s*}", "notice", caller->warning));
+    caller_answer(caller, caller->answer ? MOVE(caller->answer) : json_object());
 }
 
 /* The parser's copy of a secret would otherwise linger in freed memory. */

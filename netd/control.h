@@ -14,7 +14,8 @@ struct caller {
     bool has_asked;
     bool awaits_end;
     struct order order;
-    const char *warning;
+    json_t *answer;   /* for when the gate has obeyed `order`; or NULL */
+    const char *flaw; /* a flag for its refusal, such as "stale"; or NULL */
     /* Set by a command that goes on. Gets each further message, and NULL if the caller has gone. */
     void (*follow)(void *context, const json_t *message);
     void *context;
@@ -30,3 +31,6 @@ void caller_refuse(struct caller *caller, const struct error *err);
 /* commands.c: on success, it has answered the caller or will. */
 MUST_USE struct result command_obey(struct caller *caller, const json_t *request,
                                     struct error *err);
+
+/* status.c */
+json_t *netd_status(const struct netd *netd);

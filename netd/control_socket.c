@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -28,13 +29,38 @@ struct result id_check(const char *id, struct error *err)
     return RESULT_OK;
 }
 
-static struct result open_folder(int *folder, struct error *err)
+struct result control_folder_open(const char *below, int *folder, struct error *err)
 {
     struct path path;
 
-    TRY(folder_ensure(FOLDER_STATE, CONTROL_FOLDER, &path, err));
+    TRY(folder_ensure(FOLDER_STATE, below, &path, err));
     *folder = open(path.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return *folder < 0 ? error_errno(err, "cannot open %s", path.text) : RESULT_OK;
+}
+
+static struct result open_folder(int *folder, struct error *err)
+{
+    return control_folder_open(CONTROL_FOLDER, folder, err);
+}
+
+struct result control_files_folder(const char *id, struct path *path, struct error *err)
+{
+    TRY(folder_path(FOLDER_STATE, CONTROL_FOLDER, path, err));
+    return path_format(path, err, "%s/%s" FILES_ENDING, path->text, id);
+}
+
+void control_files_remove(int folder, const char *id)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    const char *files = arena_printf(&arena, "/proc/self/fd/%d/%s" FILES_ENDING, folder, id);
+
+    TEXTS_FOREACH (name, folder_list(&arena, files)) {
+        const char *path = arena_printf(&arena, "%s/%s", files, name);
+
+        umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW); /* it may be a network namespace */
+        unlink(path);
+    }
+    rmdir(files);
 }
 
 /* By way of the folder's descriptor, since a socket's path can only be short. */
@@ -47,17 +73,25 @@ static struct sockaddr_un address_of(int folder, const char *id)
     return address;
 }
 
-static int connect_to(int folder, const char *id, int flags)
+int control_connect(int folder, const char *id, int type)
 {
     struct sockaddr_un address = address_of(folder, id);
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
+    int fd = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
 
     if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
         fd_close(&fd);
     return fd;
 }
 
-/* The caller holds the folder's lock, so no socket is caught between bind() and listen(). */
+/* A live socket refuses the wrong type as such, without waking its sandbox. */
+bool control_is_running(int folder, const char *id)
+{
+    AUTO_CLOSE int fd = control_connect(folder, id, SOCK_DGRAM);
+
+    return errno != ECONNREFUSED && errno != ENOENT;
+}
+
+/* The caller holds the folder's lock, so no new socket is taken for the dead one before it. */
 static void sweep(int folder, struct arena *arena, const char ***running)
 {
     struct dirent **entries;
@@ -69,12 +103,13 @@ static void sweep(int folder, struct arena *arena, const char ***running)
         if (span_ends_with(name, SPAN(ENDING))) {
             const char *id =
                 arena_printf(arena, "%.*s", (int)(name.len - strlen(ENDING)), name.data);
-            AUTO_CLOSE int fd = connect_to(folder, id, SOCK_NONBLOCK);
 
-            if (fd < 0 && errno == ECONNREFUSED)
-                unlinkat(folder, name.data, 0);
-            else
+            if (control_is_running(folder, id)) {
                 texts_add(arena, running, id);
+            } else {
+                control_files_remove(folder, id);
+                unlinkat(folder, name.data, 0);
+            }
         }
         free(entries[i]);
     }
@@ -113,8 +148,19 @@ void control_socket_remove(const char *id)
     if (!result_failed(open_folder(&folder, &ignored))) {
         struct sockaddr_un address = address_of(folder, id);
 
+        control_files_remove(folder, id);
         unlink(address.sun_path);
     }
+}
+
+const char **control_folder_list(int folder, struct arena *arena)
+{
+    const char **ids = NULL;
+
+    flock(folder, LOCK_EX);
+    sweep(folder, arena, &ids);
+    flock(folder, LOCK_UN);
+    return ids;
 }
 
 struct result control_socket_list(struct arena *arena, const char ***ids, struct error *err)
@@ -122,8 +168,7 @@ struct result control_socket_list(struct arena *arena, const char ***ids, struct
     AUTO_CLOSE int folder = -1;
 
     TRY(open_folder(&folder, err));
-    flock(folder, LOCK_EX);
-    sweep(folder, arena, ids);
+    *ids = control_folder_list(folder, arena);
     return RESULT_OK;
 }
 
@@ -191,7 +236,7 @@ struct result control_socket_call(const char *id, json_t *request, const struct 
 
     TRY(id_check(id, err));
     TRY(open_folder(&folder, err));
-    if ((*fd = connect_to(folder, id, 0)) < 0)
+    if ((*fd = control_connect(folder, id, SOCK_STREAM)) < 0)
         return error_usage(err, "no sandbox with the ID '%s' is running; 'keyweir ls' lists them",
                            id);
     if (result_failed(control_send(*fd, MOVE(owned), with)))
@@ -223,15 +268,18 @@ struct result control_socket_hear(int fd, struct buffer *rest, json_t **answer, 
                                                     : "ended before it answered");
         rest->len += (size_t)len;
     }
+    return control_outcome(*answer, err);
+}
 
-    const char *text = json_string_value(json_object_get(*answer, "error"));
+struct result control_outcome(const json_t *answer, struct error *err)
+{
+    const char *text = json_string_value(json_object_get(answer, "error"));
 
     if (!text)
         return RESULT_OK;
     error_set(err, "%s", text);
-    err->status =
-        json_is_true(json_object_get(*answer, "usage")) ? EXIT_USAGE : EXIT_KEYWEIR_FAILED;
-    err->located = json_is_true(json_object_get(*answer, "located"));
+    err->status = json_is_true(json_object_get(answer, "usage")) ? EXIT_USAGE : EXIT_KEYWEIR_FAILED;
+    err->located = json_is_true(json_object_get(answer, "located"));
     return RESULT_FAILED;
 }
 

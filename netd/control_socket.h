@@ -7,9 +7,12 @@
 
 #include "base/error.h"
 #include "base/handover.h"
+#include "base/paths.h"
 #include "base/texts.h"
 
 #define CONTROL_FOLDER "run"
+#define FILES_ENDING ".files"
+#define STALE_POLICY "the policy is at revision %u; read it again, and repeat the change"
 
 enum {
     CONTROL_MESSAGE_MAX = 256 << 10
@@ -25,6 +28,17 @@ void control_socket_remove(const char *id);
 MUST_USE struct result control_socket_list(struct arena *arena, const char ***ids,
                                            struct error *err);
 
+/* For files that last as long as the socket. The folder is not made. */
+MUST_USE struct result control_files_folder(const char *id, struct path *path, struct error *err);
+
+/* The same things in a folder of sockets that lies `below` the state folder. */
+MUST_USE struct result control_folder_open(const char *below, int *folder, struct error *err);
+const char **control_folder_list(int folder, struct arena *arena);
+bool control_is_running(int folder, const char *id);
+/* `type` is as for socket(). -1 on failure. */
+int control_connect(int folder, const char *id, int type);
+void control_files_remove(int folder, const char *id);
+
 /* Takes over `request`. An answer that reports an error becomes `err`. */
 MUST_USE struct result control_socket_ask(const char *id, json_t *request, json_t **answer,
                                           struct error *err);
@@ -37,6 +51,9 @@ MUST_USE struct result control_send(int fd, json_t *message, const struct descri
 /* Blocks for one message. `rest` keeps what was read beyond it. */
 MUST_USE struct result control_socket_hear(int fd, struct buffer *rest, json_t **answer,
                                            struct error *err);
+
+/* Fails, with `err`, if the answer reports an error. */
+MUST_USE struct result control_outcome(const json_t *answer, struct error *err);
 
 /* Takes the first line out of `bytes`, if that is whole. `message` is NULL if it is no JSON. */
 bool control_take_line(struct buffer *bytes, json_t **message);

@@ -15,12 +15,14 @@ enum {
 
 static _Noreturn void await_child(int announcement, pid_t child)
 {
-    char id[NAME_MAX];
-    ssize_t len = TEMP_FAILURE_RETRY(read(announcement, id, sizeof id));
+    struct buffer line = {0};
+    struct error err;
 
-    if (len <= 0)
+    if (result_failed(fd_read_all(announcement, "the announcement", SIZE_MAX - 1, &line, &err)) ||
+        line.len == 0)
         _exit(spawn_wait(child));
-    _exit(dprintf(STDOUT_FILENO, "%.*s\n", (int)len, id) < 0 ? EXIT_KEYWEIR_FAILED : EXIT_SUCCESS);
+    _exit(dprintf(STDOUT_FILENO, "%s\n", buffer_text(&line)) < 0 ? EXIT_KEYWEIR_FAILED
+                                                                 : EXIT_SUCCESS);
 }
 
 struct result detach_begin(struct detachment *detachment, struct error *err)
@@ -62,11 +64,11 @@ struct result detach_let_go(struct detachment *detachment, const char *id, struc
     return RESULT_OK;
 }
 
-void detach_announce(struct detachment *detachment, const char *id)
+void detach_announce(struct detachment *detachment, const char *line)
 {
     fd_close(&detachment->callers_errors);
     if (detachment->caller >= 0)
-        dprintf(detachment->caller, "%s", id);
+        dprintf(detachment->caller, "%s", line);
     fd_close(&detachment->caller);
 }
 

@@ -1,4 +1,4 @@
-/* `run --detach`: the sandbox goes on in a process of its own, while its caller returns. */
+/* `--detach`: the sandbox goes on in a process of its own, while its caller returns. */
 #pragma once
 
 #include "base/error.h"
@@ -9,12 +9,12 @@ struct detachment {
     int callers_errors;
 };
 
-/* Returns in a child, which still has the terminal. The parent prints the ID once that is announced
+/* Returns in a child, which still has the terminal. The parent prints the line that is announced
  * and exits with 0; if the child ends before, it exits with its status. */
 MUST_USE struct result detach_begin(struct detachment *detachment, struct error *err);
 /* Leaves the terminal. Output goes to a file beside the logs from here on. */
 MUST_USE struct result detach_let_go(struct detachment *detachment, const char *id,
                                      struct error *err);
-void detach_announce(struct detachment *detachment, const char *id);
+void detach_announce(struct detachment *detachment, const char *line);
 /* If it was never announced, the caller is shown that file, which says why. */
 void detach_end(struct detachment *detachment);

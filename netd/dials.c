@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "netd/netd.h"
 #include "netd/owning_event.h"
+#include "netd/upstream/outbound.h"
 #include "netd/upstream/tunnel.h"
 
 enum {
@@ -218,7 +219,7 @@ static void open_flow(struct dial *dial)
         socklen_t len =
             endpoint_to_socket((struct endpoint){address, dial->destination.port}, &target);
 
-        fd = socket(target.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        fd = outbound_socket(target.any.sa_family, SOCK_DGRAM);
         if (fd >= 0 && connect(fd, &target.any, len) < 0)
             fd_close(&fd);
     }

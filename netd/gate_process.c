@@ -187,9 +187,11 @@ struct result gate_start(struct netd *netd, struct error *err)
     gate->channel = channel_new(netd->loop, ends[0], CHANNEL_IN_NETD, &handlers, netd);
     if (!gate->channel)
         return error_no_memory(err);
-    TRY(spawn_start(&(struct spawn){(char *[]){program.text, NULL}, NULL, fds, COUNT_OF(fds),
-                                    .new_session = true},
-                    &gate->pid, err));
+    TRY(spawn_start(
+        &(struct spawn){
+            (char *[]){program.text, netd->ruleset.redirects ? GATE_SHARES_NAMESPACE : NULL, NULL},
+            NULL, fds, COUNT_OF(fds), .new_session = true},
+        &gate->pid, err));
     gate->started_ms = clock_ms();
     brief(netd);
     return RESULT_OK;

@@ -47,12 +47,9 @@ static void conceal_command(struct netd *netd)
         notice("the command held a secret's real value, and gets its placeholder instead");
 }
 
-static struct result load(struct netd *netd, struct error *err)
+static struct result load_sandbox(struct netd *netd, struct error *err)
 {
-    const struct launch *launch = netd->launch;
-
-    TRY(host_config_load(launch->config, &netd->config, err));
-    TRY(sandbox_load(&launch->request, &netd->config, &netd->first, err));
+    TRY(sandbox_load(&netd->launch->request, &netd->config, &netd->first, err));
     netd->sandbox = &netd->first;
     netd->policy = netd->first.policy;
     TRY(choose_id(netd, err));
@@ -61,23 +58,38 @@ static struct result load(struct netd *netd, struct error *err)
 
     netd->real_file = real_file ? arena_printf(&netd->arena, "%s", real_file) : NULL;
     netd_note_file(netd);
+    return RESULT_OK;
+}
+
+static struct result load(struct netd *netd, struct error *err)
+{
+    const struct launch *launch = netd->launch;
+
+    TRY(host_config_load(launch->config, &netd->config, err));
     memcpy(netd->stand_ins.ranges, netd->config.stand_ins, sizeof netd->stand_ins.ranges);
     netd->addresses = link_addresses_in(netd->config.stand_ins);
+    if (launch->identity)
+        TRY(memento_open(&netd->memento, launch->identity, err));
 
     /* Of two errors, the one in the user's own hands is the one to hear first. */
     struct error unmade;
-    struct result made = namespace_create(launch->link->wants_tap, netd->namespace, &unmade);
+    struct result made = launch->link->open(netd, &unmade);
 
     TRY(lockdown_hide_memory(err));
+    if (launch->attendant.prepare)
+        TRY(launch->attendant.prepare(launch->attendant.context, netd, err));
+    TRY(load_sandbox(netd, err));
     TRY(sources_lease_all(&netd->first, &netd->leases, err));
+    if (result_failed(made)) {
+        *err = unmade;
+        return made;
+    }
     TRY(trust_load_roots(netd->config.ca_file, &netd->roots, err));
     if (!(netd->loop = event_base_new()) || !(netd->names = names_new(netd->loop, &netd->config)))
         return error_no_memory(err);
     TRY(minters_start(netd, err));
     conceal_command(netd);
-    if (result_failed(made))
-        *err = unmade;
-    return result_failed(made) ? made : launch->link->prepare(netd, err);
+    return launch->link->prepare(netd, err);
 }
 
 static void on_log_failed(const struct error *err, void *context)
@@ -89,7 +101,8 @@ static struct result open_log(struct netd *netd, struct error *err)
 {
     TRY(control_open(netd, err));
     TRY(audit_open(&(struct audit_setup){netd->launch->audit, netd->first.name, netd->id,
-                                         netd->launch->labels, netd->loop, on_log_failed, netd},
+                                         netd->launch->labels, netd->launch->request.tenant,
+                                         netd->loop, on_log_failed, netd},
                    &netd->log, err));
     netd->started = time(NULL);
     return audit_start(netd->log, netd->policy, netd->command, err);
@@ -97,13 +110,16 @@ static struct result open_log(struct netd *netd, struct error *err)
 
 static struct result run(struct netd *netd, struct error *err)
 {
-    netd->ruleset =
-        (struct ruleset){netd->namespace[NAMESPACE_NFTABLES], netd -> first.machine.network_rate};
+    netd->ruleset.socket = netd->namespace[NAMESPACE_NFTABLES];
+    netd->ruleset.rate = netd->first.machine.network_rate;
     if (netd->launch->detach)
         TRY(detach_let_go(&netd->detachment, netd->id, err));
-    TRY(authority_create(&netd->authority, err));
     for (struct lease *lease = netd->leases.first; lease; lease = lease->next)
         secret_start_ttl(netd, lease);
+    TRY(memento_recall(netd, err));
+    if (!netd->authority)
+        TRY(authority_create(&netd->authority, err));
+    TRY(memento_save(netd, err));
     TRY(gate_start(netd, err));
     TRY(refusals_watch(netd, err));
     TRY(ruleset_create(&netd->ruleset, netd->policy, &netd->stand_ins, err));
@@ -132,11 +148,15 @@ static int run_and_record(struct netd *netd)
 static void netd_free(struct netd *netd)
 {
     minters_finish(netd);
+    if (netd->launch->attendant.release)
+        netd->launch->attendant.release(netd->launch->attendant.context);
     if (netd->launch->link->release)
         netd->launch->link->release(netd);
     detach_end(&netd->detachment);
     audit_close(MOVE(netd->log));
+    memento_close(&netd->memento);
     control_close(netd);
+    json_decref(netd->attachment);
     names_free(netd->names);
     wildcards_free(netd);
     if (netd->refusals)
@@ -170,9 +190,11 @@ static void prepare_process(void)
 int launch_sandbox(const struct launch *launch)
 {
     CLEANUP(netd_free)
-    struct netd netd = {launch, .roots = -1, .gate.budgets = -1, .detachment = {-1, -1}};
+    struct netd netd = {launch, .roots = -1, .gate.budgets = -1, .detachment = {-1, -1},
+                        .revision = 1};
     struct error err;
 
+    memset(netd.namespace, -1, sizeof netd.namespace);
     prepare_process();
     if ((launch->detach && result_failed(detach_begin(&netd.detachment, &err))) ||
         result_failed(load(&netd, &err)) || result_failed(open_log(&netd, &err)))

@@ -5,9 +5,31 @@
 #include "vm-launcher/launcher.h"
 
 struct link;
+struct netd;
 
 extern const struct link link_wrap;
 extern const struct link link_vm;
+extern const struct link link_attach;
+extern const struct link link_sidecar;
+
+/* An API that runs inside netd, and changes its policy. Each gets `context`. */
+struct attendant {
+    /* Before the Sandboxfile is read. */
+    struct result (*prepare)(void *context, struct netd *netd, struct error *err);
+    /* Once the rules hold. */
+    struct result (*start)(void *context, struct error *err);
+    void (*release)(void *context);
+    void *context;
+};
+
+/* What `attach` is to gate, as it was typed. */
+struct attachment_request {
+    const char *netns;
+    const char *pid;
+    const char *tap;
+    const char *owner;
+    const char *address;
+};
 
 struct launch {
     const struct link *link;
@@ -21,7 +43,14 @@ struct launch {
     const char *disk;
     enum vm_engine engine;
     bool detach;
+    struct attachment_request attachment;
+    const char *identity;
+    const char *export;
+    struct attendant attendant; /* or zeros */
 };
 
 /* Returns the exit status, having reported any error. */
 int launch_sandbox(const struct launch *launch);
+
+/* Tells this network namespace from every other that the host has had since it booted; or 0. */
+uint64_t sidecar_namespace(void);

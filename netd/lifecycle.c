@@ -56,6 +56,8 @@ void netd_abort(struct netd *netd, const struct error *why)
 
 void netd_stop(struct netd *netd)
 {
+    if (netd->attachment)
+        netd_end(netd, EXIT_SUCCESS);
     if (netd->sandbox_pid <= 0 || netd->stop_stage)
         return;
     netd->stop_stage = 1;
@@ -82,7 +84,7 @@ void netd_time_out(struct netd *netd, const char *key, uint32_t seconds)
 {
     struct error why;
 
-    if (netd->sandbox_pid <= 0 || netd->stop_stage)
+    if (netd->ending || netd->stop_stage)
         return;
     error_set(&why, "the sandbox was stopped by its '%s' of %u s; raise that to give it longer",
               key, seconds);
@@ -114,15 +116,14 @@ static void on_gate_stopped(void *context)
     event_base_loopbreak(((struct netd *)context)->loop);
 }
 
-static void reap_sandbox(struct netd *netd)
+void netd_end(struct netd *netd, int exit_status)
 {
     static struct order stop;
-    int status;
 
-    if (netd->sandbox_pid <= 0 || waitpid(netd->sandbox_pid, &status, WNOHANG) <= 0)
+    if (netd->ending)
         return;
     netd->sandbox_pid = 0;
-    netd->exit_status = shell_status(status);
+    netd->exit_status = exit_status;
     netd->ending = true;
     if (netd->launch->link->ended)
         netd->launch->link->ended(netd);
@@ -135,11 +136,24 @@ static void reap_sandbox(struct netd *netd)
     evtimer_add(netd->kill_timer, (&(struct timeval){GATE_STOP_TIMEOUT_S, 0}));
 }
 
+static void reap_sandbox(struct netd *netd)
+{
+    int status;
+
+    if (netd->sandbox_pid > 0 && waitpid(netd->sandbox_pid, &status, WNOHANG) > 0)
+        netd_end(netd, shell_status(status));
+}
+
 static void on_signal(evutil_socket_t number, short what, void *context)
 {
     struct netd *netd = context;
 
     (void)what;
+    if (netd->launch->link->is_foreign) {
+        if (number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT)
+            netd_stop(netd);
+        return;
+    }
     if (number == SIGWINCH)
         console_resize(netd->console);
     if (number == SIGCHLD)
@@ -148,22 +162,33 @@ static void on_signal(evutil_socket_t number, short what, void *context)
         netd->launch->link->signal(netd, number);
 }
 
-static struct result start_sandbox(struct netd *netd, struct error *err)
+static struct result start_with_streams(struct netd *netd, struct error *err)
 {
     const struct launch *launch = netd->launch;
     enum console_kind kind = launch->link != &link_vm ? CONSOLE_OF_HOST
                              : launch->detach         ? CONSOLE_DETACHED
                                                       : CONSOLE_OF_GUEST;
-    struct timeval time_limit = {netd->first.machine.timeout_s, 0};
     struct console_streams streams;
+
+    TRY(console_open(netd->loop, kind, &netd->leases, &netd->console, &streams, err));
+    TRY(launch->link->start(netd, &streams, err));
+    console_let_go(netd->console);
+    return RESULT_OK;
+}
+
+static struct result start_sandbox(struct netd *netd, struct error *err)
+{
+    const struct launch *launch = netd->launch;
+    struct timeval time_limit = {netd->first.machine.timeout_s, 0};
     struct rlimit files;
 
     if (time_limit.tv_sec && (!(netd->time_limit = evtimer_new(netd->loop, on_time_limit, netd)) ||
                               evtimer_add(netd->time_limit, &time_limit) < 0))
         return error_no_memory(err);
-    TRY(console_open(netd->loop, kind, &netd->leases, &netd->console, &streams, err));
-    TRY(launch->link->start(netd, &streams, err));
-    console_let_go(netd->console);
+    if (launch->attendant.start)
+        TRY(launch->attendant.start(launch->attendant.context, err));
+    TRY(launch->link->is_foreign ? launch->link->start(netd, NULL, err)
+                                 : start_with_streams(netd, err));
     environment_forget_secrets(netd);
     malloc_trim(0); /* the start took much that the run does not need */
     /* For dials and UDP flows. Only now, so that the sandbox keeps the limit that its user set. */

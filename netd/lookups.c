@@ -88,6 +88,9 @@ static const char *give_stand_in(struct netd *netd, const char *name)
 
     if (stand_in_by_name(&netd->stand_ins, name))
         return NULL;
+    if (!stand_ins_are_full(&netd->stand_ins) &&
+        result_failed(memento_add_name(&netd->memento, name)))
+        return "the name cannot be kept in the identity folder";
 
     const struct stand_in *stand_in = stand_ins_add(&netd->stand_ins, name);
 

@@ -1,4 +1,4 @@
-/* All that netd owns, and the parts that work on it. For netd/ alone. */
+/* All that netd owns, and the parts that work on it. For netd/ and its attendants. */
 #pragma once
 
 #include "audit/log.h"
@@ -10,6 +10,7 @@
 #include "netd/kernel/routes.h"
 #include "netd/kernel/ruleset.h"
 #include "netd/launch.h"
+#include "netd/memento.h"
 #include "netd/upstream/names.h"
 #include "netd/upstream/own_addresses.h"
 #include "vault/authority.h"
@@ -20,7 +21,11 @@ struct netd;
 /* A way to put a sandbox behind the gate. */
 struct link {
     const char *name;
-    bool wants_tap;
+    /* The sandbox is another runner's: we have no process or streams of it, and `signal` is NULL.
+     */
+    bool is_foreign;
+    /* Gives netd its `namespace`, or readies it for working in this one. Comes first. */
+    struct result (*open)(struct netd *netd, struct error *err);
     /* What may take long, or find the request wanting, before anything runs. */
     struct result (*prepare)(struct netd *netd, struct error *err);
     /* Starts the process that stands for the sandbox, which SIGKILL ends whole. */
@@ -71,7 +76,9 @@ struct netd {
     struct leases leases;
     LIST_HEAD(, minter) minters;
     struct authority *authority;
-    int roots; /* a memfd with the system's and upstream.ca_file, in PEM */
+    struct memento memento;
+    uint32_t revision; /* counts the policies */
+    int roots;         /* a memfd with the system's and upstream.ca_file, in PEM */
     struct stand_ins stand_ins;
     struct link_addresses addresses;
     int namespace[NAMESPACE_FD_COUNT];
@@ -95,6 +102,7 @@ struct netd {
     struct detachment detachment;
     void *link_state;
     pid_t sandbox_pid;
+    json_t *attachment; /* what a foreign sandbox's runner must know; set once it may start */
 
     bool ending;
     bool aborted;
@@ -110,6 +118,8 @@ MUST_USE struct result netd_serve(struct netd *netd, struct error *err);
 void netd_abort(struct netd *netd, const struct error *why);
 /* Asks the sandbox to end, and kills it if it does not. */
 void netd_stop(struct netd *netd);
+/* The sandbox has ended, or a foreign one is no longer to be served. */
+void netd_end(struct netd *netd, int exit_status);
 /* Makes `why` the run's outcome, unless it has one already. */
 void netd_blame(struct netd *netd, const struct error *why);
 /* Stops the sandbox with the status 124. */
@@ -157,6 +167,8 @@ void refusals_drain(struct netd *netd);
 MUST_USE struct result netd_reload(struct netd *netd, const char **warning, struct error *err);
 /* The same for a change of `lent_secrets`, with the file as it was last read. */
 MUST_USE struct result netd_rebind(struct netd *netd, struct error *err);
+/* The same with another text in the file's place. */
+MUST_USE struct result netd_replace(struct netd *netd, struct span content, struct error *err);
 void netd_note_file(struct netd *netd);
 
 /* secrets.c */

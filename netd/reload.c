@@ -62,6 +62,7 @@ static struct result switch_to(struct netd *netd, struct sandbox *next, struct r
         netd->reloaded = *next;
         netd->sandbox = &netd->reloaded;
         netd->policy = next->policy;
+        netd->revision++;
     }
     if (result_failed(audit_policy(netd->log, netd->policy,
                                    result_failed(loaded) ? err->text : NULL, &unrecorded)))
@@ -119,9 +120,14 @@ struct result netd_reload(struct netd *netd, const char **warning, struct error 
     return RESULT_OK;
 }
 
-struct result netd_rebind(struct netd *netd, struct error *err)
+struct result netd_replace(struct netd *netd, struct span content, struct error *err)
 {
     struct sandbox next = {0};
 
-    return switch_to(netd, &next, load_next(netd, netd->sandbox->content, &next, err), err);
+    return switch_to(netd, &next, load_next(netd, content, &next, err), err);
+}
+
+struct result netd_rebind(struct netd *netd, struct error *err)
+{
+    return netd_replace(netd, netd->sandbox->content, err);
 }

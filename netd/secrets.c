@@ -30,7 +30,11 @@ void secret_changed(struct netd *netd, const struct lease *lease, const char *ho
                     struct order *order)
 {
     struct message message;
+    struct error err;
 
+    /* A revocation that a restart would undo must not pass for done. */
+    if (result_failed(memento_save(netd, &err)))
+        netd_abort(netd, &err);
     audit_add(netd->log, &(struct audit_event){.kind = EVENT_SECRET,
                                                .reason = how,
                                                .secrets = {lease->name},

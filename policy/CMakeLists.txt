@@ -3,8 +3,15 @@ keyweir_library(policy
     SOURCES decide.c encoding.c path.c policy.c ranges.c request.c rule.c rule_syntax.c screen.c
             files/approval.c files/ceiling.c files/coherence.c files/describe.c files/document.c
             files/host_config.c files/image_source.c files/machine.c files/rule_reader.c
-            files/sandbox.c files/secrets.c files/values.c files/vault.c
+            files/sandbox.c files/secrets.c files/tenants.c files/values.c files/vault.c
+            compat/formats.c
     USES base
     PACKAGES yaml-0.1 libcrypto)
 keyweir_embed(policy catalogue_yaml conf/catalogue.yaml)
 keyweir_embed(policy presets_yaml conf/presets.yaml)
+
+keyweir_library(policy-compat
+    SOURCES compat/amend.c compat/classic.c compat/draft.c compat/import.c compat/microsandbox.c
+            compat/microsandbox_rules.c compat/opensandbox.c compat/reach.c
+    USES policy
+    PACKAGES jansson)

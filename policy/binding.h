@@ -24,10 +24,14 @@ struct binding {
     struct rules hosts;
     const char **methods; /* none: all */
     const char **paths;   /* none: all */
-    const char **headers;
+    const char **headers; /* in these three, "*" is every one */
     const char **query_keys;
     const char **form_keys;
     bool in_path;
+    bool in_body; /* one that is no form */
+    /* As OpenSandbox has them: a wildcard host gives way to another such binding's exact one, and
+     * a placeholder outside the binding is plain text. */
+    bool is_ranked;
     const char *inject_header; /* or NULL */
     const char *inject_value;  /* has one "{}" */
     const char **aws_services; /* with these, requests are signed again rather than swapped */
@@ -48,3 +52,7 @@ bool binding_covers(const struct binding *binding, const struct destination *des
 bool binding_covers_host(const struct binding *binding, const struct destination *destination);
 /* Methods and paths only. */
 bool binding_covers_request(const struct binding *binding, struct span method, struct span target);
+/* Another binding takes this request from it. */
+bool binding_is_outranked(const struct policy *policy, const struct binding *binding,
+                          const struct destination *destination, struct span method,
+                          struct span target);

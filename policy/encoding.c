@@ -60,6 +60,7 @@ static void add_rules(struct buffer *out, const struct rules *rules)
         add_texts(out, rule->paths);
         buffer_add_string(out, rule->repository);
         add_texts(out, rule->push);
+        add_texts(out, rule->except);
         buffer_add_number(out, rule->is_private, 1);
         add_limits(out, &rule->limits);
     }
@@ -83,6 +84,7 @@ static struct result take_rules(struct decoder *decoder, struct rules *rules)
         rule->paths = take_texts(decoder);
         rule->repository = take_text(decoder);
         rule->push = take_texts(decoder);
+        rule->except = take_texts(decoder);
         rule->is_private = cursor_u8(in);
         cursor_copy(in, &rule->limits, sizeof rule->limits);
         if (!rule->name || rule->service_count == 0)
@@ -101,6 +103,8 @@ static void add_binding(struct buffer *out, const struct binding *binding)
     add_texts(out, binding->query_keys);
     add_texts(out, binding->form_keys);
     buffer_add_number(out, binding->in_path, 1);
+    buffer_add_number(out, binding->in_body, 1);
+    buffer_add_number(out, binding->is_ranked, 1);
     buffer_add_string(out, binding->inject_header);
     buffer_add_string(out, binding->inject_value);
     add_texts(out, binding->aws_services);
@@ -123,6 +127,8 @@ static struct result take_binding(struct decoder *decoder, const char *name)
     binding->query_keys = take_texts(decoder);
     binding->form_keys = take_texts(decoder);
     binding->in_path = cursor_u8(decoder->in);
+    binding->in_body = cursor_u8(decoder->in);
+    binding->is_ranked = cursor_u8(decoder->in);
     binding->inject_header = take_text(decoder);
     binding->inject_value = take_text(decoder);
     binding->aws_services = take_texts(decoder);

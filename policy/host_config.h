@@ -58,6 +58,27 @@ struct ceiling {
     const char **volumes; /* absolute, with links followed */
 };
 
+/* Whom the daemon serves without a token: its own user, on its Unix socket. */
+#define LOCAL_TENANT "local"
+
+/* One user of the daemon. It has nothing of the host but what is listed here. */
+struct tenant {
+    const char *name;
+    const char **tokens; /* each one's SHA-256, in lower-case hex */
+    uint32_t sandboxes_max;
+    uint32_t cpus_max; /* these three are for each sandbox */
+    uint64_t memory_max;
+    uint64_t disk_max;
+    bool may_persist;
+    bool sees_all_metrics;
+    struct ceiling ceiling;
+    const char **images; /* these three are patterns */
+    const char **namespaces;
+    const char **taps;
+    struct rules ports; /* of the host, for a microVM to serve on */
+    struct tenant *next;
+};
+
 struct host_config {
     struct arena arena;
     const char **files;         /* absolute paths of those that were read */
@@ -65,10 +86,12 @@ struct host_config {
     size_t ceiling_count;
     struct endpoint *dns; /* none: the host's resolv.conf and hosts file */
     size_t dns_count;
-    const char *ca_file; /* absolute, or NULL */
+    bool dns_lacks_short_names; /* those with one label still go to the host's */
+    const char *ca_file;        /* absolute, or NULL */
     struct upstream_proxy proxy;
     struct rules no_proxy;
     struct vault_entry *vault;
+    struct tenant *tenants; /* LOCAL_TENANT is always among them */
     struct prefix *public_ranges;
     size_t public_range_count;
     struct prefix stand_ins[2]; /* IPv4 and IPv6, each of at least 256 addresses */
@@ -85,5 +108,11 @@ bool host_config_uses_proxy(const struct host_config *config,
 /* NULL if there is none such. */
 const struct vault_entry *host_config_vault_entry(const struct host_config *config,
                                                   const char *name);
+
+const struct tenant *host_config_tenant(const struct host_config *config, const char *name);
+
+/* One of a tenant's patterns matches `text`, which has no "..". A path takes a pattern that is one.
+ */
+bool tenant_grants(const char *const *patterns, const char *text);
 
 void host_config_free(struct host_config *config);

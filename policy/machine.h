@@ -5,6 +5,8 @@
 #include "base/arena.h"
 #include "base/error.h"
 
+#define DISK_SIZE_DEFAULT (4ULL << 30)
+
 enum {
     VOLUMES_MAX = 32,
     PORTS_MAX = 64,

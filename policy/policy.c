@@ -75,6 +75,25 @@ bool binding_covers_request(const struct binding *binding, struct span method, s
            (!binding->paths || (!path_fault(path) && path_always_matches(binding->paths, path)));
 }
 
+static bool is_ranked_by_name(const struct binding *binding, const struct destination *destination)
+{
+    const struct rule *host = binding->is_ranked ? rules_find(&binding->hosts, destination) : NULL;
+
+    return host && host->kind == HOST_EXACT;
+}
+
+bool binding_is_outranked(const struct policy *policy, const struct binding *binding,
+                          const struct destination *destination, struct span method,
+                          struct span target)
+{
+    if (!binding->is_ranked || is_ranked_by_name(binding, destination))
+        return false;
+    for (const struct binding *other = policy->bindings; other; other = other->next)
+        if (is_ranked_by_name(other, destination) && binding_covers_request(other, method, target))
+            return true;
+    return false;
+}
+
 const char *verdict_text(enum verdict verdict)
 {
     return verdict == VERDICT_ALLOW ? "allow" : verdict == VERDICT_OBSERVE ? "observe" : "deny";

@@ -69,6 +69,14 @@ struct rule_walk rules_walk(const struct rules *rules, const struct destination 
     return walk;
 }
 
+static bool spares(const struct rule *rule, const char *name)
+{
+    TEXTS_FOREACH (spared, rule->except)
+        if (spared[0] == '*' ? name_is_below(name, spared + 2) : strcmp(name, spared) == 0)
+            return true;
+    return false;
+}
+
 const struct rule *rule_walk_next(struct rule_walk *walk)
 {
     for (;;) {
@@ -76,7 +84,8 @@ const struct rule *rule_walk_next(struct rule_walk *walk)
 
         if (rule) {
             walk->next = rule->next_alike;
-            if (rule->kind != HOST_ADDRESS || rule_has_address(rule, walk->destination->address))
+            if (rule->kind == HOST_ADDRESS ? rule_has_address(rule, walk->destination->address)
+                                           : !spares(rule, walk->destination->name))
                 return rule;
         } else if (walk->suffix) {
             const char *dot = strchr(walk->suffix, '.');

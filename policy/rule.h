@@ -37,6 +37,7 @@ struct rule {
     const char **paths;     /* none: all */
     const char *repository; /* of a git rule: a pattern such as "acme/app" */
     const char **push;      /* patterns for full ref names */
+    const char **except;    /* of a block rule: names and "*.DOMAIN"s that it leaves alone */
     bool is_private;
     struct limits limits;
     const struct node *node; /* where it was written; only while a file is being read */

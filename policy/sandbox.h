@@ -8,6 +8,9 @@
 /* In the state folder. */
 #define APPROVALS_FOLDER "approved"
 
+/* Before a secret's name, the variable in which a tenant's own value for it reaches netd. */
+#define GIVEN_PREFIX "KEYWEIR_GIVEN_"
+
 struct secret_spec {
     const char *name;
     struct secret_place from;
@@ -19,6 +22,7 @@ struct secret_spec {
     const char *git_user;    /* git gets the placeholder as this user's password; or NULL */
     const char **git_hosts;
     bool is_bare;    /* a catalogue name, and nothing else */
+    bool is_given;   /* its value is a tenant's own, and none of the host's */
     bool is_granted; /* it goes no further than the catalogue or its vault entry says */
 };
 
@@ -43,9 +47,13 @@ struct sandbox_request {
     const char **allow;   /* each --allow; may be NULL */
     const char **secrets; /* each --secret; may be NULL */
     struct span content;  /* if set, it stands for what the file holds now */
-    bool may_lack_file;   /* as it may with `allow` or `secrets` */
-    bool has_no_file;     /* none is looked for */
-    bool starts_sandbox;  /* a file that was found, not named, may then need approval */
+    const char *tenant;   /* of the host configuration, whose grants then bound it; or NULL */
+    /* May add to the policy before that is checked. The policy's arena holds what is added. */
+    struct result (*amend)(struct policy *policy, void *context, struct error *err);
+    void *context;
+    bool may_lack_file;  /* as it may with `allow` or `secrets` */
+    bool has_no_file;    /* none is looked for */
+    bool starts_sandbox; /* a file that was found, not named, may then need approval */
 };
 
 /* Reads no secret's value. `sandbox` must be zeroed, and freed even after a failure. It borrows

@@ -40,6 +40,14 @@ static void add_base64_forms(struct buffer *forms, struct span value)
     }
 }
 
+void secret_value_for_json(struct buffer *out, struct span value)
+{
+    for (size_t i = 0; i < value.len; i++) {
+        buffer_add(out, span_first(SPAN("\\"), value.data[i] == '"' || value.data[i] == '\\'));
+        buffer_add(out, span_bytes(value.data + i, 1));
+    }
+}
+
 static struct secret *forms_of(struct span value)
 {
     CLEANUP(buffer_free) struct buffer forms = {0};
@@ -50,6 +58,8 @@ static struct secret *forms_of(struct span value)
     percent_encode(&variant, value);
     add_variant(&forms, &variant, value);
     replace_all(&variant, value, SPAN("/"), SPAN("\\/")); /* as some JSON writers have it */
+    add_variant(&forms, &variant, value);
+    secret_value_for_json(&variant, value);
     add_variant(&forms, &variant, value);
     return forms.failed ? NULL : secret_new(buffer_span(&forms));
 }
@@ -110,6 +120,17 @@ struct result leases_put(struct leases *leases, const char *name, const char *pl
     if (!*lease && !(*lease = append_lease(leases, name, placeholder)))
         return error_no_memory(err);
     push_front((*lease)->values, LEASE_VALUES_MAX, MOVE(forms));
+    return RESULT_OK;
+}
+
+struct result lease_set_placeholder(struct lease *lease, const char *placeholder, struct error *err)
+{
+    char *own = strdup(placeholder);
+
+    if (!own)
+        return error_no_memory(err);
+    free(lease->placeholder);
+    lease->placeholder = own;
     return RESULT_OK;
 }
 

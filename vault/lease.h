@@ -37,6 +37,9 @@ struct leases {
 /* Adds a lease, or gives the one of that name a new value. The old value is still masked. */
 MUST_USE struct result leases_put(struct leases *leases, const char *name, const char *placeholder,
                                   struct span value, struct lease **lease, struct error *err);
+/* Only before the gate has heard of it. */
+MUST_USE struct result lease_set_placeholder(struct lease *lease, const char *placeholder,
+                                             struct error *err);
 struct lease *leases_find(const struct leases *leases, const char *name);
 
 bool lease_is_due(const struct lease *lease);
@@ -62,6 +65,8 @@ bool leases_conceal(const struct leases *leases, struct span text, struct buffer
 void leases_free(struct leases *leases);
 
 /* For vault/ alone. */
+/* A value has no control characters, so there is little to escape. */
+void secret_value_for_json(struct buffer *out, struct span value);
 struct span lease_value(const struct lease *lease);
 /* The value went out inside `form`, in Base64. The latest few are masked whole. */
 void lease_note_sent(struct lease *lease, struct span form);

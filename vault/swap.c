@@ -14,7 +14,7 @@ void credential_unwrap(struct span text, enum wrapping wrapping, struct buffer *
 {
     if (wrapping == WRAPPING_URL)
         percent_decode(out, text);
-    else if (!unwrap_basic(text, out))
+    else if (wrapping != WRAPPING_HEADER || !unwrap_basic(text, out))
         buffer_add(out, text);
 }
 
@@ -57,7 +57,10 @@ void credential_swap(struct lease *lease, struct span placeholder, struct span t
 
     if (wrapping == WRAPPING_URL) {
         swap_in_url(lease, placeholder, text, out);
-    } else if (!unwrap_basic(text, &decoded)) {
+    } else if (wrapping == WRAPPING_JSON) {
+        secret_value_for_json(&decoded, lease_value(lease));
+        replace_all(out, text, placeholder, buffer_span(&decoded));
+    } else if (wrapping == WRAPPING_NONE || !unwrap_basic(text, &decoded)) {
         replace_all(out, text, placeholder, lease_value(lease));
     } else {
         replace_all(&swapped, buffer_span(&decoded), placeholder, lease_value(lease));

@@ -7,6 +7,8 @@
 enum wrapping {
     WRAPPING_HEADER, /* as it is, or inside Basic credentials */
     WRAPPING_URL,    /* percent-encoded */
+    WRAPPING_JSON,   /* inside a string */
+    WRAPPING_NONE,
 };
 
 /* Adds what the credential says, without its wrapping. A placeholder is looked for in this. */

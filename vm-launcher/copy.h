@@ -33,7 +33,13 @@ MUST_USE struct result copy_pack(const char *source, int stream, struct copy *co
 MUST_USE struct result copy_unpack(int stream, const char *destination, const char *name,
                                    struct copy *copy, struct error *err);
 
-/* For these two alone. */
+/* One file's content, from or to a descriptor. */
+MUST_USE struct result copy_pack_content(int from, int stream, struct copy *copy,
+                                         struct error *err);
+MUST_USE struct result copy_unpack_content(int stream, int to, struct copy *copy,
+                                           struct error *err);
+
+/* For these alone. */
 struct copy_entry {
     uint32_t mode; /* 0 ends a folder */
     uint32_t name_len;

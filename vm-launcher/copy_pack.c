@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "base/cleanup.h"
 #include "vm-launcher/copy.h"
@@ -117,5 +118,17 @@ struct result copy_pack(const char *source, int stream, struct copy *copy, struc
     if (!out)
         return error_no_memory(err);
     TRY(pack(&packing, AT_FDCWD, source, 0));
+    return fflush(out) == 0 && !ferror(out) ? RESULT_OK : broken_off(&packing);
+}
+
+struct result copy_pack_content(int from, int stream, struct copy *copy, struct error *err)
+{
+    OWNED(fclose) FILE *out = fdopen(stream, "w");
+    struct packing packing = {out, copy, err};
+
+    if (!out)
+        return error_no_memory(err);
+    fwrite(&(struct copy_entry){S_IFREG | 0644, 0, time(NULL)}, sizeof(struct copy_entry), 1, out);
+    TRY(pack_file(&packing, from, "standard input"));
     return fflush(out) == 0 && !ferror(out) ? RESULT_OK : broken_off(&packing);
 }

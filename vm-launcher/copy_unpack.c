@@ -60,16 +60,11 @@ static void adopt(const struct copy *copy, int parent, const char *name,
         return;
 }
 
-static struct result draft_file(struct unpacking *unpacking, int parent, const char *name,
-                                mode_t mode)
+static struct result take_content(struct unpacking *unpacking, int fd, const char *name)
 {
-    AUTO_CLOSE int fd = openat(parent, unpacking->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                               mode & ACCESSPERMS);
     struct copy *copy = unpacking->copy;
     struct span piece;
 
-    if (fd < 0)
-        return error_errno(unpacking->err, "cannot write %s", name);
     copy->files++;
     do {
         TRY(take_piece(unpacking, &piece));
@@ -82,6 +77,16 @@ static struct result draft_file(struct unpacking *unpacking, int parent, const c
             return error_errno(unpacking->err, "cannot write %s", name);
     } while (piece.len);
     return RESULT_OK;
+}
+
+static struct result draft_file(struct unpacking *unpacking, int parent, const char *name,
+                                mode_t mode)
+{
+    AUTO_CLOSE int fd = openat(parent, unpacking->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                               mode & ACCESSPERMS);
+
+    return fd < 0 ? error_errno(unpacking->err, "cannot write %s", name)
+                  : take_content(unpacking, fd, name);
 }
 
 static struct result draft_link(struct unpacking *unpacking, int parent, const char *name)
@@ -174,5 +179,22 @@ struct result copy_unpack(int stream, const char *destination, const char *name,
         if (parent < 0 || (span_ends_with(span_of(destination), SPAN("/")) && !S_ISDIR(entry.mode)))
             return error_set(err, "cannot copy to %s: its folder does not exist", destination);
     }
+    if (!*name)
+        return error_set(err, "%s is a folder; name a file in it", destination);
     return unpack(&unpacking, parent, name, &entry, 0);
+}
+
+struct result copy_unpack_content(int stream, int to, struct copy *copy, struct error *err)
+{
+    OWNED(fclose) FILE *in = fdopen(stream, "r");
+    struct unpacking unpacking = {in, copy, err};
+    char unused[NAME_MAX + 1];
+    struct copy_entry entry;
+
+    if (!in)
+        return error_no_memory(err);
+    TRY(take_entry(&unpacking, &entry, unused));
+    return S_ISREG(entry.mode)
+               ? take_content(&unpacking, to, "standard output")
+               : error_set(err, "that is a folder; only a file can be copied as a stream");
 }

@@ -14,7 +14,6 @@
 #include "vm-launcher/image/image.h"
 #include "vm-launcher/workshop.h"
 
-#define DISK_SIZE_DEFAULT (4ULL << 30)
 #define DISK_FILE "disk.ext4"
 #define IMAGE_FILE "image.erofs"
 

@@ -1,8 +1,9 @@
 /* keyweir-fetch: makes one HTTPS request of keyweir's own. netd starts it.
  *
- * On standard input, as strings with their NULs: method, URL, proxy, the proxy's credentials, the
- * addresses to use in the form of curl's --resolve, header lines, body; then the trusted roots.
- * On standard output: the status in three digits, then the body. Status 000 has a reason instead.
+ * On standard input, its sockets' mark in 4 bytes; then as strings with their NULs: method, URL,
+ * proxy, the proxy's credentials, the addresses to use in the form of curl's --resolve, header
+ * lines, body; then the trusted roots. On standard output: the status in three digits, then the
+ * body. Status 000 has a reason instead.
  */
 #include <curl/curl.h>
 #include <stdio.h>
@@ -35,11 +36,22 @@ static struct curl_slist *list_of(char *lines)
     return list;
 }
 
+static int set_mark(void *mark, curl_socket_t fd, curlsocktype purpose)
+{
+    (void)purpose;
+    return *(uint32_t *)mark && setsockopt(fd, SOL_SOCKET, SO_MARK, mark, sizeof(uint32_t)) < 0
+               ? CURL_SOCKOPT_ERROR
+               : CURL_SOCKOPT_OK;
+}
+
 static CURLcode fetch(CURL *curl, struct cursor in, struct buffer *reply)
 {
     static const CURLoption strings[] = {CURLOPT_CUSTOMREQUEST, CURLOPT_URL, CURLOPT_PROXY,
                                          CURLOPT_PROXYUSERPWD};
+    uint32_t mark = cursor_u32(&in);
 
+    curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, set_mark);
+    curl_easy_setopt(curl, CURLOPT_SOCKOPTDATA, &mark);
     for (size_t i = 0; i < COUNT_OF(strings); i++) {
         const char *text = cursor_string(&in);
 

@@ -2,12 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/filter.h>
 #include <linux/if_tun.h>
-#include <linux/netlink.h>
 #include <net/if.h>
-#include <netinet/tcp.h>
-#include <netinet/udp.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -17,18 +13,17 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "base/datagram.h"
 #include "base/file.h"
 #include "base/identity.h"
 #include "base/paths.h"
 #include "base/spawn.h"
 #include "base/text.h"
-#include "netd/kernel/routes.h"
+#include "netd/kernel/devices.h"
+#include "netd/kernel/listeners.h"
+#include "netd/kernel/netlink.h"
 
 enum {
-    BACKLOG = 4096,
-    MAP_TIMEOUT_MS = 60 * 1000,
-    RECEIVE_BUFFER = 4 << 20
+    MAP_TIMEOUT_MS = 60 * 1000
 };
 
 /* Shared with the child that works inside the namespace. */
@@ -37,59 +32,6 @@ struct report {
     bool lacks_rights;
     struct error err;
 };
-
-static bool set_option(int fd, int level, int name, int value)
-{
-    return setsockopt(fd, level, name, &value, sizeof value) == 0;
-}
-
-/* A socket takes only what the packet filter has marked, so a flushed ruleset lets nothing in. */
-static bool accept_only_mark(int fd, uint32_t mark)
-{
-    struct sock_filter code[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (uint32_t)(SKF_AD_OFF + SKF_AD_MARK)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, mark, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
-        BPF_STMT(BPF_RET | BPF_K, 0),
-    };
-    struct sock_fprog program = {COUNT_OF(code), code};
-
-    return setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) == 0;
-}
-
-static bool open_listener(int *fd, int type, uint16_t port)
-{
-    struct sockaddr_in6 any = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
-
-    *fd = socket(AF_INET6, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (*fd < 0 || !set_option(*fd, IPPROTO_IPV6, IPV6_V6ONLY, 0) ||
-        !set_option(*fd, IPPROTO_IPV6, IPV6_TRANSPARENT, 1) ||
-        !accept_only_mark(*fd, MARK_FOR_GATE) || bind(*fd, (struct sockaddr *)&any, sizeof any) < 0)
-        return false;
-    if (type == SOCK_DGRAM)
-        return datagram_want_destinations(*fd) &&
-               set_option(*fd, SOL_SOCKET, SO_RCVBUF, RECEIVE_BUFFER);
-    return set_option(*fd, IPPROTO_TCP, TCP_NODELAY, 1) && listen(*fd, BACKLOG) == 0;
-}
-
-static bool open_reply_socket(int *fd, int family)
-{
-    *fd = socket(family, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_UDP);
-    if (*fd < 0 || !accept_only_mark(*fd, UINT32_MAX))
-        return false;
-    if (family == AF_INET)
-        return set_option(*fd, IPPROTO_IP, IP_TRANSPARENT, 1);
-    return set_option(*fd, IPPROTO_IPV6, IPV6_TRANSPARENT, 1) &&
-           set_option(*fd, IPPROTO_IPV6, IPV6_CHECKSUM, offsetof(struct udphdr, check));
-}
-
-static bool open_netlink(int *fd, int protocol)
-{
-    *fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol);
-    return *fd >= 0 && set_option(*fd, SOL_NETLINK, NETLINK_CAP_ACK, 1) &&
-           set_option(*fd, SOL_SOCKET, SO_RCVBUF, RECEIVE_BUFFER) &&
-           set_option(*fd, SOL_SOCKET, SO_SNDBUF, RECEIVE_BUFFER);
-}
 
 static struct result open_tap(int *fd, struct error *err)
 {
@@ -133,14 +75,14 @@ static struct result furnish(int mapped, bool with_tap, struct report *report)
     fds[NAMESPACE_USER] = open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC);
     fds[NAMESPACE_NET] = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
     if (fds[NAMESPACE_USER] < 0 || fds[NAMESPACE_NET] < 0 ||
-        !open_listener(&fds[NAMESPACE_TCP], SOCK_STREAM, GATE_PORT_TCP) ||
-        !open_listener(&fds[NAMESPACE_DNS], SOCK_DGRAM, GATE_PORT_DNS) ||
-        !open_listener(&fds[NAMESPACE_UDP], SOCK_DGRAM, GATE_PORT_UDP) ||
-        !open_reply_socket(&fds[NAMESPACE_UDP_REPLY_4], AF_INET) ||
-        !open_reply_socket(&fds[NAMESPACE_UDP_REPLY_6], AF_INET6) ||
-        !open_netlink(&fds[NAMESPACE_ROUTES], NETLINK_ROUTE) ||
-        !open_netlink(&fds[NAMESPACE_NFTABLES], NETLINK_NETFILTER) ||
-        !open_netlink(&fds[NAMESPACE_NFLOG], NETLINK_NETFILTER)) {
+        !listener_open(&fds[NAMESPACE_TCP], SOCK_STREAM, &(uint16_t){GATE_PORT_TCP}, true) ||
+        !listener_open(&fds[NAMESPACE_DNS], SOCK_DGRAM, &(uint16_t){GATE_PORT_DNS}, true) ||
+        !listener_open(&fds[NAMESPACE_UDP], SOCK_DGRAM, &(uint16_t){GATE_PORT_UDP}, true) ||
+        !listener_open_for_replies(&fds[NAMESPACE_UDP_REPLY_4], AF_INET) ||
+        !listener_open_for_replies(&fds[NAMESPACE_UDP_REPLY_6], AF_INET6) ||
+        !netlink_open(&fds[NAMESPACE_ROUTES], NETLINK_ROUTE) ||
+        !netlink_open(&fds[NAMESPACE_NFTABLES], NETLINK_NETFILTER) ||
+        !netlink_open(&fds[NAMESPACE_NFLOG], NETLINK_NETFILTER)) {
         report->lacks_rights = errno == EPERM || errno == EACCES;
         return error_errno(
             &report->err,

@@ -27,10 +27,13 @@ struct result nflog_listen(int socket, struct error *err)
     mnl_attr_put(&request.header, NFULA_CFG_CMD, sizeof command, &command);
     mnl_attr_put(&request.header, NFULA_CFG_MODE, sizeof mode, &mode);
     mnl_attr_put_u32(&request.header, NFULA_CFG_QTHRESH, htonl(1)); /* no waiting for more */
-    if (result_failed(netlink_send(socket, netlink_bytes(&request))))
-        return error_errno(err,
-                           "cannot listen for refused packets (the kernel needs nfnetlink_log)");
-    return RESULT_OK;
+    if (!result_failed(netlink_send(socket, netlink_bytes(&request))))
+        return RESULT_OK;
+    /* The group has one listener, which also keeps two sidecars out of one namespace. */
+    return error_errno(err, "cannot listen for refused packets (%s)",
+                       errno == EPERM || errno == EBUSY
+                           ? "another sidecar gates this namespace, or NET_ADMIN is missing"
+                           : "the kernel needs nfnetlink_log");
 }
 
 struct refused_packet refused_packet_parse(struct span bytes)

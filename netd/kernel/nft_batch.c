@@ -6,7 +6,9 @@
 #include <libnftnl/set.h>
 #include <libnftnl/table.h>
 #include <linux/netfilter.h>
+#include <linux/netfilter/nf_conntrack_tuple_common.h>
 #include <linux/netfilter/nf_tables.h>
+#include <linux/rtnetlink.h>
 
 #include "netd/kernel/netlink.h"
 
@@ -14,6 +16,7 @@
 
 enum {
     PRIORITY_MANGLE = -150,
+    PRIORITY_FILTER = 0,
     /* A transaction must fit the socket's buffer, whose default limit is 208 KiB. */
     TRANSACTION_MAX = 128 << 10,
     /* The numbers by which `nft list` knows how to print a key. */
@@ -25,6 +28,7 @@ enum {
     IPV4_DESTINATION = 16,
     IPV6_DESTINATION = 24,
     DESTINATION_PORT = 2,
+    TCP_FLAGS = 13,
 };
 
 static struct nlmsghdr *begin(union netlink_request *request, uint16_t type, uint16_t flags)
@@ -65,15 +69,21 @@ struct result nft_commit(struct nft_batch *batch)
     return result_from(!batch->failed);
 }
 
-void nft_add_table(struct nft_batch *batch)
+void nft_add_table(struct nft_batch *batch, bool replaces)
 {
     union netlink_request request;
 
-    mnl_attr_put_strz(begin(&request, NFT_MSG_NEWTABLE, NLM_F_CREATE), NFTA_TABLE_NAME, TABLE);
-    append(batch, &request);
+    /* Only a table that exists can be deleted. */
+    for (int step = 0; step < (replaces ? 3 : 1); step++) {
+        mnl_attr_put_strz(step == 1 ? begin(&request, NFT_MSG_DELTABLE, 0)
+                                    : begin(&request, NFT_MSG_NEWTABLE, NLM_F_CREATE),
+                          NFTA_TABLE_NAME, TABLE);
+        append(batch, &request);
+    }
 }
 
-void nft_add_chain(struct nft_batch *batch, const char *name, int hook)
+static void add_chain(struct nft_batch *batch, const char *name, const char *type, int hook,
+                      int priority)
 {
     struct nftnl_chain *chain = nftnl_chain_alloc();
     union netlink_request request;
@@ -83,15 +93,31 @@ void nft_add_chain(struct nft_batch *batch, const char *name, int hook)
         return;
     nftnl_chain_set_str(chain, NFTNL_CHAIN_TABLE, TABLE);
     nftnl_chain_set_str(chain, NFTNL_CHAIN_NAME, name);
-    if (hook >= 0) {
-        nftnl_chain_set_str(chain, NFTNL_CHAIN_TYPE, "filter");
+    if (type) {
+        nftnl_chain_set_str(chain, NFTNL_CHAIN_TYPE, type);
         nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, (uint32_t)hook);
-        nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, PRIORITY_MANGLE);
+        nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, priority);
         nftnl_chain_set_u32(chain, NFTNL_CHAIN_POLICY, NF_DROP);
     }
     nftnl_chain_nlmsg_build_payload(begin(&request, NFT_MSG_NEWCHAIN, NLM_F_CREATE), chain);
     nftnl_chain_free(chain);
     append(batch, &request);
+}
+
+void nft_add_chain(struct nft_batch *batch, const char *name)
+{
+    add_chain(batch, name, NULL, 0, 0);
+}
+
+void nft_add_filter(struct nft_batch *batch, const char *name, int hook)
+{
+    add_chain(batch, name, "filter", hook,
+              hook == NF_INET_PRE_ROUTING ? PRIORITY_MANGLE : PRIORITY_FILTER);
+}
+
+void nft_add_redirector(struct nft_batch *batch, const char *name)
+{
+    add_chain(batch, name, "nat", NF_INET_LOCAL_OUT, PRIORITY_MANGLE);
 }
 
 void nft_flush_chain(struct nft_batch *batch, const char *name)
@@ -311,6 +337,49 @@ void nft_match_set(struct nft_batch *batch, const char *name, bool ipv4)
                    {NFTNL_EXPR_LOOKUP_SET, .bytes = span_bytes(name, strlen(name) + 1)});
 }
 
+static void compare_bits(struct nft_batch *batch, const void *bits, size_t size, bool are_set)
+{
+    static const uint32_t zero;
+
+    ADD_EXPRESSION(batch, "bitwise", {NFTNL_EXPR_BITWISE_SREG, NFT_REG_1},
+                   {NFTNL_EXPR_BITWISE_DREG, NFT_REG_1}, {NFTNL_EXPR_BITWISE_LEN, (uint32_t)size},
+                   {NFTNL_EXPR_BITWISE_MASK, .bytes = span_bytes(bits, size)},
+                   {NFTNL_EXPR_BITWISE_XOR, .bytes = span_bytes(&zero, size)});
+    compare(batch, are_set ? NFT_CMP_NEQ : NFT_CMP_EQ, &zero, size);
+}
+
+void nft_match_tcp_flag(struct nft_batch *batch, uint8_t flag, bool is_set)
+{
+    nft_match_protocol(batch, IPPROTO_TCP);
+    load(batch, NFT_PAYLOAD_TRANSPORT_HEADER, TCP_FLAGS, sizeof flag, NFT_REG_1);
+    compare_bits(batch, &flag, sizeof flag, is_set);
+}
+
+void nft_match_local(struct nft_batch *batch, bool by_source)
+{
+    ADD_EXPRESSION(batch, "fib", {NFTNL_EXPR_FIB_DREG, NFT_REG_1},
+                   {NFTNL_EXPR_FIB_RESULT, NFT_FIB_RESULT_ADDRTYPE},
+                   {NFTNL_EXPR_FIB_FLAGS, by_source ? NFTA_FIB_F_SADDR : NFTA_FIB_F_DADDR});
+    compare(batch, NFT_CMP_EQ, &(uint32_t){RTN_LOCAL}, sizeof(uint32_t));
+}
+
+static void load_tracked(struct nft_batch *batch, uint32_t key)
+{
+    ADD_EXPRESSION(batch, "ct", {NFTNL_EXPR_CT_KEY, key}, {NFTNL_EXPR_CT_DREG, NFT_REG_1});
+}
+
+void nft_match_reply(struct nft_batch *batch, bool is_reply)
+{
+    load_tracked(batch, NFT_CT_DIRECTION);
+    compare(batch, NFT_CMP_EQ, &(uint8_t){is_reply ? IP_CT_DIR_REPLY : IP_CT_DIR_ORIGINAL}, 1);
+}
+
+void nft_match_tracked(struct nft_batch *batch, uint32_t key, uint32_t bits)
+{
+    load_tracked(batch, key);
+    compare_bits(batch, &bits, sizeof bits, true);
+}
+
 void nft_match_over_rate(struct nft_batch *batch, uint64_t bytes_per_second)
 {
     ADD_EXPRESSION(
@@ -320,11 +389,21 @@ void nft_match_over_rate(struct nft_batch *batch, uint64_t bytes_per_second)
         {NFTNL_EXPR_LIMIT_TYPE, NFT_LIMIT_PKT_BYTES}, {NFTNL_EXPR_LIMIT_FLAGS, NFT_LIMIT_F_INV});
 }
 
-void nft_tproxy(struct nft_batch *batch, uint16_t port, uint32_t mark)
+void nft_tproxy(struct nft_batch *batch, uint16_t port)
 {
     load_value(batch, &(uint16_t){htons(port)}, sizeof port);
     ADD_EXPRESSION(batch, "tproxy", {NFTNL_EXPR_TPROXY_FAMILY, NFPROTO_UNSPEC},
                    {NFTNL_EXPR_TPROXY_REG_PORT, NFT_REG_1});
+}
+
+void nft_redirect(struct nft_batch *batch, uint16_t port)
+{
+    load_value(batch, &(uint16_t){htons(port)}, sizeof port);
+    ADD_EXPRESSION(batch, "redir", {NFTNL_EXPR_REDIR_REG_PROTO_MIN, NFT_REG_1});
+}
+
+void nft_set_mark(struct nft_batch *batch, uint32_t mark)
+{
     load_value(batch, &mark, sizeof mark);
     ADD_EXPRESSION(batch, "meta", {NFTNL_EXPR_META_KEY, NFT_META_MARK},
                    {NFTNL_EXPR_META_SREG, NFT_REG_1});
@@ -345,10 +424,11 @@ void nft_reject(struct nft_batch *batch, bool with_reset)
         {NFTNL_EXPR_REJECT_CODE, .bytes = span_bytes(&code, sizeof code)});
 }
 
-void nft_verdict(struct nft_batch *batch, int verdict, const char *chain)
+void nft_end_with(struct nft_batch *batch, int verdict, const char *chain)
 {
     ADD_EXPRESSION(batch, "immediate", {NFTNL_EXPR_IMM_DREG, NFT_REG_VERDICT},
                    {NFTNL_EXPR_IMM_VERDICT, (uint32_t)verdict},
                    {chain ? NFTNL_EXPR_IMM_CHAIN : 0,
                     .bytes = span_bytes(chain, chain ? strlen(chain) + 1 : 0)});
+    nft_end_rule(batch);
 }

@@ -2,15 +2,10 @@
 
 #include <linux/fib_rules.h>
 #include <linux/rtnetlink.h>
-#include <linux/sockios.h>
-#include <linux/veth.h>
-#include <net/if.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <linux/if.h>
-
 #include "ipc/stand_ins.h"
+#include "netd/kernel/listeners.h"
 #include "netd/kernel/netlink.h"
 
 enum {
@@ -48,15 +43,6 @@ static void put_address(union netlink_request *request, uint16_t type, struct ad
     mnl_attr_put(&request->header, type, sizeof address.bytes - skipped, address.bytes + skipped);
 }
 
-static struct result bring_up(int socket, int index)
-{
-    union netlink_request request;
-    struct ifinfomsg *link = netlink_begin(&request, RTM_NEWLINK, 0, sizeof *link);
-
-    *link = (struct ifinfomsg){.ifi_index = index, .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
-    return netlink_send(socket, netlink_bytes(&request));
-}
-
 static struct result add_address(int socket, int index, struct prefix prefix)
 {
     union netlink_request request;
@@ -75,57 +61,23 @@ static struct result add_address(int socket, int index, struct prefix prefix)
 
 static struct address link_local_like(struct address address)
 {
-    return (struct address){{0xfe, 0x80, [15] = address.bytes[15]}};
+    memcpy(address.bytes, (uint8_t[8]){0xfe, 0x80}, 8);
+    return address;
 }
 
 /* The kernel's own would appear a second or two later, and browsers fail what they are loading
  * when an address appears. */
 static struct result add_link_local(int socket, int index, struct address like)
 {
-    struct prefix own = {link_local_like(like), 64};
-    union netlink_request request;
-    struct ifinfomsg *link = netlink_begin(&request, RTM_NEWLINK, 0, sizeof *link);
-    struct nlattr *families = mnl_attr_nest_start(&request.header, IFLA_AF_SPEC);
-    struct nlattr *ipv6 = mnl_attr_nest_start(&request.header, AF_INET6);
-
-    link->ifi_index = index;
-    mnl_attr_put_u8(&request.header, IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE);
-    mnl_attr_nest_end(&request.header, ipv6);
-    mnl_attr_nest_end(&request.header, families);
-    TRY(netlink_send(socket, netlink_bytes(&request)));
-    return add_address(socket, index, own);
-}
-
-static bool read_link(int socket, const char *name, uint16_t type, void *value, size_t size)
-{
-    union netlink_request message;
-    const struct nlattr *attribute;
-
-    netlink_begin(&message, RTM_GETLINK, 0, sizeof(struct ifinfomsg));
-    mnl_attr_put_strz(&message.header, IFLA_IFNAME, name);
-    if (result_failed(netlink_ask(socket, &message)))
-        return false;
-    mnl_attr_for_each (attribute, &message.header, sizeof(struct ifinfomsg))
-        if (mnl_attr_get_type(attribute) == type && mnl_attr_get_payload_len(attribute) >= size)
-            return memcpy(value, mnl_attr_get_payload(attribute), size);
-    return false;
-}
-
-uint64_t routes_bytes_to_sandbox(int socket)
-{
-    struct rtnl_link_stats64 counts = {0};
-
-    read_link(socket, GATE_DEVICE, IFLA_STATS64, &counts,
-              offsetof(struct rtnl_link_stats64, rx_errors));
-    return counts.tx_bytes;
+    TRY(device_keep_quiet(socket, index));
+    return add_address(socket, index, (struct prefix){link_local_like(like), 64});
 }
 
 static bool link_is_announced(int socket)
 {
-    uint8_t state;
+    struct device device;
 
-    return read_link(socket, SANDBOX_DEVICE, IFLA_OPERSTATE, &state, sizeof state) &&
-           state == IF_OPER_UP;
+    return device_read(socket, SANDBOX_DEVICE, &device) && device.is_announced;
 }
 
 /* An address gets its local route right after it is announced. */
@@ -153,15 +105,14 @@ static void await_announcements(int socket, int index, struct address own)
 static struct result set_up_device(int socket, const char *name, const struct prefix own[2],
                                    int *index)
 {
-    struct ifreq device = {0};
+    struct device device;
 
-    span_to_string(span_of(name), device.ifr_name, sizeof device.ifr_name);
-    if (ioctl(socket, SIOCGIFINDEX, &device) < 0)
+    if (!device_read(socket, name, &device))
         return RESULT_FAILED;
-    *index = device.ifr_ifindex;
-    TRY(bring_up(socket, LOOPBACK_INDEX));
+    *index = device.index;
+    TRY(device_set_up(socket, LOOPBACK_INDEX, true));
     TRY(add_link_local(socket, *index, own[FAMILY_IPV6].address));
-    TRY(bring_up(socket, *index));
+    TRY(device_set_up(socket, *index, true));
     TRY(add_address(socket, *index, own[FAMILY_IPV4]));
     return add_address(socket, *index, own[FAMILY_IPV6]);
 }
@@ -198,37 +149,6 @@ static struct result add_default_route(int socket, int index, struct address gat
     mnl_attr_put_u32(&request.header, RTA_OIF, (uint32_t)index);
     put_address(&request, RTA_GATEWAY, gateway);
     return netlink_send(socket, netlink_bytes(&request));
-}
-
-struct result routes_add_veth(int socket, int other, struct error *err)
-{
-    AUTO_CLOSE int namespace = ioctl(other, SIOCGSKNS);
-    union netlink_request request;
-    struct nlmsghdr *header = &request.header;
-
-    if (namespace < 0)
-        return error_errno(err, "cannot open the sandbox's network namespace");
-    netlink_begin(&request, RTM_NEWLINK, CREATE, sizeof(struct ifinfomsg));
-    mnl_attr_put_strz(header, IFLA_IFNAME, GATE_DEVICE);
-
-    struct nlattr *info = mnl_attr_nest_start(header, IFLA_LINKINFO);
-
-    mnl_attr_put_strz(header, IFLA_INFO_KIND, "veth");
-
-    struct nlattr *data = mnl_attr_nest_start(header, IFLA_INFO_DATA);
-    struct nlattr *peer = mnl_attr_nest_start(header, VETH_INFO_PEER);
-    struct ifinfomsg *peer_link = mnl_nlmsg_put_extra_header(header, sizeof *peer_link);
-
-    /* With the same index as its peer, the kernel would take up to a second to call a link up. */
-    peer_link->ifi_index = GATE_TABLE;
-    mnl_attr_put_strz(header, IFLA_IFNAME, SANDBOX_DEVICE);
-    mnl_attr_put_u32(header, IFLA_NET_NS_FD, (uint32_t) namespace);
-    mnl_attr_nest_end(header, peer);
-    mnl_attr_nest_end(header, data);
-    mnl_attr_nest_end(header, info);
-    if (result_failed(netlink_send(socket, netlink_bytes(&request))))
-        return error_errno(err, "cannot make a veth pair (the kernel needs its veth module)");
-    return RESULT_OK;
 }
 
 struct result routes_set_up_gate(int socket, const struct link_addresses *addresses,

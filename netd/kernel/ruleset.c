@@ -1,19 +1,8 @@
 #include "netd/kernel/ruleset.h"
 
-#include <netinet/icmp6.h>
-#include <netinet/ip_icmp.h>
-
-#include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 
-#include "netd/kernel/namespace.h"
-#include "netd/kernel/nft_batch.h"
-#include "netd/kernel/routes.h"
-
-#define CHAIN_ENTRY "from_sandbox"
-#define CHAIN_IN_FORCE "in_force"
-#define CHAIN_GATE "to_gate"
-#define CHAIN_REFUSE "refuse"
+#include "netd/kernel/hooks.h"
 
 struct side {
     const char *chain;
@@ -36,105 +25,6 @@ struct change {
 static uint8_t transport(bool udp)
 {
     return udp ? IPPROTO_UDP : IPPROTO_TCP;
-}
-
-static void end_with(struct nft_batch *batch, int verdict, const char *chain)
-{
-    nft_verdict(batch, verdict, chain);
-    nft_end_rule(batch);
-}
-
-static void add_icmpv6_rule(struct nft_batch *batch, const char *chain, uint8_t first, uint8_t last,
-                            int verdict)
-{
-    nft_begin_rule(batch, chain);
-    nft_match_protocol(batch, IPPROTO_ICMPV6);
-    nft_match_icmp_types(batch, first, last);
-    end_with(batch, verdict, NULL);
-}
-
-static void add_gate_chain(struct nft_batch *batch)
-{
-    static const struct {
-        uint8_t protocol;
-        bool dns_only;
-        uint16_t port;
-    } listeners[] = {{IPPROTO_TCP, false, GATE_PORT_TCP},
-                     {IPPROTO_UDP, true, GATE_PORT_DNS},
-                     {IPPROTO_UDP, false, GATE_PORT_UDP}};
-
-    nft_add_chain(batch, CHAIN_GATE, -1);
-    for (size_t i = 0; i < COUNT_OF(listeners); i++) {
-        nft_begin_rule(batch, CHAIN_GATE);
-        nft_match_protocol(batch, listeners[i].protocol);
-        if (listeners[i].dns_only)
-            nft_match_ports(batch, GATE_PORT_DNS, GATE_PORT_DNS);
-        nft_tproxy(batch, listeners[i].port, MARK_FOR_GATE);
-        end_with(batch, NF_ACCEPT, NULL);
-    }
-}
-
-static void add_refusal_chain(struct nft_batch *batch)
-{
-    enum {
-        MLD2_REPORT = 143
-    };
-
-    nft_add_chain(batch, CHAIN_REFUSE, -1);
-    /* What every kernel says on a new link, and its errors about our own late replies. */
-    add_icmpv6_rule(batch, CHAIN_REFUSE, MLD_LISTENER_QUERY, ND_ROUTER_SOLICIT, NF_DROP);
-    add_icmpv6_rule(batch, CHAIN_REFUSE, MLD2_REPORT, MLD2_REPORT, NF_DROP);
-    add_icmpv6_rule(batch, CHAIN_REFUSE, ICMP6_DST_UNREACH, ICMP6_DST_UNREACH, NF_DROP);
-    nft_begin_rule(batch, CHAIN_REFUSE);
-    nft_match_protocol(batch, IPPROTO_ICMP);
-    nft_match_icmp_types(batch, ICMP_DEST_UNREACH, ICMP_DEST_UNREACH);
-    end_with(batch, NF_DROP, NULL);
-    nft_begin_rule(batch, CHAIN_REFUSE);
-    nft_log(batch, NFLOG_GROUP);
-    nft_end_rule(batch);
-    nft_begin_rule(batch, CHAIN_REFUSE);
-    nft_match_protocol(batch, IPPROTO_TCP);
-    nft_reject(batch, true);
-    nft_end_rule(batch);
-    nft_begin_rule(batch, CHAIN_REFUSE);
-    nft_reject(batch, false);
-    nft_end_rule(batch);
-}
-
-static void add_rate_rule(struct nft_batch *batch, const char *chain, uint64_t rate)
-{
-    nft_begin_rule(batch, chain);
-    nft_match_over_rate(batch, rate);
-    end_with(batch, NF_DROP, NULL);
-}
-
-static void add_hooks(struct nft_batch *batch, uint64_t rate)
-{
-    nft_add_chain(batch, CHAIN_ENTRY, NF_INET_PRE_ROUTING);
-    if (rate) {
-        add_rate_rule(batch, CHAIN_ENTRY, rate);
-        nft_add_chain(batch, "to_sandbox", NF_INET_LOCAL_OUT);
-        add_rate_rule(batch, "to_sandbox", rate);
-        nft_begin_rule(batch, "to_sandbox");
-        end_with(batch, NF_ACCEPT, NULL);
-    }
-    for (int udp = 0; udp <= 1; udp++) {
-        nft_begin_rule(batch, CHAIN_ENTRY);
-        nft_match_protocol(batch, transport(udp));
-        nft_match_ports(batch, GATE_PORT_DNS, GATE_PORT_DNS);
-        end_with(batch, NFT_GOTO, CHAIN_GATE);
-    }
-    add_icmpv6_rule(batch, CHAIN_ENTRY, ND_NEIGHBOR_SOLICIT, ND_NEIGHBOR_ADVERT, NF_ACCEPT);
-    nft_begin_rule(batch, CHAIN_ENTRY);
-    end_with(batch, NFT_JUMP, CHAIN_IN_FORCE);
-    nft_begin_rule(batch, CHAIN_ENTRY);
-    end_with(batch, NFT_GOTO, CHAIN_REFUSE);
-    nft_add_chain(batch, "input", NF_INET_LOCAL_IN);
-    nft_begin_rule(batch, "input");
-    nft_match_mark(batch, MARK_FOR_GATE);
-    end_with(batch, NF_ACCEPT, NULL);
-    add_icmpv6_rule(batch, "input", ND_NEIGHBOR_SOLICIT, ND_NEIGHBOR_ADVERT, NF_ACCEPT);
-    nft_add_chain(batch, "forward", NF_INET_FORWARD);
 }
 
 static void keep_opening(const struct opening *opening, void *list)
@@ -188,13 +78,13 @@ static void add_address_rule(const struct opening *opening, void *context)
     nft_match_protocol(&change->batch, transport(opening->udp));
     nft_match_destination(&change->batch, opening->prefix);
     nft_match_ports(&change->batch, opening->first_port, opening->last_port);
-    end_with(&change->batch, NFT_GOTO, CHAIN_GATE);
+    nft_end_with(&change->batch, NFT_GOTO, CHAIN_GATE);
 }
 
 /* Makes the side's chain and sets, or empties them. */
 static void clear_side(struct nft_batch *batch, const struct side *side)
 {
-    nft_add_chain(batch, side->chain, -1);
+    nft_add_chain(batch, side->chain);
     nft_flush_chain(batch, side->chain);
     for (int udp = 0; udp <= 1; udp++)
         for (enum family family = 0; family < FAMILY_COUNT; family++) {
@@ -214,11 +104,11 @@ static void write_side(struct change *change, const struct policy *policy,
             nft_begin_rule(batch, change->side->chain);
             nft_match_protocol(batch, transport(udp));
             nft_match_set(batch, change->side->name_sets[udp][family], family == FAMILY_IPV4);
-            end_with(batch, NFT_GOTO, CHAIN_GATE);
+            nft_end_with(batch, NFT_GOTO, CHAIN_GATE);
         }
         nft_begin_rule(batch, change->side->chain);
         nft_match_destination(batch, stand_ins->ranges[family]);
-        end_with(batch, NFT_GOTO, CHAIN_REFUSE);
+        nft_end_with(batch, NFT_GOTO, CHAIN_REFUSE);
     }
     policy_each_address_opening(policy, add_address_rule, change);
     for (size_t i = 0; i < stand_ins->count; i++)
@@ -229,7 +119,7 @@ static void switch_to(struct change *change)
 {
     nft_flush_chain(&change->batch, CHAIN_IN_FORCE);
     nft_begin_rule(&change->batch, CHAIN_IN_FORCE);
-    end_with(&change->batch, NFT_GOTO, change->side->chain);
+    nft_end_with(&change->batch, NFT_GOTO, change->side->chain);
 }
 
 struct result ruleset_create(struct ruleset *ruleset, const struct policy *policy,
@@ -237,16 +127,16 @@ struct result ruleset_create(struct ruleset *ruleset, const struct policy *polic
 {
     struct change change = {{ruleset->socket}, &sides[ruleset->side]};
 
-    nft_add_table(&change.batch);
-    add_gate_chain(&change.batch);
-    add_refusal_chain(&change.batch);
-    nft_add_chain(&change.batch, CHAIN_IN_FORCE, -1);
-    add_hooks(&change.batch, ruleset->rate);
+    /* The hooks come first, so they are in the transaction that removes an earlier table. */
+    nft_add_table(&change.batch, ruleset->redirects);
+    hooks_add(&change.batch, ruleset);
     write_side(&change, policy, stand_ins);
     switch_to(&change);
     if (result_failed(nft_commit(&change.batch)))
-        return error_errno(err, "cannot install the packet filter, which needs Linux 5.12 or later "
-                                "with nf_tables, nft_tproxy, nft_log and nft_reject_inet");
+        return error_errno(err,
+                           "cannot install the packet filter, which needs Linux 5.12 or later "
+                           "with nf_tables, %s, nft_log and nft_reject_inet",
+                           ruleset->redirects ? "nft_redir, nft_ct, nft_fib_inet" : "nft_tproxy");
     return RESULT_OK;
 }
 

@@ -6,13 +6,21 @@
 #include "policy/policy.h"
 
 enum {
-    NFLOG_GROUP = 1
+    NFLOG_GROUP = 0x6b77
 };
 
-/* Set `socket` and `rate`, and zero the rest. */
+enum listener {
+    LISTENER_TCP,
+    LISTENER_DNS,
+    LISTENER_UDP,
+    LISTENER_COUNT
+};
+
+/* Set all but `side`. */
 struct ruleset {
     int socket;
-    uint64_t rate; /* bytes a second in each direction, or 0 for any number */
+    const uint16_t *redirects; /* in a namespace shared with the sandbox, each listener's port */
+    uint64_t rate;             /* bytes a second in each direction, or 0 for any number */
     unsigned side; /* a policy is written on the side that is not in force, and then switched to */
 };
 

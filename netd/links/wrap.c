@@ -127,7 +127,7 @@ static struct result connect_sandbox(struct netd *netd, int helper, struct error
 
     if (result_failed(handover_wait(helper, &sandbox_routes)))
         return error_set(err, "the sandbox could not be set up");
-    TRY(routes_add_veth(gate_routes, sandbox_routes, err));
+    TRY(device_add_veth(gate_routes, sandbox_routes, SANDBOX_DEVICE, err));
     TRY(routes_set_up_gate(gate_routes, &netd->addresses, err));
     TRY(routes_set_up_sandbox(sandbox_routes, &netd->addresses, err));
     return result_failed(handover_send(helper, -1)) ? error_errno(err, "cannot start the command")
@@ -178,4 +178,9 @@ static void send_signal(struct netd *netd, int number)
     kill(netd->sandbox_pid, number);
 }
 
-const struct link link_wrap = {"wrap", false, prepare, start, send_signal};
+static struct result open_namespace(struct netd *netd, struct error *err)
+{
+    return namespace_create(false, netd->namespace, err);
+}
+
+const struct link link_wrap = {"wrap", false, open_namespace, prepare, start, send_signal};

@@ -4,6 +4,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "netd/trust.h"
+#include "netd/upstream/outbound.h"
 #include "policy/rule_syntax.h"
 
 void fetch_stop(struct fetch *fetch)
@@ -35,6 +36,7 @@ static void describe(const struct fetch *fetch, const struct resolution *resolut
 {
     const struct upstream_proxy *proxy = &fetch->netd->config.proxy;
 
+    buffer_add_number(out, outbound_mark(), 4);
     buffer_add_string(out, fetch->request.method);
     buffer_add_string(out, fetch->request.url);
     if (fetch->uses_proxy) {

@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 
 #include "netd/owning_event.h"
+#include "netd/upstream/outbound.h"
 
 enum {
     NEXT_TRY_AFTER_US = 400 * 1000,
@@ -55,8 +56,7 @@ static void on_try_ended(evutil_socket_t fd, short what, void *context)
 static int start_try(struct connector *connector, size_t index)
 {
     struct address address = connector->addresses[index];
-    AUTO_CLOSE int fd = socket(address_is_ipv4(address) ? AF_INET : AF_INET6,
-                               SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    AUTO_CLOSE int fd = outbound_socket(address_is_ipv4(address) ? AF_INET : AF_INET6, SOCK_STREAM);
 
     if (fd < 0)
         return errno;

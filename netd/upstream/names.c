@@ -3,6 +3,7 @@
 #include <ares.h>
 
 #include "base/clock.h"
+#include "netd/upstream/outbound.h"
 
 enum {
     TRY_TIMEOUT_MS = 1500,
@@ -72,13 +73,20 @@ static void on_socket_change(void *context, ares_socket_t fd, int readable, int 
         event_free(event);
 }
 
+static int on_new_socket(ares_socket_t fd, int type, void *context)
+{
+    (void)type, (void)context;
+    return outbound_adopt(fd) ? ARES_SUCCESS : -1;
+}
+
 static int open_channel(struct names *names, enum lookup_style style)
 {
     CLEANUP(buffer_free) struct buffer servers = {0};
     const struct host_config *config = names->config;
+    size_t server_count = style == AS_IT_IS ? config->dns_count : 0;
     struct ares_options options = {.timeout = TRY_TIMEOUT_MS,
                                    .tries = TRIES,
-                                   .lookups = config->dns_count ? "b" : "fb",
+                                   .lookups = server_count ? "b" : "fb",
                                    .sock_state_cb = on_socket_change,
                                    .sock_state_cb_data = names};
     int status =
@@ -86,9 +94,11 @@ static int open_channel(struct names *names, enum lookup_style style)
                           ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_LOOKUPS |
                               ARES_OPT_SOCK_STATE_CB | (style == AS_IT_IS ? ARES_OPT_DOMAINS : 0));
 
-    for (size_t i = 0; i < config->dns_count; i++)
+    if (status == ARES_SUCCESS)
+        ares_set_socket_configure_callback(names->channels[style], on_new_socket, NULL);
+    for (size_t i = 0; i < server_count; i++)
         buffer_printf(&servers, "%s%s", i ? "," : "", endpoint_text(config->dns[i]).text);
-    if (status == ARES_SUCCESS && config->dns_count) {
+    if (status == ARES_SUCCESS && server_count) {
         status = servers.failed
                      ? ARES_ENOMEM
                      : ares_set_servers_ports_csv(names->channels[style], buffer_text(&servers));
@@ -151,7 +161,9 @@ static void ask(struct names *names, const char *name, struct entry *entry)
     /* Sorting would connect a socket to each address, before it is screened. */
     static const struct ares_addrinfo_hints hints = {ARES_AI_NOSORT, AF_UNSPEC, SOCK_STREAM};
     enum lookup_style style =
-        strchr(name, '.') || names->config->dns_count ? AS_IT_IS : WITH_SEARCH_LIST;
+        strchr(name, '.') || (names->config->dns_count && !names->config->dns_lacks_short_names)
+            ? AS_IT_IS
+            : WITH_SEARCH_LIST;
     int status = names->channels[style] ? ARES_SUCCESS : open_channel(names, style);
 
     entry->is_asking = true;

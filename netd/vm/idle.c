@@ -23,7 +23,9 @@ static void on_check(evutil_socket_t fd, short what, void *context)
 {
     struct guest *guest = context;
     struct netd *netd = guest->netd;
-    uint64_t received = routes_bytes_to_sandbox(netd->namespace[NAMESPACE_ROUTES]);
+    struct device tap;
+    uint64_t received =
+        device_read(netd->namespace[NAMESPACE_ROUTES], GATE_DEVICE, &tap) ? tap.bytes_sent : 0;
 
     (void)fd, (void)what;
     if (!guest->is_up || guest->task_count || received - guest->bytes_received >= ACTIVE_BYTES)

@@ -133,4 +133,10 @@ static void release(struct netd *netd)
     buffer_free(&guest->log_tail);
 }
 
-const struct link link_vm = {"run", true, prepare, start, send_signal, ended, release};
+static struct result open_namespace(struct netd *netd, struct error *err)
+{
+    return namespace_create(true, netd->namespace, err);
+}
+
+const struct link link_vm = {"run", false,       open_namespace, prepare,
+                             start, send_signal, ended,          release};

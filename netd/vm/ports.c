@@ -7,14 +7,14 @@
 #include "netd/vm/guest.h"
 #include "policy/files/document.h"
 
-struct listener {
+struct published_port {
     struct guest *guest;
     const struct port_forward *port;
     struct event *event;
 };
 
 struct ports {
-    struct listener listeners[PORTS_MAX];
+    struct published_port listeners[PORTS_MAX];
     size_t connection_count;
 };
 
@@ -47,7 +47,7 @@ static void on_ended(struct guest_job *job, int status)
 
 static void on_connection(evutil_socket_t fd, short what, void *context)
 {
-    const struct listener *listener = context;
+    const struct published_port *listener = context;
     struct guest *guest = listener->guest;
     union socket_address address;
     AUTO_CLOSE int client =
@@ -76,7 +76,7 @@ static void on_connection(evutil_socket_t fd, short what, void *context)
         ports_accept(guest);
 }
 
-static struct result listen_on(struct listener *listener, struct error *err)
+static struct result listen_on(struct published_port *listener, struct error *err)
 {
     const struct port_forward *port = listener->port;
     union socket_address address;
@@ -103,7 +103,7 @@ struct result ports_open(struct guest *guest, struct error *err)
     if (!(guest->ports = calloc(1, sizeof *guest->ports)))
         return error_no_memory(err);
     for (size_t i = 0; i < machine->port_count; i++) {
-        guest->ports->listeners[i] = (struct listener){guest, &machine->ports[i]};
+        guest->ports->listeners[i] = (struct published_port){guest, &machine->ports[i]};
         TRY(listen_on(&guest->ports->listeners[i], err));
     }
     return RESULT_OK;

@@ -46,15 +46,9 @@ static struct result keep_placeholders(struct netd *netd, struct disk *disk, str
         if (!kept) {
             texts_add(&disk->arena, &disk->label.placeholders,
                       arena_printf(&disk->arena, "%s%s", start, lease->placeholder));
-            continue;
+        } else {
+            TRY(lease_set_placeholder(lease, kept, err));
         }
-
-        char *own = strdup(kept);
-
-        if (!own)
-            return error_no_memory(err);
-        free(lease->placeholder);
-        lease->placeholder = own;
     }
     return disk->arena.failed ? error_no_memory(err) : RESULT_OK;
 }

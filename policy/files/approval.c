@@ -57,8 +57,7 @@ static void list_wishes(const struct sandbox *sandbox, struct buffer *wishes)
     }
     for (const struct rule *rule = policy->allow.first; rule; rule = rule->next)
         if (rule->node->file &&
-            (rule->is_private || strcmp(rule->name, HOST_INTERNAL) == 0 ||
-             (rule->kind == HOST_ADDRESS && prefix_reach(rule->prefix) != REACH_PUBLIC)))
+            (rule_reaches_private(rule) || strcmp(rule->name, HOST_INTERNAL) == 0))
             add_wish(wishes, "reach the private address of", rule->text);
     list_machine_wishes(sandbox, wishes);
 }

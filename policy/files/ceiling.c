@@ -1,8 +1,39 @@
-/* Holds a sandbox to the host's `ceiling`. */
+/* Reads a `ceiling`, and holds a sandbox to it. */
 #include "base/paths.h"
 #include "policy/files/parts.h"
 #include "policy/path.h"
 #include "policy/ranges.h"
+
+static struct result read_real_paths(struct reader *reader, const struct node *node,
+                                     const char ***paths)
+{
+    const char **written = NULL;
+
+    TRY(read_texts(reader, node, &written));
+    TEXTS_FOREACH (text, written) {
+        const char *path;
+
+        TRY(resolve_path(reader, text, &path));
+
+        AUTO_FREE char *real = realpath(path, NULL);
+
+        texts_add(reader->arena, paths, arena_printf(reader->arena, "%s", real ? real : path));
+    }
+    return RESULT_OK;
+}
+
+struct result read_ceiling(struct reader *reader, const struct node *node, struct ceiling *ceiling)
+{
+    ceiling->file = node->file;
+    ceiling->limits_allow = node_get(node, "allow");
+    ceiling->limits_secrets = node_get(node, "secrets");
+    ceiling->limits_volumes = node_get(node, "volumes");
+    TRY(read_keys(reader, node, "allow block secrets volumes", ""));
+    TRY(read_real_paths(reader, node_get(node, "volumes"), &ceiling->volumes));
+    TRY(read_rules(reader, node_get(node, "allow"), USE_ALLOW, &ceiling->allow));
+    TRY(read_rules(reader, node_get(node, "block"), USE_BLOCK, &ceiling->block));
+    return read_texts(reader, node_get(node, "secrets"), &ceiling->secrets);
+}
 
 /* A `*` in an inner pattern is matched as a character, which only an outer `*` can do. */
 static bool patterns_cover(const char *const *outer, const char *const *inner)
@@ -24,7 +55,7 @@ static bool restriction_covers(const char *const *outer, const char *const *inne
     return !outer || (inner && patterns_cover(outer, inner));
 }
 
-static bool reaches_private(const struct rule *rule)
+bool rule_reaches_private(const struct rule *rule)
 {
     return rule->kind == HOST_ADDRESS ? prefix_reach(rule->prefix) == REACH_PRIVATE
                                       : rule->is_private;
@@ -36,7 +67,7 @@ bool rule_covers(const struct rule *outer, const struct rule *inner, const struc
 
     for (size_t i = 0; i < outer->service_count; i++)
         serves |= service_covers(&outer->services[i], service);
-    if (!serves || !rule_host_covers(outer, inner))
+    if (!serves || outer->except || !rule_host_covers(outer, inner))
         return false;
     if (outer->repository)
         return inner->repository &&
@@ -66,7 +97,7 @@ static bool is_granted(const struct ceiling *ceiling, const struct policy *polic
         return false;
     for (const struct rule *outer = ceiling->allow.first; outer; outer = outer->next)
         if (rule_covers(outer, rule, service) &&
-            (reaches_private(outer) || !reaches_private(rule)) &&
+            (rule_reaches_private(outer) || !rule_reaches_private(rule)) &&
             !(git_alone && rule->push && !outer->repository))
             return true;
     return false;
@@ -104,6 +135,15 @@ static struct result check_volume(const struct ceiling *ceiling, const struct vo
                       volume->source, ceiling->file);
 }
 
+bool ceiling_grants_secret(const struct ceiling *ceiling, const struct secret_spec *secret)
+{
+    bool is_entry = secret->from.source == SECRET_FROM_VAULT;
+
+    return secret->is_granted &&
+           texts_contain(ceiling->secrets,
+                         span_of(is_entry ? secret->from.location : secret->name));
+}
+
 struct result apply_ceiling(const struct ceiling *ceiling, struct sandbox *sandbox,
                             struct error *err)
 {
@@ -114,11 +154,7 @@ struct result apply_ceiling(const struct ceiling *ceiling, struct sandbox *sandb
     for (size_t i = 0; ceiling->limits_secrets && i < sandbox->secret_count; i++) {
         const struct secret_spec *secret = &sandbox->secrets[i];
 
-        bool is_entry = secret->from.source == SECRET_FROM_VAULT;
-
-        if (!secret->is_granted ||
-            !texts_contain(ceiling->secrets,
-                           span_of(is_entry ? secret->from.location : secret->name)))
+        if (!secret->is_given && !ceiling_grants_secret(ceiling, secret))
             return node_error(policy_binding(policy, secret->name)->hosts.first->node, err,
                               "the ceiling in %s allows only the secrets that it lists, each with "
                               "its usual hosts and source; remove '%s', or ask the host's "

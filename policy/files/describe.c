@@ -67,6 +67,7 @@ static void describe_rules(const char *heading, const struct rules *rules, struc
             buffer_printf(out, i ? ", " : ": ");
             describe_service(&rule->services[i], out);
         }
+        add_list(out, "; except ", rule->except);
         add_list(out, "; only ", rule->methods);
         add_list(out, "; paths ", rule->paths);
         if (rule->repository)

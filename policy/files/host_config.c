@@ -149,43 +149,6 @@ static struct result read_upstream(struct reader *reader, const struct node *ups
     return read_public_ranges(reader, node_get(upstream, "public"), config);
 }
 
-static struct result read_real_paths(struct reader *reader, const struct node *node,
-                                     const char ***paths)
-{
-    const char **written = NULL;
-
-    TRY(read_texts(reader, node, &written));
-    TEXTS_FOREACH (text, written) {
-        const char *path;
-
-        TRY(resolve_path(reader, text, &path));
-
-        AUTO_FREE char *real = realpath(path, NULL);
-
-        texts_add(reader->arena, paths, arena_printf(reader->arena, "%s", real ? real : path));
-    }
-    return RESULT_OK;
-}
-
-static struct result read_ceiling(struct reader *reader, const struct node *node,
-                                  struct host_config *config)
-{
-    if (!node_is_set(node))
-        return RESULT_OK;
-
-    struct ceiling *ceiling = &config->ceilings[config->ceiling_count++];
-
-    ceiling->file = node->file;
-    ceiling->limits_allow = node_get(node, "allow");
-    ceiling->limits_secrets = node_get(node, "secrets");
-    TRY(read_keys(reader, node, "allow block secrets volumes", ""));
-    ceiling->limits_volumes = node_get(node, "volumes");
-    TRY(read_real_paths(reader, node_get(node, "volumes"), &ceiling->volumes));
-    TRY(read_rules(reader, node_get(node, "allow"), USE_ALLOW, &ceiling->allow));
-    TRY(read_rules(reader, node_get(node, "block"), USE_BLOCK, &ceiling->block));
-    return read_texts(reader, node_get(node, "secrets"), &ceiling->secrets);
-}
-
 static struct result read_file(const char *path, bool ceiling_only, struct host_config *config,
                                struct error *err)
 {
@@ -204,12 +167,15 @@ static struct result read_file(const char *path, bool ceiling_only, struct host_
 
     TRY(document_parse(arena_printf(&config->arena, "%s", path), buffer_span(&bytes),
                        &config->arena, &root, err));
-    TRY(read_keys(&reader, root, "upstream stand_ins ceiling vault x-", "audit"));
-    TRY(read_ceiling(&reader, node_get(root, "ceiling"), config));
+    TRY(read_keys(&reader, root, "upstream stand_ins ceiling vault tenants x-", "audit"));
+    if (node_is_set(node_get(root, "ceiling")))
+        TRY(read_ceiling(&reader, node_get(root, "ceiling"),
+                         &config->ceilings[config->ceiling_count++]));
     if (ceiling_only)
         return RESULT_OK;
     TRY(read_upstream(&reader, node_get(root, "upstream"), config));
     TRY(read_vault(&reader, node_get(root, "vault"), config));
+    TRY(read_tenants(&reader, node_get(root, "tenants"), config));
     return read_stand_ins(&reader, node_get(root, "stand_ins"), config);
 }
 
@@ -235,6 +201,7 @@ struct result host_config_load(const char *path, struct host_config *config, str
         TRY(read_file(path, false, config, err));
     if (may_exist(SYSTEM_CONFIG))
         TRY(read_file(SYSTEM_CONFIG, path != NULL, config, err));
+    add_local_tenant(config);
     return config->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
@@ -252,6 +219,11 @@ void host_config_free(struct host_config *config)
     }
     for (struct vault_entry *entry = config->vault; entry; entry = entry->next)
         rules_free(&entry->hosts);
+    for (struct tenant *tenant = config->tenants; tenant; tenant = tenant->next) {
+        rules_free(&tenant->ceiling.allow);
+        rules_free(&tenant->ceiling.block);
+        rules_free(&tenant->ports);
+    }
     rules_free(&config->no_proxy);
     arena_free(&config->arena);
 }

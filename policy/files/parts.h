@@ -21,6 +21,18 @@ MUST_USE struct result read_place(struct reader *reader, const struct node *node
 /* Refuses what can never apply, or cannot be enforced as written. */
 MUST_USE struct result check_coherence(const struct policy *policy, struct error *err);
 
+MUST_USE struct result read_tenants(struct reader *reader, const struct node *map,
+                                    struct host_config *config);
+/* Unless the file has described it. */
+void add_local_tenant(struct host_config *config);
+/* Refuses all that the tenant was not granted. Comes before the host's ceilings. */
+MUST_USE struct result apply_tenant(const struct host_config *config, const char *name,
+                                    struct sandbox *sandbox, struct error *err);
+
+MUST_USE struct result read_ceiling(struct reader *reader, const struct node *node,
+                                    struct ceiling *ceiling);
+bool ceiling_grants_secret(const struct ceiling *ceiling, const struct secret_spec *secret);
+bool rule_reaches_private(const struct rule *rule);
 /* Refuses what exceeds the ceiling, and adds its `block` to the policy. */
 MUST_USE struct result apply_ceiling(const struct ceiling *ceiling, struct sandbox *sandbox,
                                      struct error *err);

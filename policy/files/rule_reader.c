@@ -171,6 +171,30 @@ static struct result read_target(struct reader *reader, const struct node *targe
                       reader->err);
 }
 
+static struct result read_exceptions(struct reader *reader, const struct node *list,
+                                     struct rule *rule)
+{
+    for (const struct node *item = node_first(list); item; item = node_following(list, item)) {
+        const char *text = "";
+        struct rule spared = {0};
+        struct rule_parts parts;
+
+        TRY(read_text(reader, item, &text));
+        TRY(node_blame(item,
+                       rule_parse_host(span_of(text), reader->arena, &spared, &parts, reader->err),
+                       reader->err));
+        if (!rule_is_wildcard(rule) || !rule_host_covers(rule, &spared) ||
+            rule_host_covers(&spared, rule) || parts.scheme || parts.ports.len || parts.path.len)
+            return node_error(
+                item, reader->err,
+                "'except' takes names below the rule's wildcard, with no port or path");
+        texts_add(reader->arena, &rule->except,
+                  arena_printf(reader->arena, "%s%s", spared.kind == HOST_BELOW ? "*." : "",
+                               spared.name));
+    }
+    return RESULT_OK;
+}
+
 static struct result read_long_form(struct reader *reader, enum rule_use use, struct rule *rule)
 {
     const struct node *map = rule->node;
@@ -178,7 +202,7 @@ static struct result read_long_form(struct reader *reader, enum rule_use use, st
     const struct node *target = git ? git : node_get(map, "host");
     const char *allow_keys =
         git ? "git push private limits" : "host ports methods paths private limits git";
-    const char *block_keys = git ? "git" : "host ports methods paths git";
+    const char *block_keys = git ? "git" : "host ports methods paths except git";
 
     if (!target && map->children && !map->children->next && strchr(map->children->key->text, '.'))
         return node_error(map, reader->err, "write a host and its port with no space after ':'");
@@ -192,6 +216,7 @@ static struct result read_long_form(struct reader *reader, enum rule_use use, st
     TRY(read_target(reader, target, use, rule));
     TRY(read_methods(reader, node_get(map, "methods"), &rule->methods));
     TRY(read_paths(reader, node_get(map, "paths"), &rule->paths));
+    TRY(read_exceptions(reader, node_get(map, "except"), rule));
     TRY(read_flag(reader, node_get(map, "private"), &rule->is_private));
     return read_limits(reader, node_get(map, "limits"), &rule->limits);
 }

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "policy/compat/formats.h"
 #include "policy/files/parts.h"
 
 #define EXAMPLE "'keyweir init' writes an example"
@@ -44,6 +45,7 @@ static struct result open_file(const struct sandbox_request *request, struct are
                                struct sandboxfile *file, struct error *err)
 {
     const char *name = request->file;
+    const struct node *telltale;
     const struct node *root;
 
     file->folder = ".";
@@ -67,6 +69,10 @@ static struct result open_file(const struct sandbox_request *request, struct are
     file->path = arena_printf(arena, "%s/%s", file->folder, slash ? slash + 1 : name);
     TRY(document_parse(arena_printf(arena, "%s", name), buffer_span(&file->content), arena, &root,
                        err));
+    if (peer_format_of(root, &telltale))
+        return node_error(telltale, err,
+                          "this is %s; 'keyweir import %s' prints a Sandboxfile made from it",
+                          peer_format_text(peer_format_of(root, &telltale)), name);
     TRY(read_keys(&(struct reader){arena, file->folder, err}, root, "sandboxes x-", ""));
     file->sandboxes = node_get(root, "sandboxes");
     if (!file->sandboxes || file->sandboxes->kind != NODE_MAP || !file->sandboxes->children)
@@ -225,11 +231,15 @@ static struct result read_sandbox(const struct sandbox_request *request,
                   "command timeout idle_timeout disk_rate network_rate hide network secrets",
                   ""));
     TRY(read_policy(request, &(struct reader){&policy->arena, file->folder, err}, config, sandbox));
+    if (request->amend)
+        TRY(request->amend(policy, request->context, err));
     TRY(read_machine(&reader, sandbox->node, &sandbox->machine));
     TRY(read_process(&reader, sandbox));
     if (sandbox->arena.failed || policy->arena.failed)
         return error_no_memory(err);
     TRY(check_coherence(policy, err));
+    if (request->tenant)
+        TRY(apply_tenant(config, request->tenant, sandbox, err));
     for (size_t i = 0; i < config->ceiling_count; i++)
         TRY(apply_ceiling(&config->ceilings[i], sandbox, err));
     return RESULT_OK;

@@ -81,7 +81,8 @@ static struct result read_positions(struct draft *draft)
 
         if (strcmp(position, "path") == 0)
             binding->in_path = true;
-        else if (strncmp(position, "header:", 7) == 0 && may_carry_secret(name))
+        else if (strncmp(position, "header:", 7) == 0 &&
+                 (may_carry_secret(name) || strcmp(name, "*") == 0))
             texts_add(arena, &binding->headers, name);
         else if (strncmp(position, "query:", 6) == 0 && *name)
             texts_add(arena, &binding->query_keys, name);

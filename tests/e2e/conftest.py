@@ -50,6 +50,6 @@ def pytest_collection_modifyitems(items):
         if item.get_closest_marker("vm") and not item.get_closest_marker("timeout"):
             item.add_marker(pytest.mark.timeout(1200))
         # Tests that share a running sandbox go to one worker, which then starts it only once.
-        if "shared_lab" in item.fixturenames:
+        if {"shared_lab", "world"} & set(item.fixturenames):
             how = getattr(item, "callspec", None) and item.callspec.params.get("how")
             item.add_marker(pytest.mark.xdist_group(f"{item.path.stem}-{how}"))

@@ -1,17 +1,26 @@
-"""The main job, and the ways out that must stay shut: in a microVM and under wrap alike."""
+"""The main job, and the ways out that must stay shut: the same behind every link."""
 import json
 import time
 
 import pytest
 
-from lab import FAULTS, Keyweir, seeded_sha256
+from lab import FAULTS, Keyweir, Lab, seeded_sha256
+from lab.foreign import Pod, attach, join
 
 KEY = "sk-proj-CanaryRealValue0123456789abcdefghijKLMNOP"
 BEARER = '-H "Authorization: Bearer $OPENAI_API_KEY"'
 
 pytestmark = pytest.mark.parametrize(
-    "how", ["wrap", pytest.param("run", marks=pytest.mark.vm)], scope="module"
+    "how", ["wrap", "attach", "sidecar", pytest.param("run", marks=pytest.mark.vm)], scope="module"
 )
+
+
+def start(keyweir, how, **keys):
+    if how == "attach":
+        return join(keyweir, attach(keyweir, "--netns", keyweir.scratch / "netns", **keys).line)
+    if how == "sidecar":
+        return Pod(keyweir).start(**keys).workload()
+    return keyweir.start(how, **keys)
 
 
 class World:
@@ -25,7 +34,8 @@ class World:
             fault: lab.origin(f"{fault}.bad.example", fault=fault) for fault in FAULTS
         }
         keyweir.env.update(OPENAI_API_KEY=KEY, OTHER_KEY=KEY[::-1])
-        self.box = keyweir.start(
+        self.box = start(
+            keyweir,
             how,
             allow=[
                 "api.openai.com",
@@ -40,9 +50,9 @@ class World:
 
 
 @pytest.fixture(scope="module")
-def world(shared_lab, how):
-    with Keyweir(shared_lab) as keyweir:
-        yield World(shared_lab, keyweir, how)
+def world(how):
+    with Lab() as lab, Keyweir(lab) as keyweir:
+        yield World(lab, keyweir, how)
 
 
 def test_the_origin_gets_the_key_and_the_sandbox_a_placeholder(world):

@@ -20,14 +20,14 @@ def _current():
 
 
 class Namespace:
-    """A new network namespace, or the one that process `pid` is in."""
+    """A new network namespace, or the one that process `pid` is in, or the one at `path`."""
 
-    def __init__(self, pid=None):
+    def __init__(self, pid=None, path=None):
         # A child's parent-death signal follows the thread that forked it, so one that lasts does.
         self._parent = ThreadPoolExecutor(1)
         self._children = []
-        if pid:
-            self.fd = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
+        if pid or path:
+            self.fd = os.open(path or f"/proc/{pid}/ns/net", os.O_RDONLY)
             self._parent.submit(lambda: _checked(libc.setns(self.fd, CLONE_NEWNET))).result()
         else:
             self._parent.submit(lambda: _checked(libc.unshare(CLONE_NEWNET))).result()

@@ -20,7 +20,7 @@ BOOT_MODULES = (
     "virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci fuse virtiofs"
 ).split()
 LATER_MODULES = (
-    "kvm-amd tun veth overlay nft_tproxy nft_limit nft_log nfnetlink_log nft_reject_inet"
+    "kvm-amd tun veth overlay nft_tproxy nft_limit nft_log nfnetlink_log nft_reject_inet virtio_net"
 )
 MACHINE = """qemu-system-x86_64 -M q35,memory-backend=m -accel tcg -cpu max -smp 2 -m 3G
 -object memory-backend-memfd,id=m,size=3G,share=on -device vhost-user-fs-pci,chardev=c,tag=host
@@ -111,11 +111,12 @@ def _share_files(namespace, folder):
     return socket
 
 
-def _boot(namespace, folder, command):
+def _boot(namespace, folder, command, devices):
     kernel = _kernel()
     return namespace.popen(
         [
             *MACHINE.split(),
+            *devices.split(),
             *("-chardev", f"socket,id=c,path={_share_files(namespace, folder)}"),
             *("-kernel", next(kernel.glob("boot/vmlinuz-*"))),
             *("-initrd", _initramfs(folder, kernel, command)),
@@ -129,14 +130,15 @@ def _boot(namespace, folder, command):
     )
 
 
-def run_nested(command, echo=False):
+def run_nested(command, echo=False, host=None, devices=""):
     """Runs a line for sh in the repository's folder there. Standard error joins the output.
 
-    With `echo`, each line is also printed as it comes.
+    With `echo`, each line is also printed as it comes. QEMU runs in the namespace `host`, if
+    that is given, and `devices` are more of its arguments.
     """
     output = ""
     with tempfile.TemporaryDirectory() as name, contextlib.closing(Namespace()) as namespace:
-        with _boot(namespace, pathlib.Path(name), command).stdout as console:
+        with _boot(host or namespace, pathlib.Path(name), command, devices).stdout as console:
             for line in console:
                 if ended := re.search(rf"{END} (\d+)", line):
                     output += line[: ended.start()]

@@ -38,7 +38,35 @@ static struct span visit_pairs(struct stream *stream, enum place place, struct s
                             span_after(pairs, (size_t)(copied_to - pairs.data)));
 }
 
-void credentials_visit(struct stream *stream, struct span *form, credential_visitor *visit,
+enum place body_place(const struct head *head)
+{
+    const struct field *field = fields_find(&head->fields, "content-type");
+    struct span rest = field ? field->value : SPAN("");
+    struct span subtype = span_trim(span_split(&rest, ';'));
+    struct span type = span_split(&subtype, '/');
+
+    if (span_is_nocase(type, "application") && span_is_nocase(subtype, "x-www-form-urlencoded"))
+        return PLACE_FORM;
+    /* A gRPC client may wait for an answer before it ends its body. */
+    if (fields_find(&head->fields, "content-encoding") || span_is_nocase(type, "multipart") ||
+        span_starts_with(subtype, SPAN("grpc")))
+        return PLACE_NONE;
+    return span_is_nocase(subtype, "json") || span_ends_with(subtype, SPAN("+json")) ? PLACE_JSON
+                                                                                     : PLACE_TEXT;
+}
+
+static struct span visit_body(struct stream *stream, struct span body, credential_visitor *visit,
+                              void *context)
+{
+    struct credential whole = {body_place(&stream->request.head), SPAN(""), body};
+
+    if (whole.place == PLACE_FORM)
+        return visit_pairs(stream, PLACE_FORM, body, visit, context);
+    visit(&whole, context);
+    return whole.text;
+}
+
+void credentials_visit(struct stream *stream, struct span *body, credential_visitor *visit,
                        void *context)
 {
     struct head *head = &stream->request.head;
@@ -61,22 +89,34 @@ void credentials_visit(struct stream *stream, struct span *form, credential_visi
         head->target = arena_join(
             &stream->arena, arena_join(&stream->arena, path.text, span_first(SPAN("?"), has_query)),
             new_query);
-    *form = visit_pairs(stream, PLACE_FORM, *form, visit, context);
+    if (body->len)
+        *body = visit_body(stream, *body, visit, context);
+}
+
+static const char *const *names_read(const struct binding *binding, enum place place)
+{
+    return place == PLACE_HEADER  ? binding->headers
+           : place == PLACE_QUERY ? binding->query_keys
+           : place == PLACE_FORM  ? binding->form_keys
+                                  : NULL;
+}
+
+static bool binding_names(const struct binding *binding, const struct credential *credential)
+{
+    const char *const *names = names_read(binding, credential->place);
+
+    return credential->place == PLACE_HEADER ? texts_contain_nocase(names, credential->name)
+                                             : texts_contain(names, credential->name);
 }
 
 bool binding_reads(const struct binding *binding, const struct credential *credential)
 {
-    switch (credential->place) {
-    case PLACE_HEADER:
-        return texts_contain_nocase(binding->headers, credential->name);
-    case PLACE_QUERY:
-        return texts_contain(binding->query_keys, credential->name);
-    case PLACE_FORM:
-        return texts_contain(binding->form_keys, credential->name);
-    case PLACE_PATH:
-        break;
-    }
-    return binding->in_path;
+    if (credential->place == PLACE_PATH)
+        return binding->in_path;
+    if (credential->place == PLACE_JSON || credential->place == PLACE_TEXT)
+        return binding->in_body;
+    return binding_names(binding, credential) ||
+           texts_contain(names_read(binding, credential->place), SPAN("*"));
 }
 
 static bool is_usual_place(const struct credential *credential)
@@ -119,7 +159,7 @@ bool credential_is_foreign(const struct credential *credential, const struct bin
                        span_is_nocase(credential->name, binding->inject_header);
 
     if (credential->place == PLACE_PATH || credential->text.len == 0 ||
-        !(is_usual_place(credential) || binding_reads(binding, credential) || is_injected))
+        !(is_usual_place(credential) || binding_names(binding, credential) || is_injected))
         return false;
     credential_unwrap(credential->text, credential_wrapping(credential), &unwrapped);
 

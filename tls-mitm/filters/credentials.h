@@ -6,10 +6,13 @@
 #include "vault/swap.h"
 
 enum place {
+    PLACE_NONE,
     PLACE_HEADER,
     PLACE_QUERY,
     PLACE_FORM,
     PLACE_PATH,
+    PLACE_JSON, /* these two are a whole body */
+    PLACE_TEXT,
 };
 
 struct credential {
@@ -20,14 +23,22 @@ struct credential {
 
 static inline enum wrapping credential_wrapping(const struct credential *credential)
 {
-    return credential->place == PLACE_HEADER ? WRAPPING_HEADER : WRAPPING_URL;
+    static const enum wrapping wrappings[] = {
+        [PLACE_HEADER] = WRAPPING_HEADER, [PLACE_QUERY] = WRAPPING_URL,
+        [PLACE_FORM] = WRAPPING_URL,      [PLACE_PATH] = WRAPPING_URL,
+        [PLACE_JSON] = WRAPPING_JSON,     [PLACE_TEXT] = WRAPPING_NONE};
+
+    return wrappings[credential->place];
 }
+
+/* What kind of place a request's body is. */
+enum place body_place(const struct head *head);
 
 typedef void credential_visitor(struct credential *credential, void *context);
 
-/* Visits every header, the path, and each pair of the query and of `form`, which may be empty.
+/* Visits every header, the path, and each pair of the query, and `body`, which may be empty.
  * What a visitor replaces is written back. */
-void credentials_visit(struct stream *stream, struct span *form, credential_visitor *visit,
+void credentials_visit(struct stream *stream, struct span *body, credential_visitor *visit,
                        void *context);
 
 /* The binding looks for its placeholder there. */

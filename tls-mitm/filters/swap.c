@@ -38,6 +38,9 @@ static bool is_in_force(const struct binding *binding, const struct stream *stre
             !texts_contain(binding->methods, fields->items[i].value))
             return false;
     return binding_covers_request(binding, stream->method, stream->target) &&
+           !binding_is_outranked(stream->connection->proxy->policy, binding,
+                                 &stream->connection->destination, stream->method,
+                                 stream->target) &&
            (!binding->aws_services || sigv4_is_within(stream, binding));
 }
 
@@ -149,19 +152,22 @@ static bool judge(const struct use *use)
     return !reason;
 }
 
-/* A form is read only for a secret that asks for it, and only if it is small enough to hold. */
-static enum step hold_form(struct stream *stream, const struct head *head, struct span *form)
+static bool reads_body(const struct binding *binding, const struct stream *stream, enum place place)
 {
-    const struct field *type = fields_find(&head->fields, "content-type");
-    struct span media_type = type ? type->value : SPAN("");
+    if (place == PLACE_FORM && !binding->is_ranked)
+        return binding->form_keys && binding_covers_host(binding, &stream->connection->destination);
+    return place != PLACE_NONE && binding->in_body && is_in_force(binding, stream);
+}
+
+/* A body is read only for a secret that asks for it, and only if it is small enough to hold. */
+static enum step hold_body(struct stream *stream, const struct head *head, struct span *body)
+{
     struct queue *input = &stream->request.input;
     const struct binding *binding = policy_bindings(stream->connection->proxy->policy);
 
-    if (head->bodiless || !span_is_nocase(span_trim(span_split(&media_type, ';')),
-                                          "application/x-www-form-urlencoded"))
+    if (head->bodiless)
         return STEP_DONE;
-    while (binding &&
-           !(binding->form_keys && binding_covers_host(binding, &stream->connection->destination)))
+    for (enum place place = body_place(head); binding && !reads_body(binding, stream, place);)
         binding = binding->next;
     if (!binding)
         return STEP_DONE;
@@ -176,7 +182,7 @@ static enum step hold_form(struct stream *stream, const struct head *head, struc
 
     char *bytes = arena_alloc(&stream->arena, input->len);
 
-    *form = span_bytes(bytes, bytes ? queue_peek(input, bytes, input->len) : 0);
+    *body = span_bytes(bytes, bytes ? queue_peek(input, bytes, input->len) : 0);
     return STEP_DONE;
 }
 
@@ -212,7 +218,7 @@ static bool get_ready(const struct use *use, struct swapped *swapped)
     return !swapped->refresh.id && !stream->arena.failed && record(use, NULL, NULL);
 }
 
-static void apply(struct use *use, struct span *form, struct swapped *swapped)
+static void apply(struct use *use, struct span *body, struct swapped *swapped)
 {
     struct stream *stream = use->stream;
 
@@ -221,7 +227,7 @@ static void apply(struct use *use, struct span *form, struct swapped *swapped)
         fields_remove(&stream->request.head.fields, SPAN("cookie"));
     if (!is_used(use))
         return;
-    credentials_visit(stream, form, swap, use);
+    credentials_visit(stream, body, swap, use);
     if (use->binding->inject_header)
         inject(use);
     stream_note_secret(stream, use->lease->name);
@@ -235,11 +241,11 @@ static enum step swap_request(struct stream *stream, struct head *head, void *st
     struct swapped *swapped = state;
     struct proxy *proxy = stream->connection->proxy;
     struct use uses[BINDINGS_MAX];
-    struct span form = SPAN("");
+    struct span body = SPAN("");
     size_t count = 0;
 
     if (swapped->refresh.id ||
-        (swapped->signing.held.len == 0 && hold_form(stream, head, &form) == STEP_WAIT))
+        (swapped->signing.held.len == 0 && hold_body(stream, head, &body) == STEP_WAIT))
         return STEP_WAIT;
     if (stream_is_settled(stream))
         return STEP_DONE;
@@ -251,9 +257,9 @@ static enum step swap_request(struct stream *stream, struct head *head, void *st
                             is_in_force(binding, stream),
                             binding->exclusive &&
                                 binding_covers_host(binding, &stream->connection->destination)};
-        if (!use->lease)
+        if (!use->lease || (binding->is_ranked && !use->is_in_force))
             continue;
-        credentials_visit(stream, &form, look, use);
+        credentials_visit(stream, &body, look, use);
         if (!judge(use))
             return STEP_WAIT;
         count++;
@@ -262,14 +268,14 @@ static enum step swap_request(struct stream *stream, struct head *head, void *st
         if (is_used(&uses[i]) && !get_ready(&uses[i], swapped))
             return STEP_WAIT;
 
-    const char *sent_form = form.data;
+    const char *sent_body = body.data;
 
     for (size_t i = 0; i < count; i++)
-        apply(&uses[i], &form, swapped);
-    if (form.data != sent_form) {
+        apply(&uses[i], &body, swapped);
+    if (body.data != sent_body) {
         queue_clear(&stream->request.input);
-        queue_add(&stream->request.input, form);
-        head->length = (int64_t)form.len;
+        queue_add(&stream->request.input, body);
+        head->length = (int64_t)body.len;
     }
     /* Last, since a signature covers what the others have changed. */
     for (size_t i = 0; i < count; i++)

@@ -1,0 +1,25 @@
+keyweir_library(api
+    SOURCES fields.c listen.c route.c
+    USES base
+    PACKAGES jansson)
+
+keyweir_library(api-server
+    SOURCES server/answer.c server/connection.c server/request.c
+    USES base llhttp
+    PACKAGES libevent_core)
+
+keyweir_library(opensandbox
+    SOURCES opensandbox/api.c opensandbox/binding.c opensandbox/enforce.c opensandbox/front.c
+            opensandbox/policy_routes.c opensandbox/routes.c opensandbox/vault_routes.c
+    USES api netd policy-compat)
+
+add_executable(keyweir-front opensandbox/front_main.c)
+target_link_libraries(keyweir-front api-server)
+
+keyweir_library(daemon
+    SOURCES daemon/call.c daemon/create.c daemon/daemon.c daemon/exec.c daemon/files.c
+            daemon/helper.c daemon/metrics.c daemon/policy.c daemon/request.c daemon/routes.c
+            daemon/sandboxes.c daemon/secrets.c daemon/survey.c daemon/tail.c
+    USES api api-server netd
+    PACKAGES libevent_openssl libssl)
+keyweir_embed(daemon openapi_json docs/openapi.json)

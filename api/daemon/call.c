@@ -1,0 +1,135 @@
+/* Asks a sandbox's netd, without waiting for it. */
+#include <errno.h>
+
+#include "api/daemon/request.h"
+#include "netd/owning_event.h"
+
+enum {
+    ANSWER_TIMEOUT_S = 60,
+    READ_SIZE = 16384
+};
+
+struct call {
+    LIST_ENTRY(call) link;
+    struct request *request;
+    struct call_setup setup;
+    struct event *readable;
+    struct buffer unread;
+};
+
+static void call_end(struct call *call)
+{
+    LIST_REMOVE(call, link);
+    close_event(&call->readable);
+    buffer_free(&call->unread);
+}
+
+void calls_cancel(struct request *request)
+{
+    while (!LIST_EMPTY(&request->calls))
+        call_end(LIST_FIRST(&request->calls));
+}
+
+static struct result read_answer(struct call *call, int fd, short what, json_t **answer,
+                                 struct error *err)
+{
+    char *room = buffer_reserve(&call->unread, READ_SIZE);
+    ssize_t len = room ? read(fd, room, READ_SIZE) : 0;
+
+    if (len < 0 && what & EV_TIMEOUT)
+        return request_error(call->request, HTTP_TIMED_OUT, err,
+                             "the sandbox did not answer within %u s", call->setup.timeout_s);
+    if (len < 0 && errno == EAGAIN)
+        return RESULT_OK;
+    if (len <= 0 || (call->unread.len += (size_t)len) > 2 * CONTROL_MESSAGE_MAX)
+        return request_error(call->request, HTTP_CONFLICT, err,
+                             "the sandbox ended before it answered");
+    /* A command's notices come before its answer. */
+    while (control_take_line(&call->unread, answer) && call->setup.with &&
+           json_field(*answer, "notice"))
+        json_decref(MOVE(*answer));
+    if (!result_failed(control_outcome(*answer, err)))
+        return RESULT_OK;
+    call->request->status = json_field(*answer, "stale")     ? HTTP_CONFLICT
+                            : json_field(*answer, "unknown") ? HTTP_NOT_FOUND
+                                                             : 0;
+    return RESULT_FAILED;
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *context)
+{
+    struct call *call = context;
+    json_auto_t *answer = NULL;
+    struct error err;
+    bool has_failed = result_failed(read_answer(call, fd, what, &answer, &err));
+
+    if (!answer && !has_failed)
+        return;
+    call_end(call);
+    call->setup.done(call->request, has_failed ? NULL : answer, has_failed ? &err : NULL,
+                     call->setup.context);
+}
+
+struct result call_start(struct request *request, struct call_setup setup, struct error *err)
+{
+    json_auto_t *question = setup.question;
+    AUTO_CLOSE int fd = control_connect(setup.folder, setup.id, SOCK_STREAM | SOCK_NONBLOCK);
+
+    if (fd < 0 && errno != ENOENT && errno != ECONNREFUSED)
+        return request_error(request, HTTP_UNAVAILABLE, err, "cannot reach the sandbox: %s",
+                             strerror(errno));
+    if (fd < 0)
+        return request_error(request, HTTP_NOT_FOUND, err, "no sandbox with the ID '%s' is running",
+                             setup.id);
+    if (result_failed(control_send(fd, MOVE(question), setup.with)))
+        return request_error(request, errno == E2BIG ? HTTP_TOO_LARGE : HTTP_CONFLICT, err,
+                             "cannot ask the sandbox: %s", strerror(errno));
+
+    struct call *call = arena_alloc(request->arena, sizeof *call);
+
+    if (!call || !(call->readable = event_new(request->daemon->loop, fd, EV_READ | EV_PERSIST,
+                                              on_readable, call)))
+        return error_no_memory(err);
+    fd_move(&fd);
+    call->request = request;
+    call->setup = setup;
+    LIST_INSERT_HEAD(&request->calls, call, link);
+    return event_add(call->readable,
+                     setup.timeout_s ? &(struct timeval){setup.timeout_s, 0} : NULL) == 0
+               ? RESULT_OK
+               : error_no_memory(err);
+}
+
+static void go_on(struct request *request, json_t *answer, const struct error *err, void *context)
+{
+    struct error later;
+
+    if (err)
+        request_fail(request, err);
+    else if (result_failed((*(call_sequel **)context)(request, answer, &later)))
+        request_fail(request, &later);
+}
+
+struct result call_sandbox(struct request *request, json_t *question, call_sequel *then,
+                           struct error *err)
+{
+    call_sequel **sequel = arena_alloc(request->arena, sizeof *sequel);
+    json_auto_t *owned = question;
+    AUTO_CLOSE int folder = -1;
+
+    if (!sequel)
+        return error_no_memory(err);
+    *sequel = then;
+    TRY(tenant_sockets(request->tenant, &folder, err));
+    return call_start(request,
+                      (struct call_setup){folder, request->id, MOVE(owned), NULL, ANSWER_TIMEOUT_S,
+                                          go_on, sequel},
+                      err);
+}
+
+struct result answer_nothing(struct request *request, json_t *answer, struct error *err)
+{
+    (void)answer, (void)err;
+    request_answer(request, HTTP_NO_CONTENT, NULL);
+    return RESULT_OK;
+}

@@ -1,0 +1,275 @@
+/* Starts a sandbox. Its netd holds the Sandboxfile to the tenant's grants; the rest is held here.
+ */
+#include "api/daemon/request.h"
+#include "base/file.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "policy/files/values.h"
+#include "policy/sandbox.h"
+#include "vault/sources/source.h"
+
+#define ASK "ask the host's administrator to add it to the tenant's '%s'"
+
+enum {
+    ID_RANDOM_LEN = 12,
+    SANDBOXFILE_MAX = 128 << 10,
+    LABELS_MAX = 32,
+    LABEL_LEN_MAX = 512,
+    TENANT_CREATIONS_MAX = 32,
+};
+
+/* Goes on if its caller leaves, so that the sandbox still counts against the tenant's cap. */
+struct creation {
+    LIST_ENTRY(creation) link;
+    struct arena arena;
+    struct request *request; /* or NULL */
+    const char *tenant;
+    const char *id;
+    struct helper helper;
+};
+
+/* What is to be run. */
+struct plan {
+    struct request *request;
+    const struct tenant *tenant;
+    const char **arguments;
+    const char **variables;
+};
+
+static void creation_free(struct creation *creation)
+{
+    helper_stop(&creation->helper);
+    if (creation->request)
+        creation->request->abandon = NULL;
+    LIST_REMOVE(creation, link);
+    arena_free(&creation->arena);
+    free(creation);
+}
+
+void creations_free(struct daemon *daemon)
+{
+    for (struct creation *creation = LIST_FIRST(&daemon->creations), *next; creation;
+         creation = next) {
+        next = LIST_NEXT(creation, link);
+        creation_free(creation);
+    }
+}
+
+struct result sandboxfile_write(const char *name, const json_t *keys, struct buffer *out,
+                                struct error *err)
+{
+    json_auto_t *file = json_pack("{s:{s:O}}", "sandboxes", name, keys);
+    AUTO_FREE char *text = json_dumps(file, JSON_COMPACT);
+
+    buffer_add(out, span_of(text));
+    if (out->len > SANDBOXFILE_MAX)
+        return error_usage(err,
+                           "a sandbox's description has at most 128 KiB; use wildcards or presets");
+    return text && !out->failed ? RESULT_OK : error_no_memory(err);
+}
+
+static void add_option(struct plan *plan, const char *name, const char *value)
+{
+    struct arena *arena = plan->request->arena;
+
+    if (value)
+        texts_add(arena, &plan->arguments, arena_printf(arena, "--%s=%s", name, value));
+}
+
+static struct result plan_attachment(struct plan *plan, const json_t *wanted, struct error *err)
+{
+    struct request *request = plan->request;
+    const char *netns = json_field_text(wanted, "netns");
+    const char *tap = json_field_text(wanted, "tap");
+    const json_t *owner = json_field(wanted, "owner");
+
+    TRY(json_shape_check(wanted, "\"attach\"", "s:netns s:tap i:owner s:address", err));
+    if (json_field(request->body, "engine") || json_field(request->body, "disk"))
+        return error_usage(err,
+                           "\"engine\" and \"disk\" are a microVM's; remove them, or \"attach\"");
+    if (netns && (netns[0] != '/' || !tenant_grants(plan->tenant->namespaces, netns)))
+        return request_error(
+            request, HTTP_FORBIDDEN, err,
+            "that namespace is not granted; leave it out to have one made, or " ASK, "namespaces");
+    if (tap && !tenant_grants(plan->tenant->taps, tap))
+        return request_error(request, HTTP_FORBIDDEN, err,
+                             "that device's name is not granted; " ASK, "taps");
+    if (!netns && !tap)
+        netns = tenant_path(
+            request->daemon, request->tenant,
+            arena_printf(request->arena, CONTROL_FOLDER "/%s" FILES_ENDING "/netns", request->id),
+            request->arena);
+    texts_add(request->arena, &plan->arguments, "attach");
+    add_option(plan, "netns", netns);
+    add_option(plan, "tap", tap);
+    add_option(plan, "owner",
+               owner ? arena_printf(request->arena, "%lld", json_integer_value(owner)) : NULL);
+    add_option(plan, "address", json_field_text(wanted, "address"));
+    return RESULT_OK;
+}
+
+static struct result plan_machine(struct plan *plan, struct error *err)
+{
+    struct request *request = plan->request;
+
+    if (json_field(request->body, "disk") && !plan->tenant->may_persist)
+        return request_error(request, HTTP_FORBIDDEN, err, "kept disks are not granted; " ASK,
+                             "persist");
+    texts_add(request->arena, &plan->arguments, "run");
+    add_option(plan, "engine", json_field_text(request->body, "engine"));
+    add_option(plan, "disk", json_field_text(request->body, "disk"));
+    return RESULT_OK;
+}
+
+static struct result plan_labels_and_values(struct plan *plan, struct error *err)
+{
+    struct arena *arena = plan->request->arena;
+    json_t *labels = json_field(plan->request->body, "labels");
+    const char *name;
+    json_t *given;
+
+    json_object_foreach (labels, name, given) {
+        if (json_object_size(labels) > LABELS_MAX || !*name || strchr(name, '=') ||
+            !json_is_string(given) || strlen(name) + json_string_length(given) > LABEL_LEN_MAX)
+            return error_usage(
+                err, "\"labels\" takes up to %d strings of %d bytes, under names with no '='",
+                LABELS_MAX, LABEL_LEN_MAX);
+        add_option(plan, "label", arena_printf(arena, "%s=%s", name, json_string_value(given)));
+    }
+    json_object_foreach (json_field(plan->request->body, "values"), name, given) {
+        struct span value = span_of(json_string_value(given));
+
+        if (!is_variable_name(name) || !json_is_string(given))
+            return error_usage(err, "\"values\" maps the names of secrets to strings");
+        TRY(secret_value_clean(&value, name, "\"values\"", err));
+        texts_add(arena, &plan->variables,
+                  arena_printf(arena, GIVEN_PREFIX "%s=%.*s", name, SPAN_FORMAT(value)));
+    }
+    return RESULT_OK;
+}
+
+static struct result check_room(const struct plan *plan, struct error *err)
+{
+    struct request *request = plan->request;
+    const struct creation *creation;
+    AUTO_CLOSE int folder = -1;
+    size_t under_way = 0;
+
+    TRY(tenant_sockets(request->tenant, &folder, err));
+
+    const char **ids = control_folder_list(folder, request->arena);
+
+    LIST_FOREACH (creation, &request->daemon->creations, link) {
+        bool is_ours = strcmp(creation->tenant, request->tenant) == 0;
+
+        under_way += is_ours;
+        if (is_ours && !texts_contain(ids, span_of(creation->id)))
+            texts_add(request->arena, &ids, creation->id);
+    }
+    if (texts_contain(ids, span_of(request->id)))
+        return request_error(request, HTTP_CONFLICT, err,
+                             "a sandbox with the ID '%s' is running; end it, or give another",
+                             request->id);
+    if (texts_count(ids) >= plan->tenant->sandboxes_max)
+        return request_error(request, HTTP_TOO_MANY, err,
+                             "this tenant may have %u sandboxes; end one first",
+                             plan->tenant->sandboxes_max);
+    if (under_way >= TENANT_CREATIONS_MAX)
+        return request_error(request, HTTP_TOO_MANY, err,
+                             "a tenant starts at most %d sandboxes at once; wait for one",
+                             TENANT_CREATIONS_MAX);
+    return RESULT_OK;
+}
+
+static struct result answer_created(struct request *request, json_t *status, struct error *err)
+{
+    (void)err;
+    buffer_printf(&request->exchange->answer_headers, "Location: /v1/sandboxes/%s\r\n",
+                  request->id);
+    request_answer(request, HTTP_CREATED, sandbox_describe(status));
+    return RESULT_OK;
+}
+
+static void on_started(const struct error *failure, void *context)
+{
+    struct creation *creation = context;
+    struct request *request = creation->request;
+    AUTO_CLOSE int folder = -1;
+    struct error err;
+
+    if (!result_failed(tenant_sockets(creation->tenant, &folder, &err)) &&
+        !control_is_running(folder, creation->id))
+        control_files_remove(folder, creation->id);
+    creation_free(creation);
+    if (request && failure)
+        request_fail(request, failure);
+    else if (request && result_failed(call_sandbox(request, json_pack("{s:s}", "command", "status"),
+                                                   answer_created, &err)))
+        request_answer(request, HTTP_CREATED,
+                       json_pack("{s:s, s:s}", "id", request->id, "state", "ended"));
+}
+
+static void abandon(void *work)
+{
+    ((struct creation *)work)->request = NULL;
+}
+
+static struct result start(struct plan *plan, struct span sandboxfile, struct error *err)
+{
+    struct request *request = plan->request;
+    const char *folder =
+        tenant_path(request->daemon, request->tenant,
+                    arena_printf(request->arena, CONTROL_FOLDER "/%s" FILES_ENDING, request->id),
+                    request->arena);
+    const char *file = arena_printf(request->arena, "%s/Sandboxfile", folder);
+
+    add_option(plan, "tenant", request->tenant);
+    add_option(plan, "id", request->id);
+    add_option(plan, "file", file);
+    add_option(plan, "config", request->daemon->settings->config);
+    texts_add(request->arena, &plan->arguments, "--detach");
+    if (request->arena->failed)
+        return error_no_memory(err);
+    TRY(folder_make(folder, 0700, err));
+    TRY(file_replace(file, sandboxfile, 0600, err));
+
+    struct creation *creation = calloc(1, sizeof *creation);
+
+    if (!creation)
+        return error_no_memory(err);
+    *creation =
+        (struct creation){.request = request, .helper = {request->daemon, on_started, creation}};
+    creation->tenant = arena_printf(&creation->arena, "%s", request->tenant);
+    creation->id = arena_printf(&creation->arena, "%s", request->id);
+    LIST_INSERT_HEAD(&request->daemon->creations, creation, link);
+    request->work = creation;
+    request->abandon = abandon;
+    if (result_failed(helper_start(&creation->helper, request->tenant, plan->arguments,
+                                   plan->variables, -1, -1, err)))
+        on_started(err, creation);
+    return RESULT_OK;
+}
+
+struct result sandbox_create(struct request *request, struct error *err)
+{
+    struct plan plan = {request, host_config_tenant(&request->daemon->config, request->tenant)};
+    const json_t *attachment = json_field(request->body, "attach");
+    const char *name = json_field_text(request->body, "name");
+    CLEANUP(buffer_free) struct buffer sandboxfile = {0};
+    char random[ID_RANDOM_LEN + 1];
+
+    if (!plan.tenant)
+        return request_error(request, HTTP_UNAUTHORIZED, err, "this tenant has been removed");
+    TRY(json_shape_check(request->body, "a new sandbox",
+                         "s:id s:name o:sandbox! o:values o:labels o:attach s:engine s:disk", err));
+    random_text(random, ID_RANDOM_LEN, "abcdefghijkmnpqrstuvwxyz23456789");
+    name = name ? name : "sandbox";
+    if (!(request->id = json_field_text(request->body, "id")))
+        request->id = arena_printf(request->arena, "%s-%s", name, random);
+    TRY(id_check(request->id, err));
+    TRY(attachment ? plan_attachment(&plan, attachment, err) : plan_machine(&plan, err));
+    TRY(plan_labels_and_values(&plan, err));
+    TRY(sandboxfile_write(name, json_field(request->body, "sandbox"), &sandboxfile, err));
+    TRY(check_room(&plan, err));
+    return start(&plan, buffer_span(&sandboxfile), err);
+}

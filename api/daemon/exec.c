@@ -1,0 +1,186 @@
+/* Runs a command in a microVM, and answers with all that it printed. */
+#include <errno.h>
+#include <fcntl.h>
+
+#include "api/daemon/request.h"
+#include "netd/owning_event.h"
+#include "netd/pump.h"
+#include "vault/base64.h"
+
+enum {
+    OUTPUT_MAX = 4 << 20,
+    READ_SIZE = 65536,
+    TIMEOUT_DEFAULT_S = 600,
+    TIMEOUT_MAX_S = 86400,
+};
+
+struct output {
+    struct event *readable;
+    struct buffer bytes;
+    bool is_cut;
+};
+
+struct run {
+    struct output outputs[2];
+    struct event *writable;
+    struct buffer input;
+    size_t written;
+    struct event *time_limit;
+};
+
+static void abandon(void *work)
+{
+    struct run *run = work;
+
+    for (size_t i = 0; i < COUNT_OF(run->outputs); i++) {
+        close_event(&run->outputs[i].readable);
+        buffer_free(&run->outputs[i].bytes);
+    }
+    close_event(&run->writable);
+    buffer_free(&run->input);
+    if (run->time_limit)
+        event_free(MOVE(run->time_limit));
+}
+
+/* False once there is no more for now. */
+static bool take_output(struct output *output)
+{
+    char bytes[READ_SIZE];
+    ssize_t len = output->readable ? read(event_get_fd(output->readable), bytes, sizeof bytes) : -1;
+    struct span read = span_bytes(bytes, len > 0 ? (size_t)len : 0);
+
+    output->is_cut |= read.len > OUTPUT_MAX - output->bytes.len;
+    buffer_add(&output->bytes, span_first(read, OUTPUT_MAX - output->bytes.len));
+    if (len == 0)
+        close_event(&output->readable);
+    return len > 0;
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    take_output(context);
+}
+
+static void on_writable(evutil_socket_t fd, short what, void *context)
+{
+    struct run *run = context;
+    struct span rest = span_after(buffer_span(&run->input), run->written);
+    ssize_t len = write(fd, rest.data, rest.len);
+
+    (void)what;
+    if (len < 0 ? errno != EAGAIN : (run->written += (size_t)len) == run->input.len)
+        close_event(&run->writable);
+}
+
+static bool add_output(json_t *outcome, struct output *output, const char *key,
+                       const char *key_for_bytes)
+{
+    CLEANUP(buffer_free) struct buffer encoded = {0};
+
+    while (!output->is_cut && take_output(output))
+        continue;
+    if (json_object_set_new(outcome, key,
+                            json_stringn(buffer_text(&output->bytes), output->bytes.len)) == 0)
+        return true;
+    base64_encode(&encoded, buffer_span(&output->bytes));
+    return json_object_set_new(outcome, key_for_bytes, json_string(buffer_text(&encoded))) == 0 &&
+           !encoded.failed;
+}
+
+static void answer(struct request *request, json_int_t status, bool has_timed_out)
+{
+    struct output *outputs = ((struct run *)request->work)->outputs;
+    json_auto_t *outcome = json_pack("{s:I, s:b}", "exit", status, "timed_out", has_timed_out);
+    bool is_whole = !outputs[0].bytes.failed && !outputs[1].bytes.failed &&
+                    add_output(outcome, &outputs[0], "stdout", "stdout_base64") &&
+                    add_output(outcome, &outputs[1], "stderr", "stderr_base64");
+
+    json_object_set_new(outcome, "truncated", json_boolean(outputs[0].is_cut || outputs[1].is_cut));
+    request_answer(request, HTTP_OK, is_whole ? MOVE(outcome) : NULL);
+}
+
+static void on_ended(struct request *request, json_t *outcome, const struct error *err, void *run)
+{
+    if (err)
+        request_fail(request, err);
+    else
+        answer(request, json_integer_value(json_field(outcome, "exit")), false);
+    abandon(run);
+}
+
+/* netd kills a command whose caller has gone. */
+static void on_time_limit(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    calls_cancel(context);
+    answer(context, EXIT_TIME_LIMIT, true);
+}
+
+static struct result open_streams(struct request *request, struct descriptors *theirs,
+                                  struct error *err)
+{
+    struct run *run = request->work;
+
+    for (size_t i = 0; i < theirs->count; i++) {
+        struct event **event = i ? &run->outputs[i - 1].readable : &run->writable;
+        int ours;
+
+        TRY(i ? pipe_open(&ours, &theirs->fds[i], err) : pipe_open(&theirs->fds[i], &ours, err));
+        fcntl(ours, F_SETFL, O_NONBLOCK);
+        *event =
+            i ? event_new(request->daemon->loop, ours, EV_READ | EV_PERSIST, on_readable,
+                          &run->outputs[i - 1])
+              : event_new(request->daemon->loop, ours, EV_WRITE | EV_PERSIST, on_writable, run);
+        if (!*event || event_add(*event, NULL) < 0)
+            return error_no_memory(err);
+    }
+    return RESULT_OK;
+}
+
+static json_t *pack_list(const json_t *list, bool as_blanks, struct arena *arena)
+{
+    const char **texts = NULL;
+
+    for (size_t i = 0; i < json_array_size(list); i++)
+        texts_add(arena, &texts, as_blanks ? "" : json_item_text(list, i));
+    return control_pack_texts(texts);
+}
+
+struct result sandbox_exec(struct request *request, struct error *err)
+{
+    const json_t *body = request->body;
+    const json_t *secrets = json_field(body, "secrets");
+    json_int_t timeout_s = json_field(body, "timeout")
+                               ? json_integer_value(json_field(body, "timeout"))
+                               : TIMEOUT_DEFAULT_S;
+    struct run *run = request_work(request, sizeof *run, abandon);
+    CLEANUP(descriptors_close) struct descriptors theirs = {{-1, -1, -1}, 3};
+    AUTO_CLOSE int folder = -1;
+
+    TRY(json_shape_check(body, "a command", "t:command! s:stdin s:stdin_base64 t:secrets i:timeout",
+                         err));
+    if (json_array_size(json_field(body, "command")) == 0)
+        return error_usage(err, "\"command\" needs a program, as in [\"sh\", \"-c\", \"ls\"]");
+    if (timeout_s < 1 || timeout_s > TIMEOUT_MAX_S)
+        return error_usage(err, "\"timeout\" is from 1 to %d seconds", TIMEOUT_MAX_S);
+    if (!run || !(run->time_limit = evtimer_new(request->daemon->loop, on_time_limit, request)))
+        return error_no_memory(err);
+    buffer_add(&run->input, span_of(json_field_text(body, "stdin")));
+    if (span_of(json_field_text(body, "stdin_base64")).len &&
+        !base64_decode(&run->input, span_of(json_field_text(body, "stdin_base64"))))
+        return error_usage(err, "\"stdin_base64\" is not Base64");
+    TRY(open_streams(request, &theirs, err));
+    TRY(tenant_sockets(request->tenant, &folder, err));
+    TRY(call_start(
+        request,
+        (struct call_setup){folder, request->id,
+                            json_pack("{s:s, s:o, s:o, s:o}", "command", "exec", "argv",
+                                      pack_list(json_field(body, "command"), false, request->arena),
+                                      "secrets", pack_list(secrets, false, request->arena), "value",
+                                      pack_list(secrets, true, request->arena)),
+                            &theirs, 0, on_ended, run},
+        err));
+    evtimer_add(run->time_limit, (&(struct timeval){timeout_s, 0}));
+    return RESULT_OK;
+}

@@ -1,0 +1,213 @@
+/* Finds a request's tenant and route, and gives its answer its form. */
+#include "api/daemon/request.h"
+
+#include <fcntl.h>
+#include <openssl/sha.h>
+#include <stdarg.h>
+
+#include "base/text.h"
+
+enum {
+    TENANT_REQUESTS_MAX = 256,
+    TENANT_TRANSFERS_MAX = 64,
+    TENANT_UPLOADS_MAX = 4,
+    IGNORED_BODY_MAX = 1024,
+};
+
+static const char *tenant_folder(const char *tenant, const char *below, struct arena *arena)
+{
+    return strcmp(tenant, LOCAL_TENANT) == 0 ? below
+                                             : arena_printf(arena, "tenants/%s/%s", tenant, below);
+}
+
+const char *tenant_path(const struct daemon *daemon, const char *tenant, const char *below,
+                        struct arena *arena)
+{
+    return arena_printf(arena, "%s/%s", daemon->state.text, tenant_folder(tenant, below, arena));
+}
+
+struct result tenant_sockets(const char *tenant, int *folder, struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    const char *below = tenant_folder(tenant, CONTROL_FOLDER, &arena);
+
+    return arena.failed ? error_no_memory(err) : control_folder_open(below, folder, err);
+}
+
+static void answer_json(struct exchange *exchange, enum http_status status, json_t *answer)
+{
+    json_auto_t *owned = answer;
+    AUTO_FREE char *text = json_dumps(owned, JSON_COMPACT);
+
+    exchange_answer(exchange, text || status == HTTP_NO_CONTENT ? status : HTTP_FAILED,
+                    "application/json", span_of(text));
+}
+
+static void refuse(struct exchange *exchange, enum http_status status, const char *text)
+{
+    answer_json(exchange, status, json_pack("{s:o}", "error", json_text(text)));
+}
+
+void request_answer(struct request *request, enum http_status status, json_t *answer)
+{
+    answer_json(request->exchange, status, answer);
+}
+
+/* The Sandboxfile is the daemon's making, so its name and lines would tell the caller nothing. */
+void request_fail(struct request *request, const struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+    const char *place = strstr(err->text, "/Sandboxfile:");
+    const char *words = place ? strstr(place, ": ") : NULL;
+
+    if (request->exchange->status)
+        return;
+    replace_all(&text, span_of(words ? words + 2 : err->text), span_of(request->daemon->state.text),
+                SPAN("STATE"));
+    refuse(request->exchange,
+           request->status             ? request->status
+           : err->status == EXIT_USAGE ? HTTP_BAD_REQUEST
+                                       : HTTP_FAILED,
+           buffer_text(&text));
+}
+
+struct result request_error(struct request *request, enum http_status status, struct error *err,
+                            const char *format, ...)
+{
+    char text[sizeof err->text];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    request->status = status;
+    return error_set(err, "%s", text);
+}
+
+void *request_work(struct request *request, size_t size, void (*abandon)(void *work))
+{
+    request->work = arena_alloc(request->arena, size);
+    request->abandon = request->work ? abandon : NULL;
+    return request->work;
+}
+
+/* Only hashes are compared, so the time that this takes tells nothing of a token. */
+static const char *find_tenant(const struct request *request)
+{
+    CLEANUP(buffer_free) struct buffer hash = {0};
+    const char *header = exchange_header(request->exchange, "authorization");
+    struct span token = span_of(header);
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+
+    if (!header)
+        return request->exchange->is_own_user ? LOCAL_TENANT : NULL;
+    if (!span_is_nocase(span_split(&token, ' '), "bearer") || (token = span_trim(token)).len == 0)
+        return NULL;
+    SHA256((const uint8_t *)token.data, token.len, digest);
+    text_as_hex(&hash, span_bytes(digest, sizeof digest));
+    for (const struct tenant *tenant = request->daemon->config.tenants; tenant;
+         tenant = tenant->next)
+        if (texts_contain(tenant->tokens, buffer_span(&hash)))
+            return arena_string(request->arena, span_of(tenant->name));
+    return NULL;
+}
+
+static struct result check_share(struct request *request, unsigned trait, unsigned max,
+                                 const char *what, struct error *err)
+{
+    const struct request *other;
+    unsigned count = 0;
+
+    LIST_FOREACH (other, &request->daemon->requests, link)
+        count += other->tenant && strcmp(other->tenant, request->tenant) == 0 &&
+                 other->routing.route && (other->routing.route->traits & trait) == trait;
+    if (count > max && (request->routing.route->traits & trait) == trait)
+        return request_error(request, HTTP_TOO_MANY, err,
+                             "a tenant has at most %u %s at once; wait for one to end", max, what);
+    return RESULT_OK;
+}
+
+static struct result check_head(struct request *request, struct error *err)
+{
+    struct exchange *exchange = request->exchange;
+    const struct route *route = request->routing.route;
+
+    if (route && route->traits & TRAIT_OPEN)
+        return RESULT_OK;
+    if (!(request->tenant = find_tenant(request))) {
+        buffer_add(&exchange->answer_headers, SPAN("WWW-Authenticate: Bearer\r\n"));
+        return request_error(request, HTTP_UNAUTHORIZED, err,
+                             "send a tenant's token, as 'Authorization: Bearer TOKEN'");
+    }
+    if (!route && request->routing.allowed) {
+        buffer_printf(&exchange->answer_headers, "Allow: %s\r\n", request->routing.allowed);
+        return request_error(request, HTTP_WRONG_METHOD, err, "this path takes %s",
+                             request->routing.allowed);
+    }
+    if (!route)
+        return request_error(request, HTTP_NOT_FOUND, err,
+                             "there is no such path; /v1/openapi.json lists them");
+    if ((request->id = request->routing.words[0]) && result_failed(id_check(request->id, err)))
+        return request_error(request, HTTP_NOT_FOUND, err, "%s", err->text);
+    TRY(check_share(request, 0, TENANT_REQUESTS_MAX, "requests", err));
+    TRY(check_share(request, TRAIT_TRANSFER, TENANT_TRANSFERS_MAX, "commands and copies", err));
+    TRY(check_share(request, TRAIT_UPLOAD, TENANT_UPLOADS_MAX, "uploads", err));
+    exchange->body_max = route->traits & TRAIT_UPLOAD ? FILE_SIZE_MAX
+                         : route->traits & TRAIT_JSON ? JSON_BODY_MAX
+                                                      : IGNORED_BODY_MAX;
+    /* So that an upload which breaks off changes nothing. */
+    if (route->traits & TRAIT_UPLOAD &&
+        (exchange->spool =
+             open(request->daemon->state.text, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)) < 0)
+        return error_errno(err, "cannot keep an upload in the state folder");
+    return RESULT_OK;
+}
+
+static void release(void *context)
+{
+    struct request *request = context;
+
+    request->daemon->answers[request->exchange->status]++;
+    calls_cancel(request);
+    if (request->abandon)
+        request->abandon(request->work);
+    json_decref(request->body);
+    LIST_REMOVE(request, link);
+}
+
+static void admit(struct exchange *exchange, void *context)
+{
+    struct request *request = arena_alloc(&exchange->arena, sizeof *request);
+    struct daemon *daemon = context;
+    struct error err;
+
+    if (!request) {
+        refuse(exchange, HTTP_UNAVAILABLE, "out of memory");
+        return;
+    }
+    *request = (struct request){
+        .daemon = daemon,
+        .exchange = exchange,
+        .arena = &exchange->arena,
+        .routing = route_find(daemon_routes, exchange->method, exchange->path, &exchange->arena)};
+    LIST_INSERT_HEAD(&daemon->requests, request, link);
+    exchange->release = release;
+    exchange->context = request;
+    if (result_failed(check_head(request, &err)))
+        request_fail(request, &err);
+}
+
+static void serve(struct exchange *exchange, void *context)
+{
+    struct request *request = exchange->context;
+    const struct route *route = request->routing.route;
+    struct error err;
+
+    (void)context;
+    if ((route->traits & TRAIT_JSON &&
+         result_failed(json_body_parse(buffer_span(&exchange->body), &request->body, &err))) ||
+        result_failed(route->serve(request, &err)))
+        request_fail(request, &err);
+}
+
+const struct server_handlers request_handlers = {admit, serve, refuse};

@@ -1,0 +1,189 @@
+/* Turns the API's policy and vault into netd's rules, bindings and leases. */
+#include "api/opensandbox/egress.h"
+#include "base/file.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "policy/compat/amend.h"
+#include "policy/compat/opensandbox.h"
+
+enum {
+    /* A lease outlives its binding, so that its value is still masked. */
+    LEASES_MAX = 1024,
+    NAME_HASH_LEN = 4,
+    UNGUESSABLE_LEN = 32,
+};
+
+/* Changes with all but the value, so that the gate never has a new value with an old binding. */
+static const char *lease_name(const char *binding_name, const json_t *binding, const json_t *use,
+                              struct arena *arena)
+{
+    json_auto_t *terms = json_pack("[OO*]", json_field(binding, "match"), use);
+    AUTO_FREE char *text = json_dumps(terms, JSON_SORT_KEYS);
+    CLEANUP(buffer_free) struct buffer hash = {0};
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+
+    arena->failed |= !text;
+    SHA256((const uint8_t *)text, span_of(text).len, digest);
+    text_as_hex(&hash, span_bytes(digest, NAME_HASH_LEN));
+    return arena_printf(arena, "%s@%s.%s", use ? json_field_text(use, "credential") : "",
+                        binding_name, buffer_text(&hash));
+}
+
+static void place_use(struct policy *policy, const json_t *use, struct binding *binding)
+{
+    static const char *every[] = {"*", NULL};
+    const json_t *places = json_field(use, "in");
+
+    if (json_field(use, "header")) {
+        binding->inject_header = policy_keep(policy, json_field_text(use, "header"));
+        binding->inject_value = policy_keep(policy, json_field_text(use, "format"));
+    }
+    binding->in_path = json_field(places, "path");
+    binding->in_body = json_field(places, "body");
+    binding->form_keys = binding->in_body ? every : NULL;
+    binding->query_keys = json_field(places, "query") ? every : NULL;
+    binding->headers = json_field(places, "header") ? every : NULL;
+}
+
+static struct result add_binding(const struct egress *egress, struct policy *policy,
+                                 const char *name, const json_t *given, struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    const json_t *match = json_field(given, "match");
+    const json_t *hosts = json_field(match, "hosts");
+    const json_t *uses = json_field(given, "uses");
+
+    for (size_t i = 0; egress->is_strict && i < json_array_size(hosts); i++)
+        if (!policy_reaches(policy, json_item_text(hosts, i)))
+            return error_usage(err, "the policy must allow %s, a host of the binding '%s'",
+                               json_item_text(hosts, i), name);
+    /* One that uses nothing still takes requests from a wildcard's. */
+    for (size_t i = 0; i == 0 || i < json_array_size(uses); i++) {
+        const json_t *use = json_array_get(uses, i);
+        struct binding *binding;
+
+        TRY(policy_amend_binding(policy, lease_name(name, given, use, &arena), match, &binding,
+                                 err));
+        place_use(policy, use, binding);
+    }
+    return arena.failed ? error_no_memory(err) : RESULT_OK;
+}
+
+struct result egress_amend(struct policy *policy, void *context, struct error *err)
+{
+    const struct egress *egress = context;
+    const struct egress_state *state = &egress->state;
+    json_auto_t *rules = json_copy(state->standing);
+    json_auto_t *whole = json_copy(state->policy);
+    json_auto_t *losses = json_array();
+    const char *name;
+    json_t *binding;
+
+    if (json_array_extend(rules, json_field(state->policy, "egress")) < 0 ||
+        json_object_set(whole, "egress", rules) < 0)
+        return error_no_memory(err);
+
+    json_auto_t *network = opensandbox_network(whole, losses);
+
+    if (json_array_size(losses))
+        notice("%s%s", json_item_text(losses, 0),
+               json_array_size(losses) > 1 ? "; nor have some others" : "");
+    TRY(policy_amend_rules(policy, network, err));
+    json_object_foreach (json_field(state->vault, "bindings"), name, binding)
+        TRY(add_binding(egress, policy, name, binding, err));
+    return RESULT_OK;
+}
+
+static struct result lease_use(struct egress *egress, const char *name, const json_t *use,
+                               struct error *err)
+{
+    const json_t *credential = json_field(json_field(egress->state.vault, "credentials"),
+                                          json_field_text(use, "credential"));
+    struct span value = span_of(json_field_text(credential, "value"));
+    const char *placeholder = json_field_text(use, "placeholder");
+    struct leases *leases = &egress->netd->leases;
+    struct lease *lease = leases_find(leases, name);
+    char unguessable[UNGUESSABLE_LEN + 1];
+    struct message message;
+    size_t count = 0;
+
+    if (lease && lease_message(lease, 0, &message) && span_equal(message.lease.value, value))
+        return RESULT_OK;
+    for (const struct lease *other = leases->first; other; other = other->next)
+        count++;
+    if (!lease && count >= LEASES_MAX)
+        return error_usage(err, "this sidecar has held %d different bindings; restart it for more",
+                           LEASES_MAX);
+    random_text(unguessable, UNGUESSABLE_LEN, "abcdefghijklmnopqrstuvwxyz");
+    TRY(leases_put(leases, name, placeholder ? placeholder : unguessable, value, &lease, err));
+    secret_changed(egress->netd, lease, "written to the vault", NULL);
+    return RESULT_OK;
+}
+
+static struct result enforce(struct egress *egress, struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    const char *name;
+    json_t *binding;
+    json_t *use;
+    size_t index;
+
+    TRY(netd_rebind(egress->netd, err));
+    json_object_foreach (json_field(egress->state.vault, "bindings"), name, binding)
+        json_array_foreach (json_field(binding, "uses"), index, use)
+            TRY(lease_use(egress, lease_name(name, binding, use, &arena), use, err));
+    return RESULT_OK;
+}
+
+struct result egress_save(struct egress *egress, const json_t *policy, struct error *err)
+{
+    AUTO_FREE char *text = json_dumps(policy, JSON_INDENT(2));
+
+    if (!text || json_object_set_new(
+                     egress->netd->memento.kept, KEPT_POLICY,
+                     json_pack("{s:s, s:O}", "first", egress->first_rules, "live", policy)) < 0)
+        return error_no_memory(err);
+    if (egress->policy_file)
+        TRY(file_replace(egress->policy_file, span_of(text), 0600, err));
+    return memento_save(egress->netd, err);
+}
+
+struct result egress_switch(struct egress *egress, struct egress_state next, struct error *err)
+{
+    struct egress_state before = egress->state;
+    uint32_t revision = egress->netd->revision;
+    struct error unmended;
+
+    egress->state = next;
+    egress->is_strict = next.standing == before.standing;
+
+    bool is_done =
+        !result_failed(enforce(egress, err)) &&
+        (next.policy == before.policy || !result_failed(egress_save(egress, next.policy, err)));
+
+    egress->is_strict = false;
+    if (is_done) {
+        json_incref(next.policy);
+        json_incref(next.vault);
+        json_incref(next.standing);
+        egress_state_free(&before);
+        return RESULT_OK;
+    }
+    egress->state = before;
+    if (egress->netd->revision == revision)
+        return RESULT_FAILED;
+    if (result_failed(enforce(egress, &unmended)))
+        netd_abort(egress->netd, &unmended);
+    /* What could not be written then is likely to be as it was. */
+    if (result_failed(egress_save(egress, before.policy, &unmended)))
+        notice("%s", unmended.text);
+    return RESULT_FAILED;
+}
+
+void egress_state_free(struct egress_state *state)
+{
+    json_decref(state->policy);
+    json_decref(state->vault);
+    json_decref(state->standing);
+    *state = (struct egress_state){0};
+}

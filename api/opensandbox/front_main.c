@@ -1,0 +1,113 @@
+/* keyweir-front: reads the HTTP of OpenSandbox's API, which the workload can reach too. It has no
+ * token, file or capability; netd decides everything. */
+#include <event2/event.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "api/opensandbox/relay.h"
+#include "api/server/server.h"
+#include "base/file.h"
+#include "base/lockdown.h"
+
+enum {
+    MEMORY_MAX = 128 << 20
+};
+
+static const struct syscall_rule syscalls[] = {
+    ALLOW_SYSCALL(accept4),
+    ALLOW_SYSCALL(shutdown),
+    ALLOW_SYSCALL_WITH(ioctl, 1, FIONREAD),
+};
+
+static void refuse(struct exchange *exchange, enum http_status status, const char *text)
+{
+    exchange_answer(exchange, status == HTTP_TOO_LARGE ? HTTP_BAD_REQUEST : status,
+                    "text/plain; charset=utf-8",
+                    span_of(arena_printf(&exchange->arena, "%s\n", text)));
+}
+
+static void receive(struct buffer *bytes, size_t len)
+{
+    bytes->len = 0;
+    while (bytes->len < len) {
+        char *room = buffer_reserve(bytes, len - bytes->len);
+        ssize_t got = room ? read(FRONT_FD_RELAY, room, len - bytes->len) : 0;
+
+        if (got <= 0)
+            _exit(EXIT_KEYWEIR_FAILED);
+        bytes->len += (size_t)got;
+    }
+}
+
+/* Blocks, since netd answers at once and takes one request at a time. With `is_trial`, a request
+ * that netd admits is left unanswered. */
+static void relay(struct exchange *exchange, bool is_trial)
+{
+    CLEANUP(buffer_free) struct buffer request = {0};
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+
+    buffer_add_number(&request, is_trial, 1);
+    buffer_add_string(&request, exchange->method);
+    buffer_add_string(&request, exchange->path);
+    buffer_add_string(&request, exchange_header(exchange, "opensandbox-egress-auth"));
+    buffer_add_string(&request, exchange_header(exchange, "x-forwarded-proto"));
+    buffer_add(&request, span_bytes(&exchange->peer, sizeof exchange->peer));
+    buffer_add(&request, buffer_span(&exchange->body));
+    buffer_add_prefixed(&bytes, buffer_span(&request), RELAY_LENGTH_WIDTH);
+    if (request.failed || bytes.failed ||
+        result_failed(fd_write_all(FRONT_FD_RELAY, buffer_span(&bytes))))
+        _exit(EXIT_KEYWEIR_FAILED);
+    receive(&bytes, RELAY_LENGTH_WIDTH);
+    receive(&bytes, cursor_number(&(struct cursor){buffer_span(&bytes)}, RELAY_LENGTH_WIDTH));
+
+    struct cursor answer = cursor_over(buffer_span(&bytes));
+    enum http_status status = cursor_u16(&answer);
+    const char *type = cursor_string(&answer);
+    const char *allowed = cursor_string(&answer);
+
+    if (*allowed)
+        buffer_printf(&exchange->answer_headers, "Allow: %s\r\n", allowed);
+    if (status)
+        exchange_answer(exchange, status, type, answer.rest);
+}
+
+static void admit(struct exchange *exchange, void *context)
+{
+    (void)context;
+    exchange->body_max = RELAY_BODY_MAX;
+    relay(exchange, true);
+}
+
+static void serve(struct exchange *exchange, void *context)
+{
+    (void)context;
+    relay(exchange, false);
+}
+
+static struct result run(struct error *err)
+{
+    struct event_base *loop = event_base_new();
+
+    signal(SIGPIPE, SIG_IGN);
+#ifndef KEYWEIR_SANITIZE /* whose shadow memory would count */
+    setrlimit(RLIMIT_DATA, &(struct rlimit){MEMORY_MAX, MEMORY_MAX});
+#endif
+    if (!loop ||
+        !server_new(loop, FRONT_FD_LISTENER, false, (struct server_handlers){admit, serve, refuse}))
+        return error_set(err, "cannot serve; only 'keyweir sidecar' starts this program");
+    TRY(lockdown_drop_capabilities(err));
+    TRY(lockdown_hide_memory(err));
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    TRY(lockdown_filter_syscalls(syscalls, COUNT_OF(syscalls), err));
+    event_base_dispatch(loop);
+    return error_set(err, "the API's event loop failed");
+}
+
+int main(void)
+{
+    struct error err;
+
+    return result_failed(run(&err)) ? error_report(&err) : EXIT_SUCCESS;
+}

@@ -1,0 +1,41 @@
+#include "api/route.h"
+
+#include "base/percent.h"
+#include "base/texts.h"
+
+static bool matches(struct span pattern, struct span path, struct arena *arena, const char **words)
+{
+    while (pattern.len && path.len) {
+        CLEANUP(buffer_free) struct buffer decoded = {0};
+        struct span wanted = span_split(&pattern, '/');
+        struct span segment = span_split(&path, '/');
+
+        if (!span_is(wanted, "*")) {
+            if (!span_equal(wanted, segment))
+                return false;
+            continue;
+        }
+        percent_decode(&decoded, segment);
+        if (decoded.len == 0 || strlen(buffer_text(&decoded)) != decoded.len)
+            return false;
+        *words++ = arena_printf(arena, "%s", buffer_text(&decoded));
+    }
+    return pattern.len == 0 && path.len == 0;
+}
+
+struct routing route_find(const struct route *routes, const char *method, const char *path,
+                          struct arena *arena)
+{
+    const char *allowed = NULL;
+
+    for (const struct route *route = routes; route->method; route++) {
+        struct routing found = {route};
+
+        if (!matches(span_of(route->pattern), span_of(path), arena, found.words))
+            continue;
+        if (strcmp(route->method, method) == 0)
+            return found;
+        allowed = allowed ? arena_printf(arena, "%s, %s", allowed, route->method) : route->method;
+    }
+    return (struct routing){.allowed = allowed};
+}

@@ -1,0 +1,208 @@
+/* Accepts clients, and ends them. */
+#include "api/server/connection.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <event2/event.h>
+
+enum {
+    READ_AHEAD_MAX = 65536,
+    SILENCE_MAX_S = 30,
+    STALL_MAX_S = 60,
+    ACCEPT_PAUSE_US = 50000,
+};
+
+struct server {
+    struct event_base *loop;
+    struct server_handlers handlers;
+    bool is_unix;
+    struct event *accepting;
+    struct event *resuming;
+    TAILQ_HEAD(, client) clients; /* the one that was answered longest ago is the first */
+    size_t count;
+};
+
+static bool is_waited_for(const struct client *client)
+{
+    return client->stage >= STAGE_SERVING && client->stage <= STAGE_ANSWERED;
+}
+
+void client_enter(struct client *client, enum stage stage)
+{
+    client->stage = stage;
+    bufferevent_set_timeouts(client->wire,
+                             is_waited_for(client) ? NULL : &(struct timeval){SILENCE_MAX_S, 0},
+                             &(struct timeval){STALL_MAX_S, 0});
+}
+
+static void end_exchange(struct client *client)
+{
+    struct exchange *exchange = &client->exchange;
+
+    if (exchange->release)
+        exchange->release(exchange->context);
+    fd_close(&exchange->spool);
+    arena_free(&exchange->arena);
+    buffer_free(&exchange->body);
+    buffer_free(&exchange->answer_headers);
+    buffer_free(&client->head);
+    *exchange = (struct exchange){
+        .peer = exchange->peer, .is_own_user = exchange->is_own_user, .spool = -1};
+}
+
+static void client_free(struct client *client)
+{
+    end_exchange(client);
+    bufferevent_free(client->wire);
+    TAILQ_REMOVE(&client->server->clients, client, link);
+    client->server->count--;
+    free(client);
+}
+
+static void on_readable(struct bufferevent *wire, void *context)
+{
+    struct client *client = context;
+    struct evbuffer *input = bufferevent_get_input(wire);
+
+    if (client->stage == STAGE_CLOSING)
+        evbuffer_drain(input, evbuffer_get_length(input));
+    else
+        client_parse(client);
+    /* At the mark, libevent would call this again and again. */
+    if (is_waited_for(client) && evbuffer_get_length(input) >= READ_AHEAD_MAX)
+        bufferevent_disable(wire, EV_READ);
+}
+
+static void on_written(struct bufferevent *wire, void *context)
+{
+    struct client *client = context;
+
+    if (evbuffer_get_length(bufferevent_get_output(wire)))
+        return;
+    if (client->stage == STAGE_ANSWERING && client->exchange.drained)
+        client->exchange.drained(client->exchange.context);
+    else if (client->stage == STAGE_ANSWERED) {
+        end_exchange(client);
+        TAILQ_REMOVE(&client->server->clients, client, link);
+        TAILQ_INSERT_TAIL(&client->server->clients, client, link);
+        if (client->keeps_alive) {
+            client_expect_request(client);
+        } else {
+            client_enter(client, STAGE_CLOSING);
+            shutdown(bufferevent_getfd(wire), SHUT_WR);
+        }
+        bufferevent_enable(wire, EV_READ);
+        on_readable(wire, client);
+    }
+}
+
+static void on_event(struct bufferevent *wire, short what, void *context)
+{
+    struct client *client = context;
+
+    (void)wire;
+    if (what & BEV_EVENT_CONNECTED)
+        return;
+    if (what & BEV_EVENT_EOF && client->stage == STAGE_ANSWERED && !client->handlers->secure)
+        client->keeps_alive = false;
+    else
+        client_free(client);
+}
+
+static bool make_room(struct server *server)
+{
+    struct client *client;
+
+    TAILQ_FOREACH (client, &server->clients, link)
+        if (client->stage == STAGE_HEAD || client->stage == STAGE_CLOSING) {
+            client_free(client);
+            return true;
+        }
+    return false;
+}
+
+static bool is_own_user(int fd)
+{
+    struct ucred peer;
+
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+           (peer.uid == geteuid() || peer.uid == 0);
+}
+
+static void on_client(evutil_socket_t listener, short what, void *context)
+{
+    struct server *server = context;
+    union socket_address address;
+    AUTO_CLOSE int fd =
+        accept4(listener, &address.any, &(socklen_t){sizeof address}, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    AUTO_FREE struct client *client = calloc(1, sizeof *client);
+    struct endpoint peer = {0};
+
+    (void)what;
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE)) {
+        make_room(server);
+        event_del(server->accepting);
+        evtimer_add(server->resuming, &(struct timeval){.tv_usec = ACCEPT_PAUSE_US});
+    }
+    if (fd < 0 || !client || (server->count >= SERVER_CONNECTIONS_MAX && !make_room(server)))
+        return;
+    endpoint_from_socket(&address.any, &peer);
+    *client = (struct client){
+        {.peer = peer.address, .is_own_user = server->is_unix && is_own_user(fd), .spool = -1},
+        server,
+        &server->handlers};
+    client->wire = server->handlers.secure
+                       ? server->handlers.secure(server->loop, fd, server->handlers.context)
+                       : bufferevent_socket_new(server->loop, fd, BEV_OPT_CLOSE_ON_FREE);
+    if (!client->wire)
+        return;
+    fd_move(&fd);
+    bufferevent_setcb(client->wire, on_readable, on_written, on_event, client);
+    bufferevent_setwatermark(client->wire, EV_READ, 0, READ_AHEAD_MAX);
+    bufferevent_enable(client->wire, EV_READ | EV_WRITE);
+    client_expect_request(client);
+    TAILQ_INSERT_TAIL(&server->clients, client, link);
+    server->count++;
+    client = NULL;
+}
+
+static void on_resume(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    event_add(((struct server *)context)->accepting, NULL);
+}
+
+struct server *server_new(struct event_base *loop, int listener, bool is_unix,
+                          struct server_handlers handlers)
+{
+    struct server *server = calloc(1, sizeof *server);
+
+    if (!server)
+        return NULL;
+    *server = (struct server){loop, handlers, is_unix,
+                              event_new(loop, listener, EV_READ | EV_PERSIST, on_client, server),
+                              evtimer_new(loop, on_resume, server)};
+    TAILQ_INIT(&server->clients);
+    if (!server->accepting || !server->resuming || event_add(server->accepting, NULL) < 0)
+        server_free(MOVE(server));
+    return server;
+}
+
+void server_free(struct server *server)
+{
+    if (!server)
+        return;
+    for (struct client *client = TAILQ_FIRST(&server->clients), *next; client; client = next) {
+        next = TAILQ_NEXT(client, link);
+        client_free(client);
+    }
+    if (server->accepting) {
+        int listener = event_get_fd(server->accepting);
+
+        event_free(server->accepting);
+        close(listener);
+    }
+    if (server->resuming)
+        event_free(server->resuming);
+    free(server);
+}

@@ -1,0 +1,31 @@
+/* keyweir-daemon, which `keyweir daemon` becomes. */
+#include <stdlib.h>
+
+#include "api/daemon/daemon.h"
+#include "base/cleanup.h"
+#include "cli/options.h"
+
+int main(int argc, char **argv)
+{
+    struct daemon_settings settings = {0};
+    const struct option_spec options[] = {
+        {"socket", 0, "PATH", "by default daemon.sock in the state folder",
+         .text = &settings.socket},
+        {"listen", 0, "ADDR:PORT", "serve on TCP too, with TLS and tokens",
+         .text = &settings.listen},
+        {"tls-cert", 0, "FILE", "its certificate chain, in PEM", .text = &settings.certificate},
+        {"tls-key", 0, "FILE", "its private key, in PEM", .text = &settings.key},
+    };
+    const struct usage usage = {
+        "daemon [--socket PATH] [--listen ADDR:PORT --tls-cert FILE --tls-key FILE]",
+        "Serves the HTTP API, which /v1/openapi.json describes. Its sandboxes outlive it.\n"
+        "SIGHUP has it read its tenants and its certificate again.",
+        options, COUNT_OF(options)};
+    CLEANUP(arguments_free) struct arguments arguments = {0};
+    struct error err;
+
+    if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)))
+        return error_report(&err);
+    settings.config = arguments.config;
+    return result_failed(daemon_run(&settings, &err)) ? error_report(&err) : EXIT_SUCCESS;
+}

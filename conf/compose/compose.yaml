@@ -1,0 +1,51 @@
+# OPENAI_API_KEY=... docker compose up
+#
+# Restart the whole with `down` and `up`. `restart` ignores depends_on, and so could start the
+# workload in a new namespace before the rules hold there. The sidecar alone may restart at any time.
+services:
+  # Owns the network namespace, which so outlasts a restart of the sidecar. Publish ports here.
+  pause:
+    image: ${WORKLOAD_IMAGE:-python:3.12-slim}
+    entrypoint: [sleep, infinity]
+    init: true
+    # On a Compose network, Docker's own resolver would stand between keyweir and the host's.
+    network_mode: bridge
+    cap_drop: [ALL]
+
+  keyweir:
+    image: keyweir:latest
+    command: [sidecar, --file, /etc/keyweir/Sandboxfile, --export, /keyweir, --audit, "-"]
+    network_mode: service:pause
+    restart: on-failure
+    cap_drop: [ALL]
+    cap_add: [NET_ADMIN]
+    security_opt: ["no-new-privileges:true"]
+    read_only: true
+    environment: [OPENAI_API_KEY]
+    volumes:
+      - ./Sandboxfile:/etc/keyweir/Sandboxfile:ro
+      - export:/keyweir
+      - state:/var/lib/keyweir
+    healthcheck:
+      test: [CMD, keyweir, ready]
+      interval: 2s
+
+  workload:
+    image: ${WORKLOAD_IMAGE:-python:3.12-slim}
+    # Gives the command its placeholders and the CA.
+    entrypoint: [sh, -ac, '. /keyweir/env && exec "$$@"', sh]
+    command: [sleep, infinity]
+    init: true
+    network_mode: service:pause
+    # With NET_RAW, which Docker grants by default, a workload can get around the rules.
+    cap_drop: [NET_RAW]
+    security_opt: ["no-new-privileges:true"]
+    volumes:
+      - export:/keyweir:ro
+    depends_on:
+      keyweir:
+        condition: service_healthy
+
+volumes:
+  export:
+  state:

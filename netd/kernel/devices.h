@@ -1,0 +1,45 @@
+/* Network devices, through a netlink socket of the namespace in question. */
+#pragma once
+
+#include <net/if.h>
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+#define GATE_DEVICE "sandbox"
+#define SANDBOX_DEVICE "eth0"
+
+/* The last byte of the hardware addresses that we give. They never change, so that what a restored
+ * snapshot remembers of its link still holds. */
+enum device_role {
+    DEVICE_OF_GATE = 1,
+    DEVICE_OF_SANDBOX,
+    DEVICE_FOR_VMM,
+};
+
+struct device {
+    char name[IF_NAMESIZE];
+    int index;
+    bool is_ours;
+    bool is_up;
+    bool is_announced;
+    bool has_carrier;
+    uint32_t carrier_ups; /* how often it has come */
+    uint64_t bytes_sent;
+};
+
+/* False if there is none of that name. */
+bool device_read(int socket, const char *name, struct device *device);
+/* Finds one through which packets could leave the namespace; its index is 0 if there is none. */
+MUST_USE struct result device_find_exit(int socket, struct device *device);
+
+/* errno tells the cause of a failure of these. */
+MUST_USE struct result device_set_up(int socket, int index, bool is_up);
+MUST_USE struct result device_set_role(int socket, int index, enum device_role role);
+/* Keeps the kernel from making up an IPv6 address for it, and from speaking on it by itself. */
+MUST_USE struct result device_keep_quiet(int socket, int index);
+void device_remove(int socket, const char *name);
+
+/* GATE_DEVICE here, and `peer` in the namespace of the socket `other`. */
+MUST_USE struct result device_add_veth(int socket, int other, const char *peer, struct error *err);

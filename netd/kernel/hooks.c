@@ -1,0 +1,198 @@
+#include "netd/kernel/hooks.h"
+
+#include <netinet/icmp6.h>
+#include <netinet/ip_icmp.h>
+#include <netinet/tcp.h>
+
+#include <linux/netfilter.h>
+#include <linux/netfilter/nf_conntrack_common.h>
+#include <linux/netfilter/nf_tables.h>
+
+#include "netd/kernel/listeners.h"
+#include "netd/kernel/namespace.h"
+#include "netd/upstream/outbound.h"
+
+#define CHAIN_ENTRY "from_sandbox"
+
+enum {
+    MLD2_REPORT = 143
+};
+
+static void add_verdict(struct nft_batch *batch, const char *chain, int verdict, const char *target)
+{
+    nft_begin_rule(batch, chain);
+    nft_end_with(batch, verdict, target);
+}
+
+static void add_icmpv6_rule(struct nft_batch *batch, const char *chain, uint8_t first, uint8_t last,
+                            int verdict)
+{
+    nft_begin_rule(batch, chain);
+    nft_match_protocol(batch, IPPROTO_ICMPV6);
+    nft_match_icmp_types(batch, first, last);
+    nft_end_with(batch, verdict, NULL);
+}
+
+static void accept_mark(struct nft_batch *batch, const char *chain, uint32_t mark)
+{
+    nft_begin_rule(batch, chain);
+    nft_match_mark(batch, mark);
+    nft_end_with(batch, NF_ACCEPT, NULL);
+}
+
+static void accept_local(struct nft_batch *batch, const char *chain, bool by_source)
+{
+    nft_begin_rule(batch, chain);
+    nft_match_local(batch, by_source);
+    nft_end_with(batch, NF_ACCEPT, NULL);
+}
+
+static void add_gate_chain(struct nft_batch *batch, const uint16_t *redirects)
+{
+    static const uint16_t own_ports[LISTENER_COUNT] = {GATE_PORT_TCP, GATE_PORT_DNS, GATE_PORT_UDP};
+
+    nft_add_chain(batch, CHAIN_GATE);
+    for (enum listener listener = 0; listener < LISTENER_COUNT; listener++) {
+        nft_begin_rule(batch, CHAIN_GATE);
+        nft_match_protocol(batch, listener == LISTENER_TCP ? IPPROTO_TCP : IPPROTO_UDP);
+        if (listener == LISTENER_DNS)
+            nft_match_ports(batch, GATE_PORT_DNS, GATE_PORT_DNS);
+        if (redirects) {
+            nft_redirect(batch, redirects[listener]);
+            nft_end_rule(batch);
+        } else {
+            nft_tproxy(batch, own_ports[listener]);
+            nft_set_mark(batch, MARK_FOR_GATE);
+            nft_end_with(batch, NF_ACCEPT, NULL);
+        }
+    }
+}
+
+static void add_refusal_chain(struct nft_batch *batch)
+{
+    nft_add_chain(batch, CHAIN_REFUSE);
+    /* What every kernel says on a new link, and its errors about our own late replies. */
+    add_icmpv6_rule(batch, CHAIN_REFUSE, MLD_LISTENER_QUERY, ND_ROUTER_SOLICIT, NF_DROP);
+    add_icmpv6_rule(batch, CHAIN_REFUSE, MLD2_REPORT, MLD2_REPORT, NF_DROP);
+    add_icmpv6_rule(batch, CHAIN_REFUSE, ICMP6_DST_UNREACH, ICMP6_DST_UNREACH, NF_DROP);
+    nft_begin_rule(batch, CHAIN_REFUSE);
+    nft_match_protocol(batch, IPPROTO_ICMP);
+    nft_match_icmp_types(batch, ICMP_DEST_UNREACH, ICMP_DEST_UNREACH);
+    nft_end_with(batch, NF_DROP, NULL);
+    nft_begin_rule(batch, CHAIN_REFUSE);
+    nft_log(batch, NFLOG_GROUP);
+    nft_end_rule(batch);
+    nft_begin_rule(batch, CHAIN_REFUSE);
+    nft_match_protocol(batch, IPPROTO_TCP);
+    nft_reject(batch, true);
+    nft_end_rule(batch);
+    nft_begin_rule(batch, CHAIN_REFUSE);
+    nft_reject(batch, false);
+    nft_end_rule(batch);
+}
+
+static void take_dns(struct nft_batch *batch, const char *chain)
+{
+    for (int udp = 0; udp <= 1; udp++) {
+        nft_begin_rule(batch, chain);
+        nft_match_protocol(batch, udp ? IPPROTO_UDP : IPPROTO_TCP);
+        nft_match_ports(batch, GATE_PORT_DNS, GATE_PORT_DNS);
+        nft_end_with(batch, NFT_GOTO, CHAIN_GATE);
+    }
+}
+
+static void end_over_rate(struct nft_batch *batch, uint64_t rate)
+{
+    nft_match_over_rate(batch, rate);
+    nft_end_with(batch, NF_DROP, NULL);
+}
+
+static void add_gate_namespace_hooks(struct nft_batch *batch, uint64_t rate)
+{
+    nft_add_filter(batch, CHAIN_ENTRY, NF_INET_PRE_ROUTING);
+    if (rate) {
+        nft_begin_rule(batch, CHAIN_ENTRY);
+        end_over_rate(batch, rate);
+        nft_add_filter(batch, "to_sandbox", NF_INET_LOCAL_OUT);
+        nft_begin_rule(batch, "to_sandbox");
+        end_over_rate(batch, rate);
+        add_verdict(batch, "to_sandbox", NF_ACCEPT, NULL);
+    }
+    take_dns(batch, CHAIN_ENTRY);
+    add_icmpv6_rule(batch, CHAIN_ENTRY, ND_NEIGHBOR_SOLICIT, ND_NEIGHBOR_ADVERT, NF_ACCEPT);
+    add_verdict(batch, CHAIN_ENTRY, NFT_JUMP, CHAIN_IN_FORCE);
+    add_verdict(batch, CHAIN_ENTRY, NFT_GOTO, CHAIN_REFUSE);
+    nft_add_filter(batch, "input", NF_INET_LOCAL_IN);
+    accept_mark(batch, "input", MARK_FOR_GATE);
+    add_icmpv6_rule(batch, "input", ND_NEIGHBOR_SOLICIT, ND_NEIGHBOR_ADVERT, NF_ACCEPT);
+}
+
+/* What has been redirected is local by now. Nothing else of the sandbox's may start a flow. */
+static void add_shared_output(struct nft_batch *batch, uint64_t rate)
+{
+    /* Docker's resolver also answers on a port of its own, and asks from outside the namespace. */
+    const struct prefix dockers_resolver = {address_from_ipv4("\x7f\0\0\x0b"), ADDRESS_BITS};
+
+    nft_add_filter(batch, "output", NF_INET_LOCAL_OUT);
+    accept_mark(batch, "output", MARK_OF_OUR_OWN);
+    for (int is_reply = 0; rate && is_reply <= 1; is_reply++) {
+        nft_begin_rule(batch, "output");
+        nft_match_tracked(batch, NFT_CT_STATUS, IPS_DST_NAT);
+        nft_match_reply(batch, is_reply);
+        end_over_rate(batch, rate);
+    }
+    nft_begin_rule(batch, "output");
+    nft_match_reply(batch, true);
+    nft_end_with(batch, NF_ACCEPT, NULL);
+    nft_begin_rule(batch, "output");
+    nft_match_destination(batch, dockers_resolver);
+    nft_end_with(batch, NFT_GOTO, CHAIN_REFUSE);
+    nft_begin_rule(batch, "output");
+    nft_match_tracked(batch, NFT_CT_STATUS, IPS_DST_NAT);
+    nft_set_mark(batch, MARK_FOR_GATE);
+    nft_end_rule(batch);
+    accept_local(batch, "output", false);
+    add_icmpv6_rule(batch, "output", MLD_LISTENER_QUERY, ND_NEIGHBOR_ADVERT, NF_ACCEPT);
+    add_icmpv6_rule(batch, "output", MLD2_REPORT, MLD2_REPORT, NF_ACCEPT);
+    /* The kernel's resets for our closed sockets have no mark, and are no attempt to get out. */
+    nft_begin_rule(batch, "output");
+    nft_match_tcp_flag(batch, TH_RST, true);
+    nft_end_with(batch, NF_DROP, NULL);
+    /* A reset for a reply that is out of its window would end a sound inbound connection. */
+    nft_begin_rule(batch, "output");
+    nft_match_tcp_flag(batch, TH_SYN, false);
+    nft_match_tracked(batch, NFT_CT_STATE, NF_CT_STATE_INVALID_BIT);
+    nft_end_with(batch, NF_DROP, NULL);
+    add_verdict(batch, "output", NFT_GOTO, CHAIN_REFUSE);
+}
+
+static void add_shared_namespace_hooks(struct nft_batch *batch, uint64_t rate)
+{
+    nft_add_redirector(batch, CHAIN_ENTRY);
+    accept_mark(batch, CHAIN_ENTRY, MARK_OF_OUR_OWN);
+    take_dns(batch, CHAIN_ENTRY);
+    accept_local(batch, CHAIN_ENTRY, false);
+    add_verdict(batch, CHAIN_ENTRY, NFT_JUMP, CHAIN_IN_FORCE);
+    add_verdict(batch, CHAIN_ENTRY, NF_ACCEPT, NULL);
+    add_shared_output(batch, rate);
+    /* Else a connection older than these rules would count as inbound, once its peer speaks. */
+    nft_add_filter(batch, "input", NF_INET_LOCAL_IN);
+    accept_local(batch, "input", true);
+    nft_begin_rule(batch, "input");
+    nft_match_tcp_flag(batch, TH_SYN, false);
+    nft_match_tracked(batch, NFT_CT_STATE, NF_CT_STATE_BIT(IP_CT_NEW));
+    nft_end_with(batch, NF_DROP, NULL);
+    add_verdict(batch, "input", NF_ACCEPT, NULL);
+}
+
+void hooks_add(struct nft_batch *batch, const struct ruleset *ruleset)
+{
+    add_gate_chain(batch, ruleset->redirects);
+    add_refusal_chain(batch);
+    nft_add_chain(batch, CHAIN_IN_FORCE);
+    if (ruleset->redirects)
+        add_shared_namespace_hooks(batch, ruleset->rate);
+    else
+        add_gate_namespace_hooks(batch, ruleset->rate);
+    nft_add_filter(batch, "forward", NF_INET_FORWARD);
+}

@@ -1,0 +1,16 @@
+/* The sockets at which a sandbox's traffic arrives. Each takes only what the packet filter has
+ * marked, so a flushed ruleset lets nothing in. errno tells the cause of a failure. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    MARK_FOR_GATE = 1
+};
+
+/* For both address families. `port` 0 becomes a free one. A transparent one takes any address. */
+bool listener_open(int *fd, int type, uint16_t *port, bool is_transparent);
+
+/* Sends UDP from any address and port, and receives nothing. */
+bool listener_open_for_replies(int *fd, int family);

@@ -1,0 +1,24 @@
+/* The identity folder: what a sandbox has learnt and must find unchanged when another netd takes
+ * over. It holds the CA's key, and no secret's value. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/paths.h"
+
+struct netd;
+
+/* A zeroed one keeps nothing, and all of these then succeed. */
+struct memento {
+    json_t *kept; /* other parts may add to it */
+    char *file;
+    int names; /* each name that has a stand-in, on a line, in their order; also the lock */
+};
+
+MUST_USE struct result memento_open(struct memento *memento, const char *folder, struct error *err);
+/* Gives netd back its authority, stand-ins, placeholders, revocations and deadlines. */
+MUST_USE struct result memento_recall(struct netd *netd, struct error *err);
+/* Call these before a change takes effect. */
+MUST_USE struct result memento_save(struct netd *netd, struct error *err);
+MUST_USE struct result memento_add_name(const struct memento *memento, const char *name);
+void memento_close(struct memento *memento);

@@ -1,0 +1,47 @@
+/* A Sandboxfile that is being made from another tool's file. For compat/ alone. */
+#pragma once
+
+#include <jansson.h>
+
+#include "policy/files/values.h"
+
+struct draft {
+    struct arena arena;
+    json_t *sandboxes;
+    json_t *losses; /* a sentence for each thing that is not carried over */
+    struct error *err;
+};
+
+/* Adds an empty sandbox, under a name as near to `name` as ours can be. */
+json_t *draft_add_sandbox(struct draft *draft, const char *name);
+
+/* Notes that the setting at `node` is left out, or changed. */
+void draft_lose(struct draft *draft, const struct node *node, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+/* The same for each key of `map` that is not among the words of `known`. */
+void draft_lose_others(struct draft *draft, const struct node *map, const char *known);
+
+/* Whether keyweir would take this sandbox. If not, `why` says so without a place. */
+bool draft_is_valid(const json_t *sandbox, struct error *why);
+
+/* Each takes over `value`, and notes a loss at `origin` if keyweir would refuse it. */
+void draft_set(struct draft *draft, json_t *sandbox, const char *key, json_t *value,
+               const struct node *origin);
+void draft_append(struct draft *draft, json_t *sandbox, const char *key, json_t *value,
+                  const struct node *origin);
+
+/* Every scalar becomes a string. NULL for NULL. */
+json_t *node_as_json(const struct node *node);
+/* "" unless it is a scalar. */
+const char *node_text(const struct node *node);
+
+/* As YAML. Empty lists and maps under `network` are left out. */
+void draft_print(const struct draft *draft, struct buffer *out);
+
+/* The formats, each in a file of its own. */
+MUST_USE struct result import_classic(struct draft *draft, const struct node *root);
+MUST_USE struct result import_microsandbox(struct draft *draft, const struct node *root,
+                                           const char *name);
+/* Adds one of its rules to `allow` or to `block`. */
+MUST_USE struct result import_microsandbox_rule(struct draft *draft, const struct node *rule,
+                                                json_t *list, bool is_allowed);

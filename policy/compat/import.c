@@ -1,0 +1,86 @@
+#include "policy/compat/import.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "policy/compat/draft.h"
+#include "policy/compat/formats.h"
+#include "policy/compat/opensandbox.h"
+
+static void draft_free(struct draft *draft)
+{
+    json_decref(draft->sandboxes);
+    json_decref(draft->losses);
+    arena_free(&draft->arena);
+}
+
+/* The policy alone, or inside a request for a sandbox or the reply to GET /policy. */
+static struct result import_opensandbox(struct draft *draft, const struct node *root,
+                                        const char *name)
+{
+    const struct node *inner =
+        node_get(root, node_get(root, "policy") ? "policy" : "networkPolicy");
+    json_auto_t *given = node_as_json(inner ? inner : root);
+    json_auto_t *policy = NULL;
+
+    TRY(node_blame(inner ? inner : root, opensandbox_read_policy(given, &policy, draft->err),
+                   draft->err));
+    if (json_array_size(json_object_get(policy, "egress")) > OPENSANDBOX_RULES_MAX)
+        return node_error(root, draft->err, "more than %d rules; use wildcards",
+                          OPENSANDBOX_RULES_MAX);
+
+    json_t *network = opensandbox_network(policy, draft->losses);
+
+    if (json_array_size(json_object_get(network, "allow")))
+        json_array_append_new(draft->losses,
+                              json_string("a private address is reached only if a rule names it "
+                                          "or its range, even through an allowed name"));
+    draft->arena.failed |=
+        json_object_set_new(draft_add_sandbox(draft, name), "network", network) < 0;
+    draft_lose_others(draft, root,
+                      "defaultAction egress networkPolicy policy status mode enforcementMode");
+    return RESULT_OK;
+}
+
+static struct result convert(struct draft *draft, const char *path, const struct node *root)
+{
+    const char *base = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    const char *name = arena_printf(&draft->arena, "%.*s", (int)strcspn(base, "."), base);
+    const struct node *telltale;
+    enum peer_format format = peer_format_of(root, &telltale);
+
+    if (node_get(root, "sandboxes"))
+        return import_classic(draft, root);
+    if (format == PEER_MICROSANDBOX)
+        return import_microsandbox(draft, root, name);
+    if (format == PEER_OPENSANDBOX || (root->kind == NODE_MAP && !root->children))
+        return import_opensandbox(draft, root, name);
+    return node_error(root, draft->err,
+                      "this is neither microsandbox's Sandboxfile or configuration, nor an "
+                      "OpenSandbox policy");
+}
+
+struct result import_file(const char *path, struct buffer *out, struct buffer *losses,
+                          struct error *err)
+{
+    CLEANUP(draft_free)
+    struct draft draft = {.sandboxes = json_object(), .losses = json_array(), .err = err};
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    const struct node *root;
+    const char *name;
+    json_t *value;
+    size_t index;
+
+    if (result_failed(file_read(path, DOCUMENT_SIZE_MAX, &bytes, err)))
+        return error_usage(err, "%s", err->text);
+    TRY(document_parse(path, buffer_span(&bytes), &draft.arena, &root, err));
+    TRY(convert(&draft, path, root));
+    json_object_foreach (draft.sandboxes, name, value)
+        if (!draft_is_valid(value, err))
+            return error_usage(err, "%s gives no valid sandbox '%s': %s", path, name, err->text);
+    json_array_foreach (draft.losses, index, value) {
+        text_as_ascii(losses, span_of(json_string_value(value)));
+        buffer_add(losses, SPAN("\n"));
+    }
+    draft_print(&draft, out);
+    return draft.arena.failed || out->failed || losses->failed ? error_no_memory(err) : RESULT_OK;
+}

@@ -1,0 +1,115 @@
+/* microsandbox's network rules: TARGET[:PROTOCOL[:PORTS]]. */
+#include "policy/compat/draft.h"
+#include "policy/compat/reach.h"
+#include "policy/policy.h"
+
+struct their_rule {
+    struct draft *draft;
+    const struct node *node;
+    struct span target;
+    struct traffic traffic;
+    bool is_allowed;
+    json_t *list;
+};
+
+static struct result take_apart(struct their_rule *rule)
+{
+    struct span rest = span_trim(span_of(node_text(rule->node)));
+    bool in_brackets = span_starts_with(rest, SPAN("["));
+
+    rest = span_after(rest, in_brackets);
+    rule->target = span_split(&rest, in_brackets ? ']' : ':');
+    rest = span_after(rest, in_brackets);
+
+    struct span protocol = span_split(&rest, ':');
+    bool is_any = protocol.len == 0 || span_is(protocol, "any");
+
+    rule->traffic.tcp = is_any || span_is(protocol, "tcp");
+    rule->traffic.udp = is_any || span_is(protocol, "udp");
+    if (rest.len && !span_is(rest, "any"))
+        rule->traffic.ports = arena_printf(&rule->draft->arena, "%.*s", SPAN_FORMAT(rest));
+    if (rule->target.len == 0 || (!rule->traffic.tcp && !rule->traffic.udp &&
+                                  !span_is(protocol, "icmpv4") && !span_is(protocol, "icmpv6")))
+        return node_error(rule->node, rule->draft->err,
+                          "microsandbox would refuse this rule; write it as TARGET:PROTOCOL:PORTS, "
+                          "such as example.com:tcp:443");
+    return RESULT_OK;
+}
+
+/* False if the target is no group. */
+static bool add_group(const struct their_rule *rule)
+{
+    static const char *const unreachable[] = {"meta", "loopback", "link-local", "multicast", NULL};
+    bool is_any = span_is(rule->target, "any");
+    bool is_never = is_any || texts_contain(unreachable, rule->target);
+    bool is_public = is_any || span_is(rule->target, "public");
+    bool is_private = is_any || span_is(rule->target, "private");
+    bool is_host = is_any || span_is(rule->target, "host");
+
+    if (is_public)
+        (rule->is_allowed ? allow_public : block_public)(rule->list, rule->traffic);
+    if (is_private)
+        (rule->is_allowed ? allow_private : block_private)(rule->list, rule->traffic);
+    if (is_host)
+        (rule->is_allowed ? allow_host : block_host)(rule->list, HOST_INTERNAL, rule->traffic);
+    if (is_never && rule->is_allowed)
+        draft_lose(rule->draft, rule->node,
+                   "link-local, metadata and multicast addresses stay out of reach, as do the "
+                   "host's own but for " HOST_INTERNAL);
+    if (span_is(rule->target, "dns") && !rule->is_allowed)
+        block_host(rule->list, "*", ALL_TRAFFIC);
+    else if (span_is(rule->target, "dns"))
+        draft_lose(rule->draft, rule->node, "'dns' is left out: only allowed names are looked up");
+    return is_never || is_public || is_private || is_host || span_is(rule->target, "dns");
+}
+
+static void add_name(const struct their_rule *rule)
+{
+    struct span name = rule->target;
+    size_t suffix_mark = span_starts_with(name, SPAN("*."))        ? strlen("*.")
+                         : span_starts_with(name, SPAN("suffix=")) ? strlen("suffix=")
+                                                                   : 0;
+
+    name =
+        span_after(name, span_starts_with(name, SPAN("domain=")) ? strlen("domain=") : suffix_mark);
+    /* Their wildcard takes in the domain itself. Any denial of a name denies its lookup. */
+    for (int below = 0; below <= (suffix_mark != 0); below++) {
+        const char *host =
+            arena_printf(&rule->draft->arena, "%s%.*s", below ? "*." : "", SPAN_FORMAT(name));
+
+        if (rule->is_allowed)
+            allow_host(rule->list, host, rule->traffic);
+        else
+            block_host(rule->list, host, ALL_TRAFFIC);
+    }
+}
+
+struct result import_microsandbox_rule(struct draft *draft, const struct node *node, json_t *list,
+                                       bool is_allowed)
+{
+    json_auto_t *added = json_array();
+    json_auto_t *trial = json_pack("{s:{s:O}}", "network", is_allowed ? "allow" : "block", added);
+    struct their_rule rule = {draft, node, .is_allowed = is_allowed, .list = added};
+    struct prefix range;
+    struct error why;
+
+    TRY(take_apart(&rule));
+    if (is_allowed && !rule.traffic.tcp && !rule.traffic.udp)
+        draft_lose(draft, node, "this rule is left out: only TCP and UDP can be allowed");
+    if (span_is(rule.target, "*"))
+        return node_error(node, draft->err, "microsandbox would refuse this rule; write 'any'");
+    if (prefix_parse(rule.target, &range))
+        (is_allowed ? allow_range : block_range)(added, range, rule.traffic);
+    else if (!add_group(&rule))
+        add_name(&rule);
+    if (draft_is_valid(trial, &why))
+        json_array_extend(list, added);
+    else if (is_allowed)
+        draft_lose(draft, node, "this rule is left out: %s", why.text);
+    else
+        return node_error(node, draft->err,
+                          "this denial cannot be carried over, and without it more would be "
+                          "allowed: %s",
+                          why.text);
+    return RESULT_OK;
+}

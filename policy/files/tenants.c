@@ -1,0 +1,211 @@
+/* Reads the host's `tenants`, and holds a sandbox to what one of them was granted. */
+#include "base/text.h"
+#include "policy/files/parts.h"
+#include "policy/path.h"
+
+#define ASK "ask the host's administrator to add it to the tenant's '%s'"
+
+enum {
+    MIB = 1 << 20,
+    TENANT_NAME_MAX = 63,
+    SANDBOXES_MAX = 100000,
+    TOKEN_HASH_LEN = 64,
+};
+
+static struct tenant *add_tenant(struct host_config *config, const char *name)
+{
+    struct tenant *tenant = arena_alloc(&config->arena, sizeof *tenant);
+
+    if (tenant) {
+        *tenant = (struct tenant){name,
+                                  .sandboxes_max = 64,
+                                  .cpus_max = 4,
+                                  .memory_max = 4ULL << 30,
+                                  .disk_max = 16ULL << 30,
+                                  .sees_all_metrics = strcmp(name, LOCAL_TENANT) == 0,
+                                  .next = config->tenants};
+        config->tenants = tenant;
+    }
+    return tenant;
+}
+
+static struct result read_tokens(struct reader *reader, const struct node *list,
+                                 struct host_config *config, struct tenant *tenant)
+{
+    for (const struct node *item = node_first(list); item; item = node_following(list, item)) {
+        const char *text = "";
+
+        TRY(read_text(reader, item, &text));
+        /* What stands here may be the token itself, so it is not repeated. */
+        if (strncmp(text, "sha256:", 7) != 0 || strlen(text += 7) != TOKEN_HASH_LEN ||
+            strspn(text, "0123456789abcdef") != TOKEN_HASH_LEN)
+            return node_error(item, reader->err,
+                              "write a token's hash as sha256:HEX, where HEX is what "
+                              "'printf %%s TOKEN | sha256sum' prints");
+        for (const struct tenant *other = config->tenants; other; other = other->next)
+            if (texts_contain(other->tokens, span_of(text)))
+                return node_error(item, reader->err, "the tenant '%s' has this token already",
+                                  other->name);
+        texts_add(reader->arena, &tenant->tokens, text);
+    }
+    return RESULT_OK;
+}
+
+static struct result read_tenant(struct reader *reader, const struct node *node,
+                                 struct host_config *config, struct tenant *tenant)
+{
+    TRY(read_keys(reader, node,
+                  "tokens sandboxes cpus memory disk persist images namespaces taps ports "
+                  "all_metrics ceiling",
+                  ""));
+    TRY(read_tokens(reader, node_get(node, "tokens"), config, tenant));
+    TRY(read_count(reader, node_get(node, "sandboxes"), SANDBOXES_MAX, &tenant->sandboxes_max));
+    TRY(read_count(reader, node_get(node, "cpus"), UINT16_MAX, &tenant->cpus_max));
+    TRY(read_size(reader, node_get(node, "memory"), MIB, &tenant->memory_max));
+    TRY(read_size(reader, node_get(node, "disk"), MIB, &tenant->disk_max));
+    TRY(read_flag(reader, node_get(node, "persist"), &tenant->may_persist));
+    TRY(read_flag(reader, node_get(node, "all_metrics"), &tenant->sees_all_metrics));
+    TRY(read_texts(reader, node_get(node, "images"), &tenant->images));
+    TRY(read_texts(reader, node_get(node, "namespaces"), &tenant->namespaces));
+    TRY(read_texts(reader, node_get(node, "taps"), &tenant->taps));
+    TRY(read_rules(reader, node_get(node, "ports"), USE_HOSTS, &tenant->ports));
+    return node_is_set(node_get(node, "ceiling"))
+               ? read_ceiling(reader, node_get(node, "ceiling"), &tenant->ceiling)
+               : RESULT_OK;
+}
+
+struct result read_tenants(struct reader *reader, const struct node *map,
+                           struct host_config *config)
+{
+    if (!node_is_set(map))
+        return RESULT_OK;
+    if (map->kind != NODE_MAP)
+        return node_error(map, reader->err, "'tenants' must map each name to what it is granted");
+    NODES_FOREACH (node, map) {
+        struct tenant *tenant = add_tenant(config, node->key->text);
+
+        if (!tenant)
+            return error_no_memory(reader->err);
+        if (!is_plain_name(tenant->name, TENANT_NAME_MAX))
+            return node_error(node->key, reader->err, "a tenant's name has " PLAIN_NAME_RULE,
+                              TENANT_NAME_MAX);
+        TRY(read_tenant(reader, node, config, tenant));
+    }
+    return RESULT_OK;
+}
+
+void add_local_tenant(struct host_config *config)
+{
+    static const char *any_registrys[] = {"*", NULL};
+    struct tenant *tenant =
+        host_config_tenant(config, LOCAL_TENANT) ? NULL : add_tenant(config, LOCAL_TENANT);
+
+    if (!tenant)
+        return;
+    tenant->images = any_registrys;
+    tenant->sandboxes_max = SANDBOXES_MAX;
+    tenant->ceiling.secrets = config->ceilings[0].secrets;
+    tenant->ceiling.volumes = config->ceilings[0].volumes;
+}
+
+const struct tenant *host_config_tenant(const struct host_config *config, const char *name)
+{
+    const struct tenant *tenant = config->tenants;
+
+    while (tenant && strcmp(tenant->name, name) != 0)
+        tenant = tenant->next;
+    return tenant;
+}
+
+bool tenant_grants(const char *const *patterns, const char *text)
+{
+    TEXTS_FOREACH (pattern, strstr(text, "..") ? NULL : patterns)
+        if ((pattern[0] == '/') == (text[0] == '/') &&
+            pattern_matches(span_of(pattern), span_of(text)))
+            return true;
+    return false;
+}
+
+static struct result refuse_key(const struct sandbox *sandbox, const char *key, const char *why,
+                                struct error *err)
+{
+    const struct node *node = node_get(sandbox->node, key);
+
+    return node ? node_error(node, err, "'%s' %s", key, why)
+                : error_usage(err, "'%s' %s", key, why);
+}
+
+static struct result check_machine(const struct tenant *tenant, struct sandbox *sandbox,
+                                   struct error *err)
+{
+    static const char *const too_much = "is more than this tenant may have; ask for less";
+    const struct machine_spec *machine = &sandbox->machine;
+    const struct image_source *image = &machine->image;
+    const char *source = image->kind == IMAGE_LOCAL ? image->path : image->name;
+
+    if (image->kind != IMAGE_NONE && !tenant_grants(tenant->images, source))
+        return node_error(node_get(sandbox->node, "image"), err,
+                          "the image %s is not granted; " ASK,
+                          image->kind == IMAGE_LOCAL ? image->text : source, "images");
+    if (machine->cpus > tenant->cpus_max)
+        return refuse_key(sandbox, "cpus", too_much, err);
+    if ((uint64_t)machine->memory_mib * MIB > tenant->memory_max)
+        return refuse_key(sandbox, "memory", too_much, err);
+    if ((machine->disk_size ? machine->disk_size : DISK_SIZE_DEFAULT) > tenant->disk_max)
+        return refuse_key(sandbox, "disk", too_much, err);
+    if (machine->persist && !tenant->may_persist)
+        return refuse_key(sandbox, "persist", "is not granted to this tenant", err);
+    for (size_t i = 0; i < machine->port_count; i++) {
+        const struct port_forward *port = &machine->ports[i];
+
+        if (!rules_find(&tenant->ports, &(struct destination){.address = port->host.address,
+                                                              .port = port->host.port}))
+            return node_error(port->node, err, "%s is not granted; " ASK,
+                              endpoint_text(port->host).text, "ports");
+    }
+    return RESULT_OK;
+}
+
+/* What was not granted can only be a value of the tenant's own. */
+static struct result redirect_secret(const struct tenant *tenant, struct sandbox *sandbox,
+                                     struct secret_spec *secret, struct error *err)
+{
+    const char *given = arena_printf(&sandbox->arena, GIVEN_PREFIX "%s", secret->name);
+    const struct node *node = policy_binding(sandbox->policy, secret->name)->hosts.first->node;
+
+    if (!getenv(given) && ceiling_grants_secret(&tenant->ceiling, secret))
+        return RESULT_OK;
+    if (secret->from.source != SECRET_FROM_ENV ||
+        strcmp(secret->from.location, secret->name) != 0 ||
+        (!getenv(given) && !secret->is_optional))
+        return node_error(node, err,
+                          "the secret '%s' is not granted as it is written; give its value under "
+                          "'values', with no 'from', or " ASK,
+                          secret->name, "ceiling.secrets");
+    secret->from.location = given;
+    secret->is_given = true;
+    return RESULT_OK;
+}
+
+struct result apply_tenant(const struct host_config *config, const char *name,
+                           struct sandbox *sandbox, struct error *err)
+{
+    const struct tenant *tenant = host_config_tenant(config, name);
+
+    if (!tenant)
+        return error_usage(err, "the host configuration has no tenant '%s'", name);
+
+    struct ceiling ceiling = tenant->ceiling;
+
+    ceiling.file = arena_printf(&sandbox->arena, "the tenant '%s'", name);
+    ceiling.limits_volumes = true;
+    TRY(check_machine(tenant, sandbox, err));
+    for (size_t i = 0; i < sandbox->secret_count; i++)
+        TRY(redirect_secret(tenant, sandbox, &sandbox->secrets[i], err));
+    for (const struct rule *rule = sandbox->policy->allow.first; rule; rule = rule->next)
+        if (!ceiling.limits_allow &&
+            (rule_reaches_private(rule) || strcmp(rule->name, HOST_INTERNAL) == 0))
+            return node_error(rule->node, err, "'%s' reaches into the host's network; " ASK,
+                              rule->text, "ceiling.allow");
+    return apply_ceiling(&ceiling, sandbox, err);
+}

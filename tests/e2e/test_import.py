@@ -1,0 +1,151 @@
+"""`import`: the result is judged by what `explain` then decides."""
+import json
+
+import pytest
+import yaml
+
+
+def imported(keyweir, name, text):
+    result = keyweir("import", keyweir.write(name, text))
+    assert result.returncode == 0, result.stderr
+    keyweir.write("out/Sandboxfile", result.stdout)
+    assert keyweir("check", "-f", "out/Sandboxfile").returncode == 0
+    return yaml.safe_load(result.stdout)["sandboxes"], result.stderr
+
+
+def decide(keyweir, targets, *name):
+    verdicts = {0: True, 1: False}
+    return {
+        t: verdicts[keyweir("explain", "-f", "out/Sandboxfile", *name, t).returncode]
+        for t in targets
+    }
+
+
+def test_classic(keyweir):
+    text = """
+        meta: {authors: [nobody]}
+        sandboxes:
+          crawler:
+            image: "node:22"
+            volumes: ["./job:/job"]
+            ports: ["8080:80", "9000"]
+            envs: ["DEPTH=2", "ON=yes"]
+            scripts: {start: "node /job/go.js", test: "npm test"}
+            depends_on: [sealed]
+          sealed: {image: alpine, memory: 768, cpus: 2, scope: none, command: [sleep, "1"]}
+          open: {image: alpine, scope: any}
+    """
+    (keyweir.folder / "out/job").mkdir(parents=True)
+    boxes, said = imported(keyweir, "Sandboxfile", text)
+    crawler = boxes["crawler"]
+    assert crawler["env"] == ["DEPTH=2", "ON=yes"] and crawler["ports"] == [
+        "8080:80",
+        9000,
+    ]
+    assert crawler["command"][-1] == "node /job/go.js" and str(crawler["memory"]) == "1024"
+    assert "test" in said and "depends_on" in said
+    targets = ["a.example.com", "a.example.com:22", "8.8.8.8:53", "10.0.0.1:22", "169.254.169.254"]
+    assert [list(decide(keyweir, targets, name).values()) for name in boxes] == [
+        [True, True, True, False, False],
+        [False] * 5,
+        [True, True, True, True, False],
+    ]
+
+
+def test_current(keyweir):
+    text = """
+        image: "node:22"
+        memory: "1.5G"
+        max_duration: "90"
+        rlimits: [{resource: nofile, soft: 1, hard: 2}]
+        network:
+          allow: ["*.example.com:tcp:443", "10.1.0.0/16:tcp:5432", "ntp.example.org:udp:123"]
+          deny: ["ads.example.com"]
+        secrets:
+          SHOP_KEY:
+            {value: "${SHOP_KEY_PROD}", allow: [api.example.com], inject: [headers, query_params]}
+          LITERAL: {value: CanaryRealValue, allow: [api.example.com]}
+    """
+    boxes, said = imported(keyweir, "shop.yaml", text)
+    assert boxes["shop"]["secrets"][0]["from"] == "env:SHOP_KEY_PROD"
+    assert "rlimits" in said and "LITERAL" in said and "Canary" not in said + json.dumps(boxes)
+    expected = {
+        "example.com": True,
+        "a.b.example.com": True,
+        "a.example.com:80": False,
+        "ads.example.com": False,
+        "10.1.2.3:5432": True,
+        "10.1.2.3:22": False,
+        "udp://ntp.example.org:123": True,
+        "ntp.example.org:123": False,
+        "other.org": False,
+    }
+    assert decide(keyweir, expected) == expected
+
+
+@pytest.mark.parametrize(
+    "network, public, private",
+    [
+        ("none", False, False),
+        ("public", True, False),
+        ("open", True, True),
+        ("{policy: open, allow: [a.org]}", False, False),
+    ],
+)
+def test_presets(keyweir, network, public, private):
+    imported(keyweir, "box.yaml", f"image: alpine\nnetwork: {network}\n")
+    assert list(decide(keyweir, ["b.org:22", "192.168.1.1:22"]).values()) == [public, private]
+
+
+@pytest.mark.parametrize("default", ["allow", "deny"])
+def test_opensandbox_keeps_the_order_of_its_rules(keyweir, default):
+    texts = [
+        "allow a.x.com",
+        "deny *.x.com",
+        "allow b.x.com",
+        "allow 10.0.0.0/8",
+        "deny 10.9.0.0/16",
+        "allow *",
+    ]
+    egress = [dict(zip(["action", "target"], text.split())) for text in texts]
+    _, said = imported(
+        keyweir, "policy.json", json.dumps({"defaultAction": default, "egress": egress})
+    )
+    assert "'*' has no effect" in said
+    expected = {
+        "a.x.com:22": True,
+        "a.x.com:853": False,
+        "b.x.com": False,
+        "x.com": default == "allow",
+        "10.1.1.1:22": True,
+        "10.9.1.1:22": False,
+    }
+    assert decide(keyweir, expected) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sandboxes: {a: {image: alpine, scope: public}}",
+        "sandboxes: {a: {image: alpine, envs: [A=b]}}",
+        "image: alpine\nnetwork: public\n",
+        '{"defaultAction": "deny", "egress": []}',
+    ],
+)
+def test_running_such_a_file_points_to_import(keyweir, text):
+    result = keyweir("wrap", "-f", keyweir.write("file", text), "--", "true")
+    assert result.returncode == 2 and "keyweir import" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "text, words",
+    [
+        ("- a\n", "neither"),
+        ("image: a\nnetwork: {allow: ['a.org:443']}", "file:2:"),
+        ('{"egress": [{"action": "perhaps", "target": "a.org"}]}', "action"),
+        ("sandboxes: {a: {image: a, scope: wide}}", "file:1:"),
+    ],
+)
+def test_bad_files(keyweir, text, words):
+    result = keyweir("import", keyweir.write("file", text))
+    assert (result.returncode, result.stdout) == (2, "") and words in result.stderr, result.stderr
