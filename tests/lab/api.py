@@ -7,6 +7,7 @@ import socket
 
 import psutil
 
+from .detached import is_running
 from .foreign import end
 from .servers import PATIENCE
 from .waiting import wait_for
@@ -95,10 +96,13 @@ class Daemon:
         return found
 
     def _end_sandboxes(self):
-        for process in self.netds().values():
+        processes = self.netds().values()
+        for process in processes:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.resume()
                 process.terminate()
-        wait_for(lambda: not self.netds(), "the end of the daemon's sandboxes", 120)
+        wait_for(
+            lambda: not any(map(is_running, processes)), "the end of the daemon's sandboxes", 120
+        )
         for output in self._keyweir.state.glob("**/logs/*.out"):
             assert b"Sanitizer" not in output.read_bytes(), output.read_text()

@@ -43,7 +43,7 @@ class Detached:
         return found
 
     def is_running(self):
-        return _is_running(self.netd)
+        return is_running(self.netd)
 
     def stop(self):
         result = self._keyweir("stop", self.id)
@@ -54,10 +54,10 @@ class Detached:
         processes = [self.netd, *self.netd.children(recursive=True)] if self.is_running() else []
         if processes:
             self.netd.kill()
-        wait_for(lambda: not any(map(_is_running, processes)), "the end of its processes")
+        wait_for(lambda: not any(map(is_running, processes)), "the end of its processes")
 
 
-def _is_running(process):
+def is_running(process):
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
