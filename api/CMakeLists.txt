@@ -16,6 +16,8 @@ keyweir_library(opensandbox
 add_executable(keyweir-front opensandbox/front_main.c)
 target_link_libraries(keyweir-front api-server)
 
+keyweir_library(timeline SOURCES timeline.c USES api api-server audit)
+
 keyweir_library(daemon
     SOURCES daemon/call.c daemon/create.c daemon/daemon.c daemon/exec.c daemon/files.c
             daemon/helper.c daemon/metrics.c daemon/policy.c daemon/request.c daemon/routes.c

@@ -32,13 +32,17 @@ bool endpoint_parse(struct span text, uint16_t usual_port, struct endpoint *endp
 
 struct result listen_on_tcp(const char *text, int *listener, struct error *err)
 {
-    union socket_address address;
     struct endpoint endpoint;
 
     if (!endpoint_parse(span_of(text), 0, &endpoint))
         return error_usage(
             err, "cannot listen on '%s'; write ADDRESS:PORT, or :PORT for every address", text);
+    return listen_at(endpoint, listener, err);
+}
 
+struct result listen_at(struct endpoint endpoint, int *listener, struct error *err)
+{
+    union socket_address address;
     socklen_t len = endpoint_to_socket(endpoint, &address);
     AUTO_CLOSE int fd = socket(address.any.sa_family, SOCKET_KIND, 0);
 
@@ -48,7 +52,7 @@ struct result listen_on_tcp(const char *text, int *listener, struct error *err)
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     if (fd < 0 || bind(fd, &address.any, len) < 0 || listen(fd, SOMAXCONN) < 0)
-        return error_errno(err, "cannot listen on %s", text);
+        return error_errno(err, "cannot listen on %s", endpoint_text(endpoint).text);
     *listener = fd_move(&fd);
     return RESULT_OK;
 }

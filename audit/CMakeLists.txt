@@ -1,1 +1,14 @@
-keyweir_library(audit SOURCES chain.c line.c log.c reader.c record.c summary.c USES vault PACKAGES jansson)
+keyweir_library(audit
+    SOURCES chain.c findings.c floods.c log.c record.c seal.c store.c summary.c
+            advice/replay.c advice/suggest.c export/csv.c export/ocsf.c export/progress.c
+            page/page.c
+            reading/entry.c reading/line.c reading/lines.c reading/moment.c reading/overview.c
+            reading/query.c reading/show.c reading/verify.c
+    USES vault
+    PACKAGES jansson)
+
+add_subdirectory(page)
+list(TRANSFORM page_scripts PREPEND audit/page/)
+keyweir_embed(audit page_html audit/page/page.html)
+keyweir_embed(audit page_style audit/page/page.css)
+keyweir_embed(audit page_script "${page_scripts}")

@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/evp.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "audit/store.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -23,9 +25,9 @@ static void hash_line(struct chain *chain, struct span line)
 }
 
 /* A line that a crash cut short is kept, and chained like any other. */
-static struct result continue_file(struct chain *chain, size_t size, struct error *err)
+static struct result continue_file(struct chain *chain, int fd, size_t size, struct error *err)
 {
-    char *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, chain->fd, 0);
+    char *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
 
     if (bytes == MAP_FAILED)
         return error_errno(err, "cannot read the end of %s", chain->name);
@@ -48,13 +50,29 @@ static struct result continue_file(struct chain *chain, size_t size, struct erro
     return RESULT_OK;
 }
 
+/* A crash in the midst of a rotation leaves the chain's end in the last part. */
+static struct result continue_parts(struct chain *chain, struct error *err)
+{
+    struct path last;
+
+    TRY(log_part_path(chain->name, chain->part - 1, &last, err));
+
+    AUTO_CLOSE int fd = open(last.text, O_RDONLY | O_CLOEXEC);
+
+    return continue_file(chain, fd, (size_t)lseek(fd, 0, SEEK_END), err);
+}
+
+static int open_to_append(const char *path)
+{
+    return open(path, O_RDWR | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0600);
+}
+
 struct result chain_open(struct chain *chain, const char *path, struct error *err)
 {
     struct stat status;
 
     *chain = (struct chain){
-        .fd = path ? open(path, O_RDWR | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0600)
-                   : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3),
+        .fd = path ? open_to_append(path) : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3),
         .name = path ? path : "standard output",
     };
     if (chain->fd < 0 || fstat(chain->fd, &status) < 0)
@@ -70,20 +88,44 @@ struct result chain_open(struct chain *chain, const char *path, struct error *er
                            "another run is writing %s; give this one its own file with "
                            "--audit",
                            path);
-    if (fstat(chain->fd, &status) == 0 && status.st_size > 0)
-        return continue_file(chain, (size_t)status.st_size, err);
+    chain->part = log_current_part(path);
+    if (fstat(chain->fd, &status) == 0 && (chain->size = (uint64_t)status.st_size))
+        return continue_file(chain, chain->fd, chain->size, err);
     /* An empty file that the user made ready may have any mode. */
     fchmod(chain->fd, 0600);
-    return RESULT_OK;
+    return chain->part > 1 ? continue_parts(chain, err) : RESULT_OK;
+}
+
+static void add_ending(const struct chain *chain, struct buffer *out)
+{
+    buffer_add(out, SPAN(",\"prev\":\""));
+    text_as_hex(out, span_bytes(chain->previous, sizeof chain->previous));
+    buffer_add(out, SPAN("\"}"));
+}
+
+void chain_end_seal(struct chain *chain, const struct seal_key *key)
+{
+    CLEANUP(buffer_free) struct buffer after = {0};
+    struct buffer *out = &chain->pending;
+    uint8_t signature[SEAL_SIGNATURE_SIZE] = {0};
+
+    buffer_add(out, SPAN(SEAL_KEY_FIELD));
+    text_as_hex(out, span_bytes(key->public, sizeof key->public));
+    buffer_add(out, SPAN(SEAL_SIGNATURE_FIELD));
+    buffer_add(&after, SPAN("\""));
+    add_ending(chain, &after);
+    out->failed |= after.failed || !seal_sign(key, span_after(buffer_span(out), chain->line_start),
+                                              buffer_span(&after), signature);
+    text_as_hex(out, span_bytes(signature, sizeof signature));
+    buffer_add(out, SPAN("\""));
+    chain_end_line(chain);
 }
 
 void chain_end_line(struct chain *chain)
 {
     struct buffer *out = &chain->pending;
 
-    buffer_add(out, SPAN(",\"prev\":\""));
-    text_as_hex(out, span_bytes(chain->previous, sizeof chain->previous));
-    buffer_add(out, SPAN("\"}"));
+    add_ending(chain, out);
     hash_line(chain, span_after(buffer_span(out), chain->line_start));
     buffer_add(out, SPAN("\n"));
     chain->line_start = out->len;
@@ -95,9 +137,27 @@ struct result chain_write(struct chain *chain, struct error *err)
     if (chain->pending.failed ||
         result_failed(fd_write_all(chain->fd, buffer_span(&chain->pending))))
         return error_errno(err, "cannot write the audit log %s", chain->name);
+    if (chain->echoes && result_failed(fd_write_all(STDOUT_FILENO, buffer_span(&chain->pending))))
+        return error_errno(err, "cannot write the audit log to standard output");
+    chain->size += chain->pending.len;
     chain->pending.len = chain->line_start = 0;
     if (chain->pending.capacity > KEPT_CAPACITY)
         buffer_free(&chain->pending);
+    return RESULT_OK;
+}
+
+struct result chain_rotate(struct chain *chain, struct error *err)
+{
+    struct path part;
+
+    TRY(log_part_path(chain->name, chain->part++, &part, err));
+
+    AUTO_CLOSE int before = fd_move(&chain->fd);
+
+    if (renameat2(AT_FDCWD, chain->name, AT_FDCWD, part.text, RENAME_NOREPLACE) < 0 ||
+        (chain->fd = open_to_append(chain->name)) < 0 || flock(chain->fd, LOCK_EX | LOCK_NB) < 0)
+        return error_errno(err, "cannot rotate the audit log %s", chain->name);
+    chain->size = 0;
     return RESULT_OK;
 }
 

@@ -4,11 +4,13 @@
 #include <openssl/sha.h>
 #include <openssl/types.h>
 
-#include "base/buffer.h"
-#include "base/error.h"
+#include "audit/seal.h"
 
 struct chain {
     int fd;
+    bool echoes;           /* to standard output too */
+    uint64_t size;         /* of the file */
+    unsigned part;         /* the number that the file gets when it is rotated; 0 for a pipe */
     const char *name;      /* for errors; borrowed */
     struct buffer pending; /* a line is written here, then ended with chain_end_line() */
     size_t line_start;
@@ -21,5 +23,9 @@ struct chain {
 MUST_USE struct result chain_open(struct chain *chain, const char *path, struct error *err);
 /* Adds `prev` and closes the object. */
 void chain_end_line(struct chain *chain);
+/* The same with a signature. */
+void chain_end_seal(struct chain *chain, const struct seal_key *key);
 MUST_USE struct result chain_write(struct chain *chain, struct error *err);
+/* Goes on in a new file of the same name. */
+MUST_USE struct result chain_rotate(struct chain *chain, struct error *err);
 void chain_close(struct chain *chain);

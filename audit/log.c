@@ -5,6 +5,8 @@
 #include <time.h>
 
 #include "audit/chain.h"
+#include "audit/findings.h"
+#include "audit/floods.h"
 #include "audit/record.h"
 #include "audit/summary.h"
 #include "base/clock.h"
@@ -13,16 +15,14 @@
 #include "base/texts.h"
 
 enum {
-    REFUSALS_BURST = 2000,
-    REFUSALS_PER_SECOND = 100,
-    TALLIES_MAX = 64,
+    SEAL_AFTER_S = 2
 };
 
-/* Like refusals that came too fast to be written one by one. */
-struct tally {
-    enum event_kind kind;
-    uint64_t count;
-    struct buffer fields;
+/* Apart, so that a flood of refusals cannot hide a finding. */
+enum flood_kind {
+    FLOOD_OF_REFUSALS,
+    FLOOD_OF_FINDINGS,
+    FLOOD_KINDS
 };
 
 struct audit_log {
@@ -36,16 +36,18 @@ struct audit_log {
     char second_text[sizeof "2000-01-01T00:00:00"];
     struct event *flush_soon;
     struct event *tally_timer;
-    uint64_t refusal_credit; /* in thousandths */
-    uint64_t credited_ms;
-    struct table tallies;
+    struct event *seal_timer;
+    struct seal_key key;
+    bool rotates;
+    struct flood floods[FLOOD_KINDS];
+    struct findings findings;
     struct summary summary;
     struct audit_counts counts;
     bool broken;
     struct error breakage;
 };
 
-static struct buffer *begin_record(struct audit_log *log, enum event_kind kind)
+static struct buffer *begin_line(struct audit_log *log, const char *event)
 {
     struct buffer *out = &log->chain.pending;
     struct timespec now;
@@ -60,14 +62,46 @@ static struct buffer *begin_record(struct audit_log *log, enum event_kind kind)
     buffer_printf(out, "{\"v\":1,\"seq\":%llu,\"time\":\"%s.%03ldZ\"",
                   (unsigned long long)++log->seq, log->second_text, now.tv_nsec / 1000000);
     buffer_add(out, buffer_span(&log->identity));
-    record_text(out, "event", event_kind_text(kind));
+    record_text(out, "event", event);
     return out;
+}
+
+static struct buffer *begin_record(struct audit_log *log, enum event_kind kind)
+{
+    if (!evtimer_pending(log->seal_timer, NULL))
+        evtimer_add(log->seal_timer, (&(struct timeval){SEAL_AFTER_S, 0}));
+    return begin_line(log, event_kind_text(kind));
+}
+
+static void add_seal(struct audit_log *log, bool is_final)
+{
+    buffer_add(begin_line(log, "seal"), is_final ? SPAN(",\"final\":true") : SPAN(""));
+    chain_end_seal(&log->chain, &log->key);
+    evtimer_del(log->seal_timer);
+}
+
+static void on_seal_due(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    add_seal(context, false);
+}
+
+static struct result write_pending(struct audit_log *log, struct error *err)
+{
+    struct chain *chain = &log->chain;
+    bool is_full =
+        log->rotates && chain->size + chain->pending.len >= log->setup.config->rotate_size;
+
+    if (is_full)
+        add_seal(log, false);
+    TRY(chain_write(chain, err));
+    return is_full ? chain_rotate(chain, err) : RESULT_OK;
 }
 
 struct result audit_flush(struct audit_log *log, struct error *err)
 {
     if (!log->broken && (log->chain.pending.len || log->chain.pending.failed))
-        log->broken = result_failed(chain_write(&log->chain, &log->breakage));
+        log->broken = result_failed(write_pending(log, &log->breakage));
     if (log->broken)
         *err = log->breakage;
     return result_from(!log->broken);
@@ -83,21 +117,14 @@ static void on_flush_soon(evutil_socket_t fd, short what, void *context)
         MOVE(log->setup.failed)(&err, log->setup.context);
 }
 
-static void write_tally(void *value, void *context)
+static void write_tally(enum event_kind kind, struct span fields, uint64_t count, void *context)
 {
-    struct tally *tally = value;
     struct audit_log *log = context;
-    struct buffer *out = begin_record(log, tally->kind);
+    struct buffer *out = begin_record(log, kind);
 
-    buffer_add(out, buffer_span(&tally->fields));
-    record_number(out, "count", tally->count);
+    buffer_add(out, fields);
+    record_number(out, "count", count);
     chain_end_line(&log->chain);
-}
-
-static void tally_free(void *value)
-{
-    buffer_free(&((struct tally *)value)->fields);
-    free(value);
 }
 
 static void write_tallies(evutil_socket_t fd, short what, void *context)
@@ -105,79 +132,72 @@ static void write_tallies(evutil_socket_t fd, short what, void *context)
     struct audit_log *log = context;
 
     (void)fd, (void)what;
-    table_each(&log->tallies, write_tally, log);
-    table_clear(&log->tallies, tally_free);
+    for (enum flood_kind kind = 0; kind < FLOOD_KINDS; kind++)
+        flood_drain(&log->floods[kind], write_tally, log);
 }
 
-static struct tally *tally_for(struct audit_log *log, const struct audit_event *like, size_t max)
+static struct flood *flood_of(struct audit_log *log, const struct audit_event *event)
 {
-    CLEANUP(buffer_free) struct buffer key = {0};
-
-    buffer_add_number(&key, like->kind, 1);
-    record_event_fields(&key, like);
-
-    struct tally *tally = table_get(&log->tallies, buffer_span(&key));
-
-    if (tally || key.failed || log->tallies.count >= max || !(tally = calloc(1, sizeof *tally)))
-        return tally;
-    tally->kind = like->kind;
-    buffer_add(&tally->fields, span_after(buffer_span(&key), 1));
-    if (result_failed(table_put(&log->tallies, buffer_span(&key), tally)))
-        tally_free(MOVE(tally));
-    return tally;
+    if (event->kind == EVENT_FINDING)
+        return &log->floods[FLOOD_OF_FINDINGS];
+    /* A denial after bytes have gone out is a connection's only account of them. */
+    return event->has_verdict && event->verdict == VERDICT_DENY && event->kind != EVENT_CLOSE &&
+                   event->sent == 0
+               ? &log->floods[FLOOD_OF_REFUSALS]
+               : NULL;
 }
 
-static bool count_refusal(struct audit_log *log, const struct audit_event *event)
+/* Returns its `seq`, or 0 if it was only counted. */
+static uint64_t add_event(struct audit_log *log, const struct audit_event *event,
+                          const struct evidence *evidence)
 {
-    struct audit_event like = *event;
+    struct flood *flood = flood_of(log, event);
+    size_t before = log->chain.pending.len;
 
-    like.conn = like.ms = like.sent = like.received = 0;
+    log->counts.events[event->kind][event->has_verdict ? event->verdict : VERDICT_OBSERVE + 1]++;
+    log->counts.sent += event->kind == EVENT_CLOSE ? event->sent : 0;
+    log->counts.received += event->kind == EVENT_CLOSE ? event->received : 0;
+    if (flood && flood_absorbs(flood, event)) {
+        uint64_t ms = flood_patience_ms(flood);
 
-    struct tally *tally = tally_for(log, &like, TALLIES_MAX);
+        if (!evtimer_pending(log->tally_timer, NULL))
+            evtimer_add(log->tally_timer, (&(struct timeval){ms / 1000, ms % 1000 * 1000}));
+        return 0;
+    }
 
-    like = (struct audit_event){.kind = event->kind,
-                                .has_verdict = true,
-                                .reason = "refusals of many kinds, too fast to list"};
-    if (!tally && !(tally = tally_for(log, &like, SIZE_MAX)))
-        return false;
-    tally->count++;
-    if (!evtimer_pending(log->tally_timer, NULL))
-        evtimer_add(log->tally_timer, &(struct timeval){.tv_usec = 900000});
-    return true;
+    struct buffer *out = begin_record(log, event->kind);
+
+    record_event_fields(out, event);
+    for (size_t i = 0; evidence && i < evidence->count; i++)
+        buffer_printf(out, "%s%llu%s", i ? "," : ",\"refs\":[",
+                      (unsigned long long)evidence->refs[i], i + 1 == evidence->count ? "]" : "");
+    chain_end_line(&log->chain);
+    if (flood)
+        flood->bytes += out->len - before;
+    return log->seq;
 }
 
-static bool refusals_are_flooding(struct audit_log *log)
+static void add_finding(const struct audit_event *finding, const struct evidence *evidence,
+                        void *log)
 {
-    uint64_t now = clock_ms();
-
-    log->refusal_credit += (now - log->credited_ms) * REFUSALS_PER_SECOND;
-    log->credited_ms = now;
-    if (log->refusal_credit > REFUSALS_BURST * 1000ULL)
-        log->refusal_credit = REFUSALS_BURST * 1000ULL;
-    if (log->refusal_credit < 1000)
-        return true;
-    log->refusal_credit -= 1000;
-    return false;
+    add_event(log, finding, evidence);
 }
 
 void audit_add(struct audit_log *log, const struct audit_event *event)
 {
-    bool is_denied = event->has_verdict && event->verdict == VERDICT_DENY;
-
     if (log->broken)
         return;
-    log->counts.events[event->kind][event->has_verdict ? event->verdict : VERDICT_OBSERVE + 1]++;
-    log->counts.sent += event->kind == EVENT_CLOSE ? event->sent : 0;
-    log->counts.received += event->kind == EVENT_CLOSE ? event->received : 0;
-    if (is_denied || (event->has_verdict && event->verdict == VERDICT_OBSERVE &&
-                      (event->kind == EVENT_CONNECT || event->kind == EVENT_HTTP)))
+    if (event->has_verdict && (event->verdict == VERDICT_DENY ||
+                               (event->verdict == VERDICT_OBSERVE &&
+                                (event->kind == EVENT_CONNECT || event->kind == EVENT_HTTP))))
         summary_add(&log->summary, event);
-    /* A denial after bytes have gone out is a connection's only account of them. */
-    if (is_denied && event->kind != EVENT_CLOSE && event->sent == 0 && refusals_are_flooding(log) &&
-        count_refusal(log, event))
-        return;
-    record_event_fields(begin_record(log, event->kind), event);
-    chain_end_line(&log->chain);
+    if (event->kind == EVENT_FINDING) {
+        struct evidence evidence = findings_evidence(&log->findings, event);
+
+        add_event(log, event, &evidence);
+    } else {
+        findings_observe(&log->findings, event, add_event(log, event, NULL), clock_ms());
+    }
 }
 
 static void record_context(struct audit_log *log, const struct policy *policy)
@@ -236,6 +256,8 @@ struct result audit_stop(struct audit_log *log, int exit_status, const char *rea
     record_text(out, "reason", reason);
     record_number(out, "exit", (uint64_t)exit_status);
     chain_end_line(&log->chain);
+    add_seal(log, true);
+    log->rotates = false;
     return audit_flush(log, err);
 }
 
@@ -243,14 +265,22 @@ struct result audit_stop(struct audit_log *log, int exit_status, const char *rea
 static struct result open_file(struct audit_log *log, struct error *err)
 {
     const char *file = log->setup.file;
+    bool is_printed = span_is(span_of(file), "-");
     struct path logs;
 
-    if (file && strcmp(file, "-") == 0)
+    /* A sink needs a file to catch up from. */
+    if (is_printed && !log->setup.config->sinks)
         return chain_open(&log->chain, NULL, err);
+    file = is_printed ? NULL : file;
+    log->rotates = !file;
     TRY(folder_ensure(FOLDER_STATE, LOGS_FOLDER, &logs, err));
     log->path = file ? arena_printf(&log->arena, "%s", file)
                      : arena_printf(&log->arena, "%s/%s" LOG_ENDING, logs.text, log->setup.run);
     TRY(chain_open(&log->chain, log->path, err));
+    log->chain.echoes = is_printed;
+    if (log->setup.config->sinks && !log->chain.part)
+        return error_usage(
+            err, "sinks catch up from the log's file, and %s is none; name one, or -", log->path);
 
     AUTO_FREE char *absolute = realpath(log->path, NULL);
     const char *link = arena_printf(&log->arena, "%s/%s" LINK_ENDING, logs.text, log->setup.run);
@@ -270,13 +300,19 @@ struct result audit_open(const struct audit_setup *setup, struct audit_log **log
         return error_no_memory(err);
     opened->setup = *setup;
     opened->chain.fd = -1;
-    opened->refusal_credit = REFUSALS_BURST * 1000ULL;
+    opened->findings = (struct findings){add_finding, opened};
+    opened->seal_timer = evtimer_new(setup->loop, on_seal_due, opened);
     opened->flush_soon = event_new(setup->loop, -1, 0, on_flush_soon, opened);
     opened->tally_timer = evtimer_new(setup->loop, write_tallies, opened);
     record_text(&opened->identity, "sandbox", setup->sandbox);
     record_text(&opened->identity, "run", setup->run);
-    if (!opened->flush_soon || !opened->tally_timer || opened->identity.failed)
+    if (!opened->flush_soon || !opened->tally_timer || !opened->seal_timer ||
+        opened->identity.failed)
         return error_no_memory(err);
+    TRY(seal_key_of_host(setup->config->key_file, true, &opened->key, err));
+    if (!opened->key.private)
+        return error_usage(err, "audit.key_file is a public key; name the private one");
+    logs_expire(setup->config);
     TRY(open_file(opened, err));
     *log = MOVE(opened);
     return RESULT_OK;
@@ -305,7 +341,12 @@ void audit_close(struct audit_log *log)
         event_free(log->flush_soon);
     if (log->tally_timer)
         event_free(log->tally_timer);
-    table_clear(&log->tallies, tally_free);
+    if (log->seal_timer)
+        event_free(log->seal_timer);
+    for (enum flood_kind kind = 0; kind < FLOOD_KINDS; kind++)
+        flood_free(&log->floods[kind]);
+    findings_free(&log->findings);
+    seal_key_free(&log->key);
     summary_free(&log->summary);
     chain_close(&log->chain);
     buffer_free(&log->identity);

@@ -3,21 +3,16 @@
 
 #include <event2/event.h>
 
+#include "audit/store.h"
 #include "ipc/event.h"
-
-/* In the state folder, a run has LOGS_FOLDER/ID.jsonl, or a link to the file that it was given. */
-#define LOGS_FOLDER "logs"
-#define LOG_ENDING ".jsonl"
-#define LINK_ENDING ".link"
-/* Beside it, what a detached sandbox printed. */
-#define OUTPUT_ENDING ".out"
 
 /* `run` and `labels` outlive the log. */
 struct audit_setup {
-    const char *file;        /* --audit: a path, "-" for standard output, or NULL for the default */
-    const char *sandbox;     /* its name */
-    const char *run;         /* its ID, which must be fit for a file's name */
-    const char **labels;     /* each K=V, ending in NULL; may be NULL */
+    const char *file;    /* --audit: a path, "-" for standard output, or NULL for the default */
+    const char *sandbox; /* its name */
+    const char *run;     /* its ID, which must be fit for a file's name */
+    const char **labels; /* each K=V, ending in NULL; may be NULL */
+    const struct audit_config *config;
     const char *tenant;      /* or NULL */
     struct event_base *loop; /* outlives the log */
     /* A write that the log made by itself has failed: stop egress. Called at most once, from the
@@ -50,13 +45,13 @@ MUST_USE struct result audit_start(struct audit_log *log, const struct policy *p
 /* After a reload. `refusal` is NULL, or says why `policy` is still the old one. */
 MUST_USE struct result audit_policy(struct audit_log *log, const struct policy *policy,
                                     const char *refusal, struct error *err);
-/* The run's last record. `reason` may be NULL. */
+/* The run's last record, and its seal. `reason` may be NULL. */
 MUST_USE struct result audit_stop(struct audit_log *log, int exit_status, const char *reason,
                                   struct error *err);
 
 /* The record is written by the end of this turn of the loop, or by an earlier audit_flush().
- * Its strings may hold any bytes. In a flood, a refusal is only counted, and written within a
- * second as part of a record with `count`. */
+ * Its strings may hold any bytes. In a flood, a refusal is only counted, and written later as
+ * part of a record with `count`. */
 void audit_add(struct audit_log *log, const struct audit_event *event);
 
 /* Blocks until the kernel has every record that was added. Call it before acting on a record.

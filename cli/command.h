@@ -4,6 +4,7 @@
 /* argv[0] is the subcommand's name. Each returns the exit status. */
 int command_apparmor(int argc, char **argv);
 int command_attach(int argc, char **argv);
+int command_suggest(int argc, char **argv);
 int command_audit(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_cp(int argc, char **argv);

@@ -23,9 +23,10 @@ static struct result list(struct arena *arena, bool as_json, struct error *err)
             json_pack("{s:s, s:I, s:s*}", "name", name, "size", (json_int_t)lseek(fd, 0, SEEK_END),
                       "digest", is_sound && *description.digest ? description.digest : NULL));
     }
-    print_listing(rows,
-                  (struct column[]){{"NAME", "name"}, {"SIZE", "size"}, {"DIGEST", "digest"}, {0}},
-                  as_json);
+    print_listing(
+        rows,
+        (struct column[]){{"NAME", "name"}, {"SIZE", "size", true}, {"DIGEST", "digest"}, {0}},
+        as_json);
     return RESULT_OK;
 }
 

@@ -14,7 +14,9 @@ static void add_cell(struct buffer *out, const json_t *row, const struct column 
 {
     const json_t *value = json_object_get(row, column->key);
 
-    if (json_is_integer(value))
+    if (json_is_integer(value) && !column->is_size)
+        buffer_printf(out, "%lld", json_integer_value(value));
+    else if (json_is_integer(value))
         buffer_printf(out, "%s", size_text((uint64_t)json_integer_value(value)).text);
     else
         text_as_ascii(out, span_of(!row                        ? column->heading

@@ -6,7 +6,8 @@
 
 struct column {
     const char *heading; /* NULL ends the list */
-    const char *key;     /* a number there is a size */
+    const char *key;
+    bool is_size;
 };
 
 /* As JSON, or as an aligned table whose cells stay text. */

@@ -13,12 +13,14 @@ function(keyweir_library name)
     endforeach()
 endfunction()
 
-# Compiles FILE, relative to the project, into TARGET as `const struct span SYMBOL`.
-# A NUL follows the last byte, so text can be used as a string.
-function(keyweir_embed target symbol file)
-    set(path ${PROJECT_SOURCE_DIR}/${file})
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
-    file(READ ${path} hex HEX)
+# Compiles FILES, relative to the project and one after another, into TARGET as
+# `const struct span SYMBOL`. A NUL follows the last byte, so text can be used as a string.
+function(keyweir_embed target symbol files)
+    foreach(file ${files})
+        set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${file})
+        file(READ ${PROJECT_SOURCE_DIR}/${file} part HEX)
+        string(APPEND hex ${part})
+    endforeach()
     string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
     set(source ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
     file(CONFIGURE OUTPUT ${source} CONTENT [[

@@ -1,5 +1,7 @@
 #include "netd/covers.h"
 
+#include "audit/export/progress.h"
+#include "audit/seal.h"
 #include "base/folders.h"
 #include "netd/control_socket.h"
 #include "vm-launcher/image/image.h"
@@ -12,8 +14,9 @@ static void add(struct netd *netd, const char ***list, const char *path)
 
 static struct result hide_state(struct netd *netd, struct covers *covers, struct error *err)
 {
-    static const char *const parts[] = {LOGS_FOLDER,   CONTROL_FOLDER, APPROVALS_FOLDER,
-                                        IMAGES_FOLDER, DISKS_FOLDER,   NULL};
+    static const char *const parts[] = {LOGS_FOLDER,     CONTROL_FOLDER, APPROVALS_FOLDER,
+                                        IMAGES_FOLDER,   DISKS_FOLDER,   KEYS_FOLDER,
+                                        PROGRESS_FOLDER, TENANTS_FOLDER, NULL};
     AUTO_FREE char *here = getcwd(NULL, 0);
     struct path path;
 
@@ -35,7 +38,8 @@ static struct result hide_state(struct netd *netd, struct covers *covers, struct
 
 struct result covers_list(struct netd *netd, struct covers *covers, struct error *err)
 {
-    static const char *const started_later[] = {"keyweir-gate", "keyweir-fetch", NULL};
+    static const char *const started_later[] = {"keyweir-gate", "keyweir-fetch", "keyweir-ship",
+                                                NULL};
     static const enum folder steering_later_runs[] = {FOLDER_CONFIG, FOLDER_CACHE};
     struct error ignored;
     struct path path;
@@ -54,6 +58,8 @@ struct result covers_list(struct netd *netd, struct covers *covers, struct error
     TEXTS_FOREACH (file, netd->config.files)
         add(netd, netd->config.proxy.credentials ? &covers->hidden : &covers->protected, file);
     add(netd, &covers->hidden, audit_path(netd->log));
+    add(netd, &covers->hidden, netd->config.audit.key_file);
+    add(netd, &covers->hidden, getenv(KEYS_VARIABLE));
     TEXTS_FOREACH (file, netd_secret_places(netd, SECRET_FROM_FILE))
         add(netd, &covers->hidden, file);
     TRY(hide_state(netd, covers, err));

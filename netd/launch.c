@@ -11,7 +11,8 @@
 #include "vault/sources/source.h"
 
 enum {
-    ID_RANDOM_LEN = 12
+    ID_RANDOM_LEN = 12,
+    SINKS_PATIENCE_MS = 5000,
 };
 
 static struct result choose_id(struct netd *netd, struct error *err)
@@ -101,8 +102,9 @@ static struct result open_log(struct netd *netd, struct error *err)
 {
     TRY(control_open(netd, err));
     TRY(audit_open(&(struct audit_setup){netd->launch->audit, netd->first.name, netd->id,
-                                         netd->launch->labels, netd->launch->request.tenant,
-                                         netd->loop, on_log_failed, netd},
+                                         netd->launch->labels, &netd->config.audit,
+                                         netd->launch->request.tenant, netd->loop, on_log_failed,
+                                         netd},
                    &netd->log, err));
     netd->started = time(NULL);
     return audit_start(netd->log, netd->policy, netd->command, err);
@@ -114,6 +116,8 @@ static struct result run(struct netd *netd, struct error *err)
     netd->ruleset.rate = netd->first.machine.network_rate;
     if (netd->launch->detach)
         TRY(detach_let_go(&netd->detachment, netd->id, err));
+    TRY(shipping_start(&netd->shipping, &netd->config, netd->roots,
+                       (const char *[]){audit_path(netd->log), NULL}, true, err));
     for (struct lease *lease = netd->leases.first; lease; lease = lease->next)
         secret_start_ttl(netd, lease);
     TRY(memento_recall(netd, err));
@@ -142,6 +146,7 @@ static int run_and_record(struct netd *netd)
         failed = true;
     }
     audit_print_summary(netd->log);
+    shipping_finish(&netd->shipping, SINKS_PATIENCE_MS);
     return failed ? error_report(&err) : status;
 }
 

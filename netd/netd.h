@@ -11,6 +11,7 @@
 #include "netd/kernel/ruleset.h"
 #include "netd/launch.h"
 #include "netd/memento.h"
+#include "netd/shipping.h"
 #include "netd/upstream/names.h"
 #include "netd/upstream/own_addresses.h"
 #include "vault/authority.h"
@@ -86,6 +87,7 @@ struct netd {
 
     struct event_base *loop;
     struct audit_log *log;
+    struct shipping shipping;
     struct names *names;
     struct own_addresses own;
     struct gate_process gate;

@@ -61,6 +61,9 @@ struct ceiling {
 /* Whom the daemon serves without a token: its own user, on its Unix socket. */
 #define LOCAL_TENANT "local"
 
+/* In the state folder, it has each other tenant's state. */
+#define TENANTS_FOLDER "tenants"
+
 /* One user of the daemon. It has nothing of the host but what is listed here. */
 struct tenant {
     const char *name;
@@ -79,6 +82,23 @@ struct tenant {
     struct tenant *next;
 };
 
+/* Where records are sent as they are written. */
+struct sink {
+    const char *text;
+    bool is_otlp; /* else syslog */
+    bool has_tls;
+    bool wants_ocsf;
+    struct destination destination;
+    const char *path; /* OTLP's */
+};
+
+struct audit_config {
+    const char **sinks;
+    const char *key_file; /* absolute, or NULL */
+    uint32_t retain_s;    /* or 0 for ever */
+    uint64_t rotate_size;
+};
+
 struct host_config {
     struct arena arena;
     const char **files;         /* absolute paths of those that were read */
@@ -91,6 +111,7 @@ struct host_config {
     struct upstream_proxy proxy;
     struct rules no_proxy;
     struct vault_entry *vault;
+    struct audit_config audit;
     struct tenant *tenants; /* LOCAL_TENANT is always among them */
     struct prefix *public_ranges;
     size_t public_range_count;
@@ -100,6 +121,9 @@ struct host_config {
 /* `path` is that of --config, or NULL to look in the usual places. `config` must be zeroed. */
 MUST_USE struct result host_config_load(const char *path, struct host_config *config,
                                         struct error *err);
+
+MUST_USE struct result sink_parse(const char *text, struct arena *arena, struct sink *sink,
+                                  struct error *err);
 
 /* A proxy is set, and `no_proxy` does not exempt this destination. */
 bool host_config_uses_proxy(const struct host_config *config,

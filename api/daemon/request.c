@@ -16,8 +16,9 @@ enum {
 
 static const char *tenant_folder(const char *tenant, const char *below, struct arena *arena)
 {
-    return strcmp(tenant, LOCAL_TENANT) == 0 ? below
-                                             : arena_printf(arena, "tenants/%s/%s", tenant, below);
+    return strcmp(tenant, LOCAL_TENANT) == 0
+               ? below
+               : arena_printf(arena, TENANTS_FOLDER "/%s/%s", tenant, below);
 }
 
 const char *tenant_path(const struct daemon *daemon, const char *tenant, const char *below,

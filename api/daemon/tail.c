@@ -1,8 +1,10 @@
 /* Streams a sandbox's log or its output from the file, so a slow reader holds up nothing. */
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "api/daemon/request.h"
-#include "audit/log.h"
+#include "audit/reading/lines.h"
+#include "audit/store.h"
 
 enum {
     READ_SIZE = 65536,
@@ -11,68 +13,70 @@ enum {
 
 struct tail {
     struct request *request;
-    int file;
+    struct log_lines log;
+    int output; /* or -1, for the log */
     int sockets;
     struct event *timer;
     bool follows;
-    bool is_log;
     uint64_t after;
-    struct buffer unsent; /* the start of a record */
 };
 
 static void abandon(void *work)
 {
     struct tail *tail = work;
 
-    fd_close(&tail->file);
+    fd_close(&tail->output);
     fd_close(&tail->sockets);
-    buffer_free(&tail->unsent);
+    log_lines_close(&tail->log);
     if (tail->timer)
         event_free(tail->timer);
 }
 
-/* Returns whether anything was written. */
-static bool send_records(struct tail *tail)
+/* Each returns how much it has read, or -1, and adds to `wanted` what is to be sent. */
+static ssize_t read_records(struct tail *tail, struct buffer *wanted)
 {
-    struct span rest = buffer_span(&tail->unsent);
-    CLEANUP(buffer_free) struct buffer wanted = {0};
+    struct span line = SPAN("");
+    struct error ignored;
+    size_t len = 0;
 
-    for (const char *end; (end = span_find(rest, SPAN("\n")));) {
-        struct span line = span_first(rest, (size_t)(end - rest.data) + 1);
-        json_auto_t *record =
-            tail->after ? json_loadb(line.data, line.len, JSON_ALLOW_NUL, NULL) : NULL;
+    for (; len < READ_SIZE; len += line.len + 1) {
+        if (result_failed(log_lines_next(&tail->log, &line, &ignored)))
+            return -1;
+        if (!line.data)
+            break;
+
+        json_auto_t *record = tail->after ? json_loadb(line.data, line.len, 0, NULL) : NULL;
 
         if (!record || (uint64_t)json_integer_value(json_field(record, "seq")) > tail->after)
-            buffer_add(&wanted, line);
-        rest = span_after(rest, line.len);
+            buffer_printf(wanted, "%.*s\n", SPAN_FORMAT(line));
     }
-    buffer_drop_front(&tail->unsent, tail->unsent.len - rest.len);
-    exchange_write(tail->request->exchange, buffer_span(&wanted));
-    tail->unsent.failed |= wanted.failed;
-    return wanted.len;
+    return wanted->failed ? -1 : (ssize_t)len;
+}
+
+static ssize_t read_output(struct tail *tail, struct buffer *wanted)
+{
+    char *room = buffer_reserve(wanted, READ_SIZE);
+    ssize_t len = room ? read(tail->output, room, READ_SIZE) : -1;
+
+    wanted->len = len > 0 ? (size_t)len : 0;
+    return len;
 }
 
 static void on_turn(evutil_socket_t fd, short what, void *context)
 {
+    CLEANUP(buffer_free) struct buffer wanted = {0};
     struct tail *tail = context;
-    struct exchange *exchange = tail->request->exchange;
     /* Asked before the read, or the last records could slip between the two. */
     bool may_grow = tail->follows && control_is_running(tail->sockets, tail->request->id);
-    char *room = buffer_reserve(&tail->unsent, READ_SIZE);
-    ssize_t len = room ? read(tail->file, room, READ_SIZE) : -1;
+    ssize_t len = (tail->output < 0 ? read_records : read_output)(tail, &wanted);
 
     (void)fd, (void)what;
-    if (len < 0 || (len == 0 && !may_grow)) {
-        exchange_end(exchange, len == 0);
-    } else if (len == 0) {
-        evtimer_add(tail->timer, &(struct timeval){.tv_usec = POLL_EVERY_US});
-    } else if (!tail->is_log) {
-        exchange_write(exchange, span_bytes(room, (size_t)len));
-    } else {
-        tail->unsent.len += (size_t)len;
-        if (!send_records(tail))
-            evtimer_add(tail->timer, &(struct timeval){0});
-    }
+    if (len < 0 || (len == 0 && !may_grow))
+        exchange_end(tail->request->exchange, len == 0);
+    else if (wanted.len)
+        exchange_write(tail->request->exchange, buffer_span(&wanted));
+    else
+        evtimer_add(tail->timer, &(struct timeval){.tv_usec = len ? 0 : POLL_EVERY_US});
 }
 
 static void on_drained(void *context)
@@ -80,12 +84,15 @@ static void on_drained(void *context)
     evtimer_add(((struct tail *)((struct request *)context)->work)->timer, &(struct timeval){0});
 }
 
-static int open_file(const struct request *request, const char *ending)
+/* NULL if there is no such file. */
+static const char *find_file(const struct request *request, const char *ending)
 {
-    return open(tenant_path(request->daemon, request->tenant,
-                            arena_printf(request->arena, LOGS_FOLDER "/%s%s", request->id, ending),
-                            request->arena),
-                O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    const char *path = tenant_path(
+        request->daemon, request->tenant,
+        arena_printf(request->arena, LOGS_FOLDER "/%s%s", request->id, ending), request->arena);
+    struct stat status;
+
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) ? path : NULL;
 }
 
 static struct result start(struct request *request, bool is_log, struct error *err)
@@ -93,22 +100,22 @@ static struct result start(struct request *request, bool is_log, struct error *e
     struct tail *tail = request_work(request, sizeof *tail, abandon);
     const char *follow = exchange_parameter(request->exchange, "follow");
     const char *after = exchange_parameter(request->exchange, "after");
+    const char *file = find_file(request, is_log ? LINK_ENDING : OUTPUT_ENDING);
 
     if (!tail)
         return error_no_memory(err);
+    file = is_log && !file ? find_file(request, LOG_ENDING) : file;
     *tail = (struct tail){request,
-                          open_file(request, is_log ? LINK_ENDING : OUTPUT_ENDING),
+                          {file},
+                          is_log || !file ? -1 : open(file, O_RDONLY | O_CLOEXEC),
                           -1,
                           evtimer_new(request->daemon->loop, on_turn, tail),
-                          span_is(span_of(follow), "true"),
-                          is_log};
-    if (is_log && tail->file < 0)
-        tail->file = open_file(request, LOG_ENDING);
+                          span_is(span_of(follow), "true")};
     if (follow && !tail->follows && strcmp(follow, "false") != 0)
         return error_usage(err, "'follow' is true or false");
     if (after && (!is_log || !span_to_number(span_of(after), INT64_MAX, &tail->after)))
         return error_usage(err, "'after' takes the 'seq' of an event");
-    if (tail->file < 0)
+    if (!file || (!is_log && tail->output < 0))
         return request_error(request, HTTP_NOT_FOUND, err, "no sandbox has had the ID '%s'",
                              request->id);
     if (!tail->timer)

@@ -13,6 +13,7 @@
 
 enum {
     RESOLVERS_MAX = 8,
+    ROTATE_SIZE_DEFAULT = 128 << 20,
     STAND_IN_BITS_MAX = ADDRESS_BITS - 8
 };
 
@@ -167,7 +168,7 @@ static struct result read_file(const char *path, bool ceiling_only, struct host_
 
     TRY(document_parse(arena_printf(&config->arena, "%s", path), buffer_span(&bytes),
                        &config->arena, &root, err));
-    TRY(read_keys(&reader, root, "upstream stand_ins ceiling vault tenants x-", "audit"));
+    TRY(read_keys(&reader, root, "upstream stand_ins ceiling vault tenants audit x-", ""));
     if (node_is_set(node_get(root, "ceiling")))
         TRY(read_ceiling(&reader, node_get(root, "ceiling"),
                          &config->ceilings[config->ceiling_count++]));
@@ -175,6 +176,7 @@ static struct result read_file(const char *path, bool ceiling_only, struct host_
         return RESULT_OK;
     TRY(read_upstream(&reader, node_get(root, "upstream"), config));
     TRY(read_vault(&reader, node_get(root, "vault"), config));
+    TRY(read_audit(&reader, node_get(root, "audit"), &config->audit));
     TRY(read_tenants(&reader, node_get(root, "tenants"), config));
     return read_stand_ins(&reader, node_get(root, "stand_ins"), config);
 }
@@ -190,6 +192,7 @@ struct result host_config_load(const char *path, struct host_config *config, str
     const char *variable = getenv("KEYWEIR_CONFIG");
     struct path own;
 
+    config->audit.rotate_size = ROTATE_SIZE_DEFAULT;
     prefix_parse(SPAN("198.18.0.0/15"), &config->stand_ins[0]);
     prefix_parse(SPAN("fd6b:7765:6972::/64"), &config->stand_ins[1]);
     if (!path && variable && *variable)

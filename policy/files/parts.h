@@ -21,6 +21,9 @@ MUST_USE struct result read_place(struct reader *reader, const struct node *node
 /* Refuses what can never apply, or cannot be enforced as written. */
 MUST_USE struct result check_coherence(const struct policy *policy, struct error *err);
 
+MUST_USE struct result read_audit(struct reader *reader, const struct node *map,
+                                  struct audit_config *audit);
+
 MUST_USE struct result read_tenants(struct reader *reader, const struct node *map,
                                     struct host_config *config);
 /* Unless the file has described it. */

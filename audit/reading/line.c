@@ -1,20 +1,10 @@
-#include "audit/line.h"
+#include "audit/reading/line.h"
 
 #include "base/text.h"
 
 static struct span text_of(const json_t *record, const char *key)
 {
     return span_of(json_string_value(json_object_get(record, key)));
-}
-
-static void add_column(struct buffer *out, struct span text, size_t width)
-{
-    size_t end = out->len + width;
-
-    text_as_ascii(out, text);
-    do
-        buffer_add(out, SPAN(" "));
-    while (out->len <= end && !out->failed);
 }
 
 /* Adds the field between `before` and `after`, if the record has it. */
@@ -58,20 +48,17 @@ static void add_place(struct buffer *out, const json_t *record)
         add_field(out, record, "ip", " at ", "");
 }
 
-void line_describe(const json_t *record, struct buffer *out)
+void line_describe(const struct entry *entry, struct buffer *out)
 {
-    struct span time = text_of(record, "time");
+    const json_t *record = entry->record;
     struct span event = text_of(record, "event");
 
-    add_column(out, span_first(span_after(time, strlen("2000-01-01T")), 12), 13);
-    add_column(out, event, 8);
-    add_column(out, text_of(record, "verdict"), 8);
     if (span_is(event, "start")) {
-        add_field(out, record, "sandbox", "", "");
-        add_field(out, record, "run", ", run ", ", on ");
-        text_as_ascii(out, span_first(time, strlen("2000-01-01")));
-        buffer_add(out, SPAN(" UTC"));
+        add_field(out, record, "user", "by ", "");
+        add_field(out, record, "tenant", " for ", "");
+        add_field(out, record, "node", " on ", "");
     }
+    add_field(out, record, "severity", "", ": ");
     add_field(out, record, "kind", "", " ");
     add_field(out, record, "direction", "", " ");
     add_field(out, record, "reported_by", "(says the ", ") ");
@@ -86,6 +73,13 @@ void line_describe(const json_t *record, struct buffer *out)
     add_field(out, record, "received", ", ", " B in");
     add_field(out, record, "ms", ", ", " ms");
     add_field(out, record, "secrets", " [", "]");
+    add_field(out, record, "model", ", ", "");
+    add_field(out, record, "input_tokens", json_object_get(record, "estimated") ? ", about " : ", ",
+              " tokens in");
+    add_field(out, record, "output_tokens", ", ", " out");
+    add_field(out, record, "tools", ", calls ", "");
+    add_field(out, record, "key",
+              json_object_get(record, "final") ? "closed with the key " : "with the key ", "");
     if (span_is(event, "start"))
         add_field(out, record, "argv", ": ", "");
     add_field(out, record, "exit", span_is(event, "stop") ? "exit " : ", exit ", "");

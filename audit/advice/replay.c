@@ -1,0 +1,169 @@
+#include "audit/advice/advice.h"
+#include "base/text.h"
+
+enum {
+    DIFFERENCES_MAX = 10000,
+    SHOWN_PATH_MAX = 200
+};
+
+struct replay {
+    const struct policy *policy;
+    json_t *differences; /* by their words */
+    json_int_t decided;
+    json_int_t different;
+    json_int_t unknown; /* connections whose requests the log does not show */
+};
+
+bool entry_destination(const struct entry *entry, struct destination *destination)
+{
+    const char *name = entry_text(entry, "host");
+
+    *destination = (struct destination){.port = (uint16_t)entry_number(entry, "port"),
+                                        .udp = entry_says(entry, "proto", "udp")};
+    if (entry_text(entry, "direction"))
+        return false;
+    return name ? !result_failed(name_canonical(span_of(name), destination->name))
+                : address_parse(span_of(entry_text(entry, "ip")), &destination->address);
+}
+
+/* A refusal for a limit, a secret, a false name or a push's branch would be one under any rules. */
+static bool was_decided_by_rules(const struct entry *entry)
+{
+    static const char *const words[] = {"no rule ", "block rule", "'private: true'", NULL};
+
+    TEXTS_FOREACH (word, words)
+        if (span_find(span_of(entry_text(entry, "reason")), span_of(word)))
+            return true;
+    return !entry_says(entry, "verdict", "deny");
+}
+
+/* It passes if one of the addresses does. */
+static struct decision screen(const struct policy *policy, const struct entry *entry,
+                              const struct destination *destination, struct decision decision)
+{
+    const json_t *answers = json_object_get(entry->record, "answers");
+    struct decision refusal = decision;
+    struct address address;
+
+    for (size_t i = 0; decision_passes(decision) && (i == 0 || i < json_array_size(answers)); i++)
+        if (address_parse(span_of(answers ? json_string_value(json_array_get(answers, i))
+                                          : entry_text(entry, "ip")),
+                          &address) &&
+            decision_passes(refusal = policy_screen(policy, destination, address, NULL, 0)))
+            return decision;
+    return refusal;
+}
+
+static struct decision decide(struct replay *replay, const struct entry *entry,
+                              const struct destination *destination)
+{
+    const struct policy *policy = replay->policy;
+
+    if (entry_says(entry, "event", "dns"))
+        return screen(policy, entry, destination, policy_decide_name(policy, destination->name));
+
+    struct decision decision =
+        screen(policy, entry, destination, policy_decide_connection(policy, destination));
+
+    if (!decision_passes(decision))
+        return decision;
+    if (entry_text(entry, "method") && (decision.inspect || decision.protocol == PROTOCOL_HTTP))
+        return policy_decide_request(policy, destination, span_of(entry_text(entry, "method")),
+                                     span_of(entry_text(entry, "path")));
+    replay->unknown += decision.inspect && !entry_says(entry, "verdict", "deny") &&
+                       json_is_false(json_object_get(entry->record, "inspected"));
+    return decision;
+}
+
+static void describe(const struct entry *entry, const struct destination *destination,
+                     struct decision decision, struct buffer *out)
+{
+    struct span path = span_of(entry_text(entry, "path"));
+
+    buffer_printf(out, "%-7s -> %-7s  ", entry_text(entry, "verdict"),
+                  verdict_text(decision.verdict));
+    buffer_printf(out, "%.20s ",
+                  entry_text(entry, "method")         ? entry_text(entry, "method")
+                  : entry_says(entry, "event", "dns") ? "lookup of"
+                  : destination->udp                  ? "udp to"
+                                                      : "tcp to");
+    text_as_host(out, destination_host(destination).text);
+    if (destination->port)
+        buffer_printf(out, ":%u", destination->port);
+    buffer_add(out, span_first(span_split(&path, '?'), SHOWN_PATH_MAX));
+    if (decision.reason)
+        buffer_printf(out, ": %s", decision.reason);
+    if (decision.rule)
+        buffer_printf(out, " (%s)", rule_text(decision.rule));
+}
+
+static struct result try_again(const struct entry *entry, void *context, struct error *err)
+{
+    static const char *const events[] = {"dns", "connect", "packet", "http", NULL};
+    CLEANUP(buffer_free) struct buffer words = {0};
+    CLEANUP(buffer_free) struct buffer safe = {0};
+    struct replay *replay = context;
+    struct destination destination;
+
+    if (!texts_contain(events, span_of(entry_text(entry, "event"))) ||
+        !entry_text(entry, "verdict") || !was_decided_by_rules(entry) ||
+        !entry_destination(entry, &destination) ||
+        !(destination.port || entry_says(entry, "event", "dns")))
+        return RESULT_OK;
+
+    struct decision decision = decide(replay, entry, &destination);
+
+    replay->decided += entry_count(entry);
+    if (entry_says(entry, "verdict", verdict_text(decision.verdict)))
+        return RESULT_OK;
+    replay->different += entry_count(entry);
+    describe(entry, &destination, decision, &words);
+    text_as_ascii(&safe, buffer_span(&words));
+
+    json_t *known = json_object_get(replay->differences, buffer_text(&safe));
+    json_t *count = json_object_get(known, "count");
+
+    if (known)
+        json_integer_set(count, json_integer_value(count) + entry_count(entry));
+    else if (json_object_size(replay->differences) < DIFFERENCES_MAX &&
+             json_object_set_new(
+                 replay->differences, buffer_text(&safe),
+                 json_pack("{s:s, s:s, s:s, s:s, s:O*, s:s*, s:s*, s:s*, s:s*, s:I}", "was",
+                           entry_text(entry, "verdict"), "now", verdict_text(decision.verdict),
+                           "event", entry_text(entry, "event"), "host", entry_host(entry), "port",
+                           json_object_get(entry->record, "port"), "method",
+                           entry_text(entry, "method"), "path", entry_text(entry, "path"), "rule",
+                           rule_text(decision.rule), "reason", decision.reason, "count",
+                           entry_count(entry))) < 0)
+        return error_no_memory(err);
+    return RESULT_OK;
+}
+
+struct result audit_replay(const struct log_query *query, const struct policy *policy, bool as_json,
+                           struct buffer *out, struct error *err)
+{
+    json_auto_t *differences = json_object();
+    struct replay replay = {policy, differences};
+    const char *words;
+    json_t *difference;
+
+    TRY(logs_read(query, try_again, &replay, err));
+    json_object_foreach (differences, words, difference) {
+        AUTO_FREE char *json = json_dumps(difference, JSON_COMPACT | JSON_ENSURE_ASCII);
+
+        if (as_json && json)
+            buffer_printf(out, "%s\n", json);
+        else
+            buffer_printf(out, "%6lld x %s\n",
+                          json_integer_value(json_object_get(difference, "count")), words);
+    }
+    if (!as_json)
+        buffer_printf(
+            out, "%lld of %lld decisions would differ%s\n", replay.different, replay.decided,
+            json_object_size(differences) == DIFFERENCES_MAX ? "; not all are listed" : "");
+    if (replay.unknown)
+        notice("%lld connections were relayed unopened, so the log lacks the requests that this "
+               "policy would check",
+               replay.unknown);
+    return out->failed ? error_no_memory(err) : RESULT_OK;
+}

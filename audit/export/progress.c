@@ -1,0 +1,127 @@
+#include "audit/export/progress.h"
+
+#include <fcntl.h>
+#include <openssl/sha.h>
+#include <sys/file.h>
+
+#include "audit/store.h"
+#include "base/file.h"
+#include "base/folders.h"
+#include "base/text.h"
+
+#define SHAPE "{s:i, s:s, s:i, s:I, s:I, s:"
+
+static void hash_as_hex(struct span bytes, char hex[65])
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+
+    SHA256((const uint8_t *)bytes.data, bytes.len, digest);
+    text_as_hex(&text, span_bytes(digest, sizeof digest));
+    span_to_string(buffer_span(&text), hex, 65);
+}
+
+/* A tenant's is in that tenant's state, whoever asks. */
+static struct result locate(const char *log, const char *sink, struct path *file, struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    AUTO_FREE char *real = realpath(log, NULL);
+    struct path folder;
+    char name[65];
+
+    TRY(real ? folder_ensure(FOLDER_STATE, "", &folder, err)
+             : error_errno(err, "cannot read %s", log));
+
+    AUTO_FREE char *state = realpath(folder.text, NULL);
+    const char *inner =
+        state ? path_within(real, arena_printf(&arena, "%s/" TENANTS_FOLDER, state)) : NULL;
+
+    TRY(inner && *inner ? path_format(&folder, err, "%s/" TENANTS_FOLDER "/%.*s/" PROGRESS_FOLDER,
+                                      state, (int)strcspn(inner + 1, "/"), inner + 1)
+                        : path_format(&folder, err, "%s/" PROGRESS_FOLDER, folder.text));
+    TRY(folder_make(folder.text, 0700, err));
+    hash_as_hex(span_of(arena_printf(&arena, "%s %s", sink, real)), name);
+    return path_format(file, err, "%s/%.32s", folder.text, name);
+}
+
+/* One that cannot be read starts from the beginning, which repeats records and loses none. */
+static void recall(struct progress *progress)
+{
+    json_auto_t *kept = json_loadfd(progress->lock, JSON_DISABLE_EOF_CHECK, NULL);
+    json_t *start = NULL;
+    const char *first;
+    json_int_t offset;
+    json_int_t lines;
+    int version;
+    int parts;
+
+    if (json_unpack(kept, SHAPE "o}", "v", &version, "first", &first, "parts", &parts, "offset",
+                    &offset, "lines", &lines, "start", &start) < 0 ||
+        version != 1 || strcmp(first, progress->first) != 0)
+        return;
+    progress->position = (struct log_position){(unsigned)parts, (uint64_t)offset, (uint64_t)lines};
+    progress->start = json_is_object(start) ? json_incref(start) : NULL;
+}
+
+struct result progress_open(const char *log, const char *sink, struct progress *progress,
+                            struct error *err)
+{
+    CLEANUP(log_lines_close) struct log_lines lines = {log};
+    struct span first;
+
+    *progress = (struct progress){.lock = -1};
+    TRY(locate(log, sink, &progress->file, err));
+    TRY(log_lines_next(&lines, &first, err));
+    hash_as_hex(first, progress->first);
+    if ((progress->lock = open(progress->file.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
+        return error_errno(err, "cannot write %s", progress->file.text);
+    if (flock(progress->lock, LOCK_EX | LOCK_NB) < 0)
+        fd_close(&progress->lock);
+    else
+        recall(progress);
+    return RESULT_OK;
+}
+
+struct result progress_save(const struct progress *progress, struct error *err)
+{
+    const struct log_position *position = &progress->position;
+    json_auto_t *kept =
+        json_pack(SHAPE "O?}", "v", 1, "first", progress->first, "parts",
+                  (int)position->parts_before, "offset", (json_int_t)position->offset, "lines",
+                  (json_int_t)position->lines_before, "start", progress->start);
+    AUTO_FREE char *text = json_dumps(kept, JSON_COMPACT);
+
+    if (!text || lseek(progress->lock, 0, SEEK_SET) < 0 ||
+        result_failed(fd_write_all(progress->lock, span_of(text))))
+        return error_errno(err, "cannot write %s", progress->file.text);
+    return RESULT_OK;
+}
+
+void progress_close(struct progress *progress)
+{
+    fd_close(&progress->lock);
+    json_decref(MOVE(progress->start));
+}
+
+bool progress_is_complete(const char *log, const char *sink)
+{
+    CLEANUP(progress_close) struct progress progress = {.lock = -1};
+    struct error ignored;
+    struct span line;
+
+    if (result_failed(progress_open(log, sink, &progress, &ignored)) || progress.lock < 0)
+        return false;
+
+    CLEANUP(log_lines_close) struct log_lines lines = {log, progress.position};
+
+    return !result_failed(log_lines_next(&lines, &line, &ignored)) && !line.data;
+}
+
+void progress_forget(const char *log, const char *sink)
+{
+    struct error ignored;
+    struct path file;
+
+    if (!result_failed(locate(log, sink, &file, &ignored)))
+        unlink(file.text);
+}

@@ -1,0 +1,272 @@
+#include "audit/findings.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+#include "base/texts.h"
+#include "policy/ranges.h"
+
+enum {
+    HOSTS_MAX = 20000, /* more than there are stand-ins */
+    DOMAINS_MAX = 1024,
+    TUNNEL_PREFIX_MIN = 32,
+    TUNNEL_LABEL_MIN = 20,
+    SCAN_PERIOD_MS = 60 * 1000,
+    UPLOAD_MIN = 10 << 20,
+    UPLOAD_RATIO = 10,
+    REASON_SIZE = 160,
+};
+
+enum reported {
+    REPORTED_REBINDING = 1,
+    REPORTED_METADATA = 2,
+    REPORTED_UPLOAD = 4,
+};
+
+struct host {
+    uint64_t lookup; /* the latest that passed */
+    uint64_t connection;
+    uint64_t sent;
+    uint64_t received;
+    uint64_t largest_sent;
+    uint64_t largest;
+    unsigned reported;
+};
+
+static struct host_text key_of(const struct audit_event *event)
+{
+    struct host_text key;
+
+    span_to_string(span_of(event->host ? event->host : address_text(event->ip).text), key.text,
+                   sizeof key.text);
+    return key;
+}
+
+static void *entry_for(struct table *table, const char *key, size_t size, size_t max)
+{
+    void *entry = table_get(table, span_of(key));
+
+    if (!entry && table->count < max && (entry = calloc(1, size)) &&
+        result_failed(table_put(table, span_of(key), entry)))
+        free(MOVE(entry));
+    return entry;
+}
+
+static struct host *host_of(struct findings *findings, const struct audit_event *event)
+{
+    /* A full table must not blind us, so it starts again. */
+    if (findings->hosts.count == HOSTS_MAX)
+        table_clear(&findings->hosts, free);
+    return entry_for(&findings->hosts, key_of(event).text, sizeof(struct host), HOSTS_MAX);
+}
+
+static void cite(struct evidence *evidence, uint64_t seq)
+{
+    if (seq && evidence->count < EVIDENCE_MAX &&
+        (evidence->count == 0 || evidence->refs[evidence->count - 1] != seq))
+        evidence->refs[evidence->count++] = seq;
+}
+
+static struct evidence evidence_of(uint64_t first, uint64_t second)
+{
+    struct evidence evidence = {0};
+
+    cite(&evidence, first);
+    cite(&evidence, second);
+    return evidence;
+}
+
+/* Once for each host. */
+static void report(struct findings *findings, const struct audit_event *event, enum reported what,
+                   struct audit_event finding, struct evidence evidence)
+{
+    struct host *host = host_of(findings, event);
+
+    if (host && host->reported & what)
+        return;
+    if (host)
+        host->reported |= what;
+    finding.kind = EVENT_FINDING;
+    finding.conn = event->conn;
+    finding.host = event->host;
+    finding.port = event->port;
+    findings->report(&finding, &evidence, findings->context);
+}
+
+/* True for the one that makes the set full. */
+static bool sight(struct sightings *sightings, const char *text, uint16_t port, uint64_t seq)
+{
+    uint64_t hash = 0xcbf29ce484222325 ^ port; /* FNV-1a */
+
+    for (; *text; text++)
+        hash = (hash * 0x100000001b3) ^ (uint8_t)*text;
+    for (size_t i = 0; i < sightings->count; i++)
+        if (sightings->hashes[i] == hash)
+            return false;
+    if (sightings->count == EVIDENCE_MAX)
+        return false;
+    sightings->hashes[sightings->count++] = hash;
+    cite(&sightings->evidence, seq);
+    return sightings->count == EVIDENCE_MAX;
+}
+
+/* Its last two labels, or three where those look like co.uk. */
+static const char *domain_of(const char *name)
+{
+    const char *dots[3] = {NULL};
+    size_t len = strlen(name);
+
+    for (size_t i = 0; i < COUNT_OF(dots) && (dots[i] = memrchr(name, '.', len)); i++)
+        len = (size_t)(dots[i] - name);
+    if (dots[2] && strlen(dots[0]) == 3 && dots[0] - dots[1] <= 4)
+        return dots[2] + 1;
+    return dots[1] ? dots[1] + 1 : name;
+}
+
+static void watch_for_tunnel(struct findings *findings, const struct audit_event *event,
+                             uint64_t seq)
+{
+    const char *domain = domain_of(event->host);
+    struct span prefix = span_bytes(event->host, (size_t)(domain - event->host));
+    bool has_long_label = false;
+
+    for (struct span rest = prefix; rest.len;)
+        has_long_label |= span_split(&rest, '.').len >= TUNNEL_LABEL_MIN;
+    if (prefix.len <= TUNNEL_PREFIX_MIN || !has_long_label)
+        return;
+    if (findings->domains.count == DOMAINS_MAX)
+        table_clear(&findings->domains, free);
+
+    struct sightings *names = entry_for(&findings->domains, domain, sizeof *names, DOMAINS_MAX);
+    bool has_left = event->verdict != VERDICT_DENY;
+
+    if (names && sight(names, event->host, 0, seq))
+        findings->report(
+            &(struct audit_event){
+                EVENT_FINDING, .finding = "dns_tunnel", .host = domain,
+                .severity = has_left ? "high" : "medium",
+                .reason = "many long names under this domain were looked up, as if to carry data"},
+            &names->evidence, findings->context);
+}
+
+static void watch_for_scan(struct findings *findings, const struct audit_event *event, uint64_t seq,
+                           uint64_t now_ms)
+{
+    if (findings->scan.count == 0 || now_ms - findings->scan_began_ms > SCAN_PERIOD_MS) {
+        findings->scan = (struct sightings){0};
+        findings->scan_began_ms = now_ms;
+    }
+    if (sight(&findings->scan, key_of(event).text, event->port, seq))
+        findings->report(
+            &(struct audit_event){
+                EVENT_FINDING, .finding = "scan", .severity = "medium",
+                .reason = "many different addresses or ports were tried within a minute"},
+            &findings->scan.evidence, findings->context);
+}
+
+static bool is_metadata_name(const char *name)
+{
+    static const char *const names[] = {"metadata",
+                                        "metadata.goog",
+                                        "metadata.google.internal",
+                                        "metadata.tencentyun.com",
+                                        "instance-data",
+                                        "instance-data.ec2.internal",
+                                        NULL};
+
+    return texts_contain(names, span_of(name));
+}
+
+static void watch_address(struct findings *findings, const struct audit_event *event,
+                          struct address address, uint64_t seq)
+{
+    enum reach reach = address_is_unset(address) ? REACH_NOWHERE : address_reach(address);
+    /* Every IPv6 link has its own chatter at link-local addresses. */
+    bool is_metadata = reach == REACH_METADATA && address.bytes[0] != 0xfe;
+    const struct host *host =
+        event->host ? table_get(&findings->hosts, span_of(event->host)) : NULL;
+    uint64_t earlier = host ? host->lookup : 0;
+
+    if (is_metadata || is_metadata_name(event->host))
+        report(
+            findings, event, REPORTED_METADATA,
+            (struct audit_event){.finding = "metadata",
+                                 .severity = "high",
+                                 .ip = address,
+                                 .reason = "the sandbox tried to reach a cloud's metadata service"},
+            evidence_of(0, seq));
+    if (event->host && event->verdict == VERDICT_DENY && !event->rule &&
+        span_find(span_of(event->reason), SPAN("address")) && reach != REACH_PUBLIC &&
+        reach != REACH_NOWHERE && (earlier || reach == REACH_LOOPBACK))
+        report(findings, event, REPORTED_REBINDING,
+               (struct audit_event){
+                   .finding = "rebinding",
+                   .severity = "high",
+                   .ip = address,
+                   .reason = earlier ? "an allowed name has turned to an address on the inside"
+                                     : "an allowed name leads to the host's loopback"},
+               evidence_of(earlier, seq));
+}
+
+/* What goes with a secret goes to a host that the user trusts, and prompts are large. */
+static void watch_upload(struct findings *findings, const struct audit_event *event, uint64_t seq)
+{
+    struct host *host = event->secret_count ? NULL : host_of(findings, event);
+    char reason[REASON_SIZE];
+
+    if (!host)
+        return;
+    host->sent += event->sent;
+    host->received += event->received;
+    if (event->sent > host->largest_sent) {
+        host->largest_sent = event->sent;
+        host->largest = seq;
+    }
+    if (host->sent < UPLOAD_MIN || host->sent / UPLOAD_RATIO < host->received)
+        return;
+    snprintf(reason, sizeof reason, "%s went to this host, and only %s came back",
+             size_text(host->sent).text, size_text(host->received).text);
+    report(
+        findings, event, REPORTED_UPLOAD,
+        (struct audit_event){
+            .finding = "unusual_upload", .severity = "medium", .ip = event->ip, .reason = reason},
+        evidence_of(host->largest, seq));
+}
+
+void findings_observe(struct findings *findings, const struct audit_event *event, uint64_t seq,
+                      uint64_t now_ms)
+{
+    bool is_denied = event->has_verdict && event->verdict == VERDICT_DENY;
+    bool is_attempt = event->kind == EVENT_PACKET || event->kind == EVENT_CONNECT;
+    struct host *host;
+
+    if (event->direction)
+        return;
+    if (is_attempt || (event->kind == EVENT_DNS && event->answer_count == 0))
+        watch_address(findings, event, event->ip, seq);
+    for (size_t i = 0; i < event->answer_count; i++)
+        watch_address(findings, event, event->answers[i], seq);
+    if (event->kind == EVENT_DNS && event->host)
+        watch_for_tunnel(findings, event, seq);
+    if (is_attempt && is_denied)
+        watch_for_scan(findings, event, seq, now_ms);
+    if (!is_denied && (event->answer_count || event->kind == EVENT_CONNECT) &&
+        (host = host_of(findings, event)))
+        *(event->kind == EVENT_DNS ? &host->lookup : &host->connection) = seq;
+    if (event->kind == (event->inspected ? EVENT_HTTP : EVENT_CLOSE))
+        watch_upload(findings, event, seq);
+}
+
+struct evidence findings_evidence(const struct findings *findings,
+                                  const struct audit_event *finding)
+{
+    const struct host *host = table_get(&findings->hosts, span_of(key_of(finding).text));
+
+    return host ? evidence_of(host->lookup, host->connection) : (struct evidence){0};
+}
+
+void findings_free(struct findings *findings)
+{
+    table_clear(&findings->hosts, free);
+    table_clear(&findings->domains, free);
+}

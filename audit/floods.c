@@ -1,0 +1,117 @@
+#include "audit/floods.h"
+
+#include "audit/record.h"
+#include "base/clock.h"
+
+enum {
+    BURST = 2000,
+    PER_SECOND = 100,
+    SINGLE_BYTES_MAX = 32 << 20,
+    TALLIES_MAX = 64,
+    RECORD_OVERHEAD = 256,
+    PATIENCE_MS = 900,
+    DOUBLING_BYTES = 1 << 20,
+    DOUBLINGS_MAX = 12, /* to about an hour */
+    TALLY_TEXT_MAX = 1024,
+};
+
+struct tally {
+    enum event_kind kind;
+    uint64_t count;
+    struct buffer fields;
+};
+
+static void tally_free(void *value)
+{
+    buffer_free(&((struct tally *)value)->fields);
+    free(value);
+}
+
+static struct tally *tally_for(struct flood *flood, const struct audit_event *like, size_t max)
+{
+    CLEANUP(buffer_free) struct buffer key = {0};
+
+    buffer_add_number(&key, like->kind, 1);
+    record_event_fields(&key, like);
+
+    struct tally *tally = table_get(&flood->tallies, buffer_span(&key));
+
+    if (tally || key.failed || key.len > TALLY_TEXT_MAX || flood->tallies.count >= max ||
+        !(tally = calloc(1, sizeof *tally)))
+        return tally;
+    tally->kind = like->kind;
+    buffer_add(&tally->fields, span_after(buffer_span(&key), 1));
+    flood->tally_bytes += key.len + RECORD_OVERHEAD;
+    if (result_failed(table_put(&flood->tallies, buffer_span(&key), tally)))
+        tally_free(MOVE(tally));
+    return tally;
+}
+
+static bool has_allowance(struct flood *flood)
+{
+    uint64_t now = clock_ms();
+    uint64_t paid = (now - flood->paid_ms) * PER_SECOND;
+
+    flood->paid_ms = now;
+    flood->debt -= paid < flood->debt ? paid : flood->debt;
+    if (flood->debt + 1000 > BURST * 1000ULL || flood->bytes >= SINGLE_BYTES_MAX)
+        return false;
+    flood->debt += 1000;
+    return true;
+}
+
+bool flood_absorbs(struct flood *flood, const struct audit_event *event)
+{
+    if (has_allowance(flood))
+        return false;
+
+    struct audit_event like = *event;
+
+    like.conn = like.ms = like.sent = like.received = 0;
+
+    struct tally *tally = tally_for(flood, &like, TALLIES_MAX);
+
+    like = (struct audit_event){.kind = event->kind,
+                                .has_verdict = event->has_verdict,
+                                .finding = event->finding ? "flood" : NULL,
+                                .severity = event->finding ? "high" : NULL,
+                                .reason = "too many to list, and of many kinds"};
+    if (!tally && !(tally = tally_for(flood, &like, SIZE_MAX)))
+        return false;
+    tally->count++;
+    return true;
+}
+
+uint64_t flood_patience_ms(const struct flood *flood)
+{
+    uint64_t doublings = flood->tally_bytes / DOUBLING_BYTES;
+
+    return (uint64_t)PATIENCE_MS << (doublings < DOUBLINGS_MAX ? doublings : DOUBLINGS_MAX);
+}
+
+struct drain {
+    void (*write)(enum event_kind kind, struct span fields, uint64_t count, void *context);
+    void *context;
+};
+
+static void hand_over(void *value, void *context)
+{
+    const struct tally *tally = value;
+    const struct drain *drain = context;
+
+    drain->write(tally->kind, buffer_span(&tally->fields), tally->count, drain->context);
+}
+
+void flood_drain(struct flood *flood,
+                 void (*write)(enum event_kind kind, struct span fields, uint64_t count,
+                               void *context),
+                 void *context)
+{
+    table_each(&flood->tallies, hand_over, &(struct drain){write, context});
+    flood_free(flood);
+}
+
+void flood_free(struct flood *flood)
+{
+    table_clear(&flood->tallies, tally_free);
+}

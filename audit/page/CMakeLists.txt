@@ -1,0 +1,1 @@
+set(page_scripts main.js PARENT_SCOPE)

@@ -1,0 +1,57 @@
+#include "audit/reading/entry.h"
+
+#include <time.h>
+
+#include "base/texts.h"
+
+const char *entry_text(const struct entry *entry, const char *key)
+{
+    return json_string_value(json_object_get(entry->record, key));
+}
+
+/* Bounded, so that no sum of them overflows. */
+json_int_t entry_number(const struct entry *entry, const char *key)
+{
+    json_int_t number = json_integer_value(json_object_get(entry->record, key));
+
+    return number >= 0 && number < 1LL << 44 ? number : 0;
+}
+
+bool entry_says(const struct entry *entry, const char *key, const char *text)
+{
+    return span_is(span_of(entry_text(entry, key)), text);
+}
+
+json_int_t entry_count(const struct entry *entry)
+{
+    return entry_number(entry, "count") ? entry_number(entry, "count") : 1;
+}
+
+const char *entry_host(const struct entry *entry)
+{
+    return entry_text(entry, entry_text(entry, "host") ? "host" : "ip");
+}
+
+json_int_t entry_time_ms(const struct entry *entry)
+{
+    const char *text = entry_text(entry, "time");
+    struct tm calendar = {0};
+    const char *fraction = text ? strptime(text, "%Y-%m-%dT%H:%M:%S", &calendar) : NULL;
+    uint64_t ms = 0;
+
+    if (!fraction)
+        return 0;
+    span_to_number(span_first(span_after(span_of(fraction), 1), 3), 999, &ms);
+    return timegm(&calendar) * 1000LL + (json_int_t)ms;
+}
+
+json_t *entry_in_full(const struct entry *entry)
+{
+    static const char *const keys[] = {"node", "user", "tenant", "labels", NULL};
+    json_t *full = json_copy(entry->record);
+
+    TEXTS_FOREACH (key, keys)
+        if (!json_object_get(full, key))
+            json_object_set(full, key, json_object_get(entry->start, key));
+    return full;
+}

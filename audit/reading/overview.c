@@ -1,0 +1,162 @@
+/* The summary view: what a stretch of log adds up to. */
+#include <stdio.h>
+
+#include "audit/reading/show.h"
+#include "base/text.h"
+#include "base/texts.h"
+
+enum {
+    ROWS_MAX = 10000, /* further ones are added up as one */
+    SHOWN_ROWS_MAX = 20,
+    NAME_WIDTH = 44,
+};
+
+/* Its rows are shown by their first column, then their second, and so on. */
+static const struct section {
+    const char *name;
+    const char *columns[5];
+} sections[] = {
+    {"findings", {"count"}},   {"hosts", {"sent", "received", "allowed", "denied"}},
+    {"secrets", {"requests"}}, {"models", {"input_tokens", "output_tokens", "calls"}},
+    {"commands", {"count"}},   {"events", {"count"}},
+};
+
+static void add_to(json_t *totals, const char *section, const char *name, const char *column,
+                   json_int_t amount)
+{
+    json_t *rows = json_object_get(totals, section);
+
+    if (!name || amount == 0)
+        return;
+    if (!json_object_get(rows, name) && json_object_size(rows) >= ROWS_MAX)
+        name = "(others)";
+    if (!json_object_get(rows, name))
+        json_object_set_new(rows, name, json_object());
+
+    json_t *row = json_object_get(rows, name);
+    uint64_t sum = (uint64_t)json_integer_value(json_object_get(row, column)) + (uint64_t)amount;
+
+    json_object_set_new(row, column, json_integer(sum > INT64_MAX ? INT64_MAX : (json_int_t)sum));
+}
+
+static void widen_period(json_t *totals, const struct entry *entry)
+{
+    const char *time = entry_text(entry, "time");
+
+    for (int is_last = 0; time && is_last <= 1; is_last++) {
+        const char *key = is_last ? "last" : "first";
+        const char *known = json_string_value(json_object_get(totals, key));
+
+        if (!known || (strcmp(time, known) > 0) == is_last)
+            json_object_set(totals, key, json_object_get(entry->record, "time"));
+    }
+}
+
+static struct result add_up(const struct entry *entry, void *totals, struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    const json_t *secrets = json_object_get(entry->record, "secrets");
+    const char *host = entry_host(entry);
+    json_int_t count = entry_count(entry);
+
+    widen_period(totals, entry);
+    add_to(totals, "events", entry_text(entry, "event"), "count", count);
+    if (entry_says(entry, "verdict", "deny"))
+        add_to(totals, "hosts", host, "denied", count);
+    else if (entry_says(entry, "event", "connect"))
+        add_to(totals, "hosts", host, "allowed", count);
+    if (entry_says(entry, "event", "close")) {
+        add_to(totals, "hosts", host, "sent", entry_number(entry, "sent"));
+        add_to(totals, "hosts", host, "received", entry_number(entry, "received"));
+    }
+    for (size_t i = 0; entry_says(entry, "event", "http") && i < json_array_size(secrets); i++)
+        add_to(totals, "secrets", json_string_value(json_array_get(secrets, i)), "requests", count);
+    if (entry_says(entry, "event", "llm")) {
+        const char *model = entry_text(entry, "model") ? entry_text(entry, "model") : "(unknown)";
+
+        add_to(totals, "models", model, "calls", count);
+        add_to(totals, "models", model, "input_tokens", entry_number(entry, "input_tokens"));
+        add_to(totals, "models", model, "output_tokens", entry_number(entry, "output_tokens"));
+    }
+    if (entry_says(entry, "event", "exec"))
+        add_to(totals, "commands",
+               json_string_value(json_array_get(json_object_get(entry->record, "argv"), 0)),
+               "count", count);
+    if (entry_text(entry, "kind") && entry_text(entry, "severity"))
+        add_to(totals, "findings",
+               arena_printf(&arena, "%s: %s%s%s", entry_text(entry, "severity"),
+                            entry_text(entry, "kind"), host ? " " : "", host ? host : ""),
+               "count", count);
+    return arena.failed ? error_no_memory(err) : RESULT_OK;
+}
+
+static bool ranks_before(const struct section *section, const json_t *one, const json_t *other)
+{
+    TEXTS_FOREACH (column, section->columns) {
+        json_int_t ones = json_integer_value(json_object_get(one, column));
+        json_int_t others = json_integer_value(json_object_get(other, column));
+
+        if (ones != others)
+            return ones > others;
+    }
+    return false;
+}
+
+static void print_row(const struct section *section, const char *name, const json_t *row)
+{
+    CLEANUP(buffer_free) struct buffer safe = {0};
+
+    text_as_ascii(&safe, span_of(name));
+    printf("%s%-*s", row ? "  " : "\n", row ? NAME_WIDTH : NAME_WIDTH + 2, buffer_text(&safe));
+    TEXTS_FOREACH (column, section->columns) {
+        json_int_t value = json_integer_value(json_object_get(row, column));
+
+        if (row && strcmp(column, "sent") != 0 && strcmp(column, "received") != 0)
+            printf(" %13lld", value);
+        else
+            printf(" %13s", row ? size_text((uint64_t)value).text : column);
+    }
+    putchar('\n');
+}
+
+static void print_section(const struct section *section, json_t *rows)
+{
+    if (json_object_size(rows))
+        print_row(section, section->name, NULL);
+    for (size_t shown = 0; json_object_size(rows) && shown < SHOWN_ROWS_MAX; shown++) {
+        const char *first = NULL;
+        const char *name;
+        json_t *row;
+
+        json_object_foreach (rows, name, row)
+            if (!first || ranks_before(section, row, json_object_get(rows, first)))
+                first = name;
+        print_row(section, first, json_object_get(rows, first));
+        json_object_del(rows, first);
+    }
+    if (json_object_size(rows))
+        printf("  and %zu more, which --json has\n", json_object_size(rows));
+}
+
+struct result audit_show_overview(const struct log_query *query, bool as_json, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer period = {0};
+    json_auto_t *totals = json_object();
+
+    for (size_t i = 0; i < COUNT_OF(sections); i++)
+        if (json_object_set_new(totals, sections[i].name, json_object()) < 0)
+            return error_no_memory(err);
+    TRY(logs_read(query, add_up, totals, err));
+    if (as_json) {
+        json_dumpf(totals, stdout, JSON_ENSURE_ASCII);
+        putchar('\n');
+        return RESULT_OK;
+    }
+    text_as_ascii(&period, span_of(json_string_value(json_object_get(totals, "first"))));
+    buffer_add(&period, period.len ? SPAN(" to ") : SPAN("no record matches"));
+    text_as_ascii(&period, span_of(json_string_value(json_object_get(totals, "last"))));
+    puts(buffer_text(&period));
+    for (size_t i = 0; i < COUNT_OF(sections); i++)
+        print_section(&sections[i], json_object_get(totals, sections[i].name));
+    return RESULT_OK;
+}

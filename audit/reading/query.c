@@ -1,0 +1,329 @@
+#include "audit/reading/query.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "audit/reading/lines.h"
+#include "audit/reading/moment.h"
+#include "audit/store.h"
+#include "base/name.h"
+
+#define OUR_START SPAN("{\"v\":1,")
+#define TIME_FIELD SPAN("\"time\":\"")
+#define TIME_SIZE sizeof "2000-01-01T00:00:00"
+
+enum {
+    FOLLOW_EVERY_US = 100000,
+    RESCAN_EVERY_TURNS = 10,
+    HEAD_SIZE = 80,
+};
+
+/* One log, as far as it has been read. */
+struct reading {
+    struct log_lines lines;
+    const char *run;
+    json_t *start;
+    bool has_records;
+    bool is_closed; /* by its latest record */
+    struct stat seen;
+};
+
+struct search {
+    struct arena arena;
+    const struct log_query *query;
+    entry_visitor *visit;
+    void *context;
+    char since[TIME_SIZE]; /* in the log's own form, which sorts as text; or empty */
+    char before[TIME_SIZE];
+    const char **hosts; /* canonical; a wildcard without its star */
+    /* A line is parsed only if it holds one text of each of these lists. */
+    const char **needles[5];
+    struct table readings;
+    struct buffer order; /* of pointers to them */
+};
+
+static void reading_free(void *value)
+{
+    struct reading *reading = value;
+
+    log_lines_close(&reading->lines);
+    json_decref(reading->start);
+}
+
+static void search_free(struct search *search)
+{
+    table_clear(&search->readings, reading_free);
+    buffer_free(&search->order);
+    arena_free(&search->arena);
+}
+
+static struct result set_bound(const char *text, bool is_end, char bound[TIME_SIZE],
+                               struct error *err)
+{
+    struct moment moment;
+
+    if (!text)
+        return RESULT_OK;
+    TRY(moment_parse(text, time(NULL), &moment, err));
+    strftime(bound, TIME_SIZE, "%FT%T",
+             gmtime_r(is_end ? &moment.end : &moment.first, &(struct tm){0}));
+    return RESULT_OK;
+}
+
+static struct result check_words(const char *const *words, const char *option, const char *known,
+                                 struct arena *arena, struct error *err)
+{
+    TEXTS_FOREACH (word, words)
+        if (strchr(word, ' ') ||
+            !strstr(arena_printf(arena, " %s ", known), arena_printf(arena, " %s ", word)))
+            return error_usage(err, "--%s takes one of: %s", option, known);
+    return RESULT_OK;
+}
+
+static struct result add_host(struct search *search, const char *text, struct error *err)
+{
+    bool is_wildcard = span_starts_with(span_of(text), SPAN("*."));
+    struct address address;
+    char name[NAME_SIZE];
+
+    if (address_parse(span_of(text), &address))
+        span_to_string(span_of(address_text(address).text), name, sizeof name);
+    else if (result_failed(name_canonical(span_after(span_of(text), is_wildcard ? 2 : 0), name)))
+        return error_usage(err, "--host takes a name, *.DOMAIN or an address");
+    texts_add(&search->arena, &search->hosts,
+              arena_printf(&search->arena, "%s%s", is_wildcard ? "." : "", name));
+    return RESULT_OK;
+}
+
+/* NULL if one of them is spelt otherwise in JSON. */
+static const char **quoted(const char *const *texts, struct arena *arena)
+{
+    const char **needles = NULL;
+
+    TEXTS_FOREACH (text, texts) {
+        for (const char *at = text; *at; at++)
+            if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\')
+                return NULL;
+        texts_add(arena, &needles, arena_printf(arena, "%s%s\"", text[0] == '.' ? "" : "\"", text));
+    }
+    return needles;
+}
+
+static struct result prepare(struct search *search, struct error *err)
+{
+    const struct log_query *query = search->query;
+    struct arena *arena = &search->arena;
+
+    if (query->at && (query->since || query->until))
+        return error_usage(err, "give --at, or --since and --until");
+    TRY(set_bound(query->at ? query->at : query->since, false, search->since, err));
+    TRY(set_bound(query->at ? query->at : query->until, true, search->before, err));
+    TRY(check_words(query->verdicts, "verdict", "allow deny observe", arena, err));
+    TRY(check_words(
+        query->events, "event",
+        "start stop dns connect close http packet secret llm exec file policy finding seal", arena,
+        err));
+    TEXTS_FOREACH (label, query->labels)
+        if (!strchr(label, '='))
+            return error_usage(err, "write the label '%s' as KEY=VALUE", label);
+    TEXTS_FOREACH (host, query->hosts)
+        TRY(add_host(search, host, err));
+
+    const char **lists[COUNT_OF(search->needles)] = {search->hosts, query->secrets, query->verdicts,
+                                                     query->events, query->sandboxes};
+
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        search->needles[i] = quoted(lists[i], arena);
+    return arena->failed ? error_no_memory(err) : RESULT_OK;
+}
+
+static bool is_in_time(const struct search *search, struct span time)
+{
+    time = span_first(time, TIME_SIZE - 1);
+    return span_compare(time, span_of(search->since)) >= 0 &&
+           (!*search->before || span_compare(time, span_of(search->before)) < 0);
+}
+
+static bool has_labels(const struct search *search, const json_t *start)
+{
+    TEXTS_FOREACH (label, search->query->labels) {
+        size_t len = strcspn(label, "=");
+        const char *value =
+            json_string_value(json_object_getn(json_object_get(start, "labels"), label, len));
+
+        if (!value || strcmp(value, label + len + 1) != 0)
+            return false;
+    }
+    return true;
+}
+
+static bool holds_one_of(struct span line, const char *const *needles)
+{
+    TEXTS_FOREACH (needle, needles)
+        if (span_find(line, span_of(needle)))
+            return true;
+    return !needles;
+}
+
+/* Parsing is most of the cost, and most lines can be ruled out by their bytes. */
+static bool cannot_match(const struct search *search, const struct reading *reading,
+                         struct span line)
+{
+    const char *time = span_find(span_first(line, HEAD_SIZE), TIME_FIELD);
+    bool may_match = has_labels(search, reading->start);
+
+    if (!span_starts_with(line, OUR_START) || !span_ends_with(line, SPAN("\"}")) || !time ||
+        search->query->follow)
+        return false;
+    may_match &= is_in_time(search, span_after(line, (size_t)(time - line.data) + TIME_FIELD.len));
+    for (size_t i = 0; may_match && i < COUNT_OF(search->needles); i++)
+        may_match = holds_one_of(line, search->needles[i]);
+    if (may_match && reading->run)
+        may_match = span_find(line, span_of(reading->run));
+    return !may_match && !span_starts_with(line, SPAN("{\"v\":1,\"seq\":1,"));
+}
+
+static bool lists(const char *const *wanted, const struct entry *entry, const char *key)
+{
+    const json_t *value = json_object_get(entry->record, key);
+
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (texts_contain(wanted, span_of(json_string_value(json_array_get(value, i)))))
+            return true;
+    return !wanted ||
+           (json_is_string(value) && texts_contain(wanted, span_of(json_string_value(value))));
+}
+
+static bool has_host(const struct search *search, const struct entry *entry)
+{
+    TEXTS_FOREACH (host, search->hosts)
+        if (host[0] == '.' && span_ends_with(span_of(entry_text(entry, "host")), span_of(host)))
+            return true;
+    return lists(search->hosts, entry, "host") || lists(search->hosts, entry, "ip") ||
+           lists(search->hosts, entry, "answers");
+}
+
+static bool matches(const struct search *search, const struct entry *entry)
+{
+    const struct log_query *query = search->query;
+
+    return is_in_time(search, span_of(entry_text(entry, "time"))) &&
+           has_labels(search, entry->start) && has_host(search, entry) &&
+           (lists(query->sandboxes, entry, "sandbox") || lists(query->sandboxes, entry, "run")) &&
+           lists(query->secrets, entry, "secrets") && lists(query->verdicts, entry, "verdict") &&
+           lists(query->events, entry, "event");
+}
+
+static struct result pass_over(const struct reading *reading, struct span line, json_int_t version,
+                               struct error *err)
+{
+    struct path file = log_file_at(reading->lines.log, reading->lines.position);
+    unsigned number = (unsigned)reading->lines.position.lines_before;
+
+    if (version > 1)
+        return error_at(err, file.text, number, 1,
+                        "this record has format version %lld; read it with a newer keyweir",
+                        version);
+    if (span_trim(span_split(&(struct span){line.data, line.len}, '\r')).len == 0)
+        return RESULT_OK;
+    if (!reading->has_records && !span_starts_with(line, span_first(OUR_START, line.len)))
+        return error_at(err, file.text, number, 1,
+                        "this is not an audit log, which is JSON Lines in UTF-8; name the file "
+                        "that keyweir wrote");
+    notice("%s:%u: skipped a line that is not a whole record", file.text, number);
+    return RESULT_OK;
+}
+
+static struct result take_line(struct search *search, struct reading *reading, struct span line,
+                               struct error *err)
+{
+    if (reading->has_records && cannot_match(search, reading, line))
+        return RESULT_OK;
+    line = span_after(line, span_starts_with(line, SPAN("\xef\xbb\xbf")) ? 3 : 0);
+
+    json_auto_t *record = json_loadb(line.data, line.len, 0, NULL);
+    struct entry entry = {record, reading->start, line};
+
+    if (entry_number(&entry, "v") != 1)
+        return pass_over(reading, line, entry_number(&entry, "v"), err);
+    reading->has_records = true;
+    if (entry_says(&entry, "event", "start")) {
+        json_decref(reading->start);
+        entry.start = reading->start = json_incref(record);
+    }
+    if (!json_equal(json_object_get(entry.start, "run"), json_object_get(record, "run")))
+        entry.start = NULL;
+    if (reading->run && !entry_says(&entry, "run", reading->run))
+        return RESULT_OK;
+    reading->is_closed = json_is_true(json_object_get(record, "final"));
+    return matches(search, &entry) ? search->visit(&entry, search->context, err) : RESULT_OK;
+}
+
+static struct result read_on(struct search *search, struct reading *reading, struct error *err)
+{
+    struct stat now = {0};
+    struct span line;
+
+    if (search->query->follow && (stat(reading->lines.log, &now) < 0 ||
+                                  (S_ISREG(now.st_mode) && now.st_ino == reading->seen.st_ino &&
+                                   now.st_size == reading->seen.st_size)))
+        return RESULT_OK;
+    reading->seen = now;
+    do {
+        TRY(log_lines_next(&reading->lines, &line, err));
+        if (line.data)
+            TRY(take_line(search, reading, line, err));
+    } while (line.data);
+    if (!search->query->follow && (line = log_lines_rest(&reading->lines)).len) {
+        reading->lines.position.lines_before++;
+        TRY(take_line(search, reading, line, err));
+    }
+    log_lines_close(&reading->lines);
+    return RESULT_OK;
+}
+
+static struct result add_new_logs(struct search *search, struct error *err)
+{
+    CLEANUP(arena_free) struct arena scratch = {0};
+    struct log_sources sources;
+
+    TRY(logs_find(search->query->names, search->query->all, &scratch, &sources, err));
+    for (const struct log_source *source = sources.items; source < sources.items + sources.count;
+         source++) {
+        if (table_get(&search->readings, span_of(source->path)))
+            continue;
+
+        struct reading *reading = arena_alloc(&search->arena, sizeof *reading);
+
+        if (!reading || result_failed(table_put(&search->readings, span_of(source->path), reading)))
+            return error_no_memory(err);
+        reading->lines.log = arena_printf(&search->arena, "%s", source->path);
+        reading->run = source->run ? arena_printf(&search->arena, "%s", source->run) : NULL;
+        buffer_add(&search->order, span_bytes(&reading, sizeof reading));
+    }
+    return search->order.failed ? error_no_memory(err) : RESULT_OK;
+}
+
+struct result logs_read(const struct log_query *query, entry_visitor *visit, void *context,
+                        struct error *err)
+{
+    CLEANUP(search_free)
+    struct search search = {.query = query, .visit = visit, .context = context};
+
+    TRY(prepare(&search, err));
+    for (unsigned turn = 0;; turn++) {
+        bool are_closed = !query->all;
+
+        if (turn == 0 || (query->all && turn % RESCAN_EVERY_TURNS == 0))
+            TRY(add_new_logs(&search, err));
+        for (size_t i = 0; i < search.readings.count; i++) {
+            struct reading *reading = ((struct reading **)search.order.data)[i];
+
+            TRY(read_on(&search, reading, err));
+            are_closed &= reading->is_closed;
+        }
+        if (!query->follow || are_closed || fflush(stdout) != 0)
+            return RESULT_OK;
+        usleep(FOLLOW_EVERY_US);
+    }
+}

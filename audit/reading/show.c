@@ -1,0 +1,122 @@
+#include "audit/reading/show.h"
+
+#include <stdio.h>
+#include <time.h>
+
+#include "audit/reading/line.h"
+#include "base/text.h"
+#include "base/texts.h"
+
+#define RED "\033[31m"
+#define GREEN "\033[32m"
+#define YELLOW "\033[33m"
+#define ALARM "\033[1;35m"
+#define BOLD "\033[1m"
+#define FAINT "\033[2m"
+
+struct view {
+    bool shows_seals;
+    bool has_colour;
+    struct buffer heading; /* the run and the day of the line before */
+    struct buffer out;
+    size_t shown;
+};
+
+static void view_free(struct view *view)
+{
+    buffer_free(&view->heading);
+    buffer_free(&view->out);
+}
+
+static void add_column(struct view *view, const char *colour, const char *text, size_t width)
+{
+    struct buffer *out = &view->out;
+
+    colour = view->has_colour ? colour : NULL;
+    buffer_add(out, span_of(colour));
+
+    size_t end = out->len + width;
+
+    text_as_ascii(out, span_of(text));
+    while (out->len < end && !out->failed)
+        buffer_add(out, SPAN(" "));
+    buffer_add(out, colour ? SPAN("\033[0m") : SPAN(""));
+}
+
+static void add_heading(struct view *view, const struct entry *entry, const struct tm *local)
+{
+    CLEANUP(buffer_free) struct buffer heading = {0};
+    char day[64];
+
+    strftime(day, sizeof day, "%F %Z", local);
+    buffer_printf(&heading, "%.80s, run %.80s, on %s",
+                  entry_text(entry, "sandbox") ? entry_text(entry, "sandbox") : "",
+                  entry_text(entry, "run") ? entry_text(entry, "run") : "", day);
+    if (span_equal(buffer_span(&heading), buffer_span(&view->heading)) &&
+        !entry_says(entry, "event", "start"))
+        return;
+    view->heading.len = 0;
+    buffer_add(&view->heading, buffer_span(&heading));
+    add_column(view, BOLD, buffer_text(&heading), 0);
+    buffer_add(&view->out, SPAN("\n"));
+}
+
+static struct result show_line(const struct entry *entry, void *context, struct error *err)
+{
+    struct view *view = context;
+    json_int_t ms = entry_time_ms(entry);
+    bool is_finding = entry_says(entry, "event", "finding");
+    struct tm local = {0};
+    char time[32];
+
+    if (!view->shows_seals && entry_says(entry, "event", "seal"))
+        return RESULT_OK;
+    localtime_r(&(time_t){ms / 1000}, &local);
+    snprintf(time, sizeof time, "%02d:%02d:%02d.%03d", local.tm_hour, local.tm_min, local.tm_sec,
+             (int)(ms % 1000));
+    view->out.len = 0;
+    add_heading(view, entry, &local);
+    add_column(view, FAINT, time, 14);
+    add_column(view, is_finding ? ALARM : NULL, entry_text(entry, "event"), 9);
+    add_column(view,
+               entry_says(entry, "verdict", "deny")    ? RED
+               : entry_says(entry, "verdict", "allow") ? GREEN
+                                                       : YELLOW,
+               entry_text(entry, "verdict"), 9);
+    line_describe(entry, &view->out);
+    view->shown++;
+    if (view->out.failed)
+        return error_no_memory(err);
+    return puts(buffer_text(&view->out)) < 0 ? error_errno(err, "cannot write to standard output")
+                                             : RESULT_OK;
+}
+
+/* Our own lines go out as they are, so that a whole log still verifies. */
+static struct result show_json(const struct entry *entry, void *context, struct error *err)
+{
+    bool is_plain = true;
+
+    ((struct view *)context)->shown++;
+    for (size_t i = 0; i < entry->line.len; i++)
+        is_plain &= entry->line.data[i] >= ' ' && entry->line.data[i] <= '~';
+    if (is_plain)
+        fwrite(entry->line.data, 1, entry->line.len, stdout);
+    else
+        json_dumpf(entry->record, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
+    return putchar('\n') < 0 ? error_errno(err, "cannot write to standard output") : RESULT_OK;
+}
+
+struct result audit_show(const struct log_query *query, bool as_json, struct error *err)
+{
+    CLEANUP(view_free)
+    struct view view = {texts_contain(query->events, SPAN("seal")),
+                        isatty(STDOUT_FILENO) && !span_of(getenv("NO_COLOR")).len &&
+                            !span_is(span_of(getenv("TERM")), "dumb")};
+
+    TRY(logs_read(query, as_json ? show_json : show_line, &view, err));
+    if (view.shown == 0)
+        notice("no record matches%s", query->all || texts_count(query->names)
+                                          ? ""
+                                          : " in the latest run; --all looks in every run");
+    return RESULT_OK;
+}

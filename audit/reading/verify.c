@@ -1,0 +1,361 @@
+/* Works on bytes, since those are what is hashed. A fault is told from the lines around it. */
+#include "audit/reading/verify.h"
+
+#include <openssl/evp.h>
+#include <openssl/sha.h>
+#include <sys/stat.h>
+
+#include "audit/reading/lines.h"
+#include "base/cursor.h"
+
+#define OUR_START SPAN("{\"v\":1,\"seq\":")
+#define PREV_FIELD SPAN(",\"prev\":\"")
+#define NO_HASH "0000000000000000000000000000000000000000000000000000000000000000"
+#define CHANGED "this line was changed"
+#define ADDED "this line was added, or moved here"
+#define REMOVED "records before this line were removed, or moved elsewhere"
+
+enum {
+    HEX_LEN = 2 * SHA256_DIGEST_LENGTH,
+    RUN_SIZE = 96,
+};
+
+enum signing {
+    UNCHECKED,
+    SIGNED,
+    FORGED,
+    FOREIGN,
+};
+
+/* All that is kept of a line. */
+struct mark {
+    bool exists;
+    bool is_record;
+    bool is_torn; /* the start of one */
+    bool is_start;
+    bool is_seal;
+    bool is_final;
+    bool was_resaved; /* with a BOM or CRLF */
+    enum signing signing;
+    uint64_t seq;
+    char run[RUN_SIZE];
+    char prev[HEX_LEN];
+    char hash[HEX_LEN];
+    struct log_position place; /* after it */
+};
+
+struct check {
+    struct log_lines lines;
+    const struct trusted_keys *keys;
+    /* A run's last seal vouches for all before it, so the others are checked only to place a fault.
+     */
+    bool is_thorough;
+    EVP_MD *sha256;
+    EVP_MD_CTX *hasher;
+    struct buffer last_seal;
+    bool has_ended;
+    struct mark sealed;   /* the latest seal */
+    struct mark unclosed; /* the last line of the first run that is not closed */
+    struct mark unclosed_seal;
+    uint64_t records;
+    uint64_t runs;
+    struct verdict_on_log *verdict;
+};
+
+static void check_free(struct check *check)
+{
+    log_lines_close(&check->lines);
+    buffer_free(&check->last_seal);
+    EVP_MD_CTX_free(check->hasher);
+    EVP_MD_free(check->sha256);
+}
+
+const char *log_state_text(enum log_state state)
+{
+    return state == LOG_SEALED ? "sealed" : state == LOG_OPEN ? "open" : "altered";
+}
+
+static void to_hex(const uint8_t *bytes, size_t len, char *hex)
+{
+    for (size_t i = 0; i < 2 * len; i++)
+        hex[i] = "0123456789abcdef"[bytes[i / 2] >> (i % 2 ? 0 : 4) & 15];
+}
+
+static bool take_literal(struct cursor *in, struct span literal)
+{
+    if (!span_equal(cursor_take(in, literal.len), literal))
+        cursor_fail(in);
+    return !in->failed;
+}
+
+static struct span take_field(struct cursor *in, struct span opening)
+{
+    return take_literal(in, opening) ? span_split(&in->rest, '"') : SPAN("");
+}
+
+static enum signing check_seal(const struct trusted_keys *keys, struct span line)
+{
+    const char *found = span_find(line, SPAN(SEAL_KEY_FIELD));
+    struct cursor in = cursor_over(
+        found ? span_after(line, (size_t)(found - line.data) + strlen(SEAL_KEY_FIELD)) : SPAN(""));
+    struct span key = cursor_take(&in, 2 * SEAL_KEY_SIZE);
+    struct span digits = take_literal(&in, SPAN(SEAL_SIGNATURE_FIELD))
+                             ? cursor_take(&in, 2 * SEAL_SIGNATURE_SIZE)
+                             : SPAN("");
+    uint8_t signature[SEAL_SIGNATURE_SIZE];
+    char hex[2 * SEAL_SIGNATURE_SIZE + 1];
+
+    if (in.failed || !span_to_string(digits, hex, sizeof hex) ||
+        strspn(hex, "0123456789abcdef") != digits.len ||
+        !OPENSSL_hexstr2buf_ex(signature, sizeof signature, NULL, hex, 0))
+        return FORGED;
+    for (const struct seal_key *trusted = keys->items; trusted < keys->items + keys->count;
+         trusted++) {
+        to_hex(trusted->public, SEAL_KEY_SIZE, hex);
+        if (span_equal(key, span_bytes(hex, key.len)))
+            return seal_is_signed(trusted, span_first(line, (size_t)(digits.data - line.data)),
+                                  in.rest, signature)
+                       ? SIGNED
+                       : FORGED;
+    }
+    return FOREIGN;
+}
+
+static void read_fields(struct span line, struct mark *mark)
+{
+    struct cursor in = cursor_over(line);
+    struct cursor tail = cursor_over(span_after(line, line.len - (PREV_FIELD.len + HEX_LEN + 2)));
+    bool has_seq = take_literal(&in, OUR_START) &&
+                   span_to_number(span_split(&in.rest, ','), INT64_MAX, &mark->seq);
+
+    take_field(&in, SPAN("\"time\":\""));
+    take_field(&in, SPAN(",\"sandbox\":\""));
+    span_to_string(take_field(&in, SPAN(",\"run\":\"")), mark->run, sizeof mark->run);
+
+    struct span event = take_field(&in, SPAN(",\"event\":\""));
+
+    take_literal(&tail, PREV_FIELD);
+    cursor_copy(&tail, mark->prev, HEX_LEN);
+    mark->is_record = has_seq && !in.failed && take_literal(&tail, SPAN("\"}"));
+    mark->is_torn = !mark->is_record && span_starts_with(line, span_first(OUR_START, line.len));
+    mark->was_resaved =
+        span_ends_with(line, SPAN("\r")) || span_starts_with(line, SPAN("\xef\xbb\xbf"));
+    mark->is_start = mark->is_record && span_is(event, "start");
+    mark->is_seal = mark->is_record && span_is(event, "seal");
+    mark->is_final = mark->is_seal && span_starts_with(in.rest, SPAN(",\"final\":true"));
+}
+
+static struct result read_mark(struct check *check, struct mark *mark, struct span *line,
+                               struct error *err)
+{
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+
+    *mark = (struct mark){0};
+    if (check->has_ended)
+        return RESULT_OK;
+    TRY(log_lines_next(&check->lines, line, err));
+    mark->place = check->lines.position;
+    if ((check->has_ended = !line->data)) {
+        *line = log_lines_rest(&check->lines);
+        mark->place.lines_before++;
+    }
+    if (!(mark->exists = line->len || !check->has_ended))
+        return RESULT_OK;
+    if (!EVP_DigestInit_ex2(check->hasher, check->sha256, NULL) ||
+        !EVP_DigestUpdate(check->hasher, line->data, line->len) ||
+        !EVP_DigestFinal_ex(check->hasher, digest, NULL))
+        return error_no_memory(err);
+    to_hex(digest, sizeof digest, mark->hash);
+    read_fields(*line, mark);
+    if (mark->is_seal && check->is_thorough)
+        mark->signing = check_seal(check->keys, *line);
+    return RESULT_OK;
+}
+
+static bool follows(const struct mark *line, const struct mark *before)
+{
+    return line->is_record && memcmp(line->prev, before->hash, HEX_LEN) == 0;
+}
+
+static bool is_in_sequence(const struct mark *line, const struct mark *before)
+{
+    if (line->is_start)
+        return line->seq == 1;
+    return before->is_record && !before->is_final && line->seq == before->seq + 1 &&
+           strcmp(line->run, before->run) == 0;
+}
+
+/* Where a fault lies, and what it is. */
+struct fault {
+    const struct mark *line;
+    const char *text;
+};
+
+/* Each of these takes `line` within a row of marks: two before it, and one after. */
+static struct fault explain_broken_link(const struct mark *line)
+{
+    static const struct mark nothing = {.hash = NO_HASH};
+    const struct mark *before = line - 1;
+    const struct mark *after = line + 1;
+
+    if (after->exists && follows(line, after))
+        return (struct fault){line, "this line and the next were reordered"};
+    if (follows(after, before) || (!after->exists && before->is_final && !line->is_start))
+        return (struct fault){line, ADDED};
+    if (before->exists && follows(line, line - 2))
+        return (struct fault){before, ADDED};
+    if (after->exists ? !follows(after, line)
+                      : line->signing == FORGED && is_in_sequence(line, before))
+        return (struct fault){line, CHANGED};
+    if (line->is_start && before->exists && follows(line, &nothing))
+        return (struct fault){line, "another log was added here; verify each by itself"};
+    if (!before->exists || !is_in_sequence(line, before) || line->is_start ||
+        before->signing == SIGNED)
+        return (struct fault){line, REMOVED};
+    return (struct fault){before, CHANGED};
+}
+
+static struct fault find_fault(const struct mark *line)
+{
+    const struct mark *before = line - 1;
+    const struct mark *after = line + 1;
+    bool is_vouched_for = !after->exists || follows(after, line);
+
+    if (line->was_resaved)
+        return (struct fault){
+            line, "the file was saved with CRLF or a BOM; verify it as keyweir wrote it"};
+    /* What a crash leaves. */
+    if (line->is_torn && (after->exists ? after->is_start && is_vouched_for
+                                        : line->place.offset == before->place.offset))
+        return (struct fault){0};
+    if (!line->is_record)
+        return (struct fault){
+            line, (after->exists ? follows(after, before) : before->is_final) ? ADDED : CHANGED};
+    if (!follows(line, before))
+        return explain_broken_link(line);
+    if (is_in_sequence(line, before) && line->signing <= SIGNED)
+        return (struct fault){0};
+    if (!is_vouched_for)
+        return (struct fault){line, follows(after, before) ? ADDED : CHANGED};
+    if (line->signing == FOREIGN)
+        return (struct fault){line, "this seal was made with another key; if that is a host of "
+                                    "yours, name its public key with --key"};
+    if (!is_in_sequence(line, before))
+        return (struct fault){line, line->seq > before->seq && !before->is_final ? REMOVED : ADDED};
+    return (struct fault){line, NULL};
+}
+
+static void condemn(struct check *check, struct fault fault)
+{
+    struct verdict_on_log *verdict = check->verdict;
+    struct log_position place = fault.line->place;
+    struct path file = log_file_at(check->lines.log, place);
+
+    verdict->state = LOG_ALTERED;
+    verdict->line = place.lines_before;
+    if (fault.text) {
+        error_set(&verdict->words, "%s:%llu: altered: %s", file.text,
+                  (unsigned long long)verdict->line, fault.text);
+        return;
+    }
+    verdict->line = 1 + (check->sealed.place.parts_before == place.parts_before
+                             ? check->sealed.place.lines_before
+                             : 0);
+    error_set(&verdict->words,
+              "%s:%llu: altered: the seal on line %llu does not hold, so a line from this one to "
+              "that was changed",
+              file.text, (unsigned long long)verdict->line, (unsigned long long)place.lines_before);
+}
+
+/* False if its last seal does not hold. */
+static bool end_run(struct check *check, const struct mark *last)
+{
+    bool is_sound = check->last_seal.len == 0 ||
+                    check_seal(check->keys, buffer_span(&check->last_seal)) == SIGNED;
+
+    if (!last->is_final && !check->unclosed.exists) {
+        check->unclosed = *last;
+        check->unclosed_seal = check->last_seal.len ? check->sealed : (struct mark){0};
+    }
+    check->last_seal.len = 0;
+    return is_sound && !check->last_seal.failed;
+}
+
+static void approve(struct check *check)
+{
+    CLEANUP(buffer_free) struct buffer detail = {0};
+    const struct mark *last = &check->unclosed;
+    struct verdict_on_log *verdict = check->verdict;
+
+    *verdict = (struct verdict_on_log){check->records && !last->exists ? LOG_SEALED : LOG_OPEN};
+    if (verdict->state == LOG_SEALED) {
+        error_set(&verdict->words, "%s: whole and sealed: %llu records of %llu run%s",
+                  check->lines.log, (unsigned long long)check->records,
+                  (unsigned long long)check->runs, check->runs == 1 ? "" : "s");
+        return;
+    }
+    if (check->unclosed_seal.exists)
+        buffer_printf(&detail, "its last seal is on line %llu",
+                      (unsigned long long)check->unclosed_seal.place.lines_before);
+    error_set(&verdict->words,
+              "%s: whole so far, but not closed: a run ends on line %llu%s, and %s. It is still "
+              "running, or was killed, or its end was cut off",
+              log_file_at(check->lines.log, last->place).text,
+              (unsigned long long)last->place.lines_before, last->is_torn ? ", which is torn" : "",
+              detail.len ? buffer_text(&detail) : "no seal vouches for it");
+}
+
+static struct result walk(struct check *check, struct error *err)
+{
+    struct mark row[4] = {[2].hash = NO_HASH};
+    struct mark *line = &row[2];
+    CLEANUP(buffer_free) struct buffer seal = {0};
+    struct span text = {0};
+
+    if (!(check->sha256 = EVP_MD_fetch(NULL, "SHA256", NULL)) ||
+        !(check->hasher = EVP_MD_CTX_new()))
+        return error_no_memory(err);
+    TRY(read_mark(check, &row[3], &text, err));
+    while (row[3].exists) {
+        memmove(row, row + 1, 3 * sizeof *row);
+        seal.len = 0;
+        buffer_add(&seal, line->is_seal ? text : SPAN(""));
+        TRY(read_mark(check, &row[3], &text, err));
+
+        struct fault fault = find_fault(line);
+
+        if (!fault.line && line->is_seal) {
+            check->last_seal.len = 0;
+            check->last_seal.failed |= seal.failed;
+            buffer_add(&check->last_seal, buffer_span(&seal));
+            check->sealed = *line;
+        }
+        if (!fault.line && (!row[3].exists || row[3].is_start || line->is_final) &&
+            !end_run(check, line))
+            fault = (struct fault){line, "this run's last seal does not hold"};
+        if (fault.line) {
+            condemn(check, fault);
+            return RESULT_OK;
+        }
+        check->records += line->is_record;
+        check->runs += line->is_start;
+    }
+    approve(check);
+    return RESULT_OK;
+}
+
+struct result log_verify(const char *log, const struct trusted_keys *keys,
+                         struct verdict_on_log *verdict, struct error *err)
+{
+    struct stat status;
+    bool can_be_read_twice = stat(log, &status) == 0 && S_ISREG(status.st_mode);
+
+    for (int is_thorough = !can_be_read_twice; is_thorough <= 1; is_thorough++) {
+        CLEANUP(check_free) struct check check = {{log}, keys, is_thorough, .verdict = verdict};
+
+        TRY(walk(&check, err));
+        if (verdict->state != LOG_ALTERED)
+            break;
+    }
+    return RESULT_OK;
+}

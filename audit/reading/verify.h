@@ -1,0 +1,28 @@
+/* Checks a log's chain and seals. */
+#pragma once
+
+#include "audit/seal.h"
+
+/* From best to worst. */
+enum log_state {
+    LOG_SEALED,
+    LOG_OPEN, /* whole so far, but some run of it is not closed */
+    LOG_ALTERED,
+};
+
+struct trusted_keys {
+    struct seal_key *items;
+    size_t count;
+};
+
+struct verdict_on_log {
+    enum log_state state;
+    uint64_t line;      /* the first that was altered */
+    struct error words; /* a sentence that starts with the file's name */
+};
+
+/* "sealed", "open" or "altered". */
+const char *log_state_text(enum log_state state);
+
+MUST_USE struct result log_verify(const char *log, const struct trusted_keys *keys,
+                                  struct verdict_on_log *verdict, struct error *err);

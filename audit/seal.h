@@ -1,0 +1,39 @@
+/* The host's Ed25519 key, and the signatures on `seal` records. */
+#pragma once
+
+#include <openssl/types.h>
+
+#include "base/buffer.h"
+#include "base/paths.h"
+
+/* In the state folder. */
+#define KEYS_FOLDER "keys"
+/* Names that folder for the daemon's tenants, whose state is their own and whose key is not. */
+#define KEYS_VARIABLE "KEYWEIR_KEYS_DIR"
+/* A seal ends: ,"key":"HEX","signature":"HEX","prev":"HEX"} */
+#define SEAL_KEY_FIELD ",\"key\":\""
+#define SEAL_SIGNATURE_FIELD "\",\"signature\":\""
+
+enum {
+    SEAL_KEY_SIZE = 32,
+    SEAL_SIGNATURE_SIZE = 64,
+};
+
+struct seal_key {
+    uint8_t public[SEAL_KEY_SIZE];
+    EVP_PKEY *private; /* NULL if only the public half was read */
+};
+
+/* `configured` is audit.key_file, or NULL for this host's own, which `may_make` makes. */
+MUST_USE struct result seal_key_of_host(const char *configured, bool may_make, struct seal_key *key,
+                                        struct error *err);
+/* Either half, in PEM. */
+MUST_USE struct result seal_key_read(const char *path, struct seal_key *key, struct error *err);
+void seal_key_add_public(const struct seal_key *key, struct buffer *pem);
+void seal_key_free(struct seal_key *key);
+
+/* What is signed is a seal's line without the signature's digits: `before` them, and `after`. */
+bool seal_sign(const struct seal_key *key, struct span before, struct span after,
+               uint8_t signature[SEAL_SIGNATURE_SIZE]);
+bool seal_is_signed(const struct seal_key *key, struct span before, struct span after,
+                    const uint8_t signature[SEAL_SIGNATURE_SIZE]);

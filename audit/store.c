@@ -1,0 +1,200 @@
+#include "audit/store.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "audit/export/progress.h"
+#include "base/folders.h"
+
+struct found_log {
+    struct log_source source;
+    struct timespec changed;
+};
+
+struct result log_part_path(const char *log, unsigned part, struct path *path, struct error *err)
+{
+    return path_format(path, err, "%s.%u", log, part);
+}
+
+bool log_has_part(const char *log, unsigned part)
+{
+    struct path path;
+    struct error ignored;
+
+    /* Only these are rotated; beside any other file, FILE.1 is somebody else's. */
+    return span_ends_with(span_of(log), SPAN(LOG_ENDING)) &&
+           !result_failed(log_part_path(log, part, &path, &ignored)) &&
+           access(path.text, F_OK) == 0;
+}
+
+unsigned log_current_part(const char *log)
+{
+    unsigned part = 1;
+
+    while (log_has_part(log, part))
+        part++;
+    return part;
+}
+
+static int by_age(const void *a, const void *b)
+{
+    struct timespec first = ((const struct found_log *)a)->changed;
+    struct timespec second = ((const struct found_log *)b)->changed;
+
+    if (first.tv_sec != second.tv_sec)
+        return first.tv_sec < second.tv_sec ? -1 : 1;
+    return (first.tv_nsec > second.tv_nsec) - (first.tv_nsec < second.tv_nsec);
+}
+
+static const char *without(const char *name, const char *ending, struct arena *arena)
+{
+    return span_ends_with(span_of(name), span_of(ending))
+               ? arena_printf(arena, "%.*s", (int)(strlen(name) - strlen(ending)), name)
+               : NULL;
+}
+
+static void gather(const char *folder, struct arena *arena, struct buffer *list)
+{
+    TEXTS_FOREACH (name, folder_list(arena, folder)) {
+        struct found_log found = {
+            {arena_printf(arena, "%s/%s", folder, name), without(name, LINK_ENDING, arena)}};
+        struct stat status;
+
+        if ((!found.source.run && !span_ends_with(span_of(name), SPAN(LOG_ENDING))) ||
+            stat(found.source.path, &status) < 0 || !S_ISREG(status.st_mode) ||
+            lstat(found.source.path, &status) < 0)
+            continue;
+        found.changed = status.st_mtim;
+        buffer_add(list, span_bytes(&found, sizeof found));
+    }
+}
+
+/* The state folder's own, then each tenant's. */
+static const char **state_folders(struct arena *arena)
+{
+    const char **folders = NULL;
+    struct error ignored;
+    struct path state;
+
+    if (result_failed(folder_path(FOLDER_STATE, "", &state, &ignored)))
+        return NULL;
+    texts_add(arena, &folders, arena_printf(arena, "%s/" LOGS_FOLDER, state.text));
+    TEXTS_FOREACH (tenant,
+                   folder_list(arena, arena_printf(arena, "%s/" TENANTS_FOLDER, state.text)))
+        texts_add(arena, &folders,
+                  arena_printf(arena, "%s/" TENANTS_FOLDER "/%s/" LOGS_FOLDER, state.text, tenant));
+    return folders;
+}
+
+static struct result add_folders(const char *const *folders, bool latest_only, struct arena *arena,
+                                 struct buffer *sources, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer list = {0};
+
+    TEXTS_FOREACH (folder, folders)
+        gather(folder, arena, &list);
+
+    struct found_log *logs = (struct found_log *)list.data;
+    size_t count = list.len / sizeof *logs;
+
+    if (count == 0)
+        return error_usage(err, "there is no audit log in %s; run a sandbox first, or name a file",
+                           folders ? folders[0] : "the state folder");
+    qsort(logs, count, sizeof *logs, by_age);
+    for (size_t i = latest_only ? count - 1 : 0; i < count; i++)
+        buffer_add(sources, span_bytes(&logs[i].source, sizeof logs[i].source));
+    return RESULT_OK;
+}
+
+static struct result add_named(const char *name, struct arena *arena, struct buffer *sources,
+                               struct error *err)
+{
+    static const char *const endings[] = {LINK_ENDING, LOG_ENDING, NULL};
+    struct log_source source = {name};
+    size_t before = sources->len;
+    struct stat status;
+
+    if (stat(name, &status) == 0) {
+        if (S_ISDIR(status.st_mode))
+            return add_folders((const char *[]){name, NULL}, false, arena, sources, err);
+        buffer_add(sources, span_bytes(&source, sizeof source));
+        return RESULT_OK;
+    }
+    TEXTS_FOREACH (folder, state_folders(arena))
+        TEXTS_FOREACH (ending, endings) {
+            source =
+                (struct log_source){arena_printf(arena, "%s/%s%s", folder, name, ending), name};
+            if (access(source.path, F_OK) == 0) {
+                buffer_add(sources, span_bytes(&source, sizeof source));
+                break;
+            }
+        }
+    return sources->len > before ? RESULT_OK
+                                 : error_usage(err, "'%s' is no file, folder or ID of a run", name);
+}
+
+struct result logs_find(const char *const *names, bool all, struct arena *arena,
+                        struct log_sources *sources, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer list = {0};
+
+    if (texts_count(names) == 0)
+        TRY(add_folders(state_folders(arena), !all, arena, &list, err));
+    TEXTS_FOREACH (name, names)
+        TRY(add_named(name, arena, &list, err));
+    *sources =
+        (struct log_sources){arena_alloc(arena, list.len + 1), list.len / sizeof *sources->items};
+    if (list.failed || !list.data || !sources->items)
+        return error_no_memory(err);
+    memcpy(sources->items, list.data, list.len);
+    return RESULT_OK;
+}
+
+const char **logs_files(const struct log_sources *sources, struct arena *arena)
+{
+    const char **files = NULL;
+
+    for (size_t i = 0; i < sources->count; i++) {
+        const char *path = sources->items[i].path;
+        AUTO_FREE char *real =
+            span_ends_with(span_of(path), SPAN(LINK_ENDING)) ? realpath(path, NULL) : NULL;
+
+        if (!real || !texts_contain(files, span_of(real)))
+            texts_add(arena, &files, arena_printf(arena, "%s", real ? real : path));
+    }
+    return files;
+}
+
+static void expire(const char *log, const struct audit_config *config, struct arena *arena)
+{
+    AUTO_CLOSE int fd = open(log, O_RDONLY | O_CLOEXEC);
+
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return;
+    TEXTS_FOREACH (sink, config->sinks)
+        if (!progress_is_complete(log, sink))
+            return;
+    TEXTS_FOREACH (sink, config->sinks)
+        progress_forget(log, sink);
+    for (unsigned part = log_current_part(log); --part;)
+        unlink(arena_printf(arena, "%s.%u", log, part));
+    unlink(arena_printf(arena, "%s" OUTPUT_ENDING, without(log, LOG_ENDING, arena)));
+    unlink(log);
+}
+
+void logs_expire(const struct audit_config *config)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(buffer_free) struct buffer list = {0};
+
+    TEXTS_FOREACH (folder, config->retain_s ? state_folders(&arena) : NULL)
+        gather(folder, &arena, &list);
+    for (size_t i = 0; i < list.len / sizeof(struct found_log); i++) {
+        const struct found_log *found = (struct found_log *)list.data + i;
+
+        if (!found->source.run && found->changed.tv_sec < time(NULL) - config->retain_s)
+            expire(found->source.path, config, &arena);
+    }
+}

@@ -1,0 +1,144 @@
+/* The commands of `audit` that have to do with keys. */
+#include <stdio.h>
+
+#include "api/timeline.h"
+#include "audit/store.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/audit_options.h"
+
+#define KEY_OPTION(files)                                                            \
+    {                                                                                \
+        "key", 0, "PUB", "trust this key, in place of this host's; may be repeated", \
+            .list = (files)                                                          \
+    }
+
+enum {
+    EXIT_ALTERED = 1,
+    EXIT_NOT_CLOSED = 3
+};
+
+static struct result load_keys(struct audit_call *call, const char **files,
+                               struct trusted_keys *keys, struct error *err)
+{
+    keys->count = files ? texts_count(files) : 1;
+    if (!(keys->items = arena_alloc(&call->arguments.arena, keys->count * sizeof *keys->items)))
+        return error_no_memory(err);
+    for (size_t i = 0; i < keys->count; i++) {
+        TRY(files ? seal_key_read(files[i], &keys->items[i], err)
+                  : seal_key_of_host(call->config.audit.key_file, false, &keys->items[i], err));
+        seal_key_free(&keys->items[i]);
+    }
+    return RESULT_OK;
+}
+
+struct result audit_key(struct audit_call *call, int argc, char **argv, int *status,
+                        struct error *err)
+{
+    static const struct usage usage = {
+        "audit key",
+        "Prints the public key of this host's seals, for 'audit verify --key' elsewhere."};
+    CLEANUP(seal_key_free) struct seal_key key = {0};
+    CLEANUP(buffer_free) struct buffer pem = {0};
+
+    (void)status;
+    TRY(options_parse(&usage, argc, argv, &call->arguments, err));
+    TRY(host_config_load(call->arguments.config, &call->config, err));
+    TRY(seal_key_of_host(call->config.audit.key_file, true, &key, err));
+    seal_key_add_public(&key, &pem);
+    fputs(buffer_text(&pem), stdout);
+    return RESULT_OK;
+}
+
+struct result audit_verify(struct audit_call *call, int argc, char **argv, int *status,
+                           struct error *err)
+{
+    const char **files = NULL;
+    const struct option_spec options[] = {KEY_OPTION(&files)};
+    const struct usage usage = {
+        "audit verify [LOG...] [--key PUB]",
+        "Checks each log's chain and seals, and names the first line that was altered.\n"
+        "Exits with 0 if all are whole and sealed, 1 if one was altered, and 3 if one is not "
+        "closed.",
+        options, COUNT_OF(options)};
+    enum log_state worst = LOG_SEALED;
+    struct log_sources sources;
+    struct trusted_keys keys;
+
+    TRY(audit_call_parse(call, usage, false, argc, argv, err));
+    TRY(logs_find(call->query.names, call->query.all, &call->arguments.arena, &sources, err));
+    TRY(load_keys(call, files, &keys, err));
+    TEXTS_FOREACH (log, logs_files(&sources, &call->arguments.arena)) {
+        CLEANUP(buffer_free) struct buffer safe = {0};
+        struct verdict_on_log verdict;
+
+        TRY(log_verify(log, &keys, &verdict, err));
+        text_as_ascii(&safe, span_of(verdict.words.text));
+        puts(buffer_text(&safe));
+        worst = verdict.state > worst ? verdict.state : worst;
+    }
+    *status = worst == LOG_ALTERED ? EXIT_ALTERED
+              : worst == LOG_OPEN  ? EXIT_NOT_CLOSED
+                                   : EXIT_SUCCESS;
+    return RESULT_OK;
+}
+
+/* With no key at all, the page says that the seals are another's. */
+static struct result load_keys_for_page(struct audit_call *call, const char **files,
+                                        struct trusted_keys *keys, struct error *err)
+{
+    struct result loaded = load_keys(call, files, keys, err);
+
+    if (result_failed(loaded))
+        keys->count = 0;
+    return files ? loaded : RESULT_OK;
+}
+
+struct result audit_report(struct audit_call *call, int argc, char **argv, int *status,
+                           struct error *err)
+{
+    const char **files = NULL;
+    const char *output = NULL;
+    const struct option_spec options[] = {
+        {"output", 'o', "FILE", "in place of standard output", .text = &output},
+        KEY_OPTION(&files)};
+    const struct usage usage = {"audit report [LOG...] -o FILE",
+                                "Writes the timeline as one HTML file, which needs nothing else.",
+                                options, COUNT_OF(options)};
+    CLEANUP(buffer_free) struct buffer page = {0};
+    struct trusted_keys keys;
+
+    (void)status;
+    TRY(audit_call_parse(call, usage, true, argc, argv, err));
+    if (!output && isatty(STDOUT_FILENO))
+        return error_usage(err, "name the page's file with -o");
+    if (span_ends_with(span_of(output), SPAN(LOG_ENDING)))
+        return error_usage(err, "-o names the page, and %s looks like a log; end it in .html",
+                           output);
+    TRY(load_keys_for_page(call, files, &keys, err));
+    TRY(page_write(&call->query, &keys, &page, err));
+    if (output && strcmp(output, "-") != 0)
+        return file_replace(output, buffer_span(&page), 0600, err);
+    fwrite(page.data, 1, page.len, stdout);
+    return RESULT_OK;
+}
+
+struct result audit_serve(struct audit_call *call, int argc, char **argv, int *status,
+                          struct error *err)
+{
+    const char **files = NULL;
+    const char *listen = NULL;
+    const struct option_spec options[] = {
+        {"listen", 0, "ADDR:PORT", "on loopback; by default any free port", .text = &listen},
+        KEY_OPTION(&files)};
+    const struct usage usage = {
+        "audit serve [LOG...]",
+        "Serves the timeline, and prints its address. Reload the page for newer records.", options,
+        COUNT_OF(options)};
+    struct trusted_keys keys;
+
+    (void)status;
+    TRY(audit_call_parse(call, usage, true, argc, argv, err));
+    TRY(load_keys_for_page(call, files, &keys, err));
+    return timeline_serve(listen, &call->query, &keys, err);
+}

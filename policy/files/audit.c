@@ -1,0 +1,83 @@
+/* Reads the host's `audit`. */
+#include "policy/files/parts.h"
+
+enum {
+    SINKS_MAX = 8,
+    ROTATE_SIZE_MIN = 4096
+};
+
+static const struct scheme {
+    const char *name;
+    bool is_otlp;
+    bool has_tls;
+    uint16_t port;
+} schemes[] = {
+    {"syslog+tcp://", false, false, 514},
+    {"syslog+tls://", false, true, 6514},
+    {"otlp+http://", true, false, 4318},
+    {"otlp+https://", true, true, 4318},
+};
+
+/* What stands here may hold a password, so no error repeats it. */
+struct result sink_parse(const char *text, struct arena *arena, struct sink *sink,
+                         struct error *err)
+{
+    const struct scheme *scheme = schemes;
+    struct rule rule = {0};
+    struct rule_parts parts;
+
+    while (!span_starts_with(span_of(text), span_of(scheme->name)))
+        if (++scheme == schemes + COUNT_OF(schemes))
+            return error_usage(
+                err,
+                "a sink starts with syslog+tcp://, syslog+tls://, otlp+http:// or otlp+https://");
+
+    struct span query = span_of(text + strlen(scheme->name));
+    struct span place = span_split(&query, '?');
+    uint64_t port = scheme->port;
+
+    if (span_find(place, SPAN("@")) ||
+        result_failed(rule_parse_host(place, arena, &rule, &parts, err)) ||
+        rule_is_wildcard(&rule) ||
+        (rule.kind == HOST_ADDRESS && rule.prefix.bits != ADDRESS_BITS) ||
+        (parts.ports.len && !span_to_number(parts.ports, UINT16_MAX, &port)) ||
+        (parts.path.len > 1 && !scheme->is_otlp))
+        return error_usage(err, "write a sink as %sHOST:PORT, with no user or password",
+                           scheme->name);
+    if (query.len && !span_is(query, "format=ocsf") && !span_is(query, "format=json"))
+        return error_usage(err, "a sink takes only ?format=ocsf or ?format=json");
+    *sink = (struct sink){text,
+                          scheme->is_otlp,
+                          scheme->has_tls,
+                          span_is(query, "format=ocsf"),
+                          {.address = rule.prefix.address, .port = (uint16_t)port},
+                          parts.path.len > 1 ? arena_printf(arena, "%.*s", SPAN_FORMAT(parts.path))
+                                             : "/v1/logs"};
+    span_to_string(span_of(rule.name), sink->destination.name, sizeof sink->destination.name);
+    return RESULT_OK;
+}
+
+struct result read_audit(struct reader *reader, const struct node *map, struct audit_config *audit)
+{
+    const struct node *sinks = node_get(map, "sinks");
+
+    TRY(read_keys(reader, map, "sinks key_file retain rotate", ""));
+    for (const struct node *item = node_first(sinks); item; item = node_following(sinks, item)) {
+        const char *text = "";
+
+        TRY(read_text(reader, item, &text));
+        TRY(node_blame(item, sink_parse(text, reader->arena, &(struct sink){0}, reader->err),
+                       reader->err));
+        if (texts_count(audit->sinks) == SINKS_MAX || texts_contain(audit->sinks, span_of(text)))
+            return node_error(item, reader->err, "name at most %d sinks, each once", SINKS_MAX);
+        texts_add(reader->arena, &audit->sinks, text);
+    }
+    TRY(read_text(reader, node_get(map, "key_file"), &audit->key_file));
+    if (audit->key_file)
+        TRY(resolve_path(reader, audit->key_file, &audit->key_file));
+    TRY(read_seconds(reader, node_get(map, "retain"), &audit->retain_s));
+    TRY(read_size(reader, node_get(map, "rotate"), 1 << 20, &audit->rotate_size));
+    if (audit->rotate_size < ROTATE_SIZE_MIN)
+        return node_error(node_get(map, "rotate"), reader->err, "'rotate' is at least 4K");
+    return RESULT_OK;
+}
