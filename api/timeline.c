@@ -39,6 +39,7 @@ static void admit(struct exchange *exchange, void *context)
                "Open the whole address that 'keyweir audit serve' printed.");
     else if (strcmp(exchange->method, "GET") != 0 || strcmp(exchange->path, "/") != 0)
         refuse(exchange, HTTP_NOT_FOUND, "There is only one page.");
+    exchange->is_known = !exchange->status;
 }
 
 static void serve(struct exchange *exchange, void *context)

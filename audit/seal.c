@@ -102,13 +102,13 @@ static struct result make_key(const char *path, struct error *err)
 struct result seal_key_of_host(const char *configured, bool may_make, struct seal_key *key,
                                struct error *err)
 {
-    const char *shared = getenv(KEYS_VARIABLE);
+    const char *shared = getenv(HOST_STATE_VARIABLE);
     struct path folder;
     struct path path;
 
     if (configured)
         return seal_key_read(configured, key, err);
-    TRY(shared ? path_format(&folder, err, "%s", shared)
+    TRY(shared ? path_format(&folder, err, "%s/" KEYS_FOLDER, shared)
                : folder_path(FOLDER_STATE, KEYS_FOLDER, &folder, err));
     TRY(path_format(&path, err, "%s/seal.key", folder.text));
     if (access(path.text, F_OK) < 0 && !may_make)

@@ -8,8 +8,6 @@
 
 /* In the state folder. */
 #define KEYS_FOLDER "keys"
-/* Names that folder for the daemon's tenants, whose state is their own and whose key is not. */
-#define KEYS_VARIABLE "KEYWEIR_KEYS_DIR"
 /* A seal ends: ,"key":"HEX","signature":"HEX","prev":"HEX"} */
 #define SEAL_KEY_FIELD ",\"key\":\""
 #define SEAL_SIGNATURE_FIELD "\",\"signature\":\""

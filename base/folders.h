@@ -3,6 +3,9 @@
 
 #include "base/paths.h"
 
+/* For a tenant's process, whose own state folder lies within the daemon's, it names that one. */
+#define HOST_STATE_VARIABLE "KEYWEIR_HOST_STATE_DIR"
+
 enum folder {
     FOLDER_STATE,  /* KEYWEIR_STATE_DIR, else keyweir under XDG_STATE_HOME */
     FOLDER_CACHE,  /* keyweir under XDG_CACHE_HOME; only what can be made again */

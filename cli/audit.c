@@ -10,6 +10,7 @@
 #include "cli/listing.h"
 #include "netd/shipping.h"
 #include "netd/trust.h"
+#include "netd/upstream/outbound.h"
 
 #define ABOUT_LOG "LOG is a file, a folder or a run's ID; by default, the latest run."
 
@@ -174,6 +175,8 @@ static struct result ship(struct audit_call *call, int argc, char **argv, int *s
     if (!call->config.audit.sinks)
         return error_usage(err, "the host configuration has no audit.sinks");
     TRY(logs_find(call->query.names, call->query.all, &call->arguments.arena, &sources, err));
+    if (sidecar_is_ready() && !outbound_start_marking())
+        return error_set(err, "only the sidecar's own container can reach the sinks from here");
     TRY(trust_load_roots(call->config.ca_file, &roots, err));
 
     struct result started = shipping_start(

@@ -1,6 +1,8 @@
 /* The subcommands. Each is one row of the table in main.c. */
 #pragma once
 
+#include <stdbool.h>
+
 /* argv[0] is the subcommand's name. Each returns the exit status. */
 int command_apparmor(int argc, char **argv);
 int command_attach(int argc, char **argv);
@@ -24,3 +26,6 @@ int command_secret(int argc, char **argv);
 int command_sidecar(int argc, char **argv);
 int command_stop(int argc, char **argv);
 int command_wrap(int argc, char **argv);
+
+/* One gates this network namespace. */
+bool sidecar_is_ready(void);

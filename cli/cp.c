@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/host_path.h"
 #include "cli/options.h"
 #include "netd/console.h"
 #include "netd/control_socket.h"
@@ -24,6 +25,7 @@ struct transfer {
     const char *guest_path;
     const char *host_path;
     const char *name; /* of what is copied */
+    const char **guests_folders;
     int netd;
     int stream;
     int guest_words;
@@ -102,14 +104,23 @@ static void add_to_hash(struct span content, void *hash)
 
 static struct result move_stream(struct transfer *transfer, struct copy *copy, struct error *err)
 {
-    int stream = fd_move(&transfer->stream);
+    CLEANUP(buffer_free) struct buffer words = {0};
+    AUTO_CLOSE int stream = fd_move(&transfer->stream);
+    AUTO_CLOSE int folder = -1;
+    struct path pinned;
 
     if (transfer->is_standard)
-        return transfer->is_inward ? copy_pack_content(STDIN_FILENO, stream, copy, err)
-                                   : copy_unpack_content(stream, STDOUT_FILENO, copy, err);
-    return transfer->is_inward
-               ? copy_pack(transfer->host_path, stream, copy, err)
-               : copy_unpack(stream, transfer->host_path, transfer->name, copy, err);
+        return transfer->is_inward
+                   ? copy_pack_content(STDIN_FILENO, fd_move(&stream), copy, err)
+                   : copy_unpack_content(fd_move(&stream), STDOUT_FILENO, copy, err);
+    TRY(host_path_pin(transfer->host_path, transfer->guests_folders, &folder, &pinned, err));
+    copy->follows_no_link = true;
+    if (!result_failed(transfer->is_inward
+                           ? copy_pack(pinned.text, fd_move(&stream), copy, err)
+                           : copy_unpack(fd_move(&stream), pinned.text, transfer->name, copy, err)))
+        return RESULT_OK;
+    replace_all(&words, span_of(err->text), span_of(pinned.text), span_of(transfer->host_path));
+    return error_set(err, "%s", buffer_text(&words));
 }
 
 static struct result move_files(struct transfer *transfer, uint64_t capacity, struct error *err)
@@ -173,6 +184,7 @@ static struct result copy(const char *source, const char *destination, struct ar
     TRY(parse(source, destination, arena, &transfer, err));
     TRY(call(&transfer, arena, err));
     TRY(control_socket_hear(transfer.netd, &transfer.unread, &terms, err));
+    transfer.guests_folders = control_unpack_texts(json_object_get(terms, "writable"), arena);
 
     struct result moved = move_files(
         &transfer, (uint64_t)json_integer_value(json_object_get(terms, "capacity")), err);

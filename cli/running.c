@@ -57,21 +57,30 @@ static bool is_ready_here(const char *id)
            (uint64_t) namespace == sidecar_namespace();
 }
 
+bool sidecar_is_ready(void)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    const char **ids = NULL;
+    struct error ignored;
+
+    TEXTS_FOREACH (id, result_failed(control_socket_list(&arena, &ids, &ignored)) ? NULL : ids)
+        if (is_ready_here(id))
+            return true;
+    return false;
+}
+
 int command_ready(int argc, char **argv)
 {
     static const struct usage usage = {
         "ready",
         "Exits with 0 if a sidecar gates this network namespace, else with 1. For probes."};
     CLEANUP(arguments_free) struct arguments arguments = {0};
-    const char **ids = NULL;
     struct error err;
 
-    if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)) ||
-        result_failed(control_socket_list(&arguments.arena, &ids, &err)))
+    if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)))
         return error_report(&err);
-    TEXTS_FOREACH (id, ids)
-        if (is_ready_here(id))
-            return EXIT_SUCCESS;
+    if (sidecar_is_ready())
+        return EXIT_SUCCESS;
     notice("no sidecar is ready in this network namespace");
     return EXIT_FAILURE;
 }

@@ -14,12 +14,16 @@ static void add(struct netd *netd, const char ***list, const char *path)
 
 static struct result hide_state(struct netd *netd, struct covers *covers, struct error *err)
 {
-    static const char *const parts[] = {LOGS_FOLDER,     CONTROL_FOLDER, APPROVALS_FOLDER,
-                                        IMAGES_FOLDER,   DISKS_FOLDER,   KEYS_FOLDER,
-                                        PROGRESS_FOLDER, TENANTS_FOLDER, NULL};
+    static const char *const parts[] = {
+        LOGS_FOLDER, CONTROL_FOLDER,  APPROVALS_FOLDER, IMAGES_FOLDER,   DISKS_FOLDER,
+        KEYS_FOLDER, PROGRESS_FOLDER, TENANTS_FOLDER,   SIDECARS_FOLDER, NULL};
     AUTO_FREE char *here = getcwd(NULL, 0);
     struct path path;
 
+    if (getenv(HOST_STATE_VARIABLE)) {
+        add(netd, &covers->hidden, getenv(HOST_STATE_VARIABLE));
+        return RESULT_OK;
+    }
     TRY(folder_ensure(FOLDER_STATE, "", &path, err));
 
     AUTO_FREE char *state = realpath(path.text, NULL);
@@ -59,7 +63,6 @@ struct result covers_list(struct netd *netd, struct covers *covers, struct error
         add(netd, netd->config.proxy.credentials ? &covers->hidden : &covers->protected, file);
     add(netd, &covers->hidden, audit_path(netd->log));
     add(netd, &covers->hidden, netd->config.audit.key_file);
-    add(netd, &covers->hidden, getenv(KEYS_VARIABLE));
     TEXTS_FOREACH (file, netd_secret_places(netd, SECRET_FROM_FILE))
         add(netd, &covers->hidden, file);
     TRY(hide_state(netd, covers, err));

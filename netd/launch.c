@@ -48,11 +48,31 @@ static void conceal_command(struct netd *netd)
         notice("the command held a secret's real value, and gets its placeholder instead");
 }
 
+/* Else a misspelt name would have the host's own secret used in place of the tenant's. */
+static struct result check_given_values(struct netd *netd, struct error *err)
+{
+    TEXTS_FOREACH (variable, netd->launch->request.tenant ? environ : NULL) {
+        if (!span_starts_with(span_of(variable), SPAN(GIVEN_PREFIX)))
+            continue;
+
+        const char *name = variable + strlen(GIVEN_PREFIX);
+
+        name = arena_printf(&netd->arena, "%.*s", (int)strcspn(name, "="), name);
+        if (!netd_secret_spec(netd, name))
+            return error_usage(err,
+                               "'values' has %.64s, which is not among the sandbox's secrets; add "
+                               "it there, or remove it",
+                               name);
+    }
+    return RESULT_OK;
+}
+
 static struct result load_sandbox(struct netd *netd, struct error *err)
 {
     TRY(sandbox_load(&netd->launch->request, &netd->config, &netd->first, err));
     netd->sandbox = &netd->first;
     netd->policy = netd->first.policy;
+    TRY(check_given_values(netd, err));
     TRY(choose_id(netd, err));
 
     AUTO_FREE char *real_file = netd->first.file ? realpath(netd->first.file, NULL) : NULL;
@@ -116,8 +136,6 @@ static struct result run(struct netd *netd, struct error *err)
     netd->ruleset.rate = netd->first.machine.network_rate;
     if (netd->launch->detach)
         TRY(detach_let_go(&netd->detachment, netd->id, err));
-    TRY(shipping_start(&netd->shipping, &netd->config, netd->roots,
-                       (const char *[]){audit_path(netd->log), NULL}, true, err));
     for (struct lease *lease = netd->leases.first; lease; lease = lease->next)
         secret_start_ttl(netd, lease);
     TRY(memento_recall(netd, err));
@@ -127,6 +145,9 @@ static struct result run(struct netd *netd, struct error *err)
     TRY(gate_start(netd, err));
     TRY(refusals_watch(netd, err));
     TRY(ruleset_create(&netd->ruleset, netd->policy, &netd->stand_ins, err));
+    /* Not sooner: a sidecar's rules would cut a connection that is older than they are. */
+    TRY(shipping_start(&netd->shipping, &netd->config, netd->roots,
+                       (const char *[]){audit_path(netd->log), NULL}, true, err));
     return netd_serve(netd, err);
 }
 

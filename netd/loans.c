@@ -36,6 +36,8 @@ static struct result add_secret(struct netd *netd, const char *name, const char 
 {
     struct lease *lease;
 
+    if (value.len == 0 && netd->launch->request.tenant)
+        return error_usage(err, "the sandbox was not made with the secret '%s'", name);
     if (value.len == 0)
         return error_usage(err,
                            "secret '%s': the sandbox does not have it, and the variable %s is not "

@@ -6,6 +6,9 @@
 
 #include "base/paths.h"
 
+/* In the state folder, the identities of sidecars that were given none. */
+#define SIDECARS_FOLDER "sidecars"
+
 struct netd;
 
 /* A zeroed one keeps nothing, and all of these then succeed. */

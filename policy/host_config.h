@@ -32,7 +32,8 @@ struct vault_entry {
     enum vault_kind kind;
     const struct node *hosts_node; /* NULL if it may go anywhere */
     struct rules hosts;
-    uint32_t refresh_s; /* or 0 */
+    const char **places; /* beside the usual headers, where a ceiling lets it go */
+    uint32_t refresh_s;  /* or 0 */
     uint32_t timeout_s;
     const char **command;
     const char *url;                /* that tokens are asked for at */

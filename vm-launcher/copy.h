@@ -18,7 +18,8 @@ struct copy {
     uint64_t bytes_max;                               /* to unpack; 0 for any number */
     void (*note)(struct span content, void *context); /* may be NULL */
     void *context;
-    bool has_owner; /* for what is unpacked */
+    bool follows_no_link; /* not even as the last name of the path that is given */
+    bool has_owner;       /* for what is unpacked */
     uid_t user;
     gid_t group;
 

@@ -75,11 +75,12 @@ static struct result pack_folder(struct packing *packing, int fd, const char *na
 static struct result pack(struct packing *packing, int parent, const char *name, unsigned depth)
 {
     const char *sent_name = depth ? name : "";
+    bool follows = depth == 0 && !packing->copy->follows_no_link;
     struct stat status;
 
     if (depth > COPY_DEPTH_MAX)
         return error_set(packing->err, "folders are copied at most %d deep", COPY_DEPTH_MAX);
-    if (fstatat(parent, name, &status, depth ? AT_SYMLINK_NOFOLLOW : 0) < 0)
+    if (fstatat(parent, name, &status, follows ? 0 : AT_SYMLINK_NOFOLLOW) < 0)
         return error_errno(packing->err, "cannot copy %s", name);
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode) && !S_ISLNK(status.st_mode)) {
         if (depth == 0)
@@ -91,7 +92,7 @@ static struct result pack(struct packing *packing, int parent, const char *name,
     AUTO_CLOSE int fd =
         openat(parent, name,
                O_CLOEXEC | (S_ISLNK(status.st_mode) ? O_PATH : O_RDONLY | O_NONBLOCK) |
-                   (depth ? O_NOFOLLOW : 0));
+                   (follows ? 0 : O_NOFOLLOW));
 
     if (fd < 0)
         return error_errno(packing->err, "cannot read %s", name);

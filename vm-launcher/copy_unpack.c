@@ -84,7 +84,10 @@ static struct result draft_file(struct unpacking *unpacking, int parent, const c
 {
     AUTO_CLOSE int fd = openat(parent, unpacking->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                                mode & ACCESSPERMS);
+    struct stat replaced;
 
+    if (fstatat(parent, name, &replaced, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(replaced.st_mode))
+        fchmod(fd, replaced.st_mode & ACCESSPERMS);
     return fd < 0 ? error_errno(unpacking->err, "cannot write %s", name)
                   : take_content(unpacking, fd, name);
 }
@@ -162,7 +165,8 @@ struct result copy_unpack(int stream, const char *destination, const char *name,
                           struct error *err)
 {
     OWNED(fclose) FILE *in = fdopen(stream, "r");
-    AUTO_CLOSE int parent = open(destination, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int parent = open(destination, O_PATH | O_DIRECTORY | O_CLOEXEC |
+                                                  (copy->follows_no_link ? O_NOFOLLOW : 0));
     AUTO_FREE char *above = strdup(destination);
     AUTO_FREE char *last = strdup(destination);
     struct unpacking unpacking = {in, copy, err};

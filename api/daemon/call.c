@@ -1,5 +1,6 @@
 /* Asks a sandbox's netd, without waiting for it. */
 #include <errno.h>
+#include <signal.h>
 
 #include "api/daemon/request.h"
 #include "netd/owning_event.h"
@@ -26,8 +27,12 @@ static void call_end(struct call *call)
 
 void calls_cancel(struct request *request)
 {
-    while (!LIST_EMPTY(&request->calls))
-        call_end(LIST_FIRST(&request->calls));
+    for (struct call *call; (call = LIST_FIRST(&request->calls)); call_end(call))
+        /* A command whose caller just leaves is only hung up on. If this fails, it has ended. */
+        if (call->setup.with &&
+            result_failed(control_send(event_get_fd(call->readable),
+                                       json_pack("{s:i}", "signal", SIGKILL), NULL)))
+            continue;
 }
 
 static struct result read_answer(struct call *call, int fd, short what, json_t **answer,

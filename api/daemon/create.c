@@ -55,13 +55,35 @@ void creations_free(struct daemon *daemon)
     }
 }
 
+/* JSON is YAML but for these, which YAML refuses or takes for line breaks. */
+static void add_as_yaml(struct buffer *out, struct span json)
+{
+    static const char *const others[][2] = {{"\x7f", "007f"},   {"\u2028", "2028"},
+                                            {"\u2029", "2029"}, {"\ufeff", "feff"},
+                                            {"\ufffe", "fffe"}, {"\uffff", "ffff"}};
+
+    for (size_t len; json.len; json = span_after(json, len)) {
+        size_t i = 0;
+
+        while (i < COUNT_OF(others) && !span_starts_with(json, span_of(others[i][0])))
+            i++;
+        len = i < COUNT_OF(others) ? strlen(others[i][0]) : 1;
+        if (i < COUNT_OF(others))
+            buffer_printf(out, "\\u%s", others[i][1]);
+        else if (json.data[0] == '\xc2' && (uint8_t)json.data[1] < 0xa0)
+            buffer_printf(out, "\\u%04x", (uint8_t)json.data[len++]);
+        else
+            buffer_add(out, span_first(json, 1));
+    }
+}
+
 struct result sandboxfile_write(const char *name, const json_t *keys, struct buffer *out,
                                 struct error *err)
 {
     json_auto_t *file = json_pack("{s:{s:O}}", "sandboxes", name, keys);
     AUTO_FREE char *text = json_dumps(file, JSON_COMPACT);
 
-    buffer_add(out, span_of(text));
+    add_as_yaml(out, span_of(text));
     if (out->len > SANDBOXFILE_MAX)
         return error_usage(err,
                            "a sandbox's description has at most 128 KiB; use wildcards or presets");
@@ -181,6 +203,18 @@ static struct result check_room(const struct plan *plan, struct error *err)
     return RESULT_OK;
 }
 
+/* The sandbox reads it for itself, and what is wrong with it is not for a tenant to see. */
+static struct result check_host_config(struct request *request, struct error *err)
+{
+    CLEANUP(host_config_free) struct host_config config = {0};
+
+    if (!result_failed(host_config_load(request->daemon->settings->config, &config, err)))
+        return RESULT_OK;
+    notice("no sandbox can start: %s", err->text);
+    return request_error(request, HTTP_UNAVAILABLE, err,
+                         "the host's configuration is invalid; tell its administrator");
+}
+
 static struct result answer_created(struct request *request, json_t *status, struct error *err)
 {
     (void)err;
@@ -271,5 +305,6 @@ struct result sandbox_create(struct request *request, struct error *err)
     TRY(plan_labels_and_values(&plan, err));
     TRY(sandboxfile_write(name, json_field(request->body, "sandbox"), &sandboxfile, err));
     TRY(check_room(&plan, err));
+    TRY(check_host_config(request, err));
     return start(&plan, buffer_span(&sandboxfile), err);
 }

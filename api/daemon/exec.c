@@ -109,7 +109,6 @@ static void on_ended(struct request *request, json_t *outcome, const struct erro
     abandon(run);
 }
 
-/* netd kills a command whose caller has gone. */
 static void on_time_limit(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;

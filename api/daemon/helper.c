@@ -4,7 +4,7 @@
 #include <sys/pidfd.h>
 
 #include "api/daemon/request.h"
-#include "audit/seal.h"
+#include "base/folders.h"
 #include "base/spawn.h"
 #include "base/text.h"
 #include "netd/owning_event.h"
@@ -76,8 +76,7 @@ struct result helper_start(struct helper *helper, const char *tenant, const char
     texts_add(
         &arena, &env,
         arena_printf(&arena, "KEYWEIR_STATE_DIR=%s", tenant_path(daemon, tenant, "", &arena)));
-    texts_add(&arena, &env,
-              arena_printf(&arena, KEYS_VARIABLE "=%s/" KEYS_FOLDER, daemon->state.text));
+    texts_add(&arena, &env, arena_printf(&arena, HOST_STATE_VARIABLE "=%s", daemon->state.text));
     TEXTS_FOREACH (variable, variables)
         texts_add(&arena, &env, variable);
     TEXTS_FOREACH (variable, environ)

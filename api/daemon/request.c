@@ -153,6 +153,7 @@ static struct result check_head(struct request *request, struct error *err)
     TRY(check_share(request, 0, TENANT_REQUESTS_MAX, "requests", err));
     TRY(check_share(request, TRAIT_TRANSFER, TENANT_TRANSFERS_MAX, "commands and copies", err));
     TRY(check_share(request, TRAIT_UPLOAD, TENANT_UPLOADS_MAX, "uploads", err));
+    exchange->is_known = true;
     exchange->body_max = route->traits & TRAIT_UPLOAD ? FILE_SIZE_MAX
                          : route->traits & TRAIT_JSON ? JSON_BODY_MAX
                                                       : IGNORED_BODY_MAX;

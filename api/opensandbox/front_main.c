@@ -78,6 +78,7 @@ static void admit(struct exchange *exchange, void *context)
     (void)context;
     exchange->body_max = RELAY_BODY_MAX;
     relay(exchange, true);
+    exchange->is_known = !exchange->status;
 }
 
 static void serve(struct exchange *exchange, void *context)

@@ -114,19 +114,28 @@ static bool make_room(struct server *server)
     struct client *client;
 
     TAILQ_FOREACH (client, &server->clients, link)
-        if (client->stage == STAGE_HEAD || client->stage == STAGE_CLOSING) {
+        if (!client->exchange.is_known) {
             client_free(client);
             return true;
         }
     return false;
 }
 
-static bool is_own_user(int fd)
+static uint64_t network_of(int fd)
+{
+    uint64_t cookie = 0;
+
+    getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &(socklen_t){sizeof cookie});
+    return cookie;
+}
+
+/* A wrapped command is our own user too. An accepted Unix socket is in its peer's namespace. */
+static bool is_own_user(int fd, int listener)
 {
     struct ucred peer;
 
     return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
-           (peer.uid == geteuid() || peer.uid == 0);
+           (peer.uid == geteuid() || peer.uid == 0) && network_of(fd) == network_of(listener);
 }
 
 static void on_client(evutil_socket_t listener, short what, void *context)
@@ -147,10 +156,11 @@ static void on_client(evutil_socket_t listener, short what, void *context)
     if (fd < 0 || !client || (server->count >= SERVER_CONNECTIONS_MAX && !make_room(server)))
         return;
     endpoint_from_socket(&address.any, &peer);
-    *client = (struct client){
-        {.peer = peer.address, .is_own_user = server->is_unix && is_own_user(fd), .spool = -1},
-        server,
-        &server->handlers};
+    *client = (struct client){{.peer = peer.address,
+                               .is_own_user = server->is_unix && is_own_user(fd, listener),
+                               .spool = -1},
+                              server,
+                              &server->handlers};
     client->wire = server->handlers.secure
                        ? server->handlers.secure(server->loop, fd, server->handlers.context)
                        : bufferevent_socket_new(server->loop, fd, BEV_OPT_CLOSE_ON_FREE);

@@ -1,5 +1,5 @@
 /* An HTTP/1.1 server for our own APIs. It shows a request's head before it reads the body, so a
- * stranger costs it a few kilobytes; and when it is full, those who have not asked anything go. */
+ * stranger costs it a few kilobytes; and when it is full, strangers and idlers go. */
 #pragma once
 
 #include <event2/bufferevent.h>
@@ -20,11 +20,12 @@ struct exchange {
     const char *method;
     const char *path; /* as sent, without the query */
     struct address peer;
-    bool is_own_user; /* ours or root, on a Unix socket */
+    bool is_own_user; /* ours or root, on a Unix socket, and from no sandbox */
     struct buffer body;
     enum http_status status; /* 0 until it is answered */
 
     /* For the handlers to set. */
+    bool is_known; /* it has shown a token */
     size_t body_max;
     int spool; /* takes the body in place of `body`, and is closed at the end; or -1 */
     struct buffer answer_headers;   /* whole lines */

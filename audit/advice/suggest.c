@@ -17,6 +17,7 @@ extern const struct span presets_yaml;
 struct preset {
     const char *name;
     struct sandbox sandbox;
+    unsigned places; /* that only this preset has */
     bool is_chosen;
 };
 
@@ -226,15 +227,22 @@ static const char *finding_on(const struct suggestion *suggestion, const char *h
     return kind;
 }
 
-/* A host that several presets have chooses none. */
+/* A preset allows more hosts than were seen. That is worth it where it saves a line, or allows less
+ * than the host's own line would. */
 static void choose_preset(void *value, void *context)
 {
     const struct place *place = value;
     struct suggestion *suggestion = context;
 
-    if (place->passed && __builtin_popcountll(place->presets) == 1 &&
-        !finding_on(suggestion, place->destination.name))
-        suggestion->presets[__builtin_ctzll(place->presets)].is_chosen = true;
+    if (!place->passed || __builtin_popcountll(place->presets) != 1 ||
+        finding_on(suggestion, place->destination.name))
+        return;
+
+    struct preset *preset = &suggestion->presets[__builtin_ctzll(place->presets)];
+
+    preset->is_chosen |= ++preset->places > 1 ||
+                         !decision_passes(policy_decide_request(
+                             preset->sandbox.policy, &place->destination, SPAN("PUT"), SPAN("/")));
 }
 
 static void write_place(void *value, void *context)
@@ -303,7 +311,7 @@ struct result audit_suggest(const struct log_query *query, const struct host_con
     for (size_t i = 0; i < suggestion.preset_count; i++)
         if (suggestion.presets[i].is_chosen)
             buffer_printf(&suggestion.rules,
-                          "        - %s  # 'keyweir check' shows all that it allows\n",
+                          "        - %s  # 'keyweir check' shows its hosts and methods\n",
                           suggestion.presets[i].name);
     table_each(&suggestion.places, write_place, &suggestion);
     json_object_foreach (suggestion.secrets, name, hosts)

@@ -51,6 +51,10 @@ struct result export_files(struct netd *netd, bool for_shell, json_t *descriptio
     TRY(folder_make(given.text, 0755, err));
     if (!realpath(given.text, folder->text))
         return error_errno(err, "cannot open %s", given.text);
+    if (netd->memento.file && realpath(netd->memento.file, given.text) &&
+        path_within(given.text, folder->text))
+        return error_usage(err, "the identity holds the CA's key, and the sandbox sees the export "
+                                "folder; keep them apart");
     trust_add_roots(netd->roots, &bundle);
     authority_add_certificate(netd->authority, &bundle);
     TRY(environment_make(netd, NULL, arena_printf(&netd->arena, "%s/ca.pem", folder->text), &env,

@@ -39,7 +39,7 @@ static struct result open_own_identity(struct netd *netd, struct error *err)
         return error_set(err, "before Linux 5.14, name a private folder with --identity");
     TRY(file_read("/proc/sys/kernel/random/boot_id", SMALL_FILE_MAX, &boot, err));
     TRY(folder_ensure(FOLDER_STATE,
-                      arena_printf(&netd->arena, "sidecars/%.8s-%llu", buffer_text(&boot),
+                      arena_printf(&netd->arena, SIDECARS_FOLDER "/%.8s-%llu", buffer_text(&boot),
                                    (unsigned long long)sidecar_namespace()),
                       &folder, err));
     return memento_open(&netd->memento, folder.text, err);

@@ -67,8 +67,9 @@ static struct result open_kept_disk(struct guest *guest, const char *name, struc
         fd_close(&disk->image);
     }
     TRY(disk_open(name, disk, err));
-    /* A stranger's Sandboxfile could give its sandbox any name. */
-    if (!netd->launch->disk && disk->label.file &&
+    /* A stranger's Sandboxfile could give its sandbox any name. A tenant's disks are all its own.
+     */
+    if (!netd->launch->disk && !netd->launch->request.tenant && disk->label.file &&
         !span_is(span_of(netd->real_file), disk->label.file))
         return error_usage(err,
                            "the disk '%s' belongs to %s; give --disk %s to use it here, or --disk "

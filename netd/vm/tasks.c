@@ -294,6 +294,17 @@ struct result tasks_exec(struct caller *caller, const json_t *request, struct er
     return RESULT_OK;
 }
 
+static json_t *writable_volumes(struct task *task)
+{
+    const struct machine_spec *machine = &task->guest->netd->first.machine;
+    const char **sources = NULL;
+
+    for (size_t i = 0; i < machine->volume_count; i++)
+        if (!machine->volumes[i].is_read_only)
+            texts_add(&task->arena, &sources, machine->volumes[i].source);
+    return task->arena.failed ? NULL : control_pack_texts(sources);
+}
+
 /* The arguments are the guest's path, the name of what is copied, and the host's path. */
 struct result tasks_copy(struct caller *caller, const json_t *request, struct error *err)
 {
@@ -308,8 +319,10 @@ struct result tasks_copy(struct caller *caller, const json_t *request, struct er
                         ((uint64_t)caller->netd->first.machine.memory_mib << 20);
 
     if (texts_count(task->argv) != 3 ||
-        result_failed(
-            control_send(caller->fd, json_pack("{s:I}", "capacity", (json_int_t)capacity), NULL))) {
+        result_failed(control_send(caller->fd,
+                                   json_pack("{s:I, s:o}", "capacity", (json_int_t)capacity,
+                                             "writable", writable_volumes(task)),
+                                   NULL))) {
         task_free(task);
         return error_usage(err, "the request lacks its paths");
     }

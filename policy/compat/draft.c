@@ -85,6 +85,15 @@ void draft_append(struct draft *draft, json_t *sandbox, const char *key, json_t 
     json_auto_t *trial = json_copy(sandbox);
     struct error why;
 
+    /* Variables may be many, and each is valid or not by itself. */
+    if (strcmp(key, "env") == 0 && json_object_get(sandbox, key)) {
+        json_auto_t *alone = json_pack("{s:[O]}", key, value);
+
+        if (draft_is_valid(alone, &why)) {
+            json_array_append_new(json_object_get(sandbox, key), value);
+            return;
+        }
+    }
     json_array_extend(longer, json_object_get(sandbox, key));
     json_array_append_new(longer, value);
     json_object_set(trial, key, longer);

@@ -36,6 +36,7 @@ static struct result import_opensandbox(struct draft *draft, const struct node *
                                           "or its range, even through an allowed name"));
     draft->arena.failed |=
         json_object_set_new(draft_add_sandbox(draft, name), "network", network) < 0;
+    draft_lose_others(draft, inner, "defaultAction egress");
     draft_lose_others(draft, root,
                       "defaultAction egress networkPolicy policy status mode enforcementMode");
     return RESULT_OK;

@@ -186,9 +186,9 @@ static void import_secret(struct draft *draft, const struct node *theirs, json_t
     const char *name = theirs->key->text;
     const struct node *value = node_get(theirs, "value");
     struct span text = span_of(node_text(value));
-    json_t *secret = json_pack("{s:s, s:o, s:o}", "name", name, "hosts",
-                               import_hosts(draft, node_get(theirs, "allow")), "in",
-                               import_places(node_get(theirs, "inject")));
+    json_auto_t *secret = json_pack("{s:s, s:o, s:o}", "name", name, "hosts",
+                                    import_hosts(draft, node_get(theirs, "allow")), "in",
+                                    import_places(node_get(theirs, "inject")));
 
     if (span_starts_with(text, SPAN("${")) && span_ends_with(text, SPAN("}")))
         json_object_set_new(secret, "from",
@@ -199,7 +199,10 @@ static void import_secret(struct draft *draft, const struct node *theirs, json_t
         draft_lose(draft, node_get(theirs, "require_tls_identity"),
                    "%s is only ever sent over verified TLS", name);
     draft_lose_others(draft, theirs, "value allow inject require_tls_identity");
-    draft_append(draft, ours, "secrets", secret, theirs);
+    if (json_array_size(json_object_get(secret, "hosts")))
+        draft_append(draft, ours, "secrets", json_incref(secret), theirs);
+    else
+        draft_lose(draft, theirs, "%s is left out, since no host may have it", name);
 }
 
 struct result import_microsandbox(struct draft *draft, const struct node *root, const char *name)

@@ -102,14 +102,13 @@ static void block_name(json_t *block, const struct target *targets, const struct
 {
     json_auto_t *spared = json_array();
 
-    for (const struct target *earlier = targets; earlier < denied; earlier++) {
-        if (!earlier->is_allowed || !earlier->text)
-            continue;
-        if (rule_host_covers(&earlier->rule, &denied->rule))
+    for (const struct target *earlier = targets; earlier < denied; earlier++)
+        if (earlier->text && rule_host_covers(&earlier->rule, &denied->rule))
             return;
-        if (rule_host_covers(&denied->rule, &earlier->rule))
+    for (const struct target *earlier = targets;
+         denied->rule.kind == HOST_BELOW && earlier < denied; earlier++)
+        if (earlier->is_allowed && earlier->text && rule_host_covers(&denied->rule, &earlier->rule))
             json_array_append_new(spared, json_string(earlier->text));
-    }
     json_array_append_new(block, json_array_size(spared) ? json_pack("{s:s, s:O}", "host",
                                                                      denied->text, "except", spared)
                                                          : json_string(denied->text));

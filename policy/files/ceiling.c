@@ -132,7 +132,7 @@ static struct result check_volume(const struct ceiling *ceiling, const struct vo
     return node_error(volume->node, err,
                       "%s lies outside the folders that the ceiling in %s allows as volumes; move "
                       "it, or ask the host's administrator",
-                      volume->source, ceiling->file);
+                      volume->node->text, ceiling->file);
 }
 
 bool ceiling_grants_secret(const struct ceiling *ceiling, const struct secret_spec *secret)

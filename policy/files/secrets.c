@@ -64,10 +64,29 @@ static bool may_carry_secret(const char *header)
     return is_token(header) && !texts_contain_nocase(framing, span_of(header));
 }
 
+static const char *const usual_places[] = {"header:Authorization", "header:X-Api-Key",
+                                           "header:Api-Key", NULL};
+
+static const struct vault_entry *entry_of(const struct draft *draft)
+{
+    return draft->spec->from.source == SECRET_FROM_VAULT
+               ? host_config_vault_entry(draft->config, draft->spec->from.location)
+               : NULL;
+}
+
+/* In a field that the host stores or shows, a secret would come back in some form that no mask
+ * knows. */
+static void note_place(struct draft *draft, const char *place)
+{
+    const struct vault_entry *entry = entry_of(draft);
+
+    if (entry && !texts_contain_nocase(usual_places, span_of(place)) &&
+        !texts_contain_nocase(entry->places, span_of(place)))
+        draft->spec->is_granted = false;
+}
+
 static struct result read_positions(struct draft *draft)
 {
-    static const char *const usual[] = {"header:Authorization", "header:X-Api-Key",
-                                        "header:Api-Key", NULL};
     const struct node *own = node_get(draft->node, "in");
     const struct node *node = own ? own : node_get(draft->known, "in");
     struct arena *arena = draft->reader->arena;
@@ -75,10 +94,11 @@ static struct result read_positions(struct draft *draft)
     const char **positions = NULL;
 
     TRY(read_texts(draft->reader, node, &positions));
-    TEXTS_FOREACH (position, node || node_get(draft->node, "sigv4") ? positions : usual) {
+    TEXTS_FOREACH (position, node || node_get(draft->node, "sigv4") ? positions : usual_places) {
         const char *colon = strchr(position, ':');
         const char *name = colon ? colon + 1 : "";
 
+        note_place(draft, position);
         if (strcmp(position, "path") == 0)
             binding->in_path = true;
         else if (strncmp(position, "header:", 7) == 0 &&
@@ -124,6 +144,7 @@ static struct result read_injection(struct draft *draft)
         return node_error(node, draft->reader->err,
                           "'inject' needs a header and a value with one "
                           "{}, as in {header: Authorization, value: \"Bearer {}\"}");
+    note_place(draft, arena_printf(draft->reader->arena, "header:%s", binding->inject_header));
     return RESULT_OK;
 }
 
@@ -159,10 +180,7 @@ static struct result read_hosts(struct draft *draft, const struct node *given,
                                 const struct node *catalogue)
 {
     struct reader *reader = draft->reader;
-    const struct vault_entry *entry =
-        draft->spec->from.source == SECRET_FROM_VAULT
-            ? host_config_vault_entry(draft->config, draft->spec->from.location)
-            : NULL;
+    const struct vault_entry *entry = entry_of(draft);
     const struct node *bound = entry ? entry->hosts_node : NULL;
     const struct node *hosts = given ? given : bound ? bound : node_get(draft->known, "hosts");
     const char *name = draft->spec->name;

@@ -6,7 +6,7 @@
 
 enum {
     WORD_LEN_MAX = 63,
-    SECONDS_MAX = 366 * 24 * 3600
+    SECONDS_MAX = 3660 * 24 * 3600
 };
 
 struct unit {
@@ -236,7 +236,7 @@ struct result read_seconds(struct reader *reader, const struct node *node, uint3
     TRY(read_text(reader, node, &text));
     if (text && !(*seconds = (uint32_t)quantity(reader, text, time_units, 1, SECONDS_MAX)))
         return node_error(node, reader->err,
-                          "'%s' must be a time from a second to a year, such as 60s, 15m or 2h",
+                          "'%s' must be a time from a second to ten years, such as 60s, 15m or 2h",
                           label(node));
     return RESULT_OK;
 }

@@ -156,13 +156,14 @@ static struct result read_entry(struct reader *reader, const struct node *node,
     const struct node *oauth = node_get(node, "oauth");
     const struct node *github_app = node_get(node, "github_app");
 
-    TRY(read_keys(reader, node, "command oauth github_app hosts refresh timeout", ""));
+    TRY(read_keys(reader, node, "command oauth github_app hosts in refresh timeout", ""));
     if (!!command + !!oauth + !!github_app != 1)
         return node_error(node, reader->err,
                           "a vault entry needs one of command, oauth and github_app");
     entry->hosts_node = node_get(node, "hosts");
     entry->timeout_s = TIMEOUT_DEFAULT_S;
     TRY(read_rules(reader, entry->hosts_node, USE_SECRET, &entry->hosts));
+    TRY(read_texts(reader, node_get(node, "in"), &entry->places));
     TRY(read_seconds(reader, node_get(node, "refresh"), &entry->refresh_s));
     TRY(read_seconds(reader, node_get(node, "timeout"), &entry->timeout_s));
     return command ? read_command(reader, command, entry)

@@ -76,6 +76,7 @@ def test_a_namespace_with_another_way_out_is_refused(lab, keyweir):
         (["--netns", "/etc/passwd"], "is no network namespace"),
         (["--pid", "0x1"], "there is no process"),
         (["--tap", "lab"], "there is a device lab already"),
+        (["--tap", "t", "--export", "out", "--identity", "out/id"], "keep them apart"),
         (["--tap", "a/b"], "a device's name"),
         (["--tap", "t", "--address", "10.0.0.1/32"], "room for a gateway"),
         (["--tap", "t", "--address", "198.19.0.2/24"], "stand-in"),

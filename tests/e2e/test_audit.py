@@ -2,9 +2,15 @@
 import hashlib
 import json
 import re
+import os
+import pty
 import socket
+import time
 
-from lab import wait_for
+import jsonschema
+import pytest
+
+from lab import REPOSITORY, wait_for
 
 
 def assert_chained(data):
@@ -27,13 +33,19 @@ def test_a_run_is_a_chain_from_start_to_stop(lab, keyweir):
     assert_chained(keyweir.log.path.read_bytes())
     assert keyweir.log.path.stat().st_mode & 0o777 == 0o600
     assert [record["seq"] for record in records] == list(range(1, len(records) + 1))
-    assert {r["event"] for r in records[1:-1]} == {"dns", "connect", "http", "close", "packet"}
+    assert {r["event"] for r in records[1:-2]} - {"seal"} == {
+        "dns",
+        "connect",
+        "http",
+        "close",
+        "packet",
+    }
     assert (records[0]["event"], records[0]["labels"], records[0]["user"]) == (
         "start",
         {"team": "rød"},
         "root",
     )
-    assert (records[-1]["event"], records[-1]["exit"]) == ("stop", 7)
+    assert (records[-2]["event"], records[-2]["exit"]) == ("stop", 7)
     for record in records:
         assert (record["v"], record["sandbox"], record["run"]) == (1, "test", "job")
         assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", record["time"])
@@ -50,7 +62,8 @@ def test_a_file_is_appended_to_by_one_writer_even_after_a_crash(keyweir):
     run("--audit", path, "--id", "second")
     assert_chained(path.read_bytes())
     shown = keyweir("audit", "show", path)
-    assert len(shown.stdout.splitlines()) == 3 and "log.jsonl:2: skipped" in shown.stderr
+    assert len(shown.stdout.splitlines()) == 6 and "log.jsonl:3: skipped" in shown.stderr
+    assert keyweir("audit", "verify", path).returncode == 3
     busy = run("--audit", keyweir.start().log.path)
     assert busy.returncode == 2 and "another run is writing" in busy.stderr
     notes = keyweir.write("notes.txt", "mine\n")
@@ -59,6 +72,7 @@ def test_a_file_is_appended_to_by_one_writer_even_after_a_crash(keyweir):
     assert [json.loads(line)["event"] for line in run("--audit", "-").stdout.splitlines()] == [
         "start",
         "stop",
+        "seal",
     ]
     assert run("--audit", "/dev/full").returncode == 125
 
@@ -106,3 +120,112 @@ def test_a_flood_of_refusals_is_counted_not_lost(keyweir):
     assert len(box.log.find("dns")) < 4000
     box.stop()
     assert "and 5980 more" in box.stderr
+
+
+def shown(keyweir, *options):
+    result = keyweir("audit", "show", "--json", *options)
+    assert result.returncode == 0, result.stderr
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def test_filters_choose_what_a_plain_search_would(lab, keyweir):
+    api, other = lab.origin("api.openai.com"), lab.origin()
+    keyweir.env["OPENAI_API_KEY"] = "sk-CanaryRealValue"
+    for id, team in ("one", "rød"), ("two", "blue"):
+        keyweir(
+            *("wrap", "--id", id, "--label", f"team={team}", "--secret", "OPENAI_API_KEY"),
+            *("--allow", api.name, "--", "sh", "-c"),
+            f'curl {api.url} -H "Api-Key: $OPENAI_API_KEY"; curl {other.url}; curl {other.ipv4}',
+        )
+    records = shown(keyweir, "--all")
+    schema = json.loads((REPOSITORY / "docs/audit.schema.json").read_text())
+    for record in records:
+        jsonschema.validate(record, {**schema, "additionalProperties": False})
+    for options, wanted in [
+        ("--sandbox one", lambda r: r["run"] == "one"),
+        ("--label team=rød --event dns", lambda r: (r["run"], r["event"]) == ("one", "dns")),
+        ("--host API.openai.com.", lambda r: r.get("host") == api.name),
+        ("--host *.example.com", lambda r: r.get("host") == other.name),
+        (f"--host {other.ipv4}", lambda r: r.get("ip") == other.ipv4),
+        ("--secret OPENAI_API_KEY", lambda r: "secrets" in r),
+        ("--verdict deny --sandbox default", lambda r: r.get("verdict") == "deny"),
+        ("--event stop --event http", lambda r: r["event"] in ("stop", "http")),
+    ]:
+        expected = list(filter(wanted, records))
+        assert expected and shown(keyweir, "--all", *options.split()) == expected, options
+    (totals,) = shown(keyweir, "--all", "--summary")
+    assert totals["secrets"] == {"OPENAI_API_KEY": {"requests": 2}}
+    assert totals["hosts"][api.name]["sent"] == sum(
+        r["sent"] for r in records if r["event"] == "close"
+    )
+    assert api.name in keyweir("audit", "show", "--summary").stdout
+    runs = json.loads(keyweir("audit", "ls", "--json").stdout)
+    assert [(run["id"], run["exit"]) for run in runs] == [("one", 7), ("two", 7)]
+
+
+@pytest.mark.parametrize(
+    "options, seqs",
+    [
+        (["--at", "2026-03-01 15:32"], [2, 3]),
+        (["--at", "2026-03-01T14:32:59.5Z"], [3]),
+        (["--since", "2026-03-01T16:32+02:00"], [2, 3, 4, 5]),
+        (["--until", "2026-03-01"], [1, 2, 3, 4]),
+        (["--since", "10m"], []),
+    ],
+)
+def test_times_are_local_and_take_in_all_of_their_unit(keyweir, options, seqs):
+    times = "14:31:59.999", "14:32:00.000", "14:32:59.999", "14:33:00.000", "23:00:00.000"
+    lines = (
+        f'{{"v":1,"seq":{n},"time":"2026-03-01T{t}Z","event":"dns"}}\n'
+        for n, t in enumerate(times, 1)
+    )
+    keyweir.env["TZ"] = "CET-1"
+    log = keyweir.write("log", "".join(lines))
+    assert [record["seq"] for record in shown(keyweir, log, *options)] == seqs
+    assert "15:31:59.999" in keyweir("audit", "show", log).stdout
+
+
+@pytest.mark.parametrize(
+    "options", ["--at noon", "--verdict denied", "--event web", "--label x", "--host a/b"]
+)
+def test_a_wrong_filter_is_refused(keyweir, options):
+    keyweir.wrap("true")
+    assert keyweir("audit", "show", *options.split()).returncode == 2
+
+
+def test_colour_is_only_for_a_terminal(keyweir):
+    keyweir.wrap("curl nope.example")
+    ours, theirs = pty.openpty()
+    keyweir.popen("audit", "show", stdout=theirs).wait()
+    assert b"\033[31mdeny" in os.read(ours, 65536) and "\033" not in keyweir("audit", "show").stdout
+    os.close(ours), os.close(theirs)
+
+
+def test_following_goes_through_rotations_to_the_runs_end(keyweir):
+    keyweir.config["audit"] = {"rotate": "4K"}
+    script = "read _; for i in $(seq 40); do curl -s n$i.example; done"
+    run = keyweir.popen("wrap", "--id", "job", "--allow", "a.example", "--", "sh", "-c", script)
+    wait_for(lambda: keyweir("audit", "show", "job").stdout)
+    follower = keyweir.popen("audit", "show", "--follow", "--json", "job")
+    lines = [follower.stdout.readline()]
+    run.communicate(b"\n")
+    lines += follower.stdout.readlines()
+    assert follower.wait() == 0 and len(list(keyweir.state.glob("logs/job.jsonl.*"))) > 3
+    assert_chained(b"".join(lines))
+    assert json.loads(lines[-1])["final"] and keyweir("audit", "verify", "job").returncode == 0
+    (keyweir.state / "logs/job.jsonl.2").unlink()
+    result = keyweir("audit", "verify", "job")
+    assert result.returncode == 1 and "removed" in result.stdout
+
+
+def test_old_logs_go_unless_a_sink_lacks_them(keyweir):
+    def run(id):
+        keyweir("wrap", "--id", id, "--allow", "a.example", "--", "true")
+        return {path.stem for path in keyweir.state.glob("logs/*")}
+
+    run("old"), run("recent")
+    os.utime(keyweir.state / "logs/old.jsonl", (0, time.time() - 91 * 86400))
+    keyweir.config["audit"] = {"retain": "90d", "sinks": ["syslog+tcp://127.0.0.1:9"]}
+    assert run("a") == {"old", "recent", "a"}
+    del keyweir.config["audit"]["sinks"]
+    assert run("b") == {"recent", "a", "b"}

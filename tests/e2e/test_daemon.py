@@ -79,8 +79,9 @@ def test_a_sandboxs_life(lab, keyweir):
     client("DELETE", path, expect=204)
     client("GET", path, expect=404)
     log = client("GET", f"{path}/events", expect=200)
-    assert (events(log)[0]["tenant"], events(log)[-1]["event"]) == ("red", "stop")
+    assert (events(log)[0]["tenant"], events(log)[-2]["event"]) == ("red", "stop")
     assert events(client("GET", f"{path}/events?after=3")) == events(log)[3:]
+    assert keyweir("audit", "verify", "job").returncode == 0
     kept = b"".join(f.read_bytes() for f in keyweir.state.rglob("*") if f.is_file())
     assert b"Canary" not in shown + log.body + kept and not os.path.exists(
         made["attachment"]["netns"]
@@ -93,9 +94,9 @@ def test_events_stream_as_they_happen_until_the_end(lab, keyweir):
     with client.open("GET", f"{ALL}/job/events?follow=true") as stream:
         assert json.loads(stream.readline())["event"] == "start"
         box.query("denied.example.com")
-        assert json.loads(stream.readline())["host"] == "denied.example.com"
+        assert any(b"denied.example.com" in line for line in stream)
         assert keyweir("stop", "job").returncode == 0
-        assert json.loads(stream.read().splitlines()[-1])["event"] == "stop"
+        assert json.loads(stream.read().splitlines()[-2])["event"] == "stop"
 
 
 def test_traffic_survives_the_daemon_which_finds_its_sandboxes_again(lab, keyweir):
@@ -202,6 +203,33 @@ def test_a_tenant_has_nothing_of_the_host_but_its_grants(lab, keyweir):
     assert call(box, api) == 200 and api.requests[-1].headers["Api-Key"] == KEY
 
 
+def test_a_granted_vault_entry_goes_only_where_the_host_says(lab, keyweir):
+    entry = {"command": ["echo", KEY], "hosts": ["a.example.com"], "in": ["query:key"]}
+    keyweir.config["vault"] = {"acme": entry}
+    client = Daemon(keyweir, red={"ceiling": {"secrets": ["acme"]}}).of("red")
+    for id, status, keys in [
+        ("a", 400, {"in": ["form:text"]}),
+        ("b", 400, {"inject": {"header": "User-Agent"}}),
+        ("c", 201, {"in": ["query:key"], "inject": {"header": "authorization"}}),
+    ]:
+        secrets = [{"name": "ACME", "from": "vault:acme", **keys}]
+        attached(client, id, status, network={"allow": ["a.example.com"]}, secrets=secrets)
+
+
+def test_text_arrives_as_it_was_sent(lab, keyweir):
+    env = {"A": 'a\x85b \u2028 c\x7f\x90\uffff\ufeff \xa9 \U0001f600 # \\ " null'}
+    assert attached(Daemon(keyweir).local, "job", env=env)["attachment"]["env"]["A"] == env["A"]
+
+
+def test_a_wrapped_command_is_not_the_daemons_own_user(lab, keyweir):
+    daemon, path = Daemon(keyweir), keyweir.scratch / "linked.sock"
+    os.link(keyweir.state / "daemon.sock", path)
+    assert "token" in keyweir.wrap(f"curl -sS --unix-socket {path} http://k{ALL}").stdout
+    keyweir.config["oops"] = 1
+    keyweir("--version")  # writes the configuration
+    assert "oops" not in attached(daemon.local, "job", 503)["error"]
+
+
 def test_the_cap_holds_against_requests_at_the_same_time(lab, keyweir):
     client = Daemon(keyweir, red={"sandboxes": 3}).of("red")
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
@@ -224,6 +252,7 @@ def test_bad_requests_change_nothing(lab, keyweir):
         (400, "did you mean 'network'", "POST", ALL, {"sandbox": {"netwrk": {}}, "attach": {}}),
         (400, "too short", "POST", ALL, {"sandbox": {}, "values": {"A": "abc"}}),
         (400, "128 KiB", "POST", ALL, {"sandbox": {"env": {"A": "a" * 200000}}}),
+        (400, "not among", "POST", ALL, {"sandbox": {}, "attach": {}, "values": {"TYPO": KEY}}),
         (413, "at most", "POST", ALL, b" " * (1 << 20) + b"{}"),
         (413, "at most", "POST", ALL, iter([b" " * 65536] * 17)),
         (409, "is running", "POST", ALL, {"id": "job", "sandbox": {}}),
@@ -260,7 +289,8 @@ def test_slow_clients_and_a_stuck_sandbox_delay_nobody(lab, keyweir):
     daemon.netds()["red/stuck"].suspend()
     whole = f"GET {ALL}/stuck HTTP/1.1\r\nAuthorization: Bearer red\r\n\r\n"
     half = f"POST {ALL} HTTP/1.1\r\nAuthorization: Bearer red\r\nContent-Length: 9\r\n\r\n{{"
-    for text in [whole, half] + ["GET /hea"] * 1100:
+    unending = "GET /healthz HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+    for text in [whole, half] + ["GET /hea", unending] * 1100:
         keyweir.enter_context(red.connect()).sendall(text.encode())
     states = {s["id"]: s["state"] for s in red("GET", ALL).json["sandboxes"]}
     assert states == {"stuck": "unresponsive", "well": "running"}
@@ -351,7 +381,7 @@ def test_commands_and_files_in_a_microvm(lab, keyweir):
     assert sh("cat", stdin_base64="/wA=")["stdout_base64"] == "/wA="
     assert sh("yes | head -c 5000000")["truncated"]
     assert (
-        sh("echo so far; sleep 77", timeout=3).items()
+        sh("trap '' HUP; echo so far; sleep 77; :", timeout=3).items()
         >= {"exit": 124, "stdout": "so far\n"}.items()
     )
     wait_for(lambda: "sleep 77" not in sh("ps")["stdout"])
@@ -371,3 +401,21 @@ def test_commands_and_files_in_a_microvm(lab, keyweir):
         assert "folder" in client(method, f"{path}/files?path=/tmp", expect=400).json["error"]
     assert client("GET", f"{path}/output").body.endswith(b"up\n")
     client("DELETE", path, expect=204)
+
+
+@pytest.mark.vm
+def test_a_tenants_disk_resumes_and_its_volume_hides_all_state(keyweir):
+    image, top = str(guest_root()), str(keyweir.state.parent)
+    grants = {"images": [image], "persist": True, "ceiling": {"volumes": [top]}}
+    client = Daemon(keyweir, red=grants).of("red")
+    keys = {
+        "image": image,
+        "persist": True,
+        "volumes": [f"{top}:/top"],
+        "command": ["sleep", "600"],
+    }
+    for expected in "x\n", "x\nx\n":
+        path = client("POST", ALL, {"sandbox": keys}, expect=201).headers["Location"]
+        command = ["sh", "-c", "echo x >>/kept; cat /kept; ls -A /top/state"]
+        assert client("POST", f"{path}/exec", {"command": command}).json["stdout"] == expected
+        client("DELETE", path, expect=204)

@@ -123,6 +123,14 @@ def test_opensandbox_keeps_the_order_of_its_rules(keyweir, default):
     assert decide(keyweir, expected) == expected
 
 
+def test_a_misspelt_key_and_repeated_rules(keyweir):
+    egress = [{"action": "allow", "target": "a.x.com"}] + [{"target": "*.x.com"}] * 3
+    boxes, said = imported(
+        keyweir, "p", json.dumps({"networkPolicy": {"egress": egress, "egres": []}})
+    )
+    assert "'egres' is left out" in said and str(boxes).count("except") == 1
+
+
 @pytest.mark.parametrize(
     "text",
     [

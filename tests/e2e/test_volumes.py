@@ -119,3 +119,23 @@ def test_a_found_file_that_reaches_into_the_host_needs_approval(keyweir, keys, w
     keyweir.write("Sandboxfile", sandboxfile(**keys))
     result = keyweir("run", "--detach")
     assert result.returncode == 2 and wish in result.stderr and "approval" in result.stderr
+
+
+def test_cp_follows_no_link_that_the_guest_made_in_a_volume(keyweir):
+    private = keyweir.write("private/key", "mine\n")
+    private.chmod(0o600)
+    (keyweir.folder / "shared").mkdir()
+    (keyweir.folder / "my-link").symlink_to("shared/out")
+    box = keyweir.detach(volumes=["./shared:/app"])
+    box.sh(f"ln -s {private} /app/in; ln -s {private.parent} /app/out; echo theirs >/tmp/file")
+    for source, destination in [
+        ("shared/in", f"{box.id}:/tmp/got"),
+        ("shared/out/key", f"{box.id}:/tmp/got"),
+        (f"{box.id}:/tmp/file", "shared/out"),
+        (f"{box.id}:/tmp/file", "my-link/new"),
+    ]:
+        result = keyweir("cp", source, destination)
+        assert result.returncode != 0 and "a link in a volume" in result.stderr, result.stderr
+    assert list(private.parent.iterdir()) == [private] and box.exec("cat /tmp/got").returncode
+    assert keyweir("cp", f"{box.id}:/tmp/file", private).returncode == 0
+    assert (private.read_text(), private.stat().st_mode & 0o777) == ("theirs\n", 0o600)

@@ -80,7 +80,7 @@ class Daemon:
         return self.local.having({"Authorization": f"Bearer {tenant}"})
 
     def _connect(self):
-        sock = socket.socket(socket.AF_UNIX)
+        sock = self._keyweir.namespace.socket(socket.AF_UNIX)
         sock.settimeout(600)
         sock.connect(str(self._keyweir.state / "daemon.sock"))
         return sock

@@ -124,8 +124,9 @@ static void remove_job(struct mux *mux, struct job *job)
 static void signal_job(const struct job *job, int number)
 {
     /* As a terminal does, these go to all of its group. */
-    bool to_group = (number == SIGINT || number == SIGQUIT || number == SIGHUP) &&
-                    getpgid(job->pid) == job->pid;
+    bool to_group =
+        (number == SIGINT || number == SIGQUIT || number == SIGHUP || number == SIGKILL) &&
+        getpgid(job->pid) == job->pid;
 
     if (job->pid > 0 && job->status == JOB_RUNNING)
         kill(to_group ? -job->pid : job->pid, number);

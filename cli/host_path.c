@@ -1,0 +1,73 @@
+#include "cli/host_path.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+enum {
+    LINKS_MAX = 40
+};
+
+static bool is_guests(int folder, const char *const *guests_folders)
+{
+    struct path link;
+    struct path real;
+    struct error ignored;
+
+    if (result_failed(path_format(&link, &ignored, "/proc/self/fd/%d", folder)) ||
+        !realpath(link.text, real.text))
+        return true;
+    TEXTS_FOREACH (guests, guests_folders)
+        if (path_within(real.text, guests))
+            return true;
+    return false;
+}
+
+static void move_to(int *fd, int next)
+{
+    fd_close(fd);
+    *fd = next;
+}
+
+struct result host_path_pin(const char *path, const char *const *guests_folders, int *fd,
+                            struct path *pinned, struct error *err)
+{
+    struct path rest;
+
+    TRY(path_format(&rest, err, "%s", path));
+    move_to(fd, open(".", O_PATH | O_CLOEXEC));
+    for (unsigned links = 0; *rest.text;) {
+        if (rest.text[0] == '/')
+            move_to(fd, open("/", O_PATH | O_CLOEXEC));
+
+        const char *start = rest.text + strspn(rest.text, "/");
+        const char *after = strchrnul(start, '/');
+        struct path name;
+        struct path target = {""};
+        struct stat status = {0};
+
+        TRY(path_format(&name, err, "./%.*s", (int)(after - start), start));
+
+        AUTO_CLOSE int next = openat(*fd, name.text, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+
+        fstat(next, &status);
+        if (S_ISDIR(status.st_mode)) {
+            move_to(fd, fd_move(&next));
+            TRY(path_format(&rest, err, "%s", after + strspn(after, "/")));
+        } else if (!S_ISLNK(status.st_mode) && after[strspn(after, "/")]) {
+            return error_set(err, "cannot copy to %s: its folder does not exist", path);
+        } else if (!S_ISLNK(status.st_mode)) {
+            return path_format(pinned, err, "/proc/self/fd/%d/%s", *fd, start);
+        } else if (is_guests(*fd, guests_folders)) {
+            return error_usage(err,
+                               "%s leads through a link in a volume, which the guest may have "
+                               "made; name the place itself",
+                               path);
+        } else if (links++ == LINKS_MAX ||
+                   readlinkat(next, "", target.text, sizeof target.text - 1) <= 0) {
+            return error_usage(err, "cannot follow the links in %s", path);
+        } else {
+            TRY(path_format(&rest, err, "%s%s", target.text, after));
+        }
+    }
+    return path_format(pinned, err, "/proc/self/fd/%d/.", *fd);
+}

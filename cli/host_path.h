@@ -1,0 +1,9 @@
+/* Follows a path of the host's without following any link that a guest may have made. */
+#pragma once
+
+#include "base/paths.h"
+
+/* `pinned` leads to the same place for as long as `fd` is open, whatever is renamed. Its last name
+ * is "." for a folder; else it may be missing, and must not be followed. */
+MUST_USE struct result host_path_pin(const char *path, const char *const *guests_folders, int *fd,
+                                     struct path *pinned, struct error *err);
