@@ -152,10 +152,12 @@ struct result chain_rotate(struct chain *chain, struct error *err)
 
     TRY(log_part_path(chain->name, chain->part++, &part, err));
 
-    AUTO_CLOSE int before = fd_move(&chain->fd);
+    int renamed = renameat2(AT_FDCWD, chain->name, AT_FDCWD, part.text, RENAME_NOREPLACE);
 
-    if (renameat2(AT_FDCWD, chain->name, AT_FDCWD, part.text, RENAME_NOREPLACE) < 0 ||
-        (chain->fd = open_to_append(chain->name)) < 0 || flock(chain->fd, LOCK_EX | LOCK_NB) < 0)
+    if (renamed == 0)
+        fd_close(&chain->fd);
+    if (renamed < 0 || (chain->fd = open_to_append(chain->name)) < 0 ||
+        flock(chain->fd, LOCK_EX | LOCK_NB) < 0)
         return error_errno(err, "cannot rotate the audit log %s", chain->name);
     chain->size = 0;
     return RESULT_OK;

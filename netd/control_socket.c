@@ -88,7 +88,7 @@ bool control_is_running(int folder, const char *id)
 {
     AUTO_CLOSE int fd = control_connect(folder, id, SOCK_DGRAM);
 
-    return errno != ECONNREFUSED && errno != ENOENT;
+    return fd >= 0 || (errno != ECONNREFUSED && errno != ENOENT);
 }
 
 /* The caller holds the folder's lock, so no new socket is taken for the dead one before it. */
