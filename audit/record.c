@@ -118,6 +118,18 @@ static void record_task(struct buffer *out, const struct audit_event *event)
     }
 }
 
+static void record_llm(struct buffer *out, const struct event_llm *llm)
+{
+    record_text(out, "model", llm->model);
+    record_number(out, "input_tokens", llm->input_tokens);
+    record_number(out, "output_tokens", llm->output_tokens);
+    if (llm->estimated) {
+        add_key(out, "estimated");
+        buffer_add(out, SPAN("true"));
+    }
+    record_texts(out, "tools", llm->tools, llm->tool_count);
+}
+
 void record_event_fields(struct buffer *out, const struct audit_event *event)
 {
     bool has_totals = event->kind == EVENT_CLOSE || event->kind == EVENT_HTTP;
@@ -151,6 +163,8 @@ void record_event_fields(struct buffer *out, const struct audit_event *event)
         record_number(out, "received", event->received);
         record_number(out, "ms", event->ms);
     }
+    if (event->kind == EVENT_LLM)
+        record_llm(out, &event->llm);
     if (event->task)
         record_task(out, event);
     record_texts(out, "secrets", event->secrets, event->secret_count);

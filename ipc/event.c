@@ -5,6 +5,7 @@ static const char *const kind_texts[] = {
     [EVENT_CONNECT] = "connect", [EVENT_CLOSE] = "close",   [EVENT_HTTP] = "http",
     [EVENT_PACKET] = "packet",   [EVENT_SECRET] = "secret", [EVENT_POLICY] = "policy",
     [EVENT_FINDING] = "finding", [EVENT_EXEC] = "exec",     [EVENT_FILE] = "file",
+    [EVENT_LLM] = "llm",
 };
 
 const char *event_kind_text(enum event_kind kind)
@@ -46,6 +47,40 @@ static const char *take_text(struct cursor *in)
     return *text ? text : NULL;
 }
 
+static void add_llm(struct buffer *out, const struct event_llm *llm)
+{
+    add_text(out, llm->model);
+    buffer_add_number(out, llm->input_tokens, 8);
+    buffer_add_number(out, llm->output_tokens, 8);
+    buffer_add_number(out, llm->estimated, 1);
+    for (size_t i = 0; i < llm->tool_count; i++)
+        add_text(out, llm->tools[i]);
+    add_text(out, NULL);
+}
+
+static const char *take_llm_name(struct cursor *in)
+{
+    const char *name = take_text(in);
+
+    if (span_of(name).len > EVENT_LLM_NAME_MAX)
+        cursor_fail(in);
+    return name;
+}
+
+static void take_llm(struct cursor *in, struct event_llm *llm)
+{
+    llm->model = take_llm_name(in);
+    llm->input_tokens = cursor_u64(in);
+    llm->output_tokens = cursor_u64(in);
+    llm->estimated = cursor_u8(in);
+    for (const char *name; !in->failed && (name = take_llm_name(in));) {
+        if (llm->tool_count < EVENT_TOOLS_MAX)
+            llm->tools[llm->tool_count++] = name;
+        else
+            cursor_fail(in);
+    }
+}
+
 void event_encode(const struct audit_event *event, struct buffer *out)
 {
     buffer_add_number(out, event->kind, 1);
@@ -68,6 +103,8 @@ void event_encode(const struct audit_event *event, struct buffer *out)
     buffer_add_number(out, event->ms, 8);
     add_text(out, event->finding);
     add_text(out, event->severity);
+    if (event->kind == EVENT_LLM)
+        add_llm(out, &event->llm);
     buffer_add_number(out, event->secret_count, 1);
     for (size_t i = 0; i < event->secret_count; i++)
         add_text(out, event->secrets[i]);
@@ -95,6 +132,8 @@ void event_decode(struct cursor *in, struct audit_event *event)
     event->ms = cursor_u64(in);
     event->finding = take_text(in);
     event->severity = take_text(in);
+    if (event->kind == EVENT_LLM)
+        take_llm(in, &event->llm);
 
     size_t secret_count = cursor_u8(in);
 

@@ -17,11 +17,14 @@ enum event_kind {
     EVENT_FINDING,
     EVENT_EXEC,
     EVENT_FILE,
+    EVENT_LLM,
     EVENT_KIND_LIMIT
 };
 
 enum {
     EVENT_SECRETS_MAX = 16,
+    EVENT_TOOLS_MAX = 32,
+    EVENT_LLM_NAME_MAX = 128, /* of a model or a tool */
     EVENT_TEXT_MAX = 2048
 };
 
@@ -38,6 +41,16 @@ struct event_task {
     uint64_t count; /* of programs that it stands for, or of files copied */
     const char *host_path;
     const char *sha256;
+};
+
+/* Of a call to a model. */
+struct event_llm {
+    const char *model;
+    uint64_t input_tokens;
+    uint64_t output_tokens;
+    bool estimated;
+    const char *tools[EVENT_TOOLS_MAX];
+    size_t tool_count;
 };
 
 /* Not `struct event`, which is libevent's. */
@@ -66,6 +79,7 @@ struct audit_event {
     size_t secret_count;
     const char *finding; /* the log's `kind` */
     const char *severity;
+    struct event_llm llm;
     /* These two are netd's alone. */
     const char *direction; /* "in" to the sandbox, or "out" */
     const struct event_task *task;

@@ -9,7 +9,7 @@ static struct result take_record(struct netd *netd, const struct message *messag
 
     /* What was dialled, and what the run is, only netd can say. */
     if (event->kind != EVENT_DNS && event->kind != EVENT_CLOSE && event->kind != EVENT_HTTP &&
-        event->kind != EVENT_SECRET && event->kind != EVENT_FINDING &&
+        event->kind != EVENT_SECRET && event->kind != EVENT_FINDING && event->kind != EVENT_LLM &&
         !(event->kind == EVENT_CONNECT && is_denial))
         return RESULT_FAILED;
     if (event->conn > netd->gate.last_conn)

@@ -29,9 +29,21 @@ TEST(a_dial_names_one_canonical_destination)
     assert_false(decodes(dial((struct destination){"example.com"})));
 }
 
+TEST(a_call_to_a_model_has_short_names)
+{
+    char name[EVENT_LLM_NAME_MAX + 2] = "";
+    struct message call = {MESSAGE_RECORD, .record = {EVENT_LLM, .llm = {.tools = {name}, 1}}};
+
+    memset(name, 'a', EVENT_LLM_NAME_MAX);
+    assert_true(decodes(call));
+    name[EVENT_LLM_NAME_MAX] = 'a';
+    assert_false(decodes(call));
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_dial_names_one_canonical_destination)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_call_to_a_model_has_short_names),
+                                       cmocka_unit_test(a_dial_names_one_canonical_destination)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
