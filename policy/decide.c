@@ -1,5 +1,6 @@
 /* Decides lookups and connections. */
 #include "policy/compiled.h"
+#include "policy/model_hosts.h"
 
 #define BLOCKED "a block rule covers it"
 
@@ -10,6 +11,7 @@ struct demands {
     bool unconditional;         /* some rule allows every request */
     const struct rule *checked; /* a rule that holds only if requests are seen */
     bool counts_requests;
+    bool counts_tokens;
 };
 
 struct decision decision_unmatched(const struct policy *policy,
@@ -133,6 +135,25 @@ static void gather_blocks(const struct policy *policy, const struct destination 
     }
 }
 
+/* Raw TCP would slip past a limit on tokens as well. */
+static void gather_token_limits(const struct policy *policy, const struct destination *destination,
+                                struct demands *demands)
+{
+    RULES_FOREACH (rule, &policy->allow, destination) {
+        const struct service *service =
+            rule->limits.tokens ? rule_service(rule, destination->port, false) : NULL;
+
+        demands->counts_tokens |= service != NULL;
+        if (service && demands->protocol == PROTOCOL_TCP)
+            demands->protocol = service->protocol;
+    }
+    if (!policy->limits.tokens || !is_model_host(destination->name))
+        return;
+    demands->counts_tokens = true;
+    if (demands->protocol == PROTOCOL_TCP)
+        demands->protocol = destination->port == PORT_HTTP ? PROTOCOL_HTTP : PROTOCOL_TLS;
+}
+
 static const char *why_unmatched(const struct policy *policy, const struct destination *destination)
 {
     struct destination any_port = *destination;
@@ -169,6 +190,9 @@ struct decision policy_decide_connection(const struct policy *policy,
     if (!decision_passes(decision))
         return decision;
     gather_blocks(policy, destination, &demands);
+    gather_token_limits(policy, destination, &demands);
+    if (demands.counts_tokens && destination->udp)
+        return decision_deny(decision.rule, "tokens are limited, and cannot be counted over UDP");
 
     bool is_bound = rules_find(&policy->bound_hosts, destination);
 
@@ -180,9 +204,13 @@ struct decision policy_decide_connection(const struct policy *policy,
     if (decision.passthrough && demands.checked)
         return decision_deny(demands.checked,
                              "its requests must be checked, and 'passthrough' forbids that");
+    if (decision.passthrough && demands.counts_tokens && is_model_host(destination->name))
+        return decision_deny(decision.rule,
+                             "its tokens must be counted, and 'passthrough' forbids that");
     decision.inspect =
-        !decision.passthrough && (is_bound || demands.checked || policy->inspect_all ||
-                                  demands.counts_requests || policy->limits.requests);
+        !decision.passthrough &&
+        (is_bound || demands.checked || policy->inspect_all || demands.counts_tokens ||
+         demands.counts_requests || policy->limits.requests);
     return decision;
 }
 
@@ -192,6 +220,8 @@ struct decision policy_decide_claimed_name(const struct policy *policy, const ch
     struct destination claimed = destination_named(name, port);
     const struct rule *rule = rules_find(&policy->block, &claimed);
 
+    if (!rule && policy->limits.tokens && is_model_host(name))
+        return decision_deny(NULL, "tokens are limited, so a model API must be reached by name");
     return rule ? decision_deny(rule, "a block rule covers the name that it asked for")
                 : (struct decision){.verdict = VERDICT_ALLOW};
 }

@@ -37,6 +37,7 @@ struct destination {
 /* Zero is no limit. */
 struct limits {
     uint64_t upload; /* bytes in the whole run */
+    uint32_t tokens; /* of calls to models, in the whole run */
     uint32_t requests;
     uint32_t requests_period_s;
     uint32_t connections; /* open at once */
@@ -89,7 +90,8 @@ struct decision policy_decide_name(const struct policy *policy, const char *name
 struct decision policy_decide_connection(const struct policy *policy,
                                          const struct destination *destination);
 
-/* A name in SNI or Host, on a connection to a bare address: only `block` has a say. */
+/* A name in SNI or Host, on a connection to a bare address: only `block` and a limit on tokens
+ * have a say. */
 struct decision policy_decide_claimed_name(const struct policy *policy, const char *name,
                                            uint16_t port);
 

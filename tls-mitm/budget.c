@@ -5,19 +5,23 @@
 #include "base/clock.h"
 
 enum {
-    FINDING_INTERVAL_MS = 60 * 1000
+    FINDING_INTERVAL_MS = 60 * 1000,
+    HELD_TOKENS_RETRY_S = 5,
 };
 
 enum limit_kind {
     LIMIT_UPLOAD,
     LIMIT_REQUESTS,
     LIMIT_CONNECTIONS,
+    LIMIT_TOKENS,
     LIMIT_KINDS
 };
 
 struct tally {
     uint64_t key;
     uint64_t uploaded;
+    uint64_t tokens_spent;
+    uint64_t tokens_held;
     uint64_t period_ends_ms;
     uint32_t requests;
     uint32_t connections;
@@ -51,7 +55,9 @@ struct result budgets_open(struct budgets *budgets, int fd, struct uplink *uplin
     for (size_t i = 0; i < ledger->count && i < TALLIES_MAX; i++) {
         struct tally *tally = &ledger->tallies[i];
 
-        tally->connections = 0; /* they ended with the gate before */
+        tally->connections = 0;                    /* they ended with the gate before */
+        tally->tokens_spent += tally->tokens_held; /* so did its calls, with no report */
+        tally->tokens_held = 0;
         if (result_failed(table_put(&budgets->by_key, key_of(&tally->key), tally)))
             return error_no_memory(err);
     }
@@ -91,7 +97,7 @@ struct result budget_for(struct budgets *budgets, const struct policy *policy,
     *budget = (struct budget){budgets, {{tally_for(budgets, NULL), *policy_limits(policy)}}};
     if (whole->limits.connections > budgets->connections_max)
         whole->limits.connections = budgets->connections_max;
-    if (!own || !(own->upload || own->requests || own->connections))
+    if (!own || !(own->upload || own->requests || own->connections || own->tokens))
         return result_from(whole->tally);
     budget->accounts[1] =
         (struct account){tally_for(budgets, rule_text(rule)), *own, rule_text(rule)};
@@ -112,6 +118,7 @@ static struct overdraft refuse(struct budget *budget, struct account *account,
         [LIMIT_UPLOAD] = {"limit_upload", "the limit on uploaded bytes is reached"},
         [LIMIT_REQUESTS] = {"limit_requests", "the limit on the rate of requests is reached"},
         [LIMIT_CONNECTIONS] = {"limit_connections", "the limit on open connections is reached"},
+        [LIMIT_TOKENS] = {"limit_tokens", "the limit on tokens is reached"},
     };
     uint64_t now = clock_ms();
 
@@ -181,4 +188,48 @@ void budget_adjust_connections(struct budget *budget, int change)
 {
     ACCOUNTS_FOREACH (account, budget)
         account->tally->connections += (uint32_t)change;
+}
+
+bool budget_limits_tokens(const struct budget *budget)
+{
+    return budget->accounts[0].limits.tokens || budget->accounts[1].limits.tokens;
+}
+
+struct overdraft budget_check_tokens(struct budget *budget, struct spender spender)
+{
+    ACCOUNTS_FOREACH (account, budget) {
+        const struct tally *tally = account->tally;
+        uint32_t limit = account->limits.tokens;
+
+        if (!limit || tally->tokens_spent + tally->tokens_held < limit)
+            continue;
+
+        struct overdraft overdraft = refuse(budget, account, spender, LIMIT_TOKENS);
+
+        if (tally->tokens_spent < limit) {
+            overdraft.reason = "calls under way may use up the limit on tokens";
+            overdraft.retry_after_s = HELD_TOKENS_RETRY_S;
+        }
+        return overdraft;
+    }
+    return (struct overdraft){0};
+}
+
+struct token_hold budget_hold_tokens(const struct budget *budget)
+{
+    return (struct token_hold){{budget->accounts[0].tally, budget->accounts[1].tally}};
+}
+
+void token_hold_resize(struct token_hold *hold, uint64_t tokens)
+{
+    for (size_t i = 0; i < COUNT_OF(hold->tallies) && hold->tallies[i]; i++)
+        hold->tallies[i]->tokens_held += tokens - hold->tokens;
+    hold->tokens = tokens;
+}
+
+void token_hold_settle(struct token_hold *hold, uint64_t tokens)
+{
+    for (size_t i = 0; i < COUNT_OF(hold->tallies) && hold->tallies[i]; i++)
+        hold->tallies[i]->tokens_spent += tokens;
+    token_hold_resize(hold, 0);
 }

@@ -35,6 +35,12 @@ struct overdraft {
     unsigned retry_after_s;
 };
 
+/* Tokens set aside for a call that is under way. It outlasts a policy. Starts as zeros. */
+struct token_hold {
+    struct tally *tallies[2];
+    uint64_t tokens;
+};
+
 MUST_USE struct result budgets_open(struct budgets *budgets, int fd, struct uplink *uplink,
                                     struct error *err);
 
@@ -52,3 +58,12 @@ struct overdraft budget_take_connection(struct budget *budget, struct spender sp
 
 /* Counts connections without a check: to give some back, or to carry them over a reload. */
 void budget_adjust_connections(struct budget *budget, int change);
+
+bool budget_limits_tokens(const struct budget *budget);
+/* Refuses once what is spent and what is held reach a limit. */
+struct overdraft budget_check_tokens(struct budget *budget, struct spender spender);
+/* An empty hold on the budget's accounts. */
+struct token_hold budget_hold_tokens(const struct budget *budget);
+void token_hold_resize(struct token_hold *hold, uint64_t tokens);
+/* Spends `tokens`, and gives back what was held. */
+void token_hold_settle(struct token_hold *hold, uint64_t tokens);

@@ -1,5 +1,6 @@
 /* Finds rules and secrets that are each well formed, but cannot hold together. */
 #include "policy/files/parts.h"
+#include "policy/model_hosts.h"
 #include "policy/path.h"
 
 static const struct rule *passthrough_over(const struct policy *policy, const struct rule *rule)
@@ -14,8 +15,9 @@ static struct result check_request_rules(const struct policy *policy, const stru
                                          struct error *err)
 {
     for (const struct rule *rule = rules->first; rule; rule = rule->next) {
-        const struct rule *pinned =
-            rule_is_about_requests(rule) ? passthrough_over(policy, rule) : NULL;
+        const struct rule *pinned = rule_is_about_requests(rule) || rule->limits.tokens
+                                        ? passthrough_over(policy, rule)
+                                        : NULL;
 
         if (pinned)
             return node_error(pinned->node, err,
@@ -23,6 +25,24 @@ static struct result check_request_rules(const struct policy *policy, const stru
                               "'passthrough' forbids that; remove one of them",
                               rule->text);
     }
+    return RESULT_OK;
+}
+
+static bool limits_tokens_at(const struct policy *policy, const struct rule *pinned)
+{
+    for (const struct rule *rule = policy->allow.first; rule; rule = rule->next)
+        if (rule->limits.tokens && rules_overlap(rule, pinned) && rule_has_model_host(rule))
+            return true;
+    return policy->limits.tokens;
+}
+
+static struct result check_token_limits(const struct policy *policy, struct error *err)
+{
+    for (const struct rule *pinned = policy->passthrough.first; pinned; pinned = pinned->next)
+        if (rule_has_model_host(pinned) && limits_tokens_at(policy, pinned))
+            return node_error(pinned->node, err,
+                              "the limit on tokens needs the TLS of model APIs opened, and "
+                              "'passthrough' forbids that; remove one of them");
     return RESULT_OK;
 }
 
@@ -105,6 +125,7 @@ struct result check_coherence(const struct policy *policy, struct error *err)
 {
     TRY(check_request_rules(policy, &policy->allow, err));
     TRY(check_request_rules(policy, &policy->block, err));
+    TRY(check_token_limits(policy, err));
     for (const struct binding *binding = policy->bindings; binding; binding = binding->next) {
         TRY(check_binding(policy, binding, err));
         for (const struct binding *other = policy->bindings; other != binding; other = other->next)

@@ -48,6 +48,8 @@ static void describe_limits(const char *before, const struct limits *limits, str
     if (limits->requests)
         buffer_printf(out, "%s%u requests in %u s", out->len > start ? ", " : before,
                       limits->requests, limits->requests_period_s);
+    if (limits->tokens)
+        buffer_printf(out, "%s%u tokens", out->len > start ? ", " : before, limits->tokens);
     if (limits->connections)
         buffer_printf(out, "%s%u open connections", out->len > start ? ", " : before,
                       limits->connections);

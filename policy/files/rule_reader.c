@@ -89,7 +89,8 @@ struct result read_paths(struct reader *reader, const struct node *node, const c
 
 struct result read_limits(struct reader *reader, const struct node *node, struct limits *limits)
 {
-    TRY(read_keys(reader, node, "upload requests connections names", "tokens"));
+    TRY(read_keys(reader, node, "upload requests connections names tokens", ""));
+    TRY(read_count(reader, node_get(node, "tokens"), UINT32_MAX, &limits->tokens));
     TRY(read_size(reader, node_get(node, "upload"), 1, &limits->upload));
     TRY(read_rate(reader, node_get(node, "requests"), &limits->requests,
                   &limits->requests_period_s));
@@ -250,7 +251,7 @@ static struct result check_rule(struct reader *reader, enum rule_use use, const 
                          ? service->last_port >= PORT_HTTP
                          : service->first_port <= PORT_HTTPS && service->last_port >= PORT_HTTPS));
 
-        if ((rule_is_about_requests(rule) || rule->limits.requests) && !web)
+        if ((rule_is_about_requests(rule) || rule->limits.requests || rule->limits.tokens) && !web)
             return node_error(rule->node, reader->err,
                               "requests are not seen on raw TCP or UDP; "
                               "on a port other than 80 and 443 write the host as "

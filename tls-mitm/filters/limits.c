@@ -1,23 +1,13 @@
 /* Counts each request, and its bytes, against `limits`. */
 #include "tls-mitm/http/filter.h"
 
-static bool find_budget(struct stream *stream, struct budget *budget)
-{
-    struct proxy *proxy = stream->connection->proxy;
-
-    if (!result_failed(budget_for(&proxy->budgets, proxy->policy, stream->decision.rule, budget)))
-        return true;
-    stream_deny(stream, 429, NULL, "too many rules have limits to keep count");
-    return false;
-}
-
 static enum step count_head(struct stream *stream, struct head *head, void *state)
 {
     struct spender spender = connection_spender(stream->connection);
     struct budget budget;
 
     (void)state;
-    if (!find_budget(stream, &budget))
+    if (!stream_find_budget(stream, &budget))
         return STEP_DONE;
 
     /* An upload that is known to be too large does not begin. */
@@ -38,7 +28,7 @@ static void count_bytes(struct stream *stream, size_t len)
 {
     struct budget budget;
 
-    if (len == 0 || !find_budget(stream, &budget))
+    if (len == 0 || !stream_find_budget(stream, &budget))
         return;
 
     struct overdraft overdraft =

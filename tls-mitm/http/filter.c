@@ -1,10 +1,10 @@
 #include "tls-mitm/http/filter.h"
 
 /* In this order, in both directions. The swap comes late, so that no other filter sees a secret
- * or refuses a request that already has one. */
+ * or refuses a request that already has one. Names in a model's reply are read after masking. */
 static const struct filter *const filters[] = {
-    &filter_host, &filter_rules, &filter_limits,  &filter_git,
-    &filter_mask, &filter_swap,  &filter_alt_svc,
+    &filter_host, &filter_rules, &filter_limits, &filter_git,
+    &filter_mask, &filter_llm,   &filter_swap,   &filter_alt_svc,
 };
 
 _Static_assert(COUNT_OF(filters) <= FILTERS_MAX, "a stream has no room for the filters' states");

@@ -10,7 +10,7 @@ struct first_record {
 };
 
 /* A word without '=' may be a value too. */
-static const char *without_query_values(struct stream *stream, struct span target)
+static const char *without_query_values(struct arena *arena, struct span target)
 {
     CLEANUP(buffer_free) struct buffer path = {0};
     struct span query = span_first(target, EVENT_TEXT_MAX);
@@ -27,17 +27,23 @@ static const char *without_query_values(struct stream *stream, struct span targe
         buffer_add(&path, SPAN("="));
         separator = "&";
     }
-    return arena_string(&stream->arena, buffer_span(&path));
+    return arena_string(arena, buffer_span(&path));
 }
 
-struct audit_event stream_event(struct stream *stream, enum event_kind kind)
+struct audit_event stream_event_in(const struct stream *stream, enum event_kind kind,
+                                   struct arena *arena)
 {
     struct audit_event event = connection_event(stream->connection, kind);
     const struct head *head = &stream->request.head;
 
-    event.method = arena_string(&stream->arena, span_first(head->method, EVENT_TEXT_MAX));
-    event.path = without_query_values(stream, stream->target.len ? stream->target : head->target);
+    event.method = arena_string(arena, span_first(head->method, EVENT_TEXT_MAX));
+    event.path = without_query_values(arena, stream->target.len ? stream->target : head->target);
     return event;
+}
+
+struct audit_event stream_event(struct stream *stream, enum event_kind kind)
+{
+    return stream_event_in(stream, kind, &stream->arena);
 }
 
 void stream_note_secret(struct stream *stream, const char *name)

@@ -89,6 +89,8 @@ void stream_deny_with(struct stream *stream, unsigned status, const char *rule, 
                       const char *content_type, struct span body);
 /* With 429 and Retry-After. */
 void stream_deny_overdraft(struct stream *stream, struct overdraft overdraft);
+/* What the request draws on. Denies it if there is no room to keep count. */
+bool stream_find_budget(struct stream *stream, struct budget *budget);
 /* Answers with 502, for trouble that is not the policy's doing. */
 void stream_fail(struct stream *stream, const char *format, ...) PRINTF_LIKE(2, 3);
 
@@ -105,6 +107,9 @@ bool stream_record_first(struct stream *stream, const char *key, const struct au
 
 /* An event with the connection's fields and the request's method and path, without query values. */
 struct audit_event stream_event(struct stream *stream, enum event_kind kind);
+/* The same, with its texts in another arena than the stream's. */
+struct audit_event stream_event_in(const struct stream *stream, enum event_kind kind,
+                                   struct arena *arena);
 
 /* Takes a decision on the request, and denies it unless that passes. */
 void stream_apply(struct stream *stream, struct decision decision);

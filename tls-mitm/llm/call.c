@@ -1,0 +1,76 @@
+#include "tls-mitm/llm/call.h"
+
+#include "base/clock.h"
+#include "base/texts.h"
+
+bool llm_check_budget(struct stream *stream)
+{
+    struct budget budget;
+
+    if (!stream_find_budget(stream, &budget))
+        return false;
+
+    struct overdraft overdraft =
+        budget_check_tokens(&budget, connection_spender(stream->connection));
+
+    if (overdraft.reason)
+        stream_deny_overdraft(stream, overdraft);
+    return !overdraft.reason;
+}
+
+bool llm_pass_uncounted(struct stream *stream, const char *what)
+{
+    struct budget budget;
+
+    if (stream_find_budget(stream, &budget) && budget_limits_tokens(&budget))
+        stream_deny(stream, 403, budget.accounts[1].limits.tokens ? stream->rule : NULL,
+                    arena_printf(&stream->arena,
+                                 "tokens are limited, and those of %s cannot be counted", what));
+    return !stream_is_settled(stream);
+}
+
+bool llm_check_request(struct stream *stream, const struct llm_request *request)
+{
+    if (request->is_unreadable)
+        return llm_pass_uncounted(stream, "a call that is not one readable JSON object");
+    return !request->order.in_background || llm_pass_uncounted(stream, "a call in the background");
+}
+
+void llm_call_start(struct llm_call *call, struct stream *stream, const struct llm_order *order)
+{
+    static const struct llm_report no_report;
+    struct llm_cost cost = llm_cost_of(order, &no_report, false, 0);
+    struct budget budget;
+
+    *call = (struct llm_call){.order = *order, .started_ms = clock_ms()};
+    if (stream_find_budget(stream, &budget))
+        call->hold = budget_hold_tokens(&budget);
+    token_hold_resize(&call->hold, cost.input + cost.output);
+}
+
+struct llm_cost llm_call_cost(const struct llm_call *call, const struct llm_report *report,
+                              bool has_ended)
+{
+    return llm_cost_of(&call->order, report, has_ended, clock_ms() - call->started_ms);
+}
+
+void llm_call_settle(struct llm_call *call, struct stream *stream, const struct llm_report *report,
+                     struct llm_cost cost, unsigned status)
+{
+    /* A WebSocket may carry any number of calls, so their texts stay out of the stream's arena. */
+    CLEANUP(arena_free) struct arena scratch = {0};
+    struct audit_event event = stream_event_in(stream, EVENT_LLM, &scratch);
+
+    event.status = (uint16_t)status;
+    event.llm = (struct event_llm){
+        .model = report->model.text[0] ? report->model.text : call->order.model.text,
+        .input_tokens = cost.input,
+        .output_tokens = cost.output,
+        .estimated = cost.estimated,
+        .tool_count = report->tool_count,
+    };
+    for (size_t i = 0; i < report->tool_count; i++)
+        event.llm.tools[i] = report->tools[i].text;
+    token_hold_settle(&call->hold, cost.input + cost.output);
+    uplink_record(&stream->connection->proxy->uplink, &event);
+}

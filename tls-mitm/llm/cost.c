@@ -1,0 +1,49 @@
+#include "tls-mitm/llm/cost.h"
+
+#include <sys/param.h>
+
+enum {
+    BYTES_PER_TOKEN = 2, /* prose has about four */
+    STORED_INPUT_TOKENS = 128 << 10,
+    UNCAPPED_OUTPUT_TOKENS = 32 << 10,
+    OUTPUT_TOKENS_MAX = 128 << 10,
+    CHOICES_MAX = 128,
+    HIDDEN_TOKENS_PER_S = 250, /* reasoning shows in no text, but it takes time */
+};
+
+uint64_t llm_tokens_in(uint64_t bytes)
+{
+    return howmany(bytes, BYTES_PER_TOKEN);
+}
+
+static uint64_t estimate_output(const struct llm_order *order, const struct llm_report *report,
+                                bool is_finished, uint64_t ms)
+{
+    bool is_capped = order->output_cap && !order->lifts_cap;
+    uint64_t choices = order->choices ? MIN(order->choices, CHOICES_MAX) : 1;
+    uint64_t cap = MIN(order->output_cap, OUTPUT_TOKENS_MAX);
+    uint64_t most = choices * (is_capped ? cap : OUTPUT_TOKENS_MAX);
+    uint64_t so_far = report->text_tokens + choices * ms * HIDDEN_TOKENS_PER_S / 1000;
+
+    if (is_finished)
+        return MIN(so_far, most);
+    if (is_capped)
+        return most;
+    return MAX(MIN(so_far, most), choices * MAX(cap, UNCAPPED_OUTPUT_TOKENS));
+}
+
+struct llm_cost llm_cost_of(const struct llm_order *order, const struct llm_report *report,
+                            bool has_ended, uint64_t ms)
+{
+    struct llm_cost cost = {llm_report_input(report), llm_report_output(report)};
+    bool is_finished = has_ended && report->has_object && !report->has_gap;
+    bool has_output = report->has_final_counts || (is_finished && report->has_running_counts);
+
+    cost.estimated = !has_output || cost.input == 0;
+    if (cost.input == 0)
+        cost.input =
+            llm_tokens_in(order->size) + (order->has_stored_input ? STORED_INPUT_TOKENS : 0);
+    if (!has_output)
+        cost.output = MAX(cost.output, estimate_output(order, report, is_finished, ms));
+    return cost;
+}

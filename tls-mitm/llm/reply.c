@@ -1,0 +1,83 @@
+#include "tls-mitm/llm/reply.h"
+
+#define DATA_FIELD SPAN("data:")
+
+static bool is_line_end(char byte)
+{
+    return byte == '\n' || byte == '\r';
+}
+
+/* One event that cannot be read must not spoil the next. */
+static void end_event(struct llm_reply *reply)
+{
+    bool is_last =
+        span_is(span_trim(span_bytes(reply->data_start, reply->data_start_len)), LAST_EVENT);
+
+    reply->has_ended |= is_last;
+    reply->data_start_len = 0;
+    if (scanner_is_at_rest(&reply->scanner))
+        return;
+    reply->report.has_gap |= !is_last;
+    scanner_free(&reply->scanner);
+}
+
+static void take_line_part(struct llm_reply *reply, struct span part)
+{
+    for (; part.len && reply->line_len < DATA_FIELD.len; part = span_after(part, 1))
+        reply->line_is_other |= part.data[0] != DATA_FIELD.data[reply->line_len++];
+    if (reply->line_is_other || part.len == 0)
+        return;
+    for (size_t i = 0; i < part.len && reply->data_start_len < sizeof reply->data_start; i++)
+        reply->data_start[reply->data_start_len++] = part.data[i];
+    scanner_feed(&reply->scanner, part, llm_report_visit, &reply->report);
+}
+
+/* The HTML Standard, section 9.2.6. */
+static void feed_events(struct llm_reply *reply, struct span bytes)
+{
+    while (bytes.len) {
+        size_t len = 0;
+
+        while (len < bytes.len && !is_line_end(bytes.data[len]))
+            len++;
+        if (len) {
+            take_line_part(reply, span_first(bytes, len));
+        } else if (!reply->after_return || bytes.data[0] == '\r') {
+            if (reply->line_len == 0)
+                end_event(reply);
+            reply->line_len = 0;
+            reply->line_is_other = false;
+        }
+        reply->after_return = bytes.data[0] == '\r';
+        bytes = span_after(bytes, len ? len : 1);
+    }
+}
+
+void llm_reply_feed(struct llm_reply *reply, struct span bytes)
+{
+    /* Not by Content-Type, which gateways get wrong. */
+    while (bytes.len && reply->form == FORM_UNKNOWN) {
+        char first = bytes.data[0];
+
+        if (is_line_end(first) || first == ' ' || first == '\t')
+            bytes = span_after(bytes, 1);
+        else
+            reply->form = first == '{' || first == '[' ? FORM_JSON : FORM_EVENTS;
+    }
+    if (reply->form == FORM_JSON)
+        scanner_feed(&reply->scanner, bytes, llm_report_visit, &reply->report);
+    else
+        feed_events(reply, bytes);
+}
+
+void llm_reply_end(struct llm_reply *reply)
+{
+    end_event(reply);
+    reply->has_ended = true;
+}
+
+void llm_reply_free(struct llm_reply *reply)
+{
+    scanner_free(&reply->scanner);
+    *reply = (struct llm_reply){0};
+}

@@ -1,0 +1,19 @@
+/* Tells calls to models from other requests, by their paths. */
+#pragma once
+
+#include "tls-mitm/http/head.h"
+#include "tls-mitm/llm/name.h"
+
+enum llm_route {
+    ROUTE_OTHER,
+    ROUTE_UNCOUNTABLE, /* it may spend tokens that no reply reports */
+    ROUTE_CHAT,
+    ROUTE_RESPONSES,
+    ROUTE_MESSAGES,
+    ROUTE_GEMINI,
+};
+
+enum llm_route llm_route_of(const char *host, const struct head *head, bool wants_websocket);
+
+/* From a path such as /v1beta/models/NAME:generateContent; else empty. */
+struct llm_name llm_model_in_path(struct span target);
