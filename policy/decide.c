@@ -214,6 +214,18 @@ struct decision policy_decide_connection(const struct policy *policy,
     return decision;
 }
 
+const struct rule *policy_token_rule(const struct policy *policy,
+                                     const struct destination *destination,
+                                     const struct rule *allowed_by)
+{
+    if (allowed_by && allowed_by->limits.tokens)
+        return allowed_by;
+    RULES_FOREACH (rule, &policy->allow, destination)
+        if (rule->limits.tokens && rule_service(rule, destination->port, false))
+            return rule;
+    return NULL;
+}
+
 struct decision policy_decide_claimed_name(const struct policy *policy, const char *name,
                                            uint16_t port)
 {

@@ -105,6 +105,12 @@ struct decision policy_decide_request(const struct policy *policy,
                                       const struct destination *destination, struct span method,
                                       struct span target);
 
+/* The rule whose tokens a call spends: the one that allowed it, or if that has no such limit, the
+ * first for its host and port that has. NULL if there is none. */
+const struct rule *policy_token_rule(const struct policy *policy,
+                                     const struct destination *destination,
+                                     const struct rule *allowed_by);
+
 /* `ref` is a full name, such as refs/heads/main. */
 struct decision policy_decide_push(const struct policy *policy,
                                    const struct destination *destination, struct span target,

@@ -182,6 +182,11 @@ def test_a_spent_budget_answers_429(lab, api, keyweir, on_rule):
     assert "200 tokens" in keyweir("check", "-f", keyweir.folder / "Sandboxfile").stdout
 
 
+def test_another_rule_for_the_host_is_no_way_around_a_budget(api, keyweir):
+    box = keyweir.start(allow=["preset:codex", {"host": api.name, "limits": {"tokens": 100}}])
+    assert [call(box, api).status for _ in range(2)] == [200, 429] and len(api.requests) == 1
+
+
 def test_a_reload_and_a_new_gate_keep_what_is_spent_and_held(api, keyweir):
     keyweir.expect_gate_restart = True
     box = limited(keyweir, api, 100)

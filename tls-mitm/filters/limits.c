@@ -7,7 +7,7 @@ static enum step count_head(struct stream *stream, struct head *head, void *stat
     struct budget budget;
 
     (void)state;
-    if (!stream_find_budget(stream, &budget))
+    if (!stream_find_budget(stream, stream->decision.rule, &budget))
         return STEP_DONE;
 
     /* An upload that is known to be too large does not begin. */
@@ -28,7 +28,7 @@ static void count_bytes(struct stream *stream, size_t len)
 {
     struct budget budget;
 
-    if (len == 0 || !stream_find_budget(stream, &budget))
+    if (len == 0 || !stream_find_budget(stream, stream->decision.rule, &budget))
         return;
 
     struct overdraft overdraft =

@@ -156,11 +156,11 @@ void stream_deny_overdraft(struct stream *stream, struct overdraft overdraft)
                    span_of(arena_printf(&stream->arena, "%u", overdraft.retry_after_s)));
 }
 
-bool stream_find_budget(struct stream *stream, struct budget *budget)
+bool stream_find_budget(struct stream *stream, const struct rule *rule, struct budget *budget)
 {
     struct proxy *proxy = stream->connection->proxy;
 
-    if (!result_failed(budget_for(&proxy->budgets, proxy->policy, stream->decision.rule, budget)))
+    if (!result_failed(budget_for(&proxy->budgets, proxy->policy, rule, budget)))
         return true;
     stream_deny(stream, 429, NULL, "too many rules have limits to keep count");
     return false;

@@ -89,8 +89,8 @@ void stream_deny_with(struct stream *stream, unsigned status, const char *rule, 
                       const char *content_type, struct span body);
 /* With 429 and Retry-After. */
 void stream_deny_overdraft(struct stream *stream, struct overdraft overdraft);
-/* What the request draws on. Denies it if there is no room to keep count. */
-bool stream_find_budget(struct stream *stream, struct budget *budget);
+/* As budget_for(), and denies the request if there is no room to keep count. */
+bool stream_find_budget(struct stream *stream, const struct rule *rule, struct budget *budget);
 /* Answers with 502, for trouble that is not the policy's doing. */
 void stream_fail(struct stream *stream, const char *format, ...) PRINTF_LIKE(2, 3);
 

@@ -3,11 +3,20 @@
 #include "base/clock.h"
 #include "base/texts.h"
 
+static bool find_budget(struct stream *stream, struct budget *budget)
+{
+    const struct connection *connection = stream->connection;
+    const struct rule *rule = policy_token_rule(connection->proxy->policy, &connection->destination,
+                                                stream->decision.rule);
+
+    return stream_find_budget(stream, rule, budget);
+}
+
 bool llm_check_budget(struct stream *stream)
 {
     struct budget budget;
 
-    if (!stream_find_budget(stream, &budget))
+    if (!find_budget(stream, &budget))
         return false;
 
     struct overdraft overdraft =
@@ -22,8 +31,8 @@ bool llm_pass_uncounted(struct stream *stream, const char *what)
 {
     struct budget budget;
 
-    if (stream_find_budget(stream, &budget) && budget_limits_tokens(&budget))
-        stream_deny(stream, 403, budget.accounts[1].limits.tokens ? stream->rule : NULL,
+    if (find_budget(stream, &budget) && budget_limits_tokens(&budget))
+        stream_deny(stream, 403, budget.accounts[1].rule,
                     arena_printf(&stream->arena,
                                  "tokens are limited, and those of %s cannot be counted", what));
     return !stream_is_settled(stream);
@@ -43,7 +52,7 @@ void llm_call_start(struct llm_call *call, struct stream *stream, const struct l
     struct budget budget;
 
     *call = (struct llm_call){.order = *order, .started_ms = clock_ms()};
-    if (stream_find_budget(stream, &budget))
+    if (find_budget(stream, &budget))
         call->hold = budget_hold_tokens(&budget);
     token_hold_resize(&call->hold, cost.input + cost.output);
 }
