@@ -452,6 +452,13 @@ def test_a_provoked_error_does_not_free_a_call_on_a_websocket(api, keyweir):
     assert [r["output_tokens"] for r in records(box, 3)] == [0, 40, 9000]
 
 
+def test_open_calls_on_a_websocket_are_capped(api, keyweir):
+    box = keyweir.start(allow=[api.name], inspect="all")
+    websocket = Socket(box, api)
+    assert [websocket.ask(RESPONSE_EVENTS[:1]) for _ in range(33)] == [True] * 32 + [False]
+    assert all(record["estimated"] for record in records(box, 32)) and len(websocket.arrived) == 32
+
+
 def test_compressed_frames_end_a_websocket(api, keyweir):
     box = limited(keyweir, api)
     websocket = Socket(box, api)

@@ -12,7 +12,7 @@ enum standing {
     STANDING_FINAL,
 };
 
-/* Gemini's output is taken from its total, since a request can mask single counts. */
+/* Gemini's counts stand only with their total, since a request can mask single ones. */
 static const struct {
     const char *path;
     enum llm_count count;
@@ -34,6 +34,8 @@ static const struct {
     {"/message/usage/cache_read_input_tokens", COUNT_CACHE_READ},
     {"/usageMetadata/promptTokenCount", COUNT_INPUT},
     {"/usageMetadata/toolUsePromptTokenCount", COUNT_TOOL_INPUT},
+    {"/usageMetadata/candidatesTokenCount", COUNT_OUTPUT},
+    {"/usageMetadata/thoughtsTokenCount", COUNT_OUTPUT},
     {"/usageMetadata/totalTokenCount", COUNT_TOTAL, STANDING_RUNNING},
 };
 

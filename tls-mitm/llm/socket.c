@@ -61,8 +61,9 @@ static void settle_one(struct socket_meter *meter, const struct llm_report *repo
 static void start_call(struct socket_meter *meter, const struct llm_order *order)
 {
     if (meter->call_count == OPEN_CALLS_MAX)
-        settle_one(meter, &no_report, false);
-    llm_call_start(&meter->calls[meter->call_count++], meter->stream, order);
+        stream_deny(meter->stream, 429, NULL, "too many calls are open on this WebSocket");
+    else
+        llm_call_start(&meter->calls[meter->call_count++], meter->stream, order);
 }
 
 static void take_request_part(struct span part, bool is_last, void *context)
@@ -124,7 +125,7 @@ static void take_reply_part(struct span part, bool is_last, void *context)
     if (report->milestone == MILESTONE_STARTED) {
         if (meter->running_count == meter->call_count)
             start_unordered_call(meter);
-        meter->running_count++;
+        meter->running_count += meter->running_count < meter->call_count;
     } else if (report->milestone == MILESTONE_ENDED) {
         if (meter->call_count == 0)
             start_unordered_call(meter);
