@@ -58,14 +58,16 @@ class Run:
     def _size(self, typical):
         return int(typical * self.chance.lognormvariate(0, 1))
 
-    def _connection(self, host, exchanges):
-        """`exchanges(place)` yields the records between the connection's first and last."""
+    def _connection(self, host, exchanges, secret_use=None):
+        """`exchanges(place)` yields the records between `connect` and `close`."""
         ip = f"198.51.100.{1 + sum(host.encode()) % 250}"
         allowed = {"verdict": "allow", "rule": host}
         conn = next(self._conns)
         place = {"conn": conn, "host": host, "ip": ip, "port": 443, "proto": "tcp"}
         yield self.record("dns", **allowed, host=host, qtype="A", answers=[ip])
         began = self.time
+        if secret_use:
+            yield self.record("secret", verdict="allow", **place, **secret_use)
         yield self.record("connect", **allowed, **place, inspected=False)
         totals = {"sent": 700, "received": 4200}
         for record in exchanges(place):
@@ -83,7 +85,6 @@ class Run:
         call = {"method": "POST", "path": path, "secrets": [secret]}
 
         def exchanges(place):
-            yield self.record("secret", verdict="allow", **place, **call)
             for _ in range(self.chance.randint(1, 3)):
                 asked, answered = self._size(4000), self._size(300)
                 sizes = {"sent": asked * 4, "received": answered * 30}
@@ -100,7 +101,7 @@ class Run:
                     **({"tools": tools} if tools else {}),
                 )
 
-        return self._connection(host, exchanges)
+        return self._connection(host, exchanges, call)
 
     def download(self):
         def exchanges(place):
