@@ -51,7 +51,7 @@ function createMomentField(key, log, change) {
 
 function createControls(log, change) {
   const search = byId("search");
-  const runLabel = (run) => joined([run.sandbox, run.id, whenText(run.began, log)]);
+  const runLabel = (run) => joined([run.id, whenText(run.began, log)]);
   const fields = [
     createMomentField("from", log, change),
     createMomentField("to", log, change),

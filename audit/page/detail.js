@@ -35,7 +35,8 @@ function rulePart({ record, verdict }, entry) {
 function runPart(run, { start, policy }) {
   const { user, node, tenant, labels, argv } = start?.record ?? {};
   const pairs = [
-    ["Sandbox", joined([run.sandbox, run.id])],
+    ["ID", run.id],
+    ["Sandbox", run.sandbox],
     ["Started", start && momentText(start.time)],
     ["By", joined([asText(user), asText(node)], " on ")],
     ["Tenant", asText(tenant)],

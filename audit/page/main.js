@@ -4,7 +4,7 @@ function scopeText(log) {
   if (!log.entries.length) return "No events";
   const [run] = log.runs;
   return joined([
-    log.runs.length === 1 ? `${run.sandbox}, run ${run.id}` : counted(log.runs.length, "run"),
+    log.runs.length === 1 ? `Run ${run.id}` : counted(log.runs.length, "run"),
     periodText(log.first, log.last),
     `times in ${zoneText(log.first, log.last)}`,
   ]);

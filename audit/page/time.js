@@ -43,7 +43,8 @@ function offsetText(time) {
 
 function zoneText(from, to) {
   const offsets = [...new Set([offsetText(from), offsetText(to)])].join(", then ");
-  return `${Intl.DateTimeFormat().resolvedOptions().timeZone} (${offsets})`;
+  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  return zone === "UTC" ? zone : `${zone} (${offsets})`;
 }
 
 function timeOfDay(time) {

@@ -167,7 +167,8 @@ def sample_records(count, seed=0, run_length=5000):
     chance, time = random.Random(seed), BEGINNING
     for written in range(0, count, run_length):
         length = min(run_length, count - written)
-        run = Run(chance.randbytes(6).hex(), chance.choice(SANDBOXES), time, chance)
+        sandbox = chance.choice(SANDBOXES)
+        run = Run(f"{sandbox}-{chance.randbytes(6).hex()}", sandbox, time, chance)
         yield run.start()
         if length > 1:
             yield from itertools.islice(run.activities(), length - 2)
