@@ -67,7 +67,8 @@ function createList(log, detail) {
   function mark(entry) {
     const { rowHeight, view, ratio } = geometry();
     const index = entries.indexOf(entry);
-    if (index >= 0 && !drawn.has(index)) list.scrollTop = (index * rowHeight - view / 2) / ratio;
+    const first = index - Math.floor(view / rowHeight / 2);
+    if (index >= 0 && !drawn.has(index)) list.scrollTop = (first * rowHeight) / ratio;
     activate(index);
   }
 
