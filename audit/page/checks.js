@@ -12,7 +12,7 @@ function showChecks(checks, unreadable) {
     ({ ...state, checks: checks.filter((check) => check.status === state.status) }));
   const worst = groups.find((group) => group.checks.length);
   const share = worst && checks.length > 1 ? ` (${worst.checks.length} of ${checks.length})` : "";
-  const sentence = (check) => `${check.log}: ${check.text}`;
+  const sentence = ({ log, text }) => (text.startsWith(`${log}:`) ? text : `${log}: ${text}`);
 
   fill(byId("verification-status"), worst ? worst.label + share : "No log").className =
     `badge ${worst?.tone ?? "quiet"}`;

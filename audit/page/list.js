@@ -3,10 +3,15 @@
 // Browsers cap an element's height. Past this, a pixel of scrolling moves the rows by more.
 const LIST_PIXELS_MAX = 8000000;
 
+// An ID starts with its sandbox's name, so its end is what tells runs apart.
+function shortId({ id, sandbox }) {
+  return id.startsWith(`${sandbox}-`) ? id.slice(sandbox.length + 1) : id;
+}
+
 function eventRow(entry, log) {
   const row = element("div", "row",
     element("time", "", whenText(entry.time, log, preciseClockText)),
-    element("span", "run", entry.run.id),
+    element("span", "run", shortId(entry.run)),
     element("span", "kind", entry.event),
     element("span", "", entryBadge(entry)),
     element("span", "what", summaryOf(entry)));
