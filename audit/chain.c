@@ -67,7 +67,7 @@ static int open_to_append(const char *path)
     return open(path, O_RDWR | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0600);
 }
 
-struct result chain_open(struct chain *chain, const char *path, struct error *err)
+struct result chain_open(struct chain *chain, const char *path, bool rotates, struct error *err)
 {
     struct stat status;
 
@@ -88,7 +88,7 @@ struct result chain_open(struct chain *chain, const char *path, struct error *er
                            "another run is writing %s; give this one its own file with "
                            "--audit",
                            path);
-    chain->part = log_current_part(path);
+    chain->part = rotates ? log_current_part(path) : 1;
     if (fstat(chain->fd, &status) == 0 && (chain->size = (uint64_t)status.st_size))
         return continue_file(chain, chain->fd, chain->size, err);
     /* An empty file that the user made ready may have any mode. */

@@ -20,7 +20,8 @@ struct chain {
 };
 
 /* `path` is NULL for standard output. Close the chain even after a failure. */
-MUST_USE struct result chain_open(struct chain *chain, const char *path, struct error *err);
+MUST_USE struct result chain_open(struct chain *chain, const char *path, bool rotates,
+                                  struct error *err);
 /* Adds `prev` and closes the object. */
 void chain_end_line(struct chain *chain);
 /* The same with a signature. */

@@ -137,16 +137,16 @@ static void watch_for_tunnel(struct findings *findings, const struct audit_event
     if (findings->domains.count == DOMAINS_MAX)
         table_clear(&findings->domains, free);
 
-    struct sightings *names = entry_for(&findings->domains, domain, sizeof *names, DOMAINS_MAX);
+    struct sightings *names = entry_for(&findings->domains, domain, 2 * sizeof *names, DOMAINS_MAX);
     bool has_left = event->verdict != VERDICT_DENY;
 
-    if (names && sight(names, event->host, 0, seq))
+    if (names && sight(&names[has_left], event->host, 0, seq))
         findings->report(
             &(struct audit_event){
                 EVENT_FINDING, .finding = "dns_tunnel", .host = domain,
                 .severity = has_left ? "high" : "medium",
                 .reason = "many long names under this domain were looked up, as if to carry data"},
-            &names->evidence, findings->context);
+            &names[has_left].evidence, findings->context);
 }
 
 static void watch_for_scan(struct findings *findings, const struct audit_event *event, uint64_t seq,

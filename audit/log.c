@@ -39,6 +39,7 @@ struct audit_log {
     struct event *seal_timer;
     struct seal_key key;
     bool rotates;
+    uint64_t written; /* by this run */
     struct flood floods[FLOOD_KINDS];
     struct findings findings;
     struct summary summary;
@@ -92,6 +93,7 @@ static struct result write_pending(struct audit_log *log, struct error *err)
     bool is_full =
         log->rotates && chain->size + chain->pending.len >= log->setup.config->rotate_size;
 
+    log->written += chain->pending.len;
     if (is_full)
         add_seal(log, false);
     TRY(chain_write(chain, err));
@@ -113,7 +115,15 @@ static void on_flush_soon(evutil_socket_t fd, short what, void *context)
     struct error err;
 
     (void)fd, (void)what;
-    if (result_failed(audit_flush(log, &err)) && log->setup.failed)
+
+    struct result flushed = audit_flush(log, &err);
+
+    /* The log stays sound, for the run's last records. */
+    if (!result_failed(flushed) && log->written > log->setup.config->size_max)
+        flushed =
+            error_set(&err, "the sandbox was killed: its log is over %s, the host's audit.limit",
+                      size_text(log->setup.config->size_max).text);
+    if (result_failed(flushed) && log->setup.failed)
         MOVE(log->setup.failed)(&err, log->setup.context);
 }
 
@@ -270,13 +280,13 @@ static struct result open_file(struct audit_log *log, struct error *err)
 
     /* A sink needs a file to catch up from. */
     if (is_printed && !log->setup.config->sinks)
-        return chain_open(&log->chain, NULL, err);
+        return chain_open(&log->chain, NULL, false, err);
     file = is_printed ? NULL : file;
     log->rotates = !file;
     TRY(folder_ensure(FOLDER_STATE, LOGS_FOLDER, &logs, err));
     log->path = file ? arena_printf(&log->arena, "%s", file)
                      : arena_printf(&log->arena, "%s/%s" LOG_ENDING, logs.text, log->setup.run);
-    TRY(chain_open(&log->chain, log->path, err));
+    TRY(chain_open(&log->chain, log->path, log->rotates, err));
     log->chain.echoes = is_printed;
     if (log->setup.config->sinks && !log->chain.part)
         return error_usage(

@@ -1,5 +1,6 @@
 #include "audit/store.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -8,6 +9,8 @@
 #include "audit/export/progress.h"
 #include "base/folders.h"
 
+DEFINE_OWNED(DIR, closedir)
+
 struct found_log {
     struct log_source source;
     struct timespec changed;
@@ -15,7 +18,7 @@ struct found_log {
 
 struct result log_part_path(const char *log, unsigned part, struct path *path, struct error *err)
 {
-    return path_format(path, err, "%s.%u", log, part);
+    return path_format(path, err, "%s" PART_ENDING "%u", log, part);
 }
 
 bool log_has_part(const char *log, unsigned part)
@@ -23,19 +26,56 @@ bool log_has_part(const char *log, unsigned part)
     struct path path;
     struct error ignored;
 
-    /* Only these are rotated; beside any other file, FILE.1 is somebody else's. */
-    return span_ends_with(span_of(log), SPAN(LOG_ENDING)) &&
-           !result_failed(log_part_path(log, part, &path, &ignored)) &&
+    return !result_failed(log_part_path(log, part, &path, &ignored)) &&
            access(path.text, F_OK) == 0;
+}
+
+/* Its number, or 0 if `name` is no part. `log` becomes the name of its log. */
+static unsigned part_in(const char *name, struct span *log)
+{
+    const char *dot = strrchr(name, '.');
+    uint64_t number = 0;
+
+    if (!span_starts_with(span_of(dot), SPAN(PART_ENDING)) ||
+        !span_to_number(span_of(dot + strlen(PART_ENDING)), INT32_MAX, &number))
+        return 0;
+    *log = span_bytes(name, (size_t)(dot - name));
+    return (unsigned)number;
+}
+
+unsigned log_part_after(const char *log, unsigned part)
+{
+    const char *slash = strrchr(log, '/');
+    struct path folder;
+    struct error ignored;
+    unsigned lowest = 0;
+
+    if (log_has_part(log, part + 1))
+        return part + 1;
+    if (result_failed(
+            path_format(&folder, &ignored, "%.*s.", slash ? (int)(slash - log) + 1 : 0, log)))
+        return 0;
+
+    OWNED(closedir) DIR *entries = opendir(folder.text);
+
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        struct span owner;
+        unsigned number = part_in(entry->d_name, &owner);
+
+        if (number > part && (!lowest || number < lowest) &&
+            span_is(owner, slash ? slash + 1 : log))
+            lowest = number;
+    }
+    return lowest;
 }
 
 unsigned log_current_part(const char *log)
 {
-    unsigned part = 1;
+    unsigned last = 0;
 
-    while (log_has_part(log, part))
-        part++;
-    return part;
+    for (unsigned next; (next = log_part_after(log, last));)
+        last = next;
+    return last + 1;
 }
 
 static int by_age(const void *a, const void *b)
@@ -115,7 +155,13 @@ static struct result add_named(const char *name, struct arena *arena, struct buf
     struct log_source source = {name};
     size_t before = sources->len;
     struct stat status;
+    struct span whole;
 
+    if (part_in(name, &whole) && access(arena_printf(arena, "%.*s", SPAN_FORMAT(whole)), F_OK) == 0)
+        source.path = arena_printf(arena, "%.*s", SPAN_FORMAT(whole));
+    for (size_t i = 0; i < before / sizeof source; i++)
+        if (strcmp(((struct log_source *)sources->data)[i].path, source.path) == 0)
+            return RESULT_OK;
     if (stat(name, &status) == 0) {
         if (S_ISDIR(status.st_mode))
             return add_folders((const char *[]){name, NULL}, false, arena, sources, err);
@@ -152,17 +198,32 @@ struct result logs_find(const char *const *names, bool all, struct arena *arena,
     return RESULT_OK;
 }
 
+const char *log_expected_run(const struct log_source *source, struct arena *arena)
+{
+    TEXTS_FOREACH (folder, source->run ? NULL : state_folders(arena))
+        if (path_within(source->path, folder))
+            return without(path_within(source->path, folder) + 1, LOG_ENDING, arena);
+    return source->run;
+}
+
+const char *log_file_of(const struct log_source *source, struct arena *arena)
+{
+    AUTO_FREE char *real = span_ends_with(span_of(source->path), SPAN(LINK_ENDING))
+                               ? realpath(source->path, NULL)
+                               : NULL;
+
+    return real ? arena_printf(arena, "%s", real) : source->path;
+}
+
 const char **logs_files(const struct log_sources *sources, struct arena *arena)
 {
     const char **files = NULL;
 
     for (size_t i = 0; i < sources->count; i++) {
-        const char *path = sources->items[i].path;
-        AUTO_FREE char *real =
-            span_ends_with(span_of(path), SPAN(LINK_ENDING)) ? realpath(path, NULL) : NULL;
+        const char *file = log_file_of(&sources->items[i], arena);
 
-        if (!real || !texts_contain(files, span_of(real)))
-            texts_add(arena, &files, arena_printf(arena, "%s", real ? real : path));
+        if (file == sources->items[i].path || !texts_contain(files, span_of(file)))
+            texts_add(arena, &files, file);
     }
     return files;
 }
@@ -179,7 +240,7 @@ static void expire(const char *log, const struct audit_config *config, struct ar
     TEXTS_FOREACH (sink, config->sinks)
         progress_forget(log, sink);
     for (unsigned part = log_current_part(log); --part;)
-        unlink(arena_printf(arena, "%s.%u", log, part));
+        unlink(arena_printf(arena, "%s" PART_ENDING "%u", log, part));
     unlink(arena_printf(arena, "%s" OUTPUT_ENDING, without(log, LOG_ENDING, arena)));
     unlink(log);
 }

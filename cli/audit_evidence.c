@@ -1,4 +1,5 @@
 /* The commands of `audit` that have to do with keys. */
+#include <fcntl.h>
 #include <stdio.h>
 
 #include "api/timeline.h"
@@ -50,6 +51,17 @@ struct result audit_key(struct audit_call *call, int argc, char **argv, int *sta
     return RESULT_OK;
 }
 
+static void print_verdict(const char *log, const struct verdict_on_log *verdict, void *context)
+{
+    CLEANUP(buffer_free) struct buffer safe = {0};
+    enum log_state *worst = context;
+
+    (void)log;
+    text_as_ascii(&safe, span_of(verdict->words.text));
+    puts(buffer_text(&safe));
+    *worst = verdict->state > *worst ? verdict->state : *worst;
+}
+
 struct result audit_verify(struct audit_call *call, int argc, char **argv, int *status,
                            struct error *err)
 {
@@ -68,15 +80,7 @@ struct result audit_verify(struct audit_call *call, int argc, char **argv, int *
     TRY(audit_call_parse(call, usage, false, argc, argv, err));
     TRY(logs_find(call->query.names, call->query.all, &call->arguments.arena, &sources, err));
     TRY(load_keys(call, files, &keys, err));
-    TEXTS_FOREACH (log, logs_files(&sources, &call->arguments.arena)) {
-        CLEANUP(buffer_free) struct buffer safe = {0};
-        struct verdict_on_log verdict;
-
-        TRY(log_verify(log, &keys, &verdict, err));
-        text_as_ascii(&safe, span_of(verdict.words.text));
-        puts(buffer_text(&safe));
-        worst = verdict.state > worst ? verdict.state : worst;
-    }
+    TRY(logs_verify(&sources, &keys, print_verdict, &worst, err));
     *status = worst == LOG_ALTERED ? EXIT_ALTERED
               : worst == LOG_OPEN  ? EXIT_NOT_CLOSED
                                    : EXIT_SUCCESS;
@@ -92,6 +96,15 @@ static struct result load_keys_for_page(struct audit_call *call, const char **fi
     if (result_failed(loaded))
         keys->count = 0;
     return files ? loaded : RESULT_OK;
+}
+
+static bool is_log(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    char start[sizeof "{\"v\":" - 1];
+
+    return pread(fd, start, sizeof start, 0) == sizeof start &&
+           memcmp(start, "{\"v\":", sizeof start) == 0;
 }
 
 struct result audit_report(struct audit_call *call, int argc, char **argv, int *status,
@@ -112,9 +125,8 @@ struct result audit_report(struct audit_call *call, int argc, char **argv, int *
     TRY(audit_call_parse(call, usage, true, argc, argv, err));
     if (!output && isatty(STDOUT_FILENO))
         return error_usage(err, "name the page's file with -o");
-    if (span_ends_with(span_of(output), SPAN(LOG_ENDING)))
-        return error_usage(err, "-o names the page, and %s looks like a log; end it in .html",
-                           output);
+    if (output && is_log(output))
+        return error_usage(err, "-o names the page, and %s is a log; name another file", output);
     TRY(load_keys_for_page(call, files, &keys, err));
     TRY(page_write(&call->query, &keys, &page, err));
     if (output && strcmp(output, "-") != 0)

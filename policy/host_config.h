@@ -98,6 +98,7 @@ struct audit_config {
     const char *key_file; /* absolute, or NULL */
     uint32_t retain_s;    /* or 0 for ever */
     uint64_t rotate_size;
+    uint64_t size_max; /* for one run */
 };
 
 struct host_config {

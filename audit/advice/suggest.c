@@ -40,6 +40,7 @@ struct suggestion {
     struct table suspects; /* a finding's kind, by its host */
     json_t *secrets;       /* each one's hosts */
     size_t left_out;
+    bool has_flood;
     struct buffer rules;
     struct buffer omissions;
 };
@@ -184,28 +185,39 @@ static void note_secret(struct suggestion *suggestion, const struct entry *entry
                         json_integer(destination->port));
 }
 
+static struct result note_finding(const struct entry *entry, void *context, struct error *err)
+{
+    struct suggestion *suggestion = context;
+    const char *kind = entry_text(entry, "kind");
+    struct destination destination;
+
+    suggestion->has_flood |= entry_says(entry, "kind", "flood");
+    /* Having used up a limit says nothing against a host. */
+    if (!kind || !entry_destination(entry, &destination) ||
+        (span_starts_with(span_of(kind), SPAN("limit_")) && strcmp(kind, "limit_names") != 0))
+        return RESULT_OK;
+
+    struct host_text host = destination_host(&destination);
+
+    if (!span_is(span_of(table_get(&suggestion->suspects, span_of(host.text))), "dns_tunnel") &&
+        result_failed(
+            table_put(&suggestion->suspects, span_of(host.text),
+                      (char *)arena_printf(&suggestion->arena, "%s",
+                                           is_plain_name(kind, NAME_LEN_MAX) ? kind : "unknown"))))
+        return error_no_memory(err);
+    return RESULT_OK;
+}
+
 static struct result note(const struct entry *entry, void *context, struct error *err)
 {
     struct suggestion *suggestion = context;
     const char *name = entry_text(entry, "sandbox");
-    const char *kind = entry_text(entry, "kind");
     struct destination destination;
 
     if (!suggestion->name && name && is_plain_name(name, NAME_LEN_MAX))
         suggestion->name = arena_printf(&suggestion->arena, "%s", name);
     if (!entry_destination(entry, &destination))
         return RESULT_OK;
-
-    struct host_text host = destination_host(&destination);
-
-    /* Having used up a limit says nothing against a host. */
-    if (kind && (strncmp(kind, "limit_", strlen("limit_")) != 0 || !strcmp(kind, "limit_names")) &&
-        !table_get(&suggestion->suspects, span_of(host.text)) &&
-        result_failed(
-            table_put(&suggestion->suspects, span_of(host.text),
-                      (char *)arena_printf(&suggestion->arena, "%s",
-                                           is_plain_name(kind, NAME_LEN_MAX) ? kind : "unknown"))))
-        return error_no_memory(err);
     if (entry_says(entry, "event", "secret") && entry_says(entry, "verdict", "allow"))
         note_secret(suggestion, entry, &destination);
     if (entry_says(entry, "event", "dns")
@@ -306,7 +318,14 @@ struct result audit_suggest(const struct log_query *query, const struct host_con
     json_t *hosts;
 
     TRY(load_presets(&suggestion, err));
+    /* No filter may hide a finding. */
+    TRY(logs_read(
+        &(struct log_query){query->names, query->all, .events = (const char *[]){"finding", NULL}},
+        note_finding, &suggestion, err));
     TRY(logs_read(query, note, &suggestion, err));
+    if (suggestion.has_flood)
+        buffer_printf(out, "# The run had more findings than its log could list, so any of these "
+                           "hosts may be behind one.\n");
     table_each(&suggestion.places, choose_preset, &suggestion);
     for (size_t i = 0; i < suggestion.preset_count; i++)
         if (suggestion.presets[i].is_chosen)

@@ -44,35 +44,52 @@ static struct result locate(const char *log, const char *sink, struct path *file
     return path_format(file, err, "%s/%.32s", folder.text, name);
 }
 
+/* A line ends with the hash of all before it, so this tells the log from one that took its place.
+ */
+static void hash_ending(const char *log, struct log_position position, char hex[65])
+{
+    AUTO_CLOSE int fd = open(log_file_at(log, position).text, O_RDONLY | O_CLOEXEC);
+    char ending[80];
+    size_t size = position.offset < sizeof ending ? position.offset : sizeof ending;
+
+    hash_as_hex(
+        span_bytes(ending, pread(fd, ending, size, (off_t)(position.offset - size)) == (ssize_t)size
+                               ? size
+                               : 0),
+        hex);
+}
+
 /* One that cannot be read starts from the beginning, which repeats records and loses none. */
 static void recall(struct progress *progress)
 {
     json_auto_t *kept = json_loadfd(progress->lock, JSON_DISABLE_EOF_CHECK, NULL);
     json_t *start = NULL;
-    const char *first;
+    const char *ending;
     json_int_t offset;
     json_int_t lines;
     int version;
     int parts;
 
-    if (json_unpack(kept, SHAPE "o}", "v", &version, "first", &first, "parts", &parts, "offset",
+    if (json_unpack(kept, SHAPE "o}", "v", &version, "ending", &ending, "parts", &parts, "offset",
                     &offset, "lines", &lines, "start", &start) < 0 ||
-        version != 1 || strcmp(first, progress->first) != 0)
+        version != 1)
         return;
-    progress->position = (struct log_position){(unsigned)parts, (uint64_t)offset, (uint64_t)lines};
+
+    struct log_position position = {(unsigned)parts, (uint64_t)offset, (uint64_t)lines};
+    char found[65];
+
+    hash_ending(progress->log, position, found);
+    if (strcmp(ending, found) != 0 || (parts && log_current_part(progress->log) <= (unsigned)parts))
+        return;
+    progress->position = position;
     progress->start = json_is_object(start) ? json_incref(start) : NULL;
 }
 
 struct result progress_open(const char *log, const char *sink, struct progress *progress,
                             struct error *err)
 {
-    CLEANUP(log_lines_close) struct log_lines lines = {log};
-    struct span first;
-
-    *progress = (struct progress){.lock = -1};
+    *progress = (struct progress){.lock = -1, .log = log};
     TRY(locate(log, sink, &progress->file, err));
-    TRY(log_lines_next(&lines, &first, err));
-    hash_as_hex(first, progress->first);
     if ((progress->lock = open(progress->file.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
         return error_errno(err, "cannot write %s", progress->file.text);
     if (flock(progress->lock, LOCK_EX | LOCK_NB) < 0)
@@ -85,9 +102,13 @@ struct result progress_open(const char *log, const char *sink, struct progress *
 struct result progress_save(const struct progress *progress, struct error *err)
 {
     const struct log_position *position = &progress->position;
+    char ending[65];
+
+    hash_ending(progress->log, *position, ending);
+
     json_auto_t *kept =
-        json_pack(SHAPE "O?}", "v", 1, "first", progress->first, "parts",
-                  (int)position->parts_before, "offset", (json_int_t)position->offset, "lines",
+        json_pack(SHAPE "O?}", "v", 1, "ending", ending, "parts", (int)position->parts_before,
+                  "offset", (json_int_t)position->offset, "lines",
                   (json_int_t)position->lines_before, "start", progress->start);
     AUTO_FREE char *text = json_dumps(kept, JSON_COMPACT);
 

@@ -10,8 +10,7 @@
 struct progress {
     struct path file;
     int lock;
-    char first[65]; /* the hash of the log's first line, which tells it from one that took its name
-                     */
+    const char *log;
     struct log_position position;
     json_t *start; /* the `start` record in force there, or NULL */
 };

@@ -64,6 +64,20 @@ static struct result add_record(const struct entry *entry, void *context, struct
     return RESULT_OK;
 }
 
+/* A report is passed around, and the folders of this host are no part of it. */
+static void add_check(const char *log, const struct verdict_on_log *verdict, void *checks)
+{
+    size_t folder_len = strrchr(log, '/') ? (size_t)(strrchr(log, '/') - log) + 1 : 0;
+    CLEANUP(buffer_free) struct buffer name = {0};
+    CLEANUP(buffer_free) struct buffer words = {0};
+
+    text_as_ascii(&name, span_of(log + folder_len));
+    text_as_ascii(&words, span_after(span_of(verdict->words.text), folder_len));
+    json_array_append_new(checks,
+                          json_pack("{s:s, s:s, s:s}", "log", buffer_text(&name), "status",
+                                    log_state_text(verdict->state), "text", buffer_text(&words)));
+}
+
 static struct result add_checks(const struct log_query *query, const struct trusted_keys *keys,
                                 struct buffer *out, struct error *err)
 {
@@ -72,22 +86,7 @@ static struct result add_checks(const struct log_query *query, const struct trus
     struct log_sources sources;
 
     TRY(logs_find(query->names, query->all, &arena, &sources, err));
-    TEXTS_FOREACH (log, logs_files(&sources, &arena)) {
-        const char *slash = strrchr(log, '/');
-        CLEANUP(buffer_free) struct buffer name = {0};
-        CLEANUP(buffer_free) struct buffer words = {0};
-        struct verdict_on_log verdict;
-
-        TRY(log_verify(log, keys, &verdict, err));
-        /* A report is passed around, and the folders of this host are no part of it. */
-        text_as_ascii(&name, span_of(slash ? slash + 1 : log));
-        text_as_ascii(
-            &words, span_after(span_of(verdict.words.text), slash ? (size_t)(slash - log) + 1 : 0));
-        out->failed |=
-            json_array_append_new(checks, json_pack("{s:s, s:s, s:s}", "log", buffer_text(&name),
-                                                    "status", log_state_text(verdict.state), "text",
-                                                    buffer_text(&words))) < 0;
-    }
+    TRY(logs_verify(&sources, keys, add_check, checks, err));
     add_json(out, checks);
     return RESULT_OK;
 }

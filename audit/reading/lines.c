@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "audit/store.h"
+
+#define FIRST_RECORD "{\"v\":1,\"seq\":1,"
 
 enum {
     READ_SIZE = 128 << 10
@@ -28,8 +31,38 @@ void log_lines_close(struct log_lines *lines)
     *lines = (struct log_lines){lines->log, lines->position};
 }
 
+static bool starts_its_chain(const char *log)
+{
+    struct stat status;
+    char start[sizeof FIRST_RECORD - 1];
+
+    if (stat(log, &status) < 0 || !S_ISREG(status.st_mode))
+        return true;
+
+    AUTO_CLOSE int fd = open(log, O_RDONLY | O_CLOEXEC);
+
+    return read(fd, start, sizeof start) == sizeof start &&
+           memcmp(start, FIRST_RECORD, sizeof start) == 0;
+}
+
+static void skip_missing_parts(struct log_lines *lines)
+{
+    unsigned wanted = lines->position.parts_before + 1;
+    /* Listing a folder of thousands for each of its logs would take long. */
+    unsigned next = lines->position.offset || (wanted == 1 && starts_its_chain(lines->log))
+                        ? 0
+                        : log_part_after(lines->log, wanted - 1);
+
+    if (next <= wanted)
+        return;
+    notice("%s" PART_ENDING "%u is missing, and so are its records", lines->log, wanted);
+    lines->position = (struct log_position){next - 1};
+}
+
 static struct result open_part(struct log_lines *lines, struct error *err)
 {
+    skip_missing_parts(lines);
+
     struct path path = log_file_at(lines->log, lines->position);
     AUTO_CLOSE int fd = open(path.text, O_RDONLY | O_NOCTTY | O_CLOEXEC);
 
@@ -52,8 +85,6 @@ static struct result read_more(struct log_lines *lines, size_t *len, struct erro
 {
     buffer_drop_front(&lines->bytes, lines->taken);
     lines->taken = 0;
-    if (lines->bytes.len > LINE_SIZE_MAX)
-        return error_usage(err, "%s has a line of over 8 MiB, and so is no audit log", lines->log);
 
     char *room = buffer_reserve(&lines->bytes, READ_SIZE);
     ssize_t got = room ? TEMP_FAILURE_RETRY(read(lines->fd, room, READ_SIZE)) : -1;
@@ -89,6 +120,8 @@ struct result log_lines_next(struct log_lines *lines, struct span *line, struct 
         if (end)
             return take(lines, line, span_first(rest, (size_t)(end - rest.data)),
                         (size_t)(end - rest.data) + 1);
+        if (rest.len > LINE_SIZE_MAX)
+            return take(lines, line, rest, rest.len);
         for (int tries = 0; !lines->is_open && tries < 2; tries++)
             TRY(open_part(lines, err));
         if (!lines->is_open)

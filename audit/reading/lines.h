@@ -5,7 +5,7 @@
 #include "base/paths.h"
 
 enum {
-    LINE_SIZE_MAX = 8 << 20
+    LINE_SIZE_MAX = 4 << 20 /* a longer one, which is no record, comes in pieces */
 };
 
 /* Of the next line. A zeroed one is the start. */

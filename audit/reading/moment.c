@@ -20,6 +20,7 @@ static bool parse_age(const char *text, time_t now, struct moment *moment)
         return false;
     moment->first = now - (time_t)number * seconds[unit - units];
     moment->end = moment->first + 1;
+    moment->is_daily = false;
     return true;
 }
 
@@ -27,6 +28,13 @@ static time_t to_time(struct tm calendar, const struct tm *zone)
 {
     calendar.tm_isdst = -1;
     return zone ? timegm(&calendar) - zone->tm_gmtoff : mktime(&calendar);
+}
+
+static bool is_real_date(struct tm calendar)
+{
+    int day = calendar.tm_mday;
+
+    return timegm(&calendar) != -1 && calendar.tm_mday == day;
 }
 
 struct result moment_parse(const char *text, time_t now, struct moment *moment, struct error *err)
@@ -55,7 +63,10 @@ struct result moment_parse(const char *text, time_t now, struct moment *moment, 
 
         if (!rest || (given && (!(rest = strptime(rest, "%z", &zone)) || *rest)))
             continue;
-        if (form->format[1] != 'F' && to_time(calendar, given) > now)
+        if (!is_real_date(calendar))
+            break;
+        moment->is_daily = form->format[1] != 'F';
+        if (moment->is_daily && to_time(calendar, given) > now)
             calendar.tm_mday--;
         moment->first = to_time(calendar, given);
         calendar.tm_mday++;

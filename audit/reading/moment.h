@@ -9,6 +9,7 @@
 struct moment {
     time_t first;
     time_t end;
+    bool is_daily; /* it has no date */
 };
 
 /* 14:32 (the latest such), 2026-03-01, 2026-03-01 14:32:05, RFC 3339, or 10m (ago). Local time

@@ -6,6 +6,7 @@
 #include "audit/reading/lines.h"
 #include "audit/reading/moment.h"
 #include "audit/store.h"
+#include "base/file.h"
 #include "base/name.h"
 
 #define OUR_START SPAN("{\"v\":1,")
@@ -16,6 +17,8 @@ enum {
     FOLLOW_EVERY_US = 100000,
     RESCAN_EVERY_TURNS = 10,
     HEAD_SIZE = 80,
+    DAY_S = 86400,
+    SKIPS_SHOWN_MAX = 3,
 };
 
 /* One log, as far as it has been read. */
@@ -24,6 +27,8 @@ struct reading {
     const char *run;
     json_t *start;
     bool has_records;
+    bool is_ours; /* it has at least the start of one */
+    uint64_t skipped;
     bool is_closed; /* by its latest record */
     struct stat seen;
 };
@@ -57,16 +62,25 @@ static void search_free(struct search *search)
     arena_free(&search->arena);
 }
 
-static struct result set_bound(const char *text, bool is_end, char bound[TIME_SIZE],
-                               struct error *err)
+static struct result set_bounds(struct search *search, const char *since, const char *until,
+                                struct error *err)
 {
-    struct moment moment;
+    struct moment first = {0};
+    struct moment last;
 
-    if (!text)
+    if (since) {
+        TRY(moment_parse(since, time(NULL), &first, err));
+        strftime(search->since, TIME_SIZE, "%FT%T", gmtime_r(&first.first, &(struct tm){0}));
+    }
+    if (!until)
         return RESULT_OK;
-    TRY(moment_parse(text, time(NULL), &moment, err));
-    strftime(bound, TIME_SIZE, "%FT%T",
-             gmtime_r(is_end ? &moment.end : &moment.first, &(struct tm){0}));
+    TRY(moment_parse(until, time(NULL), &last, err));
+    /* From 09:00 until 17:00, asked at noon. */
+    if (last.end <= first.first && last.is_daily)
+        TRY(moment_parse(until, first.first + DAY_S - 1, &last, err));
+    if (last.end <= first.first)
+        return error_usage(err, "--until is before --since; swap them");
+    strftime(search->before, TIME_SIZE, "%FT%T", gmtime_r(&last.end, &(struct tm){0}));
     return RESULT_OK;
 }
 
@@ -116,8 +130,8 @@ static struct result prepare(struct search *search, struct error *err)
 
     if (query->at && (query->since || query->until))
         return error_usage(err, "give --at, or --since and --until");
-    TRY(set_bound(query->at ? query->at : query->since, false, search->since, err));
-    TRY(set_bound(query->at ? query->at : query->until, true, search->before, err));
+    TRY(set_bounds(search, query->at ? query->at : query->since,
+                   query->at ? query->at : query->until, err));
     TRY(check_words(query->verdicts, "verdict", "allow deny observe", arena, err));
     TRY(check_words(
         query->events, "event",
@@ -214,7 +228,7 @@ static bool matches(const struct search *search, const struct entry *entry)
            lists(query->events, entry, "event");
 }
 
-static struct result pass_over(const struct reading *reading, struct span line, json_int_t version,
+static struct result pass_over(struct reading *reading, struct span line, json_int_t version,
                                struct error *err)
 {
     struct path file = log_file_at(reading->lines.log, reading->lines.position);
@@ -226,11 +240,9 @@ static struct result pass_over(const struct reading *reading, struct span line, 
                         version);
     if (span_trim(span_split(&(struct span){line.data, line.len}, '\r')).len == 0)
         return RESULT_OK;
-    if (!reading->has_records && !span_starts_with(line, span_first(OUR_START, line.len)))
-        return error_at(err, file.text, number, 1,
-                        "this is not an audit log, which is JSON Lines in UTF-8; name the file "
-                        "that keyweir wrote");
-    notice("%s:%u: skipped a line that is not a whole record", file.text, number);
+    reading->is_ours |= span_starts_with(line, span_first(OUR_START, line.len));
+    if (reading->skipped++ < SKIPS_SHOWN_MAX)
+        notice("%s:%u: skipped a line that is not a whole record", file.text, number);
     return RESULT_OK;
 }
 
@@ -279,7 +291,36 @@ static struct result read_on(struct search *search, struct reading *reading, str
         TRY(take_line(search, reading, line, err));
     }
     log_lines_close(&reading->lines);
+    if (reading->skipped && !reading->has_records && !reading->is_ours &&
+        search->readings.count == 1)
+        return error_usage(err,
+                           "%s is not an audit log, which is JSON Lines in UTF-8; name the file "
+                           "that keyweir wrote",
+                           reading->lines.log);
+    if (reading->skipped > SKIPS_SHOWN_MAX && !search->query->follow)
+        notice("%s: skipped %llu such lines in all", reading->lines.log,
+               (unsigned long long)reading->skipped);
     return RESULT_OK;
+}
+
+/* Its writer holds a lock on it. To try that would turn a new run away, so the kernel's list is
+ * read. */
+static bool is_abandoned(const struct reading *reading)
+{
+    CLEANUP(buffer_free) struct buffer locks = {0};
+    struct error ignored;
+    struct stat now;
+    char inode[32];
+
+    if (result_failed(file_read("/proc/locks", SIZE_MAX - 1, &locks, &ignored)) ||
+        stat(reading->lines.log, &now) < 0)
+        return false;
+    snprintf(inode, sizeof inode, ":%llu ", (unsigned long long)now.st_ino);
+    if (strstr(buffer_text(&locks), inode) || now.st_size == 0 ||
+        now.st_ino != reading->seen.st_ino || now.st_size != reading->seen.st_size)
+        return false;
+    notice("%s: its run was not closed, and nothing here is writing it", reading->lines.log);
+    return true;
 }
 
 static struct result add_new_logs(struct search *search, struct error *err)
@@ -320,6 +361,9 @@ struct result logs_read(const struct log_query *query, entry_visitor *visit, voi
             struct reading *reading = ((struct reading **)search.order.data)[i];
 
             TRY(read_on(&search, reading, err));
+            if (!query->all && !reading->is_closed &&
+                turn % RESCAN_EVERY_TURNS == RESCAN_EVERY_TURNS - 1)
+                reading->is_closed = is_abandoned(reading);
             are_closed &= reading->is_closed;
         }
         if (!query->follow || are_closed || fflush(stdout) != 0)

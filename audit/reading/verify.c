@@ -47,6 +47,7 @@ struct mark {
 struct check {
     struct log_lines lines;
     const struct trusted_keys *keys;
+    struct table unseen; /* the runs that it must hold */
     /* A run's last seal vouches for all before it, so the others are checked only to place a fault.
      */
     bool is_thorough;
@@ -66,6 +67,7 @@ static void check_free(struct check *check)
 {
     log_lines_close(&check->lines);
     buffer_free(&check->last_seal);
+    table_forget(&check->unseen);
     EVP_MD_CTX_free(check->hasher);
     EVP_MD_free(check->sha256);
 }
@@ -138,8 +140,9 @@ static void read_fields(struct span line, struct mark *mark)
     cursor_copy(&tail, mark->prev, HEX_LEN);
     mark->is_record = has_seq && !in.failed && take_literal(&tail, SPAN("\"}"));
     mark->is_torn = !mark->is_record && span_starts_with(line, span_first(OUR_START, line.len));
-    mark->was_resaved =
-        span_ends_with(line, SPAN("\r")) || span_starts_with(line, SPAN("\xef\xbb\xbf"));
+    mark->was_resaved = span_ends_with(line, SPAN("\r")) ||
+                        span_starts_with(line, SPAN("\xef\xbb\xbf")) ||
+                        span_starts_with(line, SPAN("\xff\xfe"));
     mark->is_start = mark->is_record && span_is(event, "start");
     mark->is_seal = mark->is_record && span_is(event, "seal");
     mark->is_final = mark->is_seal && span_starts_with(in.rest, SPAN(",\"final\":true"));
@@ -223,7 +226,8 @@ static struct fault find_fault(const struct mark *line)
 
     if (line->was_resaved)
         return (struct fault){
-            line, "the file was saved with CRLF or a BOM; verify it as keyweir wrote it"};
+            line,
+            "the file was saved with CRLF, a BOM or as UTF-16; verify it as keyweir wrote it"};
     /* What a crash leaves. */
     if (line->is_torn && (after->exists ? after->is_start && is_vouched_for
                                         : line->place.offset == before->place.offset))
@@ -294,6 +298,10 @@ static void approve(struct check *check)
                   (unsigned long long)check->runs, check->runs == 1 ? "" : "s");
         return;
     }
+    if (!last->exists) {
+        error_set(&verdict->words, "%s: not closed: the file is empty", check->lines.log);
+        return;
+    }
     if (check->unclosed_seal.exists)
         buffer_printf(&detail, "its last seal is on line %llu",
                       (unsigned long long)check->unclosed_seal.place.lines_before);
@@ -303,6 +311,15 @@ static void approve(struct check *check)
               log_file_at(check->lines.log, last->place).text,
               (unsigned long long)last->place.lines_before, last->is_torn ? ", which is torn" : "",
               detail.len ? buffer_text(&detail) : "no seal vouches for it");
+}
+
+static void miss_run(void *run, void *context)
+{
+    struct check *check = context;
+
+    check->verdict->state = LOG_ALTERED;
+    error_set(&check->verdict->words, "%s: altered: the run %s was written here, and is gone",
+              check->lines.log, (char *)run);
 }
 
 static struct result walk(struct check *check, struct error *err)
@@ -339,23 +356,58 @@ static struct result walk(struct check *check, struct error *err)
         }
         check->records += line->is_record;
         check->runs += line->is_start;
+        if (line->is_start)
+            table_remove(&check->unseen, span_of(line->run));
     }
     approve(check);
+    table_each(&check->unseen, miss_run, check);
     return RESULT_OK;
 }
 
-struct result log_verify(const char *log, const struct trusted_keys *keys,
-                         struct verdict_on_log *verdict, struct error *err)
+static struct result verify_one(const char *log, const char *const *runs,
+                                const struct trusted_keys *keys, struct verdict_on_log *verdict,
+                                struct error *err)
 {
     struct stat status;
     bool can_be_read_twice = stat(log, &status) == 0 && S_ISREG(status.st_mode);
 
     for (int is_thorough = !can_be_read_twice; is_thorough <= 1; is_thorough++) {
-        CLEANUP(check_free) struct check check = {{log}, keys, is_thorough, .verdict = verdict};
+        CLEANUP(check_free)
+        struct check check = {{log}, keys, .is_thorough = is_thorough, .verdict = verdict};
 
+        TEXTS_FOREACH (run, runs)
+            if (result_failed(table_put(&check.unseen, span_of(run), (char *)run)))
+                return error_no_memory(err);
         TRY(walk(&check, err));
         if (verdict->state != LOG_ALTERED)
             break;
     }
     return RESULT_OK;
+}
+
+struct result logs_verify(const struct log_sources *sources, const struct trusted_keys *keys,
+                          void (*judged)(const char *log, const struct verdict_on_log *verdict,
+                                         void *context),
+                          void *context, struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    const char **files = NULL;
+
+    for (size_t i = 0; i < sources->count; i++)
+        texts_add(&arena, &files, log_file_of(&sources->items[i], &arena));
+    TEXTS_FOREACH (log, logs_files(sources, &arena)) {
+        struct verdict_on_log verdict;
+        const char **runs = NULL;
+
+        for (size_t i = 0; files && !arena.failed && i < sources->count; i++) {
+            const char *run =
+                strcmp(files[i], log) == 0 ? log_expected_run(&sources->items[i], &arena) : NULL;
+
+            if (run)
+                texts_add(&arena, &runs, run);
+        }
+        TRY(arena.failed ? error_no_memory(err) : verify_one(log, runs, keys, &verdict, err));
+        judged(log, &verdict, context);
+    }
+    return arena.failed ? error_no_memory(err) : RESULT_OK;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "audit/seal.h"
+#include "audit/store.h"
 
 /* From best to worst. */
 enum log_state {
@@ -24,5 +25,8 @@ struct verdict_on_log {
 /* "sealed", "open" or "altered". */
 const char *log_state_text(enum log_state state);
 
-MUST_USE struct result log_verify(const char *log, const struct trusted_keys *keys,
-                                  struct verdict_on_log *verdict, struct error *err);
+/* Each file of `sources` once, with the runs that it must hold. */
+MUST_USE struct result
+logs_verify(const struct log_sources *sources, const struct trusted_keys *keys,
+            void (*judged)(const char *log, const struct verdict_on_log *verdict, void *context),
+            void *context, struct error *err);

@@ -12,6 +12,10 @@
     "\"logRecords\":["
 #define CLOSING "]}]}]}"
 
+enum {
+    REPLY_KEPT_MAX = 65536
+};
+
 DEFINE_OWNED(CURL, curl_easy_cleanup)
 DEFINE_OWNED(struct curl_slist, curl_slist_free_all)
 
@@ -43,10 +47,25 @@ static int set_mark(void *context, curl_socket_t fd, curlsocktype purpose)
     return outbound_adopt(fd) ? CURL_SOCKOPT_OK : CURL_SOCKOPT_ERROR;
 }
 
-static size_t drop_reply(char *bytes, size_t one, size_t len, void *context)
+static size_t keep_reply(char *bytes, size_t one, size_t len, void *context)
 {
-    (void)bytes, (void)one, (void)context;
+    struct buffer *reply = context;
+
+    (void)one;
+    buffer_add(reply, span_bytes(bytes, reply->len < REPLY_KEPT_MAX ? len : 0));
     return len;
+}
+
+/* OTLP forbids sending these again. */
+static void report_rejected(const struct sink *sink, struct buffer *reply)
+{
+    json_auto_t *answer = json_loads(buffer_text(reply), 0, NULL);
+    const json_t *count =
+        json_object_get(json_object_get(answer, "partialSuccess"), "rejectedLogRecords");
+
+    if (json_integer_value(count) ||
+        (json_is_string(count) && strcmp(json_string_value(count), "0") != 0))
+        notice("%s has rejected some records for good; its own log says why", sink->text);
 }
 
 static struct result deliver(const struct route_to_sink *route, struct span batch,
@@ -56,6 +75,7 @@ static struct result deliver(const struct route_to_sink *route, struct span batc
     CLEANUP(buffer_free) struct buffer url = {0};
     CLEANUP(buffer_free) struct buffer body = {0};
     CLEANUP(buffer_free) struct buffer addresses = {0};
+    CLEANUP(buffer_free) struct buffer reply = {0};
     long status = 0;
 
     buffer_printf(&url, "%s://", sink->has_tls ? "https" : "http");
@@ -83,7 +103,8 @@ static struct result deliver(const struct route_to_sink *route, struct span batc
         curl, CURLOPT_CAINFO_BLOB,
         (&(struct curl_blob){(void *)route->roots.data, route->roots.len, CURL_BLOB_COPY}));
     curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, set_mark);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, drop_reply);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep_reply);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &reply);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "keyweir/" KEYWEIR_VERSION);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)SINK_TIMEOUT_S);
 
@@ -92,6 +113,7 @@ static struct result deliver(const struct route_to_sink *route, struct span batc
     if (outcome != CURLE_OK)
         return error_set(err, "%s", curl_easy_strerror(outcome));
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    report_rejected(sink, &reply);
     return status / 100 == 2 ? RESULT_OK
                              : error_set(err, "it answered with the status %ld", status);
 }

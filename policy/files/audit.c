@@ -61,7 +61,7 @@ struct result read_audit(struct reader *reader, const struct node *map, struct a
 {
     const struct node *sinks = node_get(map, "sinks");
 
-    TRY(read_keys(reader, map, "sinks key_file retain rotate", ""));
+    TRY(read_keys(reader, map, "sinks key_file retain rotate limit", ""));
     for (const struct node *item = node_first(sinks); item; item = node_following(sinks, item)) {
         const char *text = "";
 
@@ -77,6 +77,7 @@ struct result read_audit(struct reader *reader, const struct node *map, struct a
         TRY(resolve_path(reader, audit->key_file, &audit->key_file));
     TRY(read_seconds(reader, node_get(map, "retain"), &audit->retain_s));
     TRY(read_size(reader, node_get(map, "rotate"), 1 << 20, &audit->rotate_size));
+    TRY(read_size(reader, node_get(map, "limit"), 1 << 20, &audit->size_max));
     if (audit->rotate_size < ROTATE_SIZE_MIN)
         return node_error(node_get(map, "rotate"), reader->err, "'rotate' is at least 4K");
     return RESULT_OK;

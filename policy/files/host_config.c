@@ -192,6 +192,7 @@ struct result host_config_load(const char *path, struct host_config *config, str
     const char *variable = getenv("KEYWEIR_CONFIG");
     struct path own;
 
+    config->audit.size_max = 16ULL << 30;
     config->audit.rotate_size = ROTATE_SIZE_DEFAULT;
     prefix_parse(SPAN("198.18.0.0/15"), &config->stand_ins[0]);
     prefix_parse(SPAN("fd6b:7765:6972::/64"), &config->stand_ins[1]);

@@ -171,6 +171,7 @@ def test_filters_choose_what_a_plain_search_would(lab, keyweir):
         (["--since", "2026-03-01T16:32+02:00"], [2, 3, 4, 5]),
         (["--until", "2026-03-01"], [1, 2, 3, 4]),
         (["--since", "10m"], []),
+        (["--since", "2026-03-01 15:33", "--until", "2026-03-01 16:00"], [4]),
     ],
 )
 def test_times_are_local_and_take_in_all_of_their_unit(keyweir, options, seqs):
@@ -186,7 +187,16 @@ def test_times_are_local_and_take_in_all_of_their_unit(keyweir, options, seqs):
 
 
 @pytest.mark.parametrize(
-    "options", ["--at noon", "--verdict denied", "--event web", "--label x", "--host a/b"]
+    "options",
+    [
+        "--at noon",
+        "--at 2026-02-31",
+        "--since 1m --until 2m",
+        "--verdict denied",
+        "--event web",
+        "--label x",
+        "--host a/b",
+    ],
 )
 def test_a_wrong_filter_is_refused(keyweir, options):
     keyweir.wrap("true")
@@ -213,9 +223,11 @@ def test_following_goes_through_rotations_to_the_runs_end(keyweir):
     assert follower.wait() == 0 and len(list(keyweir.state.glob("logs/job.jsonl.*"))) > 3
     assert_chained(b"".join(lines))
     assert json.loads(lines[-1])["final"] and keyweir("audit", "verify", "job").returncode == 0
-    (keyweir.state / "logs/job.jsonl.2").unlink()
+    (keyweir.state / "logs/job.jsonl.part2").rename(keyweir.folder / "gone")
     result = keyweir("audit", "verify", "job")
-    assert result.returncode == 1 and "removed" in result.stdout
+    assert result.returncode == 1 and "removed" in result.stdout and "part2" in result.stderr
+    gone = (keyweir.folder / "gone").read_text().count("\n")
+    assert len(shown(keyweir, *keyweir.state.glob("logs/*"))) == len(lines) - gone
 
 
 def test_old_logs_go_unless_a_sink_lacks_them(keyweir):
@@ -229,3 +241,37 @@ def test_old_logs_go_unless_a_sink_lacks_them(keyweir):
     assert run("a") == {"old", "recent", "a"}
     del keyweir.config["audit"]["sinks"]
     assert run("b") == {"recent", "a", "b"}
+
+
+def test_a_range_may_end_later_today(keyweir):
+    keyweir.wrap("true")
+    keyweir.env["TZ"] = "UTC"
+    since, until = (time.strftime("%H:%M", time.gmtime(time.time() + s)) for s in (-3600, 3600))
+    assert shown(keyweir, "--since", since, "--until", until) == keyweir.log.find()
+
+
+def test_a_damaged_log_hides_neither_its_rest_nor_other_logs(keyweir):
+    for id in "one", "two":
+        keyweir("wrap", "--id", id, "--allow", "a.example", "--", "true")
+    with open(keyweir.state / "logs/one.jsonl", "r+b") as file:
+        file.write(bytes(100))
+    keyweir.write(keyweir.state / "logs/zeros.jsonl", "\0" * (9 << 20))
+    assert sorted(r["run"] for r in shown(keyweir, "--all")) == ["one"] * 2 + ["two"] * 3
+    result = keyweir("audit", "verify", "--all")
+    assert result.returncode == 1 and result.stdout.count("altered") == 2
+    assert keyweir("audit", "report", "two", "-o", keyweir.state / "logs/two.jsonl").returncode == 2
+
+
+def test_following_a_killed_run_ends(keyweir):
+    box = keyweir.start()
+    follower = keyweir.popen("audit", "show", "--follow")
+    follower.stdout.readline()
+    box.process.kill()
+    assert follower.wait(20) == 0 and "not closed" in follower.stderr_file.read_text()
+
+
+def test_a_run_cannot_log_without_end(keyweir):
+    keyweir.config["audit"] = {"limit": "8K"}
+    result = keyweir.wrap("while :; do curl -s a.example; done")
+    assert result.returncode == 125 and "audit.limit" in result.stderr
+    assert keyweir("audit", "verify").returncode == 0

@@ -121,3 +121,10 @@ def test_a_fleets_key_is_used_and_kept_from_the_sandbox(keyweir):
     public = subprocess.check_output(["openssl", "pkey", "-pubout", "-in", file], text=True)
     assert keyweir("audit", "key").stdout == public
     assert keyweir("audit", "verify", "--key", keyweir.write("pub", public)).returncode == 0
+
+
+def test_a_run_that_is_asked_for_must_be_there(keyweir):
+    for id in "one", "two":
+        keyweir("wrap", "--id", id, "--allow", "a.example", "--", "true")
+    (keyweir.state / "logs/one.jsonl").write_text((keyweir.state / "logs/two.jsonl").read_text())
+    assert [keyweir("audit", "verify", n).returncode for n in ("one", "two", "--all")] == [1, 0, 1]

@@ -210,6 +210,15 @@ def test_otlp_catches_up_from_within_a_sidecar(lab, keyweir):
     assert any(b"final" in r.body for r in collector.requests if r.path == "/other")
 
 
+def test_a_log_that_was_cut_back_is_sent_again(lab, keyweir):
+    collector, log = lab.origin(), keyweir.folder / "log"
+    keyweir.config["audit"] = {"sinks": [f"otlp+http://{collector.ipv4}:80"]}
+    for id in "first", "second":
+        keyweir("wrap", "--id", id, "--allow", "a.example", "--audit", log, "--", "true")
+        log.write_text(log.read_text().partition("\n")[0] + "\n")
+    assert b"".join(r.body for r in collector.requests).count(b'"stringValue":"second"') == 3
+
+
 def test_a_log_on_standard_output_is_shipped_too(lab, keyweir):
     collector = lab.origin()
     keyweir.config["audit"] = {"sinks": [f"otlp+http://{collector.ipv4}:80/in"]}
