@@ -16,6 +16,7 @@ from lab.http2 import Http2
 
 PRIVATE = "canary-private-words"
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
+COMPLETIONS = "/v1/completions"
 GEMINI = "/v1beta/models/asked"
 ASK = {"model": "asked", "max_tokens": 500, "messages": [{"role": "user", "content": PRIVATE}]}
 
@@ -214,6 +215,47 @@ def test_a_stream_without_usage_is_estimated(api, keyweir):
     assert 200 <= record["output_tokens"] <= 500
 
 
+def test_the_text_of_every_prompt_in_a_list_is_charged(api, keyweir):
+    serve(api, COMPLETIONS, {"choices": [{"text": "word " * 100}] * 200})
+    box, body = limited(keyweir, api, 15000), {"prompt": ["a"] * 200, "max_tokens": 100}
+    assert [call(box, api, COMPLETIONS, body).status for _ in range(2)] == [200, 429]
+    assert box.log.wait("llm", estimated=True)["output_tokens"] == 20000 and len(api.requests) == 1
+
+
+def test_every_prompt_in_a_list_is_held(api, keyweir):
+    pieces = events({"choices": [{"text": "word"}]}) * 2
+    serve_slowly(api, COMPLETIONS, pieces)
+    box, body = limited(keyweir, api, 15000), {"prompt": ["a"] * 200, "max_tokens": 100}
+    connection, _ = begin_call(box, api, COMPLETIONS, pieces[0], body)
+    refusal = call(box, api)
+    assert refusal.status == 429 and refusal.headers["Retry-After"] and len(api.requests) == 1
+    api.proceed.release(2)
+    connection.close()
+
+
+def test_a_list_of_token_numbers_is_one_prompt(api, keyweir):
+    serve(api, COMPLETIONS, {"choices": [{"text": "word " * 100}]})
+    box = limited(keyweir, api, 10**6)
+    prompts = ["a", [], [1, 2, 3], [[1, 2, 3], [4, 5]], ["a", "b", "c"]]
+    for prompt in prompts:
+        call(box, api, COMPLETIONS, {"prompt": prompt, "max_tokens": 10, "n": 2})
+    assert [r["output_tokens"] for r in records(box, len(prompts))] == [20, 20, 20, 40, 60]
+
+
+def test_media_is_stored_input_unless_it_is_in_the_request(api, keyweir):
+    serve(api, CHAT, {"choices": []})
+    box, expected = limited(keyweir, api, 10**7), []
+    for url, stored in ("https://media.example/data:a", 131072), ("data:image/png;base64,AA", 0):
+        parts = [{"document_url": url}]
+        for key in "image_url", "audio_url", "video_url":
+            parts += [{key: url}, {key: {"url": url, "detail": "high"}}]
+        for part in parts:
+            body = json.dumps({"messages": [{"content": [part]}]})
+            assert call(box, api, CHAT, body).status == 200
+            expected.append((len(body) + 1) // 2 + stored)
+    assert [r["input_tokens"] for r in records(box, len(expected))] == expected
+
+
 @pytest.mark.parametrize(
     "path, pieces, output",
     [
@@ -321,6 +363,24 @@ def test_what_cannot_be_counted_is_refused_only_under_a_limit(api, keyweir, limi
         assert not limits or b"cannot be counted" in response.body
     assert sum(bool(r.sha256) for r in api.requests) == (0 if limits else len(responses))
     assert call(box, api, MESSAGES + "/count_tokens").status == 200
+
+
+def test_a_method_in_the_query_makes_a_write(lab, api, keyweir):
+    other = lab.origin()
+    box = keyweir.start(allow=[api.name, other.name], inspect="all", limits={"tokens": 10**6})
+    queries = ["$httpMethod=POST", "a=b&%24http%4dethod=POST", "a;$HTTPMETHOD", "%2524httpMethod="]
+    for path in GEMINI + ":predict", GEMINI + ":batchGenerateContent", CHAT, "/v1/uploads/../a":
+        for method in "GET", "DELETE":
+            for query in queries:
+                response = box.request(f"{api.url}{path}?{query}", method)
+                assert response.status == 403 and b"cannot be counted" in response.body, query
+    assert not api.requests
+    for url in (
+        f"{api.url}/v1/models?a=$httpMethod&$httpMethods=POST",
+        f"{api.url}{GEMINI}:countTokens?$httpMethod=POST",
+        f"{other.url}{GEMINI}:predict?$httpMethod=POST",
+    ):
+        assert box.request(url).status == 200, url
 
 
 def test_a_model_api_cannot_be_reached_unopened(lab, api, keyweir):

@@ -20,10 +20,12 @@ static uint64_t estimate_output(const struct llm_order *order, const struct llm_
                                 bool is_finished, uint64_t ms)
 {
     bool is_capped = order->output_cap && !order->lifts_cap;
-    uint64_t choices = order->choices ? MIN(order->choices, CHOICES_MAX) : 1;
+    uint64_t prompts = MAX(order->prompts, 1);
+    uint64_t choices = prompts * (order->choices ? MIN(order->choices, CHOICES_MAX) : 1);
     uint64_t cap = MIN(order->output_cap, OUTPUT_TOKENS_MAX);
     uint64_t most = choices * (is_capped ? cap : OUTPUT_TOKENS_MAX);
-    uint64_t so_far = report->text_tokens + choices * ms * HIDDEN_TOKENS_PER_S / 1000;
+    uint64_t hidden = MIN(ms * HIDDEN_TOKENS_PER_S / 1000, OUTPUT_TOKENS_MAX);
+    uint64_t so_far = report->text_tokens + choices * hidden;
 
     if (is_finished)
         return MIN(so_far, most);

@@ -42,6 +42,25 @@ static void take_setting(struct llm_order *order, enum setting setting, const st
     order->lifts_cap |= setting == SETTING_CAP && number == 0;
 }
 
+/* Numbers in the list are the tokens of a single prompt. */
+static bool is_listed_prompt(const struct scanned *value)
+{
+    return value->kind != SCAN_NUMBER && span_is_nocase(value->path, "/prompt/[]");
+}
+
+/* A data: URL is in the request, whose size already counts. */
+static bool is_remote_media(const struct scanned *value)
+{
+    static const char *const endings[] = {
+        "/image_url", "/image_url/url", "/audio_url",    "/audio_url/url",
+        "/video_url", "/video_url/url", "/document_url", NULL};
+
+    TEXTS_FOREACH (ending, endings)
+        if (span_ends_with(value->path, span_of(ending)))
+            return !span_starts_with(value->text, SPAN("data:"));
+    return false;
+}
+
 static bool points_to_stored_input(const struct scanned *value)
 {
     static const char *const paths[] = {"/previous_response_id",
@@ -57,7 +76,7 @@ static bool points_to_stored_input(const struct scanned *value)
     TEXTS_FOREACH (ending, endings)
         if (span_ends_with(value->path, span_of(ending)))
             return true;
-    return texts_contain(paths, value->path) ||
+    return texts_contain(paths, value->path) || is_remote_media(value) ||
            (span_is(value->path, "/input/[]/type") && span_is(value->text, "item_reference"));
 }
 
@@ -75,6 +94,8 @@ static void visit(const struct scanned *value, void *context)
     for (size_t i = 0; i < COUNT_OF(settings); i++)
         if (settings[i].route == request->route && span_is(value->path, settings[i].path))
             take_setting(order, settings[i].setting, value);
+    if (request->route == ROUTE_CHAT && is_listed_prompt(value) && order->prompts < UINT32_MAX)
+        order->prompts++;
     if (span_is_nocase(value->path, "/background"))
         order->in_background |= value->kind != SCAN_NOTHING;
     if (value->kind != SCAN_TEXT)

@@ -10,7 +10,8 @@ struct llm_order {
     uint64_t size;         /* in bytes */
     uint32_t output_cap;   /* of each choice, or 0 */
     bool lifts_cap;        /* it also leaves the cap open */
-    uint32_t choices;      /* or 0 */
+    uint32_t choices;      /* of each prompt, or 0 */
+    uint32_t prompts;      /* in a list of them, or 0 */
     bool has_stored_input; /* it points to input that the provider keeps or fetches */
     bool in_background;
 };

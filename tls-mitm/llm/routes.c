@@ -37,23 +37,49 @@ static bool may_start_work(const struct head *head)
              span_is(head->method, "OPTIONS") || span_is(head->method, "DELETE"));
 }
 
+static bool is_free(struct span path)
+{
+    return !path_fault(path) && path_is_plain(path) && path_always_matches(free_paths, path);
+}
+
+/* Google's servers can take the method and the body's fields from the query. */
+static bool query_overrides_method(struct span target)
+{
+    span_split(&target, '?');
+    while (target.len)
+        for (struct span pairs = span_split(&target, '&'); pairs.len;) {
+            struct span pair = span_split(&pairs, ';');
+
+            /* A key has as many spellings as a path. */
+            if (path_may_match(PATHS("$httpMethod"), span_split(&pair, '=')))
+                return true;
+        }
+    return false;
+}
+
+/* It has no body to count, and its head alone would start the work. */
+static bool is_write_in_disguise(struct span target)
+{
+    struct span path = path_of(target);
+
+    return path_may_match(PATHS("*generateContent"), path) ||
+           (query_overrides_method(target) && !is_free(path));
+}
+
 enum llm_route llm_route_of(const char *host, const struct head *head, bool wants_websocket)
 {
     struct span path = path_of(head->target);
 
-    /* Google's servers can take the method and the body's fields from the query. */
     if (!wants_websocket && !may_start_work(head))
-        return is_model_host(host) && path_may_match(PATHS("*generateContent"), path)
-                   ? ROUTE_UNCOUNTABLE
-                   : ROUTE_OTHER;
+        return is_model_host(host) && is_write_in_disguise(head->target) ? ROUTE_UNCOUNTABLE
+                                                                         : ROUTE_OTHER;
     if (path_fault(path))
         return ROUTE_UNCOUNTABLE;
     for (size_t i = 0; i < COUNT_OF(routes); i++)
         if (path_may_match(routes[i].paths, path))
             return wants_websocket && routes[i].route != ROUTE_RESPONSES ? ROUTE_UNCOUNTABLE
                                                                          : routes[i].route;
-    if (!is_model_host(host) ||
-        (!wants_websocket && path_is_plain(path) && path_always_matches(free_paths, path)))
+    if (!is_model_host(host) || (!wants_websocket && is_free(path)))
         return ROUTE_OTHER;
     return ROUTE_UNCOUNTABLE;
 }
