@@ -45,8 +45,8 @@ def rows(lab, keyweir):
     fresh = [lambda: start_keyweir(keyweir, origins), peers.haproxy, peers.nginx]
     large = start_keyweir(keyweir, origins, "10,000 rules and 100 secrets", 10000, 100)
 
-    def http1(*options):
-        return lambda proxy: loads.requests(proxy, api, "--h1", *options)
+    def http1(*options, count=None):
+        return lambda proxy: loads.requests(proxy, api, "--h1", *options, count=count)
 
     return {
         "http1": ("HTTP/1.1, 32 connections: CPU for a request", everyone, http1("-c32")),
@@ -58,7 +58,7 @@ def rows(lab, keyweir):
         "connect": (
             "A new connection for each request: CPU",
             everyone,
-            http1("-c8", "-HConnection: close"),
+            http1("-c8", "-HConnection: close", count=400),
         ),
         "bulk": ("Download, intercepted: CPU", everyone, lambda p: loads.download(p, api, "/bulk")),
         "relay": (

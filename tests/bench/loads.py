@@ -13,33 +13,29 @@ from .origins import CIPHER, KEY, LOAD_CPU, pinned
 SECONDS = 1
 
 
-def h2load(proxy, site, path, *options, credential=None):
-    """CPU seconds, requests and bytes of bodies."""
+def h2load(proxy, site, path, *options, credential=None, count=None):
+    """CPU seconds, requests and bytes of bodies: of `count` requests, or of a time once warm."""
     with contextlib.closing(connect(proxy, site)) as connection:
         get(proxy, connection, "/small", credential).read()  # makes its certificate
     argv = [
-        *("h2load", "--duration", f"{SECONDS * 1000:.0f}ms", "--tls13-ciphers", CIPHER, *options),
+        *("timeout", 30, "h2load", "--tls13-ciphers", CIPHER, *options),
+        *(("-n", count) if count else ("--duration", SECONDS, "--warm-up-time", "500ms")),
         *("--connect-to", "%s:%d" % proxy.place(site), f"https://{site.name}{path}"),
         *("--header", f"Authorization: Bearer {credential or proxy.credential}"),
     ]
-    argv += "--warm-up-time", "500ms"
+    marks, output = [proxy.cpu_seconds()] if count else [], ""
     load = proxy.inside.popen(pinned(LOAD_CPU, argv), stdout=subprocess.PIPE, text=True)
-    marks, output = [], ""
     for line in load.stdout:
-        if line.startswith("Main benchmark duration is"):
+        if line.startswith("finished in" if count else "Main benchmark duration is"):
             marks.append(proxy.cpu_seconds())
         output += line
     counts = re.search(r"status codes: ([1-9]\d*) 2xx, 0 3xx, 0 4xx, 0 5xx", output)
-    assert counts and " 0 failed" in output and f"Cipher: {CIPHER}" in output, output
-    return (
-        marks[1] - marks[0],
-        int(counts[1]),
-        int(re.search(r"\((\d+)\) data", output)[1]),
-    )
+    assert counts and " 0 failed" in output and f"Cipher: {CIPHER}" in output, (proxy.name, output)
+    return marks[1] - marks[0], int(counts[1]), int(re.search(r"\((\d+)\) data", output)[1])
 
 
-def requests(proxy, site, *options):
-    seconds, count, _ = h2load(proxy, site, "/small", *options)
+def requests(proxy, site, *options, count=None):
+    seconds, count, _ = h2load(proxy, site, "/small", *options, count=count)
     return {"µs": seconds / count * 1e6}
 
 
