@@ -32,8 +32,8 @@ struct audit_log {
     struct buffer identity; /* the fields that every record has alike */
     struct chain chain;
     uint64_t seq;
-    time_t second;
-    char second_text[sizeof "2000-01-01T00:00:00"];
+    int64_t time_ms;
+    char time[sizeof "2000-01-01T00:00:00.000Z"];
     struct event *flush_soon;
     struct event *tally_timer;
     struct event *seal_timer;
@@ -57,11 +57,18 @@ static struct buffer *begin_line(struct audit_log *log, const char *event)
     if (out->len == 0)
         event_active(log->flush_soon, EV_TIMEOUT, 0);
     clock_gettime(CLOCK_REALTIME, &now);
-    if (now.tv_sec != log->second && gmtime_r(&now.tv_sec, &calendar))
-        strftime(log->second_text, sizeof log->second_text, "%Y-%m-%dT%H:%M:%S", &calendar);
-    log->second = now.tv_sec;
-    buffer_printf(out, "{\"v\":1,\"seq\":%llu,\"time\":\"%s.%03ldZ\"",
-                  (unsigned long long)++log->seq, log->second_text, now.tv_nsec / 1000000);
+
+    int64_t ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
+
+    if (ms != log->time_ms && gmtime_r(&now.tv_sec, &calendar)) {
+        size_t len = strftime(log->time, sizeof log->time, "%Y-%m-%dT%H:%M:%S", &calendar);
+
+        snprintf(log->time + len, sizeof log->time - len, ".%03dZ", (int)(ms % 1000));
+    }
+    log->time_ms = ms;
+    buffer_add(out, SPAN("{\"v\":1"));
+    record_number(out, "seq", ++log->seq);
+    record_text(out, "time", log->time);
     buffer_add(out, buffer_span(&log->identity));
     record_text(out, "event", event);
     return out;

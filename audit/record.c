@@ -57,8 +57,16 @@ void record_text(struct buffer *out, const char *key, const char *text)
 
 void record_number(struct buffer *out, const char *key, uint64_t number)
 {
+    char digits[sizeof "18446744073709551615"];
+    char *end = digits + sizeof digits;
+    char *start = end;
+
+    /* A record has many, and printf would be most of its cost. */
+    do
+        *--start = (char)('0' + number % 10);
+    while (number /= 10);
     add_key(out, key);
-    buffer_printf(out, "%llu", (unsigned long long)number);
+    buffer_add(out, span_bytes(start, (size_t)(end - start)));
 }
 
 void record_texts(struct buffer *out, const char *key, const char *const *texts, size_t count)

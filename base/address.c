@@ -100,7 +100,7 @@ struct address prefix_last(struct prefix prefix)
 
 bool prefix_contains(struct prefix prefix, struct address address)
 {
-    for (size_t i = 0; i < sizeof address.bytes; i++)
+    for (size_t i = 0; 8 * i < prefix.bits && i < sizeof address.bytes; i++)
         if ((prefix.address.bytes[i] ^ address.bytes[i]) & ~host_mask(prefix, i))
             return false;
     return true;

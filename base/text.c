@@ -65,11 +65,11 @@ void text_as_host(struct buffer *out, const char *host)
 void text_as_hex(struct buffer *out, struct span bytes)
 {
     static const char digits[] = "0123456789abcdef";
+    char *room = buffer_reserve(out, 2 * bytes.len);
 
-    for (size_t i = 0; i < bytes.len; i++) {
-        uint8_t byte = (uint8_t)bytes.data[i];
-
-        buffer_add(out, span_bytes((char[]){digits[byte >> 4], digits[byte & 15]}, 2));
+    for (size_t i = 0; room && i < bytes.len; i++, out->len += 2) {
+        room[2 * i] = digits[(uint8_t)bytes.data[i] >> 4];
+        room[2 * i + 1] = digits[bytes.data[i] & 15];
     }
 }
 

@@ -139,8 +139,19 @@ static void on_ended(const char *why, void *context)
 
 static struct result on_message(const struct message *message, int socket, void *context)
 {
+    struct netd *netd = context;
+
     fd_close(&socket);
-    return request_handle(context, message);
+    netd->gate.is_in_batch = true;
+    return request_handle(netd, message);
+}
+
+static void on_batch_done(void *context)
+{
+    struct netd *netd = context;
+
+    netd->gate.is_in_batch = false;
+    netd_flush(netd);
 }
 
 static struct result make_budgets(struct netd *netd, struct error *err)
@@ -155,7 +166,8 @@ static struct result make_budgets(struct netd *netd, struct error *err)
 
 struct result gate_start(struct netd *netd, struct error *err)
 {
-    static const struct channel_handlers handlers = {.message = on_message, .ended = on_ended};
+    static const struct channel_handlers handlers = {
+        .message = on_message, .batch_done = on_batch_done, .ended = on_ended};
     struct gate_process *gate = &netd->gate;
     const int *namespace = netd->namespace;
     struct path program;

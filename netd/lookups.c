@@ -76,7 +76,7 @@ static void answer(struct lookup *lookup, struct decision decision,
     audit_add(netd->log, &event);
     reply.type = MESSAGE_RESOLVED;
     reply.id = lookup->id;
-    if (netd_flush(netd))
+    if (netd->gate.is_in_batch ? !netd->aborted : netd_flush(netd))
         gate_send(netd, &reply);
     lookup_free(lookup);
 }

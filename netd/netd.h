@@ -48,6 +48,7 @@ struct order {
 };
 
 struct gate_process {
+    bool is_in_batch; /* the log is flushed at its end, before anything is written to the gate */
     pid_t pid;
     struct channel *channel; /* NULL while there is no gate */
     struct event *restart;

@@ -9,9 +9,9 @@ struct chain_key {
 
 static struct chain_key key_below(const char *domain)
 {
-    struct chain_key key = {"*."};
+    struct chain_key key;
 
-    memcpy(key.text + 2, domain, strnlen(domain, NAME_MAX_LEN));
+    *(char *)mempcpy(stpcpy(key.text, "*."), domain, strnlen(domain, NAME_MAX_LEN)) = '\0';
     return key;
 }
 
@@ -33,6 +33,7 @@ struct result rules_add(struct rules *rules, struct rule *rule)
     *(rules->last ? &rules->last->next : &rules->first) = rule;
     rules->last = rule;
     rules->count++;
+    rules->has_wildcards |= rule_is_wildcard(rule);
     return RESULT_OK;
 }
 
@@ -64,7 +65,7 @@ struct rule_walk rules_walk(const struct rules *rules, const struct destination 
         return walk;
     walk.next = table_get(&rules->chains, span_of(*name ? name : ADDRESS_CHAIN));
     /* No wildcard reaches the host's loopback. */
-    if (*name && strcmp(name, HOST_INTERNAL) != 0)
+    if (rules->has_wildcards && *name && strcmp(name, HOST_INTERNAL) != 0)
         walk.suffix = name;
     return walk;
 }

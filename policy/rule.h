@@ -50,6 +50,7 @@ struct rules {
     struct rule *first;
     struct rule *last;
     size_t count;
+    bool has_wildcards;
     struct table chains;
 };
 

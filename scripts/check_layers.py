@@ -48,7 +48,7 @@ def functions(file: pathlib.Path) -> set[str]:
 def wrong_links(build: pathlib.Path) -> Iterator[str]:
     in_netd = functions(build / "keyweir")
     for layer in GATE_ONLY:
-        in_layer = {name for file in (build / layer).rglob("*.a") for name in functions(file)}
+        in_layer = functions(build / layer / f"lib{layer}.a")
         if not in_layer or not in_netd:
             yield f"{build} lacks the symbols of keyweir or {layer}/: build it, and do not strip it"
         if shared := sorted(in_netd & in_layer):

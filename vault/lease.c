@@ -80,11 +80,7 @@ static void push_front(struct secret **list, size_t size, struct secret *secret)
 
 struct lease *leases_find(const struct leases *leases, const char *name)
 {
-    struct lease *lease = leases->first;
-
-    while (lease && strcmp(lease->name, name) != 0)
-        lease = lease->next;
-    return lease;
+    return table_get(&leases->by_name, span_of(name));
 }
 
 static struct lease *append_lease(struct leases *leases, const char *name, const char *placeholder)
@@ -94,7 +90,8 @@ static struct lease *append_lease(struct leases *leases, const char *name, const
     AUTO_FREE char *own_placeholder = strdup(placeholder);
     struct lease **end = &leases->first;
 
-    if (!lease || !own_name || !own_placeholder)
+    if (!lease || !own_name || !own_placeholder ||
+        result_failed(table_put(&leases->by_name, span_of(name), lease)))
         return NULL;
     lease->name = MOVE(own_name);
     lease->placeholder = MOVE(own_placeholder);
@@ -220,6 +217,7 @@ bool leases_conceal(const struct leases *leases, struct span text, struct buffer
 
 void leases_free(struct leases *leases)
 {
+    table_forget(&leases->by_name);
     while (leases->first) {
         struct lease *lease = leases->first;
 

@@ -1,6 +1,7 @@
 /* A real credential, and the placeholder that a sandbox holds in its stead. */
 #pragma once
 
+#include "base/table.h"
 #include "ipc/message.h"
 
 enum {
@@ -32,6 +33,7 @@ struct lease {
 /* A zeroed list is empty. A lease stays where it is until the list is freed. */
 struct leases {
     struct lease *first;
+    struct table by_name;
 };
 
 /* Adds a lease, or gives the one of that name a new value. The old value is still masked. */
