@@ -74,6 +74,11 @@ static void avoid_dockers_resolver(struct netd *netd)
             config->dns[config->dns_count++] = (struct endpoint){address, PORT_DNS};
 }
 
+static struct result lacks_net_admin(struct error *err)
+{
+    return error_set(err, "a sidecar needs the capability NET_ADMIN; add it to this container");
+}
+
 static struct result open_here(struct netd *netd, struct error *err)
 {
     /* Only the host's first namespace has this setting. */
@@ -81,7 +86,7 @@ static struct result open_here(struct netd *netd, struct error *err)
         return error_usage(err, "this is the host's own network, which a sidecar would cut off for "
                                 "good; run it in a pod or container, or use 'keyweir wrap'");
     if (!outbound_start_marking())
-        return error_set(err, "a sidecar needs the capability NET_ADMIN; add it to this container");
+        return lacks_net_admin(err);
     avoid_dockers_resolver(netd);
     return netd->memento.file ? RESULT_OK : open_own_identity(netd, err);
 }
@@ -120,8 +125,9 @@ static struct result prepare(struct netd *netd, struct error *err)
     if (!open_listeners(netd, sidecar) ||
         !netlink_open(&fds[NAMESPACE_NFTABLES], NETLINK_NETFILTER) ||
         !netlink_open(&fds[NAMESPACE_NFLOG], NETLINK_NETFILTER))
-        return error_errno(
-            err, "cannot open the gate's sockets, which need a kernel with IPv6 and netfilter");
+        return errno == EPERM ? lacks_net_admin(err) /* NET_RAW is enough for marking */
+                              : error_errno(err, "cannot open the gate's sockets, which need a "
+                                                 "kernel with IPv6 and netfilter");
     netd->ruleset.redirects = sidecar->ports;
     return redirected_udp_open(&sidecar->udp, netd->loop, &fds[NAMESPACE_UDP],
                                fds[NAMESPACE_NFTABLES], err);

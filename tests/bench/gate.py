@@ -83,7 +83,11 @@ def rows(lab, keyweir):
             lambda p: loads.idle_connections(p, api, 5000),
         ),
         "rules": ("A large policy: CPU for a request", [large, ours], http1("-c32")),
-        "connections": ("Ten times the connections: CPU for a request", fast, http1("-c320")),
+        "connections": (
+            "Ten times the connections: CPU for a request",
+            fast,
+            http1("-c320", "--warm-up-time=3"),
+        ),
         "names": (
             "Ten times the names: CPU for an answer",
             resolvers,

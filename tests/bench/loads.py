@@ -2,6 +2,7 @@
 import contextlib
 import http.client
 import re
+import socket
 import ssl
 import statistics
 import subprocess
@@ -11,6 +12,8 @@ import time
 from .origins import CIPHER, KEY, LOAD_CPU, pinned
 
 SECONDS = 1
+CLIENT = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+CLIENT.check_hostname, CLIENT.verify_mode = False, ssl.CERT_NONE
 
 
 def h2load(proxy, site, path, *options, credential=None, count=None):
@@ -18,8 +21,9 @@ def h2load(proxy, site, path, *options, credential=None, count=None):
     with contextlib.closing(connect(proxy, site)) as connection:
         get(proxy, connection, "/small", credential).read()  # makes its certificate
     argv = [
-        *("timeout", 30, "h2load", "--tls13-ciphers", CIPHER, *options),
+        *("timeout", 30, "h2load", "--tls13-ciphers", CIPHER),
         *(("-n", count) if count else ("--duration", SECONDS, "--warm-up-time", "500ms")),
+        *options,
         *("--connect-to", "%s:%d" % proxy.place(site), f"https://{site.name}{path}"),
         *("--header", f"Authorization: Bearer {credential or proxy.credential}"),
     ]
@@ -52,11 +56,10 @@ def latency(proxy, site):
 
 
 def connect(proxy, site):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     connection = http.client.HTTPConnection(site.name)
-    connection.sock = context.wrap_socket(proxy.inside.socket(), server_hostname=site.name)
+    connection.sock = CLIENT.wrap_socket(proxy.inside.socket(), server_hostname=site.name)
     connection.sock.settimeout(20)
+    connection.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     connection.sock.connect(proxy.place(site))
     return connection
 

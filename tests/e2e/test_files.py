@@ -155,7 +155,7 @@ def test_a_bad_host_configuration_is_located_too(keyweir):
         ("vault: {a: {oauth: {client_secret: Canary}}}", "env:VARIABLE"),
         ("vault: {a: {github_app: {app_id: 1}}}", "repositories and permissions"),
         ("stand_ins: [10.0.0.0/30]", "/24"),
-        ("audit: {}", "not supported"),
+        ("audit: {sinks: ['syslog+tcp://a.example:1?format=xml']}", "format=ocsf"),
     ]:
         result = keyweir("check", "--config", keyweir.write("host.yaml", text))
         assert result.returncode == 2 and re.match(r"\S+host.yaml:1:\d+: ", result.stderr)
