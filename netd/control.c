@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "netd/accept.h"
 #include "netd/owning_event.h"
 
 enum {
@@ -110,10 +111,10 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 static void on_caller(evutil_socket_t listener, short what, void *context)
 {
     struct netd *netd = context;
-    AUTO_CLOSE int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    AUTO_CLOSE int fd = accept_from(netd->control->accepting, NULL);
     struct ucred peer;
 
-    (void)what;
+    (void)listener, (void)what;
     if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0 ||
         (peer.uid != geteuid() && peer.uid != 0))
         return;

@@ -10,6 +10,7 @@
 
 enum {
     RESTART_PAUSE_MS = 200, /* after a gate that lived for less than a second */
+    FAILED_STARTS_MAX = 30 * 1000 / RESTART_PAUSE_MS,
     /* Connection numbers that a dead gate used and never told us of are skipped. */
     CONN_GAP = 100000,
 };
@@ -102,11 +103,22 @@ void gate_kill(struct netd *netd)
 
 static void on_restart(evutil_socket_t fd, short what, void *context)
 {
+    struct netd *netd = context;
+    struct gate_process *gate = &netd->gate;
     struct error err;
 
     (void)fd, (void)what;
-    if (result_failed(gate_start(context, &err)))
-        netd_abort(context, &err);
+    if (!result_failed(gate_start(netd, &err))) {
+        gate->failed_starts = 0;
+        return;
+    }
+    /* A shortage of descriptors or processes may pass, and till then the sandbox is cut off. */
+    channel_free(MOVE(gate->channel));
+    if (gate->failed_starts++ == 0)
+        notice("%s; trying on for a while", err.text);
+    if (gate->failed_starts == FAILED_STARTS_MAX ||
+        evtimer_add(gate->restart, (&(struct timeval){.tv_usec = RESTART_PAUSE_MS * 1000})) < 0)
+        netd_abort(netd, &err);
 }
 
 static void on_ended(const char *why, void *context)

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "base/lockdown.h"
+#include "base/paths.h"
 #include "base/random.h"
 #include "netd/control.h"
 #include "netd/control_socket.h"
@@ -75,11 +76,12 @@ static struct result load_sandbox(struct netd *netd, struct error *err)
     TRY(check_given_values(netd, err));
     TRY(choose_id(netd, err));
 
-    AUTO_FREE char *real_file = netd->first.file ? realpath(netd->first.file, NULL) : NULL;
+    struct path real;
 
-    netd->real_file = real_file ? arena_printf(&netd->arena, "%s", real_file) : NULL;
+    if (netd->first.file && realpath(netd->first.file, real.text))
+        netd->real_file = arena_printf(&netd->arena, "%s", real.text);
     netd_note_file(netd);
-    return RESULT_OK;
+    return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
 static struct result load(struct netd *netd, struct error *err)
@@ -148,6 +150,7 @@ static struct result run(struct netd *netd, struct error *err)
     /* Not sooner: a sidecar's rules would cut a connection that is older than they are. */
     TRY(shipping_start(&netd->shipping, &netd->config, netd->roots,
                        (const char *[]){audit_path(netd->log), NULL}, true, err));
+    TRY(upkeep_start(netd, err));
     return netd_serve(netd, err);
 }
 
@@ -187,6 +190,8 @@ static void netd_free(struct netd *netd)
     wildcards_free(netd);
     if (netd->refusals)
         event_free(netd->refusals);
+    if (netd->upkeep)
+        event_free(netd->upkeep);
     if (netd->kill_timer)
         event_free(netd->kill_timer);
     if (netd->time_limit)

@@ -52,6 +52,7 @@ struct gate_process {
     pid_t pid;
     struct channel *channel; /* NULL while there is no gate */
     struct event *restart;
+    unsigned failed_starts; /* in a row */
     uint64_t started_ms;
     bool has_ever_worked;
     struct order ready;
@@ -99,6 +100,7 @@ struct netd {
     struct control *control;
     struct console *console;
     struct event *refusals;
+    struct event *upkeep;
     struct event *kill_timer;
     unsigned stop_stage;
     struct event *time_limit;
@@ -165,6 +167,9 @@ void dials_cancel_all(struct netd *netd);
 /* refusals.c */
 MUST_USE struct result refusals_watch(struct netd *netd, struct error *err);
 void refusals_drain(struct netd *netd);
+
+/* upkeep.c */
+MUST_USE struct result upkeep_start(struct netd *netd, struct error *err);
 
 /* reload.c: on success, the gate is still to be told. `warning` becomes a text or NULL. */
 MUST_USE struct result netd_reload(struct netd *netd, const char **warning, struct error *err);

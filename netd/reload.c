@@ -77,10 +77,11 @@ static struct result load_file(struct netd *netd, struct sandbox *next, struct e
             err,
             "this sandbox was started without a Sandboxfile, so there is nothing to read again");
 
-    AUTO_FREE char *real = realpath(netd->first.file, NULL);
+    struct path real;
 
     /* Under `wrap` the file is read-only to the sandbox, but a link to it is not. */
-    if (real && netd->launch->link == &link_wrap && !span_is(span_of(netd->real_file), real))
+    if (netd->launch->link == &link_wrap && realpath(netd->first.file, real.text) &&
+        !span_is(span_of(netd->real_file), real.text))
         return error_usage(err, "%s now leads to another file; that takes a new run",
                            netd->first.file);
     return load_next(netd, SPAN(""), next, err);

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/pidfd.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -14,54 +15,75 @@
 #include "netd/trust.h"
 #include "netd/upstream/outbound.h"
 
-static struct result start_shipper(struct span order, int run, pid_t *pid, struct error *err)
+static void write_order(const struct shipping *shipping, size_t sink, struct buffer *order)
 {
-    CLEANUP(arena_free) struct arena arena = {0};
+    const struct host_config *config = shipping->config;
+
+    buffer_add_number(order, outbound_mark(), 4);
+    buffer_add_number(order, shipping->follows, 1);
+    buffer_add_string(order, config->audit.sinks[sink]);
+    buffer_add(order, buffer_span(&shipping->logs));
+    buffer_add_prefixed(order, span_bytes(config->dns, config->dns_count * sizeof *config->dns), 2);
+    trust_add_roots(shipping->roots, order);
+}
+
+static struct result start_shipper(struct shipping *shipping, size_t sink, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer order = {0};
     AUTO_CLOSE int input = -1;
     struct path program;
     struct path state;
 
+    write_order(shipping, sink, &order);
+    if (order.failed)
+        return error_no_memory(err);
     TRY(path_beside_program("keyweir-ship", &program, err));
     TRY(folder_path(FOLDER_STATE, "", &state, err));
-    TRY(file_in_memory("order", order, &input, err));
+    TRY(path_format(&state, err, "KEYWEIR_STATE_DIR=%s", state.text));
+    TRY(file_in_memory("order", buffer_span(&order), &input, err));
 
-    const char *env[] = {arena_printf(&arena, "KEYWEIR_STATE_DIR=%s", state.text), NULL};
-    const int fds[SHIP_FD_COUNT] = {input, -1, STDERR_FILENO, run};
+    const int fds[SHIP_FD_COUNT] = {input, -1, STDERR_FILENO, shipping->run[0]};
 
-    return spawn_start(&(struct spawn){(char *[]){program.text, NULL}, (char **)env, fds,
-                                       COUNT_OF(fds), .new_session = true},
-                       pid, err);
+    return spawn_start(&(struct spawn){(char *[]){program.text, NULL}, (char *[]){state.text, NULL},
+                                       fds, COUNT_OF(fds), .new_session = true},
+                       &shipping->shippers[sink], err);
 }
 
 struct result shipping_start(struct shipping *shipping, const struct host_config *config, int roots,
                              const char *const *logs, bool follows, struct error *err)
 {
     size_t count = texts_count(config->audit.sinks);
-    int ends[2];
 
     if (count == 0)
         return RESULT_OK;
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    *shipping = (struct shipping){config, roots, .follows = follows, .run = {-1, -1}};
+    if (!(shipping->shippers = calloc(count, sizeof(pid_t))))
+        return error_no_memory(err);
+    texts_encode(&shipping->logs, logs);
+    if (shipping->logs.failed)
+        return error_no_memory(err);
+    if (pipe2(shipping->run, O_CLOEXEC) < 0)
         return error_errno(err, "cannot start sending to the sinks");
-
-    AUTO_CLOSE int theirs = ends[0];
-
-    *shipping = (struct shipping){&config->audit, calloc(count, sizeof(pid_t)), ends[1]};
-    for (size_t i = 0; i < count; i++) {
-        CLEANUP(buffer_free) struct buffer order = {0};
-
-        buffer_add_number(&order, outbound_mark(), 4);
-        buffer_add_number(&order, follows, 1);
-        buffer_add_string(&order, config->audit.sinks[i]);
-        texts_encode(&order, logs);
-        buffer_add_prefixed(&order,
-                            span_bytes(config->dns, config->dns_count * sizeof *config->dns), 2);
-        trust_add_roots(roots, &order);
-        if (order.failed || !shipping->shippers)
-            return error_no_memory(err);
-        TRY(start_shipper(buffer_span(&order), theirs, &shipping->shippers[i], err));
-    }
+    for (size_t i = 0; i < count; i++)
+        TRY(start_shipper(shipping, i, err));
     return RESULT_OK;
+}
+
+void shipping_revive(struct shipping *shipping)
+{
+    for (size_t i = 0; shipping->shippers && shipping->config->audit.sinks[i]; i++) {
+        pid_t dead = shipping->shippers[i];
+        siginfo_t end = {0};
+        struct error err;
+
+        /* It is reaped only once it has a successor, so that a failed start is tried again. */
+        if (waitid(P_PID, (id_t)dead, &end, WEXITED | WNOHANG | WNOWAIT) < 0 || !end.si_pid ||
+            end.si_code == CLD_EXITED || result_failed(start_shipper(shipping, i, &err)))
+            continue;
+        spawn_wait(dead);
+        notice("the sender to %s was killed, and has a successor",
+               shipping->config->audit.sinks[i]);
+    }
 }
 
 bool shipping_finish(struct shipping *shipping, int patience_ms)
@@ -72,8 +94,10 @@ bool shipping_finish(struct shipping *shipping, int patience_ms)
 
     if (!shippers)
         return true;
-    close(shipping->run);
-    for (size_t i = 0; shipping->config->sinks[i] && shippers[i] > 0; i++) {
+    fd_close(&shipping->run[0]);
+    fd_close(&shipping->run[1]);
+    buffer_free(&shipping->logs);
+    for (size_t i = 0; shipping->config->audit.sinks[i] && shippers[i] > 0; i++) {
         AUTO_CLOSE int process = pidfd_open(shippers[i], 0);
         int left_ms = patience_ms - (int)(clock_ms() - began_ms);
 
@@ -83,7 +107,7 @@ bool shipping_finish(struct shipping *shipping, int patience_ms)
         if (spawn_wait(shippers[i]) == EXIT_SUCCESS)
             continue;
         notice("%s lacks some records; 'keyweir audit ship --all' sends the rest",
-               shipping->config->sinks[i]);
+               shipping->config->audit.sinks[i]);
         is_complete = false;
     }
     return is_complete;

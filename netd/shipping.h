@@ -3,17 +3,23 @@
 
 #include <sys/types.h>
 
+#include "base/buffer.h"
 #include "policy/host_config.h"
 
 /* A zeroed one has none. */
 struct shipping {
-    const struct audit_config *config;
+    const struct host_config *config;
+    int roots;
+    struct buffer logs; /* encoded */
+    bool follows;
     pid_t *shippers;
-    int run; /* they go on until it is closed */
+    int run[2]; /* a pipe; they go on until it is closed */
 };
 
 MUST_USE struct result shipping_start(struct shipping *shipping, const struct host_config *config,
                                       int roots, const char *const *logs, bool follows,
                                       struct error *err);
+/* Starts again those that a signal has killed. Each goes on where it was. */
+void shipping_revive(struct shipping *shipping);
 /* Waits that long, or with -1 until they end. False, after a notice, if a sink lacks anything. */
 bool shipping_finish(struct shipping *shipping, int patience_ms);

@@ -9,6 +9,7 @@ const FINDING_TITLES = new Map([
   ["scan", "Scan"],
   ["unusual_upload", "Unusual upload"],
   ["gate_restart", "Gate restarted"],
+  ["filter_removed", "Packet filter removed"],
 ]);
 const EVENT_TITLES = new Map([
   ["start", "Run started"], ["stop", "Run stopped"], ["dns", "Lookup"], ["connect", "Connection"],

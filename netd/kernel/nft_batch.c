@@ -82,6 +82,16 @@ void nft_add_table(struct nft_batch *batch, bool replaces)
     }
 }
 
+bool nft_has_table(int socket)
+{
+    union netlink_request message;
+
+    mnl_attr_put_strz(begin(&message, NFT_MSG_GETTABLE, 0), NFTA_TABLE_NAME, TABLE);
+    return !result_failed(netlink_ask(socket, &message)) ||
+           message.header.nlmsg_type != NLMSG_ERROR ||
+           ((const struct nlmsgerr *)mnl_nlmsg_get_payload(&message.header))->error != -ENOENT;
+}
+
 static void add_chain(struct nft_batch *batch, const char *name, const char *type, int hook,
                       int priority)
 {

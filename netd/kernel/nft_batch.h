@@ -21,6 +21,8 @@ MUST_USE struct result nft_commit(struct nft_batch *batch);
 
 /* Deleting one makes the kernel wait, so ask to replace it only if there may be one. */
 void nft_add_table(struct nft_batch *batch, bool replaces);
+/* False only if the kernel says that there is none. */
+bool nft_has_table(int socket);
 /* One that is jumped to. */
 void nft_add_chain(struct nft_batch *batch, const char *name);
 /* These two drop what no rule accepts. The second sees a connection's first packet on its way out,

@@ -132,12 +132,18 @@ struct result ruleset_create(struct ruleset *ruleset, const struct policy *polic
     hooks_add(&change.batch, ruleset);
     write_side(&change, policy, stand_ins);
     switch_to(&change);
-    if (result_failed(nft_commit(&change.batch)))
+    ruleset->is_incomplete = result_failed(nft_commit(&change.batch));
+    if (ruleset->is_incomplete)
         return error_errno(err,
                            "cannot install the packet filter, which needs Linux 5.12 or later "
                            "with nf_tables, %s, nft_log and nft_reject_inet",
                            ruleset->redirects ? "nft_redir, nft_ct, nft_fib_inet" : "nft_tproxy");
     return RESULT_OK;
+}
+
+bool ruleset_exists(const struct ruleset *ruleset)
+{
+    return nft_has_table(ruleset->socket);
 }
 
 static struct result commit(struct change *change, struct error *err)
@@ -158,14 +164,19 @@ struct result ruleset_replace(struct ruleset *ruleset, const struct policy *poli
     switch_to(&change);
     TRY(commit(&change, err));
     ruleset->side = !ruleset->side;
+    ruleset->is_incomplete = false;
     return RESULT_OK;
 }
 
-struct result ruleset_add_stand_in(const struct ruleset *ruleset, const struct policy *policy,
+struct result ruleset_add_stand_in(struct ruleset *ruleset, const struct policy *policy,
                                    const struct stand_in *stand_in, struct error *err)
 {
     struct change change = {{ruleset->socket}, &sides[ruleset->side]};
 
     add_stand_in(&change, policy, stand_in);
-    return commit(&change, err);
+
+    struct result added = commit(&change, err);
+
+    ruleset->is_incomplete |= result_failed(added);
+    return added;
 }

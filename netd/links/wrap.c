@@ -1,4 +1,5 @@
 /* The link of `keyweir wrap`: a host command in namespaces of its own, at the end of a veth. */
+#include <errno.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/utsname.h>
@@ -21,8 +22,10 @@ static void add_step(struct buffer *plan, enum wrap_step step, const char *path,
                                ? strdup(path)
                                : realpath(path, NULL);
 
-    if (!real)
+    if (!real) {
+        plan->failed |= errno == ENOMEM;
         return;
+    }
     buffer_add_number(plan, step, 1);
     buffer_add_string(plan, real);
     buffer_add_prefixed(plan, content, 4);

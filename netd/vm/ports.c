@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 
+#include "netd/accept.h"
 #include "netd/owning_event.h"
 #include "netd/vm/guest.h"
 #include "policy/files/document.h"
@@ -50,13 +51,12 @@ static void on_connection(evutil_socket_t fd, short what, void *context)
     const struct published_port *listener = context;
     struct guest *guest = listener->guest;
     union socket_address address;
-    AUTO_CLOSE int client =
-        accept4(fd, &address.any, &(socklen_t){sizeof address}, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    AUTO_CLOSE int client = accept_from(listener->event, &address);
     AUTO_FREE struct forwarded *forwarded = malloc(sizeof *forwarded);
     struct endpoint peer;
     struct error ignored;
 
-    (void)what;
+    (void)fd, (void)what;
     if (client < 0 || !forwarded || !endpoint_from_socket(&address.any, &peer))
         return;
     *forwarded = (struct forwarded){{.ended = on_ended}, guest};

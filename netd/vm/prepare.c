@@ -8,9 +8,9 @@
 
 static const char *real_path(struct netd *netd, const char *path)
 {
-    AUTO_FREE char *real = realpath(path, NULL);
+    struct path real;
 
-    return real ? arena_printf(&netd->arena, "%s", real) : NULL;
+    return realpath(path, real.text) ? arena_printf(&netd->arena, "%s", real.text) : NULL;
 }
 
 static struct result open_image(struct guest *guest, struct error *err)
@@ -28,7 +28,7 @@ static struct result open_image(struct guest *guest, struct error *err)
                 "a secret's file, %s, lies in the image, where the guest could read it; move it",
                 file);
     }
-    return image_open(image, &guest->disk.image, err);
+    return netd->arena.failed ? error_no_memory(err) : image_open(image, &guest->disk.image, err);
 }
 
 /* Files on the disk may hold the placeholders, so those stay what they were. */

@@ -2,6 +2,7 @@
 import pytest
 
 import lab as laboratory
+from lab.traffic import Scene
 
 
 @pytest.fixture
@@ -29,6 +30,14 @@ def keyweir(request, ordinary_user):
     network = request.getfixturevalue("lab") if "lab" in request.fixturenames else None
     with laboratory.Keyweir(network, ordinary_user) as program:
         yield program
+
+
+@pytest.fixture
+def scene(lab, keyweir):
+    """Origins and a policy for mixed traffic. At the end, nothing has leaked or lacks a record."""
+    made = Scene(lab, keyweir)
+    yield made
+    made.check()
 
 
 @pytest.fixture(scope="session")

@@ -32,6 +32,7 @@ A denial, with proof that nothing got out:
         assert witness.packets == []
 
 Read on in network.py (Lab, Site), origin.py, resolver.py, program.py (Keyweir) and sandbox.py.
+For faults and load, see traffic.py and interference.py.
 """
 from .certificates import FAULTS
 from .guest import guest_root

@@ -7,6 +7,7 @@ from .waiting import wait_for
 class AuditLog:
     def __init__(self, path):
         self.path = path
+        self.may_be_torn = False  # by a write that failed part of the way
 
     @property
     def text(self):
@@ -15,7 +16,8 @@ class AuditLog:
     def find(self, event=None, **fields):
         """The records so far that have these values."""
         wanted = {"event": event, **fields} if event else fields
-        records = map(json.loads, self.text.split("\n")[:-1])
+        lines = self.text.split("\n")[:-1]
+        records = (json.loads(x) for x in lines if x.endswith('"}') or not self.may_be_torn)
         return [r for r in records if all(r.get(key) == value for key, value in wanted.items())]
 
     def wait(self, event=None, **fields):

@@ -80,8 +80,13 @@ class Keyweir(contextlib.ExitStack):
         (self._top / name).mkdir(0o700)
         return self.own(self._top / name)
 
+    @property
+    def errors(self):
+        """The standard error of each program that it ran."""
+        return [file.read_text(errors="replace") for file in self._stderr_files]
+
     def _check_stderr(self):
-        for text in (file.read_text(errors="replace") for file in self._stderr_files):
+        for text in self.errors:
             assert not SANITIZER_REPORT.search(text), text
             assert self.expect_gate_restart or not GATE_RESTART.search(text), text
 

@@ -94,10 +94,13 @@ class TcpServer(Server):
 
 
 class UdpServer(Server):
-    """Answers each datagram with `handler(data)`, unless that is None. Keeps `datagrams`."""
+    """Answers each datagram with `handler(data)`, unless that is None.
+
+    `datagrams` lists what arrived, and `peers` from where.
+    """
 
     def __init__(self, namespace, addresses, port, handler):
-        self.datagrams = []
+        self.datagrams, self.peers = [], []
         self._handler = handler
         super().__init__(namespace, addresses, port, socket.SOCK_DGRAM)
 
@@ -108,5 +111,6 @@ class UdpServer(Server):
                 if self._closed:
                     return
                 self.datagrams.append(data)
+                self.peers.append(peer)
                 if (reply := self._handler(data)) is not None:
                     sock.sendto(reply, peer)

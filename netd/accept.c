@@ -1,0 +1,25 @@
+#include "netd/accept.h"
+
+#include <errno.h>
+
+enum {
+    PAUSE_US = 100 * 1000
+};
+
+int accept_from(struct event *listener, union socket_address *peer)
+{
+    int fd = accept4(event_get_fd(listener), peer ? &peer->any : NULL,
+                     peer ? &(socklen_t){sizeof *peer} : NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    bool must_pause =
+        fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM);
+    bool is_paused = !(event_get_events(listener) & EV_READ);
+
+    if (must_pause != is_paused) {
+        event_del(listener);
+        event_assign(listener, event_get_base(listener), event_get_fd(listener),
+                     must_pause ? EV_PERSIST : EV_PERSIST | EV_READ, event_get_callback(listener),
+                     event_get_callback_arg(listener));
+        event_add(listener, must_pause ? &(struct timeval){.tv_usec = PAUSE_US} : NULL);
+    }
+    return fd;
+}
