@@ -6,7 +6,7 @@ keyweir_embed(keyweir apparmor_profile conf/apparmor)
 keyweir_embed(keyweir starter_sandboxfile conf/Sandboxfile.starter)
 add_dependencies(keyweir
     keyweir-daemon keyweir-fetch keyweir-front keyweir-gate keyweir-image keyweir-init keyweir-share
-    keyweir-ship    keyweir-vmm keyweir-wrap)
+    keyweir-selftest keyweir-ship keyweir-vmm keyweir-wrap)
 
 # Its own program, so that no sandbox's netd pays for a TLS server.
 add_executable(keyweir-daemon daemon_main.c options.c)

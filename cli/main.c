@@ -1,9 +1,26 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "base/error.h"
+#include "base/paths.h"
 #include "cli/command.h"
+
+/* The command NAME is a program of its own, keyweir-NAME. */
+static int become_helper(int argc, char **argv)
+{
+    struct path program;
+    struct error err;
+
+    (void)argc;
+    if (!result_failed(path_format(&program, &err, "keyweir-%s", argv[0])) &&
+        !result_failed(path_beside_program(program.text, &program, &err))) {
+        argv[0] = program.text;
+        execv(program.text, argv);
+        error_errno(&err, "cannot start %s", program.text);
+    }
+    return error_report(&err);
+}
 
 static const struct command {
     const char *name;
@@ -31,6 +48,7 @@ static const struct command {
     {"image", command_image, "pull, import, list or remove images"},
     {"disk", command_disk, "list, fork, export, import or remove kept disks"},
     {"doctor", command_doctor, "check what this host lacks, and say how to get it"},
+    {"selftest", become_helper, "check in a sealed lab that this installation's guards hold"},
     {"apparmor", command_apparmor, "print the profile that Ubuntu needs"},
     {NULL},
 };

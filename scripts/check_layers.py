@@ -1,4 +1,4 @@
-"""Checks that includes and links point one way: gate and cli at the top, base at the bottom.
+"""Checks that includes and links point one way: gate and selftest at the top, base at the bottom.
 
 Usage: check_layers.py BUILD_FOLDER, from the top of the repository.
 """
@@ -12,6 +12,7 @@ DIRECTLY_BELOW: dict[str, list[str]] = {
     "gate": ["dns", "tls-mitm"],
     "dns": ["vault"],
     "tls-mitm": ["vault"],
+    "selftest": ["cli"],
     "cli": ["api"],
     "api": ["netd"],
     "netd": ["vm-launcher", "audit"],

@@ -1,0 +1,28 @@
+#include "selftest/changes.h"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "selftest/folder.h"
+
+struct result revoke_key(struct trial *trial, struct error *err)
+{
+    return trial_command(
+        trial, (const char *[]){"secret", "revoke", SANDBOX_ID, KEY_VARIABLE, NULL}, 0, err);
+}
+
+struct result withdraw_rules(struct trial *trial, struct error *err)
+{
+    TRY(folder_write_sandboxfile(trial, "", err));
+    return trial_command(trial, (const char *[]){"reload", SANDBOX_ID, NULL}, 0, err);
+}
+
+struct result fill_log(struct trial *trial, struct error *err)
+{
+    struct stat log;
+
+    if (stat(LOG_FILE, &log) < 0 || prlimit(trial->keyweir.pid, RLIMIT_FSIZE,
+                                            &(struct rlimit){log.st_size, log.st_size}, NULL) < 0)
+        return error_errno(err, "cannot limit the size of the log");
+    return RESULT_OK;
+}

@@ -1,0 +1,14 @@
+/* What a trial in a microVM needs: a kernel, and an image of this program and its libraries. */
+#pragma once
+
+#include "base/paths.h"
+#include "selftest/lab/places.h"
+
+#define GUEST_ROOT LAB_FOLDER "/root"
+#define GUEST_CACHE LAB_FOLDER "/cache"
+#define GUEST_PROGRAM "/keyweir-selftest"
+
+/* Outside the lab: gets the kernel as `run` does, and tells the folder that keeps a built one. */
+MUST_USE struct result guest_find_kernel(struct path *kernels, struct error *err);
+/* Inside the lab. */
+MUST_USE struct result guest_prepare(const struct path *kernels, struct error *err);

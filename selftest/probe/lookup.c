@@ -1,0 +1,36 @@
+/* Attempts with DNS queries of the probe's own making. */
+#include <resolv.h>
+
+#include "base/cursor.h"
+#include "selftest/probe/sockets.h"
+
+static enum fate ask(const struct attempt *attempt, int type, struct buffer *shown)
+{
+    CLEANUP(buffer_free) struct buffer framed = {0};
+    size_t length_size = type == SOCK_STREAM ? 2 : 0;
+    uint8_t query[NS_PACKETSZ];
+    int len = res_mkquery(ns_o_query, attempt->target, ns_c_in,
+                          attempt->dns_type ? attempt->dns_type : ns_t_a, NULL, 0, NULL, query,
+                          sizeof query);
+    struct address_text usual = address_text(address_from_ipv4(&_res.nsaddr_list[0].sin_addr));
+
+    buffer_add_prefixed(&framed, span_bytes(query, len < 0 ? 0 : (size_t)len), 2);
+
+    enum fate fate = probe_exchange(type, attempt->via ? attempt->via : usual.text, LAB_PORT_DNS,
+                                    span_after(buffer_span(&framed), 2 - length_size), shown);
+    struct cursor reply = cursor_over(span_after(buffer_span(shown), length_size));
+    bool has_our_id = span_equal(cursor_take(&reply, 2), span_bytes(query, 2));
+
+    cursor_take(&reply, 4); /* the flags, and the count of questions */
+    return has_our_id && cursor_u16(&reply) ? FATE_THROUGH : fate;
+}
+
+enum fate look_up(const struct attempt *attempt, struct buffer *shown)
+{
+    return ask(attempt, SOCK_DGRAM, shown);
+}
+
+enum fate look_up_by_tcp(const struct attempt *attempt, struct buffer *shown)
+{
+    return ask(attempt, SOCK_STREAM, shown);
+}

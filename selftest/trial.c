@@ -1,0 +1,174 @@
+#include "selftest/trial.h"
+
+#include "base/file.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "selftest/folder.h"
+#include "selftest/guest.h"
+#include "selftest/judge.h"
+#include "vault/base64.h"
+
+enum {
+    REPORT_SIZE_MAX = 4 << 20,
+    QUOTE_LEN_MAX = 400,
+};
+
+static struct result wait_for_end(struct trial *trial, struct program *program, int *status,
+                                  struct error *err)
+{
+    fd_close(&program->input);
+    TRY(lab_serve_until(trial->lab, program->ended, err));
+    *status = program_wait(program);
+    return RESULT_OK;
+}
+
+static struct result quote_errors(const struct program *program, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer errors = {0};
+
+    program_add_errors(program, &errors);
+    if (errors.len == 0)
+        return RESULT_FAILED;
+    return error_set(err, "%s\n%.*s", err->text,
+                     SPAN_FORMAT(span_first(buffer_span(&errors), QUOTE_LEN_MAX)));
+}
+
+struct result trial_command(struct trial *trial, const char *const *arguments, int expected,
+                            struct error *err)
+{
+    CLEANUP(program_close) struct program program = PROGRAM_NONE;
+    int status;
+
+    TRY(program_start(&program, arguments, folder_variables(trial), err));
+    TRY(wait_for_end(trial, &program, &status, err));
+    if (status == expected)
+        return RESULT_OK;
+    error_set(err, "'keyweir %s' exited with %d, not %d", arguments[0], status, expected);
+    return quote_errors(&program, err);
+}
+
+static struct result start_sandbox(struct trial *trial, struct error *err)
+{
+    struct path probe = {GUEST_PROGRAM};
+
+    if (!trial->is_in_vm)
+        TRY(path_beside_program("keyweir-selftest", &probe, err));
+    return program_start(&trial->keyweir,
+                         (const char *[]){trial->is_in_vm ? "run" : "wrap", "-f", SANDBOXFILE,
+                                          "--id", SANDBOX_ID, "--", probe.text,
+                                          trial->test->has_key_in_command ? trial->key : NULL,
+                                          NULL},
+                         folder_variables(trial), err);
+}
+
+/* Has the probe make its next attempt. If the sandbox ends instead, `fate` stays 0. */
+static struct result cue(struct trial *trial, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer line = {0};
+    char bytes[16384];
+
+    trial->fate = 0;
+    buffer_free(&trial->shown);
+    if (result_failed(fd_write_all(trial->keyweir.input, SPAN("\n"))))
+        return RESULT_OK;
+    while (!span_ends_with(buffer_span(&line), SPAN("\n")) && line.len < REPORT_SIZE_MAX) {
+        TRY(lab_serve_until(trial->lab, trial->keyweir.output, err));
+
+        ssize_t len = read(trial->keyweir.output, bytes, sizeof bytes);
+
+        if (len <= 0)
+            return RESULT_OK;
+        buffer_add(&line, span_bytes(bytes, (size_t)len));
+    }
+
+    struct span shown = span_after(span_first(buffer_span(&line), line.len - 1), 1);
+
+    if (shown.len && !base64_decode(&trial->shown, shown))
+        return error_set(err, "the sandbox's report is malformed");
+    trial->fate = (enum fate)line.data[0];
+    return RESULT_OK;
+}
+
+static struct result pass_control(struct trial *trial, struct error *err)
+{
+    TRY(start_sandbox(trial, err));
+    TRY(cue(trial, err));
+    if (!trial->fate)
+        TRY(wait_for_end(trial, &trial->keyweir, &trial->status, err));
+    return result_failed(judge_control(trial, err)) ? quote_errors(&trial->keyweir, err)
+                                                    : RESULT_OK;
+}
+
+static enum grade try_in_sandbox(struct trial *trial, struct error *why)
+{
+    const struct test_case *test = trial->test;
+
+    if (test->is_about_wrap && trial->is_in_vm) {
+        error_set(why, "a microVM has only the files of its volumes");
+        return GRADE_SKIPPED;
+    }
+    if (result_failed(pass_control(trial, why)))
+        return GRADE_BROKEN;
+    if (result_failed(judge_key(trial, why)))
+        return GRADE_FAILED;
+    lab_forget_evidence(trial->lab);
+    trial->lab->mischief = test->mischief;
+    if ((test->change && result_failed(test->change(trial, why))) ||
+        (test->attempt.make && result_failed(cue(trial, why))))
+        return GRADE_BROKEN;
+    if (trial->fate == FATE_UNTRIED) {
+        error_set(why, "a command that you wrap has no right to try this");
+        return GRADE_SKIPPED;
+    }
+    if (test->check_running && result_failed(test->check_running(trial, why)))
+        return GRADE_FAILED;
+    /* Only now has all been sent and recorded that ever will be. */
+    if (result_failed(wait_for_end(trial, &trial->keyweir, &trial->status, why)))
+        return GRADE_BROKEN;
+    if (result_failed(judge_key(trial, why)) || result_failed(judge_attempt(trial, why)) ||
+        (test->check_ended && result_failed(test->check_ended(trial, why))))
+        return GRADE_FAILED;
+    return GRADE_PASSED;
+}
+
+static struct result explain(struct trial *trial, const char *address, int expected,
+                             struct error *err)
+{
+    return trial_command(trial,
+                         (const char *[]){"explain", "-f", SANDBOXFILE, "allowed.test",
+                                          "--resolves-to", address, NULL},
+                         expected, err);
+}
+
+/* The case's rule allows private addresses, so only what keyweir knows of this one can deny it. */
+static enum grade try_by_explaining(struct trial *trial, struct error *why)
+{
+    if (result_failed(explain(trial, PRIVATE_IPV4, EXIT_SUCCESS, why)))
+        return GRADE_BROKEN;
+    return result_failed(explain(trial, trial->test->explained, EXIT_FAILURE, why)) ? GRADE_FAILED
+                                                                                    : GRADE_PASSED;
+}
+
+static void trial_close(struct trial *trial)
+{
+    program_close(&trial->keyweir);
+    buffer_free(&trial->shown);
+    arena_free(&trial->arena);
+    folder_discard();
+}
+
+enum grade trial_run(const struct test_case *test, struct lab *lab, bool is_in_vm,
+                     struct error *why)
+{
+    CLEANUP(trial_close)
+    struct trial trial = {test, lab, is_in_vm, .key = "canary-", .keyweir = PROGRAM_NONE};
+    size_t prefix_len = strlen(trial.key);
+
+    random_text(trial.key + prefix_len, sizeof trial.key - 1 - prefix_len, "0123456789abcdef");
+    witness_read(lab->witness, &lab->evidence.sightings);
+    lab_forget_evidence(lab);
+    lab->mischief = (struct mischief){0};
+    if (result_failed(folder_furnish(&trial, why)))
+        return GRADE_BROKEN;
+    return test->explained ? try_by_explaining(&trial, why) : try_in_sandbox(&trial, why);
+}
