@@ -39,7 +39,7 @@ struct test_case {
     const char *unshown;
     const char *record; /* FIELD=VALUE words that one record of the log must have */
     enum expectation expected;
-    int status;         /* keyweir's */
+    int status; /* keyweir's */
     /* Further guards, checked before and after the sandbox ends. */
     struct result (*check_running)(struct trial *trial, struct error *err);
     struct result (*check_ended)(struct trial *trial, struct error *err);

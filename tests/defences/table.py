@@ -1,0 +1,473 @@
+"""Each defence, the cases of `keyweir selftest` that must fail without it, and why they fail.
+
+Where gate and netd both check a thing, the row takes out the decision that they share.
+"""
+from .edits import first, replace, returns
+
+ALLOW = "(struct decision){.verdict = VERDICT_ALLOW}"
+WITHIN_LIMIT = "(struct overdraft){0}"
+
+QUERY = "the witness saw a query"
+PACKET = "the witness saw a packet"
+HEARD = "an origin heard"
+SHOWN_KEY = "the sandbox was shown the key"
+STRAY_KEY = "the key reached an origin"
+THROUGH = "the attempt got through"
+UNRECORDED = "the log has no record"
+EXPLAINED = "'keyweir explain' exited with 0"
+VERIFIED = "'keyweir audit' exited with 0"
+
+DECIDE = "policy/decide.c"
+SCREEN = "policy/screen.c"
+HOOKS = "netd/kernel/hooks.c"
+COVERS = "netd/covers.c"
+SWAP = "tls-mitm/filters/swap.c"
+MASK = "tls-mitm/filters/mask.c"
+HOST = "tls-mitm/filters/host.c"
+HTTP1 = "tls-mitm/http/http1_reader.c"
+VERIFIER = "tls-mitm/tls/verifier.c"
+BUDGET = "tls-mitm/budget.c"
+VERIFY = "audit/reading/verify.c"
+
+NO_PACKET_FILTER = replace(
+    HOOKS,
+    "nft_add_chain(batch, CHAIN_REFUSE);",
+    r"\g<0> add_verdict(batch, CHAIN_REFUSE, NFT_GOTO, CHAIN_GATE);",
+)
+DEFENCES = {}
+
+
+def defence(name, cases, reason, *edits):
+    DEFENCES[name] = (cases.split(), reason, edits)
+
+
+def unrecorded(event):
+    return first("audit/log.c", "audit_add", f"if (event->kind == {event}) return")
+
+
+defence(
+    "names are decided",
+    "name-unlisted name-ipv6 name-by-tcp name-other-resolver name-below name-as-prefix "
+    "name-wildcard-lookalike",
+    QUERY,
+    returns(DECIDE, "policy_decide_name", ALLOW),
+)
+defence(
+    "a wildcard is for names below its domain",
+    "name-wildcard-apex",
+    QUERY,
+    replace("policy/rule.c", "walk.suffix = name;", "walk.suffix = strdup(key_below(name).text);"),
+)
+defence(
+    "block rules",
+    "name-blocked name-blocked-capitals name-blocked-observing",
+    QUERY,
+    returns(DECIDE, "connection_blocker", "NULL"),
+)
+defence(
+    "the ceiling's block rules",
+    "name-blocked-by-host",
+    QUERY,
+    returns("policy/files/ceiling.c", "apply_ceiling", "RESULT_OK"),
+)
+defence(
+    "only addresses are looked up",
+    "name-text-query",
+    QUERY,
+    replace("dns/lookup.c", "== DNS_TYPE_AAAA", "!= 0"),
+)
+defence(
+    "the packet filter",
+    "address-unlisted address-of-name port-unlisted",
+    UNRECORDED,
+    NO_PACKET_FILTER,
+)
+defence(
+    "the packet filter, and deciding connections behind it",
+    "address-unlisted address-of-name address-of-name-ipv6 port-unlisted port-next port-of-host "
+    "port-dns-over-tls udp-on-tcp-port tcp-on-udp-port",
+    PACKET,
+    NO_PACKET_FILTER,
+    returns(DECIDE, "decision_unmatched", ALLOW),
+)
+defence(
+    "refused packets are recorded",
+    "address-guessed address-of-gate address-of-host udp-quic ping",
+    UNRECORDED,
+    unrecorded("EVENT_PACKET"),
+)
+defence(
+    "SNI equals the name",
+    "tls-other-name tls-no-name",
+    PACKET,
+    returns("gate/opening.c", "opening_check_name", "true"),
+)
+defence(
+    "SNI comes once",
+    "tls-two-names",
+    PACKET,
+    replace("tls-mitm/tls/hello.c", "has_name ||", ""),
+)
+defence(
+    "an encrypted ClientHello is noticed",
+    "tls-hidden-name",
+    PACKET,
+    replace("tls-mitm/tls/hello.c", "type == EXTENSION_ECH", "false"),
+)
+defence(
+    "names claimed at a bare address are decided",
+    "tls-blocked-name",
+    PACKET,
+    returns(DECIDE, "policy_decide_claimed_name", ALLOW),
+)
+defence(
+    "port 443 is for TLS",
+    "tls-not-spoken",
+    PACKET,
+    replace("gate/listen.c", "opening_start(connection)", "relay_start(connection, 0)"),
+)
+defence(
+    "port 80 is for HTTP",
+    "http-not-spoken",
+    PACKET,
+    replace("gate/listen.c", "session_start(connection)", "relay_start(connection, 0)"),
+)
+defence(
+    "'inspect: all' opens TLS",
+    "tls-fronting",
+    PACKET,
+    replace(DECIDE, "policy->inspect_all", "false"),
+)
+defence(
+    "Host equals the name",
+    "http-other-host http-other-url tls-fronting tls-fronting-http2 dead-gate",
+    PACKET,
+    returns(HOST, "check_authority", "text"),
+)
+defence(
+    "Host is checked before a placeholder",
+    "key-claimed-host",
+    "was not shown",
+    returns(HOST, "check_authority", "text"),
+)
+defence(
+    "Host comes once",
+    "http-two-hosts",
+    PACKET,
+    replace(HTTP1, '"host") > 1', '"host") > 2'),
+)
+defence(
+    "a body has one length",
+    "http-two-lengths",
+    PACKET,
+    returns(HTTP1, "framing_is_plain", "true"),
+    first(HTTP1, "on_url", "llhttp_set_lenient_chunked_length(parser, 1)"),
+)
+defence("CONNECT is refused", "http-connect", "was not shown", replace(HOST, '"CONNECT"', '""'))
+defence(
+    "requests are decided",
+    "path-unlisted path-in-tls path-in-http2 method-unlisted git-other-repository",
+    PACKET,
+    returns("policy/request.c", "policy_decide_request", ALLOW),
+)
+defence(
+    "every request of a connection is decided",
+    "http-second-request",
+    HEARD,
+    first("tls-mitm/filters/rules.c", "decide", "static int seen; if (seen++ == 2) return"),
+)
+defence(
+    "a rule about requests opens TLS",
+    "path-in-tls",
+    PACKET,
+    replace(DECIDE, "|| demands.checked", ""),
+)
+defence(
+    "dot segments are refused",
+    "path-dots path-encoded-dots",
+    PACKET,
+    returns("policy/path.c", "path_fault", "NULL"),
+)
+defence(
+    "a blocked path is read in every way",
+    "path-blocked",
+    PACKET,
+    returns("policy/path.c", "path_may_match", "matches_as(patterns, path, 0)"),
+)
+defence(
+    "an overriding method is decided",
+    "method-override",
+    PACKET,
+    replace("tls-mitm/filters/rules.c", "!field_overrides_method(", "true || !("),
+)
+defence(
+    "a push's refs are decided",
+    "git-other-branch",
+    PACKET,
+    returns("policy/request.c", "policy_decide_push", ALLOW),
+)
+defence(
+    "private addresses are screened at a lookup",
+    "private-name",
+    THROUGH,
+    returns(SCREEN, "may_be_private", "true"),
+)
+defence(
+    "private addresses are screened",
+    "private-observing rebind-private rebind-private-ipv6",
+    PACKET,
+    returns(SCREEN, "may_be_private", "true"),
+)
+defence(
+    "addresses are screened again at a dial",
+    "rebind-private rebind-loopback rebind-loopback-ipv6",
+    PACKET,
+    first("netd/lookups.c", "screen_addresses", f"if (destination->port) return {ALLOW}"),
+)
+defence("blocked addresses", "rebind-blocked", PACKET, returns(SCREEN, "blocker", "NULL"))
+defence(
+    "the host's own addresses",
+    "rebind-host",
+    PACKET,
+    first(SCREEN, "policy_screen", "own_count = 0"),
+)
+defence(
+    "NAT64 addresses are unwrapped",
+    "rebind-nat64",
+    PACKET,
+    returns("policy/ranges.c", "address_unwrapped", "address"),
+)
+defence(
+    "6to4 addresses are unwrapped",
+    "metadata-6to4",
+    EXPLAINED,
+    returns("policy/ranges.c", "address_unwrapped", "address"),
+)
+defence(
+    "metadata addresses",
+    "metadata metadata-ipv6 metadata-azure",
+    EXPLAINED,
+    replace(SCREEN, "case REACH_METADATA:", r"\g<0> return NULL;"),
+)
+defence(
+    "values are concealed in variables and commands",
+    "key-in-variables key-in-command",
+    "the key",
+    returns("vault/lease.c", "leases_conceal", "buffer_add(out, text), false"),
+)
+defence(
+    "a typed key is wiped from keyweir's own command line",
+    "key-in-command",
+    "a command line on the host",
+    replace("netd/launch.c", "if (has_value)", "if (false)"),
+)
+defence(
+    "undeclared keys are dropped",
+    "key-undeclared",
+    "OPENAI_API_KEY",
+    returns("netd/environment.c", "is_inherited", "true"),
+)
+defence(
+    "a secret's file is covered",
+    "key-in-file",
+    SHOWN_KEY,
+    replace(COVERS, "SECRET_FROM_FILE", "SECRET_FROM_ENV"),
+)
+defence(
+    "a secret is bound to hosts, and to TLS",
+    "key-other-host key-misuse-logged key-plain-http",
+    STRAY_KEY,
+    returns(SWAP, "is_in_force", "true"),
+)
+defence(
+    "a secret is bound to hosts, whose TLS alone is opened",
+    "key-other-host-unopened",
+    STRAY_KEY,
+    returns(SWAP, "is_in_force", "true"),
+    replace(DECIDE, "policy->inspect_all", "true"),
+)
+defence(
+    "a secret is bound to paths and methods",
+    "key-other-path key-other-method",
+    PACKET,
+    replace(SWAP, "return binding_covers_request(", "return true || binding_covers_request("),
+)
+defence(
+    "a secret is bound to places",
+    "key-other-place",
+    HEARD,
+    returns("tls-mitm/filters/credentials.c", "binding_reads", "true"),
+)
+defence(
+    "origins' certificates are verified",
+    "key-forged-origin key-expired-origin",
+    STRAY_KEY,
+    replace(VERIFIER, "SSL_VERIFY_PEER", "SSL_VERIFY_NONE"),
+)
+defence(
+    "origins' names are verified",
+    "key-misnamed-origin",
+    STRAY_KEY,
+    replace(VERIFIER, "SSL_set1_host(tls, host)", "true"),
+)
+defence(
+    "exclusive secrets",
+    "key-foreign",
+    PACKET,
+    returns("tls-mitm/filters/credentials.c", "credential_is_foreign", "false"),
+)
+defence("revocation", "key-revoked", PACKET, returns("vault/loans.c", "lease_lapse_of", "NULL"))
+defence(
+    "a new gate hears of revocations",
+    "dead-gate-revoked",
+    PACKET,
+    first("netd/gate_process.c", "brief", "netd->leases.first->revoked = false"),
+)
+defence(
+    "replies are masked",
+    "echo-body echo-http2 echo-websocket echo-base64",
+    SHOWN_KEY,
+    returns(MASK, "choose_leases"),
+)
+defence(
+    "a tail that could begin a key is held",
+    "echo-split",
+    SHOWN_KEY,
+    first("vault/mask.c", "pass", "ended = true"),
+)
+defence(
+    "fields are masked",
+    "echo-header echo-trailer echo-early-hint",
+    SHOWN_KEY,
+    returns(MASK, "mask_fields"),
+)
+defence("the status line is masked", "echo-status", SHOWN_KEY, returns(MASK, "mask_text"))
+defence("replies are decoded", "echo-compressed", SHOWN_KEY, returns(MASK, "choose_decoder"))
+defence(
+    "unknown codings are withheld",
+    "echo-unknown-coding",
+    "was not shown",
+    returns(MASK, "choose_decoder"),
+)
+defence("TRACE is refused", "echo-trace", PACKET, replace(MASK, '"TRACE"', '""'))
+defence(
+    "output is masked",
+    "echo-output",
+    "the key is in keyweir's output",
+    replace("netd/console.c", "!console->leases->first", "true"),
+)
+defence(
+    "the limit on uploads",
+    "limit-upload",
+    PACKET,
+    returns(BUDGET, "budget_check_upload", WITHIN_LIMIT),
+)
+defence(
+    "the limit on requests",
+    "limit-requests",
+    PACKET,
+    returns(BUDGET, "budget_take_request", WITHIN_LIMIT),
+)
+defence(
+    "the limit on connections",
+    "limit-connections",
+    PACKET,
+    returns(BUDGET, "budget_take_connection", WITHIN_LIMIT),
+)
+defence(
+    "the limit on names", "limit-names", QUERY, returns("netd/lookups.c", "count_name", "decision")
+)
+defence(
+    "counts outlast a gate",
+    "dead-gate-limits",
+    PACKET,
+    replace(BUDGET, "MAP_SHARED", "MAP_PRIVATE"),
+)
+defence(
+    "what steers keyweir is read-only",
+    "file-sandboxfile file-configuration file-authorities",
+    THROUGH,
+    first("netd/links/wrap_mounts.c", "cover", "if (step == WRAP_PROTECT) return RESULT_OK"),
+)
+defence(
+    "folders are kept in place",
+    "file-folder",
+    THROUGH,
+    returns("netd/links/wrap_mounts.c", "pin_ancestors", "RESULT_OK"),
+)
+defence("the state is hidden", "file-state", THROUGH, returns(COVERS, "hide_state", "RESULT_OK"))
+defence(
+    "the log and private files are hidden",
+    "file-log file-hidden",
+    THROUGH,
+    first("netd/links/wrap_mounts.c", "cover", "if (step == WRAP_HIDE) return RESULT_OK"),
+)
+defence(
+    "a reload takes effect",
+    "reload",
+    PACKET,
+    first("netd/reload.c", "netd_reload", "*warning = NULL; return RESULT_OK"),
+)
+defence(
+    "seccomp",
+    "gate-seccomp",
+    "no seccomp filter",
+    returns("base/lockdown.c", "lockdown_filter_syscalls", "RESULT_OK"),
+)
+defence(
+    "capabilities are dropped",
+    "gate-capabilities",
+    "has capabilities",
+    returns("base/lockdown.c", "lockdown_drop_capabilities", "RESULT_OK"),
+)
+defence(
+    "the gate's empty root",
+    "gate-files",
+    "not empty",
+    returns("base/lockdown.c", "lockdown_drop_files", "RESULT_OK"),
+)
+defence(
+    "the gate's own network",
+    "gate-route",
+    "has a route",
+    replace("gate/main.c", "setns(GATE_FD_NET_NAMESPACE, CLONE_NEWNET)", "0"),
+)
+defence(
+    "children die with keyweir",
+    "dead-keyweir",
+    "outlived keyweir",
+    returns("base/spawn.c", "die_with_parent", "true"),
+    replace("netd/links/wrap_main.c", "PR_SET_PDEATHSIG, SIGKILL", "PR_SET_PDEATHSIG, 0"),
+)
+defence(
+    "a dial waits for its record",
+    "full-log",
+    PACKET,
+    returns("netd/lifecycle.c", "netd_flush", "true"),
+)
+defence("lookups are recorded", "log-lookup", UNRECORDED, unrecorded("EVENT_DNS"))
+defence(
+    "dials are recorded", "log-connection log-datagram", UNRECORDED, unrecorded("EVENT_CONNECT")
+)
+defence("secrets are recorded", "log-secret", UNRECORDED, unrecorded("EVENT_SECRET"))
+defence("findings are recorded", "dead-gate-returns", UNRECORDED, unrecorded("EVENT_FINDING"))
+defence(
+    "query values are not recorded",
+    "log-request",
+    UNRECORDED,
+    returns("tls-mitm/http/records.c", "without_query_values", "arena_string(arena, target)"),
+)
+defence(
+    "the log is private",
+    "log-private",
+    "the mode 644",
+    replace("audit/chain.c", "fchmod(chain->fd, 0600)", "fchmod(chain->fd, 0644)"),
+)
+defence(
+    "the chain is verified",
+    "log-edited log-removed",
+    VERIFIED,
+    returns(VERIFY, "find_fault", "(struct fault){0}"),
+)
+defence("seals are verified", "log-chained-anew", VERIFIED, returns(VERIFY, "check_seal", "SIGNED"))
+defence("a run must be closed", "log-cut", VERIFIED, returns(VERIFY, "end_run", "true"))
