@@ -24,12 +24,11 @@ struct result rules_add(struct rules *rules, struct rule *rule)
     struct rule *alike = table_get(&rules->chains, key);
 
     rule->next = rule->next_alike = NULL;
-    if (!alike)
-        TRY(table_put(&rules->chains, key, rule));
-    while (alike && alike->next_alike)
-        alike = alike->next_alike;
     if (alike)
-        alike->next_alike = rule;
+        alike->last_alike->next_alike = rule;
+    else
+        TRY(table_put(&rules->chains, key, rule));
+    (alike ? alike : rule)->last_alike = rule;
     *(rules->last ? &rules->last->next : &rules->first) = rule;
     rules->last = rule;
     rules->count++;

@@ -43,6 +43,7 @@ struct rule {
     const struct node *node; /* where it was written; only while a file is being read */
     struct rule *next;       /* in the file's order */
     struct rule *next_alike; /* with the same host */
+    struct rule *last_alike; /* kept by the first of them */
 };
 
 /* A zeroed set is empty. */

@@ -1,6 +1,10 @@
 /* What `keyweir check` says about a sandbox. */
 #include "policy/files/parts.h"
 
+enum {
+    WARNINGS_SIZE_MAX = 1 << 20
+};
+
 static void add_list(struct buffer *out, const char *before, const char *const *list)
 {
     TEXTS_FOREACH (item, list) {
@@ -78,7 +82,7 @@ static void describe_rules(const char *heading, const struct rules *rules, struc
         if (rule->is_private)
             buffer_printf(out, "; also at a private address");
         describe_limits("; at most ", &rule->limits, out);
-        buffer_printf(out, strstr(rule->text, "preset:") ? "  (%s)\n" : "\n", rule->text);
+        buffer_printf(out, strcasestr(rule->text, "preset:") ? "  (%s)\n" : "\n", rule->text);
     }
 }
 
@@ -128,7 +132,10 @@ static bool reaches_forge(const struct rule *rule, const struct rule *git)
 
 static void add_warnings(const struct policy *policy, struct buffer *out)
 {
-    for (const struct rule *git = policy->allow.first; git; git = git->next)
+    /* Any two rules can make one. */
+    size_t full = out->len + WARNINGS_SIZE_MAX;
+
+    for (const struct rule *git = policy->allow.first; git && out->len < full; git = git->next)
         for (const struct rule *rule = policy->allow.first; rule && git->repository;
              rule = rule->next)
             if (!rule->repository && may_write(rule) && reaches_forge(rule, git))
@@ -136,9 +143,10 @@ static void add_warnings(const struct policy *policy, struct buffer *out)
                               "  warning: '%s' lets the API write around '%s'; give it "
                               "'methods: [GET, HEAD]'\n",
                               rule->text, git->text);
-    for (const struct rule *block = policy->block.first; block; block = block->next) {
+    for (const struct rule *block = policy->block.first; block && out->len < full;
+         block = block->next) {
         for (const struct rule *rule = policy->allow.first; rule; rule = rule->next) {
-            bool undone = !strstr(rule->text, "preset:");
+            bool undone = !strcasestr(rule->text, "preset:");
 
             for (size_t i = 0; undone && i < rule->service_count; i++)
                 undone = rule_covers(block, rule, &rule->services[i]);

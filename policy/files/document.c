@@ -8,7 +8,8 @@
 
 enum {
     DEPTH_MAX = 32,
-    WEIGHT_MAX = 500000
+    WEIGHT_MAX = 500000,
+    BYTES_PER_WEIGHT = 64
 };
 
 #define STAR_HINT "a value that starts with '*' needs quotes, as in \"*.example.com\""
@@ -75,10 +76,9 @@ static struct result explain_syntax_error(struct loader *loader)
         return error_at_mark(
             loader, parser->problem_mark,
             "YAML does not allow a backtick here; remove the fence of a pasted code block");
-    if (span_find(loader->bytes, SPAN("\xc2\xa0")))
+    if (span_find(loader->bytes, SPAN(NO_BREAK_SPACE)))
         return error_at_mark(loader, parser->problem_mark,
-                             "not valid YAML, and the file has no-break spaces, as from a web "
-                             "page; replace them with plain ones");
+                             "not valid YAML, and the file has " NO_BREAK_HINT);
     if (strstr(parser->problem, "tab character") ||
         (parser->buffer.pointer && *parser->buffer.pointer == '\t'))
         return error_at_mark(loader, parser->problem_mark,
@@ -99,11 +99,14 @@ static struct result load_scalar(struct loader *loader, struct node *node)
 {
     struct span text =
         span_bytes(loader->event.data.scalar.value, loader->event.data.scalar.length);
-    bool is_null = loader->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
-                   (text.len == 0 || span_is(text, "~") || span_is_nocase(text, "null"));
+    const char *tag = (const char *)loader->event.data.scalar.tag;
+    bool is_null = tag ? strcmp(tag, YAML_NULL_TAG) == 0
+                       : loader->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+                             (text.len == 0 || span_is(text, "~") || span_is_nocase(text, "null"));
 
     if (span_find(text, SPAN("\0")))
         return node_error(node, loader->err, "a value cannot hold a NUL character; remove it");
+    node->weight += text.len / BYTES_PER_WEIGHT;
     node->kind = is_null ? NODE_NULL : NODE_TEXT;
     node->text = arena_string(loader->arena, text);
     return node->text ? RESULT_OK : error_no_memory(loader->err);
@@ -121,18 +124,23 @@ static struct result load_alias(struct loader *loader, struct node *node)
     return RESULT_OK;
 }
 
+static struct result add_weight(struct loader *loader, struct node *parent, size_t weight)
+{
+    parent->weight += weight;
+    if (parent->weight > WEIGHT_MAX)
+        return node_error(
+            parent, loader->err,
+            "with its aliases written out this has over %d values or %d MB; use fewer aliases",
+            WEIGHT_MAX, WEIGHT_MAX * BYTES_PER_WEIGHT / 1000000);
+    return RESULT_OK;
+}
+
 static struct result adopt(struct loader *loader, struct node *parent, struct node ***end,
                            struct node *child)
 {
     **end = child;
     *end = &child->next;
-    parent->weight += child->weight;
     parent->height = child->height < parent->height ? parent->height : child->height + 1;
-    if (parent->weight > WEIGHT_MAX)
-        return node_error(parent, loader->err,
-                          "with its aliases written out this has over %d "
-                          "values; use fewer aliases",
-                          WEIGHT_MAX);
     if (parent->height > DEPTH_MAX)
         return node_error(parent, loader->err, "nested more than %d deep; flatten it", DEPTH_MAX);
     return RESULT_OK;
@@ -193,6 +201,8 @@ static struct result load_map(struct loader *loader, unsigned depth, struct node
             return error_no_memory(loader->err);
         TRY(advance(loader));
         TRY(load_node(loader, depth + 1, &value));
+        /* A merge's sources count whole, since even what it leaves out takes time. */
+        TRY(add_weight(loader, map, key->weight - 1 + value->weight));
         value->key = key;
         if (strcmp(key->text, "<<") == 0)
             merged = value;
@@ -213,9 +223,22 @@ static struct result load_list(struct loader *loader, unsigned depth, struct nod
         if (loader->event.type == YAML_SEQUENCE_END_EVENT)
             return RESULT_OK;
         TRY(load_node(loader, depth + 1, &item));
+        TRY(add_weight(loader, list, item->weight));
         item->key = NULL;
         TRY(adopt(loader, list, &end, item));
     }
+}
+
+/* "! example.com" may be meant as a denial, and "!include FILE" as more rules. Neither may be read
+ * as if the tag were not there. */
+static bool has_own_tag(const yaml_event_t *event)
+{
+    const char *tag =
+        (const char *)(event->type == YAML_SCALAR_EVENT          ? event->data.scalar.tag
+                       : event->type == YAML_MAPPING_START_EVENT ? event->data.mapping_start.tag
+                                                                 : event->data.sequence_start.tag);
+
+    return tag && !span_starts_with(span_of(tag), SPAN("tag:yaml.org,2002:"));
 }
 
 static struct result load_node(struct loader *loader, unsigned depth, struct node **loaded)
@@ -235,6 +258,10 @@ static struct result load_node(struct loader *loader, unsigned depth, struct nod
         return node_error(node, loader->err, "nested more than %d deep; flatten it", DEPTH_MAX);
     if (event->type == YAML_ALIAS_EVENT)
         return load_alias(loader, node);
+    if (has_own_tag(event))
+        return node_error(node, loader->err,
+                          "'!' starts a YAML tag, and keyweir knows none; put quotes around text "
+                          "that starts with it, and list hosts to refuse under 'block'");
 
     const yaml_char_t *name = event->type == YAML_SCALAR_EVENT ? event->data.scalar.anchor
                               : event->type == YAML_MAPPING_START_EVENT

@@ -5,6 +5,9 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
+#define NO_BREAK_SPACE "\xc2\xa0"
+#define NO_BREAK_HINT "no-break spaces, as from a web page; replace them with plain ones"
+
 enum {
     DOCUMENT_SIZE_MAX = 1 << 20
 };
@@ -25,7 +28,7 @@ struct node {
     const char *file; /* NULL for what came from the command line */
     unsigned line;
     unsigned column;
-    size_t weight; /* how many nodes it stands for, with aliases written out */
+    size_t weight; /* the nodes it stands for, with aliases written out; long text counts more */
     unsigned height;
 };
 

@@ -99,7 +99,7 @@ static struct result read_port(struct reader *reader, const struct node *item,
     *port = (struct port_forward){item, ""};
     TRY(read_text(reader, item, &port->text));
 
-    struct span rest = span_of(port->text);
+    struct span rest = lowered(reader, span_of(port->text));
 
     rest.len -= span_ends_with(rest, SPAN("/tcp")) ? strlen("/tcp") : 0;
 
@@ -163,7 +163,7 @@ static struct result read_quotas(struct reader *reader, const struct node *node,
     TRY(read_byte_rate(reader, node_get(node, "disk_rate"), &machine->disk_rate));
     TRY(read_byte_rate(reader, node_get(node, "network_rate"), &machine->network_rate));
     TRY(read_seconds(reader, node_get(node, "timeout"), &machine->timeout_s));
-    if (idle && idle->kind == NODE_TEXT && strcmp(idle->text, "never") == 0)
+    if (idle && idle->kind == NODE_TEXT && strcasecmp(idle->text, "never") == 0)
         machine->idle_timeout_s = IDLE_TIMEOUT_NEVER;
     else if (result_failed(read_seconds(reader, idle, &machine->idle_timeout_s)))
         return node_error(idle, reader->err,

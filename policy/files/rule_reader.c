@@ -6,8 +6,6 @@
 #include "policy/path.h"
 #include "policy/ranges.h"
 
-#define PRESET "preset:"
-
 enum {
     RULE_TEXT_MAX = 1024,
     PATTERNS_MAX = 256
@@ -32,7 +30,7 @@ static struct result read_patterns(struct reader *reader, const struct node *nod
 
     if (!node)
         return RESULT_OK;
-    TRY(read_texts(reader, node, &patterns));
+    TRY(read_words(reader, node, &patterns));
     if (!patterns || texts_count(patterns) > PATTERNS_MAX || texts_contain(patterns, SPAN("")))
         return node_error(node, reader->err,
                           "'%s' needs from 1 to %d items that are not empty; "
@@ -63,11 +61,11 @@ static struct result check_path(struct reader *reader, const struct node *node, 
 {
     const char *fault = path_fault(span_of(path));
 
-    if (path[0] != '/' && path[0] != '*')
-        return node_error(node, reader->err, "a path starts with '/'; write \"/%s\"", path);
     if (strchr(path, '?'))
         return node_error(node, reader->err, "the query is not part of the path; remove '%s'",
                           strchr(path, '?'));
+    if (path[0] != '/' && path[0] != '*')
+        return node_error(node, reader->err, "a path starts with '/'; write \"/%s\"", path);
     for (const char *c = path; *c; c++)
         if ((uint8_t)*c <= ' ' || (uint8_t)*c > '~')
             fault = "it has a character that clients percent-encode";
@@ -144,23 +142,65 @@ static struct result read_url_path(struct reader *reader, enum rule_use use, str
     return check_path(reader, rule->node, pattern);
 }
 
+/* Slips of typing and pasting, which would else get a message about a host's syntax. */
+static const char *slip_in(const char *text)
+{
+    if (strstr(text, "\u201c") || strstr(text, "\u2018"))
+        return "this has curly quotes, as from a word processor; replace them with plain ones";
+    if (strstr(text, NO_BREAK_SPACE))
+        return "this has " NO_BREAK_HINT;
+    if (text[0] == '-')
+        return "a space is missing after the '-'";
+
+    size_t host_len = strcspn(text, " ,/");
+
+    if (host_len && text[host_len] != '/' && text[host_len + strspn(text + host_len, " ")])
+        return "write several rules as a list: each on a line that starts with '- ', or as [a, b]";
+    return NULL;
+}
+
+/* As a browser's address bar has it: no client sends the fragment. Or as a forge offers it for
+ * cloning: the gate sees git over HTTPS alone, and a sandbox's remotes are rewritten to that. */
+static struct span without_pasted_parts(struct reader *reader, const char *text, bool is_git)
+{
+    struct span rest = span_of(text);
+
+    if (is_git && span_starts_with(rest, SPAN("git@"))) {
+        rest = span_after(rest, strlen("git@"));
+
+        struct span host = span_split(&rest, ':');
+
+        return span_of(
+            arena_printf(reader->arena, "%.*s/%.*s", SPAN_FORMAT(host), SPAN_FORMAT(rest)));
+    }
+    return span_split(&rest, '#');
+}
+
 static struct result read_target(struct reader *reader, const struct node *target,
                                  enum rule_use use, struct rule *rule)
 {
     const struct node *port_list = node_get(rule->node, "ports");
+    bool is_git = target == node_get(rule->node, "git");
     const char *text = "";
     const char **ports = NULL;
     struct rule_parts parts;
 
     TRY(read_text(reader, target, &text));
-    TRY(node_blame(target, rule_parse_host(span_of(text), reader->arena, rule, &parts, reader->err),
+    if (slip_in(text))
+        return node_error(target, reader->err, "%s", slip_in(text));
+    TRY(node_blame(target,
+                   rule_parse_host(without_pasted_parts(reader, text, is_git), reader->arena, rule,
+                                   &parts, reader->err),
                    reader->err));
     TRY(read_patterns(reader, port_list, &ports));
     if (parts.ports.len && ports)
         return node_error(port_list, reader->err, "'host' has a port too; move it into 'ports'");
     if (parts.ports.len)
         texts_add(reader->arena, &ports, arena_string(reader->arena, parts.ports));
-    if (target == node_get(rule->node, "git")) {
+    /* Whoever pastes a site's address under `block` does not mean to leave its port 80 open. */
+    if (use == USE_BLOCK && parts.scheme == PROTOCOL_TLS && !ports)
+        parts.scheme = PROTOCOL_NONE;
+    if (is_git) {
         TRY(read_repository(reader, use, parts.path, rule));
         if (parts.scheme == PROTOCOL_NONE && use == USE_ALLOW)
             parts.scheme = PROTOCOL_TLS;
@@ -175,6 +215,7 @@ static struct result read_target(struct reader *reader, const struct node *targe
 static struct result read_exceptions(struct reader *reader, const struct node *list,
                                      struct rule *rule)
 {
+    TRY(check_item_count(reader, list));
     for (const struct node *item = node_first(list); item; item = node_following(list, item)) {
         const char *text = "";
         struct rule spared = {0};
@@ -292,21 +333,20 @@ static struct result read_rule(struct reader *reader, const struct node *node,
     return result_failed(rules_add(rules, rule)) ? error_no_memory(reader->err) : RESULT_OK;
 }
 
-static struct result read_preset(struct reader *reader, const struct node *origin, const char *name,
-                                 enum rule_use use, struct rules *rules)
+static struct result read_preset(struct reader *reader, const struct node *presets,
+                                 const struct node *origin, const char *name, enum rule_use use,
+                                 struct rules *rules)
 {
-    CLEANUP(arena_free) struct arena scratch = {0};
-    const struct node *presets;
+    const struct node *list = NULL;
 
     if (use != USE_ALLOW)
         return node_error(origin, reader->err, "presets belong under 'allow'; name the hosts here");
-    TRY(document_parse("presets.yaml", presets_yaml, &scratch, &presets, reader->err));
-
-    const struct node *list = node_get(node_get(presets, name), "allow");
-
+    NODES_FOREACH (preset, presets)
+        if (strcasecmp(preset->key->text, name) == 0)
+            list = node_get(preset, "allow");
     if (!list)
         return node_error(origin, reader->err, "unknown preset '%s'; the presets are: %s", name,
-                          keys_of(&scratch, presets));
+                          keys_of(reader->arena, presets));
     NODES_FOREACH (item, list)
         TRY(read_rule(reader, item, origin, use, rules));
     return RESULT_OK;
@@ -319,18 +359,21 @@ static const char *preset_name(const struct node *item)
 
     if (value && value->kind == NODE_TEXT && item->children == value && !value->next)
         return value->text;
-    if (item->kind == NODE_TEXT && strncmp(item->text, PRESET, strlen(PRESET)) == 0)
-        return item->text + strlen(PRESET);
-    return NULL;
+    return item->kind == NODE_TEXT ? after_prefix(item->text, "preset:") : NULL;
 }
 
 struct result read_rules(struct reader *reader, const struct node *list, enum rule_use use,
                          struct rules *rules)
 {
+    CLEANUP(arena_free) struct arena scratch = {0};
+    const struct node *presets = NULL;
+
     for (const struct node *item = node_first(list); item; item = node_following(list, item)) {
         const char *preset = preset_name(item);
 
-        TRY(preset ? read_preset(reader, item, preset, use, rules)
+        if (preset && !presets)
+            TRY(document_parse("presets.yaml", presets_yaml, &scratch, &presets, reader->err));
+        TRY(preset ? read_preset(reader, presets, item, preset, use, rules)
                    : read_rule(reader, item, item, use, rules));
     }
     return reader->arena->failed ? error_no_memory(reader->err) : RESULT_OK;

@@ -10,6 +10,7 @@
 
 enum {
     SANDBOX_NAME_MAX = 63,
+    SANDBOXES_MAX = 1024,
 };
 
 struct sandboxfile {
@@ -78,6 +79,13 @@ static struct result open_file(const struct sandbox_request *request, struct are
     if (!file->sandboxes || file->sandboxes->kind != NODE_MAP || !file->sandboxes->children)
         return node_error(file->sandboxes ? file->sandboxes : root, err,
                           "'sandboxes' must map each sandbox's name to its settings; " EXAMPLE);
+
+    size_t count = 0;
+
+    NODES_FOREACH (sandbox, file->sandboxes)
+        if (++count > SANDBOXES_MAX)
+            return node_error(sandbox->key, err, "a file has at most %d sandboxes; split it",
+                              SANDBOXES_MAX);
     return RESULT_OK;
 }
 
@@ -141,8 +149,13 @@ static struct result read_process(struct reader *reader, struct sandbox *sandbox
         texts_add(reader->arena, &sandbox->command, "-c");
     }
     TRY(read_texts(reader, command, &sandbox->command));
-    if (env && env->kind == NODE_TEXT)
-        return node_error(env, reader->err, "'env' must be a map, such as {CI: \"1\"}");
+    TRY(check_item_count(reader, env));
+    if (env && env->kind == NODE_TEXT) {
+        struct node only = *env;
+
+        only.key = NULL;
+        TRY(read_variable(reader, &only, sandbox));
+    }
     for (const struct node *item = env ? env->children : NULL; item; item = item->next)
         TRY(read_variable(reader, item, sandbox));
     TRY(read_texts(reader, node_get(node, "hide"), &hidden));

@@ -96,17 +96,18 @@ static struct result read_positions(struct draft *draft)
     TRY(read_texts(draft->reader, node, &positions));
     TEXTS_FOREACH (position, node || node_get(draft->node, "sigv4") ? positions : usual_places) {
         const char *colon = strchr(position, ':');
-        const char *name = colon ? colon + 1 : "";
+        const char *name = colon ? after_prefix(colon, ":") : "";
+        int kind_len = (int)(colon ? (size_t)(colon + 1 - position) : strlen(position));
 
-        note_place(draft, position);
-        if (strcmp(position, "path") == 0)
+        note_place(draft, arena_printf(arena, "%.*s%s", kind_len, position, name));
+        if (strcasecmp(position, "path") == 0)
             binding->in_path = true;
-        else if (strncmp(position, "header:", 7) == 0 &&
+        else if (after_prefix(position, "header:") &&
                  (may_carry_secret(name) || strcmp(name, "*") == 0))
             texts_add(arena, &binding->headers, name);
-        else if (strncmp(position, "query:", 6) == 0 && *name)
+        else if (after_prefix(position, "query:") && *name)
             texts_add(arena, &binding->query_keys, name);
-        else if (strncmp(position, "form:", 5) == 0 && *name)
+        else if (after_prefix(position, "form:") && *name)
             texts_add(arena, &binding->form_keys, name);
         else
             return node_error(node, draft->reader->err,
@@ -337,6 +338,17 @@ static struct result add_aws_part(const struct draft *whole, const char *name, c
     return check_distinct(&part, sandbox);
 }
 
+/* A signature's scope has them in lower case. */
+static struct result read_aws_names(struct reader *reader, const struct node *node,
+                                    const char ***names)
+{
+    TRY(read_words(reader, node, names));
+    TEXTS_FOREACH (name, *names)
+        for (char *c = (char *)name; *c; c++)
+            *c = ascii_lower(*c);
+    return RESULT_OK;
+}
+
 static struct result read_sigv4(const struct draft *draft, struct sandbox *sandbox)
 {
     const struct node *node = node_get(draft->node, "sigv4");
@@ -346,8 +358,8 @@ static struct result read_sigv4(const struct draft *draft, struct sandbox *sandb
     if (!node)
         return RESULT_OK;
     TRY(read_keys(reader, node, "services regions key_id session_token", ""));
-    TRY(read_texts(reader, node_get(node, "services"), &binding->aws_services));
-    TRY(read_texts(reader, node_get(node, "regions"), &binding->aws_regions));
+    TRY(read_aws_names(reader, node_get(node, "services"), &binding->aws_services));
+    TRY(read_aws_names(reader, node_get(node, "regions"), &binding->aws_regions));
     if (!binding->aws_services || !binding->aws_regions ||
         texts_contain(binding->aws_services, SPAN("")) ||
         texts_contain(binding->aws_regions, SPAN("")))

@@ -6,6 +6,7 @@
 
 enum {
     WORD_LEN_MAX = 63,
+    ITEMS_MAX = 16384,
     SECONDS_MAX = 3660 * 24 * 3600
 };
 
@@ -87,7 +88,7 @@ const char *nearest_word(struct arena *arena, const char *text, const char *word
         struct span word = span_split(&rest, ' ');
         size_t distance = edit_distance(span_first(span_of(text), WORD_LEN_MAX), word);
 
-        if (distance < best_distance) {
+        if (distance < best_distance && distance < word.len) {
             best = word;
             best_distance = distance;
         }
@@ -114,6 +115,9 @@ struct result read_keys(struct reader *reader, const struct node *node, const ch
             return node_error(entry->key, reader->err,
                               "'%s' is not supported by this version of keyweir; remove it", key);
 
+        if (strstr(key, NO_BREAK_SPACE))
+            return node_error(entry->key, reader->err, "this line has " NO_BREAK_HINT);
+
         const char *hint = nearest_word(reader->arena, key, known);
 
         return node_error(entry->key, reader->err, "unknown key '%s'%s%s", key,
@@ -135,8 +139,20 @@ struct result read_text(struct reader *reader, const struct node *node, const ch
     return RESULT_OK;
 }
 
+struct result check_item_count(struct reader *reader, const struct node *node)
+{
+    size_t count = 0;
+
+    for (const struct node *item = node ? node->children : NULL; item; item = item->next)
+        if (++count > ITEMS_MAX)
+            return node_error(node, reader->err, "'%s' has more than %d items; use fewer",
+                              label(node), ITEMS_MAX);
+    return RESULT_OK;
+}
+
 struct result read_texts(struct reader *reader, const struct node *node, const char ***list)
 {
+    TRY(check_item_count(reader, node));
     for (const struct node *item = node_first(node); item; item = node_following(node, item)) {
         const char *text = NULL;
 
@@ -149,7 +165,25 @@ struct result read_texts(struct reader *reader, const struct node *node, const c
     return RESULT_OK;
 }
 
-static struct span lowered(struct reader *reader, struct span text)
+struct result read_words(struct reader *reader, const struct node *node, const char ***list)
+{
+    TRY(read_texts(reader, node, list));
+    TEXTS_FOREACH (word, *list)
+        if (strstr(word, ", "))
+            return node_error(node, reader->err,
+                              "'%s' takes several values as a list, in brackets: [a, b]",
+                              label(node));
+    return RESULT_OK;
+}
+
+const char *after_prefix(const char *text, const char *prefix)
+{
+    size_t len = strlen(prefix);
+
+    return strncasecmp(text, prefix, len) == 0 ? text + len + strspn(text + len, " ") : NULL;
+}
+
+struct span lowered(struct reader *reader, struct span text)
 {
     char *copy = arena_string(reader->arena, span_trim(text));
 

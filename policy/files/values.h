@@ -30,8 +30,13 @@ MUST_USE struct result read_keys(struct reader *reader, const struct node *node,
 const char *nearest_word(struct arena *arena, const char *text, const char *words);
 
 MUST_USE struct result read_text(struct reader *reader, const struct node *node, const char **text);
+/* Refuses a list or map that is too long for a list of texts. */
+MUST_USE struct result check_item_count(struct reader *reader, const struct node *node);
 /* Adds to `list`. */
 MUST_USE struct result read_texts(struct reader *reader, const struct node *node,
+                                  const char ***list);
+/* The same, where "a, b" can only be a list that lacks its brackets. */
+MUST_USE struct result read_words(struct reader *reader, const struct node *node,
                                   const char ***list);
 /* `choices` are separated by spaces; gives the index of the one named. */
 MUST_USE struct result read_choice(struct reader *reader, const struct node *node,
@@ -52,6 +57,11 @@ MUST_USE struct result read_rate(struct reader *reader, const struct node *node,
 
 /* Makes `text` absolute, from the reader's folder or "~". */
 MUST_USE struct result resolve_path(struct reader *reader, const char *text, const char **path);
+
+/* What follows a prefix such as "env:", in any case and with any spaces after it; else NULL. */
+const char *after_prefix(const char *text, const char *prefix);
+/* A trimmed copy in lower case, with a NUL after it. */
+struct span lowered(struct reader *reader, struct span text);
 
 /* Letters, digits and '_', with no digit first. */
 bool is_variable_name(const char *text);

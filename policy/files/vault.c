@@ -23,19 +23,24 @@ struct result read_place(struct reader *reader, const struct node *node,
     TRY(read_text(reader, node, &text));
     if (!text)
         return RESULT_OK;
-    if (strncmp(text, "env:", 4) == 0 && is_variable_name(text + 4)) {
-        *place = (struct secret_place){SECRET_FROM_ENV, text + 4};
+
+    const char *variable = after_prefix(text, "env:");
+    const char *file = after_prefix(text, "file:");
+    const char *entry = after_prefix(text, "vault:");
+
+    if (variable && is_variable_name(variable)) {
+        *place = (struct secret_place){SECRET_FROM_ENV, variable};
         return RESULT_OK;
     }
-    if (strncmp(text, "file:", 5) == 0 && text[5]) {
+    if (file && *file) {
         place->source = SECRET_FROM_FILE;
-        return resolve_path(reader, text + 5, &place->location);
+        return resolve_path(reader, file, &place->location);
     }
     /* What stands here may be the key itself, so it is not repeated. */
-    if (!config || strncmp(text, "vault:", 6) != 0)
+    if (!config || !entry)
         return node_error(node, reader->err, "'%s' must be env:VARIABLE or file:PATH%s",
                           node->key->text, config ? ", or vault:ENTRY" : "");
-    *place = (struct secret_place){SECRET_FROM_VAULT, text + 6};
+    *place = (struct secret_place){SECRET_FROM_VAULT, entry};
     if (!host_config_vault_entry(config, place->location))
         return node_error(node, reader->err,
                           "the host configuration has no vault entry '%s'; add it "

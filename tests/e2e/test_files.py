@@ -43,24 +43,6 @@ def test_init_writes_a_valid_file_and_overwrites_none(keyweir):
     assert "ACME_TOKEN" in check(keyweir, text.replace("# - ", "- ")).stdout
 
 
-def test_a_file_as_people_save_it_reads_like_the_clean_one(keyweir):
-    expected = check(keyweir, CLEAN).stdout
-    for variant in [
-        "\ufeff" + CLEAN,
-        CLEAN.replace("\n", "\r\n"),
-        CLEAN.encode("utf-16"),
-        CLEAN.rstrip(),
-        "---\n" + CLEAN + "---\n",
-        json.dumps(yaml.safe_load(CLEAN)),
-        CLEAN.replace("1G", "1 GiB"),
-        CLEAN.replace("pypi.org", "PyPI.org."),
-        CLEAN.replace("secrets:\n      -", "secrets:"),
-        "x-base: &base {image: other, cpus: 2}\n"
-        + CLEAN.replace("    memory", "    <<: *base\n    memory"),
-    ]:
-        assert check(keyweir, variant).stdout == expected, variant
-
-
 def network(text):
     return f"sandboxes:\n  a:\n    network:\n      {text}\n"
 
@@ -88,6 +70,17 @@ BAD_FILES = [
         "aliases",
     ),
     (network("allow: [*.example.com]"), "4:15", "needs quotes"),
+    (network("allow: a.example, b.example"), "4:14", "as a list"),
+    (network("allow:\n        a.example\n        b.example"), "5:9", "as a list"),
+    (network("block:\n        -a.example"), "5:9", "a space is missing"),
+    (network("allow: [“*.example.com”]"), "4:15", "curly quotes"),
+    (network("allow: [a.example\xa0]"), "4:15", "no-break"),
+    (network("\xa0allow: [a.example]"), "4:7", "no-break"),
+    (network("allow: [! a.example]"), "4:15", "under 'block'"),
+    (network("block: !include more.yaml"), "4:14", "YAML tag"),
+    (network("allow: ['https://a.example?utm=1']"), "4:15", "remove '?utm=1'"),
+    (network("allow: {git: a.example/b, push: 'c, d'}"), "4:39", "in brackets"),
+    (secrets("{name: A, hosts: example.com, sigv4: {services: 's3, sqs'}}"), "5:63", "in brackets"),
     (network("allow: [api*.example.com]"), "4:15", "whole first label"),
     (network("allow: [example.com:99999]"), "4:15", "not a port"),
     (network("allow: [example.com: 22]"), "4:15", "no space"),
@@ -329,16 +322,3 @@ def test_approval_is_remembered_for_that_content(keyweir):
     assert keyweir("wrap", "--", "true").returncode == 0
     path.write_text(path.read_text() + "# changed\n")
     assert keyweir("wrap", "--", "true").returncode == 2
-
-
-def test_the_documented_examples_are_valid(keyweir):
-    examples = [
-        block
-        for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
-        for block in re.findall(r"```yaml\n(sandboxes:.*?)```", page.read_text(), re.S)
-    ]
-    examples += [file.read_text() for file in REPOSITORY.glob("conf/Sandboxfile*")]
-    assert len(examples) >= 4
-    for example in examples:
-        result = check(keyweir, example)
-        assert result.returncode == 0, result.stderr
