@@ -13,6 +13,8 @@ foreach(folder base policy ipc vault audit dns tls-mitm gate vm-launcher netd ap
     add_subdirectory(${folder})
 endforeach()
 
+include(cmake/install.cmake)
+
 if(KEYWEIR_UNIT_TESTS)
     enable_testing()
     add_subdirectory(tests/unit)

@@ -26,7 +26,8 @@ int command_apparmor(int argc, char **argv)
                program.text);
         return EXIT_KEYWEIR_FAILED;
     }
-    replace_all(&profile, apparmor_profile, SPAN("/usr/bin/keyweir"), span_of(program.text));
+    replace_all(&profile, apparmor_profile, SPAN("/usr/libexec/keyweir/keyweir"),
+                span_of(program.text));
     fputs(buffer_text(&profile), stdout);
     return EXIT_SUCCESS;
 }

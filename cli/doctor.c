@@ -85,17 +85,14 @@ static void check_program(struct checkup *checkup, const struct needed_program *
 
 static void check_own_programs(struct checkup *checkup)
 {
-    static const char *const names[] = {
-        "keyweir-gate", "keyweir-wrap",  "keyweir-fetch", "keyweir-vmm",
-        "keyweir-init", "keyweir-image", "keyweir-share", NULL};
+    static const char *const names[] = {KEYWEIR_HELPERS, NULL};
     struct error err;
-    struct path path;
+    struct path path = {0};
     bool has_all = true;
 
     TEXTS_FOREACH (name, names)
         if (result_failed(path_beside_program(name, &path, &err)) || access(path.text, X_OK) < 0) {
-            error_set(&err, "%s must lie in the same folder as keyweir; build or install it again",
-                      name);
+            error_set(&err, "%s is missing; build or install keyweir again", path.text);
             has_all = false;
             break;
         }
@@ -168,8 +165,13 @@ static void check_kernel(struct checkup *checkup)
         {"xz", "to build the guest's kernel", {"xz-utils", NULL, "xz"}},
     };
     AUTO_FREE char *source = NULL;
+    struct path installed;
     struct error err;
 
+    if (kernel_find_installed(&installed)) {
+        report(checkup, "the guest's kernel", NULL, true);
+        return;
+    }
     report(checkup, "the source of the guest's kernel",
            result_failed(kernel_find_source(&source, &err)) ? err.text : NULL, true);
     for (size_t i = 0; i < COUNT_OF(tools); i++)

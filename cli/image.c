@@ -1,8 +1,14 @@
 #include "vm-launcher/image/image.h"
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "cli/command.h"
 #include "cli/listing.h"
 #include "cli/options.h"
+#include "vm-launcher/kernel/kernel.h"
+
+enum {
+    KERNEL_SIZE_MAX = 256 << 20
+};
 
 static struct result list(struct arena *arena, bool as_json, struct error *err)
 {
@@ -41,6 +47,16 @@ static struct result import(const char *path, const char *wanted, struct arena *
     return image_import(&source, name, err);
 }
 
+static struct result write_kernel(const char *path, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    AUTO_CLOSE int kernel = -1;
+
+    TRY(kernel_open(&kernel, err));
+    TRY(fd_read_all(kernel, "the guest's kernel", KERNEL_SIZE_MAX, &bytes, err));
+    return file_replace(path, buffer_span(&bytes), 0644, err);
+}
+
 static struct result obey(struct arguments *arguments, bool as_json, const struct usage *usage,
                           struct error *err)
 {
@@ -51,6 +67,8 @@ static struct result obey(struct arguments *arguments, bool as_json, const struc
         return list(&arguments->arena, as_json, err);
     if (arguments->word_count == 3 && strcmp(words[0], "import") == 0)
         return import(words[1], words[2], &arguments->arena, err);
+    if (arguments->word_count == 2 && strcmp(words[0], "kernel") == 0)
+        return write_kernel(words[1], err);
     if (arguments->word_count == 1 || (!is_pull && strcmp(words[0], "rm") != 0))
         return error_usage(err, "Usage: keyweir %s", usage->synopsis);
     TEXTS_FOREACH (text, words + 1) {
@@ -67,10 +85,11 @@ int command_image(int argc, char **argv)
     bool as_json = false;
     const struct option_spec options[] = {{"json", 0, NULL, "list in JSON", .flag = &as_json}};
     const struct usage usage = {
-        "image ls | image pull|rm NAME... | image import PATH NAME",
+        "image ls | image pull|rm NAME... | image import PATH NAME | image kernel FILE",
         "Keeps images for 'keyweir run', which pulls one only if it is not here. 'pull' gets\n"
         "what a name stands for now. 'import' takes a folder or tar with a root in it,\n"
-        "an OCI layout, or an archive from 'docker save'.",
+        "an OCI layout, or an archive from 'docker save'. 'kernel' writes the guest's kernel to\n"
+        "FILE, and builds it first if need be.",
         options,
         COUNT_OF(options),
         .words_min = 1,

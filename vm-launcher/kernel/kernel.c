@@ -1,5 +1,6 @@
 #include "vm-launcher/kernel/kernel.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
@@ -10,10 +11,24 @@
 extern const struct span kernel_config;
 extern const struct span kernel_script;
 
-struct result kernel_find_source(char **path, struct error *err)
+static const char *chosen_source(void)
 {
     const char *chosen = getenv("KEYWEIR_KERNEL_SOURCE");
-    const char *source = chosen && *chosen ? chosen : DEFAULT_SOURCE;
+
+    return chosen && *chosen ? chosen : NULL;
+}
+
+bool kernel_find_installed(struct path *path)
+{
+    struct error ignored;
+
+    return !chosen_source() && !result_failed(path_beside_program("vmlinux", path, &ignored)) &&
+           access(path->text, F_OK) == 0;
+}
+
+struct result kernel_find_source(char **path, struct error *err)
+{
+    const char *source = chosen_source() ? chosen_source() : DEFAULT_SOURCE;
 
     if ((*path = realpath(source, NULL)))
         return RESULT_OK;
@@ -29,7 +44,12 @@ struct result kernel_open(int *fd, struct error *err)
 {
     AUTO_FREE char *source = NULL;
     struct stat status = {0};
+    struct path installed;
 
+    if (kernel_find_installed(&installed))
+        return (*fd = open(installed.text, O_RDONLY | O_CLOEXEC)) >= 0
+                   ? RESULT_OK
+                   : error_errno(err, "cannot open the guest's kernel, %s", installed.text);
     TRY(kernel_find_source(&source, err));
     stat(source, &status);
     return cache_open(
