@@ -308,7 +308,11 @@ defence(
     "origins' names are verified",
     "key-misnamed-origin",
     STRAY_KEY,
-    replace(VERIFIER, "SSL_set1_host(tls, host)", "true"),
+    first(
+        VERIFIER,
+        "verify_chain",
+        "X509_VERIFY_PARAM_set1_host(X509_STORE_CTX_get0_param(chain), NULL, 0)",
+    ),
 )
 defence(
     "exclusive secrets",
