@@ -2,6 +2,7 @@
 
 #include <linux/if.h>
 #include <linux/if_ether.h>
+#include <linux/ip.h>
 #include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 #include <linux/veth.h>
@@ -14,7 +15,8 @@
 
 enum {
     /* With the same index as its peer, the kernel would take up to a second to call a link up. */
-    GATE_DEVICE_INDEX = 1 << 30
+    GATE_DEVICE_INDEX = 1 << 30,
+    ARP_ONLY_OWN_SUBNET = 2,
 };
 
 static void read_attribute(struct span attributes, uint16_t type, void *value, size_t size)
@@ -132,6 +134,23 @@ struct result device_keep_quiet(int socket, int index)
 
     mnl_attr_put_u8(&request.header, IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE);
     mnl_attr_nest_end(&request.header, ipv6);
+    mnl_attr_nest_end(&request.header, families);
+    return netlink_send(socket, netlink_bytes(&request));
+}
+
+struct result device_ignore_strangers(int socket, int index)
+{
+    union netlink_request request;
+
+    begin_change(&request, 0, index);
+
+    struct nlattr *families = mnl_attr_nest_start(&request.header, IFLA_AF_SPEC);
+    struct nlattr *ipv4 = mnl_attr_nest_start(&request.header, AF_INET);
+    struct nlattr *settings = mnl_attr_nest_start(&request.header, IFLA_INET_CONF);
+
+    mnl_attr_put_u32(&request.header, IPV4_DEVCONF_ARP_IGNORE, ARP_ONLY_OWN_SUBNET);
+    mnl_attr_nest_end(&request.header, settings);
+    mnl_attr_nest_end(&request.header, ipv4);
     mnl_attr_nest_end(&request.header, families);
     return netlink_send(socket, netlink_bytes(&request));
 }

@@ -39,6 +39,8 @@ MUST_USE struct result device_set_up(int socket, int index, bool is_up);
 MUST_USE struct result device_set_role(int socket, int index, enum device_role role);
 /* Keeps the kernel from making up an IPv6 address for it, and from speaking on it by itself. */
 MUST_USE struct result device_keep_quiet(int socket, int index);
+/* It answers ARP only for senders in its own subnet. */
+MUST_USE struct result device_ignore_strangers(int socket, int index);
 void device_remove(int socket, const char *name);
 
 /* GATE_DEVICE here, and `peer` in the namespace of the socket `other`. */

@@ -15,7 +15,8 @@
 #define CHAIN_ENTRY "from_sandbox"
 
 enum {
-    MLD2_REPORT = 143
+    MLD2_REPORT = 143,
+    SOLICITED_BYTES_PER_S = 512, /* seven solicitations */
 };
 
 static void add_verdict(struct nft_batch *batch, const char *chain, int verdict, const char *target)
@@ -119,6 +120,11 @@ static void add_gate_namespace_hooks(struct nft_batch *batch, uint64_t rate)
         add_verdict(batch, "to_sandbox", NF_ACCEPT, NULL);
     }
     take_dns(batch, CHAIN_ENTRY);
+    /* Each may name a new sender, for a table of neighbours that all namespaces share. */
+    nft_begin_rule(batch, CHAIN_ENTRY);
+    nft_match_protocol(batch, IPPROTO_ICMPV6);
+    nft_match_icmp_types(batch, ND_NEIGHBOR_SOLICIT, ND_NEIGHBOR_SOLICIT);
+    end_over_rate(batch, SOLICITED_BYTES_PER_S);
     add_icmpv6_rule(batch, CHAIN_ENTRY, ND_NEIGHBOR_SOLICIT, ND_NEIGHBOR_ADVERT, NF_ACCEPT);
     add_verdict(batch, CHAIN_ENTRY, NFT_JUMP, CHAIN_IN_FORCE);
     add_verdict(batch, CHAIN_ENTRY, NFT_GOTO, CHAIN_REFUSE);
