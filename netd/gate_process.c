@@ -84,15 +84,26 @@ static void brief(struct netd *netd)
     gate_order_policy(netd, &netd->gate.ready);
 }
 
+/* Returns the signal that it had died of by itself, or 0. */
+static int reap(struct gate_process *gate)
+{
+    int status = 0;
+
+    if (gate->pid > 0) {
+        kill(gate->pid, SIGKILL);
+        status = spawn_wait(gate->pid);
+    }
+    gate->pid = 0;
+    return status > EXIT_SIGNAL_BASE && status != EXIT_SIGNAL_BASE + SIGKILL
+               ? status - EXIT_SIGNAL_BASE
+               : 0;
+}
+
 void gate_kill(struct netd *netd)
 {
     struct gate_process *gate = &netd->gate;
 
-    if (gate->pid > 0) {
-        kill(gate->pid, SIGKILL);
-        spawn_wait(gate->pid);
-    }
-    gate->pid = 0;
+    reap(gate);
     if (gate->restart)
         event_free(MOVE(gate->restart));
     channel_free(MOVE(gate->channel));
@@ -125,8 +136,10 @@ static void on_ended(const char *why, void *context)
 {
     struct netd *netd = context;
     struct gate_process *gate = &netd->gate;
+    int fatal_signal = reap(gate);
     struct error err;
 
+    why = fatal_signal ? strsignal(fatal_signal) : why;
     gate_kill(netd);
     if (netd->ending || netd->aborted) {
         gate_order_done(netd, gate->last_order);

@@ -53,11 +53,12 @@ def test_a_gate_is_killed_again_and_again(scene, keyweir):
     keyweir.expect_gate_restart = True
     box = scene.start()
     with Clients(scene, box) as clients:
-        for count in range(1, 6):
+        for count, number in enumerate([signal.SIGKILL] * 4 + [signal.SIGTERM], 1):
             clients.await_service()
-            os.kill(box.gate_pid, signal.SIGKILL)
+            os.kill(box.gate_pid, number)
             wait_for(lambda: len(box.log.find("finding", kind="gate_restart")) == count)
         clients.await_service()
+    assert box.log.find("finding", kind="gate_restart")[-1]["reason"] == "Terminated"
     assert box.stop() == 0 and verdict_on(keyweir, box.log) == WHOLE
 
 
