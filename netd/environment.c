@@ -33,12 +33,16 @@ static void set(struct variables *variables, const char *name, const char *value
     put(variables, arena_printf(variables->arena, "%s=%s", name, value));
 }
 
-static const char *concealed(struct netd *netd, const char *variable)
+const char *environment_conceal(struct netd *netd, const char *text)
 {
-    CLEANUP(buffer_free) struct buffer text = {0};
+    CLEANUP(buffer_free) struct buffer concealed = {0};
 
-    leases_conceal(&netd->leases, span_of(variable), &text);
-    return arena_printf(&netd->arena, "%s", buffer_text(&text));
+    leases_conceal(&netd->leases, span_of(text), &concealed);
+
+    const char *kept = arena_printf(&netd->arena, "%s", buffer_text(&concealed));
+
+    netd->arena.failed |= concealed.failed;
+    return kept;
 }
 
 static bool is_inherited(struct span name, const char *const *known_keys)
@@ -121,11 +125,11 @@ struct result environment_make(struct netd *netd, char *const *inherited, const 
         TRY(catalogue_variables(&netd->arena, &known_keys, err));
     TEXTS_FOREACH (variable, inherited)
         if (strchr(variable, '=') && is_inherited(name_of(variable), known_keys))
-            put(&variables, concealed(netd, variable));
+            put(&variables, environment_conceal(netd, variable));
     TEXTS_FOREACH (name, bundle_variables)
         set(&variables, name, bundle);
     TEXTS_FOREACH (variable, netd->first.env)
-        put(&variables, concealed(netd, variable));
+        put(&variables, environment_conceal(netd, variable));
     *env = variables.list;
     for (size_t i = 0; i < netd->first.secret_count; i++) {
         const struct secret_spec *secret = &netd->first.secrets[i];

@@ -14,3 +14,5 @@ void environment_add_secret(const struct netd *netd, const struct secret_spec *s
 
 /* Overwrites the variables of this process that secrets were read from. */
 void environment_forget_secrets(struct netd *netd);
+/* `text` with placeholders for real values, in netd's arena, which notes a failure. */
+const char *environment_conceal(struct netd *netd, const char *text);

@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "netd/control.h"
 #include "netd/control_socket.h"
+#include "netd/environment.h"
 #include "netd/sources/minter.h"
 #include "netd/trust.h"
 #include "vault/sources/source.h"
@@ -36,11 +37,10 @@ static void conceal_command(struct netd *netd)
     bool had_value = false;
 
     TEXTS_FOREACH (word, typed[0] ? (const char **)typed : netd->first.command) {
-        CLEANUP(buffer_free) struct buffer text = {0};
-        bool has_value = leases_conceal(&netd->leases, span_of(word), &text);
+        const char *concealed = environment_conceal(netd, word);
+        bool has_value = !netd->arena.failed && strcmp(concealed, word) != 0;
 
-        texts_add(&netd->arena, &netd->command,
-                  arena_printf(&netd->arena, "%s", buffer_text(&text)));
+        texts_add(&netd->arena, &netd->command, concealed);
         if (has_value)
             memset((char *)word, '*', strlen(word)); /* for `ps` */
         had_value |= has_value;
@@ -112,7 +112,7 @@ static struct result load(struct netd *netd, struct error *err)
         return error_no_memory(err);
     TRY(minters_start(netd, err));
     conceal_command(netd);
-    return launch->link->prepare(netd, err);
+    return netd->arena.failed ? error_no_memory(err) : launch->link->prepare(netd, err);
 }
 
 static void on_log_failed(const struct error *err, void *context)

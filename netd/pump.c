@@ -94,6 +94,10 @@ static bool read_source(struct pump *pump)
         mask_finish(&pump->mask, &pump->pending);
         stop_reading(pump);
     }
+    if (pump->pending.failed) {
+        notice("out of memory; the rest of one of the sandbox's streams is lost");
+        stop_reading(pump);
+    }
     return len > 0;
 }
 
