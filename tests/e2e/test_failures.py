@@ -10,6 +10,7 @@ import pytest
 
 from lab import wait_for
 from lab.namespace import Namespace
+from lab.usage import host_state
 
 KEY = "sk-proj-CanaryRealValue0123456789abcdefghijKLMNOP"
 both_links = pytest.mark.parametrize("how", ["wrap", pytest.param("run", marks=pytest.mark.vm)])
@@ -55,20 +56,6 @@ def test_a_killed_gate_comes_back_with_the_same_placeholder_and_addresses(lab, k
     assert "429" in box.sh(call).stderr, "a new gate must not start the limits afresh"
     numbers = [record["conn"] for record in box.log.find("connect")]
     assert len(set(numbers)) == len(numbers) == 3
-
-
-def host_state(lab):
-    return [
-        lab.host.run(*command.split()).stdout
-        for command in (
-            "ip -o link",
-            "ip route show table all",
-            "ip rule",
-            "nft list ruleset",
-            "cat /proc/mounts",
-            "sysctl net.ipv4.ip_forward",
-        )
-    ]
 
 
 @both_links

@@ -15,11 +15,15 @@ LONGEST_CHAIN = 20
 
 
 class Resolver:
-    """A name that is not in the zone is NXDOMAIN. `*.NAME` stands for every name below NAME."""
+    """A name that is not in the zone is NXDOMAIN. `*.NAME` stands for every name below NAME.
+
+    Set `tamper` to a function that is given each reply over UDP, and returns what to send or None.
+    """
 
     def __init__(self, namespace, address):
         self.address = address
         self.queries = []
+        self.tamper = None
         self._zone = {}
         self.servers = [
             UdpServer(namespace, [address], 53, self._answer_datagram),
@@ -65,6 +69,8 @@ class Resolver:
     def _answer_datagram(self, wire):
         if not (reply := self._answer(wire)):
             return None
+        if tamper := self.tamper:
+            return tamper(reply)
         if len(reply.to_wire(max_size=65535, want_shuffle=False)) > 512:
             reply.answer.clear()
             reply.flags |= dns.flags.TC

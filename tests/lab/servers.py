@@ -32,6 +32,11 @@ def greet_then_echo(sock):
     echo(sock)
 
 
+def _shut(sock):
+    with contextlib.suppress(OSError):
+        socket.socket.shutdown(sock, socket.SHUT_RDWR)
+
+
 class Server:
     """Listening sockets. `errors` has what a handler raised, other than a socket's errors."""
 
@@ -39,7 +44,7 @@ class Server:
         self.port = port
         self.errors = []
         self._closed = False
-        self._sockets = []
+        self._sockets, self._accepted = [], []
         for address in addresses:
             sock = namespace.socket(family_of(address), kind)
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -58,11 +63,16 @@ class Server:
             if not self._closed:
                 self.errors.append(traceback.format_exc())
 
+    def hang_up(self):
+        """Ends the open connections, and goes on listening."""
+        while self._accepted:
+            _shut(self._accepted.pop())
+
     def close(self):
         self._closed = True
-        for sock in list(self._sockets):
-            with contextlib.suppress(OSError):
-                socket.socket.shutdown(sock, socket.SHUT_RDWR)
+        for sock in self._sockets:
+            _shut(sock)
+        self.hang_up()
 
 
 class TcpServer(Server):
@@ -88,7 +98,7 @@ class TcpServer(Server):
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if self._context:
             sock = self._context.wrap_socket(sock, server_side=True)
-        self._sockets.append(sock)
+        self._accepted.append(sock)
         with sock:
             self._handler(sock)
 

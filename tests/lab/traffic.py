@@ -49,8 +49,7 @@ class Scene:
         self.echo, self.denied_echo = self.files.site.udp(7), self.denied.site.udp(7)
         lab.dns.set("*.wild.example", self.files.ipv4)
         lab.dns.set("blocked.wild.example", self.denied.ipv4)
-        lab.dns.set("inward.wild.example", (inside := lab.origin(private=True)).ipv4)
-        self.forbidden = [self.denied, inside]
+        self.inside = lab.origin("inward.wild.example", private=True)
         self.numbers = itertools.count(1)
         self.logs = []
         keyweir.env["OPENAI_API_KEY"] = KEY
@@ -71,11 +70,14 @@ class Scene:
         finally:
             self.logs.append(self.keyweir.log)
 
+    def hang_up(self):
+        """The origins close their connections, so that keyweir has none to keep."""
+        for server in self.api.site.servers + self.files.site.servers:
+            server.hang_up()
+
     def check(self):
         """Nothing leaked, and all that reached an origin has its record."""
-        for origin in self.forbidden:
-            assert not origin.connections
-        assert not self.denied_echo.datagrams
+        assert not (self.denied.connections + self.inside.connections + self.denied_echo.datagrams)
         assert not {self.denied.name, "blocked.wild.example"} & self.lab.dns.names
         assert all(r.tls and r.path.startswith(("/call/", "/gzip")) for r in self.api.requests)
         assert not any(KEY in str(request.headers) for request in self.files.requests)
@@ -89,7 +91,9 @@ class Scene:
         dials = [r for r in records if r["event"] == "connect" and r["verdict"] == "allow"]
         assert not arrived - collections.Counter(r.get("ip") for r in dials if r["proto"] == "tcp")
         assert flows <= sum(r["proto"] == "udp" for r in dials)
-        assert keyed <= {r.get("path") for r in records if r["event"] == "secret"}
+        uses = [r.get("path") for r in records if r["event"] == "secret" and "conn" in r]
+        # A gate that is out of memory may leave the path out.
+        assert len(keyed - set(uses)) <= uses.count(None)
 
 
 class Client:
@@ -106,8 +110,9 @@ class Client:
         "try_what_is_denied",
     )
 
-    def __init__(self, scene, box, patience=PATIENCE):
+    def __init__(self, scene, box, patience=PATIENCE, number=0):
         self.scene, self.patience = scene, patience
+        self._udp_port = 2000 + number  # each port has a flow of its own, for a minute
         self._namespace, self._nameserver = box.namespace, box.nameserver
         self._placeholder = box.env["OPENAI_API_KEY"]
         # The run's own CA and the lab's: loading the system's too would take longer than a test.
@@ -157,6 +162,11 @@ class Client:
         response.body = response.read()
         return response
 
+    def call(self, path):
+        """The API's whole response to one request with the key."""
+        with self._tls(self.scene.api.name) as sock:
+            return self._get(sock, self.scene.api.name, path)
+
     def call_with_key(self):
         api, path = self.scene.api.name, f"/call/{next(self.scene.numbers)}/first"
         with self._tls(api) as sock:
@@ -205,11 +215,10 @@ class Client:
         return misuse.status == 403
 
     def echo_datagram(self):
-        """From one of a few ports, since each has a flow of its own for a minute."""
         address = self._resolve(self.scene.files.name)
         with self._namespace.socket(kind=socket.SOCK_DGRAM) as sock:
             sock.settimeout(self.patience)
-            sock.bind(("", 2000 + threading.get_native_id() % 20000))
+            sock.bind(("", self._udp_port))
             sock.sendto(b"ping", (address, 7))
             assert sock.recv(16) == b"ping"
         return True
@@ -228,8 +237,7 @@ class Client:
         names = [scene.denied.name, "blocked.wild.example", "inward.wild.example"]
         replies = [self._query(name) for name in names]
         assert not any(reply.answer for reply in replies)
-        with self._tls(scene.api.name) as sock:
-            status = self._get(sock, scene.api.name, "/admin").status
+        status = self.call("/admin").status
         return status == 403 and all(reply.rcode() == dns.rcode.NXDOMAIN for reply in replies)
 
 
@@ -258,16 +266,19 @@ class Clients:
 
     def __init__(self, scene, box, threads=3, patience=1, pause=0.005):
         self.served, self.failed = collections.Counter(), collections.Counter()
-        self._client, self._pause = Client(scene, box, patience), pause
+        self._pause = pause
         self._errors, self._awaited = [], set()
         self._ended = threading.Event()
-        self._threads = [in_background(self._repeat, first) for first in range(threads)]
+        self._threads = [
+            in_background(self._repeat, Client(scene, box, patience, number + 1), 2 * number)
+            for number in range(threads)
+        ]
 
-    def _repeat(self, first):
+    def _repeat(self, client, first):
         try:
-            for exchange in itertools.islice(itertools.cycle(Client.EXCHANGES), 2 * first, None):
+            for exchange in itertools.islice(itertools.cycle(Client.EXCHANGES), first, None):
                 awaited = self._awaited
-                if self._client.attempt(exchange):
+                if client.attempt(exchange):
                     self.served[exchange] += 1
                     awaited.discard(exchange)
                 else:
@@ -289,6 +300,9 @@ class Clients:
         """Until every exchange has been begun anew, and has gone well."""
         self._awaited = set(Client.EXCHANGES)
         self._await(lambda: not self._awaited, "service")
+
+    def await_count(self, served):
+        self._await(lambda: self.served.total() >= served, "more exchanges")
 
     def await_failures(self, count=3):
         before = self.failed.total()

@@ -1,0 +1,84 @@
+"""Clocks that jump and allocations that fail, for keyweir's own processes and no others."""
+import ctypes
+import hashlib
+import mmap
+import os
+import pathlib
+import shutil
+import subprocess
+
+from .cache import cached
+
+SOURCE = pathlib.Path(__file__).with_suffix(".c")
+PLACE_DEPTH = min(int(os.environ.get("KEYWEIR_PLACE_DEPTH", 3)), 8)
+# The gate gets no variables from netd, so each program is a script that sets them.
+SCRIPT = """#!/bin/sh
+{condition} export LD_PRELOAD={library} LAB_PLAN={plan}
+export ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0
+exec {program} "$@"
+"""
+
+
+class Plan(ctypes.Structure):
+    """What one program meets. A change holds at once, and outlasts the program's restarts.
+
+    wall_shift_s   sets its wall clock wrong by so much
+    sleep_s        makes it believe that the machine was suspended for so long
+    new_places     refuses this many allocations, each at a place in its code that had none refused
+    place_depth    how many of the innermost calls, up to 8, tell two places apart
+    one_in         refuses one allocation in so many, at random from the seed `random`
+    refused        counts those
+    """
+
+    _fields_ = [
+        ("wall_shift_s", ctypes.c_int64),
+        ("sleep_s", ctypes.c_int64),
+        ("new_places", ctypes.c_uint64),
+        ("place_depth", ctypes.c_uint64),
+        ("one_in", ctypes.c_uint64),
+        ("random", ctypes.c_uint64),
+        ("refused", ctypes.c_uint64),
+        ("last_place", ctypes.c_uint64 * 8),
+        ("places", ctypes.c_uint64 * (1 << 16)),
+    ]
+
+    def describe_place(self):
+        """The functions in which `new_places` last refused one."""
+        calls = [hex(offset - 1) for offset in self.last_place if offset]
+        lines = subprocess.check_output(["addr2line", "-fe", self.program, *calls], text=True)
+        return " < ".join(lines.splitlines()[::2])
+
+
+def _library():
+    def build(folder):
+        flags = "-D_GNU_SOURCE -O1 -Wall -Wextra -Werror -shared -fPIC".split()
+        subprocess.run(["cc", *flags, "-o", folder / "interference.so", SOURCE], check=True)
+
+    version = hashlib.sha256(SOURCE.read_bytes()).hexdigest()[:12]
+    return cached(f"interference-{version}", build) / "interference.so"
+
+
+class Interference:
+    """Sandboxes that `keyweir` starts from now on follow the plans `netd`, `gate` and `wrap`."""
+
+    def __init__(self, keyweir):
+        self._build, keyweir.build = keyweir.build, keyweir.scratch / "build"
+        self._folder = keyweir.build
+        self._folder.mkdir()
+        self.netd = self._interpose("keyweir", '[ "$1" = wrap ] &&')
+        self.gate = self._interpose("keyweir-gate")
+        self.wrap = self._interpose("keyweir-wrap")
+
+    def _interpose(self, name, condition=""):
+        script = self._folder / name
+        program, file = self._folder / f"real-{name}", self._folder / f"{name}.plan"
+        shutil.copy(self._build / name, program)
+        script.write_text(
+            SCRIPT.format(condition=condition, library=_library(), plan=file, program=program)
+        )
+        script.chmod(0o755)
+        with open(file, "w+b") as stream:
+            stream.truncate(ctypes.sizeof(Plan))
+            plan = Plan.from_buffer(mmap.mmap(stream.fileno(), 0))
+        plan.program, plan.place_depth = program, PLACE_DEPTH
+        return plan

@@ -1,0 +1,28 @@
+"""What a process holds, and what the lab's host has."""
+import collections
+import os
+import pathlib
+
+Usage = collections.namedtuple("Usage", "kib peak_kib descriptors")
+
+
+def usage_of(pid):
+    """`kib` is its own resident memory; `peak_kib` counts mapped programs too."""
+    lines = pathlib.Path(f"/proc/{pid}/status").read_text().splitlines()
+    status = {name: rest for name, *rest in map(str.split, lines)}
+    sizes = (int(status[name][0]) for name in ("RssAnon:", "VmHWM:"))
+    return Usage(*sizes, len(os.listdir(f"/proc/{pid}/fd")))
+
+
+def host_state(lab):
+    return [
+        lab.host.run(*command.split()).stdout
+        for command in (
+            "ip -o link",
+            "ip route show table all",
+            "ip rule",
+            "nft list ruleset",
+            "cat /proc/mounts",
+            "sysctl net.ipv4.ip_forward",
+        )
+    ]
