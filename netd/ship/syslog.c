@@ -87,8 +87,11 @@ static struct result deliver_over_tls(const struct route_to_sink *route, int fd,
 
     ERR_clear_error();
     if (!session || !SSL_set_fd(session, fd) ||
-        !SSL_set1_host(session, destination_host(destination).text) ||
-        (destination->name[0] && !SSL_set_tlsext_host_name(session, destination->name)))
+        !(destination->name[0]
+              ? X509_VERIFY_PARAM_set1_host(SSL_get0_param(session), destination->name, 0) &&
+                    SSL_set_tlsext_host_name(session, destination->name)
+              : X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session),
+                                              address_text(destination->address).text)))
         return error_no_memory(err);
     if (SSL_connect(session) != 1)
         return error_set(err, "TLS failed: %s",
