@@ -9,8 +9,8 @@
 static struct result check_secrets(const struct netd *netd, const struct sandbox *next,
                                    struct error *err)
 {
-    for (const struct secret_spec *secret = next->secrets;
-         secret < next->secrets + next->secret_count; secret++) {
+    for (size_t at = 0; at < next->secret_count; at++) {
+        const struct secret_spec *secret = &next->secrets[at];
         const struct secret_spec *known =
             netd_lent_secret(netd, span_of(secret->name)) ? secret : NULL;
 

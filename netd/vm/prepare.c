@@ -156,12 +156,14 @@ static struct result add_cover(struct netd *netd, const char *path, bool hides,
 
     if (!folder)
         return RESULT_OK;
-    for (const struct volume *volume = machine->volumes;
-         volume < machine->volumes + machine->volume_count; volume++)
+    for (size_t i = 0; i < machine->volume_count; i++) {
+        const struct volume *volume = &machine->volumes[i];
+
         if (path_within(volume->source, real) && (hides || !volume->is_read_only))
             return node_error(volume->node, err, "a guest must not %s %s; %s",
                               hides ? "see" : "change", real,
                               hides ? "remove this volume" : "add :ro to this volume");
+    }
     texts_add(&netd->arena, hides ? &covers->hidden : &covers->protected, real);
     if (readlink(path, &(char){0}, 1) > 0)
         texts_add(&netd->arena, &covers->protected,
