@@ -106,10 +106,16 @@ static struct result on_message(const struct message *message, int socket, void 
     return RESULT_OK;
 }
 
+static void on_caught_up(void *context)
+{
+    connections_resume(&((struct gate *)context)->proxy);
+}
+
 static void on_ended(const char *why, void *context)
 {
     (void)why;
     event_base_loopbreak(((struct gate *)context)->proxy.loop);
 }
 
-const struct channel_handlers gate_channel_handlers = {.message = on_message, .ended = on_ended};
+const struct channel_handlers gate_channel_handlers = {
+    .message = on_message, .caught_up = on_caught_up, .ended = on_ended};

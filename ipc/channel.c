@@ -37,6 +37,7 @@ struct channel {
     struct buffer out;
     struct buffer out_sockets; /* of struct outgoing_socket */
     uint64_t written;
+    bool was_congested;
     bool ended;
 };
 
@@ -101,6 +102,7 @@ static void on_writable(evutil_socket_t fd, short what, void *context)
         end(channel, "messages to it piled up");
         return;
     }
+    channel->was_congested |= channel_is_congested(channel);
     while (channel->out.len) {
         if (write_some(channel) >= 0 || errno == EINTR)
             continue;
@@ -109,6 +111,10 @@ static void on_writable(evutil_socket_t fd, short what, void *context)
         else if (errno != EPIPE) /* after which reading finds what is left, and the end */
             end(channel, strerror(errno));
         return;
+    }
+    if (channel->was_congested && channel->handlers->caught_up) {
+        channel->was_congested = false;
+        channel->handlers->caught_up(channel->context);
     }
 }
 

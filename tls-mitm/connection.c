@@ -145,6 +145,15 @@ void connections_tick(struct proxy *proxy)
     }
 }
 
+void connections_resume(struct proxy *proxy)
+{
+    for (struct connection *connection = LIST_FIRST(&proxy->connections), *next; connection;
+         connection = next) {
+        next = LIST_NEXT(connection, link);
+        connection_advance(connection);
+    }
+}
+
 static struct decision decide_again(const struct connection *connection)
 {
     const struct policy *policy = connection->proxy->policy;

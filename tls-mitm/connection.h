@@ -69,6 +69,8 @@ void connection_deny(struct connection *connection, const char *rule, const char
 
 /* Ends what has run out of time. Once a second. */
 void connections_tick(struct proxy *proxy);
+/* Once netd has caught up. */
+void connections_resume(struct proxy *proxy);
 /* Decides each anew under `proxy->policy`. The previous policy must still be there. */
 void connections_review(struct proxy *proxy);
 bool connections_are_delivering(const struct proxy *proxy);

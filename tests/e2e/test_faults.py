@@ -89,6 +89,24 @@ def test_a_pause_loses_no_request(scene, keyweir, victim):
     assert box.stop() == 0 and verdict_on(keyweir, box.log) == WHOLE
 
 
+def test_requests_wait_while_their_records_cannot_be_written(scene):
+    """Else the records would pile up in the gate until it gave up, and lost them all."""
+    box = scene.start()
+    connection = box.http(scene.files.name, tls=False)
+    connection.request("GET", "/status/204")
+    connection.getresponse().read()
+    request = f"GET /{'x' * 2000} HTTP/1.1\r\nHost: {scene.denied.name}\r\n\r\n".encode()
+    sock, answered = connection.sock, 0
+    sock.settimeout(1)
+    with stopped(box.pid), pytest.raises(TimeoutError):
+        for answered in range(10000):
+            sock.sendall(request)
+            assert sock.recv(65536).startswith(b"HTTP/1.1 421")
+    sock.settimeout(20)
+    assert sock.recv(65536).startswith(b"HTTP/1.1 421") and box.stop() == 0
+    assert sum(r.get("count", 1) for r in box.log.find("http")) == answered + 2
+
+
 def test_a_stopped_gate_does_not_keep_the_run_from_ending(scene, keyweir):
     box = scene.start()
     with Clients(scene, box) as clients:

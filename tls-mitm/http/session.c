@@ -46,9 +46,11 @@ static bool receive_from_client(struct peer *client)
     if (!client->codec && (client->codec = client_codec(client->wire)) &&
         result_failed(client->codec->open(client)))
         client->failure = "the gate is out of memory";
+    /* While netd is behind, requests wait: their records would pile up until all were lost. */
     if (client->session->lingering)
         queue_clear(&client->wire->in);
-    else if (client->codec && !client->failure)
+    else if (client->codec && !client->failure &&
+             !channel_is_congested(client->session->connection->proxy->uplink.channel))
         moved |= client->codec->decode(client);
     return moved;
 }
