@@ -1,3 +1,4 @@
+#include <fnmatch.h>
 #include <stdio.h>
 
 #include "policy/compiled.h"
@@ -95,6 +96,12 @@ TEST(patterns_match_across_slashes_and_at_both_ends)
     assert_true(path_may_match((const char *[]){"/a/b", NULL}, SPAN("/A%5cb/")));
 }
 
+/* Adds the start of the next of six rules, of which the last two block. */
+static void begin_rule(struct buffer *yaml, size_t number)
+{
+    buffer_printf(yaml, "%s- ", number == 0 ? "allow:\n" : number == 4 ? "block:\n" : "");
+}
+
 struct model_rule {
     const char *host;
     unsigned port; /* 0 for none */
@@ -122,11 +129,8 @@ TEST(a_rule_set_decides_as_a_simple_model_does)
         for (size_t i = 0; i < COUNT_OF(rules); i++) {
             rules[i].host = hosts[next_random(&seed) % COUNT_OF(hosts)];
             rules[i].port = ports[next_random(&seed) % COUNT_OF(ports)];
-            buffer_printf(&yaml, "%s- '%s",
-                          i == 0   ? "allow:\n"
-                          : i == 4 ? "block:\n"
-                                   : "",
-                          rules[i].host);
+            begin_rule(&yaml, i);
+            buffer_printf(&yaml, "'%s", rules[i].host);
             buffer_printf(&yaml, rules[i].port ? ":%u'\n" : "'\n", rules[i].port);
         }
 
@@ -152,6 +156,93 @@ TEST(a_rule_set_decides_as_a_simple_model_does)
     }
 }
 
+TEST(address_rules_decide_as_a_simple_model_does)
+{
+    uint32_t seed = 2;
+    unsigned verdicts[2] = {0};
+
+    for (int round = 0; round < 200; round++) {
+        struct {
+            unsigned start, size, first_port, last_port;
+            bool udp;
+        } rules[6];
+        CLEANUP(buffer_free) struct buffer yaml = {0};
+
+        for (size_t i = 0; i < COUNT_OF(rules); i++) {
+            unsigned spare_bits = next_random(&seed) % 4;
+
+            rules[i].size = 1U << spare_bits;
+            rules[i].start = next_random(&seed) % 8 / rules[i].size * rules[i].size;
+            rules[i].first_port = 1000 + next_random(&seed) % 3;
+            rules[i].last_port = rules[i].first_port + next_random(&seed) % 3;
+            rules[i].udp = next_random(&seed) % 2;
+            begin_rule(&yaml, i);
+            buffer_printf(&yaml, "%s://8.8.8.%u/%u:%u-%u\n", rules[i].udp ? "udp" : "tcp",
+                          rules[i].start, 32 - spare_bits, rules[i].first_port, rules[i].last_port);
+        }
+
+        OWNED(policy_free) struct policy *policy = policy_of(buffer_text(&yaml));
+
+        for (unsigned n = 0; n < 9 * 7 * 2; n++) {
+            uint8_t last = n % 9;
+            struct destination to = {"", address_from_ipv4((uint8_t[]){8, 8, 8, last}),
+                                     999 + n / 9 % 7, n / 63};
+            bool matched[2] = {false};
+
+            for (size_t i = 0; i < COUNT_OF(rules); i++)
+                matched[i >= 4] |= last - rules[i].start < rules[i].size &&
+                                   to.port >= rules[i].first_port &&
+                                   to.port <= rules[i].last_port && to.udp == rules[i].udp;
+            assert_int_equal(decision_passes(policy_decide_connection(policy, &to)),
+                             matched[0] && !matched[1]);
+            verdicts[matched[1]] += matched[0];
+        }
+    }
+    assert_true(verdicts[false] > 500 && verdicts[true] > 500);
+}
+
+TEST(request_rules_decide_as_a_simple_model_does)
+{
+    static const char *const hosts[] = {"a.x", "b.x", "*.x"};
+    static const char *const methods[] = {"GET", "PUT"};
+    static const char *const paths[] = {"/a", "/ab", "/a/b", "/b/a", "/*", "/a*", "/a/*", "/*/a"};
+    uint32_t seed = 3;
+    unsigned verdicts[2] = {0};
+
+    for (int round = 0; round < 300; round++) {
+        const char *rules[6][3];
+        CLEANUP(buffer_free) struct buffer yaml = {0};
+
+        for (size_t i = 0; i < COUNT_OF(rules); i++) {
+            rules[i][0] = hosts[next_random(&seed) % COUNT_OF(hosts)];
+            rules[i][1] = methods[next_random(&seed) % COUNT_OF(methods)];
+            rules[i][2] = paths[next_random(&seed) % COUNT_OF(paths)];
+            begin_rule(&yaml, i);
+            buffer_printf(&yaml, "{host: '%s', methods: %s, paths: '%s'}\n", rules[i][0],
+                          rules[i][1], rules[i][2]);
+        }
+
+        OWNED(policy_free) struct policy *policy = policy_of(buffer_text(&yaml));
+
+        for (unsigned n = 0; n < 2 * 2 * 4; n++) {
+            const char *request[] = {hosts[n % 2], methods[n / 2 % 2], paths[n / 4]};
+            struct destination to = {.port = 443};
+            bool matched[2] = {false};
+
+            snprintf(to.name, sizeof to.name, "%s", request[0]);
+            for (size_t i = 0; i < COUNT_OF(rules); i++)
+                matched[i >= 4] |= fnmatch(rules[i][0], request[0], 0) == 0 &&
+                                   fnmatch(rules[i][1], request[1], 0) == 0 &&
+                                   fnmatch(rules[i][2], request[2], 0) == 0;
+            assert_int_equal(decision_passes(policy_decide_request(policy, &to, span_of(request[1]),
+                                                                   span_of(request[2]))),
+                             matched[0] && !matched[1]);
+            verdicts[matched[1]] += matched[0];
+        }
+    }
+    assert_true(verdicts[false] > 200 && verdicts[true] > 200);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -159,7 +250,9 @@ int main(void)
             metadata_and_loopback_stay_out_of_reach_in_every_spelling_and_under_any_rule),
         cmocka_unit_test(private_space_takes_a_rule_that_lies_within_it),
         cmocka_unit_test(patterns_match_across_slashes_and_at_both_ends),
-        cmocka_unit_test(a_rule_set_decides_as_a_simple_model_does)};
+        cmocka_unit_test(a_rule_set_decides_as_a_simple_model_does),
+        cmocka_unit_test(address_rules_decide_as_a_simple_model_does),
+        cmocka_unit_test(request_rules_decide_as_a_simple_model_does)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

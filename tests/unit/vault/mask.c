@@ -15,6 +15,7 @@ static void fill(char *text, size_t len, uint32_t *seed)
 TEST(masking_does_not_depend_on_how_a_stream_is_split)
 {
     uint32_t seed = 7;
+    int rounds_with_a_value = 0;
 
     for (int round = 0; round < 500; round++) {
         CLEANUP(leases_free) struct leases leases = {0};
@@ -22,7 +23,7 @@ TEST(masking_does_not_depend_on_how_a_stream_is_split)
         char text[TEXT_LEN];
         char expected[TEXT_LEN];
         char actual[TEXT_LEN];
-        struct lease *lease = NULL;
+        struct lease *held[2] = {0};
         struct error err;
 
         fill(text, sizeof text, &seed);
@@ -31,14 +32,15 @@ TEST(masking_does_not_depend_on_how_a_stream_is_split)
             char value[2 * SECRET_LEN_MIN];
 
             fill(value, len, &seed);
-            assert_ok(
-                leases_put(&leases, "KEY", "placeholder", span_bytes(value, len), &lease, &err));
+            /* One secret with an older value, and another. */
+            assert_ok(leases_put(&leases, len % 8 ? "OTHER" : "KEY", len % 8 ? "other" : "key",
+                                 span_bytes(value, len), &held[len % 8 != 0], &err));
             for (size_t at = 0; at + len <= sizeof text; at++)
                 if (memcmp(text + at, value, len) == 0)
                     memset(expected + at, '*', len);
         }
 
-        CLEANUP(mask_free) struct mask mask = {(const struct lease *[]){lease}, 1};
+        CLEANUP(mask_free) struct mask mask = {(const struct lease *const *)held, 2};
 
         for (struct span rest = span_bytes(text, sizeof text); rest.len;) {
             size_t len = next_random(&seed) % 20;
@@ -51,7 +53,9 @@ TEST(masking_does_not_depend_on_how_a_stream_is_split)
         assert_int_equal(out.len, sizeof text);
         queue_peek(&out, actual, sizeof actual);
         assert_memory_equal(actual, expected, sizeof text);
+        rounds_with_a_value += memchr(expected, '*', sizeof expected) != NULL;
     }
+    assert_true(rounds_with_a_value > 250);
 }
 
 int main(void)
