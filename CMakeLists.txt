@@ -3,6 +3,7 @@ project(keyweir VERSION 0.1.0 LANGUAGES C)
 
 option(KEYWEIR_WERROR "Treat warnings as errors" OFF)
 option(KEYWEIR_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(KEYWEIR_COVERAGE "" CACHE PATH "Count the lines that run, in this folder (needs clang)")
 option(KEYWEIR_UNIT_TESTS "Build the unit tests (needs cmocka)" OFF)
 
 include(cmake/flags.cmake)

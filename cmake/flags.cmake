@@ -40,3 +40,13 @@ if(KEYWEIR_SANITIZE)
 elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
     add_compile_options(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3)
 endif()
+
+# The helpers have no variables, lose their files and may be killed. So the counters' path is compiled
+# in, and each program maps them from there before main(): that is what %c asks for.
+if(KEYWEIR_COVERAGE)
+    set(is_counted "$<NOT:$<BOOL:$<TARGET_PROPERTY:NO_SANITIZERS>>>")
+    set(counters "$<${is_counted}:-fprofile-instr-generate=${KEYWEIR_COVERAGE}/%m%c>")
+    add_compile_options(${counters} "$<${is_counted}:-fcoverage-mapping>" -fprofile-update=atomic
+        "SHELL:-mllvm -runtime-counter-relocation")
+    add_link_options(${counters})
+endif()
