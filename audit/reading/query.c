@@ -329,8 +329,9 @@ static struct result add_new_logs(struct search *search, struct error *err)
     struct log_sources sources;
 
     TRY(logs_find(search->query->names, search->query->all, &scratch, &sources, err));
-    for (const struct log_source *source = sources.items; source < sources.items + sources.count;
-         source++) {
+    for (size_t i = 0; i < sources.count; i++) {
+        const struct log_source *source = &sources.items[i];
+
         if (table_get(&search->readings, span_of(source->path)))
             continue;
 

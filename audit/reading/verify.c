@@ -111,8 +111,9 @@ static enum signing check_seal(const struct trusted_keys *keys, struct span line
         strspn(hex, "0123456789abcdef") != digits.len ||
         !OPENSSL_hexstr2buf_ex(signature, sizeof signature, NULL, hex, 0))
         return FORGED;
-    for (const struct seal_key *trusted = keys->items; trusted < keys->items + keys->count;
-         trusted++) {
+    for (size_t i = 0; i < keys->count; i++) {
+        const struct seal_key *trusted = &keys->items[i];
+
         to_hex(trusted->public, SEAL_KEY_SIZE, hex);
         if (span_equal(key, span_bytes(hex, key.len)))
             return seal_is_signed(trusted, span_first(line, (size_t)(digits.data - line.data)),
