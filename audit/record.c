@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "base/texts.h"
 
+#define EXACT_IN_JSON_MAX ((1ULL << 53) - 1) /* RFC 8259, section 6 */
+
 static bool needs_no_escape(struct span text)
 {
     for (size_t i = 0; i < text.len; i++)
@@ -61,6 +63,9 @@ void record_number(struct buffer *out, const char *key, uint64_t number)
     char *end = digits + sizeof digits;
     char *start = end;
 
+    /* A gate or a guest may have chosen it, and readers refuse a record with a larger one. */
+    if (number > EXACT_IN_JSON_MAX)
+        number = EXACT_IN_JSON_MAX;
     /* A record has many, and printf would be most of its cost. */
     do
         *--start = (char)('0' + number % 10);

@@ -24,18 +24,19 @@ static bool check_second_hello(struct connection *connection, struct relay *rela
     uint8_t header[TLS_RECORD_HEADER_SIZE];
     struct hello hello;
 
-    if (relay->cleared || queue_peek(in, header, sizeof header) < sizeof header)
+    if (relay->cleared || in->len == 0)
         return true;
-    if (header[0] != TLS_RECORD_HANDSHAKE) {
+    if (queue_peek(in, header, sizeof header) == sizeof header &&
+        header[0] != TLS_RECORD_HANDSHAKE) {
         relay->cleared = sizeof header + (size_t)(header[3] << 8 | header[4]);
         return true;
     }
 
-    enum hello_status status = hello_read(in, &hello);
+    enum hello_status status = in->len < sizeof header ? HELLO_INCOMPLETE : hello_read(in, &hello);
 
-    if (status == HELLO_INCOMPLETE)
+    if (status == HELLO_INCOMPLETE && !connection->wire.ended)
         return true;
-    if (status == HELLO_MALFORMED || hello.encrypted) {
+    if (status != HELLO_WHOLE || hello.encrypted) {
         connection_deny(connection, NULL, "its second ClientHello is malformed or encrypted");
         return false;
     }

@@ -44,6 +44,13 @@ def test_lookups_and_dials_are_decided_again(lab, keyweir):
     assert {packet.address for packet in witness.packets} == {allowed.ipv4}
 
 
+def test_a_huge_number_does_not_hide_a_record_from_readers(keyweir):
+    request = dial(1, "denied.example")
+    box = start_with_rogue(keyweir, [request[:10] + b"\xff" * 8 + request[18:]])
+    assert box.log.wait("connect", verdict="deny")["conn"] == 2**53 - 1
+    assert "denied.example" in keyweir("audit", "show", box.id).stdout
+
+
 @pytest.mark.parametrize(
     "nonsense",
     [frame(rogue_gate.POLICY, 1, bytes(4)), dial(1, "A.example"), b"\xff" * 20],

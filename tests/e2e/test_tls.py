@@ -102,6 +102,19 @@ def test_a_second_hello_is_checked_too(lab, keyweir, second_name):
     assert b"other" not in b"".join(seen)
 
 
+@pytest.mark.parametrize("sent", [3, 20])
+def test_half_a_second_hello_does_not_hold_the_connection(lab, keyweir, sent):
+    site = lab.site()
+    retry = b"\x16\3\3" + prefixed(b"\2" + prefixed(b"\3\3" + RETRY_RANDOM + bytes(6), 3))
+    site.tcp(443, lambda sock: (sock.recv(65536), sock.sendall(retry)))
+    box = keyweir.start(allow=[site.name])
+    sock, first = box.connect(site.name, 443), hello(server_name(site.name))
+    assert answer_to(sock, first) == retry
+    sock.sendall(first[:sent])
+    sock.close()
+    assert "second ClientHello" in box.log.wait("close", verdict="deny")["reason"]
+
+
 @pytest.mark.parametrize("passthrough", [False, True])
 def test_an_encrypted_hello_is_never_relayed(lab, keyweir, passthrough):
     site = lab.site()

@@ -51,6 +51,7 @@ HELLOS = [
     b"~H" + hello(more=b"\xfe\x0d\0\1\0"),
     b"~H" + hello() + b"~r" + CHANGE_CIPHER + b"~H" + hello(),
     b"~H" + hello() + CHANGE_CIPHER + b"~H" + hello(b"other.example") + b"~r",
+    b"~H" + hello() + b"~r~R\x16\3",
     in_records(hello(), 3),
     in_records(hello(), 60) + b"~r" + in_records(hello(b"other.example"), 30),
 ]

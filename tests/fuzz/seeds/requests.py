@@ -55,6 +55,7 @@ SEEDS = [
     dial(ip="192.0.2.98") + dial(ip="192.0.2.99") + dial("elsewhere.example"),
     *(record(kind) + record(kind, 1) for kind in (DNS, CONNECT, CLOSE, HTTP, SECRET, LLM)),
     record(FINDING, finding="secret_misuse") + message(REFRESH, texts("KEY")) + message(DONE),
+    message(DIAL, b"\xff" * 8 + texts("a.example") + address("") + b"\1\xbb\0\0"),
     b"~R\0\0\0\5\1\7\0\0~R\0\1",
 ]
 

@@ -1,0 +1,64 @@
+#include <stdio.h>
+
+#include "tests/unit/unit.h"
+#include "vault/lease.h"
+
+static struct lease *lease_in(struct leases *leases)
+{
+    struct lease *lease = NULL;
+    struct error err;
+
+    assert_ok(leases_put(leases, "KEY", "its-own", SPAN("the real value"), &lease, &err));
+    return lease;
+}
+
+TEST(a_loan_ends_with_its_command_and_not_with_the_ttl)
+{
+    CLEANUP(leases_free) struct leases leases = {0};
+    struct lease *lease = lease_in(&leases);
+
+    assert_ok(lease_lend(lease, "first"));
+    assert_ok(lease_lend(lease, "second"));
+    lease->expires_ms = 1;
+    assert_span(lease_placeholder_in(lease, SPAN("Bearer first")), "first");
+    assert_span(lease_placeholder_in(lease, SPAN("Bearer third")), "");
+    assert_non_null(lease_lapse_of(lease, SPAN("its-own")));
+    assert_null(lease_lapse_of(lease, SPAN("first")));
+
+    lease_end_loan(lease, "first");
+    assert_mentions(lease_lapse_of(lease, SPAN("first")), "has ended");
+    assert_null(lease_lapse_of(lease, SPAN("second")));
+    assert_true(lease_is_lent(lease));
+
+    lease->revoked = true;
+    assert_mentions(lease_lapse_of(lease, SPAN("second")), "revoked");
+    lease_end_loan(lease, "second");
+    assert_false(lease_is_lent(lease));
+}
+
+TEST(only_ended_loans_are_forgotten_for_room)
+{
+    CLEANUP(leases_free) struct leases leases = {0};
+    struct lease *lease = lease_in(&leases);
+    char placeholder[16];
+
+    assert_ok(lease_lend(lease, "running"));
+    for (int i = 0; i < 2 * LEASE_LOANS_MAX; i++) {
+        snprintf(placeholder, sizeof placeholder, "loan-%03d", i);
+        assert_ok(lease_lend(lease, placeholder));
+        lease_end_loan(lease, placeholder);
+    }
+    assert_null(lease_lapse_of(lease, SPAN("running")));
+    assert_span(lease_placeholder_in(lease, span_of(placeholder)), placeholder);
+    assert_span(lease_placeholder_in(lease, SPAN("loan-000")), "");
+    assert_non_null(lease_lapse_of(lease, SPAN("loan-000")));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_loan_ends_with_its_command_and_not_with_the_ttl),
+        cmocka_unit_test(only_ended_loans_are_forgotten_for_room)};
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
