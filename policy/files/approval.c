@@ -10,10 +10,10 @@
 
 static bool lies_outside(const char *path, const char *file)
 {
-    AUTO_FREE char *real = realpath(path, NULL);
+    struct path real;
     AUTO_FREE char *folder = strndup(file, (size_t)(strrchr(file, '/') - file));
 
-    return real && !(folder && path_within(real, folder));
+    return realpath(path, real.text) && !(folder && path_within(real.text, folder));
 }
 
 static void add_wish(struct buffer *wishes, const char *what, const char *text)

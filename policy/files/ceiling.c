@@ -15,9 +15,10 @@ static struct result read_real_paths(struct reader *reader, const struct node *n
 
         TRY(resolve_path(reader, text, &path));
 
-        AUTO_FREE char *real = realpath(path, NULL);
+        struct path real;
 
-        texts_add(reader->arena, paths, arena_printf(reader->arena, "%s", real ? real : path));
+        texts_add(reader->arena, paths,
+                  arena_printf(reader->arena, "%s", realpath(path, real.text) ? real.text : path));
     }
     return RESULT_OK;
 }

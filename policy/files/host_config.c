@@ -154,7 +154,8 @@ static struct result read_file(const char *path, bool ceiling_only, struct host_
                                struct error *err)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
-    AUTO_FREE char *absolute = realpath(path, NULL);
+    struct path real;
+    char *absolute = realpath(path, real.text);
     const struct node *root;
 
     if (result_failed(file_read(path, DOCUMENT_SIZE_MAX, &bytes, err)))

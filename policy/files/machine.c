@@ -70,7 +70,8 @@ static struct result read_volume(struct reader *reader, const struct node *item,
     TRY(resolve_path(reader, arena_printf(reader->arena, "%.*s", SPAN_FORMAT(source)),
                      &volume->source));
 
-    AUTO_FREE char *real = realpath(volume->source, NULL);
+    struct path resolved;
+    const char *real = realpath(volume->source, resolved.text);
 
     if (real) {
         volume->is_astray = path_within(volume->source, reader->folder) &&

@@ -2,6 +2,7 @@
 #include <libgen.h>
 
 #include "base/file.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "policy/compat/formats.h"
 #include "policy/files/parts.h"
@@ -63,7 +64,8 @@ static struct result open_file(const struct sandbox_request *request, struct are
         return error_usage(err, "%s", err->text);
 
     char *parent = arena_string(arena, span_of(name));
-    AUTO_FREE char *folder = parent ? realpath(dirname(parent), NULL) : NULL;
+    struct path real;
+    const char *folder = parent ? realpath(dirname(parent), real.text) : NULL;
     const char *slash = strrchr(name, '/');
 
     file->folder = arena_printf(arena, "%s", folder ? folder : ".");
