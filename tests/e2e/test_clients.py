@@ -1,12 +1,10 @@
 """Real clients, unchanged, through a gate that opens their TLS, against real servers."""
 import hashlib
-import io
 import json
 import os
 import shutil
 import subprocess
 import sys
-import tarfile
 
 import pytest
 
@@ -91,17 +89,7 @@ def test_pip(web, box):
 
 
 def test_npm_with_a_scoped_package(web, box):
-    manifest, tarball = {"name": "@acme/demo", "version": "1.0.0"}, io.BytesIO()
-    with tarfile.open(fileobj=tarball, mode="w:gz") as archive:
-        entry = tarfile.TarInfo("package/package.json")
-        entry.size = len(json.dumps(manifest))
-        archive.addfile(entry, io.BytesIO(json.dumps(manifest).encode()))
-    web.put("demo.tgz", tarball.getvalue())
-    manifest["dist"] = {"tarball": "https://registry.npmjs.org/demo.tgz"}
-    web.put(
-        "@acme/demo",
-        json.dumps({**manifest, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": manifest}}),
-    )
+    web.offer_npm_package()
     npm = "npm --globalconfig=/dev/null --no-update-notifier"
     box.sh(f"{npm} install @acme/demo && test -e node_modules/@acme/demo", check=True)
     assert "GET registry.npmjs.org/@acme%2fdemo 200" in web.log

@@ -13,6 +13,9 @@ from .unpacked import debian_package
 from .waiting import wait_for
 
 APART = "unshare --mount --pid --kill-child --mount-proc sh -ec".split()
+PODMAN = (
+    "podman --runtime runc --cgroup-manager cgroupfs --storage-driver vfs --events-backend none"
+)
 # crun refuses a host that has both versions of cgroups.
 PRIVATE_STATE = """
 mount -t tmpfs run /run; mount -t tmpfs lib /var/lib
@@ -91,12 +94,10 @@ class Runners:
         return self._oci("runsc --network=host --ignore-cgroups", line, command)
 
     def podman(self, line, command):
-        podman = "podman --runtime runc --cgroup-manager cgroupfs --storage-driver vfs"
-        podman += " --events-backend none"
         volumes = " ".join(f"-v {source}:{target}:ro" for source, target in self._mounts(line))
         return self._run(
-            f"{podman} import --quiet {guest_tar()} guest >&2\n"
-            f"{podman} run --rm --cgroup-parent {self.cgroup} --ulimit nofile=1024:1024 "
+            f"{PODMAN} import --quiet {guest_tar()} guest >&2\n"
+            f"{PODMAN} run --rm --cgroup-parent {self.cgroup} --ulimit nofile=1024:1024 "
             f"--ulimit nproc=1024:1024 --network ns:{line['netns']} --env-file {line['env_file']} "
             f"{volumes} guest sh -c {shlex.quote(command)}"
         )

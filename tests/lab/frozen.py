@@ -126,8 +126,9 @@ def is_keyweirs(pem):
 def thaw(sample, keyweir):
     """Gives keyweir that version's state folder, with the modes that git does not keep."""
     shutil.copytree(sample / "state", keyweir.state, dirs_exist_ok=True)
-    (keyweir.state / "disks/kept").mkdir(parents=True)
-    subprocess.run(["tar", "-xf", sample / "disk.tar.xz"], cwd=keyweir.state / "disks/kept", check=True)
+    disk = keyweir.state / "disks/kept"
+    disk.mkdir(parents=True)
+    subprocess.run(["tar", "-xf", sample / "disk.tar.xz"], cwd=disk, check=True)
     subprocess.run(["chmod", "-R", "go=", keyweir.state], check=True)
 
 

@@ -1,7 +1,9 @@
 """nginx with HTTP/2 as an origin, with git's own HTTP backend behind it."""
 import base64
 import io
+import json
 import subprocess
+import tarfile
 import zipfile
 
 from .unpacked import debian_package
@@ -108,6 +110,18 @@ class Web:
         self.put(
             "simple/demo/index.html", f'<a href="https://files.pythonhosted.org/{name}">{name}</a>'
         )
+
+    def offer_npm_package(self):
+        """As npm's registry would offer "@acme/demo"."""
+        manifest, tarball = {"name": "@acme/demo", "version": "1.0.0"}, io.BytesIO()
+        with tarfile.open(fileobj=tarball, mode="w:gz") as archive:
+            entry = tarfile.TarInfo("package/package.json")
+            entry.size = len(json.dumps(manifest))
+            archive.addfile(entry, io.BytesIO(json.dumps(manifest).encode()))
+        self.put("demo.tgz", tarball.getvalue())
+        manifest["dist"] = {"tarball": "https://registry.npmjs.org/demo.tgz"}
+        index = {"dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": manifest}}
+        self.put("@acme/demo", json.dumps({**manifest, **index}))
 
     def repository(self, name):
         """A bare repository with one commit on main."""

@@ -150,3 +150,9 @@ def test_the_main_job_from_any_folder(machine, lab, origins, user, how):
     assert not stranger.connections and stranger.name not in lab.dns.names
     shown = machine.sh("keyweir audit verify >&2; keyweir audit show --json --event http", user)
     assert json.loads(shown.stdout)["secrets"] == ["OPENAI_API_KEY"]
+
+
+@both_users
+def test_the_selftest_passes(machine, user):
+    report = json.loads(machine.sh("cd /; keyweir selftest --json", user).stdout)
+    assert report["passed"] >= 40 and report["failed"] == report["broken"] == 0
