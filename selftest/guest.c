@@ -7,6 +7,8 @@
 #include "base/folders.h"
 #include "vm-launcher/kernel/kernel.h"
 
+#define LIBRARY_INDEX "/etc/ld.so.cache" /* for libraries outside the usual folders */
+
 struct result guest_find_kernel(struct path *kernels, struct error *err)
 {
     AUTO_CLOSE int kernel = -1;
@@ -41,5 +43,7 @@ struct result guest_prepare(const struct path *kernels, struct error *err)
     if (symlink(kernels->text, GUEST_CACHE "/keyweir/kernel") < 0)
         return error_errno(err, "cannot lend the guest's kernel to the lab");
     TRY(copy_in("/proc/self/exe", GUEST_PROGRAM, err));
+    if (access(LIBRARY_INDEX, F_OK) == 0)
+        TRY(copy_in(LIBRARY_INDEX, LIBRARY_INDEX, err));
     return result_from(dl_iterate_phdr(copy_library, err) == 0);
 }

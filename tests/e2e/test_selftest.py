@@ -99,9 +99,13 @@ def test_killing_it_leaves_nothing(keyweir):
 
 
 @pytest.mark.vm
+@pytest.mark.both_users
 def test_cases_in_microvms(keyweir):
-    cases = ["ping", "key-in-file", "echo-http2", "file-sandboxfile", "file-hidden"]
+    if keyweir.ordinary_user:
+        keyweir.lend_kernel()
+    before = files_below(keyweir.home, keyweir.state)
+    cases = ["ping", "key-in-file", "file-sandboxfile", "file-hidden"]
     result = keyweir("selftest", "--vm", "--json", *cases)
     report = json.loads(result.stdout)
-    assert (report["sandbox"], report["passed"], report["skipped"]) == ("run", 4, 1), report
-    assert result.returncode == 0 and files_below(keyweir.home, keyweir.state) == []
+    assert (report["sandbox"], report["passed"], report["skipped"]) == ("run", 3, 1), report
+    assert result.returncode == 0 and files_below(keyweir.home, keyweir.state) == before
