@@ -178,6 +178,6 @@ void relay_start(struct connection *connection, size_t hello_size)
     relay->cleared = hello_size;
     connection_assume(connection, &role, relay);
     connection_allow_time(connection, IDLE_TIMEOUT_MS); /* netd gives up on a dial by itself */
-    dial_start(&relay->dial, connection, &relay->origin);
+    dial_start(&relay->dial, connection, &relay->origin, NULL);
     relay_advance(connection);
 }

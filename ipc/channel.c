@@ -7,7 +7,9 @@
  * Sockets are sent no later than their frames, and are taken in the same order. */
 enum {
     HEADER_SIZE = 5,
-    READ_SIZE = 16384,
+    READ_SIZE = 65536,
+    UNHURRIED_US = 10 * 1000,
+    UNHURRIED_SIZE = READ_SIZE / 2,
     SOCKETS_PER_WRITE = 64,
     UP_MESSAGE_MAX = 128 << 10,
     DOWN_MESSAGE_MAX = 64 << 20,
@@ -32,12 +34,14 @@ struct channel {
     void *context;
     struct event *readable;
     struct event *writable;
+    struct event *overdue;
     struct buffer in;
     struct buffer in_sockets; /* of int */
     struct buffer out;
     struct buffer out_sockets; /* of struct outgoing_socket */
     uint64_t written;
     bool was_congested;
+    bool is_writing; /* until `out` is empty */
     bool ended;
 };
 
@@ -46,6 +50,7 @@ static void end(struct channel *channel, const char *why)
     channel->ended = true;
     event_del(channel->readable);
     event_del(channel->writable);
+    event_del(channel->overdue);
     channel->handlers->ended(why, channel->context);
 }
 
@@ -112,10 +117,18 @@ static void on_writable(evutil_socket_t fd, short what, void *context)
             end(channel, strerror(errno));
         return;
     }
+    channel->is_writing = false;
     if (channel->was_congested && channel->handlers->caught_up) {
         channel->was_congested = false;
         channel->handlers->caught_up(channel->context);
     }
+}
+
+static void write_soon(struct channel *channel)
+{
+    if (!channel->ended && (!channel->is_writing || channel->out.failed))
+        event_active(channel->writable, EV_WRITE, 0);
+    channel->is_writing = true;
 }
 
 static void enqueue(struct channel *channel, const struct message *message, bool has_socket)
@@ -133,13 +146,22 @@ static void enqueue(struct channel *channel, const struct message *message, bool
 
         memcpy(out->data + start, &len, sizeof len);
     }
-    if (start == 0 || out->failed)
-        event_active(channel->writable, EV_WRITE, 0);
 }
 
 void channel_send(struct channel *channel, const struct message *message)
 {
     enqueue(channel, message, false);
+    write_soon(channel);
+}
+
+void channel_send_unhurried(struct channel *channel, const struct message *message)
+{
+    bool is_first = channel->out.len == 0 && !channel->ended;
+
+    enqueue(channel, message, false);
+    if (channel->out.failed || channel->out.len >= UNHURRIED_SIZE ||
+        (is_first && evtimer_add(channel->overdue, (&(struct timeval){0, UNHURRIED_US})) < 0))
+        write_soon(channel);
 }
 
 void channel_send_socket(struct channel *channel, const struct message *message, int socket)
@@ -150,6 +172,7 @@ void channel_send_socket(struct channel *channel, const struct message *message,
     if (channel->out_sockets.failed)
         close(socket);
     enqueue(channel, message, true);
+    write_soon(channel);
 }
 
 bool channel_is_congested(const struct channel *channel)
@@ -262,8 +285,10 @@ struct channel *channel_new(struct event_base *loop, int fd, enum channel_side s
         .context = context,
         .readable = event_new(loop, fd, EV_READ | EV_PERSIST, on_readable, channel),
         .writable = event_new(loop, fd, EV_WRITE, on_writable, channel),
+        .overdue = evtimer_new(loop, on_writable, channel),
     };
-    if (channel->readable && channel->writable && event_add(channel->readable, NULL) == 0)
+    if (channel->readable && channel->writable && channel->overdue &&
+        event_add(channel->readable, NULL) == 0)
         return channel;
     channel_free(channel);
     return NULL;
@@ -285,6 +310,8 @@ void channel_free(struct channel *channel)
         event_free(channel->readable);
     if (channel->writable)
         event_free(channel->writable);
+    if (channel->overdue)
+        event_free(channel->overdue);
     buffer_free(&channel->in);
     buffer_free(&channel->in_sockets);
     buffer_free(&channel->out);

@@ -30,6 +30,8 @@ struct channel *channel_new(struct event_base *loop, int fd, enum channel_side s
                             const struct channel_handlers *handlers, void *context);
 
 void channel_send(struct channel *channel, const struct message *message);
+/* May wait some milliseconds for others, but keeps its place in the order. */
+void channel_send_unhurried(struct channel *channel, const struct message *message);
 /* Takes over `socket`. */
 void channel_send_socket(struct channel *channel, const struct message *message, int socket);
 

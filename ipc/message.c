@@ -65,6 +65,8 @@ void message_encode(const struct message *message, struct buffer *out)
         buffer_add_number(out, message->dial.conn, 8);
         add_destination(out, &message->dial.destination);
         buffer_add_number(out, message->dial.inspected, 1);
+        buffer_add_number(out, message->dial.has_kept, 1);
+        buffer_add(out, span_bytes(&message->dial.kept, sizeof message->dial.kept));
         break;
     case MESSAGE_DIALED:
         buffer_add_number(out, message->dialed.outcome, 1);
@@ -130,6 +132,8 @@ struct result message_decode(struct span bytes, struct message *message)
         message->dial.conn = cursor_u64(&in);
         take_destination(&in, &message->dial.destination);
         message->dial.inspected = cursor_u8(&in);
+        message->dial.has_kept = cursor_u8(&in);
+        cursor_copy(&in, &message->dial.kept, sizeof message->dial.kept);
         break;
     case MESSAGE_DIALED:
         message->dialed.outcome = take_outcome(&in);

@@ -50,7 +50,7 @@ enum message_type {
     MESSAGE_POLICY,   /* answered with DONE once in force; the first one starts the gate's work */
     MESSAGE_REFRESHED,
     MESSAGE_RESOLVED,
-    MESSAGE_DIALED, /* for TCP, an OUTCOME_OK comes with the socket */
+    MESSAGE_DIALED, /* for TCP, an OUTCOME_OK comes with the socket, unless the kept one will do */
     MESSAGE_STOP,   /* answered with DONE once every connection is closed and recorded */
 };
 
@@ -84,6 +84,10 @@ struct message {
             uint64_t conn;
             struct destination destination;
             bool inspected;
+            /* The gate has an idle connection to `kept`. netd dials only if it would not go there.
+             */
+            bool has_kept;
+            struct address kept;
         } dial;
         struct {
             enum outcome outcome;

@@ -36,5 +36,11 @@ void uplink_deliver(struct uplink *uplink, const struct message *answer, int soc
 
 void uplink_record(struct uplink *uplink, const struct audit_event *event)
 {
-    channel_send(uplink->channel, &(struct message){.type = MESSAGE_RECORD, .record = *event});
+    struct message message = {.type = MESSAGE_RECORD, .record = *event};
+
+    /* Its connection is on record already, and waking netd would cost as much as the request. */
+    if (event->kind == EVENT_HTTP && event->verdict != VERDICT_DENY)
+        channel_send_unhurried(uplink->channel, &message);
+    else
+        channel_send(uplink->channel, &message);
 }

@@ -20,6 +20,8 @@ struct dial {
     struct destination destination;
     bool inspected;
     uint64_t started_ms;
+    bool has_kept;
+    struct address kept;
     struct address tried; /* the address of the latest `connect` record */
     size_t try_count;
     struct name_request lookup;
@@ -83,9 +85,8 @@ static void deny(struct dial *dial, struct decision decision)
 }
 
 /* Each address gets its record before a packet goes to it, under the policy of that moment. */
-static bool record_try(struct address address, void *context)
+static bool record_way(struct dial *dial, struct address address, const char *remark)
 {
-    struct dial *dial = context;
     struct netd *netd = dial->netd;
     struct decision decision = policy_decide_connection(netd->policy, &dial->destination);
 
@@ -98,10 +99,18 @@ static bool record_try(struct address address, void *context)
     struct audit_event event = event_for(dial, EVENT_CONNECT);
 
     event_set_decision(&event, decision);
-    if (dial->try_count++ && !event.reason)
-        event.reason = "the address before it gave no connection";
+    event.reason = event.reason ? event.reason : remark;
+    dial->try_count++;
     audit_add(netd->log, &event);
     return netd_flush(netd);
+}
+
+static bool record_try(struct address address, void *context)
+{
+    struct dial *dial = context;
+
+    return record_way(dial, address,
+                      dial->try_count ? "the address before it gave no connection" : NULL);
 }
 
 static void record_end(struct dial *dial, const char *reason)
@@ -156,6 +165,27 @@ static void on_connected(int socket, struct address address, int cause, void *co
     }
     dial->tried = address;
     hand_over(dial, socket);
+}
+
+static bool keeps_one_of(const struct dial *dial, const struct address *addresses, size_t count)
+{
+    for (size_t i = 0; dial->has_kept && i < count; i++)
+        if (address_equal(addresses[i], dial->kept))
+            return true;
+    return false;
+}
+
+static void use_kept(struct dial *dial)
+{
+    if (!record_way(dial, dial->kept, "an idle connection to this address is used again")) {
+        fail(dial, "cannot connect: ", strerror(ECANCELED));
+        return;
+    }
+
+    struct message answer = answer_for(dial, OUTCOME_OK, NULL, NULL);
+
+    gate_send(dial->netd, &answer);
+    forget(dial);
 }
 
 static void try_tunnel(struct dial *dial);
@@ -267,6 +297,8 @@ static void on_resolved(const struct resolution *resolution, void *context)
         fail(dial, resolution->fault ? resolution->fault : "the name has no address", "");
     } else if (dial->destination.udp) {
         open_flow(dial);
+    } else if (keeps_one_of(dial, connector->addresses, connector->count)) {
+        use_kept(dial);
     } else if (host_config_uses_proxy(&dial->netd->config, &dial->destination)) {
         try_tunnel(dial);
     } else if (!connector_start(connector)) {
@@ -306,6 +338,8 @@ struct result dial_handle(struct netd *netd, const struct message *message)
                           message->dial.destination,
                           message->dial.inspected,
                           clock_ms(),
+                          message->dial.has_kept,
+                          message->dial.kept,
                           .lookup = {on_resolved, dial}};
     if (dial->conn > netd->gate.last_conn)
         netd->gate.last_conn = dial->conn;
@@ -314,10 +348,12 @@ struct result dial_handle(struct netd *netd, const struct message *message)
 
     if (!decision_passes(decision))
         deny(dial, decision);
-    else if (proxy_resolves(netd, &dial->destination))
-        try_tunnel(dial);
-    else
+    else if (!proxy_resolves(netd, &dial->destination))
         names_resolve(netd->names, destination_host(&dial->destination).text, &dial->lookup);
+    else if (keeps_one_of(dial, &(struct address){0}, 1))
+        use_kept(dial);
+    else
+        try_tunnel(dial);
     return RESULT_OK;
 }
 

@@ -1,7 +1,8 @@
 keyweir_library(tls-mitm
     SOURCES budget.c connection.c dial.c wire.c
             tls/hello.c tls/leaves.c tls/verifier.c
-            http/filter.c http/head.c http/origins.c http/records.c http/session.c http/stream.c
+            http/filter.c http/head.c http/origins.c http/pool.c http/records.c
+            http/session.c http/stream.c
             http/http1_client.c http/http1_reader.c http/http1_server.c http/http1_writer.c
             http/http2.c http/http2_client.c http/http2_server.c
             filters/alt_svc.c filters/credentials.c filters/decoder.c filters/git.c

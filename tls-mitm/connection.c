@@ -11,6 +11,23 @@ struct host_text connection_host(const struct connection *connection)
     return host;
 }
 
+const struct binding *const *connection_bindings(struct connection *connection)
+{
+    const struct binding *found[BINDINGS_MAX];
+    size_t count = 0;
+
+    if (connection->bindings)
+        return connection->bindings;
+    for (const struct binding *binding = policy_bindings(connection->proxy->policy);
+         binding && count < BINDINGS_MAX; binding = binding->next)
+        if (binding_covers_host(binding, &connection->destination))
+            found[count++] = binding;
+    connection->bindings = calloc(count + 1, sizeof *found);
+    if (connection->bindings)
+        memcpy(connection->bindings, found, count * sizeof *found);
+    return connection->bindings;
+}
+
 struct spender connection_spender(const struct connection *connection)
 {
     return (struct spender){&connection->destination, connection->number};
@@ -65,6 +82,7 @@ static void end(struct connection *connection, bool denied, bool reset, const ch
     wire_close(&connection->wire, reset);
     LIST_REMOVE(connection, link);
     free(connection->claimed_name);
+    free(connection->bindings);
     free(connection);
 }
 
@@ -143,6 +161,7 @@ void connections_tick(struct proxy *proxy)
         else if (connection->role->tick)
             connection->role->tick(connection);
     }
+    pool_tick(&proxy->pool);
 }
 
 void connections_resume(struct proxy *proxy)
@@ -182,6 +201,7 @@ static void review(struct connection *connection)
     struct decision decision = decide_again(connection);
     struct budget budget;
 
+    free(MOVE(connection->bindings));
     if (!decision_passes(decision)) {
         connection_deny(connection, rule_text(decision.rule), decision.reason);
         return;
@@ -205,6 +225,7 @@ void connections_review(struct proxy *proxy)
         next = LIST_NEXT(connection, link);
         review(connection);
     }
+    pool_empty(&proxy->pool);
 }
 
 void connections_end_all(struct proxy *proxy, const char *reason)
@@ -217,6 +238,7 @@ void connections_end_all(struct proxy *proxy, const char *reason)
         else
             connection_abort(connection, reason);
     }
+    pool_empty(&proxy->pool);
 }
 
 bool connections_are_delivering(const struct proxy *proxy)

@@ -2,6 +2,7 @@
  * What is done with its bytes is up to its role, which changes as more becomes known. */
 #pragma once
 
+#include "policy/binding.h"
 #include "tls-mitm/proxy.h"
 #include "tls-mitm/wire.h"
 
@@ -35,10 +36,11 @@ struct connection {
     struct address ip;  /* the real address that was last dialled */
     struct decision decision;
     struct budget budget;
-    unsigned slots;   /* how often it counts against the limit on connections */
-    struct wire wire; /* to the sandbox; a UDP flow uses only its counts */
-    bool inspected;   /* we have opened its TLS, so the origin's must be verified */
-    bool established; /* it gets a `close` record */
+    const struct binding **bindings; /* see connection_bindings() */
+    unsigned slots;                  /* how often it counts against the limit on connections */
+    struct wire wire;                /* to the sandbox; a UDP flow uses only its counts */
+    bool inspected;                  /* we have opened its TLS, so the origin's must be verified */
+    bool established;                /* it gets a `close` record */
     uint64_t started_ms;
     uint64_t deadline_ms;
     const struct role *role;
@@ -56,6 +58,9 @@ void connection_allow_time(struct connection *connection, uint64_t ms);
 
 /* The name that certificates and requests must have: the destination's, or the one claimed. */
 struct host_text connection_host(const struct connection *connection);
+/* The policy's bindings that cover its host, on whatever port; then NULL.
+ * They last until the next review. NULL without memory. */
+const struct binding *const *connection_bindings(struct connection *connection);
 struct spender connection_spender(const struct connection *connection);
 /* An event with this connection's number and destination. */
 struct audit_event connection_event(const struct connection *connection, enum event_kind kind);

@@ -11,9 +11,11 @@ static void on_answer(const struct message *answer, int socket, void *context)
     dial->rule = *answer->dialed.rule ? strdup(answer->dialed.rule) : NULL;
     dial->reason = *answer->dialed.reason ? strdup(answer->dialed.reason) : NULL;
     if (dial->outcome == OUTCOME_OK) {
-        connection->ip = answer->dialed.ip;
+        connection->ip = dial->ip = answer->dialed.ip;
         connection->established = true;
-        if (result_failed(wire_open(dial->wire, connection->proxy->loop, fd_move(&socket),
+        dial->takes_kept = dial->offers_kept && socket < 0;
+        if (!dial->takes_kept &&
+            result_failed(wire_open(dial->wire, connection->proxy->loop, fd_move(&socket),
                                     connection_advance, connection)))
             dial->outcome = OUTCOME_FAILED;
     }
@@ -29,11 +31,15 @@ struct message dial_request(const struct connection *connection)
     };
 }
 
-void dial_start(struct dial *dial, struct connection *connection, struct wire *wire)
+void dial_start(struct dial *dial, struct connection *connection, struct wire *wire,
+                const struct address *kept)
 {
-    *dial = (struct dial){connection, {on_answer, dial}, wire, .outcome = OUTCOME_FAILED};
-    dial->answered = result_failed(
-        uplink_ask(&connection->proxy->uplink, dial_request(connection), &dial->waiter));
+    struct message request = dial_request(connection);
+
+    *dial = (struct dial){connection, {on_answer, dial}, wire, kept, .outcome = OUTCOME_FAILED};
+    request.dial.has_kept = kept;
+    request.dial.kept = kept ? *kept : (struct address){0};
+    dial->answered = result_failed(uplink_ask(&connection->proxy->uplink, request, &dial->waiter));
 }
 
 const char *dial_reason(const struct dial *dial)

@@ -8,13 +8,18 @@ struct dial {
     struct connection *connection;
     struct waiter waiter;
     struct wire *wire; /* is opened on the socket */
+    bool offers_kept;
     bool answered;
     enum outcome outcome;
+    bool takes_kept; /* in place of a socket */
+    struct address ip;
     char *rule;
     char *reason; /* both may be NULL */
 };
 
-void dial_start(struct dial *dial, struct connection *connection, struct wire *wire);
+/* `kept` is NULL, or the address of an idle connection that netd may let us use instead. */
+void dial_start(struct dial *dial, struct connection *connection, struct wire *wire,
+                const struct address *kept);
 
 /* Why it did not succeed. */
 const char *dial_reason(const struct dial *dial);

@@ -5,16 +5,19 @@
 
 #include "ipc/uplink.h"
 #include "tls-mitm/budget.h"
-#include "vault/lease.h"
+#include "tls-mitm/http/pool.h"
+#include "vault/signs.h"
 
 struct proxy {
     struct event_base *loop;
     struct uplink uplink;
     struct policy *policy; /* a reload replaces it, so keep none of its rules across a wait */
     struct leases leases;
+    struct signs signs;
     struct leaves *leaves;
     struct verifier *verifier;
     struct budgets budgets;
+    struct pool pool;
     LIST_HEAD(, connection) connections;
     uint64_t next_number;
     uint64_t now_ms; /* as of the last tick, which is good enough for timeouts */

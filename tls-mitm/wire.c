@@ -307,6 +307,14 @@ void wire_watch(struct wire *wire)
         event_add(wire->writable, NULL);
 }
 
+void wire_hand_over(struct wire *wire, void *context)
+{
+    event_del(wire->readable);
+    event_del(wire->writable);
+    wire->watching = false;
+    wire->context = context;
+}
+
 bool wire_is_flushed(const struct wire *wire)
 {
     return wire->out.len == 0 && wire->sealed_out.len == 0;

@@ -58,6 +58,8 @@ bool wire_send(struct wire *wire);
 void wire_probe(struct wire *wire);
 
 void wire_watch(struct wire *wire);
+/* Its owner is told nothing until the next wire_watch(), and then with this context. */
+void wire_hand_over(struct wire *wire, void *context);
 
 /* All that was given to it has been passed to the kernel. */
 bool wire_is_flushed(const struct wire *wire);

@@ -72,6 +72,11 @@ void secret_value_for_json(struct buffer *out, struct span value);
 struct span lease_value(const struct lease *lease);
 /* The value went out inside `form`, in Base64. The latest few are masked whole. */
 void lease_note_sent(struct lease *lease, struct span form);
+/* Their own, and their loans. */
+void leases_each_placeholder(const struct leases *leases,
+                             void (*visit)(const struct lease *lease, struct span placeholder,
+                                           void *context),
+                             void *context);
 /* Every byte string that must be masked. */
 void lease_each_form(const struct lease *lease, void (*visit)(struct span form, void *context),
                      void *context);

@@ -32,6 +32,18 @@ struct span lease_placeholder_in(const struct lease *lease, struct span text)
     return span_of(span_find(text, span_of(lease->placeholder)) ? lease->placeholder : NULL);
 }
 
+void leases_each_placeholder(const struct leases *leases,
+                             void (*visit)(const struct lease *lease, struct span placeholder,
+                                           void *context),
+                             void *context)
+{
+    for (const struct lease *lease = leases->first; lease; lease = lease->next) {
+        visit(lease, span_of(lease->placeholder), context);
+        for (struct span rest = buffer_span(&lease->loans); rest.len;)
+            visit(lease, span_after(next_loan(&rest), 1), context);
+    }
+}
+
 const char *lease_lapse_of(const struct lease *lease, struct span placeholder)
 {
     const char *mark = find_mark(lease, placeholder);

@@ -30,12 +30,16 @@ def compare(title, proxies, load, rounds):
         report(f"  {ours}", values[ours], "", values[best], best)
 
 
-def rows(lab, keyweir):
+def rows(lab, keyweir, with_mitmproxy):
     origins = Origins(lab)
     api, h2, relayed = origins.api, origins.h2, origins.relayed
     peers, ours = Peers(lab, origins), start_keyweir(keyweir, origins)
     fast = [ours, peers.haproxy(), peers.nginx()]
-    everyone = [*fast, peers.mitmproxy(api)]
+
+    def everyone(site):
+        return [*fast, peers.mitmproxy(site)] if with_mitmproxy else fast
+
+    at_api = everyone(api)
     direct = Proxy(
         "direct", os.getpid(), lab.host, {site.name: (site.ipv4, 443) for site in origins.opened}
     )
@@ -49,24 +53,24 @@ def rows(lab, keyweir):
         return lambda proxy: loads.requests(proxy, api, "--h1", *options, count=count)
 
     return {
-        "http1": ("HTTP/1.1, 32 connections: CPU for a request", everyone, http1("-c32")),
+        "http1": ("HTTP/1.1, 32 connections: CPU for a request", at_api, http1("-c32")),
         "http2": (
             "HTTP/2, 8 x 16 streams: CPU for a request",
-            [*fast, peers.mitmproxy(h2)],
+            everyone(h2),
             lambda p: loads.requests(p, h2, "-c8", "-m16"),
         ),
         "connect": (
             "A new connection for each request: CPU",
-            everyone,
+            at_api,
             http1("-c8", "-HConnection: close", count=400),
         ),
-        "bulk": ("Download, intercepted: CPU", everyone, lambda p: loads.download(p, api, "/bulk")),
+        "bulk": ("Download, intercepted: CPU", at_api, lambda p: loads.download(p, api, "/bulk")),
         "relay": (
             "Download, relayed: CPU",
             fast[:2],
             lambda p: loads.download(p, relayed, "/bulk", KEY),
         ),
-        "latency": ("Latency", [*everyone, direct], lambda p: loads.latency(p, api)),
+        "latency": ("Latency", [*at_api, direct], lambda p: loads.latency(p, api)),
         "event": (
             "An event stream's first byte",
             [*fast, direct],
@@ -103,11 +107,12 @@ def main():
     parser.add_argument(
         "rows", nargs="*", metavar="ROW", help="such as http1 or dns; by default all"
     )
+    parser.add_argument("--no-mitmproxy", action="store_true", help="it is never the best peer")
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     os.sched_setaffinity(0, {LOAD_CPU})
     with Lab() as lab, Keyweir(lab) as keyweir:
-        table = rows(lab, keyweir)
+        table = rows(lab, keyweir, not options.no_mitmproxy)
         if unknown := set(options.rows) - set(table):
             parser.error(f"there is no row {unknown.pop()}; there are: {' '.join(table)}")
         for name in options.rows or table:

@@ -131,7 +131,7 @@ class Peers:
     def _start(self, name, argv, ports):
         with open(self._lab.folder / f"{name}.log", "ab") as log:
             process = self._lab.host.popen(
-                pinned(PROXY_CPU, argv), stdout=log, stdin=subprocess.DEVNULL
+                pinned(PROXY_CPU, argv), stdout=log, stderr=log, stdin=subprocess.DEVNULL
             )
         wanted = f"src {PEERS_ADDRESS}:{max(ports.values())}"
         wait_for(

@@ -21,7 +21,7 @@ def resolve(number, name):
 def dial(number, name="", ipv4=None, port=443, udp=False):
     address = bytes(10) + b"\xff\xff" + socket.inet_aton(ipv4) if ipv4 else bytes(16)
     body = struct.pack(">Q", number) + name.encode() + b"\0" + address
-    return frame(DIAL, number, body + struct.pack(">H??", port, udp, False))
+    return frame(DIAL, number, body + struct.pack(">H???16x", port, udp, False, False))
 
 
 def main():

@@ -93,6 +93,50 @@ void credentials_visit(struct stream *stream, struct span *body, credential_visi
         *body = visit_body(stream, *body, visit, context);
 }
 
+size_t leases_of_host(struct stream *stream, const struct lease **leases)
+{
+    const struct binding *const *bindings = connection_bindings(stream->connection);
+    size_t count = 0;
+
+    stream->arena.failed |= !bindings;
+    for (; bindings && *bindings; bindings++)
+        if ((leases[count] = leases_find(&stream->connection->proxy->leases, (*bindings)->name)))
+            count++;
+    return count;
+}
+
+struct stray_search {
+    struct proxy *proxy;
+    const struct lease *const *expected;
+    size_t count;
+    struct buffer unwrapped;
+    bool may_hold;
+};
+
+static void look_for_stray(struct credential *credential, void *context)
+{
+    struct stray_search *search = context;
+
+    credential_unwrap(credential->text, credential_wrapping(credential), &search->unwrapped);
+    search->may_hold |=
+        search->unwrapped.failed ||
+        signs_show_other(&search->proxy->signs, &search->proxy->leases,
+                         buffer_span(&search->unwrapped), search->expected, search->count);
+    search->unwrapped.len = 0;
+}
+
+bool may_hold_stray_placeholder(struct stream *stream, struct span body)
+{
+    const struct lease *expected[BINDINGS_MAX];
+    struct stray_search search = {stream->connection->proxy, expected,
+                                  leases_of_host(stream, expected)};
+
+    if (search.count < search.proxy->leases.by_name.count)
+        credentials_visit(stream, &body, look_for_stray, &search);
+    buffer_free(&search.unwrapped);
+    return search.may_hold;
+}
+
 static const char *const *names_read(const struct binding *binding, enum place place)
 {
     return place == PLACE_HEADER  ? binding->headers

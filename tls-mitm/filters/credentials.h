@@ -41,6 +41,11 @@ typedef void credential_visitor(struct credential *credential, void *context);
 void credentials_visit(struct stream *stream, struct span *body, credential_visitor *visit,
                        void *context);
 
+/* Fills `leases`, which has room for BINDINGS_MAX, with those of the stream's host. */
+size_t leases_of_host(struct stream *stream, const struct lease **leases);
+/* False only if the request holds no placeholder of a secret that is for other hosts. */
+bool may_hold_stray_placeholder(struct stream *stream, struct span body);
+
 /* The binding looks for its placeholder there. */
 bool binding_reads(const struct binding *binding, const struct credential *credential);
 

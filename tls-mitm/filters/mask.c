@@ -1,5 +1,5 @@
 /* Keeps a host that holds a secret from handing it back, in any reply. */
-#include "policy/binding.h"
+#include "tls-mitm/filters/credentials.h"
 #include "tls-mitm/filters/decoder.h"
 #include "tls-mitm/filters/websocket.h"
 #include "tls-mitm/http/filter.h"
@@ -13,16 +13,8 @@ struct masking {
 
 static void choose_leases(struct stream *stream, struct mask *mask)
 {
-    const struct connection *connection = stream->connection;
     const struct lease *found[BINDINGS_MAX];
-    size_t count = 0;
-
-    for (const struct binding *binding = policy_bindings(connection->proxy->policy);
-         binding && count < BINDINGS_MAX; binding = binding->next)
-        if (binding_covers_host(binding, &connection->destination) &&
-            (found[count] = leases_find(&connection->proxy->leases, binding->name)))
-            count++;
-
+    size_t count = leases_of_host(stream, found);
     const struct lease **kept = count ? arena_alloc(&stream->arena, count * sizeof *kept) : NULL;
 
     if (kept) {

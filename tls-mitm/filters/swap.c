@@ -155,24 +155,24 @@ static bool judge(const struct use *use)
 static bool reads_body(const struct binding *binding, const struct stream *stream, enum place place)
 {
     if (place == PLACE_FORM && !binding->is_ranked)
-        return binding->form_keys && binding_covers_host(binding, &stream->connection->destination);
+        return binding->form_keys;
     return place != PLACE_NONE && binding->in_body && is_in_force(binding, stream);
 }
 
 /* A body is read only for a secret that asks for it, and only if it is small enough to hold. */
-static enum step hold_body(struct stream *stream, const struct head *head, struct span *body)
+static enum step hold_body(struct stream *stream, const struct binding *const *bindings,
+                           const struct head *head, struct span *body)
 {
     struct queue *input = &stream->request.input;
-    const struct binding *binding = policy_bindings(stream->connection->proxy->policy);
 
     if (head->bodiless)
         return STEP_DONE;
-    for (enum place place = body_place(head); binding && !reads_body(binding, stream, place);)
-        binding = binding->next;
-    if (!binding)
+    for (enum place place = body_place(head); *bindings && !reads_body(*bindings, stream, place);)
+        bindings++;
+    if (!*bindings)
         return STEP_DONE;
     if (head->length >= BACKLOG_MAX || input->len >= BACKLOG_MAX) {
-        if (binding->exclusive)
+        if ((*bindings)->exclusive)
             stream_deny(stream, 403, NULL, "a form over 64 KiB cannot be checked for credentials");
         return STEP_DONE;
     }
@@ -236,34 +236,50 @@ static void apply(struct use *use, struct span *body, struct swapped *swapped)
               arena_string(&stream->arena, use->placeholder));
 }
 
-static enum step swap_request(struct stream *stream, struct head *head, void *state)
+/* Judges each secret that may have a part in the request. False while that must wait, or once it is
+ * refused. */
+static bool find_uses(struct stream *stream, const struct binding *const *of_host, struct span body,
+                      struct use *uses, size_t *count)
 {
-    struct swapped *swapped = state;
     struct proxy *proxy = stream->connection->proxy;
-    struct use uses[BINDINGS_MAX];
-    struct span body = SPAN("");
-    size_t count = 0;
+    bool may_have_strays = may_hold_stray_placeholder(stream, body);
 
-    if (swapped->refresh.id ||
-        (swapped->signing.held.len == 0 && hold_body(stream, head, &body) == STEP_WAIT))
-        return STEP_WAIT;
-    if (stream_is_settled(stream))
-        return STEP_DONE;
     for (const struct binding *binding = policy_bindings(proxy->policy);
-         binding && count < BINDINGS_MAX; binding = binding->next) {
-        struct use *use = &uses[count];
+         binding && *count < BINDINGS_MAX; binding = binding->next) {
+        bool is_of_host = binding == *of_host;
+        struct use *use = &uses[*count];
 
+        of_host += is_of_host;
+        if (!is_of_host && !may_have_strays && !binding->aws_services)
+            continue;
         *use = (struct use){stream, binding, leases_find(&proxy->leases, binding->name),
-                            is_in_force(binding, stream),
-                            binding->exclusive &&
-                                binding_covers_host(binding, &stream->connection->destination)};
+                            is_in_force(binding, stream), binding->exclusive && is_of_host};
         if (!use->lease || (binding->is_ranked && !use->is_in_force))
             continue;
         credentials_visit(stream, &body, look, use);
         if (!judge(use))
-            return STEP_WAIT;
-        count++;
+            return false;
+        ++*count;
     }
+    return true;
+}
+
+static enum step swap_request(struct stream *stream, struct head *head, void *state)
+{
+    struct swapped *swapped = state;
+    const struct binding *const *of_host = connection_bindings(stream->connection);
+    struct use uses[BINDINGS_MAX];
+    struct span body = SPAN("");
+    size_t count = 0;
+
+    stream->arena.failed |= !of_host;
+    if (!of_host || swapped->refresh.id ||
+        (swapped->signing.held.len == 0 && hold_body(stream, of_host, head, &body) == STEP_WAIT))
+        return STEP_WAIT;
+    if (stream_is_settled(stream))
+        return STEP_DONE;
+    if (!find_uses(stream, of_host, body, uses, &count))
+        return STEP_WAIT;
     for (size_t i = 0; i < count; i++)
         if (is_used(&uses[i]) && !get_ready(&uses[i], swapped))
             return STEP_WAIT;

@@ -9,6 +9,31 @@ enum {
     ORIGINS_MAX = 32,
 };
 
+void origin_leave(struct origin *origin)
+{
+    struct connection *connection = MOVE(origin->peer.session)->connection;
+
+    if (origin->has_slot) {
+        budget_adjust_connections(&connection->budget, -1);
+        connection->slots--;
+    }
+    origin->has_slot = false;
+    pool_forget(origin);
+    LIST_REMOVE(origin, link);
+}
+
+void origin_free(struct origin *origin, bool failure)
+{
+    if (origin->peer.codec)
+        origin->peer.codec->close(&origin->peer);
+    if (origin->peer.codec && !failure) {
+        origin->wire.finishing = true;
+        wire_send(&origin->wire);
+    }
+    wire_close(&origin->wire, failure);
+    free(origin);
+}
+
 static void origin_close(struct session *session, struct origin *origin, const char *failure)
 {
     struct stream *stream;
@@ -18,20 +43,11 @@ static void origin_close(struct session *session, struct origin *origin, const c
             leg_release(&stream->origin);
             stream_lose_origin(stream, false, failure ? failure : "the connection was closed");
         }
-    if (origin->peer.codec)
-        origin->peer.codec->close(&origin->peer);
-    if (origin->peer.codec && !failure) {
-        origin->wire.finishing = true;
-        wire_send(&origin->wire);
-    }
-    if (origin->has_slot) {
-        budget_adjust_connections(&session->connection->budget, -1);
-        session->connection->slots--;
-    }
+    if (origin->kept)
+        origin_free(origin->kept, false);
     dial_release(&origin->dial);
-    wire_close(&origin->wire, failure);
-    LIST_REMOVE(origin, link);
-    free(origin);
+    origin_leave(origin);
+    origin_free(origin, failure);
 }
 
 static void refuse_waiting(struct session *session, const struct origin *origin)
@@ -52,6 +68,22 @@ static void refuse_waiting(struct session *session, const struct origin *origin)
     }
 }
 
+static void replace_with_kept(struct session *session, struct origin *origin)
+{
+    struct origin *kept = MOVE(origin->kept);
+
+    kept->peer.session = session;
+    kept->has_slot = origin->has_slot;
+    kept->used_ms = origin->used_ms;
+    origin->has_slot = false;
+    origin->peer.spent = true;
+    session->origin_lacks_http2 |= kept->peer.codec == &http1_client && !kept->http1_only;
+    LIST_INSERT_HEAD(&session->origins, kept, link);
+    wire_hand_over(&kept->wire, session->connection);
+    /* It may have said meanwhile that it takes no more. */
+    kept->peer.codec->decode(&kept->peer);
+}
+
 /* Takes a dialled connection through its handshake, to the choice of a codec. */
 static bool establish(struct session *session, struct origin *origin)
 {
@@ -63,6 +95,12 @@ static bool establish(struct session *session, struct origin *origin)
         peer->failure = dial_reason(&origin->dial);
         return true;
     }
+    if (origin->dial.takes_kept) {
+        replace_with_kept(session, origin);
+        return true;
+    }
+    if (origin->kept)
+        origin_free(MOVE(origin->kept), false);
     if (connection->inspected && !wire->tls) {
         origin->used_ms = connection->proxy->now_ms;
         if (result_failed(wire_start_tls(wire, verifier_connect(connection->proxy->verifier,
@@ -120,6 +158,21 @@ bool origins_receive(struct session *session)
     return moved;
 }
 
+/* Plain HTTP has no handshake to save, and a claimed name is no part of the destination. */
+static bool shares_origins(const struct connection *connection)
+{
+    return connection->inspected && !connection->claimed_name;
+}
+
+static bool logs_connection_in(const struct stream *stream)
+{
+    const struct field *field = fields_find(&stream->request.head.fields, "authorization");
+    struct span rest = field ? field->value : SPAN("");
+    struct span scheme = span_split(&rest, ' ');
+
+    return span_is_nocase(scheme, "ntlm") || span_is_nocase(scheme, "negotiate");
+}
+
 static bool dial_origin(struct session *session, struct stream *stream, size_t open_count)
 {
     struct connection *connection = session->connection;
@@ -142,7 +195,12 @@ static bool dial_origin(struct session *session, struct stream *stream, size_t o
     origin->has_slot = open_count != 0;
     origin->used_ms = connection->proxy->now_ms;
     LIST_INSERT_HEAD(&session->origins, origin, link);
-    dial_start(&origin->dial, connection, &origin->wire);
+    if (shares_origins(connection) && !stream->wants_websocket && stream->attempts == 0 &&
+        !logs_connection_in(stream))
+        origin->kept = pool_take(&connection->proxy->pool, &connection->destination,
+                                 stream_is_repeatable(stream));
+    dial_start(&origin->dial, connection, &origin->wire,
+               origin->kept ? &origin->kept->dial.ip : NULL);
     return true;
 }
 
@@ -164,6 +222,8 @@ bool origins_place(struct session *session, struct stream *stream)
             peer->spent = peer->stream_count == 0;
         } else if (peer->codec->adopt(peer, stream)) {
             stream->attempts++;
+            origin->is_personal |= logs_connection_in(stream);
+            pool_forget(origin);
             return true;
         }
     }
@@ -202,12 +262,36 @@ bool origins_send(struct session *session)
     return moved;
 }
 
+static bool may_be_parked(const struct origin *origin)
+{
+    const struct peer *peer = &origin->peer;
+    const struct wire *wire = &origin->wire;
+
+    return peer->stream_count == 0 && peer->codec && !peer->spent && !peer->failure &&
+           !origin->is_personal && shares_origins(peer->session->connection) &&
+           wire_is_flushed(wire) && !wire->ended && !wire->finishing && !wire->finished;
+}
+
 void origins_watch(struct session *session)
 {
     struct origin *origin;
 
-    LIST_FOREACH (origin, &session->origins, link)
+    LIST_FOREACH (origin, &session->origins, link) {
         wire_watch(&origin->wire);
+        if (may_be_parked(origin))
+            pool_note_idle(&session->connection->proxy->pool, origin);
+        else
+            pool_forget(origin);
+    }
+}
+
+void origins_park(struct session *session)
+{
+    for (struct origin *origin = LIST_FIRST(&session->origins), *next; origin; origin = next) {
+        next = LIST_NEXT(origin, link);
+        if (may_be_parked(origin))
+            pool_park(&session->connection->proxy->pool, origin);
+    }
 }
 
 void origins_close(struct session *session, bool all)

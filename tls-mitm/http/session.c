@@ -119,6 +119,7 @@ static void linger(struct session *session)
 {
     session->lingering = true;
     session->client.wire->finishing = true;
+    origins_park(session);
     origins_close(session, true);
     connection_allow_time(session->connection, HANDSHAKE_TIMEOUT_MS);
 }
@@ -176,6 +177,8 @@ static void session_release(struct connection *connection, const char *reason)
 {
     struct session *session = connection->state;
 
+    /* Before its streams end: an origin that has one must learn that it was given up. */
+    origins_park(session);
     for (struct stream *stream = TAILQ_FIRST(&session->streams), *next; stream; stream = next) {
         next = TAILQ_NEXT(stream, link);
         if (stream->response.sent != PROGRESS_WHOLE)

@@ -42,6 +42,14 @@ struct origin {
     bool http1_only;
     bool has_slot; /* it counts as one more connection */
     uint64_t used_ms;
+    struct origin *kept; /* from the pool; it takes this one's place if netd agrees */
+    bool is_personal;    /* a login holds for the whole connection */
+
+    /* The pool's own. */
+    TAILQ_ENTRY(origin) in_line;
+    struct origin_line *line;
+    uint64_t idle_since_ms;
+    struct destination destination;
 };
 
 struct session {
@@ -64,8 +72,14 @@ bool origins_place(struct session *session, struct stream *stream);
 bool origins_encode(struct session *session);
 bool origins_send(struct session *session);
 void origins_watch(struct session *session);
+/* Gives the idle ones to the pool. */
+void origins_park(struct session *session);
 /* Those that have been unused for too long; with `all`, every one. */
 void origins_close(struct session *session, bool all);
+/* Takes it out of its session, where it must have no stream. */
+void origin_leave(struct origin *origin);
+/* For one that is in no session. After a `failure`, the origin gets a reset. */
+void origin_free(struct origin *origin, bool failure);
 
 void leg_attach(struct leg *leg, struct peer *peer);
 /* For a codec that is done with the stream; `detach` is not called. */

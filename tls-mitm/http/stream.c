@@ -191,20 +191,25 @@ void stream_apply(struct stream *stream, struct decision decision)
     stream->reason = decision.reason;
 }
 
+bool stream_is_repeatable(const struct stream *stream)
+{
+    return stream->request.filtered == PROGRESS_WHOLE && stream->request.bytes_received == 0 &&
+           (span_is(stream->method, "GET") || span_is(stream->method, "HEAD") ||
+            span_is(stream->method, "OPTIONS"));
+}
+
 void stream_lose_origin(struct stream *stream, bool untouched, const char *reason)
 {
     struct flow *request = &stream->request;
     struct flow *response = &stream->response;
-    bool is_safe = request->filtered == PROGRESS_WHOLE && request->bytes_received == 0 &&
-                   (span_is(stream->method, "GET") || span_is(stream->method, "HEAD") ||
-                    span_is(stream->method, "OPTIONS"));
 
     if (stream_is_settled(stream) || response->received == PROGRESS_WHOLE)
         return;
     if (response->received == PROGRESS_HEAD) {
         response->cut_short = true;
         stream->reason = arena_printf(&stream->arena, "the reply was cut short: %s", reason);
-    } else if ((untouched || is_safe) && request->bytes_sent == 0 && response->field_bytes == 0 &&
+    } else if ((untouched || stream_is_repeatable(stream)) && request->bytes_sent == 0 &&
+               response->field_bytes == 0 &&
                stream->attempts < ATTEMPTS_MAX + (unsigned)untouched) {
         request->sent = PROGRESS_NONE;
     } else {

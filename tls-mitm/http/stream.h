@@ -129,6 +129,8 @@ bool stream_reply_is_bodiless(const struct stream *stream);
 void stream_pass_interim(struct stream *stream);
 /* Ends it without a reply, or without the rest of one. */
 void stream_break(struct stream *stream, const char *reason);
+/* It has no body, and by its method changes nothing. */
+bool stream_is_repeatable(const struct stream *stream);
 /* The origin is gone. The request is repeated if that is safe, as it is when the origin said that
  * it was `untouched`. Else the client gets what has come, or a 502. */
 void stream_lose_origin(struct stream *stream, bool untouched, const char *reason);

@@ -99,13 +99,17 @@ static X509 *certificate_for(struct leaves *leaves, const char *host)
 SSL *leaves_accept(struct leaves *leaves, const char *host)
 {
     X509 *certificate = leaves->context || set_up(leaves) ? certificate_for(leaves, host) : NULL;
-    SSL *tls = certificate ? SSL_new(leaves->context) : NULL;
 
-    if (!tls || !SSL_use_certificate(tls, certificate) || !SSL_use_PrivateKey(tls, leaves->key)) {
-        SSL_free(tls);
+    /* Setting them is dear, and a new connection copies what the context has at that moment. */
+    if (!certificate ||
+        (SSL_CTX_get0_certificate(leaves->context) != certificate &&
+         !SSL_CTX_use_cert_and_key(leaves->context, certificate, leaves->key, NULL, 1)))
         return NULL;
-    }
-    SSL_set_accept_state(tls);
+
+    SSL *tls = SSL_new(leaves->context);
+
+    if (tls)
+        SSL_set_accept_state(tls);
     return tls;
 }
 
