@@ -299,10 +299,14 @@ static struct result open_file(struct audit_log *log, struct error *err)
         return error_usage(
             err, "sinks catch up from the log's file, and %s is none; name one, or -", log->path);
 
-    AUTO_FREE char *absolute = realpath(log->path, NULL);
+    struct path real;
+    const char *absolute = realpath(log->path, real.text);
     const char *link = arena_printf(&log->arena, "%s/%s" LINK_ENDING, logs.text, log->setup.run);
 
     log->path = absolute ? arena_printf(&log->arena, "%s", absolute) : NULL;
+    /* Without its path, the log would not be hidden from the sandbox. */
+    if (log->arena.failed)
+        return error_no_memory(err);
     unlink(link);
     if (file && absolute && symlink(absolute, link) < 0)
         return error_errno(err, "cannot make %s", link);
