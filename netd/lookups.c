@@ -71,7 +71,7 @@ static void answer(struct lookup *lookup, struct decision decision,
     event_set_decision(&event, decision);
     if (decision_passes(decision) && resolution->fault)
         event.reason = resolution->fault;
-    if (!decision_passes(decision))
+    if (!decision_passes(decision) && reply.resolved.outcome != OUTCOME_FAILED)
         reply.resolved.outcome = OUTCOME_DENIED;
     audit_add(netd->log, &event);
     reply.type = MESSAGE_RESOLVED;
@@ -169,7 +169,7 @@ struct result lookup_handle(struct netd *netd, const struct message *message)
 {
     static const struct resolution nothing = {OUTCOME_OK};
     const char *name = message->resolve.name;
-    struct lookup *lookup = netd->lookup_count < LOOKUPS_MAX ? calloc(1, sizeof *lookup) : NULL;
+    struct lookup *lookup = calloc(1, sizeof *lookup);
 
     if (!lookup)
         return RESULT_FAILED;
@@ -180,7 +180,12 @@ struct result lookup_handle(struct netd *netd, const struct message *message)
     span_to_string(span_of(name), lookup->destination.name, sizeof lookup->destination.name);
     span_to_string(span_of(message->resolve.qtype), lookup->qtype, sizeof lookup->qtype);
     LIST_INSERT_HEAD(&netd->lookups, lookup, link);
-    netd->lookup_count++;
+    /* The gate's own cap does not count those whose TCP connection has gone. */
+    if (netd->lookup_count++ >= LOOKUPS_MAX) {
+        answer(lookup, (struct decision){.reason = "too many lookups are under way"}, &nothing,
+               (struct message){.resolved = {OUTCOME_FAILED}});
+        return RESULT_OK;
+    }
 
     struct decision decision = count_name(netd, name, policy_decide_name(netd->policy, name));
 
