@@ -38,10 +38,20 @@ static bool add_extension(X509 *certificate, X509 *issuer, int nid, const char *
     return added;
 }
 
-static bool add_to_subject(X509 *certificate, const char *field, const char *value)
+static bool add_field(X509_NAME *name, const char *field, const char *value)
 {
-    return X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), field, MBSTRING_ASC,
-                                      (const uint8_t *)value, -1, -1, 0);
+    return X509_NAME_add_entry_by_txt(name, field, MBSTRING_ASC, (const uint8_t *)value, -1, -1, 0);
+}
+
+static bool set_subject(X509 *certificate, const char *common_name)
+{
+    X509_NAME *name = X509_NAME_new();
+    bool is_set = name && add_field(name, "O", "keyweir") &&
+                  (strlen(common_name) > COMMON_NAME_MAX || add_field(name, "CN", common_name)) &&
+                  X509_set_subject_name(certificate, name);
+
+    X509_NAME_free(name);
+    return is_set;
 }
 
 static X509 *certificate_new(const char *common_name, EVP_PKEY *key, time_t now, int days_before,
@@ -55,8 +65,7 @@ static X509 *certificate_new(const char *common_name, EVP_PKEY *key, time_t now,
         ASN1_INTEGER_set_uint64(X509_get_serialNumber(made), serial | 1) &&
         X509_time_adj_ex(X509_getm_notBefore(made), -days_before, 0, &now) &&
         X509_time_adj_ex(X509_getm_notAfter(made), days_after, 0, &now) &&
-        X509_set_pubkey(made, key) && add_to_subject(made, "O", "keyweir") &&
-        (strlen(common_name) > COMMON_NAME_MAX || add_to_subject(made, "CN", common_name)))
+        X509_set_pubkey(made, key) && set_subject(made, common_name))
         return MOVE(made);
     return NULL;
 }

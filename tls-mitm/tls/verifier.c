@@ -123,7 +123,8 @@ SSL *verifier_connect(struct verifier *verifier, const char *host, bool offer_ht
     if (!tls || SSL_set_alpn_protos(tls, (const uint8_t *)protocols.data, protocols.len) != 0 ||
         !(address_parse(span_of(host), &address)
               ? X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host)
-              : SSL_set1_host(tls, host) && SSL_set_tlsext_host_name(tls, host))) {
+              : X509_VERIFY_PARAM_set1_host(SSL_get0_param(tls), host, 0) &&
+                    SSL_set_tlsext_host_name(tls, host))) {
         SSL_free(tls);
         return NULL;
     }
