@@ -59,19 +59,11 @@ void record_text(struct buffer *out, const char *key, const char *text)
 
 void record_number(struct buffer *out, const char *key, uint64_t number)
 {
-    char digits[sizeof "18446744073709551615"];
-    char *end = digits + sizeof digits;
-    char *start = end;
-
     /* A gate or a guest may have chosen it, and readers refuse a record with a larger one. */
     if (number > EXACT_IN_JSON_MAX)
         number = EXACT_IN_JSON_MAX;
-    /* A record has many, and printf would be most of its cost. */
-    do
-        *--start = (char)('0' + number % 10);
-    while (number /= 10);
     add_key(out, key);
-    buffer_add(out, span_bytes(start, (size_t)(end - start)));
+    buffer_add(out, span_of(number_text(number).text));
 }
 
 void record_texts(struct buffer *out, const char *key, const char *const *texts, size_t count)
@@ -107,8 +99,10 @@ static void record_answers(struct buffer *out, const struct audit_event *event)
     if (event->answer_count == 0)
         return;
     add_key(out, "answers");
-    for (size_t i = 0; i < event->answer_count; i++)
-        buffer_printf(out, "%s\"%s\"", i ? "," : "[", address_text(event->answers[i]).text);
+    for (size_t i = 0; i < event->answer_count; i++) {
+        buffer_add(out, i ? SPAN(",") : SPAN("["));
+        add_string(out, span_of(address_text(event->answers[i]).text));
+    }
     buffer_add(out, SPAN("]"));
 }
 

@@ -1,7 +1,10 @@
 #include "base/address.h"
 
 #include <arpa/inet.h>
+#include <endian.h>
 #include <stdio.h>
+
+#include "base/text.h"
 
 static const struct prefix mapped_ipv4 = {{{[10] = 0xff, 0xff}}, IPV4_MAPPED_BITS};
 
@@ -54,11 +57,15 @@ struct address address_plus(struct address address, uint32_t offset)
 struct address_text address_text(struct address address)
 {
     struct address_text out;
+    char *end = out.text;
 
-    if (address_is_ipv4(address))
-        inet_ntop(AF_INET, address.bytes + IPV4_OFFSET, out.text, sizeof out.text);
-    else
+    if (!address_is_ipv4(address)) {
         inet_ntop(AF_INET6, address.bytes, out.text, sizeof out.text);
+        return out;
+    }
+    /* Nearly every record has one, and inet_ntop() goes through sprintf(). */
+    for (size_t i = IPV4_OFFSET; i < sizeof address.bytes; i++)
+        end = stpcpy(stpcpy(end, i > IPV4_OFFSET ? "." : ""), number_text(address.bytes[i]).text);
     return out;
 }
 
@@ -100,10 +107,17 @@ struct address prefix_last(struct prefix prefix)
 
 bool prefix_contains(struct prefix prefix, struct address address)
 {
-    for (size_t i = 0; 8 * i < prefix.bits && i < sizeof address.bytes; i++)
-        if ((prefix.address.bytes[i] ^ address.bytes[i]) & ~host_mask(prefix, i))
-            return false;
-    return true;
+    uint64_t ours[2];
+    uint64_t theirs[2];
+
+    memcpy(ours, prefix.address.bytes, sizeof ours);
+    memcpy(theirs, address.bytes, sizeof theirs);
+
+    uint64_t high = be64toh(ours[0] ^ theirs[0]);
+    uint64_t low = be64toh(ours[1] ^ theirs[1]);
+    int alike = high ? __builtin_clzll(high) : low ? 64 + __builtin_clzll(low) : UINT8_MAX;
+
+    return alike >= prefix.bits;
 }
 
 bool prefix_covers(struct prefix outer, struct prefix inner)

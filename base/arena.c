@@ -19,7 +19,7 @@ struct arena_block {
 static char *take(struct arena *arena, size_t size, size_t alignment, size_t spare)
 {
     struct arena_block *block = arena->blocks;
-    size_t start = block ? (block->used + alignment - 1) / alignment * alignment : 0;
+    size_t start = block ? (block->used + alignment - 1) & ~(alignment - 1) : 0;
 
     if (!block || start > block->capacity || size > block->capacity - start) {
         size_t capacity = size + spare > BLOCK_SIZE ? size + spare : BLOCK_SIZE;

@@ -33,16 +33,6 @@ char *buffer_reserve(struct buffer *buffer, size_t len)
     return buffer->data + buffer->len;
 }
 
-void buffer_add(struct buffer *buffer, struct span bytes)
-{
-    char *room = bytes.len ? buffer_reserve(buffer, bytes.len) : NULL;
-
-    if (!room)
-        return;
-    memcpy(room, bytes.data, bytes.len);
-    buffer->len += bytes.len;
-}
-
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
     AUTO_FREE char *text = NULL;
@@ -58,16 +48,6 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
         return;
     }
     buffer_add(buffer, span_bytes(text, (size_t)len));
-}
-
-void buffer_add_number(struct buffer *buffer, uint64_t number, size_t width)
-{
-    uint8_t bytes[sizeof number];
-
-    for (size_t i = width; i-- > 0; number >>= 8)
-        bytes[i] = (uint8_t)number;
-    buffer->failed |= number != 0;
-    buffer_add(buffer, span_bytes(bytes, width));
 }
 
 void buffer_add_prefixed(struct buffer *buffer, struct span bytes, size_t width)
@@ -103,8 +83,9 @@ const char *buffer_text(struct buffer *buffer)
 
 void buffer_free(struct buffer *buffer)
 {
-    if (buffer->data)
+    if (buffer->data) {
         explicit_bzero(buffer->data, buffer->len);
-    free(buffer->data);
+        free(buffer->data);
+    }
     *buffer = (struct buffer){0};
 }

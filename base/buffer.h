@@ -16,10 +16,28 @@ struct buffer {
 /* Makes room for `len` more bytes, and returns where they go or NULL. The caller adds to `len`. */
 char *buffer_reserve(struct buffer *buffer, size_t len);
 
-void buffer_add(struct buffer *buffer, struct span bytes);
+static inline void buffer_add(struct buffer *buffer, struct span bytes)
+{
+    if (bytes.len == 0 || buffer->failed ||
+        (bytes.len > buffer->capacity - buffer->len && !buffer_reserve(buffer, bytes.len)))
+        return;
+    memcpy(buffer->data + buffer->len, bytes.data, bytes.len);
+    buffer->len += bytes.len;
+}
+
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
+
 /* Big-endian, in `width` bytes. A number that does not fit marks the buffer. */
-void buffer_add_number(struct buffer *buffer, uint64_t number, size_t width);
+static inline void buffer_add_number(struct buffer *buffer, uint64_t number, size_t width)
+{
+    uint8_t bytes[sizeof number];
+
+    for (size_t i = width; i-- > 0; number >>= 8)
+        bytes[i] = (uint8_t)number;
+    buffer->failed |= number != 0;
+    buffer_add(buffer, span_bytes(bytes, width));
+}
+
 void buffer_add_prefixed(struct buffer *buffer, struct span bytes, size_t width);
 /* With its NUL. NULL is written as an empty string. */
 void buffer_add_string(struct buffer *buffer, const char *text);

@@ -2,9 +2,14 @@
 
 #include <sys/socket.h>
 
-union control {
-    struct cmsghdr header;
-    char bytes[2 * CMSG_SPACE(sizeof(struct sockaddr_in6))];
+/* What a message points to. */
+struct envelope {
+    union socket_address peer;
+    struct iovec bytes;
+    union {
+        size_t alignment;
+        char bytes[2 * CMSG_SPACE(sizeof(struct sockaddr_in6))];
+    } control;
 };
 
 bool datagram_want_destinations(int fd)
@@ -15,45 +20,92 @@ bool datagram_want_destinations(int fd)
            setsockopt(fd, IPPROTO_IPV6, IPV6_RECVORIGDSTADDR, &on, sizeof on) == 0;
 }
 
-ssize_t datagram_receive(int fd, void *bytes, size_t size, struct endpoint *from,
-                         struct endpoint *to)
+static bool find_destination(struct msghdr *message, struct endpoint *to)
 {
-    union socket_address sender;
-    union control control;
-    struct msghdr message = {&sender, sizeof sender, &(struct iovec){bytes, size},
-                             1,       &control,      sizeof control};
-    ssize_t len = recvmsg(fd, &message, 0);
-
-    if (len < 0 || !endpoint_from_socket(&sender.any, from))
-        return -1;
-    for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part))
+    for (struct cmsghdr *part = CMSG_FIRSTHDR(message); part; part = CMSG_NXTHDR(message, part))
         if (part->cmsg_type ==
                 (part->cmsg_level == IPPROTO_IP ? IP_ORIGDSTADDR : IPV6_ORIGDSTADDR) &&
             endpoint_from_socket((struct sockaddr *)CMSG_DATA(part), to))
-            return len;
-    return -1;
+            return true;
+    return false;
 }
 
-void datagram_send(int fd, struct address from, struct endpoint to, struct span bytes)
+size_t datagrams_receive(int fd, struct datagram *datagrams, size_t count)
 {
-    union socket_address receiver;
-    union control control = {0};
+    struct envelope envelopes[DATAGRAM_BATCH_MAX];
+    struct mmsghdr messages[DATAGRAM_BATCH_MAX];
+    size_t filled = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        struct envelope *envelope = &envelopes[i];
+
+        envelope->bytes = (struct iovec){datagrams[i].bytes, datagrams[i].len};
+        messages[i].msg_hdr =
+            (struct msghdr){&envelope->peer,    sizeof envelope->peer,   &envelope->bytes, 1,
+                            &envelope->control, sizeof envelope->control};
+    }
+
+    int received = recvmmsg(fd, messages, (unsigned)count, MSG_DONTWAIT, NULL);
+
+    for (int i = 0; i < received; i++) {
+        struct datagram *datagram = &datagrams[filled];
+
+        *datagram = (struct datagram){envelopes[i].bytes.iov_base, messages[i].msg_len};
+        filled += endpoint_from_socket(&envelopes[i].peer.any, &datagram->from) &&
+                  find_destination(&messages[i].msg_hdr, &datagram->to);
+    }
+    return filled;
+}
+
+ssize_t datagram_receive(int fd, void *bytes, size_t size, struct endpoint *from,
+                         struct endpoint *to)
+{
+    struct datagram datagram = {bytes, size};
+
+    if (!datagrams_receive(fd, &datagram, 1))
+        return -1;
+    *from = datagram.from;
+    *to = datagram.to;
+    return (ssize_t)datagram.len;
+}
+
+static struct msghdr address_envelope(const struct datagram *datagram, struct envelope *envelope)
+{
+    struct address from = datagram->from.address;
     struct in_pktinfo ipv4 = {0};
     struct in6_pktinfo ipv6 = {0};
     bool is_ipv4 = address_is_ipv4(from);
     size_t size = is_ipv4 ? sizeof ipv4 : sizeof ipv6;
-    struct msghdr message = {&receiver,
-                             endpoint_to_socket(to, &receiver),
-                             &(struct iovec){(void *)bytes.data, bytes.len},
-                             1,
-                             &control,
-                             CMSG_SPACE(size)};
+    struct cmsghdr header = {.cmsg_len = CMSG_LEN(size),
+                             .cmsg_level = is_ipv4 ? IPPROTO_IP : IPPROTO_IPV6,
+                             .cmsg_type = is_ipv4 ? IP_PKTINFO : IPV6_PKTINFO};
 
+    *envelope = (struct envelope){.bytes = {datagram->bytes, datagram->len}};
     memcpy(&ipv4.ipi_spec_dst, from.bytes + IPV4_OFFSET, sizeof ipv4.ipi_spec_dst);
     memcpy(&ipv6.ipi6_addr, from.bytes, sizeof ipv6.ipi6_addr);
-    control.header.cmsg_level = is_ipv4 ? IPPROTO_IP : IPPROTO_IPV6;
-    control.header.cmsg_type = is_ipv4 ? IP_PKTINFO : IPV6_PKTINFO;
-    control.header.cmsg_len = CMSG_LEN(size);
-    memcpy(control.bytes + CMSG_LEN(0), is_ipv4 ? (void *)&ipv4 : (void *)&ipv6, size);
-    sendmsg(fd, &message, MSG_DONTWAIT);
+    memcpy(envelope->control.bytes, &header, sizeof header);
+    memcpy(envelope->control.bytes + CMSG_LEN(0), is_ipv4 ? (void *)&ipv4 : (void *)&ipv6, size);
+    return (struct msghdr){&envelope->peer,    endpoint_to_socket(datagram->to, &envelope->peer),
+                           &envelope->bytes,   1,
+                           &envelope->control, CMSG_SPACE(size)};
+}
+
+void datagrams_send(int fd, const struct datagram *datagrams, size_t count)
+{
+    struct envelope envelopes[DATAGRAM_BATCH_MAX];
+    struct mmsghdr messages[DATAGRAM_BATCH_MAX];
+
+    for (size_t i = 0; i < count; i++)
+        messages[i].msg_hdr = address_envelope(&datagrams[i], &envelopes[i]);
+    /* One that cannot be sent ends the call, and is skipped. */
+    for (size_t done = 0; done < count;) {
+        int sent = sendmmsg(fd, messages + done, (unsigned)(count - done), MSG_DONTWAIT);
+
+        done += sent > 0 ? (size_t)sent : 1;
+    }
+}
+
+void datagram_send(int fd, struct address from, struct endpoint to, struct span bytes)
+{
+    datagrams_send(fd, &(struct datagram){(char *)bytes.data, bytes.len, {from}, to}, 1);
 }

@@ -14,3 +14,19 @@ ssize_t datagram_receive(int fd, void *bytes, size_t size, struct endpoint *from
 
 /* Like the network, it may drop the datagram without a word. */
 void datagram_send(int fd, struct address from, struct endpoint to, struct span bytes);
+
+enum {
+    DATAGRAM_BATCH_MAX = 32
+};
+
+struct datagram {
+    char *bytes;
+    size_t len;
+    struct endpoint from; /* its port is not used in sending */
+    struct endpoint to;
+};
+
+/* As the two above, with one system call for up to DATAGRAM_BATCH_MAX. In receiving, each `len` is
+ * at first the room at `bytes`; it returns how many it has filled. */
+size_t datagrams_receive(int fd, struct datagram *datagrams, size_t count);
+void datagrams_send(int fd, const struct datagram *datagrams, size_t count);

@@ -3,7 +3,9 @@
 #include <stdlib.h>
 
 enum {
-    POOL_MAX = 64
+    POOL_MAX = 64,
+    /* Linking fewer bytes would spend a whole chunk on them, and caps count bytes. */
+    LINKED_MIN = QUEUE_CHUNK_SIZE / 2,
 };
 
 struct chunk {
@@ -82,8 +84,15 @@ void queue_commit(struct queue *queue, size_t len)
 
 void queue_add(struct queue *queue, struct span bytes)
 {
+    struct chunk *last = queue->last;
     size_t size;
 
+    if (last && !queue->failed && bytes.len && bytes.len <= QUEUE_CHUNK_SIZE - last->end) {
+        memcpy(last->bytes + last->end, bytes.data, bytes.len);
+        last->end += bytes.len;
+        queue->len += bytes.len;
+        return;
+    }
     for (char *room; bytes.len && (room = queue_room(queue, &size));) {
         struct span part = span_first(bytes, size);
 
@@ -149,9 +158,26 @@ size_t queue_take(struct queue *queue, void *to, size_t size)
     return taken;
 }
 
+static void move_chunk(struct queue *from, struct queue *to)
+{
+    struct chunk *chunk = from->first;
+
+    from->first = chunk->next;
+    from->last = from->first ? from->last : NULL;
+    from->len -= chunk->end - chunk->start;
+    to->len += chunk->end - chunk->start;
+    chunk->next = NULL;
+    link_chunks(to, chunk, chunk);
+}
+
 void queue_move_some(struct queue *from, struct queue *to, size_t len)
 {
     for (struct span part; (part = span_first(queue_front(from), len)).len; len -= part.len) {
+        if (part.len == queue_front(from).len && !to->failed &&
+            (!to->last || (part.len >= LINKED_MIN && to->last->end >= LINKED_MIN))) {
+            move_chunk(from, to);
+            continue;
+        }
         queue_add(to, part);
         queue_drop(from, part.len);
     }
@@ -159,8 +185,7 @@ void queue_move_some(struct queue *from, struct queue *to, size_t len)
 
 void queue_move(struct queue *from, struct queue *to)
 {
-    /* Linking a few bytes would spend a whole chunk on them, and caps count bytes. */
-    if (to->failed || (to->len && from->len < QUEUE_CHUNK_SIZE / 2)) {
+    if (to->failed || (to->len && from->len < LINKED_MIN)) {
         queue_move_some(from, to, from->len);
     } else if (from->first) {
         link_chunks(to, from->first, from->last);

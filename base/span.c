@@ -1,20 +1,5 @@
 #include "base/span.h"
 
-bool span_equal_nocase(struct span a, struct span b)
-{
-    if (a.len != b.len)
-        return false;
-    for (size_t i = 0; i < a.len; i++)
-        if (ascii_lower(a.data[i]) != ascii_lower(b.data[i]))
-            return false;
-    return true;
-}
-
-const char *span_find(struct span span, struct span part)
-{
-    return span.len && part.len ? memmem(span.data, span.len, part.data, part.len) : NULL;
-}
-
 struct span span_split(struct span *rest, char separator)
 {
     const char *at = span_find(*rest, span_bytes(&separator, 1));

@@ -72,7 +72,15 @@ static inline int span_compare(struct span a, struct span b)
     return order ? order : (a.len > b.len) - (a.len < b.len);
 }
 
-bool span_equal_nocase(struct span a, struct span b);
+static inline bool span_equal_nocase(struct span a, struct span b)
+{
+    if (a.len != b.len)
+        return false;
+    for (size_t i = 0; i < a.len; i++)
+        if (ascii_lower(a.data[i]) != ascii_lower(b.data[i]))
+            return false;
+    return true;
+}
 
 static inline bool span_is_nocase(struct span span, const char *text)
 {
@@ -80,7 +88,13 @@ static inline bool span_is_nocase(struct span span, const char *text)
 }
 
 /* Where `part` first occurs, or NULL. */
-const char *span_find(struct span span, struct span part);
+static inline const char *span_find(struct span span, struct span part)
+{
+    if (part.len == 0 || part.len > span.len)
+        return NULL;
+    return part.len == 1 ? memchr(span.data, part.data[0], span.len)
+                         : memmem(span.data, span.len, part.data, part.len);
+}
 
 /* Returns what precedes the first `separator`, or all. `rest` keeps what follows it. */
 struct span span_split(struct span *rest, char separator);

@@ -1,12 +1,13 @@
 #include "base/table.h"
 
+#include <endian.h>
 #include <search.h>
 #include <stdlib.h>
 
 struct table_entry {
+    uint64_t start; /* of the key, as a number that orders as the bytes do */
     struct span key;
     void *value;
-    char key_bytes[];
 };
 
 struct visitor {
@@ -14,15 +15,31 @@ struct visitor {
     void *context;
 };
 
+static struct table_entry entry_for(struct span key)
+{
+    uint64_t start = 0;
+
+    if (key.len >= sizeof start)
+        memcpy(&start, key.data, sizeof start);
+    else if (key.len)
+        memcpy(&start, key.data, key.len);
+    return (struct table_entry){be64toh(start), key};
+}
+
 static int compare(const void *left, const void *right)
 {
-    return span_compare(((const struct table_entry *)left)->key,
-                        ((const struct table_entry *)right)->key);
+    const struct table_entry *a = left;
+    const struct table_entry *b = right;
+
+    if (a->start != b->start)
+        return a->start < b->start ? -1 : 1;
+    return span_compare(a->key, b->key);
 }
 
 static struct table_entry *find(const struct table *table, struct span key)
 {
-    struct table_entry **found = tfind(&(struct table_entry){.key = key}, &table->root, compare);
+    struct table_entry wanted = entry_for(key);
+    struct table_entry **found = tfind(&wanted, &table->root, compare);
 
     return found ? *found : NULL;
 }
@@ -43,8 +60,8 @@ struct result table_put(struct table *table, struct span key, void *value)
         if (!entry)
             return RESULT_FAILED;
         if (key.len)
-            memcpy(entry->key_bytes, key.data, key.len);
-        entry->key = span_bytes(entry->key_bytes, key.len);
+            memcpy(entry + 1, key.data, key.len);
+        *entry = entry_for(span_bytes(entry + 1, key.len));
         if (!tsearch(entry, &table->root, compare)) {
             free(entry);
             return RESULT_FAILED;

@@ -67,10 +67,25 @@ void text_as_hex(struct buffer *out, struct span bytes)
     static const char digits[] = "0123456789abcdef";
     char *room = buffer_reserve(out, 2 * bytes.len);
 
-    for (size_t i = 0; room && i < bytes.len; i++, out->len += 2) {
-        room[2 * i] = digits[(uint8_t)bytes.data[i] >> 4];
-        room[2 * i + 1] = digits[bytes.data[i] & 15];
+    for (size_t i = 0; room && i < bytes.len; i++) {
+        uint8_t byte = (uint8_t)bytes.data[i];
+
+        room[2 * i] = digits[byte >> 4];
+        room[2 * i + 1] = digits[byte & 15];
     }
+    out->len += room ? 2 * bytes.len : 0;
+}
+
+struct number_text number_text(uint64_t number)
+{
+    struct number_text out = {0};
+    size_t len = 1;
+
+    for (uint64_t rest = number; rest >= 10; rest /= 10)
+        len++;
+    for (; len--; number /= 10)
+        out.text[len] = (char)('0' + number % 10);
+    return out;
 }
 
 bool replace_all(struct buffer *out, struct span text, struct span from, struct span to)

@@ -26,6 +26,13 @@ struct size_text {
     char text[16];
 };
 
+struct number_text {
+    char text[sizeof "18446744073709551615"];
+};
+
+/* In decimal, for where printf() would be much of a request's cost. */
+struct number_text number_text(uint64_t number);
+
 /* Such as 512M or 1.5G. */
 struct size_text size_text(uint64_t bytes);
 

@@ -16,7 +16,7 @@ size_t texts_count(const char *const *list)
 bool texts_contain(const char *const *list, struct span text)
 {
     TEXTS_FOREACH (item, list)
-        if (span_is(text, item))
+        if ((text.len == 0 || *item == *text.data) && span_is(text, item))
             return true;
     return false;
 }
@@ -24,7 +24,8 @@ bool texts_contain(const char *const *list, struct span text)
 bool texts_contain_nocase(const char *const *list, struct span text)
 {
     TEXTS_FOREACH (item, list)
-        if (span_is_nocase(text, item))
+        if ((text.len == 0 || ascii_lower(*item) == ascii_lower(*text.data)) &&
+            span_is_nocase(text, item))
             return true;
     return false;
 }

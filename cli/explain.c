@@ -47,7 +47,7 @@ static struct result decide(const struct policy *policy, const struct question *
     if (question->resolves_to &&
         (!destination->name[0] || !address_parse(span_of(question->resolves_to), &address)))
         return error_usage(err, "--resolves-to takes an address, for a target that has a name");
-    TRY(own_addresses_update(&own, err));
+    TRY(own_addresses_update(&own, true, err));
     *decision = policy_decide_connection(policy, destination);
     if (!decision_passes(*decision))
         return RESULT_OK;

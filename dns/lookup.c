@@ -1,7 +1,5 @@
 #include "dns/lookup.h"
 
-#include "base/datagram.h"
-
 enum {
     LOOKUPS_MAX = 2048
 };
@@ -13,18 +11,6 @@ struct lookup {
     struct asker asker;
     struct query query;
 };
-
-static void reply(const struct resolver *resolver, const struct asker *asker,
-                  const struct query *query, enum rcode rcode, const struct address *answer)
-{
-    CLEANUP(buffer_free) struct buffer bytes = {0};
-
-    query_reply(query, rcode, answer, &bytes);
-    if (asker->stream)
-        dns_stream_reply(asker->stream, bytes.failed ? SPAN("") : buffer_span(&bytes));
-    else if (!bytes.failed)
-        datagram_send(resolver->setup.udp, asker->server, asker->client, buffer_span(&bytes));
-}
 
 static void lookup_free(struct lookup *lookup)
 {
@@ -47,11 +33,11 @@ static void on_resolved(const struct message *answer, int socket, void *context)
         (family == FAMILY_IPV4 ? answer->resolved.has_ipv4 : answer->resolved.has_ipv6);
 
     fd_close(&socket);
-    reply(lookup->resolver, &lookup->asker, query,
-          outcome == OUTCOME_OK       ? RCODE_OK
-          : outcome == OUTCOME_FAILED ? RCODE_SERVER_FAILED
-                                      : RCODE_NO_SUCH_NAME,
-          has_answer ? &stand_in->addresses[family] : NULL);
+    resolver_reply(lookup->resolver, &lookup->asker, query,
+                   outcome == OUTCOME_OK       ? RCODE_OK
+                   : outcome == OUTCOME_FAILED ? RCODE_SERVER_FAILED
+                                               : RCODE_NO_SUCH_NAME,
+                   has_answer ? &stand_in->addresses[family] : NULL);
     lookup_free(lookup);
 }
 
@@ -92,7 +78,7 @@ void lookup_start(struct resolver *resolver, struct span bytes, const struct ask
     if (!wants_reply || query.fault != RCODE_OK) {
         lookup_record_refusal(resolver, asker->stream, "that is not a DNS query");
         if (wants_reply)
-            reply(resolver, asker, &query, query.fault, NULL);
+            resolver_reply(resolver, asker, &query, query.fault, NULL);
         else if (asker->stream)
             dns_stream_reply(asker->stream, SPAN(""));
         return;
@@ -119,7 +105,7 @@ void lookup_start(struct resolver *resolver, struct span bytes, const struct ask
 
     event_set_decision(&event, decision);
     uplink_record(resolver->setup.uplink, &event);
-    reply(resolver, asker, &query, rcode, NULL);
+    resolver_reply(resolver, asker, &query, rcode, NULL);
 }
 
 void lookups_cancel(struct resolver *resolver, const struct dns_stream *stream)

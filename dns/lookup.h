@@ -3,12 +3,17 @@
 
 #include <sys/queue.h>
 
+#include "base/datagram.h"
 #include "dns/query.h"
 #include "dns/resolver.h"
 
 struct resolver {
     struct resolver_setup setup;
     struct event *readable;
+    struct event *replies_due;
+    struct datagram replies[DATAGRAM_BATCH_MAX]; /* that go out at the end of this turn */
+    struct buffer reply_bytes[DATAGRAM_BATCH_MAX];
+    size_t reply_count;
     LIST_HEAD(, lookup) lookups; /* that wait for netd */
     size_t lookup_count;
     LIST_HEAD(, dns_stream) streams;
@@ -22,11 +27,14 @@ struct asker {
     struct address server;
 };
 
-/* The reply may be sent before this returns. */
+/* The reply may be given before this returns. */
 void lookup_start(struct resolver *resolver, struct span bytes, const struct asker *asker);
 /* Drops the lookups of one stream; with NULL, those that came as datagrams. */
 void lookups_cancel(struct resolver *resolver, const struct dns_stream *stream);
 void lookup_record_refusal(struct resolver *resolver, bool over_tcp, const char *reason);
+
+void resolver_reply(struct resolver *resolver, const struct asker *asker, const struct query *query,
+                    enum rcode rcode, const struct address *answer);
 
 /* Each query of a stream gets one call; `reply` is empty if there is none. It never frees. */
 void dns_stream_reply(struct dns_stream *stream, struct span reply);

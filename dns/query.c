@@ -99,7 +99,7 @@ struct type_text query_type_text(const struct query *query)
     int len = query->class == DNS_CLASS_IN ? 0 : sprintf(type.text, "CLASS%u ", query->class);
 
     if (name)
-        snprintf(type.text + len, sizeof type.text - len, "%s", name);
+        span_to_string(span_of(name), type.text + len, sizeof type.text - len);
     else
         snprintf(type.text + len, sizeof type.text - len, "TYPE%u", query->type);
     return type;

@@ -1,29 +1,52 @@
-/* Queries that come as datagrams. */
-#include "base/datagram.h"
+/* Takes in datagrams, and sends replies. */
 #include "dns/lookup.h"
 
-enum {
-    DATAGRAMS_PER_TURN = 64
-};
+static void send_replies(evutil_socket_t fd, short what, void *context)
+{
+    struct resolver *resolver = context;
+
+    (void)fd, (void)what;
+    datagrams_send(resolver->setup.udp, resolver->replies, resolver->reply_count);
+    resolver->reply_count = 0;
+}
+
+void resolver_reply(struct resolver *resolver, const struct asker *asker, const struct query *query,
+                    enum rcode rcode, const struct address *answer)
+{
+    struct buffer *bytes = &resolver->reply_bytes[resolver->reply_count];
+
+    bytes->len = 0;
+    query_reply(query, rcode, answer, bytes);
+    if (bytes->failed)
+        buffer_free(bytes);
+    if (asker->stream)
+        dns_stream_reply(asker->stream, buffer_span(bytes));
+    if (asker->stream || bytes->len == 0)
+        return;
+    resolver->replies[resolver->reply_count++] =
+        (struct datagram){bytes->data, bytes->len, {asker->server}, asker->client};
+    if (resolver->reply_count == 1)
+        event_active(resolver->replies_due, EV_TIMEOUT, 0);
+    if (resolver->reply_count == DATAGRAM_BATCH_MAX)
+        send_replies(-1, 0, resolver);
+}
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
+    static char bytes[DATAGRAM_BATCH_MAX][DNS_QUERY_MAX];
     struct resolver *resolver = context;
-    char bytes[DNS_QUERY_MAX];
-    struct endpoint server;
-    struct asker asker = {0};
+    struct datagram queries[DATAGRAM_BATCH_MAX];
 
     (void)what;
-    for (int i = 0; i < DATAGRAMS_PER_TURN; i++) {
-        ssize_t len = datagram_receive(fd, bytes, sizeof bytes, &asker.client, &server);
+    for (size_t i = 0; i < DATAGRAM_BATCH_MAX; i++)
+        queries[i] = (struct datagram){bytes[i], sizeof bytes[i]};
 
-        if (len < 0)
-            return;
-        asker.server = server.address;
-        /* What cannot be recorded is not answered; the client asks again. */
-        if (!channel_is_congested(resolver->setup.uplink->channel))
-            lookup_start(resolver, span_bytes(bytes, (size_t)len), &asker);
-    }
+    size_t count = datagrams_receive(fd, queries, DATAGRAM_BATCH_MAX);
+
+    /* What cannot be recorded is not answered; the client asks again. */
+    for (size_t i = 0; i < count && !channel_is_congested(resolver->setup.uplink->channel); i++)
+        lookup_start(resolver, span_bytes(queries[i].bytes, queries[i].len),
+                     &(struct asker){.client = queries[i].from, .server = queries[i].to.address});
 }
 
 struct resolver *resolver_new(const struct resolver_setup *setup)
@@ -35,7 +58,8 @@ struct resolver *resolver_new(const struct resolver_setup *setup)
     resolver->setup = *setup;
     resolver->readable =
         event_new(setup->loop, setup->udp, EV_READ | EV_PERSIST, on_readable, resolver);
-    if (resolver->readable && event_add(resolver->readable, NULL) == 0)
+    resolver->replies_due = event_new(setup->loop, -1, 0, send_replies, resolver);
+    if (resolver->readable && resolver->replies_due && event_add(resolver->readable, NULL) == 0)
         return resolver;
     resolver_free(resolver);
     return NULL;
@@ -49,5 +73,9 @@ void resolver_free(struct resolver *resolver)
     lookups_cancel(resolver, NULL);
     if (resolver->readable)
         event_free(resolver->readable);
+    if (resolver->replies_due)
+        event_free(resolver->replies_due);
+    for (size_t i = 0; i < DATAGRAM_BATCH_MAX; i++)
+        buffer_free(&resolver->reply_bytes[i]);
     free(resolver);
 }

@@ -26,8 +26,12 @@ static const struct syscall_rule syscalls[] = {
     ALLOW_SYSCALL_WITH(getsockopt, 2, SO_ORIGINAL_DST),
     ALLOW_SYSCALL(shutdown),
     ALLOW_SYSCALL_WITH(setsockopt, 2, SO_LINGER),
-    /* Datagrams and the channel. Fast Open would dial again on a socket that netd passed. */
+    /* Bytes, datagrams and the channel. Fast Open would dial again on a socket that netd passed. */
+    ALLOW_SYSCALL(recvfrom),
     ALLOW_SYSCALL(recvmsg),
+    ALLOW_SYSCALL(recvmmsg),
+    ALLOW_SYSCALL_WITHOUT(sendto, 3, MSG_FASTOPEN),
+    ALLOW_SYSCALL_WITHOUT(sendmmsg, 3, MSG_FASTOPEN),
     ALLOW_SYSCALL_WITHOUT(sendmsg, 2, MSG_FASTOPEN),
     /* Secrets. */
     ALLOW_SYSCALL(mlock),

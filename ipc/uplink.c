@@ -7,9 +7,11 @@ static struct span key_of(const uint32_t *id)
 
 struct result uplink_ask(struct uplink *uplink, struct message request, struct waiter *waiter)
 {
-    do
+    do {
         request.id = ++uplink->last_id;
-    while (request.id == 0 || table_get(&uplink->waiting, key_of(&request.id)));
+        uplink->ids_repeat |= request.id == 0;
+    } while (request.id == 0 ||
+             (uplink->ids_repeat && table_get(&uplink->waiting, key_of(&request.id))));
 
     TRY(table_put(&uplink->waiting, key_of(&request.id), waiter));
     waiter->id = request.id;

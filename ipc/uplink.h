@@ -9,6 +9,7 @@ struct uplink {
     struct channel *channel;
     struct table waiting;
     uint32_t last_id;
+    bool ids_repeat;
 };
 
 /* Lives in whatever waits for netd. A zeroed one waits for nothing. */

@@ -102,7 +102,7 @@ static bool record_way(struct dial *dial, struct address address, const char *re
     event.reason = event.reason ? event.reason : remark;
     dial->try_count++;
     audit_add(netd->log, &event);
-    return netd_flush(netd);
+    return true;
 }
 
 static bool record_try(struct address address, void *context)
@@ -110,7 +110,8 @@ static bool record_try(struct address address, void *context)
     struct dial *dial = context;
 
     return record_way(dial, address,
-                      dial->try_count ? "the address before it gave no connection" : NULL);
+                      dial->try_count ? "the address before it gave no connection" : NULL) &&
+           netd_flush(dial->netd);
 }
 
 static void record_end(struct dial *dial, const char *reason)
@@ -184,7 +185,7 @@ static void use_kept(struct dial *dial)
 
     struct message answer = answer_for(dial, OUTCOME_OK, NULL, NULL);
 
-    gate_send(dial->netd, &answer);
+    gate_send_once_logged(dial->netd, &answer);
     forget(dial);
 }
 

@@ -174,9 +174,21 @@ static struct result on_message(const struct message *message, int socket, void 
 static void on_batch_done(void *context)
 {
     struct netd *netd = context;
+    struct error err;
 
     netd->gate.is_in_batch = false;
-    netd_flush(netd);
+    if (!result_failed(audit_flush(netd->log, &err)))
+        return;
+    /* It must not act on the answers that were waiting for this write. */
+    if (netd->gate.pid > 0)
+        kill(netd->gate.pid, SIGKILL);
+    netd_abort(netd, &err);
+}
+
+void gate_send_once_logged(struct netd *netd, const struct message *message)
+{
+    if (netd->gate.is_in_batch ? !netd->aborted : netd_flush(netd))
+        gate_send(netd, message);
 }
 
 static struct result make_budgets(struct netd *netd, struct error *err)

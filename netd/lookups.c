@@ -29,7 +29,7 @@ struct decision screen_addresses(struct netd *netd, const struct destination *de
     struct error err;
 
     *count = 0;
-    if (result_failed(own_addresses_update(&netd->own, &err)))
+    if (result_failed(own_addresses_update(&netd->own, destination->port != PORT_ANY, &err)))
         return refusal;
     for (size_t i = 0; i < offered; i++) {
         struct decision decision =
@@ -76,8 +76,7 @@ static void answer(struct lookup *lookup, struct decision decision,
     audit_add(netd->log, &event);
     reply.type = MESSAGE_RESOLVED;
     reply.id = lookup->id;
-    if (netd->gate.is_in_batch ? !netd->aborted : netd_flush(netd))
-        gate_send(netd, &reply);
+    gate_send_once_logged(netd, &reply);
     lookup_free(lookup);
 }
 

@@ -138,6 +138,8 @@ bool netd_flush(struct netd *netd);
 MUST_USE struct result gate_start(struct netd *netd, struct error *err);
 /* Dropped while there is no gate: the next one is told everything at its start. */
 void gate_send(struct netd *netd, const struct message *message);
+/* The gate gets it only after all records so far are written, which a batch does at its end. */
+void gate_send_once_logged(struct netd *netd, const struct message *message);
 /* `done` is called from the loop once this gate has obeyed, or its successor has started. */
 void gate_order(struct netd *netd, struct message message, struct order *order);
 void gate_order_policy(struct netd *netd, struct order *order);

@@ -17,8 +17,8 @@ static struct result take_record(struct netd *netd, const struct message *messag
     audit_add(netd->log, event);
     if (event->secret_count && span_is(span_of(event->finding), FINDING_SECRET_MISUSE))
         secret_misused(netd, event->secrets[0]);
-    if (message->id && netd_flush(netd))
-        gate_send(netd, &(struct message){MESSAGE_DONE, message->id});
+    if (message->id)
+        gate_send_once_logged(netd, &(struct message){MESSAGE_DONE, message->id});
     return RESULT_OK;
 }
 

@@ -50,7 +50,7 @@ static size_t read_socket(struct wire *wire, char *bytes, size_t size)
     if (wire->read_credit == 0 || wire->socket_ended)
         return 0;
 
-    ssize_t len = read(wire->fd, bytes, size);
+    ssize_t len = recv(wire->fd, bytes, size, 0);
 
     if (len < 0 && errno != EAGAIN)
         note_fault(wire, strerror(errno));
@@ -228,7 +228,8 @@ static bool write_socket(struct wire *wire, struct queue *queue)
         return false;
 
     size_t count = queue_gather(queue, vectors, VECTORS_MAX);
-    ssize_t len = writev(wire->fd, vectors, (int)count);
+    ssize_t len = count == 1 ? send(wire->fd, vectors->iov_base, vectors->iov_len, 0)
+                             : writev(wire->fd, vectors, (int)count);
 
     if (len < 0 && errno == EAGAIN)
         wire->blocked = true;

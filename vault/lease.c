@@ -71,8 +71,14 @@ static struct span first_form(const struct secret *secret)
     return cursor_prefixed(&forms, FORM_LENGTH_WIDTH);
 }
 
-static void push_front(struct secret **list, size_t size, struct secret *secret)
+static void push_front(struct lease *lease, struct secret **list, size_t size,
+                       struct secret *secret)
 {
+    for (struct cursor forms = cursor_over(secret_bytes(secret)); forms.rest.len;) {
+        size_t len = cursor_prefixed(&forms, FORM_LENGTH_WIDTH).len;
+
+        lease->shortest_form = len < lease->shortest_form ? len : lease->shortest_form;
+    }
     secret_free(list[size - 1]);
     memmove(list + 1, list, (size - 1) * sizeof *list);
     list[0] = secret;
@@ -93,6 +99,7 @@ static struct lease *append_lease(struct leases *leases, const char *name, const
     if (!lease || !own_name || !own_placeholder ||
         result_failed(table_put(&leases->by_name, span_of(name), lease)))
         return NULL;
+    lease->shortest_form = SIZE_MAX;
     lease->name = MOVE(own_name);
     lease->placeholder = MOVE(own_placeholder);
     while (*end)
@@ -116,7 +123,7 @@ struct result leases_put(struct leases *leases, const char *name, const char *pl
                          name);
     if (!*lease && !(*lease = append_lease(leases, name, placeholder)))
         return error_no_memory(err);
-    push_front((*lease)->values, LEASE_VALUES_MAX, MOVE(forms));
+    push_front(*lease, (*lease)->values, LEASE_VALUES_MAX, MOVE(forms));
     return RESULT_OK;
 }
 
@@ -175,7 +182,7 @@ void lease_note_sent(struct lease *lease, struct span form)
         forms.failed || form.len > SECRET_LEN_MAX ? NULL : secret_new(buffer_span(&forms));
 
     if (secret)
-        push_front(lease->sent_forms, LEASE_SENT_FORMS_MAX, secret);
+        push_front(lease, lease->sent_forms, LEASE_SENT_FORMS_MAX, secret);
 }
 
 /* Each form makes more tails wait, so Base64 counts only once we have sent some. */

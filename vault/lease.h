@@ -28,6 +28,7 @@ struct lease {
     struct secret *values[LEASE_VALUES_MAX]; /* the current value first, then those before it */
     struct secret *sent_forms[LEASE_SENT_FORMS_MAX];
     bool went_in_base64;
+    size_t shortest_form; /* that it has ever had */
 };
 
 /* A zeroed list is empty. A lease stays where it is until the list is freed. */

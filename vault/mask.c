@@ -52,7 +52,8 @@ static void search_with(const struct mask *mask, void (*find)(struct span form, 
                         struct search *search)
 {
     for (size_t i = 0; i < mask->count; i++)
-        lease_each_form(mask->leases[i], find, search);
+        if (find == find_tail || search->text.len >= mask->leases[i]->shortest_form)
+            lease_each_form(mask->leases[i], find, search);
 }
 
 static struct span masked(const struct search *search)
@@ -60,7 +61,9 @@ static struct span masked(const struct search *search)
     return search->copy->len || search->copy->failed ? buffer_span(search->copy) : search->text;
 }
 
-static void pass(struct mask *mask, struct span bytes, bool ended, struct queue *out)
+/* If `source` is not NULL, it begins with `bytes`, which are taken out. */
+static void pass(struct mask *mask, struct span bytes, bool ended, struct queue *source,
+                 struct queue *out)
 {
     CLEANUP(buffer_free) struct buffer copy = {0};
     CLEANUP(buffer_free) struct buffer joined = mask->held;
@@ -82,19 +85,33 @@ static void pass(struct mask *mask, struct span bytes, bool ended, struct queue 
     buffer_add(&mask->held, span_after(search.text, search.held_from));
     mask->covered = search.covered_to > search.held_from ? search.covered_to - search.held_from : 0;
     out->failed |= copy.failed || joined.failed || mask->held.failed;
-    queue_add(out, span_first(masked(&search), search.held_from));
+
+    size_t moved = source && masked(&search).data == bytes.data ? search.held_from : 0;
+
+    if (moved)
+        queue_move_some(source, out, moved);
+    else
+        queue_add(out, span_first(masked(&search), search.held_from));
+    if (source)
+        queue_drop(source, bytes.len - moved);
 }
 
 void mask_feed(struct mask *mask, struct span bytes, struct queue *out)
 {
     if (bytes.len)
-        pass(mask, bytes, false, out);
+        pass(mask, bytes, false, NULL, out);
+}
+
+void mask_feed_front(struct mask *mask, struct queue *in, struct queue *out)
+{
+    if (in->len)
+        pass(mask, queue_front(in), false, in, out);
 }
 
 void mask_finish(struct mask *mask, struct queue *out)
 {
     if (mask->held.len)
-        pass(mask, SPAN(""), true, out);
+        pass(mask, SPAN(""), true, NULL, out);
 }
 
 struct span mask_whole(const struct mask *mask, struct span text, struct buffer *scratch)

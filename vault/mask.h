@@ -14,6 +14,8 @@ struct mask {
 
 /* Adds to `out` all that can be let go. A failure marks `out`. */
 void mask_feed(struct mask *mask, struct span bytes, struct queue *out);
+/* The same for the front of a queue, which it takes out. Most bytes pass without a copy. */
+void mask_feed_front(struct mask *mask, struct queue *in, struct queue *out);
 /* The stream has ended, so what was held begins nothing. It may be used for another. */
 void mask_finish(struct mask *mask, struct queue *out);
 

@@ -4,6 +4,8 @@
 #include <ifaddrs.h>
 #include <linux/rtnetlink.h>
 
+#include "base/clock.h"
+
 static struct result watch(struct own_addresses *own, struct error *err)
 {
     struct sockaddr_nl groups = {AF_NETLINK, .nl_groups = RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR};
@@ -16,13 +18,16 @@ static struct result watch(struct own_addresses *own, struct error *err)
     return RESULT_OK;
 }
 
-struct result own_addresses_update(struct own_addresses *own, struct error *err)
+struct result own_addresses_update(struct own_addresses *own, bool is_for_dial, struct error *err)
 {
     struct ifaddrs *devices;
     struct endpoint endpoint;
 
     if (!own->is_watching)
         TRY(watch(own, err));
+    if (!is_for_dial && own->is_current && own->checked_ms == clock_ms())
+        return RESULT_OK;
+    own->checked_ms = clock_ms();
     while (recv(own->changes, &(char){0}, 1, 0) >= 0 || errno == ENOBUFS)
         own->is_current = false;
     if (own->is_current)

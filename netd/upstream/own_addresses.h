@@ -11,10 +11,12 @@ struct own_addresses {
     const struct address *list;
     size_t count;
     bool is_watching;
+    uint64_t checked_ms; /* a lookup opens nothing, so it asks once in a millisecond */
     bool is_current;
     int changes; /* a netlink socket on which the kernel announces them */
 };
 
 /* Cheap unless they have changed. */
-MUST_USE struct result own_addresses_update(struct own_addresses *own, struct error *err);
+MUST_USE struct result own_addresses_update(struct own_addresses *own, bool is_for_dial,
+                                            struct error *err);
 void own_addresses_free(struct own_addresses *own);

@@ -42,6 +42,8 @@ static struct span check_authority(struct stream *stream, struct span text)
     bool is_name = destination->name[0] || connection->claimed_name;
     uint64_t port = destination->port;
 
+    if (destination->name[0] && span_is(text, destination->name))
+        return text;
     if (text.len && !parse_authority(text, &host, &is_name, &port)) {
         stream_deny(stream, 400, NULL, "its Host is not a host name or an address");
         return SPAN("");

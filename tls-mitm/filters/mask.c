@@ -124,12 +124,8 @@ static enum step mask_body(struct stream *stream, struct body *body, void *state
         stream_fail(stream, "the origin's compressed reply is corrupt");
         return STEP_WAIT;
     }
-    while (!masking->decoder && body->in->len && body->out->len < BACKLOG_MAX) {
-        struct span bytes = queue_front(body->in);
-
-        mask_feed(&masking->mask, bytes, body->out);
-        queue_drop(body->in, bytes.len);
-    }
+    while (!masking->decoder && body->in->len && body->out->len < BACKLOG_MAX)
+        mask_feed_front(&masking->mask, body->in, body->out);
     if (!body->ended || body->in->len || masking->decoder_has_more)
         return STEP_WAIT;
     mask_finish(&masking->mask, body->out);

@@ -46,10 +46,11 @@ static bool is_in_force(const struct binding *binding, const struct stream *stre
 
 static bool holds_placeholder(struct use *use, const struct credential *credential)
 {
-    CLEANUP(buffer_free) struct buffer unwrapped = {0};
-
     if (!binding_reads(use->binding, credential))
         return false;
+
+    CLEANUP(buffer_free) struct buffer unwrapped = {0};
+
     credential_unwrap(credential->text, credential_wrapping(credential), &unwrapped);
     use->stream->arena.failed |= unwrapped.failed;
     if (use->placeholder.len)
@@ -74,11 +75,13 @@ static void look(struct credential *credential, void *context)
 
 static void swap(struct credential *credential, void *context)
 {
-    CLEANUP(buffer_free) struct buffer swapped = {0};
     struct use *use = context;
 
     if (!holds_placeholder(use, credential))
         return;
+
+    CLEANUP(buffer_free) struct buffer swapped = {0};
+
     credential_swap(use->lease, use->placeholder, credential->text, credential_wrapping(credential),
                     &swapped);
     use->stream->arena.failed |= swapped.failed;
@@ -98,11 +101,22 @@ static void inject(const struct use *use)
                arena_copy(&stream->arena, buffer_span(&value)));
 }
 
-/* Written before the request goes on or is answered. Once for each connection, and again after a
- * revival, since netd revokes on reading it. */
+/* Once for each connection, and again after a revival, since netd revokes on reading it.
+ * Returns whether it is written. */
 static bool record(const struct use *use, const char *finding, const char *reason)
 {
     struct stream *stream = use->stream;
+    const struct {
+        const struct lease *lease;
+        const char *finding;
+        uintptr_t revivals;
+    } subject = {use->lease, finding, use->lease->revivals};
+    struct span key = span_bytes(&subject, sizeof subject);
+    enum first_record_state state = stream_first_record(stream, key);
+
+    if (state != FIRST_RECORD_NONE)
+        return state == FIRST_RECORD_WRITTEN;
+
     struct audit_event event = stream_event(stream, finding ? EVENT_FINDING : EVENT_SECRET);
 
     event.has_verdict = !finding;
@@ -111,10 +125,8 @@ static bool record(const struct use *use, const char *finding, const char *reaso
     event.severity = finding ? "high" : NULL;
     event.reason = reason;
     event.secrets[event.secret_count++] = use->lease->name;
-    return stream_record_first(stream,
-                               arena_printf(&stream->arena, "%s %u %s", use->lease->name,
-                                            use->lease->revivals, finding ? finding : ""),
-                               &event);
+    stream_record_first(stream, key, &event);
+    return false;
 }
 
 static bool is_used(const struct use *use)
@@ -215,7 +227,11 @@ static bool get_ready(const struct use *use, struct swapped *swapped)
             uplink_ask(&stream->connection->proxy->uplink,
                        (struct message){MESSAGE_REFRESH, .refresh = name}, &swapped->refresh));
     }
-    return !swapped->refresh.id && !stream->arena.failed && record(use, NULL, NULL);
+    if (swapped->refresh.id || stream->arena.failed)
+        return false;
+    /* The session holds the request back until this is written. */
+    record(use, NULL, NULL);
+    return !stream_is_settled(stream);
 }
 
 static void apply(struct use *use, struct span *body, struct swapped *swapped)

@@ -22,16 +22,6 @@ void fields_add(struct fields *fields, struct arena *arena, struct span name, st
     fields->items[fields->count++] = (struct field){name, value};
 }
 
-struct field *fields_find(const struct fields *fields, const char *name)
-{
-    struct span wanted = span_of(name);
-
-    for (size_t i = 0; i < fields->count; i++)
-        if (span_equal_nocase(fields->items[i].name, wanted))
-            return &fields->items[i];
-    return NULL;
-}
-
 void fields_remove(struct fields *fields, struct span name)
 {
     size_t kept = 0;
@@ -44,9 +34,12 @@ void fields_remove(struct fields *fields, struct span name)
 
 bool fields_list_token(const struct fields *fields, const char *name, const char *token)
 {
+    struct span wanted = span_of(name);
+
     for (size_t i = 0; i < fields->count; i++)
-        for (struct span rest = field_is(&fields->items[i], name) ? fields->items[i].value
-                                                                  : SPAN("");
+        for (struct span rest = span_equal_nocase(fields->items[i].name, wanted)
+                                    ? fields->items[i].value
+                                    : SPAN("");
              rest.len;)
             if (span_is_nocase(span_trim(span_split(&rest, ',')), token))
                 return true;
@@ -70,6 +63,9 @@ static bool belongs_to_hop(struct field *field)
 
 bool fields_drop_hop_by_hop(struct fields *fields)
 {
+    if (fields->count == 0)
+        return true;
+
     bool takes_trailers = fields_list_token(fields, "te", "trailers");
     struct span named[CONNECTION_TOKENS_MAX];
     size_t named_count = 0;

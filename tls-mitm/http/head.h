@@ -49,7 +49,16 @@ static inline bool field_overrides_method(const struct field *field)
 /* Borrows name and value. A failure marks the arena, which ends the stream. */
 void fields_add(struct fields *fields, struct arena *arena, struct span name, struct span value);
 /* The first of this name, or NULL. */
-struct field *fields_find(const struct fields *fields, const char *name);
+static inline struct field *fields_find(const struct fields *fields, const char *name)
+{
+    struct span wanted = span_of(name);
+
+    for (size_t i = 0; i < fields->count; i++)
+        if (span_equal_nocase(fields->items[i].name, wanted))
+            return &fields->items[i];
+    return NULL;
+}
+
 /* All of this name. */
 void fields_remove(struct fields *fields, struct span name);
 /* Some field of this name lists `token` among its comma-separated values. */

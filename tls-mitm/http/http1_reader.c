@@ -67,10 +67,11 @@ static int on_field_complete(llhttp_t *parser)
 
 static size_t count_fields(const struct fields *fields, const char *name)
 {
+    struct span wanted = span_of(name);
     size_t count = 0;
 
     for (size_t i = 0; i < fields->count; i++)
-        count += field_is(&fields->items[i], name);
+        count += span_equal_nocase(fields->items[i].name, wanted);
     return count;
 }
 

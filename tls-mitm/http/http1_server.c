@@ -1,6 +1,5 @@
 /* HTTP/1.1 towards the sandbox. A request that follows in the same write waits for its turn. */
-#include <stdio.h>
-
+#include "base/text.h"
 #include "base/texts.h"
 #include "tls-mitm/http/http1.h"
 
@@ -55,10 +54,9 @@ static bool decode(struct peer *peer)
 
 static void write_status(struct queue *out, const struct head *head)
 {
-    char line[sizeof "HTTP/1.1 4294967295 "];
-
-    snprintf(line, sizeof line, "HTTP/1.1 %u ", head->status);
-    queue_add(out, span_of(line));
+    queue_add(out, SPAN("HTTP/1.1 "));
+    queue_add(out, span_of(number_text(head->status).text));
+    queue_add(out, SPAN(" "));
     queue_add(out, head->phrase);
     queue_add(out, SPAN("\r\n"));
     http1_write_fields(out, &head->fields);

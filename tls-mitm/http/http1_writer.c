@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "base/text.h"
 #include "tls-mitm/http/http1.h"
 
 void http1_write_fields(struct queue *out, const struct fields *fields)
@@ -15,16 +16,15 @@ void http1_write_fields(struct queue *out, const struct fields *fields)
 void http1_write_framing(struct http1 *http1, struct queue *out, const struct head *head,
                          bool may_chunk)
 {
-    char line[sizeof "Content-Length: -9223372036854775807\r\n"];
-
     /* HTTP/2 can have a length and trailers at once; here only chunks can carry trailers. */
     http1->chunked = may_chunk && !head->bodiless &&
                      (head->length == LENGTH_UNKNOWN || fields_find(&head->fields, "trailer"));
     if (http1->chunked) {
         queue_add(out, SPAN("Transfer-Encoding: chunked\r\n"));
     } else if (head->length != LENGTH_UNKNOWN) {
-        snprintf(line, sizeof line, "Content-Length: %lld\r\n", (long long)head->length);
-        queue_add(out, span_of(line));
+        queue_add(out, SPAN("Content-Length: "));
+        queue_add(out, span_of(number_text((uint64_t)head->length).text));
+        queue_add(out, SPAN("\r\n"));
     }
 }
 

@@ -1,5 +1,6 @@
 #include "tls-mitm/http/http2.h"
 
+#include "base/text.h"
 #include "base/texts.h"
 
 enum {
@@ -113,9 +114,9 @@ struct http2_fields http2_fields_of(struct stream *stream, const struct field *f
     for (size_t i = 0; i < fields->count; i++)
         list.items[list.count++] = pair_of(fields->items[i]);
     if (length != LENGTH_UNKNOWN)
-        list.items[list.count++] = pair_of(
-            (struct field){SPAN("content-length"),
-                           span_of(arena_printf(&stream->arena, "%lld", (long long)length))});
+        list.items[list.count++] = pair_of((struct field){
+            SPAN("content-length"),
+            arena_copy(&stream->arena, span_of(number_text((uint64_t)length).text))});
     return list;
 }
 

@@ -1,4 +1,5 @@
 /* HTTP/2 towards the sandbox. */
+#include "base/text.h"
 #include "base/texts.h"
 #include "tls-mitm/http/http2.h"
 
@@ -147,7 +148,7 @@ static void submit_head(nghttp2_session *session, struct stream *stream, const s
 {
     bool is_interim = head->status < 200;
     struct field status = {SPAN(":status"),
-                           span_of(arena_printf(&stream->arena, "%u", head->status))};
+                           arena_copy(&stream->arena, span_of(number_text(head->status).text))};
     struct http2_fields list =
         http2_fields_of(stream, &status, 1, &head->fields,
                         is_interim || head->status == 204 ? LENGTH_UNKNOWN : head->length);

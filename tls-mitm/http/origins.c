@@ -211,6 +211,9 @@ bool origins_place(struct session *session, struct stream *stream)
     size_t ahead = 0;
     struct origin *origin;
 
+    /* The first dial need not wait for a record, so the two share one turn of netd's. */
+    if (session->unwritten_count && !LIST_EMPTY(&session->origins))
+        return false;
     LIST_FOREACH (origin, &session->origins, link) {
         struct peer *peer = &origin->peer;
 

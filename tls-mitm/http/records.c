@@ -14,9 +14,12 @@ static const char *without_query_values(struct arena *arena, struct span target)
 {
     CLEANUP(buffer_free) struct buffer path = {0};
     struct span query = span_first(target, EVENT_TEXT_MAX);
+    struct span before_query = span_split(&query, '?');
     const char *separator = "?";
 
-    buffer_add(&path, span_split(&query, '?'));
+    if (query.len == 0)
+        return arena_string(arena, before_query);
+    buffer_add(&path, before_query);
     while (query.len) {
         struct span pair = span_split(&query, '&');
 
@@ -80,29 +83,36 @@ static void on_written(const struct message *answer, int socket, void *context)
     fd_close(&socket);
     uplink_forget(&connection->proxy->uplink, &record->waiter);
     record->written = true;
+    record->session->unwritten_count--;
     connection_advance(connection);
 }
 
-bool stream_record_first(struct stream *stream, const char *key, const struct audit_event *event)
+enum first_record_state stream_first_record(const struct stream *stream, struct span key)
 {
-    struct table *records = &stream->session->first_records;
-    struct first_record *record = table_get(records, span_of(key));
+    const struct first_record *record = table_get(&stream->session->first_records, key);
 
-    if (record)
-        return record->written;
-    record = calloc(1, sizeof *record);
+    return !record ? FIRST_RECORD_NONE : record->written ? FIRST_RECORD_WRITTEN : FIRST_RECORD_SENT;
+}
+
+void stream_record_first(struct stream *stream, struct span key, const struct audit_event *event)
+{
+    struct session *session = stream->session;
+    struct first_record *record = calloc(1, sizeof *record);
+
     if (record) {
-        *record = (struct first_record){stream->session, {on_written, record}};
-        if (!result_failed(table_put(records, span_of(key), record)) &&
+        *record = (struct first_record){session, {on_written, record}};
+        if (!stream->arena.failed &&
+            !result_failed(table_put(&session->first_records, key, record)) &&
             !result_failed(uplink_ask(&stream->connection->proxy->uplink,
                                       (struct message){.type = MESSAGE_RECORD, .record = *event},
-                                      &record->waiter)))
-            return false;
+                                      &record->waiter))) {
+            session->unwritten_count++;
+            return;
+        }
     }
-    table_remove(records, span_of(key));
+    table_remove(&session->first_records, key);
     free(record);
     stream_fail(stream, "the gate is out of memory");
-    return false;
 }
 
 static void first_record_free(void *value)

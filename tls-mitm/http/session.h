@@ -58,6 +58,7 @@ struct session {
     TAILQ_HEAD(, stream) streams;
     LIST_HEAD(, origin) origins;
     struct table first_records;
+    size_t unwritten_count; /* of those; no request leaves until it is 0 */
     bool origin_lacks_http2;
     bool lingering;
 };

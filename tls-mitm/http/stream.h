@@ -101,9 +101,16 @@ void stream_ask_for_body(struct stream *stream);
 /* Adds a name to the `secrets` of the request's record. */
 void stream_note_secret(struct stream *stream, const char *name);
 
-/* Records `event`, unless this connection has already done so under `key`. False until netd has
- * written it: the filter then waits, and asks again. */
-bool stream_record_first(struct stream *stream, const char *key, const struct audit_event *event);
+enum first_record_state {
+    FIRST_RECORD_NONE,
+    FIRST_RECORD_SENT,
+    FIRST_RECORD_WRITTEN,
+};
+
+/* How far this connection's record under `key` has got. */
+enum first_record_state stream_first_record(const struct stream *stream, struct span key);
+/* For a key that has none. No request leaves this connection until netd has written it. */
+void stream_record_first(struct stream *stream, struct span key, const struct audit_event *event);
 
 /* An event with the connection's fields and the request's method and path, without query values. */
 struct audit_event stream_event(struct stream *stream, enum event_kind kind);
