@@ -63,13 +63,11 @@ static void on_ready(void *context)
     ((struct netd *)context)->gate.has_ever_worked = true;
 }
 
-static void brief(struct netd *netd)
+static void brief(struct netd *netd, struct span authority)
 {
-    CLEANUP(buffer_free) struct buffer authority = {0};
-    struct message message = {MESSAGE_SETUP, .setup = {.first_conn = netd->gate.last_conn + 1}};
+    struct message message = {
+        MESSAGE_SETUP, .setup = {.first_conn = netd->gate.last_conn + 1, .authority = authority}};
 
-    authority_encode(netd->authority, &authority);
-    message.setup.authority = buffer_span(&authority);
     memcpy(message.setup.stand_ins, netd->stand_ins.ranges, sizeof message.setup.stand_ins);
     gate_send(netd, &message);
     for (const struct lease *lease = netd->leases.first; lease; lease = lease->next)
@@ -207,9 +205,13 @@ struct result gate_start(struct netd *netd, struct error *err)
         .message = on_message, .batch_done = on_batch_done, .ended = on_ended};
     struct gate_process *gate = &netd->gate;
     const int *namespace = netd->namespace;
+    CLEANUP(buffer_free) struct buffer authority = {0};
     struct path program;
     int ends[2];
 
+    authority_encode(netd->authority, &authority);
+    if (authority.failed)
+        return error_no_memory(err);
     TRY(path_beside_program("keyweir-gate", &program, err));
     if (gate->budgets < 0)
         TRY(make_budgets(netd, err));
@@ -242,6 +244,6 @@ struct result gate_start(struct netd *netd, struct error *err)
             NULL, fds, COUNT_OF(fds), .new_session = true},
         &gate->pid, err));
     gate->started_ms = clock_ms();
-    brief(netd);
+    brief(netd, buffer_span(&authority));
     return RESULT_OK;
 }
