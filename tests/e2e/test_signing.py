@@ -55,7 +55,8 @@ def test_a_request_is_signed_again(origin, send, service, target, path, query):
     fields = f"host:{origin.name}\nx-amz-date:{time}\nx-note:a b\n"
     canonical = "\n".join(["PUT", path, query, fields, SIGNED, sha256(b"body")])
     key = f"AWS4{SECRET}".encode()
-    for text in *scope.split("/"), f"AWS4-HMAC-SHA256\n{time}\n{scope}\n{sha256(canonical.encode())}":
+    statement = f"AWS4-HMAC-SHA256\n{time}\n{scope}\n{sha256(canonical.encode())}"
+    for text in *scope.split("/"), statement:
         key = hmac.digest(key, text.encode(), "sha256")
     assert request.headers["Authorization"] == authorization(KEY_ID, scope, key.hex())
     assert request.body == b"body" and not time.startswith("2020")

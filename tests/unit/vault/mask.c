@@ -19,6 +19,7 @@ TEST(masking_does_not_depend_on_how_a_stream_is_split)
 
     for (int round = 0; round < 500; round++) {
         CLEANUP(leases_free) struct leases leases = {0};
+        CLEANUP(queue_clear) struct queue in = {0};
         CLEANUP(queue_clear) struct queue out = {0};
         char text[TEXT_LEN];
         char expected[TEXT_LEN];
@@ -45,7 +46,13 @@ TEST(masking_does_not_depend_on_how_a_stream_is_split)
         for (struct span rest = span_bytes(text, sizeof text); rest.len;) {
             size_t len = next_random(&seed) % 20;
 
-            mask_feed(&mask, span_first(rest, len), &out);
+            if (next_random(&seed) % 2) {
+                mask_feed(&mask, span_first(rest, len), &out);
+            } else {
+                queue_add(&in, span_first(rest, len));
+                mask_feed_front(&mask, &in, &out);
+                assert_int_equal(in.len, 0);
+            }
             rest = span_after(rest, len);
             assert_true(mask.held.len < 2 * (size_t)SECRET_LEN_MIN);
         }
