@@ -93,10 +93,10 @@ int command_secret(int argc, char **argv)
     const struct option_spec options[] = {{"json", 0, NULL, "list in JSON", .flag = &as_json}};
     const struct usage usage = {
         "secret ls ID | secret set|revoke|renew ID NAME",
-        "Lists or changes a running sandbox's secrets. 'set' reads a new value from standard "
-        "input,\n"
-        "'revoke' makes the placeholder useless, and 'renew' starts its ttl again. A change holds\n"
-        "from the next request, also on open connections.",
+        "Lists or changes a running sandbox's secrets. 'set' reads a new value from standard\n"
+        "input, 'revoke' makes the placeholder useless, and 'renew' starts its ttl again. A "
+        "change\n"
+        "holds from the next request, also on open connections.",
         options,
         COUNT_OF(options),
         .words_min = 2,

@@ -77,6 +77,13 @@ static bool spares(const struct rule *rule, const char *name)
     return false;
 }
 
+/* IPv4 lies inside ::/0 only by the way that we store it. */
+static bool rule_has_address(const struct rule *rule, struct address address)
+{
+    return address_is_ipv4(address) == address_is_ipv4(rule->prefix.address) &&
+           prefix_contains(rule->prefix, address);
+}
+
 const struct rule *rule_walk_next(struct rule_walk *walk)
 {
     for (;;) {
@@ -122,13 +129,6 @@ const struct service *rule_service(const struct rule *rule, uint16_t port, bool 
             return service;
     }
     return NULL;
-}
-
-/* IPv4 lies inside ::/0 only by the way that we store it. */
-bool rule_has_address(const struct rule *rule, struct address address)
-{
-    return address_is_ipv4(address) == address_is_ipv4(rule->prefix.address) &&
-           prefix_contains(rule->prefix, address);
 }
 
 bool rule_is_about_requests(const struct rule *rule)

@@ -83,7 +83,6 @@ const struct rule *rules_find(const struct rules *rules, const struct destinatio
 
 /* The rule's service for this port, or NULL. PORT_ANY matches every service. */
 const struct service *rule_service(const struct rule *rule, uint16_t port, bool udp);
-bool rule_has_address(const struct rule *rule, struct address address);
 /* It says something about requests, so they must be seen. */
 bool rule_is_about_requests(const struct rule *rule);
 bool rule_has_method(const struct rule *rule, const char *method);

@@ -36,7 +36,8 @@ struct result nflog_listen(int socket, struct error *err)
                            : "the kernel needs nfnetlink_log");
 }
 
-struct refused_packet refused_packet_parse(struct span bytes)
+/* `bytes` start at the IP header. */
+static struct refused_packet refused_packet_parse(struct span bytes)
 {
     struct refused_packet packet = {0};
     struct cursor in = cursor_over(bytes);

@@ -16,6 +16,3 @@ MUST_USE struct result nflog_listen(int socket, struct error *err);
 /* Reads what is waiting, up to a turn's worth. Returns whether there may be more. */
 bool nflog_read(int socket, void (*visit)(const struct refused_packet *packet, void *context),
                 void *context);
-
-/* `bytes` start at the IP header. */
-struct refused_packet refused_packet_parse(struct span bytes);

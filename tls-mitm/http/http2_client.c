@@ -52,7 +52,6 @@ static struct result open_client(struct peer *peer)
 
     if (nghttp2_session_callbacks_new(&callbacks) != 0)
         return RESULT_FAILED;
-
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
     return http2_open(peer, callbacks, false);

@@ -120,7 +120,8 @@ void device_write(struct device *device, uint64_t offset, uint32_t value)
     publish(device);
 }
 
-void device_interrupt(struct device *device)
+/* Tells the guest of what is complete so far. */
+static void device_interrupt(struct device *device)
 {
     bool has_event_index = device->state.driver_features & 1 << VIRTIO_RING_F_EVENT_IDX;
     bool is_due = false;

@@ -70,8 +70,6 @@ struct device_wait device_serve(struct device *device);
 
 /* For the kinds. */
 void device_configure(struct device *device, const void *config, size_t size);
-/* Tells the guest of what is complete so far. */
-void device_interrupt(struct device *device);
 bool device_peek(struct device *device, unsigned ring, struct chain *chain);
 void device_complete(struct device *device, unsigned ring, const struct chain *chain,
                      size_t written);
