@@ -6,6 +6,8 @@ import urllib.parse
 
 import pytest
 
+from lab import sandboxfile, wait_for
+
 KEY = "acme+Canary/Real=Value0123456789"
 NAME = "api.example.com"
 
@@ -266,3 +268,45 @@ def test_misuse_revokes_again_after_a_new_value_on_the_same_connection(lab, keyw
         assert use(connection, placeholder) == 403
         assert "revoked" in keyweir("secret", "ls", box.id).stdout
         assert keyweir("secret", "set", box.id, "ACME", input=KEY).returncode == 0
+
+
+@pytest.mark.parametrize("lapse", ["revoked", "expired"])
+def test_a_request_is_not_tried_again_with_a_secret_that_has_lapsed(api, keyweir, start, lapse):
+    def hang_up(exchange, _):
+        api.proceed.acquire(timeout=20)
+        exchange.close_connection = True
+
+    api.routes["/"] = hang_up
+    box, placeholder = start(**{"ttl": "3s"} if lapse == "expired" else {})
+    connection = box.http(NAME)
+    assert keyweir("secret", "renew", box.id, "ACME").returncode == 0 or lapse == "revoked"
+    connection.request("GET", "/", headers={"X-Api-Key": placeholder})
+    wait_for(lambda: api.requests)
+    if lapse == "revoked":
+        assert keyweir("secret", "revoke", box.id, "ACME").returncode == 0
+    wait_for(lambda: lapse in keyweir("secret", "ls", box.id).stdout)
+    api.proceed.release(2)
+    assert connection.getresponse().status == 403 and len(api.requests) == 1
+
+
+def test_a_secret_that_is_bound_while_a_request_waits_is_masked_in_its_reply(api, keyweir):
+    def keys(late_host):
+        secrets = [
+            {"name": "FORM", "hosts": [NAME], "in": ["form:token"]},
+            {"name": "LATE", "hosts": [late_host]},
+        ]
+        return {"allow": ["*.example.com"], "secrets": secrets}
+
+    keyweir.env.update(FORM="another-real-value", LATE=KEY)
+    box = keyweir.start(**keys("elsewhere.example.com"))
+    connection = box.http(NAME)
+    headers = {"Content-Type": "application/x-www-form-urlencoded", "Content-Length": 3}
+    connection.request(
+        "POST", "/", headers={**headers, "X-Api-Key": box.env["LATE"], "Expect": "100-continue"}
+    )
+    assert connection.sock.recv(100).startswith(b"HTTP/1.1 100")
+    keyweir.write("Sandboxfile", sandboxfile(**keys(NAME)))
+    assert keyweir("reload", box.id).returncode == 0
+    connection.send(b"a=b")
+    echoed = json.loads(connection.getresponse().read())["headers"]["x-api-key"]
+    assert (api.requests[0].headers["X-Api-Key"], echoed) == (KEY, "*" * len(KEY))

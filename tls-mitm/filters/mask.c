@@ -38,6 +38,13 @@ static enum step prepare_request(struct stream *stream, struct head *head, void 
     return STEP_DONE;
 }
 
+/* A request that is still waiting for its swap may now get a secret that was just bound. */
+static void review(struct stream *stream, void *state)
+{
+    if (stream->request.filtered == PROGRESS_NONE)
+        prepare_request(stream, &stream->request.head, state);
+}
+
 static void mask_text(struct stream *stream, const struct mask *mask, struct span *text)
 {
     CLEANUP(buffer_free) struct buffer scratch = {0};
@@ -143,4 +150,4 @@ static void release(void *state)
 
 const struct filter filter_mask = {sizeof(struct masking), .request = {prepare_request},
                                    .response = {mask_head, mask_body, mask_fields},
-                                   .release = release};
+                                   .review = review, .release = release};

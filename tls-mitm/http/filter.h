@@ -33,7 +33,8 @@ struct filter {
     size_t state_size;
     struct filter_hooks request;
     struct filter_hooks response;
-    /* The policy was replaced. Called if this filter has passed the request's head. May be NULL. */
+    /* The policy was replaced, or the request has had to wait. Called if this filter has passed the
+     * request's head. May be NULL. */
     void (*review)(struct stream *stream, void *state);
     /* At the stream's end, however far it got. May be NULL. */
     void (*release)(void *state);

@@ -64,6 +64,15 @@ static bool is_over(const struct stream *stream)
            (stream->request.sent == PROGRESS_WHOLE || !stream->origin.peer);
 }
 
+static bool find_origin(struct session *session, struct stream *stream)
+{
+    /* Meanwhile its secret may have expired, or been revoked while an earlier try was out. */
+    if (stream->has_waited)
+        filters_review(stream);
+    stream->has_waited = true;
+    return stream_is_settled(stream) || origins_place(session, stream);
+}
+
 static bool advance_stream(struct session *session, struct stream *stream)
 {
     bool moved = !stream_is_settled(stream) && filters_run(stream);
@@ -83,7 +92,7 @@ static bool advance_stream(struct session *session, struct stream *stream)
         return true;
     }
     if (stream_waits_for_origin(stream))
-        moved |= origins_place(session, stream);
+        moved |= find_origin(session, stream);
     return moved;
 }
 

@@ -74,6 +74,7 @@ struct stream {
     bool broken;         /* the client must learn that the reply will never be whole */
     uint32_t reset_code; /* HTTP/2's, to pass on */
     unsigned attempts;
+    bool has_waited; /* for an origin, or for another after it lost one */
     bool denied;
     const char *rule;
     const char *reason;
