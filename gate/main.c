@@ -15,7 +15,7 @@
 #include "tls-mitm/tls/verifier.h"
 
 enum {
-    SPARE_DESCRIPTORS = 256,
+    SPARE_DESCRIPTORS = 384, /* for the resolver's streams, parked origins, and our own */
     MEMORY_MAX = 1 << 30,
 };
 

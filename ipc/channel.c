@@ -98,6 +98,14 @@ static ssize_t write_some(struct channel *channel)
     return len;
 }
 
+static void tell_if_caught_up(struct channel *channel)
+{
+    if (!channel->was_congested || channel_is_congested(channel) || !channel->handlers->caught_up)
+        return;
+    channel->was_congested = false;
+    channel->handlers->caught_up(channel->context);
+}
+
 static void on_writable(evutil_socket_t fd, short what, void *context)
 {
     struct channel *channel = context;
@@ -111,17 +119,16 @@ static void on_writable(evutil_socket_t fd, short what, void *context)
     while (channel->out.len) {
         if (write_some(channel) >= 0 || errno == EINTR)
             continue;
-        if (errno == EAGAIN)
+        if (errno == EAGAIN) {
             event_add(channel->writable, NULL);
-        else if (errno != EPIPE) /* after which reading finds what is left, and the end */
+            tell_if_caught_up(channel);
+        } else if (errno != EPIPE) { /* after which reading finds what is left, and the end */
             end(channel, strerror(errno));
+        }
         return;
     }
     channel->is_writing = false;
-    if (channel->was_congested && channel->handlers->caught_up) {
-        channel->was_congested = false;
-        channel->handlers->caught_up(channel->context);
-    }
+    tell_if_caught_up(channel);
 }
 
 static void write_soon(struct channel *channel)

@@ -16,7 +16,7 @@ struct channel_handlers {
     struct result (*message)(const struct message *message, int socket, void *context);
     /* After the messages of one read; may be NULL. */
     void (*batch_done)(void *context);
-    /* It was congested, and now all has been written; may be NULL. */
+    /* It was congested, and no longer is; may be NULL. */
     void (*caught_up)(void *context);
     /* The peer is gone, sent nonsense or does not read. Nothing else is called afterwards, and only
      * from here or outside the handlers may the channel be freed. */

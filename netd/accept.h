@@ -8,3 +8,5 @@
 /* For the callback of a persistent event; -1 if there is none, and `peer` may be NULL. While
  * descriptors are short the listener stays readable, so the event turns into a timer till then. */
 int accept_from(struct event *listener, union socket_address *peer);
+/* In place of event_add(), since it may be a timer just now. */
+void accept_watch(struct event *listener);

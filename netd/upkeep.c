@@ -6,7 +6,7 @@ static void report_removal(struct netd *netd)
 {
     bool was_open = netd->ruleset.redirects;
     const char *what = was_open ? "something removed the packet filter; until keyweir put it back, "
-                                  "traffic passed unfiltered and unrecorded"
+                                  "traffic may have passed unfiltered and unrecorded"
                                 : "something removed the packet filter; until keyweir put it back, "
                                   "nothing passed";
 

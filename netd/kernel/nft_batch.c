@@ -82,14 +82,22 @@ void nft_add_table(struct nft_batch *batch, bool replaces)
     }
 }
 
-bool nft_has_table(int socket)
+static int note_rule(const struct nlmsghdr *rule, void *has_rules)
 {
-    union netlink_request message;
+    (void)rule;
+    *(bool *)has_rules = true;
+    return MNL_CB_OK;
+}
 
-    mnl_attr_put_strz(begin(&message, NFT_MSG_GETTABLE, 0), NFTA_TABLE_NAME, TABLE);
-    return !result_failed(netlink_ask(socket, &message)) ||
-           message.header.nlmsg_type != NLMSG_ERROR ||
-           ((const struct nlmsgerr *)mnl_nlmsg_get_payload(&message.header))->error != -ENOENT;
+bool nft_has_rules(int socket, const char *chain)
+{
+    union netlink_request request;
+    struct nlmsghdr *header = begin(&request, NFT_MSG_GETRULE, NLM_F_DUMP);
+    bool has_rules = false;
+
+    mnl_attr_put_strz(header, NFTA_RULE_TABLE, TABLE);
+    mnl_attr_put_strz(header, NFTA_RULE_CHAIN, chain);
+    return result_failed(netlink_list(socket, &request, note_rule, &has_rules)) || has_rules;
 }
 
 static void add_chain(struct nft_batch *batch, const char *name, const char *type, int hook,

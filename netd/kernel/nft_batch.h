@@ -21,8 +21,8 @@ MUST_USE struct result nft_commit(struct nft_batch *batch);
 
 /* Deleting one makes the kernel wait, so ask to replace it only if there may be one. */
 void nft_add_table(struct nft_batch *batch, bool replaces);
-/* False only if the kernel says that there is none. */
-bool nft_has_table(int socket);
+/* False only if the kernel says that there is none in that chain, or no such chain. */
+bool nft_has_rules(int socket, const char *chain);
 /* One that is jumped to. */
 void nft_add_chain(struct nft_batch *batch, const char *name);
 /* These two drop what no rule accepts. The second sees a connection's first packet on its way out,

@@ -11,7 +11,6 @@
 enum {
     LOOPBACK_INDEX = 1,
     GATE_TABLE = 100,
-    LINK_LOCAL_BITS = 64,
     CREATE = NLM_F_CREATE | NLM_F_EXCL,
     LINK_POLL_US = 100,
     LINK_POLLS_MAX = 20000,
@@ -67,11 +66,12 @@ static struct address link_local_like(struct address address)
 }
 
 /* The kernel's own would appear a second or two later, and browsers fail what they are loading
- * when an address appears. */
-static struct result add_link_local(int socket, int index, struct address like, uint8_t bits)
+ * when an address appears. It has no route to others, each of which would take an entry in the
+ * table of neighbours that all namespaces share. */
+static struct result add_link_local(int socket, int index, struct address like)
 {
     TRY(device_keep_quiet(socket, index));
-    return add_address(socket, index, (struct prefix){link_local_like(like), bits});
+    return add_address(socket, index, (struct prefix){link_local_like(like), ADDRESS_BITS});
 }
 
 static bool link_is_announced(int socket)
@@ -104,7 +104,7 @@ static void await_announcements(int socket, int index, struct address own)
 }
 
 static struct result set_up_device(int socket, const char *name, const struct prefix own[2],
-                                   uint8_t link_local_bits, int *index)
+                                   int *index)
 {
     struct device device;
 
@@ -112,7 +112,7 @@ static struct result set_up_device(int socket, const char *name, const struct pr
         return RESULT_FAILED;
     *index = device.index;
     TRY(device_set_up(socket, LOOPBACK_INDEX, true));
-    TRY(add_link_local(socket, *index, own[FAMILY_IPV6].address, link_local_bits));
+    TRY(add_link_local(socket, *index, own[FAMILY_IPV6].address));
     TRY(device_set_up(socket, *index, true));
     TRY(add_address(socket, *index, own[FAMILY_IPV4]));
     return add_address(socket, *index, own[FAMILY_IPV6]);
@@ -157,10 +157,8 @@ struct result routes_set_up_gate(int socket, const struct link_addresses *addres
 {
     int index;
 
-    /* Each sender that we answer takes an entry in the table of neighbours, which all namespaces
-     * share. So we have no route to other link-local addresses, and no ARP for strangers. */
-    if (result_failed(
-            set_up_device(socket, GATE_DEVICE, addresses->gateway, ADDRESS_BITS, &index)) ||
+    /* Each sender that we answer takes an entry among the neighbours, so strangers get no ARP. */
+    if (result_failed(set_up_device(socket, GATE_DEVICE, addresses->gateway, &index)) ||
         result_failed(device_ignore_strangers(socket, index)) ||
         result_failed(deliver_marked(socket, AF_INET)) ||
         result_failed(deliver_marked(socket, AF_INET6)))
@@ -173,8 +171,7 @@ struct result routes_set_up_sandbox(int socket, const struct link_addresses *add
 {
     int index;
 
-    if (result_failed(
-            set_up_device(socket, SANDBOX_DEVICE, addresses->sandbox, LINK_LOCAL_BITS, &index)))
+    if (result_failed(set_up_device(socket, SANDBOX_DEVICE, addresses->sandbox, &index)))
         return error_errno(err, "cannot set up the sandbox's addresses");
     await_announcements(socket, index, addresses->sandbox[FAMILY_IPV6].address);
     if (result_failed(add_default_route(socket, index, addresses->gateway[FAMILY_IPV4].address)) ||

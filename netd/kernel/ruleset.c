@@ -128,7 +128,8 @@ struct result ruleset_create(struct ruleset *ruleset, const struct policy *polic
     struct change change = {{ruleset->socket}, &sides[ruleset->side]};
 
     /* The hooks come first, so they are in the transaction that removes an earlier table. */
-    nft_add_table(&change.batch, ruleset->redirects);
+    nft_add_table(&change.batch, ruleset->redirects || ruleset->was_created);
+    ruleset->was_created = true;
     hooks_add(&change.batch, ruleset);
     write_side(&change, policy, stand_ins);
     switch_to(&change);
@@ -143,7 +144,7 @@ struct result ruleset_create(struct ruleset *ruleset, const struct policy *polic
 
 bool ruleset_exists(const struct ruleset *ruleset)
 {
-    return nft_has_table(ruleset->socket);
+    return nft_has_rules(ruleset->socket, CHAIN_IN_FORCE);
 }
 
 static struct result commit(struct change *change, struct error *err)

@@ -31,7 +31,7 @@ void ports_accept(struct guest *guest)
 
     for (size_t i = 0; ports && i < guest->netd->first.machine.port_count; i++)
         if (ports->connection_count < JOB_CONNECTIONS_MAX)
-            event_add(ports->listeners[i].event, NULL);
+            accept_watch(ports->listeners[i].event);
         else
             event_del(ports->listeners[i].event);
 }

@@ -183,9 +183,9 @@ def test_a_killed_sender_comes_back_and_its_sink_lacks_nothing(scene, lab, keywe
 def test_a_flushed_ruleset_is_put_back(scene, keyweir):
     box = scene.start()
     with Clients(scene, box) as clients, contextlib.closing(Namespace(box.gate_pid)) as namespace:
-        for count in 1, 2:
+        for count, what in enumerate(["ruleset", "table inet keyweir", "ruleset"], 1):
             clients.await_service()
-            namespace.run("nft", "flush", "ruleset")
+            namespace.run("nft", "flush", *what.split())
             wait_for(lambda: len(box.log.find("finding", kind="filter_removed")) == count)
         clients.await_service()
     assert keyweir("reload", box.id).returncode == 0 and Client(scene, box).call_with_key()

@@ -80,7 +80,9 @@ static void replace_with_kept(struct session *session, struct origin *origin)
     session->origin_lacks_http2 |= kept->peer.codec == &http1_client && !kept->http1_only;
     LIST_INSERT_HEAD(&session->origins, kept, link);
     wire_hand_over(&kept->wire, session->connection);
-    /* It may have said meanwhile that it takes no more. */
+    /* While netd answered, it may have hung up, or said that it takes no more. */
+    wire_probe(&kept->wire);
+    kept->peer.spent = kept->peer.codec == &http1_client && (kept->wire.ended || kept->wire.in.len);
     kept->peer.codec->decode(&kept->peer);
 }
 
