@@ -8,7 +8,8 @@
 enum {
     IPV4_OFFSET = 12,
     IPV4_MAPPED_BITS = 96,
-    ADDRESS_BITS = 128
+    ADDRESS_BITS = 128,
+    PORT_DNS = 53,
 };
 
 struct address {

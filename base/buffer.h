@@ -18,10 +18,16 @@ char *buffer_reserve(struct buffer *buffer, size_t len);
 
 static inline void buffer_add(struct buffer *buffer, struct span bytes)
 {
-    if (bytes.len == 0 || buffer->failed ||
-        (bytes.len > buffer->capacity - buffer->len && !buffer_reserve(buffer, bytes.len)))
+    if (bytes.len == 0 || buffer->failed)
         return;
-    memcpy(buffer->data + buffer->len, bytes.data, bytes.len);
+
+    char *room = buffer->data && bytes.len <= buffer->capacity - buffer->len
+                     ? buffer->data + buffer->len
+                     : buffer_reserve(buffer, bytes.len);
+
+    if (!room)
+        return;
+    memcpy(room, bytes.data, bytes.len);
     buffer->len += bytes.len;
 }
 

@@ -7,7 +7,6 @@
 
 enum {
     ACCEPTS_PER_TURN = 32,
-    PORT_DNS = 53
 };
 
 struct destination gate_destination(const struct gate *gate, struct endpoint endpoint, bool udp)

@@ -4,7 +4,6 @@
 
 #include "base/lockdown.h"
 #include "base/paths.h"
-#include "base/random.h"
 #include "netd/control.h"
 #include "netd/control_socket.h"
 #include "netd/environment.h"
@@ -13,17 +12,13 @@
 #include "vault/sources/source.h"
 
 enum {
-    ID_RANDOM_LEN = 12,
     SINKS_PATIENCE_MS = 5000,
 };
 
 static struct result choose_id(struct netd *netd, struct error *err)
 {
-    char random[ID_RANDOM_LEN + 1];
 
-    random_text(random, ID_RANDOM_LEN, "abcdefghijkmnpqrstuvwxyz23456789");
-    netd->id = netd->launch->id ? netd->launch->id
-                                : arena_printf(&netd->arena, "%s-%s", netd->first.name, random);
+    netd->id = netd->launch->id ? netd->launch->id : id_make(&netd->arena, netd->first.name);
     TEXTS_FOREACH (label, netd->launch->labels)
         if (!strchr(label, '=') || label[0] == '=')
             return error_usage(err, "write the label '%s' as KEY=VALUE", label);

@@ -3,6 +3,10 @@
 
 #include "policy/rule.h"
 
+enum {
+    RESOLVERS_MAX = 8
+};
+
 struct upstream_proxy {
     const char *host; /* a canonical name or an address; NULL for no proxy */
     uint16_t port;
@@ -106,7 +110,7 @@ struct host_config {
     const char **files;         /* absolute paths of those that were read */
     struct ceiling ceilings[2]; /* the chosen file's, and the system's */
     size_t ceiling_count;
-    struct endpoint *dns; /* none: the host's resolv.conf and hosts file */
+    struct endpoint dns[RESOLVERS_MAX]; /* none: the host's resolv.conf and hosts file */
     size_t dns_count;
     bool dns_lacks_short_names; /* those with one label still go to the host's */
     const char *ca_file;        /* absolute, or NULL */

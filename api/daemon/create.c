@@ -2,7 +2,6 @@
  */
 #include "api/daemon/request.h"
 #include "base/file.h"
-#include "base/random.h"
 #include "base/text.h"
 #include "policy/files/values.h"
 #include "policy/sandbox.h"
@@ -11,7 +10,6 @@
 #define ASK "ask the host's administrator to add it to the tenant's '%s'"
 
 enum {
-    ID_RANDOM_LEN = 12,
     SANDBOXFILE_MAX = 128 << 10,
     LABELS_MAX = 32,
     LABEL_LEN_MAX = 512,
@@ -290,16 +288,14 @@ struct result sandbox_create(struct request *request, struct error *err)
     const json_t *attachment = json_field(request->body, "attach");
     const char *name = json_field_text(request->body, "name");
     CLEANUP(buffer_free) struct buffer sandboxfile = {0};
-    char random[ID_RANDOM_LEN + 1];
 
     if (!plan.tenant)
         return request_error(request, HTTP_UNAUTHORIZED, err, "this tenant has been removed");
     TRY(json_shape_check(request->body, "a new sandbox",
                          "s:id s:name o:sandbox! o:values o:labels o:attach s:engine s:disk", err));
-    random_text(random, ID_RANDOM_LEN, "abcdefghijkmnpqrstuvwxyz23456789");
     name = name ? name : "sandbox";
     if (!(request->id = json_field_text(request->body, "id")))
-        request->id = arena_printf(request->arena, "%s-%s", name, random);
+        request->id = id_make(request->arena, name);
     TRY(id_check(request->id, err));
     TRY(attachment ? plan_attachment(&plan, attachment, err) : plan_machine(&plan, err));
     TRY(plan_labels_and_values(&plan, err));

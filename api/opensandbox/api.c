@@ -14,8 +14,6 @@
 enum {
     RULES_MAX_DEFAULT = 4096,
     REREAD_EVERY_S = 60,
-    RESOLVERS_MAX = 8,
-    PORT_DNS = 53,
 };
 
 /* NULL if it is unset or empty. */
@@ -126,8 +124,6 @@ static struct result choose_resolvers(struct egress *egress, struct error *err)
 
     if (rest.len == 0)
         return RESULT_OK;
-    if (!(config->dns = arena_alloc(&config->arena, RESOLVERS_MAX * sizeof *config->dns)))
-        return error_no_memory(err);
     config->dns_lacks_short_names = false;
     for (config->dns_count = 0; rest.len; config->dns_count++)
         if (config->dns_count == RESOLVERS_MAX ||

@@ -11,8 +11,6 @@
 
 enum {
     SMALL_FILE_MAX = 65536,
-    RESOLVERS_MAX = 8,
-    PORT_DNS = 53
 };
 
 struct sidecar {
@@ -66,10 +64,9 @@ static void avoid_dockers_resolver(struct netd *netd)
     if (!found)
         notice("Docker's own resolver cannot reach outside ones from a gated namespace; if names "
                "do not resolve, use 'network_mode: bridge' or set upstream.dns");
-    config->dns = arena_alloc(&netd->arena, RESOLVERS_MAX * sizeof *config->dns);
     config->dns_lacks_short_names = true;
     /* Those written as host(...) it asks from the host, which works. */
-    for (struct address address; list.len && config->dns && config->dns_count < RESOLVERS_MAX;)
+    for (struct address address; list.len && config->dns_count < RESOLVERS_MAX;)
         if (address_parse(span_split(&list, ' '), &address))
             config->dns[config->dns_count++] = (struct endpoint){address, PORT_DNS};
 }

@@ -50,13 +50,10 @@ static struct result take_order(struct shipper *shipper, struct error *err)
     TRY(sink_parse(cursor_string(&in), &shipper->arena, &shipper->sink, err));
     shipper->logs = texts_take(&in, &shipper->arena);
 
-    struct span resolvers = cursor_prefixed(&in, 2);
+    struct span resolvers = span_first(cursor_prefixed(&in, 2), sizeof shipper->config.dns);
 
-    shipper->config.dns = (struct endpoint *)arena_alloc(&shipper->arena, resolvers.len + 1);
     shipper->config.dns_count = resolvers.len / sizeof(struct endpoint);
     shipper->route = (struct route_to_sink){&shipper->sink, .roots = in.rest};
-    if (!shipper->config.dns)
-        return error_no_memory(err);
     memcpy(shipper->config.dns, resolvers.data, resolvers.len);
     return (shipper->loop = event_base_new()) &&
                    (shipper->names = names_new(shipper->loop, &shipper->config))

@@ -12,7 +12,6 @@
 #define SYSTEM_CONFIG "/etc/keyweir/config.yaml"
 
 enum {
-    RESOLVERS_MAX = 8,
     ROTATE_SIZE_DEFAULT = 128 << 20,
     STAND_IN_BITS_MAX = ADDRESS_BITS - 8
 };
@@ -20,13 +19,11 @@ enum {
 static struct result read_resolvers(struct reader *reader, const struct node *list,
                                     struct host_config *config)
 {
-    config->dns = arena_alloc(reader->arena, RESOLVERS_MAX * sizeof *config->dns);
-    for (const struct node *item = node_first(list); item && config->dns;
-         item = node_following(list, item)) {
+    for (const struct node *item = node_first(list); item; item = node_following(list, item)) {
         const char *text = "";
         struct rule rule = {0};
         struct rule_parts parts;
-        uint64_t port = 53;
+        uint64_t port = PORT_DNS;
 
         TRY(read_text(reader, item, &text));
         if (result_failed(

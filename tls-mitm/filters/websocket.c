@@ -1,14 +1,9 @@
 #include "tls-mitm/filters/websocket.h"
 
+#include "tls-mitm/frame_header.h"
 #include "tls-mitm/wire.h"
 
 enum {
-    FINAL = 0x80,
-    EXTENSION_BITS = 0x70,
-    CONTROL = 0x08,
-    KEYED = 0x80, /* only a client's frames are */
-    LENGTH_16 = 126,
-    LENGTH_64 = 127,
     CONTROL_FRAME_MAX = 2 + 125,
 };
 
@@ -26,16 +21,12 @@ static bool take_header(struct websocket *websocket, const struct mask *mask, st
     struct waiting_header header = {0};
     size_t seen = queue_peek(in, header.bytes, sizeof header.bytes);
     struct cursor frame = cursor_over(span_bytes(header.bytes, seen));
-    uint8_t first = cursor_u8(&frame);
-    uint8_t second = cursor_u8(&frame);
-    uint64_t len = second == LENGTH_16   ? cursor_u16(&frame)
-                   : second == LENGTH_64 ? cursor_u64(&frame)
-                                         : second;
+    struct frame_header read = frame_header_read(&frame);
 
-    if (first & EXTENSION_BITS || second & KEYED || (first & CONTROL && second >= LENGTH_16))
+    if (read.is_extended || read.is_keyed || (read.is_control && read.has_long_length))
         return false;
 
-    struct span control = cursor_take(&frame, first & CONTROL ? len : 0);
+    struct span control = cursor_take(&frame, read.is_control ? read.payload_len : 0);
 
     *taken = !frame.failed;
     if (frame.failed)
@@ -44,9 +35,9 @@ static bool take_header(struct websocket *websocket, const struct mask *mask, st
     if (control.len)
         memmove(header.bytes + 2, mask_whole(mask, control, &scratch).data,
                 scratch.failed ? 0 : control.len);
-    if (!(first & CONTROL)) {
-        header.payload_len = websocket->unread = len;
-        websocket->ends_message = first & FINAL;
+    if (!read.is_control) {
+        header.payload_len = websocket->unread = read.payload_len;
+        websocket->ends_message = read.is_final;
     }
     queue_add(&websocket->headers, span_bytes(&header, sizeof header));
     queue_drop(in, header.len);

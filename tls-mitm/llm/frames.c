@@ -1,14 +1,6 @@
 #include "tls-mitm/llm/frames.h"
 
-#include "base/cursor.h"
-
 enum {
-    FINAL = 0x80,
-    EXTENSION_BITS = 0x70,
-    CONTROL = 0x08,
-    KEYED = 0x80,
-    LENGTH_16 = 126,
-    LENGTH_64 = 127,
     PART_SIZE_MAX = 4096,
 };
 
@@ -17,23 +9,12 @@ static bool add_to_header(struct frames *frames, char byte)
 {
     frames->header[frames->header_len++] = byte;
 
-    struct cursor header = cursor_over(span_bytes(frames->header, frames->header_len));
-    uint8_t first = cursor_u8(&header);
-    uint8_t second = cursor_u8(&header);
-    uint64_t len = second & ~KEYED;
-    uint8_t key[FRAME_KEY_SIZE] = {0};
+    struct cursor in = cursor_over(span_bytes(frames->header, frames->header_len));
+    struct frame_header header = frame_header_read(&in);
 
-    if (len >= LENGTH_16)
-        len = len == LENGTH_64 ? cursor_u64(&header) : cursor_u16(&header);
-    if (second & KEYED)
-        cursor_copy(&header, key, sizeof key);
-    if (header.failed)
+    if (in.failed)
         return false;
-    *frames = (struct frames){.failed = first & EXTENSION_BITS,
-                              .unread = len,
-                              .is_control = first & CONTROL,
-                              .is_final = first & FINAL};
-    memcpy(frames->key, key, sizeof key);
+    *frames = (struct frames){header.is_extended, .current = header, .unread = header.payload_len};
     return !frames->failed;
 }
 
@@ -45,10 +26,11 @@ void frames_feed(struct frames *frames, struct span bytes, message_visitor *visi
         bool in_payload = len || add_to_header(frames, bytes.data[0]);
 
         for (size_t i = 0; i < len; i++)
-            part[i] = (char)(bytes.data[i] ^ frames->key[frames->key_at++ % FRAME_KEY_SIZE]);
+            part[i] =
+                (char)(bytes.data[i] ^ frames->current.key[frames->key_at++ % FRAME_KEY_SIZE]);
         frames->unread -= len;
         bytes = span_after(bytes, len ? len : 1);
-        if (in_payload && !frames->is_control)
-            visit(span_bytes(part, len), frames->is_final && frames->unread == 0, context);
+        if (in_payload && !frames->current.is_control)
+            visit(span_bytes(part, len), frames->current.is_final && frames->unread == 0, context);
     }
 }

@@ -1,12 +1,7 @@
-/* Finds the messages in one direction of a WebSocket (RFC 6455, section 5.2), and keeps none. */
+/* Finds the messages in one direction of a WebSocket, and keeps none. */
 #pragma once
 
-#include "base/span.h"
-
-enum {
-    FRAME_KEY_SIZE = 4,
-    FRAME_HEADER_MAX = 2 + 8 + FRAME_KEY_SIZE,
-};
+#include "tls-mitm/frame_header.h"
 
 /* Starts as zeros. */
 struct frames {
@@ -14,11 +9,9 @@ struct frames {
 
     char header[FRAME_HEADER_MAX];
     size_t header_len;
+    struct frame_header current;
     uint64_t unread; /* of the payload */
-    uint8_t key[FRAME_KEY_SIZE];
     size_t key_at;
-    bool is_control;
-    bool is_final;
 };
 
 typedef void message_visitor(struct span part, bool is_last, void *context);
