@@ -75,7 +75,8 @@ def test_from_the_readme_to_a_forked_disk_and_the_daemon(lab, keyweir):
     assert "Could not resolve host: example.com" in result.stderr and not stranger.connections
     assert "- example.com" in result.stderr and "/v1/models" in result.stdout
 
-    added = re.search(r"all day, add (.*?), and then", (REPOSITORY / "README.md").read_text())[1]
+    readme = (REPOSITORY / "README.md").read_text()
+    added = re.search(r"all day, add (.*?), and then", readme, re.S)[1]
     keys = "".join(f"    {key}\n" for key in re.findall("`(.*?)`", added))
     keyweir.write("Sandboxfile", first.replace("code-runner", "coder") + keys)
     keyweir.env["OPENAI_API_KEY"] = KEY
