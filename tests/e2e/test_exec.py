@@ -242,7 +242,8 @@ def test_a_detached_command_that_cannot_start_is_the_callers_failure(keyweir):
 def test_a_detached_sandbox_keeps_its_output_and_ends_those_who_wait(keyweir):
     box = keyweir.detach("echo started; cat")
     waiting = box.popen("echo ready; cat")
-    assert waiting.stdout.readline() == b"ready\n" and "started" in box.output
+    assert waiting.stdout.readline() == b"ready\n"
+    wait_for(lambda: "started" in box.output, "the output")
     box.stop()
     assert waiting.wait() in (125, 137) and box.log.find("stop", exit=143)
     assert "no sandbox with the ID" in box.exec("true").stderr

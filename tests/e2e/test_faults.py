@@ -156,7 +156,7 @@ def test_a_microvms_processes_are_paused_and_killed(scene, keyweir, victim):
     os.kill(box.gate_pid, signal.SIGKILL)
     await_service()
     heard = box.sh("cat /tmp/heard").stdout
-    assert box.env["OPENAI_API_KEY"] in heard and KEY not in heard
+    assert "*" * len(KEY) in heard and KEY not in heard
     processes = box.processes()
     os.kill(pid, signal.SIGKILL)
     await_end(processes)

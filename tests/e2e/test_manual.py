@@ -73,7 +73,7 @@ def test_from_the_readme_to_a_forked_disk_and_the_daemon(lab, keyweir):
     assert result.stdout.startswith("sk-proj-") and KEY not in result.stdout
     assert [r.headers["Authorization"] for r in api.requests] == [f"Bearer {KEY}"]
     assert "Could not resolve host: example.com" in result.stderr and not stranger.connections
-    assert "- example.com" in result.stderr and "/v1/models" in result.stdout
+    assert '- "example.com"' in result.stderr and "/v1/models" in result.stdout
 
     readme = (REPOSITORY / "README.md").read_text()
     added = re.search(r"all day, add (.*?), and then", readme, re.S)[1]
