@@ -174,7 +174,12 @@ defence(
     "every request of a connection is decided",
     "http-second-request",
     HEARD,
-    first("tls-mitm/filters/rules.c", "decide", "static int seen; if (seen++ == 2) return"),
+    first(
+        "tls-mitm/filters/rules.c",
+        "decide",
+        "static uint64_t seen; if (seen == stream->connection->number) return;"
+        "seen = stream->connection->number",
+    ),
 )
 defence(
     "a rule about requests opens TLS",

@@ -30,8 +30,9 @@ def test_the_ruleset_drops_by_default_and_flushing_it_cuts_everything(lab, keywe
         ruleset = namespace.run("nft", "list", "ruleset").stdout
         assert ruleset.count("policy drop") == 3 and "policy accept" not in ruleset
         assert f"{address} . 443" in ruleset and "ip6 daddr" in ruleset
-        # An empty table in its place keeps netd from putting it back.
-        namespace.run("nft", "flush ruleset; add table inet keyweir")
+        # A rule that no packet meets keeps netd from putting the ruleset back.
+        decoy = "table inet keyweir { chain in_force { counter; }; }"
+        namespace.run("nft", "-f", "-", input=f"flush ruleset\n{decoy}\n")
     assert box.sh(f"curl -m1 --resolve {origin.name}:443:{address} {origin.url}").returncode
     assert box.sh(f"curl -m1 {origin.ipv4}").returncode
     assert box.sh(f"timeout 1 busybox nslookup {unasked.name}").returncode

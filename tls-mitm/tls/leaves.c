@@ -29,6 +29,8 @@ struct leaves *leaves_new(struct span authority)
 
     if (leaves)
         buffer_add(&leaves->encoded_authority, authority);
+    if (leaves && leaves->encoded_authority.failed)
+        leaves_free(MOVE(leaves));
     return leaves;
 }
 

@@ -1,5 +1,6 @@
 #include "tls-mitm/tls/verifier.h"
 
+#include <errno.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
@@ -50,9 +51,8 @@ static bool load_roots(struct verifier *verifier, const X509_NAME *name)
         X509 *root = roots[i].loaded ? NULL : d2i_X509(NULL, &der, roots[i].len);
 
         if (root)
-            X509_STORE_add_cert(SSL_CTX_get_cert_store(verifier->context), root);
+            roots[i].loaded = X509_STORE_add_cert(SSL_CTX_get_cert_store(verifier->context), root);
         X509_free(root);
-        roots[i].loaded = true;
     }
     return found;
 }
@@ -72,16 +72,39 @@ static int verify_chain(X509_STORE_CTX *chain, void *context)
     return X509_verify_cert(chain);
 }
 
-static void split_roots(struct verifier *verifier)
+static void drop_roots(struct verifier *verifier)
 {
+    struct root *roots = (struct root *)verifier->roots.data;
+
+    for (size_t i = 0; i < verifier->roots.len / sizeof *roots; i++)
+        OPENSSL_free(roots[i].der);
+    buffer_free(&verifier->roots);
+}
+
+/* All or none: a list that a lack of memory cut short would be used for the whole run. */
+static bool split_roots(struct verifier *verifier)
+{
+    errno = 0;
+
     BIO *pem = BIO_new_mem_buf(verifier->pem.data, (int)verifier->pem.len);
     struct root root = {0};
 
-    while (pem && PEM_bytes_read_bio(&root.der, &root.len, NULL, PEM_STRING_X509, pem, NULL, NULL))
+    while (pem &&
+           PEM_bytes_read_bio(&root.der, &root.len, NULL, PEM_STRING_X509, pem, NULL, NULL)) {
         buffer_add(&verifier->roots, span_bytes(&root, sizeof root));
+        if (verifier->roots.failed)
+            OPENSSL_free(root.der);
+    }
+
+    bool is_whole = errno != ENOMEM;
+
     BIO_free(pem);
-    madvise((void *)verifier->pem.data, verifier->pem.len, MADV_DONTNEED);
     ERR_clear_error();
+    if (is_whole)
+        madvise((void *)verifier->pem.data, verifier->pem.len, MADV_DONTNEED);
+    else
+        drop_roots(verifier);
+    return is_whole;
 }
 
 static int note_certificate_request(SSL *tls, void *context)
@@ -96,10 +119,9 @@ bool tls_lacks_client_certificate(const SSL *tls)
 
 static bool set_up(struct verifier *verifier)
 {
-    verifier->context = SSL_CTX_new(TLS_client_method());
-    if (!verifier->context)
+    if ((!verifier->roots.len && !split_roots(verifier)) ||
+        !(verifier->context = SSL_CTX_new(TLS_client_method())))
         return false;
-    split_roots(verifier);
     SSL_CTX_set_min_proto_version(verifier->context, TLS1_2_VERSION);
     SSL_CTX_set_security_level(verifier->context, 2);
     SSL_CTX_set_options(verifier->context, SSL_OP_NO_RENEGOTIATION);
