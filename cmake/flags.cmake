@@ -19,7 +19,7 @@ add_compile_definitions(_GNU_SOURCE KEYWEIR_VERSION="${PROJECT_VERSION}")
 add_compile_options(
     -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wundef -Wstrict-prototypes -Wmissing-prototypes
     -Wimplicit-fallthrough -Wno-missing-field-initializers
-    -fstack-protector-strong -fstack-clash-protection -ffunction-sections -fdata-sections
+    -fstack-protector-strong -fstack-clash-protection -fno-plt -ffunction-sections -fdata-sections
     -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
 add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections)
 

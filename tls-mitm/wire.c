@@ -30,12 +30,11 @@ struct result wire_open(struct wire *wire, struct event_base *loop, int fd,
 {
     *wire = (struct wire){
         .fd = fd,
-        .readable = event_new(loop, fd, EV_READ | EV_PERSIST, on_event, wire),
-        .writable = event_new(loop, fd, EV_WRITE, on_event, wire),
+        .event = event_new(loop, fd, 0, on_event, wire),
         .ready = ready,
         .context = context,
     };
-    return result_from(wire->readable && wire->writable);
+    return result_from(wire->event);
 }
 
 static void note_fault(struct wire *wire, const char *fault)
@@ -293,26 +292,24 @@ bool wire_send(struct wire *wire)
     return moved || wire->finished != was_finished;
 }
 
+static void await(struct wire *wire, short what)
+{
+    if (!wire->event || what == wire->awaited)
+        return;
+    event_del(wire->event);
+    event_assign(wire->event, event_get_base(wire->event), wire->fd, what | EV_PERSIST, on_event,
+                 wire);
+    wire->awaited = what && event_add(wire->event, NULL) == 0 ? what : 0;
+}
+
 void wire_watch(struct wire *wire)
 {
-    bool wanted = has_room(wire);
-
-    if (!wire->readable)
-        return;
-    if (wanted && !wire->watching)
-        event_add(wire->readable, NULL);
-    else if (!wanted && wire->watching)
-        event_del(wire->readable);
-    wire->watching = wanted;
-    if (wire->blocked && !wire->finished)
-        event_add(wire->writable, NULL);
+    await(wire, (has_room(wire) ? EV_READ : 0) | (wire->blocked && !wire->finished ? EV_WRITE : 0));
 }
 
 void wire_hand_over(struct wire *wire, void *context)
 {
-    event_del(wire->readable);
-    event_del(wire->writable);
-    wire->watching = false;
+    await(wire, 0);
     wire->context = context;
 }
 
@@ -325,10 +322,8 @@ void wire_close(struct wire *wire, bool reset)
 {
     if (!wire->ready)
         return;
-    if (wire->readable)
-        event_free(wire->readable);
-    if (wire->writable)
-        event_free(wire->writable);
+    if (wire->event)
+        event_free(wire->event);
     if (reset)
         setsockopt(wire->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
                    sizeof(struct linger));

@@ -18,22 +18,21 @@ struct wire {
     struct queue out;
     uint64_t bytes_in;
     uint64_t bytes_out;
+    const char *fault; /* why it has ended, unless the peer did so in good order */
     bool ended;        /* nothing more will be added to `in` */
-    const char *fault; /* why, unless the peer ended in good order */
     bool finishing;    /* set by the owner: end our direction after `out` */
     bool finished;     /* nothing more can be sent */
     SSL *tls;
 
     /* The rest is wire.c's own. */
     int fd;
-    struct event *readable;
-    struct event *writable;
+    short awaited; /* EV_READ and EV_WRITE */
+    struct event *event;
     void (*ready)(void *context);
     void *context;
     struct queue sealed_in;
     struct queue sealed_out;
     size_t read_credit;
-    bool watching;
     bool blocked;
     bool said_goodbye;
     bool socket_ended;

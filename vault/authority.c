@@ -118,7 +118,7 @@ X509 *authority_issue(const struct authority *authority, const char *host, EVP_P
         add_extension(leaf, issuer, NID_ext_key_usage, "serverAuth") &&
         add_extension(leaf, issuer, NID_subject_alt_name, buffer_text(&name)) &&
         sign(leaf, issuer, authority->key))
-        return MOVE(leaf);
+        return X509_dup(leaf); /* a copy keeps its encoding, which each handshake would repeat */
     return NULL;
 }
 

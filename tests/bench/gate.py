@@ -62,7 +62,7 @@ def rows(lab, keyweir, with_mitmproxy):
         "connect": (
             "A new connection for each request: CPU",
             at_api,
-            http1("-c8", "-HConnection: close", count=400),
+            http1("-c8", "-HConnection: close", count=800),
         ),
         "bulk": ("Download, intercepted: CPU", at_api, lambda p: loads.download(p, api, "/bulk")),
         "relay": (

@@ -14,6 +14,7 @@ from .origins import CIPHER, KEY, LOAD_CPU, pinned
 SECONDS = 1
 CLIENT = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 CLIENT.check_hostname, CLIENT.verify_mode = False, ssl.CERT_NONE
+CLIENT.set_ecdh_curve("prime256v1")  # a host may prefer a group that costs ten times as much
 
 
 def h2load(proxy, site, path, *options, credential=None, count=None):
@@ -35,10 +36,13 @@ def h2load(proxy, site, path, *options, credential=None, count=None):
         output += line
     counts = re.search(r"status codes: ([1-9]\d*) 2xx, 0 3xx, 0 4xx, 0 5xx", output)
     assert counts and " 0 failed" in output and f"Cipher: {CIPHER}" in output, (proxy.name, output)
+    assert "Server Temp Key: X25519" in output, (proxy.name, output)
     return marks[1] - marks[0], int(counts[1]), int(re.search(r"\((\d+)\) data", output)[1])
 
 
 def requests(proxy, site, *options, count=None):
+    if count:
+        h2load(proxy, site, "/small", *options, count=count // 10)  # to warm up
     seconds, count, _ = h2load(proxy, site, "/small", *options, count=count)
     return {"µs": seconds / count * 1e6}
 
