@@ -3,6 +3,7 @@ import socket
 import struct
 import time
 
+import psutil
 import pytest
 
 from lab import sandboxfile, wait_for
@@ -82,6 +83,22 @@ def test_what_cannot_be_repeated_gets_no_connection_that_may_be_closing(lab, box
     call(box)
     time.sleep(1.1)
     assert call(box, method="POST", body=b"once").status == 200 and len(api.connections) == 2
+
+
+def test_an_origin_that_hangs_up_while_netd_decides_is_dialled_again(lab, box):
+    api, netd = lab.origin(NAME), psutil.Process(box.pid)
+    call(box)
+    client = box.http(NAME)
+    netd.suspend()
+    try:
+        client.request("POST", "/", b"once")
+        time.sleep(0.1)  # for the gate to ask
+        for server in api.site.servers:
+            server.hang_up()
+        time.sleep(0.1)
+    finally:
+        netd.resume()
+    assert client.getresponse().status == 200 and len(api.requests) == 2
 
 
 def test_an_origin_that_hung_up_meanwhile_is_dialled_again(lab, box):
