@@ -83,7 +83,7 @@ def debian_with_package(tmp_path_factory):
         *("mmdebstrap", "--quiet", "--variant=apt", "--skip=output/dev"),
         "--hook-dir=/usr/share/mmdebstrap/hooks/file-mirror-automount",
         f"--include={DEB}",
-        f"--include=curl,{','.join(names)}",
+        f"--include=curl,mount,{','.join(names)}",
         f'--customize-hook=chroot "$1" useradd --create-home --uid {ORDINARY_USER} tester',
         *(suite, root, f"deb {address} {suite} main"),
     )
