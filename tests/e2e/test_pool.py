@@ -86,19 +86,25 @@ def test_what_cannot_be_repeated_gets_no_connection_that_may_be_closing(lab, box
 
 
 def test_an_origin_that_hangs_up_while_netd_decides_is_dialled_again(lab, box):
-    api, netd = lab.origin(NAME), psutil.Process(box.pid)
+    def serve(sock):
+        server = Http2(sock)
+        server.whole(1)
+        server.send_headers(1, [(":status", "200")])
+        server.send_body(1, b"done", end=True)
+        server.until(lambda: False)
+
+    origin, netd = lab.site(NAME).tls(serve, alpn=["h2"]), psutil.Process(box.pid)
     call(box)
     client = box.http(NAME)
     netd.suspend()
     try:
         client.request("POST", "/", b"once")
         time.sleep(0.1)  # for the gate to ask
-        for server in api.site.servers:
-            server.hang_up()
+        origin.hang_up()
         time.sleep(0.1)
     finally:
         netd.resume()
-    assert client.getresponse().status == 200 and len(api.requests) == 2
+    assert client.getresponse().read() == b"done"
 
 
 def test_an_origin_that_hung_up_meanwhile_is_dialled_again(lab, box):
