@@ -95,7 +95,8 @@ def debian_with_package(tmp_path_factory):
 
 def install_from_clone(machine, work):
     machine.sh("dpkg --purge keyweir")
-    assert not list(machine.root.rglob("*keyweir*")), "a purge leaves nothing"
+    left = {path.name for path in machine.root.rglob("*keyweir*")}
+    assert left <= {DEB.name}, "a purge leaves only the file that apt installed from"
     run("git", "clone", "--quiet", REPOSITORY.as_uri(), work)
     run("cmake", "-S", work, "-B", work / "build", "-G", "Ninja", "-DKEYWEIR_KERNEL=ON")
     run("cmake", "--build", work / "build")
