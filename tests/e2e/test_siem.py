@@ -15,7 +15,7 @@ from lab.unpacked import debian_package
 RSYSLOG = """
 global(workDirectory="{folder}" maxMessageSize="64k" defaultNetstreamDriverCAFile="{ca}"
        defaultNetstreamDriverCertFile="{pem}" defaultNetstreamDriverKeyFile="{pem}")
-# In one thread: the ossl driver closes a socket twice, which may hit a file that another has opened.
+# One thread: the ossl driver closes a socket twice, which may hit a file that another has opened.
 main_queue(queue.type="Direct")
 module(load="imtcp" {driver})
 input(type="imtcp" address="{address}" port="514" ruleset="r")
