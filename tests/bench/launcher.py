@@ -105,7 +105,7 @@ def main():
         assert keyweir.run(["true"]).returncode == 0  # fills the cache, which is read-only there
     print("This host has no hardware virtualisation, so these come from an emulated one.")
     again = f"{sys.executable} -B -m bench.launcher --rounds {options.rounds}"
-    return run_nested(f"{again} --size {options.size or 48}", echo=True).returncode
+    return run_nested(f"{again} --size {options.size or 48}", echo=True, cpus=2).returncode
 
 
 if __name__ == "__main__":

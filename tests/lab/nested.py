@@ -22,7 +22,7 @@ BOOT_MODULES = (
 LATER_MODULES = (
     "kvm-amd tun veth overlay nft_tproxy nft_limit nft_log nfnetlink_log nft_reject_inet virtio_net"
 )
-MACHINE = """qemu-system-x86_64 -M q35,memory-backend=m -accel tcg -cpu max -smp 2 -m 3G
+MACHINE = """qemu-system-x86_64 -M q35,memory-backend=m -accel tcg -cpu max -m 3G
 -object memory-backend-memfd,id=m,size=3G,share=on -device vhost-user-fs-pci,chardev=c,tag=host
 -nodefaults -display none -no-reboot -serial stdio"""
 END = "nested exit status"
@@ -111,12 +111,12 @@ def _share_files(namespace, folder):
     return socket
 
 
-def _boot(namespace, folder, command, devices):
+def _boot(namespace, folder, command, options):
     kernel = _kernel()
     return namespace.popen(
         [
             *MACHINE.split(),
-            *devices.split(),
+            *options.split(),
             *("-chardev", f"socket,id=c,path={_share_files(namespace, folder)}"),
             *("-kernel", next(kernel.glob("boot/vmlinuz-*"))),
             *("-initrd", _initramfs(folder, kernel, command)),
@@ -130,15 +130,18 @@ def _boot(namespace, folder, command, devices):
     )
 
 
-def run_nested(command, echo=False, host=None, devices=""):
+def run_nested(command, echo=False, host=None, devices="", cpus=1):
     """Runs a line for sh in the repository's folder there. Standard error joins the output.
 
     With `echo`, each line is also printed as it comes. QEMU runs in the namespace `host`, if
     that is given, and `devices` are more of its arguments.
+
+    Tests keep to one CPU. When another CPU calls on one that has just given its guest an interrupt,
+    QEMU 7.2 can deliver the interrupt again, even if it is masked, which may crash that guest.
     """
-    output = ""
+    output, options = "", f"-smp {cpus} {devices}"
     with tempfile.TemporaryDirectory() as name, contextlib.closing(Namespace()) as namespace:
-        with _boot(host or namespace, pathlib.Path(name), command, devices).stdout as console:
+        with _boot(host or namespace, pathlib.Path(name), command, options).stdout as console:
             for line in console:
                 if ended := re.search(rf"{END} (\d+)", line):
                     output += line[: ended.start()]

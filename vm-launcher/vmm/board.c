@@ -5,6 +5,7 @@
 #include <linux/virtio_config.h>
 #include <linux/virtio_mmio.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -93,6 +94,9 @@ static void add_to_log(const void *bytes, size_t len)
 
 void board_stop(struct board *board, const char *why)
 {
+    /* The end of the channel breaks the console, which is no fault of the guest's. */
+    if (atomic_exchange(&board->is_stopped, true))
+        return;
     add_to_log(why, strlen(why));
     shutdown(board->channel, SHUT_RDWR);
 }

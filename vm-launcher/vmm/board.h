@@ -25,6 +25,7 @@ struct board {
     struct slot slots[BOARD_SLOTS_MAX];
     unsigned slot_count;
     _Atomic uint8_t serial_registers[8];
+    _Atomic bool is_stopped;
 };
 
 /* The first three fields must be set. Adds the options that tell the kernel of the devices. */
@@ -40,5 +41,5 @@ void board_access_memory(struct board *board, uint64_t address, void *data, size
 void board_access_port(struct board *board, uint16_t port, uint8_t *data, size_t len,
                        bool is_write);
 
-/* Ends the channel, after which the process exits. */
+/* Ends the channel, after which the process exits. Only the first reason is logged. */
 void board_stop(struct board *board, const char *why);

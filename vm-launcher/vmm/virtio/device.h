@@ -60,7 +60,7 @@ struct device {
     char *window; /* its registers, as the guest reads them */
     struct device_state state;
     uint64_t lasting[2]; /* the kind's, which no reset clears */
-    bool is_broken;      /* the guest wrote nonsense */
+    bool is_broken;      /* the guest wrote nonsense, or the channel has ended */
 };
 
 bool device_open(struct device *device, const struct guest_memory *memory, char *window);
