@@ -79,7 +79,7 @@ def test_a_terminal_gives_the_command_one_of_its_own(keyweir, how):
         terminal.type("line\n")
         terminal.expect(r"line\s+line")
         terminal.type("\x03")
-        terminal.expect(r"\^C")
+        terminal.expect(r"\^C[^#]*# ")  # before the prompt, cat could still take the next line
         terminal.type("exit 5\n")
         assert terminal.wait() == 5
         assert terminal.is_as_it_was()
