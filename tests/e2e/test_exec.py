@@ -101,7 +101,7 @@ def test_a_shell_has_a_terminal_with_job_control(keyweir, box):
         terminal.type("second\n")
         terminal.expect(r"second\s+second")
         terminal.type("\x03")
-        terminal.expect(r"\^C[^#]*# ")  # before the prompt, cat could still take the next line
+        terminal.expect(r"\^C\s+\$ ")  # before the prompt, cat could still take the next line
         terminal.type("exit 5\n")
         assert terminal.wait() == 5 and terminal.is_as_it_was()
 
