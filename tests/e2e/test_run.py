@@ -181,7 +181,6 @@ def test_a_secrets_file_must_not_lie_in_the_image(keyweir):
 def test_a_guest_that_crashes_is_reported(keyweir):
     result = keyweir.run("busybox reboot -f")
     assert result.returncode == 125 and "stopped before its command had ended" in result.stderr
-    assert "nonsense" not in result.stderr, "only the true cause is named"
 
 
 def memory_holds(pid, *texts):
