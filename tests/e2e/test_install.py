@@ -1,5 +1,6 @@
 """`cmake --install` of this build. tests/release has the slow checks, on a fresh system."""
 import contextlib
+import filecmp
 import os
 import pathlib
 import re
@@ -78,8 +79,8 @@ def test_the_doctor_names_a_missing_helper(prefix, tmp_path):
 def test_an_installed_kernel_boots_and_none_is_built(prefix, tmp_path, keyweir):
     home = shutil.copytree(prefix / "libexec/keyweir", tmp_path / "home")
     assert keyweir("image", "kernel", home / "vmlinux").returncode == 0
-    (cached,) = cache_home().glob("keyweir/kernel/[0-9a-f]*")
-    assert (home / "vmlinux").read_bytes() == cached.read_bytes()
+    cached = cache_home().glob("keyweir/kernel/[0-9a-f]*")  # one for each source ever used here
+    assert any(filecmp.cmp(home / "vmlinux", kernel, shallow=False) for kernel in cached)
     with Keyweir(build=home) as installed:
         installed.env["XDG_CACHE_HOME"] = str(tmp_path / "cache")
         assert "ok      the guest's kernel" in installed("doctor").stdout

@@ -103,8 +103,12 @@ static bool refuses(void)
 {
     if (!plan)
         return false;
-    if (plan->new_places && is_new_place())
-        plan->new_places--;
+
+    uint64_t left = plan->new_places;
+
+    /* The test may set the count meanwhile, and one less than its 0 would be without end. */
+    if (left && is_new_place())
+        __sync_bool_compare_and_swap(&plan->new_places, left, left - 1);
     else if (!is_unlucky(plan->one_in))
         return false;
     plan->refused++;
