@@ -1,6 +1,7 @@
 """The lab's own instruments, without keyweir: a denial test is only as good as they are."""
 import hashlib
 import json
+import os
 import socket
 
 import dns.message
@@ -74,6 +75,15 @@ def test_witness_sees_both_families_and_nothing_else(lab, private):
         datagrams.sendto(b"ping", (site.ipv4, 7))
         assert datagrams.recv(9) == b"ping"
     assert set(witness.packets) == {("tcp", site.ipv6, 25), ("udp", site.ipv4, 7)}
+
+
+def test_a_command_rewrites_no_file_that_an_earlier_one_may_be_reading(lab, keyweir):
+    keyweir.wrap("true")
+    files = keyweir.folder / "Sandboxfile", keyweir.folder.parent / "config.yaml"
+    for file in files:
+        os.utime(file, (0, 0))
+    keyweir.wrap("true")
+    assert [file.stat().st_mtime for file in files] == [0, 0]
 
 
 @pytest.mark.both_users

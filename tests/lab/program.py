@@ -100,7 +100,9 @@ class Keyweir(contextlib.ExitStack):
         """Writes a file, relative to `folder`, and returns its path."""
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
+        # Writing empties it for a moment, in which a keyweir that is just starting may read it.
+        if not path.exists() or path.read_bytes() != text.encode():
+            path.write_text(text)
         return self.own(path)
 
     def reachable(self, folder):
