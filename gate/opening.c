@@ -86,7 +86,8 @@ static void opening_release(struct connection *connection, const char *reason)
 
 void opening_start(struct connection *connection)
 {
-    static const struct role role = {.advance = opening_advance, .release = opening_release};
+    static const struct role role = {
+        .advance = opening_advance, .release = opening_release, .awaits_hello = true};
 
     connection_assume(connection, &role, NULL);
     wire_probe(&connection->wire);

@@ -187,7 +187,7 @@ static struct decision decide_again(const struct connection *connection)
     if (!decision_passes(other))
         return other;
     if ((decision.protocol != connection->decision.protocol && decision.protocol != PROTOCOL_TCP) ||
-        (decision.inspect && !connection->inspected))
+        (decision.inspect && !connection->inspected && !connection->role->awaits_hello))
         return (struct decision){.rule = decision.rule,
                                  .reason = "the new policy checks what this connection hides"};
     /* It goes on speaking what it spoke. */

@@ -25,6 +25,8 @@ struct role {
     bool (*is_delivering)(const struct connection *connection);
     /* Frees `state`. `reason` is why the connection ends, or NULL. */
     void (*release)(struct connection *connection, const char *reason);
+    /* Nothing has passed yet, so a new policy can still have its TLS opened. */
+    bool awaits_hello;
 };
 
 struct connection {

@@ -1,5 +1,6 @@
 """Rules about requests, limits, observe mode, and changing the policy of a running sandbox."""
 import contextlib
+import http.client
 import json
 import socket
 import threading
@@ -224,6 +225,22 @@ def test_a_reload_that_narrows_paths_reaches_open_connections(lab, keyweir, insp
     reload(keyweir, box, sandboxfile(allow=[f"{origin.name}/other"]))
     with pytest.raises(Exception, match="reset|IncompleteRead"):
         download.read()
+
+
+@pytest.mark.parametrize("inspect", ["needed", "all"])
+def test_a_connection_without_its_hello_yet_goes_on_under_the_new_policy(lab, keyweir, inspect):
+    origin = lab.origin()
+    box = keyweir.start(allow=[origin.name], inspect=inspect)
+    early = http.client.HTTPConnection(origin.name)
+    sock = box.connect(origin.name, 443)
+    box.request(f"{origin.url}/later")  # so the gate has taken the one before it
+    assert reload(keyweir, box, sandboxfile(allow=[f"{origin.name}/ok"])).returncode == 0
+    with box.tls_context().wrap_socket(sock, server_hostname=origin.name) as early.sock:
+        for path, status in ("/ok", 200), ("/other", 403):
+            early.request("GET", path)
+            response = early.getresponse()
+            assert response.read() and response.status == status
+    assert [request.path for request in origin.requests] == ["/later", "/ok"]
 
 
 @pytest.mark.parametrize(
