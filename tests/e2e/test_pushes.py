@@ -1,6 +1,8 @@
 """Pushes as pkt-lines, with no git client."""
 import pytest
 
+from lab import sandboxfile
+
 IDS = "0" * 40 + " " + "a" * 40
 
 
@@ -52,3 +54,29 @@ def test_other_refusals(forge, push, body, headers, says):
     reply = push(body, **headers)
     assert reply.status == 403 and says in reply.headers["X-Keyweir-Denied"]
     assert not forge.connections
+
+
+def push_across_reload(keyweir, forge, first_rule, ref):
+    """The status of a push whose head comes under `first_rule`, and its refs under a git rule."""
+    box = keyweir.start(allow=[first_rule], inspect="all")
+    connection, body = box.http(forge.name), lines(f"{IDS} refs/heads/{ref}").encode()
+    headers = {"Content-Length": len(body), "Expect": "100-continue"}
+    connection.request("POST", "/acme/app.git/git-receive-pack", headers=headers)
+    assert connection.sock.recv(100).startswith(b"HTTP/1.1 100")
+    rule = {"git": f"{forge.name}/acme/app", "push": ["agent/*"]}
+    keyweir.write("Sandboxfile", sandboxfile(allow=[rule], inspect="all"))
+    assert keyweir("reload", box.id).returncode == 0
+    connection.send(body)
+    return connection.getresponse().status
+
+
+@pytest.mark.parametrize("ref, status", [("agent/a", 200), ("main", 403)])
+def test_refs_that_come_after_a_reload_meet_the_new_policy(keyweir, forge, ref, status):
+    wider = {"git": f"{forge.name}/acme/app", "push": ["agent/*", "main"]}
+    assert push_across_reload(keyweir, forge, wider, ref) == status
+    assert len(forge.requests) == (status == 200)
+
+
+def test_a_push_that_began_unread_is_cut_once_its_refs_matter(keyweir, forge):
+    assert push_across_reload(keyweir, forge, forge.name, "main") == 403
+    assert [request.size for request in forge.requests] == [0]
