@@ -125,6 +125,24 @@ static struct result read_repository(struct reader *reader, enum rule_use use, s
     return RESULT_OK;
 }
 
+/* What follows an address and is no valid length would else be read as a path, and the rule would
+ * cover one address in place of a range. */
+static bool is_mistyped_range(const struct rule *rule, const struct rule_parts *parts)
+{
+    if (rule->kind != HOST_ADDRESS || !span_starts_with(parts->path, SPAN("/")))
+        return false;
+
+    struct span length = span_after(parts->path, 1);
+    size_t numeric = 0;
+
+    while (numeric < length.len && strchr("0123456789.:+-/, ", length.data[numeric]))
+        numeric++;
+    if (length.len == 0)
+        return parts->scheme == PROTOCOL_NONE && parts->ports.len == 0;
+    return numeric == length.len ||
+           (parts->scheme == PROTOCOL_NONE && numeric > 0 && length.data[0] != '.');
+}
+
 static struct result read_url_path(struct reader *reader, enum rule_use use, struct span path,
                                    struct rule *rule)
 {
@@ -192,6 +210,12 @@ static struct result read_target(struct reader *reader, const struct node *targe
                    rule_parse_host(without_pasted_parts(reader, text, is_git), reader->arena, rule,
                                    &parts, reader->err),
                    reader->err));
+    if (!is_git && is_mistyped_range(rule, &parts))
+        return node_error(target, reader->err,
+                          "'%.*s' is not the length of a range; write one as 10.0.0.0/8 (up to "
+                          "/32), 2001:db8::/32 (up to /128) or 10.0.0.0/8:PORT, and a path of "
+                          "this address under 'paths'",
+                          SPAN_FORMAT(parts.path));
     TRY(read_patterns(reader, port_list, &ports));
     if (parts.ports.len && ports)
         return node_error(port_list, reader->err, "'host' has a port too; move it into 'ports'");

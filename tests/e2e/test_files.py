@@ -136,6 +136,30 @@ def test_a_bad_file_gives_its_place_cause_and_fix(keyweir):
     assert "larger than" in check(keyweir, CLEAN + "#" * (1 << 20)).stderr
 
 
+def test_a_mistyped_range_is_not_read_as_a_path(keyweir):
+    for rule in [
+        "10.0.0.0/33",
+        "10.0.0.0/",
+        "10.0.0.0/8/",
+        "10.0.0.0//8",
+        "10.0.0.0/-8",
+        "10.0.0.0/8x",
+        "10.0.0.0/255.0.0.0",
+        "10.0.0.0/33:443",
+        "10.0.0.0:443/8",
+        "10.0.0.0/8,172.16.0.0/12",
+        "https://10.0.0.0/33",
+        "[2001:db8::]/32",
+        {"host": "10.0.0.0/33", "ports": [443]},
+    ]:
+        for key in "block", "allow", "passthrough":
+            result = check(keyweir, sandboxfile(**{key: [rule]}))
+            assert result.returncode == 2 and "10.0.0.0/8 (up to /32)" in result.stderr, rule
+    paths = ["10.0.0.1/v1/*", "http://10.0.0.1/2fa", {"host": "10.0.0.1", "paths": ["/33"]}]
+    result = check(keyweir, sandboxfile(block=[*paths, "10.0.0.0/8:443", "http://10.0.0.1/"]))
+    assert result.stdout.count("paths") == 3 and "10.0.0.0/8: anything on 443" in result.stdout
+
+
 def test_a_bad_host_configuration_is_located_too(keyweir):
     keyweir.write("Sandboxfile", CLEAN)
     for text, says in [
