@@ -99,9 +99,12 @@ static struct result plan_covers(struct netd *netd, struct buffer *plan, struct 
     TRY(covers_list(netd, &covers, err));
     TEXTS_FOREACH (path, netd->first.hide)
         texts_add(&netd->arena, &covers.hidden, path);
-    TEXTS_FOREACH (name, result_failed(folder_home(&home, &ignored)) ? NULL : always_hidden)
-        texts_add(&netd->arena, &covers.hidden,
-                  arena_printf(&netd->arena, "%s/%s", home.text, name));
+    TEXTS_FOREACH (name, result_failed(folder_home(&home, &ignored)) ? NULL : always_hidden) {
+        const char *path = arena_printf(&netd->arena, "%s/%s", home.text, name);
+
+        if (!texts_contain(netd->first.expose, span_of(path)))
+            texts_add(&netd->arena, &covers.hidden, path);
+    }
     TEXTS_FOREACH (path, covers.protected)
         add_step(plan, WRAP_PROTECT, path, SPAN(""));
     TEXTS_FOREACH (path, covers.hidden)

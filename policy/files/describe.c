@@ -190,6 +190,10 @@ void describe_sandbox(const struct sandbox *sandbox, struct buffer *out)
         describe_secret(sandbox, &sandbox->secrets[i], out);
         buffer_printf(out, "\n");
     }
+    TEXTS_FOREACH (path, sandbox->expose)
+        buffer_printf(out, "  is not kept from %s\n", path);
+    TEXTS_FOREACH (name, sandbox->expose_variables)
+        buffer_printf(out, "  gets the real value of $%s\n", name);
     describe_machine(&sandbox->machine, out);
     describe_limits("  is limited to ", &policy->limits, out);
     buffer_printf(out, "\n");

@@ -170,6 +170,35 @@ static struct result read_process(struct reader *reader, struct sandbox *sandbox
     return RESULT_OK;
 }
 
+static struct result read_exposed(struct reader *reader, struct sandbox *sandbox)
+{
+    const struct node *list = node_get(sandbox->node, "expose");
+
+    TRY(check_item_count(reader, list));
+    for (const struct node *item = node_first(list); item; item = node_following(list, item)) {
+        const char *text = "";
+
+        TRY(read_text(reader, item, &text));
+        if (!*text || (*text == '$' && !is_variable_name(text + 1)))
+            return node_error(item, reader->err,
+                              "'expose' takes a path such as ~/.netrc, or one variable as $NAME; "
+                              "nothing is expanded in a path");
+        if (*text != '$') {
+            TRY(resolve_path(reader, text, &text));
+            texts_add(reader->arena, &sandbox->expose, text);
+            continue;
+        }
+        for (size_t i = 0; i < sandbox->secret_count; i++)
+            if (texts_contain(sandbox->secrets[i].variables, span_of(text + 1)))
+                return node_error(item, reader->err,
+                                  "%s holds a secret's placeholder; remove it from 'expose'",
+                                  text + 1);
+        texts_add(reader->arena, &sandbox->expose_variables,
+                  arena_printf(reader->arena, "%s", text + 1));
+    }
+    return RESULT_OK;
+}
+
 static struct result read_network(struct reader *reader, const struct node *network,
                                   struct policy *policy)
 {
@@ -243,13 +272,14 @@ static struct result read_sandbox(const struct sandbox_request *request,
         TRY(read_name(sandbox->node->key, sandbox, err));
     TRY(read_keys(&reader, sandbox->node,
                   "image cpus memory disk persist user workdir env volumes ports entrypoint "
-                  "command timeout idle_timeout disk_rate network_rate hide network secrets",
+                  "command timeout idle_timeout disk_rate network_rate hide expose network secrets",
                   ""));
     TRY(read_policy(request, &(struct reader){&policy->arena, file->folder, err}, config, sandbox));
     if (request->amend)
         TRY(request->amend(policy, request->context, err));
     TRY(read_machine(&reader, sandbox->node, &sandbox->machine));
     TRY(read_process(&reader, sandbox));
+    TRY(read_exposed(&reader, sandbox));
     if (sandbox->arena.failed || policy->arena.failed)
         return error_no_memory(err);
     TRY(check_coherence(policy, err));

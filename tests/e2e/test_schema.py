@@ -34,6 +34,7 @@ EVERY_KEY = yaml.safe_load(
         timeout: 2 hours
         idle_timeout: never
         hide: ~/.kube
+        expose: [~/.netrc, $DATABASE_URL]
         network:
           mode: observe
           inspect: all
