@@ -9,6 +9,13 @@ enum {
     LIMIT_COUNT_MAX = 8192,
 };
 
+/* Which TLS is opened, besides what a secret, a rule about requests or a limit needs. */
+enum inspection {
+    INSPECT_DEFAULT, /* all, but for what only OpenSandbox's API allows */
+    INSPECT_ALL,
+    INSPECT_NEEDED,
+};
+
 struct policy {
     struct arena arena;
     struct rules block;
@@ -18,7 +25,7 @@ struct policy {
     struct binding *bindings;
     struct limits limits;
     bool observe;
-    bool inspect_all;
+    enum inspection inspection;
     struct prefix stand_ins[2];
     struct prefix *public_ranges;
     size_t public_range_count;

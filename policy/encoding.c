@@ -62,6 +62,7 @@ static void add_rules(struct buffer *out, const struct rules *rules)
         add_texts(out, rule->push);
         add_texts(out, rule->except);
         buffer_add_number(out, rule->is_private, 1);
+        buffer_add_number(out, rule->is_from_api, 1);
         add_limits(out, &rule->limits);
     }
 }
@@ -86,6 +87,7 @@ static struct result take_rules(struct decoder *decoder, struct rules *rules)
         rule->push = take_texts(decoder);
         rule->except = take_texts(decoder);
         rule->is_private = cursor_u8(in);
+        rule->is_from_api = cursor_u8(in);
         cursor_copy(in, &rule->limits, sizeof rule->limits);
         if (!rule->name || rule->service_count == 0)
             return RESULT_FAILED;
@@ -147,7 +149,7 @@ void policy_encode(const struct policy *policy, struct buffer *out)
 {
     add_limits(out, &policy->limits);
     buffer_add_number(out, policy->observe, 1);
-    buffer_add_number(out, policy->inspect_all, 1);
+    buffer_add_number(out, policy->inspection, 1);
     buffer_add(out, span_bytes(policy->stand_ins, sizeof policy->stand_ins));
     buffer_add_prefixed(
         out, span_bytes(policy->public_ranges, policy->public_range_count * sizeof(struct prefix)),
@@ -166,7 +168,7 @@ static struct result take_policy(struct decoder *decoder)
 
     cursor_copy(decoder->in, &policy->limits, sizeof policy->limits);
     policy->observe = cursor_u8(decoder->in);
-    policy->inspect_all = cursor_u8(decoder->in);
+    policy->inspection = cursor_u8(decoder->in);
     cursor_copy(decoder->in, policy->stand_ins, sizeof policy->stand_ins);
     policy->public_ranges = take_array(decoder, sizeof(struct prefix), &policy->public_range_count);
     TRY(take_rules(decoder, &policy->block));

@@ -53,8 +53,10 @@ struct decision {
     const char *reason;      /* a constant clause in lower case; set unless the verdict is ALLOW */
     /* Of a connection: */
     enum protocol protocol;
-    bool inspect;     /* TLS must be opened */
-    bool passthrough; /* TLS must not be opened */
+    bool inspect;       /* TLS must be opened */
+    bool passthrough;   /* TLS must not be opened */
+    bool needs_opening; /* for a secret, a rule about requests or tokens: no `passthrough` can help
+                         */
     /* Of a request: */
     bool is_push; /* a git push, whose every ref must pass policy_decide_push() */
 };

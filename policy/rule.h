@@ -39,6 +39,7 @@ struct rule {
     const char **push;      /* patterns for full ref names */
     const char **except;    /* of a block rule: names and "*.DOMAIN"s that it leaves alone */
     bool is_private;
+    bool is_from_api; /* OpenSandbox's, whose workloads need not trust our authority */
     struct limits limits;
     const struct node *node; /* where it was written; only while a file is being read */
     struct rule *next;       /* in the file's order */

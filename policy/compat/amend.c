@@ -32,10 +32,14 @@ struct result policy_amend_rules(struct policy *policy, const json_t *network, s
 {
     struct reader reader = {&policy->arena, "/", err};
     const struct node *node = node_from(network, &policy->arena);
+    struct rule *last_of_file = policy->allow.last;
 
     if (!node || policy->arena.failed)
         return error_no_memory(err);
     TRY(read_rules(&reader, node_get(node, "allow"), USE_ALLOW, &policy->allow));
+    for (struct rule *rule = last_of_file ? last_of_file->next : policy->allow.first; rule;
+         rule = rule->next)
+        rule->is_from_api = true;
     return read_rules(&reader, node_get(node, "block"), USE_BLOCK, &policy->block);
 }
 

@@ -181,8 +181,8 @@ void describe_sandbox(const struct sandbox *sandbox, struct buffer *out)
     describe_rules("may reach", &policy->allow, out);
     describe_rules("never reaches", &policy->block, out);
     describe_rules("keeps its own TLS with", &policy->passthrough, out);
-    if (policy->inspect_all)
-        buffer_printf(out, "  has every other TLS connection opened\n");
+    if (policy->inspection == INSPECT_NEEDED)
+        buffer_printf(out, "  has TLS opened only for secrets, rules about requests and limits\n");
     if (sandbox->secret_count)
         buffer_printf(out, "  sends\n");
     for (size_t i = 0; i < sandbox->secret_count; i++) {

@@ -203,13 +203,14 @@ static struct result read_network(struct reader *reader, const struct node *netw
                                   struct policy *policy)
 {
     unsigned mode = 0;
-    unsigned inspect = 0;
+    unsigned is_all = true;
 
     TRY(read_keys(reader, network, "allow block mode inspect passthrough limits", ""));
     TRY(read_choice(reader, node_get(network, "mode"), "enforce observe", &mode));
-    TRY(read_choice(reader, node_get(network, "inspect"), "needed all", &inspect));
+    TRY(read_choice(reader, node_get(network, "inspect"), "needed all", &is_all));
     policy->observe = mode;
-    policy->inspect_all = inspect;
+    if (node_get(network, "inspect"))
+        policy->inspection = is_all ? INSPECT_ALL : INSPECT_NEEDED;
     TRY(read_rules(reader, node_get(network, "allow"), USE_ALLOW, &policy->allow));
     TRY(read_rules(reader, node_get(network, "block"), USE_BLOCK, &policy->block));
     TRY(read_rules(reader, node_get(network, "passthrough"), USE_HOSTS, &policy->passthrough));

@@ -133,10 +133,10 @@ defence(
     replace("gate/listen.c", "session_start(connection)", "relay_start(connection, 0)"),
 )
 defence(
-    "'inspect: all' opens TLS",
+    "TLS is opened by default",
     "tls-fronting",
     PACKET,
-    replace(DECIDE, "policy->inspect_all", "false"),
+    returns(DECIDE, "opens_all", "false"),
 )
 defence(
     "Host equals the name",
@@ -289,7 +289,7 @@ defence(
     "key-other-host-unopened",
     STRAY_KEY,
     returns(SWAP, "is_in_force", "true"),
-    replace(DECIDE, "policy->inspect_all", "true"),
+    returns(DECIDE, "opens_all", "true"),
 )
 defence(
     "a secret is bound to paths and methods",
