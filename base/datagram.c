@@ -1,5 +1,6 @@
 #include "base/datagram.h"
 
+#include <errno.h>
 #include <sys/socket.h>
 
 /* What a message points to. */
@@ -16,8 +17,10 @@ bool datagram_want_destinations(int fd)
 {
     const int on = 1;
 
+    /* An IPv4 socket does not know the second. */
     return setsockopt(fd, IPPROTO_IP, IP_RECVORIGDSTADDR, &on, sizeof on) == 0 &&
-           setsockopt(fd, IPPROTO_IPV6, IPV6_RECVORIGDSTADDR, &on, sizeof on) == 0;
+           (setsockopt(fd, IPPROTO_IPV6, IPV6_RECVORIGDSTADDR, &on, sizeof on) == 0 ||
+            errno == ENOPROTOOPT);
 }
 
 static bool find_destination(struct msghdr *message, struct endpoint *to)

@@ -9,7 +9,7 @@ keyweir_library(netd
             links/attach.c links/export.c links/redirected_udp.c links/sidecar.c links/wrap.c
             sources/child.c sources/fetch.c sources/minter.c
             upstream/connector.c upstream/names.c upstream/outbound.c upstream/own_addresses.c
-            upstream/tunnel.c
+            upstream/resolver_files.c upstream/tunnel.c
             vm/idle.c vm/jobs.c vm/link.c vm/ports.c vm/prepare.c vm/programs.c vm/reports.c
             vm/tasks.c
     USES audit vault-sources vm-launcher

@@ -117,6 +117,11 @@ static void on_resolved(const struct resolution *resolution, void *context)
     for (size_t i = 0; i < usable.count; i++)
         *(address_is_ipv4(usable.addresses[i]) ? &reply.resolved.has_ipv4
                                                : &reply.resolved.has_ipv6) = true;
+    /* A stand-in of either family leads to all of the name's addresses. */
+    if (netd->addresses.lacks_ipv6 && reply.resolved.has_ipv6) {
+        reply.resolved.has_ipv4 = true;
+        reply.resolved.has_ipv6 = false;
+    }
     if (decision_passes(decision) && !decision_passes(screened))
         decision = screened;
     if (decision_passes(decision) && (reply.resolved.has_ipv4 || reply.resolved.has_ipv6))

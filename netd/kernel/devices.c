@@ -1,5 +1,6 @@
 #include "netd/kernel/devices.h"
 
+#include <errno.h>
 #include <linux/if.h>
 #include <linux/if_ether.h>
 #include <linux/ip.h>
@@ -135,7 +136,9 @@ struct result device_keep_quiet(int socket, int index)
     mnl_attr_put_u8(&request.header, IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE);
     mnl_attr_nest_end(&request.header, ipv6);
     mnl_attr_nest_end(&request.header, families);
-    return netlink_send(socket, netlink_bytes(&request));
+    /* A kernel without IPv6 is quiet as it is. */
+    return result_from(!result_failed(netlink_send(socket, netlink_bytes(&request))) ||
+                       errno == EAFNOSUPPORT);
 }
 
 struct result device_ignore_strangers(int socket, int index)

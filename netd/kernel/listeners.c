@@ -1,5 +1,6 @@
 #include "netd/kernel/listeners.h"
 
+#include <errno.h>
 #include <linux/filter.h>
 #include <netinet/tcp.h>
 #include <netinet/udp.h>
@@ -32,17 +33,26 @@ static bool accept_only_mark(int fd, uint32_t mark)
 
 bool listener_open(int *fd, int type, uint16_t *port, bool is_transparent)
 {
-    struct sockaddr_in6 any = {.sin6_family = AF_INET6, .sin6_port = htons(*port)};
+    struct endpoint local = {.port = *port};
+    union socket_address any;
 
     *fd = socket(AF_INET6, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (*fd < 0 || !set_option(*fd, IPPROTO_IPV6, IPV6_V6ONLY, 0) ||
-        !set_option(*fd, IPPROTO_IPV6, IPV6_TRANSPARENT, is_transparent) ||
-        !set_option(*fd, SOL_SOCKET, SO_REUSEADDR, type == SOCK_STREAM) ||
-        !accept_only_mark(*fd, MARK_FOR_GATE) ||
-        bind(*fd, (struct sockaddr *)&any, sizeof any) < 0 ||
-        getsockname(*fd, (struct sockaddr *)&any, &(socklen_t){sizeof any}) < 0)
+    if (*fd >= 0 && !set_option(*fd, IPPROTO_IPV6, IPV6_V6ONLY, 0))
         return false;
-    *port = ntohs(any.sin6_port);
+    if (*fd < 0 && errno == EAFNOSUPPORT) {
+        *fd = socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        local.address = address_from_ipv4(&(struct in_addr){INADDR_ANY});
+    }
+
+    socklen_t len = endpoint_to_socket(local, &any);
+
+    /* On an IPv6 socket, this option holds for both families. */
+    if (*fd < 0 || !set_option(*fd, IPPROTO_IP, IP_TRANSPARENT, is_transparent) ||
+        !set_option(*fd, SOL_SOCKET, SO_REUSEADDR, type == SOCK_STREAM) ||
+        !accept_only_mark(*fd, MARK_FOR_GATE) || bind(*fd, &any.any, len) < 0 ||
+        getsockname(*fd, &any.any, &len) < 0 || !endpoint_from_socket(&any.any, &local))
+        return false;
+    *port = local.port;
     if (type == SOCK_DGRAM)
         return datagram_want_destinations(*fd) &&
                set_option(*fd, SOL_SOCKET, SO_RCVBUF, RECEIVE_BUFFER);

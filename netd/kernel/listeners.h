@@ -9,7 +9,8 @@ enum {
     MARK_FOR_GATE = 1
 };
 
-/* For both address families. `port` 0 becomes a free one. A transparent one takes any address. */
+/* For both address families, or IPv4 if the kernel has no other. `port` 0 becomes a free one. A
+ * transparent one takes any address. */
 bool listener_open(int *fd, int type, uint16_t *port, bool is_transparent);
 
 /* Sends UDP from any address and port, and receives nothing. */

@@ -48,7 +48,8 @@ static struct result open_tap(int *fd, struct error *err)
                                               : RESULT_OK;
 }
 
-/* These only make refusals and the first packets quicker, so a read-only /proc/sys is no fault. */
+/* These make refusals and the first packets quicker, and undo what a new namespace inherits from
+ * the host. The gate works without them on any usual host, so a read-only /proc/sys is no fault. */
 static void tune(void)
 {
     static const char *const settings[][2] = {
@@ -57,6 +58,11 @@ static void tune(void)
         {"/proc/sys/net/ipv6/conf/default/accept_dad", "0"},
         {"/proc/sys/net/ipv6/conf/default/accept_ra", "0"},
         {"/proc/sys/net/ipv6/conf/default/router_solicitations", "0"},
+        {"/proc/sys/net/ipv6/conf/all/disable_ipv6", "0"},
+        {"/proc/sys/net/ipv4/conf/all/arp_ignore", "0"},
+        /* Else a sandbox could write to the kernel's log with forged sources. */
+        {"/proc/sys/net/ipv4/conf/all/log_martians", "0"},
+        {"/proc/sys/net/ipv4/conf/default/log_martians", "0"},
     };
 
     for (size_t i = 0; i < COUNT_OF(settings); i++)
@@ -79,14 +85,14 @@ static struct result furnish(int mapped, bool with_tap, struct report *report)
         !listener_open(&fds[NAMESPACE_DNS], SOCK_DGRAM, &(uint16_t){GATE_PORT_DNS}, true) ||
         !listener_open(&fds[NAMESPACE_UDP], SOCK_DGRAM, &(uint16_t){GATE_PORT_UDP}, true) ||
         !listener_open_for_replies(&fds[NAMESPACE_UDP_REPLY_4], AF_INET) ||
-        !listener_open_for_replies(&fds[NAMESPACE_UDP_REPLY_6], AF_INET6) ||
+        (!listener_open_for_replies(&fds[NAMESPACE_UDP_REPLY_6], AF_INET6) &&
+         errno != EAFNOSUPPORT) ||
         !netlink_open(&fds[NAMESPACE_ROUTES], NETLINK_ROUTE) ||
         !netlink_open(&fds[NAMESPACE_NFTABLES], NETLINK_NETFILTER) ||
         !netlink_open(&fds[NAMESPACE_NFLOG], NETLINK_NETFILTER)) {
         report->lacks_rights = errno == EPERM || errno == EACCES;
-        return error_errno(
-            &report->err,
-            "cannot open the gate's sockets, which need a kernel with IPv6 and netfilter");
+        return error_errno(&report->err,
+                           "cannot open the gate's sockets, which need a kernel with netfilter");
     }
 
     return with_tap ? open_tap(&fds[NAMESPACE_TAP], &report->err) : RESULT_OK;

@@ -20,8 +20,8 @@ enum namespace_fd {
     NAMESPACE_DNS,
     NAMESPACE_UDP,
     NAMESPACE_UDP_REPLY_4,
-    NAMESPACE_UDP_REPLY_6,
-    NAMESPACE_TAP, /* -1 unless asked for */
+    NAMESPACE_UDP_REPLY_6, /* -1 if the kernel has no IPv6 */
+    NAMESPACE_TAP,         /* -1 unless asked for */
     NAMESPACE_FD_COUNT,
 };
 

@@ -1,5 +1,6 @@
 #include "netd/kernel/routes.h"
 
+#include <errno.h>
 #include <linux/fib_rules.h>
 #include <linux/rtnetlink.h>
 #include <unistd.h>
@@ -18,7 +19,7 @@ enum {
 
 struct link_addresses link_addresses_in(const struct prefix stand_ins[2])
 {
-    struct link_addresses addresses;
+    struct link_addresses addresses = {0};
 
     for (enum family family = 0; family < FAMILY_COUNT; family++) {
         struct address first = prefix_first(stand_ins[family]);
@@ -70,7 +71,6 @@ static struct address link_local_like(struct address address)
  * table of neighbours that all namespaces share. */
 static struct result add_link_local(int socket, int index, struct address like)
 {
-    TRY(device_keep_quiet(socket, index));
     return add_address(socket, index, (struct prefix){link_local_like(like), ADDRESS_BITS});
 }
 
@@ -94,17 +94,17 @@ static bool address_is_announced(int socket, int index, struct address address)
 }
 
 /* The kernel announces each a moment after it was set up, which would be such a change too. */
-static void await_announcements(int socket, int index, struct address own)
+static bool is_announced(int socket, int index, const struct link_addresses *addresses)
 {
-    for (int i = 0; i < LINK_POLLS_MAX &&
-                    !(link_is_announced(socket) && address_is_announced(socket, index, own) &&
-                      address_is_announced(socket, index, link_local_like(own)));
-         i++)
-        usleep(LINK_POLL_US);
+    struct address own = addresses->sandbox[FAMILY_IPV6].address;
+
+    return link_is_announced(socket) &&
+           (addresses->lacks_ipv6 || (address_is_announced(socket, index, own) &&
+                                      address_is_announced(socket, index, link_local_like(own))));
 }
 
 static struct result set_up_device(int socket, const char *name, const struct prefix own[2],
-                                   int *index)
+                                   bool *lacks_ipv6, int *index)
 {
     struct device device;
 
@@ -112,12 +112,19 @@ static struct result set_up_device(int socket, const char *name, const struct pr
         return RESULT_FAILED;
     *index = device.index;
     TRY(device_set_up(socket, LOOPBACK_INDEX, true));
-    TRY(add_link_local(socket, *index, own[FAMILY_IPV6].address));
+    TRY(device_keep_quiet(socket, *index));
+    if (!*lacks_ipv6 && result_failed(add_link_local(socket, *index, own[FAMILY_IPV6].address))) {
+        /* The first means that disable_ipv6 is set, the second that the kernel has no IPv6. */
+        *lacks_ipv6 = errno == EACCES || errno == EOPNOTSUPP;
+        TRY(result_from(*lacks_ipv6));
+    }
     TRY(device_set_up(socket, *index, true));
     TRY(add_address(socket, *index, own[FAMILY_IPV4]));
-    return add_address(socket, *index, own[FAMILY_IPV6]);
+    return *lacks_ipv6 ? RESULT_OK : add_address(socket, *index, own[FAMILY_IPV6]);
 }
 
+/* The rule names the device, because the kernel also routes with a packet's mark to check its
+ * source (src_valid_mark) and to answer it (fwmark_reflect, tcp_fwmark_accept). */
 static struct result deliver_marked(int socket, uint8_t family)
 {
     union netlink_request request;
@@ -125,6 +132,7 @@ static struct result deliver_marked(int socket, uint8_t family)
 
     *rule = (struct fib_rule_hdr){.family = family, .table = GATE_TABLE, .action = FR_ACT_TO_TBL};
     mnl_attr_put_u32(&request.header, FRA_FWMARK, MARK_FOR_GATE);
+    mnl_attr_put_strz(&request.header, FRA_IIFNAME, GATE_DEVICE);
     TRY(netlink_send(socket, netlink_bytes(&request)));
 
     struct rtmsg *route = netlink_begin(&request, RTM_NEWROUTE, CREATE, sizeof *route);
@@ -152,30 +160,32 @@ static struct result add_default_route(int socket, int index, struct address gat
     return netlink_send(socket, netlink_bytes(&request));
 }
 
-struct result routes_set_up_gate(int socket, const struct link_addresses *addresses,
-                                 struct error *err)
+struct result routes_set_up_gate(int socket, struct link_addresses *addresses, struct error *err)
 {
     int index;
 
     /* Each sender that we answer takes an entry among the neighbours, so strangers get no ARP. */
-    if (result_failed(set_up_device(socket, GATE_DEVICE, addresses->gateway, &index)) ||
+    if (result_failed(set_up_device(socket, GATE_DEVICE, addresses->gateway, &addresses->lacks_ipv6,
+                                    &index)) ||
         result_failed(device_ignore_strangers(socket, index)) ||
         result_failed(deliver_marked(socket, AF_INET)) ||
-        result_failed(deliver_marked(socket, AF_INET6)))
+        (!addresses->lacks_ipv6 && result_failed(deliver_marked(socket, AF_INET6))))
         return error_errno(err, "cannot set up the gate's addresses and routes");
     return RESULT_OK;
 }
 
-struct result routes_set_up_sandbox(int socket, const struct link_addresses *addresses,
-                                    struct error *err)
+struct result routes_set_up_sandbox(int socket, struct link_addresses *addresses, struct error *err)
 {
     int index;
 
-    if (result_failed(set_up_device(socket, SANDBOX_DEVICE, addresses->sandbox, &index)))
+    if (result_failed(set_up_device(socket, SANDBOX_DEVICE, addresses->sandbox,
+                                    &addresses->lacks_ipv6, &index)))
         return error_errno(err, "cannot set up the sandbox's addresses");
-    await_announcements(socket, index, addresses->sandbox[FAMILY_IPV6].address);
+    for (int i = 0; i < LINK_POLLS_MAX && !is_announced(socket, index, addresses); i++)
+        usleep(LINK_POLL_US);
     if (result_failed(add_default_route(socket, index, addresses->gateway[FAMILY_IPV4].address)) ||
-        result_failed(add_default_route(socket, index, addresses->gateway[FAMILY_IPV6].address)))
+        (!addresses->lacks_ipv6 &&
+         result_failed(add_default_route(socket, index, addresses->gateway[FAMILY_IPV6].address))))
         return error_errno(err, "cannot set up the sandbox's routes");
     return RESULT_OK;
 }

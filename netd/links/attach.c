@@ -180,6 +180,10 @@ static struct result describe(struct netd *netd, struct error *err)
                   json_text(request->netns), "tap", request->tap);
     struct path folder;
 
+    if (addresses->lacks_ipv6) {
+        json_object_del(description, "address6");
+        json_object_del(description, "gateway6");
+    }
     TRY(export_files(netd, false, description, &folder, err));
     TRY(export_file(&folder, "resolv.conf",
                     span_of(arena_printf(&netd->arena, "nameserver %s\n", gateway.text)),
@@ -192,10 +196,14 @@ static struct result start(struct netd *netd, const struct console_streams *stre
                            struct error *err)
 {
     struct attachment *attachment = netd->link_state;
+    const char *address = netd->launch->attachment.address;
 
     (void)streams;
     TRY(netd->launch->attachment.tap ? connect_tap(attachment, err)
                                      : connect_namespace(attachment, err));
+    if (netd->addresses.lacks_ipv6 && address && strchr(address, ':'))
+        return error_usage(
+            err, "IPv6 is off where the sandbox runs; give --address in IPv4, or turn it on there");
     TRY(describe(netd, err));
 
     AUTO_FREE char *line = json_dumps(netd->attachment, JSON_COMPACT);

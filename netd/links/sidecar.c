@@ -124,7 +124,7 @@ static struct result prepare(struct netd *netd, struct error *err)
         !netlink_open(&fds[NAMESPACE_NFLOG], NETLINK_NETFILTER))
         return errno == EPERM ? lacks_net_admin(err) /* NET_RAW is enough for marking */
                               : error_errno(err, "cannot open the gate's sockets, which need a "
-                                                 "kernel with IPv6 and netfilter");
+                                                 "kernel with netfilter");
     netd->ruleset.redirects = sidecar->ports;
     return redirected_udp_open(&sidecar->udp, netd->loop, &fds[NAMESPACE_UDP],
                                fds[NAMESPACE_NFTABLES], err);

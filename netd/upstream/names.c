@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "netd/upstream/outbound.h"
+#include "netd/upstream/resolver_files.h"
 
 enum {
     TRY_TIMEOUT_MS = 1500,
@@ -17,8 +18,11 @@ struct entry {
     struct names *names;
     struct resolution resolution;
     uint64_t expires_ms;
+    unsigned generation; /* of the host's files, when it was asked for */
     bool is_asking;
     LIST_HEAD(, name_request) requests;
+    SLIST_ENTRY(entry) next_interrupted;
+    char name[];
 };
 
 /* The host's search list is only for names with one label. Any other means itself. */
@@ -36,19 +40,30 @@ struct names {
     struct table sockets; /* their events, by descriptor */
     struct event *timer;
     size_t asking_count;
+    struct resolver_files files;
+    unsigned generation; /* counts their changes, each of which outdates every answer */
+    unsigned depth;      /* of calls into c-ares, during which no channel may be closed */
+    bool is_switching;
+    SLIST_HEAD(, entry) interrupted; /* by a switch to other resolvers */
 };
+
+static void follow_host(struct names *names);
 
 static void process(struct names *names, ares_socket_t readable, ares_socket_t writable)
 {
+    names->depth++;
     for (size_t i = 0; i < STYLE_COUNT; i++)
         if (names->channels[i])
             ares_process_fd(names->channels[i], readable, writable);
+    names->depth--;
 }
 
 static void on_event(evutil_socket_t fd, short what, void *context)
 {
     struct names *names = context;
 
+    if (what & EV_TIMEOUT)
+        follow_host(names);
     process(names, what & EV_READ ? fd : ARES_SOCKET_BAD, what & EV_WRITE ? fd : ARES_SOCKET_BAD);
     if (names->asking_count == 0)
         event_del(names->timer);
@@ -108,6 +123,26 @@ static int open_channel(struct names *names, enum lookup_style style)
     return status;
 }
 
+/* All at once, so that each has read resolv.conf while that was there. */
+static int open_channels(struct names *names)
+{
+    int status = ARES_SUCCESS;
+
+    for (enum lookup_style style = 0; style < STYLE_COUNT && status == ARES_SUCCESS; style++)
+        if (!names->channels[style])
+            status = open_channel(names, style);
+    return status;
+}
+
+static void close_channels(struct names *names)
+{
+    names->depth++;
+    for (size_t i = 0; i < STYLE_COUNT; i++)
+        if (names->channels[i])
+            ares_destroy(MOVE(names->channels[i]));
+    names->depth--;
+}
+
 /* Each family may fill half, so that a long list of one leaves room for the other. */
 static int take_addresses(const struct ares_addrinfo *answer, struct resolution *resolution)
 {
@@ -134,6 +169,13 @@ static void on_answer(void *context, int status, int timeouts, struct ares_addri
     int ttl = ABSENCE_TTL_S;
 
     (void)timeouts;
+    if (entry->names->is_switching) {
+        if (answer)
+            ares_freeaddrinfo(answer);
+        entry->names->asking_count--;
+        SLIST_INSERT_HEAD(&entry->names->interrupted, entry, next_interrupted);
+        return;
+    }
     if (status == ARES_SUCCESS)
         ttl = take_addresses(answer, &resolution);
     else if (status == ARES_ENOTFOUND)
@@ -156,23 +198,50 @@ static void on_answer(void *context, int status, int timeouts, struct ares_addri
     entry->is_asking = false;
 }
 
-static void ask(struct names *names, const char *name, struct entry *entry)
+static void ask(struct names *names, struct entry *entry)
 {
+    const char *name = entry->name;
     /* Sorting would connect a socket to each address, before it is screened. */
     static const struct ares_addrinfo_hints hints = {ARES_AI_NOSORT, AF_UNSPEC, SOCK_STREAM};
     enum lookup_style style =
         strchr(name, '.') || (names->config->dns_count && !names->config->dns_lacks_short_names)
             ? AS_IT_IS
             : WITH_SEARCH_LIST;
-    int status = names->channels[style] ? ARES_SUCCESS : open_channel(names, style);
+    int status = open_channels(names);
 
+    entry->generation = names->generation;
     entry->is_asking = true;
     if (names->asking_count++ == 0)
         event_add(names->timer, &(struct timeval){.tv_usec = TIMEOUT_POLL_US});
+    names->depth++;
     if (status == ARES_SUCCESS)
         ares_getaddrinfo(names->channels[style], name, NULL, &hints, on_answer, entry);
     else
         on_answer(entry, status, 0, NULL);
+    names->depth--;
+}
+
+/* c-ares reads resolv.conf only when a channel is opened. Lookups that are under way are asked
+ * again, since the old resolver may be out of reach by now. */
+static void follow_host(struct names *names)
+{
+    const struct host_config *config = names->config;
+
+    if (names->depth || (config->dns_count && !config->dns_lacks_short_names))
+        return;
+
+    enum resolver_change change = resolver_files_check(&names->files);
+
+    names->generation += change != RESOLVER_UNCHANGED;
+    if (change != RESOLVER_NEW_SETTINGS)
+        return;
+    names->is_switching = true;
+    close_channels(names);
+    names->is_switching = false;
+    for (struct entry *entry; (entry = SLIST_FIRST(&names->interrupted));) {
+        SLIST_REMOVE_HEAD(&names->interrupted, next_interrupted);
+        ask(names, entry);
+    }
 }
 
 static bool resolves_by_itself(const char *name, struct resolution *resolution)
@@ -194,21 +263,24 @@ void names_resolve(struct names *names, const char *name, struct name_request *r
         request->resolved(&own, request->context);
         return;
     }
-    if (!entry && (!(entry = calloc(1, sizeof *entry)) ||
+    if (!entry && (!(entry = calloc(1, sizeof *entry + strlen(name) + 1)) ||
                    result_failed(table_put(&names->entries, span_of(name), entry)))) {
         free(entry);
         request->resolved(&(struct resolution){OUTCOME_FAILED, "out of memory"}, request->context);
         return;
     }
-    if (!entry->is_asking && clock_ms() < entry->expires_ms) {
+    follow_host(names);
+    if (!entry->is_asking && entry->generation == names->generation &&
+        clock_ms() < entry->expires_ms) {
         request->resolved(&entry->resolution, request->context);
         return;
     }
     entry->names = names;
+    memmove(entry->name, name, strlen(name));
     request->is_waiting = true;
     LIST_INSERT_HEAD(&entry->requests, request, link);
     if (!entry->is_asking)
-        ask(names, name, entry);
+        ask(names, entry);
 }
 
 void names_cancel(struct name_request *request)
@@ -233,9 +305,7 @@ void names_free(struct names *names)
 {
     if (!names)
         return;
-    for (size_t i = 0; i < STYLE_COUNT; i++)
-        if (names->channels[i])
-            ares_destroy(names->channels[i]);
+    close_channels(names);
     table_clear(&names->entries, free);
     table_clear(&names->sockets, NULL);
     event_free(names->timer);

@@ -1,4 +1,5 @@
-/* Resolves names for the host, and keeps each answer for its TTL. It knows nothing of policy. */
+/* Resolves names for the host, and keeps each answer for its TTL, or until the host's resolv.conf
+ * or hosts file changes. It knows nothing of policy. */
 #pragma once
 
 #include <event2/event.h>

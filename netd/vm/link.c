@@ -50,7 +50,7 @@ static struct result start(struct netd *netd, const struct console_streams *stre
                            struct error *err)
 {
     CLEANUP(trust_free) struct trust trust = {0};
-    const struct link_addresses *addresses = &netd->addresses;
+    struct link_addresses *addresses = &netd->addresses;
     struct guest *guest = netd->link_state;
 
     TRY(trust_make(netd->config.ca_file, netd->roots, netd->authority, &trust, err));

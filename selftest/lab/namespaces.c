@@ -101,7 +101,7 @@ static struct result join(const struct namespaces *namespaces, struct error *err
 {
     static const char *const held[] = {SITE_IPV4,    BOUND_IPV4,   OTHER_IPV4,       SITE_IPV6,
                                        PRIVATE_IPV4, PRIVATE_IPV6, PRIVATE_BY_NAT64, NULL};
-    const struct link_addresses addresses = {
+    struct link_addresses addresses = {
         .gateway = {prefix_of(RESOLVER_IPV4 "/24"), prefix_of(RESOLVER_IPV6 "/64")},
         .sandbox = {prefix_of(HOST_IPV4 "/24"), prefix_of(HOST_IPV6 "/64")}};
     AUTO_CLOSE int internet = -1;

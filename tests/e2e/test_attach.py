@@ -6,16 +6,9 @@ import pathlib
 import pytest
 
 from lab import echo, wait_for
-from lab.foreign import attach, end, join, workload
+from lab.foreign import attach, end, holder, join, workload
 
 KEY = "sk-proj-CanaryRealValue0123456789abcdefghijKLMNOP"
-
-
-def holder(keyweir):
-    """A process in a new network namespace."""
-    process = keyweir.namespace.popen(["unshare", "--net", "sleep", "600"])
-    wait_for(lambda: pathlib.Path(f"/proc/{process.pid}/comm").read_text() == "sleep\n")
-    return process
 
 
 def test_the_line_names_files_that_agree_with_it_and_go_with_it(lab, keyweir):

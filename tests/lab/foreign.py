@@ -1,5 +1,6 @@
 """Sandboxes that keyweir does not start: a shell in an attached namespace, or beside a sidecar."""
 import json
+import pathlib
 import shlex
 import subprocess
 
@@ -35,6 +36,13 @@ def workload(keyweir, namespace, env, resolv_conf, log=None):
     box = Sandbox(process, log, keyweir.scratch)
     keyweir.callback(box.stop)
     return box
+
+
+def holder(keyweir):
+    """A process in a new network namespace."""
+    process = keyweir.namespace.popen(["unshare", "--net", "sleep", "600"])
+    wait_for(lambda: pathlib.Path(f"/proc/{process.pid}/comm").read_text() == "sleep\n")
+    return process
 
 
 def end(process):

@@ -111,7 +111,7 @@ def _share_files(namespace, folder):
     return socket
 
 
-def _boot(namespace, folder, command, options):
+def _boot(namespace, folder, command, options, kernel_options):
     kernel = _kernel()
     return namespace.popen(
         [
@@ -120,7 +120,7 @@ def _boot(namespace, folder, command, options):
             *("-chardev", f"socket,id=c,path={_share_files(namespace, folder)}"),
             *("-kernel", next(kernel.glob("boot/vmlinuz-*"))),
             *("-initrd", _initramfs(folder, kernel, command)),
-            *("-append", "console=ttyS0 loglevel=3 panic=-1 mitigations=off"),
+            *("-append", f"console=ttyS0 loglevel=3 panic=-1 mitigations=off {kernel_options}"),
         ],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -130,7 +130,7 @@ def _boot(namespace, folder, command, options):
     )
 
 
-def run_nested(command, echo=False, host=None, devices="", cpus=1):
+def run_nested(command, echo=False, host=None, devices="", cpus=1, kernel_options=""):
     """Runs a line for sh in the repository's folder there. Standard error joins the output.
 
     With `echo`, each line is also printed as it comes. QEMU runs in the namespace `host`, if
@@ -141,7 +141,8 @@ def run_nested(command, echo=False, host=None, devices="", cpus=1):
     """
     output, options = "", f"-smp {cpus} {devices}"
     with tempfile.TemporaryDirectory() as name, contextlib.closing(Namespace()) as namespace:
-        with _boot(host or namespace, pathlib.Path(name), command, options).stdout as console:
+        machine = _boot(host or namespace, pathlib.Path(name), command, options, kernel_options)
+        with machine.stdout as console:
             for line in console:
                 if ended := re.search(rf"{END} (\d+)", line):
                     output += line[: ended.start()]

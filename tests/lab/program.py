@@ -41,6 +41,7 @@ class Keyweir(contextlib.ExitStack):
     env, config          keyweir's whole environment, and the host configuration: change at will
     log                  the audit log of the latest sandbox
     prefix               a command that all it runs goes through
+    host_prefix          the same, before it becomes the ordinary user; hosts.py sets it
     expect_gate_restart  set it in a test that ends the gate
     """
 
@@ -65,6 +66,7 @@ class Keyweir(contextlib.ExitStack):
         self.config = lab.host_config if lab else {}
         self.log = None
         self.prefix = []
+        self.host_prefix = []
         self.expect_gate_restart = False
         self._numbers = itertools.count(1)
         self._mounts = {}
@@ -140,7 +142,7 @@ class Keyweir(contextlib.ExitStack):
         self._stderr_files.append(self._top / f"stderr{next(self._numbers)}")
         with open(self._stderr_files[-1], "ab") as stderr:
             process = self.namespace.popen(
-                self._as_user() + argv if self.ordinary_user else self.prefix + argv,
+                self.host_prefix + (self._as_user() if self.ordinary_user else self.prefix) + argv,
                 **{
                     "cwd": self.folder,
                     "env": env,

@@ -18,13 +18,14 @@ class Resolver:
     """A name that is not in the zone is NXDOMAIN. `*.NAME` stands for every name below NAME.
 
     Set `tamper` to a function that is given each reply over UDP, and returns what to send or None.
+    One that is made `like` another shares its zone.
     """
 
-    def __init__(self, namespace, address):
+    def __init__(self, namespace, address, like=None):
         self.address = address
         self.queries = []
         self.tamper = None
-        self._zone = {}
+        self._zone = like._zone if like else {}
         self.servers = [
             UdpServer(namespace, [address], 53, self._answer_datagram),
             TcpServer(namespace, [address], 53, self._answer_stream),
