@@ -239,6 +239,7 @@ static struct result read_options(struct draft *draft)
     TRY(read_placeholder(draft));
     TRY(read_methods(reader, node_get(node, "methods"), &binding->methods));
     TRY(read_paths(reader, node_get(node, "paths"), &binding->paths));
+    binding->exclusive = draft->known != NULL;
     TRY(read_flag(reader, node_get(node, "exclusive"), &binding->exclusive));
     TRY(read_seconds(reader, node_get(node, "ttl"), &draft->spec->ttl_s));
     TRY(read_choice(reader, node_get(node, "on_misuse"), "block log revoke kill", &on_misuse));
