@@ -1,11 +1,23 @@
 #include "base/clock.h"
 
-#include <time.h>
+enum {
+    NS_PER_MS = 1000 * 1000
+};
 
-uint64_t clock_ms(void)
+int64_t clock_ns(clockid_t clock)
 {
     struct timespec now;
 
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000 * NS_PER_MS + now.tv_nsec;
+}
+
+uint64_t clock_ms(void)
+{
+    return (uint64_t)clock_ns(CLOCK_BOOTTIME) / NS_PER_MS;
+}
+
+uint64_t clock_awake_ms(void)
+{
+    return (uint64_t)clock_ns(CLOCK_MONOTONIC) / NS_PER_MS;
 }

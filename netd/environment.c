@@ -1,5 +1,7 @@
 #include "netd/environment.h"
 
+#include "netd/trust.h"
+
 struct variables {
     struct arena *arena;
     const char **list;
@@ -108,16 +110,6 @@ void environment_add_secret(const struct netd *netd, const struct secret_spec *s
 struct result environment_make(struct netd *netd, char *const *inherited, const char *bundle,
                                const char ***env, struct error *err)
 {
-    static const char *const bundle_variables[] = {"SSL_CERT_FILE",
-                                                   "REQUESTS_CA_BUNDLE",
-                                                   "PIP_CERT",
-                                                   "CURL_CA_BUNDLE",
-                                                   "GIT_SSL_CAINFO",
-                                                   "NODE_EXTRA_CA_CERTS",
-                                                   "CARGO_HTTP_CAINFO",
-                                                   "AWS_CA_BUNDLE",
-                                                   "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-                                                   NULL};
     struct variables variables = {&netd->arena};
     const char **known_keys = netd_secret_places(netd, SECRET_FROM_ENV);
 
@@ -126,7 +118,7 @@ struct result environment_make(struct netd *netd, char *const *inherited, const 
     TEXTS_FOREACH (variable, inherited)
         if (strchr(variable, '=') && is_inherited(name_of(variable), known_keys))
             put(&variables, environment_conceal(netd, variable));
-    TEXTS_FOREACH (name, bundle_variables)
+    TEXTS_FOREACH (name, trust_variables)
         set(&variables, name, bundle);
     TEXTS_FOREACH (variable, netd->first.env)
         put(&variables, environment_conceal(netd, variable));

@@ -14,7 +14,29 @@ enum {
     BUNDLE_SIZE_MAX = 16 << 20
 };
 
+const char *const trust_variables[] = {
+    "SSL_CERT_FILE", /* OpenSSL, Go, uv, Ruby, and many more */
+    "REQUESTS_CA_BUNDLE",
+    "PIP_CERT",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS", /* Bun too */
+    "DENO_CERT",
+    "CARGO_HTTP_CAINFO",
+    "AWS_CA_BUNDLE",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "CONDA_SSL_VERIFY",
+    "NIX_SSL_CERT_FILE",
+    "HTTPLIB2_CA_CERTS",
+    "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE",
+    "HEX_CACERTS_PATH",
+    "COMPOSER_CAFILE",
+    "PERL_LWP_SSL_CA_FILE",
+    NULL,
+};
+
 DEFINE_OWNED(BIO, BIO_free)
+DEFINE_OWNED(X509, X509_free)
 
 /* Adds each certificate in DER, after its length. Returns how many there are. */
 static size_t split_pem(struct span pem, struct buffer *list)
@@ -32,13 +54,27 @@ static size_t split_pem(struct span pem, struct buffer *list)
     return count;
 }
 
+static void add_as_pem(struct span der, struct buffer *pem)
+{
+    OWNED(BIO_free) BIO *out = BIO_new(BIO_s_mem());
+    char *text = NULL;
+
+    if (!out ||
+        !PEM_write_bio(out, PEM_STRING_X509, "", (const uint8_t *)der.data, (long)der.len)) {
+        pem->failed = true;
+        return;
+    }
+
+    long len = BIO_get_mem_data(out, &text);
+
+    buffer_add(pem, span_bytes(text, (size_t)len));
+}
+
 /* Only its certificates: the file may have a private key too, which no sandbox should get. */
 static struct result add_company_roots(const char *path, struct buffer *pem, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
     CLEANUP(buffer_free) struct buffer list = {0};
-    OWNED(BIO_free) BIO *out = BIO_new(BIO_s_mem());
-    char *text = NULL;
 
     if (!path)
         return RESULT_OK;
@@ -48,18 +84,9 @@ static struct result add_company_roots(const char *path, struct buffer *pem, str
                            "upstream.ca_file: %s has no certificate in PEM; convert one in DER "
                            "with 'openssl x509 -inform der'",
                            path);
-    for (struct cursor in = cursor_over(buffer_span(&list)); in.rest.len;) {
-        struct span der = cursor_prefixed(&in, 4);
-
-        if (!out ||
-            !PEM_write_bio(out, PEM_STRING_X509, "", (const uint8_t *)der.data, (long)der.len))
-            return error_no_memory(err);
-    }
-
-    long len = BIO_get_mem_data(out, &text);
-
-    buffer_add(pem, span_bytes(text, (size_t)len));
-    return RESULT_OK;
+    for (struct cursor in = cursor_over(buffer_span(&list)); in.rest.len;)
+        add_as_pem(cursor_prefixed(&in, 4), pem);
+    return pem->failed || list.failed ? error_no_memory(err) : RESULT_OK;
 }
 
 struct result trust_load_roots(const char *ca_file, int *roots, struct error *err)
@@ -124,6 +151,30 @@ static void make_chromium_policy(struct span pem, struct buffer *policy)
     buffer_add(policy, SPAN("]}\n"));
 }
 
+/* `pem` starts with the authority. */
+static void make_anchors(struct span pem, struct trust *trust)
+{
+    CLEANUP(buffer_free) struct buffer list = {0};
+
+    trust->anchors.failed = split_pem(pem, &list) == 0 || list.failed;
+    for (struct cursor in = cursor_over(buffer_span(&list)); in.rest.len;) {
+        CLEANUP(buffer_free) struct buffer anchor = {0};
+        struct span der = cursor_prefixed(&in, 4);
+        OWNED(X509_free)
+        X509 *certificate =
+            d2i_X509(NULL, &(const uint8_t *){(const uint8_t *)der.data}, (long)der.len);
+
+        if (trust->authority.len == 0)
+            buffer_add(&trust->authority, der);
+        add_as_pem(der, &anchor);
+        buffer_add_number(&trust->anchors, certificate ? X509_subject_name_hash(certificate) : 0,
+                          4);
+        buffer_add_prefixed(&trust->anchors, buffer_span(&anchor), 4);
+        trust->anchors.failed |= anchor.failed;
+    }
+    ERR_clear_error();
+}
+
 struct result trust_make(const char *ca_file, int roots, const struct authority *authority,
                          struct trust *trust, struct error *err)
 {
@@ -135,7 +186,9 @@ struct result trust_make(const char *ca_file, int roots, const struct authority 
     authority_add_certificate(authority, &extra);
     TRY(add_company_roots(ca_file, &extra, err));
     make_chromium_policy(buffer_span(&extra), &trust->chromium_policy);
-    return trust->bundle.failed || trust->java_store.failed || trust->chromium_policy.failed
+    make_anchors(buffer_span(&extra), trust);
+    return trust->bundle.failed || trust->java_store.failed || trust->chromium_policy.failed ||
+                   trust->anchors.failed || trust->authority.failed
                ? error_no_memory(err)
                : RESULT_OK;
 }
@@ -145,4 +198,6 @@ void trust_free(struct trust *trust)
     buffer_free(&trust->bundle);
     buffer_free(&trust->java_store);
     buffer_free(&trust->chromium_policy);
+    buffer_free(&trust->anchors);
+    buffer_free(&trust->authority);
 }

@@ -32,7 +32,8 @@ set(from_base
     text.c texts.c)
 list(TRANSFORM from_base PREPEND ${PROJECT_SOURCE_DIR}/base/)
 add_executable(keyweir-init
-    guest/jobs.c guest/main.c guest/network.c guest/programs.c guest/quotas.c guest/root.c
-    guest/task.c account.c copy_pack.c copy_unpack.c mux.c stores.c ${from_base})
+    guest/files.c guest/jobs.c guest/logins.c guest/main.c guest/network.c guest/programs.c
+    guest/quotas.c guest/root.c guest/task.c guest/timekeeping.c guest/trust.c
+    account.c copy_pack.c copy_unpack.c mux.c stores.c ${from_base})
 set_target_properties(keyweir-init PROPERTIES NO_SANITIZERS ON POSITION_INDEPENDENT_CODE OFF)
 target_link_options(keyweir-init PRIVATE -static -s)

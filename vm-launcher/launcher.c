@@ -86,6 +86,10 @@ static void make_plan(const struct vm_boot *boot, struct buffer *plan)
     buffer_add_prefixed(plan, boot->ca_bundle, 4);
     buffer_add_prefixed(plan, boot->java_store, 4);
     buffer_add_prefixed(plan, boot->chromium_policy, 4);
+    buffer_add_prefixed(plan, boot->anchors, 4);
+    buffer_add_prefixed(plan, boot->authority, 4);
+    texts_encode(plan, boot->variables);
+    texts_encode(plan, boot->carried_names);
 }
 
 /* cpio's "new ASCII" format, the one that the kernel reads. */

@@ -39,8 +39,12 @@ struct vm_boot {
     struct span ca_bundle; /* becomes GUEST_CA_BUNDLE and the image's other system stores */
     struct span java_store;
     struct span chromium_policy;
-    struct account owner; /* of the files in volumes */
-    struct covers covers; /* absolute, with no link but at their ends */
+    struct span anchors;
+    struct span authority;
+    const char *const *variables;     /* of every command */
+    const char *const *carried_names; /* of those that outlast sudo and su; a `*` may end one */
+    struct account owner;             /* of the files in volumes */
+    struct covers covers;             /* absolute, with no link but at their ends */
 };
 
 /* Why this host cannot run our own engine, or NULL. */

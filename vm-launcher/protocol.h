@@ -36,8 +36,8 @@ struct vmm_settings {
 };
 
 /* The initial RAM disk has the init and this file. In it: struct guest_settings; the host name; the
- * volumes' targets, as a list; then the CA bundle, Java store and Chromium policy, each after its
- * length in 4 bytes. */
+ * volumes' targets, as a list; the five parts of struct trust, each after its length in 4 bytes;
+ * then the variables and the carried names, as lists. */
 #define GUEST_PLAN "plan"
 
 struct guest_settings {
@@ -97,6 +97,13 @@ enum frame_type {
     FRAME_LIMIT,         /* one byte of enum guest_limit */
     FRAME_BUSY,          /* it did some work in the last second */
     FRAME_FAILURE,       /* text */
+    /* Between vmm and init. The guest asks with `asked_ns` alone, and gets struct clock_reading. */
+    FRAME_CLOCK,
+};
+
+struct clock_reading {
+    int64_t asked_ns; /* on the guest's steady clock; 0 if it did not ask */
+    int64_t wall_ns;  /* on the host's */
 };
 
 enum guest_limit {

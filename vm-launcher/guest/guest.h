@@ -11,12 +11,42 @@ struct plan {
     struct span ca_bundle;
     struct span java_store;
     struct span chromium_policy;
+    struct span anchors;
+    struct span authority;
+    const char **variables;
+    const char **carried_names;
 };
 
 /* root.c: moves into the image, under an overlay on the disk, and writes what the host sent. */
 MUST_USE struct result root_set_up(const struct plan *plan, int *disk, struct error *err);
 /* Leaves a kept disk whole. Nothing can be written after it. */
 void root_finish(const struct plan *plan, int disk);
+
+/* files.c */
+MUST_USE struct result files_make_folder_for(const char *path, struct error *err);
+/* In place of whatever the image has there, which may be a link to nowhere. A file is written
+ * over where it lies, so that a kept disk that is full still boots. errno tells the cause. */
+MUST_USE struct result files_put(const char *path, struct span content, struct error *err);
+/* For a file that the guest can boot without, since the disk may be full, or the image may have
+ * something else where its folder belongs. The user must be able to come in and mend that. */
+MUST_USE struct result files_if_possible(struct result written);
+
+/* trust.c */
+MUST_USE struct result trust_set_up(const struct plan *plan, struct error *err);
+/* Variables name the bundle, so it must outlast the package that it belongs to. */
+void trust_restore_bundle(const struct plan *plan);
+/* If that process has just become a Java with a store of its own, gives it ours. */
+void trust_tend_java(const struct plan *plan, pid_t pid);
+
+/* logins.c */
+MUST_USE struct result logins_set_up(const struct plan *plan, struct error *err);
+/* In a job's own process. If it was lent a secret, its logins alone get that placeholder. */
+MUST_USE struct result logins_lend(const char *const *env, struct error *err);
+
+/* timekeeping.c */
+void timekeeping_ask(struct mux *mux);
+/* Takes the host's FRAME_CLOCK. */
+void timekeeping_adjust(struct mux *mux, struct span data);
 
 /* network.c */
 MUST_USE struct result network_set_up(const struct guest_settings *settings, struct error *err);
@@ -33,7 +63,7 @@ bool quotas_join(void);
 void quotas_report(struct mux *mux);
 
 /* programs.c: the kernel's word of each program that starts. */
-MUST_USE struct result programs_watch(int *events, struct error *err);
+MUST_USE struct result programs_watch(const struct plan *plan, int *events, struct error *err);
 void programs_report(int events, struct mux *mux);
 
 /* jobs.c: serves the host until the main job has ended, and gives its status. */

@@ -139,6 +139,8 @@ static bool obey(struct mux *mux, const struct frame_header *header, struct span
 
     if (header->type == FRAME_START) {
         start_job(mux, header->job, data);
+    } else if (header->type == FRAME_CLOCK) {
+        timekeeping_adjust(mux, data);
     } else if (job && header->type == FRAME_SIGNAL) {
         signal_job(job, data.data[0]);
     } else if (job && header->type == FRAME_RESIZE) {
@@ -233,7 +235,7 @@ struct result jobs_serve(struct mux *mux, const struct plan *plan, int disk, int
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){OPEN_FILES, OPEN_FILES});
     own[OWN_SIGNALS] = (struct pollfd){signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), POLLIN};
     own[OWN_PROGRAMS].events = POLLIN;
-    TRY(programs_watch(&own[OWN_PROGRAMS].fd, err));
+    TRY(programs_watch(plan, &own[OWN_PROGRAMS].fd, err));
     mux->on_frame = obey;
     mux_send(mux, FRAME_UP, 0, SPAN(""));
     while ((*status = finish_jobs(mux, disk)) == JOB_RUNNING) {
@@ -247,6 +249,8 @@ struct result jobs_serve(struct mux *mux, const struct plan *plan, int disk, int
         if (clock_ms() - reported_ms >= REPORT_EVERY_MS) {
             reported_ms = clock_ms();
             quotas_report(mux);
+            trust_restore_bundle(plan);
+            timekeeping_ask(mux);
         }
     }
     return RESULT_OK;

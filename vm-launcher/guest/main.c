@@ -30,6 +30,10 @@ static struct result read_plan(struct plan *plan, struct error *err)
     plan->ca_bundle = cursor_prefixed(&in, 4);
     plan->java_store = cursor_prefixed(&in, 4);
     plan->chromium_policy = cursor_prefixed(&in, 4);
+    plan->anchors = cursor_prefixed(&in, 4);
+    plan->authority = cursor_prefixed(&in, 4);
+    plan->variables = texts_take(&in, &arena);
+    plan->carried_names = texts_take(&in, &arena);
     return cursor_done(&in) && !arena.failed ? RESULT_OK : error_set(err, "its plan is malformed");
 }
 

@@ -20,8 +20,9 @@ enum {
 
 /* A bit for each process that was reported, and has not ended. */
 static uint8_t reported[PIDS_MAX / 8];
+static const struct plan *boot_plan;
 
-struct result programs_watch(int *events, struct error *err)
+struct result programs_watch(const struct plan *plan, int *events, struct error *err)
 {
     const struct sockaddr_nl group = {AF_NETLINK, .nl_groups = CN_IDX_PROC};
     const uint32_t operation = PROC_CN_MCAST_LISTEN;
@@ -33,6 +34,7 @@ struct result programs_watch(int *events, struct error *err)
         {(void *)&operation, sizeof operation},
     };
 
+    boot_plan = plan;
     *events = socket(AF_NETLINK, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_CONNECTOR);
     /* At this priority we read a program's arguments before it can end, and a fork bomb does not
      * keep us from the host. */
@@ -104,6 +106,8 @@ void programs_report(int events, struct mux *mux)
 
     for (int i = 0; i < EVENTS_PER_TURN && read(events, bytes, sizeof bytes) > 0; i++) {
         memcpy(&event, bytes + PAYLOAD_OFFSET, sizeof event);
+        if (event.what == PROC_EVENT_EXEC)
+            trust_tend_java(boot_plan, event.event_data.exec.process_tgid);
         if (event.what == PROC_EVENT_EXEC && mux->outgoing.len < BACKLOG_MAX)
             on_exec(mux, event.event_data.exec.process_tgid);
         else if (event.what == PROC_EVENT_EXIT)

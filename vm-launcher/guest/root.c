@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <libgen.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
@@ -8,7 +7,6 @@
 #include "base/paths.h"
 #include "base/texts.h"
 #include "vm-launcher/guest/guest.h"
-#include "vm-launcher/stores.h"
 
 /* As linux/fs.h and fs/ext4 have them; the first of those clashes with sys/mount.h. */
 #define FIFREEZE _IOWR('X', 119, int)
@@ -94,13 +92,6 @@ static struct result enter_image(const struct plan *plan, int *disk, struct erro
     return mount_all(system_mounts, COUNT_OF(system_mounts), err);
 }
 
-static struct result make_folder_for(const char *path, struct error *err)
-{
-    AUTO_FREE char *copy = strdup(path);
-
-    return copy ? folder_make(dirname(copy), 0755, err) : error_no_memory(err);
-}
-
 static struct result mount_volume(const struct plan *plan, size_t index, struct error *err)
 {
     const char *target = plan->volumes[index];
@@ -109,7 +100,7 @@ static struct result mount_volume(const struct plan *plan, size_t index, struct 
     struct stat status;
 
     TRY(path_format(&source, err, SHARE "/%zu", index));
-    TRY(make_folder_for(target, err));
+    TRY(files_make_folder_for(target, err));
     if (stat(source.text, &status) == 0 && !S_ISDIR(status.st_mode))
         close(open(target, O_RDONLY | O_CREAT | O_CLOEXEC, 0644));
     else
@@ -139,37 +130,6 @@ static struct result mount_volumes(const struct plan *plan, struct error *err)
     return RESULT_OK;
 }
 
-/* In place of whatever the image has there, which may be a link to nowhere. A file is written
- * over where it lies, so that a kept disk that is full still boots. */
-static struct result put_file(const char *path, struct span content, struct error *err)
-{
-    struct stat status;
-
-    TRY(make_folder_for(path, err));
-    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        unlink(path);
-
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
-
-    if (fd < 0 || result_failed(fd_write_all(fd, content)) || ftruncate(fd, (off_t)content.len) < 0)
-        return error_errno(err, "cannot write %s", path);
-    return RESULT_OK;
-}
-
-static struct result put_trust(const struct plan *plan, struct error *err)
-{
-    TRY(put_file(GUEST_CA_BUNDLE, plan->ca_bundle, err));
-    TEXTS_FOREACH (path, system_bundles)
-        if (strcmp(path, GUEST_CA_BUNDLE) != 0 && access(path, F_OK) == 0)
-            TRY(put_file(path, plan->ca_bundle, err));
-    TEXTS_FOREACH (path, java_stores)
-        if (access(path, F_OK) == 0)
-            TRY(put_file(path, plan->java_store, err));
-    TEXTS_FOREACH (path, chromium_policies)
-        TRY(put_file(path, plan->chromium_policy, err));
-    return RESULT_OK;
-}
-
 struct result root_set_up(const struct plan *plan, int *disk, struct error *err)
 {
     static const char *const links[][2] = {{"/proc/self/fd", "/dev/fd"},
@@ -190,9 +150,10 @@ struct result root_set_up(const struct plan *plan, int *disk, struct error *err)
         return error_errno(err, "cannot set the host name");
     buffer_printf(&resolver, "nameserver %s\n", address_text(plan->settings.gateway[0]).text);
     buffer_printf(&hosts, "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", plan->hostname);
-    TRY(put_file("/etc/resolv.conf", buffer_span(&resolver), err));
-    TRY(put_file("/etc/hosts", buffer_span(&hosts), err));
-    TRY(put_trust(plan, err));
+    TRY(files_put("/etc/resolv.conf", buffer_span(&resolver), err));
+    TRY(files_put("/etc/hosts", buffer_span(&hosts), err));
+    TRY(trust_set_up(plan, err));
+    TRY(logins_set_up(plan, err));
     /* What is written is on its way to a kept disk within seconds, not half a minute. */
     if (plan->settings.is_disk_kept &&
         (result_failed(setting_write("/proc/sys/vm/dirty_expire_centisecs", "100")) ||

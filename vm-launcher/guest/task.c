@@ -73,6 +73,7 @@ static struct result run_command(const struct task *task, bool has_terminal, str
 {
     const struct account *account = &task->account;
 
+    TRY(logins_lend(task->env, err));
     clearenv();
     putenv("PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
     setenv("HOME", account->home, true);

@@ -27,11 +27,26 @@ static void tell_netd(const struct bridge *bridge, enum frame_type type, uint32_
         return;
 }
 
+static void tell_time(struct mux *mux, int64_t asked_ns)
+{
+    const struct clock_reading reading = {asked_ns, clock_ns(CLOCK_REALTIME)};
+
+    /* A guest may ask without end and read nothing. */
+    if (mux->outgoing.len < STREAM_WINDOW)
+        mux_send(mux, FRAME_CLOCK, 0, span_bytes(&reading, sizeof reading));
+}
+
 static bool take_from_guest(struct mux *mux, const struct frame_header *header, struct span data)
 {
     struct bridge *bridge = (struct bridge *)mux;
     struct job *job = mux_find_job(mux, header->job);
+    int64_t asked_ns;
 
+    if (header->type == FRAME_CLOCK && data.len == sizeof asked_ns) {
+        memcpy(&asked_ns, data.data, sizeof asked_ns);
+        tell_time(mux, asked_ns);
+        return true;
+    }
     if (header->type < FRAME_UP || header->type > FRAME_FAILURE ||
         (header->type == FRAME_EXIT && data.len != 1))
         return false;
@@ -60,6 +75,9 @@ static bool take_from_netd(struct bridge *bridge)
         tell_netd(bridge, FRAME_EXIT, id, span_bytes(&(char){EXIT_KEYWEIR_FAILED}, 1));
     if (!job)
         return true;
+    /* A command starts with the right time, even just after the boot or the host's sleep. */
+    if (report.header.type == FRAME_START)
+        tell_time(mux, 0);
     mux_send(mux, report.header.type, id, report_data(&report));
     for (size_t i = 0; report.header.type == FRAME_START && i < streams.count; i++)
         mux_open_stream(mux, job, i, fd_move(&streams.fds[i]),

@@ -1,0 +1,36 @@
+/* Files that the init writes into the guest's root. */
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/paths.h"
+#include "vm-launcher/guest/guest.h"
+
+struct result files_make_folder_for(const char *path, struct error *err)
+{
+    AUTO_FREE char *copy = strdup(path);
+
+    return copy ? folder_make(dirname(copy), 0755, err) : error_no_memory(err);
+}
+
+struct result files_put(const char *path, struct span content, struct error *err)
+{
+    struct stat status;
+
+    TRY(files_make_folder_for(path, err));
+    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        unlink(path);
+
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+
+    if (fd < 0 || result_failed(fd_write_all(fd, content)) || ftruncate(fd, (off_t)content.len) < 0)
+        return error_errno(err, "cannot write %s", path);
+    return RESULT_OK;
+}
+
+struct result files_if_possible(struct result written)
+{
+    return errno == ENOSPC || errno == ENOTDIR || errno == ENOENT ? RESULT_OK : written;
+}
