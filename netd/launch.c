@@ -26,19 +26,33 @@ static struct result choose_id(struct netd *netd, struct error *err)
 }
 
 /* A shell expands "$KEY" before keyweir starts, so a real value easily lands in the command. */
-static void conceal_command(struct netd *netd)
+static void take_command(struct netd *netd)
 {
     char **typed = netd->launch->command;
-    bool had_value = false;
 
     TEXTS_FOREACH (word, typed[0] ? (const char **)typed : netd->first.command) {
-        const char *concealed = environment_conceal(netd, word);
-        bool has_value = !netd->arena.failed && strcmp(concealed, word) != 0;
+        CLEANUP(buffer_free) struct buffer concealed = {0};
 
-        texts_add(&netd->arena, &netd->command, concealed);
-        if (has_value)
+        texts_add(&netd->arena, &netd->command, arena_string(&netd->arena, span_of(word)));
+        if (leases_conceal(&netd->leases, span_of(word), &concealed))
             memset((char *)word, '*', strlen(word)); /* for `ps` */
-        had_value |= has_value;
+    }
+}
+
+/* Only once the link is prepared: a kept disk brings its own placeholders, and an entrypoint joins
+ * the command. */
+static void conceal_command(struct netd *netd)
+{
+    bool had_value = false;
+
+    for (const char **word = netd->command; word && *word; word++) {
+        const char *concealed = environment_conceal(netd, *word);
+
+        if (netd->arena.failed || strcmp(concealed, *word) == 0)
+            continue;
+        explicit_bzero((char *)*word, strlen(*word));
+        *word = concealed;
+        had_value = true;
     }
     if (had_value)
         notice("the command held a secret's real value, and gets its placeholder instead");
@@ -106,8 +120,10 @@ static struct result load(struct netd *netd, struct error *err)
     if (!(netd->loop = event_base_new()) || !(netd->names = names_new(netd->loop, &netd->config)))
         return error_no_memory(err);
     TRY(minters_start(netd, err));
+    take_command(netd);
+    TRY(netd->arena.failed ? error_no_memory(err) : launch->link->prepare(netd, err));
     conceal_command(netd);
-    return netd->arena.failed ? error_no_memory(err) : launch->link->prepare(netd, err);
+    return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
 static void on_log_failed(const struct error *err, void *context)
