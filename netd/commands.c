@@ -108,6 +108,12 @@ static struct result change_secret(struct caller *caller, const json_t *request,
     if (!lease)
         return error_usage(err, "the sandbox has no such secret; 'keyweir secret ls %s' lists them",
                            netd->id);
+    if (netd_lent_secret(netd, span_of(name)) &&
+        (strcmp(action, "renew") == 0 || (strcmp(action, "set") == 0 && lease_is_lent(lease))))
+        return error_usage(err,
+                           "the secret '%s' is only lent, and each command keeps the value that it "
+                           "was given; run 'keyweir exec --secret' again",
+                           name);
     if (strcmp(action, "set") == 0) {
         TRY(set_value(netd, lease, json_string_value(json_object_get(request, "value")), err));
         how = "given a new value";

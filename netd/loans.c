@@ -1,5 +1,6 @@
 #include "netd/loans.h"
 
+#include "base/text.h"
 #include "netd/environment.h"
 #include "policy/binding.h"
 #include "policy/files/values.h"
@@ -85,16 +86,38 @@ struct result loan_begin(struct netd *netd, const char *wanted, struct span valu
     TRY(find_lease(netd, name, wanted, value, &lease, err));
 
     const struct secret_spec *spec = netd_secret_spec(netd, name);
+    /* A secret that the sandbox lacks has a value from each caller. */
+    bool has_own_value = netd_lent_secret(netd, span_of(name));
+    struct span standing = span_of(lease->placeholder);
+    struct span shape = has_own_value ? lease_value_for(lease, standing) : standing;
 
-    /* The standing placeholder has the real key's shape. */
-    make_placeholder(spec, span_first(span_of(lease->placeholder), LOAN_LEN_MAX), &placeholder);
+    make_placeholder(spec, span_first(shape, LOAN_LEN_MAX), &placeholder);
     loan->placeholder = arena_printf(arena, "%s", buffer_text(&placeholder));
-    if (!*loan->placeholder || result_failed(lease_lend(lease, loan->placeholder)))
+    if (!*loan->placeholder || result_failed(lease_lend(lease, loan->placeholder, has_own_value)))
         return error_no_memory(err);
     loan->lease = lease;
     environment_add_secret(netd, spec, loan->placeholder, arena, env);
     secret_changed(netd, lease, "lent to one command", NULL);
     return RESULT_OK;
+}
+
+void loans_conceal(const struct netd *netd, const struct loan *loans, size_t count,
+                   struct span text, struct buffer *out)
+{
+    CLEANUP(buffer_free) struct buffer current = {0};
+
+    buffer_add(&current, text);
+    for (const struct loan *loan = loans; loan < loans + count; loan++) {
+        struct buffer next = {.failed = current.failed};
+        struct span placeholder = span_of(loan->placeholder);
+
+        replace_all(&next, buffer_span(&current), lease_value_for(loan->lease, placeholder),
+                    placeholder);
+        buffer_free(&current);
+        current = next;
+    }
+    out->failed |= current.failed;
+    leases_conceal(&netd->leases, buffer_span(&current), out);
 }
 
 void loan_end(struct netd *netd, struct loan *loan)

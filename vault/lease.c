@@ -107,6 +107,19 @@ static struct lease *append_lease(struct leases *leases, const char *name, const
     return *end = MOVE(lease);
 }
 
+/* Which of the kept values makes way for `value`: itself, or the oldest that no loan needs. */
+static size_t age_to_replace(const struct lease *lease, struct span value)
+{
+    size_t age = 0;
+
+    for (; age < LEASE_VALUES_MAX; age++)
+        if (!lease->values[age] || span_equal(lease_value_at(lease, age), value))
+            return age;
+    while (--age && lease_lends_value(lease, lease_value_at(lease, age)))
+        continue;
+    return age;
+}
+
 struct result leases_put(struct leases *leases, const char *name, const char *placeholder,
                          struct span value, struct lease **lease, struct error *err)
 {
@@ -123,7 +136,7 @@ struct result leases_put(struct leases *leases, const char *name, const char *pl
                          name);
     if (!*lease && !(*lease = append_lease(leases, name, placeholder)))
         return error_no_memory(err);
-    push_front(*lease, (*lease)->values, LEASE_VALUES_MAX, MOVE(forms));
+    push_front(*lease, (*lease)->values, age_to_replace(*lease, value) + 1, MOVE(forms));
     return RESULT_OK;
 }
 
@@ -141,6 +154,11 @@ struct result lease_set_placeholder(struct lease *lease, const char *placeholder
 struct span lease_value(const struct lease *lease)
 {
     return first_form(lease->values[0]);
+}
+
+struct span lease_value_at(const struct lease *lease, size_t age)
+{
+    return age < LEASE_VALUES_MAX && lease->values[age] ? first_form(lease->values[age]) : SPAN("");
 }
 
 bool lease_is_due(const struct lease *lease)
@@ -210,12 +228,14 @@ bool leases_conceal(const struct leases *leases, struct span text, struct buffer
 
     buffer_add(&current, text);
     for (const struct lease *lease = leases->first; lease; lease = lease->next) {
-        struct buffer next = {.failed = current.failed};
+        for (size_t age = 0; lease_value_at(lease, age).len; age++) {
+            struct buffer next = {.failed = current.failed};
 
-        concealed |= replace_all(&next, buffer_span(&current), lease_value(lease),
-                                 span_of(lease->placeholder));
-        buffer_free(&current);
-        current = next;
+            concealed |= replace_all(&next, buffer_span(&current), lease_value_at(lease, age),
+                                     span_of(lease->placeholder));
+            buffer_free(&current);
+            current = next;
+        }
     }
     out->failed |= current.failed;
     buffer_add(out, buffer_span(&current));

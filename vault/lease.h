@@ -20,7 +20,8 @@ struct lease {
     unsigned revivals;   /* how often it was given a value after being revoked */
     uint64_t expires_ms; /* by clock_ms(); 0 for never */
     uint64_t due_ms;     /* when its source must be asked again; likewise */
-    /* Placeholders for one command each: a '+' while that runs, else a '-'; the text; a NUL. */
+    /* Placeholders for one command each: a '+' while that runs, else a '-'; the text; if it stands
+     * for a value of its own, a space and that value's hash; a NUL. */
     struct buffer loans;
     struct lease *next;
 
@@ -53,10 +54,13 @@ const char *lease_lapse(const struct lease *lease);
 struct span lease_placeholder_in(const struct lease *lease, struct span text);
 /* As lease_lapse(), for any of them. A loan ends with its command, whatever the ttl. */
 const char *lease_lapse_of(const struct lease *lease, struct span placeholder);
-/* An ended loan is remembered until there is no room, so that its use is refused in words. */
-MUST_USE struct result lease_lend(struct lease *lease, const char *placeholder);
+/* An ended loan is remembered until there is no room, so that its use is refused in words. With
+ * `keeps_value` it stands for the current value, whatever the lease is given later. */
+MUST_USE struct result lease_lend(struct lease *lease, const char *placeholder, bool keeps_value);
 void lease_end_loan(struct lease *lease, const char *placeholder);
 bool lease_is_lent(const struct lease *lease);
+/* What one of its placeholders stands for. Empty if that value is gone. */
+struct span lease_value_for(const struct lease *lease, struct span placeholder);
 
 /* Hands a lease to the gate: `age` 0 has the current value, 1 the one before it, and so on.
  * False if there is no such value. The message borrows from the lease. */
@@ -71,6 +75,10 @@ void leases_free(struct leases *leases);
 /* A value has no control characters, so there is little to escape. */
 void secret_value_for_json(struct buffer *out, struct span value);
 struct span lease_value(const struct lease *lease);
+/* Ages are as for lease_message(). Empty if there is no such value. */
+struct span lease_value_at(const struct lease *lease, size_t age);
+/* A running loan stands for this value. */
+bool lease_lends_value(const struct lease *lease, struct span value);
 /* The value went out inside `form`, in Base64. The latest few are masked whole. */
 void lease_note_sent(struct lease *lease, struct span form);
 /* Their own, and their loans. */

@@ -1,30 +1,83 @@
 /* A lease's placeholders that live for one command each. */
+#include <openssl/evp.h>
+
+#include "base/text.h"
 #include "vault/lease.h"
 
 #define RUNNING '+'
 #define ENDED '-'
 
-/* Gives its mark and its text. */
-static struct span next_loan(struct span *rest)
+/* One entry of a lease's `loans`, which it borrows from. */
+struct loan_entry {
+    char *mark; /* NULL for no entry */
+    struct span placeholder;
+    struct span value_hash; /* empty if it follows the lease's current value */
+};
+
+static struct loan_entry next_loan(struct span *rest)
 {
-    return span_split(rest, '\0');
+    struct span entry = span_split(rest, '\0');
+    struct span text = span_after(entry, 1);
+    struct span placeholder = span_split(&text, ' ');
+
+    return (struct loan_entry){(char *)entry.data, placeholder, text};
 }
 
-static char *find_mark(const struct lease *lease, struct span placeholder)
+static struct loan_entry find_loan(const struct lease *lease, struct span placeholder)
 {
     for (struct span rest = buffer_span(&lease->loans); rest.len;) {
-        struct span loan = next_loan(&rest);
+        struct loan_entry loan = next_loan(&rest);
 
-        if (span_equal(span_after(loan, 1), placeholder))
-            return (char *)loan.data;
+        if (span_equal(loan.placeholder, placeholder))
+            return loan;
     }
-    return NULL;
+    return (struct loan_entry){0};
+}
+
+/* Not the value's place in the list, which need not be the same in netd and in the gate. */
+static void add_hash(struct buffer *out, struct span value)
+{
+    uint8_t digest[EVP_MAX_MD_SIZE];
+    unsigned len = 0;
+
+    out->failed |= !EVP_Digest(value.data, value.len, digest, &len, EVP_sha256(), NULL);
+    text_as_hex(out, span_bytes(digest, len));
+}
+
+struct span lease_value_for(const struct lease *lease, struct span placeholder)
+{
+    struct span wanted = find_loan(lease, placeholder).value_hash;
+
+    if (wanted.len == 0)
+        return lease_value(lease);
+    for (size_t age = 0; lease_value_at(lease, age).len; age++) {
+        CLEANUP(buffer_free) struct buffer hash = {0};
+
+        add_hash(&hash, lease_value_at(lease, age));
+        if (span_equal(buffer_span(&hash), wanted))
+            return lease_value_at(lease, age);
+    }
+    return SPAN("");
+}
+
+bool lease_lends_value(const struct lease *lease, struct span value)
+{
+    CLEANUP(buffer_free) struct buffer hash = {0};
+
+    add_hash(&hash, value);
+    for (struct span rest = buffer_span(&lease->loans); rest.len;) {
+        struct loan_entry loan = next_loan(&rest);
+
+        if (*loan.mark == RUNNING && span_equal(loan.value_hash, buffer_span(&hash)))
+            return true;
+    }
+    return false;
 }
 
 struct span lease_placeholder_in(const struct lease *lease, struct span text)
 {
     for (struct span rest = buffer_span(&lease->loans); rest.len;) {
-        struct span lent = span_after(next_loan(&rest), 1);
+        struct span lent = next_loan(&rest).placeholder;
 
         if (span_find(text, lent))
             return lent;
@@ -40,32 +93,36 @@ void leases_each_placeholder(const struct leases *leases,
     for (const struct lease *lease = leases->first; lease; lease = lease->next) {
         visit(lease, span_of(lease->placeholder), context);
         for (struct span rest = buffer_span(&lease->loans); rest.len;)
-            visit(lease, span_after(next_loan(&rest), 1), context);
+            visit(lease, next_loan(&rest).placeholder, context);
     }
 }
 
 const char *lease_lapse_of(const struct lease *lease, struct span placeholder)
 {
-    const char *mark = find_mark(lease, placeholder);
+    const char *mark = find_loan(lease, placeholder).mark;
 
     if (lease->revoked || placeholder.len == 0 || span_is(placeholder, lease->placeholder))
         return lease_lapse(lease);
-    return mark && *mark == RUNNING ? NULL : "was lent to a command that has ended";
+    if (!mark || *mark != RUNNING)
+        return "was lent to a command that has ended";
+    return lease_value_for(lease, placeholder).len ? NULL : "no longer has the value that was lent";
 }
 
-struct result lease_lend(struct lease *lease, const char *placeholder)
+struct result lease_lend(struct lease *lease, const char *placeholder, bool keeps_value)
 {
     struct buffer kept = {0};
     size_t count = 1;
 
     /* The newest come first. */
-    buffer_add_number(&kept, RUNNING, 1);
-    buffer_add_string(&kept, placeholder);
+    buffer_printf(&kept, "%c%s%s", RUNNING, placeholder, keeps_value ? " " : "");
+    if (keeps_value)
+        add_hash(&kept, lease_value(lease));
+    buffer_add_string(&kept, "");
     for (struct span rest = buffer_span(&lease->loans); rest.len; count++) {
-        struct span loan = next_loan(&rest);
+        const char *entry = next_loan(&rest).mark;
 
-        if (loan.data[0] == RUNNING || count < LEASE_LOANS_MAX)
-            buffer_add_string(&kept, loan.data);
+        if (*entry == RUNNING || count < LEASE_LOANS_MAX)
+            buffer_add_string(&kept, entry);
     }
 
     bool is_whole = !kept.failed;
@@ -78,7 +135,7 @@ struct result lease_lend(struct lease *lease, const char *placeholder)
 
 void lease_end_loan(struct lease *lease, const char *placeholder)
 {
-    char *mark = find_mark(lease, span_of(placeholder));
+    char *mark = find_loan(lease, span_of(placeholder)).mark;
 
     if (mark)
         *mark = ENDED;
@@ -87,7 +144,7 @@ void lease_end_loan(struct lease *lease, const char *placeholder)
 bool lease_is_lent(const struct lease *lease)
 {
     for (struct span rest = buffer_span(&lease->loans); rest.len;)
-        if (next_loan(&rest).data[0] == RUNNING)
+        if (*next_loan(&rest).mark == RUNNING)
             return true;
     return false;
 }

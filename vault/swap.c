@@ -42,7 +42,7 @@ static void swap_in_url(const struct lease *lease, struct span placeholder, stru
         size_t len = spelled_length(text, placeholder);
 
         if (len)
-            percent_encode(out, lease_value(lease));
+            percent_encode(out, lease_value_for(lease, placeholder));
         else
             buffer_add(out, span_first(text, len = percent_byte(text) < 0 ? 1 : 3));
         text = span_after(text, len);
@@ -58,12 +58,13 @@ void credential_swap(struct lease *lease, struct span placeholder, struct span t
     if (wrapping == WRAPPING_URL) {
         swap_in_url(lease, placeholder, text, out);
     } else if (wrapping == WRAPPING_JSON) {
-        secret_value_for_json(&decoded, lease_value(lease));
+        secret_value_for_json(&decoded, lease_value_for(lease, placeholder));
         replace_all(out, text, placeholder, buffer_span(&decoded));
     } else if (wrapping == WRAPPING_NONE || !unwrap_basic(text, &decoded)) {
-        replace_all(out, text, placeholder, lease_value(lease));
+        replace_all(out, text, placeholder, lease_value_for(lease, placeholder));
     } else {
-        replace_all(&swapped, buffer_span(&decoded), placeholder, lease_value(lease));
+        replace_all(&swapped, buffer_span(&decoded), placeholder,
+                    lease_value_for(lease, placeholder));
         buffer_add(out, SPAN("Basic "));
 
         size_t start = out->len;

@@ -214,7 +214,8 @@ static void take_arguments(struct task *task, const json_t *request)
     TEXTS_FOREACH (word, control_unpack_texts(json_object_get(request, "argv"), &task->arena)) {
         CLEANUP(buffer_free) struct buffer text = {0};
 
-        leases_conceal(&task->guest->netd->leases, span_of(word), &text);
+        loans_conceal(task->guest->netd, task->loans, task->loan_count, span_of(word), &text);
+        task->arena.failed |= text.failed;
         texts_add(&task->arena, &task->argv, arena_printf(&task->arena, "%s", buffer_text(&text)));
     }
 }

@@ -15,6 +15,7 @@ from lab.terminal import Terminal
 pytestmark = pytest.mark.vm
 KEY = "sk-proj-CanaryRealValue0123456789abcdefghijKLMNOP"
 TOKEN = "ghp_CanaryRealValue0123456789abcdefghijkl"
+LENDER = "lent.example.com"
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,7 @@ def api(shared_lab):
 @pytest.fixture(scope="module")
 def box(keyweir, api):
     return keyweir.detach(
-        allow=[api.name, "api.github.com"],
+        allow=[api.name, "api.github.com", LENDER],
         secrets=["OPENAI_API_KEY"],
         user="agent",
         workdir="/work",
@@ -139,6 +140,27 @@ def test_a_secret_that_the_sandbox_lacks_can_be_lent_to_one_command(shared_lab, 
     box.log.wait("exec", secrets=["GITHUB_TOKEN"])
     assert "a command that has ended" in box.sh(f"P={placeholder}; {call}")
     assert [r.headers["Authorization"] for r in github.requests] == [f"Bearer {TOKEN}"]
+
+
+def test_loans_at_once_have_their_own_values_also_in_arguments(shared_lab, keyweir, box):
+    service = shared_lab.origin(LENDER)
+    script = (
+        f'echo "$1 $ACME"; read _; curl -s -o /dev/null {service.url} -H "X-Api-Key: $1"; echo $?'
+    )
+    values, holders, placeholders = ["Canary-first-value", "Canary-second-longer-value"], [], []
+    for value in values:
+        keyweir.env["ACME"] = value
+        holders.append(box.popen(["sh", "-c", script, "-", value], ["--secret", f"ACME@{LENDER}"]))
+        placeholders.append(holders[-1].stdout.readline().decode().split())
+    renewal = keyweir("secret", "renew", box.id, "ACME")
+    assert [holder.communicate(b"\n")[0] for holder in holders] == [b"0\n"] * 2
+    assert [request.headers["X-Api-Key"] for request in service.requests] == values
+    assert all(argument == variable for argument, variable in placeholders)
+    assert renewal.returncode == 2 and "only lent" in renewal.stderr
+
+    call = f'curl -s -o /dev/null -w "%{{http_code}}" {service.url} -H "X-Api-Key: {values[0]}"'
+    assert box.sh(call) == "403" and len(service.requests) == 2
+    assert "Canary" not in box.log.text
 
 
 def test_files_are_copied_both_ways_and_recorded(keyweir, box):

@@ -17,8 +17,8 @@ TEST(a_loan_ends_with_its_command_and_not_with_the_ttl)
     CLEANUP(leases_free) struct leases leases = {0};
     struct lease *lease = lease_in(&leases);
 
-    assert_ok(lease_lend(lease, "first"));
-    assert_ok(lease_lend(lease, "second"));
+    assert_ok(lease_lend(lease, "first", false));
+    assert_ok(lease_lend(lease, "second", false));
     lease->expires_ms = 1;
     assert_span(lease_placeholder_in(lease, SPAN("Bearer first")), "first");
     assert_span(lease_placeholder_in(lease, SPAN("Bearer third")), "");
@@ -42,10 +42,10 @@ TEST(only_ended_loans_are_forgotten_for_room)
     struct lease *lease = lease_in(&leases);
     char placeholder[16];
 
-    assert_ok(lease_lend(lease, "running"));
+    assert_ok(lease_lend(lease, "running", false));
     for (int i = 0; i < 2 * LEASE_LOANS_MAX; i++) {
         snprintf(placeholder, sizeof placeholder, "loan-%03d", i);
-        assert_ok(lease_lend(lease, placeholder));
+        assert_ok(lease_lend(lease, placeholder, false));
         lease_end_loan(lease, placeholder);
     }
     assert_null(lease_lapse_of(lease, SPAN("running")));
@@ -54,10 +54,30 @@ TEST(only_ended_loans_are_forgotten_for_room)
     assert_non_null(lease_lapse_of(lease, SPAN("loan-000")));
 }
 
+TEST(a_loan_keeps_its_own_value_however_many_follow)
+{
+    CLEANUP(leases_free) struct leases leases = {0};
+    struct lease *lease = lease_in(&leases);
+    struct error err;
+    char value[16];
+
+    assert_ok(lease_lend(lease, "keeps", true));
+    assert_ok(lease_lend(lease, "follows", false));
+    for (int i = 0; i < 2 * LEASE_VALUES_MAX; i++) {
+        snprintf(value, sizeof value, "value-%03d", i);
+        assert_ok(leases_put(&leases, "KEY", "", span_of(value), &lease, &err));
+    }
+    assert_span(lease_value_for(lease, SPAN("keeps")), "the real value");
+    assert_span(lease_value_for(lease, SPAN("follows")), value);
+    assert_span(lease_value_for(lease, SPAN("its-own")), value);
+    assert_span(lease_placeholder_in(lease, SPAN("Bearer keeps")), "keeps");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_loan_ends_with_its_command_and_not_with_the_ttl),
+        cmocka_unit_test(a_loan_keeps_its_own_value_however_many_follow),
         cmocka_unit_test(only_ended_loans_are_forgotten_for_room)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
