@@ -13,6 +13,8 @@ KEY_ID, SECRET, TOKEN = (
     "Canary-session",
 )
 HOSTS = ["bucket.s3.eu-west-1.amazonaws.com", "lambda.eu-west-1.amazonaws.com", "sts.amazonaws.com"]
+# Those that botocore signs by S3's rule for paths.
+S3_NAMES = ["s3", "s3-outposts", "s3-object-lambda", "s3express"]
 BINDING = {
     "name": "AWS_SECRET_ACCESS_KEY",
     "hosts": ["*.amazonaws.com"],
@@ -29,7 +31,7 @@ def signature_holds(request):
         r"SignedHeaders=(\S+), Signature=(\w+)",
         request.headers["Authorization"],
     ).groups()
-    signer = (auth.S3SigV4Auth if service == "s3" else auth.SigV4Auth)(
+    signer = (auth.S3SigV4Auth if service in S3_NAMES else auth.SigV4Auth)(
         credentials.Credentials(key_id, SECRET), service, region
     )
     again = awsrequest.AWSRequest(
@@ -80,3 +82,21 @@ def test_boto3_is_signed_again_for_the_named_services_and_regions(lab, keyweir, 
         f"curl -s {sts.url} --aws-sigv4 aws:amz:eu-west-1:s3 -u $AWS_ACCESS_KEY_ID:any"
     ).stdout
     assert "Credential=" + "*" * 20 in echoed and "canary" not in echoed.lower()
+
+
+def test_only_s3s_own_names_sign_the_path_as_it_is(lab, keyweir):
+    from botocore import auth, awsrequest, credentials
+
+    origin = lab.origin("service.eu-west-1.amazonaws.com")
+    keyweir.env.update(AWS_ACCESS_KEY_ID=KEY_ID, AWS_SECRET_ACCESS_KEY=SECRET)
+    services = [*S3_NAMES, "s3tables", "s3vectors"]
+    box = keyweir.start(
+        allow=[origin.name],
+        secrets=[{**BINDING, "sigv4": {"services": services, "regions": ["eu-west-1"]}}],
+    )
+    login = credentials.Credentials(box.env["AWS_ACCESS_KEY_ID"], "placeholder")
+    for service in services:
+        request = awsrequest.AWSRequest("GET", origin.url + "/tables/arn%3Aaws%3Abucket%2Fb")
+        auth.SigV4Auth(login, service, "eu-west-1").add_auth(request)
+        assert box.request(request.url, headers=dict(request.headers)).status == 200
+        assert signature_holds(origin.requests[-1]), service

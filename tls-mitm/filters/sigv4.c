@@ -126,6 +126,14 @@ static size_t choose_headers(struct stream *stream, struct span listed,
     return count;
 }
 
+/* Other names that start alike, such as s3tables and s3vectors, sign as every service does. */
+static bool signs_path_as_is(struct span service)
+{
+    static const char *const names[] = {"s3", "s3-outposts", "s3-object-lambda", "s3express", NULL};
+
+    return texts_contain(names, service);
+}
+
 void sigv4_sign_again(struct stream *stream, const struct lease *secret_key,
                       struct signing *signing)
 {
@@ -154,12 +162,11 @@ void sigv4_sign_again(struct stream *stream, const struct lease *secret_key,
     if (!headers)
         return;
     value.len = 0;
-    sigv4_sign(&(struct sigv4_request){head->method, head->target,
-                                       span_starts_with(claim.service, SPAN("s3")), headers,
-                                       choose_headers(stream, claim.signed_headers, headers),
-                                       signing->payload_hash, span_of(now), claim.region,
-                                       claim.service},
-               key_id, secret_key, &value);
+    sigv4_sign(
+        &(struct sigv4_request){head->method, head->target, signs_path_as_is(claim.service),
+                                headers, choose_headers(stream, claim.signed_headers, headers),
+                                signing->payload_hash, span_of(now), claim.region, claim.service},
+        key_id, secret_key, &value);
     stream->arena.failed |= value.failed;
     set_field(stream, SPAN("Authorization"), buffer_span(&value));
 }
