@@ -18,6 +18,7 @@ PRIVATE = "canary-private-words"
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
 COMPLETIONS = "/v1/completions"
 GEMINI = "/v1beta/models/asked"
+VERTEX = "/v1/projects/p/locations/l/publishers"
 ASK = {"model": "asked", "max_tokens": 500, "messages": [{"role": "user", "content": PRIVATE}]}
 
 
@@ -177,10 +178,72 @@ def test_a_spent_budget_answers_429(lab, api, keyweir, on_rule):
     responses = [call(box, api) for _ in range(4)]
     assert [r.status for r in responses] == [200, 200, 429, 429] and len(api.requests) == 2
     assert "limit on tokens" in responses[-1].headers["X-Keyweir-Denied"]
+    assert responses[-1].headers["x-should-retry"] == "false"
     assert ("rule" in box.log.wait("finding", kind="limit_tokens")) == on_rule
     assert call(box, other).status == (200 if on_rule else 429)
     assert box.request(api.url + "/v1/models").status == 200
     assert "200 tokens" in keyweir("check", "-f", keyweir.folder / "Sandboxfile").stdout
+
+
+def test_cached_input_counts_once_when_a_gateway_reports_it_twice(api, keyweir):
+    cache = {"cache_read_input_tokens": 60, "cache_creation_input_tokens": 25}
+    box = limited(keyweir, api, 1000)
+    for path, reply in (CHAT, CHAT_REPLY), (RESPONSES, RESPONSE):
+        serve(api, path, {**reply, "usage": {**reply["usage"], **cache}})
+        assert call(box, api, path).status == 200
+    assert [(r["input_tokens"], r["output_tokens"]) for r in records(box, 2)] == [(100, 40)] * 2
+
+
+def test_what_makes_no_model_generate_is_free(api, keyweir):
+    box = limited(keyweir, api, 100)
+    assert [call(box, api).status for _ in range(2)] == [200, 429]
+    for path in [
+        VERTEX + "/anthropic/models/count-tokens:rawPredict",
+        VERTEX + "/google/models/m:computeTokens",
+        "/anthropic/v1/messages/count_tokens?beta=true",
+        "/v1alpha/projects/p/locations/l/workspaces/w/invoke/v1/messages/count_tokens",
+        "/model/anthropic.claude/count-tokens",
+        "/openai/v1/responses/input_tokens",
+        "/openai/files?api-version=2024-10-21",
+        "/v1internal:loadCodeAssist",
+        "/v1internal:onboardUser",
+        "/v1internal:retrieveUserQuota",
+    ]:
+        assert call(box, api, path).status == 200, path
+    assert call(box, api, VERTEX + "/anthropic/models/claude:rawPredict").status == 429
+    assert call(box, api, "/v1internal:completeCode").status == 403
+    assert len(box.log.find("llm")) == 1
+
+
+def test_embeddings_cost_their_input_alone(api, keyweir):
+    vectors = [{"embeddings": {"statistics": {"token_count": 4}, "values": [0.5]}}] * 2
+    estimate = (len(json.dumps(ASK)) + 1) // 2
+    calls = [
+        ("/v1/embeddings", {"usage": {"total_tokens": 8}}, 8),
+        ("/openai/deployments/d/embeddings", {"usage": {"prompt_tokens": 8, "total_tokens": 8}}, 8),
+        ("/models/embeddings", {"usage": {"prompt_tokens": 8, "total_tokens": 8}}, 8),
+        ("/v2/embed", {"meta": {"billed_units": {"input_tokens": 8}}}, 8),
+        (VERTEX + "/google/models/text-embedding-005:predict", {"predictions": vectors}, 8),
+        (GEMINI + ":embedContent", {"usageMetadata": {"promptTokenCount": 8}}, 8),
+        (GEMINI + ":batchEmbedContents", {"embeddings": [{"values": [0.5]}]}, estimate),
+    ]
+    box = limited(keyweir, api, 1000)
+    for path, reply, _ in calls:
+        serve(api, path, reply)
+        assert call(box, api, path).status == 200, path
+    for (path, _, tokens), record in zip(calls, records(box, len(calls))):
+        assert (record["input_tokens"], record["output_tokens"]) == (tokens, 0), path
+        assert ("estimated" in record) == (tokens == estimate)
+
+
+def test_azures_and_code_assists_own_routes_are_counted(api, keyweir):
+    box, deployment = limited(keyweir, api, 1000), "/openai/deployments/d/completions"
+    serve(api, deployment, CHAT_REPLY)
+    serve(api, "/v1internal:generateContent", {}, status=504)
+    assert call(box, api, deployment).status == 200
+    config = {"maxOutputTokens": 10, "candidateCount": 3}
+    call(box, api, "/v1internal:generateContent", {"request": {"generationConfig": config}})
+    assert [record["output_tokens"] for record in records(box, 2)] == [40, 30]
 
 
 def test_another_rule_for_the_host_is_no_way_around_a_budget(api, keyweir):
@@ -229,6 +292,7 @@ def test_every_prompt_in_a_list_is_held(api, keyweir):
     connection, _ = begin_call(box, api, COMPLETIONS, pieces[0], body)
     refusal = call(box, api)
     assert refusal.status == 429 and refusal.headers["Retry-After"] and len(api.requests) == 1
+    assert "x-should-retry" not in refusal.headers
     api.proceed.release(2)
     connection.close()
 
@@ -387,6 +451,7 @@ def test_a_model_api_cannot_be_reached_unopened(lab, api, keyweir):
     other = lab.origin()
     box = keyweir.start(
         allow=[f"tcp://{api.name}:443", f"udp://{api.name}:443", api.ipv4, other.name],
+        inspect="needed",
         limits={"tokens": 100},
     )
     with pytest.raises((ssl.SSLError, ConnectionError)):

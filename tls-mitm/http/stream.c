@@ -154,6 +154,9 @@ void stream_deny_overdraft(struct stream *stream, struct overdraft overdraft)
     if (overdraft.retry_after_s && stream->answered)
         fields_add(&stream->response.head.fields, &stream->arena, SPAN("Retry-After"),
                    span_of(arena_printf(&stream->arena, "%u", overdraft.retry_after_s)));
+    else if (stream->answered) /* Anthropic's and OpenAI's clients would retry for minutes */
+        fields_add(&stream->response.head.fields, &stream->arena, SPAN("x-should-retry"),
+                   SPAN("false"));
 }
 
 bool stream_find_budget(struct stream *stream, const struct rule *rule, struct budget *budget)

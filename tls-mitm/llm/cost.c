@@ -41,6 +41,11 @@ struct llm_cost llm_cost_of(const struct llm_order *order, const struct llm_repo
     bool is_finished = has_ended && report->has_object && !report->has_gap;
     bool has_output = report->has_final_counts || (is_finished && report->has_running_counts);
 
+    if (order->is_input_only) {
+        /* Some providers report the total alone. */
+        cost = (struct llm_cost){cost.input + cost.output};
+        has_output = true;
+    }
     cost.estimated = !has_output || cost.input == 0;
     if (cost.input == 0)
         cost.input =

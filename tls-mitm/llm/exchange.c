@@ -76,6 +76,7 @@ static void *open_exchange(struct stream *stream, enum llm_route route)
         return NULL;
     exchange->stream = stream;
     exchange->request.route = route;
+    exchange->request.order.is_input_only = route == ROUTE_EMBEDDINGS;
     exchange->request.order.model = llm_model_in_path(stream->target);
     view_open(&exchange->request_view, &stream->request.head);
     return exchange;

@@ -18,12 +18,13 @@ static const struct {
     enum llm_count count;
     enum standing standing;
 } counts[] = {
-    {"/usage/prompt_tokens", COUNT_INPUT},
+    {"/usage/prompt_tokens", COUNT_PROMPT},
     {"/usage/completion_tokens", COUNT_OUTPUT, STANDING_RUNNING},
     {"/usage/total_tokens", COUNT_TOTAL, STANDING_RUNNING},
     {"/usage/input_tokens", COUNT_INPUT},
     {"/usage/cache_creation_input_tokens", COUNT_CACHE_WRITE},
     {"/usage/cache_read_input_tokens", COUNT_CACHE_READ},
+    {"/usage/input_tokens_details/cached_tokens", COUNT_CACHED_WITHIN},
     {"/usage/output_tokens", COUNT_OUTPUT, STANDING_FINAL},
     {"/usage/iterations/[]/input_tokens", COUNT_STEPS_INPUT},
     {"/usage/iterations/[]/cache_creation_input_tokens", COUNT_STEPS_INPUT},
@@ -32,11 +33,13 @@ static const struct {
     {"/message/usage/input_tokens", COUNT_INPUT},
     {"/message/usage/cache_creation_input_tokens", COUNT_CACHE_WRITE},
     {"/message/usage/cache_read_input_tokens", COUNT_CACHE_READ},
-    {"/usageMetadata/promptTokenCount", COUNT_INPUT},
+    {"/usageMetadata/promptTokenCount", COUNT_PROMPT},
     {"/usageMetadata/toolUsePromptTokenCount", COUNT_TOOL_INPUT},
     {"/usageMetadata/candidatesTokenCount", COUNT_OUTPUT},
     {"/usageMetadata/thoughtsTokenCount", COUNT_OUTPUT},
     {"/usageMetadata/totalTokenCount", COUNT_TOTAL, STANDING_RUNNING},
+    {"/predictions/[]/embeddings/statistics/token_count", COUNT_PROMPT},
+    {"/meta/billed_units/input_tokens", COUNT_PROMPT},
 };
 
 static const char *const model_paths[] = {"/model", "/message/model", "/modelVersion", NULL};
@@ -157,7 +160,7 @@ void llm_report_visit(const struct scanned *value, void *context)
 
     if (value->kind == SCAN_TEXT) {
         take_text(report, path, value);
-    } else if (value->kind == SCAN_NUMBER && span_find(path, SPAN("/usage"))) {
+    } else if (value->kind == SCAN_NUMBER && !span_ends_with(path, SPAN("]"))) {
         take_number(report, path, value->text);
     } else if (value->kind == SCAN_OBJECT && path.len == 0) {
         memset(&report->object, 0, sizeof report->object);
@@ -171,13 +174,16 @@ void llm_report_visit(const struct scanned *value, void *context)
     }
 }
 
+/* Gateways such as LiteLLM put Anthropic's cache counts beside OpenAI's, which include them. */
 uint64_t llm_report_input(const struct llm_report *report)
 {
     const uint64_t *of = report->counts;
+    uint64_t cached = of[COUNT_CACHE_WRITE] + of[COUNT_CACHE_READ];
+    uint64_t input =
+        of[COUNT_CACHED_WITHIN] ? MAX(of[COUNT_INPUT], cached) : of[COUNT_INPUT] + cached;
+    uint64_t whole = MAX(input, of[COUNT_PROMPT]) + of[COUNT_TOOL_INPUT];
 
-    return MAX(of[COUNT_INPUT] + of[COUNT_CACHE_WRITE] + of[COUNT_CACHE_READ] +
-                   of[COUNT_TOOL_INPUT],
-               of[COUNT_STEPS_INPUT]);
+    return MAX(whole, of[COUNT_STEPS_INPUT]);
 }
 
 /* Some providers count reasoning in the total alone. */

@@ -5,9 +5,11 @@
 #include "tls-mitm/llm/scanner.h"
 
 enum llm_count {
+    COUNT_PROMPT, /* all of the input, cached or not */
     COUNT_INPUT,
-    COUNT_CACHE_WRITE, /* these three are input that COUNT_INPUT leaves out */
+    COUNT_CACHE_WRITE, /* these two are input that Anthropic's COUNT_INPUT leaves out */
     COUNT_CACHE_READ,
+    COUNT_CACHED_WITHIN, /* the part of OpenAI's COUNT_INPUT that was cached */
     COUNT_TOOL_INPUT,
     COUNT_OUTPUT,
     COUNT_TOTAL,

@@ -80,11 +80,16 @@ static bool points_to_stored_input(const struct scanned *value)
            (span_is(value->path, "/input/[]/type") && span_is(value->text, "item_reference"));
 }
 
-static void visit(const struct scanned *value, void *context)
+static void visit(const struct scanned *scanned, void *context)
 {
     struct llm_request *request = context;
     struct llm_order *order = &request->order;
+    struct scanned unwrapped = *scanned;
+    const struct scanned *value = &unwrapped;
 
+    /* Gemini Code Assist wraps the usual request. */
+    if (request->route == ROUTE_GEMINI && span_starts_with(value->path, SPAN("/request/")))
+        unwrapped.path = span_after(value->path, strlen("/request"));
     if (value->path.len == 0 && value->kind == SCAN_END)
         request->is_whole = true;
     else if (value->path.len == 0)

@@ -14,6 +14,7 @@ struct llm_order {
     uint32_t prompts;      /* in a list of them, or 0 */
     bool has_stored_input; /* it points to input that the provider keeps or fetches */
     bool in_background;
+    bool is_input_only; /* as for embeddings */
 };
 
 /* Starts as zeros, but for `route`. */

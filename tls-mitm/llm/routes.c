@@ -5,12 +5,20 @@
 
 #define PATHS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-/* These hold on any host, so each is narrow enough to leave other APIs alone. */
+/* `paths` hold on any host, so each is narrow enough to leave other APIs alone. */
 static const struct {
     enum llm_route route;
     const char *const *paths;
+    const char *const *paths_on_model_hosts;
 } routes[] = {
-    {ROUTE_CHAT, PATHS("*/chat/completions", "*/v1/completions", "*/v1/embeddings")},
+    {ROUTE_CHAT,
+     PATHS("*/chat/completions", "*/v1/completions", "*/openai/deployments/*/completions",
+           "*/mistralai/models/*:rawPredict", "*/mistralai/models/*:streamRawPredict"),
+     PATHS("*/completions")},
+    {ROUTE_EMBEDDINGS,
+     PATHS("*/v1/embeddings", "*/openai/deployments/*/embeddings", "*:embedContent",
+           "*:batchEmbedContents", "*/publishers/google/models/*embedding*:predict"),
+     PATHS("*/embeddings", "*/v1/embed", "*/v2/embed")},
     {ROUTE_RESPONSES, PATHS("/responses", "*/v1/responses", "*/openai/responses",
                             "*/codex/responses", "*/responses/compact")},
     {ROUTE_MESSAGES, PATHS("*/v1/messages", "*/anthropic/models/*:rawPredict",
@@ -21,11 +29,23 @@ static const struct {
                               "*/v1/threads/runs", "*/v1/threads/*/runs", "*GenerativeService*")},
 };
 
-/* What else may be sent to a model API's own host: it makes no model generate. */
-static const char *const *const free_paths =
-    PATHS("/v1/messages/count_tokens", "/v1/responses/input_tokens", "/v1/responses/*/cancel",
-          "*:countTokens", "/v1/moderations", "/v1/files", "/v1/uploads", "/v1/uploads/*",
-          "/upload/v1beta/files", "/api/event_logging/*");
+/* Vertex counts tokens under a path that otherwise names a model. */
+#define VERTEX_COUNT_PATH "*/publishers/anthropic/models/count-tokens:rawPredict"
+
+/* What else may be sent to a model API's own host: it makes no model generate. Clouds put their
+ * own prefixes before a provider's paths. */
+static const char *const *const free_paths = PATHS(
+    "*/v1/messages/count_tokens", "*/responses/input_tokens", "*:countTokens", "*:computeTokens",
+    VERTEX_COUNT_PATH, "/model/*/count-tokens", "*/v1/responses/*/cancel",
+    "/openai/responses/*/cancel", "*/v1/moderations", "*/v1/files", "/openai/files", "/v1/uploads",
+    "/v1/uploads/*", "/openai/uploads", "/openai/uploads/*", "/upload/v1beta/files",
+    /* Claude Code's and Codex's telemetry and feature flags. */
+    "/api/event_logging/*", "/api/claude_code/metrics", "/api/eval/*",
+    "/backend-api/codex/analytics-events/*",
+    /* Gemini CLI's account, settings and telemetry, after a login with Google. */
+    "/v1internal:loadCodeAssist", "/v1internal:onboardUser", "/v1internal:retrieveUserQuota",
+    "/v1internal:listExperiments", "/v1internal:fetchAdminControls",
+    "/v1internal:setCodeAssistGlobalUserSetting", "/v1internal:recordCodeAssistMetrics");
 
 static bool may_start_work(const struct head *head)
 {
@@ -37,9 +57,14 @@ static bool may_start_work(const struct head *head)
              span_is(head->method, "OPTIONS") || span_is(head->method, "DELETE"));
 }
 
+static bool plainly_matches(const char *const *patterns, struct span path)
+{
+    return !path_fault(path) && path_is_plain(path) && path_always_matches(patterns, path);
+}
+
 static bool is_free(struct span path)
 {
-    return !path_fault(path) && path_is_plain(path) && path_always_matches(free_paths, path);
+    return plainly_matches(free_paths, path);
 }
 
 /* Google's servers can take the method and the body's fields from the query. */
@@ -75,11 +100,17 @@ enum llm_route llm_route_of(const char *host, const struct head *head, bool want
                                                                          : ROUTE_OTHER;
     if (path_fault(path))
         return ROUTE_UNCOUNTABLE;
+    if (!wants_websocket && plainly_matches(PATHS(VERTEX_COUNT_PATH), path))
+        return ROUTE_OTHER;
+
+    bool is_model_api = is_model_host(host);
+
     for (size_t i = 0; i < COUNT_OF(routes); i++)
-        if (path_may_match(routes[i].paths, path))
+        if (path_may_match(routes[i].paths, path) ||
+            (is_model_api && path_may_match(routes[i].paths_on_model_hosts, path)))
             return wants_websocket && routes[i].route != ROUTE_RESPONSES ? ROUTE_UNCOUNTABLE
                                                                          : routes[i].route;
-    if (!is_model_host(host) || (!wants_websocket && is_free(path)))
+    if (!is_model_api || (!wants_websocket && is_free(path)))
         return ROUTE_OTHER;
     return ROUTE_UNCOUNTABLE;
 }

@@ -8,6 +8,7 @@ enum llm_route {
     ROUTE_OTHER,
     ROUTE_UNCOUNTABLE, /* it may spend tokens that no reply reports */
     ROUTE_CHAT,
+    ROUTE_EMBEDDINGS,
     ROUTE_RESPONSES,
     ROUTE_MESSAGES,
     ROUTE_GEMINI,
