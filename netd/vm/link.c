@@ -32,18 +32,45 @@ static void on_main_ended(struct guest_job *job, int status)
                                                                       : NULL});
 }
 
+static bool has_variable_like(const char *const *env, const char *variable)
+{
+    struct span name_and_sign = span_first(span_of(variable), strcspn(variable, "=") + 1);
+
+    TEXTS_FOREACH (other, env)
+        if (span_starts_with(span_of(other), name_and_sign))
+            return true;
+    return false;
+}
+
 static struct result make_environment(struct guest *guest, struct error *err)
 {
     struct netd *netd = guest->netd;
     const char **own;
 
     TRY(environment_make(netd, NULL, GUEST_CA_BUNDLE, &own, err));
-    /* Of two with one name, the later wins. */
     TEXTS_FOREACH (variable, guest->image.env)
-        texts_add(&netd->arena, &guest->env, variable);
+        if (!has_variable_like(own, variable))
+            texts_add(&netd->arena, &guest->env, variable);
     TEXTS_FOREACH (variable, own)
         texts_add(&netd->arena, &guest->env, variable);
     return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
+}
+
+/* The variables without which the gate is of no use, with those of secrets that may be lent. */
+static const char **list_carried_names(struct netd *netd)
+{
+    static const char *const git_settings[] = {"GIT_CONFIG_COUNT", "GIT_CONFIG_KEY_*",
+                                               "GIT_CONFIG_VALUE_*", NULL};
+    const char **names = NULL;
+
+    TEXTS_FOREACH (name, trust_variables)
+        texts_add(&netd->arena, &names, name);
+    TEXTS_FOREACH (name, git_settings)
+        texts_add(&netd->arena, &names, name);
+    for (size_t i = 0; i < netd->first.secret_count; i++)
+        TEXTS_FOREACH (name, netd->first.secrets[i].variables)
+            texts_add(&netd->arena, &names, name);
+    return names;
 }
 
 static struct result start(struct netd *netd, const struct console_streams *streams,
@@ -69,8 +96,14 @@ static struct result start(struct netd *netd, const struct console_streams *stre
         .ca_bundle = buffer_span(&trust.bundle),
         .java_store = buffer_span(&trust.java_store),
         .chromium_policy = buffer_span(&trust.chromium_policy),
+        .anchors = buffer_span(&trust.anchors),
+        .authority = buffer_span(&trust.authority),
+        .variables = guest->env,
+        .carried_names = list_carried_names(netd),
     };
 
+    if (netd->arena.failed)
+        return error_no_memory(err);
     TRY(guest_plan_volumes(guest, &boot, err));
     TRY(vm_start(&guest->vm, &boot, err));
     netd->sandbox_pid = guest->vm.pid;
