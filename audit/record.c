@@ -2,6 +2,7 @@
 
 #include <jansson.h>
 
+#include "base/redaction.h"
 #include "base/text.h"
 #include "base/texts.h"
 
@@ -21,8 +22,13 @@ static int add_dumped(const char *bytes, size_t len, void *out)
     return 0;
 }
 
-static void add_string(struct buffer *out, struct span text)
+/* Every text of every record comes this way, so none can hold a real value. */
+static void add_string(struct buffer *out, struct span unmasked)
 {
+    CLEANUP(buffer_free) struct buffer scratch = {0};
+    struct span text = redact(unmasked, &scratch);
+
+    out->failed |= scratch.failed;
     if (needs_no_escape(text)) {
         buffer_add(out, SPAN("\""));
         buffer_add(out, text);

@@ -3,7 +3,7 @@
 
 #include "ipc/event.h"
 
-/* Nothing is added for NULL. Bytes that are not UTF-8 come out as \xNN. */
+/* Real values are masked. Nothing is added for NULL. Bytes that are not UTF-8 come out as \xNN. */
 void record_text(struct buffer *out, const char *key, const char *text);
 void record_number(struct buffer *out, const char *key, uint64_t number);
 void record_texts(struct buffer *out, const char *key, const char *const *texts, size_t count);

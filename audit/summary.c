@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/arena.h"
+#include "base/redaction.h"
 #include "base/text.h"
 #include "policy/rule.h"
 
@@ -100,10 +102,27 @@ static void suggest(struct buffer *out, const struct audit_event *event)
     }
 }
 
-void summary_add(struct summary *summary, const struct audit_event *event)
+static const char *masked(struct arena *arena, const char *text)
 {
-    CLEANUP(buffer_free) struct buffer what = {0};
+    char *copy = text ? arena_string(arena, span_of(text)) : NULL;
 
+    if (copy)
+        redact_in_place(copy);
+    return copy;
+}
+
+void summary_add(struct summary *summary, const struct audit_event *unmasked)
+{
+    CLEANUP(arena_free) struct arena texts = {0};
+    CLEANUP(buffer_free) struct buffer what = {0};
+    struct audit_event shown = *unmasked;
+    const struct audit_event *event = &shown;
+
+    /* Before any is cut short or escaped, after which a value could not be found. */
+    shown.host = masked(&texts, shown.host);
+    shown.method = masked(&texts, shown.method);
+    shown.path = masked(&texts, shown.path);
+    shown.reason = masked(&texts, shown.reason);
     describe(&what, event);
 
     struct denial *denial = table_get(&summary->denials, buffer_span(&what));

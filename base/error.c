@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/redaction.h"
 #include "base/text.h"
 
 PRINTF_LIKE(3, 0)
@@ -13,6 +14,7 @@ static void fill(struct error *err, enum exit_status status, const char *format,
     struct error fresh = {.status = status};
 
     vsnprintf(fresh.text, sizeof fresh.text, format, arguments);
+    redact_in_place(fresh.text);
     *err = fresh;
 }
 

@@ -93,6 +93,11 @@ static struct result load_sandbox(struct netd *netd, struct error *err)
     return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
+static struct span mask_real_values(const void *leases, struct span text, struct buffer *scratch)
+{
+    return exposure_mask(leases, text, scratch);
+}
+
 static struct result load(struct netd *netd, struct error *err)
 {
     const struct launch *launch = netd->launch;
@@ -111,6 +116,7 @@ static struct result load(struct netd *netd, struct error *err)
     if (launch->attendant.prepare)
         TRY(launch->attendant.prepare(launch->attendant.context, netd, err));
     TRY(load_sandbox(netd, err));
+    redaction_set(mask_real_values, &netd->leases);
     TRY(sources_lease_all(&netd->first, &netd->leases, err));
     if (result_failed(made)) {
         *err = unmade;
@@ -213,6 +219,7 @@ static void netd_free(struct netd *netd)
     stand_ins_free(&netd->stand_ins);
     fd_close(&netd->roots);
     authority_free(netd->authority);
+    redaction_set(NULL, NULL);
     leases_free(&netd->leases);
     sandbox_free(&netd->reloaded);
     sandbox_free(&netd->first);

@@ -10,7 +10,10 @@
 #include "vault/mask.h"
 
 enum {
+    /* How long output may pause before the tail that masking holds is let go: a terminal must echo
+     * typing, and a pipe's reader may wait for a word that no newline follows. */
     ECHO_DELAY_US = 50 * 1000,
+    PIPE_DELAY_S = 2,
     /* What a sandbox that has ended can have left in a pipe. Past it, someone else is writing. */
     LAST_READS_MAX = 256,
 };
@@ -105,22 +108,19 @@ static void on_event(evutil_socket_t fd, short what, void *context)
 {
     struct pump *pump = context;
     struct pump_setup *setup = &pump->setup;
-    /* A typed "s" could begin a key, and must be echoed all the same. What is shown this early is
-     * too short to give one away. */
-    bool holds_echo = setup->is_interactive && pump->mask.held.len < SECRET_LEN_MIN;
+    struct timeval delay = setup->is_interactive ? (struct timeval){.tv_usec = ECHO_DELAY_US}
+                                                 : (struct timeval){.tv_sec = PIPE_DELAY_S};
 
     (void)fd;
     if (what & EV_READ)
         read_source(pump);
-    else if (what & EV_TIMEOUT && holds_echo)
-        mask_finish(&pump->mask, &pump->pending);
+    else if (what & EV_TIMEOUT)
+        mask_pause(&pump->mask, &pump->pending);
     write_pending(pump, 0);
     if (pump->pending.len) {
         event_add(pump->writable, NULL);
     } else if (setup->from >= 0) {
-        event_add(pump->readable, setup->is_interactive && pump->mask.held.len
-                                      ? &(struct timeval){.tv_usec = ECHO_DELAY_US}
-                                      : NULL);
+        event_add(pump->readable, mask_is_holding(&pump->mask) ? &delay : NULL);
     } else {
         if (setup->owns_target)
             fd_close(&setup->to);

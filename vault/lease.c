@@ -1,87 +1,33 @@
 #include "vault/lease.h"
 
 #include "base/clock.h"
-#include "base/percent.h"
 #include "base/text.h"
-#include "vault/base64.h"
 #include "vault/secret.h"
 
-/* A secret here is a run of forms, each after its length. The value itself is the first, and its
- * Base64 forms follow. */
-enum {
-    FORM_LENGTH_WIDTH = 4,
-    BASE64_FORM_COUNT = 3
-};
-
-static void add_variant(struct buffer *forms, struct buffer *variant, struct span value)
+/* Each secret here holds a run of forms. */
+static struct secret *keep_forms(const struct buffer *forms)
 {
-    forms->failed |= variant->failed;
-    if (!span_equal(buffer_span(variant), value))
-        buffer_add_prefixed(forms, buffer_span(variant), FORM_LENGTH_WIDTH);
-    variant->len = 0;
+    return forms->failed ? NULL : secret_new(buffer_span(forms));
 }
 
-/* Inside a longer text a value has three Base64 forms, by its offset. Each is cut down to the
- * characters that depend on the value alone. */
-static void add_base64_forms(struct buffer *forms, struct span value)
-{
-    for (size_t offset = 0; offset < BASE64_FORM_COUNT; offset++) {
-        CLEANUP(buffer_free) struct buffer shifted = {0};
-        CLEANUP(buffer_free) struct buffer encoded = {0};
-
-        buffer_add(&shifted, span_first(SPAN("\0\0"), offset));
-        buffer_add(&shifted, value);
-        base64_encode(&encoded, buffer_span(&shifted));
-        forms->failed |= shifted.failed || encoded.failed;
-        buffer_add_prefixed(forms,
-                            span_after(span_first(buffer_span(&encoded), shifted.len * 8 / 6),
-                                       (offset * 8 + 5) / 6),
-                            FORM_LENGTH_WIDTH);
-    }
-}
-
-void secret_value_for_json(struct buffer *out, struct span value)
-{
-    for (size_t i = 0; i < value.len; i++) {
-        buffer_add(out, span_first(SPAN("\\"), value.data[i] == '"' || value.data[i] == '\\'));
-        buffer_add(out, span_bytes(value.data + i, 1));
-    }
-}
-
-static struct secret *forms_of(struct span value)
-{
-    CLEANUP(buffer_free) struct buffer forms = {0};
-    CLEANUP(buffer_free) struct buffer variant = {0};
-
-    buffer_add_prefixed(&forms, value, FORM_LENGTH_WIDTH);
-    add_base64_forms(&forms, value);
-    percent_encode(&variant, value);
-    add_variant(&forms, &variant, value);
-    replace_all(&variant, value, SPAN("/"), SPAN("\\/")); /* as some JSON writers have it */
-    add_variant(&forms, &variant, value);
-    secret_value_for_json(&variant, value);
-    add_variant(&forms, &variant, value);
-    return forms.failed ? NULL : secret_new(buffer_span(&forms));
-}
-
-static struct span first_form(const struct secret *secret)
+static struct form first_form(const struct secret *secret)
 {
     struct cursor forms = cursor_over(secret_bytes(secret));
 
-    return cursor_prefixed(&forms, FORM_LENGTH_WIDTH);
+    return forms_next(&forms);
 }
 
 static void push_front(struct lease *lease, struct secret **list, size_t size,
                        struct secret *secret)
 {
-    for (struct cursor forms = cursor_over(secret_bytes(secret)); forms.rest.len;) {
-        size_t len = cursor_prefixed(&forms, FORM_LENGTH_WIDTH).len;
+    struct form_facts facts = first_form(secret).facts;
 
-        lease->shortest_form = len < lease->shortest_form ? len : lease->shortest_form;
-    }
+    lease->reach = facts.reach > lease->reach ? facts.reach : lease->reach;
+    lease->alphabet = facts.alphabet > lease->alphabet ? facts.alphabet : lease->alphabet;
     secret_free(list[size - 1]);
     memmove(list + 1, list, (size - 1) * sizeof *list);
     list[0] = secret;
+    finder_outdate(lease->finder);
 }
 
 struct lease *leases_find(const struct leases *leases, const char *name)
@@ -94,12 +40,13 @@ static struct lease *append_lease(struct leases *leases, const char *name, const
     AUTO_FREE struct lease *lease = calloc(1, sizeof *lease);
     AUTO_FREE char *own_name = strdup(name);
     AUTO_FREE char *own_placeholder = strdup(placeholder);
+    OWNED(finder_free) struct finder *finder = leases->first ? NULL : finder_new(lease);
     struct lease **end = &leases->first;
 
-    if (!lease || !own_name || !own_placeholder ||
+    if (!lease || (!leases->first && !finder) || !own_name || !own_placeholder ||
         result_failed(table_put(&leases->by_name, span_of(name), lease)))
         return NULL;
-    lease->shortest_form = SIZE_MAX;
+    lease->finder = leases->first ? leases->first->finder : MOVE(finder);
     lease->name = MOVE(own_name);
     lease->placeholder = MOVE(own_placeholder);
     while (*end)
@@ -127,7 +74,11 @@ struct result leases_put(struct leases *leases, const char *name, const char *pl
     if (*lease && span_equal(lease_value(*lease), value))
         return RESULT_OK;
 
-    OWNED(secret_free) struct secret *forms = forms_of(value);
+    CLEANUP(buffer_free) struct buffer written = {0};
+
+    forms_add_all(&written, value, span_of(placeholder));
+
+    OWNED(secret_free) struct secret *forms = keep_forms(&written);
 
     if (!forms)
         return error_set(err,
@@ -153,12 +104,13 @@ struct result lease_set_placeholder(struct lease *lease, const char *placeholder
 
 struct span lease_value(const struct lease *lease)
 {
-    return first_form(lease->values[0]);
+    return first_form(lease->values[0]).text;
 }
 
 struct span lease_value_at(const struct lease *lease, size_t age)
 {
-    return age < LEASE_VALUES_MAX && lease->values[age] ? first_form(lease->values[age]) : SPAN("");
+    return age < LEASE_VALUES_MAX && lease->values[age] ? first_form(lease->values[age]).text
+                                                        : SPAN("");
 }
 
 bool lease_is_due(const struct lease *lease)
@@ -179,46 +131,45 @@ bool lease_message(const struct lease *lease, size_t age, struct message *messag
         return false;
     *message = (struct message){
         .type = MESSAGE_LEASE,
-        .lease = {lease->name, lease->placeholder, first_form(lease->values[age]), lease->revoked,
-                  lease->expires_ms, lease->due_ms, buffer_span(&lease->loans)},
+        .lease = {lease->name, lease->placeholder, first_form(lease->values[age]).text,
+                  lease->revoked, lease->expires_ms, lease->due_ms, buffer_span(&lease->loans)},
     };
     return true;
 }
 
 /* If this fails, the value's own Base64 forms still hide all but the edges. */
-void lease_note_sent(struct lease *lease, struct span form)
+void lease_note_sent(struct lease *lease, struct span text, size_t public_len)
 {
     CLEANUP(buffer_free) struct buffer forms = {0};
+    struct form value = first_form(lease->values[0]);
 
-    lease->went_in_base64 = true;
     for (size_t i = 0; i < LEASE_SENT_FORMS_MAX && lease->sent_forms[i]; i++)
-        if (span_equal(first_form(lease->sent_forms[i]), form))
+        if (span_equal(first_form(lease->sent_forms[i]).text, text))
             return;
-    buffer_add_prefixed(&forms, form, FORM_LENGTH_WIDTH);
+    forms_add_around(&forms, &value, text, public_len);
 
-    struct secret *secret =
-        forms.failed || form.len > SECRET_LEN_MAX ? NULL : secret_new(buffer_span(&forms));
+    struct secret *secret = text.len > SECRET_LEN_MAX ? NULL : keep_forms(&forms);
 
     if (secret)
         push_front(lease, lease->sent_forms, LEASE_SENT_FORMS_MAX, secret);
 }
 
-/* Each form makes more tails wait, so Base64 counts only once we have sent some. */
-void lease_each_form(const struct lease *lease, void (*visit)(struct span form, void *context),
-                     void *context)
+static void visit_forms(const struct lease *lease, const struct secret *secret, form_visitor *visit,
+                        void *context)
 {
-    for (size_t i = 0; i < LEASE_VALUES_MAX && lease->values[i]; i++) {
-        struct cursor forms = cursor_over(secret_bytes(lease->values[i]));
+    for (struct cursor forms = cursor_over(secret_bytes(secret)); forms.rest.len;) {
+        struct form form = forms_next(&forms);
 
-        for (size_t index = 0; forms.rest.len; index++) {
-            struct span form = cursor_prefixed(&forms, FORM_LENGTH_WIDTH);
-
-            if (index == 0 || index > BASE64_FORM_COUNT || lease->went_in_base64)
-                visit(form, context);
-        }
+        visit(lease, &form, context);
     }
+}
+
+void lease_each_form(const struct lease *lease, form_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < LEASE_VALUES_MAX && lease->values[i]; i++)
+        visit_forms(lease, lease->values[i], visit, context);
     for (size_t i = 0; i < LEASE_SENT_FORMS_MAX && lease->sent_forms[i]; i++)
-        visit(first_form(lease->sent_forms[i]), context);
+        visit_forms(lease, lease->sent_forms[i], visit, context);
 }
 
 bool leases_conceal(const struct leases *leases, struct span text, struct buffer *out)
@@ -245,6 +196,7 @@ bool leases_conceal(const struct leases *leases, struct span text, struct buffer
 void leases_free(struct leases *leases)
 {
     table_forget(&leases->by_name);
+    finder_free(leases->first ? leases->first->finder : NULL);
     while (leases->first) {
         struct lease *lease = leases->first;
 

@@ -3,6 +3,7 @@
 
 #include "base/table.h"
 #include "ipc/message.h"
+#include "vault/finder.h"
 
 enum {
     SECRET_LEN_MIN = 8,
@@ -28,8 +29,9 @@ struct lease {
     /* The rest is vault/'s own. Each of these holds byte strings that must be masked. */
     struct secret *values[LEASE_VALUES_MAX]; /* the current value first, then those before it */
     struct secret *sent_forms[LEASE_SENT_FORMS_MAX];
-    bool went_in_base64;
-    size_t shortest_form; /* that it has ever had */
+    size_t reach; /* these two are the widest that it has ever had; see struct form_facts */
+    enum alphabet alphabet;
+    struct finder *finder; /* one for the whole list */
 };
 
 /* A zeroed list is empty. A lease stays where it is until the list is freed. */
@@ -72,20 +74,19 @@ bool leases_conceal(const struct leases *leases, struct span text, struct buffer
 void leases_free(struct leases *leases);
 
 /* For vault/ alone. */
-/* A value has no control characters, so there is little to escape. */
-void secret_value_for_json(struct buffer *out, struct span value);
 struct span lease_value(const struct lease *lease);
 /* Ages are as for lease_message(). Empty if there is no such value. */
 struct span lease_value_at(const struct lease *lease, size_t age);
 /* A running loan stands for this value. */
 bool lease_lends_value(const struct lease *lease, struct span value);
-/* The value went out inside `form`, in Base64. The latest few are masked whole. */
-void lease_note_sent(struct lease *lease, struct span form);
+/* The value went out inside `text`, in Base64, after `public_len` bytes that the sandbox chose. The
+ * latest few are masked whole. */
+void lease_note_sent(struct lease *lease, struct span text, size_t public_len);
 /* Their own, and their loans. */
 void leases_each_placeholder(const struct leases *leases,
                              void (*visit)(const struct lease *lease, struct span placeholder,
                                            void *context),
                              void *context);
+typedef void form_visitor(const struct lease *lease, const struct form *form, void *context);
 /* Every byte string that must be masked. */
-void lease_each_form(const struct lease *lease, void (*visit)(struct span form, void *context),
-                     void *context);
+void lease_each_form(const struct lease *lease, form_visitor *visit, void *context);

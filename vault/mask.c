@@ -1,11 +1,18 @@
 #include "vault/mask.h"
 
+enum moment {
+    MOMENT_FLOWING,
+    MOMENT_PAUSED,
+    MOMENT_ENDED,
+};
+
 /* The search runs on the bytes as they came and writes to a copy, so that values which overlap
  * are all found. */
 struct search {
+    const struct mask *mask;
     struct span text;
     struct buffer *copy; /* empty until something is found */
-    size_t held_from;    /* where the longest tail that could begin a value starts */
+    size_t held_from;    /* the first place where a value could start that is not whole yet */
     size_t covered_to;   /* the end of the last value that starts before `held_from` */
 };
 
@@ -19,41 +26,84 @@ static void cover(struct search *search, size_t start, size_t len)
         search->covered_to = start + len;
 }
 
-static void find_tail(struct span form, void *context)
+static void cover_match(const struct match *match, void *context)
 {
     struct search *search = context;
-    struct span text = search->text;
-    size_t at = text.len >= form.len ? text.len - form.len + 1 : 0;
 
-    while (at < search->held_from) {
-        const char *start = memchr(text.data + at, form.data[0], search->held_from - at);
-
-        if (!start)
-            return;
-        at = (size_t)(start - text.data);
-        if (span_starts_with(form, span_after(text, at)))
-            search->held_from = at;
-        at++;
-    }
+    if (match->len < match->form->text.len && match->at + match->len < search->text.len)
+        return;
+    for (size_t i = 0; i < search->mask->count; i++)
+        if (search->mask->leases[i] == match->lease)
+            cover(search, match->at, match->len);
 }
 
-static void find_values(struct span form, void *context)
+static void cover_values(struct search *search, unsigned flags)
 {
-    struct search *search = context;
-    const char *found;
-
-    for (size_t at = 0; (found = span_find(span_after(search->text, at), form)); at++) {
-        at = (size_t)(found - search->text.data);
-        cover(search, at, form.len);
-    }
+    if (search->mask->count &&
+        !finder_search(search->mask->leases[0]->finder, search->text, flags, cover_match, search))
+        search->copy->failed = true;
 }
 
-static void search_with(const struct mask *mask, void (*find)(struct span form, void *context),
-                        struct search *search)
+static void each_form(const struct mask *mask, form_visitor *visit, void *context)
 {
     for (size_t i = 0; i < mask->count; i++)
-        if (find == find_tail || search->text.len >= mask->leases[i]->shortest_form)
-            lease_each_form(mask->leases[i], find, search);
+        lease_each_form(mask->leases[i], visit, context);
+}
+
+/* The widest of what the forms have. */
+static struct form_facts extent_of(const struct mask *mask)
+{
+    struct form_facts extent = {0};
+
+    for (size_t i = 0; i < mask->count; i++) {
+        const struct lease *lease = mask->leases[i];
+
+        extent.reach = lease->reach > extent.reach ? lease->reach : extent.reach;
+        extent.alphabet = lease->alphabet > extent.alphabet ? lease->alphabet : extent.alphabet;
+    }
+    return extent;
+}
+
+size_t mask_reach(const struct mask *mask)
+{
+    return extent_of(mask).reach;
+}
+
+/* The bytes of the values' alphabet that a text ends with. */
+struct tail {
+    struct span text;
+    size_t held_from;
+};
+
+static void find_start(const struct lease *lease, const struct form *form, void *context)
+{
+    struct tail *tail = context;
+    struct span prefix = span_first(form->text, form->facts.public_len);
+    size_t at = tail->text.len >= form->facts.reach ? tail->text.len - form->facts.reach + 1 : 0;
+
+    (void)lease;
+    for (; at < tail->held_from; at++) {
+        struct span rest = span_first(span_after(tail->text, at), prefix.len);
+
+        if (span_equal_nocase(rest, span_first(prefix, rest.len)))
+            tail->held_from = at;
+    }
+}
+
+static size_t len_to_hold(const struct mask *mask, struct span text)
+{
+    struct form_facts extent = extent_of(mask);
+    size_t len = 0;
+
+    while (len < text.len && len < extent.reach &&
+           alphabet_has(extent.alphabet, text.data[text.len - 1 - len]))
+        len++;
+
+    struct tail tail = {span_after(text, text.len - len), len};
+
+    if (len)
+        each_form(mask, find_start, &tail);
+    return len - tail.held_from;
 }
 
 static struct span masked(const struct search *search)
@@ -61,70 +111,85 @@ static struct span masked(const struct search *search)
     return search->copy->len || search->copy->failed ? buffer_span(search->copy) : search->text;
 }
 
-/* If `source` is not NULL, it begins with `bytes`, which are taken out. */
-static void pass(struct mask *mask, struct span bytes, bool ended, struct queue *source,
+/* If `source` is not NULL, it begins with `bytes`, which are taken out. `out` may be NULL.
+ * False without memory. */
+static bool pass(struct mask *mask, struct span bytes, enum moment moment, struct queue *source,
                  struct queue *out)
 {
     CLEANUP(buffer_free) struct buffer copy = {0};
     CLEANUP(buffer_free) struct buffer joined = mask->held;
-    struct search search = {bytes, &copy};
+    struct search search = {mask, bytes, &copy};
+    size_t start = mask->shown;
 
     mask->held = (struct buffer){0};
     if (joined.len) {
         buffer_add(&joined, bytes);
         search.text = buffer_span(&joined);
     }
-    search.held_from = search.text.len;
-    if (!ended)
-        search_with(mask, find_tail, &search);
+    search.held_from =
+        search.text.len - (moment == MOMENT_ENDED ? 0 : len_to_hold(mask, search.text));
     if (mask->covered && !joined.failed) {
         cover(&search, 0, mask->covered);
         search.covered_to = mask->covered;
     }
-    search_with(mask, find_values, &search);
+    cover_values(&search, moment == MOMENT_PAUSED ? FIND_OPENINGS : 0);
     buffer_add(&mask->held, span_after(search.text, search.held_from));
     mask->covered = search.covered_to > search.held_from ? search.covered_to - search.held_from : 0;
-    out->failed |= copy.failed || joined.failed || mask->held.failed;
+    mask->has_found |= copy.len != 0;
 
-    size_t moved = source && masked(&search).data == bytes.data ? search.held_from : 0;
+    size_t end = moment == MOMENT_PAUSED ? search.text.len : search.held_from;
+    size_t moved = source && masked(&search).data == bytes.data ? end : 0;
 
+    mask->shown = (end > start ? end : start) - search.held_from;
     if (moved)
         queue_move_some(source, out, moved);
-    else
-        queue_add(out, span_first(masked(&search), search.held_from));
+    else if (out)
+        queue_add(out, span_after(span_first(masked(&search), end), start));
     if (source)
         queue_drop(source, bytes.len - moved);
+    return !copy.failed && !joined.failed && !mask->held.failed;
 }
 
 void mask_feed(struct mask *mask, struct span bytes, struct queue *out)
 {
-    if (bytes.len)
-        pass(mask, bytes, false, NULL, out);
+    if (bytes.len && !pass(mask, bytes, MOMENT_FLOWING, NULL, out))
+        out->failed = true;
 }
 
 void mask_feed_front(struct mask *mask, struct queue *in, struct queue *out)
 {
-    if (in->len)
-        pass(mask, queue_front(in), false, in, out);
+    if (in->len && !pass(mask, queue_front(in), MOMENT_FLOWING, in, out))
+        out->failed = true;
+}
+
+bool mask_scan(struct mask *mask, struct span bytes)
+{
+    return bytes.len == 0 || pass(mask, bytes, MOMENT_FLOWING, NULL, NULL);
+}
+
+void mask_pause(struct mask *mask, struct queue *out)
+{
+    if (mask_is_holding(mask) && !pass(mask, SPAN(""), MOMENT_PAUSED, NULL, out))
+        out->failed = true;
 }
 
 void mask_finish(struct mask *mask, struct queue *out)
 {
-    if (mask->held.len)
-        pass(mask, SPAN(""), true, NULL, out);
+    if (mask->held.len && !pass(mask, SPAN(""), MOMENT_ENDED, NULL, out))
+        out->failed = true;
 }
 
 struct span mask_whole(const struct mask *mask, struct span text, struct buffer *scratch)
 {
-    struct search search = {text, scratch, text.len};
+    struct search search = {mask, text, scratch, text.len};
 
     scratch->len = 0;
-    search_with(mask, find_values, &search);
+    cover_values(&search, 0);
     return scratch->failed ? SPAN("") : masked(&search);
 }
 
 void mask_free(struct mask *mask)
 {
     buffer_free(&mask->held);
-    mask->covered = 0;
+    mask->covered = mask->shown = 0;
 }

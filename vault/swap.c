@@ -12,7 +12,7 @@ static bool unwrap_basic(struct span text, struct buffer *out)
 
 void credential_unwrap(struct span text, enum wrapping wrapping, struct buffer *out)
 {
-    if (wrapping == WRAPPING_URL)
+    if (wrapping == WRAPPING_URL || wrapping == WRAPPING_PATH)
         percent_decode(out, text);
     else if (wrapping != WRAPPING_HEADER || !unwrap_basic(text, out))
         buffer_add(out, text);
@@ -35,14 +35,13 @@ static size_t spelled_length(struct span text, struct span wanted)
 
 /* All else is forwarded as it was spelled, since that is what the rules have checked. */
 static void swap_in_url(const struct lease *lease, struct span placeholder, struct span text,
-                        struct buffer *out)
+                        void (*encode)(struct buffer *out, struct span value), struct buffer *out)
 {
-
     while (text.len) {
         size_t len = spelled_length(text, placeholder);
 
         if (len)
-            percent_encode(out, lease_value_for(lease, placeholder));
+            encode(out, lease_value_for(lease, placeholder));
         else
             buffer_add(out, span_first(text, len = percent_byte(text) < 0 ? 1 : 3));
         text = span_after(text, len);
@@ -56,7 +55,9 @@ void credential_swap(struct lease *lease, struct span placeholder, struct span t
     CLEANUP(buffer_free) struct buffer swapped = {0};
 
     if (wrapping == WRAPPING_URL) {
-        swap_in_url(lease, placeholder, text, out);
+        swap_in_url(lease, placeholder, text, percent_encode, out);
+    } else if (wrapping == WRAPPING_PATH) {
+        swap_in_url(lease, placeholder, text, secret_value_for_path, out);
     } else if (wrapping == WRAPPING_JSON) {
         secret_value_for_json(&decoded, lease_value_for(lease, placeholder));
         replace_all(out, text, placeholder, buffer_span(&decoded));
@@ -68,11 +69,13 @@ void credential_swap(struct lease *lease, struct span placeholder, struct span t
         buffer_add(out, SPAN("Basic "));
 
         size_t start = out->len;
+        const char *place = span_find(buffer_span(&decoded), placeholder);
 
         base64_encode(out, buffer_span(&swapped));
         out->failed |= swapped.failed;
-        if (!out->failed)
-            lease_note_sent(lease, span_after(buffer_span(out), start));
+        if (!out->failed && place)
+            lease_note_sent(lease, span_after(buffer_span(out), start),
+                            (size_t)(place - decoded.data) * 8 / 6);
     }
     out->failed |= decoded.failed;
 }

@@ -6,7 +6,8 @@
 /* How the text around a placeholder is written. */
 enum wrapping {
     WRAPPING_HEADER, /* as it is, or inside Basic credentials */
-    WRAPPING_URL,    /* percent-encoded */
+    WRAPPING_URL,    /* percent-encoded, as a value in a query or form */
+    WRAPPING_PATH,   /* percent-encoded only where it must be */
     WRAPPING_JSON,   /* inside a string */
     WRAPPING_NONE,
 };

@@ -342,7 +342,7 @@ defence(
     "a tail that could begin a key is held",
     "echo-split",
     SHOWN_KEY,
-    first("vault/mask.c", "pass", "ended = true"),
+    returns("vault/mask.c", "len_to_hold", "0"),
 )
 defence(
     "fields are masked",

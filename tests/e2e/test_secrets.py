@@ -71,14 +71,26 @@ def test_other_places_are_swapped_on_request_and_the_log_sees_none_of_it(api, st
         },
     )
     request = api.requests[0]
-    assert request.path == f"/bot{encoded}/x?a={placeholder}&key={encoded}&z"
+    assert request.path == f"/bot{KEY}/x?a={placeholder}&key={encoded}&z"
     assert request.body.decode() == f"text={placeholder}&token={encoded}"
     assert (request.headers["X-Acme"], request.headers["Authorization"]) == (KEY, placeholder)
-    assert b"Canary" not in response.body and response.body.count(b"*" * len(encoded)) == 3
+    assert b"Canary" not in response.body and response.body.count(b"*" * len(KEY)) == 4
     assert (
         box.log.wait("http")["path"] == f"/bot{placeholder}/x?a=&key="
         and "Canary" not in box.log.text
     )
+
+
+@pytest.mark.parametrize(
+    "value, in_path",
+    [("123456:ABC-def@1,2;3", "123456:ABC-def@1,2;3"), ("a?b#c%d e\"f", "a%3Fb%23c%25d%20e%22f")],
+)
+def test_only_what_a_path_cannot_hold_is_encoded(api, keyweir, value, in_path):
+    keyweir.env["BOT"] = value
+    box = keyweir.start(allow=[NAME], secrets=[{"name": "BOT", "hosts": [NAME], "in": ["path"]}])
+    echoed = json.loads(box.request(f"{api.url}/bot{box.env['BOT']}/getMe").body)
+    assert api.requests[0].path == f"/bot{in_path}/getMe"
+    assert echoed["path"] == f"/bot{'*' * len(in_path)}/getMe"
 
 
 def test_inject_sets_the_header_within_the_binding(api, start):

@@ -25,7 +25,7 @@ static inline enum wrapping credential_wrapping(const struct credential *credent
 {
     static const enum wrapping wrappings[] = {
         [PLACE_HEADER] = WRAPPING_HEADER, [PLACE_QUERY] = WRAPPING_URL,
-        [PLACE_FORM] = WRAPPING_URL,      [PLACE_PATH] = WRAPPING_URL,
+        [PLACE_FORM] = WRAPPING_URL,      [PLACE_PATH] = WRAPPING_PATH,
         [PLACE_JSON] = WRAPPING_JSON,     [PLACE_TEXT] = WRAPPING_NONE};
 
     return wrappings[credential->place];

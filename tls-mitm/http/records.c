@@ -1,6 +1,7 @@
 /* What the audit log learns of a stream. */
 #include "base/clock.h"
 #include "tls-mitm/http/session.h"
+#include "vault/exposure.h"
 
 /* A record that must be written before its stream goes on. */
 struct first_record {
@@ -36,11 +37,16 @@ static const char *without_query_values(struct arena *arena, struct span target)
 struct audit_event stream_event_in(const struct stream *stream, enum event_kind kind,
                                    struct arena *arena)
 {
+    CLEANUP(buffer_free) struct buffer masked = {0};
     struct audit_event event = connection_event(stream->connection, kind);
     const struct head *head = &stream->request.head;
+    struct span target = stream->target.len ? stream->target : head->target;
 
     event.method = arena_string(arena, span_first(head->method, EVENT_TEXT_MAX));
-    event.path = without_query_values(arena, stream->target.len ? stream->target : head->target);
+    /* netd masks every record, but would not know a value that was cut at a '=' or '&' of its own.
+     */
+    event.path = without_query_values(
+        arena, exposure_mask(&stream->connection->proxy->leases, target, &masked));
     return event;
 }
 

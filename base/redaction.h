@@ -1,0 +1,15 @@
+/* Keeps real values out of records and messages. base/ knows no secrets, so whoever holds them says
+ * how they are found. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Returns `text` itself, or a masked copy of the same length in `scratch`. Without memory it marks
+ * `scratch`, and returns nothing. */
+typedef struct span redactor(const void *context, struct span text, struct buffer *scratch);
+
+/* For this thread, until it is called with NULL. */
+void redaction_set(redactor *function, const void *context);
+
+struct span redact(struct span text, struct buffer *scratch);
+void redact_in_place(char *text);

@@ -1,0 +1,145 @@
+#include "vault/exposure.h"
+
+#include "base/percent.h"
+#include "policy/binding.h"
+
+/* A second way to read a text. */
+enum reading {
+    READING_PERCENT_DECODED,
+    READING_WITHOUT_DOTS,
+};
+
+struct search {
+    struct span text;
+    unsigned flags;
+    match_visitor *visit;
+    void *context;
+    enum reading reading;
+};
+
+/* Where the text goes on after `count` bytes of its reading. */
+static size_t place_in_text(const struct search *search, size_t count)
+{
+    struct span rest = search->text;
+
+    while (count && rest.len) {
+        bool is_encoded = search->reading == READING_PERCENT_DECODED && percent_byte(rest) >= 0;
+
+        count -= search->reading != READING_WITHOUT_DOTS || rest.data[0] != '.';
+        rest = span_after(rest, is_encoded ? 3 : 1);
+    }
+    return search->text.len - rest.len;
+}
+
+static void visit_in_text(const struct match *in_reading, void *context)
+{
+    const struct search *search = context;
+    struct match match = *in_reading;
+
+    match.at = place_in_text(search, in_reading->at);
+    match.len = place_in_text(search, in_reading->at + in_reading->len) - match.at;
+    search->visit(&match, search->context);
+}
+
+static bool search_as_written(const struct leases *leases, const struct search *search)
+{
+    return !leases->first || finder_search(leases->first->finder, search->text, search->flags,
+                                           search->visit, search->context);
+}
+
+static bool search_reading(const struct leases *leases, struct search search, enum reading reading)
+{
+    CLEANUP(buffer_free) struct buffer read = {0};
+
+    if (!leases->first ||
+        !span_find(search.text, reading == READING_PERCENT_DECODED ? SPAN("%") : SPAN(".")))
+        return true;
+    search.reading = reading;
+    if (reading == READING_PERCENT_DECODED)
+        percent_decode(&read, search.text);
+    for (struct span rest = search.text; reading == READING_WITHOUT_DOTS && rest.len;)
+        buffer_add(&read, span_split(&rest, '.'));
+    return !read.failed && finder_search(leases->first->finder, buffer_span(&read), search.flags,
+                                         visit_in_text, &search);
+}
+
+bool exposure_search_url(const struct leases *leases, struct span text, match_visitor *visit,
+                         void *context)
+{
+    const struct search search = {text, 0, visit, context};
+
+    return search_as_written(leases, &search) &&
+           search_reading(leases, search, READING_PERCENT_DECODED);
+}
+
+/* Names are put in lower case. What is stopped matches in any case as it is. */
+bool exposure_search_name(const struct leases *leases, struct span text, match_visitor *visit,
+                          void *context)
+{
+    const struct search search = {text, FIND_IN_ANY_CASE, visit, context};
+
+    return search_as_written(leases, &search) &&
+           search_reading(leases, search, READING_WITHOUT_DOTS);
+}
+
+bool exposure_search_stream(const struct leases *leases, struct buffer *history, struct span bytes,
+                            match_visitor *visit, void *context)
+{
+    if (!leases->first)
+        return true;
+
+    struct finder *finder = leases->first->finder;
+
+    if (!finder_search(finder, bytes, 0, visit, context))
+        return false;
+
+    size_t kept = finder_longest(finder) - 1;
+    bool has_seam = history->len;
+
+    buffer_add(history, span_first(bytes, kept));
+    if (has_seam && !finder_search(finder, buffer_span(history), 0, visit, context))
+        return false;
+    if (bytes.len > kept) {
+        history->len = 0;
+        buffer_add(history, span_after(bytes, bytes.len - kept));
+    } else if (history->len > kept) {
+        buffer_drop_front(history, history->len - kept);
+    }
+    return !history->failed;
+}
+
+/* An AWS key's ID is a name rather than a key: every presigned URL shows it. */
+bool exposure_is_stopped(const struct match *match)
+{
+    return match->form->facts.is_unguessable && strcmp(match->lease->name, AWS_KEY_ID) != 0;
+}
+
+struct masking {
+    struct span text;
+    struct buffer *copy;
+};
+
+static void cover(const struct match *match, void *context)
+{
+    struct masking *masking = context;
+
+    if (masking->copy->len == 0)
+        buffer_add(masking->copy, masking->text);
+    if (!masking->copy->failed)
+        memset(masking->copy->data + match->at, '*', match->len);
+}
+
+struct span exposure_mask(const struct leases *leases, struct span text, struct buffer *scratch)
+{
+    struct masking masking = {text, scratch};
+    const struct search search = {text, FIND_IN_ANY_CASE | FIND_OPENINGS, cover, &masking};
+
+    scratch->len = 0;
+    if (text.len < SECRET_LEN_MIN)
+        return text;
+    if (!search_as_written(leases, &search) ||
+        !search_reading(leases, search, READING_PERCENT_DECODED) ||
+        !search_reading(leases, search, READING_WITHOUT_DOTS))
+        scratch->failed = true;
+    return scratch->failed ? SPAN("") : scratch->len ? buffer_span(scratch) : text;
+}

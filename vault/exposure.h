@@ -1,0 +1,24 @@
+/* Looks for real values in what comes out of a sandbox, which should have none. */
+#pragma once
+
+#include "vault/lease.h"
+
+/* These two search as finder_search() does, and also through percent-encoding, and through the dots
+ * that cut a value into the labels of a name. A match's place is the one in `text`. */
+MUST_USE bool exposure_search_url(const struct leases *leases, struct span text,
+                                  match_visitor *visit, void *context);
+MUST_USE bool exposure_search_name(const struct leases *leases, struct span text,
+                                   match_visitor *visit, void *context);
+
+/* Searches a stream piece by piece, and holds nothing back. `history` starts empty, and is the
+ * caller's to free. A value may be visited twice, and a match's place means nothing. */
+MUST_USE bool exposure_search_stream(const struct leases *leases, struct buffer *history,
+                                     struct span bytes, match_visitor *visit, void *context);
+
+/* The sandbox may be stopped from sending it, and so learn that it has a real value. */
+bool exposure_is_stopped(const struct match *match);
+
+/* For a record or a message: returns `text` itself, or a copy in `scratch` with '*' for all that
+ * the searches above find, in any case, and for a value that was cut short. Empty without memory.
+ */
+struct span exposure_mask(const struct leases *leases, struct span text, struct buffer *scratch);
