@@ -8,13 +8,21 @@
 #include "base/redaction.h"
 #include "base/text.h"
 
+static _Thread_local void (*text_filter)(char *text);
+
+void error_filter_texts(void (*filter)(char *text))
+{
+    text_filter = filter;
+}
+
 PRINTF_LIKE(3, 0)
 static void fill(struct error *err, enum exit_status status, const char *format, va_list arguments)
 {
     struct error fresh = {.status = status};
 
     vsnprintf(fresh.text, sizeof fresh.text, format, arguments);
-    redact_in_place(fresh.text);
+    if (text_filter)
+        text_filter(fresh.text);
     *err = fresh;
 }
 

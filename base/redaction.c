@@ -9,6 +9,7 @@ void redaction_set(redactor *function, const void *context)
 {
     current = function;
     current_context = context;
+    error_filter_texts(redact_in_place);
 }
 
 struct span redact(struct span text, struct buffer *scratch)

@@ -13,3 +13,6 @@ void redaction_set(redactor *function, const void *context);
 
 struct span redact(struct span text, struct buffer *scratch);
 void redact_in_place(char *text);
+
+/* error.c's: each later error and notice of this thread passes through `filter`. */
+void error_filter_texts(void (*filter)(char *text));
