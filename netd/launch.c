@@ -4,11 +4,13 @@
 
 #include "base/lockdown.h"
 #include "base/paths.h"
+#include "base/redaction.h"
 #include "netd/control.h"
 #include "netd/control_socket.h"
 #include "netd/environment.h"
 #include "netd/sources/minter.h"
 #include "netd/trust.h"
+#include "vault/exposure.h"
 #include "vault/sources/source.h"
 
 enum {

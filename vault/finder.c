@@ -114,7 +114,7 @@ static void add_grams(struct finder *finder)
         const struct form *form = &all[i].form;
         size_t len = form->text.len;
 
-        if (len >= LONG_FORM_MIN && len >= form->facts.public_len + UNGUESSABLE_LEN) {
+        if (len >= LONG_FORM_MIN && len >= form->facts.public_len + UNGUESSABLE_VALUE_LEN) {
             for (size_t shift = 0; shift < LONG_STRIDE; shift++)
                 add_gram(finder, INDEX_LONG, &all[i], len - LONG_GRAM_SIZE - shift);
         } else if (len >= WORD_SIZE) {

@@ -93,13 +93,13 @@ static struct form_facts facts_of(struct span value, struct span placeholder)
     struct span random_part = span_after(value, facts.public_len);
     size_t likely_prefix_len = prefix_len(span_first(value, UNKNOWN_PREFIX_MAX));
 
-    facts.is_unguessable =
-        random_part.len >= UNGUESSABLE_LEN && count_distinct(random_part) >= DISTINCT_BYTES_MIN;
+    facts.is_unguessable = random_part.len >= UNGUESSABLE_VALUE_LEN &&
+                           count_distinct(random_part) >= DISTINCT_BYTES_MIN;
     /* A short value may be a word, which in another case is ordinary text. */
     facts.ignores_case = facts.is_unguessable;
     facts.opening_len =
         (likely_prefix_len > facts.public_len ? likely_prefix_len : facts.public_len) +
-        UNGUESSABLE_LEN;
+        UNGUESSABLE_VALUE_LEN;
     for (size_t i = 0; i < value.len; i++)
         while (facts.alphabet < ALPHABET_TEXT && !alphabet_has(facts.alphabet, value.data[i]))
             facts.alphabet++;

@@ -6,7 +6,7 @@
 
 enum {
     /* So many random characters cannot be guessed, however fast a sandbox can try. */
-    UNGUESSABLE_LEN = 20,
+    UNGUESSABLE_VALUE_LEN = 20,
 };
 
 /* Each holds those before it. */
