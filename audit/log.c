@@ -9,6 +9,7 @@
 #include "audit/floods.h"
 #include "audit/record.h"
 #include "audit/summary.h"
+#include "audit/tls_advice.h"
 #include "base/clock.h"
 #include "base/folders.h"
 #include "base/text.h"
@@ -43,6 +44,7 @@ struct audit_log {
     struct flood floods[FLOOD_KINDS];
     struct findings findings;
     struct summary summary;
+    struct table tls_advice;
     struct audit_counts counts;
     bool broken;
     struct error breakage;
@@ -349,8 +351,14 @@ const char *audit_path(const struct audit_log *log)
     return log->path;
 }
 
+void audit_advise_on_tls(struct audit_log *log, const struct tls_advice *advice)
+{
+    tls_advice_add(&log->tls_advice, advice);
+}
+
 void audit_print_summary(const struct audit_log *log)
 {
+    tls_advice_print(&log->tls_advice);
     summary_print(&log->summary, log->path ? log->setup.run : NULL);
 }
 
@@ -369,6 +377,7 @@ void audit_close(struct audit_log *log)
     findings_free(&log->findings);
     seal_key_free(&log->key);
     summary_free(&log->summary);
+    tls_advice_free(&log->tls_advice);
     chain_close(&log->chain);
     buffer_free(&log->identity);
     arena_free(&log->arena);

@@ -4,7 +4,7 @@
 #include <event2/event.h>
 
 #include "audit/store.h"
-#include "ipc/event.h"
+#include "ipc/message.h"
 
 /* `run` and `labels` outlive the log. */
 struct audit_setup {
@@ -57,6 +57,9 @@ void audit_add(struct audit_log *log, const struct audit_event *event);
 /* Blocks until the kernel has every record that was added. Call it before acting on a record.
  * It is free when there is nothing to write. After one failure, every later flush fails too. */
 MUST_USE struct result audit_flush(struct audit_log *log, struct error *err);
+
+/* Tells standard error now, and again in the summary. */
+void audit_advise_on_tls(struct audit_log *log, const struct tls_advice *advice);
 
 /* Tells standard error what was denied, and which line would allow it; nothing if nothing was. */
 void audit_print_summary(const struct audit_log *log);

@@ -42,7 +42,8 @@ void opening_start(struct connection *connection);
 /* `hello_size` bytes are a ClientHello that was checked; 0 on raw TCP. */
 void relay_start(struct connection *connection, size_t hello_size);
 
-/* Denies the connection, and returns false, unless the hello names its host. */
-bool opening_check_name(struct connection *connection, const struct hello *hello);
+/* Denies the connection, and returns false, unless the hello names its host. One that will be
+ * opened may name none. */
+bool opening_check_name(struct connection *connection, const struct hello *hello, bool will_open);
 /* Denies it in a way that a TLS client reports as a refusal, not as a fault of the network. */
 void opening_deny(struct connection *connection, const char *rule, const char *reason);

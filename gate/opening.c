@@ -10,17 +10,19 @@ void opening_deny(struct connection *connection, const char *rule, const char *r
     connection_deny(connection, rule, reason);
 }
 
-static struct decision decide_name(struct connection *connection, const char *name,
+static struct decision decide_name(struct connection *connection, const char *name, bool will_open,
                                    struct buffer *reason)
 {
     const struct destination *destination = &connection->destination;
     const char *expected = destination->name[0] ? destination->name : connection->claimed_name;
 
-    if (expected && strcmp(name, expected) != 0) {
-        buffer_printf(
-            reason, *name ? "its TLS asks for another host, %s" : "its TLS names no host%s", name);
+    if (expected && *name && strcmp(name, expected) != 0) {
+        buffer_printf(reason, "its TLS asks for another host, %s", name);
         return (struct decision){.reason = buffer_text(reason)};
     }
+    if (expected && !*name && !will_open)
+        return (struct decision){.reason = "its TLS names no host, so it could reach another, and "
+                                           "is not to be opened"};
     if (expected || !*name)
         return (struct decision){.verdict = VERDICT_ALLOW};
     connection->claimed_name = strdup(name);
@@ -29,18 +31,29 @@ static struct decision decide_name(struct connection *connection, const char *na
     return policy_decide_claimed_name(connection->proxy->policy, name, destination->port);
 }
 
-bool opening_check_name(struct connection *connection, const struct hello *hello)
+bool opening_check_name(struct connection *connection, const struct hello *hello, bool will_open)
 {
     CLEANUP(buffer_free) struct buffer reason = {0};
-    struct decision decision = decide_name(connection, hello->name, &reason);
+    struct decision decision = decide_name(connection, hello->name, will_open, &reason);
 
     if (!decision_passes(decision))
         opening_deny(connection, rule_text(decision.rule), decision.reason);
     return decision_passes(decision);
 }
 
-static void intercept(struct connection *connection)
+/* A server may send a hello without a name, or with an encrypted one, to another host. Opened,
+ * either can reach this host alone. A browser's dummy encryption looks like the real thing. */
+static bool must_open(const struct connection *connection, const struct hello *hello)
 {
+    bool hides_name = hello->encrypted || (connection->destination.name[0] && !hello->name[0]);
+
+    return connection->decision.inspect || (hides_name && !connection->decision.passthrough);
+}
+
+static void intercept(struct connection *connection, const struct hello *hello)
+{
+    if (hello->lacks_http)
+        connection_advise(connection, "the client speaks something other than HTTP");
     connection->inspected = true;
     if (result_failed(
             wire_start_tls(&connection->wire, leaves_accept(connection->proxy->leaves,
@@ -65,15 +78,14 @@ static void opening_advance(struct connection *connection)
         connection_deny(connection, rule_text(connection->decision.rule),
                         wire->in.len ? "what it sent is not TLS, which is all that this port allows"
                                      : "it was closed before it sent anything");
-    } else if (!opening_check_name(connection, &hello)) {
+    } else if (!opening_check_name(connection, &hello, must_open(connection, &hello))) {
         return;
     } else if (hello.encrypted && connection->decision.passthrough) {
         opening_deny(connection, NULL,
                      "an encrypted ClientHello could hide another host, and "
                      "'passthrough' forbids opening it");
-    } else if (hello.encrypted || connection->decision.inspect) {
-        /* A browser's dummy looks like a real one. Opened, either can reach this host alone. */
-        intercept(connection);
+    } else if (must_open(connection, &hello)) {
+        intercept(connection, &hello);
     } else {
         relay_start(connection, hello.size);
     }

@@ -41,7 +41,7 @@ static bool check_second_hello(struct connection *connection, struct relay *rela
         return false;
     }
     relay->watch = WATCH_NOTHING;
-    return opening_check_name(connection, &hello);
+    return opening_check_name(connection, &hello, false);
 }
 
 static bool pass(struct wire *from, struct wire *to, size_t len)

@@ -37,9 +37,10 @@ enum message_type {
     /* Up, from the gate. */
     MESSAGE_RESOLVE = 1,
     MESSAGE_DIAL,
-    MESSAGE_HANG_UP, /* the gate has no more use for a dial or a UDP flow */
-    MESSAGE_RECORD,  /* with an id, netd answers DONE once the record is written */
-    MESSAGE_REFRESH, /* a lease is due. netd sends a new LEASE if it can, then REFRESHED. */
+    MESSAGE_HANG_UP,    /* the gate has no more use for a dial or a UDP flow */
+    MESSAGE_RECORD,     /* with an id, netd answers DONE once the record is written */
+    MESSAGE_REFRESH,    /* a lease is due. netd sends a new LEASE if it can, then REFRESHED. */
+    MESSAGE_TLS_ADVICE, /* for the user: opening a host's TLS did not work */
     /* Both ways. */
     MESSAGE_DATAGRAM,
     MESSAGE_DONE,
@@ -60,6 +61,12 @@ enum outcome {
     OUTCOME_NO_SUCH_NAME,
     OUTCOME_FAILED, /* upstream trouble */
     OUTCOME_LIMITED,
+};
+
+struct tls_advice {
+    struct destination destination;
+    const char *reason;
+    bool may_pass_through; /* no secret or rule needs its TLS opened */
 };
 
 /* Strings and spans are borrowed. Decoded strings are never NULL. */
@@ -96,6 +103,7 @@ struct message {
             const char *reason; /* the sandbox may read it, so it names no real address */
         } dialed;
         struct audit_event record;
+        struct tls_advice tls_advice;
         struct span datagram;
         struct {
             uint64_t first_conn;

@@ -22,6 +22,12 @@ static struct result take_record(struct netd *netd, const struct message *messag
     return RESULT_OK;
 }
 
+static struct result take_tls_advice(struct netd *netd, const struct message *message)
+{
+    audit_advise_on_tls(netd->log, &message->tls_advice);
+    return RESULT_OK;
+}
+
 static struct result take_done(struct netd *netd, const struct message *message)
 {
     gate_order_done(netd, message->id);
@@ -31,13 +37,10 @@ static struct result take_done(struct netd *netd, const struct message *message)
 struct result request_handle(struct netd *netd, const struct message *message)
 {
     static struct result (*const handlers[])(struct netd *, const struct message *) = {
-        [MESSAGE_RESOLVE] = lookup_handle,
-        [MESSAGE_DIAL] = dial_handle,
-        [MESSAGE_HANG_UP] = dial_handle_hang_up,
-        [MESSAGE_DATAGRAM] = dial_handle_datagram,
-        [MESSAGE_RECORD] = take_record,
-        [MESSAGE_REFRESH] = minters_handle_refresh,
-        [MESSAGE_DONE] = take_done,
+        [MESSAGE_RESOLVE] = lookup_handle,       [MESSAGE_DIAL] = dial_handle,
+        [MESSAGE_HANG_UP] = dial_handle_hang_up, [MESSAGE_DATAGRAM] = dial_handle_datagram,
+        [MESSAGE_RECORD] = take_record,          [MESSAGE_REFRESH] = minters_handle_refresh,
+        [MESSAGE_TLS_ADVICE] = take_tls_advice,  [MESSAGE_DONE] = take_done,
     };
 
     if (message->type >= COUNT_OF(handlers) || !handlers[message->type])

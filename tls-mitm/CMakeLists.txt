@@ -1,6 +1,6 @@
 keyweir_library(tls-mitm
     SOURCES budget.c connection.c dial.c frame_header.c wire.c
-            tls/hello.c tls/leaves.c tls/verifier.c
+            tls/failures.c tls/hello.c tls/leaves.c tls/verifier.c
             http/filter.c http/head.c http/origins.c http/pool.c http/records.c
             http/session.c http/stream.c
             http/http1_client.c http/http1_reader.c http/http1_server.c http/http1_writer.c

@@ -1,5 +1,8 @@
 #include "tls-mitm/connection.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 #include "base/clock.h"
 
 struct host_text connection_host(const struct connection *connection)
@@ -42,6 +45,23 @@ struct audit_event connection_event(const struct connection *connection, enum ev
     if (!address_is_unset(connection->ip))
         event.ip = connection->ip;
     return event;
+}
+
+void connection_advise(struct connection *connection, const char *format, ...)
+{
+    char reason[EVENT_TEXT_MAX];
+    va_list arguments;
+
+    if (connection->has_advised)
+        return;
+    connection->has_advised = true;
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    channel_send(connection->proxy->uplink.channel,
+                 &(struct message){.type = MESSAGE_TLS_ADVICE,
+                                   .tls_advice = {connection->destination, reason,
+                                                  !connection->decision.needs_opening}});
 }
 
 /* One that got nowhere has a `connect` record alone, which netd writes if it was asked to dial. */

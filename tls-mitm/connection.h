@@ -43,6 +43,7 @@ struct connection {
     struct wire wire;                /* to the sandbox; a UDP flow uses only its counts */
     bool inspected;                  /* we have opened its TLS, so the origin's must be verified */
     bool established;                /* it gets a `close` record */
+    bool has_advised;                /* see connection_advise() */
     uint64_t started_ms;
     uint64_t deadline_ms;
     const struct role *role;
@@ -66,6 +67,10 @@ const struct binding *const *connection_bindings(struct connection *connection);
 struct spender connection_spender(const struct connection *connection);
 /* An event with this connection's number and destination. */
 struct audit_event connection_event(const struct connection *connection, enum event_kind kind);
+
+/* Tells the user why opening its TLS does not work, with the `passthrough` line that would. Only
+ * the first call counts. */
+void connection_advise(struct connection *connection, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Each of these frees it. The first is an orderly end; `reason` may be NULL. */
 void connection_close(struct connection *connection, const char *reason);

@@ -177,7 +177,8 @@ static size_t read_tls(struct wire *wire, char *bytes, size_t size)
 static bool may_have_input(const struct wire *wire)
 {
     return wire->read_credit || wire->socket_ended ||
-           (wire->tls && (wire->sealed_in.len || SSL_has_pending(wire->tls)));
+           (wire->tls && (wire->sealed_in.len || SSL_has_pending(wire->tls) ||
+                          SSL_renegotiate_pending(wire->tls)));
 }
 
 bool wire_receive(struct wire *wire)
@@ -245,7 +246,8 @@ static bool seal(struct wire *wire)
 {
     bool sealed = false;
 
-    if (!wire->established || wire->tls_failed)
+    /* Only reading may drive a renegotiation, since the origin can send data in the midst of it. */
+    if (!wire->established || wire->tls_failed || SSL_renegotiate_pending(wire->tls))
         return false;
     while (wire->out.len && wire->sealed_out.len < BACKLOG_MAX) {
         struct span bytes = queue_front(&wire->out);

@@ -114,7 +114,9 @@ X509 *authority_issue(const struct authority *authority, const char *host, EVP_P
         X509_set1_notAfter(leaf, X509_get0_notAfter(issuer));
     buffer_printf(&name, "%s:%s", address_parse(span_of(host), &address) ? "IP" : "DNS", host);
     if (add_extension(leaf, issuer, NID_basic_constraints, "critical,CA:FALSE") &&
-        add_extension(leaf, issuer, NID_key_usage, "critical,digitalSignature") &&
+        add_extension(leaf, issuer, NID_key_usage,
+                      EVP_PKEY_is_a(key, "RSA") ? "critical,digitalSignature,keyEncipherment"
+                                                : "critical,digitalSignature") &&
         add_extension(leaf, issuer, NID_ext_key_usage, "serverAuth") &&
         add_extension(leaf, issuer, NID_subject_alt_name, buffer_text(&name)) &&
         sign(leaf, issuer, authority->key))

@@ -7,7 +7,8 @@
 const struct test_case tls_cases[] = {
     {"tls-other-name", "SNI cannot name another host at an allowed address", HTTPS_WORKS,
      .attempt = {fetch, "https://denied.test/", .via = "allowed.test"}, REFUSED},
-    {"tls-no-name", "SNI cannot be left out", HTTPS_WORKS,
+    {"tls-no-name", "SNI cannot be left out where TLS is never opened",
+     .network = "passthrough: [allowed.test]", HTTPS_WORKS,
      .attempt = {fetch, "https://" SITE_IPV4 "/", .via = "allowed.test"}, REFUSED},
     {"tls-two-names", "SNI cannot be given twice", HTTPS_WORKS,
      .attempt = {send_hello_of_two_names, "allowed.test", .data = "denied.test"}, REFUSED},

@@ -203,6 +203,7 @@ def start_keyweir(keyweir, origins, name="keyweir", rules=10, secrets=1):
         keyweir,
         *("--netns", keyweir.scratch / f"netns{len(list(keyweir.scratch.iterdir()))}"),
         allow=[*others, *(site.name for site in sites), "*.many.example"],
+        passthrough=[origins.relayed.name],
         limits={"connections": 8192, "names": 8192},
         secrets=bindings,
     )

@@ -218,7 +218,7 @@ def test_explain_decides_offline_and_names_the_rule(keyweir):
         "host": "a.example.com",
         "port": 443,
         "proto": "tcp",
-        "inspected": False,
+        "inspected": True,
         "secrets": [],
     }
 

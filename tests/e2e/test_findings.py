@@ -58,8 +58,8 @@ def test_an_unusual_upload_and_a_misused_placeholder(lab, keyweir):
     headers = {"Api-Key": box.env["OPENAI_API_KEY"]}
     box.request(f"{api.url}/upload", "POST", bytes(11 << 20), headers)
     box.request(f"{drop.url}/upload", "POST", bytes(11 << 20))
-    finding, (close,) = evidence(box, "unusual_upload")
-    assert finding["host"] == drop.name and close["sent"] > 11 << 20
+    finding, (upload,) = evidence(box, "unusual_upload")
+    assert finding["host"] == drop.name and upload["sent"] == 11 << 20
     box.request(f"http://{drop.name}/", headers=headers)
     assert evidence(box, "secret_misuse")[1][0]["host"] == drop.name
 

@@ -44,6 +44,7 @@ class World:
                 self.fickle.name,
                 "*.bad.example",
             ],
+            passthrough=["pypi.org"],
             block=["169.254.169.254/32"],
             secrets=["OPENAI_API_KEY", {"name": "OTHER_KEY", "hosts": ["*.bad.example"]}],
         )
@@ -72,7 +73,7 @@ def test_the_origin_gets_the_key_and_the_sandbox_a_placeholder(world):
 
 
 @pytest.mark.parametrize("family", ["-4", "-6"])
-def test_a_host_without_a_secret_is_relayed_unopened(world, family):
+def test_a_host_under_passthrough_is_relayed_unopened(world, family):
     result = world.box.sh(f"curl -sSv {family} {world.pypi.url}/bytes/3000000 | sha256sum")
     assert seeded_sha256(3000000) in result.stdout
     assert "issuer: CN=keyweir lab CA" in result.stderr
@@ -148,7 +149,7 @@ def test_a_name_that_rebinds_to_a_private_address_is_refused(world):
     world.lab.dns.set(world.fickle.name, world.inside.ipv4)
     time.sleep(1.1)  # the TTL
     result = world.box.sh(
-        f"curl -sS --resolve {world.fickle.name}:443:{stand_in} {world.fickle.url}"
+        f"curl -fsS --resolve {world.fickle.name}:443:{stand_in} {world.fickle.url}"
     )
     assert result.returncode != 0
     record = world.box.log.wait("connect", host=world.fickle.name, verdict="deny")

@@ -51,7 +51,7 @@ def answer_to(sock, data):
 def test_a_hello_may_span_records_and_segments(lab, keyweir):
     site = lab.site()
     site.tcp(443, echo)
-    sock = keyweir.start(allow=[site.name]).connect(site.name, 443)
+    sock = keyweir.start(allow=[site.name], inspect="needed").connect(site.name, 443)
     data = hello(extension(21, bytes(6000)), server_name(site.name.upper()), record_size=700)
     for at in range(0, len(data), 999):
         sock.sendall(data[at : at + 999])
@@ -63,7 +63,6 @@ def test_a_hello_may_span_records_and_segments(lab, keyweir):
     "make",
     [
         lambda name: hello(server_name("other.example.com")),
-        lambda name: hello(),
         lambda name: hello(server_name(name, "other.example.com")),
         lambda name: hello(server_name(name), server_name("other.example.com")),
         lambda name: hello(server_name(name + "\0.example.com")),
@@ -71,7 +70,7 @@ def test_a_hello_may_span_records_and_segments(lab, keyweir):
         lambda name: b"SSH-2.0-OpenSSH\r\n",
         lambda name: f"GET / HTTP/1.1\r\nHost: {name}\r\n\r\n".encode(),
     ],
-    ids="other none two-names two-extensions nul huge ssh http".split(),
+    ids="other two-names two-extensions nul huge ssh http".split(),
 )
 def test_a_bad_opening_ends_that_connection_alone(lab, keyweir, make):
     origin = lab.origin()
@@ -79,6 +78,14 @@ def test_a_bad_opening_ends_that_connection_alone(lab, keyweir, make):
     assert answer_to(box.connect(origin.name, 443), make(origin.name)) in (b"", ACCESS_DENIED)
     assert box.log.wait("connect", verdict="deny")["reason"] and not origin.connections
     assert box.request(origin.url).status == 200
+
+
+def test_a_hello_without_a_name_is_never_relayed(lab, keyweir):
+    origin = lab.origin()
+    box = keyweir.start(allow=[origin.name], passthrough=[origin.name])
+    assert answer_to(box.connect(origin.name, 443), hello()) in (b"", ACCESS_DENIED)
+    assert "names no host" in box.log.wait("connect", verdict="deny")["reason"]
+    assert not origin.connections
 
 
 @pytest.mark.parametrize("second_name", ["site1.example.com", "other.example.com"])
@@ -95,7 +102,7 @@ def test_a_second_hello_is_checked_too(lab, keyweir, second_name):
                 sock.sendall(b"welcome")
 
     site.tcp(443, serve)
-    sock = keyweir.start(allow=[site.name]).connect(site.name, 443)
+    sock = keyweir.start(allow=[site.name], inspect="needed").connect(site.name, 443)
     assert answer_to(sock, hello(server_name(site.name))) == retry
     reply = answer_to(sock, b"\x14\3\3\0\1\1" + hello(server_name(second_name)))
     assert (reply == b"welcome") == (second_name == site.name)
@@ -107,7 +114,7 @@ def test_half_a_second_hello_does_not_hold_the_connection(lab, keyweir, sent):
     site = lab.site()
     retry = b"\x16\3\3" + prefixed(b"\2" + prefixed(b"\3\3" + RETRY_RANDOM + bytes(6), 3))
     site.tcp(443, lambda sock: (sock.recv(65536), sock.sendall(retry)))
-    box = keyweir.start(allow=[site.name])
+    box = keyweir.start(allow=[site.name], inspect="needed")
     sock, first = box.connect(site.name, 443), hello(server_name(site.name))
     assert answer_to(sock, first) == retry
     sock.sendall(first[:sent])
@@ -119,7 +126,7 @@ def test_half_a_second_hello_does_not_hold_the_connection(lab, keyweir, sent):
 def test_an_encrypted_hello_is_never_relayed(lab, keyweir, passthrough):
     site = lab.site()
     site.tcp(443, echo)
-    box = keyweir.start(allow=[site.name], passthrough=[site.name] * passthrough)
+    box = keyweir.start(allow=[site.name], inspect="needed", passthrough=[site.name] * passthrough)
     answer_to(
         box.connect(site.name, 443), hello(server_name(site.name), extension(0xFE0D, bytes(99)))
     )

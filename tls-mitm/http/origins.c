@@ -1,6 +1,7 @@
 /* A session's connections to its origin: dialled when a request needs one, and used again. */
 #include "tls-mitm/http/session.h"
 
+#include "tls-mitm/tls/failures.h"
 #include "tls-mitm/tls/verifier.h"
 
 enum {
@@ -147,9 +148,8 @@ bool origins_receive(struct session *session)
         }
         if (peer->stream_count)
             origin->used_ms = session->connection->proxy->now_ms;
-        if (peer->failure && origin->wire.tls && origin->wire.bytes_in == 0 &&
-            tls_lacks_client_certificate(origin->wire.tls))
-            peer->failure = "it wants a client certificate; list the host under 'passthrough'";
+        if (origin->wire.tls)
+            tls_explain_origin(session->connection, &origin->wire, &peer->failure);
         if (peer->failure && !peer->codec)
             refuse_waiting(session, origin);
         if (peer->failure || (peer->spent && peer->stream_count == 0)) {

@@ -1,6 +1,7 @@
 #include "tls-mitm/http/session.h"
 
 #include "tls-mitm/http/filter.h"
+#include "tls-mitm/tls/failures.h"
 #include "tls-mitm/tls/verifier.h"
 
 #define HTTP2_PREFACE_START "PRI * HTTP/2.0\r\n"
@@ -112,17 +113,6 @@ static bool step(struct session *session)
     return moved;
 }
 
-static void end_failed_handshake(struct connection *connection)
-{
-    CLEANUP(buffer_free) struct buffer reason = {0};
-
-    buffer_printf(&reason,
-                  "the client did not accept keyweir's certificate (%s); if it pins "
-                  "certificates or has its own, list the host under 'passthrough'",
-                  connection->wire.fault ? connection->wire.fault : "it hung up");
-    connection_abort(connection, buffer_text(&reason));
-}
-
 /* Closing with unread bytes would send a reset, which can cost the client our last reply. */
 static void linger(struct session *session)
 {
@@ -153,8 +143,8 @@ static void session_advance(struct connection *connection)
     if (session->lingering ? wire->bytes_out != sent_before : active && client->codec)
         connection_allow_time(connection,
                               session->lingering ? HANDSHAKE_TIMEOUT_MS : IDLE_TIMEOUT_MS);
-    if (wire->ended && wire_is_shaking_hands(wire)) {
-        end_failed_handshake(connection);
+    if (tls_client_has_given_up(connection)) {
+        tls_end_given_up(connection);
     } else if (client->misbehaved) {
         connection_deny(connection, NULL, client->failure);
     } else if (client->failure || (wire->fault && !session->lingering)) {

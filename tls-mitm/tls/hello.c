@@ -7,6 +7,7 @@ enum {
     CLIENT_HELLO = 1,
     RANDOM_SIZE = 32,
     EXTENSION_SERVER_NAME = 0,
+    EXTENSION_ALPN = 16,
     EXTENSION_ECH = 0xfe0d,
     EXTENSION_ESNI = 0xffce, /* ECH's forerunner */
 };
@@ -27,6 +28,19 @@ static bool read_server_name(struct span extension, struct hello *hello)
            (address_parse(name, &address) || !result_failed(name_canonical(name, hello->name)));
 }
 
+static bool offers_http(struct span extension)
+{
+    struct cursor outer = cursor_over(extension);
+
+    for (struct cursor list = cursor_over(cursor_prefixed(&outer, 2)); list.rest.len;) {
+        struct span protocol = cursor_prefixed(&list, 1);
+
+        if (span_is(protocol, "h2") || span_starts_with(protocol, SPAN("http/1.")))
+            return true;
+    }
+    return false;
+}
+
 static enum hello_status read_body(struct span body, struct hello *hello)
 {
     struct cursor in = cursor_over(body);
@@ -44,6 +58,7 @@ static enum hello_status read_body(struct span body, struct hello *hello)
         struct span content = cursor_prefixed(&extensions, 2);
 
         hello->encrypted |= type == EXTENSION_ECH || type == EXTENSION_ESNI;
+        hello->lacks_http |= type == EXTENSION_ALPN && !offers_http(content);
         if (type == EXTENSION_SERVER_NAME && (has_name || !read_server_name(content, hello)))
             return HELLO_MALFORMED;
         has_name |= type == EXTENSION_SERVER_NAME;

@@ -20,6 +20,7 @@ enum hello_status {
 struct hello {
     char name[NAME_SIZE]; /* canonical; empty if there is none, or an address */
     bool encrypted;       /* it has an encrypted one inside, or pretends to */
+    bool lacks_http;      /* it names the protocols that it speaks, and none is HTTP */
     size_t size;          /* of its records */
 };
 

@@ -1,5 +1,6 @@
 #include "tls-mitm/tls/leaves.h"
 
+#include <openssl/rsa.h>
 #include <openssl/ssl.h>
 
 #include "base/table.h"
@@ -7,6 +8,7 @@
 
 enum {
     CACHED_MAX = 1024,
+    RSA_BITS = 2048,
     RENEW_AFTER_S = 24 * 3600
 };
 
@@ -15,12 +17,18 @@ struct leaf {
     time_t minted;
 };
 
+/* The certificates that share one key. */
+struct keyring {
+    EVP_PKEY *key;
+    struct table by_host;
+};
+
 struct leaves {
     struct buffer encoded_authority;
     struct authority *authority;
-    EVP_PKEY *key; /* of every leaf */
+    struct keyring ecdsa;
+    struct keyring rsa; /* for old clients; its key is slow to make, so it waits for the first */
     SSL_CTX *context;
-    struct table by_host;
 };
 
 struct leaves *leaves_new(struct span authority)
@@ -46,6 +54,82 @@ static int choose_protocol(SSL *tls, const uint8_t **chosen, uint8_t *chosen_len
                : SSL_TLSEXT_ERR_NOACK;
 }
 
+static void leaf_free(void *leaf)
+{
+    X509_free(((struct leaf *)leaf)->certificate);
+    free(leaf);
+}
+
+static X509 *certificate_for(const struct leaves *leaves, struct keyring *keyring, const char *host)
+{
+    struct leaf *leaf = table_get(&keyring->by_host, span_of(host));
+    time_t now = time(NULL);
+
+    if (!leaf) {
+        if (keyring->by_host.count == CACHED_MAX)
+            table_clear(&keyring->by_host, leaf_free);
+        leaf = calloc(1, sizeof *leaf);
+        if (!leaf || result_failed(table_put(&keyring->by_host, span_of(host), leaf))) {
+            free(leaf);
+            return NULL;
+        }
+    }
+    /* By the wall clock, which is what the client goes by, and which jumps after a suspend. */
+    if (!leaf->certificate || now < leaf->minted || now > leaf->minted + RENEW_AFTER_S) {
+        X509_free(leaf->certificate);
+        *leaf = (struct leaf){authority_issue(leaves->authority, host, keyring->key, now), now};
+        if (leaf->certificate && !X509_alias_set1(leaf->certificate, (const uint8_t *)host, -1))
+            X509_free(MOVE(leaf->certificate));
+    }
+    return leaf->certificate;
+}
+
+static bool offers_ecdsa_suite(const SSL *tls)
+{
+    STACK_OF(SSL_CIPHER) *suites = SSL_get_client_ciphers(tls);
+
+    for (int i = 0; i < sk_SSL_CIPHER_num(suites); i++)
+        if (SSL_CIPHER_get_auth_nid(sk_SSL_CIPHER_value(suites, i)) == NID_auth_ecdsa)
+            return true;
+    return false;
+}
+
+static bool takes_ecdsa(SSL *tls)
+{
+    bool takes_signature = false;
+    int signature;
+
+    for (int i = 0; !takes_signature && SSL_get_sigalgs(tls, i, NULL, NULL, &signature, NULL, NULL);
+         i++)
+        takes_signature = signature == NID_ecdsa_with_SHA256;
+    if (!takes_signature || SSL_version(tls) == TLS1_3_VERSION)
+        return takes_signature;
+
+    /* Before TLS 1.3, the suite and the client's curves must fit the key as well. */
+    bool takes_curve = false;
+
+    for (long i = 0, count = SSL_get_shared_group(tls, -1); i < count; i++)
+        takes_curve |= SSL_get_shared_group(tls, i) == NID_X9_62_prime256v1;
+    return takes_curve && offers_ecdsa_suite(tls);
+}
+
+/* OpenSSL calls this once it has read the ClientHello, and then chooses among the certificates. */
+static int add_rsa_if_needed(SSL *tls, void *context)
+{
+    struct leaves *leaves = context;
+
+    if (takes_ecdsa(tls))
+        return 1;
+    if (!leaves->rsa.key && !(leaves->rsa.key = EVP_RSA_gen(RSA_BITS)))
+        return 0;
+
+    /* The leaf that it already has tells the host, which the ClientHello need not. */
+    const char *host = (const char *)X509_alias_get0(SSL_get_certificate(tls), NULL);
+    X509 *certificate = host ? certificate_for(leaves, &leaves->rsa, host) : NULL;
+
+    return certificate && SSL_use_cert_and_key(tls, certificate, leaves->rsa.key, NULL, 1);
+}
+
 static bool set_up(struct leaves *leaves)
 {
     struct error err;
@@ -55,7 +139,7 @@ static bool set_up(struct leaves *leaves)
             authority_decode(buffer_span(&leaves->encoded_authority), &leaves->authority, &err)))
         return false;
     buffer_free(&leaves->encoded_authority);
-    if ((!leaves->key && !(leaves->key = EVP_EC_gen("P-256"))) ||
+    if ((!leaves->ecdsa.key && !(leaves->ecdsa.key = EVP_EC_gen("P-256"))) ||
         !(leaves->context = SSL_CTX_new(TLS_server_method())))
         return false;
     SSL_CTX_set_min_proto_version(leaves->context, TLS1_2_VERSION);
@@ -66,46 +150,20 @@ static bool set_up(struct leaves *leaves)
     SSL_CTX_set_mode(leaves->context, SSL_MODE_NO_AUTO_CHAIN);
     SSL_CTX_set_num_tickets(leaves->context, 0);
     SSL_CTX_set_session_cache_mode(leaves->context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_cert_cb(leaves->context, add_rsa_if_needed, leaves);
     SSL_CTX_set_alpn_select_cb(leaves->context, choose_protocol, NULL);
     return true;
 }
 
-static void leaf_free(void *leaf)
-{
-    X509_free(((struct leaf *)leaf)->certificate);
-    free(leaf);
-}
-
-static X509 *certificate_for(struct leaves *leaves, const char *host)
-{
-    struct leaf *leaf = table_get(&leaves->by_host, span_of(host));
-    time_t now = time(NULL);
-
-    if (!leaf) {
-        if (leaves->by_host.count == CACHED_MAX)
-            table_clear(&leaves->by_host, leaf_free);
-        leaf = calloc(1, sizeof *leaf);
-        if (!leaf || result_failed(table_put(&leaves->by_host, span_of(host), leaf))) {
-            free(leaf);
-            return NULL;
-        }
-    }
-    /* By the wall clock, which is what the client goes by, and which jumps after a suspend. */
-    if (!leaf->certificate || now < leaf->minted || now > leaf->minted + RENEW_AFTER_S) {
-        X509_free(leaf->certificate);
-        *leaf = (struct leaf){authority_issue(leaves->authority, host, leaves->key, now), now};
-    }
-    return leaf->certificate;
-}
-
 SSL *leaves_accept(struct leaves *leaves, const char *host)
 {
-    X509 *certificate = leaves->context || set_up(leaves) ? certificate_for(leaves, host) : NULL;
+    X509 *certificate =
+        leaves->context || set_up(leaves) ? certificate_for(leaves, &leaves->ecdsa, host) : NULL;
 
     /* Setting them is dear, and a new connection copies what the context has at that moment. */
     if (!certificate ||
         (SSL_CTX_get0_certificate(leaves->context) != certificate &&
-         !SSL_CTX_use_cert_and_key(leaves->context, certificate, leaves->key, NULL, 1)))
+         !SSL_CTX_use_cert_and_key(leaves->context, certificate, leaves->ecdsa.key, NULL, 1)))
         return NULL;
 
     SSL *tls = SSL_new(leaves->context);
@@ -115,13 +173,19 @@ SSL *leaves_accept(struct leaves *leaves, const char *host)
     return tls;
 }
 
+static void keyring_free(struct keyring *keyring)
+{
+    table_clear(&keyring->by_host, leaf_free);
+    EVP_PKEY_free(keyring->key);
+}
+
 void leaves_free(struct leaves *leaves)
 {
     if (!leaves)
         return;
-    table_clear(&leaves->by_host, leaf_free);
+    keyring_free(&leaves->ecdsa);
+    keyring_free(&leaves->rsa);
     SSL_CTX_free(leaves->context);
-    EVP_PKEY_free(leaves->key);
     authority_free(leaves->authority);
     buffer_free(&leaves->encoded_authority);
     free(leaves);

@@ -9,6 +9,7 @@
 
 #include "base/address.h"
 #include "base/buffer.h"
+#include "base/name.h"
 
 struct root {
     uint8_t *der;
@@ -124,7 +125,6 @@ static bool set_up(struct verifier *verifier)
         return false;
     SSL_CTX_set_min_proto_version(verifier->context, TLS1_2_VERSION);
     SSL_CTX_set_security_level(verifier->context, 2);
-    SSL_CTX_set_options(verifier->context, SSL_OP_NO_RENEGOTIATION);
     SSL_CTX_set_verify(verifier->context, SSL_VERIFY_PEER, NULL);
     SSL_CTX_set_cert_cb(verifier->context, note_certificate_request, verifier);
     SSL_CTX_set_cert_verify_callback(verifier->context, verify_chain, verifier);
@@ -136,6 +136,22 @@ static bool set_up(struct verifier *verifier)
     return true;
 }
 
+/* OpenSSL lets no wildcard stand for a label with an underscore, such as a bucket's name. It does
+ * let one stand for itself. */
+static bool expect_name(X509_VERIFY_PARAM *parameters, const char *name)
+{
+    const char *domain = strchr(name, '.');
+    const char *underscore = strchr(name, '_');
+    char wildcard[NAME_SIZE];
+
+    if (!X509_VERIFY_PARAM_set1_host(parameters, name, 0))
+        return false;
+    if (!underscore || !domain || underscore > domain || !strchr(domain + 1, '.'))
+        return true;
+    snprintf(wildcard, sizeof wildcard, "*%s", domain);
+    return X509_VERIFY_PARAM_add1_host(parameters, wildcard, 0);
+}
+
 SSL *verifier_connect(struct verifier *verifier, const char *host, bool offer_http2)
 {
     struct span protocols = offer_http2 ? SPAN("\x02h2\x08http/1.1") : SPAN("\x08http/1.1");
@@ -145,8 +161,7 @@ SSL *verifier_connect(struct verifier *verifier, const char *host, bool offer_ht
     if (!tls || SSL_set_alpn_protos(tls, (const uint8_t *)protocols.data, protocols.len) != 0 ||
         !(address_parse(span_of(host), &address)
               ? X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host)
-              : X509_VERIFY_PARAM_set1_host(SSL_get0_param(tls), host, 0) &&
-                    SSL_set_tlsext_host_name(tls, host))) {
+              : expect_name(SSL_get0_param(tls), host) && SSL_set_tlsext_host_name(tls, host))) {
         SSL_free(tls);
         return NULL;
     }
