@@ -23,11 +23,24 @@ enum {
     NAME_SIZE_MAX = 256,
 };
 
-/* A job's process is a copy of the init, and so has these too. */
-static const char *const *carried_names;
-static struct buffer boot_profile;
+/* What each of the three files is to hold. */
+struct login_files {
+    struct buffer sudo_rules;
+    struct buffer profile;
+    struct buffer pam_variables;
+};
 
-static bool is_carried(struct span name)
+/* A job's process is a copy of the init, and so has this too. */
+static const struct plan *boot_plan;
+
+static void login_files_free(struct login_files *files)
+{
+    buffer_free(&files->sudo_rules);
+    buffer_free(&files->profile);
+    buffer_free(&files->pam_variables);
+}
+
+static bool is_carried(const char *const *names, struct span name)
 {
     char text[NAME_SIZE_MAX];
 
@@ -36,36 +49,29 @@ static bool is_carried(struct span name)
     for (const char *at = text; *at; at++)
         if (!isalnum(*at) && *at != '_')
             return false;
-    TEXTS_FOREACH (pattern, carried_names)
+    TEXTS_FOREACH (pattern, names)
         if (fnmatch(pattern, text, 0) == 0)
             return true;
     return false;
 }
 
-static void make_sudo_rules(struct buffer *rules)
+/* For login shells. One that has kept its caller's variables goes on with those. */
+static void add_to_profile(struct span name, struct span value, struct buffer *profile)
 {
-    buffer_add(rules, SPAN(BLOCK_START));
-    TEXTS_FOREACH (name, carried_names)
-        buffer_printf(rules, "Defaults env_keep += \"%s\"\n", name);
+    buffer_printf(profile, "[ -n \"${%.*s+set}\" ] || export %.*s='", SPAN_FORMAT(name),
+                  SPAN_FORMAT(name));
+    for (size_t i = 0; i < value.len; i++)
+        buffer_add(profile, value.data[i] == '\'' ? SPAN("'\\''") : span_bytes(value.data + i, 1));
+    buffer_add(profile, SPAN("'\n"));
 }
 
-/* For login shells. One that has kept its caller's variables goes on with those. */
-static void make_profile(const char *const *env, struct buffer *profile)
+/* For pam_env, which serves any shell, sshd and cron. It has no escapes, and scripts read its file
+ * with a shell, so a value that the two would read differently is left to the profile. */
+static void add_to_pam_variables(struct span name, struct span value, struct buffer *out)
 {
-    buffer_add(profile, SPAN(BLOCK_START));
-    TEXTS_FOREACH (variable, env) {
-        struct span value = span_of(variable);
-        struct span name = span_split(&value, '=');
-
-        if (!is_carried(name))
-            continue;
-        buffer_printf(profile, "[ -n \"${%.*s+set}\" ] || export %.*s='", SPAN_FORMAT(name),
-                      SPAN_FORMAT(name));
-        for (size_t i = 0; i < value.len; i++)
-            buffer_add(profile,
-                       value.data[i] == '\'' ? SPAN("'\\''") : span_bytes(value.data + i, 1));
-        buffer_add(profile, SPAN("'\n"));
-    }
+    if (!span_find(value, SPAN("'")) && !span_find(value, SPAN("#")) &&
+        !span_find(value, SPAN("\n")) && name.len + value.len <= PAM_VARIABLE_SIZE_MAX)
+        buffer_printf(out, "%.*s='%.*s'\n", SPAN_FORMAT(name), SPAN_FORMAT(value));
 }
 
 /* The file as it is, without the lines of an earlier boot. */
@@ -91,48 +97,46 @@ static struct result add_foreign_pam_variables(struct buffer *out, struct error 
     return RESULT_OK;
 }
 
-/* For pam_env, which serves any shell, sshd and cron. It has no escapes, and scripts read its file
- * with a shell, so a value that the two would read differently is left to the profile. */
-static struct result make_pam_variables(const char *const *env, struct buffer *out,
-                                        struct error *err)
+static struct result make_files(const char *const *names, const char *const *env,
+                                struct login_files *files, struct error *err)
 {
-    TRY(add_foreign_pam_variables(out, err));
-    buffer_add(out, SPAN(BLOCK_START));
+    TRY(add_foreign_pam_variables(&files->pam_variables, err));
+    buffer_add(&files->sudo_rules, SPAN(BLOCK_START));
+    buffer_add(&files->profile, SPAN(BLOCK_START));
+    buffer_add(&files->pam_variables, SPAN(BLOCK_START));
+    TEXTS_FOREACH (name, names)
+        buffer_printf(&files->sudo_rules, "Defaults env_keep += \"%s\"\n", name);
     TEXTS_FOREACH (variable, env) {
         struct span value = span_of(variable);
         struct span name = span_split(&value, '=');
 
-        if (is_carried(name) && !strpbrk(variable, "'#\n") &&
-            strlen(variable) <= PAM_VARIABLE_SIZE_MAX)
-            buffer_printf(out, "%.*s='%.*s'\n", SPAN_FORMAT(name), SPAN_FORMAT(value));
+        if (is_carried(names, name)) {
+            add_to_profile(name, value, &files->profile);
+            add_to_pam_variables(name, value, &files->pam_variables);
+        }
     }
-    buffer_add(out, SPAN(BLOCK_END));
-    return out->failed ? error_no_memory(err) : RESULT_OK;
-}
-
-/* The user's lines on a kept disk must never be left half written. */
-static struct result put_pam_variables(const struct plan *plan, struct span content,
-                                       struct error *err)
-{
-    return plan->settings.is_disk_kept ? file_replace(PAM_VARIABLES, content, 0644, err)
-                                       : files_put(PAM_VARIABLES, content, err);
+    buffer_add(&files->pam_variables, SPAN(BLOCK_END));
+    return files->sudo_rules.failed || files->profile.failed || files->pam_variables.failed
+               ? error_no_memory(err)
+               : RESULT_OK;
 }
 
 struct result logins_set_up(const struct plan *plan, struct error *err)
 {
-    CLEANUP(buffer_free) struct buffer rules = {0};
-    CLEANUP(buffer_free) struct buffer pam = {0};
+    CLEANUP(login_files_free) struct login_files files = {0};
 
-    carried_names = plan->carried_names;
-    make_sudo_rules(&rules);
-    make_profile(plan->variables, &boot_profile);
-    TRY(make_pam_variables(plan->variables, &pam, err));
-    if (rules.failed || boot_profile.failed)
-        return error_no_memory(err);
-    TRY(files_if_possible(files_put(SUDO_RULES, buffer_span(&rules), err)));
-    chmod(SUDO_RULES, 0440); /* sudo takes any mode but a writable one; visudo wants this */
-    TRY(files_if_possible(files_put(PROFILE, buffer_span(&boot_profile), err)));
-    return files_if_possible(put_pam_variables(plan, buffer_span(&pam), err));
+    boot_plan = plan;
+    TRY(make_files(plan->carried_names, plan->variables, &files, err));
+    TRY(files_if_possible(files_put(SUDO_RULES, buffer_span(&files.sudo_rules), err)));
+    chmod(SUDO_RULES, 0440); /* sudo takes any mode that only root can write; visudo wants this */
+    TRY(files_if_possible(files_put(PROFILE, buffer_span(&files.profile), err)));
+
+    struct span pam_variables = buffer_span(&files.pam_variables);
+
+    /* The user's lines on a kept disk must never be left half written. */
+    return files_if_possible(plan->settings.is_disk_kept
+                                 ? file_replace(PAM_VARIABLES, pam_variables, 0644, err)
+                                 : files_put(PAM_VARIABLES, pam_variables, err));
 }
 
 static struct result cover(const char *target, struct span content, struct error *err)
@@ -152,19 +156,33 @@ static struct result cover(const char *target, struct span content, struct error
     return result;
 }
 
+/* A command has the boot's variables in their order, changed or followed by those of its loans. */
+static void add_lent_names(const char *const *env, struct arena *arena, const char ***names)
+{
+    size_t boot_count = texts_count(boot_plan->variables);
+
+    for (size_t i = 0; env && env[i]; i++)
+        if (i >= boot_count || strcmp(env[i], boot_plan->variables[i]) != 0)
+            texts_add(arena, names, arena_printf(arena, "%.*s", (int)strcspn(env[i], "="), env[i]));
+}
+
 struct result logins_lend(const char *const *env, struct error *err)
 {
-    CLEANUP(buffer_free) struct buffer profile = {0};
-    CLEANUP(buffer_free) struct buffer pam = {0};
+    CLEANUP(login_files_free) struct login_files files = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
+    const char **names = NULL;
 
-    make_profile(env, &profile);
-    if (profile.failed)
-        return error_no_memory(err);
-    if (span_equal(buffer_span(&profile), buffer_span(&boot_profile)))
+    add_lent_names(env, &arena, &names);
+    if (!names && !arena.failed)
         return RESULT_OK;
-    TRY(make_pam_variables(env, &pam, err));
+    TEXTS_FOREACH (name, boot_plan->carried_names)
+        texts_add(&arena, &names, name);
+    if (arena.failed)
+        return error_no_memory(err);
+    TRY(make_files(names, env, &files, err));
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_SLAVE | MS_REC, NULL) < 0)
         return error_errno(err, "cannot give the command mounts of its own");
-    TRY(cover(PROFILE, buffer_span(&profile), err));
-    return cover(PAM_VARIABLES, buffer_span(&pam), err);
+    TRY(cover(SUDO_RULES, buffer_span(&files.sudo_rules), err));
+    TRY(cover(PROFILE, buffer_span(&files.profile), err));
+    return cover(PAM_VARIABLES, buffer_span(&files.pam_variables), err);
 }
