@@ -157,6 +157,7 @@ static void add_base64_forms(struct buffer *forms, const struct form *value, siz
     size_t start = (offset * 8 + 5) / 6;
     size_t public_end = (offset + facts.public_len) * 8 / 6;
 
+    facts.is_encoded = true;
     facts.public_len = public_end > start ? public_end - start : 0;
     facts.opening_len = (offset + facts.opening_len) * 8 / 6 - start;
     buffer_add(&shifted, span_first(SPAN("\0\0"), offset));
@@ -188,7 +189,7 @@ void forms_add_all(struct buffer *forms, struct span value, struct span placehol
         add_base64_forms(forms, &plain, offset);
     of_hex.public_len *= 2;
     of_hex.opening_len *= 2;
-    of_hex.ignores_case = true;
+    of_hex.ignores_case = of_hex.is_encoded = true;
     text_as_hex(&text, value);
     add_form(forms, &text, &of_hex);
 }
@@ -201,6 +202,7 @@ void forms_add_around(struct buffer *forms, const struct form *value, struct spa
     /* The value inside has its own opening. */
     facts.opening_len = text.len + 1;
     facts.public_len = public_len;
+    facts.is_encoded = true;
     facts.reach = text.len > facts.reach ? text.len : facts.reach;
     buffer_add_prefixed(forms, text, FORM_LENGTH_WIDTH);
     buffer_add(forms, span_bytes(&facts, sizeof facts));

@@ -27,6 +27,7 @@ struct form_facts {
     enum alphabet alphabet; /* of all forms of the value */
     bool is_unguessable;    /* the value is */
     bool ignores_case;
+    bool is_encoded; /* in Base64 or hex */
 };
 
 struct form {

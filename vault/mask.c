@@ -26,11 +26,17 @@ static void cover(struct search *search, size_t start, size_t len)
         search->covered_to = start + len;
 }
 
+static bool is_covered(const struct mask *mask, const struct form *form)
+{
+    return mask->covers_encodings || !form->facts.is_encoded;
+}
+
 static void cover_match(const struct match *match, void *context)
 {
     struct search *search = context;
 
-    if (match->len < match->form->text.len && match->at + match->len < search->text.len)
+    if (!is_covered(search->mask, match->form) ||
+        (match->len < match->form->text.len && match->at + match->len < search->text.len))
         return;
     for (size_t i = 0; i < search->mask->count; i++)
         if (search->mask->leases[i] == match->lease)
@@ -71,6 +77,7 @@ size_t mask_reach(const struct mask *mask)
 
 /* The bytes of the values' alphabet that a text ends with. */
 struct tail {
+    const struct mask *mask;
     struct span text;
     size_t held_from;
 };
@@ -82,7 +89,7 @@ static void find_start(const struct lease *lease, const struct form *form, void 
     size_t at = tail->text.len >= form->facts.reach ? tail->text.len - form->facts.reach + 1 : 0;
 
     (void)lease;
-    for (; at < tail->held_from; at++) {
+    for (; at < tail->held_from && is_covered(tail->mask, form); at++) {
         struct span rest = span_first(span_after(tail->text, at), prefix.len);
 
         if (span_equal_nocase(rest, span_first(prefix, rest.len)))
@@ -99,7 +106,7 @@ static size_t len_to_hold(const struct mask *mask, struct span text)
            alphabet_has(extent.alphabet, text.data[text.len - 1 - len]))
         len++;
 
-    struct tail tail = {span_after(text, text.len - len), len};
+    struct tail tail = {mask, span_after(text, text.len - len), len};
 
     if (len)
         each_form(mask, find_start, &tail);

@@ -8,10 +8,13 @@
 #include "base/queue.h"
 #include "vault/lease.h"
 
-/* Set `leases`, which are of one list, and `count`, and zero the rest. */
+/* Set the first three fields, and zero the rest. The leases are of one list. */
 struct mask {
     const struct lease *const *leases;
     size_t count;
+    /* Base64 and hex too. In a sandbox's output those stay, so that it can carry any data intact.
+     */
+    bool covers_encodings;
     bool has_found;     /* a value, since the stream began */
     struct buffer held; /* the tail in which a value could start, as it came */
     size_t covered;     /* how many of those bytes end a value that was already found */

@@ -20,6 +20,7 @@ static void choose_leases(struct stream *stream, struct mask *mask)
     if (kept) {
         mask->leases = memcpy(kept, found, count * sizeof *kept);
         mask->count = count;
+        mask->covers_encodings = true;
     }
 }
 
