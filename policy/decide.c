@@ -1,6 +1,7 @@
 /* Decides lookups and connections. */
 #include "policy/compiled.h"
 #include "policy/model_hosts.h"
+#include "policy/tunnel.h"
 
 #define BLOCKED "a block rule covers it"
 
@@ -223,6 +224,24 @@ struct decision policy_decide_connection(const struct policy *policy,
         (decision.needs_opening || opens_all(policy, &demands) || demands.counts_tokens ||
          demands.counts_requests || policy->limits.requests);
     return decision;
+}
+
+struct decision policy_decide_tunnel(const struct policy *policy,
+                                     const struct destination *destination)
+{
+    struct demands demands = {.protocol = usual_protocol(destination)};
+
+    gather_allowances(policy, destination, &demands);
+    RULES_FOREACH (rule, &policy->block, destination)
+        if (rule_service(rule, destination->port, false))
+            demands.checked = rule;
+    gather_token_limits(policy, destination, &demands);
+    if (demands.checked)
+        return decision_deny(demands.checked, "a rule about requests could not be applied in it");
+    if (demands.counts_tokens)
+        return decision_deny(policy_token_rule(policy, destination, NULL),
+                             "tokens could not be counted in it");
+    return (struct decision){.verdict = VERDICT_ALLOW, .rule = demands.allowed_by};
 }
 
 const struct rule *policy_token_rule(const struct policy *policy,

@@ -39,6 +39,7 @@ struct result wire_open(struct wire *wire, struct event_base *loop, int fd,
 
 static void note_fault(struct wire *wire, const char *fault)
 {
+    wire->input_is_cut = true;
     if (!wire->fault)
         wire->fault = fault;
 }
@@ -113,7 +114,7 @@ static void fail_tls(struct wire *wire)
     wire->fault = verification != X509_V_OK ? X509_verify_cert_error_string(verification)
                   : reason                  ? reason
                                             : "TLS failed";
-    wire->ended = wire->tls_failed = true;
+    wire->ended = wire->tls_failed = wire->input_is_cut = true;
     ERR_clear_error();
 }
 
@@ -213,9 +214,12 @@ void wire_probe(struct wire *wire)
 }
 
 /* What the peer sent before it went can still be read. */
-static void give_up_sending(struct wire *wire, const char *fault)
+static void give_up_sending(struct wire *wire, int cause)
 {
-    note_fault(wire, fault);
+    /* Linux says EPIPE only if the peer's FIN came before its reset. */
+    wire->input_is_cut |= cause != EPIPE;
+    if (!wire->fault)
+        wire->fault = strerror(cause);
     wire->finished = true;
     queue_clear(&wire->sealed_out);
 }
@@ -234,7 +238,7 @@ static bool write_socket(struct wire *wire, struct queue *queue)
     if (len < 0 && errno == EAGAIN)
         wire->blocked = true;
     else if (len < 0)
-        give_up_sending(wire, strerror(errno));
+        give_up_sending(wire, errno);
     else
         queue_drop(queue, (size_t)len);
     if (len > 0 && !wire->tls)
@@ -274,7 +278,7 @@ bool wire_send(struct wire *wire)
     bool moved = false;
 
     if (wire->out.failed || wire->sealed_out.failed) {
-        give_up_sending(wire, "out of memory");
+        give_up_sending(wire, ENOMEM);
         wire->ended = true;
     }
     for (bool moving = !wire->finished; moving; moved |= moving) {
@@ -313,6 +317,11 @@ void wire_hand_over(struct wire *wire, void *context)
 {
     await(wire, 0);
     wire->context = context;
+}
+
+bool wire_ended_in_order(const struct wire *wire)
+{
+    return wire->ended && !wire->input_is_cut;
 }
 
 bool wire_is_flushed(const struct wire *wire)

@@ -38,6 +38,7 @@ struct wire {
     bool socket_ended;
     bool established; /* the handshake is done */
     bool tls_failed;
+    bool input_is_cut;
 };
 
 /* Takes over `fd`, also on failure. The wire must not move afterwards. */
@@ -60,6 +61,8 @@ void wire_watch(struct wire *wire);
 /* Its owner is told nothing until the next wire_watch(), and then with this context. */
 void wire_hand_over(struct wire *wire, void *context);
 
+/* The peer has sent all that it meant to, even if it has not read all of ours. */
+bool wire_ended_in_order(const struct wire *wire);
 /* All that was given to it has been passed to the kernel. */
 bool wire_is_flushed(const struct wire *wire);
 

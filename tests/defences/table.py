@@ -161,7 +161,7 @@ defence(
     "http-two-lengths",
     PACKET,
     returns(HTTP1, "framing_is_plain", "true"),
-    first(HTTP1, "on_url", "llhttp_set_lenient_chunked_length(parser, 1)"),
+    first(HTTP1, "on_name", "llhttp_set_lenient_chunked_length(parser, 1)"),
 )
 defence("CONNECT is refused", "http-connect", "was not shown", replace(HOST, '"CONNECT"', '""'))
 defence(

@@ -167,6 +167,15 @@ def test_a_reply_that_is_cut_short_stays_so(lab, box, start):
     assert raised.value.partial == b"half" and "cut short" in box.log.wait("http")["reason"]
 
 
+def test_a_cut_reply_that_has_no_framing_ends_in_a_reset(lab, box):
+    start = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n"
+    site = scripted(lab, [lambda sock: (sock.sendall(start), sock.close())])
+    sock = box.connect(site.name, 80)
+    sock.sendall(b"GET / HTTP/1.0\r\n\r\n")
+    with pytest.raises(ConnectionResetError):
+        read_to_end(sock)
+
+
 @pytest.mark.parametrize("method, status", [("GET", 200), ("POST", 502)])
 def test_only_a_safe_request_is_repeated_when_the_origin_hangs_up(lab, box, method, status):
     fine = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
@@ -189,6 +198,71 @@ def test_only_a_safe_request_is_repeated_when_the_origin_hangs_up(lab, box, meth
 def test_a_malformed_reply_gives_502(lab, box, reply):
     response = box.request(f"https://{scripted(lab, [reply]).name}/")
     assert response.status == 502 and b"malformed" in response.body
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nX-A: 1 2\r\nContent-Length: 2\r\n\r\nhi",
+        b"HTTP/1.1 200 OK\r\nStatus Code: 200\r\nX-A : 1 2\r\nContent-Length: 2\r\n\r\nhi",
+        b"HTTP/1.1 200 OK\r\nX-A: 1\r\n\t2\r\nContent-Length: 2\r\n\r\nhi",
+        b"HTTP/1.1 200 OK\nX-A: 1\r2\nContent-Length: 2\n\nhi",
+    ],
+    ids=["two lengths", "spaces in names", "folded", "LF"],
+)
+def test_an_odd_reply_is_written_anew_and_its_connection_is_not_used_again(lab, keyweir, odd):
+    clean = b"HTTP/1.1 200 OK\r\nX-A: 1 2\r\nContent-Length: 2\r\n\r\nhi"
+    site = scripted(lab, [clean, odd, clean])
+    sock = keyweir.start(allow=[site.name], inspect="all").tls(site.name)
+    for connections in 1, 1, 2:
+        sock.sendall(head())
+        assert read_head(sock) + sock.recv(2) == clean
+        assert len(site.connections) == connections
+
+
+def test_a_key_in_an_odd_reply_is_masked(lab, keyweir):
+    keyweir.env["TOKEN"] = key = "canary-real-value"
+    reply = (
+        f"HTTP/1.1 200{key}\nA b: {key}\nA: 1\n {key}\nTransfer-Encoding : chunked\n\n"
+        f"6 ;{key}\n{key[:6]}\nb\n{key[6:]}\n0\nB :{key}\n\n"
+    )
+    site = scripted(lab, [reply.encode()])
+    sock = keyweir.start(allow=[site.name], secrets=[f"TOKEN@{site.name}"]).tls(site.name)
+    sock.sendall(head("/", "Connection: close"))
+    received = read_to_end(sock)
+    assert received.count(b"*") == 4 * len(key) and b"canary" not in received
+
+
+def test_any_method_and_raw_bytes_in_a_target_are_forwarded_under_the_rules(lab, keyweir):
+    seen = []
+
+    def serve(sock):
+        while request := read_head(sock):
+            seen.append(request.partition(b" HTTP/1.1")[0].decode())
+            sock.sendall(b"HTTP/1.1 204 OK\r\n\r\n")
+
+    site = lab.site("api.example.com")
+    site.tcp(80, serve)
+    block = [{"host": site.name, "methods": ["DELETE"]}, f"{site.name}/caf%C3%A9"]
+    box = keyweir.start(allow=[site.name], block=block)
+    allowed = ["GET /?q=café", "LIST /", "get /日本語", "VERSION-CONTROL /", 'M_1! /a|b{"c"}^`<>']
+    sock = box.connect(site.name, 80)
+    for line in [*allowed, "delete /", "GET /café", "connect /"]:
+        method, target = line.split()
+        sock.sendall(head(target, method=method))
+        response = reply_on(sock)
+        response.read()
+        assert (line, response.status) == (line, 204 if line in allowed else 403)
+    assert seen == allowed
+    assert box.log.wait("http", method="LIST")["status"] == 204
+
+
+def test_an_early_reply_that_ends_the_origins_connection_says_so(lab, box):
+    scripted(lab, [b"HTTP/1.1 401 No\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"])
+    sock = box.tls("api.example.com")
+    sock.sendall(head("/", "Content-Length: 1000", method="PUT"))
+    response = reply_on(sock)
+    assert (response.status, response.headers["Connection"]) == (401, "close")
 
 
 def test_an_origin_that_is_down_gives_502(lab, box):
@@ -259,6 +333,13 @@ BAD_REQUESTS = {
     "huge": (head("/", "X-A: " + "a" * (129 << 10)), 431),
     "many": (head("/", *["A: 1"] * 1100), 431),
     "binary": (bytes(range(256)), 400),
+    "binary without a line's end": (b"\x16\x03\x01", 400),
+    "a space in the target": (head("/a b"), 400),
+    "a tab in the target": (head("/a\tb"), 400),
+    "a CR in the target": (head("/a\rb"), 400),
+    "no token for a method": (head(method="GET:"), 400),
+    "no version": (b"GET /\r\n", 400),
+    "another version": (b"GET / HTTP/2.0\r\nHost: api.example.com\r\n\r\n", 400),
 }
 
 
@@ -269,6 +350,7 @@ def test_bad_requests_are_refused_and_never_reach_the_origin(origin, keyweir):
         sock.sendall(request)
         response = reply_on(sock)
         assert (name, response.status) == (name, status) and response.headers["X-Keyweir-Denied"]
+        assert (b"network policy" in response.read()) == (status in (403, 421)), name
     wait_for(lambda: len(box.log.find("http", verdict="deny")) == len(BAD_REQUESTS))
     assert not origin.requests
 

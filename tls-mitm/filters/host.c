@@ -111,7 +111,7 @@ static bool fields_are_clean(const struct fields *fields)
 static enum step check_request(struct stream *stream, struct head *head, void *state)
 {
     (void)state;
-    if (span_is(head->method, "CONNECT"))
+    if (span_is_nocase(head->method, "CONNECT"))
         stream_deny(stream, 403, NULL, "CONNECT is refused; no proxy setting is needed here");
     else if (has_control(head->method, false) || has_control(head->target, false) ||
              !fields_are_clean(&head->fields))

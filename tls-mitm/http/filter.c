@@ -3,7 +3,7 @@
 /* In this order, in both directions. The swap comes late, so that no other filter sees a secret
  * or refuses a request that already has one. Names in a model's reply are read after masking. */
 static const struct filter *const filters[] = {
-    &filter_host, &filter_rules, &filter_limits, &filter_git,
+    &filter_host, &filter_rules, &filter_tunnel, &filter_limits,  &filter_git,
     &filter_mask, &filter_llm,   &filter_swap,   &filter_alt_svc,
 };
 

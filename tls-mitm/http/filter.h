@@ -42,6 +42,7 @@ struct filter {
 
 extern const struct filter filter_host;
 extern const struct filter filter_rules;
+extern const struct filter filter_tunnel;
 extern const struct filter filter_limits;
 extern const struct filter filter_git;
 extern const struct filter filter_mask;

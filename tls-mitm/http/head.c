@@ -1,11 +1,22 @@
 #include "tls-mitm/http/head.h"
 
+#include <ctype.h>
+
 #include "base/result.h"
 
 enum {
     FIRST_CAPACITY = 24,
     CONNECTION_TOKENS_MAX = 32
 };
+
+bool span_is_token(struct span text)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if (!isalnum((uint8_t)text.data[i]) &&
+            !span_find(SPAN("-!#$%&'*+.^_`|~"), span_bytes(text.data + i, 1)))
+            return false;
+    return text.len;
+}
 
 void fields_add(struct fields *fields, struct arena *arena, struct span name, struct span value)
 {
@@ -61,6 +72,16 @@ static bool belongs_to_hop(struct field *field)
     return false;
 }
 
+void fields_drop_framing(struct fields *fields)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < fields->count; i++)
+        if (!belongs_to_hop(&fields->items[i]))
+            fields->items[kept++] = fields->items[i];
+    fields->count = kept;
+}
+
 bool fields_drop_hop_by_hop(struct fields *fields)
 {
     if (fields->count == 0)
@@ -69,7 +90,6 @@ bool fields_drop_hop_by_hop(struct fields *fields)
     bool takes_trailers = fields_list_token(fields, "te", "trailers");
     struct span named[CONNECTION_TOKENS_MAX];
     size_t named_count = 0;
-    size_t kept = 0;
 
     for (size_t i = 0; i < fields->count; i++) {
         struct field *field = &fields->items[i];
@@ -80,10 +100,8 @@ bool fields_drop_hop_by_hop(struct fields *fields)
                 return false;
             named[named_count++] = span_trim(span_split(&rest, ','));
         }
-        if (!belongs_to_hop(field))
-            fields->items[kept++] = *field;
     }
-    fields->count = kept;
+    fields_drop_framing(fields);
     for (size_t i = 0; i < named_count; i++)
         fields_remove(fields, named[i]);
     /* gRPC servers insist on it. It takes the room of the field that it came from. */

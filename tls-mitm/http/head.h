@@ -4,7 +4,7 @@
 #include "base/arena.h"
 
 enum {
-    HEAD_SIZE_MAX = 128 << 10,
+    HEAD_SIZE_MAX = 128 << 10, /* of a request */
     FIELD_COUNT_MAX = 1024,
     LENGTH_UNKNOWN = -1,
 };
@@ -39,6 +39,14 @@ static inline bool field_is(const struct field *field, const char *name)
     return span_is_nocase(field->name, name);
 }
 
+static inline bool is_control_byte(char byte)
+{
+    return (uint8_t)byte < ' ' || byte == 0x7f;
+}
+
+/* What a method or a field's name must be (RFC 9110, section 5.6.2). */
+bool span_is_token(struct span text);
+
 /* Many frameworks take its value for the request's method. */
 static inline bool field_overrides_method(const struct field *field)
 {
@@ -64,7 +72,9 @@ void fields_remove(struct fields *fields, struct span name);
 /* Some field of this name lists `token` among its comma-separated values. */
 bool fields_list_token(const struct fields *fields, const char *name, const char *token);
 
-/* Takes out what belongs to one hop. False if Connection names more than anyone would. */
+/* Takes out those that frame a message or govern a connection. */
+void fields_drop_framing(struct fields *fields);
+/* For a request: also those that Connection names. False if it names more than anyone would. */
 bool fields_drop_hop_by_hop(struct fields *fields);
 
 /* As HTTP/1.1 would write it, near enough. */

@@ -1,12 +1,37 @@
 /* HTTP/1.1 towards the origin. */
 #include "tls-mitm/http/http1.h"
+#include "tls-mitm/http/http1_reply.h"
+#include "tls-mitm/http/upgrade.h"
 
-static void write_head(struct http1 *http1, struct queue *out, struct stream *stream)
+struct client {
+    struct stream *stream; /* the one under way, or NULL */
+    struct http1_reply reply;
+    bool chunked; /* of the request */
+    bool has_served;
+};
+
+static struct result open_client(struct peer *peer)
+{
+    peer->state = calloc(1, sizeof(struct client));
+    return result_from(peer->state);
+}
+
+static void close_client(struct peer *peer)
+{
+    struct client *client = MOVE(peer->state);
+
+    if (client)
+        http1_reply_free(&client->reply);
+    free(client);
+}
+
+static void write_head(struct client *client, struct queue *out, struct stream *stream)
 {
     struct head *head = &stream->request.head;
 
     /* Servers answer 411 to these without a length, and HTTP/2 needs none. */
-    if (head->bodiless && (span_is(head->method, "POST") || span_is(head->method, "PUT")))
+    if (head->bodiless && (span_is(head->method, "POST") || span_is(head->method, "PUT") ||
+                           span_is(head->method, "PATCH")))
         head->length = 0;
     queue_add(out, head->method);
     queue_add(out, SPAN(" "));
@@ -15,123 +40,134 @@ static void write_head(struct http1 *http1, struct queue *out, struct stream *st
     queue_add(out, head->authority);
     queue_add(out, SPAN("\r\n"));
     http1_write_fields(out, &head->fields);
-    http1_write_framing(http1, out, head, true);
-    if (stream->wants_websocket)
-        queue_add(out, SPAN("Connection: Upgrade\r\nUpgrade: websocket\r\n"));
+    client->chunked = http1_write_framing(out, head, !stream_wants_upgrade(stream));
+    if (stream_wants_upgrade(stream))
+        http1_write_upgrade(out, stream);
     queue_add(out, SPAN("\r\n"));
     stream->request.sent = PROGRESS_HEAD;
 }
 
 static bool adopt(struct peer *peer, struct stream *stream)
 {
-    struct http1 *http1 = peer->state;
+    struct client *client = peer->state;
 
-    if (http1->stream)
+    if (client->stream)
         return false;
     /* What cannot be repeated should not go to a connection that the origin has just closed. */
-    if (http1->has_served && !span_is(stream->method, "GET"))
+    if (client->has_served && !span_is(stream->method, "GET"))
         wire_probe(peer->wire);
-    if (http1->has_served && (peer->wire->ended || peer->wire->in.len)) {
+    if (client->has_served && (peer->wire->ended || peer->wire->in.len)) {
         peer->spent = true;
         return false;
     }
     leg_attach(&stream->origin, peer);
-    http1_expect(http1, stream, &stream->response);
-    write_head(http1, &peer->wire->out, stream);
+    client->stream = stream;
+    http1_reply_expect(&client->reply, stream);
+    write_head(client, &peer->wire->out, stream);
     return true;
 }
 
 static void detach(struct peer *peer, struct stream *stream)
 {
-    struct http1 *http1 = peer->state;
+    struct client *client = peer->state;
     bool whole = stream->request.sent == PROGRESS_WHOLE && !stream->answered &&
                  stream->response.received == PROGRESS_WHOLE;
 
     if (!whole && !peer->failure)
         peer->failure = "the request was given up";
-    peer->spent = !http1->keeps_alive || stream->upgraded || peer->wire->finishing;
-    http1->has_served = true;
-    http1->stream = NULL;
+    peer->spent = !client->reply.keeps_alive || client->reply.is_odd || stream->upgraded ||
+                  peer->wire->finishing;
+    client->has_served = true;
+    client->stream = NULL;
 }
 
-static void take_head(struct http1 *http1, struct stream *stream)
+static void take_head(struct peer *peer, struct stream *stream)
 {
+    struct http1_reply *reply = &((struct client *)peer->state)->reply;
     struct flow *response = &stream->response;
 
-    if (response->head.status == 101 && stream->wants_websocket && http1->asks_upgrade) {
-        stream->upgraded = true;
+    if (response->head.status == 101 && upgrade_accept(stream, reply->upgrade)) {
         response->received = PROGRESS_HEAD;
     } else if (response->head.status == 101) {
-        http1->fault = "it switches to a protocol that was not asked for";
+        reply->fault = "it switches to a protocol that was not asked for";
     } else if (response->head.status < 200) {
         response->received = PROGRESS_NONE;
         stream_pass_interim(stream);
-        http1_expect(http1, stream, response);
-    } else if (stream->wants_websocket) {
+        http1_reply_expect(reply, stream);
+    } else {
         stream->wants_websocket = false;
-        stream->request.received = PROGRESS_WHOLE;
+        stream->tunnel = SPAN("");
+        peer->spent = !reply->keeps_alive;
     }
 }
 
-static bool read_reply(struct http1 *http1, struct stream *stream, struct wire *wire)
+static bool read_reply(struct peer *peer, struct stream *stream)
 {
+    struct http1_reply *reply = &((struct client *)peer->state)->reply;
+    struct wire *wire = peer->wire;
     bool had_head = stream->response.received != PROGRESS_NONE;
 
     if (stream->upgraded)
         return http1_tunnel(wire, &stream->response);
 
-    bool moved = http1_read(http1, wire);
+    bool moved = http1_reply_read(reply, &wire->in);
 
-    if (!had_head && stream->response.received != PROGRESS_NONE && !http1->fault)
-        take_head(http1, stream);
+    if (wire_ended_in_order(wire) && wire->in.len == 0)
+        http1_reply_read_end(reply);
+    if (!had_head && stream->response.received != PROGRESS_NONE && !reply->fault)
+        take_head(peer, stream);
     return moved;
 }
 
 static bool decode(struct peer *peer)
 {
-    struct http1 *http1 = peer->state;
-    struct stream *stream = http1->stream;
+    struct client *client = peer->state;
+    struct stream *stream = client->stream;
     struct wire *wire = peer->wire;
 
     if (!stream) {
-        peer->spent |= http1->has_served && (wire->ended || wire->in.len);
+        peer->spent |= client->has_served && (wire->ended || wire->in.len);
         return false;
     }
     if (stream_is_settled(stream))
         return false;
 
-    bool moved = read_reply(http1, stream, wire);
+    bool moved = read_reply(peer, stream);
     bool drained = wire->ended && wire->in.len == 0;
+    const char *fault = client->reply.fault;
 
-    if (http1->fault && stream->response.filtered == PROGRESS_NONE)
-        stream_fail(stream, "the origin's reply is malformed: %s", http1->fault);
-    if (drained && !wire->fault && !stream->upgraded)
-        http1_read_end(http1);
-    if (http1->fault)
-        peer->failure = http1->fault;
+    if (fault && stream->response.filtered == PROGRESS_NONE)
+        stream_fail(stream, "the origin's reply is malformed: %s", fault);
+    if (fault)
+        peer->failure = fault;
     else if (stream->response.received != PROGRESS_WHOLE && drained)
         peer->failure = wire->fault ? wire->fault : "it closed the connection";
     else if (stream->response.received == PROGRESS_WHOLE &&
              (stream->upgraded ? wire->finished
                                : stream->request.sent == PROGRESS_WHOLE || drained))
         leg_detach(&stream->origin, stream);
-    return moved || peer->failure || !http1->stream;
+    return moved || peer->failure || !client->stream;
 }
 
 static bool encode(struct peer *peer)
 {
-    struct http1 *http1 = peer->state;
-    struct stream *stream = http1->stream;
-    const struct peer *client = &peer->session->client;
+    struct client *client = peer->state;
+    struct stream *stream = client->stream;
+    const struct wire *sandbox = peer->session->client.wire;
 
     if (!stream || stream_is_settled(stream))
         return false;
     if (stream->request.sent == PROGRESS_HEAD)
-        return http1_write_body(http1, &stream->request, peer->wire);
+        return http1_write_body(stream, &stream->request, peer->wire, client->chunked);
     /* The client's half-close passes, since it is the origin's to say what that means. */
-    if (client->wire->ended && client->wire->in.len == 0 && !peer->wire->finishing)
+    if (sandbox->ended && sandbox->in.len == 0 && !peer->wire->finishing)
         return peer->wire->finishing = true;
     return false;
 }
 
-const struct codec http1_client = {http1_open, decode, encode, adopt, detach, http1_close};
+const struct codec http1_client = {.open = open_client,
+                                   .decode = decode,
+                                   .encode = encode,
+                                   .adopt = adopt,
+                                   .detach = detach,
+                                   .close = close_client};

@@ -1,67 +1,49 @@
-#include "tls-mitm/http/http1.h"
+#include "tls-mitm/http/http1_reader.h"
 
-enum {
-    SKIP_BODY = 1 /* from on_headers_complete */
-};
+#include "tls-mitm/http/upgrade.h"
 
-static struct http1 *http1_of(const llhttp_t *parser)
+static struct http1_reader *reader_of(const llhttp_t *parser)
 {
     return parser->data;
 }
 
-static bool reads_request(const struct http1 *http1)
+static int refuse(struct http1_reader *reader, unsigned status, const char *fault)
 {
-    return http1->incoming == &http1->stream->request;
-}
-
-static int refuse(struct http1 *http1, unsigned status, const char *fault)
-{
-    if (!http1->fault) {
-        http1->fault = fault;
-        http1->fault_status = status;
+    if (!reader->fault) {
+        reader->fault = fault;
+        reader->fault_status = status;
     }
     return -1;
 }
 
 static int extend(llhttp_t *parser, struct span *text, const char *bytes, size_t len)
 {
-    *text = arena_join(&http1_of(parser)->stream->arena, *text, span_bytes(bytes, len));
+    *text = arena_join(&reader_of(parser)->stream->arena, *text, span_bytes(bytes, len));
     return 0;
-}
-
-static int on_url(llhttp_t *parser, const char *bytes, size_t len)
-{
-    http1_of(parser)->incoming->head.method = span_of(llhttp_method_name(parser->method));
-    return extend(parser, &http1_of(parser)->incoming->head.target, bytes, len);
-}
-
-static int on_status(llhttp_t *parser, const char *bytes, size_t len)
-{
-    return extend(parser, &http1_of(parser)->incoming->head.phrase, bytes, len);
 }
 
 static int on_name(llhttp_t *parser, const char *bytes, size_t len)
 {
-    return extend(parser, &http1_of(parser)->field.name, bytes, len);
+    return extend(parser, &reader_of(parser)->field.name, bytes, len);
 }
 
 static int on_value(llhttp_t *parser, const char *bytes, size_t len)
 {
-    return extend(parser, &http1_of(parser)->field.value, bytes, len);
+    return extend(parser, &reader_of(parser)->field.value, bytes, len);
 }
 
 static int on_field_complete(llhttp_t *parser)
 {
-    struct http1 *http1 = http1_of(parser);
-    struct flow *flow = http1->incoming;
+    struct http1_reader *reader = reader_of(parser);
+    struct flow *flow = &reader->stream->request;
     struct fields *fields = flow->received == PROGRESS_NONE ? &flow->head.fields : &flow->trailers;
 
     if (fields->count == FIELD_COUNT_MAX)
-        return refuse(http1, 431, "it has more than 1024 headers");
-    if (http1->field.name.len == 0 || span_find(http1->field.name, SPAN(" ")))
-        return refuse(http1, 400, "a header's name is empty or has a space");
-    fields_add(fields, &http1->stream->arena, http1->field.name, span_trim(http1->field.value));
-    http1->field = (struct field){0};
+        return refuse(reader, 431, "it has more than 1024 headers");
+    if (reader->field.name.len == 0 || span_find(reader->field.name, SPAN(" ")))
+        return refuse(reader, 400, "a header's name is empty or has a space");
+    fields_add(fields, &reader->stream->arena, reader->field.name, span_trim(reader->field.value));
+    reader->field = (struct field){0};
     return 0;
 }
 
@@ -87,68 +69,46 @@ static bool framing_is_plain(const llhttp_t *parser, const struct fields *fields
            !fields_find(fields, "content-length");
 }
 
-static int finish_request_head(struct http1 *http1, struct head *head)
-{
-    const struct field *host = fields_find(&head->fields, "host");
-
-    if (count_fields(&head->fields, "host") > 1 || (!host && !http1->is_http10))
-        return refuse(http1, 400, "it needs exactly one Host header");
-    head->authority = host ? host->value : SPAN("");
-    fields_remove(&head->fields, SPAN("host"));
-    head->bodiless = !(http1->parser.flags & F_CHUNKED) && head->length <= 0;
-    http1->stream->wants_websocket =
-        http1->asks_upgrade && head->bodiless && span_is(head->method, "GET");
-    return 0;
-}
-
-static int finish_reply_head(struct http1 *http1, struct head *head)
-{
-    head->status = http1->parser.status_code;
-    if (head->status < 100)
-        return refuse(http1, 502, "its status is below 100");
-    head->bodiless = stream_reply_is_bodiless(http1->stream);
-    return head->bodiless ? SKIP_BODY : 0;
-}
-
 static int on_head_complete(llhttp_t *parser)
 {
-    struct http1 *http1 = http1_of(parser);
-    struct head *head = &http1->incoming->head;
+    struct http1_reader *reader = reader_of(parser);
+    struct head *head = &reader->stream->request.head;
+    const struct field *host = fields_find(&head->fields, "host");
 
-    if (parser->http_major != 1 || !framing_is_plain(parser, &head->fields))
-        return refuse(http1, 400, "its version or framing is ambiguous");
-    http1->in_fields = false;
-    http1->is_http10 = parser->http_minor == 0;
-    http1->asks_upgrade = fields_list_token(&head->fields, "connection", "upgrade") &&
-                          fields_list_token(&head->fields, "upgrade", "websocket");
-    http1->keeps_alive = http1->is_http10 ? parser->flags & F_CONNECTION_KEEP_ALIVE
-                                          : !(parser->flags & F_CONNECTION_CLOSE);
+    if (!framing_is_plain(parser, &head->fields))
+        return refuse(reader, 400, "its framing is ambiguous");
+    if (count_fields(&head->fields, "host") > 1 || (!host && !reader->is_http10))
+        return refuse(reader, 400, "it needs exactly one Host header");
+    reader->in_fields = false;
+    reader->keeps_alive = reader->is_http10 ? parser->flags & F_CONNECTION_KEEP_ALIVE
+                                            : !(parser->flags & F_CONNECTION_CLOSE);
+    parser->upgrade = 0; /* whether the connection changes hands is ours to say */
+    head->authority = host ? host->value : SPAN("");
     head->length =
         parser->flags & F_CONTENT_LENGTH ? (int64_t)parser->content_length : LENGTH_UNKNOWN;
-    parser->upgrade = 0; /* whether the connection changes hands is ours to say */
-
-    int next =
-        reads_request(http1) ? finish_request_head(http1, head) : finish_reply_head(http1, head);
-
-    if (next >= 0 && !fields_drop_hop_by_hop(&head->fields))
-        return refuse(http1, 400, "its Connection header names too many others");
-    if (next >= 0)
-        http1->incoming->received = PROGRESS_HEAD;
-    return next;
+    head->bodiless = !(parser->flags & F_CHUNKED) && head->length <= 0;
+    fields_remove(&head->fields, SPAN("host"));
+    /* We write chunks of our own, which could not end before the switch. */
+    if (!(parser->flags & F_CHUNKED))
+        upgrade_note_request(reader->stream);
+    if (!fields_drop_hop_by_hop(&head->fields))
+        return refuse(reader, 400, "its Connection header names too many others");
+    reader->stream->request.received = PROGRESS_HEAD;
+    return 0;
 }
 
 static int on_chunk_header(llhttp_t *parser)
 {
     if (parser->content_length)
         return 0;
-    http1_of(parser)->in_fields = true;
-    http1_of(parser)->last_byte = '\n';
+    reader_of(parser)->in_fields = true;
+    reader_of(parser)->last_byte = '\n';
     return HPE_PAUSED;
 }
 
 static int on_body(llhttp_t *parser, const char *bytes, size_t len)
 {
-    struct flow *flow = http1_of(parser)->incoming;
+    struct flow *flow = &reader_of(parser)->stream->request;
 
     queue_add(&flow->input, span_bytes(bytes, len));
     flow->bytes_received += len;
@@ -157,19 +117,17 @@ static int on_body(llhttp_t *parser, const char *bytes, size_t len)
 
 static int on_message_complete(llhttp_t *parser)
 {
-    struct flow *flow = http1_of(parser)->incoming;
+    struct http1_reader *reader = reader_of(parser);
 
-    if (!fields_drop_hop_by_hop(&flow->trailers))
-        return refuse(http1_of(parser), 400, "its trailers are malformed");
-    flow->received = PROGRESS_WHOLE;
+    if (!fields_drop_hop_by_hop(&reader->stream->request.trailers))
+        return refuse(reader, 400, "its trailers are malformed");
+    reader->is_done = true;
     return HPE_PAUSED;
 }
 
-void http1_expect(struct http1 *http1, struct stream *stream, struct flow *flow)
+void http1_reader_expect(struct http1_reader *reader, struct stream *stream)
 {
     static const llhttp_settings_t settings = {
-        .on_url = on_url,
-        .on_status = on_status,
         .on_header_field = on_name,
         .on_header_value = on_value,
         .on_header_value_complete = on_field_complete,
@@ -179,88 +137,95 @@ void http1_expect(struct http1 *http1, struct stream *stream, struct flow *flow)
         .on_message_complete = on_message_complete,
     };
 
-    llhttp_init(&http1->parser, flow == &stream->request ? HTTP_REQUEST : HTTP_RESPONSE, &settings);
-    http1->parser.data = http1;
-    http1->stream = stream;
-    http1->incoming = flow;
-    http1->field = (struct field){0};
-    http1->in_fields = true;
-    http1->last_byte = '\n';
+    *reader = (struct http1_reader){.stream = stream, .in_fields = true, .last_byte = '\n'};
+    llhttp_init(&reader->parser, HTTP_REQUEST, &settings);
+    reader->parser.data = reader;
 }
 
 /* llhttp lets folded lines and bare line feeds pass, which other parsers may read differently. */
-static struct span take_line(struct http1 *http1, struct span bytes)
+static struct span take_line(struct http1_reader *reader, struct span bytes)
 {
+    struct flow *flow = &reader->stream->request;
     const char *end = memchr(bytes.data, '\n', bytes.len);
     struct span line = end ? span_first(bytes, (size_t)(end - bytes.data) + 1) : bytes;
 
-    if (http1->last_byte == '\n' && (line.data[0] == ' ' || line.data[0] == '\t'))
-        refuse(http1, 400, "it has a folded header");
-    if (end && (line.len > 1 ? end[-1] : http1->last_byte) != '\r')
-        refuse(http1, 400, "a line of it ends without a carriage return");
-    http1->last_byte = line.data[line.len - 1];
-    http1->incoming->field_bytes += line.len;
-    if (http1->incoming->field_bytes > HEAD_SIZE_MAX)
-        refuse(http1, 431, "its headers are longer than 128 KiB");
+    if (reader->last_byte == '\n' && (line.data[0] == ' ' || line.data[0] == '\t'))
+        refuse(reader, 400, "it has a folded header");
+    if (end && (line.len > 1 ? end[-1] : reader->last_byte) != '\r')
+        refuse(reader, 400, "a line of it ends without a carriage return");
+    reader->last_byte = line.data[line.len - 1];
+    flow->field_bytes += line.len;
+    if (flow->field_bytes > HEAD_SIZE_MAX)
+        refuse(reader, 431, "its headers are longer than 128 KiB");
     return line;
 }
 
-bool http1_read(struct http1 *http1, struct wire *wire)
+/* Returns how many of the bytes it used. */
+static size_t parse(struct http1_reader *reader, struct span bytes)
 {
-    struct flow *flow = http1->incoming;
-    size_t before = wire->in.len;
+    llhttp_errno_t status = llhttp_execute(&reader->parser, bytes.data, bytes.len);
 
-    while (wire->in.len && !http1->fault && flow->received != PROGRESS_WHOLE &&
-           flow->input.len < BACKLOG_MAX) {
-        struct span bytes = queue_front(&wire->in);
+    if (status == HPE_PAUSED) {
+        bytes.len = (size_t)(llhttp_get_error_pos(&reader->parser) - bytes.data);
+        llhttp_resume(&reader->parser);
+    } else if (status != HPE_OK) {
+        refuse(reader, 400, llhttp_get_error_reason(&reader->parser));
+    }
+    return bytes.len;
+}
 
-        if (http1->in_fields)
-            bytes = take_line(http1, bytes);
-        if (http1->fault)
+/* llhttp knows a fixed list of methods, and only ASCII in a target. Neither bears on a request's
+ * framing, so we read this line, and llhttp gets a plain one of the same version. */
+static void finish_request_line(struct http1_reader *reader)
+{
+    struct head *head = &reader->stream->request.head;
+    struct span rest = reader->request_line;
+    struct span method = span_split(&rest, ' ');
+    struct span target = span_split(&rest, ' ');
+
+    reader->has_request_line = true;
+    reader->is_http10 = span_is(rest, "HTTP/1.0\r\n");
+    if (!span_is_token(method) || target.len == 0 ||
+        !(reader->is_http10 || span_is(rest, "HTTP/1.1\r\n"))) {
+        refuse(reader, 400,
+               "its first line is not a method, a target without spaces, and HTTP/1.0 or HTTP/1.1");
+        return;
+    }
+    head->method = method;
+    head->target = target;
+    parse(reader, reader->is_http10 ? SPAN("GET / HTTP/1.0\r\n") : SPAN("GET / HTTP/1.1\r\n"));
+}
+
+static void read_request_line(struct http1_reader *reader, struct span piece)
+{
+    /* Another protocol may never send a line feed, and should not have to wait for its refusal. */
+    for (size_t i = 0; i < piece.len; i++)
+        if (is_control_byte(piece.data[i]) && piece.data[i] != '\r' && piece.data[i] != '\n')
+            refuse(reader, 400, "it is not HTTP, or has a control character in its first line");
+    reader->request_line = arena_join(&reader->stream->arena, reader->request_line, piece);
+    if (span_is(reader->request_line, "\r\n"))
+        reader->request_line = SPAN("");
+    else if (!reader->fault && reader->last_byte == '\n')
+        finish_request_line(reader);
+}
+
+bool http1_reader_read(struct http1_reader *reader, struct queue *in)
+{
+    size_t before = in->len;
+
+    while (in->len && !reader->fault && !reader->is_done &&
+           reader->stream->request.input.len < BACKLOG_MAX) {
+        struct span bytes = queue_front(in);
+
+        if (reader->in_fields)
+            bytes = take_line(reader, bytes);
+        if (reader->fault)
             break;
-
-        llhttp_errno_t status = llhttp_execute(&http1->parser, bytes.data, bytes.len);
-
-        if (status == HPE_PAUSED) {
-            bytes.len = (size_t)(llhttp_get_error_pos(&http1->parser) - bytes.data);
-            llhttp_resume(&http1->parser);
-        } else if (status != HPE_OK) {
-            refuse(http1, 400, llhttp_get_error_reason(&http1->parser));
-        }
-        queue_drop(&wire->in, bytes.len);
+        if (reader->has_request_line)
+            bytes.len = parse(reader, bytes);
+        else
+            read_request_line(reader, bytes);
+        queue_drop(in, bytes.len);
     }
-    return wire->in.len != before || http1->fault;
-}
-
-void http1_read_end(struct http1 *http1)
-{
-    if (http1->incoming->received == PROGRESS_HEAD && llhttp_message_needs_eof(&http1->parser))
-        http1->incoming->received = PROGRESS_WHOLE;
-    http1->keeps_alive = false;
-}
-
-bool http1_tunnel(struct wire *wire, struct flow *flow)
-{
-    bool moved = wire->in.len && flow->input.len < BACKLOG_MAX;
-
-    if (moved) {
-        flow->bytes_received += wire->in.len;
-        queue_move(&wire->in, &flow->input);
-    }
-    if (wire->ended && !wire->fault && wire->in.len == 0 && flow->received != PROGRESS_WHOLE) {
-        flow->received = PROGRESS_WHOLE;
-        moved = true;
-    }
-    return moved;
-}
-
-struct result http1_open(struct peer *peer)
-{
-    peer->state = calloc(1, sizeof(struct http1));
-    return result_from(peer->state);
-}
-
-void http1_close(struct peer *peer)
-{
-    free(MOVE(peer->state));
+    return in->len != before || reader->fault;
 }

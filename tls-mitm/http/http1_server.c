@@ -2,9 +2,29 @@
 #include "base/text.h"
 #include "base/texts.h"
 #include "tls-mitm/http/http1.h"
+#include "tls-mitm/http/http1_reader.h"
+
+struct server {
+    struct stream *stream; /* the one under way, or NULL */
+    struct http1_reader reader;
+    bool chunked;    /* of the reply */
+    bool will_close; /* the reply has said so */
+};
+
+static struct result open_server(struct peer *peer)
+{
+    peer->state = calloc(1, sizeof(struct server));
+    return result_from(peer->state);
+}
+
+static void close_server(struct peer *peer)
+{
+    free(MOVE(peer->state));
+}
 
 static bool begin_request(struct peer *peer)
 {
+    struct server *server = peer->state;
     struct wire *wire = peer->wire;
 
     /* Some clients end a body with a line break too many. */
@@ -15,37 +35,42 @@ static bool begin_request(struct peer *peer)
         return peer->spent;
     }
 
-    struct stream *stream = stream_new(peer->session, peer->session->connection);
-
-    if (stream)
-        http1_expect(peer->state, stream, &stream->request);
+    *server = (struct server){.stream = stream_new(peer->session, peer->session->connection)};
+    if (server->stream)
+        http1_reader_expect(&server->reader, server->stream);
     else
         peer->failure = "the gate is out of memory";
     return true;
 }
 
-static bool decode(struct peer *peer)
+/* What follows a request for an upgrade is not read until the origin has answered. */
+static bool read_past_request(struct stream *stream, struct wire *wire)
 {
-    struct http1 *http1 = peer->state;
-    struct wire *wire = peer->wire;
-    bool moved = !http1->stream && !peer->spent && begin_request(peer);
-    struct stream *stream = http1->stream;
-
-    if (!stream || http1->fault || stream->broken)
-        return moved;
     if (stream->upgraded)
         return stream->response.sent != PROGRESS_NONE && http1_tunnel(wire, &stream->request);
-    /* Frames are not read until the origin has agreed to them. */
-    if (stream->wants_websocket)
+    if (stream_wants_upgrade(stream) || stream->request.received == PROGRESS_WHOLE)
         return false;
-    moved |= http1_read(http1, wire);
-    if (http1->fault) {
-        stream_deny(stream, http1->fault_status, NULL,
-                    arena_printf(&stream->arena, "the request is malformed: %s", http1->fault));
-    } else if (stream->wants_websocket) {
-        stream->request.received = PROGRESS_HEAD;
-    } else if (wire->ended && wire->in.len == 0 && stream->request.received != PROGRESS_WHOLE &&
-               stream->response.received == PROGRESS_NONE) {
+    stream->request.received = PROGRESS_WHOLE;
+    return true;
+}
+
+static bool decode(struct peer *peer)
+{
+    struct server *server = peer->state;
+    struct http1_reader *reader = &server->reader;
+    struct wire *wire = peer->wire;
+    bool moved = !server->stream && !peer->spent && begin_request(peer);
+    struct stream *stream = server->stream;
+
+    if (!stream || reader->fault || stream->broken)
+        return moved;
+    moved |= http1_reader_read(reader, &wire->in);
+    if (reader->fault) {
+        stream_deny(stream, reader->fault_status, NULL,
+                    arena_printf(&stream->arena, "the request is malformed: %s", reader->fault));
+    } else if (reader->is_done) {
+        moved |= read_past_request(stream, wire);
+    } else if (wire->ended && wire->in.len == 0 && stream->response.received == PROGRESS_NONE) {
         stream_break(stream, "the sandbox closed the connection during the request");
         moved = true;
     }
@@ -62,7 +87,14 @@ static void write_status(struct queue *out, const struct head *head)
     http1_write_fields(out, &head->fields);
 }
 
-static void write_head(struct http1 *http1, struct queue *out, struct stream *stream)
+/* The reply comes before the request's end, and nobody will take the rest. */
+static bool cuts_upload(const struct stream *stream)
+{
+    return stream->request.received != PROGRESS_WHOLE &&
+           (stream->answered || !stream->origin.peer || stream->origin.peer->spent);
+}
+
+static void write_head(struct server *server, struct queue *out, struct stream *stream)
 {
     struct head *head = &stream->response.head;
     bool never_has_body = head->status < 200 || head->status == 204;
@@ -72,15 +104,15 @@ static void write_head(struct http1 *http1, struct queue *out, struct stream *st
     else if (head->bodiless && head->status != 304 && !span_is(stream->request.head.method, "HEAD"))
         head->length = 0;
     write_status(out, head);
-    http1_write_framing(http1, out, head, !http1->is_http10);
-    if (http1->fault || (stream->answered && stream->request.received != PROGRESS_WHOLE) ||
-        (!head->bodiless && !http1->chunked && head->length == LENGTH_UNKNOWN))
-        http1->keeps_alive = false;
+    server->chunked = http1_write_framing(out, head, !server->reader.is_http10);
+    server->will_close = !server->reader.keeps_alive || server->reader.fault ||
+                         cuts_upload(stream) ||
+                         (!head->bodiless && !server->chunked && head->length == LENGTH_UNKNOWN);
     if (stream->upgraded)
-        queue_add(out, SPAN("Connection: Upgrade\r\nUpgrade: websocket\r\n"));
-    else if (!http1->keeps_alive)
+        http1_write_upgrade(out, stream);
+    else if (server->will_close)
         queue_add(out, SPAN("Connection: close\r\n"));
-    else if (http1->is_http10)
+    else if (server->reader.is_http10)
         queue_add(out, SPAN("Connection: keep-alive\r\n"));
     queue_add(out, SPAN("\r\n"));
     stream->response.sent = PROGRESS_HEAD;
@@ -88,25 +120,25 @@ static void write_head(struct http1 *http1, struct queue *out, struct stream *st
 
 static bool encode(struct peer *peer)
 {
-    struct http1 *http1 = peer->state;
-    struct stream *stream = http1->stream;
+    struct server *server = peer->state;
+    struct stream *stream = server->stream;
     struct queue *out = &peer->wire->out;
     bool moved = false;
 
     if (!stream || stream->broken)
         return false;
     for (; stream->interims; stream->interims = stream->interims->next, moved = true) {
-        if (http1->is_http10)
+        if (server->reader.is_http10)
             continue;
         write_status(out, &stream->interims->head);
         queue_add(out, SPAN("\r\n"));
     }
     if (stream->response.filtered != PROGRESS_NONE && stream->response.sent == PROGRESS_NONE) {
-        write_head(http1, out, stream);
+        write_head(server, out, stream);
         moved = true;
     }
     if (stream->response.sent == PROGRESS_HEAD)
-        moved |= http1_write_body(http1, &stream->response, peer->wire);
+        moved |= http1_write_body(stream, &stream->response, peer->wire, server->chunked);
     /* The origin has answered and the client has gone; the rest of the upload will never come. */
     if (stream->response.sent == PROGRESS_WHOLE && peer->wire->ended && peer->wire->in.len == 0 &&
         stream->request.received != PROGRESS_WHOLE && !stream->upgraded) {
@@ -118,17 +150,21 @@ static bool encode(struct peer *peer)
 
 static void detach(struct peer *peer, struct stream *stream)
 {
-    struct http1 *http1 = peer->state;
+    struct server *server = peer->state;
     const struct flow *response = &stream->response;
     /* A length or chunks tell the client that the reply is cut, so what it has can still reach it.
      * Without them only a reset does, and one is also quicker when policy is what cut it. */
-    bool shows_the_cut = http1->chunked || response->head.length != LENGTH_UNKNOWN;
+    bool shows_the_cut = server->chunked || response->head.length != LENGTH_UNKNOWN;
 
     if (response->sent == PROGRESS_HEAD && (!shows_the_cut || stream->denied))
         peer->failure = "a reply was cut off";
-    peer->spent = !http1->keeps_alive || http1->fault || stream->upgraded ||
+    peer->spent = server->will_close || server->reader.fault || stream->upgraded ||
                   stream->request.received != PROGRESS_WHOLE || response->sent != PROGRESS_WHOLE;
-    http1->stream = NULL;
+    server->stream = NULL;
 }
 
-const struct codec http1_server = {http1_open, decode, encode, NULL, detach, http1_close};
+const struct codec http1_server = {.open = open_server,
+                                   .decode = decode,
+                                   .encode = encode,
+                                   .detach = detach,
+                                   .close = close_server};

@@ -1,11 +1,10 @@
 #include "tls-mitm/http/http2.h"
 
 #include "base/text.h"
-#include "base/texts.h"
+#include "tls-mitm/http/reply_head.h"
 
 enum {
     FRAME_HEADER_SIZE = 9,
-    STREAMS_MAX = 100,
     /* What one stream may have in the gate. The origin is far away, and the sandbox is not. */
     CLIENT_WINDOW = 256 << 10,
     ORIGIN_WINDOW = 1 << 20,
@@ -41,57 +40,6 @@ struct stream *http2_release_stream(struct http2 *http2, int32_t id)
         leg_release(leg_of(http2, stream));
     }
     return stream;
-}
-
-/* Keeps one header or trailer. Returns why it cannot be kept, or NULL. */
-static const char *take_field(struct stream *stream, struct flow *flow, struct span name,
-                              struct span value)
-{
-    struct head *head = &flow->head;
-    struct fields *fields = flow->received == PROGRESS_NONE ? &head->fields : &flow->trailers;
-
-    uint64_t number = 0;
-
-    flow->field_bytes += name.len + value.len + strlen(": \r\n");
-    if (flow->field_bytes > HEAD_SIZE_MAX || fields->count == FIELD_COUNT_MAX)
-        return "its headers are longer than 128 KiB, or more than 1024";
-    if (span_is(name, ":status") && span_to_number(value, 999, &number))
-        head->status = (unsigned)number;
-    else if (span_is(name, ":method"))
-        head->method = arena_copy(&stream->arena, value);
-    else if (span_is(name, ":path"))
-        head->target = arena_copy(&stream->arena, value);
-    else if (span_is(name, ":authority"))
-        head->authority = arena_copy(&stream->arena, value);
-    else if (span_is(name, "content-length") && fields == &head->fields &&
-             span_to_number(value, INT64_MAX, &number))
-        head->length = (int64_t)number;
-    else if (!span_starts_with(name, SPAN(":")))
-        fields_add(fields, &stream->arena, arena_copy(&stream->arena, name),
-                   arena_copy(&stream->arena, value));
-    return NULL;
-}
-
-static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
-                     size_t name_len, const uint8_t *value, size_t value_len, uint8_t flags,
-                     void *context)
-{
-    const struct http2 *http2 = context;
-    struct stream *stream = http2_stream(http2, frame->hd.stream_id);
-
-    (void)session, (void)flags;
-    if (!stream || stream_is_settled(stream))
-        return 0;
-
-    const char *fault = take_field(stream, incoming(http2, stream), span_bytes(name, name_len),
-                                   span_trim(span_bytes(value, value_len)));
-
-    if (fault && http2->faces_client)
-        stream_deny(stream, 431, NULL,
-                    arena_printf(&stream->arena, "the request is malformed: %s", fault));
-    else if (fault)
-        stream_fail(stream, "the origin's reply is malformed: %s", fault);
-    return 0;
 }
 
 static nghttp2_nv pair_of(struct field field)
@@ -156,12 +104,16 @@ static int send_body(nghttp2_session *session, nghttp2_frame *frame, const uint8
                      size_t len, nghttp2_data_source *source, void *context)
 {
     struct http2 *http2 = context;
-    struct flow *flow = outgoing(http2, http2_stream(http2, frame->hd.stream_id));
+    struct stream *stream = http2_stream(http2, frame->hd.stream_id);
+    struct flow *flow = outgoing(http2, stream);
     struct queue *out = &http2->peer->wire->out;
 
     (void)session, (void)source;
     queue_add(out, span_bytes(header, FRAME_HEADER_SIZE));
-    queue_move_some(&flow->output, out, len);
+    if (http2->faces_client)
+        queue_move_some(&flow->output, out, len);
+    else
+        stream_send_and_keep(stream, out, len);
     flow->bytes_sent += len;
     http2->moved = true;
     return out->len < BACKLOG_MAX ? 0 : NGHTTP2_ERR_PAUSE;
@@ -184,17 +136,17 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
 }
 
 /* Only streams' windows hold a sender back, so a slow reader stalls its own stream alone. */
-static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const uint8_t *bytes,
-                   size_t len, void *context)
+int http2_take_data(struct http2 *http2, int32_t id, struct flow *flow, struct span bytes)
 {
-    struct stream *stream = http2_stream(context, id);
-
-    (void)flags;
-    if (stream && !stream_is_settled(stream) && !incoming(context, stream)->head.bodiless) {
-        queue_add(&incoming(context, stream)->input, span_bytes(bytes, len));
-        incoming(context, stream)->bytes_received += len;
+    if (flow) {
+        queue_add(&flow->input, bytes);
+        flow->bytes_received += bytes.len;
     }
-    return nghttp2_session_consume_connection(session, len) ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
+
+    int status = flow ? nghttp2_session_consume_connection(http2->session, bytes.len)
+                      : nghttp2_session_consume(http2->session, id, bytes.len);
+
+    return status ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
 }
 
 static int start_session(struct http2 *http2, const nghttp2_session_callbacks *callbacks)
@@ -203,7 +155,7 @@ static int start_session(struct http2 *http2, const nghttp2_session_callbacks *c
         {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, http2->faces_client ? CLIENT_WINDOW : ORIGIN_WINDOW},
         {http2->faces_client ? NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS
                              : NGHTTP2_SETTINGS_ENABLE_PUSH,
-         http2->faces_client ? STREAMS_MAX : 0},
+         http2->faces_client ? HTTP2_STREAMS_MAX : 0},
     };
     nghttp2_option *option;
     int status = nghttp2_option_new(&option);
@@ -211,8 +163,11 @@ static int start_session(struct http2 *http2, const nghttp2_session_callbacks *c
     if (status != 0)
         return status;
     nghttp2_option_set_no_auto_window_update(option, 1);
-    nghttp2_option_set_no_closed_streams(option, 1);
-    nghttp2_option_set_max_send_header_block_length(option, 4 * (size_t)HEAD_SIZE_MAX);
+    /* The last 100 closed streams are remembered, to tell a client that still sends on one. */
+    nghttp2_option_set_no_closed_streams(option, !http2->faces_client);
+    /* nghttp2 would reset a reply for headers that its client, in HTTP/1.1, takes in its stride. */
+    nghttp2_option_set_no_http_messaging(option, !http2->faces_client);
+    nghttp2_option_set_max_send_header_block_length(option, 2 * (size_t)REPLY_HEAD_SIZE_MAX);
     /* RFC 9113 forbids spaces around a value, and real servers send them. */
     nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(option, 1);
     status = http2->faces_client
@@ -229,10 +184,8 @@ struct result http2_open(struct peer *peer, nghttp2_session_callbacks *callbacks
 {
     struct http2 *http2 = peer->state = calloc(1, sizeof *http2);
 
-    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
     nghttp2_session_callbacks_set_send_data_callback(callbacks, send_body);
     nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
-    nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     if (http2)
         *http2 = (struct http2){.peer = peer, .faces_client = faces_client};
 
@@ -246,8 +199,10 @@ void http2_close(struct peer *peer)
 {
     struct http2 *http2 = MOVE(peer->state);
 
-    if (http2)
-        nghttp2_session_del(http2->session);
+    if (!http2)
+        return;
+    nghttp2_session_del(http2->session);
+    free(http2->unwanted);
     free(http2);
 }
 
@@ -277,6 +232,13 @@ bool http2_decode(struct peer *peer)
     return moved;
 }
 
+/* Without the frame that could not be queued, a stream would hang. */
+static void check(struct http2 *http2, int status)
+{
+    if (nghttp2_is_fatal(status) && !http2->peer->failure)
+        http2->peer->failure = nghttp2_strerror(status);
+}
+
 static void tend_stream(struct http2 *http2, struct stream *stream)
 {
     struct leg *leg = leg_of(http2, stream);
@@ -286,12 +248,13 @@ static void tend_stream(struct http2 *http2, struct stream *stream)
     uint64_t drained = in->bytes_received > in->input.len ? in->bytes_received - in->input.len : 0;
 
     if (drained > leg->acknowledged) {
-        nghttp2_session_consume_stream(http2->session, leg->id, drained - leg->acknowledged);
+        check(http2,
+              nghttp2_session_consume_stream(http2->session, leg->id, drained - leg->acknowledged));
         leg->acknowledged = drained;
     }
     if (leg->deferred && (out->output.len || out->filtered == PROGRESS_WHOLE)) {
         leg->deferred = false;
-        nghttp2_session_resume_data(http2->session, leg->id);
+        check(http2, nghttp2_session_resume_data(http2->session, leg->id));
     }
 }
 
@@ -321,17 +284,8 @@ bool http2_encode(struct peer *peer)
     return http2->moved;
 }
 
-void http2_detach(struct peer *peer, struct stream *stream)
+void http2_reset(struct http2 *http2, int32_t id, uint32_t code)
 {
-    struct http2 *http2 = peer->state;
-    int32_t id = leg_of(http2, stream)->id;
-    uint32_t code = stream->reset_code;
-
-    /* After a whole reply, NO_ERROR only asks the client to stop its upload. */
-    if (http2->faces_client && stream->response.sent == PROGRESS_WHOLE)
-        code = NGHTTP2_NO_ERROR;
-    else if (code == NGHTTP2_NO_ERROR)
-        code = http2->faces_client ? NGHTTP2_INTERNAL_ERROR : NGHTTP2_CANCEL;
     nghttp2_session_set_stream_user_data(http2->session, id, NULL);
-    nghttp2_submit_rst_stream(http2->session, 0, id, code);
+    check(http2, nghttp2_submit_rst_stream(http2->session, 0, id, code));
 }

@@ -5,14 +5,31 @@
 
 #include "tls-mitm/http/session.h"
 
+enum {
+    HTTP2_STREAMS_MAX = 100 /* from the sandbox */
+};
+
+/* A request whose reply is whole, while its client still sends the body. */
+struct unwanted_upload {
+    int32_t id;
+    uint64_t since_ms;
+};
+
 struct http2 {
     nghttp2_session *session;
     struct peer *peer;
     bool faces_client;
     bool moved;
+
+    /* Towards the sandbox only. */
     unsigned resets; /* by the client, in the period that began at `resets_since_ms` */
     uint64_t resets_since_ms;
     unsigned continuations; /* of the header block under way */
+    int32_t last_id;        /* the highest that the client has used */
+    int32_t skipped_after;  /* it last skipped the ids between these two */
+    int32_t skipped_before;
+    struct unwanted_upload *unwanted; /* room for HTTP2_STREAMS_MAX, or NULL */
+    size_t unwanted_count;
 };
 
 /* `callbacks` has those of one side; the shared ones are added. Takes them over. */
@@ -22,7 +39,11 @@ void http2_close(struct peer *peer);
 bool http2_decode(struct peer *peer);
 /* Sends what the streams have ready, and opens the windows of those that were drained. */
 bool http2_encode(struct peer *peer);
-void http2_detach(struct peer *peer, struct stream *stream);
+/* Takes the stream off this connection, and tells the peer why. */
+void http2_reset(struct http2 *http2, int32_t id, uint32_t code);
+/* Keeps a piece of the body that comes in on this side; `flow` is NULL if nobody wants it. Returns
+ * a status for nghttp2. */
+int http2_take_data(struct http2 *http2, int32_t id, struct flow *flow, struct span bytes);
 
 /* NULL once it has left this connection. */
 struct stream *http2_stream(const struct http2 *http2, int32_t id);

@@ -1,36 +1,162 @@
-/* HTTP/2 towards the origin. */
+/* HTTP/2 towards the origin. nghttp2 checks the frames, and we check the replies in them. */
 #include "tls-mitm/http/http2.h"
+#include "tls-mitm/http/reply_head.h"
 
-static void finish_head(struct stream *stream, bool ends_stream)
+/* NULL unless more of its reply is wanted. */
+static struct stream *awaiting_reply(const struct http2 *http2, int32_t id)
+{
+    struct stream *stream = http2_stream(http2, id);
+
+    if (!stream || stream_is_settled(stream) || stream->response.received == PROGRESS_WHOLE)
+        return NULL;
+    return stream;
+}
+
+static void refuse_reply(struct http2 *http2, struct stream *stream, const char *fault)
+{
+    if (stream->response.filtered == PROGRESS_NONE)
+        stream_fail(stream, "the origin's reply is malformed: %s", fault);
+    http2_reset(http2, stream->origin.id, NGHTTP2_PROTOCOL_ERROR);
+    leg_release(&stream->origin);
+    stream_lose_origin(stream, false, fault);
+}
+
+static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
+                     size_t name_len, const uint8_t *value, size_t value_len, uint8_t flags,
+                     void *context)
+{
+    struct stream *stream = awaiting_reply(context, frame->hd.stream_id);
+
+    (void)session, (void)flags;
+    if (!stream)
+        return 0;
+
+    struct flow *flow = &stream->response;
+    bool in_head = flow->received == PROGRESS_NONE;
+    struct fields *fields = in_head ? &flow->head.fields : &flow->trailers;
+    struct field field = {span_bytes(name, name_len), span_bytes(value, value_len)};
+    uint64_t status;
+
+    stream_forget_sent(stream);
+    flow->field_bytes += name_len + value_len + strlen(": \r\n");
+    if (flow->field_bytes > REPLY_HEAD_SIZE_MAX || fields->count == FIELD_COUNT_MAX)
+        refuse_reply(context, stream, REPLY_HEAD_TOO_LARGE);
+    else if (!field_is(&field, ":status"))
+        reply_fields_add(fields, &stream->arena, field.name, field.value);
+    else if (in_head && span_to_number(span_split(&field.value, ' '), 999, &status))
+        flow->head.status = (unsigned)status;
+    return 0;
+}
+
+static const char *finish_head(struct stream *stream, bool ends_stream)
 {
     struct head *head = &stream->response.head;
+    bool is_odd = false; /* no matter here, where the frames say where a reply ends */
+    const char *fault = reply_head_read_length(head, &is_odd);
 
-    fields_drop_hop_by_hop(&head->fields);
+    fields_drop_framing(&head->fields);
+    if (head->status < 100 || head->status == 101 || (head->status < 200 && ends_stream))
+        return "it has no final status";
     if (head->status < 200) {
         stream_pass_interim(stream);
-        return;
+        return NULL;
     }
+    if (!stream_reply_is_bodiless(stream) && (fault || (ends_stream && head->length > 0)))
+        return fault ? fault : "its body is shorter than its Content-Length";
+    stream->response.announced_length = head->length;
     head->bodiless = ends_stream || stream_reply_is_bodiless(stream);
     stream->response.received = head->bodiless ? PROGRESS_WHOLE : PROGRESS_HEAD;
+    return NULL;
+}
+
+static bool has_its_length(const struct flow *flow)
+{
+    return flow->received == PROGRESS_HEAD && flow->announced_length != LENGTH_UNKNOWN &&
+           flow->bytes_received == (uint64_t)flow->announced_length;
+}
+
+static const char *finish_body(struct flow *flow)
+{
+    if (flow->received == PROGRESS_NONE)
+        return "it has no final status";
+    if (flow->announced_length != LENGTH_UNKNOWN && !has_its_length(flow))
+        return "its body is shorter than its Content-Length";
+    fields_drop_framing(&flow->trailers);
+    flow->received = PROGRESS_WHOLE;
+    return NULL;
+}
+
+static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const uint8_t *bytes,
+                   size_t len, void *context)
+{
+    struct stream *stream = awaiting_reply(context, id);
+    struct flow *flow = stream ? &stream->response : NULL;
+    const char *fault = NULL;
+
+    (void)session, (void)flags;
+    if (flow && flow->received == PROGRESS_NONE)
+        fault = "it has no final status";
+    else if (flow && flow->announced_length != LENGTH_UNKNOWN &&
+             flow->bytes_received + len > (uint64_t)flow->announced_length)
+        fault = "its body is longer than its Content-Length";
+    if (fault)
+        refuse_reply(context, stream, fault);
+    return http2_take_data(context, id, fault ? NULL : flow, span_bytes(bytes, len));
+}
+
+/* The origin has not acted on the request, so it can go to another connection. */
+static void take_refusal(struct stream *stream, uint32_t code)
+{
+    if (code == NGHTTP2_HTTP_1_1_REQUIRED)
+        origins_require_http1(stream);
+    if (stream_can_resend(stream) || stream->session->client.codec != &http2_server) {
+        stream_lose_origin(stream, true, nghttp2_http2_strerror(code));
+        return;
+    }
+    /* The client still has the body, and this code tells it what to do. */
+    stream->reset_code = code;
+    stream_break(stream, "the origin refused the request, and the client is to send it again");
+}
+
+/* nghttp2 goes on to close the streams that the origin has not seen, as refused. */
+static void take_goaway(struct http2 *http2, uint32_t code)
+{
+    struct peer *peer = http2->peer;
+    struct stream *stream;
+
+    peer->spent = true;
+    if (code != NGHTTP2_HTTP_1_1_REQUIRED)
+        return;
+    TAILQ_FOREACH (stream, &peer->session->streams, link) {
+        if (stream->origin.peer != peer || stream->response.received != PROGRESS_NONE)
+            continue;
+        origins_require_http1(stream);
+        /* Of several that it has seen, it may have acted on any. A single one is the cause. */
+        if (peer->stream_count == 1) {
+            http2_reset(http2, stream->origin.id, NGHTTP2_CANCEL);
+            leg_release(&stream->origin);
+            take_refusal(stream, code);
+        }
+    }
 }
 
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *context)
 {
-    struct stream *stream = http2_stream(context, frame->hd.stream_id);
+    struct stream *stream = awaiting_reply(context, frame->hd.stream_id);
     bool ends_stream = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
+    const char *fault = NULL;
 
     (void)session;
     if (frame->hd.type == NGHTTP2_GOAWAY)
-        ((struct http2 *)context)->peer->spent = true;
-    if (!stream || stream_is_settled(stream) ||
-        (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
+        take_goaway(context, frame->goaway.error_code);
+    if (!stream || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
         return 0;
-    if (stream->response.received == PROGRESS_NONE) {
-        finish_head(stream, ends_stream);
-    } else if (ends_stream) {
-        fields_drop_hop_by_hop(&stream->response.trailers);
-        stream->response.received = PROGRESS_WHOLE;
-    }
+    if (frame->hd.type == NGHTTP2_HEADERS && stream->response.received == PROGRESS_NONE)
+        fault = finish_head(stream, ends_stream);
+    else if (ends_stream)
+        fault = finish_body(&stream->response);
+    if (fault)
+        refuse_reply(context, stream, fault);
     return 0;
 }
 
@@ -39,11 +165,26 @@ static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *c
     struct stream *stream = http2_release_stream(context, id);
 
     (void)session;
-    if (!stream)
+    if (!stream || stream_is_settled(stream))
         return 0;
+    /* Some origins end an early reply with this reset in place of END_STREAM. */
+    if (code == NGHTTP2_NO_ERROR && has_its_length(&stream->response))
+        finish_body(&stream->response);
+    if (stream->response.received == PROGRESS_NONE &&
+        (code == NGHTTP2_REFUSED_STREAM || code == NGHTTP2_HTTP_1_1_REQUIRED)) {
+        take_refusal(stream, code);
+        return 0;
+    }
+    /* A client would send again what was refused, though this one's reply has begun. */
     stream->reset_code = code == NGHTTP2_REFUSED_STREAM ? NGHTTP2_NO_ERROR : code;
-    stream_lose_origin(stream, code == NGHTTP2_REFUSED_STREAM, nghttp2_http2_strerror(code));
+    stream_lose_origin(stream, false, nghttp2_http2_strerror(code));
     return 0;
+}
+
+static void detach(struct peer *peer, struct stream *stream)
+{
+    http2_reset(peer->state, stream->origin.id,
+                stream->reset_code ? stream->reset_code : NGHTTP2_CANCEL);
 }
 
 static struct result open_client(struct peer *peer)
@@ -52,6 +193,8 @@ static struct result open_client(struct peer *peer)
 
     if (nghttp2_session_callbacks_new(&callbacks) != 0)
         return RESULT_FAILED;
+    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
+    nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
     return http2_open(peer, callbacks, false);
@@ -91,5 +234,9 @@ static bool adopt(struct peer *peer, struct stream *stream)
     return true;
 }
 
-const struct codec http2_client = {open_client, http2_decode, http2_encode,
-                                   adopt,       http2_detach, http2_close};
+const struct codec http2_client = {.open = open_client,
+                                   .decode = http2_decode,
+                                   .encode = http2_encode,
+                                   .adopt = adopt,
+                                   .detach = detach,
+                                   .close = http2_close};

@@ -7,6 +7,7 @@ enum {
     CONTINUATIONS_MAX = 32,
     RESETS_MAX = 500,
     RESETS_PERIOD_MS = 10 * 1000,
+    UNWANTED_UPLOAD_MS = 10 * 1000,
 };
 
 static int give_up_on(struct http2 *http2, const char *why)
@@ -15,12 +16,27 @@ static int give_up_on(struct http2 *http2, const char *why)
     return NGHTTP2_ERR_CALLBACK_FAILURE;
 }
 
+/* A stream's id must be above all before it (RFC 9113, section 5.1.1). nghttp2 ignores one that is
+ * not, and so leaves the request waiting for ever. */
+static bool takes_skipped_id(struct http2 *http2, int32_t id)
+{
+    if (id <= http2->last_id)
+        return id > http2->skipped_after && id < http2->skipped_before;
+    if (id - http2->last_id > 2) {
+        http2->skipped_after = http2->last_id;
+        http2->skipped_before = id;
+    }
+    http2->last_id = id;
+    return false;
+}
+
 static int on_begin_frame(nghttp2_session *session, const nghttp2_frame_hd *header, void *context)
 {
     struct http2 *http2 = context;
     uint64_t now = http2->peer->session->connection->proxy->now_ms;
 
-    (void)session;
+    if (header->type == NGHTTP2_HEADERS && takes_skipped_id(http2, header->stream_id))
+        return nghttp2_session_terminate_session(session, NGHTTP2_PROTOCOL_ERROR);
     http2->continuations = header->type == NGHTTP2_CONTINUATION ? http2->continuations + 1 : 0;
     if (now - http2->resets_since_ms > RESETS_PERIOD_MS) {
         http2->resets_since_ms = now;
@@ -45,6 +61,56 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     stream->client.id = frame->hd.stream_id;
     return nghttp2_session_set_stream_user_data(session, frame->hd.stream_id, stream);
+}
+
+/* nghttp2 has checked it. */
+static void take_field(struct stream *stream, struct span name, struct span value)
+{
+    struct flow *flow = &stream->request;
+    struct head *head = &flow->head;
+    struct fields *fields = flow->received == PROGRESS_NONE ? &head->fields : &flow->trailers;
+    uint64_t length = 0;
+
+    flow->field_bytes += name.len + value.len + strlen(": \r\n");
+    if (flow->field_bytes > HEAD_SIZE_MAX || fields->count == FIELD_COUNT_MAX)
+        stream_deny(stream, 431, NULL,
+                    "the request is malformed: its headers are longer than 128 KiB, or more than "
+                    "1024");
+    else if (span_is(name, ":method"))
+        head->method = arena_copy(&stream->arena, value);
+    else if (span_is(name, ":path"))
+        head->target = arena_copy(&stream->arena, value);
+    else if (span_is(name, ":authority"))
+        head->authority = arena_copy(&stream->arena, value);
+    else if (span_is(name, "content-length") && fields == &head->fields &&
+             span_to_number(value, INT64_MAX, &length))
+        head->length = (int64_t)length;
+    else if (!span_starts_with(name, SPAN(":")))
+        fields_add(fields, &stream->arena, arena_copy(&stream->arena, name),
+                   arena_copy(&stream->arena, value));
+}
+
+static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
+                     size_t name_len, const uint8_t *value, size_t value_len, uint8_t flags,
+                     void *context)
+{
+    struct stream *stream = http2_stream(context, frame->hd.stream_id);
+
+    (void)session, (void)flags;
+    if (stream && !stream_is_settled(stream))
+        take_field(stream, span_bytes(name, name_len), span_trim(span_bytes(value, value_len)));
+    return 0;
+}
+
+static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const uint8_t *bytes,
+                   size_t len, void *context)
+{
+    struct stream *stream = http2_stream(context, id);
+    bool is_wanted = stream && !stream_is_settled(stream);
+
+    (void)session, (void)flags;
+    return http2_take_data(context, id, is_wanted ? &stream->request : NULL,
+                           span_bytes(bytes, len));
 }
 
 /* HTTP/1.1 has one Cookie header (RFC 9113, section 8.2.3). */
@@ -111,11 +177,19 @@ static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame
     return 0;
 }
 
+static void forget_unwanted(struct http2 *http2, int32_t id)
+{
+    for (size_t i = 0; i < http2->unwanted_count; i++)
+        if (http2->unwanted[i].id == id)
+            http2->unwanted[i] = http2->unwanted[--http2->unwanted_count];
+}
+
 static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *context)
 {
     struct stream *stream = http2_release_stream(context, id);
 
     (void)session;
+    forget_unwanted(context, id);
     if (!stream)
         return 0;
     if (stream->response.sent != PROGRESS_WHOLE) {
@@ -137,6 +211,8 @@ static struct result open_server(struct peer *peer)
         return RESULT_FAILED;
     nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_begin_frame);
     nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
+    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
+    nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
     nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(callbacks, on_invalid_frame);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
@@ -160,6 +236,17 @@ static void submit_head(nghttp2_session *session, struct stream *stream, const s
         stream_break(stream, "the reply could not be put into HTTP/2");
 }
 
+/* On seeing an error's head, curl ends its upload short of the Content-Length, for which nghttp2
+ * resets the stream. So the head waits for its body, and the two go out together. */
+static bool waits_for_its_body(const struct stream *stream)
+{
+    const struct flow *response = &stream->response;
+
+    return response->head.status >= 300 && stream->request.received != PROGRESS_WHOLE &&
+           stream->request.head.length != LENGTH_UNKNOWN && response->filtered != PROGRESS_WHOLE &&
+           response->output.len < BACKLOG_MAX && !response->cut_short;
+}
+
 static bool encode(struct peer *peer)
 {
     nghttp2_session *session = ((struct http2 *)peer->state)->session;
@@ -171,7 +258,8 @@ static bool encode(struct peer *peer)
             continue;
         for (; stream->interims; stream->interims = stream->interims->next)
             submit_head(session, stream, &stream->interims->head);
-        if (stream->response.filtered != PROGRESS_NONE && stream->response.sent == PROGRESS_NONE) {
+        if (stream->response.filtered != PROGRESS_NONE && stream->response.sent == PROGRESS_NONE &&
+            !waits_for_its_body(stream)) {
             submit_head(session, stream, &stream->response.head);
             stream->response.sent = PROGRESS_HEAD;
             moved = true;
@@ -180,5 +268,55 @@ static bool encode(struct peer *peer)
     return http2_encode(peer) || moved;
 }
 
-const struct codec http2_server = {open_server, http2_decode, encode,
-                                   NULL,        http2_detach, http2_close};
+/* After a whole reply, a reset with NO_ERROR only asks the client to stop its upload (RFC 9113,
+ * section 8.1). But curl takes it for a failure and drops the reply, so the upload is first
+ * discarded for a while. False if the reset is to go at once. */
+static bool discard_upload(struct http2 *http2, const struct stream *stream)
+{
+    const struct leg *leg = &stream->client;
+
+    /* gRPC has this header. Its streams often end so, and its clients would reset each one. */
+    if (fields_find(&stream->request.head.fields, "te"))
+        return false;
+    if (!http2->unwanted)
+        http2->unwanted = calloc(HTTP2_STREAMS_MAX, sizeof *http2->unwanted);
+    if (!http2->unwanted || http2->unwanted_count == HTTP2_STREAMS_MAX ||
+        nghttp2_session_consume_stream(http2->session, leg->id,
+                                       stream->request.bytes_received - leg->acknowledged) != 0)
+        return false;
+    http2->unwanted[http2->unwanted_count++] =
+        (struct unwanted_upload){leg->id, stream->connection->proxy->now_ms};
+    return nghttp2_session_set_stream_user_data(http2->session, leg->id, NULL) == 0;
+}
+
+static void detach(struct peer *peer, struct stream *stream)
+{
+    if (stream->response.sent != PROGRESS_WHOLE)
+        http2_reset(peer->state, stream->client.id,
+                    stream->reset_code ? stream->reset_code : NGHTTP2_INTERNAL_ERROR);
+    else if (!discard_upload(peer->state, stream))
+        http2_reset(peer->state, stream->client.id, NGHTTP2_NO_ERROR);
+}
+
+static bool tick(struct peer *peer)
+{
+    struct http2 *http2 = peer->state;
+    size_t before = http2->unwanted_count;
+
+    for (size_t i = before; i-- > 0;) {
+        struct unwanted_upload upload = http2->unwanted[i];
+
+        if (peer->session->connection->proxy->now_ms - upload.since_ms < UNWANTED_UPLOAD_MS)
+            continue;
+        forget_unwanted(http2, upload.id);
+        http2_reset(http2, upload.id, NGHTTP2_NO_ERROR);
+    }
+    return http2->unwanted_count != before;
+}
+
+const struct codec http2_server = {.open = open_server,
+                                   .decode = http2_decode,
+                                   .encode = encode,
+                                   .detach = detach,
+                                   .close = http2_close,
+                                   .tick = tick};

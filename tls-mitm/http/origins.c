@@ -78,7 +78,7 @@ static void replace_with_kept(struct session *session, struct origin *origin)
     kept->used_ms = origin->used_ms;
     origin->has_slot = false;
     origin->peer.spent = true;
-    session->origin_lacks_http2 |= kept->peer.codec == &http1_client && !kept->http1_only;
+    session->origin_lacks_http2 |= kept->peer.codec == &http1_client;
     LIST_INSERT_HEAD(&session->origins, kept, link);
     wire_hand_over(&kept->wire, session->connection);
     /* While netd answered, it may have hung up, or said that it takes no more. */
@@ -120,8 +120,8 @@ static bool establish(struct session *session, struct origin *origin)
         return moved;
     }
 
-    bool http2 =
-        wire->tls ? tls_agreed_on_http2(wire->tls) : session->client.codec == &http2_server;
+    bool http2 = wire->tls ? tls_agreed_on_http2(wire->tls)
+                           : session->client.codec == &http2_server && !origin->http1_only;
 
     session->origin_lacks_http2 |= !http2 && !origin->http1_only;
     peer->codec = http2 ? &http2_client : &http1_client;
@@ -175,6 +175,31 @@ static bool logs_connection_in(const struct stream *stream)
     return span_is_nocase(scheme, "ntlm") || span_is_nocase(scheme, "negotiate");
 }
 
+void origins_require_http1(struct stream *stream)
+{
+    stream->needs_http1 = true;
+    pool_note_http1_place(&stream->connection->proxy->pool, &stream->connection->destination);
+}
+
+/* An origin may refuse HTTP/2 for some paths alone. So its refusal holds for later requests only if
+ * their client would not have used HTTP/2 either. */
+static bool needs_http1(const struct stream *stream)
+{
+    const struct connection *connection = stream->connection;
+
+    return stream->needs_http1 || stream_wants_upgrade(stream) ||
+           (stream->session->client.codec == &http1_server &&
+            pool_is_http1_place(&connection->proxy->pool, &connection->destination));
+}
+
+static bool suits(const struct origin *origin, const struct stream *stream)
+{
+    if (needs_http1(stream))
+        return origin->peer.codec == &http1_client;
+    /* gRPC, which has this header, works only over HTTP/2. */
+    return !origin->http1_only || !fields_find(&stream->request.head.fields, "te");
+}
+
 static bool dial_origin(struct session *session, struct stream *stream, size_t open_count)
 {
     struct connection *connection = session->connection;
@@ -193,11 +218,11 @@ static bool dial_origin(struct session *session, struct stream *stream, size_t o
         return true;
     }
     origin->peer = (struct peer){session, &origin->wire};
-    origin->http1_only = stream->wants_websocket;
+    origin->http1_only = needs_http1(stream);
     origin->has_slot = open_count != 0;
     origin->used_ms = connection->proxy->now_ms;
     LIST_INSERT_HEAD(&session->origins, origin, link);
-    if (shares_origins(connection) && !stream->wants_websocket && stream->attempts == 0 &&
+    if (shares_origins(connection) && !origin->http1_only && stream->attempts == 0 &&
         !logs_connection_in(stream))
         origin->kept = pool_take(&connection->proxy->pool, &connection->destination,
                                  stream_is_repeatable(stream));
@@ -223,7 +248,7 @@ bool origins_place(struct session *session, struct stream *stream)
         coming += !peer->codec;
         if (!peer->codec || peer->spent || peer->failure)
             continue;
-        if (stream->wants_websocket && peer->codec != &http1_client) {
+        if (!suits(origin, stream)) {
             peer->spent = peer->stream_count == 0;
         } else if (peer->codec->adopt(peer, stream)) {
             stream->attempts++;
@@ -236,7 +261,8 @@ bool origins_place(struct session *session, struct stream *stream)
          other = TAILQ_NEXT(other, link))
         ahead += stream_waits_for_origin(other);
     /* One HTTP/2 connection would do for all, so a second is dialled only without it. */
-    if (open_count == ORIGINS_MAX || coming > (session->origin_lacks_http2 ? ahead : 0))
+    if (open_count == ORIGINS_MAX ||
+        coming > (session->origin_lacks_http2 || needs_http1(stream) ? ahead : 0))
         return false;
     return dial_origin(session, stream, open_count);
 }
@@ -273,8 +299,9 @@ static bool may_be_parked(const struct origin *origin)
     const struct wire *wire = &origin->wire;
 
     return peer->stream_count == 0 && peer->codec && !peer->spent && !peer->failure &&
-           !origin->is_personal && shares_origins(peer->session->connection) &&
-           wire_is_flushed(wire) && !wire->ended && !wire->finishing && !wire->finished;
+           !origin->is_personal && !origin->http1_only &&
+           shares_origins(peer->session->connection) && wire_is_flushed(wire) && !wire->ended &&
+           !wire->finishing && !wire->finished;
 }
 
 void origins_watch(struct session *session)

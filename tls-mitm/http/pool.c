@@ -65,15 +65,33 @@ static void thin_out(struct pool *pool, uint64_t now_ms)
         pool_park(pool, TAILQ_FIRST(&pool->resting.origins));
 }
 
+static bool is_same_place(const struct destination *a, const struct destination *b)
+{
+    return a->port == b->port && address_equal(a->address, b->address) &&
+           strcmp(a->name, b->name) == 0;
+}
+
+bool pool_is_http1_place(const struct pool *pool, const struct destination *destination)
+{
+    for (size_t i = 0; i < pool->http1_place_count && i < HTTP1_PLACES_MAX; i++)
+        if (is_same_place(&pool->http1_places[i], destination))
+            return true;
+    return false;
+}
+
+void pool_note_http1_place(struct pool *pool, const struct destination *destination)
+{
+    if (!pool_is_http1_place(pool, destination))
+        pool->http1_places[pool->http1_place_count++ % HTTP1_PLACES_MAX] = *destination;
+}
+
 static struct origin *freshest(const struct pool *pool, const struct destination *wanted)
 {
     struct origin *found = NULL;
     struct origin *origin;
 
     TAILQ_FOREACH (origin, &pool->parked.origins, in_line)
-        if (origin->destination.port == wanted->port &&
-            address_equal(origin->destination.address, wanted->address) &&
-            strcmp(origin->destination.name, wanted->name) == 0 &&
+        if (is_same_place(&origin->destination, wanted) &&
             (!found || origin->idle_since_ms >= found->idle_since_ms))
             found = origin;
     return found;

@@ -134,7 +134,9 @@ static void session_advance(struct connection *connection)
     for (bool moved = true; moved; active |= moved) {
         while (step(session))
             active = true;
-        moved = client->spent && client->stream_count == 0 && !session->lingering;
+        /* After a failure there is only the reset: a FIN before it would pass for a whole reply. */
+        moved =
+            client->spent && !client->failure && client->stream_count == 0 && !session->lingering;
         if (moved)
             linger(session);
         moved |= origins_send(session);
@@ -159,7 +161,13 @@ static void session_advance(struct connection *connection)
 
 static void session_tick(struct connection *connection)
 {
-    origins_close(connection->state, false);
+    struct peer *client = &((struct session *)connection->state)->client;
+
+    /* Either call may end the connection, so the other waits for the next second. */
+    if (client->codec && client->codec->tick && client->codec->tick(client))
+        connection_advance(connection);
+    else
+        origins_close(connection->state, false);
 }
 
 static void session_review(struct connection *connection)

@@ -16,6 +16,9 @@ struct codec {
     /* The stream leaves this connection, done or not. */
     void (*detach)(struct peer *peer, struct stream *stream);
     void (*close)(struct peer *peer);
+    /* Towards the sandbox only, once a second. Returns whether it has something to send. May be
+     * NULL. */
+    bool (*tick)(struct peer *peer);
 };
 
 extern const struct codec http1_server;
@@ -57,6 +60,7 @@ struct session {
     struct peer client;
     TAILQ_HEAD(, stream) streams;
     LIST_HEAD(, origin) origins;
+    uint64_t last_stream_number;
     struct table first_records;
     size_t unwritten_count; /* of those; no request leaves until it is 0 */
     bool origin_lacks_http2;
@@ -72,6 +76,8 @@ bool origins_receive(struct session *session);
 bool origins_place(struct session *session, struct stream *stream);
 bool origins_encode(struct session *session);
 bool origins_send(struct session *session);
+/* The origin has refused the stream over HTTP/2, with HTTP_1_1_REQUIRED. */
+void origins_require_http1(struct stream *stream);
 void origins_watch(struct session *session);
 /* Gives the idle ones to the pool. */
 void origins_park(struct session *session);

@@ -11,7 +11,10 @@
 
 enum {
     ATTEMPTS_MAX = 2,
-    INTERIMS_MAX = 64,
+    INTERIMS_MAX = 1024,
+    /* An origin refuses a request by its head, so no more is sent than its first window. */
+    KEPT_BODY_MAX = 4 << 20,
+    KEPT_BODIES_MAX = 32 << 20,
     REASON_MAX = 512,
 };
 
@@ -22,6 +25,7 @@ struct stream *stream_new(struct session *session, struct connection *connection
     if (!stream)
         return NULL;
     stream->session = session;
+    stream->number = ++session->last_stream_number;
     stream->connection = connection;
     stream->request.head.length = stream->response.head.length = LENGTH_UNKNOWN;
     stream->started_ms = clock_ms();
@@ -135,7 +139,11 @@ static bool note_denial(struct stream *stream, const char *rule, const char *rea
 
 void stream_deny(struct stream *stream, unsigned status, const char *rule, const char *reason)
 {
-    if (note_denial(stream, rule, reason))
+    if (!note_denial(stream, rule, reason))
+        return;
+    if (status == 400 || status == 431)
+        answer_in_words(stream, status, "keyweir cannot pass this request on", "");
+    else
         answer_in_words(stream, status, "keyweir denied this request",
                         " This is the sandbox's network policy, not a fault; only its owner can "
                         "change it.");
@@ -201,9 +209,51 @@ bool stream_is_repeatable(const struct stream *stream)
             span_is(stream->method, "OPTIONS"));
 }
 
-void stream_lose_origin(struct stream *stream, bool untouched, const char *reason)
+bool stream_can_resend(const struct stream *stream)
+{
+    return stream->sent_body.len == stream->request.bytes_sent;
+}
+
+void stream_forget_sent(struct stream *stream)
+{
+    stream->connection->proxy->pool.kept_body_bytes -= stream->sent_body.len;
+    queue_clear(&stream->sent_body);
+}
+
+void stream_send_and_keep(struct stream *stream, struct queue *out, size_t len)
+{
+    struct queue *body = &stream->request.output;
+    struct queue *copy = &stream->sent_body;
+    size_t *total = &stream->connection->proxy->pool.kept_body_bytes;
+
+    if (!stream_can_resend(stream) || stream->response.field_bytes ||
+        copy->len + len > KEPT_BODY_MAX || *total + len > KEPT_BODIES_MAX) {
+        stream_forget_sent(stream);
+        queue_move_some(body, out, len);
+        return;
+    }
+    *total -= copy->len;
+    for (struct span part; (part = span_first(queue_front(body), len)).len; len -= part.len) {
+        queue_add(copy, part);
+        queue_add(out, part);
+        queue_drop(body, part.len);
+    }
+    *total += copy->len;
+}
+
+static void rewind_request(struct stream *stream)
 {
     struct flow *request = &stream->request;
+
+    stream->connection->proxy->pool.kept_body_bytes -= stream->sent_body.len;
+    queue_move(&request->output, &stream->sent_body);
+    queue_move(&stream->sent_body, &request->output);
+    request->bytes_sent = 0;
+    request->sent = PROGRESS_NONE;
+}
+
+void stream_lose_origin(struct stream *stream, bool untouched, const char *reason)
+{
     struct flow *response = &stream->response;
 
     if (stream_is_settled(stream) || response->received == PROGRESS_WHOLE)
@@ -211,10 +261,10 @@ void stream_lose_origin(struct stream *stream, bool untouched, const char *reaso
     if (response->received == PROGRESS_HEAD) {
         response->cut_short = true;
         stream->reason = arena_printf(&stream->arena, "the reply was cut short: %s", reason);
-    } else if ((untouched || stream_is_repeatable(stream)) && request->bytes_sent == 0 &&
+    } else if ((untouched || stream_is_repeatable(stream)) && stream_can_resend(stream) &&
                response->field_bytes == 0 &&
                stream->attempts < ATTEMPTS_MAX + (unsigned)untouched) {
-        request->sent = PROGRESS_NONE;
+        rewind_request(stream);
     } else {
         stream_fail(stream, "the origin gave no reply: %s", reason);
     }
@@ -265,6 +315,7 @@ void stream_finish(struct stream *stream)
     leg_detach(&stream->origin, stream);
     leg_detach(&stream->client, stream);
     filters_release(stream);
+    stream_forget_sent(stream);
     flow_clear(&stream->request);
     flow_clear(&stream->response);
     TAILQ_REMOVE(&stream->session->streams, stream, link);

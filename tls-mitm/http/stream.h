@@ -5,7 +5,7 @@
 #include "tls-mitm/http/head.h"
 
 enum {
-    FILTERS_MAX = 12
+    FILTERS_MAX = 14
 };
 
 /* How far a message has got, at one point on its way. */
@@ -24,7 +24,8 @@ struct flow {
     enum progress received;
     enum progress filtered;
     enum progress sent;
-    uint64_t bytes_received; /* of the body */
+    int64_t announced_length; /* by an HTTP/2 origin; a filter may change the head's */
+    uint64_t bytes_received;  /* of the body */
     uint64_t bytes_sent;
     size_t field_bytes; /* received, to hold them to HEAD_SIZE_MAX */
     size_t next_filter; /* the first that has not passed the head */
@@ -53,6 +54,8 @@ struct stream {
     struct flow response;
     /* The request asks for a WebSocket. After a 101, both bodies are its frames. */
     bool wants_websocket;
+    /* Or it asks for these other protocols, whose bytes are opaque. */
+    struct span tunnel;
     bool upgraded;
 
     /* For decisions and the record: these stay as they were before any swap. */
@@ -74,7 +77,10 @@ struct stream {
     bool broken;         /* the client must learn that the reply will never be whole */
     uint32_t reset_code; /* HTTP/2's, to pass on */
     unsigned attempts;
-    bool has_waited; /* for an origin, or for another after it lost one */
+    struct queue sent_body; /* a copy, while an HTTP/2 origin may still refuse the request */
+    bool needs_http1;       /* the origin has said so */
+    uint64_t number;        /* within its session */
+    bool has_waited;        /* for an origin, or for another after it lost one */
     bool denied;
     const char *rule;
     const char *reason;
@@ -128,6 +134,11 @@ static inline bool stream_is_settled(const struct stream *stream)
     return stream->answered || stream->broken;
 }
 
+static inline bool stream_wants_upgrade(const struct stream *stream)
+{
+    return stream->wants_websocket || stream->tunnel.len;
+}
+
 /* For the session and its codecs. */
 struct stream *stream_new(struct session *session, struct connection *connection);
 bool stream_waits_for_origin(const struct stream *stream);
@@ -139,6 +150,11 @@ void stream_pass_interim(struct stream *stream);
 void stream_break(struct stream *stream, const char *reason);
 /* It has no body, and by its method changes nothing. */
 bool stream_is_repeatable(const struct stream *stream);
+/* Moves `len` bytes of the request's body to `out`, and keeps a copy while there is room. */
+void stream_send_and_keep(struct stream *stream, struct queue *out, size_t len);
+/* All of the body that was sent is still at hand. */
+bool stream_can_resend(const struct stream *stream);
+void stream_forget_sent(struct stream *stream);
 /* The origin is gone. The request is repeated if that is safe, as it is when the origin said that
  * it was `untouched`. Else the client gets what has come, or a 502. */
 void stream_lose_origin(struct stream *stream, bool untouched, const char *reason);

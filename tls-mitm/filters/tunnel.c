@@ -1,0 +1,49 @@
+/* An upgrade to a protocol that the gate cannot read, such as kubectl's SPDY, makes a tunnel. That
+ * is allowed only where nothing in it would have to be checked. */
+#include "policy/tunnel.h"
+#include "base/texts.h"
+#include "tls-mitm/http/filter.h"
+
+enum {
+    SHOWN_PROTOCOL_MAX = 40
+};
+
+static void refuse(struct stream *stream, const char *rule, const char *consequence)
+{
+    stream_deny(stream, 403, rule,
+                arena_printf(&stream->arena, "an upgrade to %.*s is opaque, so %s",
+                             SPAN_FORMAT(span_first(stream->tunnel, SHOWN_PROTOCOL_MAX)),
+                             consequence));
+}
+
+static void decide(struct stream *stream, void *state)
+{
+    struct connection *connection = stream->connection;
+
+    (void)state;
+    if (stream->tunnel.len == 0)
+        return;
+
+    const struct binding *const *bindings = connection_bindings(connection);
+    struct decision decision =
+        policy_decide_tunnel(connection->proxy->policy, &connection->destination);
+
+    if (!bindings)
+        stream_fail(stream, "the gate is out of memory");
+    else if (bindings[0])
+        refuse(stream, arena_printf(&stream->arena, "secret %s", bindings[0]->name),
+               "a secret of this host could come back in it unmasked");
+    else if (!decision_passes(decision))
+        refuse(stream, rule_text(decision.rule), decision.reason);
+}
+
+static enum step check_request(struct stream *stream, struct head *head, void *state)
+{
+    decide(stream, state);
+    /* To the filters after this one, the tunnel's bytes are the request's body. */
+    if (stream->tunnel.len)
+        head->bodiless = false;
+    return STEP_DONE;
+}
+
+const struct filter filter_tunnel = {.request = {check_request}, .review = decide};
