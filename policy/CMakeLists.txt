@@ -14,6 +14,7 @@ keyweir_embed(policy presets_yaml conf/presets.yaml)
 
 keyweir_library(policy-compat
     SOURCES compat/amend.c compat/classic.c compat/draft.c compat/import.c compat/microsandbox.c
-            compat/microsandbox_rules.c compat/opensandbox.c compat/reach.c
+            compat/microsandbox_mounts.c compat/microsandbox_rules.c compat/microsandbox_secrets.c
+            compat/opensandbox.c compat/reach.c compat/scripts.c
     USES policy
     PACKAGES jansson)

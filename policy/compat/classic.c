@@ -1,5 +1,6 @@
 /* microsandbox's Sandboxfile, up to its version 0.2. */
 #include "policy/compat/draft.h"
+#include "policy/compat/formats.h"
 #include "policy/compat/reach.h"
 
 static void import_command(struct draft *draft, const struct node *theirs, json_t *ours)
@@ -17,6 +18,10 @@ static void import_command(struct draft *draft, const struct node *theirs, json_
                   start);
     } else if (node_first(command)) {
         draft_set(draft, ours, "command", node_as_json(command), command);
+        if (node_get(scripts, node_text(node_first(command)))) {
+            import_scripts(draft, theirs, ours);
+            return;
+        }
     } else if (*node_text(shell)) {
         draft_set(draft, ours, "command", json_pack("[s]", node_text(shell)), shell);
     }
@@ -54,15 +59,25 @@ static struct result import_scope(struct draft *draft, const struct node *node, 
     return RESULT_OK;
 }
 
+/* Their "~" is no home folder, and ours is. */
+static json_t *host_path(const char *text)
+{
+    return json_sprintf("%s%s", text[0] == '~' ? "./" : "", text);
+}
+
 static struct result import_sandbox(struct draft *draft, const struct node *theirs, json_t *ours)
 {
-    static const char *const alike[] = {"image", "cpus", "memory", "workdir", NULL};
+    static const char *const alike[] = {"memory", "workdir", NULL};
+    const struct node *image = node_get(theirs, "image");
     const struct node *volumes = node_get(theirs, "volumes");
     const struct node *ports = node_get(theirs, "ports");
     const struct node *envs = node_get(theirs, "envs");
 
     if (theirs->kind != NODE_MAP)
         return node_error(theirs, draft->err, "a sandbox must be a map, with at least 'image'");
+    if (node_is_set(image))
+        draft_set(draft, ours, "image", host_path(node_text(image)), image);
+    draft_set_cpus(draft, ours, node_get(theirs, "cpus"));
     TEXTS_FOREACH (key, alike)
         draft_set(draft, ours, key, node_as_json(node_get(theirs, key)), node_get(theirs, key));
     if (!node_is_set(node_get(theirs, "memory")))
@@ -70,7 +85,7 @@ static struct result import_sandbox(struct draft *draft, const struct node *thei
     for (const struct node *item = node_first(volumes); item; item = node_following(volumes, item))
         draft_append(draft, ours, "volumes",
                      strchr(node_text(item), ':')
-                         ? json_string(node_text(item))
+                         ? host_path(node_text(item))
                          : json_sprintf("%s:%s", node_text(item), node_text(item)),
                      item);
     for (const struct node *item = node_first(ports); item; item = node_following(ports, item))
@@ -85,20 +100,31 @@ static struct result import_sandbox(struct draft *draft, const struct node *thei
     return import_scope(draft, node_get(theirs, "scope"), ours);
 }
 
+static struct result check_is_theirs(struct draft *draft, const struct node *root)
+{
+    const struct node *theirs = key_only_classic_has(root);
+    const struct node *ours = key_only_we_have(root);
+
+    if (ours && theirs)
+        return node_error(theirs, draft->err,
+                          "'%s' is microsandbox's key, and '%s' on line %u is keyweir's; remove "
+                          "one of them, so that the file has one format",
+                          theirs->text, ours->text, ours->line);
+    if (ours)
+        return node_error(ours, draft->err,
+                          "this is keyweir's own format, and needs no import; see 'keyweir check'");
+    return RESULT_OK;
+}
+
 struct result import_classic(struct draft *draft, const struct node *root)
 {
     const struct node *sandboxes = node_get(root, "sandboxes");
 
     if (sandboxes->kind != NODE_MAP || !sandboxes->children)
         return node_error(sandboxes, draft->err, "there is no sandbox to import");
+    TRY(check_is_theirs(draft, root));
     NODES_FOREACH (sandbox, sandboxes) {
         const char *name = sandbox->key->text;
-
-        if (node_get(sandbox, "network") || node_get(sandbox, "secrets") ||
-            node_get(sandbox, "env"))
-            return node_error(
-                sandbox->key, draft->err,
-                "this is keyweir's own format, and needs no import; see 'keyweir check'");
 
         json_t *ours = draft_add_sandbox(draft, name);
 

@@ -49,6 +49,34 @@ void draft_lose_others(struct draft *draft, const struct node *map, const char *
                        entry->key->text);
 }
 
+static bool has_expansion(const struct node *node)
+{
+    bool found = strstr(node_text(node), "${");
+
+    NODES_FOREACH (child, node)
+        found |= has_expansion(child);
+    return found;
+}
+
+/* The variable may hold a key, so its value is never printed. */
+bool draft_can_use(struct draft *draft, const struct node *node)
+{
+    if (!node_is_set(node) || !draft->expands || !has_expansion(node))
+        return node_is_set(node);
+    draft_lose(draft, node,
+               "%s is left out: a Sandboxfile expands no ${NAME}; write its value, "
+               "or declare a secret",
+               node->key ? arena_printf(&draft->arena, "'%s'", node->key->text) : "this");
+    return false;
+}
+
+const char *error_cause(const struct error *err)
+{
+    const char *end_of_place = err->located ? strstr(err->text, ": ") : NULL;
+
+    return end_of_place ? end_of_place + 2 : err->text;
+}
+
 bool draft_is_valid(const json_t *sandbox, struct error *why)
 {
     static const struct host_config no_config;
@@ -61,8 +89,7 @@ bool draft_is_valid(const json_t *sandbox, struct error *why)
             sandbox_load(&(struct sandbox_request){"trial", .content = buffer_span(&text)},
                          &no_config, &loaded, why)))
         return true;
-    if (why->located)
-        error_usage(why, "%s", strstr(why->text, ": ") + 2);
+    error_usage(why, "%s", error_cause(why));
     return false;
 }
 
@@ -76,6 +103,41 @@ void draft_set(struct draft *draft, json_t *sandbox, const char *key, json_t *va
         json_object_update(sandbox, alone);
     else if (alone)
         draft_lose(draft, origin, "'%s' is left out: %s", key, why.text);
+}
+
+struct result draft_restrict(struct draft *draft, json_t *sandbox, const char *key,
+                             const struct node *value)
+{
+    if (!node_is_set(value))
+        return RESULT_OK;
+
+    json_auto_t *alone = json_pack("{s:o}", key, node_as_json(value));
+    struct error why;
+
+    if (has_expansion(value))
+        error_usage(&why, "a Sandboxfile expands no ${NAME}; write its value");
+    else if (draft_is_valid(alone, &why))
+        return json_object_update(sandbox, alone) == 0 ? RESULT_OK : error_no_memory(draft->err);
+    return node_error(value, draft->err,
+                      "'%s' cannot be carried over, and without it more would be allowed: %s",
+                      value->key->text, why.text);
+}
+
+void draft_set_cpus(struct draft *draft, json_t *sandbox, const struct node *value)
+{
+    char *end;
+    double wanted = strtod(node_text(value), &end);
+
+    if (*end || !(wanted > 0 && wanted <= UINT8_MAX)) {
+        draft_set(draft, sandbox, "cpus", node_as_json(value), value);
+        return;
+    }
+
+    unsigned cpus = wanted < 1 ? 1 : (unsigned)wanted;
+
+    if (cpus != wanted)
+        draft_lose(draft, value, "'cpus' becomes %u, since it must be a whole number", cpus);
+    draft_set(draft, sandbox, "cpus", json_sprintf("%u", cpus), value);
 }
 
 void draft_append(struct draft *draft, json_t *sandbox, const char *key, json_t *value,

@@ -10,20 +10,32 @@ static bool has_any(const struct node *map, const char *const *keys, const struc
     return false;
 }
 
-static bool is_classic(const struct node *root, const struct node **telltale)
+static const struct node *key_of_any_sandbox(const struct node *root, const char *const *keys)
+{
+    const struct node *found = NULL;
+
+    NODES_FOREACH (sandbox, node_get(root, "sandboxes"))
+        if (has_any(sandbox, keys, &found))
+            break;
+    return found;
+}
+
+const struct node *key_only_classic_has(const struct node *root)
 {
     static const char *const top[] = {"meta", "modules", "builds", "groups", NULL};
-    static const char *const theirs[] = {"envs",     "scope",   "scripts", "shell",   "depends_on",
-                                         "env_file", "imports", "exports", "version", NULL};
-    static const char *const ours[] = {"network", "secrets", "env", NULL};
-    bool is_theirs = has_any(root, top, telltale);
+    static const char *const keys[] = {"envs",     "scope",   "scripts", "shell",   "depends_on",
+                                       "env_file", "imports", "exports", "version", NULL};
+    const struct node *found;
 
-    NODES_FOREACH (sandbox, node_get(root, "sandboxes")) {
-        if (has_any(sandbox, ours, telltale))
-            return false;
-        is_theirs = is_theirs || has_any(sandbox, theirs, telltale);
-    }
-    return is_theirs;
+    return has_any(root, top, &found) ? found : key_of_any_sandbox(root, keys);
+}
+
+const struct node *key_only_we_have(const struct node *root)
+{
+    static const char *const keys[] = {"network", "secrets", "env",          "user",
+                                       "hide",    "timeout", "idle_timeout", NULL};
+
+    return key_of_any_sandbox(root, keys);
 }
 
 enum peer_format peer_format_of(const struct node *root, const struct node **telltale)
@@ -33,7 +45,9 @@ enum peer_format peer_format_of(const struct node *root, const struct node **tel
                                                "cpus",  "memory", "scripts", "env",     NULL};
 
     if (node_get(root, "sandboxes"))
-        return is_classic(root, telltale) ? PEER_MICROSANDBOX_CLASSIC : PEER_NONE;
+        return (*telltale = key_only_classic_has(root)) && !key_only_we_have(root)
+                   ? PEER_MICROSANDBOX_CLASSIC
+                   : PEER_NONE;
     if (has_any(root, opensandbox, telltale) ||
         has_any(node_get(root, "policy"), opensandbox, telltale))
         return PEER_OPENSANDBOX;

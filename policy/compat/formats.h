@@ -13,3 +13,7 @@ enum peer_format {
 /* `telltale` becomes the key that gives it away. */
 enum peer_format peer_format_of(const struct node *root, const struct node **telltale);
 const char *peer_format_text(enum peer_format format);
+
+/* In a file with `sandboxes`: the first key that tells its format, or NULL. */
+const struct node *key_only_classic_has(const struct node *root);
+const struct node *key_only_we_have(const struct node *root);

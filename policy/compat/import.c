@@ -13,6 +13,16 @@ static void draft_free(struct draft *draft)
     arena_free(&draft->arena);
 }
 
+/* Their reader ignores the case of keys, so "Egress" has denials that ours would miss. */
+static struct result check_spelling(struct draft *draft, const struct node *policy)
+{
+    for (const struct node *entry = policy->kind == NODE_MAP ? policy->children : NULL; entry;
+         entry = entry->next)
+        if (strcasecmp(entry->key->text, "egress") == 0 && strcmp(entry->key->text, "egress") != 0)
+            return node_error(entry->key, draft->err, "write this key as 'egress'");
+    return RESULT_OK;
+}
+
 /* The policy alone, or inside a request for a sandbox or the reply to GET /policy. */
 static struct result import_opensandbox(struct draft *draft, const struct node *root,
                                         const char *name)
@@ -22,6 +32,9 @@ static struct result import_opensandbox(struct draft *draft, const struct node *
     json_auto_t *given = node_as_json(inner ? inner : root);
     json_auto_t *policy = NULL;
 
+    if (node_get(root, "policy") && node_get(root, "networkPolicy"))
+        return node_error(inner, draft->err, "there is a 'networkPolicy' too; remove one of them");
+    TRY(check_spelling(draft, inner ? inner : root));
     TRY(node_blame(inner ? inner : root, opensandbox_read_policy(given, &policy, draft->err),
                    draft->err));
     if (json_array_size(json_object_get(policy, "egress")) > OPENSANDBOX_RULES_MAX)
@@ -34,11 +47,17 @@ static struct result import_opensandbox(struct draft *draft, const struct node *
         json_array_append_new(draft->losses,
                               json_string("a private address is reached only if a rule names it "
                                           "or its range, even through an allowed name"));
-    draft->arena.failed |=
-        json_object_set_new(draft_add_sandbox(draft, name), "network", network) < 0;
+
+    json_t *ours = draft_add_sandbox(draft, name);
+
+    draft->arena.failed |= json_object_set_new(ours, "network", network) < 0;
+    TRY(draft_restrict(draft, ours, "timeout", node_get(root, "timeout")));
+    ITEMS_FOREACH (rule, node_get(inner ? inner : root, "egress"))
+        draft_lose_others(draft, rule, "action target");
     draft_lose_others(draft, inner, "defaultAction egress");
-    draft_lose_others(draft, root,
-                      "defaultAction egress networkPolicy policy status mode enforcementMode");
+    draft_lose_others(
+        draft, root,
+        "defaultAction egress networkPolicy policy status mode enforcementMode timeout");
     return RESULT_OK;
 }
 

@@ -1,51 +1,54 @@
 /* microsandbox's configuration file, from its version 0.6.9 on. */
+#include "base/folders.h"
+#include "base/text.h"
 #include "policy/compat/draft.h"
 #include "policy/compat/reach.h"
 
-#define ITEMS_FOREACH(item, list) \
-    for (const struct node *item = node_first(list); item; item = node_following(list, item))
+#define CONNECTIONS_DEFAULT "256"
+#define CARRIED_KEYS                                                                              \
+    "image cpus memory max_duration idle_timeout workdir user entrypoint cmd env mounts network " \
+    "ports secrets scripts shell"
 
-static bool has_expansion(const struct node *node)
+/* Of a path on the host. Their "~" is no home folder, and ours is. */
+static void rewrite_start(struct draft *draft, struct node *node)
 {
-    bool found = strstr(node_text(node), "${");
+    static const char *const starts[][2] = {{"~", "./~"}, {"${HOME}", "~"}, {"${PWD}", "."}};
+    const char *text = node_text(node);
 
-    NODES_FOREACH (child, node)
-        found |= has_expansion(child);
-    return found;
-}
+    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+        size_t len = strlen(starts[i][0]);
 
-/* The variable may hold a key, so its value is never printed. */
-static bool is_usable(struct draft *draft, const struct node *node)
-{
-    if (node_is_set(node) && has_expansion(node))
-        draft_lose(draft, node,
-                   "%s is left out: a Sandboxfile expands no ${NAME}; write its value, "
-                   "or declare a secret",
-                   node->key ? arena_printf(&draft->arena, "'%s'", node->key->text) : "this");
-    return node_is_set(node) && !has_expansion(node);
-}
-
-static bool says(const struct node *map, const char *key, const char *value)
-{
-    return span_is_nocase(span_of(node_text(node_get(map, key))), value);
-}
-
-static void import_mount(struct draft *draft, const struct node *mount, json_t *ours)
-{
-    const char *source = node_text(mount->kind == NODE_MAP ? node_get(mount, "bind") : mount);
-
-    if (mount->kind == NODE_MAP ? !*source : !strchr("./~", *source)) {
-        draft_lose(draft, mount,
-                   "this mount is left out: only a folder of the host can be a volume");
-        return;
+        if (strncmp(text, starts[i][0], len) == 0 && strchr("/:", text[len]))
+            node->text = arena_printf(&draft->arena, "%s%s", starts[i][1], text + len);
     }
-    draft_lose_others(draft, mount, "bind target readonly");
-    draft_append(draft, ours, "volumes",
-                 mount->kind == NODE_MAP
-                     ? json_sprintf("%s:%s%s", source, node_text(node_get(mount, "target")),
-                                    says(mount, "readonly", "true") ? ":ro" : "")
-                     : json_string(source),
-                 mount);
+}
+
+static void replace_variable(struct draft *draft, struct node *node, const char *variable,
+                             const char *value)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+
+    if (value && replace_all(&text, span_of(node_text(node)), span_of(variable), span_of(value)))
+        node->text = arena_printf(&draft->arena, "%s", buffer_text(&text));
+    draft->arena.failed |= text.failed;
+}
+
+/* Writes out the variables that never hold a key. */
+static void expand(struct draft *draft, struct node *parent, const char *home)
+{
+    bool has_mounts = parent->key && strcmp(parent->key->text, "mounts") == 0;
+
+    for (struct node *node = parent->children; node; node = node->next) {
+        const char *key = parent->kind == NODE_MAP ? node->key->text : "";
+
+        if (strcmp(key, "secrets") == 0)
+            continue;
+        if (has_mounts || strcmp(key, "bind") == 0 || (strcmp(key, "image") == 0 && !parent->key))
+            rewrite_start(draft, node);
+        replace_variable(draft, node, "${HOME}", home);
+        replace_variable(draft, node, "${USER}", getenv("USER"));
+        expand(draft, node, home);
+    }
 }
 
 static void import_image(struct draft *draft, const struct node *image, json_t *ours)
@@ -61,166 +64,178 @@ static void import_image(struct draft *draft, const struct node *image, json_t *
                   json_sprintf("%s%s", folder && !strchr("./~", *text) ? "./" : "", text), image);
 }
 
-static void import_machine(struct draft *draft, const struct node *root, json_t *ours)
+static struct result import_machine(struct draft *draft, const struct node *root, json_t *ours)
 {
-    static const char *const keys[][2] = {{"cpus", "cpus"},
-                                          {"memory", "memory"},
-                                          {"max_duration", "timeout"},
-                                          {"idle_timeout", "idle_timeout"},
-                                          {"workdir", "workdir"},
-                                          {"user", "user"},
-                                          {"entrypoint", "entrypoint"},
-                                          {"cmd", "command"}};
+    static const char *const settings[][2] = {
+        {"workdir", "workdir"}, {"entrypoint", "entrypoint"}, {"cmd", "command"}};
+    static const char *const bounds[][2] = {{"memory", "memory"},
+                                            {"max_duration", "timeout"},
+                                            {"idle_timeout", "idle_timeout"},
+                                            {"user", "user"}};
     const struct node *env = node_get(root, "env");
 
-    if (is_usable(draft, node_get(root, "image")))
+    if (draft_can_use(draft, node_get(root, "image")))
         import_image(draft, node_get(root, "image"), ours);
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        const struct node *node = node_get(root, keys[i][0]);
+    if (draft_can_use(draft, node_get(root, "cpus")))
+        draft_set_cpus(draft, ours, node_get(root, "cpus"));
+    for (size_t i = 0; i < COUNT_OF(bounds); i++)
+        TRY(draft_restrict(draft, ours, bounds[i][1], node_get(root, bounds[i][0])));
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        const struct node *node = node_get(root, settings[i][0]);
 
-        if (is_usable(draft, node))
-            draft_set(draft, ours, keys[i][1], node_as_json(node), node);
+        if (draft_can_use(draft, node))
+            draft_set(draft, ours, settings[i][1], node_as_json(node), node);
     }
+    import_scripts(draft, root, ours);
     for (const struct node *item = env ? env->children : NULL; item; item = item->next)
-        if (item->key && is_usable(draft, item))
+        if (item->key && draft_can_use(draft, item))
             draft_append(draft, ours, "env",
                          json_sprintf("%s=%s", item->key->text, node_text(item)), item);
-    ITEMS_FOREACH (mount, node_get(root, "mounts"))
-        if (is_usable(draft, mount))
-            import_mount(draft, mount, ours);
+    return import_microsandbox_mounts(draft, node_get(root, "mounts"), ours);
 }
 
-/* Their wildcard takes in the domain itself, and a bare "*" is none. */
-static json_t *import_hosts(struct draft *draft, const struct node *list)
+/* They would refuse a key that they do not know. It may be a misspelt restriction, or one that is
+ * newer than this reader. */
+static struct result require_known_keys(struct draft *draft, const struct node *map,
+                                        const char *known)
 {
-    json_t *hosts = json_array();
+    if (!map || map->kind != NODE_MAP ||
+        !result_failed(read_keys(&(struct reader){&draft->arena, ".", draft->err}, map, known, "")))
+        return RESULT_OK;
 
-    ITEMS_FOREACH (item, list) {
-        const char *text = node_text(item);
+    bool is_located = draft->err->located;
 
-        if (strcmp(text, "*") == 0)
-            draft_lose(draft, item, "\"*\" is left out, since it matches no host here either");
-        if (strcmp(text, "*") == 0 || !is_usable(draft, item))
-            continue;
-        if (span_starts_with(span_of(text), SPAN("*.")))
-            json_array_append_new(hosts, json_string(text + 2));
-        json_array_append_new(hosts, json_string(text));
-    }
-    return hosts;
+    error_usage(draft->err, "%s (without it more might be allowed, so correct or remove it)",
+                draft->err->text);
+    draft->err->located = is_located;
+    return RESULT_FAILED;
 }
 
-static void import_tls(struct draft *draft, const struct node *root, json_t *network)
+static struct result import_tls(struct draft *draft, const struct node *root, json_t *network)
 {
+    struct reader reader = {&draft->arena, ".", draft->err};
     const struct node *tls = node_get(node_get(root, "network"), "tls");
-    bool is_written = node_get(tls, "enabled");
     bool has_secrets = node_get(root, "secrets") && node_get(root, "secrets")->children;
+    bool is_enabled = false;
+    bool verifies = true;
+    bool blocks_quic = true;
 
-    if (says(tls, "enabled", "true"))
+    TRY(require_known_keys(draft, tls, "enabled bypass verify_upstream block_quic"));
+    /* The other keys apply only if this one is written. */
+    if (node_get(tls, "enabled")) {
+        TRY(read_flag(&reader, node_get(tls, "enabled"), &is_enabled));
+        TRY(read_flag(&reader, node_get(tls, "verify_upstream"), &verifies));
+        TRY(read_flag(&reader, node_get(tls, "block_quic"), &blocks_quic));
+        json_object_set_new(network, "passthrough",
+                            import_microsandbox_hosts(draft, node_get(tls, "bypass")));
+    }
+    if (is_enabled)
         json_object_set_new(network, "inspect", json_string("all"));
-    if (is_written)
-        json_object_set_new(network, "passthrough", import_hosts(draft, node_get(tls, "bypass")));
-    if (is_written && says(tls, "verify_upstream", "false"))
+    if (!verifies)
         draft_lose(draft, node_get(tls, "verify_upstream"),
                    "origins are always verified; name their CA in upstream.ca_file");
-    if ((has_secrets || says(tls, "enabled", "true")) &&
-        !(is_written && says(tls, "block_quic", "false")))
+    if ((has_secrets || is_enabled) && blocks_quic)
         block_host(json_object_get(network, "block"), "*", (struct traffic){false, true, "443"});
-    draft_lose_others(draft, tls, "enabled bypass verify_upstream block_quic");
+    return RESULT_OK;
+}
+
+/* Their `public` and `any` allow addresses. Only a rule that covers DNS lets any name be looked up.
+ */
+static void drop_any_name(struct draft *draft, const struct node *rules, json_t *allow)
+{
+    size_t count = json_array_size(allow);
+
+    for (size_t i = count; i-- > 0;) {
+        struct span rule = span_of(json_string_value(json_array_get(allow, i)));
+
+        if (span_starts_with(rule, SPAN("*:")) || span_starts_with(rule, SPAN("udp://*:")))
+            json_array_remove(allow, i);
+    }
+    if (json_array_size(allow) < count)
+        draft_lose(draft, rules,
+                   "no rule allows 'dns', so only the listed names can be looked up, as in the "
+                   "original; add \"*\" for all");
+}
+
+static struct result import_rules(struct draft *draft, const struct node *theirs,
+                                  const struct node *implied, json_t *network)
+{
+    const struct node *rules = node_get(theirs, "allow");
+    json_t *allow = json_object_get(network, "allow");
+    json_t *block = json_object_get(network, "block");
+    bool allows_dns = !node_first(rules);
+    bool denies_dns = false;
+
+    ITEMS_FOREACH (rule, node_first(rules) ? rules : implied)
+        if (draft_can_use(draft, rule))
+            TRY(import_microsandbox_rule(draft, rule, allow, true, &allows_dns));
+    ITEMS_FOREACH (rule, node_get(theirs, "deny"))
+        TRY(import_microsandbox_rule(draft, rule, block, false, &denies_dns));
+    if (!allows_dns)
+        drop_any_name(draft, rules, allow);
+    if (denies_dns) {
+        block_host(block, "*", ALL_TRAFFIC);
+        draft_lose(draft, node_get(theirs, "deny"),
+                   "a rule here denies DNS, so \"*\" is blocked, as in the original");
+    }
+    return RESULT_OK;
 }
 
 static struct result import_network(struct draft *draft, const struct node *root, json_t *ours)
 {
-    static const char *const rule_of_preset[] = {"public", "any"};
+    static const char *const rule_of_preset[] = {"public", "any", NULL};
     const struct node *theirs = node_get(root, "network");
     const struct node *preset =
         theirs && theirs->kind == NODE_MAP ? node_get(theirs, "policy") : theirs;
     const struct node *connections = node_get(theirs, "max_connections");
     json_auto_t *network = json_pack("{s:[], s:[]}", "allow", "block");
-    json_t *allow = json_object_get(network, "allow");
     struct node implied = {NODE_TEXT, .file = root->file, .line = preset ? preset->line : 1};
     unsigned choice = 0;
 
+    TRY(require_known_keys(draft, theirs,
+                           "policy allow deny ports tls max_connections dns trust_host_cas"));
     TRY(read_choice(&(struct reader){&draft->arena, ".", draft->err}, preset, "public open none",
                     &choice));
-    ITEMS_FOREACH (rule, node_get(theirs, "allow"))
-        if (is_usable(draft, rule))
-            TRY(import_microsandbox_rule(draft, rule, allow, true));
-    if (!node_first(node_get(theirs, "allow")) && choice < COUNT_OF(rule_of_preset)) {
-        implied.text = rule_of_preset[choice];
-        TRY(import_microsandbox_rule(draft, &implied, allow, true));
-    }
-    ITEMS_FOREACH (rule, node_get(theirs, "deny"))
-        TRY(import_microsandbox_rule(draft, rule, json_object_get(network, "block"), false));
-    import_tls(draft, root, network);
-    if (is_usable(draft, connections))
-        json_object_set_new(network, "limits",
-                            json_pack("{s:s}", "connections", node_text(connections)));
+    implied.text = rule_of_preset[choice];
+    TRY(import_rules(draft, theirs, implied.text ? &implied : NULL, network));
+    TRY(import_tls(draft, root, network));
+    if (json_array_size(json_object_get(network, "allow")))
+        json_object_set_new(
+            network, "limits",
+            json_pack("{s:s}", "connections",
+                      node_is_set(connections) ? node_text(connections) : CONNECTIONS_DEFAULT));
     draft_lose_others(draft, theirs, "policy allow deny ports tls max_connections");
     for (int inner = 0; inner <= 1; inner++)
         ITEMS_FOREACH (port, node_get(inner ? theirs : root, "ports"))
-            if (choice == COUNT_OF(rule_of_preset))
+            if (!implied.text)
                 draft_lose(draft, port, "this port is left out, since the network is 'none'");
-            else if (is_usable(draft, port))
+            else if (draft_can_use(draft, port))
                 draft_append(draft, ours, "ports", json_string(node_text(port)), port);
     json_object_set(ours, "network", network);
     return RESULT_OK;
-}
-
-static json_t *import_places(const struct node *inject)
-{
-    json_t *places = json_array();
-
-    if (!node_first(inject))
-        json_array_append_new(places, json_string("header:*"));
-    ITEMS_FOREACH (item, inject)
-        json_array_append_new(
-            places, json_string(!strcmp(node_text(item), "headers")        ? "header:*"
-                                : !strcmp(node_text(item), "basic_auth")   ? "header:Authorization"
-                                : !strcmp(node_text(item), "query_params") ? "query:*"
-                                                                           : node_text(item)));
-    return places;
-}
-
-static void import_secret(struct draft *draft, const struct node *theirs, json_t *ours)
-{
-    const char *name = theirs->key->text;
-    const struct node *value = node_get(theirs, "value");
-    struct span text = span_of(node_text(value));
-    json_auto_t *secret = json_pack("{s:s, s:o, s:o}", "name", name, "hosts",
-                                    import_hosts(draft, node_get(theirs, "allow")), "in",
-                                    import_places(node_get(theirs, "inject")));
-
-    if (span_starts_with(text, SPAN("${")) && span_ends_with(text, SPAN("}")))
-        json_object_set_new(secret, "from",
-                            json_sprintf("env:%.*s", (int)text.len - 3, text.data + 2));
-    else if (text.len)
-        draft_lose(draft, value, "the value of %s is left out; export it in that variable", name);
-    if (says(theirs, "require_tls_identity", "false"))
-        draft_lose(draft, node_get(theirs, "require_tls_identity"),
-                   "%s is only ever sent over verified TLS", name);
-    draft_lose_others(draft, theirs, "value allow inject require_tls_identity");
-    if (json_array_size(json_object_get(secret, "hosts")))
-        draft_append(draft, ours, "secrets", json_incref(secret), theirs);
-    else
-        draft_lose(draft, theirs, "%s is left out, since no host may have it", name);
 }
 
 struct result import_microsandbox(struct draft *draft, const struct node *root, const char *name)
 {
     const struct node *secrets = node_get(root, "secrets");
     json_t *ours = draft_add_sandbox(draft, name);
+    struct path home;
 
     if (node_is_set(secrets) && secrets->kind != NODE_MAP)
         return node_error(secrets, draft->err,
                           "microsandbox has a map here; if this is a sandbox of keyweir's, put it "
                           "under 'sandboxes:' and a name");
-    import_machine(draft, root, ours);
+    TRY(require_known_keys(draft, root,
+                           CARRIED_KEYS " pull_policy registry rlimits hostname security labels "
+                                        "init patches patch_files"));
+    draft->expands = true;
+    expand(draft, (struct node *)root,
+           result_failed(folder_home(&home, draft->err)) ? NULL : home.text);
+    TRY(import_machine(draft, root, ours));
     TRY(import_network(draft, root, ours));
     for (const struct node *secret = secrets ? secrets->children : NULL; secret;
          secret = secret->next)
-        import_secret(draft, secret, ours);
-    draft_lose_others(draft, root,
-                      "image cpus memory max_duration idle_timeout workdir user entrypoint cmd env "
-                      "mounts network ports secrets");
+        import_microsandbox_secret(draft, secret, ours);
+    draft_lose_others(draft, root, CARRIED_KEYS);
     return RESULT_OK;
 }

@@ -36,6 +36,50 @@ static struct result take_apart(struct their_rule *rule)
     return RESULT_OK;
 }
 
+/* Their resolver is at port 53 of the host. */
+static bool decides_lookups(const struct their_rule *rule)
+{
+    struct span last = span_of(rule->traffic.ports ? rule->traffic.ports : "53");
+    struct span first = span_split(&last, '-');
+    uint64_t port = 0;
+
+    return span_is(rule->target, "dns") ||
+           ((span_is(rule->target, "any") || span_is(rule->target, "host")) && rule->traffic.udp &&
+            span_to_number(first, PORT_DNS, &port) &&
+            span_to_number(last.len ? last : first, UINT16_MAX, &port) && port >= PORT_DNS);
+}
+
+/* Ours would read a port, a path or a '*' inside it, and has its own meaning for one name. */
+static bool is_ordinary_name(struct span text)
+{
+    char name[NAME_SIZE];
+
+    return !result_failed(name_canonical(text, name)) && strcmp(name, HOST_INTERNAL) != 0;
+}
+
+/* Their wildcard takes in the domain itself, and a bare "*" is none. */
+json_t *import_microsandbox_hosts(struct draft *draft, const struct node *list)
+{
+    json_t *hosts = json_array();
+
+    ITEMS_FOREACH (item, list) {
+        const char *text = node_text(item);
+        const char *domain = span_starts_with(span_of(text), SPAN("*.")) ? text + 2 : text;
+
+        if (!draft_can_use(draft, item))
+            continue;
+        if (!is_ordinary_name(span_of(domain))) {
+            draft_lose(draft, item, "\"%s\" is left out, since it matches no host there either",
+                       text);
+            continue;
+        }
+        if (domain != text)
+            json_array_append_new(hosts, json_string(domain));
+        json_array_append_new(hosts, json_string(text));
+    }
+    return hosts;
+}
+
 /* False if the target is no group. */
 static bool add_group(const struct their_rule *rule)
 {
@@ -56,9 +100,7 @@ static bool add_group(const struct their_rule *rule)
         draft_lose(rule->draft, rule->node,
                    "link-local, metadata and multicast addresses stay out of reach, as do the "
                    "host's own but for " HOST_INTERNAL);
-    if (span_is(rule->target, "dns") && !rule->is_allowed)
-        block_host(rule->list, "*", ALL_TRAFFIC);
-    else if (span_is(rule->target, "dns"))
+    if (span_is(rule->target, "dns") && rule->is_allowed)
         draft_lose(rule->draft, rule->node, "'dns' is left out: only allowed names are looked up");
     return is_never || is_public || is_private || is_host || span_is(rule->target, "dns");
 }
@@ -72,6 +114,11 @@ static void add_name(const struct their_rule *rule)
 
     name =
         span_after(name, span_starts_with(name, SPAN("domain=")) ? strlen("domain=") : suffix_mark);
+    if (rule->is_allowed && !is_ordinary_name(name)) {
+        draft_lose(rule->draft, rule->node,
+                   "this rule is left out: it matches no host there either");
+        return;
+    }
     /* Their wildcard takes in the domain itself. Any denial of a name denies its lookup. */
     for (int below = 0; below <= (suffix_mark != 0); below++) {
         const char *host =
@@ -85,7 +132,7 @@ static void add_name(const struct their_rule *rule)
 }
 
 struct result import_microsandbox_rule(struct draft *draft, const struct node *node, json_t *list,
-                                       bool is_allowed)
+                                       bool is_allowed, bool *covers_dns)
 {
     json_auto_t *added = json_array();
     json_auto_t *trial = json_pack("{s:{s:O}}", "network", is_allowed ? "allow" : "block", added);
@@ -98,6 +145,7 @@ struct result import_microsandbox_rule(struct draft *draft, const struct node *n
         draft_lose(draft, node, "this rule is left out: only TCP and UDP can be allowed");
     if (span_is(rule.target, "*"))
         return node_error(node, draft->err, "microsandbox would refuse this rule; write 'any'");
+    *covers_dns |= decides_lookups(&rule);
     if (prefix_parse(rule.target, &range))
         (is_allowed ? allow_range : block_range)(added, range, rule.traffic);
     else if (!add_group(&rule))

@@ -228,7 +228,13 @@ struct result read_count(struct reader *reader, const struct node *node, uint32_
     TRY(read_text(reader, node, &text));
     if (!text)
         return RESULT_OK;
-    if (!span_to_number(span_of(text), max, &number) || number == 0)
+
+    /* Programs that write YAML or JSON may give 4 as 4.0. */
+    struct span fraction = span_of(text);
+    struct span whole = span_split(&fraction, '.');
+
+    if (!span_to_number(whole, max, &number) || number == 0 ||
+        (fraction.len && !span_to_number(fraction, 0, &(uint64_t){0})))
         return node_error(node, reader->err, "'%s' must be a whole number from 1 to %u",
                           label(node), max);
     *count = (uint32_t)number;

@@ -1,5 +1,6 @@
 """`import`: the result is judged by what `explain` then decides."""
 import json
+import subprocess
 
 import pytest
 import yaml
@@ -157,3 +158,107 @@ def test_running_such_a_file_points_to_import(keyweir, text):
 def test_bad_files(keyweir, text, words):
     result = keyweir("import", keyweir.write("file", text))
     assert (result.returncode, result.stdout) == (2, "") and words in result.stderr, result.stderr
+
+
+def secret(keyweir, settings):
+    text = f"secrets: {{K: {{allow: [a.example.com], {settings}}}}}"
+    boxes, said = imported(keyweir, "box.yaml", text)
+    return boxes["box"].get("secrets", [None])[0], said
+
+
+def test_a_secret_goes_only_where_the_original_lets_it(keyweir):
+    for settings, places in [
+        ("", ["header:*"]),
+        ("substitution: {headers: false, query: true}", ["query:*"]),
+        ("substitution: {query: true}", ["header:*", "query:*"]),
+        ("substitution: {header_fields: [x-api-key], body: true}", ["header:x-api-key", "form:*"]),
+        ("inject: [query_params]", ["query:*"]),
+    ]:
+        assert secret(keyweir, settings)[0]["in"] == places, settings
+    for settings in [
+        "substitution: {headers: false}",
+        "substitution: {header: false}",
+        "substitution: {headers: never}",
+        "inject: []",
+        "inject: [path]",
+        "inject: [headers], substitution: {headers: false}",
+        "methods: [GET]",
+        "value: {store: work}",
+    ]:
+        found, said = secret(keyweir, settings)
+        assert found is None and "K is left out" in said, settings
+    found, _ = secret(keyweir, "value: {$msb_env: OTHER}, violation_action: block_and_terminate")
+    assert (found["from"], found["on_misuse"]) == ("env:OTHER", "kill")
+
+
+def test_what_matches_nothing_there_matches_nothing_here(keyweir):
+    hosts = '["b.example.com:8443", "https://b.example.com", "203.0.113.0/24", a.example.com]'
+    boxes, _ = imported(keyweir, "box.yaml", f"secrets: {{K: {{allow: {hosts}}}}}")
+    assert boxes["box"]["secrets"][0]["hosts"] == ["a.example.com"]
+    assert boxes["box"]["network"]["limits"] == {"connections": 256}
+    for network, expected in [
+        ("allow: [host.internal, a-*.org]", {"host.internal:22": False, "a-b.org": False}),
+        ("allow: ['public:tcp:443']", {"a.org": False, "8.8.8.8:443": True}),
+        ("allow: ['public:tcp:443', dns]", {"a.org": True}),
+        ("deny: [host]", {"a.org": False}),
+        ("deny: ['host:tcp:22']", {"a.org": True}),
+    ]:
+        imported(keyweir, "box.yaml", f"network: {{{network}}}")
+        assert decide(keyweir, expected) == expected, network
+
+
+@pytest.mark.parametrize(
+    "text, words",
+    [
+        ("image: a\nnetwrok: none", "did you mean 'network'"),
+        ("network: {denny: [a.org]}", "did you mean 'deny'"),
+        ("network: {tls: {enabled: true, block_qiuc: true}}", "block_quic"),
+        ("image: a\nuser: ${WHO}", "'user' cannot be carried over"),
+        ("image: a\nmax_duration: 1h30m", "'max_duration' cannot be carried over"),
+        ("mounts: [{bind: ., target: /app, read_only: true}]", "did you mean 'readonly'"),
+        ("mounts: ['.:/app', {tmpfs: {}, target: /app/keys}]", "/app/keys cannot be carried"),
+        ("mounts: ['.:/app', '${GIT}:/app/.git:ro']", "/app/.git cannot be carried"),
+        ('{"defaultAction": "allow", "Egress": [{"target": "a.org"}]}', "as 'egress'"),
+        ("sandboxes: {a: {image: a, user: nobody}}", "own format"),
+        ("sandboxes: {a: {scripts: {}, network: {}}}", "'scripts' is microsandbox's key"),
+    ],
+)
+def test_a_restriction_that_would_be_lost_is_an_error(keyweir, text, words):
+    result = keyweir("import", keyweir.write("file", text))
+    assert (result.returncode, result.stdout) == (2, "") and words in result.stderr, result.stderr
+
+
+def test_cpus_and_paths_are_carried_over(keyweir):
+    text = """
+        cpus: 4.0
+        workdir: ${HOME}/x
+        mounts: ["${HOME}/x:/x:ro", {bind: "${HOME}", target: /h, readonly: yes}, "~/y:/y", "z:/z"]
+    """
+    boxes, said = imported(keyweir, "box.yaml", text)
+    assert boxes["box"]["volumes"] == ["~/x:/x:ro", "~:/h:ro", "./~/y:/y", "z:/z"]
+    assert (boxes["box"]["cpus"], boxes["box"]["workdir"], said) == (4, f"{keyweir.home}/x", "")
+    text = "sandboxes: {a: {cpus: 4.0, scope: none}, b: {cpus: 0.5}}"
+    boxes, said = imported(keyweir, "old.yaml", text)
+    assert [box["cpus"] for box in boxes.values()] == [4, 1] and "'cpus' becomes 1" in said
+    keyweir.write("Sandboxfile", "sandboxes: {a: {cpus: 4.0}}")
+    assert keyweir("check").returncode == 0
+
+
+SCRIPTS = """scripts: {greet: "echo \\"it's $1\\"", both: "greet one; greet $1", idle: "true"}"""
+
+
+@pytest.mark.parametrize(
+    "text, output",
+    [
+        ("{%s, cmd: [greet, me]}", "it's me\n"),
+        ("{%s, shell: bash, cmd: [both, two]}", "it's one\nit's two\n"),
+        ("{%s, entrypoint: [sh, -c], cmd: ['greet a && greet b']}", "it's a\nit's b\n"),
+        ("sandboxes: {box: {%s, command: [greet, me]}}", "it's me\n"),
+    ],
+)
+def test_a_command_takes_its_scripts_along(keyweir, text, output):
+    boxes, said = imported(keyweir, "box.yaml", text % SCRIPTS)
+    argv = boxes["box"].get("entrypoint", []) + boxes["box"]["command"]
+    env = {"PATH": keyweir.env["PATH"], "TMPDIR": str(keyweir.scratch)}
+    assert subprocess.check_output(argv, env=env, text=True) == output
+    assert "'idle' is left out" in said and "greet" not in said
