@@ -9,6 +9,7 @@ int command_attach(int argc, char **argv);
 int command_suggest(int argc, char **argv);
 int command_audit(int argc, char **argv);
 int command_check(int argc, char **argv);
+int command_trust(int argc, char **argv);
 int command_cp(int argc, char **argv);
 int command_daemon(int argc, char **argv);
 int command_disk(int argc, char **argv);

@@ -30,6 +30,7 @@ static const struct command {
     {"init", command_init, "write a Sandboxfile to start from"},
     {"import", command_import, "print a Sandboxfile made from another tool's file"},
     {"check", command_check, "validate a Sandboxfile, and show what it allows"},
+    {"trust", command_trust, "approve what a Sandboxfile grants of this host"},
     {"explain", command_explain, "decide a host or URL, and name the rule"},
     {"run", command_run, "run a command in a microVM behind the gate"},
     {"wrap", command_wrap, "run a command of this host behind the gate"},

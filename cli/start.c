@@ -58,8 +58,9 @@ int command_run(int argc, char **argv)
     struct launch launch = {&link_vm};
     const char *engine = NULL;
     const struct option_spec options[] = {
-        {"image", 0, "IMAGE", "in place of the file's image", .text = &launch.image},
-        {"disk", 0, "NAME", "use this kept disk, and make it if it is new", .text = &launch.disk},
+        {"image", 0, "IMAGE", "in place of the file's image", .text = &launch.request.image},
+        {"disk", 0, "NAME", "use this kept disk, and make it if it is new",
+         .text = &launch.request.disk},
         {"detach", 'd', NULL, "go on in the background, and print the ID", .flag = &launch.detach},
         {"engine", 0, "kvm|qemu", "by default kvm, where the host can run it", .text = &engine},
     };
@@ -73,7 +74,7 @@ int command_run(int argc, char **argv)
     if (result_failed(parse(usage, argc, argv, &launch, &arguments, &err)) ||
         result_failed(choose_engine(engine, &launch.engine, &err)))
         return error_report(&err);
-    launch.request.may_lack_file = launch.image || launch.disk;
+    launch.request.may_lack_file = launch.request.image || launch.request.disk;
     return launch_sandbox(&launch);
 }
 
@@ -130,6 +131,10 @@ int command_attach(int argc, char **argv)
     if (result_failed(parse(usage, argc, argv, &launch, &arguments, &err)) ||
         result_failed(check_attachment(wanted, &err)))
         return error_report(&err);
+    launch.request.tap = wanted->tap;
+    launch.request.netns = wanted->pid
+                               ? arena_printf(&arguments.arena, "/proc/%s/ns/net", wanted->pid)
+                               : wanted->netns;
     return launch_sandbox(&launch);
 }
 

@@ -88,7 +88,7 @@ static struct result set_value(struct netd *netd, struct lease *lease, const cha
 
     struct span value = buffer_span(&bytes);
 
-    TRY(secret_value_clean(&value, lease->name, "standard input", err));
+    TRY(secret_line_clean(&value, lease->name, "standard input", err));
     TRY(leases_put(&netd->leases, lease->name, lease->placeholder, value, &lease, err));
     lease->revoked = false;
     lease->due_ms = 0; /* its source no longer has a say */

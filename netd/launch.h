@@ -39,8 +39,6 @@ struct launch {
     const char *audit;
     const char **labels;
     char **command; /* may be empty */
-    const char *image;
-    const char *disk;
     enum vm_engine engine;
     bool detach;
     struct attachment_request attachment;

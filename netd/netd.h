@@ -66,9 +66,10 @@ struct netd {
     const struct launch *launch;
     struct arena arena;
     const char *id;
-    const char **command;  /* with no real value in it */
-    const char *real_file; /* the Sandboxfile, with links followed */
-    ino_t file_inode;      /* its inode when it was last read */
+    const char **command;   /* with no real value in it */
+    const char *real_file;  /* the Sandboxfile, with links followed */
+    ino_t file_inode;       /* its inode when it was last read */
+    const char *file_mount; /* where it comes from, if it is mounted by itself */
     time_t started;
     struct host_config config;
     struct sandbox first;    /* as it was at the start */

@@ -1,9 +1,12 @@
 /* Reads the Sandboxfile again. The new policy is whole before it replaces the old. */
 
+#include <fcntl.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/paths.h"
 #include "netd/netd.h"
+#include "policy/files/document.h"
 
 /* A running sandbox's environment cannot change, nor can the values that netd has read. */
 static struct result check_secrets(const struct netd *netd, const struct sandbox *next,
@@ -29,6 +32,36 @@ static struct result check_secrets(const struct netd *netd, const struct sandbox
     return RESULT_OK;
 }
 
+/* Adds the keys of `one` that `other` has otherwise, unless a reload can apply them. */
+static void add_changed_keys(const struct node *one, const struct node *other, bool only_missing,
+                             struct buffer *keys)
+{
+    for (const struct node *entry = one ? one->children : NULL; entry; entry = entry->next) {
+        const char *key = entry->key->text;
+
+        if (strcmp(key, "network") != 0 && strcmp(key, "secrets") != 0 &&
+            !(only_missing && node_get(other, key)) && !nodes_equal(entry, node_get(other, key)))
+            buffer_printf(keys, "%s'%s'", keys->len ? ", " : "", key);
+    }
+}
+
+static struct result check_fixed_keys(const struct netd *netd, const struct sandbox *next,
+                                      struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer keys = {0};
+
+    add_changed_keys(next->node, netd->first.node, false, &keys);
+    add_changed_keys(netd->first.node, next->node, true, &keys);
+    if (keys.failed)
+        return error_no_memory(err);
+    if (keys.len)
+        return error_usage(err,
+                           "a change of %s takes a new run, so nothing was reloaded; only "
+                           "'network' and 'secrets' can change in this one",
+                           buffer_text(&keys));
+    return RESULT_OK;
+}
+
 /* With no `content`, the file is read again. */
 static struct result load_next(struct netd *netd, struct span content, struct sandbox *next,
                                struct error *err)
@@ -48,6 +81,7 @@ static struct result load_next(struct netd *netd, struct span content, struct sa
     if (arena.failed)
         return error_no_memory(err);
     TRY(sandbox_load(&request, &netd->config, next, err));
+    TRY(check_fixed_keys(netd, next, err));
     TRY(check_secrets(netd, next, err));
     return ruleset_replace(&netd->ruleset, next->policy, &netd->stand_ins, err);
 }
@@ -70,6 +104,52 @@ static struct result switch_to(struct netd *netd, struct sandbox *next, struct r
     return loaded;
 }
 
+/* If the file is a mount of its own, adds its path in the file system that it comes from. The
+ * kernel follows a rename there, and marks a removal. */
+static void add_mount_source(const char *path, struct buffer *out)
+{
+    struct statx status;
+
+    if (statx(AT_FDCWD, path, 0, STATX_MNT_ID, &status) < 0 ||
+        !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+        return;
+
+    FILE *mounts = fopen("/proc/self/mountinfo", "re");
+    AUTO_FREE char *line = NULL;
+    size_t size = 0;
+
+    while (mounts && getline(&line, &size, mounts) > 0) {
+        struct span fields = span_of(line);
+        uint64_t id;
+
+        if (!span_to_number(span_split(&fields, ' '), UINT64_MAX, &id) || id != status.stx_mnt_id)
+            continue;
+        span_split(&fields, ' '); /* its parent */
+        span_split(&fields, ' '); /* its device */
+        buffer_add(out, span_split(&fields, ' '));
+    }
+    if (mounts)
+        fclose(mounts);
+}
+
+/* A mount of one file keeps showing the old one after an editor has put a new one in its place. */
+static struct result check_mount(const struct netd *netd, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer source = {0};
+
+    add_mount_source(netd->first.file, &source);
+    if (source.failed)
+        return error_no_memory(err);
+    if (span_ends_with(buffer_span(&source), SPAN("//deleted")) ||
+        (source.len && netd->file_mount && !span_is(buffer_span(&source), netd->file_mount)))
+        return error_usage(err,
+                           "%s is mounted as a single file, and was replaced outside, so its new "
+                           "text cannot be read here; restart the container, and mount the file's "
+                           "folder instead",
+                           netd->first.file);
+    return RESULT_OK;
+}
+
 static struct result load_file(struct netd *netd, struct sandbox *next, struct error *err)
 {
     if (!netd->first.file)
@@ -84,13 +164,19 @@ static struct result load_file(struct netd *netd, struct sandbox *next, struct e
         !span_is(span_of(netd->real_file), real.text))
         return error_usage(err, "%s now leads to another file; that takes a new run",
                            netd->first.file);
+    TRY(check_mount(netd, err));
     return load_next(netd, SPAN(""), next, err);
 }
 
 void netd_note_file(struct netd *netd)
 {
+    CLEANUP(buffer_free) struct buffer source = {0};
     struct stat status;
 
+    if (netd->first.file && !netd->file_mount)
+        add_mount_source(netd->first.file, &source);
+    if (source.len)
+        netd->file_mount = arena_printf(&netd->arena, "%s", buffer_text(&source));
     netd->file_inode = netd->first.file && stat(netd->first.file, &status) == 0 ? status.st_ino : 0;
 }
 
@@ -106,6 +192,16 @@ static bool lies_in_writable_volume(const struct netd *netd)
     return false;
 }
 
+static bool host_config_has_changed(const struct netd *netd)
+{
+    struct stat status;
+
+    TEXTS_FOREACH (file, netd->config.files)
+        if (stat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_mtime > netd->started)
+            return true;
+    return false;
+}
+
 struct result netd_reload(struct netd *netd, const char **warning, struct error *err)
 {
     ino_t before = netd->file_inode;
@@ -113,11 +209,13 @@ struct result netd_reload(struct netd *netd, const char **warning, struct error 
 
     TRY(switch_to(netd, &next, load_file(netd, &next, err), err));
     netd_note_file(netd);
-    *warning =
-        netd->file_inode != before && lies_in_writable_volume(netd)
-            ? "the Sandboxfile was saved as a new file in a folder that the guest can write to, so "
-              "it was open to the guest for a moment; 'keyweir check' shows what it says now"
-            : NULL;
+    *warning = NULL;
+    if (netd->file_inode != before && lies_in_writable_volume(netd))
+        *warning = "the Sandboxfile was saved as a new file in a folder that the guest can write "
+                   "to, so it was open to the guest for a moment; 'keyweir check' shows what it "
+                   "says now";
+    else if (host_config_has_changed(netd))
+        *warning = "the host configuration has changed too; that takes a new run";
     return RESULT_OK;
 }
 

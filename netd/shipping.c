@@ -15,16 +15,25 @@
 #include "netd/trust.h"
 #include "netd/upstream/outbound.h"
 
-static void write_order(const struct shipping *shipping, size_t sink, struct buffer *order)
+/* A sink of the system's is reached with the system's resolvers and CA, where it names any. */
+static struct result write_order(const struct shipping *shipping, size_t sink, struct buffer *order,
+                                 struct error *err)
 {
     const struct host_config *config = shipping->config;
+    const struct host_config *owner = host_config_of_sink(config, config->audit.sinks[sink]);
+    const struct host_config *resolving = owner->dns_count ? owner : config;
+    AUTO_CLOSE int own_roots = -1;
 
+    if (owner != config && owner->ca_file)
+        TRY(trust_load_roots(owner->ca_file, &own_roots, err));
     buffer_add_number(order, outbound_mark(), 4);
     buffer_add_number(order, shipping->follows, 1);
     buffer_add_string(order, config->audit.sinks[sink]);
     buffer_add(order, buffer_span(&shipping->logs));
-    buffer_add_prefixed(order, span_bytes(config->dns, config->dns_count * sizeof *config->dns), 2);
-    trust_add_roots(shipping->roots, order);
+    buffer_add_prefixed(
+        order, span_bytes(resolving->dns, resolving->dns_count * sizeof *resolving->dns), 2);
+    trust_add_roots(own_roots >= 0 ? own_roots : shipping->roots, order);
+    return order->failed ? error_no_memory(err) : RESULT_OK;
 }
 
 static struct result start_shipper(struct shipping *shipping, size_t sink, struct error *err)
@@ -34,9 +43,7 @@ static struct result start_shipper(struct shipping *shipping, size_t sink, struc
     struct path program;
     struct path state;
 
-    write_order(shipping, sink, &order);
-    if (order.failed)
-        return error_no_memory(err);
+    TRY(write_order(shipping, sink, &order, err));
     TRY(path_beside_program("keyweir-ship", &program, err));
     TRY(folder_path(FOLDER_STATE, "", &state, err));
     TRY(path_format(&state, err, "KEYWEIR_STATE_DIR=%s", state.text));

@@ -3,6 +3,9 @@
 
 #include "policy/rule.h"
 
+/* The administrator's. */
+#define SYSTEM_FOLDER "/etc/keyweir"
+
 enum {
     RESOLVERS_MAX = 8
 };
@@ -60,6 +63,7 @@ struct ceiling {
     bool limits_secrets;
     const char **secrets;
     bool limits_volumes;
+    bool limits_image;    /* a local one must lie in `volumes` too */
     const char **volumes; /* absolute, with links followed */
 };
 
@@ -118,6 +122,8 @@ struct host_config {
     struct rules no_proxy;
     struct vault_entry *vault;
     struct audit_config audit;
+    /* `audit` and `upstream` of the system's file, if that has sinks and another was chosen. */
+    struct host_config *system;
     struct tenant *tenants; /* LOCAL_TENANT is always among them */
     struct prefix *public_ranges;
     size_t public_range_count;
@@ -130,6 +136,9 @@ MUST_USE struct result host_config_load(const char *path, struct host_config *co
 
 MUST_USE struct result sink_parse(const char *text, struct arena *arena, struct sink *sink,
                                   struct error *err);
+
+/* The configuration that names this one of `audit.sinks`. */
+const struct host_config *host_config_of_sink(const struct host_config *config, const char *sink);
 
 /* A proxy is set, and `no_proxy` does not exempt this destination. */
 bool host_config_uses_proxy(const struct host_config *config,

@@ -21,11 +21,12 @@ enum image_kind {
 
 struct image_source {
     enum image_kind kind;
-    const char *text;      /* as written */
-    const char *name;      /* in its shortest form, with a tag or a digest */
-    const char *path;      /* absolute */
-    const char *transport; /* skopeo's, such as "oci:"; "" if none was written */
-    const char *tag;       /* within a layout or archive, with its colon; or "" */
+    const char *text;        /* as written */
+    const char *name;        /* in its shortest form, with a tag or a digest */
+    const char *path;        /* absolute */
+    const char *transport;   /* skopeo's, such as "oci:"; "" if none was written */
+    const char *tag;         /* within a layout or archive, with its colon; or "" */
+    const struct node *node; /* where a sandbox's is written */
 };
 
 struct volume {

@@ -21,7 +21,6 @@ struct secret_spec {
     uint32_t ttl_s;          /* or 0 */
     const char *git_user;    /* git gets the placeholder as this user's password; or NULL */
     const char **git_hosts;
-    bool is_bare;    /* a catalogue name, and nothing else */
     bool is_given;   /* its value is a tenant's own, and none of the host's */
     bool is_granted; /* it goes no further than the catalogue or its vault entry says */
 };
@@ -48,6 +47,10 @@ struct sandbox_request {
     const char *name;     /* or NULL for the file's only sandbox */
     const char **allow;   /* each --allow; may be NULL */
     const char **secrets; /* each --secret; may be NULL */
+    const char *image;    /* --image, or NULL */
+    const char *disk;     /* --disk, or NULL */
+    const char *netns;    /* the path of the network namespace that `attach` gates, or NULL */
+    const char *tap;      /* the device that it makes, or NULL */
     struct span content;  /* if set, it stands for what the file holds now */
     const char *tenant;   /* of the host configuration, whose grants then bound it; or NULL */
     /* May add to the policy before that is checked. The policy's arena holds what is added. */
@@ -64,10 +67,30 @@ MUST_USE struct result sandbox_load(const struct sandbox_request *request,
                                     const struct host_config *config, struct sandbox *sandbox,
                                     struct error *err);
 
+/* For a kept disk that was made without this tenant's grants. `image` is as its label has it. */
+MUST_USE struct result tenant_check_disk(const struct tenant *tenant, const char *name,
+                                         const char *image, uint64_t size, struct error *err);
+
 /* Prints what each sandbox of the file may reach, and warns of rules that undo one another. */
 MUST_USE struct result sandboxfile_describe(const struct sandbox_request *request,
                                             const struct host_config *config, struct buffer *out,
                                             struct error *err);
+
+/* Approves what each sandbox of the file is granted, and prints that. */
+MUST_USE struct result sandboxfile_trust(const struct sandbox_request *request,
+                                         const struct host_config *config, struct buffer *out,
+                                         struct error *err);
+
+/* Adds its `network` and `secrets` as a line of JSON that is YAML too. It has what the command line
+ * and ceilings added, but no placeholder, and none of the secrets that `lent` has as NAME[@HOST].
+ */
+void sandbox_print_rules(const struct sandbox *sandbox, const char *const *lent,
+                         struct buffer *out);
+/* Reads such a line, for comparing: no ceiling applies, and its rules need not fit together. */
+MUST_USE struct result sandbox_load_rules(struct span rules, const struct host_config *config,
+                                          struct sandbox *sandbox, struct error *err);
+/* Where one of its secrets is declared, or NULL. */
+const struct node *secret_node(const struct sandbox *sandbox, const char *name);
 
 void sandbox_free(struct sandbox *sandbox);
 

@@ -89,7 +89,7 @@ static void succeed(struct minter *minter, struct span value, uint64_t lifetime_
         conclude(minter, "kept as it was set");
         return;
     }
-    if (result_failed(secret_value_clean(&value, minter->spec->name, "its answer", &err))) {
+    if (result_failed(secret_line_clean(&value, minter->spec->name, "its answer", &err))) {
         fail(minter, "", span_of(strstr(err.text, "the value in")));
         return;
     }

@@ -1,6 +1,6 @@
 #include <libgen.h>
 
-#include "base/paths.h"
+#include "base/folders.h"
 #include "netd/covers.h"
 #include "netd/vm/guest.h"
 #include "policy/files/document.h"
@@ -53,6 +53,31 @@ static struct result keep_placeholders(struct netd *netd, struct disk *disk, str
     return disk->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
+static struct result check_disk_is_ours(struct netd *netd, const char *name,
+                                        const struct disk *disk, struct error *err)
+{
+    const struct sandbox_request *request = &netd->launch->request;
+    const struct image_source *image = &netd->first.machine.image;
+
+    /* The daemon gives each tenant a state folder, whose disks are all that tenant's own. */
+    if (request->tenant && getenv(HOST_STATE_VARIABLE))
+        return RESULT_OK;
+    /* A stranger's Sandboxfile could give its sandbox any name. */
+    if (!request->disk && disk->label.file && !span_is(span_of(netd->real_file), disk->label.file))
+        return error_usage(err,
+                           "the disk '%s' belongs to %s; give --disk %s to use it here, or --disk "
+                           "with another name for a new one",
+                           name, disk->label.file, name);
+    if (!request->tenant)
+        return RESULT_OK;
+
+    /* The label has a path as it was written, so perhaps a relative one. */
+    bool is_as_written = image->path && span_is(span_of(disk->label.image), image->text);
+
+    return tenant_check_disk(host_config_tenant(&netd->config, request->tenant), name,
+                             is_as_written ? image->path : disk->label.image, disk->size, err);
+}
+
 static struct result open_kept_disk(struct guest *guest, const char *name, struct error *err)
 {
     struct netd *netd = guest->netd;
@@ -67,14 +92,7 @@ static struct result open_kept_disk(struct guest *guest, const char *name, struc
         fd_close(&disk->image);
     }
     TRY(disk_open(name, disk, err));
-    /* A stranger's Sandboxfile could give its sandbox any name. A tenant's disks are all its own.
-     */
-    if (!netd->launch->disk && !netd->launch->request.tenant && disk->label.file &&
-        !span_is(span_of(netd->real_file), disk->label.file))
-        return error_usage(err,
-                           "the disk '%s' belongs to %s; give --disk %s to use it here, or --disk "
-                           "with another name for a new one",
-                           name, disk->label.file, name);
+    TRY(check_disk_is_ours(netd, name, disk, err));
     if (image && !span_is(span_of(disk->label.image), image))
         notice("the disk '%s' keeps the image that it was made from, %s", name,
                disk->label.image ? disk->label.image : "which has no name");
@@ -122,15 +140,11 @@ static struct result check_volume(const struct volume *volume, struct error *err
 struct result guest_prepare(struct guest *guest, struct error *err)
 {
     struct netd *netd = guest->netd;
-    struct machine_spec *machine = &netd->first.machine;
-    const char *disk = netd->launch->disk ? netd->launch->disk
-                       : machine->persist ? netd->first.name
-                                          : NULL;
-    AUTO_FREE char *here = getcwd(NULL, 0);
+    const struct machine_spec *machine = &netd->first.machine;
+    const char *disk = netd->launch->request.disk ? netd->launch->request.disk
+                       : machine->persist         ? netd->first.name
+                                                  : NULL;
 
-    if (netd->launch->image)
-        TRY(image_source_parse(netd->launch->image, here ? here : ".", &netd->arena,
-                               &machine->image, err));
     for (size_t i = 0; i < machine->volume_count; i++)
         TRY(check_volume(&machine->volumes[i], err));
     if (disk) {

@@ -1,4 +1,9 @@
-/* A Sandboxfile that keyweir found by itself may be a stranger's. */
+/* A Sandboxfile that keyweir found by itself may be a stranger's.
+ *
+ * Each approval is a file in a folder that is named by the hash of the Sandboxfile's path. It has
+ * the format's version, the approved rules as a line of JSON, and then a line for each thing of the
+ * host's that was granted. Those are listed as resolved, since a link can change them while the
+ * Sandboxfile stays. A sandbox may start if one approval covers all that it is granted. */
 #include <openssl/sha.h>
 #include <stdio.h>
 
@@ -7,6 +12,33 @@
 #include "base/text.h"
 #include "policy/files/parts.h"
 #include "policy/ranges.h"
+#include "policy/widening.h"
+
+#define FORMAT_LINE "keyweir approval 2"
+#define READ "read "
+#define READ_AND_CHANGE "read and change "
+
+enum {
+    APPROVAL_SIZE_MAX = 64 << 20
+};
+
+/* What a sandbox's file grants. */
+struct grants {
+    struct arena arena;
+    const char **resources; /* each says what it may do with a thing of the host's */
+    const char **sources;   /* the same for where its secrets come from */
+    struct buffer listing;  /* for the user; empty if nothing needs approval */
+    struct buffer approval;
+    struct path folder;
+    struct path file;
+};
+
+static void grants_free(struct grants *grants)
+{
+    arena_free(&grants->arena);
+    buffer_free(&grants->listing);
+    buffer_free(&grants->approval);
+}
 
 static bool lies_outside(const char *path, const char *file)
 {
@@ -16,69 +48,217 @@ static bool lies_outside(const char *path, const char *file)
     return realpath(path, real.text) && !(folder && path_within(real.text, folder));
 }
 
-static void add_wish(struct buffer *wishes, const char *what, const char *text)
+static const char *resolved(struct grants *grants, const char *path)
 {
-    buffer_printf(wishes, "  %s ", what);
-    text_as_ascii(wishes, span_of(text));
-    buffer_printf(wishes, "\n");
+    struct path real;
+
+    return realpath(path, real.text) ? arena_printf(&grants->arena, "%s", real.text) : path;
 }
 
-static void list_machine_wishes(const struct sandbox *sandbox, struct buffer *wishes)
+/* With backslashes doubled, no two objects come out alike. */
+static void add_line(struct grants *grants, const char ***list, const char *verb,
+                     const char *object)
 {
-    const struct machine_spec *machine = &sandbox->machine;
-    const struct image_source *image = &machine->image;
+    CLEANUP(buffer_free) struct buffer unambiguous = {0};
+    CLEANUP(buffer_free) struct buffer line = {0};
+
+    replace_all(&unambiguous, span_of(object), SPAN("\\"), SPAN("\\\\"));
+    text_as_ascii(&line, buffer_span(&unambiguous));
+    texts_add(&grants->arena, list, arena_printf(&grants->arena, "%s%s", verb, buffer_text(&line)));
+    grants->arena.failed |= unambiguous.failed || line.failed;
+}
+
+static void add_resource(struct grants *grants, const char *verb, const char *object)
+{
+    add_line(grants, &grants->resources, verb, object);
+}
+
+static void list_image(const struct sandbox *sandbox, struct grants *grants)
+{
+    const struct image_source *image = &sandbox->machine.image;
     struct address registry;
 
+    if (image->kind == IMAGE_NONE || !image->node->file)
+        return;
     if (image->kind == IMAGE_LOCAL && lies_outside(image->path, sandbox->file))
-        add_wish(wishes, "use as its image", image->path);
+        add_resource(grants, "use as its image ", resolved(grants, image->path));
     if (image->kind == IMAGE_NAMED && image_registry_address(image->name, &registry) &&
         address_reach(registry) != REACH_PUBLIC && address_reach(registry) != REACH_LOOPBACK)
-        add_wish(wishes, "pull from the private address of", image->name);
-    for (size_t i = 0; i < machine->volume_count; i++)
-        if (lies_outside(machine->volumes[i].source, sandbox->file))
-            add_wish(wishes, machine->volumes[i].is_read_only ? "read" : "read and change",
-                     machine->volumes[i].source);
-    for (size_t i = 0; i < machine->port_count; i++)
-        if (address_reach(machine->ports[i].host.address) != REACH_LOOPBACK)
-            add_wish(wishes, "listen for other machines on", machine->ports[i].text);
+        add_resource(grants, "pull from the private address of ", image->name);
 }
 
-static void list_wishes(const struct sandbox *sandbox, struct buffer *wishes)
+static void list_resources(const struct sandbox *sandbox, struct grants *grants)
 {
-    const struct policy *policy = sandbox->policy;
+    const struct machine_spec *machine = &sandbox->machine;
+
+    list_image(sandbox, grants);
+    for (size_t i = 0; i < machine->volume_count; i++)
+        if (lies_outside(machine->volumes[i].source, sandbox->file))
+            add_resource(grants, machine->volumes[i].is_read_only ? READ : READ_AND_CHANGE,
+                         machine->volumes[i].source);
+    for (size_t i = 0; i < machine->port_count; i++)
+        if (address_reach(machine->ports[i].host.address) != REACH_LOOPBACK)
+            add_resource(grants, "listen for other machines on ",
+                         endpoint_text(machine->ports[i].host).text);
+    TEXTS_FOREACH (path, sandbox->expose)
+        add_resource(grants, "lift the cover from ", resolved(grants, path));
+    TEXTS_FOREACH (name, sandbox->expose_variables)
+        add_resource(grants, "get the real value of $", name);
+}
+
+static void list_sources(const struct sandbox *sandbox, struct grants *grants)
+{
+    static const char *const kinds[] = {
+        [SECRET_FROM_ENV] = "env", [SECRET_FROM_FILE] = "file", [SECRET_FROM_VAULT] = "vault"};
 
     for (size_t i = 0; i < sandbox->secret_count; i++) {
         const struct secret_spec *secret = &sandbox->secrets[i];
-        CLEANUP(buffer_free) struct buffer text = {0};
+        const struct secret_place *from = &secret->from;
+        const char *verb =
+            arena_printf(&grants->arena, "take %s from %s:", secret->name, kinds[from->source]);
+        const char *location =
+            from->source == SECRET_FROM_FILE ? resolved(grants, from->location) : from->location;
 
-        describe_secret(sandbox, secret, &text);
-        if (!secret->is_bare && policy_binding(policy, secret->name)->hosts.first->node->file)
-            add_wish(wishes, "send the secret", buffer_text(&text));
+        /* Where a link leads is shown, since the secret's own line names only the link. */
+        if (secret_node(sandbox, secret->name)->file)
+            add_line(grants,
+                     strcmp(location, from->location) ? &grants->resources : &grants->sources, verb,
+                     location);
     }
-    for (const struct rule *rule = policy->allow.first; rule; rule = rule->next)
-        if (rule->node->file &&
-            (rule_reaches_private(rule) || strcmp(rule->name, HOST_INTERNAL) == 0))
-            add_wish(wishes, "reach the private address of", rule->text);
-    list_machine_wishes(sandbox, wishes);
 }
 
-/* An approval is an empty file, named by the hash of what was approved. The wishes are part of
- * that, since a link or a relative path can change them while the content stays. */
-static struct result approval_path(const struct sandbox *sandbox, struct span wishes,
-                                   struct path *path, struct error *err)
+/* What the command line adds is the user's own wish. */
+static bool needs_approval(const struct widening *widening)
 {
-    CLEANUP(buffer_free) struct buffer approved = {0};
+    return widening->touches_host && (!widening->node || widening->node->file);
+}
+
+static struct result add_digest(struct path *path, const char *folder, struct span bytes,
+                                struct error *err)
+{
     CLEANUP(buffer_free) struct buffer name = {0};
     uint8_t digest[SHA256_DIGEST_LENGTH];
 
-    buffer_add_string(&approved, sandbox->file);
-    buffer_add_prefixed(&approved, wishes, 4);
-    buffer_add(&approved, sandbox->content);
-    if (approved.failed || !SHA256((const uint8_t *)approved.data, approved.len, digest))
+    if (!SHA256((const uint8_t *)bytes.data, bytes.len, digest))
         return error_no_memory(err);
     text_as_hex(&name, span_bytes(digest, sizeof digest));
-    TRY(folder_ensure(FOLDER_STATE, APPROVALS_FOLDER, path, err));
-    return path_format(path, err, "%s/%s", path->text, buffer_text(&name));
+    if (!*buffer_text(&name))
+        return error_no_memory(err);
+    return path_format(path, err, "%s/%s", folder, buffer_text(&name));
+}
+
+static struct result list_grants(const struct sandbox *sandbox, struct grants *grants,
+                                 struct error *err)
+{
+    list_resources(sandbox, grants);
+    list_sources(sandbox, grants);
+    for (const struct widening *widening = widenings_find(NULL, sandbox, &grants->arena); widening;
+         widening = widening->next) {
+        if (!needs_approval(widening))
+            continue;
+        buffer_printf(&grants->listing, "  ");
+        text_as_ascii(&grants->listing, span_of(widening->text));
+        buffer_printf(&grants->listing, "\n");
+    }
+    buffer_printf(&grants->approval, FORMAT_LINE "\n");
+    sandbox_print_file_rules(sandbox, &grants->approval);
+    buffer_printf(&grants->approval, "\n");
+    TEXTS_FOREACH (line, grants->sources)
+        buffer_printf(&grants->approval, "%s\n", line);
+    TEXTS_FOREACH (line, grants->resources) {
+        buffer_printf(&grants->listing, "  %s\n", line);
+        buffer_printf(&grants->approval, "%s\n", line);
+    }
+    if (grants->arena.failed || grants->listing.failed || grants->approval.failed)
+        return error_no_memory(err);
+    if (grants->listing.len == 0)
+        return RESULT_OK;
+    TRY(folder_path(FOLDER_STATE, APPROVALS_FOLDER, &grants->folder, err));
+    TRY(add_digest(&grants->folder, grants->folder.text, span_of(sandbox->file), err));
+    return add_digest(&grants->file, grants->folder.text, buffer_span(&grants->approval), err);
+}
+
+/* The path that follows `verb` in the line, or nothing. */
+static struct span path_after(struct span line, const char *verb)
+{
+    struct span path = span_after(line, strlen(verb));
+
+    return span_starts_with(line, span_of(verb)) && span_starts_with(path, SPAN("/")) ? path
+                                                                                      : SPAN("");
+}
+
+static bool lies_below(struct span path, struct span folder)
+{
+    return path.len && folder.len && span_starts_with(path, folder) &&
+           (folder.len == 1 || path.len == folder.len || path.data[folder.len] == '/');
+}
+
+/* A volume covers the folders below it, and a writable one covers reading them. */
+static bool line_covers(struct span approved, struct span wanted)
+{
+    struct span writable = path_after(approved, READ_AND_CHANGE);
+
+    return span_equal(approved, wanted) ||
+           lies_below(path_after(wanted, READ_AND_CHANGE), writable) ||
+           lies_below(path_after(wanted, READ), writable) ||
+           lies_below(path_after(wanted, READ), path_after(approved, READ));
+}
+
+static bool lines_cover(struct span approved, const char *const *wanted)
+{
+    TEXTS_FOREACH (line, wanted) {
+        bool is_covered = false;
+
+        for (struct span rest = approved; rest.len && !is_covered;)
+            is_covered = line_covers(span_split(&rest, '\n'), span_of(line));
+        if (!is_covered)
+            return false;
+    }
+    return true;
+}
+
+/* One that cannot be read, or no longer loads, approves nothing. */
+static bool approval_covers(const char *path, const struct sandbox *sandbox,
+                            const struct host_config *config, const struct grants *grants)
+{
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    CLEANUP(sandbox_free) struct sandbox approved = {0};
+    struct error ignored;
+
+    if (result_failed(file_read(path, APPROVAL_SIZE_MAX, &bytes, &ignored)))
+        return false;
+
+    struct span lines = buffer_span(&bytes);
+    struct span format = span_split(&lines, '\n');
+    struct span rules = span_split(&lines, '\n');
+
+    if (!span_is(format, FORMAT_LINE) || !lines_cover(lines, grants->sources) ||
+        !lines_cover(lines, grants->resources) ||
+        result_failed(sandbox_load_rules(rules, config, &approved, &ignored)))
+        return false;
+    for (const struct widening *widening = widenings_find(&approved, sandbox, &approved.arena);
+         widening; widening = widening->next)
+        if (needs_approval(widening))
+            return false;
+    return !approved.arena.failed;
+}
+
+static bool is_approved(const struct sandbox *sandbox, const struct host_config *config,
+                        struct grants *grants)
+{
+    if (access(grants->file.text, F_OK) == 0)
+        return true;
+    TEXTS_FOREACH (name, folder_list(&grants->arena, grants->folder.text))
+        if (approval_covers(arena_printf(&grants->arena, "%s/%s", grants->folder.text, name),
+                            sandbox, config, grants))
+            return true;
+    return false;
+}
+
+static struct result remember(const struct grants *grants, struct error *err)
+{
+    TRY(folder_make(grants->folder.text, 0700, err));
+    return file_replace(grants->file.text, buffer_span(&grants->approval), 0600, err);
 }
 
 static bool user_agrees(void)
@@ -91,27 +271,38 @@ static bool user_agrees(void)
     return span_is_nocase(word, "y") || span_is_nocase(word, "yes");
 }
 
-struct result require_approval(const struct sandbox *sandbox, struct error *err)
+struct result require_approval(const struct sandbox *sandbox, const struct host_config *config,
+                               struct error *err)
 {
-    CLEANUP(buffer_free) struct buffer wishes = {0};
+    CLEANUP(grants_free) struct grants grants = {0};
     CLEANUP(buffer_free) struct buffer file = {0};
-    struct path path;
 
-    list_wishes(sandbox, &wishes);
-    if (wishes.failed)
-        return error_no_memory(err);
-    if (wishes.len == 0)
+    /* Whoever can write there can write the host configuration. The sidecar's image looks there. */
+    if (path_within(sandbox->file, SYSTEM_FOLDER))
         return RESULT_OK;
-    TRY(approval_path(sandbox, buffer_span(&wishes), &path, err));
-    if (access(path.text, F_OK) == 0)
+    TRY(list_grants(sandbox, &grants, err));
+    if (grants.listing.len == 0 || is_approved(sandbox, config, &grants))
         return RESULT_OK;
     text_as_ascii(&file, span_of(sandbox->file));
-    fprintf(stderr, "keyweir: %s wants to\n%s", buffer_text(&file), buffer_text(&wishes));
+    fprintf(stderr, "keyweir: %s wants to\n%s", buffer_text(&file), buffer_text(&grants.listing));
     if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
         return error_usage(err, "that needs your approval, and there is no terminal to ask on; "
-                                "read the file, then name it with -f");
-    fputs("Allow that, for as long as the file stays as it is? [y/N] ", stderr);
+                                "read the file, then run 'keyweir trust' or name it with -f");
+    fputs("Allow that, for as long as the file asks for no more? [y/N] ", stderr);
     if (!user_agrees())
         return error_usage(err, "not approved, so nothing was started");
-    return file_replace(path.text, SPAN(""), 0600, err);
+    return remember(&grants, err);
+}
+
+struct result approve(const struct sandbox *sandbox, struct buffer *out, struct error *err)
+{
+    CLEANUP(grants_free) struct grants grants = {0};
+
+    TRY(list_grants(sandbox, &grants, err));
+    if (grants.listing.len == 0) {
+        buffer_printf(out, "%s needs no approval\n", sandbox->name);
+        return RESULT_OK;
+    }
+    buffer_printf(out, "%s may\n%s", sandbox->name, buffer_text(&grants.listing));
+    return remember(&grants, err);
 }

@@ -28,7 +28,7 @@ struct result read_ceiling(struct reader *reader, const struct node *node, struc
     ceiling->file = node->file;
     ceiling->limits_allow = node_get(node, "allow");
     ceiling->limits_secrets = node_get(node, "secrets");
-    ceiling->limits_volumes = node_get(node, "volumes");
+    ceiling->limits_volumes = ceiling->limits_image = node_get(node, "volumes");
     TRY(read_keys(reader, node, "allow block secrets volumes", ""));
     TRY(read_real_paths(reader, node_get(node, "volumes"), &ceiling->volumes));
     TRY(read_rules(reader, node_get(node, "allow"), USE_ALLOW, &ceiling->allow));
@@ -37,7 +37,7 @@ struct result read_ceiling(struct reader *reader, const struct node *node, struc
 }
 
 /* A `*` in an inner pattern is matched as a character, which only an outer `*` can do. */
-static bool patterns_cover(const char *const *outer, const char *const *inner)
+bool patterns_cover(const char *const *outer, const char *const *inner)
 {
     TEXTS_FOREACH (wanted, inner) {
         bool covered = false;
@@ -50,8 +50,7 @@ static bool patterns_cover(const char *const *outer, const char *const *inner)
     return true;
 }
 
-/* Where no list means no restriction. */
-static bool restriction_covers(const char *const *outer, const char *const *inner)
+bool restriction_covers(const char *const *outer, const char *const *inner)
 {
     return !outer || (inner && patterns_cover(outer, inner));
 }
@@ -78,28 +77,66 @@ bool rule_covers(const struct rule *outer, const struct rule *inner, const struc
            restriction_covers(outer->paths, inner->paths);
 }
 
-static bool has_git_rule(const struct rules *rules, const struct rule *host, bool covering)
+bool rules_cover(const struct rules *outer, const struct rule *inner)
 {
-    for (const struct rule *rule = rules->first; rule; rule = rule->next)
-        if (rule->repository && rules_overlap(rule, host) &&
-            (!covering || rule_host_covers(rule, host)))
+    for (size_t i = 0; i < inner->service_count; i++) {
+        const struct rule *rule = outer->first;
+
+        while (rule && !rule_covers(rule, inner, &inner->services[i]))
+            rule = rule->next;
+        if (!rule)
+            return false;
+    }
+    return true;
+}
+
+static bool amount_covers(uint64_t outer, uint64_t inner)
+{
+    return !outer || (inner && inner <= outer);
+}
+
+bool limits_cover(const struct limits *outer, const struct limits *inner)
+{
+    return amount_covers(outer->upload, inner->upload) &&
+           amount_covers(outer->tokens, inner->tokens) &&
+           amount_covers(outer->connections, inner->connections) &&
+           amount_covers(outer->names, inner->names) &&
+           amount_covers(outer->requests, inner->requests) &&
+           (!outer->requests || (uint64_t)inner->requests * outer->requests_period_s <=
+                                    (uint64_t)outer->requests * inner->requests_period_s);
+}
+
+/* The policy has git rules wherever `git` and `rule` meet. */
+static bool keeps_git_rule(const struct policy *policy, const struct rule *git,
+                           const struct rule *rule)
+{
+    for (const struct rule *own = policy->allow.first; own; own = own->next)
+        if (own->repository && rules_overlap(own, rule) && rules_overlap(own, git) &&
+            (rule_host_covers(own, git) || rule_host_covers(own, rule)))
             return true;
     return false;
 }
 
-static bool is_granted(const struct ceiling *ceiling, const struct policy *policy,
-                       const struct rule *rule, const struct service *service)
+bool rules_grant(const struct rules *granted, const struct policy *policy, const struct rule *rule,
+                 const struct service *service)
 {
-    /* Where the ceiling has git rules they alone decide pushes, so the sandbox's must too. */
-    bool git_alone = has_git_rule(&ceiling->allow, rule, false);
+    bool git_alone = false;
 
-    if (git_alone && !rule->repository && rule_has_method(rule, "POST") &&
-        !has_git_rule(&policy->allow, rule, true))
-        return false;
-    for (const struct rule *outer = ceiling->allow.first; outer; outer = outer->next)
+    /* Where git rules are granted they alone decide pushes, so the policy's must too. */
+    for (const struct rule *git = granted->first; git; git = git->next) {
+        if (!git->repository || !rules_overlap(git, rule))
+            continue;
+        git_alone = true;
+        if (!rule->repository && rule_has_method(rule, "POST") &&
+            !keeps_git_rule(policy, git, rule))
+            return false;
+    }
+    for (const struct rule *outer = granted->first; outer; outer = outer->next)
         if (rule_covers(outer, rule, service) &&
             (rule_reaches_private(outer) || !rule_reaches_private(rule)) &&
-            !(git_alone && rule->push && !outer->repository))
+            !(git_alone && rule->push && !outer->repository) &&
+            (limits_cover(&outer->limits, &rule->limits) ||
+             limits_cover(&outer->limits, &policy->limits)))
             return true;
     return false;
 }
@@ -115,7 +152,7 @@ static struct result check_network(const struct ceiling *ceiling, const struct s
                           ceiling->file);
     for (const struct rule *rule = policy->allow.first; rule; rule = rule->next)
         for (size_t i = 0; i < rule->service_count; i++)
-            if (!is_granted(ceiling, policy, rule, &rule->services[i]))
+            if (!rules_grant(&ceiling->allow, policy, rule, &rule->services[i]))
                 return node_error(rule->node, err,
                                   "'%s' allows more than the ceiling in %s; "
                                   "narrow it, or ask the host's administrator",
@@ -123,17 +160,21 @@ static struct result check_network(const struct ceiling *ceiling, const struct s
     return RESULT_OK;
 }
 
-static struct result check_volume(const struct ceiling *ceiling, const struct volume *volume,
-                                  struct error *err)
+static struct result check_folder(const struct ceiling *ceiling, const char *path,
+                                  const struct node *node, struct error *err)
 {
+    struct path real;
+
+    if (realpath(path, real.text))
+        path = real.text;
     /* A path that does not exist yet has kept its "..". */
-    TEXTS_FOREACH (folder, strstr(volume->source, "/../") ? NULL : ceiling->volumes)
-        if (path_within(volume->source, folder))
+    TEXTS_FOREACH (folder, strstr(path, "/../") ? NULL : ceiling->volumes)
+        if (path_within(path, folder))
             return RESULT_OK;
-    return node_error(volume->node, err,
+    return node_error(node, err,
                       "%s lies outside the folders that the ceiling in %s allows as volumes; move "
                       "it, or ask the host's administrator",
-                      volume->node->text, ceiling->file);
+                      node->text, ceiling->file);
 }
 
 bool ceiling_grants_secret(const struct ceiling *ceiling, const struct secret_spec *secret)
@@ -148,6 +189,7 @@ bool ceiling_grants_secret(const struct ceiling *ceiling, const struct secret_sp
 struct result apply_ceiling(const struct ceiling *ceiling, struct sandbox *sandbox,
                             struct error *err)
 {
+    const struct machine_spec *machine = &sandbox->machine;
     struct policy *policy = sandbox->policy;
 
     if (ceiling->limits_allow)
@@ -162,8 +204,10 @@ struct result apply_ceiling(const struct ceiling *ceiling, struct sandbox *sandb
                               "administrator",
                               ceiling->file, secret->name);
     }
-    for (size_t i = 0; ceiling->limits_volumes && i < sandbox->machine.volume_count; i++)
-        TRY(check_volume(ceiling, &sandbox->machine.volumes[i], err));
+    for (size_t i = 0; ceiling->limits_volumes && i < machine->volume_count; i++)
+        TRY(check_folder(ceiling, machine->volumes[i].source, machine->volumes[i].node, err));
+    if (ceiling->limits_image && machine->image.kind == IMAGE_LOCAL)
+        TRY(check_folder(ceiling, machine->image.path, machine->image.node, err));
     if (result_failed(rules_add_copies(&policy->block, &ceiling->block, &policy->arena)))
         return error_no_memory(err);
     return RESULT_OK;

@@ -328,6 +328,45 @@ const struct node *node_get(const struct node *map, const char *key)
     return NULL;
 }
 
+static const struct node *without_list_of_one(const struct node *node)
+{
+    if (node && node->kind == NODE_LIST && node->children && !node->children->next)
+        node = node->children;
+    return node && node->kind != NODE_NULL ? node : NULL;
+}
+
+static bool maps_equal(const struct node *map, const struct node *other)
+{
+    CLEANUP(table_forget) struct table entries = {0};
+
+    NODES_FOREACH (entry, map)
+        if (result_failed(table_put(&entries, span_of(entry->key->text), (void *)entry)))
+            return false;
+    NODES_FOREACH (entry, other) {
+        const struct node *same = table_remove(&entries, span_of(entry->key->text));
+
+        if (!same || !nodes_equal(same, entry))
+            return false;
+    }
+    return entries.count == 0;
+}
+
+bool nodes_equal(const struct node *a, const struct node *b)
+{
+    a = without_list_of_one(a);
+    b = without_list_of_one(b);
+    if (!a || !b || a->kind != b->kind)
+        return !a && !b;
+    if (a->kind == NODE_TEXT)
+        return strcmp(a->text, b->text) == 0;
+    if (a->kind == NODE_MAP)
+        return maps_equal(a, b);
+    for (a = a->children, b = b->children; a && b; a = a->next, b = b->next)
+        if (!nodes_equal(a, b))
+            return false;
+    return !a && !b;
+}
+
 void node_print(struct buffer *out, const struct node *node)
 {
     if (node->kind == NODE_TEXT || node->kind == NODE_NULL) {

@@ -42,8 +42,15 @@ MUST_USE struct result document_parse(const char *file, struct span bytes, struc
 /* A map's value for `key`, or NULL. */
 const struct node *node_get(const struct node *map, const char *key);
 
+/* The same values. A map's order does not count, a single value equals a list of it, and NULL
+ * equals an empty node. */
+bool nodes_equal(const struct node *a, const struct node *b);
+
 /* Adds it on one line, in flow style. */
 void node_print(struct buffer *out, const struct node *node);
+
+/* The same as JSON that YAML reads alike. A `placeholder` key is left out. */
+void node_print_json(struct buffer *out, const struct node *node);
 
 /* An error that starts with the node's place. */
 struct result node_error(const struct node *node, struct error *err, const char *format, ...)

@@ -2,14 +2,15 @@
 
 #include <errno.h>
 #include <libgen.h>
+#include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/folders.h"
 #include "base/percent.h"
 #include "policy/files/parts.h"
+#include "policy/files/settled.h"
 #include "policy/ranges.h"
 
-#define SYSTEM_CONFIG "/etc/keyweir/config.yaml"
+#define SYSTEM_CONFIG SYSTEM_FOLDER "/config.yaml"
 
 enum {
     ROTATE_SIZE_DEFAULT = 128 << 20,
@@ -147,7 +148,41 @@ static struct result read_upstream(struct reader *reader, const struct node *ups
     return read_public_ranges(reader, node_get(upstream, "public"), config);
 }
 
-static struct result read_file(const char *path, bool ceiling_only, struct host_config *config,
+/* The system's sinks apply beside the chosen file's, and are reached as the system says. */
+static struct result add_system_sinks(struct reader *reader, const struct node *root,
+                                      struct host_config *config)
+{
+    struct audit_config audit = config->audit;
+
+    audit.sinks = NULL;
+    TRY(read_audit(reader, node_get(root, "audit"), &audit));
+    if (!audit.sinks)
+        return RESULT_OK;
+    if (!(config->system = arena_alloc(reader->arena, sizeof *config->system)))
+        return error_no_memory(reader->err);
+    config->system->audit = audit;
+    TEXTS_FOREACH (sink, audit.sinks)
+        if (!texts_contain(config->audit.sinks, span_of(sink)))
+            texts_add(reader->arena, &config->audit.sinks, sink);
+    return read_upstream(reader, node_get(root, "upstream"), config->system);
+}
+
+/* A file that was cut short must not pass for one that sets no bounds. */
+static struct result check_not_empty(const struct node *root, struct error *err)
+{
+    const struct node *ceiling = node_get(root, "ceiling");
+
+    if (!node_is_set(root))
+        return node_error(root, err,
+                          "the host configuration is empty; write {} if it is to set nothing, or "
+                          "remove the file");
+    if (ceiling && !node_is_set(ceiling))
+        return node_error(ceiling->key, err,
+                          "'ceiling' is empty; write {} if it is to bound nothing, or remove it");
+    return RESULT_OK;
+}
+
+static struct result read_file(const char *path, bool is_overridden, struct host_config *config,
                                struct error *err)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
@@ -155,10 +190,10 @@ static struct result read_file(const char *path, bool ceiling_only, struct host_
     char *absolute = realpath(path, real.text);
     const struct node *root;
 
-    if (result_failed(file_read(path, DOCUMENT_SIZE_MAX, &bytes, err)))
-        return error_usage(err, "the host configuration: %s", err->text);
     if (absolute && texts_contain(config->files, span_of(absolute)))
         return RESULT_OK;
+    if (result_failed(file_read_settled(path, DOCUMENT_SIZE_MAX, &bytes, err)))
+        return error_usage(err, "the host configuration: %s", err->text);
     if (absolute)
         texts_add(&config->arena, &config->files, arena_printf(&config->arena, "%s", absolute));
 
@@ -166,12 +201,13 @@ static struct result read_file(const char *path, bool ceiling_only, struct host_
 
     TRY(document_parse(arena_printf(&config->arena, "%s", path), buffer_span(&bytes),
                        &config->arena, &root, err));
+    TRY(check_not_empty(root, err));
     TRY(read_keys(&reader, root, "upstream stand_ins ceiling vault tenants audit x-", ""));
-    if (node_is_set(node_get(root, "ceiling")))
+    if (node_get(root, "ceiling"))
         TRY(read_ceiling(&reader, node_get(root, "ceiling"),
                          &config->ceilings[config->ceiling_count++]));
-    if (ceiling_only)
-        return RESULT_OK;
+    if (is_overridden)
+        return add_system_sinks(&reader, root, config);
     TRY(read_upstream(&reader, node_get(root, "upstream"), config));
     TRY(read_vault(&reader, node_get(root, "vault"), config));
     TRY(read_audit(&reader, node_get(root, "audit"), &config->audit));
@@ -179,10 +215,16 @@ static struct result read_file(const char *path, bool ceiling_only, struct host_
     return read_stand_ins(&reader, node_get(root, "stand_ins"), config);
 }
 
+/* A link that leads nowhere counts: its target may lie on a disk that is not mounted yet. */
+static bool exists(const char *path)
+{
+    return lstat(path, &(struct stat){0}) == 0;
+}
+
 /* A file that cannot be looked at may still hold a ceiling, so only "no such file" is absence. */
 static bool may_exist(const char *path)
 {
-    return access(path, F_OK) == 0 || (errno != ENOENT && errno != ENOTDIR);
+    return exists(path) || (errno != ENOENT && errno != ENOTDIR);
 }
 
 struct result host_config_load(const char *path, struct host_config *config, struct error *err)
@@ -197,7 +239,7 @@ struct result host_config_load(const char *path, struct host_config *config, str
     if (!path && variable && *variable)
         path = variable;
     if (!path && !result_failed(folder_path(FOLDER_CONFIG, "config.yaml", &own, err)) &&
-        access(own.text, F_OK) == 0)
+        exists(own.text))
         path = own.text;
     if (path)
         TRY(read_file(path, false, config, err));
@@ -205,6 +247,13 @@ struct result host_config_load(const char *path, struct host_config *config, str
         TRY(read_file(SYSTEM_CONFIG, path != NULL, config, err));
     add_local_tenant(config);
     return config->arena.failed ? error_no_memory(err) : RESULT_OK;
+}
+
+const struct host_config *host_config_of_sink(const struct host_config *config, const char *sink)
+{
+    return config->system && texts_contain(config->system->audit.sinks, span_of(sink))
+               ? config->system
+               : config;
 }
 
 bool host_config_uses_proxy(const struct host_config *config, const struct destination *destination)
@@ -226,6 +275,8 @@ void host_config_free(struct host_config *config)
         rules_free(&tenant->ceiling.block);
         rules_free(&tenant->ports);
     }
+    if (config->system)
+        rules_free(&config->system->no_proxy);
     rules_free(&config->no_proxy);
     arena_free(&config->arena);
 }

@@ -183,6 +183,7 @@ struct result read_machine(struct reader *reader, const struct node *node,
             node_get(node, "image"),
             image_source_parse(image, reader->folder, reader->arena, &machine->image, reader->err),
             reader->err));
+    machine->image.node = node_get(node, "image");
     TRY(read_flag(reader, node_get(node, "persist"), &machine->persist));
     TRY(read_text(reader, node_get(node, "user"), &machine->user));
     TRY(read_text(reader, node_get(node, "workdir"), &machine->workdir));

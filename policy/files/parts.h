@@ -9,6 +9,13 @@
 MUST_USE struct result read_secrets(struct reader *reader, const struct node *list,
                                     const struct host_config *config, struct sandbox *sandbox);
 
+MUST_USE struct result catalogue_load(struct arena *arena, const struct node **catalogue,
+                                      struct error *err);
+/* By any of its variables; or NULL. */
+const struct node *catalogue_entry(const struct node *catalogue, const char *name);
+/* Going by the variable's name and the shape of its value. */
+bool holds_real_key(const struct node *catalogue, const char *name, const char *value);
+
 MUST_USE struct result read_machine(struct reader *reader, const struct node *sandbox,
                                     struct machine_spec *machine);
 
@@ -29,8 +36,9 @@ MUST_USE struct result read_tenants(struct reader *reader, const struct node *ma
 /* Unless the file has described it. */
 void add_local_tenant(struct host_config *config);
 /* Refuses all that the tenant was not granted. Comes before the host's ceilings. */
-MUST_USE struct result apply_tenant(const struct host_config *config, const char *name,
-                                    struct sandbox *sandbox, struct error *err);
+MUST_USE struct result apply_tenant(const struct host_config *config,
+                                    const struct sandbox_request *request, struct sandbox *sandbox,
+                                    struct error *err);
 
 MUST_USE struct result read_ceiling(struct reader *reader, const struct node *node,
                                     struct ceiling *ceiling);
@@ -42,8 +50,25 @@ MUST_USE struct result apply_ceiling(const struct ceiling *ceiling, struct sandb
 /* `outer` allows all that `inner` does on one of its services. */
 bool rule_covers(const struct rule *outer, const struct rule *inner, const struct service *service);
 
-/* Asks the user, if the file reaches into the host and this content was not approved before. */
-MUST_USE struct result require_approval(const struct sandbox *sandbox, struct error *err);
+/* Each of its services is covered by one of the rules. */
+bool rules_cover(const struct rules *outer, const struct rule *inner);
+/* The same for one service of an allow rule of `policy`, with pushes, `private` and limits. */
+bool rules_grant(const struct rules *granted, const struct policy *policy, const struct rule *rule,
+                 const struct service *service);
+bool patterns_cover(const char *const *outer, const char *const *inner);
+/* The same, where no list means no restriction. */
+bool restriction_covers(const char *const *outer, const char *const *inner);
+bool limits_cover(const struct limits *outer, const struct limits *inner);
+
+/* As sandbox_print_rules(), but only what its file says. */
+void sandbox_print_file_rules(const struct sandbox *sandbox, struct buffer *out);
+
+/* Asks the user, if the file is granted something of the host's that was not approved before. */
+MUST_USE struct result require_approval(const struct sandbox *sandbox,
+                                        const struct host_config *config, struct error *err);
+/* Approves that without asking, and describes it. */
+MUST_USE struct result approve(const struct sandbox *sandbox, struct buffer *out,
+                               struct error *err);
 
 void describe_sandbox(const struct sandbox *sandbox, struct buffer *out);
 /* Such as "env:KEY to api.example.com". */

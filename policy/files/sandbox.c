@@ -114,8 +114,16 @@ static struct result read_name(const struct node *key, struct sandbox *sandbox, 
     return RESULT_OK;
 }
 
+static bool has_fixed_placeholder(const struct sandbox *sandbox, const char *value)
+{
+    for (size_t i = 0; i < sandbox->secret_count; i++)
+        if (span_find(span_of(value), span_of(sandbox->secrets[i].placeholder)))
+            return true;
+    return false;
+}
+
 static struct result read_variable(struct reader *reader, const struct node *item,
-                                   struct sandbox *sandbox)
+                                   const struct node *catalogue, struct sandbox *sandbox)
 {
     const char *text = "";
 
@@ -134,14 +142,41 @@ static struct result read_variable(struct reader *reader, const struct node *ite
         if (strcmp(sandbox->secrets[i].name, name) == 0)
             return node_error(item, reader->err,
                               "%s holds a secret's placeholder; remove it from 'env'", name);
+    if (holds_real_key(catalogue, name, strchr(text, '=') + 1) &&
+        !has_fixed_placeholder(sandbox, text))
+        return node_error(item, reader->err,
+                          "%s seems to hold a real key, which 'env' would hand to the sandbox; "
+                          "export it on the host and list it under 'secrets', or make a dummy "
+                          "shorter than 20 characters",
+                          name);
     texts_add(reader->arena, &sandbox->env, text);
+    return RESULT_OK;
+}
+
+static struct result read_env(struct reader *reader, const struct node *env,
+                              struct sandbox *sandbox)
+{
+    CLEANUP(arena_free) struct arena scratch = {0};
+    const struct node *catalogue;
+
+    if (!node_is_set(env))
+        return RESULT_OK;
+    TRY(check_item_count(reader, env));
+    TRY(catalogue_load(&scratch, &catalogue, reader->err));
+    if (env->kind == NODE_TEXT) {
+        struct node only = *env;
+
+        only.key = NULL;
+        return read_variable(reader, &only, catalogue, sandbox);
+    }
+    NODES_FOREACH (item, env)
+        TRY(read_variable(reader, item, catalogue, sandbox));
     return RESULT_OK;
 }
 
 static struct result read_process(struct reader *reader, struct sandbox *sandbox)
 {
     const struct node *node = sandbox->node;
-    const struct node *env = node_get(node, "env");
     const struct node *command = node_get(node, "command");
 
     const char **hidden = NULL;
@@ -151,15 +186,7 @@ static struct result read_process(struct reader *reader, struct sandbox *sandbox
         texts_add(reader->arena, &sandbox->command, "-c");
     }
     TRY(read_texts(reader, command, &sandbox->command));
-    TRY(check_item_count(reader, env));
-    if (env && env->kind == NODE_TEXT) {
-        struct node only = *env;
-
-        only.key = NULL;
-        TRY(read_variable(reader, &only, sandbox));
-    }
-    for (const struct node *item = env ? env->children : NULL; item; item = item->next)
-        TRY(read_variable(reader, item, sandbox));
+    TRY(read_env(reader, node_get(node, "env"), sandbox));
     TRY(read_texts(reader, node_get(node, "hide"), &hidden));
     TEXTS_FOREACH (text, hidden) {
         const char *path;
@@ -237,6 +264,21 @@ static struct result option_node(struct sandbox *sandbox, const char *text,
     return RESULT_OK;
 }
 
+/* A relative path starts from the current folder, not from the file's. */
+static struct result read_image_option(const char *text, struct sandbox *sandbox, struct error *err)
+{
+    struct image_source *image = &sandbox->machine.image;
+    struct node *node = arena_alloc(&sandbox->arena, sizeof *node);
+    AUTO_FREE char *here = getcwd(NULL, 0);
+
+    if (!node)
+        return error_no_memory(err);
+    *node = (struct node){.kind = NODE_TEXT, .text = text};
+    TRY(image_source_parse(text, here ? here : ".", &sandbox->arena, image, err));
+    image->node = node;
+    return RESULT_OK;
+}
+
 static struct result read_policy(const struct sandbox_request *request, struct reader *reader,
                                  const struct host_config *config, struct sandbox *sandbox)
 {
@@ -255,18 +297,41 @@ static struct result read_policy(const struct sandbox_request *request, struct r
     return RESULT_OK;
 }
 
-static struct result read_sandbox(const struct sandbox_request *request,
-                                  const struct sandboxfile *file, const struct host_config *config,
-                                  struct sandbox *sandbox, struct error *err)
+static struct result begin_policy(const struct host_config *config, struct sandbox *sandbox,
+                                  struct error *err)
 {
     struct policy *policy = sandbox->policy = policy_new();
-    struct reader reader = {&sandbox->arena, file->folder, err};
 
     if (!policy)
         return error_no_memory(err);
     memcpy(policy->stand_ins, config->stand_ins, sizeof policy->stand_ins);
     policy->public_ranges = config->public_ranges;
     policy->public_range_count = config->public_range_count;
+    return RESULT_OK;
+}
+
+struct result sandbox_load_rules(struct span rules, const struct host_config *config,
+                                 struct sandbox *sandbox, struct error *err)
+{
+    TRY(begin_policy(config, sandbox, err));
+    TRY(document_parse("rules", rules, &sandbox->arena, &sandbox->node, err));
+
+    struct reader reader = {&sandbox->policy->arena, ".", err};
+
+    TRY(read_keys(&reader, sandbox->node, "network secrets", ""));
+    TRY(read_policy(&(struct sandbox_request){0}, &reader, config, sandbox));
+    return sandbox->arena.failed || reader.arena->failed ? error_no_memory(err) : RESULT_OK;
+}
+
+static struct result read_sandbox(const struct sandbox_request *request,
+                                  const struct sandboxfile *file, const struct host_config *config,
+                                  struct sandbox *sandbox, struct error *err)
+{
+    TRY(begin_policy(config, sandbox, err));
+
+    struct policy *policy = sandbox->policy;
+    struct reader reader = {&sandbox->arena, file->folder, err};
+
     sandbox->file = file->path;
     sandbox->name = "default";
     if (sandbox->node)
@@ -279,13 +344,15 @@ static struct result read_sandbox(const struct sandbox_request *request,
     if (request->amend)
         TRY(request->amend(policy, request->context, err));
     TRY(read_machine(&reader, sandbox->node, &sandbox->machine));
+    if (request->image)
+        TRY(read_image_option(request->image, sandbox, err));
     TRY(read_process(&reader, sandbox));
     TRY(read_exposed(&reader, sandbox));
     if (sandbox->arena.failed || policy->arena.failed)
         return error_no_memory(err);
     TRY(check_coherence(policy, err));
     if (request->tenant)
-        TRY(apply_tenant(config, request->tenant, sandbox, err));
+        TRY(apply_tenant(config, request, sandbox, err));
     for (size_t i = 0; i < config->ceiling_count; i++)
         TRY(apply_ceiling(&config->ceilings[i], sandbox, err));
     return RESULT_OK;
@@ -303,13 +370,18 @@ struct result sandbox_load(const struct sandbox_request *request, const struct h
     if (sandbox->arena.failed)
         return error_no_memory(err);
     if (request->starts_sandbox && !request->file && file.path)
-        return require_approval(sandbox, err);
+        return require_approval(sandbox, config, err);
     return RESULT_OK;
 }
 
-struct result sandboxfile_describe(const struct sandbox_request *request,
-                                   const struct host_config *config, struct buffer *out,
-                                   struct error *err)
+typedef struct result sandbox_visitor(const struct sandbox *sandbox, struct buffer *out,
+                                      struct error *err);
+
+/* The one that is named, or all. None is approved unless all are valid, since an error would hide
+ * what was. */
+static struct result visit_sandboxes(const struct sandbox_request *request,
+                                     const struct host_config *config, sandbox_visitor *visit,
+                                     struct buffer *out, struct error *err)
 {
     CLEANUP(sandboxfile_free) struct sandboxfile file = {0};
     CLEANUP(sandbox_free) struct sandbox named = {0};
@@ -317,16 +389,40 @@ struct result sandboxfile_describe(const struct sandbox_request *request,
     TRY(open_file(request, &named.arena, &file, err));
     if (request->name)
         TRY(choose(&file, request->name, &named, err));
-    for (const struct node *node = file.sandboxes ? file.sandboxes->children : NULL; node;
-         node = node->next) {
-        CLEANUP(sandbox_free) struct sandbox sandbox = {.node = node};
+    for (int is_checked = visit != approve; is_checked <= 1; is_checked++) {
+        for (const struct node *node = file.sandboxes ? file.sandboxes->children : NULL; node;
+             node = node->next) {
+            CLEANUP(sandbox_free) struct sandbox sandbox = {.node = node};
 
-        if (named.node && named.node != node)
-            continue;
-        TRY(read_sandbox(request, &file, config, &sandbox, err));
-        describe_sandbox(&sandbox, out);
+            if (named.node && named.node != node)
+                continue;
+            TRY(read_sandbox(request, &file, config, &sandbox, err));
+            if (is_checked)
+                TRY(visit(&sandbox, out, err));
+        }
     }
     return out->failed ? error_no_memory(err) : RESULT_OK;
+}
+
+static struct result describe(const struct sandbox *sandbox, struct buffer *out, struct error *err)
+{
+    (void)err;
+    describe_sandbox(sandbox, out);
+    return RESULT_OK;
+}
+
+struct result sandboxfile_describe(const struct sandbox_request *request,
+                                   const struct host_config *config, struct buffer *out,
+                                   struct error *err)
+{
+    return visit_sandboxes(request, config, describe, out, err);
+}
+
+struct result sandboxfile_trust(const struct sandbox_request *request,
+                                const struct host_config *config, struct buffer *out,
+                                struct error *err)
+{
+    return visit_sandboxes(request, config, approve, out, err);
 }
 
 void sandbox_free(struct sandbox *sandbox)

@@ -18,7 +18,12 @@ struct draft {
     const struct host_config *config;
 };
 
-static const struct node *catalogue_entry(const struct node *catalogue, const char *name)
+struct result catalogue_load(struct arena *arena, const struct node **catalogue, struct error *err)
+{
+    return document_parse("catalogue.yaml", catalogue_yaml, arena, catalogue, err);
+}
+
+const struct node *catalogue_entry(const struct node *catalogue, const char *name)
 {
     NODES_FOREACH (entry, catalogue) {
         const struct node *others = node_get(entry, "also");
@@ -50,7 +55,7 @@ struct result catalogue_variables(struct arena *arena, const char ***names, stru
     CLEANUP(arena_free) struct arena scratch = {0};
     const struct node *catalogue;
 
-    TRY(document_parse("catalogue.yaml", catalogue_yaml, &scratch, &catalogue, err));
+    TRY(catalogue_load(&scratch, &catalogue, err));
     NODES_FOREACH (entry, catalogue)
         TRY(add_variables(&(struct reader){arena, "", err}, entry, names));
     return RESULT_OK;
@@ -165,18 +170,6 @@ static struct result read_placeholder(struct draft *draft)
     return RESULT_OK;
 }
 
-static bool lies_within(const struct rules *bounds, const struct rule *host)
-{
-    size_t covered = 0;
-
-    for (const struct rule *bound = bounds->first; bound && covered < host->service_count;
-         bound = bound->next)
-        for (covered = 0;
-             covered < host->service_count && rule_covers(bound, host, &host->services[covered]);)
-            covered++;
-    return covered == host->service_count;
-}
-
 static struct result read_hosts(struct draft *draft, const struct node *given,
                                 const struct node *catalogue)
 {
@@ -198,7 +191,7 @@ static struct result read_hosts(struct draft *draft, const struct node *given,
         if (host->kind == HOST_ANY)
             return node_error(hosts, reader->err, "\"*\" would hand '%s' to anyone; name its hosts",
                               name);
-        if (bound && !lies_within(&entry->hosts, host))
+        if (bound && !rules_cover(&entry->hosts, host))
             return node_error(hosts, reader->err,
                               "the host configuration does not let the vault entry '%s' go to %s; "
                               "remove that host",
@@ -281,7 +274,6 @@ static struct result read_secret(struct draft *draft, const struct node *catalog
     TRY(read_place(reader, node_get(node, "from"), draft->config, &draft->spec->from));
     draft->spec->is_granted = draft->known && !hosts && !node_get(node, "from") &&
                               !node_get(node, "in") && !node_get(node, "inject");
-    draft->spec->is_bare = draft->spec->is_granted && !(node->children && node->children->next);
     TRY(read_hosts(draft, hosts, catalogue));
     TRY(read_catalogue_facts(draft, hosts));
     return read_options(draft);
@@ -382,7 +374,7 @@ struct result read_secrets(struct reader *reader, const struct node *list,
 
     if (!node_first(list))
         return RESULT_OK;
-    TRY(document_parse("catalogue.yaml", catalogue_yaml, &scratch, &catalogue, reader->err));
+    TRY(catalogue_load(&scratch, &catalogue, reader->err));
     if (!sandbox->secrets)
         sandbox->secrets = arena_alloc(&sandbox->arena, BINDINGS_MAX * sizeof *sandbox->secrets);
     for (const struct node *item = node_first(list); item; item = node_following(list, item)) {

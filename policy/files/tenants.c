@@ -1,4 +1,5 @@
 /* Reads the host's `tenants`, and holds a sandbox to what one of them was granted. */
+#include "base/folders.h"
 #include "base/text.h"
 #include "policy/files/parts.h"
 #include "policy/path.h"
@@ -135,18 +136,63 @@ static struct result refuse_key(const struct sandbox *sandbox, const char *key, 
                 : error_usage(err, "'%s' %s", key, why);
 }
 
+static bool grants_image(const struct tenant *tenant, const struct image_source *image)
+{
+    return tenant_grants(tenant->images, image->kind == IMAGE_LOCAL ? image->path : image->name);
+}
+
+struct result tenant_check_disk(const struct tenant *tenant, const char *name, const char *image,
+                                uint64_t size, struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct image_source source;
+
+    /* Nothing lies below /dev/null, so a relative path is granted by no pattern but the widest. */
+    if (!image || result_failed(image_source_parse(image, "/dev/null", &arena, &source, err)) ||
+        !grants_image(tenant, &source))
+        return error_usage(err, "the disk '%s' was made from %s, which is not granted; " ASK, name,
+                           image ? image : "an image with no name", "images");
+    if (size > tenant->disk_max)
+        return error_usage(err, "the disk '%s' is larger than this tenant may have; use another",
+                           name);
+    return RESULT_OK;
+}
+
+/* The daemon makes a namespace in the tenant's state folder for a caller who names none. */
+static bool is_own_namespace(const char *path)
+{
+    struct error ignored;
+    struct path state;
+
+    return getenv(HOST_STATE_VARIABLE) && !strstr(path, "/../") &&
+           !result_failed(folder_path(FOLDER_STATE, "", &state, &ignored)) &&
+           span_starts_with(span_of(path), span_of(state.text));
+}
+
+static struct result check_options(const struct tenant *tenant,
+                                   const struct sandbox_request *request, struct error *err)
+{
+    if (request->disk && !tenant->may_persist)
+        return error_usage(err, "--disk: kept disks are not granted; " ASK, "persist");
+    if (request->netns && !is_own_namespace(request->netns) &&
+        (request->netns[0] != '/' || !tenant_grants(tenant->namespaces, request->netns)))
+        return error_usage(err, "the namespace %s is not granted; " ASK, request->netns,
+                           "namespaces");
+    if (request->tap && !tenant_grants(tenant->taps, request->tap))
+        return error_usage(err, "the device %s is not granted; " ASK, request->tap, "taps");
+    return RESULT_OK;
+}
+
 static struct result check_machine(const struct tenant *tenant, struct sandbox *sandbox,
                                    struct error *err)
 {
     static const char *const too_much = "is more than this tenant may have; ask for less";
     const struct machine_spec *machine = &sandbox->machine;
     const struct image_source *image = &machine->image;
-    const char *source = image->kind == IMAGE_LOCAL ? image->path : image->name;
 
-    if (image->kind != IMAGE_NONE && !tenant_grants(tenant->images, source))
-        return node_error(node_get(sandbox->node, "image"), err,
-                          "the image %s is not granted; " ASK,
-                          image->kind == IMAGE_LOCAL ? image->text : source, "images");
+    if (image->kind != IMAGE_NONE && !grants_image(tenant, image))
+        return node_error(image->node, err, "the image %s is not granted; " ASK,
+                          image->kind == IMAGE_LOCAL ? image->text : image->name, "images");
     if (machine->cpus > tenant->cpus_max)
         return refuse_key(sandbox, "cpus", too_much, err);
     if ((uint64_t)machine->memory_mib * MIB > tenant->memory_max)
@@ -187,9 +233,10 @@ static struct result redirect_secret(const struct tenant *tenant, struct sandbox
     return RESULT_OK;
 }
 
-struct result apply_tenant(const struct host_config *config, const char *name,
+struct result apply_tenant(const struct host_config *config, const struct sandbox_request *request,
                            struct sandbox *sandbox, struct error *err)
 {
+    const char *name = request->tenant;
     const struct tenant *tenant = host_config_tenant(config, name);
 
     if (!tenant)
@@ -199,6 +246,8 @@ struct result apply_tenant(const struct host_config *config, const char *name,
 
     ceiling.file = arena_printf(&sandbox->arena, "the tenant '%s'", name);
     ceiling.limits_volumes = true;
+    ceiling.limits_image = false; /* `images` does */
+    TRY(check_options(tenant, request, err));
     TRY(check_machine(tenant, sandbox, err));
     for (size_t i = 0; i < sandbox->secret_count; i++)
         TRY(redirect_secret(tenant, sandbox, &sandbox->secrets[i], err));

@@ -1,12 +1,10 @@
-"""`init`, `check` and `explain`, bad files, approval, and the ceiling. No packet is sent."""
+"""`init`, `check` and `explain`, bad files, and the ceiling. No packet is sent."""
 import json
 import re
 
-import pytest
 import yaml
 
 from lab import REPOSITORY, sandboxfile
-from lab.terminal import Terminal
 
 CLEAN = """\
 sandboxes:
@@ -306,43 +304,55 @@ def test_the_ceiling_refuses_what_asks_for_more(keyweir):
     assert keyweir("wrap", "--allow", "other.org", "--", "true").returncode == 2
 
 
-@pytest.mark.parametrize(
-    "keys",
-    [
-        {"allow": ["host.internal:80"]},
-        {"allow": ["10.0.0.0/8"]},
-        {"image": "/usr"},
-        {"allow": [{"host": "a.example", "private": True}]},
-        {"allow": ["a.example"], "secrets": ["OPENAI_API_KEY@a.example"]},
-        {"allow": ["api.openai.com"], "secrets": [{"name": "OPENAI_API_KEY", "from": "env:PATH"}]},
-    ],
-)
-def test_a_found_file_that_reaches_into_the_host_needs_approval(keyweir, keys):
-    keyweir.env["OPENAI_API_KEY"] = "sk-real-value"
-    keyweir.write("Sandboxfile", sandboxfile(**keys))
-    result = keyweir("wrap", "--", "touch", "ran")
-    assert (
-        result.returncode == 2
-        and "wants to" in result.stderr
-        and not (keyweir.folder / "ran").exists()
-    )
-    assert (
-        keyweir("check").returncode
-        == keyweir("wrap", "-f", "Sandboxfile", "--", "true").returncode
-        == 0
-    )
+def test_a_real_key_under_env_is_refused_and_a_dummy_is_not(keyweir):
+    tail = "Canary0123456789abcdefghij"
+    for name, value in [
+        ("OPENAI_API_KEY", f"sk-proj-{tail}"),
+        ("MISTRAL_API_KEY", tail),
+        ("AWS_SECRET_ACCESS_KEY", f"{tail}/{tail}"),
+        ("MY_KEY", f"ghp_{tail}"),
+        ("HEADER", f"Bearer sk-ant-{tail}"),
+        ("REMOTE", f"https://ghp_{tail}@github.com/a/b"),
+    ]:
+        for env in {name: value}, [f"{name}={value}"]:
+            result = check(keyweir, sandboxfile(env=env))
+            assert result.returncode == 2 and f"{name} seems to hold a real key" in result.stderr
+            assert "Canary" not in result.stderr
+    fixed = {"name": "A", "hosts": ["a.example"], "placeholder": f"sk-{tail}"}
+    env = {
+        "OPENAI_API_KEY": "sk-no-key-required",
+        "ANTHROPIC_API_KEY": "",
+        "SETTING": "npm_config_cache_folder_for_this_job",
+        "LIST": "/srv/secret_Santa_2024_list_of_names",
+        "COMMIT": "0123456789abcdef0123456789abcdef01234567",
+        "ALIAS": fixed["placeholder"],
+    }
+    assert check(keyweir, sandboxfile(env=env, allow="a.example", secrets=[fixed])).returncode == 0
 
 
-def test_approval_is_remembered_for_that_content(keyweir):
-    keyweir.env["OPENAI_API_KEY"] = "sk-real-value"
-    keyweir.write("Sandboxfile.yml", CLEAN)
-    assert keyweir("wrap", "--", "true").returncode == 0, "a catalogue name asks for nothing"
-    path = keyweir.write("Sandboxfile.yml", sandboxfile(allow=["host.internal:80"]))
-    for answer, status in ("n", 2), ("y", 0):
-        with Terminal(keyweir, ["wrap", "--", "true"]) as terminal:
-            terminal.expect(r"host.internal:80[\s\S]*\[y/N\]")
-            terminal.type(answer + "\n")
-            assert terminal.wait() == status
-    assert keyweir("wrap", "--", "true").returncode == 0
-    path.write_text(path.read_text() + "# changed\n")
-    assert keyweir("wrap", "--", "true").returncode == 2
+def test_a_line_around_a_key_is_not_taken_for_the_key(keyweir):
+    def start(source="file:token"):
+        secret = {"name": "A", "hosts": ["a.example"], "from": source}
+        return keyweir.wrap("true", allow=["a.example"], secrets=[secret])
+
+    for line in [
+        "A=Canary-0123",
+        'export OTHER="Canary-0123"',
+        "api_key = Canary-0123",
+        "apiKey=Canary-0123",
+        "token: Canary-0123",
+        '{"token": "Canary-0123"}',
+        '"Canary-0123"',
+        "//registry.npmjs.org/:_authToken=Canary-0123",
+        "machine a.example login me password Canary-0123",
+        "https://me:Canary-0123@a.example",
+    ]:
+        keyweir.write("token", line + "\n")
+        result = start()
+        assert result.returncode == 2 and "put the key there alone" in result.stderr, line
+        assert "Canary" not in result.stderr
+    for key in "QUJDREVGR0g=", "MFRGGZDFMZTWQ===", "me:password", "sv=2024&sig=abc", "Bearer abcd":
+        keyweir.write("token", key + "\n")
+        assert start().returncode == 0, key
+    keyweir.env.update(A="A=Canary-0123", B="SID=Canary-0123")
+    assert (start("env:A").returncode, start("env:B").returncode) == (2, 0)

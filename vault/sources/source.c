@@ -1,5 +1,7 @@
 #include "vault/sources/source.h"
 
+#include <ctype.h>
+
 #include "base/file.h"
 #include "base/random.h"
 #include "policy/binding.h"
@@ -40,6 +42,78 @@ struct result secret_value_clean(struct span *value, const char *name, const cha
     return RESULT_OK;
 }
 
+/* The name that a line of a settings file starts with. */
+static struct span leading_name(struct span line)
+{
+    size_t len = 0;
+
+    while (len < line.len && (isalnum((uint8_t)line.data[len]) || strchr("_-.", line.data[len])))
+        len++;
+    return span_first(line, len);
+}
+
+/* As API_KEY, db_password and authToken are, and the "sv" of a signed query is not. */
+static bool is_name_of_setting(struct span name)
+{
+    static const char *const endings[] = {"key", "token", "secret", "password", NULL};
+    bool has_lower = false;
+
+    TEXTS_FOREACH (ending, endings)
+        if (name.len >= strlen(ending) &&
+            span_is_nocase(span_after(name, name.len - strlen(ending)), ending))
+            return true;
+    for (size_t i = 0; i < name.len; i++)
+        has_lower |= islower((uint8_t)name.data[i]) != 0;
+    return !has_lower || span_find(name, SPAN("_"));
+}
+
+static bool is_assignment(struct span line)
+{
+    struct span name = leading_name(line);
+    struct span rest = span_after(line, name.len);
+
+    if (name.len == 0)
+        return false;
+    if (span_is(name, "export") || span_is(name, "set") || span_is(name, "machine"))
+        return span_starts_with(rest, SPAN(" "));
+    if (span_starts_with(rest, SPAN(": ")) || span_starts_with(rest, SPAN(" =")))
+        return true;
+    /* Base64 and Base32 end in up to six '=', and have none before. */
+    return span_starts_with(rest, SPAN("=")) && !span_starts_with(SPAN("======"), rest) &&
+           is_name_of_setting(name);
+}
+
+static bool is_enclosed(struct span text, char first, char last)
+{
+    return text.len >= 2 && text.data[0] == first && text.data[text.len - 1] == last;
+}
+
+/* What a line is, if it is a key with something around it; else NULL. */
+static const char *wrapping_of(struct span line)
+{
+    if ((is_enclosed(line, '{', '}') || is_enclosed(line, '[', ']')) && span_find(line, SPAN("\"")))
+        return "is JSON";
+    if (is_enclosed(line, '"', '"') || is_enclosed(line, '\'', '\''))
+        return "is in quotes";
+    if (is_assignment(line) || span_find(line, SPAN(":_auth")))
+        return "is a line of settings, such as NAME=value";
+    if (span_starts_with(line, SPAN("https://")) && span_find(line, SPAN("@")))
+        return "is a URL with a login";
+    return NULL;
+}
+
+struct result secret_line_clean(struct span *value, const char *name, const char *source,
+                                struct error *err)
+{
+    TRY(secret_value_clean(value, name, source, err));
+    if (wrapping_of(*value))
+        return error_usage(err,
+                           "secret '%s': the value in %s %s, and all of it would be sent as the "
+                           "key; put the key there alone",
+                           name, source, wrapping_of(*value));
+    return RESULT_OK;
+}
+
 struct result source_read(const struct secret_place *place, const char *name, struct buffer *bytes,
                           struct error *err)
 {
@@ -68,7 +142,10 @@ struct result source_read_line(const struct secret_place *place, const char *nam
     *value = buffer_span(bytes);
     buffer_printf(&source, "%s%s", place->source == SECRET_FROM_ENV ? "the variable " : "",
                   place->location);
-    return secret_value_clean(value, name, buffer_text(&source), err);
+    /* A variable is the way to give a key that really has such a form. */
+    if (place->source == SECRET_FROM_ENV && !span_is(leading_name(*value), name))
+        return secret_value_clean(value, name, buffer_text(&source), err);
+    return secret_line_clean(value, name, buffer_text(&source), err);
 }
 
 void make_placeholder(const struct secret_spec *spec, struct span value, struct buffer *out)

@@ -25,6 +25,9 @@ MUST_USE struct result sources_lease_all(const struct sandbox *sandbox, struct l
  * `source` completes "secret 'NAME': the value in ...". */
 MUST_USE struct result secret_value_clean(struct span *value, const char *name, const char *source,
                                           struct error *err);
+/* The same for what a file or a program gave, which is refused if it is JSON or NAME=value. */
+MUST_USE struct result secret_line_clean(struct span *value, const char *name, const char *source,
+                                         struct error *err);
 
 /* Clients check a key's prefix and length. Nothing else of `value` is given away. */
 void make_placeholder(const struct secret_spec *spec, struct span value, struct buffer *out);

@@ -1,0 +1,29 @@
+#include <stdio.h>
+
+#include "cli/command.h"
+#include "cli/options.h"
+#include "policy/sandbox.h"
+
+int command_trust(int argc, char **argv)
+{
+    struct sandbox_request request = {0};
+    const struct option_spec options[] = {
+        {"file", 'f', "FILE", "the Sandboxfile", .text = &request.file},
+    };
+    const struct usage usage = {
+        "trust [-f FILE]",
+        "Shows what of this host a Sandboxfile grants its sandboxes, and approves that without a\n"
+        "question. The approval lasts until the file asks for more.",
+        options, COUNT_OF(options)};
+    CLEANUP(arguments_free) struct arguments arguments = {0};
+    CLEANUP(host_config_free) struct host_config config = {0};
+    CLEANUP(buffer_free) struct buffer grants = {0};
+    struct error err;
+
+    if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)) ||
+        result_failed(host_config_load(arguments.config, &config, &err)) ||
+        result_failed(sandboxfile_trust(&request, &config, &grants, &err)))
+        return error_report(&err);
+    fputs(buffer_text(&grants), stdout);
+    return EXIT_SUCCESS;
+}
