@@ -9,6 +9,7 @@ keyweir_library(tls-mitm
             filters/alt_svc.c filters/credentials.c filters/decoder.c filters/git.c
             filters/git_commands.c filters/host.c filters/limits.c filters/llm.c filters/mask.c
             filters/rules.c filters/sigv4.c filters/swap.c filters/tunnel.c filters/websocket.c
+            filters/boundaries.c filters/exposure.c filters/range.c filters/sieve.c
             llm/call.c llm/cost.c llm/exchange.c llm/frames.c llm/reply.c llm/report.c
             llm/request.c llm/routes.c llm/scanner.c llm/socket.c
     USES vault llhttp

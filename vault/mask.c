@@ -174,6 +174,14 @@ bool mask_scan(struct mask *mask, struct span bytes)
     return bytes.len == 0 || pass(mask, bytes, MOMENT_FLOWING, NULL, NULL);
 }
 
+void mask_take_over(struct mask *mask, struct mask *scanned)
+{
+    mask_free(mask);
+    mask->held = scanned->held;
+    mask->shown = mask->held.len;
+    scanned->held = (struct buffer){0};
+}
+
 void mask_pause(struct mask *mask, struct queue *out)
 {
     if (mask_is_holding(mask) && !pass(mask, SPAN(""), MOMENT_PAUSED, NULL, out))

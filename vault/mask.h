@@ -28,6 +28,9 @@ void mask_feed_front(struct mask *mask, struct queue *in, struct queue *out);
 /* The same, only to set `has_found` and `held`. False without memory. */
 MUST_USE bool mask_scan(struct mask *mask, struct span bytes);
 
+/* Goes on with the stream that `scanned` has searched, all of which was let go. */
+void mask_take_over(struct mask *mask, struct mask *scanned);
+
 static inline bool mask_is_holding(const struct mask *mask)
 {
     return mask->held.len > mask->shown;

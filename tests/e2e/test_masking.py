@@ -1,11 +1,13 @@
 """A bound host cannot hand a key back, however it sends it."""
 import base64
 import gzip
+import http.client
+import pathlib
+import random
 import subprocess
 import time
 import zlib
 
-import psutil
 import pytest
 
 KEY = "acme+Canary/Real=Value0123456789"
@@ -40,19 +42,48 @@ def test_headers_and_a_body_split_anywhere_are_masked_in_every_reply(api, box):
     assert api.requests[0].headers["Accept-Encoding"] == "identity"
 
 
-def test_only_a_tail_that_could_begin_the_key_is_held_back(api, box):
-    def pieces():
-        yield b"first " + KEY[:5].encode()
-        api.proceed.acquire(timeout=20)
-        yield b"!"
+def first_piece(api, box, piece, **headers):
+    """What arrives of `piece` while the origin waits, and the body in the end."""
 
-    api.routes["/it"] = lambda exchange, _: exchange.reply(pieces())
+    def pieces():
+        yield piece
+        api.proceed.acquire(timeout=20)
+
+    api.routes["/it"] = lambda exchange, _: exchange.reply(pieces(), headers=headers)
     connection = box.http(api.name)
     connection.request("GET", "/it")
     response = connection.getresponse()
-    assert response.read1() == b"first "
+    early = response.read1()
     api.proceed.release()
-    assert response.read() == KEY[:5].encode() + b"!"
+    return early, early + response.read()
+
+
+def test_what_is_held_back_says_nothing_about_a_guess(api, box):
+    for length in 1, 5, 12, len(KEY) - 1:
+        for guess in KEY[:length], KEY[: length - 1] + "X":
+            sent = f"guess {guess}".encode()
+            assert first_piece(api, box, sent) == (b"guess ", sent)
+
+
+def test_whole_events_and_messages_are_not_held_back(api, box):
+    grpc = b"\0\0\0\0\x04acme"
+    aws = b"\0\0\0\x08acme"
+    for piece, kind in [
+        (b"data: acme\n\n", "text/event-stream"),
+        (b'[{"text": "acme"}', "application/json"),
+        (grpc * 2, "application/grpc-web+proto"),
+        (aws * 2, "application/vnd.amazon.eventstream"),
+    ]:
+        assert first_piece(api, box, piece, **{"Content-Type": kind})[0] == piece
+
+
+def test_the_key_is_masked_in_hex_base64_and_another_case(api, box):
+    key = KEY.encode()
+    for form in key.hex().encode(), key.hex().upper().encode(), key.upper(), key.lower():
+        assert fetch(api, box, b"<" + form + b">").body == b"<" + b"*" * len(form) + b">"
+    for before in b"", b"a", b"ab":
+        for encode in base64.b64encode, base64.urlsafe_b64encode:
+            assert fetch(api, box, encode(before + key)).body.count(b"*") >= len(key) * 4 // 3 - 1
 
 
 def test_basic_credentials_stay_masked_however_many_logins_were_tried(api, box):
@@ -79,15 +110,138 @@ CODINGS = [
 ]
 
 
-def test_a_reply_that_comes_compressed_is_decoded_and_masked(api, box):
+def test_a_short_compressed_reply_with_the_key_is_decoded_and_masked(api, box):
     plain = (KEY.encode() + bytes(70001)) * 9
     for coding, compress in CODINGS:
         response = fetch(api, box, compress(plain), headers={"Content-Encoding": coding})
         assert response.body == plain.replace(KEY.encode(), STARS)
         assert "Content-Encoding" not in response.headers
-        with pytest.raises(Exception, match="IncompleteRead|502"):
-            cut = fetch(api, box, compress(plain)[:-9], headers={"Content-Encoding": coding})
-            raise ConnectionError(cut.status)
+
+
+NOISE = random.Random(1).randbytes(150_000).hex().encode()
+
+
+def until_cut(response):
+    """What arrives of a reply that must not arrive whole."""
+    if response.status == 502:
+        return b""
+    with pytest.raises((http.client.IncompleteRead, ConnectionError)) as cut:
+        response.read()
+    return getattr(cut.value, "partial", b"")
+
+
+def test_a_compressed_reply_arrives_as_it_is_stored(api, box):
+    unchanged = [(name, bytes) for name in ("none", "aws-chunked", "UTF-8", "gzip")]
+    odd = [("gzip,aws-chunked", gzip.compress), ("gzip", lambda d: gzip.compress(d) + bytes(99))]
+    for coding, compress in CODINGS + unchanged + odd:
+        for stored in compress(b"short"), compress(NOISE):
+            for body in stored, iter([stored[:3], stored[3:]]):
+                response = fetch(api, box, body, headers={"Content-Encoding": coding})
+                assert (response.status, response.body) == (200, stored), coding
+                assert response.headers["Content-Encoding"] == coding
+    for coding, _ in unchanged:
+        assert fetch(api, box, KEY.encode(), headers={"Content-Encoding": coding}).body == STARS
+
+
+def test_a_compressed_reply_that_holds_the_key_or_is_broken_is_cut_off(api, box):
+    for coding, compress in CODINGS:
+        for stored in compress(NOISE + KEY.encode() + NOISE), compress(NOISE)[:-9]:
+            api.routes["/it"] = lambda e, _: e.reply(stored, headers={"Content-Encoding": coding})
+            connection = box.http(api.name)
+            connection.request("GET", "/it")
+            assert len(until_cut(connection.getresponse())) < len(stored)
+
+
+def test_compressed_events_arrive_at_once_but_no_part_of_the_key_does(api, box):
+    packer = zlib.compressobj(wbits=31)
+    event, *halves = (
+        packer.compress(text.encode()) + packer.flush(zlib.Z_SYNC_FLUSH)
+        for text in ("data: 1\n\n", "data: " + KEY[:-1], KEY[-1] + "\n\n")
+    )
+
+    def pieces():
+        yield event
+        api.proceed.acquire(timeout=20)
+        for half in halves:
+            yield half
+            time.sleep(0.1)
+
+    api.routes["/it"] = lambda e, _: e.reply(pieces(), headers={"Content-Encoding": "gzip"})
+    connection = box.http(api.name)
+    connection.request("GET", "/it")
+    response = connection.getresponse()
+    assert response.read1() == event
+    api.proceed.release()
+    assert until_cut(response) == b""
+    assert "holds a secret" in box.log.wait("http", path="/it")["reason"]
+
+
+def serve_ranges(api, stored, cap=None, **headers):
+    def serve(exchange, request):
+        if not request.headers["Range"]:
+            return exchange.reply(stored, headers=headers)
+        first, last = request.headers["Range"].partition("=")[2].split("-")
+        start = int(first) if first else max(0, len(stored) - int(last))
+        part = stored[start : int(last) + 1 if first and last else None][:cap]
+        place = f"{start}-{start + len(part) - 1}" if part else "*"
+        exchange.reply(
+            part, 206 if part else 416, {**headers, "Content-Range": f"bytes {place}/{len(stored)}"}
+        )
+
+    api.routes["/it"] = serve
+
+
+def get_range(api, box, wanted):
+    return box.request(api.url + "/it", headers={"Range": wanted})
+
+
+@pytest.mark.parametrize("coding", ["identity", "gzip"])
+def test_a_range_has_the_stored_bytes(api, box, coding):
+    stored = gzip.compress(NOISE)
+    size = len(stored)
+    serve_ranges(api, stored, **{"Content-Encoding": coding})
+    for wanted, first, last in [
+        ("0-0", 0, 0),
+        ("5-99999", 5, 99999),
+        ("100000-100010", 100000, 100010),
+        ("100000-", 100000, size - 1),
+        ("-7", size - 7, size - 1),
+        ("0-99999999", 0, size - 1),
+    ]:
+        response = get_range(api, box, f"bytes={wanted}")
+        assert (response.status, response.body) == (206, stored[first : last + 1])
+        assert response.headers["Content-Range"] == f"bytes {first}-{last}/{size}"
+        assert response.headers["Content-Encoding"] == coding
+    beyond = get_range(api, box, f"bytes={size}-")
+    assert (beyond.status, beyond.headers["Content-Range"]) == (416, f"bytes */{size}")
+
+
+def test_a_compressed_object_is_not_read_anew_for_each_range(api, box):
+    stored = gzip.compress(NOISE)
+    serve_ranges(api, stored, **{"Content-Encoding": "gzip", "ETag": '"1"'})
+    parts = [get_range(api, box, f"bytes={at}-{at + 19999}") for at in range(0, len(stored), 20000)]
+    assert b"".join(part.body for part in parts) == stored
+    assert [request.headers["Range"] for request in api.requests].count(None) == 1
+
+
+def test_the_key_cannot_be_fetched_in_ranges(api, box):
+    text = b"." * 500 + KEY.encode() + b"." * 500
+    serve_ranges(api, text)
+    parts = [get_range(api, box, f"bytes={at}-{at + 7}").body for at in range(496, 536, 8)]
+    assert b"".join(parts) == b"...." + STARS + b"...."
+    assert get_range(api, box, "bytes=-510").body == b"*" * 10 + b"." * 500
+    assert get_range(api, box, "bytes=500-509,510-540").body == text.replace(KEY.encode(), STARS)
+    assert get_range(api, box, "other=500-509").status == 502
+    serve_ranges(api, text, cap=300)
+    for at in range(300, 330, 6):
+        assert set(get_range(api, box, f"bytes={at}-").body) == set(b".")
+
+    stored = gzip.compress(text)
+    serve_ranges(api, stored + gzip.compress(NOISE), **{"Content-Encoding": "gzip", "ETag": '"1"'})
+    for wanted in "0-30", f"31-{len(stored)}":
+        connection = box.http(api.name)
+        connection.request("GET", "/it", headers={"Range": f"bytes={wanted}"})
+        assert until_cut(connection.getresponse()) == b""
 
 
 @pytest.mark.parametrize("coding", ["compress", "gzip, gzip"])
@@ -98,16 +252,10 @@ def test_an_unknown_coding_gives_502(api, box, coding):
 
 @pytest.mark.release
 def test_a_compression_bomb_takes_no_memory(api, box):
-    api.routes["/it"] = lambda exchange, _: exchange.reply(
-        gzip.compress(bytes(1 << 20)) * 300, headers={"Content-Encoding": "gzip"}
-    )
-    connection = box.http(api.name)
-    connection.request("GET", "/it")
-    response, size = connection.getresponse(), 0
-    while piece := response.read(1 << 24):
-        size += len(piece)
-        assert psutil.Process(box.gate_pid).memory_info().rss < 16 << 20
-    assert size == 300 << 20
+    stored = gzip.compress(bytes(1 << 20)) * 300
+    assert fetch(api, box, stored, headers={"Content-Encoding": "gzip"}).body == stored
+    status = pathlib.Path(f"/proc/{box.gate_pid}/status").read_text()
+    assert int(status.partition("VmHWM:")[2].split()[0]) < 16 << 10
 
 
 def test_trace_is_refused(api, box):

@@ -1,5 +1,6 @@
 /* A bound host's reply: plain, compressed, or as WebSocket frames, in pieces of any size. The
- * client gets exactly what a naive search and overwrite gives.
+ * client gets exactly what a naive search and overwrite gives, or compressed bytes as they were
+ * sent.
  *
  * The first two bytes choose the form and the pieces' size. In the rest, a byte from 0xe0 up stands
  * for a part of a value. For a WebSocket, each step is a frame, whose letter gives its first byte.
@@ -11,8 +12,9 @@
 #include "base/queue.h"
 #include "tests/fuzz/rig/clear_tls.h"
 #include "tests/fuzz/rig/witness.h"
+#include "vault/forms.h"
 
-enum form {
+enum reply_form {
     FORM_PLAIN,
     FORM_GZIP,
     FORM_DEFLATE,
@@ -45,17 +47,34 @@ static void expand(struct buffer *out, struct span text)
 
 static void add_masked(struct buffer *out, struct span text)
 {
-    static const char *const values[] = {REAL_VALUE, OLDER_VALUE, NULL};
+    static struct buffer forms;
     size_t start = out->len;
 
+    if (forms.len == 0) {
+        forms_add_all(&forms, SPAN(REAL_VALUE), SPAN(""));
+        forms_add_all(&forms, SPAN(OLDER_VALUE), SPAN(""));
+    }
     buffer_add(out, text);
-    TEXTS_FOREACH (value, values)
-        for (const char *at = span_find(text, span_of(value)); at;
-             at = span_find(span_after(text, (size_t)(at - text.data) + 1), span_of(value)))
-            memset(out->data + start + (at - text.data), '*', strlen(value));
+    for (struct cursor rest = cursor_over(buffer_span(&forms)); rest.rest.len;) {
+        struct form form = forms_next(&rest);
+
+        for (size_t at = 0; at + form.text.len <= text.len; at++)
+            if (ascii_lower(text.data[at]) == ascii_lower(form.text.data[0]) &&
+                (form.facts.ignores_case ? span_equal_nocase : span_equal)(
+                    span_bytes(text.data + at, form.text.len), form.text))
+                memset(out->data + start + at, '*', form.text.len);
+    }
 }
 
-static void add_compressed(struct buffer *out, enum form form, struct span text)
+static bool holds_value(struct span text)
+{
+    CLEANUP(buffer_free) struct buffer masked = {0};
+
+    add_masked(&masked, text);
+    return !span_equal(buffer_span(&masked), text);
+}
+
+static void add_compressed(struct buffer *out, enum reply_form form, struct span text)
 {
     size_t len = 2 * text.len + 1024;
     uint8_t *room = (uint8_t *)buffer_reserve(out, len);
@@ -86,7 +105,7 @@ static void send_in_pieces(struct span bytes, size_t size, bool as_chunks)
 }
 
 /* With `is_raw`, the input is taken for the compressed bytes, and only leaks can be checked for. */
-static void check_body(enum form form, bool is_raw, struct span input, size_t piece_size)
+static void check_body(enum reply_form form, bool is_raw, struct span input, size_t piece_size)
 {
     static const char *const codings[] = {"identity", "gzip", "deflate", "br", "zstd"};
     CLEANUP(buffer_free) struct buffer text = {0};
@@ -108,9 +127,17 @@ static void check_body(enum form form, bool is_raw, struct span input, size_t pi
     send_in_pieces(buffer_span(&sent), piece_size, true);
     gate_rig_send(&scene.origins[0], SPAN("0\r\n\r\n"));
     witness_http1(&client, buffer_span(&scene.client.received));
-    add_masked(&expected, is_raw ? buffer_span(&client.bodies) : buffer_span(&text));
-    buffer_add(&expected, is_raw ? SPAN("") : SPAN("\n"));
-    require(!client.fault && span_equal(buffer_span(&client.bodies), buffer_span(&expected)));
+    require(!client.fault && !holds_value(buffer_span(&client.bodies)));
+    if (is_raw)
+        return;
+    if (form != FORM_PLAIN &&
+        (holds_value(buffer_span(&text)) || holds_value(buffer_span(&sent)))) {
+        require(client.status == 502 || client.whole_messages == 0);
+        return;
+    }
+    add_masked(&expected, buffer_span(&sent));
+    buffer_add(&expected, SPAN("\n"));
+    require(span_equal(buffer_span(&client.bodies), buffer_span(&expected)));
 }
 
 static void add_frame(struct buffer *out, uint8_t first, struct span payload)

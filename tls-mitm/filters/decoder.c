@@ -5,9 +5,18 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "base/queue.h"
+#include "base/texts.h"
+
 enum {
     ZLIB_OR_GZIP = MAX_WBITS + 32,
     ZSTD_WINDOW_LOG_MAX = 23, /* 8 MiB, the most that HTTP allows (RFC 9659) */
+    ZSTD_FIRST_READ = 5,      /* tells how long a frame's header is */
+    GZIP_FIRST_BYTE = 0x1f,
+    /* Data may decode to so many bytes, and this many more for each of its own; gzip's utmost is
+     * 1,032. */
+    GROWTH_ALLOWANCE = 1 << 30,
+    GROWTH_FACTOR = 2000,
 };
 
 struct decoder {
@@ -16,8 +25,49 @@ struct decoder {
     bool may_be_raw; /* some servers send "deflate" without its zlib wrapper */
     BrotliDecoderState *brotli;
     ZSTD_DCtx *zstd;
+    size_t zstd_wanted; /* what ends its next block */
+    bool zstd_has_more;
     bool unfinished;
+    bool holds_input;
+    uint64_t taken;
+    uint64_t given;
 };
+
+/* Object stores keep whatever they were told at the upload, which is often no coding at all. S3
+ * takes aws-chunked off a body when it stores it, and may keep the word. */
+static bool changes_bytes(struct span coding)
+{
+    static const char *const others[] = {"identity", "none",  "null",     "aws-chunked", "binary",
+                                         "7bit",     "8bit",  "base64",   "text",        "utf-8",
+                                         "utf8",     "ascii", "us-ascii", "iso-8859-1",  NULL};
+
+    return coding.len && !texts_contain_nocase(others, coding) && !span_find(coding, SPAN("/"));
+}
+
+size_t content_codings(const struct fields *fields, struct span *last)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < fields->count; i++) {
+        const struct field *field = &fields->items[i];
+        struct span rest = field_is(field, "content-encoding") ? field->value : SPAN("");
+
+        while (rest.len) {
+            struct span coding = span_trim(span_split(&rest, ','));
+
+            if (changes_bytes(coding)) {
+                *last = coding;
+                count++;
+            }
+        }
+    }
+    return count;
+}
+
+static bool starts_zlib(char byte)
+{
+    return (byte & 0x8f) == Z_DEFLATED;
+}
 
 struct decoder *decoder_new(struct span coding)
 {
@@ -46,9 +96,8 @@ static ssize_t run_zlib(struct decoder *decoder, struct span *in, char *out, siz
         return 0;
     /* gzip may have several members, one after the other. */
     if (!decoder->unfinished)
-        inflateReset2(zlib, decoder->may_be_raw && (in->data[0] & 0x8f) != Z_DEFLATED
-                                ? -MAX_WBITS
-                                : ZLIB_OR_GZIP);
+        inflateReset2(zlib,
+                      decoder->may_be_raw && !starts_zlib(in->data[0]) ? -MAX_WBITS : ZLIB_OR_GZIP);
     zlib->next_in = (Bytef *)in->data;
     zlib->avail_in = (uInt)in->len;
     zlib->next_out = (Bytef *)out;
@@ -77,23 +126,78 @@ static ssize_t run_brotli(struct decoder *decoder, struct span *in, char *out, s
                : (ssize_t)(size - room);
 }
 
-static ssize_t run_zstd(struct decoder *decoder, struct span *in, void *out, size_t size)
+static ssize_t offer_to_zstd(struct decoder *decoder, struct span *in, size_t len, void *out,
+                             size_t size)
 {
-    ZSTD_inBuffer input = {in->data, in->len, 0};
+    ZSTD_inBuffer input = {in->data, span_first(*in, len).len, 0};
     ZSTD_outBuffer output = {out, size, 0};
     size_t wanted = ZSTD_decompressStream(decoder->zstd, &output, &input);
 
+    if (ZSTD_isError(wanted))
+        return -1;
     *in = span_after(*in, input.pos);
     if (input.pos || output.pos)
         decoder->unfinished = wanted != 0;
-    return ZSTD_isError(wanted) ? -1 : (ssize_t)output.pos;
+    decoder->zstd_wanted = wanted;
+    decoder->zstd_has_more = output.pos == size;
+    return (ssize_t)output.pos;
+}
+
+/* It gets one block at a time, so a call that gives bytes has taken nothing of the next. */
+static ssize_t run_zstd(struct decoder *decoder, struct span *in, void *out, size_t size)
+{
+    ssize_t len = decoder->zstd_has_more ? offer_to_zstd(decoder, in, 0, out, size) : 0;
+
+    if (len || in->len == 0)
+        return len;
+    return offer_to_zstd(decoder, in, decoder->unfinished ? decoder->zstd_wanted : ZSTD_FIRST_READ,
+                         out, size);
 }
 
 ssize_t decoder_run(struct decoder *decoder, struct span *in, char *out, size_t size)
 {
-    return decoder->uses_zlib ? run_zlib(decoder, in, out, size)
-           : decoder->brotli  ? run_brotli(decoder, in, out, size)
-                              : run_zstd(decoder, in, out, size);
+    size_t offered = in->len;
+    ssize_t len = decoder->uses_zlib ? run_zlib(decoder, in, out, size)
+                  : decoder->brotli  ? run_brotli(decoder, in, out, size)
+                                     : run_zstd(decoder, in, out, size);
+
+    if (len < 0)
+        return -1;
+    decoder->taken += offered - in->len;
+    decoder->given += (uint64_t)len;
+    decoder->holds_input =
+        len == 0 && decoder->unfinished && (decoder->holds_input || offered != in->len);
+    return decoder->given > GROWTH_ALLOWANCE + decoder->taken * GROWTH_FACTOR ? -1 : len;
+}
+
+bool decoder_feed(struct decoder *decoder, struct span bytes,
+                  void (*take)(struct span decoded, void *context), void *context)
+{
+    char decoded[QUEUE_CHUNK_SIZE];
+
+    for (ssize_t len = 0; bytes.len || len == sizeof decoded;) {
+        size_t offered = bytes.len;
+
+        len = decoder_run(decoder, &bytes, decoded, sizeof decoded);
+        if (len < 0 || (len == 0 && offered && bytes.len == offered))
+            return false;
+        take(span_bytes(decoded, (size_t)len), context);
+    }
+    return true;
+}
+
+/* Brotli and raw deflate start with no mark. */
+bool decoder_may_start(const struct decoder *decoder, char byte)
+{
+    if (decoder->zstd)
+        return byte == (char)(ZSTD_MAGICNUMBER & 0xff) ||
+               (byte & 0xf0) == (ZSTD_MAGIC_SKIPPABLE_START & 0xf0);
+    return decoder->brotli || decoder->may_be_raw || byte == GZIP_FIRST_BYTE || starts_zlib(byte);
+}
+
+bool decoder_holds_input(const struct decoder *decoder)
+{
+    return decoder->holds_input;
 }
 
 bool decoder_is_complete(const struct decoder *decoder)

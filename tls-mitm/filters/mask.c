@@ -1,14 +1,25 @@
 /* Keeps a host that holds a secret from handing it back, in any reply. */
+#include "tls-mitm/filters/boundaries.h"
 #include "tls-mitm/filters/credentials.h"
-#include "tls-mitm/filters/decoder.h"
+#include "tls-mitm/filters/range.h"
+#include "tls-mitm/filters/sieve.h"
 #include "tls-mitm/filters/websocket.h"
 #include "tls-mitm/http/filter.h"
 
+#define HOLDS_SECRET "the origin's compressed reply holds a secret, which cannot be masked in it"
+#define UNSEARCHABLE "the origin's compressed reply is corrupt, or grows too much to be searched"
+
 struct masking {
     struct mask mask;
+    struct websocket websocket;
+    struct boundaries boundaries;
+    struct range range;
+    struct queue untrimmed;
+    /* A compressed body goes through the sieve, unless it is to be delivered decoded. */
+    struct sieve sieve;
+    bool may_end_midway;
     struct decoder *decoder;
     bool decoder_has_more;
-    struct websocket websocket;
 };
 
 static void choose_leases(struct stream *stream, struct mask *mask)
@@ -35,7 +46,10 @@ static enum step prepare_request(struct stream *stream, struct head *head, void 
         stream_deny(stream, 403, NULL, "TRACE would echo a secret");
     fields_remove(&head->fields, SPAN("accept-encoding"));
     fields_add(&head->fields, &stream->arena, SPAN("Accept-Encoding"), SPAN("identity"));
+    fields_remove(&head->fields, SPAN("grpc-accept-encoding"));
+    fields_remove(&head->fields, SPAN("connect-accept-encoding"));
     fields_remove(&head->fields, SPAN("sec-websocket-extensions"));
+    range_widen(&masking->range, stream, &masking->mask);
     return STEP_DONE;
 }
 
@@ -66,36 +80,62 @@ static void mask_fields(struct stream *stream, struct fields *fields, void *stat
     }
 }
 
-static void choose_decoder(struct stream *stream, struct head *head, struct masking *masking)
+/* `body` is whole, and stays as it is. */
+static bool holds_value(struct stream *stream, const struct mask *mask, struct span coding,
+                        const struct queue *body)
 {
-    for (size_t i = 0; i < head->fields.count; i++) {
-        const struct field *field = &head->fields.items[i];
+    CLEANUP(sieve_free) struct sieve sieve = {0};
+    CLEANUP(queue_clear) struct queue in = {0};
+    CLEANUP(queue_clear) struct queue out = {0};
+    char *bytes = arena_alloc(&stream->arena, body->len);
 
-        if (!field_is(field, "content-encoding") || field->value.len == 0 ||
-            span_is_nocase(field->value, "identity"))
-            continue;
-        if (masking->decoder || head->status == 206 ||
-            !(masking->decoder = decoder_new(field->value))) {
-            stream_fail(stream, "the reply is encoded in a way that cannot be checked for secrets");
-            return;
-        }
-    }
-    if (masking->decoder) {
+    queue_add(&in, span_bytes(bytes, bytes ? queue_peek(body, bytes, body->len) : 0));
+    return sieve_open(&sieve, coding, mask) && sieve_pass(&sieve, &in, &out) == SIEVE_FOUND &&
+           sieve.decoded.has_found;
+}
+
+/* Clients check hashes of what was stored, so they get those very bytes. But a short reply that
+ * holds a value, such as an error that quotes the key, is more use decoded and masked than cut off.
+ */
+static void choose_decoder(struct stream *stream, struct head *head, struct span coding,
+                           struct masking *masking)
+{
+    if (head->status != 206 && head->length != LENGTH_UNKNOWN && head->length < BACKLOG_MAX &&
+        holds_value(stream, &masking->mask, coding, &stream->response.input)) {
+        stream->arena.failed |= !(masking->decoder = decoder_new(coding));
         fields_remove(&head->fields, SPAN("content-encoding"));
         head->length = LENGTH_UNKNOWN;
+    } else if (!sieve_open(&masking->sieve, coding, &masking->mask)) {
+        stream_fail(stream, "the reply is encoded in a way that cannot be checked for secrets");
     }
 }
 
 static enum step mask_head(struct stream *stream, struct head *head, void *state)
 {
     struct masking *masking = state;
+    struct span coding = SPAN("");
 
     if (masking->mask.count == 0)
         return STEP_DONE;
+
+    size_t coding_count =
+        head->bodiless || head->length == 0 ? 0 : content_codings(&head->fields, &coding);
+
+    if (coding_count && head->length != LENGTH_UNKNOWN && head->length < BACKLOG_MAX &&
+        stream->response.received != PROGRESS_WHOLE && !stream->upgraded)
+        return STEP_WAIT;
     mask_fields(stream, &head->fields, state);
     mask_text(stream, &masking->mask, &head->phrase);
-    if (!head->bodiless && head->length != 0)
-        choose_decoder(stream, head, masking);
+
+    enum range_reply reply =
+        range_take_reply(&masking->range, stream, &masking->mask, coding_count);
+
+    if (reply == RANGE_NO_REPLY)
+        return STEP_WAIT;
+    masking->may_end_midway = reply == RANGE_START;
+    masking->boundaries = boundaries_of(head);
+    if (coding_count && reply != RANGE_INNER)
+        choose_decoder(stream, head, coding_count == 1 ? coding : SPAN(""), masking);
     return head->bodiless && !stream->upgraded ? STEP_DONE : STEP_TAP;
 }
 
@@ -118,6 +158,69 @@ static bool mask_decoded(struct masking *masking, struct body *body)
            decoder_is_complete(masking->decoder);
 }
 
+/* Returns why the reply must be cut off, or NULL. Frees the sieve once it has no more to do. */
+static const char *pass_compressed(struct masking *masking, struct body *body)
+{
+    struct sieve *sieve = &masking->sieve;
+    enum sieve_status status = sieve_pass(sieve, body->in, body->out);
+
+    if (status == SIEVE_FOUND || status == SIEVE_FAILED)
+        return status == SIEVE_FOUND ? HOLDS_SECRET : UNSEARCHABLE;
+    if (status == SIEVE_CLEAN && (!body->ended || body->in->len))
+        return NULL;
+    if (!decoder_is_complete(sieve->decoder) && !masking->may_end_midway)
+        return UNSEARCHABLE;
+    sieve_finish(sieve, body->out);
+    mask_take_over(&masking->mask, &sieve->stored);
+    sieve_free(sieve);
+    return NULL;
+}
+
+static void mask_plain(struct masking *masking, struct body *body)
+{
+    while (body->in->len && body->out->len < BACKLOG_MAX) {
+        bool ends_message = boundaries_follow(&masking->boundaries, queue_front(body->in));
+
+        mask_feed_front(&masking->mask, body->in, body->out);
+        if (ends_message && body->in->len == 0 && !body->ended)
+            mask_pause(&masking->mask, body->out);
+    }
+}
+
+static enum step mask_bytes(struct stream *stream, struct body *body, struct masking *masking)
+{
+    const char *fault = NULL;
+
+    if (masking->decoder)
+        fault = mask_decoded(masking, body) ? NULL : UNSEARCHABLE;
+    else if (masking->sieve.decoder)
+        fault = pass_compressed(masking, body);
+    if (fault) {
+        stream_fail(stream, "%s", fault);
+        return STEP_WAIT;
+    }
+    if (!masking->decoder && !masking->sieve.decoder)
+        mask_plain(masking, body);
+    if (!body->ended || body->in->len || masking->decoder_has_more)
+        return STEP_WAIT;
+    mask_finish(&masking->mask, body->out);
+    return STEP_DONE;
+}
+
+static enum step mask_range(struct stream *stream, struct body *body, struct masking *masking)
+{
+    struct body wide = {body->in, &masking->untrimmed, body->ended};
+    bool has_ended = mask_bytes(stream, &wide, masking) == STEP_DONE;
+
+    if (stream_is_settled(stream))
+        return STEP_WAIT;
+    if (range_trim(&masking->range, wide.out, has_ended, body->out))
+        return STEP_DONE;
+    if (has_ended)
+        stream_fail(stream, "the origin's reply ends before the range that it names");
+    return STEP_WAIT;
+}
+
 static enum step mask_body(struct stream *stream, struct body *body, void *state)
 {
     struct masking *masking = state;
@@ -128,16 +231,8 @@ static enum step mask_body(struct stream *stream, struct body *body, void *state
         /* A frame that never came whole is dropped. */
         return body->ended && body->out->len < BACKLOG_MAX ? STEP_DONE : STEP_WAIT;
     }
-    if (masking->decoder && !mask_decoded(masking, body)) {
-        stream_fail(stream, "the origin's compressed reply is corrupt");
-        return STEP_WAIT;
-    }
-    while (!masking->decoder && body->in->len && body->out->len < BACKLOG_MAX)
-        mask_feed_front(&masking->mask, body->in, body->out);
-    if (!body->ended || body->in->len || masking->decoder_has_more)
-        return STEP_WAIT;
-    mask_finish(&masking->mask, body->out);
-    return STEP_DONE;
+    return masking->range.trims ? mask_range(stream, body, masking)
+                                : mask_bytes(stream, body, masking);
 }
 
 static void release(void *state)
@@ -146,6 +241,9 @@ static void release(void *state)
 
     mask_free(&masking->mask);
     decoder_free(masking->decoder);
+    sieve_free(&masking->sieve);
+    range_free(&masking->range);
+    queue_clear(&masking->untrimmed);
     websocket_free(&masking->websocket);
 }
 

@@ -119,6 +119,9 @@ static size_t choose_headers(struct stream *stream, struct span listed,
     for (size_t i = 0; i < head->fields.count; i++) {
         const struct field *field = &head->fields.items[i];
 
+        /* Masking may have to ask again, without the range. */
+        if (field_is(field, "range"))
+            continue;
         if (is_listed(listed, field->name) ||
             span_is_nocase(span_first(field->name, strlen("x-amz-")), "x-amz-"))
             headers[count++] = (struct sigv4_header){field->name, field->value};

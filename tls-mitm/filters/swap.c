@@ -1,6 +1,7 @@
 /* Puts real credentials in place of placeholders, where a secret's binding allows it.
  * The whole request is judged before any of it is changed. */
 #include "tls-mitm/filters/credentials.h"
+#include "tls-mitm/filters/exposure.h"
 #include "tls-mitm/filters/sigv4.h"
 #include "tls-mitm/http/filter.h"
 
@@ -23,6 +24,7 @@ struct swapped {
     struct waiter refresh;
     const char **refreshed; /* each secret is asked for once, however short its next life is */
     struct signing signing;
+    struct exposure exposure;
 };
 
 static bool is_in_force(const struct binding *binding, const struct stream *stream)
@@ -294,7 +296,12 @@ static enum step swap_request(struct stream *stream, struct head *head, void *st
         return STEP_WAIT;
     if (stream_is_settled(stream))
         return STEP_DONE;
-    if (!find_uses(stream, of_host, body, uses, &count))
+    if (body.len && !swapped->exposure.stream) {
+        exposure_expect_body(&swapped->exposure, stream);
+        exposure_search_body(&swapped->exposure, body);
+    }
+    if ((body.len && !exposure_lets_pass(&swapped->exposure)) ||
+        !find_uses(stream, of_host, body, uses, &count))
         return STEP_WAIT;
     for (size_t i = 0; i < count; i++)
         if (is_used(&uses[i]) && !get_ready(&uses[i], swapped))
@@ -313,7 +320,29 @@ static enum step swap_request(struct stream *stream, struct head *head, void *st
     for (size_t i = 0; i < count; i++)
         if (is_used(&uses[i]) && uses[i].binding->aws_services)
             sigv4_sign_again(stream, uses[i].lease, &swapped->signing);
-    return STEP_DONE;
+    /* A body that was held has been searched, and may now have a value that we put there. */
+    if (body.len || !stream->connection->proxy->leases.first ||
+        (head->bodiless && !stream->wants_websocket))
+        return STEP_DONE;
+    exposure_expect_body(&swapped->exposure, stream);
+    return STEP_TAP;
+}
+
+static enum step check_body(struct stream *stream, struct body *body, void *state)
+{
+    struct swapped *swapped = state;
+
+    (void)stream;
+    while (exposure_lets_pass(&swapped->exposure) && body->in->len &&
+           body->out->len < BACKLOG_MAX) {
+        struct span bytes = queue_front(body->in);
+
+        exposure_search_body(&swapped->exposure, bytes);
+        if (!exposure_lets_pass(&swapped->exposure))
+            return STEP_WAIT;
+        queue_move_some(body->in, body->out, bytes.len);
+    }
+    return body->ended && body->in->len == 0 ? STEP_DONE : STEP_WAIT;
 }
 
 /* A request that has its secret and has not left yet must not leave once that is withdrawn. */
@@ -341,7 +370,8 @@ static void release(void *state)
     if (swapped->refresh.id)
         uplink_forget(&swapped->stream->connection->proxy->uplink, &swapped->refresh);
     signing_free(&swapped->signing);
+    exposure_free(&swapped->exposure);
 }
 
-const struct filter filter_swap = {sizeof(struct swapped), .request = {swap_request},
+const struct filter filter_swap = {sizeof(struct swapped), .request = {swap_request, check_body},
                                    .review = review, .release = release};

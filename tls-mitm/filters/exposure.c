@@ -1,0 +1,178 @@
+/* A sandbox sees whether its request is stopped, and could use that to test a guess. So only whole
+ * values match, no byte is held back for what may follow it, and a value that is short enough to
+ * guess is recorded and let through. */
+#include "tls-mitm/filters/exposure.h"
+
+#include "base/texts.h"
+#include "vault/exposure.h"
+
+enum {
+    DECODERS_MAX = 32, /* in the gate at once: the sandbox chooses the size of their windows */
+};
+
+static unsigned decoder_count;
+
+static const struct leases *leases_of(const struct exposure *exposure)
+{
+    return &exposure->stream->connection->proxy->leases;
+}
+
+static struct audit_event finding_for(struct stream *stream, const struct lease *lease,
+                                      const char *reason)
+{
+    struct audit_event event = stream_event(stream, EVENT_FINDING);
+
+    event.finding = FINDING_SECRET_EXPOSED;
+    event.severity = "high";
+    event.reason = reason;
+    event.secrets[event.secret_count++] = lease->name;
+    return event;
+}
+
+static void on_match(const struct match *match, void *context)
+{
+    struct exposure *exposure = context;
+    struct stream *stream = exposure->stream;
+    const char *name = match->lease->name;
+
+    if (exposure_is_stopped(match)) {
+        exposure->stopped = exposure->stopped ? exposure->stopped : match->lease;
+    } else if (!texts_contain(exposure->recorded, span_of(name))) {
+        struct audit_event finding = finding_for(
+            stream, match->lease,
+            arena_printf(&stream->arena,
+                         "the sandbox sent the real value of the secret %s, which is too short to "
+                         "stop: that would confirm a guess",
+                         name));
+
+        texts_add(&stream->arena, &exposure->recorded, name);
+        uplink_record(&stream->connection->proxy->uplink, &finding);
+    }
+}
+
+/* Once for each connection. Returns why the request is refused. */
+static const char *record_stop(const struct exposure *exposure, bool *is_written)
+{
+    struct stream *stream = exposure->stream;
+    struct span key = span_bytes(&exposure->stopped, sizeof exposure->stopped);
+    enum first_record_state state = stream_first_record(stream, key);
+    const char *reason = arena_printf(&stream->arena,
+                                      "this request holds the real value of the secret %s, which "
+                                      "the sandbox should not have",
+                                      exposure->stopped->name);
+
+    if (state == FIRST_RECORD_NONE) {
+        struct audit_event finding = finding_for(stream, exposure->stopped, reason);
+
+        stream_record_first(stream, key, &finding);
+    }
+    *is_written = state == FIRST_RECORD_WRITTEN;
+    return reason;
+}
+
+bool exposure_lets_pass(struct exposure *exposure)
+{
+    bool is_written = false;
+    const char *reason = exposure->stopped ? record_stop(exposure, &is_written) : NULL;
+
+    if (is_written)
+        stream_deny(exposure->stream, 403, NULL, reason);
+    return !reason && !exposure->stream->arena.failed;
+}
+
+static void search_text(struct exposure *exposure, struct span text)
+{
+    if (text.len >= SECRET_LEN_MIN &&
+        !exposure_search_url(leases_of(exposure), text, on_match, exposure))
+        exposure->stream->arena.failed = true;
+}
+
+static void search_fields(struct exposure *exposure, const struct fields *fields)
+{
+    for (size_t i = 0; i < fields->count; i++) {
+        search_text(exposure, fields->items[i].name);
+        search_text(exposure, fields->items[i].value);
+    }
+}
+
+static enum step check_head(struct stream *stream, struct head *head, void *state)
+{
+    struct exposure *exposure = state;
+
+    exposure->stream = stream;
+    if (!leases_of(exposure)->first)
+        return STEP_DONE;
+    if (!exposure->stopped) {
+        search_text(exposure, head->method);
+        search_text(exposure, head->authority);
+        search_text(exposure, head->target);
+        search_fields(exposure, &head->fields);
+    }
+    /* Compressed messages could not be searched. */
+    fields_remove(&head->fields, SPAN("sec-websocket-extensions"));
+    return exposure_lets_pass(exposure) ? STEP_DONE : STEP_WAIT;
+}
+
+/* Trailers cannot wait for their finding to be written. */
+static void check_trailers(struct stream *stream, struct fields *fields, void *state)
+{
+    struct exposure *exposure = state;
+
+    search_fields(exposure, fields);
+    if (exposure->stopped)
+        stream_deny(stream, 403, NULL, record_stop(exposure, &(bool){false}));
+}
+
+const struct filter filter_exposure = {sizeof(struct exposure),
+                                       .request = {check_head, NULL, check_trailers}};
+
+void exposure_expect_body(struct exposure *exposure, struct stream *stream)
+{
+    struct span coding;
+
+    exposure->stream = stream;
+    if (!exposure->decoder && decoder_count < DECODERS_MAX &&
+        content_codings(&stream->request.head.fields, &coding) == 1)
+        decoder_count += (exposure->decoder = decoder_new(coding)) != NULL;
+}
+
+static void search_stream(struct exposure *exposure, struct buffer *history, struct span bytes)
+{
+    if (!exposure_search_stream(leases_of(exposure), history, bytes, on_match, exposure))
+        exposure->stream->arena.failed = true;
+}
+
+static void search_message(struct span part, bool is_last, void *context)
+{
+    struct exposure *exposure = context;
+
+    (void)is_last;
+    search_stream(exposure, &exposure->decoded_history, part);
+}
+
+static void search_decoded(struct span decoded, void *exposure)
+{
+    search_message(decoded, false, exposure);
+}
+
+static void close_decoder(struct exposure *exposure)
+{
+    decoder_count -= exposure->decoder != NULL;
+    decoder_free(MOVE(exposure->decoder));
+}
+
+void exposure_search_body(struct exposure *exposure, struct span bytes)
+{
+    search_stream(exposure, &exposure->history, bytes);
+    if (exposure->stream->wants_websocket)
+        frames_feed(&exposure->frames, bytes, search_message, exposure);
+    else if (exposure->decoder && !decoder_feed(exposure->decoder, bytes, search_decoded, exposure))
+        close_decoder(exposure);
+}
+
+void exposure_free(struct exposure *exposure)
+{
+    buffer_free(&exposure->history);
+    buffer_free(&exposure->decoded_history);
+    close_decoder(exposure);
+}
