@@ -97,11 +97,12 @@ static bool cuts_upload(const struct stream *stream)
 static void write_head(struct server *server, struct queue *out, struct stream *stream)
 {
     struct head *head = &stream->response.head;
-    bool never_has_body = head->status < 200 || head->status == 204;
+    bool never_has_body = head->status < 200 || head->status == 204 || head->status == 304;
 
+    /* A 304 may have a length, but Node would wait for that many bytes. */
     if (never_has_body)
         head->length = LENGTH_UNKNOWN;
-    else if (head->bodiless && head->status != 304 && !span_is(stream->request.head.method, "HEAD"))
+    else if (head->bodiless && !span_is(stream->request.head.method, "HEAD"))
         head->length = 0;
     write_status(out, head);
     server->chunked = http1_write_framing(out, head, !server->reader.is_http10);
