@@ -176,13 +176,20 @@ static struct result run(struct netd *netd, struct error *err)
 static int run_and_record(struct netd *netd)
 {
     struct error err;
+    struct error unkept;
     struct error unrecorded;
     bool failed = result_failed(run(netd, &err));
     int status = failed ? (int)err.status : netd->exit_status;
 
     gate_kill(netd);
     refusals_drain(netd);
-    minters_finish(netd);
+    if (result_failed(minters_finish(netd, &unkept))) {
+        if (failed)
+            error_report(&err);
+        err = unkept;
+        failed = true;
+        status = (int)err.status;
+    }
     if (result_failed(audit_stop(netd->log, status, failed ? err.text : NULL, &unrecorded)) &&
         !failed) {
         err = unrecorded;
@@ -195,7 +202,10 @@ static int run_and_record(struct netd *netd)
 
 static void netd_free(struct netd *netd)
 {
-    minters_finish(netd);
+    struct error err;
+
+    if (result_failed(minters_finish(netd, &err)))
+        error_report(&err);
     if (netd->launch->attendant.release)
         netd->launch->attendant.release(netd->launch->attendant.context);
     if (netd->launch->link->release)

@@ -3,6 +3,7 @@ keyweir_library(vault
             signs.c sigv4.c swap.c
     USES ipc)
 keyweir_library(vault-sources
-    SOURCES sources/github_app.c sources/oauth.c sources/source.c sources/token.c
+    SOURCES sources/github_app.c sources/oauth.c sources/refresh_token.c sources/source.c
+            sources/token.c
     USES vault
     PACKAGES jansson)

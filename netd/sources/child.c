@@ -93,8 +93,9 @@ struct result child_start(struct child *child, const char *const *argv, const ch
     const int fds[] = {input, writer, -1};
 
     fcntl(reader, F_SETFL, O_NONBLOCK);
-    TRY(spawn_start(&(struct spawn){(char **)argv, (char **)env, fds, COUNT_OF(fds)}, &child->pid,
-                    err));
+    TRY(spawn_start(&(struct spawn){(char **)argv, (char **)env, fds, COUNT_OF(fds),
+                                    .new_session = child->new_session},
+                    &child->pid, err));
     if (watch(child, &child->readable, fd_move(&reader), EV_READ | EV_PERSIST, read_output) &&
         watch(child, &child->exited, (int)syscall(SYS_pidfd_open, child->pid, 0), EV_READ,
               on_exited) &&

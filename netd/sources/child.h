@@ -7,13 +7,14 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-/* Set the fields down to `context`, and zero the rest. */
+/* Set the fields down to `new_session`, and zero the rest. */
 struct child {
     struct event_base *loop;
     unsigned timeout_s;
     /* `fault` completes "it ...", and is NULL if it exited with 0. May start the child again. */
     void (*done)(const char *fault, struct span output, void *context);
     void *context;
+    bool new_session; /* as for spawn_start() */
 
     pid_t pid;
     struct event *readable;

@@ -72,7 +72,9 @@ static void on_resolved(const struct resolution *resolution, void *context)
     }
     describe(fetch, resolution, &input);
     token_request_free(&fetch->request);
-    fetch->helper = (struct child){fetch->netd->loop, fetch->timeout_s, on_helper_done, fetch};
+    /* Ctrl-C on the terminal must not cut off a reply that has the next refresh token. */
+    fetch->helper = (struct child){fetch->netd->loop, fetch->timeout_s, on_helper_done, fetch,
+                                   .new_session = true};
     if (input.failed || result_failed(path_beside_program("keyweir-fetch", &program, &err)) ||
         result_failed(file_in_memory("request", buffer_span(&input), &fd, &err)) ||
         result_failed(

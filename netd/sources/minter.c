@@ -1,8 +1,12 @@
 #include "netd/sources/minter.h"
 
+#include <signal.h>
+
 #include "base/clock.h"
 #include "netd/sources/fetch.h"
 #include "vault/sources/source.h"
+
+#define UNREVOKED "a token of the secret '%s' could not be revoked, and works until it expires"
 
 enum {
     /* A token is replaced a tenth of its life early, but no earlier than this. */
@@ -11,12 +15,13 @@ enum {
     PAUSE_MS = 1000,
     PAUSE_WHILE_VALID_MS = 30 * 1000,
     REVOCATION_TIMEOUT_S = 5,
-    REVOCABLE_MAX = 16,
+    TURN_RETRY_MS = 20,
     WAITERS_MAX = 1 << 20,
 };
 
 /* A token to revoke at the end. Unlike a lease's values, none of these is the user's own. */
 struct minted {
+    struct minted *next;
     struct secret *token;
     uint64_t valid_until_ms;
 };
@@ -30,9 +35,11 @@ struct minter {
     struct child command;
     struct fetch fetch;
     bool is_busy;
+    uint64_t turn_deadline_ms;
     uint64_t asked_ms;
-    uint64_t valid_until_ms;             /* of the latest value; UINT64_MAX if unknown */
-    struct minted minted[REVOCABLE_MAX]; /* the latest first */
+    uint64_t valid_until_ms;  /* of the latest value; UINT64_MAX if unknown */
+    struct minted *minted;    /* the latest first */
+    struct event *turn_timer; /* while another has the refresh token's file */
     uint64_t paused_until_ms;
     struct error failure;  /* of the latest try; its text is empty after a success */
     struct buffer waiters; /* the ids of their requests */
@@ -56,6 +63,7 @@ static void answer_waiters(struct minter *minter)
 
 static void conclude(struct minter *minter, const char *how)
 {
+    refresh_token_end_turn(&minter->issuer.refresh_token);
     minter->is_busy = false;
     if (minter->netd->log)
         secret_changed(minter->netd, lease_of(minter), how, NULL);
@@ -117,6 +125,40 @@ static void on_command_done(const char *fault, struct span output, void *context
     fail(context, "its command ", buffer_span(&detail));
 }
 
+static void minted_free(struct minted *minted)
+{
+    secret_free(minted->token);
+    free(minted);
+}
+DEFINE_OWNED(struct minted, minted_free)
+
+/* Each is kept until it expires, however often `refresh` replaces it. */
+static void note_minted(struct minter *minter, const struct token *token)
+{
+    for (struct minted **at = &minter->minted; *at;) {
+        struct minted *old = *at;
+
+        if (clock_ms() < old->valid_until_ms) {
+            at = &old->next;
+        } else {
+            *at = old->next;
+            minted_free(old);
+        }
+    }
+
+    struct minted *minted = calloc(1, sizeof *minted);
+
+    if (!minted || !(minted->token = secret_new(buffer_span(&token->value)))) {
+        free(minted);
+        notice(UNREVOKED, minter->spec->name);
+        return;
+    }
+    minted->valid_until_ms =
+        token->lifetime_s ? minter->asked_ms + token->lifetime_s * 1000 : UINT64_MAX;
+    minted->next = minter->minted;
+    minter->minted = minted;
+}
+
 static void on_fetched(unsigned status, struct span body, void *context)
 {
     struct minter *minter = context;
@@ -129,22 +171,16 @@ static void on_fetched(unsigned status, struct span body, void *context)
         fail(minter, "", span_of(err.text));
     else
         succeed(minter, buffer_span(&token.value), token.lifetime_s);
-    if (token.value.len && !minter->failure.text[0] && minter->issuer.entry->revocation_url) {
-        secret_free(minter->minted[REVOCABLE_MAX - 1].token);
-        memmove(minter->minted + 1, minter->minted, sizeof minter->minted - sizeof *minter->minted);
-        minter->minted[0] = (struct minted){
-            secret_new(buffer_span(&token.value)),
-            token.lifetime_s ? minter->asked_ms + token.lifetime_s * 1000 : UINT64_MAX};
-    }
+    if (token.value.len && !minter->failure.text[0] && minter->issuer.entry->revocation_url)
+        note_minted(minter, &token);
     buffer_free(&token.value);
 }
 
-static void mint(struct minter *minter)
+static void ask_source(struct minter *minter)
 {
     const struct vault_entry *entry = minter->issuer.entry;
     struct error err;
 
-    minter->is_busy = true;
     minter->asked_ms = clock_ms();
     minter->command = (struct child){minter->netd->loop, entry->timeout_s, on_command_done, minter};
     minter->fetch = (struct fetch){minter->netd, entry->timeout_s, on_fetched, minter};
@@ -158,10 +194,50 @@ static void mint(struct minter *minter)
     }
 }
 
+/* A lock cannot be waited for in an event loop, so it is tried again and again. */
+static void ask_in_turn(evutil_socket_t fd, short what, void *context)
+{
+    struct minter *minter = context;
+    const struct vault_entry *entry = minter->issuer.entry;
+    bool must_wait;
+    struct error err;
+
+    (void)fd, (void)what;
+    if (result_failed(refresh_token_take_turn(&minter->issuer.refresh_token, &must_wait, &err)))
+        fail(minter, "", span_of(err.text));
+    else if (!must_wait)
+        ask_source(minter);
+    else if (clock_ms() >= minter->turn_deadline_ms ||
+             event_add(minter->turn_timer, &(struct timeval){0, TURN_RETRY_MS * 1000L}) < 0)
+        fail(minter, "another process keeps the lock on ", span_of(entry->refresh_token.location));
+}
+
+static void mint(struct minter *minter)
+{
+    minter->is_busy = true;
+    minter->turn_deadline_ms = clock_ms() + minter->issuer.entry->timeout_s * 1000ULL;
+    ask_in_turn(-1, 0, minter);
+}
+
+/* For before and after the run, when a signal would end netd at once. That must wait while a
+ * refresh token is being exchanged, or the next one would be lost. */
 static void run_until_idle(struct minter *minter)
 {
+    sigset_t endings;
+
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGTERM);
+    sigaddset(&endings, SIGHUP);
+    while (minter->is_busy && !minter->issuer.refresh_token.has_turn)
+        event_base_loop(minter->netd->loop, EVLOOP_ONCE);
+
+    sigset_t before;
+
+    sigprocmask(SIG_BLOCK, &endings, &before);
     while (minter->is_busy)
         event_base_loop(minter->netd->loop, EVLOOP_ONCE);
+    sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
 /* Less the variables that other secrets come from, which a command has no business with. */
@@ -195,6 +271,8 @@ struct result minters_start(struct netd *netd, struct error *err)
         TRY(issuer_open(&minter->issuer,
                         host_config_vault_entry(&netd->config, spec->from.location), spec->name,
                         err));
+        if (!(minter->turn_timer = evtimer_new(netd->loop, ask_in_turn, minter)))
+            return error_no_memory(err);
         mint(minter);
         run_until_idle(minter);
         if (minter->failure.text[0]) {
@@ -239,39 +317,46 @@ static void on_revoked(unsigned status, struct span body, void *context)
     (void)body;
     minter->is_busy = false;
     if (status / 100 != 2)
-        notice("a token of the secret '%s' could not be revoked, and works until it expires",
-               minter->spec->name);
+        notice(UNREVOKED, minter->spec->name);
     else if (minter->netd->log)
         secret_changed(minter->netd, lease_of(minter), "revoked at its service", NULL);
 }
 
 static void revoke_tokens(struct minter *minter)
 {
-    for (struct minted *minted = minter->minted; minted < minter->minted + REVOCABLE_MAX;
-         minted++) {
-        OWNED(secret_free) struct secret *token = MOVE(minted->token);
+    while (minter->minted) {
+        OWNED(minted_free) struct minted *minted = minter->minted;
 
-        if (!token || clock_ms() >= minted->valid_until_ms)
+        minter->minted = minted->next;
+        if (clock_ms() >= minted->valid_until_ms)
             continue;
         minter->is_busy = true;
         minter->fetch = (struct fetch){minter->netd, REVOCATION_TIMEOUT_S, on_revoked, minter};
-        issuer_revoke(&minter->issuer, secret_bytes(token), &minter->fetch.request);
+        issuer_revoke(&minter->issuer, secret_bytes(minted->token), &minter->fetch.request);
         fetch_start(&minter->fetch);
         run_until_idle(minter);
     }
 }
 
-void minters_finish(struct netd *netd)
+struct result minters_finish(struct netd *netd, struct error *err)
 {
+    bool all_kept = true;
+
     for (struct minter *minter; (minter = LIST_FIRST(&netd->minters));) {
         child_stop(&minter->command);
+        if (minter->turn_timer) {
+            minter->is_busy &= !evtimer_pending(minter->turn_timer, NULL);
+            event_free(minter->turn_timer);
+        }
         /* A token on its way must still be revoked, and a new refresh token kept. */
         if (minter->issuer.entry->kind != VAULT_COMMAND)
             run_until_idle(minter);
+        all_kept &= !result_failed(refresh_token_keep(&minter->issuer.refresh_token, err));
         revoke_tokens(minter);
         LIST_REMOVE(minter, link);
         issuer_free(&minter->issuer);
         buffer_free(&minter->waiters);
         free(minter);
     }
+    return result_from(all_kept);
 }

@@ -10,5 +10,6 @@ MUST_USE struct result minters_start(struct netd *netd, struct error *err);
 MUST_USE struct result minters_handle_refresh(struct netd *netd, const struct message *message);
 void minters_forget_waiters(struct netd *netd);
 
-/* Revokes the tokens that can be revoked, running the loop for that, and frees all. */
-void minters_finish(struct netd *netd);
+/* Revokes the tokens that can be revoked, running the loop for that, and frees all. Fails if a new
+ * refresh token could not be kept. */
+MUST_USE struct result minters_finish(struct netd *netd, struct error *err);

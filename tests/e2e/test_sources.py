@@ -1,7 +1,10 @@
 """Secrets from the host configuration's vault: commands, OAuth 2 and GitHub Apps."""
 import base64
 import concurrent.futures
+import fcntl
 import json
+import os
+import signal
 import threading
 import time
 import urllib.parse
@@ -173,6 +176,61 @@ def test_a_refresh_token_is_rotated_kept_and_hidden(lab, api, keyweir):
     assert box.sh("cat refresh").stdout == ""
 
 
+def rotating(lab, keyweir, **entry):
+    service, file = TokenService(lab, keyweir), keyweir.write("refresh", "Canary-refresh-0\n")
+    settings = {**service.settings, "refresh_token": f"file:{file}"}
+    keyweir.config["vault"] = {"acme": {"hosts": [NAME], "oauth": settings, **entry}}
+    return service, file
+
+
+def begin(keyweir, command="true", **options):
+    arguments = keyweir.arguments("wrap", command, allow=[NAME], secrets=[SECRET])
+    return keyweir.popen(*arguments, **options)
+
+
+def test_sandboxes_that_share_a_refresh_token_never_send_a_spent_one(lab, api, keyweir):
+    service, file = rotating(lab, keyweir, refresh="1s")
+    box = keyweir.start(allow=[NAME], secrets=[SECRET])
+    assert [process.wait() for process in [begin(keyweir) for _ in range(4)]] == [0] * 4
+    wait_for(lambda: call(box).status == 200 and len(service.forms) >= 6, "a refresh")
+    sent = [form["refresh_token"] for form in service.forms]
+    assert sent == [f"Canary-refresh-{number}" for number in range(len(sent))]
+    assert file.read_text() == f"Canary-refresh-{len(sent)}"
+
+
+def test_a_refresh_token_that_stays_locked_is_not_sent(lab, keyweir):
+    service, file = rotating(lab, keyweir, timeout="1s")
+    with file.open() as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert begin(keyweir).wait() == 2
+    assert f"keeps the lock on {file}" in keyweir.errors[-1] and not service.forms
+
+
+def test_an_interrupt_does_not_lose_the_next_refresh_token(lab, keyweir):
+    service, file = rotating(lab, keyweir)
+    service.gate.clear()
+    process = begin(keyweir, start_new_session=True)
+    wait_for(lambda: service.forms)
+    os.killpg(process.pid, signal.SIGINT)
+    service.gate.set()
+    assert process.wait() != 0 and file.read_text() == "Canary-refresh-1"
+
+
+@pytest.mark.as_ordinary_user
+@pytest.mark.parametrize("is_mended", [False, True])
+def test_a_refresh_token_that_cannot_be_kept_fails_the_run(lab, api, keyweir, is_mended):
+    service, file = rotating(lab, keyweir, refresh="1s")
+    file.chmod(0o400)
+    box = keyweir.start(allow=[NAME], secrets=[SECRET])
+    wait_for(lambda: call(box).status == 200 and len(service.forms) == 2, "a refresh")
+    assert service.forms[1]["refresh_token"] == "Canary-refresh-1"
+    if is_mended:
+        file.chmod(0o600)
+    assert box.stop() == (0 if is_mended else 125) and "Canary" not in box.stderr
+    assert file.read_text().strip() == ("Canary-refresh-2" if is_mended else "Canary-refresh-0")
+    assert is_mended != ("is spent" in box.stderr)
+
+
 def test_a_service_with_a_bad_certificate_gets_no_root_credential(lab, keyweir):
     impostor = lab.origin(fault="wrong-name")
     keyweir.config["vault"] = {
@@ -287,7 +345,7 @@ def test_no_source_place_or_encoding_shows_a_canary_anywhere_but_at_the_origin(l
             base64.b64encode(f"me:{value}".encode()).decode(),
         )
         assert (request.path, request.body.decode()) == (
-            f"/p/{encoded}?k={encoded}",
+            f"/p/{value}?k={encoded}",
             f"f={encoded}",
         )
         assert [request.headers[h] for h in ("Authorization", "X-Own", f"X-{name}")] == [

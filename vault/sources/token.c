@@ -25,13 +25,13 @@ struct result issuer_open(struct issuer *issuer, const struct vault_entry *entry
 {
     *issuer = (struct issuer){entry};
     TRY(load(&entry->credential, entry->kind == VAULT_OAUTH, name, &issuer->credential, err));
-    return load(&entry->refresh_token, true, name, &issuer->refresh_token, err);
+    return refresh_token_open(&issuer->refresh_token, &entry->refresh_token, name, err);
 }
 
 void issuer_free(struct issuer *issuer)
 {
     secret_free(MOVE(issuer->credential));
-    secret_free(MOVE(issuer->refresh_token));
+    refresh_token_free(&issuer->refresh_token);
 }
 
 struct result issuer_ask(const struct issuer *issuer, struct token_request *request,

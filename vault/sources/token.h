@@ -5,13 +5,13 @@
 #include <jansson.h>
 
 #include "policy/host_config.h"
-#include "vault/secret.h"
+#include "vault/sources/refresh_token.h"
 
-/* A vault entry with its root credentials. Either may be NULL. */
+/* A vault entry with its root credentials. It may lack either. */
 struct issuer {
     const struct vault_entry *entry;
     struct secret *credential;
-    struct secret *refresh_token;
+    struct refresh_token refresh_token;
 };
 
 struct token_request {
@@ -31,6 +31,7 @@ MUST_USE struct result issuer_open(struct issuer *issuer, const struct vault_ent
                                    const char *name, struct error *err);
 void issuer_free(struct issuer *issuer);
 
+/* These two belong in one turn of the refresh token. */
 MUST_USE struct result issuer_ask(const struct issuer *issuer, struct token_request *request,
                                   struct error *err);
 /* An error never repeats the reply, which might echo a credential. */
