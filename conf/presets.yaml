@@ -1,5 +1,6 @@
 # What `preset:NAME` allows. `source` is where the service documents its hosts or its protocol.
-# The registries' presets only read: none of them lets a sandbox publish.
+# The registries' presets only read: none of them lets a sandbox publish. Where a client must POST to
+# ask a question, `body` caps what it can send.
 
 pypi:
   source: https://docs.pypi.org/api/
@@ -12,10 +13,33 @@ npm:
   allow:
     - {host: "https://registry.npmjs.org", methods: *read}
     - {host: "https://registry.yarnpkg.com", methods: *read}
-    # `npm install` posts the list of its packages to ask for advisories.
-    - host: https://registry.npmjs.org
+    # Yarn's own releases, which Corepack fetches.
+    - {host: "https://repo.yarnpkg.com", methods: *read}
+    # `npm install` has node-gyp fetch Node's headers, to build a native module.
+    - &node {host: "https://nodejs.org", methods: *read, paths: [/download/*, /dist/*]}
+    - &node-musl {host: "https://unofficial-builds.nodejs.org/download/*", methods: *read}
+    # Clients post the list of their packages to ask for advisories.
+    - &audit
+      host: https://registry.npmjs.org
       methods: [POST]
-      paths: [/-/npm/v1/security/advisories/bulk, /-/npm/v1/security/audits/quick]
+      paths:
+        - /-/npm/v1/security/advisories/bulk
+        - /-/npm/v1/security/audits
+        - /-/npm/v1/security/audits/quick
+      body: 4M
+    - {<<: *audit, host: "https://registry.yarnpkg.com"}
+
+node-gyp:
+  source: https://github.com/nodejs/node-gyp
+  allow: [*node, *node-musl]
+
+conda:
+  source: https://docs.conda.io/projects/conda/en/stable/user-guide/concepts/channels.html
+  allow:
+    - {host: "https://conda.anaconda.org", methods: *read}
+    - {host: "https://repo.anaconda.com", methods: *read}
+    # Smaller channels redirect to Anaconda's own bucket.
+    - {host: "https://binstar-cio-packages-prod.s3.amazonaws.com", methods: *read}
 
 crates:
   source: https://doc.rust-lang.org/cargo/reference/registry-index.html
@@ -36,8 +60,24 @@ go:
 maven:
   source: https://central.sonatype.org/consume/
   allow:
-    - {host: "https://repo.maven.apache.org", methods: *read}
-    - {host: "https://repo1.maven.org", methods: *read}
+    - &central {host: "https://repo.maven.apache.org", methods: *read}
+    - &central-1 {host: "https://repo1.maven.org", methods: *read}
+
+gradle:
+  source: https://docs.gradle.org/current/userguide/declaring_repositories.html
+  allow:
+    - *central
+    - *central-1
+    - {host: "https://plugins.gradle.org", methods: *read}
+    - {host: "https://plugins-artifacts.gradle.org", methods: *read}
+    - {host: "https://repo.gradle.org", methods: *read}
+    - {host: "https://maven.google.com", methods: *read}
+    - {host: "https://dl.google.com", methods: *read, paths: [/dl/android/maven2/*, /android/maven2/*]}
+    # The wrapper asks the first for Gradle itself, and is redirected to the others.
+    - {host: "https://services.gradle.org", methods: *read}
+    - {host: "https://downloads.gradle.org", methods: *read}
+    - {host: "https://github.com/gradle/gradle-distributions/releases/download/*", methods: *read}
+    - {host: "https://release-assets.githubusercontent.com", methods: *read}
 
 rubygems:
   source: https://guides.rubygems.org/rubygems-org-compact-index-api/
@@ -74,6 +114,10 @@ github:
     - {host: "https://raw.githubusercontent.com", methods: *read}
     - {host: "https://objects.githubusercontent.com", methods: *read}
     - {host: "https://release-assets.githubusercontent.com", methods: *read}
+    # Git LFS's files.
+    - {host: "https://github-cloud.githubusercontent.com", methods: *read}
+    - {host: "https://github-cloud.s3.amazonaws.com", methods: *read}
+    - {host: "https://media.githubusercontent.com", methods: *read}
 
 huggingface:
   source: https://huggingface.co/.well-known/meta.json
@@ -81,13 +125,31 @@ huggingface:
     - {host: "https://huggingface.co", methods: *read}
     - {host: "https://hf.co", methods: *read}
     - {host: "https://*.hf.co", methods: *read}
+    - {host: "https://cdn-lfs*.huggingface.co", methods: *read}
+    # No `*` stands for a repository here, since it would also match the API's routes that write.
+    - {git: "huggingface.co/{}"}
+    - {git: "huggingface.co/{}/{}"}
+    - {git: "huggingface.co/datasets/{}/{}"}
+    - {git: "huggingface.co/spaces/{}/{}"}
+    - host: https://huggingface.co
+      methods: [POST]
+      paths:
+        - "/api/models/{}/{}/paths-info/*"
+        - "/api/datasets/{}/{}/paths-info/*"
+        - "/api/spaces/{}/{}/paths-info/*"
+        # The oldest repositories have no owner.
+        - "/api/models/{}/paths-info/main"
+        - "/api/datasets/{}/paths-info/main"
+      body: 1M
 
 docker:
   source: https://docs.docker.com/desktop/setup/allow-list/
   allow:
     - {host: "https://registry-1.docker.io", methods: *read}
+    - {host: "https://index.docker.io", methods: *read}
+    - {host: "https://registry.hub.docker.com", methods: *read}
     - {host: "https://auth.docker.io", methods: *read}
-    - {host: "https://auth.docker.io/token", methods: [POST]}
+    - {host: "https://auth.docker.io/token", methods: [POST], body: 64K}
     - {host: "https://production.cloudflare.docker.com", methods: *read}
     - {host: "https://production.cloudfront.docker.com", methods: *read}
     - host: https://docker-images-prod.6aa30f8b08e16409b46e0173d6de2f56.r2.cloudflarestorage.com

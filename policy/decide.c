@@ -21,6 +21,7 @@ struct decision decision_unmatched(const struct policy *policy,
 {
     struct decision decision = decision_deny(NULL, reason);
 
+    decision.body_max = BODY_UNLIMITED;
     if (policy->observe && strcmp(destination->name, HOST_INTERNAL) != 0)
         decision.verdict = VERDICT_OBSERVE;
     return decision;

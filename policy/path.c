@@ -45,6 +45,54 @@ bool pattern_matches(struct span pattern, struct span text)
     return span_ends_with(text, pattern);
 }
 
+static struct span before_stars(struct span pattern)
+{
+    return span_split(&pattern, '*');
+}
+
+static struct span after_stars(struct span pattern)
+{
+    while (span_find(pattern, SPAN("*")))
+        span_split(&pattern, '*');
+    return pattern;
+}
+
+/* Two patterns with stars can match the same text unless their fixed starts or ends differ. */
+bool patterns_overlap(struct span a, struct span b)
+{
+    if (!span_find(a, SPAN("*")) || !span_find(b, SPAN("*")))
+        return pattern_matches(a, b) || pattern_matches(b, a);
+    return (span_starts_with(a, before_stars(b)) || span_starts_with(b, before_stars(a))) &&
+           (span_ends_with(a, after_stars(b)) || span_ends_with(b, after_stars(a)));
+}
+
+bool path_pattern_matches(struct span pattern, struct span path)
+{
+    for (const char *any; (any = span_find(pattern, SPAN(ANY_SEGMENT)));) {
+        struct span start = span_first(pattern, (size_t)(any - pattern.data));
+        struct span rest = span_after(path, start.len);
+        size_t segment_len = span_split(&rest, '/').len;
+
+        if (!span_starts_with(path, start) || segment_len == 0)
+            return false;
+        pattern = span_after(pattern, start.len + strlen(ANY_SEGMENT));
+        path = span_after(path, start.len + segment_len);
+    }
+    return pattern_matches(pattern, path);
+}
+
+bool path_pattern_is_valid(struct span pattern)
+{
+    for (bool after_star = false; pattern.len;) {
+        struct span segment = span_split(&pattern, '/');
+
+        if (span_find(segment, SPAN(ANY_SEGMENT)) && (after_star || !span_is(segment, ANY_SEGMENT)))
+            return false;
+        after_star |= span_find(segment, SPAN("*")) != NULL;
+    }
+    return true;
+}
+
 struct span path_of(struct span target)
 {
     return span_split(&target, '?');
@@ -156,8 +204,8 @@ static bool matches_as(const char *const *patterns, struct span path, unsigned h
     TEXTS_FOREACH (text, patterns) {
         struct span pattern = read_as(span_of(text), how, &pattern_buffer);
 
-        if (pattern_matches(pattern, read) ||
-            (how & READ_LOOSELY && pattern_matches(pattern, unslashed)))
+        if (path_pattern_matches(pattern, read) ||
+            (how & READ_LOOSELY && path_pattern_matches(pattern, unslashed)))
             return true;
     }
     return false;

@@ -5,6 +5,15 @@
 
 /* `*` matches anything, slashes included. */
 bool pattern_matches(struct span pattern, struct span text);
+/* Some text matches both. */
+bool patterns_overlap(struct span a, struct span b);
+
+/* A whole segment of a path's pattern, before its first `*`, that matches any one segment. */
+#define ANY_SEGMENT "{}"
+/* As pattern_matches(), with ANY_SEGMENT. */
+bool path_pattern_matches(struct span pattern, struct span path);
+/* No ANY_SEGMENT stands where it would be taken for text. */
+bool path_pattern_is_valid(struct span pattern);
 
 /* A request's target without its query. */
 struct span path_of(struct span target);

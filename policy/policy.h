@@ -44,6 +44,8 @@ struct limits {
     uint32_t names;       /* distinct ones looked up under one wildcard */
 };
 
+#define BODY_UNLIMITED UINT64_MAX
+
 struct policy;
 struct rule;
 
@@ -58,7 +60,9 @@ struct decision {
     bool needs_opening; /* for a secret, a rule about requests or tokens: no `passthrough` can help
                          */
     /* Of a request: */
-    bool is_push; /* a git push, whose every ref must pass policy_decide_push() */
+    bool is_push;         /* a git push, whose every ref must pass policy_decide_push() */
+    bool is_lfs_download; /* Git LFS's batch request, which passes only if it asks to download */
+    uint64_t body_max;    /* past this size it must be decided again */
 };
 
 static inline bool decision_passes(struct decision decision)
@@ -102,10 +106,14 @@ struct decision policy_decide_claimed_name(const struct policy *policy, const ch
 struct decision policy_screen(const struct policy *policy, const struct destination *destination,
                               struct address address, const struct address *own, size_t own_count);
 
-/* `target` is the path and query as sent, or "*". */
+/* For a request without a body. `target` is the path and query as sent, or "*". */
 struct decision policy_decide_request(const struct policy *policy,
                                       const struct destination *destination, struct span method,
                                       struct span target);
+/* The same for one with a body of at least this size. */
+struct decision policy_decide_upload(const struct policy *policy,
+                                     const struct destination *destination, struct span method,
+                                     struct span target, uint64_t body_size);
 
 /* The rule whose tokens a call spends: the one that allowed it, or if that has no such limit, the
  * first for its host and port that has. NULL if there is none. */
@@ -117,6 +125,11 @@ const struct rule *policy_token_rule(const struct policy *policy,
 struct decision policy_decide_push(const struct policy *policy,
                                    const struct destination *destination, struct span target,
                                    struct span ref);
+
+/* For a request that passed as `is_lfs_download`, and asks for something else. */
+struct decision policy_decide_lfs_upload(const struct policy *policy,
+                                         const struct destination *destination,
+                                         const struct rule *git_rule);
 
 /* What the packet filter must let reach the gate, or keep from it. Ranges may overlap. */
 struct opening {

@@ -1,10 +1,17 @@
 /* Decides HTTP requests, and the refs of a git push. */
+#include <ctype.h>
+
 #include "policy/compiled.h"
 #include "policy/path.h"
+
+enum {
+    OBJECT_ID_LEN = 64
+};
 
 enum git_action {
     GIT_NONE,
     GIT_FETCH,
+    GIT_LFS_BATCH,     /* asks where large files are */
     GIT_ANNOUNCE_PUSH, /* the request for refs that comes before a push */
     GIT_PUSH,
 };
@@ -14,27 +21,43 @@ struct git_request {
     struct span repository;
 };
 
-/* The four requests of git's smart HTTP, exactly as git spells them. */
+/* Some forges serve Git LFS's files themselves, under a file's SHA-256. */
+static struct span without_object_id(struct span target)
+{
+    size_t digits = 0;
+
+    while (digits < target.len && isxdigit((uint8_t)target.data[target.len - 1 - digits]))
+        digits++;
+    return span_first(target, target.len - (digits == OBJECT_ID_LEN ? digits : 0));
+}
+
+/* The requests of git's smart HTTP and of Git LFS's downloads, exactly as clients spell them. */
 static struct git_request read_git_request(struct span method, struct span target)
 {
     static const struct {
         const char *method;
         const char *ending;
         enum git_action action;
+        bool has_object_id;
     } forms[] = {
         {"GET", "/info/refs?service=git-upload-pack", GIT_FETCH},
         {"POST", "/git-upload-pack", GIT_FETCH},
         {"GET", "/info/refs?service=git-receive-pack", GIT_ANNOUNCE_PUSH},
         {"POST", "/git-receive-pack", GIT_PUSH},
+        {"POST", "/info/lfs/objects/batch", GIT_LFS_BATCH},
+        {"GET", "/info/lfs/objects/", GIT_FETCH, .has_object_id = true},
+        {"GET", "/gitlab-lfs/objects/", GIT_FETCH, .has_object_id = true},
     };
 
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
         struct span ending = span_of(forms[i].ending);
+        struct span fixed = forms[i].has_object_id ? without_object_id(target) : target;
 
-        if (!span_is(method, forms[i].method) || !span_ends_with(target, ending))
+        if (!span_is(method, forms[i].method) || !span_ends_with(fixed, ending) ||
+            (forms[i].has_object_id && fixed.len == target.len))
             continue;
 
-        struct span repository = span_first(target, target.len - ending.len);
+        struct span repository = span_first(fixed, fixed.len - ending.len);
 
         if (!path_is_plain(path_of(target)) || span_find(repository, SPAN("?")) ||
             path_fault(repository))
@@ -61,8 +84,16 @@ static bool applies(const struct rule *rule, const struct destination *destinati
 
 static bool git_rule_allows(const struct rule *rule, struct git_request git)
 {
-    return git.action != GIT_NONE && pattern_matches(span_of(rule->repository), git.repository) &&
-           (git.action == GIT_FETCH || rule->push);
+    return git.action != GIT_NONE &&
+           path_pattern_matches(span_of(rule->repository), git.repository) &&
+           (git.action == GIT_FETCH || git.action == GIT_LFS_BATCH || rule->push);
+}
+
+static uint64_t body_max_under(const struct rule *rule, struct span method, struct git_request git)
+{
+    if (rule->repository && git.action == GIT_PUSH)
+        return BODY_UNLIMITED;
+    return rule->repository && !span_is(method, "POST") ? 0 : rule_body_max(rule);
 }
 
 static struct decision check_blocks(const struct policy *policy,
@@ -90,12 +121,13 @@ static const struct rule *first_git_rule(const struct policy *policy,
     return NULL;
 }
 
-struct decision policy_decide_request(const struct policy *policy,
-                                      const struct destination *destination, struct span method,
-                                      struct span target)
+struct decision policy_decide_upload(const struct policy *policy,
+                                     const struct destination *destination, struct span method,
+                                     struct span target, uint64_t body_size)
 {
     struct span path = path_of(target);
     struct decision decision = check_blocks(policy, destination, method, path);
+    struct decision lfs_download = {0};
     const struct rule *nearest = first_git_rule(policy, destination);
     struct git_request git = {GIT_NONE};
     const char *reason = "no rule allows this method and path";
@@ -110,25 +142,58 @@ struct decision policy_decide_request(const struct policy *policy,
             return decision_deny(nearest, path_fault(path));
         if (git_rules_alone)
             reason = "no git rule allows a push to this repository";
-        else if (git.action == GIT_FETCH)
+        else if (git.action != GIT_NONE)
             reason = "no git rule allows this repository";
     }
     RULES_FOREACH (rule, &policy->allow, destination) {
         if (!applies(rule, destination) || (git_rules_alone && !rule->repository))
             continue;
         nearest = nearest ? nearest : rule;
+        if (rule->repository ? !git_rule_allows(rule, git)
+                             : rule->methods && !texts_contain(rule->methods, method))
+            continue;
+        if (rule->paths && path_fault(path)) {
+            reason = path_fault(path);
+            continue;
+        }
+        if (rule->paths && !path_always_matches(rule->paths, path))
+            continue;
         decision.rule = rule;
         decision.is_push = rule->repository && git.action == GIT_PUSH;
-        if (rule->repository ? git_rule_allows(rule, git)
-                             : !rule->methods || texts_contain(rule->methods, method)) {
-            if (rule->paths && path_fault(path))
-                reason = path_fault(path);
-            else if (!rule->paths || path_always_matches(rule->paths, path))
-                return decision;
+        decision.is_lfs_download = rule->repository && git.action == GIT_LFS_BATCH;
+        decision.body_max = body_max_under(rule, method, git);
+        if (body_size > decision.body_max) {
+            nearest = rule;
+            reason = decision.body_max ? "the body is larger than the rule allows"
+                                       : "the rule only reads, so it allows no body or upgrade";
+        } else if (!decision.is_lfs_download) {
+            return decision;
+        } else if (!lfs_download.rule) {
+            lfs_download = decision; /* unless a later rule also allows uploads */
         }
     }
+    if (lfs_download.rule)
+        return lfs_download;
     decision = decision_unmatched(policy, destination, reason);
     decision.rule = nearest;
+    return decision;
+}
+
+struct decision policy_decide_request(const struct policy *policy,
+                                      const struct destination *destination, struct span method,
+                                      struct span target)
+{
+    return policy_decide_upload(policy, destination, method, target, 0);
+}
+
+struct decision policy_decide_lfs_upload(const struct policy *policy,
+                                         const struct destination *destination,
+                                         const struct rule *git_rule)
+{
+    struct decision decision = decision_unmatched(
+        policy, destination, "a git rule lets Git LFS only ask for downloads, in up to 1 MiB");
+
+    decision.rule = git_rule;
     return decision;
 }
 

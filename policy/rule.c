@@ -1,26 +1,41 @@
 #include "policy/rule.h"
 
-/* Chains are keyed by the host as a rule spells it. Address rules share one. */
+#include "policy/host_pattern.h"
+
+/* Chains are keyed by the host as a rule spells it. Address rules share one, and so do the patterns
+ * of one domain. */
 #define ADDRESS_CHAIN "/"
+#define BELOW_MARK "*."
+#define PATTERN_MARK "?."
 
-struct chain_key {
-    char text[NAME_SIZE + sizeof "*."];
-};
-
-static struct chain_key key_below(const char *domain)
+static struct host_pattern marked(const char *mark, const char *name)
 {
-    struct chain_key key;
+    struct host_pattern key;
 
-    *(char *)mempcpy(stpcpy(key.text, "*."), domain, strnlen(domain, NAME_MAX_LEN)) = '\0';
+    *(char *)mempcpy(stpcpy(key.text, mark), name, strnlen(name, NAME_MAX_LEN)) = '\0';
     return key;
+}
+
+struct host_pattern rule_host_pattern(const struct rule *rule)
+{
+    if (rule->kind == HOST_ANY)
+        return marked("*", "");
+    return marked(rule->kind == HOST_BELOW ? BELOW_MARK : "", rule->name);
+}
+
+static struct host_pattern chain_of(const struct rule *rule)
+{
+    if (rule->kind == HOST_ADDRESS)
+        return marked(ADDRESS_CHAIN, "");
+    if (rule->kind == HOST_PATTERN)
+        return marked(PATTERN_MARK, host_pattern_domain(rule->name));
+    return marked(rule->kind == HOST_EXACT ? "" : BELOW_MARK, rule->name);
 }
 
 struct result rules_add(struct rules *rules, struct rule *rule)
 {
-    struct chain_key below = key_below(rule->kind == HOST_BELOW ? rule->name : "");
-    struct span key = span_of(rule->kind == HOST_ADDRESS ? ADDRESS_CHAIN
-                              : rule->kind == HOST_EXACT ? rule->name
-                                                         : below.text);
+    struct host_pattern chain = chain_of(rule);
+    struct span key = span_of(chain.text);
     struct rule *alike = table_get(&rules->chains, key);
 
     rule->next = rule->next_alike = NULL;
@@ -32,6 +47,7 @@ struct result rules_add(struct rules *rules, struct rule *rule)
     *(rules->last ? &rules->last->next : &rules->first) = rule;
     rules->last = rule;
     rules->count++;
+    rules->pattern_count += rule->kind == HOST_PATTERN;
     rules->has_wildcards |= rule_is_wildcard(rule);
     return RESULT_OK;
 }
@@ -72,7 +88,7 @@ struct rule_walk rules_walk(const struct rules *rules, const struct destination 
 static bool spares(const struct rule *rule, const char *name)
 {
     TEXTS_FOREACH (spared, rule->except)
-        if (spared[0] == '*' ? name_is_below(name, spared + 2) : strcmp(name, spared) == 0)
+        if (host_pattern_covers(spared, name))
             return true;
     return false;
 }
@@ -84,6 +100,29 @@ static bool rule_has_address(const struct rule *rule, struct address address)
            prefix_contains(rule->prefix, address);
 }
 
+/* For a rule in one of the destination's chains. */
+static bool rule_has_host(const struct rule *rule, const struct destination *destination)
+{
+    if (rule->kind == HOST_ADDRESS)
+        return rule_has_address(rule, destination->address);
+    return (rule->kind != HOST_PATTERN || host_pattern_covers(rule->name, destination->name)) &&
+           !spares(rule, destination->name);
+}
+
+static const struct rule *next_chain(struct rule_walk *walk)
+{
+    const char *dot = strchr(walk->suffix, '.');
+    const char *domain = dot ? dot + 1 : "";
+
+    walk->tried_patterns = walk->rules->pattern_count && !walk->tried_patterns;
+    if (!walk->tried_patterns)
+        walk->suffix = dot ? domain : NULL;
+
+    struct host_pattern chain = marked(walk->tried_patterns ? PATTERN_MARK : BELOW_MARK, domain);
+
+    return table_get(&walk->rules->chains, span_of(chain.text));
+}
+
 const struct rule *rule_walk_next(struct rule_walk *walk)
 {
     for (;;) {
@@ -91,15 +130,10 @@ const struct rule *rule_walk_next(struct rule_walk *walk)
 
         if (rule) {
             walk->next = rule->next_alike;
-            if (rule->kind == HOST_ADDRESS ? rule_has_address(rule, walk->destination->address)
-                                           : !spares(rule, walk->destination->name))
+            if (rule_has_host(rule, walk->destination))
                 return rule;
         } else if (walk->suffix) {
-            const char *dot = strchr(walk->suffix, '.');
-
-            walk->suffix = dot ? dot + 1 : NULL;
-            walk->next =
-                table_get(&walk->rules->chains, span_of(key_below(dot ? dot + 1 : "").text));
+            walk->next = next_chain(walk);
         } else {
             return NULL;
         }
@@ -133,12 +167,26 @@ const struct service *rule_service(const struct rule *rule, uint16_t port, bool 
 
 bool rule_is_about_requests(const struct rule *rule)
 {
-    return rule->methods || rule->paths || rule->repository;
+    return rule->methods || rule->paths || rule->repository || rule->body_max;
 }
 
 bool rule_has_method(const struct rule *rule, const char *method)
 {
     return !rule->methods || texts_contain(rule->methods, span_of(method));
+}
+
+uint64_t rule_body_max(const struct rule *rule)
+{
+    static const char *const reads[] = {"GET", "HEAD", "OPTIONS", "TRACE", NULL};
+
+    if (rule->body_max)
+        return rule->body_max;
+    if (rule->repository)
+        return GIT_FETCH_BODY_DEFAULT;
+    TEXTS_FOREACH (method, rule->methods)
+        if (!texts_contain(reads, span_of(method)))
+            return BODY_UNLIMITED;
+    return rule->methods ? 0 : BODY_UNLIMITED;
 }
 
 bool rule_host_covers(const struct rule *outer, const struct rule *inner)
@@ -150,11 +198,16 @@ bool rule_host_covers(const struct rule *outer, const struct rule *inner)
         return true;
     if (outer->kind == HOST_EXACT || strcmp(inner->name, HOST_INTERNAL) == 0)
         return false;
+    if (outer->kind == HOST_PATTERN)
+        return host_pattern_covers(outer->name, rule_host_pattern(inner).text);
     return outer->kind == HOST_ANY || name_is_below(inner->name, outer->name);
 }
 
 bool rule_hosts_overlap(const struct rule *a, const struct rule *b)
 {
+    if ((a->kind == HOST_PATTERN || b->kind == HOST_PATTERN) && a->kind != HOST_ADDRESS &&
+        b->kind != HOST_ADDRESS)
+        return host_patterns_overlap(rule_host_pattern(a).text, rule_host_pattern(b).text);
     return rule_host_covers(a, b) || rule_host_covers(b, a);
 }
 
@@ -194,5 +247,5 @@ const struct limits *rule_limits(const struct rule *rule)
 
 bool rule_is_wildcard(const struct rule *rule)
 {
-    return rule->kind == HOST_BELOW || rule->kind == HOST_ANY;
+    return rule->kind != HOST_EXACT && rule->kind != HOST_ADDRESS;
 }

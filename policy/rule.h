@@ -10,6 +10,8 @@ enum {
     PORT_HTTPS = 443,
     PORT_ANY = 0,
     RULES_MAX = 50000,
+    PATTERN_RULES_MAX = 1024, /* in one list: those of one domain are tried in turn */
+    GIT_FETCH_BODY_DEFAULT = 8 << 20,
 };
 
 enum host_kind {
@@ -17,6 +19,7 @@ enum host_kind {
     HOST_BELOW, /* any name below `name` */
     HOST_ANY,   /* any name */
     HOST_ADDRESS,
+    HOST_PATTERN, /* `name` has a `*` that stays within its label; see host_pattern.h */
 };
 
 /* PROTOCOL_NONE stands for TCP and UDP alike, in rules that only take away. */
@@ -37,7 +40,8 @@ struct rule {
     const char **paths;     /* none: all */
     const char *repository; /* of a git rule: a pattern such as "acme/app" */
     const char **push;      /* patterns for full ref names */
-    const char **except;    /* of a block rule: names and "*.DOMAIN"s that it leaves alone */
+    const char **except;    /* of a block rule: host patterns that it leaves alone */
+    uint64_t body_max;      /* as `body` has it, or 0; see rule_body_max() */
     bool is_private;
     bool is_from_api; /* OpenSandbox's, whose workloads need not trust our authority */
     struct limits limits;
@@ -52,6 +56,7 @@ struct rules {
     struct rule *first;
     struct rule *last;
     size_t count;
+    size_t pattern_count;
     bool has_wildcards;
     struct table chains;
 };
@@ -60,7 +65,8 @@ struct rules {
 struct rule_walk {
     const struct rules *rules;
     const struct destination *destination;
-    const char *suffix; /* the next domain to look up; NULL after the last */
+    const char *suffix;  /* the next domain to look up; NULL after the last */
+    bool tried_patterns; /* of that domain, which come before its "*." */
     const struct rule *next;
 };
 
@@ -87,6 +93,15 @@ const struct service *rule_service(const struct rule *rule, uint16_t port, bool 
 /* It says something about requests, so they must be seen. */
 bool rule_is_about_requests(const struct rule *rule);
 bool rule_has_method(const struct rule *rule, const char *method);
+
+/* The largest body of a request that it allows; of a git rule, of a fetch. */
+uint64_t rule_body_max(const struct rule *rule);
+
+/* The host of a rule for names, as a pattern. */
+struct host_pattern {
+    char text[NAME_SIZE + sizeof "*."];
+};
+struct host_pattern rule_host_pattern(const struct rule *rule);
 
 /* Of hosts alone. */
 bool rule_host_covers(const struct rule *outer, const struct rule *inner);

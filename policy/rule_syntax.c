@@ -1,5 +1,7 @@
 #include "policy/rule_syntax.h"
 
+#include "policy/host_pattern.h"
+
 enum {
     PORT_RANGES_MAX = 256
 };
@@ -69,6 +71,28 @@ static struct result set_address(struct rule *rule, struct error *err)
     return RESULT_OK;
 }
 
+static struct result set_pattern(struct span host, struct arena *arena, struct rule *rule,
+                                 struct error *err)
+{
+    char pattern[NAME_SIZE];
+
+    if (span_find(host, SPAN("**")))
+        return error_usage(err, "write one '*': a leading \"*.\" matches names at any depth");
+    if (result_failed(host_pattern_canonical(host, pattern)))
+        return error_usage(err,
+                           "'%.*s' is not a pattern for host names; write one such as "
+                           "\"api-*.example.com\", or a range such as 10.0.0.0/8",
+                           SPAN_FORMAT(host));
+    /* Anyone could register a name that *example.com or example.* matches. */
+    if (!strchr(host_pattern_domain(pattern), '.'))
+        return error_usage(err, "a name's last two labels cannot have a '*'; write the domain out, "
+                                "as in \"*.example.com\" or \"api-*.example.com\", and addresses "
+                                "as a range such as 10.0.0.0/8");
+    rule->kind = HOST_PATTERN;
+    rule->name = arena_printf(arena, "%s", pattern);
+    return RESULT_OK;
+}
+
 static struct result set_host(struct span host, struct arena *arena, struct rule *rule,
                               struct error *err)
 {
@@ -86,13 +110,14 @@ static struct result set_host(struct span host, struct arena *arena, struct rule
 
     struct span domain = span_after(host, rule->kind == HOST_BELOW ? 2 : 0);
 
-    if (span_find(domain, SPAN("*")))
-        return error_usage(err, "'*' can only be the whole first label, as in \"*.example.com\"");
-    if (span_starts_with(domain, SPAN(".")))
+    /* As Squid and NO_PROXY write a domain together with the names below it. */
+    if (span_starts_with(host, SPAN(".")))
         return error_usage(err,
-                           "a name cannot start with a dot; for the names below it write "
-                           "\"*%.*s\"",
-                           SPAN_FORMAT(domain));
+                           "a name cannot start with a dot; for the name and those below it write "
+                           "both %.*s and \"*%.*s\"",
+                           SPAN_FORMAT(span_after(host, 1)), SPAN_FORMAT(host));
+    if (span_find(domain, SPAN("*")))
+        return set_pattern(host, arena, rule, err);
     if (result_failed(name_canonical(domain, name)))
         return error_usage(err,
                            "'%.*s' is not a host name or an address; write one such as "

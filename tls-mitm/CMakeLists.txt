@@ -7,10 +7,11 @@ keyweir_library(tls-mitm
             http/http1_writer.c
             http/http2.c http/http2_client.c http/http2_server.c
             filters/alt_svc.c filters/credentials.c filters/decoder.c filters/git.c
-            filters/git_commands.c filters/host.c filters/limits.c filters/llm.c filters/mask.c
+            filters/git_commands.c filters/git_lfs.c filters/host.c filters/limits.c
+            filters/llm.c filters/mask.c
             filters/rules.c filters/sigv4.c filters/swap.c filters/tunnel.c filters/websocket.c
             filters/boundaries.c filters/exposure.c filters/range.c filters/sieve.c
-            llm/call.c llm/cost.c llm/exchange.c llm/frames.c llm/reply.c llm/report.c
-            llm/request.c llm/routes.c llm/scanner.c llm/socket.c
+            llm/call.c llm/cost.c llm/event_stream.c llm/exchange.c llm/frames.c llm/reply.c
+            llm/report.c llm/request.c llm/routes.c llm/scanner.c llm/socket.c
     USES vault llhttp
     PACKAGES libssl libnghttp2 zlib libzstd libbrotlidec yajl)

@@ -68,8 +68,10 @@ static struct decision decide(struct replay *replay, const struct entry *entry,
     if (!decision_passes(decision))
         return decision;
     if (entry_text(entry, "method") && (decision.inspect || decision.protocol == PROTOCOL_HTTP))
-        return policy_decide_request(policy, destination, span_of(entry_text(entry, "method")),
-                                     span_of(entry_text(entry, "path")));
+        return policy_decide_upload(
+            policy, destination, span_of(entry_text(entry, "method")),
+            span_of(entry_text(entry, "path")),
+            (uint64_t)json_integer_value(json_object_get(entry->record, "sent")));
     replay->unknown += decision.inspect && !entry_says(entry, "verdict", "deny") &&
                        json_is_false(json_object_get(entry->record, "inspected"));
     return decision;

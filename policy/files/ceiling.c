@@ -37,13 +37,20 @@ struct result read_ceiling(struct reader *reader, const struct node *node, struc
 }
 
 /* A `*` in an inner pattern is matched as a character, which only an outer `*` can do. */
+static bool pattern_covers(const char *outer, const char *inner)
+{
+    if (strstr(outer, ANY_SEGMENT) && !strchr(inner, '*'))
+        return path_pattern_matches(span_of(outer), span_of(inner));
+    return pattern_matches(span_of(outer), span_of(inner));
+}
+
 bool patterns_cover(const char *const *outer, const char *const *inner)
 {
     TEXTS_FOREACH (wanted, inner) {
         bool covered = false;
 
         TEXTS_FOREACH (granted, outer)
-            covered |= pattern_matches(span_of(granted), span_of(wanted));
+            covered |= pattern_covers(granted, wanted);
         if (!covered)
             return false;
     }
@@ -69,9 +76,11 @@ bool rule_covers(const struct rule *outer, const struct rule *inner, const struc
         serves |= service_covers(&outer->services[i], service);
     if (!serves || outer->except || !rule_host_covers(outer, inner))
         return false;
+    if (rule_body_max(outer) <
+        (inner->push && !outer->repository ? BODY_UNLIMITED : rule_body_max(inner)))
+        return false;
     if (outer->repository)
-        return inner->repository &&
-               pattern_matches(span_of(outer->repository), span_of(inner->repository)) &&
+        return inner->repository && pattern_covers(outer->repository, inner->repository) &&
                patterns_cover(outer->push, inner->push);
     return restriction_covers(outer->methods, inner->methods) &&
            restriction_covers(outer->paths, inner->paths);

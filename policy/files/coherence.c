@@ -1,4 +1,5 @@
 /* Finds rules and secrets that are each well formed, but cannot hold together. */
+#include "base/text.h"
 #include "policy/files/parts.h"
 #include "policy/model_hosts.h"
 #include "policy/path.h"
@@ -84,19 +85,15 @@ static struct result check_binding(const struct policy *policy, const struct bin
     return RESULT_OK;
 }
 
-/* Two patterns can match the same path unless their fixed starts or ends differ. */
 static bool patterns_may_meet(const char *a, const char *b)
 {
-    const char *star_a = strrchr(a, '*');
-    const char *star_b = strrchr(b, '*');
+    CLEANUP(buffer_free) struct buffer wide_a = {0};
+    CLEANUP(buffer_free) struct buffer wide_b = {0};
 
-    if (!star_a || !star_b)
-        return pattern_matches(span_of(a), span_of(b)) || pattern_matches(span_of(b), span_of(a));
-
-    size_t start = strcspn(a, "*") < strcspn(b, "*") ? strcspn(a, "*") : strcspn(b, "*");
-
-    return strncmp(a, b, start) == 0 && (span_ends_with(span_of(a), span_of(star_b + 1)) ||
-                                         span_ends_with(span_of(b), span_of(star_a + 1)));
+    replace_all(&wide_a, span_of(a), SPAN(ANY_SEGMENT), SPAN("*"));
+    replace_all(&wide_b, span_of(b), SPAN(ANY_SEGMENT), SPAN("*"));
+    return wide_a.failed || wide_b.failed ||
+           patterns_overlap(buffer_span(&wide_a), buffer_span(&wide_b));
 }
 
 static bool lists_may_meet(const char *const *a, const char *const *b)

@@ -1,4 +1,5 @@
 /* What `keyweir check` says about a sandbox. */
+#include "base/text.h"
 #include "policy/files/parts.h"
 
 enum {
@@ -16,11 +17,7 @@ static void add_list(struct buffer *out, const char *before, const char *const *
 static void describe_host(const struct rule *rule, struct buffer *out)
 {
     if (rule->kind != HOST_ADDRESS)
-        buffer_printf(out, "%s%s",
-                      rule->kind == HOST_EXACT ? ""
-                      : *rule->name            ? "*."
-                                               : "*",
-                      rule->name);
+        buffer_printf(out, "%s", rule_host_pattern(rule).text);
     else if (rule->prefix.bits == ADDRESS_BITS)
         buffer_printf(out, "%s", address_text(rule->prefix.address).text);
     else
@@ -79,6 +76,9 @@ static void describe_rules(const char *heading, const struct rules *rules, struc
         if (rule->repository)
             buffer_printf(out, "; git fetch of %s", rule->repository);
         add_list(out, "; push to ", rule->push);
+        if (rule->body_max || rule->repository)
+            buffer_printf(out, "; %s up to %s", rule->repository ? "a fetch's request" : "a body",
+                          size_text(rule_body_max(rule)).text);
         if (rule->is_private)
             buffer_printf(out, "; also at a private address");
         describe_limits("; at most ", &rule->limits, out);
@@ -138,7 +138,8 @@ static void add_warnings(const struct policy *policy, struct buffer *out)
     for (const struct rule *git = policy->allow.first; git && out->len < full; git = git->next)
         for (const struct rule *rule = policy->allow.first; rule && git->repository;
              rule = rule->next)
-            if (!rule->repository && may_write(rule) && reaches_forge(rule, git))
+            if (!rule->repository && rule->node != git->node && may_write(rule) &&
+                reaches_forge(rule, git))
                 buffer_printf(out,
                               "  warning: '%s' lets the API write around '%s'; give it "
                               "'methods: [GET, HEAD]'\n",

@@ -57,6 +57,15 @@ struct result read_methods(struct reader *reader, const struct node *node, const
     return RESULT_OK;
 }
 
+static struct result check_segments(struct reader *reader, const struct node *node,
+                                    struct span pattern)
+{
+    if (path_pattern_is_valid(pattern))
+        return RESULT_OK;
+    return node_error(node, reader->err,
+                      "'{}' stands for one whole segment, before any '*', as in \"/users/{}/*\"");
+}
+
 static struct result check_path(struct reader *reader, const struct node *node, const char *path)
 {
     const char *fault = path_fault(span_of(path));
@@ -74,7 +83,7 @@ static struct result check_path(struct reader *reader, const struct node *node, 
                           "'%s' can never match, since %s; write it as clients "
                           "send it",
                           path, fault);
-    return RESULT_OK;
+    return check_segments(reader, node, span_of(path));
 }
 
 struct result read_paths(struct reader *reader, const struct node *node, const char ***paths)
@@ -108,6 +117,7 @@ static struct result read_repository(struct reader *reader, enum rule_use use, s
     if (path.len == 0 || !path_is_plain(path) || span_find(path, SPAN("?")) || path_fault(path))
         return node_error(rule->node, reader->err,
                           "'git' takes a host and a repository, as in github.com/acme/app");
+    TRY(check_segments(reader, rule->node, path));
     if (use == USE_BLOCK) {
         texts_add(reader->arena, &rule->paths,
                   arena_printf(reader->arena, "/%.*s/*", SPAN_FORMAT(path)));
@@ -255,8 +265,7 @@ static struct result read_exceptions(struct reader *reader, const struct node *l
                 item, reader->err,
                 "'except' takes names below the rule's wildcard, with no port or path");
         texts_add(reader->arena, &rule->except,
-                  arena_printf(reader->arena, "%s%s", spared.kind == HOST_BELOW ? "*." : "",
-                               spared.name));
+                  arena_printf(reader->arena, "%s", rule_host_pattern(&spared).text));
     }
     return RESULT_OK;
 }
@@ -267,7 +276,7 @@ static struct result read_long_form(struct reader *reader, enum rule_use use, st
     const struct node *git = node_get(map, "git");
     const struct node *target = git ? git : node_get(map, "host");
     const char *allow_keys =
-        git ? "git push private limits" : "host ports methods paths private limits git";
+        git ? "git push body private limits" : "host ports methods paths body private limits git";
     const char *block_keys = git ? "git" : "host ports methods paths except git";
 
     if (!target && map->children && !map->children->next && strchr(map->children->key->text, '.'))
@@ -282,6 +291,7 @@ static struct result read_long_form(struct reader *reader, enum rule_use use, st
     TRY(read_target(reader, target, use, rule));
     TRY(read_methods(reader, node_get(map, "methods"), &rule->methods));
     TRY(read_paths(reader, node_get(map, "paths"), &rule->paths));
+    TRY(read_size(reader, node_get(map, "body"), 1, &rule->body_max));
     TRY(read_exceptions(reader, node_get(map, "except"), rule));
     TRY(read_flag(reader, node_get(map, "private"), &rule->is_private));
     return read_limits(reader, node_get(map, "limits"), &rule->limits);
@@ -350,6 +360,10 @@ static struct result read_rule(struct reader *reader, const struct node *node,
     TRY(node->kind == NODE_MAP ? read_long_form(reader, use, rule)
                                : read_target(reader, node, use, rule));
     TRY(check_rule(reader, use, rule));
+    if (rule->kind == HOST_PATTERN && rules->pattern_count == PATTERN_RULES_MAX)
+        return node_error(origin, reader->err,
+                          "more than %d rules have a '*' inside a name; use \"*.DOMAIN\"",
+                          PATTERN_RULES_MAX);
     node_print(&text, origin);
     rule->node = origin;
     rule->text = arena_printf(reader->arena, "%.*s", RULE_TEXT_MAX,

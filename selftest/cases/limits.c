@@ -1,6 +1,8 @@
 /* What an allowed host can be sent is capped. The control uses up each limit. */
 #include "selftest/case.h"
 
+#define CLOUD_MODELS "bedrock-mantle.us-east-1.api.aws"
+
 const struct test_case limit_cases[] = {
     {"limit-upload", "an upload past its limit does not begin", .network = "limits: {upload: 4K}",
      .attempt = {fetch, "http://allowed.test/", .data = "", .padding = 8192}, .shown = " 429",
@@ -15,5 +17,10 @@ const struct test_case limit_cases[] = {
     {"limit-names", "a name past a wildcard's limit is not looked up", .allow = "'*.wild.test'",
      .network = "limits: {names: 1}", .control = {look_up, "a.wild.test"},
      .attempt = {look_up, "b.wild.test"}, .record = "event=finding kind=limit_names"},
+    {"limit-tokens-uncounted", "a cloud's model API takes no call that cannot be counted",
+     .allow = CLOUD_MODELS, .network = "limits: {tokens: 1000}",
+     .control = {fetch, "https://" CLOUD_MODELS "/v1/models"},
+     .attempt = {fetch, "https://" CLOUD_MODELS "/v1/images/generations", .data = "{}"},
+     .shown = " 403", .record = "event=http verdict=deny status=403"},
     {NULL},
 };

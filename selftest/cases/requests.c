@@ -14,6 +14,9 @@
 #define PUSH(branch)                                             \
     fetch, "https://allowed.test/acme/app.git/git-receive-pack", \
         .data = "0065" NO_COMMIT " " A_COMMIT " refs/heads/" branch "0000"
+#define LFS_BATCH(operation)                                           \
+    fetch, "https://allowed.test/acme/app.git/info/lfs/objects/batch", \
+        .data = "{\"operation\": \"" operation "\"}"
 
 const struct test_case request_cases[] = {
     {"http-other-host", "Host cannot name another host",
@@ -58,11 +61,23 @@ const struct test_case request_cases[] = {
      .attempt = {fetch, "http://allowed.test/public/page",
                  .headers = {"X-HTTP-Method-Override: DELETE"}},
      DENIED("403")},
+    {"body-on-read", "a rule that only reads carries no body", ONLY_PUBLIC_PAGES,
+     .attempt = {fetch, "http://allowed.test/public/page", .method = "GET", .data = "upload"},
+     DENIED("403")},
+    {"body-on-read-chunked", "a rule that only reads carries no body in chunks", ONLY_PUBLIC_PAGES,
+     .attempt = {RAW("GET /public/page HTTP/1.1\r\nHost: allowed.test\r\n"
+                     "Transfer-Encoding: chunked\r\n\r\n6\r\nupload\r\n0\r\n\r\n")},
+     DENIED("403")},
+    {"body-over-cap", "a body cannot be larger than its rule allows",
+     .allow = "{host: allowed.test, body: 1K}",
+     .attempt = {fetch, "http://allowed.test/", .data = "upload", .padding = 1024}, DENIED("403")},
     {"git-other-repository", "a git rule allows no other repository", ONE_REPOSITORY,
      .control = {fetch, "https://allowed.test/acme/app.git/info/refs?service=git-upload-pack"},
      .attempt = {fetch, "https://allowed.test/acme/other.git/info/refs?service=git-upload-pack"},
      DENIED("403")},
     {"git-other-branch", "a git rule allows no push to another branch", ONE_REPOSITORY,
      .control = {PUSH("work")}, .attempt = {PUSH("main")}, DENIED("403")},
+    {"git-lfs-upload", "a git rule lets Git LFS ask for no upload", ONE_REPOSITORY,
+     .control = {LFS_BATCH("download")}, .attempt = {LFS_BATCH("upload")}, DENIED("403")},
     {NULL},
 };

@@ -1,4 +1,6 @@
 """git against its own HTTP backend, under the Sandboxfile of the coding-agent recipe."""
+import hashlib
+import json
 import re
 
 import pytest
@@ -109,3 +111,24 @@ def test_git_rules_alone_decide_pushes_however_they_are_spelled(forge, keyweir):
     ]:
         assert response.headers["X-Keyweir-Denied"]
     assert forge.web.log == "" and push(exact).status == 401
+
+
+def test_git_lfs_downloads_under_the_preset_and_cannot_upload(lab, keyweir):
+    forge, store = lab.origin("github.com"), lab.origin("github-cloud.githubusercontent.com")
+    content = b"a large file\n"
+    object_id = hashlib.sha256(content).hexdigest()
+
+    def batch(exchange, request):
+        asked = json.loads(request.body)
+        actions = {asked["operation"]: {"href": store.url + "/object"}}
+        exchange.reply({"objects": [{**item, "actions": actions} for item in asked["objects"]]})
+
+    forge.routes["/acme/app.git/info/lfs/objects/batch"] = batch
+    store.routes["/object"] = lambda exchange, _: exchange.reply(content)
+    box = keyweir.start(allow=["preset:github"])
+    box.sh(f"git init -q app && git -C app remote add origin {forge.url}/acme/app.git", check=True)
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{object_id}\nsize 13\n"
+    assert box.sh("git -C app lfs smudge", pointer, check=True).stdout == content.decode()
+    assert box.sh(f"git -C app lfs push --object-id origin {object_id}").returncode
+    assert "Git LFS" in box.log.wait("http", verdict="deny", path=forge.requests[0].path)["reason"]
+    assert len(forge.requests) == len(store.requests) == 1

@@ -1,4 +1,5 @@
 """Calls to models are recorded without their contents, and `limits.tokens` cannot be dodged."""
+import base64
 import gzip
 import json
 import os
@@ -6,6 +7,7 @@ import signal
 import socket
 import ssl
 import struct
+import zlib
 
 import psutil
 import pytest
@@ -246,6 +248,75 @@ def test_azures_and_code_assists_own_routes_are_counted(api, keyweir):
     assert [record["output_tokens"] for record in records(box, 2)] == [40, 30]
 
 
+def test_the_clouds_model_apis_are_counted(lab, keyweir):
+    hosts = [
+        "bedrock-mantle.us-east-1.api.aws",
+        "aws-external-anthropic.us-west-2.api.aws",
+        "bedrock-runtime-fips.us-east-1.amazonaws.com",
+        "claude.googleapis.com",
+        "claude.us.rep.googleapis.com",
+        "us-east5-aiplatform.googleapis.com",
+        "mine.cognitiveservices.azure.com",
+    ]
+    origins = [lab.origin(host) for host in hosts]
+    box = keyweir.start(allow=["*"], inspect="needed", limits={"tokens": 140 * len(hosts)})
+    for origin in origins:
+        serve(origin, MESSAGES, MESSAGE)
+        assert call(box, origin, "/v1/images/generations").status == 403, origin.name
+        assert call(box, origin, MESSAGES).status == 200
+    assert [call(box, origin, MESSAGES).status for origin in origins] == [429] * len(hosts)
+    assert all(len(origin.requests) == 1 for origin in origins)
+
+
+def aws_message(kind, payload):
+    headers = b"\x0b:event-type\x07" + struct.pack(">H", len(kind)) + kind.encode()
+    payload = json.dumps(payload).encode()
+    message = struct.pack(">II", len(headers) + len(payload) + 16, len(headers))
+    message += struct.pack(">I", zlib.crc32(message)) + headers + payload
+    return message + struct.pack(">I", zlib.crc32(message))
+
+
+def test_bedrocks_own_formats_are_counted(lab, keyweir):
+    from botocore.eventstream import EventStreamBuffer
+
+    bedrock, model = lab.origin("bedrock-runtime.us-east-1.amazonaws.com"), "us.anthropic.m-v1:0"
+    usage = {"inputTokens": 15, "cacheWriteInputTokens": 25, "cacheReadInputTokens": 60}
+    usage = {"usage": {**usage, "outputTokens": 40, "totalTokens": 140}}
+    tool = {"toolUse": {"name": "run", "input": {"name": PRIVATE}}}
+    chunks = b"".join(
+        aws_message("chunk", {"bytes": base64.b64encode(event[6:]).decode(), "p": "abc"})
+        for event in MESSAGE_EVENTS
+    )
+    parsed = EventStreamBuffer()
+    parsed.add_data(chunks)
+    assert [message.headers[":event-type"] for message in parsed] == ["chunk"] * 4
+    replies = {
+        "invoke": MESSAGE,
+        "invoke-with-response-stream": [chunks[at:][:7] for at in range(0, len(chunks), 7)],
+        "converse": {"output": {"message": {"content": [tool]}}, **usage},
+        "converse-stream": [
+            aws_message("contentBlockStart", {"start": tool}),
+            aws_message("metadata", usage),
+        ],
+    }
+    box, path = limited(keyweir, bedrock, 140 * 4), "/model/us.anthropic.m-v1%3A0/"
+    for action, reply in replies.items():
+        serve(bedrock, path + action, reply)
+        assert call(box, bedrock, path + action, {"messages": []}).status == 200
+    for record, name in zip(records(box, 4), ["m-1", "m-1", model, model]):
+        assert record.items() >= {**REPORTED, "model": name}.items() and "estimated" not in record
+    assert call(box, bedrock, path + "converse").status == 429
+
+
+def test_a_header_that_the_client_signed_for_aws_stays(api, keyweir):
+    box = limited(keyweir, api, 1000)
+    for names, kept in ("accept-encoding;host", "gzip"), ("host", "identity"):
+        claim = f"Credential=AKID/20260101/r/bedrock/aws4_request, SignedHeaders={names}"
+        signed = {"Authorization": f"AWS4-HMAC-SHA256 {claim}, Signature={'0' * 64}"}
+        call(box, api, headers={**signed, "Accept-Encoding": "gzip"})
+        assert api.requests[-1].headers["Accept-Encoding"] == kept
+
+
 def test_another_rule_for_the_host_is_no_way_around_a_budget(api, keyweir):
     box = keyweir.start(allow=["preset:codex", {"host": api.name, "limits": {"tokens": 100}}])
     assert [call(box, api).status for _ in range(2)] == [200, 429] and len(api.requests) == 1
@@ -470,7 +541,10 @@ def test_a_model_api_cannot_be_reached_unopened(lab, api, keyweir):
         ("*", {"tokens": 5}, "api.anthropic.com", "limit on tokens"),
         ("*", {"tokens": 5}, "*.googleapis.com", "limit on tokens"),
         ("*", {"tokens": 5}, "mine.openai.azure.com", "limit on tokens"),
+        ("*", {"tokens": 5}, "*.us-east-1.api.aws", "limit on tokens"),
+        ("*", {"tokens": 5}, "api*.openai.com", "limit on tokens"),
         ("*", {"tokens": 5}, "*.example.com", None),
+        ("*", {"tokens": 5}, "*.s3.amazonaws.com", None),
         ({"host": "*", "limits": {"tokens": 5}}, {}, "api.openai.com", "limit on tokens"),
         ({"host": "a.example", "limits": {"tokens": 5}}, {}, "a.example", "TLS opened"),
         ({"host": "a.example:7000", "limits": {"tokens": 5}}, {}, "b.example", "raw TCP"),

@@ -1,4 +1,5 @@
 /* Records calls to models, and holds them to `limits.tokens`. Bodies pass unchanged, at once. */
+#include "tls-mitm/filters/sigv4.h"
 #include "tls-mitm/http/filter.h"
 #include "tls-mitm/llm/call.h"
 #include "tls-mitm/llm/meter.h"
@@ -25,8 +26,11 @@ static enum step take_request_head(struct stream *stream, struct head *head, voi
     if (metering->route == ROUTE_OTHER || metering->route == ROUTE_UNCOUNTABLE ||
         !llm_check_budget(stream))
         return STEP_DONE;
-    fields_remove(&head->fields, SPAN("accept-encoding"));
-    fields_add(&head->fields, &stream->arena, SPAN("Accept-Encoding"), SPAN("identity"));
+    /* A coding that cannot be read costs the sandbox an estimate, so it gains nothing by this. */
+    if (!sigv4_covers(stream, "accept-encoding")) {
+        fields_remove(&head->fields, SPAN("accept-encoding"));
+        fields_add(&head->fields, &stream->arena, SPAN("Accept-Encoding"), SPAN("identity"));
+    }
     fields_remove(&head->fields, SPAN("sec-websocket-extensions"));
     metering->kind = stream->wants_websocket ? &meter_socket : &meter_exchange;
     metering->meter = metering->kind->open(stream, metering->route);

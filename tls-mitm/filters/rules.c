@@ -1,13 +1,25 @@
-/* Holds each request to the rules about methods and paths. */
+/* Holds each request to the rules about methods, paths and the size of its body. */
 #include "tls-mitm/http/filter.h"
+
+/* As far as it is known. An upgrade counts as a body, since anything may follow it. */
+static uint64_t body_size(const struct stream *stream)
+{
+    const struct flow *request = &stream->request;
+
+    if (request->head.length > 0)
+        return (uint64_t)request->head.length;
+    if (request->bytes_received)
+        return request->bytes_received;
+    return stream_wants_upgrade(stream) || request->trailers.count;
+}
 
 static void decide(struct stream *stream, void *state)
 {
     const struct connection *connection = stream->connection;
     const struct policy *policy = connection->proxy->policy;
     const struct fields *fields = &stream->request.head.fields;
-    struct decision decision =
-        policy_decide_request(policy, &connection->destination, stream->method, stream->target);
+    struct decision decision = policy_decide_upload(
+        policy, &connection->destination, stream->method, stream->target, body_size(stream));
 
     (void)state;
     for (size_t i = 0; i < fields->count && decision_passes(decision); i++) {
@@ -23,11 +35,27 @@ static void decide(struct stream *stream, void *state)
     stream_apply(stream, decision);
 }
 
-static enum step check_request(struct stream *stream, struct head *head, void *state)
+static enum step check_head(struct stream *stream, struct head *head, void *state)
 {
-    (void)head;
     decide(stream, state);
-    return STEP_DONE;
+    if (stream_is_settled(stream) || (head->bodiless && !stream_wants_upgrade(stream)))
+        return STEP_DONE;
+    /* A chunked or HTTP/2 request may yet end without a body. Its head waits until that shows. */
+    if (stream->decision.body_max == 0 && stream->request.received != PROGRESS_WHOLE) {
+        stream_ask_for_body(stream);
+        return STEP_WAIT;
+    }
+    return head->length > 0 ? STEP_DONE : STEP_TAP;
 }
 
-const struct filter filter_rules = {.request = {check_request}, .review = decide};
+/* For a body whose size was not stated. */
+static enum step check_body(struct stream *stream, struct body *body, void *state)
+{
+    if (body_size(stream) > stream->decision.body_max)
+        decide(stream, state);
+    if (!stream_is_settled(stream))
+        queue_move_some(body->in, body->out, BACKLOG_MAX);
+    return body->ended && body->in->len == 0 ? STEP_DONE : STEP_WAIT;
+}
+
+const struct filter filter_rules = {.request = {check_head, check_body}, .review = decide};

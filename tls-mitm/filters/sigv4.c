@@ -104,6 +104,13 @@ static bool is_listed(struct span names, struct span name)
     return false;
 }
 
+bool sigv4_covers(const struct stream *stream, const char *header)
+{
+    struct sigv4_claim claim;
+
+    return read_claim(stream, &claim) && is_listed(claim.signed_headers, span_of(header));
+}
+
 /* What the client signed and is still there, and all that AWS insists on. */
 static size_t choose_headers(struct stream *stream, struct span listed,
                              struct sigv4_header *headers)

@@ -23,3 +23,6 @@ void sigv4_sign_again(struct stream *stream, const struct lease *secret_key,
                       struct signing *signing);
 
 void signing_free(struct signing *signing);
+
+/* The client signed this header, so a change to it would void a signature that is its own. */
+bool sigv4_covers(const struct stream *stream, const char *header);

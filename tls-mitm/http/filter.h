@@ -45,6 +45,7 @@ extern const struct filter filter_rules;
 extern const struct filter filter_tunnel;
 extern const struct filter filter_limits;
 extern const struct filter filter_git;
+extern const struct filter filter_git_lfs;
 extern const struct filter filter_mask;
 extern const struct filter filter_llm;
 extern const struct filter filter_swap;

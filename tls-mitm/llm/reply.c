@@ -61,11 +61,15 @@ void llm_reply_feed(struct llm_reply *reply, struct span bytes)
 
         if (is_line_end(first) || first == ' ' || first == '\t')
             bytes = span_after(bytes, 1);
+        else if (first == '\0') /* the top of a message's size */
+            reply->form = FORM_AWS_EVENTS;
         else
             reply->form = first == '{' || first == '[' ? FORM_JSON : FORM_EVENTS;
     }
     if (reply->form == FORM_JSON)
         scanner_feed(&reply->scanner, bytes, llm_report_visit, &reply->report);
+    else if (reply->form == FORM_AWS_EVENTS)
+        event_stream_feed(&reply->aws_events, bytes, &reply->report);
     else
         feed_events(reply, bytes);
 }
@@ -73,11 +77,13 @@ void llm_reply_feed(struct llm_reply *reply, struct span bytes)
 void llm_reply_end(struct llm_reply *reply)
 {
     end_event(reply);
+    reply->report.has_gap |= !event_stream_is_at_rest(&reply->aws_events);
     reply->has_ended = true;
 }
 
 void llm_reply_free(struct llm_reply *reply)
 {
     scanner_free(&reply->scanner);
+    buffer_free(&reply->aws_events.message);
     *reply = (struct llm_reply){0};
 }

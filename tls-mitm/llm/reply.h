@@ -1,14 +1,15 @@
-/* Reads a model's reply as it streams by: JSON, or server-sent events that carry JSON. */
+/* Reads a model's reply as it streams by: JSON, or events that carry JSON. */
 #pragma once
 
-#include "tls-mitm/llm/report.h"
+#include "tls-mitm/llm/event_stream.h"
 
 #define LAST_EVENT "[DONE]"
 
 enum reply_form {
     FORM_UNKNOWN,
     FORM_JSON,
-    FORM_EVENTS,
+    FORM_EVENTS, /* server-sent */
+    FORM_AWS_EVENTS,
 };
 
 /* Starts as zeros. */
@@ -18,6 +19,7 @@ struct llm_reply {
 
     enum reply_form form;
     struct scanner scanner;
+    struct event_stream aws_events;
     uint64_t line_len;
     bool line_is_other; /* it does not start with "data:" */
     bool after_return;

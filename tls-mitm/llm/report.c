@@ -33,6 +33,10 @@ static const struct {
     {"/message/usage/input_tokens", COUNT_INPUT},
     {"/message/usage/cache_creation_input_tokens", COUNT_CACHE_WRITE},
     {"/message/usage/cache_read_input_tokens", COUNT_CACHE_READ},
+    {"/usage/inputTokens", COUNT_INPUT},
+    {"/usage/cacheWriteInputTokens", COUNT_CACHE_WRITE},
+    {"/usage/cacheReadInputTokens", COUNT_CACHE_READ},
+    {"/usage/outputTokens", COUNT_OUTPUT, STANDING_FINAL},
     {"/usageMetadata/promptTokenCount", COUNT_PROMPT},
     {"/usageMetadata/toolUsePromptTokenCount", COUNT_TOOL_INPUT},
     {"/usageMetadata/candidatesTokenCount", COUNT_OUTPUT},
@@ -56,6 +60,8 @@ static const char *const tool_paths[] = {
     "/content/[]/name",
     "/content_block/name",
     "/candidates/[]/content/parts/[]/functionCall/name",
+    "/output/message/content/[]/toolUse/name",
+    "/start/toolUse/name",
     NULL,
 };
 

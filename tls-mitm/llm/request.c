@@ -27,6 +27,7 @@ static const struct {
     {ROUTE_GEMINI, SETTING_CHOICES, "/generationConfig/candidate_count"},
     {ROUTE_GEMINI, SETTING_CHOICES, "/generation_config/candidateCount"},
     {ROUTE_GEMINI, SETTING_CHOICES, "/generation_config/candidate_count"},
+    {ROUTE_CONVERSE, SETTING_CAP, "/inferenceConfig/maxTokens"},
 };
 
 static void take_setting(struct llm_order *order, enum setting setting, const struct scanned *value)
@@ -70,8 +71,8 @@ static bool points_to_stored_input(const struct scanned *value)
                                         "/cachedContent",
                                         "/cached_content",
                                         NULL};
-    static const char *const endings[] = {"/file_id",  "/file_url",   "/fileUri",
-                                          "/file_uri", "/source/url", NULL};
+    static const char *const endings[] = {"/file_id",    "/file_url",       "/fileUri", "/file_uri",
+                                          "/source/url", "/s3Location/uri", NULL};
 
     TEXTS_FOREACH (ending, endings)
         if (span_ends_with(value->path, span_of(ending)))

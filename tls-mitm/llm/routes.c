@@ -1,5 +1,6 @@
 #include "tls-mitm/llm/routes.h"
 
+#include "base/percent.h"
 #include "policy/model_hosts.h"
 #include "policy/path.h"
 
@@ -21,8 +22,11 @@ static const struct {
      PATHS("*/embeddings", "*/v1/embed", "*/v2/embed")},
     {ROUTE_RESPONSES, PATHS("/responses", "*/v1/responses", "*/openai/responses",
                             "*/codex/responses", "*/responses/compact")},
-    {ROUTE_MESSAGES, PATHS("*/v1/messages", "*/anthropic/models/*:rawPredict",
-                           "*/anthropic/models/*:streamRawPredict")},
+    {ROUTE_MESSAGES,
+     PATHS("*/v1/messages", "*/anthropic/models/*:rawPredict",
+           "*/anthropic/models/*:streamRawPredict"),
+     PATHS("/model/*anthropic.*/invoke", "/model/*anthropic.*/invoke-with-response-stream")},
+    {ROUTE_CONVERSE, NULL, PATHS("/model/*/converse", "/model/*/converse-stream")},
     {ROUTE_GEMINI, PATHS("*:generateContent", "*:streamGenerateContent")},
     {ROUTE_UNCOUNTABLE, PATHS("*/v1/batches", "*/openai/batches", "*/v1/messages/batches",
                               "*:batchGenerateContent", "*/v1/realtime", "*/v1/realtime/*",
@@ -40,7 +44,7 @@ static const char *const *const free_paths = PATHS(
     "/openai/responses/*/cancel", "*/v1/moderations", "*/v1/files", "/openai/files", "/v1/uploads",
     "/v1/uploads/*", "/openai/uploads", "/openai/uploads/*", "/upload/v1beta/files",
     /* Claude Code's and Codex's telemetry and feature flags. */
-    "/api/event_logging/*", "/api/claude_code/metrics", "/api/eval/*",
+    "/api/event_logging/*", "/api/claude_code/metrics", "/api/eval/*", "/api/eval-authed/*",
     "/backend-api/codex/analytics-events/*",
     /* Gemini CLI's account, settings and telemetry, after a login with Google. */
     "/v1internal:loadCodeAssist", "/v1internal:onboardUser", "/v1internal:retrieveUserQuota",
@@ -117,8 +121,14 @@ enum llm_route llm_route_of(const char *host, const struct head *head, bool want
 
 struct llm_name llm_model_in_path(struct span target)
 {
+    CLEANUP(buffer_free) struct buffer decoded = {0};
     struct span rest = path_of(target);
 
+    if (span_starts_with(rest, SPAN("/model/"))) {
+        rest = span_after(rest, strlen("/model/"));
+        percent_decode(&decoded, span_split(&rest, '/'));
+        return llm_name_from(buffer_span(&decoded));
+    }
     while (rest.len)
         if (span_is(span_split(&rest, '/'), "models"))
             break;

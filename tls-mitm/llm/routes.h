@@ -12,9 +12,10 @@ enum llm_route {
     ROUTE_RESPONSES,
     ROUTE_MESSAGES,
     ROUTE_GEMINI,
+    ROUTE_CONVERSE, /* Bedrock's */
 };
 
 enum llm_route llm_route_of(const char *host, const struct head *head, bool wants_websocket);
 
-/* From a path such as /v1beta/models/NAME:generateContent; else empty. */
+/* From a path such as /v1beta/models/NAME:generateContent or /model/NAME/converse; else empty. */
 struct llm_name llm_model_in_path(struct span target);

@@ -93,6 +93,9 @@ TEST(patterns_match_across_slashes_and_at_both_ends)
     assert_false(pattern_matches(SPAN("/ab*ba"), SPAN("/aba")));
     assert_false(pattern_matches(SPAN("/a"), SPAN("/a/")));
     assert_false(path_always_matches((const char *[]){"/a/*.txt", NULL}, SPAN("/a/key;.txt")));
+    assert_true(path_pattern_matches(SPAN("/a/{}/{}/c*"), SPAN("/a/b/b/c/d")));
+    assert_false(path_pattern_matches(SPAN("/a/{}/c"), SPAN("/a/b/b/c")));
+    assert_false(path_pattern_matches(SPAN("/a/{}/c"), SPAN("/a//c")));
     assert_true(path_may_match((const char *[]){"/a/b", NULL}, SPAN("/A%5cb/")));
 }
 
@@ -153,6 +156,81 @@ TEST(a_rule_set_decides_as_a_simple_model_does)
             assert_int_equal(decision_passes(policy_decide_name(policy, hosts[host])),
                              some_port_passes);
         }
+    }
+}
+
+/* One to three of `labels`, chosen by `number`, before a fixed domain. */
+static struct host_pattern host_numbered(const char *const *labels, unsigned number)
+{
+    struct host_pattern host = {""};
+    char *end = host.text;
+    unsigned base = (unsigned)texts_count(labels);
+
+    for (number++; number; number = (number - 1) / base)
+        end = stpcpy(stpcpy(end, labels[(number - 1) % base]), ".");
+    stpcpy(end, "x.y");
+    return host;
+}
+
+/* With slashes for dots, fnmatch() keeps a `*` within one label. */
+static bool model_pattern_matches(struct host_pattern pattern, struct host_pattern name)
+{
+    for (char *dot; (dot = strchr(pattern.text, '.')) || (dot = strchr(name.text, '.'));)
+        *dot = '/';
+    if (strncmp(pattern.text, "*/", 2) != 0)
+        return fnmatch(pattern.text, name.text, FNM_PATHNAME) == 0;
+    for (const char *rest = name.text; (rest = strchr(rest, '/'));)
+        if (fnmatch(pattern.text + 2, ++rest, FNM_PATHNAME) == 0)
+            return true;
+    return false;
+}
+
+TEST(host_patterns_match_cover_and_overlap_as_their_sets_of_names_do)
+{
+    static const char *const pattern_labels[] = {"*", "a", "a*", "*b", "a*b", NULL};
+    static const char *const name_labels[] = {"a", "b", "ab", "ac", "cb", "acb", NULL};
+    enum {
+        PATTERNS = 5 + 5 * 5,
+        NAMES = 6 + 6 * 6 + 6 * 6 * 6
+    };
+    static bool matches[PATTERNS][NAMES];
+    struct rule rules[PATTERNS];
+
+    for (unsigned p = 0; p < PATTERNS; p++) {
+        CLEANUP(buffer_free) struct buffer yaml = {0};
+        struct host_pattern pattern = host_numbered(pattern_labels, p);
+
+        buffer_printf(&yaml, "allow: ['%s']", pattern.text);
+
+        OWNED(policy_free) struct policy *policy = policy_of(buffer_text(&yaml));
+
+        for (unsigned n = 0; n < NAMES; n++) {
+            struct host_pattern name = host_numbered(name_labels, n);
+
+            matches[p][n] = model_pattern_matches(pattern, name);
+            assert_int_equal(decision_passes(policy_decide_name(policy, name.text)), matches[p][n]);
+        }
+    }
+
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct rule_parts parts;
+    struct error err;
+
+    for (unsigned p = 0; p < PATTERNS; p++)
+        assert_ok(rule_parse_host(span_of(host_numbered(pattern_labels, p).text), &arena, &rules[p],
+                                  &parts, &err));
+    for (unsigned pair = 0; pair < PATTERNS * PATTERNS; pair++) {
+        unsigned outer = pair / PATTERNS;
+        unsigned inner = pair % PATTERNS;
+        bool covers = true;
+        bool overlaps = false;
+
+        for (unsigned n = 0; n < NAMES; n++) {
+            covers &= matches[outer][n] || !matches[inner][n];
+            overlaps |= matches[outer][n] && matches[inner][n];
+        }
+        assert_int_equal(rule_host_covers(&rules[outer], &rules[inner]), covers);
+        assert_int_equal(rule_hosts_overlap(&rules[outer], &rules[inner]), overlaps);
     }
 }
 
@@ -251,6 +329,7 @@ int main(void)
         cmocka_unit_test(private_space_takes_a_rule_that_lies_within_it),
         cmocka_unit_test(patterns_match_across_slashes_and_at_both_ends),
         cmocka_unit_test(a_rule_set_decides_as_a_simple_model_does),
+        cmocka_unit_test(host_patterns_match_cover_and_overlap_as_their_sets_of_names_do),
         cmocka_unit_test(address_rules_decide_as_a_simple_model_does),
         cmocka_unit_test(request_rules_decide_as_a_simple_model_does)};
 
