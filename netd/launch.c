@@ -34,9 +34,10 @@ static void take_command(struct netd *netd)
 
     TEXTS_FOREACH (word, typed[0] ? (const char **)typed : netd->first.command) {
         CLEANUP(buffer_free) struct buffer concealed = {0};
+        bool has_value = leases_conceal(&netd->leases, span_of(word), &concealed);
 
         texts_add(&netd->arena, &netd->command, arena_string(&netd->arena, span_of(word)));
-        if (leases_conceal(&netd->leases, span_of(word), &concealed))
+        if (has_value)
             memset((char *)word, '*', strlen(word)); /* for `ps` */
     }
 }

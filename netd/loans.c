@@ -96,9 +96,22 @@ struct result loan_begin(struct netd *netd, const char *wanted, struct span valu
     if (!*loan->placeholder || result_failed(lease_lend(lease, loan->placeholder, has_own_value)))
         return error_no_memory(err);
     loan->lease = lease;
+    loan->offered = span_trim(value).len >= SECRET_LEN_MIN ? span_trim(value) : SPAN("");
     environment_add_secret(netd, spec, loan->placeholder, arena, env);
     secret_changed(netd, lease, "lent to one command", NULL);
     return RESULT_OK;
+}
+
+static void conceal(struct buffer *text, struct span value, struct span placeholder)
+{
+    if (value.len == 0)
+        return;
+
+    struct buffer next = {.failed = text->failed};
+
+    replace_all(&next, buffer_span(text), value, placeholder);
+    buffer_free(text);
+    *text = next;
 }
 
 void loans_conceal(const struct netd *netd, const struct loan *loans, size_t count,
@@ -108,13 +121,10 @@ void loans_conceal(const struct netd *netd, const struct loan *loans, size_t cou
 
     buffer_add(&current, text);
     for (const struct loan *loan = loans; loan < loans + count; loan++) {
-        struct buffer next = {.failed = current.failed};
         struct span placeholder = span_of(loan->placeholder);
 
-        replace_all(&next, buffer_span(&current), lease_value_for(loan->lease, placeholder),
-                    placeholder);
-        buffer_free(&current);
-        current = next;
+        conceal(&current, loan->offered, placeholder);
+        conceal(&current, lease_value_for(loan->lease, placeholder), placeholder);
     }
     out->failed |= current.failed;
     leases_conceal(&netd->leases, buffer_span(&current), out);

@@ -142,6 +142,13 @@ def test_a_secret_that_the_sandbox_lacks_can_be_lent_to_one_command(shared_lab, 
     assert [r.headers["Authorization"] for r in github.requests] == [f"Bearer {TOKEN}"]
 
 
+def test_a_key_in_the_arguments_of_a_loan_gets_the_loans_placeholder(keyweir, box, monkeypatch):
+    monkeypatch.setitem(keyweir.env, "OPENAI_API_KEY", other := KEY.replace("Real", "Else"))
+    lent = box.exec(f"echo $OPENAI_API_KEY {KEY} {other}", options=["--secret", "OPENAI_API_KEY"])
+    variable, *arguments = lent.stdout.split()
+    assert arguments == [variable] * 2 and other not in box.log.text
+
+
 def test_loans_at_once_have_their_own_values_also_in_arguments(shared_lab, keyweir, box):
     service = shared_lab.origin(LENDER)
     script = (
