@@ -1,10 +1,10 @@
 keyweir_library(audit
-    SOURCES chain.c findings.c floods.c log.c record.c seal.c store.c summary.c tls_advice.c
+    SOURCES chain.c findings.c floods.c log.c record.c seal.c store.c summary.c syncer.c tls_advice.c
             advice/replay.c advice/suggest.c export/csv.c export/ocsf.c export/progress.c
             page/page.c
             reading/entry.c reading/line.c reading/lines.c reading/moment.c reading/overview.c
             reading/query.c reading/show.c reading/verify.c
-    USES vault
+    USES vault pthread
     PACKAGES jansson)
 
 add_subdirectory(page)

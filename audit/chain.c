@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <openssl/evp.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -64,6 +65,11 @@ static struct result continue_parts(struct chain *chain, struct error *err)
 
 static int open_to_append(const char *path)
 {
+    struct stat status;
+
+    /* If we could read a pipe ourselves, we would never learn that its reader has gone. */
+    if (stat(path, &status) == 0 && S_ISFIFO(status.st_mode))
+        return open(path, O_WRONLY | O_CLOEXEC);
     return open(path, O_RDWR | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0600);
 }
 
@@ -81,8 +87,10 @@ struct result chain_open(struct chain *chain, const char *path, bool rotates, st
     chain->hasher = EVP_MD_CTX_new();
     if (!chain->sha256 || !chain->hasher)
         return error_no_memory(err);
-    if (!path || !S_ISREG(status.st_mode))
+    chain->is_file = S_ISREG(status.st_mode);
+    if (!path || !chain->is_file)
         return RESULT_OK;
+    chain->has_new_name = true;
     if (flock(chain->fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
         return error_usage(err,
                            "another run is writing %s; give this one its own file with "
@@ -92,7 +100,9 @@ struct result chain_open(struct chain *chain, const char *path, bool rotates, st
     if (fstat(chain->fd, &status) == 0 && (chain->size = (uint64_t)status.st_size))
         return continue_file(chain, chain->fd, chain->size, err);
     /* An empty file that the user made ready may have any mode. */
-    fchmod(chain->fd, 0600);
+    if (fchmod(chain->fd, 0600) < 0 && status.st_mode & S_IROTH)
+        notice("anyone can read the audit log %s, and its mode cannot be changed: %s", path,
+               strerror(errno));
     return chain->part > 1 ? continue_parts(chain, err) : RESULT_OK;
 }
 
@@ -119,6 +129,7 @@ void chain_end_seal(struct chain *chain, const struct seal_key *key)
     text_as_hex(out, span_bytes(signature, sizeof signature));
     buffer_add(out, SPAN("\""));
     chain_end_line(chain);
+    chain->has_new_seal = true;
 }
 
 void chain_end_line(struct chain *chain)
@@ -129,6 +140,36 @@ void chain_end_line(struct chain *chain)
     hash_line(chain, span_after(buffer_span(out), chain->line_start));
     buffer_add(out, SPAN("\n"));
     chain->line_start = out->len;
+}
+
+/* A folder that we may not read cannot be synced. Journalling file systems do so with the file. */
+static void sync_folder(struct chain *chain)
+{
+    AUTO_FREE char *real = realpath(chain->name, NULL);
+    AUTO_CLOSE int folder = real ? open(dirname(real), O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+
+    if (folder >= 0)
+        syncer_add(&chain->syncer, folder);
+    chain->has_new_name = folder < 0;
+}
+
+static struct result sync_outcome(const struct chain *chain, struct error *err)
+{
+    errno = chain->syncer.failure;
+    return errno ? error_errno(err, "cannot write the audit log %s to the disk", chain->name)
+                 : RESULT_OK;
+}
+
+struct result chain_check_sync(struct chain *chain, struct error *err)
+{
+    syncer_poll(&chain->syncer);
+    return sync_outcome(chain, err);
+}
+
+struct result chain_await_sync(struct chain *chain, struct error *err)
+{
+    syncer_finish(&chain->syncer);
+    return sync_outcome(chain, err);
 }
 
 struct result chain_write(struct chain *chain, struct error *err)
@@ -143,6 +184,12 @@ struct result chain_write(struct chain *chain, struct error *err)
     chain->pending.len = chain->line_start = 0;
     if (chain->pending.capacity > KEPT_CAPACITY)
         buffer_free(&chain->pending);
+    if (chain->has_new_seal && chain->is_file) {
+        syncer_add(&chain->syncer, chain->fd);
+        if (chain->has_new_name)
+            sync_folder(chain);
+    }
+    chain->has_new_seal = false;
     return RESULT_OK;
 }
 
@@ -157,14 +204,16 @@ struct result chain_rotate(struct chain *chain, struct error *err)
     if (renamed == 0)
         fd_close(&chain->fd);
     if (renamed < 0 || (chain->fd = open_to_append(chain->name)) < 0 ||
-        flock(chain->fd, LOCK_EX | LOCK_NB) < 0)
+        (flock(chain->fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK))
         return error_errno(err, "cannot rotate the audit log %s", chain->name);
     chain->size = 0;
+    sync_folder(chain);
     return RESULT_OK;
 }
 
 void chain_close(struct chain *chain)
 {
+    syncer_finish(&chain->syncer);
     fd_close(&chain->fd);
     buffer_free(&chain->pending);
     EVP_MD_CTX_free(chain->hasher);

@@ -5,6 +5,7 @@
 #include <openssl/types.h>
 
 #include "audit/seal.h"
+#include "audit/syncer.h"
 
 struct chain {
     int fd;
@@ -15,6 +16,10 @@ struct chain {
     struct buffer pending; /* a line is written here, then ended with chain_end_line() */
     size_t line_start;
     uint8_t previous[SHA256_DIGEST_LENGTH];
+    bool is_file;
+    bool has_new_seal; /* in `pending` */
+    bool has_new_name; /* its folder is yet to be synced */
+    struct syncer syncer;
     EVP_MD *sha256;
     EVP_MD_CTX *hasher;
 };
@@ -26,7 +31,12 @@ MUST_USE struct result chain_open(struct chain *chain, const char *path, bool ro
 void chain_end_line(struct chain *chain);
 /* The same with a signature. */
 void chain_end_seal(struct chain *chain, const struct seal_key *key);
+/* If there is a seal among the lines, a sync follows in the background. */
 MUST_USE struct result chain_write(struct chain *chain, struct error *err);
+/* Fails if a sync has failed. Call it again for as long as `syncer.is_working`. */
+MUST_USE struct result chain_check_sync(struct chain *chain, struct error *err);
+/* Blocks until all that is sealed is on the disk. */
+MUST_USE struct result chain_await_sync(struct chain *chain, struct error *err);
 /* Goes on in a new file of the same name. */
 MUST_USE struct result chain_rotate(struct chain *chain, struct error *err);
 void chain_close(struct chain *chain);

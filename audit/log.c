@@ -16,7 +16,8 @@
 #include "base/texts.h"
 
 enum {
-    SEAL_AFTER_S = 2
+    SEAL_AFTER_S = 2,
+    SYNC_CHECK_US = 50 * 1000,
 };
 
 /* Apart, so that a flood of refusals cannot hide a finding. */
@@ -38,6 +39,7 @@ struct audit_log {
     struct event *flush_soon;
     struct event *tally_timer;
     struct event *seal_timer;
+    struct event *sync_timer;
     struct seal_key key;
     bool rotates;
     uint64_t written; /* by this run */
@@ -96,6 +98,15 @@ static void on_seal_due(evutil_socket_t fd, short what, void *context)
     add_seal(context, false);
 }
 
+static struct result check_sync(struct audit_log *log, struct error *err)
+{
+    TRY(chain_check_sync(&log->chain, err));
+    if (log->chain.syncer.is_working && !evtimer_pending(log->sync_timer, NULL) &&
+        evtimer_add(log->sync_timer, (&(struct timeval){.tv_usec = SYNC_CHECK_US})) < 0)
+        return chain_await_sync(&log->chain, err);
+    return RESULT_OK;
+}
+
 static struct result write_pending(struct audit_log *log, struct error *err)
 {
     struct chain *chain = &log->chain;
@@ -106,7 +117,9 @@ static struct result write_pending(struct audit_log *log, struct error *err)
     if (is_full)
         add_seal(log, false);
     TRY(chain_write(chain, err));
-    return is_full ? chain_rotate(chain, err) : RESULT_OK;
+    if (is_full)
+        TRY(chain_rotate(chain, err));
+    return chain->syncer.waiting.len || chain->syncer.failure ? check_sync(log, err) : RESULT_OK;
 }
 
 struct result audit_flush(struct audit_log *log, struct error *err)
@@ -134,6 +147,14 @@ static void on_flush_soon(evutil_socket_t fd, short what, void *context)
                       size_text(log->setup.config->size_max).text);
     if (result_failed(flushed) && log->setup.failed)
         MOVE(log->setup.failed)(&err, log->setup.context);
+}
+
+static void on_sync_due(evutil_socket_t fd, short what, void *context)
+{
+    struct audit_log *log = context;
+
+    if (!log->broken && (log->broken = result_failed(check_sync(log, &log->breakage))))
+        on_flush_soon(fd, what, log);
 }
 
 static void write_tally(enum event_kind kind, struct span fields, uint64_t count, void *context)
@@ -219,8 +240,26 @@ void audit_add(struct audit_log *log, const struct audit_event *event)
     }
 }
 
+/* Of two with one key, the later counts. A sink would get only that one, and its copy of the record
+ * would not verify. */
+static const char **distinct_labels(const char *const *labels, struct arena *arena)
+{
+    const char **distinct = NULL;
+
+    for (; labels && *labels; labels++) {
+        bool is_repeated = false;
+
+        TEXTS_FOREACH (later, labels + 1)
+            is_repeated |= strncmp(later, *labels, strcspn(*labels, "=") + 1) == 0;
+        if (!is_repeated)
+            texts_add(arena, &distinct, *labels);
+    }
+    return distinct;
+}
+
 static void record_context(struct audit_log *log, const struct policy *policy)
 {
+    CLEANUP(arena_free) struct arena scratch = {0};
     CLEANUP(buffer_free) struct buffer encoded = {0};
     CLEANUP(buffer_free) struct buffer name = {0};
     struct buffer *out = &log->chain.pending;
@@ -233,7 +272,8 @@ static void record_context(struct audit_log *log, const struct policy *policy)
     buffer_printf(&name, "%u", geteuid());
     record_text(out, "user", account ? account->pw_name : buffer_text(&name));
     record_text(out, "tenant", log->setup.tenant);
-    record_map(out, "labels", log->setup.labels);
+    record_map(out, "labels", distinct_labels(log->setup.labels, &scratch));
+    out->failed |= scratch.failed;
     policy_encode(policy, &encoded);
     SHA256((const uint8_t *)encoded.data, encoded.len, digest);
     name.len = 0;
@@ -277,7 +317,8 @@ struct result audit_stop(struct audit_log *log, int exit_status, const char *rea
     chain_end_line(&log->chain);
     add_seal(log, true);
     log->rotates = false;
-    return audit_flush(log, err);
+    TRY(audit_flush(log, err));
+    return chain_await_sync(&log->chain, err);
 }
 
 /* The folder of logs gets a link to one that lies elsewhere, so that its ID finds it. */
@@ -325,11 +366,12 @@ struct result audit_open(const struct audit_setup *setup, struct audit_log **log
     opened->chain.fd = -1;
     opened->findings = (struct findings){add_finding, opened};
     opened->seal_timer = evtimer_new(setup->loop, on_seal_due, opened);
+    opened->sync_timer = evtimer_new(setup->loop, on_sync_due, opened);
     opened->flush_soon = event_new(setup->loop, -1, 0, on_flush_soon, opened);
     opened->tally_timer = evtimer_new(setup->loop, write_tallies, opened);
     record_text(&opened->identity, "sandbox", setup->sandbox);
     record_text(&opened->identity, "run", setup->run);
-    if (!opened->flush_soon || !opened->tally_timer || !opened->seal_timer ||
+    if (!opened->flush_soon || !opened->tally_timer || !opened->seal_timer || !opened->sync_timer ||
         opened->identity.failed)
         return error_no_memory(err);
     TRY(seal_key_of_host(setup->config->key_file, true, &opened->key, err));
@@ -372,6 +414,8 @@ void audit_close(struct audit_log *log)
         event_free(log->tally_timer);
     if (log->seal_timer)
         event_free(log->seal_timer);
+    if (log->sync_timer)
+        event_free(log->sync_timer);
     for (enum flood_kind kind = 0; kind < FLOOD_KINDS; kind++)
         flood_free(&log->floods[kind]);
     findings_free(&log->findings);

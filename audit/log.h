@@ -45,7 +45,8 @@ MUST_USE struct result audit_start(struct audit_log *log, const struct policy *p
 /* After a reload. `refusal` is NULL, or says why `policy` is still the old one. */
 MUST_USE struct result audit_policy(struct audit_log *log, const struct policy *policy,
                                     const char *refusal, struct error *err);
-/* The run's last record, and its seal. `reason` may be NULL. */
+/* The run's last record, and its seal, which are on the disk when this returns. `reason` may be
+ * NULL. */
 MUST_USE struct result audit_stop(struct audit_log *log, int exit_status, const char *reason,
                                   struct error *err);
 

@@ -1,6 +1,7 @@
 #include "audit/seal.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <openssl/pem.h>
 #include <openssl/rand.h>
 
@@ -79,7 +80,7 @@ struct result seal_key_read(const char *path, struct seal_key *key, struct error
 }
 
 /* Of two first runs at once, one's key wins. */
-static struct result make_key(const char *path, struct error *err)
+static struct result make_key(const char *folder, const char *path, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer pem = {0};
     uint8_t seed[SEAL_KEY_SIZE];
@@ -91,9 +92,12 @@ static struct result make_key(const char *path, struct error *err)
     TRY(pem.failed ? error_no_memory(err) : path_format(&draft, err, "%s.%d", path, getpid()));
     TRY(file_replace(draft.text, buffer_span(&pem), 0600, err));
 
-    struct result made = link(draft.text, path) == 0 || errno == EEXIST
-                             ? RESULT_OK
-                             : error_errno(err, "cannot write %s", path);
+    /* Seals that outlast a crash are of no use without their key. */
+    AUTO_CLOSE int above = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct result made =
+        (link(draft.text, path) == 0 || errno == EEXIST) && (fsync(above) == 0 || errno == EINVAL)
+            ? RESULT_OK
+            : error_errno(err, "cannot write %s", path);
 
     unlink(draft.text);
     return made;
@@ -112,12 +116,11 @@ struct result seal_key_of_host(const char *configured, bool may_make, struct sea
                : folder_path(FOLDER_STATE, KEYS_FOLDER, &folder, err));
     TRY(path_format(&path, err, "%s/seal.key", folder.text));
     if (access(path.text, F_OK) < 0 && !may_make)
-        return error_usage(
-            err,
-            "this host has sealed no log; name the public key of the one that did, with --key");
+        return error_usage(err, "unknown key: this host has sealed no log; name the public key of "
+                                "the one that did, with --key");
     if (access(path.text, F_OK) < 0) {
         TRY(folder_make(folder.text, 0700, err));
-        TRY(make_key(path.text, err));
+        TRY(make_key(folder.text, path.text, err));
     }
     return seal_key_read(path.text, key, err);
 }

@@ -111,11 +111,14 @@ bool shipping_finish(struct shipping *shipping, int patience_ms)
         if (patience_ms >= 0 && TEMP_FAILURE_RETRY(poll(&(struct pollfd){process, POLLIN, 0}, 1,
                                                         left_ms > 0 ? left_ms : 0)) != 1)
             kill(shippers[i], SIGKILL);
-        if (spawn_wait(shippers[i]) == EXIT_SUCCESS)
+
+        int status = spawn_wait(shippers[i]);
+
+        is_complete &= status == EXIT_SUCCESS;
+        if (status == EXIT_SUCCESS || status == SHIP_EXIT_REJECTED)
             continue;
         notice("%s lacks some records; 'keyweir audit ship --all' sends the rest",
                shipping->config->audit.sinks[i]);
-        is_complete = false;
     }
     return is_complete;
 }

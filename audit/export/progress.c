@@ -1,5 +1,6 @@
 #include "audit/export/progress.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <openssl/sha.h>
 #include <sys/file.h>
@@ -92,7 +93,8 @@ struct result progress_open(const char *log, const char *sink, struct progress *
     TRY(locate(log, sink, &progress->file, err));
     if ((progress->lock = open(progress->file.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
         return error_errno(err, "cannot write %s", progress->file.text);
-    if (flock(progress->lock, LOCK_EX | LOCK_NB) < 0)
+    /* On a file system without locks, two senders at once would only repeat records. */
+    if (flock(progress->lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
         fd_close(&progress->lock);
     else
         recall(progress);

@@ -12,14 +12,14 @@ struct route_to_sink {
     const struct sink *sink;
     struct resolution addresses;
     struct span roots;
+    bool has_rejected; /* some records, for good */
 };
 
 struct carrier {
     /* `text` is the record as the sink wants it. */
     void (*add)(struct buffer *batch, const struct entry *entry, const char *text);
     /* Succeeds only once the sink has said that it has the batch. */
-    struct result (*deliver)(const struct route_to_sink *route, struct span batch,
-                             struct error *err);
+    struct result (*deliver)(struct route_to_sink *route, struct span batch, struct error *err);
 };
 
 extern const struct carrier syslog_carrier;

@@ -84,9 +84,11 @@ static struct result resolve(struct shipper *shipper, struct error *err)
 static void add_line(const struct sink *sink, struct span line, json_t **start,
                      struct buffer *batch)
 {
-    json_auto_t *record = json_loadb(line.data, line.len, 0, NULL);
+    json_error_t fault;
+    json_auto_t *record = json_loadb(line.data, line.len, 0, &fault);
     struct entry entry = {record, *start, line};
 
+    batch->failed |= !record && json_error_code(&fault) == json_error_out_of_memory;
     if (!json_is_object(record))
         return;
     if (entry_says(&entry, "event", "start")) {
@@ -183,5 +185,5 @@ int main(void)
     TEXTS_FOREACH (log, shipper.logs)
         if (result_failed(ship(&shipper, log, &err)))
             return error_report(&err);
-    return EXIT_SUCCESS;
+    return shipper.route.has_rejected ? SHIP_EXIT_REJECTED : EXIT_SUCCESS;
 }

@@ -6,6 +6,10 @@
 #pragma once
 
 enum {
+    SHIP_EXIT_REJECTED = 1 /* all was sent, but the sink has rejected some for good */
+};
+
+enum {
     SHIP_FD_RUN = 3,
     SHIP_FD_COUNT
 };

@@ -57,19 +57,20 @@ static size_t keep_reply(char *bytes, size_t one, size_t len, void *context)
 }
 
 /* OTLP forbids sending these again. */
-static void report_rejected(const struct sink *sink, struct buffer *reply)
+static void report_rejected(struct route_to_sink *route, struct buffer *reply)
 {
     json_auto_t *answer = json_loads(buffer_text(reply), 0, NULL);
     const json_t *count =
         json_object_get(json_object_get(answer, "partialSuccess"), "rejectedLogRecords");
 
     if (json_integer_value(count) ||
-        (json_is_string(count) && strcmp(json_string_value(count), "0") != 0))
-        notice("%s has rejected some records for good; its own log says why", sink->text);
+        (json_is_string(count) && strcmp(json_string_value(count), "0") != 0)) {
+        notice("%s has rejected some records for good; its own log says why", route->sink->text);
+        route->has_rejected = true;
+    }
 }
 
-static struct result deliver(const struct route_to_sink *route, struct span batch,
-                             struct error *err)
+static struct result deliver(struct route_to_sink *route, struct span batch, struct error *err)
 {
     const struct sink *sink = route->sink;
     CLEANUP(buffer_free) struct buffer url = {0};
@@ -113,7 +114,7 @@ static struct result deliver(const struct route_to_sink *route, struct span batc
     if (outcome != CURLE_OK)
         return error_set(err, "%s", curl_easy_strerror(outcome));
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-    report_rejected(sink, &reply);
+    report_rejected(route, &reply);
     return status / 100 == 2 ? RESULT_OK
                              : error_set(err, "it answered with the status %ld", status);
 }

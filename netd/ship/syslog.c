@@ -120,8 +120,7 @@ static bool await_acknowledgement(int fd)
     return !unacknowledged && !fault;
 }
 
-static struct result deliver(const struct route_to_sink *route, struct span batch,
-                             struct error *err)
+static struct result deliver(struct route_to_sink *route, struct span batch, struct error *err)
 {
     AUTO_CLOSE int fd = dial(route);
     char byte;
