@@ -1,6 +1,7 @@
 /* The commands of `audit` that have to do with keys. */
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "api/timeline.h"
 #include "audit/store.h"
@@ -15,7 +16,7 @@
     }
 
 enum {
-    EXIT_ALTERED = 1,
+    EXIT_UNTRUSTED = 1,
     EXIT_NOT_CLOSED = 3
 };
 
@@ -48,7 +49,7 @@ struct result audit_key(struct audit_call *call, int argc, char **argv, int *sta
     TRY(seal_key_of_host(call->config.audit.key_file, true, &key, err));
     seal_key_add_public(&key, &pem);
     fputs(buffer_text(&pem), stdout);
-    return RESULT_OK;
+    return pem.failed ? error_no_memory(err) : RESULT_OK;
 }
 
 static void print_verdict(const char *log, const struct verdict_on_log *verdict, void *context)
@@ -70,8 +71,8 @@ struct result audit_verify(struct audit_call *call, int argc, char **argv, int *
     const struct usage usage = {
         "audit verify [LOG...] [--key PUB]",
         "Checks each log's chain and seals, and names the first line that was altered.\n"
-        "Exits with 0 if all are whole and sealed, 1 if one was altered, and 3 if one is not "
-        "closed.",
+        "LOG may be a sink's copy, or a container's output. Exits with 0 if all are whole and\n"
+        "sealed, 1 if one was altered or has an unknown key, and 3 if one is not closed.",
         options, COUNT_OF(options)};
     enum log_state worst = LOG_SEALED;
     struct log_sources sources;
@@ -81,9 +82,9 @@ struct result audit_verify(struct audit_call *call, int argc, char **argv, int *
     TRY(logs_find(call->query.names, call->query.all, &call->arguments.arena, &sources, err));
     TRY(load_keys(call, files, &keys, err));
     TRY(logs_verify(&sources, &keys, print_verdict, &worst, err));
-    *status = worst == LOG_ALTERED ? EXIT_ALTERED
-              : worst == LOG_OPEN  ? EXIT_NOT_CLOSED
-                                   : EXIT_SUCCESS;
+    *status = worst >= LOG_UNKNOWN_KEY ? EXIT_UNTRUSTED
+              : worst == LOG_OPEN      ? EXIT_NOT_CLOSED
+                                       : EXIT_SUCCESS;
     return RESULT_OK;
 }
 
@@ -105,6 +106,22 @@ static bool is_log(const char *path)
 
     return pread(fd, start, sizeof start, 0) == sizeof start &&
            memcmp(start, "{\"v\":", sizeof start) == 0;
+}
+
+/* A link leads to the file that is meant, and a device or a pipe is written to, not replaced. */
+static struct result write_page(const char *path, struct span page, struct error *err)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    struct stat status;
+
+    if (stat(path, &status) < 0 || (real && S_ISREG(status.st_mode)))
+        return file_replace(real ? real : path, page, 0600, err);
+
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC);
+
+    if (fd < 0 || result_failed(fd_write_all(fd, page)) || close(fd_move(&fd)) < 0)
+        return error_errno(err, "cannot write %s", path);
+    return RESULT_OK;
 }
 
 struct result audit_report(struct audit_call *call, int argc, char **argv, int *status,
@@ -130,7 +147,7 @@ struct result audit_report(struct audit_call *call, int argc, char **argv, int *
     TRY(load_keys_for_page(call, files, &keys, err));
     TRY(page_write(&call->query, &keys, &page, err));
     if (output && strcmp(output, "-") != 0)
-        return file_replace(output, buffer_span(&page), 0600, err);
+        return write_page(output, buffer_span(&page), err);
     fwrite(page.data, 1, page.len, stdout);
     return RESULT_OK;
 }

@@ -2,6 +2,7 @@
 
 const CHECK_STATES = [
   { status: "altered", tone: "bad", label: "\u2715 Log altered" },
+  { status: "unknown key", tone: "bad", label: "Log sealed by an unknown key" },
   { status: "open", tone: "warn", label: "Log not sealed" },
   { status: "sealed", tone: "good", label: "\u2713 Log verified" },
 ];

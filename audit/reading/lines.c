@@ -111,15 +111,18 @@ static struct result take(struct log_lines *lines, struct span *line, struct spa
 
 struct result log_lines_next(struct log_lines *lines, struct span *line, struct error *err)
 {
+    size_t searched = 0;
+
     *line = (struct span){0};
     for (bool is_rotated = false;;) {
         struct span rest = log_lines_rest(lines);
-        const char *end = memchr(rest.data, '\n', rest.len);
+        const char *end = span_find(span_after(rest, searched), SPAN("\n"));
         size_t len = 0;
 
         if (end)
             return take(lines, line, span_first(rest, (size_t)(end - rest.data)),
                         (size_t)(end - rest.data) + 1);
+        searched = rest.len;
         if (rest.len > LINE_SIZE_MAX)
             return take(lines, line, rest, rest.len);
         for (int tries = 0; !lines->is_open && tries < 2; tries++)

@@ -5,7 +5,9 @@
 #include "base/paths.h"
 
 enum {
-    LINE_SIZE_MAX = 4 << 20 /* a longer one, which is no record, comes in pieces */
+    /* Linux allows 6 MiB of arguments, and JSON takes up to six bytes for each. A longer line is no
+     * record, and comes in pieces. */
+    LINE_SIZE_MAX = 64 << 20
 };
 
 /* Of the next line. A zeroed one is the start. */

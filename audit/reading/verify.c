@@ -1,12 +1,17 @@
 /* Works on bytes, since those are what is hashed. A fault is told from the lines around it. */
 #include "audit/reading/verify.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <openssl/evp.h>
 #include <openssl/sha.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "audit/reading/copy.h"
 #include "audit/reading/lines.h"
 #include "base/cursor.h"
+#include "base/file.h"
 
 #define OUR_START SPAN("{\"v\":1,\"seq\":")
 #define PREV_FIELD SPAN(",\"prev\":\"")
@@ -18,13 +23,15 @@
 enum {
     HEX_LEN = 2 * SHA256_DIGEST_LENGTH,
     RUN_SIZE = 96,
+    PIPE_PIECE_SIZE = 64 << 10,
+    PIPED_SIZE_MAX_MIB = 2048,
 };
 
 enum signing {
     UNCHECKED,
     SIGNED,
+    FOREIGN, /* sound, but by a key that we were not given */
     FORGED,
-    FOREIGN,
 };
 
 /* All that is kept of a line. */
@@ -46,6 +53,9 @@ struct mark {
 
 struct check {
     struct log_lines lines;
+    const char *name;            /* of the log, whose lines may come from another file */
+    const struct log_copy *copy; /* in place of `lines`, or NULL */
+    const struct copied_record *next_copied;
     const struct trusted_keys *keys;
     struct table unseen; /* the runs that it must hold */
     /* A run's last seal vouches for all before it, so the others are checked only to place a fault.
@@ -58,6 +68,7 @@ struct check {
     struct mark sealed;   /* the latest seal */
     struct mark unclosed; /* the last line of the first run that is not closed */
     struct mark unclosed_seal;
+    struct mark foreign; /* the first seal that closes a run with an unknown key */
     uint64_t records;
     uint64_t runs;
     struct verdict_on_log *verdict;
@@ -74,7 +85,12 @@ static void check_free(struct check *check)
 
 const char *log_state_text(enum log_state state)
 {
-    return state == LOG_SEALED ? "sealed" : state == LOG_OPEN ? "open" : "altered";
+    static const char *const texts[] = {[LOG_SEALED] = "sealed",
+                                        [LOG_OPEN] = "open",
+                                        [LOG_UNKNOWN_KEY] = "unknown key",
+                                        [LOG_ALTERED] = "altered"};
+
+    return texts[state];
 }
 
 static void to_hex(const uint8_t *bytes, size_t len, char *hex)
@@ -95,6 +111,15 @@ static struct span take_field(struct cursor *in, struct span opening)
     return take_literal(in, opening) ? span_split(&in->rest, '"') : SPAN("");
 }
 
+static bool from_hex(struct span digits, uint8_t *bytes, size_t len)
+{
+    char hex[2 * SEAL_SIGNATURE_SIZE + 1];
+
+    return digits.len == 2 * len && span_to_string(digits, hex, sizeof hex) &&
+           strspn(hex, "0123456789abcdef") == digits.len &&
+           OPENSSL_hexstr2buf_ex(bytes, len, NULL, hex, 0);
+}
+
 static enum signing check_seal(const struct trusted_keys *keys, struct span line)
 {
     const char *found = span_find(line, SPAN(SEAL_KEY_FIELD));
@@ -105,22 +130,16 @@ static enum signing check_seal(const struct trusted_keys *keys, struct span line
                              ? cursor_take(&in, 2 * SEAL_SIGNATURE_SIZE)
                              : SPAN("");
     uint8_t signature[SEAL_SIGNATURE_SIZE];
-    char hex[2 * SEAL_SIGNATURE_SIZE + 1];
+    struct seal_key signer = {0};
 
-    if (in.failed || !span_to_string(digits, hex, sizeof hex) ||
-        strspn(hex, "0123456789abcdef") != digits.len ||
-        !OPENSSL_hexstr2buf_ex(signature, sizeof signature, NULL, hex, 0))
+    if (in.failed || !from_hex(key, signer.public, sizeof signer.public) ||
+        !from_hex(digits, signature, sizeof signature) ||
+        !seal_is_signed(&signer, span_first(line, (size_t)(digits.data - line.data)), in.rest,
+                        signature))
         return FORGED;
-    for (size_t i = 0; i < keys->count; i++) {
-        const struct seal_key *trusted = &keys->items[i];
-
-        to_hex(trusted->public, SEAL_KEY_SIZE, hex);
-        if (span_equal(key, span_bytes(hex, key.len)))
-            return seal_is_signed(trusted, span_first(line, (size_t)(digits.data - line.data)),
-                                  in.rest, signature)
-                       ? SIGNED
-                       : FORGED;
-    }
+    for (size_t i = 0; i < keys->count; i++)
+        if (memcmp(keys->items[i].public, signer.public, sizeof signer.public) == 0)
+            return SIGNED;
     return FOREIGN;
 }
 
@@ -140,7 +159,9 @@ static void read_fields(struct span line, struct mark *mark)
     take_literal(&tail, PREV_FIELD);
     cursor_copy(&tail, mark->prev, HEX_LEN);
     mark->is_record = has_seq && !in.failed && take_literal(&tail, SPAN("\"}"));
-    mark->is_torn = !mark->is_record && span_starts_with(line, span_first(OUR_START, line.len));
+    /* After a crash, some file systems have zeros where the last writes belong. */
+    mark->is_torn = !mark->is_record && (span_starts_with(line, span_first(OUR_START, line.len)) ||
+                                         span_starts_with(line, SPAN("\0")));
     mark->was_resaved = span_ends_with(line, SPAN("\r")) ||
                         span_starts_with(line, SPAN("\xef\xbb\xbf")) ||
                         span_starts_with(line, SPAN("\xff\xfe"));
@@ -149,6 +170,28 @@ static void read_fields(struct span line, struct mark *mark)
     mark->is_final = mark->is_seal && span_starts_with(in.rest, SPAN(",\"final\":true"));
 }
 
+static struct result next_line(struct check *check, struct span *line, struct log_position *place,
+                               struct error *err)
+{
+    const struct copied_record *copied = check->next_copied;
+
+    if (check->copy) {
+        check->has_ended = !copied;
+        check->next_copied = copied ? copied->next : NULL;
+        *line = copied ? copied->text : SPAN("");
+        *place = copied ? copied->place : *place;
+        return RESULT_OK;
+    }
+    TRY(log_lines_next(&check->lines, line, err));
+    *place = check->lines.position;
+    if ((check->has_ended = !line->data)) {
+        *line = log_lines_rest(&check->lines);
+        place->lines_before++;
+    }
+    return RESULT_OK;
+}
+
+/* `mark` is the last in a row. */
 static struct result read_mark(struct check *check, struct mark *mark, struct span *line,
                                struct error *err)
 {
@@ -157,12 +200,7 @@ static struct result read_mark(struct check *check, struct mark *mark, struct sp
     *mark = (struct mark){0};
     if (check->has_ended)
         return RESULT_OK;
-    TRY(log_lines_next(&check->lines, line, err));
-    mark->place = check->lines.position;
-    if ((check->has_ended = !line->data)) {
-        *line = log_lines_rest(&check->lines);
-        mark->place.lines_before++;
-    }
+    TRY(next_line(check, line, &mark->place, err));
     if (!(mark->exists = line->len || !check->has_ended))
         return RESULT_OK;
     if (!EVP_DigestInit_ex2(check->hasher, check->sha256, NULL) ||
@@ -171,6 +209,9 @@ static struct result read_mark(struct check *check, struct mark *mark, struct sp
         return error_no_memory(err);
     to_hex(digest, sizeof digest, mark->hash);
     read_fields(*line, mark);
+    /* A copy has its runs in any order, and each stands by its own seals. */
+    if (check->copy && mark->is_start)
+        memcpy(mark->prev, mark[-1].hash, HEX_LEN);
     if (mark->is_seal && check->is_thorough)
         mark->signing = check_seal(check->keys, *line);
     return RESULT_OK;
@@ -214,7 +255,7 @@ static struct fault explain_broken_link(const struct mark *line)
     if (line->is_start && before->exists && follows(line, &nothing))
         return (struct fault){line, "another log was added here; verify each by itself"};
     if (!before->exists || !is_in_sequence(line, before) || line->is_start ||
-        before->signing == SIGNED)
+        before->signing == SIGNED || before->signing == FOREIGN)
         return (struct fault){line, REMOVED};
     return (struct fault){before, CHANGED};
 }
@@ -238,13 +279,10 @@ static struct fault find_fault(const struct mark *line)
             line, (after->exists ? follows(after, before) : before->is_final) ? ADDED : CHANGED};
     if (!follows(line, before))
         return explain_broken_link(line);
-    if (is_in_sequence(line, before) && line->signing <= SIGNED)
+    if (is_in_sequence(line, before) && line->signing != FORGED)
         return (struct fault){0};
     if (!is_vouched_for)
         return (struct fault){line, follows(after, before) ? ADDED : CHANGED};
-    if (line->signing == FOREIGN)
-        return (struct fault){line, "this seal was made with another key; if that is a host of "
-                                    "yours, name its public key with --key"};
     if (!is_in_sequence(line, before))
         return (struct fault){line, line->seq > before->seq && !before->is_final ? REMOVED : ADDED};
     return (struct fault){line, NULL};
@@ -254,7 +292,7 @@ static void condemn(struct check *check, struct fault fault)
 {
     struct verdict_on_log *verdict = check->verdict;
     struct log_position place = fault.line->place;
-    struct path file = log_file_at(check->lines.log, place);
+    struct path file = log_file_at(check->name, place);
 
     verdict->state = LOG_ALTERED;
     verdict->line = place.lines_before;
@@ -275,15 +313,17 @@ static void condemn(struct check *check, struct fault fault)
 /* False if its last seal does not hold. */
 static bool end_run(struct check *check, const struct mark *last)
 {
-    bool is_sound = check->last_seal.len == 0 ||
-                    check_seal(check->keys, buffer_span(&check->last_seal)) == SIGNED;
+    enum signing signing =
+        check->last_seal.len ? check_seal(check->keys, buffer_span(&check->last_seal)) : UNCHECKED;
 
+    if (signing == FOREIGN && !check->foreign.exists)
+        check->foreign = check->sealed;
     if (!last->is_final && !check->unclosed.exists) {
         check->unclosed = *last;
         check->unclosed_seal = check->last_seal.len ? check->sealed : (struct mark){0};
     }
     check->last_seal.len = 0;
-    return is_sound && !check->last_seal.failed;
+    return signing != FORGED && !check->last_seal.failed;
 }
 
 static void approve(struct check *check)
@@ -292,15 +332,26 @@ static void approve(struct check *check)
     const struct mark *last = &check->unclosed;
     struct verdict_on_log *verdict = check->verdict;
 
+    if (check->foreign.exists) {
+        *verdict = (struct verdict_on_log){LOG_UNKNOWN_KEY};
+        error_set(
+            &verdict->words,
+            "%s:%llu: unknown key: the chain is whole, but this seal was made with another key, "
+            "which anyone could have done; if a host of yours wrote it, run 'keyweir audit "
+            "key' there, and name the result with --key",
+            log_file_at(check->name, check->foreign.place).text,
+            (unsigned long long)check->foreign.place.lines_before);
+        return;
+    }
     *verdict = (struct verdict_on_log){check->records && !last->exists ? LOG_SEALED : LOG_OPEN};
     if (verdict->state == LOG_SEALED) {
-        error_set(&verdict->words, "%s: whole and sealed: %llu records of %llu run%s",
-                  check->lines.log, (unsigned long long)check->records,
-                  (unsigned long long)check->runs, check->runs == 1 ? "" : "s");
+        error_set(&verdict->words, "%s: whole and sealed: %llu records of %llu run%s", check->name,
+                  (unsigned long long)check->records, (unsigned long long)check->runs,
+                  check->runs == 1 ? "" : "s");
         return;
     }
     if (!last->exists) {
-        error_set(&verdict->words, "%s: not closed: the file is empty", check->lines.log);
+        error_set(&verdict->words, "%s: not closed: the file is empty", check->name);
         return;
     }
     if (check->unclosed_seal.exists)
@@ -309,7 +360,7 @@ static void approve(struct check *check)
     error_set(&verdict->words,
               "%s: whole so far, but not closed: a run ends on line %llu%s, and %s. It is still "
               "running, or was killed, or its end was cut off",
-              log_file_at(check->lines.log, last->place).text,
+              log_file_at(check->name, last->place).text,
               (unsigned long long)last->place.lines_before, last->is_torn ? ", which is torn" : "",
               detail.len ? buffer_text(&detail) : "no seal vouches for it");
 }
@@ -320,7 +371,7 @@ static void miss_run(void *run, void *context)
 
     check->verdict->state = LOG_ALTERED;
     error_set(&check->verdict->words, "%s: altered: the run %s was written here, and is gone",
-              check->lines.log, (char *)run);
+              check->name, (char *)run);
 }
 
 static struct result walk(struct check *check, struct error *err)
@@ -365,24 +416,69 @@ static struct result walk(struct check *check, struct error *err)
     return RESULT_OK;
 }
 
-static struct result verify_one(const char *log, const char *const *runs,
-                                const struct trusted_keys *keys, struct verdict_on_log *verdict,
-                                struct error *err)
+/* `setup` has the fields of a check that say what to check. */
+static struct result judge(const struct check *setup, const char *const *runs, struct error *err)
 {
-    struct stat status;
-    bool can_be_read_twice = stat(log, &status) == 0 && S_ISREG(status.st_mode);
+    for (int is_thorough = 0; is_thorough <= 1; is_thorough++) {
+        CLEANUP(check_free) struct check check = *setup;
 
-    for (int is_thorough = !can_be_read_twice; is_thorough <= 1; is_thorough++) {
-        CLEANUP(check_free)
-        struct check check = {{log}, keys, .is_thorough = is_thorough, .verdict = verdict};
-
+        check.is_thorough = is_thorough;
+        check.next_copied = check.copy ? check.copy->first : NULL;
         TEXTS_FOREACH (run, runs)
             if (result_failed(table_put(&check.unseen, span_of(run), (char *)run)))
                 return error_no_memory(err);
         TRY(walk(&check, err));
-        if (verdict->state != LOG_ALTERED)
+        if (check.verdict->state != LOG_ALTERED)
             break;
     }
+    return RESULT_OK;
+}
+
+/* So that a pipe can be read more than once. */
+static struct result keep_in_memory(const char *log, int *kept, struct error *err)
+{
+    AUTO_CLOSE int pipe = open(log, O_RDONLY | O_NOCTTY | O_CLOEXEC);
+    char bytes[PIPE_PIECE_SIZE];
+    uint64_t size = 0;
+    ssize_t len = -1;
+
+    if (pipe >= 0 && (*kept = memfd_create("log", MFD_CLOEXEC)) >= 0)
+        while ((len = TEMP_FAILURE_RETRY(read(pipe, bytes, sizeof bytes))) > 0 &&
+               !result_failed(fd_write_all(*kept, span_bytes(bytes, (size_t)len))))
+            if ((size += (size_t)len) > (uint64_t)PIPED_SIZE_MAX_MIB << 20)
+                return error_usage(err, "%s gives more than %d MiB; save it, and verify the file",
+                                   log, PIPED_SIZE_MAX_MIB);
+    return len == 0 ? RESULT_OK : error_errno(err, "cannot read %s", log);
+}
+
+static struct result verify_one(const char *log, const char *const *runs,
+                                const struct trusted_keys *keys, struct verdict_on_log *verdict,
+                                struct error *err)
+{
+    CLEANUP(log_copy_free) struct log_copy copy = {0};
+    struct check setup = {.lines = {log}, .name = log, .keys = keys, .verdict = verdict};
+    AUTO_CLOSE int kept = -1;
+    struct stat status;
+    struct path file;
+
+    if (stat(log, &status) == 0 && !S_ISREG(status.st_mode)) {
+        TRY(keep_in_memory(log, &kept, err));
+        TRY(path_format(&file, err, "/proc/self/fd/%d", kept));
+        setup.lines.log = file.text;
+    }
+    TRY(judge(&setup, runs, err));
+    /* Where a run is known to have written, there must be the very bytes that it wrote. */
+    if (verdict->state != LOG_ALTERED || runs)
+        return RESULT_OK;
+    TRY(log_copy_read(setup.lines.log, log, &copy, err));
+    if (!copy.is_copy)
+        return RESULT_OK;
+    setup.copy = &copy;
+    TRY(judge(&setup, NULL, err));
+    error_set(&verdict->words,
+              "%s (read as a copy: %llu other lines and %llu repeats are left out)",
+              verdict->words.text, (unsigned long long)copy.other_lines,
+              (unsigned long long)copy.repeats);
     return RESULT_OK;
 }
 

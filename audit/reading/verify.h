@@ -7,7 +7,8 @@
 /* From best to worst. */
 enum log_state {
     LOG_SEALED,
-    LOG_OPEN, /* whole so far, but some run of it is not closed */
+    LOG_OPEN,        /* whole so far, but some run of it is not closed */
+    LOG_UNKNOWN_KEY, /* whole, but nothing shows who sealed it */
     LOG_ALTERED,
 };
 
@@ -22,7 +23,7 @@ struct verdict_on_log {
     struct error words; /* a sentence that starts with the file's name */
 };
 
-/* "sealed", "open" or "altered". */
+/* "sealed", "open", "unknown key" or "altered". */
 const char *log_state_text(enum log_state state);
 
 /* Each file of `sources` once, with the runs that it must hold. */
