@@ -32,6 +32,8 @@ struct route {
     const char *pattern; /* a `*` is one segment */
     struct result (*serve)(struct request *request, struct error *err);
     unsigned traits; /* the API's own */
+    /* The keys that its query may have, separated by spaces. One that may repeat ends in a `*`. */
+    const char *parameters;
 };
 
 struct routing {

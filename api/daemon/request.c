@@ -128,13 +128,36 @@ static struct result check_share(struct request *request, unsigned trait, unsign
     return RESULT_OK;
 }
 
+/* A filter that was ignored would have a script act on more than it asked for. */
+static struct result check_parameters(struct request *request, struct error *err)
+{
+    const char *listed = request->routing.route->parameters;
+    const char *known = arena_printf(request->arena, " %s ", listed ? listed : "");
+    const char **seen = NULL;
+
+    TEXTS_FOREACH (name, exchange_parameter_names(request->exchange)) {
+        bool is_word = *name && !strpbrk(name, " *");
+
+        if (is_word && strstr(known, arena_printf(request->arena, " %s* ", name)))
+            continue;
+        if (!is_word || !strstr(known, arena_printf(request->arena, " %s ", name)))
+            return error_usage(err, "this path has no query parameter '%.64s'; it takes: %.*s",
+                               name, listed ? (int)strcspn(listed, "*") : (int)strlen("none"),
+                               listed ? listed : "none");
+        if (texts_contain(seen, span_of(name)))
+            return error_usage(err, "the query has '%s' twice; give it once", name);
+        texts_add(request->arena, &seen, name);
+    }
+    return request->arena->failed ? error_no_memory(err) : RESULT_OK;
+}
+
 static struct result check_head(struct request *request, struct error *err)
 {
     struct exchange *exchange = request->exchange;
     const struct route *route = request->routing.route;
 
     if (route && route->traits & TRAIT_OPEN)
-        return RESULT_OK;
+        return check_parameters(request, err);
     if (!(request->tenant = find_tenant(request))) {
         buffer_add(&exchange->answer_headers, SPAN("WWW-Authenticate: Bearer\r\n"));
         return request_error(request, HTTP_UNAUTHORIZED, err,
@@ -150,6 +173,7 @@ static struct result check_head(struct request *request, struct error *err)
                              "there is no such path; /v1/openapi.json lists them");
     if ((request->id = request->routing.words[0]) && result_failed(id_check(request->id, err)))
         return request_error(request, HTTP_NOT_FOUND, err, "%s", err->text);
+    TRY(check_parameters(request, err));
     TRY(check_share(request, 0, TENANT_REQUESTS_MAX, "requests", err));
     TRY(check_share(request, TRAIT_TRANSFER, TENANT_TRANSFERS_MAX, "commands and copies", err));
     TRY(check_share(request, TRAIT_UPLOAD, TENANT_UPLOADS_MAX, "uploads", err));

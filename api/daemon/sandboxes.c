@@ -13,19 +13,41 @@ json_t *sandbox_describe(const json_t *status)
     return description;
 }
 
+/* Each of `wanted` is KEY=VALUE, or a KEY with any value. */
+static bool has_labels(const json_t *status, const char *const *wanted)
+{
+    TEXTS_FOREACH (label, wanted) {
+        size_t len = strcspn(label, "=");
+        const char *value =
+            json_string_value(json_object_getn(json_field(status, "labels"), label, len));
+
+        if (!value || (label[len] && strcmp(value, label + len + 1) != 0))
+            return false;
+    }
+    return true;
+}
+
 static struct result answer_list(struct request *request, json_t *statuses, struct error *err)
 {
-    json_t *list = json_array();
+    const char **labels = exchange_parameters(request->exchange, "label");
+    json_auto_t *list = json_array();
 
-    (void)err;
     for (size_t i = 0; i < json_array_size(statuses); i++)
-        json_array_append_new(list, sandbox_describe(json_array_get(statuses, i)));
-    request_answer(request, HTTP_OK, json_pack("{s:o}", "sandboxes", list));
+        if (has_labels(json_array_get(statuses, i), labels) &&
+            json_array_append_new(list, sandbox_describe(json_array_get(statuses, i))) < 0)
+            return error_no_memory(err);
+    if (request->arena->failed)
+        return error_no_memory(err);
+    request_answer(request, HTTP_OK, json_pack("{s:O}", "sandboxes", list));
     return RESULT_OK;
 }
 
 struct result sandbox_list(struct request *request, struct error *err)
 {
+    TEXTS_FOREACH (label, exchange_parameters(request->exchange, "label"))
+        if (!*label || *label == '=')
+            return error_usage(err,
+                               "write a filter as label=KEY=VALUE, or label=KEY for any value");
     return survey_start(request, (const char *[]){request->tenant, NULL}, answer_list, err);
 }
 

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/percent.h"
 #include "base/text.h"
+#include "base/texts.h"
 
 static int refuse(struct client *client, enum http_status status, const char *text)
 {
@@ -148,21 +149,49 @@ const char *exchange_header(const struct exchange *exchange, const char *name)
     return NULL;
 }
 
-const char *exchange_parameter(struct exchange *exchange, const char *name)
+static const char *decoded_parameter(struct exchange *exchange, struct span text)
 {
+    CLEANUP(buffer_free) struct buffer spaced = {0};
+    CLEANUP(buffer_free) struct buffer decoded = {0};
+
+    replace_all(&spaced, text, SPAN("+"), SPAN(" "));
+    percent_decode(&decoded, buffer_span(&spaced));
+    /* Cut at a NUL, it would name something else. */
+    return strlen(buffer_text(&decoded)) == decoded.len
+               ? arena_printf(&exchange->arena, "%s", buffer_text(&decoded))
+               : "";
+}
+
+const char **exchange_parameter_names(struct exchange *exchange)
+{
+    const char **names = NULL;
+
     for (struct span rest = span_of(((struct client *)exchange)->query); rest.len;) {
-        CLEANUP(buffer_free) struct buffer spaced = {0};
-        CLEANUP(buffer_free) struct buffer decoded = {0};
+        struct span pair = span_split(&rest, '&');
+
+        if (pair.len)
+            texts_add(&exchange->arena, &names,
+                      decoded_parameter(exchange, span_split(&pair, '=')));
+    }
+    return names;
+}
+
+const char **exchange_parameters(struct exchange *exchange, const char *name)
+{
+    const char **values = NULL;
+
+    for (struct span rest = span_of(((struct client *)exchange)->query); rest.len;) {
         struct span value = span_split(&rest, '&');
 
-        if (!span_is(span_split(&value, '='), name))
-            continue;
-        replace_all(&spaced, value, SPAN("+"), SPAN(" "));
-        percent_decode(&decoded, buffer_span(&spaced));
-        /* Cut at a NUL, it would name something else. */
-        return strlen(buffer_text(&decoded)) == decoded.len
-                   ? arena_printf(&exchange->arena, "%s", buffer_text(&decoded))
-                   : "";
+        if (strcmp(decoded_parameter(exchange, span_split(&value, '=')), name) == 0)
+            texts_add(&exchange->arena, &values, decoded_parameter(exchange, value));
     }
-    return NULL;
+    return values;
+}
+
+const char *exchange_parameter(struct exchange *exchange, const char *name)
+{
+    const char **values = exchange_parameters(exchange, name);
+
+    return values ? values[0] : NULL;
 }

@@ -56,6 +56,9 @@ void server_free(struct server *server);
 /* Each is NULL if it is absent. A parameter comes decoded. */
 const char *exchange_header(const struct exchange *exchange, const char *name);
 const char *exchange_parameter(struct exchange *exchange, const char *name);
+/* Every value of a parameter, and every name, in the query's order. A failure marks the arena. */
+const char **exchange_parameters(struct exchange *exchange, const char *name);
+const char **exchange_parameter_names(struct exchange *exchange);
 
 void exchange_answer(struct exchange *exchange, enum http_status status, const char *type,
                      struct span body);

@@ -419,3 +419,27 @@ def test_a_tenants_disk_resumes_and_its_volume_hides_all_state(keyweir):
         command = ["sh", "-c", "echo x >>/kept; cat /kept; ls -A /top/state"]
         assert client("POST", f"{path}/exec", {"command": command}).json["stdout"] == expected
         client("DELETE", path, expect=204)
+
+
+def test_a_query_filters_or_is_refused(lab, keyweir):
+    client = Daemon(keyweir).local
+    for id, labels in ("one", {"t": "1", "u": "a b"}), ("two", {"t": "2"}):
+        client("POST", ALL, {"id": id, "sandbox": {}, "attach": {}, "labels": labels}, expect=201)
+    for query, ids in [
+        ("label=t=2", ["two"]),
+        ("label=t", ["one", "two"]),
+        ("label=t%3D1&label=u=a+b", ["one"]),
+        ("label=t=2&label=u", []),
+    ]:
+        assert [s["id"] for s in client("GET", f"{ALL}?{query}").json["sandboxes"]] == ids
+    for method, target, word in [
+        ("GET", "?labels=t=2", "'labels'"),
+        ("GET", "?label=", "KEY=VALUE"),
+        ("GET", "?label*=t", "'label*'"),
+        ("DELETE", "/one?dry_run=true", "'dry_run'"),
+        ("GET", "/one/events?since=3", "follow after"),
+        ("GET", "/one/events?after=1&after=2", "twice"),
+        ("PUT", "/one/files?path=/a&mode=755", "'mode'"),
+    ]:
+        assert word in client(method, ALL + target, expect=400).json["error"]
+    client("GET", f"{ALL}/one", expect=200)
