@@ -171,6 +171,10 @@ const char *path_fault(struct span path)
         return "the path is longer than the 16 KiB that path rules can check";
     if (span_find(path, SPAN("#")))
         return "the path has a fragment";
+    /* Outside a UTF-8 sequence these are spaces of Latin-1, which Python and Node trim off. */
+    for (size_t i = 1; i < path.len; i++)
+        if ((path.data[i] == '\x85' || path.data[i] == '\xa0') && (uint8_t)path.data[i - 1] < 0x80)
+            return "the path has a raw byte that origins read in different ways";
 
     struct span decoded =
         read_as(path, READ_DECODED | READ_DECODED_AGAIN | READ_BACKSLASH_AS_SLASH, &buffer);

@@ -253,6 +253,8 @@ def test_any_method_and_raw_bytes_in_a_target_are_forwarded_under_the_rules(lab,
         response = reply_on(sock)
         response.read()
         assert (line, response.status) == (line, 204 if line in allowed else 403)
+    sock.sendall(b"GET /caf%C3%A9\xa0 HTTP/1.1\r\nHost: api.example.com\r\n\r\n")
+    assert reply_on(sock).status == 403
     assert seen == allowed
     assert box.log.wait("http", method="LIST")["status"] == 204
 

@@ -1,6 +1,5 @@
 #include "tests/fuzz/rig/conversation.h"
 
-#include <llhttp.h>
 #include <nghttp2/nghttp2.h>
 #include <sys/socket.h>
 
@@ -144,7 +143,7 @@ static void judge_request(struct seen_head *request)
                                   !span_is(buffer_span(&request->method), "DELETE")));
 }
 
-static void check_origin(const struct far_end *origin, bool client_has_http2)
+static void check_origin(const struct far_end *origin)
 {
     CLEANUP(witness_free)
     struct witness witness = {judge_request, span_find(buffer_span(&origin->sent), SPAN("101"))};
@@ -154,10 +153,7 @@ static void check_origin(const struct far_end *origin, bool client_has_http2)
         witness_http2(&witness, bytes);
     else
         witness_http1(&witness, bytes);
-    /* HTTP/2 has methods and targets that llhttp does not know. */
-    require(!witness.fault || (client_has_http2 && (witness.fault == HPE_INVALID_METHOD ||
-                                                    witness.fault == HPE_INVALID_CONSTANT ||
-                                                    witness.fault == HPE_INVALID_URL)));
+    require(!witness.fault);
     require(witness.heads == 0 || scene.records[EVENT_HTTP]);
     if (saw_value(origin, &witness))
         require(host->is_bound && has_tls && scene.records[EVENT_SECRET]);
@@ -200,7 +196,7 @@ void converse(struct span script, bool client_has_http2)
         play(step);
     gate_rig_hang_up();
     for (size_t i = 0; i < scene.origin_count; i++)
-        check_origin(&scene.origins[i], client_has_http2);
+        check_origin(&scene.origins[i]);
     check_client(client_has_http2);
     require(scene.records[EVENT_CLOSE] == 1);
     gate_rig_clear();

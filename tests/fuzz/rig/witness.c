@@ -11,12 +11,6 @@ static void end_head(struct witness *witness)
     witness->head.method.len = witness->head.target.len = witness->head.host.len = 0;
 }
 
-static int on_target(llhttp_t *parser, const char *at, size_t len)
-{
-    buffer_add(&((struct witness *)parser->data)->head.target, span_bytes(at, len));
-    return 0;
-}
-
 static int on_name(llhttp_t *parser, const char *at, size_t len)
 {
     struct witness *witness = parser->data;
@@ -53,8 +47,8 @@ static int on_head(llhttp_t *parser)
     struct witness *witness = parser->data;
 
     witness->status = parser->status_code;
-    if (witness->judge)
-        buffer_add(&witness->head.method, span_of(llhttp_method_name(parser->method)));
+    if (witness->judge && !witness->may_upgrade)
+        parser->upgrade = 0;
     end_head(witness);
     return 0;
 }
@@ -71,13 +65,35 @@ static int on_end(llhttp_t *parser)
 
     buffer_add(&witness->bodies, SPAN("\n"));
     witness->whole_messages++;
-    return 0;
+    return witness->judge && !parser->upgrade ? HPE_PAUSED : 0;
+}
+
+static bool is_one_word(struct span text)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if ((uint8_t)text.data[i] <= ' ' || text.data[i] == 0x7f)
+            return false;
+    return text.len;
+}
+
+/* llhttp knows only some methods and targets, so it gets a plain line in place of the real one. */
+static void take_request_line(struct witness *witness, llhttp_t *parser, struct span line)
+{
+    struct span plain = SPAN("GET / HTTP/1.1\r\n");
+    struct span method = span_split(&line, ' ');
+    struct span target = span_split(&line, ' ');
+
+    buffer_add(&witness->head.method, method);
+    buffer_add(&witness->head.target, target);
+    llhttp_reset(parser);
+    witness->fault = is_one_word(method) && is_one_word(target) && span_is(line, "HTTP/1.1\r")
+                         ? (int)llhttp_execute(parser, plain.data, plain.len)
+                         : HPE_INVALID_URL;
 }
 
 void witness_http1(struct witness *witness, struct span bytes)
 {
-    static const llhttp_settings_t settings = {.on_url = on_target,
-                                               .on_header_field = on_name,
+    static const llhttp_settings_t settings = {.on_header_field = on_name,
                                                .on_header_value = on_value,
                                                .on_headers_complete = on_head,
                                                .on_body = on_body,
@@ -86,14 +102,21 @@ void witness_http1(struct witness *witness, struct span bytes)
 
     llhttp_init(&parser, witness->judge ? HTTP_REQUEST : HTTP_RESPONSE, &settings);
     parser.data = witness;
-    while (bytes.len && (witness->fault = llhttp_execute(&parser, bytes.data, bytes.len)) ==
-                            HPE_PAUSED_UPGRADE) {
-        bytes = span_after(bytes, (size_t)(llhttp_get_error_pos(&parser) - bytes.data));
-        witness->fault = HPE_OK;
-        if (witness->may_upgrade) {
-            witness->upgraded = bytes;
+    while (bytes.len && !witness->fault) {
+        if (witness->judge && !span_find(bytes, SPAN("\n")))
             return;
+        if (witness->judge)
+            take_request_line(witness, &parser, span_split(&bytes, '\n'));
+        if (!witness->fault)
+            witness->fault = llhttp_execute(&parser, bytes.data, bytes.len);
+        if (witness->fault != HPE_PAUSED && witness->fault != HPE_PAUSED_UPGRADE)
+            return;
+        bytes = span_after(bytes, (size_t)(llhttp_get_error_pos(&parser) - bytes.data));
+        if (witness->fault == HPE_PAUSED_UPGRADE && witness->may_upgrade) {
+            witness->upgraded = bytes;
+            bytes = SPAN("");
         }
+        witness->fault = HPE_OK;
         llhttp_resume_after_upgrade(&parser);
     }
 }

@@ -34,6 +34,7 @@ EXCHANGES = [
     (2, "POST /", SIGNED, ["to be hashed"]),
     (3, "POST /v1/chat/completions", JSON, [CALL], {"content-type": "text/event-stream"}, [EVENTS]),
     (3, "OPTIONS *", {"authorization": KEY}),
+    (3, "LIST /?q=caf\xc3\xa9", {}, [], {"Status Code": "200", "a": "1\x012"}, ["odd"]),
 ]
 
 
@@ -94,6 +95,13 @@ def http1():
     for host, path in (0, "/"), (3, "/v1/responses"):
         opening = request(1, host, f"GET {path}", UPGRADE) + reply(1, UPGRADE, status=101)
         yield script(host, TO_HTTP1, *opening, "R\x81\x82\0\0\0\0{}", "r\x01\t$1\x80\t$2")
+    for odd in (
+        "HTTP/1.1  200$S\nA: $1\n $2\nContent-Length: 2, 2\nContent-Length : +2\n\nab",
+        "\r\nHTTP/1.0 200\nTransfer-Encoding: identity, chunked\n\n 9 ;a\n$1\n0\nA b: $S\n",
+    ):
+        yield script(0, TO_HTTP1, *request(1, 0, "GET /"), "r" + odd, "e")
+    tunnel = {**UPGRADE, "upgrade": "SPDY/3.1"}
+    yield script(3, PLAIN, *request(1, 3, "POST /", tunnel), *reply(1, tunnel, status=101), "Ra")
     old = "RPOST http://api.example:80/a HTTP/1.0\r\nContent-Length: 2\r\n\r\nab"
     yield script(0, PLAIN, old, "rHTTP/1.0 200 OK\r\n\r\n$1", "r$2", "e")
 
@@ -103,7 +111,9 @@ def http2():
     zero = "\0" * 4
     for control in (
         frame(RESET, 0, 1, "\0\0\0\7"),
+        frame(RESET, 0, 1, "\0\0\0\x0d"),
         frame(GOAWAY, 0, 0, 2 * zero),
+        frame(GOAWAY, 0, 0, "\0\0\0\1\0\0\0\x0d"),
         frame(PING, 0, 0, 2 * zero),
         frame(WINDOW, 0, 1, "\0\1\0\0"),
         frame(SETTINGS, 0, 0, "\0\4\0\0\0\1\0\3" + zero),
