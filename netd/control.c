@@ -156,7 +156,12 @@ void control_close(struct netd *netd)
     close_event(&control->accepting);
     for (struct caller *caller = LIST_FIRST(&control->callers), *next; caller; caller = next) {
         next = LIST_NEXT(caller, link);
-        caller_answer(caller, caller->awaits_end ? json_object() : NULL);
+        /* Whoever stopped it may be the only one to learn that it failed, and lost data. */
+        if (caller->awaits_end && netd->is_cut_short &&
+            netd->why_cut_short.status == EXIT_KEYWEIR_FAILED)
+            caller_refuse(caller, &netd->why_cut_short);
+        else
+            caller_answer(caller, caller->awaits_end ? json_object() : NULL);
     }
     free(MOVE(netd->control));
 }

@@ -201,9 +201,12 @@ struct result control_socket_ask(const char *id, json_t *request, json_t **answe
 {
     CLEANUP(buffer_free) struct buffer rest = {0};
     AUTO_CLOSE int fd = -1;
+    /* A guest that is stopped first writes out its files, and netd limits that time itself. */
+    bool is_stop = span_is(span_of(json_string_value(json_object_get(request, "command"))), "stop");
 
     TRY(control_socket_call(id, request, NULL, &fd, err));
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ANSWER_TIMEOUT_S, 0},
-               sizeof(struct timeval));
+    if (!is_stop)
+        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ANSWER_TIMEOUT_S, 0},
+                   sizeof(struct timeval));
     return control_socket_hear(fd, &rest, answer, err);
 }

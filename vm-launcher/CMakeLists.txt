@@ -1,5 +1,6 @@
 keyweir_library(vm-launcher
-    SOURCES account.c cache.c copy_pack.c copy_unpack.c disk.c disk_label.c launcher.c stores.c
+    SOURCES account.c cache.c copy_pack.c copy_unpack.c disk.c disk_label.c disk_repair.c
+            launcher.c stores.c
             volumes.c workshop.c image/format.c image/local.c image/store.c kernel/kernel.c
     USES vault
     PACKAGES jansson)
@@ -9,7 +10,8 @@ keyweir_embed(vm-launcher kernel_config vm-launcher/kernel/config)
 keyweir_embed(vm-launcher kernel_script vm-launcher/kernel/build.sh)
 
 keyweir_library(vmm
-    SOURCES jail.c mux.c vmm/board.c vmm/boot.c vmm/bridge.c vmm/cpu.c vmm/kvm.c vmm/mp_table.c
+    SOURCES jail.c mux.c vmm/board.c vmm/boot.c vmm/bridge.c vmm/cpu.c vmm/disk_failure.c
+            vmm/kvm.c vmm/mp_table.c
             vmm/qemu.c vmm/virtio/block.c vmm/virtio/console.c vmm/virtio/device.c vmm/virtio/fs.c
             vmm/virtio/net.c vmm/virtio/ring.c vmm/virtio/rng.c
     USES base pthread)
@@ -18,6 +20,9 @@ target_link_libraries(keyweir-vmm vmm)
 
 add_executable(keyweir-share jail.c share/covers.c share/main.c)
 target_link_libraries(keyweir-share base)
+
+add_executable(keyweir-repair jail.c repair/main.c)
+target_link_libraries(keyweir-repair base)
 
 # Its own program, so that no other process pays for loading libarchive, or reads a layer.
 pkg_check_modules(libarchive REQUIRED IMPORTED_TARGET libarchive)
@@ -32,8 +37,10 @@ set(from_base
     text.c texts.c)
 list(TRANSFORM from_base PREPEND ${PROJECT_SOURCE_DIR}/base/)
 add_executable(keyweir-init
-    guest/files.c guest/jobs.c guest/logins.c guest/main.c guest/network.c guest/programs.c
-    guest/quotas.c guest/root.c guest/task.c guest/timekeeping.c guest/trust.c
+    guest/files.c guest/jobs.c guest/leftovers.c guest/logins.c guest/main.c guest/network.c
+    guest/programs.c guest/quotas.c guest/root.c guest/storage.c guest/task.c guest/timekeeping.c
+    guest/trust.c
     account.c copy_pack.c copy_unpack.c mux.c stores.c ${from_base})
 set_target_properties(keyweir-init PROPERTIES NO_SANITIZERS ON POSITION_INDEPENDENT_CODE OFF)
+target_link_libraries(keyweir-init pthread)
 target_link_options(keyweir-init PRIVATE -static -s)

@@ -140,6 +140,16 @@ struct result disk_save_label(const struct disk *disk, struct error *err)
     return label_write(folder.text, &disk->label, err);
 }
 
+struct result disk_check_written(const struct disk *disk, struct error *err)
+{
+    /* A disk that is thrown away need not be written. But if the host has tried and failed, the
+     * guest may have read back something else. */
+    if ((disk->name ? fdatasync(disk->fd)
+                    : sync_file_range(disk->fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE)) < 0)
+        return error_errno(err, "the host lost writes to the guest's disk in the state folder");
+    return RESULT_OK;
+}
+
 void disk_close(struct disk *disk)
 {
     fd_close(&disk->fd);

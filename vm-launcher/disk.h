@@ -1,4 +1,5 @@
-/* A guest's writable disk. The host never reads the file system on it, which is the guest's. */
+/* A guest's writable disk. The file system on it is the guest's: the host reads two flags of it,
+ * and leaves the rest to a jailed e2fsck. */
 #pragma once
 
 #include "base/error.h"
@@ -42,6 +43,10 @@ MUST_USE struct result disk_open(const char *name, struct disk *disk, struct err
 /* The guest grows its file system to match. */
 MUST_USE struct result disk_grow(struct disk *disk, uint64_t size, struct error *err);
 MUST_USE struct result disk_save_label(const struct disk *disk, struct error *err);
+/* disk_repair.c: for a kept disk, before a guest gets it. The jail lies in `user_namespace`. */
+MUST_USE struct result disk_repair(const struct disk *disk, int user_namespace, struct error *err);
+/* Once its guest has ended: fails if the host could not store a write that it had accepted. */
+MUST_USE struct result disk_check_written(const struct disk *disk, struct error *err);
 void disk_close(struct disk *disk);
 
 MUST_USE struct result disk_list(struct arena *arena, const char ***names, struct error *err);

@@ -10,7 +10,7 @@
 
 enum {
     STREAM_WINDOW = 128 << 10,
-    MUX_OWN_FDS_MAX = 160,
+    MUX_OWN_FDS_MAX = 8,
     JOB_RUNNING = -1,
 };
 
@@ -34,6 +34,7 @@ struct job {
     bool has_started;
     int terminal;
     int leftovers[2];
+    uint64_t sync_ticket; /* of the sync that follows its end, or 0 */
 };
 
 /* Set `channel`, which must not block, and `on_frame`, and zero the rest. */

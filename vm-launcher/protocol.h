@@ -96,9 +96,13 @@ enum frame_type {
     FRAME_PROGRAM_ENDED, /* one byte */
     FRAME_LIMIT,         /* one byte of enum guest_limit */
     FRAME_BUSY,          /* it did some work in the last second */
+    FRAME_WRITE_LOST,    /* text: a sync has failed */
+    FRAME_SYNCED,        /* the main command has ended, and the last sync is over */
     FRAME_FAILURE,       /* text */
     /* Between vmm and init. The guest asks with `asked_ns` alone, and gets struct clock_reading. */
     FRAME_CLOCK,
+    /* From the vmm. */
+    FRAME_DISK_FAILED, /* text: why the host refused a write. The machine stands still. */
 };
 
 struct clock_reading {

@@ -121,14 +121,16 @@ struct result call_sandbox(struct request *request, json_t *question, call_seque
     call_sequel **sequel = arena_alloc(request->arena, sizeof *sequel);
     json_auto_t *owned = question;
     AUTO_CLOSE int folder = -1;
+    /* A guest that is stopped first writes out its files, and netd limits that time itself. */
+    bool is_stop = span_is(span_of(json_string_value(json_field(owned, "command"))), "stop");
 
     if (!sequel)
         return error_no_memory(err);
     *sequel = then;
     TRY(tenant_sockets(request->tenant, &folder, err));
     return call_start(request,
-                      (struct call_setup){folder, request->id, MOVE(owned), NULL, ANSWER_TIMEOUT_S,
-                                          go_on, sequel},
+                      (struct call_setup){folder, request->id, MOVE(owned), NULL,
+                                          is_stop ? 0 : ANSWER_TIMEOUT_S, go_on, sequel},
                       err);
 }
 

@@ -17,10 +17,31 @@ struct plan {
     const char **carried_names;
 };
 
+/* Descriptors that the init keeps for good. */
+struct storage {
+    int disk;  /* the root of its file system */
+    int share; /* the folder in which the host serves all volumes, or -1 */
+};
+
 /* root.c: moves into the image, under an overlay on the disk, and writes what the host sent. */
-MUST_USE struct result root_set_up(const struct plan *plan, int *disk, struct error *err);
-/* Leaves a kept disk whole. Nothing can be written after it. */
-void root_finish(const struct plan *plan, int disk);
+MUST_USE struct result root_set_up(const struct plan *plan, struct storage *storage,
+                                   struct error *err);
+
+/* storage.c: `events` is readable when a sync has ended. Block signals first. */
+MUST_USE struct result storage_watch(const struct plan *plan, const struct storage *storage,
+                                     int *events, struct error *err);
+/* Returns a ticket. After the last sync a kept disk is clean, and cannot be written. */
+uint64_t storage_request_sync(bool is_last);
+/* Of the sync that has ended. */
+MUST_USE struct result storage_take_outcome(uint64_t *ticket, struct error *err);
+bool storage_has_synced(uint64_t ticket);
+bool storage_is_syncing(void);
+
+/* leftovers.c: `events` is readable when there is output to discard. */
+MUST_USE struct result leftovers_watch(int *events, struct error *err);
+/* Takes over `fd`, which may be -1. */
+void leftovers_add(int *fd);
+void leftovers_discard(void);
 
 /* files.c */
 MUST_USE struct result files_make_folder_for(const char *path, struct error *err);
@@ -67,8 +88,8 @@ MUST_USE struct result programs_watch(const struct plan *plan, int *events, stru
 void programs_report(int events, struct mux *mux);
 
 /* jobs.c: serves the host until the main job has ended, and gives its status. */
-MUST_USE struct result jobs_serve(struct mux *mux, const struct plan *plan, int disk, int *status,
-                                  struct error *err);
+MUST_USE struct result jobs_serve(struct mux *mux, const struct plan *plan,
+                                  const struct storage *storage, int *status, struct error *err);
 
 /* task.c: in a job's own process. */
 _Noreturn void task_run(const int streams[STREAM_COUNT], bool has_terminal);

@@ -13,20 +13,21 @@
 #include "vm-launcher/guest/guest.h"
 
 enum {
-    OPEN_FILES = 4096,
+    OPEN_FILES = 1 << 20, /* the most that the kernel gives, for leftovers */
     REPORT_EVERY_MS = 1000,
     PIPE_SIZE_MAX = 1 << 20,
 };
 
-/* After these, the outputs of ended commands that something in the background still writes to. */
 enum {
     OWN_SIGNALS,
     OWN_PROGRAMS,
-    OWN_LEFTOVERS
+    OWN_LEFTOVERS,
+    OWN_STORAGE,
+    OWN_COUNT
 };
 
-static struct pollfd own[MUX_OWN_FDS_MAX];
-static size_t own_count = OWN_LEFTOVERS;
+static struct pollfd own[OWN_COUNT];
+static bool has_main_ended;
 static const struct guest_settings *settings;
 
 static bool is_source(size_t index)
@@ -98,7 +99,8 @@ static void start_connection(struct mux *mux, struct job *job, uint16_t port)
 
 static void start_job(struct mux *mux, uint32_t id, struct span data)
 {
-    struct job *job = mux_add_job(mux, id);
+    /* What a later job wrote would come after the last sync. */
+    struct job *job = has_main_ended ? NULL : mux_add_job(mux, id);
     struct job_start start;
 
     memcpy(&start, data.data, sizeof start);
@@ -113,11 +115,8 @@ static void start_job(struct mux *mux, uint32_t id, struct span data)
 static void remove_job(struct mux *mux, struct job *job)
 {
     for (size_t i = 0; i < COUNT_OF(job->leftovers); i++)
-        if (job->leftovers[i] >= 0 && own_count < COUNT_OF(own))
-            own[own_count++] = (struct pollfd){job->leftovers[i], POLLIN};
-        else
-            fd_close(&job->leftovers[i]);
-    fd_close(&job->terminal);
+        leftovers_add(&job->leftovers[i]);
+    leftovers_add(&job->terminal);
     mux_remove_job(mux, job);
 }
 
@@ -130,6 +129,11 @@ static void signal_job(const struct job *job, int number)
 
     if (job->pid > 0 && job->status == JOB_RUNNING)
         kill(to_group ? -job->pid : job->pid, number);
+    /* It may be waiting for a slow disk, and die only after that. The host waits while we sync. */
+    if (job->id == JOB_MAIN && number == SIGKILL && !has_main_ended) {
+        kill(-1, SIGKILL);
+        storage_request_sync(false);
+    }
 }
 
 static bool obey(struct mux *mux, const struct frame_header *header, struct span data)
@@ -150,6 +154,7 @@ static bool obey(struct mux *mux, const struct frame_header *header, struct span
         signal_job(job, SIGHUP);
         fd_close(&job->leftovers[0]);
         fd_close(&job->leftovers[1]);
+        fd_close(&job->terminal);
         remove_job(mux, job);
     }
     return true;
@@ -160,8 +165,12 @@ static void on_ended(struct job *job, int status)
     job->status = shell_status(status);
     /* What it left running may keep its outputs open, and filling. */
     job->streams[STREAM_OUTPUT].last_bytes = job->streams[STREAM_ERRORS].last_bytes = PIPE_SIZE_MAX;
-    if (job->id == JOB_MAIN)
+    if (job->id == JOB_MAIN) {
+        has_main_ended = true;
         kill(-1, SIGKILL);
+    }
+    /* What a command wrote outlasts a crash, once the command has returned. */
+    job->sync_ticket = storage_request_sync(job->id == JOB_MAIN);
 }
 
 static void reap(struct mux *mux)
@@ -178,15 +187,22 @@ static void reap(struct mux *mux)
                 on_ended(job, status);
 }
 
-static void discard_leftovers(void)
+static void on_synced(struct mux *mux)
 {
-    char bytes[FRAME_DATA_MAX];
+    struct error err;
+    struct job *job;
+    uint64_t ticket;
+    bool has_failed = result_failed(storage_take_outcome(&ticket, &err));
 
-    for (size_t i = own_count; i-- > OWN_LEFTOVERS;)
-        if (own[i].revents && read(own[i].fd, bytes, sizeof bytes) == 0) {
-            close(own[i].fd);
-            own[i] = own[--own_count];
-        }
+    if (has_failed)
+        mux_send(mux, FRAME_WRITE_LOST, 0, span_of(err.text));
+    LIST_FOREACH (job, &mux->jobs, link) {
+        /* The kernel reports a failure once, and it may be that of any job that waits. */
+        if (has_failed && job->sync_ticket >= ticket && job->status == EXIT_SUCCESS)
+            job->status = EXIT_KEYWEIR_FAILED;
+        if (job->id == JOB_MAIN && job->sync_ticket == ticket)
+            mux_send(mux, FRAME_SYNCED, 0, SPAN(""));
+    }
 }
 
 static bool is_over(struct job *job)
@@ -197,12 +213,13 @@ static bool is_over(struct job *job)
     for (size_t i = 0; i < COUNT_OF(job->leftovers); i++)
         if (job->streams[STREAM_OUTPUT + i].fd < 0 && job->status == JOB_RUNNING)
             fd_close(&job->leftovers[i]);
-    return job->status != JOB_RUNNING && job->streams[STREAM_OUTPUT].fd < 0 &&
+    return job->status != JOB_RUNNING && storage_has_synced(job->sync_ticket) &&
+           job->streams[STREAM_OUTPUT].fd < 0 &&
            job->streams[is_connection ? STREAM_INPUT : STREAM_ERRORS].fd < 0;
 }
 
 /* Returns the main job's status once that is over. */
-static int finish_jobs(struct mux *mux, int disk)
+static int finish_jobs(struct mux *mux)
 {
     for (struct job *job = LIST_FIRST(&mux->jobs), *next; job; job = next) {
         next = LIST_NEXT(job, link);
@@ -214,17 +231,14 @@ static int finish_jobs(struct mux *mux, int disk)
         }
         if (job->id == JOB_MAIN)
             return job->status;
-        /* What a command wrote outlasts a crash, once the command has returned. */
-        if (job->pid && settings->is_disk_kept)
-            syncfs(disk);
         mux_send(mux, FRAME_EXIT, job->id, span_bytes(&(char){(char)job->status}, 1));
         remove_job(mux, job);
     }
     return JOB_RUNNING;
 }
 
-struct result jobs_serve(struct mux *mux, const struct plan *plan, int disk, int *status,
-                         struct error *err)
+struct result jobs_serve(struct mux *mux, const struct plan *plan, const struct storage *storage,
+                         int *status, struct error *err)
 {
     uint64_t reported_ms = clock_ms();
     sigset_t signals;
@@ -234,23 +248,31 @@ struct result jobs_serve(struct mux *mux, const struct plan *plan, int disk, int
     sigprocmask(SIG_SETMASK, &signals, NULL);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){OPEN_FILES, OPEN_FILES});
     own[OWN_SIGNALS] = (struct pollfd){signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), POLLIN};
-    own[OWN_PROGRAMS].events = POLLIN;
+    own[OWN_PROGRAMS].events = own[OWN_LEFTOVERS].events = own[OWN_STORAGE].events = POLLIN;
+    TRY(storage_watch(plan, storage, &own[OWN_STORAGE].fd, err));
+    TRY(leftovers_watch(&own[OWN_LEFTOVERS].fd, err));
     TRY(programs_watch(plan, &own[OWN_PROGRAMS].fd, err));
     mux->on_frame = obey;
     mux_send(mux, FRAME_UP, 0, SPAN(""));
-    while ((*status = finish_jobs(mux, disk)) == JOB_RUNNING) {
-        if (mux_turn(mux, own, own_count, REPORT_EVERY_MS) != MUX_OPEN)
+    while ((*status = finish_jobs(mux)) == JOB_RUNNING) {
+        if (mux_turn(mux, own, OWN_COUNT, REPORT_EVERY_MS) != MUX_OPEN)
             return error_set(err, "the channel to the host is broken");
         if (own[OWN_PROGRAMS].revents)
             programs_report(own[OWN_PROGRAMS].fd, mux);
         if (own[OWN_SIGNALS].revents)
             reap(mux);
-        discard_leftovers();
+        if (own[OWN_LEFTOVERS].revents)
+            leftovers_discard();
+        if (own[OWN_STORAGE].revents)
+            on_synced(mux);
         if (clock_ms() - reported_ms >= REPORT_EVERY_MS) {
             reported_ms = clock_ms();
             quotas_report(mux);
-            trust_restore_bundle(plan);
+            if (!has_main_ended) /* then the disk is frozen, and a write would wait for ever */
+                trust_restore_bundle(plan);
             timekeeping_ask(mux);
+            if (storage_is_syncing())
+                mux_send(mux, FRAME_BUSY, 0, SPAN(""));
         }
     }
     return RESULT_OK;

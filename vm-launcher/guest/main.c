@@ -60,15 +60,14 @@ static int open_channel(void)
 static struct result run(struct mux *mux, int *status, struct error *err)
 {
     struct plan plan = {0};
-    int disk;
+    struct storage storage = {.disk = -1, .share = -1};
 
     TRY(read_plan(&plan, err));
-    TRY(root_set_up(&plan, &disk, err));
+    TRY(root_set_up(&plan, &storage, err));
     TRY(network_set_up(&plan.settings, err));
-    TRY(quotas_set_up(disk, &plan.settings, err));
-    TRY(jobs_serve(mux, &plan, disk, status, err));
+    TRY(quotas_set_up(storage.disk, &plan.settings, err));
+    TRY(jobs_serve(mux, &plan, &storage, status, err));
     network_drain();
-    root_finish(&plan, disk);
     return RESULT_OK;
 }
 

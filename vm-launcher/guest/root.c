@@ -8,8 +8,7 @@
 #include "base/texts.h"
 #include "vm-launcher/guest/guest.h"
 
-/* As linux/fs.h and fs/ext4 have them; the first of those clashes with sys/mount.h. */
-#define FIFREEZE _IOWR('X', 119, int)
+/* As fs/ext4 has it. */
 #define EXT4_RESIZE _IOW('f', 16, uint64_t)
 
 #define SHARE "/dev/.volumes"
@@ -84,7 +83,8 @@ static struct result enter_image(const struct plan *plan, int *disk, struct erro
     TRY(mount_disks(plan, err));
     mkdir("/disk/upper", 0755);
     mkdir("/disk/work", 0700);
-    *disk = open("/disk", O_RDONLY | O_CLOEXEC);
+    if ((*disk = open("/disk", O_RDONLY | O_CLOEXEC)) < 0)
+        return error_errno(err, "cannot open its disk");
     TRY(mount_all(&overlay, 1, err));
     if (chdir("/root") < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 ||
         chdir("/") < 0)
@@ -112,13 +112,17 @@ static struct result mount_volume(const struct plan *plan, size_t index, struct 
 }
 
 /* One that lies within another has a longer path, so the shorter go first. */
-static struct result mount_volumes(const struct plan *plan, struct error *err)
+static struct result mount_volumes(const struct plan *plan, int *share, struct error *err)
 {
     size_t left = texts_count(plan->volumes);
 
     if (left == 0)
         return RESULT_OK;
     TRY(mount_all(&(struct mount_point){VOLUMES_TAG, SHARE, "virtiofs"}, 1, err));
+    /* The volumes borrow this mount's means of writing pages back, which the kernel takes away with
+     * its last user. A write through a mapping would then hang, or never reach the host. */
+    if ((*share = open(SHARE, O_RDONLY | O_CLOEXEC)) < 0)
+        return error_errno(err, "cannot open the volumes");
     for (size_t len = 0; left; len++)
         for (size_t i = 0; plan->volumes[i]; i++)
             if (strlen(plan->volumes[i]) == len) {
@@ -130,7 +134,7 @@ static struct result mount_volumes(const struct plan *plan, struct error *err)
     return RESULT_OK;
 }
 
-struct result root_set_up(const struct plan *plan, int *disk, struct error *err)
+struct result root_set_up(const struct plan *plan, struct storage *storage, struct error *err)
 {
     static const char *const links[][2] = {{"/proc/self/fd", "/dev/fd"},
                                            {"/proc/self/fd/0", "/dev/stdin"},
@@ -139,7 +143,7 @@ struct result root_set_up(const struct plan *plan, int *disk, struct error *err)
     CLEANUP(buffer_free) struct buffer resolver = {0};
     CLEANUP(buffer_free) struct buffer hosts = {0};
 
-    TRY(enter_image(plan, disk, err));
+    TRY(enter_image(plan, &storage->disk, err));
     for (size_t i = 0; i < COUNT_OF(links); i++)
         if (symlink(links[i][0], links[i][1]) < 0)
             return error_errno(err, "cannot make %s", links[i][1]);
@@ -159,11 +163,5 @@ struct result root_set_up(const struct plan *plan, int *disk, struct error *err)
         (result_failed(setting_write("/proc/sys/vm/dirty_expire_centisecs", "100")) ||
          result_failed(setting_write("/proc/sys/vm/dirty_writeback_centisecs", "100"))))
         return error_errno(err, "cannot tune the writing of its disk");
-    return mount_volumes(plan, err);
-}
-
-void root_finish(const struct plan *plan, int disk)
-{
-    if (plan->settings.is_disk_kept)
-        ioctl(disk, FIFREEZE, 0);
+    return mount_volumes(plan, &storage->share, err);
 }

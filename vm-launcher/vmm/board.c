@@ -11,6 +11,8 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "vm-launcher/vmm/disk_failure.h"
+
 #define FIRST_WINDOW 0xd0000000ULL
 
 enum {
@@ -122,7 +124,10 @@ void slot_serve(struct slot *slot)
         if (watched[0].revents)
             eventfd_read(slot->doorbell, &(eventfd_t){0});
     }
-    board_stop(slot->board, "the guest wrote nonsense to a virtio device\n");
+    if (device->write_error)
+        disk_failure_report(span_of(strerror(device->write_error)));
+    else
+        board_stop(slot->board, "the guest wrote nonsense to a virtio device\n");
 }
 
 void board_access_memory(struct board *board, uint64_t address, void *data, size_t len,

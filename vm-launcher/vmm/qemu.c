@@ -1,6 +1,7 @@
 /* The same kernel and devices under QEMU, for hosts without KVM. */
 #include <fcntl.h>
 #include <sys/mount.h>
+#include <sys/socket.h>
 #include <time.h>
 #include <x86intrin.h>
 
@@ -9,14 +10,16 @@
 #include "base/spawn.h"
 #include "base/texts.h"
 #include "vm-launcher/jail.h"
+#include "vm-launcher/vmm/disk_failure.h"
 #include "vm-launcher/vmm/engine.h"
 
 #define KERNEL_PATH "/kernel"
 #define INITRD_PATH "/initrd"
 
-/* QEMU gets the descriptors up to here as we have them, and then the channel. */
+/* QEMU gets the descriptors up to here as we have them, then the channel and its monitor. */
 enum {
     QEMU_FD_CHANNEL = VMM_FD_VOLUMES + 1,
+    QEMU_FD_MONITOR,
     QEMU_FD_COUNT
 };
 
@@ -78,9 +81,11 @@ static void add_devices(const struct vmm_settings *settings, struct buffer *opti
     buffer_printf(options,
                   "-add-fd fd=%d,set=2 -device virtio-blk-device,drive=disk "
                   "-drive if=none,id=disk,format=raw,file.locking=off,file.filename=/dev/fdset/2,"
-                  "auto-read-only=off,werror=report,cache=%s,throttling.bps-total=%llu ",
+                  "auto-read-only=off,werror=stop,cache=%s,throttling.bps-total=%llu ",
                   VMM_FD_DISK, settings->is_disk_kept ? "writeback" : "unsafe",
                   (unsigned long long)settings->disk_rate);
+    buffer_printf(options, "-chardev socket,id=monitor,fd=%d -mon chardev=monitor,mode=control ",
+                  QEMU_FD_MONITOR);
     buffer_printf(options,
                   "-netdev tap,id=link,fd=%d -device virtio-net-device,netdev=link "
                   "-object rng-builtin,id=random -device virtio-rng-device,rng=random "
@@ -126,8 +131,14 @@ struct result qemu_start(const struct vmm_settings *settings, int channel, struc
 {
     CLEANUP(arena_free) struct arena arena = {0};
     CLEANUP(buffer_free) struct buffer options = {0};
+    int monitor[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, monitor) < 0)
+        return error_errno(err, "cannot make a socket pair");
+
     const int fds[QEMU_FD_COUNT] = {-1,           STDERR_FILENO, STDERR_FILENO,  VMM_FD_TAP,
-                                    VMM_FD_IMAGE, VMM_FD_DISK,   VMM_FD_VOLUMES, channel};
+                                    VMM_FD_IMAGE, VMM_FD_DISK,   VMM_FD_VOLUMES, channel,
+                                    monitor[1]};
     const char **argv = NULL;
     pid_t pid;
 
@@ -148,7 +159,9 @@ struct result qemu_start(const struct vmm_settings *settings, int channel, struc
     TRY(lockdown_drop_capabilities(err));
     TRY(spawn_start(&(struct spawn){(char **)argv, NULL, fds, COUNT_OF(fds)}, &pid, err));
     close(channel);
+    close(monitor[1]);
     close_range(VMM_FD_TAP, VMM_FD_KVM, 0);
+    TRY(disk_failure_watch_qemu(monitor[0], err));
     /* QEMU is of our user, and must not reach into this process, which holds netd's descriptors. */
     TRY(lockdown_hide_memory(err));
     return lockdown_filter_syscalls(syscalls, COUNT_OF(syscalls), err);

@@ -1,4 +1,5 @@
 /* The image, which is read-only, and the disk. */
+#include <errno.h>
 #include <linux/virtio_blk.h>
 #include <linux/virtio_ids.h>
 #include <unistd.h>
@@ -31,20 +32,43 @@ static bool open_block(struct device *device)
     return size >= 0;
 }
 
+/* The guest never learns of a failure: vmm/disk_failure.h says why. */
+static uint8_t judge_write(struct device *device, bool is_written)
+{
+    if (is_written)
+        return VIRTIO_BLK_S_OK;
+    device->write_error = errno;
+    device->is_broken = true;
+    return VIRTIO_BLK_S_IOERR;
+}
+
+/* A write that fills the host's disk is cut short, and only the next one has the cause. */
+static bool write_all(int fd, struct vectors data, off_t offset)
+{
+    for (ssize_t len; vectors_size(data); offset += len) {
+        errno = EIO;
+        if ((len = pwritev(fd, data.items, (int)data.count, offset)) <= 0)
+            return false;
+        vectors_skip(&data, (size_t)len);
+    }
+    return true;
+}
+
 static uint8_t transfer(struct device *device, const struct virtio_blk_outhdr *request,
                         struct vectors data)
 {
     uint64_t sectors = device->lasting[SECTOR_COUNT];
     size_t size = vectors_size(data);
+    off_t offset = (off_t)(request->sector * SECTOR_SIZE);
 
     /* A write past the end would let the disk outgrow its quota. */
     if (request->sector > sectors || size > (sectors - request->sector) * SECTOR_SIZE)
         return VIRTIO_BLK_S_IOERR;
     if (device->rate)
         device->lasting[PAID_UNTIL_US] += (uint64_t)((double)size * 1e6 / (double)device->rate);
-    return (request->type == VIRTIO_BLK_T_IN ? preadv : pwritev)(
-               device->fd, data.items, (int)data.count, (off_t)(request->sector * SECTOR_SIZE)) ==
-                   (ssize_t)size
+    if (request->type == VIRTIO_BLK_T_OUT)
+        return judge_write(device, write_all(device->fd, data, offset));
+    return preadv(device->fd, data.items, (int)data.count, offset) == (ssize_t)size
                ? VIRTIO_BLK_S_OK
                : VIRTIO_BLK_S_IOERR;
 }
@@ -63,14 +87,16 @@ static void serve_request(struct device *device, struct chain *chain)
     struct iovec *last = &writable->items[writable->count - 1];
     uint8_t *status = (uint8_t *)last->iov_base + --last->iov_len;
 
-    if (request.type == VIRTIO_BLK_T_IN || request.type == VIRTIO_BLK_T_OUT)
-        *status = transfer(device, &request,
-                           request.type == VIRTIO_BLK_T_IN ? *writable : chain->readable);
+    if (request.type == VIRTIO_BLK_T_IN)
+        *status = transfer(device, &request, *writable);
+    else if (request.type == VIRTIO_BLK_T_OUT && device->kind != &virtio_image)
+        *status = transfer(device, &request, chain->readable);
     else if (request.type == VIRTIO_BLK_T_FLUSH && device->kind == &virtio_kept_disk)
-        *status = fdatasync(device->fd) == 0 ? VIRTIO_BLK_S_OK : VIRTIO_BLK_S_IOERR;
+        *status = judge_write(device, fdatasync(device->fd) == 0);
     else
-        *status = VIRTIO_BLK_S_UNSUPP;
-    device_complete(device, 0, chain, vectors_size(*writable) + 1);
+        *status = request.type == VIRTIO_BLK_T_OUT ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_UNSUPP;
+    if (!device->is_broken)
+        device_complete(device, 0, chain, vectors_size(*writable) + 1);
 }
 
 /* How long the next request must wait. */

@@ -61,6 +61,7 @@ struct device {
     struct device_state state;
     uint64_t lasting[2]; /* the kind's, which no reset clears */
     bool is_broken;      /* the guest wrote nonsense, or the channel has ended */
+    int write_error;     /* an errno, if it is broken because the host refused a disk's write */
 };
 
 bool device_open(struct device *device, const struct guest_memory *memory, char *window);

@@ -1,0 +1,47 @@
+/* The outputs of ended commands that something in the background still writes to. They are read and
+ * dropped, since a writer to a closed pipe would die. Each is held open by a process of the
+ * guest's, so the limit on processes bounds their number. */
+#include <errno.h>
+#include <sys/epoll.h>
+
+#include "base/cleanup.h"
+#include "vm-launcher/guest/guest.h"
+
+enum {
+    EVENTS_PER_TURN = 32
+};
+
+static int watcher;
+
+struct result leftovers_watch(int *events, struct error *err)
+{
+    *events = watcher = epoll_create1(EPOLL_CLOEXEC);
+    return watcher < 0 ? error_errno(err, "cannot watch its commands' outputs") : RESULT_OK;
+}
+
+void leftovers_add(int *fd)
+{
+    if (*fd >= 0 &&
+        epoll_ctl(watcher, EPOLL_CTL_ADD, *fd, &(struct epoll_event){EPOLLIN, {.fd = *fd}}) == 0)
+        *fd = -1;
+    fd_close(fd);
+}
+
+void leftovers_discard(void)
+{
+    struct epoll_event events[EVENTS_PER_TURN];
+    char bytes[FRAME_DATA_MAX];
+    int count = epoll_wait(watcher, events, EVENTS_PER_TURN, 0);
+
+    for (int i = 0; i < count; i++) {
+        int fd = events[i].data.fd;
+        ssize_t len = read(fd, bytes, sizeof bytes);
+
+        /* A terminal ends with EIO. Closing alone would leave it watched, if a job that has just
+         * been forked still has a copy. */
+        if (len == 0 || (len < 0 && errno != EAGAIN)) {
+            epoll_ctl(watcher, EPOLL_CTL_DEL, fd, NULL);
+            close(fd);
+        }
+    }
+}
