@@ -108,13 +108,15 @@ static struct result move_stream(struct transfer *transfer, struct copy *copy, s
     AUTO_CLOSE int stream = fd_move(&transfer->stream);
     AUTO_CLOSE int folder = -1;
     struct path pinned;
+    bool is_open_file;
 
     if (transfer->is_standard)
         return transfer->is_inward
                    ? copy_pack_content(STDIN_FILENO, fd_move(&stream), copy, err)
                    : copy_unpack_content(fd_move(&stream), STDOUT_FILENO, copy, err);
-    TRY(host_path_pin(transfer->host_path, transfer->guests_folders, &folder, &pinned, err));
-    copy->follows_no_link = true;
+    TRY(host_path_pin(transfer->host_path, transfer->guests_folders, &folder, &pinned,
+                      &is_open_file, err));
+    copy->follows_no_link = !is_open_file;
     if (!result_failed(transfer->is_inward
                            ? copy_pack(pinned.text, fd_move(&stream), copy, err)
                            : copy_unpack(fd_move(&stream), pinned.text, transfer->name, copy, err)))
@@ -128,7 +130,7 @@ static struct result move_files(struct transfer *transfer, uint64_t capacity, st
     OWNED(EVP_MD_CTX_free) EVP_MD_CTX *hash = EVP_MD_CTX_new();
     CLEANUP(buffer_free) struct buffer hex = {0};
     CLEANUP(buffer_free) struct buffer failure = {0};
-    struct copy copy = {capacity, add_to_hash, hash};
+    struct copy copy = {capacity, add_to_hash, hash, .syncs = true};
     uint8_t digest[EVP_MAX_MD_SIZE];
     unsigned len = 0;
 

@@ -1,7 +1,10 @@
 #include "cli/host_path.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 enum {
     LINKS_MAX = 40
@@ -22,6 +25,16 @@ static bool is_guests(int folder, const char *const *guests_folders)
     return false;
 }
 
+/* Such a link's text, as "pipe:[7]", need not be a path. */
+static bool leads_to_open_file(int folder, const char *name)
+{
+    struct statfs system;
+    struct stat status;
+
+    return fstatfs(folder, &system) == 0 && system.f_type == PROC_SUPER_MAGIC &&
+           fstatat(folder, name, &status, 0) == 0 && !S_ISDIR(status.st_mode);
+}
+
 static void move_to(int *fd, int next)
 {
     fd_close(fd);
@@ -29,10 +42,11 @@ static void move_to(int *fd, int next)
 }
 
 struct result host_path_pin(const char *path, const char *const *guests_folders, int *fd,
-                            struct path *pinned, struct error *err)
+                            struct path *pinned, bool *is_open_file, struct error *err)
 {
     struct path rest;
 
+    *is_open_file = false;
     TRY(path_format(&rest, err, "%s", path));
     move_to(fd, open(".", O_PATH | O_CLOEXEC));
     for (unsigned links = 0; *rest.text;) {
@@ -49,13 +63,17 @@ struct result host_path_pin(const char *path, const char *const *guests_folders,
 
         AUTO_CLOSE int next = openat(*fd, name.text, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 
-        fstat(next, &status);
+        if (next < 0 ? errno != ENOENT : fstat(next, &status) < 0)
+            return error_errno(err, "cannot reach %s", path);
         if (S_ISDIR(status.st_mode)) {
             move_to(fd, fd_move(&next));
             TRY(path_format(&rest, err, "%s", after + strspn(after, "/")));
         } else if (!S_ISLNK(status.st_mode) && after[strspn(after, "/")]) {
             return error_set(err, "cannot copy to %s: its folder does not exist", path);
         } else if (!S_ISLNK(status.st_mode)) {
+            return path_format(pinned, err, "/proc/self/fd/%d/%s", *fd, start);
+        } else if (!*after && leads_to_open_file(*fd, name.text)) {
+            *is_open_file = true;
             return path_format(pinned, err, "/proc/self/fd/%d/%s", *fd, start);
         } else if (is_guests(*fd, guests_folders)) {
             return error_usage(err,

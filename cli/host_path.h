@@ -4,6 +4,7 @@
 #include "base/paths.h"
 
 /* `pinned` leads to the same place for as long as `fd` is open, whatever is renamed. Its last name
- * is "." for a folder; else it may be missing, and must not be followed. */
+ * is "." for a folder; else it may be missing, and must not be followed. The exception is a
+ * link of the kernel's to an open file, as /dev/stdout leads to, which sets `is_open_file`. */
 MUST_USE struct result host_path_pin(const char *path, const char *const *guests_folders, int *fd,
-                                     struct path *pinned, struct error *err);
+                                     struct path *pinned, bool *is_open_file, struct error *err);

@@ -1,5 +1,5 @@
 keyweir_library(vm-launcher
-    SOURCES account.c cache.c copy_pack.c copy_unpack.c disk.c disk_label.c disk_repair.c
+    SOURCES account.c cache.c copy_draft.c copy_pack.c copy_unpack.c disk.c disk_label.c disk_repair.c
             launcher.c stores.c
             volumes.c workshop.c image/format.c image/local.c image/store.c kernel/kernel.c
     USES vault
@@ -40,7 +40,7 @@ add_executable(keyweir-init
     guest/files.c guest/jobs.c guest/leftovers.c guest/logins.c guest/main.c guest/network.c
     guest/programs.c guest/quotas.c guest/root.c guest/storage.c guest/task.c guest/timekeeping.c
     guest/trust.c
-    account.c copy_pack.c copy_unpack.c mux.c stores.c ${from_base})
+    account.c copy_draft.c copy_pack.c copy_unpack.c mux.c stores.c ${from_base})
 set_target_properties(keyweir-init PROPERTIES NO_SANITIZERS ON POSITION_INDEPENDENT_CODE OFF)
 target_link_libraries(keyweir-init pthread)
 target_link_options(keyweir-init PRIVATE -static -s)

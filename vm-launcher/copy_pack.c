@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "base/cleanup.h"
+#include "base/text.h"
 #include "vm-launcher/copy.h"
 
 DEFINE_OWNED(FILE, fclose)
@@ -16,6 +17,29 @@ struct packing {
     struct error *err;
     char piece[COPY_PIECE_MAX];
 };
+
+void copy_count(struct copy *copy, struct span content)
+{
+    copy->bytes += content.len;
+    if (copy->note)
+        copy->note(content, copy->context);
+}
+
+struct result copy_count_hole(struct copy *copy, uint64_t size, struct error *err)
+{
+    static char zeros[COPY_PIECE_MAX];
+
+    if (size > COPY_HOLE_BYTES_MAX - copy->hole_bytes)
+        return error_set(err, "the files of a copy have at most %s of holes",
+                         size_text(COPY_HOLE_BYTES_MAX).text);
+    copy->hole_bytes += size;
+    copy->bytes += size;
+    for (size_t len; copy->note && size; size -= len) {
+        len = size < sizeof zeros ? size : sizeof zeros;
+        copy->note(span_bytes(zeros, len), copy->context);
+    }
+    return RESULT_OK;
+}
 
 static struct result broken_off(const struct packing *packing)
 {
@@ -29,16 +53,48 @@ static struct result put_piece(struct packing *packing, size_t len)
     return ferror(packing->out) ? broken_off(packing) : RESULT_OK;
 }
 
-static struct result pack_file(struct packing *packing, int fd, const char *name)
+static bool has_holes(const struct stat *status)
 {
-    struct copy *copy = packing->copy;
+    return status->st_blocks * S_BLKSIZE < status->st_size;
+}
 
-    copy->files++;
-    for (ssize_t len = 1; len; copy->bytes += (size_t)len) {
-        if ((len = read(fd, packing->piece, sizeof packing->piece)) < 0)
+/* Sends the hole at the file's position, if there is one, and tells how much data follows it. */
+static struct result skip_hole(struct packing *packing, int fd, const char *name, size_t *data_len)
+{
+    off_t at = lseek(fd, 0, SEEK_CUR);
+    off_t data = lseek(fd, at, SEEK_DATA);
+
+    if (data < 0 && errno == ENXIO)
+        data = lseek(fd, 0, SEEK_END);
+    *data_len = SIZE_MAX;
+    if (at < 0 || data < 0) /* its file system does not tell of holes */
+        return RESULT_OK;
+
+    off_t end = lseek(fd, data, SEEK_HOLE);
+
+    if (end > data)
+        *data_len = (size_t)(end - data);
+    if (lseek(fd, data, SEEK_SET) < 0)
+        return error_errno(packing->err, "cannot read %s", name);
+    if (data <= at)
+        return RESULT_OK;
+    fwrite(&(uint32_t){COPY_HOLE}, sizeof(uint32_t), 1, packing->out);
+    fwrite(&(uint64_t){(uint64_t)(data - at)}, sizeof(uint64_t), 1, packing->out);
+    return copy_count_hole(packing->copy, (uint64_t)(data - at), packing->err);
+}
+
+static struct result pack_file(struct packing *packing, int fd, const char *name, bool is_sparse)
+{
+    size_t data_len = is_sparse ? 0 : SIZE_MAX;
+
+    packing->copy->files++;
+    for (ssize_t len = 1; len; data_len -= (size_t)len) {
+        if (data_len == 0)
+            TRY(skip_hole(packing, fd, name, &data_len));
+        len = read(fd, packing->piece, data_len < COPY_PIECE_MAX ? data_len : COPY_PIECE_MAX);
+        if (len < 0)
             return error_errno(packing->err, "cannot read %s", name);
-        if (copy->note)
-            copy->note(span_bytes(packing->piece, (size_t)len), copy->context);
+        copy_count(packing->copy, span_bytes(packing->piece, (size_t)len));
         TRY(put_piece(packing, (size_t)len));
     }
     return RESULT_OK;
@@ -101,7 +157,7 @@ static struct result pack(struct packing *packing, int parent, const char *name,
     fputs(sent_name, packing->out);
     if (!S_ISLNK(status.st_mode))
         return S_ISDIR(status.st_mode) ? pack_folder(packing, fd, name, depth)
-                                       : pack_file(packing, fd, name);
+                                       : pack_file(packing, fd, name, has_holes(&status));
 
     ssize_t len = readlinkat(fd, "", packing->piece, sizeof packing->piece);
 
@@ -130,6 +186,6 @@ struct result copy_pack_content(int from, int stream, struct copy *copy, struct 
     if (!out)
         return error_no_memory(err);
     fwrite(&(struct copy_entry){S_IFREG | 0644, 0, time(NULL)}, sizeof(struct copy_entry), 1, out);
-    TRY(pack_file(&packing, from, "standard input"));
+    TRY(pack_file(&packing, from, "standard input", false));
     return fflush(out) == 0 && !ferror(out) ? RESULT_OK : broken_off(&packing);
 }

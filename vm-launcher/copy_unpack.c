@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "vm-launcher/copy.h"
+#include "vm-launcher/copy_draft.h"
 
 DEFINE_OWNED(FILE, fclose)
 
@@ -16,7 +17,7 @@ struct unpacking {
     struct copy *copy;
     struct error *err;
     uint64_t entry_count;
-    char draft[32]; /* the name that a file has until it is whole */
+    uint64_t bytes_written;
     char piece[COPY_PIECE_MAX];
 };
 
@@ -29,13 +30,16 @@ static struct result take(struct unpacking *unpacking, void *to, size_t len, siz
                : error_set(unpacking->err, "the copy was cut short");
 }
 
-static struct result take_piece(struct unpacking *unpacking, struct span *piece)
+/* `hole` is 0 for a piece of data. */
+static struct result take_piece(struct unpacking *unpacking, struct span *piece, uint64_t *hole)
 {
     uint32_t len;
 
+    *hole = 0;
     TRY(take(unpacking, &len, sizeof len, sizeof len));
-    *piece = span_bytes(unpacking->piece, len);
-    return take(unpacking, unpacking->piece, len, sizeof unpacking->piece);
+    *piece = span_bytes(unpacking->piece, len == COPY_HOLE ? 0 : len);
+    return len == COPY_HOLE ? take(unpacking, hole, sizeof *hole, sizeof *hole)
+                            : take(unpacking, unpacking->piece, len, sizeof unpacking->piece);
 }
 
 static struct result take_entry(struct unpacking *unpacking, struct copy_entry *entry,
@@ -50,115 +54,250 @@ static struct result take_entry(struct unpacking *unpacking, struct copy_entry *
     return RESULT_OK;
 }
 
-/* Not every file system has owners, modes and times, and the content is what was asked for. */
-static void adopt(const struct copy *copy, int parent, const char *name,
-                  const struct copy_entry *entry)
+/* Not every file system has owners, modes and times, and the content is what was asked for. Without
+ * a `name`, this is for `fd` itself. */
+static void adopt(const struct copy *copy, int fd, const char *name, const struct copy_entry *entry)
 {
-    utimensat(parent, name, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {entry->modified}},
-              AT_SYMLINK_NOFOLLOW);
-    if (copy->has_owner && fchownat(parent, name, copy->user, copy->group, AT_SYMLINK_NOFOLLOW) < 0)
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {entry->modified}};
+
+    if (name)
+        utimensat(fd, name, times, AT_SYMLINK_NOFOLLOW);
+    else
+        futimens(fd, times);
+    if (copy->has_owner && fchownat(fd, name ? name : "", copy->user, copy->group,
+                                    AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) < 0)
         return;
 }
 
-static struct result take_content(struct unpacking *unpacking, int fd, const char *name)
+static struct result cannot_write(const struct unpacking *unpacking, const char *name)
 {
-    struct copy *copy = unpacking->copy;
-    struct span piece;
+    return error_errno(unpacking->err, "cannot write %s", name);
+}
 
-    copy->files++;
-    do {
-        TRY(take_piece(unpacking, &piece));
-        if ((copy->bytes += piece.len) > copy->bytes_max && copy->bytes_max)
-            return error_set(unpacking->err, "the copy is over %s, more than the guest can hold",
-                             size_text(copy->bytes_max).text);
-        if (copy->note)
-            copy->note(piece, copy->context);
-        if (result_failed(fd_write_all(fd, piece)))
-            return error_errno(unpacking->err, "cannot write %s", name);
-    } while (piece.len);
+static struct result put_bytes(struct unpacking *unpacking, int fd, struct span bytes,
+                               const char *name)
+{
+    uint64_t max = unpacking->copy->bytes_max;
+
+    if ((unpacking->bytes_written += bytes.len) > max && max)
+        return error_set(unpacking->err, "the copy is over %s, more than the guest can hold",
+                         size_text(max).text);
+    return result_failed(fd_write_all(fd, bytes)) ? cannot_write(unpacking, name) : RESULT_OK;
+}
+
+static struct result put_hole(struct unpacking *unpacking, int fd, uint64_t size, bool is_own_file,
+                              const char *name)
+{
+    TRY(copy_count_hole(unpacking->copy, size, unpacking->err));
+    if (is_own_file) {
+        off_t end = lseek(fd, (off_t)size, SEEK_CUR);
+
+        return end < 0 || ftruncate(fd, end) < 0 ? cannot_write(unpacking, name) : RESULT_OK;
+    }
+    memset(unpacking->piece, 0, sizeof unpacking->piece);
+    for (size_t len; size; size -= len) {
+        len = size < sizeof unpacking->piece ? size : sizeof unpacking->piece;
+        TRY(put_bytes(unpacking, fd, span_bytes(unpacking->piece, len), name));
+    }
     return RESULT_OK;
 }
 
-static struct result draft_file(struct unpacking *unpacking, int parent, const char *name,
-                                mode_t mode)
+/* Holes stay holes only in a regular file that we have emptied, which is `is_own_file`. */
+static struct result take_content(struct unpacking *unpacking, int fd, bool is_own_file,
+                                  const char *name)
 {
-    AUTO_CLOSE int fd = openat(parent, unpacking->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                               mode & ACCESSPERMS);
-    struct stat replaced;
+    struct span piece;
+    uint64_t hole;
 
-    if (fstatat(parent, name, &replaced, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(replaced.st_mode))
-        fchmod(fd, replaced.st_mode & ACCESSPERMS);
-    return fd < 0 ? error_errno(unpacking->err, "cannot write %s", name)
-                  : take_content(unpacking, fd, name);
+    unpacking->copy->files++;
+    do {
+        TRY(take_piece(unpacking, &piece, &hole));
+        copy_count(unpacking->copy, piece);
+        TRY(hole ? put_hole(unpacking, fd, hole, is_own_file, name)
+                 : put_bytes(unpacking, fd, piece, name));
+    } while (piece.len || hole);
+    return RESULT_OK;
 }
 
-static struct result draft_link(struct unpacking *unpacking, int parent, const char *name)
+/* NFS and volumes report some failures only to close(). EINVAL is a pipe's answer to fsync(). */
+static struct result finish_writing(const struct unpacking *unpacking, int fd, bool syncs,
+                                    const char *name)
 {
+    if ((syncs && fsync(fd) < 0 && errno != EINVAL) || close(dup(fd)) < 0)
+        return cannot_write(unpacking, name);
+    return RESULT_OK;
+}
+
+/* Where an entry goes. */
+struct place {
+    int parent;
+    const char *name;
+    unsigned depth;
+    bool follows_link; /* only the destination that the user named may be a link */
+};
+
+/* Writes into what is there, from `draft` or, if that is -1, straight from the stream. */
+static struct result overwrite(struct unpacking *unpacking, struct place place, int draft,
+                               const struct copy_entry *entry)
+{
+    AUTO_CLOSE int fd =
+        openat(place.parent, place.name,
+               O_WRONLY | O_TRUNC | O_NOCTTY | O_CLOEXEC | (place.follows_link ? 0 : O_NOFOLLOW));
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return cannot_write(unpacking, place.name);
+    /* The kernel drops the set-ID bits by itself, unless root writes. */
+    if (S_ISREG(status.st_mode) && status.st_mode & (S_ISUID | S_ISGID))
+        fchmod(fd, status.st_mode & ACCESSPERMS);
+    if (draft < 0)
+        TRY(take_content(unpacking, fd, S_ISREG(status.st_mode), place.name));
+    else if (result_failed(fd_copy_sparse(draft, fd)))
+        return cannot_write(unpacking, place.name);
+    TRY(finish_writing(unpacking, fd, unpacking->copy->syncs, place.name));
+    if (S_ISREG(status.st_mode))
+        adopt(unpacking->copy, fd, NULL, entry);
+    return RESULT_OK;
+}
+
+/* A new file in its place would lack the old one's other names, or its owner. */
+static bool must_stay(const struct copy *copy, const struct stat *old, int draft)
+{
+    struct stat new;
+
+    return old->st_nlink > 1 || (!copy->has_owner && fstat(draft, &new) == 0 &&
+                                 (new.st_uid != old->st_uid || new.st_gid != old->st_gid));
+}
+
+static struct result unpack_file(struct unpacking *unpacking, struct place place,
+                                 const struct copy_entry *entry)
+{
+    CLEANUP(draft_close) struct draft draft = DRAFT_IN(place.parent);
+    const struct copy *copy = unpacking->copy;
+    struct stat old = {0};
+    bool exists = fstatat(place.parent, place.name, &old, AT_SYMLINK_NOFOLLOW) == 0;
+    bool replaces_file = S_ISREG(old.st_mode);
+
+    /* A device, a pipe, or a link that may be followed. */
+    if (exists && !replaces_file && (!S_ISLNK(old.st_mode) || place.follows_link))
+        return overwrite(unpacking, place, -1, entry);
+    if (replaces_file && faccessat(place.parent, place.name, W_OK, AT_EACCESS) < 0 &&
+        errno != ETXTBSY)
+        return cannot_write(unpacking, place.name);
+    if (!draft_open_file(&draft, entry->mode & (ACCESSPERMS | S_ISVTX)))
+        return replaces_file && (errno == EACCES || errno == EROFS)
+                   ? overwrite(unpacking, place, -1, entry)
+                   : cannot_write(unpacking, place.name);
+    if (replaces_file)
+        fchmod(draft.fd, old.st_mode & (ACCESSPERMS | S_ISVTX));
+    TRY(take_content(unpacking, draft.fd, true, place.name));
+    if (replaces_file && must_stay(copy, &old, draft.fd))
+        return overwrite(unpacking, place, draft.fd, entry);
+    /* New files in a folder are synced together, at the end. */
+    TRY(finish_writing(unpacking, draft.fd, copy->syncs && (exists || place.depth == 0),
+                       place.name));
+    adopt(copy, draft.fd, NULL, entry);
+    if (draft_publish(&draft, place.name))
+        return RESULT_OK;
+    /* It is a mount point, as a volume of one file is. */
+    return replaces_file && errno == EBUSY ? overwrite(unpacking, place, draft.fd, entry)
+                                           : cannot_write(unpacking, place.name);
+}
+
+static struct result unpack_link(struct unpacking *unpacking, struct place place,
+                                 const struct copy_entry *entry)
+{
+    CLEANUP(draft_close) struct draft draft = DRAFT_IN(place.parent);
     char target[PATH_MAX];
     struct span piece;
+    uint64_t unused;
 
-    TRY(take_piece(unpacking, &piece));
+    TRY(take_piece(unpacking, &piece, &unused));
     span_to_string(piece, target, sizeof target);
-    TRY(take_piece(unpacking, &piece));
-    return symlinkat(target, parent, unpacking->draft) == 0
-               ? RESULT_OK
-               : error_errno(unpacking->err, "cannot make the link %s", name);
+    TRY(take_piece(unpacking, &piece, &unused));
+    if (draft_make_link(&draft, target)) {
+        adopt(unpacking->copy, place.parent, draft.name, entry);
+        if (draft_publish(&draft, place.name))
+            return RESULT_OK;
+    }
+    return error_errno(unpacking->err, "cannot make the link %s", place.name);
 }
 
-static struct result unpack(struct unpacking *unpacking, int parent, const char *name,
-                            const struct copy_entry *entry, unsigned depth);
+static struct result unpack(struct unpacking *unpacking, struct place place,
+                            const struct copy_entry *entry);
 
-static struct result unpack_folder(struct unpacking *unpacking, int parent, const char *name,
-                                   const struct copy_entry *entry, unsigned depth)
+static struct result unpack_entries(struct unpacking *unpacking, int folder, unsigned depth)
 {
-    bool is_new = mkdirat(parent, name, (entry->mode & ACCESSPERMS) | S_IRWXU) == 0;
+    char name[NAME_MAX + 1];
+    struct copy_entry entry;
+
+    for (;;) {
+        TRY(take_entry(unpacking, &entry, name));
+        if (entry.mode == 0)
+            return RESULT_OK;
+        if (depth > COPY_DEPTH_MAX || strchr(name, '/') || !*name || strcmp(name, ".") == 0 ||
+            strcmp(name, "..") == 0)
+            return error_set(unpacking->err,
+                             "refused '%s': a copy has plain names, at most %d folders deep", name,
+                             COPY_DEPTH_MAX);
+        TRY(unpack(unpacking, (struct place){folder, name, depth}, &entry));
+    }
+}
+
+/* It was made open to its owner, to be filled. The umask stays applied, unless the folder is
+ * sticky: such a one is there to be shared. */
+static void restrict_folder(int fd, mode_t wanted)
+{
+    struct stat status;
+
+    if (wanted & S_ISVTX)
+        fchmod(fd, wanted & (ACCESSPERMS | S_ISVTX));
+    else if (~wanted & S_IRWXU && fstat(fd, &status) == 0)
+        fchmod(fd, status.st_mode & ALLPERMS & (wanted | ~(mode_t)S_IRWXU));
+}
+
+static struct result unpack_folder(struct unpacking *unpacking, struct place place,
+                                   const struct copy_entry *entry)
+{
+    bool is_new =
+        mkdirat(place.parent, place.name, (entry->mode & (ACCESSPERMS | S_ISVTX)) | S_IRWXU) == 0;
 
     if (!is_new && errno != EEXIST)
-        return error_errno(unpacking->err, "cannot make the folder %s", name);
+        return error_errno(unpacking->err, "cannot make the folder %s", place.name);
 
-    AUTO_CLOSE int fd = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    char inner_name[NAME_MAX + 1];
-    struct copy_entry inner;
+    AUTO_CLOSE int fd = openat(place.parent, place.name,
+                               (is_new ? O_RDONLY : O_PATH) | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 
+    if (fd < 0 && errno != ENOTDIR && errno != ELOOP)
+        return error_errno(unpacking->err, "cannot open the folder %s", place.name);
     if (fd < 0)
         return error_set(unpacking->err, "a file or link %s is in the way of a folder; move it",
-                         name);
-    for (;;) {
-        TRY(take_entry(unpacking, &inner, inner_name));
-        if (inner.mode == 0)
-            break;
-        if (depth == COPY_DEPTH_MAX || strchr(inner_name, '/') || !*inner_name ||
-            strcmp(inner_name, ".") == 0 || strcmp(inner_name, "..") == 0)
-            return error_set(unpacking->err,
-                             "refused '%s': a copy has plain names, at most %d folders deep",
-                             inner_name, COPY_DEPTH_MAX);
-        TRY(unpack(unpacking, fd, inner_name, &inner, depth + 1));
+                         place.name);
+
+    /* Opened first, to hear of each failure from here on. A folder may be writable and unreadable.
+     */
+    AUTO_CLOSE int to_sync =
+        unpacking->copy->syncs && place.depth == 0 ? openat(fd, ".", O_RDONLY | O_CLOEXEC) : -1;
+
+    TRY(unpack_entries(unpacking, fd, place.depth + 1));
+    if (is_new) {
+        adopt(unpacking->copy, fd, NULL, entry);
+        restrict_folder(fd, entry->mode);
     }
-    if (is_new)
-        adopt(unpacking->copy, parent, name, entry);
-    return RESULT_OK;
+    return to_sync >= 0 && syncfs(to_sync) < 0 ? cannot_write(unpacking, place.name) : RESULT_OK;
 }
 
-static struct result unpack(struct unpacking *unpacking, int parent, const char *name,
-                            const struct copy_entry *entry, unsigned depth)
+static struct result unpack(struct unpacking *unpacking, struct place place,
+                            const struct copy_entry *entry)
 {
     if (S_ISDIR(entry->mode))
-        return unpack_folder(unpacking, parent, name, entry, depth);
-
-    struct result result =
-        S_ISREG(entry->mode) ? draft_file(unpacking, parent, name, entry->mode)
-        : S_ISLNK(entry->mode) && depth
-            ? draft_link(unpacking, parent, name)
-            : error_set(unpacking->err, "refused '%s', which is neither a file nor a folder", name);
-
-    if (!result_failed(result)) {
-        adopt(unpacking->copy, parent, unpacking->draft, entry);
-        if (renameat(parent, unpacking->draft, parent, name) == 0)
-            return RESULT_OK;
-        error_errno(unpacking->err, "cannot write %s", name);
-    }
-    unlinkat(parent, unpacking->draft, 0);
-    return RESULT_FAILED;
+        return unpack_folder(unpacking, place, entry);
+    if (S_ISREG(entry->mode))
+        return unpack_file(unpacking, place, entry);
+    if (S_ISLNK(entry->mode) && place.depth)
+        return unpack_link(unpacking, place, entry);
+    return error_set(unpacking->err, "refused '%s', which is neither a file nor a folder",
+                     place.name);
 }
 
 struct result copy_unpack(int stream, const char *destination, const char *name, struct copy *copy,
@@ -175,17 +314,23 @@ struct result copy_unpack(int stream, const char *destination, const char *name,
 
     if (!in || !above || !last)
         return error_no_memory(err);
-    snprintf(unpacking.draft, sizeof unpacking.draft, ".keyweir-cp-%d", getpid());
     TRY(take_entry(&unpacking, &entry, unused));
-    if (parent < 0) {
+
+    bool is_named_itself = parent < 0;
+
+    if (is_named_itself) {
         name = basename(last);
         parent = open(dirname(above), O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (parent < 0 && errno != ENOENT)
+            return error_errno(err, "cannot copy to %s", destination);
         if (parent < 0 || (span_ends_with(span_of(destination), SPAN("/")) && !S_ISDIR(entry.mode)))
             return error_set(err, "cannot copy to %s: its folder does not exist", destination);
     }
     if (!*name)
         return error_set(err, "%s is a folder; name a file in it", destination);
-    return unpack(&unpacking, parent, name, &entry, 0);
+    return unpack(&unpacking,
+                  (struct place){parent, name, 0, is_named_itself && !copy->follows_no_link},
+                  &entry);
 }
 
 struct result copy_unpack_content(int stream, int to, struct copy *copy, struct error *err)
@@ -198,7 +343,8 @@ struct result copy_unpack_content(int stream, int to, struct copy *copy, struct 
     if (!in)
         return error_no_memory(err);
     TRY(take_entry(&unpacking, &entry, unused));
-    return S_ISREG(entry.mode)
-               ? take_content(&unpacking, to, "standard output")
-               : error_set(err, "that is a folder; only a file can be copied as a stream");
+    if (!S_ISREG(entry.mode))
+        return error_set(err, "that is a folder; only a file can be copied as a stream");
+    TRY(take_content(&unpacking, to, false, "standard output"));
+    return finish_writing(&unpacking, to, copy->syncs, "standard output");
 }

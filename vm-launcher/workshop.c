@@ -2,23 +2,29 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
+#include <fts.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/spawn.h"
 #include "base/texts.h"
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *where)
-{
-    (void)status, (void)kind, (void)where;
-    return remove(path);
-}
-
 bool remove_tree(const char *path)
 {
-    return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT;
+    FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    int failure = tree ? 0 : errno;
+
+    for (const FTSENT *entry; tree && (entry = fts_read(tree));)
+        if (entry->fts_info == FTS_D) /* a read-only folder cannot be emptied */
+            chmod(entry->fts_path, S_IRWXU);
+        else if (remove(entry->fts_path) < 0 && errno != ENOENT)
+            failure = errno;
+    if (tree)
+        fts_close(tree);
+    errno = failure;
+    return !failure;
 }
 
 struct result workshop_open(struct workshop *workshop, const char *parent, const char *name,
@@ -32,7 +38,11 @@ struct result workshop_open(struct workshop *workshop, const char *parent, const
         return error_errno(err, "cannot write in %s", parent);
     if (flock(workshop->lock, LOCK_EX | LOCK_NB) < 0) {
         notice("waiting for another keyweir, which is busy in %s", parent);
-        flock(workshop->lock, LOCK_EX);
+        if (TEMP_FAILURE_RETRY(flock(workshop->lock, LOCK_EX)) < 0) {
+            error_errno(err, "cannot lock %s", lock.text);
+            fd_close(&workshop->lock); /* else closing would clear another's work */
+            return RESULT_FAILED;
+        }
     }
     if (!remove_tree(workshop->path.text) || mkdir(workshop->path.text, 0700) < 0)
         return error_errno(err, "cannot make %s", workshop->path.text);
