@@ -2,13 +2,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 enum {
-    READ_SIZE = 16384
+    READ_SIZE = 16384,
+    FULL_BELOW = 1 << 20,
 };
 
 struct result fd_read_all(int fd, const char *what, size_t max, struct buffer *out,
@@ -54,6 +58,38 @@ struct result fd_write_all(int fd, struct span bytes)
     return RESULT_OK;
 }
 
+struct result file_sync_name(const char *path)
+{
+    AUTO_FREE char *copy = strdup(path);
+    AUTO_CLOSE int folder = copy ? open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+
+    /* A folder may be writable and unreadable, and not every file system can sync one. */
+    return result_from(folder < 0 ? errno == EACCES : fsync(folder) == 0 || errno == EINVAL);
+}
+
+struct result file_publish(const char *draft, const char *path, struct error *err)
+{
+    AUTO_CLOSE int fd = open(draft, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0 || (fsync(fd) < 0 && errno != EINVAL) || rename(draft, path) < 0 ||
+        result_failed(file_sync_name(path)))
+        return error_errno(err, "cannot make %s", path);
+    return RESULT_OK;
+}
+
+struct result file_check_replaceable(const char *path, struct error *err)
+{
+    char target[PATH_MAX] = "";
+    struct stat status;
+    /* /dev/stdout is such a link, even when it leads on to a file. */
+    bool is_stream = readlink(path, target, sizeof target - 1) > 0 &&
+                     span_starts_with(span_of(target), SPAN("/proc/"));
+
+    if (is_stream || (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
+        return error_usage(err, "%s is a folder, device or pipe; name a file to write", path);
+    return RESULT_OK;
+}
+
 struct result file_replace(const char *path, struct span bytes, mode_t mode, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer draft = {0};
@@ -67,12 +103,19 @@ struct result file_replace(const char *path, struct span bytes, mode_t mode, str
     if (fd < 0)
         return error_errno(err, "cannot write %s", path);
     if (result_failed(fd_write_all(fd, bytes)) || fchmod(fd, mode) < 0 || fsync(fd) < 0 ||
-        rename(draft.data, path) < 0) {
+        rename(draft.data, path) < 0 || result_failed(file_sync_name(path))) {
         error_errno(err, "cannot write %s", path);
         unlink(draft.data);
         return RESULT_FAILED;
     }
     return RESULT_OK;
+}
+
+bool fd_is_on_full_disk(int fd)
+{
+    struct statvfs room;
+
+    return fstatvfs(fd, &room) == 0 && room.f_blocks && room.f_bavail * room.f_frsize < FULL_BELOW;
 }
 
 struct result file_in_memory(const char *name, struct span bytes, int *fd, struct error *err)
@@ -93,10 +136,16 @@ struct result fd_copy_sparse(int from, int to)
 
     if (size < 0 || ftruncate(to, size) < 0)
         return RESULT_FAILED;
-    for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;)
-        for (off_t end = lseek(from, at, SEEK_HOLE); at < end;)
-            if (lseek(to, at, SEEK_SET) < 0 || sendfile(to, from, &at, (size_t)(end - at)) <= 0)
+    for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
+        off_t end = lseek(from, at, SEEK_HOLE);
+
+        if (end < 0 || lseek(to, at, SEEK_SET) < 0)
+            return RESULT_FAILED;
+        errno = EIO; /* for a source that ends early */
+        while (at < end)
+            if (sendfile(to, from, &at, (size_t)(end - at)) <= 0)
                 return RESULT_FAILED;
+    }
     return result_from(errno == ENXIO);
 }
 

@@ -16,9 +16,20 @@ MUST_USE struct result fd_read_all(int fd, const char *what, size_t max, struct 
 /* errno tells the cause. */
 MUST_USE struct result fd_write_all(int fd, struct span bytes);
 
-/* Readers see the old file or the new one, never a part. */
+/* Readers see the old file or the new one, never a part. It is on the disk when this returns. */
 MUST_USE struct result file_replace(const char *path, struct span bytes, mode_t mode,
                                     struct error *err);
+
+/* Gives a finished file or folder its name, so that after a crash it is there whole or not at all.
+ * The files in a folder must be synced already. */
+MUST_USE struct result file_publish(const char *draft, const char *path, struct error *err);
+/* Puts the name `path`, or its absence, on the disk. errno tells the cause. */
+MUST_USE struct result file_sync_name(const char *path);
+/* For an output that the user names: fails if a new file would replace a device, pipe or folder. */
+MUST_USE struct result file_check_replaceable(const char *path, struct error *err);
+
+/* Whether its file system has less than 1 MiB free. */
+bool fd_is_on_full_disk(int fd);
 
 /* A descriptor for a copy of `bytes` that nobody can change, to hand to another process. */
 MUST_USE struct result file_in_memory(const char *name, struct span bytes, int *fd,

@@ -2,7 +2,6 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 size_t texts_count(const char *const *list)
 {
@@ -50,22 +49,22 @@ void texts_add(struct arena *arena, const char ***list, const char *text)
 const char *arena_printf(struct arena *arena, const char *format, ...)
 {
     va_list arguments;
-    char *text;
+    va_list again;
 
+    /* Straight into the arena, so that no other memory holds a copy of what may be a secret. */
     va_start(arguments, format);
+    va_copy(again, arguments);
 
-    int len = vasprintf(&text, format, arguments);
+    int len = vsnprintf(NULL, 0, format, arguments);
+    char *text = len < 0 ? NULL : arena_alloc(arena, (size_t)len + 1);
 
-    va_end(arguments);
-    if (len < 0) {
+    if (text)
+        vsnprintf(text, (size_t)len + 1, format, again);
+    else
         arena->failed = true;
-        return "";
-    }
-
-    const char *kept = arena_string(arena, span_bytes(text, (size_t)len));
-
-    free(text);
-    return kept ? kept : "";
+    va_end(again);
+    va_end(arguments);
+    return text ? text : "";
 }
 
 void texts_encode(struct buffer *out, const char *const *list)

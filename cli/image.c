@@ -52,6 +52,7 @@ static struct result write_kernel(const char *path, struct error *err)
     CLEANUP(buffer_free) struct buffer bytes = {0};
     AUTO_CLOSE int kernel = -1;
 
+    TRY(file_check_replaceable(path, err));
     TRY(kernel_open(&kernel, err));
     TRY(fd_read_all(kernel, "the guest's kernel", KERNEL_SIZE_MAX, &bytes, err));
     return file_replace(path, buffer_span(&bytes), 0644, err);

@@ -1,7 +1,8 @@
 keyweir_library(vm-launcher
     SOURCES account.c cache.c copy_draft.c copy_pack.c copy_unpack.c disk.c disk_label.c disk_repair.c
             launcher.c stores.c
-            volumes.c workshop.c image/format.c image/local.c image/store.c kernel/kernel.c
+            volumes.c workshop.c image/environment.c image/format.c image/local.c
+            image/store.c kernel/kernel.c
     USES vault
     PACKAGES jansson)
 keyweir_embed(vm-launcher disk_script vm-launcher/disk.sh)

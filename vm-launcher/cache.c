@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <openssl/sha.h>
-#include <stdio.h>
 
 #include "base/file.h"
 #include "base/folders.h"
@@ -34,9 +33,7 @@ static struct result make(const struct recipe *recipe, const struct workshop *wo
                      err));
     if (result_failed(workshop_run(workshop, recipe->script, recipe->arguments, NULL, err)))
         return error_set(err, "could not prepare %s: %s", recipe->subject, err->text);
-    if (rename(arena_printf(arena, "%s/made", workshop->path.text), path) < 0)
-        return error_errno(err, "cannot make %s", path);
-    return RESULT_OK;
+    return file_publish(arena_printf(arena, "%s/made", workshop->path.text), path, err);
 }
 
 static void remove_older(const char *stem, const char *current, struct arena *arena)

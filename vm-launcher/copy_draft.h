@@ -1,7 +1,6 @@
-/* A file or link that is being copied, and takes its name only once it is whole. Where the file
+/* A file or link that is being written, and takes its name only once it is whole. Where the file
  * system allows, a file has no name until then, so that even `kill -9` leaves nothing behind. Else
- * it has a hidden name, which a signal that ends the process removes. One at a time; for
- * copy_unpack.c. */
+ * it has a hidden name, which a signal that ends the process removes. One at a time. */
 #pragma once
 
 #include <stdbool.h>

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -10,6 +11,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "vm-launcher/cache.h"
+#include "vm-launcher/copy_draft.h"
 #include "vm-launcher/disk_label.h"
 #include "vm-launcher/image/image.h"
 #include "vm-launcher/workshop.h"
@@ -109,7 +111,12 @@ static struct result open_locked(const char *name, int how, struct disk *disk, s
     disk->name = arena_printf(&disk->arena, "%s", name);
     TRY(open_part(folder.text, DISK_FILE, O_RDWR, &disk->fd, err));
     TRY(lock(name, disk->fd, how, err));
-    disk->size = (uint64_t)lseek(disk->fd, 0, SEEK_END);
+
+    off_t size = lseek(disk->fd, 0, SEEK_END);
+
+    if (size < 0)
+        return error_errno(err, "cannot read the disk '%s'", name);
+    disk->size = (uint64_t)size;
     TRY(open_part(folder.text, IMAGE_FILE, O_RDONLY, &disk->image, err));
     return label_read(folder.text, &disk->arena, &disk->label, err);
 }
@@ -187,9 +194,7 @@ static struct result finish(const struct workshop *workshop, const char *name,
 
     TRY(folder_of(name, &folder, err));
     TRY(label_write(workshop->path.text, label, err));
-    return rename(workshop->path.text, folder.text) == 0
-               ? RESULT_OK
-               : error_errno(err, "cannot make %s", folder.text);
+    return file_publish(workshop->path.text, folder.text, err);
 }
 
 static struct result assemble(const char *name, int content, int image,
@@ -235,16 +240,26 @@ struct result disk_export(const char *name, const char *file, struct error *err)
 {
     CLEANUP(disk_close) struct disk disk = DISK_UNOPENED;
     CLEANUP(workshop_close) struct workshop workshop = {-1};
+    AUTO_FREE char *above = strdup(file);
+    AUTO_CLOSE int parent = above ? open(dirname(above), O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    CLEANUP(draft_close) struct draft draft = DRAFT_IN(parent);
+    const char *own_name = strrchr(file, '/') ? strrchr(file, '/') + 1 : file;
     struct path folder;
 
+    if (parent < 0 || !draft_open_file(&draft, 0600))
+        return error_errno(err, "cannot write %s", file);
+    TRY(file_check_replaceable(file, err));
     TRY(open_locked(name, LOCK_SH, &disk, err));
     TRY(folder_of(name, &folder, err));
     TRY(open_workshop(&workshop, err));
-    if (result_failed(workshop_run(&workshop, disk_script,
-                                   (const char *[]){"export", absolute(&disk.arena, folder.text),
-                                                    absolute(&disk.arena, file), NULL},
-                                   NULL, err)))
+    if (result_failed(workshop_run_into(
+            &workshop, disk_script,
+            (const char *[]){"export", absolute(&disk.arena, folder.text), own_name, NULL},
+            draft.fd, err)))
         return error_set(err, "could not write %s: %s", file, err->text);
+    if (fsync(draft.fd) < 0 || !draft_publish(&draft, own_name) ||
+        result_failed(file_sync_name(file)))
+        return error_errno(err, "cannot write %s", file);
     return RESULT_OK;
 }
 
@@ -258,8 +273,10 @@ struct result disk_import(const char *file, const char *name, struct error *err)
     if (result_failed(workshop_run(&workshop, disk_script,
                                    (const char *[]){"import", absolute(&disk.arena, file), NULL},
                                    NULL, err)))
-        return error_usage(err, "%s is not a whole archive from 'keyweir disk export': %s", file,
-                           err->text);
+        return error_usage(err,
+                           "could not import %s: %s. It must be a whole archive from 'keyweir disk "
+                           "export', and fit in the state folder",
+                           file, err->text);
     TRY(label_read(workshop.path.text, &disk.arena, &disk.label, err));
     TRY(open_part(workshop.path.text, IMAGE_FILE, O_RDONLY, &disk.image, err));
     TRY(image_read_description(disk.image, "the archive's image", &disk.arena, &description, err));
@@ -278,7 +295,8 @@ struct result disk_remove(const char *name, struct error *err)
         TRY(lock(name, fd, LOCK_EX, err));
     TRY(open_workshop(&workshop, err));
     /* It goes in one step, and the workshop is then cleared. */
-    return rename(folder.text, workshop.path.text) == 0
+    return rename(folder.text, workshop.path.text) == 0 &&
+                   !result_failed(file_sync_name(folder.text))
                ? RESULT_OK
                : error_errno(err, "cannot remove %s", folder.text);
 }

@@ -2,7 +2,7 @@
 # What other programs do for a guest's disk. keyweir runs this in an empty folder.
 #
 #   disk.sh blank BYTES FEATURES    writes ./made
-#   disk.sh export FOLDER FILE
+#   disk.sh export FOLDER NAME      writes to standard output, which is a file
 #   disk.sh import FILE
 set -eu
 umask 077
@@ -16,12 +16,10 @@ blank)
         -E lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0,root_owner=0:0 made
     ;;
 export)
-    # tar chooses the compression by the name's ending, so the draft's name ends alike.
-    draft=$(dirname "$3")/.draft.$$.$(basename "$3")
-    trap 'rm -f "$draft"' EXIT
+    # tar chooses the compression by the name's ending.
+    ln -s /proc/self/fd/1 "./$3"
     # shellcheck disable=SC2086
-    tar --force-local -caSf "$draft" --owner=0 --group=0 --numeric-owner --hard-dereference -C "$2" $parts
-    mv -T "$draft" "$3"
+    tar --force-local -caSf "./$3" --owner=0 --group=0 --numeric-owner --hard-dereference -C "$2" $parts
     ;;
 import)
     mkdir unpacked

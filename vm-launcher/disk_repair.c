@@ -1,7 +1,7 @@
 /* Has e2fsck check a kept disk that its last guest did not leave clean. */
 #include <sched.h>
-#include <sys/statvfs.h>
 
+#include "base/file.h"
 #include "base/paths.h"
 #include "base/spawn.h"
 #include "vm-launcher/disk.h"
@@ -19,10 +19,6 @@ enum {
 enum {
     E2FSCK_REPAIRED = 1 | 2,
     E2FSCK_ERRORS_LEFT = 4,
-};
-
-enum {
-    ROOM_MIN = 1 << 20
 };
 
 /* Its words name the guest's files, and are dropped. */
@@ -51,14 +47,6 @@ static struct result run_e2fsck(const struct disk *disk, int user_namespace, cha
     return RESULT_OK;
 }
 
-static bool is_host_full(const struct disk *disk)
-{
-    struct statvfs room;
-
-    return fstatvfs(disk->fd, &room) == 0 && room.f_blocks &&
-           room.f_bavail * room.f_frsize < ROOM_MIN;
-}
-
 struct result disk_repair(const struct disk *disk, int user_namespace, struct error *err)
 {
     uint8_t superblock[INCOMPATIBLE_FEATURES_AT + 1];
@@ -75,7 +63,7 @@ struct result disk_repair(const struct disk *disk, int user_namespace, struct er
     /* -p gives up at the first write that fails, and keeps the journal. -y would ignore that write,
      * so it comes second, and not on a full host. */
     TRY(run_e2fsck(disk, user_namespace, "-p", &status, err));
-    if (status & ~E2FSCK_REPAIRED && is_host_full(disk))
+    if (status & ~E2FSCK_REPAIRED && fd_is_on_full_disk(disk->fd))
         return error_set(err,
                          "cannot repair the disk '%s': no space is left in the host's state "
                          "folder; free some, and run again",

@@ -7,7 +7,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "base/cleanup.h"
+#include "base/file.h"
 #include "base/spawn.h"
 #include "base/texts.h"
 
@@ -58,8 +58,9 @@ void workshop_close(struct workshop *workshop)
 
 /* The script keeps the lock, so that what it leaves running after a `kill -9` cannot meet the next
  * one's work. */
-struct result workshop_run(const struct workshop *workshop, struct span script,
-                           const char *const *arguments, char *const *env, struct error *err)
+static struct result run(const struct workshop *workshop, struct span script,
+                         const char *const *arguments, char *const *env, int output,
+                         struct error *err)
 {
     CLEANUP(arena_free) struct arena arena = {0};
     const char *search = getenv("PATH");
@@ -72,7 +73,7 @@ struct result workshop_run(const struct workshop *workshop, struct span script,
         NULL};
     const char *const only_path[] = {
         arena_printf(&arena, "PATH=%s:/usr/sbin:/sbin", search ? search : "/usr/bin:/bin"), NULL};
-    const int fds[] = {-1, STDERR_FILENO, STDERR_FILENO, workshop->lock};
+    const int fds[] = {-1, output, STDERR_FILENO, workshop->lock};
     const char **argv = NULL;
     pid_t pid;
 
@@ -85,5 +86,23 @@ struct result workshop_run(const struct workshop *workshop, struct span script,
     TRY(spawn_start(
         &(struct spawn){(char **)argv, env ? env : (char **)only_path, fds, COUNT_OF(fds)}, &pid,
         err));
-    return spawn_wait(pid) == 0 ? RESULT_OK : error_set(err, "see above");
+    if (spawn_wait(pid) == 0)
+        return RESULT_OK;
+    /* tar says only that it wrote less than it meant to. */
+    return error_set(err, "see above%s",
+                     fd_is_on_full_disk(output == STDERR_FILENO ? workshop->lock : output)
+                         ? ", and there is no space left on the disk"
+                         : "");
+}
+
+struct result workshop_run(const struct workshop *workshop, struct span script,
+                           const char *const *arguments, char *const *env, struct error *err)
+{
+    return run(workshop, script, arguments, env, STDERR_FILENO, err);
+}
+
+struct result workshop_run_into(const struct workshop *workshop, struct span script,
+                                const char *const *arguments, int output, struct error *err)
+{
+    return run(workshop, script, arguments, NULL, output, err);
 }

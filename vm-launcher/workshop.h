@@ -20,6 +20,10 @@ void workshop_close(struct workshop *workshop);
 MUST_USE struct result workshop_run(const struct workshop *workshop, struct span script,
                                     const char *const *arguments, char *const *env,
                                     struct error *err);
+/* The same, with no variable but PATH, and with `output` as its standard output. */
+MUST_USE struct result workshop_run_into(const struct workshop *workshop, struct span script,
+                                         const char *const *arguments, int output,
+                                         struct error *err);
 
 /* Removes a file, or a folder with all in it. */
 bool remove_tree(const char *path);

@@ -269,8 +269,9 @@ static struct result start(struct plan *plan, struct span sandboxfile, struct er
 
     if (!creation)
         return error_no_memory(err);
-    *creation =
-        (struct creation){.request = request, .helper = {request->daemon, on_started, creation}};
+    *creation = (struct creation){
+        .request = request,
+        .helper = {request->daemon, on_started, creation, .gets_our_variables = true}};
     creation->tenant = arena_printf(&creation->arena, "%s", request->tenant);
     creation->id = arena_printf(&creation->arena, "%s", request->id);
     LIST_INSERT_HEAD(&request->daemon->creations, creation, link);

@@ -1,5 +1,4 @@
 #include <event2/bufferevent_ssl.h>
-#include <malloc.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <signal.h>
@@ -13,14 +12,6 @@
 #include "netd/console.h"
 
 DEFINE_OWNED(SSL_CTX, SSL_CTX_free)
-
-/* Secrets pass through the libraries' buffers. */
-static void wipe_and_free(void *memory)
-{
-    if (memory)
-        explicit_bzero(memory, malloc_usable_size(memory));
-    free(memory);
-}
 
 static struct result load_tls(const struct daemon_settings *settings, SSL_CTX **loaded,
                               struct error *err)
@@ -132,8 +123,6 @@ struct result daemon_run(const struct daemon_settings *settings, struct error *e
                                 "--listen, --tls-cert and --tls-key");
     prepare_streams();
     signal(SIGCHLD, SIG_DFL);
-    json_set_alloc_funcs(malloc, wipe_and_free);
-    event_set_mem_functions(malloc, realloc, wipe_and_free);
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     TRY(path_beside_program("keyweir", &daemon.program, err));

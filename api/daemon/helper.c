@@ -79,7 +79,7 @@ struct result helper_start(struct helper *helper, const char *tenant, const char
     texts_add(&arena, &env, arena_printf(&arena, HOST_STATE_VARIABLE "=%s", daemon->state.text));
     TEXTS_FOREACH (variable, variables)
         texts_add(&arena, &env, variable);
-    TEXTS_FOREACH (variable, environ)
+    TEXTS_FOREACH (variable, helper->gets_our_variables ? environ : NULL)
         if (!span_starts_with(span_of(variable), SPAN(GIVEN_PREFIX)) &&
             !span_starts_with(span_of(variable), SPAN("KEYWEIR_STATE_DIR=")))
             texts_add(&arena, &env, variable);

@@ -91,17 +91,18 @@ void calls_cancel(struct request *request);
 MUST_USE struct result survey_start(struct request *request, const char *const *tenants,
                                     call_sequel *then, struct error *err);
 
-/* helper.c: a run of `keyweir` with a tenant's state. Set the first three fields. */
+/* helper.c: a run of `keyweir` with a tenant's state. Set the fields before `pid`. */
 struct helper {
     struct daemon *daemon;
     /* `err` has its words, and is NULL if it succeeded. */
     void (*done)(const struct error *err, void *context);
     void *context;
+    bool gets_our_variables; /* with the host's secrets in them, which only a new sandbox needs */
     pid_t pid;
     int words;
     struct event *exited;
 };
-/* `variables` join the daemon's own. A stream of -1 is /dev/null. */
+/* A stream of -1 is /dev/null. */
 MUST_USE struct result helper_start(struct helper *helper, const char *tenant,
                                     const char *const *arguments, const char *const *variables,
                                     int input, int output, struct error *err);

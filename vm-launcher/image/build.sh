@@ -16,8 +16,9 @@ fail() {
 # A registry chooses some of the text in skopeo's messages.
 run_skopeo() {
     command -v skopeo >/dev/null || fail "this image needs skopeo; 'keyweir doctor' says how to get it"
-    skopeo "$@" 2>errors && return
-    sed -E 's/^time=[^ ]+ level=[a-z]+ msg="(.*)" *$/\1/; s/\\"/"/g; s/^/keyweir: /' errors |
+    # Not in a file, which a full disk would leave empty.
+    { errors=$(skopeo "$@" 2>&1 >&4); } 4>&1 && return
+    printf '%s\n' "$errors" | sed -E 's/^time=[^ ]+ level=[a-z]+ msg="(.*)" *$/\1/; s/\\"/"/g; s/^/keyweir: /' |
         tr -c '[:print:]\n' '?' >&2
     exit 1
 }
@@ -48,8 +49,10 @@ pack_folder() {
 convert_root() {
     owners=$1
     shift
-    { "$@" || touch failed; } | { env -i "$converter" made "" "$owners" && cat >/dev/null; }
-    [ ! -e failed ] || fail "cannot read the whole image"
+    # Removing a mark works on a full disk too, where making one might not.
+    : >unfinished
+    { "$@" && rm unfinished; } | { env -i "$converter" made "" "$owners" && cat >/dev/null; }
+    [ ! -e unfinished ] || fail "cannot read the whole image"
 }
 
 convert_local() {

@@ -25,6 +25,8 @@ MUST_USE struct result image_open_stored(const char *name, int *fd, struct error
 
 /* For vm-launcher/ alone. */
 extern const struct span image_script;
+/* The variables that a pull of that image needs, and no others. A failure marks the arena. */
+const char **image_pull_environment(const char *name, struct arena *arena);
 MUST_USE struct result image_open_local(const struct image_source *source, int *fd,
                                         struct error *err);
 /* Makes `path` another name of the image, or a copy where it cannot be that. */

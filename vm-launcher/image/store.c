@@ -1,7 +1,6 @@
 /* Named images: a file for each name. Names with one digest are hard links to one file. */
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
@@ -85,8 +84,7 @@ static struct result keep(const struct workshop *workshop, int image, const char
     TRY(path_of(name, &path, err));
     if (image >= 0)
         TRY(image_share(image, made.text, err));
-    return rename(made.text, path.text) == 0 ? RESULT_OK
-                                             : error_errno(err, "cannot make %s", path.text);
+    return file_publish(made.text, path.text, err);
 }
 
 /* -1 if no image here has it. */
@@ -115,8 +113,6 @@ static const char *repository_of(struct arena *arena, const char *name)
     return arena_printf(arena, "%.*s", (int)(last + strcspn(last, ":@") - name), name);
 }
 
-/* skopeo gets our whole environment, since the user's logins and their helpers may need any of it.
- */
 static struct result fetch(const struct workshop *workshop, const char *name, struct error *err)
 {
     CLEANUP(arena_free) struct arena arena = {0};
@@ -128,12 +124,15 @@ static struct result fetch(const struct workshop *workshop, const char *name, st
     const char *plain =
         image_registry_address(name, &registry) && address_reach(registry) == REACH_LOOPBACK ? "yes"
                                                                                              : "";
+    char **env = (char **)image_pull_environment(name, &arena);
     struct path converter;
 
+    if (arena.failed)
+        return error_no_memory(err);
     TRY(path_beside_program("keyweir-image", &converter, err));
     if (!wanted) {
-        TRY(workshop_run(workshop, image_script, (const char *[]){"digest", name, plain, NULL},
-                         environ, err));
+        TRY(workshop_run(workshop, image_script, (const char *[]){"digest", name, plain, NULL}, env,
+                         err));
         TRY(file_read(arena_printf(&arena, "%s/digest", workshop->path.text), DIGEST_LEN_MAX,
                       &answer, err));
         answer.len = strcspn(buffer_text(&answer), "\n");
@@ -145,7 +144,7 @@ static struct result fetch(const struct workshop *workshop, const char *name, st
     if (known < 0)
         TRY(workshop_run(workshop, image_script,
                          (const char *[]){"pull", converter.text, repository, plain, digest, NULL},
-                         environ, err));
+                         env, err));
     return keep(workshop, known, name, err);
 }
 
