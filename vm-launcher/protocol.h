@@ -11,6 +11,10 @@
 #define GUEST_CA_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
 /* The name of the one virtio-fs device. In it, each volume is named by its index. */
 #define VOLUMES_TAG "volumes"
+/* How long the guest trusts what it knows of a volume's names and sizes. That is one tick of its
+ * kernel, which also counts the tick that has begun. */
+#define VOLUMES_CACHE_SECONDS "0.01"
+#define VOLUMES_CACHE_MAX_MS 20
 
 /* keyweir-vmm starts with these. Its standard output and error are the machine's log. */
 enum vmm_fd {

@@ -30,6 +30,14 @@ def test_files_are_the_guest_users_there_and_stay_the_owners_here(keyweir):
 
 
 @vm
+def test_a_command_sees_what_the_host_changed_since_the_one_before(keyweir):
+    box = keyweir.detach(volumes=[".:/app"])
+    for version in range(10):
+        keyweir.write("draft", f"version {version}").replace(keyweir.folder / "file")
+        assert box.sh("cat /app/file") == f"version {version}"
+
+
+@vm
 def test_root_in_the_guest_cannot_change_what_governs_it_or_see_the_secrets(keyweir):
     keyweir.write("keys/token", KEY)
     keyweir.write("data/table", "rows")

@@ -28,6 +28,8 @@ enum {
 
 static struct pollfd own[OWN_COUNT];
 static bool has_main_ended;
+static bool has_volumes;
+static uint64_t latest_end_ms;
 static const struct guest_settings *settings;
 
 static bool is_source(size_t index)
@@ -72,14 +74,25 @@ static bool open_streams(struct job *job, const struct job_start *start, int our
     return true;
 }
 
+/* Whoever changes a volume's file on the host between two commands expects the second to see it. */
+static void outwait_volume_cache(void)
+{
+    uint64_t age_ms = clock_ms() - latest_end_ms;
+
+    if (has_volumes && age_ms <= VOLUMES_CACHE_MAX_MS)
+        usleep((useconds_t)(VOLUMES_CACHE_MAX_MS + 1 - age_ms) * 1000);
+}
+
 static void start_task(struct mux *mux, struct job *job, const struct job_start *start)
 {
     int ours[STREAM_COUNT] = {-1, -1, -1, -1};
     int theirs[STREAM_COUNT] = {-1, -1, -1, -1};
 
     job->pid = open_streams(job, start, ours, theirs) ? fork() : -1;
-    if (job->pid == 0)
+    if (job->pid == 0) {
+        outwait_volume_cache();
         task_run(theirs, start->is_terminal[STREAM_INPUT]);
+    }
     if (job->pid < 0)
         job->status = EXIT_KEYWEIR_FAILED;
     for (size_t i = 0; i < STREAM_COUNT; i++) {
@@ -163,6 +176,7 @@ static bool obey(struct mux *mux, const struct frame_header *header, struct span
 static void on_ended(struct job *job, int status)
 {
     job->status = shell_status(status);
+    latest_end_ms = clock_ms();
     /* What it left running may keep its outputs open, and filling. */
     job->streams[STREAM_OUTPUT].last_bytes = job->streams[STREAM_ERRORS].last_bytes = PIPE_SIZE_MAX;
     if (job->id == JOB_MAIN) {
@@ -244,6 +258,7 @@ struct result jobs_serve(struct mux *mux, const struct plan *plan, const struct 
     sigset_t signals;
 
     settings = &plan->settings;
+    has_volumes = storage->share >= 0;
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){OPEN_FILES, OPEN_FILES});

@@ -20,6 +20,7 @@
 #include "base/identity.h"
 #include "base/spawn.h"
 #include "vm-launcher/jail.h"
+#include "vm-launcher/protocol.h"
 #include "vm-launcher/share/plan.h"
 
 enum {
@@ -127,13 +128,14 @@ static struct result filter_syscalls(struct error *err)
 static struct result become_server(struct share *share, int parent, struct error *err)
 {
     /* QEMU's old virtiofsd lies in QEMU's folder. The newer one has other options. */
-    const char *const old[] = {
-        share->program,
-        "--fd=3",
-        "--rlimit-nofile=0",
-        "-o",
-        ("source=" SHARE_FOLDER ",sandbox=chroot,cache=auto,announce_submounts,log_level=err"),
-        NULL};
+    const char *const old[] = {share->program,
+                               "--fd=3",
+                               "--rlimit-nofile=0",
+                               "-o",
+                               ("source=" SHARE_FOLDER
+                                ",sandbox=chroot,cache=auto,timeout=" VOLUMES_CACHE_SECONDS
+                                ",announce_submounts,log_level=err"),
+                               NULL};
     const char *const new[] = {share->program,
                                "--fd=3",
                                ("--shared-dir=" SHARE_FOLDER),
