@@ -1,4 +1,4 @@
-"""Images, exports and copies of disks on a host whose disk is full or fails: whole, or not at all."""
+"""Images, exports and copies of disks are whole or absent, if the host's disk fills or fails."""
 import os
 import signal
 import subprocess
