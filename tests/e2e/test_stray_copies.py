@@ -29,6 +29,20 @@ def test_a_pull_gets_only_the_variables_that_it_needs(keyweir, image, gets_aws):
         assert f"{name}={keyweir.env[name]}\n" in variables
 
 
+def test_a_vaults_command_gets_no_secret_that_is_granted_to_another_tenant(keyweir):
+    seen = keyweir.scratch / "seen"
+    command = ["sh", "-c", f"env >{seen}; echo Canary-value"]
+    keyweir.config = {
+        "vault": {"acme": {"command": command, "hosts": ["acme.test"]}},
+        "tenants": {"other": {"ceiling": {"secrets": ["OPENAI_API_KEY"]}}},
+    }
+    keyweir.env.update(OPENAI_API_KEY=KEY, VAULT_TOKEN="its-own")
+    secret = {"name": "ACME", "from": "vault:acme"}
+    result = keyweir.wrap("true", allow=["acme.test"], secrets=[secret])
+    assert result.returncode == 0, result.stderr
+    assert KEY not in seen.read_text() and "VAULT_TOKEN=its-own" in seen.read_text()
+
+
 def heap_of(process):
     maps = pathlib.Path(f"/proc/{process.pid}/maps").read_text()
     heap = b""
