@@ -160,13 +160,16 @@ static struct result overwrite(struct unpacking *unpacking, struct place place, 
     return RESULT_OK;
 }
 
-/* A new file in its place would lack the old one's other names, or its owner. */
-static bool must_stay(const struct copy *copy, const struct stat *old, int draft)
+/* A new file in its place would lack the old one's other names, or its owner. But within a folder
+ * the guest chooses the file, whose other names may lie outside the destination. */
+static bool must_stay(const struct copy *copy, const struct stat *old, int draft, unsigned depth)
 {
     struct stat new;
 
-    return old->st_nlink > 1 || (!copy->has_owner && fstat(draft, &new) == 0 &&
-                                 (new.st_uid != old->st_uid || new.st_gid != old->st_gid));
+    if (old->st_nlink > 1)
+        return depth == 0;
+    return !copy->has_owner && fstat(draft, &new) == 0 &&
+           (new.st_uid != old->st_uid || new.st_gid != old->st_gid);
 }
 
 static struct result unpack_file(struct unpacking *unpacking, struct place place,
@@ -191,7 +194,7 @@ static struct result unpack_file(struct unpacking *unpacking, struct place place
     if (replaces_file)
         fchmod(draft.fd, old.st_mode & (ACCESSPERMS | S_ISVTX));
     TRY(take_content(unpacking, draft.fd, true, place.name));
-    if (replaces_file && must_stay(copy, &old, draft.fd))
+    if (replaces_file && must_stay(copy, &old, draft.fd, place.depth))
         return overwrite(unpacking, place, draft.fd, entry);
     /* New files in a folder are synced together, at the end. */
     TRY(finish_writing(unpacking, draft.fd, copy->syncs && (exists || place.depth == 0),

@@ -64,6 +64,12 @@ def test_a_file_that_cannot_be_replaced_is_overwritten(keyweir, box):
     twin.hardlink_to(keyweir.write("linked", "longer than the new one\n"))
     cp(keyweir, f"{box.id}:/file", "linked")
     assert twin.read_text() == "theirs\n"
+    (keyweir.folder / "tree").mkdir()
+    (keyweir.own(keyweir.folder / "tree") / "file").hardlink_to(twin)
+    box.sh("mkdir /tree; echo chosen by the guest >/tree/file")
+    cp(keyweir, f"{box.id}:/tree", ".")
+    assert twin.read_text() == "theirs\n", "nothing outside the destination changes"
+
     inner = keyweir.write("roots/file", "old\n")
     cp(keyweir, f"{box.id}:/file", "roots/file")
     assert inner.read_text() == "theirs\n"
