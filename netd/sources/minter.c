@@ -246,9 +246,7 @@ static const char **environment_for_commands(struct netd *netd)
     const char **withheld = netd_secret_places(netd, SECRET_FROM_ENV);
     const char **env = NULL;
 
-    /* Under the daemon, these variables also hold what is granted to other sandboxes. */
-    TEXTS_FOREACH (name, netd->config.ceiling.secrets)
-        texts_add(&netd->arena, &withheld, name);
+    /* Under the daemon, these variables also hold what is granted to other tenants. */
     for (const struct tenant *tenant = netd->config.tenants; tenant; tenant = tenant->next)
         TEXTS_FOREACH (name, tenant->ceiling.secrets)
             texts_add(&netd->arena, &withheld, name);
