@@ -11,10 +11,10 @@ keyweir_embed(vm-launcher kernel_config vm-launcher/kernel/config)
 keyweir_embed(vm-launcher kernel_script vm-launcher/kernel/build.sh)
 
 keyweir_library(vmm
-    SOURCES jail.c mux.c vmm/board.c vmm/boot.c vmm/bridge.c vmm/cpu.c vmm/disk_failure.c
-            vmm/kvm.c vmm/mp_table.c
-            vmm/qemu.c vmm/virtio/block.c vmm/virtio/console.c vmm/virtio/device.c vmm/virtio/fs.c
-            vmm/virtio/net.c vmm/virtio/ring.c vmm/virtio/rng.c
+    SOURCES jail.c mux.c vmm/board.c vmm/boot.c vmm/bridge.c vmm/cpu.c vmm/cpuid.c
+            vmm/disk_failure.c vmm/kvm.c vmm/mp_table.c vmm/qemu.c vmm/virtio/block.c
+            vmm/virtio/console.c vmm/virtio/device.c vmm/virtio/fs.c vmm/virtio/net.c
+            vmm/virtio/ring.c vmm/virtio/rng.c
     USES base pthread)
 add_executable(keyweir-vmm vmm/main.c)
 target_link_libraries(keyweir-vmm vmm)

@@ -1,62 +1,73 @@
 #include "vm-launcher/vmm/cpu.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "vm-launcher/vmm/boot.h"
+#include "vm-launcher/vmm/cpuid.h"
 
 enum {
-    CPUID_ENTRIES_MAX = 256,
     CR0_PROTECTED = 1,
     FLAGS_ALWAYS_SET = 2,
+    /* Linux 5.17 has these, and older headers do not. */
+    REQUEST_GUEST_STATE = 0x1025, /* ARCH_REQ_XCOMP_GUEST_PERM */
+    STATE_TILE_DATA = 18,
 };
 
-/* Each CPU is a package of its own, whatever the host's are, and cannot nest another machine. */
-static void adapt_leaf(struct kvm_cpuid_entry2 *leaf, unsigned id, bool has_deadline_timer)
+enum {
+    MSR_MISC_ENABLE = 0x1a0,
+    FAST_STRINGS = 1,
+    MSR_DEFAULT_MEMORY_TYPE = 0x2ff,
+    MEMORY_TYPES_ENABLED = 1 << 11,
+    WRITE_BACK = 6,
+};
+
+void cpu_request_amx(void)
 {
-    switch (leaf->function) {
-    case 1:
-        leaf->ebx = (leaf->ebx & 0xffff) | 1 << 16 | id << 24;
-        leaf->ecx = (leaf->ecx & ~(1U << 5 /* VMX */)) | 1U << 31 /* hypervisor */ |
-                    (uint32_t)has_deadline_timer << 24;
-        break;
-    case 4:
-    case 0x8000001d:
-        leaf->eax &= 0x3fff; /* no cache is shared */
-        break;
-    case 0xb:
-    case 0x1f:
-        leaf->eax = leaf->ebx = 0;
-        leaf->ecx = leaf->index;
-        leaf->edx = id;
-        break;
-    case 0x80000001:
-        leaf->ecx &= ~(1U << 2 /* SVM */ | 1U << 22 /* topology extensions */);
-        break;
-    case 0x80000008:
-        leaf->ecx = 0;
-        break;
-    default:
-        break;
-    }
+    /* It fails on a host without AMX. cpuid_adapt() goes by what KVM then offers. */
+    syscall(SYS_arch_prctl, REQUEST_GUEST_STATE, STATE_TILE_DATA);
 }
 
 static bool set_cpuid(const struct cpu *cpu, unsigned id)
 {
     AUTO_FREE struct kvm_cpuid2 *cpuid =
-        calloc(1, sizeof *cpuid + CPUID_ENTRIES_MAX * sizeof *cpuid->entries);
+        calloc(1, sizeof *cpuid + CPUID_LEAVES_MAX * sizeof *cpuid->entries);
     bool has_deadline_timer =
         ioctl(VMM_FD_KVM, KVM_CHECK_EXTENSION, KVM_CAP_TSC_DEADLINE_TIMER) > 0;
 
     if (!cpuid)
         return false;
-    cpuid->nent = CPUID_ENTRIES_MAX;
+    cpuid->nent = CPUID_LEAVES_MAX - CPUID_ADDED_LEAVES;
     if (ioctl(VMM_FD_KVM, KVM_GET_SUPPORTED_CPUID, cpuid) < 0)
         return false;
-    for (uint32_t i = 0; i < cpuid->nent; i++)
-        adapt_leaf(&cpuid->entries[i], id, has_deadline_timer);
+    cpuid_adapt(cpuid, (struct cpuid_place){id, cpu->board->settings->cpus, has_deadline_timer});
     return ioctl(cpu->fd, KVM_SET_CPUID2, cpuid) == 0;
+}
+
+static bool set_msr_bits(const struct cpu *cpu, uint32_t index, uint64_t bits)
+{
+    AUTO_FREE struct kvm_msrs *msrs = calloc(1, sizeof *msrs + sizeof *msrs->entries);
+
+    if (!msrs)
+        return false;
+    msrs->nmsrs = 1;
+    msrs->entries[0].index = index;
+    errno = ENOTSUP; /* KVM refuses a register by counting it out, which is no error */
+    if (ioctl(cpu->fd, KVM_GET_MSRS, msrs) != 1)
+        return false;
+    msrs->entries[0].data |= bits;
+    return ioctl(cpu->fd, KVM_SET_MSRS, msrs) == 1;
+}
+
+/* What firmware would do. Without the first, Linux does not copy with Intel's string instructions;
+ * without the second, memory counts as uncached. */
+static bool set_msrs(const struct cpu *cpu)
+{
+    return set_msr_bits(cpu, MSR_MISC_ENABLE, FAST_STRINGS) &&
+           set_msr_bits(cpu, MSR_DEFAULT_MEMORY_TYPE, MEMORY_TYPES_ENABLED | WRITE_BACK);
 }
 
 static bool set_entry_state(const struct cpu *cpu, uint32_t entry)
@@ -85,10 +96,47 @@ struct result cpu_open(struct cpu *cpu, int vm, unsigned id, uint32_t entry, str
     cpu->fd = ioctl(vm, KVM_CREATE_VCPU, (unsigned long)id);
     if (cpu->fd < 0 || shared_size < 0 ||
         (cpu->run = mmap(NULL, (size_t)shared_size, PROT_READ | PROT_WRITE, MAP_SHARED, cpu->fd,
-                         0)) == MAP_FAILED ||
-        !set_cpuid(cpu, id) || (id == 0 && !set_entry_state(cpu, entry)))
+                         0)) == MAP_FAILED)
         return error_errno(err, "KVM cannot make the microVM's CPU %u", id);
+    if (!set_cpuid(cpu, id))
+        return error_errno(err, "KVM cannot set the features of CPU %u", id);
+    if (!set_msrs(cpu) || (id == 0 && !set_entry_state(cpu, entry)))
+        return error_errno(err, "KVM cannot set the registers of CPU %u", id);
     return RESULT_OK;
+}
+
+void cpu_explain_exit(const struct kvm_run *run, int failure, char text[static CPU_EXIT_TEXT_SIZE])
+{
+    const size_t size = CPU_EXIT_TEXT_SIZE;
+
+    /* strerror() could open a file of translations, which the lockdown forbids. */
+    if (failure)
+        snprintf(text, size, "KVM cannot run the guest: %s (exit reason %u)\n",
+                 strerrordesc_np(failure), run->exit_reason);
+    else if (run->exit_reason == KVM_EXIT_SHUTDOWN)
+        snprintf(text, size, "the guest reset its CPU\n");
+    else if (run->exit_reason == KVM_EXIT_FAIL_ENTRY)
+        snprintf(text, size,
+                 "the CPU refused to enter the guest, for the hardware's reason %#llx\n",
+                 run->fail_entry.hardware_entry_failure_reason);
+    else if (run->exit_reason == KVM_EXIT_INTERNAL_ERROR)
+        snprintf(text, size, "KVM gave up on the guest: internal error %u%s, with %#llx %#llx\n",
+                 run->internal.suberror,
+                 run->internal.suberror == KVM_INTERNAL_ERROR_EMULATION
+                     ? " (an instruction that it cannot emulate)"
+                     : "",
+                 run->internal.ndata > 0 ? run->internal.data[0] : 0,
+                 run->internal.ndata > 1 ? run->internal.data[1] : 0);
+    else
+        snprintf(text, size, "KVM gave up on the guest, with exit reason %u\n", run->exit_reason);
+}
+
+static void stop(const struct cpu *cpu, int failure)
+{
+    char text[CPU_EXIT_TEXT_SIZE];
+
+    cpu_explain_exit(cpu->run, failure, text);
+    board_stop(cpu->board, text);
 }
 
 void cpu_run(struct cpu *cpu)
@@ -99,7 +147,7 @@ void cpu_run(struct cpu *cpu)
         if (ioctl(cpu->fd, KVM_RUN, 0) < 0) {
             if (errno == EINTR || errno == EAGAIN)
                 continue;
-            board_stop(cpu->board, "KVM cannot run the guest\n");
+            stop(cpu, errno);
             return;
         }
         if (run->exit_reason == KVM_EXIT_MMIO) {
@@ -110,9 +158,7 @@ void cpu_run(struct cpu *cpu)
                               (size_t)run->io.size * run->io.count,
                               run->io.direction == KVM_EXIT_IO_OUT);
         } else {
-            board_stop(cpu->board, run->exit_reason == KVM_EXIT_SHUTDOWN
-                                       ? "the guest reset its CPU\n"
-                                       : "KVM gave up on the guest\n");
+            stop(cpu, 0);
             return;
         }
     }

@@ -1,4 +1,5 @@
 /* The machine on /dev/kvm: a thread for each CPU, and one for each device. */
+#include <errno.h>
 #include <linux/if_tun.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -86,15 +87,21 @@ static bool add_memory(int vm, const struct guest_memory *memory)
 static struct result build(struct board *board, struct cpu *cpus, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer command_line = {0};
-    int vm = ioctl(VMM_FD_KVM, KVM_CREATE_VM, 0);
     uint32_t entry;
 
+    cpu_request_amx();
+
+    /* A busy host interrupts this call even where there is no signal. */
+    int vm = (int)TEMP_FAILURE_RETRY(ioctl(VMM_FD_KVM, KVM_CREATE_VM, 0));
+
+    if (vm < 0)
+        return error_errno(err, "KVM cannot make the microVM");
     if (!map_memory(&board->memory, board->settings->has_volumes))
         return error_errno(err, "cannot get the microVM's memory; lower 'memory'");
-    if (vm < 0 || !add_memory(vm, &board->memory) || ioctl(vm, KVM_SET_TSS_ADDR, TSS_ADDRESS) < 0 ||
+    if (!add_memory(vm, &board->memory) || ioctl(vm, KVM_SET_TSS_ADDR, TSS_ADDRESS) < 0 ||
         ioctl(vm, KVM_CREATE_IRQCHIP, 0) < 0 ||
         ioctl(vm, KVM_CREATE_PIT2, &(struct kvm_pit_config){KVM_PIT_SPEAKER_DUMMY}) < 0)
-        return error_errno(err, "KVM cannot make the microVM");
+        return error_errno(err, "KVM cannot give the microVM its memory and interrupts");
     buffer_printf(&command_line, KERNEL_OPTIONS);
     TRY(board_open(board, vm, &command_line, err));
     TRY(boot_load(&board->memory, VMM_FD_KERNEL, VMM_FD_INITRD, buffer_text(&command_line), &entry,

@@ -1,9 +1,10 @@
+#include <errno.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
 #include "tests/unit/unit.h"
-#include "vm-launcher/vmm/board.h"
+#include "vm-launcher/vmm/cpu.h"
 
 TEST(only_the_first_reason_to_stop_is_logged)
 {
@@ -27,9 +28,27 @@ TEST(only_the_first_reason_to_stop_is_logged)
     close(ends[1]);
 }
 
+TEST(a_stopped_cpu_says_why)
+{
+    struct kvm_run run = {.exit_reason = KVM_EXIT_FAIL_ENTRY, .fail_entry = {0x80000021}};
+    char text[CPU_EXIT_TEXT_SIZE];
+
+    cpu_explain_exit(&run, 0, text);
+    assert_non_null(strstr(text, "hardware's reason 0x80000021"));
+    cpu_explain_exit(&run, EFAULT, text);
+    assert_non_null(strstr(text, "Bad address (exit reason 9)"));
+    run = (struct kvm_run){.exit_reason = KVM_EXIT_INTERNAL_ERROR, .internal = {3, 1, {0xb0e, 7}}};
+    cpu_explain_exit(&run, 0, text);
+    assert_non_null(strstr(text, "internal error 3, with 0xb0e 0\n"));
+    run.exit_reason = KVM_EXIT_DEBUG;
+    cpu_explain_exit(&run, 0, text);
+    assert_non_null(strstr(text, "exit reason 4"));
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(only_the_first_reason_to_stop_is_logged)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(only_the_first_reason_to_stop_is_logged),
+                                       cmocka_unit_test(a_stopped_cpu_says_why)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
