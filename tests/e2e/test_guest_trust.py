@@ -63,7 +63,7 @@ def test_packages_that_are_installed_later_keep_the_trust_and_the_variables(lab,
     box.sh(f"su - dev -c 'curl -sS {api.url} -H \"X-Api-Key: $OPENAI_API_KEY\"'")
     assert api.requests[-1].headers["X-Api-Key"] == KEY
 
-    old_authority = box.sh("sed -n 2p /usr/local/share/ca-certificates/keyweir-0.crt").strip()
+    old_authority = box.sh("sed -n 2p /usr/local/share/ca-certificates/keyweir-boot-0.crt").strip()
     box.stop()
     box = keyweir.detach(**keys)
     box.sh(f"{fetch} && openssl verify -CAfile $SSL_CERT_FILE -no-CApath /other.crt")
@@ -82,7 +82,7 @@ def test_fedoras_links_stay_and_its_folder_gets_the_authority(keyweir):
     (root / "etc/pki/tls/certs").mkdir(parents=True)
     (root / "etc/pki/tls/certs/ca-bundle.crt").symlink_to(f"/{extracted}")
     shutil.copy(shutil.which("busybox"), root)
-    script = """authority=$(sed -n 2p /etc/pki/ca-trust/source/anchors/keyweir-0.crt)
+    script = """authority=$(sed -n 2p /etc/pki/ca-trust/source/anchors/keyweir-boot-0.crt)
         test -L /etc/pki/tls/certs/ca-bundle.crt
         grep -hcFe $authority /etc/pki/tls/certs/ca-bundle.crt $SSL_CERT_FILE
         test ! -e /usr/local/share/ca-certificates"""

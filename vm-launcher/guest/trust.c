@@ -13,7 +13,7 @@
 #include "vm-launcher/stores.h"
 
 #define HASHED_FOLDER "/etc/ssl/certs"
-#define ANCHOR_PREFIX "keyweir-"
+#define ANCHOR_PREFIX "keyweir-boot-"
 
 enum {
     STORE_SIZE_MAX = 16 << 20,
