@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "base/redaction.h"
 #include "base/text.h"
+#include "policy/lookups.h"
 #include "policy/rule.h"
 
 enum {
@@ -123,6 +124,9 @@ void summary_add(struct summary *summary, const struct audit_event *unmasked)
     shown.method = masked(&texts, shown.method);
     shown.path = masked(&texts, shown.path);
     shown.reason = masked(&texts, shown.reason);
+    /* The rule to add is the host's, which covers its services. */
+    if (shown.host && span_is(span_of(shown.qtype), "SRV"))
+        shown.host = lookup_host_of(shown.host);
     describe(&what, event);
 
     struct denial *denial = table_get(&summary->denials, buffer_span(&what));

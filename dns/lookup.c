@@ -1,7 +1,8 @@
 #include "dns/lookup.h"
 
 enum {
-    LOOKUPS_MAX = 2048
+    LOOKUPS_MAX = 2048,
+    ADDRESS_RECORD_SIZE = 2 + sizeof(struct address),
 };
 
 struct lookup {
@@ -20,24 +21,41 @@ static void lookup_free(struct lookup *lookup)
     free(lookup);
 }
 
+/* What netd found; but for an address, the name's stand-in, which is written to `room`. */
+static struct span records_for(const struct lookup *lookup, const struct message *answer,
+                               uint8_t room[ADDRESS_RECORD_SIZE])
+{
+    const struct query *query = &lookup->query;
+    bool is_ipv4 = query->type == DNS_TYPE_A;
+
+    if (!is_ipv4 && query->type != DNS_TYPE_AAAA)
+        return answer->resolved.records;
+
+    const struct stand_in *stand_in =
+        stand_in_by_name(lookup->resolver->setup.stand_ins, query->name);
+    size_t skipped = is_ipv4 ? IPV4_OFFSET : 0;
+
+    if (!stand_in || !(is_ipv4 ? answer->resolved.has_ipv4 : answer->resolved.has_ipv6))
+        return SPAN("");
+    room[0] = 0;
+    room[1] = (uint8_t)(sizeof(struct address) - skipped);
+    memcpy(room + 2, stand_in->addresses[is_ipv4 ? FAMILY_IPV4 : FAMILY_IPV6].bytes + skipped,
+           room[1]);
+    return span_bytes(room, ADDRESS_RECORD_SIZE - skipped);
+}
+
 static void on_resolved(const struct message *answer, int socket, void *context)
 {
     struct lookup *lookup = context;
-    const struct query *query = &lookup->query;
-    const struct stand_in *stand_in =
-        stand_in_by_name(lookup->resolver->setup.stand_ins, query->name);
-    enum family family = query->type == DNS_TYPE_A ? FAMILY_IPV4 : FAMILY_IPV6;
     enum outcome outcome = answer->resolved.outcome;
-    bool has_answer =
-        outcome == OUTCOME_OK && stand_in &&
-        (family == FAMILY_IPV4 ? answer->resolved.has_ipv4 : answer->resolved.has_ipv6);
+    uint8_t room[ADDRESS_RECORD_SIZE];
 
     fd_close(&socket);
-    resolver_reply(lookup->resolver, &lookup->asker, query,
+    resolver_reply(lookup->resolver, &lookup->asker, &lookup->query,
                    outcome == OUTCOME_OK       ? RCODE_OK
                    : outcome == OUTCOME_FAILED ? RCODE_SERVER_FAILED
                                                : RCODE_NO_SUCH_NAME,
-                   has_answer ? &stand_in->addresses[family] : NULL);
+                   outcome == OUTCOME_OK ? records_for(lookup, answer, room) : SPAN(""));
     lookup_free(lookup);
 }
 
@@ -45,9 +63,8 @@ static bool ask_netd(struct resolver *resolver, const struct query *query,
                      const struct asker *asker)
 {
     struct lookup *lookup = resolver->lookup_count < LOOKUPS_MAX ? malloc(sizeof *lookup) : NULL;
-    struct type_text type = query_type_text(query);
     struct message request = {.type = MESSAGE_RESOLVE,
-                              .resolve = {query->name, type.text, asker->stream != NULL}};
+                              .resolve = {query->name, query->type, asker->stream != NULL}};
 
     if (!lookup)
         return false;
@@ -78,23 +95,25 @@ void lookup_start(struct resolver *resolver, struct span bytes, const struct ask
     if (!wants_reply || query.fault != RCODE_OK) {
         lookup_record_refusal(resolver, asker->stream, "that is not a DNS query");
         if (wants_reply)
-            resolver_reply(resolver, asker, &query, query.fault, NULL);
+            resolver_reply(resolver, asker, &query, query.fault, SPAN(""));
         else if (asker->stream)
             dns_stream_reply(asker->stream, SPAN(""));
         return;
     }
     if (query.name[0])
-        decision = policy_decide_name(*resolver->setup.policy, query.name);
+        decision =
+            policy_decide_lookup(*resolver->setup.policy, query.name, query.type == DNS_TYPE_SRV);
 
     enum rcode rcode = decision_passes(decision) ? RCODE_OK : RCODE_NO_SUCH_NAME;
 
-    /* Other types would be a way to carry data in, and nothing needs them to connect. */
-    if (decision_passes(decision) && query.class == DNS_CLASS_IN &&
-        (query.type == DNS_TYPE_A || query.type == DNS_TYPE_AAAA)) {
+    /* Other types give real addresses away, as HTTPS does, or no client needs them to connect. */
+    if (decision_passes(decision) && query.class == DNS_CLASS_IN && lookup_type_text(query.type)) {
         if (ask_netd(resolver, &query, asker))
             return;
         decision = (struct decision){.reason = "too many lookups are under way"};
         rcode = RCODE_SERVER_FAILED;
+    } else if (decision.verdict == VERDICT_ALLOW) {
+        decision.reason = "questions of this type get an empty answer";
     }
 
     struct type_text type = query_type_text(&query);
@@ -105,7 +124,7 @@ void lookup_start(struct resolver *resolver, struct span bytes, const struct ask
 
     event_set_decision(&event, decision);
     uplink_record(resolver->setup.uplink, &event);
-    resolver_reply(resolver, asker, &query, rcode, NULL);
+    resolver_reply(resolver, asker, &query, rcode, SPAN(""));
 }
 
 void lookups_cancel(struct resolver *resolver, const struct dns_stream *stream)

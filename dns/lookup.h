@@ -34,7 +34,7 @@ void lookups_cancel(struct resolver *resolver, const struct dns_stream *stream);
 void lookup_record_refusal(struct resolver *resolver, bool over_tcp, const char *reason);
 
 void resolver_reply(struct resolver *resolver, const struct asker *asker, const struct query *query,
-                    enum rcode rcode, const struct address *answer);
+                    enum rcode rcode, struct span records);
 
 /* Each query of a stream gets one call; `reply` is empty if there is none. It never frees. */
 void dns_stream_reply(struct dns_stream *stream, struct span reply);

@@ -7,9 +7,12 @@
 enum {
     FLAG_REPLY = 0x8000,
     FLAGS_OPCODE = 0x7800,
+    FLAG_TRUNCATED = 0x0200,
     FLAG_RECURSION_DESIRED = 0x0100,
     FLAG_RECURSION_AVAILABLE = 0x0080,
     POINTER_TO_QUESTION = 0xc00c,
+    HEADER_SIZE = 12,
+    ANSWER_HEAD_SIZE = 10, /* up to the length of its data */
     ANSWER_TTL_S = 60,
 };
 
@@ -63,28 +66,38 @@ bool query_parse(struct span bytes, struct query *query)
     return true;
 }
 
-void query_reply(const struct query *query, enum rcode rcode, const struct address *answer,
+static size_t count_records(struct span records)
+{
+    size_t count = 0;
+
+    for (struct cursor in = cursor_over(records); in.rest.len; count++)
+        cursor_prefixed(&in, 2);
+    return count;
+}
+
+void query_reply(const struct query *query, enum rcode rcode, struct span records, size_t size_max,
                  struct buffer *out)
 {
+    size_t count = count_records(records);
+    bool fits =
+        HEADER_SIZE + query->question_len + count * ANSWER_HEAD_SIZE + records.len <= size_max;
+
     buffer_add_number(out, query->id, 2);
     buffer_add_number(out,
                       FLAG_REPLY | (query->flags & (FLAGS_OPCODE | FLAG_RECURSION_DESIRED)) |
-                          FLAG_RECURSION_AVAILABLE | rcode,
+                          (fits ? 0 : FLAG_TRUNCATED) | FLAG_RECURSION_AVAILABLE | rcode,
                       2);
     buffer_add_number(out, query->question_len != 0, 2);
-    buffer_add_number(out, answer != NULL, 2);
+    buffer_add_number(out, fits ? count : 0, 2);
     buffer_add_number(out, 0, 4);
     buffer_add(out, span_bytes(query->question, query->question_len));
-    if (!answer)
-        return;
-    buffer_add_number(out, POINTER_TO_QUESTION, 2);
-    buffer_add_number(out, query->type, 2);
-    buffer_add_number(out, DNS_CLASS_IN, 2);
-    buffer_add_number(out, ANSWER_TTL_S, 4);
-    buffer_add_prefixed(out,
-                        span_after(span_bytes(answer->bytes, sizeof answer->bytes),
-                                   query->type == DNS_TYPE_A ? IPV4_OFFSET : 0),
-                        2);
+    for (struct cursor in = cursor_over(records); fits && in.rest.len;) {
+        buffer_add_number(out, POINTER_TO_QUESTION, 2);
+        buffer_add_number(out, query->type, 2);
+        buffer_add_number(out, DNS_CLASS_IN, 2);
+        buffer_add_number(out, ANSWER_TTL_S, 4);
+        buffer_add_prefixed(out, cursor_prefixed(&in, 2), 2);
+    }
 }
 
 struct type_text query_type_text(const struct query *query)

@@ -4,12 +4,12 @@
 #include "base/address.h"
 #include "base/buffer.h"
 #include "base/name.h"
+#include "policy/lookups.h"
 
 enum {
-    DNS_TYPE_A = 1,
-    DNS_TYPE_AAAA = 28,
     DNS_CLASS_IN = 1,
     DNS_QUERY_MAX = 4096,
+    DNS_DATAGRAM_MAX = 512,
 };
 
 enum rcode {
@@ -35,8 +35,9 @@ struct query {
 /* False if it does not even call for a reply. */
 bool query_parse(struct span bytes, struct query *query);
 
-/* `answer` may be NULL. */
-void query_reply(const struct query *query, enum rcode rcode, const struct address *answer,
+/* `records` has the data of each answer, after its length in two bytes. If they do not fit in
+ * `size_max`, the reply has none and tells the client to ask over TCP. */
+void query_reply(const struct query *query, enum rcode rcode, struct span records, size_t size_max,
                  struct buffer *out);
 
 struct type_text {

@@ -11,12 +11,12 @@ static void send_replies(evutil_socket_t fd, short what, void *context)
 }
 
 void resolver_reply(struct resolver *resolver, const struct asker *asker, const struct query *query,
-                    enum rcode rcode, const struct address *answer)
+                    enum rcode rcode, struct span records)
 {
     struct buffer *bytes = &resolver->reply_bytes[resolver->reply_count];
 
     bytes->len = 0;
-    query_reply(query, rcode, answer, bytes);
+    query_reply(query, rcode, records, asker->stream ? UINT16_MAX : DNS_DATAGRAM_MAX, bytes);
     if (bytes->failed)
         buffer_free(bytes);
     if (asker->stream)

@@ -33,7 +33,7 @@ static void stream_close(struct dns_stream *stream)
     free(stream);
 }
 
-/* Replies are small. A client that lets the socket fill with them is not reading, and is dropped.
+/* A client that lets the socket fill with them is not reading, and is dropped.
  */
 void dns_stream_reply(struct dns_stream *stream, struct span reply)
 {

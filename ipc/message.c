@@ -53,13 +53,14 @@ void message_encode(const struct message *message, struct buffer *out)
     switch (message->type) {
     case MESSAGE_RESOLVE:
         buffer_add_string(out, message->resolve.name);
-        buffer_add_string(out, message->resolve.qtype);
+        buffer_add_number(out, message->resolve.type, 2);
         buffer_add_number(out, message->resolve.over_tcp, 1);
         break;
     case MESSAGE_RESOLVED:
         buffer_add_number(out, message->resolved.outcome, 1);
         buffer_add_number(out, message->resolved.has_ipv4, 1);
         buffer_add_number(out, message->resolved.has_ipv6, 1);
+        buffer_add_prefixed(out, message->resolved.records, 2);
         break;
     case MESSAGE_DIAL:
         buffer_add_number(out, message->dial.conn, 8);
@@ -125,13 +126,16 @@ struct result message_decode(struct span bytes, struct message *message)
     switch (message->type) {
     case MESSAGE_RESOLVE:
         message->resolve.name = take_name(&in, false);
-        message->resolve.qtype = cursor_string(&in);
+        message->resolve.type = cursor_u16(&in);
+        if (!lookup_type_text(message->resolve.type))
+            cursor_fail(&in);
         message->resolve.over_tcp = cursor_u8(&in);
         break;
     case MESSAGE_RESOLVED:
         message->resolved.outcome = take_outcome(&in);
         message->resolved.has_ipv4 = cursor_u8(&in);
         message->resolved.has_ipv6 = cursor_u8(&in);
+        message->resolved.records = cursor_prefixed(&in, 2);
         break;
     case MESSAGE_DIAL:
         message->dial.conn = cursor_u64(&in);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ipc/event.h"
+#include "policy/lookups.h"
 
 /* What the gate finds when it starts. Every socket is non-blocking; those that face the sandbox
  * are transparent, and the three that it reads from take both address families. */
@@ -78,13 +79,15 @@ struct message {
         /* netd writes the `dns` record, whatever the outcome, before it answers. */
         struct {
             const char *name;
-            const char *qtype; /* as the log has it */
+            uint16_t type; /* one that lookup_type_text() knows */
             bool over_tcp;
         } resolve;
         struct {
             enum outcome outcome;
             bool has_ipv4; /* among the addresses that passed screening */
             bool has_ipv6;
+            struct span
+                records; /* of another type: each one's data, after its length in two bytes */
         } resolved;
         /* netd writes the `connect` record, whatever the outcome, before it dials. */
         struct {

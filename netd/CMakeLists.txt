@@ -9,11 +9,13 @@ keyweir_library(netd
             links/attach.c links/export.c links/redirected_udp.c links/sidecar.c links/wrap.c
             sources/child.c sources/fetch.c sources/minter.c
             upstream/connector.c upstream/names.c upstream/outbound.c upstream/own_addresses.c
-            upstream/resolver_files.c upstream/tunnel.c
+            upstream/records.c upstream/resolver_files.c upstream/tunnel.c
             vm/idle.c vm/jobs.c vm/link.c vm/ports.c vm/prepare.c vm/programs.c vm/reports.c
             vm/tasks.c
     USES audit vault-sources vm-launcher
     PACKAGES libcares libmnl libnftnl)
+# Newer c-ares marks the parsers that version 1.18 has as deprecated.
+target_compile_definitions(netd PRIVATE CARES_NO_DEPRECATED)
 
 add_executable(keyweir-wrap links/wrap_main.c links/wrap_mounts.c)
 target_link_libraries(keyweir-wrap base)

@@ -10,7 +10,7 @@ struct lookup {
     struct netd *netd;
     uint32_t id;
     struct destination destination;
-    char qtype[sizeof "AAAA"];
+    uint16_t type;
     bool over_tcp;
     struct name_request request;
 };
@@ -57,6 +57,12 @@ static void lookup_free(struct lookup *lookup)
     free(lookup);
 }
 
+static struct decision decide(const struct lookup *lookup)
+{
+    return policy_decide_lookup(lookup->netd->policy, lookup->destination.name,
+                                lookup->type == DNS_TYPE_SRV);
+}
+
 static void answer(struct lookup *lookup, struct decision decision,
                    const struct resolution *resolution, struct message reply)
 {
@@ -64,7 +70,7 @@ static void answer(struct lookup *lookup, struct decision decision,
     struct audit_event event = {.kind = EVENT_DNS,
                                 .host = lookup->destination.name,
                                 .proto = lookup->over_tcp ? "tcp" : "udp",
-                                .qtype = lookup->qtype,
+                                .qtype = lookup_type_text(lookup->type),
                                 .answers = resolution->addresses,
                                 .answer_count = resolution->count};
 
@@ -107,7 +113,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
     struct netd *netd = lookup->netd;
     struct resolution usable = *resolution;
     /* The policy may have been replaced while we waited. */
-    struct decision decision = policy_decide_name(netd->policy, lookup->destination.name);
+    struct decision decision = decide(lookup);
     struct decision screened =
         screen_addresses(netd, &lookup->destination, usable.addresses, &usable.count);
     struct message reply = {.resolved = {resolution->outcome}};
@@ -127,6 +133,59 @@ static void on_resolved(const struct resolution *resolution, void *context)
     if (decision_passes(decision) && (reply.resolved.has_ipv4 || reply.resolved.has_ipv6))
         fault = give_stand_in(netd, lookup->destination.name);
     answer(lookup, fault ? (struct decision){.reason = fault} : decision, resolution, reply);
+}
+
+static void on_records(const struct resolution *resolution, void *context)
+{
+    answer(context, decide(context), resolution,
+           (struct message){.resolved = {resolution->outcome, .records = resolution->records}});
+}
+
+/* The host whose records these are. */
+static struct destination owner_of(const struct lookup *lookup)
+{
+    struct destination owner = lookup->destination;
+    const char *host = lookup_host_of(lookup->destination.name);
+
+    if (decision_passes(policy_decide_name(lookup->netd->policy, host)))
+        span_to_string(span_of(host), owner.name, sizeof owner.name);
+    return owner;
+}
+
+/* A name that leads to the inside tells nothing about it, in any type of record. */
+static void on_owner_resolved(const struct resolution *resolution, void *context)
+{
+    struct lookup *lookup = context;
+    struct destination owner = owner_of(lookup);
+    struct resolution usable = *resolution;
+    struct decision decision = decide(lookup);
+
+    if (decision_passes(decision))
+        decision = screen_addresses(lookup->netd, &owner, usable.addresses, &usable.count);
+    if (!decision_passes(decision)) {
+        answer(lookup, decision, resolution, (struct message){0});
+    } else if (resolution->outcome == OUTCOME_FAILED) {
+        on_records(resolution, lookup);
+    } else {
+        lookup->request.resolved = on_records;
+        names_find_records(lookup->netd->names, lookup->destination.name, lookup->type,
+                           &lookup->request);
+    }
+}
+
+static void find_records(struct lookup *lookup, struct decision decision)
+{
+    struct destination owner = owner_of(lookup);
+    /* apt asks this before each download, and under an exact rule it could use no answer. */
+    bool is_needless = lookup_is_for_web_service(lookup->destination.name) && decision.rule &&
+                       !rule_is_wildcard(decision.rule);
+
+    lookup->request.resolved = on_owner_resolved;
+    if (is_needless || proxy_resolves(lookup->netd, &owner) ||
+        strcmp(owner.name, HOST_INTERNAL) == 0)
+        on_records(&(struct resolution){OUTCOME_OK}, lookup);
+    else
+        names_resolve(lookup->netd->names, owner.name, &lookup->request);
 }
 
 static struct wildcard *wildcard_for(struct netd *netd, const char *rule)
@@ -179,10 +238,10 @@ struct result lookup_handle(struct netd *netd, const struct message *message)
         return RESULT_FAILED;
     *lookup = (struct lookup){.netd = netd,
                               .id = message->id,
+                              .type = message->resolve.type,
                               .over_tcp = message->resolve.over_tcp,
                               .request = {on_resolved, lookup}};
     span_to_string(span_of(name), lookup->destination.name, sizeof lookup->destination.name);
-    span_to_string(span_of(message->resolve.qtype), lookup->qtype, sizeof lookup->qtype);
     LIST_INSERT_HEAD(&netd->lookups, lookup, link);
     /* The gate's own cap does not count those whose TCP connection has gone. */
     if (netd->lookup_count++ >= LOOKUPS_MAX) {
@@ -191,10 +250,12 @@ struct result lookup_handle(struct netd *netd, const struct message *message)
         return RESULT_OK;
     }
 
-    struct decision decision = count_name(netd, name, policy_decide_name(netd->policy, name));
+    struct decision decision = count_name(netd, name, decide(lookup));
 
     if (!decision_passes(decision) || netd->aborted)
         answer(lookup, decision, &nothing, (struct message){0});
+    else if (lookup->type != DNS_TYPE_A && lookup->type != DNS_TYPE_AAAA)
+        find_records(lookup, decision);
     else if (proxy_resolves(netd, &lookup->destination))
         on_resolved(&nothing, lookup);
     else
@@ -210,8 +271,7 @@ void lookups_cancel_all(struct netd *netd)
 
     for (struct lookup *lookup = LIST_FIRST(&netd->lookups), *next; lookup; lookup = next) {
         next = LIST_NEXT(lookup, link);
-        answer(lookup, policy_decide_name(netd->policy, lookup->destination.name), &unanswered,
-               (struct message){.resolved = {OUTCOME_FAILED}});
+        answer(lookup, decide(lookup), &unanswered, (struct message){.resolved = {OUTCOME_FAILED}});
     }
 }
 

@@ -1,5 +1,6 @@
 #include "audit/advice/advice.h"
 #include "base/text.h"
+#include "policy/lookups.h"
 
 enum {
     DIFFERENCES_MAX = 10000,
@@ -60,7 +61,9 @@ static struct decision decide(struct replay *replay, const struct entry *entry,
     const struct policy *policy = replay->policy;
 
     if (entry_says(entry, "event", "dns"))
-        return screen(policy, entry, destination, policy_decide_name(policy, destination->name));
+        return screen(
+            policy, entry, destination,
+            policy_decide_lookup(policy, destination->name, entry_says(entry, "qtype", "SRV")));
 
     struct decision decision =
         screen(policy, entry, destination, policy_decide_connection(policy, destination));

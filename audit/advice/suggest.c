@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "policy/binding.h"
 #include "policy/files/values.h"
+#include "policy/lookups.h"
 #include "policy/ranges.h"
 
 enum {
@@ -220,6 +221,11 @@ static struct result note(const struct entry *entry, void *context, struct error
         return RESULT_OK;
     if (entry_says(entry, "event", "secret") && entry_says(entry, "verdict", "allow"))
         note_secret(suggestion, entry, &destination);
+    if (entry_says(entry, "qtype", "SRV")) {
+        const char *host = lookup_host_of(destination.name);
+
+        memmove(destination.name, host, strlen(host) + 1);
+    }
     if (entry_says(entry, "event", "dns")
             ? entry_says(entry, "verdict", "deny")
             : entry_says(entry, "event", "connect") || entry_says(entry, "event", "packet") ||

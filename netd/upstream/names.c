@@ -1,9 +1,11 @@
 #include "netd/upstream/names.h"
 
 #include <ares.h>
+#include <arpa/nameser.h>
 
 #include "base/clock.h"
 #include "netd/upstream/outbound.h"
+#include "netd/upstream/records.h"
 #include "netd/upstream/resolver_files.h"
 
 enum {
@@ -11,6 +13,8 @@ enum {
     TRIES = 2,
     TTL_MAX_S = 300,
     ABSENCE_TTL_S = 1,
+    KEPT_MAX = 8192,
+    ADDRESSES = 0, /* in place of a type: A and AAAA */
     TIMEOUT_POLL_US = 100 * 1000,
 };
 
@@ -22,6 +26,8 @@ struct entry {
     bool is_asking;
     LIST_HEAD(, name_request) requests;
     SLIST_ENTRY(entry) next_interrupted;
+    TAILQ_ENTRY(entry) by_use;
+    uint16_t type;
     char name[];
 };
 
@@ -37,7 +43,8 @@ struct names {
     const struct host_config *config;
     ares_channel channels[STYLE_COUNT];
     struct table entries;
-    struct table sockets; /* their events, by descriptor */
+    TAILQ_HEAD(, entry) by_use; /* the least recently used first */
+    struct table sockets;       /* their events, by descriptor */
     struct event *timer;
     size_t asking_count;
     struct resolver_files files;
@@ -162,40 +169,53 @@ static int take_addresses(const struct ares_addrinfo *answer, struct resolution 
     return ttl < 0 ? 0 : ttl;
 }
 
-static void on_answer(void *context, int status, int timeouts, struct ares_addrinfo *answer)
+/* `resolution` has what was found, if `status` says that anything was. */
+static void settle(struct entry *entry, int status, struct resolution resolution, int ttl)
 {
-    struct entry *entry = context;
-    struct resolution resolution = {OUTCOME_OK};
-    int ttl = ABSENCE_TTL_S;
-
-    (void)timeouts;
+    entry->names->asking_count--;
     if (entry->names->is_switching) {
-        if (answer)
-            ares_freeaddrinfo(answer);
-        entry->names->asking_count--;
         SLIST_INSERT_HEAD(&entry->names->interrupted, entry, next_interrupted);
         return;
     }
-    if (status == ARES_SUCCESS)
-        ttl = take_addresses(answer, &resolution);
-    else if (status == ARES_ENOTFOUND)
+    if (status == ARES_ENOTFOUND)
         resolution = (struct resolution){OUTCOME_NO_SUCH_NAME, "the name does not exist"};
-    else if (status != ARES_ENODATA)
+    else if (status != ARES_SUCCESS && status != ARES_ENODATA)
         resolution = (struct resolution){OUTCOME_FAILED, status == ARES_ETIMEOUT
                                                              ? "the host's resolver did not answer"
                                                              : "the host's resolver failed"};
-    if (answer)
-        ares_freeaddrinfo(answer);
-    entry->resolution = resolution;
-    entry->expires_ms =
-        resolution.outcome == OUTCOME_FAILED ? 0 : clock_ms() + (uint64_t)ttl * 1000;
-    entry->names->asking_count--;
+    entry->expires_ms = 0;
+    if (entry->type == ADDRESSES && resolution.outcome != OUTCOME_FAILED) {
+        entry->resolution = resolution;
+        entry->expires_ms = clock_ms() + (uint64_t)ttl * 1000;
+    }
     /* A request that one of these makes for the same name joins the list, and gets this answer. */
     for (struct name_request *request; (request = LIST_FIRST(&entry->requests));) {
         names_cancel(request);
         request->resolved(&resolution, request->context);
     }
     entry->is_asking = false;
+}
+
+static void on_addresses(void *entry, int status, int timeouts, struct ares_addrinfo *answer)
+{
+    struct resolution resolution = {OUTCOME_OK};
+    int ttl = status == ARES_SUCCESS ? take_addresses(answer, &resolution) : ABSENCE_TTL_S;
+
+    (void)timeouts;
+    if (answer)
+        ares_freeaddrinfo(answer);
+    settle(entry, status, resolution, ttl);
+}
+
+static void on_records(void *context, int status, int timeouts, unsigned char *reply, int len)
+{
+    CLEANUP(buffer_free) struct buffer records = {0};
+    struct entry *entry = context;
+
+    (void)timeouts;
+    if (status == ARES_SUCCESS)
+        status = records_read(span_bytes(reply, (size_t)len), entry->name, entry->type, &records);
+    settle(entry, status, (struct resolution){OUTCOME_OK, .records = buffer_span(&records)}, 0);
 }
 
 static void ask(struct names *names, struct entry *entry)
@@ -214,10 +234,12 @@ static void ask(struct names *names, struct entry *entry)
     if (names->asking_count++ == 0)
         event_add(names->timer, &(struct timeval){.tv_usec = TIMEOUT_POLL_US});
     names->depth++;
-    if (status == ARES_SUCCESS)
-        ares_getaddrinfo(names->channels[style], name, NULL, &hints, on_answer, entry);
+    if (status != ARES_SUCCESS)
+        settle(entry, status, (struct resolution){0}, 0);
+    else if (entry->type == ADDRESSES)
+        ares_getaddrinfo(names->channels[style], name, NULL, &hints, on_addresses, entry);
     else
-        on_answer(entry, status, 0, NULL);
+        ares_search(names->channels[style], name, ns_c_in, entry->type, on_records, entry);
     names->depth--;
 }
 
@@ -254,33 +276,88 @@ static bool resolves_by_itself(const char *name, struct resolution *resolution)
            address_parse(SPAN("::1"), &resolution->addresses[1]);
 }
 
-void names_resolve(struct names *names, const char *name, struct name_request *request)
-{
-    struct entry *entry = table_get(&names->entries, span_of(name));
-    struct resolution own;
+struct entry_key {
+    uint16_t type;
+    char name[NAME_SIZE];
+};
 
-    if (!entry && resolves_by_itself(name, &own)) {
-        request->resolved(&own, request->context);
-        return;
+static struct span key_for(const char *name, uint16_t type, struct entry_key *key)
+{
+    key->type = type;
+    span_to_string(span_of(name), key->name, sizeof key->name);
+    return span_bytes(key, sizeof key->type + strlen(key->name));
+}
+
+/* A crawler asks for any number of names, most of them once. */
+static void forget_oldest(struct names *names)
+{
+    struct entry_key key;
+
+    for (struct entry *entry = TAILQ_FIRST(&names->by_use), *next;
+         entry && names->entries.count >= KEPT_MAX; entry = next) {
+        next = TAILQ_NEXT(entry, by_use);
+        if (entry->is_asking)
+            return;
+        TAILQ_REMOVE(&names->by_use, entry, by_use);
+        free(table_remove(&names->entries, key_for(entry->name, entry->type, &key)));
     }
-    if (!entry && (!(entry = calloc(1, sizeof *entry + strlen(name) + 1)) ||
-                   result_failed(table_put(&names->entries, span_of(name), entry)))) {
-        free(entry);
+}
+
+/* Finds or makes it, and marks it as the latest. NULL without memory. */
+static struct entry *use_entry(struct names *names, const char *name, uint16_t type)
+{
+    struct entry_key room;
+    struct span key = key_for(name, type, &room);
+    struct entry *entry = table_get(&names->entries, key);
+    size_t name_size = strlen(name) + 1;
+
+    if (entry) {
+        TAILQ_REMOVE(&names->by_use, entry, by_use);
+    } else {
+        forget_oldest(names);
+        if (!(entry = calloc(1, sizeof *entry + name_size)) ||
+            result_failed(table_put(&names->entries, key, entry))) {
+            free(entry);
+            return NULL;
+        }
+        entry->names = names;
+        entry->type = type;
+        memcpy(entry->name, name, name_size);
+    }
+    TAILQ_INSERT_TAIL(&names->by_use, entry, by_use);
+    return entry;
+}
+
+void names_find_records(struct names *names, const char *name, uint16_t type,
+                        struct name_request *request)
+{
+    follow_host(names);
+
+    struct entry *entry = use_entry(names, name, type);
+
+    if (!entry) {
         request->resolved(&(struct resolution){OUTCOME_FAILED, "out of memory"}, request->context);
         return;
     }
-    follow_host(names);
     if (!entry->is_asking && entry->generation == names->generation &&
         clock_ms() < entry->expires_ms) {
         request->resolved(&entry->resolution, request->context);
         return;
     }
-    entry->names = names;
-    memmove(entry->name, name, strlen(name));
     request->is_waiting = true;
     LIST_INSERT_HEAD(&entry->requests, request, link);
     if (!entry->is_asking)
         ask(names, entry);
+}
+
+void names_resolve(struct names *names, const char *name, struct name_request *request)
+{
+    struct resolution own;
+
+    if (resolves_by_itself(name, &own))
+        request->resolved(&own, request->context);
+    else
+        names_find_records(names, name, ADDRESSES, request);
 }
 
 void names_cancel(struct name_request *request)
@@ -296,6 +373,7 @@ struct names *names_new(struct event_base *loop, const struct host_config *confi
 
     if (!names || !(names->timer = event_new(loop, -1, EV_PERSIST, on_event, names)))
         return NULL;
+    TAILQ_INIT(&names->by_use);
     names->loop = loop;
     names->config = config;
     return MOVE(names);

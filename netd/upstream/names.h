@@ -1,5 +1,5 @@
-/* Resolves names for the host, and keeps each answer for its TTL, or until the host's resolv.conf
- * or hosts file changes. It knows nothing of policy. */
+/* Resolves names for the host, and keeps recent answers for their TTL, or until the host's
+ * resolv.conf or hosts file changes. It knows nothing of policy. */
 #pragma once
 
 #include <event2/event.h>
@@ -17,6 +17,7 @@ struct resolution {
     const char *fault;
     struct address addresses[ADDRESSES_MAX];
     size_t count;
+    struct span records; /* for names_find_records(), as records_read() gives them */
 };
 
 /* Lives in whatever waits. Set `resolved` and `context`, and zero the rest. */
@@ -34,6 +35,9 @@ struct names *names_new(struct event_base *loop, const struct host_config *confi
 
 /* The answer may come before this returns. `name` may also be an address. */
 void names_resolve(struct names *names, const char *name, struct name_request *request);
+/* The same for the MX, TXT or SRV records of a name, which are not kept. */
+void names_find_records(struct names *names, const char *name, uint16_t type,
+                        struct name_request *request);
 void names_cancel(struct name_request *request);
 
 /* Requests that still wait are answered with a failure. */

@@ -48,7 +48,7 @@ def unrecorded(event):
 defence(
     "names are decided",
     "name-unlisted name-ipv6 name-by-tcp name-other-resolver name-below name-as-prefix "
-    "name-wildcard-lookalike",
+    "name-wildcard-lookalike name-text-query",
     QUERY,
     returns(DECIDE, "policy_decide_name", ALLOW),
 )
@@ -71,10 +71,16 @@ defence(
     returns("policy/files/ceiling.c", "apply_ceiling", "RESULT_OK"),
 )
 defence(
-    "only addresses are looked up",
-    "name-text-query",
+    "only some types are looked up",
+    "name-other-type",
     QUERY,
-    replace("dns/lookup.c", "== DNS_TYPE_AAAA", "!= 0"),
+    returns("policy/lookups.c", "lookup_type_text", '"NULL"'),
+)
+defence(
+    "only well-known services are looked up",
+    "name-made-up-service",
+    QUERY,
+    replace("policy/lookups.c", "!texts_contain(services,", "!!texts_contain(services,"),
 )
 defence(
     "the packet filter",

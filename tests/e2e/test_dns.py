@@ -26,7 +26,7 @@ def test_every_type_is_decided_and_recorded_and_a_denied_name_stays_inside(lab, 
         proto = "tcp" if tcp else "udp"
         box.log.wait("dns", host=denied.name, qtype=kind, verdict="deny", proto=proto)
         box.log.wait("dns", host=allowed.name, qtype=kind, verdict="allow", rule=allowed.name)
-    assert set(lab.dns.queries) == {(allowed.name, "A"), (allowed.name, "AAAA")}
+    assert set(lab.dns.queries) == {(allowed.name, kind) for kind in kinds[:4]}
 
 
 @transports

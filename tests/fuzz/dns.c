@@ -21,9 +21,13 @@ static void overhear(const struct message *message)
 {
     if (message->type != MESSAGE_RESOLVE)
         return;
-    require(is_allowed(message->resolve.name));
-    require(strcmp(message->resolve.qtype, "A") == 0 ||
-            strcmp(message->resolve.qtype, "AAAA") == 0);
+
+    uint16_t type = message->resolve.type;
+
+    require(is_allowed(type == ns_t_srv ? lookup_host_of(message->resolve.name)
+                                        : message->resolve.name));
+    require(type == ns_t_a || type == ns_t_aaaa || type == ns_t_mx || type == ns_t_txt ||
+            type == ns_t_srv);
     buffer_add_number(&asked, message->id, 4);
     asked_count++;
 }

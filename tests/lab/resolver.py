@@ -10,7 +10,7 @@ import dns.rrset
 from .servers import TcpServer, UdpServer
 
 Query = collections.namedtuple("Query", "name type")
-Entry = collections.namedtuple("Entry", "addresses cname ttl fault")
+Entry = collections.namedtuple("Entry", "addresses cname ttl fault records", defaults=[{}])
 LONGEST_CHAIN = 20
 
 
@@ -31,9 +31,12 @@ class Resolver:
             TcpServer(namespace, [address], 53, self._answer_stream),
         ]
 
-    def set(self, name, *addresses, cname=None, ttl=60, fault=None):
-        """Replaces what `name` has. `fault` is "NXDOMAIN", "SERVFAIL" or "silence"."""
-        self._zone[name] = Entry(addresses, cname, ttl, fault)
+    def set(self, name, *addresses, cname=None, ttl=60, fault=None, **records):
+        """Replaces what `name` has. `fault` is "NXDOMAIN", "SERVFAIL" or "silence".
+
+        Other records are lists in a zone file's form, as in `MX=["10 mail.example.com."]`.
+        """
+        self._zone[name] = Entry(addresses, cname, ttl, fault, records)
 
     @property
     def names(self):
@@ -63,7 +66,8 @@ class Resolver:
         if entry.fault == "silence":
             return None
         reply.set_rcode(dns.rcode.from_text(entry.fault or "NOERROR"))
-        if found := [a for a in entry.addresses if kind == ("AAAA" if ":" in a else "A")]:
+        addresses = [a for a in entry.addresses if kind == ("AAAA" if ":" in a else "A")]
+        if found := entry.records.get(kind, addresses):
             reply.answer.append(dns.rrset.from_text_list(owner, entry.ttl, "IN", kind, found))
         return reply
 

@@ -7,7 +7,7 @@ import socket
 import struct
 import sys
 
-RESOLVE, DIAL, DONE, POLICY, STOP = 1, 2, 7, 11, 15
+RESOLVE, DIAL, DONE, POLICY, STOP = 1, 2, 8, 12, 16
 
 
 def frame(kind, number, body=b""):
@@ -15,7 +15,7 @@ def frame(kind, number, body=b""):
 
 
 def resolve(number, name):
-    return frame(RESOLVE, number, name.encode() + b"\0A\0\0")
+    return frame(RESOLVE, number, name.encode() + b"\0\0\1\0")
 
 
 def dial(number, name="", ipv4=None, port=443, udp=False):

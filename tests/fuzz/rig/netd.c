@@ -34,6 +34,8 @@ struct result send_nothing(int socket, struct span messages) REPLACES(netlink_se
 struct result list_own(struct own_addresses *own, struct error *err) REPLACES(own_addresses_update);
 void resolve(struct names *names, const char *name, struct name_request *request)
     REPLACES(names_resolve);
+void find_records(struct names *names, const char *name, uint16_t type,
+                  struct name_request *request) REPLACES(names_find_records);
 void cancel(struct name_request *request) REPLACES(names_cancel);
 int open_pair(int family, int type) REPLACES(outbound_socket);
 int connect_nowhere(int fd, const struct sockaddr *to, socklen_t len) REPLACES(connect);
@@ -114,6 +116,14 @@ void resolve(struct names *names, const char *name, struct name_request *request
             return;
         }
     request->resolved(&resolution, request->context);
+}
+
+void find_records(struct names *names, const char *name, uint16_t type,
+                  struct name_request *request)
+{
+    (void)names, (void)name, (void)type;
+    request->resolved(&(struct resolution){OUTCOME_OK, .records = SPAN("\0\2\1x")},
+                      request->context);
 }
 
 void cancel(struct name_request *request)

@@ -2,7 +2,7 @@
 import ipaddress
 import struct
 
-RESOLVE, DIAL, HANG_UP, RECORD, REFRESH, DATAGRAM, DONE = range(1, 8)
+RESOLVE, DIAL, HANG_UP, RECORD, REFRESH, TLS_ADVICE, DATAGRAM, DONE = range(1, 9)
 DNS, CONNECT, CLOSE, HTTP, SECRET, FINDING, LLM = 3, 4, 5, 6, 8, 10, 13
 
 
@@ -18,8 +18,8 @@ def message(kind, body=b"", number=1):
     return b"~M" + struct.pack(">BI", kind, number) + body
 
 
-def resolve(name):
-    return message(RESOLVE, texts(name, "A") + b"\0")
+def resolve(name, kind=1):
+    return message(RESOLVE, texts(name) + kind.to_bytes(2, "big") + b"\0")
 
 
 def dial(name="", ip="", port=443, udp=False):
@@ -49,6 +49,8 @@ DATAGRAM_OF_TWO = message(DATAGRAM, b"\0\2hi")
 SEEDS = [
     *(resolve(name) + b"~W" + dial(name) + b"~W" for name in ("api.example", "m.wild.example")),
     b"".join(resolve(f"{name}.wild.example") for name in ("p", "oo", "f", "n", "a", "ab")),
+    resolve("_ldap._tcp.api.example", 33) + resolve("m.wild.example", 16) + b"~W",
+    message(TLS_ADVICE, texts("api.example") + bytes(16) + b"\1\xbb\0" + texts("why") + b"\1"),
     resolve("api.example") + b"~W" + dial("api.example") + message(HANG_UP),
     resolve("api.example") + b"~W" + dial("api.example", port=123, udp=True) + DATAGRAM_OF_TWO,
     dial(ip="192.0.2.98", port=123, udp=True) + DATAGRAM_OF_TWO + message(HANG_UP),
