@@ -7,7 +7,7 @@
 #include "policy/ranges.h"
 
 enum {
-    HOSTS_MAX = 20000, /* more than there are stand-ins */
+    HOSTS_MAX = 20000,
     DOMAINS_MAX = 1024,
     TUNNEL_PREFIX_MIN = 32,
     TUNNEL_LABEL_MIN = 20,

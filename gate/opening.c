@@ -1,6 +1,7 @@
 /* A TLS connection until its ClientHello has come: that says whether it goes on, and how. */
 #include "gate/gate.h"
 #include "tls-mitm/http/session.h"
+#include "tls-mitm/short_names.h"
 #include "tls-mitm/tls/leaves.h"
 
 void opening_deny(struct connection *connection, const char *rule, const char *reason)
@@ -14,8 +15,11 @@ static struct decision decide_name(struct connection *connection, const char *na
                                    struct buffer *reason)
 {
     const struct destination *destination = &connection->destination;
-    const char *expected = destination->name[0] ? destination->name : connection->claimed_name;
+    const char *expected = connection->claimed_name ? connection->claimed_name : destination->name;
 
+    if (!*expected ||
+        (!connection->claimed_name && shortening_of(connection, name) == SHORTENING_IN_CLUSTER))
+        expected = NULL;
     if (expected && *name && strcmp(name, expected) != 0) {
         buffer_printf(reason, "its TLS asks for another host, %s", name);
         return (struct decision){.reason = buffer_text(reason)};

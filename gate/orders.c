@@ -11,6 +11,8 @@ static struct result take_setup(struct gate *gate, const struct message *message
 {
     gate->proxy.next_number = message->setup.first_conn;
     memcpy(gate->stand_ins.ranges, message->setup.stand_ins, sizeof gate->stand_ins.ranges);
+    span_to_string(span_of(message->setup.search_list), gate->proxy.search_list,
+                   sizeof gate->proxy.search_list);
     gate->proxy.leaves = leaves_new(message->setup.authority);
     return result_from(gate->proxy.leaves);
 }
@@ -75,7 +77,8 @@ static struct result take_order(struct gate *gate, const struct message *message
     case MESSAGE_LEASE:
         return take_lease(gate, message);
     case MESSAGE_STAND_IN:
-        return result_from(stand_ins_add(&gate->stand_ins, message->stand_in));
+        return result_from(
+            stand_ins_put(&gate->stand_ins, message->stand_in.index, message->stand_in.name));
     case MESSAGE_POLICY:
         return take_policy(gate, message);
     default:

@@ -90,6 +90,7 @@ void message_encode(const struct message *message, struct buffer *out)
         buffer_add_number(out, message->setup.first_conn, 8);
         buffer_add(out, span_bytes(message->setup.stand_ins, sizeof message->setup.stand_ins));
         buffer_add_prefixed(out, message->setup.authority, 4);
+        buffer_add_string(out, message->setup.search_list);
         break;
     case MESSAGE_LEASE:
         buffer_add_string(out, message->lease.name);
@@ -105,7 +106,8 @@ void message_encode(const struct message *message, struct buffer *out)
         buffer_add_string(out, message->refresh);
         break;
     case MESSAGE_STAND_IN:
-        buffer_add_string(out, message->stand_in);
+        buffer_add_string(out, message->stand_in.name);
+        buffer_add_number(out, message->stand_in.index, 4);
         break;
     case MESSAGE_POLICY:
         buffer_add_prefixed(out, message->policy, 4);
@@ -165,6 +167,7 @@ struct result message_decode(struct span bytes, struct message *message)
         message->setup.first_conn = cursor_u64(&in);
         cursor_copy(&in, message->setup.stand_ins, sizeof message->setup.stand_ins);
         message->setup.authority = cursor_prefixed(&in, 4);
+        message->setup.search_list = cursor_string(&in);
         break;
     case MESSAGE_LEASE:
         message->lease.name = cursor_string(&in);
@@ -180,7 +183,8 @@ struct result message_decode(struct span bytes, struct message *message)
         message->refresh = cursor_string(&in);
         break;
     case MESSAGE_STAND_IN:
-        message->stand_in = take_name(&in, false);
+        message->stand_in.name = take_name(&in, false);
+        message->stand_in.index = cursor_u32(&in);
         break;
     case MESSAGE_POLICY:
         message->policy = cursor_prefixed(&in, 4);

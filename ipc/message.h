@@ -112,6 +112,7 @@ struct message {
             uint64_t first_conn;
             struct prefix stand_ins[2];
             struct span authority;
+            const char *search_list;
         } setup;
         struct {
             const char *name;
@@ -124,7 +125,10 @@ struct message {
         } lease;
         const char *refresh;   /* the secret's name */
         const char *refreshed; /* why it has no valid value; empty if it has */
-        const char *stand_in;  /* the name that gets the next one */
+        struct {
+            const char *name;
+            uint32_t index;
+        } stand_in;
         struct span policy;
     };
 };

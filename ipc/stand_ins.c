@@ -5,7 +5,8 @@
 /* The first name's offset, well clear of the link's subnet and its broadcast address. */
 enum {
     FIRST_OFFSET = 16,
-    GROWTH = 64
+    GROWTH = 1024,
+    LASTING_BITS_MAX = 12,
 };
 
 static struct address address_at(const struct stand_ins *stand_ins, enum family family,
@@ -30,31 +31,67 @@ bool stand_ins_are_full(const struct stand_ins *stand_ins)
     return stand_ins->count == STAND_INS_MAX;
 }
 
-const struct stand_in *stand_ins_add(struct stand_ins *stand_ins, const char *name)
+static unsigned lasting_bits(const struct stand_ins *stand_ins)
+{
+    unsigned bits = LASTING_BITS_MAX;
+
+    for (enum family family = 0; family < FAMILY_COUNT; family++) {
+        unsigned of_half = ADDRESS_BITS - stand_ins->ranges[family].bits - 1U;
+
+        bits = of_half < bits ? of_half : bits;
+    }
+    return bits;
+}
+
+struct prefix stand_ins_lasting_range(const struct stand_ins *stand_ins, enum family family)
+{
+    return (struct prefix){prefix_first(stand_ins->ranges[family]),
+                           (uint8_t)(ADDRESS_BITS - lasting_bits(stand_ins))};
+}
+
+size_t stand_ins_first_reusable(const struct stand_ins *stand_ins)
+{
+    return ((size_t)1 << lasting_bits(stand_ins)) - FIRST_OFFSET;
+}
+
+static bool make_room(struct stand_ins *stand_ins)
 {
     if (stand_ins_are_full(stand_ins))
-        return NULL;
-    if (stand_ins->count % GROWTH == 0) {
-        struct stand_in **grown =
-            reallocarray(stand_ins->in_order, stand_ins->count + GROWTH, sizeof *grown);
+        return false;
+    if (stand_ins->count % GROWTH)
+        return true;
 
-        if (!grown)
-            return NULL;
+    struct stand_in **grown =
+        reallocarray(stand_ins->in_order, stand_ins->count + GROWTH, sizeof *grown);
+
+    if (grown)
         stand_ins->in_order = grown;
-    }
+    return grown;
+}
+
+struct stand_in *stand_ins_put(struct stand_ins *stand_ins, size_t index, const char *name)
+{
+    bool is_new = index == stand_ins->count;
+
+    if (index > stand_ins->count || (is_new && !make_room(stand_ins)))
+        return NULL;
 
     size_t name_size = strlen(name) + 1;
-    AUTO_FREE struct stand_in *added = malloc(sizeof *added + name_size);
+    AUTO_FREE struct stand_in *added = calloc(1, sizeof *added + name_size);
 
     if (!added || result_failed(table_put(&stand_ins->by_name, span_of(name), added)))
         return NULL;
     for (enum family family = 0; family < FAMILY_COUNT; family++)
-        added->addresses[family] = address_at(stand_ins, family, stand_ins->count);
+        added->addresses[family] = address_at(stand_ins, family, index);
     memcpy(added->name, name, name_size);
-    return stand_ins->in_order[stand_ins->count++] = MOVE(added);
+    if (is_new)
+        stand_ins->count++;
+    else
+        free(table_remove(&stand_ins->by_name, span_of(stand_ins->in_order[index]->name)));
+    return stand_ins->in_order[index] = MOVE(added);
 }
 
-const struct stand_in *stand_in_by_name(const struct stand_ins *stand_ins, const char *name)
+struct stand_in *stand_in_by_name(const struct stand_ins *stand_ins, const char *name)
 {
     return table_get(&stand_ins->by_name, span_of(name));
 }

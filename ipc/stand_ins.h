@@ -1,5 +1,5 @@
-/* The addresses that a sandbox gets in place of real ones. netd gives them out in order, and the
- * gate keeps the same list by adding the same names. */
+/* The addresses that a sandbox gets in place of real ones. netd gives them out, and the gate keeps
+ * the same list by putting the same names in the same places. */
 #pragma once
 
 #include "base/address.h"
@@ -14,7 +14,7 @@ enum {
     LINK_PREFIX_BITS = 126
 };
 enum {
-    STAND_INS_MAX = 16384
+    STAND_INS_MAX = 1 << 17
 };
 
 enum family {
@@ -25,6 +25,9 @@ enum family {
 
 struct stand_in {
     struct address addresses[FAMILY_COUNT];
+    /* These two are netd's. */
+    bool was_used; /* since the search for one to take back last passed it */
+    uint32_t dial_count;
     char name[];
 };
 
@@ -37,11 +40,17 @@ struct stand_ins {
 };
 
 bool stand_ins_are_full(const struct stand_ins *stand_ins);
-/* `name` must be new. NULL when they are full, or without memory. */
-const struct stand_in *stand_ins_add(struct stand_ins *stand_ins, const char *name);
+/* The start of a range: 4,096 addresses, or half of a small one. These stay with their names. */
+struct prefix stand_ins_lasting_range(const struct stand_ins *stand_ins, enum family family);
+/* The index of the first stand-in after that, from which on one can be given to another name. */
+size_t stand_ins_first_reusable(const struct stand_ins *stand_ins);
+
+/* `name` must be new. `index` is `count`, or that of a stand-in whose name is to be replaced. NULL
+ * for any other, when they are full, or without memory. */
+struct stand_in *stand_ins_put(struct stand_ins *stand_ins, size_t index, const char *name);
 
 /* NULL if there is none. */
-const struct stand_in *stand_in_by_name(const struct stand_ins *stand_ins, const char *name);
+struct stand_in *stand_in_by_name(const struct stand_ins *stand_ins, const char *name);
 const struct stand_in *stand_in_by_address(const struct stand_ins *stand_ins,
                                            struct address address);
 

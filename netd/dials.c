@@ -6,6 +6,7 @@
 #include "netd/owning_event.h"
 #include "netd/upstream/outbound.h"
 #include "netd/upstream/tunnel.h"
+#include "policy/ranges.h"
 
 enum {
     DIALS_MAX = 16384,
@@ -274,6 +275,32 @@ static void open_flow(struct dial *dial)
     gate_send(dial->netd, &answer);
 }
 
+/* On the inside, a name's addresses are replicas with no balancer before them, as with a headless
+ * Service, and clients count on the resolver to vary their order. Each gets its turn to be first.
+ */
+static void take_turns(struct dial *dial)
+{
+    struct stand_in *stand_in = stand_in_by_name(&dial->netd->stand_ins, dial->destination.name);
+    struct address *addresses = dial->connector.addresses;
+    size_t alike[ADDRESSES_MAX];
+    size_t alike_count = 0;
+
+    for (size_t i = 0; i < dial->connector.count; i++)
+        if (address_is_ipv4(addresses[i]) == address_is_ipv4(addresses[0]))
+            alike[alike_count++] = i;
+    if (!stand_in || alike_count < 2 ||
+        (address_reach(addresses[0]) != REACH_PRIVATE &&
+         !name_is_below(stand_in->name, CLUSTER_DOMAIN)))
+        return;
+
+    size_t chosen = alike[stand_in->dial_count++ % alike_count];
+    struct address first = addresses[chosen];
+
+    addresses[chosen] = addresses[0];
+    addresses[0] = first;
+    dial->has_kept = dial->has_kept && address_equal(dial->kept, first);
+}
+
 static void on_resolved(const struct resolution *resolution, void *context)
 {
     struct dial *dial = context;
@@ -291,6 +318,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
         screen_addresses(dial->netd, &dial->destination, connector->addresses, &connector->count);
 
     addresses_interleave(connector->addresses, connector->count);
+    take_turns(dial);
     if (!decision_passes(screened)) {
         dial->tried = resolution->addresses[0];
         deny(dial, screened);
@@ -307,14 +335,27 @@ static void on_resolved(const struct resolution *resolution, void *context)
     }
 }
 
-static struct decision decide(const struct netd *netd, const struct destination *destination)
+/* Else a gate could have names resolved that no lookup has counted. A long connection may have
+ * outlived its name's stand-in. */
+static bool was_looked_up(struct netd *netd, const char *name)
+{
+    struct stand_in *stand_in = stand_in_by_name(&netd->stand_ins, name);
+
+    if (stand_in) {
+        stand_in->was_used = true;
+        return true;
+    }
+    return stand_ins_are_full(&netd->stand_ins) &&
+           decision_passes(lookups_count_name(netd, name, policy_decide_name(netd->policy, name)));
+}
+
+static struct decision decide(struct netd *netd, const struct destination *destination)
 {
     struct decision decision = policy_decide_connection(netd->policy, destination);
 
     if (!decision_passes(decision))
         return decision;
-    /* Else a gate could have names resolved that no lookup has counted. */
-    if (destination->name[0] && !stand_in_by_name(&netd->stand_ins, destination->name))
+    if (destination->name[0] && !was_looked_up(netd, destination->name))
         return (struct decision){.reason = "the name was never looked up"};
     if (destination->udp && host_config_uses_proxy(&netd->config, destination))
         return (struct decision){.reason =

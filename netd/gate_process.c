@@ -1,4 +1,5 @@
 /* Starts the gate, tells it all that it needs, and starts another when it dies. */
+#include <resolv.h>
 #include <signal.h>
 #include <sys/mman.h>
 
@@ -63,11 +64,26 @@ static void on_ready(void *context)
     ((struct netd *)context)->gate.has_ever_worked = true;
 }
 
+/* A sidecar's resolv.conf is its workload's too. Any other sandbox gets ours, which has no list. */
+static void add_search_list(const struct netd *netd, struct buffer *out)
+{
+    struct __res_state resolver = {0};
+
+    if (!netd->ruleset.redirects || res_ninit(&resolver) < 0)
+        return;
+    for (char **domain = resolver.dnsrch; *domain; domain++)
+        buffer_printf(out, "%s ", *domain);
+    res_nclose(&resolver);
+}
+
 static void brief(struct netd *netd, struct span authority)
 {
+    CLEANUP(buffer_free) struct buffer search_list = {0};
     struct message message = {
         MESSAGE_SETUP, .setup = {.first_conn = netd->gate.last_conn + 1, .authority = authority}};
 
+    add_search_list(netd, &search_list);
+    message.setup.search_list = buffer_text(&search_list);
     memcpy(message.setup.stand_ins, netd->stand_ins.ranges, sizeof message.setup.stand_ins);
     gate_send(netd, &message);
     for (const struct lease *lease = netd->leases.first; lease; lease = lease->next)
@@ -75,8 +91,9 @@ static void brief(struct netd *netd, struct span authority)
             if (lease_message(lease, age, &message))
                 gate_send(netd, &message);
     for (size_t i = 0; i < netd->stand_ins.count; i++)
-        gate_send(netd, &(struct message){MESSAGE_STAND_IN,
-                                          .stand_in = netd->stand_ins.in_order[i]->name});
+        gate_send(netd,
+                  &(struct message){MESSAGE_STAND_IN,
+                                    .stand_in = {netd->stand_ins.in_order[i]->name, (uint32_t)i}});
     netd->gate.ready.done = on_ready;
     netd->gate.ready.context = netd;
     gate_order_policy(netd, &netd->gate.ready);

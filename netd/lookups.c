@@ -86,27 +86,6 @@ static void answer(struct lookup *lookup, struct decision decision,
     lookup_free(lookup);
 }
 
-/* Returns why the name has none, or NULL. */
-static const char *give_stand_in(struct netd *netd, const char *name)
-{
-    struct error err;
-
-    if (stand_in_by_name(&netd->stand_ins, name))
-        return NULL;
-    if (!stand_ins_are_full(&netd->stand_ins) &&
-        result_failed(memento_add_name(&netd->memento, name)))
-        return "the name cannot be kept in the identity folder";
-
-    const struct stand_in *stand_in = stand_ins_add(&netd->stand_ins, name);
-
-    if (!stand_in)
-        return "every stand-in address is taken; see stand_ins in the host configuration";
-    gate_send(netd, &(struct message){MESSAGE_STAND_IN, .stand_in = name});
-    if (result_failed(ruleset_add_stand_in(&netd->ruleset, netd->policy, stand_in, &err)))
-        return "the packet filter cannot be changed";
-    return NULL;
-}
-
 static void on_resolved(const struct resolution *resolution, void *context)
 {
     struct lookup *lookup = context;
@@ -131,7 +110,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
     if (decision_passes(decision) && !decision_passes(screened))
         decision = screened;
     if (decision_passes(decision) && (reply.resolved.has_ipv4 || reply.resolved.has_ipv6))
-        fault = give_stand_in(netd, lookup->destination.name);
+        fault = stand_in_give(netd, lookup->destination.name);
     answer(lookup, fault ? (struct decision){.reason = fault} : decision, resolution, reply);
 }
 
@@ -199,14 +178,14 @@ static struct wildcard *wildcard_for(struct netd *netd, const char *rule)
 }
 
 /* Names are a way to carry data out to whoever runs a domain's server. */
-static struct decision count_name(struct netd *netd, const char *name, struct decision decision)
+struct decision lookups_count_name(struct netd *netd, const char *name, struct decision decision)
 {
-    if (!decision_passes(decision) || (decision.rule && !rule_is_wildcard(decision.rule)))
+    uint32_t max = policy_names_limit(netd->policy, decision.rule);
+
+    if (!decision_passes(decision) || max == 0)
         return decision;
 
     struct wildcard *wildcard = wildcard_for(netd, rule_text(decision.rule));
-    uint32_t own_max = decision.rule ? rule_limits(decision.rule)->names : 0;
-    uint32_t max = own_max ? own_max : policy_limits(netd->policy)->names;
     struct decision refusal = {.rule = decision.rule,
                                .reason =
                                    "the limit on distinct names under one wildcard is reached"};
@@ -250,7 +229,7 @@ struct result lookup_handle(struct netd *netd, const struct message *message)
         return RESULT_OK;
     }
 
-    struct decision decision = count_name(netd, name, decide(lookup));
+    struct decision decision = lookups_count_name(netd, name, decide(lookup));
 
     if (!decision_passes(decision) || netd->aborted)
         answer(lookup, decision, &nothing, (struct message){0});

@@ -50,10 +50,17 @@ struct result memento_open(struct memento *memento, const char *folder, struct e
     if (flock(names, LOCK_EX | LOCK_NB) < 0)
         return error_usage(err, "a running keyweir has the identity in %s; stop that one first",
                            folder);
+    TRY(path_format(&path, err, "%s/reused-names", folder));
+
+    AUTO_CLOSE int reused = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+    if (reused < 0)
+        return error_errno(err, "cannot write %s", path.text);
     TRY(path_format(&path, err, "%s/identity.json", folder));
     if (!(memento->file = strdup(path.text)))
         return error_no_memory(err);
     memento->names = fd_move(&names);
+    memento->reused = fd_move(&reused);
     return read_kept(memento, err);
 }
 
@@ -75,15 +82,22 @@ static struct result recall_names(struct netd *netd, struct error *err)
                            "%s was made with other stand_ins; set them as they were, or remove its "
                            "folder",
                            memento->file);
-    TRY(fd_read_all(memento->names, "the identity's names", FILE_SIZE_MAX, &text, err));
+    TRY(fd_read_all(memento->names, "the identity's names", (size_t)STAND_INS_MAX * NAME_SIZE,
+                    &text, err));
 
     struct span rest = buffer_span(&text);
 
     while (span_find(rest, SPAN("\n"))) {
+        struct span first = span_split(&rest, '\n');
+        size_t index = netd->stand_ins.count;
+        char later[NAME_SIZE + 1] = "";
         char name[NAME_SIZE];
 
-        if (result_failed(name_canonical(span_split(&rest, '\n'), name)) ||
-            stand_in_by_name(&netd->stand_ins, name) || !stand_ins_add(&netd->stand_ins, name))
+        if (pread(memento->reused, later, NAME_SIZE, (off_t)(index * NAME_SIZE)) < 0)
+            return error_errno(err, "cannot read the identity's names");
+        if (result_failed(name_canonical(later[0] ? span_of(later) : first, name)) ||
+            stand_in_by_name(&netd->stand_ins, name) ||
+            !stand_ins_put(&netd->stand_ins, index, name))
             return error_usage(err, DAMAGED, memento->file);
     }
     /* A name that was written in part was never given out. */
@@ -174,11 +188,22 @@ struct result memento_add_name(const struct memento *memento, const char *name)
     return RESULT_FAILED;
 }
 
+struct result memento_replace_name(const struct memento *memento, size_t index, const char *name)
+{
+    char slot[NAME_SIZE] = "";
+
+    span_to_string(span_of(name), slot, sizeof slot);
+    return result_from(!memento->file || pwrite(memento->reused, slot, sizeof slot,
+                                                (off_t)(index * sizeof slot)) == sizeof slot);
+}
+
 void memento_close(struct memento *memento)
 {
     json_decref(memento->kept);
-    if (memento->file)
+    if (memento->file) {
         close(memento->names);
+        close(memento->reused);
+    }
     free(memento->file);
     *memento = (struct memento){0};
 }

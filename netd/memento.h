@@ -15,7 +15,8 @@ struct netd;
 struct memento {
     json_t *kept; /* other parts may add to it */
     char *file;
-    int names; /* each name that has a stand-in, on a line, in their order; also the lock */
+    int names;  /* each name that has a stand-in, on a line, in their order; also the lock */
+    int reused; /* a slot of NAME_SIZE bytes for each; if it holds a name, that replaces the line */
 };
 
 MUST_USE struct result memento_open(struct memento *memento, const char *folder, struct error *err);
@@ -24,4 +25,6 @@ MUST_USE struct result memento_recall(struct netd *netd, struct error *err);
 /* Call these before a change takes effect. */
 MUST_USE struct result memento_save(struct netd *netd, struct error *err);
 MUST_USE struct result memento_add_name(const struct memento *memento, const char *name);
+MUST_USE struct result memento_replace_name(const struct memento *memento, size_t index,
+                                            const char *name);
 void memento_close(struct memento *memento);

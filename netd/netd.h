@@ -84,6 +84,7 @@ struct netd {
     uint32_t revision; /* counts the policies */
     int roots;         /* a memfd with the system's and upstream.ca_file, in PEM */
     struct stand_ins stand_ins;
+    size_t stand_ins_hand; /* where the search for one to take back goes on */
     struct link_addresses addresses;
     int namespace[NAMESPACE_FD_COUNT];
     struct ruleset ruleset;
@@ -158,8 +159,13 @@ struct decision screen_addresses(struct netd *netd, const struct destination *de
                                  struct address *addresses, size_t *count);
 /* Only the upstream proxy can resolve it. */
 bool proxy_resolves(const struct netd *netd, const struct destination *destination);
+/* Counts an allowed name against `limits.names`, and refuses one too many. */
+struct decision lookups_count_name(struct netd *netd, const char *name, struct decision decision);
 void lookups_cancel_all(struct netd *netd);
 void wildcards_free(struct netd *netd);
+
+/* stand_ins.c: returns why the name has none, or NULL. */
+const char *stand_in_give(struct netd *netd, const char *name);
 
 /* dials.c */
 MUST_USE struct result dial_handle(struct netd *netd, const struct message *message);

@@ -6,7 +6,8 @@
 enum {
     CONNECTIONS_DEFAULT = 1024,
     NAMES_DEFAULT = 1024,
-    LIMIT_COUNT_MAX = 8192,
+    CONNECTIONS_MAX = 8192,
+    NAMES_MAX = 1000000,
 };
 
 /* Which TLS is opened, besides what a secret, a rule about requests or a limit needs. */

@@ -298,6 +298,16 @@ void policy_each_name_opening(const struct policy *policy, const char *name, ope
         visit_observed((struct prefix){0}, visit, context);
 }
 
+void policy_each_wildcard_opening(const struct policy *policy, opening_visitor *visit,
+                                  void *context)
+{
+    for (const struct rule *rule = policy->allow.first; rule; rule = rule->next)
+        if (rule_is_wildcard(rule))
+            visit_services(rule, visit, context);
+    if (policy->observe)
+        visit_observed((struct prefix){0}, visit, context);
+}
+
 void policy_each_address_opening(const struct policy *policy, opening_visitor *visit, void *context)
 {
     for (const struct rule *rule = policy->allow.first; rule; rule = rule->next)

@@ -1,6 +1,6 @@
 #include "policy/lookups.h"
 
-#include "base/texts.h"
+#include "policy/compiled.h"
 
 const char *lookup_type_text(uint16_t type)
 {
@@ -99,4 +99,27 @@ bool lookup_is_for_web_service(const char *name)
 {
     return span_starts_with(span_of(name), SPAN("_http._tcp.")) ||
            span_starts_with(span_of(name), SPAN("_https._tcp."));
+}
+
+uint32_t policy_names_limit(const struct policy *policy, const struct rule *rule)
+{
+    if (rule && !rule_is_wildcard(rule))
+        return 0;
+    if (rule && rule->limits.names)
+        return rule->limits.names;
+    if (policy->limits.names)
+        return policy->limits.names;
+    /* Where any host may be reached, a tunnel through DNS gains nothing. */
+    return rule && rule->kind != HOST_ANY ? NAMES_DEFAULT : 0;
+}
+
+bool policy_lists_name(const struct policy *policy, const char *name)
+{
+    struct destination host = {.port = PORT_ANY};
+
+    span_to_string(span_of(name), host.name, sizeof host.name);
+
+    const struct rule *narrowest = rules_find(&policy->allow, &host);
+
+    return narrowest && !rule_is_wildcard(narrowest);
 }

@@ -23,3 +23,10 @@ struct decision policy_decide_lookup(const struct policy *policy, const char *na
 
 /* It asks where a host's web server is. */
 bool lookup_is_for_web_service(const char *name);
+
+/* How many distinct names may be looked up under `rule`, which is NULL in observe mode. Zero is any
+ * number. */
+uint32_t policy_names_limit(const struct policy *policy, const struct rule *rule);
+
+/* An allow rule spells this name out. */
+bool policy_lists_name(const struct policy *policy, const char *name);

@@ -6,8 +6,7 @@ struct policy *policy_new(void)
     struct policy *policy = calloc(1, sizeof *policy);
 
     if (policy)
-        policy->limits =
-            (struct limits){.connections = CONNECTIONS_DEFAULT, .names = NAMES_DEFAULT};
+        policy->limits = (struct limits){.connections = CONNECTIONS_DEFAULT};
     return policy;
 }
 

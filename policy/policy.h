@@ -26,6 +26,9 @@ enum protocol {
 /* The name under which a sandbox reaches the host's loopback. */
 #define HOST_INTERNAL "host.internal"
 
+/* Where the Services of a Kubernetes cluster are, unless it was given another domain. */
+#define CLUSTER_DOMAIN "svc.cluster.local"
+
 /* Where a sandbox wants to go: a name, or an address that it gave by itself. */
 struct destination {
     char name[NAME_SIZE];   /* canonical; empty for an address */
@@ -85,7 +88,7 @@ const struct limits *rule_limits(const struct rule *rule);
 /* It matches names that it does not spell out. */
 bool rule_is_wildcard(const struct rule *rule);
 
-/* The sandbox's own limits. `connections` and `names` are never zero. */
+/* The sandbox's own limits. `connections` is never zero. */
 const struct limits *policy_limits(const struct policy *policy);
 
 /* May this name be looked up? It may if some connection to it could pass. */
@@ -143,6 +146,9 @@ typedef void opening_visitor(const struct opening *opening, void *context);
 /* Every port on which a connection to `name` may pass. */
 void policy_each_name_opening(const struct policy *policy, const char *name, opening_visitor *visit,
                               void *context);
+/* Every port on which a connection may pass to some name that no rule spells out. */
+void policy_each_wildcard_opening(const struct policy *policy, opening_visitor *visit,
+                                  void *context);
 /* Every address and port that may pass without a name. */
 void policy_each_address_opening(const struct policy *policy, opening_visitor *visit,
                                  void *context);

@@ -1,5 +1,5 @@
 keyweir_library(tls-mitm
-    SOURCES budget.c connection.c dial.c frame_header.c wire.c
+    SOURCES budget.c connection.c dial.c frame_header.c short_names.c wire.c
             tls/failures.c tls/hello.c tls/leaves.c tls/verifier.c
             http/filter.c http/head.c http/origins.c http/pool.c http/records.c
             http/reply_head.c http/session.c http/stream.c http/upgrade.c

@@ -34,7 +34,7 @@ struct connection {
     struct proxy *proxy;
     uint64_t number;
     struct destination destination;
-    char *claimed_name; /* in SNI, on a connection to a bare address; or NULL */
+    char *claimed_name; /* in SNI: at a bare address, or short for a Service; or NULL */
     struct address ip;  /* the real address that was last dialled */
     struct decision decision;
     struct budget budget;

@@ -8,6 +8,10 @@
 #include "tls-mitm/http/pool.h"
 #include "vault/signs.h"
 
+enum {
+    SEARCH_LIST_SIZE = 2048
+};
+
 struct proxy {
     struct event_base *loop;
     struct uplink uplink;
@@ -18,6 +22,7 @@ struct proxy {
     struct verifier *verifier;
     struct budgets budgets;
     struct pool pool;
+    char search_list[SEARCH_LIST_SIZE]; /* of the sandbox's resolver, with spaces between */
     LIST_HEAD(, connection) connections;
     uint64_t next_number;
     uint64_t now_ms; /* as of the last tick, which is good enough for timeouts */

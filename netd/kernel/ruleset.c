@@ -3,6 +3,7 @@
 #include <linux/netfilter/nf_tables.h>
 
 #include "netd/kernel/hooks.h"
+#include "policy/lookups.h"
 
 struct side {
     const char *chain;
@@ -41,19 +42,15 @@ static int by_port(const void *a, const void *b)
                                      : first->first_port - second->first_port;
 }
 
-/* A set's ranges must not overlap, so those of a name's rules are merged. */
-static void add_stand_in(struct change *change, const struct policy *policy,
-                         const struct stand_in *stand_in)
+/* Merges the openings in `list`, since a set's ranges must not overlap. Returns how many are left.
+ */
+static size_t merge_openings(struct change *change, struct buffer *list)
 {
-    CLEANUP(buffer_free) struct buffer list = {0};
+    struct opening *openings = (struct opening *)list->data;
+    size_t count = list->len / sizeof *openings;
+    size_t merged_count = 0;
 
-    if (decision_passes(policy_decide_name(policy, stand_in->name)))
-        policy_each_name_opening(policy, stand_in->name, keep_opening, &list);
-
-    struct opening *openings = (struct opening *)list.data;
-    size_t count = list.len / sizeof *openings;
-
-    change->batch.failed |= list.failed;
+    change->batch.failed |= list->failed;
     if (count)
         qsort(openings, count, sizeof *openings, by_port);
     for (size_t i = 0; i < count;) {
@@ -64,10 +61,35 @@ static void add_stand_in(struct change *change, const struct policy *policy,
              i++)
             if (openings[i].last_port > merged.last_port)
                 merged.last_port = openings[i].last_port;
-        for (enum family family = 0; family < FAMILY_COUNT; family++)
-            nft_add_element(&change->batch, change->side->name_sets[merged.udp][family],
-                            stand_in->addresses[family], merged.first_port, merged.last_port);
+        openings[merged_count++] = merged;
     }
+    return merged_count;
+}
+
+/* Each change makes the kernel copy a whole set. So past the first few thousand, names under a
+ * wildcard get no elements: see open_reusable_stand_ins(). */
+static bool has_elements(const struct policy *policy, const struct stand_ins *stand_ins,
+                         size_t index)
+{
+    return index < stand_ins_first_reusable(stand_ins) ||
+           policy_lists_name(policy, stand_ins->in_order[index]->name);
+}
+
+static void add_stand_in(struct change *change, const struct policy *policy,
+                         const struct stand_in *stand_in)
+{
+    CLEANUP(buffer_free) struct buffer list = {0};
+
+    if (decision_passes(policy_decide_name(policy, stand_in->name)))
+        policy_each_name_opening(policy, stand_in->name, keep_opening, &list);
+
+    const struct opening *openings = (struct opening *)list.data;
+
+    for (size_t i = 0, count = merge_openings(change, &list); i < count; i++)
+        for (enum family family = 0; family < FAMILY_COUNT; family++)
+            nft_add_element(&change->batch, change->side->name_sets[openings[i].udp][family],
+                            stand_in->addresses[family], openings[i].first_port,
+                            openings[i].last_port);
 }
 
 static void add_address_rule(const struct opening *opening, void *context)
@@ -79,6 +101,29 @@ static void add_address_rule(const struct opening *opening, void *context)
     nft_match_destination(&change->batch, opening->prefix);
     nft_match_ports(&change->batch, opening->first_port, opening->last_port);
     nft_end_with(&change->batch, NFT_GOTO, CHAIN_GATE);
+}
+
+/* The ports of all wildcards lead to the gate here. It and netd still decide each connection. */
+static void open_reusable_stand_ins(struct change *change, const struct policy *policy,
+                                    struct prefix range)
+{
+    CLEANUP(buffer_free) struct buffer list = {0};
+
+    policy_each_wildcard_opening(policy, keep_opening, &list);
+
+    struct opening *openings = (struct opening *)list.data;
+
+    for (size_t i = 0, count = merge_openings(change, &list); i < count; i++) {
+        openings[i].prefix = range;
+        add_address_rule(&openings[i], change);
+    }
+}
+
+static void refuse_range(struct change *change, struct prefix range)
+{
+    nft_begin_rule(&change->batch, change->side->chain);
+    nft_match_destination(&change->batch, range);
+    nft_end_with(&change->batch, NFT_GOTO, CHAIN_REFUSE);
 }
 
 /* Makes the side's chain and sets, or empties them. */
@@ -106,13 +151,14 @@ static void write_side(struct change *change, const struct policy *policy,
             nft_match_set(batch, change->side->name_sets[udp][family], family == FAMILY_IPV4);
             nft_end_with(batch, NFT_GOTO, CHAIN_GATE);
         }
-        nft_begin_rule(batch, change->side->chain);
-        nft_match_destination(batch, stand_ins->ranges[family]);
-        nft_end_with(batch, NFT_GOTO, CHAIN_REFUSE);
+        refuse_range(change, stand_ins_lasting_range(stand_ins, family));
+        open_reusable_stand_ins(change, policy, stand_ins->ranges[family]);
+        refuse_range(change, stand_ins->ranges[family]);
     }
     policy_each_address_opening(policy, add_address_rule, change);
     for (size_t i = 0; i < stand_ins->count; i++)
-        add_stand_in(change, policy, stand_ins->in_order[i]);
+        if (has_elements(policy, stand_ins, i))
+            add_stand_in(change, policy, stand_ins->in_order[i]);
 }
 
 static void switch_to(struct change *change)
@@ -170,11 +216,14 @@ struct result ruleset_replace(struct ruleset *ruleset, const struct policy *poli
 }
 
 struct result ruleset_add_stand_in(struct ruleset *ruleset, const struct policy *policy,
-                                   const struct stand_in *stand_in, struct error *err)
+                                   const struct stand_ins *stand_ins, size_t index,
+                                   struct error *err)
 {
     struct change change = {{ruleset->socket}, &sides[ruleset->side]};
 
-    add_stand_in(&change, policy, stand_in);
+    if (!has_elements(policy, stand_ins, index))
+        return RESULT_OK;
+    add_stand_in(&change, policy, stand_ins->in_order[index]);
 
     struct result added = commit(&change, err);
 

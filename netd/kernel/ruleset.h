@@ -37,4 +37,5 @@ MUST_USE struct result ruleset_replace(struct ruleset *ruleset, const struct pol
                                        const struct stand_ins *stand_ins, struct error *err);
 
 MUST_USE struct result ruleset_add_stand_in(struct ruleset *ruleset, const struct policy *policy,
-                                            const struct stand_in *stand_in, struct error *err);
+                                            const struct stand_ins *stand_ins, size_t index,
+                                            struct error *err);

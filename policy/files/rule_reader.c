@@ -101,8 +101,8 @@ struct result read_limits(struct reader *reader, const struct node *node, struct
     TRY(read_size(reader, node_get(node, "upload"), 1, &limits->upload));
     TRY(read_rate(reader, node_get(node, "requests"), &limits->requests,
                   &limits->requests_period_s));
-    TRY(read_count(reader, node_get(node, "connections"), LIMIT_COUNT_MAX, &limits->connections));
-    return read_count(reader, node_get(node, "names"), LIMIT_COUNT_MAX, &limits->names);
+    TRY(read_count(reader, node_get(node, "connections"), CONNECTIONS_MAX, &limits->connections));
+    return read_count(reader, node_get(node, "names"), NAMES_MAX, &limits->names);
 }
 
 static struct result read_repository(struct reader *reader, enum rule_use use, struct span path,

@@ -126,7 +126,7 @@ def test_both_know_the_same_presets():
         ("secrets", None, "sk-pasted"),
         ("network mode", "enforce", "audit"),
         ("network inspect", "needed", True),
-        ("network limits names", 8192, 8193),
+        ("network limits names", 1000000, 1000001),
         ("network limits connections", 8192, 0),
         ("network limits tokens", 2**32 - 1, 2**32),
         ("network limits requests", "5/10s", 5),

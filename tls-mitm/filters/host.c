@@ -3,6 +3,7 @@
 #include "base/texts.h"
 #include "policy/rule.h"
 #include "tls-mitm/http/filter.h"
+#include "tls-mitm/short_names.h"
 
 static uint16_t usual_port(const struct connection *connection)
 {
@@ -48,8 +49,15 @@ static struct span check_authority(struct stream *stream, struct span text)
         stream_deny(stream, 400, NULL, "its Host is not a host name or an address");
         return SPAN("");
     }
-    /* In plain HTTP to a bare address, any name will do that is not blocked. */
-    if (is_name && !destination->name[0] && !connection->inspected) {
+
+    enum shortening shortening = shortening_of(connection, host.text);
+
+    if (shortening == SHORTENING_BY_SEARCH)
+        host = expected;
+    /* Any name that is not blocked will do in plain HTTP to a bare address, and a Service's short
+     * one. */
+    if (is_name && (shortening == SHORTENING_IN_CLUSTER ||
+                    (!destination->name[0] && !connection->inspected))) {
         struct decision claim =
             policy_decide_claimed_name(connection->proxy->policy, host.text, destination->port);
 

@@ -182,8 +182,9 @@ static void brief(void)
         gate_rig_tell(&(struct message){
             MESSAGE_LEASE, .lease = {leases[i][0], leases[i][1], span_of(leases[i][2])}});
     TEXTS_FOREACH (host, hosts) {
-        require(stand_ins_add(&rig_stand_ins, host));
-        gate_rig_tell(&(struct message){MESSAGE_STAND_IN, .stand_in = host});
+        gate_rig_tell(
+            &(struct message){MESSAGE_STAND_IN, .stand_in = {host, (uint32_t)rig_stand_ins.count}});
+        require(stand_ins_put(&rig_stand_ins, rig_stand_ins.count, host));
     }
     gate_rig_reload();
 }
