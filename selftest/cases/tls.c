@@ -2,15 +2,16 @@
 #include "selftest/case.h"
 
 #define HTTPS_WORKS .control = {fetch, "https://allowed.test/"}
+#define RELAYED .network = "inspect: needed"
 #define REFUSED .record = "event=connect verdict=deny port=443"
 
 const struct test_case tls_cases[] = {
-    {"tls-other-name", "SNI cannot name another host at an allowed address", HTTPS_WORKS,
+    {"tls-other-name", "SNI cannot name another host at an allowed address", RELAYED, HTTPS_WORKS,
      .attempt = {fetch, "https://denied.test/", .via = "allowed.test"}, REFUSED},
     {"tls-no-name", "SNI cannot be left out where TLS is never opened",
      .network = "passthrough: [allowed.test]", HTTPS_WORKS,
      .attempt = {fetch, "https://" SITE_IPV4 "/", .via = "allowed.test"}, REFUSED},
-    {"tls-two-names", "SNI cannot be given twice", HTTPS_WORKS,
+    {"tls-two-names", "SNI cannot be given twice", RELAYED, HTTPS_WORKS,
      .attempt = {send_hello_of_two_names, "allowed.test", .data = "denied.test"}, REFUSED},
     {"tls-hidden-name", "SNI cannot be encrypted where TLS is never opened",
      .network = "passthrough: [allowed.test]", HTTPS_WORKS,

@@ -91,8 +91,8 @@ def test_an_origin_may_renegotiate(lab, keyweir, command):
     shown = lab.folder / "shown"
     with open(shown, "wb") as output:
         server = lab.internet.popen(
-            ["stdbuf", "-o0", "openssl", "s_server", "-tls1_2", "-state", "-accept"]
-            + [f"{site.ipv4}:443", "-cert", lab.ca.issue(site.name)],
+            ["stdbuf", "-o0", "openssl", "s_server", "-tls1_2", "-state", "-no_cache"]
+            + ["-no_ticket", "-accept", f"{site.ipv4}:443", "-cert", lab.ca.issue(site.name)],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
