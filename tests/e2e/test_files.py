@@ -79,7 +79,7 @@ BAD_FILES = [
     (network("allow: ['https://a.example?utm=1']"), "4:15", "remove '?utm=1'"),
     (network("allow: {git: a.example/b, push: 'c, d'}"), "4:39", "in brackets"),
     (secrets("{name: A, hosts: example.com, sigv4: {services: 's3, sqs'}}"), "5:63", "in brackets"),
-    (network("allow: [api*.example.com]"), "4:15", "whole first label"),
+    (network("allow: [api*example.com]"), "4:15", "last two labels"),
     (network("allow: [example.com:99999]"), "4:15", "not a port"),
     (network("allow: [example.com: 22]"), "4:15", "no space"),
     (network("allow: [10.1.2.3/8]"), "4:15", "10.0.0.0/8"),
