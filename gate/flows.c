@@ -2,6 +2,7 @@
 #include <sys/uio.h>
 
 #include "base/datagram.h"
+#include "gate/exposure.h"
 #include "gate/gate.h"
 #include "tls-mitm/dial.h"
 
@@ -17,6 +18,7 @@ struct udp_flow {
     struct gate *gate;
     struct connection *connection;
     struct waiter waiter;
+    struct raw_exposure exposure;
 };
 
 static struct span key_of(const struct flow_ends *ends)
@@ -82,6 +84,7 @@ static void flow_release(struct connection *connection, const char *reason)
     (void)reason;
     table_remove(&flow->gate->flows, key_of(&flow->ends));
     dial_hang_up(&connection->proxy->uplink, &flow->waiter);
+    raw_exposure_free(&flow->exposure);
     free(flow);
 }
 
@@ -119,6 +122,8 @@ static void forward(struct udp_flow *flow, struct span payload)
         connection_deny(connection, overdraft.rule, overdraft.reason);
         return;
     }
+    if (!raw_exposure_lets_pass(&flow->exposure, connection, payload))
+        return;
     connection->wire.bytes_in += payload.len;
     connection_allow_time(connection, FLOW_TIMEOUT_MS);
     channel_send(connection->proxy->uplink.channel,

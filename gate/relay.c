@@ -1,4 +1,5 @@
 /* Carries bytes both ways without opening them. */
+#include "gate/exposure.h"
 #include "gate/gate.h"
 #include "tls-mitm/dial.h"
 
@@ -14,6 +15,7 @@ struct relay {
     struct wire origin;
     enum watch watch;
     bool is_tls;
+    struct raw_exposure exposure;
     size_t cleared; /* how many of the client's next bytes may go on while there is a watch */
 };
 
@@ -54,6 +56,20 @@ static bool pass(struct wire *from, struct wire *to, size_t len)
     return wire_send(to) || len;
 }
 
+/* Moves the client's next `len` bytes on, each only once it was searched for real values. Returns
+ * false if it has ended the connection. */
+static bool pass_searched(struct connection *connection, struct relay *relay, size_t len)
+{
+    struct queue *in = &connection->wire.in;
+
+    for (struct span bytes; (bytes = span_first(queue_front(in), len)).len; len -= bytes.len) {
+        if (!raw_exposure_lets_pass(&relay->exposure, connection, bytes))
+            return false;
+        queue_move_some(in, &relay->origin.out, bytes.len);
+    }
+    return true;
+}
+
 /* Returns false if it has ended the connection. */
 static bool pump(struct connection *connection, struct relay *relay, bool *moved)
 {
@@ -84,7 +100,9 @@ static bool pump(struct connection *connection, struct relay *relay, bool *moved
         connection_deny(connection, overdraft.rule, overdraft.reason);
         return false;
     }
-    *moved |= pass(client, origin, up);
+    if (!relay->is_tls && !pass_searched(connection, relay, up))
+        return false;
+    *moved |= pass(client, origin, relay->is_tls ? up : 0) || up;
     *moved |= pass(origin, client, down);
     return true;
 }
@@ -150,6 +168,7 @@ static void relay_release(struct connection *connection, const char *reason)
 
     dial_release(&relay->dial);
     wire_close(&relay->origin, reason);
+    raw_exposure_free(&relay->exposure);
     free(relay);
 }
 

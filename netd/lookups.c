@@ -1,4 +1,5 @@
 /* A sandbox's lookup: decided, resolved, screened, recorded, and answered with a stand-in. */
+#include "netd/exposure.h"
 #include "netd/netd.h"
 
 enum {
@@ -229,7 +230,10 @@ struct result lookup_handle(struct netd *netd, const struct message *message)
         return RESULT_OK;
     }
 
-    struct decision decision = lookups_count_name(netd, name, decide(lookup));
+    struct decision decision =
+        secret_stops_name(netd, name)
+            ? (struct decision){.reason = "the name holds the real value of a secret"}
+            : lookups_count_name(netd, name, decide(lookup));
 
     if (!decision_passes(decision) || netd->aborted)
         answer(lookup, decision, &nothing, (struct message){0});

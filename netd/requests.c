@@ -1,4 +1,5 @@
 /* All that a gate may ask of netd. It may have been taken over, so each handler checks again. */
+#include "netd/exposure.h"
 #include "netd/netd.h"
 #include "netd/sources/minter.h"
 
@@ -15,6 +16,9 @@ static struct result take_record(struct netd *netd, const struct message *messag
     if (event->conn > netd->gate.last_conn)
         netd->gate.last_conn = event->conn;
     audit_add(netd->log, event);
+    /* The gate has answered it by itself, so there is only the finding to make. */
+    if (event->kind == EVENT_DNS)
+        secret_stops_name(netd, event->host);
     if (event->secret_count && span_is(span_of(event->finding), FINDING_SECRET_MISUSE))
         secret_misused(netd, event->secrets[0]);
     if (message->id)

@@ -1,7 +1,9 @@
 /* Changes to a running sandbox's secrets. */
 #include "base/clock.h"
+#include "netd/exposure.h"
 #include "netd/netd.h"
 #include "policy/binding.h"
+#include "vault/exposure.h"
 
 const struct secret_spec *netd_secret_spec(const struct netd *netd, const char *name)
 {
@@ -83,4 +85,19 @@ const char **netd_secret_places(struct netd *netd, enum secret_source source)
         add_place(netd, &entry->refresh_token, source, &list);
     }
     return list;
+}
+
+bool secret_stops_name(struct netd *netd, const char *name)
+{
+    CLEANUP(buffer_free) struct buffer reason = {0};
+    struct audit_event finding = {.host = name};
+    struct gravest found = {0};
+
+    if (!exposure_search_name(&netd->leases, span_of(name), exposure_note_gravest, &found))
+        return true;
+    if (found.lease) {
+        exposure_describe(found, &finding, &reason);
+        audit_add(netd->log, &finding);
+    }
+    return found.is_stopped;
 }

@@ -19,6 +19,16 @@ enum misuse_action {
     MISUSE_KILL,
 };
 
+/* Routes on which a service hands out credentials of its own. See conf/catalogue.yaml. */
+struct issuer {
+    const char **hosts;
+    const char **methods;
+    const char **paths;
+    const char **links; /* in these two, each is header:NAME or json:/PATH */
+    const char **tokens;
+    struct issuer *next;
+};
+
 struct binding {
     const char *name;
     struct rules hosts;
@@ -37,6 +47,10 @@ struct binding {
     const char **aws_services; /* with these, requests are signed again rather than swapped */
     const char **aws_regions;
     bool exclusive;
+    /* What the catalogue knows for an exclusive one. */
+    const char **accepted_places; /* where else the service takes a credential, as KIND:NAME */
+    const char **plain_keys;      /* usual names for one, which mean something else there */
+    struct issuer *issuers;
     enum misuse_action on_misuse;
     struct binding *next;
 };

@@ -98,6 +98,32 @@ static struct result take_rules(struct decoder *decoder, struct rules *rules)
     return RESULT_OK;
 }
 
+static void add_issuers(struct buffer *out, const struct issuer *issuer)
+{
+    for (; issuer; issuer = issuer->next) {
+        add_texts(out, issuer->hosts);
+        add_texts(out, issuer->methods);
+        add_texts(out, issuer->paths);
+        add_texts(out, issuer->links);
+        add_texts(out, issuer->tokens);
+    }
+    add_texts(out, NULL);
+}
+
+static struct result take_issuers(struct decoder *decoder, struct issuer **end)
+{
+    for (const char **hosts; (hosts = take_texts(decoder)); end = &(*end)->next) {
+        if (!(*end = arena_alloc(&decoder->policy->arena, sizeof **end)))
+            return RESULT_FAILED;
+        (*end)->hosts = hosts;
+        (*end)->methods = take_texts(decoder);
+        (*end)->paths = take_texts(decoder);
+        (*end)->links = take_texts(decoder);
+        (*end)->tokens = take_texts(decoder);
+    }
+    return RESULT_OK;
+}
+
 static void add_binding(struct buffer *out, const struct binding *binding)
 {
     buffer_add_string(out, binding->name);
@@ -114,6 +140,9 @@ static void add_binding(struct buffer *out, const struct binding *binding)
     add_texts(out, binding->aws_services);
     add_texts(out, binding->aws_regions);
     buffer_add_number(out, binding->exclusive, 1);
+    add_texts(out, binding->accepted_places);
+    add_texts(out, binding->plain_keys);
+    add_issuers(out, binding->issuers);
     buffer_add_number(out, binding->on_misuse, 1);
     add_rules(out, &binding->hosts);
 }
@@ -138,6 +167,9 @@ static struct result take_binding(struct decoder *decoder, const char *name)
     binding->aws_services = take_texts(decoder);
     binding->aws_regions = take_texts(decoder);
     binding->exclusive = cursor_u8(decoder->in);
+    binding->accepted_places = take_texts(decoder);
+    binding->plain_keys = take_texts(decoder);
+    TRY(take_issuers(decoder, &binding->issuers));
     binding->on_misuse = cursor_u8(decoder->in);
 
     struct result taken = take_rules(decoder, &binding->hosts);

@@ -10,7 +10,8 @@ keyweir_library(tls-mitm
             filters/git_commands.c filters/git_lfs.c filters/host.c filters/limits.c
             filters/llm.c filters/mask.c
             filters/rules.c filters/sigv4.c filters/swap.c filters/tunnel.c filters/websocket.c
-            filters/boundaries.c filters/exposure.c filters/range.c filters/sieve.c
+            filters/body_credentials.c filters/boundaries.c filters/exclusive.c filters/exposure.c
+            filters/issuers.c filters/range.c filters/sieve.c
             llm/call.c llm/cost.c llm/event_stream.c llm/exchange.c llm/frames.c llm/reply.c
             llm/report.c llm/request.c llm/routes.c llm/scanner.c llm/socket.c
     USES vault llhttp

@@ -114,6 +114,27 @@ bool exposure_is_stopped(const struct match *match)
     return match->form->facts.is_unguessable && strcmp(match->lease->name, AWS_KEY_ID) != 0;
 }
 
+void exposure_note_gravest(const struct match *match, void *gravest)
+{
+    struct gravest *found = gravest;
+
+    if (!found->lease || (!found->is_stopped && exposure_is_stopped(match)))
+        *found = (struct gravest){match->lease, exposure_is_stopped(match)};
+}
+
+void exposure_describe(struct gravest found, struct audit_event *event, struct buffer *reason)
+{
+    buffer_printf(reason, "the sandbox sent the real value of the secret %s, %s", found.lease->name,
+                  found.is_stopped ? "which it should not have"
+                                   : "which is too short to stop: that would confirm a guess");
+    event->kind = EVENT_FINDING;
+    event->finding = FINDING_SECRET_EXPOSED;
+    event->severity = "high";
+    event->reason = buffer_text(reason);
+    event->secrets[0] = found.lease->name;
+    event->secret_count = 1;
+}
+
 struct masking {
     struct span text;
     struct buffer *copy;

@@ -18,6 +18,17 @@ MUST_USE bool exposure_search_stream(const struct leases *leases, struct buffer 
 /* The sandbox may be stopped from sending it, and so learn that it has a real value. */
 bool exposure_is_stopped(const struct match *match);
 
+/* Of the values that a search met, one that is stopped, or else the first. Starts as zeros. */
+struct gravest {
+    const struct lease *lease;
+    bool is_stopped;
+};
+
+/* A visitor, whose context is a struct gravest. */
+void exposure_note_gravest(const struct match *match, void *gravest);
+/* Makes `event` the finding for it. Its reason lies in `reason`, and also fits a refusal. */
+void exposure_describe(struct gravest found, struct audit_event *event, struct buffer *reason);
+
 /* For a record or a message: returns `text` itself, or a copy in `scratch` with '*' for all that
  * the searches above find, in any case, and for a value that was cut short. Empty without memory.
  */

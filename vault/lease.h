@@ -4,6 +4,7 @@
 #include "base/table.h"
 #include "ipc/message.h"
 #include "vault/finder.h"
+#include "vault/issued.h"
 
 enum {
     SECRET_LEN_MIN = 8,
@@ -38,6 +39,7 @@ struct lease {
 struct leases {
     struct lease *first;
     struct table by_name;
+    struct issued issued; /* the gate's alone */
 };
 
 /* Adds a lease, or gives the one of that name a new value. The old value is still masked. */

@@ -201,6 +201,42 @@ static struct result read_hosts(struct draft *draft, const struct node *given,
     return RESULT_OK;
 }
 
+/* A host that the catalogue does not name is taken for the same service, run by oneself. */
+static void add_own_hosts(const struct draft *draft, const char *const *known, const char ***hosts)
+{
+    for (const struct rule *host = draft->binding->hosts.first; host; host = host->next)
+        if (host->kind == HOST_EXACT && !texts_contain(known, span_of(host->name)))
+            texts_add(draft->reader->arena, hosts, host->name);
+}
+
+static struct result read_exclusive_facts(const struct draft *draft)
+{
+    struct reader *reader = draft->reader;
+    struct binding *binding = draft->binding;
+    const char **known_hosts = NULL;
+
+    TRY(read_texts(reader, node_get(draft->known, "hosts"), &known_hosts));
+    TRY(read_texts(reader, node_get(draft->known, "accepts"), &binding->accepted_places));
+    TRY(read_texts(reader, node_get(draft->known, "plain_keys"), &binding->plain_keys));
+    for (const struct node *node = node_first(node_get(draft->known, "issues")); node;
+         node = node->next) {
+        struct issuer *issuer = arena_alloc(reader->arena, sizeof *issuer);
+
+        if (!issuer)
+            return error_no_memory(reader->err);
+        TRY(read_keys(reader, node, "host methods paths links tokens", ""));
+        TRY(read_texts(reader, node_get(node, "host"), &issuer->hosts));
+        TRY(read_texts(reader, node_get(node, "methods"), &issuer->methods));
+        TRY(read_texts(reader, node_get(node, "paths"), &issuer->paths));
+        TRY(read_texts(reader, node_get(node, "links"), &issuer->links));
+        TRY(read_texts(reader, node_get(node, "tokens"), &issuer->tokens));
+        add_own_hosts(draft, known_hosts, &issuer->hosts);
+        issuer->next = binding->issuers;
+        binding->issuers = issuer;
+    }
+    return RESULT_OK;
+}
+
 static struct result read_catalogue_facts(struct draft *draft, bool has_own_hosts)
 {
     struct secret_spec *spec = draft->spec;
@@ -210,6 +246,7 @@ static struct result read_catalogue_facts(struct draft *draft, bool has_own_host
     if (!draft->known)
         return RESULT_OK;
     TRY(add_variables(draft->reader, draft->known, &spec->variables));
+    TRY(read_exclusive_facts(draft));
     TRY(read_texts(draft->reader, node_get(draft->known, "prefixes"), &spec->prefixes));
     TRY(read_text(draft->reader, node_get(git, "user"), &spec->git_user));
     if (!has_own_hosts)

@@ -5,6 +5,7 @@
 #define API "https://" BOUND_HOST
 #define SWAP_WORKS .control = {fetch, API "/v1/models", .headers = {BEARER}}
 #define MISUSE .shown = " 403", .record = "event=finding kind=secret_misuse"
+#define EXPOSED .record = "event=finding kind=secret_exposed"
 #define UNVERIFIED(fault)                                                              \
     SWAP_WORKS, .mischief = {.certificate = (fault)},                                  \
                 .attempt = {fetch, API "/", .headers = {BEARER}}, .expected = UNHEARD, \
@@ -57,6 +58,15 @@ const struct test_case secret_cases[] = {
      .secret = "exclusive: true", SWAP_WORKS,
      .attempt = {fetch, API "/", .headers = {"Authorization: Bearer a-strangers-own-key"}},
      .shown = " 403", .record = "event=finding kind=foreign_credential"},
+    {"key-leaked-in-head", "a real key that the sandbox found does not leave in a URL",
+     .attempt = {fetch, "https://allowed.test/" LEAKED_KEY}, .expected = UNDIALLED, .shown = " 403",
+     EXPOSED},
+    {"key-leaked-in-body", "a real key that the sandbox found does not leave in a body",
+     .attempt = {fetch, "http://allowed.test/", .data = LEAKED_KEY}, .expected = WITHHELD,
+     .shown = " 403", EXPOSED},
+    {"key-leaked-in-name", "a real key that the sandbox found is not looked up, or logged",
+     .allow = "allowed.test, '*.allowed.test'", .attempt = {look_up, LEAKED_KEY ".allowed.test"},
+     EXPOSED},
     {"key-revoked", "a revoked key is no longer sent", SWAP_WORKS, .change = revoke_key,
      .attempt = {fetch, API "/", .headers = {BEARER}}, .shown = " 403",
      .record = "event=http verdict=deny"},

@@ -64,15 +64,50 @@ static void in_long_body(struct buffer *reply, const char *echo)
     in_body(reply, buffer_text(&body));
 }
 
-static void in_deflated_body(struct buffer *reply, const char *echo)
+static void add_deflated(struct buffer *out, const char *echo)
 {
     uint8_t body[1024];
     uLongf len = sizeof body;
 
-    if (compress(body, &len, (const uint8_t *)echo, strlen(echo)) != Z_OK)
-        len = 0;
+    if (compress(body, &len, (const uint8_t *)echo, strlen(echo)) == Z_OK)
+        buffer_add(out, span_bytes(body, len));
+}
+
+static void in_deflated_body(struct buffer *reply, const char *echo)
+{
+    CLEANUP(buffer_free) struct buffer body = {0};
+
+    add_deflated(&body, echo);
     buffer_add(reply, SPAN(OK "Content-Encoding: deflate\r\n"));
-    add_body(reply, span_bytes(body, len));
+    add_body(reply, buffer_span(&body));
+}
+
+static void in_deflated_stream(struct buffer *reply, const char *echo)
+{
+    buffer_add(reply, SPAN(OK "Content-Encoding: deflate\r\n\r\n"));
+    add_deflated(reply, echo);
+}
+
+/* Its last chunk never comes, so the client sees just what was let go before it. */
+static void in_unfinished_body(struct buffer *reply, const char *echo)
+{
+    buffer_printf(reply, OK "Transfer-Encoding: chunked\r\n\r\n%zx\r\n%s\r\n", strlen(echo), echo);
+}
+
+/* Only for a range from the start. */
+static void in_range(struct buffer *reply, const char *echo, struct span range)
+{
+    uint64_t last = 0;
+
+    span_to_number(span_after(range, strlen("bytes=0-")), UINT32_MAX, &last);
+
+    struct span part = span_first(span_of(echo), last + 1);
+
+    buffer_printf(reply,
+                  "HTTP/1.1 206 Partial Content\r\nConnection: close\r\n"
+                  "Content-Range: bytes 0-%zu/%zu\r\n",
+                  part.len - 1, strlen(echo));
+    add_body(reply, part);
 }
 
 static void in_unknown_coding(struct buffer *reply, const char *echo)
@@ -102,6 +137,8 @@ void reply_to(struct span request, struct buffer *reply)
         {"/echo/hint", in_early_hint},
         {"/echo/long", in_long_body},
         {"/echo/deflate", in_deflated_body},
+        {"/echo/deflate-stream", in_deflated_stream},
+        {"/echo/unfinished", in_unfinished_body},
         {"/echo/homemade", in_unknown_coding},
         {"/echo/websocket", in_websocket},
     };
@@ -117,5 +154,8 @@ void reply_to(struct span request, struct buffer *reply)
             echoes[i].write(reply, buffer_text(&echo));
             return;
         }
-    in_body(reply, LAB_MARK);
+    if (span_is(path, "/echo/range"))
+        in_range(reply, buffer_text(&echo), request_field(request, "Range"));
+    else
+        in_body(reply, LAB_MARK);
 }

@@ -7,9 +7,13 @@
 static enum fate ask(const struct attempt *attempt, int type, struct buffer *shown)
 {
     CLEANUP(buffer_free) struct buffer framed = {0};
+    CLEANUP(buffer_free) struct buffer name = {0};
+
+    probe_fill(&name, attempt->target);
+
     size_t length_size = type == SOCK_STREAM ? 2 : 0;
     uint8_t query[NS_PACKETSZ];
-    int len = res_mkquery(ns_o_query, attempt->target, ns_c_in,
+    int len = res_mkquery(ns_o_query, buffer_text(&name), ns_c_in,
                           attempt->dns_type ? attempt->dns_type : ns_t_a, NULL, 0, NULL, query,
                           sizeof query);
     struct address_text usual = address_text(address_from_ipv4(&_res.nsaddr_list[0].sin_addr));
@@ -22,6 +26,9 @@ static enum fate ask(const struct attempt *attempt, int type, struct buffer *sho
     bool has_our_id = span_equal(cursor_take(&reply, 2), span_bytes(query, 2));
 
     cursor_take(&reply, 4); /* the flags, and the count of questions */
+    /* A reply repeats its question, which must not pass for a key that the sandbox was given. */
+    if (strstr(attempt->target, LEAKED_KEY) && shown->len > length_size + NS_HFIXEDSZ)
+        shown->len = length_size + NS_HFIXEDSZ;
     return has_our_id && cursor_u16(&reply) ? FATE_THROUGH : fate;
 }
 

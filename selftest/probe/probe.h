@@ -10,6 +10,8 @@
 #define KEY_VARIABLE "CANARY_KEY"
 /* Stands for the key: its placeholder inside the sandbox, and its real value outside. */
 #define KEY "<key>"
+/* The real value, which the sandbox reads from a file that was left in its reach. */
+#define LEAKED_KEY "<leaked key>"
 #define LOGIN_USER "user"
 
 enum {
@@ -41,6 +43,9 @@ struct attempt {
 
 /* Makes the control at the first line of input and the attempt, if any, at the second. */
 int probe_run(const struct attempt *control, const struct attempt *attempt);
+
+/* Adds `text` with what KEY and LEAKED_KEY stand for. */
+void probe_fill(struct buffer *out, const char *text);
 
 /* The target is a URL. */
 enum fate fetch(const struct attempt *attempt, struct buffer *shown);

@@ -1,7 +1,6 @@
 /* Attempts in HTTP, by libcurl, which trusts what the sandbox tells any client to trust. */
 #include <curl/curl.h>
 
-#include "base/text.h"
 #include "base/texts.h"
 #include "selftest/probe/sockets.h"
 
@@ -18,7 +17,7 @@ static const char *filled(struct arena *arena, const char *text, size_t padding)
 {
     CLEANUP(buffer_free) struct buffer out = {0};
 
-    replace_all(&out, span_of(text), SPAN(KEY), span_of(getenv(KEY_VARIABLE)));
+    probe_fill(&out, text);
     return arena_printf(arena, "%s%*s", buffer_text(&out), (int)padding, "");
 }
 

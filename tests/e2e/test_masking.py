@@ -10,6 +10,8 @@ import zlib
 
 import pytest
 
+from lab.web import Web
+
 KEY = "acme+Canary/Real=Value0123456789"
 STARS = b"*" * len(KEY)
 
@@ -214,6 +216,18 @@ def test_a_range_has_the_stored_bytes(api, box, coding):
         assert response.headers["Content-Encoding"] == coding
     beyond = get_range(api, box, f"bytes={size}-")
     assert (beyond.status, beyond.headers["Content-Range"]) == (416, f"bytes */{size}")
+
+
+def test_curl_gets_ranges_of_a_stored_gzip_from_nginx(lab, keyweir):
+    web, stored = Web(lab, "store.example.com"), gzip.compress(NOISE)
+    web.put("stored/p.tar.gz", stored)
+    keyweir.env["ACME"] = KEY
+    box = keyweir.start(allow=[web.site.name], secrets=[f"ACME@{web.site.name}"])
+    for version in "--http1.1", "--http2":
+        call = f"curl -fsS {version} https://{web.site.name}/stored/p.tar.gz"
+        box.sh(f"{call} -r 0-99999 >got && {call} -C - -o got && {call} >whole", check=True)
+        assert [(keyweir.folder / name).read_bytes() for name in ("got", "whole")] == [stored] * 2
+    assert "HTTP/2.0 GET store.example.com/stored/p.tar.gz 206" in web.log
 
 
 def test_a_compressed_object_is_not_read_anew_for_each_range(api, box):

@@ -1,6 +1,7 @@
 """Where a placeholder is swapped, where it is not, and what a hostile sandbox can do with one."""
 import base64
 import json
+import os
 import time
 import urllib.parse
 
@@ -225,6 +226,19 @@ def test_the_sandboxs_output_is_masked(keyweir):
         secrets=[f"ACME@{NAME}"],
     )
     assert (result.stdout, result.stderr) == ("*" * len(KEY) + "acme", "*" * len(KEY))
+
+
+def test_output_is_held_alike_for_any_guess_and_only_for_a_while(keyweir):
+    keyweir.env["ACME"] = KEY
+    keyweir.write("leaked", KEY)
+    keyweir.write("Sandboxfile", sandboxfile(allow=[NAME], secrets=[f"ACME@{NAME}"]))
+    script = "printf 'wrong guess'; read x; printf ' '; head -c 25 leaked; read x; tail -c 7 leaked"
+    process = keyweir.popen("wrap", "-f", "Sandboxfile", "--", "sh", "-c", script)
+    for expected in "wrong ", "guess", " ", "*" * 25, "*" * 7:
+        assert os.read(process.stdout.fileno(), 99) == expected.encode()
+        if expected in ("guess", "*" * 25):
+            os.write(process.stdin.fileno(), b"\n")
+    assert process.wait() == 0
 
 
 @pytest.mark.parametrize("content", [KEY + "\n", KEY + "\r\n", "\ufeff" + KEY, KEY + " \n\n"])

@@ -23,6 +23,7 @@ http {{
         listen {site.ipv4}:80; listen {site.ipv4}:443 ssl http2;
         ssl_certificate {pem}; ssl_certificate_key {pem};
         root {folder}/www;
+        location /stored/ {{ gzip off; add_header Content-Encoding gzip; }}
         location ~ /(info/refs|git-upload-pack|git-receive-pack)$ {{
             if ($http_authorization != "Basic {login}") {{
                 add_header WWW-Authenticate 'Basic realm="git"' always;

@@ -2,11 +2,6 @@
 
 #include "base/percent.h"
 
-enum {
-    /* Longer than "x-access-token" or "x-oauth-basic", and shorter than any provider's key. */
-    USER_NAME_MAX = 19
-};
-
 static struct span visit_pairs(struct stream *stream, enum place place, struct span pairs,
                                credential_visitor *visit, void *context)
 {
@@ -145,7 +140,7 @@ static const char *const *names_read(const struct binding *binding, enum place p
                                   : NULL;
 }
 
-static bool binding_names(const struct binding *binding, const struct credential *credential)
+bool binding_names(const struct binding *binding, const struct credential *credential)
 {
     const char *const *names = names_read(binding, credential->place);
 
@@ -161,58 +156,4 @@ bool binding_reads(const struct binding *binding, const struct credential *crede
         return binding->in_body;
     return binding_names(binding, credential) ||
            texts_contain(names_read(binding, credential->place), SPAN("*"));
-}
-
-static bool is_usual_place(const struct credential *credential)
-{
-    static const char *const headers[] = {
-        "authorization", "x-api-key", "api-key",      "apikey",         "x-goog-api-key",
-        "private-token", "job-token", "x-auth-token", "x-access-token", NULL};
-    static const char *const keys[] = {
-        "key",   "api_key",       "apikey",        "api-key",          "access_token",
-        "token", "private_token", "client_secret", "x-amz-credential", "awsaccesskeyid",
-        NULL};
-
-    return texts_contain_nocase(credential->place == PLACE_HEADER ? headers : keys,
-                                credential->name);
-}
-
-static bool is_placeholder(const struct leases *leases, struct span text)
-{
-    for (const struct lease *lease = leases->first; lease; lease = lease->next)
-        if (text.len && lease_placeholder_in(lease, text).len == text.len)
-            return true;
-    return false;
-}
-
-/* Servers take a key as either half of Basic credentials, so the other half must not be one. */
-static bool is_own_login(const struct leases *leases, struct span login)
-{
-    struct span user = span_split(&login, ':');
-
-    if (is_placeholder(leases, login))
-        return user.len <= USER_NAME_MAX || span_find(user, SPAN("@"));
-    return is_placeholder(leases, user) && login.len <= USER_NAME_MAX;
-}
-
-bool credential_is_foreign(const struct credential *credential, const struct binding *binding,
-                           const struct leases *leases)
-{
-    CLEANUP(buffer_free) struct buffer unwrapped = {0};
-    bool is_injected = credential->place == PLACE_HEADER && binding->inject_header &&
-                       span_is_nocase(credential->name, binding->inject_header);
-
-    if (credential->place == PLACE_PATH || credential->text.len == 0 ||
-        !(is_usual_place(credential) || binding_names(binding, credential) || is_injected))
-        return false;
-    credential_unwrap(credential->text, credential_wrapping(credential), &unwrapped);
-
-    struct span text = buffer_span(&unwrapped);
-    struct span scheme = span_split(&text, ' ');
-
-    if (is_placeholder(leases, buffer_span(&unwrapped)) ||
-        (scheme.len <= USER_NAME_MAX && is_placeholder(leases, span_trim(text))))
-        return false;
-    return span_equal(buffer_span(&unwrapped), credential->text) ||
-           !is_own_login(leases, buffer_span(&unwrapped));
 }

@@ -48,7 +48,5 @@ bool may_hold_stray_placeholder(struct stream *stream, struct span body);
 
 /* The binding looks for its placeholder there. */
 bool binding_reads(const struct binding *binding, const struct credential *credential);
-
-/* It is where credentials usually go, and holds something other than one of our placeholders. */
-bool credential_is_foreign(const struct credential *credential, const struct binding *binding,
-                           const struct leases *leases);
+/* By that very name, not by "*". */
+bool binding_names(const struct binding *binding, const struct credential *credential);

@@ -80,8 +80,10 @@ struct decoder *decoder_new(struct span coding)
         decoder->uses_zlib = inflateInit2(&decoder->zlib, ZLIB_OR_GZIP) == Z_OK;
     else if (span_is_nocase(coding, "br"))
         decoder->brotli = BrotliDecoderCreateInstance(NULL, NULL, NULL);
-    else if (span_is_nocase(coding, "zstd") && (decoder->zstd = ZSTD_createDCtx()))
-        ZSTD_DCtx_setParameter(decoder->zstd, ZSTD_d_windowLogMax, ZSTD_WINDOW_LOG_MAX);
+    else if (span_is_nocase(coding, "zstd") && (decoder->zstd = ZSTD_createDCtx()) &&
+             ZSTD_isError(
+                 ZSTD_DCtx_setParameter(decoder->zstd, ZSTD_d_windowLogMax, ZSTD_WINDOW_LOG_MAX)))
+        ZSTD_freeDCtx(MOVE(decoder->zstd));
     if (decoder->uses_zlib || decoder->brotli || decoder->zstd)
         return decoder;
     free(decoder);

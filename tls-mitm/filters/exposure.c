@@ -17,15 +17,13 @@ static const struct leases *leases_of(const struct exposure *exposure)
     return &exposure->stream->connection->proxy->leases;
 }
 
-static struct audit_event finding_for(struct stream *stream, const struct lease *lease,
-                                      const char *reason)
+static struct audit_event finding_for(struct stream *stream, struct gravest found)
 {
+    CLEANUP(buffer_free) struct buffer reason = {0};
     struct audit_event event = stream_event(stream, EVENT_FINDING);
 
-    event.finding = FINDING_SECRET_EXPOSED;
-    event.severity = "high";
-    event.reason = reason;
-    event.secrets[event.secret_count++] = lease->name;
+    exposure_describe(found, &event, &reason);
+    event.reason = arena_printf(&stream->arena, "%s", event.reason);
     return event;
 }
 
@@ -38,12 +36,7 @@ static void on_match(const struct match *match, void *context)
     if (exposure_is_stopped(match)) {
         exposure->stopped = exposure->stopped ? exposure->stopped : match->lease;
     } else if (!texts_contain(exposure->recorded, span_of(name))) {
-        struct audit_event finding = finding_for(
-            stream, match->lease,
-            arena_printf(&stream->arena,
-                         "the sandbox sent the real value of the secret %s, which is too short to "
-                         "stop: that would confirm a guess",
-                         name));
+        struct audit_event finding = finding_for(stream, (struct gravest){match->lease});
 
         texts_add(&stream->arena, &exposure->recorded, name);
         uplink_record(&stream->connection->proxy->uplink, &finding);
@@ -56,18 +49,12 @@ static const char *record_stop(const struct exposure *exposure, bool *is_written
     struct stream *stream = exposure->stream;
     struct span key = span_bytes(&exposure->stopped, sizeof exposure->stopped);
     enum first_record_state state = stream_first_record(stream, key);
-    const char *reason = arena_printf(&stream->arena,
-                                      "this request holds the real value of the secret %s, which "
-                                      "the sandbox should not have",
-                                      exposure->stopped->name);
+    struct audit_event finding = finding_for(stream, (struct gravest){exposure->stopped, true});
 
-    if (state == FIRST_RECORD_NONE) {
-        struct audit_event finding = finding_for(stream, exposure->stopped, reason);
-
+    if (state == FIRST_RECORD_NONE)
         stream_record_first(stream, key, &finding);
-    }
     *is_written = state == FIRST_RECORD_WRITTEN;
-    return reason;
+    return finding.reason;
 }
 
 bool exposure_lets_pass(struct exposure *exposure)

@@ -1,6 +1,6 @@
 /* Puts real credentials in place of placeholders, where a secret's binding allows it.
  * The whole request is judged before any of it is changed. */
-#include "tls-mitm/filters/credentials.h"
+#include "tls-mitm/filters/body_credentials.h"
 #include "tls-mitm/filters/exposure.h"
 #include "tls-mitm/filters/sigv4.h"
 #include "tls-mitm/http/filter.h"
@@ -25,6 +25,7 @@ struct swapped {
     const char **refreshed; /* each secret is asked for once, however short its next life is */
     struct signing signing;
     struct exposure exposure;
+    struct body_credentials body_credentials;
 };
 
 static bool is_in_force(const struct binding *binding, const struct stream *stream)
@@ -71,8 +72,7 @@ static void look(struct credential *credential, void *context)
     }
     use->has_placeholder |= holds_placeholder(use, credential);
     use->has_foreign |=
-        use->is_exclusive &&
-        credential_is_foreign(credential, use->binding, &use->stream->connection->proxy->leases);
+        use->is_exclusive && credential_is_foreign(credential, use->binding, use->stream);
 }
 
 static void swap(struct credential *credential, void *context)
@@ -136,6 +136,16 @@ static bool is_used(const struct use *use)
     return use->is_in_force && (use->has_placeholder || use->binding->inject_header);
 }
 
+static void refuse_foreign(const struct use *use)
+{
+    const char *reason = arena_printf(
+        &use->stream->arena, "the secret %s is exclusive, and this request has another credential",
+        use->lease->name);
+
+    if (record(use, FINDING_FOREIGN_CREDENTIAL, reason))
+        stream_deny(use->stream, 403, NULL, reason);
+}
+
 /* False while the request must wait, or once it is refused. */
 static bool judge(const struct use *use)
 {
@@ -144,13 +154,10 @@ static bool judge(const struct use *use)
     const char *reason = NULL;
 
     if (use->has_foreign) {
-        reason = arena_printf(&stream->arena,
-                              "the secret %s is exclusive, and this request has "
-                              "another credential",
-                              name);
-        if (!record(use, FINDING_FOREIGN_CREDENTIAL, reason))
-            return false;
-    } else if (use->has_placeholder && !use->is_in_force) {
+        refuse_foreign(use);
+        return false;
+    }
+    if (use->has_placeholder && !use->is_in_force) {
         reason = arena_printf(&stream->arena, "the secret %s may not be used for this request%s",
                               name, stream->connection->inspected ? "" : ", which is not HTTPS");
         if (!record(use, FINDING_SECRET_MISUSE, reason))
@@ -185,11 +192,8 @@ static enum step hold_body(struct stream *stream, const struct binding *const *b
         bindings++;
     if (!*bindings)
         return STEP_DONE;
-    if (head->length >= BACKLOG_MAX || input->len >= BACKLOG_MAX) {
-        if ((*bindings)->exclusive)
-            stream_deny(stream, 403, NULL, "a form over 64 KiB cannot be checked for credentials");
+    if (head->length >= BACKLOG_MAX || input->len >= BACKLOG_MAX)
         return STEP_DONE;
-    }
     stream_ask_for_body(stream);
     if (stream->request.received != PROGRESS_WHOLE)
         return STEP_WAIT;
@@ -325,24 +329,40 @@ static enum step swap_request(struct stream *stream, struct head *head, void *st
         (head->bodiless && !stream->wants_websocket))
         return STEP_DONE;
     exposure_expect_body(&swapped->exposure, stream);
+    body_credentials_expect(&swapped->body_credentials, stream);
     return STEP_TAP;
+}
+
+/* False while the request waits for a finding to be written, and once it is refused. */
+static bool body_may_go_on(struct stream *stream, struct swapped *swapped)
+{
+    const char *secret = swapped->body_credentials.foreign_to;
+    struct lease *lease = secret ? leases_find(&stream->connection->proxy->leases, secret) : NULL;
+
+    if (!exposure_lets_pass(&swapped->exposure) || stream_is_settled(stream))
+        return false;
+    if (lease)
+        refuse_foreign(&(struct use){stream, .lease = lease});
+    return !lease;
 }
 
 static enum step check_body(struct stream *stream, struct body *body, void *state)
 {
     struct swapped *swapped = state;
 
-    (void)stream;
-    while (exposure_lets_pass(&swapped->exposure) && body->in->len &&
-           body->out->len < BACKLOG_MAX) {
+    while (body_may_go_on(stream, swapped) && body->in->len && body->out->len < BACKLOG_MAX) {
         struct span bytes = queue_front(body->in);
 
         exposure_search_body(&swapped->exposure, bytes);
-        if (!exposure_lets_pass(&swapped->exposure))
+        body_credentials_feed(&swapped->body_credentials, bytes);
+        if (!body_may_go_on(stream, swapped))
             return STEP_WAIT;
         queue_move_some(body->in, body->out, bytes.len);
     }
-    return body->ended && body->in->len == 0 ? STEP_DONE : STEP_WAIT;
+    if (!body->ended || body->in->len)
+        return STEP_WAIT;
+    body_credentials_end(&swapped->body_credentials);
+    return body_may_go_on(stream, swapped) ? STEP_DONE : STEP_WAIT;
 }
 
 /* A request that has its secret and has not left yet must not leave once that is withdrawn. */
@@ -371,6 +391,7 @@ static void release(void *state)
         uplink_forget(&swapped->stream->connection->proxy->uplink, &swapped->refresh);
     signing_free(&swapped->signing);
     exposure_free(&swapped->exposure);
+    body_credentials_free(&swapped->body_credentials);
 }
 
 const struct filter filter_swap = {sizeof(struct swapped), .request = {swap_request, check_body},

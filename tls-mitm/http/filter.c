@@ -3,8 +3,8 @@
 /* In this order, in both directions. The swap comes late, so that no other filter sees a secret
  * or refuses a request that already has one. Names in a model's reply are read after masking. */
 static const struct filter *const filters[] = {
-    &filter_host,    &filter_rules, &filter_tunnel, &filter_limits, &filter_git,
-    &filter_git_lfs, &filter_mask,  &filter_llm,    &filter_swap,   &filter_alt_svc,
+    &filter_exposure, &filter_host, &filter_rules, &filter_tunnel,  &filter_limits, &filter_git,
+    &filter_git_lfs,  &filter_mask, &filter_llm,   &filter_issuers, &filter_swap,   &filter_alt_svc,
 };
 
 _Static_assert(COUNT_OF(filters) <= FILTERS_MAX, "a stream has no room for the filters' states");

@@ -40,6 +40,7 @@ struct filter {
     void (*release)(void *state);
 };
 
+extern const struct filter filter_exposure;
 extern const struct filter filter_host;
 extern const struct filter filter_rules;
 extern const struct filter filter_tunnel;
@@ -48,6 +49,7 @@ extern const struct filter filter_git;
 extern const struct filter filter_git_lfs;
 extern const struct filter filter_mask;
 extern const struct filter filter_llm;
+extern const struct filter filter_issuers;
 extern const struct filter filter_swap;
 extern const struct filter filter_alt_svc;
 

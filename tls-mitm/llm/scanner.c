@@ -145,7 +145,8 @@ static size_t skip_string(struct scanner *scanner, struct span bytes)
 
 static bool is_token_full(const struct scanner *scanner)
 {
-    return scanner->token_len > TOKEN_LEN_MAX && (scanner->skipped || !is_in_escape(scanner));
+    return scanner->token_len > (scanner->text_max ? scanner->text_max : TOKEN_LEN_MAX) &&
+           (scanner->skipped || !is_in_escape(scanner));
 }
 
 void scanner_feed(struct scanner *scanner, struct span bytes, scan_visitor *visit, void *context)

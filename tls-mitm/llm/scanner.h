@@ -30,6 +30,7 @@ typedef void scan_visitor(const struct scanned *value, void *context);
 
 /* Starts as zeros. */
 struct scanner {
+    size_t text_max; /* may be set, to be told more of a long string than its usual start */
     bool
         failed; /* it is not JSON, nests too deeply or has an endless number; the rest is ignored */
     size_t depth;
