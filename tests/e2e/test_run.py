@@ -3,6 +3,7 @@ import os
 import pathlib
 import re
 import signal
+import socket
 import subprocess
 import sys
 
@@ -96,6 +97,20 @@ def test_what_is_written_just_before_the_exit_arrives(lab, keyweir, how):
         allow=[f"{site.name}:7000"],
     )
     assert wait_for(lambda: received) == [b"last words\n"]
+
+
+@vm
+def test_a_guest_sends_all_that_it_wrote_to_a_peer_that_has_closed_its_own_side(lab, keyweir):
+    site, received, size = lab.site(), [], 2 << 20
+
+    def only_read(sock):
+        sock.shutdown(socket.SHUT_WR)
+        received.append(len(read_to_end(sock)))
+
+    site.tcp(7000, only_read)
+    send = ["busybox", "nc", site.name, "7000", "-e", "head", "-c", str(size), "/dev/zero"]
+    assert keyweir.run(send, allow=[f"{site.name}:7000"], network_rate="512K/s").returncode == 0
+    assert wait_for(lambda: received) == [size]
 
 
 @both_links

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "vm-launcher/guest/guest.h"
 
@@ -16,7 +17,8 @@
 enum {
     REFUSAL_WAIT_MS = 20,
     DRAIN_POLL_US = 10 * 1000,
-    DRAIN_POLLS_MAX = 200
+    DRAIN_STALL_MS = 2000,
+    DRAIN_MS_MAX = 60 * 1000,
 };
 
 DEFINE_OWNED(FILE, fclose)
@@ -99,22 +101,42 @@ int network_connect(const struct guest_settings *settings, uint16_t port)
     return -1;
 }
 
-/* A closed socket is in FIN_WAIT1 until all its bytes, and its end, have been acknowledged. */
-static bool is_sending(const char *table)
+/* A closed socket is in one of these states until all its bytes, and its end, are acknowledged. */
+static bool is_closing(long state)
+{
+    return state == TCP_FIN_WAIT1 || state == TCP_CLOSING || state == TCP_LAST_ACK;
+}
+
+static uint64_t unsent_in(const char *table)
 {
     OWNED(fclose) FILE *file = fopen(table, "re");
+    uint64_t unsent = 0;
     char line[256];
     char state[3];
+    char queued[9];
 
     while (file && fgets(line, sizeof line, file))
-        if (sscanf(line, "%*s %*s %*s %2s", state) == 1 && strtol(state, NULL, 16) == TCP_FIN_WAIT1)
-            return true;
-    return false;
+        if (sscanf(line, "%*s %*s %*s %2s %8s", state, queued) == 2 &&
+            is_closing(strtol(state, NULL, 16)))
+            unsent += strtoul(queued, NULL, 16);
+    return unsent;
 }
 
 void network_drain(void)
 {
-    for (int i = 0;
-         i < DRAIN_POLLS_MAX && (is_sending("/proc/net/tcp") || is_sending("/proc/net/tcp6")); i++)
+    uint64_t began_ms = clock_ms();
+    uint64_t moved_ms = began_ms;
+    uint64_t least = UINT64_MAX;
+
+    while (clock_ms() - moved_ms < DRAIN_STALL_MS && clock_ms() - began_ms < DRAIN_MS_MAX) {
+        uint64_t unsent = unsent_in("/proc/net/tcp") + unsent_in("/proc/net/tcp6");
+
+        if (unsent == 0)
+            return;
+        if (unsent < least) {
+            least = unsent;
+            moved_ms = clock_ms();
+        }
         usleep(DRAIN_POLL_US);
+    }
 }
