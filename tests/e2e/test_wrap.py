@@ -84,7 +84,7 @@ def test_the_environment_has_no_key_and_no_proxy(keyweir):
     for name in (
         "SSL_CERT_FILE REQUESTS_CA_BUNDLE PIP_CERT CURL_CA_BUNDLE GIT_SSL_CAINFO "
         "NODE_EXTRA_CA_CERTS CARGO_HTTP_CAINFO AWS_CA_BUNDLE "
-        "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"
+        "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH DENO_CERT CONDA_SSL_VERIFY NIX_SSL_CERT_FILE"
     ).split():
         box.sh(f"cmp ${name} /etc/ssl/certs/ca-certificates.crt", check=True)
     assert box.ca_bundle.count("BEGIN CERTIFICATE") > 100 and "PRIVATE" not in box.ca_bundle
