@@ -9,10 +9,18 @@
 #define HOLDS_SECRET "the origin's compressed reply holds a secret, which cannot be masked in it"
 #define UNSEARCHABLE "the origin's compressed reply is corrupt, or grows too much to be searched"
 
+enum {
+    /* Far longer than a round trip, so that a sandbox cannot cause it by reading slowly. */
+    SILENCE_S = 1,
+};
+
 struct masking {
     struct mask mask;
     struct websocket websocket;
     struct boundaries boundaries;
+    struct event *silence; /* see watch_for_silence() */
+    bool is_silent;
+    struct connection *connection;
     struct range range;
     struct queue untrimmed;
     /* A compressed body goes through the sieve, unless it is to be delivered decoded. */
@@ -176,8 +184,40 @@ static const char *pass_compressed(struct masking *masking, struct body *body)
     return NULL;
 }
 
-static void mask_plain(struct masking *masking, struct body *body)
+static void on_silence(evutil_socket_t fd, short what, void *context)
 {
+    struct masking *masking = context;
+
+    (void)fd, (void)what;
+    masking->is_silent = true;
+    connection_advance(masking->connection);
+}
+
+/* While the request is still open, the origin may be waiting for a client that waits for the word
+ * which is held. */
+static void watch_for_silence(struct stream *stream, struct masking *masking, struct body *body)
+{
+    if (body->in->len || !mask_is_holding(&masking->mask) ||
+        stream->request.received == PROGRESS_WHOLE)
+        return;
+    if (masking->is_silent) {
+        mask_pause(&masking->mask, body->out);
+        return;
+    }
+    masking->connection = stream->connection;
+    if (!masking->silence)
+        masking->silence = evtimer_new(stream->connection->proxy->loop, on_silence, masking);
+    if (!masking->silence || (!evtimer_pending(masking->silence, NULL) &&
+                              evtimer_add(masking->silence, &(struct timeval){SILENCE_S}) < 0))
+        stream->arena.failed = true;
+}
+
+static void mask_plain(struct stream *stream, struct masking *masking, struct body *body)
+{
+    if (body->in->len && masking->silence) {
+        evtimer_del(masking->silence);
+        masking->is_silent = false;
+    }
     while (body->in->len && body->out->len < BACKLOG_MAX) {
         bool ends_message = boundaries_follow(&masking->boundaries, queue_front(body->in));
 
@@ -185,6 +225,7 @@ static void mask_plain(struct masking *masking, struct body *body)
         if (ends_message && body->in->len == 0 && !body->ended)
             mask_pause(&masking->mask, body->out);
     }
+    watch_for_silence(stream, masking, body);
 }
 
 static enum step mask_bytes(struct stream *stream, struct body *body, struct masking *masking)
@@ -200,7 +241,7 @@ static enum step mask_bytes(struct stream *stream, struct body *body, struct mas
         return STEP_WAIT;
     }
     if (!masking->decoder && !masking->sieve.decoder)
-        mask_plain(masking, body);
+        mask_plain(stream, masking, body);
     if (!body->ended || body->in->len || masking->decoder_has_more)
         return STEP_WAIT;
     mask_finish(&masking->mask, body->out);
@@ -239,6 +280,8 @@ static void release(void *state)
 {
     struct masking *masking = state;
 
+    if (masking->silence)
+        event_free(masking->silence);
     mask_free(&masking->mask);
     decoder_free(masking->decoder);
     sieve_free(&masking->sieve);
