@@ -68,12 +68,14 @@ void message_encode(const struct message *message, struct buffer *out)
         buffer_add_number(out, message->dial.inspected, 1);
         buffer_add_number(out, message->dial.has_kept, 1);
         buffer_add(out, span_bytes(&message->dial.kept, sizeof message->dial.kept));
+        buffer_add(out, message->dial.request_line);
         break;
     case MESSAGE_DIALED:
         buffer_add_number(out, message->dialed.outcome, 1);
         buffer_add(out, span_bytes(&message->dialed.ip, sizeof message->dialed.ip));
         buffer_add_string(out, message->dialed.rule);
         buffer_add_string(out, message->dialed.reason);
+        buffer_add_number(out, message->dialed.is_for_request, 1);
         break;
     case MESSAGE_RECORD:
         event_encode(&message->record, out);
@@ -145,12 +147,15 @@ struct result message_decode(struct span bytes, struct message *message)
         message->dial.inspected = cursor_u8(&in);
         message->dial.has_kept = cursor_u8(&in);
         cursor_copy(&in, &message->dial.kept, sizeof message->dial.kept);
+        message->dial.request_line =
+            cursor_take(&in, span_first(in.rest, DIAL_REQUEST_LINE_MAX).len);
         break;
     case MESSAGE_DIALED:
         message->dialed.outcome = take_outcome(&in);
         cursor_copy(&in, &message->dialed.ip, sizeof message->dialed.ip);
         message->dialed.rule = cursor_string(&in);
         message->dialed.reason = cursor_string(&in);
+        message->dialed.is_for_request = cursor_u8(&in);
         break;
     case MESSAGE_RECORD:
         event_decode(&in, &message->record);

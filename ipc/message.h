@@ -31,7 +31,8 @@ struct flow_ends {
 };
 
 enum {
-    GATE_BUDGETS_SIZE = 1 << 20
+    GATE_BUDGETS_SIZE = 1 << 20,
+    DIAL_REQUEST_LINE_MAX = 16 << 10,
 };
 
 enum message_type {
@@ -98,12 +99,16 @@ struct message {
              */
             bool has_kept;
             struct address kept;
+            /* In plain HTTP, the method and target of the request that it is for; or empty. */
+            struct span request_line;
         } dial;
         struct {
             enum outcome outcome;
             struct address ip; /* unset where only a proxy knows it */
             const char *rule;
             const char *reason; /* the sandbox may read it, so it names no real address */
+            /* The socket leads to a proxy, and netd has begun that one request on it. */
+            bool is_for_request;
         } dialed;
         struct audit_event record;
         struct tls_advice tls_advice;

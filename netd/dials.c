@@ -7,6 +7,7 @@
 #include "netd/upstream/outbound.h"
 #include "netd/upstream/tunnel.h"
 #include "policy/ranges.h"
+#include "policy/rule.h"
 
 enum {
     DIALS_MAX = 16384,
@@ -29,9 +30,14 @@ struct dial {
     struct connector connector; /* has the screened addresses, also for a tunnel or UDP */
     struct tunnel tunnel;
     size_t next_tunneled;
-    struct event *datagrams; /* of an open UDP flow */
+    struct buffer request_line; /* if the proxy could be given that in place of CONNECT */
+    bool has_refused_address;   /* screening has taken out some of the name's */
+    struct event *datagrams;    /* of an open UDP flow */
     struct buffer early_datagrams;
 };
+
+/* The last to which the upstream proxy refused CONNECT. */
+static uint16_t port_without_connect;
 
 static struct span key_of(const uint32_t *id)
 {
@@ -57,6 +63,7 @@ static void dial_free(void *value)
     connector_stop(&dial->connector);
     tunnel_stop(&dial->tunnel);
     close_event(&dial->datagrams);
+    buffer_free(&dial->request_line);
     buffer_free(&dial->early_datagrams);
     free(dial);
 }
@@ -146,6 +153,7 @@ static void hand_over(struct dial *dial, int socket)
     struct decision decision = policy_decide_connection(netd->policy, &dial->destination);
     struct message answer = answer_for(dial, OUTCOME_OK, NULL, NULL);
 
+    answer.dialed.is_for_request = dial->tunnel.is_for_request;
     if (decision_passes(decision) && !address_is_unset(dial->tried))
         decision = policy_screen(netd->policy, &dial->destination, dial->tried, NULL, 0);
     if (!decision_passes(decision)) {
@@ -192,16 +200,64 @@ static void use_kept(struct dial *dial)
 
 static void try_tunnel(struct dial *dial);
 
-static void on_tunneled(int socket, const char *fault, bool may_retry, void *context)
+static void on_tunneled(enum tunnel_outcome outcome, int socket, const char *fault, void *context);
+
+/* A request's URL must have the name, which the proxy resolves again. That is not safe if the
+ * sandbox may choose any name, since it could take one that then leads to a private address. */
+static struct decision decide_name_for_proxy(const struct dial *dial)
+{
+    const struct destination *destination = &dial->destination;
+    struct decision decision = {.verdict = VERDICT_ALLOW};
+
+    if (!destination->name[0] || proxy_resolves(dial->netd, destination))
+        return decision;
+    decision = policy_decide_name(dial->netd->policy, destination->name);
+    if (dial->has_refused_address)
+        return (struct decision){.rule = decision.rule,
+                                 .reason = "the upstream proxy takes plain HTTP only by name, and "
+                                           "this name also has an address that is refused"};
+    if (!decision.rule || decision.rule->kind == HOST_ANY)
+        return (struct decision){.rule = decision.rule,
+                                 .reason = "the upstream proxy takes plain HTTP only by name, so "
+                                           "its address cannot be screened, and no rule names it"};
+    return decision;
+}
+
+static void give_request_to_proxy(struct dial *dial)
+{
+    struct netd *netd = dial->netd;
+    const struct destination *destination = &dial->destination;
+    struct decision decision = decide_name_for_proxy(dial);
+
+    if (!decision_passes(decision)) {
+        deny(dial, decision);
+        return;
+    }
+    if (!record_way(dial, destination->address,
+                    "the upstream proxy refuses CONNECT to this port, and gets the request") ||
+        !netd_flush(netd)) {
+        fail(dial, "cannot connect: ", strerror(ECANCELED));
+        return;
+    }
+    dial->tunnel = (struct tunnel){netd->loop, netd->names, &netd->config.proxy, on_tunneled, dial};
+    tunnel_start_request(&dial->tunnel, destination_host(destination).text, destination->port,
+                         buffer_span(&dial->request_line));
+}
+
+static void on_tunneled(enum tunnel_outcome outcome, int socket, const char *fault, void *context)
 {
     struct dial *dial = context;
 
-    if (socket >= 0)
+    if (outcome == TUNNEL_OPEN) {
         hand_over(dial, socket);
-    else if (may_retry && dial->next_tunneled < dial->connector.count)
+    } else if (outcome == TUNNEL_UNREACHABLE && dial->next_tunneled < dial->connector.count) {
         try_tunnel(dial);
-    else
+    } else if (outcome == TUNNEL_REFUSED && dial->request_line.len) {
+        port_without_connect = dial->destination.port;
+        give_request_to_proxy(dial);
+    } else {
         fail(dial, fault, "");
+    }
 }
 
 /* The proxy gets the screened address, and the name only if nobody else can resolve it. */
@@ -210,6 +266,12 @@ static void try_tunnel(struct dial *dial)
     struct netd *netd = dial->netd;
     struct address address = dial->connector.addresses[dial->next_tunneled++];
 
+    /* Else the proxy's log would have a refusal for each request. */
+    if (dial->request_line.len && port_without_connect == dial->destination.port &&
+        decision_passes(decide_name_for_proxy(dial))) {
+        give_request_to_proxy(dial);
+        return;
+    }
     if (!record_try(address, dial)) {
         fail(dial, "cannot connect: ", strerror(ECANCELED));
         return;
@@ -317,6 +379,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
     struct decision screened =
         screen_addresses(dial->netd, &dial->destination, connector->addresses, &connector->count);
 
+    dial->has_refused_address = connector->count < resolution->count;
     addresses_interleave(connector->addresses, connector->count);
     take_turns(dial);
     if (!decision_passes(screened)) {
@@ -388,6 +451,8 @@ struct result dial_handle(struct netd *netd, const struct message *message)
 
     struct decision decision = decide(netd, &dial->destination);
 
+    if (decision.protocol == PROTOCOL_HTTP && tunnel_can_carry(message->dial.request_line))
+        buffer_add(&dial->request_line, message->dial.request_line);
     if (!decision_passes(decision))
         deny(dial, decision);
     else if (!proxy_resolves(netd, &dial->destination))

@@ -13,6 +13,7 @@ static void on_answer(const struct message *answer, int socket, void *context)
     if (dial->outcome == OUTCOME_OK) {
         connection->ip = dial->ip = answer->dialed.ip;
         connection->established = true;
+        dial->is_for_request = answer->dialed.is_for_request;
         dial->takes_kept = dial->offers_kept && socket < 0;
         if (!dial->takes_kept &&
             result_failed(wire_open(dial->wire, connection->proxy->loop, fd_move(&socket),
@@ -31,15 +32,34 @@ struct message dial_request(const struct connection *connection)
     };
 }
 
+static void ask(struct dial *dial, struct connection *connection, struct wire *wire,
+                struct message request)
+{
+    *dial = (struct dial){
+        connection, {on_answer, dial}, wire, request.dial.has_kept, .outcome = OUTCOME_FAILED};
+    dial->answered = result_failed(uplink_ask(&connection->proxy->uplink, request, &dial->waiter));
+}
+
 void dial_start(struct dial *dial, struct connection *connection, struct wire *wire,
                 const struct address *kept)
 {
     struct message request = dial_request(connection);
 
-    *dial = (struct dial){connection, {on_answer, dial}, wire, kept, .outcome = OUTCOME_FAILED};
     request.dial.has_kept = kept;
     request.dial.kept = kept ? *kept : (struct address){0};
-    dial->answered = result_failed(uplink_ask(&connection->proxy->uplink, request, &dial->waiter));
+    ask(dial, connection, wire, request);
+}
+
+void dial_start_for_request(struct dial *dial, struct connection *connection, struct wire *wire,
+                            struct span method, struct span target)
+{
+    CLEANUP(buffer_free) struct buffer line = {0};
+    struct message request = dial_request(connection);
+
+    buffer_printf(&line, "%.*s %.*s", SPAN_FORMAT(method), SPAN_FORMAT(target));
+    if (!line.failed && line.len <= DIAL_REQUEST_LINE_MAX)
+        request.dial.request_line = buffer_span(&line);
+    ask(dial, connection, wire, request);
 }
 
 const char *dial_reason(const struct dial *dial)

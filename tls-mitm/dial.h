@@ -11,7 +11,8 @@ struct dial {
     bool offers_kept;
     bool answered;
     enum outcome outcome;
-    bool takes_kept; /* in place of a socket */
+    bool takes_kept;     /* in place of a socket */
+    bool is_for_request; /* it leads to a proxy, and the request's first line and Host are sent */
     struct address ip;
     char *rule;
     char *reason; /* both may be NULL */
@@ -20,6 +21,9 @@ struct dial {
 /* `kept` is NULL, or the address of an idle connection that netd may let us use instead. */
 void dial_start(struct dial *dial, struct connection *connection, struct wire *wire,
                 const struct address *kept);
+/* For plain HTTP, which a proxy may want as a request. */
+void dial_start_for_request(struct dial *dial, struct connection *connection, struct wire *wire,
+                            struct span method, struct span target);
 
 /* Why it did not succeed. */
 const char *dial_reason(const struct dial *dial);

@@ -72,7 +72,10 @@ static int start_try(struct connector *connector, size_t index)
     connector->tries[index] = event_new(connector->loop, fd, EV_WRITE, on_try_ended, connector);
     if (!connector->tries[index])
         return ENOMEM;
-    event_add(connector->tries[index], &(struct timeval){.tv_sec = TRY_TIMEOUT_S});
+    if (event_add(connector->tries[index], &(struct timeval){.tv_sec = TRY_TIMEOUT_S}) < 0) {
+        event_free(MOVE(connector->tries[index]));
+        return ENOMEM;
+    }
     fd_move(&fd);
     return 0;
 }

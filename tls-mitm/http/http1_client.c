@@ -25,7 +25,17 @@ static void close_client(struct peer *peer)
     free(client);
 }
 
-static void write_head(struct client *client, struct queue *out, struct stream *stream)
+static void write_start(struct queue *out, const struct head *head)
+{
+    queue_add(out, head->method);
+    queue_add(out, SPAN(" "));
+    queue_add(out, head->target);
+    queue_add(out, SPAN(" HTTP/1.1\r\nHost: "));
+    queue_add(out, head->authority);
+    queue_add(out, SPAN("\r\n"));
+}
+
+static void write_fields(struct client *client, struct queue *out, struct stream *stream)
 {
     struct head *head = &stream->request.head;
 
@@ -33,12 +43,6 @@ static void write_head(struct client *client, struct queue *out, struct stream *
     if (head->bodiless && (span_is(head->method, "POST") || span_is(head->method, "PUT") ||
                            span_is(head->method, "PATCH")))
         head->length = 0;
-    queue_add(out, head->method);
-    queue_add(out, SPAN(" "));
-    queue_add(out, head->target);
-    queue_add(out, SPAN(" HTTP/1.1\r\nHost: "));
-    queue_add(out, head->authority);
-    queue_add(out, SPAN("\r\n"));
     http1_write_fields(out, &head->fields);
     client->chunked = http1_write_framing(out, head, !stream_wants_upgrade(stream));
     if (stream_wants_upgrade(stream))
@@ -63,7 +67,11 @@ static bool adopt(struct peer *peer, struct stream *stream)
     leg_attach(&stream->origin, peer);
     client->stream = stream;
     http1_reply_expect(&client->reply, stream);
-    write_head(client, &peer->wire->out, stream);
+    if (peer->is_proxy)
+        peer->spent = true;
+    else
+        write_start(&peer->wire->out, &stream->request.head);
+    write_fields(client, &peer->wire->out, stream);
     return true;
 }
 
@@ -75,10 +83,31 @@ static void detach(struct peer *peer, struct stream *stream)
 
     if (!whole && !peer->failure)
         peer->failure = "the request was given up";
-    peer->spent = !client->reply.keeps_alive || client->reply.is_odd || stream->upgraded ||
-                  peer->wire->finishing;
+    peer->spent |= !client->reply.keeps_alive || client->reply.is_odd || stream->upgraded ||
+                   peer->wire->finishing;
     client->has_served = true;
     client->stream = NULL;
+}
+
+/* Squid's error pages quote the request. Without the fix for CVE-2025-62168, that includes the
+ * credentials that netd put into it. */
+static bool is_proxys_error(const struct head *head)
+{
+    return head->status == 407 || fields_find(&head->fields, "x-squid-error");
+}
+
+static void fail_for_proxy(struct stream *stream, const struct head *head)
+{
+    const struct field *error = fields_find(&head->fields, "x-squid-error");
+    struct span rest = error ? error->value : SPAN("");
+    struct span name = span_split(&rest, ' ');
+
+    if (head->status == 407)
+        stream_fail(stream,
+                    "the upstream proxy answered 407; check the credentials in upstream.proxy");
+    else
+        stream_fail(stream, "the upstream proxy answered %u (%.*s)", head->status,
+                    SPAN_FORMAT(name));
 }
 
 static void take_head(struct peer *peer, struct stream *stream)
@@ -86,7 +115,9 @@ static void take_head(struct peer *peer, struct stream *stream)
     struct http1_reply *reply = &((struct client *)peer->state)->reply;
     struct flow *response = &stream->response;
 
-    if (response->head.status == 101 && upgrade_accept(stream, reply->upgrade)) {
+    if (peer->is_proxy && is_proxys_error(&response->head)) {
+        fail_for_proxy(stream, &response->head);
+    } else if (response->head.status == 101 && upgrade_accept(stream, reply->upgrade)) {
         response->received = PROGRESS_HEAD;
     } else if (response->head.status == 101) {
         reply->fault = "it switches to a protocol that was not asked for";
@@ -97,7 +128,7 @@ static void take_head(struct peer *peer, struct stream *stream)
     } else {
         stream->wants_websocket = false;
         stream->tunnel = SPAN("");
-        peer->spent = !reply->keeps_alive;
+        peer->spent |= !reply->keeps_alive;
     }
 }
 
@@ -159,8 +190,9 @@ static bool encode(struct peer *peer)
         return false;
     if (stream->request.sent == PROGRESS_HEAD)
         return http1_write_body(stream, &stream->request, peer->wire, client->chunked);
-    /* The client's half-close passes, since it is the origin's to say what that means. */
-    if (sandbox->ended && sandbox->in.len == 0 && !peer->wire->finishing)
+    /* The client's half-close passes, since it is the origin's to say what that means. A proxy
+     * would give the request up. */
+    if (!peer->is_proxy && sandbox->ended && sandbox->in.len == 0 && !peer->wire->finishing)
         return peer->wire->finishing = true;
     return false;
 }

@@ -120,6 +120,10 @@ static bool establish(struct session *session, struct origin *origin)
         return moved;
     }
 
+    peer->is_proxy = origin->dial.is_for_request;
+    origin->http1_only |= peer->is_proxy;
+    session->origin_lacks_http2 |= peer->is_proxy;
+
     bool http2 = wire->tls ? tls_agreed_on_http2(wire->tls)
                            : session->client.codec == &http2_server && !origin->http1_only;
 
@@ -128,6 +132,16 @@ static bool establish(struct session *session, struct origin *origin)
     if (result_failed(peer->codec->open(peer)))
         peer->failure = "out of memory";
     return true;
+}
+
+static bool is_awaited(const struct session *session, const struct origin *origin)
+{
+    const struct stream *stream;
+
+    TAILQ_FOREACH (stream, &session->streams, link)
+        if (stream->number == origin->dialed_for)
+            return stream_waits_for_origin(stream);
+    return false;
 }
 
 bool origins_receive(struct session *session)
@@ -146,6 +160,8 @@ bool origins_receive(struct session *session)
             moved |= wire_receive(&origin->wire);
             moved |= peer->codec->decode(peer);
         }
+        if (peer->is_proxy && !is_awaited(session, origin))
+            peer->spent = true;
         if (peer->stream_count)
             origin->used_ms = session->connection->proxy->now_ms;
         if (origin->wire.tls)
@@ -219,6 +235,7 @@ static bool dial_origin(struct session *session, struct stream *stream, size_t o
     }
     origin->peer = (struct peer){session, &origin->wire};
     origin->http1_only = needs_http1(stream);
+    origin->dialed_for = stream->number;
     origin->has_slot = open_count != 0;
     origin->used_ms = connection->proxy->now_ms;
     LIST_INSERT_HEAD(&session->origins, origin, link);
@@ -226,8 +243,12 @@ static bool dial_origin(struct session *session, struct stream *stream, size_t o
         !logs_connection_in(stream))
         origin->kept = pool_take(&connection->proxy->pool, &connection->destination,
                                  stream_is_repeatable(stream));
-    dial_start(&origin->dial, connection, &origin->wire,
-               origin->kept ? &origin->kept->dial.ip : NULL);
+    if (connection->inspected)
+        dial_start(&origin->dial, connection, &origin->wire,
+                   origin->kept ? &origin->kept->dial.ip : NULL);
+    else
+        dial_start_for_request(&origin->dial, connection, &origin->wire,
+                               stream->request.head.method, stream->request.head.target);
     return true;
 }
 
@@ -248,7 +269,9 @@ bool origins_place(struct session *session, struct stream *stream)
         coming += !peer->codec;
         if (!peer->codec || peer->spent || peer->failure)
             continue;
-        if (!suits(origin, stream)) {
+        if (peer->is_proxy && origin->dialed_for != stream->number)
+            continue;
+        if (!peer->is_proxy && !suits(origin, stream)) {
             peer->spent = peer->stream_count == 0;
         } else if (peer->codec->adopt(peer, stream)) {
             stream->attempts++;

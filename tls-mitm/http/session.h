@@ -35,6 +35,7 @@ struct peer {
     bool spent;          /* it takes no new stream, and ends after its last */
     const char *failure; /* it ends at once */
     bool misbehaved;     /* the failure is a breach of the protocol */
+    bool is_proxy;       /* it takes one request, whose start netd has sent */
 };
 
 struct origin {
@@ -43,7 +44,8 @@ struct origin {
     struct wire wire;
     struct dial dial;
     bool http1_only;
-    bool has_slot; /* it counts as one more connection */
+    uint64_t dialed_for; /* a stream's number */
+    bool has_slot;       /* it counts as one more connection */
     uint64_t used_ms;
     struct origin *kept; /* from the pool; it takes this one's place if netd agrees */
     bool is_personal;    /* a login holds for the whole connection */
