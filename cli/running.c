@@ -27,7 +27,8 @@ int command_stop(int argc, char **argv)
 {
     static const struct usage usage = {
         "stop ID",
-        "Sends a sandbox SIGTERM, kills it after five seconds, and returns once it has ended.",
+        "Sends a sandbox SIGTERM, kills it after five seconds, and returns once it has ended.\n"
+        "A microVM first writes out its kept disk and volumes. Exits with 125 if data was lost.",
         .words_min = 1, .words_max = 1};
 
     return send_command(&usage, argc, argv);

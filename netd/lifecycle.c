@@ -12,7 +12,7 @@
 
 enum {
     STOP_GRACE_S = 5,
-    DISK_GRACE_S = 30,
+    KILL_CHECK_S = 1,
     GATE_STOP_TIMEOUT_S = 3
 };
 
@@ -22,17 +22,19 @@ static const int watched_signals[] = {SIGCHLD, SIGWINCH, SIGHUP,  SIGINT,
 static void on_kill_timer(evutil_socket_t fd, short what, void *context)
 {
     struct netd *netd = context;
+    const struct link *link = netd->launch->link;
 
     (void)fd, (void)what;
     if (netd->sandbox_pid <= 0) {
         event_base_loopbreak(netd->loop);
-    } else if (netd->stop_stage++ == 1) {
-        /* A guest with a kept disk takes a moment more, to write that out. */
-        netd->launch->link->signal(netd, SIGKILL);
-        evtimer_add(netd->kill_timer, (&(struct timeval){DISK_GRACE_S, 0}));
-    } else {
-        kill(netd->sandbox_pid, SIGKILL);
+        return;
     }
+    if (netd->stop_stage++ == 1)
+        link->signal(netd, SIGKILL);
+    if (link->needs_time && link->needs_time(netd))
+        evtimer_add(netd->kill_timer, (&(struct timeval){KILL_CHECK_S, 0}));
+    else
+        kill(netd->sandbox_pid, SIGKILL);
 }
 
 void netd_blame(struct netd *netd, const struct error *why)
@@ -40,6 +42,13 @@ void netd_blame(struct netd *netd, const struct error *why)
     if (!netd->is_cut_short)
         netd->why_cut_short = *why;
     netd->is_cut_short = true;
+}
+
+void netd_lose_data(struct netd *netd, const struct error *why)
+{
+    if (netd->is_cut_short && netd->why_cut_short.status == EXIT_TIME_LIMIT)
+        netd->is_cut_short = false;
+    netd_blame(netd, why);
 }
 
 void netd_abort(struct netd *netd, const struct error *why)

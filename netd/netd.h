@@ -37,6 +37,9 @@ struct link {
     /* That process has ended; this may correct `exit_status`. These two may be NULL. */
     void (*ended)(struct netd *netd);
     void (*release)(struct netd *netd);
+    /* Asked each second once the command was killed: whether the sandbox is still saving its data.
+     * May be NULL. */
+    bool (*needs_time)(struct netd *netd);
 };
 
 /* Waits for the gate to carry out an order. */
@@ -123,6 +126,8 @@ struct netd {
 MUST_USE struct result netd_serve(struct netd *netd, struct error *err);
 /* Cuts the sandbox off and kills it; the exit status is 125. */
 void netd_abort(struct netd *netd, const struct error *why);
+/* As netd_blame(), and outranks a time limit: the status must say that something is missing. */
+void netd_lose_data(struct netd *netd, const struct error *why);
 /* Asks the sandbox to end, and kills it if it does not. */
 void netd_stop(struct netd *netd);
 /* The sandbox has ended, or a foreign one is no longer to be served. */

@@ -33,7 +33,10 @@ struct guest {
     uint64_t started_ms;
     int status; /* of the main command, once that is known; else JOB_CUT_SHORT */
     bool is_up;
-    bool is_killed; /* by us */
+    uint64_t killed_ms; /* when we killed its command, or 0 */
+    uint64_t busy_ms;   /* when it last told of work */
+    uint64_t synced_ms; /* when it told of its last sync, or 0 */
+    bool has_told_of_writing;
 
     struct event *frames;
     struct event *log;
@@ -77,6 +80,16 @@ void jobs_cut_short(struct guest *guest);
 MUST_USE struct result reports_watch(struct guest *guest, struct error *err);
 /* Takes what is left. If the main command had not ended, makes that the run's outcome. */
 void reports_finish(struct guest *guest);
+
+/* reports.c: storage. */
+/* Whether it has a kept disk or a writable volume. */
+bool storage_outlasts_guest(const struct guest *guest);
+/* Whether a guest whose command was killed is still to be waited for. */
+bool storage_needs_time(struct netd *netd);
+void storage_disk_failed(struct guest *guest, struct span cause);
+void storage_write_lost(struct guest *guest, struct span cause);
+/* Once the machine has ended. */
+void storage_finish(struct guest *guest);
 
 /* idle.c */
 MUST_USE struct result idle_watch(struct guest *guest, struct error *err);

@@ -16,6 +16,8 @@ static struct result prepare(struct netd *netd, struct error *err)
     *guest = (struct guest){netd, VM_UNPREPARED, DISK_UNOPENED, .status = JOB_CUT_SHORT};
     TRY(ports_open(guest, err));
     TRY(guest_prepare(guest, err));
+    if (guest->disk.name)
+        TRY(disk_repair(&guest->disk, netd->namespace[NAMESPACE_USER], err));
     return vm_prepare(&guest->vm, netd->launch->engine, err);
 }
 
@@ -125,8 +127,9 @@ static void send_signal(struct netd *netd, int number)
             job_tell(guest, &guest->main, FRAME_RESIZE, span_bytes(&size, sizeof size));
         return;
     }
-    guest->is_killed |= number == SIGKILL;
-    if (guest->is_up && (number != SIGKILL || guest->disk.name)) {
+    if (number == SIGKILL)
+        guest->killed_ms = clock_ms();
+    if (guest->is_up && (number != SIGKILL || storage_outlasts_guest(guest))) {
         job_tell(guest, &guest->main, FRAME_SIGNAL, span_bytes(&(char){(char)number}, 1));
     } else {
         guest->status = EXIT_SIGNAL_BASE + number;
@@ -139,6 +142,7 @@ static void ended(struct netd *netd)
     struct guest *guest = netd->link_state;
 
     reports_finish(guest);
+    storage_finish(guest);
     if (guest->status != JOB_CUT_SHORT)
         netd->exit_status = guest->status;
     ports_close(guest);
@@ -171,5 +175,11 @@ static struct result open_namespace(struct netd *netd, struct error *err)
     return namespace_create(true, netd->namespace, err);
 }
 
-const struct link link_vm = {"run", false,       open_namespace, prepare,
-                             start, send_signal, ended,          release};
+const struct link link_vm = {.name = "run",
+                             .open = open_namespace,
+                             .prepare = prepare,
+                             .start = start,
+                             .signal = send_signal,
+                             .ended = ended,
+                             .release = release,
+                             .needs_time = storage_needs_time};

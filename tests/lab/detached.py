@@ -1,4 +1,5 @@
 """A microVM in the background, worked in through `keyweir exec`."""
+import contextlib
 import json
 
 import psutil
@@ -51,8 +52,9 @@ class Detached:
 
     def kill(self):
         """As a crash would. Returns once nothing of it is left."""
-        processes = [self.netd, *self.netd.children(recursive=True)] if self.is_running() else []
-        if processes:
+        processes = []
+        with contextlib.suppress(psutil.NoSuchProcess):  # it may end by itself at any moment
+            processes = [self.netd, *self.netd.children(recursive=True)]
             self.netd.kill()
         wait_for(lambda: not any(map(is_running, processes)), "the end of its processes")
 
