@@ -8,6 +8,7 @@
 #include "cli/audit_options.h"
 #include "cli/command.h"
 #include "cli/listing.h"
+#include "netd/kernel/secret_mark.h"
 #include "netd/shipping.h"
 #include "netd/trust.h"
 #include "netd/upstream/outbound.h"
@@ -175,7 +176,7 @@ static struct result ship(struct audit_call *call, int argc, char **argv, int *s
     if (!call->config.audit.sinks)
         return error_usage(err, "the host configuration has no audit.sinks");
     TRY(logs_find(call->query.names, call->query.all, &call->arguments.arena, &sources, err));
-    if (sidecar_is_ready() && !outbound_start_marking())
+    if (sidecar_is_ready() && !outbound_start_marking(secret_mark_choose()))
         return error_set(err, "only the sidecar's own container can reach the sinks from here");
     TRY(trust_load_roots(call->config.ca_file, &roots, err));
 

@@ -5,7 +5,8 @@ keyweir_library(netd
             stand_ins.c status.c trust.c upkeep.c
             kernel/conntrack.c kernel/devices.c kernel/foreign.c kernel/hooks.c kernel/listeners.c
             kernel/namespace.c kernel/netlink.c kernel/nflog.c kernel/nft_batch.c kernel/routes.c
-            kernel/ruleset.c kernel/tap.c
+            kernel/nft_rule.c kernel/ruleset.c kernel/secret_mark.c kernel/tap.c
+            links/inbound.c links/pod_devices.c
             links/attach.c links/export.c links/redirected_udp.c links/sidecar.c links/wrap.c
             sources/child.c sources/fetch.c sources/minter.c
             upstream/connector.c upstream/names.c upstream/outbound.c upstream/own_addresses.c

@@ -1,7 +1,4 @@
 # OPENAI_API_KEY=... docker compose up
-#
-# Restart the whole with `down` and `up`. `restart` ignores depends_on, and so could start the
-# workload in a new namespace before the rules hold there. The sidecar alone may restart at any time.
 services:
   # Owns the network namespace, which so outlasts a restart of the sidecar. Publish ports here.
   pause:
@@ -16,6 +13,7 @@ services:
     image: keyweir:latest
     command: [sidecar, --file, /etc/keyweir/Sandboxfile, --export, /keyweir, --audit, "-"]
     network_mode: service:pause
+    # After a restart of pause it fails, and so follows into the new namespace.
     restart: on-failure
     cap_drop: [ALL]
     cap_add: [NET_ADMIN]
@@ -32,12 +30,13 @@ services:
 
   workload:
     image: ${WORKLOAD_IMAGE:-python:3.12-slim}
-    # Gives the command its placeholders and the CA.
-    entrypoint: [sh, -ac, '. /keyweir/env && exec "$$@"', sh]
+    # Waits for the gate in its own namespace, since `restart` ignores depends_on. Then it gives the
+    # command its placeholders and the CA.
+    entrypoint: [sh, /keyweir/start]
     command: [sleep, infinity]
     init: true
     network_mode: service:pause
-    # With NET_RAW, which Docker grants by default, a workload can get around the rules.
+    # With NET_RAW, which Docker grants by default, a workload can read the sidecar's traffic.
     cap_drop: [NET_RAW]
     security_opt: ["no-new-privileges:true"]
     volumes:

@@ -79,13 +79,13 @@ spec:
       containers:
         - name: workload
           image: python:3.12-slim
-          # Gives the command its placeholders and the CA.
-          command: [sh, -ac, '. /keyweir/env && exec "$@"', sh]
+          # Waits for the gate, and gives the command its placeholders and the CA.
+          command: [sh, /keyweir/start]
           args: [sleep, infinity]
           securityContext:
             runAsUser: 1000
             allowPrivilegeEscalation: false
-            # With NET_ADMIN or NET_RAW, a workload can get around the rules.
+            # With NET_ADMIN a workload can remove the rules, and with NET_RAW read our traffic.
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: export, mountPath: /keyweir, readOnly: true}

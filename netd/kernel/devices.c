@@ -37,6 +37,7 @@ static struct device device_in(const struct nlmsghdr *message)
     struct rtnl_link_stats64 counts = {0};
     uint8_t state = 0;
     uint8_t carrier = 0;
+    uint32_t lower = 0;
 
     span_to_string(span_split(&name, '\0'), device.name, sizeof device.name);
     device.is_ours = span_starts_with(
@@ -46,6 +47,9 @@ static struct device device_in(const struct nlmsghdr *message)
     read_attribute(attributes, IFLA_CARRIER_UP_COUNT, &device.carrier_ups, sizeof(uint32_t));
     read_attribute(attributes, IFLA_STATS64, &counts,
                    offsetof(struct rtnl_link_stats64, rx_errors));
+    read_attribute(attributes, IFLA_LINK, &lower, sizeof lower);
+    device.is_stacked = netlink_find(attributes, IFLA_MASTER, 0) ||
+                        (lower && !netlink_find(attributes, IFLA_LINK_NETNSID, 0));
     device.is_announced = state == IF_OPER_UP;
     device.has_carrier = carrier;
     device.bytes_sent = counts.tx_bytes;
@@ -65,7 +69,7 @@ bool device_read(int socket, const char *name, struct device *device)
     return true;
 }
 
-static int note_exit(const struct nlmsghdr *message, void *found)
+static int note_exit(const struct nlmsghdr *message, void *list)
 {
     /* Once their modules are loaded, every namespace has these, and they cannot be removed. */
     static const char *const idle_tunnels[] = {"sit0",     "tunl0",   "ip6tnl0", "gre0",
@@ -76,17 +80,28 @@ static int note_exit(const struct nlmsghdr *message, void *found)
 
     if (!(link->ifi_flags & IFF_LOOPBACK) &&
         (device.is_up || !texts_contain(idle_tunnels, span_of(device.name))))
-        *(struct device *)found = device;
+        buffer_add(list, span_bytes(&device, sizeof device));
     return MNL_CB_OK;
+}
+
+struct result devices_list_exits(int socket, struct buffer *list)
+{
+    union netlink_request request;
+
+    netlink_begin(&request, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg));
+    TRY(netlink_list(socket, &request, note_exit, list));
+    return result_from(!list->failed);
 }
 
 struct result device_find_exit(int socket, struct device *device)
 {
-    union netlink_request request;
+    CLEANUP(buffer_free) struct buffer list = {0};
 
     *device = (struct device){0};
-    netlink_begin(&request, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg));
-    return netlink_list(socket, &request, note_exit, device);
+    TRY(devices_list_exits(socket, &list));
+    if (list.len)
+        memcpy(device, list.data + list.len - sizeof *device, sizeof *device);
+    return RESULT_OK;
 }
 
 static struct ifinfomsg *begin_change(union netlink_request *request, uint16_t flags, int index)

@@ -5,10 +5,15 @@
 
 #include <stdint.h>
 
+#include "base/buffer.h"
 #include "base/error.h"
 
 #define GATE_DEVICE "sandbox"
 #define SANDBOX_DEVICE "eth0"
+
+enum {
+    LOOPBACK_INDEX = 1
+};
 
 /* The last byte of the hardware addresses that we give. They never change, so that what a restored
  * snapshot remembers of its link still holds. */
@@ -25,13 +30,16 @@ struct device {
     bool is_up;
     bool is_announced;
     bool has_carrier;
+    bool is_stacked;      /* on or under another of this namespace, as in a bond or a VLAN */
     uint32_t carrier_ups; /* how often it has come */
     uint64_t bytes_sent;
 };
 
 /* False if there is none of that name. */
 bool device_read(int socket, const char *name, struct device *device);
-/* Finds one through which packets could leave the namespace; its index is 0 if there is none. */
+/* Adds a struct device for each through which packets could leave the namespace. */
+MUST_USE struct result devices_list_exits(int socket, struct buffer *list);
+/* Finds one of those; its index is 0 if there is none. */
 MUST_USE struct result device_find_exit(int socket, struct device *device);
 
 /* errno tells the cause of a failure of these. */

@@ -10,9 +10,12 @@
 
 #include "netd/kernel/listeners.h"
 #include "netd/kernel/namespace.h"
+#include "netd/kernel/secret_mark.h"
 #include "netd/upstream/outbound.h"
 
 #define CHAIN_ENTRY "from_sandbox"
+#define CHAIN_REJECT "turn_away"
+#define CHAIN_LINK_TALK "link_talk"
 
 enum {
     MLD2_REPORT = 143,
@@ -83,11 +86,17 @@ static void add_refusal_chain(struct nft_batch *batch)
     nft_begin_rule(batch, CHAIN_REFUSE);
     nft_log(batch, NFLOG_GROUP);
     nft_end_rule(batch);
-    nft_begin_rule(batch, CHAIN_REFUSE);
+    add_verdict(batch, CHAIN_REFUSE, NFT_GOTO, CHAIN_REJECT);
+}
+
+static void add_rejection_chain(struct nft_batch *batch)
+{
+    nft_add_chain(batch, CHAIN_REJECT);
+    nft_begin_rule(batch, CHAIN_REJECT);
     nft_match_protocol(batch, IPPROTO_TCP);
     nft_reject(batch, true);
     nft_end_rule(batch);
-    nft_begin_rule(batch, CHAIN_REFUSE);
+    nft_begin_rule(batch, CHAIN_REJECT);
     nft_reject(batch, false);
     nft_end_rule(batch);
 }
@@ -110,11 +119,11 @@ static void end_over_rate(struct nft_batch *batch, uint64_t rate)
 
 static void add_gate_namespace_hooks(struct nft_batch *batch, uint64_t rate)
 {
-    nft_add_filter(batch, CHAIN_ENTRY, NF_INET_PRE_ROUTING);
+    nft_add_filter(batch, CHAIN_ENTRY, NF_INET_PRE_ROUTING, PRIORITY_MANGLE);
     if (rate) {
         nft_begin_rule(batch, CHAIN_ENTRY);
         end_over_rate(batch, rate);
-        nft_add_filter(batch, "to_sandbox", NF_INET_LOCAL_OUT);
+        nft_add_filter(batch, "to_sandbox", NF_INET_LOCAL_OUT, PRIORITY_FILTER);
         nft_begin_rule(batch, "to_sandbox");
         end_over_rate(batch, rate);
         add_verdict(batch, "to_sandbox", NF_ACCEPT, NULL);
@@ -128,9 +137,39 @@ static void add_gate_namespace_hooks(struct nft_batch *batch, uint64_t rate)
     add_icmpv6_rule(batch, CHAIN_ENTRY, ND_NEIGHBOR_SOLICIT, ND_NEIGHBOR_ADVERT, NF_ACCEPT);
     add_verdict(batch, CHAIN_ENTRY, NFT_JUMP, CHAIN_IN_FORCE);
     add_verdict(batch, CHAIN_ENTRY, NFT_GOTO, CHAIN_REFUSE);
-    nft_add_filter(batch, "input", NF_INET_LOCAL_IN);
+    nft_add_filter(batch, "input", NF_INET_LOCAL_IN, PRIORITY_FILTER);
     accept_mark(batch, "input", MARK_FOR_GATE);
     add_icmpv6_rule(batch, "input", ND_NEIGHBOR_SOLICIT, ND_NEIGHBOR_ADVERT, NF_ACCEPT);
+}
+
+/* Only the kernel's own: with a raw socket, these could carry anything to any address. */
+static void accept_link_talk(struct nft_batch *batch)
+{
+    static const uint8_t types[][2] = {{MLD_LISTENER_QUERY, ND_NEIGHBOR_ADVERT},
+                                       {MLD2_REPORT, MLD2_REPORT}};
+
+    nft_add_chain(batch, CHAIN_LINK_TALK);
+    nft_begin_rule(batch, CHAIN_LINK_TALK);
+    nft_match_from_program(batch);
+    nft_log(batch, NFLOG_GROUP);
+    nft_end_with(batch, NF_DROP, NULL);
+    add_verdict(batch, CHAIN_LINK_TALK, NF_ACCEPT, NULL);
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        nft_begin_rule(batch, "output");
+        nft_match_protocol(batch, IPPROTO_ICMPV6);
+        nft_match_icmp_types(batch, types[i][0], types[i][1]);
+        nft_end_with(batch, NFT_GOTO, CHAIN_LINK_TALK);
+    }
+}
+
+/* Such a packet would start a flow whose replies go to that source, and so would a rejection. In
+ * IPv6, any program may choose its source. */
+static void drop_forged_sources(struct nft_batch *batch)
+{
+    nft_begin_rule(batch, "output");
+    nft_match_foreign_source(batch);
+    nft_log(batch, NFLOG_GROUP);
+    nft_end_with(batch, NF_DROP, NULL);
 }
 
 /* What has been redirected is local by now. Nothing else of the sandbox's may start a flow. */
@@ -139,8 +178,8 @@ static void add_shared_output(struct nft_batch *batch, uint64_t rate)
     /* Docker's resolver also answers on a port of its own, and asks from outside the namespace. */
     const struct prefix dockers_resolver = {address_from_ipv4("\x7f\0\0\x0b"), ADDRESS_BITS};
 
-    nft_add_filter(batch, "output", NF_INET_LOCAL_OUT);
-    accept_mark(batch, "output", MARK_OF_OUR_OWN);
+    nft_add_filter(batch, "output", NF_INET_LOCAL_OUT, PRIORITY_FILTER);
+    accept_mark(batch, "output", outbound_mark());
     for (int is_reply = 0; rate && is_reply <= 1; is_reply++) {
         nft_begin_rule(batch, "output");
         nft_match_tracked(batch, NFT_CT_STATUS, IPS_DST_NAT);
@@ -150,6 +189,8 @@ static void add_shared_output(struct nft_batch *batch, uint64_t rate)
     nft_begin_rule(batch, "output");
     nft_match_reply(batch, true);
     nft_end_with(batch, NF_ACCEPT, NULL);
+    accept_link_talk(batch);
+    drop_forged_sources(batch);
     nft_begin_rule(batch, "output");
     nft_match_destination(batch, dockers_resolver);
     nft_end_with(batch, NFT_GOTO, CHAIN_REFUSE);
@@ -158,8 +199,6 @@ static void add_shared_output(struct nft_batch *batch, uint64_t rate)
     nft_set_mark(batch, MARK_FOR_GATE);
     nft_end_rule(batch);
     accept_local(batch, "output", false);
-    add_icmpv6_rule(batch, "output", MLD_LISTENER_QUERY, ND_NEIGHBOR_ADVERT, NF_ACCEPT);
-    add_icmpv6_rule(batch, "output", MLD2_REPORT, MLD2_REPORT, NF_ACCEPT);
     /* The kernel's resets for our closed sockets have no mark, and are no attempt to get out. */
     nft_begin_rule(batch, "output");
     nft_match_tcp_flag(batch, TH_RST, true);
@@ -172,33 +211,60 @@ static void add_shared_output(struct nft_batch *batch, uint64_t rate)
     add_verdict(batch, "output", NFT_GOTO, CHAIN_REFUSE);
 }
 
+static void add_shared_input(struct nft_batch *batch)
+{
+    nft_add_filter(batch, "input", NF_INET_LOCAL_IN, PRIORITY_FILTER);
+    accept_local(batch, "input", true);
+    /* On loopback, only rejections and the gate's replies come in another's name. The rest are
+     * forged, to start an inbound flow or to answer one of netd's lookups. */
+    nft_begin_rule(batch, "input");
+    nft_match_tracked(batch, NFT_CT_STATE, NF_CT_STATE_BIT(IP_CT_RELATED));
+    nft_end_with(batch, NF_ACCEPT, NULL);
+    nft_begin_rule(batch, "input");
+    nft_match_loopback(batch, NFT_META_IIF);
+    nft_match_tracked(batch, NFT_CT_STATUS, IPS_DST_NAT);
+    nft_end_with(batch, NF_ACCEPT, NULL);
+    nft_begin_rule(batch, "input");
+    nft_match_loopback(batch, NFT_META_IIF);
+    nft_end_with(batch, NF_DROP, NULL);
+    /* Else a connection older than these rules would count as inbound, once its peer speaks. */
+    nft_begin_rule(batch, "input");
+    nft_match_tcp_flag(batch, TH_SYN, false);
+    nft_match_tracked(batch, NFT_CT_STATE, NF_CT_STATE_BIT(IP_CT_NEW));
+    nft_end_with(batch, NF_DROP, NULL);
+    /* No inbound flow starts without a record. */
+    nft_begin_rule(batch, "input");
+    nft_match_mark(batch, MARK_REPORTED);
+    nft_set_mark(batch, 0);
+    nft_end_with(batch, NF_ACCEPT, NULL);
+    nft_begin_rule(batch, "input");
+    nft_match_first_of_flow(batch);
+    nft_end_with(batch, NFT_GOTO, CHAIN_REJECT);
+    add_verdict(batch, "input", NF_ACCEPT, NULL);
+}
+
 static void add_shared_namespace_hooks(struct nft_batch *batch, uint64_t rate)
 {
     nft_add_redirector(batch, CHAIN_ENTRY);
-    accept_mark(batch, CHAIN_ENTRY, MARK_OF_OUR_OWN);
+    accept_mark(batch, CHAIN_ENTRY, outbound_mark());
     take_dns(batch, CHAIN_ENTRY);
     accept_local(batch, CHAIN_ENTRY, false);
     add_verdict(batch, CHAIN_ENTRY, NFT_JUMP, CHAIN_IN_FORCE);
     add_verdict(batch, CHAIN_ENTRY, NF_ACCEPT, NULL);
     add_shared_output(batch, rate);
-    /* Else a connection older than these rules would count as inbound, once its peer speaks. */
-    nft_add_filter(batch, "input", NF_INET_LOCAL_IN);
-    accept_local(batch, "input", true);
-    nft_begin_rule(batch, "input");
-    nft_match_tcp_flag(batch, TH_SYN, false);
-    nft_match_tracked(batch, NFT_CT_STATE, NF_CT_STATE_BIT(IP_CT_NEW));
-    nft_end_with(batch, NF_DROP, NULL);
-    add_verdict(batch, "input", NF_ACCEPT, NULL);
+    add_shared_input(batch);
+    secret_mark_add_hooks(batch, outbound_mark());
 }
 
 void hooks_add(struct nft_batch *batch, const struct ruleset *ruleset)
 {
     add_gate_chain(batch, ruleset->redirects);
+    add_rejection_chain(batch);
     add_refusal_chain(batch);
     nft_add_chain(batch, CHAIN_IN_FORCE);
     if (ruleset->redirects)
         add_shared_namespace_hooks(batch, ruleset->rate);
     else
         add_gate_namespace_hooks(batch, ruleset->rate);
-    nft_add_filter(batch, "forward", NF_INET_FORWARD);
+    nft_add_filter(batch, "forward", NF_INET_FORWARD, PRIORITY_FILTER);
 }

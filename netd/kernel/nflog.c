@@ -1,29 +1,33 @@
 #include "netd/kernel/nflog.h"
 
 #include <errno.h>
+#include <linux/if_ether.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_log.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
+
+#include <linux/netfilter.h>
 
 #include "base/cursor.h"
 #include "netd/kernel/netlink.h"
-#include "netd/kernel/ruleset.h"
 
 enum {
     COPIED_BYTES = 96,
     READS_PER_TURN = 256,
+    READS_TO_DRAIN = 64 * READS_PER_TURN,
     FRAGMENT_OFFSET_MASK = 0x1fff,
 };
 
-struct result nflog_listen(int socket, struct error *err)
+struct result nflog_listen(int socket, uint16_t group, struct error *err)
 {
     union netlink_request request;
-    struct nfgenmsg *group =
-        netlink_begin(&request, NFNL_SUBSYS_ULOG << 8 | NFULNL_MSG_CONFIG, 0, sizeof *group);
+    struct nfgenmsg *family =
+        netlink_begin(&request, NFNL_SUBSYS_ULOG << 8 | NFULNL_MSG_CONFIG, 0, sizeof *family);
     struct nfulnl_msg_config_cmd command = {NFULNL_CFG_CMD_BIND};
     struct nfulnl_msg_config_mode mode = {htonl(COPIED_BYTES), NFULNL_COPY_PACKET};
 
-    group->res_id = htons(NFLOG_GROUP);
+    family->res_id = htons(group);
     mnl_attr_put(&request.header, NFULA_CFG_CMD, sizeof command, &command);
     mnl_attr_put(&request.header, NFULA_CFG_MODE, sizeof mode, &mode);
     mnl_attr_put_u32(&request.header, NFULA_CFG_QTHRESH, htonl(1)); /* no waiting for more */
@@ -37,9 +41,9 @@ struct result nflog_listen(int socket, struct error *err)
 }
 
 /* `bytes` start at the IP header. */
-static struct refused_packet refused_packet_parse(struct span bytes)
+static struct logged_packet logged_packet_parse(struct span bytes)
 {
-    struct refused_packet packet = {0};
+    struct logged_packet packet = {0};
     struct cursor in = cursor_over(bytes);
     uint8_t first = cursor_u8(&in);
     bool has_ports = true;
@@ -51,13 +55,16 @@ static struct refused_packet refused_packet_parse(struct span bytes)
         has_ports = (cursor_u16(&in) & FRAGMENT_OFFSET_MASK) == 0;
         cursor_u8(&in);
         packet.protocol = cursor_u8(&in);
-        cursor_take(&in, 2 + sizeof ipv4);
+        cursor_take(&in, 2);
+        cursor_copy(&in, ipv4, sizeof ipv4);
+        packet.source = address_from_ipv4(ipv4);
         cursor_copy(&in, ipv4, sizeof ipv4);
         packet.destination.address = address_from_ipv4(ipv4);
         in = cursor_over(span_after(bytes, (size_t)(first & 15) * 4));
     } else {
         packet.protocol = cursor_u8(&in);
-        cursor_take(&in, 1 + sizeof(struct address));
+        cursor_take(&in, 1);
+        cursor_copy(&in, &packet.source, sizeof(struct address));
         cursor_copy(&in, &packet.destination.address, sizeof(struct address));
     }
     if (!has_ports || (packet.protocol != IPPROTO_TCP && packet.protocol != IPPROTO_UDP))
@@ -69,37 +76,57 @@ static struct refused_packet refused_packet_parse(struct span bytes)
     return packet;
 }
 
-static int find_payload(const struct nlattr *attribute, void *payload)
+static struct logged_packet frame_parse(struct span bytes)
 {
-    if (mnl_attr_get_type(attribute) == NFULA_PAYLOAD)
-        *(struct span *)payload =
-            span_bytes(mnl_attr_get_payload(attribute), mnl_attr_get_payload_len(attribute));
-    return MNL_CB_OK;
+    struct cursor in = cursor_over(span_after(bytes, 2 * ETH_ALEN));
+    uint16_t type = cursor_u16(&in);
+    struct logged_packet packet = {0};
+
+    if (type == ETH_P_IP || type == ETH_P_IPV6)
+        packet = logged_packet_parse(in.rest);
+    packet.is_frame = true;
+    return packet;
 }
 
-bool nflog_read(int socket, void (*visit)(const struct refused_packet *packet, void *context),
-                void *context)
+const char *logged_protocol(const struct logged_packet *packet, char number[sizeof "255"])
+{
+    switch (packet->protocol) {
+    case IPPROTO_TCP:
+        return "tcp";
+    case IPPROTO_UDP:
+        return "udp";
+    case IPPROTO_ICMP:
+    case IPPROTO_ICMPV6:
+        return "icmp";
+    default:
+        snprintf(number, sizeof "255", "%u", packet->protocol);
+        return number;
+    }
+}
+
+void nflog_read(int socket, void (*visit)(const struct logged_packet *packet, void *context),
+                void *context, bool drains)
 {
     union netlink_request reply;
 
-    for (int i = 0; i < READS_PER_TURN; i++) {
+    for (int i = 0; i < (drains ? READS_TO_DRAIN : READS_PER_TURN); i++) {
         int len = (int)recv(socket, &reply, sizeof reply, MSG_DONTWAIT);
 
         if (len < 0 && errno != ENOBUFS)
-            return false;
+            return;
         if (len < 0)
-            visit(&(struct refused_packet){.is_loss = true}, context);
+            visit(&(struct logged_packet){.is_loss = true}, context);
         for (const struct nlmsghdr *message = &reply.header; mnl_nlmsg_ok(message, len);
              message = mnl_nlmsg_next(message, &len)) {
-            struct span payload = {0};
-
-            mnl_attr_parse(message, sizeof(struct nfgenmsg), find_payload, &payload);
-
-            struct refused_packet packet = refused_packet_parse(payload);
+            const struct nfgenmsg *header = mnl_nlmsg_get_payload(message);
+            struct span payload = netlink_value(
+                netlink_find(netlink_attributes(message, sizeof *header), NFULA_PAYLOAD, 0));
+            struct logged_packet packet = payload.len && header->nfgen_family == NFPROTO_NETDEV
+                                              ? frame_parse(payload)
+                                              : logged_packet_parse(payload);
 
             if (payload.len)
                 visit(&packet, context);
         }
     }
-    return true;
 }

@@ -1,18 +1,23 @@
-/* The packets that the filter has refused. Their bytes are the sandbox's, and so hostile. */
+/* The packets that the filter reports. Their bytes are the sandbox's, and so hostile. */
 #pragma once
 
 #include "base/address.h"
 #include "base/error.h"
 
-struct refused_packet {
+struct logged_packet {
+    struct address source;
     struct endpoint destination; /* the port is 0 unless it is TCP or UDP */
     uint8_t protocol;
     bool is_straggler; /* TCP that starts nothing: a connection's last packets */
+    bool is_frame;     /* from a packet socket; if it holds no IP, nothing else is set */
     bool is_loss;      /* the kernel had no room to report some; nothing else is set */
 };
 
-MUST_USE struct result nflog_listen(int socket, struct error *err);
+MUST_USE struct result nflog_listen(int socket, uint16_t group, struct error *err);
 
-/* Reads what is waiting, up to a turn's worth. Returns whether there may be more. */
-bool nflog_read(int socket, void (*visit)(const struct refused_packet *packet, void *context),
-                void *context);
+/* As the log's `proto`. `number` is room for one that has no name. */
+const char *logged_protocol(const struct logged_packet *packet, char number[sizeof "255"]);
+
+/* Reads what is waiting: a turn's worth, or many turns' if it `drains`. */
+void nflog_read(int socket, void (*visit)(const struct logged_packet *packet, void *context),
+                void *context, bool drains);

@@ -2,39 +2,46 @@
 
 #include <errno.h>
 #include <libnftnl/chain.h>
-#include <libnftnl/expr.h>
 #include <libnftnl/set.h>
 #include <libnftnl/table.h>
 #include <linux/netfilter.h>
-#include <linux/netfilter/nf_conntrack_tuple_common.h>
 #include <linux/netfilter/nf_tables.h>
-#include <linux/rtnetlink.h>
+#include <linux/netfilter/nfnetlink.h>
 
 #include "netd/kernel/netlink.h"
 
-#define TABLE "keyweir"
-
 enum {
-    PRIORITY_MANGLE = -150,
-    PRIORITY_FILTER = 0,
     /* A transaction must fit the socket's buffer, whose default limit is 208 KiB. */
     TRANSACTION_MAX = 128 << 10,
     /* The numbers by which `nft list` knows how to print a key. */
     TYPE_IPV4 = 7,
     TYPE_IPV6 = 8,
     TYPE_PORT = 13,
+    TYPE_MARK = 19,
     TYPE_BITS = 6,
-    /* Offsets in the headers. */
-    IPV4_DESTINATION = 16,
-    IPV6_DESTINATION = 24,
-    DESTINATION_PORT = 2,
-    TCP_FLAGS = 13,
+    /* A table's user data is a list of type, length and value. `nft` passes over this type. */
+    NOTE_TYPE = 0x6b,
+    NOTE_HEADER_SIZE = 2,
 };
 
-static struct nlmsghdr *begin(union netlink_request *request, uint16_t type, uint16_t flags)
+static const struct {
+    const char *name;
+    uint16_t family;
+    uint32_t flags;
+} tables[] = {
+    [TABLE_OF_POLICY] = {"keyweir", NFPROTO_INET},
+    [TABLE_OF_DEVICES] = {"keyweir", NFPROTO_NETDEV},
+    [TABLE_WHILE_LIVE] = {"keyweir_live", NFPROTO_INET, NFT_TABLE_F_OWNER},
+};
+
+/* Tells the sets of one transaction apart. */
+static uint32_t last_set_id;
+
+static struct nlmsghdr *begin(enum nft_table table, union netlink_request *request, uint16_t type,
+                              uint16_t flags)
 {
     memset(request, 0, sizeof *request);
-    return nftnl_nlmsg_build_hdr(request->bytes, type, NFPROTO_INET, flags, 0);
+    return nftnl_nlmsg_build_hdr(request->bytes, type, tables[table].family, flags, 0);
 }
 
 static void send_transaction(struct nft_batch *batch)
@@ -69,17 +76,53 @@ struct result nft_commit(struct nft_batch *batch)
     return result_from(!batch->failed);
 }
 
-void nft_add_table(struct nft_batch *batch, bool replaces)
+static void begin_about_table(enum nft_table table, union netlink_request *request, uint16_t type)
+{
+    mnl_attr_put_strz(begin(table, request, type, type == NFT_MSG_NEWTABLE ? NLM_F_CREATE : 0),
+                      NFTA_TABLE_NAME, tables[table].name);
+}
+
+void nft_remove_table(struct nft_batch *batch)
 {
     union netlink_request request;
 
     /* Only a table that exists can be deleted. */
-    for (int step = 0; step < (replaces ? 3 : 1); step++) {
-        mnl_attr_put_strz(step == 1 ? begin(&request, NFT_MSG_DELTABLE, 0)
-                                    : begin(&request, NFT_MSG_NEWTABLE, NLM_F_CREATE),
-                          NFTA_TABLE_NAME, TABLE);
-        append(batch, &request);
-    }
+    begin_about_table(batch->table, &request, NFT_MSG_NEWTABLE);
+    append(batch, &request);
+    begin_about_table(batch->table, &request, NFT_MSG_DELTABLE);
+    append(batch, &request);
+}
+
+void nft_add_table(struct nft_batch *batch, bool replaces, uint32_t note)
+{
+    uint8_t data[NOTE_HEADER_SIZE + sizeof note] = {NOTE_TYPE, sizeof note};
+    union netlink_request request;
+
+    if (replaces)
+        nft_remove_table(batch);
+    memcpy(data + NOTE_HEADER_SIZE, &note, sizeof note);
+    begin_about_table(batch->table, &request, NFT_MSG_NEWTABLE);
+    mnl_attr_put_u32(&request.header, NFTA_TABLE_FLAGS, htonl(tables[batch->table].flags));
+    mnl_attr_put(&request.header, NFTA_TABLE_USERDATA, sizeof data, data);
+    append(batch, &request);
+}
+
+uint32_t nft_read_note(int socket)
+{
+    union netlink_request message;
+    uint32_t note = 0;
+
+    begin_about_table(TABLE_OF_POLICY, &message, NFT_MSG_GETTABLE);
+    if (result_failed(netlink_ask(socket, &message)))
+        return 0;
+
+    struct span data =
+        netlink_value(netlink_find(netlink_attributes(&message.header, sizeof(struct nfgenmsg)),
+                                   NFTA_TABLE_USERDATA, NOTE_HEADER_SIZE + sizeof note));
+
+    if (data.len && data.data[0] == NOTE_TYPE)
+        memcpy(&note, data.data + NOTE_HEADER_SIZE, sizeof note);
+    return note;
 }
 
 static int note_rule(const struct nlmsghdr *rule, void *has_rules)
@@ -89,19 +132,19 @@ static int note_rule(const struct nlmsghdr *rule, void *has_rules)
     return MNL_CB_OK;
 }
 
-bool nft_has_rules(int socket, const char *chain)
+bool nft_has_rules(int socket, enum nft_table table, const char *chain)
 {
     union netlink_request request;
-    struct nlmsghdr *header = begin(&request, NFT_MSG_GETRULE, NLM_F_DUMP);
+    struct nlmsghdr *header = begin(table, &request, NFT_MSG_GETRULE, NLM_F_DUMP);
     bool has_rules = false;
 
-    mnl_attr_put_strz(header, NFTA_RULE_TABLE, TABLE);
+    mnl_attr_put_strz(header, NFTA_RULE_TABLE, tables[table].name);
     mnl_attr_put_strz(header, NFTA_RULE_CHAIN, chain);
     return result_failed(netlink_list(socket, &request, note_rule, &has_rules)) || has_rules;
 }
 
 static void add_chain(struct nft_batch *batch, const char *name, const char *type, int hook,
-                      int priority)
+                      int priority, const char *device)
 {
     struct nftnl_chain *chain = nftnl_chain_alloc();
     union netlink_request request;
@@ -109,7 +152,7 @@ static void add_chain(struct nft_batch *batch, const char *name, const char *typ
     batch->failed |= !chain;
     if (!chain)
         return;
-    nftnl_chain_set_str(chain, NFTNL_CHAIN_TABLE, TABLE);
+    nftnl_chain_set_str(chain, NFTNL_CHAIN_TABLE, tables[batch->table].name);
     nftnl_chain_set_str(chain, NFTNL_CHAIN_NAME, name);
     if (type) {
         nftnl_chain_set_str(chain, NFTNL_CHAIN_TYPE, type);
@@ -117,32 +160,40 @@ static void add_chain(struct nft_batch *batch, const char *name, const char *typ
         nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, priority);
         nftnl_chain_set_u32(chain, NFTNL_CHAIN_POLICY, NF_DROP);
     }
-    nftnl_chain_nlmsg_build_payload(begin(&request, NFT_MSG_NEWCHAIN, NLM_F_CREATE), chain);
+    if (device)
+        nftnl_chain_set_str(chain, NFTNL_CHAIN_DEV, device);
+    nftnl_chain_nlmsg_build_payload(begin(batch->table, &request, NFT_MSG_NEWCHAIN, NLM_F_CREATE),
+                                    chain);
     nftnl_chain_free(chain);
     append(batch, &request);
 }
 
 void nft_add_chain(struct nft_batch *batch, const char *name)
 {
-    add_chain(batch, name, NULL, 0, 0);
+    add_chain(batch, name, NULL, 0, 0, NULL);
 }
 
-void nft_add_filter(struct nft_batch *batch, const char *name, int hook)
+void nft_add_filter(struct nft_batch *batch, const char *name, int hook, int priority)
 {
-    add_chain(batch, name, "filter", hook,
-              hook == NF_INET_PRE_ROUTING ? PRIORITY_MANGLE : PRIORITY_FILTER);
+    add_chain(batch, name, "filter", hook, priority, NULL);
 }
 
 void nft_add_redirector(struct nft_batch *batch, const char *name)
 {
-    add_chain(batch, name, "nat", NF_INET_LOCAL_OUT, PRIORITY_MANGLE);
+    add_chain(batch, name, "nat", NF_INET_LOCAL_OUT, PRIORITY_MANGLE, NULL);
+}
+
+void nft_add_egress_filter(struct nft_batch *batch, const char *name, const char *device)
+{
+    add_chain(batch, name, "filter", NF_NETDEV_EGRESS, PRIORITY_FILTER, device);
 }
 
 void nft_flush_chain(struct nft_batch *batch, const char *name)
 {
     union netlink_request request;
 
-    mnl_attr_put_strz(begin(&request, NFT_MSG_DELRULE, 0), NFTA_RULE_TABLE, TABLE);
+    mnl_attr_put_strz(begin(batch->table, &request, NFT_MSG_DELRULE, 0), NFTA_RULE_TABLE,
+                      tables[batch->table].name);
     mnl_attr_put_strz(&request.header, NFTA_RULE_CHAIN, name);
     append(batch, &request);
 }
@@ -153,33 +204,43 @@ static struct nftnl_set *set_named(struct nft_batch *batch, const char *name)
 
     batch->failed |= !set;
     if (set) {
-        nftnl_set_set_str(set, NFTNL_SET_TABLE, TABLE);
+        nftnl_set_set_str(set, NFTNL_SET_TABLE, tables[batch->table].name);
         nftnl_set_set_str(set, NFTNL_SET_NAME, name);
     }
     return set;
 }
 
-static uint8_t address_size(bool ipv4)
-{
-    return ipv4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
-}
-
 void nft_add_set(struct nft_batch *batch, const char *name, bool ipv4)
 {
-    static uint32_t last_id;
     struct nftnl_set *set = set_named(batch, name);
-    uint8_t fields[NFT_REG32_COUNT] = {address_size(ipv4), sizeof(uint16_t)};
+    uint8_t fields[NFT_REG32_COUNT] = {nft_address_size(ipv4), sizeof(uint16_t)};
     union netlink_request request;
 
     if (!set)
         return;
-    nftnl_set_set_u32(set, NFTNL_SET_ID, ++last_id);
+    nftnl_set_set_u32(set, NFTNL_SET_ID, ++last_set_id);
     nftnl_set_set_u32(set, NFTNL_SET_FLAGS, NFT_SET_INTERVAL | NFT_SET_CONCAT);
     nftnl_set_set_u32(set, NFTNL_SET_KEY_TYPE,
                       (ipv4 ? TYPE_IPV4 : TYPE_IPV6) << TYPE_BITS | TYPE_PORT);
-    nftnl_set_set_u32(set, NFTNL_SET_KEY_LEN, address_size(ipv4) + NFT_REG32_SIZE);
+    nftnl_set_set_u32(set, NFTNL_SET_KEY_LEN, nft_address_size(ipv4) + NFT_REG32_SIZE);
     nftnl_set_set_data(set, NFTNL_SET_DESC_CONCAT, fields, sizeof fields);
-    nftnl_set_nlmsg_build_payload(begin(&request, NFT_MSG_NEWSET, NLM_F_CREATE), set);
+    nftnl_set_nlmsg_build_payload(begin(batch->table, &request, NFT_MSG_NEWSET, NLM_F_CREATE), set);
+    nftnl_set_free(set);
+    append(batch, &request);
+}
+
+void nft_add_flag(struct nft_batch *batch, const char *name)
+{
+    struct nftnl_set *set = set_named(batch, name);
+    union netlink_request request;
+
+    if (!set)
+        return;
+    nftnl_set_set_u32(set, NFTNL_SET_ID, ++last_set_id);
+    nftnl_set_set_u32(set, NFTNL_SET_FLAGS, NFT_SET_TIMEOUT | NFT_SET_EVAL);
+    nftnl_set_set_u32(set, NFTNL_SET_KEY_TYPE, TYPE_MARK);
+    nftnl_set_set_u32(set, NFTNL_SET_KEY_LEN, sizeof(uint32_t));
+    nftnl_set_nlmsg_build_payload(begin(batch->table, &request, NFT_MSG_NEWSET, NLM_F_CREATE), set);
     nftnl_set_free(set);
     append(batch, &request);
 }
@@ -188,7 +249,8 @@ void nft_flush_set(struct nft_batch *batch, const char *name)
 {
     union netlink_request request;
 
-    mnl_attr_put_strz(begin(&request, NFT_MSG_DELSETELEM, 0), NFTA_SET_ELEM_LIST_TABLE, TABLE);
+    mnl_attr_put_strz(begin(batch->table, &request, NFT_MSG_DELSETELEM, 0),
+                      NFTA_SET_ELEM_LIST_TABLE, tables[batch->table].name);
     mnl_attr_put_strz(&request.header, NFTA_SET_ELEM_LIST_SET, name);
     append(batch, &request);
 }
@@ -215,8 +277,8 @@ void nft_add_element(struct nft_batch *batch, const char *set, struct address ad
         set_key(element, NFTNL_SET_ELEM_KEY, address, first_port);
         set_key(element, NFTNL_SET_ELEM_KEY_END, address, last_port);
         nftnl_set_elem_add(list, element);
-        nftnl_set_elems_nlmsg_build_payload(begin(&request, NFT_MSG_NEWSETELEM, NLM_F_CREATE),
-                                            list);
+        nftnl_set_elems_nlmsg_build_payload(
+            begin(batch->table, &request, NFT_MSG_NEWSETELEM, NLM_F_CREATE), list);
         append(batch, &request);
     }
     if (list)
@@ -228,7 +290,7 @@ void nft_begin_rule(struct nft_batch *batch, const char *chain)
     batch->rule = nftnl_rule_alloc();
     batch->failed |= !batch->rule;
     if (batch->rule) {
-        nftnl_rule_set_str(batch->rule, NFTNL_RULE_TABLE, TABLE);
+        nftnl_rule_set_str(batch->rule, NFTNL_RULE_TABLE, tables[batch->table].name);
         nftnl_rule_set_str(batch->rule, NFTNL_RULE_CHAIN, chain);
     }
 }
@@ -239,214 +301,8 @@ void nft_end_rule(struct nft_batch *batch)
 
     if (!batch->rule)
         return;
-    nftnl_rule_nlmsg_build_payload(begin(&request, NFT_MSG_NEWRULE, NLM_F_CREATE | NLM_F_APPEND),
-                                   batch->rule);
+    nftnl_rule_nlmsg_build_payload(
+        begin(batch->table, &request, NFT_MSG_NEWRULE, NLM_F_CREATE | NLM_F_APPEND), batch->rule);
     nftnl_rule_free(MOVE(batch->rule));
     append(batch, &request);
-}
-
-/* One attribute of an expression: `bytes` if it has any, else `number`. */
-struct attribute {
-    uint16_t type;
-    uint32_t number;
-    struct span bytes;
-};
-
-#define ADD_EXPRESSION(batch, name, ...) \
-    add_expression(batch, name, (const struct attribute[]){__VA_ARGS__, {0}})
-
-static void add_expression(struct nft_batch *batch, const char *name, const struct attribute *list)
-{
-    struct nftnl_expr *expression = batch->rule ? nftnl_expr_alloc(name) : NULL;
-
-    batch->failed |= !expression;
-    if (!expression)
-        return;
-    for (; list->type; list++)
-        if (list->bytes.len)
-            nftnl_expr_set(expression, list->type, list->bytes.data, (uint32_t)list->bytes.len);
-        else
-            nftnl_expr_set_u32(expression, list->type, list->number);
-    nftnl_rule_add_expr(batch->rule, expression);
-}
-
-static void compare(struct nft_batch *batch, uint32_t operation, const void *value, size_t size)
-{
-    ADD_EXPRESSION(batch, "cmp", {NFTNL_EXPR_CMP_SREG, NFT_REG_1}, {NFTNL_EXPR_CMP_OP, operation},
-                   {NFTNL_EXPR_CMP_DATA, .bytes = span_bytes(value, size)});
-}
-
-static void compare_range(struct nft_batch *batch, const void *first, const void *last, size_t size)
-{
-    if (memcmp(first, last, size) == 0) {
-        compare(batch, NFT_CMP_EQ, first, size);
-        return;
-    }
-    compare(batch, NFT_CMP_GTE, first, size);
-    compare(batch, NFT_CMP_LTE, last, size);
-}
-
-static void match_meta(struct nft_batch *batch, uint32_t key, const void *value, size_t size)
-{
-    ADD_EXPRESSION(batch, "meta", {NFTNL_EXPR_META_KEY, key}, {NFTNL_EXPR_META_DREG, NFT_REG_1});
-    compare(batch, NFT_CMP_EQ, value, size);
-}
-
-static void load(struct nft_batch *batch, uint32_t base, uint32_t offset, uint32_t size,
-                 uint32_t into)
-{
-    ADD_EXPRESSION(batch, "payload", {NFTNL_EXPR_PAYLOAD_BASE, base},
-                   {NFTNL_EXPR_PAYLOAD_OFFSET, offset}, {NFTNL_EXPR_PAYLOAD_LEN, size},
-                   {NFTNL_EXPR_PAYLOAD_DREG, into});
-}
-
-static void load_destination(struct nft_batch *batch, bool ipv4)
-{
-    match_meta(batch, NFT_META_NFPROTO, &(uint8_t){ipv4 ? NFPROTO_IPV4 : NFPROTO_IPV6}, 1);
-    load(batch, NFT_PAYLOAD_NETWORK_HEADER, ipv4 ? IPV4_DESTINATION : IPV6_DESTINATION,
-         address_size(ipv4), NFT_REG_1);
-}
-
-static void load_value(struct nft_batch *batch, const void *value, size_t size)
-{
-    ADD_EXPRESSION(batch, "immediate", {NFTNL_EXPR_IMM_DREG, NFT_REG_1},
-                   {NFTNL_EXPR_IMM_DATA, .bytes = span_bytes(value, size)});
-}
-
-void nft_match_protocol(struct nft_batch *batch, uint8_t protocol)
-{
-    match_meta(batch, NFT_META_L4PROTO, &protocol, sizeof protocol);
-}
-
-void nft_match_mark(struct nft_batch *batch, uint32_t mark)
-{
-    match_meta(batch, NFT_META_MARK, &mark, sizeof mark);
-}
-
-void nft_match_destination(struct nft_batch *batch, struct prefix prefix)
-{
-    bool ipv4 = address_is_ipv4(prefix.address);
-    size_t skipped = ipv4 ? IPV4_OFFSET : 0;
-    struct address first = prefix_first(prefix);
-    struct address last = prefix_last(prefix);
-
-    load_destination(batch, ipv4);
-    compare_range(batch, first.bytes + skipped, last.bytes + skipped, address_size(ipv4));
-}
-
-void nft_match_ports(struct nft_batch *batch, uint16_t first, uint16_t last)
-{
-    load(batch, NFT_PAYLOAD_TRANSPORT_HEADER, DESTINATION_PORT, sizeof first, NFT_REG_1);
-    compare_range(batch, &(uint16_t){htons(first)}, &(uint16_t){htons(last)}, sizeof first);
-}
-
-void nft_match_icmp_types(struct nft_batch *batch, uint8_t first, uint8_t last)
-{
-    load(batch, NFT_PAYLOAD_TRANSPORT_HEADER, 0, sizeof first, NFT_REG_1);
-    compare_range(batch, &first, &last, sizeof first);
-}
-
-void nft_match_set(struct nft_batch *batch, const char *name, bool ipv4)
-{
-    load_destination(batch, ipv4);
-    load(batch, NFT_PAYLOAD_TRANSPORT_HEADER, DESTINATION_PORT, sizeof(uint16_t),
-         NFT_REG32_00 + address_size(ipv4) / NFT_REG32_SIZE);
-    ADD_EXPRESSION(batch, "lookup", {NFTNL_EXPR_LOOKUP_SREG, NFT_REG_1},
-                   {NFTNL_EXPR_LOOKUP_SET, .bytes = span_bytes(name, strlen(name) + 1)});
-}
-
-static void compare_bits(struct nft_batch *batch, const void *bits, size_t size, bool are_set)
-{
-    static const uint32_t zero;
-
-    ADD_EXPRESSION(batch, "bitwise", {NFTNL_EXPR_BITWISE_SREG, NFT_REG_1},
-                   {NFTNL_EXPR_BITWISE_DREG, NFT_REG_1}, {NFTNL_EXPR_BITWISE_LEN, (uint32_t)size},
-                   {NFTNL_EXPR_BITWISE_MASK, .bytes = span_bytes(bits, size)},
-                   {NFTNL_EXPR_BITWISE_XOR, .bytes = span_bytes(&zero, size)});
-    compare(batch, are_set ? NFT_CMP_NEQ : NFT_CMP_EQ, &zero, size);
-}
-
-void nft_match_tcp_flag(struct nft_batch *batch, uint8_t flag, bool is_set)
-{
-    nft_match_protocol(batch, IPPROTO_TCP);
-    load(batch, NFT_PAYLOAD_TRANSPORT_HEADER, TCP_FLAGS, sizeof flag, NFT_REG_1);
-    compare_bits(batch, &flag, sizeof flag, is_set);
-}
-
-void nft_match_local(struct nft_batch *batch, bool by_source)
-{
-    ADD_EXPRESSION(batch, "fib", {NFTNL_EXPR_FIB_DREG, NFT_REG_1},
-                   {NFTNL_EXPR_FIB_RESULT, NFT_FIB_RESULT_ADDRTYPE},
-                   {NFTNL_EXPR_FIB_FLAGS, by_source ? NFTA_FIB_F_SADDR : NFTA_FIB_F_DADDR});
-    compare(batch, NFT_CMP_EQ, &(uint32_t){RTN_LOCAL}, sizeof(uint32_t));
-}
-
-static void load_tracked(struct nft_batch *batch, uint32_t key)
-{
-    ADD_EXPRESSION(batch, "ct", {NFTNL_EXPR_CT_KEY, key}, {NFTNL_EXPR_CT_DREG, NFT_REG_1});
-}
-
-void nft_match_reply(struct nft_batch *batch, bool is_reply)
-{
-    load_tracked(batch, NFT_CT_DIRECTION);
-    compare(batch, NFT_CMP_EQ, &(uint8_t){is_reply ? IP_CT_DIR_REPLY : IP_CT_DIR_ORIGINAL}, 1);
-}
-
-void nft_match_tracked(struct nft_batch *batch, uint32_t key, uint32_t bits)
-{
-    load_tracked(batch, key);
-    compare_bits(batch, &bits, sizeof bits, true);
-}
-
-void nft_match_over_rate(struct nft_batch *batch, uint64_t bytes_per_second)
-{
-    ADD_EXPRESSION(
-        batch, "limit",
-        {NFTNL_EXPR_LIMIT_RATE, .bytes = span_bytes(&bytes_per_second, sizeof(uint64_t))},
-        {NFTNL_EXPR_LIMIT_UNIT, .bytes = span_bytes(&(uint64_t){1}, sizeof(uint64_t))},
-        {NFTNL_EXPR_LIMIT_TYPE, NFT_LIMIT_PKT_BYTES}, {NFTNL_EXPR_LIMIT_FLAGS, NFT_LIMIT_F_INV});
-}
-
-void nft_tproxy(struct nft_batch *batch, uint16_t port)
-{
-    load_value(batch, &(uint16_t){htons(port)}, sizeof port);
-    ADD_EXPRESSION(batch, "tproxy", {NFTNL_EXPR_TPROXY_FAMILY, NFPROTO_UNSPEC},
-                   {NFTNL_EXPR_TPROXY_REG_PORT, NFT_REG_1});
-}
-
-void nft_redirect(struct nft_batch *batch, uint16_t port)
-{
-    load_value(batch, &(uint16_t){htons(port)}, sizeof port);
-    ADD_EXPRESSION(batch, "redir", {NFTNL_EXPR_REDIR_REG_PROTO_MIN, NFT_REG_1});
-}
-
-void nft_set_mark(struct nft_batch *batch, uint32_t mark)
-{
-    load_value(batch, &mark, sizeof mark);
-    ADD_EXPRESSION(batch, "meta", {NFTNL_EXPR_META_KEY, NFT_META_MARK},
-                   {NFTNL_EXPR_META_SREG, NFT_REG_1});
-}
-
-void nft_log(struct nft_batch *batch, uint16_t group)
-{
-    ADD_EXPRESSION(batch, "log", {NFTNL_EXPR_LOG_GROUP, .bytes = span_bytes(&group, sizeof group)});
-}
-
-void nft_reject(struct nft_batch *batch, bool with_reset)
-{
-    uint8_t code = with_reset ? 0 : NFT_REJECT_ICMPX_ADMIN_PROHIBITED;
-
-    ADD_EXPRESSION(
-        batch, "reject",
-        {NFTNL_EXPR_REJECT_TYPE, with_reset ? NFT_REJECT_TCP_RST : NFT_REJECT_ICMPX_UNREACH},
-        {NFTNL_EXPR_REJECT_CODE, .bytes = span_bytes(&code, sizeof code)});
-}
-
-void nft_end_with(struct nft_batch *batch, int verdict, const char *chain)
-{
-    ADD_EXPRESSION(batch, "immediate", {NFTNL_EXPR_IMM_DREG, NFT_REG_VERDICT},
-                   {NFTNL_EXPR_IMM_VERDICT, (uint32_t)verdict},
-                   {chain ? NFTNL_EXPR_IMM_CHAIN : 0,
-                    .bytes = span_bytes(chain, chain ? strlen(chain) + 1 : 0)});
-    nft_end_rule(batch);
 }

@@ -1,4 +1,4 @@
-/* Builds changes to the table `inet keyweir`. A failure on the way marks the
+/* Builds changes to one of our tables. A failure on the way marks the
  * batch, and is reported when it is committed. */
 #pragma once
 
@@ -8,9 +8,23 @@
 #include "base/buffer.h"
 #include "base/result.h"
 
-/* Set `socket` and zero the rest. */
+/* The last two are a sidecar's. */
+enum nft_table {
+    TABLE_OF_POLICY,  /* inet keyweir */
+    TABLE_OF_DEVICES, /* netdev keyweir */
+    TABLE_WHILE_LIVE, /* inet keyweir_live, which goes when the socket that made it is closed */
+};
+
+enum {
+    PRIORITY_FIRST = -300, /* before connections are tracked */
+    PRIORITY_MANGLE = -150,
+    PRIORITY_FILTER = 0,
+};
+
+/* Set the first two and zero the rest. */
 struct nft_batch {
     int socket;
+    enum nft_table table;
     struct buffer messages;
     struct nftnl_rule *rule; /* the one being written */
     bool failed;
@@ -19,16 +33,21 @@ struct nft_batch {
 /* errno tells the cause. Leaves an empty batch. */
 MUST_USE struct result nft_commit(struct nft_batch *batch);
 
-/* Deleting one makes the kernel wait, so ask to replace it only if there may be one. */
-void nft_add_table(struct nft_batch *batch, bool replaces);
+/* Deleting one makes the kernel wait, so ask to replace it only if there may be one. The table
+ * keeps `note` for nft_read_note(), which takes NET_ADMIN and returns 0 if there is none. */
+void nft_add_table(struct nft_batch *batch, bool replaces, uint32_t note);
+uint32_t nft_read_note(int socket);
+/* There need not be one. */
+void nft_remove_table(struct nft_batch *batch);
 /* False only if the kernel says that there is none in that chain, or no such chain. */
-bool nft_has_rules(int socket, const char *chain);
+bool nft_has_rules(int socket, enum nft_table table, const char *chain);
 /* One that is jumped to. */
 void nft_add_chain(struct nft_batch *batch, const char *name);
-/* These two drop what no rule accepts. The second sees a connection's first packet on its way out,
- * before others' NAT and before any filter. */
-void nft_add_filter(struct nft_batch *batch, const char *name, int hook);
+/* These three drop what no rule accepts. The second sees a connection's first packet on its way
+ * out, before others' NAT and before any filter. */
+void nft_add_filter(struct nft_batch *batch, const char *name, int hook, int priority);
 void nft_add_redirector(struct nft_batch *batch, const char *name);
+void nft_add_egress_filter(struct nft_batch *batch, const char *name, const char *device);
 void nft_flush_chain(struct nft_batch *batch, const char *name);
 
 /* A set of `address . port`, in ranges. */
@@ -37,26 +56,14 @@ void nft_flush_set(struct nft_batch *batch, const char *name);
 void nft_add_element(struct nft_batch *batch, const char *set, struct address address,
                      uint16_t first_port, uint16_t last_port);
 
-/* A rule is its matches, then its actions, and ends with nft_end_rule(). */
+/* A set that serves as a flag, which packets raise for a time. */
+void nft_add_flag(struct nft_batch *batch, const char *name);
+
+/* A rule is its matches, then its actions (nft_rule.h), and ends with nft_end_rule(). */
 void nft_begin_rule(struct nft_batch *batch, const char *chain);
-void nft_match_protocol(struct nft_batch *batch, uint8_t protocol);
-void nft_match_destination(struct nft_batch *batch, struct prefix prefix);
-void nft_match_ports(struct nft_batch *batch, uint16_t first, uint16_t last);
-void nft_match_icmp_types(struct nft_batch *batch, uint8_t first, uint8_t last);
-void nft_match_set(struct nft_batch *batch, const char *name, bool ipv4);
-void nft_match_mark(struct nft_batch *batch, uint32_t mark);
-void nft_match_over_rate(struct nft_batch *batch, uint64_t bytes_per_second);
-void nft_match_tcp_flag(struct nft_batch *batch, uint8_t flag, bool is_set);
-/* The destination, or the source, is an address of this namespace. */
-void nft_match_local(struct nft_batch *batch, bool by_source);
-void nft_match_reply(struct nft_batch *batch, bool is_reply);
-/* Some of `bits` is set in the connection's NFT_CT_STATE or NFT_CT_STATUS. */
-void nft_match_tracked(struct nft_batch *batch, uint32_t key, uint32_t bits);
-void nft_tproxy(struct nft_batch *batch, uint16_t port);
-void nft_redirect(struct nft_batch *batch, uint16_t port);
-void nft_set_mark(struct nft_batch *batch, uint32_t mark);
-void nft_log(struct nft_batch *batch, uint16_t group);
-void nft_reject(struct nft_batch *batch, bool with_reset);
 void nft_end_rule(struct nft_batch *batch);
-/* The same, with a verdict. `chain` is for NFT_GOTO and NFT_JUMP. */
-void nft_end_with(struct nft_batch *batch, int verdict, const char *chain);
+
+static inline uint8_t nft_address_size(bool ipv4)
+{
+    return ipv4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
+}

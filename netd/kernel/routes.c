@@ -10,7 +10,6 @@
 #include "netd/kernel/netlink.h"
 
 enum {
-    LOOPBACK_INDEX = 1,
     GATE_TABLE = 100,
     CREATE = NLM_F_CREATE | NLM_F_EXCL,
     LINK_POLL_US = 100,

@@ -3,6 +3,7 @@
 #include <linux/netfilter/nf_tables.h>
 
 #include "netd/kernel/hooks.h"
+#include "netd/upstream/outbound.h"
 #include "policy/lookups.h"
 
 struct side {
@@ -174,7 +175,7 @@ struct result ruleset_create(struct ruleset *ruleset, const struct policy *polic
     struct change change = {{ruleset->socket}, &sides[ruleset->side]};
 
     /* The hooks come first, so they are in the transaction that removes an earlier table. */
-    nft_add_table(&change.batch, ruleset->redirects || ruleset->was_created);
+    nft_add_table(&change.batch, ruleset->redirects || ruleset->was_created, outbound_mark());
     ruleset->was_created = true;
     hooks_add(&change.batch, ruleset);
     write_side(&change, policy, stand_ins);
@@ -190,7 +191,7 @@ struct result ruleset_create(struct ruleset *ruleset, const struct policy *polic
 
 bool ruleset_exists(const struct ruleset *ruleset)
 {
-    return nft_has_rules(ruleset->socket, CHAIN_IN_FORCE);
+    return nft_has_rules(ruleset->socket, TABLE_OF_POLICY, CHAIN_IN_FORCE);
 }
 
 static struct result commit(struct change *change, struct error *err)

@@ -6,7 +6,8 @@
 #include "policy/policy.h"
 
 enum {
-    NFLOG_GROUP = 0x6b77
+    NFLOG_GROUP = 0x6b77, /* for refused packets */
+    NFLOG_GROUP_INBOUND,
 };
 
 enum listener {

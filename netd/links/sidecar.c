@@ -1,13 +1,37 @@
 /* The link of `keyweir sidecar`: the namespace that netd itself is in. Its rules stay at the end.
  */
+#include <sys/un.h>
+
 #include "base/file.h"
 #include "base/folders.h"
 #include "base/readiness.h"
 #include "netd/kernel/listeners.h"
 #include "netd/kernel/netlink.h"
+#include "netd/kernel/secret_mark.h"
 #include "netd/links/export.h"
+#include "netd/links/inbound.h"
+#include "netd/links/pod_devices.h"
 #include "netd/links/redirected_udp.h"
 #include "netd/upstream/outbound.h"
+
+/* An abstract socket of this name is bound while the sidecar serves. Such names belong to one
+ * network namespace, and a shell can list them. */
+#define BEACON "keyweir-sidecar"
+
+/* A runner may start the workload first, or in a new namespace while the sidecar is in the old. */
+static const char start_script[] =
+    "# Runs a command with its placeholders and the CA, once a sidecar gates this network "
+    "namespace.\n"
+    "is_gated() (\n"
+    "    while read -r socket; do\n"
+    "        case $socket in *' @" BEACON "') exit 0 ;; esac\n"
+    "    done </proc/net/unix\n"
+    "    exit 1\n"
+    ")\n"
+    "is_gated || echo 'keyweir: waiting for a sidecar in this network namespace' >&2\n"
+    "until is_gated; do sleep 1; done\n"
+    "set -a\n"
+    ". \"${0%start}./env\" && exec \"$@\"\n";
 
 enum {
     SMALL_FILE_MAX = 65536,
@@ -16,6 +40,9 @@ enum {
 struct sidecar {
     uint16_t ports[LISTENER_COUNT];
     struct redirected_udp udp;
+    struct inbound inbound;
+    struct pod_devices devices;
+    int beacon;
 };
 
 uint64_t sidecar_namespace(void)
@@ -82,7 +109,7 @@ static struct result open_here(struct netd *netd, struct error *err)
     if (access("/proc/sys/net/core/netdev_max_backlog", F_OK) == 0)
         return error_usage(err, "this is the host's own network, which a sidecar would cut off for "
                                 "good; run it in a pod or container, or use 'keyweir wrap'");
-    if (!outbound_start_marking())
+    if (!outbound_start_marking(secret_mark_choose()))
         return lacks_net_admin(err);
     avoid_dockers_resolver(netd);
     return netd->memento.file ? RESULT_OK : open_own_identity(netd, err);
@@ -119,7 +146,8 @@ static struct result prepare(struct netd *netd, struct error *err)
 
     if (!sidecar)
         return error_no_memory(err);
-    if (!open_listeners(netd, sidecar) ||
+    sidecar->beacon = -1;
+    if (!open_listeners(netd, sidecar) || !netlink_open(&fds[NAMESPACE_ROUTES], NETLINK_ROUTE) ||
         !netlink_open(&fds[NAMESPACE_NFTABLES], NETLINK_NETFILTER) ||
         !netlink_open(&fds[NAMESPACE_NFLOG], NETLINK_NETFILTER))
         return errno == EPERM ? lacks_net_admin(err) /* NET_RAW is enough for marking */
@@ -130,26 +158,57 @@ static struct result prepare(struct netd *netd, struct error *err)
                                fds[NAMESPACE_NFTABLES], err);
 }
 
+/* If the workload has taken the name, that was behind the rules of the sidecar before. */
+static struct result raise_beacon(int *fd, struct error *err)
+{
+    static const struct sockaddr_un name = {AF_UNIX, "\0" BEACON};
+
+    *fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (*fd < 0 || (bind(*fd, (const struct sockaddr *)&name,
+                         offsetof(struct sockaddr_un, sun_path) + 1 + strlen(BEACON)) < 0 &&
+                    errno != EADDRINUSE))
+        return error_errno(err, "cannot tell the workload that it may start");
+    return RESULT_OK;
+}
+
 static struct result start(struct netd *netd, const struct console_streams *streams,
                            struct error *err)
 {
     json_auto_t *description =
         json_pack("{s:s, s:I}", "id", netd->id, "namespace", (json_int_t)sidecar_namespace());
+    struct sidecar *sidecar = netd->link_state;
     struct path folder;
 
     (void)streams;
+    TRY(pod_devices_watch(&sidecar->devices, netd, err));
+    TRY(inbound_open(&sidecar->inbound, netd, err));
     TRY(export_files(netd, true, description, &folder, err));
+    TRY(export_file(&folder, "start", span_of(start_script), description, "start_file", err));
+    TRY(raise_beacon(&sidecar->beacon, err));
     netd->attachment = MOVE(description);
     announce_readiness();
     return RESULT_OK;
+}
+
+static void ended(struct netd *netd)
+{
+    struct sidecar *sidecar = netd->link_state;
+
+    fd_close(&sidecar->beacon);
+    inbound_close(&sidecar->inbound, true);
 }
 
 static void release(struct netd *netd)
 {
     struct sidecar *sidecar = MOVE(netd->link_state);
 
-    if (sidecar)
-        redirected_udp_close(&sidecar->udp);
+    if (!sidecar)
+        return;
+    fd_close(&sidecar->beacon);
+    inbound_close(&sidecar->inbound, false);
+    pod_devices_close(&sidecar->devices);
+    redirected_udp_close(&sidecar->udp);
 }
 
-const struct link link_sidecar = {"sidecar", true, open_here, prepare, start, .release = release};
+const struct link link_sidecar = {"sidecar", true,           open_here,         prepare,
+                                  start,     .ended = ended, .release = release};

@@ -43,8 +43,9 @@ static struct result take_order(struct shipper *shipper, struct error *err)
     TRY(fd_read_all(STDIN_FILENO, "the order", ORDER_SIZE_MAX, &shipper->order, err));
 
     struct cursor in = cursor_over(buffer_span(&shipper->order));
+    uint32_t mark = cursor_u32(&in);
 
-    if (cursor_u32(&in) && !outbound_start_marking())
+    if (mark && !outbound_start_marking(mark))
         return error_errno(err, "cannot mark the sockets to the sink");
     shipper->follows = cursor_u8(&in);
     TRY(sink_parse(cursor_string(&in), &shipper->arena, &shipper->sink, err));

@@ -6,9 +6,9 @@
 
 static uint32_t mark;
 
-bool outbound_start_marking(void)
+bool outbound_start_marking(uint32_t secret_mark)
 {
-    mark = MARK_OF_OUR_OWN;
+    mark = secret_mark;
 
     AUTO_CLOSE int probe = outbound_socket(AF_INET, SOCK_DGRAM);
 

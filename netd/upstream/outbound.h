@@ -5,12 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum {
-    MARK_OF_OUR_OWN = 0x6b77
-};
-
 /* Marks every later socket. False without NET_ADMIN. */
-bool outbound_start_marking(void);
+bool outbound_start_marking(uint32_t secret_mark);
 /* 0 unless they are marked. */
 uint32_t outbound_mark(void);
 
