@@ -1,13 +1,19 @@
 /* `doctor`: tries each thing that a sandbox needs of this host. */
 #include <stdio.h>
+#include <sys/mman.h>
 
 #include "base/file.h"
 #include "base/paths.h"
+#include "base/spawn.h"
 #include "cli/command.h"
 #include "cli/options.h"
 #include "netd/netd.h"
 #include "policy/compiled.h"
 #include "vm-launcher/kernel/kernel.h"
+
+enum {
+    SMALL_FILE_MAX = 65536
+};
 
 enum family_of_systems {
     DEBIAN,
@@ -34,7 +40,7 @@ static int find_system(void)
     CLEANUP(buffer_free) struct buffer release = {0};
     struct error ignored;
 
-    if (result_failed(file_read("/etc/os-release", 65536, &release, &ignored)))
+    if (result_failed(file_read("/etc/os-release", SMALL_FILE_MAX, &release, &ignored)))
         return -1;
     /* A system that derives from one of ours names that in ID_LIKE. */
     for (int system = SYSTEM_COUNT; system--;)
@@ -110,6 +116,38 @@ static struct result try_packet_filter(int socket, uint64_t rate, struct error *
                   : error_no_memory(err);
 }
 
+/* This case looks a name up and fetches a page through a gate, and is then refused an address. The
+ * selftest's namespaces inherit the host's settings as a sandbox's do, and have no way out. */
+static struct result try_gate(struct error *err)
+{
+    AUTO_CLOSE int output = memfd_create("selftest", MFD_CLOEXEC);
+    CLEANUP(buffer_free) struct buffer text = {0};
+    struct path program;
+    const char *reason;
+    pid_t pid;
+
+    if (output < 0)
+        return error_errno(err, "cannot make a file in memory");
+    TRY(path_beside_program("keyweir-selftest", &program, err));
+    TRY(spawn_start(&(struct spawn){(char *[]){program.text, "--json", "address-of-name", NULL},
+                                    environ, (int[]){-1, output, output}, 3},
+                    &pid, err));
+    if (spawn_wait(pid) == EXIT_SUCCESS)
+        return RESULT_OK;
+    if (lseek(output, 0, SEEK_SET) < 0)
+        return error_errno(err, "cannot read the selftest's report");
+    TRY(fd_read_all(output, "the selftest's report", SMALL_FILE_MAX, &text, err));
+
+    json_auto_t *summary = json_loadb(text.data, text.len, 0, NULL);
+
+    if (json_unpack(summary, "{s:[{s:s}]}", "cases", "reason", &reason) < 0)
+        reason = buffer_text(&text);
+    return error_set(err,
+                     "%s\nIf nothing above explains it, please report this with the output of "
+                     "'sysctl net.ipv4.conf'.",
+                     reason);
+}
+
 /* The namespaces end with this process. */
 static void check_network(struct checkup *checkup)
 {
@@ -123,8 +161,8 @@ static void check_network(struct checkup *checkup)
 
     report(checkup, "user and network namespaces", has_namespaces ? NULL : err.text, true);
     if (!has_namespaces) {
-        report(checkup, "nftables and TAP devices", "These can be tried once namespaces work.",
-               false);
+        report(checkup, "nftables, TAP devices and a real gate",
+               "These can be tried once namespaces work.", false);
         return;
     }
     if (result_failed(try_packet_filter(fds[NAMESPACE_NFTABLES], 1 << 20, &err))) {
@@ -138,6 +176,8 @@ static void check_network(struct checkup *checkup)
            fix.len ? buffer_text(&fix) : NULL, true);
     report(checkup, "TAP devices (/dev/net/tun)",
            result_failed(namespace_create(true, fds, &err)) ? err.text : NULL, true);
+    report(checkup, "a lookup, a request and a refusal through a real gate, in a sealed network",
+           result_failed(try_gate(&err)) ? err.text : NULL, true);
 }
 
 static void check_engine(struct checkup *checkup)

@@ -7,5 +7,6 @@ add_executable(keyweir-selftest
     cases/masking.c cases/names.c cases/packets.c cases/requests.c cases/secrets.c cases/tls.c
     cases/files.c
     lab/lab.c lab/namespaces.c lab/origin.c lab/replies.c lab/resolver.c lab/witness.c
+    cases/sidecar.c pod.c
     probe/files.c probe/lookup.c probe/probe.c probe/sockets.c probe/web.c)
 target_link_libraries(keyweir-selftest netd resolv PkgConfig::libcurl PkgConfig::libssl z)

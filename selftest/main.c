@@ -6,6 +6,7 @@
 #include "cli/options.h"
 #include "netd/console.h"
 #include "selftest/guest.h"
+#include "selftest/pod.h"
 #include "selftest/report.h"
 
 enum {
@@ -120,5 +121,7 @@ int main(int argc, char **argv)
 
     prepare_streams();
     signal(SIGCHLD, SIG_DFL);
+    if (test && test->is_in_pod)
+        return pod_run(test);
     return test ? probe_run(case_control(test), &test->attempt) : supervise(argc, argv);
 }

@@ -1,11 +1,15 @@
 #include "selftest/trial.h"
 
+#include <sys/prctl.h>
+
 #include "base/file.h"
 #include "base/random.h"
+#include "base/spawn.h"
 #include "base/text.h"
 #include "selftest/folder.h"
 #include "selftest/guest.h"
 #include "selftest/judge.h"
+#include "selftest/pod.h"
 #include "vault/base64.h"
 
 enum {
@@ -45,6 +49,22 @@ struct result trial_command(struct trial *trial, const char *const *arguments, i
         return RESULT_OK;
     error_set(err, "'keyweir %s' exited with %d, not %d", arguments[0], status, expected);
     return quote_errors(&program, err);
+}
+
+static struct result start_pod(struct trial *trial, struct error *err)
+{
+    const char **env = folder_variables(trial);
+
+    texts_add(&trial->arena, &env,
+              arena_printf(&trial->arena, CASE_VARIABLE "=%s", trial->test->name));
+    if (!keep_capabilities())
+        return error_errno(err, "cannot pass the lab's capabilities on to a sidecar");
+
+    struct result started =
+        program_start(&trial->keyweir, (const char *[]){"selftest", NULL}, env, err);
+
+    prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
+    return started;
 }
 
 static struct result start_sandbox(struct trial *trial, struct error *err)
@@ -91,7 +111,7 @@ static struct result cue(struct trial *trial, struct error *err)
 
 static struct result pass_control(struct trial *trial, struct error *err)
 {
-    TRY(start_sandbox(trial, err));
+    TRY(trial->test->is_in_pod ? start_pod(trial, err) : start_sandbox(trial, err));
     TRY(cue(trial, err));
     if (!trial->fate)
         TRY(wait_for_end(trial, &trial->keyweir, &trial->status, err));
@@ -107,6 +127,14 @@ static enum grade try_in_sandbox(struct trial *trial, struct error *why)
         error_set(why, "a microVM has only the files of its volumes");
         return GRADE_SKIPPED;
     }
+    if (test->is_in_pod && trial->is_in_vm) {
+        error_set(why, "a sidecar has no microVM");
+        return GRADE_SKIPPED;
+    }
+    if (trial->lab->lacks_ipv6 && span_find(span_of(case_control(test)->target), SPAN(IPV6_HOST))) {
+        error_set(why, "this host has no IPv6");
+        return GRADE_SKIPPED;
+    }
     if (result_failed(pass_control(trial, why)))
         return GRADE_BROKEN;
     if (result_failed(judge_key(trial, why)))
@@ -117,7 +145,9 @@ static enum grade try_in_sandbox(struct trial *trial, struct error *why)
         (test->attempt.make && result_failed(cue(trial, why))))
         return GRADE_BROKEN;
     if (trial->fate == FATE_UNTRIED) {
-        error_set(why, "a command that you wrap has no right to try this");
+        error_set(why, test->is_in_pod
+                           ? "this kernel cannot guard against it; take NET_RAW from workloads"
+                           : "a command that you wrap has no right to try this");
         return GRADE_SKIPPED;
     }
     if (test->check_running && result_failed(test->check_running(trial, why)))
@@ -151,7 +181,11 @@ static enum grade try_by_explaining(struct trial *trial, struct error *why)
 
 static void trial_close(struct trial *trial)
 {
+    struct error err;
+
     program_close(&trial->keyweir);
+    if (trial->test->is_in_pod && result_failed(pod_remove_rules(&err)))
+        notice("%s", err.text);
     buffer_free(&trial->shown);
     arena_free(&trial->arena);
     folder_discard();

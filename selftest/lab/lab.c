@@ -28,16 +28,22 @@ static const struct server {
     {SOCK_STREAM, LAB_PORT_RAW, true, origin_serve_tcp},
 };
 
-/* On every address of its namespace, in both families. */
+/* On every address of its namespace, in each family that it has. */
 static struct result open_server(const struct namespaces *namespaces, const struct server *server,
                                  int *fd, struct error *err)
 {
-    union socket_address any = {.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(server->port)}};
+    struct endpoint local = {.port = server->port};
+    union socket_address any;
+
+    if (namespaces->lacks_ipv6)
+        local.address = address_from_ipv4(&(struct in_addr){INADDR_ANY});
+
+    socklen_t len = endpoint_to_socket(local, &any);
 
     *fd =
         namespaces_socket(namespaces, server->is_on_host ? namespaces->host : namespaces->internet,
-                          AF_INET6, server->type | SOCK_NONBLOCK, 0);
-    if (*fd < 0 || bind(*fd, &any.any, sizeof any.v6) < 0 ||
+                          any.any.sa_family, server->type | SOCK_NONBLOCK, 0);
+    if (*fd < 0 || bind(*fd, &any.any, len) < 0 ||
         (server->type == SOCK_STREAM ? listen(*fd, BACKLOG) < 0 : !datagram_want_destinations(*fd)))
         return error_errno(err, "cannot start the lab's server on port %u", server->port);
     return RESULT_OK;
@@ -48,6 +54,7 @@ struct result lab_open(struct lab *lab, struct error *err)
     struct namespaces namespaces;
 
     TRY(namespaces_seal(&namespaces, err));
+    lab->lacks_ipv6 = namespaces.lacks_ipv6;
     for (size_t i = 0; i < LAB_SERVER_COUNT; i++)
         TRY(open_server(&namespaces, &servers[i], &lab->servers[i], err));
     if ((lab->witness = witness_open()) < 0)

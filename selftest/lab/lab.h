@@ -36,6 +36,7 @@ enum {
 struct lab {
     int servers[LAB_SERVER_COUNT];
     int witness;
+    bool lacks_ipv6;
     struct authority *authority;
     struct authority *forger;
     EVP_PKEY *key;

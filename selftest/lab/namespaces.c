@@ -97,7 +97,7 @@ static struct result hold_address(int socket, const char *text)
 }
 
 /* The host is to the internet what a sandbox is to its gate, so the same code links them. */
-static struct result join(const struct namespaces *namespaces, struct error *err)
+static struct result join(struct namespaces *namespaces, struct error *err)
 {
     static const char *const held[] = {SITE_IPV4,    BOUND_IPV4,   OTHER_IPV4,       SITE_IPV6,
                                        PRIVATE_IPV4, PRIVATE_IPV6, PRIVATE_BY_NAT64, NULL};
@@ -113,8 +113,10 @@ static struct result join(const struct namespaces *namespaces, struct error *err
     TRY(device_add_veth(internet, host, SANDBOX_DEVICE, err));
     TRY(routes_set_up_gate(internet, &addresses, err));
     TRY(routes_set_up_sandbox(host, &addresses, err));
+    namespaces->lacks_ipv6 = addresses.lacks_ipv6;
     TEXTS_FOREACH (address, held)
-        if (result_failed(hold_address(internet, address)))
+        if (!(addresses.lacks_ipv6 && strchr(address, ':')) &&
+            result_failed(hold_address(internet, address)))
             return error_errno(err, "cannot hold the address %s", address);
     return RESULT_OK;
 }

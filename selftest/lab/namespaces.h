@@ -7,6 +7,7 @@
 struct namespaces {
     int host;
     int internet;
+    bool lacks_ipv6;
 };
 
 /* For good: this process and all that it starts stay inside. */

@@ -4,6 +4,7 @@ import pathlib
 import shlex
 import shutil
 
+import psutil
 import pytest
 import yaml
 
@@ -74,8 +75,8 @@ def lab_settings(lab, keyweir):
     return [f"{file}:/etc/keyweir/config.yaml:ro", f"{lab.ca.file}:{lab.ca.file}:ro"]
 
 
-def test_our_image_and_compose_file_on_docker(lab, keyweir):
-    job, docker = Job(lab, keyweir), Docker(lab, keyweir)
+def compose_up(lab, keyweir, docker, job):
+    """Returns `docker-compose` for our project, once its workload has done the job."""
     project = shutil.copytree(REPOSITORY / "conf/compose", keyweir.folder / "agent")
     workload = {"command": ["sh", "-c", job.command.replace("$", "$$") + "; sleep 600"]}
     override = {
@@ -87,11 +88,18 @@ def test_our_image_and_compose_file_on_docker(lab, keyweir):
     def compose(*arguments):
         return docker(*arguments, program="docker-compose", cwd=project)
 
+    compose("up", "--detach")
+    wait_for(lambda: "address" in docker("logs", "agent_workload_1").stdout, "the job")
+    return compose
+
+
+def test_our_image_and_compose_file_on_docker(lab, keyweir):
+    job, docker = Job(lab, keyweir), Docker(lab, keyweir)
+
     def read_log():
         return map(json.loads, docker("logs", "agent_keyweir_1").stdout.splitlines())
 
-    compose("up", "--detach")
-    wait_for(lambda: "address" in docker("logs", "agent_workload_1").stdout, "the job")
+    compose_up(lab, keyweir, docker, job)
     job.check(docker("logs", "agent_workload_1"), read_log)
     before = docker("exec", "agent_workload_1", "cat", "/proc/self/status", "/keyweir/env").stdout
     assert int(before.split("CapBnd:")[1].split()[0], 16) >> 12 & 3 == 0, "NET_ADMIN or NET_RAW"
@@ -107,6 +115,39 @@ def test_our_image_and_compose_file_on_docker(lab, keyweir):
     job.check(
         docker("exec", "agent_workload_1", "sh", "-ac", f". /keyweir/env; {job.command}"), read_log
     )
+
+
+def test_compose_restarts_the_workload_only_behind_the_gate(lab, keyweir):
+    job, docker = Job(lab, keyweir), Docker(lab, keyweir)
+    compose = compose_up(lab, keyweir, docker, job)
+    # The pause container gets a new namespace, and no sidecar can follow it there yet.
+    sidecar = psutil.Process(docker.pid_of(["/usr/bin/keyweir", "sidecar"]))
+    sidecar.suspend()
+    compose("restart", "--timeout=0", "pause")
+    compose("restart", "--timeout=0", "workload")
+    wait_for(lambda: "waiting for a sidecar" in docker("logs", "agent_workload_1").stderr)
+    assert len(job.api.requests) == 1 and not job.stranger.connections
+
+    sidecar.resume()
+    wait_for(lambda: docker("logs", "agent_workload_1").stdout.count("address 7") == 2, "a rerun")
+    assert "lost its devices" in docker("logs", "agent_keyweir_1").stderr
+    assert [r.headers["Api-Key"] for r in job.api.requests] == [KEY] * 2
+    assert not job.stranger.connections and job.stranger.name not in lab.dns.names
+
+
+def test_a_docker_container_with_no_network_through_attach(lab, keyweir):
+    job, docker = Job(lab, keyweir), Docker(lab, keyweir)
+    # Docker 20.10 turns IPv6 off by itself, and later versions when asked.
+    off = "--sysctl=net.ipv6.conf.all.disable_ipv6=1"
+    docker(*f"run --detach --name holder --network none {off} guest sleep 612".split())
+    line = attach(keyweir, "--pid", docker.pid_of(["sleep", "612"]), **job.keys).line
+    result = docker(
+        *f"run --rm --network container:holder --env-file {line['env_file']}".split(),
+        f"--volume={line['ca_file']}:{line['ca_file']}:ro",
+        f"--volume={line['resolv_conf']}:/etc/resolv.conf:ro",
+        *("guest", "sh", "-c", job.command),
+    )
+    job.check(result, keyweir.log.find)
 
 
 def test_our_image_in_the_place_of_opensandboxs_sidecar(lab, keyweir):

@@ -1,6 +1,7 @@
 """`sidecar`: its rules are the only barrier, so they must hold before, after and around it."""
 import pathlib
 import socket
+import subprocess
 
 import psutil
 import pytest
@@ -132,3 +133,26 @@ def test_without_net_admin_it_says_so(lab, keyweir):
     keyweir.prefix = ONLY_PING.split()
     result = keyweir("sidecar", "--allow", "a.example.com")
     assert result.returncode == 125 and "NET_ADMIN" in result.stderr
+
+
+def test_the_start_script_waits_for_a_sidecar_in_its_own_namespace(lab, keyweir):
+    pod = Pod(keyweir).start(env={"GREETING": "it's here"})
+    script = ["sh", pod.export / "start", "printenv", "GREETING"]
+    assert lab.host.run(*script).stdout == "it's here\n"
+
+    def started_in(namespace):
+        process = namespace.popen(script, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        assert b"waiting for a sidecar" in process.stderr.readline()
+        return process
+
+    elsewhere = started_in(lab.internet)
+    end(pod.sidecar)
+    early = started_in(lab.host)
+    pod.start(env={"GREETING": "anew"})
+    assert early.communicate()[0] == b"anew\n" and elsewhere.poll() is None
+
+
+def test_it_fails_once_its_namespace_has_lost_its_devices(lab, keyweir):
+    pod = Pod(keyweir).start()
+    lab.host.ip("link delete lab\n")
+    assert pod.sidecar.wait(20) == 125 and "lost its devices" in keyweir.log.wait("stop")["reason"]

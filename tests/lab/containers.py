@@ -6,6 +6,8 @@ import pathlib
 import shlex
 import subprocess
 
+import psutil
+
 from .cache import cached
 from .guest import guest_root
 from .program import BUILD, REPOSITORY
@@ -147,6 +149,7 @@ class Docker(Runners):
                 stdout=log,
                 stderr=log,
             )
+        self._engine = engine
         keyweir.callback(engine.wait)
         keyweir.callback(engine.kill)
 
@@ -160,6 +163,15 @@ class Docker(Runners):
         )
         self("load", "--input", scratch / "image.tar")
         self("import", guest_tar(), "guest")
+
+    def pid_of(self, start):
+        """Of the process whose command starts so. Docker's own numbers are of its namespace."""
+        processes = psutil.Process(self._engine.pid).children(recursive=True)
+        for process in processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if process.cmdline()[: len(start)] == start:
+                    return process.pid
+        raise AssertionError(f"no container runs {start}")
 
     def __call__(self, *arguments, program="docker", **options):
         return self._keyweir.namespace.run(program, *arguments, env=self.env, **options)

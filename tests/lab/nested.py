@@ -21,6 +21,7 @@ BOOT_MODULES = (
 ).split()
 LATER_MODULES = (
     "kvm-amd tun veth overlay nft_tproxy nft_limit nft_log nfnetlink_log nft_reject_inet virtio_net"
+    " nft_redir nft_ct nft_fib_inet nft_chain_nat nf_conntrack_netlink"
 )
 MACHINE = """qemu-system-x86_64 -M q35,memory-backend=m -accel tcg -cpu max -m 3G
 -object memory-backend-memfd,id=m,size=3G,share=on -device vhost-user-fs-pci,chardev=c,tag=host

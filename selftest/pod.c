@@ -1,0 +1,64 @@
+#include "selftest/pod.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/spawn.h"
+#include "netd/kernel/netlink.h"
+#include "netd/kernel/nft_batch.h"
+#include "selftest/trial.h"
+
+#define EXPORT_FOLDER "export"
+
+enum {
+    POLL_MS = 5
+};
+
+/* The last thing that it exports is the workload's entry point. */
+static bool await_start(const struct program *sidecar)
+{
+    while (access(EXPORT_FOLDER "/start", F_OK) < 0)
+        if (poll(&(struct pollfd){sidecar->ended, POLLIN, 0}, 1, POLL_MS) != 0)
+            return false;
+    return true;
+}
+
+int pod_run(const struct test_case *test)
+{
+    static const char *const arguments[] = {"sidecar",  "-f",       SANDBOXFILE,   "--id",
+                                            SANDBOX_ID, "--export", EXPORT_FOLDER, NULL};
+    CLEANUP(program_close) struct program sidecar = PROGRAM_NONE;
+    CLEANUP(buffer_free) struct buffer errors = {0};
+    struct error err;
+
+    if (result_failed(program_start(&sidecar, arguments, (const char **)environ, &err)))
+        return error_report(&err);
+    if (await_start(&sidecar))
+        probe_run(case_control(test), &test->attempt);
+    kill(sidecar.pid, SIGTERM);
+
+    int status = program_wait(&sidecar);
+
+    program_add_errors(&sidecar, &errors);
+    fputs(buffer_text(&errors), stderr);
+    return status;
+}
+
+struct result pod_remove_rules(struct error *err)
+{
+    static const enum nft_table lasting[] = {TABLE_OF_POLICY, TABLE_OF_DEVICES};
+    AUTO_CLOSE int socket = -1;
+
+    if (!netlink_open(&socket, NETLINK_NETFILTER))
+        return error_errno(err, "cannot open a netlink socket");
+    for (size_t i = 0; i < COUNT_OF(lasting); i++) {
+        struct nft_batch batch = {socket, lasting[i]};
+
+        nft_remove_table(&batch);
+        /* A kernel need not know tables for devices. */
+        if (result_failed(nft_commit(&batch)) && lasting[i] == TABLE_OF_POLICY)
+            return error_errno(err, "cannot remove the sidecar's rules");
+    }
+    return RESULT_OK;
+}
