@@ -144,14 +144,17 @@ int command_sidecar(int argc, char **argv)
     struct launch launch = {&link_sidecar};
     const char *listen = NULL;
     const struct option_spec options[] = {
-        {"export", 0, "DIR", "write ca.pem and env here, for the workload", .text = &launch.export},
+        {"export", 0, "DIR", "write ca.pem, env and start here, for the workload",
+         .text = &launch.export},
         {"listen", 0, "ADDR:PORT", "serve OpenSandbox's egress API", .text = &listen},
         {"identity", 0, "DIR", "keep what a restart needs here", .text = &launch.identity},
     };
     const struct usage usage = {
         "sidecar [-f FILE] [NAME] [--export DIR] [--listen ADDR:PORT]",
         "Gates the network namespace that it runs in: a pod's, or a Compose service's. Its rules\n"
-        "stay after it ends. The workload must start after it, without NET_ADMIN and NET_RAW.",
+        "stay after it ends. Start the workload as 'sh DIR/start COMMAND', which waits for it, "
+        "and\n"
+        "without NET_ADMIN and NET_RAW.",
         options, COUNT_OF(options)};
     struct error err;
 
