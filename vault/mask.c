@@ -20,7 +20,7 @@ static void cover(struct search *search, size_t start, size_t len)
 {
     if (search->copy->len == 0)
         buffer_add(search->copy, search->text);
-    if (!search->copy->failed)
+    if (search->copy->len && !search->copy->failed)
         memset(search->copy->data + start, '*', len);
     if (start < search->held_from && start + len > search->covered_to)
         search->covered_to = start + len;
