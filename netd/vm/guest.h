@@ -46,7 +46,7 @@ struct guest {
     uint64_t limits_told_ms[LIMIT_COUNT];
 
     struct event *idle_check;
-    uint64_t active_ms;
+    uint64_t active_ms; /* by clock_awake_ms(), since the host's sleep is no idleness */
     uint64_t bytes_received;
 
     LIST_HEAD(, task) tasks;

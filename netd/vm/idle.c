@@ -29,10 +29,10 @@ static void on_check(evutil_socket_t fd, short what, void *context)
 
     (void)fd, (void)what;
     if (!guest->is_up || guest->task_count || received - guest->bytes_received >= ACTIVE_BYTES)
-        guest->active_ms = clock_ms();
+        guest->active_ms = clock_awake_ms();
     guest->bytes_received = received;
     /* The guest tells of its work only once a second. */
-    if (clock_ms() - guest->active_ms > (idle_timeout_of(netd) + CHECK_EVERY_S) * 1000ULL)
+    if (clock_awake_ms() - guest->active_ms > (idle_timeout_of(netd) + CHECK_EVERY_S) * 1000ULL)
         netd_time_out(netd, "idle_timeout", idle_timeout_of(netd));
 }
 

@@ -60,7 +60,8 @@ static void take_report(struct guest *guest, const struct frame_header *header, 
 
     if (header->type == FRAME_UP) {
         guest->is_up = true;
-        guest->started_ms = guest->active_ms = clock_ms();
+        guest->started_ms = clock_ms();
+        guest->active_ms = clock_awake_ms();
         event_del(guest->boot_limit);
     } else if (header->type == FRAME_RUNNING) {
         ports_accept(guest);
@@ -74,7 +75,8 @@ static void take_report(struct guest *guest, const struct frame_header *header, 
     } else if (header->type == FRAME_LIMIT && byte < LIMIT_COUNT) {
         tell_limit(guest, byte);
     } else if (header->type == FRAME_BUSY) {
-        guest->active_ms = guest->busy_ms = clock_ms();
+        guest->busy_ms = clock_ms();
+        guest->active_ms = clock_awake_ms();
     } else if (header->type == FRAME_WRITE_LOST) {
         storage_write_lost(guest, data);
     } else if (header->type == FRAME_SYNCED && !guest->synced_ms) {

@@ -54,7 +54,7 @@ static void task_free(struct task *task)
     close_streams(task);
     LIST_REMOVE(task, link);
     task->guest->task_count--;
-    task->guest->active_ms = clock_ms();
+    task->guest->active_ms = clock_awake_ms();
     arena_free(&task->arena);
     free(task);
 }

@@ -1,6 +1,9 @@
 """Clocks that jump. Only keyweir's processes see it: the clients and the machine keep theirs."""
+import time
+
 import pytest
 
+from lab import wait_for
 from lab.interference import Interference
 from lab.traffic import Client, Clients
 
@@ -64,3 +67,50 @@ def test_service_goes_on_after_a_days_sleep(scene, lab, clocks):
         clients.await_service()
     assert (scene.api.name, "A") in lab.dns.queries[asked:], "an answer outlived its TTL"
     assert box.stop() == 0
+
+
+def error_bounds(box, shift=0):
+    """How far ahead the guest's clock is, at least and at most. The truth lies between the two."""
+    before = time.time()
+    box.stdin.write(b"date +%s.%N\n")
+    box.stdin.flush()
+    guests = float(box.stdout.readline()) - shift
+    return guests - time.time(), guests - before
+
+
+@pytest.mark.vm
+def test_a_guests_clock_is_the_hosts_from_its_first_command_on(keyweir):
+    (keyweir.folder / "project").mkdir()
+    # As make does, it compares the time that the host gave a file with its own.
+    script = "touch /project/new; date -r /project/new +%s.%N; date +%s.%N"
+    written, now = map(float, keyweir.run(script, volumes=["./project:/project"]).stdout.split())
+    assert written < now + 0.1 and now < time.time()
+
+
+@pytest.mark.vm
+def test_a_guest_follows_the_hosts_sleep_and_a_clock_that_is_set_back(keyweir):
+    plans = Interference(keyweir)
+    box = keyweir.popen(*keyweir.arguments("run", ["sh"]))
+
+    def is_in_step(shift):
+        least, most = error_bounds(box, shift)
+        return least < 0.01 and most > -0.01
+
+    wait_for(lambda: is_in_step(0), timeout=60)
+    plans.vmm.sleep_s = DAY
+    wait_for(lambda: is_in_step(DAY))
+    plans.vmm.wall_shift_s = -2 * DAY
+    wait_for(lambda: is_in_step(-DAY))
+    box.stdin.close()
+    assert box.wait() == 0
+
+
+@pytest.mark.vm
+def test_sleep_does_not_use_up_the_idle_timeout(keyweir):
+    plans = Interference(keyweir)
+    box = keyweir.popen(*keyweir.arguments("run", "echo; sleep 3", idle_timeout="1h"))
+    box.stdout.readline()
+    while box.poll() is None:
+        plans.netd.sleep_s += DAY
+        time.sleep(0.05)
+    assert box.returncode == 0 and not keyweir.log.find("finding")

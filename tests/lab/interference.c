@@ -1,14 +1,18 @@
-/* Preloaded into keyweir's processes: shifts their clocks and refuses their allocations, as a file
- * that the test has mapped too says. interference.py has the other end. */
+/* Preloaded into keyweir's processes: shifts their clocks and refuses their allocations or calls,
+ * as a file that the test has mapped too says. interference.py has the other end. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
 #include <fcntl.h>
 #include <link.h>
+#include <linux/kvm.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <time.h>
 #include <unistd.h>
@@ -27,6 +31,11 @@ struct plan {
     uint64_t one_in;
     uint64_t random;
     uint64_t refused;
+    uint64_t failing_ioctl;
+    uint64_t ioctl_errno;
+    uint64_t ioctl_failures;
+    uint64_t msr_index;
+    uint64_t msr_value;
     uint64_t last_place[PLACE_DEPTH_MAX];
     uint64_t places[PLACES_MAX];
 };
@@ -135,6 +144,39 @@ void *realloc(void *ptr, size_t size)
 }
 
 /* As after a suspend, which the monotonic clock does not count. */
+static void read_msr(int cpu)
+{
+    struct kvm_msrs *msrs = calloc(1, sizeof *msrs + sizeof *msrs->entries);
+
+    if (!msrs)
+        abort();
+    msrs->nmsrs = 1;
+    msrs->entries[0].index = (uint32_t)plan->msr_index;
+    if (syscall(SYS_ioctl, cpu, KVM_GET_MSRS, msrs) == 1)
+        plan->msr_value = msrs->entries[0].data;
+    free(msrs);
+}
+
+int ioctl(int fd, unsigned long request, ...)
+{
+    NEXT(ioctl);
+    va_list arguments;
+
+    va_start(arguments, request);
+
+    void *argument = va_arg(arguments, void *);
+
+    va_end(arguments);
+    if (plan && plan->ioctl_failures && request == plan->failing_ioctl) {
+        plan->ioctl_failures--;
+        errno = (int)plan->ioctl_errno;
+        return -1;
+    }
+    if (plan && plan->msr_index && request == KVM_SET_REGS)
+        read_msr(fd);
+    return next(fd, request, argument);
+}
+
 int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
     NEXT(clock_gettime);

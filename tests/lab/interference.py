@@ -28,6 +28,8 @@ class Plan(ctypes.Structure):
     place_depth    how many of the innermost calls, up to 8, tell two places apart
     one_in         refuses one allocation in so many, at random from the seed `random`
     refused        counts those
+    ioctl_failures fails so many calls of `failing_ioctl`, with `ioctl_errno`
+    msr_index      reads that register of the first virtual CPU into `msr_value`, before it starts
     """
 
     _fields_ = [
@@ -38,6 +40,11 @@ class Plan(ctypes.Structure):
         ("one_in", ctypes.c_uint64),
         ("random", ctypes.c_uint64),
         ("refused", ctypes.c_uint64),
+        ("failing_ioctl", ctypes.c_uint64),
+        ("ioctl_errno", ctypes.c_uint64),
+        ("ioctl_failures", ctypes.c_uint64),
+        ("msr_index", ctypes.c_uint64),
+        ("msr_value", ctypes.c_uint64),
         ("last_place", ctypes.c_uint64 * 8),
         ("places", ctypes.c_uint64 * (1 << 16)),
     ]
@@ -59,15 +66,19 @@ def _library():
 
 
 class Interference:
-    """Sandboxes that `keyweir` starts from now on follow the plans `netd`, `gate` and `wrap`."""
+    """Sandboxes that `keyweir` starts from now on follow `netd`, `gate`, `wrap` and `vmm`."""
 
     def __init__(self, keyweir):
         self._build, keyweir.build = keyweir.build, keyweir.scratch / "build"
         self._folder = keyweir.build
         self._folder.mkdir()
-        self.netd = self._interpose("keyweir", '[ "$1" = wrap ] &&')
+        self.netd = self._interpose("keyweir", '[ "$1" = wrap ] || [ "$1" = run ] &&')
         self.gate = self._interpose("keyweir-gate")
         self.wrap = self._interpose("keyweir-wrap")
+        self.vmm = self._interpose("keyweir-vmm")
+        for program in self._build.glob("keyweir-*"):
+            if not (self._folder / program.name).exists():
+                (self._folder / program.name).symlink_to(program)
 
     def _interpose(self, name, condition=""):
         script = self._folder / name
