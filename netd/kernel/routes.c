@@ -5,6 +5,7 @@
 #include <linux/rtnetlink.h>
 #include <unistd.h>
 
+#include "base/cleanup.h"
 #include "ipc/stand_ins.h"
 #include "netd/kernel/listeners.h"
 #include "netd/kernel/netlink.h"
@@ -18,7 +19,9 @@ enum {
 
 struct link_addresses link_addresses_in(const struct prefix stand_ins[2])
 {
-    struct link_addresses addresses = {0};
+    /* A service manager can forbid these sockets on a kernel that has IPv6. */
+    AUTO_CLOSE int probe = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct link_addresses addresses = {.lacks_ipv6 = probe < 0 && errno == EAFNOSUPPORT};
 
     for (enum family family = 0; family < FAMILY_COUNT; family++) {
         struct address first = prefix_first(stand_ins[family]);

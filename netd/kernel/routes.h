@@ -8,7 +8,7 @@
 struct link_addresses {
     struct prefix gateway[2];
     struct prefix sandbox[2];
-    bool lacks_ipv6; /* one end has turned out to have none, so the link has IPv4 alone */
+    bool lacks_ipv6; /* the host or one end has none, so the link has IPv4 alone */
 };
 
 struct link_addresses link_addresses_in(const struct prefix stand_ins[2]);

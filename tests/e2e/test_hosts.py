@@ -120,12 +120,18 @@ def test_a_sandbox_without_ipv6_reaches_a_name_that_has_nothing_else(lab, keywei
     box.sh(f"curl -sSf {origin.url}", check=True)
 
 
-@pytest.mark.parametrize("how", ["wrap", "sidecar"])
+@pytest.mark.parametrize("how", ["wrap", "attach", "sidecar"])
 def test_a_kernel_that_has_no_ipv6_sockets(lab, keyweir, how):
     traffic, pod = Traffic(lab), Pod(keyweir)
     keyweir.prefix = WITHOUT_IPV6_SOCKETS + (ONLY_NET_ADMIN if how == "sidecar" else [])
-    start = keyweir.start if how == "wrap" else lambda **keys: pod.start(**keys).workload()
-    traffic.check(start(allow=traffic.allow), ["A"])
+    if how == "wrap":
+        box = keyweir.start(allow=traffic.allow)
+    elif how == "attach":
+        _, box = attached(keyweir, {}, allow=traffic.allow)
+    else:
+        box = pod.start(allow=traffic.allow).workload()
+    traffic.check(box, ["A"])
+    assert not box.query(traffic.origin.name, "AAAA").answer
 
 
 @pytest.mark.vm
