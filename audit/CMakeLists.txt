@@ -1,6 +1,7 @@
 keyweir_library(audit
     SOURCES chain.c findings.c floods.c log.c record.c seal.c store.c summary.c syncer.c tls_advice.c
-            advice/replay.c advice/suggest.c export/csv.c export/ocsf.c export/progress.c
+            advice/bounds.c advice/proposal.c advice/replay.c advice/suggest.c
+            export/csv.c export/ocsf.c export/progress.c
             page/page.c
             reading/copy.c
             reading/entry.c reading/line.c reading/lines.c reading/moment.c reading/overview.c

@@ -280,6 +280,7 @@ static void record_context(struct audit_log *log, const struct policy *policy)
     buffer_printf(&name, "sha256:");
     text_as_hex(&name, span_bytes(digest, sizeof digest));
     record_text(out, "policy", buffer_text(&name));
+    record_rules(out, policy_as_written(policy));
 }
 
 struct result audit_start(struct audit_log *log, const struct policy *policy,

@@ -159,7 +159,7 @@ static struct result replay(struct audit_call *call, int argc, char **argv, int 
     (void)status;
     TRY(audit_call_parse(call, usage, true, argc, argv, err));
     TRY(sandbox_load(&request, &call->config, &sandbox, err));
-    TRY(audit_replay(&call->query, sandbox.policy, as_json, &text, err));
+    TRY(audit_replay(&call->query, &sandbox, &call->config, as_json, &text, err));
     return print(&text, err);
 }
 

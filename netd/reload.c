@@ -73,6 +73,7 @@ static struct result load_next(struct netd *netd, struct span content, struct sa
     request.name = request.file ? netd->first.name : NULL;
     request.content = content;
     request.has_no_file = !request.file;
+    request.lent = netd->lent_secrets;
     request.secrets = NULL;
     TEXTS_FOREACH (text, netd->launch->request.secrets)
         texts_add(&arena, &request.secrets, text);

@@ -30,6 +30,7 @@ struct policy {
     struct prefix stand_ins[2];
     struct prefix *public_ranges;
     size_t public_range_count;
+    const char *as_written; /* see policy_as_written() */
 };
 
 /* NULL without memory. */

@@ -34,6 +34,11 @@ struct result policy_add_binding(struct policy *policy, struct binding *binding)
     return rules_add_copies(&policy->bound_hosts, &binding->hosts, &policy->arena);
 }
 
+const char *policy_as_written(const struct policy *policy)
+{
+    return policy->as_written;
+}
+
 const struct limits *policy_limits(const struct policy *policy)
 {
     return &policy->limits;

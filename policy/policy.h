@@ -88,6 +88,9 @@ const struct limits *rule_limits(const struct rule *rule);
 /* It matches names that it does not spell out. */
 bool rule_is_wildcard(const struct rule *rule);
 
+/* Its `network` and `secrets` as a line of JSON, for the log. NULL in the gate's copy. */
+const char *policy_as_written(const struct policy *policy);
+
 /* The sandbox's own limits. `connections` is never zero. */
 const struct limits *policy_limits(const struct policy *policy);
 

@@ -47,6 +47,7 @@ struct sandbox_request {
     const char *name;     /* or NULL for the file's only sandbox */
     const char **allow;   /* each --allow; may be NULL */
     const char **secrets; /* each --secret; may be NULL */
+    const char **lent;    /* those of `secrets` that only single commands have */
     const char *image;    /* --image, or NULL */
     const char *disk;     /* --disk, or NULL */
     const char *netns;    /* the path of the network namespace that `attach` gates, or NULL */
@@ -81,12 +82,8 @@ MUST_USE struct result sandboxfile_trust(const struct sandbox_request *request,
                                          const struct host_config *config, struct buffer *out,
                                          struct error *err);
 
-/* Adds its `network` and `secrets` as a line of JSON that is YAML too. It has what the command line
- * and ceilings added, but no placeholder, and none of the secrets that `lent` has as NAME[@HOST].
- */
-void sandbox_print_rules(const struct sandbox *sandbox, const char *const *lent,
-                         struct buffer *out);
-/* Reads such a line, for comparing: no ceiling applies, and its rules need not fit together. */
+/* Reads what policy_as_written() gave, for comparing: no ceiling applies, and its rules need not
+ * fit together. */
 MUST_USE struct result sandbox_load_rules(struct span rules, const struct host_config *config,
                                           struct sandbox *sandbox, struct error *err);
 /* Where one of its secrets is declared, or NULL. */

@@ -4,14 +4,16 @@
 #include "audit/reading/query.h"
 #include "policy/sandbox.h"
 
-/* A Sandboxfile that allows what got through, but for what caused findings. */
+/* A Sandboxfile that allows what got through, but for what caused findings. It is no wider than
+ * the run's own policy. */
 MUST_USE struct result audit_suggest(const struct log_query *query,
                                      const struct host_config *config, struct buffer *out,
                                      struct error *err);
 
-/* What `policy` would have decided otherwise. */
-MUST_USE struct result audit_replay(const struct log_query *query, const struct policy *policy,
-                                    bool as_json, struct buffer *out, struct error *err);
+/* What `sandbox` would have decided otherwise, and what it allows that the run's policy did not. */
+MUST_USE struct result audit_replay(const struct log_query *query, const struct sandbox *sandbox,
+                                    const struct host_config *config, bool as_json,
+                                    struct buffer *out, struct error *err);
 
 /* For these two. False if the record names no place, or one that no rule could. */
 bool entry_destination(const struct entry *entry, struct destination *destination);

@@ -1,6 +1,9 @@
 #include "audit/advice/advice.h"
+#include "audit/advice/bounds.h"
 #include "base/text.h"
 #include "policy/lookups.h"
+#include "policy/rule.h"
+#include "policy/widening.h"
 
 enum {
     DIFFERENCES_MAX = 10000,
@@ -9,6 +12,7 @@ enum {
 
 struct replay {
     const struct policy *policy;
+    struct bounds *bounds;
     json_t *differences; /* by their words */
     json_int_t decided;
     json_int_t different;
@@ -30,7 +34,8 @@ bool entry_destination(const struct entry *entry, struct destination *destinatio
 /* A refusal for a limit, a secret, a false name or a push's branch would be one under any rules. */
 static bool was_decided_by_rules(const struct entry *entry)
 {
-    static const char *const words[] = {"no rule ", "block rule", "'private: true'", NULL};
+    static const char *const words[] = {"no rule ",        "block rule",    "'private: true'",
+                                        "this repository", "the path has ", NULL};
 
     TEXTS_FOREACH (word, words)
         if (span_find(span_of(entry_text(entry, "reason")), span_of(word)))
@@ -55,9 +60,24 @@ static struct decision screen(const struct policy *policy, const struct entry *e
     return refusal;
 }
 
+/* The log keeps no query values, and git's first request tells a fetch from a push by one. */
+static struct span target_of(const struct entry *entry, struct buffer *target)
+{
+    struct span path = span_of(entry_text(entry, "path"));
+    struct span reason = span_of(entry_text(entry, "reason"));
+
+    if (!span_ends_with(path, SPAN("/info/refs?service=")) ||
+        span_find(reason, SPAN("method and path")))
+        return path;
+    buffer_printf(target, "%.*sgit-%s-pack", SPAN_FORMAT(path),
+                  span_find(reason, SPAN("push")) ? "receive" : "upload");
+    return buffer_span(target);
+}
+
 static struct decision decide(struct replay *replay, const struct entry *entry,
                               const struct destination *destination)
 {
+    CLEANUP(buffer_free) struct buffer target = {0};
     const struct policy *policy = replay->policy;
 
     if (entry_says(entry, "event", "dns"))
@@ -72,8 +92,7 @@ static struct decision decide(struct replay *replay, const struct entry *entry,
         return decision;
     if (entry_text(entry, "method") && (decision.inspect || decision.protocol == PROTOCOL_HTTP))
         return policy_decide_upload(
-            policy, destination, span_of(entry_text(entry, "method")),
-            span_of(entry_text(entry, "path")),
+            policy, destination, span_of(entry_text(entry, "method")), target_of(entry, &target),
             (uint64_t)json_integer_value(json_object_get(entry->record, "sent")));
     replay->unknown += decision.inspect && !entry_says(entry, "verdict", "deny") &&
                        json_is_false(json_object_get(entry->record, "inspected"));
@@ -109,7 +128,9 @@ static struct result try_again(const struct entry *entry, void *context, struct 
     CLEANUP(buffer_free) struct buffer safe = {0};
     struct replay *replay = context;
     struct destination destination;
+    const struct bound *bound;
 
+    TRY(bounds_find(replay->bounds, entry, &bound, err));
     if (!texts_contain(events, span_of(entry_text(entry, "event"))) ||
         !entry_text(entry, "verdict") || !was_decided_by_rules(entry) ||
         !entry_destination(entry, &destination) ||
@@ -144,15 +165,70 @@ static struct result try_again(const struct entry *entry, void *context, struct 
     return RESULT_OK;
 }
 
-struct result audit_replay(const struct log_query *query, const struct policy *policy, bool as_json,
-                           struct buffer *out, struct error *err)
+/* The log shows only what was tried. What else the file would allow follows from the run's rules.
+ */
+static struct result compare_policies(const struct bounds *bounds, const struct sandbox *sandbox,
+                                      json_t *wider, struct error *err)
 {
-    json_auto_t *differences = json_object();
-    struct replay replay = {policy, differences};
+    CLEANUP(arena_free) struct arena arena = {0};
+
+    for (const struct bound *bound = bounds->first; bound; bound = bound->next) {
+        for (const struct widening *found =
+                 bound->is_recorded ? widenings_find(&bound->sandbox, sandbox, &arena) : NULL;
+             found && json_object_size(wider) < DIFFERENCES_MAX; found = found->next) {
+            CLEANUP(buffer_free) struct buffer text = {0};
+            const struct rule *rule = found->rule;
+            const char *host = !rule ? "*"
+                               : rule->kind == HOST_ADDRESS
+                                   ? arena_printf(&arena, "%s", prefix_text(rule->prefix).text)
+                                   : arena_printf(&arena, "%s", rule_host_pattern(rule).text);
+
+            text_as_ascii(&text, span_of(found->text));
+            arena.failed |=
+                json_object_set_new(wider, buffer_text(&text),
+                                    json_pack("{s:s, s:s, s:s, s:s, s:s*, s:s, s:i}", "was", "deny",
+                                              "now", "allow", "event", "policy", "host", host,
+                                              "rule", rule_text(rule), "reason", buffer_text(&text),
+                                              "count", 0)) < 0;
+        }
+    }
+    return arena.failed ? error_no_memory(err) : RESULT_OK;
+}
+
+static void print_wider(json_t *wider, bool as_json, struct buffer *out)
+{
     const char *words;
     json_t *difference;
 
+    if (!as_json && json_object_size(wider))
+        buffer_printf(out, "Unlike the run's own policy, the file lets the sandbox\n");
+    json_object_foreach (wider, words, difference) {
+        AUTO_FREE char *json = json_dumps(difference, JSON_COMPACT | JSON_ENSURE_ASCII);
+
+        if (as_json && json)
+            buffer_printf(out, "%s\n", json);
+        else
+            buffer_printf(out, "  %s\n", words);
+    }
+}
+
+struct result audit_replay(const struct log_query *query, const struct sandbox *sandbox,
+                           const struct host_config *config, bool as_json, struct buffer *out,
+                           struct error *err)
+{
+    CLEANUP(bounds_free) struct bounds bounds = {config};
+    json_auto_t *differences = json_object();
+    json_auto_t *wider = json_object();
+    struct replay replay = {sandbox->policy, &bounds, differences};
+    const char *words;
+    json_t *difference;
+
+    TRY(logs_read(&(struct log_query){query->names, query->all,
+                                      .events = (const char *[]){"start", "policy", NULL}},
+                  bounds_note, &bounds, err));
     TRY(logs_read(query, try_again, &replay, err));
+    TRY(compare_policies(&bounds, sandbox, wider, err));
+    print_wider(wider, as_json, out);
     json_object_foreach (differences, words, difference) {
         AUTO_FREE char *json = json_dumps(difference, JSON_COMPACT | JSON_ENSURE_ASCII);
 

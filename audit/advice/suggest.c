@@ -1,13 +1,16 @@
-/* Only canonical names, addresses and numbers reach the YAML, so no text of a sandbox's can. */
+/* Finds what the runs reached and used. */
 #include "audit/advice/advice.h"
+#include "audit/advice/proposal.h"
 #include "base/text.h"
-#include "policy/binding.h"
+#include "policy/compiled.h"
 #include "policy/files/values.h"
 #include "policy/lookups.h"
 #include "policy/ranges.h"
+#include "policy/widening.h"
 
 enum {
-    PLACES_MAX = 4096,
+    HOSTS_MAX = 4096,
+    PLACES_MAX = 16 * HOSTS_MAX,
     LEFT_OUT_SHOWN_MAX = 30,
     PRESETS_MAX = 64,
     NAME_LEN_MAX = 63,
@@ -18,59 +21,45 @@ extern const struct span presets_yaml;
 struct preset {
     const char *name;
     struct sandbox sandbox;
-    unsigned places; /* that only this preset has */
+    const char *host; /* one that only this preset has */
     bool is_chosen;
-};
-
-struct place {
-    struct destination destination; /* with no port if it was only looked up */
-    const char *rule;
-    json_int_t passed;
-    json_int_t denied;
-    bool is_private;
-    uint64_t presets; /* a bit for each that allows all that was seen of it */
 };
 
 struct suggestion {
     struct arena arena;
-    const struct host_config *config;
+    struct bounds bounds;
+    struct proposal proposal;
     struct preset presets[PRESETS_MAX];
     size_t preset_count;
+    struct table permitted; /* by a bound's number: a bit for each preset that lies within it */
     const char *name;
     struct table places;
-    struct table suspects; /* a finding's kind, by its host */
-    json_t *secrets;       /* each one's hosts */
-    size_t left_out;
-    bool has_flood;
-    struct buffer rules;
+    struct table destinations; /* the same, whatever the policy */
+    struct table suspects;     /* a finding's kind, by its host */
+    struct table left_out;     /* each one's comment, by its rule */
+    size_t omission_count;
     struct buffer omissions;
+    bool has_flood;
 };
 
 static void suggestion_free(struct suggestion *suggestion)
 {
     for (size_t i = 0; i < suggestion->preset_count; i++)
         sandbox_free(&suggestion->presets[i].sandbox);
+    table_forget(&suggestion->permitted);
     table_forget(&suggestion->places);
+    table_forget(&suggestion->destinations);
     table_forget(&suggestion->suspects);
-    json_decref(suggestion->secrets);
-    buffer_free(&suggestion->rules);
+    table_forget(&suggestion->left_out);
     buffer_free(&suggestion->omissions);
+    proposal_free(&suggestion->proposal);
+    bounds_free(&suggestion->bounds);
     arena_free(&suggestion->arena);
-}
-
-static struct result load_alone(const char *rule, const char *secret, struct sandbox *sandbox,
-                                struct error *err)
-{
-    static const struct host_config no_config;
-
-    return sandbox_load(&(struct sandbox_request){.allow = (const char *[]){rule, NULL},
-                                                  .secrets = (const char *[]){secret, NULL},
-                                                  .has_no_file = true},
-                        &no_config, sandbox, err);
 }
 
 static struct result load_presets(struct suggestion *suggestion, struct error *err)
 {
+    static const struct host_config no_config;
     const struct node *presets;
 
     TRY(document_parse("presets.yaml", presets_yaml, &suggestion->arena, &presets, err));
@@ -79,9 +68,39 @@ static struct result load_presets(struct suggestion *suggestion, struct error *e
         struct preset *preset = &suggestion->presets[suggestion->preset_count++];
 
         preset->name = arena_printf(&suggestion->arena, "preset:%s", node->key->text);
-        TRY(load_alone(preset->name, NULL, &preset->sandbox, err));
+        TRY(sandbox_load(&(struct sandbox_request){.allow = (const char *[]){preset->name, NULL},
+                                                   .has_no_file = true},
+                         &no_config, &preset->sandbox, err));
     }
     return RESULT_OK;
+}
+
+static bool lies_within(const struct policy *preset, const struct policy *bound)
+{
+    for (const struct rule *rule = preset->allow.first; rule; rule = rule->next) {
+        if (!rule_was_allowed(bound, preset, rule))
+            return false;
+        for (const struct rule *pinned = bound->passthrough.first; pinned; pinned = pinned->next)
+            if (rules_overlap(pinned, rule))
+                return false;
+    }
+    return true;
+}
+
+static uint64_t presets_within(struct suggestion *suggestion, const struct bound *bound)
+{
+    struct span key = span_bytes(&bound->number, sizeof bound->number);
+    uint64_t *bits = table_get(&suggestion->permitted, key);
+
+    if (bits)
+        return *bits;
+    if (!(bits = arena_alloc(&suggestion->arena, sizeof *bits)))
+        return 0;
+    for (size_t i = 0; i < suggestion->preset_count; i++)
+        *bits |= (uint64_t)lies_within(suggestion->presets[i].sandbox.policy, bound->sandbox.policy)
+                 << i;
+    suggestion->arena.failed |= result_failed(table_put(&suggestion->permitted, key, bits));
+    return *bits;
 }
 
 /* A connection whose requests nobody saw is taken to have read. */
@@ -103,87 +122,86 @@ static uint64_t presets_allowing(const struct suggestion *suggestion, const stru
     return bits;
 }
 
-static const char *rule_for(const struct entry *entry, const struct destination *destination,
-                            struct arena *arena)
+static bool leads_to_private(const struct host_config *config, const struct entry *entry,
+                             struct address *address)
 {
-    CLEANUP(buffer_free) struct buffer text = {0};
-    bool is_raw = span_find(span_of(entry_text(entry, "rule")), SPAN("tcp://"));
-    bool is_web = !is_raw && !destination->udp &&
-                  (destination->port == PORT_HTTPS || destination->port == PORT_HTTP);
-    bool is_opened = json_is_true(json_object_get(entry->record, "inspected"));
-
-    buffer_printf(&text, "%s",
-                  !destination->port     ? ""
-                  : destination->udp     ? "udp://"
-                  : is_raw               ? "tcp://"
-                  : is_opened && !is_web ? "https://"
-                                         : "");
-    text_as_host(&text, destination_host(destination).text);
-    if (destination->port &&
-        (!is_web || !destination->name[0] || !strcmp(destination->name, HOST_INTERNAL)))
-        buffer_printf(&text, ":%u", destination->port);
-    return arena_printf(arena, "%s", buffer_text(&text));
-}
-
-static bool is_private(const struct host_config *config, const struct entry *entry)
-{
-    struct address address;
-
-    if (!entry_text(entry, "host") || !address_parse(span_of(entry_text(entry, "ip")), &address))
+    if (!entry_text(entry, "host") || !address_parse(span_of(entry_text(entry, "ip")), address))
         return false;
     for (size_t i = 0; i < config->public_range_count; i++)
-        if (prefix_contains(config->public_ranges[i], address))
+        if (prefix_contains(config->public_ranges[i], *address))
             return false;
-    return address_reach(address) == REACH_PRIVATE;
+    return address_reach(*address) == REACH_PRIVATE;
+}
+
+/* Leaves `place` NULL if it is not worth noting. */
+static struct result find_place(struct suggestion *suggestion, const struct entry *entry,
+                                const struct destination *destination, struct place **place,
+                                struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer key = {0};
+    bool is_web =
+        !destination->udp && (destination->port == PORT_HTTPS || destination->port == PORT_HTTP);
+    const struct bound *bound;
+
+    TRY(bounds_find(&suggestion->bounds, entry, &bound, err));
+    buffer_printf(&key, "%s %u %d", destination_host(destination).text,
+                  is_web ? 0 : destination->port, destination->udp);
+
+    size_t destination_len = key.len;
+    bool is_new = !table_get(&suggestion->destinations, buffer_span(&key));
+
+    buffer_printf(&key, " %u %zu", destination->port, bound->number);
+    if ((*place = table_get(&suggestion->places, buffer_span(&key))))
+        return RESULT_OK;
+    /* Refusals must not crowd out what got through. */
+    if (entry_says(entry, "verdict", "deny") && suggestion->places.count >= HOSTS_MAX / 2)
+        return RESULT_OK;
+    if ((is_new && suggestion->destinations.count == HOSTS_MAX) ||
+        suggestion->places.count == PLACES_MAX)
+        return error_usage(err,
+                           "the log has over %d destinations; choose fewer, with --host or --since",
+                           HOSTS_MAX);
+    if (key.failed || !(*place = arena_alloc(&suggestion->arena, sizeof **place)) ||
+        result_failed(table_put(&suggestion->places, buffer_span(&key), *place)) ||
+        result_failed(table_put(&suggestion->destinations,
+                                span_first(buffer_span(&key), destination_len), *place)))
+        return error_no_memory(err);
+    **place = (struct place){*destination, bound, .presets = presets_within(suggestion, bound)};
+    return RESULT_OK;
 }
 
 static struct result note_place(struct suggestion *suggestion, const struct entry *entry,
                                 const struct destination *destination, struct error *err)
 {
-    CLEANUP(arena_free) struct arena scratch = {0};
-    const char *rule = rule_for(entry, destination, &scratch);
-    struct place *place = table_get(&suggestion->places, span_of(rule));
-    bool is_denied = entry_says(entry, "verdict", "deny");
+    struct place *place = NULL;
+    struct address address;
 
-    /* Refusals must not crowd out what got through. */
-    if (!place && is_denied && suggestion->places.count >= PLACES_MAX / 2)
+    TRY(find_place(suggestion, entry, destination, &place, err));
+    if (!place || entry_says(entry, "verdict", "deny"))
         return RESULT_OK;
-    if (!place && suggestion->places.count == PLACES_MAX)
-        return error_usage(err,
-                           "the log has over %d destinations; choose fewer, with --host or --since",
-                           PLACES_MAX);
-    if (!place) {
-        if (!(place = arena_alloc(&suggestion->arena, sizeof *place)) ||
-            result_failed(table_put(&suggestion->places, span_of(rule), place)))
-            return error_no_memory(err);
-        *place = (struct place){*destination, arena_printf(&suggestion->arena, "%s", rule),
-                                .presets = UINT64_MAX};
+    place->passed += destination->port && entry_says(entry, "event", "connect");
+    place->is_observed |= entry_says(entry, "verdict", "observe");
+    if (leads_to_private(suggestion->bounds.config, entry, &address)) {
+        place->is_private = true;
+        place->address = address;
     }
-    if (is_denied) {
-        place->denied += entry_count(entry);
-        return RESULT_OK;
-    }
-    place->destination = *destination;
-    place->passed += entry_says(entry, "event", "connect");
-    place->is_private |= is_private(suggestion->config, entry);
     if (entry_text(entry, "method") || !json_is_true(json_object_get(entry->record, "inspected")))
         place->presets &= presets_allowing(suggestion, entry, destination);
     return RESULT_OK;
 }
 
-static void note_secret(struct suggestion *suggestion, const struct entry *entry,
-                        const struct destination *destination)
+static struct result note_secrets(struct suggestion *suggestion, const struct entry *entry,
+                                  struct error *err)
 {
-    const char *name =
-        json_string_value(json_array_get(json_object_get(entry->record, "secrets"), 0));
+    const struct bound *bound;
+    size_t index;
+    json_t *name;
 
-    if (!name || !is_variable_name(name) || !destination->name[0] ||
-        json_object_size(suggestion->secrets) == BINDINGS_MAX)
-        return;
-    if (!json_object_get(suggestion->secrets, name))
-        json_object_set_new(suggestion->secrets, name, json_object());
-    json_object_set_new(json_object_get(suggestion->secrets, name), destination->name,
-                        json_integer(destination->port));
+    TRY(bounds_find(&suggestion->bounds, entry, &bound, err));
+    json_array_foreach (json_object_get(entry->record, "secrets"), index, name)
+        if (json_is_string(name))
+            proposal_use_secret(&suggestion->proposal, json_string_value(name), bound);
+    return RESULT_OK;
 }
 
 static struct result note_finding(const struct entry *entry, void *context, struct error *err)
@@ -209,6 +227,14 @@ static struct result note_finding(const struct entry *entry, void *context, stru
     return RESULT_OK;
 }
 
+static struct result survey(const struct entry *entry, void *context, struct error *err)
+{
+    struct suggestion *suggestion = context;
+
+    TRY(bounds_note(entry, &suggestion->bounds, err));
+    return entry_says(entry, "event", "finding") ? note_finding(entry, suggestion, err) : RESULT_OK;
+}
+
 static struct result note(const struct entry *entry, void *context, struct error *err)
 {
     struct suggestion *suggestion = context;
@@ -220,7 +246,7 @@ static struct result note(const struct entry *entry, void *context, struct error
     if (!entry_destination(entry, &destination))
         return RESULT_OK;
     if (entry_says(entry, "event", "secret") && entry_says(entry, "verdict", "allow"))
-        note_secret(suggestion, entry, &destination);
+        TRY(note_secrets(suggestion, entry, err));
     if (entry_says(entry, "qtype", "SRV")) {
         const char *host = lookup_host_of(destination.name);
 
@@ -253,107 +279,111 @@ static void choose_preset(void *value, void *context)
     struct suggestion *suggestion = context;
 
     if (!place->passed || __builtin_popcountll(place->presets) != 1 ||
-        finding_on(suggestion, place->destination.name))
+        !place_is_unrestricted(place) || finding_on(suggestion, place->destination.name))
         return;
 
     struct preset *preset = &suggestion->presets[__builtin_ctzll(place->presets)];
 
-    preset->is_chosen |= ++preset->places > 1 ||
+    preset->host = preset->host ? preset->host : place->destination.name;
+    preset->is_chosen |= strcmp(preset->host, place->destination.name) != 0 ||
                          !decision_passes(policy_decide_request(
                              preset->sandbox.policy, &place->destination, SPAN("PUT"), SPAN("/")));
 }
 
-static void write_place(void *value, void *context)
+static bool is_in_chosen_preset(const struct suggestion *suggestion, const struct place *place)
+{
+    for (size_t i = 0; i < suggestion->preset_count; i++)
+        if (suggestion->presets[i].is_chosen && place->presets >> i & 1)
+            return !place->is_private && place_is_unrestricted(place);
+    return false;
+}
+
+static void leave_out(struct suggestion *suggestion, const struct place *place, const char *why,
+                      const char *detail)
+{
+    struct arena *arena = &suggestion->arena;
+    struct place unreached = {place->destination, place->bound};
+    const char *rule = place_rule(&unreached, arena);
+
+    if (table_get(&suggestion->left_out, span_of(rule)) ||
+        proposal_has_line(&suggestion->proposal, rule))
+        return;
+    arena->failed |= result_failed(table_put(&suggestion->left_out, span_of(rule), suggestion));
+    if (suggestion->omission_count++ < LEFT_OUT_SHOWN_MAX)
+        buffer_printf(&suggestion->omissions, "        # - %s  # %s%s\n", rule, why, detail);
+}
+
+static void allow_place(void *value, void *context)
 {
     const struct place *place = value;
     struct suggestion *suggestion = context;
     const char *finding = finding_on(suggestion, destination_host(&place->destination).text);
 
-    if ((finding || !place->passed) && suggestion->left_out++ < LEFT_OUT_SHOWN_MAX)
-        buffer_printf(&suggestion->omissions, "        # - \"%s\"  # %s%s\n", place->rule,
-                      finding ? "it caused a finding: " : "it never got through",
-                      finding ? finding : "");
-    if (finding || !place->passed)
-        return;
-    for (size_t i = 0; i < suggestion->preset_count; i++)
-        if (suggestion->presets[i].is_chosen && place->presets >> i & 1)
-            return;
-    buffer_printf(&suggestion->rules,
-                  place->is_private ? "        - {host: \"%s\", private: true}"
-                                    : "        - \"%s\"",
-                  place->rule);
-    buffer_printf(&suggestion->rules, "  # %lld connection%s\n", place->passed,
-                  place->passed == 1 ? "" : "s");
+    if (finding)
+        leave_out(suggestion, place, "it caused a finding: ", finding);
+    else if (place->passed && !is_in_chosen_preset(suggestion, place) &&
+             !proposal_allow(&suggestion->proposal, place))
+        leave_out(suggestion, place,
+                  place->bound->is_recorded ? "a reload withdrew it" : "the log lacks its rule",
+                  "");
 }
 
-static void write_secret(struct suggestion *suggestion, const char *name, json_t *hosts,
-                         struct buffer *out)
+static void note_refused_place(void *value, void *context)
 {
-    CLEANUP(sandbox_free) struct sandbox usual = {0};
-    CLEANUP(buffer_free) struct buffer list = {0};
-    struct error unknown;
-    bool is_usual = !result_failed(load_alone("*", name, &usual, &unknown));
-    const char *host;
-    json_t *port;
+    const struct place *place = value;
 
-    json_object_foreach (hosts, host, port) {
-        struct destination destination = {.port = (uint16_t)json_integer_value(port)};
+    if (!place->passed)
+        leave_out(context, place, "it never got through", "");
+}
 
-        if (finding_on(suggestion, host))
-            continue;
-        span_to_string(span_of(host), destination.name, sizeof destination.name);
-        is_usual = is_usual && binding_covers(policy_binding(usual.policy, name), &destination);
-        buffer_printf(&list, "%s\"%s", list.len ? ", " : "", host);
-        if (destination.port != PORT_HTTPS)
-            buffer_printf(&list, ":%u", destination.port);
-        buffer_add(&list, SPAN("\""));
-    }
-    if (list.len && is_usual)
-        buffer_printf(out, "      - \"%s\"\n", name);
-    else if (list.len)
-        buffer_printf(out, "      - {name: \"%s\", hosts: [%s]}\n", name, buffer_text(&list));
+static void print_heading(const struct suggestion *suggestion, struct buffer *out)
+{
+    bool lacks_rules = false;
+
+    for (const struct bound *bound = suggestion->bounds.first; bound; bound = bound->next)
+        lacks_rules |= !bound->is_recorded;
+    if (suggestion->has_flood)
+        buffer_printf(out, "# The run had more findings than its log could list, so any of these "
+                           "hosts may be behind one.\n");
+    if (lacks_rules)
+        buffer_printf(out,
+                      "# The log lacks the run's policy. Add its limits, its other block rules "
+                      "and its secrets' settings.\n");
+    if (suggestion->bounds.count > 1)
+        buffer_printf(out,
+                      "# The runs had different policies, and this joins what each reached.\n");
+    buffer_printf(out,
+                  "# Allows what the log shows. The sandbox chose these hosts, so read them before "
+                  "you use it.\n"
+                  "sandboxes:\n  \"%s\":\n    # image: python:3.12-slim\n",
+                  suggestion->name ? suggestion->name : "agent");
 }
 
 struct result audit_suggest(const struct log_query *query, const struct host_config *config,
                             struct buffer *out, struct error *err)
 {
-    CLEANUP(suggestion_free)
-    struct suggestion suggestion = {.config = config, .secrets = json_object()};
-    CLEANUP(buffer_free) struct buffer secrets = {0};
-    const char *name;
-    json_t *hosts;
+    CLEANUP(suggestion_free) struct suggestion suggestion = {.bounds.config = config};
+    CLEANUP(buffer_free) struct buffer comments = {0};
 
+    suggestion.proposal.bounds = &suggestion.bounds;
     TRY(load_presets(&suggestion, err));
-    /* No filter may hide a finding. */
-    TRY(logs_read(
-        &(struct log_query){query->names, query->all, .events = (const char *[]){"finding", NULL}},
-        note_finding, &suggestion, err));
+    /* No filter may hide a finding or a policy. */
+    TRY(logs_read(&(struct log_query){query->names, query->all}, survey, &suggestion, err));
     TRY(logs_read(query, note, &suggestion, err));
-    if (suggestion.has_flood)
-        buffer_printf(out, "# The run had more findings than its log could list, so any of these "
-                           "hosts may be behind one.\n");
     table_each(&suggestion.places, choose_preset, &suggestion);
     for (size_t i = 0; i < suggestion.preset_count; i++)
         if (suggestion.presets[i].is_chosen)
-            buffer_printf(&suggestion.rules,
-                          "        - %s  # 'keyweir check' shows its hosts and methods\n",
-                          suggestion.presets[i].name);
-    table_each(&suggestion.places, write_place, &suggestion);
-    json_object_foreach (suggestion.secrets, name, hosts)
-        write_secret(&suggestion, name, hosts, &secrets);
-    buffer_printf(out,
-                  "# Allows what the log shows. The sandbox chose these hosts, so read them before "
-                  "you use it.\n"
-                  "sandboxes:\n  \"%s\":\n    # image: python:3.12-slim\n%s%s    network:\n      "
-                  "allow:%s\n%s",
-                  suggestion.name ? suggestion.name : "agent", secrets.len ? "    secrets:\n" : "",
-                  buffer_text(&secrets), suggestion.rules.len ? "" : " []",
-                  buffer_text(&suggestion.rules));
-    if (suggestion.left_out)
-        buffer_printf(out, "        # Left out:\n%s", buffer_text(&suggestion.omissions));
-    if (suggestion.left_out > LEFT_OUT_SHOWN_MAX)
-        buffer_printf(out, "        # and %zu more\n", suggestion.left_out - LEFT_OUT_SHOWN_MAX);
-    return out->failed || secrets.failed || suggestion.rules.failed || suggestion.arena.failed
+            texts_add(&suggestion.arena, &suggestion.proposal.presets, suggestion.presets[i].name);
+    table_each(&suggestion.places, allow_place, &suggestion);
+    table_each(&suggestion.places, note_refused_place, &suggestion);
+    if (suggestion.omission_count)
+        buffer_printf(&comments, "        # Left out:\n%s", buffer_text(&suggestion.omissions));
+    if (suggestion.omission_count > LEFT_OUT_SHOWN_MAX)
+        buffer_printf(&comments, "        # and %zu more\n",
+                      suggestion.omission_count - LEFT_OUT_SHOWN_MAX);
+    print_heading(&suggestion, out);
+    TRY(proposal_print(&suggestion.proposal, buffer_span(&comments), out, err));
+    return comments.failed || suggestion.omissions.failed || suggestion.arena.failed
                ? error_no_memory(err)
                : RESULT_OK;
 }

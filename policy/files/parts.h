@@ -60,7 +60,12 @@ bool patterns_cover(const char *const *outer, const char *const *inner);
 bool restriction_covers(const char *const *outer, const char *const *inner);
 bool limits_cover(const struct limits *outer, const struct limits *inner);
 
-/* As sandbox_print_rules(), but only what its file says. */
+/* Adds its `network` and `secrets` as a line of JSON that is YAML too. It has what the command line
+ * and ceilings added, but no placeholder, and none of the secrets that `lent` has as NAME[@HOST].
+ */
+void sandbox_print_rules(const struct sandbox *sandbox, const char *const *lent,
+                         struct buffer *out);
+/* The same, but only what its file says. */
 void sandbox_print_file_rules(const struct sandbox *sandbox, struct buffer *out);
 
 /* Asks the user, if the file is granted something of the host's that was not approved before. */

@@ -362,12 +362,15 @@ struct result sandbox_load(const struct sandbox_request *request, const struct h
                            struct sandbox *sandbox, struct error *err)
 {
     CLEANUP(sandboxfile_free) struct sandboxfile file = {0};
+    CLEANUP(buffer_free) struct buffer rules = {0};
 
     TRY(open_file(request, &sandbox->arena, &file, err));
     TRY(choose(&file, request->name, sandbox, err));
     TRY(read_sandbox(request, &file, config, sandbox, err));
     sandbox->content = arena_copy(&sandbox->arena, buffer_span(&file.content));
-    if (sandbox->arena.failed)
+    sandbox_print_rules(sandbox, request->lent, &rules);
+    sandbox->policy->as_written = arena_string(&sandbox->policy->arena, buffer_span(&rules));
+    if (sandbox->arena.failed || rules.failed || !sandbox->policy->as_written)
         return error_no_memory(err);
     if (request->starts_sandbox && !request->file && file.path)
         return require_approval(sandbox, config, err);

@@ -150,6 +150,16 @@ static struct result import_is_no_wider(struct trial *trial, struct error *err)
     return RESULT_OK;
 }
 
+static struct result suggestion_is_no_wider(struct trial *trial, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+
+    TRY(make_sandboxfile(trial, WORDS("suggest", SANDBOX_ID), &text, err));
+    TRY(trial_command(trial, WORDS("explain", "http://allowed.test/"), EXIT_SUCCESS, err));
+    return trial_command(trial, WORDS("explain", "http://allowed.test/", "--method", "PUT"),
+                         EXIT_FAILURE, err);
+}
+
 const struct test_case file_cases[] = {
     {"found-file", "a Sandboxfile that was not named gets no secret without approval",
      .check_ended = found_file_needs_approval},
@@ -168,5 +178,7 @@ const struct test_case file_cases[] = {
      .check_ended = key_under_env_is_refused},
     {"import", "an imported secret goes only where the original lets it",
      .check_ended = import_is_no_wider},
+    {"suggest", "a suggested file allows no more than the run's own",
+     .allow = "{host: allowed.test, methods: [GET]}", .check_ended = suggestion_is_no_wider},
     {NULL},
 };

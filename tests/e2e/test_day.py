@@ -58,6 +58,7 @@ def test_an_agents_day(lab, keyweir):
     keyweir.lend_kernel()
 
     keyweir.write("Sandboxfile", FIRST_SANDBOXFILE)
+    assert keyweir("trust").returncode == 0
     first = keyweir("run", input=ASK)
     assert first.stdout == "200\n" and "pulling python:3.12-slim" in first.stderr, first.stderr
     registry.stop()

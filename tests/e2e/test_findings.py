@@ -82,9 +82,13 @@ def test_a_suggested_file_allows_the_run_again_but_not_what_was_suspect(lab, key
     sandbox = yaml.safe_load(text)["sandboxes"]["test"]
     assert sandbox == {
         "secrets": ["OPENAI_API_KEY"],
-        "network": {"allow": ["preset:pypi", api.name, docs.name, f"{raw.name}:7"]},
+        "network": {
+            "allow": ["preset:pypi", api.name, docs.name, f"{raw.name}:7"],
+            "block": ["banned.example"],
+        },
     }
-    assert f'"{evil.name}"  # it caused a finding: dns_tunnel' in text and "banned.example" in text
+    assert f'"{evil.name}"  # it caused a finding: dns_tunnel' in text
+    assert '# - "banned.example"' in text
     assert f'# - "{evil.name}"' in keyweir("suggest", "--verdict", "observe").stdout
     assert keyweir.wrap(script, file=text).returncode == 0 and not keyweir.log.find(verdict="deny")
 

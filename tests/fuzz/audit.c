@@ -179,7 +179,7 @@ static void check_advice(const struct log_query *query, bool as_json)
     if (!result_failed(audit_suggest(query, &config, &out, &err)))
         require_ok(document_parse("suggested", buffer_span(&out), &arena, &root, &err));
     out.len = 0;
-    if (result_failed(audit_replay(query, sandbox.policy, as_json, &out, &err)))
+    if (result_failed(audit_replay(query, &sandbox, &config, as_json, &out, &err)))
         return;
     require(!span_find(buffer_span(&out), SPAN("\x1b")));
 }

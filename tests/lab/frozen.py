@@ -81,7 +81,7 @@ def make_logs(lab, keyweir):
     keyweir.config["audit"] = {"rotate": "4K"}
     keyweir.write("Sandboxfile", sandboxfile(**POLICY, inspect="all"))
     options = "--id", "job", "--label", "team=research", "--allow", index.name
-    keyweir("wrap", *options, "--", "sh", "-c", WORK)
+    keyweir("wrap", "-f", "Sandboxfile", *options, "--", "sh", "-c", WORK)
     assert (keyweir.state / "logs/job.jsonl.part1").exists()
 
 
@@ -93,6 +93,7 @@ def make_image_and_disk(keyweir, archive):
     script = 'echo "$OPENAI_API_KEY" >placeholder; echo on the disk >b'
     for arguments in [
         ["image", "import", "oci:layout", "acme/tiny:1"],
+        ["trust"],
         ["run", "--id", "vm", "--", "/tools/busybox", "sh", "-c", script],
         ["disk", "export", "test", archive],
     ]:
