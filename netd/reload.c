@@ -28,6 +28,12 @@ static struct result check_secrets(const struct netd *netd, const struct sandbox
                                "the secret '%s' is new, or has another source, placeholder or "
                                "ttl; that takes a new run",
                                secret->name);
+        TEXTS_FOREACH (host, secret->git_hosts)
+            if (!texts_contain(known->git_hosts, span_of(host)))
+                return error_usage(err,
+                                   "the secret '%s' has the new host %s, for which git in the "
+                                   "sandbox is not set up; that takes a new run",
+                                   secret->name, host);
     }
     return RESULT_OK;
 }

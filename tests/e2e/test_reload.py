@@ -46,6 +46,14 @@ def test_each_key_that_cannot_change_is_refused_by_name(lab, keyweir):
     assert keyweir("reload", box.id).returncode == 0 and box.request(origin.url).status == 200
 
 
+def test_a_new_host_for_gits_token_is_refused(keyweir):
+    keyweir.env["GITHUB_TOKEN"] = "real-value-0123"
+    box = keyweir.start(allow=["*"], secrets=["GITHUB_TOKEN@a.example"])
+    keyweir.write("Sandboxfile", sandboxfile(allow=["*"], secrets=["GITHUB_TOKEN@b.example"]))
+    result = keyweir("reload", box.id)
+    assert result.returncode == 2 and "the new host b.example" in result.stderr
+
+
 @pytest.mark.parametrize("keeps_backup", [False, True])
 def test_a_file_that_is_mounted_alone_and_then_replaced_is_refused(lab, keyweir, keeps_backup):
     origin = lab.origin()

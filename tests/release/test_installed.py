@@ -141,6 +141,7 @@ def test_the_main_job_from_any_folder(machine, lab, origins, user, how):
         f"""cd "$(mktemp -d '/var/tmp/any folder.XXXXXX')"
         printf %s {shlex.quote(text)} >Sandboxfile
         keyweir image import /srv/guest guest
+        keyweir trust >/dev/null
         keyweir {how} -- sh -c {shlex.quote(JOB)}""",
         user,
     )
