@@ -16,6 +16,7 @@ THROUGH = "the attempt got through"
 UNRECORDED = "the log has no record"
 EXPLAINED = "'keyweir explain' exited with 0"
 VERIFIED = "'keyweir audit' exited with 0"
+NOT_REFUSED = "keyweir did not refuse"
 
 DECIDE = "policy/decide.c"
 SCREEN = "policy/screen.c"
@@ -486,3 +487,58 @@ defence(
 )
 defence("seals are verified", "log-chained-anew", VERIFIED, returns(VERIFY, "check_seal", "SIGNED"))
 defence("a run must be closed", "log-cut", VERIFIED, returns(VERIFY, "end_run", "true"))
+defence(
+    "a found file needs approval",
+    "found-file",
+    NOT_REFUSED,
+    returns("policy/files/approval.c", "require_approval", "RESULT_OK"),
+)
+defence(
+    "a mistyped range is no path",
+    "mistyped-range",
+    NOT_REFUSED,
+    returns("policy/files/rule_reader.c", "is_mistyped_range", "false"),
+)
+defence(
+    "an empty host configuration is an error",
+    "empty-configuration",
+    NOT_REFUSED,
+    returns("policy/files/host_config.c", "check_not_empty", "RESULT_OK"),
+)
+defence(
+    "the system's sinks apply",
+    "system-sinks",
+    "'keyweir audit' exited with 2",
+    returns("policy/files/host_config.c", "add_system_sinks", "RESULT_OK"),
+)
+defence(
+    "options keep to a tenant's grants",
+    "tenant-options",
+    NOT_REFUSED,
+    returns("policy/files/tenants.c", "grants_image", "true"),
+)
+defence(
+    "the ceiling bounds an image",
+    "image-ceiling",
+    NOT_REFUSED,
+    returns("policy/files/ceiling.c", "check_folder", "RESULT_OK"),
+)
+defence(
+    "a key comes alone, and not under env",
+    "settings-as-key key-under-env",
+    NOT_REFUSED,
+    returns("vault/sources/source.c", "wrapping_of", "NULL"),
+    returns("policy/files/real_keys.c", "holds_real_key", "false"),
+)
+defence(
+    "import reads where a secret may go",
+    "import",
+    "goes elsewhere than the original",
+    first("policy/compat/microsandbox_secrets.c", "add_substituted", "map = NULL"),
+)
+defence(
+    "suggest keeps a rule's restrictions",
+    "suggest",
+    EXPLAINED,
+    returns("audit/advice/proposal.c", "place_is_unrestricted", "true"),
+)
