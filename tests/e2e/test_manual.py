@@ -70,7 +70,8 @@ def test_from_the_readme_to_a_forked_disk_and_the_daemon(lab, keyweir):
 
     refused = {"example.com'": "example.com' || [ $? = 6 ]"}
     result = run_example(keyweir, "first run", {"sk-...": KEY, **refused})
-    assert result.stdout.startswith("sk-proj-") and KEY not in result.stdout
+    assert result.stdout.startswith("code-runner may\n  send the secret OPENAI_API_KEY")
+    assert "\nsk-proj-" in result.stdout and KEY not in result.stdout
     assert [r.headers["Authorization"] for r in api.requests] == [f"Bearer {KEY}"]
     assert "Could not resolve host: example.com" in result.stderr and not stranger.connections
     assert '- "example.com"' in result.stderr and "/v1/models" in result.stdout
