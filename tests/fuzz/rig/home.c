@@ -5,6 +5,7 @@
 #include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 
@@ -42,6 +43,8 @@ void home_write(const char *name, struct span bytes)
     AUTO_CLOSE int fd = open(home_path(name).text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
     require_ok(fd_write_all(fd, bytes));
+    /* keyweir waits for a host configuration that was only just written. */
+    require(futimens(fd, (struct timespec[2]){{0}}) == 0);
 }
 
 void home_load_config(const char *text, struct host_config *config)
