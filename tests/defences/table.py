@@ -542,3 +542,22 @@ defence(
     EXPLAINED,
     returns("audit/advice/proposal.c", "place_is_unrestricted", "true"),
 )
+defence(
+    "a sidecar's devices send no program's frames",
+    "sidecar-frame",
+    PACKET,
+    returns("netd/kernel/secret_mark.c", "refuse_frames"),
+)
+defence(
+    "only a sidecar's own mark passes",
+    "sidecar-mark",
+    PACKET,
+    replace(HOOKS, "nft_match_mark(batch, mark);", "nft_match_mark_bits(batch, mark | 1);"),
+)
+defence("forged sources", "sidecar-source", PACKET, returns(HOOKS, "drop_forged_sources"))
+defence(
+    "inbound flows are recorded",
+    "sidecar-inbound",
+    UNRECORDED,
+    returns("netd/links/inbound.c", "record_flow"),
+)
