@@ -57,7 +57,17 @@ defence(
     "a wildcard is for names below its domain",
     "name-wildcard-apex",
     QUERY,
-    replace("policy/rule.c", "walk.suffix = name;", "walk.suffix = strdup(key_below(name).text);"),
+    replace("policy/rule.c", "suffix = name;", "suffix = strdup(marked(BELOW_MARK, name).text);"),
+)
+defence(
+    "a star inside a name stays within its label",
+    "name-pattern-depth",
+    QUERY,
+    returns(
+        "policy/host_pattern.c",
+        "host_pattern_covers",
+        "pattern_matches(span_of(outer), span_of(inner))",
+    ),
 )
 defence(
     "block rules",
@@ -175,7 +185,20 @@ defence(
     "requests are decided",
     "path-unlisted path-in-tls path-in-http2 method-unlisted git-other-repository",
     PACKET,
-    returns("policy/request.c", "policy_decide_request", ALLOW),
+    returns("policy/request.c", "policy_decide_upload", ALLOW),
+)
+defence(
+    "a body is held to its rule",
+    "body-on-read body-on-read-chunked body-over-cap",
+    PACKET,
+    returns("policy/rule.c", "rule_body_max", "BODY_UNLIMITED"),
+)
+defence(
+    "Git LFS only downloads",
+    "git-lfs-upload",
+    PACKET,
+    returns("tls-mitm/filters/git_lfs.c", "check_batch", "STEP_DONE"),
+    returns("tls-mitm/filters/git_lfs.c", "review"),
 )
 defence(
     "every request of a connection is decided",
@@ -371,6 +394,12 @@ defence(
     "echo-output",
     "the key is in keyweir's output",
     replace("netd/console.c", "!console->leases->first", "true"),
+)
+defence(
+    "the clouds' model APIs are known",
+    "limit-tokens-uncounted",
+    PACKET,
+    returns("policy/model_hosts.c", "is_model_host", "false"),
 )
 defence(
     "the limit on uploads",
