@@ -12,7 +12,7 @@ keyweir_library(netd
             upstream/connector.c upstream/names.c upstream/outbound.c upstream/own_addresses.c
             upstream/records.c upstream/resolver_files.c upstream/tunnel.c
             vm/idle.c vm/jobs.c vm/link.c vm/ports.c vm/prepare.c vm/programs.c vm/reports.c
-            vm/tasks.c
+            vm/storage.c vm/tasks.c
     USES audit vault-sources vm-launcher
     PACKAGES libcares libmnl libnftnl)
 # Newer c-ares marks the parsers that version 1.18 has as deprecated.

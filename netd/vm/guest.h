@@ -81,7 +81,7 @@ MUST_USE struct result reports_watch(struct guest *guest, struct error *err);
 /* Takes what is left. If the main command had not ended, makes that the run's outcome. */
 void reports_finish(struct guest *guest);
 
-/* reports.c: storage. */
+/* storage.c */
 /* Whether it has a kept disk or a writable volume. */
 bool storage_outlasts_guest(const struct guest *guest);
 /* Whether a guest whose command was killed is still to be waited for. */
