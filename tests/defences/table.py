@@ -490,6 +490,12 @@ defence(
     PACKET,
     returns("netd/lifecycle.c", "netd_flush", "true"),
 )
+defence(
+    "a pull gets few variables",
+    "pull-variables",
+    "skopeo got the key",
+    returns("vm-launcher/image/environment.c", "image_pull_environment", "(const char **)environ"),
+)
 defence("lookups are recorded", "log-lookup", UNRECORDED, unrecorded("EVENT_DNS"))
 defence(
     "dials are recorded", "log-connection log-datagram", UNRECORDED, unrecorded("EVENT_CONNECT")
