@@ -200,7 +200,7 @@ def test_a_refusal_after_more_than_the_gate_keeps_goes_to_the_client(lab, box):
 
 def upload_with_curl(box, path, size):
     result = box.sh(
-        f"head -c {size} /dev/zero | curl -sS --http2 --data-binary @- "
+        f"head -c {size} /dev/zero | curl -sS -m 30 --http2 --data-binary @- "
         f"-w ' %{{http_code}}' https://{NAME}{path}"
     )
     assert result.returncode == 0, result.stderr
@@ -236,6 +236,22 @@ def test_curl_gets_an_origins_early_reply(lab, box, origin_speaks):
 
     serve_http2(lab, script) if origin_speaks == "h2" else lab.site(NAME).tls(serve_early)
     assert upload_with_curl(box, "/", 20000000) == "log in 401"
+
+
+@pytest.mark.parametrize("body", [b"", b"have"])
+@pytest.mark.parametrize("reads_on", [False, True])
+def test_curl_finishes_an_upload_that_succeeds_early(lab, box, body, reads_on):
+    taken = queue.Queue()
+
+    def serve(sock):
+        start = sock.recv(65536).partition(b"\r\n\r\n")[2]
+        sock.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+        if reads_on:
+            taken.put(start + sock.makefile("rb").read(5000000 - len(start)))
+
+    lab.site(NAME).tls(serve)
+    assert upload_with_curl(box, "/", 5000000) == f"{body.decode()} 200"
+    assert not reads_on or taken.get(timeout=20) == bytes(5000000)
 
 
 def test_an_unwanted_upload_is_discarded_and_then_stopped(lab, box):

@@ -174,8 +174,7 @@ static bool decode(struct peer *peer)
     else if (stream->response.received != PROGRESS_WHOLE && drained)
         peer->failure = wire->fault ? wire->fault : "it closed the connection";
     else if (stream->response.received == PROGRESS_WHOLE &&
-             (stream->upgraded ? wire->finished
-                               : stream->request.sent == PROGRESS_WHOLE || drained))
+             (stream->upgraded ? wire->finished : stream_is_delivered(stream) || drained))
         leg_detach(&stream->origin, stream);
     return moved || peer->failure || !client->stream;
 }

@@ -8,7 +8,6 @@ enum {
     /* What one stream may have in the gate. The origin is far away, and the sandbox is not. */
     CLIENT_WINDOW = 256 << 10,
     ORIGIN_WINDOW = 1 << 20,
-    CONNECTION_WINDOW = 64 << 20,
 };
 
 static struct leg *leg_of(const struct http2 *http2, struct stream *stream)
@@ -68,6 +67,15 @@ struct http2_fields http2_fields_of(struct stream *stream, const struct field *f
     return list;
 }
 
+bool http2_end_waits(const struct stream *stream)
+{
+    const struct flow *request = &stream->request;
+
+    return stream->response.head.status < 300 && stream->origin.peer &&
+           !stream_is_delivered(stream) &&
+           (request->received == PROGRESS_WHOLE || request->head.length != LENGTH_UNKNOWN);
+}
+
 static ssize_t measure_body(nghttp2_session *session, int32_t id, uint8_t *unused, size_t size,
                             uint32_t *flags, nghttp2_data_source *source, void *context)
 {
@@ -82,7 +90,8 @@ static ssize_t measure_body(nghttp2_session *session, int32_t id, uint8_t *unuse
     bool halted = http2->faces_client ? stream->broken : stream_is_settled(stream);
     bool is_last = flow->filtered == PROGRESS_WHOLE && flow->output.len <= size;
 
-    if (halted || (flow->output.len == 0 && !is_last)) {
+    if (halted || (flow->output.len == 0 && !is_last) ||
+        (is_last && http2->faces_client && http2_end_waits(stream))) {
         leg_of(http2, stream)->deferred = true;
         return NGHTTP2_ERR_DEFERRED;
     }
@@ -177,7 +186,7 @@ static int start_session(struct http2 *http2, const nghttp2_session_callbacks *c
     if (status == 0)
         status = nghttp2_submit_settings(http2->session, 0, settings, COUNT_OF(settings));
     return status ? status
-                  : nghttp2_session_set_local_window_size(http2->session, 0, 0, CONNECTION_WINDOW);
+                  : nghttp2_session_set_local_window_size(http2->session, 0, 0, HTTP2_WIDE_WINDOW);
 }
 
 struct result http2_open(struct peer *peer, nghttp2_session_callbacks *callbacks, bool faces_client)

@@ -6,7 +6,8 @@
 #include "tls-mitm/http/session.h"
 
 enum {
-    HTTP2_STREAMS_MAX = 100 /* from the sandbox */
+    HTTP2_STREAMS_MAX = 100,     /* from the sandbox */
+    HTTP2_WIDE_WINDOW = 1 << 30, /* where no sender is to be held back */
 };
 
 /* A request whose reply is whole, while its client still sends the body. */
@@ -44,6 +45,10 @@ void http2_reset(struct http2 *http2, int32_t id, uint32_t code);
 /* Keeps a piece of the body that comes in on this side; `flow` is NULL if nobody wants it. Returns
  * a status for nghttp2. */
 int http2_take_data(struct http2 *http2, int32_t id, struct flow *flow, struct span bytes);
+
+/* The reply is a success that came early, and the origin still takes an upload that is sure to end.
+ * The reply's end would close the stream, or stall curl, which then reads no window updates. */
+bool http2_end_waits(const struct stream *stream);
 
 /* NULL once it has left this connection. */
 struct stream *http2_stream(const struct http2 *http2, int32_t id);

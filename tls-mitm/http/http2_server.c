@@ -106,7 +106,7 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
                    size_t len, void *context)
 {
     struct stream *stream = http2_stream(context, id);
-    bool is_wanted = stream && !stream_is_settled(stream);
+    bool is_wanted = stream && !stream_is_settled(stream) && !stream->client.discards;
 
     (void)session, (void)flags;
     return http2_take_data(context, id, is_wanted ? &stream->request : NULL,
@@ -177,19 +177,24 @@ static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame
     return 0;
 }
 
-static void forget_unwanted(struct http2 *http2, int32_t id)
+/* False if it was not one. */
+static bool forget_unwanted(struct http2 *http2, int32_t id)
 {
     for (size_t i = 0; i < http2->unwanted_count; i++)
-        if (http2->unwanted[i].id == id)
+        if (http2->unwanted[i].id == id) {
             http2->unwanted[i] = http2->unwanted[--http2->unwanted_count];
+            return true;
+        }
+    return false;
 }
 
 static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *context)
 {
     struct stream *stream = http2_release_stream(context, id);
 
-    (void)session;
-    forget_unwanted(context, id);
+    /* curl sees that its own last frame has closed the stream only when another frame comes. */
+    if (forget_unwanted(context, id) && code == NGHTTP2_NO_ERROR)
+        return nghttp2_submit_ping(session, 0, NULL);
     if (!stream)
         return 0;
     if (stream->response.sent != PROGRESS_WHOLE) {
@@ -238,13 +243,30 @@ static void submit_head(nghttp2_session *session, struct stream *stream, const s
 
 /* On seeing an error's head, curl ends its upload short of the Content-Length, for which nghttp2
  * resets the stream. So the head waits for its body, and the two go out together. */
-static bool waits_for_its_body(const struct stream *stream)
+static bool head_waits(const struct stream *stream)
 {
     const struct flow *response = &stream->response;
 
-    return response->head.status >= 300 && stream->request.received != PROGRESS_WHOLE &&
+    if (response->head.status < 300)
+        return (response->head.bodiless || response->head.length == 0) && http2_end_waits(stream);
+    return stream->request.received != PROGRESS_WHOLE &&
            stream->request.head.length != LENGTH_UNKNOWN && response->filtered != PROGRESS_WHOLE &&
            response->output.len < BACKLOG_MAX && !response->cut_short;
+}
+
+/* After a whole reply, a reset with NO_ERROR only asks the client to stop its upload (RFC 9113,
+ * section 8.1). But curl takes it for a failure and drops the reply, so the upload is discarded
+ * instead. The room for that must come before the reply's end, after which curl reads no more. */
+static void discard_unwanted_upload(nghttp2_session *session, struct stream *stream)
+{
+    struct leg *leg = &stream->client;
+
+    /* gRPC has TE. Its streams often end so, and its clients would reset each one themselves. */
+    if (!leg->discards && stream->request.received != PROGRESS_WHOLE &&
+        stream->response.received == PROGRESS_WHOLE && !stream->origin.peer &&
+        !fields_find(&stream->request.head.fields, "te"))
+        leg->discards =
+            nghttp2_session_set_local_window_size(session, 0, leg->id, HTTP2_WIDE_WINDOW) == 0;
 }
 
 static bool encode(struct peer *peer)
@@ -256,10 +278,11 @@ static bool encode(struct peer *peer)
     TAILQ_FOREACH (stream, &peer->session->streams, link) {
         if (!stream->client.peer || stream->broken)
             continue;
+        discard_unwanted_upload(session, stream);
         for (; stream->interims; stream->interims = stream->interims->next)
             submit_head(session, stream, &stream->interims->head);
         if (stream->response.filtered != PROGRESS_NONE && stream->response.sent == PROGRESS_NONE &&
-            !waits_for_its_body(stream)) {
+            !head_waits(stream)) {
             submit_head(session, stream, &stream->response.head);
             stream->response.sent = PROGRESS_HEAD;
             moved = true;
@@ -268,25 +291,19 @@ static bool encode(struct peer *peer)
     return http2_encode(peer) || moved;
 }
 
-/* After a whole reply, a reset with NO_ERROR only asks the client to stop its upload (RFC 9113,
- * section 8.1). But curl takes it for a failure and drops the reply, so the upload is first
- * discarded for a while. False if the reset is to go at once. */
-static bool discard_upload(struct http2 *http2, const struct stream *stream)
+/* False if the reset is to go at once. */
+static bool put_off_reset(struct http2 *http2, struct stream *stream)
 {
-    const struct leg *leg = &stream->client;
+    int32_t id = stream->client.id;
 
-    /* gRPC has this header. Its streams often end so, and its clients would reset each one. */
-    if (fields_find(&stream->request.head.fields, "te"))
-        return false;
-    if (!http2->unwanted)
+    discard_unwanted_upload(http2->session, stream);
+    if (stream->client.discards && !http2->unwanted)
         http2->unwanted = calloc(HTTP2_STREAMS_MAX, sizeof *http2->unwanted);
-    if (!http2->unwanted || http2->unwanted_count == HTTP2_STREAMS_MAX ||
-        nghttp2_session_consume_stream(http2->session, leg->id,
-                                       stream->request.bytes_received - leg->acknowledged) != 0)
+    if (!stream->client.discards || !http2->unwanted || http2->unwanted_count == HTTP2_STREAMS_MAX)
         return false;
     http2->unwanted[http2->unwanted_count++] =
-        (struct unwanted_upload){leg->id, stream->connection->proxy->now_ms};
-    return nghttp2_session_set_stream_user_data(http2->session, leg->id, NULL) == 0;
+        (struct unwanted_upload){id, stream->connection->proxy->now_ms};
+    return nghttp2_session_set_stream_user_data(http2->session, id, NULL) == 0;
 }
 
 static void detach(struct peer *peer, struct stream *stream)
@@ -294,7 +311,7 @@ static void detach(struct peer *peer, struct stream *stream)
     if (stream->response.sent != PROGRESS_WHOLE)
         http2_reset(peer->state, stream->client.id,
                     stream->reset_code ? stream->reset_code : NGHTTP2_INTERNAL_ERROR);
-    else if (!discard_upload(peer->state, stream))
+    else if (!put_off_reset(peer->state, stream))
         http2_reset(peer->state, stream->client.id, NGHTTP2_NO_ERROR);
 }
 

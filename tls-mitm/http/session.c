@@ -62,7 +62,7 @@ static bool is_over(const struct stream *stream)
         return true;
     /* An origin may answer in full and still take the rest of an upload. */
     return stream->response.sent == PROGRESS_WHOLE &&
-           (stream->request.sent == PROGRESS_WHOLE || !stream->origin.peer);
+           (!stream->origin.peer || stream_is_delivered(stream));
 }
 
 static bool find_origin(struct session *session, struct stream *stream)
@@ -180,6 +180,19 @@ static void session_review(struct connection *connection)
     session_advance(connection);
 }
 
+/* A client that was told of its success may exit while its upload is still on the way. */
+static bool session_is_delivering(const struct connection *connection)
+{
+    const struct session *session = connection->state;
+    const struct stream *stream;
+
+    TAILQ_FOREACH (stream, &session->streams, link)
+        if (stream->response.sent == PROGRESS_WHOLE && stream->response.head.status < 300 &&
+            stream->origin.peer && !stream->upgraded)
+            return true;
+    return false;
+}
+
 static void session_release(struct connection *connection, const char *reason)
 {
     struct session *session = connection->state;
@@ -201,8 +214,8 @@ static void session_release(struct connection *connection, const char *reason)
 
 void session_start(struct connection *connection)
 {
-    static const struct role role = {session_advance, session_tick, session_review, NULL,
-                                     session_release};
+    static const struct role role = {session_advance, session_tick, session_review,
+                                     session_is_delivering, session_release};
     struct session *session = calloc(1, sizeof *session);
 
     if (!session) {

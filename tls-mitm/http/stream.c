@@ -40,6 +40,15 @@ bool stream_waits_for_origin(const struct stream *stream)
            stream->request.filtered != PROGRESS_NONE && stream->response.received == PROGRESS_NONE;
 }
 
+bool stream_is_delivered(const struct stream *stream)
+{
+    const struct peer *origin = stream->origin.peer;
+
+    return stream->request.sent == PROGRESS_WHOLE &&
+           (stream->response.head.status >= 300 || origin->codec == &http2_client ||
+            wire_is_flushed(origin->wire));
+}
+
 bool stream_reply_is_bodiless(const struct stream *stream)
 {
     unsigned status = stream->response.head.status;

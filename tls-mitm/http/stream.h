@@ -45,6 +45,7 @@ struct leg {
     int32_t id;        /* the rest is HTTP/2's */
     uint64_t acknowledged;
     bool deferred;
+    bool discards; /* the rest of the request, which no origin will take */
 };
 
 struct stream {
@@ -142,6 +143,9 @@ static inline bool stream_wants_upgrade(const struct stream *stream)
 /* For the session and its codecs. */
 struct stream *stream_new(struct session *session, struct connection *connection);
 bool stream_waits_for_origin(const struct stream *stream);
+/* For one that has an origin: its request needs that connection no longer. After an early success,
+ * that is when the last byte has been written. */
+bool stream_is_delivered(const struct stream *stream);
 /* By its status and the request's method, whatever its headers say. */
 bool stream_reply_is_bodiless(const struct stream *stream);
 /* Passes the 1xx reply in `response.head` on, and makes room for the next head. */
