@@ -147,9 +147,13 @@ void netd_end(struct netd *netd, int exit_status)
 
 static void reap_sandbox(struct netd *netd)
 {
+    const struct link *link = netd->launch->link;
     int status;
 
-    if (netd->sandbox_pid > 0 && waitpid(netd->sandbox_pid, &status, WNOHANG) > 0)
+    if (netd->sandbox_pid <= 0 || waitpid(netd->sandbox_pid, &status, WNOHANG) <= 0)
+        return;
+    netd->sandbox_pid = 0;
+    if (!link->replace || !link->replace(netd))
         netd_end(netd, shell_status(status));
 }
 

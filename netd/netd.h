@@ -40,6 +40,8 @@ struct link {
     /* Asked each second once the command was killed: whether the sandbox is still saving its data.
      * May be NULL. */
     bool (*needs_time)(struct netd *netd);
+    /* Asked before `ended`: whether a new `sandbox_pid` has taken its place. May be NULL. */
+    bool (*replace)(struct netd *netd);
 };
 
 /* Waits for the gate to carry out an order. */

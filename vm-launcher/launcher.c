@@ -42,19 +42,26 @@ const char *vm_open_kvm(int *fd)
                : "there is no /dev/kvm; run 'sudo modprobe kvm_intel', or kvm_amd";
 }
 
+static bool find_qemu(struct vm *vm)
+{
+    struct path qemu;
+
+    return path_find_program(QEMU, &qemu) && realpath(qemu.text, vm->settings.qemu);
+}
+
 static struct result choose_engine(struct vm *vm, enum vm_engine engine, struct error *err)
 {
     const char *obstacle = vm_open_kvm(&vm->kvm);
-    struct path qemu;
 
     vm->settings.has_kvm = !obstacle;
+    vm->second_try.is_open = !obstacle && engine == VM_ENGINE_ANY;
     if (!obstacle && engine != VM_ENGINE_QEMU)
         return RESULT_OK;
     if (engine == VM_ENGINE_KVM)
         return error_set(err, "cannot use KVM: %s. --engine qemu works without it", obstacle);
     if (engine == VM_ENGINE_ANY)
         notice("using QEMU's emulation, which is slower: %s", obstacle);
-    if (!path_find_program(QEMU, &qemu) || !realpath(qemu.text, vm->settings.qemu))
+    if (!find_qemu(vm))
         return error_set(err, "without KVM a microVM needs " QEMU
                               "; 'keyweir doctor' says how to get it");
     return RESULT_OK;
@@ -132,46 +139,84 @@ static struct result open_lines(struct vm *vm, int *frames, int *log, struct err
         return error_errno(err, "cannot make a socket pair");
     vm->frames = ends[0];
     *frames = ends[1];
-    if (fcntl(vm->frames, F_SETFL, O_NONBLOCK) < 0 ||
-        write(vm->frames, &vm->settings, sizeof vm->settings) < 0)
+    if (fcntl(vm->frames, F_SETFL, O_NONBLOCK) < 0)
         return error_errno(err, "cannot start the vmm");
     return RESULT_OK;
 }
 
-struct result vm_start(struct vm *vm, const struct vm_boot *boot, struct error *err)
+static struct result start_machine(struct vm *vm, struct error *err)
 {
-    const struct machine_spec *machine = boot->machine;
-    AUTO_CLOSE int initrd = -1;
-    AUTO_CLOSE int frames = -1;
-    AUTO_CLOSE int log = -1;
+    const struct vm_second_try *kept = &vm->second_try;
+    const struct vm_boot *boot = &kept->boot;
+    AUTO_CLOSE int settings = -1;
     AUTO_CLOSE int volumes = -1;
     struct path program;
 
-    vm->settings.has_volumes = machine->volume_count;
-    vm->settings.is_disk_kept = boot->disk->name;
-    vm->settings.cpus = machine->cpus;
-    vm->settings.memory_mib = machine->memory_mib;
-    vm->settings.disk_rate = machine->disk_rate;
     TRY(path_beside_program("keyweir-vmm", &program, err));
-    TRY(open_lines(vm, &frames, &log, err));
-    if (machine->volume_count)
-        TRY(volumes_serve(boot, log, &vm->share_pid, &volumes, err));
-    TRY(make_initrd(boot, &initrd, err));
+    TRY(file_in_memory("settings", span_bytes(&vm->settings, sizeof vm->settings), &settings, err));
+    if (vm->settings.has_volumes)
+        TRY(volumes_serve(boot, kept->log, &vm->share_pid, &volumes, err));
 
     const int fds[VMM_FD_COUNT] = {
-        -1,         log,    log,     boot->tap, boot->disk->image, boot->disk->fd, volumes,
-        vm->kernel, initrd, vm->kvm, frames};
+        -1,      kept->log,  kept->log,    boot->tap, boot->disk->image, boot->disk->fd,
+        volumes, vm->kernel, kept->initrd, settings,  vm->kvm,           kept->frames};
 
     return spawn_start(&(struct spawn){(char *[]){program.text, NULL}, NULL, fds, COUNT_OF(fds),
                                        true, CLONE_NEWPID, boot->user_namespace},
                        &vm->pid, err);
 }
 
-void vm_free(struct vm *vm)
+struct result vm_start(struct vm *vm, const struct vm_boot *boot, struct error *err)
+{
+    const struct machine_spec *machine = boot->machine;
+    struct vm_second_try *kept = &vm->second_try;
+
+    vm->settings.has_volumes = machine->volume_count;
+    vm->settings.is_disk_kept = boot->disk->name;
+    vm->settings.cpus = machine->cpus;
+    vm->settings.memory_mib = machine->memory_mib;
+    vm->settings.disk_rate = machine->disk_rate;
+    kept->boot = *boot;
+    TRY(open_lines(vm, &kept->frames, &kept->log, err));
+    TRY(make_initrd(boot, &kept->initrd, err));
+    TRY(start_machine(vm, err));
+    if (!kept->is_open)
+        vm_drop_second_try(vm);
+    return RESULT_OK;
+}
+
+static void end_share(struct vm *vm)
 {
     if (vm->share_pid > 0 && kill(vm->share_pid, SIGKILL) == 0)
         spawn_wait(vm->share_pid);
     vm->share_pid = 0;
+}
+
+struct result vm_fall_back(struct vm *vm, struct error *err)
+{
+    end_share(vm); /* it serves only one machine */
+
+    struct result result =
+        find_qemu(vm) ? start_machine(vm, err)
+                      : error_set(err, "there is no " QEMU
+                                       " to take its place; 'keyweir doctor' says how to get it");
+
+    vm_drop_second_try(vm);
+    return result;
+}
+
+void vm_drop_second_try(struct vm *vm)
+{
+    vm->second_try.is_open = false;
+    fd_close(&vm->second_try.initrd);
+    fd_close(&vm->second_try.frames);
+    fd_close(&vm->second_try.log);
+}
+
+void vm_free(struct vm *vm)
+{
+    end_share(vm);
+    vm_drop_second_try(vm);
     fd_close(&vm->kvm);
     fd_close(&vm->kernel);
     fd_close(&vm->frames);

@@ -15,19 +15,6 @@ enum vm_engine {
     VM_ENGINE_QEMU,
 };
 
-struct vm {
-    struct vmm_settings settings;
-    int kvm;
-    int kernel;
-    /* Once it has started. Neither descriptor blocks. */
-    pid_t pid;       /* SIGKILL ends the whole machine */
-    pid_t share_pid; /* or 0 */
-    int frames;
-    int log; /* what its kernel and its processes say, which a guest can choose */
-};
-
-#define VM_UNPREPARED ((struct vm){.kvm = -1, .kernel = -1, .frames = -1, .log = -1})
-
 struct vm_boot {
     const struct machine_spec *machine;
     const struct disk *disk;
@@ -47,6 +34,34 @@ struct vm_boot {
     struct covers covers;             /* absolute, with no link but at their ends */
 };
 
+/* What it takes to boot once more. netd's frames wait in the socket until a guest is up. */
+struct vm_second_try {
+    bool is_open;
+    struct vm_boot boot; /* whose certificates are gone by then, and lie in `initrd` */
+    int initrd;
+    int frames; /* the machine's ends */
+    int log;
+};
+
+struct vm {
+    struct vmm_settings settings;
+    int kvm;
+    int kernel;
+    /* Once it has started. Neither descriptor blocks. */
+    pid_t pid;       /* SIGKILL ends the whole machine */
+    pid_t share_pid; /* or 0 */
+    int frames;
+    int log; /* what its kernel and its processes say, which a guest can choose */
+    struct vm_second_try second_try;
+};
+
+#define VM_UNPREPARED          \
+    ((struct vm){.kvm = -1,    \
+                 .kernel = -1, \
+                 .frames = -1, \
+                 .log = -1,    \
+                 .second_try = {.initrd = -1, .frames = -1, .log = -1}})
+
 /* Why this host cannot run our own engine, or NULL. */
 const char *vm_open_kvm(int *fd);
 
@@ -54,6 +69,10 @@ const char *vm_open_kvm(int *fd);
  * progress on standard error. */
 MUST_USE struct result vm_prepare(struct vm *vm, enum vm_engine engine, struct error *err);
 MUST_USE struct result vm_start(struct vm *vm, const struct vm_boot *boot, struct error *err);
+/* If our own engine was not asked for by name, and has ended before the guest was up, QEMU can take
+ * its place, with the same descriptors. Call one of these two, once it is known which applies. */
+MUST_USE struct result vm_fall_back(struct vm *vm, struct error *err);
+void vm_drop_second_try(struct vm *vm);
 void vm_free(struct vm *vm);
 
 /* volumes.c, for vm-launcher/ alone. `server` is the vhost-user socket. */

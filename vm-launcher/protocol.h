@@ -24,8 +24,9 @@ enum vmm_fd {
     VMM_FD_VOLUMES, /* vhost-user, to virtiofsd */
     VMM_FD_KERNEL,
     VMM_FD_INITRD,
+    VMM_FD_SETTINGS, /* a file with a struct vmm_settings */
     VMM_FD_KVM,
-    VMM_FD_NETD, /* brings a struct vmm_settings, and then carries a frame in each datagram */
+    VMM_FD_NETD, /* carries a frame in each datagram */
     VMM_FD_COUNT,
 };
 

@@ -78,6 +78,8 @@ void jobs_cut_short(struct guest *guest);
 
 /* reports.c: what the machine says, all of which a guest can choose. */
 MUST_USE struct result reports_watch(struct guest *guest, struct error *err);
+/* Once the vmm has ended. If our engine never brought the guest up, says so and starts QEMU. */
+bool reports_fall_back(struct guest *guest);
 /* Takes what is left. If the main command had not ended, makes that the run's outcome. */
 void reports_finish(struct guest *guest);
 

@@ -137,6 +137,11 @@ static void send_signal(struct netd *netd, int number)
     }
 }
 
+static bool replace(struct netd *netd)
+{
+    return reports_fall_back(netd->link_state);
+}
+
 static void ended(struct netd *netd)
 {
     struct guest *guest = netd->link_state;
@@ -182,4 +187,5 @@ const struct link link_vm = {.name = "run",
                              .signal = send_signal,
                              .ended = ended,
                              .release = release,
-                             .needs_time = storage_needs_time};
+                             .needs_time = storage_needs_time,
+                             .replace = replace};

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "netd/owning_event.h"
 #include "netd/vm/guest.h"
 
 enum {
@@ -62,6 +63,7 @@ static void take_report(struct guest *guest, const struct frame_header *header, 
         guest->started_ms = clock_ms();
         guest->active_ms = clock_awake_ms();
         event_del(guest->boot_limit);
+        vm_drop_second_try(&guest->vm);
     } else if (header->type == FRAME_RUNNING) {
         ports_accept(guest);
         detach_announce(&guest->netd->detachment, guest->netd->id);
@@ -134,6 +136,18 @@ static void on_broken(evutil_socket_t fd, short what, void *context)
         kill(guest->netd->sandbox_pid, SIGKILL);
 }
 
+static struct result watch_boot(struct guest *guest, struct error *err)
+{
+    if (event_add(guest->boot_limit, &(struct timeval){BOOT_LIMIT_S, 0}) < 0)
+        return error_no_memory(err);
+    if (guest->vm.share_pid &&
+        (!(guest->share_ended = event_new(guest->netd->loop, pidfd_open(guest->vm.share_pid, 0),
+                                          EV_READ, on_broken, guest)) ||
+         event_add(guest->share_ended, NULL) < 0))
+        return error_errno(err, "cannot watch virtiofsd");
+    return RESULT_OK;
+}
+
 struct result reports_watch(struct guest *guest, struct error *err)
 {
     struct event_base *loop = guest->netd->loop;
@@ -142,28 +156,21 @@ struct result reports_watch(struct guest *guest, struct error *err)
     guest->log = event_new(loop, guest->vm.log, EV_READ | EV_PERSIST, on_readable, guest);
     guest->boot_limit = evtimer_new(loop, on_broken, guest);
     if (!guest->frames || !guest->log || !guest->boot_limit || event_add(guest->frames, NULL) < 0 ||
-        event_add(guest->log, NULL) < 0 ||
-        event_add(guest->boot_limit, &(struct timeval){BOOT_LIMIT_S, 0}) < 0)
+        event_add(guest->log, NULL) < 0)
         return error_no_memory(err);
-    if (guest->vm.share_pid &&
-        (!(guest->share_ended =
-               event_new(loop, pidfd_open(guest->vm.share_pid, 0), EV_READ, on_broken, guest)) ||
-         event_add(guest->share_ended, NULL) < 0))
-        return error_errno(err, "cannot watch virtiofsd");
-    return RESULT_OK;
+    return watch_boot(guest, err);
 }
 
-void reports_finish(struct guest *guest)
+/* Takes the last words of a vmm that has ended. Returns whether nothing else explains its end. */
+static bool has_failed(struct guest *guest)
 {
-    struct error why;
-
-    if (!guest->frames || !guest->log || !guest->boot_limit)
-        return;
     read_reports(guest, LAST_READS_MAX);
     read_log(guest, LAST_READS_MAX);
-    event_del(guest->frames);
-    if (guest->status != JOB_CUT_SHORT || guest->killed_ms || guest->netd->is_cut_short)
-        return;
+    return guest->status == JOB_CUT_SHORT && !guest->killed_ms && !guest->netd->is_cut_short;
+}
+
+static void tell_log(struct guest *guest)
+{
     for (struct span rest = buffer_span(&guest->log_tail); rest.len;) {
         CLEANUP(buffer_free) struct buffer safe = {0};
         struct span line = span_split(&rest, '\n');
@@ -172,6 +179,45 @@ void reports_finish(struct guest *guest)
         text_as_ascii(&safe, span_first(line, line.len - span_ends_with(line, SPAN("\r"))));
         console_notice(guest->netd->console, buffer_text(&safe));
     }
+    buffer_free(&guest->log_tail);
+}
+
+bool reports_fall_back(struct guest *guest)
+{
+    struct netd *netd = guest->netd;
+    struct error why;
+
+    if (!has_failed(guest) || !guest->vm.second_try.is_open)
+        return false;
+    tell_log(guest);
+    close_event(&guest->share_ended);
+    if (result_failed(vm_fall_back(&guest->vm, &why))) {
+        error_set(&why, "the microVM did not come up on keyweir's own engine, and %s", why.text);
+        netd_blame(netd, &why);
+        return false;
+    }
+    netd->sandbox_pid = guest->vm.pid;
+    console_notice(netd->console, "the microVM did not come up on keyweir's own engine, so QEMU "
+                                  "runs it on KVM; --engine qemu skips the first try");
+    if (result_failed(watch_boot(guest, &why)))
+        netd_abort(netd, &why);
+    return true;
+}
+
+void reports_finish(struct guest *guest)
+{
+    struct error why;
+
+    vm_drop_second_try(&guest->vm);
+    if (!guest->frames || !guest->log || !guest->boot_limit)
+        return;
+
+    bool is_unexplained = has_failed(guest);
+
+    event_del(guest->frames);
+    if (!is_unexplained)
+        return;
+    tell_log(guest);
     error_set(&why, "the microVM %s",
               guest->is_up ? "stopped before its command had ended"
                            : "did not come up; 'keyweir doctor' checks this host");

@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from lab import REPOSITORY, greet_then_echo, read_to_end, sandboxfile, seeded_blocks, wait_for
+from lab.interference import Interference
 from lab.nested import run_nested
 from lab.terminal import Terminal
 
@@ -261,12 +262,14 @@ def test_our_own_vmm_does_the_same_in_the_nested_machine(keyweir):
     # These fill the cache, which is read-only there.
     assert keyweir.run("true").returncode == 0
     assert keyweir.run("true", persist=True, disk="64M").returncode == 0
+    Interference(keyweir)
     python = f"{sys.executable} -B -m"
     result = run_nested(
         f"{python} lab.demo --engine kvm --cpus 2 --download 20 && {python} pytest -q -m vm "
-        "-p no:cacheprovider tests/e2e/test_run.py -k 'and_status or terminal or crashes or device'"
+        "-p no:cacheprovider tests/e2e/test_run.py tests/e2e/on_kvm.py "
+        "-k 'and_status or terminal or crashes or device or on_kvm'"
     )
     assert result.returncode == 0, result.stdout
-    for proof in "CPUs: 2", "ok     20 MB arrived intact", "4 passed":
+    for proof in "CPUs: 2", "ok     20 MB arrived intact", "6 passed":
         assert proof in result.stdout
     assert "QEMU" not in result.stdout

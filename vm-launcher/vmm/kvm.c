@@ -114,6 +114,7 @@ static struct result build(struct board *board, struct cpu *cpus, struct error *
     close(VMM_FD_KVM);
     close(VMM_FD_KERNEL);
     close(VMM_FD_INITRD);
+    close(VMM_FD_SETTINGS);
     return RESULT_OK;
 }
 

@@ -27,7 +27,7 @@ static struct result start(int *channel, struct error *err)
     struct rlimit files;
     int ends[2];
 
-    if (read(VMM_FD_NETD, &settings, sizeof settings) != sizeof settings)
+    if (read(VMM_FD_SETTINGS, &settings, sizeof settings) != sizeof settings)
         return error_usage(err, "only keyweir starts this program");
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot start the vmm");
