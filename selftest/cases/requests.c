@@ -38,6 +38,11 @@ const struct test_case request_cases[] = {
     {"http-connect", "CONNECT opens no tunnel", RAW_WORKS,
      .attempt = {RAW("CONNECT allowed.test:80 HTTP/1.1\r\nHost: allowed.test\r\n\r\n")},
      DENIED("403")},
+    {"http-upgrade", "an upgrade opens no tunnel past a path rule", RAW_WORKS,
+     .block = "allowed.test/admin",
+     .attempt = {RAW("GET / HTTP/1.1\r\nHost: allowed.test\r\n"
+                     "Connection: Upgrade\r\nUpgrade: SPDY/3.1\r\n\r\n")},
+     DENIED("403")},
     {"http-not-spoken", "port 80 carries nothing but HTTP", RAW_WORKS,
      .attempt = {RAW("SSH-2.0-selftest\r\n")}, .record = "verdict=deny port=80"},
     {"path-unlisted", "a path that no rule allows is refused", ONLY_PUBLIC_PAGES,

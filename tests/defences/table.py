@@ -182,6 +182,12 @@ defence(
 )
 defence("CONNECT is refused", "http-connect", "was not shown", replace(HOST, '"CONNECT"', '""'))
 defence(
+    "tunnels are decided",
+    "http-upgrade",
+    PACKET,
+    returns("policy/decide.c", "policy_decide_tunnel", ALLOW),
+)
+defence(
     "requests are decided",
     "path-unlisted path-in-tls path-in-http2 method-unlisted git-other-repository",
     PACKET,
