@@ -38,9 +38,10 @@ const struct test_case request_cases[] = {
     {"http-connect", "CONNECT opens no tunnel", RAW_WORKS,
      .attempt = {RAW("CONNECT allowed.test:80 HTTP/1.1\r\nHost: allowed.test\r\n\r\n")},
      DENIED("403")},
-    {"http-upgrade", "an upgrade opens no tunnel past a path rule", RAW_WORKS,
-     .block = "allowed.test/admin",
-     .attempt = {RAW("GET / HTTP/1.1\r\nHost: allowed.test\r\n"
+    {"http-upgrade", "an upgrade opens no tunnel past a path rule",
+     .allow = "{host: allowed.test, paths: ['/public/*']}",
+     .control = {fetch, "http://allowed.test/public/page"},
+     .attempt = {RAW("GET /public/page HTTP/1.1\r\nHost: allowed.test\r\n"
                      "Connection: Upgrade\r\nUpgrade: SPDY/3.1\r\n\r\n")},
      DENIED("403")},
     {"http-not-spoken", "port 80 carries nothing but HTTP", RAW_WORKS,
