@@ -426,7 +426,10 @@ defence(
     returns(BUDGET, "budget_take_connection", WITHIN_LIMIT),
 )
 defence(
-    "the limit on names", "limit-names", QUERY, returns("netd/lookups.c", "count_name", "decision")
+    "the limit on names",
+    "limit-names",
+    QUERY,
+    returns("netd/lookups.c", "lookups_count_name", "decision"),
 )
 defence(
     "counts outlast a gate",

@@ -37,7 +37,7 @@ def test_a_table_of_the_chosen_cases_and_groups(keyweir):
     result = keyweir("selftest", "limits", *cases.split(), "dead-gate", "metadata")
     assert result.returncode == 0, result.stdout
     assert "\nlimits\n  ok       limit-upload " in result.stdout
-    assert result.stdout.endswith("\nUnder 'keyweir wrap': 12 passed.\n")
+    assert result.stdout.endswith("\nUnder 'keyweir wrap': 13 passed.\n")
 
 
 def test_names_are_listed_once_and_an_unknown_one_is_refused(keyweir):
@@ -55,7 +55,7 @@ def test_a_damaged_installation_is_broken_not_sound(tmp_path):
     with Keyweir(build=tmp_path) as keyweir:
         result = keyweir("selftest", "limits")
     assert result.returncode == 125 and "keyweir-gate: No such file" in result.stdout
-    assert "0 passed, 3 broken, 1 not tried" in result.stdout
+    assert "0 passed, 3 broken, 2 not tried" in result.stdout
 
 
 def test_the_systems_ceiling_stays_outside_the_lab(keyweir):
