@@ -103,7 +103,8 @@ struct result timeline_serve(const char *listen, const struct log_query *query,
         event_add(terminate, NULL) < 0)
         return error_no_memory(err);
     printf("http://%s/?token=%s\n", endpoint_text(endpoint).text, timeline.token);
-    fflush(stdout);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return error_errno(err, "cannot write the page's address to standard output");
     event_base_dispatch(loop);
     return RESULT_OK;
 }

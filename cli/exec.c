@@ -6,7 +6,8 @@
 #include "netd/console.h"
 #include "netd/control_socket.h"
 
-static const int passed_signals[] = {SIGWINCH, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+static const int passed_signals[] = {SIGWINCH, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
+                                     SIGUSR1,  SIGUSR2, SIGTSTP, SIGCONT};
 
 struct session {
     struct event_base *loop;
@@ -31,6 +32,20 @@ static void session_close(struct session *session)
     buffer_free(&session->unread);
 }
 
+/* If netd has gone, the next read says so. */
+static void pass_on(const struct session *session, int number)
+{
+    struct winsize size = {0};
+
+    ioctl(STDIN_FILENO, TIOCGWINSZ, &size);
+    if (result_failed(control_send(session->netd,
+                                   number == SIGWINCH ? json_pack("{s:i, s:i}", "rows", size.ws_row,
+                                                                  "columns", size.ws_col)
+                                                      : json_pack("{s:i}", "signal", number),
+                                   NULL)))
+        return;
+}
+
 static void on_message(evutil_socket_t fd, short what, void *context)
 {
     struct session *session = context;
@@ -43,29 +58,29 @@ static void on_message(evutil_socket_t fd, short what, void *context)
 
         const char *text = json_string_value(json_object_get(message, "notice"));
 
-        if (!text) {
+        if (text) {
+            console_notice(session->console, text);
+        } else if (json_object_get(message, "stopped")) {
+            if (console_suspend(session->console))
+                pass_on(session, SIGCONT);
+        } else {
             session->status = (int)json_integer_value(json_object_get(message, "exit"));
             event_base_loopbreak(session->loop);
             return;
         }
-        console_notice(session->console, text);
     } while (session->unread.len);
 }
 
-/* If netd has gone, the next read says so. */
 static void on_signal(evutil_socket_t number, short what, void *context)
 {
     const struct session *session = context;
-    struct winsize size = {0};
 
     (void)what;
-    ioctl(STDIN_FILENO, TIOCGWINSZ, &size);
-    if (result_failed(control_send(session->netd,
-                                   number == SIGWINCH ? json_pack("{s:i, s:i}", "rows", size.ws_row,
-                                                                  "columns", size.ws_col)
-                                                      : json_pack("{s:i}", "signal", number),
-                                   NULL)))
-        return;
+    if (number == SIGTSTP)
+        console_expect_stop(session->console);
+    if (number == SIGCONT)
+        console_resume(session->console);
+    pass_on(session, number);
 }
 
 static json_t *make_request(const char *const *command, const char *const *secrets,
@@ -79,12 +94,12 @@ static json_t *make_request(const char *const *command, const char *const *secre
 
         texts_add(&arena, &values, value ? value : "");
     }
-    return json_pack("{s:s, s:o, s:o, s:o, s:[bbb], s:b, s:i, s:i}", "command", "exec", "argv",
+    return json_pack("{s:s, s:o, s:o, s:o, s:[bbb], s:b, s:i, s:i, s:b}", "command", "exec", "argv",
                      control_pack_texts(command), "secrets", control_pack_texts(secrets), "value",
                      control_pack_texts(values), "terminals", layout->is_terminal[0],
                      layout->is_terminal[1], layout->is_terminal[2], "merges_errors",
                      layout->merges_errors, "rows", layout->size.ws_row, "columns",
-                     layout->size.ws_col);
+                     layout->size.ws_col, "job_control", true);
 }
 
 static struct result run(const char *id, const char *const *command, const char *const *secrets,
@@ -110,7 +125,13 @@ static struct result run(const char *id, const char *const *command, const char 
     }
     event_base_dispatch(session.loop);
     *status = session.status;
-    return session.outcome;
+
+    struct error lost;
+    struct result written = console_finish(session.console, status, &lost);
+
+    if (result_failed(written) && !result_failed(session.outcome))
+        *err = lost;
+    return result_failed(written) ? written : session.outcome;
 }
 
 int command_exec(int argc, char **argv)

@@ -20,8 +20,13 @@ static struct result write_starter(const char *path, struct error *err)
 
     if (fd < 0 && errno == EEXIST)
         return error_usage(err, "%s exists already; edit it, or name another file with -f", path);
-    if (fd < 0 || result_failed(fd_write_all(fd, starter_sandboxfile)))
+    if (fd < 0)
         return error_errno(err, "cannot write %s", path);
+    if (result_failed(fd_write_all(fd, starter_sandboxfile)) || close(fd_move(&fd)) < 0) {
+        error_errno(err, "cannot write %s", path);
+        unlink(path); /* a part of it would stand in the way of the next try */
+        return RESULT_FAILED;
+    }
     notice("wrote %s; edit it, then try 'keyweir check'", path);
     return RESULT_OK;
 }

@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -88,8 +89,14 @@ static int dispatch(int argc, char **argv)
 int main(int argc, char **argv)
 {
     int status = dispatch(argc, argv);
+    /* Some file systems tell of a failed write only on closing. */
+    bool had_failed = ferror(stdout);
 
-    if (fflush(stdout) != 0 || ferror(stdout)) {
+    if (fflush(stdout) != 0 || (close(STDOUT_FILENO) < 0 && errno != EBADF)) {
+        notice("cannot write to standard output: %s", strerror(errno));
+        return EXIT_KEYWEIR_FAILED;
+    }
+    if (had_failed) {
         notice("cannot write to standard output");
         return EXIT_KEYWEIR_FAILED;
     }

@@ -102,6 +102,8 @@ struct result options_parse(const struct usage *usage, int argc, char **argv,
     TRY(read_options(&table, argc, argv, arguments, err));
     if (wants_help) {
         print_help(usage, &table);
+        if (fflush(stdout) != 0 || ferror(stdout))
+            return error_errno(err, "cannot write to standard output");
         exit(EXIT_SUCCESS);
     }
     while (!usage->takes_command && optind < argc)

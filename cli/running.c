@@ -103,16 +103,21 @@ int command_ls(int argc, char **argv)
         return error_report(&err);
     TEXTS_FOREACH (id, ids) {
         json_auto_t *status = NULL;
+        pid_t suspended = control_suspended(id);
 
-        /* One that does not answer has ended since. */
-        if (!result_failed(
-                control_socket_ask(id, json_pack("{s:s}", "command", "status"), &status, &err)))
+        /* Any other that does not answer has ended since. */
+        if (suspended)
+            json_array_append_new(list, json_pack("{s:s, s:s, s:i}", "id", id, "state", "suspended",
+                                                  "pid", suspended));
+        else if (!result_failed(control_socket_ask(id, json_pack("{s:s}", "command", "status"),
+                                                   &status, &err)))
             json_array_append(list, status);
     }
     print_listing(list,
                   (struct column[]){{"ID", "id"},
                                     {"SANDBOX", "sandbox"},
                                     {"LINK", "link"},
+                                    {"STATE", "state"},
                                     {"STARTED", "started"},
                                     {"FILE", "file"},
                                     {0}},

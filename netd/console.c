@@ -1,15 +1,17 @@
 #include "netd/console.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <pty.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "netd/pump.h"
 
 enum {
-    DETACHED_OUTPUT_MAX = 16 << 20
+    FOREGROUND_CHECK_US = 100 * 1000
 };
 
 struct console {
@@ -18,17 +20,23 @@ struct console {
     const struct leases *leases;
     struct pump *input;
     struct pump *outputs[3];
+    int output_fds[3];
     size_t output_count;
     int sandbox_ends[3];
     int own_end; /* the master of the sandbox's terminal, or what keeps its input open; or -1 */
-    bool is_raw;
+    bool has_terminal;
+    bool is_raw; /* not while we are a job in the background */
+    bool expects_stop;
     struct termios saved;
+    struct event *foreground_check;
 };
 
 void prepare_streams(void)
 {
+    /* Writing to a closed standard output must still fail. */
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+        if (fcntl(fd, F_GETFD) < 0 &&
+            open("/dev/null", fd == STDOUT_FILENO ? O_RDONLY : O_RDWR) != fd)
             _exit(EXIT_KEYWEIR_FAILED);
     signal(SIGPIPE, SIG_IGN);
 }
@@ -36,7 +44,8 @@ void prepare_streams(void)
 static struct result add_output(struct console *console, struct pump_setup setup, struct error *err)
 {
     setup.leases = console->leases;
-    setup.size_max = console->kind == CONSOLE_DETACHED ? DETACHED_OUTPUT_MAX : 0;
+    setup.is_capped = console->kind == CONSOLE_DETACHED;
+    console->output_fds[console->output_count] = setup.to;
     console->outputs[console->output_count] = pump_new(console->loop, &setup);
     if (!console->outputs[console->output_count])
         return error_no_memory(err);
@@ -49,6 +58,40 @@ static int find_screen(void)
     return isatty(STDOUT_FILENO)   ? STDOUT_FILENO
            : isatty(STDERR_FILENO) ? STDERR_FILENO
                                    : STDIN_FILENO;
+}
+
+/* A job in the background would be stopped for touching the terminal. */
+static bool is_in_foreground(void)
+{
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+
+    return isatty(STDIN_FILENO) && (foreground <= 0 || foreground == getpgrp());
+}
+
+static void take_terminal(struct console *console)
+{
+    struct termios raw = console->saved;
+
+    cfmakeraw(&raw);
+    /* What comes after us in a pipeline still expects a line feed to start a line. */
+    if (!isatty(STDOUT_FILENO))
+        raw.c_oflag = console->saved.c_oflag;
+    console->is_raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
+    console_resize(console);
+}
+
+static void give_terminal_back(struct console *console)
+{
+    if (console->is_raw && is_in_foreground())
+        tcsetattr(STDIN_FILENO, TCSADRAIN, &console->saved);
+    console->is_raw = false;
+}
+
+/* A shell's `fg` sends no signal to a job that is running. */
+static void on_foreground_check(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    console_resume(context);
 }
 
 static struct result open_terminal(struct console *console, struct error *err)
@@ -67,30 +110,15 @@ static struct result open_terminal(struct console *console, struct error *err)
     } else {
         return error_errno(err, "cannot make a terminal for the sandbox");
     }
-    if (!(console->input = pump_new(console->loop, &input)))
+    if (!(console->input = pump_new(console->loop, &input)) ||
+        !(console->foreground_check = evtimer_new(console->loop, on_foreground_check, console)))
         return error_no_memory(err);
     if (output >= 0)
         TRY(add_output(console, (struct pump_setup){output, find_screen(), .is_interactive = true},
                        err));
-
-    struct termios raw = console->saved;
-
-    cfmakeraw(&raw);
-    /* What comes after us in a pipeline still expects a line feed to start a line. */
-    if (!isatty(STDOUT_FILENO))
-        raw.c_oflag = console->saved.c_oflag;
-    tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
-    console->is_raw = true;
-    console_resize(console);
+    console->has_terminal = true;
+    take_terminal(console);
     return RESULT_OK;
-}
-
-/* A job in the background would be stopped for touching the terminal. */
-static bool has_terminal(void)
-{
-    pid_t foreground = tcgetpgrp(STDIN_FILENO);
-
-    return isatty(STDIN_FILENO) && (foreground <= 0 || foreground == getpgrp());
 }
 
 static struct result open_input(struct console *console, struct console_streams *streams,
@@ -100,12 +128,12 @@ static struct result open_input(struct console *console, struct console_streams 
 
     if (console->kind == CONSOLE_DETACHED)
         TRY(pipe_open(sandbox_end, &console->own_end, err));
-    else if (has_terminal())
+    else if (is_in_foreground())
         TRY(open_terminal(console, err));
     else if (isatty(STDIN_FILENO))
         *sandbox_end = open("/dev/null", O_RDONLY | O_CLOEXEC);
     streams->fds[STDIN_FILENO] = *sandbox_end >= 0 ? *sandbox_end : STDIN_FILENO;
-    streams->layout.is_terminal[STDIN_FILENO] = console->is_raw;
+    streams->layout.is_terminal[STDIN_FILENO] = console->has_terminal;
     ioctl(STDIN_FILENO, TIOCGWINSZ, &streams->layout.size);
     return RESULT_OK;
 }
@@ -123,7 +151,7 @@ static struct result open_output(struct console *console, int fd, struct console
                                  struct error *err)
 {
     bool is_here = console->kind == CONSOLE_OF_HOST;
-    bool is_terminal = streams->layout.is_terminal[fd] = console->is_raw && isatty(fd);
+    bool is_terminal = streams->layout.is_terminal[fd] = console->has_terminal && isatty(fd);
     struct pump_setup setup = {.to = fd, .owns_source = true, .is_interactive = is_terminal};
 
     if (is_here && is_terminal) {
@@ -174,9 +202,114 @@ void console_resize(const struct console *console)
 
 void console_notice(const struct console *console, const char *text)
 {
-    notice("%s", text);
-    if (console && console->is_raw && isatty(STDERR_FILENO))
-        fputc('\r', stderr);
+    CLEANUP(buffer_free) struct buffer safe = {0};
+    bool needs_return = console && console->is_raw && isatty(STDERR_FILENO);
+
+    text_for_terminal(&safe, span_of(text));
+    fprintf(stderr, "keyweir: %s\n%s", safe.failed ? "out of memory" : buffer_text(&safe),
+            needs_return ? "\r" : "");
+}
+
+void console_expect_stop(struct console *console)
+{
+    console->expects_stop = true;
+}
+
+/* Returns once we are continued. The kernel discards this signal if no shell could do that. */
+static void stop_job(pid_t whom)
+{
+    struct sigaction handler;
+    sigset_t continuing;
+    sigset_t before;
+
+    /* The caller continues the command, so our handler of SIGCONT must not do that again. */
+    sigemptyset(&continuing);
+    sigaddset(&continuing, SIGCONT);
+    sigprocmask(SIG_BLOCK, &continuing, &before);
+    sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_DFL}, &handler);
+    kill(whom, SIGTSTP);
+    sigaction(SIGTSTP, &handler, NULL);
+    sigtimedwait(&continuing, NULL, &(struct timespec){0});
+    sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
+static bool is_a_shells_job(void)
+{
+    AUTO_CLOSE int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+    return terminal >= 0 && getpgrp() == getpid();
+}
+
+bool console_suspend(struct console *console)
+{
+    /* A raw terminal sent Ctrl-Z to nobody else, and the shell waits for our whole job. */
+    bool stops_group = console->is_raw && tcgetpgrp(STDIN_FILENO) == getpgrp();
+
+    if (!console->has_terminal && !console->expects_stop && !is_a_shells_job())
+        return false;
+    console->expects_stop = false;
+    for (size_t i = 0; i < console->output_count; i++)
+        pump_flush(console->outputs[i]);
+    give_terminal_back(console);
+    stop_job(stops_group ? 0 : getpid());
+    console_resume(console);
+    return true;
+}
+
+void console_resume(struct console *console)
+{
+    if (!console->has_terminal)
+        return;
+
+    bool may_use_terminal = is_in_foreground();
+
+    pump_pause(console->input, !may_use_terminal);
+    if (may_use_terminal) {
+        take_terminal(console);
+        raise(SIGWINCH); /* its size may have changed while it was the shell's */
+    } else {
+        console->is_raw = false;
+        evtimer_add(console->foreground_check, (&(struct timeval){.tv_usec = FOREGROUND_CHECK_US}));
+    }
+}
+
+static bool is_file(int fd)
+{
+    struct stat status;
+
+    return fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+/* A file system such as NFS tells of a failed write only when a descriptor is closed. */
+static int failure_at_close(int fd)
+{
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+    return copy >= 0 && close(copy) < 0 ? errno : 0;
+}
+
+struct result console_finish(struct console *console, int *status, struct error *err)
+{
+    struct result outcome = RESULT_OK;
+
+    console_let_go(console);
+    for (size_t i = 0; i < console->output_count; i++) {
+        int fd = console->output_fds[i];
+
+        pump_drain(console->outputs[i]);
+
+        int cause = pump_failure(console->outputs[i]);
+
+        cause = cause ? cause : failure_at_close(fd);
+        /* Its reader has left, or its terminal has hung up: a shell's own status for that. */
+        if (cause == EPIPE || cause == ECONNRESET ||
+            (cause == EIO && console->has_terminal && !is_file(fd)))
+            *status = *status ? *status : EXIT_SIGNAL_BASE + SIGPIPE;
+        else if (cause)
+            outcome = error_set(err, "some of the command's standard %s is lost: %s",
+                                fd == STDERR_FILENO ? "error" : "output", strerror(cause));
+    }
+    return outcome;
 }
 
 void console_close(struct console *console)
@@ -185,12 +318,11 @@ void console_close(struct console *console)
         return;
     console_let_go(console);
     pump_free(console->input);
-    for (size_t i = 0; i < console->output_count; i++) {
-        pump_drain(console->outputs[i]);
+    for (size_t i = 0; i < console->output_count; i++)
         pump_free(console->outputs[i]);
-    }
-    if (console->is_raw)
-        tcsetattr(STDIN_FILENO, TCSADRAIN, &console->saved);
+    if (console->foreground_check)
+        event_free(console->foreground_check);
+    give_terminal_back(console);
     fd_close(&console->own_end);
     free(console);
 }

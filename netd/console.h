@@ -37,5 +37,16 @@ void console_resize(const struct console *console);
 /* As notice(), also while the terminal is raw. */
 void console_notice(const struct console *console, const char *text);
 
-/* Writes what is left, which may block, and gives the terminal back. */
+/* Job control. We got SIGTSTP, and are passing it on. */
+void console_expect_stop(struct console *console);
+/* The command has stopped. If that concerns a shell, this gives the terminal back and stops this
+ * process too. It then returns true, and the caller is to continue the command. */
+MUST_USE bool console_suspend(struct console *console);
+/* We got SIGCONT. Takes the terminal again, now or once we are in the foreground. */
+void console_resume(struct console *console);
+
+/* Writes what is left, which may block. Fails if any output was lost. If it was only that nobody
+ * read on, a `status` of 0 becomes that of SIGPIPE. */
+MUST_USE struct result console_finish(struct console *console, int *status, struct error *err);
+/* Gives the terminal back. */
 void console_close(struct console *console);

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/mount.h>
@@ -180,6 +181,26 @@ struct result control_socket_list(struct arena *arena, const char ***ids, struct
     return RESULT_OK;
 }
 
+pid_t control_suspended(const char *id)
+{
+    CLEANUP(buffer_free) struct buffer status = {0};
+    AUTO_CLOSE int folder = -1;
+    struct error ignored;
+    struct ucred netd;
+    struct path path;
+
+    if (result_failed(id_check(id, &ignored)) || result_failed(open_folder(&folder, &ignored)))
+        return 0;
+
+    AUTO_CLOSE int fd = control_connect(folder, id, SOCK_STREAM | SOCK_NONBLOCK);
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &netd, &(socklen_t){sizeof netd}) < 0 ||
+        result_failed(path_format(&path, &ignored, "/proc/%d/status", (int)netd.pid)) ||
+        result_failed(file_read(path.text, SIZE_MAX - 1, &status, &ignored)))
+        return 0;
+    return strstr(buffer_text(&status), "\nState:\tT") ? netd.pid : 0;
+}
+
 struct result control_socket_call(const char *id, json_t *request, const struct descriptors *with,
                                   int *fd, struct error *err)
 {
@@ -188,6 +209,15 @@ struct result control_socket_call(const char *id, json_t *request, const struct 
 
     TRY(id_check(id, err));
     TRY(open_folder(&folder, err));
+
+    pid_t suspended = control_suspended(id);
+
+    if (suspended &&
+        span_is(span_of(json_string_value(json_object_get(request, "command"))), "stop"))
+        kill(suspended, SIGCONT);
+    else if (suspended)
+        return error_set(
+            err, "the sandbox '%s' is suspended; continue it with fg or bg, or stop it", id);
     if ((*fd = control_connect(folder, id, SOCK_STREAM)) < 0)
         return error_usage(err, "no sandbox with the ID '%s' is running; 'keyweir ls' lists them",
                            id);

@@ -39,3 +39,6 @@ MUST_USE struct result control_socket_ask(const char *id, json_t *request, json_
 MUST_USE struct result control_socket_call(const char *id, json_t *request,
                                            const struct descriptors *with, int *fd,
                                            struct error *err);
+/* The pid of that sandbox's netd if job control has stopped it, so that it cannot answer; else 0.
+ */
+pid_t control_suspended(const char *id);

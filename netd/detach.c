@@ -1,6 +1,7 @@
 #include "netd/detach.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "audit/log.h"
@@ -21,8 +22,12 @@ static _Noreturn void await_child(int announcement, pid_t child)
     if (result_failed(fd_read_all(announcement, "the announcement", SIZE_MAX - 1, &line, &err)) ||
         line.len == 0)
         _exit(spawn_wait(child));
-    _exit(dprintf(STDOUT_FILENO, "%s\n", buffer_text(&line)) < 0 ? EXIT_KEYWEIR_FAILED
-                                                                 : EXIT_SUCCESS);
+    if (dprintf(STDOUT_FILENO, "%s\n", buffer_text(&line)) >= 0 && close(STDOUT_FILENO) == 0)
+        _exit(EXIT_SUCCESS);
+    /* Its caller will take it for one that did not start. */
+    error_errno(&err, "the sandbox was stopped, since its ID cannot be written to standard output");
+    kill(child, SIGTERM);
+    _exit(error_report(&err));
 }
 
 struct result detach_begin(struct detachment *detachment, struct error *err)
@@ -50,12 +55,15 @@ struct result detach_let_go(struct detachment *detachment, const char *id, struc
     TRY(folder_ensure(FOLDER_STATE, LOGS_FOLDER, &path, err));
     TRY(path_format(&path, err, "%s/%s" OUTPUT_ENDING, path.text, id));
 
-    AUTO_CLOSE int output =
-        open(path.text, O_RDWR | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600);
+    AUTO_CLOSE int output = open(path.text, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     AUTO_CLOSE int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
 
-    if (output < 0 || nothing < 0)
+    if (output < 0 || nothing < 0 ||
+        (lseek(output, 0, SEEK_END) > 0 &&
+         result_failed(
+             fd_write_all(output, SPAN("\nkeyweir: another run with this ID starts here\n")))))
         return error_errno(err, "cannot write %s", path.text);
+    detachment->output_start = lseek(output, 0, SEEK_END);
     detachment->callers_errors = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
     setsid();
     dup2(nothing, STDIN_FILENO);
@@ -76,7 +84,9 @@ void detach_end(struct detachment *detachment)
 {
     CLEANUP(buffer_free) struct buffer safe = {0};
     char bytes[SHOWN_MAX];
-    ssize_t len = detachment->callers_errors < 0 ? 0 : pread(STDERR_FILENO, bytes, sizeof bytes, 0);
+    ssize_t len = detachment->callers_errors < 0
+                      ? 0
+                      : pread(STDERR_FILENO, bytes, sizeof bytes, detachment->output_start);
 
     text_for_terminal(&safe, span_bytes(bytes, len > 0 ? (size_t)len : 0));
     if (safe.len)

@@ -1,12 +1,15 @@
 /* `--detach`: the sandbox goes on in a process of its own, while its caller returns. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/error.h"
 
-/* Both are -1 for a sandbox that is not detached, and once it has been announced. */
+/* The descriptors are -1 for a sandbox that is not detached, and once it has been announced. */
 struct detachment {
     int caller;
     int callers_errors;
+    off_t output_start; /* earlier runs with this ID wrote what comes before */
 };
 
 /* Returns in a child, which still has the terminal. The parent prints the line that is announced

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <time.h>
 
 #include "base/spawn.h"
 
@@ -16,8 +17,8 @@ enum {
     GATE_STOP_TIMEOUT_S = 3
 };
 
-static const int watched_signals[] = {SIGCHLD, SIGWINCH, SIGHUP,  SIGINT,
-                                      SIGQUIT, SIGTERM,  SIGUSR1, SIGUSR2};
+static const int watched_signals[] = {SIGCHLD, SIGWINCH, SIGHUP,  SIGINT,  SIGQUIT,
+                                      SIGTERM, SIGUSR1,  SIGUSR2, SIGTSTP, SIGCONT};
 
 static void on_kill_timer(evutil_socket_t fd, short what, void *context)
 {
@@ -157,6 +158,40 @@ static void reap_sandbox(struct netd *netd)
         netd_end(netd, shell_status(status));
 }
 
+/* The rest of the sandbox goes on while this process is stopped, so its `timeout` must wake us. */
+static bool set_alarm(struct netd *netd, timer_t *alarm)
+{
+    struct sigevent wake = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
+    struct timeval due;
+    struct timeval now;
+
+    if (!evtimer_pending(netd->time_limit, &due) ||
+        event_base_gettimeofday_cached(netd->loop, &now) < 0 ||
+        timer_create(CLOCK_MONOTONIC, &wake, alarm) < 0)
+        return false;
+
+    struct itimerspec left = {.it_value.tv_sec =
+                                  (due.tv_sec > now.tv_sec ? due.tv_sec - now.tv_sec : 0) + 1};
+
+    timer_settime(*alarm, 0, &left, NULL);
+    return true;
+}
+
+void netd_follow_stop(struct netd *netd)
+{
+    timer_t alarm;
+
+    if (netd->sandbox_pid <= 0 || netd->stop_stage || !netd_flush(netd))
+        return;
+
+    bool has_alarm = netd->time_limit && set_alarm(netd, &alarm);
+
+    if ((netd->time_limit && !has_alarm) || console_suspend(netd->console))
+        netd->launch->link->signal(netd, SIGCONT);
+    if (has_alarm)
+        timer_delete(alarm);
+}
+
 static void on_signal(evutil_socket_t number, short what, void *context)
 {
     struct netd *netd = context;
@@ -165,10 +200,16 @@ static void on_signal(evutil_socket_t number, short what, void *context)
     if (netd->launch->link->is_foreign) {
         if (number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT)
             netd_stop(netd);
+        if (number == SIGTSTP)
+            raise(SIGSTOP);
         return;
     }
     if (number == SIGWINCH)
         console_resize(netd->console);
+    if (number == SIGTSTP)
+        console_expect_stop(netd->console);
+    if (number == SIGCONT)
+        console_resume(netd->console);
     if (number == SIGCHLD)
         reap_sandbox(netd);
     else if (netd->sandbox_pid > 0)
@@ -249,6 +290,11 @@ struct result netd_serve(struct netd *netd, struct error *err)
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         if (signals[i])
             event_free(signals[i]);
+
+    struct error lost;
+
+    if (netd->console && result_failed(console_finish(netd->console, &netd->exit_status, &lost)))
+        netd_blame(netd, &lost);
     console_close(MOVE(netd->console));
     if (netd->is_cut_short)
         *err = netd->why_cut_short;

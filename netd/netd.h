@@ -134,6 +134,8 @@ void netd_lose_data(struct netd *netd, const struct error *why);
 void netd_stop(struct netd *netd);
 /* The sandbox has ended, or a foreign one is no longer to be served. */
 void netd_end(struct netd *netd, int exit_status);
+/* The sandbox's command has been stopped by a signal, as by Ctrl-Z. */
+void netd_follow_stop(struct netd *netd);
 /* Makes `why` the run's outcome, unless it has one already. */
 void netd_blame(struct netd *netd, const struct error *why);
 /* Stops the sandbox with the status 124. */

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <sys/stat.h>
 
+#include "netd/output_cap.h"
 #include "policy/binding.h"
 #include "vault/mask.h"
 
@@ -21,7 +22,8 @@ enum {
 struct pump {
     struct pump_setup setup;
     bool may_block;
-    uint64_t taken;
+    bool is_paused;
+    int failure;
     const struct lease *leases[BINDINGS_MAX];
     struct mask mask;
     struct queue pending;
@@ -49,6 +51,14 @@ static void stop_reading(struct pump *pump)
     pump->setup.from = -1;
 }
 
+/* The sandbox learns of it as any program does, from a broken pipe. */
+static void fail(struct pump *pump, int cause)
+{
+    pump->failure = pump->failure ? pump->failure : cause;
+    queue_clear(&pump->pending);
+    stop_reading(pump);
+}
+
 static bool is_writable(int fd, int timeout_ms)
 {
     return TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, POLLOUT, 0}, 1, timeout_ms)) > 0;
@@ -64,13 +74,11 @@ static void write_pending(struct pump *pump, int timeout_ms)
         ssize_t len = write(pump->setup.to, bytes.data, bytes.len);
 
         must_ask = pump->may_block || len < 0;
-        if (len >= 0) {
+        if (len >= 0)
             queue_drop(&pump->pending, (size_t)len);
-        } else if (errno != EAGAIN && errno != EINTR) {
-            /* The sandbox learns of it as any program does, from a broken pipe. */
-            queue_clear(&pump->pending);
-            stop_reading(pump);
-        }
+        if (len < 0 ? errno != EAGAIN && errno != EINTR
+                    : pump->setup.is_capped && result_failed(output_cap_apply(pump->setup.to)))
+            fail(pump, errno);
     }
 }
 
@@ -89,44 +97,48 @@ static bool read_source(struct pump *pump)
     ssize_t len = read(pump->setup.from, bytes, sizeof bytes);
 
     list_leases(pump);
-    if (len > 0 && (!pump->setup.size_max || pump->taken < pump->setup.size_max)) {
-        pump->taken += (size_t)len;
+    if (len > 0)
         mask_feed(&pump->mask, span_bytes(bytes, (size_t)len), &pump->pending);
-    }
     if (len == 0 || (len < 0 && errno != EAGAIN && errno != EINTR)) {
         mask_finish(&pump->mask, &pump->pending);
         stop_reading(pump);
     }
-    if (pump->pending.failed) {
-        notice("out of memory; the rest of one of the sandbox's streams is lost");
-        stop_reading(pump);
-    }
+    if (pump->pending.failed)
+        fail(pump, ENOMEM);
     return len > 0;
+}
+
+static bool await_next(struct pump *pump)
+{
+    struct timeval delay = pump->setup.is_interactive ? (struct timeval){.tv_usec = ECHO_DELAY_US}
+                                                      : (struct timeval){.tv_sec = PIPE_DELAY_S};
+
+    if (pump->pending.len)
+        return event_add(pump->writable, NULL) == 0;
+    return pump->is_paused ||
+           event_add(pump->readable, mask_is_holding(&pump->mask) ? &delay : NULL) == 0;
 }
 
 static void on_event(evutil_socket_t fd, short what, void *context)
 {
     struct pump *pump = context;
     struct pump_setup *setup = &pump->setup;
-    struct timeval delay = setup->is_interactive ? (struct timeval){.tv_usec = ECHO_DELAY_US}
-                                                 : (struct timeval){.tv_sec = PIPE_DELAY_S};
 
     (void)fd;
-    if (what & EV_READ)
+    if (what & EV_READ && !pump->is_paused)
         read_source(pump);
     else if (what & EV_TIMEOUT)
         mask_pause(&pump->mask, &pump->pending);
     write_pending(pump, 0);
-    if (pump->pending.len) {
-        event_add(pump->writable, NULL);
-    } else if (setup->from >= 0) {
-        event_add(pump->readable, mask_is_holding(&pump->mask) ? &delay : NULL);
-    } else {
-        if (setup->owns_target)
-            fd_close(&setup->to);
-        if (setup->done)
-            setup->done(setup->context);
+    if (pump->pending.len || setup->from >= 0) {
+        if (await_next(pump))
+            return;
+        fail(pump, ENOMEM);
     }
+    if (setup->owns_target)
+        fd_close(&setup->to);
+    if (setup->done)
+        setup->done(setup->context);
 }
 
 struct pump *pump_new(struct event_base *loop, const struct pump_setup *setup)
@@ -152,12 +164,32 @@ struct pump *pump_new(struct event_base *loop, const struct pump_setup *setup)
     return pump;
 }
 
-void pump_drain(struct pump *pump)
+void pump_flush(struct pump *pump)
 {
     for (int i = 0; i < LAST_READS_MAX && pump->setup.from >= 0 && read_source(pump); i++)
         write_pending(pump, -1);
-    mask_finish(&pump->mask, &pump->pending);
     write_pending(pump, -1);
+}
+
+void pump_drain(struct pump *pump)
+{
+    pump_flush(pump);
+    mask_finish(&pump->mask, &pump->pending);
+    if (pump->pending.failed)
+        fail(pump, ENOMEM);
+    write_pending(pump, -1);
+}
+
+void pump_pause(struct pump *pump, bool is_paused)
+{
+    pump->is_paused = is_paused;
+    if (!is_paused && pump->setup.from >= 0 && !await_next(pump))
+        fail(pump, ENOMEM);
+}
+
+int pump_failure(const struct pump *pump)
+{
+    return pump->failure;
 }
 
 void pump_free(struct pump *pump)

@@ -38,7 +38,7 @@ set(from_base
     text.c texts.c)
 list(TRANSFORM from_base PREPEND ${PROJECT_SOURCE_DIR}/base/)
 add_executable(keyweir-init
-    guest/files.c guest/jobs.c guest/leftovers.c guest/logins.c guest/main.c guest/network.c
+    guest/files.c guest/job_control.c guest/jobs.c guest/leftovers.c guest/logins.c guest/main.c guest/network.c
     guest/programs.c guest/quotas.c guest/root.c guest/storage.c guest/task.c guest/timekeeping.c
     guest/trust.c
     account.c copy_draft.c copy_pack.c copy_unpack.c mux.c stores.c ${from_base})

@@ -108,6 +108,8 @@ static void serve_source(struct mux *mux, struct job *job, size_t index)
         stream->credit -= (uint32_t)len;
         mux->bytes_moved += (size_t)len;
     }
+    if (len < 0 && errno != EAGAIN)
+        stream->failure = errno;
     if (len <= 0 || (stream->last_bytes && stream->last_bytes <= len))
         give_up(mux, job, index);
     else if (stream->last_bytes)
@@ -120,6 +122,7 @@ static void serve_sink(struct mux *mux, struct job *job, size_t index)
     ssize_t len = stream->pending.len ? write_queue(stream->fd, &stream->pending) : 0;
 
     if ((len < 0 && errno != EAGAIN) || stream->pending.failed) {
+        stream->failure = stream->pending.failed ? ENOMEM : errno;
         give_up(mux, job, index);
         return;
     }

@@ -20,6 +20,7 @@ struct stream {
     uint32_t credit;      /* a source may send this much; a sink has room that it has not told of */
     uint32_t last_bytes;  /* if set, a source ends after these, or once it has no more at hand */
     struct queue pending; /* a sink's */
+    int failure;          /* the errno for which it ended early, or 0 */
     bool has_ended;       /* no more is to come for it */
     struct pollfd *watch;
 };
@@ -32,6 +33,7 @@ struct job {
     /* The guest's. */
     pid_t pid;
     bool has_started;
+    bool is_stopped;
     int terminal;
     int leftovers[2];
     uint64_t sync_ticket; /* of the sync that follows its end, or 0 */

@@ -103,10 +103,12 @@ enum frame_type {
     FRAME_BUSY,          /* it did some work in the last second */
     FRAME_WRITE_LOST,    /* text: a sync has failed */
     FRAME_SYNCED,        /* the main command has ended, and the last sync is over */
+    FRAME_STOPPED,       /* a job's command was stopped by a signal */
     FRAME_FAILURE,       /* text */
     /* Between vmm and init. The guest asks with `asked_ns` alone, and gets struct clock_reading. */
     FRAME_CLOCK,
     /* From the vmm. */
+    FRAME_STREAM_LOST, /* one byte: the errno for which one of a job's streams was cut short */
     FRAME_DISK_FAILED, /* text: why the host refused a write. The machine stands still. */
 };
 

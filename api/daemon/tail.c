@@ -1,10 +1,12 @@
 /* Streams a sandbox's log or its output from the file, so a slow reader holds up nothing. */
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include "api/daemon/request.h"
 #include "audit/reading/lines.h"
 #include "audit/store.h"
+#include "netd/output_cap.h"
 
 enum {
     READ_SIZE = 65536,
@@ -19,6 +21,7 @@ struct tail {
     struct event *timer;
     bool follows;
     uint64_t after;
+    uint64_t position; /* in the output */
 };
 
 static void abandon(void *work)
@@ -55,11 +58,9 @@ static ssize_t read_records(struct tail *tail, struct buffer *wanted)
 
 static ssize_t read_output(struct tail *tail, struct buffer *wanted)
 {
-    char *room = buffer_reserve(wanted, READ_SIZE);
-    ssize_t len = room ? read(tail->output, room, READ_SIZE) : -1;
-
-    wanted->len = len > 0 ? (size_t)len : 0;
-    return len;
+    if (result_failed(output_cap_read(tail->output, &tail->position, wanted)))
+        return errno == EWOULDBLOCK ? 1 : -1; /* that is no end, so the next turn tries again */
+    return (ssize_t)wanted->len;
 }
 
 static void on_turn(evutil_socket_t fd, short what, void *context)
@@ -113,7 +114,7 @@ static struct result start(struct request *request, bool is_log, struct error *e
                           span_is(span_of(follow), "true")};
     if (follow && !tail->follows && strcmp(follow, "false") != 0)
         return error_usage(err, "'follow' is true or false");
-    if (after && (!is_log || !span_to_number(span_of(after), INT64_MAX, &tail->after)))
+    if (after && !span_to_number(span_of(after), INT64_MAX, &tail->after))
         return error_usage(err, "'after' takes the 'seq' of an event");
     if (!file || (!is_log && tail->output < 0))
         return request_error(request, HTTP_NOT_FOUND, err, "no sandbox has had the ID '%s'",

@@ -75,6 +75,24 @@ void jobs_end(struct guest *guest, uint32_t id, int status)
     job->ended(job, status);
 }
 
+void jobs_note_stop(struct guest *guest, uint32_t id)
+{
+    struct guest_job *job;
+
+    LIST_FOREACH (job, &guest->jobs, link)
+        if (job->id == id && job->stopped)
+            job->stopped(job);
+}
+
+void jobs_note_loss(struct guest *guest, uint32_t id, int cause)
+{
+    struct guest_job *job;
+
+    LIST_FOREACH (job, &guest->jobs, link)
+        if (job->id == id)
+            job->stream_failure = cause;
+}
+
 void jobs_cut_short(struct guest *guest)
 {
     while (!LIST_EMPTY(&guest->jobs))

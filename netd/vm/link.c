@@ -25,7 +25,13 @@ static void on_main_ended(struct guest_job *job, int status)
 {
     struct guest *guest = (struct guest *)((char *)job - offsetof(struct guest, main));
     const struct event_task task = {guest->netd->command, guest->workdir, status};
+    struct error lost;
 
+    if (job->stream_failure) {
+        error_set(&lost, "some of the command's input or output is lost: %s",
+                  strerror(job->stream_failure));
+        netd_blame(guest->netd, &lost);
+    }
     if (status != JOB_CUT_SHORT)
         guest->status = status;
     audit_add(guest->netd->log,
@@ -42,6 +48,11 @@ static bool has_variable_like(const char *const *env, const char *variable)
         if (span_starts_with(span_of(other), name_and_sign))
             return true;
     return false;
+}
+
+static void on_main_stopped(struct guest_job *job)
+{
+    netd_follow_stop(((struct guest *)((char *)job - offsetof(struct guest, main)))->netd);
 }
 
 static struct result make_environment(struct guest *guest, struct error *err)
@@ -111,6 +122,7 @@ static struct result start(struct netd *netd, const struct console_streams *stre
     netd->sandbox_pid = guest->vm.pid;
     guest->started_ms = clock_ms();
     guest->main.ended = on_main_ended;
+    guest->main.stopped = netd->launch->detach ? NULL : on_main_stopped;
     TRY(reports_watch(guest, err));
     TRY(idle_watch(guest, err));
     return job_start_task(guest, &guest->main, streams, TASK_COMMAND, netd->command, guest->env,
@@ -122,6 +134,8 @@ static void send_signal(struct netd *netd, int number)
     struct guest *guest = netd->link_state;
     struct winsize size;
 
+    if (!guest->is_up && (number == SIGTSTP || number == SIGCONT)) /* there is no command yet */
+        return;
     if (number == SIGWINCH) {
         if (ioctl(STDIN_FILENO, TIOCGWINSZ, &size) == 0)
             job_tell(guest, &guest->main, FRAME_RESIZE, span_bytes(&size, sizeof size));

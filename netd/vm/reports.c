@@ -69,6 +69,10 @@ static void take_report(struct guest *guest, const struct frame_header *header, 
         detach_announce(&guest->netd->detachment, guest->netd->id);
     } else if (header->type == FRAME_EXIT) {
         jobs_end(guest, header->job, byte);
+    } else if (header->type == FRAME_STOPPED) {
+        jobs_note_stop(guest, header->job);
+    } else if (header->type == FRAME_STREAM_LOST) {
+        jobs_note_loss(guest, header->job, byte);
     } else if (header->type == FRAME_PROGRAM) {
         programs_started(guest, header->job, data);
     } else if (header->type == FRAME_PROGRAM_ENDED) {

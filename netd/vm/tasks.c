@@ -1,6 +1,8 @@
 /* `keyweir exec` and `keyweir cp`: jobs that a caller waits for, on streams that it has sent. */
 #include "netd/vm/tasks.h"
 
+#include <errno.h>
+
 #include "base/clock.h"
 #include "netd/loans.h"
 #include "netd/pump.h"
@@ -26,6 +28,7 @@ struct task {
     struct order order;
     uint64_t started_ms;
     uint64_t noticed_ms;
+    bool has_told_stop;
     int status;
     unsigned awaited; /* how many things must still end before the caller is answered */
     struct audit_event event;
@@ -82,8 +85,21 @@ static void on_part_ended(void *context)
 {
     struct task *task = context;
 
-    if (--task->awaited == 0)
-        finish(task, NULL);
+    if (--task->awaited)
+        return;
+
+    int cause = task->job.stream_failure;
+    struct error lost;
+
+    /* A broken pipe is the caller's own doing, and the caller tells of it. */
+    for (size_t i = 0; i < COUNT_OF(task->pumps); i++)
+        if (task->pumps[i] && pump_failure(task->pumps[i]) == ENOMEM)
+            cause = ENOMEM;
+    if (cause) {
+        task->status = JOB_CUT_SHORT;
+        error_set(&lost, "some of the command's input or output is lost: %s", strerror(cause));
+    }
+    finish(task, cause ? lost.text : NULL);
 }
 
 static void on_job_ended(struct guest_job *job, int status)
@@ -112,6 +128,16 @@ static void on_notice(struct guest_job *job, const char *text)
     if (clock_ms() - task->noticed_ms >= NOTICE_EVERY_MS &&
         !result_failed(control_send(task->caller->fd, json_pack("{s:s}", "notice", text), NULL)))
         task->noticed_ms = clock_ms();
+}
+
+/* Once until the caller has answered, so that a guest cannot fill the caller's socket. */
+static void on_stopped(struct guest_job *job)
+{
+    struct task *task = (struct task *)job;
+
+    if (!task->has_told_stop)
+        task->has_told_stop = !result_failed(
+            control_send(task->caller->fd, json_pack("{s:b}", "stopped", true), NULL));
 }
 
 static uint64_t number_in(const json_t *message, const char *key)
@@ -148,6 +174,7 @@ static void follow(void *context, const json_t *message)
         task->caller = NULL;
         finish(task, "its caller went away");
     } else if (json_object_get(message, "signal")) {
+        task->has_told_stop = false;
         job_tell(task->guest, &task->job, FRAME_SIGNAL,
                  span_bytes(&(char){(char)number_in(message, "signal")}, 1));
     } else if (json_object_get(message, "rows")) {
@@ -271,6 +298,7 @@ static struct result prepare_command(struct task *task, const json_t *request, s
             json_is_true(json_array_get(json_object_get(request, "terminals"), i));
     layout->merges_errors = json_is_true(json_object_get(request, "merges_errors"));
     layout->size = size_in(request);
+    task->job.stopped = json_is_true(json_object_get(request, "job_control")) ? on_stopped : NULL;
     task->event.kind = EVENT_EXEC;
     task->record = (struct event_task){task->argv, task->guest->workdir};
     TRY(mask_output(task, STREAM_OUTPUT, err));

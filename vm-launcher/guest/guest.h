@@ -91,5 +91,8 @@ void programs_report(int events, struct mux *mux);
 MUST_USE struct result jobs_serve(struct mux *mux, const struct plan *plan,
                                   const struct storage *storage, int *status, struct error *err);
 
+/* job_control.c: for a new session's leader, before it becomes the command. */
+void job_control_enable(void);
+
 /* task.c: in a job's own process. */
 _Noreturn void task_run(const int streams[STREAM_COUNT], bool has_terminal);

@@ -135,18 +135,33 @@ static void remove_job(struct mux *mux, struct job *job)
 
 static void signal_job(const struct job *job, int number)
 {
-    /* As a terminal does, these go to all of its group. */
-    bool to_group =
-        (number == SIGINT || number == SIGQUIT || number == SIGHUP || number == SIGKILL) &&
-        getpgid(job->pid) == job->pid;
+    /* Without a terminal its group is orphaned, so the kernel would discard SIGTSTP. */
+    if (number == SIGTSTP && job->terminal < 0)
+        number = SIGSTOP;
 
-    if (job->pid > 0 && job->status == JOB_RUNNING)
-        kill(to_group ? -job->pid : job->pid, number);
+    /* As a terminal does, all others go to all of its group. */
+    bool to_command = number == SIGTERM || number == SIGUSR1 || number == SIGUSR2;
+    bool is_fatal = number == SIGINT || number == SIGQUIT || number == SIGHUP || number == SIGTERM;
+
+    if (job->pid > 0 && job->status == JOB_RUNNING) {
+        pid_t group = getpgid(job->pid) == job->pid ? -job->pid : job->pid;
+
+        kill(to_command ? job->pid : group, number);
+        /* A stopped process would only die once it is continued. */
+        if (is_fatal && job->is_stopped)
+            kill(group, SIGCONT);
+    }
     /* It may be waiting for a slow disk, and die only after that. The host waits while we sync. */
     if (job->id == JOB_MAIN && number == SIGKILL && !has_main_ended) {
         kill(-1, SIGKILL);
         storage_request_sync(false);
     }
+}
+
+static void report_stop(struct mux *mux, struct job *job)
+{
+    job->is_stopped = true;
+    mux_send(mux, FRAME_STOPPED, job->id, SPAN(""));
 }
 
 static bool obey(struct mux *mux, const struct frame_header *header, struct span data)
@@ -160,6 +175,11 @@ static bool obey(struct mux *mux, const struct frame_header *header, struct span
         timekeeping_adjust(mux, data);
     } else if (job && header->type == FRAME_SIGNAL) {
         signal_job(job, data.data[0]);
+        /* SIGSTOP is certain, but a shell whose child it stops within vfork() never reports it. */
+        if (data.data[0] == SIGTSTP && (job->is_stopped || job->terminal < 0))
+            report_stop(mux, job);
+        if (data.data[0] == SIGCONT)
+            job->is_stopped = false;
     } else if (job && header->type == FRAME_RESIZE) {
         memcpy(&size, data.data, sizeof size);
         ioctl(job->terminal, TIOCSWINSZ, &size);
@@ -187,6 +207,16 @@ static void on_ended(struct job *job, int status)
     job->sync_ticket = storage_request_sync(job->id == JOB_MAIN);
 }
 
+static void on_changed(struct mux *mux, struct job *job, int status)
+{
+    if (WIFCONTINUED(status))
+        job->is_stopped = false;
+    else if (!WIFSTOPPED(status))
+        on_ended(job, status);
+    else if (!job->is_stopped)
+        report_stop(mux, job);
+}
+
 static void reap(struct mux *mux)
 {
     struct signalfd_siginfo unused;
@@ -195,10 +225,10 @@ static void reap(struct mux *mux)
 
     while (read(own[OWN_SIGNALS].fd, &unused, sizeof unused) > 0)
         continue;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;)
         LIST_FOREACH (job, &mux->jobs, link)
             if (job->pid == pid && job->status == JOB_RUNNING)
-                on_ended(job, status);
+                on_changed(mux, job, status);
 }
 
 static void on_synced(struct mux *mux)

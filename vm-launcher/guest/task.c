@@ -114,11 +114,15 @@ static struct result run(bool has_terminal, struct error *err)
 
 _Noreturn void task_run(const int streams[STREAM_COUNT], bool has_terminal)
 {
-    bool has_quotas = quotas_join();
     struct error err;
     sigset_t none;
 
     setsid();
+    if (has_terminal)
+        job_control_enable();
+
+    bool has_quotas = quotas_join();
+
     for (int fd = 0; fd < STREAM_COUNT; fd++)
         dup2(streams[fd], fd);
     close_range(STREAM_COUNT, ~0U, 0);

@@ -1,3 +1,5 @@
+#include <errno.h>
+
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/handover.h"
@@ -87,6 +89,18 @@ static bool take_from_netd(struct bridge *bridge)
     return true;
 }
 
+/* It is no loss if an output's reader has left, or if the input is nothing that can be read. */
+static void tell_of_losses(const struct bridge *bridge, const struct job *job)
+{
+    for (size_t i = 0; i < STREAM_COUNT; i++) {
+        int cause = job->streams[i].failure;
+
+        if (cause && cause != EPIPE && cause != ECONNRESET && cause != EBADF && cause != EISDIR &&
+            cause != EINVAL && cause != ENOTCONN)
+            tell_netd(bridge, FRAME_STREAM_LOST, job->id, span_bytes(&(char){(char)cause}, 1));
+    }
+}
+
 /* Returns whether the main job was among them. */
 static bool finish_jobs(struct bridge *bridge)
 {
@@ -101,6 +115,7 @@ static bool finish_jobs(struct bridge *bridge)
         uint32_t id = job->id;
         char status = (char)job->status;
 
+        tell_of_losses(bridge, job);
         mux_remove_job(&bridge->mux, job);
         tell_netd(bridge, FRAME_EXIT, id, span_bytes(&status, 1));
         has_main_ended |= id == JOB_MAIN;
