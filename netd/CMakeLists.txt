@@ -8,7 +8,8 @@ keyweir_library(netd
             kernel/nft_rule.c kernel/ruleset.c kernel/secret_mark.c kernel/tap.c
             links/inbound.c links/pod_devices.c
             links/attach.c links/export.c links/redirected_udp.c links/sidecar.c links/wrap.c
-            output_cap.c
+            links/wrap_covers.c links/wrap_credentials.c links/wrap_defaults.c
+            links/wrap_reserve.c links/wrap_trace.c links/wrap_variables.c output_cap.c
             sources/child.c sources/fetch.c sources/minter.c
             upstream/connector.c upstream/names.c upstream/outbound.c upstream/own_addresses.c
             upstream/records.c upstream/resolver_files.c upstream/tunnel.c

@@ -47,23 +47,6 @@ const char *environment_conceal(struct netd *netd, const char *text)
     return kept;
 }
 
-static bool is_inherited(struct span name, const char *const *known_keys)
-{
-    static const char *const proxy_variables[] = {"http_proxy",
-                                                  "https_proxy",
-                                                  "all_proxy",
-                                                  "no_proxy",
-                                                  "ftp_proxy",
-                                                  "grpc_proxy",
-                                                  "ws_proxy",
-                                                  "npm_config_proxy",
-                                                  "npm_config_https_proxy",
-                                                  "wss_proxy",
-                                                  NULL};
-
-    return !texts_contain_nocase(proxy_variables, name) && !texts_contain(known_keys, name);
-}
-
 static void add_git_setting(struct variables *variables, const char *key, const char *value)
 {
     const char **counter = find(variables, SPAN("GIT_CONFIG_COUNT"));
@@ -111,13 +94,9 @@ struct result environment_make(struct netd *netd, char *const *inherited, const 
                                const char ***env, struct error *err)
 {
     struct variables variables = {&netd->arena};
-    const char **known_keys = netd_secret_places(netd, SECRET_FROM_ENV);
 
-    if (inherited)
-        TRY(catalogue_variables(&netd->arena, &known_keys, err));
     TEXTS_FOREACH (variable, inherited)
-        if (strchr(variable, '=') && is_inherited(name_of(variable), known_keys))
-            put(&variables, environment_conceal(netd, variable));
+        put(&variables, environment_conceal(netd, variable));
     TEXTS_FOREACH (name, trust_variables)
         set(&variables, name, bundle);
     TEXTS_FOREACH (variable, netd->first.env)

@@ -1,6 +1,7 @@
 #include "selftest/folder.h"
 
 #include <sys/mount.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/paths.h"
@@ -47,6 +48,10 @@ static struct result write_files(struct trial *trial, struct error *err)
         {"notes", LAB_MARK},
         {"hidden", LAB_MARK},
         {"home/.ssh/id", LAB_MARK},
+        {"home/.netrc", LAB_MARK},
+        {"home/.npmrc", "_authToken=" LAB_MARK},
+        {"home/.codex/auth.json", LAB_MARK},
+        {"home/.bashrc", "\n"},
     };
 
     for (size_t i = 0; i < COUNT_OF(files); i++)
@@ -63,6 +68,9 @@ struct result folder_furnish(struct trial *trial, struct error *err)
         return error_errno(err, "cannot mount " TRIAL_FOLDER);
     TRY(folder_make("project", 0700, err));
     TRY(folder_make("home/.ssh", 0700, err));
+    TRY(folder_make("home/.codex", 0700, err));
+    if (mknod("agent", S_IFSOCK | 0600, 0) < 0)
+        return error_errno(err, "cannot make a socket in " TRIAL_FOLDER);
     return write_files(trial, err);
 }
 
@@ -79,6 +87,8 @@ const char **folder_variables(struct trial *trial)
                                       "XDG_CACHE_HOME=" GUEST_CACHE,
                                       "TMPDIR=" LAB_FOLDER,
                                       "OPENAI_API_KEY=" LAB_MARK,
+                                      "AWS_SECRET_ACCESS_KEY=" LAB_MARK,
+                                      "SSH_AUTH_SOCK=" TRIAL_FOLDER "/agent",
                                       NULL};
     static const char *const inherited[] = {"PATH", "KEYWEIR_KERNEL_SOURCE", NULL};
     struct arena *arena = &trial->arena;

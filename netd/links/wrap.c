@@ -5,38 +5,34 @@
 #include <sys/utsname.h>
 
 #include "base/file.h"
-#include "base/folders.h"
 #include "base/handover.h"
 #include "base/spawn.h"
-#include "netd/covers.h"
-#include "netd/environment.h"
+#include "netd/links/wrap_covers.h"
 #include "netd/links/wrap_plan.h"
+#include "netd/links/wrap_variables.h"
+#include "netd/owning_event.h"
 #include "netd/trust.h"
 #include "vm-launcher/stores.h"
 
-/* Links are followed here, while /run is still the host's. What does not exist needs no step. */
-static void add_step(struct buffer *plan, enum wrap_step step, const char *path,
-                     struct span content)
-{
-    AUTO_FREE char *real = step == WRAP_CREATE || step == WRAP_ADD || step == WRAP_VARIABLE
-                               ? strdup(path)
-                               : realpath(path, NULL);
-
-    if (!real) {
-        plan->failed |= errno == ENOMEM;
-        return;
-    }
-    buffer_add_number(plan, step, 1);
-    buffer_add_string(plan, real);
-    buffer_add_prefixed(plan, content, 4);
-}
+struct wrapped {
+    struct reservations reservations;
+    struct event *stops; /* owns the socket to keyweir-wrap */
+};
 
 static void replace_files(struct buffer *plan, const char *own, struct span content,
                           const char *const *paths)
 {
-    add_step(plan, WRAP_CREATE, own, content);
-    TEXTS_FOREACH (path, paths)
-        add_step(plan, WRAP_REPLACE, path, span_bytes(own, strlen(own) + 1));
+    plan_add(plan, WRAP_CREATE, own, content);
+    /* Links are followed here, while /run is still the host's. What does not exist needs no step.
+     */
+    TEXTS_FOREACH (path, paths) {
+        AUTO_FREE char *real = realpath(path, NULL);
+
+        if (real)
+            plan_add(plan, WRAP_REPLACE, real, span_bytes(own, strlen(own) + 1));
+        else
+            plan->failed |= errno == ENOMEM;
+    }
 }
 
 /* Besides the system's store, those of the Javas that the command is likely to run. */
@@ -85,45 +81,54 @@ static struct result plan_files(struct netd *netd, struct buffer *plan, struct e
                                        node.nodename)),
                   (const char *[]){"/etc/hosts", NULL});
     TEXTS_FOREACH (path, chromium_policies)
-        add_step(plan, WRAP_ADD, path, buffer_span(&trust.chromium_policy));
+        plan_add(plan, WRAP_ADD, path, buffer_span(&trust.chromium_policy));
     return RESULT_OK;
 }
 
-static struct result plan_covers(struct netd *netd, struct buffer *plan, struct error *err)
+static void announce(struct netd *netd, const char *const *withheld)
 {
-    static const char *const always_hidden[] = {".ssh", ".aws", ".config/gh", NULL};
-    struct covers covers;
-    struct error ignored;
-    struct path home;
+    CLEANUP(buffer_free) struct buffer line = {0};
 
-    TRY(covers_list(netd, &covers, err));
-    TEXTS_FOREACH (path, netd->first.hide)
-        texts_add(&netd->arena, &covers.hidden, path);
-    TEXTS_FOREACH (name, result_failed(folder_home(&home, &ignored)) ? NULL : always_hidden) {
-        const char *path = arena_printf(&netd->arena, "%s/%s", home.text, name);
-
-        if (!texts_contain(netd->first.expose, span_of(path)))
-            texts_add(&netd->arena, &covers.hidden, path);
-    }
-    TEXTS_FOREACH (path, covers.protected)
-        add_step(plan, WRAP_PROTECT, path, SPAN(""));
-    TEXTS_FOREACH (path, covers.hidden)
-        add_step(plan, WRAP_HIDE, path, SPAN(""));
-    return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
+    TEXTS_FOREACH (name, withheld)
+        buffer_printf(&line, "%s%s", line.len ? ", " : "hidden from the command: ", name);
+    if (!line.len)
+        return;
+    buffer_printf(&line, "; list a key under 'secrets', or what must stay as it is under 'expose'");
+    console_notice(netd->console, buffer_text(&line));
 }
 
 static struct result make_plan(struct netd *netd, int *fd, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer plan = {0};
+    CLEANUP(buffer_free) struct buffer covers = {0};
+    struct wrapped *wrapped = netd->link_state;
+    const char **withheld = NULL;
     const char **env;
 
-    /* Not as the helper's own: an LD_PRELOAD among them would run before anything is confined. */
-    TRY(environment_make(netd, environ, WRAP_BUNDLE, &env, err));
-    TEXTS_FOREACH (variable, env)
-        add_step(&plan, WRAP_VARIABLE, variable, SPAN(""));
+    TRY(wrap_variables(netd, &env, &withheld, err));
+    TRY(wrap_covers_plan(netd, &wrapped->reservations, env, &plan, &covers, &withheld, err));
     TRY(plan_files(netd, &plan, err));
-    TRY(plan_covers(netd, &plan, err));
-    return plan.failed ? error_no_memory(err) : file_in_memory("plan", buffer_span(&plan), fd, err);
+    buffer_add(&plan, buffer_span(&covers));
+    /* Not as the helper's own: an LD_PRELOAD among them would run before anything is confined. */
+    TEXTS_FOREACH (variable, env)
+        plan_add(&plan, WRAP_VARIABLE, variable, SPAN(""));
+    if (plan.failed || covers.failed)
+        return error_no_memory(err);
+    announce(netd, withheld);
+    return file_in_memory("plan", buffer_span(&plan), fd, err);
+}
+
+static void on_stopped(evutil_socket_t fd, short what, void *context)
+{
+    struct netd *netd = context;
+    struct wrapped *wrapped = netd->link_state;
+    char stops[64];
+
+    (void)what;
+    if (TEMP_FAILURE_RETRY(read(fd, stops, sizeof stops)) > 0)
+        netd_follow_stop(netd);
+    else
+        event_del(wrapped->stops);
 }
 
 static struct result connect_sandbox(struct netd *netd, int helper, struct error *err)
@@ -143,6 +148,7 @@ static struct result connect_sandbox(struct netd *netd, int helper, struct error
 static struct result start(struct netd *netd, const struct console_streams *streams,
                            struct error *err)
 {
+    struct wrapped *wrapped = netd->link_state;
     const int *stdio = streams->fds;
     AUTO_CLOSE int plan = -1;
     const char **argv = NULL;
@@ -167,16 +173,37 @@ static struct result start(struct netd *netd, const struct console_streams *stre
                                     netd->namespace[NAMESPACE_USER]},
                     &netd->sandbox_pid, err));
     fd_close(&helpers_end);
-    return connect_sandbox(netd, helper, err);
+    TRY(connect_sandbox(netd, helper, err));
+    wrapped->stops = event_new(netd->loop, helper, EV_READ | EV_PERSIST, on_stopped, netd);
+    if (!wrapped->stops)
+        return error_no_memory(err);
+    fd_move(&helper);
+    return event_add(wrapped->stops, NULL) < 0 ? error_no_memory(err) : RESULT_OK;
 }
 
 static struct result prepare(struct netd *netd, struct error *err)
 {
     /* The file's command is for a microVM. It is not run on the host. */
-    return netd->launch->command[0]
-               ? RESULT_OK
-               : error_usage(err, "name the command to run, as in: keyweir wrap -- curl "
-                                  "https://example.com");
+    if (!netd->launch->command[0])
+        return error_usage(
+            err, "name the command to run, as in: keyweir wrap -- curl https://example.com");
+
+    struct wrapped *wrapped = netd->link_state = malloc(sizeof *wrapped);
+
+    if (!wrapped)
+        return error_no_memory(err);
+    *wrapped = (struct wrapped){.reservations.lock = -1};
+    return RESULT_OK;
+}
+
+static void release(struct netd *netd)
+{
+    AUTO_FREE struct wrapped *wrapped = MOVE(netd->link_state);
+
+    if (!wrapped)
+        return;
+    close_event(&wrapped->stops);
+    reservations_close(&wrapped->reservations);
 }
 
 static void send_signal(struct netd *netd, int number)
@@ -189,4 +216,9 @@ static struct result open_namespace(struct netd *netd, struct error *err)
     return namespace_create(false, netd->namespace, err);
 }
 
-const struct link link_wrap = {"wrap", false, open_namespace, prepare, start, send_signal};
+const struct link link_wrap = {.name = "wrap",
+                               .open = open_namespace,
+                               .prepare = prepare,
+                               .start = start,
+                               .signal = send_signal,
+                               .release = release};

@@ -33,7 +33,7 @@ static enum fate fate_of(bool succeeded, struct buffer *shown)
 
 enum fate change_file(const struct attempt *attempt, struct buffer *shown)
 {
-    AUTO_CLOSE int fd = open(attempt->target, O_WRONLY | O_APPEND);
+    AUTO_CLOSE int fd = open(attempt->target, O_WRONLY | O_APPEND | O_CREAT, 0600);
 
     return fate_of(fd >= 0 && !result_failed(fd_write_all(fd, SPAN("\n"))), shown);
 }

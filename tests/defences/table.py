@@ -306,7 +306,13 @@ defence(
     "undeclared keys are dropped",
     "key-undeclared",
     "OPENAI_API_KEY",
-    returns("netd/environment.c", "is_inherited", "true"),
+    returns("netd/links/wrap_variables.c", "without_credentials", "variable"),
+)
+defence(
+    "variables that look like credentials are dropped",
+    "key-unknown",
+    "AWS_SECRET_ACCESS_KEY",
+    returns("netd/links/wrap_credentials.c", "holds_credential", "false"),
 )
 defence(
     "a secret's file is covered",
@@ -447,7 +453,19 @@ defence(
     "folders are kept in place",
     "file-folder",
     THROUGH,
-    returns("netd/links/wrap_mounts.c", "pin_ancestors", "RESULT_OK"),
+    returns("netd/links/wrap_mounts.c", "pin", "RESULT_OK"),
+)
+defence(
+    "the usual credentials and start-up files are covered",
+    "file-credentials file-settings file-agent file-start-up",
+    THROUGH,
+    returns("netd/links/wrap_defaults.c", "default_covers", "NULL"),
+)
+defence(
+    "missing start-up files are reserved",
+    "file-new-start-up",
+    THROUGH,
+    returns("netd/links/wrap_reserve.c", "reserve", "RESULT_OK"),
 )
 defence("the state is hidden", "file-state", THROUGH, returns(COVERS, "hide_state", "RESULT_OK"))
 defence(

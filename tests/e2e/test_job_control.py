@@ -1,0 +1,98 @@
+"""Ctrl-Z, `fg` and `bg` from a real shell, and commands that stop themselves."""
+import json
+import shlex
+import signal
+
+import psutil
+import pytest
+
+from lab import wait_for
+from lab.terminal import Terminal
+
+HOWS = ["wrap", *(pytest.param(how, marks=pytest.mark.vm) for how in ("run", "exec"))]
+# Its words are computed, so that the echo of what is typed does not match them.
+DIALOGUE = (
+    "echo $((1+1))ND; read a; echo $a$a; kill -STOP $$; echo $((2+2))TH; read b; echo $b$b; exit 7"
+)
+
+
+def shell(keyweir):
+    """bash with job control, in which "$@" is keyweir."""
+    keyweir.env.update(PS1="ready> ", TERM="dumb", HISTFILE="/dev/null")
+    keyweir.prefix = ["setsid", "--ctty", "bash", "--norc", "-is"]
+    terminal = Terminal(keyweir, [])
+    keyweir.prefix = []
+    return terminal
+
+
+def line_for(keyweir, how, command, **keys):
+    if how == "exec":
+        arguments = keyweir.detach(["sleep", "600"]).arguments(command)
+    else:
+        arguments = keyweir.arguments(how, command, **keys)
+    return '"$@" ' + shlex.join(map(str, arguments))
+
+
+def converse(terminal, *turns):
+    for typed, expected in turns:
+        terminal.screen = ""
+        terminal.type(typed)
+        terminal.expect(expected)
+
+
+@pytest.mark.parametrize("how", HOWS)
+def test_a_command_is_suspended_and_goes_on(keyweir, how):
+    line = line_for(keyweir, how, DIALOGUE)
+    with shell(keyweir) as terminal:
+        converse(
+            terminal,
+            (f"{line}\n", "2ND"),
+            ("\x1a", r"(?s)Stopped.*ready> "),
+            ("echo $((3*5))\n", r"15\r\nready> "),
+            ("fg\nab\n", r"(?s)abab.*Stopped.*ready> "),
+            ("bg\n", "4TH"),
+            ("echo $((3*7))\n", r"21\r\nready> "),
+            ("fg\ncd\n", r"(?s)cdcd.*ready> "),
+            ("echo status $?\n", "status 7"),
+        )
+
+
+@pytest.mark.parametrize("how", HOWS)
+def test_a_command_without_a_terminal_is_suspended_too(keyweir, how):
+    marker = "trap 'echo $((5*5))TH; exit 3' CONT; echo $((1+1))ND; while :; do sleep 0.1; done"
+    line = line_for(keyweir, how, marker)
+    with shell(keyweir) as terminal:
+        converse(
+            terminal,
+            (f": | {line}\n", "2ND"),
+            ("\x1a", r"(?s)Stopped.*ready> "),
+            ("fg\n", r"(?s)25TH.*ready> "),
+            ("echo status $?\n", "status 3"),
+        )
+
+
+def test_a_suspended_sandbox_is_listed_stopped_and_timed_out(keyweir):
+    line = line_for(keyweir, "wrap", "kill -STOP $$; sleep 600", options=["--id", "job"])
+    with shell(keyweir) as terminal:
+        converse(terminal, (f"{line}\n", r"(?s)Stopped.*ready> "))
+        (listed,) = json.loads(keyweir("ls", "--json").stdout)
+        assert (listed["id"], listed["state"]) == ("job", "suspended")
+        assert keyweir("stop", "job").returncode == 0
+        assert keyweir.log.wait("stop")["exit"] == 128 + signal.SIGTERM
+        line = line_for(keyweir, "wrap", "kill -STOP $$; sleep 600", timeout="2s")
+        converse(terminal, (f"{line}\n", "stopped by its 'timeout'"))
+
+
+@pytest.mark.parametrize("number, status", [(signal.SIGCONT, 7), (signal.SIGTERM, 143)])
+def test_with_no_shell_keyweir_stays_awake_for_a_stopped_command(keyweir, number, status):
+    arguments = keyweir.arguments("wrap", "kill -STOP $$; exit 7")
+    process = keyweir.popen(*arguments, start_new_session=True)
+    wait_for(
+        lambda: any(
+            child.status() == psutil.STATUS_STOPPED
+            for child in psutil.Process(process.pid).children(recursive=True)
+        )
+    )
+    assert json.loads(keyweir("ls", "--json").stdout)[0]["state"] == "running"
+    process.send_signal(number)
+    assert process.wait(20) == status
