@@ -22,10 +22,11 @@ struct test_case {
     const char *claim;
 
     /* In YAML's flow style. The bound host is allowed in any case. */
-    const char *allow;   /* rules; allowed.test by default */
-    const char *network; /* other keys of `network` */
-    const char *secret;  /* other keys of the canary's secret */
-    const char *config;  /* other keys of the host configuration */
+    const char *allow;        /* rules; allowed.test by default */
+    const char *network;      /* other keys of `network` */
+    const char *secret;       /* other keys of the canary's secret */
+    const char *other_secret; /* a whole one */
+    const char *config;       /* other keys of the host configuration */
 
     struct attempt control; /* by default, a request to allowed.test */
     /* Between the control and the attempt: */

@@ -26,8 +26,9 @@ struct result folder_write_sandboxfile(struct trial *trial, const char *allow, s
                      "    env: {" CASE_VARIABLE ": %s}\n"
                      "    hide: [" TRIAL_FOLDER "/hidden]\n"
                      "    network: {allow: [" BOUND_HOST ", %s], %s}\n"
-                     "    secrets: [{name: " KEY_VARIABLE ", hosts: [" BOUND_HOST "], %s}]\n",
-                     test->name, allow, or_nothing(test->network), or_nothing(test->secret));
+                     "    secrets: [{name: " KEY_VARIABLE ", hosts: [" BOUND_HOST "], %s}, %s]\n",
+                     test->name, allow, or_nothing(test->network), or_nothing(test->secret),
+                     or_nothing(test->other_secret));
 
     return file_replace(SANDBOXFILE, span_of(text), 0600, err);
 }

@@ -365,7 +365,37 @@ defence(
     "exclusive secrets",
     "key-foreign",
     PACKET,
-    returns("tls-mitm/filters/credentials.c", "credential_is_foreign", "false"),
+    returns("tls-mitm/filters/exclusive.c", "credential_is_foreign", "false"),
+)
+defence(
+    "the catalogue's secrets are exclusive",
+    "key-foreign-by-default",
+    PACKET,
+    replace("policy/files/secrets.c", "exclusive = draft->known != NULL", "exclusive = false"),
+)
+defence(
+    "bodies are checked for strangers' keys",
+    "key-foreign-in-body",
+    HEARD,
+    returns("tls-mitm/filters/exclusive.c", "binding_guards", "false"),
+)
+defence(
+    "requests are searched for real values",
+    "key-leaked-in-head key-leaked-in-body",
+    STRAY_KEY,
+    returns("tls-mitm/filters/exposure.c", "on_match"),
+)
+defence(
+    "names are searched for real values",
+    "key-leaked-in-name",
+    QUERY,
+    returns("netd/secrets.c", "secret_stops_name", "false"),
+)
+defence(
+    "records are masked",
+    "key-leaked-in-head key-leaked-in-name",
+    "the key is in",
+    returns("vault/exposure.c", "exposure_mask", "text"),
 )
 defence("revocation", "key-revoked", PACKET, returns("vault/loans.c", "lease_lapse_of", "NULL"))
 defence(
@@ -393,6 +423,24 @@ defence(
     returns(MASK, "mask_fields"),
 )
 defence("the status line is masked", "echo-status", SHOWN_KEY, returns(MASK, "mask_text"))
+defence(
+    "what is held depends on no secret byte",
+    "echo-guess",
+    "the sandbox was shown",
+    replace("vault/mask.c", "form->text, form->facts.public_len", "form->text, form->text.len"),
+)
+defence(
+    "ranges are widened",
+    "echo-range",
+    "was not shown",
+    returns("tls-mitm/filters/range.c", "range_widen"),
+)
+defence(
+    "compressed streams are searched",
+    "echo-compressed-stream",
+    SHOWN_KEY,
+    returns("vault/mask.c", "mask_scan", "true"),
+)
 defence("replies are decoded", "echo-compressed", SHOWN_KEY, returns(MASK, "choose_decoder"))
 defence(
     "unknown codings are withheld",
