@@ -17,32 +17,30 @@ def variables(box, command):
     return dict(line.split("=", 1) for line in box.sh(command).splitlines())
 
 
-def test_packages_that_are_installed_later_keep_the_trust_and_the_variables(lab, keyweir):
+def debian_with_curl():
+    """Keys of a Sandboxfile. ca-certificates and sudo lie ready to be installed."""
+    return {
+        "image": str(debian.plain_root("curl", "openssl")),
+        "volumes": [f"{debian.package_files('ca-certificates', 'sudo')}:/packages:ro"],
+    }
+
+
+def test_trust_and_variables_outlast_update_ca_certificates_sudo_and_su(lab, keyweir):
     api = lab.origin("api.openai.com")
     keyweir.env.update(OPENAI_API_KEY=KEY, GITHUB_TOKEN="ghp_" + "c4N" * 12)
-    keys = {
-        "image": str(debian.plain_root("curl", "openssl")),
-        "allow": [api.name, "github.com", "api.github.com"],
-        "secrets": ["OPENAI_API_KEY", "GITHUB_TOKEN"],
-        "env": {"PIP_CERT": "/it's #1"},
-        "volumes": [f"{debian.package_files('ca-certificates', 'sudo')}:/packages:ro"],
-        "persist": True,
-    }
-    # Without variables, and once without the bundle too, as OpenSSL's own search goes.
-    fetch = f"env -i curl -sS {api.url} && env -i curl -sS --cacert /other.crt {api.url}"
-    box = keyweir.detach(**keys)
-    box.sh(
-        "openssl req -x509 -newkey ed25519 -nodes -keyout /dev/null -subj /CN=own -out /other.crt"
-        f" && {fetch}"
+    box = keyweir.detach(
+        allow=[api.name, "github.com", "api.github.com"],
+        secrets=["OPENAI_API_KEY", "GITHUB_TOKEN"],
+        env={"PIP_CERT": "/it's #1"},
+        **debian_with_curl(),
     )
-    # Each root takes an emulated guest a tenth of a second, so all but one are left out.
+    # The scripts of ca-certificates take an emulated guest half a minute, so it is only unpacked.
     box.sh(
-        "cp /other.crt /usr/local/share/ca-certificates && echo OWN=line >>/etc/environment && "
-        "useradd -m dev && DEBIAN_FRONTEND=noninteractive dpkg -i "
-        "--path-exclude='*/mozilla/*' --path-include='*/ISRG_Root_X1.crt' /packages/*.deb"
+        "useradd -m dev && dpkg -i /packages/sudo* && dpkg -x /packages/ca-certificates* / && "
+        "echo mozilla/ISRG_Root_X1.crt >/etc/ca-certificates.conf && update-ca-certificates"
     )
-    assert int(box.sh(f"grep -c BEGIN {BUNDLE}")) < 10, "the package has made the bundle anew"
-    box.sh(f"{fetch} && update-ca-certificates --fresh && {fetch} && visudo -c")
+    assert int(box.sh(f"grep -c BEGIN {BUNDLE}")) < 10, "it has made the bundle anew"
+    box.sh(f"curl -sS {api.url} && visudo -c")
 
     wanted = variables(box, "env")
     for name in "PATH", "HOME", "USER", "PWD":
@@ -62,6 +60,27 @@ def test_packages_that_are_installed_later_keep_the_trust_and_the_variables(lab,
     assert box.sh(f"su - dev -c '{show}'") == wanted["OPENAI_API_KEY"] + "\n"
     box.sh(f"su - dev -c 'curl -sS {api.url} -H \"X-Api-Key: $OPENAI_API_KEY\"'")
     assert api.requests[-1].headers["X-Api-Key"] == KEY
+
+
+@pytest.mark.slow
+def test_trust_outlasts_the_package_ca_certificates_and_the_next_boot(lab, keyweir):
+    api = lab.origin()
+    keys = {"allow": [api.name], "persist": True, **debian_with_curl()}
+    # Without variables, and once without the bundle too, as OpenSSL's own search goes.
+    fetch = f"env -i curl -sS {api.url} && env -i curl -sS --cacert /other.crt {api.url}"
+    box = keyweir.detach(**keys)
+    box.sh(
+        "openssl req -x509 -newkey ed25519 -nodes -keyout /dev/null -subj /CN=own -out /other.crt"
+        f" && {fetch}"
+    )
+    # Each root takes an emulated guest a tenth of a second, so all but one are left out.
+    box.sh(
+        "cp /other.crt /usr/local/share/ca-certificates && echo OWN=line >>/etc/environment && "
+        "DEBIAN_FRONTEND=noninteractive dpkg -i "
+        "--path-exclude='*/mozilla/*' --path-include='*/ISRG_Root_X1.crt' /packages/ca-cert*"
+    )
+    assert int(box.sh(f"grep -c BEGIN {BUNDLE}")) < 10, "the package has made the bundle anew"
+    box.sh(f"{fetch} && update-ca-certificates --fresh && {fetch}")
 
     old_authority = box.sh("sed -n 2p /usr/local/share/ca-certificates/keyweir-boot-0.crt").strip()
     box.stop()

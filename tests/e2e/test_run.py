@@ -262,14 +262,22 @@ def test_our_own_vmm_does_the_same_in_the_nested_machine(keyweir):
     # These fill the cache, which is read-only there.
     assert keyweir.run("true").returncode == 0
     assert keyweir.run("true", persist=True, disk="64M").returncode == 0
-    Interference(keyweir)
     python = f"{sys.executable} -B -m"
     result = run_nested(
         f"{python} lab.demo --engine kvm --cpus 2 --download 20 && {python} pytest -q -m vm "
-        "-p no:cacheprovider tests/e2e/test_run.py tests/e2e/on_kvm.py "
-        "-k 'and_status or terminal or crashes or device or on_kvm'"
+        "-p no:cacheprovider tests/e2e/test_run.py -k 'and_status or terminal or crashes or device'"
     )
     assert result.returncode == 0, result.stdout
-    for proof in "CPUs: 2", "ok     20 MB arrived intact", "6 passed":
+    for proof in "CPUs: 2", "ok     20 MB arrived intact", "4 passed":
         assert proof in result.stdout
     assert "QEMU" not in result.stdout
+
+
+@vm
+@pytest.mark.slow
+def test_our_own_vmm_sets_up_its_cpus_and_gives_way_to_qemu_in_the_nested_machine(keyweir):
+    # These fill the cache, which is read-only there.
+    assert keyweir.run("true").returncode == 0
+    Interference(keyweir)
+    result = run_nested(f"{sys.executable} -B -m pytest -q -p no:cacheprovider tests/e2e/on_kvm.py")
+    assert result.returncode == 0 and "2 passed" in result.stdout, result.stdout
