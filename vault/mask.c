@@ -174,6 +174,16 @@ bool mask_scan(struct mask *mask, struct span bytes)
     return bytes.len == 0 || pass(mask, bytes, MOMENT_FLOWING, NULL, NULL);
 }
 
+bool mask_holds_little(const struct mask *mask)
+{
+    bool is_little = mask_is_holding(mask) && mask->held.len < SECRET_LEN_MIN;
+
+    for (size_t i = 0; is_little && i < mask->count; i++)
+        for (size_t age = 0; lease_value_at(mask->leases[i], age).len; age++)
+            is_little &= mask->held.len <= lease_value_at(mask->leases[i], age).len / 4;
+    return is_little;
+}
+
 void mask_take_over(struct mask *mask, struct mask *scanned)
 {
     mask_free(mask);

@@ -36,6 +36,10 @@ static inline bool mask_is_holding(const struct mask *mask)
     return mask->held.len > mask->shown;
 }
 
+/* It is holding so few bytes that they would not give a value away: under 8, and no more than a
+ * quarter of any. */
+bool mask_holds_little(const struct mask *mask);
+
 /* Someone waits for what is held, so it is let go. If it is a value's start, and too long to be a
  * guess, it is masked. In any case the rest of that value will be. */
 void mask_pause(struct mask *mask, struct queue *out);

@@ -67,6 +67,18 @@ def test_what_is_held_back_says_nothing_about_a_guess(api, box):
             assert first_piece(api, box, sent) == (b"guess ", sent)
 
 
+def test_a_reply_that_is_cut_inside_the_key_shows_little_of_it(api, box):
+    def cut(exchange, request):
+        exchange.reply(iter([b"> " + KEY[: int(request.body)].encode()]), length=99)
+        exchange.close_connection = True
+
+    api.routes["/it"] = cut
+    for length, shown in (7, KEY[:7]), (8, ""), (len(KEY) - 1, ""):
+        connection = box.http(api.name)
+        connection.request("POST", "/it", str(length))
+        assert until_cut(connection.getresponse()) == f"> {shown}".encode()
+
+
 def test_whole_events_and_messages_are_not_held_back(api, box):
     grpc = b"\0\0\0\0\x04acme"
     aws = b"\0\0\0\x08acme"

@@ -193,14 +193,17 @@ static void on_silence(evutil_socket_t fd, short what, void *context)
     connection_advance(masking->connection);
 }
 
-/* While the request is still open, the origin may be waiting for a client that waits for the word
- * which is held. */
+/* A short word is let go once the origin is silent or gone. So is a long one while the request is
+ * still open, since the origin may be waiting for a client that waits for that word. */
 static void watch_for_silence(struct stream *stream, struct masking *masking, struct body *body)
 {
-    if (body->in->len || !mask_is_holding(&masking->mask) ||
-        stream->request.received == PROGRESS_WHOLE)
+    bool is_gone = stream->response.cut_short;
+    bool is_two_way = stream->request.received != PROGRESS_WHOLE && !is_gone;
+
+    if (body->in->len || body->ended ||
+        !(is_two_way ? mask_is_holding(&masking->mask) : mask_holds_little(&masking->mask)))
         return;
-    if (masking->is_silent) {
+    if (masking->is_silent || is_gone) {
         mask_pause(&masking->mask, body->out);
         return;
     }

@@ -83,9 +83,12 @@ static void swap(struct credential *credential, void *context)
         return;
 
     CLEANUP(buffer_free) struct buffer swapped = {0};
+    /* OpenSandbox encodes a value in a path as fully as in a query. */
+    enum wrapping wrapping = credential->place == PLACE_PATH && use->binding->is_ranked
+                                 ? WRAPPING_URL
+                                 : credential_wrapping(credential);
 
-    credential_swap(use->lease, use->placeholder, credential->text, credential_wrapping(credential),
-                    &swapped);
+    credential_swap(use->lease, use->placeholder, credential->text, wrapping, &swapped);
     use->stream->arena.failed |= swapped.failed;
     credential->text = arena_copy(&use->stream->arena, buffer_span(&swapped));
 }
