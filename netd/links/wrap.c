@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "base/file.h"
@@ -33,6 +34,17 @@ static void replace_files(struct buffer *plan, const char *own, struct span cont
         else
             plan->failed |= errno == ENOMEM;
     }
+}
+
+/* A VPN may point the host's resolv.conf at another file, even at one that the sandbox lacks. */
+static void replace_name(struct buffer *plan, const char *own, struct span content,
+                         const char *path)
+{
+    struct stat status;
+
+    plan_add(plan, WRAP_CREATE, own, content);
+    if (lstat(path, &status) == 0)
+        plan_add(plan, WRAP_REPLACE_NAME, path, span_bytes(own, strlen(own) + 1));
 }
 
 /* Besides the system's store, those of the Javas that the command is likely to run. */
@@ -69,17 +81,17 @@ static struct result plan_files(struct netd *netd, struct buffer *plan, struct e
     replace_files(plan, WRAP_BUNDLE, buffer_span(&trust.bundle), system_bundles);
     replace_files(plan, WRAP_FOLDER "/cacerts", buffer_span(&trust.java_store),
                   java_stores_here(arena));
-    replace_files(
+    replace_name(
         plan, WRAP_FOLDER "/resolv.conf",
         span_of(arena_printf(arena, "nameserver %s\n",
                              address_text(netd->addresses.gateway[FAMILY_IPV4].address).text)),
-        (const char *[]){"/etc/resolv.conf", NULL});
+        "/etc/resolv.conf");
     /* The host's own entries would lead names past their stand-ins, to addresses that are refused.
      */
-    replace_files(plan, WRAP_FOLDER "/hosts",
-                  span_of(arena_printf(arena, "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n",
-                                       node.nodename)),
-                  (const char *[]){"/etc/hosts", NULL});
+    replace_name(plan, WRAP_FOLDER "/hosts",
+                 span_of(arena_printf(arena, "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n",
+                                      node.nodename)),
+                 "/etc/hosts");
     TEXTS_FOREACH (path, chromium_policies)
         plan_add(plan, WRAP_ADD, path, buffer_span(&trust.chromium_policy));
     return RESULT_OK;

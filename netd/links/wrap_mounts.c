@@ -39,19 +39,23 @@ static bool make_read_only(int folder, const char *path, unsigned flags)
 }
 
 /* Read-only before it is attached, since that is how it reaches the command's namespace. */
-static bool bind_read_only(const char *source, const char *target)
+static bool attach_read_only(const char *source, const char *target, unsigned flags)
 {
     AUTO_CLOSE int tree =
         open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
 
     return tree >= 0 && make_read_only(tree, "", AT_EMPTY_PATH | AT_RECURSIVE) &&
-           move_mount(tree, "", AT_FDCWD, target,
-                      MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS) == 0;
+           move_mount(tree, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH | flags) == 0;
+}
+
+static bool bind_read_only(const char *source, const char *target)
+{
+    return attach_read_only(source, target, MOVE_MOUNT_T_SYMLINKS);
 }
 
 static struct result replace(const char *path, const char *source, struct error *err)
 {
-    /* Such as a resolv.conf that is a link into /run. */
+    /* Such as a certificate store that is a link into /run. */
     if (path_within(path, "/run") && access(path, F_OK) < 0)
         TRY(create(path, SPAN(""), err));
     return bind_read_only(source, path) ? RESULT_OK : error_errno(err, "cannot replace %s", path);
@@ -224,6 +228,10 @@ struct step {
 
 static struct result lay(const struct step *step, struct error *err)
 {
+    if (step->kind == WRAP_REPLACE_NAME)
+        return attach_read_only(step->content.data, step->path, 0)
+                   ? RESULT_OK
+                   : error_errno(err, "cannot replace %s", step->path);
     return step->kind == WRAP_REPLACE
                ? replace(step->path, step->content.data, err)
                : cover(step->kind, step->path, step->content, step->number, err);
@@ -235,11 +243,12 @@ enum cover_state {
     COVER_HAS_NO_FILE,
 };
 
-static enum cover_state state_of(const char *path)
+static enum cover_state state_of(const struct step *step)
 {
+    int flags = AT_STATX_DONT_SYNC | (step->kind == WRAP_REPLACE_NAME ? AT_SYMLINK_NOFOLLOW : 0);
     struct statx status;
 
-    if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, 0, &status) < 0)
+    if (statx(AT_FDCWD, step->path, flags, 0, &status) < 0)
         return COVER_HAS_NO_FILE;
     return status.stx_attributes & STATX_ATTR_MOUNT_ROOT ? COVER_HOLDS : COVER_LOST;
 }
@@ -250,7 +259,7 @@ static void keep_visible(const struct buffer *laid, struct buffer *covers)
     const struct step *steps = (const struct step *)laid->data;
 
     for (size_t i = 0; i < laid->len / sizeof *steps; i++)
-        if (state_of(steps[i].path) == COVER_HOLDS)
+        if (state_of(&steps[i]) == COVER_HOLDS)
             buffer_add(covers, span_bytes(&steps[i], sizeof *steps));
 }
 
@@ -295,7 +304,7 @@ struct result wrap_mounts_restore(const struct buffer *covers, bool *lacks_file,
 
     *lacks_file = false;
     for (size_t i = 0; i < covers->len / sizeof *steps; i++) {
-        enum cover_state state = state_of(steps[i].path);
+        enum cover_state state = state_of(&steps[i]);
 
         *lacks_file |= state == COVER_HAS_NO_FILE;
         /* With ENOENT, it was replaced once more meanwhile. */

@@ -15,10 +15,11 @@ enum wrap_fd {
 };
 
 enum wrap_step {
-    WRAP_CREATE = 1, /* a file under /run */
-    WRAP_REPLACE,    /* an existing file by the one whose path is the content */
-    WRAP_ADD,        /* a file to a folder that may not exist yet, if that can be done */
-    WRAP_PIN,        /* a folder or link is kept from being renamed or removed */
+    WRAP_CREATE = 1,   /* a file under /run */
+    WRAP_REPLACE,      /* an existing file by the one whose path is the content */
+    WRAP_REPLACE_NAME, /* the same, but a link itself, wherever it may lead later */
+    WRAP_ADD,          /* a file to a folder that may not exist yet, if that can be done */
+    WRAP_PIN,          /* a folder or link is kept from being renamed or removed */
     /* For a folder, the content of these three has the paths in it that stay as they are, each
      * relative and with its NUL. */
     WRAP_PROTECT, /* read-only */

@@ -220,3 +220,24 @@ def test_a_sidecar_follows_resolv_conf(lab, keyweir):
     resolver = etc.switch_resolver(rewrite)
     box.sh(f"curl -sSf {origin.url}", check=True)
     assert origin.name in resolver.names
+
+
+@pytest.mark.both_users
+def test_a_wrapped_command_keeps_its_own_files_when_the_host_replaces_them(lab, keyweir):
+    origin, etc = lab.origin(), Etc(lab, keyweir)
+    retarget(etc.resolv_conf, etc.resolv_conf.read_text())
+    box = keyweir.start(allow=[origin.name])
+    show = "cat /etc/resolv.conf /etc/hosts"
+    own = box.sh(show).stdout
+
+    def anew(path, text):
+        path.unlink()
+        path.write_text(text)
+
+    for write in rewrite_target, retarget, Etc.replace, anew:
+        # The host's entry would lead the command past its stand-in, to an address that is refused.
+        etc.replace(etc.hosts, f"{origin.ipv4} {origin.name}\n")
+        etc.switch_resolver(write)
+        wait_for(lambda: box.sh(show).stdout == own, write.__name__)
+        box.sh(f"curl -sSf {origin.url}", check=True)
+    assert box.sh("echo >>/etc/hosts").returncode != 0
