@@ -55,9 +55,9 @@ struct stream {
     struct flow response;
     /* The request asks for a WebSocket. After a 101, both bodies are its frames. */
     bool wants_websocket;
+    bool upgraded;
     /* Or it asks for these other protocols, whose bytes are opaque. */
     struct span tunnel;
-    bool upgraded;
 
     /* For decisions and the record: these stay as they were before any swap. */
     struct span method;
@@ -72,16 +72,16 @@ struct stream {
     struct leg client;
     struct leg origin;
     struct interim *interims;
-    unsigned interim_count;
     void *filter_states[FILTERS_MAX];
+    struct queue sent_body; /* a copy, while an HTTP/2 origin may still refuse the request */
+    uint64_t number;        /* within its session */
+    unsigned interim_count;
+    unsigned attempts;
+    uint32_t reset_code; /* HTTP/2's, to pass on */
     bool answered;       /* by us: no filter or origin has to do with it any more */
     bool broken;         /* the client must learn that the reply will never be whole */
-    uint32_t reset_code; /* HTTP/2's, to pass on */
-    unsigned attempts;
-    struct queue sent_body; /* a copy, while an HTTP/2 origin may still refuse the request */
-    bool needs_http1;       /* the origin has said so */
-    uint64_t number;        /* within its session */
-    bool has_waited;        /* for an origin, or for another after it lost one */
+    bool needs_http1;    /* the origin has said so */
+    bool has_waited;     /* for an origin, or for another after it lost one */
     bool denied;
     const char *rule;
     const char *reason;
