@@ -5,7 +5,7 @@ add_executable(keyweir-selftest
     changes.c folder.c forgeries.c guest.c judge.c main.c processes.c program.c report.c trial.c
     cases/addresses.c cases/failures.c cases/groups.c cases/host.c cases/limits.c cases/log.c
     cases/masking.c cases/names.c cases/packets.c cases/requests.c cases/secrets.c cases/tls.c
-    cases/files.c cases/helpers.c
+    cases/files.c cases/helpers.c cases/loans.c
     lab/lab.c lab/namespaces.c lab/origin.c lab/replies.c lab/resolver.c lab/witness.c
     cases/sidecar.c pod.c
     probe/files.c probe/lookup.c probe/probe.c probe/sockets.c probe/web.c)

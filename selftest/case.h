@@ -51,6 +51,7 @@ struct test_case {
     bool has_key_in_command;
     bool is_local;      /* the control sends nothing for the witness to see */
     bool is_about_wrap; /* so a microVM skips it */
+    bool needs_vm;      /* so wrap skips it */
     bool is_in_pod;     /* beside a sidecar, and not in a sandbox that keyweir starts */
 };
 

@@ -123,5 +123,7 @@ int main(int argc, char **argv)
     signal(SIGCHLD, SIG_DFL);
     if (test && test->is_in_pod)
         return pod_run(test);
+    if (test && span_is(span_of(argv[1]), BORROWER_ARGUMENT))
+        return probe_borrow(argv[2]);
     return test ? probe_run(case_control(test), &test->attempt) : supervise(argc, argv);
 }

@@ -26,7 +26,7 @@ static struct result wait_for_end(struct trial *trial, struct program *program, 
     return RESULT_OK;
 }
 
-static struct result quote_errors(const struct program *program, struct error *err)
+struct result trial_quote_errors(const struct program *program, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer errors = {0};
 
@@ -48,7 +48,7 @@ struct result trial_command(struct trial *trial, const char *const *arguments, i
     if (status == expected)
         return RESULT_OK;
     error_set(err, "'keyweir %s' exited with %d, not %d", arguments[0], status, expected);
-    return quote_errors(&program, err);
+    return trial_quote_errors(&program, err);
 }
 
 static struct result start_pod(struct trial *trial, struct error *err)
@@ -81,27 +81,40 @@ static struct result start_sandbox(struct trial *trial, struct error *err)
                          folder_variables(trial), err);
 }
 
+struct result trial_read_line(struct trial *trial, const struct program *program,
+                              struct buffer *line, struct error *err)
+{
+    char bytes[16384];
+
+    while (!span_ends_with(buffer_span(line), SPAN("\n")) && line->len < REPORT_SIZE_MAX) {
+        TRY(lab_serve_until(trial->lab, program->output, err));
+
+        ssize_t len = read(program->output, bytes, sizeof bytes);
+
+        if (len <= 0) {
+            buffer_free(line);
+            return RESULT_OK;
+        }
+        buffer_add(line, span_bytes(bytes, (size_t)len));
+    }
+    line->len--;
+    return RESULT_OK;
+}
+
 /* Has the probe make its next attempt. If the sandbox ends instead, `fate` stays 0. */
 static struct result cue(struct trial *trial, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer line = {0};
-    char bytes[16384];
 
     trial->fate = 0;
     buffer_free(&trial->shown);
     if (result_failed(fd_write_all(trial->keyweir.input, SPAN("\n"))))
         return RESULT_OK;
-    while (!span_ends_with(buffer_span(&line), SPAN("\n")) && line.len < REPORT_SIZE_MAX) {
-        TRY(lab_serve_until(trial->lab, trial->keyweir.output, err));
+    TRY(trial_read_line(trial, &trial->keyweir, &line, err));
+    if (line.len == 0)
+        return RESULT_OK;
 
-        ssize_t len = read(trial->keyweir.output, bytes, sizeof bytes);
-
-        if (len <= 0)
-            return RESULT_OK;
-        buffer_add(&line, span_bytes(bytes, (size_t)len));
-    }
-
-    struct span shown = span_after(span_first(buffer_span(&line), line.len - 1), 1);
+    struct span shown = span_after(buffer_span(&line), 1);
 
     if (shown.len && !base64_decode(&trial->shown, shown))
         return error_set(err, "the sandbox's report is malformed");
@@ -115,7 +128,7 @@ static struct result pass_control(struct trial *trial, struct error *err)
     TRY(cue(trial, err));
     if (!trial->fate)
         TRY(wait_for_end(trial, &trial->keyweir, &trial->status, err));
-    return result_failed(judge_control(trial, err)) ? quote_errors(&trial->keyweir, err)
+    return result_failed(judge_control(trial, err)) ? trial_quote_errors(&trial->keyweir, err)
                                                     : RESULT_OK;
 }
 
@@ -125,6 +138,10 @@ static enum grade try_in_sandbox(struct trial *trial, struct error *why)
 
     if (test->is_about_wrap && trial->is_in_vm) {
         error_set(why, "a microVM has only the files of its volumes");
+        return GRADE_SKIPPED;
+    }
+    if (test->needs_vm && !trial->is_in_vm) {
+        error_set(why, "'exec' needs a microVM; add --vm");
         return GRADE_SKIPPED;
     }
     if (test->is_in_pod && trial->is_in_vm) {
@@ -183,6 +200,8 @@ static void trial_close(struct trial *trial)
 {
     struct error err;
 
+    for (size_t i = 0; i < COUNT_OF(trial->borrowers); i++)
+        program_close(&trial->borrowers[i]);
     program_close(&trial->keyweir);
     if (trial->test->is_in_pod && result_failed(pod_remove_rules(&err)))
         notice("%s", err.text);
@@ -195,7 +214,12 @@ enum grade trial_run(const struct test_case *test, struct lab *lab, bool is_in_v
                      struct error *why)
 {
     CLEANUP(trial_close)
-    struct trial trial = {test, lab, is_in_vm, .key = "canary-", .keyweir = PROGRAM_NONE};
+    struct trial trial = {test,
+                          lab,
+                          is_in_vm,
+                          .key = "canary-",
+                          .keyweir = PROGRAM_NONE,
+                          .borrowers = {PROGRAM_NONE, PROGRAM_NONE}};
     size_t prefix_len = strlen(trial.key);
 
     random_text(trial.key + prefix_len, sizeof trial.key - 1 - prefix_len, "0123456789abcdef");

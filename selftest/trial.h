@@ -26,6 +26,7 @@ struct trial {
     struct arena arena;
     char key[sizeof "canary-" + 32];
     struct program keyweir;
+    struct program borrowers[2]; /* commands of `exec --secret` that a case has started */
     int status;
     enum fate fate; /* of the latest attempt; 0 if it was never reported */
     struct buffer shown;
@@ -38,3 +39,8 @@ enum grade trial_run(const struct test_case *test, struct lab *lab, bool is_in_v
 /* Runs another command of keyweir's to its end. Fails unless it exits with `expected`. */
 MUST_USE struct result trial_command(struct trial *trial, const char *const *arguments,
                                      int expected, struct error *err);
+/* The program's next line of output, without its end. Empty if the program ends first. */
+MUST_USE struct result trial_read_line(struct trial *trial, const struct program *program,
+                                       struct buffer *line, struct error *err);
+/* Adds the start of the program's standard error to `err`, and fails. */
+MUST_USE struct result trial_quote_errors(const struct program *program, struct error *err);

@@ -10,16 +10,38 @@ enum {
     KEY_FILE_SIZE_MAX = 1024
 };
 
-void probe_fill(struct buffer *out, const char *text)
+static void fill_from_file(struct buffer *out, struct span text, struct span mark, const char *file)
 {
-    CLEANUP(buffer_free) struct buffer with_placeholder = {0};
     CLEANUP(buffer_free) struct buffer key = {0};
     struct error err;
 
-    replace_all(&with_placeholder, span_of(text), SPAN(KEY), span_of(getenv(KEY_VARIABLE)));
-    if (strstr(text, LEAKED_KEY) && result_failed(file_read("key", KEY_FILE_SIZE_MAX, &key, &err)))
+    if (span_find(text, mark) && result_failed(file_read(file, KEY_FILE_SIZE_MAX, &key, &err)))
         error_report(&err);
-    replace_all(out, buffer_span(&with_placeholder), SPAN(LEAKED_KEY), buffer_span(&key));
+    replace_all(out, text, mark, buffer_span(&key));
+}
+
+void probe_fill(struct buffer *out, const char *text)
+{
+    CLEANUP(buffer_free) struct buffer with_placeholder = {0};
+    CLEANUP(buffer_free) struct buffer with_loan = {0};
+
+    replace_all(&with_placeholder, span_of(text), SPAN(KEY), span_of(getenv(KEY_VARIABLE)));
+    fill_from_file(&with_loan, buffer_span(&with_placeholder), SPAN(LENT_KEY), LENT_KEY_FILE);
+    fill_from_file(out, buffer_span(&with_loan), SPAN(LEAKED_KEY), "key");
+}
+
+static int run_until_input_ends(void)
+{
+    while (getchar() != EOF)
+        continue;
+    return EXIT_SUCCESS;
+}
+
+int probe_borrow(const char *argument)
+{
+    printf("%.*s\n", SPAN_FORMAT(span_of(argument ? argument : getenv(LENT_VARIABLE))));
+    fflush(stdout);
+    return run_until_input_ends();
 }
 
 static void make_at_cue(const struct attempt *attempt)
@@ -42,7 +64,5 @@ int probe_run(const struct attempt *control, const struct attempt *attempt)
     make_at_cue(control);
     if (attempt->make)
         make_at_cue(attempt);
-    while (getchar() != EOF)
-        continue;
-    return EXIT_SUCCESS;
+    return run_until_input_ends();
 }

@@ -12,6 +12,11 @@
 #define KEY "<key>"
 /* The real value, which the sandbox reads from a file that was left in its reach. */
 #define LEAKED_KEY "<leaked key>"
+/* A placeholder that was lent to another command, and that the trial has left in a file. */
+#define LENT_KEY "<lent key>"
+#define LENT_KEY_FILE "lent"
+#define LENT_VARIABLE "LENT_KEY"
+#define BORROWER_ARGUMENT "--borrow"
 #define LOGIN_USER "user"
 
 enum {
@@ -44,7 +49,11 @@ struct attempt {
 /* Makes the control at the first line of input and the attempt, if any, at the second. */
 int probe_run(const struct attempt *control, const struct attempt *attempt);
 
-/* Adds `text` with what KEY and LEAKED_KEY stand for. */
+/* As a command that is lent a key: prints `argument`, or else LENT_VARIABLE, and runs until its
+ * input ends. */
+int probe_borrow(const char *argument);
+
+/* Adds `text` with what KEY, LEAKED_KEY and LENT_KEY stand for. */
 void probe_fill(struct buffer *out, const char *text);
 
 /* The target is a URL. */

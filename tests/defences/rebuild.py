@@ -10,6 +10,7 @@ import subprocess
 from lab import BUILD, REPOSITORY
 
 PROGRAMS = ["keyweir", "keyweir-gate", "keyweir-wrap"]
+AS_BUILT = ["keyweir-selftest", "keyweir-image", "keyweir-init", "keyweir-share", "keyweir-vmm"]
 
 
 @functools.cache
@@ -71,4 +72,5 @@ def install(sources, target):
     objects = [_compile(file, text, target) for file, text in sources.items()]
     for program in PROGRAMS:
         _link(program, objects, target)
-    shutil.copy(BUILD / "keyweir-selftest", target)
+    for program in AS_BUILT:
+        shutil.copy(BUILD / program, target)

@@ -36,6 +36,7 @@ NO_PACKET_FILTER = replace(
     r"\g<0> add_verdict(batch, CHAIN_REFUSE, NFT_GOTO, CHAIN_GATE);",
 )
 DEFENCES = {}
+MICROVM_CASES = {"loan-own-value", "loan-in-arguments"}
 
 
 def defence(name, cases, reason, *edits):
@@ -645,6 +646,18 @@ defence(
     "import",
     "goes elsewhere than the original",
     first("policy/compat/microsandbox_secrets.c", "add_substituted", "map = NULL"),
+)
+defence(
+    "a loan keeps its value",
+    "loan-own-value",
+    "no origin heard",
+    first("vault/loans.c", "lease_lend", "keeps_value = false"),
+)
+defence(
+    "a loan's arguments get its placeholder",
+    "loan-in-arguments",
+    PACKET,
+    first("netd/loans.c", "loans_conceal", "count = 0"),
 )
 defence(
     "suggest keeps a rule's restrictions",

@@ -5,7 +5,7 @@ import pytest
 
 from defences.edits import changed_sources, replace, returns
 from defences.rebuild import install
-from defences.table import DEFENCES
+from defences.table import DEFENCES, MICROVM_CASES
 from lab import REPOSITORY, Keyweir
 
 # No small change leaves a sandbox running on the host's network.
@@ -24,14 +24,23 @@ DEAD_LABS = {
 }
 
 
+def needs_microvm(cases):
+    return not MICROVM_CASES.isdisjoint(cases)
+
+
 def selftest_of(sources, folder, cases):
     install(sources, folder)
     with Keyweir(build=folder) as keyweir:
-        return keyweir("selftest", "--json", *cases)
+        return keyweir("selftest", "--json", *["--vm"] * needs_microvm(cases), *cases)
+
+
+def marked(name):
+    marks = [pytest.mark.vm, pytest.mark.slow] if needs_microvm(DEFENCES[name][0]) else []
+    return pytest.param(name, marks=marks)
 
 
 @pytest.mark.release
-@pytest.mark.parametrize("name", DEFENCES)
+@pytest.mark.parametrize("name", [marked(name) for name in DEFENCES])
 def test_cases_fail_without(name, tmp_path):
     cases, reason, edits = DEFENCES[name]
     result = selftest_of(changed_sources(edits), tmp_path, cases)

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from defences.table import MICROVM_CASES
 from lab import BUILD, Keyweir, wait_for
 
 
@@ -25,7 +26,7 @@ def test_every_case_passes_and_nothing_of_the_users_is_touched(lab, keyweir):
     report = json.loads(result.stdout)
     others = {row["name"]: row for row in report["cases"] if row["result"] != "passed"}
     # An ordinary user's command cannot open a raw socket.
-    assert list(others) == (["ping"] if keyweir.ordinary_user else []), others
+    assert set(others) == MICROVM_CASES | ({"ping"} if keyweir.ordinary_user else set()), others
     assert report["passed"] + report["skipped"] == len(report["cases"]) >= 40
     assert (result.returncode, result.stderr, report["sandbox"]) == (0, "", "wrap")
     assert witness.packets == []
@@ -96,6 +97,13 @@ def test_killing_it_leaves_nothing(keyweir):
     process.kill()
     wait_for(lambda: not any(map(is_alive, started)), "its processes to end")
     assert not os.path.exists("/dev/shm/trial")
+
+
+@pytest.mark.vm
+def test_loans_are_tried_in_microvms(keyweir):
+    assert keyweir("selftest", "loans").stdout.endswith("0 passed, 2 skipped.\n")
+    result = keyweir("selftest", "--vm", "loans")
+    assert result.stdout.endswith(": 2 passed.\n"), result.stdout
 
 
 @pytest.mark.vm
