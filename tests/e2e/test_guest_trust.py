@@ -153,3 +153,13 @@ def test_a_jdk_that_is_installed_later_trusts_the_gate(lab, keyweir):
     box.stop()
     keyweir.detach(**keys).sh(f"java {fetch} && /opt/jdk/bin/java {fetch}")
     assert len(origin.requests) == 4
+
+
+def test_a_full_disk_boots_although_its_stores_cannot_grow(keyweir):
+    keys = {"persist": True, "disk": "64M"}
+    fill = """: >$SSL_CERT_FILE; rm /etc/profile.d/* /etc/environment; sync
+        for size in 1M 4K 1K; do dd if=/dev/zero of=/fill$size bs=$size; sync; done; true"""
+    assert keyweir.run(fill, **keys).returncode == 0
+    result = keyweir.run("grep -c BEGIN $SSL_CERT_FILE; rm /fill*", **keys)
+    assert result.returncode == 0, result.stderr
+    assert int(result.stdout) < int(keyweir.run("grep -c BEGIN $SSL_CERT_FILE", **keys).stdout)

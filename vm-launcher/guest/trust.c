@@ -154,7 +154,9 @@ struct result trust_set_up(const struct plan *plan, struct error *err)
     const char *folder = anchor_folder();
 
     remove_old_anchors(folder);
-    TRY(put_stores(plan, folder, err));
+    /* A store may have to grow, and a disk that is full must still boot. */
+    if (result_failed(put_stores(plan, folder, err)) && errno != ENOSPC)
+        return RESULT_FAILED;
     return files_if_possible(put_anchors(plan, folder, err));
 }
 
