@@ -28,6 +28,7 @@ struct sorter {
     struct table by_hash; /* the run of each record so far, by the record's hash in hex */
     struct table by_id;   /* the latest run with each ID */
     uint64_t found;
+    uint64_t prefixed; /* of those; whatever adds a prefix adds one to all */
     uint64_t size;
     bool has_ocsf;
 };
@@ -153,7 +154,8 @@ static struct result search_envelope(struct sorter *sorter, json_t *value)
 static struct result search_text(struct sorter *sorter, struct span text)
 {
     for (const char *at = span_find(text, SPAN("{")); at;) {
-        bool has_prefix = at > text.data && (at[-1] == ' ' || at[-1] == '\t');
+        bool has_prefix =
+            span_trim(span_first(text, (size_t)(at - text.data))).len && at[-1] == ' ';
         json_error_t end;
 
         text = span_after(text, (size_t)(at - text.data));
@@ -163,7 +165,7 @@ static struct result search_text(struct sorter *sorter, struct span text)
 
         if (!value && json_error_code(&end) == json_error_out_of_memory)
             return RESULT_FAILED;
-        sorter->copy->is_copy |= has_prefix && is_record(value);
+        sorter->prefixed += has_prefix && is_record(value);
         TRY(is_record(value) ? take_record(sorter, value, span_first(text, len))
                              : search_envelope(sorter, value));
         text = span_after(text, len);
@@ -205,7 +207,7 @@ struct result log_copy_read(const char *file, const char *name, struct log_copy 
             return error_no_memory(err);
         if (sorter.size <= (uint64_t)COPY_SIZE_MAX_MIB << 20)
             continue;
-        if (!copy->is_copy)
+        if (!copy->is_copy && sorter.prefixed < sorter.found)
             return RESULT_OK;
         return error_usage(
             err, "%s is a copy with over %d MiB of records; verify some of its runs at a time",
@@ -220,7 +222,7 @@ struct result log_copy_read(const char *file, const char *name, struct log_copy 
         *end = run->first;
         end = run->end;
     }
-    copy->is_copy &= copy->first != NULL;
+    copy->is_copy = copy->first && (copy->is_copy || sorter.prefixed == sorter.found);
     return RESULT_OK;
 }
 

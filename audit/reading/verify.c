@@ -475,6 +475,7 @@ static struct result verify_one(const char *log, const char *const *runs,
         return RESULT_OK;
     setup.copy = &copy;
     TRY(judge(&setup, NULL, err));
+    verdict->is_copy = true;
     error_set(&verdict->words,
               "%s (read as a copy: %llu other lines and %llu repeats are left out)",
               verdict->words.text, (unsigned long long)copy.other_lines,

@@ -20,6 +20,7 @@ struct trusted_keys {
 struct verdict_on_log {
     enum log_state state;
     uint64_t line;      /* the first that was altered */
+    bool is_copy;       /* only its records were checked, and not the bytes around them */
     struct error words; /* a sentence that starts with the file's name */
 };
 

@@ -97,6 +97,13 @@ def test_a_runs_own_file_is_never_taken_for_a_copy(keyweir):
     assert keyweir("audit", "verify").returncode == 1
 
 
+def test_one_line_with_a_prefix_makes_no_copy(keyweir):
+    keyweir.wrap("true")
+    for prefix in " ", "note ":
+        log = keyweir.write("log", prefix + keyweir.log.text)
+        assert keyweir("audit", "verify", log).returncode == 1
+
+
 def test_another_hosts_log_has_an_unknown_key_and_is_still_checked(keyweir, copies):
     lines = copies[1]["kubectl"]
     log = keyweir.write("copy", "\n".join(lines))

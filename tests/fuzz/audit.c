@@ -109,12 +109,32 @@ static void make_log(struct span input, struct buffer *log)
     }
 }
 
+static bool has_final_signature(struct span log)
+{
+    for (struct span rest = buffer_span(&real_log); rest.len;) {
+        struct span line = span_split(&rest, '\n');
+        const char *field = span_find(line, SPAN(SEAL_SIGNATURE_FIELD));
+
+        if (field && span_find(line, SPAN("\"final\":true")) &&
+            span_find(log,
+                      span_bytes(field + strlen(SEAL_SIGNATURE_FIELD), 2 * SEAL_SIGNATURE_SIZE)))
+            return true;
+    }
+    return false;
+}
+
 static void check_verdict(const char *name, const struct verdict_on_log *verdict, void *log)
 {
     size_t len = ((struct buffer *)log)->len + !span_ends_with(buffer_span(log), SPAN("\n"));
     bool is_untouched = span_starts_with(buffer_span(&real_log), buffer_span(log));
 
     (void)name;
+    /* Around a copy's records there may be anything, but it needs the real seal of a run's end. */
+    if (verdict->is_copy) {
+        require(!is_untouched);
+        require(verdict->state != LOG_SEALED || has_final_signature(buffer_span(log)));
+        return;
+    }
     require((verdict->state == LOG_SEALED) ==
             (is_untouched && (len == real_log.len || len == first_run_len)));
     require(verdict->state != LOG_ALTERED || !is_untouched);

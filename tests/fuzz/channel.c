@@ -52,7 +52,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     /* netd hears only whole frames, of the kinds that a guest may send. */
     for (ssize_t len; (len = read(netd[1], &report, sizeof report)) > 0;)
         require(report_is_whole(&report, len) && report.header.type >= FRAME_UP &&
-                report.header.type <= FRAME_FAILURE);
+                (report.header.type <= FRAME_FAILURE || report.header.type == FRAME_STREAM_LOST));
     for (size_t i = 0; i < 2; i++) {
         close(channel[i]);
         close(netd[i]);
