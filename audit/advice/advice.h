@@ -17,3 +17,6 @@ MUST_USE struct result audit_replay(const struct log_query *query, const struct 
 
 /* For these two. False if the record names no place, or one that no rule could. */
 bool entry_destination(const struct entry *entry, struct destination *destination);
+/* What `policy` says of the request that an `http` record tells of. */
+struct decision entry_decide_request(const struct entry *entry, const struct policy *policy,
+                                     const struct destination *destination);

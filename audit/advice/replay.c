@@ -7,7 +7,8 @@
 
 enum {
     DIFFERENCES_MAX = 10000,
-    SHOWN_PATH_MAX = 200
+    SHOWN_PATH_MAX = 200,
+    STATUS_SWITCHING_PROTOCOLS = 101,
 };
 
 struct replay {
@@ -74,10 +75,21 @@ static struct span target_of(const struct entry *entry, struct buffer *target)
     return buffer_span(target);
 }
 
+struct decision entry_decide_request(const struct entry *entry, const struct policy *policy,
+                                     const struct destination *destination)
+{
+    CLEANUP(buffer_free) struct buffer target = {0};
+    uint64_t sent = (uint64_t)json_integer_value(json_object_get(entry->record, "sent"));
+    /* To the gate, an upgrade is a body even if nothing follows it. */
+    bool is_upgrade = entry_number(entry, "status") == STATUS_SWITCHING_PROTOCOLS;
+
+    return policy_decide_upload(policy, destination, span_of(entry_text(entry, "method")),
+                                target_of(entry, &target), sent ? sent : is_upgrade);
+}
+
 static struct decision decide(struct replay *replay, const struct entry *entry,
                               const struct destination *destination)
 {
-    CLEANUP(buffer_free) struct buffer target = {0};
     const struct policy *policy = replay->policy;
 
     if (entry_says(entry, "event", "dns"))
@@ -91,9 +103,7 @@ static struct decision decide(struct replay *replay, const struct entry *entry,
     if (!decision_passes(decision))
         return decision;
     if (entry_text(entry, "method") && (decision.inspect || decision.protocol == PROTOCOL_HTTP))
-        return policy_decide_upload(
-            policy, destination, span_of(entry_text(entry, "method")), target_of(entry, &target),
-            (uint64_t)json_integer_value(json_object_get(entry->record, "sent")));
+        return entry_decide_request(entry, policy, destination);
     replay->unknown += decision.inspect && !entry_says(entry, "verdict", "deny") &&
                        json_is_false(json_object_get(entry->record, "inspected"));
     return decision;

@@ -21,7 +21,8 @@ extern const struct span presets_yaml;
 struct preset {
     const char *name;
     struct sandbox sandbox;
-    const char *host; /* one that only this preset has */
+    uint64_t wider;   /* a bit for each other preset that allows all that this one does */
+    const char *host; /* one that it would stand for */
     bool is_chosen;
 };
 
@@ -87,6 +88,16 @@ static bool lies_within(const struct policy *preset, const struct policy *bound)
     return true;
 }
 
+static void compare_presets(struct suggestion *suggestion)
+{
+    struct preset *presets = suggestion->presets;
+
+    for (size_t i = 0; i < suggestion->preset_count; i++)
+        for (size_t j = 0; j < suggestion->preset_count; j++)
+            if (i != j && lies_within(presets[i].sandbox.policy, presets[j].sandbox.policy))
+                presets[i].wider |= (uint64_t)1 << j;
+}
+
 static uint64_t presets_within(struct suggestion *suggestion, const struct bound *bound)
 {
     struct span key = span_bytes(&bound->number, sizeof bound->number);
@@ -103,20 +114,27 @@ static uint64_t presets_within(struct suggestion *suggestion, const struct bound
     return *bits;
 }
 
+static bool is_opened(const struct entry *entry)
+{
+    return json_is_true(json_object_get(entry->record, "inspected"));
+}
+
 /* A connection whose requests nobody saw is taken to have read. */
 static uint64_t presets_allowing(const struct suggestion *suggestion, const struct entry *entry,
                                  const struct destination *destination)
 {
-    const char *method = entry_text(entry, "method");
     uint64_t bits = 0;
 
     for (size_t i = 0; i < suggestion->preset_count; i++) {
         const struct policy *policy = suggestion->presets[i].sandbox.policy;
         struct decision decision = policy_decide_connection(policy, destination);
+        bool sees_requests =
+            decision_passes(decision) && (decision.inspect || decision.protocol == PROTOCOL_HTTP);
 
-        if (decision_passes(decision) && (decision.inspect || decision.protocol == PROTOCOL_HTTP))
-            decision = policy_decide_request(policy, destination, span_of(method ? method : "GET"),
-                                             span_of(method ? entry_text(entry, "path") : "/"));
+        if (sees_requests && entry_text(entry, "method"))
+            decision = entry_decide_request(entry, policy, destination);
+        else if (sees_requests && !is_opened(entry))
+            decision = policy_decide_request(policy, destination, SPAN("GET"), SPAN("/"));
         bits |= (uint64_t)decision_passes(decision) << i;
     }
     return bits;
@@ -185,8 +203,7 @@ static struct result note_place(struct suggestion *suggestion, const struct entr
         place->is_private = true;
         place->address = address;
     }
-    if (entry_text(entry, "method") || !json_is_true(json_object_get(entry->record, "inspected")))
-        place->presets &= presets_allowing(suggestion, entry, destination);
+    place->presets &= presets_allowing(suggestion, entry, destination);
     return RESULT_OK;
 }
 
@@ -252,6 +269,9 @@ static struct result note(const struct entry *entry, void *context, struct error
 
         memmove(destination.name, host, strlen(host) + 1);
     }
+    /* Opened TLS is dialled for its first request, so a client that pins leaves only this. */
+    if (entry_says(entry, "event", "close") && is_opened(entry))
+        return note_place(suggestion, entry, &destination, err);
     if (entry_says(entry, "event", "dns")
             ? entry_says(entry, "verdict", "deny")
             : entry_says(entry, "event", "connect") || entry_says(entry, "event", "packet") ||
@@ -271,23 +291,42 @@ static const char *finding_on(const struct suggestion *suggestion, const char *h
     return kind;
 }
 
+/* The one that lies within all the others, as maven does within gradle; or NULL. */
+static struct preset *narrowest_of(struct suggestion *suggestion, uint64_t presets)
+{
+    for (size_t i = 0; i < suggestion->preset_count; i++)
+        if ((presets & ~suggestion->presets[i].wider) == (uint64_t)1 << i)
+            return &suggestion->presets[i];
+    return NULL;
+}
+
 /* A preset allows more hosts than were seen. That is worth it where it saves a line, or allows less
  * than the host's own line would. */
 static void choose_preset(void *value, void *context)
 {
     const struct place *place = value;
     struct suggestion *suggestion = context;
+    struct preset *preset = narrowest_of(suggestion, place->presets);
 
-    if (!place->passed || __builtin_popcountll(place->presets) != 1 ||
-        !place_is_unrestricted(place) || finding_on(suggestion, place->destination.name))
+    if (!place->passed || !preset || !place_is_unrestricted(place) ||
+        finding_on(suggestion, place->destination.name))
         return;
-
-    struct preset *preset = &suggestion->presets[__builtin_ctzll(place->presets)];
-
     preset->host = preset->host ? preset->host : place->destination.name;
     preset->is_chosen |= strcmp(preset->host, place->destination.name) != 0 ||
                          !decision_passes(policy_decide_request(
                              preset->sandbox.policy, &place->destination, SPAN("PUT"), SPAN("/")));
+}
+
+static void propose_presets(struct suggestion *suggestion)
+{
+    uint64_t chosen = 0;
+
+    for (size_t i = 0; i < suggestion->preset_count; i++)
+        chosen |= (uint64_t)suggestion->presets[i].is_chosen << i;
+    for (size_t i = 0; i < suggestion->preset_count; i++)
+        if (suggestion->presets[i].is_chosen && !(suggestion->presets[i].wider & chosen))
+            texts_add(&suggestion->arena, &suggestion->proposal.presets,
+                      suggestion->presets[i].name);
 }
 
 static bool is_in_chosen_preset(const struct suggestion *suggestion, const struct place *place)
@@ -367,13 +406,12 @@ struct result audit_suggest(const struct log_query *query, const struct host_con
 
     suggestion.proposal.bounds = &suggestion.bounds;
     TRY(load_presets(&suggestion, err));
+    compare_presets(&suggestion);
     /* No filter may hide a finding or a policy. */
     TRY(logs_read(&(struct log_query){query->names, query->all}, survey, &suggestion, err));
     TRY(logs_read(query, note, &suggestion, err));
     table_each(&suggestion.places, choose_preset, &suggestion);
-    for (size_t i = 0; i < suggestion.preset_count; i++)
-        if (suggestion.presets[i].is_chosen)
-            texts_add(&suggestion.arena, &suggestion.proposal.presets, suggestion.presets[i].name);
+    propose_presets(&suggestion);
     table_each(&suggestion.places, allow_place, &suggestion);
     table_each(&suggestion.places, note_refused_place, &suggestion);
     if (suggestion.omission_count)

@@ -164,3 +164,42 @@ def test_the_rules_on_record_have_no_placeholder_and_no_key(keyweir):
     assert keyweir.log.find("start")[0]["rules"]["secrets"] == [secret]
     keyweir.wrap("true", allow=[f"a.example/{KEY}"], secrets=[secret])
     assert "rules" not in keyweir.log.find("start")[0]
+
+
+def test_a_preset_is_chosen_only_for_what_it_allows(lab, keyweir):
+    index, other = lab.origin("pypi.org"), lab.origin()
+    keyweir.wrap(f"curl -X GET -d query {index.url}", mode="observe")
+    assert suggested(keyweir)["network"]["allow"] == [index.name]
+    assert "allows no body" in replay(keyweir, allow=["preset:pypi"])
+
+    # A run that is killed in the midst of a request has a record of its connection alone.
+    keyweir.wrap(f"curl {other.url}", allow=["preset:pypi", other.name])
+    records = [record for record in keyweir.log.find() if record["event"] != "http"]
+    cut = keyweir.write("cut.jsonl", "".join(json.dumps(record) + "\n" for record in records))
+    assert suggested(keyweir, cut)["network"]["allow"] == [other.name]
+
+
+def test_a_host_whose_client_refused_opened_tls_is_named(lab, keyweir):
+    origin = lab.origin()
+    keyweir.wrap(f"curl --pinnedpubkey sha256//AAAA {origin.url}", mode="observe")
+    assert not suggested(keyweir)["network"]["allow"] and not origin.requests
+    assert f'"{origin.name}"  # it never got through' in (keyweir.folder / "New").read_text()
+
+
+def test_an_upgrade_counts_as_a_body(lab, keyweir):
+    site = lab.site("pypi.org")
+    accept = b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: SPDY/3.1\r\n\r\n"
+    site.tls(lambda sock: sock.recv(4096) and sock.sendall(accept))
+    upgrade = "--http1.1 -H 'Connection: Upgrade' -H 'Upgrade: SPDY/3.1'"
+    keyweir.wrap(f"curl {upgrade} https://{site.name}", mode="observe")
+    assert keyweir.log.find("http", status=101)
+    assert suggested(keyweir)["network"]["allow"] == [site.name]
+    assert "allows no body" in replay(keyweir, allow=["preset:pypi"])
+
+
+def test_of_presets_that_share_a_host_the_narrowest_is_chosen(lab, keyweir):
+    central, plugins = lab.origin("repo.maven.apache.org"), lab.origin("plugins.gradle.org")
+    keyweir.wrap(f"curl {central.url}", mode="observe")
+    assert suggested(keyweir)["network"]["allow"] == ["preset:maven"]
+    keyweir.wrap(f"curl {central.url} {plugins.url}", mode="observe")
+    assert suggested(keyweir)["network"]["allow"] == ["preset:gradle"]
