@@ -1,5 +1,7 @@
 #include "policy/lookups.h"
 
+#include <sys/param.h>
+
 #include "policy/compiled.h"
 
 const char *lookup_type_text(uint16_t type)
@@ -109,8 +111,16 @@ uint32_t policy_names_limit(const struct policy *policy, const struct rule *rule
         return rule->limits.names;
     if (policy->limits.names)
         return policy->limits.names;
-    /* Where any host may be reached, a tunnel through DNS gains nothing. */
-    return rule && rule->kind != HOST_ANY ? NAMES_DEFAULT : 0;
+    if (rule && rule->kind != HOST_ANY)
+        return NAMES_DEFAULT;
+
+    /* Where any host may be reached, a tunnel through DNS gains nothing, but for a way around a
+     * limit on uploads. */
+    uint64_t upload = policy->limits.upload;
+
+    if (rule && rule->limits.upload && (!upload || rule->limits.upload < upload))
+        upload = rule->limits.upload;
+    return upload ? (uint32_t)MIN(MAX(upload / NAME_SIZE, NAMES_DEFAULT), NAMES_MAX) : 0;
 }
 
 bool policy_lists_name(const struct policy *policy, const char *name)

@@ -71,6 +71,25 @@ def test_a_crawler_under_the_default_settings_reaches_every_name(lab, keyweir, c
         assert psutil.Process(box.pid).memory_info().rss < 64 << 20
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"allow": ["*"], "limits": {"upload": "300K"}},
+        {"allow": [{"host": "*", "limits": {"upload": "300K"}}]},
+        {"mode": "observe", "limits": {"upload": "300K"}},
+    ],
+)
+def test_names_carry_out_no_more_than_a_limit_on_uploads(lab, keyweir, keys):
+    quick_resolver(lab, keyweir, lab.origin().ipv4)
+    box, count = keyweir.start(**keys), (300 << 10) // 254
+    crawl(box, range(count))
+    witness = lab.witness()
+    with pytest.raises(AssertionError, match="no address"):
+        crawl(box, [count])
+    box.log.wait("finding", kind="limit_names")
+    assert witness.packets == []
+
+
 def test_idle_stand_ins_are_reused_but_not_a_listed_hosts_or_one_in_use(lab, keyweir):
     origin = lab.origin()
     quick_resolver(lab, keyweir, origin.ipv4)
