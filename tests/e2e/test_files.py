@@ -346,12 +346,23 @@ def test_a_line_around_a_key_is_not_taken_for_the_key(keyweir):
         "//registry.npmjs.org/:_authToken=Canary-0123",
         "machine a.example login me password Canary-0123",
         "https://me:Canary-0123@a.example",
+        "http://me:Canary-0123@a.example",
+        "openai=Canary-0123",
+        "# A=Canary-0123",
+        "Canary-0123 # for work",
+        'declare -x A="Canary-0123"',
+        '$env:A = "Canary-0123"',
+        '"token": "Canary-0123",',
+        "{token: Canary-0123}",
+        "default login me password Canary-0123",
     ]:
         keyweir.write("token", line + "\n")
         result = start()
         assert result.returncode == 2 and "put the key there alone" in result.stderr, line
         assert "Canary" not in result.stderr
-    for key in "QUJDREVGR0g=", "MFRGGZDFMZTWQ===", "me:password", "sv=2024&sig=abc", "Bearer abcd":
+    with_checksum = "ATATT3" + "aB3_x-" * 29 + "=0A1B2C3D"
+    others = "me:password", "sv=2024&sig=abc", "Bearer abcd", "Endpoint=a;Key=b", with_checksum
+    for key in "QUJDREVGR0g=", "MFRGGZDFMZTWQ===", *others:
         keyweir.write("token", key + "\n")
         assert start().returncode == 0, key
     keyweir.env.update(A="A=Canary-0123", B="SID=Canary-0123")

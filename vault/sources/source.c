@@ -10,7 +10,8 @@
 #define ALPHANUMERIC CAPITALS_AND_DIGITS "abcdefghijklmnopqrstuvwxyz"
 
 enum {
-    RANDOM_LEN_MIN = 16
+    RANDOM_LEN_MIN = 16,
+    SETTING_NAME_LEN_MAX = 64,
 };
 
 struct result secret_value_clean(struct span *value, const char *name, const char *source,
@@ -67,12 +68,32 @@ static bool is_name_of_setting(struct span name)
     return !has_lower || span_find(name, SPAN("_"));
 }
 
+static bool is_word(struct span name)
+{
+    for (size_t i = 0; i < name.len; i++)
+        if (!isalpha((uint8_t)name.data[i]))
+            return false;
+    return true;
+}
+
+/* As a signed query and a connection string have. */
+static bool has_more_fields(struct span text)
+{
+    return span_find(text, SPAN("&")) || span_find(text, SPAN(";"));
+}
+
 static bool is_assignment(struct span line)
 {
+    /* Of shells, JSON, .npmrc and .netrc. */
+    static const char *const marks[] = {"=\"", "='", " = ", "\": ", ":_auth", " password ", NULL};
     struct span name = leading_name(line);
     struct span rest = span_after(line, name.len);
 
-    if (name.len == 0)
+    TEXTS_FOREACH (mark, marks)
+        if (span_find(line, span_of(mark)))
+            return true;
+    /* Atlassian's tokens have a '=' before their checksum. */
+    if (name.len == 0 || name.len > SETTING_NAME_LEN_MAX)
         return false;
     if (span_is(name, "export") || span_is(name, "set") || span_is(name, "machine"))
         return span_starts_with(rest, SPAN(" "));
@@ -80,7 +101,7 @@ static bool is_assignment(struct span line)
         return true;
     /* Base64 and Base32 end in up to six '=', and have none before. */
     return span_starts_with(rest, SPAN("=")) && !span_starts_with(SPAN("======"), rest) &&
-           is_name_of_setting(name);
+           (is_name_of_setting(name) || (is_word(name) && !has_more_fields(rest)));
 }
 
 static bool is_enclosed(struct span text, char first, char last)
@@ -91,13 +112,17 @@ static bool is_enclosed(struct span text, char first, char last)
 /* What a line is, if it is a key with something around it; else NULL. */
 static const char *wrapping_of(struct span line)
 {
-    if ((is_enclosed(line, '{', '}') || is_enclosed(line, '[', ']')) && span_find(line, SPAN("\"")))
+    if ((is_enclosed(line, '{', '}') || is_enclosed(line, '[', ']')) &&
+        (span_find(line, SPAN("\"")) || span_find(line, SPAN(": "))))
         return "is JSON";
     if (is_enclosed(line, '"', '"') || is_enclosed(line, '\'', '\''))
         return "is in quotes";
-    if (is_assignment(line) || span_find(line, SPAN(":_auth")))
+    if (is_assignment(line))
         return "is a line of settings, such as NAME=value";
-    if (span_starts_with(line, SPAN("https://")) && span_find(line, SPAN("@")))
+    if (span_starts_with(line, SPAN("# ")) || span_find(line, SPAN(" # ")))
+        return "has a comment";
+    if ((span_starts_with(line, SPAN("https://")) || span_starts_with(line, SPAN("http://"))) &&
+        span_find(line, SPAN("@")))
         return "is a URL with a login";
     return NULL;
 }
