@@ -10,9 +10,7 @@ enum {
 
 static void add_host(struct buffer *out, const struct destination *destination)
 {
-    bool is_ipv6 = !destination->name[0] && !address_is_ipv4(destination->address);
-
-    buffer_printf(out, is_ipv6 ? "[%s]" : "%s", destination_host(destination).text);
+    text_as_host(out, destination_host(destination).text);
     if (destination->port != PORT_HTTPS)
         buffer_printf(out, ":%u", destination->port);
 }

@@ -12,7 +12,7 @@ enum {
 
 /* Which TLS is opened, besides what a secret, a rule about requests or a limit needs. */
 enum inspection {
-    INSPECT_DEFAULT, /* all, but for what only OpenSandbox's API allows */
+    INSPECT_DEFAULT, /* as all, but the rules of OpenSandbox's API stay raw TCP */
     INSPECT_ALL,
     INSPECT_NEEDED,
 };

@@ -11,7 +11,6 @@ struct demands {
     enum protocol protocol;
     bool unconditional;         /* some rule allows every request */
     const struct rule *checked; /* a rule that holds only if requests are seen */
-    bool has_file_rule;
     bool counts_requests;
     bool counts_tokens;
 };
@@ -109,7 +108,6 @@ static void gather_allowances(const struct policy *policy, const struct destinat
             demands->protocol = service->protocol;
         }
         demands->unconditional |= !rule_is_about_requests(rule);
-        demands->has_file_rule |= !rule->is_from_api;
         demands->counts_requests |= rule->limits.requests != 0;
         if (rule->repository) {
             demands->checked = rule;
@@ -156,13 +154,6 @@ static void gather_token_limits(const struct policy *policy, const struct destin
     demands->counts_tokens = true;
     if (demands->protocol == PROTOCOL_TCP)
         demands->protocol = destination->port == PORT_HTTP ? PROTOCOL_HTTP : PROTOCOL_TLS;
-}
-
-static bool opens_all(const struct policy *policy, const struct demands *demands)
-{
-    if (policy->inspection == INSPECT_DEFAULT)
-        return demands->has_file_rule || !demands->allowed_by;
-    return policy->inspection == INSPECT_ALL;
 }
 
 static const char *why_unmatched(const struct policy *policy, const struct destination *destination)
@@ -222,7 +213,7 @@ struct decision policy_decide_connection(const struct policy *policy,
         is_bound || demands.checked || (demands.counts_tokens && is_model_host(destination->name));
     decision.inspect =
         !decision.passthrough &&
-        (decision.needs_opening || opens_all(policy, &demands) || demands.counts_tokens ||
+        (decision.needs_opening || policy->inspection != INSPECT_NEEDED || demands.counts_tokens ||
          demands.counts_requests || policy->limits.requests);
     return decision;
 }

@@ -63,7 +63,6 @@ static void add_rules(struct buffer *out, const struct rules *rules)
         add_texts(out, rule->except);
         buffer_add(out, span_bytes(&rule->body_max, sizeof rule->body_max));
         buffer_add_number(out, rule->is_private, 1);
-        buffer_add_number(out, rule->is_from_api, 1);
         add_limits(out, &rule->limits);
     }
 }
@@ -89,7 +88,6 @@ static struct result take_rules(struct decoder *decoder, struct rules *rules)
         rule->except = take_texts(decoder);
         cursor_copy(in, &rule->body_max, sizeof rule->body_max);
         rule->is_private = cursor_u8(in);
-        rule->is_from_api = cursor_u8(in);
         cursor_copy(in, &rule->limits, sizeof rule->limits);
         if (!rule->name || rule->service_count == 0)
             return RESULT_FAILED;

@@ -43,7 +43,6 @@ struct rule {
     const char **except;    /* of a block rule: host patterns that it leaves alone */
     uint64_t body_max;      /* as `body` has it, or 0; see rule_body_max() */
     bool is_private;
-    bool is_from_api; /* OpenSandbox's, whose workloads need not trust our authority */
     struct limits limits;
     const struct node *node; /* where it was written; only while a file is being read */
     struct rule *next;       /* in the file's order */

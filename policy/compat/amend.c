@@ -1,5 +1,6 @@
 #include "policy/compat/amend.h"
 
+#include "policy/compat/reach.h"
 #include "policy/files/parts.h"
 
 /* As if the command line had said it. */
@@ -28,18 +29,18 @@ static struct node *node_from(const json_t *value, struct arena *arena)
     return node;
 }
 
-struct result policy_amend_rules(struct policy *policy, const json_t *network, struct error *err)
+struct result policy_amend_rules(struct policy *policy, json_t *network, struct error *err)
 {
     struct reader reader = {&policy->arena, "/", err};
+
+    if (policy->inspection == INSPECT_ALL && !open_web_ports(json_object_get(network, "allow")))
+        return error_no_memory(err);
+
     const struct node *node = node_from(network, &policy->arena);
-    struct rule *last_of_file = policy->allow.last;
 
     if (!node || policy->arena.failed)
         return error_no_memory(err);
     TRY(read_rules(&reader, node_get(node, "allow"), USE_ALLOW, &policy->allow));
-    for (struct rule *rule = last_of_file ? last_of_file->next : policy->allow.first; rule;
-         rule = rule->next)
-        rule->is_from_api = true;
     return read_rules(&reader, node_get(node, "block"), USE_BLOCK, &policy->block);
 }
 

@@ -5,8 +5,8 @@
 
 #include "policy/binding.h"
 
-/* `network` has a Sandboxfile's `allow` and `block`. */
-MUST_USE struct result policy_amend_rules(struct policy *policy, const json_t *network,
+/* `network` has a Sandboxfile's `allow` and `block`, and may be changed. */
+MUST_USE struct result policy_amend_rules(struct policy *policy, json_t *network,
                                           struct error *err);
 
 /* `host` is a name, or "*." and one. */

@@ -114,7 +114,9 @@ static struct result require_known_keys(struct draft *draft, const struct node *
 static struct result import_tls(struct draft *draft, const struct node *root, json_t *network)
 {
     struct reader reader = {&draft->arena, ".", draft->err};
-    const struct node *tls = node_get(node_get(root, "network"), "tls");
+    const struct node *theirs = node_get(root, "network");
+    const struct node *tls = node_get(theirs, "tls");
+    bool has_rules = node_first(node_get(theirs, "allow")) || node_first(node_get(theirs, "deny"));
     bool has_secrets = node_get(root, "secrets") && node_get(root, "secrets")->children;
     bool is_enabled = false;
     bool verifies = true;
@@ -131,6 +133,9 @@ static struct result import_tls(struct draft *draft, const struct node *root, js
     }
     if (is_enabled)
         json_object_set_new(network, "inspect", json_string("all"));
+    /* They then check the name that TLS asks for, which raw TCP would not. */
+    if (has_secrets || is_enabled || has_rules)
+        draft->arena.failed |= !open_web_ports(json_object_get(network, "allow"));
     if (!verifies)
         draft_lose(draft, node_get(tls, "verify_upstream"),
                    "origins are always verified; name their CA in upstream.ca_file");

@@ -4,6 +4,8 @@
 
 #include "base/result.h"
 
+#define ALL_PORTS "1-65535"
+
 static const char *const private_ranges[] = {"10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12",
                                              "192.168.0.0/16", "fc00::/7"};
 
@@ -38,12 +40,32 @@ static bool lies_in(struct prefix inner, struct prefix outer)
 
 void allow_host(json_t *allow, const char *host, struct traffic traffic)
 {
-    const char *ports = traffic.ports ? traffic.ports : "1-65535";
+    const char *ports = traffic.ports ? traffic.ports : ALL_PORTS;
 
     if (traffic.tcp)
         json_array_append_new(allow, json_sprintf("%s:%s", host, ports));
     if (traffic.udp)
         json_array_append_new(allow, json_sprintf("udp://%s:%s", host, ports));
+}
+
+bool open_web_ports(json_t *allow)
+{
+    struct span all_ports = SPAN(":" ALL_PORTS);
+    size_t index;
+    json_t *rule;
+
+    json_array_foreach (allow, index, rule) {
+        struct span text = span_of(json_string_value(rule));
+
+        if (!span_ends_with(text, all_ports) || span_starts_with(text, SPAN("udp://")))
+            continue;
+        if (json_array_set_new(allow, index,
+                               json_pack("{s:s%, s:[sssss]}", "host", text.data,
+                                         text.len - all_ports.len, "ports", "1-79", "80", "81-442",
+                                         "443", "444-65535")) < 0)
+            return false;
+    }
+    return true;
 }
 
 void allow_range(json_t *allow, struct prefix range, struct traffic traffic)

@@ -17,6 +17,9 @@ struct traffic {
 /* Each adds to a list of rules. */
 void allow_host(json_t *allow, const char *host, struct traffic traffic);
 /* Also the private ranges that lie in it, which a wider rule of ours would leave out. */
+/* A rule for all ports is raw TCP. This has each ask for TLS on 443 and HTTP on 80, so that
+ * requests there are seen. False without memory. */
+bool open_web_ports(json_t *allow);
 void allow_range(json_t *allow, struct prefix range, struct traffic traffic);
 void allow_public(json_t *allow, struct traffic traffic);
 void allow_private(json_t *allow, struct traffic traffic);

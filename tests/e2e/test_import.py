@@ -191,6 +191,24 @@ def test_a_secret_goes_only_where_the_original_lets_it(keyweir):
     assert (found["from"], found["on_misuse"]) == ("env:OTHER", "kill")
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "network: {allow: [cdn.example.com]}",
+        "network: {policy: public, deny: [paste.example.com]}",
+        "network: {policy: public, tls: {enabled: true}}",
+        "secrets: {K: {allow: [api.example.com]}}",
+    ],
+)
+def test_where_the_original_checks_names_no_other_host_is_reached(lab, keyweir, keys):
+    origin = lab.origin("cdn.example.com")
+    keyweir.env["K"] = "real-value-0123456789"
+    theirs = keyweir.write("msb.yaml", f"image: a\n{keys}")
+    box = keyweir.start(file=keyweir("import", theirs).stdout)
+    assert box.request(origin.url, headers={"Host": "paste.example.com"}).status == 421
+    assert not origin.requests and box.request(origin.url).status == 200
+
+
 def test_what_matches_nothing_there_matches_nothing_here(keyweir):
     hosts = '["b.example.com:8443", "https://b.example.com", "203.0.113.0/24", a.example.com]'
     boxes, _ = imported(keyweir, "box.yaml", f"secrets: {{K: {{allow: {hosts}}}}}")

@@ -6,7 +6,7 @@ import signal
 import psutil
 import pytest
 
-from lab import HOST_IPV4, wait_for
+from lab import HOST_IPV4, echo, wait_for
 from lab.api import Client, connect_tcp
 from lab.foreign import Pod, end
 from lab.unpacked import node_modules
@@ -31,7 +31,7 @@ def binding(name="api", hosts=("api.example.com",), auth=None, **match):
 
 
 class Egress(Pod):
-    def __init__(self, lab, keyweir, *first_rules, **settings):
+    def __init__(self, lab, keyweir, *first_rules, sandboxfile=None, **settings):
         super().__init__(keyweir)
         settings = {
             "TOKEN": TOKEN,
@@ -42,7 +42,7 @@ class Egress(Pod):
         self.api = Client(
             lambda: connect_tcp(lab.internet, HOST_IPV4, 18080), {"OpenSandbox-Egress-Auth": TOKEN}
         )
-        self.box = self.start().workload()
+        self.box = self.start(**(sandboxfile or {})).workload()
 
     def reaches(self, origin, url=None):
         before = len(origin.connections)
@@ -84,6 +84,24 @@ def test_policy_writes_change_what_gets_through(lab, keyweir):
     assert reached() == [True, False, True] and egress.reaches(b, f"http://{b.ipv4}")
     assert egress.api("POST", "/policy", b"").json["mode"] == "deny_all"
     assert reached() == [False, False, False]
+
+
+@pytest.mark.parametrize("keys", [{}, {"inspect": "all"}])
+def test_tls_is_opened_under_a_sandboxfiles_rules_but_not_the_apis(lab, keyweir, keys):
+    of_api, of_file, of_both = origins = [lab.origin() for _ in range(3)]
+    from_api = [f"allow {origin.name}" for origin in (of_api, of_both)]
+    keys = {**keys, "allow": [of_file.name, of_both.name]}
+    from_api += ["allow 2001:db8:9::/48", "allow 192.0.2.9"]
+    egress = Egress(lab, keyweir, *from_api, sandboxfile=keys)
+    fronted = [egress.box.request(o.url, headers={"Host": "other.example"}) for o in origins]
+    are_relayed = ["inspect" not in keys, False, "inspect" not in keys]
+    assert [answer.status for answer in fronted] == [200 if is_so else 421 for is_so in are_relayed]
+    assert [len(origin.requests) for origin in origins] == are_relayed
+    assert all(egress.reaches(origin) for origin in origins)
+    of_api.site.tcp(7, echo)
+    sock = egress.box.connect(of_api.name, 7)
+    sock.sendall(b"hello")
+    assert sock.recv(5) == b"hello"
 
 
 def test_the_live_policy_outlasts_a_restart_but_not_new_rules(lab, keyweir):
