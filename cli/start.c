@@ -83,7 +83,8 @@ int command_wrap(int argc, char **argv)
     static const struct usage usage = {
         "wrap [-f FILE] [NAME] -- COMMAND...",
         "Runs a command of this host behind the gate, as you and in the current folder.\n"
-        "It confines the network, not your files: hostile code belongs in 'keyweir run'.",
+        "It hides your usual credentials, unless the Sandboxfile has them under 'expose', but\n"
+        "leaves your other files as they are: hostile code belongs in 'keyweir run'.",
         .takes_command = true};
     CLEANUP(arguments_free) struct arguments arguments = {0};
     struct launch launch = {&link_wrap};

@@ -173,7 +173,7 @@ int main(int argc, char **argv)
     struct sandbox sandbox = {0};
     sigset_t signals;
     struct error err;
-    int status;
+    int status = EXIT_KEYWEIR_FAILED;
 
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
