@@ -1,6 +1,7 @@
 #include "policy/widening.h"
 
 #include "policy/files/parts.h"
+#include "policy/lookups.h"
 
 struct comparison {
     const struct sandbox *before;
@@ -258,6 +259,22 @@ static void compare_block_rules(struct comparison *comparison)
     }
 }
 
+/* limits_cover() takes a limit that is not written for none, but `names` has a default. */
+static bool allows_more_names(const struct policy *before, const struct policy *after,
+                              const struct rule *rule)
+{
+    if (!rule_is_wildcard(rule) || (!rule->limits.names && !after->limits.names))
+        return false;
+    for (const struct rule *old = before->allow.first; old; old = old->next) {
+        uint32_t max = policy_names_limit(before, old);
+
+        if (max && policy_names_limit(after, rule) > max && rule_host_covers(old, rule) &&
+            rule_host_covers(rule, old))
+            return true;
+    }
+    return false;
+}
+
 static bool has_own_secret(const struct sandbox *sandbox)
 {
     return sandbox->secret_count && secret_node(sandbox, sandbox->secrets[0].name)->file;
@@ -280,6 +297,12 @@ static void compare_settings(struct comparison *comparison)
             (struct widening){"go beyond the limits",
                               .touches_host =
                                   has_secret && !limits_cover(&spending, &after->limits)});
+    for (const struct rule *rule = after->allow.first; rule; rule = rule->next)
+        if (allows_more_names(before, after, rule))
+            add(comparison,
+                (struct widening){
+                    arena_printf(comparison->arena, "look up more names under '%s'", rule->text),
+                    rule, rule->node});
     if (after->inspection == INSPECT_NEEDED && before->inspection != INSPECT_NEEDED)
         add(comparison, (struct widening){"have TLS relayed unopened (inspect: needed)"});
     for (const struct rule *rule = after->passthrough.first; rule; rule = rule->next)

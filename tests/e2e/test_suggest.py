@@ -96,6 +96,8 @@ def test_replay_names_what_a_file_allows_beyond_the_run(keyweir, narrow_run):
         ({"allow": [*POLICY["allow"], {**GIT, "push": ["main"]}]}, "push: [main]"),
         ({"block": []}, "do without the block rule"),
         ({"limits": {}}, "beyond the limits"),
+        ({"limits": {"upload": "5M", "names": 5000}}, "more names under '*.plain.example'"),
+        ({"allow": [{"host": "*.plain.example", "limits": {"names": 5000}}]}, "more names"),
         ({"secrets": [TOKEN]}, "any key to the hosts of OTHER"),
         ({"secrets": [{**TOKEN, "exclusive": False}]}, "send the secret GITHUB_TOKEN"),
         ({"secrets": [{**TOKEN, "in": ["header:*"]}]}, "send the secret GITHUB_TOKEN"),
