@@ -131,8 +131,10 @@ static void print_rules(const struct sandbox *sandbox, struct listing listing,
     add_rules(listing, "allow", &sandbox->policy->allow);
     buffer_printf(out, ", ");
     add_rules(listing, "block", &sandbox->policy->block);
-    buffer_printf(out, ", ");
-    add_rules(listing, "passthrough", &sandbox->policy->passthrough);
+    if (sandbox->policy->passthrough.first) {
+        buffer_printf(out, ", ");
+        add_rules(listing, "passthrough", &sandbox->policy->passthrough);
+    }
     buffer_printf(out, "}, \"secrets\": [");
     for (size_t i = 0; i < sandbox->secret_count; i++)
         if (!is_among(lent, sandbox->secrets[i].name))

@@ -147,7 +147,8 @@ def test_the_proxy_gets_screened_addresses_and_everything_goes_through_it(lab, k
             inside.name,
             f"{mail.name}:25",
             f"udp://{mail.name}:123",
-        ]
+        ],
+        inspect="needed",
     )
     witness = lab.witness()
     for url in relayed.url, opened.url, f"http://{relayed.name}/":

@@ -61,6 +61,7 @@ class Scene:
                 "*.wild.example",
             ],
             "block": ["blocked.wild.example"],
+            "passthrough": [self.files.name],
             "secrets": ["OPENAI_API_KEY"],
         }
 
