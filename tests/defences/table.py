@@ -154,7 +154,7 @@ defence(
     "TLS is opened by default",
     "tls-fronting",
     PACKET,
-    returns(DECIDE, "opens_all", "false"),
+    replace(DECIDE, "policy->inspection != INSPECT_NEEDED", "false"),
 )
 defence(
     "Host equals the name",
@@ -332,7 +332,7 @@ defence(
     "key-other-host-unopened",
     STRAY_KEY,
     returns(SWAP, "is_in_force", "true"),
-    returns(DECIDE, "opens_all", "true"),
+    replace(DECIDE, "policy->inspection != INSPECT_NEEDED", "true"),
 )
 defence(
     "a secret is bound to paths and methods",

@@ -91,13 +91,14 @@ def test_a_log_without_rules_gets_no_more_than_it_shows(keyweir, narrow_run):
 
 def test_replay_names_what_a_file_allows_beyond_the_run(keyweir, narrow_run):
     assert replay(keyweir, **POLICY).startswith("0 of ")
+    many_names = {"host": "*.plain.example", "limits": {"names": 5000}}
     for change, words in [
         ({"allow": [*POLICY["allow"], "github.com"]}, "use GITHUB_TOKEN in what 'github.com'"),
         ({"allow": [*POLICY["allow"], {**GIT, "push": ["main"]}]}, "push: [main]"),
         ({"block": []}, "do without the block rule"),
         ({"limits": {}}, "beyond the limits"),
         ({"limits": {"upload": "5M", "names": 5000}}, "more names under '*.plain.example'"),
-        ({"allow": [{"host": "*.plain.example", "limits": {"names": 5000}}]}, "more names"),
+        ({"allow": [*POLICY["allow"], many_names]}, "more names"),
         ({"secrets": [TOKEN]}, "any key to the hosts of OTHER"),
         ({"secrets": [{**TOKEN, "exclusive": False}]}, "send the secret GITHUB_TOKEN"),
         ({"secrets": [{**TOKEN, "in": ["header:*"]}]}, "send the secret GITHUB_TOKEN"),
