@@ -118,7 +118,7 @@ static struct result cue(struct trial *trial, struct error *err)
 
     if (shown.len && !base64_decode(&trial->shown, shown))
         return error_set(err, "the sandbox's report is malformed");
-    trial->fate = (enum fate)line.data[0];
+    trial->fate = (enum fate)buffer_text(&line)[0];
     return RESULT_OK;
 }
 
