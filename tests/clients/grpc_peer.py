@@ -10,7 +10,8 @@ import grpc
 
 def whoami(_, context):
     context.set_trailing_metadata([("cost", "7")])
-    return dict(context.invocation_metadata())["authorization"].encode().hex().encode() + b"."
+    key = dict(context.invocation_metadata())["authorization"].encode()
+    return key + b" " + key[::-1]  # masking leaves the second, which shows what arrived
 
 
 def shout(requests, _):

@@ -190,7 +190,10 @@ def test_the_model_sdks_stream(lab, keyweir):
 @pytest.mark.parametrize(
     "program, output",
     [
-        ("grpc_peer.py", f"{KEY.encode().hex()}. 7 True True UNIMPLEMENTED PERMISSION_DENIED"),
+        (
+            "grpc_peer.py",
+            f"{'*' * len(KEY)} {KEY[::-1]} 7 True True UNIMPLEMENTED PERMISSION_DENIED",
+        ),
         ("websocket_peer.py", "True True 1000"),
     ],
 )

@@ -156,8 +156,7 @@ def test_a_reply_that_ends_with_its_connection_is_whole_and_the_client_goes_on(l
 
 
 @pytest.mark.parametrize(
-    "start",
-    [b"Content-Length: 10\r\n\r\nhalf\n", b"Transfer-Encoding: chunked\r\n\r\n5\r\nhalf\n\r\n"],
+    "start", [b"Content-Length: 10\r\n\r\nhalf", b"Transfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n"]
 )
 def test_a_reply_that_is_cut_short_stays_so(lab, box, start):
     site = scripted(
@@ -165,7 +164,7 @@ def test_a_reply_that_is_cut_short_stays_so(lab, box, start):
     )
     with pytest.raises(http.client.IncompleteRead) as raised:
         box.request(f"https://{site.name}/")
-    assert raised.value.partial == b"half\n" and "cut short" in box.log.wait("http")["reason"]
+    assert raised.value.partial == b"half" and "cut short" in box.log.wait("http")["reason"]
 
 
 def test_a_cut_reply_that_has_no_framing_ends_in_a_reset(lab, box):

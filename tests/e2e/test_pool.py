@@ -123,7 +123,7 @@ def test_the_rest_of_an_abandoned_reply_reaches_nobody(lab, box, version):
         for number in 1, 3:
             slow = server.head(number).headers[":path"].startswith("/events")
             server.send_headers(number, [(":status", "200")])
-            server.send_body(number, b"data: 0\n\n" if slow else b"/next", end=not slow)
+            server.send_body(number, b"data: 0" if slow else b"/next", end=not slow)
         server.until(lambda: False)
 
     if version == "h2":
