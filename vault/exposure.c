@@ -15,29 +15,38 @@ struct search {
     match_visitor *visit;
     void *context;
     enum reading reading;
+    size_t *places; /* listed at the first match */
+    bool failed;
 };
 
-/* Where the text goes on after `count` bytes of its reading. */
-static size_t place_in_text(const struct search *search, size_t count)
+/* For each count of the reading's bytes, where the text goes on after them. NULL without memory. */
+static size_t *list_places(const struct search *search)
 {
-    struct span rest = search->text;
+    size_t *places = calloc(search->text.len + 1, sizeof *places);
+    size_t count = 0;
 
-    while (count && rest.len) {
+    for (struct span rest = search->text; places && rest.len;) {
         bool is_encoded = search->reading == READING_PERCENT_DECODED && percent_byte(rest) >= 0;
+        bool is_dropped = search->reading == READING_WITHOUT_DOTS && rest.data[0] == '.';
 
-        count -= search->reading != READING_WITHOUT_DOTS || rest.data[0] != '.';
         rest = span_after(rest, is_encoded ? 3 : 1);
+        if (!is_dropped)
+            places[++count] = search->text.len - rest.len;
     }
-    return search->text.len - rest.len;
+    return places;
 }
 
 static void visit_in_text(const struct match *in_reading, void *context)
 {
-    const struct search *search = context;
+    struct search *search = context;
     struct match match = *in_reading;
 
-    match.at = place_in_text(search, in_reading->at);
-    match.len = place_in_text(search, in_reading->at + in_reading->len) - match.at;
+    if (!search->places && !(search->places = list_places(search))) {
+        search->failed = true;
+        return;
+    }
+    match.at = search->places[in_reading->at];
+    match.len = search->places[in_reading->at + in_reading->len] - match.at;
     search->visit(&match, search->context);
 }
 
@@ -59,8 +68,12 @@ static bool search_reading(const struct leases *leases, struct search search, en
         percent_decode(&read, search.text);
     for (struct span rest = search.text; reading == READING_WITHOUT_DOTS && rest.len;)
         buffer_add(&read, span_split(&rest, '.'));
-    return !read.failed && finder_search(leases->first->finder, buffer_span(&read), search.flags,
-                                         visit_in_text, &search);
+
+    bool is_done = !read.failed && finder_search(leases->first->finder, buffer_span(&read),
+                                                 search.flags, visit_in_text, &search);
+
+    free(search.places);
+    return is_done && !search.failed;
 }
 
 bool exposure_search_url(const struct leases *leases, struct span text, match_visitor *visit,

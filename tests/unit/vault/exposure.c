@@ -100,11 +100,28 @@ TEST(a_record_shows_no_value_however_it_is_written)
     }
 }
 
+TEST(a_long_text_that_is_full_of_encoded_values_is_masked_in_place)
+{
+    CLEANUP(leases_free) struct leases leases = {0};
+    CLEANUP(buffer_free) struct buffer text = {0};
+    CLEANUP(buffer_free) struct buffer expected = {0};
+    CLEANUP(buffer_free) struct buffer scratch = {0};
+
+    put(&leases, "PASSWORD", "hunter22");
+    for (int i = 0; i < 50000; i++) {
+        buffer_add(&text, SPAN("%41 hun%74er22 hunt.er22 "));
+        buffer_add(&expected, SPAN("%41 ********** ********* "));
+    }
+    assert_true(
+        span_equal(exposure_mask(&leases, buffer_span(&text), &scratch), buffer_span(&expected)));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_value_is_found_at_any_place_and_split_but_never_a_part_of_it),
         cmocka_unit_test(only_a_value_that_cannot_be_guessed_is_stopped),
+        cmocka_unit_test(a_long_text_that_is_full_of_encoded_values_is_masked_in_place),
         cmocka_unit_test(a_record_shows_no_value_however_it_is_written)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
