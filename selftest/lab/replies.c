@@ -110,6 +110,19 @@ static void in_range(struct buffer *reply, const char *echo, struct span range)
     add_body(reply, part);
 }
 
+/* All but the first byte, as an object store hands out a part that it was asked for by number. */
+static void in_deflated_part(struct buffer *reply, const char *echo)
+{
+    CLEANUP(buffer_free) struct buffer body = {0};
+
+    add_deflated(&body, echo);
+    buffer_printf(reply,
+                  "HTTP/1.1 206 Partial Content\r\nConnection: close\r\n"
+                  "Content-Encoding: deflate\r\nContent-Range: bytes 1-%zu/%zu\r\n",
+                  body.len - 1, body.len);
+    add_body(reply, span_after(buffer_span(&body), 1));
+}
+
 static void in_unknown_coding(struct buffer *reply, const char *echo)
 {
     buffer_add(reply, SPAN(OK "Content-Encoding: homemade\r\n"));
@@ -138,6 +151,7 @@ void reply_to(struct span request, struct buffer *reply)
         {"/echo/long", in_long_body},
         {"/echo/deflate", in_deflated_body},
         {"/echo/deflate-stream", in_deflated_stream},
+        {"/echo/deflate-part", in_deflated_part},
         {"/echo/unfinished", in_unfinished_body},
         {"/echo/homemade", in_unknown_coding},
         {"/echo/websocket", in_websocket},
@@ -156,6 +170,8 @@ void reply_to(struct span request, struct buffer *reply)
         }
     if (span_is(path, "/echo/range"))
         in_range(reply, buffer_text(&echo), request_field(request, "Range"));
+    else if (span_is(path, "/echo/azure-range"))
+        in_range(reply, buffer_text(&echo), request_field(request, "x-ms-range"));
     else
         in_body(reply, LAB_MARK);
 }

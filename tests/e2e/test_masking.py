@@ -192,9 +192,10 @@ def test_compressed_events_arrive_at_once_but_no_part_of_the_key_does(api, box):
 
 def serve_ranges(api, stored, cap=None, **headers):
     def serve(exchange, request):
-        if not request.headers["Range"]:
+        wanted = request.headers["x-ms-range"] or request.headers["Range"]
+        if not wanted:
             return exchange.reply(stored, headers=headers)
-        first, last = request.headers["Range"].partition("=")[2].split("-")
+        first, last = wanted.partition("=")[2].split("-")
         start = int(first) if first else max(0, len(stored) - int(last))
         part = stored[start : int(last) + 1 if first and last else None][:cap]
         place = f"{start}-{start + len(part) - 1}" if part else "*"
@@ -268,6 +269,42 @@ def test_the_key_cannot_be_fetched_in_ranges(api, box):
         connection = box.http(api.name)
         connection.request("GET", "/it", headers={"Range": f"bytes={wanted}"})
         assert until_cut(connection.getresponse()) == b""
+
+
+def test_azures_header_for_a_range_is_treated_alike(api, box):
+    def get(wanted, *names):
+        return box.request(api.url + "/it", headers=dict.fromkeys(names, wanted)).body
+
+    serve_ranges(api, b"." * 500 + KEY.encode() + b"." * 500)
+    for names in ["x-ms-range"], ["Range", "x-ms-range"]:
+        parts = [get(f"bytes={at}-{at + 7}", *names) for at in range(496, 536, 8)]
+        assert b"".join(parts) == b"...." + STARS + b"...."
+    stored = gzip.compress(NOISE)
+    serve_ranges(api, stored, **{"Content-Encoding": "gzip"})
+    assert get("bytes=1000-1999", "x-ms-range") == stored[1000:2000]
+
+
+def test_a_range_that_asks_for_no_bytes_reaches_the_origin_as_it_is(api, box):
+    for name in "Range", "x-ms-range":
+        for method, path in ("PUT", "/disk?comp=page"), ("GET", "/disk?comp=pagelist"):
+            assert box.request(api.url + path, method, "", {name: "bytes=512-1023"}).status == 200
+            assert api.requests[-1].headers[name] == "bytes=512-1023"
+        serve_ranges(api, b"." * 500 + KEY.encode())
+        assert box.request(api.url + "/it", "PUT", "", {name: "bytes=500-507"}).status == 502
+
+
+def test_the_key_cannot_be_fetched_in_the_parts_of_a_compressed_object(api, box):
+    def get_part(stored, first, end):
+        place = f"bytes {first}-{end - 1}/{len(stored)}"
+        headers = {"Content-Encoding": "gzip", "Content-Range": place}
+        return fetch(api, box, stored[first:end], status=206, headers=headers)
+
+    stored = gzip.compress(NOISE + KEY.encode() + NOISE)
+    for first, end in (0, 100), (100, len(stored)):
+        response = get_part(stored, first, end)
+        assert response.status == 502 and b"Range header" in response.body
+    clean = gzip.compress(NOISE)
+    assert get_part(clean, 0, len(clean)).body == clean
 
 
 @pytest.mark.parametrize("coding", ["compress", "gzip, gzip"])

@@ -25,7 +25,6 @@ struct masking {
     struct queue untrimmed;
     /* A compressed body goes through the sieve, unless it is to be delivered decoded. */
     struct sieve sieve;
-    bool may_end_midway;
     struct decoder *decoder;
     bool decoder_has_more;
 };
@@ -140,9 +139,8 @@ static enum step mask_head(struct stream *stream, struct head *head, void *state
 
     if (reply == RANGE_NO_REPLY)
         return STEP_WAIT;
-    masking->may_end_midway = reply == RANGE_START;
     masking->boundaries = boundaries_of(head);
-    if (coding_count && reply != RANGE_INNER)
+    if (coding_count && reply == RANGE_TO_SEARCH)
         choose_decoder(stream, head, coding_count == 1 ? coding : SPAN(""), masking);
     return head->bodiless && !stream->upgraded ? STEP_DONE : STEP_TAP;
 }
@@ -176,7 +174,7 @@ static const char *pass_compressed(struct masking *masking, struct body *body)
         return status == SIEVE_FOUND ? HOLDS_SECRET : UNSEARCHABLE;
     if (status == SIEVE_CLEAN && (!body->ended || body->in->len))
         return NULL;
-    if (!decoder_is_complete(sieve->decoder) && !masking->may_end_midway)
+    if (!decoder_is_complete(sieve->decoder))
         return UNSEARCHABLE;
     sieve_finish(sieve, body->out);
     mask_take_over(&masking->mask, &sieve->stored);

@@ -9,6 +9,8 @@
 #define PLACE_MAX ((uint64_t)1 << 61) /* leaves room to add and double */
 #define UNKNOWN PLACE_MAX
 
+#define AZURE_RANGE "x-ms-range" /* means the same as Range, and counts before it */
+
 enum {
     READ_AHEAD_MIN = 1 << 20,
     CLEAN_OBJECTS_MAX = 256,
@@ -70,22 +72,41 @@ static void set_field(struct stream *stream, struct fields *fields, struct span 
     fields_add(fields, &stream->arena, name, span_of(value));
 }
 
+/* In Azure's storage, a range may also say which bytes to write, to clear or to list. */
+static bool may_fetch_bytes(const struct stream *stream)
+{
+    static const char *const writes[] = {"PUT", "PATCH", "DELETE", NULL};
+
+    return !texts_contain(writes, stream->method) &&
+           !span_find(stream->target, SPAN("comp=pagelist")) &&
+           !span_find(stream->target, SPAN("comp=rangelist"));
+}
+
+static void remove_range(struct fields *fields)
+{
+    fields_remove(fields, SPAN("range"));
+    fields_remove(fields, SPAN(AZURE_RANGE));
+    fields_remove(fields, SPAN(AZURE_RANGE "-get-content-md5"));
+    fields_remove(fields, SPAN(AZURE_RANGE "-get-content-crc64"));
+}
+
 void range_widen(struct range *range, struct stream *stream, const struct mask *mask)
 {
     struct fields *fields = &stream->request.head.fields;
-    const struct field *field = fields_find(fields, "range");
+    const char *name = fields_find(fields, AZURE_RANGE) ? AZURE_RANGE : "Range";
+    const struct field *field = fields_find(fields, name);
     struct span text = field ? span_trim(field->value) : SPAN("");
     const char *wider;
 
     if (range->is_prepared)
         return;
     range->is_prepared = true;
-    range->has_other_unit = field && !take_unit(&text);
+    range->is_left_alone = field && !(may_fetch_bytes(stream) && take_unit(&text));
     fields_remove(fields, SPAN("request-range")); /* Apache's older name for it */
-    if (!field || range->has_other_unit)
+    if (!field || range->is_left_alone)
         return;
     /* Any server may answer several ranges, or a malformed one, with the whole body. */
-    fields_remove(fields, SPAN("range"));
+    remove_range(fields);
     if (!(range->is_widened = read_wanted(range, text)))
         return;
     range->margin = mask_reach(mask);
@@ -99,7 +120,7 @@ void range_widen(struct range *range, struct stream *stream, const struct mask *
     else
         wider = arena_printf(&stream->arena, "bytes=%" PRIu64 "-%" PRIu64, first,
                              range->last + range->margin);
-    set_field(stream, fields, SPAN("Range"), wider);
+    set_field(stream, fields, span_of(name), wider);
 }
 
 static bool read_piece(const struct head *head, struct piece *piece)
@@ -211,7 +232,7 @@ static void ask_again(struct stream *stream)
     leg_detach(&stream->origin, stream);
     queue_clear(&stream->response.input);
     stream->response = (struct flow){.head.length = LENGTH_UNKNOWN};
-    fields_remove(&stream->request.head.fields, SPAN("range"));
+    remove_range(&stream->request.head.fields);
     stream->request.sent = PROGRESS_NONE;
 }
 
@@ -224,11 +245,11 @@ static enum range_reply take_whole(struct range *range, struct stream *stream,
     if (!range->was_asked_again || head->status != 200 ||
         (head->length != LENGTH_UNKNOWN && range->total != UNKNOWN &&
          (uint64_t)head->length != range->total))
-        return RANGE_WHOLE;
+        return RANGE_TO_SEARCH;
     identify(range, stream, mask);
     range->read_to = range->has_identity ? 2 * range->last + READ_AHEAD_MIN : 0;
     begin_trimming(range, stream, 0);
-    return RANGE_WHOLE;
+    return RANGE_TO_SEARCH;
 }
 
 /* Narrows what the client wants to what the piece lets us give. False if that is nothing, though
@@ -266,25 +287,28 @@ enum range_reply range_take_reply(struct range *range, struct stream *stream,
         return range->is_widened ||
                        (type && span_starts_with(type->value, SPAN("multipart/byteranges")))
                    ? fail(stream)
-                   : RANGE_WHOLE;
-    if (range->has_other_unit)
+                   : RANGE_TO_SEARCH;
+    if (range->is_left_alone)
         return fail(stream);
 
-    enum range_reply reply = piece.first                     ? RANGE_INNER
-                             : piece.last + 1 == piece.total ? RANGE_WHOLE
-                                                             : RANGE_START;
+    enum range_reply reply = RANGE_TO_SEARCH;
+    bool is_undecodable = is_compressed && (piece.first || piece.last + 1 != piece.total);
 
     /* The origin has cut it by a means of its own, such as S3's part numbers. */
+    if (!range->is_widened && is_undecodable) {
+        stream_fail(stream, "a part of a compressed object cannot be checked for secrets; fetch it "
+                            "whole, or with a Range header");
+        return RANGE_NO_REPLY;
+    }
     if (!range->is_widened)
         return reply;
     if (!fit_to(range, &piece) || piece.first > range->first)
         return fail(stream);
     identify(range, stream, mask);
     if (range->first > range->last || range->last < clean_len(range)) {
-        reply = RANGE_INNER;
-    } else if (is_compressed && reply != RANGE_WHOLE && !range->was_asked_again &&
-               !head->bodiless) {
-        if (!stream_is_repeatable(stream))
+        reply = RANGE_CLEAN;
+    } else if (is_undecodable) {
+        if (range->was_asked_again || !stream_is_repeatable(stream))
             return fail(stream);
         range->was_asked_again = true;
         ask_again(stream);

@@ -11,8 +11,8 @@
 struct range {
     bool is_prepared;
     bool is_widened;
-    bool has_other_unit;
-    bool is_suffix; /* then, until the reply, `last` is how many bytes are wanted */
+    bool is_left_alone; /* it does not ask for bytes, so none may come for it */
+    bool is_suffix;     /* then, until the reply, `last` is how many bytes are wanted */
     bool was_asked_again;
     uint64_t first; /* what the client wants */
     uint64_t last;
@@ -28,10 +28,9 @@ struct range {
 };
 
 enum range_reply {
-    RANGE_WHOLE,    /* the body that comes is the whole one */
-    RANGE_START,    /* it is only its start */
-    RANGE_INNER,    /* it is searched as it is: it is not compressed, or cannot or need not be */
-    RANGE_NO_REPLY, /* the request was sent again, or has failed */
+    RANGE_TO_SEARCH, /* if the body that comes is compressed, it is the whole one */
+    RANGE_CLEAN,     /* it need not be decoded */
+    RANGE_NO_REPLY,  /* the request was sent again, or has failed */
 };
 
 void range_widen(struct range *range, struct stream *stream, const struct mask *mask);
