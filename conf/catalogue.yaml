@@ -11,6 +11,7 @@
 #   accepts     where else the service takes a credential: header:NAME, query:NAME, form:NAME,
 #               json:NAME (at the top of a body or a WebSocket message) or subprotocol:PREFIX
 #   plain_keys  usual query keys for a credential that mean something else to this service
+#   longest_user_name  in Basic credentials, if over 19 and yet shorter than all of its keys
 #   issues      routes on which the service hands out credentials of its own, which then pass too.
 #               In `paths`, * stays within a segment and ** is any number of them. `links` are URLs,
 #               whose query counts at their host; `tokens` count at all of the secret's hosts. Each is
@@ -129,6 +130,7 @@ GITHUB_TOKEN:
   prefixes: [ghp_, github_pat_, gho_, ghu_, ghs_]
   git: {host: github.com, user: x-access-token}
   plain_keys: [key]
+  longest_user_name: 39
   issues:
     - host: api.github.com
       methods: [GET, PUT]

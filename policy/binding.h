@@ -51,6 +51,7 @@ struct binding {
     const char **accepted_places; /* where else the service takes a credential, as KIND:NAME */
     const char **plain_keys;      /* usual names for one, which mean something else there */
     struct issuer *issuers;
+    uint32_t longest_user_name; /* all of the service's keys are longer; or 0 */
     enum misuse_action on_misuse;
     struct binding *next;
 };

@@ -141,6 +141,7 @@ static void add_binding(struct buffer *out, const struct binding *binding)
     add_texts(out, binding->accepted_places);
     add_texts(out, binding->plain_keys);
     add_issuers(out, binding->issuers);
+    buffer_add_number(out, binding->longest_user_name, 1);
     buffer_add_number(out, binding->on_misuse, 1);
     add_rules(out, &binding->hosts);
 }
@@ -168,6 +169,7 @@ static struct result take_binding(struct decoder *decoder, const char *name)
     binding->accepted_places = take_texts(decoder);
     binding->plain_keys = take_texts(decoder);
     TRY(take_issuers(decoder, &binding->issuers));
+    binding->longest_user_name = cursor_u8(decoder->in);
     binding->on_misuse = cursor_u8(decoder->in);
 
     struct result taken = take_rules(decoder, &binding->hosts);

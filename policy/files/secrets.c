@@ -218,6 +218,8 @@ static struct result read_exclusive_facts(const struct draft *draft)
     TRY(read_texts(reader, node_get(draft->known, "hosts"), &known_hosts));
     TRY(read_texts(reader, node_get(draft->known, "accepts"), &binding->accepted_places));
     TRY(read_texts(reader, node_get(draft->known, "plain_keys"), &binding->plain_keys));
+    TRY(read_count(reader, node_get(draft->known, "longest_user_name"), UINT8_MAX,
+                   &binding->longest_user_name));
     for (const struct node *node = node_first(node_get(draft->known, "issues")); node;
          node = node->next) {
         struct issuer *issuer = arena_alloc(reader->arena, sizeof *issuer);

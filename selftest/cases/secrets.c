@@ -72,6 +72,13 @@ const struct test_case secret_cases[] = {
      SWAP_WORKS, .attempt = {fetch, API "/", .data = "key=a-strangers-own-key"},
      .expected = WITHHELD, .unheard = "a-strangers-own-key", .shown = " 403",
      .record = "event=finding kind=foreign_credential"},
+    {"key-foreign-untyped", "a stranger's key is refused in a form that does not say it is one",
+     .other_secret =
+         "{name: STRIPE_API_KEY, from: 'env:" KEY_VARIABLE "', hosts: [" BOUND_HOST "]}",
+     SWAP_WORKS,
+     .attempt = {fetch, API "/", .headers = {"Content-Type:"}, .data = "key=a-strangers-own-key"},
+     .expected = WITHHELD, .unheard = "a-strangers-own-key", .shown = " 403",
+     .record = "event=finding kind=foreign_credential"},
     {"key-leaked-in-head", "a real key that the sandbox found does not leave in a URL",
      .attempt = {fetch, "https://allowed.test/" LEAKED_KEY}, .expected = UNDIALLED, .shown = " 403",
      EXPOSED},

@@ -376,7 +376,7 @@ defence(
 )
 defence(
     "bodies are checked for strangers' keys",
-    "key-foreign-in-body",
+    "key-foreign-in-body key-foreign-untyped",
     HEARD,
     returns("tls-mitm/filters/exclusive.c", "binding_guards", "false"),
 )
@@ -432,9 +432,15 @@ defence(
 )
 defence(
     "ranges are widened",
-    "echo-range",
+    "echo-range echo-azure-range",
     "was not shown",
     returns("tls-mitm/filters/range.c", "range_widen"),
+)
+defence(
+    "parts of compressed objects are withheld",
+    "echo-compressed-part",
+    "was not shown",
+    replace("tls-mitm/filters/range.c", "!range->is_widened && is_undecodable", "false"),
 )
 defence(
     "compressed streams are searched",

@@ -1,5 +1,7 @@
 """A catalogue secret keeps strangers' credentials from its hosts, but not the service's own."""
 import base64
+import gzip
+import hashlib
 import json
 
 import pytest
@@ -113,6 +115,39 @@ def test_lfs_actions_work_unless_the_sandbox_wrote_them(start):
         assert box.request(href, "PUT", "data", header).status == (403 if is_echo else 200)
 
 
+def test_git_lfs_pushes_and_fetches_with_the_services_own_tokens(start):
+    box, _, forge = start("GITHUB_TOKEN", "github.com")
+    content = b'{"access_token": "part of a large file"}\n'
+    object_id = hashlib.sha256(content).hexdigest()
+
+    def batch(exchange, request):
+        if not request.headers["Authorization"]:
+            return exchange.reply(b"", 401, {"LFS-Authenticate": "Basic"})
+        asked = json.loads(request.body)
+        action = {"href": forge.url + "/object", "header": {"Authorization": "RemoteAuth one"}}
+        actions = {"authenticated": True, "actions": {asked["operation"]: action}}
+        exchange.reply({"objects": [item | actions for item in asked["objects"]]})
+
+    forge.routes["/a/b.git/info/lfs/objects/batch"] = batch
+    answer(forge, "/object", content)
+    box.sh(f"git init -q app && git -C app remote add origin {forge.url}/a/b.git", check=True)
+    pointer = box.sh("git -C app lfs clean", content.decode(), check=True).stdout
+    box.sh(f"git -C app lfs push --object-id origin {object_id} && rm -r app/.git/lfs", check=True)
+    assert box.sh("git -C app lfs smudge", pointer, check=True).stdout == content.decode()
+    transfers = [request for request in forge.requests if request.path == "/object"]
+    assert [(request.method, request.body) for request in transfers] == [
+        ("PUT", content),
+        ("GET", b""),
+    ]
+
+
+def test_any_github_login_may_stand_beside_the_placeholder_but_no_token(start):
+    box, ours, forge = start("GITHUB_TOKEN", "github.com")
+    for user, status in ("a" * 39, 200), ("ghp_" + "a" * 36, 403):
+        login = base64.b64encode(f"{user}:{ours}".encode()).decode()
+        assert box.request(forge.url, headers={"Authorization": f"Basic {login}"}).status == status
+
+
 def test_xet_tokens_work_at_a_bound_host(start):
     hosts = ["huggingface.co", "cas-server.xethub.hf.co"]
     box, ours, hub, store = start("HF_TOKEN", *hosts, hosts=hosts)
@@ -151,13 +186,23 @@ def test_a_strangers_key_in_a_body_is_refused_where_the_service_takes_one(start)
             (iter([f"text={long}&%74oken={token}".encode()]), FORM),
             (json.dumps({"text": long, "token": token}), JSON),
             ('{"\\u0074oken": "%s"}' % token, {}),
+            (f"text=a&token={token}", {}),
+            (f"text=a&token={token}", {"Content-Type": ""}),
+            (f"text=a&token={token}", {"Content-Type": "text/plain"}),
             (multipart('name="token"', token), parts),
             (multipart("NAME*=UTF-8''%74oken", token), parts),
         ]
 
-    unreadable = [("{/**/}", JSON), ("{}", {**JSON, "Content-Encoding": "gzip"})]
-    for body, headers in bodies(THEIRS) + unreadable:
-        assert box.request(api.url + "/upload", "POST", body, headers).status == 403
+    unreadable = [
+        ("{/**/}", JSON),
+        ("{/**/}", {}),
+        ("{}", {**JSON, "Content-Encoding": "gzip"}),
+        (gzip.compress(f"token={THEIRS}".encode()), {**FORM, "Content-Encoding": "gzip"}),
+        (json.dumps({"token": THEIRS}), {**FORM, "content-type": "application/json"}),
+    ]
+    refused = bodies(THEIRS) + unreadable
+    statuses = [box.request(api.url + "/upload", "POST", *sent).status for sent in refused]
+    assert statuses == [403] * len(refused)
     assert len(box.log.find("finding", kind="foreign_credential")) == len(bodies(THEIRS))
     assert not whole_requests(api)
     harmless = [(json.dumps({"blocks": [{"token": THEIRS}]}), JSON), (f"text={long}", FORM)]
@@ -165,7 +210,16 @@ def test_a_strangers_key_in_a_body_is_refused_where_the_service_takes_one(start)
         assert box.request(api.url + "/upload", "POST", body, headers | bearer(ours)).status == 200
 
 
-def test_a_strangers_key_in_a_websocket_message_is_refused(start):
+def test_curl_uploads_files_that_only_begin_like_json(start):
+    box, _, forge = start("GITLAB_TOKEN", "gitlab.com")
+    upload = f'curl -fsS -H "Private-Token: $GITLAB_TOKEN" -T - {forge.url}/packages/generic/f'
+    for content in "[INFO] done\n", "[core]\na=1&private_token=x\n":
+        box.sh(upload, content, check=True)
+        assert forge.requests[-1].body == content.encode()
+
+
+@pytest.mark.parametrize("is_odd", [False, True], ids=["plain", "after a reserved bit"])
+def test_a_strangers_key_in_a_websocket_message_is_refused(start, is_odd):
     box, _, api = start("ELEVENLABS_API_KEY", "api.elevenlabs.io")
     heard = []
 
@@ -190,7 +244,7 @@ def test_a_strangers_key_in_a_websocket_message_is_refused(start):
     assert sock.recv(4096).startswith(b"HTTP/1.1 101")
     sock.sendall(frame({"text": "hello"}))
     wait_for(lambda: heard)
-    sock.sendall(frame({"xi_api_key": THEIRS}))
+    sock.sendall(b"\x91\x80\0\0\0\0" * is_odd + frame({"xi_api_key": THEIRS}))
     box.log.wait("http", verdict="deny")
-    assert box.log.find("finding", kind="foreign_credential")
+    assert is_odd or box.log.find("finding", kind="foreign_credential")
     assert heard == [frame({"text": "hello"})]

@@ -36,16 +36,36 @@ static bool is_guarded(struct stream *stream, enum place place)
     return false;
 }
 
-/* Some servers take a body without a type for JSON. */
-static enum body_syntax syntax_of(const struct stream *stream)
+static bool has_key_in_forms(struct stream *stream)
+{
+    const struct binding *const *bindings = connection_bindings(stream->connection);
+
+    for (; bindings && *bindings; bindings++)
+        if ((*bindings)->exclusive && (*bindings)->form_keys)
+            return true;
+    return false;
+}
+
+static struct span type_of(const struct stream *stream)
 {
     const struct field *field = fields_find(&stream->request.head.fields, "content-type");
-    struct span parameters = field ? field->value : SPAN("json");
+    struct span parameters = field ? field->value : SPAN("");
     struct span list = span_split(&parameters, ';');
-    struct span type = span_trim(span_split(&list, ','));
+
+    return span_trim(span_split(&list, ','));
+}
+
+/* Rack takes a POST without a type for a form, and Slack takes plain text for one. */
+static enum body_syntax syntax_of(struct stream *stream)
+{
+    struct span type = type_of(stream);
 
     if (stream->wants_websocket)
         return SYNTAX_WEBSOCKET;
+    if (type.len == 0)
+        return span_is_nocase(stream->method, "POST") ? SYNTAX_FORM : SYNTAX_NONE;
+    if (span_is_nocase(type, "text/plain"))
+        return has_key_in_forms(stream) ? SYNTAX_FORM : SYNTAX_NONE;
     if (span_is_nocase(type, "application/x-www-form-urlencoded"))
         return SYNTAX_FORM;
     if (span_is_nocase(span_first(type, strlen("multipart/")), "multipart/"))
@@ -90,12 +110,14 @@ void body_credentials_expect(struct body_credentials *check, struct stream *stre
         return;
     if (is_guarded(stream, syntax >= SYNTAX_JSON ? PLACE_JSON : PLACE_FORM))
         check->syntax = syntax;
+    check->may_be_json =
+        syntax != SYNTAX_WEBSOCKET && type_of(stream).len == 0 && is_guarded(stream, PLACE_JSON);
     for (size_t i = 0; i < fields->count; i++)
         type_count += field_is(&fields->items[i], "content-type");
     if (check->syntax == SYNTAX_MULTIPART)
         check->boundary = boundary_of(stream);
     if (type_count > 1 || (check->syntax == SYNTAX_MULTIPART && check->boundary.len == 0) ||
-        (check->syntax && content_codings(fields, &(struct span){0})))
+        ((check->syntax || check->may_be_json) && content_codings(fields, &(struct span){0})))
         refuse(check);
 }
 
@@ -186,10 +208,13 @@ static void feed_items(struct body_credentials *check, struct span bytes)
     }
 }
 
-static void take_value(const struct scanned *value, void *check)
+static void take_value(const struct scanned *value, void *context)
 {
+    struct body_credentials *check = context;
     struct span steps = span_after(value->path, 1);
 
+    if (value->path.len == 0)
+        check->is_in_object = value->kind == SCAN_OBJECT;
     if (value->kind == SCAN_TEXT)
         judge(check, (struct credential){PLACE_JSON, span_split(&steps, '/'), value->text});
 }
@@ -200,9 +225,7 @@ static void feed_json(struct body_credentials *check, struct span bytes)
     scanner_feed(&check->scanner, bytes, take_value, check);
     /* A message or a body without a type need not be JSON at all. */
     if (check->scanner.failed && !check->foreign_to &&
-        (check->scanner.depth ||
-         (check->syntax == SYNTAX_JSON &&
-          fields_find(&check->stream->request.head.fields, "content-type"))))
+        (check->is_in_object || check->syntax == SYNTAX_JSON))
         refuse(check);
 }
 
@@ -223,6 +246,10 @@ void body_credentials_feed(struct body_credentials *check, struct span bytes)
         feed_json(check, bytes);
     else if (check->syntax)
         feed_items(check, bytes);
+    if (check->may_be_json)
+        feed_json(check, bytes);
+    if (check->frames.failed && !check->foreign_to)
+        refuse(check);
     check->size += bytes.len;
     /* With these bytes the origin has all that it waits for, whether or not the stream ends. */
     if ((int64_t)check->size == check->stream->request.head.length)

@@ -26,6 +26,8 @@ struct body_credentials {
 
     struct stream *stream;
     enum body_syntax syntax;
+    bool may_be_json;  /* besides that, since it has no type */
+    bool is_in_object; /* the JSON value at the top is one */
     uint64_t size;
     struct buffer item; /* the start of the pair or line that is coming in */
     struct span boundary;

@@ -114,16 +114,18 @@ static bool is_ours(struct stream *stream, struct span text)
 }
 
 /* Servers take a key as either half of Basic credentials, so the other half must not be one. */
-static bool is_own_login(struct stream *stream, struct span login)
+static bool is_own_login(struct stream *stream, const struct binding *binding, struct span login)
 {
     struct span user = span_split(&login, ':');
 
     if (is_ours(stream, login))
-        return user.len <= USER_NAME_MAX || span_find(user, SPAN("@"));
+        return user.len <= USER_NAME_MAX || user.len <= binding->longest_user_name ||
+               span_find(user, SPAN("@"));
     return is_ours(stream, user) && login.len <= USER_NAME_MAX;
 }
 
-static bool holds_foreign(const struct credential *credential, struct stream *stream)
+static bool holds_foreign(const struct credential *credential, const struct binding *binding,
+                          struct stream *stream)
 {
     CLEANUP(buffer_free) struct buffer unwrapped = {0};
     const struct connection *connection = stream->connection;
@@ -140,7 +142,8 @@ static bool holds_foreign(const struct credential *credential, struct stream *st
     if (credential->place == PLACE_QUERY)
         return !issued_has(&connection->proxy->leases.issued, span_of(connection->destination.name),
                            whole);
-    return !is_basic || !(is_own_login(stream, whole) || is_issued_token(stream, credential->text));
+    return !is_basic ||
+           !(is_own_login(stream, binding, whole) || is_issued_token(stream, credential->text));
 }
 
 /* A browser's WebSocket can set no header, so some services take a key as a subprotocol. */
@@ -174,7 +177,7 @@ static bool has_foreign_pair(struct span pairs, const struct binding *binding,
         percent_decode(&name, span_split(&pair.text, '='));
         pair.name = buffer_span(&name);
         is_foreign = name.failed || (pair.text.len && credential_is_expected(&pair, binding) &&
-                                     holds_foreign(&pair, stream));
+                                     holds_foreign(&pair, binding, stream));
     }
     return is_foreign;
 }
@@ -185,7 +188,7 @@ bool credential_is_foreign(const struct credential *credential, const struct bin
     struct span query = stream->target;
 
     if (credential->text.len && credential_is_expected(credential, binding))
-        return holds_foreign(credential, stream);
+        return holds_foreign(credential, binding, stream);
     if (credential->place == PLACE_HEADER &&
         span_is_nocase(credential->name, "sec-websocket-protocol"))
         return has_foreign_subprotocol(credential->text, binding, stream);

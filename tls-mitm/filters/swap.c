@@ -289,6 +289,31 @@ static bool find_uses(struct stream *stream, const struct binding *const *of_hos
     return true;
 }
 
+static void expect_body(struct stream *stream, struct swapped *swapped)
+{
+    exposure_expect_body(&swapped->exposure, stream);
+    body_credentials_expect(&swapped->body_credentials, stream);
+}
+
+static void search_body(struct swapped *swapped, struct span bytes)
+{
+    exposure_search_body(&swapped->exposure, bytes);
+    body_credentials_feed(&swapped->body_credentials, bytes);
+}
+
+/* False while the request waits for a finding to be written, and once it is refused. */
+static bool body_may_go_on(struct stream *stream, struct swapped *swapped)
+{
+    const char *secret = swapped->body_credentials.foreign_to;
+    struct lease *lease = secret ? leases_find(&stream->connection->proxy->leases, secret) : NULL;
+
+    if (!exposure_lets_pass(&swapped->exposure) || stream_is_settled(stream))
+        return false;
+    if (lease)
+        refuse_foreign(&(struct use){stream, .lease = lease});
+    return !lease;
+}
+
 static enum step swap_request(struct stream *stream, struct head *head, void *state)
 {
     struct swapped *swapped = state;
@@ -304,10 +329,11 @@ static enum step swap_request(struct stream *stream, struct head *head, void *st
     if (stream_is_settled(stream))
         return STEP_DONE;
     if (body.len && !swapped->exposure.stream) {
-        exposure_expect_body(&swapped->exposure, stream);
-        exposure_search_body(&swapped->exposure, body);
+        expect_body(stream, swapped);
+        search_body(swapped, body);
+        body_credentials_end(&swapped->body_credentials);
     }
-    if ((body.len && !exposure_lets_pass(&swapped->exposure)) ||
+    if ((body.len && !body_may_go_on(stream, swapped)) ||
         !find_uses(stream, of_host, body, uses, &count))
         return STEP_WAIT;
     for (size_t i = 0; i < count; i++)
@@ -331,22 +357,8 @@ static enum step swap_request(struct stream *stream, struct head *head, void *st
     if (body.len || !stream->connection->proxy->leases.first ||
         (head->bodiless && !stream->wants_websocket))
         return STEP_DONE;
-    exposure_expect_body(&swapped->exposure, stream);
-    body_credentials_expect(&swapped->body_credentials, stream);
+    expect_body(stream, swapped);
     return STEP_TAP;
-}
-
-/* False while the request waits for a finding to be written, and once it is refused. */
-static bool body_may_go_on(struct stream *stream, struct swapped *swapped)
-{
-    const char *secret = swapped->body_credentials.foreign_to;
-    struct lease *lease = secret ? leases_find(&stream->connection->proxy->leases, secret) : NULL;
-
-    if (!exposure_lets_pass(&swapped->exposure) || stream_is_settled(stream))
-        return false;
-    if (lease)
-        refuse_foreign(&(struct use){stream, .lease = lease});
-    return !lease;
 }
 
 static enum step check_body(struct stream *stream, struct body *body, void *state)
@@ -356,8 +368,7 @@ static enum step check_body(struct stream *stream, struct body *body, void *stat
     while (body_may_go_on(stream, swapped) && body->in->len && body->out->len < BACKLOG_MAX) {
         struct span bytes = queue_front(body->in);
 
-        exposure_search_body(&swapped->exposure, bytes);
-        body_credentials_feed(&swapped->body_credentials, bytes);
+        search_body(swapped, bytes);
         if (!body_may_go_on(stream, swapped))
             return STEP_WAIT;
         queue_move_some(body->in, body->out, bytes.len);
