@@ -1,20 +1,42 @@
 #include <stdio.h>
+#include <sys/stat.h>
 
+#include "base/lockdown.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/options.h"
-#include "policy/sandbox.h"
+#include "vault/sources/source.h"
+
+/* A key's file may be missing here, as in CI, and a pipe would be used up by reading it. */
+static struct result check_key_files(const struct sandbox *sandbox, struct error *err)
+{
+    for (size_t i = 0; i < sandbox->secret_count; i++) {
+        CLEANUP(buffer_free) struct buffer bytes = {0};
+        const struct secret_spec *spec = &sandbox->secrets[i];
+        struct stat status;
+        struct span value;
+
+        if (spec->from.source != SECRET_FROM_FILE || access(spec->from.location, R_OK) < 0 ||
+            stat(spec->from.location, &status) < 0 || !S_ISREG(status.st_mode) ||
+            status.st_size == 0)
+            continue;
+        TRY(lockdown_hide_memory(err));
+        TRY(source_read_line(&spec->from, spec->name, &bytes, &value, err));
+    }
+    return RESULT_OK;
+}
 
 int command_check(int argc, char **argv)
 {
-    struct sandbox_request request = {0};
+    struct sandbox_request request = {.check = check_key_files};
     const struct option_spec options[] = {
         {"file", 'f', "FILE", "the Sandboxfile", .text = &request.file},
     };
     const struct usage usage = {
         "check [-f FILE] [NAME]",
         "Validates a Sandboxfile, and prints what each sandbox may reach and which secret goes\n"
-        "where. It reads no secret's value.",
+        "where. It needs no secret's value, but a key's file that is there must hold the key "
+        "alone.",
         options, COUNT_OF(options), .words_max = 1};
     CLEANUP(arguments_free) struct arguments arguments = {0};
     CLEANUP(host_config_free) struct host_config config = {0};

@@ -57,6 +57,8 @@ struct sandbox_request {
     /* May add to the policy before that is checked. The policy's arena holds what is added. */
     struct result (*amend)(struct policy *policy, void *context, struct error *err);
     void *context;
+    /* A further check of each sandbox, for sandboxfile_describe(); or NULL. */
+    struct result (*check)(const struct sandbox *sandbox, struct error *err);
     bool may_lack_file;  /* as it may with `allow` or `secrets` */
     bool has_no_file;    /* none is looked for */
     bool starts_sandbox; /* a file that was found, not named, may then need approval */

@@ -400,6 +400,8 @@ static struct result visit_sandboxes(const struct sandbox_request *request,
             if (named.node && named.node != node)
                 continue;
             TRY(read_sandbox(request, &file, config, &sandbox, err));
+            if (request->check)
+                TRY(request->check(&sandbox, err));
             if (is_checked)
                 TRY(visit(&sandbox, out, err));
         }

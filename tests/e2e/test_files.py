@@ -360,6 +360,10 @@ def test_a_line_around_a_key_is_not_taken_for_the_key(keyweir):
         result = start()
         assert result.returncode == 2 and "put the key there alone" in result.stderr, line
         assert "Canary" not in result.stderr
+    result = keyweir("check")
+    assert result.returncode == 2 and "put the key there alone" in result.stderr
+    (keyweir.folder / "token").unlink()
+    assert keyweir("check").returncode == 0
     with_checksum = "ATATT3" + "aB3_x-" * 29 + "=0A1B2C3D"
     others = "me:password", "sv=2024&sig=abc", "Bearer abcd", "Endpoint=a;Key=b", with_checksum
     for key in "QUJDREVGR0g=", "MFRGGZDFMZTWQ===", *others:

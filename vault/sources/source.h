@@ -1,4 +1,4 @@
-/* Gets real credentials from where the host keeps them. For netd alone. */
+/* Gets real credentials from where the host keeps them. */
 #pragma once
 
 #include "policy/sandbox.h"
