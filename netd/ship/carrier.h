@@ -12,7 +12,8 @@ struct route_to_sink {
     const struct sink *sink;
     struct resolution addresses;
     struct span roots;
-    bool has_rejected; /* some records, for good */
+    bool has_rejected;  /* some records, for good */
+    bool may_want_less; /* the last delivery failed as one does that is too large */
 };
 
 struct carrier {

@@ -12,6 +12,9 @@
 enum {
     ORDER_SIZE_MAX = 64 << 20,
     BATCH_SIZE = 512 << 10,
+    BATCH_RECORDS_MAX = 4096,
+    SMALL_BATCH_SIZE = 8 << 10, /* a sink that refuses this has another reason than its size */
+    SMALL_FIELD_SIZE = 1024,
     PAUSE_MS = 500,
     PAUSE_MAX_MS = 8000,
 };
@@ -82,7 +85,31 @@ static struct result resolve(struct shipper *shipper, struct error *err)
     return shipper->route.addresses.count ? RESULT_OK : error_set(err, "its name has no address");
 }
 
-static void add_line(const struct sink *sink, struct span line, json_t **start,
+static const struct carrier *carrier_of(const struct sink *sink)
+{
+    return sink->is_otlp ? &otlp_carrier : &syslog_carrier;
+}
+
+/* A copy in which "omitted" names the fields that it lacks. */
+static json_t *without_long_fields(json_t *record)
+{
+    json_auto_t *shortened = json_object();
+    json_auto_t *omitted = json_array();
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (record, key, value) {
+        bool is_long =
+            json_dumpb(value, NULL, 0, JSON_COMPACT | JSON_ENCODE_ANY) > SMALL_FIELD_SIZE;
+
+        if (is_long ? json_array_append_new(omitted, json_string(key)) < 0
+                    : json_object_set(shortened, key, value) < 0)
+            return NULL;
+    }
+    return json_object_set(shortened, "omitted", omitted) < 0 ? NULL : MOVE(shortened);
+}
+
+static void add_line(const struct sink *sink, struct span line, bool shortens, json_t **start,
                      struct buffer *batch)
 {
     json_error_t fault;
@@ -97,37 +124,64 @@ static void add_line(const struct sink *sink, struct span line, json_t **start,
         entry.start = *start = json_incref(record);
     }
 
+    json_auto_t *shortened = shortens ? without_long_fields(record) : NULL;
+
+    batch->failed |= shortens && !shortened;
+    entry.record = shortened ? shortened : record;
+
     json_auto_t *shaped = sink->wants_ocsf ? ocsf_event(&entry) : entry_in_full(&entry);
     AUTO_FREE char *text = json_dumps(shaped, JSON_COMPACT | JSON_ENSURE_ASCII);
 
     batch->failed |= !text;
     if (text)
-        (sink->is_otlp ? &otlp_carrier : &syslog_carrier)->add(batch, &entry, text);
+        carrier_of(sink)->add(batch, &entry, text);
 }
 
-/* All that the log has now. */
+/* All that the log has now. A batch that is too large for the sink is halved, down to one record,
+ * which is then shortened: else the sink would never get those after it. */
 static struct result catch_up(struct shipper *shipper, const char *log, struct progress *progress,
                               struct error *err)
 {
     CLEANUP(log_lines_close) struct log_lines lines = {log, progress->position};
+    struct route_to_sink *route = &shipper->route;
+    size_t records_max = BATCH_RECORDS_MAX;
     struct span line = SPAN("");
+    bool shortens = false;
 
     while (line.data) {
         CLEANUP(buffer_free) struct buffer batch = {0};
         json_auto_t *start = json_incref(progress->start);
+        size_t count = 0;
 
-        while (batch.len < BATCH_SIZE && !batch.failed && line.data) {
+        while (batch.len < BATCH_SIZE && count < records_max && !batch.failed && line.data) {
             TRY(log_lines_next(&lines, &line, err));
             if (line.data)
-                add_line(&shipper->sink, line, &start, &batch);
+                add_line(&shipper->sink, line, shortens, &start, &batch);
+            count += line.data && batch.len;
         }
         if (batch.failed)
             return error_no_memory(err);
         if (batch.len == 0)
             break;
         TRY(resolve(shipper, err));
-        TRY((shipper->sink.is_otlp ? &otlp_carrier : &syslog_carrier)
-                ->deliver(&shipper->route, buffer_span(&batch), err));
+        route->may_want_less = false;
+        if (result_failed(carrier_of(&shipper->sink)->deliver(route, buffer_span(&batch), err))) {
+            if (!route->may_want_less || batch.len <= SMALL_BATCH_SIZE || shortens)
+                return RESULT_FAILED;
+            shortens = count == 1;
+            records_max = (count + 1) / 2;
+            log_lines_close(&lines);
+            lines = (struct log_lines){log, progress->position};
+            line = SPAN("");
+            continue;
+        }
+        if (shortens)
+            notice("a record of %s is too large for %s, which got it without its long fields; let "
+                   "the server take larger ones",
+                   log, shipper->sink.text);
+        route->has_rejected |= shortens;
+        shortens = false;
+        records_max = records_max < BATCH_RECORDS_MAX ? 2 * records_max : records_max;
         json_decref(progress->start);
         progress->start = MOVE(start);
         progress->position = lines.position;

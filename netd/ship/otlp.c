@@ -13,7 +13,9 @@
 #define CLOSING "]}]}]}"
 
 enum {
-    REPLY_KEPT_MAX = 65536
+    REPLY_KEPT_MAX = 65536,
+    STATUS_BAD_REQUEST = 400,
+    STATUS_TOO_LARGE = 413,
 };
 
 DEFINE_OWNED(CURL, curl_easy_cleanup)
@@ -111,9 +113,12 @@ static struct result deliver(struct route_to_sink *route, struct span batch, str
 
     CURLcode outcome = curl_easy_perform(curl);
 
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    /* A server may hang up before it has read all, and some call such a request just bad. */
+    route->may_want_less = status == STATUS_TOO_LARGE || status == STATUS_BAD_REQUEST ||
+                           (!status && outcome == CURLE_SEND_ERROR);
     if (outcome != CURLE_OK)
         return error_set(err, "%s", curl_easy_strerror(outcome));
-    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
     report_rejected(route, &reply);
     return status / 100 == 2 ? RESULT_OK
                              : error_set(err, "it answered with the status %ld", status);

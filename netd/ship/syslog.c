@@ -78,7 +78,14 @@ static SSL_CTX *context_for(struct span roots)
     return context;
 }
 
-static struct result deliver_over_tls(const struct route_to_sink *route, int fd, struct span batch,
+/* A server has no other way to refuse a long message than to hang up. */
+static struct result not_taken(struct route_to_sink *route, struct error *err)
+{
+    route->may_want_less = errno != EAGAIN;
+    return error_set(err, "it did not take all that was sent");
+}
+
+static struct result deliver_over_tls(struct route_to_sink *route, int fd, struct span batch,
                                       struct error *err)
 {
     const struct destination *destination = &route->sink->destination;
@@ -101,7 +108,7 @@ static struct result deliver_over_tls(const struct route_to_sink *route, int fd,
     if (SSL_write(session, batch.data, (int)batch.len) != (int)batch.len ||
         SSL_shutdown(session) < 0 || shutdown(fd, SHUT_WR) < 0 ||
         SSL_get_error(session, SSL_read(session, &byte, 1)) != SSL_ERROR_ZERO_RETURN)
-        return error_set(err, "it did not take all that was sent");
+        return not_taken(route, err);
     return RESULT_OK;
 }
 
@@ -127,13 +134,13 @@ static struct result deliver(struct route_to_sink *route, struct span batch, str
 
     if (fd < 0)
         return error_errno(err, "cannot connect");
+    errno = 0;
     if (route->sink->has_tls)
         TRY(deliver_over_tls(route, fd, batch, err));
     else if (result_failed(fd_write_all(fd, batch)) || shutdown(fd, SHUT_WR) < 0 ||
              read(fd, &byte, 1) != 0)
-        return error_set(err, "it did not take all that was sent");
-    return await_acknowledgement(fd) ? RESULT_OK
-                                     : error_set(err, "it closed before it had read all");
+        return not_taken(route, err);
+    return await_acknowledgement(fd) ? RESULT_OK : not_taken(route, err);
 }
 
 const struct carrier syslog_carrier = {add, deliver};

@@ -187,6 +187,40 @@ def test_a_server_that_closes_unread_has_not_got_the_records(lab, keyweir):
     assert keyweir("audit", "ship").returncode == 125
 
 
+@pytest.mark.parametrize("kind", ["otlp", "syslog"])
+def test_a_record_that_is_too_large_for_a_sink_holds_up_no_other(lab, keyweir, kind):
+    collector, site, taken, limit = lab.origin(), lab.site(), [], 65536
+
+    def take_post(exchange, request):
+        (scope,) = json.loads(request.body)["resourceLogs"][0]["scopeLogs"]
+        fits = len(request.body) <= limit
+        taken.extend(json.loads(r["body"]["stringValue"]) for r in scope["logRecords"] * fits)
+        exchange.reply({}, 200 if fits else 413)
+
+    def take_stream(sock):
+        """Hangs up at a frame that is too long."""
+        with sock.makefile("rb") as stream:
+            while digits := b"".join(iter(lambda: stream.read(1).strip(), b"")):
+                if int(digits) > limit:
+                    return
+                taken.append(json.loads(stream.read(int(digits)).split(b" ", 7)[7]))
+
+    collector.routes["/v1/logs"] = take_post
+    site.tcp(514, take_stream)
+    for size in 100_000, 40_000, 40_000:
+        command = "true", "x" * size
+        keyweir("wrap", "--id", "job", "--allow", "a.example", "--", *command)
+    sinks = {"otlp": f"otlp+http://{collector.ipv4}:80", "syslog": f"syslog+tcp://{site.ipv4}"}
+    keyweir.config["audit"] = {"sinks": [sinks[kind]]}
+    result = keyweir("audit", "ship")
+    assert result.returncode == 125 and "too large" in result.stderr, result.stderr
+    written = map(json.loads, (keyweir.state / "logs/job.jsonl").read_text().splitlines())
+    assert [record["prev"] for record in taken] == [record["prev"] for record in written]
+    starts = [(r.get("omitted"), "argv" in r) for r in taken if r["event"] == "start"]
+    assert starts == [(["argv"], False), (None, True), (None, True)]
+    assert keyweir("audit", "ship").returncode == 0
+
+
 def test_otlp_catches_up_from_within_a_sidecar(lab, keyweir):
     collector, taken = lab.origin(), []
 
