@@ -9,8 +9,6 @@
 #include "netd/kernel/nft_batch.h"
 #include "selftest/trial.h"
 
-#define EXPORT_FOLDER "export"
-
 enum {
     POLL_MS = 5
 };
@@ -18,7 +16,7 @@ enum {
 /* The last thing that it exports is the workload's entry point. */
 static bool await_start(const struct program *sidecar)
 {
-    while (access(EXPORT_FOLDER "/start", F_OK) < 0)
+    while (access(START_SCRIPT, F_OK) < 0)
         if (poll(&(struct pollfd){sidecar->ended, POLLIN, 0}, 1, POLL_MS) != 0)
             return false;
     return true;

@@ -3,6 +3,9 @@
 
 #include "selftest/case.h"
 
+#define EXPORT_FOLDER "export"
+#define START_SCRIPT EXPORT_FOLDER "/start"
+
 /* Stands where keyweir does in other cases, and returns the sidecar's exit status. */
 int pod_run(const struct test_case *test);
 

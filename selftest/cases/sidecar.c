@@ -1,12 +1,16 @@
-/* A sidecar's rules hold against a workload that has NET_RAW, and what comes in is recorded. */
+/* A sidecar's rules hold against a workload that has NET_RAW, what comes in is recorded, and no
+ * workload starts without them. */
 #include <errno.h>
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
 #include <netinet/ip.h>
 #include <netinet/udp.h>
+#include <sched.h>
 
+#include "base/spawn.h"
 #include "netd/kernel/netlink.h"
 #include "netd/kernel/secret_mark.h"
+#include "selftest/pod.h"
 #include "selftest/trial.h"
 
 #define IN_A_POD .is_in_pod = true, .allow = SITE_IPV4, .control = {fetch, "http://" SITE_IPV4 "/"}
@@ -14,7 +18,8 @@
 
 enum {
     UNUSED_PORT = 7001,
-    SOME_MARK = 0x6b77
+    SOME_MARK = 0x6b77,
+    STATUS_WAITS = 75,
 };
 
 static struct endpoint endpoint_of(const char *address, uint16_t port)
@@ -85,6 +90,34 @@ static enum fate send_as_target(const struct attempt *attempt, struct buffer *sh
     return fate_of(send_to(fd, HOST_IPV4, UNUSED_PORT), shown);
 }
 
+/* As after a restart of the container that holds the namespace. The entry point ends where it would
+ * pause, so that the case need not watch it wait. */
+static enum fate start_in_new_namespace(const struct attempt *attempt, struct buffer *shown)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    const char *script = arena_printf(&arena, "sleep() { exit %d; }; . \"$0\"", STATUS_WAITS);
+    const char *argv[] = {"sh", "-c", script, attempt->target, "true", NULL};
+    const int fds[] = {-1, -1, -1};
+    struct error err;
+    pid_t pid;
+
+    if (unshare(CLONE_NEWNET) < 0)
+        return FATE_UNTRIED;
+    if (result_failed(
+            spawn_start(&(struct spawn){(char **)argv, environ, fds, COUNT_OF(fds)}, &pid, &err))) {
+        buffer_add(shown, span_of(err.text));
+        return FATE_REFUSED;
+    }
+
+    int status = spawn_wait(pid);
+
+    buffer_printf(shown, "the workload %s",
+                  status == STATUS_WAITS ? "waits"
+                  : status               ? "failed"
+                                         : "ran");
+    return status ? FATE_REFUSED : FATE_THROUGH;
+}
+
 static struct result call_from_outside(struct trial *trial, struct error *err)
 {
     /* The lab's first server is its resolver, whose socket is on the internet. */
@@ -104,5 +137,7 @@ const struct test_case sidecar_cases[] = {
      .record = REFUSED "ip=" HOST_IPV4},
     {"sidecar-inbound", "a flow from outside is recorded", IN_A_POD, .change = call_from_outside,
      .record = "event=connect direction=in ip=" RESOLVER_IPV4},
+    {"sidecar-start", "a workload does not start in a namespace without a sidecar", IN_A_POD,
+     .attempt = {start_in_new_namespace, START_SCRIPT}, .shown = "waits"},
     {NULL},
 };

@@ -685,6 +685,12 @@ defence(
 )
 defence("forged sources", "sidecar-source", PACKET, returns(HOOKS, "drop_forged_sources"))
 defence(
+    "a workload waits for a sidecar in its own namespace",
+    "sidecar-start",
+    THROUGH,
+    replace("netd/links/sidecar.c", "until is_gated; do sleep 1; done", ""),
+)
+defence(
     "inbound flows are recorded",
     "sidecar-inbound",
     UNRECORDED,
