@@ -117,9 +117,9 @@ int command_ls(int argc, char **argv)
                   (struct column[]){{"ID", "id"},
                                     {"SANDBOX", "sandbox"},
                                     {"LINK", "link"},
-                                    {"STATE", "state"},
                                     {"STARTED", "started"},
                                     {"FILE", "file"},
+                                    {"STATE", "state"},
                                     {0}},
                   as_json);
     return EXIT_SUCCESS;
