@@ -81,8 +81,11 @@ def make_logs(lab, keyweir):
     keyweir.config["audit"] = {"rotate": "4K"}
     keyweir.write("Sandboxfile", sandboxfile(**POLICY, inspect="all"))
     options = "--id", "job", "--label", "team=research", "--allow", index.name
-    keyweir("wrap", "-f", "Sandboxfile", *options, "--", "sh", "-c", WORK)
-    assert (keyweir.state / "logs/job.jsonl.part1").exists()
+    # What reaches netd only as the run ends rotates nothing, so the first part must fill early.
+    padding = "x" * 1500
+    result = keyweir("wrap", "-f", "Sandboxfile", *options, "--", "sh", "-c", WORK, padding)
+    assert result.returncode == 0, result.stderr
+    assert (keyweir.state / "logs/job.jsonl.part1").exists(), result.stderr
 
 
 def make_image_and_disk(keyweir, archive):
