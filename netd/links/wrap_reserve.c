@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <openssl/sha.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -32,6 +33,21 @@ static bool is_at(int fd, const char *path)
     return fstat(fd, &opened) == 0 && stat(path, &named) == 0 && opened.st_ino == named.st_ino;
 }
 
+/* Under `sudo -E`, the home is another user's, whose shells and ssh must still get through. */
+static void give_to_folders_owner(const char *path)
+{
+    AUTO_FREE char *copy = geteuid() == 0 ? strdup(path) : NULL;
+    AUTO_CLOSE int folder = copy ? open(dirname(copy), O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    struct stat status;
+
+    /* With EINVAL, the owner has no ID in our user namespace. */
+    if (folder >= 0 && fstat(folder, &status) == 0 && status.st_uid != 0 &&
+        fchownat(folder, strrchr(path, '/') + 1, status.st_uid, status.st_gid,
+                 AT_SYMLINK_NOFOLLOW) < 0 &&
+        errno != EINVAL && errno != ENOENT)
+        notice("%s stays root's: %s", path, strerror(errno));
+}
+
 struct result reservations_open(struct reservations *reservations, const char *home,
                                 struct error *err)
 {
@@ -42,7 +58,9 @@ struct result reservations_open(struct reservations *reservations, const char *h
     TRY(path_format(&path, err, "%s/" LOCK_NAME, folder));
     /* A command that is just ending may remove the folder or the lock at any point. */
     for (int i = 0; i < LOCK_TRIES_MAX; i++) {
-        if (mkdir(folder, 0700) < 0 && errno != EEXIST) {
+        if (mkdir(folder, 0700) == 0) {
+            give_to_folders_owner(folder);
+        } else if (errno != EEXIST) {
             if (is_unwritable(errno))
                 return RESULT_OK;
             break;
@@ -55,6 +73,7 @@ struct result reservations_open(struct reservations *reservations, const char *h
         if (lock < 0 ? errno != ENOENT : TEMP_FAILURE_RETRY(flock(lock, LOCK_SH)) < 0)
             break;
         if (lock >= 0 && is_at(lock, path.text)) {
+            give_to_folders_owner(path.text);
             reservations->lock = fd_move(&lock);
             return RESULT_OK;
         }
@@ -84,8 +103,9 @@ struct result reserve(const struct reservations *reservations, const char *path,
     TRY(path_format(&record, err, "%s" RECORD_ENDING, target.text));
     if (symlink(path, record.text) < 0 && errno != EEXIST)
         return error_errno(err, "cannot make %s", record.text);
-    if ((is_folder ? mkdir(path, 0700) : symlink(target.text, path)) < 0 && errno != EEXIST &&
-        !is_unwritable(errno))
+    if ((is_folder ? mkdir(path, 0700) : symlink(target.text, path)) == 0)
+        give_to_folders_owner(path);
+    else if (errno != EEXIST && !is_unwritable(errno))
         return error_errno(err, "cannot keep the command from making %s", path);
     return RESULT_OK;
 }

@@ -12,6 +12,10 @@ static const char *const proxy_variables[] = {
 static const char *const agent_variables[] = {"SSH_AUTH_SOCK", "GPG_AGENT_INFO",
                                               "VSCODE_GIT_IPC_HANDLE", NULL};
 
+/* direnv and mise keep a compressed copy here of all that they have set. */
+static const char *const packed_variables[] = {"DIRENV_DIFF", "__MISE_DIFF", "__MISE_SESSION",
+                                               NULL};
+
 static struct span name_of(const char *variable)
 {
     return span_bytes(variable, strcspn(variable, "="));
@@ -34,7 +38,8 @@ static const char *without_credentials(struct netd *netd, const char *variable,
     struct span name = name_of(variable);
     struct span value = span_of(variable + name.len + 1);
 
-    if (texts_contain(known_keys, name) || texts_contain(agent_variables, name))
+    if (texts_contain(known_keys, name) || texts_contain(agent_variables, name) ||
+        texts_contain(packed_variables, name))
         return NULL;
     /* A copy of a secret gets its placeholder. */
     if (!holds_credential(name, value) ||

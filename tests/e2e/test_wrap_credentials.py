@@ -1,13 +1,16 @@
 """The credentials and start-up files that `wrap` covers by default, and `expose`."""
+import base64
 import json
 import os
 import pathlib
 import socket
 import tarfile
+import zlib
 
 import pytest
 
 from lab import wait_for
+from lab.program import ORDINARY_USER
 from lab.unpacked import node_modules
 
 CANARY = "CanaryCredential0123456789"
@@ -98,10 +101,14 @@ def test_variables_that_hold_credentials_are_dropped(keyweir):
         "TF_TOKEN_app_terraform_io SECRET_KEY_BASE DD_API_KEY SENTRY_DSN OPENAI_API_KEY".split(),
         CANARY,
     )
+    packed = base64.urlsafe_b64encode(zlib.compress(json.dumps({"n": dropped}).encode())).decode()
     dropped.update(
         DATABASE_URL="postgres://db.example/app",
         CACHE=f"redis://:{CANARY}@cache.example",
         WORK=f"ghp_{CANARY}",
+        DIRENV_DIFF=packed,
+        __MISE_DIFF=packed,
+        __MISE_SESSION=packed,
     )
     kept = {
         "TOKENIZERS_PARALLELISM": "false",
@@ -202,6 +209,21 @@ def test_reserved_names_disturb_no_shell_and_go_with_the_last_command(keyweir):
     keyweir.wrap("true")
     assert sorted(os.listdir(keyweir.home)) == [".config", ".profile", ".zshrc"]
     assert (keyweir.home / ".zshrc").read_text() == "written outside\n"
+
+
+def test_what_root_reserves_in_a_users_home_is_that_users(keyweir):
+    """As under `sudo -E`."""
+    put(keyweir, ".profile", "echo profile\n")
+    for path in keyweir.home, keyweir.home / ".profile":
+        os.chown(path, ORDINARY_USER, ORDINARY_USER)
+    box = keyweir.start()
+    user = "setpriv", f"--reuid={ORDINARY_USER}", "env", f"HOME={keyweir.home}"
+    script = "cd; echo mine >>.zshrc; touch .ssh/known_hosts; true >>.keyweir-reserved/.lock"
+    login = keyweir.namespace.run(*user, "bash", "-lc", script, check=False)
+    assert (login.stdout, login.stderr) == ("profile\n", "")
+    assert box.sh("echo x >~/.bash_profile").returncode != 0
+    box.stop()
+    assert sorted(os.listdir(keyweir.home)) == [".config", ".profile", ".ssh", ".zshrc"]
 
 
 @pytest.mark.both_users
