@@ -298,17 +298,28 @@ struct result wrap_mounts_apply(struct span plan, struct buffer *covers, struct 
     return RESULT_OK;
 }
 
+/* With the later ones on that path, which the first would make seem to hold. A start-up file is
+ * first made read-only, and then replaced by a copy without its keys. */
+static struct result lay_again(const struct step *steps, size_t count, struct error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(steps[i].path, steps[0].path) == 0)
+            TRY(lay(&steps[i], err));
+    return RESULT_OK;
+}
+
 struct result wrap_mounts_restore(const struct buffer *covers, bool *lacks_file, struct error *err)
 {
     const struct step *steps = (const struct step *)covers->data;
+    size_t count = covers->len / sizeof *steps;
 
     *lacks_file = false;
-    for (size_t i = 0; i < covers->len / sizeof *steps; i++) {
+    for (size_t i = 0; i < count; i++) {
         enum cover_state state = state_of(&steps[i]);
 
         *lacks_file |= state == COVER_HAS_NO_FILE;
         /* With ENOENT, it was replaced once more meanwhile. */
-        if (state == COVER_LOST && result_failed(lay(&steps[i], err))) {
+        if (state == COVER_LOST && result_failed(lay_again(&steps[i], count - i, err))) {
             if (errno != ENOENT)
                 return RESULT_FAILED;
             *lacks_file = true;

@@ -229,6 +229,7 @@ def test_what_root_reserves_in_a_users_home_is_that_users(keyweir):
 @pytest.mark.both_users
 def test_a_file_that_is_replaced_outside_is_covered_again(keyweir):
     paths = [put(keyweir, name) for name in (".netrc", ".npmrc", ".claude.json", ".bashrc")]
+    paths.append(put(keyweir, ".profile", f"export A_TOKEN={CANARY}\n"))
     box = keyweir.start()
     paths.append(keyweir.folder / "Sandboxfile")
     for keeps_the_old in False, True:
@@ -237,7 +238,7 @@ def test_a_file_that_is_replaced_outside_is_covered_again(keyweir):
             if keeps_the_old:
                 path.rename(keyweir.state / path.name)
             draft.rename(path)
-        attempts = "grep -l Canary ~/.netrc ~/.npmrc ~/.claude.json"
+        attempts = "grep -l Canary ~/.netrc ~/.npmrc ~/.claude.json ~/.profile"
         attempts += "; for f in ~/.bashrc Sandboxfile; do true >>$f && echo $f; done"
         wait_for(lambda: box.sh(attempts).stdout == "")
 
