@@ -12,6 +12,15 @@
 /* A fatal TLS alert, as a whole record. */
 #define ALERT_ACCESS_DENIED "\x15\x03\x03\x00\x02\x02\x31"
 
+struct gate_stop {
+    uint32_t id;
+    bool is_patient;
+    bool is_interrupted;
+    uint64_t began_ms;
+    uint64_t moved_ms;
+    uint64_t bytes_taken; /* from the sandbox, by the connections that were open at `moved_ms` */
+};
+
 struct gate {
     struct proxy proxy;
     struct stand_ins stand_ins;
@@ -20,13 +29,16 @@ struct gate {
     struct event *datagrams;
     struct event *ticker;
     struct table flows;
-    uint32_t stop_id;
-    unsigned stop_polls;
+    struct gate_stop stop;
     bool stopped;
     bool shares_namespace;
 };
 
 extern const struct channel_handlers gate_channel_handlers;
+
+/* Answers the order `id` once every connection is closed and recorded. A second call ends the wait.
+ */
+MUST_USE struct result gate_stop(struct gate *gate, uint32_t id, bool is_patient);
 
 /* Starts to take the sandbox's traffic. */
 MUST_USE struct result gate_listen(struct gate *gate);

@@ -2,11 +2,6 @@
 #include "gate/gate.h"
 #include "tls-mitm/tls/leaves.h"
 
-enum {
-    STOP_POLL_US = 5000,
-    STOP_POLLS_MAX = 200
-};
-
 static struct result take_setup(struct gate *gate, const struct message *message)
 {
     gate->proxy.next_number = message->setup.first_conn;
@@ -53,22 +48,6 @@ static struct result take_policy(struct gate *gate, const struct message *messag
     return previous ? RESULT_OK : gate_listen(gate);
 }
 
-/* What a program wrote just before it exited should still arrive. */
-static void stop_when_delivered(evutil_socket_t fd, short what, void *context)
-{
-    struct gate *gate = context;
-
-    (void)fd, (void)what;
-    if (connections_are_delivering(&gate->proxy) && gate->stop_polls++ < STOP_POLLS_MAX &&
-        event_base_once(gate->proxy.loop, -1, EV_TIMEOUT, stop_when_delivered, gate,
-                        &(struct timeval){.tv_usec = STOP_POLL_US}) == 0)
-        return;
-    gate_stop_listening(gate);
-    connections_end_all(&gate->proxy, "the sandbox ended");
-    gate->stopped = true;
-    channel_send(gate->proxy.uplink.channel, &(struct message){MESSAGE_DONE, gate->stop_id});
-}
-
 static struct result take_order(struct gate *gate, const struct message *message)
 {
     switch (message->type) {
@@ -98,12 +77,8 @@ static struct result on_message(const struct message *message, int socket, void 
         return RESULT_OK;
     }
     fd_close(&socket);
-    if (message->type == MESSAGE_STOP) {
-        gate->stop_id = message->id;
-        /* Not at once: the loop may still have the sandbox's last packets to hand out. */
-        return result_from(event_base_once(gate->proxy.loop, -1, EV_TIMEOUT, stop_when_delivered,
-                                           gate, &(struct timeval){.tv_usec = 1}) == 0);
-    }
+    if (message->type == MESSAGE_STOP)
+        return gate_stop(gate, message->id, message->is_patient);
     TRY(take_order(gate, message));
     if (message->id)
         channel_send(uplink->channel, &(struct message){MESSAGE_DONE, message->id});

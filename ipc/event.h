@@ -31,6 +31,7 @@ enum {
 /* Findings that more than one process knows. */
 #define FINDING_SECRET_MISUSE "secret_misuse"
 #define FINDING_SECRET_EXPOSED "secret_exposed"
+#define FINDING_UPLOAD_CUT "upload_cut"
 #define FINDING_FOREIGN_CREDENTIAL "foreign_credential"
 
 /* Of a command or a copy. */

@@ -114,9 +114,11 @@ void message_encode(const struct message *message, struct buffer *out)
     case MESSAGE_POLICY:
         buffer_add_prefixed(out, message->policy, 4);
         break;
+    case MESSAGE_STOP:
+        buffer_add_number(out, message->is_patient, 1);
+        break;
     case MESSAGE_HANG_UP:
     case MESSAGE_DONE:
-    case MESSAGE_STOP:
         break;
     }
 }
@@ -194,9 +196,11 @@ struct result message_decode(struct span bytes, struct message *message)
     case MESSAGE_POLICY:
         message->policy = cursor_prefixed(&in, 4);
         break;
+    case MESSAGE_STOP:
+        message->is_patient = cursor_u8(&in);
+        break;
     case MESSAGE_HANG_UP:
     case MESSAGE_DONE:
-    case MESSAGE_STOP:
         break;
     default:
         return RESULT_FAILED;

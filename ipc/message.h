@@ -31,6 +31,7 @@ struct flow_ends {
 };
 
 enum {
+    GATE_DRAIN_MAX_S = 60,
     GATE_BUDGETS_SIZE = 1 << 20,
     DIAL_REQUEST_LINE_MAX = 16 << 10,
 };
@@ -135,6 +136,8 @@ struct message {
             uint32_t index;
         } stand_in;
         struct span policy;
+        /* Of a STOP: the command succeeded, so wait for what it sent, up to GATE_DRAIN_MAX_S. */
+        bool is_patient;
     };
 };
 

@@ -141,9 +141,22 @@ void netd_end(struct netd *netd, int exit_status)
         event_base_loopbreak(netd->loop);
         return;
     }
+
+    /* A foreign sandbox has not ended, and could go on sending. */
+    bool is_patient =
+        netd->exit_status == 0 && !netd->is_cut_short && !netd->launch->link->is_foreign;
+
     stop = (struct order){on_gate_stopped, netd};
-    gate_order(netd, (struct message){MESSAGE_STOP}, &stop);
+    gate_order(netd, (struct message){MESSAGE_STOP, .is_patient = is_patient}, &stop);
     evtimer_add(netd->kill_timer, (&(struct timeval){GATE_STOP_TIMEOUT_S, 0}));
+}
+
+struct result netd_handle_draining(struct netd *netd, const struct message *message)
+{
+    (void)message;
+    if (netd->ending && netd->gate.drained_s++ < GATE_DRAIN_MAX_S)
+        evtimer_add(netd->kill_timer, (&(struct timeval){GATE_STOP_TIMEOUT_S, 0}));
+    return RESULT_OK;
 }
 
 static void reap_sandbox(struct netd *netd)
@@ -214,6 +227,8 @@ static void on_signal(evutil_socket_t number, short what, void *context)
         reap_sandbox(netd);
     else if (netd->sandbox_pid > 0)
         netd->launch->link->signal(netd, number);
+    else if (netd->ending && (number == SIGINT || number == SIGTERM))
+        gate_send(netd, &(struct message){MESSAGE_STOP}); /* wait no longer for origins */
 }
 
 static struct result start_with_streams(struct netd *netd, struct error *err)

@@ -64,6 +64,7 @@ struct gate_process {
     uint32_t last_order;
     LIST_HEAD(, order) orders;
     uint64_t last_conn;
+    unsigned drained_s;
     int budgets;
 };
 
@@ -136,6 +137,8 @@ void netd_stop(struct netd *netd);
 void netd_end(struct netd *netd, int exit_status);
 /* The sandbox's command has been stopped by a signal, as by Ctrl-Z. */
 void netd_follow_stop(struct netd *netd);
+/* The gate needs longer to stop. */
+MUST_USE struct result netd_handle_draining(struct netd *netd, const struct message *message);
 /* Makes `why` the run's outcome, unless it has one already. */
 void netd_blame(struct netd *netd, const struct error *why);
 /* Stops the sandbox with the status 124. */

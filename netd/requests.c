@@ -3,6 +3,16 @@
 #include "netd/netd.h"
 #include "netd/sources/minter.h"
 
+static void blame_cut_upload(struct netd *netd, const struct audit_event *event)
+{
+    struct error why;
+
+    if (result_failed(error_set(
+            &why, "%s:%u did not take the last of what the sandbox had sent before it ended",
+            event->host ? event->host : address_text(event->ip).text, event->port)))
+        netd_lose_data(netd, &why);
+}
+
 static struct result take_record(struct netd *netd, const struct message *message)
 {
     const struct audit_event *event = &message->record;
@@ -21,6 +31,8 @@ static struct result take_record(struct netd *netd, const struct message *messag
         secret_stops_name(netd, event->host);
     if (event->secret_count && span_is(span_of(event->finding), FINDING_SECRET_MISUSE))
         secret_misused(netd, event->secrets[0]);
+    if (netd->ending && span_is(span_of(event->finding), FINDING_UPLOAD_CUT))
+        blame_cut_upload(netd, event);
     if (message->id)
         gate_send_once_logged(netd, &(struct message){MESSAGE_DONE, message->id});
     return RESULT_OK;

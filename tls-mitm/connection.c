@@ -261,12 +261,12 @@ void connections_end_all(struct proxy *proxy, const char *reason)
     pool_empty(&proxy->pool);
 }
 
-bool connections_are_delivering(const struct proxy *proxy)
+struct connection *connections_delivering(const struct proxy *proxy)
 {
-    const struct connection *connection;
+    struct connection *connection;
 
     LIST_FOREACH (connection, &proxy->connections, link)
         if (connection->role->is_delivering && connection->role->is_delivering(connection))
-            return true;
-    return false;
+            return connection;
+    return NULL;
 }

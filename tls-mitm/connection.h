@@ -85,5 +85,6 @@ void connections_tick(struct proxy *proxy);
 void connections_resume(struct proxy *proxy);
 /* Decides each anew under `proxy->policy`. The previous policy must still be there. */
 void connections_review(struct proxy *proxy);
-bool connections_are_delivering(const struct proxy *proxy);
+/* One that has bytes from the sandbox still on their way out, or NULL. */
+struct connection *connections_delivering(const struct proxy *proxy);
 void connections_end_all(struct proxy *proxy, const char *reason);

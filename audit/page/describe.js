@@ -8,6 +8,7 @@ const FINDING_TITLES = new Map([
   ["dns_tunnel", "DNS tunnel"],
   ["scan", "Scan"],
   ["unusual_upload", "Unusual upload"],
+  ["upload_cut", "Upload cut off"],
   ["gate_restart", "Gate restarted"],
   ["filter_removed", "Packet filter removed"],
 ]);

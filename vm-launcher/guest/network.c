@@ -17,7 +17,7 @@
 enum {
     REFUSAL_WAIT_MS = 20,
     DRAIN_POLL_US = 10 * 1000,
-    DRAIN_STALL_MS = 2000,
+    DRAIN_STALL_MS = 10 * 1000,
     DRAIN_MS_MAX = 60 * 1000,
 };
 

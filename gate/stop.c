@@ -1,0 +1,84 @@
+/* The gate's end. What a program wrote before it exited should still arrive. */
+#include "base/clock.h"
+#include "gate/gate.h"
+
+enum {
+    POLL_US = 5000,
+    HURRIED_WAIT_MS = 1000,
+    STALL_MAX_MS = 10 * 1000,
+};
+
+static uint64_t bytes_taken(const struct proxy *proxy)
+{
+    const struct connection *connection;
+    uint64_t total = 0;
+
+    LIST_FOREACH (connection, &proxy->connections, link)
+        total += connection->wire.bytes_in;
+    return total;
+}
+
+static bool should_wait(struct gate *gate)
+{
+    struct gate_stop *stop = &gate->stop;
+    uint64_t taken = bytes_taken(&gate->proxy);
+    /* Our own queues can be empty for a moment while the sandbox's kernel has more. */
+    bool has_moved = taken != stop->bytes_taken;
+    uint64_t now = clock_ms();
+
+    if (stop->is_interrupted)
+        return false;
+    stop->bytes_taken = taken;
+    if (has_moved)
+        stop->moved_ms = now;
+    else if (!connections_delivering(&gate->proxy))
+        return false;
+    if (!stop->is_patient)
+        return now - stop->began_ms < HURRIED_WAIT_MS;
+    return now - stop->moved_ms < STALL_MAX_MS && now - stop->began_ms < GATE_DRAIN_MAX_S * 1000ULL;
+}
+
+static void report_loss(struct connection *connection)
+{
+    struct audit_event event = connection_event(connection, EVENT_FINDING);
+
+    event.finding = FINDING_UPLOAD_CUT;
+    event.severity = "medium";
+    event.reason = "the sandbox ended, and the origin did not take the last of what it had sent";
+    uplink_record(&connection->proxy->uplink, &event);
+}
+
+static void stop_when_delivered(evutil_socket_t fd, short what, void *context)
+{
+    struct gate *gate = context;
+
+    (void)fd, (void)what;
+    if (should_wait(gate) && event_base_once(gate->proxy.loop, -1, EV_TIMEOUT, stop_when_delivered,
+                                             gate, &(struct timeval){.tv_usec = POLL_US}) == 0)
+        return;
+
+    struct connection *unfinished = connections_delivering(&gate->proxy);
+
+    if (unfinished && gate->stop.is_patient)
+        report_loss(unfinished);
+    gate_stop_listening(gate);
+    connections_end_all(&gate->proxy, "the sandbox ended");
+    gate->stopped = true;
+    channel_send(gate->proxy.uplink.channel, &(struct message){MESSAGE_DONE, gate->stop.id});
+}
+
+struct result gate_stop(struct gate *gate, uint32_t id, bool is_patient)
+{
+    if (gate->stop.id) {
+        gate->stop.is_interrupted = true;
+        return RESULT_OK;
+    }
+    gate->stop = (struct gate_stop){.id = id,
+                                    .is_patient = is_patient,
+                                    .began_ms = clock_ms(),
+                                    .moved_ms = clock_ms(),
+                                    .bytes_taken = bytes_taken(&gate->proxy)};
+    /* Not at once: the loop may still have the sandbox's last packets to hand out. */
+    return result_from(event_base_once(gate->proxy.loop, -1, EV_TIMEOUT, stop_when_delivered, gate,
+                                       &(struct timeval){.tv_usec = 1}) == 0);
+}
