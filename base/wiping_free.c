@@ -3,6 +3,7 @@
  * which wipe what they give back. The sanitizers must keep their own. */
 #include <dlfcn.h>
 #include <malloc.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,13 +30,18 @@ static void wipe(char *memory, size_t size)
 void free(void *ptr)
 {
     static void (*real_free)(void *);
+    static volatile bool is_looking_up;
 
     if (!ptr)
         return;
-    if (!real_free)
+    /* dlsym() frees the message of an earlier failure, and so comes back here. That one is kept. */
+    if (!real_free && !is_looking_up) {
+        is_looking_up = true;
         *(void **)&real_free = dlsym(RTLD_NEXT, "free");
+    }
     wipe(ptr, malloc_usable_size(ptr));
-    real_free(ptr);
+    if (real_free)
+        real_free(ptr);
 }
 
 /* The allocator's own would move a block and leave the old bytes behind. */

@@ -1,6 +1,7 @@
 """A secret is in no helper's environment, and in no memory that keyweir has freed."""
 import pathlib
 import re
+import subprocess
 
 import psutil
 import pytest
@@ -72,3 +73,14 @@ def test_a_value_that_was_set_and_used_is_on_no_heap(lab, keyweir):
         "keyweir": 0,
         "keyweir-gate": 0,
     }
+
+
+@pytest.mark.release
+def test_the_wiping_free_survives_a_library_whose_lookup_failed_first(keyweir):
+    """Preloaded libraries look for optional functions before anything has been freed."""
+    source = """#include <dlfcn.h>
+        __attribute__((constructor)) void probe(void) { dlsym(0, "absent"); dlsym(0, "open"); }"""
+    library = keyweir.scratch / "probe.so"
+    subprocess.run(["cc", "-shared", "-xc", "-", "-o", library], input=source.encode(), check=True)
+    keyweir.env["LD_PRELOAD"] = str(library)
+    assert keyweir("--version").returncode == 0
