@@ -1,8 +1,7 @@
 /* Sees that what a guest wrote to a kept disk or a volume has arrived, or else fails the run. */
-#include <linux/if_tun.h>
-
 #include "base/clock.h"
 #include "base/text.h"
+#include "netd/kernel/devices.h"
 #include "netd/vm/guest.h"
 
 enum {
@@ -34,6 +33,16 @@ static uint64_t writing_limit_ms(const struct machine_spec *machine)
     return SILENCE_MAX_MS + 2 * ((uint64_t)machine->memory_mib << 20) / rate * 1000;
 }
 
+/* Taking the carrier away would not do: a TAP without one still takes in the guest's packets. */
+static bool cut_link(const struct netd *netd)
+{
+    int routes = netd->namespace[NAMESPACE_ROUTES];
+    struct device tap;
+
+    return device_read(routes, GATE_DEVICE, &tap) &&
+           !result_failed(device_set_up(routes, tap.index, false));
+}
+
 bool storage_needs_time(struct netd *netd)
 {
     struct guest *guest = netd->link_state;
@@ -51,9 +60,7 @@ bool storage_needs_time(struct netd *netd)
     if (waited_ms < SILENCE_MAX_MS)
         return true;
     /* The rest of the time is for writing alone, so the guest's link goes down. */
-    return ioctl(
-               netd->namespace [NAMESPACE_TAP], TUNSETCARRIER, &(int) { 0 }) == 0 &&
-           now - guest->busy_ms < SILENCE_MAX_MS &&
+    return cut_link(netd) && now - guest->busy_ms < SILENCE_MAX_MS &&
            waited_ms < writing_limit_ms(&netd->first.machine);
 }
 

@@ -158,10 +158,14 @@ def test_a_host_that_stalls_is_waited_for(keyweir):
     command = "trap 'echo last >/last; exit' TERM; echo ready; sleep 1000 & wait"
     box = keyweir.detach(command, **KEPT)
     wait_for(lambda: "ready" in box.output, timeout=60)
+    show_link = ["nsenter", f"--net=/proc/{box.process('keyweir-gate').pid}/ns/net"]
+    show_link += ["ip", "link", "show", "up"]
+    assert "sandbox" in subprocess.check_output(show_link, text=True)
     with host.stalled():
         stop = keyweir.popen("stop", box.id)
         with pytest.raises(subprocess.TimeoutExpired):
             stop.wait(timeout=65)
+        assert "sandbox" not in subprocess.check_output(show_link, text=True)
     assert stop.wait() == 0 and "waiting for the guest" in box.output
     assert keyweir.run("cat /last", **KEPT).stdout == "last\n"
 
