@@ -12,12 +12,16 @@
 
 DEFINE_OWNED(FILE, fclose)
 
+enum {
+    BLOCK_SIZE = 4096
+};
+
 struct unpacking {
     FILE *in;
     struct copy *copy;
     struct error *err;
     uint64_t entry_count;
-    uint64_t bytes_written;
+    uint64_t room_taken;
     char piece[COPY_PIECE_MAX];
 };
 
@@ -74,14 +78,29 @@ static struct result cannot_write(const struct unpacking *unpacking, const char 
     return error_errno(unpacking->err, "cannot write %s", name);
 }
 
-static struct result put_bytes(struct unpacking *unpacking, int fd, struct span bytes,
-                               const char *name)
+static struct result take_room(struct unpacking *unpacking, uint64_t size)
 {
     uint64_t max = unpacking->copy->bytes_max;
 
-    if ((unpacking->bytes_written += bytes.len) > max && max)
+    if ((unpacking->room_taken += size) > max && max)
         return error_set(unpacking->err, "the copy is over %s, more than the guest can hold",
                          size_text(max).text);
+    return RESULT_OK;
+}
+
+/* Only whole blocks of a hole take no room. The rest shares a block with data. */
+static uint64_t room_for_hole(uint64_t start, uint64_t end)
+{
+    uint64_t first_block = (start + BLOCK_SIZE - 1) / BLOCK_SIZE;
+    uint64_t end_block = end / BLOCK_SIZE;
+
+    return end - start - (end_block > first_block ? end_block - first_block : 0) * BLOCK_SIZE;
+}
+
+static struct result put_bytes(struct unpacking *unpacking, int fd, struct span bytes,
+                               const char *name)
+{
+    TRY(take_room(unpacking, bytes.len));
     return result_failed(fd_write_all(fd, bytes)) ? cannot_write(unpacking, name) : RESULT_OK;
 }
 
@@ -92,7 +111,9 @@ static struct result put_hole(struct unpacking *unpacking, int fd, uint64_t size
     if (is_own_file) {
         off_t end = lseek(fd, (off_t)size, SEEK_CUR);
 
-        return end < 0 || ftruncate(fd, end) < 0 ? cannot_write(unpacking, name) : RESULT_OK;
+        if (end < 0 || ftruncate(fd, end) < 0)
+            return cannot_write(unpacking, name);
+        return take_room(unpacking, room_for_hole((uint64_t)end - size, (uint64_t)end));
     }
     memset(unpacking->piece, 0, sizeof unpacking->piece);
     for (size_t len; size; size -= len) {
@@ -160,16 +181,31 @@ static struct result overwrite(struct unpacking *unpacking, struct place place, 
     return RESULT_OK;
 }
 
-/* A new file in its place would lack the old one's other names, or its owner. But within a folder
- * the guest chooses the file, whose other names may lie outside the destination. */
-static bool must_stay(const struct copy *copy, const struct stat *old, int draft, unsigned depth)
+/* Within a folder the guest chooses the file. Writing to a device, or to a file with other names,
+ * would change what lies outside the destination. */
+static bool may_overwrite(const struct stat *old, struct place place)
+{
+    return place.depth == 0 || !(S_ISBLK(old->st_mode) || S_ISCHR(old->st_mode) ||
+                                 (S_ISREG(old->st_mode) && old->st_nlink > 1));
+}
+
+/* A new file in its place would lack the old one's other names, or its owner. */
+static bool must_stay(const struct copy *copy, const struct stat *old, int draft)
 {
     struct stat new;
 
-    if (old->st_nlink > 1)
-        return depth == 0;
-    return !copy->has_owner && fstat(draft, &new) == 0 &&
-           (new.st_uid != old->st_uid || new.st_gid != old->st_gid);
+    return old->st_nlink > 1 || (!copy->has_owner && fstat(draft, &new) == 0 &&
+                                 (new.st_uid != old->st_uid || new.st_gid != old->st_gid));
+}
+
+/* The names in a copied folder are synced with that. A folder may be writable and unreadable. */
+static struct result sync_name(const struct unpacking *unpacking, struct place place)
+{
+    AUTO_CLOSE int folder = unpacking->copy->syncs && place.depth == 0
+                                ? openat(place.parent, ".", O_RDONLY | O_CLOEXEC)
+                                : -1;
+
+    return folder < 0 ? RESULT_OK : finish_writing(unpacking, folder, true, place.name);
 }
 
 static struct result unpack_file(struct unpacking *unpacking, struct place place,
@@ -183,25 +219,30 @@ static struct result unpack_file(struct unpacking *unpacking, struct place place
 
     /* A device, a pipe, or a link that may be followed. */
     if (exists && !replaces_file && (!S_ISLNK(old.st_mode) || place.follows_link))
-        return overwrite(unpacking, place, -1, entry);
+        return may_overwrite(&old, place)
+                   ? overwrite(unpacking, place, -1, entry)
+                   : error_set(unpacking->err,
+                               "the device %s is in the way of a file; move it, or copy that file "
+                               "alone",
+                               place.name);
     if (replaces_file && faccessat(place.parent, place.name, W_OK, AT_EACCESS) < 0 &&
         errno != ETXTBSY)
         return cannot_write(unpacking, place.name);
     if (!draft_open_file(&draft, entry->mode & (ACCESSPERMS | S_ISVTX)))
-        return replaces_file && (errno == EACCES || errno == EROFS)
+        return replaces_file && may_overwrite(&old, place) && (errno == EACCES || errno == EROFS)
                    ? overwrite(unpacking, place, -1, entry)
                    : cannot_write(unpacking, place.name);
     if (replaces_file)
         fchmod(draft.fd, old.st_mode & (ACCESSPERMS | S_ISVTX));
     TRY(take_content(unpacking, draft.fd, true, place.name));
-    if (replaces_file && must_stay(copy, &old, draft.fd, place.depth))
+    if (replaces_file && may_overwrite(&old, place) && must_stay(copy, &old, draft.fd))
         return overwrite(unpacking, place, draft.fd, entry);
     /* New files in a folder are synced together, at the end. */
     TRY(finish_writing(unpacking, draft.fd, copy->syncs && (exists || place.depth == 0),
                        place.name));
     adopt(copy, draft.fd, NULL, entry);
     if (draft_publish(&draft, place.name))
-        return RESULT_OK;
+        return sync_name(unpacking, place);
     /* It is a mount point, as a volume of one file is. */
     return replaces_file && errno == EBUSY ? overwrite(unpacking, place, draft.fd, entry)
                                            : cannot_write(unpacking, place.name);

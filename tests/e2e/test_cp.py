@@ -69,6 +69,11 @@ def test_a_file_that_cannot_be_replaced_is_overwritten(keyweir, box):
     box.sh("mkdir /tree; echo chosen by the guest >/tree/file")
     cp(keyweir, f"{box.id}:/tree", ".")
     assert twin.read_text() == "theirs\n", "nothing outside the destination changes"
+    (keyweir.folder / "tree/file").unlink()
+    (keyweir.folder / "tree/file").hardlink_to(twin)
+    (keyweir.folder / "tree").chmod(0o555)
+    refused = keyweir("cp", f"{box.id}:/tree", ".")
+    assert "Permission denied" in refused.stderr and twin.read_text() == "theirs\n"
 
     inner = keyweir.write("roots/file", "old\n")
     cp(keyweir, f"{box.id}:/file", "roots/file")
