@@ -57,6 +57,8 @@ def test_trust_and_variables_outlast_update_ca_certificates_sudo_and_su(lab, key
     ways = f"{show}; sudo {show}; su dev -c '{show}'; su - dev -c '{show}'"
     own, *others = box.exec(ways, options=loans).stdout.splitlines()
     assert others == [own] * 3 and len(own.split()) == 2 and wanted["OPENAI_API_KEY"] not in own
+    added = box.exec("echo OWN=line >>/etc/environment", options=loans)
+    assert added.returncode and "Read-only" in added.stderr, "the line would be lost"
     assert box.sh(f"su - dev -c '{show}'") == wanted["OPENAI_API_KEY"] + "\n"
     box.sh(f"su - dev -c 'curl -sS {api.url} -H \"X-Api-Key: $OPENAI_API_KEY\"'")
     assert api.requests[-1].headers["X-Api-Key"] == KEY
@@ -163,3 +165,21 @@ def test_a_full_disk_boots_although_its_stores_cannot_grow(keyweir):
     result = keyweir.run("grep -c BEGIN $SSL_CERT_FILE; rm /fill*", **keys)
     assert result.returncode == 0, result.stderr
     assert int(result.stdout) < int(keyweir.run("grep -c BEGIN $SSL_CERT_FILE", **keys).stdout)
+
+
+def test_a_kept_disk_boots_whatever_was_done_to_the_inits_files(keyweir):
+    (certs := keyweir.folder / "certs").mkdir()
+    keys = {"persist": True, "disk": "64M", "image": debian_with_curl()["image"]}
+    # The image has no chattr. These are FS_IOC_GETFLAGS and FS_IOC_SETFLAGS, with +i and +a.
+    script = """set -e; cd /etc
+        protect() {
+            perl -e 'ioctl(STDIN, 0x80086601, $old) &&
+                ioctl(STDIN, 0x40086602, $new = pack("l", unpack("l", $old) | shift)) or die $!' $1
+        }
+        protect 16 <resolv.conf; protect 16 <environment; protect 32 <hosts
+        rm profile.d/keyweir.sh; mkdir profile.d/keyweir.sh; sleep 2"""
+    result = keyweir.run(script, volumes=["./certs:/etc/ssl/certs"], **keys)
+    assert result.returncode == 0, result.stderr
+    assert not list(certs.iterdir()), "the init writes nothing into a volume"
+    result = keyweir.run("grep -c nameserver /etc/resolv.conf", **keys)
+    assert (result.returncode, result.stdout) == (0, "1\n"), result.stderr

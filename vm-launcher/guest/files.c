@@ -2,6 +2,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -15,6 +17,16 @@ struct result files_make_folder_for(const char *path, struct error *err)
     return copy ? folder_make(dirname(copy), 0755, err) : error_no_memory(err);
 }
 
+/* People protect resolv.conf with `chattr +i`, which must not keep a kept disk from booting. */
+static bool unprotect(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int flags = 0;
+
+    return ioctl(fd, FS_IOC_GETFLAGS, &flags) == 0 &&
+           ioctl(fd, FS_IOC_SETFLAGS, &(int){flags & ~(FS_IMMUTABLE_FL | FS_APPEND_FL)}) == 0;
+}
+
 struct result files_put(const char *path, struct span content, struct error *err)
 {
     struct stat status;
@@ -25,6 +37,8 @@ struct result files_put(const char *path, struct span content, struct error *err
 
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
 
+    if (fd < 0 && errno == EPERM && unprotect(path))
+        fd = open(path, O_WRONLY | O_CLOEXEC);
     if (fd < 0 || result_failed(fd_write_all(fd, content)) || ftruncate(fd, (off_t)content.len) < 0)
         return error_errno(err, "cannot write %s", path);
     return RESULT_OK;
@@ -32,5 +46,5 @@ struct result files_put(const char *path, struct span content, struct error *err
 
 struct result files_if_possible(struct result written)
 {
-    return errno == ENOSPC || errno == ENOTDIR || errno == ENOENT ? RESULT_OK : written;
+    return errno == EIO || errno == ENOMEM ? written : RESULT_OK;
 }

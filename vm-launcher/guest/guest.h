@@ -49,7 +49,7 @@ MUST_USE struct result files_make_folder_for(const char *path, struct error *err
  * over where it lies, so that a kept disk that is full still boots. errno tells the cause. */
 MUST_USE struct result files_put(const char *path, struct span content, struct error *err);
 /* For a file that the guest can boot without, since the disk may be full, or the image may have
- * something else where its folder belongs. The user must be able to come in and mend that. */
+ * something else where it or its folder belongs. The user must be able to come in and mend that. */
 MUST_USE struct result files_if_possible(struct result written);
 
 /* trust.c */

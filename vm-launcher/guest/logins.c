@@ -139,18 +139,22 @@ struct result logins_set_up(const struct plan *plan, struct error *err)
                                  : files_put(PAM_VARIABLES, pam_variables, err));
 }
 
+/* Read-only, since what the command wrote to a cover would be lost with it. */
 static struct result cover(const char *target, struct span content, struct error *err)
 {
     struct path source;
+    struct stat status;
 
-    if (access(target, F_OK) < 0)
+    if (stat(target, &status) < 0 || !S_ISREG(status.st_mode))
         return RESULT_OK;
     TRY(path_format(&source, err, "/dev/.keyweir-%d", getpid()));
     TRY(files_put(source.text, content, err));
 
-    struct result result = mount(source.text, target, NULL, MS_BIND, NULL) == 0
-                               ? RESULT_OK
-                               : error_errno(err, "cannot cover %s", target);
+    struct result result =
+        mount(source.text, target, NULL, MS_BIND, NULL) == 0 &&
+                mount(NULL, target, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY, NULL) == 0
+            ? RESULT_OK
+            : error_errno(err, "cannot cover %s", target);
 
     unlink(source.text);
     return result;

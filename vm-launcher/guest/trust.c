@@ -164,6 +164,9 @@ void trust_restore_bundle(const struct plan *plan)
 {
     struct error ignored;
 
+    TEXTS_FOREACH (volume, plan->volumes)
+        if (path_within(GUEST_CA_BUNDLE, volume))
+            return; /* the folder is the host's */
     if (access(GUEST_CA_BUNDLE, F_OK) < 0 && errno == ENOENT &&
         result_failed(files_put(GUEST_CA_BUNDLE, plan->ca_bundle, &ignored)))
         unlink(GUEST_CA_BUNDLE); /* to try again, once the disk has room */
