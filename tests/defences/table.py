@@ -440,7 +440,7 @@ defence(
     "parts of compressed objects are withheld",
     "echo-compressed-part",
     "was not shown",
-    replace("tls-mitm/filters/range.c", "!range->is_widened && is_undecodable", "false"),
+    replace("tls-mitm/filters/range.c", "&& is_undecodable) {", r"\g<0> return RANGE_CLEAN;"),
 )
 defence(
     "compressed streams are searched",
