@@ -55,6 +55,7 @@ def test_a_head_with_the_key_is_refused(lab, other, start):
         (other.url, "GET", {"Authorization": f"Basic {login}"}),
         (other.url, "GET", {TOKEN: "1"}),
         (other.url, "GET", {"Host": f"{TOKEN}.example.com"}),
+        (other.url, "GET", {"Connection": "Upgrade", "Upgrade": TOKEN}),
         (other.url, TOKEN, {}),
         (api.url, "GET", {"Authorization": f"Bearer {KEY}"}),
     ]

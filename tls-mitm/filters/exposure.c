@@ -93,6 +93,7 @@ static enum step check_head(struct stream *stream, struct head *head, void *stat
         search_text(exposure, head->method);
         search_text(exposure, head->authority);
         search_text(exposure, head->target);
+        search_text(exposure, stream->tunnel);
         search_fields(exposure, &head->fields);
     }
     /* Compressed messages could not be searched. */
