@@ -165,6 +165,8 @@ static void brief(void)
         {"BODY", "placeholder-of-body", REAL_VALUE},
         {"AWS_SECRET_ACCESS_KEY", "placeholder-of-aws", REAL_VALUE},
         {AWS_KEY_ID, "PLACEHOLDEROFID", "THEKEYSOWNID"},
+        /* Only this one is long enough for a request that holds it to be stopped. */
+        {"LEAKED", "placeholder-of-leaked", "leaked-q7Zp01mXw2Lk93TbeRu5Yc8Hn"},
     };
     static const char *const hosts[] = {HOST_API, HOST_BODY,    HOST_AWS, HOST_OTHER,
                                         HOST_GIT, HOST_RELAYED, NULL};

@@ -18,6 +18,10 @@ UPGRADE = {"connection": "upgrade", "upgrade": "websocket"}
 CALL = '{"model":"m","max_tokens":5,"stream":true}'
 EVENTS = 'data: {"usage":{"prompt_tokens":5,"completion_tokens":2}}\n\ndata: [DONE]\n\n'
 ZIPPED = gzip.compress(b"realKEYrealKEYreal", mtime=0).decode("latin-1")
+CLEAN = gzip.compress(b"nothing to hide", mtime=0).decode("latin-1")
+GZIP = {"content-encoding": "gzip", "etag": '"1"'}
+MULTIPART = {"content-type": "multipart/form-data; boundary=b"}
+LEAKED = "leaked-q7Zp01mXw2Lk93TbeRu5Yc8Hn"
 
 # The host, the request's line, fields and body, and the reply's fields and body.
 EXCHANGES = [
@@ -26,6 +30,11 @@ EXCHANGES = [
     (0, "GET /", {"authorization": "Basic " + base64.b64encode(b"u:" + KEY.encode()).decode()}),
     (0, "POST /", {**FORM, "expect": "100-continue"}, ["a=b&key=placeholder", "-of-key"]),
     (0, "GET /", {}, [], {"content-encoding": "gzip"}, [ZIPPED]),
+    (0, "GET /", {}, [], GZIP, [CLEAN[:12], CLEAN[12:], "$S"]),
+    (0, "POST /", MULTIPART, ['--b\r\na: b; name="key"\r\n\r\n', "another\r\n--b--\r\n"]),
+    (0, "POST /", {}, ["a=b&k", "ey=another"]),
+    (3, f"GET /%6c{LEAKED[1:]}"),
+    (3, "POST /", {}, [LEAKED[:9], LEAKED[9:]]),
     (0, "PUT /", {}, ["$B$B$B$B", "$B"], {}, ["$B$B$B$B$S", "$B"]),
     (0, "GET /private", {"x-http-method-override": "DELETE"}),
     (0, "HEAD /a/../b", {"x-api-key": "another"}),
@@ -69,14 +78,24 @@ def request(version, host, line, fields=None, body=(), stream=1):
     return [step[0].upper() + step[1:] for step in steps]
 
 
-def reply(version, fields=None, body=(), status=200):
+def reply(version, fields=None, body=(), status=200, stream=1):
     if version == 1:
         return in_http1(f"HTTP/1.1 {status} Fine", fields or {}, body)
-    return [frame(SETTINGS, 0, 0), *in_http2({":status": status, **(fields or {})}, body)]
+    return [frame(SETTINGS, 0, 0), *in_http2({":status": status, **(fields or {})}, body, stream)]
 
 
 def script(host, transport, *steps):
     return f"{host:c}{transport:c}" + "".join(f"~{step}" for step in steps)
+
+
+def ranges(client, transport, origin):
+    """A plain one, and a compressed one, for which the gate asks again."""
+    wanted = request(client, 0, "GET /", {"range": "bytes=2-9"})
+    plain = reply(origin, {"content-range": "bytes 0-19/20"}, ["a$1", "$2b"], 206)
+    part = reply(origin, {**GZIP, "content-range": "bytes 0-63/99"}, [CLEAN], 206)
+    whole = reply(origin, GZIP, [CLEAN], stream=3)
+    yield script(0, transport, *wanted, *plain)
+    yield script(0, transport, *wanted, *part, *whole)
 
 
 def conversations(client):
@@ -86,6 +105,7 @@ def conversations(client):
             yield script(host, transport, *steps)
         first, second = (request(client, 0, "GET /a", stream=stream) for stream in (1, 3))
         yield script(0, transport, *first, *second, "P", *reply(origin), "x", *reply(origin))
+        yield from ranges(client, transport, origin)
         yield script(0, transport, "D", *first, "D", "S", *second, "E", "e", "S")
         yield script(0, transport, *first, *reply(origin, status=103), *reply(origin), "X")
 
