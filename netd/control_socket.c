@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -21,6 +22,7 @@ enum {
     ID_LEN_MAX = 80,
     ID_RANDOM_LEN = 12,
     ANSWER_TIMEOUT_S = 60,
+    WAKE_EVERY_MS = 20,
 };
 
 const char *id_make(struct arena *arena, const char *name)
@@ -181,24 +183,42 @@ struct result control_socket_list(struct arena *arena, const char ***ids, struct
     return RESULT_OK;
 }
 
-pid_t control_suspended(const char *id)
+static pid_t suspended_peer(int fd)
 {
     CLEANUP(buffer_free) struct buffer status = {0};
-    AUTO_CLOSE int folder = -1;
     struct error ignored;
     struct ucred netd;
     struct path path;
-
-    if (result_failed(id_check(id, &ignored)) || result_failed(open_folder(&folder, &ignored)))
-        return 0;
-
-    AUTO_CLOSE int fd = control_connect(folder, id, SOCK_STREAM | SOCK_NONBLOCK);
 
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &netd, &(socklen_t){sizeof netd}) < 0 ||
         result_failed(path_format(&path, &ignored, "/proc/%d/status", (int)netd.pid)) ||
         result_failed(file_read(path.text, SIZE_MAX - 1, &status, &ignored)))
         return 0;
     return strstr(buffer_text(&status), "\nState:\tT") ? netd.pid : 0;
+}
+
+pid_t control_suspended(const char *id)
+{
+    AUTO_CLOSE int folder = -1;
+    struct error ignored;
+
+    if (result_failed(id_check(id, &ignored)) || result_failed(open_folder(&folder, &ignored)))
+        return 0;
+
+    AUTO_CLOSE int fd = control_connect(folder, id, SOCK_STREAM | SOCK_NONBLOCK);
+
+    return suspended_peer(fd);
+}
+
+/* A command that stops itself again and again suspends netd each time, before that has heard us. */
+static void keep_awake_until_answer(int fd)
+{
+    while (poll(&(struct pollfd){fd, POLLIN}, 1, WAKE_EVERY_MS) == 0) {
+        pid_t suspended = suspended_peer(fd);
+
+        if (suspended)
+            kill(suspended, SIGCONT);
+    }
 }
 
 struct result control_socket_call(const char *id, json_t *request, const struct descriptors *with,
@@ -235,7 +255,9 @@ struct result control_socket_ask(const char *id, json_t *request, json_t **answe
     bool is_stop = span_is(span_of(json_string_value(json_object_get(request, "command"))), "stop");
 
     TRY(control_socket_call(id, request, NULL, &fd, err));
-    if (!is_stop)
+    if (is_stop)
+        keep_awake_until_answer(fd);
+    else
         setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ANSWER_TIMEOUT_S, 0},
                    sizeof(struct timeval));
     return control_socket_hear(fd, &rest, answer, err);

@@ -178,13 +178,13 @@ static bool set_alarm(struct netd *netd, timer_t *alarm)
     struct timeval due;
     struct timeval now;
 
-    if (!evtimer_pending(netd->time_limit, &due) ||
-        event_base_gettimeofday_cached(netd->loop, &now) < 0 ||
+    /* We may have been stopped before in this turn of the loop, so its cached time is old. */
+    if (event_base_update_cache_time(netd->loop) < 0 || !evtimer_pending(netd->time_limit, &due) ||
+        event_base_gettimeofday_cached(netd->loop, &now) < 0 || !timercmp(&now, &due, <) ||
         timer_create(CLOCK_MONOTONIC, &wake, alarm) < 0)
         return false;
 
-    struct itimerspec left = {.it_value.tv_sec =
-                                  (due.tv_sec > now.tv_sec ? due.tv_sec - now.tv_sec : 0) + 1};
+    struct itimerspec left = {.it_value.tv_sec = due.tv_sec - now.tv_sec + 1};
 
     timer_settime(*alarm, 0, &left, NULL);
     return true;

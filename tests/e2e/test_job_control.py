@@ -85,6 +85,20 @@ def test_a_suspended_sandbox_is_listed_stopped_and_timed_out(keyweir):
         converse(terminal, (f"{line}\n", "stopped by its 'timeout'"))
 
 
+@pytest.mark.vm
+def test_a_command_that_keeps_stopping_itself_escapes_neither_stop_nor_timeout(keyweir):
+    stops = "for n in $(seq 40); do kill -STOP $$; sleep 0.03; kill -CONT $$; sleep 0.03; done"
+    command = f"({stops}; : >/out/queued) & while :; do wait; sleep 1; done"
+    (out := keyweir.folder / "out").mkdir()
+    keys = {"options": ["--id", "job"], "volumes": ["./out:/out"]}
+    with shell(keyweir) as terminal:
+        converse(terminal, (line_for(keyweir, "run", command, **keys) + "\n", r"(?s)Stopped.*> "))
+        wait_for((out / "queued").exists, timeout=60)
+        assert keyweir.popen("stop", "job").wait(timeout=30) == 0
+        line = line_for(keyweir, "run", command, timeout="8s", volumes=keys["volumes"])
+        converse(terminal, (f"{line}\n", "stopped by its 'timeout'"))
+
+
 @pytest.mark.parametrize("number, status", [(signal.SIGCONT, 7), (signal.SIGTERM, 143)])
 def test_with_no_shell_keyweir_stays_awake_for_a_stopped_command(keyweir, number, status):
     arguments = keyweir.arguments("wrap", "kill -STOP $$; exit 7")
