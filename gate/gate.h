@@ -18,6 +18,7 @@ struct gate_stop {
     bool is_interrupted;
     uint64_t began_ms;
     uint64_t moved_ms;
+    uint64_t drained_s;   /* as netd has been told */
     uint64_t bytes_taken; /* from the sandbox, by the connections that were open at `moved_ms` */
 };
 

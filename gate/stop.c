@@ -35,6 +35,10 @@ static bool should_wait(struct gate *gate)
         return false;
     if (!stop->is_patient)
         return now - stop->began_ms < HURRIED_WAIT_MS;
+    if ((now - stop->began_ms) / 1000 > stop->drained_s) {
+        stop->drained_s++;
+        channel_send(gate->proxy.uplink.channel, &(struct message){MESSAGE_DRAINING});
+    }
     return now - stop->moved_ms < STALL_MAX_MS && now - stop->began_ms < GATE_DRAIN_MAX_S * 1000ULL;
 }
 

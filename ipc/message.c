@@ -119,6 +119,7 @@ void message_encode(const struct message *message, struct buffer *out)
         break;
     case MESSAGE_HANG_UP:
     case MESSAGE_DONE:
+    case MESSAGE_DRAINING:
         break;
     }
 }
@@ -201,6 +202,7 @@ struct result message_decode(struct span bytes, struct message *message)
         break;
     case MESSAGE_HANG_UP:
     case MESSAGE_DONE:
+    case MESSAGE_DRAINING:
         break;
     default:
         return RESULT_FAILED;

@@ -56,6 +56,8 @@ enum message_type {
     MESSAGE_RESOLVED,
     MESSAGE_DIALED, /* for TCP, an OUTCOME_OK comes with the socket, unless the kept one will do */
     MESSAGE_STOP,   /* answered with DONE once every connection is closed and recorded */
+    /* Up, once a second while a STOP waits for origins. */
+    MESSAGE_DRAINING,
 };
 
 enum outcome {

@@ -53,10 +53,15 @@ static struct result take_done(struct netd *netd, const struct message *message)
 struct result request_handle(struct netd *netd, const struct message *message)
 {
     static struct result (*const handlers[])(struct netd *, const struct message *) = {
-        [MESSAGE_RESOLVE] = lookup_handle,       [MESSAGE_DIAL] = dial_handle,
-        [MESSAGE_HANG_UP] = dial_handle_hang_up, [MESSAGE_DATAGRAM] = dial_handle_datagram,
-        [MESSAGE_RECORD] = take_record,          [MESSAGE_REFRESH] = minters_handle_refresh,
-        [MESSAGE_TLS_ADVICE] = take_tls_advice,  [MESSAGE_DONE] = take_done,
+        [MESSAGE_RESOLVE] = lookup_handle,
+        [MESSAGE_DIAL] = dial_handle,
+        [MESSAGE_HANG_UP] = dial_handle_hang_up,
+        [MESSAGE_DATAGRAM] = dial_handle_datagram,
+        [MESSAGE_RECORD] = take_record,
+        [MESSAGE_REFRESH] = minters_handle_refresh,
+        [MESSAGE_TLS_ADVICE] = take_tls_advice,
+        [MESSAGE_DONE] = take_done,
+        [MESSAGE_DRAINING] = netd_handle_draining,
     };
 
     if (message->type >= COUNT_OF(handlers) || !handlers[message->type])

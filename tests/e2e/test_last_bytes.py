@@ -44,7 +44,7 @@ def start_sender(lab, keyweir, status):
 
 def test_a_slow_origin_gets_all_that_a_finished_command_sent(lab, keyweir):
     process, sent, released, outcomes = start_sender(lab, keyweir, 0)
-    time.sleep(2)  # the origin's slowness
+    time.sleep(4)  # the origin's slowness
     released.set()
     assert process.wait() == 0 and wait_for(lambda: outcomes) == [sent]
 
