@@ -5,6 +5,7 @@
 #include "cli/options.h"
 #include "netd/console.h"
 #include "netd/control_socket.h"
+#include "netd/interrupt.h"
 
 static const int passed_signals[] = {SIGWINCH, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
                                      SIGUSR1,  SIGUSR2, SIGTSTP, SIGCONT};
@@ -65,6 +66,8 @@ static void on_message(evutil_socket_t fd, short what, void *context)
                 pass_on(session, SIGCONT);
         } else {
             session->status = (int)json_integer_value(json_object_get(message, "exit"));
+            if (json_is_true(json_object_get(message, "killed")))
+                interrupt_note_death();
             event_base_loopbreak(session->loop);
             return;
         }
@@ -123,6 +126,7 @@ static struct result run(const char *id, const char *const *command, const char 
         if (!session.events[i] || event_add(session.events[i], NULL) < 0)
             return error_no_memory(err);
     }
+    interrupt_watch();
     event_base_dispatch(session.loop);
     *status = session.status;
 

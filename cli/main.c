@@ -6,6 +6,7 @@
 
 #include "base/paths.h"
 #include "cli/command.h"
+#include "netd/interrupt.h"
 
 /* The command NAME is a program of its own, keyweir-NAME. */
 static int become_helper(int argc, char **argv)
@@ -100,5 +101,6 @@ int main(int argc, char **argv)
         notice("cannot write to standard output");
         return EXIT_KEYWEIR_FAILED;
     }
+    interrupt_pass_on(status);
     return status;
 }

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "netd/interrupt.h"
 #include "netd/pump.h"
 
 enum {
@@ -94,10 +95,22 @@ static void on_foreground_check(evutil_socket_t fd, short what, void *context)
     console_resume(context);
 }
 
+static void on_typed(void *context, struct span keys)
+{
+    const struct console *console = context;
+    bool is_here = console->kind == CONSOLE_OF_HOST; /* a guest's terminal has the usual keys */
+
+    if (memchr(keys.data, is_here ? console->saved.c_cc[VINTR] : CINTR, keys.len))
+        interrupt_note_key(SIGINT);
+    if (memchr(keys.data, is_here ? console->saved.c_cc[VQUIT] : CQUIT, keys.len))
+        interrupt_note_key(SIGQUIT);
+}
+
 static struct result open_terminal(struct console *console, struct error *err)
 {
     int *sandbox_end = &console->sandbox_ends[STDIN_FILENO];
-    struct pump_setup input = {STDIN_FILENO, .owns_target = console->kind != CONSOLE_OF_HOST};
+    struct pump_setup input = {STDIN_FILENO, .owns_target = console->kind != CONSOLE_OF_HOST,
+                               .saw = on_typed, .context = console};
     int output = -1;
 
     if (tcgetattr(STDIN_FILENO, &console->saved) < 0)

@@ -9,6 +9,7 @@
 #include "base/spawn.h"
 
 #include "netd/environment.h"
+#include "netd/interrupt.h"
 #include "netd/netd.h"
 
 enum {
@@ -288,6 +289,7 @@ struct result netd_serve(struct netd *netd, struct error *err)
         signals[i] = evsignal_new(netd->loop, watched_signals[i], on_signal, netd);
         is_watching &= signals[i] && event_add(signals[i], NULL) == 0;
     }
+    interrupt_watch();
 
     struct result started = is_watching ? start_sandbox(netd, err) : error_no_memory(err);
 

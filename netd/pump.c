@@ -97,6 +97,8 @@ static bool read_source(struct pump *pump)
     ssize_t len = read(pump->setup.from, bytes, sizeof bytes);
 
     list_leases(pump);
+    if (len > 0 && pump->setup.saw)
+        pump->setup.saw(pump->setup.context, span_bytes(bytes, (size_t)len));
     if (len > 0)
         mask_feed(&pump->mask, span_bytes(bytes, (size_t)len), &pump->pending);
     if (len == 0 || (len < 0 && errno != EAGAIN && errno != EINTR)) {

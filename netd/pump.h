@@ -14,6 +14,7 @@ struct pump_setup {
     const struct leases *leases; /* NULL masks nothing */
     bool is_capped;              /* the target is a file, which output_cap.h bounds */
     void (*done)(void *context); /* may be NULL, and may free the pump */
+    void (*saw)(void *context, struct span bytes); /* of each read; may be NULL */
     void *context;
 };
 

@@ -104,6 +104,7 @@ enum frame_type {
     FRAME_WRITE_LOST,    /* text: a sync has failed */
     FRAME_SYNCED,        /* the main command has ended, and the last sync is over */
     FRAME_STOPPED,       /* a job's command was stopped by a signal */
+    FRAME_KILLED,        /* a job's command died of a signal; its FRAME_EXIT follows */
     FRAME_FAILURE,       /* text */
     /* Between vmm and init. The guest asks with `asked_ns` alone, and gets struct clock_reading. */
     FRAME_CLOCK,

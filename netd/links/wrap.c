@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/handover.h"
 #include "base/spawn.h"
+#include "netd/interrupt.h"
 #include "netd/links/wrap_covers.h"
 #include "netd/links/wrap_plan.h"
 #include "netd/links/wrap_variables.h"
@@ -17,7 +18,7 @@
 
 struct wrapped {
     struct reservations reservations;
-    struct event *stops; /* owns the socket to keyweir-wrap */
+    struct event *news; /* owns the socket to keyweir-wrap */
 };
 
 static void replace_files(struct buffer *plan, const char *own, struct span content,
@@ -130,17 +131,35 @@ static struct result make_plan(struct netd *netd, int *fd, struct error *err)
     return file_in_memory("plan", buffer_span(&plan), fd, err);
 }
 
-static void on_stopped(evutil_socket_t fd, short what, void *context)
+/* Returns whether the command has stopped. */
+static bool read_news(struct wrapped *wrapped)
+{
+    char news[64];
+    ssize_t len = recv(event_get_fd(wrapped->news), news, sizeof news, MSG_DONTWAIT);
+
+    if (len == 0 || (len < 0 && errno != EAGAIN))
+        event_del(wrapped->news);
+    if (len > 0 && news[len - 1] == WRAP_KILLED)
+        interrupt_note_death();
+    return len > 0 && news[len - 1] == WRAP_STOPPED;
+}
+
+static void on_news(evutil_socket_t fd, short what, void *context)
 {
     struct netd *netd = context;
-    struct wrapped *wrapped = netd->link_state;
-    char stops[64];
 
-    (void)what;
-    if (TEMP_FAILURE_RETRY(read(fd, stops, sizeof stops)) > 0)
+    (void)fd, (void)what;
+    if (read_news(netd->link_state))
         netd_follow_stop(netd);
-    else
-        event_del(wrapped->stops);
+}
+
+/* The loop may learn of keyweir-wrap's end before it has read its last news. */
+static void ended(struct netd *netd)
+{
+    struct wrapped *wrapped = netd->link_state;
+
+    while (wrapped->news && read_news(wrapped))
+        continue;
 }
 
 static struct result connect_sandbox(struct netd *netd, int helper, struct error *err)
@@ -186,11 +205,11 @@ static struct result start(struct netd *netd, const struct console_streams *stre
                     &netd->sandbox_pid, err));
     fd_close(&helpers_end);
     TRY(connect_sandbox(netd, helper, err));
-    wrapped->stops = event_new(netd->loop, helper, EV_READ | EV_PERSIST, on_stopped, netd);
-    if (!wrapped->stops)
+    wrapped->news = event_new(netd->loop, helper, EV_READ | EV_PERSIST, on_news, netd);
+    if (!wrapped->news)
         return error_no_memory(err);
     fd_move(&helper);
-    return event_add(wrapped->stops, NULL) < 0 ? error_no_memory(err) : RESULT_OK;
+    return event_add(wrapped->news, NULL) < 0 ? error_no_memory(err) : RESULT_OK;
 }
 
 static struct result prepare(struct netd *netd, struct error *err)
@@ -214,7 +233,7 @@ static void release(struct netd *netd)
 
     if (!wrapped)
         return;
-    close_event(&wrapped->stops);
+    close_event(&wrapped->news);
     reservations_close(&wrapped->reservations);
 }
 
@@ -233,4 +252,5 @@ const struct link link_wrap = {.name = "wrap",
                                .prepare = prepare,
                                .start = start,
                                .signal = send_signal,
+                               .ended = ended,
                                .release = release};

@@ -126,6 +126,12 @@ static void pass_on(pid_t command, int number, bool is_stopped)
         kill(group, SIGCONT);
 }
 
+/* If the socket is full, netd has yet to read of earlier stops. */
+static void tell_netd(enum wrap_news news)
+{
+    send(WRAP_FD_NETD, &(char){(char)news}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 /* Returns the command's status once it has ended, else -1. */
 static int take_signal(struct sandbox *sandbox, int number)
 {
@@ -137,13 +143,14 @@ static int take_signal(struct sandbox *sandbox, int number)
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
         if (pid != sandbox->command)
             continue;
+        if (WIFSIGNALED(status))
+            tell_netd(WRAP_KILLED);
         if (!WIFSTOPPED(status) && !WIFCONTINUED(status))
             return shell_status(status);
         has_news = sandbox->is_stopped = WIFSTOPPED(status);
     }
-    /* If the socket is full, netd has yet to read the same news. */
     if (has_news && sandbox->is_stopped)
-        send(WRAP_FD_NETD, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+        tell_netd(WRAP_STOPPED);
     return -1;
 }
 

@@ -7,11 +7,16 @@
 #define WRAP_BUNDLE WRAP_FOLDER "/ca.pem"
 
 enum wrap_fd {
-    /* For handovers while the two set things up. After that, keyweir-wrap sends a byte whenever the
-     * command stops. */
+    /* For handovers while the two set things up. After that, keyweir-wrap sends bytes of
+     * enum wrap_news. */
     WRAP_FD_NETD = 3,
     WRAP_FD_PLAN, /* steps: each a byte, a path with its NUL, and content after its length */
     WRAP_FD_COUNT,
+};
+
+enum wrap_news {
+    WRAP_STOPPED,
+    WRAP_KILLED, /* the command died of a signal, which its status alone does not prove */
 };
 
 enum wrap_step {

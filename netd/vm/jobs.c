@@ -84,6 +84,15 @@ void jobs_note_stop(struct guest *guest, uint32_t id)
             job->stopped(job);
 }
 
+void jobs_note_kill(struct guest *guest, uint32_t id)
+{
+    struct guest_job *job;
+
+    LIST_FOREACH (job, &guest->jobs, link)
+        if (job->id == id)
+            job->was_killed = true;
+}
+
 void jobs_note_loss(struct guest *guest, uint32_t id, int cause)
 {
     struct guest_job *job;

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "netd/environment.h"
+#include "netd/interrupt.h"
 #include "netd/owning_event.h"
 #include "netd/trust.h"
 #include "netd/vm/guest.h"
@@ -147,6 +148,7 @@ static void send_signal(struct netd *netd, int number)
         job_tell(guest, &guest->main, FRAME_SIGNAL, span_bytes(&(char){(char)number}, 1));
     } else {
         guest->status = EXIT_SIGNAL_BASE + number;
+        guest->main.was_killed = true;
         kill(netd->sandbox_pid, SIGKILL);
     }
 }
@@ -162,6 +164,8 @@ static void ended(struct netd *netd)
 
     reports_finish(guest);
     storage_finish(guest);
+    if (guest->main.was_killed)
+        interrupt_note_death();
     if (guest->status != JOB_CUT_SHORT)
         netd->exit_status = guest->status;
     ports_close(guest);

@@ -76,7 +76,8 @@ static void finish(struct task *task, const char *reason)
         error_set(&err, "%s", reason);
         caller_refuse(task->caller, &err);
     } else if (task->caller) {
-        caller_answer(task->caller, json_pack("{s:i}", "exit", task->status));
+        caller_answer(task->caller, json_pack("{s:i, s:b}", "exit", task->status, "killed",
+                                              task->job.was_killed));
     }
     task_free(task);
 }

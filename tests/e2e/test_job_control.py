@@ -1,43 +1,17 @@
 """Ctrl-Z, `fg` and `bg` from a real shell, and commands that stop themselves."""
 import json
-import shlex
 import signal
 
 import psutil
 import pytest
 
 from lab import wait_for
-from lab.terminal import Terminal
+from lab.shell import HOWS, converse, line_for, shell
 
-HOWS = ["wrap", *(pytest.param(how, marks=pytest.mark.vm) for how in ("run", "exec"))]
 # Its words are computed, so that the echo of what is typed does not match them.
 DIALOGUE = (
     "echo $((1+1))ND; read a; echo $a$a; kill -STOP $$; echo $((2+2))TH; read b; echo $b$b; exit 7"
 )
-
-
-def shell(keyweir):
-    """bash with job control, in which "$@" is keyweir."""
-    keyweir.env.update(PS1="ready> ", TERM="dumb", HISTFILE="/dev/null")
-    keyweir.prefix = ["setsid", "--ctty", "bash", "--norc", "-is"]
-    terminal = Terminal(keyweir, [])
-    keyweir.prefix = []
-    return terminal
-
-
-def line_for(keyweir, how, command, **keys):
-    if how == "exec":
-        arguments = keyweir.detach(["sleep", "600"]).arguments(command)
-    else:
-        arguments = keyweir.arguments(how, command, **keys)
-    return '"$@" ' + shlex.join(map(str, arguments))
-
-
-def converse(terminal, *turns):
-    for typed, expected in turns:
-        terminal.screen = ""
-        terminal.type(typed)
-        terminal.expect(expected)
 
 
 @pytest.mark.parametrize("how", HOWS)

@@ -209,6 +209,8 @@ static void on_ended(struct job *job, int status)
 
 static void on_changed(struct mux *mux, struct job *job, int status)
 {
+    if (WIFSIGNALED(status))
+        mux_send(mux, FRAME_KILLED, job->id, SPAN(""));
     if (WIFCONTINUED(status))
         job->is_stopped = false;
     else if (!WIFSTOPPED(status))
