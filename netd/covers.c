@@ -1,5 +1,7 @@
 #include "netd/covers.h"
 
+#include <errno.h>
+
 #include "audit/export/progress.h"
 #include "audit/seal.h"
 #include "base/folders.h"
@@ -66,5 +68,14 @@ struct result covers_list(struct netd *netd, struct covers *covers, struct error
     TEXTS_FOREACH (file, netd_secret_places(netd, SECRET_FROM_FILE))
         add(netd, &covers->hidden, file);
     TRY(hide_state(netd, covers, err));
+    TEXTS_FOREACH (file, netd->first.hide) {
+        add(netd, &covers->hidden, file);
+        if (access(file, F_OK) < 0 && errno == ENOENT)
+            console_notice(netd->console,
+                           arena_printf(&netd->arena,
+                                        "'hide' has %s, which does not exist; a file that is put "
+                                        "there later will not be hidden",
+                                        file));
+    }
     return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
 }

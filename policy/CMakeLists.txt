@@ -2,7 +2,8 @@
 keyweir_library(policy
     SOURCES decide.c encoding.c host_pattern.c lookups.c model_hosts.c path.c policy.c ranges.c
             request.c rule.c rule_syntax.c screen.c
-            files/approval.c files/audit.c files/ceiling.c files/coherence.c files/describe.c
+            files/approval.c files/audit.c files/ceiling.c files/coherence.c files/covers.c
+            files/describe.c
             files/document.c files/host_config.c files/image_source.c files/machine.c
             files/rule_reader.c files/sandbox.c files/secrets.c files/tenants.c files/values.c
             files/vault.c files/real_keys.c files/record.c files/settled.c files/widening.c

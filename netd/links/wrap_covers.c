@@ -378,7 +378,6 @@ struct result wrap_covers_plan(struct netd *netd, struct reservations *reservati
             TRY(cover_default(&planner, cover, 0, err));
     TRY(cover_own(&planner, WRAP_PROTECT, own.protected, err));
     TRY(cover_own(&planner, WRAP_HIDE, own.hidden, err));
-    TRY(cover_own(&planner, WRAP_HIDE, netd->first.hide, err));
     buffer_add(last, buffer_span(&planner.pins));
     buffer_add(last, buffer_span(&planner.protections));
     buffer_add(last, buffer_span(&planner.hidings));

@@ -19,6 +19,10 @@ bool holds_real_key(const struct node *catalogue, const char *name, const char *
 MUST_USE struct result read_machine(struct reader *reader, const struct node *sandbox,
                                     struct machine_spec *machine);
 
+/* `hide` and `expose`, after the secrets. Without `may_look`, no error depends on the host's files.
+ */
+MUST_USE struct result read_covers(struct reader *reader, bool may_look, struct sandbox *sandbox);
+
 MUST_USE struct result read_vault(struct reader *reader, const struct node *map,
                                   struct host_config *config);
 /* env:VARIABLE, file:PATH, or vault:ENTRY if `config` is given. */

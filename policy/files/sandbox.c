@@ -179,51 +179,12 @@ static struct result read_process(struct reader *reader, struct sandbox *sandbox
     const struct node *node = sandbox->node;
     const struct node *command = node_get(node, "command");
 
-    const char **hidden = NULL;
-
     if (command && command->kind == NODE_TEXT && strpbrk(command->text, " \n")) {
         texts_add(reader->arena, &sandbox->command, "/bin/sh");
         texts_add(reader->arena, &sandbox->command, "-c");
     }
     TRY(read_texts(reader, command, &sandbox->command));
-    TRY(read_env(reader, node_get(node, "env"), sandbox));
-    TRY(read_texts(reader, node_get(node, "hide"), &hidden));
-    TEXTS_FOREACH (text, hidden) {
-        const char *path;
-
-        TRY(resolve_path(reader, text, &path));
-        texts_add(reader->arena, &sandbox->hide, path);
-    }
-    return RESULT_OK;
-}
-
-static struct result read_exposed(struct reader *reader, struct sandbox *sandbox)
-{
-    const struct node *list = node_get(sandbox->node, "expose");
-
-    TRY(check_item_count(reader, list));
-    for (const struct node *item = node_first(list); item; item = node_following(list, item)) {
-        const char *text = "";
-
-        TRY(read_text(reader, item, &text));
-        if (!*text || (*text == '$' && !is_variable_name(text + 1)))
-            return node_error(item, reader->err,
-                              "'expose' takes a path such as ~/.netrc, or one variable as $NAME; "
-                              "nothing is expanded in a path");
-        if (*text != '$') {
-            TRY(resolve_path(reader, text, &text));
-            texts_add(reader->arena, &sandbox->expose, text);
-            continue;
-        }
-        for (size_t i = 0; i < sandbox->secret_count; i++)
-            if (texts_contain(sandbox->secrets[i].variables, span_of(text + 1)))
-                return node_error(item, reader->err,
-                                  "%s holds a secret's placeholder; remove it from 'expose'",
-                                  text + 1);
-        texts_add(reader->arena, &sandbox->expose_variables,
-                  arena_printf(reader->arena, "%s", text + 1));
-    }
-    return RESULT_OK;
+    return read_env(reader, node_get(node, "env"), sandbox);
 }
 
 static struct result read_network(struct reader *reader, const struct node *network,
@@ -347,7 +308,7 @@ static struct result read_sandbox(const struct sandbox_request *request,
     if (request->image)
         TRY(read_image_option(request->image, sandbox, err));
     TRY(read_process(&reader, sandbox));
-    TRY(read_exposed(&reader, sandbox));
+    TRY(read_covers(&reader, !request->tenant, sandbox));
     if (sandbox->arena.failed || policy->arena.failed)
         return error_no_memory(err);
     TRY(check_coherence(policy, err));
