@@ -61,6 +61,8 @@ static void on_message(evutil_socket_t fd, short what, void *context)
 
         if (text) {
             console_notice(session->console, text);
+        } else if (json_object_get(message, "wants_keys")) {
+            console_want_keys(session->console);
         } else if (json_object_get(message, "stopped")) {
             if (console_suspend(session->console))
                 pass_on(session, SIGCONT);

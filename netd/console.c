@@ -2,17 +2,20 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pty.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/terminal.h"
 #include "base/text.h"
 #include "netd/interrupt.h"
 #include "netd/pump.h"
 
 enum {
-    FOREGROUND_CHECK_US = 100 * 1000
+    TERMINAL_CHECK_US = 50 * 1000,
+    TYPED_LINES_MAX = 4096, /* bytes; what a terminal holds */
 };
 
 struct console {
@@ -28,8 +31,15 @@ struct console {
     bool has_terminal;
     bool is_raw; /* not while we are a job in the background */
     bool expects_stop;
+    /* A pager further down the pipeline may use the terminal too. If both of us saved and restored
+     * its modes, one would put back the other's. So we leave it alone until the command needs it.
+     */
+    bool shares_terminal;
+    bool needs_terminal;
+    int input_fd; /* where `input` writes */
     struct termios saved;
-    struct event *foreground_check;
+    struct termios raw;
+    struct event *terminal_check;
 };
 
 void prepare_streams(void)
@@ -77,22 +87,78 @@ static void take_terminal(struct console *console)
     /* What comes after us in a pipeline still expects a line feed to start a line. */
     if (!isatty(STDOUT_FILENO))
         raw.c_oflag = console->saved.c_oflag;
-    console->is_raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
+    console->is_raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0 &&
+                      tcgetattr(STDIN_FILENO, &console->raw) == 0;
     console_resize(console);
+}
+
+/* One that began before us and has ended. What we saved are its modes, not the shell's. */
+static bool pager_restored_modes(const struct console *console)
+{
+    struct termios now;
+
+    return console->shares_terminal && tcgetattr(STDIN_FILENO, &now) == 0 &&
+           now.c_lflag != console->raw.c_lflag;
 }
 
 static void give_terminal_back(struct console *console)
 {
-    if (console->is_raw && is_in_foreground())
+    if (console->is_raw && is_in_foreground() && !pager_restored_modes(console))
         tcsetattr(STDIN_FILENO, TCSADRAIN, &console->saved);
     console->is_raw = false;
 }
 
-/* A shell's `fg` sends no signal to a job that is running. */
-static void on_foreground_check(evutil_socket_t fd, short what, void *context)
+/* Only while the terminal reads whole lines: single keys are a pager's. */
+static bool has_typed_line(void)
+{
+    struct termios now;
+
+    return tcgetattr(STDIN_FILENO, &now) == 0 && now.c_lflag & ICANON &&
+           poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) > 0;
+}
+
+/* Before the terminal is raw, which would turn a waiting Ctrl-D into a NUL. */
+static bool pass_typed_lines(const struct console *console)
+{
+    char lines[TYPED_LINES_MAX];
+    size_t used = 0;
+
+    while (used < sizeof lines && has_typed_line()) {
+        ssize_t len = read(STDIN_FILENO, lines + used, sizeof lines - used);
+
+        if (len < 0)
+            break;
+        used += (size_t)len;
+        if (len == 0)
+            lines[used++] = (char)(console->own_end >= 0 ? console->saved.c_cc[VEOF] : CEOF);
+    }
+    return used && write(console->input_fd, lines, used) > 0;
+}
+
+static bool should_take_terminal(struct console *console)
+{
+    if (!is_in_foreground())
+        return false;
+    if (!console->shares_terminal || console->is_raw)
+        return true;
+    if (!console->needs_terminal)
+        console->needs_terminal = pass_typed_lines(console) ||
+                                  (console->own_end >= 0 && terminal_wants_keys(console->own_end));
+    return console->needs_terminal && tcgetattr(STDIN_FILENO, &console->saved) == 0;
+}
+
+/* A shell's `fg` sends no signal to a job that is running, and a change of modes sends none. */
+static void on_terminal_check(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     console_resume(context);
+}
+
+static bool is_pipe(int fd)
+{
+    struct stat status;
+
+    return fstat(fd, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
 }
 
 static void on_typed(void *context, struct span keys)
@@ -115,22 +181,33 @@ static struct result open_terminal(struct console *console, struct error *err)
 
     if (tcgetattr(STDIN_FILENO, &console->saved) < 0)
         return error_errno(err, "cannot use the terminal");
+    console->shares_terminal =
+        !isatty(STDOUT_FILENO) && (is_pipe(STDOUT_FILENO) || is_pipe(STDERR_FILENO));
+
+    bool has_pagers_modes = console->shares_terminal && !(console->saved.c_lflag & ICANON);
+
     if (console->kind != CONSOLE_OF_HOST) {
         TRY(pipe_open(sandbox_end, &input.to, err));
-    } else if (openpty(&console->own_end, sandbox_end, NULL, &console->saved, NULL) == 0 &&
+    } else if (openpty(&console->own_end, sandbox_end, NULL,
+                       has_pagers_modes ? NULL : &console->saved, NULL) == 0 &&
                fcntl(console->own_end, F_SETFL, O_NONBLOCK) == 0) {
         input.to = output = console->own_end;
     } else {
         return error_errno(err, "cannot make a terminal for the sandbox");
     }
     if (!(console->input = pump_new(console->loop, &input)) ||
-        !(console->foreground_check = evtimer_new(console->loop, on_foreground_check, console)))
+        !(console->terminal_check = evtimer_new(console->loop, on_terminal_check, console)))
         return error_no_memory(err);
     if (output >= 0)
         TRY(add_output(console, (struct pump_setup){output, find_screen(), .is_interactive = true},
                        err));
     console->has_terminal = true;
-    take_terminal(console);
+    console->input_fd = input.to;
+    console_resize(console);
+    if (console->shares_terminal)
+        console_resume(console);
+    else
+        take_terminal(console);
     return RESULT_OK;
 }
 
@@ -209,7 +286,8 @@ void console_resize(const struct console *console)
 {
     struct winsize size;
 
-    if (console->is_raw && console->own_end >= 0 && ioctl(STDIN_FILENO, TIOCGWINSZ, &size) == 0)
+    if (console->has_terminal && console->own_end >= 0 &&
+        ioctl(STDIN_FILENO, TIOCGWINSZ, &size) == 0)
         ioctl(console->own_end, TIOCSWINSZ, &size);
 }
 
@@ -274,7 +352,7 @@ void console_resume(struct console *console)
     if (!console->has_terminal)
         return;
 
-    bool may_use_terminal = is_in_foreground();
+    bool may_use_terminal = should_take_terminal(console);
 
     pump_pause(console->input, !may_use_terminal);
     if (may_use_terminal) {
@@ -282,8 +360,15 @@ void console_resume(struct console *console)
         raise(SIGWINCH); /* its size may have changed while it was the shell's */
     } else {
         console->is_raw = false;
-        evtimer_add(console->foreground_check, (&(struct timeval){.tv_usec = FOREGROUND_CHECK_US}));
+        evtimer_add(console->terminal_check, (&(struct timeval){.tv_usec = TERMINAL_CHECK_US}));
     }
+}
+
+void console_want_keys(struct console *console)
+{
+    console->needs_terminal = true;
+    if (!console->is_raw)
+        console_resume(console);
 }
 
 static bool is_file(int fd)
@@ -333,8 +418,8 @@ void console_close(struct console *console)
     pump_free(console->input);
     for (size_t i = 0; i < console->output_count; i++)
         pump_free(console->outputs[i]);
-    if (console->foreground_check)
-        event_free(console->foreground_check);
+    if (console->terminal_check)
+        event_free(console->terminal_check);
     give_terminal_back(console);
     fd_close(&console->own_end);
     free(console);

@@ -45,6 +45,9 @@ MUST_USE bool console_suspend(struct console *console);
 /* We got SIGCONT. Takes the terminal again, now or once we are in the foreground. */
 void console_resume(struct console *console);
 
+/* A guest's command has asked its terminal for single keys, or for no echo. */
+void console_want_keys(struct console *console);
+
 /* Writes what is left, which may block. Fails if any output was lost. If it was only that nobody
  * read on, a `status` of 0 becomes that of SIGPIPE. */
 MUST_USE struct result console_finish(struct console *console, int *status, struct error *err);

@@ -35,6 +35,7 @@ struct job {
     bool has_started;
     bool is_stopped;
     int terminal;
+    bool is_terminal_watched; /* until FRAME_WANTS_KEYS is sent */
     int leftovers[2];
     uint64_t sync_ticket; /* of the sync that follows its end, or 0 */
 };

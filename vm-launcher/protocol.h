@@ -105,7 +105,8 @@ enum frame_type {
     FRAME_SYNCED,        /* the main command has ended, and the last sync is over */
     FRAME_STOPPED,       /* a job's command was stopped by a signal */
     FRAME_KILLED,        /* a job's command died of a signal; its FRAME_EXIT follows */
-    FRAME_FAILURE,       /* text */
+    FRAME_WANTS_KEYS, /* see terminal_wants_keys(); once, and only if its output is no terminal */
+    FRAME_FAILURE,    /* text */
     /* Between vmm and init. The guest asks with `asked_ns` alone, and gets struct clock_reading. */
     FRAME_CLOCK,
     /* From the vmm. */

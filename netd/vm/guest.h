@@ -17,6 +17,7 @@ struct guest_job {
     bool was_killed;    /* its status is that of a signal, not one that it exited with */
     int stream_failure; /* the errno for which some of its input or output was lost, or 0 */
     void (*stopped)(struct guest_job *job);                  /* by a signal; may be NULL */
+    void (*wants_keys)(struct guest_job *job);               /* called at most once; may be NULL */
     void (*hear)(struct guest_job *job, const char *notice); /* may be NULL */
 };
 
@@ -79,6 +80,7 @@ void job_drop(struct guest *guest, struct guest_job *job);
 void jobs_end(struct guest *guest, uint32_t id, int status);
 void jobs_note_stop(struct guest *guest, uint32_t id);
 void jobs_note_kill(struct guest *guest, uint32_t id);
+void jobs_note_wants_keys(struct guest *guest, uint32_t id);
 void jobs_note_loss(struct guest *guest, uint32_t id, int cause);
 void jobs_cut_short(struct guest *guest);
 

@@ -93,6 +93,17 @@ void jobs_note_kill(struct guest *guest, uint32_t id)
             job->was_killed = true;
 }
 
+void jobs_note_wants_keys(struct guest *guest, uint32_t id)
+{
+    struct guest_job *job;
+
+    LIST_FOREACH (job, &guest->jobs, link)
+        if (job->id == id && job->wants_keys) {
+            job->wants_keys(job);
+            job->wants_keys = NULL;
+        }
+}
+
 void jobs_note_loss(struct guest *guest, uint32_t id, int cause)
 {
     struct guest_job *job;

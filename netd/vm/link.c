@@ -51,6 +51,13 @@ static bool has_variable_like(const char *const *env, const char *variable)
     return false;
 }
 
+static void on_main_wants_keys(struct guest_job *job)
+{
+    struct guest *guest = (struct guest *)((char *)job - offsetof(struct guest, main));
+
+    console_want_keys(guest->netd->console);
+}
+
 static void on_main_stopped(struct guest_job *job)
 {
     netd_follow_stop(((struct guest *)((char *)job - offsetof(struct guest, main)))->netd);
@@ -123,6 +130,7 @@ static struct result start(struct netd *netd, const struct console_streams *stre
     netd->sandbox_pid = guest->vm.pid;
     guest->started_ms = clock_ms();
     guest->main.ended = on_main_ended;
+    guest->main.wants_keys = on_main_wants_keys;
     guest->main.stopped = netd->launch->detach ? NULL : on_main_stopped;
     TRY(reports_watch(guest, err));
     TRY(idle_watch(guest, err));

@@ -73,6 +73,8 @@ static void take_report(struct guest *guest, const struct frame_header *header, 
         jobs_note_stop(guest, header->job);
     } else if (header->type == FRAME_KILLED) {
         jobs_note_kill(guest, header->job);
+    } else if (header->type == FRAME_WANTS_KEYS) {
+        jobs_note_wants_keys(guest, header->job);
     } else if (header->type == FRAME_STREAM_LOST) {
         jobs_note_loss(guest, header->job, byte);
     } else if (header->type == FRAME_PROGRAM) {

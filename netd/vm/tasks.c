@@ -141,6 +141,15 @@ static void on_stopped(struct guest_job *job)
             control_send(task->caller->fd, json_pack("{s:b}", "stopped", true), NULL));
 }
 
+static void on_wants_keys(struct guest_job *job)
+{
+    const struct task *task = (struct task *)job;
+
+    /* A caller that has missed it takes its terminal with the first line that is typed. */
+    if (result_failed(control_send(task->caller->fd, json_pack("{s:b}", "wants_keys", true), NULL)))
+        return;
+}
+
 static uint64_t number_in(const json_t *message, const char *key)
 {
     return (uint64_t)json_integer_value(json_object_get(message, key));
@@ -300,6 +309,7 @@ static struct result prepare_command(struct task *task, const json_t *request, s
     layout->merges_errors = json_is_true(json_object_get(request, "merges_errors"));
     layout->size = size_in(request);
     task->job.stopped = json_is_true(json_object_get(request, "job_control")) ? on_stopped : NULL;
+    task->job.wants_keys = layout->is_terminal[STREAM_INPUT] ? on_wants_keys : NULL;
     task->event.kind = EVENT_EXEC;
     task->record = (struct event_task){task->argv, task->guest->workdir};
     TRY(mask_output(task, STREAM_OUTPUT, err));

@@ -56,5 +56,9 @@ class Terminal:
         )
         return self._process.returncode
 
+    def is_raw(self):
+        """Unlike a shell's prompt or a pager, keyweir also turns the signal keys off."""
+        return not termios.tcgetattr(self._slave)[3] & termios.ISIG
+
     def is_as_it_was(self):
         return termios.tcgetattr(self._slave) == self._modes

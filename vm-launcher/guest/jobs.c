@@ -10,11 +10,13 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/spawn.h"
+#include "base/terminal.h"
 #include "vm-launcher/guest/guest.h"
 
 enum {
     OPEN_FILES = 1 << 20, /* the most that the kernel gives, for leftovers */
     REPORT_EVERY_MS = 1000,
+    TERMINAL_CHECK_MS = 50,
     PIPE_SIZE_MAX = 1 << 20,
 };
 
@@ -93,6 +95,8 @@ static void start_task(struct mux *mux, struct job *job, const struct job_start 
         outwait_volume_cache();
         task_run(theirs, start->is_terminal[STREAM_INPUT]);
     }
+    job->is_terminal_watched =
+        start->is_terminal[STREAM_INPUT] && !start->is_terminal[STREAM_OUTPUT];
     if (job->pid < 0)
         job->status = EXIT_KEYWEIR_FAILED;
     for (size_t i = 0; i < STREAM_COUNT; i++) {
@@ -283,6 +287,22 @@ static int finish_jobs(struct mux *mux)
     return JOB_RUNNING;
 }
 
+/* Returns whether any is still to be watched. */
+static bool check_terminals(struct mux *mux)
+{
+    bool is_any_watched = false;
+    struct job *job;
+
+    LIST_FOREACH (job, &mux->jobs, link) {
+        if (job->is_terminal_watched && terminal_wants_keys(job->terminal)) {
+            job->is_terminal_watched = false;
+            mux_send(mux, FRAME_WANTS_KEYS, job->id, SPAN(""));
+        }
+        is_any_watched |= job->is_terminal_watched;
+    }
+    return is_any_watched;
+}
+
 struct result jobs_serve(struct mux *mux, const struct plan *plan, const struct storage *storage,
                          int *status, struct error *err)
 {
@@ -302,7 +322,9 @@ struct result jobs_serve(struct mux *mux, const struct plan *plan, const struct 
     mux->on_frame = obey;
     mux_send(mux, FRAME_UP, 0, SPAN(""));
     while ((*status = finish_jobs(mux)) == JOB_RUNNING) {
-        if (mux_turn(mux, own, OWN_COUNT, REPORT_EVERY_MS) != MUX_OPEN)
+        int timeout_ms = check_terminals(mux) ? TERMINAL_CHECK_MS : REPORT_EVERY_MS;
+
+        if (mux_turn(mux, own, OWN_COUNT, timeout_ms) != MUX_OPEN)
             return error_set(err, "the channel to the host is broken");
         if (own[OWN_PROGRAMS].revents)
             programs_report(own[OWN_PROGRAMS].fd, mux);
