@@ -9,6 +9,12 @@
 #include "base/text.h"
 
 static _Thread_local void (*text_filter)(char *text);
+static void (*key_mask)(char *text);
+
+void error_mask_keys(void (*mask)(char *text))
+{
+    key_mask = mask;
+}
 
 void error_filter_texts(void (*filter)(char *text))
 {
@@ -23,6 +29,8 @@ static void fill(struct error *err, enum exit_status status, const char *format,
     vsnprintf(fresh.text, sizeof fresh.text, format, arguments);
     if (text_filter)
         text_filter(fresh.text);
+    if (key_mask)
+        key_mask(fresh.text);
     *err = fresh;
 }
 

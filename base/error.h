@@ -27,6 +27,10 @@ struct result error_at(struct error *err, const char *file, unsigned line, unsig
                        const char *format, ...) PRINTF_LIKE(5, 6);
 struct result error_no_memory(struct error *err);
 
+/* Each later error and notice of the process passes through `mask`. Call it before any thread
+ * starts. */
+void error_mask_keys(void (*mask)(char *text));
+
 /* Prints the error on standard error and returns the exit status for it. */
 int error_report(const struct error *err);
 

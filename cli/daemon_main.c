@@ -4,6 +4,7 @@
 #include "api/daemon/daemon.h"
 #include "base/cleanup.h"
 #include "cli/options.h"
+#include "policy/key_shapes.h"
 
 int main(int argc, char **argv)
 {
@@ -24,6 +25,7 @@ int main(int argc, char **argv)
     CLEANUP(arguments_free) struct arguments arguments = {0};
     struct error err;
 
+    error_mask_keys(mask_likely_keys);
     if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)))
         return error_report(&err);
     settings.config = arguments.config;

@@ -7,6 +7,7 @@
 #include "base/paths.h"
 #include "cli/command.h"
 #include "netd/interrupt.h"
+#include "policy/key_shapes.h"
 
 /* The command NAME is a program of its own, keyweir-NAME. */
 static int become_helper(int argc, char **argv)
@@ -89,6 +90,8 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    error_mask_keys(mask_likely_keys);
+
     int status = dispatch(argc, argv);
     /* Some file systems tell of a failed write only on closing. */
     bool had_failed = ferror(stdout);

@@ -2,7 +2,7 @@ keyweir_library(netd
     SOURCES accept.c commands.c console.c control.c control_message.c control_socket.c
             covers.c detach.c dials.c environment.c gate_process.c launch.c lifecycle.c loans.c
             lookups.c memento.c pump.c refusals.c reload.c requests.c secrets.c shipping.c
-            interrupt.c stand_ins.c status.c trust.c upkeep.c
+            interrupt.c redaction.c stand_ins.c status.c trust.c upkeep.c
             kernel/conntrack.c kernel/devices.c kernel/foreign.c kernel/hooks.c kernel/listeners.c
             kernel/namespace.c kernel/netlink.c kernel/nflog.c kernel/nft_batch.c kernel/routes.c
             kernel/nft_rule.c kernel/ruleset.c kernel/secret_mark.c kernel/tap.c

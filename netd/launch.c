@@ -8,9 +8,9 @@
 #include "netd/control.h"
 #include "netd/control_socket.h"
 #include "netd/environment.h"
+#include "netd/redaction.h"
 #include "netd/sources/minter.h"
 #include "netd/trust.h"
-#include "vault/exposure.h"
 #include "vault/sources/source.h"
 
 enum {
@@ -96,11 +96,6 @@ static struct result load_sandbox(struct netd *netd, struct error *err)
     return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
-static struct span mask_real_values(const void *leases, struct span text, struct buffer *scratch)
-{
-    return exposure_mask(leases, text, scratch);
-}
-
 static struct result load(struct netd *netd, struct error *err)
 {
     const struct launch *launch = netd->launch;
@@ -119,7 +114,7 @@ static struct result load(struct netd *netd, struct error *err)
     if (launch->attendant.prepare)
         TRY(launch->attendant.prepare(launch->attendant.context, netd, err));
     TRY(load_sandbox(netd, err));
-    redaction_set(mask_real_values, &netd->leases);
+    TRY(netd_start_redaction(netd, err));
     TRY(sources_lease_all(&netd->first, &netd->leases, err));
     if (result_failed(made)) {
         *err = unmade;
@@ -234,6 +229,7 @@ static void netd_free(struct netd *netd)
     authority_free(netd->authority);
     redaction_set(NULL, NULL);
     leases_free(&netd->leases);
+    leases_free(&netd->undeclared_keys);
     sandbox_free(&netd->reloaded);
     sandbox_free(&netd->first);
     host_config_free(&netd->config);

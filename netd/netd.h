@@ -84,6 +84,7 @@ struct netd {
     const struct policy *policy;
     const char **lent_secrets; /* each NAME[@HOST] that only `exec --secret` has asked for */
     struct leases leases;
+    struct leases undeclared_keys; /* only to be masked; see redaction.h */
     LIST_HEAD(, minter) minters;
     struct authority *authority;
     struct memento memento;

@@ -7,7 +7,7 @@ keyweir_library(policy
             files/document.c files/host_config.c files/image_source.c files/machine.c
             files/rule_reader.c files/sandbox.c files/secrets.c files/tenants.c files/values.c
             files/vault.c files/real_keys.c files/record.c files/settled.c files/widening.c
-            compat/formats.c
+            files/key_shapes.c compat/formats.c
     USES base
     PACKAGES yaml-0.1 libcrypto)
 keyweir_embed(policy catalogue_yaml conf/catalogue.yaml)

@@ -89,6 +89,7 @@ const char **folder_variables(struct trial *trial)
                                       "TMPDIR=" LAB_FOLDER,
                                       "OPENAI_API_KEY=" LAB_MARK,
                                       "AWS_SECRET_ACCESS_KEY=" LAB_MARK,
+                                      "MISTRAL_API_KEY=" UNDECLARED_KEY,
                                       "SSH_AUTH_SOCK=" TRIAL_FOLDER "/agent",
                                       NULL};
     static const char *const inherited[] = {"PATH", "KEYWEIR_KERNEL_SOURCE", NULL};

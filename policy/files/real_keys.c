@@ -1,26 +1,8 @@
 /* Tells a real key, pasted into a file, from a dummy such as sk-test. */
-#include <ctype.h>
-
 #include "policy/files/parts.h"
+#include "policy/key_shapes.h"
 
 #define KEY_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
-
-enum {
-    KEY_LEN_MIN = 20
-};
-
-/* Unlike words_with_underscores, a generated key has digits or both cases. */
-static bool looks_random(struct span text)
-{
-    bool has_lower = false;
-    bool has_other = false;
-
-    for (size_t i = 0; i < text.len; i++) {
-        has_lower |= islower((uint8_t)text.data[i]) != 0;
-        has_other |= isupper((uint8_t)text.data[i]) || isdigit((uint8_t)text.data[i]);
-    }
-    return text.len >= KEY_LEN_MIN && has_lower && has_other;
-}
 
 static bool starts_like_key(const struct node *entry, struct span word, bool is_its_variable)
 {

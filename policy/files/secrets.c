@@ -1,5 +1,6 @@
 /* Reads `secrets`, with what the catalogue knows of each name. */
 #include "policy/files/parts.h"
+#include "policy/key_shapes.h"
 
 enum {
     PLACEHOLDER_LEN_MIN = 8,
@@ -59,6 +60,16 @@ struct result catalogue_variables(struct arena *arena, const char ***names, stru
     NODES_FOREACH (entry, catalogue)
         TRY(add_variables(&(struct reader){arena, "", err}, entry, names));
     return RESULT_OK;
+}
+
+/* Many keys, such as GitHub's, are valid names of variables. */
+static bool is_pasted_key(const char *name)
+{
+    AUTO_FREE char *masked = getenv(name) ? NULL : strdup(name);
+
+    if (masked)
+        mask_likely_keys(masked);
+    return masked && strcmp(masked, name) != 0;
 }
 
 static bool may_carry_secret(const char *header)
@@ -302,8 +313,10 @@ static struct result read_secret(struct draft *draft, const struct node *catalog
         hosts = &host;
     }
     /* What stands here may be the key itself, so it is not repeated. */
-    host.text = is_variable_name(name) ? host.text : "--secret";
-    if (!is_variable_name(name))
+    bool is_name = is_variable_name(name) && !is_pasted_key(name);
+
+    host.text = is_name ? host.text : "--secret";
+    if (!is_name)
         return node_error(&host, reader->err,
                           "a secret needs the name of a variable, such as "
                           "OPENAI_API_KEY; its value stays in your environment");

@@ -25,6 +25,7 @@
 
 /* In every answer of an origin, and in the files that a sandbox may use. */
 #define LAB_MARK "greetings from the lab"
+#define UNDECLARED_KEY "Undeclared0123456789wxyz"
 
 enum {
     LAB_PORT_DNS = 53,

@@ -585,6 +585,12 @@ defence(
 defence("secrets are recorded", "log-secret", UNRECORDED, unrecorded("EVENT_SECRET"))
 defence("findings are recorded", "dead-gate-returns", UNRECORDED, unrecorded("EVENT_FINDING"))
 defence(
+    "undeclared keys are masked",
+    "log-undeclared-key",
+    UNRECORDED,
+    returns("netd/redaction.c", "keep_undeclared_keys", "RESULT_OK"),
+)
+defence(
     "query values are not recorded",
     "log-request",
     UNRECORDED,
