@@ -131,6 +131,8 @@ const struct rule *policy_token_rule(const struct policy *policy,
 struct decision policy_decide_push(const struct policy *policy,
                                    const struct destination *destination, struct span target,
                                    struct span ref);
+/* The reason on record for a push, before the name of a ref that no rule allows. */
+#define PUSH_REFUSED "no git rule allows a push to "
 
 /* For a request that passed as `is_lfs_download`, and asks for something else. */
 struct decision policy_decide_lfs_upload(const struct policy *policy,

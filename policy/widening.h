@@ -20,3 +20,7 @@ const struct widening *widenings_find(const struct sandbox *before, const struct
 /* `before` allows all that this one of `after`'s allow rules does. */
 bool rule_was_allowed(const struct policy *before, const struct policy *after,
                       const struct rule *rule);
+/* The rule allows more at a host where `before` has a git rule, methods or paths. That counts even
+ * if `before` only observes, since those rules say what its author wants there. */
+bool rule_lifts_restriction(const struct policy *before, const struct policy *after,
+                            const struct rule *rule);

@@ -98,8 +98,10 @@ static bool may_be_bare(const struct place *place)
                         .services = web,
                         .service_count = COUNT_OF(web),
                         .is_private = may_be_private(place)};
+    struct policy alone = {0};
 
-    return !place->passed || rule_was_allowed(policy_of(place), &(struct policy){0}, &rule);
+    return !place->passed || (rule_was_allowed(policy_of(place), &alone, &rule) &&
+                              !rule_lifts_restriction(policy_of(place), &alone, &rule));
 }
 
 static void add_target(const struct place *place, enum protocol protocol, bool may_shorten,
@@ -218,7 +220,7 @@ static void allow_as_before(struct proposal *proposal, const struct place *place
 {
     const struct destination *destination = &place->destination;
     bool has_shared_limits = false;
-    bool needs_line = place->is_observed;
+    bool needs_line = false;
 
     /* A line for the host would take its traffic out of a wildcard's budget. */
     RULES_FOREACH (rule, &policy_of(place)->allow, destination)

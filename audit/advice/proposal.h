@@ -10,7 +10,7 @@ struct place {
     struct destination destination; /* with no port if it was only looked up */
     const struct bound *bound;
     json_int_t passed;
-    bool is_observed;       /* something got through that no rule allowed */
+    bool is_observed;       /* it got through though no rule names it */
     bool is_private;        /* its name led to a private address, */
     struct address address; /* which was this one */
     uint64_t presets;       /* a bit for each that allows all that was seen of it */

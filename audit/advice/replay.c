@@ -1,8 +1,8 @@
 #include "audit/advice/advice.h"
 #include "audit/advice/bounds.h"
 #include "base/text.h"
+#include "policy/compiled.h"
 #include "policy/lookups.h"
-#include "policy/rule.h"
 #include "policy/widening.h"
 
 enum {
@@ -82,9 +82,17 @@ struct decision entry_decide_request(const struct entry *entry, const struct pol
     uint64_t sent = (uint64_t)json_integer_value(json_object_get(entry->record, "sent"));
     /* To the gate, an upgrade is a body even if nothing follows it. */
     bool is_upgrade = entry_number(entry, "status") == STATUS_SWITCHING_PROTOCOLS;
+    struct span path = target_of(entry, &target);
+    struct span reason = span_of(entry_text(entry, "reason"));
+    struct decision decision = policy_decide_upload(
+        policy, destination, span_of(entry_text(entry, "method")), path, sent ? sent : is_upgrade);
 
-    return policy_decide_upload(policy, destination, span_of(entry_text(entry, "method")),
-                                target_of(entry, &target), sent ? sent : is_upgrade);
+    /* Of a push's refs, the log has only one that no rule allowed. */
+    if (decision.is_push && decision_passes(decision) &&
+        span_starts_with(reason, SPAN(PUSH_REFUSED "refs/")))
+        return policy_decide_push(policy, destination, path,
+                                  span_after(reason, strlen(PUSH_REFUSED)));
+    return decision;
 }
 
 static struct decision decide(struct replay *replay, const struct entry *entry,
@@ -175,6 +183,36 @@ static struct result try_again(const struct entry *entry, void *context, struct 
     return RESULT_OK;
 }
 
+static void add_wider(json_t *wider, const struct rule *rule, const char *words,
+                      struct arena *arena)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+    const char *host = !rule ? "*"
+                       : rule->kind == HOST_ADDRESS
+                           ? arena_printf(arena, "%s", prefix_text(rule->prefix).text)
+                           : arena_printf(arena, "%s", rule_host_pattern(rule).text);
+
+    text_as_ascii(&text, span_of(words));
+    arena->failed |= json_object_set_new(wider, buffer_text(&text),
+                                         json_pack("{s:s, s:s, s:s, s:s, s:s*, s:s, s:i}", "was",
+                                                   "deny", "now", "allow", "event", "policy",
+                                                   "host", host, "rule", rule_text(rule), "reason",
+                                                   buffer_text(&text), "count", 0)) < 0;
+}
+
+/* Observing allows everything, so widenings_find() does not count these. */
+static void add_lifted_restrictions(json_t *wider, const struct policy *observed,
+                                    const struct policy *policy, struct arena *arena)
+{
+    for (const struct rule *rule = policy->allow.first;
+         rule && json_object_size(wider) < DIFFERENCES_MAX; rule = rule->next)
+        if (rule_lifts_restriction(observed, policy, rule))
+            add_wider(wider, rule,
+                      arena_printf(arena, "do what '%s' allows, where the run had a narrower rule",
+                                   rule->text),
+                      arena);
+}
+
 /* The log shows only what was tried. What else the file would allow follows from the run's rules.
  */
 static struct result compare_policies(const struct bounds *bounds, const struct sandbox *sandbox,
@@ -183,24 +221,13 @@ static struct result compare_policies(const struct bounds *bounds, const struct 
     CLEANUP(arena_free) struct arena arena = {0};
 
     for (const struct bound *bound = bounds->first; bound; bound = bound->next) {
-        for (const struct widening *found =
-                 bound->is_recorded ? widenings_find(&bound->sandbox, sandbox, &arena) : NULL;
-             found && json_object_size(wider) < DIFFERENCES_MAX; found = found->next) {
-            CLEANUP(buffer_free) struct buffer text = {0};
-            const struct rule *rule = found->rule;
-            const char *host = !rule ? "*"
-                               : rule->kind == HOST_ADDRESS
-                                   ? arena_printf(&arena, "%s", prefix_text(rule->prefix).text)
-                                   : arena_printf(&arena, "%s", rule_host_pattern(rule).text);
-
-            text_as_ascii(&text, span_of(found->text));
-            arena.failed |=
-                json_object_set_new(wider, buffer_text(&text),
-                                    json_pack("{s:s, s:s, s:s, s:s, s:s*, s:s, s:i}", "was", "deny",
-                                              "now", "allow", "event", "policy", "host", host,
-                                              "rule", rule_text(rule), "reason", buffer_text(&text),
-                                              "count", 0)) < 0;
-        }
+        if (!bound->is_recorded)
+            continue;
+        for (const struct widening *found = widenings_find(&bound->sandbox, sandbox, &arena);
+             found && json_object_size(wider) < DIFFERENCES_MAX; found = found->next)
+            add_wider(wider, found->rule, found->text, &arena);
+        if (bound->sandbox.policy->observe)
+            add_lifted_restrictions(wider, bound->sandbox.policy, sandbox->policy, &arena);
     }
     return arena.failed ? error_no_memory(err) : RESULT_OK;
 }

@@ -14,6 +14,7 @@ enum {
     LEFT_OUT_SHOWN_MAX = 30,
     PRESETS_MAX = 64,
     NAME_LEN_MAX = 63,
+    SHOWN_TEXT_MAX = 200,
 };
 
 extern const struct span presets_yaml;
@@ -37,7 +38,7 @@ struct suggestion {
     struct table places;
     struct table destinations; /* the same, whatever the policy */
     struct table suspects;     /* a finding's kind, by its host */
-    struct table left_out;     /* each one's comment, by its rule */
+    struct table left_out;     /* the rules and requests that have a comment */
     size_t omission_count;
     struct buffer omissions;
     bool has_flood;
@@ -79,7 +80,8 @@ static struct result load_presets(struct suggestion *suggestion, struct error *e
 static bool lies_within(const struct policy *preset, const struct policy *bound)
 {
     for (const struct rule *rule = preset->allow.first; rule; rule = rule->next) {
-        if (!rule_was_allowed(bound, preset, rule))
+        if (!rule_was_allowed(bound, preset, rule) ||
+            (bound->observe && rule_lifts_restriction(bound, preset, rule)))
             return false;
         for (const struct rule *pinned = bound->passthrough.first; pinned; pinned = pinned->next)
             if (rules_overlap(pinned, rule))
@@ -188,6 +190,35 @@ static struct result find_place(struct suggestion *suggestion, const struct entr
     return RESULT_OK;
 }
 
+static void add_omission(struct suggestion *suggestion, const char *subject, const char *comment)
+{
+    if (table_get(&suggestion->left_out, span_of(subject)))
+        return;
+    if (suggestion->left_out.count < PLACES_MAX)
+        suggestion->arena.failed |=
+            result_failed(table_put(&suggestion->left_out, span_of(subject), suggestion));
+    if (suggestion->omission_count++ < LEFT_OUT_SHOWN_MAX)
+        buffer_printf(&suggestion->omissions, "        # %s\n", comment);
+}
+
+/* A rule for the whole host would undo the narrower ones that the run had for it. */
+static void leave_out_request(struct suggestion *suggestion, const struct entry *entry,
+                              const struct destination *destination)
+{
+    CLEANUP(buffer_free) struct buffer words = {0};
+    CLEANUP(buffer_free) struct buffer safe = {0};
+    struct span path = span_of(entry_text(entry, "path"));
+
+    buffer_printf(&words, "%.20s ", entry_text(entry, "method"));
+    text_as_host(&words, destination_host(destination).text);
+    buffer_add(&words, span_first(span_split(&path, '?'), SHOWN_TEXT_MAX));
+    buffer_printf(&words, " was only observed: ");
+    buffer_add(&words, span_first(span_of(entry_text(entry, "reason")), SHOWN_TEXT_MAX));
+    text_as_ascii(&safe, buffer_span(&words));
+    suggestion->arena.failed |= words.failed || safe.failed;
+    add_omission(suggestion, buffer_text(&safe), buffer_text(&safe));
+}
+
 static struct result note_place(struct suggestion *suggestion, const struct entry *entry,
                                 const struct destination *destination, struct error *err)
 {
@@ -198,7 +229,12 @@ static struct result note_place(struct suggestion *suggestion, const struct entr
     if (!place || entry_says(entry, "verdict", "deny"))
         return RESULT_OK;
     place->passed += destination->port && entry_says(entry, "event", "connect");
-    place->is_observed |= entry_says(entry, "verdict", "observe");
+    if (entry_says(entry, "verdict", "observe")) {
+        if (!rules_find(&place->bound->sandbox.policy->allow, destination))
+            place->is_observed = true;
+        else if (entry_text(entry, "method"))
+            leave_out_request(suggestion, entry, destination);
+    }
     if (leads_to_private(suggestion->bounds.config, entry, &address)) {
         place->is_private = true;
         place->address = address;
@@ -344,12 +380,8 @@ static void leave_out(struct suggestion *suggestion, const struct place *place, 
     struct place unreached = {place->destination, place->bound};
     const char *rule = place_rule(&unreached, arena);
 
-    if (table_get(&suggestion->left_out, span_of(rule)) ||
-        proposal_has_line(&suggestion->proposal, rule))
-        return;
-    arena->failed |= result_failed(table_put(&suggestion->left_out, span_of(rule), suggestion));
-    if (suggestion->omission_count++ < LEFT_OUT_SHOWN_MAX)
-        buffer_printf(&suggestion->omissions, "        # - %s  # %s%s\n", rule, why, detail);
+    if (!proposal_has_line(&suggestion->proposal, rule))
+        add_omission(suggestion, rule, arena_printf(arena, "- %s  # %s%s", rule, why, detail));
 }
 
 static void allow_place(void *value, void *context)
@@ -391,11 +423,14 @@ static void print_heading(const struct suggestion *suggestion, struct buffer *ou
     if (suggestion->bounds.count > 1)
         buffer_printf(out,
                       "# The runs had different policies, and this joins what each reached.\n");
-    buffer_printf(out,
-                  "# Allows what the log shows. The sandbox chose these hosts, so read them before "
-                  "you use it.\n"
-                  "sandboxes:\n  \"%s\":\n    # image: python:3.12-slim\n",
-                  suggestion->name ? suggestion->name : "agent");
+    buffer_printf(
+        out,
+        "# Allows what the log shows. The sandbox chose these hosts, so read them before "
+        "you use it.\n"
+        "# It has only 'network' and 'secrets'. Copy these into your Sandboxfile: in its place,\n"
+        "# this file would drop your 'hide', 'timeout', 'env', 'image' and every other key.\n"
+        "sandboxes:\n  \"%s\":\n    # image: python:3.12-slim\n",
+        suggestion->name ? suggestion->name : "agent");
 }
 
 struct result audit_suggest(const struct log_query *query, const struct host_config *config,

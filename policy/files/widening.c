@@ -58,7 +58,24 @@ bool rule_was_allowed(const struct policy *before, const struct policy *after,
     return true;
 }
 
-/* The same for just the part of the rule that lies at one of a secret's hosts. */
+bool rule_lifts_restriction(const struct policy *before, const struct policy *after,
+                            const struct rule *rule)
+{
+    for (size_t i = 0; i < rule->service_count; i++) {
+        struct rule part = *rule;
+        const struct rule *old = before->allow.first;
+
+        part.services = &rule->services[i];
+        part.service_count = 1;
+        while (old && !(rule_is_about_requests(old) && rules_overlap(old, &part)))
+            old = old->next;
+        if (old && !rules_grant(&before->allow, after, rule, part.services))
+            return true;
+    }
+    return false;
+}
+
+/* rule_was_allowed() for just the part of the rule that lies at one of a secret's hosts. */
 static bool was_allowed_at(const struct comparison *comparison, const struct rule *rule,
                            const struct rule *host)
 {

@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 from lab import sandboxfile
+from lab.web import Web
 
 KEY = "real-value-0123456789"
 FETCH = "info/refs?service=git-upload-pack"
@@ -206,3 +207,32 @@ def test_of_presets_that_share_a_host_the_narrowest_is_chosen(lab, keyweir):
     assert suggested(keyweir)["network"]["allow"] == ["preset:maven"]
     keyweir.wrap(f"curl {central.url} {plugins.url}", mode="observe")
     assert suggested(keyweir)["network"]["allow"] == ["preset:gradle"]
+
+
+@pytest.mark.clients
+def test_an_observed_request_does_not_open_a_host_that_has_a_narrower_rule(lab, keyweir):
+    Web(lab, "github.com", git_token=KEY).repository("acme/app")
+    docs, other = lab.origin("docs.example"), lab.origin("other.example")
+    keyweir.env["GITHUB_TOKEN"] = KEY
+    allow = [{**GIT, "push": ["agent/*"]}, {"host": f"https://{docs.name}", "methods": ["GET"]}]
+    keys = {"allow": allow, "secrets": ["GITHUB_TOKEN"]}
+    result = keyweir.wrap(
+        "set -e; git clone -q https://github.com/acme/app.git; cd app; "
+        "git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m x; "
+        f"git push -q origin HEAD:main; curl -d x {docs.url}/edit http://{docs.name} {other.url}",
+        mode="observe",
+        **keys,
+    )
+    assert result.returncode == 0, result.stderr
+    assert suggested(keyweir)["network"]["allow"] == [*allow, "http://docs.example", other.name]
+    text = (keyweir.folder / "New").read_text()
+    assert "was only observed: no git rule allows a push to refs/heads/main" in text
+    assert "# POST docs.example/edit was only observed" in text
+    assert "only 'network' and 'secrets'" in text
+
+    push = "POST github.com:443/acme/app.git/git-receive-pack"
+    same = keyweir("audit", "replay", "-f", "New").stdout
+    assert f"observe -> deny     {push}" in same and "Unlike" not in same
+    assert f"observe -> allow    {push}" in replay(keyweir, allow=[{**GIT, "push": ["main"]}])
+    wide = replay(keyweir, **{**keys, "allow": [*allow, "github.com"]})
+    assert "do what 'github.com' allows, where the run had a narrower rule" in wide

@@ -28,11 +28,14 @@ static void decide_refs(struct stream *stream, struct push *push)
                   decision_passes(decision)
                       ? "keyweir denied the whole push, because of another ref"
                       : "keyweir denied this: no git rule allows a push to this branch");
-        if (decision.verdict == VERDICT_OBSERVE)
-            stream_apply(stream, decision);
-        if (decision_passes(decision) || push->reason)
+        if (decision.verdict == VERDICT_ALLOW || push->reason)
             continue;
-        push->reason = arena_printf(&stream->arena, "no git rule allows a push to %s", ref);
+        decision.reason = arena_printf(&stream->arena, PUSH_REFUSED "%s", ref);
+        if (decision.verdict == VERDICT_OBSERVE) {
+            stream_apply(stream, decision);
+            continue;
+        }
+        push->reason = decision.reason;
         push->rule =
             decision.rule ? arena_printf(&stream->arena, "%s", rule_text(decision.rule)) : NULL;
     }
