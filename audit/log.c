@@ -234,6 +234,7 @@ void audit_add(struct audit_log *log, const struct audit_event *event)
     if (event->kind == EVENT_FINDING) {
         struct evidence evidence = findings_evidence(&log->findings, event);
 
+        summary_add_finding(&log->summary, event);
         add_event(log, event, &evidence);
     } else {
         findings_observe(&log->findings, event, add_event(log, event, NULL), clock_ms());

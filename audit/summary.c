@@ -143,6 +143,27 @@ void summary_add(struct summary *summary, const struct audit_event *unmasked)
         summary->left_out++;
 }
 
+void summary_add_finding(struct summary *summary, const struct audit_event *finding)
+{
+    if (!span_is(span_of(finding->finding), FINDING_SECRET_EXPOSED) || !finding->secret_count ||
+        summary->exposed.count == DENIALS_MAX ||
+        table_get(&summary->exposed, span_of(finding->secrets[0])))
+        return;
+
+    char *name = strdup(finding->secrets[0]);
+
+    if (name && result_failed(table_put(&summary->exposed, span_of(name), name)))
+        free(name);
+}
+
+static void print_exposed(void *name, void *context)
+{
+    (void)context;
+    notice("the sandbox had the real value of %s; replace that key, and remove or 'hide' the file "
+           "that holds it",
+           (const char *)name);
+}
+
 static void print_denial(void *value, void *context)
 {
     struct denial *denial = value;
@@ -157,12 +178,14 @@ static void print_denial(void *value, void *context)
 
 void summary_print(const struct summary *summary, const char *run)
 {
-    if (summary->denials.count == 0)
+    if (summary->denials.count == 0 && summary->exposed.count == 0)
         return;
-    notice("denied in this run:");
+    if (summary->denials.count)
+        notice("denied in this run:");
     table_each(&summary->denials, print_denial, NULL);
     if (summary->left_out)
         fprintf(stderr, "  and %llu more\n", (unsigned long long)summary->left_out);
+    table_each(&summary->exposed, print_exposed, NULL);
     if (run)
         notice("'keyweir audit show %s' has the whole log", run);
 }
@@ -170,4 +193,5 @@ void summary_print(const struct summary *summary, const char *run)
 void summary_free(struct summary *summary)
 {
     table_clear(&summary->denials, denial_free);
+    table_clear(&summary->exposed, free);
 }

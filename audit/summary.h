@@ -8,9 +8,11 @@
 struct summary {
     struct table denials;
     uint64_t left_out;
+    struct table exposed; /* the names of secrets whose real value the sandbox sent */
 };
 
 /* `event` was denied, or let through only in observe mode. */
 void summary_add(struct summary *summary, const struct audit_event *event);
+void summary_add_finding(struct summary *summary, const struct audit_event *finding);
 void summary_print(const struct summary *summary, const char *run);
 void summary_free(struct summary *summary);

@@ -201,11 +201,19 @@ static struct result copy(const char *source, const char *destination, struct ar
 
 int command_cp(int argc, char **argv)
 {
-    static const struct usage usage = {
+    bool unused = false;
+    const struct option_spec options[] = {
+        {"recursive", 'r', NULL, "changes nothing: a folder is always copied whole",
+         .flag = &unused},
+    };
+    const struct usage usage = {
         "cp SOURCE ID:/PATH | cp ID:/PATH DESTINATION",
         "Copies a file or a folder into or out of a running microVM, as 'cp -r' does.\nA SOURCE "
         "that ends in /. stands for what is in the folder, and - for standard input or output.",
-        .words_min = 2, .words_max = 2};
+        options,
+        COUNT_OF(options),
+        .words_min = 2,
+        .words_max = 2};
     CLEANUP(arguments_free) struct arguments arguments = {0};
     struct error err;
 

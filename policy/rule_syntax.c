@@ -127,6 +127,19 @@ static struct result set_host(struct span host, struct arena *arena, struct rule
     return RESULT_OK;
 }
 
+/* Without brackets, its first group would be read as a name, and the rest as a port. */
+static bool is_mistyped_ipv6(struct span text)
+{
+    struct span start = span_first(text, length_until(text, "/?"));
+    struct prefix prefix;
+    size_t colons = 0;
+
+    for (size_t i = 0; i < start.len; i++)
+        colons += start.data[i] == ':';
+    return !span_starts_with(text, SPAN("[")) && (colons > 2 || span_find(start, SPAN("::"))) &&
+           !prefix_parse(text, &prefix);
+}
+
 struct result rule_parse_host(struct span text, struct arena *arena, struct rule *rule,
                               struct rule_parts *parts, struct error *err)
 {
@@ -135,6 +148,11 @@ struct result rule_parse_host(struct span text, struct arena *arena, struct rule
     TRY(take_scheme(&text, &parts->scheme, err));
     if (span_find(span_first(text, length_until(text, "/")), SPAN("@")))
         return error_usage(err, "a rule cannot hold a user or password; declare a secret instead");
+    if (is_mistyped_ipv6(text))
+        return error_usage(err,
+                           "'%.*s' is not an IPv6 address or range; write one as 2001:db8::/32 (up "
+                           "to /128), and put it in brackets before a port or a path",
+                           SPAN_FORMAT(text));
     TRY(set_host(take_host(&text), arena, rule, err));
     if (span_starts_with(text, SPAN(":"))) {
         text = span_after(text, 1);

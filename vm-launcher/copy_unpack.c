@@ -13,7 +13,8 @@
 DEFINE_OWNED(FILE, fclose)
 
 enum {
-    BLOCK_SIZE = 4096
+    BLOCK_SIZE = 4096,
+    SHOWN_PATH_MAX = 600, /* leaves room for the cause in a message */
 };
 
 struct unpacking {
@@ -22,6 +23,7 @@ struct unpacking {
     struct error *err;
     uint64_t entry_count;
     uint64_t room_taken;
+    struct buffer *path; /* of the entry in hand, for messages */
     char piece[COPY_PIECE_MAX];
 };
 
@@ -73,9 +75,23 @@ static void adopt(const struct copy *copy, int fd, const char *name, const struc
         return;
 }
 
-static struct result cannot_write(const struct unpacking *unpacking, const char *name)
+/* Of a very long path, its end. */
+static const char *shown_path(const struct unpacking *unpacking)
 {
-    return error_errno(unpacking->err, "cannot write %s", name);
+    const char *path = buffer_text(unpacking->path);
+    size_t len = strlen(path);
+
+    return path + (len > SHOWN_PATH_MAX ? len - SHOWN_PATH_MAX : 0);
+}
+
+static void add_to_path(struct buffer *path, const char *name)
+{
+    buffer_printf(path, "%s%s", span_ends_with(buffer_span(path), SPAN("/")) ? "" : "/", name);
+}
+
+static struct result cannot_write(const struct unpacking *unpacking)
+{
+    return error_errno(unpacking->err, "cannot write %s", shown_path(unpacking));
 }
 
 static struct result take_room(struct unpacking *unpacking, uint64_t size)
@@ -97,35 +113,32 @@ static uint64_t room_for_hole(uint64_t start, uint64_t end)
     return end - start - (end_block > first_block ? end_block - first_block : 0) * BLOCK_SIZE;
 }
 
-static struct result put_bytes(struct unpacking *unpacking, int fd, struct span bytes,
-                               const char *name)
+static struct result put_bytes(struct unpacking *unpacking, int fd, struct span bytes)
 {
     TRY(take_room(unpacking, bytes.len));
-    return result_failed(fd_write_all(fd, bytes)) ? cannot_write(unpacking, name) : RESULT_OK;
+    return result_failed(fd_write_all(fd, bytes)) ? cannot_write(unpacking) : RESULT_OK;
 }
 
-static struct result put_hole(struct unpacking *unpacking, int fd, uint64_t size, bool is_own_file,
-                              const char *name)
+static struct result put_hole(struct unpacking *unpacking, int fd, uint64_t size, bool is_own_file)
 {
     TRY(copy_count_hole(unpacking->copy, size, unpacking->err));
     if (is_own_file) {
         off_t end = lseek(fd, (off_t)size, SEEK_CUR);
 
         if (end < 0 || ftruncate(fd, end) < 0)
-            return cannot_write(unpacking, name);
+            return cannot_write(unpacking);
         return take_room(unpacking, room_for_hole((uint64_t)end - size, (uint64_t)end));
     }
     memset(unpacking->piece, 0, sizeof unpacking->piece);
     for (size_t len; size; size -= len) {
         len = size < sizeof unpacking->piece ? size : sizeof unpacking->piece;
-        TRY(put_bytes(unpacking, fd, span_bytes(unpacking->piece, len), name));
+        TRY(put_bytes(unpacking, fd, span_bytes(unpacking->piece, len)));
     }
     return RESULT_OK;
 }
 
 /* Holes stay holes only in a regular file that we have emptied, which is `is_own_file`. */
-static struct result take_content(struct unpacking *unpacking, int fd, bool is_own_file,
-                                  const char *name)
+static struct result take_content(struct unpacking *unpacking, int fd, bool is_own_file)
 {
     struct span piece;
     uint64_t hole;
@@ -134,18 +147,16 @@ static struct result take_content(struct unpacking *unpacking, int fd, bool is_o
     do {
         TRY(take_piece(unpacking, &piece, &hole));
         copy_count(unpacking->copy, piece);
-        TRY(hole ? put_hole(unpacking, fd, hole, is_own_file, name)
-                 : put_bytes(unpacking, fd, piece, name));
+        TRY(hole ? put_hole(unpacking, fd, hole, is_own_file) : put_bytes(unpacking, fd, piece));
     } while (piece.len || hole);
     return RESULT_OK;
 }
 
 /* NFS and volumes report some failures only to close(). EINVAL is a pipe's answer to fsync(). */
-static struct result finish_writing(const struct unpacking *unpacking, int fd, bool syncs,
-                                    const char *name)
+static struct result finish_writing(const struct unpacking *unpacking, int fd, bool syncs)
 {
     if ((syncs && fsync(fd) < 0 && errno != EINVAL) || close(dup(fd)) < 0)
-        return cannot_write(unpacking, name);
+        return cannot_write(unpacking);
     return RESULT_OK;
 }
 
@@ -167,15 +178,15 @@ static struct result overwrite(struct unpacking *unpacking, struct place place, 
     struct stat status;
 
     if (fd < 0 || fstat(fd, &status) < 0)
-        return cannot_write(unpacking, place.name);
+        return cannot_write(unpacking);
     /* The kernel drops the set-ID bits by itself, unless root writes. */
     if (S_ISREG(status.st_mode) && status.st_mode & (S_ISUID | S_ISGID))
         fchmod(fd, status.st_mode & ACCESSPERMS);
     if (draft < 0)
-        TRY(take_content(unpacking, fd, S_ISREG(status.st_mode), place.name));
+        TRY(take_content(unpacking, fd, S_ISREG(status.st_mode)));
     else if (result_failed(fd_copy_sparse(draft, fd)))
-        return cannot_write(unpacking, place.name);
-    TRY(finish_writing(unpacking, fd, unpacking->copy->syncs, place.name));
+        return cannot_write(unpacking);
+    TRY(finish_writing(unpacking, fd, unpacking->copy->syncs));
     if (S_ISREG(status.st_mode))
         adopt(unpacking->copy, fd, NULL, entry);
     return RESULT_OK;
@@ -205,7 +216,7 @@ static struct result sync_name(const struct unpacking *unpacking, struct place p
                                 ? openat(place.parent, ".", O_RDONLY | O_CLOEXEC)
                                 : -1;
 
-    return folder < 0 ? RESULT_OK : finish_writing(unpacking, folder, true, place.name);
+    return folder < 0 ? RESULT_OK : finish_writing(unpacking, folder, true);
 }
 
 static struct result unpack_file(struct unpacking *unpacking, struct place place,
@@ -224,28 +235,27 @@ static struct result unpack_file(struct unpacking *unpacking, struct place place
                    : error_set(unpacking->err,
                                "the device %s is in the way of a file; move it, or copy that file "
                                "alone",
-                               place.name);
+                               shown_path(unpacking));
     if (replaces_file && faccessat(place.parent, place.name, W_OK, AT_EACCESS) < 0 &&
         errno != ETXTBSY)
-        return cannot_write(unpacking, place.name);
+        return cannot_write(unpacking);
     if (!draft_open_file(&draft, entry->mode & (ACCESSPERMS | S_ISVTX)))
         return replaces_file && may_overwrite(&old, place) && (errno == EACCES || errno == EROFS)
                    ? overwrite(unpacking, place, -1, entry)
-                   : cannot_write(unpacking, place.name);
+                   : cannot_write(unpacking);
     if (replaces_file)
         fchmod(draft.fd, old.st_mode & (ACCESSPERMS | S_ISVTX));
-    TRY(take_content(unpacking, draft.fd, true, place.name));
+    TRY(take_content(unpacking, draft.fd, true));
     if (replaces_file && may_overwrite(&old, place) && must_stay(copy, &old, draft.fd))
         return overwrite(unpacking, place, draft.fd, entry);
     /* New files in a folder are synced together, at the end. */
-    TRY(finish_writing(unpacking, draft.fd, copy->syncs && (exists || place.depth == 0),
-                       place.name));
+    TRY(finish_writing(unpacking, draft.fd, copy->syncs && (exists || place.depth == 0)));
     adopt(copy, draft.fd, NULL, entry);
     if (draft_publish(&draft, place.name))
         return sync_name(unpacking, place);
     /* It is a mount point, as a volume of one file is. */
     return replaces_file && errno == EBUSY ? overwrite(unpacking, place, draft.fd, entry)
-                                           : cannot_write(unpacking, place.name);
+                                           : cannot_write(unpacking);
 }
 
 static struct result unpack_link(struct unpacking *unpacking, struct place place,
@@ -264,7 +274,7 @@ static struct result unpack_link(struct unpacking *unpacking, struct place place
         if (draft_publish(&draft, place.name))
             return RESULT_OK;
     }
-    return error_errno(unpacking->err, "cannot make the link %s", place.name);
+    return error_errno(unpacking->err, "cannot make the link %s", shown_path(unpacking));
 }
 
 static struct result unpack(struct unpacking *unpacking, struct place place,
@@ -274,6 +284,7 @@ static struct result unpack_entries(struct unpacking *unpacking, int folder, uns
 {
     char name[NAME_MAX + 1];
     struct copy_entry entry;
+    const size_t folder_len = unpacking->path->len;
 
     for (;;) {
         TRY(take_entry(unpacking, &entry, name));
@@ -284,7 +295,9 @@ static struct result unpack_entries(struct unpacking *unpacking, int folder, uns
             return error_set(unpacking->err,
                              "refused '%s': a copy has plain names, at most %d folders deep", name,
                              COPY_DEPTH_MAX);
+        add_to_path(unpacking->path, name);
         TRY(unpack(unpacking, (struct place){folder, name, depth}, &entry));
+        unpacking->path->len = folder_len;
     }
 }
 
@@ -307,16 +320,16 @@ static struct result unpack_folder(struct unpacking *unpacking, struct place pla
         mkdirat(place.parent, place.name, (entry->mode & (ACCESSPERMS | S_ISVTX)) | S_IRWXU) == 0;
 
     if (!is_new && errno != EEXIST)
-        return error_errno(unpacking->err, "cannot make the folder %s", place.name);
+        return error_errno(unpacking->err, "cannot make the folder %s", shown_path(unpacking));
 
     AUTO_CLOSE int fd = openat(place.parent, place.name,
                                (is_new ? O_RDONLY : O_PATH) | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 
     if (fd < 0 && errno != ENOTDIR && errno != ELOOP)
-        return error_errno(unpacking->err, "cannot open the folder %s", place.name);
+        return error_errno(unpacking->err, "cannot open the folder %s", shown_path(unpacking));
     if (fd < 0)
         return error_set(unpacking->err, "a file or link %s is in the way of a folder; move it",
-                         place.name);
+                         shown_path(unpacking));
 
     /* Opened first, to hear of each failure from here on. A folder may be writable and unreadable.
      */
@@ -328,7 +341,7 @@ static struct result unpack_folder(struct unpacking *unpacking, struct place pla
         adopt(unpacking->copy, fd, NULL, entry);
         restrict_folder(fd, entry->mode);
     }
-    return to_sync >= 0 && syncfs(to_sync) < 0 ? cannot_write(unpacking, place.name) : RESULT_OK;
+    return to_sync >= 0 && syncfs(to_sync) < 0 ? cannot_write(unpacking) : RESULT_OK;
 }
 
 static struct result unpack(struct unpacking *unpacking, struct place place,
@@ -341,7 +354,7 @@ static struct result unpack(struct unpacking *unpacking, struct place place,
     if (S_ISLNK(entry->mode) && place.depth)
         return unpack_link(unpacking, place, entry);
     return error_set(unpacking->err, "refused '%s', which is neither a file nor a folder",
-                     place.name);
+                     shown_path(unpacking));
 }
 
 struct result copy_unpack(int stream, const char *destination, const char *name, struct copy *copy,
@@ -352,7 +365,8 @@ struct result copy_unpack(int stream, const char *destination, const char *name,
                                                   (copy->follows_no_link ? O_NOFOLLOW : 0));
     AUTO_FREE char *above = strdup(destination);
     AUTO_FREE char *last = strdup(destination);
-    struct unpacking unpacking = {in, copy, err};
+    CLEANUP(buffer_free) struct buffer path = {0};
+    struct unpacking unpacking = {in, copy, err, .path = &path};
     char unused[NAME_MAX + 1];
     struct copy_entry entry;
 
@@ -372,6 +386,9 @@ struct result copy_unpack(int stream, const char *destination, const char *name,
     }
     if (!*name)
         return error_set(err, "%s is a folder; name a file in it", destination);
+    buffer_printf(&path, "%s", destination);
+    if (!is_named_itself)
+        add_to_path(&path, name);
     return unpack(&unpacking,
                   (struct place){parent, name, 0, is_named_itself && !copy->follows_no_link},
                   &entry);
@@ -380,7 +397,8 @@ struct result copy_unpack(int stream, const char *destination, const char *name,
 struct result copy_unpack_content(int stream, int to, struct copy *copy, struct error *err)
 {
     OWNED(fclose) FILE *in = fdopen(stream, "r");
-    struct unpacking unpacking = {in, copy, err};
+    CLEANUP(buffer_free) struct buffer path = {0};
+    struct unpacking unpacking = {in, copy, err, .path = &path};
     char unused[NAME_MAX + 1];
     struct copy_entry entry;
 
@@ -389,6 +407,7 @@ struct result copy_unpack_content(int stream, int to, struct copy *copy, struct 
     TRY(take_entry(&unpacking, &entry, unused));
     if (!S_ISREG(entry.mode))
         return error_set(err, "that is a folder; only a file can be copied as a stream");
-    TRY(take_content(&unpacking, to, false, "standard output"));
-    return finish_writing(&unpacking, to, copy->syncs, "standard output");
+    buffer_printf(&path, "standard output");
+    TRY(take_content(&unpacking, to, false));
+    return finish_writing(&unpacking, to, copy->syncs);
 }

@@ -130,6 +130,23 @@ static bool reaches_forge(const struct rule *rule, const struct rule *git)
     return rule_hosts_overlap(rule, git) || rule_hosts_overlap(rule, &api);
 }
 
+static void warn_of_unreached_passthrough(const struct policy *policy, size_t full,
+                                          struct buffer *out)
+{
+    for (const struct rule *host = policy->passthrough.first; host && out->len < full;
+         host = host->next) {
+        const struct rule *rule = policy->allow.first;
+
+        while (rule && !rules_overlap(rule, host))
+            rule = rule->next;
+        if (!rule)
+            buffer_printf(out,
+                          "  warning: '%s' is under 'passthrough', which allows nothing by itself; "
+                          "add it to 'allow' too\n",
+                          host->text);
+    }
+}
+
 static void add_warnings(const struct policy *policy, struct buffer *out)
 {
     /* Any two rules can make one. */
@@ -156,6 +173,8 @@ static void add_warnings(const struct policy *policy, struct buffer *out)
                               rule->text, block->text);
         }
     }
+    if (!policy->observe)
+        warn_of_unreached_passthrough(policy, full, out);
 }
 
 static void describe_machine(const struct machine_spec *machine, struct buffer *out)

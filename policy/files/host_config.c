@@ -227,6 +227,17 @@ static bool may_exist(const char *path)
     return exists(path) || (errno != ENOENT && errno != ENOTDIR);
 }
 
+/* `path` ends in .yaml, and is missing. A ceiling in its namesake would be ignored in silence. */
+static struct result refuse_other_spelling(const char *path, struct error *err)
+{
+    struct path other;
+
+    TRY(path_format(&other, err, "%.*s.yml", (int)(strlen(path) - strlen(".yaml")), path));
+    return exists(other.text) ? error_usage(err, "%s is not read under that name; rename it to %s",
+                                            other.text, path)
+                              : RESULT_OK;
+}
+
 struct result host_config_load(const char *path, struct host_config *config, struct error *err)
 {
     const char *variable = getenv("KEYWEIR_CONFIG");
@@ -238,13 +249,18 @@ struct result host_config_load(const char *path, struct host_config *config, str
     prefix_parse(SPAN("fd6b:7765:6972::/64"), &config->stand_ins[1]);
     if (!path && variable && *variable)
         path = variable;
-    if (!path && !result_failed(folder_path(FOLDER_CONFIG, "config.yaml", &own, err)) &&
-        exists(own.text))
-        path = own.text;
+    if (!path && !result_failed(folder_path(FOLDER_CONFIG, "config.yaml", &own, err))) {
+        if (exists(own.text))
+            path = own.text;
+        else
+            TRY(refuse_other_spelling(own.text, err));
+    }
     if (path)
         TRY(read_file(path, false, config, err));
     if (may_exist(SYSTEM_CONFIG))
         TRY(read_file(SYSTEM_CONFIG, path != NULL, config, err));
+    else
+        TRY(refuse_other_spelling(SYSTEM_CONFIG, err));
     add_local_tenant(config);
     return config->arena.failed ? error_no_memory(err) : RESULT_OK;
 }

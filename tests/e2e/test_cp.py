@@ -170,3 +170,15 @@ def test_a_full_or_failing_disk_fails_the_copy_and_keeps_the_old_file():
         for source in "/tree/file", "/tree":
             result = keyweir("cp", f"{box.id}:{source}", "out")
             assert result.returncode and "cannot write" in result.stderr, source
+
+
+def test_r_is_accepted_and_a_failure_names_the_whole_path(keyweir, box):
+    box.sh("mkdir -p /named/a /named/b; touch /named/a/x /named/b/y")
+    assert keyweir("cp", "-r", f"{box.id}:/named", "copied").returncode == 0
+    (keyweir.folder / "copied/b/y").chmod(0o444)
+    for source, destination, path in [
+        (f"{box.id}:/file", "/dev/full", "/dev/full"),
+        ("file", f"{box.id}:/dev/full", "/dev/full"),
+        (f"{box.id}:/named/b", "copied", "copied/b/y"),
+    ]:
+        assert f"cannot write {path}: " in keyweir("cp", source, destination).stderr

@@ -12,7 +12,8 @@ static void refuse(struct body_credentials *check)
 {
     stream_deny(check->stream, 403, NULL,
                 "a secret of this host is exclusive, and this body is compressed or malformed, so "
-                "it cannot be checked for other credentials");
+                "it cannot be checked for other credentials; send it uncompressed and well formed, "
+                "or give the secret 'exclusive: false'");
 }
 
 static void judge(struct body_credentials *check, struct credential credential)
@@ -22,8 +23,10 @@ static void judge(struct body_credentials *check, struct credential credential)
 
     stream->arena.failed |= !bindings;
     for (; bindings && *bindings && !check->foreign_to; bindings++)
-        if ((*bindings)->exclusive && credential_is_foreign(&credential, *bindings, stream))
+        if ((*bindings)->exclusive && credential_is_foreign(&credential, *bindings, stream)) {
             check->foreign_to = arena_printf(&stream->arena, "%s", (*bindings)->name);
+            check->foreign_in = credential_place_text(&credential, &stream->arena);
+        }
 }
 
 static bool is_guarded(struct stream *stream, enum place place)

@@ -23,6 +23,7 @@ enum part_stage {
 /* Starts as zeros. */
 struct body_credentials {
     const char *foreign_to; /* the name of the secret, once a stranger's credential was found */
+    const char *foreign_in; /* and where that stands */
 
     struct stream *stream;
     enum body_syntax syntax;

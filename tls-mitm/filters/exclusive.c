@@ -39,6 +39,22 @@ static struct span plain_name(const struct credential *credential, char room[PLA
     return span_bytes(room, len);
 }
 
+const char *credential_place_text(const struct credential *credential, struct arena *arena)
+{
+    char room[PLACE_NAME_MAX];
+    const enum place place = credential->place;
+    const struct span name = plain_name(credential, room);
+
+    if (!kind_of(place))
+        return "the query";
+    return arena_printf(arena, "the %s %.*s",
+                        place == PLACE_HEADER  ? "header"
+                        : place == PLACE_QUERY ? "query key"
+                        : place == PLACE_FORM  ? "form field"
+                                               : "JSON member",
+                        SPAN_FORMAT(name));
+}
+
 static bool is_usual_place(enum place place, struct span name)
 {
     static const char *const headers[] = {

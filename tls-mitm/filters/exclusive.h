@@ -12,3 +12,5 @@ bool binding_guards(const struct binding *binding, enum place place);
 /* It is such a place, and holds neither a placeholder of ours nor what the service gave us. */
 bool credential_is_foreign(const struct credential *credential, const struct binding *binding,
                            struct stream *stream);
+/* For a refusal, such as "the header Authorization". It never has the credential's text. */
+const char *credential_place_text(const struct credential *credential, struct arena *arena);

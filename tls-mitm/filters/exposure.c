@@ -63,7 +63,7 @@ bool exposure_lets_pass(struct exposure *exposure)
     const char *reason = exposure->stopped ? record_stop(exposure, &is_written) : NULL;
 
     if (is_written)
-        stream_deny(exposure->stream, 403, NULL, reason);
+        stream_deny_exposure(exposure->stream, reason);
     return !reason && !exposure->stream->arena.failed;
 }
 
@@ -108,7 +108,7 @@ static void check_trailers(struct stream *stream, struct fields *fields, void *s
 
     search_fields(exposure, fields);
     if (exposure->stopped)
-        stream_deny(stream, 403, NULL, record_stop(exposure, &(bool){false}));
+        stream_deny_exposure(stream, record_stop(exposure, &(bool){false}));
 }
 
 const struct filter filter_exposure = {sizeof(struct exposure),

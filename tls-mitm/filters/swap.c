@@ -13,7 +13,7 @@ struct use {
     bool is_in_force; /* the request lies within the binding */
     bool is_exclusive;
     bool has_placeholder;
-    bool has_foreign;
+    const char *foreign_in;  /* where the request has a stranger's credential, or NULL */
     struct span placeholder; /* the first of the lease's that was found; only that is swapped */
 };
 
@@ -71,8 +71,9 @@ static void look(struct credential *credential, void *context)
         return;
     }
     use->has_placeholder |= holds_placeholder(use, credential);
-    use->has_foreign |=
-        use->is_exclusive && credential_is_foreign(credential, use->binding, use->stream);
+    if (use->is_exclusive && !use->foreign_in &&
+        credential_is_foreign(credential, use->binding, use->stream))
+        use->foreign_in = credential_place_text(credential, &use->stream->arena);
 }
 
 static void swap(struct credential *credential, void *context)
@@ -141,9 +142,11 @@ static bool is_used(const struct use *use)
 
 static void refuse_foreign(const struct use *use)
 {
-    const char *reason = arena_printf(
-        &use->stream->arena, "the secret %s is exclusive, and this request has another credential",
-        use->lease->name);
+    const char *reason =
+        arena_printf(&use->stream->arena,
+                     "the secret %s is exclusive, and this request has another credential in %s; "
+                     "declare that as a secret too, or give %s 'exclusive: false'",
+                     use->lease->name, use->foreign_in, use->lease->name);
 
     if (record(use, FINDING_FOREIGN_CREDENTIAL, reason))
         stream_deny(use->stream, 403, NULL, reason);
@@ -156,7 +159,7 @@ static bool judge(const struct use *use)
     const char *name = use->lease->name;
     const char *reason = NULL;
 
-    if (use->has_foreign) {
+    if (use->foreign_in) {
         refuse_foreign(use);
         return false;
     }
@@ -310,7 +313,8 @@ static bool body_may_go_on(struct stream *stream, struct swapped *swapped)
     if (!exposure_lets_pass(&swapped->exposure) || stream_is_settled(stream))
         return false;
     if (lease)
-        refuse_foreign(&(struct use){stream, .lease = lease});
+        refuse_foreign(&(struct use){stream, .lease = lease,
+                                     .foreign_in = swapped->body_credentials.foreign_in});
     return !lease;
 }
 

@@ -158,6 +158,14 @@ void stream_deny(struct stream *stream, unsigned status, const char *rule, const
                         "change it.");
 }
 
+void stream_deny_exposure(struct stream *stream, const char *reason)
+{
+    if (note_denial(stream, NULL, reason))
+        answer_in_words(stream, 403, "keyweir denied this request",
+                        " Use the placeholder in the secret's variable. The sandbox's owner should "
+                        "replace that key, and take it out of the sandbox.");
+}
+
 void stream_deny_with(struct stream *stream, unsigned status, const char *rule, const char *reason,
                       const char *content_type, struct span body)
 {

@@ -92,7 +92,9 @@ struct stream {
  * If the reply has begun, it is cut off. `reason` is a clause in lower case; both strings are
  * copied, and `rule` may be NULL. Fields may be added to the reply afterwards. */
 void stream_deny(struct stream *stream, unsigned status, const char *rule, const char *reason);
-/* The same with a body of the caller's. */
+/* The same for a request that holds a real key, where no change of policy would help. */
+void stream_deny_exposure(struct stream *stream, const char *reason);
+/* As stream_deny(), with a body of the caller's. */
 void stream_deny_with(struct stream *stream, unsigned status, const char *rule, const char *reason,
                       const char *content_type, struct span body);
 /* With 429 and Retry-After. */
