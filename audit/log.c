@@ -395,9 +395,9 @@ const char *audit_path(const struct audit_log *log)
     return log->path;
 }
 
-void audit_advise_on_tls(struct audit_log *log, const struct tls_advice *advice)
+bool audit_keep_tls_advice(struct audit_log *log, const char *text)
 {
-    tls_advice_add(&log->tls_advice, advice);
+    return tls_advice_add(&log->tls_advice, text);
 }
 
 void audit_print_summary(const struct audit_log *log)

@@ -59,8 +59,8 @@ void audit_add(struct audit_log *log, const struct audit_event *event);
  * It is free when there is nothing to write. After one failure, every later flush fails too. */
 MUST_USE struct result audit_flush(struct audit_log *log, struct error *err);
 
-/* Tells standard error now, and again in the summary. */
-void audit_advise_on_tls(struct audit_log *log, const struct tls_advice *advice);
+/* For the summary. Returns whether it is new. */
+bool audit_keep_tls_advice(struct audit_log *log, const char *text);
 
 /* Tells standard error what was denied, and which line would allow it; nothing if nothing was. */
 void audit_print_summary(const struct audit_log *log);

@@ -1,11 +1,15 @@
 #include "audit/tls_advice.h"
 
+#include "base/redaction.h"
 #include "base/text.h"
 #include "policy/rule.h"
+
+#define NEXT_LINE "\n         "
 
 enum {
     ADVICE_MAX = 20,
     REASON_MAX = 256,
+    SHOWN_RULE_MAX = 120,
 };
 
 static void add_host(struct buffer *out, const struct destination *destination)
@@ -15,21 +19,52 @@ static void add_host(struct buffer *out, const struct destination *destination)
         buffer_printf(out, ":%u", destination->port);
 }
 
-static void describe(struct buffer *out, const struct tls_advice *advice)
+static void add_rule(struct buffer *out, const char *list, const struct rule *rule, const char *fix)
 {
+    buffer_printf(out, NEXT_LINE "  the rule '");
+    text_as_ascii(out, span_first(span_of(rule_text(rule)), SHOWN_RULE_MAX));
+    buffer_printf(out, "' under '%s': %s", list, fix);
+}
+
+static void add_causes(struct buffer *out, const struct opening_causes *causes)
+{
+    buffer_printf(out, NEXT_LINE "'passthrough' cannot help while these need its TLS opened:");
+    if (causes->secret)
+        buffer_printf(out,
+                      NEXT_LINE "  the secret '%s': remove it, or take this host from its 'hosts'",
+                      causes->secret);
+    if (causes->allow_rule)
+        add_rule(out, "allow", causes->allow_rule,
+                 "put plain hosts in its place, which allows every request to them");
+    if (causes->block_rule)
+        add_rule(out, "block", causes->block_rule, "remove it");
+    if (causes->limits_tokens)
+        buffer_printf(out, NEXT_LINE "  the limit on 'tokens': remove it");
+    buffer_printf(
+        out, NEXT_LINE
+        "change them, and then list the host under 'passthrough'" NEXT_LINE
+        "or keep them: a client that refused keyweir's certificate must trust $SSL_CERT_FILE");
+}
+
+void tls_advice_describe(struct buffer *out, const struct policy *policy,
+                         const struct tls_advice *advice)
+{
+    struct opening_causes causes = policy_opening_causes(policy, &advice->destination);
+
     buffer_printf(out, "TLS to ");
     add_host(out, &advice->destination);
     buffer_printf(out, ": ");
     text_as_ascii(out, span_first(span_of(advice->reason), REASON_MAX));
-    if (!advice->may_pass_through) {
-        buffer_printf(out, "\n         'passthrough' cannot help while a secret, a limit on tokens "
-                           "or a rule with methods or paths applies to this host");
-        return;
+    if (causes.secret || causes.allow_rule || causes.block_rule || causes.limits_tokens) {
+        add_causes(out, &causes);
+    } else {
+        buffer_printf(out,
+                      NEXT_LINE "to leave its TLS unopened, add under network:  passthrough: [\"");
+        add_host(out, &advice->destination);
+        buffer_printf(out, "\"]");
     }
-    buffer_printf(out,
-                  "\n         to leave its TLS unopened, add under network:  passthrough: [\"");
-    add_host(out, &advice->destination);
-    buffer_printf(out, "\"]");
+    if (!out->failed)
+        redact_in_place((char *)buffer_text(out));
 }
 
 static void print_advice(void *text, void *context)
@@ -38,19 +73,16 @@ static void print_advice(void *text, void *context)
     notice("%s", (const char *)text);
 }
 
-void tls_advice_add(struct table *given, const struct tls_advice *advice)
+bool tls_advice_add(struct table *given, const char *text)
 {
-    CLEANUP(buffer_free) struct buffer text = {0};
+    if (given->count == ADVICE_MAX || table_get(given, span_of(text)))
+        return false;
 
-    describe(&text, advice);
-    if (text.failed || given->count == ADVICE_MAX || table_get(given, buffer_span(&text)))
-        return;
+    char *kept = strdup(text);
 
-    char *kept = strdup(buffer_text(&text));
-
-    if (kept && result_failed(table_put(given, buffer_span(&text), kept)))
+    if (kept && result_failed(table_put(given, span_of(text), kept)))
         free(kept);
-    print_advice(text.data, NULL);
+    return true;
 }
 
 void tls_advice_print(const struct table *given)

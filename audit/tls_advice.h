@@ -1,12 +1,16 @@
-/* The hosts whose TLS could not be opened, and what the user can do about it. For audit/ alone. */
+/* The hosts whose TLS could not be opened, and what the user can do about it. */
 #pragma once
 
 #include "base/table.h"
 #include "ipc/message.h"
 
-/* `given` starts zeroed. What is new in it goes to standard error at once, since the client's own
- * error does not mention keyweir. */
-void tls_advice_add(struct table *given, const struct tls_advice *advice);
+/* The message, of several lines. */
+void tls_advice_describe(struct buffer *out, const struct policy *policy,
+                         const struct tls_advice *advice);
+
+/* `given` starts zeroed, and holds what one reader was told. Returns whether to tell it `text`: not
+ * twice, and not once it has had many. */
+bool tls_advice_add(struct table *given, const char *text);
 /* All of it again, for the closing summary. */
 void tls_advice_print(const struct table *given);
 void tls_advice_free(struct table *given);

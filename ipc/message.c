@@ -83,7 +83,6 @@ void message_encode(const struct message *message, struct buffer *out)
     case MESSAGE_TLS_ADVICE:
         add_destination(out, &message->tls_advice.destination);
         buffer_add_string(out, message->tls_advice.reason);
-        buffer_add_number(out, message->tls_advice.may_pass_through, 1);
         break;
     case MESSAGE_DATAGRAM:
         buffer_add_prefixed(out, message->datagram, 2);
@@ -166,7 +165,6 @@ struct result message_decode(struct span bytes, struct message *message)
     case MESSAGE_TLS_ADVICE:
         take_destination(&in, &message->tls_advice.destination);
         message->tls_advice.reason = cursor_string(&in);
-        message->tls_advice.may_pass_through = cursor_u8(&in);
         break;
     case MESSAGE_DATAGRAM:
         message->datagram = cursor_prefixed(&in, 2);

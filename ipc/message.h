@@ -71,7 +71,6 @@ enum outcome {
 struct tls_advice {
     struct destination destination;
     const char *reason;
-    bool may_pass_through; /* no secret or rule needs its TLS opened */
 };
 
 /* Strings and spans are borrowed. Decoded strings are never NULL. */

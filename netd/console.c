@@ -297,8 +297,18 @@ void console_notice(const struct console *console, const char *text)
     bool needs_return = console && console->is_raw && isatty(STDERR_FILENO);
 
     text_for_terminal(&safe, span_of(text));
-    fprintf(stderr, "keyweir: %s\n%s", safe.failed ? "out of memory" : buffer_text(&safe),
-            needs_return ? "\r" : "");
+    if (safe.failed) {
+        notice("out of memory");
+        return;
+    }
+
+    const char *prefix = "keyweir: ";
+
+    for (struct span rest = buffer_span(&safe); rest.len; prefix = "") {
+        struct span line = span_split(&rest, '\n');
+
+        fprintf(stderr, "%s%.*s\n%s", prefix, SPAN_FORMAT(line), needs_return ? "\r" : "");
+    }
 }
 
 void console_expect_stop(struct console *console)

@@ -1,7 +1,9 @@
 /* All that a gate may ask of netd. It may have been taken over, so each handler checks again. */
+#include "audit/tls_advice.h"
 #include "netd/exposure.h"
 #include "netd/netd.h"
 #include "netd/sources/minter.h"
+#include "netd/vm/tasks.h"
 
 static void blame_cut_upload(struct netd *netd, const struct audit_event *event)
 {
@@ -38,9 +40,17 @@ static struct result take_record(struct netd *netd, const struct message *messag
     return RESULT_OK;
 }
 
+/* At once, since the client's own error does not mention keyweir. */
 static struct result take_tls_advice(struct netd *netd, const struct message *message)
 {
-    audit_advise_on_tls(netd->log, &message->tls_advice);
+    CLEANUP(buffer_free) struct buffer text = {0};
+
+    tls_advice_describe(&text, netd->policy, &message->tls_advice);
+    if (text.failed)
+        return RESULT_OK;
+    if (audit_keep_tls_advice(netd->log, buffer_text(&text)))
+        console_notice(netd->console, buffer_text(&text));
+    tasks_advise_on_tls(netd, buffer_text(&text));
     return RESULT_OK;
 }
 

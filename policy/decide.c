@@ -209,13 +209,47 @@ struct decision policy_decide_connection(const struct policy *policy,
     if (decision.passthrough && demands.counts_tokens && is_model_host(destination->name))
         return decision_deny(decision.rule,
                              "its tokens must be counted, and 'passthrough' forbids that");
-    decision.needs_opening =
-        is_bound || demands.checked || (demands.counts_tokens && is_model_host(destination->name));
     decision.inspect =
         !decision.passthrough &&
-        (decision.needs_opening || policy->inspection != INSPECT_NEEDED || demands.counts_tokens ||
-         demands.counts_requests || policy->limits.requests);
+        (is_bound || demands.checked || policy->inspection != INSPECT_NEEDED ||
+         demands.counts_tokens || demands.counts_requests || policy->limits.requests);
     return decision;
+}
+
+/* A file that lists such a rule's own host under `passthrough` is refused, whatever else allows it.
+ */
+static const struct rule *own_request_rule(const struct rules *rules,
+                                           const struct destination *destination)
+{
+    RULES_FOREACH (rule, rules, destination)
+        if (!rule_is_wildcard(rule) && rule_service(rule, destination->port, false) &&
+            (rule_is_about_requests(rule) || rule->limits.tokens))
+            return rule;
+    return NULL;
+}
+
+struct opening_causes policy_opening_causes(const struct policy *policy,
+                                            const struct destination *destination)
+{
+    struct demands allowed = {.protocol = PROTOCOL_TLS};
+    struct demands blocked = {.protocol = PROTOCOL_TLS};
+
+    gather_allowances(policy, destination, &allowed);
+    gather_token_limits(policy, destination, &allowed);
+    gather_blocks(policy, destination, &blocked);
+
+    struct opening_causes causes = {
+        .allow_rule =
+            allowed.checked ? allowed.checked : own_request_rule(&policy->allow, destination),
+        .block_rule = blocked.checked,
+        .limits_tokens = allowed.counts_tokens && is_model_host(destination->name),
+    };
+
+    for (const struct binding *binding = policy->bindings; binding && !causes.secret;
+         binding = binding->next)
+        if (binding_covers(binding, destination))
+            causes.secret = binding->name;
+    return causes;
 }
 
 struct decision policy_decide_tunnel(const struct policy *policy,

@@ -58,10 +58,8 @@ struct decision {
     const char *reason;      /* a constant clause in lower case; set unless the verdict is ALLOW */
     /* Of a connection: */
     enum protocol protocol;
-    bool inspect;       /* TLS must be opened */
-    bool passthrough;   /* TLS must not be opened */
-    bool needs_opening; /* for a secret, a rule about requests or tokens: no `passthrough` can help
-                         */
+    bool inspect;     /* TLS must be opened */
+    bool passthrough; /* TLS must not be opened */
     /* Of a request: */
     bool is_push;         /* a git push, whose every ref must pass policy_decide_push() */
     bool is_lfs_download; /* Git LFS's batch request, which passes only if it asks to download */
@@ -101,6 +99,16 @@ struct decision policy_decide_name(const struct policy *policy, const char *name
  * against the host's own addresses. */
 struct decision policy_decide_connection(const struct policy *policy,
                                          const struct destination *destination);
+
+/* What forbids `passthrough` for a destination. All zero if nothing does. */
+struct opening_causes {
+    const char *secret;            /* the name of the first that is bound to it */
+    const struct rule *allow_rule; /* the first with something to say about requests or tokens */
+    const struct rule *block_rule;
+    bool limits_tokens; /* it is a model API, whose tokens are counted */
+};
+struct opening_causes policy_opening_causes(const struct policy *policy,
+                                            const struct destination *destination);
 
 /* A name in SNI or Host, on a connection to a bare address: only `block` and a limit on tokens
  * have a say. */

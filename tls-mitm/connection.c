@@ -60,8 +60,7 @@ void connection_advise(struct connection *connection, const char *format, ...)
     va_end(arguments);
     channel_send(connection->proxy->uplink.channel,
                  &(struct message){.type = MESSAGE_TLS_ADVICE,
-                                   .tls_advice = {connection->destination, reason,
-                                                  !connection->decision.needs_opening}});
+                                   .tls_advice = {connection->destination, reason}});
 }
 
 /* One that got nowhere has a `connect` record alone, which netd writes if it was asked to dial. */

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "audit/tls_advice.h"
 #include "base/clock.h"
 #include "netd/loans.h"
 #include "netd/pump.h"
@@ -28,6 +29,7 @@ struct task {
     struct order order;
     uint64_t started_ms;
     uint64_t noticed_ms;
+    struct table tls_advice; /* that its caller has had */
     bool has_told_stop;
     int status;
     unsigned awaited; /* how many things must still end before the caller is answered */
@@ -58,6 +60,7 @@ static void task_free(struct task *task)
     LIST_REMOVE(task, link);
     task->guest->task_count--;
     task->guest->active_ms = clock_awake_ms();
+    tls_advice_free(&task->tls_advice);
     arena_free(&task->arena);
     free(task);
 }
@@ -129,6 +132,19 @@ static void on_notice(struct guest_job *job, const char *text)
     if (clock_ms() - task->noticed_ms >= NOTICE_EVERY_MS &&
         !result_failed(control_send(task->caller->fd, json_pack("{s:s}", "notice", text), NULL)))
         task->noticed_ms = clock_ms();
+}
+
+void tasks_advise_on_tls(struct netd *netd, const char *text)
+{
+    struct guest *guest = netd->launch->link == &link_vm ? netd->link_state : NULL;
+    struct task *task;
+
+    if (!guest)
+        return;
+    LIST_FOREACH (task, &guest->tasks, link)
+        if (task->kind == TASK_COMMAND && tls_advice_add(&task->tls_advice, text) &&
+            result_failed(control_send(task->caller->fd, json_pack("{s:s}", "notice", text), NULL)))
+            continue; /* its caller has gone, and the sandbox's own output has the advice too */
 }
 
 /* Once until the caller has answered, so that a guest cannot fill the caller's socket. */

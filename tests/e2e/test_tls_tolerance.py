@@ -143,11 +143,36 @@ def test_the_line_that_is_advised_works_on_another_port(lab, keyweir):
     assert (result.returncode, result.stderr) == (0, "")
 
 
-def test_passthrough_is_not_advised_where_it_would_be_refused(lab, keyweir):
-    origin = lab.origin()
+@pytest.mark.parametrize(
+    "keys, cause",
+    [
+        ({"allow": ["preset:pypi"]}, "the rule 'preset:pypi' under 'allow': put plain hosts"),
+        ({"allow": ["pypi.org", "preset:pypi"]}, "the rule 'preset:pypi' under 'allow'"),
+        ({"allow": [{"host": "pypi.org", "methods": ["GET"]}]}, "GET"),
+        ({"allow": ["pypi.org"], "block": ["pypi.org/admin"]}, "'pypi.org/admin' under 'block'"),
+        ({"allow": ["pypi.org"], "options": ["--secret", "KEY@pypi.org"]}, "the secret 'KEY'"),
+    ],
+    ids=["preset", "preset-and-host", "methods", "block", "secret"],
+)
+def test_where_passthrough_would_be_refused_the_cause_is_named(lab, keyweir, keys, cause):
+    origin = lab.origin("pypi.org")
+    keyweir.env["KEY"] = "a-real-value-0123456789"
     pinned = f"curl -sS --cacert {lab.ca.file} --capath /nonexistent {origin.url}"
-    shown = keyweir.wrap(pinned, allow=[{"host": origin.name, "methods": ["GET"]}]).stderr
+    shown = keyweir.wrap(pinned, **keys).stderr
     assert "'passthrough' cannot help" in shown and "add under network" not in shown
+    assert cause in shown and "must trust $SSL_CERT_FILE" in shown
+
+
+@pytest.mark.vm
+def test_each_exec_gets_the_advice_once_for_each_host(lab, keyweir):
+    hosts = [lab.origin(name).name for name in ("one.example.com", "two.example.com")]
+    box = keyweir.detach(["sleep", "600"], allow=hosts)
+    pinned = f"curl -sS --pinnedpubkey sha256//{'A' * 43}= https://$host/"
+    for _ in range(2):
+        shown = box.exec(f"for host in {' '.join(hosts * 2)}; do {pinned}; done").stderr
+        assert [shown.count(PASSTHROUGH.format(host)) for host in hosts] == [1, 1], shown
+    assert PASSTHROUGH.format(hosts[0]) in box.exec(f"host={hosts[0]}; {pinned}").stderr
+    assert box.output.count(PASSTHROUGH.format(hosts[0])) == 1
 
 
 @pytest.mark.parametrize("mode, status", [(ssl.CERT_REQUIRED, 502), (ssl.CERT_OPTIONAL, 200)])

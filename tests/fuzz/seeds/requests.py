@@ -50,7 +50,7 @@ SEEDS = [
     *(resolve(name) + b"~W" + dial(name) + b"~W" for name in ("api.example", "m.wild.example")),
     b"".join(resolve(f"{name}.wild.example") for name in ("p", "oo", "f", "n", "a", "ab")),
     resolve("_ldap._tcp.api.example", 33) + resolve("m.wild.example", 16) + b"~W",
-    message(TLS_ADVICE, texts("api.example") + bytes(16) + b"\1\xbb\0" + texts("why") + b"\1"),
+    message(TLS_ADVICE, texts("api.example") + bytes(16) + b"\1\xbb\0" + texts("why")),
     resolve("api.example") + b"~W" + dial("api.example") + message(HANG_UP),
     resolve("api.example") + b"~W" + dial("api.example", port=123, udp=True) + DATAGRAM_OF_TWO,
     dial(ip="192.0.2.98", port=123, udp=True) + DATAGRAM_OF_TWO + message(HANG_UP),
