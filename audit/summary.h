@@ -12,7 +12,7 @@ struct summary {
 };
 
 /* `event` was denied, or let through only in observe mode. */
-void summary_add(struct summary *summary, const struct audit_event *event);
+void summary_add(struct summary *summary, const struct audit_event *unmasked);
 void summary_add_finding(struct summary *summary, const struct audit_event *finding);
 void summary_print(const struct summary *summary, const char *run);
 void summary_free(struct summary *summary);

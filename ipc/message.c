@@ -123,6 +123,27 @@ void message_encode(const struct message *message, struct buffer *out)
     }
 }
 
+static void take_dial(struct cursor *in, struct message *message)
+{
+    message->dial.conn = cursor_u64(in);
+    take_destination(in, &message->dial.destination);
+    message->dial.inspected = cursor_u8(in);
+    message->dial.has_kept = cursor_u8(in);
+    cursor_copy(in, &message->dial.kept, sizeof message->dial.kept);
+    message->dial.request_line = cursor_take(in, span_first(in->rest, DIAL_REQUEST_LINE_MAX).len);
+}
+
+static void take_lease(struct cursor *in, struct message *message)
+{
+    message->lease.name = cursor_string(in);
+    message->lease.placeholder = cursor_string(in);
+    message->lease.value = cursor_prefixed(in, 4);
+    message->lease.revoked = cursor_u8(in);
+    message->lease.expires_ms = cursor_u64(in);
+    message->lease.due_ms = cursor_u64(in);
+    message->lease.loans = cursor_prefixed(in, 4);
+}
+
 struct result message_decode(struct span bytes, struct message *message)
 {
     struct cursor in = cursor_over(bytes);
@@ -144,13 +165,7 @@ struct result message_decode(struct span bytes, struct message *message)
         message->resolved.records = cursor_prefixed(&in, 2);
         break;
     case MESSAGE_DIAL:
-        message->dial.conn = cursor_u64(&in);
-        take_destination(&in, &message->dial.destination);
-        message->dial.inspected = cursor_u8(&in);
-        message->dial.has_kept = cursor_u8(&in);
-        cursor_copy(&in, &message->dial.kept, sizeof message->dial.kept);
-        message->dial.request_line =
-            cursor_take(&in, span_first(in.rest, DIAL_REQUEST_LINE_MAX).len);
+        take_dial(&in, message);
         break;
     case MESSAGE_DIALED:
         message->dialed.outcome = take_outcome(&in);
@@ -176,13 +191,7 @@ struct result message_decode(struct span bytes, struct message *message)
         message->setup.search_list = cursor_string(&in);
         break;
     case MESSAGE_LEASE:
-        message->lease.name = cursor_string(&in);
-        message->lease.placeholder = cursor_string(&in);
-        message->lease.value = cursor_prefixed(&in, 4);
-        message->lease.revoked = cursor_u8(&in);
-        message->lease.expires_ms = cursor_u64(&in);
-        message->lease.due_ms = cursor_u64(&in);
-        message->lease.loans = cursor_prefixed(&in, 4);
+        take_lease(&in, message);
         break;
     case MESSAGE_REFRESH:
     case MESSAGE_REFRESHED:

@@ -31,9 +31,10 @@ struct service {
 
 struct rule {
     const char *text;
-    enum host_kind kind;
     const char *name;
+    enum host_kind kind;
     struct prefix prefix;
+    bool is_private;
     struct service *services;
     size_t service_count;
     const char **methods;   /* none: all */
@@ -42,7 +43,6 @@ struct rule {
     const char **push;      /* patterns for full ref names */
     const char **except;    /* of a block rule: host patterns that it leaves alone */
     uint64_t body_max;      /* as `body` has it, or 0; see rule_body_max() */
-    bool is_private;
     struct limits limits;
     const struct node *node; /* where it was written; only while a file is being read */
     struct rule *next;       /* in the file's order */

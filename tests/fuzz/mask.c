@@ -55,6 +55,8 @@ static void add_masked(struct buffer *out, struct span text)
         forms_add_all(&forms, SPAN(OLDER_VALUE), SPAN(""));
     }
     buffer_add(out, text);
+    if (!text.data || !out->data)
+        return;
     for (struct cursor rest = cursor_over(buffer_span(&forms)); rest.rest.len;) {
         struct form form = forms_next(&rest);
 

@@ -55,7 +55,7 @@ static bool has_less_room(const char *volume, uint64_t bytes)
 /* NULL if none has filled up since the latest look. */
 static const char *find_newly_full_volume(void)
 {
-    CLEANUP(arena_free) struct arena earlier_arena = full_volumes_arena;
+    struct arena earlier_arena = full_volumes_arena;
     const char **earlier = MOVE(full_volumes);
     const char *found = NULL;
 
@@ -68,6 +68,7 @@ static const char *find_newly_full_volume(void)
         if (!texts_contain(earlier, span_of(volume)))
             found = volume;
     }
+    arena_free(&earlier_arena);
     return found;
 }
 
