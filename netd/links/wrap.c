@@ -106,7 +106,8 @@ static void announce(struct netd *netd, const char *const *withheld)
         buffer_printf(&line, "%s%s", line.len ? ", " : "hidden from the command: ", name);
     if (!line.len)
         return;
-    buffer_printf(&line, "; list a key under 'secrets', or what must stay as it is under 'expose'");
+    buffer_printf(&line, "; other files may still hold keys; list a key under "
+                         "'secrets', or what must stay as it is under 'expose'");
     console_notice(netd->console, buffer_text(&line));
 }
 

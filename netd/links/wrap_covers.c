@@ -9,6 +9,8 @@
 #include "netd/links/wrap_credentials.h"
 #include "netd/links/wrap_defaults.h"
 #include "netd/links/wrap_plan.h"
+#include "netd/links/wrap_script.h"
+#include "netd/links/wrap_sourced.h"
 #include "netd/links/wrap_trace.h"
 
 enum {
@@ -27,6 +29,7 @@ struct planner {
     const char *here;
     const char **exposed;
     const char **kept; /* what stays within a covered folder: exposed paths, and links to them */
+    struct sourced sourced;
     struct table pinned;
     struct table covered;
     /* In the order in which they are carried out. */
@@ -37,6 +40,7 @@ struct planner {
 
 static void planner_free(struct planner *planner)
 {
+    sourced_free(&planner->sourced);
     table_forget(&planner->pinned);
     table_forget(&planner->covered);
     buffer_free(&planner->pins);
@@ -143,6 +147,8 @@ static bool redact(const struct planner *planner, enum treatment treatment, stru
 
     if (treatment == TREAT_START_UP)
         return is_text && redact_script(text, planner->netd->first.expose_variables, out);
+    if (treatment == TREAT_XML && is_text)
+        return redact_xml(text, out);
     /* Settings that cannot be read, as in UTF-16, are hidden whole. */
     return !is_text || redact_settings(text, treatment == TREAT_NPMRC, planner->env, out);
 }
@@ -162,6 +168,9 @@ static struct result show_redacted(struct planner *planner, const struct default
     if (result_failed(file_read(trace->end, REDACTED_SIZE_MAX, &text, err)))
         return error_set(err, "%s; to leave it unchecked for keys, add it to 'expose'", err->text);
 
+    if (cover->treatment == TREAT_START_UP)
+        sourced_find(&planner->sourced, &planner->arena, planner->home, buffer_span(&text));
+
     bool had_any = redact(planner, cover->treatment, buffer_span(&text), &redacted);
 
     had_any |= leases_conceal(&planner->netd->leases, buffer_span(&redacted), &concealed);
@@ -176,7 +185,7 @@ static struct result show_redacted(struct planner *planner, const struct default
     pin_the_way(planner, trace);
     plan_add(&planner->protections, WRAP_CREATE, copy, buffer_span(&concealed));
     plan_add(&planner->protections, WRAP_REPLACE, trace->end, span_bytes(copy, strlen(copy) + 1));
-    announce(planner, cover, "the keys in ");
+    announce(planner, cover, "the keys found in ");
     return RESULT_OK;
 }
 
@@ -259,12 +268,15 @@ static struct result cover_default(struct planner *planner, const struct default
     if (!trace.exists || S_ISCHR(trace.status.st_mode) ||
         !is_new(planner, &planner->covered, trace.end))
         return RESULT_OK;
-    if (treatment == TREAT_SETTINGS || treatment == TREAT_NPMRC)
+    if (treatment == TREAT_SETTINGS || treatment == TREAT_NPMRC || treatment == TREAT_XML)
         return show_redacted(planner, cover, &trace, err);
 
-    bool hides = treatment == TREAT_HIDE || treatment == TREAT_SHADOW;
+    bool hides =
+        treatment == TREAT_HIDE || treatment == TREAT_HIDE_FILE || treatment == TREAT_SHADOW;
     bool is_folder = S_ISDIR(trace.status.st_mode);
 
+    if (treatment == TREAT_HIDE_FILE && is_folder)
+        return RESULT_OK;
     if (hides && holds_home_or_work(planner, trace.end))
         return error_usage(err,
                            "%s usually holds credentials, and cannot be hidden from a command that "
@@ -283,6 +295,27 @@ static struct result cover_default(struct planner *planner, const struct default
     else if (is_folder && depth < SEARCH_DEPTH)
         return cover_contents(planner, cover, trace.end, depth, err);
     return treatment == TREAT_START_UP ? show_redacted(planner, cover, &trace, err) : RESULT_OK;
+}
+
+/* The list grows meanwhile, by what those files source in turn. */
+static struct result cover_sourced(struct planner *planner, struct error *err)
+{
+    for (size_t i = 0; planner->sourced.files && planner->sourced.files[i]; i++) {
+        struct default_cover cover = {.path = planner->sourced.files[i],
+                                      .treatment = TREAT_START_UP};
+
+        TRY(cover_default(planner, &cover, 0, err));
+    }
+    if (planner->sourced.is_cut_short)
+        console_notice(planner->netd->console,
+                       arena_printf(&planner->arena,
+                                    "your start-up files source more than %d files; the rest are "
+                                    "not covered, so list those with keys under 'hide'",
+                                    SOURCED_MAX));
+    TEXTS_FOREACH (path, planner->sourced.key_files)
+        TRY(cover_default(
+            planner, &(struct default_cover){.path = path, .treatment = TREAT_HIDE_FILE}, 0, err));
+    return RESULT_OK;
 }
 
 /* These come last, and `expose` does not lift them. */
@@ -376,6 +409,7 @@ struct result wrap_covers_plan(struct netd *netd, struct reservations *reservati
     for (const struct default_cover *cover = defaults; cover; cover = cover->next)
         if (cover->treatment == TREAT_KEEP)
             TRY(cover_default(&planner, cover, 0, err));
+    TRY(cover_sourced(&planner, err));
     TRY(cover_own(&planner, WRAP_PROTECT, own.protected, err));
     TRY(cover_own(&planner, WRAP_HIDE, own.hidden, err));
     buffer_add(last, buffer_span(&planner.pins));

@@ -1,21 +1,17 @@
 #include "netd/links/wrap_credentials.h"
 
-#include <ctype.h>
-
 #include "base/texts.h"
 
 enum {
-    /* A shorter value in a script is a setting, such as a key binding. */
-    SCRIPT_VALUE_MIN = 8,
     TOKEN_LEN_MIN = 20,
 };
 
-static bool is_one_of(char c, const char *set)
+bool is_one_of(char c, const char *set)
 {
     return c && strchr(set, c);
 }
 
-static size_t length_before(struct span text, const char *ends)
+size_t length_before(struct span text, const char *ends)
 {
     size_t len = 0;
 
@@ -39,6 +35,18 @@ static bool ends_with_any(struct span word, const char *const *endings)
             span_is_nocase(span_after(word, word.len - strlen(ending)), ending))
             return true;
     return false;
+}
+
+/* Bundler names a server's login after the host: BUNDLE_GEMS__EXAMPLE__COM. */
+static bool names_bundler_login(struct span name)
+{
+    static const char *const settings[] = {"BUNDLE_BUILD__", "BUNDLE_LOCAL__",    "BUNDLE_MIRROR__",
+                                           "BUNDLE_GEM__",   "BUNDLE_OVERRIDE__", NULL};
+
+    TEXTS_FOREACH (setting, settings)
+        if (span_starts_with(name, span_of(setting)))
+            return false;
+    return span_starts_with(name, SPAN("BUNDLE_")) && span_find(name, SPAN("__"));
 }
 
 bool names_credential(struct span name)
@@ -69,7 +77,8 @@ bool names_credential(struct span name)
     }
     TEXTS_FOREACH (part, parts)
         has_word |= contains_nocase(name, part);
-    if (texts_contain(others, name) || contains_nocase(name, "WEBHOOK_URL"))
+    if (texts_contain(others, name) || contains_nocase(name, "WEBHOOK_URL") ||
+        names_bundler_login(name))
         return true;
     if (span_is(name, "PWD") || contains_nocase(name, "PUBLIC_KEY") ||
         texts_contain_nocase(descriptions, last))
@@ -77,7 +86,7 @@ bool names_credential(struct span name)
     return has_word || texts_contain_nocase(at_the_end, last);
 }
 
-static bool looks_like_token(struct span text)
+bool looks_like_token(struct span text)
 {
     static const char *const prefixes[] = {"sk-",   "sk_live_", "ghp_",        "gho_",   "ghs_",
                                            "ghu_",  "glpat-",   "github_pat_", "xoxb-",  "xoxp-",
@@ -89,8 +98,7 @@ static bool looks_like_token(struct span text)
     return false;
 }
 
-/* The first "user:password@" or "token@" of a URL; else empty. */
-static struct span find_url_credentials(struct span text)
+struct span find_url_credentials(struct span text)
 {
     for (const char *at; (at = span_find(text, SPAN("://")));) {
         text = span_after(text, (size_t)(at - text.data) + strlen("://"));
@@ -142,7 +150,7 @@ bool redact_urls(struct span text, struct buffer *out)
     return had_any;
 }
 
-static struct span unquoted(struct span value)
+struct span unquoted(struct span value)
 {
     return value.len >= 2 && is_one_of(value.data[0], "\"'")
                ? span_bytes(value.data + 1, value.len - 2)
@@ -187,58 +195,38 @@ bool redact_settings(struct span text, bool needs_keys, const char *const *env, 
     return had_any;
 }
 
-/* The word at the start of `text`, with its quotes, if the shell expands nothing in it. */
-static struct span literal_at(struct span text)
-{
-    char quote[2] = {text.len && is_one_of(text.data[0], "\"'") ? text.data[0] : '\0'};
-    size_t len = *quote ? length_before(span_after(text, 1), quote) + 2
-                        : length_before(text, " \t\r\n;&|()<>\"'");
-    struct span word = span_first(text, len);
-    struct span value = unquoted(word);
-
-    if (len > text.len || value.len < SCRIPT_VALUE_MIN || is_one_of(value.data[0], " \t\n;)~") ||
-        (*quote != '\'' && length_before(value, "$`\\") < value.len) ||
-        (span_find(value, SPAN("\n")) && !span_starts_with(value, SPAN("-----"))))
-        return SPAN("");
-    return word;
-}
-
-static size_t variable_name_length(struct span text)
-{
-    size_t len = 0;
-
-    while (len < text.len && (isalnum((uint8_t)text.data[len]) || text.data[len] == '_'))
-        len++;
-    return len;
-}
-
-bool redact_script(struct span text, const char *const *exposed, struct buffer *out)
+bool redact_xml(struct span text, struct buffer *out)
 {
     bool had_any = false;
-    char separator = '=';
+    bool is_in_headers = false;
 
     while (text.len) {
-        struct span name = span_first(text, variable_name_length(text));
-        struct span head = span_first(text, name.len + 1);
-        char next = head.data[head.len - 1];
+        struct span tag = span_first(text, length_before(text, ">") + 1);
+        const char *start = memrchr(tag.data, '<', tag.len);
+        struct span name = span_after(tag, start ? (size_t)(start - tag.data) + 1 : tag.len);
 
-        buffer_add(out, head);
-        text = span_after(text, head.len);
+        name = span_first(name, length_before(name, " \t\r\n>"));
+        buffer_add(out, tag);
+        text = span_after(text, tag.len);
+        if (span_ends_with(name, SPAN("httpHeaders")))
+            is_in_headers = name.data[0] != '/';
 
-        /* Names in lower case are a script's own. */
-        struct span word = next == separator && name.len && isupper((uint8_t)name.data[0])
-                               ? literal_at(text)
-                               : SPAN("");
+        const char *section_end =
+            span_starts_with(text, SPAN("<![CDATA[")) ? span_find(text, SPAN("]]>")) : NULL;
+        struct span value = span_first(text, section_end ? (size_t)(section_end - text.data) + 3
+                                                         : length_before(text, "<"));
 
-        if (word.len && holds_credential(name, unquoted(word)) && !texts_contain(exposed, name)) {
-            buffer_printf(out, "\"$%.*s\"", SPAN_FORMAT(name));
-            text = span_after(text, word.len);
+        /* Only an element's whole content, and no reference such as ${env.TOKEN}. */
+        if (!span_starts_with(name, SPAN("/")) &&
+            span_starts_with(span_after(text, value.len), SPAN("</")) &&
+            !span_find(value, SPAN("${")) &&
+            (is_credential(name, value) || (is_in_headers && span_is(name, "value")))) {
+            text = span_after(text, value.len);
             had_any = true;
+        } else if (!section_end) {
+            had_any |= redact_urls(value, out);
+            text = span_after(text, value.len);
         }
-        if (span_is(name, "set") || span_is(name, "setenv")) /* fish and csh */
-            separator = ' ';
-        if (is_one_of(next, "\n;"))
-            separator = '=';
     }
     return had_any;
 }

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "netd/links/wrap_credentials.h"
+#include "netd/repository.h"
 
 /* `places` are separated by spaces. Each starts at "~", at a variable, or at the root, and then it
  * is a pattern. Those in XDG's default folders are also looked for where its variables point. */
@@ -30,9 +31,12 @@ static const struct usual_places {
      TREAT_NPMRC},
     {"~/.yarnrc.yml ~/.config/pip/pip.conf ~/.pip/pip.conf $PIP_CONFIG_FILE ~/.config/uv/uv.toml "
      "~/.condarc ~/.gradle/gradle.properties $GRADLE_USER_HOME/gradle.properties ~/.curlrc "
-     "~/.wgetrc",
+     "~/.wgetrc ~/.bundle/config $BUNDLE_USER_CONFIG $BUNDLE_USER_HOME/config ~/.gemrc ~/.yarnrc "
+     "~/.bunfig.toml ~/.cargo/config.toml $CARGO_HOME/config.toml ~/.config/go/env",
      TREAT_SETTINGS},
-    {"~/.pypirc ~/.config/pypoetry/auth.toml ~/.local/share/uv/credentials ~/.cargo/credentials "
+    {"~/.m2/settings.xml", TREAT_XML},
+    {"~/.sbt/.credentials ~/.ivy2/.credentials ~/.config/dart/pub-credentials.json "
+     "~/.pypirc ~/.config/pypoetry/auth.toml ~/.local/share/uv/credentials ~/.cargo/credentials "
      "~/.cargo/credentials.toml $CARGO_HOME/credentials $CARGO_HOME/credentials.toml "
      "~/.gem/credentials ~/.local/share/gem/credentials ~/.m2/settings-security.xml "
      "~/.composer/auth.json ~/.config/composer/auth.json $COMPOSER_HOME/auth.json "
@@ -55,7 +59,15 @@ static const struct usual_places {
     /* Databases, and stores of passwords and keys */
     {"~/.pgpass $PGPASSFILE ~/.my.cnf ~/.mylogin.cnf ~/.vault-token ~/.gnupg $GNUPGHOME "
      "~/.password-store $PASSWORD_STORE_DIR ~/.local/share/keyrings ~/.local/share/kwalletd "
-     "~/.local/share/python_keyring ~/.config/op ~/.config/sops/age"},
+     "~/.local/share/python_keyring ~/.config/op ~/.config/sops/age ~/.secrets"},
+    {"~/.env ~/.env.local", TREAT_HIDE_FILE},
+
+    /* Histories, which have every key that was ever typed */
+    {"~/.bash_history ~/.zsh_history ~/.zhistory ~/.histfile ~/.sh_history ~/.history $HISTFILE "
+     "$ZDOTDIR/.zsh_history ~/.bash_sessions ~/.zsh_sessions ~/.local/share/fish/fish_history "
+     "~/.local/share/atuin ~/.python_history ~/.node_repl_history ~/.irb_history ~/.psql_history "
+     "~/.mysql_history ~/.sqlite_history ~/.rediscli_history",
+     TREAT_SHADOW},
 
     /* Sockets that lend credentials, or run commands outside. Most others lie in /run. */
     {"$SSH_AUTH_SOCK /tmp/ssh-*/agent.* ~/.1password ~/.git-credential-cache "
@@ -89,7 +101,9 @@ static const struct usual_places {
      TREAT_START_UP, RESERVE_FILE},
     {"~/.bashrc.d ~/.config/fish ~/.config/environment.d ~/.config/autostart ~/.config/systemd",
      TREAT_START_UP, RESERVE_FOLDER},
-    {"$ENV ~/.cshrc ~/.tcshrc ~/.login ~/.logout ~/.kshrc ~/.mkshrc ~/.xonshrc ~/.config/nushell "
+    {"~/.zshrc.local ~/.zshenv.local ~/.zprofile.local ~/.bashrc.local ~/.bash_profile.local "
+     "~/.profile.local ~/.localrc ~/.envrc "
+     "$ENV ~/.cshrc ~/.tcshrc ~/.login ~/.logout ~/.kshrc ~/.mkshrc ~/.xonshrc ~/.config/nushell "
      "~/.config/powershell ~/.pam_environment ~/.xinitrc ~/.xsession ~/.inputrc ~/.cargo/env "
      "~/.local/bin/env ~/.nvm/nvm.sh $NVM_DIR/nvm.sh ~/.oh-my-zsh/oh-my-zsh.sh ~/.oh-my-zsh/custom",
      TREAT_START_UP},
@@ -212,6 +226,18 @@ static void add_files_named_as_credentials(struct listing *listing)
     }
 }
 
+/* A remote's URL may have a token in it. */
+static void add_repository_settings(struct listing *listing)
+{
+    static const struct usual_places row = {.treatment = TREAT_SETTINGS};
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    struct repository repository;
+
+    listing->row = &row;
+    if (here && repository_find(listing->arena, here, &repository))
+        add(listing, arena_printf(listing->arena, "%s/config", repository.common_folder), NULL);
+}
+
 /* The program that a command is about: `claude` in `env A=1 npx -y @anthropic-ai/claude-code`. */
 static struct span main_program(const char *const *command)
 {
@@ -267,5 +293,6 @@ const struct default_cover *default_covers(struct arena *arena, const char *home
         }
     }
     add_files_named_as_credentials(&listing);
+    add_repository_settings(&listing);
     return listing.first;
 }

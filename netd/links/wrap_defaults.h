@@ -6,10 +6,12 @@
 enum treatment {
     TREAT_HIDE,
     TREAT_SHADOW, /* the command gets a blank one of its own, since its program must write there */
-    TREAT_SETTINGS, /* a tool's settings, which are shown without their credentials */
-    TREAT_NPMRC,    /* the same, and only its `key=value` lines */
-    TREAT_START_UP, /* read-only, and shown without its credentials */
-    TREAT_KEEP,     /* read-only, within a folder that is hidden */
+    TREAT_SETTINGS,  /* a tool's settings, which are shown without their credentials */
+    TREAT_NPMRC,     /* the same, and only its `key=value` lines */
+    TREAT_XML,       /* the same, for Maven */
+    TREAT_HIDE_FILE, /* but not a folder of that name, such as a virtual environment */
+    TREAT_START_UP,  /* read-only, and shown without its credentials */
+    TREAT_KEEP,      /* read-only, within a folder that is hidden */
 };
 
 /* What is put at a path that does not exist, so that the command cannot create it. */

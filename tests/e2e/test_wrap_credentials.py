@@ -313,3 +313,68 @@ def test_pnpm_keeps_its_store(keyweir):
     result = keyweir.wrap([pnpm, "add", "./two.tgz"])
     assert result.returncode == 0, result.stdout
     assert (keyweir.folder / "node_modules/two/package.json").stat().st_nlink > 1
+
+
+def test_histories_and_the_keys_of_maven_bundler_and_a_remote_are_hidden(keyweir):
+    hidden = ".bash_history .zsh_history .local/share/fish/fish_history .env .secrets".split()
+    for name in hidden:
+        put(keyweir, name)
+    server = "<server><id>a</id><password>{}</password><httpHeaders><value>{}</value></httpHeaders>"
+    mirror = "<password>${env.P}</password></server>\n<url>https://maven.example/</url>\n"
+    put(keyweir, ".m2/settings.xml", server.format(f"<![CDATA[{CANARY}]]>", CANARY) + mirror)
+    jobs = '---\nBUNDLE_JOBS: "4"\nBUNDLE_BUILD__PG: "--with-pg"\n'
+    put(keyweir, ".bundle/config", f'{jobs}BUNDLE_GEMS__EXAMPLE__COM: "me:{CANARY}"\n')
+    keyweir.wrap(f"git init; git remote add origin https://x:{CANARY}@git.example/a")
+    script = "cat ~/.m2/settings.xml ~/.bundle/config; git remote get-url origin"
+    result = keyweir.wrap(f"grep -Rl Canary ~ .git; echo x >>~/.bash_history && {script}")
+    assert result.stdout == server.format("", "") + mirror + jobs + "https://git.example/a\n"
+    assert all(name in result.stderr for name in [*hidden, "settings.xml", ".git/config"])
+    assert (keyweir.home / ".bash_history").read_text() == CANARY
+
+
+def test_a_virtual_environment_named_env_stays(keyweir):
+    put(keyweir, ".env/pyvenv.cfg", "home\n")
+    result = keyweir.wrap("cat ~/.env/pyvenv.cfg")
+    assert (result.stdout, result.stderr) == ("home\n", "")
+
+
+def test_keys_are_found_however_a_start_up_file_spells_them(keyweir):
+    lines = [
+        "export A_TOKEN=${A_TOKEN:-KEY}",
+        'export B_TOKEN="${OTHER:-KEY}"',
+        ': "${C_TOKEN:=KEY}"',
+        "export D_TOKEN=\\\nKEY",
+        'export E_TOKEN="\\\nKEY"',
+        "alias a='curl -H \"Authorization: Bearer KEY\" https://me:KEY@a.example'",
+        "alias b='curl -H \"X-Api-Key: KEY\" --token=KEY --password KEY'",
+        "# the old one was ghp_KEY",
+        "export EDITOR=${EDITOR:-vi-improved}; echo $EDITOR",
+    ]
+    put(keyweir, ".zshrc", "\n".join(lines).replace("KEY", CANARY) + "\n")
+    put(keyweir, ".zshrc.local", f"export F_TOKEN={CANARY}\n")
+    put(keyweir, ".config/fish/fish_variables", f"SETUVAR --export G_TOKEN:a\\x2d{CANARY}\n")
+    result = keyweir.wrap("grep -R Canary ~; . ~/.zshrc")
+    assert (result.returncode, result.stdout) == (0, "vi-improved\n"), result.stderr
+
+
+def test_what_start_up_files_source_is_covered(keyweir):
+    sourced = "one two dot/three dot/a.sh .four .five .config/six seven".split()
+    for name in sourced:
+        put(keyweir, name, f"export A_TOKEN={CANARY}; echo {name}\n")
+    put(keyweir, "key")
+    put(keyweir, "nested", ". ~/seven; false && . ~/.bashrc\n")
+    put(
+        keyweir,
+        ".bashrc",
+        """# it's all here
+        [ -f ~/one ] && . ~/one
+        if true; then source "$HOME/two"; fi
+        export DOT="${HOME}/dot"; . $DOT/three
+        for f in "$DOT"/*.sh ~/.{four,five}; do . "$f"; done
+        . "${XDG_CONFIG_HOME:-$HOME/.config}/six"; . ~/nested
+        export B_TOKEN="$(cat ~/key)"
+        """,
+    )
+    result = keyweir.wrap(["bash", "-c", ". ~/.bashrc; grep -Rl Canary ~; echo >>~/nested"])
+    assert result.stdout.split() == sourced and "Read-only" in result.stderr, result.stderr
+    assert all(f"~/{name}" in result.stderr for name in [*sourced, "key"])
