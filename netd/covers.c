@@ -6,6 +6,7 @@
 #include "audit/seal.h"
 #include "base/folders.h"
 #include "netd/control_socket.h"
+#include "netd/repository.h"
 #include "vm-launcher/image/image.h"
 
 static void add(struct netd *netd, const char ***list, const char *path)
@@ -78,4 +79,24 @@ struct result covers_list(struct netd *netd, struct covers *covers, struct error
                                         file));
     }
     return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
+}
+
+struct result covers_list_tracked(struct netd *netd, const char *path, const char ***files,
+                                  struct error *err)
+{
+    struct repository repository;
+
+    *files = NULL;
+    if (!repository_find(&netd->arena, path, &repository))
+        return RESULT_OK;
+    TRY(repository_tracked(&netd->arena, &repository, path, files, err));
+    if (*files)
+        console_notice(netd->console,
+                       arena_printf(&netd->arena,
+                                    "git tracks the hidden %s, so its committed versions stay "
+                                    "readable, and git fails where it would read it; untrack it "
+                                    "with 'git rm -r --cached', or have git skip each file with "
+                                    "'git update-index --skip-worktree'",
+                                    path));
+    return RESULT_OK;
 }

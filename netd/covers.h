@@ -5,3 +5,8 @@
 
 /* The lists lie in netd's arena. Their paths are as they were given, and may not exist. */
 MUST_USE struct result covers_list(struct netd *netd, struct covers *covers, struct error *err);
+
+/* Lists the files that git tracks at a hidden path, which has no links, and tells the user. Git
+ * would commit them as emptied or deleted, so they get a cover that cannot be opened. */
+MUST_USE struct result covers_list_tracked(struct netd *netd, const char *path, const char ***files,
+                                           struct error *err);

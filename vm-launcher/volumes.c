@@ -56,6 +56,7 @@ static struct result make_plan(const struct vm_boot *boot, int *fd, struct error
     texts_encode(&plan, sources);
     add_covers(&plan, machine, boot->covers.protected);
     add_covers(&plan, machine, boot->covers.hidden);
+    add_covers(&plan, machine, boot->covers.tracked);
     return plan.failed ? error_no_memory(err) : file_in_memory("plan", buffer_span(&plan), fd, err);
 }
 

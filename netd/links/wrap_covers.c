@@ -12,6 +12,7 @@
 #include "netd/links/wrap_script.h"
 #include "netd/links/wrap_sourced.h"
 #include "netd/links/wrap_trace.h"
+#include "netd/repository.h"
 
 enum {
     REDACTED_SIZE_MAX = 4 << 20,
@@ -29,6 +30,8 @@ struct planner {
     const char *here;
     const char **exposed;
     const char **kept; /* what stays within a covered folder: exposed paths, and links to them */
+    const char **concealed; /* what default covers hide, whole or in part */
+    const char **reserved;  /* what is there only while commands run */
     struct sourced sourced;
     struct table pinned;
     struct table covered;
@@ -87,6 +90,19 @@ static void add_cover(const struct planner *planner, struct buffer *plan, enum w
     }
     plan_add(plan, step, path, buffer_span(&staying));
     plan->failed |= staying.failed;
+}
+
+static struct result hide_or_block(struct planner *planner, const char *path, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer names = {0};
+    const char **tracked;
+
+    TRY(covers_list_tracked(planner->netd, path, &tracked, err));
+    TEXTS_FOREACH (file, tracked)
+        if (strcmp(file, path) != 0)
+            buffer_add_string(&names, path_within(file, path) + 1);
+    plan_add(&planner->hidings, tracked ? WRAP_BLOCK : WRAP_HIDE, path, buffer_span(&names));
+    return names.failed ? error_no_memory(err) : RESULT_OK;
 }
 
 /* Exposes the name, and not what a link of that name leads to: an earlier command may have pointed
@@ -185,6 +201,7 @@ static struct result show_redacted(struct planner *planner, const struct default
     pin_the_way(planner, trace);
     plan_add(&planner->protections, WRAP_CREATE, copy, buffer_span(&concealed));
     plan_add(&planner->protections, WRAP_REPLACE, trace->end, span_bytes(copy, strlen(copy) + 1));
+    texts_add(&planner->arena, &planner->concealed, trace->end);
     announce(planner, cover, "the keys found in ");
     return RESULT_OK;
 }
@@ -265,6 +282,8 @@ static struct result cover_default(struct planner *planner, const struct default
     TRY(reserve_if_missing(planner, cover, &trace, err));
     if (cover->reservation != RESERVE_NOTHING && !trace.exists)
         pin_the_way(planner, &trace);
+    if (trace.links && planner->home && path_within(trace.end, planner->reservations->folder.text))
+        texts_add(&planner->arena, &planner->reserved, trace.links[texts_count(trace.links) - 1]);
     if (!trace.exists || S_ISCHR(trace.status.st_mode) ||
         !is_new(planner, &planner->covered, trace.end))
         return RESULT_OK;
@@ -282,7 +301,13 @@ static struct result cover_default(struct planner *planner, const struct default
                            "%s usually holds credentials, and cannot be hidden from a command that "
                            "works in it; run keyweir from another folder, or add it to 'expose'",
                            cover->path);
-    if (depth == 0 || trace.links) {
+    /* Such a file may well lie in the project, whose repository the command needs. */
+    if (cover->variable && treatment == TREAT_HIDE && !is_folder) {
+        pin_the_way(planner, &trace);
+        TRY(hide_or_block(planner, trace.end, err));
+    } else if (depth == 0 || trace.links) {
+        if (hides)
+            texts_add(&planner->arena, &planner->concealed, trace.end);
         pin_the_way(planner, &trace);
         add_cover(planner, hides ? &planner->hidings : &planner->protections,
                   treatment == TREAT_SHADOW ? WRAP_SHADOW
@@ -318,6 +343,56 @@ static struct result cover_sourced(struct planner *planner, struct error *err)
     return RESULT_OK;
 }
 
+static void cover_repository(struct planner *planner, const struct repository *repository,
+                             enum wrap_step step, const char *reason)
+{
+    struct trace trace = trace_path(&planner->arena, repository->common_folder);
+
+    if (!trace.exists || is_exposed(planner, &trace) || holds_home_or_work(planner, trace.end) ||
+        !is_new(planner, &planner->covered, trace.end))
+        return;
+    pin_the_way(planner, &trace);
+    add_cover(planner, &planner->hidings, step, trace.end);
+    console_notice(planner->netd->console,
+                   arena_printf(&planner->arena, "%s is %s; to use git there, add it to 'expose'",
+                                trace.end, reason));
+}
+
+static bool stays(const struct planner *planner, const char *path)
+{
+    TEXTS_FOREACH (kept, planner->kept)
+        if (path_within(path, kept))
+            return true;
+    return false;
+}
+
+/* A repository of dotfiles has the keys in its objects, and git would commit the covers as changes.
+ * The files themselves must stay readable, for shells and package managers. */
+static struct result cover_repositories(struct planner *planner, struct error *err)
+{
+    struct arena *arena = &planner->arena;
+    struct repository repository;
+
+    TEXTS_FOREACH (path, planner->concealed) {
+        const char **tracked = NULL;
+
+        if (repository_find(arena, path, &repository))
+            TRY(repository_tracked(arena, &repository, path, &tracked, err));
+        TEXTS_FOREACH (file, tracked)
+            if (!stays(planner, file)) {
+                cover_repository(planner, &repository, WRAP_HIDE,
+                                 arena_printf(arena, "hidden, since it has copies of %s", file));
+                break;
+            }
+    }
+    TEXTS_FOREACH (path, planner->reserved)
+        if (repository_find(arena, path, &repository))
+            cover_repository(planner, &repository, WRAP_PROTECT,
+                             "read-only, since git would commit the links that reserve the names "
+                             "of start-up files");
+    return RESULT_OK;
+}
+
 /* These come last, and `expose` does not lift them. */
 static struct result cover_own(struct planner *planner, enum wrap_step step,
                                const char *const *paths, struct error *err)
@@ -334,7 +409,10 @@ static struct result cover_own(struct planner *planner, enum wrap_step step,
                                    "keyweir's own, a secret's file or under 'hide'; remove it",
                                    exposed, path);
         pin_the_way(planner, &trace);
-        plan_add(&planner->hidings, step, trace.end, SPAN(""));
+        if (step == WRAP_HIDE)
+            TRY(hide_or_block(planner, trace.end, err));
+        else
+            plan_add(&planner->hidings, step, trace.end, SPAN(""));
     }
     return RESULT_OK;
 }
@@ -410,6 +488,7 @@ struct result wrap_covers_plan(struct netd *netd, struct reservations *reservati
         if (cover->treatment == TREAT_KEEP)
             TRY(cover_default(&planner, cover, 0, err));
     TRY(cover_sourced(&planner, err));
+    TRY(cover_repositories(&planner, err));
     TRY(cover_own(&planner, WRAP_PROTECT, own.protected, err));
     TRY(cover_own(&planner, WRAP_HIDE, own.hidden, err));
     buffer_add(last, buffer_span(&planner.pins));

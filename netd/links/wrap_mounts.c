@@ -13,6 +13,7 @@
 
 #define EMPTY_FILE WRAP_FOLDER "/empty"
 #define EMPTY_FOLDER WRAP_FOLDER "/nothing"
+#define BLOCKED_FILE WRAP_FOLDER "/blocked" /* a socket, which not even root can open */
 #define PINS WRAP_FOLDER "/pins"
 #define SHADOWS WRAP_FOLDER "/shadows"
 #define ADDITIONS WRAP_FOLDER "/added"
@@ -91,15 +92,21 @@ static bool bind_as_it_is(int folder, const char *source, const char *target)
     return tree >= 0 && move_mount(tree, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH) == 0;
 }
 
-static struct result make_mount_point(const char *path, bool is_folder, struct error *err)
+static struct result make_node(const char *path, mode_t mode, struct error *err)
 {
+    bool is_folder = S_ISDIR(mode);
     struct path parent;
 
     TRY(path_format(&parent, err, "%.*s", (int)(strrchr(path, '/') - path), path));
     TRY(folder_make(is_folder ? path : parent.text, 0755, err));
-    if (!is_folder && mknod(path, S_IFREG | 0644, 0) < 0 && errno != EEXIST)
+    if (!is_folder && mknod(path, mode, 0) < 0 && errno != EEXIST)
         return error_errno(err, "cannot make %s in the sandbox", path);
     return RESULT_OK;
+}
+
+static struct result make_mount_point(const char *path, bool is_folder, struct error *err)
+{
+    return make_node(path, is_folder ? S_IFDIR : S_IFREG | 0644, err);
 }
 
 /* Linux lets nobody rename or remove what is a mount point anywhere in their namespace. A mount on
@@ -142,6 +149,17 @@ static struct result bring_back(int beneath, const char *folder, struct span nam
     return RESULT_OK;
 }
 
+static struct result add_blocked(const char *folder, struct span names, struct error *err)
+{
+    for (struct cursor in = cursor_over(names); in.rest.len && !in.failed;) {
+        struct path path;
+
+        TRY(path_format(&path, err, "%s/%s", folder, cursor_string(&in)));
+        TRY(make_node(path.text, S_IFSOCK, err));
+    }
+    return RESULT_OK;
+}
+
 static struct result cover_folder(enum wrap_step step, const char *path, mode_t mode,
                                   struct span staying, struct error *err)
 {
@@ -155,8 +173,9 @@ static struct result cover_folder(enum wrap_step step, const char *path, mode_t 
         (step == WRAP_PROTECT ? !bind_read_only(path, path)
                               : mount("hidden", path, "tmpfs", flags, options.text) < 0))
         return error_errno(err, "cannot keep %s from the sandbox", path);
-    TRY(bring_back(beneath, path, staying, err));
-    if (step == WRAP_HIDE && !make_read_only(AT_FDCWD, path, 0))
+    TRY(step == WRAP_BLOCK ? add_blocked(path, staying, err)
+                           : bring_back(beneath, path, staying, err));
+    if ((step == WRAP_HIDE || step == WRAP_BLOCK) && !make_read_only(AT_FDCWD, path, 0))
         return error_errno(err, "cannot make %s read-only", path);
     return RESULT_OK;
 }
@@ -185,17 +204,22 @@ static struct result cover(enum wrap_step step, const char *path, struct span st
         return cover_folder(step, path, status.st_mode, staying, err);
     if (step == WRAP_SHADOW)
         return shadow_file(path, number, err);
-    return bind_read_only(step == WRAP_PROTECT ? path : EMPTY_FILE, path)
+
+    const char *blank = step == WRAP_BLOCK ? BLOCKED_FILE : EMPTY_FILE;
+
+    return bind_read_only(step == WRAP_PROTECT ? path : blank, path)
                ? RESULT_OK
                : error_errno(err, "cannot keep %s from the sandbox", path);
 }
 
-/* Read-only, since every cover shows the same two. */
+/* Read-only, since every cover shows the same ones. */
 static struct result make_blanks(struct error *err)
 {
     TRY(create(EMPTY_FILE, SPAN(""), err));
     TRY(folder_make(EMPTY_FOLDER, 0755, err));
-    if (!bind_read_only(EMPTY_FILE, EMPTY_FILE) || !bind_read_only(EMPTY_FOLDER, EMPTY_FOLDER))
+    TRY(make_node(BLOCKED_FILE, S_IFSOCK, err));
+    if (!bind_read_only(EMPTY_FILE, EMPTY_FILE) || !bind_read_only(BLOCKED_FILE, BLOCKED_FILE) ||
+        !bind_read_only(EMPTY_FOLDER, EMPTY_FOLDER))
         return error_errno(err, "cannot prepare " WRAP_FOLDER);
     return RESULT_OK;
 }

@@ -29,7 +29,10 @@ enum wrap_step {
      * relative and with its NUL. */
     WRAP_PROTECT, /* read-only */
     WRAP_HIDE,
-    WRAP_SHADOW,   /* by one that the command may change. The first step does so for /run. */
+    WRAP_SHADOW, /* by one that the command may change. The first step does so for /run. */
+    /* Hides what git tracks, by a file that cannot be opened. For a folder, the content lists those
+     * files as above. */
+    WRAP_BLOCK,
     WRAP_VARIABLE, /* for the command; NAME=value stands in place of the path */
 };
 

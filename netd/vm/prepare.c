@@ -158,6 +158,20 @@ struct result guest_prepare(struct guest *guest, struct error *err)
     return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
+static struct result add_tracked(struct netd *netd, const char *hidden, struct covers *covers,
+                                 struct error *err)
+{
+    const struct machine_spec *machine = &netd->first.machine;
+    const char **files = NULL;
+
+    for (size_t i = 0; i < machine->volume_count && !files; i++)
+        if (path_within(hidden, machine->volumes[i].source))
+            TRY(covers_list_tracked(netd, hidden, &files, err));
+    TEXTS_FOREACH (file, files)
+        texts_add(&netd->arena, &covers->tracked, file);
+    return RESULT_OK;
+}
+
 /* Adds where the path leads to `list`. If it is a link, the link itself is protected too. */
 static struct result add_cover(struct netd *netd, const char *path, bool hides,
                                struct covers *covers, struct error *err)
@@ -182,7 +196,7 @@ static struct result add_cover(struct netd *netd, const char *path, bool hides,
     if (readlink(path, &(char){0}, 1) > 0)
         texts_add(&netd->arena, &covers->protected,
                   arena_printf(&netd->arena, "%s/%s", folder, name));
-    return RESULT_OK;
+    return hides ? add_tracked(netd, real, covers, err) : RESULT_OK;
 }
 
 struct result guest_plan_volumes(struct guest *guest, struct vm_boot *boot, struct error *err)

@@ -1,9 +1,24 @@
 """`hide` under `wrap` and in volumes, and what git makes of covered files."""
+import subprocess
+
 import pytest
 
 from lab import sandboxfile
 
 CANARY = "CanaryCredential0123456789"
+GIT = "git -c user.name=A -c user.email=a@example.com -c safe.directory=*"
+
+
+def git(keyweir, folder, arguments):
+    command = [*GIT.split(), *arguments.split()]
+    return subprocess.check_output(command, cwd=folder, env=keyweir.env, text=True)
+
+
+def commit(keyweir, folder, names, text=CANARY, options=""):
+    for name in names:
+        keyweir.write(folder / name, text)
+    for arguments in f"init -q {options}", f"add {' '.join(names)}", "commit -qm first":
+        git(keyweir, folder, arguments)
 
 
 @pytest.mark.parametrize(
@@ -36,10 +51,62 @@ def test_an_odd_name_is_hidden_and_a_missing_one_is_named(keyweir):
 def test_hide_covers_its_paths_in_volumes(keyweir):
     for name in "private.txt", "keys/a", "open.txt":
         keyweir.write(name, CANARY)
+    commit(keyweir, keyweir.folder, ["conf.yml", "conf/deep/b"])
     result = keyweir.run(
-        "cd /app; cat private.txt && ls keys && cat open.txt; echo x >private.txt",
+        "cd /app; cat private.txt && ls keys && cat open.txt; echo x >private.txt; "
+        "for f in conf.yml conf/deep/b; do [ -e $f ] && ! cat $f && echo -n ' blocked'; done",
         volumes=[".:/app"],
-        hide=["private.txt", "keys"],
+        hide=["private.txt", "keys", "conf.yml", "conf"],
     )
-    assert result.stdout == CANARY, result.stderr
+    assert result.stdout == f"{CANARY} blocked blocked", result.stderr
+    assert result.stderr.count("git tracks") == 2
     assert (keyweir.folder / "private.txt").read_text() == CANARY
+
+
+@pytest.mark.parametrize("hidden", ["conf.yml", "conf"])
+@pytest.mark.parametrize(
+    "options, change",
+    [
+        ("", "status"),
+        ("--object-format=sha256", "status"),
+        ("", "update-index --index-version 4"),
+        ("", "update-index --split-index"),
+        ("--separate-git-dir=../elsewhere", "update-index --skip-worktree a"),
+    ],
+)
+def test_git_cannot_commit_the_cover_of_a_tracked_file(keyweir, hidden, options, change):
+    commit(keyweir, keyweir.folder, ["a", "code", "conf.yml", "conf/deep/b"], options=options)
+    git(keyweir, keyweir.folder, change)
+    script = f"echo x >code; {GIT} commit -qam all || git add -A || {GIT} commit -qm one code"
+    result = keyweir.wrap(script, hide=[hidden])
+    assert result.returncode == 0 and f"tracks the hidden {keyweir.folder}/{hidden}," in result.stderr
+    assert git(keyweir, keyweir.folder, "show --format=%s --name-only").split() == ["one", "code"]
+
+
+@pytest.mark.both_users
+def test_git_works_as_usual_once_it_skips_the_hidden_file(keyweir):
+    commit(keyweir, keyweir.folder, ["code", "conf.yml"])
+    git(keyweir, keyweir.folder, "update-index --skip-worktree conf.yml")
+    keyweir.own(keyweir.folder)
+    script = f"echo x >code; cat conf.yml; {GIT} commit -qam all; git show --format= --name-only"
+    assert keyweir.wrap(script, hide=["conf.yml"]).stdout == "code\n"
+
+
+def test_a_repository_of_dotfiles_gives_no_key_and_takes_no_cover(keyweir):
+    dotfiles = keyweir.home / "dotfiles"
+    commit(keyweir, dotfiles, ["bashrc", "npmrc"], f"A_TOKEN={CANARY}\nb=c\n")
+    for name in "bashrc", "npmrc":
+        (keyweir.home / f".{name}").symlink_to(dotfiles / name)
+    result = keyweir.wrap(f"cd ~/dotfiles; cat ~/.npmrc; git diff HEAD; {GIT} commit -am all")
+    assert result.stdout == "b=c\n" and result.returncode != 0
+    assert "dotfiles/.git is hidden" in result.stderr
+    result = keyweir.wrap("cd ~/dotfiles; git status -s", expose=["~/.bashrc", "~/.npmrc"])
+    assert (result.returncode, result.stdout) == (0, ""), result.stderr
+
+
+@pytest.mark.parametrize("tracked, cover", [(".ssh/config", "hidden"), ("notes", "read-only")])
+def test_a_home_that_is_a_repository_takes_no_reserved_links(keyweir, tracked, cover):
+    commit(keyweir, keyweir.home, [tracked])
+    result = keyweir.wrap(f"cd; git add -A && {GIT} commit -m all")
+    assert result.returncode != 0 and f".git is {cover}" in result.stderr
+    assert git(keyweir, keyweir.home, "ls-files") == f"{tracked}\n"

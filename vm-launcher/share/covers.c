@@ -13,6 +13,8 @@
 
 #define EMPTY_FOLDER "/empty"
 #define EMPTY_FILE "/nothing"
+/* Has a socket for each tracked file, at that file's path. Not even root can open one. */
+#define TRACKED_FOLDER "/tracked"
 
 static bool mount_over(int source, const char *source_name, int target, bool is_read_only)
 {
@@ -38,7 +40,16 @@ enum treatment {
     HIDE,
 };
 
-static bool treat(int folder, const char *name, enum treatment treatment)
+static const char *blank_for(const char *if_tracked, bool is_folder)
+{
+    struct stat status;
+
+    if (stat(if_tracked, &status) == 0 && S_ISDIR(status.st_mode) == is_folder)
+        return if_tracked;
+    return is_folder ? EMPTY_FOLDER : EMPTY_FILE;
+}
+
+static bool treat(int folder, const char *name, enum treatment treatment, const char *if_tracked)
 {
     AUTO_CLOSE int fd = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct statx status;
@@ -51,7 +62,7 @@ static bool treat(int folder, const char *name, enum treatment treatment)
 
     if (treatment == HIDE)
         return makedev(status.stx_dev_major, status.stx_dev_minor) == root.st_dev ||
-               mount_over(AT_FDCWD, S_ISDIR(status.stx_mode) ? EMPTY_FOLDER : EMPTY_FILE, fd, true);
+               mount_over(AT_FDCWD, blank_for(if_tracked, S_ISDIR(status.stx_mode)), fd, true);
     return (is_mounted && (treatment == PIN || is_read_only_mount(fd))) ||
            mount_over(fd, "", fd, treatment == PROTECT);
 }
@@ -61,7 +72,9 @@ static struct result cover(const char *path, enum treatment treatment, int watch
                            struct error *err)
 {
     AUTO_CLOSE int folder = open(SHARE_FOLDER, O_PATH | O_CLOEXEC);
+    struct path if_tracked;
 
+    TRY(path_format(&if_tracked, err, TRACKED_FOLDER "%s", path));
     for (struct span rest = span_of(path + strlen(SHARE_FOLDER "/")); rest.len && folder >= 0;) {
         struct path own;
         char name[NAME_MAX + 1];
@@ -72,7 +85,7 @@ static struct result cover(const char *path, enum treatment treatment, int watch
             return error_errno(
                 err, "cannot watch the folder of %s; raise the sysctl fs.inotify.max_user_watches",
                 name);
-        if (!treat(folder, name, rest.len ? PIN : treatment) && errno != ENOENT)
+        if (!treat(folder, name, rest.len ? PIN : treatment, if_tracked.text) && errno != ENOENT)
             return error_errno(err, "cannot keep %s from the guest", name);
 
         AUTO_CLOSE int parent = folder;
@@ -82,10 +95,24 @@ static struct result cover(const char *path, enum treatment treatment, int watch
     return RESULT_OK;
 }
 
+struct result covers_prepare(const struct covers *covers, struct error *err)
+{
+    if (mkdir(EMPTY_FOLDER, 0555) < 0 || mknod(EMPTY_FILE, S_IFREG | 0444, 0) < 0)
+        return error_errno(err, "cannot prepare the covers of hidden files");
+    TEXTS_FOREACH (file, covers->tracked) {
+        struct path path;
+
+        TRY(path_format(&path, err, TRACKED_FOLDER "%.*s", (int)(strrchr(file, '/') - file), file));
+        TRY(folder_make(path.text, 0755, err));
+        TRY(path_format(&path, err, TRACKED_FOLDER "%s", file));
+        if (mknod(path.text, S_IFSOCK, 0) < 0 && errno != EEXIST)
+            return error_errno(err, "cannot prepare the cover of %s", file);
+    }
+    return RESULT_OK;
+}
+
 struct result covers_apply(const struct covers *covers, int watcher, struct error *err)
 {
-    mkdir(EMPTY_FOLDER, 0555);
-    mknod(EMPTY_FILE, S_IFREG | 0444, 0);
     TEXTS_FOREACH (path, covers->protected)
         TRY(cover(path, PROTECT, watcher, err));
     TEXTS_FOREACH (path, covers->hidden)

@@ -54,6 +54,7 @@ static struct result read_plan(struct share *share, struct error *err)
     share->volumes = texts_take(&in, &share->arena);
     share->covers.protected = texts_take(&in, &share->arena);
     share->covers.hidden = texts_take(&in, &share->arena);
+    share->covers.tracked = texts_take(&in, &share->arena);
     return cursor_done(&in) && share->volumes && !share->arena.failed
                ? RESULT_OK
                : error_set(err, "only keyweir starts this program");
@@ -93,6 +94,7 @@ static struct result build_jail(struct share *share, int watcher, struct error *
     for (size_t i = 0; share->volumes[i]; i++)
         TRY(add_volume(share, i, &jail, &has_owner, err));
     TRY(jail_enter(&jail, true, err));
+    TRY(covers_prepare(&share->covers, err));
     TRY(covers_apply(&share->covers, watcher, err));
     return jail_seal("/", err);
 }
