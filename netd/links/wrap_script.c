@@ -179,6 +179,9 @@ static void redact_next(struct script *script, char previous)
         return;
     }
     keep(script, name.len);
+    /* Only options stand between `set` and its variable. Else it is prose. */
+    if (script->separator == ' ' && previous != '-' && !isupper((uint8_t)name.data[0]))
+        script->separator = '=';
     if (span_is(name, "set") || span_is(name, "setenv")) { /* fish and csh */
         script->separator = ' ';
     } else if (span_is(name, "SETUVAR")) {

@@ -338,6 +338,16 @@ def test_a_virtual_environment_named_env_stays(keyweir):
     assert (result.stdout, result.stderr) == ("home\n", "")
 
 
+def test_a_start_up_file_without_keys_is_shown_as_it_is(keyweir):
+    text = """# set the login from the A_TOKEN environment variable
+        alias a='curl -H "Authorization: Bearer $A_TOKEN" https://$USER:$PASS@a.example'
+        export B_TOKEN=${B_TOKEN:-$(pass work/token-for-2024-and-later)}
+        """
+    put(keyweir, ".bashrc", text)
+    result = keyweir.wrap("cat ~/.bashrc")
+    assert (result.stdout, result.stderr) == (text, "")
+
+
 def test_keys_are_found_however_a_start_up_file_spells_them(keyweir):
     lines = [
         "export A_TOKEN=${A_TOKEN:-KEY}",
