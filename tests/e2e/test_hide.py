@@ -79,8 +79,18 @@ def test_git_cannot_commit_the_cover_of_a_tracked_file(keyweir, hidden, options,
     git(keyweir, keyweir.folder, change)
     script = f"echo x >code; {GIT} commit -qam all || git add -A || {GIT} commit -qm one code"
     result = keyweir.wrap(script, hide=[hidden])
-    assert result.returncode == 0 and f"tracks the hidden {keyweir.folder}/{hidden}," in result.stderr
+    assert result.returncode == 0 and f"hidden {keyweir.folder}/{hidden}, so" in result.stderr
     assert git(keyweir, keyweir.folder, "show --format=%s --name-only").split() == ["one", "code"]
+
+
+def test_a_damaged_index_leaves_the_file_hidden(keyweir):
+    commit(keyweir, keyweir.folder, ["conf/a/bb/c"])
+    index = keyweir.folder / ".git/index"
+    whole = index.read_bytes()
+    for damaged in whole[:80], whole[:4] + b"\xff" * 200, whole.replace(b"a/bb/c", b"../out"):
+        index.write_bytes(damaged)
+        result = keyweir.wrap("ls conf .", hide=["conf"])
+        assert (result.stdout, result.stderr) == (".:\nSandboxfile\nconf\n\nconf:\n", "")
 
 
 @pytest.mark.both_users
