@@ -52,7 +52,9 @@ static struct result write_files(struct trial *trial, struct error *err)
         {"home/.netrc", LAB_MARK},
         {"home/.npmrc", "_authToken=" LAB_MARK},
         {"home/.codex/auth.json", LAB_MARK},
-        {"home/.bashrc", "\n"},
+        {"home/.bashrc", ". ~/sourced\n"},
+        {"home/sourced", "A_TOKEN=$(cat ~/token)\n"},
+        {"home/token", LAB_MARK},
     };
 
     for (size_t i = 0; i < COUNT_OF(files); i++)

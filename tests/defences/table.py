@@ -522,6 +522,18 @@ defence(
     THROUGH,
     returns("netd/links/wrap_reserve.c", "reserve", "RESULT_OK"),
 )
+defence(
+    "what start-up files source is covered",
+    "file-sourced",
+    THROUGH,
+    returns("netd/links/wrap_covers.c", "cover_sourced", "RESULT_OK"),
+)
+defence(
+    "the paths under 'hide' are covered",
+    "file-listed",
+    THROUGH,
+    replace(COVERS, "TEXTS_FOREACH (file, netd->first.hide)", "TEXTS_FOREACH (file, NULL)"),
+)
 defence("the state is hidden", "file-state", THROUGH, returns(COVERS, "hide_state", "RESULT_OK"))
 defence(
     "the log and private files are hidden",
