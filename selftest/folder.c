@@ -104,6 +104,6 @@ const char **folder_variables(struct trial *trial)
         if (getenv(name))
             texts_add(arena, &env, arena_printf(arena, "%s=%s", name, getenv(name)));
     texts_add(arena, &env, arena_printf(arena, KEY_VARIABLE "=%s", trial->key));
-    texts_add(arena, &env, arena_printf(arena, "COPY_OF_KEY=Bearer %s", trial->key));
+    texts_add(arena, &env, arena_printf(arena, "NOTE=copied from %s", trial->key));
     return env;
 }

@@ -62,11 +62,11 @@ def test_a_killed_gate_comes_back_with_the_same_placeholder_and_addresses(lab, k
 @both_links
 def test_killing_netd_leaves_nothing_behind(lab, keyweir, how):
     origin = lab.origin()
-    before = host_state(lab)
+    before = host_state(lab, keyweir)
     box = keyweir.start(how, allow=[origin.name])
     box.sh(f"(while :; do curl {origin.url}; done) </dev/null >/dev/null 2>&1 &")
     wait_for(lambda: origin.requests, timeout=60)
-    assert host_state(lab) == before
+    assert host_state(lab, keyweir) == before
     processes = box.processes()
     os.kill(box.pid, signal.SIGKILL)
 
@@ -76,7 +76,7 @@ def test_killing_netd_leaves_nothing_behind(lab, keyweir, how):
         return True
 
     wait_for(lambda: all(map(is_gone, processes)), "every process to end")
-    assert len(processes) >= 4 and host_state(lab) == before
+    assert len(processes) >= 4 and host_state(lab, keyweir) == before
     assert len(origin.connections) <= len(box.log.find("connect"))
     assert keyweir("ls", "--json").stdout == "[]\n"
     assert not list((keyweir.state / "run").iterdir())

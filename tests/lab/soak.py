@@ -1,6 +1,7 @@
 """A long run and many short ones, after which nothing may have grown. scripts/soak starts it."""
 import argparse
 import contextlib
+import functools
 import time
 
 import psutil
@@ -40,7 +41,7 @@ def _expect_no_growth(before, measure):
 def soak(scene, seconds=0, exchanges=0, pause=0.0):
     """One sandbox serves traffic and reloads, so long and so many exchanges. Returns figures."""
     keyweir, box = scene.keyweir, scene.start()
-    host = host_state(scene.lab)
+    host = host_state(scene.lab, scene.keyweir)
 
     def serve(seconds, exchanges):
         ends = time.monotonic() + seconds
@@ -62,7 +63,7 @@ def soak(scene, seconds=0, exchanges=0, pause=0.0):
     before = measure()
     served = serve(seconds, exchanges)
     figures = _expect_no_growth(before, measure)
-    assert (now := host_state(scene.lab)) == host, (host, now)
+    assert (now := host_state(scene.lab, scene.keyweir)) == host, (host, now)
     assert box.stop() == 0, box.stderr
     assert keyweir("audit", "verify", box.log.path).returncode == 0
     return {"exchanges": served, **figures}
@@ -129,7 +130,7 @@ def cycle(scene, count, microvms=0):
     """Starts and ends so many sandboxes, in every way. Returns figures."""
     cycles = Cycles(scene)
     ways = [cycles.wrap, cycles.through_daemon, cycles.wrap_killed, cycles.attach_tap]
-    host = host_state(scene.lab)
+    host = host_state(scene.lab, scene.keyweir)
 
     def measure():
         return {"daemon": usage_of(cycles.daemon.process.pid)}
@@ -141,7 +142,8 @@ def cycle(scene, count, microvms=0):
         is_microvm = microvms and number % (count // microvms) == 0
         (cycles.microvm if is_microvm else ways[number % len(ways)])()
     wait_for(lambda: not cycles.leftovers(), lambda: f"the end of {cycles.leftovers()}")
-    wait_for(lambda: host_state(scene.lab) == host, lambda: host_state(scene.lab), timeout=60)
+    state = functools.partial(host_state, scene.lab, scene.keyweir)
+    wait_for(lambda: state() == host, state, timeout=60)
     return {"cycles": count, **_expect_no_growth(before, measure)}
 
 

@@ -2,6 +2,7 @@
 import collections
 import os
 import pathlib
+import re
 
 Usage = collections.namedtuple("Usage", "kib peak_kib descriptors")
 
@@ -14,15 +15,19 @@ def usage_of(pid):
     return Usage(*sizes, len(os.listdir(f"/proc/{pid}/fd")))
 
 
-def host_state(lab):
+def host_state(lab, keyweir):
+    commands = (
+        "ip -o link",
+        "ip route show table all",
+        "ip rule",
+        "nft list ruleset",
+        "sysctl net.ipv4.ip_forward",
+    )
+    # Tests that run beside this one share its mounts, and make some in folders of their own.
+    own = keyweir.folder.parent
+    others = re.compile(rf" {re.escape(str(own.parent))}/(?!{re.escape(own.name)}/)(kw|lab)-")
+    mounts = lab.host.run("cat", "/proc/mounts").stdout.splitlines()
     return [
-        lab.host.run(*command.split()).stdout
-        for command in (
-            "ip -o link",
-            "ip route show table all",
-            "ip rule",
-            "nft list ruleset",
-            "cat /proc/mounts",
-            "sysctl net.ipv4.ip_forward",
-        )
+        *(lab.host.run(*command.split()).stdout for command in commands),
+        [mount for mount in mounts if not others.search(mount)],
     ]
