@@ -73,5 +73,5 @@ install(FILES packaging/completion/keyweir.fish DESTINATION ${share}/fish/vendor
 install(FILES conf/sandboxfile.schema.json DESTINATION ${share}/keyweir)
 
 # As in the repository, so that the links between them hold.
-install(FILES README.md SECURITY.md CONTRIBUTING.md TYPE DOC)
+install(FILES README.md CHANGELOG.md SECURITY.md CONTRIBUTING.md TYPE DOC)
 install(DIRECTORY docs conf TYPE DOC)
