@@ -12,6 +12,8 @@ from lab.shell import HOWS, converse, line_for, shell
 DIALOGUE = (
     "echo $((1+1))ND; read a; echo $a$a; kill -STOP $$; echo $((2+2))TH; read b; echo $b$b; exit 7"
 )
+# keyweir still cleans up after its last message.
+AWAIT_JOBS = ('while jobs >jobs; [ -s jobs ]; do sleep 0.05; done; echo $((6*6))TH\n', "36TH")
 
 
 @pytest.mark.parametrize("how", HOWS)
@@ -56,7 +58,7 @@ def test_a_suspended_sandbox_is_listed_stopped_and_timed_out(keyweir):
         assert keyweir("stop", "job").returncode == 0
         assert keyweir.log.wait("stop")["exit"] == 128 + signal.SIGTERM
         line = line_for(keyweir, "wrap", "kill -STOP $$; sleep 600", timeout="2s")
-        converse(terminal, (f"{line}\n", "stopped by its 'timeout'"))
+        converse(terminal, (f"{line}\n", "stopped by its 'timeout'"), AWAIT_JOBS)
 
 
 @pytest.mark.vm
@@ -70,7 +72,7 @@ def test_a_command_that_keeps_stopping_itself_escapes_neither_stop_nor_timeout(k
         wait_for((out / "queued").exists, timeout=60)
         assert keyweir.popen("stop", "job").wait(timeout=30) == 0
         line = line_for(keyweir, "run", command, timeout="8s", volumes=keys["volumes"])
-        converse(terminal, (f"{line}\n", "stopped by its 'timeout'"))
+        converse(terminal, (f"{line}\n", "stopped by its 'timeout'"), AWAIT_JOBS)
 
 
 @pytest.mark.parametrize("number, status", [(signal.SIGCONT, 7), (signal.SIGTERM, 143)])
