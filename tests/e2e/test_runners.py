@@ -117,6 +117,7 @@ def test_our_image_and_compose_file_on_docker(lab, keyweir):
     )
 
 
+@pytest.mark.slow
 def test_compose_restarts_the_workload_only_behind_the_gate(lab, keyweir):
     job, docker = Job(lab, keyweir), Docker(lab, keyweir)
     compose = compose_up(lab, keyweir, docker, job)
@@ -135,6 +136,7 @@ def test_compose_restarts_the_workload_only_behind_the_gate(lab, keyweir):
     assert not job.stranger.connections and job.stranger.name not in lab.dns.names
 
 
+@pytest.mark.slow
 def test_a_docker_container_with_no_network_through_attach(lab, keyweir):
     job, docker = Job(lab, keyweir), Docker(lab, keyweir)
     # Docker 20.10 turns IPv6 off by itself, and later versions when asked.
