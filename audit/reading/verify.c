@@ -494,7 +494,7 @@ struct result logs_verify(const struct log_sources *sources, const struct truste
     for (size_t i = 0; i < sources->count; i++)
         texts_add(&arena, &files, log_file_of(&sources->items[i], &arena));
     TEXTS_FOREACH (log, logs_files(sources, &arena)) {
-        struct verdict_on_log verdict;
+        struct verdict_on_log verdict = {.state = LOG_ALTERED};
         const char **runs = NULL;
 
         for (size_t i = 0; files && !arena.failed && i < sources->count; i++) {

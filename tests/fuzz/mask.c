@@ -45,9 +45,17 @@ static void expand(struct buffer *out, struct span text)
     }
 }
 
+static void add_lowered(struct buffer *out, struct span text)
+{
+    buffer_add(out, text);
+    for (size_t i = 0; i < out->len; i++)
+        out->data[i] = ascii_lower(out->data[i]);
+}
+
 static void add_masked(struct buffer *out, struct span text)
 {
     static struct buffer forms;
+    CLEANUP(buffer_free) struct buffer lowered = {0};
     size_t start = out->len;
 
     if (forms.len == 0) {
@@ -57,14 +65,18 @@ static void add_masked(struct buffer *out, struct span text)
     buffer_add(out, text);
     if (!text.data || !out->data)
         return;
+    add_lowered(&lowered, text);
     for (struct cursor rest = cursor_over(buffer_span(&forms)); rest.rest.len;) {
         struct form form = forms_next(&rest);
+        CLEANUP(buffer_free) struct buffer wanted = {0};
+        struct span searched = form.facts.ignores_case ? buffer_span(&lowered) : text;
 
-        for (size_t at = 0; at + form.text.len <= text.len; at++)
-            if (ascii_lower(text.data[at]) == ascii_lower(form.text.data[0]) &&
-                (form.facts.ignores_case ? span_equal_nocase : span_equal)(
-                    span_bytes(text.data + at, form.text.len), form.text))
-                memset(out->data + start + at, '*', form.text.len);
+        (form.facts.ignores_case ? add_lowered : buffer_add)(&wanted, form.text);
+        for (const char *at = searched.data;
+             (at = span_find(span_after(searched, (size_t)(at - searched.data)),
+                             buffer_span(&wanted)));
+             at++)
+            memset(out->data + start + (at - searched.data), '*', form.text.len);
     }
 }
 
@@ -73,7 +85,7 @@ static bool holds_value(struct span text)
     CLEANUP(buffer_free) struct buffer masked = {0};
 
     add_masked(&masked, text);
-    return !span_equal(buffer_span(&masked), text);
+    return masked.data && !span_equal(buffer_span(&masked), text);
 }
 
 static void add_compressed(struct buffer *out, enum reply_form form, struct span text)
