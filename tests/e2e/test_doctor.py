@@ -46,7 +46,7 @@ def test_on_a_machine_with_a_vpns_sysctls_and_no_ipv6(kernel_options):
     ]
     result = run_nested("; ".join(script), kernel_options=kernel_options)
     assert f"ok      {GATE}" in result.stdout, result.stdout
-    assert result.returncode == 0 and "5 passed, 1 skipped" in result.stdout, result.stdout
+    assert result.returncode == 0 and "6 passed, 1 skipped" in result.stdout, result.stdout
 
 
 @pytest.mark.parametrize("release", SYSTEMS, ids=["debian", "mint", "fedora"])

@@ -85,7 +85,7 @@ static bool holds_value(struct span text)
     CLEANUP(buffer_free) struct buffer masked = {0};
 
     add_masked(&masked, text);
-    return masked.data && !span_equal(buffer_span(&masked), text);
+    return masked.data && text.data && memcmp(masked.data, text.data, text.len) != 0;
 }
 
 static void add_compressed(struct buffer *out, enum reply_form form, struct span text)
@@ -151,7 +151,7 @@ static void check_body(enum reply_form form, bool is_raw, struct span input, siz
     }
     add_masked(&expected, buffer_span(&sent));
     buffer_add(&expected, SPAN("\n"));
-    require(span_equal(buffer_span(&client.bodies), buffer_span(&expected)));
+    require(client.bodies.data && span_equal(buffer_span(&client.bodies), buffer_span(&expected)));
 }
 
 static void add_frame(struct buffer *out, uint8_t first, struct span payload)
