@@ -78,10 +78,13 @@ static void opening_advance(struct connection *connection)
 
     if (status == HELLO_INCOMPLETE && !wire->ended) {
         wire_watch(wire);
+    } else if (wire->in.len == 0) {
+        /* A client that tries both address families drops the slower. That is no denial. */
+        connection->established = true;
+        connection_close(connection, "it was closed before it sent anything");
     } else if (status != HELLO_WHOLE) {
         connection_deny(connection, rule_text(connection->decision.rule),
-                        wire->in.len ? "what it sent is not TLS, which is all that this port allows"
-                                     : "it was closed before it sent anything");
+                        "what it sent is not TLS, which is all that this port allows");
     } else if (!opening_check_name(connection, &hello, must_open(connection, &hello))) {
         return;
     } else if (hello.encrypted && connection->decision.passthrough) {

@@ -191,3 +191,11 @@ def test_an_origin_whose_certificate_is_refused_is_named(lab, keyweir):
     shown = keyweir.wrap(f"curl -sS {origin.url}", allow=[origin.name]).stderr
     assert "upstream.ca_file" in shown and PASSTHROUGH.format(origin.name) in shown
     assert not origin.requests
+
+
+def test_a_spare_connection_is_recorded_and_is_no_denial(lab, keyweir):
+    origin = lab.origin()
+    box = keyweir.start(allow=[origin.name])
+    box.connect(origin.name, 443).close()
+    assert "verdict" not in box.log.wait("close", host=origin.name)
+    assert box.stop() == 0 and box.stderr == "" and not origin.connections
