@@ -9,9 +9,15 @@ keyweir_library(api-server
     PACKAGES libevent_core)
 
 keyweir_library(opensandbox
-    SOURCES opensandbox/api.c opensandbox/binding.c opensandbox/enforce.c opensandbox/front.c
-            opensandbox/policy_routes.c opensandbox/routes.c opensandbox/vault_routes.c
-    USES api netd policy-compat)
+    SOURCES
+        opensandbox/api.c
+        opensandbox/binding.c
+        opensandbox/enforce.c
+        opensandbox/front.c
+        opensandbox/policy_routes.c
+        opensandbox/routes.c
+        opensandbox/vault_routes.c
+    USES api supervisor policy-compat)
 
 add_executable(keyweir-front opensandbox/front_main.c)
 target_link_libraries(keyweir-front api-server)
@@ -19,9 +25,21 @@ target_link_libraries(keyweir-front api-server)
 keyweir_library(timeline SOURCES timeline.c USES api api-server audit)
 
 keyweir_library(daemon
-    SOURCES daemon/call.c daemon/create.c daemon/daemon.c daemon/exec.c daemon/files.c
-            daemon/helper.c daemon/metrics.c daemon/policy.c daemon/request.c daemon/routes.c
-            daemon/sandboxes.c daemon/secrets.c daemon/survey.c daemon/tail.c
-    USES api api-server netd
+    SOURCES
+        daemon/call.c
+        daemon/create.c
+        daemon/daemon.c
+        daemon/exec.c
+        daemon/files.c
+        daemon/helper.c
+        daemon/metrics.c
+        daemon/policy.c
+        daemon/request.c
+        daemon/routes.c
+        daemon/sandboxes.c
+        daemon/secrets.c
+        daemon/survey.c
+        daemon/tail.c
+    USES api api-server supervisor
     PACKAGES libevent_openssl libssl)
 keyweir_embed(daemon openapi_json docs/openapi.json)

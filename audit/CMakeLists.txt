@@ -1,11 +1,32 @@
 keyweir_library(audit
-    SOURCES chain.c findings.c floods.c log.c record.c seal.c store.c summary.c syncer.c tls_advice.c
-            advice/bounds.c advice/proposal.c advice/replay.c advice/suggest.c
-            export/csv.c export/ocsf.c export/progress.c
-            page/page.c
-            reading/copy.c
-            reading/entry.c reading/line.c reading/lines.c reading/moment.c reading/overview.c
-            reading/query.c reading/show.c reading/verify.c
+    SOURCES
+        chain.c
+        findings.c
+        floods.c
+        log.c
+        record.c
+        seal.c
+        store.c
+        summary.c
+        syncer.c
+        tls_advice.c
+        advice/bounds.c
+        advice/proposal.c
+        advice/replay.c
+        advice/suggest.c
+        export/csv.c
+        export/ocsf.c
+        export/progress.c
+        page/page.c
+        reading/copy.c
+        reading/entry.c
+        reading/line.c
+        reading/lines.c
+        reading/moment.c
+        reading/overview.c
+        reading/query.c
+        reading/show.c
+        reading/verify.c
     USES vault pthread
     PACKAGES jansson)
 
@@ -14,3 +35,6 @@ list(TRANSFORM page_scripts PREPEND audit/page/)
 keyweir_embed(audit page_html audit/page/page.html)
 keyweir_embed(audit page_style audit/page/page.css)
 keyweir_embed(audit page_script "${page_scripts}")
+
+add_executable(keyweir-ship ship/main.c ship/otlp.c ship/syslog.c)
+target_link_libraries(keyweir-ship netd PkgConfig::libcurl PkgConfig::libssl)

@@ -1,6 +1,26 @@
 add_executable(keyweir
-    apparmor.c audit.c audit_evidence.c audit_options.c check.c cp.c daemon.c disk.c doctor.c exec.c explain.c host_path.c image.c import.c
-    init.c listing.c main.c options.c running.c secret.c start.c trust.c)
+    apparmor.c
+    audit.c
+    audit_evidence.c
+    audit_options.c
+    check.c
+    cp.c
+    daemon.c
+    disk.c
+    doctor.c
+    exec.c
+    explain.c
+    host_path.c
+    image.c
+    import.c
+    init.c
+    listing.c
+    main.c
+    options.c
+    running.c
+    secret.c
+    start.c
+    trust.c)
 target_link_libraries(keyweir opensandbox timeline)
 keyweir_embed(keyweir apparmor_profile conf/apparmor)
 keyweir_embed(keyweir starter_sandboxfile conf/Sandboxfile.starter)

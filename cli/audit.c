@@ -9,9 +9,9 @@
 #include "cli/command.h"
 #include "cli/listing.h"
 #include "netd/kernel/secret_mark.h"
-#include "netd/shipping.h"
-#include "netd/trust.h"
 #include "netd/upstream/outbound.h"
+#include "supervisor/shipping.h"
+#include "supervisor/trust.h"
 
 #define ABOUT_LOG "LOG is a file, a folder or a run's ID; by default, the latest run."
 

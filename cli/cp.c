@@ -7,10 +7,10 @@
 #include "cli/command.h"
 #include "cli/host_path.h"
 #include "cli/options.h"
-#include "netd/console.h"
-#include "netd/control_socket.h"
-#include "netd/pump.h"
-#include "vm-launcher/copy.h"
+#include "control/socket.h"
+#include "supervisor/console/console.h"
+#include "supervisor/console/pump.h"
+#include "vm-launcher/copy/copy.h"
 
 enum {
     GUEST_WORDS_MAX = 900

@@ -1,9 +1,9 @@
-#include "vm-launcher/disk.h"
+#include "vm-launcher/store/disk.h"
 #include "base/cleanup.h"
 #include "cli/command.h"
 #include "cli/listing.h"
 #include "cli/options.h"
-#include "netd/control_socket.h"
+#include "control/socket.h"
 
 static struct result list(struct arena *arena, bool as_json, struct error *err)
 {

@@ -7,9 +7,9 @@
 #include "base/spawn.h"
 #include "cli/command.h"
 #include "cli/options.h"
-#include "netd/netd.h"
 #include "policy/compiled.h"
-#include "vm-launcher/kernel/kernel.h"
+#include "supervisor/netd.h"
+#include "vm-launcher/store/kernel/kernel.h"
 
 enum {
     SMALL_FILE_MAX = 65536

@@ -3,9 +3,9 @@
 
 #include "cli/command.h"
 #include "cli/options.h"
-#include "netd/console.h"
-#include "netd/control_socket.h"
-#include "netd/interrupt.h"
+#include "control/socket.h"
+#include "supervisor/console/console.h"
+#include "supervisor/console/interrupt.h"
 
 static const int passed_signals[] = {SIGWINCH, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
                                      SIGUSR1,  SIGUSR2, SIGTSTP, SIGCONT};

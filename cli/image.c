@@ -1,10 +1,10 @@
-#include "vm-launcher/image/image.h"
+#include "vm-launcher/store/image/image.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "cli/command.h"
 #include "cli/listing.h"
 #include "cli/options.h"
-#include "vm-launcher/kernel/kernel.h"
+#include "vm-launcher/store/kernel/kernel.h"
 
 enum {
     KERNEL_SIZE_MAX = 256 << 20

@@ -5,8 +5,8 @@
 #include "cli/command.h"
 #include "cli/listing.h"
 #include "cli/options.h"
-#include "netd/control_socket.h"
-#include "netd/launch.h"
+#include "control/socket.h"
+#include "supervisor/launch.h"
 
 static int send_command(const struct usage *usage, int argc, char **argv)
 {

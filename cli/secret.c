@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/options.h"
-#include "netd/control_socket.h"
+#include "control/socket.h"
 #include "vault/base64.h"
 #include "vault/lease.h"
 

@@ -2,7 +2,7 @@
 #include "api/opensandbox/api.h"
 #include "cli/command.h"
 #include "cli/options.h"
-#include "netd/launch.h"
+#include "supervisor/launch.h"
 
 enum {
     OWN_OPTIONS_MAX = 8

@@ -41,7 +41,7 @@ install(FILES ${made}/keyweir TYPE BIN)
 
 if(KEYWEIR_KERNEL)
     add_custom_command(OUTPUT ${made}/vmlinux COMMAND keyweir image kernel ${made}/vmlinux
-        DEPENDS vm-launcher/kernel/config vm-launcher/kernel/build.sh USES_TERMINAL VERBATIM)
+        DEPENDS vm-launcher/store/kernel/config vm-launcher/store/kernel/build.sh USES_TERMINAL VERBATIM)
     add_custom_target(guest-kernel ALL DEPENDS ${made}/vmlinux)
     install(FILES ${made}/vmlinux DESTINATION ${home})
 endif()

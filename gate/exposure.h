@@ -2,7 +2,7 @@
  * tls-mitm/filters/exposure.c has for requests. */
 #pragma once
 
-#include "tls-mitm/connection.h"
+#include "tls-mitm/transport/connection.h"
 
 /* Starts as zeros. */
 struct raw_exposure {

@@ -4,7 +4,7 @@
 #include "base/datagram.h"
 #include "gate/exposure.h"
 #include "gate/gate.h"
-#include "tls-mitm/dial.h"
+#include "tls-mitm/transport/dial.h"
 
 enum {
     DATAGRAMS_PER_TURN = 64,

@@ -6,8 +6,8 @@
 #include <linux/netfilter_ipv4.h> /* SO_ORIGINAL_DST, which has the same number for IPv6 */
 
 #include "dns/resolver.h"
-#include "tls-mitm/connection.h"
 #include "tls-mitm/tls/hello.h"
+#include "tls-mitm/transport/connection.h"
 
 /* A fatal TLS alert, as a whole record. */
 #define ALERT_ACCESS_DENIED "\x15\x03\x03\x00\x02\x02\x31"

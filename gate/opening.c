@@ -1,8 +1,8 @@
 /* A TLS connection until its ClientHello has come: that says whether it goes on, and how. */
 #include "gate/gate.h"
 #include "tls-mitm/http/session.h"
-#include "tls-mitm/short_names.h"
 #include "tls-mitm/tls/leaves.h"
+#include "tls-mitm/transport/short_names.h"
 
 void opening_deny(struct connection *connection, const char *rule, const char *reason)
 {

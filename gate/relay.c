@@ -1,7 +1,7 @@
 /* Carries bytes both ways without opening them. */
 #include "gate/exposure.h"
 #include "gate/gate.h"
-#include "tls-mitm/dial.h"
+#include "tls-mitm/transport/dial.h"
 
 /* A server may ask for a second ClientHello, which could name another host than the first. */
 enum watch {

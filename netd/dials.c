@@ -2,12 +2,12 @@
 #include <errno.h>
 
 #include "base/clock.h"
-#include "netd/netd.h"
-#include "netd/owning_event.h"
+#include "base/owning_event.h"
 #include "netd/upstream/outbound.h"
 #include "netd/upstream/tunnel.h"
 #include "policy/ranges.h"
 #include "policy/rule.h"
+#include "supervisor/netd.h"
 
 enum {
     DIALS_MAX = 16384,

@@ -1,6 +1,6 @@
 /* A sandbox's lookup: decided, resolved, screened, recorded, and answered with a stand-in. */
-#include "netd/exposure.h"
-#include "netd/netd.h"
+#include "supervisor/netd.h"
+#include "supervisor/secrets/exposure.h"
 
 enum {
     LOOKUPS_MAX = 4096

@@ -1,6 +1,6 @@
 /* Gives each packet that the filter refused a record, with the policy's reason. */
 #include "netd/kernel/nflog.h"
-#include "netd/netd.h"
+#include "supervisor/netd.h"
 
 static void record_packet(const struct logged_packet *packet, void *context)
 {

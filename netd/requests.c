@@ -1,9 +1,9 @@
 /* All that a gate may ask of netd. It may have been taken over, so each handler checks again. */
 #include "audit/tls_advice.h"
-#include "netd/exposure.h"
-#include "netd/netd.h"
-#include "netd/sources/minter.h"
-#include "netd/vm/tasks.h"
+#include "supervisor/modes/run/tasks.h"
+#include "supervisor/netd.h"
+#include "supervisor/secrets/exposure.h"
+#include "supervisor/secrets/minter.h"
 
 static void blame_cut_upload(struct netd *netd, const struct audit_event *event)
 {

@@ -1,6 +1,6 @@
 /* Gives names their stand-ins. When all are taken, a name under a wildcard that has not been used
  * for long loses its own. A name that a rule spells out never does. */
-#include "netd/netd.h"
+#include "supervisor/netd.h"
 
 /* The clock algorithm: one that was used is passed over once. Returns false if there is none. */
 static bool find_idle(struct netd *netd, size_t *index)

@@ -1,5 +1,5 @@
 /* Once a second, mends what can break with no event to tell of it. */
-#include "netd/netd.h"
+#include "supervisor/netd.h"
 
 /* A sidecar's sandbox is open without it; any other is only cut off. */
 static void report_removal(struct netd *netd)

@@ -1,21 +1,57 @@
 # The gate uses nothing in files/, so it links no YAML parser.
 keyweir_library(policy
-    SOURCES decide.c encoding.c host_pattern.c lookups.c model_hosts.c path.c policy.c ranges.c
-            request.c rule.c rule_syntax.c screen.c
-            files/approval.c files/audit.c files/ceiling.c files/coherence.c files/covers.c
-            files/describe.c
-            files/document.c files/host_config.c files/image_source.c files/machine.c
-            files/rule_reader.c files/sandbox.c files/secrets.c files/tenants.c files/values.c
-            files/vault.c files/real_keys.c files/record.c files/settled.c files/widening.c
-            files/key_shapes.c compat/formats.c
+    SOURCES
+        decide.c
+        encoding.c
+        host_pattern.c
+        lookups.c
+        model_hosts.c
+        path.c
+        policy.c
+        ranges.c
+        request.c
+        rule.c
+        rule_syntax.c
+        screen.c
+        compat/formats.c
+        files/approval.c
+        files/audit.c
+        files/ceiling.c
+        files/coherence.c
+        files/covers.c
+        files/describe.c
+        files/document.c
+        files/host_config.c
+        files/image_source.c
+        files/key_shapes.c
+        files/machine.c
+        files/real_keys.c
+        files/record.c
+        files/rule_reader.c
+        files/sandbox.c
+        files/secrets.c
+        files/settled.c
+        files/tenants.c
+        files/values.c
+        files/vault.c
+        files/widening.c
     USES base
     PACKAGES yaml-0.1 libcrypto)
 keyweir_embed(policy catalogue_yaml conf/catalogue.yaml)
 keyweir_embed(policy presets_yaml conf/presets.yaml)
 
 keyweir_library(policy-compat
-    SOURCES compat/amend.c compat/classic.c compat/draft.c compat/import.c compat/microsandbox.c
-            compat/microsandbox_mounts.c compat/microsandbox_rules.c compat/microsandbox_secrets.c
-            compat/opensandbox.c compat/reach.c compat/scripts.c
+    SOURCES
+        compat/amend.c
+        compat/classic.c
+        compat/draft.c
+        compat/import.c
+        compat/microsandbox.c
+        compat/microsandbox_mounts.c
+        compat/microsandbox_rules.c
+        compat/microsandbox_secrets.c
+        compat/opensandbox.c
+        compat/reach.c
+        compat/scripts.c
     USES policy
     PACKAGES jansson)

@@ -14,8 +14,10 @@ DIRECTLY_BELOW: dict[str, list[str]] = {
     "tls-mitm": ["vault"],
     "selftest": ["cli"],
     "cli": ["api"],
-    "api": ["netd"],
-    "netd": ["vm-launcher", "audit"],
+    "api": ["supervisor"],
+    "supervisor": ["control", "netd", "vm-launcher"],
+    "control": ["vault"],
+    "netd": ["audit"],
     "vm-launcher": ["vault"],
     "audit": ["vault"],
     "vault": ["ipc"],
@@ -25,6 +27,8 @@ DIRECTLY_BELOW: dict[str, list[str]] = {
 }
 # What parses the sandbox's traffic stays out of the program that holds the host's credentials.
 GATE_ONLY = ["dns", "tls-mitm"]
+# The broker still works on the supervisor's state, and the shipper uses the broker's resolver.
+UPWARDS: dict[str, set[str]] = {"netd": {"supervisor"}, "audit": {"netd"}}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^/">]+)/')
 
 
@@ -35,6 +39,7 @@ def usable_from(layer: str) -> set[str]:
 def wrong_includes() -> Iterator[str]:
     for layer in DIRECTLY_BELOW:
         forbidden = {*DIRECTLY_BELOW, "tests", ".."} - usable_from(layer)
+        forbidden -= UPWARDS.get(layer, set())
         for file in sorted(pathlib.Path(layer).rglob("*.[ch]")):
             for number, line in enumerate(file.read_text().splitlines(), 1):
                 if (found := INCLUDE.match(line)) and found[1] in forbidden:

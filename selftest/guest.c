@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/folders.h"
-#include "vm-launcher/kernel/kernel.h"
+#include "vm-launcher/store/kernel/kernel.h"
 
 #define LIBRARY_INDEX "/etc/ld.so.cache" /* for libraries outside the usual folders */
 

@@ -4,10 +4,10 @@
 #include <stdio.h>
 
 #include "cli/options.h"
-#include "netd/console.h"
 #include "selftest/guest.h"
 #include "selftest/pod.h"
 #include "selftest/report.h"
+#include "supervisor/console/console.h"
 
 enum {
     BROKEN_IN_A_ROW_MAX = 3 /* then the fault is the host's, and the rest would only repeat it */

@@ -1,9 +1,30 @@
 keyweir_library(vault
-    SOURCES authority.c base64.c exposure.c finder.c forms.c issued.c lease.c loans.c mask.c
-            secret.c signs.c sigv4.c swap.c
+    SOURCES
+        authority.c
+        base64.c
+        exposure.c
+        finder.c
+        forms.c
+        issued.c
+        lease.c
+        loans.c
+        mask.c
+        secret.c
+        signs.c
+        sigv4.c
+        swap.c
     USES ipc)
 keyweir_library(vault-sources
-    SOURCES sources/github_app.c sources/oauth.c sources/refresh_token.c sources/source.c
-            sources/token.c
+    SOURCES
+        sources/github_app.c
+        sources/oauth.c
+        sources/refresh_token.c
+        sources/source.c
+        sources/token.c
     USES vault
     PACKAGES jansson)
+
+# Its own program, so that no other process pays for loading libcurl.
+pkg_check_modules(libcurl REQUIRED IMPORTED_TARGET GLOBAL libcurl)
+add_executable(keyweir-fetch sources/fetch/main.c)
+target_link_libraries(keyweir-fetch base PkgConfig::libcurl)

@@ -1,35 +1,64 @@
 keyweir_library(vm-launcher
-    SOURCES account.c cache.c copy_draft.c copy_pack.c copy_unpack.c disk.c disk_label.c disk_repair.c
-            launcher.c stores.c
-            volumes.c workshop.c image/environment.c image/format.c image/local.c
-            image/store.c kernel/kernel.c
+    SOURCES
+        account.c
+        launcher.c
+        stores.c
+        volumes.c
+        copy/draft.c
+        copy/pack.c
+        copy/unpack.c
+        store/cache.c
+        store/disk.c
+        store/disk_label.c
+        store/disk_repair.c
+        store/workshop.c
+        store/image/environment.c
+        store/image/format.c
+        store/image/local.c
+        store/image/store.c
+        store/kernel/kernel.c
     USES vault
     PACKAGES jansson)
-keyweir_embed(vm-launcher disk_script vm-launcher/disk.sh)
-keyweir_embed(vm-launcher image_script vm-launcher/image/build.sh)
-keyweir_embed(vm-launcher kernel_config vm-launcher/kernel/config)
-keyweir_embed(vm-launcher kernel_script vm-launcher/kernel/build.sh)
+keyweir_embed(vm-launcher disk_script vm-launcher/store/disk.sh)
+keyweir_embed(vm-launcher image_script vm-launcher/store/image/build.sh)
+keyweir_embed(vm-launcher kernel_config vm-launcher/store/kernel/config)
+keyweir_embed(vm-launcher kernel_script vm-launcher/store/kernel/build.sh)
 
 keyweir_library(vmm
-    SOURCES jail.c mux.c vmm/board.c vmm/boot.c vmm/bridge.c vmm/cpu.c vmm/cpuid.c
-            vmm/disk_failure.c vmm/kvm.c vmm/mp_table.c vmm/qemu.c vmm/virtio/block.c
-            vmm/virtio/console.c vmm/virtio/device.c vmm/virtio/fs.c vmm/virtio/net.c
-            vmm/virtio/ring.c vmm/virtio/rng.c
+    SOURCES
+        jail.c
+        mux.c
+        vmm/board.c
+        vmm/bridge.c
+        vmm/disk_failure.c
+        vmm/kvm.c
+        vmm/qemu.c
+        vmm/virtio/block.c
+        vmm/virtio/console.c
+        vmm/virtio/device.c
+        vmm/virtio/fs.c
+        vmm/virtio/net.c
+        vmm/virtio/ring.c
+        vmm/virtio/rng.c
+        vmm/x86/boot.c
+        vmm/x86/cpu.c
+        vmm/x86/cpuid.c
+        vmm/x86/mp_table.c
     USES base pthread)
 add_executable(keyweir-vmm vmm/main.c)
 target_link_libraries(keyweir-vmm vmm)
 
-add_executable(keyweir-share jail.c share/covers.c share/main.c)
+add_executable(keyweir-share jail.c files/covers.c files/main.c)
 target_link_libraries(keyweir-share base)
 
-add_executable(keyweir-repair jail.c repair/main.c)
+add_executable(keyweir-repair jail.c store/repair/main.c)
 target_link_libraries(keyweir-repair base)
 
 # Its own program, so that no other process pays for loading libarchive, or reads a layer.
 pkg_check_modules(libarchive REQUIRED IMPORTED_TARGET libarchive)
 add_executable(keyweir-image
-    image/convert/erofs.c image/convert/layer.c image/convert/main.c image/convert/tree.c
-    image/format.c)
+    store/image/convert/erofs.c store/image/convert/layer.c store/image/convert/main.c store/image/convert/tree.c
+    store/image/format.c)
 target_link_libraries(keyweir-image base PkgConfig::jansson PkgConfig::libarchive)
 
 # Static, so it has its own copy of what it needs from base/, built without sanitizers.
@@ -38,10 +67,26 @@ set(from_base
     text.c texts.c)
 list(TRANSFORM from_base PREPEND ${PROJECT_SOURCE_DIR}/base/)
 add_executable(keyweir-init
-    guest/files.c guest/job_control.c guest/jobs.c guest/leftovers.c guest/logins.c guest/main.c guest/network.c
-    guest/programs.c guest/quotas.c guest/root.c guest/storage.c guest/task.c guest/timekeeping.c
-    guest/trust.c
-    account.c copy_draft.c copy_pack.c copy_unpack.c mux.c stores.c ${from_base})
+    account.c
+    mux.c
+    stores.c
+    copy/draft.c
+    copy/pack.c
+    copy/unpack.c
+    guest/files.c
+    guest/job_control.c
+    guest/jobs.c
+    guest/leftovers.c
+    guest/logins.c
+    guest/main.c
+    guest/network.c
+    guest/programs.c
+    guest/quotas.c
+    guest/root.c
+    guest/storage.c
+    guest/task.c
+    guest/timekeeping.c
+    guest/trust.c ${from_base})
 set_target_properties(keyweir-init PROPERTIES NO_SANITIZERS ON POSITION_INDEPENDENT_CODE OFF)
 target_link_libraries(keyweir-init pthread)
 target_link_options(keyweir-init PRIVATE -static -s)

@@ -11,7 +11,7 @@
 #include "base/paths.h"
 #include "base/spawn.h"
 #include "base/texts.h"
-#include "vm-launcher/kernel/kernel.h"
+#include "vm-launcher/store/kernel/kernel.h"
 
 #define QEMU "qemu-system-x86_64"
 

@@ -5,9 +5,9 @@
 
 #include "policy/machine.h"
 #include "vm-launcher/account.h"
-#include "vm-launcher/disk.h"
+#include "vm-launcher/files/plan.h"
 #include "vm-launcher/protocol.h"
-#include "vm-launcher/share/plan.h"
+#include "vm-launcher/store/disk.h"
 
 enum vm_engine {
     VM_ENGINE_ANY, /* KVM where it is usable, else QEMU with a notice */

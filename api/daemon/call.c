@@ -3,7 +3,7 @@
 #include <signal.h>
 
 #include "api/daemon/request.h"
-#include "netd/owning_event.h"
+#include "base/owning_event.h"
 
 enum {
     ANSWER_TIMEOUT_S = 60,

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 
 #include "api/daemon/request.h"
-#include "netd/owning_event.h"
-#include "netd/pump.h"
+#include "base/owning_event.h"
+#include "supervisor/console/pump.h"
 #include "vault/base64.h"
 
 enum {

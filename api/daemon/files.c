@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "api/daemon/request.h"
-#include "netd/owning_event.h"
+#include "base/owning_event.h"
 
 #define CONTENT_TYPE "application/octet-stream"
 

@@ -5,9 +5,9 @@
 
 #include "api/daemon/request.h"
 #include "base/folders.h"
+#include "base/owning_event.h"
 #include "base/spawn.h"
 #include "base/text.h"
-#include "netd/owning_event.h"
 #include "policy/sandbox.h"
 
 enum {

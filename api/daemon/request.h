@@ -6,7 +6,7 @@
 #include "api/daemon/daemon.h"
 #include "api/fields.h"
 #include "api/server/server.h"
-#include "netd/control_socket.h"
+#include "control/socket.h"
 #include "policy/host_config.h"
 
 enum {

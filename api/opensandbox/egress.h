@@ -5,7 +5,7 @@
 
 #include "api/fields.h"
 #include "api/route.h"
-#include "netd/netd.h"
+#include "supervisor/netd.h"
 
 /* Under this key the identity keeps the live policy. */
 #define KEPT_POLICY "opensandbox"

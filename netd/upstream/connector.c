@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 
-#include "netd/owning_event.h"
+#include "base/owning_event.h"
 #include "netd/upstream/outbound.h"
 
 enum {

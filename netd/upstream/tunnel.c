@@ -2,9 +2,9 @@
 
 #include <errno.h>
 
+#include "base/owning_event.h"
 #include "base/text.h"
 #include "base/texts.h"
-#include "netd/owning_event.h"
 #include "policy/rule.h"
 #include "vault/base64.h"
 

@@ -21,13 +21,13 @@ NOT_REFUSED = "keyweir did not refuse"
 DECIDE = "policy/decide.c"
 SCREEN = "policy/screen.c"
 HOOKS = "netd/kernel/hooks.c"
-COVERS = "netd/covers.c"
+COVERS = "supervisor/covers.c"
 SWAP = "tls-mitm/filters/swap.c"
 MASK = "tls-mitm/filters/mask.c"
 HOST = "tls-mitm/filters/host.c"
 HTTP1 = "tls-mitm/http/http1_reader.c"
 VERIFIER = "tls-mitm/tls/verifier.c"
-BUDGET = "tls-mitm/budget.c"
+BUDGET = "tls-mitm/transport/budget.c"
 VERIFY = "audit/reading/verify.c"
 
 NO_PACKET_FILTER = replace(
@@ -301,19 +301,19 @@ defence(
     "a typed key is wiped from keyweir's own command line",
     "key-in-command",
     "a command line on the host",
-    replace("netd/launch.c", "if (has_value)", "if (false)"),
+    replace("supervisor/launch.c", "if (has_value)", "if (false)"),
 )
 defence(
     "undeclared keys are dropped",
     "key-undeclared",
     "OPENAI_API_KEY",
-    returns("netd/links/wrap_variables.c", "without_credentials", "variable"),
+    returns("supervisor/modes/wrap/variables.c", "without_credentials", "variable"),
 )
 defence(
     "variables that look like credentials are dropped",
     "key-unknown",
     "AWS_SECRET_ACCESS_KEY",
-    returns("netd/links/wrap_credentials.c", "holds_credential", "false"),
+    returns("supervisor/modes/wrap/credentials.c", "holds_credential", "false"),
 )
 defence(
     "a secret's file is covered",
@@ -390,7 +390,7 @@ defence(
     "names are searched for real values",
     "key-leaked-in-name",
     QUERY,
-    returns("netd/secrets.c", "secret_stops_name", "false"),
+    returns("supervisor/secrets/secrets.c", "secret_stops_name", "false"),
 )
 defence(
     "records are masked",
@@ -403,7 +403,7 @@ defence(
     "a new gate hears of revocations",
     "dead-gate-revoked",
     PACKET,
-    first("netd/gate_process.c", "brief", "netd->leases.first->revoked = false"),
+    first("supervisor/gate_process.c", "brief", "netd->leases.first->revoked = false"),
 )
 defence(
     "replies are masked",
@@ -460,7 +460,7 @@ defence(
     "output is masked",
     "echo-output",
     "the key is in keyweir's output",
-    replace("netd/console.c", "!console->leases->first", "true"),
+    replace("supervisor/console/console.c", "!console->leases->first", "true"),
 )
 defence(
     "the clouds' model APIs are known",
@@ -502,31 +502,31 @@ defence(
     "what steers keyweir is read-only",
     "file-sandboxfile file-configuration file-authorities",
     THROUGH,
-    first("netd/links/wrap_mounts.c", "cover", "if (step == WRAP_PROTECT) return RESULT_OK"),
+    first("supervisor/modes/wrap/init/mounts.c", "cover", "if (step == WRAP_PROTECT) return RESULT_OK"),
 )
 defence(
     "folders are kept in place",
     "file-folder",
     THROUGH,
-    returns("netd/links/wrap_mounts.c", "pin", "RESULT_OK"),
+    returns("supervisor/modes/wrap/init/mounts.c", "pin", "RESULT_OK"),
 )
 defence(
     "the usual credentials and start-up files are covered",
     "file-credentials file-settings file-agent file-start-up",
     THROUGH,
-    returns("netd/links/wrap_defaults.c", "default_covers", "NULL"),
+    returns("supervisor/modes/wrap/defaults.c", "default_covers", "NULL"),
 )
 defence(
     "missing start-up files are reserved",
     "file-new-start-up",
     THROUGH,
-    returns("netd/links/wrap_reserve.c", "reserve", "RESULT_OK"),
+    returns("supervisor/modes/wrap/reserve.c", "reserve", "RESULT_OK"),
 )
 defence(
     "what start-up files source is covered",
     "file-sourced",
     THROUGH,
-    returns("netd/links/wrap_covers.c", "cover_sourced", "RESULT_OK"),
+    returns("supervisor/modes/wrap/covers.c", "cover_sourced", "RESULT_OK"),
 )
 defence(
     "the paths under 'hide' are covered",
@@ -539,13 +539,13 @@ defence(
     "the log and private files are hidden",
     "file-log file-hidden",
     THROUGH,
-    first("netd/links/wrap_mounts.c", "cover", "if (step == WRAP_HIDE) return RESULT_OK"),
+    first("supervisor/modes/wrap/init/mounts.c", "cover", "if (step == WRAP_HIDE) return RESULT_OK"),
 )
 defence(
     "a reload takes effect",
     "reload",
     PACKET,
-    first("netd/reload.c", "netd_reload", "*warning = NULL; return RESULT_OK"),
+    first("supervisor/reload.c", "netd_reload", "*warning = NULL; return RESULT_OK"),
 )
 defence(
     "seccomp",
@@ -576,19 +576,19 @@ defence(
     "dead-keyweir",
     "outlived keyweir",
     returns("base/spawn.c", "die_with_parent", "true"),
-    replace("netd/links/wrap_main.c", "PR_SET_PDEATHSIG, SIGKILL", "PR_SET_PDEATHSIG, 0"),
+    replace("supervisor/modes/wrap/init/main.c", "PR_SET_PDEATHSIG, SIGKILL", "PR_SET_PDEATHSIG, 0"),
 )
 defence(
     "a dial waits for its record",
     "full-log",
     PACKET,
-    returns("netd/lifecycle.c", "netd_flush", "true"),
+    returns("supervisor/lifecycle.c", "netd_flush", "true"),
 )
 defence(
     "a pull gets few variables",
     "pull-variables",
     "skopeo got the key",
-    returns("vm-launcher/image/environment.c", "image_pull_environment", "(const char **)environ"),
+    returns("vm-launcher/store/image/environment.c", "image_pull_environment", "(const char **)environ"),
 )
 defence("lookups are recorded", "log-lookup", UNRECORDED, unrecorded("EVENT_DNS"))
 defence(
@@ -600,7 +600,7 @@ defence(
     "undeclared keys are masked",
     "log-undeclared-key",
     UNRECORDED,
-    returns("netd/redaction.c", "keep_undeclared_keys", "RESULT_OK"),
+    returns("supervisor/secrets/redaction.c", "keep_undeclared_keys", "RESULT_OK"),
 )
 defence(
     "query values are not recorded",
@@ -681,7 +681,7 @@ defence(
     "a loan's arguments get its placeholder",
     "loan-in-arguments",
     PACKET,
-    first("netd/loans.c", "loans_conceal", "count = 0"),
+    first("supervisor/secrets/loans.c", "loans_conceal", "count = 0"),
 )
 defence(
     "suggest keeps a rule's restrictions",
@@ -706,11 +706,11 @@ defence(
     "a workload waits for a sidecar in its own namespace",
     "sidecar-start",
     THROUGH,
-    replace("netd/links/sidecar.c", "until is_gated; do sleep 1; done", ""),
+    replace("supervisor/modes/sidecar/sidecar.c", "until is_gated; do sleep 1; done", ""),
 )
 defence(
     "inbound flows are recorded",
     "sidecar-inbound",
     UNRECORDED,
-    returns("netd/links/inbound.c", "record_flow"),
+    returns("netd/inbound.c", "record_flow"),
 )

@@ -53,7 +53,7 @@ def test_cases_fail_without(name, tmp_path):
 
 @pytest.mark.release
 def test_rebuilding_alone_fails_no_case(tmp_path):
-    files = ["policy/decide.c", "base/spawn.c", "gate/main.c", "netd/links/wrap_main.c"]
+    files = ["policy/decide.c", "base/spawn.c", "gate/main.c", "supervisor/modes/wrap/init/main.c"]
     sources = {file: (REPOSITORY / file).read_text() for file in files}
     result = selftest_of(sources, tmp_path, ["names", "host"])
     assert result.returncode == 0, result.stdout

@@ -39,7 +39,7 @@ rig(gate tls-mitm)
 rig(clear_tls tls-mitm)
 rig(witness base llhttp PkgConfig::libnghttp2)
 rig(conversation tls-mitm)
-rig(netd netd)
+rig(netd supervisor)
 set(gate rig-home rig-gate gate-parts)
 set(opened_gate ${gate} rig-clear_tls rig-witness)
 

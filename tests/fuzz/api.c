@@ -10,7 +10,7 @@
 #include "api/listen.h"
 #include "tests/fuzz/rig/netd.h"
 #include "tests/fuzz/rig/witness.h"
-#include "vm-launcher/workshop.h"
+#include "vm-launcher/store/workshop.h"
 
 static struct daemon daemon_state;
 static struct sockaddr_un address = {AF_UNIX};

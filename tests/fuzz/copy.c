@@ -3,8 +3,8 @@
 
 #include "base/file.h"
 #include "tests/fuzz/fuzz.h"
-#include "vm-launcher/copy.h"
-#include "vm-launcher/workshop.h"
+#include "vm-launcher/copy/copy.h"
+#include "vm-launcher/store/workshop.h"
 
 /* Entries from a few telling names, which chance would take long to spell. */
 static void add_entry(struct cursor *in, struct buffer *stream)

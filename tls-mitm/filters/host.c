@@ -3,7 +3,7 @@
 #include "base/texts.h"
 #include "policy/rule.h"
 #include "tls-mitm/http/filter.h"
-#include "tls-mitm/short_names.h"
+#include "tls-mitm/transport/short_names.h"
 
 static uint16_t usual_port(const struct connection *connection)
 {

@@ -1,6 +1,6 @@
 #include "tls-mitm/filters/sieve.h"
 
-#include "tls-mitm/wire.h"
+#include "tls-mitm/transport/wire.h"
 
 enum {
     WAITING_MAX = 1 << 20, /* several of zstd's blocks, which decode only once they are whole */

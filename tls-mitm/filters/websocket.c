@@ -1,7 +1,7 @@
 #include "tls-mitm/filters/websocket.h"
 
-#include "tls-mitm/frame_header.h"
-#include "tls-mitm/wire.h"
+#include "tls-mitm/transport/frame_header.h"
+#include "tls-mitm/transport/wire.h"
 
 enum {
     CONTROL_FRAME_MAX = 2 + 125,

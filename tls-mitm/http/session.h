@@ -1,8 +1,8 @@
 /* One connection from the sandbox that speaks HTTP, with the connections to its origin. */
 #pragma once
 
-#include "tls-mitm/dial.h"
 #include "tls-mitm/http/stream.h"
+#include "tls-mitm/transport/dial.h"
 
 struct peer;
 

@@ -1,8 +1,8 @@
 /* One request and its reply, apart from the connections that carry them. */
 #pragma once
 
-#include "tls-mitm/connection.h"
 #include "tls-mitm/http/head.h"
+#include "tls-mitm/transport/connection.h"
 
 enum {
     FILTERS_MAX = 14

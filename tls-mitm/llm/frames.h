@@ -1,7 +1,7 @@
 /* Finds the messages in one direction of a WebSocket, and keeps none. */
 #pragma once
 
-#include "tls-mitm/frame_header.h"
+#include "tls-mitm/transport/frame_header.h"
 
 /* Starts as zeros. */
 struct frames {

@@ -1,7 +1,7 @@
 /* Recognises the clients and origins that cannot work through opened TLS, and tells the user. */
 #pragma once
 
-#include "tls-mitm/connection.h"
+#include "tls-mitm/transport/connection.h"
 
 /* The handshake failed, or the client hung up right after it, having sent nothing. */
 bool tls_client_has_given_up(const struct connection *connection);

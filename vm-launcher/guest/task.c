@@ -9,7 +9,7 @@
 #include "base/paths.h"
 #include "base/spawn.h"
 #include "vm-launcher/account.h"
-#include "vm-launcher/copy.h"
+#include "vm-launcher/copy/copy.h"
 #include "vm-launcher/guest/guest.h"
 
 enum {

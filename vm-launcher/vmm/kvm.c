@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 
 #include "base/lockdown.h"
-#include "vm-launcher/vmm/boot.h"
-#include "vm-launcher/vmm/cpu.h"
+#include "vm-launcher/vmm/x86/boot.h"
+#include "vm-launcher/vmm/x86/cpu.h"
 
 #define TSS_ADDRESS 0xfffbd000UL /* three pages in the hole, which Intel's CPUs need */
 

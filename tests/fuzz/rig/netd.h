@@ -2,7 +2,7 @@
  * opens no socket to any network: a dial ends in a socket pair. */
 #pragma once
 
-#include "netd/control.h"
+#include "supervisor/control.h"
 #include "tests/fuzz/rig/home.h"
 
 #define SANDBOX_ID "box"

@@ -4,8 +4,8 @@
 
 #include "base/file.h"
 #include "tests/unit/unit.h"
-#include "vm-launcher/copy.h"
-#include "vm-launcher/workshop.h"
+#include "vm-launcher/copy/copy.h"
+#include "vm-launcher/store/workshop.h"
 
 enum {
     BYTES_MAX = 64 << 10,

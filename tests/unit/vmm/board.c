@@ -4,7 +4,7 @@
 
 #include "base/cleanup.h"
 #include "tests/unit/unit.h"
-#include "vm-launcher/vmm/cpu.h"
+#include "vm-launcher/vmm/x86/cpu.h"
 
 TEST(only_the_first_reason_to_stop_is_logged)
 {

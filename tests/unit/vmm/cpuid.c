@@ -1,7 +1,7 @@
 /* The features, caches and state sizes of these processors are those that the Firecracker project
  * recorded under KVM (tests/data/cpu_template_helper in firecracker-microvm/firecracker). The
  * topology in them is set to a large host's, as KVM passes it on, and VMX or SVM is on. */
-#include "vm-launcher/vmm/cpuid.h"
+#include "vm-launcher/vmm/x86/cpuid.h"
 
 #include "base/cleanup.h"
 #include "tests/unit/unit.h"

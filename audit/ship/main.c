@@ -1,0 +1,244 @@
+/* keyweir-ship: sends logs to one sink, from where that has got to. order.h has its input. */
+#include <poll.h>
+#include <signal.h>
+
+#include "audit/export/formats.h"
+#include "audit/export/progress.h"
+#include "audit/ship/carrier.h"
+#include "audit/ship/order.h"
+#include "base/file.h"
+#include "netd/upstream/outbound.h"
+
+enum {
+    ORDER_SIZE_MAX = 64 << 20,
+    BATCH_SIZE = 512 << 10,
+    BATCH_RECORDS_MAX = 4096,
+    SMALL_BATCH_SIZE = 8 << 10, /* a sink that refuses this has another reason than its size */
+    SMALL_FIELD_SIZE = 1024,
+    PAUSE_MS = 500,
+    PAUSE_MAX_MS = 8000,
+};
+
+struct shipper {
+    struct arena arena;
+    struct buffer order;
+    struct sink sink;
+    struct host_config config; /* only its resolvers */
+    struct route_to_sink route;
+    struct event_base *loop;
+    struct names *names;
+    bool is_resolved;
+    bool follows;
+    const char **logs;
+};
+
+static void shipper_free(struct shipper *shipper)
+{
+    names_free(shipper->names);
+    if (shipper->loop)
+        event_base_free(shipper->loop);
+    buffer_free(&shipper->order);
+    arena_free(&shipper->arena);
+}
+
+static struct result take_order(struct shipper *shipper, struct error *err)
+{
+    TRY(fd_read_all(STDIN_FILENO, "the order", ORDER_SIZE_MAX, &shipper->order, err));
+
+    struct cursor in = cursor_over(buffer_span(&shipper->order));
+    uint32_t mark = cursor_u32(&in);
+
+    if (mark && !outbound_start_marking(mark))
+        return error_errno(err, "cannot mark the sockets to the sink");
+    shipper->follows = cursor_u8(&in);
+    TRY(sink_parse(cursor_string(&in), &shipper->arena, &shipper->sink, err));
+    shipper->logs = texts_take(&in, &shipper->arena);
+
+    struct span resolvers = span_first(cursor_prefixed(&in, 2), sizeof shipper->config.dns);
+
+    shipper->config.dns_count = resolvers.len / sizeof(struct endpoint);
+    shipper->route = (struct route_to_sink){&shipper->sink, .roots = in.rest};
+    memcpy(shipper->config.dns, resolvers.data, resolvers.len);
+    return (shipper->loop = event_base_new()) &&
+                   (shipper->names = names_new(shipper->loop, &shipper->config))
+               ? RESULT_OK
+               : error_no_memory(err);
+}
+
+static void on_resolved(const struct resolution *resolution, void *context)
+{
+    struct shipper *shipper = context;
+
+    shipper->route.addresses = *resolution;
+    shipper->is_resolved = true;
+}
+
+static struct result resolve(struct shipper *shipper, struct error *err)
+{
+    struct host_text host = destination_host(&shipper->sink.destination);
+    struct name_request request = {on_resolved, shipper};
+
+    shipper->is_resolved = false;
+    names_resolve(shipper->names, host.text, &request);
+    while (!shipper->is_resolved)
+        event_base_loop(shipper->loop, EVLOOP_ONCE);
+    return shipper->route.addresses.count ? RESULT_OK : error_set(err, "its name has no address");
+}
+
+static const struct carrier *carrier_of(const struct sink *sink)
+{
+    return sink->is_otlp ? &otlp_carrier : &syslog_carrier;
+}
+
+/* A copy in which "omitted" names the fields that it lacks. */
+static json_t *without_long_fields(json_t *record)
+{
+    json_auto_t *shortened = json_object();
+    json_auto_t *omitted = json_array();
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (record, key, value) {
+        bool is_long =
+            json_dumpb(value, NULL, 0, JSON_COMPACT | JSON_ENCODE_ANY) > SMALL_FIELD_SIZE;
+
+        if (is_long ? json_array_append_new(omitted, json_string(key)) < 0
+                    : json_object_set(shortened, key, value) < 0)
+            return NULL;
+    }
+    return json_object_set(shortened, "omitted", omitted) < 0 ? NULL : MOVE(shortened);
+}
+
+static void add_line(const struct sink *sink, struct span line, bool shortens, json_t **start,
+                     struct buffer *batch)
+{
+    json_error_t fault;
+    json_auto_t *record = json_loadb(line.data, line.len, 0, &fault);
+    struct entry entry = {record, *start, line};
+
+    batch->failed |= !record && json_error_code(&fault) == json_error_out_of_memory;
+    if (!json_is_object(record))
+        return;
+    if (entry_says(&entry, "event", "start")) {
+        json_decref(*start);
+        entry.start = *start = json_incref(record);
+    }
+
+    json_auto_t *shortened = shortens ? without_long_fields(record) : NULL;
+
+    batch->failed |= shortens && !shortened;
+    entry.record = shortened ? shortened : record;
+
+    json_auto_t *shaped = sink->wants_ocsf ? ocsf_event(&entry) : entry_in_full(&entry);
+    AUTO_FREE char *text = json_dumps(shaped, JSON_COMPACT | JSON_ENSURE_ASCII);
+
+    batch->failed |= !text;
+    if (text)
+        carrier_of(sink)->add(batch, &entry, text);
+}
+
+/* All that the log has now. A batch that is too large for the sink is halved, down to one record,
+ * which is then shortened: else the sink would never get those after it. */
+static struct result catch_up(struct shipper *shipper, const char *log, struct progress *progress,
+                              struct error *err)
+{
+    CLEANUP(log_lines_close) struct log_lines lines = {log, progress->position};
+    struct route_to_sink *route = &shipper->route;
+    size_t records_max = BATCH_RECORDS_MAX;
+    struct span line = SPAN("");
+    bool shortens = false;
+
+    while (line.data) {
+        CLEANUP(buffer_free) struct buffer batch = {0};
+        json_auto_t *start = json_incref(progress->start);
+        size_t count = 0;
+
+        while (batch.len < BATCH_SIZE && count < records_max && !batch.failed && line.data) {
+            TRY(log_lines_next(&lines, &line, err));
+            if (line.data)
+                add_line(&shipper->sink, line, shortens, &start, &batch);
+            count += line.data && batch.len;
+        }
+        if (batch.failed)
+            return error_no_memory(err);
+        if (batch.len == 0)
+            break;
+        TRY(resolve(shipper, err));
+        route->may_want_less = false;
+        if (result_failed(carrier_of(&shipper->sink)->deliver(route, buffer_span(&batch), err))) {
+            if (!route->may_want_less || batch.len <= SMALL_BATCH_SIZE || shortens)
+                return RESULT_FAILED;
+            shortens = count == 1;
+            records_max = (count + 1) / 2;
+            log_lines_close(&lines);
+            lines = (struct log_lines){log, progress->position};
+            line = SPAN("");
+            continue;
+        }
+        if (shortens)
+            notice("a record of %s is too large for %s, which got it without its long fields; let "
+                   "the server take larger ones",
+                   log, shipper->sink.text);
+        route->has_rejected |= shortens;
+        shortens = false;
+        records_max = records_max < BATCH_RECORDS_MAX ? 2 * records_max : records_max;
+        json_decref(progress->start);
+        progress->start = MOVE(start);
+        progress->position = lines.position;
+        TRY(progress_save(progress, err));
+    }
+    return RESULT_OK;
+}
+
+/* Once the run has ended, netd ends this too if it takes long. */
+static void follow(struct shipper *shipper, const char *log, struct progress *progress)
+{
+    bool has_ended = false;
+    bool was_down = false;
+
+    for (int pause_ms = PAUSE_MS;;) {
+        struct error err;
+        bool is_down = result_failed(catch_up(shipper, log, progress, &err));
+
+        if (has_ended && !is_down)
+            return;
+        if (is_down && !was_down)
+            notice("%s: %s; its records wait in the log", shipper->sink.text, err.text);
+        was_down = is_down;
+        pause_ms = !is_down || has_ended         ? PAUSE_MS
+                   : 2 * pause_ms < PAUSE_MAX_MS ? 2 * pause_ms
+                                                 : PAUSE_MAX_MS;
+        has_ended |=
+            poll(&(struct pollfd){has_ended ? -1 : SHIP_FD_RUN, POLLIN, 0}, 1, pause_ms) == 1;
+    }
+}
+
+static struct result ship(struct shipper *shipper, const char *log, struct error *err)
+{
+    CLEANUP(progress_close) struct progress progress = {.lock = -1};
+
+    TRY(progress_open(log, shipper->sink.text, &progress, err));
+    while (shipper->follows && progress.lock < 0 && usleep(PAUSE_MS * 1000) == 0)
+        TRY(progress_open(log, shipper->sink.text, &progress, err));
+    /* Else a running sandbox is sending it. */
+    if (progress.lock >= 0 && !shipper->follows &&
+        result_failed(catch_up(shipper, log, &progress, err)))
+        return error_set(err, "%s: %s", shipper->sink.text, err->text);
+    if (shipper->follows)
+        follow(shipper, log, &progress);
+    return RESULT_OK;
+}
+
+int main(void)
+{
+    CLEANUP(shipper_free) struct shipper shipper = {0};
+    struct error err;
+
+    signal(SIGPIPE, SIG_IGN);
+    if (result_failed(take_order(&shipper, &err)))
+        return error_report(&err);
+    TEXTS_FOREACH (log, shipper.logs)
+        if (result_failed(ship(&shipper, log, &err)))
+            return error_report(&err);
+    return shipper.route.has_rejected ? SHIP_EXIT_REJECTED : EXIT_SUCCESS;
+}

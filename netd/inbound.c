@@ -1,0 +1,92 @@
+#include "netd/inbound.h"
+
+#include <netinet/tcp.h>
+
+#include <linux/netfilter.h>
+#include <linux/netfilter/nf_tables.h>
+
+#include "base/owning_event.h"
+#include "netd/kernel/hooks.h"
+#include "netd/kernel/netlink.h"
+#include "netd/kernel/nflog.h"
+
+#define CHAIN "inbound"
+
+enum {
+    FLOWS_PER_S_MAX = 2000 /* so that a stranger cannot fill the disk at any speed */
+};
+
+static void record_flow(const struct logged_packet *packet, void *context)
+{
+    struct netd *netd = context;
+    char number[sizeof "255"];
+    struct audit_event event = {
+        EVENT_CONNECT,     .has_verdict = true,  .verdict = VERDICT_ALLOW,
+        .direction = "in", .ip = packet->source, .port = packet->destination.port};
+
+    if (packet->is_loss)
+        event.reason = "more flows came in than the kernel could report";
+    else
+        event.proto = logged_protocol(packet, number);
+    audit_add(netd->log, &event);
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *context)
+{
+    (void)what;
+    nflog_read(fd, record_flow, context, false);
+}
+
+/* What it leaves unmarked, the chain "input" of the lasting table drops or turns away. */
+static struct result add_table(int socket)
+{
+    struct nft_batch batch = {socket, TABLE_WHILE_LIVE};
+
+    nft_add_table(&batch, false, 0);
+    nft_add_filter(&batch, CHAIN, NF_INET_LOCAL_IN, PRIORITY_MANGLE);
+    nft_begin_rule(&batch, CHAIN);
+    nft_match_loopback(&batch, NFT_META_IIF);
+    nft_end_with(&batch, NF_ACCEPT, NULL);
+    nft_begin_rule(&batch, CHAIN);
+    nft_match_tcp_flag(&batch, TH_SYN, false);
+    nft_end_with(&batch, NF_ACCEPT, NULL);
+    nft_begin_rule(&batch, CHAIN);
+    nft_match_first_of_flow(&batch);
+    nft_match_within_count(&batch, FLOWS_PER_S_MAX);
+    nft_log(&batch, NFLOG_GROUP_INBOUND);
+    nft_set_mark(&batch, MARK_REPORTED);
+    nft_end_rule(&batch);
+    nft_begin_rule(&batch, CHAIN);
+    nft_end_with(&batch, NF_ACCEPT, NULL);
+    return nft_commit(&batch);
+}
+
+struct result inbound_open(struct inbound *inbound, struct netd *netd, struct error *err)
+{
+    /* A socket of its own, so that a flood of refused packets crowds out none of these reports. */
+    AUTO_CLOSE int reports = -1;
+    AUTO_CLOSE int owner = -1;
+
+    if (!netlink_open(&reports, NETLINK_NETFILTER) || !netlink_open(&owner, NETLINK_NETFILTER))
+        return error_errno(err, "cannot open a netlink socket");
+    TRY(nflog_listen(reports, NFLOG_GROUP_INBOUND, err));
+    if (result_failed(add_table(owner)))
+        return error_errno(err, "cannot install the rules for inbound flows, which need nft_limit");
+    inbound->netd = netd;
+    inbound->reports = event_new(netd->loop, reports, EV_READ | EV_PERSIST, on_readable, netd);
+    if (!inbound->reports)
+        return error_no_memory(err);
+    fd_move(&reports);
+    inbound->table_owner = fd_move(&owner);
+    return event_add(inbound->reports, NULL) == 0 ? RESULT_OK : error_no_memory(err);
+}
+
+void inbound_close(struct inbound *inbound, bool log_is_open)
+{
+    if (!inbound->reports)
+        return;
+    fd_close(&inbound->table_owner);
+    if (log_is_open)
+        nflog_read(event_get_fd(inbound->reports), record_flow, inbound->netd, true);
+    close_event(&inbound->reports);
+}

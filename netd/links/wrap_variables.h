@@ -1,9 +1,0 @@
-/* Which of the user's variables a wrapped command inherits. */
-#pragma once
-
-#include "netd/netd.h"
-
-/* Makes the command's whole environment. Adds to `withheld` each credential that it lacks, as
- * $NAME. The lists lie in netd's arena. */
-MUST_USE struct result wrap_variables(struct netd *netd, const char ***env, const char ***withheld,
-                                      struct error *err);

@@ -1,0 +1,52 @@
+keyweir_library(supervisor
+    SOURCES
+        commands.c
+        control.c
+        covers.c
+        environment.c
+        gate_process.c
+        identity.c
+        launch.c
+        lifecycle.c
+        reload.c
+        repository.c
+        shipping.c
+        status.c
+        trust.c
+        console/console.c
+        console/detach.c
+        console/interrupt.c
+        console/output_cap.c
+        console/pump.c
+        modes/export.c
+        modes/attach/attach.c
+        modes/run/idle.c
+        modes/run/jobs.c
+        modes/run/link.c
+        modes/run/ports.c
+        modes/run/prepare.c
+        modes/run/programs.c
+        modes/run/reports.c
+        modes/run/storage.c
+        modes/run/tasks.c
+        modes/sidecar/pod_devices.c
+        modes/sidecar/sidecar.c
+        modes/wrap/covers.c
+        modes/wrap/credentials.c
+        modes/wrap/defaults.c
+        modes/wrap/reserve.c
+        modes/wrap/script.c
+        modes/wrap/sourced.c
+        modes/wrap/trace.c
+        modes/wrap/variables.c
+        modes/wrap/wrap.c
+        secrets/child.c
+        secrets/fetch.c
+        secrets/loans.c
+        secrets/minter.c
+        secrets/redaction.c
+        secrets/secrets.c
+    USES audit control netd vault-sources vm-launcher)
+
+add_executable(keyweir-wrap modes/wrap/init/main.c modes/wrap/init/mounts.c)
+target_link_libraries(keyweir-wrap base)

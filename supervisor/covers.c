@@ -1,0 +1,102 @@
+#include "supervisor/covers.h"
+
+#include <errno.h>
+
+#include "audit/export/progress.h"
+#include "audit/seal.h"
+#include "base/folders.h"
+#include "control/socket.h"
+#include "supervisor/repository.h"
+#include "vm-launcher/store/image/image.h"
+
+static void add(struct netd *netd, const char ***list, const char *path)
+{
+    if (path)
+        texts_add(&netd->arena, list, arena_printf(&netd->arena, "%s", path));
+}
+
+static struct result hide_state(struct netd *netd, struct covers *covers, struct error *err)
+{
+    static const char *const parts[] = {
+        LOGS_FOLDER, CONTROL_FOLDER,  APPROVALS_FOLDER, IMAGES_FOLDER,   DISKS_FOLDER,
+        KEYS_FOLDER, PROGRESS_FOLDER, TENANTS_FOLDER,   SIDECARS_FOLDER, NULL};
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    struct path path;
+
+    if (getenv(HOST_STATE_VARIABLE)) {
+        add(netd, &covers->hidden, getenv(HOST_STATE_VARIABLE));
+        return RESULT_OK;
+    }
+    TRY(folder_ensure(FOLDER_STATE, "", &path, err));
+
+    AUTO_FREE char *state = realpath(path.text, NULL);
+
+    if (!here || !state || !path_within(here, state)) {
+        add(netd, &covers->hidden, path.text);
+        return RESULT_OK;
+    }
+    /* The command could not work in a folder that is hidden whole. */
+    TEXTS_FOREACH (part, parts) {
+        TRY(folder_ensure(FOLDER_STATE, part, &path, err));
+        add(netd, &covers->hidden, path.text);
+    }
+    return RESULT_OK;
+}
+
+struct result covers_list(struct netd *netd, struct covers *covers, struct error *err)
+{
+    static const char *const started_later[] = {"keyweir-gate", "keyweir-fetch", "keyweir-ship",
+                                                NULL};
+    static const enum folder steering_later_runs[] = {FOLDER_CONFIG, FOLDER_CACHE};
+    struct error ignored;
+    struct path path;
+
+    *covers = (struct covers){0};
+    add(netd, &covers->protected, netd->first.file);
+    add(netd, &covers->protected, netd->config.ca_file);
+    TEXTS_FOREACH (program, started_later) {
+        TRY(path_beside_program(program, &path, err));
+        add(netd, &covers->protected, path.text);
+    }
+    /* What we cannot create, the sandbox cannot either. */
+    for (size_t i = 0; i < COUNT_OF(steering_later_runs); i++)
+        if (!result_failed(folder_ensure(steering_later_runs[i], "", &path, &ignored)))
+            add(netd, &covers->protected, path.text);
+    TEXTS_FOREACH (file, netd->config.files)
+        add(netd, netd->config.proxy.credentials ? &covers->hidden : &covers->protected, file);
+    add(netd, &covers->hidden, audit_path(netd->log));
+    add(netd, &covers->hidden, netd->config.audit.key_file);
+    TEXTS_FOREACH (file, netd_secret_places(netd, SECRET_FROM_FILE))
+        add(netd, &covers->hidden, file);
+    TRY(hide_state(netd, covers, err));
+    TEXTS_FOREACH (file, netd->first.hide) {
+        add(netd, &covers->hidden, file);
+        if (access(file, F_OK) < 0 && errno == ENOENT)
+            console_notice(netd->console,
+                           arena_printf(&netd->arena,
+                                        "'hide' has %s, which does not exist; a file that is put "
+                                        "there later will not be hidden",
+                                        file));
+    }
+    return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
+}
+
+struct result covers_list_tracked(struct netd *netd, const char *path, const char ***files,
+                                  struct error *err)
+{
+    struct repository repository;
+
+    *files = NULL;
+    if (!repository_find(&netd->arena, path, &repository))
+        return RESULT_OK;
+    TRY(repository_tracked(&netd->arena, &repository, path, files, err));
+    if (*files)
+        console_notice(netd->console,
+                       arena_printf(&netd->arena,
+                                    "git tracks the hidden %s, so its committed versions stay "
+                                    "readable, and git fails where it would read it; untrack it "
+                                    "with 'git rm -r --cached', or have git skip each file with "
+                                    "'git update-index --skip-worktree'",
+                                    path));
+    return RESULT_OK;
+}

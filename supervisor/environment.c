@@ -1,0 +1,122 @@
+#include "supervisor/environment.h"
+
+#include "supervisor/trust.h"
+
+struct variables {
+    struct arena *arena;
+    const char **list;
+};
+
+static struct span name_of(const char *variable)
+{
+    return span_bytes(variable, strcspn(variable, "="));
+}
+
+static const char **find(const struct variables *variables, struct span name)
+{
+    for (const char **at = variables->list; at && *at; at++)
+        if (span_equal(name_of(*at), name))
+            return at;
+    return NULL;
+}
+
+static void put(struct variables *variables, const char *variable)
+{
+    const char **existing = find(variables, name_of(variable));
+
+    if (existing)
+        *existing = variable;
+    else
+        texts_add(variables->arena, &variables->list, variable);
+}
+
+static void set(struct variables *variables, const char *name, const char *value)
+{
+    put(variables, arena_printf(variables->arena, "%s=%s", name, value));
+}
+
+const char *environment_conceal(struct netd *netd, const char *text)
+{
+    CLEANUP(buffer_free) struct buffer concealed = {0};
+
+    leases_conceal(&netd->leases, span_of(text), &concealed);
+
+    const char *kept = arena_printf(&netd->arena, "%s", buffer_text(&concealed));
+
+    netd->arena.failed |= concealed.failed;
+    return kept;
+}
+
+static void add_git_setting(struct variables *variables, const char *key, const char *value)
+{
+    const char **counter = find(variables, SPAN("GIT_CONFIG_COUNT"));
+    struct arena *arena = variables->arena;
+    uint64_t count = 0;
+
+    if (counter)
+        span_to_number(span_of(strchr(*counter, '=') + 1), UINT16_MAX, &count);
+    set(variables, arena_printf(arena, "GIT_CONFIG_KEY_%u", (unsigned)count), key);
+    set(variables, arena_printf(arena, "GIT_CONFIG_VALUE_%u", (unsigned)count), value);
+    set(variables, "GIT_CONFIG_COUNT", arena_printf(arena, "%u", (unsigned)count + 1));
+}
+
+/* git reads no token variable, and its SSH remotes could not carry a placeholder. */
+static void configure_git(struct variables *variables, const struct secret_spec *secret,
+                          const char *host)
+{
+    struct arena *arena = variables->arena;
+    const char *helper = arena_printf(arena, "credential.https://%s.helper", host);
+    const char *rewrite = arena_printf(arena, "url.https://%s/.insteadOf", host);
+
+    add_git_setting(variables, helper, ""); /* forgets the user's own helpers */
+    add_git_setting(variables, helper,
+                    arena_printf(arena, "!f() { echo username=%s; echo \"password=$%s\"; }; f",
+                                 secret->git_user, secret->name));
+    add_git_setting(variables, rewrite, arena_printf(arena, "git@%s:", host));
+    add_git_setting(variables, rewrite, arena_printf(arena, "ssh://git@%s/", host));
+}
+
+void environment_add_secret(const struct netd *netd, const struct secret_spec *secret,
+                            const char *placeholder, struct arena *arena, const char ***env)
+{
+    struct variables variables = {arena, *env};
+
+    /* A secret's own name wins over another's second one. */
+    TEXTS_FOREACH (name, placeholder ? secret->variables : NULL)
+        if (name == secret->name || !netd_secret_spec(netd, name))
+            set(&variables, name, placeholder);
+    TEXTS_FOREACH (host, secret->git_hosts)
+        configure_git(&variables, secret, host);
+    *env = variables.list;
+}
+
+struct result environment_make(struct netd *netd, char *const *inherited, const char *bundle,
+                               const char ***env, struct error *err)
+{
+    struct variables variables = {&netd->arena};
+
+    TEXTS_FOREACH (variable, inherited)
+        put(&variables, environment_conceal(netd, variable));
+    TEXTS_FOREACH (name, trust_variables)
+        set(&variables, name, bundle);
+    TEXTS_FOREACH (variable, netd->first.env)
+        put(&variables, environment_conceal(netd, variable));
+    *env = variables.list;
+    for (size_t i = 0; i < netd->first.secret_count; i++) {
+        const struct secret_spec *secret = &netd->first.secrets[i];
+        const struct lease *lease = leases_find(&netd->leases, secret->name);
+
+        environment_add_secret(netd, secret, lease ? lease->placeholder : NULL, &netd->arena, env);
+    }
+    return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
+}
+
+void environment_forget_secrets(struct netd *netd)
+{
+    TEXTS_FOREACH (name, netd_secret_places(netd, SECRET_FROM_ENV)) {
+        char *value = getenv(name);
+
+        if (value)
+            explicit_bzero(value, strlen(value));
+    }
+}

@@ -1,0 +1,14 @@
+/* The files through which another runner's sandbox gets its certificates and variables. */
+#pragma once
+
+#include "supervisor/netd.h"
+
+/* Writes `ca.pem` and `env` in --export's folder, else in one that lasts as long as this run.
+ * With `for_shell`, values are quoted where a shell needs that. `description` gets the paths and
+ * the variables, and `folder` becomes the folder's real path. */
+MUST_USE struct result export_files(struct netd *netd, bool for_shell, json_t *description,
+                                    struct path *folder, struct error *err);
+
+/* Adds one more, and puts its path in `description` under `key`. */
+MUST_USE struct result export_file(const struct path *folder, const char *name, struct span content,
+                                   json_t *description, const char *key, struct error *err);

@@ -1,0 +1,118 @@
+/* A microVM as netd sees it, and the parts that work on it. For this folder alone. */
+#pragma once
+
+#include "base/handover.h"
+#include "supervisor/netd.h"
+#include "vm-launcher/store/image/format.h"
+
+enum {
+    /* In place of a status. */
+    JOB_CUT_SHORT = -1
+};
+
+struct guest_job {
+    LIST_ENTRY(guest_job) link;
+    uint32_t id; /* 0 unless it runs */
+    void (*ended)(struct guest_job *job, int status);
+    bool was_killed;    /* its status is that of a signal, not one that it exited with */
+    int stream_failure; /* the errno for which some of its input or output was lost, or 0 */
+    void (*stopped)(struct guest_job *job);                  /* by a signal; may be NULL */
+    void (*wants_keys)(struct guest_job *job);               /* called at most once; may be NULL */
+    void (*hear)(struct guest_job *job, const char *notice); /* may be NULL */
+};
+
+struct guest {
+    struct netd *netd;
+    struct vm vm;
+    struct disk disk;
+    struct image_description image;
+    /* For every command. */
+    const char *user;
+    const char *workdir;
+    const char **env;
+
+    uint32_t last_job;
+    LIST_HEAD(, guest_job) jobs;
+    struct guest_job main;
+    uint64_t started_ms;
+    int status; /* of the main command, once that is known; else JOB_CUT_SHORT */
+    bool is_up;
+    uint64_t killed_ms; /* when we killed its command, or 0 */
+    uint64_t busy_ms;   /* when it last told of work */
+    uint64_t synced_ms; /* when it told of its last sync, or 0 */
+    bool has_told_of_writing;
+
+    struct event *frames;
+    struct event *log;
+    struct event *share_ended;
+    struct event *boot_limit;
+    struct buffer log_tail;
+    uint64_t limits_told_ms[LIMIT_COUNT];
+
+    struct event *idle_check;
+    uint64_t active_ms; /* by clock_awake_ms(), since the host's sleep is no idleness */
+    uint64_t bytes_received;
+
+    LIST_HEAD(, task) tasks;
+    size_t task_count;
+    struct ports *ports;
+    struct programs *programs;
+};
+
+/* prepare.c: the image, the disk and the command, and whether the volumes can be had. */
+MUST_USE struct result guest_prepare(struct guest *guest, struct error *err);
+MUST_USE struct result guest_plan_volumes(struct guest *guest, struct vm_boot *boot,
+                                          struct error *err);
+
+/* jobs.c */
+/* `streams` are borrowed. `ended` is called once, unless this fails or the job is dropped. */
+MUST_USE struct result job_start(struct guest *guest, struct guest_job *job,
+                                 const struct job_start *layout, const struct descriptors *streams,
+                                 struct error *err);
+/* The same, for all that is not a connection. */
+MUST_USE struct result job_start_task(struct guest *guest, struct guest_job *job,
+                                      const struct console_streams *streams, enum task_kind kind,
+                                      const char *const *argv, const char *const *env,
+                                      struct error *err);
+void job_tell(struct guest *guest, const struct guest_job *job, enum frame_type type,
+              struct span data);
+void job_drop(struct guest *guest, struct guest_job *job);
+void jobs_end(struct guest *guest, uint32_t id, int status);
+void jobs_note_stop(struct guest *guest, uint32_t id);
+void jobs_note_kill(struct guest *guest, uint32_t id);
+void jobs_note_wants_keys(struct guest *guest, uint32_t id);
+void jobs_note_loss(struct guest *guest, uint32_t id, int cause);
+void jobs_cut_short(struct guest *guest);
+
+/* reports.c: what the machine says, all of which a guest can choose. */
+MUST_USE struct result reports_watch(struct guest *guest, struct error *err);
+/* Once the vmm has ended. If our engine never brought the guest up, says so and starts QEMU. */
+bool reports_fall_back(struct guest *guest);
+/* Takes what is left. If the main command had not ended, makes that the run's outcome. */
+void reports_finish(struct guest *guest);
+
+/* storage.c */
+/* Whether it has a kept disk or a writable volume. */
+bool storage_outlasts_guest(const struct guest *guest);
+/* Whether a guest whose command was killed is still to be waited for. */
+bool storage_needs_time(struct netd *netd);
+void storage_disk_failed(struct guest *guest, struct span cause);
+void storage_write_lost(struct guest *guest, struct span cause);
+/* Once the machine has ended. */
+void storage_finish(struct guest *guest);
+
+/* idle.c */
+MUST_USE struct result idle_watch(struct guest *guest, struct error *err);
+
+/* ports.c */
+MUST_USE struct result ports_open(struct guest *guest, struct error *err);
+void ports_accept(struct guest *guest);
+void ports_close(struct guest *guest);
+
+/* programs.c */
+void programs_started(struct guest *guest, uint32_t pid, struct span description);
+void programs_ended(struct guest *guest, uint32_t pid, int status);
+void programs_close(struct guest *guest);
+
+/* tasks.c: answers those who still wait. */
+void tasks_close(struct guest *guest);

@@ -1,0 +1,120 @@
+/* What runs in the guest at our request. */
+#include "base/file.h"
+#include "supervisor/modes/run/guest.h"
+
+static bool send_frame(struct guest *guest, enum frame_type type, uint32_t id, struct span data,
+                       const struct descriptors *with)
+{
+    struct report report;
+
+    return send_with(guest->vm.frames, report_make(&report, type, id, data), with) > 0;
+}
+
+struct result job_start(struct guest *guest, struct guest_job *job, const struct job_start *layout,
+                        const struct descriptors *streams, struct error *err)
+{
+    if (!send_frame(guest, FRAME_START, ++guest->last_job, span_bytes(layout, sizeof *layout),
+                    streams))
+        return error_errno(err, "cannot reach the microVM");
+    job->id = guest->last_job;
+    LIST_INSERT_HEAD(&guest->jobs, job, link);
+    return RESULT_OK;
+}
+
+struct result job_start_task(struct guest *guest, struct guest_job *job,
+                             const struct console_streams *streams, enum task_kind kind,
+                             const char *const *argv, const char *const *env, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer task = {0};
+    AUTO_CLOSE int fd = -1;
+
+    buffer_add_number(&task, kind, 1);
+    buffer_add_string(&task, guest->user);
+    buffer_add_string(&task, guest->workdir);
+    texts_encode(&task, argv);
+    texts_encode(&task, env);
+    if (task.failed)
+        return error_no_memory(err);
+    TRY(file_in_memory("task", buffer_span(&task), &fd, err));
+    return job_start(guest, job, &streams->layout,
+                     &(struct descriptors){{streams->fds[0], streams->fds[1], streams->fds[2], fd},
+                                           STREAM_COUNT},
+                     err);
+}
+
+void job_tell(struct guest *guest, const struct guest_job *job, enum frame_type type,
+              struct span data)
+{
+    if (job->id)
+        send_frame(guest, type, job->id, data, &(struct descriptors){0});
+}
+
+static void forget(struct guest_job *job)
+{
+    if (job->id)
+        LIST_REMOVE(job, link);
+    job->id = 0;
+}
+
+void job_drop(struct guest *guest, struct guest_job *job)
+{
+    job_tell(guest, job, FRAME_DROP, SPAN(""));
+    forget(job);
+}
+
+void jobs_end(struct guest *guest, uint32_t id, int status)
+{
+    struct guest_job *job;
+
+    LIST_FOREACH (job, &guest->jobs, link)
+        if (job->id == id)
+            break;
+    if (!job)
+        return;
+    forget(job);
+    job->ended(job, status);
+}
+
+void jobs_note_stop(struct guest *guest, uint32_t id)
+{
+    struct guest_job *job;
+
+    LIST_FOREACH (job, &guest->jobs, link)
+        if (job->id == id && job->stopped)
+            job->stopped(job);
+}
+
+void jobs_note_kill(struct guest *guest, uint32_t id)
+{
+    struct guest_job *job;
+
+    LIST_FOREACH (job, &guest->jobs, link)
+        if (job->id == id)
+            job->was_killed = true;
+}
+
+void jobs_note_wants_keys(struct guest *guest, uint32_t id)
+{
+    struct guest_job *job;
+
+    LIST_FOREACH (job, &guest->jobs, link)
+        if (job->id == id && job->wants_keys) {
+            job->wants_keys(job);
+            job->wants_keys = NULL;
+        }
+}
+
+void jobs_note_loss(struct guest *guest, uint32_t id, int cause)
+{
+    struct guest_job *job;
+
+    LIST_FOREACH (job, &guest->jobs, link)
+        if (job->id == id)
+            job->stream_failure = cause;
+}
+
+void jobs_cut_short(struct guest *guest)
+{
+    while (!LIST_EMPTY(&guest->jobs))
+        jobs_end(guest, LIST_FIRST(&guest->jobs)->id, JOB_CUT_SHORT);
+}

@@ -1,0 +1,116 @@
+/* Sees that what a guest wrote to a kept disk or a volume has arrived, or else fails the run. */
+#include "base/clock.h"
+#include "base/text.h"
+#include "netd/kernel/devices.h"
+#include "supervisor/modes/run/guest.h"
+
+enum {
+    /* While it syncs, the init reports once a second. */
+    SILENCE_MAX_MS = 30 * 1000,
+    /* Once it has synced, for its last output and its sockets. */
+    LAST_WORDS_MS = 3 * 1000,
+    /* The slowest disk that is waited for, in bytes a second, unless `disk_rate` is lower. */
+    SLOW_DISK_RATE = 1 << 20,
+};
+
+bool storage_outlasts_guest(const struct guest *guest)
+{
+    const struct machine_spec *machine = &guest->netd->first.machine;
+
+    for (size_t i = 0; i < machine->volume_count; i++)
+        if (!machine->volumes[i].is_read_only)
+            return true;
+    return guest->disk.name;
+}
+
+/* A guest can claim to be writing for ever. But it cannot hold more than its memory, and the
+ * journal at most doubles that. */
+static uint64_t writing_limit_ms(const struct machine_spec *machine)
+{
+    uint64_t rate = machine->disk_rate && machine->disk_rate < SLOW_DISK_RATE ? machine->disk_rate
+                                                                              : SLOW_DISK_RATE;
+
+    return SILENCE_MAX_MS + 2 * ((uint64_t)machine->memory_mib << 20) / rate * 1000;
+}
+
+/* Taking the carrier away would not do: a TAP without one still takes in the guest's packets. */
+static bool cut_link(const struct netd *netd)
+{
+    int routes = netd->namespace[NAMESPACE_ROUTES];
+    struct device tap;
+
+    return device_read(routes, GATE_DEVICE, &tap) &&
+           !result_failed(device_set_up(routes, tap.index, false));
+}
+
+bool storage_needs_time(struct netd *netd)
+{
+    struct guest *guest = netd->link_state;
+    uint64_t now = clock_ms();
+    uint64_t waited_ms = now - guest->killed_ms;
+
+    if (!guest->is_up || !storage_outlasts_guest(guest))
+        return false;
+    if (guest->synced_ms)
+        return now - guest->synced_ms < LAST_WORDS_MS;
+    if (!guest->has_told_of_writing && waited_ms > LAST_WORDS_MS) {
+        guest->has_told_of_writing = true;
+        console_notice(netd->console, "waiting for the guest to write out its files");
+    }
+    if (waited_ms < SILENCE_MAX_MS)
+        return true;
+    /* The rest of the time is for writing alone, so the guest's link goes down. */
+    return cut_link(netd) && now - guest->busy_ms < SILENCE_MAX_MS &&
+           waited_ms < writing_limit_ms(&netd->first.machine);
+}
+
+static void tell_jobs(struct guest *guest, const struct error *why)
+{
+    struct guest_job *job;
+
+    LIST_FOREACH (job, &guest->jobs, link)
+        if (job->hear)
+            job->hear(job, why->text);
+}
+
+void storage_disk_failed(struct guest *guest, struct span cause)
+{
+    CLEANUP(buffer_free) struct buffer safe = {0};
+    struct error why;
+
+    text_as_ascii(&safe, cause);
+    error_set(&why,
+              "the host cannot write the guest's disk in the state folder: %s. The sandbox was "
+              "stopped, and %s; make room there, or mend the host's disk",
+              buffer_text(&safe),
+              guest->disk.name ? "its latest writes are lost" : "its work is not finished");
+    tell_jobs(guest, &why);
+    netd_lose_data(guest->netd, &why);
+    netd_abort(guest->netd, &why);
+}
+
+void storage_write_lost(struct guest *guest, struct span cause)
+{
+    CLEANUP(buffer_free) struct buffer safe = {0};
+    struct error why;
+
+    text_as_ascii(&safe, cause);
+    error_set(&why, "the guest's writes may be lost: %s", buffer_text(&safe));
+    tell_jobs(guest, &why);
+    netd_lose_data(guest->netd, &why);
+}
+
+void storage_finish(struct guest *guest)
+{
+    struct error why;
+
+    if (!guest->is_up)
+        return;
+    if (storage_outlasts_guest(guest) && !guest->synced_ms) {
+        error_set(&why, "the guest ended before it had written out its files, so its latest writes "
+                        "may be lost");
+        netd_lose_data(guest->netd, &why);
+    }
+    if (result_failed(disk_check_written(&guest->disk, &why)))
+        netd_lose_data(guest->netd, &why);
+}

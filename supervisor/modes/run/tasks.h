@@ -1,0 +1,13 @@
+/* What the control socket may ask of a microVM. Another kind of sandbox refuses. */
+#pragma once
+
+#include "supervisor/control.h"
+
+MUST_USE struct result tasks_exec(struct caller *caller, const json_t *request, struct error *err);
+MUST_USE struct result tasks_copy(struct caller *caller, const json_t *request, struct error *err);
+
+/* To each running `exec` that has not had this text. Other kinds of sandbox have none. */
+void tasks_advise_on_tls(struct netd *netd, const char *text);
+
+/* In seconds; 0 if there is none. */
+uint32_t idle_timeout_of(const struct netd *netd);

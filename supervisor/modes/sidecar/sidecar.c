@@ -1,0 +1,214 @@
+/* The link of `keyweir sidecar`: the namespace that netd itself is in. Its rules stay at the end.
+ */
+#include <sys/un.h>
+
+#include "base/file.h"
+#include "base/folders.h"
+#include "base/readiness.h"
+#include "netd/inbound.h"
+#include "netd/kernel/listeners.h"
+#include "netd/kernel/netlink.h"
+#include "netd/kernel/secret_mark.h"
+#include "netd/redirected_udp.h"
+#include "netd/upstream/outbound.h"
+#include "supervisor/modes/export.h"
+#include "supervisor/modes/sidecar/pod_devices.h"
+
+/* An abstract socket of this name is bound while the sidecar serves. Such names belong to one
+ * network namespace, and a shell can list them. */
+#define BEACON "keyweir-sidecar"
+
+/* A runner may start the workload first, or in a new namespace while the sidecar is in the old. */
+static const char start_script[] =
+    "# Runs a command with its placeholders and the CA, once a sidecar gates this network "
+    "namespace.\n"
+    "is_gated() (\n"
+    "    while read -r socket; do\n"
+    "        case $socket in *' @" BEACON "') exit 0 ;; esac\n"
+    "    done </proc/net/unix\n"
+    "    exit 1\n"
+    ")\n"
+    "is_gated || echo 'keyweir: waiting for a sidecar in this network namespace' >&2\n"
+    "until is_gated; do sleep 1; done\n"
+    "set -a\n"
+    ". \"${0%start}./env\" && exec \"$@\"\n";
+
+enum {
+    SMALL_FILE_MAX = 65536,
+};
+
+struct sidecar {
+    uint16_t ports[LISTENER_COUNT];
+    struct redirected_udp udp;
+    struct inbound inbound;
+    struct pod_devices devices;
+    int beacon;
+};
+
+uint64_t sidecar_namespace(void)
+{
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    uint64_t cookie = 0;
+
+    getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &(socklen_t){sizeof cookie});
+    return cookie;
+}
+
+/* A restart finds it again, and a sidecar of another namespace does not. */
+static struct result open_own_identity(struct netd *netd, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer boot = {0};
+    struct path folder;
+
+    if (!sidecar_namespace())
+        return error_set(err, "before Linux 5.14, name a private folder with --identity");
+    TRY(file_read("/proc/sys/kernel/random/boot_id", SMALL_FILE_MAX, &boot, err));
+    TRY(folder_ensure(FOLDER_STATE,
+                      arena_printf(&netd->arena, SIDECARS_FOLDER "/%.8s-%llu", buffer_text(&boot),
+                                   (unsigned long long)sidecar_namespace()),
+                      &folder, err));
+    return memento_open(&netd->memento, folder.text, err);
+}
+
+/* Docker's resolver asks the outside ones from within this namespace, like the workload, so what
+ * we asked of it would come back to us. Since version 26 it lists them in a comment. */
+static void avoid_dockers_resolver(struct netd *netd)
+{
+    static const char comment[] = "# ExtServers: [";
+    struct host_config *config = &netd->config;
+    CLEANUP(buffer_free) struct buffer text = {0};
+    struct error ignored;
+
+    if (config->dns_count ||
+        result_failed(file_read("/etc/resolv.conf", SMALL_FILE_MAX, &text, &ignored)) ||
+        !strstr(buffer_text(&text), "nameserver 127.0.0.11\n"))
+        return;
+
+    const char *found = strstr(buffer_text(&text), comment);
+    struct span rest = span_after(span_of(found), strlen(comment));
+    struct span list = span_split(&rest, ']');
+
+    if (!found)
+        notice("Docker's own resolver cannot reach outside ones from a gated namespace; if names "
+               "do not resolve, use 'network_mode: bridge' or set upstream.dns");
+    config->dns_lacks_short_names = true;
+    /* Those written as host(...) it asks from the host, which works. */
+    for (struct address address; list.len && config->dns_count < RESOLVERS_MAX;)
+        if (address_parse(span_split(&list, ' '), &address))
+            config->dns[config->dns_count++] = (struct endpoint){address, PORT_DNS};
+}
+
+static struct result lacks_net_admin(struct error *err)
+{
+    return error_set(err, "a sidecar needs the capability NET_ADMIN; add it to this container");
+}
+
+static struct result open_here(struct netd *netd, struct error *err)
+{
+    /* Only the host's first namespace has this setting. */
+    if (access("/proc/sys/net/core/netdev_max_backlog", F_OK) == 0)
+        return error_usage(err, "this is the host's own network, which a sidecar would cut off for "
+                                "good; run it in a pod or container, or use 'keyweir wrap'");
+    if (!outbound_start_marking(secret_mark_choose()))
+        return lacks_net_admin(err);
+    avoid_dockers_resolver(netd);
+    return netd->memento.file ? RESULT_OK : open_own_identity(netd, err);
+}
+
+/* Tracked flows still lead to the ports of the sidecar before. The workload may have taken those.
+ */
+static bool open_listeners(struct netd *netd, struct sidecar *sidecar)
+{
+    static const enum namespace_fd places[] = {NAMESPACE_TCP, NAMESPACE_DNS, NAMESPACE_UDP};
+    const json_t *earlier = json_object_get(netd->memento.kept, "ports");
+    uint16_t *ports = sidecar->ports;
+
+    for (enum listener listener = 0; listener < LISTENER_COUNT; listener++) {
+        int type = listener == LISTENER_TCP ? SOCK_STREAM : SOCK_DGRAM;
+        int *fd = &netd->namespace[places[listener]];
+
+        ports[listener] = (uint16_t)json_integer_value(json_array_get(earlier, listener));
+        if (listener_open(fd, type, &ports[listener], false))
+            continue;
+        fd_close(fd);
+        ports[listener] = 0;
+        if (!listener_open(fd, type, &ports[listener], false))
+            return false;
+    }
+    return json_object_set_new(netd->memento.kept, "ports",
+                               json_pack("[iii]", ports[0], ports[1], ports[2])) == 0;
+}
+
+static struct result prepare(struct netd *netd, struct error *err)
+{
+    struct sidecar *sidecar = netd->link_state = arena_alloc(&netd->arena, sizeof *sidecar);
+    int *fds = netd->namespace;
+
+    if (!sidecar)
+        return error_no_memory(err);
+    sidecar->beacon = -1;
+    if (!open_listeners(netd, sidecar) || !netlink_open(&fds[NAMESPACE_ROUTES], NETLINK_ROUTE) ||
+        !netlink_open(&fds[NAMESPACE_NFTABLES], NETLINK_NETFILTER) ||
+        !netlink_open(&fds[NAMESPACE_NFLOG], NETLINK_NETFILTER))
+        return errno == EPERM ? lacks_net_admin(err) /* NET_RAW is enough for marking */
+                              : error_errno(err, "cannot open the gate's sockets, which need a "
+                                                 "kernel with netfilter");
+    netd->ruleset.redirects = sidecar->ports;
+    return redirected_udp_open(&sidecar->udp, netd->loop, &fds[NAMESPACE_UDP],
+                               fds[NAMESPACE_NFTABLES], err);
+}
+
+/* If the workload has taken the name, that was behind the rules of the sidecar before. */
+static struct result raise_beacon(int *fd, struct error *err)
+{
+    static const struct sockaddr_un name = {AF_UNIX, "\0" BEACON};
+
+    *fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (*fd < 0 || (bind(*fd, (const struct sockaddr *)&name,
+                         offsetof(struct sockaddr_un, sun_path) + 1 + strlen(BEACON)) < 0 &&
+                    errno != EADDRINUSE))
+        return error_errno(err, "cannot tell the workload that it may start");
+    return RESULT_OK;
+}
+
+static struct result start(struct netd *netd, const struct console_streams *streams,
+                           struct error *err)
+{
+    json_auto_t *description =
+        json_pack("{s:s, s:I}", "id", netd->id, "namespace", (json_int_t)sidecar_namespace());
+    struct sidecar *sidecar = netd->link_state;
+    struct path folder;
+
+    (void)streams;
+    TRY(pod_devices_watch(&sidecar->devices, netd, err));
+    TRY(inbound_open(&sidecar->inbound, netd, err));
+    TRY(export_files(netd, true, description, &folder, err));
+    TRY(export_file(&folder, "start", span_of(start_script), description, "start_file", err));
+    TRY(raise_beacon(&sidecar->beacon, err));
+    netd->attachment = MOVE(description);
+    announce_readiness();
+    return RESULT_OK;
+}
+
+static void ended(struct netd *netd)
+{
+    struct sidecar *sidecar = netd->link_state;
+
+    fd_close(&sidecar->beacon);
+    inbound_close(&sidecar->inbound, true);
+}
+
+static void release(struct netd *netd)
+{
+    struct sidecar *sidecar = MOVE(netd->link_state);
+
+    if (!sidecar)
+        return;
+    fd_close(&sidecar->beacon);
+    inbound_close(&sidecar->inbound, false);
+    pod_devices_close(&sidecar->devices);
+    redirected_udp_close(&sidecar->udp);
+}
+
+const struct link link_sidecar = {"sidecar", true,           open_here,         prepare,
+                                  start,     .ended = ended, .release = release};

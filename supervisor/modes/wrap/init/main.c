@@ -1,0 +1,194 @@
+/* keyweir-wrap: the first process of a wrapped command's namespaces. It makes the mounts, then runs
+ * the command in a user namespace below its own, from where they cannot be undone. */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/cursor.h"
+#include "base/file.h"
+#include "base/handover.h"
+#include "base/identity.h"
+#include "base/lockdown.h"
+#include "base/spawn.h"
+#include "supervisor/modes/wrap/init/mounts.h"
+#include "supervisor/modes/wrap/init/plan.h"
+
+enum {
+    PLAN_SIZE_MAX = 64 << 20,
+    /* The kernel tells of a cover that is removed, but not of one that is renamed with its file. */
+    COVER_CHECK_MS = 1000,
+    MISSING_FILE_CHECK_MS = 50,
+};
+
+struct sandbox {
+    struct buffer plan;
+    struct buffer covers;
+    pid_t command;
+    bool is_stopped;
+};
+
+static void take_variables(struct span plan)
+{
+    for (struct cursor in = cursor_over(plan); in.rest.len; cursor_prefixed(&in, 4)) {
+        enum wrap_step step = cursor_u8(&in);
+        const char *variable = cursor_string(&in);
+
+        if (step == WRAP_VARIABLE)
+            putenv((char *)variable);
+    }
+}
+
+static _Noreturn void become_command(char **argv, struct span plan, int parent)
+{
+    AUTO_CLOSE int routes = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+    sigset_t none;
+
+    if (result_failed(handover_wait(parent, NULL)) || routes < 0 ||
+        result_failed(handover_send(WRAP_FD_NETD, routes)) ||
+        result_failed(handover_wait(WRAP_FD_NETD, NULL)))
+        _exit(EXIT_KEYWEIR_FAILED);
+    close(WRAP_FD_NETD);
+    setpgid(0, 0);
+    tcsetpgrp(STDIN_FILENO, getpid());
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    take_variables(plan);
+    exec_or_exit(argv);
+}
+
+static struct result set_up_mounts(struct sandbox *sandbox, struct error *err)
+{
+    AUTO_FREE char *folder = getcwd(NULL, 0);
+    mode_t mask = umask(022);
+
+    if (!folder)
+        return error_errno(err, "cannot tell the current folder");
+    if (getpid() != 1)
+        return error_set(err, "only keyweir starts this program");
+    TRY(fd_read_all(WRAP_FD_PLAN, "the plan", PLAN_SIZE_MAX, &sandbox->plan, err));
+    close(WRAP_FD_PLAN);
+    TRY(wrap_mounts_apply(buffer_span(&sandbox->plan), &sandbox->covers, err));
+    umask(mask);
+    /* By its name again: the old handle leads underneath the covers. */
+    if (chdir(folder) < 0)
+        return error_errno(err, "the sandbox cannot work in %s, so run keyweir from another folder",
+                           folder);
+    return RESULT_OK;
+}
+
+static struct result start_command(char **argv, struct sandbox *sandbox, struct error *err)
+{
+    pid_t *command = &sandbox->command;
+    int ends[2];
+
+    TRY(set_up_mounts(sandbox, err));
+    ioctl(STDIN_FILENO, TIOCSCTTY, 0);
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(err, "cannot make a socket pair");
+
+    AUTO_CLOSE int own_end = ends[0];
+    AUTO_CLOSE int its_end = ends[1];
+
+    *command = (pid_t)syscall(SYS_clone,
+                              CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | SIGCHLD,
+                              NULL, NULL, NULL, NULL);
+    if (*command == 0)
+        become_command(argv, buffer_span(&sandbox->plan), its_end);
+    if (*command < 0)
+        return error_errno(err, "cannot make the command's namespaces");
+    TRY(identity_map(*command, geteuid(), getegid(), geteuid() == 0, err));
+
+    TRY(lockdown_hide_memory(err));
+    return result_failed(handover_send(own_end, -1)) ? error_errno(err, "cannot start the command")
+                                                     : RESULT_OK;
+}
+
+static void pass_on(pid_t command, int number, bool is_stopped)
+{
+    pid_t group = getpgid(command) == command ? -command : command;
+    bool is_from_key = number == SIGINT || number == SIGQUIT || number == SIGTSTP;
+
+    /* As a terminal does, for the keys that netd got in the command's stead. */
+    kill(is_from_key || number == SIGCONT ? group : command, number);
+    /* A stopped process would only die once it is continued. */
+    if (is_stopped &&
+        (number == SIGINT || number == SIGQUIT || number == SIGTERM || number == SIGHUP))
+        kill(group, SIGCONT);
+}
+
+/* If the socket is full, netd has yet to read of earlier stops. */
+static void tell_netd(enum wrap_news news)
+{
+    send(WRAP_FD_NETD, &(char){(char)news}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+/* Returns the command's status once it has ended, else -1. */
+static int take_signal(struct sandbox *sandbox, int number)
+{
+    bool has_news = number == SIGTSTP;
+    int status;
+
+    if (number != SIGCHLD && number != SIGWINCH)
+        pass_on(sandbox->command, number, sandbox->is_stopped);
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+        if (pid != sandbox->command)
+            continue;
+        if (WIFSIGNALED(status))
+            tell_netd(WRAP_KILLED);
+        if (!WIFSTOPPED(status) && !WIFCONTINUED(status))
+            return shell_status(status);
+        has_news = sandbox->is_stopped = WIFSTOPPED(status);
+    }
+    if (has_news && sandbox->is_stopped)
+        tell_netd(WRAP_STOPPED);
+    return -1;
+}
+
+static struct result supervise(struct sandbox *sandbox, const sigset_t *signals, int *status,
+                               struct error *err)
+{
+    struct pollfd watched[] = {{signalfd(-1, signals, SFD_CLOEXEC), POLLIN},
+                               {open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC), POLLPRI}};
+    bool lacks_file = false;
+
+    if (watched[0].fd < 0 || watched[1].fd < 0)
+        return error_errno(err, "cannot watch the command");
+    for (*status = -1; *status < 0;) {
+        int ready =
+            poll(watched, COUNT_OF(watched), lacks_file ? MISSING_FILE_CHECK_MS : COVER_CHECK_MS);
+        struct signalfd_siginfo signal;
+
+        TRY(wrap_mounts_restore(&sandbox->covers, &lacks_file, err));
+        if (ready > 0 && watched[0].revents && read(watched[0].fd, &signal, sizeof signal) > 0)
+            *status = take_signal(sandbox, (int)signal.ssi_signo);
+    }
+    return RESULT_OK;
+}
+
+int main(int argc, char **argv)
+{
+    struct sandbox sandbox = {0};
+    sigset_t signals;
+    struct error err;
+    int status = EXIT_KEYWEIR_FAILED;
+
+    sigfillset(&signals);
+    sigprocmask(SIG_SETMASK, &signals, NULL);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (argc < 2)
+        return EXIT_USAGE;
+    if (result_failed(start_command(argv + 1, &sandbox, &err)) ||
+        result_failed(supervise(&sandbox, &signals, &status, &err)))
+        status = error_report(&err);
+    _exit(status);
+}

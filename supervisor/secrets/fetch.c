@@ -1,0 +1,106 @@
+#include "supervisor/secrets/fetch.h"
+
+#include "base/file.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "netd/upstream/outbound.h"
+#include "policy/rule_syntax.h"
+#include "supervisor/trust.h"
+
+void fetch_stop(struct fetch *fetch)
+{
+    names_cancel(&fetch->lookup);
+    child_stop(&fetch->helper);
+    token_request_free(&fetch->request);
+}
+
+static void fail(struct fetch *fetch, const char *why)
+{
+    fetch_stop(fetch);
+    fetch->done(0, span_of(why), fetch->context);
+}
+
+static void on_helper_done(const char *fault, struct span output, void *context)
+{
+    struct fetch *fetch = context;
+    uint64_t status;
+
+    if (fault || !span_to_number(span_first(output, 3), 999, &status))
+        fail(fetch, fault ? "it did not answer in time" : "the helper failed");
+    else
+        fetch->done((unsigned)status, span_after(output, 3), fetch->context);
+}
+
+static void describe(const struct fetch *fetch, const struct resolution *resolution,
+                     struct buffer *out)
+{
+    const struct upstream_proxy *proxy = &fetch->netd->config.proxy;
+
+    buffer_add_number(out, outbound_mark(), 4);
+    buffer_add_string(out, fetch->request.method);
+    buffer_add_string(out, fetch->request.url);
+    if (fetch->uses_proxy) {
+        text_as_host(out, proxy->host);
+        buffer_printf(out, ":%u", proxy->port);
+    }
+    buffer_add_string(out, "");
+    buffer_add_string(out, fetch->uses_proxy ? proxy->credentials : NULL);
+    for (size_t i = 0; i < resolution->count; i++) {
+        buffer_printf(out, i ? "," : "*:%u:", fetch->first_hop.port);
+        text_as_host(out, address_text(resolution->addresses[i]).text);
+    }
+    buffer_add_string(out, "");
+    buffer_add(out, buffer_span(&fetch->request.headers));
+    buffer_add_string(out, "");
+    buffer_add(out, buffer_span(&fetch->request.body));
+    buffer_add_string(out, "");
+    trust_add_roots(fetch->netd->roots, out);
+}
+
+/* The host's own configuration names the service, so its address is not screened. */
+static void on_resolved(const struct resolution *resolution, void *context)
+{
+    CLEANUP(buffer_free) struct buffer input = {0};
+    struct fetch *fetch = context;
+    AUTO_CLOSE int fd = -1;
+    struct path program;
+    struct error err = {.text = "out of memory"};
+
+    if (resolution->count == 0) {
+        fail(fetch, resolution->fault ? resolution->fault : "the name has no address");
+        return;
+    }
+    describe(fetch, resolution, &input);
+    token_request_free(&fetch->request);
+    /* Ctrl-C on the terminal must not cut off a reply that has the next refresh token. */
+    fetch->helper = (struct child){fetch->netd->loop, fetch->timeout_s, on_helper_done, fetch,
+                                   .new_session = true};
+    if (input.failed || result_failed(path_beside_program("keyweir-fetch", &program, &err)) ||
+        result_failed(file_in_memory("request", buffer_span(&input), &fd, &err)) ||
+        result_failed(
+            child_start(&fetch->helper, (const char *[]){program.text, NULL}, NULL, fd, &err)))
+        fail(fetch, err.text);
+}
+
+void fetch_start(struct fetch *fetch)
+{
+    const struct host_config *config = &fetch->netd->config;
+    enum protocol scheme;
+    struct span target;
+    struct error err;
+
+    if (result_failed(destination_parse(span_of(fetch->request.url), &fetch->first_hop, &scheme,
+                                        &target, &err))) {
+        fail(fetch, err.text);
+        return;
+    }
+
+    struct host_text host = destination_host(&fetch->first_hop);
+
+    fetch->uses_proxy = host_config_uses_proxy(config, &fetch->first_hop);
+    if (fetch->uses_proxy)
+        fetch->first_hop.port = config->proxy.port;
+    fetch->lookup = (struct name_request){on_resolved, fetch};
+    names_resolve(fetch->netd->names, fetch->uses_proxy ? config->proxy.host : host.text,
+                  &fetch->lookup);
+}

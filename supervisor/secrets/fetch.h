@@ -1,0 +1,24 @@
+/* One HTTPS request of keyweir's own, by the host's resolver, proxy and roots. */
+#pragma once
+
+#include "supervisor/netd.h"
+#include "supervisor/secrets/child.h"
+#include "vault/sources/token.h"
+
+/* Set the fields down to `context`, fill `request`, and zero the rest. */
+struct fetch {
+    struct netd *netd;
+    unsigned timeout_s;
+    /* Perhaps before fetch_start() returns. With status 0, `body` says what went wrong. */
+    void (*done)(unsigned status, struct span body, void *context);
+    void *context;
+
+    struct token_request request;
+    struct destination first_hop;
+    bool uses_proxy;
+    struct name_request lookup;
+    struct child helper;
+};
+
+void fetch_start(struct fetch *fetch);
+void fetch_stop(struct fetch *fetch);

@@ -1,0 +1,80 @@
+/* What a sandbox tells of itself. */
+#include <time.h>
+
+#include "base/clock.h"
+#include "policy/binding.h"
+#include "supervisor/control.h"
+#include "supervisor/modes/run/tasks.h"
+
+static json_t *describe_secrets(const struct netd *netd)
+{
+    json_t *list = json_array();
+
+    for (const struct binding *binding = policy_bindings(netd->policy); binding;
+         binding = binding->next) {
+        const struct lease *lease = leases_find(&netd->leases, binding->name);
+
+        if (!lease)
+            continue;
+
+        json_t *hosts = json_array();
+        bool is_live = !lease_lapse(lease);
+
+        for (const struct rule *host = binding->hosts.first; host; host = host->next)
+            json_array_append_new(hosts, json_text(host->text));
+        json_array_append_new(
+            list,
+            json_pack("{s:s, s:s, s:o, s:o*}", "name", binding->name, "state",
+                      is_live                ? "live"
+                      : lease->revoked       ? "revoked"
+                      : lease_is_lent(lease) ? "lent"
+                                             : "expired",
+                      "hosts", hosts, "expires_in",
+                      is_live && lease->expires_ms
+                          ? json_integer((json_int_t)(lease->expires_ms - clock_ms() + 999) / 1000)
+                          : NULL));
+    }
+    return list;
+}
+
+static json_t *describe_counts(const struct audit_counts *counts)
+{
+    json_t *events = json_object();
+
+    for (enum event_kind kind = EVENT_START; kind < EVENT_KIND_LIMIT; kind++) {
+        json_auto_t *verdicts = json_object();
+
+        for (size_t i = 0; i < COUNT_OF(counts->events[kind]); i++)
+            if (counts->events[kind][i])
+                json_object_set_new(verdicts, i > VERDICT_OBSERVE ? "none" : verdict_text(i),
+                                    json_integer((json_int_t)counts->events[kind][i]));
+        if (json_object_size(verdicts))
+            json_object_set(events, event_kind_text(kind), verdicts);
+    }
+    return json_pack("{s:o, s:I, s:I}", "events", events, "sent", (json_int_t)counts->sent,
+                     "received", (json_int_t)counts->received);
+}
+
+json_t *netd_status(const struct netd *netd)
+{
+    uint32_t idle_s = netd->launch->link == &link_vm ? idle_timeout_of(netd) : 0;
+    bool has_begun = netd->attachment || netd->sandbox_pid;
+    json_t *labels = json_object();
+    char started[sizeof "2000-01-01T00:00:00Z"];
+
+    strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ",
+             gmtime_r(&netd->started, &(struct tm){0}));
+    TEXTS_FOREACH (label, netd->launch->labels)
+        json_object_setn_new(labels, label, strcspn(label, "="), json_text(strchr(label, '=') + 1));
+    return json_pack("{s:s, s:s, s:s, s:s, s:i, s:s, s:o*, s:o*, s:o, s:o, s:o*, s:O*, s:i, s:o}",
+                     "id", netd->id, "sandbox", netd->first.name, "state",
+                     netd->ending || netd->stop_stage ? "ending"
+                     : has_begun                      ? "running"
+                                                      : "starting",
+                     "link", netd->launch->link->name, "pid", getpid(), "started", started, "file",
+                     json_text(netd->first.file), "audit", json_text(audit_path(netd->log)),
+                     "labels", labels, "secrets", describe_secrets(netd), "idle_timeout",
+                     idle_s ? json_integer(idle_s) : NULL, "attachment", netd->attachment,
+                     "revision", (int)netd->revision, "counts",
+                     describe_counts(audit_counts(netd->log)));
+}

@@ -1,0 +1,271 @@
+#include "tls-mitm/transport/connection.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+
+struct host_text connection_host(const struct connection *connection)
+{
+    struct host_text host = destination_host(&connection->destination);
+
+    if (connection->claimed_name)
+        span_to_string(span_of(connection->claimed_name), host.text, sizeof host.text);
+    return host;
+}
+
+const struct binding *const *connection_bindings(struct connection *connection)
+{
+    const struct binding *found[BINDINGS_MAX];
+    size_t count = 0;
+
+    if (connection->bindings)
+        return connection->bindings;
+    for (const struct binding *binding = policy_bindings(connection->proxy->policy);
+         binding && count < BINDINGS_MAX; binding = binding->next)
+        if (binding_covers_host(binding, &connection->destination))
+            found[count++] = binding;
+    connection->bindings = calloc(count + 1, sizeof *found);
+    if (connection->bindings)
+        memcpy(connection->bindings, found, count * sizeof *found);
+    return connection->bindings;
+}
+
+struct spender connection_spender(const struct connection *connection)
+{
+    return (struct spender){&connection->destination, connection->number};
+}
+
+struct audit_event connection_event(const struct connection *connection, enum event_kind kind)
+{
+    struct audit_event event = event_about(kind, &connection->destination);
+
+    event.conn = connection->number;
+    event.inspected = connection->inspected;
+    if (!address_is_unset(connection->ip))
+        event.ip = connection->ip;
+    return event;
+}
+
+void connection_advise(struct connection *connection, const char *format, ...)
+{
+    char reason[EVENT_TEXT_MAX];
+    va_list arguments;
+
+    if (connection->has_advised)
+        return;
+    connection->has_advised = true;
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    channel_send(connection->proxy->uplink.channel,
+                 &(struct message){.type = MESSAGE_TLS_ADVICE,
+                                   .tls_advice = {connection->destination, reason}});
+}
+
+/* One that got nowhere has a `connect` record alone, which netd writes if it was asked to dial. */
+static void record_end(const struct connection *connection, bool denied, const char *rule,
+                       const char *reason)
+{
+    struct audit_event event =
+        connection_event(connection, connection->established ? EVENT_CLOSE : EVENT_CONNECT);
+
+    if (!connection->established && !denied)
+        return;
+    event.has_verdict = denied;
+    event.rule = rule;
+    event.reason = reason;
+    event.sent = connection->established ? connection->wire.bytes_in : 0;
+    event.received = connection->wire.bytes_out;
+    event.ms = clock_ms() - connection->started_ms;
+    uplink_record(&connection->proxy->uplink, &event);
+}
+
+static void end(struct connection *connection, bool denied, bool reset, const char *rule,
+                const char *reason)
+{
+    CLEANUP(buffer_free) struct buffer texts = {0};
+
+    /* Either string may lie in the role's state. */
+    buffer_add_string(&texts, rule);
+    buffer_add_string(&texts, reason);
+
+    struct cursor kept = cursor_over(buffer_span(&texts));
+
+    rule = cursor_string(&kept);
+    reason = cursor_string(&kept);
+    if (connection->role)
+        connection->role->release(connection, *reason ? reason : NULL);
+    record_end(connection, denied, rule, reason);
+    budget_adjust_connections(&connection->budget, -(int)connection->slots);
+    wire_close(&connection->wire, reset);
+    LIST_REMOVE(connection, link);
+    free(connection->claimed_name);
+    free(connection->bindings);
+    free(connection);
+}
+
+void connection_close(struct connection *connection, const char *reason)
+{
+    end(connection, false, false, NULL, reason);
+}
+
+void connection_abort(struct connection *connection, const char *reason)
+{
+    end(connection, false, true, NULL, reason);
+}
+
+void connection_deny(struct connection *connection, const char *rule, const char *reason)
+{
+    end(connection, true, true, rule, reason);
+}
+
+struct connection *connection_admit(struct proxy *proxy, const struct destination *destination)
+{
+    struct connection *connection = malloc(sizeof *connection);
+
+    if (!connection)
+        return NULL;
+    *connection = (struct connection){
+        .proxy = proxy,
+        .number = proxy->next_number++,
+        .destination = *destination,
+        .decision = policy_decide_connection(proxy->policy, destination),
+        .started_ms = clock_ms(),
+    };
+    LIST_INSERT_HEAD(&proxy->connections, connection, link);
+    connection_allow_time(connection, HANDSHAKE_TIMEOUT_MS);
+
+    struct overdraft refusal = {connection->decision.reason, rule_text(connection->decision.rule)};
+
+    if (decision_passes(connection->decision))
+        refusal = result_failed(budget_for(&proxy->budgets, proxy->policy,
+                                           connection->decision.rule, &connection->budget))
+                      ? (struct overdraft){"too many rules have limits to keep count"}
+                      : budget_take_connection(&connection->budget, connection_spender(connection));
+    if (refusal.reason) {
+        connection_deny(connection, refusal.rule, refusal.reason);
+        return NULL;
+    }
+    connection->slots = 1;
+    return connection;
+}
+
+void connection_assume(struct connection *connection, const struct role *role, void *state)
+{
+    if (connection->role)
+        connection->role->release(connection, NULL);
+    connection->role = role;
+    connection->state = state;
+}
+
+void connection_advance(void *connection)
+{
+    ((struct connection *)connection)->role->advance(connection);
+}
+
+void connection_allow_time(struct connection *connection, uint64_t ms)
+{
+    connection->deadline_ms = connection->proxy->now_ms + ms;
+}
+
+void connections_tick(struct proxy *proxy)
+{
+    proxy->now_ms = clock_ms();
+    for (struct connection *connection = LIST_FIRST(&proxy->connections), *next; connection;
+         connection = next) {
+        next = LIST_NEXT(connection, link);
+        if (proxy->now_ms > connection->deadline_ms)
+            end(connection, !connection->established, true, NULL, "it was idle for too long");
+        else if (connection->role->tick)
+            connection->role->tick(connection);
+    }
+    pool_tick(&proxy->pool);
+}
+
+void connections_resume(struct proxy *proxy)
+{
+    for (struct connection *connection = LIST_FIRST(&proxy->connections), *next; connection;
+         connection = next) {
+        next = LIST_NEXT(connection, link);
+        connection_advance(connection);
+    }
+}
+
+static struct decision decide_again(const struct connection *connection)
+{
+    const struct policy *policy = connection->proxy->policy;
+    const struct destination *destination = &connection->destination;
+    struct decision decision = policy_decide_connection(policy, destination);
+    struct decision other = decision;
+
+    if (decision_passes(other) && !address_is_unset(connection->ip))
+        other = policy_screen(policy, destination, connection->ip, NULL, 0);
+    if (decision_passes(other) && connection->claimed_name)
+        other = policy_decide_claimed_name(policy, connection->claimed_name, destination->port);
+    if (!decision_passes(other))
+        return other;
+    if ((decision.protocol != connection->decision.protocol && decision.protocol != PROTOCOL_TCP) ||
+        (decision.inspect && !connection->inspected && !connection->role->awaits_hello))
+        return (struct decision){.rule = decision.rule,
+                                 .reason = "the new policy checks what this connection hides"};
+    /* It goes on speaking what it spoke. */
+    decision.protocol = connection->decision.protocol;
+    return decision;
+}
+
+static void review(struct connection *connection)
+{
+    struct proxy *proxy = connection->proxy;
+    struct decision decision = decide_again(connection);
+    struct budget budget;
+
+    free(MOVE(connection->bindings));
+    if (!decision_passes(decision)) {
+        connection_deny(connection, rule_text(decision.rule), decision.reason);
+        return;
+    }
+    if (result_failed(budget_for(&proxy->budgets, proxy->policy, decision.rule, &budget))) {
+        connection_deny(connection, NULL, "too many rules have limits to keep count");
+        return;
+    }
+    budget_adjust_connections(&connection->budget, -(int)connection->slots);
+    budget_adjust_connections(&budget, (int)connection->slots);
+    connection->budget = budget;
+    connection->decision = decision;
+    if (connection->role->review)
+        connection->role->review(connection);
+}
+
+void connections_review(struct proxy *proxy)
+{
+    for (struct connection *connection = LIST_FIRST(&proxy->connections), *next; connection;
+         connection = next) {
+        next = LIST_NEXT(connection, link);
+        review(connection);
+    }
+    pool_empty(&proxy->pool);
+}
+
+void connections_end_all(struct proxy *proxy, const char *reason)
+{
+    for (struct connection *connection = LIST_FIRST(&proxy->connections), *next; connection;
+         connection = next) {
+        next = LIST_NEXT(connection, link);
+        if (connection->wire.ended)
+            connection_close(connection, NULL);
+        else
+            connection_abort(connection, reason);
+    }
+    pool_empty(&proxy->pool);
+}
+
+struct connection *connections_delivering(const struct proxy *proxy)
+{
+    struct connection *connection;
+
+    LIST_FOREACH (connection, &proxy->connections, link)
+        if (connection->role->is_delivering && connection->role->is_delivering(connection))
+            return connection;
+    return NULL;
+}

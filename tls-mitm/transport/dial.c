@@ -1,0 +1,84 @@
+#include "tls-mitm/transport/dial.h"
+
+static void on_answer(const struct message *answer, int socket, void *context)
+{
+    struct dial *dial = context;
+    struct connection *connection = dial->connection;
+
+    uplink_forget(&connection->proxy->uplink, &dial->waiter);
+    dial->answered = true;
+    dial->outcome = answer->dialed.outcome;
+    dial->rule = *answer->dialed.rule ? strdup(answer->dialed.rule) : NULL;
+    dial->reason = *answer->dialed.reason ? strdup(answer->dialed.reason) : NULL;
+    if (dial->outcome == OUTCOME_OK) {
+        connection->ip = dial->ip = answer->dialed.ip;
+        connection->established = true;
+        dial->is_for_request = answer->dialed.is_for_request;
+        dial->takes_kept = dial->offers_kept && socket < 0;
+        if (!dial->takes_kept &&
+            result_failed(wire_open(dial->wire, connection->proxy->loop, fd_move(&socket),
+                                    connection_advance, connection)))
+            dial->outcome = OUTCOME_FAILED;
+    }
+    fd_close(&socket);
+    connection_advance(connection);
+}
+
+struct message dial_request(const struct connection *connection)
+{
+    return (struct message){
+        .type = MESSAGE_DIAL,
+        .dial = {connection->number, connection->destination, connection->inspected},
+    };
+}
+
+static void ask(struct dial *dial, struct connection *connection, struct wire *wire,
+                struct message request)
+{
+    *dial = (struct dial){
+        connection, {on_answer, dial}, wire, request.dial.has_kept, .outcome = OUTCOME_FAILED};
+    dial->answered = result_failed(uplink_ask(&connection->proxy->uplink, request, &dial->waiter));
+}
+
+void dial_start(struct dial *dial, struct connection *connection, struct wire *wire,
+                const struct address *kept)
+{
+    struct message request = dial_request(connection);
+
+    request.dial.has_kept = kept;
+    request.dial.kept = kept ? *kept : (struct address){0};
+    ask(dial, connection, wire, request);
+}
+
+void dial_start_for_request(struct dial *dial, struct connection *connection, struct wire *wire,
+                            struct span method, struct span target)
+{
+    CLEANUP(buffer_free) struct buffer line = {0};
+    struct message request = dial_request(connection);
+
+    buffer_printf(&line, "%.*s %.*s", SPAN_FORMAT(method), SPAN_FORMAT(target));
+    if (!line.failed && line.len <= DIAL_REQUEST_LINE_MAX)
+        request.dial.request_line = buffer_span(&line);
+    ask(dial, connection, wire, request);
+}
+
+const char *dial_reason(const struct dial *dial)
+{
+    return dial->reason ? dial->reason : "the gate is out of memory";
+}
+
+void dial_hang_up(struct uplink *uplink, struct waiter *waiter)
+{
+    if (waiter->id)
+        channel_send(uplink->channel, &(struct message){MESSAGE_HANG_UP, waiter->id});
+    uplink_forget(uplink, waiter);
+}
+
+void dial_release(struct dial *dial)
+{
+    if (dial->connection)
+        dial_hang_up(&dial->connection->proxy->uplink, &dial->waiter);
+    free(dial->rule);
+    free(dial->reason);
+    *dial = (struct dial){0};
+}

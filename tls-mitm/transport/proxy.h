@@ -1,0 +1,29 @@
+/* What all of a gate's connections share. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "ipc/uplink.h"
+#include "tls-mitm/http/pool.h"
+#include "tls-mitm/transport/budget.h"
+#include "vault/signs.h"
+
+enum {
+    SEARCH_LIST_SIZE = 2048
+};
+
+struct proxy {
+    struct event_base *loop;
+    struct uplink uplink;
+    struct policy *policy; /* a reload replaces it, so keep none of its rules across a wait */
+    struct leases leases;
+    struct signs signs;
+    struct leaves *leaves;
+    struct verifier *verifier;
+    struct budgets budgets;
+    struct pool pool;
+    char search_list[SEARCH_LIST_SIZE]; /* of the sandbox's resolver, with spaces between */
+    LIST_HEAD(, connection) connections;
+    uint64_t next_number;
+    uint64_t now_ms; /* as of the last tick, which is good enough for timeouts */
+};

@@ -1,0 +1,77 @@
+#include "vm-launcher/store/disk_label.h"
+
+#include <jansson.h>
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/paths.h"
+#include "base/percent.h"
+#include "base/text.h"
+
+enum {
+    VERSION = 1,
+    LABEL_SIZE_MAX = 8 << 20,
+    PLACEHOLDER_LEN_MIN = 16,
+    PLACEHOLDER_LEN_MAX = 16384,
+};
+
+/* Paths are percent-encoded, since JSON cannot hold every byte that they can. */
+static const char *decoded(struct arena *arena, const json_t *value)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+
+    percent_decode(&text, span_of(json_string_value(value)));
+    return text.len ? arena_printf(arena, "%s", buffer_text(&text)) : NULL;
+}
+
+static json_t *encoded(const char *text)
+{
+    CLEANUP(buffer_free) struct buffer out = {0};
+
+    percent_encode(&out, span_of(text));
+    return json_string(buffer_text(&out));
+}
+
+struct result label_read(const char *folder, struct arena *arena, struct disk_label *label,
+                         struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    const char *path = arena_printf(arena, "%s/disk.json", folder);
+    const char *name;
+    json_t *value;
+
+    TRY(file_read(path, LABEL_SIZE_MAX, &bytes, err));
+
+    json_auto_t *json = json_loads(buffer_text(&bytes), 0, NULL);
+    json_int_t version = json_integer_value(json_object_get(json, "version"));
+
+    if (version != VERSION)
+        return error_set(err, "%s %s", path,
+                         version > VERSION ? "was made by a newer keyweir; use that one"
+                                           : "is damaged");
+    *label = (struct disk_label){decoded(arena, json_object_get(json, "file")),
+                                 decoded(arena, json_object_get(json, "image"))};
+    json_object_foreach (json_object_get(json, "placeholders"), name, value)
+        if (json_string_length(value) >= PLACEHOLDER_LEN_MIN &&
+            is_plain_name(json_string_value(value), PLACEHOLDER_LEN_MAX))
+            texts_add(arena, &label->placeholders,
+                      arena_printf(arena, "%s=%s", name, json_string_value(value)));
+    return arena->failed ? error_no_memory(err) : RESULT_OK;
+}
+
+struct result label_write(const char *folder, const struct disk_label *label, struct error *err)
+{
+    json_auto_t *json =
+        json_pack("{s:i, s:o, s:o, s:{}}", "version", VERSION, "file", encoded(label->file),
+                  "image", encoded(label->image), "placeholders");
+    struct path path;
+
+    TEXTS_FOREACH (pair, label->placeholders)
+        json_object_setn_new(json_object_get(json, "placeholders"), pair, strcspn(pair, "="),
+                             json_string(strchr(pair, '=') + 1));
+
+    AUTO_FREE char *text = json ? json_dumps(json, JSON_INDENT(2)) : NULL;
+
+    TRY(path_format(&path, err, "%s/disk.json", folder));
+    return text ? file_replace(path.text, span_of(text), 0600, err) : error_no_memory(err);
+}

@@ -1,0 +1,79 @@
+/* Has e2fsck check a kept disk that its last guest did not leave clean. */
+#include <sched.h>
+
+#include "base/file.h"
+#include "base/paths.h"
+#include "base/spawn.h"
+#include "vm-launcher/store/disk.h"
+
+/* Of ext4's superblock, whose numbers are little-endian. Each flag is in its field's first byte. */
+enum {
+    SUPERBLOCK_OFFSET = 1024,
+    STATE_AT = 0x3a,
+    STATE_HAS_ERRORS = 0x2,
+    INCOMPATIBLE_FEATURES_AT = 0x60,
+    FEATURE_NEEDS_RECOVERY = 0x4,
+};
+
+/* Bits of e2fsck's exit status. */
+enum {
+    E2FSCK_REPAIRED = 1 | 2,
+    E2FSCK_ERRORS_LEFT = 4,
+};
+
+/* Its words name the guest's files, and are dropped. */
+static struct result run_e2fsck(const struct disk *disk, int user_namespace, char *option,
+                                int *status, struct error *err)
+{
+    const int fds[] = {disk->fd, -1, -1};
+    struct path program;
+    struct path found;
+    struct path e2fsck;
+    pid_t pid;
+
+    if (!path_find_program("e2fsck", &found) || !realpath(found.text, e2fsck.text))
+        return error_set(err, "the disk '%s' must be checked, which needs e2fsck from e2fsprogs",
+                         disk->name);
+    TRY(path_beside_program("keyweir-repair", &program, err));
+    TRY(spawn_start(&(struct spawn){.argv = (char *[]){program.text, e2fsck.text, option, NULL},
+                                    .fds = fds,
+                                    .fd_count = COUNT_OF(fds),
+                                    .new_session = true,
+                                    .namespaces = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET |
+                                                  CLONE_NEWIPC | CLONE_NEWUTS,
+                                    .user_namespace = user_namespace},
+                    &pid, err));
+    *status = spawn_wait(pid);
+    return RESULT_OK;
+}
+
+struct result disk_repair(const struct disk *disk, int user_namespace, struct error *err)
+{
+    uint8_t superblock[INCOMPATIBLE_FEATURES_AT + 1];
+    int status;
+
+    if (pread(disk->fd, superblock, sizeof superblock, SUPERBLOCK_OFFSET) <
+        (ssize_t)sizeof superblock)
+        return error_set(err, "cannot read the disk '%s'; remove it with 'keyweir disk rm'",
+                         disk->name);
+    if (superblock[STATE_AT] & STATE_HAS_ERRORS)
+        notice("the disk '%s' has errors; repairing it", disk->name);
+    else if (!(superblock[INCOMPATIBLE_FEATURES_AT] & FEATURE_NEEDS_RECOVERY))
+        return RESULT_OK;
+    /* -p gives up at the first write that fails, and keeps the journal. -y would ignore that write,
+     * so it comes second, and not on a full host. */
+    TRY(run_e2fsck(disk, user_namespace, "-p", &status, err));
+    if (status & ~E2FSCK_REPAIRED && fd_is_on_full_disk(disk->fd))
+        return error_set(err,
+                         "cannot repair the disk '%s': no space is left in the host's state "
+                         "folder; free some, and run again",
+                         disk->name);
+    if ((status & ~E2FSCK_REPAIRED) == E2FSCK_ERRORS_LEFT)
+        TRY(run_e2fsck(disk, user_namespace, "-y", &status, err));
+    if (status & ~E2FSCK_REPAIRED)
+        return error_set(err,
+                         "cannot repair the disk '%s': e2fsck exited with %d. Import an export of "
+                         "it, or remove it with 'keyweir disk rm'",
+                         disk->name, status);
+    return RESULT_OK;
+}

@@ -1,0 +1,221 @@
+/* Writes the tree's folders and inodes after its contents, in erofs's plain, uncompressed layout.
+ * The kernel's fs/erofs/erofs_fs.h defines it; numbers are little-endian, as ours are. */
+#include "base/buffer.h"
+#include "base/cleanup.h"
+#include "vm-launcher/store/image/convert/tree.h"
+
+#define MAGIC 0xe0f5e1e2
+
+enum {
+    SUPERBLOCK_OFFSET = 1024,
+    BLOCK_BITS = 12,
+    SLOT_SIZE = 32,   /* an inode's number counts these */
+    FIRST_NUMBER = 2, /* libc takes inode 0 for a deleted file */
+    FORMAT_LONG_AND_PLAIN = 1,
+    ATTRIBUTES_HEADER_SIZE = 12,
+    ATTRIBUTES_SIZE_MAX = 2048,
+};
+
+struct superblock {
+    uint32_t magic, checksum, features;
+    uint8_t block_bits, extra_slots;
+    uint16_t root;
+    uint64_t inode_count, built;
+    uint32_t built_ns, blocks, inodes_block, attributes_block;
+};
+
+struct stored_inode {
+    uint16_t format, attribute_words, mode, reserved;
+    uint64_t size;
+    uint32_t block, short_number, user, group;
+    int64_t modified;
+    uint32_t modified_ns, links;
+    uint8_t spare[16];
+};
+
+struct __attribute__((packed)) stored_entry {
+    uint64_t number;
+    uint16_t name_offset;
+    uint8_t type, reserved;
+};
+
+struct numbering {
+    struct inode *last;
+    uint64_t next_number;
+    uint64_t count;
+};
+
+/* A folder's content: in each block some entries, and then their names. */
+struct listing {
+    struct buffer blocks;
+    struct stored_entry entries[BLOCK_SIZE / sizeof(struct stored_entry)];
+    size_t count;
+    struct buffer names;
+};
+
+/* Others would steer the guest's overlay, or belong to the machine that built the image. */
+void erofs_add_attribute(struct tree *tree, struct inode *inode, const char *name,
+                         struct span value)
+{
+    enum {
+        PREFIX_USER = 1,
+        PREFIX_SECURITY = 6
+    };
+    CLEANUP(buffer_free) struct buffer stored = {0};
+    bool is_capability = strcmp(name, "security.capability") == 0;
+    struct span suffix = span_of(name);
+    bool is_users = span_is(span_split(&suffix, '.'), "user");
+    const struct {
+        uint8_t name_len, prefix;
+        uint16_t value_len;
+    } head = {(uint8_t)suffix.len, is_capability ? PREFIX_SECURITY : PREFIX_USER,
+              (uint16_t)value.len};
+
+    if (!(is_capability || is_users) || suffix.len > UINT8_MAX ||
+        inode->attributes.len + suffix.len + value.len > ATTRIBUTES_SIZE_MAX)
+        return;
+    if (inode->attributes.len == 0)
+        buffer_add(&stored, span_bytes((char[ATTRIBUTES_HEADER_SIZE]){0}, ATTRIBUTES_HEADER_SIZE));
+    buffer_add(&stored, span_bytes(&head, sizeof head));
+    buffer_add(&stored, suffix);
+    buffer_add(&stored, value);
+    buffer_add(&stored, span_first(SPAN("\0\0\0"), -stored.len % 4));
+    tree->arena.failed |= stored.failed;
+    inode->attributes = arena_join(&tree->arena, inode->attributes, buffer_span(&stored));
+}
+
+static void pad(struct buffer *buffer, size_t unit)
+{
+    static const char zeros[BLOCK_SIZE];
+
+    buffer_add(buffer, span_bytes(zeros, -buffer->len % unit));
+}
+
+static void number_inode(struct numbering *numbering, struct inode *inode)
+{
+    inode->links = 1 + S_ISDIR(inode->mode);
+    inode->number = numbering->next_number;
+    numbering->next_number +=
+        (sizeof(struct stored_inode) + inode->attributes.len + SLOT_SIZE - 1) / SLOT_SIZE;
+    numbering->count++;
+    if (numbering->last)
+        numbering->last->next = inode;
+    numbering->last = inode;
+}
+
+static void number_entry(void *entry, void *numbering)
+{
+    struct inode *inode = ((struct entry *)entry)->inode;
+
+    if (S_ISDIR(inode->mode))
+        inode->parent->links++;
+    if (inode->number)
+        inode->links++;
+    else
+        number_inode(numbering, inode);
+}
+
+static void end_block(struct listing *listing)
+{
+    for (size_t i = 0; i < listing->count; i++)
+        listing->entries[i].name_offset += listing->count * sizeof *listing->entries;
+    pad(&listing->blocks, BLOCK_SIZE);
+    buffer_add(&listing->blocks,
+               span_bytes(listing->entries, listing->count * sizeof *listing->entries));
+    buffer_add(&listing->blocks, buffer_span(&listing->names));
+    listing->blocks.failed |= listing->names.failed;
+    buffer_free(&listing->names);
+    listing->count = 0;
+}
+
+static void list_entry(void *value, void *context)
+{
+    static const uint8_t types[16] = {
+        [S_IFREG >> 12] = 1, [S_IFDIR >> 12] = 2,  [S_IFCHR >> 12] = 3, [S_IFBLK >> 12] = 4,
+        [S_IFIFO >> 12] = 5, [S_IFSOCK >> 12] = 6, [S_IFLNK >> 12] = 7};
+    const struct entry *entry = value;
+    struct listing *listing = context;
+
+    if ((listing->count + 1) * sizeof *listing->entries + listing->names.len + entry->name.len >
+        BLOCK_SIZE)
+        end_block(listing);
+    listing->entries[listing->count++] =
+        (struct stored_entry){entry->inode->number, (uint16_t)listing->names.len,
+                              types[(entry->inode->mode & S_IFMT) >> 12]};
+    buffer_add(&listing->names, entry->name);
+}
+
+/* The kernel searches a folder by halves, so "." and ".." are sorted in with the rest. */
+static struct result write_folder(struct tree *tree, struct inode *folder, struct error *err)
+{
+    struct entry self = {SPAN("."), folder};
+    struct entry parent = {SPAN(".."), folder->parent};
+    struct listing listing = {0};
+
+    if (result_failed(table_put(&folder->entries, self.name, &self)) ||
+        result_failed(table_put(&folder->entries, parent.name, &parent)))
+        return error_no_memory(err);
+    table_each(&folder->entries, list_entry, &listing);
+    table_forget(&folder->entries);
+    end_block(&listing);
+
+    CLEANUP(buffer_free) struct buffer blocks = listing.blocks;
+
+    if (blocks.failed)
+        return error_no_memory(err);
+    TRY(tree_reserve(tree, folder, blocks.len, err));
+    return tree_write(tree, folder, 0, buffer_span(&blocks), err);
+}
+
+static void add_inode(struct buffer *table, const struct inode *inode)
+{
+    size_t extra = inode->attributes.len;
+    const struct stored_inode stored = {
+        .format = FORMAT_LONG_AND_PLAIN,
+        .attribute_words = (uint16_t)(extra ? (extra - ATTRIBUTES_HEADER_SIZE) / 4 + 1 : 0),
+        .mode = (uint16_t)inode->mode,
+        .size = inode->size,
+        .block = inode->block,
+        .short_number = (uint32_t)inode->number,
+        .user = inode->user,
+        .group = inode->group,
+        .modified = inode->modified,
+        .links = inode->links,
+    };
+
+    buffer_add(table, span_bytes(&stored, sizeof stored));
+    buffer_add(table, inode->attributes);
+    pad(table, SLOT_SIZE);
+}
+
+struct result erofs_finish(struct tree *tree, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer table = {0};
+    struct numbering numbering = {.next_number = FIRST_NUMBER};
+    struct inode inodes = {0};
+
+    number_inode(&numbering, &tree->root);
+    for (struct inode *inode = &tree->root; inode; inode = inode->next)
+        table_each(&inode->entries, number_entry, &numbering);
+    buffer_add(&table,
+               span_bytes((char[FIRST_NUMBER *SLOT_SIZE]){0}, (size_t)FIRST_NUMBER * SLOT_SIZE));
+    for (struct inode *inode = &tree->root; inode; inode = inode->next) {
+        if (S_ISDIR(inode->mode))
+            TRY(write_folder(tree, inode, err));
+        add_inode(&table, inode);
+    }
+    if (table.failed)
+        return error_no_memory(err);
+    TRY(tree_reserve(tree, &inodes, table.len, err));
+    TRY(tree_write(tree, &inodes, 0, buffer_span(&table), err));
+
+    const struct superblock superblock = {.magic = MAGIC,
+                                          .block_bits = BLOCK_BITS,
+                                          .root = FIRST_NUMBER,
+                                          .inode_count = numbering.count,
+                                          .blocks = (uint32_t)tree->blocks,
+                                          .inodes_block = inodes.block};
+
+    return tree_write(tree, &(struct inode){.size = BLOCK_SIZE}, SUPERBLOCK_OFFSET,
+                      span_bytes(&superblock, sizeof superblock), err);
+}

@@ -1,0 +1,189 @@
+/* keyweir-image: turns layers into an image's file. It reads them under seccomp.
+ *
+ *   keyweir-image OUTPUT DIGEST layers FOLDER   what `skopeo copy` wrote to dir:FOLDER
+ *   keyweir-image OUTPUT DIGEST root|unowned    a whole root, as a tar on standard input
+ */
+#include <fcntl.h>
+#include <jansson.h>
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/lockdown.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "vm-launcher/store/image/convert/tree.h"
+#include "vm-launcher/store/image/format.h"
+
+enum {
+    LAYERS_MAX = 512,
+    JSON_SIZE_MAX = 4 << 20,
+    ACCOUNTS_SIZE_MAX = 1 << 20,
+};
+
+struct conversion {
+    struct tree tree;
+    struct image_description description;
+    enum layer_kind kind;
+    int layers[LAYERS_MAX];
+    size_t layer_count;
+};
+
+static const struct syscall_rule syscalls[] = {
+    /* libarchive, on a layer. */
+    ALLOW_SYSCALL(fstat),
+    ALLOW_SYSCALL(newfstatat),
+    ALLOW_SYSCALL(lseek),
+    /* The output. */
+    ALLOW_SYSCALL(pread64),
+    ALLOW_SYSCALL(pwrite64),
+    ALLOW_SYSCALL(ftruncate),
+    ALLOW_SYSCALL(fdatasync),
+};
+
+static struct result blob_path(const char *folder, const json_t *descriptor, struct path *path,
+                               struct error *err)
+{
+    const char *digest = json_string_value(json_object_get(descriptor, "digest"));
+    const char *colon = digest ? strchr(digest, ':') : NULL;
+
+    if (!colon || !is_plain_name(colon + 1, NAME_MAX))
+        return error_set(err, "its manifest is not that of an OCI or Docker image");
+    return path_format(path, err, "%s/%s", folder, colon + 1);
+}
+
+static struct result read_json(const char *path, json_t **json, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    json_error_t fault;
+
+    TRY(file_read(path, JSON_SIZE_MAX, &bytes, err));
+    *json = json_loads(buffer_text(&bytes), 0, &fault);
+    return *json ? RESULT_OK
+                 : error_set(err, "its manifest or configuration is damaged: %s", fault.text);
+}
+
+static const char *text_of(struct arena *arena, const json_t *value)
+{
+    return arena_string(arena, span_of(json_string_value(value)));
+}
+
+static const char **texts_of(struct arena *arena, const json_t *list)
+{
+    const char **texts = NULL;
+
+    for (size_t i = 0; i < json_array_size(list); i++)
+        texts_add(arena, &texts, text_of(arena, json_array_get(list, i)));
+    return texts;
+}
+
+static struct result read_configuration(struct conversion *conversion, const char *path,
+                                        struct error *err)
+{
+    struct image_description *description = &conversion->description;
+    struct arena *arena = &conversion->tree.arena;
+    json_auto_t *whole = NULL;
+
+    TRY(read_json(path, &whole, err));
+
+    const json_t *config = json_object_get(whole, "config");
+    struct span system = span_of(json_string_value(json_object_get(whole, "os")));
+    struct span processor = span_of(json_string_value(json_object_get(whole, "architecture")));
+
+    if ((system.len && !span_is(system, "linux")) ||
+        (processor.len && !span_is(processor, "amd64")))
+        return error_set(err, "it is for %.*s/%.*s; a microVM needs one for linux/amd64",
+                         SPAN_FORMAT(system), SPAN_FORMAT(processor));
+    description->user = text_of(arena, json_object_get(config, "User"));
+    description->workdir = text_of(arena, json_object_get(config, "WorkingDir"));
+    description->entrypoint = texts_of(arena, json_object_get(config, "Entrypoint"));
+    description->command = texts_of(arena, json_object_get(config, "Cmd"));
+    description->env = texts_of(arena, json_object_get(config, "Env"));
+    return RESULT_OK;
+}
+
+static struct result open_layers(struct conversion *conversion, const char *folder,
+                                 struct error *err)
+{
+    json_auto_t *manifest = NULL;
+    struct path path;
+
+    TRY(path_format(&path, err, "%s/manifest.json", folder));
+    TRY(read_json(path.text, &manifest, err));
+    TRY(blob_path(folder, json_object_get(manifest, "config"), &path, err));
+    TRY(read_configuration(conversion, path.text, err));
+
+    const json_t *layers = json_object_get(manifest, "layers");
+
+    if (json_array_size(layers) > LAYERS_MAX)
+        return error_set(err, "an image has at most %d layers", LAYERS_MAX);
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        TRY(blob_path(folder, json_array_get(layers, i), &path, err));
+        if ((conversion->layers[conversion->layer_count++] = open(path.text, O_RDONLY)) < 0)
+            return error_errno(err, "cannot open layer %zu", i + 1);
+    }
+    return RESULT_OK;
+}
+
+static struct span small_file(struct tree *tree, const char *path)
+{
+    struct error ignored;
+    struct place place;
+    const struct inode *inode =
+        result_failed(tree_locate(tree, span_of(path), false, &place, &ignored)) ? NULL
+                                                                                 : tree_get(place);
+    char *bytes = inode && S_ISREG(inode->mode) && inode->size <= ACCOUNTS_SIZE_MAX
+                      ? arena_alloc(&tree->arena, inode->size)
+                      : NULL;
+    ssize_t len =
+        bytes ? pread(tree->output, bytes, inode->size, (off_t)inode->block * BLOCK_SIZE) : 0;
+
+    return span_bytes(bytes, len > 0 ? (size_t)len : 0);
+}
+
+static struct result convert(struct conversion *conversion, char **argv, struct error *err)
+{
+    struct tree *tree = &conversion->tree;
+
+    conversion->description.digest = argv[2];
+    if (argv[4]) {
+        TRY(open_layers(conversion, argv[4], err));
+    } else {
+        conversion->kind =
+            strcmp(argv[3], "root") == 0 ? LAYER_WHOLE_ROOT : LAYER_WHOLE_ROOT_UNOWNED;
+        conversion->layers[conversion->layer_count++] = STDIN_FILENO;
+    }
+    tree->root = (struct inode){.mode = S_IFDIR | 0755, .parent = &tree->root};
+    tree->blocks = 1;
+    if ((tree->output = open(argv[1], O_RDWR | O_CREAT | O_EXCL, 0400)) < 0)
+        return error_errno(err, "cannot write %s", argv[1]);
+    TRY(lockdown_drop_capabilities(err));
+    TRY(lockdown_filter_syscalls(syscalls, COUNT_OF(syscalls), err));
+    for (size_t i = 0; i < conversion->layer_count; i++)
+        if (result_failed(layer_add(tree, conversion->layers[i], conversion->kind, err)))
+            return argv[4] ? error_set(err, "layer %zu: %s", i + 1, err->text) : RESULT_FAILED;
+    conversion->description.passwd = small_file(tree, "etc/passwd");
+    conversion->description.group = small_file(tree, "etc/group");
+    /* A folder from mktemp is closed to others, which would leave a guest's user nothing to run. */
+    tree->root.mode |= 0555;
+    TRY(erofs_finish(tree, err));
+    if (result_failed(
+            image_describe(tree->output, tree->blocks * BLOCK_SIZE, &conversion->description)) ||
+        fdatasync(tree->output) < 0)
+        return error_errno(err, "cannot write the image");
+    return RESULT_OK;
+}
+
+int main(int argc, char **argv)
+{
+    static struct conversion conversion;
+    struct error err;
+
+    if (argc != 4 && argc != 5) {
+        notice("only keyweir starts this program");
+        return EXIT_USAGE;
+    }
+    if (!result_failed(convert(&conversion, argv, &err)))
+        return EXIT_SUCCESS;
+    error_set(&err, "cannot use the image: %s", err.text);
+    return error_report(&err);
+}

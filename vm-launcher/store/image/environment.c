@@ -1,0 +1,41 @@
+/* What skopeo gets of our environment, which may hold any sandbox's secrets. */
+#include "base/texts.h"
+#include "vm-launcher/store/image/image.h"
+
+/* These say where logins, settings and the network are. */
+static const char *const settings[] = {
+    "PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TMPDIR", "TERM", "XDG_CACHE_HOME",
+    "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR",
+    /* The way to a registry. */
+    "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy",
+    "SSL_CERT_FILE", "SSL_CERT_DIR",
+    /* skopeo's own. */
+    "REGISTRY_AUTH_FILE", "DOCKER_CONFIG", "CONTAINERS_CONF", "CONTAINERS_REGISTRIES_CONF",
+    "CONTAINERS_STORAGE_CONF", "REGISTRIES_CONFIG_PATH",
+    /* Credential helpers: a desktop's key ring, pass, Docker Desktop under WSL, and the clouds'. */
+    "DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "WAYLAND_DISPLAY", "GNUPGHOME", "GPG_TTY",
+    "PASSWORD_STORE_DIR", "WSL_INTEROP", "AZURE_CONFIG_DIR", "CLOUDSDK_CONFIG",
+    "CLOUDSDK_ACTIVE_CONFIG_NAME", "CLOUDSDK_PYTHON", "GOOGLE_APPLICATION_CREDENTIALS",
+    "AWS_PROFILE", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_REGION",
+    "AWS_DEFAULT_REGION", NULL};
+
+/* Its credential helper takes the AWS credentials from variables, as CI jobs have them. */
+static bool is_at_amazon(const char *name)
+{
+    struct span registry = span_bytes(name, strcspn(name, "/"));
+
+    return span_find(registry, SPAN(".dkr.ecr")) &&
+           (span_ends_with(registry, SPAN(".amazonaws.com")) ||
+            span_ends_with(registry, SPAN(".amazonaws.com.cn")));
+}
+
+const char **image_pull_environment(const char *name, struct arena *arena)
+{
+    const char **env = NULL;
+
+    TEXTS_FOREACH (variable, environ)
+        if (texts_contain(settings, span_bytes(variable, strcspn(variable, "="))) ||
+            (is_at_amazon(name) && span_starts_with(span_of(variable), SPAN("AWS_"))))
+            texts_add(arena, &env, variable);
+    return env;
+}

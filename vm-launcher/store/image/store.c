@@ -1,0 +1,215 @@
+/* Named images: a file for each name. Names with one digest are hard links to one file. */
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "policy/ranges.h"
+#include "vm-launcher/store/image/image.h"
+#include "vm-launcher/store/workshop.h"
+
+enum {
+    DIGEST_LEN_MAX = 200
+};
+
+/* No name has a "+", so that can stand for its slashes. */
+static const char *exchanged(struct arena *arena, const char *text, const char *from,
+                             const char *to)
+{
+    CLEANUP(buffer_free) struct buffer out = {0};
+
+    replace_all(&out, span_of(text), span_of(from), span_of(to));
+    return arena_printf(arena, "%s", buffer_text(&out));
+}
+
+static struct result path_of(const char *name, struct path *path, struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+
+    return folder_path(FOLDER_STATE,
+                       arena_printf(&arena, IMAGES_FOLDER "/%s", exchanged(&arena, name, "/", "+")),
+                       path, err);
+}
+
+static struct result unknown(const char *name, struct error *err)
+{
+    return error_usage(err, "there is no image %s here; 'keyweir image ls' lists them", name);
+}
+
+struct result image_open_stored(const char *name, int *fd, struct error *err)
+{
+    struct path path;
+
+    TRY(path_of(name, &path, err));
+    return (*fd = open(path.text, O_RDONLY | O_CLOEXEC)) >= 0 ? RESULT_OK : unknown(name, err);
+}
+
+struct result image_list(struct arena *arena, const char ***names, struct error *err)
+{
+    struct path folder;
+
+    TRY(folder_path(FOLDER_STATE, IMAGES_FOLDER, &folder, err));
+    TEXTS_FOREACH (file, folder_list(arena, folder.text))
+        texts_add(arena, names, exchanged(arena, file, "+", "/"));
+    return arena->failed ? error_no_memory(err) : RESULT_OK;
+}
+
+struct result image_share(int image, const char *path, struct error *err)
+{
+    struct path own;
+
+    TRY(path_format(&own, err, "/proc/self/fd/%d", image));
+    if (linkat(AT_FDCWD, own.text, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0)
+        return RESULT_OK;
+    return file_copy_sparse(image, path, 0400, err);
+}
+
+static struct result open_workshop(struct workshop *workshop, struct error *err)
+{
+    struct path folder;
+
+    TRY(folder_ensure(FOLDER_STATE, IMAGES_FOLDER, &folder, err));
+    return workshop_open(workshop, folder.text, "new", err);
+}
+
+/* `image` is -1 if the workshop has made it already. */
+static struct result keep(const struct workshop *workshop, int image, const char *name,
+                          struct error *err)
+{
+    struct path made;
+    struct path path;
+
+    TRY(path_format(&made, err, "%s/made", workshop->path.text));
+    TRY(path_of(name, &path, err));
+    if (image >= 0)
+        TRY(image_share(image, made.text, err));
+    return file_publish(made.text, path.text, err);
+}
+
+/* -1 if no image here has it. */
+static int open_by_digest(const char *digest, struct arena *arena)
+{
+    const char **names = NULL;
+    struct error ignored;
+
+    TEXTS_FOREACH (name, result_failed(image_list(arena, &names, &ignored)) ? NULL : names) {
+        struct image_description description;
+        AUTO_CLOSE int fd = -1;
+
+        if (!result_failed(image_open_stored(name, &fd, &ignored)) &&
+            !result_failed(image_read_description(fd, name, arena, &description, &ignored)) &&
+            strcmp(description.digest, digest) == 0)
+            return fd_move(&fd);
+    }
+    return -1;
+}
+
+/* The name without its tag and digest. */
+static const char *repository_of(struct arena *arena, const char *name)
+{
+    const char *last = strrchr(name, '/') ? strrchr(name, '/') : name;
+
+    return arena_printf(arena, "%.*s", (int)(last + strcspn(last, ":@") - name), name);
+}
+
+static struct result fetch(const struct workshop *workshop, const char *name, struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(buffer_free) struct buffer answer = {0};
+    const char *repository = repository_of(&arena, name);
+    const char *wanted = strchr(name, '@');
+    struct address registry;
+    /* As Docker does, a registry on this machine's loopback may do without TLS. */
+    const char *plain =
+        image_registry_address(name, &registry) && address_reach(registry) == REACH_LOOPBACK ? "yes"
+                                                                                             : "";
+    char **env = (char **)image_pull_environment(name, &arena);
+    struct path converter;
+
+    if (arena.failed)
+        return error_no_memory(err);
+    TRY(path_beside_program("keyweir-image", &converter, err));
+    if (!wanted) {
+        TRY(workshop_run(workshop, image_script, (const char *[]){"digest", name, plain, NULL}, env,
+                         err));
+        TRY(file_read(arena_printf(&arena, "%s/digest", workshop->path.text), DIGEST_LEN_MAX,
+                      &answer, err));
+        answer.len = strcspn(buffer_text(&answer), "\n");
+    }
+
+    const char *digest = wanted ? wanted + 1 : buffer_text(&answer);
+    AUTO_CLOSE int known = open_by_digest(digest, &arena);
+
+    if (known < 0)
+        TRY(workshop_run(workshop, image_script,
+                         (const char *[]){"pull", converter.text, repository, plain, digest, NULL},
+                         env, err));
+    return keep(workshop, known, name, err);
+}
+
+static struct result pull(const struct workshop *workshop, const char *name, struct error *err)
+{
+    notice("pulling %s", name);
+    if (result_failed(fetch(workshop, name, err)))
+        return error_set(err,
+                         "could not pull %s: %s. Check the name, and log in with 'skopeo login' if "
+                         "the registry asks for it",
+                         name, err->text);
+    return RESULT_OK;
+}
+
+struct result image_pull(const char *name, struct error *err)
+{
+    CLEANUP(workshop_close) struct workshop workshop = {-1};
+
+    TRY(open_workshop(&workshop, err));
+    return pull(&workshop, name, err);
+}
+
+struct result image_open(const struct image_source *source, int *fd, struct error *err)
+{
+    CLEANUP(workshop_close) struct workshop workshop = {-1};
+
+    if (source->kind == IMAGE_NONE)
+        return error_usage(
+            err, "the sandbox has no image; set 'image', as to python:3.12-slim, or give --image");
+    if (source->kind == IMAGE_LOCAL)
+        return image_open_local(source, fd, err);
+    if (!result_failed(image_open_stored(source->name, fd, err)))
+        return RESULT_OK;
+    TRY(open_workshop(&workshop, err));
+    /* Whoever we waited for may have pulled it. */
+    if (!result_failed(image_open_stored(source->name, fd, err)))
+        return RESULT_OK;
+    TRY(pull(&workshop, source->name, err));
+    return image_open_stored(source->name, fd, err);
+}
+
+struct result image_import(const struct image_source *source, const char *name, struct error *err)
+{
+    CLEANUP(workshop_close) struct workshop workshop = {-1};
+    AUTO_FREE char *real = source->kind == IMAGE_LOCAL ? realpath(source->path, NULL) : NULL;
+    struct path converter;
+
+    if (!real)
+        return error_usage(err, "there is no file or folder %s to import", source->text);
+    TRY(path_beside_program("keyweir-image", &converter, err));
+    TRY(open_workshop(&workshop, err));
+    if (result_failed(workshop_run(
+            &workshop, image_script,
+            (const char *[]){"local", converter.text, source->transport, real, source->tag, NULL},
+            NULL, err)))
+        return error_set(err, "could not import %s: %s", source->text, err->text);
+    return keep(&workshop, -1, name, err);
+}
+
+struct result image_remove(const char *name, struct error *err)
+{
+    struct path path;
+
+    TRY(path_of(name, &path, err));
+    if (unlink(path.text) == 0)
+        return RESULT_OK;
+    return errno == ENOENT ? unknown(name, err) : error_errno(err, "cannot remove %s", path.text);
+}

@@ -1,0 +1,108 @@
+#include "vm-launcher/store/workshop.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/spawn.h"
+#include "base/texts.h"
+
+bool remove_tree(const char *path)
+{
+    FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    int failure = tree ? 0 : errno;
+
+    for (const FTSENT *entry; tree && (entry = fts_read(tree));)
+        if (entry->fts_info == FTS_D) /* a read-only folder cannot be emptied */
+            chmod(entry->fts_path, S_IRWXU);
+        else if (remove(entry->fts_path) < 0 && errno != ENOENT)
+            failure = errno;
+    if (tree)
+        fts_close(tree);
+    errno = failure;
+    return !failure;
+}
+
+struct result workshop_open(struct workshop *workshop, const char *parent, const char *name,
+                            struct error *err)
+{
+    struct path lock;
+
+    TRY(path_format(&workshop->path, err, "%s/.%s", parent, name));
+    TRY(path_format(&lock, err, "%s.lock", workshop->path.text));
+    if ((workshop->lock = open(lock.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
+        return error_errno(err, "cannot write in %s", parent);
+    if (flock(workshop->lock, LOCK_EX | LOCK_NB) < 0) {
+        notice("waiting for another keyweir, which is busy in %s", parent);
+        if (TEMP_FAILURE_RETRY(flock(workshop->lock, LOCK_EX)) < 0) {
+            error_errno(err, "cannot lock %s", lock.text);
+            fd_close(&workshop->lock); /* else closing would clear another's work */
+            return RESULT_FAILED;
+        }
+    }
+    if (!remove_tree(workshop->path.text) || mkdir(workshop->path.text, 0700) < 0)
+        return error_errno(err, "cannot make %s", workshop->path.text);
+    return RESULT_OK;
+}
+
+void workshop_close(struct workshop *workshop)
+{
+    if (workshop->lock >= 0)
+        remove_tree(workshop->path.text);
+    fd_close(&workshop->lock);
+}
+
+/* The script keeps the lock, so that what it leaves running after a `kill -9` cannot meet the next
+ * one's work. */
+static struct result run(const struct workshop *workshop, struct span script,
+                         const char *const *arguments, char *const *env, int output,
+                         struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    const char *search = getenv("PATH");
+    const char *const start[] = {
+        "sh",
+        "-c",
+        arena_printf(&arena, "cd \"$1\" && shift || exit\n%s", script.data),
+        "keyweir",
+        workshop->path.text,
+        NULL};
+    const char *const only_path[] = {
+        arena_printf(&arena, "PATH=%s:/usr/sbin:/sbin", search ? search : "/usr/bin:/bin"), NULL};
+    const int fds[] = {-1, output, STDERR_FILENO, workshop->lock};
+    const char **argv = NULL;
+    pid_t pid;
+
+    TEXTS_FOREACH (word, start)
+        texts_add(&arena, &argv, word);
+    TEXTS_FOREACH (word, arguments)
+        texts_add(&arena, &argv, word);
+    if (arena.failed)
+        return error_no_memory(err);
+    TRY(spawn_start(
+        &(struct spawn){(char **)argv, env ? env : (char **)only_path, fds, COUNT_OF(fds)}, &pid,
+        err));
+    if (spawn_wait(pid) == 0)
+        return RESULT_OK;
+    /* tar says only that it wrote less than it meant to. */
+    return error_set(err, "see above%s",
+                     fd_is_on_full_disk(output == STDERR_FILENO ? workshop->lock : output)
+                         ? ", and there is no space left on the disk"
+                         : "");
+}
+
+struct result workshop_run(const struct workshop *workshop, struct span script,
+                           const char *const *arguments, char *const *env, struct error *err)
+{
+    return run(workshop, script, arguments, env, STDERR_FILENO, err);
+}
+
+struct result workshop_run_into(const struct workshop *workshop, struct span script,
+                                const char *const *arguments, int output, struct error *err)
+{
+    return run(workshop, script, arguments, NULL, output, err);
+}
