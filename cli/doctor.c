@@ -8,7 +8,7 @@
 #include "cli/command.h"
 #include "cli/options.h"
 #include "policy/compiled.h"
-#include "supervisor/netd.h"
+#include "supervisor/supervisor.h"
 #include "vm-launcher/store/kernel/kernel.h"
 
 enum {

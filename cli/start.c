@@ -55,7 +55,7 @@ static struct result choose_engine(const char *name, enum vm_engine *engine, str
 int command_run(int argc, char **argv)
 {
     CLEANUP(arguments_free) struct arguments arguments = {0};
-    struct launch launch = {&link_vm};
+    struct launch launch = {&mode_run};
     const char *engine = NULL;
     const struct option_spec options[] = {
         {"image", 0, "IMAGE", "in place of the file's image", .text = &launch.request.image},
@@ -87,7 +87,7 @@ int command_wrap(int argc, char **argv)
         "leaves your other files as they are: hostile code belongs in 'keyweir run'.",
         .takes_command = true};
     CLEANUP(arguments_free) struct arguments arguments = {0};
-    struct launch launch = {&link_wrap};
+    struct launch launch = {&mode_wrap};
     struct error err;
 
     if (result_failed(parse(usage, argc, argv, &launch, &arguments, &err)))
@@ -108,7 +108,7 @@ static struct result check_attachment(const struct attachment_request *request, 
 int command_attach(int argc, char **argv)
 {
     CLEANUP(arguments_free) struct arguments arguments = {0};
-    struct launch launch = {&link_attach};
+    struct launch launch = {&mode_attach};
     struct attachment_request *wanted = &launch.attachment;
     const struct option_spec options[] = {
         {"netns", 0, "PATH", "a network namespace; made if the path is new",
@@ -142,7 +142,7 @@ int command_attach(int argc, char **argv)
 int command_sidecar(int argc, char **argv)
 {
     CLEANUP(arguments_free) struct arguments arguments = {0};
-    struct launch launch = {&link_sidecar};
+    struct launch launch = {&mode_sidecar};
     const char *listen = NULL;
     const struct option_spec options[] = {
         {"export", 0, "DIR", "write ca.pem, env and start here, for the workload",

@@ -7,7 +7,7 @@
 #include "netd/upstream/tunnel.h"
 #include "policy/ranges.h"
 #include "policy/rule.h"
-#include "supervisor/netd.h"
+#include "supervisor/supervisor.h"
 
 enum {
     DIALS_MAX = 16384,
@@ -16,7 +16,7 @@ enum {
 };
 
 struct dial {
-    struct netd *netd;
+    struct supervisor *supervisor;
     uint32_t id;
     uint64_t conn;
     struct destination destination;
@@ -70,7 +70,7 @@ static void dial_free(void *value)
 
 static void forget(struct dial *dial)
 {
-    dial_free(table_remove(&dial->netd->dials, key_of(&dial->id)));
+    dial_free(table_remove(&dial->supervisor->dials, key_of(&dial->id)));
 }
 
 static struct message answer_for(const struct dial *dial, enum outcome outcome, const char *rule,
@@ -87,20 +87,21 @@ static void deny(struct dial *dial, struct decision decision)
         answer_for(dial, OUTCOME_DENIED, rule_text(decision.rule), decision.reason);
 
     event_set_decision(&event, decision);
-    audit_add(dial->netd->log, &event);
-    gate_send(dial->netd, &answer);
+    audit_add(dial->supervisor->log, &event);
+    gate_send(dial->supervisor, &answer);
     forget(dial);
 }
 
 /* Each address gets its record before a packet goes to it, under the policy of that moment. */
 static bool record_way(struct dial *dial, struct address address, const char *remark)
 {
-    struct netd *netd = dial->netd;
-    struct decision decision = policy_decide_connection(netd->policy, &dial->destination);
+    struct supervisor *supervisor = dial->supervisor;
+    struct decision decision = policy_decide_connection(supervisor->policy, &dial->destination);
 
     if (!decision_passes(decision) ||
         (!address_is_unset(address) &&
-         !decision_passes(screen_addresses(netd, &dial->destination, &address, &(size_t){1}))))
+         !decision_passes(
+             screen_addresses(supervisor, &dial->destination, &address, &(size_t){1}))))
         return false;
     dial->tried = address;
 
@@ -109,7 +110,7 @@ static bool record_way(struct dial *dial, struct address address, const char *re
     event_set_decision(&event, decision);
     event.reason = event.reason ? event.reason : remark;
     dial->try_count++;
-    audit_add(netd->log, &event);
+    audit_add(supervisor->log, &event);
     return true;
 }
 
@@ -119,7 +120,7 @@ static bool record_try(struct address address, void *context)
 
     return record_way(dial, address,
                       dial->try_count ? "the address before it gave no connection" : NULL) &&
-           netd_flush(dial->netd);
+           supervisor_flush(dial->supervisor);
 }
 
 static void record_end(struct dial *dial, const char *reason)
@@ -131,7 +132,7 @@ static void record_end(struct dial *dial, const char *reason)
 
     event.reason = reason;
     event.ms = clock_ms() - dial->started_ms;
-    audit_add(dial->netd->log, &event);
+    audit_add(dial->supervisor->log, &event);
 }
 
 static void fail(struct dial *dial, const char *what, const char *detail)
@@ -143,25 +144,25 @@ static void fail(struct dial *dial, const char *what, const char *detail)
 
     struct message answer = answer_for(dial, OUTCOME_FAILED, NULL, buffer_text(&reason));
 
-    gate_send(dial->netd, &answer);
+    gate_send(dial->supervisor, &answer);
     forget(dial);
 }
 
 static void hand_over(struct dial *dial, int socket)
 {
-    struct netd *netd = dial->netd;
-    struct decision decision = policy_decide_connection(netd->policy, &dial->destination);
+    struct supervisor *supervisor = dial->supervisor;
+    struct decision decision = policy_decide_connection(supervisor->policy, &dial->destination);
     struct message answer = answer_for(dial, OUTCOME_OK, NULL, NULL);
 
     answer.dialed.is_for_request = dial->tunnel.is_for_request;
     if (decision_passes(decision) && !address_is_unset(dial->tried))
-        decision = policy_screen(netd->policy, &dial->destination, dial->tried, NULL, 0);
+        decision = policy_screen(supervisor->policy, &dial->destination, dial->tried, NULL, 0);
     if (!decision_passes(decision)) {
         close(socket);
         deny(dial, decision);
         return;
     }
-    channel_send_socket(netd->gate.channel, &answer, socket);
+    channel_send_socket(supervisor->gate.channel, &answer, socket);
     forget(dial);
 }
 
@@ -194,7 +195,7 @@ static void use_kept(struct dial *dial)
 
     struct message answer = answer_for(dial, OUTCOME_OK, NULL, NULL);
 
-    gate_send_once_logged(dial->netd, &answer);
+    gate_send_once_logged(dial->supervisor, &answer);
     forget(dial);
 }
 
@@ -209,9 +210,9 @@ static struct decision decide_name_for_proxy(const struct dial *dial)
     const struct destination *destination = &dial->destination;
     struct decision decision = {.verdict = VERDICT_ALLOW};
 
-    if (!destination->name[0] || proxy_resolves(dial->netd, destination))
+    if (!destination->name[0] || proxy_resolves(dial->supervisor, destination))
         return decision;
-    decision = policy_decide_name(dial->netd->policy, destination->name);
+    decision = policy_decide_name(dial->supervisor->policy, destination->name);
     if (dial->has_refused_address)
         return (struct decision){.rule = decision.rule,
                                  .reason = "the upstream proxy takes plain HTTP only by name, and "
@@ -225,7 +226,7 @@ static struct decision decide_name_for_proxy(const struct dial *dial)
 
 static void give_request_to_proxy(struct dial *dial)
 {
-    struct netd *netd = dial->netd;
+    struct supervisor *supervisor = dial->supervisor;
     const struct destination *destination = &dial->destination;
     struct decision decision = decide_name_for_proxy(dial);
 
@@ -235,11 +236,12 @@ static void give_request_to_proxy(struct dial *dial)
     }
     if (!record_way(dial, destination->address,
                     "the upstream proxy refuses CONNECT to this port, and gets the request") ||
-        !netd_flush(netd)) {
+        !supervisor_flush(supervisor)) {
         fail(dial, "cannot connect: ", strerror(ECANCELED));
         return;
     }
-    dial->tunnel = (struct tunnel){netd->loop, netd->names, &netd->config.proxy, on_tunneled, dial};
+    dial->tunnel = (struct tunnel){supervisor->loop, supervisor->names, &supervisor->config.proxy,
+                                   on_tunneled, dial};
     tunnel_start_request(&dial->tunnel, destination_host(destination).text, destination->port,
                          buffer_span(&dial->request_line));
 }
@@ -263,7 +265,7 @@ static void on_tunneled(enum tunnel_outcome outcome, int socket, const char *fau
 /* The proxy gets the screened address, and the name only if nobody else can resolve it. */
 static void try_tunnel(struct dial *dial)
 {
-    struct netd *netd = dial->netd;
+    struct supervisor *supervisor = dial->supervisor;
     struct address address = dial->connector.addresses[dial->next_tunneled++];
 
     /* Else the proxy's log would have a refusal for each request. */
@@ -276,7 +278,8 @@ static void try_tunnel(struct dial *dial)
         fail(dial, "cannot connect: ", strerror(ECANCELED));
         return;
     }
-    dial->tunnel = (struct tunnel){netd->loop, netd->names, &netd->config.proxy, on_tunneled, dial};
+    dial->tunnel = (struct tunnel){supervisor->loop, supervisor->names, &supervisor->config.proxy,
+                                   on_tunneled, dial};
     tunnel_start(&dial->tunnel,
                  address_is_unset(address) ? dial->destination.name : address_text(address).text,
                  dial->destination.port);
@@ -293,9 +296,10 @@ static void on_datagram(evutil_socket_t fd, short what, void *context)
 
         if (len < 0)
             return;
-        if (!channel_is_congested(dial->netd->gate.channel))
-            gate_send(dial->netd, &(struct message){MESSAGE_DATAGRAM, dial->id,
-                                                    .datagram = span_bytes(bytes, (size_t)len)});
+        if (!channel_is_congested(dial->supervisor->gate.channel))
+            gate_send(dial->supervisor,
+                      &(struct message){MESSAGE_DATAGRAM, dial->id,
+                                        .datagram = span_bytes(bytes, (size_t)len)});
     }
 }
 
@@ -319,7 +323,7 @@ static void open_flow(struct dial *dial)
     }
     if (fd < 0 || !record_try(address, dial) ||
         !(dial->datagrams =
-              event_new(dial->netd->loop, fd, EV_READ | EV_PERSIST, on_datagram, dial))) {
+              event_new(dial->supervisor->loop, fd, EV_READ | EV_PERSIST, on_datagram, dial))) {
         fail(dial, "cannot send UDP there", "");
         return;
     }
@@ -334,7 +338,7 @@ static void open_flow(struct dial *dial)
 
     struct message answer = answer_for(dial, OUTCOME_OK, NULL, NULL);
 
-    gate_send(dial->netd, &answer);
+    gate_send(dial->supervisor, &answer);
 }
 
 /* On the inside, a name's addresses are replicas with no balancer before them, as with a headless
@@ -342,7 +346,8 @@ static void open_flow(struct dial *dial)
  */
 static void take_turns(struct dial *dial)
 {
-    struct stand_in *stand_in = stand_in_by_name(&dial->netd->stand_ins, dial->destination.name);
+    struct stand_in *stand_in =
+        stand_in_by_name(&dial->supervisor->stand_ins, dial->destination.name);
     struct address *addresses = dial->connector.addresses;
     size_t alike[ADDRESSES_MAX];
     size_t alike_count = 0;
@@ -368,7 +373,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
     struct dial *dial = context;
     struct connector *connector = &dial->connector;
 
-    *connector = (struct connector){.loop = dial->netd->loop,
+    *connector = (struct connector){.loop = dial->supervisor->loop,
                                     .count = resolution->count,
                                     .port = dial->destination.port,
                                     .may_try = record_try,
@@ -376,8 +381,8 @@ static void on_resolved(const struct resolution *resolution, void *context)
                                     .context = dial};
     memcpy(connector->addresses, resolution->addresses, sizeof connector->addresses);
 
-    struct decision screened =
-        screen_addresses(dial->netd, &dial->destination, connector->addresses, &connector->count);
+    struct decision screened = screen_addresses(dial->supervisor, &dial->destination,
+                                                connector->addresses, &connector->count);
 
     dial->has_refused_address = connector->count < resolution->count;
     addresses_interleave(connector->addresses, connector->count);
@@ -391,7 +396,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
         open_flow(dial);
     } else if (keeps_one_of(dial, connector->addresses, connector->count)) {
         use_kept(dial);
-    } else if (host_config_uses_proxy(&dial->netd->config, &dial->destination)) {
+    } else if (host_config_uses_proxy(&dial->supervisor->config, &dial->destination)) {
         try_tunnel(dial);
     } else if (!connector_start(connector)) {
         fail(dial, "out of memory", "");
@@ -400,44 +405,46 @@ static void on_resolved(const struct resolution *resolution, void *context)
 
 /* Else a gate could have names resolved that no lookup has counted. A long connection may have
  * outlived its name's stand-in. */
-static bool was_looked_up(struct netd *netd, const char *name)
+static bool was_looked_up(struct supervisor *supervisor, const char *name)
 {
-    struct stand_in *stand_in = stand_in_by_name(&netd->stand_ins, name);
+    struct stand_in *stand_in = stand_in_by_name(&supervisor->stand_ins, name);
 
     if (stand_in) {
         stand_in->was_used = true;
         return true;
     }
-    return stand_ins_are_full(&netd->stand_ins) &&
-           decision_passes(lookups_count_name(netd, name, policy_decide_name(netd->policy, name)));
+    return stand_ins_are_full(&supervisor->stand_ins) &&
+           decision_passes(
+               lookups_count_name(supervisor, name, policy_decide_name(supervisor->policy, name)));
 }
 
-static struct decision decide(struct netd *netd, const struct destination *destination)
+static struct decision decide(struct supervisor *supervisor, const struct destination *destination)
 {
-    struct decision decision = policy_decide_connection(netd->policy, destination);
+    struct decision decision = policy_decide_connection(supervisor->policy, destination);
 
     if (!decision_passes(decision))
         return decision;
-    if (destination->name[0] && !was_looked_up(netd, destination->name))
+    if (destination->name[0] && !was_looked_up(supervisor, destination->name))
         return (struct decision){.reason = "the name was never looked up"};
-    if (destination->udp && host_config_uses_proxy(&netd->config, destination))
+    if (destination->udp && host_config_uses_proxy(&supervisor->config, destination))
         return (struct decision){.reason =
                                      "UDP cannot go through the upstream proxy; see no_proxy"};
-    return netd->aborted ? (struct decision){.reason = "the sandbox is being killed"} : decision;
+    return supervisor->aborted ? (struct decision){.reason = "the sandbox is being killed"}
+                               : decision;
 }
 
-struct result dial_handle(struct netd *netd, const struct message *message)
+struct result dial_handle(struct supervisor *supervisor, const struct message *message)
 {
-    if (netd->dials.count == DIALS_MAX || table_get(&netd->dials, key_of(&message->id)))
+    if (supervisor->dials.count == DIALS_MAX || table_get(&supervisor->dials, key_of(&message->id)))
         return RESULT_FAILED;
 
     struct dial *dial = malloc(sizeof *dial);
 
-    if (!dial || result_failed(table_put(&netd->dials, key_of(&message->id), dial))) {
+    if (!dial || result_failed(table_put(&supervisor->dials, key_of(&message->id), dial))) {
         free(dial);
         return RESULT_FAILED;
     }
-    *dial = (struct dial){netd,
+    *dial = (struct dial){supervisor,
                           message->id,
                           message->dial.conn,
                           message->dial.destination,
@@ -446,17 +453,17 @@ struct result dial_handle(struct netd *netd, const struct message *message)
                           message->dial.has_kept,
                           message->dial.kept,
                           .lookup = {on_resolved, dial}};
-    if (dial->conn > netd->gate.last_conn)
-        netd->gate.last_conn = dial->conn;
+    if (dial->conn > supervisor->gate.last_conn)
+        supervisor->gate.last_conn = dial->conn;
 
-    struct decision decision = decide(netd, &dial->destination);
+    struct decision decision = decide(supervisor, &dial->destination);
 
     if (decision.protocol == PROTOCOL_HTTP && tunnel_can_carry(message->dial.request_line))
         buffer_add(&dial->request_line, message->dial.request_line);
     if (!decision_passes(decision))
         deny(dial, decision);
-    else if (!proxy_resolves(netd, &dial->destination))
-        names_resolve(netd->names, destination_host(&dial->destination).text, &dial->lookup);
+    else if (!proxy_resolves(supervisor, &dial->destination))
+        names_resolve(supervisor->names, destination_host(&dial->destination).text, &dial->lookup);
     else if (keeps_one_of(dial, &(struct address){0}, 1))
         use_kept(dial);
     else
@@ -473,32 +480,32 @@ static void give_up(void *value)
     dial_free(dial);
 }
 
-struct result dial_handle_hang_up(struct netd *netd, const struct message *message)
+struct result dial_handle_hang_up(struct supervisor *supervisor, const struct message *message)
 {
-    struct dial *dial = table_remove(&netd->dials, key_of(&message->id));
+    struct dial *dial = table_remove(&supervisor->dials, key_of(&message->id));
 
     if (dial)
         give_up(dial);
     return RESULT_OK;
 }
 
-struct result dial_handle_datagram(struct netd *netd, const struct message *message)
+struct result dial_handle_datagram(struct supervisor *supervisor, const struct message *message)
 {
-    struct dial *dial = table_get(&netd->dials, key_of(&message->id));
+    struct dial *dial = table_get(&supervisor->dials, key_of(&message->id));
     struct span datagram = message->datagram;
 
-    if (!dial || netd->aborted ||
-        !decision_passes(policy_decide_connection(netd->policy, &dial->destination)))
+    if (!dial || supervisor->aborted ||
+        !decision_passes(policy_decide_connection(supervisor->policy, &dial->destination)))
         return RESULT_OK;
-    if (dial->datagrams &&
-        decision_passes(policy_screen(netd->policy, &dial->destination, dial->tried, NULL, 0)))
+    if (dial->datagrams && decision_passes(policy_screen(supervisor->policy, &dial->destination,
+                                                         dial->tried, NULL, 0)))
         send(event_get_fd(dial->datagrams), datagram.data, datagram.len, 0);
     else if (!dial->datagrams && dial->early_datagrams.len < EARLY_DATAGRAMS_SIZE_MAX)
         buffer_add_prefixed(&dial->early_datagrams, datagram, 2);
     return result_from(dial->destination.udp);
 }
 
-void dials_cancel_all(struct netd *netd)
+void dials_cancel_all(struct supervisor *supervisor)
 {
-    table_clear(&netd->dials, give_up);
+    table_clear(&supervisor->dials, give_up);
 }

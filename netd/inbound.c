@@ -18,7 +18,7 @@ enum {
 
 static void record_flow(const struct logged_packet *packet, void *context)
 {
-    struct netd *netd = context;
+    struct supervisor *supervisor = context;
     char number[sizeof "255"];
     struct audit_event event = {
         EVENT_CONNECT,     .has_verdict = true,  .verdict = VERDICT_ALLOW,
@@ -28,7 +28,7 @@ static void record_flow(const struct logged_packet *packet, void *context)
         event.reason = "more flows came in than the kernel could report";
     else
         event.proto = logged_protocol(packet, number);
-    audit_add(netd->log, &event);
+    audit_add(supervisor->log, &event);
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
@@ -61,7 +61,8 @@ static struct result add_table(int socket)
     return nft_commit(&batch);
 }
 
-struct result inbound_open(struct inbound *inbound, struct netd *netd, struct error *err)
+struct result inbound_open(struct inbound *inbound, struct supervisor *supervisor,
+                           struct error *err)
 {
     /* A socket of its own, so that a flood of refused packets crowds out none of these reports. */
     AUTO_CLOSE int reports = -1;
@@ -72,8 +73,9 @@ struct result inbound_open(struct inbound *inbound, struct netd *netd, struct er
     TRY(nflog_listen(reports, NFLOG_GROUP_INBOUND, err));
     if (result_failed(add_table(owner)))
         return error_errno(err, "cannot install the rules for inbound flows, which need nft_limit");
-    inbound->netd = netd;
-    inbound->reports = event_new(netd->loop, reports, EV_READ | EV_PERSIST, on_readable, netd);
+    inbound->supervisor = supervisor;
+    inbound->reports =
+        event_new(supervisor->loop, reports, EV_READ | EV_PERSIST, on_readable, supervisor);
     if (!inbound->reports)
         return error_no_memory(err);
     fd_move(&reports);
@@ -87,6 +89,6 @@ void inbound_close(struct inbound *inbound, bool log_is_open)
         return;
     fd_close(&inbound->table_owner);
     if (log_is_open)
-        nflog_read(event_get_fd(inbound->reports), record_flow, inbound->netd, true);
+        nflog_read(event_get_fd(inbound->reports), record_flow, inbound->supervisor, true);
     close_event(&inbound->reports);
 }

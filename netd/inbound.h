@@ -2,15 +2,16 @@
  * packet filter turns new ones away. */
 #pragma once
 
-#include "supervisor/netd.h"
+#include "supervisor/supervisor.h"
 
 /* Starts as zeros. */
 struct inbound {
-    struct netd *netd;
+    struct supervisor *supervisor;
     struct event *reports;
     int table_owner; /* a netlink socket; valid while there are `reports` */
 };
 
-MUST_USE struct result inbound_open(struct inbound *inbound, struct netd *netd, struct error *err);
+MUST_USE struct result inbound_open(struct inbound *inbound, struct supervisor *supervisor,
+                                    struct error *err);
 /* If the log is still open, it gets the flows that have not been read yet. */
 void inbound_close(struct inbound *inbound, bool log_is_open);

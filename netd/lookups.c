@@ -1,6 +1,6 @@
 /* A sandbox's lookup: decided, resolved, screened, recorded, and answered with a stand-in. */
-#include "supervisor/netd.h"
 #include "supervisor/secrets/exposure.h"
+#include "supervisor/supervisor.h"
 
 enum {
     LOOKUPS_MAX = 4096
@@ -8,7 +8,7 @@ enum {
 
 struct lookup {
     LIST_ENTRY(lookup) link;
-    struct netd *netd;
+    struct supervisor *supervisor;
     uint32_t id;
     struct destination destination;
     uint16_t type;
@@ -22,19 +22,20 @@ struct wildcard {
     bool has_finding;
 };
 
-struct decision screen_addresses(struct netd *netd, const struct destination *destination,
-                                 struct address *addresses, size_t *count)
+struct decision screen_addresses(struct supervisor *supervisor,
+                                 const struct destination *destination, struct address *addresses,
+                                 size_t *count)
 {
     struct decision refusal = {.reason = "the host's own addresses cannot be listed"};
     size_t offered = *count;
     struct error err;
 
     *count = 0;
-    if (result_failed(own_addresses_update(&netd->own, destination->port != PORT_ANY, &err)))
+    if (result_failed(own_addresses_update(&supervisor->own, destination->port != PORT_ANY, &err)))
         return refusal;
     for (size_t i = 0; i < offered; i++) {
-        struct decision decision =
-            policy_screen(netd->policy, destination, addresses[i], netd->own.list, netd->own.count);
+        struct decision decision = policy_screen(supervisor->policy, destination, addresses[i],
+                                                 supervisor->own.list, supervisor->own.count);
 
         if (decision_passes(decision))
             addresses[(*count)++] = addresses[i];
@@ -44,30 +45,30 @@ struct decision screen_addresses(struct netd *netd, const struct destination *de
     return *count || offered == 0 ? (struct decision){.verdict = VERDICT_ALLOW} : refusal;
 }
 
-bool proxy_resolves(const struct netd *netd, const struct destination *destination)
+bool proxy_resolves(const struct supervisor *supervisor, const struct destination *destination)
 {
-    return destination->name[0] && netd->config.proxy.resolves_names &&
-           host_config_uses_proxy(&netd->config, destination);
+    return destination->name[0] && supervisor->config.proxy.resolves_names &&
+           host_config_uses_proxy(&supervisor->config, destination);
 }
 
 static void lookup_free(struct lookup *lookup)
 {
     names_cancel(&lookup->request);
     LIST_REMOVE(lookup, link);
-    lookup->netd->lookup_count--;
+    lookup->supervisor->lookup_count--;
     free(lookup);
 }
 
 static struct decision decide(const struct lookup *lookup)
 {
-    return policy_decide_lookup(lookup->netd->policy, lookup->destination.name,
+    return policy_decide_lookup(lookup->supervisor->policy, lookup->destination.name,
                                 lookup->type == DNS_TYPE_SRV);
 }
 
 static void answer(struct lookup *lookup, struct decision decision,
                    const struct resolution *resolution, struct message reply)
 {
-    struct netd *netd = lookup->netd;
+    struct supervisor *supervisor = lookup->supervisor;
     struct audit_event event = {.kind = EVENT_DNS,
                                 .host = lookup->destination.name,
                                 .proto = lookup->over_tcp ? "tcp" : "udp",
@@ -80,38 +81,39 @@ static void answer(struct lookup *lookup, struct decision decision,
         event.reason = resolution->fault;
     if (!decision_passes(decision) && reply.resolved.outcome != OUTCOME_FAILED)
         reply.resolved.outcome = OUTCOME_DENIED;
-    audit_add(netd->log, &event);
+    audit_add(supervisor->log, &event);
     reply.type = MESSAGE_RESOLVED;
     reply.id = lookup->id;
-    gate_send_once_logged(netd, &reply);
+    gate_send_once_logged(supervisor, &reply);
     lookup_free(lookup);
 }
 
 static void on_resolved(const struct resolution *resolution, void *context)
 {
     struct lookup *lookup = context;
-    struct netd *netd = lookup->netd;
+    struct supervisor *supervisor = lookup->supervisor;
     struct resolution usable = *resolution;
     /* The policy may have been replaced while we waited. */
     struct decision decision = decide(lookup);
     struct decision screened =
-        screen_addresses(netd, &lookup->destination, usable.addresses, &usable.count);
+        screen_addresses(supervisor, &lookup->destination, usable.addresses, &usable.count);
     struct message reply = {.resolved = {resolution->outcome}};
     const char *fault = NULL;
 
-    reply.resolved.has_ipv4 = reply.resolved.has_ipv6 = proxy_resolves(netd, &lookup->destination);
+    reply.resolved.has_ipv4 = reply.resolved.has_ipv6 =
+        proxy_resolves(supervisor, &lookup->destination);
     for (size_t i = 0; i < usable.count; i++)
         *(address_is_ipv4(usable.addresses[i]) ? &reply.resolved.has_ipv4
                                                : &reply.resolved.has_ipv6) = true;
     /* A stand-in of either family leads to all of the name's addresses. */
-    if (netd->addresses.lacks_ipv6 && reply.resolved.has_ipv6) {
+    if (supervisor->addresses.lacks_ipv6 && reply.resolved.has_ipv6) {
         reply.resolved.has_ipv4 = true;
         reply.resolved.has_ipv6 = false;
     }
     if (decision_passes(decision) && !decision_passes(screened))
         decision = screened;
     if (decision_passes(decision) && (reply.resolved.has_ipv4 || reply.resolved.has_ipv6))
-        fault = stand_in_give(netd, lookup->destination.name);
+        fault = stand_in_give(supervisor, lookup->destination.name);
     answer(lookup, fault ? (struct decision){.reason = fault} : decision, resolution, reply);
 }
 
@@ -127,7 +129,7 @@ static struct destination owner_of(const struct lookup *lookup)
     struct destination owner = lookup->destination;
     const char *host = lookup_host_of(lookup->destination.name);
 
-    if (decision_passes(policy_decide_name(lookup->netd->policy, host)))
+    if (decision_passes(policy_decide_name(lookup->supervisor->policy, host)))
         span_to_string(span_of(host), owner.name, sizeof owner.name);
     return owner;
 }
@@ -141,14 +143,14 @@ static void on_owner_resolved(const struct resolution *resolution, void *context
     struct decision decision = decide(lookup);
 
     if (decision_passes(decision))
-        decision = screen_addresses(lookup->netd, &owner, usable.addresses, &usable.count);
+        decision = screen_addresses(lookup->supervisor, &owner, usable.addresses, &usable.count);
     if (!decision_passes(decision)) {
         answer(lookup, decision, resolution, (struct message){0});
     } else if (resolution->outcome == OUTCOME_FAILED) {
         on_records(resolution, lookup);
     } else {
         lookup->request.resolved = on_records;
-        names_find_records(lookup->netd->names, lookup->destination.name, lookup->type,
+        names_find_records(lookup->supervisor->names, lookup->destination.name, lookup->type,
                            &lookup->request);
     }
 }
@@ -161,32 +163,33 @@ static void find_records(struct lookup *lookup, struct decision decision)
                        !rule_is_wildcard(decision.rule);
 
     lookup->request.resolved = on_owner_resolved;
-    if (is_needless || proxy_resolves(lookup->netd, &owner) ||
+    if (is_needless || proxy_resolves(lookup->supervisor, &owner) ||
         strcmp(owner.name, HOST_INTERNAL) == 0)
         on_records(&(struct resolution){OUTCOME_OK}, lookup);
     else
-        names_resolve(lookup->netd->names, owner.name, &lookup->request);
+        names_resolve(lookup->supervisor->names, owner.name, &lookup->request);
 }
 
-static struct wildcard *wildcard_for(struct netd *netd, const char *rule)
+static struct wildcard *wildcard_for(struct supervisor *supervisor, const char *rule)
 {
-    struct wildcard *wildcard = table_get(&netd->wildcards, span_of(rule));
+    struct wildcard *wildcard = table_get(&supervisor->wildcards, span_of(rule));
 
     if (!wildcard && (wildcard = calloc(1, sizeof *wildcard)) &&
-        result_failed(table_put(&netd->wildcards, span_of(rule), wildcard)))
+        result_failed(table_put(&supervisor->wildcards, span_of(rule), wildcard)))
         free(MOVE(wildcard));
     return wildcard;
 }
 
 /* Names are a way to carry data out to whoever runs a domain's server. */
-struct decision lookups_count_name(struct netd *netd, const char *name, struct decision decision)
+struct decision lookups_count_name(struct supervisor *supervisor, const char *name,
+                                   struct decision decision)
 {
-    uint32_t max = policy_names_limit(netd->policy, decision.rule);
+    uint32_t max = policy_names_limit(supervisor->policy, decision.rule);
 
     if (!decision_passes(decision) || max == 0)
         return decision;
 
-    struct wildcard *wildcard = wildcard_for(netd, rule_text(decision.rule));
+    struct wildcard *wildcard = wildcard_for(supervisor, rule_text(decision.rule));
     struct decision refusal = {.rule = decision.rule,
                                .reason =
                                    "the limit on distinct names under one wildcard is reached"};
@@ -198,17 +201,17 @@ struct decision lookups_count_name(struct netd *netd, const char *name, struct d
          !result_failed(table_put(&wildcard->names, span_of(name), wildcard))))
         return decision;
     if (!wildcard->has_finding)
-        audit_add(netd->log, &(struct audit_event){.kind = EVENT_FINDING,
-                                                   .finding = "limit_names",
-                                                   .severity = "high",
-                                                   .host = name,
-                                                   .rule = rule_text(decision.rule),
-                                                   .reason = refusal.reason});
+        audit_add(supervisor->log, &(struct audit_event){.kind = EVENT_FINDING,
+                                                         .finding = "limit_names",
+                                                         .severity = "high",
+                                                         .host = name,
+                                                         .rule = rule_text(decision.rule),
+                                                         .reason = refusal.reason});
     wildcard->has_finding = true;
     return refusal;
 }
 
-struct result lookup_handle(struct netd *netd, const struct message *message)
+struct result lookup_handle(struct supervisor *supervisor, const struct message *message)
 {
     static const struct resolution nothing = {OUTCOME_OK};
     const char *name = message->resolve.name;
@@ -216,43 +219,43 @@ struct result lookup_handle(struct netd *netd, const struct message *message)
 
     if (!lookup)
         return RESULT_FAILED;
-    *lookup = (struct lookup){.netd = netd,
+    *lookup = (struct lookup){.supervisor = supervisor,
                               .id = message->id,
                               .type = message->resolve.type,
                               .over_tcp = message->resolve.over_tcp,
                               .request = {on_resolved, lookup}};
     span_to_string(span_of(name), lookup->destination.name, sizeof lookup->destination.name);
-    LIST_INSERT_HEAD(&netd->lookups, lookup, link);
+    LIST_INSERT_HEAD(&supervisor->lookups, lookup, link);
     /* The gate's own cap does not count those whose TCP connection has gone. */
-    if (netd->lookup_count++ >= LOOKUPS_MAX) {
+    if (supervisor->lookup_count++ >= LOOKUPS_MAX) {
         answer(lookup, (struct decision){.reason = "too many lookups are under way"}, &nothing,
                (struct message){.resolved = {OUTCOME_FAILED}});
         return RESULT_OK;
     }
 
     struct decision decision =
-        secret_stops_name(netd, name)
+        secret_stops_name(supervisor, name)
             ? (struct decision){.reason = "the name holds the real value of a secret"}
-            : lookups_count_name(netd, name, decide(lookup));
+            : lookups_count_name(supervisor, name, decide(lookup));
 
-    if (!decision_passes(decision) || netd->aborted)
+    if (!decision_passes(decision) || supervisor->aborted)
         answer(lookup, decision, &nothing, (struct message){0});
     else if (lookup->type != DNS_TYPE_A && lookup->type != DNS_TYPE_AAAA)
         find_records(lookup, decision);
-    else if (proxy_resolves(netd, &lookup->destination))
+    else if (proxy_resolves(supervisor, &lookup->destination))
         on_resolved(&nothing, lookup);
     else
-        names_resolve(netd->names, name, &lookup->request);
+        names_resolve(supervisor->names, name, &lookup->request);
     return RESULT_OK;
 }
 
 /* Their queries have gone upstream, so they are recorded even without an answer. */
-void lookups_cancel_all(struct netd *netd)
+void lookups_cancel_all(struct supervisor *supervisor)
 {
     static const struct resolution unanswered = {OUTCOME_FAILED,
                                                  "it was given up before an answer came"};
 
-    for (struct lookup *lookup = LIST_FIRST(&netd->lookups), *next; lookup; lookup = next) {
+    for (struct lookup *lookup = LIST_FIRST(&supervisor->lookups), *next; lookup; lookup = next) {
         next = LIST_NEXT(lookup, link);
         answer(lookup, decide(lookup), &unanswered, (struct message){.resolved = {OUTCOME_FAILED}});
     }
@@ -264,7 +267,7 @@ static void wildcard_free(void *wildcard)
     free(wildcard);
 }
 
-void wildcards_free(struct netd *netd)
+void wildcards_free(struct supervisor *supervisor)
 {
-    table_clear(&netd->wildcards, wildcard_free);
+    table_clear(&supervisor->wildcards, wildcard_free);
 }

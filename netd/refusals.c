@@ -1,12 +1,12 @@
 /* Gives each packet that the filter refused a record, with the policy's reason. */
 #include "netd/kernel/nflog.h"
-#include "supervisor/netd.h"
+#include "supervisor/supervisor.h"
 
 static void record_packet(const struct logged_packet *packet, void *context)
 {
-    struct netd *netd = context;
+    struct supervisor *supervisor = context;
     const struct stand_in *stand_in =
-        stand_in_by_address(&netd->stand_ins, packet->destination.address);
+        stand_in_by_address(&supervisor->stand_ins, packet->destination.address);
     struct destination destination = {.address = packet->destination.address,
                                       .port = packet->destination.port,
                                       .udp = packet->protocol == IPPROTO_UDP};
@@ -18,7 +18,7 @@ static void record_packet(const struct logged_packet *packet, void *context)
         destination.address = (struct address){0};
     }
     if (destination.port)
-        decision = policy_decide_connection(netd->policy, &destination);
+        decision = policy_decide_connection(supervisor->policy, &destination);
     if (decision_passes(decision))
         decision = (struct decision){.reason = "the packet filter was not open for it"};
     if (packet->is_straggler)
@@ -34,7 +34,7 @@ static void record_packet(const struct logged_packet *packet, void *context)
     event_set_decision(&event, decision);
     if (packet->is_loss)
         event.reason = "more packets were refused than the kernel could report";
-    audit_add(netd->log, &event);
+    audit_add(supervisor->log, &event);
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
@@ -43,17 +43,19 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     nflog_read(fd, record_packet, context, false);
 }
 
-struct result refusals_watch(struct netd *netd, struct error *err)
+struct result refusals_watch(struct supervisor *supervisor, struct error *err)
 {
-    int socket = netd->namespace[NAMESPACE_NFLOG];
+    int socket = supervisor->namespace[NAMESPACE_NFLOG];
 
     TRY(nflog_listen(socket, NFLOG_GROUP, err));
-    netd->refusals = event_new(netd->loop, socket, EV_READ | EV_PERSIST, on_readable, netd);
-    return netd->refusals && event_add(netd->refusals, NULL) == 0 ? RESULT_OK
-                                                                  : error_no_memory(err);
+    supervisor->refusals =
+        event_new(supervisor->loop, socket, EV_READ | EV_PERSIST, on_readable, supervisor);
+    return supervisor->refusals && event_add(supervisor->refusals, NULL) == 0
+               ? RESULT_OK
+               : error_no_memory(err);
 }
 
-void refusals_drain(struct netd *netd)
+void refusals_drain(struct supervisor *supervisor)
 {
-    nflog_read(netd->namespace[NAMESPACE_NFLOG], record_packet, netd, true);
+    nflog_read(supervisor->namespace[NAMESPACE_NFLOG], record_packet, supervisor, true);
 }

@@ -22,7 +22,7 @@ keyweir_library(supervisor
         modes/attach/attach.c
         modes/run/idle.c
         modes/run/jobs.c
-        modes/run/link.c
+        modes/run/run.c
         modes/run/ports.c
         modes/run/prepare.c
         modes/run/programs.c

@@ -8,17 +8,18 @@
 static struct result tell_status(struct caller *caller, const json_t *request, struct error *err)
 {
     (void)request, (void)err;
-    caller_answer(caller, netd_status(caller->netd));
+    caller_answer(caller, supervisor_status(caller->supervisor));
     return RESULT_OK;
 }
 
 static struct result stop(struct caller *caller, const json_t *request, struct error *err)
 {
     (void)request;
-    if (!caller->netd->attachment && !caller->netd->sandbox_pid && !caller->netd->ending)
+    if (!caller->supervisor->attachment && !caller->supervisor->sandbox_pid &&
+        !caller->supervisor->ending)
         return error_set(err, "the sandbox is still starting; try again");
     caller->awaits_end = true;
-    netd_stop(caller->netd);
+    supervisor_stop(caller->supervisor);
     return RESULT_OK;
 }
 
@@ -27,26 +28,26 @@ static struct result reload(struct caller *caller, const json_t *request, struct
     const char *warning;
 
     (void)request;
-    TRY(netd_reload(caller->netd, &warning, err));
+    TRY(supervisor_reload(caller->supervisor, &warning, err));
     caller->answer = json_pack("{s:s*}", "notice", warning);
-    gate_order_policy(caller->netd, &caller->order);
+    gate_order_policy(caller->supervisor, &caller->order);
     return RESULT_OK;
 }
 
 /* Only a tenant's grants make it safe to take a Sandboxfile from the daemon's callers. */
-static struct result describe_policy(const struct netd *netd, json_t **description,
+static struct result describe_policy(const struct supervisor *supervisor, json_t **description,
                                      struct error *err)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
 
-    buffer_add(&text, netd->sandbox->content);
+    buffer_add(&text, supervisor->sandbox->content);
 
     json_auto_t *parsed = json_loads(buffer_text(&text), 0, NULL);
 
-    if (!netd->launch->request.tenant || !parsed)
+    if (!supervisor->launch->request.tenant || !parsed)
         return error_usage(err, "the daemon did not start this sandbox; edit its Sandboxfile, and "
                                 "use 'keyweir reload'");
-    *description = json_pack("{s:i, s:o}", "revision", (int)netd->revision, "content",
+    *description = json_pack("{s:i, s:o}", "revision", (int)supervisor->revision, "content",
                              control_pack_texts((const char *[]){buffer_text(&text), NULL}));
     return RESULT_OK;
 }
@@ -54,33 +55,34 @@ static struct result describe_policy(const struct netd *netd, json_t **descripti
 static struct result tell_policy(struct caller *caller, const json_t *request, struct error *err)
 {
     (void)request;
-    TRY(describe_policy(caller->netd, &caller->answer, err));
+    TRY(describe_policy(caller->supervisor, &caller->answer, err));
     caller_answer(caller, MOVE(caller->answer));
     return RESULT_OK;
 }
 
 static struct result replace_policy(struct caller *caller, const json_t *request, struct error *err)
 {
-    struct netd *netd = caller->netd;
+    struct supervisor *supervisor = caller->supervisor;
     CLEANUP(arena_free) struct arena arena = {0};
     const char **content = control_unpack_texts(json_object_get(request, "content"), &arena);
     json_auto_t *before = NULL;
 
-    TRY(describe_policy(netd, &before, err));
-    if (!content || json_integer_value(json_object_get(request, "revision")) != netd->revision) {
+    TRY(describe_policy(supervisor, &before, err));
+    if (!content ||
+        json_integer_value(json_object_get(request, "revision")) != supervisor->revision) {
         caller->flaw = "stale";
-        return error_usage(err, STALE_POLICY, netd->revision);
+        return error_usage(err, STALE_POLICY, supervisor->revision);
     }
-    TRY(netd_replace(netd, span_of(content[0]), err));
-    gate_order_policy(netd, &caller->order);
+    TRY(supervisor_replace(supervisor, span_of(content[0]), err));
+    gate_order_policy(supervisor, &caller->order);
     /* Else a reload would bring the old one back. */
-    if (result_failed(file_replace(netd->first.file, span_of(content[0]), 0600, err)))
+    if (result_failed(file_replace(supervisor->first.file, span_of(content[0]), 0600, err)))
         notice("%s", err->text);
-    return describe_policy(netd, &caller->answer, err);
+    return describe_policy(supervisor, &caller->answer, err);
 }
 
-static struct result set_value(struct netd *netd, struct lease *lease, const char *encoded,
-                               struct error *err)
+static struct result set_value(struct supervisor *supervisor, struct lease *lease,
+                               const char *encoded, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
 
@@ -89,7 +91,7 @@ static struct result set_value(struct netd *netd, struct lease *lease, const cha
     struct span value = buffer_span(&bytes);
 
     TRY(secret_line_clean(&value, lease->name, "standard input", err));
-    TRY(leases_put(&netd->leases, lease->name, lease->placeholder, value, &lease, err));
+    TRY(leases_put(&supervisor->leases, lease->name, lease->placeholder, value, &lease, err));
     lease->revoked = false;
     lease->due_ms = 0; /* its source no longer has a say */
     return RESULT_OK;
@@ -97,25 +99,27 @@ static struct result set_value(struct netd *netd, struct lease *lease, const cha
 
 static struct result change_secret(struct caller *caller, const json_t *request, struct error *err)
 {
-    struct netd *netd = caller->netd;
+    struct supervisor *supervisor = caller->supervisor;
     const char *action = json_string_value(json_object_get(request, "command"));
     const char *name = json_string_value(json_object_get(request, "name"));
-    struct lease *lease =
-        name && netd_secret_spec(netd, name) ? leases_find(&netd->leases, name) : NULL;
+    struct lease *lease = name && supervisor_secret_spec(supervisor, name)
+                              ? leases_find(&supervisor->leases, name)
+                              : NULL;
     const char *how = "renewed";
 
     caller->flaw = lease ? NULL : "unknown";
     if (!lease)
         return error_usage(err, "the sandbox has no such secret; 'keyweir secret ls %s' lists them",
-                           netd->id);
-    if (netd_lent_secret(netd, span_of(name)) &&
+                           supervisor->id);
+    if (supervisor_lent_secret(supervisor, span_of(name)) &&
         (strcmp(action, "renew") == 0 || (strcmp(action, "set") == 0 && lease_is_lent(lease))))
         return error_usage(err,
                            "the secret '%s' is only lent, and each command keeps the value that it "
                            "was given; run 'keyweir exec --secret' again",
                            name);
     if (strcmp(action, "set") == 0) {
-        TRY(set_value(netd, lease, json_string_value(json_object_get(request, "value")), err));
+        TRY(set_value(supervisor, lease, json_string_value(json_object_get(request, "value")),
+                      err));
         how = "given a new value";
     } else if (strcmp(action, "revoke") == 0) {
         lease->revoked = true;
@@ -124,9 +128,9 @@ static struct result change_secret(struct caller *caller, const json_t *request,
         return error_usage(
             err, "the secret '%s' was revoked; 'keyweir secret set' gives it a new value", name);
     } else {
-        secret_start_ttl(netd, lease);
+        secret_start_ttl(supervisor, lease);
     }
-    secret_changed(netd, lease, how, &caller->order);
+    secret_changed(supervisor, lease, how, &caller->order);
     return RESULT_OK;
 }
 

@@ -63,7 +63,7 @@ static void take_request(struct caller *caller, const json_t *request)
     caller->has_asked = true;
     /* From here on it may be silent for as long as it likes. */
     event_del(caller->readable);
-    event_assign(caller->readable, caller->netd->loop, caller->fd, EV_READ | EV_PERSIST,
+    event_assign(caller->readable, caller->supervisor->loop, caller->fd, EV_READ | EV_PERSIST,
                  event_get_callback(caller->readable), caller);
     event_add(caller->readable, NULL);
     event_active(caller->readable, EV_READ, 0);
@@ -110,8 +110,8 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 
 static void on_caller(evutil_socket_t listener, short what, void *context)
 {
-    struct netd *netd = context;
-    AUTO_CLOSE int fd = accept_from(netd->control->accepting, NULL);
+    struct supervisor *supervisor = context;
+    AUTO_CLOSE int fd = accept_from(supervisor->control->accepting, NULL);
     struct ucred peer;
 
     (void)listener, (void)what;
@@ -123,45 +123,47 @@ static void on_caller(evutil_socket_t listener, short what, void *context)
 
     if (!caller)
         return;
-    *caller = (struct caller){.netd = netd, .fd = fd_move(&fd), .order = {on_obeyed, caller}};
-    LIST_INSERT_HEAD(&netd->control->callers, caller, link);
-    caller->readable = event_new(netd->loop, caller->fd, EV_READ | EV_PERSIST, on_readable, caller);
+    *caller =
+        (struct caller){.supervisor = supervisor, .fd = fd_move(&fd), .order = {on_obeyed, caller}};
+    LIST_INSERT_HEAD(&supervisor->control->callers, caller, link);
+    caller->readable =
+        event_new(supervisor->loop, caller->fd, EV_READ | EV_PERSIST, on_readable, caller);
     if (!caller->readable ||
         event_add(caller->readable, &(struct timeval){REQUEST_TIMEOUT_S, 0}) < 0)
         caller_answer(caller, NULL);
 }
 
-struct result control_open(struct netd *netd, struct error *err)
+struct result control_open(struct supervisor *supervisor, struct error *err)
 {
     AUTO_CLOSE int listener = -1;
     AUTO_FREE struct control *control = calloc(1, sizeof *control);
 
-    TRY(control_socket_listen(netd->id, &listener, err));
-    if (!control || !(control->accepting =
-                          event_new(netd->loop, listener, EV_READ | EV_PERSIST, on_caller, netd)))
+    TRY(control_socket_listen(supervisor->id, &listener, err));
+    if (!control || !(control->accepting = event_new(supervisor->loop, listener,
+                                                     EV_READ | EV_PERSIST, on_caller, supervisor)))
         return error_no_memory(err);
     fd_move(&listener);
-    netd->control = MOVE(control);
-    return event_add(netd->control->accepting, NULL) == 0 ? RESULT_OK : error_no_memory(err);
+    supervisor->control = MOVE(control);
+    return event_add(supervisor->control->accepting, NULL) == 0 ? RESULT_OK : error_no_memory(err);
 }
 
-void control_close(struct netd *netd)
+void control_close(struct supervisor *supervisor)
 {
-    struct control *control = netd->control;
+    struct control *control = supervisor->control;
 
     if (!control)
         return;
 
-    control_socket_remove(netd->id);
+    control_socket_remove(supervisor->id);
     close_event(&control->accepting);
     for (struct caller *caller = LIST_FIRST(&control->callers), *next; caller; caller = next) {
         next = LIST_NEXT(caller, link);
         /* Whoever stopped it may be the only one to learn that it failed, and lost data. */
-        if (caller->awaits_end && netd->is_cut_short &&
-            netd->why_cut_short.status == EXIT_KEYWEIR_FAILED)
-            caller_refuse(caller, &netd->why_cut_short);
+        if (caller->awaits_end && supervisor->is_cut_short &&
+            supervisor->why_cut_short.status == EXIT_KEYWEIR_FAILED)
+            caller_refuse(caller, &supervisor->why_cut_short);
         else
             caller_answer(caller, caller->awaits_end ? json_object() : NULL);
     }
-    free(MOVE(netd->control));
+    free(MOVE(supervisor->control));
 }

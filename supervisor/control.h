@@ -2,11 +2,11 @@
 #pragma once
 
 #include "control/socket.h"
-#include "supervisor/netd.h"
+#include "supervisor/supervisor.h"
 
 struct caller {
     LIST_ENTRY(caller) link;
-    struct netd *netd;
+    struct supervisor *supervisor;
     int fd;
     struct event *readable;
     struct buffer unread;
@@ -21,8 +21,8 @@ struct caller {
     void *context;
 };
 
-MUST_USE struct result control_open(struct netd *netd, struct error *err);
-void control_close(struct netd *netd);
+MUST_USE struct result control_open(struct supervisor *supervisor, struct error *err);
+void control_close(struct supervisor *supervisor);
 
 /* Each is the caller's end. `answer` is taken over, and may be NULL. */
 void caller_answer(struct caller *caller, json_t *answer);
@@ -33,4 +33,4 @@ MUST_USE struct result command_obey(struct caller *caller, const json_t *request
                                     struct error *err);
 
 /* status.c */
-json_t *netd_status(const struct netd *netd);
+json_t *supervisor_status(const struct supervisor *supervisor);

@@ -9,13 +9,14 @@
 #include "supervisor/repository.h"
 #include "vm-launcher/store/image/image.h"
 
-static void add(struct netd *netd, const char ***list, const char *path)
+static void add(struct supervisor *supervisor, const char ***list, const char *path)
 {
     if (path)
-        texts_add(&netd->arena, list, arena_printf(&netd->arena, "%s", path));
+        texts_add(&supervisor->arena, list, arena_printf(&supervisor->arena, "%s", path));
 }
 
-static struct result hide_state(struct netd *netd, struct covers *covers, struct error *err)
+static struct result hide_state(struct supervisor *supervisor, struct covers *covers,
+                                struct error *err)
 {
     static const char *const parts[] = {
         LOGS_FOLDER, CONTROL_FOLDER,  APPROVALS_FOLDER, IMAGES_FOLDER,   DISKS_FOLDER,
@@ -24,7 +25,7 @@ static struct result hide_state(struct netd *netd, struct covers *covers, struct
     struct path path;
 
     if (getenv(HOST_STATE_VARIABLE)) {
-        add(netd, &covers->hidden, getenv(HOST_STATE_VARIABLE));
+        add(supervisor, &covers->hidden, getenv(HOST_STATE_VARIABLE));
         return RESULT_OK;
     }
     TRY(folder_ensure(FOLDER_STATE, "", &path, err));
@@ -32,18 +33,18 @@ static struct result hide_state(struct netd *netd, struct covers *covers, struct
     AUTO_FREE char *state = realpath(path.text, NULL);
 
     if (!here || !state || !path_within(here, state)) {
-        add(netd, &covers->hidden, path.text);
+        add(supervisor, &covers->hidden, path.text);
         return RESULT_OK;
     }
     /* The command could not work in a folder that is hidden whole. */
     TEXTS_FOREACH (part, parts) {
         TRY(folder_ensure(FOLDER_STATE, part, &path, err));
-        add(netd, &covers->hidden, path.text);
+        add(supervisor, &covers->hidden, path.text);
     }
     return RESULT_OK;
 }
 
-struct result covers_list(struct netd *netd, struct covers *covers, struct error *err)
+struct result covers_list(struct supervisor *supervisor, struct covers *covers, struct error *err)
 {
     static const char *const started_later[] = {"keyweir-gate", "keyweir-fetch", "keyweir-ship",
                                                 NULL};
@@ -52,47 +53,48 @@ struct result covers_list(struct netd *netd, struct covers *covers, struct error
     struct path path;
 
     *covers = (struct covers){0};
-    add(netd, &covers->protected, netd->first.file);
-    add(netd, &covers->protected, netd->config.ca_file);
+    add(supervisor, &covers->protected, supervisor->first.file);
+    add(supervisor, &covers->protected, supervisor->config.ca_file);
     TEXTS_FOREACH (program, started_later) {
         TRY(path_beside_program(program, &path, err));
-        add(netd, &covers->protected, path.text);
+        add(supervisor, &covers->protected, path.text);
     }
     /* What we cannot create, the sandbox cannot either. */
     for (size_t i = 0; i < COUNT_OF(steering_later_runs); i++)
         if (!result_failed(folder_ensure(steering_later_runs[i], "", &path, &ignored)))
-            add(netd, &covers->protected, path.text);
-    TEXTS_FOREACH (file, netd->config.files)
-        add(netd, netd->config.proxy.credentials ? &covers->hidden : &covers->protected, file);
-    add(netd, &covers->hidden, audit_path(netd->log));
-    add(netd, &covers->hidden, netd->config.audit.key_file);
-    TEXTS_FOREACH (file, netd_secret_places(netd, SECRET_FROM_FILE))
-        add(netd, &covers->hidden, file);
-    TRY(hide_state(netd, covers, err));
-    TEXTS_FOREACH (file, netd->first.hide) {
-        add(netd, &covers->hidden, file);
+            add(supervisor, &covers->protected, path.text);
+    TEXTS_FOREACH (file, supervisor->config.files)
+        add(supervisor, supervisor->config.proxy.credentials ? &covers->hidden : &covers->protected,
+            file);
+    add(supervisor, &covers->hidden, audit_path(supervisor->log));
+    add(supervisor, &covers->hidden, supervisor->config.audit.key_file);
+    TEXTS_FOREACH (file, supervisor_secret_places(supervisor, SECRET_FROM_FILE))
+        add(supervisor, &covers->hidden, file);
+    TRY(hide_state(supervisor, covers, err));
+    TEXTS_FOREACH (file, supervisor->first.hide) {
+        add(supervisor, &covers->hidden, file);
         if (access(file, F_OK) < 0 && errno == ENOENT)
-            console_notice(netd->console,
-                           arena_printf(&netd->arena,
+            console_notice(supervisor->console,
+                           arena_printf(&supervisor->arena,
                                         "'hide' has %s, which does not exist; a file that is put "
                                         "there later will not be hidden",
                                         file));
     }
-    return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
+    return supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
-struct result covers_list_tracked(struct netd *netd, const char *path, const char ***files,
-                                  struct error *err)
+struct result covers_list_tracked(struct supervisor *supervisor, const char *path,
+                                  const char ***files, struct error *err)
 {
     struct repository repository;
 
     *files = NULL;
-    if (!repository_find(&netd->arena, path, &repository))
+    if (!repository_find(&supervisor->arena, path, &repository))
         return RESULT_OK;
-    TRY(repository_tracked(&netd->arena, &repository, path, files, err));
+    TRY(repository_tracked(&supervisor->arena, &repository, path, files, err));
     if (*files)
-        console_notice(netd->console,
-                       arena_printf(&netd->arena,
+        console_notice(supervisor->console,
+                       arena_printf(&supervisor->arena,
                                     "git tracks the hidden %s, so its committed versions stay "
                                     "readable, and git fails where it would read it; untrack it "
                                     "with 'git rm -r --cached', or have git skip each file with "

@@ -1,12 +1,13 @@
 /* What on the host a sandbox must not change, or not see, wherever it has the host's files. */
 #pragma once
 
-#include "supervisor/netd.h"
+#include "supervisor/supervisor.h"
 
 /* The lists lie in netd's arena. Their paths are as they were given, and may not exist. */
-MUST_USE struct result covers_list(struct netd *netd, struct covers *covers, struct error *err);
+MUST_USE struct result covers_list(struct supervisor *supervisor, struct covers *covers,
+                                   struct error *err);
 
 /* Lists the files that git tracks at a hidden path, which has no links, and tells the user. Git
  * would commit them as emptied or deleted, so they get a cover that cannot be opened. */
-MUST_USE struct result covers_list_tracked(struct netd *netd, const char *path, const char ***files,
-                                           struct error *err);
+MUST_USE struct result covers_list_tracked(struct supervisor *supervisor, const char *path,
+                                           const char ***files, struct error *err);

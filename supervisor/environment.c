@@ -35,15 +35,15 @@ static void set(struct variables *variables, const char *name, const char *value
     put(variables, arena_printf(variables->arena, "%s=%s", name, value));
 }
 
-const char *environment_conceal(struct netd *netd, const char *text)
+const char *environment_conceal(struct supervisor *supervisor, const char *text)
 {
     CLEANUP(buffer_free) struct buffer concealed = {0};
 
-    leases_conceal(&netd->leases, span_of(text), &concealed);
+    leases_conceal(&supervisor->leases, span_of(text), &concealed);
 
-    const char *kept = arena_printf(&netd->arena, "%s", buffer_text(&concealed));
+    const char *kept = arena_printf(&supervisor->arena, "%s", buffer_text(&concealed));
 
-    netd->arena.failed |= concealed.failed;
+    supervisor->arena.failed |= concealed.failed;
     return kept;
 }
 
@@ -76,44 +76,45 @@ static void configure_git(struct variables *variables, const struct secret_spec 
     add_git_setting(variables, rewrite, arena_printf(arena, "ssh://git@%s/", host));
 }
 
-void environment_add_secret(const struct netd *netd, const struct secret_spec *secret,
+void environment_add_secret(const struct supervisor *supervisor, const struct secret_spec *secret,
                             const char *placeholder, struct arena *arena, const char ***env)
 {
     struct variables variables = {arena, *env};
 
     /* A secret's own name wins over another's second one. */
     TEXTS_FOREACH (name, placeholder ? secret->variables : NULL)
-        if (name == secret->name || !netd_secret_spec(netd, name))
+        if (name == secret->name || !supervisor_secret_spec(supervisor, name))
             set(&variables, name, placeholder);
     TEXTS_FOREACH (host, secret->git_hosts)
         configure_git(&variables, secret, host);
     *env = variables.list;
 }
 
-struct result environment_make(struct netd *netd, char *const *inherited, const char *bundle,
-                               const char ***env, struct error *err)
+struct result environment_make(struct supervisor *supervisor, char *const *inherited,
+                               const char *bundle, const char ***env, struct error *err)
 {
-    struct variables variables = {&netd->arena};
+    struct variables variables = {&supervisor->arena};
 
     TEXTS_FOREACH (variable, inherited)
-        put(&variables, environment_conceal(netd, variable));
+        put(&variables, environment_conceal(supervisor, variable));
     TEXTS_FOREACH (name, trust_variables)
         set(&variables, name, bundle);
-    TEXTS_FOREACH (variable, netd->first.env)
-        put(&variables, environment_conceal(netd, variable));
+    TEXTS_FOREACH (variable, supervisor->first.env)
+        put(&variables, environment_conceal(supervisor, variable));
     *env = variables.list;
-    for (size_t i = 0; i < netd->first.secret_count; i++) {
-        const struct secret_spec *secret = &netd->first.secrets[i];
-        const struct lease *lease = leases_find(&netd->leases, secret->name);
+    for (size_t i = 0; i < supervisor->first.secret_count; i++) {
+        const struct secret_spec *secret = &supervisor->first.secrets[i];
+        const struct lease *lease = leases_find(&supervisor->leases, secret->name);
 
-        environment_add_secret(netd, secret, lease ? lease->placeholder : NULL, &netd->arena, env);
+        environment_add_secret(supervisor, secret, lease ? lease->placeholder : NULL,
+                               &supervisor->arena, env);
     }
-    return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
+    return supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
-void environment_forget_secrets(struct netd *netd)
+void environment_forget_secrets(struct supervisor *supervisor)
 {
-    TEXTS_FOREACH (name, netd_secret_places(netd, SECRET_FROM_ENV)) {
+    TEXTS_FOREACH (name, supervisor_secret_places(supervisor, SECRET_FROM_ENV)) {
         char *value = getenv(name);
 
         if (value)

@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "base/paths.h"
 #include "base/spawn.h"
-#include "supervisor/netd.h"
 #include "supervisor/secrets/minter.h"
+#include "supervisor/supervisor.h"
 
 enum {
     RESTART_PAUSE_MS = 200, /* after a gate that lived for less than a second */
@@ -16,10 +16,10 @@ enum {
     CONN_GAP = 100000,
 };
 
-void gate_send(struct netd *netd, const struct message *message)
+void gate_send(struct supervisor *supervisor, const struct message *message)
 {
-    if (netd->gate.channel)
-        channel_send(netd->gate.channel, message);
+    if (supervisor->gate.channel)
+        channel_send(supervisor->gate.channel, message);
 }
 
 void order_cancel(struct order *order)
@@ -29,74 +29,76 @@ void order_cancel(struct order *order)
     order->id = 0;
 }
 
-void gate_order(struct netd *netd, struct message message, struct order *order)
+void gate_order(struct supervisor *supervisor, struct message message, struct order *order)
 {
     order_cancel(order);
-    message.id = order->id = ++netd->gate.last_order;
-    LIST_INSERT_HEAD(&netd->gate.orders, order, link);
-    gate_send(netd, &message);
+    message.id = order->id = ++supervisor->gate.last_order;
+    LIST_INSERT_HEAD(&supervisor->gate.orders, order, link);
+    gate_send(supervisor, &message);
 }
 
 /* A gate obeys in order, so its word on one order covers all before it, even a dead gate's. */
-void gate_order_done(struct netd *netd, uint32_t id)
+void gate_order_done(struct supervisor *supervisor, uint32_t id)
 {
-    for (struct order *order = LIST_FIRST(&netd->gate.orders); order;) {
+    for (struct order *order = LIST_FIRST(&supervisor->gate.orders); order;) {
         if (order->id > id) {
             order = LIST_NEXT(order, link);
             continue;
         }
         order_cancel(order);
         order->done(order->context);
-        order = LIST_FIRST(&netd->gate.orders);
+        order = LIST_FIRST(&supervisor->gate.orders);
     }
 }
 
-void gate_order_policy(struct netd *netd, struct order *order)
+void gate_order_policy(struct supervisor *supervisor, struct order *order)
 {
     CLEANUP(buffer_free) struct buffer encoded = {0};
 
-    policy_encode(netd->policy, &encoded);
-    gate_order(netd, (struct message){MESSAGE_POLICY, .policy = buffer_span(&encoded)}, order);
+    policy_encode(supervisor->policy, &encoded);
+    gate_order(supervisor, (struct message){MESSAGE_POLICY, .policy = buffer_span(&encoded)},
+               order);
 }
 
 static void on_ready(void *context)
 {
-    ((struct netd *)context)->gate.has_ever_worked = true;
+    ((struct supervisor *)context)->gate.has_ever_worked = true;
 }
 
 /* A sidecar's resolv.conf is its workload's too. Any other sandbox gets ours, which has no list. */
-static void add_search_list(const struct netd *netd, struct buffer *out)
+static void add_search_list(const struct supervisor *supervisor, struct buffer *out)
 {
     struct __res_state resolver = {0};
 
-    if (!netd->ruleset.redirects || res_ninit(&resolver) < 0)
+    if (!supervisor->ruleset.redirects || res_ninit(&resolver) < 0)
         return;
     for (char **domain = resolver.dnsrch; *domain; domain++)
         buffer_printf(out, "%s ", *domain);
     res_nclose(&resolver);
 }
 
-static void brief(struct netd *netd, struct span authority)
+static void brief(struct supervisor *supervisor, struct span authority)
 {
     CLEANUP(buffer_free) struct buffer search_list = {0};
-    struct message message = {
-        MESSAGE_SETUP, .setup = {.first_conn = netd->gate.last_conn + 1, .authority = authority}};
+    struct message message = {MESSAGE_SETUP, .setup = {.first_conn = supervisor->gate.last_conn + 1,
+                                                       .authority = authority}};
 
-    add_search_list(netd, &search_list);
+    add_search_list(supervisor, &search_list);
     message.setup.search_list = buffer_text(&search_list);
-    memcpy(message.setup.stand_ins, netd->stand_ins.ranges, sizeof message.setup.stand_ins);
-    gate_send(netd, &message);
-    for (const struct lease *lease = netd->leases.first; lease; lease = lease->next)
+    memcpy(message.setup.stand_ins, supervisor->stand_ins.ranges, sizeof message.setup.stand_ins);
+    gate_send(supervisor, &message);
+    for (const struct lease *lease = supervisor->leases.first; lease; lease = lease->next)
         for (size_t age = LEASE_VALUES_MAX; age--;)
             if (lease_message(lease, age, &message))
-                gate_send(netd, &message);
-    for (size_t i = 0; i < netd->stand_ins.count; i++)
-        gate_send(netd,
-                  &(struct message){MESSAGE_STAND_IN,
-                                    .stand_in = {netd->stand_ins.in_order[i]->name, (uint32_t)i}});
-    netd->gate.ready.done = on_ready;
-    netd->gate.ready.context = netd;
-    gate_order_policy(netd, &netd->gate.ready);
+                gate_send(supervisor, &message);
+    for (size_t i = 0; i < supervisor->stand_ins.count; i++)
+        gate_send(
+            supervisor,
+            &(struct message){MESSAGE_STAND_IN,
+                              .stand_in = {supervisor->stand_ins.in_order[i]->name, (uint32_t)i}});
+    supervisor->gate.ready.done = on_ready;
+    supervisor->gate.ready.context = supervisor;
+    gate_order_policy(supervisor, &supervisor->gate.ready);
 }
 
 /* Returns the signal that it had died of by itself, or 0. */
@@ -114,27 +116,27 @@ static int reap(struct gate_process *gate)
                : 0;
 }
 
-void gate_kill(struct netd *netd)
+void gate_kill(struct supervisor *supervisor)
 {
-    struct gate_process *gate = &netd->gate;
+    struct gate_process *gate = &supervisor->gate;
 
     reap(gate);
     if (gate->restart)
         event_free(MOVE(gate->restart));
     channel_free(MOVE(gate->channel));
-    minters_forget_waiters(netd);
-    lookups_cancel_all(netd);
-    dials_cancel_all(netd);
+    minters_forget_waiters(supervisor);
+    lookups_cancel_all(supervisor);
+    dials_cancel_all(supervisor);
 }
 
 static void on_restart(evutil_socket_t fd, short what, void *context)
 {
-    struct netd *netd = context;
-    struct gate_process *gate = &netd->gate;
+    struct supervisor *supervisor = context;
+    struct gate_process *gate = &supervisor->gate;
     struct error err;
 
     (void)fd, (void)what;
-    if (!result_failed(gate_start(netd, &err))) {
+    if (!result_failed(gate_start(supervisor, &err))) {
         gate->failed_starts = 0;
         return;
     }
@@ -144,33 +146,34 @@ static void on_restart(evutil_socket_t fd, short what, void *context)
         notice("%s; trying on for a while", err.text);
     if (gate->failed_starts == FAILED_STARTS_MAX ||
         evtimer_add(gate->restart, (&(struct timeval){.tv_usec = RESTART_PAUSE_MS * 1000})) < 0)
-        netd_abort(netd, &err);
+        supervisor_abort(supervisor, &err);
 }
 
 static void on_ended(const char *why, void *context)
 {
-    struct netd *netd = context;
-    struct gate_process *gate = &netd->gate;
+    struct supervisor *supervisor = context;
+    struct gate_process *gate = &supervisor->gate;
     int fatal_signal = reap(gate);
     struct error err;
 
     why = fatal_signal ? strsignal(fatal_signal) : why;
-    gate_kill(netd);
-    if (netd->ending || netd->aborted) {
-        gate_order_done(netd, gate->last_order);
+    gate_kill(supervisor);
+    if (supervisor->ending || supervisor->aborted) {
+        gate_order_done(supervisor, gate->last_order);
         return;
     }
-    gate->restart = gate->has_ever_worked ? evtimer_new(netd->loop, on_restart, netd) : NULL;
+    gate->restart =
+        gate->has_ever_worked ? evtimer_new(supervisor->loop, on_restart, supervisor) : NULL;
     if (!gate->restart) {
         error_set(&err, "the gate did not start: %s", why);
-        netd_abort(netd, &err);
+        supervisor_abort(supervisor, &err);
         return;
     }
     notice("restarting the gate, whose open connections are lost: %s", why);
-    audit_add(netd->log, &(struct audit_event){.kind = EVENT_FINDING,
-                                               .finding = "gate_restart",
-                                               .severity = "medium",
-                                               .reason = why});
+    audit_add(supervisor->log, &(struct audit_event){.kind = EVENT_FINDING,
+                                                     .finding = "gate_restart",
+                                                     .severity = "medium",
+                                                     .reason = why});
     gate->last_conn += CONN_GAP;
     evtimer_add(gate->restart, (&(struct timeval){.tv_usec = clock_ms() - gate->started_ms < 1000
                                                                  ? RESTART_PAUSE_MS * 1000
@@ -179,36 +182,36 @@ static void on_ended(const char *why, void *context)
 
 static struct result on_message(const struct message *message, int socket, void *context)
 {
-    struct netd *netd = context;
+    struct supervisor *supervisor = context;
 
     fd_close(&socket);
-    netd->gate.is_in_batch = true;
-    return request_handle(netd, message);
+    supervisor->gate.is_in_batch = true;
+    return request_handle(supervisor, message);
 }
 
 static void on_batch_done(void *context)
 {
-    struct netd *netd = context;
+    struct supervisor *supervisor = context;
     struct error err;
 
-    netd->gate.is_in_batch = false;
-    if (!result_failed(audit_flush(netd->log, &err)))
+    supervisor->gate.is_in_batch = false;
+    if (!result_failed(audit_flush(supervisor->log, &err)))
         return;
     /* It must not act on the answers that were waiting for this write. */
-    if (netd->gate.pid > 0)
-        kill(netd->gate.pid, SIGKILL);
-    netd_abort(netd, &err);
+    if (supervisor->gate.pid > 0)
+        kill(supervisor->gate.pid, SIGKILL);
+    supervisor_abort(supervisor, &err);
 }
 
-void gate_send_once_logged(struct netd *netd, const struct message *message)
+void gate_send_once_logged(struct supervisor *supervisor, const struct message *message)
 {
-    if (netd->gate.is_in_batch ? !netd->aborted : netd_flush(netd))
-        gate_send(netd, message);
+    if (supervisor->gate.is_in_batch ? !supervisor->aborted : supervisor_flush(supervisor))
+        gate_send(supervisor, message);
 }
 
-static struct result make_budgets(struct netd *netd, struct error *err)
+static struct result make_budgets(struct supervisor *supervisor, struct error *err)
 {
-    struct gate_process *gate = &netd->gate;
+    struct gate_process *gate = &supervisor->gate;
 
     gate->budgets = memfd_create("budgets", MFD_CLOEXEC);
     if (gate->budgets < 0 || ftruncate(gate->budgets, GATE_BUDGETS_SIZE) < 0)
@@ -216,22 +219,22 @@ static struct result make_budgets(struct netd *netd, struct error *err)
     return RESULT_OK;
 }
 
-struct result gate_start(struct netd *netd, struct error *err)
+struct result gate_start(struct supervisor *supervisor, struct error *err)
 {
     static const struct channel_handlers handlers = {
         .message = on_message, .batch_done = on_batch_done, .ended = on_ended};
-    struct gate_process *gate = &netd->gate;
-    const int *namespace = netd->namespace;
+    struct gate_process *gate = &supervisor->gate;
+    const int *namespace = supervisor->namespace;
     CLEANUP(buffer_free) struct buffer authority = {0};
     struct path program;
     int ends[2];
 
-    authority_encode(netd->authority, &authority);
+    authority_encode(supervisor->authority, &authority);
     if (authority.failed)
         return error_no_memory(err);
     TRY(path_beside_program("keyweir-gate", &program, err));
     if (gate->budgets < 0)
-        TRY(make_budgets(netd, err));
+        TRY(make_budgets(supervisor, err));
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make the channel to the gate");
 
@@ -248,19 +251,20 @@ struct result gate_start(struct netd *netd, struct error *err)
         [GATE_FD_UDP] = namespace[NAMESPACE_UDP],
         [GATE_FD_UDP_REPLY_4] = namespace[NAMESPACE_UDP_REPLY_4],
         [GATE_FD_UDP_REPLY_6] = namespace[NAMESPACE_UDP_REPLY_6],
-        [GATE_FD_ROOTS] = netd->roots,
+        [GATE_FD_ROOTS] = supervisor->roots,
         [GATE_FD_BUDGETS] = gate->budgets,
     };
 
-    gate->channel = channel_new(netd->loop, ends[0], CHANNEL_IN_NETD, &handlers, netd);
+    gate->channel = channel_new(supervisor->loop, ends[0], CHANNEL_IN_NETD, &handlers, supervisor);
     if (!gate->channel)
         return error_no_memory(err);
     TRY(spawn_start(
-        &(struct spawn){
-            (char *[]){program.text, netd->ruleset.redirects ? GATE_SHARES_NAMESPACE : NULL, NULL},
-            NULL, fds, COUNT_OF(fds), .new_session = true},
+        &(struct spawn){(char *[]){program.text,
+                                   supervisor->ruleset.redirects ? GATE_SHARES_NAMESPACE : NULL,
+                                   NULL},
+                        NULL, fds, COUNT_OF(fds), .new_session = true},
         &gate->pid, err));
     gate->started_ms = clock_ms();
-    brief(netd, buffer_span(&authority));
+    brief(supervisor, buffer_span(&authority));
     return RESULT_OK;
 }

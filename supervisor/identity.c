@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "supervisor/netd.h"
+#include "supervisor/supervisor.h"
 #include "vault/base64.h"
 
 #define DAMAGED "%s is damaged; remove its folder to start with a new identity"
@@ -15,28 +15,28 @@ enum {
     FILE_SIZE_MAX = 16 << 20
 };
 
-static struct result read_kept(struct memento *memento, struct error *err)
+static struct result read_kept(struct identity *identity, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
 
-    if (access(memento->file, F_OK) < 0) {
-        memento->kept = json_pack("{s:i, s:{}}", "v", VERSION, "secrets");
-        return memento->kept ? RESULT_OK : error_no_memory(err);
+    if (access(identity->file, F_OK) < 0) {
+        identity->kept = json_pack("{s:i, s:{}}", "v", VERSION, "secrets");
+        return identity->kept ? RESULT_OK : error_no_memory(err);
     }
-    TRY(file_read(memento->file, FILE_SIZE_MAX, &text, err));
-    memento->kept = json_loads(buffer_text(&text), 0, NULL);
+    TRY(file_read(identity->file, FILE_SIZE_MAX, &text, err));
+    identity->kept = json_loads(buffer_text(&text), 0, NULL);
 
-    json_int_t version = json_integer_value(json_object_get(memento->kept, "v"));
+    json_int_t version = json_integer_value(json_object_get(identity->kept, "v"));
 
     if (version > VERSION)
-        return error_usage(err, "%s is from a later keyweir; use that one", memento->file);
-    if (version != VERSION || !json_is_object(json_object_get(memento->kept, "secrets")) ||
-        !json_is_string(json_object_get(memento->kept, "authority")))
-        return error_usage(err, DAMAGED, memento->file);
+        return error_usage(err, "%s is from a later keyweir; use that one", identity->file);
+    if (version != VERSION || !json_is_object(json_object_get(identity->kept, "secrets")) ||
+        !json_is_string(json_object_get(identity->kept, "authority")))
+        return error_usage(err, DAMAGED, identity->file);
     return RESULT_OK;
 }
 
-struct result memento_open(struct memento *memento, const char *folder, struct error *err)
+struct result identity_open(struct identity *identity, const char *folder, struct error *err)
 {
     struct path path;
 
@@ -57,11 +57,11 @@ struct result memento_open(struct memento *memento, const char *folder, struct e
     if (reused < 0)
         return error_errno(err, "cannot write %s", path.text);
     TRY(path_format(&path, err, "%s/identity.json", folder));
-    if (!(memento->file = strdup(path.text)))
+    if (!(identity->file = strdup(path.text)))
         return error_no_memory(err);
-    memento->names = fd_move(&names);
-    memento->reused = fd_move(&reused);
-    return read_kept(memento, err);
+    identity->names = fd_move(&names);
+    identity->reused = fd_move(&reused);
+    return read_kept(identity, err);
 }
 
 static json_t *ranges_of(const struct stand_ins *stand_ins)
@@ -70,76 +70,79 @@ static json_t *ranges_of(const struct stand_ins *stand_ins)
                      prefix_text(stand_ins->ranges[FAMILY_IPV6]).text);
 }
 
-static struct result recall_names(struct netd *netd, struct error *err)
+static struct result recall_names(struct supervisor *supervisor, struct error *err)
 {
-    const struct memento *memento = &netd->memento;
-    const json_t *kept_ranges = json_object_get(memento->kept, "stand_ins");
-    json_auto_t *ranges = ranges_of(&netd->stand_ins);
+    const struct identity *identity = &supervisor->identity;
+    const json_t *kept_ranges = json_object_get(identity->kept, "stand_ins");
+    json_auto_t *ranges = ranges_of(&supervisor->stand_ins);
     CLEANUP(buffer_free) struct buffer text = {0};
 
     if (kept_ranges && !json_equal(kept_ranges, ranges))
         return error_usage(err,
                            "%s was made with other stand_ins; set them as they were, or remove its "
                            "folder",
-                           memento->file);
-    TRY(fd_read_all(memento->names, "the identity's names", (size_t)STAND_INS_MAX * NAME_SIZE,
+                           identity->file);
+    TRY(fd_read_all(identity->names, "the identity's names", (size_t)STAND_INS_MAX * NAME_SIZE,
                     &text, err));
 
     struct span rest = buffer_span(&text);
 
     while (span_find(rest, SPAN("\n"))) {
         struct span first = span_split(&rest, '\n');
-        size_t index = netd->stand_ins.count;
+        size_t index = supervisor->stand_ins.count;
         char later[NAME_SIZE + 1] = "";
         char name[NAME_SIZE];
 
-        if (pread(memento->reused, later, NAME_SIZE, (off_t)(index * NAME_SIZE)) < 0)
+        if (pread(identity->reused, later, NAME_SIZE, (off_t)(index * NAME_SIZE)) < 0)
             return error_errno(err, "cannot read the identity's names");
         if (result_failed(name_canonical(later[0] ? span_of(later) : first, name)) ||
-            stand_in_by_name(&netd->stand_ins, name) ||
-            !stand_ins_put(&netd->stand_ins, index, name))
-            return error_usage(err, DAMAGED, memento->file);
+            stand_in_by_name(&supervisor->stand_ins, name) ||
+            !stand_ins_put(&supervisor->stand_ins, index, name))
+            return error_usage(err, DAMAGED, identity->file);
     }
     /* A name that was written in part was never given out. */
-    if (ftruncate(memento->names, (off_t)(text.len - rest.len)) < 0)
+    if (ftruncate(identity->names, (off_t)(text.len - rest.len)) < 0)
         return error_errno(err, "cannot write the identity's names");
     return RESULT_OK;
 }
 
-static struct result recall_lease(struct netd *netd, struct lease *lease, struct error *err)
+static struct result recall_lease(struct supervisor *supervisor, struct lease *lease,
+                                  struct error *err)
 {
     const json_t *kept =
-        json_object_get(json_object_get(netd->memento.kept, "secrets"), lease->name);
+        json_object_get(json_object_get(supervisor->identity.kept, "secrets"), lease->name);
     const char *placeholder = json_string_value(json_object_get(kept, "placeholder"));
     json_int_t expires = json_integer_value(json_object_get(kept, "expires"));
 
     if (!kept)
         return RESULT_OK;
     if (!placeholder || !*placeholder)
-        return error_usage(err, DAMAGED, netd->memento.file);
+        return error_usage(err, DAMAGED, supervisor->identity.file);
     lease->revoked = json_is_true(json_object_get(kept, "revoked"));
     if (lease->expires_ms && expires)
         lease->expires_ms =
             expires > time(NULL) ? clock_ms() + (uint64_t)(expires - time(NULL)) * 1000 : 1;
-    return netd_secret_spec(netd, lease->name)->placeholder
+    return supervisor_secret_spec(supervisor, lease->name)->placeholder
                ? RESULT_OK
                : lease_set_placeholder(lease, placeholder, err);
 }
 
-struct result memento_recall(struct netd *netd, struct error *err)
+struct result identity_recall(struct supervisor *supervisor, struct error *err)
 {
-    const char *authority = json_string_value(json_object_get(netd->memento.kept, "authority"));
+    const char *authority =
+        json_string_value(json_object_get(supervisor->identity.kept, "authority"));
     CLEANUP(buffer_free) struct buffer bytes = {0};
 
-    if (!netd->memento.file)
+    if (!supervisor->identity.file)
         return RESULT_OK;
-    if (authority && (!base64_decode(&bytes, span_of(authority)) ||
-                      result_failed(authority_decode(buffer_span(&bytes), &netd->authority, err))))
-        return error_usage(err, DAMAGED, netd->memento.file);
-    for (struct lease *lease = netd->leases.first; lease; lease = lease->next)
-        if (netd_secret_spec(netd, lease->name))
-            TRY(recall_lease(netd, lease, err));
-    return recall_names(netd, err);
+    if (authority &&
+        (!base64_decode(&bytes, span_of(authority)) ||
+         result_failed(authority_decode(buffer_span(&bytes), &supervisor->authority, err))))
+        return error_usage(err, DAMAGED, supervisor->identity.file);
+    for (struct lease *lease = supervisor->leases.first; lease; lease = lease->next)
+        if (supervisor_secret_spec(supervisor, lease->name))
+            TRY(recall_lease(supervisor, lease, err));
+    return recall_names(supervisor, err);
 }
 
 static json_t *describe_lease(const struct lease *lease)
@@ -150,22 +153,22 @@ static json_t *describe_lease(const struct lease *lease)
                      lease->revoked, "expires", lease->expires_ms ? time(NULL) + left_s : 0);
 }
 
-struct result memento_save(struct netd *netd, struct error *err)
+struct result identity_save(struct supervisor *supervisor, struct error *err)
 {
-    json_t *kept = netd->memento.kept;
+    json_t *kept = supervisor->identity.kept;
     CLEANUP(buffer_free) struct buffer authority = {0};
     CLEANUP(buffer_free) struct buffer encoded = {0};
 
-    if (!netd->memento.file)
+    if (!supervisor->identity.file)
         return RESULT_OK;
-    authority_encode(netd->authority, &authority);
+    authority_encode(supervisor->authority, &authority);
     base64_encode(&encoded, buffer_span(&authority));
 
     int failures = json_object_set_new(kept, "authority", json_string(buffer_text(&encoded))) +
-                   json_object_set_new(kept, "stand_ins", ranges_of(&netd->stand_ins));
+                   json_object_set_new(kept, "stand_ins", ranges_of(&supervisor->stand_ins));
 
-    for (const struct lease *lease = netd->leases.first; lease; lease = lease->next)
-        if (netd_secret_spec(netd, lease->name))
+    for (const struct lease *lease = supervisor->leases.first; lease; lease = lease->next)
+        if (supervisor_secret_spec(supervisor, lease->name))
             failures += json_object_set_new(json_object_get(kept, "secrets"), lease->name,
                                             describe_lease(lease));
 
@@ -173,37 +176,37 @@ struct result memento_save(struct netd *netd, struct error *err)
 
     if (failures || authority.failed || encoded.failed || !text)
         return error_no_memory(err);
-    return file_replace(netd->memento.file, span_of(text), 0600, err);
+    return file_replace(supervisor->identity.file, span_of(text), 0600, err);
 }
 
-struct result memento_add_name(const struct memento *memento, const char *name)
+struct result identity_add_name(const struct identity *identity, const char *name)
 {
-    off_t before = memento->file ? lseek(memento->names, 0, SEEK_END) : 0;
+    off_t before = identity->file ? lseek(identity->names, 0, SEEK_END) : 0;
 
-    if (!memento->file || dprintf(memento->names, "%s\n", name) == (int)strlen(name) + 1)
+    if (!identity->file || dprintf(identity->names, "%s\n", name) == (int)strlen(name) + 1)
         return RESULT_OK;
     /* What follows must not join a part of this one. */
-    if (ftruncate(memento->names, before) < 0)
+    if (ftruncate(identity->names, before) < 0)
         abort();
     return RESULT_FAILED;
 }
 
-struct result memento_replace_name(const struct memento *memento, size_t index, const char *name)
+struct result identity_replace_name(const struct identity *identity, size_t index, const char *name)
 {
     char slot[NAME_SIZE] = "";
 
     span_to_string(span_of(name), slot, sizeof slot);
-    return result_from(!memento->file || pwrite(memento->reused, slot, sizeof slot,
-                                                (off_t)(index * sizeof slot)) == sizeof slot);
+    return result_from(!identity->file || pwrite(identity->reused, slot, sizeof slot,
+                                                 (off_t)(index * sizeof slot)) == sizeof slot);
 }
 
-void memento_close(struct memento *memento)
+void identity_close(struct identity *identity)
 {
-    json_decref(memento->kept);
-    if (memento->file) {
-        close(memento->names);
-        close(memento->reused);
+    json_decref(identity->kept);
+    if (identity->file) {
+        close(identity->names);
+        close(identity->reused);
     }
-    free(memento->file);
-    *memento = (struct memento){0};
+    free(identity->file);
+    *identity = (struct identity){0};
 }

@@ -9,22 +9,23 @@
 /* In the state folder, the identities of sidecars that were given none. */
 #define SIDECARS_FOLDER "sidecars"
 
-struct netd;
+struct supervisor;
 
 /* A zeroed one keeps nothing, and all of these then succeed. */
-struct memento {
+struct identity {
     json_t *kept; /* other parts may add to it */
     char *file;
     int names;  /* each name that has a stand-in, on a line, in their order; also the lock */
     int reused; /* a slot of NAME_SIZE bytes for each; if it holds a name, that replaces the line */
 };
 
-MUST_USE struct result memento_open(struct memento *memento, const char *folder, struct error *err);
+MUST_USE struct result identity_open(struct identity *identity, const char *folder,
+                                     struct error *err);
 /* Gives netd back its authority, stand-ins, placeholders, revocations and deadlines. */
-MUST_USE struct result memento_recall(struct netd *netd, struct error *err);
+MUST_USE struct result identity_recall(struct supervisor *supervisor, struct error *err);
 /* Call these before a change takes effect. */
-MUST_USE struct result memento_save(struct netd *netd, struct error *err);
-MUST_USE struct result memento_add_name(const struct memento *memento, const char *name);
-MUST_USE struct result memento_replace_name(const struct memento *memento, size_t index,
-                                            const char *name);
-void memento_close(struct memento *memento);
+MUST_USE struct result identity_save(struct supervisor *supervisor, struct error *err);
+MUST_USE struct result identity_add_name(const struct identity *identity, const char *name);
+MUST_USE struct result identity_replace_name(const struct identity *identity, size_t index,
+                                             const char *name);
+void identity_close(struct identity *identity);

@@ -17,26 +17,28 @@ enum {
     SINKS_PATIENCE_MS = 5000,
 };
 
-static struct result choose_id(struct netd *netd, struct error *err)
+static struct result choose_id(struct supervisor *supervisor, struct error *err)
 {
 
-    netd->id = netd->launch->id ? netd->launch->id : id_make(&netd->arena, netd->first.name);
-    TEXTS_FOREACH (label, netd->launch->labels)
+    supervisor->id = supervisor->launch->id ? supervisor->launch->id
+                                            : id_make(&supervisor->arena, supervisor->first.name);
+    TEXTS_FOREACH (label, supervisor->launch->labels)
         if (!strchr(label, '=') || label[0] == '=')
             return error_usage(err, "write the label '%s' as KEY=VALUE", label);
-    return id_check(netd->id, err);
+    return id_check(supervisor->id, err);
 }
 
 /* A shell expands "$KEY" before keyweir starts, so a real value easily lands in the command. */
-static void take_command(struct netd *netd)
+static void take_command(struct supervisor *supervisor)
 {
-    char **typed = netd->launch->command;
+    char **typed = supervisor->launch->command;
 
-    TEXTS_FOREACH (word, typed[0] ? (const char **)typed : netd->first.command) {
+    TEXTS_FOREACH (word, typed[0] ? (const char **)typed : supervisor->first.command) {
         CLEANUP(buffer_free) struct buffer concealed = {0};
-        bool has_value = leases_conceal(&netd->leases, span_of(word), &concealed);
+        bool has_value = leases_conceal(&supervisor->leases, span_of(word), &concealed);
 
-        texts_add(&netd->arena, &netd->command, arena_string(&netd->arena, span_of(word)));
+        texts_add(&supervisor->arena, &supervisor->command,
+                  arena_string(&supervisor->arena, span_of(word)));
         if (has_value)
             memset((char *)word, '*', strlen(word)); /* for `ps` */
     }
@@ -44,14 +46,14 @@ static void take_command(struct netd *netd)
 
 /* Only once the link is prepared: a kept disk brings its own placeholders, and an entrypoint joins
  * the command. */
-static void conceal_command(struct netd *netd)
+static void conceal_command(struct supervisor *supervisor)
 {
     bool had_value = false;
 
-    for (const char **word = netd->command; word && *word; word++) {
-        const char *concealed = environment_conceal(netd, *word);
+    for (const char **word = supervisor->command; word && *word; word++) {
+        const char *concealed = environment_conceal(supervisor, *word);
 
-        if (netd->arena.failed || strcmp(concealed, *word) == 0)
+        if (supervisor->arena.failed || strcmp(concealed, *word) == 0)
             continue;
         explicit_bzero((char *)*word, strlen(*word));
         *word = concealed;
@@ -62,16 +64,16 @@ static void conceal_command(struct netd *netd)
 }
 
 /* Else a misspelt name would have the host's own secret used in place of the tenant's. */
-static struct result check_given_values(struct netd *netd, struct error *err)
+static struct result check_given_values(struct supervisor *supervisor, struct error *err)
 {
-    TEXTS_FOREACH (variable, netd->launch->request.tenant ? environ : NULL) {
+    TEXTS_FOREACH (variable, supervisor->launch->request.tenant ? environ : NULL) {
         if (!span_starts_with(span_of(variable), SPAN(GIVEN_PREFIX)))
             continue;
 
         const char *name = variable + strlen(GIVEN_PREFIX);
 
-        name = arena_printf(&netd->arena, "%.*s", (int)strcspn(name, "="), name);
-        if (!netd_secret_spec(netd, name))
+        name = arena_printf(&supervisor->arena, "%.*s", (int)strcspn(name, "="), name);
+        if (!supervisor_secret_spec(supervisor, name))
             return error_usage(err,
                                "'values' has %.64s, which is not among the sandbox's secrets; add "
                                "it there, or remove it",
@@ -80,160 +82,163 @@ static struct result check_given_values(struct netd *netd, struct error *err)
     return RESULT_OK;
 }
 
-static struct result load_sandbox(struct netd *netd, struct error *err)
+static struct result load_sandbox(struct supervisor *supervisor, struct error *err)
 {
-    TRY(sandbox_load(&netd->launch->request, &netd->config, &netd->first, err));
-    netd->sandbox = &netd->first;
-    netd->policy = netd->first.policy;
-    TRY(check_given_values(netd, err));
-    TRY(choose_id(netd, err));
+    TRY(sandbox_load(&supervisor->launch->request, &supervisor->config, &supervisor->first, err));
+    supervisor->sandbox = &supervisor->first;
+    supervisor->policy = supervisor->first.policy;
+    TRY(check_given_values(supervisor, err));
+    TRY(choose_id(supervisor, err));
 
     struct path real;
 
-    if (netd->first.file && realpath(netd->first.file, real.text))
-        netd->real_file = arena_printf(&netd->arena, "%s", real.text);
-    netd_note_file(netd);
-    return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
+    if (supervisor->first.file && realpath(supervisor->first.file, real.text))
+        supervisor->real_file = arena_printf(&supervisor->arena, "%s", real.text);
+    supervisor_note_file(supervisor);
+    return supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
-static struct result load(struct netd *netd, struct error *err)
+static struct result load(struct supervisor *supervisor, struct error *err)
 {
-    const struct launch *launch = netd->launch;
+    const struct launch *launch = supervisor->launch;
 
-    TRY(host_config_load(launch->config, &netd->config, err));
-    memcpy(netd->stand_ins.ranges, netd->config.stand_ins, sizeof netd->stand_ins.ranges);
-    netd->addresses = link_addresses_in(netd->config.stand_ins);
+    TRY(host_config_load(launch->config, &supervisor->config, err));
+    memcpy(supervisor->stand_ins.ranges, supervisor->config.stand_ins,
+           sizeof supervisor->stand_ins.ranges);
+    supervisor->addresses = link_addresses_in(supervisor->config.stand_ins);
     if (launch->identity)
-        TRY(memento_open(&netd->memento, launch->identity, err));
+        TRY(identity_open(&supervisor->identity, launch->identity, err));
 
     /* Of two errors, the one in the user's own hands is the one to hear first. */
     struct error unmade;
-    struct result made = launch->link->open(netd, &unmade);
+    struct result made = launch->mode->open(supervisor, &unmade);
 
     TRY(lockdown_hide_memory(err));
     if (launch->attendant.prepare)
-        TRY(launch->attendant.prepare(launch->attendant.context, netd, err));
-    TRY(load_sandbox(netd, err));
-    TRY(netd_start_redaction(netd, err));
-    TRY(sources_lease_all(&netd->first, &netd->leases, err));
+        TRY(launch->attendant.prepare(launch->attendant.context, supervisor, err));
+    TRY(load_sandbox(supervisor, err));
+    TRY(supervisor_start_redaction(supervisor, err));
+    TRY(sources_lease_all(&supervisor->first, &supervisor->leases, err));
     if (result_failed(made)) {
         *err = unmade;
         return made;
     }
-    TRY(trust_load_roots(netd->config.ca_file, &netd->roots, err));
-    if (!(netd->loop = event_base_new()) || !(netd->names = names_new(netd->loop, &netd->config)))
+    TRY(trust_load_roots(supervisor->config.ca_file, &supervisor->roots, err));
+    if (!(supervisor->loop = event_base_new()) ||
+        !(supervisor->names = names_new(supervisor->loop, &supervisor->config)))
         return error_no_memory(err);
-    TRY(minters_start(netd, err));
-    take_command(netd);
-    TRY(netd->arena.failed ? error_no_memory(err) : launch->link->prepare(netd, err));
-    conceal_command(netd);
-    return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
+    TRY(minters_start(supervisor, err));
+    take_command(supervisor);
+    TRY(supervisor->arena.failed ? error_no_memory(err) : launch->mode->prepare(supervisor, err));
+    conceal_command(supervisor);
+    return supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
 static void on_log_failed(const struct error *err, void *context)
 {
-    netd_abort(context, err);
+    supervisor_abort(context, err);
 }
 
-static struct result open_log(struct netd *netd, struct error *err)
+static struct result open_log(struct supervisor *supervisor, struct error *err)
 {
-    TRY(control_open(netd, err));
-    TRY(audit_open(&(struct audit_setup){netd->launch->audit, netd->first.name, netd->id,
-                                         netd->launch->labels, &netd->config.audit,
-                                         netd->launch->request.tenant, netd->loop, on_log_failed,
-                                         netd},
-                   &netd->log, err));
-    netd->started = time(NULL);
-    return audit_start(netd->log, netd->policy, netd->command, err);
+    TRY(control_open(supervisor, err));
+    TRY(audit_open(&(struct audit_setup){supervisor->launch->audit, supervisor->first.name,
+                                         supervisor->id, supervisor->launch->labels,
+                                         &supervisor->config.audit,
+                                         supervisor->launch->request.tenant, supervisor->loop,
+                                         on_log_failed, supervisor},
+                   &supervisor->log, err));
+    supervisor->started = time(NULL);
+    return audit_start(supervisor->log, supervisor->policy, supervisor->command, err);
 }
 
-static struct result run(struct netd *netd, struct error *err)
+static struct result run(struct supervisor *supervisor, struct error *err)
 {
-    netd->ruleset.socket = netd->namespace[NAMESPACE_NFTABLES];
-    netd->ruleset.rate = netd->first.machine.network_rate;
-    if (netd->launch->detach)
-        TRY(detach_let_go(&netd->detachment, netd->id, err));
-    for (struct lease *lease = netd->leases.first; lease; lease = lease->next)
-        secret_start_ttl(netd, lease);
-    TRY(memento_recall(netd, err));
-    if (!netd->authority)
-        TRY(authority_create(&netd->authority, err));
-    TRY(memento_save(netd, err));
-    TRY(gate_start(netd, err));
-    TRY(refusals_watch(netd, err));
-    TRY(ruleset_create(&netd->ruleset, netd->policy, &netd->stand_ins, err));
+    supervisor->ruleset.socket = supervisor->namespace[NAMESPACE_NFTABLES];
+    supervisor->ruleset.rate = supervisor->first.machine.network_rate;
+    if (supervisor->launch->detach)
+        TRY(detach_let_go(&supervisor->detachment, supervisor->id, err));
+    for (struct lease *lease = supervisor->leases.first; lease; lease = lease->next)
+        secret_start_ttl(supervisor, lease);
+    TRY(identity_recall(supervisor, err));
+    if (!supervisor->authority)
+        TRY(authority_create(&supervisor->authority, err));
+    TRY(identity_save(supervisor, err));
+    TRY(gate_start(supervisor, err));
+    TRY(refusals_watch(supervisor, err));
+    TRY(ruleset_create(&supervisor->ruleset, supervisor->policy, &supervisor->stand_ins, err));
     /* Not sooner: a sidecar's rules would cut a connection that is older than they are. */
-    TRY(shipping_start(&netd->shipping, &netd->config, netd->roots,
-                       (const char *[]){audit_path(netd->log), NULL}, true, err));
-    TRY(upkeep_start(netd, err));
-    return netd_serve(netd, err);
+    TRY(shipping_start(&supervisor->shipping, &supervisor->config, supervisor->roots,
+                       (const char *[]){audit_path(supervisor->log), NULL}, true, err));
+    TRY(upkeep_start(supervisor, err));
+    return supervisor_serve(supervisor, err);
 }
 
-static int run_and_record(struct netd *netd)
+static int run_and_record(struct supervisor *supervisor)
 {
     struct error err;
     struct error unkept;
     struct error unrecorded;
-    bool failed = result_failed(run(netd, &err));
-    int status = failed ? (int)err.status : netd->exit_status;
+    bool failed = result_failed(run(supervisor, &err));
+    int status = failed ? (int)err.status : supervisor->exit_status;
 
-    gate_kill(netd);
-    refusals_drain(netd);
-    if (result_failed(minters_finish(netd, &unkept))) {
+    gate_kill(supervisor);
+    refusals_drain(supervisor);
+    if (result_failed(minters_finish(supervisor, &unkept))) {
         if (failed)
             error_report(&err);
         err = unkept;
         failed = true;
         status = (int)err.status;
     }
-    if (result_failed(audit_stop(netd->log, status, failed ? err.text : NULL, &unrecorded)) &&
+    if (result_failed(audit_stop(supervisor->log, status, failed ? err.text : NULL, &unrecorded)) &&
         !failed) {
         err = unrecorded;
         failed = true;
     }
-    audit_print_summary(netd->log);
-    shipping_finish(&netd->shipping, SINKS_PATIENCE_MS);
+    audit_print_summary(supervisor->log);
+    shipping_finish(&supervisor->shipping, SINKS_PATIENCE_MS);
     return failed ? error_report(&err) : status;
 }
 
-static void netd_free(struct netd *netd)
+static void supervisor_free(struct supervisor *supervisor)
 {
     struct error err;
 
-    if (result_failed(minters_finish(netd, &err)))
+    if (result_failed(minters_finish(supervisor, &err)))
         error_report(&err);
-    if (netd->launch->attendant.release)
-        netd->launch->attendant.release(netd->launch->attendant.context);
-    if (netd->launch->link->release)
-        netd->launch->link->release(netd);
-    detach_end(&netd->detachment);
-    audit_close(MOVE(netd->log));
-    memento_close(&netd->memento);
-    control_close(netd);
-    json_decref(netd->attachment);
-    names_free(netd->names);
-    wildcards_free(netd);
-    if (netd->refusals)
-        event_free(netd->refusals);
-    if (netd->upkeep)
-        event_free(netd->upkeep);
-    if (netd->kill_timer)
-        event_free(netd->kill_timer);
-    if (netd->time_limit)
-        event_free(netd->time_limit);
-    if (netd->loop)
-        event_base_free(netd->loop);
-    own_addresses_free(&netd->own);
-    stand_ins_free(&netd->stand_ins);
-    fd_close(&netd->roots);
-    authority_free(netd->authority);
+    if (supervisor->launch->attendant.release)
+        supervisor->launch->attendant.release(supervisor->launch->attendant.context);
+    if (supervisor->launch->mode->release)
+        supervisor->launch->mode->release(supervisor);
+    detach_end(&supervisor->detachment);
+    audit_close(MOVE(supervisor->log));
+    identity_close(&supervisor->identity);
+    control_close(supervisor);
+    json_decref(supervisor->attachment);
+    names_free(supervisor->names);
+    wildcards_free(supervisor);
+    if (supervisor->refusals)
+        event_free(supervisor->refusals);
+    if (supervisor->upkeep)
+        event_free(supervisor->upkeep);
+    if (supervisor->kill_timer)
+        event_free(supervisor->kill_timer);
+    if (supervisor->time_limit)
+        event_free(supervisor->time_limit);
+    if (supervisor->loop)
+        event_base_free(supervisor->loop);
+    own_addresses_free(&supervisor->own);
+    stand_ins_free(&supervisor->stand_ins);
+    fd_close(&supervisor->roots);
+    authority_free(supervisor->authority);
     redaction_set(NULL, NULL);
-    leases_free(&netd->leases);
-    leases_free(&netd->undeclared_keys);
-    sandbox_free(&netd->reloaded);
-    sandbox_free(&netd->first);
-    host_config_free(&netd->config);
-    arena_free(&netd->arena);
+    leases_free(&supervisor->leases);
+    leases_free(&supervisor->undeclared_keys);
+    sandbox_free(&supervisor->reloaded);
+    sandbox_free(&supervisor->first);
+    host_config_free(&supervisor->config);
+    arena_free(&supervisor->arena);
 }
 
 static void prepare_process(void)
@@ -247,15 +252,15 @@ static void prepare_process(void)
 
 int launch_sandbox(const struct launch *launch)
 {
-    CLEANUP(netd_free)
-    struct netd netd = {launch, .roots = -1, .gate.budgets = -1, .detachment = {-1, -1},
-                        .revision = 1};
+    CLEANUP(supervisor_free)
+    struct supervisor supervisor = {launch, .roots = -1, .gate.budgets = -1, .detachment = {-1, -1},
+                                    .revision = 1};
     struct error err;
 
-    memset(netd.namespace, -1, sizeof netd.namespace);
+    memset(supervisor.namespace, -1, sizeof supervisor.namespace);
     prepare_process();
-    if ((launch->detach && result_failed(detach_begin(&netd.detachment, &err))) ||
-        result_failed(load(&netd, &err)) || result_failed(open_log(&netd, &err)))
+    if ((launch->detach && result_failed(detach_begin(&supervisor.detachment, &err))) ||
+        result_failed(load(&supervisor, &err)) || result_failed(open_log(&supervisor, &err)))
         return error_report(&err);
-    return run_and_record(&netd);
+    return run_and_record(&supervisor);
 }

@@ -4,18 +4,18 @@
 #include "policy/sandbox.h"
 #include "vm-launcher/launcher.h"
 
-struct link;
-struct netd;
+struct mode;
+struct supervisor;
 
-extern const struct link link_wrap;
-extern const struct link link_vm;
-extern const struct link link_attach;
-extern const struct link link_sidecar;
+extern const struct mode mode_wrap;
+extern const struct mode mode_run;
+extern const struct mode mode_attach;
+extern const struct mode mode_sidecar;
 
 /* An API that runs inside netd, and changes its policy. Each gets `context`. */
 struct attendant {
     /* Before the Sandboxfile is read. */
-    struct result (*prepare)(void *context, struct netd *netd, struct error *err);
+    struct result (*prepare)(void *context, struct supervisor *supervisor, struct error *err);
     /* Once the rules hold. */
     struct result (*start)(void *context, struct error *err);
     void (*release)(void *context);
@@ -32,7 +32,7 @@ struct attachment_request {
 };
 
 struct launch {
-    const struct link *link;
+    const struct mode *mode;
     struct sandbox_request request;
     const char *config;
     const char *id;

@@ -10,7 +10,7 @@
 
 #include "supervisor/console/interrupt.h"
 #include "supervisor/environment.h"
-#include "supervisor/netd.h"
+#include "supervisor/supervisor.h"
 
 enum {
     STOP_GRACE_S = 5,
@@ -23,165 +23,167 @@ static const int watched_signals[] = {SIGCHLD, SIGWINCH, SIGHUP,  SIGINT,  SIGQU
 
 static void on_kill_timer(evutil_socket_t fd, short what, void *context)
 {
-    struct netd *netd = context;
-    const struct link *link = netd->launch->link;
+    struct supervisor *supervisor = context;
+    const struct mode *mode = supervisor->launch->mode;
 
     (void)fd, (void)what;
-    if (netd->sandbox_pid <= 0) {
-        event_base_loopbreak(netd->loop);
+    if (supervisor->sandbox_pid <= 0) {
+        event_base_loopbreak(supervisor->loop);
         return;
     }
-    if (netd->stop_stage++ == 1)
-        link->signal(netd, SIGKILL);
-    if (link->needs_time && link->needs_time(netd))
-        evtimer_add(netd->kill_timer, (&(struct timeval){KILL_CHECK_S, 0}));
+    if (supervisor->stop_stage++ == 1)
+        mode->signal(supervisor, SIGKILL);
+    if (mode->needs_time && mode->needs_time(supervisor))
+        evtimer_add(supervisor->kill_timer, (&(struct timeval){KILL_CHECK_S, 0}));
     else
-        kill(netd->sandbox_pid, SIGKILL);
+        kill(supervisor->sandbox_pid, SIGKILL);
 }
 
-void netd_blame(struct netd *netd, const struct error *why)
+void supervisor_blame(struct supervisor *supervisor, const struct error *why)
 {
-    if (!netd->is_cut_short)
-        netd->why_cut_short = *why;
-    netd->is_cut_short = true;
+    if (!supervisor->is_cut_short)
+        supervisor->why_cut_short = *why;
+    supervisor->is_cut_short = true;
 }
 
-void netd_lose_data(struct netd *netd, const struct error *why)
+void supervisor_lose_data(struct supervisor *supervisor, const struct error *why)
 {
-    if (netd->is_cut_short && netd->why_cut_short.status == EXIT_TIME_LIMIT)
-        netd->is_cut_short = false;
-    netd_blame(netd, why);
+    if (supervisor->is_cut_short && supervisor->why_cut_short.status == EXIT_TIME_LIMIT)
+        supervisor->is_cut_short = false;
+    supervisor_blame(supervisor, why);
 }
 
-void netd_abort(struct netd *netd, const struct error *why)
+void supervisor_abort(struct supervisor *supervisor, const struct error *why)
 {
-    if (netd->aborted)
+    if (supervisor->aborted)
         return;
-    netd->aborted = true;
-    netd_blame(netd, why);
-    if (netd->sandbox_pid > 0)
-        kill(netd->sandbox_pid, SIGKILL);
+    supervisor->aborted = true;
+    supervisor_blame(supervisor, why);
+    if (supervisor->sandbox_pid > 0)
+        kill(supervisor->sandbox_pid, SIGKILL);
     else
-        event_base_loopbreak(netd->loop);
+        event_base_loopbreak(supervisor->loop);
 }
 
-void netd_stop(struct netd *netd)
+void supervisor_stop(struct supervisor *supervisor)
 {
-    if (netd->attachment)
-        netd_end(netd, EXIT_SUCCESS);
-    if (netd->sandbox_pid <= 0 || netd->stop_stage)
+    if (supervisor->attachment)
+        supervisor_end(supervisor, EXIT_SUCCESS);
+    if (supervisor->sandbox_pid <= 0 || supervisor->stop_stage)
         return;
-    netd->stop_stage = 1;
-    netd->launch->link->signal(netd, SIGTERM);
-    evtimer_add(netd->kill_timer, (&(struct timeval){STOP_GRACE_S, 0}));
+    supervisor->stop_stage = 1;
+    supervisor->launch->mode->signal(supervisor, SIGTERM);
+    evtimer_add(supervisor->kill_timer, (&(struct timeval){STOP_GRACE_S, 0}));
 }
 
-static void record_limit(struct netd *netd, const char *key, const char *text)
+static void record_limit(struct supervisor *supervisor, const char *key, const char *text)
 {
     char kind[32];
 
     snprintf(kind, sizeof kind, "limit_%s", key);
-    audit_add(netd->log, &(struct audit_event){EVENT_FINDING, .reason = text, .finding = kind,
-                                               .severity = "medium"});
+    audit_add(supervisor->log, &(struct audit_event){EVENT_FINDING, .reason = text, .finding = kind,
+                                                     .severity = "medium"});
 }
 
-void netd_limit_hit(struct netd *netd, const char *key, const char *text)
+void supervisor_limit_hit(struct supervisor *supervisor, const char *key, const char *text)
 {
-    record_limit(netd, key, text);
-    console_notice(netd->console, text);
+    record_limit(supervisor, key, text);
+    console_notice(supervisor->console, text);
 }
 
-void netd_time_out(struct netd *netd, const char *key, uint32_t seconds)
+void supervisor_time_out(struct supervisor *supervisor, const char *key, uint32_t seconds)
 {
     struct error why;
 
-    if (netd->ending || netd->stop_stage)
+    if (supervisor->ending || supervisor->stop_stage)
         return;
     error_set(&why, "the sandbox was stopped by its '%s' of %u s; raise that to give it longer",
               key, seconds);
     why.status = EXIT_TIME_LIMIT;
-    record_limit(netd, key, why.text);
-    netd_blame(netd, &why);
-    netd_stop(netd);
+    record_limit(supervisor, key, why.text);
+    supervisor_blame(supervisor, &why);
+    supervisor_stop(supervisor);
 }
 
 static void on_time_limit(evutil_socket_t fd, short what, void *context)
 {
-    struct netd *netd = context;
+    struct supervisor *supervisor = context;
 
     (void)fd, (void)what;
-    netd_time_out(netd, "timeout", netd->first.machine.timeout_s);
+    supervisor_time_out(supervisor, "timeout", supervisor->first.machine.timeout_s);
 }
 
-bool netd_flush(struct netd *netd)
+bool supervisor_flush(struct supervisor *supervisor)
 {
     struct error err;
 
-    if (result_failed(audit_flush(netd->log, &err)))
-        netd_abort(netd, &err);
-    return !netd->aborted;
+    if (result_failed(audit_flush(supervisor->log, &err)))
+        supervisor_abort(supervisor, &err);
+    return !supervisor->aborted;
 }
 
 static void on_gate_stopped(void *context)
 {
-    event_base_loopbreak(((struct netd *)context)->loop);
+    event_base_loopbreak(((struct supervisor *)context)->loop);
 }
 
-void netd_end(struct netd *netd, int exit_status)
+void supervisor_end(struct supervisor *supervisor, int exit_status)
 {
     static struct order stop;
 
-    if (netd->ending)
+    if (supervisor->ending)
         return;
-    netd->sandbox_pid = 0;
-    netd->exit_status = exit_status;
-    netd->ending = true;
-    if (netd->launch->link->ended)
-        netd->launch->link->ended(netd);
-    if (!netd->gate.channel) {
-        event_base_loopbreak(netd->loop);
+    supervisor->sandbox_pid = 0;
+    supervisor->exit_status = exit_status;
+    supervisor->ending = true;
+    if (supervisor->launch->mode->ended)
+        supervisor->launch->mode->ended(supervisor);
+    if (!supervisor->gate.channel) {
+        event_base_loopbreak(supervisor->loop);
         return;
     }
 
     /* A foreign sandbox has not ended, and could go on sending. */
-    bool is_patient =
-        netd->exit_status == 0 && !netd->is_cut_short && !netd->launch->link->is_foreign;
+    bool is_patient = supervisor->exit_status == 0 && !supervisor->is_cut_short &&
+                      !supervisor->launch->mode->is_foreign;
 
-    stop = (struct order){on_gate_stopped, netd};
-    gate_order(netd, (struct message){MESSAGE_STOP, .is_patient = is_patient}, &stop);
-    evtimer_add(netd->kill_timer, (&(struct timeval){GATE_STOP_TIMEOUT_S, 0}));
+    stop = (struct order){on_gate_stopped, supervisor};
+    gate_order(supervisor, (struct message){MESSAGE_STOP, .is_patient = is_patient}, &stop);
+    evtimer_add(supervisor->kill_timer, (&(struct timeval){GATE_STOP_TIMEOUT_S, 0}));
 }
 
-struct result netd_handle_draining(struct netd *netd, const struct message *message)
+struct result supervisor_handle_draining(struct supervisor *supervisor,
+                                         const struct message *message)
 {
     (void)message;
-    if (netd->ending && netd->gate.drained_s++ < GATE_DRAIN_MAX_S)
-        evtimer_add(netd->kill_timer, (&(struct timeval){GATE_STOP_TIMEOUT_S, 0}));
+    if (supervisor->ending && supervisor->gate.drained_s++ < GATE_DRAIN_MAX_S)
+        evtimer_add(supervisor->kill_timer, (&(struct timeval){GATE_STOP_TIMEOUT_S, 0}));
     return RESULT_OK;
 }
 
-static void reap_sandbox(struct netd *netd)
+static void reap_sandbox(struct supervisor *supervisor)
 {
-    const struct link *link = netd->launch->link;
+    const struct mode *mode = supervisor->launch->mode;
     int status;
 
-    if (netd->sandbox_pid <= 0 || waitpid(netd->sandbox_pid, &status, WNOHANG) <= 0)
+    if (supervisor->sandbox_pid <= 0 || waitpid(supervisor->sandbox_pid, &status, WNOHANG) <= 0)
         return;
-    netd->sandbox_pid = 0;
-    if (!link->replace || !link->replace(netd))
-        netd_end(netd, shell_status(status));
+    supervisor->sandbox_pid = 0;
+    if (!mode->replace || !mode->replace(supervisor))
+        supervisor_end(supervisor, shell_status(status));
 }
 
 /* The rest of the sandbox goes on while this process is stopped, so its `timeout` must wake us. */
-static bool set_alarm(struct netd *netd, timer_t *alarm)
+static bool set_alarm(struct supervisor *supervisor, timer_t *alarm)
 {
     struct sigevent wake = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
     struct timeval due;
     struct timeval now;
 
     /* We may have been stopped before in this turn of the loop, so its cached time is old. */
-    if (event_base_update_cache_time(netd->loop) < 0 || !evtimer_pending(netd->time_limit, &due) ||
-        event_base_gettimeofday_cached(netd->loop, &now) < 0 || !timercmp(&now, &due, <) ||
+    if (event_base_update_cache_time(supervisor->loop) < 0 ||
+        !evtimer_pending(supervisor->time_limit, &due) ||
+        event_base_gettimeofday_cached(supervisor->loop, &now) < 0 || !timercmp(&now, &due, <) ||
         timer_create(CLOCK_MONOTONIC, &wake, alarm) < 0)
         return false;
 
@@ -191,75 +193,77 @@ static bool set_alarm(struct netd *netd, timer_t *alarm)
     return true;
 }
 
-void netd_follow_stop(struct netd *netd)
+void supervisor_follow_stop(struct supervisor *supervisor)
 {
     timer_t alarm;
 
-    if (netd->sandbox_pid <= 0 || netd->stop_stage || !netd_flush(netd))
+    if (supervisor->sandbox_pid <= 0 || supervisor->stop_stage || !supervisor_flush(supervisor))
         return;
 
-    bool has_alarm = netd->time_limit && set_alarm(netd, &alarm);
+    bool has_alarm = supervisor->time_limit && set_alarm(supervisor, &alarm);
 
-    if ((netd->time_limit && !has_alarm) || console_suspend(netd->console))
-        netd->launch->link->signal(netd, SIGCONT);
+    if ((supervisor->time_limit && !has_alarm) || console_suspend(supervisor->console))
+        supervisor->launch->mode->signal(supervisor, SIGCONT);
     if (has_alarm)
         timer_delete(alarm);
 }
 
 static void on_signal(evutil_socket_t number, short what, void *context)
 {
-    struct netd *netd = context;
+    struct supervisor *supervisor = context;
 
     (void)what;
-    if (netd->launch->link->is_foreign) {
+    if (supervisor->launch->mode->is_foreign) {
         if (number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT)
-            netd_stop(netd);
+            supervisor_stop(supervisor);
         if (number == SIGTSTP)
             raise(SIGSTOP);
         return;
     }
     if (number == SIGWINCH)
-        console_resize(netd->console);
+        console_resize(supervisor->console);
     if (number == SIGTSTP)
-        console_expect_stop(netd->console);
+        console_expect_stop(supervisor->console);
     if (number == SIGCONT)
-        console_resume(netd->console);
+        console_resume(supervisor->console);
     if (number == SIGCHLD)
-        reap_sandbox(netd);
-    else if (netd->sandbox_pid > 0)
-        netd->launch->link->signal(netd, number);
-    else if (netd->ending && (number == SIGINT || number == SIGTERM))
-        gate_send(netd, &(struct message){MESSAGE_STOP}); /* wait no longer for origins */
+        reap_sandbox(supervisor);
+    else if (supervisor->sandbox_pid > 0)
+        supervisor->launch->mode->signal(supervisor, number);
+    else if (supervisor->ending && (number == SIGINT || number == SIGTERM))
+        gate_send(supervisor, &(struct message){MESSAGE_STOP}); /* wait no longer for origins */
 }
 
-static struct result start_with_streams(struct netd *netd, struct error *err)
+static struct result start_with_streams(struct supervisor *supervisor, struct error *err)
 {
-    const struct launch *launch = netd->launch;
-    enum console_kind kind = launch->link != &link_vm ? CONSOLE_OF_HOST
-                             : launch->detach         ? CONSOLE_DETACHED
-                                                      : CONSOLE_OF_GUEST;
+    const struct launch *launch = supervisor->launch;
+    enum console_kind kind = launch->mode != &mode_run ? CONSOLE_OF_HOST
+                             : launch->detach          ? CONSOLE_DETACHED
+                                                       : CONSOLE_OF_GUEST;
     struct console_streams streams;
 
-    TRY(console_open(netd->loop, kind, &netd->leases, &netd->console, &streams, err));
-    TRY(launch->link->start(netd, &streams, err));
-    console_let_go(netd->console);
+    TRY(console_open(supervisor->loop, kind, &supervisor->leases, &supervisor->console, &streams,
+                     err));
+    TRY(launch->mode->start(supervisor, &streams, err));
+    console_let_go(supervisor->console);
     return RESULT_OK;
 }
 
-static struct result start_sandbox(struct netd *netd, struct error *err)
+static struct result start_sandbox(struct supervisor *supervisor, struct error *err)
 {
-    const struct launch *launch = netd->launch;
-    struct timeval time_limit = {netd->first.machine.timeout_s, 0};
+    const struct launch *launch = supervisor->launch;
+    struct timeval time_limit = {supervisor->first.machine.timeout_s, 0};
     struct rlimit files;
 
-    if (time_limit.tv_sec && (!(netd->time_limit = evtimer_new(netd->loop, on_time_limit, netd)) ||
-                              evtimer_add(netd->time_limit, &time_limit) < 0))
+    if (time_limit.tv_sec &&
+        (!(supervisor->time_limit = evtimer_new(supervisor->loop, on_time_limit, supervisor)) ||
+         evtimer_add(supervisor->time_limit, &time_limit) < 0))
         return error_no_memory(err);
     if (launch->attendant.start)
         TRY(launch->attendant.start(launch->attendant.context, err));
-    TRY(launch->link->is_foreign ? launch->link->start(netd, NULL, err)
-                                 : start_with_streams(netd, err));
-    environment_forget_secrets(netd);
+    TRY(launch->mode->is_foreign ? launch->mode->start(supervisor, NULL, err)
+                                 : start_with_streams(supervisor, err));
+    environment_forget_secrets(supervisor);
     malloc_trim(0); /* the start took much that the run does not need */
     /* For dials and UDP flows. Only now, so that the sandbox keeps the limit that its user set. */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
@@ -268,41 +272,42 @@ static struct result start_sandbox(struct netd *netd, struct error *err)
 }
 
 /* No command runs behind a gate that has not said that it works. */
-static struct result await_gate(struct netd *netd, struct error *err)
+static struct result await_gate(struct supervisor *supervisor, struct error *err)
 {
-    while (!netd->gate.has_ever_worked && !netd->aborted)
-        event_base_loop(netd->loop, EVLOOP_ONCE);
-    if (netd->aborted)
-        *err = netd->why_cut_short;
-    return result_from(!netd->aborted);
+    while (!supervisor->gate.has_ever_worked && !supervisor->aborted)
+        event_base_loop(supervisor->loop, EVLOOP_ONCE);
+    if (supervisor->aborted)
+        *err = supervisor->why_cut_short;
+    return result_from(!supervisor->aborted);
 }
 
-struct result netd_serve(struct netd *netd, struct error *err)
+struct result supervisor_serve(struct supervisor *supervisor, struct error *err)
 {
     struct event *signals[COUNT_OF(watched_signals)] = {0};
 
-    TRY(await_gate(netd, err));
+    TRY(await_gate(supervisor, err));
 
-    bool is_watching = (netd->kill_timer = evtimer_new(netd->loop, on_kill_timer, netd));
+    bool is_watching =
+        (supervisor->kill_timer = evtimer_new(supervisor->loop, on_kill_timer, supervisor));
 
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
-        signals[i] = evsignal_new(netd->loop, watched_signals[i], on_signal, netd);
+        signals[i] = evsignal_new(supervisor->loop, watched_signals[i], on_signal, supervisor);
         is_watching &= signals[i] && event_add(signals[i], NULL) == 0;
     }
     interrupt_watch();
 
-    struct result started = is_watching ? start_sandbox(netd, err) : error_no_memory(err);
+    struct result started = is_watching ? start_sandbox(supervisor, err) : error_no_memory(err);
 
     if (!result_failed(started))
-        event_base_dispatch(netd->loop);
-    if (netd->sandbox_pid > 0) {
-        kill(netd->sandbox_pid, SIGKILL);
-        spawn_wait(netd->sandbox_pid);
-        netd->sandbox_pid = 0;
+        event_base_dispatch(supervisor->loop);
+    if (supervisor->sandbox_pid > 0) {
+        kill(supervisor->sandbox_pid, SIGKILL);
+        spawn_wait(supervisor->sandbox_pid);
+        supervisor->sandbox_pid = 0;
         if (result_failed(started))
-            netd_blame(netd, err);
-        if (netd->launch->link->ended)
-            netd->launch->link->ended(netd);
+            supervisor_blame(supervisor, err);
+        if (supervisor->launch->mode->ended)
+            supervisor->launch->mode->ended(supervisor);
     }
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         if (signals[i])
@@ -310,10 +315,11 @@ struct result netd_serve(struct netd *netd, struct error *err)
 
     struct error lost;
 
-    if (netd->console && result_failed(console_finish(netd->console, &netd->exit_status, &lost)))
-        netd_blame(netd, &lost);
-    console_close(MOVE(netd->console));
-    if (netd->is_cut_short)
-        *err = netd->why_cut_short;
-    return netd->is_cut_short ? RESULT_FAILED : started;
+    if (supervisor->console &&
+        result_failed(console_finish(supervisor->console, &supervisor->exit_status, &lost)))
+        supervisor_blame(supervisor, &lost);
+    console_close(MOVE(supervisor->console));
+    if (supervisor->is_cut_short)
+        *err = supervisor->why_cut_short;
+    return supervisor->is_cut_short ? RESULT_FAILED : started;
 }

@@ -6,20 +6,20 @@
 
 #include "base/paths.h"
 #include "policy/files/document.h"
-#include "supervisor/netd.h"
+#include "supervisor/supervisor.h"
 
 /* A running sandbox's environment cannot change, nor can the values that netd has read. */
-static struct result check_secrets(const struct netd *netd, const struct sandbox *next,
+static struct result check_secrets(const struct supervisor *supervisor, const struct sandbox *next,
                                    struct error *err)
 {
     for (size_t at = 0; at < next->secret_count; at++) {
         const struct secret_spec *secret = &next->secrets[at];
         const struct secret_spec *known =
-            netd_lent_secret(netd, span_of(secret->name)) ? secret : NULL;
+            supervisor_lent_secret(supervisor, span_of(secret->name)) ? secret : NULL;
 
-        for (size_t i = 0; i < netd->first.secret_count; i++)
-            if (strcmp(netd->first.secrets[i].name, secret->name) == 0)
-                known = &netd->first.secrets[i];
+        for (size_t i = 0; i < supervisor->first.secret_count; i++)
+            if (strcmp(supervisor->first.secrets[i].name, secret->name) == 0)
+                known = &supervisor->first.secrets[i];
         if (!known || known->from.source != secret->from.source ||
             strcmp(known->from.location, secret->from.location) != 0 ||
             !span_equal(span_of(known->placeholder), span_of(secret->placeholder)) ||
@@ -51,13 +51,13 @@ static void add_changed_keys(const struct node *one, const struct node *other, b
     }
 }
 
-static struct result check_fixed_keys(const struct netd *netd, const struct sandbox *next,
-                                      struct error *err)
+static struct result check_fixed_keys(const struct supervisor *supervisor,
+                                      const struct sandbox *next, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer keys = {0};
 
-    add_changed_keys(next->node, netd->first.node, false, &keys);
-    add_changed_keys(netd->first.node, next->node, true, &keys);
+    add_changed_keys(next->node, supervisor->first.node, false, &keys);
+    add_changed_keys(supervisor->first.node, next->node, true, &keys);
     if (keys.failed)
         return error_no_memory(err);
     if (keys.len)
@@ -69,45 +69,45 @@ static struct result check_fixed_keys(const struct netd *netd, const struct sand
 }
 
 /* With no `content`, the file is read again. */
-static struct result load_next(struct netd *netd, struct span content, struct sandbox *next,
-                               struct error *err)
+static struct result load_next(struct supervisor *supervisor, struct span content,
+                               struct sandbox *next, struct error *err)
 {
     CLEANUP(arena_free) struct arena arena = {0};
-    struct sandbox_request request = netd->launch->request;
+    struct sandbox_request request = supervisor->launch->request;
 
-    request.file = netd->first.file;
-    request.name = request.file ? netd->first.name : NULL;
+    request.file = supervisor->first.file;
+    request.name = request.file ? supervisor->first.name : NULL;
     request.content = content;
     request.has_no_file = !request.file;
-    request.lent = netd->lent_secrets;
+    request.lent = supervisor->lent_secrets;
     request.secrets = NULL;
-    TEXTS_FOREACH (text, netd->launch->request.secrets)
+    TEXTS_FOREACH (text, supervisor->launch->request.secrets)
         texts_add(&arena, &request.secrets, text);
-    TEXTS_FOREACH (text, netd->lent_secrets)
+    TEXTS_FOREACH (text, supervisor->lent_secrets)
         texts_add(&arena, &request.secrets, text);
     if (arena.failed)
         return error_no_memory(err);
-    TRY(sandbox_load(&request, &netd->config, next, err));
-    TRY(check_fixed_keys(netd, next, err));
-    TRY(check_secrets(netd, next, err));
-    return ruleset_replace(&netd->ruleset, next->policy, &netd->stand_ins, err);
+    TRY(sandbox_load(&request, &supervisor->config, next, err));
+    TRY(check_fixed_keys(supervisor, next, err));
+    TRY(check_secrets(supervisor, next, err));
+    return ruleset_replace(&supervisor->ruleset, next->policy, &supervisor->stand_ins, err);
 }
 
-static struct result switch_to(struct netd *netd, struct sandbox *next, struct result loaded,
-                               struct error *err)
+static struct result switch_to(struct supervisor *supervisor, struct sandbox *next,
+                               struct result loaded, struct error *err)
 {
     struct error unrecorded;
 
-    sandbox_free(result_failed(loaded) ? next : &netd->reloaded);
+    sandbox_free(result_failed(loaded) ? next : &supervisor->reloaded);
     if (!result_failed(loaded)) {
-        netd->reloaded = *next;
-        netd->sandbox = &netd->reloaded;
-        netd->policy = next->policy;
-        netd->revision++;
+        supervisor->reloaded = *next;
+        supervisor->sandbox = &supervisor->reloaded;
+        supervisor->policy = next->policy;
+        supervisor->revision++;
     }
-    if (result_failed(audit_policy(netd->log, netd->policy,
+    if (result_failed(audit_policy(supervisor->log, supervisor->policy,
                                    result_failed(loaded) ? err->text : NULL, &unrecorded)))
-        netd_abort(netd, &unrecorded);
+        supervisor_abort(supervisor, &unrecorded);
     return loaded;
 }
 
@@ -140,26 +140,28 @@ static void add_mount_source(const char *path, struct buffer *out)
 }
 
 /* A mount of one file keeps showing the old one after an editor has put a new one in its place. */
-static struct result check_mount(const struct netd *netd, struct error *err)
+static struct result check_mount(const struct supervisor *supervisor, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer source = {0};
 
-    add_mount_source(netd->first.file, &source);
+    add_mount_source(supervisor->first.file, &source);
     if (source.failed)
         return error_no_memory(err);
     if (span_ends_with(buffer_span(&source), SPAN("//deleted")) ||
-        (source.len && netd->file_mount && !span_is(buffer_span(&source), netd->file_mount)))
+        (source.len && supervisor->file_mount &&
+         !span_is(buffer_span(&source), supervisor->file_mount)))
         return error_usage(err,
                            "%s is mounted as a single file, and was replaced outside, so its new "
                            "text cannot be read here; restart the container, and mount the file's "
                            "folder instead",
-                           netd->first.file);
+                           supervisor->first.file);
     return RESULT_OK;
 }
 
-static struct result load_file(struct netd *netd, struct sandbox *next, struct error *err)
+static struct result load_file(struct supervisor *supervisor, struct sandbox *next,
+                               struct error *err)
 {
-    if (!netd->first.file)
+    if (!supervisor->first.file)
         return error_usage(
             err,
             "this sandbox was started without a Sandboxfile, so there is nothing to read again");
@@ -167,73 +169,78 @@ static struct result load_file(struct netd *netd, struct sandbox *next, struct e
     struct path real;
 
     /* Under `wrap` the file is read-only to the sandbox, but a link to it is not. */
-    if (netd->launch->link == &link_wrap && realpath(netd->first.file, real.text) &&
-        !span_is(span_of(netd->real_file), real.text))
+    if (supervisor->launch->mode == &mode_wrap && realpath(supervisor->first.file, real.text) &&
+        !span_is(span_of(supervisor->real_file), real.text))
         return error_usage(err, "%s now leads to another file; that takes a new run",
-                           netd->first.file);
-    TRY(check_mount(netd, err));
-    return load_next(netd, SPAN(""), next, err);
+                           supervisor->first.file);
+    TRY(check_mount(supervisor, err));
+    return load_next(supervisor, SPAN(""), next, err);
 }
 
-void netd_note_file(struct netd *netd)
+void supervisor_note_file(struct supervisor *supervisor)
 {
     CLEANUP(buffer_free) struct buffer source = {0};
     struct stat status;
 
-    if (netd->first.file && !netd->file_mount)
-        add_mount_source(netd->first.file, &source);
+    if (supervisor->first.file && !supervisor->file_mount)
+        add_mount_source(supervisor->first.file, &source);
     if (source.len)
-        netd->file_mount = arena_printf(&netd->arena, "%s", buffer_text(&source));
-    netd->file_inode = netd->first.file && stat(netd->first.file, &status) == 0 ? status.st_ino : 0;
+        supervisor->file_mount = arena_printf(&supervisor->arena, "%s", buffer_text(&source));
+    supervisor->file_inode =
+        supervisor->first.file && stat(supervisor->first.file, &status) == 0 ? status.st_ino : 0;
 }
 
-static bool lies_in_writable_volume(const struct netd *netd)
+static bool lies_in_writable_volume(const struct supervisor *supervisor)
 {
-    const struct machine_spec *machine = &netd->first.machine;
+    const struct machine_spec *machine = &supervisor->first.machine;
 
-    for (size_t i = 0;
-         netd->launch->link == &link_vm && netd->real_file && i < machine->volume_count; i++)
+    for (size_t i = 0; supervisor->launch->mode == &mode_run && supervisor->real_file &&
+                       i < machine->volume_count;
+         i++)
         if (!machine->volumes[i].is_read_only &&
-            path_within(netd->real_file, machine->volumes[i].source))
+            path_within(supervisor->real_file, machine->volumes[i].source))
             return true;
     return false;
 }
 
-static bool host_config_has_changed(const struct netd *netd)
+static bool host_config_has_changed(const struct supervisor *supervisor)
 {
     struct stat status;
 
-    TEXTS_FOREACH (file, netd->config.files)
-        if (stat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_mtime > netd->started)
+    TEXTS_FOREACH (file, supervisor->config.files)
+        if (stat(file, &status) == 0 && S_ISREG(status.st_mode) &&
+            status.st_mtime > supervisor->started)
             return true;
     return false;
 }
 
-struct result netd_reload(struct netd *netd, const char **warning, struct error *err)
+struct result supervisor_reload(struct supervisor *supervisor, const char **warning,
+                                struct error *err)
 {
-    ino_t before = netd->file_inode;
+    ino_t before = supervisor->file_inode;
     struct sandbox next = {0};
 
-    TRY(switch_to(netd, &next, load_file(netd, &next, err), err));
-    netd_note_file(netd);
+    TRY(switch_to(supervisor, &next, load_file(supervisor, &next, err), err));
+    supervisor_note_file(supervisor);
     *warning = NULL;
-    if (netd->file_inode != before && lies_in_writable_volume(netd))
+    if (supervisor->file_inode != before && lies_in_writable_volume(supervisor))
         *warning = "the Sandboxfile was saved as a new file in a folder that the guest can write "
                    "to, so it was open to the guest for a moment; 'keyweir check' shows what it "
                    "says now";
-    else if (host_config_has_changed(netd))
+    else if (host_config_has_changed(supervisor))
         *warning = "the host configuration has changed too; that takes a new run";
     return RESULT_OK;
 }
 
-struct result netd_replace(struct netd *netd, struct span content, struct error *err)
+struct result supervisor_replace(struct supervisor *supervisor, struct span content,
+                                 struct error *err)
 {
     struct sandbox next = {0};
 
-    return switch_to(netd, &next, load_next(netd, content, &next, err), err);
+    return switch_to(supervisor, &next, load_next(supervisor, content, &next, err), err);
 }
 
-struct result netd_rebind(struct netd *netd, struct error *err)
+struct result supervisor_rebind(struct supervisor *supervisor, struct error *err)
 {
-    return netd_replace(netd, netd->sandbox->content, err);
+    return supervisor_replace(supervisor, supervisor->sandbox->content, err);
 }

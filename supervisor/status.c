@@ -6,13 +6,13 @@
 #include "supervisor/control.h"
 #include "supervisor/modes/run/tasks.h"
 
-static json_t *describe_secrets(const struct netd *netd)
+static json_t *describe_secrets(const struct supervisor *supervisor)
 {
     json_t *list = json_array();
 
-    for (const struct binding *binding = policy_bindings(netd->policy); binding;
+    for (const struct binding *binding = policy_bindings(supervisor->policy); binding;
          binding = binding->next) {
-        const struct lease *lease = leases_find(&netd->leases, binding->name);
+        const struct lease *lease = leases_find(&supervisor->leases, binding->name);
 
         if (!lease)
             continue;
@@ -55,26 +55,26 @@ static json_t *describe_counts(const struct audit_counts *counts)
                      "received", (json_int_t)counts->received);
 }
 
-json_t *netd_status(const struct netd *netd)
+json_t *supervisor_status(const struct supervisor *supervisor)
 {
-    uint32_t idle_s = netd->launch->link == &link_vm ? idle_timeout_of(netd) : 0;
-    bool has_begun = netd->attachment || netd->sandbox_pid;
+    uint32_t idle_s = supervisor->launch->mode == &mode_run ? idle_timeout_of(supervisor) : 0;
+    bool has_begun = supervisor->attachment || supervisor->sandbox_pid;
     json_t *labels = json_object();
     char started[sizeof "2000-01-01T00:00:00Z"];
 
     strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ",
-             gmtime_r(&netd->started, &(struct tm){0}));
-    TEXTS_FOREACH (label, netd->launch->labels)
+             gmtime_r(&supervisor->started, &(struct tm){0}));
+    TEXTS_FOREACH (label, supervisor->launch->labels)
         json_object_setn_new(labels, label, strcspn(label, "="), json_text(strchr(label, '=') + 1));
-    return json_pack("{s:s, s:s, s:s, s:s, s:i, s:s, s:o*, s:o*, s:o, s:o, s:o*, s:O*, s:i, s:o}",
-                     "id", netd->id, "sandbox", netd->first.name, "state",
-                     netd->ending || netd->stop_stage ? "ending"
-                     : has_begun                      ? "running"
-                                                      : "starting",
-                     "link", netd->launch->link->name, "pid", getpid(), "started", started, "file",
-                     json_text(netd->first.file), "audit", json_text(audit_path(netd->log)),
-                     "labels", labels, "secrets", describe_secrets(netd), "idle_timeout",
-                     idle_s ? json_integer(idle_s) : NULL, "attachment", netd->attachment,
-                     "revision", (int)netd->revision, "counts",
-                     describe_counts(audit_counts(netd->log)));
+    return json_pack(
+        "{s:s, s:s, s:s, s:s, s:i, s:s, s:o*, s:o*, s:o, s:o, s:o*, s:O*, s:i, s:o}", "id",
+        supervisor->id, "sandbox", supervisor->first.name, "state",
+        supervisor->ending || supervisor->stop_stage ? "ending"
+        : has_begun                                  ? "running"
+                                                     : "starting",
+        "link", supervisor->launch->mode->name, "pid", getpid(), "started", started, "file",
+        json_text(supervisor->first.file), "audit", json_text(audit_path(supervisor->log)),
+        "labels", labels, "secrets", describe_secrets(supervisor), "idle_timeout",
+        idle_s ? json_integer(idle_s) : NULL, "attachment", supervisor->attachment, "revision",
+        (int)supervisor->revision, "counts", describe_counts(audit_counts(supervisor->log)));
 }

@@ -45,7 +45,7 @@ static struct result parse_policy(const char *source, struct span text, json_t *
 /* The policy that was live before a restart holds, unless the operator has given other rules. */
 static struct result load_policy(struct egress *egress, struct error *err)
 {
-    const json_t *kept = json_object_get(egress->netd->memento.kept, KEPT_POLICY);
+    const json_t *kept = json_object_get(egress->supervisor->identity.kept, KEPT_POLICY);
     CLEANUP(buffer_free) struct buffer text = {0};
     json_t **policy = &egress->state.policy;
 
@@ -108,7 +108,7 @@ static void on_reread(evutil_socket_t fd, short what, void *context)
     if (result_failed(read) || result_failed(egress_switch(egress, next, &err)))
         notice("the rules in " STANDING_FOLDER " stay as they were: %s", err.text);
     else
-        gate_order_policy(egress->netd, &egress->reread);
+        gate_order_policy(egress->supervisor, &egress->reread);
 }
 
 static void on_reread_obeyed(void *context)
@@ -119,7 +119,7 @@ static void on_reread_obeyed(void *context)
 
 static struct result choose_resolvers(struct egress *egress, struct error *err)
 {
-    struct host_config *config = &egress->netd->config;
+    struct host_config *config = &egress->supervisor->config;
     struct span rest = span_of(setting(PREFIX "DNS_UPSTREAM"));
 
     if (rest.len == 0)
@@ -135,11 +135,11 @@ static struct result choose_resolvers(struct egress *egress, struct error *err)
     return RESULT_OK;
 }
 
-static struct result prepare(void *context, struct netd *netd, struct error *err)
+static struct result prepare(void *context, struct supervisor *supervisor, struct error *err)
 {
     struct egress *egress = context;
 
-    egress->netd = netd;
+    egress->supervisor = supervisor;
     if (is_on(PREFIX "MITMPROXY_TRANSPARENT"))
         unlink(CA_FILE);
     TRY(choose_resolvers(egress, err));
@@ -154,13 +154,13 @@ static struct result start(void *context, struct error *err)
     CLEANUP(buffer_free) struct buffer certificate = {0};
 
     if (is_on(PREFIX "MITMPROXY_TRANSPARENT")) {
-        authority_add_certificate(egress->netd->authority, &certificate);
+        authority_add_certificate(egress->supervisor->authority, &certificate);
         TRY(folder_make(CA_FOLDER, 0755, err));
         TRY(file_replace(CA_FILE, buffer_span(&certificate), 0644, err));
     }
     TRY(egress_save(egress, egress->state.policy, err));
     egress->reread.done = on_reread_obeyed;
-    egress->rereading = event_new(egress->netd->loop, -1, EV_PERSIST, on_reread, egress);
+    egress->rereading = event_new(egress->supervisor->loop, -1, EV_PERSIST, on_reread, egress);
     if (!egress->rereading ||
         event_add(egress->rereading, &(struct timeval){REREAD_EVERY_S, 0}) < 0)
         return error_no_memory(err);

@@ -5,7 +5,7 @@
 
 #include "api/fields.h"
 #include "api/route.h"
-#include "supervisor/netd.h"
+#include "supervisor/supervisor.h"
 
 /* Under this key the identity keeps the live policy. */
 #define KEPT_POLICY "opensandbox"
@@ -28,7 +28,7 @@ struct egress_state {
 };
 
 struct egress {
-    struct netd *netd;
+    struct supervisor *supervisor;
     struct arena arena;
     const char *listen;
     uint8_t token[SHA256_DIGEST_LENGTH];

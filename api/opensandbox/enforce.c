@@ -101,7 +101,7 @@ static struct result lease_use(struct egress *egress, const char *name, const js
                                           json_field_text(use, "credential"));
     struct span value = span_of(json_field_text(credential, "value"));
     const char *placeholder = json_field_text(use, "placeholder");
-    struct leases *leases = &egress->netd->leases;
+    struct leases *leases = &egress->supervisor->leases;
     struct lease *lease = leases_find(leases, name);
     char unguessable[UNGUESSABLE_LEN + 1];
     struct message message;
@@ -116,7 +116,7 @@ static struct result lease_use(struct egress *egress, const char *name, const js
                            LEASES_MAX);
     random_text(unguessable, UNGUESSABLE_LEN, "abcdefghijklmnopqrstuvwxyz");
     TRY(leases_put(leases, name, placeholder ? placeholder : unguessable, value, &lease, err));
-    secret_changed(egress->netd, lease, "written to the vault", NULL);
+    secret_changed(egress->supervisor, lease, "written to the vault", NULL);
     return RESULT_OK;
 }
 
@@ -128,7 +128,7 @@ static struct result enforce(struct egress *egress, struct error *err)
     json_t *use;
     size_t index;
 
-    TRY(netd_rebind(egress->netd, err));
+    TRY(supervisor_rebind(egress->supervisor, err));
     json_object_foreach (json_field(egress->state.vault, "bindings"), name, binding)
         json_array_foreach (json_field(binding, "uses"), index, use)
             TRY(lease_use(egress, lease_name(name, binding, use, &arena), use, err));
@@ -140,18 +140,18 @@ struct result egress_save(struct egress *egress, const json_t *policy, struct er
     AUTO_FREE char *text = json_dumps(policy, JSON_INDENT(2));
 
     if (!text || json_object_set_new(
-                     egress->netd->memento.kept, KEPT_POLICY,
+                     egress->supervisor->identity.kept, KEPT_POLICY,
                      json_pack("{s:s, s:O}", "first", egress->first_rules, "live", policy)) < 0)
         return error_no_memory(err);
     if (egress->policy_file)
         TRY(file_replace(egress->policy_file, span_of(text), 0600, err));
-    return memento_save(egress->netd, err);
+    return identity_save(egress->supervisor, err);
 }
 
 struct result egress_switch(struct egress *egress, struct egress_state next, struct error *err)
 {
     struct egress_state before = egress->state;
-    uint32_t revision = egress->netd->revision;
+    uint32_t revision = egress->supervisor->revision;
     struct error unmended;
 
     egress->state = next;
@@ -170,10 +170,10 @@ struct result egress_switch(struct egress *egress, struct egress_state next, str
         return RESULT_OK;
     }
     egress->state = before;
-    if (egress->netd->revision == revision)
+    if (egress->supervisor->revision == revision)
         return RESULT_FAILED;
     if (result_failed(enforce(egress, &unmended)))
-        netd_abort(egress->netd, &unmended);
+        supervisor_abort(egress->supervisor, &unmended);
     /* What could not be written then is likely to be as it was. */
     if (result_failed(egress_save(egress, before.policy, &unmended)))
         notice("%s", unmended.text);

@@ -35,7 +35,7 @@ static void on_restart(evutil_socket_t fd, short what, void *context)
 
     (void)fd, (void)what;
     if (result_failed(front_start(egress, &err)))
-        netd_abort(egress->netd, &err);
+        supervisor_abort(egress->supervisor, &err);
 }
 
 static void on_ended(struct bufferevent *relay, short what, void *context)
@@ -45,7 +45,7 @@ static void on_ended(struct bufferevent *relay, short what, void *context)
     (void)relay, (void)what;
     notice("restarting the API's server, which has failed");
     front_stop(egress);
-    if ((egress->front.restart = evtimer_new(egress->netd->loop, on_restart, egress)))
+    if ((egress->front.restart = evtimer_new(egress->supervisor->loop, on_restart, egress)))
         evtimer_add(egress->front.restart, &(struct timeval){.tv_usec = RESTART_PAUSE_US});
 }
 
@@ -76,7 +76,7 @@ static void take_request(struct egress *egress, struct cursor in)
     arena_free(&request.arena);
     egress->front.order = (struct order){send_answer, egress};
     if (request.has_changed)
-        gate_order_policy(egress->netd, &egress->front.order);
+        gate_order_policy(egress->supervisor, &egress->front.order);
 }
 
 static void on_readable(struct bufferevent *relay, void *context)
@@ -125,7 +125,7 @@ struct result front_start(struct egress *egress, struct error *err)
 
     evutil_make_socket_nonblocking(ends[0]);
     if (!(front->relay =
-              bufferevent_socket_new(egress->netd->loop, ends[0], BEV_OPT_CLOSE_ON_FREE)))
+              bufferevent_socket_new(egress->supervisor->loop, ends[0], BEV_OPT_CLOSE_ON_FREE)))
         return error_no_memory(err);
     bufferevent_setcb(front->relay, on_readable, NULL, on_ended, egress);
     bufferevent_enable(front->relay, EV_READ);

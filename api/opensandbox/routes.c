@@ -11,9 +11,9 @@ enum trait {
 
 static struct result tell_health(struct request *request, struct error *err)
 {
-    const struct netd *netd = request->egress->netd;
+    const struct supervisor *supervisor = request->egress->supervisor;
 
-    if (netd->attachment && netd->gate.channel)
+    if (supervisor->attachment && supervisor->gate.channel)
         return RESULT_OK;
     request->status = HTTP_UNAVAILABLE;
     return error_set(err, "the gate is starting");

@@ -37,7 +37,7 @@ static void add_variable(const char *variable, bool for_shell, json_t *map, stru
     buffer_add(file, SPAN("\n"));
 }
 
-struct result export_files(struct netd *netd, bool for_shell, json_t *description,
+struct result export_files(struct supervisor *supervisor, bool for_shell, json_t *description,
                            struct path *folder, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer bundle = {0};
@@ -46,19 +46,19 @@ struct result export_files(struct netd *netd, bool for_shell, json_t *descriptio
     struct path given;
     const char **env;
 
-    TRY(netd->launch->export ? path_format(&given, err, "%s", netd->launch->export)
-                             : control_files_folder(netd->id, &given, err));
+    TRY(supervisor->launch->export ? path_format(&given, err, "%s", supervisor->launch->export)
+                                   : control_files_folder(supervisor->id, &given, err));
     TRY(folder_make(given.text, 0755, err));
     if (!realpath(given.text, folder->text))
         return error_errno(err, "cannot open %s", given.text);
-    if (netd->memento.file && realpath(netd->memento.file, given.text) &&
+    if (supervisor->identity.file && realpath(supervisor->identity.file, given.text) &&
         path_within(given.text, folder->text))
         return error_usage(err, "the identity holds the CA's key, and the sandbox sees the export "
                                 "folder; keep them apart");
-    trust_add_roots(netd->roots, &bundle);
-    authority_add_certificate(netd->authority, &bundle);
-    TRY(environment_make(netd, NULL, arena_printf(&netd->arena, "%s/ca.pem", folder->text), &env,
-                         err));
+    trust_add_roots(supervisor->roots, &bundle);
+    authority_add_certificate(supervisor->authority, &bundle);
+    TRY(environment_make(supervisor, NULL,
+                         arena_printf(&supervisor->arena, "%s/ca.pem", folder->text), &env, err));
     TEXTS_FOREACH (variable, env)
         add_variable(variable, for_shell, map, &file);
     if (bundle.failed || file.failed || json_object_set(description, "env", map) < 0)

@@ -1,7 +1,7 @@
 /* Real values in the names that a sandbox looks up. */
 #pragma once
 
-#include "supervisor/netd.h"
+#include "supervisor/supervisor.h"
 
 /* Records a finding if the name holds one. True if the name must not leave. */
-bool secret_stops_name(struct netd *netd, const char *name);
+bool secret_stops_name(struct supervisor *supervisor, const char *name);

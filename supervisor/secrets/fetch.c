@@ -34,7 +34,7 @@ static void on_helper_done(const char *fault, struct span output, void *context)
 static void describe(const struct fetch *fetch, const struct resolution *resolution,
                      struct buffer *out)
 {
-    const struct upstream_proxy *proxy = &fetch->netd->config.proxy;
+    const struct upstream_proxy *proxy = &fetch->supervisor->config.proxy;
 
     buffer_add_number(out, outbound_mark(), 4);
     buffer_add_string(out, fetch->request.method);
@@ -54,7 +54,7 @@ static void describe(const struct fetch *fetch, const struct resolution *resolut
     buffer_add_string(out, "");
     buffer_add(out, buffer_span(&fetch->request.body));
     buffer_add_string(out, "");
-    trust_add_roots(fetch->netd->roots, out);
+    trust_add_roots(fetch->supervisor->roots, out);
 }
 
 /* The host's own configuration names the service, so its address is not screened. */
@@ -73,7 +73,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
     describe(fetch, resolution, &input);
     token_request_free(&fetch->request);
     /* Ctrl-C on the terminal must not cut off a reply that has the next refresh token. */
-    fetch->helper = (struct child){fetch->netd->loop, fetch->timeout_s, on_helper_done, fetch,
+    fetch->helper = (struct child){fetch->supervisor->loop, fetch->timeout_s, on_helper_done, fetch,
                                    .new_session = true};
     if (input.failed || result_failed(path_beside_program("keyweir-fetch", &program, &err)) ||
         result_failed(file_in_memory("request", buffer_span(&input), &fd, &err)) ||
@@ -84,7 +84,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
 
 void fetch_start(struct fetch *fetch)
 {
-    const struct host_config *config = &fetch->netd->config;
+    const struct host_config *config = &fetch->supervisor->config;
     enum protocol scheme;
     struct span target;
     struct error err;
@@ -101,6 +101,6 @@ void fetch_start(struct fetch *fetch)
     if (fetch->uses_proxy)
         fetch->first_hop.port = config->proxy.port;
     fetch->lookup = (struct name_request){on_resolved, fetch};
-    names_resolve(fetch->netd->names, fetch->uses_proxy ? config->proxy.host : host.text,
+    names_resolve(fetch->supervisor->names, fetch->uses_proxy ? config->proxy.host : host.text,
                   &fetch->lookup);
 }

@@ -1,13 +1,13 @@
 /* One HTTPS request of keyweir's own, by the host's resolver, proxy and roots. */
 #pragma once
 
-#include "supervisor/netd.h"
 #include "supervisor/secrets/child.h"
+#include "supervisor/supervisor.h"
 #include "vault/sources/token.h"
 
 /* Set the fields down to `context`, fill `request`, and zero the rest. */
 struct fetch {
-    struct netd *netd;
+    struct supervisor *supervisor;
     unsigned timeout_s;
     /* Perhaps before fetch_start() returns. With status 0, `body` says what went wrong. */
     void (*done)(unsigned status, struct span body, void *context);

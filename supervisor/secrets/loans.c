@@ -7,11 +7,11 @@
 #include "vault/sources/source.h"
 
 /* Has the policy bind it, as `run --secret` would have, so the host's ceiling applies. */
-static struct result bind_secret(struct netd *netd, const char *name, const char *wanted,
-                                 struct error *err)
+static struct result bind_secret(struct supervisor *supervisor, const char *name,
+                                 const char *wanted, struct error *err)
 {
-    const struct lease *lease = leases_find(&netd->leases, name);
-    const char **entry = netd_lent_secret(netd, span_of(name));
+    const struct lease *lease = leases_find(&supervisor->leases, name);
+    const char **entry = supervisor_lent_secret(supervisor, span_of(name));
     const char *before = entry ? *entry : NULL;
 
     if (span_is(span_of(before), wanted))
@@ -20,24 +20,25 @@ static struct result bind_secret(struct netd *netd, const char *name, const char
         return error_usage(err, "a running command has %s for other hosts; wait for it to end",
                            name);
     if (!entry)
-        texts_add(&netd->arena, &netd->lent_secrets, arena_printf(&netd->arena, "%s", name));
-    if (!(entry = netd_lent_secret(netd, span_of(name))))
+        texts_add(&supervisor->arena, &supervisor->lent_secrets,
+                  arena_printf(&supervisor->arena, "%s", name));
+    if (!(entry = supervisor_lent_secret(supervisor, span_of(name))))
         return error_no_memory(err);
-    *entry = arena_printf(&netd->arena, "%s", wanted);
+    *entry = arena_printf(&supervisor->arena, "%s", wanted);
 
-    struct result bound = netd_rebind(netd, err);
+    struct result bound = supervisor_rebind(supervisor, err);
 
     if (result_failed(bound))
         *entry = before; /* a new one is the last */
     return bound;
 }
 
-static struct result add_secret(struct netd *netd, const char *name, const char *wanted,
+static struct result add_secret(struct supervisor *supervisor, const char *name, const char *wanted,
                                 struct span value, struct error *err)
 {
     struct lease *lease;
 
-    if (value.len == 0 && netd->launch->request.tenant)
+    if (value.len == 0 && supervisor->launch->request.tenant)
         return error_usage(err, "the sandbox was not made with the secret '%s'", name);
     if (value.len == 0)
         return error_usage(err,
@@ -45,27 +46,29 @@ static struct result add_secret(struct netd *netd, const char *name, const char 
                            "set; export it with the real key, then run the command",
                            name, name);
     TRY(secret_value_clean(&value, name, "its variable", err));
-    TRY(bind_secret(netd, name, wanted, err));
-    TRY(source_lease(netd_secret_spec(netd, name), value, &netd->leases, &lease, err));
+    TRY(bind_secret(supervisor, name, wanted, err));
+    TRY(source_lease(supervisor_secret_spec(supervisor, name), value, &supervisor->leases, &lease,
+                     err));
     lease->expires_ms = 1; /* only its loans work */
     return RESULT_OK;
 }
 
-static struct result find_lease(struct netd *netd, const char *name, const char *wanted,
+static struct result find_lease(struct supervisor *supervisor, const char *name, const char *wanted,
                                 struct span value, struct lease **lease, struct error *err)
 {
     /* What stands here may be the key itself, so it is not repeated. */
     if (!is_variable_name(name))
         return error_usage(err, "--secret takes the name of a variable, such as OPENAI_API_KEY");
-    if (!netd_secret_spec(netd, name) || netd_lent_secret(netd, span_of(name)))
-        TRY(add_secret(netd, name, wanted, value, err));
+    if (!supervisor_secret_spec(supervisor, name) ||
+        supervisor_lent_secret(supervisor, span_of(name)))
+        TRY(add_secret(supervisor, name, wanted, value, err));
     else if (strchr(wanted, '@'))
         return error_usage(err, "the sandbox has %s already, with its hosts; write --secret %s",
                            name, name);
 
-    const struct binding *binding = policy_binding(netd->policy, name);
+    const struct binding *binding = policy_binding(supervisor->policy, name);
 
-    *lease = leases_find(&netd->leases, name);
+    *lease = leases_find(&supervisor->leases, name);
     if (!*lease || (*lease)->revoked)
         return error_usage(
             err, "the secret '%s' has no value, or was revoked; see 'keyweir secret'", name);
@@ -75,7 +78,7 @@ static struct result find_lease(struct netd *netd, const char *name, const char 
     return RESULT_OK;
 }
 
-struct result loan_begin(struct netd *netd, const char *wanted, struct span value,
+struct result loan_begin(struct supervisor *supervisor, const char *wanted, struct span value,
                          struct arena *arena, struct loan *loan, const char ***env,
                          struct error *err)
 {
@@ -83,11 +86,11 @@ struct result loan_begin(struct netd *netd, const char *wanted, struct span valu
     const char *name = arena_printf(arena, "%.*s", (int)strcspn(wanted, "@"), wanted);
     struct lease *lease = NULL;
 
-    TRY(find_lease(netd, name, wanted, value, &lease, err));
+    TRY(find_lease(supervisor, name, wanted, value, &lease, err));
 
-    const struct secret_spec *spec = netd_secret_spec(netd, name);
+    const struct secret_spec *spec = supervisor_secret_spec(supervisor, name);
     /* A secret that the sandbox lacks has a value from each caller. */
-    bool has_own_value = netd_lent_secret(netd, span_of(name));
+    bool has_own_value = supervisor_lent_secret(supervisor, span_of(name));
     struct span standing = span_of(lease->placeholder);
     struct span shape = has_own_value ? lease_value_for(lease, standing) : standing;
 
@@ -97,8 +100,8 @@ struct result loan_begin(struct netd *netd, const char *wanted, struct span valu
         return error_no_memory(err);
     loan->lease = lease;
     loan->offered = span_trim(value).len >= SECRET_LEN_MIN ? span_trim(value) : SPAN("");
-    environment_add_secret(netd, spec, loan->placeholder, arena, env);
-    secret_changed(netd, lease, "lent to one command", NULL);
+    environment_add_secret(supervisor, spec, loan->placeholder, arena, env);
+    secret_changed(supervisor, lease, "lent to one command", NULL);
     return RESULT_OK;
 }
 
@@ -114,7 +117,7 @@ static void conceal(struct buffer *text, struct span value, struct span placehol
     *text = next;
 }
 
-void loans_conceal(const struct netd *netd, const struct loan *loans, size_t count,
+void loans_conceal(const struct supervisor *supervisor, const struct loan *loans, size_t count,
                    struct span text, struct buffer *out)
 {
     CLEANUP(buffer_free) struct buffer current = {0};
@@ -127,15 +130,15 @@ void loans_conceal(const struct netd *netd, const struct loan *loans, size_t cou
         conceal(&current, lease_value_for(loan->lease, placeholder), placeholder);
     }
     out->failed |= current.failed;
-    leases_conceal(&netd->leases, buffer_span(&current), out);
+    leases_conceal(&supervisor->leases, buffer_span(&current), out);
 }
 
-void loan_end(struct netd *netd, struct loan *loan)
+void loan_end(struct supervisor *supervisor, struct loan *loan)
 {
     struct lease *lease = MOVE(loan->lease);
 
     if (!lease)
         return;
     lease_end_loan(lease, loan->placeholder);
-    secret_changed(netd, lease, "its loan has ended with its command", NULL);
+    secret_changed(supervisor, lease, "its loan has ended with its command", NULL);
 }

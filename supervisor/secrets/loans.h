@@ -2,7 +2,7 @@
  * for, with gate_order_policy(). */
 #pragma once
 
-#include "supervisor/netd.h"
+#include "supervisor/supervisor.h"
 
 struct loan {
     struct lease *lease; /* NULL if nothing was lent */
@@ -12,10 +12,10 @@ struct loan {
 
 /* `wanted` is NAME[@HOST]. `value` is for a secret that the sandbox was not started with, and may
  * be empty. Puts the placeholder in `env`. */
-MUST_USE struct result loan_begin(struct netd *netd, const char *wanted, struct span value,
-                                  struct arena *arena, struct loan *loan, const char ***env,
-                                  struct error *err);
+MUST_USE struct result loan_begin(struct supervisor *supervisor, const char *wanted,
+                                  struct span value, struct arena *arena, struct loan *loan,
+                                  const char ***env, struct error *err);
 /* As leases_conceal(), but a value that is lent or offered here gets its loan's placeholder. */
-void loans_conceal(const struct netd *netd, const struct loan *loans, size_t count,
+void loans_conceal(const struct supervisor *supervisor, const struct loan *loans, size_t count,
                    struct span text, struct buffer *out);
-void loan_end(struct netd *netd, struct loan *loan);
+void loan_end(struct supervisor *supervisor, struct loan *loan);

@@ -28,7 +28,7 @@ struct minted {
 
 struct minter {
     LIST_ENTRY(minter) link;
-    struct netd *netd;
+    struct supervisor *supervisor;
     const struct secret_spec *spec;
     struct issuer issuer;
     const char **env; /* for a command */
@@ -47,7 +47,7 @@ struct minter {
 
 static struct lease *lease_of(const struct minter *minter)
 {
-    return leases_find(&minter->netd->leases, minter->spec->name);
+    return leases_find(&minter->supervisor->leases, minter->spec->name);
 }
 
 static void answer_waiters(struct minter *minter)
@@ -55,7 +55,7 @@ static void answer_waiters(struct minter *minter)
     bool is_valid = !minter->failure.text[0] || clock_ms() < minter->valid_until_ms;
 
     for (struct cursor ids = cursor_over(buffer_span(&minter->waiters)); ids.rest.len;)
-        gate_send(minter->netd,
+        gate_send(minter->supervisor,
                   &(struct message){MESSAGE_REFRESHED, cursor_u32(&ids),
                                     .refreshed = is_valid ? "" : minter->failure.text});
     buffer_free(&minter->waiters);
@@ -65,8 +65,8 @@ static void conclude(struct minter *minter, const char *how)
 {
     refresh_token_end_turn(&minter->issuer.refresh_token);
     minter->is_busy = false;
-    if (minter->netd->log)
-        secret_changed(minter->netd, lease_of(minter), how, NULL);
+    if (minter->supervisor->log)
+        secret_changed(minter->supervisor, lease_of(minter), how, NULL);
     answer_waiters(minter);
 }
 
@@ -101,7 +101,8 @@ static void succeed(struct minter *minter, struct span value, uint64_t lifetime_
         fail(minter, "", span_of(strstr(err.text, "the value in")));
         return;
     }
-    if (result_failed(source_lease(minter->spec, value, &minter->netd->leases, &lease, &err))) {
+    if (result_failed(
+            source_lease(minter->spec, value, &minter->supervisor->leases, &lease, &err))) {
         fail(minter, "", span_of(err.text));
         return;
     }
@@ -182,8 +183,9 @@ static void ask_source(struct minter *minter)
     struct error err;
 
     minter->asked_ms = clock_ms();
-    minter->command = (struct child){minter->netd->loop, entry->timeout_s, on_command_done, minter};
-    minter->fetch = (struct fetch){minter->netd, entry->timeout_s, on_fetched, minter};
+    minter->command =
+        (struct child){minter->supervisor->loop, entry->timeout_s, on_command_done, minter};
+    minter->fetch = (struct fetch){minter->supervisor, entry->timeout_s, on_fetched, minter};
     if (result_failed(entry->kind == VAULT_COMMAND
                           ? child_start(&minter->command, entry->command, minter->env, -1, &err)
                           : issuer_ask(&minter->issuer, &minter->fetch.request, &err))) {
@@ -230,37 +232,37 @@ static void run_until_idle(struct minter *minter)
     sigaddset(&endings, SIGTERM);
     sigaddset(&endings, SIGHUP);
     while (minter->is_busy && !minter->issuer.refresh_token.has_turn)
-        event_base_loop(minter->netd->loop, EVLOOP_ONCE);
+        event_base_loop(minter->supervisor->loop, EVLOOP_ONCE);
 
     sigset_t before;
 
     sigprocmask(SIG_BLOCK, &endings, &before);
     while (minter->is_busy)
-        event_base_loop(minter->netd->loop, EVLOOP_ONCE);
+        event_base_loop(minter->supervisor->loop, EVLOOP_ONCE);
     sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
 /* Less the variables that other secrets come from, which a command has no business with. */
-static const char **environment_for_commands(struct netd *netd)
+static const char **environment_for_commands(struct supervisor *supervisor)
 {
-    const char **withheld = netd_secret_places(netd, SECRET_FROM_ENV);
+    const char **withheld = supervisor_secret_places(supervisor, SECRET_FROM_ENV);
     const char **env = NULL;
 
     /* Under the daemon, these variables also hold what is granted to other tenants. */
-    for (const struct tenant *tenant = netd->config.tenants; tenant; tenant = tenant->next)
+    for (const struct tenant *tenant = supervisor->config.tenants; tenant; tenant = tenant->next)
         TEXTS_FOREACH (name, tenant->ceiling.secrets)
-            texts_add(&netd->arena, &withheld, name);
+            texts_add(&supervisor->arena, &withheld, name);
     TEXTS_FOREACH (variable, environ)
         if (!texts_contain(withheld, span_bytes(variable, strcspn(variable, "="))))
-            texts_add(&netd->arena, &env, variable);
+            texts_add(&supervisor->arena, &env, variable);
     return env;
 }
 
-struct result minters_start(struct netd *netd, struct error *err)
+struct result minters_start(struct supervisor *supervisor, struct error *err)
 {
     /* One after the other, since a command may ask its user to unlock something. */
-    for (size_t i = 0; i < netd->first.secret_count; i++) {
-        const struct secret_spec *spec = &netd->first.secrets[i];
+    for (size_t i = 0; i < supervisor->first.secret_count; i++) {
+        const struct secret_spec *spec = &supervisor->first.secrets[i];
 
         if (spec->from.source != SECRET_FROM_VAULT)
             continue;
@@ -269,13 +271,13 @@ struct result minters_start(struct netd *netd, struct error *err)
 
         if (!minter)
             return error_no_memory(err);
-        *minter =
-            (struct minter){.netd = netd, .spec = spec, .env = environment_for_commands(netd)};
-        LIST_INSERT_HEAD(&netd->minters, minter, link);
+        *minter = (struct minter){
+            .supervisor = supervisor, .spec = spec, .env = environment_for_commands(supervisor)};
+        LIST_INSERT_HEAD(&supervisor->minters, minter, link);
         TRY(issuer_open(&minter->issuer,
-                        host_config_vault_entry(&netd->config, spec->from.location), spec->name,
-                        err));
-        if (!(minter->turn_timer = evtimer_new(netd->loop, ask_in_turn, minter)))
+                        host_config_vault_entry(&supervisor->config, spec->from.location),
+                        spec->name, err));
+        if (!(minter->turn_timer = evtimer_new(supervisor->loop, ask_in_turn, minter)))
             return error_no_memory(err);
         mint(minter);
         run_until_idle(minter);
@@ -287,9 +289,9 @@ struct result minters_start(struct netd *netd, struct error *err)
     return RESULT_OK;
 }
 
-struct result minters_handle_refresh(struct netd *netd, const struct message *message)
+struct result minters_handle_refresh(struct supervisor *supervisor, const struct message *message)
 {
-    struct minter *minter = LIST_FIRST(&netd->minters);
+    struct minter *minter = LIST_FIRST(&supervisor->minters);
 
     while (minter && strcmp(minter->spec->name, message->refresh) != 0)
         minter = LIST_NEXT(minter, link);
@@ -306,11 +308,11 @@ struct result minters_handle_refresh(struct netd *netd, const struct message *me
     return RESULT_OK;
 }
 
-void minters_forget_waiters(struct netd *netd)
+void minters_forget_waiters(struct supervisor *supervisor)
 {
     struct minter *minter;
 
-    LIST_FOREACH (minter, &netd->minters, link)
+    LIST_FOREACH (minter, &supervisor->minters, link)
         buffer_free(&minter->waiters);
 }
 
@@ -322,8 +324,8 @@ static void on_revoked(unsigned status, struct span body, void *context)
     minter->is_busy = false;
     if (status / 100 != 2)
         notice(UNREVOKED, minter->spec->name);
-    else if (minter->netd->log)
-        secret_changed(minter->netd, lease_of(minter), "revoked at its service", NULL);
+    else if (minter->supervisor->log)
+        secret_changed(minter->supervisor, lease_of(minter), "revoked at its service", NULL);
 }
 
 static void revoke_tokens(struct minter *minter)
@@ -335,18 +337,19 @@ static void revoke_tokens(struct minter *minter)
         if (clock_ms() >= minted->valid_until_ms)
             continue;
         minter->is_busy = true;
-        minter->fetch = (struct fetch){minter->netd, REVOCATION_TIMEOUT_S, on_revoked, minter};
+        minter->fetch =
+            (struct fetch){minter->supervisor, REVOCATION_TIMEOUT_S, on_revoked, minter};
         issuer_revoke(&minter->issuer, secret_bytes(minted->token), &minter->fetch.request);
         fetch_start(&minter->fetch);
         run_until_idle(minter);
     }
 }
 
-struct result minters_finish(struct netd *netd, struct error *err)
+struct result minters_finish(struct supervisor *supervisor, struct error *err)
 {
     bool all_kept = true;
 
-    for (struct minter *minter; (minter = LIST_FIRST(&netd->minters));) {
+    for (struct minter *minter; (minter = LIST_FIRST(&supervisor->minters));) {
         child_stop(&minter->command);
         if (minter->turn_timer) {
             minter->is_busy &= !evtimer_pending(minter->turn_timer, NULL);

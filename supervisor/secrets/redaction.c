@@ -7,14 +7,14 @@
 
 static struct span mask_real_values(const void *context, struct span text, struct buffer *scratch)
 {
-    const struct netd *netd = context;
-    struct span masked = exposure_mask(&netd->leases, text, scratch);
+    const struct supervisor *supervisor = context;
+    struct span masked = exposure_mask(&supervisor->leases, text, scratch);
 
-    if (!netd->undeclared_keys.first || scratch->failed)
+    if (!supervisor->undeclared_keys.first || scratch->failed)
         return masked;
 
     CLEANUP(buffer_free) struct buffer copy = {0};
-    struct span other = exposure_mask(&netd->undeclared_keys, text, &copy);
+    struct span other = exposure_mask(&supervisor->undeclared_keys, text, &copy);
 
     if (other.data == text.data && !copy.failed)
         return masked;
@@ -29,14 +29,14 @@ static struct span mask_real_values(const void *context, struct span text, struc
     return buffer_span(scratch);
 }
 
-static struct result keep_undeclared_keys(struct netd *netd, struct error *err)
+static struct result keep_undeclared_keys(struct supervisor *supervisor, struct error *err)
 {
-    const char **declared = netd_secret_places(netd, SECRET_FROM_ENV);
+    const char **declared = supervisor_secret_places(supervisor, SECRET_FROM_ENV);
     const char **names = NULL;
 
-    TRY(catalogue_variables(&netd->arena, &names, err));
-    texts_add(&netd->arena, &names, "AWS_SECRET_ACCESS_KEY");
-    texts_add(&netd->arena, &names, AWS_SESSION_TOKEN);
+    TRY(catalogue_variables(&supervisor->arena, &names, err));
+    texts_add(&supervisor->arena, &names, "AWS_SECRET_ACCESS_KEY");
+    texts_add(&supervisor->arena, &names, AWS_SESSION_TOKEN);
     TEXTS_FOREACH (name, names) {
         struct span value = span_trim(span_of(getenv(name)));
         struct lease *lease;
@@ -47,15 +47,16 @@ static struct result keep_undeclared_keys(struct netd *netd, struct error *err)
             continue;
 
         /* A placeholder tells how much of a value is public, and here that is its only use. */
-        const char *prefix = arena_printf(&netd->arena, "%.*s", SPAN_FORMAT(key_prefix(value)));
+        const char *prefix =
+            arena_printf(&supervisor->arena, "%.*s", SPAN_FORMAT(key_prefix(value)));
 
-        TRY(leases_put(&netd->undeclared_keys, name, prefix, value, &lease, err));
+        TRY(leases_put(&supervisor->undeclared_keys, name, prefix, value, &lease, err));
     }
-    return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
+    return supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
-struct result netd_start_redaction(struct netd *netd, struct error *err)
+struct result supervisor_start_redaction(struct supervisor *supervisor, struct error *err)
 {
-    redaction_set(mask_real_values, netd);
-    return keep_undeclared_keys(netd, err);
+    redaction_set(mask_real_values, supervisor);
+    return keep_undeclared_keys(supervisor, err);
 }

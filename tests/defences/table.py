@@ -403,7 +403,7 @@ defence(
     "a new gate hears of revocations",
     "dead-gate-revoked",
     PACKET,
-    first("supervisor/gate_process.c", "brief", "netd->leases.first->revoked = false"),
+    first("supervisor/gate_process.c", "brief", "supervisor->leases.first->revoked = false"),
 )
 defence(
     "replies are masked",
@@ -532,7 +532,7 @@ defence(
     "the paths under 'hide' are covered",
     "file-listed",
     THROUGH,
-    replace(COVERS, "TEXTS_FOREACH (file, netd->first.hide)", "TEXTS_FOREACH (file, NULL)"),
+    replace(COVERS, "TEXTS_FOREACH (file, supervisor->first.hide)", "TEXTS_FOREACH (file, NULL)"),
 )
 defence("the state is hidden", "file-state", THROUGH, returns(COVERS, "hide_state", "RESULT_OK"))
 defence(
@@ -545,7 +545,7 @@ defence(
     "a reload takes effect",
     "reload",
     PACKET,
-    first("supervisor/reload.c", "netd_reload", "*warning = NULL; return RESULT_OK"),
+    first("supervisor/reload.c", "supervisor_reload", "*warning = NULL; return RESULT_OK"),
 )
 defence(
     "seccomp",
@@ -582,7 +582,7 @@ defence(
     "a dial waits for its record",
     "full-log",
     PACKET,
-    returns("supervisor/lifecycle.c", "netd_flush", "true"),
+    returns("supervisor/lifecycle.c", "supervisor_flush", "true"),
 )
 defence(
     "a pull gets few variables",

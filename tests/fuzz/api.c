@@ -37,12 +37,12 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     int listener;
 
     (void)argc, (void)argv;
-    netd_rig_prepare("{}",
-                     "{\"sandboxes\": {\"fuzz\": {\"network\": {\"allow\": [\"api.example\"]},"
-                     "\"secrets\": [{\"name\": \"KEY\", \"hosts\": [\"api.example\"]}]}}}");
+    supervisor_rig_prepare(
+        "{}", "{\"sandboxes\": {\"fuzz\": {\"network\": {\"allow\": [\"api.example\"]},"
+              "\"secrets\": [{\"name\": \"KEY\", \"hosts\": [\"api.example\"]}]}}}");
     scene.launch.request.tenant = LOCAL_TENANT;
     config = home_path("config.yaml");
-    daemon_state = (struct daemon){&settings, scene.netd.loop, .state = home_path(".")};
+    daemon_state = (struct daemon){&settings, scene.supervisor.loop, .state = home_path(".")};
     span_to_string(span_of(home_path("daemon.sock").text), address.sun_path,
                    sizeof address.sun_path);
     require_ok(host_config_load(config.text, &daemon_state.config, &err));
@@ -64,7 +64,7 @@ static void ask_sandbox(struct span line, struct buffer *answers)
     AUTO_CLOSE int fd = control_connect(folder, SANDBOX_ID, SOCK_STREAM | SOCK_NONBLOCK);
 
     require(write(fd, line.data, line.len) >= 0 && write(fd, "\n", 1) == 1);
-    netd_rig_settle();
+    supervisor_rig_settle();
     drain(fd, answers);
 }
 
@@ -78,7 +78,7 @@ static void ask_daemon(int fd, struct script_step step, struct buffer *sent, str
     }
     buffer_add(sent, step.bytes);
     if (sent->len > start && write(fd, sent->data + start, sent->len - start) > 0)
-        netd_rig_settle();
+        supervisor_rig_settle();
     drain(fd, replies);
 }
 
@@ -93,8 +93,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error err;
 
     is_stranger = cursor_u8(&in) == 's';
-    netd_rig_start();
-    require_ok(control_open(&scene.netd, &err));
+    supervisor_rig_start();
+    require_ok(control_open(&scene.supervisor, &err));
 
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
 
@@ -105,16 +105,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         else
             ask_daemon(fd, step, &sent, &replies);
     close(fd);
-    netd_rig_settle();
+    supervisor_rig_settle();
     require(LIST_EMPTY(&daemon_state.requests));
     witness_http1(&caller, buffer_span(&replies));
     /* The witness cannot know that a reply has no body. */
     require(!caller.fault || span_find(buffer_span(&sent), SPAN("HEAD")));
     buffer_add(&answers, buffer_span(&replies));
-    netd_rig_read_log(&answers);
+    supervisor_rig_read_log(&answers);
     require(!span_find(buffer_span(&answers), SPAN(REAL_VALUE)) ||
             span_find(span_bytes(data, size), SPAN("realKEY")));
-    netd_rig_stop();
+    supervisor_rig_stop();
     require(remove_tree(home_path(CONTROL_FOLDER).text));
     return 0;
 }

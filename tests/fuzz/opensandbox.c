@@ -15,7 +15,7 @@ static struct egress egress;
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     (void)argc, (void)argv;
-    netd_rig_prepare("{}", "sandboxes: {fuzz: {}}");
+    supervisor_rig_prepare("{}", "sandboxes: {fuzz: {}}");
     scene.launch.request.amend = egress_amend;
     scene.launch.request.context = &egress;
     return 0;
@@ -52,13 +52,13 @@ static void serve(struct script_step step, bool may_show_value)
     request.body = buffer_span(&body);
     egress_serve(&request, &answer);
     if (request.has_changed)
-        gate_order_policy(&scene.netd, &scene.netd.gate.ready);
-    netd_rig_settle();
+        gate_order_policy(&scene.supervisor, &scene.supervisor.gate.ready);
+    supervisor_rig_settle();
 
     json_auto_t *after = state_now();
 
     require(request.status < HTTP_BAD_REQUEST || json_equal(before, after));
-    require(request.status != HTTP_FAILED && !scene.netd.aborted);
+    require(request.status != HTTP_FAILED && !scene.supervisor.aborted);
     require(*request.token || request.status >= HTTP_BAD_REQUEST ||
             span_starts_with(path, SPAN("/healthz")));
     require(may_show_value || !span_find(buffer_span(&answer), SPAN(REAL_VALUE)));
@@ -73,16 +73,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct script_step step;
     struct error err;
 
-    egress = (struct egress){&scene.netd, .first_rules = "", .rules_max = 16, .is_trusted = true,
-                             .state.standing = json_array()};
+    egress = (struct egress){&scene.supervisor, .first_rules = "", .rules_max = 16,
+                             .is_trusted = true, .state.standing = json_array()};
     SHA256((const uint8_t *)TOKEN, strlen(TOKEN), egress.token);
     require_ok(opensandbox_read_policy(NULL, &egress.state.policy, &err));
-    netd_rig_start();
-    scene.netd.memento.kept = json_object();
+    supervisor_rig_start();
+    scene.supervisor.identity.kept = json_object();
     while (script_next(&script, &step))
         serve(step, may_show_value);
-    json_decref(scene.netd.memento.kept);
-    netd_rig_stop();
+    json_decref(scene.supervisor.identity.kept);
+    supervisor_rig_stop();
     egress_state_free(&egress.state);
     return 0;
 }

@@ -21,14 +21,14 @@ static void check_dial(struct endpoint endpoint)
     require(texts_contain(allowed, span_of(address_text(endpoint.address).text)));
     require(endpoint.port == 80 || endpoint.port == 443 || endpoint.port == 123);
     /* Connecting a UDP socket sends nothing, and its record follows. */
-    netd_rig_read_log(&log);
+    supervisor_rig_read_log(&log);
     buffer_printf(&field, "\"ip\":\"%s\"", address_text(endpoint.address).text);
     require(endpoint.port == 123 || span_find(buffer_span(&log), buffer_span(&field)));
 }
 
 static void check_records(void)
 {
-    const struct audit_counts *counts = audit_counts(scene.netd.log);
+    const struct audit_counts *counts = audit_counts(scene.supervisor.log);
     static const enum event_kind netds_own[] = {EVENT_START, EVENT_STOP, EVENT_POLICY,
                                                 EVENT_EXEC,  EVENT_FILE, EVENT_PACKET};
 
@@ -40,12 +40,13 @@ static void check_records(void)
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     (void)argc, (void)argv;
-    netd_rig_prepare("upstream: {public: [192.0.2.0/24, '2001:db8::/32']}",
-                     "sandboxes: {fuzz: {"
-                     " network: {allow: [api.example, 'udp://api.example:123', '*.wild.example',"
-                     "                   192.0.2.98/31, 'udp://192.0.2.98/31:123'],"
-                     "           block: ab.wild.example, limits: {names: 4}},"
-                     " secrets: [{name: KEY, hosts: api.example, on_misuse: revoke}]}}");
+    supervisor_rig_prepare(
+        "upstream: {public: [192.0.2.0/24, '2001:db8::/32']}",
+        "sandboxes: {fuzz: {"
+        " network: {allow: [api.example, 'udp://api.example:123', '*.wild.example',"
+        "                   192.0.2.98/31, 'udp://192.0.2.98/31:123'],"
+        "           block: ab.wild.example, limits: {names: 4}},"
+        " secrets: [{name: KEY, hosts: api.example, on_misuse: revoke}]}}");
     scene.check_name = check_name;
     scene.check_dial = check_dial;
     return 0;
@@ -56,7 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct span script = span_bytes(data, size);
     struct script_step step;
 
-    netd_rig_start();
+    supervisor_rig_start();
     while (scene.gate && script_next(&script, &step)) {
         CLEANUP(buffer_free) struct buffer frame = {0};
 
@@ -64,11 +65,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             buffer_add_number(&frame, step.bytes.len << 8, 5);
         buffer_add(&frame, step.bytes);
         if (step.letter == 'W')
-            netd_rig_settle();
+            supervisor_rig_settle();
         else if (write(scene.gate_fd, frame.data, frame.len) >= 0)
-            event_base_loop(scene.netd.loop, EVLOOP_NONBLOCK);
+            event_base_loop(scene.supervisor.loop, EVLOOP_NONBLOCK);
     }
     check_records();
-    netd_rig_stop();
+    supervisor_rig_stop();
     return 0;
 }

@@ -19,7 +19,7 @@ enum {
 };
 
 struct attachment {
-    struct netd *netd;
+    struct supervisor *supervisor;
     int routes; /* in the sandbox's namespace until that is connected, or in the host's for a TAP */
     int process; /* a pidfd, or -1 */
     uint64_t owner;
@@ -31,7 +31,8 @@ struct attachment {
 };
 
 /* The sandbox has the address given, or the second of a network; the gateway the first free one. */
-static struct result choose_addresses(struct netd *netd, const char *text, struct error *err)
+static struct result choose_addresses(struct supervisor *supervisor, const char *text,
+                                      struct error *err)
 {
     struct prefix given;
 
@@ -42,7 +43,7 @@ static struct result choose_addresses(struct netd *netd, const char *text, struc
                                 "room for a gateway, such as 172.16.0.2/30");
 
     enum family family = address_is_ipv4(given.address) ? FAMILY_IPV4 : FAMILY_IPV6;
-    struct prefix stand_ins = netd->stand_ins.ranges[family];
+    struct prefix stand_ins = supervisor->stand_ins.ranges[family];
     struct address first = prefix_first(given);
     struct address gateway = address_plus(first, LINK_GATEWAY_OFFSET);
 
@@ -51,18 +52,18 @@ static struct result choose_addresses(struct netd *netd, const char *text, struc
     if (address_equal(given.address, gateway))
         gateway = address_plus(first, LINK_SANDBOX_OFFSET);
     if ((prefix_covers(given, stand_ins) || prefix_covers(stand_ins, given)) &&
-        !prefix_covers(netd->addresses.sandbox[family], given))
+        !prefix_covers(supervisor->addresses.sandbox[family], given))
         return error_usage(err, "%s overlaps the stand-in addresses, %s; choose another network",
                            text, prefix_text(stand_ins).text);
-    netd->addresses.sandbox[family] = given;
-    netd->addresses.gateway[family] = (struct prefix){gateway, given.bits};
+    supervisor->addresses.sandbox[family] = given;
+    supervisor->addresses.gateway[family] = (struct prefix){gateway, given.bits};
     return RESULT_OK;
 }
 
 static struct result open_process(struct attachment *attachment, const char *text,
                                   struct error *err)
 {
-    struct arena *arena = &attachment->netd->arena;
+    struct arena *arena = &attachment->supervisor->arena;
     uint64_t pid;
 
     if (!span_to_number(span_of(text), INT_MAX, &pid) ||
@@ -87,58 +88,59 @@ static struct result open_host(struct attachment *attachment,
                : error_errno(err, "cannot open a netlink socket");
 }
 
-static struct result prepare(struct netd *netd, struct error *err)
+static struct result prepare(struct supervisor *supervisor, struct error *err)
 {
-    const struct attachment_request *request = &netd->launch->attachment;
-    struct attachment *attachment = netd->link_state =
-        arena_alloc(&netd->arena, sizeof *attachment);
+    const struct attachment_request *request = &supervisor->launch->attachment;
+    struct attachment *attachment = supervisor->mode_state =
+        arena_alloc(&supervisor->arena, sizeof *attachment);
 
     if (!attachment)
         return error_no_memory(err);
-    *attachment = (struct attachment){netd, -1, -1, geteuid()};
+    *attachment = (struct attachment){supervisor, -1, -1, geteuid()};
     if (request->address)
-        TRY(choose_addresses(netd, request->address, err));
+        TRY(choose_addresses(supervisor, request->address, err));
     if (request->tap)
         return open_host(attachment, request, err);
     if (request->pid)
         return open_process(attachment, request->pid, err);
     if (access(request->netns, F_OK) < 0)
         return RESULT_OK;
-    return foreign_open(request->netns,
-                        arena_printf(&netd->arena, "the network namespace %s", request->netns),
-                        &attachment->routes, err);
+    return foreign_open(
+        request->netns,
+        arena_printf(&supervisor->arena, "the network namespace %s", request->netns),
+        &attachment->routes, err);
 }
 
 /* Nothing of ours then keeps the sandbox's namespace, so its end takes the veth with it. */
 static struct result connect_namespace(struct attachment *attachment, struct error *err)
 {
-    struct netd *netd = attachment->netd;
-    int gate = netd->namespace[NAMESPACE_ROUTES];
+    struct supervisor *supervisor = attachment->supervisor;
+    int gate = supervisor->namespace[NAMESPACE_ROUTES];
 
     if (attachment->routes < 0) {
-        TRY(foreign_make(netd->launch->attachment.netns, &attachment->routes, err));
+        TRY(foreign_make(supervisor->launch->attachment.netns, &attachment->routes, err));
         attachment->made_namespace = true;
     }
     TRY(device_add_veth(gate, attachment->routes, SANDBOX_DEVICE, err));
     attachment->is_connected = true;
-    TRY(routes_set_up_gate(gate, &netd->addresses, err));
-    TRY(routes_set_up_sandbox(attachment->routes, &netd->addresses, err));
+    TRY(routes_set_up_gate(gate, &supervisor->addresses, err));
+    TRY(routes_set_up_sandbox(attachment->routes, &supervisor->addresses, err));
     fd_close(&attachment->routes);
     return RESULT_OK;
 }
 
 static struct result connect_tap(struct attachment *attachment, struct error *err)
 {
-    struct netd *netd = attachment->netd;
-    const char *name = netd->launch->attachment.tap;
-    int gate = netd->namespace[NAMESPACE_ROUTES];
+    struct supervisor *supervisor = attachment->supervisor;
+    const char *name = supervisor->launch->attachment.tap;
+    int gate = supervisor->namespace[NAMESPACE_ROUTES];
     struct device tap;
 
     TRY(tap_connect(attachment->routes, gate, name, (uid_t)attachment->owner, err));
     attachment->is_connected = true;
     device_read(attachment->routes, name, &tap);
     attachment->first_carrier_ups = tap.carrier_ups - tap.has_carrier;
-    return routes_set_up_gate(gate, &netd->addresses, err);
+    return routes_set_up_gate(gate, &supervisor->addresses, err);
 }
 
 /* A TAP device has a carrier while a VMM has it open. */
@@ -156,24 +158,24 @@ static bool vmm_has_gone(struct attachment *attachment, const char *name)
 static void on_check(evutil_socket_t fd, short what, void *context)
 {
     struct attachment *attachment = context;
-    struct netd *netd = attachment->netd;
-    const char *tap = netd->launch->attachment.tap;
+    struct supervisor *supervisor = attachment->supervisor;
+    const char *tap = supervisor->launch->attachment.tap;
 
     (void)fd, (void)what;
     if (!device_read(
-            netd->namespace [NAMESPACE_ROUTES], GATE_DEVICE, &(struct device) { 0 }) ||
+            supervisor->namespace [NAMESPACE_ROUTES], GATE_DEVICE, &(struct device) { 0 }) ||
         poll(&(struct pollfd){attachment->process, POLLIN, 0}, 1, 0) == 1 ||
         (tap && vmm_has_gone(attachment, tap)))
-        netd_end(netd, EXIT_SUCCESS);
+        supervisor_end(supervisor, EXIT_SUCCESS);
 }
 
-static struct result describe(struct netd *netd, struct error *err)
+static struct result describe(struct supervisor *supervisor, struct error *err)
 {
-    const struct attachment_request *request = &netd->launch->attachment;
-    const struct link_addresses *addresses = &netd->addresses;
+    const struct attachment_request *request = &supervisor->launch->attachment;
+    const struct link_addresses *addresses = &supervisor->addresses;
     struct address_text gateway = address_text(addresses->gateway[FAMILY_IPV4].address);
     json_auto_t *description =
-        json_pack("{s:s, s:s, s:s, s:s, s:s, s:o*, s:s*}", "id", netd->id, "address",
+        json_pack("{s:s, s:s, s:s, s:s, s:s, s:o*, s:s*}", "id", supervisor->id, "address",
                   prefix_text(addresses->sandbox[FAMILY_IPV4]).text, "gateway", gateway.text,
                   "address6", prefix_text(addresses->sandbox[FAMILY_IPV6]).text, "gateway6",
                   address_text(addresses->gateway[FAMILY_IPV6].address).text, "netns",
@@ -184,36 +186,36 @@ static struct result describe(struct netd *netd, struct error *err)
         json_object_del(description, "address6");
         json_object_del(description, "gateway6");
     }
-    TRY(export_files(netd, false, description, &folder, err));
+    TRY(export_files(supervisor, false, description, &folder, err));
     TRY(export_file(&folder, "resolv.conf",
-                    span_of(arena_printf(&netd->arena, "nameserver %s\n", gateway.text)),
+                    span_of(arena_printf(&supervisor->arena, "nameserver %s\n", gateway.text)),
                     description, "resolv_conf", err));
-    netd->attachment = MOVE(description);
+    supervisor->attachment = MOVE(description);
     return RESULT_OK;
 }
 
-static struct result start(struct netd *netd, const struct console_streams *streams,
+static struct result start(struct supervisor *supervisor, const struct console_streams *streams,
                            struct error *err)
 {
-    struct attachment *attachment = netd->link_state;
-    const char *address = netd->launch->attachment.address;
+    struct attachment *attachment = supervisor->mode_state;
+    const char *address = supervisor->launch->attachment.address;
 
     (void)streams;
-    TRY(netd->launch->attachment.tap ? connect_tap(attachment, err)
-                                     : connect_namespace(attachment, err));
-    if (netd->addresses.lacks_ipv6 && address && strchr(address, ':'))
+    TRY(supervisor->launch->attachment.tap ? connect_tap(attachment, err)
+                                           : connect_namespace(attachment, err));
+    if (supervisor->addresses.lacks_ipv6 && address && strchr(address, ':'))
         return error_usage(
             err, "IPv6 is off where the sandbox runs; give --address in IPv4, or turn it on there");
-    TRY(describe(netd, err));
+    TRY(describe(supervisor, err));
 
-    AUTO_FREE char *line = json_dumps(netd->attachment, JSON_COMPACT);
+    AUTO_FREE char *line = json_dumps(supervisor->attachment, JSON_COMPACT);
 
-    attachment->check = event_new(netd->loop, -1, EV_PERSIST, on_check, attachment);
+    attachment->check = event_new(supervisor->loop, -1, EV_PERSIST, on_check, attachment);
     if (!line || !attachment->check ||
         event_add(attachment->check, &(struct timeval){.tv_usec = CHECK_EVERY_US}) < 0)
         return error_no_memory(err);
-    if (netd->launch->detach)
-        detach_announce(&netd->detachment, line);
+    if (supervisor->launch->detach)
+        detach_announce(&supervisor->detachment, line);
     else if (dprintf(STDOUT_FILENO, "%s\n", line) < 0)
         return error_errno(err, "cannot write to standard output");
     announce_readiness();
@@ -221,17 +223,17 @@ static struct result start(struct netd *netd, const struct console_streams *stre
 }
 
 /* The kernel would remove the veth with our namespace, but only after we have ended. */
-static void release(struct netd *netd)
+static void release(struct supervisor *supervisor)
 {
-    struct attachment *attachment = MOVE(netd->link_state);
-    const struct attachment_request *request = &netd->launch->attachment;
+    struct attachment *attachment = MOVE(supervisor->mode_state);
+    const struct attachment_request *request = &supervisor->launch->attachment;
 
     if (!attachment)
         return;
     if (attachment->is_connected && request->tap)
         device_remove(attachment->routes, request->tap);
     if (attachment->is_connected)
-        device_remove(netd->namespace[NAMESPACE_ROUTES], GATE_DEVICE);
+        device_remove(supervisor->namespace[NAMESPACE_ROUTES], GATE_DEVICE);
     if (attachment->made_namespace)
         foreign_remove(request->netns);
     if (attachment->check)
@@ -240,10 +242,10 @@ static void release(struct netd *netd)
     fd_close(&attachment->process);
 }
 
-static struct result open_namespace(struct netd *netd, struct error *err)
+static struct result open_namespace(struct supervisor *supervisor, struct error *err)
 {
-    return namespace_create(false, netd->namespace, err);
+    return namespace_create(false, supervisor->namespace, err);
 }
 
-const struct link link_attach = {"attach", true,  open_namespace,
+const struct mode mode_attach = {"attach", true,  open_namespace,
                                  prepare,  start, .release = release};

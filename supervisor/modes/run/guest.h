@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/handover.h"
-#include "supervisor/netd.h"
+#include "supervisor/supervisor.h"
 #include "vm-launcher/store/image/format.h"
 
 enum {
@@ -22,7 +22,7 @@ struct guest_job {
 };
 
 struct guest {
-    struct netd *netd;
+    struct supervisor *supervisor;
     struct vm vm;
     struct disk disk;
     struct image_description image;
@@ -95,7 +95,7 @@ void reports_finish(struct guest *guest);
 /* Whether it has a kept disk or a writable volume. */
 bool storage_outlasts_guest(const struct guest *guest);
 /* Whether a guest whose command was killed is still to be waited for. */
-bool storage_needs_time(struct netd *netd);
+bool storage_needs_time(struct supervisor *supervisor);
 void storage_disk_failed(struct guest *guest, struct span cause);
 void storage_write_lost(struct guest *guest, struct span cause);
 /* Once the machine has ended. */

@@ -10,37 +10,39 @@ enum {
     ACTIVE_BYTES = 256,
 };
 
-uint32_t idle_timeout_of(const struct netd *netd)
+uint32_t idle_timeout_of(const struct supervisor *supervisor)
 {
-    uint32_t chosen = netd->first.machine.idle_timeout_s;
+    uint32_t chosen = supervisor->first.machine.idle_timeout_s;
 
-    return chosen == IDLE_TIMEOUT_NEVER      ? 0
-           : chosen || !netd->launch->detach ? chosen
-                                             : DETACHED_IDLE_TIMEOUT_S;
+    return chosen == IDLE_TIMEOUT_NEVER            ? 0
+           : chosen || !supervisor->launch->detach ? chosen
+                                                   : DETACHED_IDLE_TIMEOUT_S;
 }
 
 static void on_check(evutil_socket_t fd, short what, void *context)
 {
     struct guest *guest = context;
-    struct netd *netd = guest->netd;
+    struct supervisor *supervisor = guest->supervisor;
     struct device tap;
-    uint64_t received =
-        device_read(netd->namespace[NAMESPACE_ROUTES], GATE_DEVICE, &tap) ? tap.bytes_sent : 0;
+    uint64_t received = device_read(supervisor->namespace[NAMESPACE_ROUTES], GATE_DEVICE, &tap)
+                            ? tap.bytes_sent
+                            : 0;
 
     (void)fd, (void)what;
     if (!guest->is_up || guest->task_count || received - guest->bytes_received >= ACTIVE_BYTES)
         guest->active_ms = clock_awake_ms();
     guest->bytes_received = received;
     /* The guest tells of its work only once a second. */
-    if (clock_awake_ms() - guest->active_ms > (idle_timeout_of(netd) + CHECK_EVERY_S) * 1000ULL)
-        netd_time_out(netd, "idle_timeout", idle_timeout_of(netd));
+    if (clock_awake_ms() - guest->active_ms >
+        (idle_timeout_of(supervisor) + CHECK_EVERY_S) * 1000ULL)
+        supervisor_time_out(supervisor, "idle_timeout", idle_timeout_of(supervisor));
 }
 
 struct result idle_watch(struct guest *guest, struct error *err)
 {
-    if (!idle_timeout_of(guest->netd))
+    if (!idle_timeout_of(guest->supervisor))
         return RESULT_OK;
-    guest->idle_check = event_new(guest->netd->loop, -1, EV_PERSIST, on_check, guest);
+    guest->idle_check = event_new(guest->supervisor->loop, -1, EV_PERSIST, on_check, guest);
     return guest->idle_check &&
                    event_add(guest->idle_check, &(struct timeval){CHECK_EVERY_S, 0}) == 0
                ? RESULT_OK

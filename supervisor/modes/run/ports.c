@@ -29,7 +29,7 @@ void ports_accept(struct guest *guest)
 {
     struct ports *ports = guest->ports;
 
-    for (size_t i = 0; ports && i < guest->netd->first.machine.port_count; i++)
+    for (size_t i = 0; ports && i < guest->supervisor->first.machine.port_count; i++)
         if (ports->connection_count < JOB_CONNECTIONS_MAX)
             accept_watch(ports->listeners[i].event);
         else
@@ -61,12 +61,12 @@ static void on_connection(evutil_socket_t fd, short what, void *context)
         return;
     *forwarded = (struct forwarded){{.ended = on_ended}, guest};
     setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    audit_add(guest->netd->log,
+    audit_add(guest->supervisor->log,
               &(struct audit_event){EVENT_CONNECT, .has_verdict = true, .verdict = VERDICT_ALLOW,
                                     .rule = listener->port->text, .direction = "in",
                                     .ip = peer.address, .port = listener->port->guest_port,
                                     .proto = "tcp"});
-    if (!netd_flush(guest->netd) ||
+    if (!supervisor_flush(guest->supervisor) ||
         result_failed(job_start(guest, &forwarded->job,
                                 &(struct job_start){listener->port->guest_port},
                                 &(struct descriptors){{client, client}, 2}, &ignored)))
@@ -89,7 +89,7 @@ static struct result listen_on(struct published_port *listener, struct error *er
         return node_error(port->node, err,
                           "cannot listen on %s: %s; choose another port of the host's",
                           endpoint_text(port->host).text, strerror(errno));
-    if (!(listener->event = event_new(listener->guest->netd->loop, fd, EV_READ | EV_PERSIST,
+    if (!(listener->event = event_new(listener->guest->supervisor->loop, fd, EV_READ | EV_PERSIST,
                                       on_connection, listener)))
         return error_no_memory(err);
     fd_move(&fd);
@@ -98,7 +98,7 @@ static struct result listen_on(struct published_port *listener, struct error *er
 
 struct result ports_open(struct guest *guest, struct error *err)
 {
-    const struct machine_spec *machine = &guest->netd->first.machine;
+    const struct machine_spec *machine = &guest->supervisor->first.machine;
 
     if (!(guest->ports = calloc(1, sizeof *guest->ports)))
         return error_no_memory(err);

@@ -6,21 +6,21 @@
 #include "supervisor/modes/run/guest.h"
 #include "vm-launcher/store/image/image.h"
 
-static const char *real_path(struct netd *netd, const char *path)
+static const char *real_path(struct supervisor *supervisor, const char *path)
 {
     struct path real;
 
-    return realpath(path, real.text) ? arena_printf(&netd->arena, "%s", real.text) : NULL;
+    return realpath(path, real.text) ? arena_printf(&supervisor->arena, "%s", real.text) : NULL;
 }
 
 static struct result open_image(struct guest *guest, struct error *err)
 {
-    struct netd *netd = guest->netd;
-    const struct image_source *image = &netd->first.machine.image;
-    const char *root = image->kind == IMAGE_LOCAL ? real_path(netd, image->path) : NULL;
+    struct supervisor *supervisor = guest->supervisor;
+    const struct image_source *image = &supervisor->first.machine.image;
+    const char *root = image->kind == IMAGE_LOCAL ? real_path(supervisor, image->path) : NULL;
 
-    TEXTS_FOREACH (path, root ? netd_secret_places(netd, SECRET_FROM_FILE) : NULL) {
-        const char *file = real_path(netd, path);
+    TEXTS_FOREACH (path, root ? supervisor_secret_places(supervisor, SECRET_FROM_FILE) : NULL) {
+        const char *file = real_path(supervisor, path);
 
         if (file && path_within(file, root))
             return error_usage(
@@ -28,17 +28,19 @@ static struct result open_image(struct guest *guest, struct error *err)
                 "a secret's file, %s, lies in the image, where the guest could read it; move it",
                 file);
     }
-    return netd->arena.failed ? error_no_memory(err) : image_open(image, &guest->disk.image, err);
+    return supervisor->arena.failed ? error_no_memory(err)
+                                    : image_open(image, &guest->disk.image, err);
 }
 
 /* Files on the disk may hold the placeholders, so those stay what they were. */
-static struct result keep_placeholders(struct netd *netd, struct disk *disk, struct error *err)
+static struct result keep_placeholders(struct supervisor *supervisor, struct disk *disk,
+                                       struct error *err)
 {
-    for (struct lease *lease = netd->leases.first; lease; lease = lease->next) {
+    for (struct lease *lease = supervisor->leases.first; lease; lease = lease->next) {
         const char *start = arena_printf(&disk->arena, "%s=", lease->name);
         const char *kept = NULL;
 
-        if (netd_secret_spec(netd, lease->name)->placeholder)
+        if (supervisor_secret_spec(supervisor, lease->name)->placeholder)
             continue;
         TEXTS_FOREACH (pair, disk->label.placeholders)
             if (span_starts_with(span_of(pair), span_of(start)))
@@ -53,17 +55,18 @@ static struct result keep_placeholders(struct netd *netd, struct disk *disk, str
     return disk->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
-static struct result check_disk_is_ours(struct netd *netd, const char *name,
+static struct result check_disk_is_ours(struct supervisor *supervisor, const char *name,
                                         const struct disk *disk, struct error *err)
 {
-    const struct sandbox_request *request = &netd->launch->request;
-    const struct image_source *image = &netd->first.machine.image;
+    const struct sandbox_request *request = &supervisor->launch->request;
+    const struct image_source *image = &supervisor->first.machine.image;
 
     /* The daemon gives each tenant a state folder, whose disks are all that tenant's own. */
     if (request->tenant && getenv(HOST_STATE_VARIABLE))
         return RESULT_OK;
     /* A stranger's Sandboxfile could give its sandbox any name. */
-    if (!request->disk && disk->label.file && !span_is(span_of(netd->real_file), disk->label.file))
+    if (!request->disk && disk->label.file &&
+        !span_is(span_of(supervisor->real_file), disk->label.file))
         return error_usage(err,
                            "the disk '%s' belongs to %s; give --disk %s to use it here, or --disk "
                            "with another name for a new one",
@@ -74,51 +77,51 @@ static struct result check_disk_is_ours(struct netd *netd, const char *name,
     /* The label has a path as it was written, so perhaps a relative one. */
     bool is_as_written = image->path && span_is(span_of(disk->label.image), image->text);
 
-    return tenant_check_disk(host_config_tenant(&netd->config, request->tenant), name,
+    return tenant_check_disk(host_config_tenant(&supervisor->config, request->tenant), name,
                              is_as_written ? image->path : disk->label.image, disk->size, err);
 }
 
 static struct result open_kept_disk(struct guest *guest, const char *name, struct error *err)
 {
-    struct netd *netd = guest->netd;
-    const struct machine_spec *machine = &netd->first.machine;
+    struct supervisor *supervisor = guest->supervisor;
+    const struct machine_spec *machine = &supervisor->first.machine;
     const char *image = machine->image.text;
     struct disk *disk = &guest->disk;
 
     if (!disk_exists(name)) {
         TRY(open_image(guest, err));
         TRY(disk_create(name, machine->disk_size, disk->image,
-                        &(struct disk_label){netd->real_file, image}, err));
+                        &(struct disk_label){supervisor->real_file, image}, err));
         fd_close(&disk->image);
     }
     TRY(disk_open(name, disk, err));
-    TRY(check_disk_is_ours(netd, name, disk, err));
+    TRY(check_disk_is_ours(supervisor, name, disk, err));
     if (image && !span_is(span_of(disk->label.image), image))
         notice("the disk '%s' keeps the image that it was made from, %s", name,
                disk->label.image ? disk->label.image : "which has no name");
     if (machine->disk_size)
         TRY(disk_grow(disk, machine->disk_size, err));
-    disk->label.file = netd->real_file ? netd->real_file : disk->label.file;
-    TRY(keep_placeholders(netd, disk, err));
+    disk->label.file = supervisor->real_file ? supervisor->real_file : disk->label.file;
+    TRY(keep_placeholders(supervisor, disk, err));
     return disk_save_label(disk, err);
 }
 
 /* As containers have it: the entrypoint, then the command or else the image's own. */
 static void choose_command(struct guest *guest)
 {
-    struct netd *netd = guest->netd;
-    const struct machine_spec *machine = &netd->first.machine;
+    struct supervisor *supervisor = guest->supervisor;
+    const struct machine_spec *machine = &supervisor->first.machine;
     const struct image_description *image = &guest->image;
     const char **command =
-        netd->command || machine->has_entrypoint ? netd->command : image->command;
+        supervisor->command || machine->has_entrypoint ? supervisor->command : image->command;
 
-    netd->command = NULL;
+    supervisor->command = NULL;
     TEXTS_FOREACH (word, machine->has_entrypoint ? machine->entrypoint : image->entrypoint)
-        texts_add(&netd->arena, &netd->command, word);
+        texts_add(&supervisor->arena, &supervisor->command, word);
     TEXTS_FOREACH (word, command)
-        texts_add(&netd->arena, &netd->command, word);
-    if (!netd->command)
-        texts_add(&netd->arena, &netd->command, "/bin/sh");
+        texts_add(&supervisor->arena, &supervisor->command, word);
+    if (!supervisor->command)
+        texts_add(&supervisor->arena, &supervisor->command, "/bin/sh");
     guest->user = machine->user ? machine->user : image->user;
     guest->workdir = machine->workdir ? machine->workdir : *image->workdir ? image->workdir : "/";
 }
@@ -139,11 +142,11 @@ static struct result check_volume(const struct volume *volume, struct error *err
 
 struct result guest_prepare(struct guest *guest, struct error *err)
 {
-    struct netd *netd = guest->netd;
-    const struct machine_spec *machine = &netd->first.machine;
-    const char *disk = netd->launch->request.disk ? netd->launch->request.disk
-                       : machine->persist         ? netd->first.name
-                                                  : NULL;
+    struct supervisor *supervisor = guest->supervisor;
+    const struct machine_spec *machine = &supervisor->first.machine;
+    const char *disk = supervisor->launch->request.disk ? supervisor->launch->request.disk
+                       : machine->persist               ? supervisor->first.name
+                                                        : NULL;
 
     for (size_t i = 0; i < machine->volume_count; i++)
         TRY(check_volume(&machine->volumes[i], err));
@@ -153,34 +156,36 @@ struct result guest_prepare(struct guest *guest, struct error *err)
         TRY(open_image(guest, err));
         TRY(disk_make_scratch(machine->disk_size, &guest->disk, err));
     }
-    TRY(image_read_description(guest->disk.image, "the image", &netd->arena, &guest->image, err));
+    TRY(image_read_description(guest->disk.image, "the image", &supervisor->arena, &guest->image,
+                               err));
     choose_command(guest);
-    return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
+    return supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
-static struct result add_tracked(struct netd *netd, const char *hidden, struct covers *covers,
-                                 struct error *err)
+static struct result add_tracked(struct supervisor *supervisor, const char *hidden,
+                                 struct covers *covers, struct error *err)
 {
-    const struct machine_spec *machine = &netd->first.machine;
+    const struct machine_spec *machine = &supervisor->first.machine;
     const char **files = NULL;
 
     for (size_t i = 0; i < machine->volume_count && !files; i++)
         if (path_within(hidden, machine->volumes[i].source))
-            TRY(covers_list_tracked(netd, hidden, &files, err));
+            TRY(covers_list_tracked(supervisor, hidden, &files, err));
     TEXTS_FOREACH (file, files)
-        texts_add(&netd->arena, &covers->tracked, file);
+        texts_add(&supervisor->arena, &covers->tracked, file);
     return RESULT_OK;
 }
 
 /* Adds where the path leads to `list`. If it is a link, the link itself is protected too. */
-static struct result add_cover(struct netd *netd, const char *path, bool hides,
+static struct result add_cover(struct supervisor *supervisor, const char *path, bool hides,
                                struct covers *covers, struct error *err)
 {
-    const struct machine_spec *machine = &netd->first.machine;
-    const char *real = real_path(netd, path);
-    char *copy = (char *)arena_printf(&netd->arena, "%s", path);
+    const struct machine_spec *machine = &supervisor->first.machine;
+    const char *real = real_path(supervisor, path);
+    char *copy = (char *)arena_printf(&supervisor->arena, "%s", path);
     const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-    const char *folder = real && !netd->arena.failed ? real_path(netd, dirname(copy)) : NULL;
+    const char *folder =
+        real && !supervisor->arena.failed ? real_path(supervisor, dirname(copy)) : NULL;
 
     if (!folder)
         return RESULT_OK;
@@ -192,28 +197,28 @@ static struct result add_cover(struct netd *netd, const char *path, bool hides,
                               hides ? "see" : "change", real,
                               hides ? "remove this volume" : "add :ro to this volume");
     }
-    texts_add(&netd->arena, hides ? &covers->hidden : &covers->protected, real);
+    texts_add(&supervisor->arena, hides ? &covers->hidden : &covers->protected, real);
     if (readlink(path, &(char){0}, 1) > 0)
-        texts_add(&netd->arena, &covers->protected,
-                  arena_printf(&netd->arena, "%s/%s", folder, name));
-    return hides ? add_tracked(netd, real, covers, err) : RESULT_OK;
+        texts_add(&supervisor->arena, &covers->protected,
+                  arena_printf(&supervisor->arena, "%s/%s", folder, name));
+    return hides ? add_tracked(supervisor, real, covers, err) : RESULT_OK;
 }
 
 struct result guest_plan_volumes(struct guest *guest, struct vm_boot *boot, struct error *err)
 {
-    struct netd *netd = guest->netd;
+    struct supervisor *supervisor = guest->supervisor;
     struct covers given;
 
     if (boot->machine->volume_count == 0)
         return RESULT_OK;
-    TRY(account_find(guest->user, guest->image.passwd, guest->image.group, &netd->arena,
+    TRY(account_find(guest->user, guest->image.passwd, guest->image.group, &supervisor->arena,
                      &boot->owner, err));
-    TRY(covers_list(netd, &given, err));
+    TRY(covers_list(supervisor, &given, err));
     if (boot->machine->image.kind == IMAGE_LOCAL)
-        texts_add(&netd->arena, &given.protected, boot->machine->image.path);
+        texts_add(&supervisor->arena, &given.protected, boot->machine->image.path);
     TEXTS_FOREACH (path, given.protected)
-        TRY(add_cover(netd, path, false, &boot->covers, err));
+        TRY(add_cover(supervisor, path, false, &boot->covers, err));
     TEXTS_FOREACH (path, given.hidden)
-        TRY(add_cover(netd, path, true, &boot->covers, err));
-    return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
+        TRY(add_cover(supervisor, path, true, &boot->covers, err));
+    return supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
 }

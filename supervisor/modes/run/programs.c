@@ -21,7 +21,7 @@ struct program {
 };
 
 struct programs {
-    struct netd *netd;
+    struct supervisor *supervisor;
     TAILQ_HEAD(, program) waiting; /* the oldest first */
     size_t waiting_count;
     struct event *timer;
@@ -44,7 +44,7 @@ static void record(struct programs *programs, struct program *program, int statu
     const struct event_task task = {argv, folder.len ? arena_string(&arena, folder) : NULL, status,
                                     true};
 
-    audit_add(programs->netd->log,
+    audit_add(programs->supervisor->log,
               &(struct audit_event){
                   EVENT_EXEC,
                   .reason = argv ? reason : "it was gone before its arguments could be read",
@@ -64,7 +64,7 @@ static void record_older_than(struct programs *programs, uint64_t age_ms)
          (oldest = TAILQ_FIRST(&programs->waiting)) && clock_ms() - oldest->started_ms >= age_ms;)
         record(programs, oldest, -1, "still running");
     if (programs->unlisted)
-        audit_add(programs->netd->log,
+        audit_add(programs->supervisor->log,
                   &(struct audit_event){EVENT_EXEC, .reason = "more programs than can be listed",
                                         .task = &task});
     programs->unlisted = 0;
@@ -93,9 +93,9 @@ static struct programs *programs_of(struct guest *guest)
 
     AUTO_FREE struct programs *programs = calloc(1, sizeof *programs);
 
-    if (!programs || !(programs->timer = evtimer_new(guest->netd->loop, on_timer, programs)))
+    if (!programs || !(programs->timer = evtimer_new(guest->supervisor->loop, on_timer, programs)))
         return NULL;
-    programs->netd = guest->netd;
+    programs->supervisor = guest->supervisor;
     TAILQ_INIT(&programs->waiting);
     return guest->programs = MOVE(programs);
 }
@@ -144,7 +144,7 @@ void programs_started(struct guest *guest, uint32_t pid, struct span description
     if (!program)
         return;
     *program = (struct program){.pid = pid, .started_ms = clock_ms()};
-    leases_conceal(&guest->netd->leases, description, &program->description);
+    leases_conceal(&guest->supervisor->leases, description, &program->description);
     TAILQ_INSERT_TAIL(&programs->waiting, program, link);
     programs->waiting_count++;
 }

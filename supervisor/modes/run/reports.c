@@ -18,7 +18,7 @@ enum {
 static void tell_limit(struct guest *guest, enum guest_limit limit)
 {
     static const char *const names[LIMIT_COUNT] = {"memory", "processes", "disk"};
-    const struct machine_spec *machine = &guest->netd->first.machine;
+    const struct machine_spec *machine = &guest->supervisor->first.machine;
     uint64_t *told_ms = &guest->limits_told_ms[limit];
     struct guest_job *job;
     struct error words;
@@ -41,7 +41,7 @@ static void tell_limit(struct guest *guest, enum guest_limit limit)
     if (*told_ms && clock_ms() - *told_ms < LIMIT_TOLD_EVERY_MS)
         return;
     *told_ms = clock_ms();
-    netd_limit_hit(guest->netd, names[limit], words.text);
+    supervisor_limit_hit(guest->supervisor, names[limit], words.text);
 }
 
 static void fail(struct guest *guest, struct span cause)
@@ -51,7 +51,7 @@ static void fail(struct guest *guest, struct span cause)
 
     text_as_ascii(&safe, cause);
     error_set(&why, "in the guest: %s", buffer_text(&safe));
-    netd_abort(guest->netd, &why);
+    supervisor_abort(guest->supervisor, &why);
 }
 
 static void take_report(struct guest *guest, const struct frame_header *header, struct span data)
@@ -66,7 +66,7 @@ static void take_report(struct guest *guest, const struct frame_header *header, 
         vm_drop_second_try(&guest->vm);
     } else if (header->type == FRAME_RUNNING) {
         ports_accept(guest);
-        detach_announce(&guest->netd->detachment, guest->netd->id);
+        detach_announce(&guest->supervisor->detachment, guest->supervisor->id);
     } else if (header->type == FRAME_EXIT) {
         jobs_end(guest, header->job, byte);
     } else if (header->type == FRAME_STOPPED) {
@@ -140,25 +140,25 @@ static void on_broken(evutil_socket_t fd, short what, void *context)
     const struct guest *guest = context;
 
     (void)fd, (void)what;
-    if (guest->netd->sandbox_pid > 0)
-        kill(guest->netd->sandbox_pid, SIGKILL);
+    if (guest->supervisor->sandbox_pid > 0)
+        kill(guest->supervisor->sandbox_pid, SIGKILL);
 }
 
 static struct result watch_boot(struct guest *guest, struct error *err)
 {
     if (event_add(guest->boot_limit, &(struct timeval){BOOT_LIMIT_S, 0}) < 0)
         return error_no_memory(err);
-    if (guest->vm.share_pid &&
-        (!(guest->share_ended = event_new(guest->netd->loop, pidfd_open(guest->vm.share_pid, 0),
-                                          EV_READ, on_broken, guest)) ||
-         event_add(guest->share_ended, NULL) < 0))
+    if (guest->vm.share_pid && (!(guest->share_ended = event_new(guest->supervisor->loop,
+                                                                 pidfd_open(guest->vm.share_pid, 0),
+                                                                 EV_READ, on_broken, guest)) ||
+                                event_add(guest->share_ended, NULL) < 0))
         return error_errno(err, "cannot watch virtiofsd");
     return RESULT_OK;
 }
 
 struct result reports_watch(struct guest *guest, struct error *err)
 {
-    struct event_base *loop = guest->netd->loop;
+    struct event_base *loop = guest->supervisor->loop;
 
     guest->frames = event_new(loop, guest->vm.frames, EV_READ | EV_PERSIST, on_readable, guest);
     guest->log = event_new(loop, guest->vm.log, EV_READ | EV_PERSIST, on_readable, guest);
@@ -174,7 +174,7 @@ static bool has_failed(struct guest *guest)
 {
     read_reports(guest, LAST_READS_MAX);
     read_log(guest, LAST_READS_MAX);
-    return guest->status == JOB_CUT_SHORT && !guest->killed_ms && !guest->netd->is_cut_short;
+    return guest->status == JOB_CUT_SHORT && !guest->killed_ms && !guest->supervisor->is_cut_short;
 }
 
 static void tell_log(struct guest *guest)
@@ -185,14 +185,14 @@ static void tell_log(struct guest *guest)
 
         buffer_printf(&safe, "the microVM said: ");
         text_as_ascii(&safe, span_first(line, line.len - span_ends_with(line, SPAN("\r"))));
-        console_notice(guest->netd->console, buffer_text(&safe));
+        console_notice(guest->supervisor->console, buffer_text(&safe));
     }
     buffer_free(&guest->log_tail);
 }
 
 bool reports_fall_back(struct guest *guest)
 {
-    struct netd *netd = guest->netd;
+    struct supervisor *supervisor = guest->supervisor;
     struct error why;
 
     if (!has_failed(guest) || !guest->vm.second_try.is_open)
@@ -201,14 +201,15 @@ bool reports_fall_back(struct guest *guest)
     close_event(&guest->share_ended);
     if (result_failed(vm_fall_back(&guest->vm, &why))) {
         error_set(&why, "the microVM did not come up on keyweir's own engine, and %s", why.text);
-        netd_blame(netd, &why);
+        supervisor_blame(supervisor, &why);
         return false;
     }
-    netd->sandbox_pid = guest->vm.pid;
-    console_notice(netd->console, "the microVM did not come up on keyweir's own engine, so QEMU "
-                                  "runs it on KVM; --engine qemu skips the first try");
+    supervisor->sandbox_pid = guest->vm.pid;
+    console_notice(supervisor->console,
+                   "the microVM did not come up on keyweir's own engine, so QEMU "
+                   "runs it on KVM; --engine qemu skips the first try");
     if (result_failed(watch_boot(guest, &why)))
-        netd_abort(netd, &why);
+        supervisor_abort(supervisor, &why);
     return true;
 }
 
@@ -229,5 +230,5 @@ void reports_finish(struct guest *guest)
     error_set(&why, "the microVM %s",
               guest->is_up ? "stopped before its command had ended"
                            : "did not come up; 'keyweir doctor' checks this host");
-    netd_blame(guest->netd, &why);
+    supervisor_blame(guest->supervisor, &why);
 }

@@ -15,7 +15,7 @@ enum {
 
 bool storage_outlasts_guest(const struct guest *guest)
 {
-    const struct machine_spec *machine = &guest->netd->first.machine;
+    const struct machine_spec *machine = &guest->supervisor->first.machine;
 
     for (size_t i = 0; i < machine->volume_count; i++)
         if (!machine->volumes[i].is_read_only)
@@ -34,18 +34,18 @@ static uint64_t writing_limit_ms(const struct machine_spec *machine)
 }
 
 /* Taking the carrier away would not do: a TAP without one still takes in the guest's packets. */
-static bool cut_link(const struct netd *netd)
+static bool cut_link(const struct supervisor *supervisor)
 {
-    int routes = netd->namespace[NAMESPACE_ROUTES];
+    int routes = supervisor->namespace[NAMESPACE_ROUTES];
     struct device tap;
 
     return device_read(routes, GATE_DEVICE, &tap) &&
            !result_failed(device_set_up(routes, tap.index, false));
 }
 
-bool storage_needs_time(struct netd *netd)
+bool storage_needs_time(struct supervisor *supervisor)
 {
-    struct guest *guest = netd->link_state;
+    struct guest *guest = supervisor->mode_state;
     uint64_t now = clock_ms();
     uint64_t waited_ms = now - guest->killed_ms;
 
@@ -55,13 +55,13 @@ bool storage_needs_time(struct netd *netd)
         return now - guest->synced_ms < LAST_WORDS_MS;
     if (!guest->has_told_of_writing && waited_ms > LAST_WORDS_MS) {
         guest->has_told_of_writing = true;
-        console_notice(netd->console, "waiting for the guest to write out its files");
+        console_notice(supervisor->console, "waiting for the guest to write out its files");
     }
     if (waited_ms < SILENCE_MAX_MS)
         return true;
     /* The rest of the time is for writing alone, so the guest's link goes down. */
-    return cut_link(netd) && now - guest->busy_ms < SILENCE_MAX_MS &&
-           waited_ms < writing_limit_ms(&netd->first.machine);
+    return cut_link(supervisor) && now - guest->busy_ms < SILENCE_MAX_MS &&
+           waited_ms < writing_limit_ms(&supervisor->first.machine);
 }
 
 static void tell_jobs(struct guest *guest, const struct error *why)
@@ -85,8 +85,8 @@ void storage_disk_failed(struct guest *guest, struct span cause)
               buffer_text(&safe),
               guest->disk.name ? "its latest writes are lost" : "its work is not finished");
     tell_jobs(guest, &why);
-    netd_lose_data(guest->netd, &why);
-    netd_abort(guest->netd, &why);
+    supervisor_lose_data(guest->supervisor, &why);
+    supervisor_abort(guest->supervisor, &why);
 }
 
 void storage_write_lost(struct guest *guest, struct span cause)
@@ -97,7 +97,7 @@ void storage_write_lost(struct guest *guest, struct span cause)
     text_as_ascii(&safe, cause);
     error_set(&why, "the guest's writes may be lost: %s", buffer_text(&safe));
     tell_jobs(guest, &why);
-    netd_lose_data(guest->netd, &why);
+    supervisor_lose_data(guest->supervisor, &why);
 }
 
 void storage_finish(struct guest *guest)
@@ -109,8 +109,8 @@ void storage_finish(struct guest *guest)
     if (storage_outlasts_guest(guest) && !guest->synced_ms) {
         error_set(&why, "the guest ended before it had written out its files, so its latest writes "
                         "may be lost");
-        netd_lose_data(guest->netd, &why);
+        supervisor_lose_data(guest->supervisor, &why);
     }
     if (result_failed(disk_check_written(&guest->disk, &why)))
-        netd_lose_data(guest->netd, &why);
+        supervisor_lose_data(guest->supervisor, &why);
 }

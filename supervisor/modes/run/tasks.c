@@ -46,7 +46,7 @@ static void close_streams(struct task *task)
 static void end_loans(struct task *task)
 {
     for (size_t i = 0; i < task->loan_count; i++)
-        loan_end(task->guest->netd, &task->loans[i]);
+        loan_end(task->guest->supervisor, &task->loans[i]);
 }
 
 static void task_free(struct task *task)
@@ -67,14 +67,14 @@ static void task_free(struct task *task)
 
 static void finish(struct task *task, const char *reason)
 {
-    struct netd *netd = task->guest->netd;
+    struct supervisor *supervisor = task->guest->supervisor;
     struct error err;
 
     task->record.exit = task->status;
     task->event.reason = reason ? reason : task->event.reason;
     task->event.ms = clock_ms() - task->started_ms;
-    audit_add(netd->log, &task->event);
-    netd_flush(netd);
+    audit_add(supervisor->log, &task->event);
+    supervisor_flush(supervisor);
     if (task->caller && task->status == JOB_CUT_SHORT) {
         error_set(&err, "%s", reason);
         caller_refuse(task->caller, &err);
@@ -119,7 +119,7 @@ static void on_job_ended(struct guest_job *job, int status)
     /* The command returns only once the gate refuses its placeholders. */
     end_loans(task);
     task->order = (struct order){on_part_ended, task};
-    gate_order_policy(task->guest->netd, &task->order);
+    gate_order_policy(task->guest->supervisor, &task->order);
 }
 
 static void on_notice(struct guest_job *job, const char *text)
@@ -134,9 +134,9 @@ static void on_notice(struct guest_job *job, const char *text)
         task->noticed_ms = clock_ms();
 }
 
-void tasks_advise_on_tls(struct netd *netd, const char *text)
+void tasks_advise_on_tls(struct supervisor *supervisor, const char *text)
 {
-    struct guest *guest = netd->launch->link == &link_vm ? netd->link_state : NULL;
+    struct guest *guest = supervisor->launch->mode == &mode_run ? supervisor->mode_state : NULL;
     struct task *task;
 
     if (!guest)
@@ -225,15 +225,16 @@ static void begin(void *context)
 static struct result task_new(struct caller *caller, const json_t *request, struct task **made,
                               struct error *err)
 {
-    struct netd *netd = caller->netd;
-    struct guest *guest = netd->link_state;
+    struct supervisor *supervisor = caller->supervisor;
+    struct guest *guest = supervisor->mode_state;
 
-    if (netd->launch->link != &link_vm)
-        return error_usage(
-            err, "'%s' is no microVM, and only one from 'keyweir run' takes exec and cp", netd->id);
-    if (netd->sandbox_pid <= 0)
-        return error_set(err, "the sandbox '%s' %s", netd->id,
-                         netd->ending ? "has ended" : "is still starting; try again");
+    if (supervisor->launch->mode != &mode_run)
+        return error_usage(err,
+                           "'%s' is no microVM, and only one from 'keyweir run' takes exec and cp",
+                           supervisor->id);
+    if (supervisor->sandbox_pid <= 0)
+        return error_set(err, "the sandbox '%s' %s", supervisor->id,
+                         supervisor->ending ? "has ended" : "is still starting; try again");
     if (guest->task_count == JOB_TASKS_MAX)
         return error_set(err, "a sandbox runs at most %d commands and copies at once; wait for one",
                          JOB_TASKS_MAX);
@@ -267,7 +268,7 @@ static void take_arguments(struct task *task, const json_t *request)
     TEXTS_FOREACH (word, control_unpack_texts(json_object_get(request, "argv"), &task->arena)) {
         CLEANUP(buffer_free) struct buffer text = {0};
 
-        loans_conceal(task->guest->netd, task->loans, task->loan_count, span_of(word), &text);
+        loans_conceal(task->guest->supervisor, task->loans, task->loan_count, span_of(word), &text);
         task->arena.failed |= text.failed;
         texts_add(&task->arena, &task->argv, arena_printf(&task->arena, "%s", buffer_text(&text)));
     }
@@ -275,12 +276,12 @@ static void take_arguments(struct task *task, const json_t *request)
 
 static struct result mask_output(struct task *task, enum stream_index index, struct error *err)
 {
-    struct netd *netd = task->guest->netd;
+    struct supervisor *supervisor = task->guest->supervisor;
     int *callers = &task->streams.fds[index];
     struct pump_setup setup = {.owns_source = true,
                                .owns_target = true,
                                .is_interactive = task->streams.layout.is_terminal[index],
-                               .leases = &netd->leases,
+                               .leases = &supervisor->leases,
                                .done = on_part_ended,
                                .context = task};
     int guests;
@@ -289,7 +290,7 @@ static struct result mask_output(struct task *task, enum stream_index index, str
     setup.to = *callers;
     *callers = guests;
     task->awaited++;
-    return (task->pumps[index - STREAM_OUTPUT] = pump_new(netd->loop, &setup))
+    return (task->pumps[index - STREAM_OUTPUT] = pump_new(supervisor->loop, &setup))
                ? RESULT_OK
                : error_no_memory(err);
 }
@@ -304,7 +305,7 @@ static struct result take_loans(struct task *task, const json_t *request, struct
     for (; wanted && wanted[task->loan_count]; task->loan_count++) {
         struct loan *loan = &task->loans[task->loan_count];
 
-        TRY(loan_begin(task->guest->netd, wanted[task->loan_count],
+        TRY(loan_begin(task->guest->supervisor, wanted[task->loan_count],
                        span_of(values[task->loan_count]), &task->arena, loan, &task->env, err));
         task->event.secrets[task->event.secret_count++] = loan->lease->name;
     }
@@ -344,7 +345,7 @@ struct result tasks_exec(struct caller *caller, const json_t *request, struct er
     }
     task->order = (struct order){begin, task};
     if (task->loan_count)
-        gate_order_policy(caller->netd, &task->order);
+        gate_order_policy(caller->supervisor, &task->order);
     else
         begin(task);
     return RESULT_OK;
@@ -352,7 +353,7 @@ struct result tasks_exec(struct caller *caller, const json_t *request, struct er
 
 static json_t *writable_volumes(struct task *task)
 {
-    const struct machine_spec *machine = &task->guest->netd->first.machine;
+    const struct machine_spec *machine = &task->guest->supervisor->first.machine;
     const char **sources = NULL;
 
     for (size_t i = 0; i < machine->volume_count; i++)
@@ -372,7 +373,7 @@ struct result tasks_copy(struct caller *caller, const json_t *request, struct er
 
     const struct guest *guest = task->guest;
     uint64_t capacity = guest->disk.size + (uint64_t)lseek(guest->disk.image, 0, SEEK_END) +
-                        ((uint64_t)caller->netd->first.machine.memory_mib << 20);
+                        ((uint64_t)caller->supervisor->first.machine.memory_mib << 20);
 
     if (texts_count(task->argv) != 3 ||
         result_failed(control_send(caller->fd,

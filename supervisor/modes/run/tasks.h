@@ -7,7 +7,7 @@ MUST_USE struct result tasks_exec(struct caller *caller, const json_t *request, 
 MUST_USE struct result tasks_copy(struct caller *caller, const json_t *request, struct error *err);
 
 /* To each running `exec` that has not had this text. Other kinds of sandbox have none. */
-void tasks_advise_on_tls(struct netd *netd, const char *text);
+void tasks_advise_on_tls(struct supervisor *supervisor, const char *text);
 
 /* In seconds; 0 if there is none. */
-uint32_t idle_timeout_of(const struct netd *netd);
+uint32_t idle_timeout_of(const struct supervisor *supervisor);

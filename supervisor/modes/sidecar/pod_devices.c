@@ -20,7 +20,7 @@ static struct result guard(struct pod_devices *pod, const struct device *devices
             count = 0;
         }
     pod->is_guarding = !result_failed(secret_mark_guard_devices(
-        pod->netd->namespace[NAMESPACE_NFTABLES], outbound_mark(), devices, count));
+        pod->supervisor->namespace[NAMESPACE_NFTABLES], outbound_mark(), devices, count));
     if (pod->is_guarding)
         return RESULT_OK;
     if (errno != EOPNOTSUPP && errno != EAFNOSUPPORT)
@@ -31,7 +31,7 @@ static struct result guard(struct pod_devices *pod, const struct device *devices
 
 static struct result follow(struct pod_devices *pod, struct error *err)
 {
-    const int *fds = pod->netd->namespace;
+    const int *fds = pod->supervisor->namespace;
     CLEANUP(buffer_free) struct buffer list = {0};
     CLEANUP(buffer_free) struct buffer names = {0};
 
@@ -67,18 +67,19 @@ static void on_check(evutil_socket_t fd, short what, void *context)
     if (result_failed(follow(pod, &err)))
         notice("%s", err.text);
     /* Under an API the sidecar's own container holds the namespace, and nothing restarts it. */
-    if (pod->empty_checks < EMPTY_CHECKS_MAX || pod->netd->launch->attendant.start)
+    if (pod->empty_checks < EMPTY_CHECKS_MAX || pod->supervisor->launch->attendant.start)
         return;
     error_set(&err, "this network namespace has lost its devices, as when the container that "
                     "holds it restarts; start the sidecar again, so that it joins the new one");
-    netd_abort(pod->netd, &err);
+    supervisor_abort(pod->supervisor, &err);
 }
 
-struct result pod_devices_watch(struct pod_devices *pod, struct netd *netd, struct error *err)
+struct result pod_devices_watch(struct pod_devices *pod, struct supervisor *supervisor,
+                                struct error *err)
 {
-    pod->netd = netd;
+    pod->supervisor = supervisor;
     TRY(follow(pod, err));
-    pod->check = event_new(netd->loop, -1, EV_PERSIST, on_check, pod);
+    pod->check = event_new(supervisor->loop, -1, EV_PERSIST, on_check, pod);
     return pod->check && event_add(pod->check, &(struct timeval){.tv_sec = 1}) == 0
                ? RESULT_OK
                : error_no_memory(err);

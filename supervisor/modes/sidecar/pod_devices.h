@@ -2,11 +2,11 @@
  * the sidecar when its runner has taken them all away. */
 #pragma once
 
-#include "supervisor/netd.h"
+#include "supervisor/supervisor.h"
 
 /* Starts as zeros. */
 struct pod_devices {
-    struct netd *netd;
+    struct supervisor *supervisor;
     struct event *check;
     struct buffer known; /* their indexes and names */
     bool is_guarding;
@@ -14,6 +14,6 @@ struct pod_devices {
     unsigned empty_checks; /* in a row */
 };
 
-MUST_USE struct result pod_devices_watch(struct pod_devices *pod, struct netd *netd,
+MUST_USE struct result pod_devices_watch(struct pod_devices *pod, struct supervisor *supervisor,
                                          struct error *err);
 void pod_devices_close(struct pod_devices *pod);

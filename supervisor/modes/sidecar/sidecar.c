@@ -55,7 +55,7 @@ uint64_t sidecar_namespace(void)
 }
 
 /* A restart finds it again, and a sidecar of another namespace does not. */
-static struct result open_own_identity(struct netd *netd, struct error *err)
+static struct result open_own_identity(struct supervisor *supervisor, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer boot = {0};
     struct path folder;
@@ -64,18 +64,18 @@ static struct result open_own_identity(struct netd *netd, struct error *err)
         return error_set(err, "before Linux 5.14, name a private folder with --identity");
     TRY(file_read("/proc/sys/kernel/random/boot_id", SMALL_FILE_MAX, &boot, err));
     TRY(folder_ensure(FOLDER_STATE,
-                      arena_printf(&netd->arena, SIDECARS_FOLDER "/%.8s-%llu", buffer_text(&boot),
-                                   (unsigned long long)sidecar_namespace()),
+                      arena_printf(&supervisor->arena, SIDECARS_FOLDER "/%.8s-%llu",
+                                   buffer_text(&boot), (unsigned long long)sidecar_namespace()),
                       &folder, err));
-    return memento_open(&netd->memento, folder.text, err);
+    return identity_open(&supervisor->identity, folder.text, err);
 }
 
 /* Docker's resolver asks the outside ones from within this namespace, like the workload, so what
  * we asked of it would come back to us. Since version 26 it lists them in a comment. */
-static void avoid_dockers_resolver(struct netd *netd)
+static void avoid_dockers_resolver(struct supervisor *supervisor)
 {
     static const char comment[] = "# ExtServers: [";
-    struct host_config *config = &netd->config;
+    struct host_config *config = &supervisor->config;
     CLEANUP(buffer_free) struct buffer text = {0};
     struct error ignored;
 
@@ -103,7 +103,7 @@ static struct result lacks_net_admin(struct error *err)
     return error_set(err, "a sidecar needs the capability NET_ADMIN; add it to this container");
 }
 
-static struct result open_here(struct netd *netd, struct error *err)
+static struct result open_here(struct supervisor *supervisor, struct error *err)
 {
     /* Only the host's first namespace has this setting. */
     if (access("/proc/sys/net/core/netdev_max_backlog", F_OK) == 0)
@@ -111,21 +111,21 @@ static struct result open_here(struct netd *netd, struct error *err)
                                 "good; run it in a pod or container, or use 'keyweir wrap'");
     if (!outbound_start_marking(secret_mark_choose()))
         return lacks_net_admin(err);
-    avoid_dockers_resolver(netd);
-    return netd->memento.file ? RESULT_OK : open_own_identity(netd, err);
+    avoid_dockers_resolver(supervisor);
+    return supervisor->identity.file ? RESULT_OK : open_own_identity(supervisor, err);
 }
 
 /* Tracked flows still lead to the ports of the sidecar before. The workload may have taken those.
  */
-static bool open_listeners(struct netd *netd, struct sidecar *sidecar)
+static bool open_listeners(struct supervisor *supervisor, struct sidecar *sidecar)
 {
     static const enum namespace_fd places[] = {NAMESPACE_TCP, NAMESPACE_DNS, NAMESPACE_UDP};
-    const json_t *earlier = json_object_get(netd->memento.kept, "ports");
+    const json_t *earlier = json_object_get(supervisor->identity.kept, "ports");
     uint16_t *ports = sidecar->ports;
 
     for (enum listener listener = 0; listener < LISTENER_COUNT; listener++) {
         int type = listener == LISTENER_TCP ? SOCK_STREAM : SOCK_DGRAM;
-        int *fd = &netd->namespace[places[listener]];
+        int *fd = &supervisor->namespace[places[listener]];
 
         ports[listener] = (uint16_t)json_integer_value(json_array_get(earlier, listener));
         if (listener_open(fd, type, &ports[listener], false))
@@ -135,26 +135,28 @@ static bool open_listeners(struct netd *netd, struct sidecar *sidecar)
         if (!listener_open(fd, type, &ports[listener], false))
             return false;
     }
-    return json_object_set_new(netd->memento.kept, "ports",
+    return json_object_set_new(supervisor->identity.kept, "ports",
                                json_pack("[iii]", ports[0], ports[1], ports[2])) == 0;
 }
 
-static struct result prepare(struct netd *netd, struct error *err)
+static struct result prepare(struct supervisor *supervisor, struct error *err)
 {
-    struct sidecar *sidecar = netd->link_state = arena_alloc(&netd->arena, sizeof *sidecar);
-    int *fds = netd->namespace;
+    struct sidecar *sidecar = supervisor->mode_state =
+        arena_alloc(&supervisor->arena, sizeof *sidecar);
+    int *fds = supervisor->namespace;
 
     if (!sidecar)
         return error_no_memory(err);
     sidecar->beacon = -1;
-    if (!open_listeners(netd, sidecar) || !netlink_open(&fds[NAMESPACE_ROUTES], NETLINK_ROUTE) ||
+    if (!open_listeners(supervisor, sidecar) ||
+        !netlink_open(&fds[NAMESPACE_ROUTES], NETLINK_ROUTE) ||
         !netlink_open(&fds[NAMESPACE_NFTABLES], NETLINK_NETFILTER) ||
         !netlink_open(&fds[NAMESPACE_NFLOG], NETLINK_NETFILTER))
         return errno == EPERM ? lacks_net_admin(err) /* NET_RAW is enough for marking */
                               : error_errno(err, "cannot open the gate's sockets, which need a "
                                                  "kernel with netfilter");
-    netd->ruleset.redirects = sidecar->ports;
-    return redirected_udp_open(&sidecar->udp, netd->loop, &fds[NAMESPACE_UDP],
+    supervisor->ruleset.redirects = sidecar->ports;
+    return redirected_udp_open(&sidecar->udp, supervisor->loop, &fds[NAMESPACE_UDP],
                                fds[NAMESPACE_NFTABLES], err);
 }
 
@@ -171,36 +173,36 @@ static struct result raise_beacon(int *fd, struct error *err)
     return RESULT_OK;
 }
 
-static struct result start(struct netd *netd, const struct console_streams *streams,
+static struct result start(struct supervisor *supervisor, const struct console_streams *streams,
                            struct error *err)
 {
     json_auto_t *description =
-        json_pack("{s:s, s:I}", "id", netd->id, "namespace", (json_int_t)sidecar_namespace());
-    struct sidecar *sidecar = netd->link_state;
+        json_pack("{s:s, s:I}", "id", supervisor->id, "namespace", (json_int_t)sidecar_namespace());
+    struct sidecar *sidecar = supervisor->mode_state;
     struct path folder;
 
     (void)streams;
-    TRY(pod_devices_watch(&sidecar->devices, netd, err));
-    TRY(inbound_open(&sidecar->inbound, netd, err));
-    TRY(export_files(netd, true, description, &folder, err));
+    TRY(pod_devices_watch(&sidecar->devices, supervisor, err));
+    TRY(inbound_open(&sidecar->inbound, supervisor, err));
+    TRY(export_files(supervisor, true, description, &folder, err));
     TRY(export_file(&folder, "start", span_of(start_script), description, "start_file", err));
     TRY(raise_beacon(&sidecar->beacon, err));
-    netd->attachment = MOVE(description);
+    supervisor->attachment = MOVE(description);
     announce_readiness();
     return RESULT_OK;
 }
 
-static void ended(struct netd *netd)
+static void ended(struct supervisor *supervisor)
 {
-    struct sidecar *sidecar = netd->link_state;
+    struct sidecar *sidecar = supervisor->mode_state;
 
     fd_close(&sidecar->beacon);
     inbound_close(&sidecar->inbound, true);
 }
 
-static void release(struct netd *netd)
+static void release(struct supervisor *supervisor)
 {
-    struct sidecar *sidecar = MOVE(netd->link_state);
+    struct sidecar *sidecar = MOVE(supervisor->mode_state);
 
     if (!sidecar)
         return;
@@ -210,5 +212,5 @@ static void release(struct netd *netd)
     redirected_udp_close(&sidecar->udp);
 }
 
-const struct link link_sidecar = {"sidecar", true,           open_here,         prepare,
+const struct mode mode_sidecar = {"sidecar", true,           open_here,         prepare,
                                   start,     .ended = ended, .release = release};

@@ -21,7 +21,7 @@ enum {
 };
 
 struct planner {
-    struct netd *netd;
+    struct supervisor *supervisor;
     struct arena arena;
     struct reservations *reservations;
     const char *const *env;
@@ -97,7 +97,7 @@ static struct result hide_or_block(struct planner *planner, const char *path, st
     CLEANUP(buffer_free) struct buffer names = {0};
     const char **tracked;
 
-    TRY(covers_list_tracked(planner->netd, path, &tracked, err));
+    TRY(covers_list_tracked(planner->supervisor, path, &tracked, err));
     TEXTS_FOREACH (file, tracked)
         if (strcmp(file, path) != 0)
             buffer_add_string(&names, path_within(file, path) + 1);
@@ -147,7 +147,7 @@ static bool holds_home_or_work(const struct planner *planner, const char *folder
 
 static void announce(struct planner *planner, const struct default_cover *cover, const char *what)
 {
-    struct arena *arena = &planner->netd->arena;
+    struct arena *arena = &planner->supervisor->arena;
     const char *below = planner->home ? path_within(cover->path, planner->home) : NULL;
 
     if (!cover->is_unannounced)
@@ -162,7 +162,7 @@ static bool redact(const struct planner *planner, enum treatment treatment, stru
     bool is_text = !memchr(text.data, '\0', text.len);
 
     if (treatment == TREAT_START_UP)
-        return is_text && redact_script(text, planner->netd->first.expose_variables, out);
+        return is_text && redact_script(text, planner->supervisor->first.expose_variables, out);
     if (treatment == TREAT_XML && is_text)
         return redact_xml(text, out);
     /* Settings that cannot be read, as in UTF-16, are hidden whole. */
@@ -189,7 +189,7 @@ static struct result show_redacted(struct planner *planner, const struct default
 
     bool had_any = redact(planner, cover->treatment, buffer_span(&text), &redacted);
 
-    had_any |= leases_conceal(&planner->netd->leases, buffer_span(&redacted), &concealed);
+    had_any |= leases_conceal(&planner->supervisor->leases, buffer_span(&redacted), &concealed);
     if (redacted.failed || concealed.failed)
         return error_no_memory(err);
     if (!had_any)
@@ -332,7 +332,7 @@ static struct result cover_sourced(struct planner *planner, struct error *err)
         TRY(cover_default(planner, &cover, 0, err));
     }
     if (planner->sourced.is_cut_short)
-        console_notice(planner->netd->console,
+        console_notice(planner->supervisor->console,
                        arena_printf(&planner->arena,
                                     "your start-up files source more than %d files; the rest are "
                                     "not covered, so list those with keys under 'hide'",
@@ -353,7 +353,7 @@ static void cover_repository(struct planner *planner, const struct repository *r
         return;
     pin_the_way(planner, &trace);
     add_cover(planner, &planner->hidings, step, trace.end);
-    console_notice(planner->netd->console,
+    console_notice(planner->supervisor->console,
                    arena_printf(&planner->arena, "%s is %s; to use git there, add it to 'expose'",
                                 trace.end, reason));
 }
@@ -420,7 +420,7 @@ static struct result cover_own(struct planner *planner, enum wrap_step step,
 static struct result note_exceptions(struct planner *planner, const struct default_cover *defaults,
                                      struct error *err)
 {
-    const struct sandbox *sandbox = &planner->netd->first;
+    const struct sandbox *sandbox = &planner->supervisor->first;
 
     TEXTS_FOREACH (path, sandbox->expose)
         expose(planner, path);
@@ -462,22 +462,22 @@ static struct result find_places(struct planner *planner, struct error *err)
     return reservations_open(planner->reservations, planner->home, err);
 }
 
-struct result wrap_covers_plan(struct netd *netd, struct reservations *reservations,
+struct result wrap_covers_plan(struct supervisor *supervisor, struct reservations *reservations,
                                const char *const *env, struct buffer *first, struct buffer *last,
                                const char ***withheld, struct error *err)
 {
     CLEANUP(planner_free)
     struct planner planner = {
-        .netd = netd, .reservations = reservations, .env = env, .withheld = withheld};
+        .supervisor = supervisor, .reservations = reservations, .env = env, .withheld = withheld};
     struct covers own;
 
-    TRY(covers_list(netd, &own, err));
+    TRY(covers_list(supervisor, &own, err));
     TRY(find_places(&planner, err));
     if (planner.home)
-        texts_add(&netd->arena, &own.protected, reservations->folder.text);
+        texts_add(&supervisor->arena, &own.protected, reservations->folder.text);
 
     const struct default_cover *defaults =
-        default_covers(&planner.arena, planner.home, netd->command);
+        default_covers(&planner.arena, planner.home, supervisor->command);
 
     TRY(note_exceptions(&planner, defaults, err));
     add_cover(&planner, first, WRAP_SHADOW, "/run");
@@ -494,7 +494,7 @@ struct result wrap_covers_plan(struct netd *netd, struct reservations *reservati
     buffer_add(last, buffer_span(&planner.pins));
     buffer_add(last, buffer_span(&planner.protections));
     buffer_add(last, buffer_span(&planner.hidings));
-    return planner.arena.failed || netd->arena.failed || planner.pins.failed ||
+    return planner.arena.failed || supervisor->arena.failed || planner.pins.failed ||
                    planner.protections.failed || planner.hidings.failed
                ? error_no_memory(err)
                : RESULT_OK;

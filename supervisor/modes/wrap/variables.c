@@ -31,7 +31,7 @@ static bool is_needed_setting(const char *name)
 }
 
 /* What the command gets in place of `variable`: itself, a part of it, or NULL. */
-static const char *without_credentials(struct netd *netd, const char *variable,
+static const char *without_credentials(struct supervisor *supervisor, const char *variable,
                                        const char *const *known_keys)
 {
     CLEANUP(buffer_free) struct buffer rest = {0};
@@ -43,13 +43,13 @@ static const char *without_credentials(struct netd *netd, const char *variable,
         return NULL;
     /* A copy of a secret gets its placeholder. */
     if (!holds_credential(name, value) ||
-        strcmp(environment_conceal(netd, variable), variable) != 0)
+        strcmp(environment_conceal(supervisor, variable), variable) != 0)
         return variable;
-    if (!is_needed_setting(arena_printf(&netd->arena, "%.*s", SPAN_FORMAT(name))))
+    if (!is_needed_setting(arena_printf(&supervisor->arena, "%.*s", SPAN_FORMAT(name))))
         return NULL;
     redact_urls(value, &rest);
-    netd->arena.failed |= rest.failed;
-    return arena_printf(&netd->arena, "%.*s=%s", SPAN_FORMAT(name),
+    supervisor->arena.failed |= rest.failed;
+    return arena_printf(&supervisor->arena, "%.*s=%s", SPAN_FORMAT(name),
                         holds_credential(name, buffer_span(&rest)) ? "" : buffer_text(&rest));
 }
 
@@ -65,11 +65,11 @@ static bool is_replaced(const struct sandbox *sandbox, struct span name)
     return false;
 }
 
-struct result wrap_variables(struct netd *netd, const char ***env, const char ***withheld,
-                             struct error *err)
+struct result wrap_variables(struct supervisor *supervisor, const char ***env,
+                             const char ***withheld, struct error *err)
 {
-    const char **sources = netd_secret_places(netd, SECRET_FROM_ENV);
-    const char **exposed = netd->first.expose_variables;
+    const char **sources = supervisor_secret_places(supervisor, SECRET_FROM_ENV);
+    const char **exposed = supervisor->first.expose_variables;
     const char **known_keys = NULL;
     const char **inherited = NULL;
 
@@ -77,7 +77,7 @@ struct result wrap_variables(struct netd *netd, const char ***env, const char **
         if (texts_contain(sources, span_of(name)))
             return error_usage(err, "a secret is read from %s; remove $%s from 'expose'", name,
                                name);
-    TRY(catalogue_variables(&netd->arena, &known_keys, err));
+    TRY(catalogue_variables(&supervisor->arena, &known_keys, err));
     TEXTS_FOREACH (variable, environ) {
         struct span name = name_of(variable);
         bool is_exposed = texts_contain(exposed, name);
@@ -86,13 +86,14 @@ struct result wrap_variables(struct netd *netd, const char ***env, const char **
             (!is_exposed && texts_contain_nocase(proxy_variables, name)))
             continue;
 
-        const char *given = is_exposed ? variable : without_credentials(netd, variable, known_keys);
+        const char *given =
+            is_exposed ? variable : without_credentials(supervisor, variable, known_keys);
 
         if (given)
-            texts_add(&netd->arena, &inherited, given);
-        if (given != variable && !is_replaced(&netd->first, name))
-            texts_add(&netd->arena, withheld,
-                      arena_printf(&netd->arena, "$%.*s", SPAN_FORMAT(name)));
+            texts_add(&supervisor->arena, &inherited, given);
+        if (given != variable && !is_replaced(&supervisor->first, name))
+            texts_add(&supervisor->arena, withheld,
+                      arena_printf(&supervisor->arena, "$%.*s", SPAN_FORMAT(name)));
     }
-    return environment_make(netd, (char **)inherited, WRAP_BUNDLE, env, err);
+    return environment_make(supervisor, (char **)inherited, WRAP_BUNDLE, env, err);
 }

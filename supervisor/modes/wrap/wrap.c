@@ -71,22 +71,24 @@ static const char **java_stores_here(struct arena *arena)
     return stores;
 }
 
-static struct result plan_files(struct netd *netd, struct buffer *plan, struct error *err)
+static struct result plan_files(struct supervisor *supervisor, struct buffer *plan,
+                                struct error *err)
 {
     CLEANUP(trust_free) struct trust trust = {0};
-    struct arena *arena = &netd->arena;
+    struct arena *arena = &supervisor->arena;
     struct utsname node = {0};
 
     uname(&node);
-    TRY(trust_make(netd->config.ca_file, netd->roots, netd->authority, &trust, err));
+    TRY(trust_make(supervisor->config.ca_file, supervisor->roots, supervisor->authority, &trust,
+                   err));
     replace_files(plan, WRAP_BUNDLE, buffer_span(&trust.bundle), system_bundles);
     replace_files(plan, WRAP_FOLDER "/cacerts", buffer_span(&trust.java_store),
                   java_stores_here(arena));
-    replace_name(
-        plan, WRAP_FOLDER "/resolv.conf",
-        span_of(arena_printf(arena, "nameserver %s\n",
-                             address_text(netd->addresses.gateway[FAMILY_IPV4].address).text)),
-        "/etc/resolv.conf");
+    replace_name(plan, WRAP_FOLDER "/resolv.conf",
+                 span_of(arena_printf(
+                     arena, "nameserver %s\n",
+                     address_text(supervisor->addresses.gateway[FAMILY_IPV4].address).text)),
+                 "/etc/resolv.conf");
     /* The host's own entries would lead names past their stand-ins, to addresses that are refused.
      */
     replace_name(plan, WRAP_FOLDER "/hosts",
@@ -98,7 +100,7 @@ static struct result plan_files(struct netd *netd, struct buffer *plan, struct e
     return RESULT_OK;
 }
 
-static void announce(struct netd *netd, const char *const *withheld)
+static void announce(struct supervisor *supervisor, const char *const *withheld)
 {
     CLEANUP(buffer_free) struct buffer line = {0};
 
@@ -108,27 +110,27 @@ static void announce(struct netd *netd, const char *const *withheld)
         return;
     buffer_printf(&line, "; other files may still hold keys; list a key under "
                          "'secrets', or what must stay as it is under 'expose'");
-    console_notice(netd->console, buffer_text(&line));
+    console_notice(supervisor->console, buffer_text(&line));
 }
 
-static struct result make_plan(struct netd *netd, int *fd, struct error *err)
+static struct result make_plan(struct supervisor *supervisor, int *fd, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer plan = {0};
     CLEANUP(buffer_free) struct buffer covers = {0};
-    struct wrapped *wrapped = netd->link_state;
+    struct wrapped *wrapped = supervisor->mode_state;
     const char **withheld = NULL;
     const char **env;
 
-    TRY(wrap_variables(netd, &env, &withheld, err));
-    TRY(wrap_covers_plan(netd, &wrapped->reservations, env, &plan, &covers, &withheld, err));
-    TRY(plan_files(netd, &plan, err));
+    TRY(wrap_variables(supervisor, &env, &withheld, err));
+    TRY(wrap_covers_plan(supervisor, &wrapped->reservations, env, &plan, &covers, &withheld, err));
+    TRY(plan_files(supervisor, &plan, err));
     buffer_add(&plan, buffer_span(&covers));
     /* Not as the helper's own: an LD_PRELOAD among them would run before anything is confined. */
     TEXTS_FOREACH (variable, env)
         plan_add(&plan, WRAP_VARIABLE, variable, SPAN(""));
     if (plan.failed || covers.failed)
         return error_no_memory(err);
-    announce(netd, withheld);
+    announce(supervisor, withheld);
     return file_in_memory("plan", buffer_span(&plan), fd, err);
 }
 
@@ -147,40 +149,40 @@ static bool read_news(struct wrapped *wrapped)
 
 static void on_news(evutil_socket_t fd, short what, void *context)
 {
-    struct netd *netd = context;
+    struct supervisor *supervisor = context;
 
     (void)fd, (void)what;
-    if (read_news(netd->link_state))
-        netd_follow_stop(netd);
+    if (read_news(supervisor->mode_state))
+        supervisor_follow_stop(supervisor);
 }
 
 /* The loop may learn of keyweir-wrap's end before it has read its last news. */
-static void ended(struct netd *netd)
+static void ended(struct supervisor *supervisor)
 {
-    struct wrapped *wrapped = netd->link_state;
+    struct wrapped *wrapped = supervisor->mode_state;
 
     while (wrapped->news && read_news(wrapped))
         continue;
 }
 
-static struct result connect_sandbox(struct netd *netd, int helper, struct error *err)
+static struct result connect_sandbox(struct supervisor *supervisor, int helper, struct error *err)
 {
-    int gate_routes = netd->namespace[NAMESPACE_ROUTES];
+    int gate_routes = supervisor->namespace[NAMESPACE_ROUTES];
     AUTO_CLOSE int sandbox_routes = -1;
 
     if (result_failed(handover_wait(helper, &sandbox_routes)))
         return error_set(err, "the sandbox could not be set up");
     TRY(device_add_veth(gate_routes, sandbox_routes, SANDBOX_DEVICE, err));
-    TRY(routes_set_up_gate(gate_routes, &netd->addresses, err));
-    TRY(routes_set_up_sandbox(sandbox_routes, &netd->addresses, err));
+    TRY(routes_set_up_gate(gate_routes, &supervisor->addresses, err));
+    TRY(routes_set_up_sandbox(sandbox_routes, &supervisor->addresses, err));
     return result_failed(handover_send(helper, -1)) ? error_errno(err, "cannot start the command")
                                                     : RESULT_OK;
 }
 
-static struct result start(struct netd *netd, const struct console_streams *streams,
+static struct result start(struct supervisor *supervisor, const struct console_streams *streams,
                            struct error *err)
 {
-    struct wrapped *wrapped = netd->link_state;
+    struct wrapped *wrapped = supervisor->mode_state;
     const int *stdio = streams->fds;
     AUTO_CLOSE int plan = -1;
     const char **argv = NULL;
@@ -188,10 +190,10 @@ static struct result start(struct netd *netd, const struct console_streams *stre
     int ends[2];
 
     TRY(path_beside_program("keyweir-wrap", &program, err));
-    texts_add(&netd->arena, &argv, program.text);
-    TEXTS_FOREACH (word, netd->command)
-        texts_add(&netd->arena, &argv, word);
-    TRY(make_plan(netd, &plan, err));
+    texts_add(&supervisor->arena, &argv, program.text);
+    TEXTS_FOREACH (word, supervisor->command)
+        texts_add(&supervisor->arena, &argv, word);
+    TRY(make_plan(supervisor, &plan, err));
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make a socket pair");
 
@@ -202,25 +204,25 @@ static struct result start(struct netd *netd, const struct console_streams *stre
     /* Below the gate's user namespace, since a veth takes rights over both of its ends. */
     TRY(spawn_start(&(struct spawn){(char **)argv, NULL, fds, COUNT_OF(fds), true,
                                     CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET,
-                                    netd->namespace[NAMESPACE_USER]},
-                    &netd->sandbox_pid, err));
+                                    supervisor->namespace[NAMESPACE_USER]},
+                    &supervisor->sandbox_pid, err));
     fd_close(&helpers_end);
-    TRY(connect_sandbox(netd, helper, err));
-    wrapped->news = event_new(netd->loop, helper, EV_READ | EV_PERSIST, on_news, netd);
+    TRY(connect_sandbox(supervisor, helper, err));
+    wrapped->news = event_new(supervisor->loop, helper, EV_READ | EV_PERSIST, on_news, supervisor);
     if (!wrapped->news)
         return error_no_memory(err);
     fd_move(&helper);
     return event_add(wrapped->news, NULL) < 0 ? error_no_memory(err) : RESULT_OK;
 }
 
-static struct result prepare(struct netd *netd, struct error *err)
+static struct result prepare(struct supervisor *supervisor, struct error *err)
 {
     /* The file's command is for a microVM. It is not run on the host. */
-    if (!netd->launch->command[0])
+    if (!supervisor->launch->command[0])
         return error_usage(
             err, "name the command to run, as in: keyweir wrap -- curl https://example.com");
 
-    struct wrapped *wrapped = netd->link_state = malloc(sizeof *wrapped);
+    struct wrapped *wrapped = supervisor->mode_state = malloc(sizeof *wrapped);
 
     if (!wrapped)
         return error_no_memory(err);
@@ -228,9 +230,9 @@ static struct result prepare(struct netd *netd, struct error *err)
     return RESULT_OK;
 }
 
-static void release(struct netd *netd)
+static void release(struct supervisor *supervisor)
 {
-    AUTO_FREE struct wrapped *wrapped = MOVE(netd->link_state);
+    AUTO_FREE struct wrapped *wrapped = MOVE(supervisor->mode_state);
 
     if (!wrapped)
         return;
@@ -238,17 +240,17 @@ static void release(struct netd *netd)
     reservations_close(&wrapped->reservations);
 }
 
-static void send_signal(struct netd *netd, int number)
+static void send_signal(struct supervisor *supervisor, int number)
 {
-    kill(netd->sandbox_pid, number);
+    kill(supervisor->sandbox_pid, number);
 }
 
-static struct result open_namespace(struct netd *netd, struct error *err)
+static struct result open_namespace(struct supervisor *supervisor, struct error *err)
 {
-    return namespace_create(false, netd->namespace, err);
+    return namespace_create(false, supervisor->namespace, err);
 }
 
-const struct link link_wrap = {.name = "wrap",
+const struct mode mode_wrap = {.name = "wrap",
                                .open = open_namespace,
                                .prepare = prepare,
                                .start = start,

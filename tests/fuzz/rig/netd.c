@@ -11,7 +11,7 @@ enum {
     WAITING_MAX = 64
 };
 
-struct netd_scene scene;
+struct supervisor_scene scene;
 
 static struct host_config config;
 static struct authority *authority;
@@ -163,9 +163,9 @@ int connect_nowhere(int fd, const struct sockaddr *to, socklen_t len)
     return is_first || !address_is_ipv4(endpoint.address) ? -1 : 0;
 }
 
-void netd_rig_prepare(const char *config_text, const char *sandboxfile)
+void supervisor_rig_prepare(const char *config_text, const char *sandboxfile)
 {
-    static const struct link link = {"fuzz", .is_foreign = true};
+    static const struct mode mode = {"fuzz", .is_foreign = true};
     struct error err;
 
     home_make();
@@ -176,41 +176,41 @@ void netd_rig_prepare(const char *config_text, const char *sandboxfile)
     null_fd = open("/dev/null", O_RDWR);
     file = home_path("Sandboxfile");
     first_content = sandboxfile;
-    scene.launch = (struct launch){&link, {file.text}};
-    scene.netd.loop = loop;
+    scene.launch = (struct launch){&mode, {file.text}};
+    scene.supervisor.loop = loop;
 }
 
-void netd_rig_start(void)
+void supervisor_rig_start(void)
 {
-    struct netd *netd = &scene.netd;
+    struct supervisor *supervisor = &scene.supervisor;
     struct error err;
 
     descriptor_at_rest = next_descriptor();
-    *netd = (struct netd){&scene.launch,
-                          .id = SANDBOX_ID,
-                          .config = config,
-                          .revision = 1,
-                          .loop = loop,
-                          .authority = authority,
-                          .roots = null_fd,
-                          .gate.budgets = null_fd,
-                          .attachment = json_object()};
-    netd->ruleset.socket = -1;
-    memcpy(netd->stand_ins.ranges, config.stand_ins, sizeof config.stand_ins);
+    *supervisor = (struct supervisor){&scene.launch,
+                                      .id = SANDBOX_ID,
+                                      .config = config,
+                                      .revision = 1,
+                                      .loop = loop,
+                                      .authority = authority,
+                                      .roots = null_fd,
+                                      .gate.budgets = null_fd,
+                                      .attachment = json_object()};
+    supervisor->ruleset.socket = -1;
+    memcpy(supervisor->stand_ins.ranges, config.stand_ins, sizeof config.stand_ins);
     home_write("Sandboxfile", span_of(first_content));
-    require_ok(sandbox_load(&scene.launch.request, &config, &netd->first, &err));
-    netd->sandbox = &netd->first;
-    netd->policy = netd->first.policy;
-    netd->kill_timer = evtimer_new(loop, NULL, NULL);
-    require_ok(sources_lease_all(&netd->first, &netd->leases, &err));
+    require_ok(sandbox_load(&scene.launch.request, &config, &supervisor->first, &err));
+    supervisor->sandbox = &supervisor->first;
+    supervisor->policy = supervisor->first.policy;
+    supervisor->kill_timer = evtimer_new(loop, NULL, NULL);
+    require_ok(sources_lease_all(&supervisor->first, &supervisor->leases, &err));
     require_ok(audit_open(
         &(struct audit_setup){NULL, "fuzz", SANDBOX_ID, NULL, &config.audit, .loop = loop},
-        &netd->log, &err));
-    require_ok(gate_start(netd, &err));
-    netd_rig_settle();
+        &supervisor->log, &err));
+    require_ok(gate_start(supervisor, &err));
+    supervisor_rig_settle();
 }
 
-void netd_rig_settle(void)
+void supervisor_rig_settle(void)
 {
     for (size_t i = 0; i < WAITING_MAX; i++) {
         struct name_request *request = MOVE(waiting[i].request);
@@ -221,11 +221,11 @@ void netd_rig_settle(void)
     event_base_loop(loop, EVLOOP_NONBLOCK);
 }
 
-void netd_rig_read_log(struct buffer *log)
+void supervisor_rig_read_log(struct buffer *log)
 {
     struct error err;
 
-    require_ok(file_read(audit_path(scene.netd.log), SIZE_MAX - 1, log, &err));
+    require_ok(file_read(audit_path(scene.supervisor.log), SIZE_MAX - 1, log, &err));
 }
 
 static void check_log(void)
@@ -234,34 +234,34 @@ static void check_log(void)
     json_int_t seq = 0;
     struct error err;
 
-    require_ok(audit_flush(scene.netd.log, &err));
-    netd_rig_read_log(&log);
+    require_ok(audit_flush(scene.supervisor.log, &err));
+    supervisor_rig_read_log(&log);
     for (struct span rest = buffer_span(&log); rest.len;) {
         struct span line = span_split(&rest, '\n');
         json_auto_t *record = json_loadb(line.data, line.len, JSON_REJECT_DUPLICATES, NULL);
 
         require(json_integer_value(json_object_get(record, "seq")) == ++seq);
     }
-    require(unlink(audit_path(scene.netd.log)) == 0);
+    require(unlink(audit_path(scene.supervisor.log)) == 0);
 }
 
-void netd_rig_stop(void)
+void supervisor_rig_stop(void)
 {
-    struct netd *netd = &scene.netd;
+    struct supervisor *supervisor = &scene.supervisor;
 
-    gate_kill(netd);
+    gate_kill(supervisor);
     channel_free(MOVE(scene.gate));
-    control_close(netd);
+    control_close(supervisor);
     check_log();
-    audit_close(netd->log);
-    event_free(netd->kill_timer);
-    json_decref(netd->attachment);
-    wildcards_free(netd);
-    stand_ins_free(&netd->stand_ins);
-    leases_free(&netd->leases);
-    sandbox_free(&netd->reloaded);
-    sandbox_free(&netd->first);
-    arena_free(&netd->arena);
+    audit_close(supervisor->log);
+    event_free(supervisor->kill_timer);
+    json_decref(supervisor->attachment);
+    wildcards_free(supervisor);
+    stand_ins_free(&supervisor->stand_ins);
+    leases_free(&supervisor->leases);
+    sandbox_free(&supervisor->reloaded);
+    sandbox_free(&supervisor->first);
+    arena_free(&supervisor->arena);
     for (size_t i = 0; i < far_ends.len / sizeof(int); i++)
         close(((int *)far_ends.data)[i]);
     buffer_free(&far_ends);

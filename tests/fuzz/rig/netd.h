@@ -9,8 +9,8 @@
 #define REAL_VALUE "realKEYrealKEYreal"
 
 /* What one input has caused. */
-struct netd_scene {
-    struct netd netd;
+struct supervisor_scene {
+    struct supervisor supervisor;
     struct launch launch;
     struct channel *gate; /* the gate's end; NULL once netd has dropped it */
     int gate_fd;
@@ -20,15 +20,15 @@ struct netd_scene {
     void (*check_dial)(struct endpoint endpoint);    /* before a packet would go there */
 };
 
-extern struct netd_scene scene;
+extern struct supervisor_scene scene;
 
 /* Once. Both are as files would have them. */
-void netd_rig_prepare(const char *config, const char *sandboxfile);
+void supervisor_rig_prepare(const char *config, const char *sandboxfile);
 /* Amend `scene.launch` before, if need be. */
-void netd_rig_start(void);
+void supervisor_rig_start(void);
 /* Runs until there is nothing more to do. Lookups wait for the next call. */
-void netd_rig_settle(void);
+void supervisor_rig_settle(void);
 /* All of its log so far. */
-void netd_rig_read_log(struct buffer *log);
+void supervisor_rig_read_log(struct buffer *log);
 /* Checks that every line of the log is the next record, and that no descriptor has leaked. */
-void netd_rig_stop(void);
+void supervisor_rig_stop(void);

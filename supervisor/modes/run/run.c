@@ -8,34 +8,34 @@
 #include "supervisor/modes/run/guest.h"
 #include "supervisor/trust.h"
 
-static struct result prepare(struct netd *netd, struct error *err)
+static struct result prepare(struct supervisor *supervisor, struct error *err)
 {
-    struct guest *guest = netd->link_state = malloc(sizeof *guest);
+    struct guest *guest = supervisor->mode_state = malloc(sizeof *guest);
 
     if (!guest)
         return error_no_memory(err);
-    *guest = (struct guest){netd, VM_UNPREPARED, DISK_UNOPENED, .status = JOB_CUT_SHORT};
+    *guest = (struct guest){supervisor, VM_UNPREPARED, DISK_UNOPENED, .status = JOB_CUT_SHORT};
     TRY(ports_open(guest, err));
     TRY(guest_prepare(guest, err));
     if (guest->disk.name)
-        TRY(disk_repair(&guest->disk, netd->namespace[NAMESPACE_USER], err));
-    return vm_prepare(&guest->vm, netd->launch->engine, err);
+        TRY(disk_repair(&guest->disk, supervisor->namespace[NAMESPACE_USER], err));
+    return vm_prepare(&guest->vm, supervisor->launch->engine, err);
 }
 
 static void on_main_ended(struct guest_job *job, int status)
 {
     struct guest *guest = (struct guest *)((char *)job - offsetof(struct guest, main));
-    const struct event_task task = {guest->netd->command, guest->workdir, status};
+    const struct event_task task = {guest->supervisor->command, guest->workdir, status};
     struct error lost;
 
     if (job->stream_failure) {
         error_set(&lost, "some of the command's input or output is lost: %s",
                   strerror(job->stream_failure));
-        netd_blame(guest->netd, &lost);
+        supervisor_blame(guest->supervisor, &lost);
     }
     if (status != JOB_CUT_SHORT)
         guest->status = status;
-    audit_add(guest->netd->log,
+    audit_add(guest->supervisor->log,
               &(struct audit_event){EVENT_EXEC, .ms = clock_ms() - guest->started_ms, .task = &task,
                                     .reason = status == JOB_CUT_SHORT ? "the machine ended first"
                                                                       : NULL});
@@ -55,92 +55,94 @@ static void on_main_wants_keys(struct guest_job *job)
 {
     struct guest *guest = (struct guest *)((char *)job - offsetof(struct guest, main));
 
-    console_want_keys(guest->netd->console);
+    console_want_keys(guest->supervisor->console);
 }
 
 static void on_main_stopped(struct guest_job *job)
 {
-    netd_follow_stop(((struct guest *)((char *)job - offsetof(struct guest, main)))->netd);
+    supervisor_follow_stop(
+        ((struct guest *)((char *)job - offsetof(struct guest, main)))->supervisor);
 }
 
 static struct result make_environment(struct guest *guest, struct error *err)
 {
-    struct netd *netd = guest->netd;
+    struct supervisor *supervisor = guest->supervisor;
     const char **own;
 
-    TRY(environment_make(netd, NULL, GUEST_CA_BUNDLE, &own, err));
+    TRY(environment_make(supervisor, NULL, GUEST_CA_BUNDLE, &own, err));
     TEXTS_FOREACH (variable, guest->image.env)
         if (!has_variable_like(own, variable))
-            texts_add(&netd->arena, &guest->env, variable);
+            texts_add(&supervisor->arena, &guest->env, variable);
     TEXTS_FOREACH (variable, own)
-        texts_add(&netd->arena, &guest->env, variable);
-    return netd->arena.failed ? error_no_memory(err) : RESULT_OK;
+        texts_add(&supervisor->arena, &guest->env, variable);
+    return supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
 /* The variables without which the gate is of no use, with those of secrets that may be lent. */
-static const char **list_carried_names(struct netd *netd)
+static const char **list_carried_names(struct supervisor *supervisor)
 {
     static const char *const git_settings[] = {"GIT_CONFIG_COUNT", "GIT_CONFIG_KEY_*",
                                                "GIT_CONFIG_VALUE_*", NULL};
     const char **names = NULL;
 
     TEXTS_FOREACH (name, trust_variables)
-        texts_add(&netd->arena, &names, name);
+        texts_add(&supervisor->arena, &names, name);
     TEXTS_FOREACH (name, git_settings)
-        texts_add(&netd->arena, &names, name);
-    for (size_t i = 0; i < netd->first.secret_count; i++)
-        TEXTS_FOREACH (name, netd->first.secrets[i].variables)
-            texts_add(&netd->arena, &names, name);
+        texts_add(&supervisor->arena, &names, name);
+    for (size_t i = 0; i < supervisor->first.secret_count; i++)
+        TEXTS_FOREACH (name, supervisor->first.secrets[i].variables)
+            texts_add(&supervisor->arena, &names, name);
     return names;
 }
 
-static struct result start(struct netd *netd, const struct console_streams *streams,
+static struct result start(struct supervisor *supervisor, const struct console_streams *streams,
                            struct error *err)
 {
     CLEANUP(trust_free) struct trust trust = {0};
-    struct link_addresses *addresses = &netd->addresses;
-    struct guest *guest = netd->link_state;
+    struct link_addresses *addresses = &supervisor->addresses;
+    struct guest *guest = supervisor->mode_state;
 
-    TRY(trust_make(netd->config.ca_file, netd->roots, netd->authority, &trust, err));
+    TRY(trust_make(supervisor->config.ca_file, supervisor->roots, supervisor->authority, &trust,
+                   err));
     TRY(make_environment(guest, err));
-    TRY(routes_set_up_gate(netd->namespace[NAMESPACE_ROUTES], addresses, err));
+    TRY(routes_set_up_gate(supervisor->namespace[NAMESPACE_ROUTES], addresses, err));
 
     struct vm_boot boot = {
-        .machine = &netd->first.machine,
+        .machine = &supervisor->first.machine,
         .disk = &guest->disk,
-        .user_namespace = netd->namespace[NAMESPACE_USER],
-        .tap = netd->namespace[NAMESPACE_TAP],
+        .user_namespace = supervisor->namespace[NAMESPACE_USER],
+        .tap = supervisor->namespace[NAMESPACE_TAP],
         .address = {addresses->sandbox[FAMILY_IPV4], addresses->sandbox[FAMILY_IPV6]},
         .gateway = {addresses->gateway[FAMILY_IPV4].address,
                     addresses->gateway[FAMILY_IPV6].address},
-        .hostname = netd->first.name,
+        .hostname = supervisor->first.name,
         .ca_bundle = buffer_span(&trust.bundle),
         .java_store = buffer_span(&trust.java_store),
         .chromium_policy = buffer_span(&trust.chromium_policy),
         .anchors = buffer_span(&trust.anchors),
         .authority = buffer_span(&trust.authority),
         .variables = guest->env,
-        .carried_names = list_carried_names(netd),
+        .carried_names = list_carried_names(supervisor),
     };
 
-    if (netd->arena.failed)
+    if (supervisor->arena.failed)
         return error_no_memory(err);
     TRY(guest_plan_volumes(guest, &boot, err));
     TRY(vm_start(&guest->vm, &boot, err));
-    netd->sandbox_pid = guest->vm.pid;
+    supervisor->sandbox_pid = guest->vm.pid;
     guest->started_ms = clock_ms();
     guest->main.ended = on_main_ended;
     guest->main.wants_keys = on_main_wants_keys;
-    guest->main.stopped = netd->launch->detach ? NULL : on_main_stopped;
+    guest->main.stopped = supervisor->launch->detach ? NULL : on_main_stopped;
     TRY(reports_watch(guest, err));
     TRY(idle_watch(guest, err));
-    return job_start_task(guest, &guest->main, streams, TASK_COMMAND, netd->command, guest->env,
-                          err);
+    return job_start_task(guest, &guest->main, streams, TASK_COMMAND, supervisor->command,
+                          guest->env, err);
 }
 
-static void send_signal(struct netd *netd, int number)
+static void send_signal(struct supervisor *supervisor, int number)
 {
-    struct guest *guest = netd->link_state;
+    struct guest *guest = supervisor->mode_state;
     struct winsize size;
 
     if (!guest->is_up && (number == SIGTSTP || number == SIGCONT)) /* there is no command yet */
@@ -157,34 +159,34 @@ static void send_signal(struct netd *netd, int number)
     } else {
         guest->status = EXIT_SIGNAL_BASE + number;
         guest->main.was_killed = true;
-        kill(netd->sandbox_pid, SIGKILL);
+        kill(supervisor->sandbox_pid, SIGKILL);
     }
 }
 
-static bool replace(struct netd *netd)
+static bool replace(struct supervisor *supervisor)
 {
-    return reports_fall_back(netd->link_state);
+    return reports_fall_back(supervisor->mode_state);
 }
 
-static void ended(struct netd *netd)
+static void ended(struct supervisor *supervisor)
 {
-    struct guest *guest = netd->link_state;
+    struct guest *guest = supervisor->mode_state;
 
     reports_finish(guest);
     storage_finish(guest);
     if (guest->main.was_killed)
         interrupt_note_death();
     if (guest->status != JOB_CUT_SHORT)
-        netd->exit_status = guest->status;
+        supervisor->exit_status = guest->status;
     ports_close(guest);
     programs_close(guest);
     jobs_cut_short(guest);
     tasks_close(guest);
 }
 
-static void release(struct netd *netd)
+static void release(struct supervisor *supervisor)
 {
-    AUTO_FREE struct guest *guest = MOVE(netd->link_state);
+    AUTO_FREE struct guest *guest = MOVE(supervisor->mode_state);
 
     if (!guest)
         return;
@@ -201,17 +203,17 @@ static void release(struct netd *netd)
     buffer_free(&guest->log_tail);
 }
 
-static struct result open_namespace(struct netd *netd, struct error *err)
+static struct result open_namespace(struct supervisor *supervisor, struct error *err)
 {
-    return namespace_create(true, netd->namespace, err);
+    return namespace_create(true, supervisor->namespace, err);
 }
 
-const struct link link_vm = {.name = "run",
-                             .open = open_namespace,
-                             .prepare = prepare,
-                             .start = start,
-                             .signal = send_signal,
-                             .ended = ended,
-                             .release = release,
-                             .needs_time = storage_needs_time,
-                             .replace = replace};
+const struct mode mode_run = {.name = "run",
+                              .open = open_namespace,
+                              .prepare = prepare,
+                              .start = start,
+                              .signal = send_signal,
+                              .ended = ended,
+                              .release = release,
+                              .needs_time = storage_needs_time,
+                              .replace = replace};

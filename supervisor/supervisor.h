@@ -17,31 +17,31 @@
 #include "vault/authority.h"
 #include "vault/lease.h"
 
-struct netd;
+struct supervisor;
 
 /* A way to put a sandbox behind the gate. */
-struct link {
+struct mode {
     const char *name;
     /* The sandbox is another runner's: we have no process or streams of it, and `signal` is NULL.
      */
     bool is_foreign;
     /* Gives netd its `namespace`, or readies it for working in this one. Comes first. */
-    struct result (*open)(struct netd *netd, struct error *err);
+    struct result (*open)(struct supervisor *supervisor, struct error *err);
     /* What may take long, or find the request wanting, before anything runs. */
-    struct result (*prepare)(struct netd *netd, struct error *err);
+    struct result (*prepare)(struct supervisor *supervisor, struct error *err);
     /* Starts the process that stands for the sandbox, which SIGKILL ends whole. */
-    struct result (*start)(struct netd *netd, const struct console_streams *streams,
+    struct result (*start)(struct supervisor *supervisor, const struct console_streams *streams,
                            struct error *err);
     /* To the sandbox's command. */
-    void (*signal)(struct netd *netd, int number);
+    void (*signal)(struct supervisor *supervisor, int number);
     /* That process has ended; this may correct `exit_status`. These two may be NULL. */
-    void (*ended)(struct netd *netd);
-    void (*release)(struct netd *netd);
+    void (*ended)(struct supervisor *supervisor);
+    void (*release)(struct supervisor *supervisor);
     /* Asked each second once the command was killed: whether the sandbox is still saving its data.
      * May be NULL. */
-    bool (*needs_time)(struct netd *netd);
+    bool (*needs_time)(struct supervisor *supervisor);
     /* Asked before `ended`: whether a new `sandbox_pid` has taken its place. May be NULL. */
-    bool (*replace)(struct netd *netd);
+    bool (*replace)(struct supervisor *supervisor);
 };
 
 /* Waits for the gate to carry out an order. */
@@ -68,7 +68,7 @@ struct gate_process {
     int budgets;
 };
 
-struct netd {
+struct supervisor {
     const struct launch *launch;
     struct arena arena;
     const char *id;
@@ -87,7 +87,7 @@ struct netd {
     struct leases undeclared_keys; /* only to be masked; see redaction.h */
     LIST_HEAD(, minter) minters;
     struct authority *authority;
-    struct memento memento;
+    struct identity identity;
     uint32_t revision; /* counts the policies */
     int roots;         /* a memfd with the system's and upstream.ca_file, in PEM */
     struct stand_ins stand_ins;
@@ -114,7 +114,7 @@ struct netd {
     unsigned stop_stage;
     struct event *time_limit;
     struct detachment detachment;
-    void *link_state;
+    void *mode_state;
     pid_t sandbox_pid;
     json_t *attachment; /* what a foreign sandbox's runner must know; set once it may start */
 
@@ -127,88 +127,96 @@ struct netd {
 
 /* lifecycle.c */
 /* Runs the loop until the sandbox has ended and the gate has written its last records. */
-MUST_USE struct result netd_serve(struct netd *netd, struct error *err);
+MUST_USE struct result supervisor_serve(struct supervisor *supervisor, struct error *err);
 /* Cuts the sandbox off and kills it; the exit status is 125. */
-void netd_abort(struct netd *netd, const struct error *why);
+void supervisor_abort(struct supervisor *supervisor, const struct error *why);
 /* As netd_blame(), and outranks a time limit: the status must say that something is missing. */
-void netd_lose_data(struct netd *netd, const struct error *why);
+void supervisor_lose_data(struct supervisor *supervisor, const struct error *why);
 /* Asks the sandbox to end, and kills it if it does not. */
-void netd_stop(struct netd *netd);
+void supervisor_stop(struct supervisor *supervisor);
 /* The sandbox has ended, or a foreign one is no longer to be served. */
-void netd_end(struct netd *netd, int exit_status);
+void supervisor_end(struct supervisor *supervisor, int exit_status);
 /* The sandbox's command has been stopped by a signal, as by Ctrl-Z. */
-void netd_follow_stop(struct netd *netd);
+void supervisor_follow_stop(struct supervisor *supervisor);
 /* The gate needs longer to stop. */
-MUST_USE struct result netd_handle_draining(struct netd *netd, const struct message *message);
+MUST_USE struct result supervisor_handle_draining(struct supervisor *supervisor,
+                                                  const struct message *message);
 /* Makes `why` the run's outcome, unless it has one already. */
-void netd_blame(struct netd *netd, const struct error *why);
+void supervisor_blame(struct supervisor *supervisor, const struct error *why);
 /* Stops the sandbox with the status 124. */
-void netd_time_out(struct netd *netd, const char *key, uint32_t seconds);
+void supervisor_time_out(struct supervisor *supervisor, const char *key, uint32_t seconds);
 /* Tells the log and the user that the sandbox has hit a limit of its machine's. */
-void netd_limit_hit(struct netd *netd, const char *key, const char *text);
+void supervisor_limit_hit(struct supervisor *supervisor, const char *key, const char *text);
 /* Writes the records so far. After a failure nothing may be let out. */
-bool netd_flush(struct netd *netd);
+bool supervisor_flush(struct supervisor *supervisor);
 
 /* gate_process.c */
-MUST_USE struct result gate_start(struct netd *netd, struct error *err);
+MUST_USE struct result gate_start(struct supervisor *supervisor, struct error *err);
 /* Dropped while there is no gate: the next one is told everything at its start. */
-void gate_send(struct netd *netd, const struct message *message);
+void gate_send(struct supervisor *supervisor, const struct message *message);
 /* The gate gets it only after all records so far are written, which a batch does at its end. */
-void gate_send_once_logged(struct netd *netd, const struct message *message);
+void gate_send_once_logged(struct supervisor *supervisor, const struct message *message);
 /* `done` is called from the loop once this gate has obeyed, or its successor has started. */
-void gate_order(struct netd *netd, struct message message, struct order *order);
-void gate_order_policy(struct netd *netd, struct order *order);
-void gate_order_done(struct netd *netd, uint32_t id);
+void gate_order(struct supervisor *supervisor, struct message message, struct order *order);
+void gate_order_policy(struct supervisor *supervisor, struct order *order);
+void gate_order_done(struct supervisor *supervisor, uint32_t id);
 void order_cancel(struct order *order);
-void gate_kill(struct netd *netd);
+void gate_kill(struct supervisor *supervisor);
 
 /* requests.c: checks and carries out what the gate asks. */
-MUST_USE struct result request_handle(struct netd *netd, const struct message *message);
+MUST_USE struct result request_handle(struct supervisor *supervisor, const struct message *message);
 
 /* lookups.c */
-MUST_USE struct result lookup_handle(struct netd *netd, const struct message *message);
+MUST_USE struct result lookup_handle(struct supervisor *supervisor, const struct message *message);
 /* Keeps those of `addresses` that may be dialled. If none may, it says why not. */
-struct decision screen_addresses(struct netd *netd, const struct destination *destination,
-                                 struct address *addresses, size_t *count);
+struct decision screen_addresses(struct supervisor *supervisor,
+                                 const struct destination *destination, struct address *addresses,
+                                 size_t *count);
 /* Only the upstream proxy can resolve it. */
-bool proxy_resolves(const struct netd *netd, const struct destination *destination);
+bool proxy_resolves(const struct supervisor *supervisor, const struct destination *destination);
 /* Counts an allowed name against `limits.names`, and refuses one too many. */
-struct decision lookups_count_name(struct netd *netd, const char *name, struct decision decision);
-void lookups_cancel_all(struct netd *netd);
-void wildcards_free(struct netd *netd);
+struct decision lookups_count_name(struct supervisor *supervisor, const char *name,
+                                   struct decision decision);
+void lookups_cancel_all(struct supervisor *supervisor);
+void wildcards_free(struct supervisor *supervisor);
 
 /* stand_ins.c: returns why the name has none, or NULL. */
-const char *stand_in_give(struct netd *netd, const char *name);
+const char *stand_in_give(struct supervisor *supervisor, const char *name);
 
 /* dials.c */
-MUST_USE struct result dial_handle(struct netd *netd, const struct message *message);
-MUST_USE struct result dial_handle_hang_up(struct netd *netd, const struct message *message);
-MUST_USE struct result dial_handle_datagram(struct netd *netd, const struct message *message);
-void dials_cancel_all(struct netd *netd);
+MUST_USE struct result dial_handle(struct supervisor *supervisor, const struct message *message);
+MUST_USE struct result dial_handle_hang_up(struct supervisor *supervisor,
+                                           const struct message *message);
+MUST_USE struct result dial_handle_datagram(struct supervisor *supervisor,
+                                            const struct message *message);
+void dials_cancel_all(struct supervisor *supervisor);
 
 /* refusals.c */
-MUST_USE struct result refusals_watch(struct netd *netd, struct error *err);
-void refusals_drain(struct netd *netd);
+MUST_USE struct result refusals_watch(struct supervisor *supervisor, struct error *err);
+void refusals_drain(struct supervisor *supervisor);
 
 /* upkeep.c */
-MUST_USE struct result upkeep_start(struct netd *netd, struct error *err);
+MUST_USE struct result upkeep_start(struct supervisor *supervisor, struct error *err);
 
 /* reload.c: on success, the gate is still to be told. `warning` becomes a text or NULL. */
-MUST_USE struct result netd_reload(struct netd *netd, const char **warning, struct error *err);
+MUST_USE struct result supervisor_reload(struct supervisor *supervisor, const char **warning,
+                                         struct error *err);
 /* The same for a change of `lent_secrets`, with the file as it was last read. */
-MUST_USE struct result netd_rebind(struct netd *netd, struct error *err);
+MUST_USE struct result supervisor_rebind(struct supervisor *supervisor, struct error *err);
 /* The same with another text in the file's place. */
-MUST_USE struct result netd_replace(struct netd *netd, struct span content, struct error *err);
-void netd_note_file(struct netd *netd);
+MUST_USE struct result supervisor_replace(struct supervisor *supervisor, struct span content,
+                                          struct error *err);
+void supervisor_note_file(struct supervisor *supervisor);
 
 /* secrets.c */
-const struct secret_spec *netd_secret_spec(const struct netd *netd, const char *name);
+const struct secret_spec *supervisor_secret_spec(const struct supervisor *supervisor,
+                                                 const char *name);
 /* The entry of `lent_secrets` for that name, or NULL. */
-const char **netd_lent_secret(const struct netd *netd, struct span name);
-void secret_start_ttl(struct netd *netd, struct lease *lease);
+const char **supervisor_lent_secret(const struct supervisor *supervisor, struct span name);
+void secret_start_ttl(struct supervisor *supervisor, struct lease *lease);
 /* Records the change, and tells the gate. `order` may be NULL. */
-void secret_changed(struct netd *netd, const struct lease *lease, const char *how,
+void secret_changed(struct supervisor *supervisor, const struct lease *lease, const char *how,
                     struct order *order);
-void secret_misused(struct netd *netd, const char *name);
+void secret_misused(struct supervisor *supervisor, const char *name);
 /* The variables or files that secrets are read from, with those of every vault entry. */
-const char **netd_secret_places(struct netd *netd, enum secret_source source);
+const char **supervisor_secret_places(struct supervisor *supervisor, enum secret_source source);
