@@ -4,6 +4,8 @@
 # Debian's modules belong to Debian's interpreter, whatever comes first on PATH.
 # shellcheck disable=SC2034
 PYTHON=(env PYTHONPATH="$PWD/tests" /usr/bin/python3 -B)
+# What makes a second run quick. It lies outside the checkout, so a fresh checkout finds it too.
+CACHE=${XDG_CACHE_HOME:-~/.cache}/keyweir-test
 export PATH="$PATH:/usr/sbin:/sbin"
 
 say() {
@@ -32,4 +34,12 @@ build() {
     [[ -e $folder/CMakeCache.txt ]] || generator=(-G Ninja)
     cmake -S . -B "$folder" "${generator[@]}" --log-level=WARNING "$@" &&
         cmake --build "$folder" --parallel "$(nproc)"
+}
+
+# The CMake option that compiles through ccache. Objects are found by content, in any checkout.
+ccache_option() {
+    local launcher=(env "CCACHE_DIR=$CACHE/ccache" CCACHE_MAXSIZE=1G "CCACHE_BASEDIR=$PWD"
+        CCACHE_NOHASHDIR=1 CCACHE_COMPILERCHECK=content ccache)
+    local IFS=';'
+    echo "-DCMAKE_C_COMPILER_LAUNCHER=${launcher[*]}"
 }
