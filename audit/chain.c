@@ -73,6 +73,14 @@ static int open_to_append(const char *path)
     return open(path, O_RDWR | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0600);
 }
 
+/* An empty file that the user created beforehand may have any mode. */
+static void make_log_private(int fd, const char *path, mode_t mode)
+{
+    if (fchmod(fd, 0600) < 0 && mode & S_IROTH)
+        notice("anyone can read the audit log %s, and its mode cannot be changed: %s", path,
+               strerror(errno));
+}
+
 struct result chain_open(struct chain *chain, const char *path, bool rotates, struct error *err)
 {
     struct stat status;
@@ -99,10 +107,7 @@ struct result chain_open(struct chain *chain, const char *path, bool rotates, st
     chain->part = rotates ? log_current_part(path) : 1;
     if (fstat(chain->fd, &status) == 0 && (chain->size = (uint64_t)status.st_size))
         return continue_file(chain, chain->fd, chain->size, err);
-    /* An empty file that the user made ready may have any mode. */
-    if (fchmod(chain->fd, 0600) < 0 && status.st_mode & S_IROTH)
-        notice("anyone can read the audit log %s, and its mode cannot be changed: %s", path,
-               strerror(errno));
+    make_log_private(chain->fd, path, status.st_mode);
     return chain->part > 1 ? continue_parts(chain, err) : RESULT_OK;
 }
 

@@ -67,10 +67,15 @@ static struct result map_roots(struct proxy *proxy, struct error *err)
     return proxy->verifier ? RESULT_OK : error_no_memory(err);
 }
 
+/* The gate's own network namespace has no route out. */
+static bool leave_host_network(void)
+{
+    return setns(GATE_FD_NET_NAMESPACE, CLONE_NEWNET) == 0;
+}
+
 static struct result enter_namespaces(struct error *err)
 {
-    if (setns(GATE_FD_USER_NAMESPACE, CLONE_NEWUSER) < 0 ||
-        setns(GATE_FD_NET_NAMESPACE, CLONE_NEWNET) < 0)
+    if (setns(GATE_FD_USER_NAMESPACE, CLONE_NEWUSER) < 0 || !leave_host_network())
         return error_errno(err,
                            "cannot enter the gate's namespaces; only keyweir starts this program");
     close(GATE_FD_USER_NAMESPACE);

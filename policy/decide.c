@@ -166,6 +166,18 @@ static const char *why_unmatched(const struct policy *policy, const struct desti
     return destination->udp ? "no rule allows UDP to this port" : "no rule allows this port";
 }
 
+static bool inspects_by_default(const struct policy *policy)
+{
+    return policy->inspection != INSPECT_NEEDED;
+}
+
+/* Some rule or limit holds only if the gate sees each request. */
+static bool must_see_requests(const struct policy *policy, const struct demands *demands)
+{
+    return demands->checked || demands->counts_tokens || demands->counts_requests ||
+           policy->limits.requests;
+}
+
 struct decision policy_decide_connection(const struct policy *policy,
                                          const struct destination *destination)
 {
@@ -209,10 +221,8 @@ struct decision policy_decide_connection(const struct policy *policy,
     if (decision.passthrough && demands.counts_tokens && is_model_host(destination->name))
         return decision_deny(decision.rule,
                              "its tokens must be counted, and 'passthrough' forbids that");
-    decision.inspect =
-        !decision.passthrough &&
-        (is_bound || demands.checked || policy->inspection != INSPECT_NEEDED ||
-         demands.counts_tokens || demands.counts_requests || policy->limits.requests);
+    decision.inspect = !decision.passthrough && (is_bound || inspects_by_default(policy) ||
+                                                 must_see_requests(policy, &demands));
     return decision;
 }
 

@@ -70,11 +70,16 @@ static const char *const services[] = {"_amqp",
                                        "_xmpps-client",
                                        NULL};
 
+static bool is_well_known_service(struct span label)
+{
+    return texts_contain(services, label);
+}
+
 const char *lookup_host_of(const char *name)
 {
     struct span rest = span_of(name);
 
-    if (name[0] != '_' || !texts_contain(services, span_split(&rest, '.')))
+    if (name[0] != '_' || !is_well_known_service(span_split(&rest, '.')))
         return name;
 
     struct span transport = span_split(&rest, '.');

@@ -71,6 +71,13 @@ void rules_free(struct rules *rules)
     *rules = (struct rules){0};
 }
 
+/* The name whose parent domains are searched for wildcards, or NULL. No wildcard reaches a bare
+ * address or the host's loopback. */
+static const char *name_for_wildcards(const char *name)
+{
+    return *name && strcmp(name, HOST_INTERNAL) != 0 ? name : NULL;
+}
+
 struct rule_walk rules_walk(const struct rules *rules, const struct destination *destination)
 {
     const char *name = destination->name;
@@ -79,9 +86,8 @@ struct rule_walk rules_walk(const struct rules *rules, const struct destination 
     if (rules->count == 0)
         return walk;
     walk.next = table_get(&rules->chains, span_of(*name ? name : ADDRESS_CHAIN));
-    /* No wildcard reaches the host's loopback. */
-    if (rules->has_wildcards && *name && strcmp(name, HOST_INTERNAL) != 0)
-        walk.suffix = name;
+    if (rules->has_wildcards)
+        walk.suffix = name_for_wildcards(name);
     return walk;
 }
 

@@ -77,6 +77,15 @@ static const char *objection(const struct policy *policy, const struct destinati
     return "the address is multicast, broadcast or reserved";
 }
 
+/* Loopback is left to objection(), since host.internal may reach it. */
+static bool is_own_address(struct address address, const struct address *own, size_t own_count)
+{
+    for (size_t i = 0; i < own_count; i++)
+        if (address_equal(own[i], address))
+            return address_reach(address) != REACH_LOOPBACK;
+    return false;
+}
+
 struct decision policy_screen(const struct policy *policy, const struct destination *destination,
                               struct address address, const struct address *own, size_t own_count)
 {
@@ -90,8 +99,7 @@ struct decision policy_screen(const struct policy *policy, const struct destinat
 
     if (reason)
         return decision_deny(NULL, reason);
-    for (size_t i = 0; i < own_count; i++)
-        if (address_equal(own[i], inner) && address_reach(inner) != REACH_LOOPBACK)
-            return decision_deny(NULL, "the address is one of the host's own");
+    if (is_own_address(inner, own, own_count))
+        return decision_deny(NULL, "the address is one of the host's own");
     return (struct decision){.verdict = VERDICT_ALLOW};
 }

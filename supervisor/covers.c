@@ -44,6 +44,26 @@ static struct result hide_state(struct supervisor *supervisor, struct covers *co
     return RESULT_OK;
 }
 
+static void hide_secret_files(struct supervisor *supervisor, struct covers *covers)
+{
+    TEXTS_FOREACH (file, supervisor_secret_places(supervisor, SECRET_FROM_FILE))
+        add(supervisor, &covers->hidden, file);
+}
+
+/* The paths under the Sandboxfile's 'hide'. */
+static void hide_listed_paths(struct supervisor *supervisor, struct covers *covers)
+{
+    TEXTS_FOREACH (file, supervisor->first.hide) {
+        add(supervisor, &covers->hidden, file);
+        if (access(file, F_OK) < 0 && errno == ENOENT)
+            console_notice(supervisor->console,
+                           arena_printf(&supervisor->arena,
+                                        "'hide' has %s, which does not exist; a file that is put "
+                                        "there later will not be hidden",
+                                        file));
+    }
+}
+
 struct result covers_list(struct supervisor *supervisor, struct covers *covers, struct error *err)
 {
     static const char *const started_later[] = {"keyweir-gate", "keyweir-fetch", "keyweir-ship",
@@ -68,18 +88,9 @@ struct result covers_list(struct supervisor *supervisor, struct covers *covers, 
             file);
     add(supervisor, &covers->hidden, audit_path(supervisor->log));
     add(supervisor, &covers->hidden, supervisor->config.audit.key_file);
-    TEXTS_FOREACH (file, supervisor_secret_places(supervisor, SECRET_FROM_FILE))
-        add(supervisor, &covers->hidden, file);
+    hide_secret_files(supervisor, covers);
     TRY(hide_state(supervisor, covers, err));
-    TEXTS_FOREACH (file, supervisor->first.hide) {
-        add(supervisor, &covers->hidden, file);
-        if (access(file, F_OK) < 0 && errno == ENOENT)
-            console_notice(supervisor->console,
-                           arena_printf(&supervisor->arena,
-                                        "'hide' has %s, which does not exist; a file that is put "
-                                        "there later will not be hidden",
-                                        file));
-    }
+    hide_listed_paths(supervisor, covers);
     return supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 

@@ -28,6 +28,12 @@ static struct result choose_id(struct supervisor *supervisor, struct error *err)
     return id_check(supervisor->id, err);
 }
 
+/* Overwrites one of keyweir's own arguments, which `ps` shows to every user. */
+static void wipe_argument(const char *argument)
+{
+    memset((char *)argument, '*', strlen(argument));
+}
+
 /* A shell expands "$KEY" before keyweir starts, so a real value easily lands in the command. */
 static void take_command(struct supervisor *supervisor)
 {
@@ -40,7 +46,7 @@ static void take_command(struct supervisor *supervisor)
         texts_add(&supervisor->arena, &supervisor->command,
                   arena_string(&supervisor->arena, span_of(word)));
         if (has_value)
-            memset((char *)word, '*', strlen(word)); /* for `ps` */
+            wipe_argument(word);
     }
 }
 

@@ -82,10 +82,16 @@ struct tail {
     size_t held_from;
 };
 
+/* Only these bytes decide what is held back, so that holding back reveals no byte of a secret. */
+static struct span public_prefix(const struct form *form)
+{
+    return span_first(form->text, form->facts.public_len);
+}
+
 static void find_start(const struct lease *lease, const struct form *form, void *context)
 {
     struct tail *tail = context;
-    struct span prefix = span_first(form->text, form->facts.public_len);
+    struct span prefix = public_prefix(form);
     size_t at = tail->text.len >= form->facts.reach ? tail->text.len - form->facts.reach + 1 : 0;
 
     (void)lease;

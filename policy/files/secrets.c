@@ -270,6 +270,13 @@ static struct result read_catalogue_facts(struct draft *draft, bool has_own_host
     return RESULT_OK;
 }
 
+/* A secret from the catalogue is exclusive unless the file says otherwise. */
+static struct result read_exclusive(struct draft *draft)
+{
+    draft->binding->exclusive = draft->known != NULL;
+    return read_flag(draft->reader, node_get(draft->node, "exclusive"), &draft->binding->exclusive);
+}
+
 static struct result read_options(struct draft *draft)
 {
     struct reader *reader = draft->reader;
@@ -282,8 +289,7 @@ static struct result read_options(struct draft *draft)
     TRY(read_placeholder(draft));
     TRY(read_methods(reader, node_get(node, "methods"), &binding->methods));
     TRY(read_paths(reader, node_get(node, "paths"), &binding->paths));
-    binding->exclusive = draft->known != NULL;
-    TRY(read_flag(reader, node_get(node, "exclusive"), &binding->exclusive));
+    TRY(read_exclusive(draft));
     TRY(read_seconds(reader, node_get(node, "ttl"), &draft->spec->ttl_s));
     TRY(read_choice(reader, node_get(node, "on_misuse"), "block log revoke kill", &on_misuse));
     binding->on_misuse = on_misuse;

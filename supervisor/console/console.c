@@ -237,6 +237,11 @@ static bool is_same_file(int a, int b)
            first.st_ino == second.st_ino;
 }
 
+static bool has_secrets_to_mask(const struct console *console)
+{
+    return console->leases->first != NULL;
+}
+
 static struct result open_output(struct console *console, int fd, struct console_streams *streams,
                                  struct error *err)
 {
@@ -246,7 +251,7 @@ static struct result open_output(struct console *console, int fd, struct console
 
     if (is_here && is_terminal) {
         streams->fds[fd] = streams->fds[STDIN_FILENO];
-    } else if (is_here && !console->leases->first) {
+    } else if (is_here && !has_secrets_to_mask(console)) {
         streams->fds[fd] = fd;
     } else if (fd == STDERR_FILENO && is_same_file(STDOUT_FILENO, fd)) {
         streams->fds[fd] = streams->fds[STDOUT_FILENO]; /* one pipe keeps the two in order */

@@ -116,10 +116,15 @@ static bool fields_are_clean(const struct fields *fields)
     return true;
 }
 
+static bool asks_for_tunnel(struct span method)
+{
+    return span_is_nocase(method, "CONNECT");
+}
+
 static enum step check_request(struct stream *stream, struct head *head, void *state)
 {
     (void)state;
-    if (span_is_nocase(head->method, "CONNECT"))
+    if (asks_for_tunnel(head->method))
         stream_deny(stream, 403, NULL, "CONNECT is refused; no proxy setting is needed here");
     else if (has_control(head->method, false) || has_control(head->target, false) ||
              !fields_are_clean(&head->fields))

@@ -42,6 +42,11 @@ static void choose_leases(struct stream *stream, struct mask *mask)
     }
 }
 
+static bool echoes_request(struct span method)
+{
+    return span_is_nocase(method, "TRACE") || span_is_nocase(method, "TRACK");
+}
+
 static enum step prepare_request(struct stream *stream, struct head *head, void *state)
 {
     struct masking *masking = state;
@@ -49,7 +54,7 @@ static enum step prepare_request(struct stream *stream, struct head *head, void 
     choose_leases(stream, &masking->mask);
     if (masking->mask.count == 0)
         return STEP_DONE;
-    if (span_is_nocase(head->method, "TRACE") || span_is_nocase(head->method, "TRACK"))
+    if (echoes_request(head->method))
         stream_deny(stream, 403, NULL, "TRACE would echo a secret");
     fields_remove(&head->fields, SPAN("accept-encoding"));
     fields_add(&head->fields, &stream->arena, SPAN("Accept-Encoding"), SPAN("identity"));

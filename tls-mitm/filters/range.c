@@ -273,6 +273,13 @@ static bool fit_to(struct range *range, const struct piece *piece)
     return true;
 }
 
+static enum range_reply withhold_compressed_part(struct stream *stream)
+{
+    stream_fail(stream, "a part of a compressed object cannot be checked for secrets; fetch it "
+                        "whole, or with a Range header");
+    return RANGE_NO_REPLY;
+}
+
 enum range_reply range_take_reply(struct range *range, struct stream *stream,
                                   const struct mask *mask, bool is_compressed)
 {
@@ -295,11 +302,8 @@ enum range_reply range_take_reply(struct range *range, struct stream *stream,
     bool is_undecodable = is_compressed && (piece.first || piece.last + 1 != piece.total);
 
     /* The origin has cut it by a means of its own, such as S3's part numbers. */
-    if (!range->is_widened && is_undecodable) {
-        stream_fail(stream, "a part of a compressed object cannot be checked for secrets; fetch it "
-                            "whole, or with a Range header");
-        return RANGE_NO_REPLY;
-    }
+    if (!range->is_widened && is_undecodable)
+        return withhold_compressed_part(stream);
     if (!range->is_widened)
         return reply;
     if (!fit_to(range, &piece) || piece.first > range->first)

@@ -13,7 +13,7 @@ static uint64_t body_size(const struct stream *stream)
     return stream_wants_upgrade(stream) || request->trailers.count;
 }
 
-static void decide(struct stream *stream, void *state)
+static void apply_request_rules(struct stream *stream, void *state)
 {
     const struct connection *connection = stream->connection;
     const struct policy *policy = connection->proxy->policy;
@@ -37,7 +37,7 @@ static void decide(struct stream *stream, void *state)
 
 static enum step check_head(struct stream *stream, struct head *head, void *state)
 {
-    decide(stream, state);
+    apply_request_rules(stream, state);
     if (stream_is_settled(stream) || (head->bodiless && !stream_wants_upgrade(stream)))
         return STEP_DONE;
     /* A chunked or HTTP/2 request may yet end without a body. Its head waits until that shows. */
@@ -52,10 +52,11 @@ static enum step check_head(struct stream *stream, struct head *head, void *stat
 static enum step check_body(struct stream *stream, struct body *body, void *state)
 {
     if (body_size(stream) > stream->decision.body_max)
-        decide(stream, state);
+        apply_request_rules(stream, state);
     if (!stream_is_settled(stream))
         queue_move_some(body->in, body->out, BACKLOG_MAX);
     return body->ended && body->in->len == 0 ? STEP_DONE : STEP_WAIT;
 }
 
-const struct filter filter_rules = {.request = {check_head, check_body}, .review = decide};
+const struct filter filter_rules = {.request = {check_head, check_body},
+                                    .review = apply_request_rules};

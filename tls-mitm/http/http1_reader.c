@@ -57,6 +57,14 @@ static size_t count_fields(const struct fields *fields, const char *name)
     return count;
 }
 
+/* HTTP/1.0 may leave the Host field out. */
+static bool has_one_host(const struct fields *fields, bool is_http10)
+{
+    size_t count = count_fields(fields, "host");
+
+    return count == 1 || (count == 0 && is_http10);
+}
+
 /* Only "chunked" by itself, and never beside a length: anything else can be read in two ways. */
 static bool framing_is_plain(const llhttp_t *parser, const struct fields *fields)
 {
@@ -77,7 +85,7 @@ static int on_head_complete(llhttp_t *parser)
 
     if (!framing_is_plain(parser, &head->fields))
         return refuse(reader, 400, "its framing is ambiguous");
-    if (count_fields(&head->fields, "host") > 1 || (!host && !reader->is_http10))
+    if (!has_one_host(&head->fields, reader->is_http10))
         return refuse(reader, 400, "it needs exactly one Host header");
     reader->in_fields = false;
     reader->keeps_alive = reader->is_http10 ? parser->flags & F_CONNECTION_KEEP_ALIVE

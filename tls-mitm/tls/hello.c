@@ -41,10 +41,26 @@ static bool offers_http(struct span extension)
     return false;
 }
 
+static bool hides_server_name(uint16_t extension_type)
+{
+    return extension_type == EXTENSION_ECH || extension_type == EXTENSION_ESNI;
+}
+
+/* A server might read another one of several such extensions than the gate does. */
+static bool repeats_server_name(struct cursor extensions)
+{
+    size_t count = 0;
+
+    while (extensions.rest.len) {
+        count += cursor_u16(&extensions) == EXTENSION_SERVER_NAME;
+        cursor_prefixed(&extensions, 2);
+    }
+    return count > 1;
+}
+
 static enum hello_status read_body(struct span body, struct hello *hello)
 {
     struct cursor in = cursor_over(body);
-    bool has_name = false;
 
     cursor_take(&in, 2 + RANDOM_SIZE);
     cursor_prefixed(&in, 1); /* session */
@@ -53,15 +69,16 @@ static enum hello_status read_body(struct span body, struct hello *hello)
 
     struct cursor extensions = cursor_over(in.rest.len ? cursor_prefixed(&in, 2) : SPAN(""));
 
+    if (repeats_server_name(extensions))
+        return HELLO_MALFORMED;
     while (extensions.rest.len) {
         uint16_t type = cursor_u16(&extensions);
         struct span content = cursor_prefixed(&extensions, 2);
 
-        hello->encrypted |= type == EXTENSION_ECH || type == EXTENSION_ESNI;
+        hello->encrypted |= hides_server_name(type);
         hello->lacks_http |= type == EXTENSION_ALPN && !offers_http(content);
-        if (type == EXTENSION_SERVER_NAME && (has_name || !read_server_name(content, hello)))
+        if (type == EXTENSION_SERVER_NAME && !read_server_name(content, hello))
             return HELLO_MALFORMED;
-        has_name |= type == EXTENSION_SERVER_NAME;
     }
     return cursor_done(&in) && cursor_done(&extensions) ? HELLO_WHOLE : HELLO_MALFORMED;
 }

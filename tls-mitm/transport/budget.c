@@ -42,11 +42,16 @@ static struct span key_of(const uint64_t *key)
     return span_bytes(key, sizeof *key);
 }
 
+/* The mapping is shared, so that the next gate goes on from this gate's counts. */
+static struct ledger *map_ledger(int fd)
+{
+    return mmap(NULL, GATE_BUDGETS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+}
+
 struct result budgets_open(struct budgets *budgets, int fd, struct uplink *uplink,
                            struct error *err)
 {
-    struct ledger *ledger =
-        mmap(NULL, GATE_BUDGETS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    struct ledger *ledger = map_ledger(fd);
 
     if (ledger == MAP_FAILED)
         return error_errno(err, "cannot map the counts of the limits");

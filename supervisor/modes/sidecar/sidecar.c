@@ -18,21 +18,6 @@
  * network namespace, and a shell can list them. */
 #define BEACON "keyweir-sidecar"
 
-/* A runner may start the workload first, or in a new namespace while the sidecar is in the old. */
-static const char start_script[] =
-    "# Runs a command with its placeholders and the CA, once a sidecar gates this network "
-    "namespace.\n"
-    "is_gated() (\n"
-    "    while read -r socket; do\n"
-    "        case $socket in *' @" BEACON "') exit 0 ;; esac\n"
-    "    done </proc/net/unix\n"
-    "    exit 1\n"
-    ")\n"
-    "is_gated || echo 'keyweir: waiting for a sidecar in this network namespace' >&2\n"
-    "until is_gated; do sleep 1; done\n"
-    "set -a\n"
-    ". \"${0%start}./env\" && exec \"$@\"\n";
-
 enum {
     SMALL_FILE_MAX = 65536,
 };
@@ -173,6 +158,34 @@ static struct result raise_beacon(int *fd, struct error *err)
     return RESULT_OK;
 }
 
+/* Shell commands that return once a sidecar gates this network namespace. A runner may start the
+ * workload first, or in a new namespace while the sidecar is still in the old one. */
+static const char *wait_for_sidecar_script(void)
+{
+    return "is_gated() (\n"
+           "    while read -r socket; do\n"
+           "        case $socket in *' @" BEACON "') exit 0 ;; esac\n"
+           "    done </proc/net/unix\n"
+           "    exit 1\n"
+           ")\n"
+           "is_gated || echo 'keyweir: waiting for a sidecar in this network namespace' >&2\n"
+           "until is_gated; do sleep 1; done\n";
+}
+
+static struct result export_start_script(const struct path *folder, json_t *description,
+                                         struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer script = {0};
+
+    buffer_add(&script, SPAN("# Runs a command with its placeholders and the CA, once a sidecar "
+                             "gates this network namespace.\n"));
+    buffer_add(&script, span_of(wait_for_sidecar_script()));
+    buffer_add(&script, SPAN("set -a\n. \"${0%start}./env\" && exec \"$@\"\n"));
+    if (script.failed)
+        return error_no_memory(err);
+    return export_file(folder, "start", buffer_span(&script), description, "start_file", err);
+}
+
 static struct result start(struct supervisor *supervisor, const struct console_streams *streams,
                            struct error *err)
 {
@@ -185,7 +198,7 @@ static struct result start(struct supervisor *supervisor, const struct console_s
     TRY(pod_devices_watch(&sidecar->devices, supervisor, err));
     TRY(inbound_open(&sidecar->inbound, supervisor, err));
     TRY(export_files(supervisor, true, description, &folder, err));
-    TRY(export_file(&folder, "start", span_of(start_script), description, "start_file", err));
+    TRY(export_start_script(&folder, description, err));
     TRY(raise_beacon(&sidecar->beacon, err));
     supervisor->attachment = MOVE(description);
     announce_readiness();

@@ -175,6 +175,12 @@ static struct result supervise(struct sandbox *sandbox, const sigset_t *signals,
     return RESULT_OK;
 }
 
+/* When this process ends, the kernel kills every other process in its PID namespace. */
+static void die_with_supervisor(void)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
 int main(int argc, char **argv)
 {
     struct sandbox sandbox = {0};
@@ -184,7 +190,7 @@ int main(int argc, char **argv)
 
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    die_with_supervisor();
     if (argc < 2)
         return EXIT_USAGE;
     if (result_failed(start_command(argv + 1, &sandbox, &err)) ||
