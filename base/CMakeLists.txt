@@ -19,10 +19,11 @@ keyweir_library(base
         random.c
         readiness.c
         redaction.c
+        sha256.c
         span.c
         spawn.c
         table.c
         text.c
         texts.c
         wiping_free.c
-    PACKAGES libevent_core libidn2 libseccomp)
+    PACKAGES libevent_core libidn2 libseccomp nettle)

@@ -123,6 +123,7 @@ int main(int argc, char **argv)
     if (result_failed(start(&gate, &err)))
         return error_report(&err);
     event_base_dispatch(gate.proxy.loop);
+    issued_free(&gate.proxy.issued);
     leases_free(&gate.proxy.leases);
     _exit(gate.stopped ? EXIT_SUCCESS : EXIT_KEYWEIR_FAILED);
 }

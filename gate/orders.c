@@ -28,7 +28,7 @@ static struct result take_lease(struct gate *gate, const struct message *message
     lease->due_ms = message->lease.due_ms;
     lease->loans.len = 0;
     buffer_add(&lease->loans, message->lease.loans);
-    signs_free(&gate->proxy.signs);
+    placeholder_index_free(&gate->proxy.placeholder_index);
     if (lease->revoked || lease->loans.len)
         connections_review(&gate->proxy);
     return result_from(!lease->loans.failed);

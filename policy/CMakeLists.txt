@@ -36,7 +36,7 @@ keyweir_library(policy
         files/vault.c
         files/widening.c
     USES base
-    PACKAGES yaml-0.1 libcrypto)
+    PACKAGES yaml-0.1)
 keyweir_embed(policy catalogue_yaml conf/catalogue.yaml)
 keyweir_embed(policy presets_yaml conf/presets.yaml)
 

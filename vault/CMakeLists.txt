@@ -1,19 +1,24 @@
-keyweir_library(vault
+# Holds real values and finds them in text. keyweir-netd links it, so it must not use OpenSSL.
+keyweir_library(vault-leases
     SOURCES
-        authority.c
         base64.c
         exposure.c
         finder.c
         forms.c
-        issued.c
         lease.c
         loans.c
-        mask.c
         secret.c
-        signs.c
+    USES ipc)
+keyweir_library(vault
+    SOURCES
+        authority.c
+        issued.c
+        mask.c
+        placeholder_index.c
         sigv4.c
         swap.c
-    USES ipc)
+    USES vault-leases
+    PACKAGES libcrypto)
 keyweir_library(vault-sources
     SOURCES
         sources/github_app.c

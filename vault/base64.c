@@ -1,31 +1,40 @@
+/* Base64 (RFC 4648, section 4) by way of Nettle. */
 #include "vault/base64.h"
 
-#include <openssl/evp.h>
+#include <nettle/base64.h>
+
+enum {
+    BITS_PER_CHARACTER = 6
+};
 
 void base64_encode(struct buffer *out, struct span bytes)
 {
-    char *room = buffer_reserve(out, (bytes.len + 2) / 3 * 4 + 1);
+    size_t len = BASE64_ENCODE_RAW_LENGTH(bytes.len);
+    char *room = len ? buffer_reserve(out, len) : NULL;
 
-    if (room)
-        out->len +=
-            (size_t)EVP_EncodeBlock((uint8_t *)room, (const uint8_t *)bytes.data, (int)bytes.len);
+    if (!room)
+        return;
+    base64_encode_raw(room, bytes.len, (const uint8_t *)bytes.data);
+    out->len += len;
 }
 
 bool base64_decode(struct buffer *out, struct span text)
 {
-    CLEANUP(buffer_free) struct buffer padded = {0};
+    struct base64_decode_ctx decoder;
+    size_t len = 0;
 
     while (span_ends_with(text, SPAN("=")))
         text.len--;
-    buffer_add(&padded, text);
-    buffer_add(&padded, span_first(SPAN("==="), -text.len % 4));
 
-    char *room = buffer_reserve(out, padded.len + 1);
+    char *room = buffer_reserve(out, BASE64_DECODE_LENGTH(text.len) + 1);
 
-    if (!room || padded.failed || text.len == 0 ||
-        EVP_DecodeBlock((uint8_t *)room, (const uint8_t *)padded.data, (int)padded.len) !=
-            (int)(padded.len / 4 * 3))
+    base64_decode_init(&decoder);
+    if (!room || text.len == 0 ||
+        !base64_decode_update(&decoder, &len, (uint8_t *)room, text.len, text.data))
         return false;
-    out->len += text.len * 3 / 4;
+    /* Nettle skips white space. Here every character must have counted. */
+    if (len * 8 + decoder.bits != text.len * BITS_PER_CHARACTER)
+        return false;
+    out->len += len;
     return true;
 }

@@ -6,8 +6,6 @@
  * end, not of its known start: nothing takes longer until a whole gram has been guessed. */
 #include "vault/finder.h"
 
-#include <openssl/rand.h>
-
 #include "vault/lease.h"
 
 enum {
@@ -163,8 +161,9 @@ static bool build(struct finder *finder)
     clear(finder);
     for (const struct lease *lease = finder->first; lease; lease = lease->next)
         lease_each_form(lease, add_form, finder);
-    if (finder->forms.failed || RAND_bytes((uint8_t *)finder->keys, sizeof finder->keys) != 1)
+    if (finder->forms.failed)
         return false;
+    arc4random_buf(finder->keys, sizeof finder->keys);
     finder->keys[0] |= 1;
     finder->keys[1] |= 1;
     add_grams(finder);

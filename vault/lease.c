@@ -196,7 +196,6 @@ bool leases_conceal(const struct leases *leases, struct span text, struct buffer
 void leases_free(struct leases *leases)
 {
     table_forget(&leases->by_name);
-    issued_free(&leases->issued);
     finder_free(leases->first ? leases->first->finder : NULL);
     while (leases->first) {
         struct lease *lease = leases->first;

@@ -4,7 +4,6 @@
 #include "base/table.h"
 #include "ipc/message.h"
 #include "vault/finder.h"
-#include "vault/issued.h"
 
 enum {
     SECRET_LEN_MIN = 8,
@@ -39,7 +38,6 @@ struct lease {
 struct leases {
     struct lease *first;
     struct table by_name;
-    struct issued issued; /* the gate's alone */
 };
 
 /* Adds a lease, or gives the one of that name a new value. The old value is still masked. */

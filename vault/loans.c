@@ -1,6 +1,5 @@
 /* A lease's placeholders that live for one command each. */
-#include <openssl/evp.h>
-
+#include "base/sha256.h"
 #include "base/text.h"
 #include "vault/lease.h"
 
@@ -37,11 +36,9 @@ static struct loan_entry find_loan(const struct lease *lease, struct span placeh
 /* Not the value's place in the list, which need not be the same in netd and in the gate. */
 static void add_hash(struct buffer *out, struct span value)
 {
-    uint8_t digest[EVP_MAX_MD_SIZE];
-    unsigned len = 0;
+    struct sha256 digest = sha256_of(value);
 
-    out->failed |= !EVP_Digest(value.data, value.len, digest, &len, EVP_sha256(), NULL);
-    text_as_hex(out, span_bytes(digest, len));
+    text_as_hex(out, sha256_span(&digest));
 }
 
 struct span lease_value_for(const struct lease *lease, struct span placeholder)

@@ -4,11 +4,11 @@
  * the format's version, the approved rules as a line of JSON, and then a line for each thing of the
  * host's that was granted. Those are listed as resolved, since a link can change them while the
  * Sandboxfile stays. A sandbox may start if one approval covers all that it is granted. */
-#include <openssl/sha.h>
 #include <stdio.h>
 
 #include "base/file.h"
 #include "base/folders.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "policy/files/parts.h"
 #include "policy/ranges.h"
@@ -137,11 +137,9 @@ static struct result add_digest(struct path *path, const char *folder, struct sp
                                 struct error *err)
 {
     CLEANUP(buffer_free) struct buffer name = {0};
-    uint8_t digest[SHA256_DIGEST_LENGTH];
+    struct sha256 digest = sha256_of(bytes);
 
-    if (!SHA256((const uint8_t *)bytes.data, bytes.len, digest))
-        return error_no_memory(err);
-    text_as_hex(&name, span_bytes(digest, sizeof digest));
+    text_as_hex(&name, sha256_span(&digest));
     if (!*buffer_text(&name))
         return error_no_memory(err);
     return path_format(path, err, "%s/%s", folder, buffer_text(&name));

@@ -113,10 +113,10 @@ static void look_for_stray(struct credential *credential, void *context)
     struct stray_search *search = context;
 
     credential_unwrap(credential->text, credential_wrapping(credential), &search->unwrapped);
-    search->may_hold |=
-        search->unwrapped.failed ||
-        signs_show_other(&search->proxy->signs, &search->proxy->leases,
-                         buffer_span(&search->unwrapped), search->expected, search->count);
+    search->may_hold |= search->unwrapped.failed ||
+                        placeholder_index_finds_other(
+                            &search->proxy->placeholder_index, &search->proxy->leases,
+                            buffer_span(&search->unwrapped), search->expected, search->count);
     search->unwrapped.len = 0;
 }
 

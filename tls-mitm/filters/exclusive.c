@@ -110,7 +110,7 @@ static bool is_issued_token(struct stream *stream, struct span text)
     const struct binding *const *bindings = connection_bindings(stream->connection);
 
     for (; bindings && *bindings; bindings++)
-        if (issued_has(&stream->connection->proxy->leases.issued, span_of((*bindings)->name), text))
+        if (issued_has(&stream->connection->proxy->issued, span_of((*bindings)->name), text))
             return true;
     return false;
 }
@@ -156,7 +156,7 @@ static bool holds_foreign(const struct credential *credential, const struct bind
     if ((scheme.len <= USER_NAME_MAX && is_ours(stream, span_trim(text))) || is_ours(stream, whole))
         return false;
     if (credential->place == PLACE_QUERY)
-        return !issued_has(&connection->proxy->leases.issued, span_of(connection->destination.name),
+        return !issued_has(&connection->proxy->issued, span_of(connection->destination.name),
                            whole);
     return !is_basic ||
            !(is_own_login(stream, binding, whole) || is_issued_token(stream, credential->text));

@@ -132,7 +132,7 @@ static void note(struct reading *reading, struct span scope, struct span value)
     struct stream *stream = reading->stream;
 
     if (value.len && value.len <= ISSUED_LEN_MAX &&
-        result_failed(issued_add(&stream->connection->proxy->leases.issued, scope, value)))
+        result_failed(issued_add(&stream->connection->proxy->issued, scope, value)))
         stream->arena.failed = true;
 }
 

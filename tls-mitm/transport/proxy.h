@@ -6,7 +6,8 @@
 #include "ipc/uplink.h"
 #include "tls-mitm/http/pool.h"
 #include "tls-mitm/transport/budget.h"
-#include "vault/signs.h"
+#include "vault/issued.h"
+#include "vault/placeholder_index.h"
 
 enum {
     SEARCH_LIST_SIZE = 2048
@@ -17,7 +18,8 @@ struct proxy {
     struct uplink uplink;
     struct policy *policy; /* a reload replaces it, so keep none of its rules across a wait */
     struct leases leases;
-    struct signs signs;
+    struct placeholder_index placeholder_index;
+    struct issued issued;
     struct leaves *leaves;
     struct verifier *verifier;
     struct budgets budgets;

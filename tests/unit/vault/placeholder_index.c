@@ -1,4 +1,4 @@
-#include "vault/signs.h"
+#include "vault/placeholder_index.h"
 #include "base/text.h"
 #include "tests/unit/unit.h"
 
@@ -18,7 +18,7 @@ static const struct lease *put(struct leases *leases, const char *name, const ch
 TEST(a_placeholder_shows_wherever_it_stands_unless_it_is_expected)
 {
     CLEANUP(leases_free) struct leases leases = {0};
-    CLEANUP(signs_free) struct signs signs = {0};
+    CLEANUP(placeholder_index_free) struct placeholder_index index = {0};
     const struct lease *held[LEASES];
     struct number_text placeholders[LEASES];
     uint32_t seed = 3;
@@ -31,28 +31,30 @@ TEST(a_placeholder_shows_wherever_it_stands_unless_it_is_expected)
         CLEANUP(buffer_free) struct buffer text = {0};
 
         buffer_printf(&text, "%*s%s%*s", (int)(i % 9), "", placeholders[i].text, (int)(i % 2), "");
-        assert_true(signs_show_other(&signs, &leases, buffer_span(&text), NULL, 0));
-        assert_true(
-            signs_show_other(&signs, &leases, buffer_span(&text), &held[(i + 1) % LEASES], 1));
-        assert_false(signs_show_other(&signs, &leases, buffer_span(&text), &held[i], 1));
+        assert_true(placeholder_index_finds_other(&index, &leases, buffer_span(&text), NULL, 0));
+        assert_true(placeholder_index_finds_other(&index, &leases, buffer_span(&text),
+                                                  &held[(i + 1) % LEASES], 1));
+        assert_false(
+            placeholder_index_finds_other(&index, &leases, buffer_span(&text), &held[i], 1));
     }
-    assert_false(signs_show_other(&signs, &leases, SPAN("Bearer nothing of ours"), NULL, 0));
+    assert_false(
+        placeholder_index_finds_other(&index, &leases, SPAN("Bearer nothing of ours"), NULL, 0));
 }
 
-TEST(any_text_may_hold_a_placeholder_that_is_too_short_for_a_sign)
+TEST(any_text_may_hold_a_placeholder_that_is_too_short_to_index)
 {
     CLEANUP(leases_free) struct leases leases = {0};
-    CLEANUP(signs_free) struct signs signs = {0};
+    CLEANUP(placeholder_index_free) struct placeholder_index index = {0};
 
     put(&leases, "KEY", "short");
-    assert_true(signs_show_other(&signs, &leases, SPAN("short"), NULL, 0));
+    assert_true(placeholder_index_finds_other(&index, &leases, SPAN("short"), NULL, 0));
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_placeholder_shows_wherever_it_stands_unless_it_is_expected),
-        cmocka_unit_test(any_text_may_hold_a_placeholder_that_is_too_short_for_a_sign)};
+        cmocka_unit_test(any_text_may_hold_a_placeholder_that_is_too_short_to_index)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
