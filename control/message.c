@@ -88,7 +88,7 @@ struct result control_outcome(const json_t *answer, struct error *err)
     if (!text)
         return RESULT_OK;
     error_set(err, "%s", text);
-    err->status = json_is_true(json_object_get(answer, "usage")) ? EXIT_USAGE : EXIT_KEYWEIR_FAILED;
+    err->code = error_code_from_word(json_string_value(json_object_get(answer, "code")));
     err->located = json_is_true(json_object_get(answer, "located"));
     return RESULT_FAILED;
 }

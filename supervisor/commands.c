@@ -69,10 +69,8 @@ static struct result replace_policy(struct caller *caller, const json_t *request
 
     TRY(describe_policy(supervisor, &before, err));
     if (!content ||
-        json_integer_value(json_object_get(request, "revision")) != supervisor->revision) {
-        caller->flaw = "stale";
-        return error_usage(err, STALE_POLICY, supervisor->revision);
-    }
+        json_integer_value(json_object_get(request, "revision")) != supervisor->revision)
+        return error_with_code(err, ERROR_STALE_REVISION, STALE_POLICY, supervisor->revision);
     TRY(supervisor_replace(supervisor, span_of(content[0]), err));
     gate_order_policy(supervisor, &caller->order);
     /* Else a reload would bring the old one back. */
@@ -107,10 +105,10 @@ static struct result change_secret(struct caller *caller, const json_t *request,
                               : NULL;
     const char *how = "renewed";
 
-    caller->flaw = lease ? NULL : "unknown";
     if (!lease)
-        return error_usage(err, "the sandbox has no such secret; 'keyweir secret ls %s' lists them",
-                           supervisor->id);
+        return error_with_code(err, ERROR_NOT_FOUND,
+                               "the sandbox has no such secret; 'keyweir secret ls %s' lists them",
+                               supervisor->id);
     if (supervisor_lent_secret(supervisor, span_of(name)) &&
         (strcmp(action, "renew") == 0 || (strcmp(action, "set") == 0 && lease_is_lent(lease))))
         return error_usage(err,

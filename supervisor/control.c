@@ -33,10 +33,9 @@ void caller_answer(struct caller *caller, json_t *answer)
 
 void caller_refuse(struct caller *caller, const struct error *err)
 {
-    json_t *answer = json_pack("{s:o, s:b, s:b}", "error", json_text(err->text), "usage",
-                               err->status == EXIT_USAGE, "located", err->located);
+    json_t *answer = json_pack("{s:o, s:s, s:b}", "error", json_text(err->text), "code",
+                               error_code_word(err->code), "located", err->located);
 
-    json_object_set_new(answer, caller->flaw, json_true());
     caller_answer(caller, answer);
 }
 
@@ -160,7 +159,7 @@ void control_close(struct supervisor *supervisor)
         next = LIST_NEXT(caller, link);
         /* Whoever stopped it may be the only one to learn that it failed, and lost data. */
         if (caller->awaits_end && supervisor->is_cut_short &&
-            supervisor->why_cut_short.status == EXIT_KEYWEIR_FAILED)
+            error_exit_status(&supervisor->why_cut_short) == EXIT_KEYWEIR_FAILED)
             caller_refuse(caller, &supervisor->why_cut_short);
         else
             caller_answer(caller, caller->awaits_end ? json_object() : NULL);

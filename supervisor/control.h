@@ -14,8 +14,7 @@ struct caller {
     bool has_asked;
     bool awaits_end;
     struct order order;
-    json_t *answer;   /* for when the gate has obeyed `order`; or NULL */
-    const char *flaw; /* a flag for its refusal, such as "stale"; or NULL */
+    json_t *answer; /* for when the gate has obeyed `order`; or NULL */
     /* Set by a command that goes on. Gets each further message, and NULL if the caller has gone. */
     void (*follow)(void *context, const json_t *message);
     void *context;

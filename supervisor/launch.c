@@ -186,7 +186,7 @@ static int run_and_record(struct supervisor *supervisor)
     struct error unkept;
     struct error unrecorded;
     bool failed = result_failed(run(supervisor, &err));
-    int status = failed ? (int)err.status : supervisor->exit_status;
+    int status = failed ? (int)error_exit_status(&err) : supervisor->exit_status;
 
     gate_kill(supervisor);
     refusals_drain(supervisor);
@@ -195,7 +195,7 @@ static int run_and_record(struct supervisor *supervisor)
             error_report(&err);
         err = unkept;
         failed = true;
-        status = (int)err.status;
+        status = (int)error_exit_status(&err);
     }
     if (result_failed(audit_stop(supervisor->log, status, failed ? err.text : NULL, &unrecorded)) &&
         !failed) {

@@ -48,7 +48,7 @@ void supervisor_blame(struct supervisor *supervisor, const struct error *why)
 
 void supervisor_lose_data(struct supervisor *supervisor, const struct error *why)
 {
-    if (supervisor->is_cut_short && supervisor->why_cut_short.status == EXIT_TIME_LIMIT)
+    if (supervisor->is_cut_short && supervisor->why_cut_short.code == ERROR_TIME_LIMIT)
         supervisor->is_cut_short = false;
     supervisor_blame(supervisor, why);
 }
@@ -97,9 +97,9 @@ void supervisor_time_out(struct supervisor *supervisor, const char *key, uint32_
 
     if (supervisor->ending || supervisor->stop_stage)
         return;
-    error_set(&why, "the sandbox was stopped by its '%s' of %u s; raise that to give it longer",
-              key, seconds);
-    why.status = EXIT_TIME_LIMIT;
+    error_with_code(&why, ERROR_TIME_LIMIT,
+                    "the sandbox was stopped by its '%s' of %u s; raise that to give it longer",
+                    key, seconds);
     record_limit(supervisor, key, why.text);
     supervisor_blame(supervisor, &why);
     supervisor_stop(supervisor);

@@ -42,23 +42,17 @@ static struct result read_answer(struct call *call, int fd, short what, json_t *
     ssize_t len = room ? read(fd, room, READ_SIZE) : 0;
 
     if (len < 0 && what & EV_TIMEOUT)
-        return request_error(call->request, HTTP_TIMED_OUT, err,
-                             "the sandbox did not answer within %u s", call->setup.timeout_s);
+        return error_with_code(err, ERROR_NO_ANSWER, "the sandbox did not answer within %u s",
+                               call->setup.timeout_s);
     if (len < 0 && errno == EAGAIN)
         return RESULT_OK;
     if (len <= 0 || (call->unread.len += (size_t)len) > 2 * CONTROL_MESSAGE_MAX)
-        return request_error(call->request, HTTP_CONFLICT, err,
-                             "the sandbox ended before it answered");
+        return error_with_code(err, ERROR_SANDBOX_ENDED, "the sandbox ended before it answered");
     /* A command's notices come before its answer. */
     while (control_take_line(&call->unread, answer) && call->setup.with &&
            json_field(*answer, "notice"))
         json_decref(MOVE(*answer));
-    if (!result_failed(control_outcome(*answer, err)))
-        return RESULT_OK;
-    call->request->status = json_field(*answer, "stale")     ? HTTP_CONFLICT
-                            : json_field(*answer, "unknown") ? HTTP_NOT_FOUND
-                                                             : 0;
-    return RESULT_FAILED;
+    return control_outcome(*answer, err);
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
@@ -81,14 +75,14 @@ struct result call_start(struct request *request, struct call_setup setup, struc
     AUTO_CLOSE int fd = control_connect(setup.folder, setup.id, SOCK_STREAM | SOCK_NONBLOCK);
 
     if (fd < 0 && errno != ENOENT && errno != ECONNREFUSED)
-        return request_error(request, HTTP_UNAVAILABLE, err, "cannot reach the sandbox: %s",
-                             strerror(errno));
+        return error_with_code(err, ERROR_UNAVAILABLE, "cannot reach the sandbox: %s",
+                               strerror(errno));
     if (fd < 0)
-        return request_error(request, HTTP_NOT_FOUND, err, "no sandbox with the ID '%s' is running",
-                             setup.id);
+        return error_with_code(err, ERROR_NOT_FOUND, "no sandbox with the ID '%s' is running",
+                               setup.id);
     if (result_failed(control_send(fd, MOVE(question), setup.with)))
-        return request_error(request, errno == E2BIG ? HTTP_TOO_LARGE : HTTP_CONFLICT, err,
-                             "cannot ask the sandbox: %s", strerror(errno));
+        return error_with_code(err, errno == E2BIG ? ERROR_TOO_LARGE : ERROR_SANDBOX_ENDED,
+                               "cannot ask the sandbox: %s", strerror(errno));
 
     struct call *call = arena_alloc(request->arena, sizeof *call);
 

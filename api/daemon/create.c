@@ -108,12 +108,12 @@ static struct result plan_attachment(struct plan *plan, const json_t *wanted, st
         return error_usage(err,
                            "\"engine\" and \"disk\" are a microVM's; remove them, or \"attach\"");
     if (netns && (netns[0] != '/' || !tenant_grants(plan->tenant->namespaces, netns)))
-        return request_error(
-            request, HTTP_FORBIDDEN, err,
+        return error_with_code(
+            err, ERROR_NOT_GRANTED,
             "that namespace is not granted; leave it out to have one made, or " ASK, "namespaces");
     if (tap && !tenant_grants(plan->tenant->taps, tap))
-        return request_error(request, HTTP_FORBIDDEN, err,
-                             "that device's name is not granted; " ASK, "taps");
+        return error_with_code(err, ERROR_NOT_GRANTED, "that device's name is not granted; " ASK,
+                               "taps");
     if (!netns && !tap)
         netns = tenant_path(
             request->daemon, request->tenant,
@@ -133,8 +133,8 @@ static struct result plan_machine(struct plan *plan, struct error *err)
     struct request *request = plan->request;
 
     if (json_field(request->body, "disk") && !plan->tenant->may_persist)
-        return request_error(request, HTTP_FORBIDDEN, err, "kept disks are not granted; " ASK,
-                             "persist");
+        return error_with_code(err, ERROR_NOT_GRANTED, "kept disks are not granted; " ASK,
+                               "persist");
     texts_add(request->arena, &plan->arguments, "run");
     add_option(plan, "engine", json_field_text(request->body, "engine"));
     add_option(plan, "disk", json_field_text(request->body, "disk"));
@@ -187,17 +187,17 @@ static struct result check_room(const struct plan *plan, struct error *err)
             texts_add(request->arena, &ids, creation->id);
     }
     if (texts_contain(ids, span_of(request->id)))
-        return request_error(request, HTTP_CONFLICT, err,
-                             "a sandbox with the ID '%s' is running; end it, or give another",
-                             request->id);
+        return error_with_code(err, ERROR_EXISTS,
+                               "a sandbox with the ID '%s' is running; end it, or give another",
+                               request->id);
     if (texts_count(ids) >= plan->tenant->sandboxes_max)
-        return request_error(request, HTTP_TOO_MANY, err,
-                             "this tenant may have %u sandboxes; end one first",
-                             plan->tenant->sandboxes_max);
+        return error_with_code(err, ERROR_TOO_MANY,
+                               "this tenant may have %u sandboxes; end one first",
+                               plan->tenant->sandboxes_max);
     if (under_way >= TENANT_CREATIONS_MAX)
-        return request_error(request, HTTP_TOO_MANY, err,
-                             "a tenant starts at most %d sandboxes at once; wait for one",
-                             TENANT_CREATIONS_MAX);
+        return error_with_code(err, ERROR_TOO_MANY,
+                               "a tenant starts at most %d sandboxes at once; wait for one",
+                               TENANT_CREATIONS_MAX);
     return RESULT_OK;
 }
 
@@ -209,8 +209,8 @@ static struct result check_host_config(struct request *request, struct error *er
     if (!result_failed(host_config_load(request->daemon->settings->config, &config, err)))
         return RESULT_OK;
     notice("no sandbox can start: %s", err->text);
-    return request_error(request, HTTP_UNAVAILABLE, err,
-                         "the host's configuration is invalid; tell its administrator");
+    return error_with_code(err, ERROR_UNAVAILABLE,
+                           "the host's configuration is invalid; tell its administrator");
 }
 
 static struct result answer_created(struct request *request, json_t *status, struct error *err)
@@ -291,7 +291,7 @@ struct result sandbox_create(struct request *request, struct error *err)
     CLEANUP(buffer_free) struct buffer sandboxfile = {0};
 
     if (!plan.tenant)
-        return request_error(request, HTTP_UNAUTHORIZED, err, "this tenant has been removed");
+        return error_with_code(err, ERROR_UNAUTHENTICATED, "this tenant has been removed");
     TRY(json_shape_check(request->body, "a new sandbox",
                          "s:id s:name o:sandbox! o:values o:labels o:attach s:engine s:disk", err));
     name = name ? name : "sandbox";

@@ -35,8 +35,8 @@ static void finish(struct transfer *transfer)
     if (transfer->helper.pid || transfer->readable)
         return;
     /* What a guest says of a path is the caller's concern, and no failure of ours. */
-    request->status =
-        strstr(transfer->failure.text, strerror(ENOENT)) ? HTTP_NOT_FOUND : HTTP_BAD_REQUEST;
+    transfer->failure.code =
+        strstr(transfer->failure.text, strerror(ENOENT)) ? ERROR_NO_SUCH_FILE : ERROR_USAGE;
     if (exchange->status)
         exchange_end(exchange, !transfer->has_failed);
     else if (transfer->has_failed)
@@ -93,8 +93,8 @@ static struct result start(struct request *request, int output, struct error *er
         return error_usage(err, "name the file in the guest, as in ?path=/app/main.py");
     TRY(tenant_sockets(request->tenant, &folder, err));
     if (!control_is_running(folder, request->id))
-        return request_error(request, HTTP_NOT_FOUND, err, "no sandbox with the ID '%s' is running",
-                             request->id);
+        return error_with_code(err, ERROR_NOT_FOUND, "no sandbox with the ID '%s' is running",
+                               request->id);
     transfer->request = request;
     transfer->helper = (struct helper){request->daemon, on_copied, transfer};
     return helper_start(

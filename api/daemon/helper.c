@@ -54,9 +54,9 @@ static void on_exited(evutil_socket_t fd, short what, void *context)
         error_set(&err, "%s", buffer_text(&words));
     else
         error_set(&err, "keyweir ended with the status %d", status);
-    err.status = status == EXIT_USAGE || status == EXIT_NOT_FOUND || status == EXIT_CANNOT_EXECUTE
-                     ? EXIT_USAGE
-                     : EXIT_KEYWEIR_FAILED;
+    err.code = status == EXIT_USAGE || status == EXIT_NOT_FOUND || status == EXIT_CANNOT_EXECUTE
+                   ? ERROR_USAGE
+                   : ERROR_FAILED;
     helper->done(status ? &err : NULL, helper->context);
 }
 

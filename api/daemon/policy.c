@@ -45,8 +45,8 @@ static struct result send_next(struct request *request, json_t *current, struct 
     /* The parts that were not given come from `current`, so that must be the caller's revision too.
      */
     if (!json_equal(json_field(current, "revision"), json_field(request->body, "revision")))
-        return request_error(request, HTTP_CONFLICT, err, STALE_POLICY,
-                             (unsigned)json_integer_value(json_field(current, "revision")));
+        return error_with_code(err, ERROR_STALE_REVISION, STALE_POLICY,
+                               (unsigned)json_integer_value(json_field(current, "revision")));
     return call_sandbox(request,
                         json_pack("{s:s, s:O, s:o}", "command", "replace", "revision",
                                   json_field(current, "revision"), "content",

@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <openssl/sha.h>
-#include <stdarg.h>
 
 #include "base/text.h"
 
@@ -12,6 +11,18 @@ enum {
     TENANT_TRANSFERS_MAX = 64,
     TENANT_UPLOADS_MAX = 4,
     IGNORED_BODY_MAX = 1024,
+};
+
+static const enum http_status status_of_error[ERROR_CODE_COUNT] = {
+    [ERROR_FAILED] = HTTP_FAILED,           [ERROR_USAGE] = HTTP_BAD_REQUEST,
+    [ERROR_NOT_FOUND] = HTTP_NOT_FOUND,     [ERROR_EXISTS] = HTTP_CONFLICT,
+    [ERROR_STALE_REVISION] = HTTP_CONFLICT, [ERROR_UNAUTHENTICATED] = HTTP_UNAUTHORIZED,
+    [ERROR_NOT_GRANTED] = HTTP_FORBIDDEN,   [ERROR_WRONG_METHOD] = HTTP_WRONG_METHOD,
+    [ERROR_TOO_LARGE] = HTTP_TOO_LARGE,     [ERROR_TOO_MANY] = HTTP_TOO_MANY,
+    [ERROR_NO_SUCH_FILE] = HTTP_NOT_FOUND,  [ERROR_IS_A_FOLDER] = HTTP_BAD_REQUEST,
+    [ERROR_NO_MEMORY] = HTTP_FAILED,        [ERROR_UNSUPPORTED_VERSION] = HTTP_FAILED,
+    [ERROR_UNAVAILABLE] = HTTP_UNAVAILABLE, [ERROR_SANDBOX_ENDED] = HTTP_CONFLICT,
+    [ERROR_NO_ANSWER] = HTTP_TIMED_OUT,     [ERROR_TIME_LIMIT] = HTTP_FAILED,
 };
 
 static const char *tenant_folder(const char *tenant, const char *below, struct arena *arena)
@@ -44,9 +55,23 @@ static void answer_json(struct exchange *exchange, enum http_status status, json
                     "application/json", span_of(text));
 }
 
+static void answer_error(struct exchange *exchange, enum http_status status, enum error_code code,
+                         const char *text)
+{
+    answer_json(exchange, status,
+                json_pack("{s:o, s:s}", "error", json_text(text), "code", error_code_word(code)));
+}
+
+/* Answers with an error that the HTTP server has found, and for which it has chosen the status. */
 static void refuse(struct exchange *exchange, enum http_status status, const char *text)
 {
-    answer_json(exchange, status, json_pack("{s:o}", "error", json_text(text)));
+    enum error_code code = ERROR_USAGE;
+
+    if (status == HTTP_TOO_LARGE || status == HTTP_HEAD_TOO_LARGE)
+        code = ERROR_TOO_LARGE;
+    else if (status == HTTP_UNAVAILABLE)
+        code = ERROR_UNAVAILABLE;
+    answer_error(exchange, status, code, text);
 }
 
 void request_answer(struct request *request, enum http_status status, json_t *answer)
@@ -65,24 +90,7 @@ void request_fail(struct request *request, const struct error *err)
         return;
     replace_all(&text, span_of(words ? words + 2 : err->text), span_of(request->daemon->state.text),
                 SPAN("STATE"));
-    refuse(request->exchange,
-           request->status             ? request->status
-           : err->status == EXIT_USAGE ? HTTP_BAD_REQUEST
-                                       : HTTP_FAILED,
-           buffer_text(&text));
-}
-
-struct result request_error(struct request *request, enum http_status status, struct error *err,
-                            const char *format, ...)
-{
-    char text[sizeof err->text];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    request->status = status;
-    return error_set(err, "%s", text);
+    answer_error(request->exchange, status_of_error[err->code], err->code, buffer_text(&text));
 }
 
 void *request_work(struct request *request, size_t size, void (*abandon)(void *work))
@@ -123,8 +131,9 @@ static struct result check_share(struct request *request, unsigned trait, unsign
         count += other->tenant && strcmp(other->tenant, request->tenant) == 0 &&
                  other->routing.route && (other->routing.route->traits & trait) == trait;
     if (count > max && (request->routing.route->traits & trait) == trait)
-        return request_error(request, HTTP_TOO_MANY, err,
-                             "a tenant has at most %u %s at once; wait for one to end", max, what);
+        return error_with_code(err, ERROR_TOO_MANY,
+                               "a tenant has at most %u %s at once; wait for one to end", max,
+                               what);
     return RESULT_OK;
 }
 
@@ -160,19 +169,19 @@ static struct result check_head(struct request *request, struct error *err)
         return check_parameters(request, err);
     if (!(request->tenant = find_tenant(request))) {
         buffer_add(&exchange->answer_headers, SPAN("WWW-Authenticate: Bearer\r\n"));
-        return request_error(request, HTTP_UNAUTHORIZED, err,
-                             "send a tenant's token, as 'Authorization: Bearer TOKEN'");
+        return error_with_code(err, ERROR_UNAUTHENTICATED,
+                               "send a tenant's token, as 'Authorization: Bearer TOKEN'");
     }
     if (!route && request->routing.allowed) {
         buffer_printf(&exchange->answer_headers, "Allow: %s\r\n", request->routing.allowed);
-        return request_error(request, HTTP_WRONG_METHOD, err, "this path takes %s",
-                             request->routing.allowed);
+        return error_with_code(err, ERROR_WRONG_METHOD, "this path takes %s",
+                               request->routing.allowed);
     }
     if (!route)
-        return request_error(request, HTTP_NOT_FOUND, err,
-                             "there is no such path; /v1/openapi.json lists them");
+        return error_with_code(err, ERROR_NOT_FOUND,
+                               "there is no such path; /v1/openapi.json lists them");
     if ((request->id = request->routing.words[0]) && result_failed(id_check(request->id, err)))
-        return request_error(request, HTTP_NOT_FOUND, err, "%s", err->text);
+        return error_with_code(err, ERROR_NOT_FOUND, "%s", err->text);
     TRY(check_parameters(request, err));
     TRY(check_share(request, 0, TENANT_REQUESTS_MAX, "requests", err));
     TRY(check_share(request, TRAIT_TRANSFER, TENANT_TRANSFERS_MAX, "commands and copies", err));

@@ -44,7 +44,6 @@ struct request {
     const char *tenant; /* NULL on an open route */
     const char *id;     /* of the sandbox in the path, or NULL */
     json_t *body;
-    enum http_status status; /* of a failure; left at 0, it follows from the error */
     LIST_HEAD(, call) calls;
     /* For a route that answers later. */
     void *work;
@@ -56,9 +55,6 @@ extern const struct server_handlers request_handlers;
 /* Takes over `answer`, which is NULL for 204. */
 void request_answer(struct request *request, enum http_status status, json_t *answer);
 void request_fail(struct request *request, const struct error *err);
-/* Sets the status, and fills `err`. */
-struct result request_error(struct request *request, enum http_status status, struct error *err,
-                            const char *format, ...) PRINTF_LIKE(4, 5);
 /* Zeroed memory that lasts as long as the request, as its `work`. */
 void *request_work(struct request *request, size_t size, void (*abandon)(void *work));
 /* `below` in a tenant's state folder. */

@@ -21,7 +21,6 @@ static void count_down(struct request *request)
     struct survey *survey = request->work;
     struct error err;
 
-    request->status = 0;
     if (--survey->awaited)
         return;
     for (size_t i = json_array_size(survey->statuses); i--;)
@@ -36,7 +35,7 @@ static void on_status(struct request *request, json_t *answer, const struct erro
 {
     if (!err)
         json_object_update(status, answer);
-    else if (request->status == HTTP_TIMED_OUT || request->status == HTTP_UNAVAILABLE)
+    else if (err->code == ERROR_NO_ANSWER || err->code == ERROR_UNAVAILABLE)
         json_object_set_new(status, "state", json_string("unresponsive"));
     count_down(request);
 }

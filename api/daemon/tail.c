@@ -117,8 +117,7 @@ static struct result start(struct request *request, bool is_log, struct error *e
     if (after && !span_to_number(span_of(after), INT64_MAX, &tail->after))
         return error_usage(err, "'after' takes the 'seq' of an event");
     if (!file || (!is_log && tail->output < 0))
-        return request_error(request, HTTP_NOT_FOUND, err, "no sandbox has had the ID '%s'",
-                             request->id);
+        return error_with_code(err, ERROR_NOT_FOUND, "no sandbox has had the ID '%s'", request->id);
     if (!tail->timer)
         return error_no_memory(err);
     TRY(tenant_sockets(request->tenant, &tail->sockets, err));

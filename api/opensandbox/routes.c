@@ -103,7 +103,7 @@ void egress_serve(struct request *request, struct buffer *answer)
     if (!result_failed(served) && !request->is_trial)
         served = request->routing.route->serve(request, &err);
     if (!request->status && result_failed(served))
-        request->status = err.status == EXIT_USAGE ? HTTP_BAD_REQUEST : HTTP_FAILED;
+        request->status = error_exit_status(&err) == EXIT_USAGE ? HTTP_BAD_REQUEST : HTTP_FAILED;
     if (!request->status && !request->is_trial)
         request->status = HTTP_OK;
 

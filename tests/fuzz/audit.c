@@ -206,7 +206,7 @@ static void check_advice(const struct log_query *query, bool as_json)
 
 static void require_told(struct result result, const struct error *err)
 {
-    require(!result_failed(result) || err->status == EXIT_USAGE);
+    require(!result_failed(result) || err->code == ERROR_USAGE);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -20,7 +20,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 
 static bool has_passed(struct result result, const struct error *err)
 {
-    require(!result_failed(result) || (err->text[0] && err->status == EXIT_USAGE));
+    require(!result_failed(result) || (err->text[0] && err->code == ERROR_USAGE));
     return !result_failed(result);
 }
 
