@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from lab import wait_for
+from lab import wait_for, websocket
 
 KEY = "CanaryQ7zp01mXw2Lk93TbeRu5Yc8Hn4"
 THEIRS = "aStrangersOwnKey0123456789"
@@ -221,27 +221,12 @@ def test_curl_uploads_files_that_only_begin_like_json(start):
 @pytest.mark.parametrize("is_odd", [False, True], ids=["plain", "after a reserved bit"])
 def test_a_strangers_key_in_a_websocket_message_is_refused(start, is_odd):
     box, _, api = start("ELEVENLABS_API_KEY", "api.elevenlabs.io")
-    heard = []
-
-    def upgrade(exchange, _):
-        exchange.wfile.write(
-            b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
-        )
-        exchange.close_connection = True
-        while piece := exchange.rfile.read1(4096):
-            heard.append(piece)
+    sock, heard = websocket.connect_to_recorder(box, api)
 
     def frame(message):
         text = json.dumps(message).encode()
         return bytes([0x81, 0x80 | len(text)]) + bytes(4) + text
 
-    api.routes["/"] = upgrade
-    sock = box.tls(api.name)
-    sock.sendall(
-        f"GET / HTTP/1.1\r\nHost: {api.name}\r\n"
-        "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n".encode()
-    )
-    assert sock.recv(4096).startswith(b"HTTP/1.1 101")
     sock.sendall(frame({"text": "hello"}))
     wait_for(lambda: heard)
     sock.sendall(b"\x91\x80\0\0\0\0" * is_odd + frame({"xi_api_key": THEIRS}))

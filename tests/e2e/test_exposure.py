@@ -6,7 +6,7 @@ import urllib.parse
 
 import pytest
 
-from lab import echo, read_to_end, wait_for
+from lab import echo, read_to_end, wait_for, websocket
 
 KEY = "acme+Canary/Real=Value0123456789"
 TOKEN = "CanaryQ7zp01mXw2Lk93TbeRu5Yc8Hn4"  # fits in a name
@@ -118,28 +118,12 @@ def test_a_guess_is_neither_stopped_nor_held_back(lab, other, start):
 
 
 def test_a_websocket_message_with_the_key_is_cut(other, start):
-    heard = []
-
-    def upgrade(exchange, _):
-        exchange.wfile.write(
-            b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
-        )
-        exchange.close_connection = True
-        while piece := exchange.rfile.read1(4096):
-            heard.append(piece)
-
     def frame(first, text):
         masked = bytes(byte ^ b"mask"[i % 4] for i, byte in enumerate(text.encode()))
         return bytes([first, 0x80 | len(text)]) + b"mask" + masked
 
-    other.routes["/"] = upgrade
     box = start()
-    sock = box.tls(other.name)
-    sock.sendall(
-        f"GET / HTTP/1.1\r\nHost: {other.name}\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
-        "Sec-WebSocket-Extensions: permessage-deflate\r\n\r\n".encode()
-    )
-    assert sock.recv(4096).startswith(b"HTTP/1.1 101")
+    sock, heard = websocket.connect_to_recorder(box, other, offer_compression=True)
     sock.sendall(frame(0x01, KEY[:9]))
     wait_for(lambda: heard)
     sock.sendall(frame(0x80, KEY[9:]))

@@ -10,6 +10,7 @@ import zlib
 
 import pytest
 
+from lab import websocket
 from lab.web import Web
 
 KEY = "acme+Canary/Real=Value0123456789"
@@ -340,19 +341,13 @@ def test_a_key_split_between_websocket_frames_is_masked(api, box):
         )
 
     def upgrade(exchange, _):
-        exchange.wfile.write(
-            b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
-        )
+        exchange.wfile.write(websocket.ACCEPT)
         for byte in frames(KEY.encode()):
             exchange.wfile.write(bytes([byte]))
         exchange.rfile.read(1)
 
     api.routes["/ws"] = upgrade
-    sock = box.tls(api.name)
-    sock.sendall(
-        f"GET /ws HTTP/1.1\r\nHost: {api.name}\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
-        "Sec-WebSocket-Extensions: permessage-deflate\r\n\r\n".encode()
-    )
+    sock = websocket.send_upgrade(box, api, "/ws", offer_compression=True)
     stream = sock.makefile("rb")
     while stream.readline() != b"\r\n":
         pass
