@@ -12,7 +12,7 @@ static struct result take_setup(struct gate *gate, const struct message *message
     return result_from(gate->proxy.leaves);
 }
 
-static struct result take_lease(struct gate *gate, const struct message *message)
+static struct result update_lease(struct gate *gate, const struct message *message)
 {
     struct lease *lease;
     struct error err;
@@ -54,7 +54,7 @@ static struct result take_order(struct gate *gate, const struct message *message
     case MESSAGE_SETUP:
         return take_setup(gate, message);
     case MESSAGE_LEASE:
-        return take_lease(gate, message);
+        return update_lease(gate, message);
     case MESSAGE_STAND_IN:
         return result_from(
             stand_ins_put(&gate->stand_ins, message->stand_in.index, message->stand_in.name));

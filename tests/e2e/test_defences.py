@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from defences.edits import changed_sources, replace, returns
-from defences.rebuild import install
+from defences.edits import StaleRow, changed_sources, does_first, returns
+from defences.rebuild import BuildError, check_syntax, install
 from defences.table import DEFENCES, MICROVM_CASES
 from lab import REPOSITORY, Keyweir
 
@@ -14,12 +14,12 @@ DEAD_LABS = {
     "denies all": (
         ["name-unlisted", "tls-other-name"],
         "did not get through",
-        returns("policy/decide.c", "policy_decide_name", "(struct decision){0}"),
+        returns("policy_decide_name", "(struct decision){0}"),
     ),
     "swaps no key": (
         ["key-other-path", "key-forged-origin"],
         "was not swapped",
-        returns("tls-mitm/filters/swap.c", "swap"),
+        returns("swap", file="filters/swap.c"),
     ),
 }
 
@@ -35,26 +35,26 @@ def selftest_of(sources, folder, cases):
 
 
 def marked(name):
-    marks = [pytest.mark.vm, pytest.mark.slow] if needs_microvm(DEFENCES[name][0]) else []
+    marks = [pytest.mark.vm, pytest.mark.slow] if needs_microvm(DEFENCES[name].cases) else []
     return pytest.param(name, marks=marks)
 
 
 @pytest.mark.release
 @pytest.mark.parametrize("name", [marked(name) for name in DEFENCES])
 def test_cases_fail_without(name, tmp_path):
-    cases, reason, edits = DEFENCES[name]
-    result = selftest_of(changed_sources(edits), tmp_path, cases)
+    defence = DEFENCES[name]
+    result = selftest_of(changed_sources(defence.edits), tmp_path, defence.cases)
     rows = json.loads(result.stdout)["cases"]
-    assert sorted(row["name"] for row in rows) == sorted(cases)
+    assert sorted(row["name"] for row in rows) == sorted(defence.cases)
     for row in rows:
-        assert row["result"] == "failed" and reason in row["reason"], row
+        assert row["result"] == "failed" and defence.reason in row["reason"], row
     assert result.returncode == 1
 
 
 @pytest.mark.release
 def test_rebuilding_alone_fails_no_case(tmp_path):
-    files = ["policy/decide.c", "base/spawn.c", "gate/main.c", "supervisor/modes/wrap/init/main.c"]
-    sources = {file: (REPOSITORY / file).read_text() for file in files}
+    functions = ["policy_decide_name", "die_with_parent", "map_ledger", "die_with_supervisor"]
+    sources = changed_sources(does_first(function, "(void)0") for function in functions)
     result = selftest_of(sources, tmp_path, ["names", "host"])
     assert result.returncode == 0, result.stdout
 
@@ -69,18 +69,31 @@ def test_a_keyweir_that_does_nothing_passes_nothing(name, tmp_path):
     assert all(reason in row["reason"] for row in rows), rows
 
 
-def test_every_anchor_matches_and_a_stale_one_is_an_error():
-    for _, _, edits in DEFENCES.values():
-        for file, text in changed_sources(edits).items():
-            assert text != (REPOSITORY / file).read_text()
-    with pytest.raises(AssertionError, match="0 matches"):
-        changed_sources([replace("gate/main.c", "no such text", "")])
+def test_every_row_names_a_function_and_compiles(tmp_path):
+    edits = {edit for defence in DEFENCES.values() for edit in defence.edits}
+    edits |= {edit for _, _, edit in DEAD_LABS.values()}
+    check_syntax(changed_sources(edits), tmp_path)
+
+
+@pytest.mark.parametrize(
+    "edit, error, message",
+    [
+        (returns("no_such_function"), StaleRow, "no file defines no_such_function"),
+        (returns("main", "0"), StaleRow, "give its row a file="),
+        (returns("policy_decide_name", "$9"), StaleRow, "has no parameter"),
+        (returns("policy_decide_name", "true"), BuildError, "incompatible"),
+        (returns("policy_decide_name"), BuildError, "return"),
+    ],
+)
+def test_a_stale_row_is_an_error(edit, error, message, tmp_path):
+    with pytest.raises(error, match=message):
+        check_syntax(changed_sources([edit]), tmp_path)
 
 
 def test_every_case_is_in_the_table_and_the_manual_counts_both(keyweir):
     rows = json.loads(keyweir("selftest", "--list", "--json").stdout)["cases"]
-    failing = {case for cases, _, _ in DEFENCES.values() for case in cases}
+    failing = {case for defence in DEFENCES.values() for case in defence.cases}
     assert {row["name"] for row in rows} - failing == NEVER_SEEN_TO_FAIL
     page = " ".join((REPOSITORY / "docs/selftest.md").read_text().split())
-    changes = {edits for _, _, edits in DEFENCES.values()}
+    changes = {defence.edits for defence in DEFENCES.values()}
     assert f"{len(rows)} cases" in page and f"{len(changes)} ways" in page

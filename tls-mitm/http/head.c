@@ -18,6 +18,12 @@ bool span_is_token(struct span text)
     return text.len;
 }
 
+bool field_overrides_method(const struct field *field)
+{
+    return field_is(field, "x-http-method-override") || field_is(field, "x-http-method") ||
+           field_is(field, "x-method-override");
+}
+
 void fields_add(struct fields *fields, struct arena *arena, struct span name, struct span value)
 {
     if (fields->count == fields->capacity) {

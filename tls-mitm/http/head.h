@@ -48,11 +48,7 @@ static inline bool is_control_byte(char byte)
 bool span_is_token(struct span text);
 
 /* Many frameworks take its value for the request's method. */
-static inline bool field_overrides_method(const struct field *field)
-{
-    return field_is(field, "x-http-method-override") || field_is(field, "x-http-method") ||
-           field_is(field, "x-method-override");
-}
+bool field_overrides_method(const struct field *field);
 
 /* Borrows name and value. A failure marks the arena, which ends the stream. */
 void fields_add(struct fields *fields, struct arena *arena, struct span name, struct span value);
