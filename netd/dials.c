@@ -240,8 +240,8 @@ static void give_request_to_proxy(struct dial *dial)
         fail(dial, "cannot connect: ", strerror(ECANCELED));
         return;
     }
-    dial->tunnel = (struct tunnel){supervisor->loop, supervisor->names, &supervisor->config.proxy,
-                                   on_tunneled, dial};
+    dial->tunnel = (struct tunnel){supervisor->loop, supervisor->names,
+                                   &supervisor->config.upstream.proxy, on_tunneled, dial};
     tunnel_start_request(&dial->tunnel, destination_host(destination).text, destination->port,
                          buffer_span(&dial->request_line));
 }
@@ -278,8 +278,8 @@ static void try_tunnel(struct dial *dial)
         fail(dial, "cannot connect: ", strerror(ECANCELED));
         return;
     }
-    dial->tunnel = (struct tunnel){supervisor->loop, supervisor->names, &supervisor->config.proxy,
-                                   on_tunneled, dial};
+    dial->tunnel = (struct tunnel){supervisor->loop, supervisor->names,
+                                   &supervisor->config.upstream.proxy, on_tunneled, dial};
     tunnel_start(&dial->tunnel,
                  address_is_unset(address) ? dial->destination.name : address_text(address).text,
                  dial->destination.port);
@@ -396,7 +396,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
         open_flow(dial);
     } else if (keeps_one_of(dial, connector->addresses, connector->count)) {
         use_kept(dial);
-    } else if (host_config_uses_proxy(&dial->supervisor->config, &dial->destination)) {
+    } else if (upstream_uses_proxy(&dial->supervisor->config.upstream, &dial->destination)) {
         try_tunnel(dial);
     } else if (!connector_start(connector)) {
         fail(dial, "out of memory", "");
@@ -426,7 +426,7 @@ static struct decision decide(struct supervisor *supervisor, const struct destin
         return decision;
     if (destination->name[0] && !was_looked_up(supervisor, destination->name))
         return (struct decision){.reason = "the name was never looked up"};
-    if (destination->udp && host_config_uses_proxy(&supervisor->config, destination))
+    if (destination->udp && upstream_uses_proxy(&supervisor->config.upstream, destination))
         return (struct decision){.reason =
                                      "UDP cannot go through the upstream proxy; see no_proxy"};
     return supervisor->aborted ? (struct decision){.reason = "the sandbox is being killed"}

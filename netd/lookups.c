@@ -47,8 +47,8 @@ struct decision screen_addresses(struct supervisor *supervisor,
 
 bool proxy_resolves(const struct supervisor *supervisor, const struct destination *destination)
 {
-    return destination->name[0] && supervisor->config.proxy.resolves_names &&
-           host_config_uses_proxy(&supervisor->config, destination);
+    return destination->name[0] && supervisor->config.upstream.proxy.resolves_names &&
+           upstream_uses_proxy(&supervisor->config.upstream, destination);
 }
 
 static void lookup_free(struct lookup *lookup)

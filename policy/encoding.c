@@ -1,8 +1,11 @@
-/* A policy as bytes. Both ends are the same build, so plain structs go as they lie in memory. */
+/* A policy, and the host's upstream settings, as bytes. Both ends are the same build, so plain
+ * structs go as they lie in memory. */
 #include "policy/compiled.h"
+#include "policy/upstream.h"
 
 struct decoder {
     struct cursor *in;
+    struct arena *arena;
     struct policy *policy;
 };
 
@@ -18,7 +21,7 @@ static const char *take_text(struct decoder *decoder)
 {
     const char *text = cursor_string(decoder->in);
 
-    return *text ? arena_string(&decoder->policy->arena, span_of(text)) : NULL;
+    return *text ? arena_string(decoder->arena, span_of(text)) : NULL;
 }
 
 static const char **take_texts(struct decoder *decoder)
@@ -26,14 +29,14 @@ static const char **take_texts(struct decoder *decoder)
     const char **list = NULL;
 
     for (const char *text; (text = take_text(decoder));)
-        texts_add(&decoder->policy->arena, &list, text);
+        texts_add(decoder->arena, &list, text);
     return list;
 }
 
 static void *take_array(struct decoder *decoder, size_t item_size, size_t *count)
 {
     struct span bytes = cursor_prefixed(decoder->in, 4);
-    void *items = arena_alloc(&decoder->policy->arena, bytes.len);
+    void *items = arena_alloc(decoder->arena, bytes.len);
 
     *count = items ? bytes.len / item_size : 0;
     if (*count)
@@ -72,13 +75,13 @@ static struct result take_rules(struct decoder *decoder, struct rules *rules)
     struct cursor *in = decoder->in;
 
     for (uint32_t left = cursor_u32(in); left; left--) {
-        struct rule *rule = arena_alloc(&decoder->policy->arena, sizeof *rule);
+        struct rule *rule = arena_alloc(decoder->arena, sizeof *rule);
 
         if (!rule)
             return RESULT_FAILED;
         rule->text = take_text(decoder);
         rule->kind = cursor_u8(in);
-        rule->name = arena_string(&decoder->policy->arena, span_of(cursor_string(in)));
+        rule->name = arena_string(decoder->arena, span_of(cursor_string(in)));
         cursor_copy(in, &rule->prefix, sizeof rule->prefix);
         rule->services = take_array(decoder, sizeof *rule->services, &rule->service_count);
         rule->methods = take_texts(decoder);
@@ -111,7 +114,7 @@ static void add_issuers(struct buffer *out, const struct issuer *issuer)
 static struct result take_issuers(struct decoder *decoder, struct issuer **end)
 {
     for (const char **hosts; (hosts = take_texts(decoder)); end = &(*end)->next) {
-        if (!(*end = arena_alloc(&decoder->policy->arena, sizeof **end)))
+        if (!(*end = arena_alloc(decoder->arena, sizeof **end)))
             return RESULT_FAILED;
         (*end)->hosts = hosts;
         (*end)->methods = take_texts(decoder);
@@ -148,7 +151,7 @@ static void add_binding(struct buffer *out, const struct binding *binding)
 
 static struct result take_binding(struct decoder *decoder, const char *name)
 {
-    struct binding *binding = arena_alloc(&decoder->policy->arena, sizeof *binding);
+    struct binding *binding = arena_alloc(decoder->arena, sizeof *binding);
 
     if (!binding)
         return RESULT_FAILED;
@@ -217,8 +220,37 @@ struct result policy_decode(struct cursor *in, struct policy **policy, struct er
 {
     OWNED(policy_free) struct policy *decoded = policy_new();
 
-    if (!decoded || result_failed(take_policy(&(struct decoder){in, decoded})))
+    if (!decoded || result_failed(take_policy(
+                        &(struct decoder){.in = in, .arena = &decoded->arena, .policy = decoded})))
         return error_set(err, "cannot take in the policy: it is malformed, or memory is short");
     *policy = MOVE(decoded);
     return RESULT_OK;
+}
+
+void upstream_encode(const struct upstream *upstream, struct buffer *out)
+{
+    buffer_add(out, span_bytes(upstream->dns, sizeof upstream->dns));
+    buffer_add_number(out, upstream->dns_count, 1);
+    buffer_add_number(out, upstream->dns_lacks_short_names, 1);
+    buffer_add_string(out, upstream->proxy.host);
+    buffer_add_number(out, upstream->proxy.port, 2);
+    buffer_add_string(out, upstream->proxy.credentials);
+    buffer_add_number(out, upstream->proxy.resolves_names, 1);
+    add_rules(out, &upstream->no_proxy);
+}
+
+struct result upstream_decode(struct span bytes, struct arena *arena, struct upstream *upstream)
+{
+    struct cursor in = cursor_over(bytes);
+    struct decoder decoder = {.in = &in, .arena = arena};
+
+    cursor_copy(&in, upstream->dns, sizeof upstream->dns);
+    upstream->dns_count = cursor_u8(&in);
+    upstream->dns_lacks_short_names = cursor_u8(&in);
+    upstream->proxy.host = take_text(&decoder);
+    upstream->proxy.port = cursor_u16(&in);
+    upstream->proxy.credentials = take_text(&decoder);
+    upstream->proxy.resolves_names = cursor_u8(&in);
+    TRY(take_rules(&decoder, &upstream->no_proxy));
+    return result_from(cursor_done(&in) && upstream->dns_count <= RESOLVERS_MAX && !arena->failed);
 }

@@ -1,21 +1,10 @@
 /* The host's configuration. */
 #pragma once
 
-#include "policy/rule.h"
+#include "policy/upstream.h"
 
 /* The administrator's. */
 #define SYSTEM_FOLDER "/etc/keyweir"
-
-enum {
-    RESOLVERS_MAX = 8
-};
-
-struct upstream_proxy {
-    const char *host; /* a canonical name or an address; NULL for no proxy */
-    uint16_t port;
-    const char *credentials; /* "user:password", decoded, or NULL */
-    bool resolves_names;     /* only the proxy can; it is then given names */
-};
 
 enum vault_kind {
     VAULT_COMMAND,
@@ -114,12 +103,8 @@ struct host_config {
     const char **files;         /* absolute paths of those that were read */
     struct ceiling ceilings[2]; /* the chosen file's, and the system's */
     size_t ceiling_count;
-    struct endpoint dns[RESOLVERS_MAX]; /* none: the host's resolv.conf and hosts file */
-    size_t dns_count;
-    bool dns_lacks_short_names; /* those with one label still go to the host's */
-    const char *ca_file;        /* absolute, or NULL */
-    struct upstream_proxy proxy;
-    struct rules no_proxy;
+    const char *ca_file; /* absolute, or NULL */
+    struct upstream upstream;
     struct vault_entry *vault;
     struct audit_config audit;
     /* `audit` and `upstream` of the system's file, if that has sinks and another was chosen. */
@@ -139,10 +124,6 @@ MUST_USE struct result sink_parse(const char *text, struct arena *arena, struct 
 
 /* The configuration that names this one of `audit.sinks`. */
 const struct host_config *host_config_of_sink(const struct host_config *config, const char *sink);
-
-/* A proxy is set, and `no_proxy` does not exempt this destination. */
-bool host_config_uses_proxy(const struct host_config *config,
-                            const struct destination *destination);
 
 /* NULL if there is none such. */
 const struct vault_entry *host_config_vault_entry(const struct host_config *config,

@@ -84,7 +84,8 @@ struct result covers_list(struct supervisor *supervisor, struct covers *covers, 
         if (!result_failed(folder_ensure(steering_later_runs[i], "", &path, &ignored)))
             add(supervisor, &covers->protected, path.text);
     TEXTS_FOREACH (file, supervisor->config.files)
-        add(supervisor, supervisor->config.proxy.credentials ? &covers->hidden : &covers->protected,
+        add(supervisor,
+            supervisor->config.upstream.proxy.credentials ? &covers->hidden : &covers->protected,
             file);
     add(supervisor, &covers->hidden, audit_path(supervisor->log));
     add(supervisor, &covers->hidden, supervisor->config.audit.key_file);

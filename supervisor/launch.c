@@ -131,7 +131,7 @@ static struct result load(struct supervisor *supervisor, struct error *err)
     }
     TRY(trust_load_roots(supervisor->config.ca_file, &supervisor->roots, err));
     if (!(supervisor->loop = event_base_new()) ||
-        !(supervisor->names = names_new(supervisor->loop, &supervisor->config)))
+        !(supervisor->names = names_new(supervisor->loop, &supervisor->config.upstream)))
         return error_no_memory(err);
     TRY(minters_start(supervisor, err));
     take_command(supervisor);

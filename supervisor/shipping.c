@@ -21,7 +21,7 @@ static struct result write_order(const struct shipping *shipping, size_t sink, s
 {
     const struct host_config *config = shipping->config;
     const struct host_config *owner = host_config_of_sink(config, config->audit.sinks[sink]);
-    const struct host_config *resolving = owner->dns_count ? owner : config;
+    const struct host_config *resolving = owner->upstream.dns_count ? owner : config;
     AUTO_CLOSE int own_roots = -1;
 
     if (owner != config && owner->ca_file)
@@ -30,8 +30,10 @@ static struct result write_order(const struct shipping *shipping, size_t sink, s
     buffer_add_number(order, shipping->follows, 1);
     buffer_add_string(order, config->audit.sinks[sink]);
     buffer_add(order, buffer_span(&shipping->logs));
-    buffer_add_prefixed(
-        order, span_bytes(resolving->dns, resolving->dns_count * sizeof *resolving->dns), 2);
+    buffer_add_prefixed(order,
+                        span_bytes(resolving->upstream.dns,
+                                   resolving->upstream.dns_count * sizeof *resolving->upstream.dns),
+                        2);
     trust_add_roots(own_roots >= 0 ? own_roots : shipping->roots, order);
     return order->failed ? error_no_memory(err) : RESULT_OK;
 }

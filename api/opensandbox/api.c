@@ -124,11 +124,11 @@ static struct result choose_resolvers(struct egress *egress, struct error *err)
 
     if (rest.len == 0)
         return RESULT_OK;
-    config->dns_lacks_short_names = false;
-    for (config->dns_count = 0; rest.len; config->dns_count++)
-        if (config->dns_count == RESOLVERS_MAX ||
+    config->upstream.dns_lacks_short_names = false;
+    for (config->upstream.dns_count = 0; rest.len; config->upstream.dns_count++)
+        if (config->upstream.dns_count == RESOLVERS_MAX ||
             !endpoint_parse(span_trim(span_split(&rest, ',')), PORT_DNS,
-                            &config->dns[config->dns_count]))
+                            &config->upstream.dns[config->upstream.dns_count]))
             return error_usage(err,
                                "write " PREFIX "DNS_UPSTREAM as up to %d of IP[:PORT], with commas",
                                RESOLVERS_MAX);

@@ -3,6 +3,7 @@
 
 #include "audit/reading/entry.h"
 #include "netd/upstream/names.h"
+#include "policy/host_config.h"
 
 enum {
     SINK_TIMEOUT_S = 20

@@ -54,13 +54,14 @@ static struct result take_order(struct shipper *shipper, struct error *err)
     TRY(sink_parse(cursor_string(&in), &shipper->arena, &shipper->sink, err));
     shipper->logs = texts_take(&in, &shipper->arena);
 
-    struct span resolvers = span_first(cursor_prefixed(&in, 2), sizeof shipper->config.dns);
+    struct span resolvers =
+        span_first(cursor_prefixed(&in, 2), sizeof shipper->config.upstream.dns);
 
-    shipper->config.dns_count = resolvers.len / sizeof(struct endpoint);
+    shipper->config.upstream.dns_count = resolvers.len / sizeof(struct endpoint);
     shipper->route = (struct route_to_sink){&shipper->sink, .roots = in.rest};
-    memcpy(shipper->config.dns, resolvers.data, resolvers.len);
+    memcpy(shipper->config.upstream.dns, resolvers.data, resolvers.len);
     return (shipper->loop = event_base_new()) &&
-                   (shipper->names = names_new(shipper->loop, &shipper->config))
+                   (shipper->names = names_new(shipper->loop, &shipper->config.upstream))
                ? RESULT_OK
                : error_no_memory(err);
 }

@@ -40,7 +40,7 @@ enum lookup_style {
 
 struct names {
     struct event_base *loop;
-    const struct host_config *config;
+    const struct upstream *upstream;
     ares_channel channels[STYLE_COUNT];
     struct table entries;
     TAILQ_HEAD(, entry) by_use; /* the least recently used first */
@@ -104,8 +104,8 @@ static int on_new_socket(ares_socket_t fd, int type, void *context)
 static int open_channel(struct names *names, enum lookup_style style)
 {
     CLEANUP(buffer_free) struct buffer servers = {0};
-    const struct host_config *config = names->config;
-    size_t server_count = style == AS_IT_IS ? config->dns_count : 0;
+    const struct upstream *upstream = names->upstream;
+    size_t server_count = style == AS_IT_IS ? upstream->dns_count : 0;
     struct ares_options options = {.timeout = TRY_TIMEOUT_MS,
                                    .tries = TRIES,
                                    .lookups = server_count ? "b" : "fb",
@@ -119,7 +119,7 @@ static int open_channel(struct names *names, enum lookup_style style)
     if (status == ARES_SUCCESS)
         ares_set_socket_configure_callback(names->channels[style], on_new_socket, NULL);
     for (size_t i = 0; i < server_count; i++)
-        buffer_printf(&servers, "%s%s", i ? "," : "", endpoint_text(config->dns[i]).text);
+        buffer_printf(&servers, "%s%s", i ? "," : "", endpoint_text(upstream->dns[i]).text);
     if (status == ARES_SUCCESS && server_count) {
         status = servers.failed
                      ? ARES_ENOMEM
@@ -224,7 +224,7 @@ static void ask(struct names *names, struct entry *entry)
     /* Sorting would connect a socket to each address, before it is screened. */
     static const struct ares_addrinfo_hints hints = {ARES_AI_NOSORT, AF_UNSPEC, SOCK_STREAM};
     enum lookup_style style =
-        strchr(name, '.') || (names->config->dns_count && !names->config->dns_lacks_short_names)
+        strchr(name, '.') || (names->upstream->dns_count && !names->upstream->dns_lacks_short_names)
             ? AS_IT_IS
             : WITH_SEARCH_LIST;
     int status = open_channels(names);
@@ -247,9 +247,9 @@ static void ask(struct names *names, struct entry *entry)
  * again, since the old resolver may be out of reach by now. */
 static void follow_host(struct names *names)
 {
-    const struct host_config *config = names->config;
+    const struct upstream *upstream = names->upstream;
 
-    if (names->depth || (config->dns_count && !config->dns_lacks_short_names))
+    if (names->depth || (upstream->dns_count && !upstream->dns_lacks_short_names))
         return;
 
     enum resolver_change change = resolver_files_check(&names->files);
@@ -367,7 +367,7 @@ void names_cancel(struct name_request *request)
     request->is_waiting = false;
 }
 
-struct names *names_new(struct event_base *loop, const struct host_config *config)
+struct names *names_new(struct event_base *loop, const struct upstream *upstream)
 {
     AUTO_FREE struct names *names = calloc(1, sizeof *names);
 
@@ -375,7 +375,7 @@ struct names *names_new(struct event_base *loop, const struct host_config *confi
         return NULL;
     TAILQ_INIT(&names->by_use);
     names->loop = loop;
-    names->config = config;
+    names->upstream = upstream;
     return MOVE(names);
 }
 

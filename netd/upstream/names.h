@@ -6,7 +6,7 @@
 #include <sys/queue.h>
 
 #include "ipc/message.h"
-#include "policy/host_config.h"
+#include "policy/upstream.h"
 
 enum {
     ADDRESSES_MAX = 16
@@ -31,7 +31,7 @@ struct name_request {
 struct names;
 
 /* Both outlive it. NULL without memory. */
-struct names *names_new(struct event_base *loop, const struct host_config *config);
+struct names *names_new(struct event_base *loop, const struct upstream *upstream);
 
 /* The answer may come before this returns. `name` may also be an address. */
 void names_resolve(struct names *names, const char *name, struct name_request *request);

@@ -33,9 +33,10 @@ static struct result read_resolvers(struct reader *reader, const struct node *li
             (parts.ports.len && !span_to_number(parts.ports, UINT16_MAX, &port)))
             return node_error(item, reader->err,
                               "a resolver is an address, such as 192.0.2.53 or 192.0.2.53:5353");
-        if (config->dns_count == RESOLVERS_MAX)
+        if (config->upstream.dns_count == RESOLVERS_MAX)
             return node_error(item, reader->err, "name at most %d resolvers", RESOLVERS_MAX);
-        config->dns[config->dns_count++] = (struct endpoint){rule.prefix.address, (uint16_t)port};
+        config->upstream.dns[config->upstream.dns_count++] =
+            (struct endpoint){rule.prefix.address, (uint16_t)port};
     }
     return RESULT_OK;
 }
@@ -140,10 +141,10 @@ static struct result read_upstream(struct reader *reader, const struct node *ups
             return node_error(ca_file, reader->err, "cannot read %s: %s; correct the path",
                               config->ca_file, strerror(errno));
     }
-    TRY(read_proxy(reader, node_get(upstream, "proxy"), &config->proxy));
-    TRY(read_rules(reader, node_get(upstream, "no_proxy"), USE_HOSTS, &config->no_proxy));
-    TRY(read_flag(reader, resolves, &config->proxy.resolves_names));
-    if (config->proxy.resolves_names && !config->proxy.host)
+    TRY(read_proxy(reader, node_get(upstream, "proxy"), &config->upstream.proxy));
+    TRY(read_rules(reader, node_get(upstream, "no_proxy"), USE_HOSTS, &config->upstream.no_proxy));
+    TRY(read_flag(reader, resolves, &config->upstream.proxy.resolves_names));
+    if (config->upstream.proxy.resolves_names && !config->upstream.proxy.host)
         return node_error(resolves, reader->err, "there is no proxy; set 'proxy' too");
     return read_public_ranges(reader, node_get(upstream, "public"), config);
 }
@@ -272,12 +273,6 @@ const struct host_config *host_config_of_sink(const struct host_config *config, 
                : config;
 }
 
-bool host_config_uses_proxy(const struct host_config *config, const struct destination *destination)
-{
-    return config->proxy.host && strcmp(destination->name, HOST_INTERNAL) != 0 &&
-           !rules_find(&config->no_proxy, destination);
-}
-
 void host_config_free(struct host_config *config)
 {
     for (size_t i = 0; i < config->ceiling_count; i++) {
@@ -292,7 +287,7 @@ void host_config_free(struct host_config *config)
         rules_free(&tenant->ports);
     }
     if (config->system)
-        rules_free(&config->system->no_proxy);
-    rules_free(&config->no_proxy);
+        rules_free(&config->system->upstream.no_proxy);
+    rules_free(&config->upstream.no_proxy);
     arena_free(&config->arena);
 }

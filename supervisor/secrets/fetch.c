@@ -34,7 +34,7 @@ static void on_helper_done(const char *fault, struct span output, void *context)
 static void describe(const struct fetch *fetch, const struct resolution *resolution,
                      struct buffer *out)
 {
-    const struct upstream_proxy *proxy = &fetch->supervisor->config.proxy;
+    const struct upstream_proxy *proxy = &fetch->supervisor->config.upstream.proxy;
 
     buffer_add_number(out, outbound_mark(), 4);
     buffer_add_string(out, fetch->request.method);
@@ -97,10 +97,10 @@ void fetch_start(struct fetch *fetch)
 
     struct host_text host = destination_host(&fetch->first_hop);
 
-    fetch->uses_proxy = host_config_uses_proxy(config, &fetch->first_hop);
+    fetch->uses_proxy = upstream_uses_proxy(&config->upstream, &fetch->first_hop);
     if (fetch->uses_proxy)
-        fetch->first_hop.port = config->proxy.port;
+        fetch->first_hop.port = config->upstream.proxy.port;
     fetch->lookup = (struct name_request){on_resolved, fetch};
-    names_resolve(fetch->supervisor->names, fetch->uses_proxy ? config->proxy.host : host.text,
-                  &fetch->lookup);
+    names_resolve(fetch->supervisor->names,
+                  fetch->uses_proxy ? config->upstream.proxy.host : host.text, &fetch->lookup);
 }

@@ -64,7 +64,7 @@ static void avoid_dockers_resolver(struct supervisor *supervisor)
     CLEANUP(buffer_free) struct buffer text = {0};
     struct error ignored;
 
-    if (config->dns_count ||
+    if (config->upstream.dns_count ||
         result_failed(file_read("/etc/resolv.conf", SMALL_FILE_MAX, &text, &ignored)) ||
         !strstr(buffer_text(&text), "nameserver 127.0.0.11\n"))
         return;
@@ -76,11 +76,12 @@ static void avoid_dockers_resolver(struct supervisor *supervisor)
     if (!found)
         notice("Docker's own resolver cannot reach outside ones from a gated namespace; if names "
                "do not resolve, use 'network_mode: bridge' or set upstream.dns");
-    config->dns_lacks_short_names = true;
+    config->upstream.dns_lacks_short_names = true;
     /* Those written as host(...) it asks from the host, which works. */
-    for (struct address address; list.len && config->dns_count < RESOLVERS_MAX;)
+    for (struct address address; list.len && config->upstream.dns_count < RESOLVERS_MAX;)
         if (address_parse(span_split(&list, ' '), &address))
-            config->dns[config->dns_count++] = (struct endpoint){address, PORT_DNS};
+            config->upstream.dns[config->upstream.dns_count++] =
+                (struct endpoint){address, PORT_DNS};
 }
 
 static struct result lacks_net_admin(struct error *err)
