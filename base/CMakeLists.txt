@@ -4,15 +4,18 @@ keyweir_library(base
         address.c
         arena.c
         buffer.c
+        child.c
         clock.c
         datagram.c
         error.c
         file.c
         folders.c
         handover.c
+        helper.c
         identity.c
         lockdown.c
         name.c
+        nvlist.c
         paths.c
         percent.c
         queue.c

@@ -40,11 +40,18 @@ struct result folder_make(const char *path, mode_t mode, struct error *err)
 
 struct result path_beside_program(const char *name, struct path *path, struct error *err)
 {
-    struct path self = {0};
+    static char *folder;
 
-    if (readlink("/proc/self/exe", self.text, sizeof self.text - 1) < 0)
-        return error_errno(err, "cannot find keyweir's own program file");
-    return path_format(path, err, "%s/%s", dirname(self.text), name);
+    if (!folder) {
+        struct path self = {0};
+
+        /* The link ends in " (deleted)" after an upgrade, which dirname() drops with the name. */
+        if (readlink("/proc/self/exe", self.text, sizeof self.text - 1) < 0)
+            return error_errno(err, "cannot find keyweir's own program file");
+        if (!(folder = strdup(dirname(self.text))))
+            return error_no_memory(err);
+    }
+    return path_format(path, err, "%s/%s", folder, name);
 }
 
 bool path_find_program(const char *name, struct path *path)

@@ -18,7 +18,8 @@ MUST_USE struct result path_format(struct path *path, struct error *err, const c
 /* Makes `path` and the folders above it. */
 MUST_USE struct result folder_make(const char *path, mode_t mode, struct error *err);
 
-/* A file in the folder of the running program. */
+/* A file in the folder of the running program. The first call settles that folder, so a daemon
+ * still finds the installed files after an upgrade has moved its own away. */
 MUST_USE struct result path_beside_program(const char *name, struct path *path, struct error *err);
 
 /* Looks in PATH, and then where distributions keep programs that are not on it. */

@@ -40,7 +40,7 @@ bool keep_capabilities(void)
             return errno == EINVAL; /* past the last one */
 }
 
-static bool arrange_descriptors(const struct spawn *spawn, int *report)
+static bool arrange_descriptors(const struct spawn *spawn, int *report, int *program)
 {
     int count = (int)spawn->fd_count;
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -48,6 +48,8 @@ static bool arrange_descriptors(const struct spawn *spawn, int *report)
 
     /* First out of the way, since a source may sit where another belongs. */
     *report = fcntl(*report, F_DUPFD_CLOEXEC, count);
+    if (spawn->program)
+        *program = fcntl(*spawn->program, F_DUPFD_CLOEXEC, count);
     for (int i = 0; i < count; i++)
         above[i] = fcntl(spawn->fds[i] < 0 ? null : spawn->fds[i], F_DUPFD_CLOEXEC, count);
     for (int i = 0; i < count; i++)
@@ -69,11 +71,17 @@ static void reset_signals(void)
 static _Noreturn void become(const struct spawn *spawn, int report)
 {
     static char *const no_variables[] = {NULL};
+    char *const *env = spawn->env ? spawn->env : no_variables;
+    int program = -1;
 
     if (die_with_parent(report) && (!spawn->new_session || setsid() >= 0) &&
-        (!spawn->namespaces || keep_capabilities()) && arrange_descriptors(spawn, &report)) {
+        (!spawn->namespaces || keep_capabilities()) &&
+        arrange_descriptors(spawn, &report, &program)) {
         reset_signals();
-        execvpe(spawn->argv[0], spawn->argv, spawn->env ? spawn->env : no_variables);
+        if (spawn->program)
+            fexecve(program, spawn->argv, env);
+        else
+            execvpe(spawn->argv[0], spawn->argv, env);
     }
 
     int cause = errno;

@@ -18,9 +18,10 @@ struct spawn {
     /* With CLONE_NEW* flags, it starts in `user_namespace` with all capabilities there. */
     int namespaces;
     int user_namespace;
+    const int *program; /* if set, an open file to run; argv[0] is then only its name */
 };
 
-/* Returns once the program runs. On failure errno tells the cause. */
+/* Returns once the program runs. On failure errno tells the cause. Callers use child_start(). */
 MUST_USE struct result spawn_start(const struct spawn *spawn, pid_t *pid, struct error *err);
 
 /* Blocks until the child ends, and returns its status as a shell would. */

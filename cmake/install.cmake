@@ -31,6 +31,14 @@ list(JOIN programs [[","]] quoted)
 set_property(SOURCE ${PROJECT_SOURCE_DIR}/cli/doctor.c TARGET_DIRECTORY keyweir
     PROPERTY COMPILE_DEFINITIONS KEYWEIR_HELPERS="${quoted}")
 
+# An object, since the linker takes from a library only what is referred to.
+add_library(process-name OBJECT base/process_name.c)
+foreach(program ${programs})
+    if(NOT program STREQUAL "keyweir-init")
+        target_link_libraries(${program} process-name)
+    endif()
+endforeach()
+
 # Helpers start with no variables, so LD_LIBRARY_PATH could not lead them to a library.
 set_target_properties(${programs} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS ${programs} DESTINATION ${home})

@@ -14,7 +14,7 @@ enum {
     READ_SIZE = 4096
 };
 
-static int reap(struct child *child)
+static int reap(struct capture *child)
 {
     int status = 0;
 
@@ -28,7 +28,7 @@ static int reap(struct child *child)
     return status;
 }
 
-void child_stop(struct child *child)
+void capture_stop(struct capture *child)
 {
     reap(child);
     buffer_free(&child->output);
@@ -36,7 +36,7 @@ void child_stop(struct child *child)
 
 static void read_output(evutil_socket_t fd, short what, void *context)
 {
-    struct child *child = context;
+    struct capture *child = context;
     ssize_t len = 1;
 
     (void)what;
@@ -52,7 +52,7 @@ static void read_output(evutil_socket_t fd, short what, void *context)
 /* Its exit is what counts: an agent that it left running may keep the pipe open for good. */
 static void on_exited(evutil_socket_t fd, short what, void *context)
 {
-    struct child *child = context;
+    struct capture *child = context;
     char fault[64] = "";
 
     (void)fd;
@@ -71,7 +71,7 @@ static void on_exited(evutil_socket_t fd, short what, void *context)
     child->done(*fault ? fault : NULL, buffer_span(&output), child->context);
 }
 
-static bool watch(struct child *child, struct event **event, int fd, short what,
+static bool watch(struct capture *child, struct event **event, int fd, short what,
                   event_callback_fn callback)
 {
     *event = fd < 0 ? NULL : event_new(child->loop, fd, what, callback, child);
@@ -80,8 +80,8 @@ static bool watch(struct child *child, struct event **event, int fd, short what,
     return *event;
 }
 
-struct result child_start(struct child *child, const char *const *argv, const char *const *env,
-                          int input, struct error *err)
+struct result capture_start(struct capture *child, const char *const *argv, const char *const *env,
+                            int input, struct error *err)
 {
     int ends[2];
 
@@ -103,6 +103,6 @@ struct result child_start(struct child *child, const char *const *argv, const ch
         event_add(child->exited, &(struct timeval){child->timeout_s, 0}) == 0)
         return RESULT_OK;
     error_errno(err, "cannot watch %s", argv[0]);
-    child_stop(child);
+    capture_stop(child);
     return RESULT_FAILED;
 }

@@ -8,7 +8,7 @@
 #include "base/error.h"
 
 /* Set the fields down to `new_session`, and zero the rest. */
-struct child {
+struct capture {
     struct event_base *loop;
     unsigned timeout_s;
     /* `fault` completes "it ...", and is NULL if it exited with 0. May start the child again. */
@@ -23,7 +23,7 @@ struct child {
 };
 
 /* `input` is -1 for none. Its standard error is dropped, since it may show a secret. */
-MUST_USE struct result child_start(struct child *child, const char *const *argv,
-                                   const char *const *env, int input, struct error *err);
+MUST_USE struct result capture_start(struct capture *child, const char *const *argv,
+                                     const char *const *env, int input, struct error *err);
 /* Kills it, and `done` is not called. */
-void child_stop(struct child *child);
+void capture_stop(struct capture *child);

@@ -10,7 +10,7 @@
 void fetch_stop(struct fetch *fetch)
 {
     names_cancel(&fetch->lookup);
-    child_stop(&fetch->helper);
+    capture_stop(&fetch->helper);
     token_request_free(&fetch->request);
 }
 
@@ -73,12 +73,12 @@ static void on_resolved(const struct resolution *resolution, void *context)
     describe(fetch, resolution, &input);
     token_request_free(&fetch->request);
     /* Ctrl-C on the terminal must not cut off a reply that has the next refresh token. */
-    fetch->helper = (struct child){fetch->supervisor->loop, fetch->timeout_s, on_helper_done, fetch,
-                                   .new_session = true};
+    fetch->helper = (struct capture){fetch->supervisor->loop, fetch->timeout_s, on_helper_done,
+                                     fetch, .new_session = true};
     if (input.failed || result_failed(path_beside_program("keyweir-fetch", &program, &err)) ||
         result_failed(file_in_memory("request", buffer_span(&input), &fd, &err)) ||
         result_failed(
-            child_start(&fetch->helper, (const char *[]){program.text, NULL}, NULL, fd, &err)))
+            capture_start(&fetch->helper, (const char *[]){program.text, NULL}, NULL, fd, &err)))
         fail(fetch, err.text);
 }
 

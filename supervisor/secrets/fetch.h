@@ -17,7 +17,7 @@ struct fetch {
     struct destination first_hop;
     bool uses_proxy;
     struct name_request lookup;
-    struct child helper;
+    struct capture helper;
 };
 
 void fetch_start(struct fetch *fetch);

@@ -32,7 +32,7 @@ struct minter {
     const struct secret_spec *spec;
     struct issuer issuer;
     const char **env; /* for a command */
-    struct child command;
+    struct capture command;
     struct fetch fetch;
     bool is_busy;
     uint64_t turn_deadline_ms;
@@ -184,10 +184,10 @@ static void ask_source(struct minter *minter)
 
     minter->asked_ms = clock_ms();
     minter->command =
-        (struct child){minter->supervisor->loop, entry->timeout_s, on_command_done, minter};
+        (struct capture){minter->supervisor->loop, entry->timeout_s, on_command_done, minter};
     minter->fetch = (struct fetch){minter->supervisor, entry->timeout_s, on_fetched, minter};
     if (result_failed(entry->kind == VAULT_COMMAND
-                          ? child_start(&minter->command, entry->command, minter->env, -1, &err)
+                          ? capture_start(&minter->command, entry->command, minter->env, -1, &err)
                           : issuer_ask(&minter->issuer, &minter->fetch.request, &err))) {
         fetch_stop(&minter->fetch);
         fail(minter, "", span_of(err.text));
@@ -350,7 +350,7 @@ struct result minters_finish(struct supervisor *supervisor, struct error *err)
     bool all_kept = true;
 
     for (struct minter *minter; (minter = LIST_FIRST(&supervisor->minters));) {
-        child_stop(&minter->command);
+        capture_stop(&minter->command);
         if (minter->turn_timer) {
             minter->is_busy &= !evtimer_pending(minter->turn_timer, NULL);
             event_free(minter->turn_timer);
