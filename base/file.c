@@ -157,3 +157,14 @@ struct result file_copy_sparse(int from, const char *path, mode_t mode, struct e
         return error_errno(err, "cannot write %s", path);
     return RESULT_OK;
 }
+
+void fd_add_content(int fd, struct buffer *out)
+{
+    off_t size = lseek(fd, 0, SEEK_END);
+    char *room = size < 0 ? NULL : buffer_reserve(out, (size_t)size);
+
+    if (room && pread(fd, room, (size_t)size, 0) == size)
+        out->len += (size_t)size;
+    else
+        out->failed = true;
+}

@@ -39,3 +39,5 @@ MUST_USE struct result file_in_memory(const char *name, struct span bytes, int *
 MUST_USE struct result fd_copy_sparse(int from, int to);
 /* The same into a new file, which is on the disk when this returns. */
 MUST_USE struct result file_copy_sparse(int from, const char *path, mode_t mode, struct error *err);
+/* Adds all that a regular file or a memfd holds, wherever its offset is. A failure marks `out`. */
+void fd_add_content(int fd, struct buffer *out);

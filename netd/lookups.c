@@ -1,5 +1,4 @@
 /* A sandbox's lookup: decided, resolved, screened, recorded, and answered with a stand-in. */
-#include "supervisor/secrets/exposure.h"
 #include "supervisor/supervisor.h"
 
 enum {

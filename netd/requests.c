@@ -1,8 +1,6 @@
 /* All that a gate may ask of netd. It may have been taken over, so each handler checks again. */
 #include "audit/tls_advice.h"
 #include "supervisor/modes/run/tasks.h"
-#include "supervisor/secrets/exposure.h"
-#include "supervisor/secrets/minter.h"
 #include "supervisor/supervisor.h"
 
 static void blame_cut_upload(struct supervisor *supervisor, const struct audit_event *event)
@@ -32,7 +30,7 @@ static struct result take_record(struct supervisor *supervisor, const struct mes
     if (event->kind == EVENT_DNS)
         secret_stops_name(supervisor, event->host);
     if (event->secret_count && span_is(span_of(event->finding), FINDING_SECRET_MISUSE))
-        secret_misused(supervisor, event->secrets[0]);
+        secret_store_misused(supervisor->secrets, event->secrets[0]);
     if (supervisor->ending && span_is(span_of(event->finding), FINDING_UPLOAD_CUT))
         blame_cut_upload(supervisor, event);
     if (message->id)
@@ -54,6 +52,11 @@ static struct result take_tls_advice(struct supervisor *supervisor, const struct
     return RESULT_OK;
 }
 
+static struct result take_refresh(struct supervisor *supervisor, const struct message *message)
+{
+    return secret_store_refresh(supervisor->secrets, message->refresh, message->id);
+}
+
 static struct result take_done(struct supervisor *supervisor, const struct message *message)
 {
     gate_order_done(supervisor, message->id);
@@ -68,7 +71,7 @@ struct result request_handle(struct supervisor *supervisor, const struct message
         [MESSAGE_HANG_UP] = dial_handle_hang_up,
         [MESSAGE_DATAGRAM] = dial_handle_datagram,
         [MESSAGE_RECORD] = take_record,
-        [MESSAGE_REFRESH] = minters_handle_refresh,
+        [MESSAGE_REFRESH] = take_refresh,
         [MESSAGE_TLS_ADVICE] = take_tls_advice,
         [MESSAGE_DONE] = take_done,
         [MESSAGE_DRAINING] = supervisor_handle_draining,

@@ -88,6 +88,8 @@ MUST_USE struct result sandboxfile_trust(const struct sandbox_request *request,
  * fit together. */
 MUST_USE struct result sandbox_load_rules(struct span rules, const struct host_config *config,
                                           struct sandbox *sandbox, struct error *err);
+/* NULL if it has no secret of that name. */
+const struct secret_spec *sandbox_secret(const struct sandbox *sandbox, const char *name);
 /* Where one of its secrets is declared, or NULL. */
 const struct node *secret_node(const struct sandbox *sandbox, const char *name);
 

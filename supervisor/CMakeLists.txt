@@ -10,6 +10,7 @@ keyweir_library(supervisor
         lifecycle.c
         reload.c
         repository.c
+        secret_changes.c
         shipping.c
         status.c
         trust.c
@@ -45,7 +46,7 @@ keyweir_library(supervisor
         secrets/loans.c
         secrets/minter.c
         secrets/redaction.c
-        secrets/secrets.c
+        secrets/store.c
     USES audit control netd vault-sources vm-launcher)
 
 add_executable(keyweir-wrap modes/wrap/init/main.c modes/wrap/init/mounts.c)

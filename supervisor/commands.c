@@ -3,7 +3,6 @@
 #include "supervisor/control.h"
 #include "supervisor/modes/run/tasks.h"
 #include "vault/base64.h"
-#include "vault/sources/source.h"
 
 static struct result tell_status(struct caller *caller, const json_t *request, struct error *err)
 {
@@ -79,20 +78,14 @@ static struct result replace_policy(struct caller *caller, const json_t *request
     return describe_policy(supervisor, &caller->answer, err);
 }
 
-static struct result set_value(struct supervisor *supervisor, struct lease *lease,
-                               const char *encoded, struct error *err)
+static struct result set_value(struct caller *caller, const char *name, const char *encoded,
+                               struct error *err)
 {
-    CLEANUP(buffer_free) struct buffer bytes = {0};
+    CLEANUP(buffer_free) struct buffer value = {0};
 
-    base64_decode(&bytes, span_of(encoded));
-
-    struct span value = buffer_span(&bytes);
-
-    TRY(secret_line_clean(&value, lease->name, "standard input", err));
-    TRY(leases_put(&supervisor->leases, lease->name, lease->placeholder, value, &lease, err));
-    lease->revoked = false;
-    lease->due_ms = 0; /* its source no longer has a say */
-    return RESULT_OK;
+    base64_decode(&value, span_of(encoded));
+    return secret_store_set(supervisor_secrets(caller->supervisor), name, buffer_span(&value),
+                            &caller->order, err);
 }
 
 static struct result change_secret(struct caller *caller, const json_t *request, struct error *err)
@@ -100,35 +93,18 @@ static struct result change_secret(struct caller *caller, const json_t *request,
     struct supervisor *supervisor = caller->supervisor;
     const char *action = json_string_value(json_object_get(request, "command"));
     const char *name = json_string_value(json_object_get(request, "name"));
-    struct lease *lease = name && supervisor_secret_spec(supervisor, name)
-                              ? leases_find(&supervisor->leases, name)
-                              : NULL;
-    const char *how = "renewed";
+    struct secret_store *secrets = supervisor_secrets(supervisor);
+    bool is_known = name && secret_store_has(secrets, name);
 
-    if (!lease)
+    if (!is_known)
         return error_with_code(err, ERROR_NOT_FOUND,
                                "the sandbox has no such secret; 'keyweir secret ls %s' lists them",
                                supervisor->id);
-    if (supervisor_lent_secret(supervisor, span_of(name)) &&
-        (strcmp(action, "renew") == 0 || (strcmp(action, "set") == 0 && lease_is_lent(lease))))
-        return error_usage(err,
-                           "the secret '%s' is only lent, and each command keeps the value that it "
-                           "was given; run 'keyweir exec --secret' again",
-                           name);
-    if (strcmp(action, "set") == 0) {
-        TRY(set_value(supervisor, lease, json_string_value(json_object_get(request, "value")),
-                      err));
-        how = "given a new value";
-    } else if (strcmp(action, "revoke") == 0) {
-        lease->revoked = true;
-        how = "revoked";
-    } else if (lease->revoked) {
-        return error_usage(
-            err, "the secret '%s' was revoked; 'keyweir secret set' gives it a new value", name);
-    } else {
-        secret_start_ttl(supervisor, lease);
-    }
-    secret_changed(supervisor, lease, how, &caller->order);
+    if (strcmp(action, "set") == 0)
+        return set_value(caller, name, json_string_value(json_object_get(request, "value")), err);
+    if (strcmp(action, "renew") == 0)
+        return secret_store_renew(secrets, name, &caller->order, err);
+    secret_store_revoke(secrets, name, &caller->order);
     return RESULT_OK;
 }
 

@@ -46,7 +46,7 @@ static struct result hide_state(struct supervisor *supervisor, struct covers *co
 
 static void hide_secret_files(struct supervisor *supervisor, struct covers *covers)
 {
-    TEXTS_FOREACH (file, supervisor_secret_places(supervisor, SECRET_FROM_FILE))
+    TEXTS_FOREACH (file, secret_store_places(supervisor_secrets(supervisor), SECRET_FROM_FILE))
         add(supervisor, &covers->hidden, file);
 }
 

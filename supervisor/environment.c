@@ -39,7 +39,7 @@ const char *environment_conceal(struct supervisor *supervisor, const char *text)
 {
     CLEANUP(buffer_free) struct buffer concealed = {0};
 
-    leases_conceal(&supervisor->leases, span_of(text), &concealed);
+    leases_conceal(supervisor_leases(supervisor), span_of(text), &concealed);
 
     const char *kept = arena_printf(&supervisor->arena, "%s", buffer_text(&concealed));
 
@@ -76,14 +76,16 @@ static void configure_git(struct variables *variables, const struct secret_spec 
     add_git_setting(variables, rewrite, arena_printf(arena, "ssh://git@%s/", host));
 }
 
-void environment_add_secret(const struct supervisor *supervisor, const struct secret_spec *secret,
+void environment_add_secret(const struct supervisor *supervisor, const char *secret_name,
                             const char *placeholder, struct arena *arena, const char ***env)
 {
-    struct variables variables = {arena, *env};
+    const struct secret_spec *secret =
+        secret_store_spec(supervisor_secrets(supervisor), secret_name);
+    struct variables variables = {.arena = arena, .list = *env};
 
     /* A secret's own name wins over another's second one. */
     TEXTS_FOREACH (name, placeholder ? secret->variables : NULL)
-        if (name == secret->name || !supervisor_secret_spec(supervisor, name))
+        if (name == secret->name || !secret_store_spec(supervisor_secrets(supervisor), name))
             set(&variables, name, placeholder);
     TEXTS_FOREACH (host, secret->git_hosts)
         configure_git(&variables, secret, host);
@@ -104,20 +106,10 @@ struct result environment_make(struct supervisor *supervisor, char *const *inher
     *env = variables.list;
     for (size_t i = 0; i < supervisor->first.secret_count; i++) {
         const struct secret_spec *secret = &supervisor->first.secrets[i];
-        const struct lease *lease = leases_find(&supervisor->leases, secret->name);
+        const struct lease *lease = leases_find(supervisor_leases(supervisor), secret->name);
 
-        environment_add_secret(supervisor, secret, lease ? lease->placeholder : NULL,
+        environment_add_secret(supervisor, secret->name, lease ? lease->placeholder : NULL,
                                &supervisor->arena, env);
     }
     return supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
-}
-
-void environment_forget_secrets(struct supervisor *supervisor)
-{
-    TEXTS_FOREACH (name, supervisor_secret_places(supervisor, SECRET_FROM_ENV)) {
-        char *value = getenv(name);
-
-        if (value)
-            explicit_bzero(value, strlen(value));
-    }
 }

@@ -9,10 +9,8 @@ MUST_USE struct result environment_make(struct supervisor *supervisor, char *con
                                         const char *bundle, const char ***env, struct error *err);
 
 /* Puts a secret's variables in `env`, with this placeholder. */
-void environment_add_secret(const struct supervisor *supervisor, const struct secret_spec *secret,
+void environment_add_secret(const struct supervisor *supervisor, const char *secret_name,
                             const char *placeholder, struct arena *arena, const char ***env);
 
-/* Overwrites the variables of this process that secrets were read from. */
-void environment_forget_secrets(struct supervisor *supervisor);
 /* `text` with placeholders for real values, in netd's arena, which notes a failure. */
 const char *environment_conceal(struct supervisor *supervisor, const char *text);

@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/paths.h"
 #include "base/spawn.h"
-#include "supervisor/secrets/minter.h"
 #include "supervisor/supervisor.h"
 
 enum {
@@ -87,7 +86,8 @@ static void brief(struct supervisor *supervisor, struct span authority)
     message.setup.search_list = buffer_text(&search_list);
     memcpy(message.setup.stand_ins, supervisor->stand_ins.ranges, sizeof message.setup.stand_ins);
     gate_send(supervisor, &message);
-    for (const struct lease *lease = supervisor->leases.first; lease; lease = lease->next)
+    for (const struct lease *lease = supervisor_leases(supervisor)->first; lease;
+         lease = lease->next)
         for (size_t age = LEASE_VALUES_MAX; age--;)
             if (lease_message(lease, age, &message))
                 gate_send(supervisor, &message);
@@ -124,7 +124,7 @@ void gate_kill(struct supervisor *supervisor)
     if (gate->restart)
         event_free(MOVE(gate->restart));
     channel_free(MOVE(gate->channel));
-    minters_forget_waiters(supervisor);
+    secret_store_cancel_refreshes(supervisor->secrets);
     lookups_cancel_all(supervisor);
     dials_cancel_all(supervisor);
 }

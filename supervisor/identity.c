@@ -106,7 +106,7 @@ static struct result recall_names(struct supervisor *supervisor, struct error *e
     return RESULT_OK;
 }
 
-static struct result recall_lease(struct supervisor *supervisor, struct lease *lease,
+static struct result recall_lease(struct supervisor *supervisor, const struct lease *lease,
                                   struct error *err)
 {
     const json_t *kept =
@@ -118,13 +118,9 @@ static struct result recall_lease(struct supervisor *supervisor, struct lease *l
         return RESULT_OK;
     if (!placeholder || !*placeholder)
         return error_usage(err, DAMAGED, supervisor->identity.file);
-    lease->revoked = json_is_true(json_object_get(kept, "revoked"));
-    if (lease->expires_ms && expires)
-        lease->expires_ms =
-            expires > time(NULL) ? clock_ms() + (uint64_t)(expires - time(NULL)) * 1000 : 1;
-    return supervisor_secret_spec(supervisor, lease->name)->placeholder
-               ? RESULT_OK
-               : lease_set_placeholder(lease, placeholder, err);
+    secret_store_restore_validity(supervisor->secrets, lease->name,
+                                  json_is_true(json_object_get(kept, "revoked")), expires);
+    return secret_store_restore_placeholder(supervisor->secrets, lease->name, placeholder, err);
 }
 
 struct result identity_recall(struct supervisor *supervisor, struct error *err)
@@ -139,8 +135,9 @@ struct result identity_recall(struct supervisor *supervisor, struct error *err)
         (!base64_decode(&bytes, span_of(authority)) ||
          result_failed(authority_decode(buffer_span(&bytes), &supervisor->authority, err))))
         return error_usage(err, DAMAGED, supervisor->identity.file);
-    for (struct lease *lease = supervisor->leases.first; lease; lease = lease->next)
-        if (supervisor_secret_spec(supervisor, lease->name))
+    for (const struct lease *lease = supervisor_leases(supervisor)->first; lease;
+         lease = lease->next)
+        if (secret_store_spec(supervisor_secrets(supervisor), lease->name))
             TRY(recall_lease(supervisor, lease, err));
     return recall_names(supervisor, err);
 }
@@ -167,8 +164,9 @@ struct result identity_save(struct supervisor *supervisor, struct error *err)
     int failures = json_object_set_new(kept, "authority", json_string(buffer_text(&encoded))) +
                    json_object_set_new(kept, "stand_ins", ranges_of(&supervisor->stand_ins));
 
-    for (const struct lease *lease = supervisor->leases.first; lease; lease = lease->next)
-        if (supervisor_secret_spec(supervisor, lease->name))
+    for (const struct lease *lease = supervisor_leases(supervisor)->first; lease;
+         lease = lease->next)
+        if (secret_store_spec(supervisor_secrets(supervisor), lease->name))
             failures += json_object_set_new(json_object_get(kept, "secrets"), lease->name,
                                             describe_lease(lease));
 

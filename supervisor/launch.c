@@ -4,14 +4,10 @@
 
 #include "base/lockdown.h"
 #include "base/paths.h"
-#include "base/redaction.h"
 #include "control/socket.h"
 #include "supervisor/control.h"
 #include "supervisor/environment.h"
-#include "supervisor/secrets/minter.h"
-#include "supervisor/secrets/redaction.h"
 #include "supervisor/trust.h"
-#include "vault/sources/source.h"
 
 enum {
     SINKS_PATIENCE_MS = 5000,
@@ -41,7 +37,7 @@ static void take_command(struct supervisor *supervisor)
 
     TEXTS_FOREACH (word, typed[0] ? (const char **)typed : supervisor->first.command) {
         CLEANUP(buffer_free) struct buffer concealed = {0};
-        bool has_value = leases_conceal(&supervisor->leases, span_of(word), &concealed);
+        bool has_value = leases_conceal(supervisor_leases(supervisor), span_of(word), &concealed);
 
         texts_add(&supervisor->arena, &supervisor->command,
                   arena_string(&supervisor->arena, span_of(word)));
@@ -79,7 +75,7 @@ static struct result check_given_values(struct supervisor *supervisor, struct er
         const char *name = variable + strlen(GIVEN_PREFIX);
 
         name = arena_printf(&supervisor->arena, "%.*s", (int)strcspn(name, "="), name);
-        if (!supervisor_secret_spec(supervisor, name))
+        if (!sandbox_secret(&supervisor->first, name))
             return error_usage(err,
                                "'values' has %.64s, which is not among the sandbox's secrets; add "
                                "it there, or remove it",
@@ -123,8 +119,7 @@ static struct result load(struct supervisor *supervisor, struct error *err)
     if (launch->attendant.prepare)
         TRY(launch->attendant.prepare(launch->attendant.context, supervisor, err));
     TRY(load_sandbox(supervisor, err));
-    TRY(supervisor_start_redaction(supervisor, err));
-    TRY(sources_lease_all(&supervisor->first, &supervisor->leases, err));
+    TRY(supervisor_open_secrets(supervisor, err));
     if (result_failed(made)) {
         *err = unmade;
         return made;
@@ -133,7 +128,7 @@ static struct result load(struct supervisor *supervisor, struct error *err)
     if (!(supervisor->loop = event_base_new()) ||
         !(supervisor->names = names_new(supervisor->loop, &supervisor->config.upstream)))
         return error_no_memory(err);
-    TRY(minters_start(supervisor, err));
+    TRY(secret_store_mint_all(supervisor->secrets, supervisor->loop, supervisor->roots, err));
     take_command(supervisor);
     TRY(supervisor->arena.failed ? error_no_memory(err) : launch->mode->prepare(supervisor, err));
     conceal_command(supervisor);
@@ -164,8 +159,7 @@ static struct result run(struct supervisor *supervisor, struct error *err)
     supervisor->ruleset.rate = supervisor->first.machine.network_rate;
     if (supervisor->launch->detach)
         TRY(detach_let_go(&supervisor->detachment, supervisor->id, err));
-    for (struct lease *lease = supervisor->leases.first; lease; lease = lease->next)
-        secret_start_ttl(supervisor, lease);
+    secret_store_start_ttls(supervisor->secrets);
     TRY(identity_recall(supervisor, err));
     if (!supervisor->authority)
         TRY(authority_create(&supervisor->authority, err));
@@ -190,7 +184,7 @@ static int run_and_record(struct supervisor *supervisor)
 
     gate_kill(supervisor);
     refusals_drain(supervisor);
-    if (result_failed(minters_finish(supervisor, &unkept))) {
+    if (result_failed(secret_store_finish(supervisor->secrets, &unkept))) {
         if (failed)
             error_report(&err);
         err = unkept;
@@ -211,7 +205,7 @@ static void supervisor_free(struct supervisor *supervisor)
 {
     struct error err;
 
-    if (result_failed(minters_finish(supervisor, &err)))
+    if (supervisor->secrets && result_failed(secret_store_finish(supervisor->secrets, &err)))
         error_report(&err);
     if (supervisor->launch->attendant.release)
         supervisor->launch->attendant.release(supervisor->launch->attendant.context);
@@ -238,9 +232,7 @@ static void supervisor_free(struct supervisor *supervisor)
     stand_ins_free(&supervisor->stand_ins);
     fd_close(&supervisor->roots);
     authority_free(supervisor->authority);
-    redaction_set(NULL, NULL);
-    leases_free(&supervisor->leases);
-    leases_free(&supervisor->undeclared_keys);
+    secret_store_free(supervisor->secrets);
     sandbox_free(&supervisor->reloaded);
     sandbox_free(&supervisor->first);
     host_config_free(&supervisor->config);

@@ -9,7 +9,6 @@
 #include "base/spawn.h"
 
 #include "supervisor/console/interrupt.h"
-#include "supervisor/environment.h"
 #include "supervisor/supervisor.h"
 
 enum {
@@ -242,8 +241,8 @@ static struct result start_with_streams(struct supervisor *supervisor, struct er
                                                        : CONSOLE_OF_GUEST;
     struct console_streams streams;
 
-    TRY(console_open(supervisor->loop, kind, &supervisor->leases, &supervisor->console, &streams,
-                     err));
+    TRY(console_open(supervisor->loop, kind, supervisor_leases(supervisor), &supervisor->console,
+                     &streams, err));
     TRY(launch->mode->start(supervisor, &streams, err));
     console_let_go(supervisor->console);
     return RESULT_OK;
@@ -263,7 +262,7 @@ static struct result start_sandbox(struct supervisor *supervisor, struct error *
         TRY(launch->attendant.start(launch->attendant.context, err));
     TRY(launch->mode->is_foreign ? launch->mode->start(supervisor, NULL, err)
                                  : start_with_streams(supervisor, err));
-    environment_forget_secrets(supervisor);
+    secret_store_wipe_variables(supervisor->secrets);
     malloc_trim(0); /* the start took much that the run does not need */
     /* For dials and UDP flows. Only now, so that the sandbox keeps the limit that its user set. */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)

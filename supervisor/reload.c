@@ -8,18 +8,24 @@
 #include "policy/files/document.h"
 #include "supervisor/supervisor.h"
 
+static bool is_lent(const struct supervisor *supervisor, const char *name)
+{
+    TEXTS_FOREACH (text, secret_store_lent(supervisor->secrets))
+        if (span_is(span_bytes(text, strcspn(text, "@")), name))
+            return true;
+    return false;
+}
+
 /* A running sandbox's environment cannot change, nor can the values that netd has read. */
 static struct result check_secrets(const struct supervisor *supervisor, const struct sandbox *next,
                                    struct error *err)
 {
     for (size_t at = 0; at < next->secret_count; at++) {
         const struct secret_spec *secret = &next->secrets[at];
-        const struct secret_spec *known =
-            supervisor_lent_secret(supervisor, span_of(secret->name)) ? secret : NULL;
+        const struct secret_spec *known = sandbox_secret(&supervisor->first, secret->name);
 
-        for (size_t i = 0; i < supervisor->first.secret_count; i++)
-            if (strcmp(supervisor->first.secrets[i].name, secret->name) == 0)
-                known = &supervisor->first.secrets[i];
+        if (!known && is_lent(supervisor, secret->name))
+            continue;
         if (!known || known->from.source != secret->from.source ||
             strcmp(known->from.location, secret->from.location) != 0 ||
             !span_equal(span_of(known->placeholder), span_of(secret->placeholder)) ||
@@ -79,11 +85,11 @@ static struct result load_next(struct supervisor *supervisor, struct span conten
     request.name = request.file ? supervisor->first.name : NULL;
     request.content = content;
     request.has_no_file = !request.file;
-    request.lent = supervisor->lent_secrets;
+    request.lent = (const char **)secret_store_lent(supervisor->secrets);
     request.secrets = NULL;
     TEXTS_FOREACH (text, supervisor->launch->request.secrets)
         texts_add(&arena, &request.secrets, text);
-    TEXTS_FOREACH (text, supervisor->lent_secrets)
+    TEXTS_FOREACH (text, request.lent)
         texts_add(&arena, &request.secrets, text);
     if (arena.failed)
         return error_no_memory(err);
@@ -104,6 +110,7 @@ static struct result switch_to(struct supervisor *supervisor, struct sandbox *ne
         supervisor->sandbox = &supervisor->reloaded;
         supervisor->policy = next->policy;
         supervisor->revision++;
+        secret_store_follow(supervisor->secrets, supervisor->sandbox);
     }
     if (result_failed(audit_policy(supervisor->log, supervisor->policy,
                                    result_failed(loaded) ? err->text : NULL, &unrecorded)))

@@ -34,7 +34,7 @@ static struct result write_order(const struct shipping *shipping, size_t sink, s
                         span_bytes(resolving->upstream.dns,
                                    resolving->upstream.dns_count * sizeof *resolving->upstream.dns),
                         2);
-    trust_add_roots(own_roots >= 0 ? own_roots : shipping->roots, order);
+    fd_add_content(own_roots >= 0 ? own_roots : shipping->roots, order);
     return order->failed ? error_no_memory(err) : RESULT_OK;
 }
 

@@ -12,7 +12,7 @@ static json_t *describe_secrets(const struct supervisor *supervisor)
 
     for (const struct binding *binding = policy_bindings(supervisor->policy); binding;
          binding = binding->next) {
-        const struct lease *lease = leases_find(&supervisor->leases, binding->name);
+        const struct lease *lease = leases_find(supervisor_leases(supervisor), binding->name);
 
         if (!lease)
             continue;

@@ -13,9 +13,9 @@
 #include "supervisor/console/detach.h"
 #include "supervisor/identity.h"
 #include "supervisor/launch.h"
+#include "supervisor/secrets/store.h"
 #include "supervisor/shipping.h"
 #include "vault/authority.h"
-#include "vault/lease.h"
 
 struct supervisor;
 
@@ -82,10 +82,7 @@ struct supervisor {
     struct sandbox reloaded; /* the latest, if there was a reload */
     const struct sandbox *sandbox;
     const struct policy *policy;
-    const char **lent_secrets; /* each NAME[@HOST] that only `exec --secret` has asked for */
-    struct leases leases;
-    struct leases undeclared_keys; /* only to be masked; see redaction.h */
-    LIST_HEAD(, minter) minters;
+    struct secret_store *secrets;
     struct authority *authority;
     struct identity identity;
     uint32_t revision; /* counts the policies */
@@ -201,22 +198,17 @@ MUST_USE struct result upkeep_start(struct supervisor *supervisor, struct error 
 /* reload.c: on success, the gate is still to be told. `warning` becomes a text or NULL. */
 MUST_USE struct result supervisor_reload(struct supervisor *supervisor, const char **warning,
                                          struct error *err);
-/* The same for a change of `lent_secrets`, with the file as it was last read. */
+/* The same for a change of the lent secrets, with the file as it was last read. */
 MUST_USE struct result supervisor_rebind(struct supervisor *supervisor, struct error *err);
 /* The same with another text in the file's place. */
 MUST_USE struct result supervisor_replace(struct supervisor *supervisor, struct span content,
                                           struct error *err);
 void supervisor_note_file(struct supervisor *supervisor);
 
-/* secrets.c */
-const struct secret_spec *supervisor_secret_spec(const struct supervisor *supervisor,
-                                                 const char *name);
-/* The entry of `lent_secrets` for that name, or NULL. */
-const char **supervisor_lent_secret(const struct supervisor *supervisor, struct span name);
-void secret_start_ttl(struct supervisor *supervisor, struct lease *lease);
-/* Records the change, and tells the gate. `order` may be NULL. */
-void secret_changed(struct supervisor *supervisor, const struct lease *lease, const char *how,
-                    struct order *order);
-void secret_misused(struct supervisor *supervisor, const char *name);
-/* The variables or files that secrets are read from, with those of every vault entry. */
-const char **supervisor_secret_places(struct supervisor *supervisor, enum secret_source source);
+/* secret_changes.c */
+MUST_USE struct result supervisor_open_secrets(struct supervisor *supervisor, struct error *err);
+struct secret_store *supervisor_secrets(const struct supervisor *supervisor);
+/* For masking. Only the store changes them. */
+const struct leases *supervisor_leases(const struct supervisor *supervisor);
+/* Records a finding if the name holds a real value. True if the name must not leave. */
+bool secret_stops_name(struct supervisor *supervisor, const char *name);

@@ -102,17 +102,6 @@ struct result trust_load_roots(const char *ca_file, int *roots, struct error *er
                       : file_in_memory("roots", buffer_span(&pem), roots, err);
 }
 
-void trust_add_roots(int roots, struct buffer *out)
-{
-    off_t size = lseek(roots, 0, SEEK_END);
-    char *room = size < 0 ? NULL : buffer_reserve(out, (size_t)size);
-
-    if (room && pread(roots, room, (size_t)size, 0) == size)
-        out->len += (size_t)size;
-    else
-        out->failed = true;
-}
-
 /* The JKS format, which every Java reads without a password. Its checksum uses Java's default. */
 static void make_java_store(struct span bundle, struct buffer *store)
 {
@@ -180,7 +169,7 @@ struct result trust_make(const char *ca_file, int roots, const struct authority 
 {
     CLEANUP(buffer_free) struct buffer extra = {0};
 
-    trust_add_roots(roots, &trust->bundle);
+    fd_add_content(roots, &trust->bundle);
     authority_add_certificate(authority, &trust->bundle);
     make_java_store(buffer_span(&trust->bundle), &trust->java_store);
     authority_add_certificate(authority, &extra);

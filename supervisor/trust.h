@@ -5,7 +5,6 @@
 
 /* The system's roots, and those of `ca_file`, which may be NULL, as a memfd in PEM. */
 MUST_USE struct result trust_load_roots(const char *ca_file, int *roots, struct error *err);
-void trust_add_roots(int roots, struct buffer *out);
 
 /* Those by which clients are told of a bundle. The list ends in NULL. */
 extern const char *const trust_variables[];

@@ -101,8 +101,8 @@ static struct result lease_use(struct egress *egress, const char *name, const js
                                           json_field_text(use, "credential"));
     struct span value = span_of(json_field_text(credential, "value"));
     const char *placeholder = json_field_text(use, "placeholder");
-    struct leases *leases = &egress->supervisor->leases;
-    struct lease *lease = leases_find(leases, name);
+    const struct leases *leases = supervisor_leases(egress->supervisor);
+    const struct lease *lease = leases_find(leases, name);
     char unguessable[UNGUESSABLE_LEN + 1];
     struct message message;
     size_t count = 0;
@@ -115,9 +115,8 @@ static struct result lease_use(struct egress *egress, const char *name, const js
         return error_usage(err, "this sidecar has held %d different bindings; restart it for more",
                            LEASES_MAX);
     random_text(unguessable, UNGUESSABLE_LEN, "abcdefghijklmnopqrstuvwxyz");
-    TRY(leases_put(leases, name, placeholder ? placeholder : unguessable, value, &lease, err));
-    secret_changed(egress->supervisor, lease, "written to the vault", NULL);
-    return RESULT_OK;
+    return secret_store_put(supervisor_secrets(egress->supervisor), name,
+                            placeholder ? placeholder : unguessable, value, err);
 }
 
 static struct result enforce(struct egress *egress, struct error *err)

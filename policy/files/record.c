@@ -73,6 +73,14 @@ void node_print_json(struct buffer *out, const struct node *node)
     buffer_printf(out, node->kind == NODE_MAP ? "}" : "]");
 }
 
+const struct secret_spec *sandbox_secret(const struct sandbox *sandbox, const char *name)
+{
+    for (size_t i = 0; i < sandbox->secret_count; i++)
+        if (strcmp(sandbox->secrets[i].name, name) == 0)
+            return &sandbox->secrets[i];
+    return NULL;
+}
+
 const struct node *secret_node(const struct sandbox *sandbox, const char *name)
 {
     const struct binding *binding = policy_binding(sandbox->policy, name);

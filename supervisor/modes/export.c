@@ -55,7 +55,7 @@ struct result export_files(struct supervisor *supervisor, bool for_shell, json_t
         path_within(given.text, folder->text))
         return error_usage(err, "the identity holds the CA's key, and the sandbox sees the export "
                                 "folder; keep them apart");
-    trust_add_roots(supervisor->roots, &bundle);
+    fd_add_content(supervisor->roots, &bundle);
     authority_add_certificate(supervisor->authority, &bundle);
     TRY(environment_make(supervisor, NULL,
                          arena_printf(&supervisor->arena, "%s/ca.pem", folder->text), &env, err));

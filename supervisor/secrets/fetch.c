@@ -1,3 +1,4 @@
+/* Resolves the service or the proxy, and has keyweir-fetch send the request. */
 #include "supervisor/secrets/fetch.h"
 
 #include "base/file.h"
@@ -5,7 +6,6 @@
 #include "base/text.h"
 #include "netd/upstream/outbound.h"
 #include "policy/rule_syntax.h"
-#include "supervisor/trust.h"
 
 void fetch_stop(struct fetch *fetch)
 {
@@ -34,7 +34,7 @@ static void on_helper_done(const char *fault, struct span output, void *context)
 static void describe(const struct fetch *fetch, const struct resolution *resolution,
                      struct buffer *out)
 {
-    const struct upstream_proxy *proxy = &fetch->supervisor->config.upstream.proxy;
+    const struct upstream_proxy *proxy = &fetch->client->config->upstream.proxy;
 
     buffer_add_number(out, outbound_mark(), 4);
     buffer_add_string(out, fetch->request.method);
@@ -54,7 +54,7 @@ static void describe(const struct fetch *fetch, const struct resolution *resolut
     buffer_add_string(out, "");
     buffer_add(out, buffer_span(&fetch->request.body));
     buffer_add_string(out, "");
-    trust_add_roots(fetch->supervisor->roots, out);
+    fd_add_content(fetch->client->roots, out);
 }
 
 /* The host's own configuration names the service, so its address is not screened. */
@@ -73,8 +73,11 @@ static void on_resolved(const struct resolution *resolution, void *context)
     describe(fetch, resolution, &input);
     token_request_free(&fetch->request);
     /* Ctrl-C on the terminal must not cut off a reply that has the next refresh token. */
-    fetch->helper = (struct capture){fetch->supervisor->loop, fetch->timeout_s, on_helper_done,
-                                     fetch, .new_session = true};
+    fetch->helper = (struct capture){.loop = fetch->client->loop,
+                                     .timeout_s = fetch->timeout_s,
+                                     .done = on_helper_done,
+                                     .context = fetch,
+                                     .new_session = true};
     if (input.failed || result_failed(path_beside_program("keyweir-fetch", &program, &err)) ||
         result_failed(file_in_memory("request", buffer_span(&input), &fd, &err)) ||
         result_failed(
@@ -84,7 +87,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
 
 void fetch_start(struct fetch *fetch)
 {
-    const struct host_config *config = &fetch->supervisor->config;
+    const struct host_config *config = fetch->client->config;
     enum protocol scheme;
     struct span target;
     struct error err;
@@ -100,7 +103,7 @@ void fetch_start(struct fetch *fetch)
     fetch->uses_proxy = upstream_uses_proxy(&config->upstream, &fetch->first_hop);
     if (fetch->uses_proxy)
         fetch->first_hop.port = config->upstream.proxy.port;
-    fetch->lookup = (struct name_request){on_resolved, fetch};
-    names_resolve(fetch->supervisor->names,
+    fetch->lookup = (struct name_request){.resolved = on_resolved, .context = fetch};
+    names_resolve(fetch->client->resolver,
                   fetch->uses_proxy ? config->upstream.proxy.host : host.text, &fetch->lookup);
 }

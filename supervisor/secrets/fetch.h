@@ -1,13 +1,21 @@
 /* One HTTPS request of keyweir's own, by the host's resolver, proxy and roots. */
 #pragma once
 
+#include "netd/upstream/names.h"
 #include "supervisor/secrets/child.h"
-#include "supervisor/supervisor.h"
 #include "vault/sources/token.h"
+
+/* What all requests share. */
+struct fetch_client {
+    struct event_base *loop;
+    const struct host_config *config;
+    struct names *resolver;
+    int roots; /* a file of certificates in PEM */
+};
 
 /* Set the fields down to `context`, fill `request`, and zero the rest. */
 struct fetch {
-    struct supervisor *supervisor;
+    const struct fetch_client *client;
     unsigned timeout_s;
     /* Perhaps before fetch_start() returns. With status 0, `body` says what went wrong. */
     void (*done)(unsigned status, struct span body, void *context);

@@ -1,21 +1,22 @@
-/* `exec --secret`: a placeholder for one command. After each call the gate is still to be waited
- * for, with gate_order_policy(). */
+/* `exec --secret`: the store lends a secret to one command, under a placeholder of its own. The
+ * gate knows of a loan's start or end only once it has acknowledged a later message. */
 #pragma once
 
-#include "supervisor/supervisor.h"
+#include "supervisor/secrets/store.h"
 
 struct loan {
-    struct lease *lease; /* NULL if nothing was lent */
+    const char *name; /* of the secret; NULL if nothing was lent */
     const char *placeholder;
-    struct span offered; /* the caller's value, borrowed, even where the sandbox's own is used */
+    /* The caller's value, borrowed. It is concealed even where the sandbox's own value is used. */
+    struct span offered;
 };
 
 /* `wanted` is NAME[@HOST]. `value` is for a secret that the sandbox was not started with, and may
- * be empty. Puts the placeholder in `env`. */
-MUST_USE struct result loan_begin(struct supervisor *supervisor, const char *wanted,
-                                  struct span value, struct arena *arena, struct loan *loan,
-                                  const char ***env, struct error *err);
+ * be empty. The loan's texts lie in `arena`. */
+MUST_USE struct result loan_begin(struct secret_store *store, const char *wanted, struct span value,
+                                  struct arena *arena, struct loan *loan, struct error *err);
 /* As leases_conceal(), but a value that is lent or offered here gets its loan's placeholder. */
-void loans_conceal(const struct supervisor *supervisor, const struct loan *loans, size_t count,
+void loans_conceal(const struct secret_store *store, const struct loan *loans, size_t count,
                    struct span text, struct buffer *out);
-void loan_end(struct supervisor *supervisor, struct loan *loan);
+/* Does nothing if the loan has ended already, or never began. */
+void loan_end(struct secret_store *store, struct loan *loan);

@@ -1,9 +1,9 @@
-#include "supervisor/secrets/minter.h"
-
+/* A minter keeps one secret supplied with values from its vault entry: a command or a token
+ * service. */
 #include <signal.h>
 
 #include "base/clock.h"
-#include "supervisor/secrets/fetch.h"
+#include "supervisor/secrets/store_private.h"
 #include "vault/sources/source.h"
 
 #define UNREVOKED "a token of the secret '%s' could not be revoked, and works until it expires"
@@ -28,9 +28,9 @@ struct minted {
 
 struct minter {
     LIST_ENTRY(minter) link;
-    struct supervisor *supervisor;
+    struct secret_store *store;
     const struct secret_spec *spec;
-    struct issuer issuer;
+    struct token_issuer issuer;
     const char **env; /* for a command */
     struct capture command;
     struct fetch fetch;
@@ -47,17 +47,17 @@ struct minter {
 
 static struct lease *lease_of(const struct minter *minter)
 {
-    return leases_find(&minter->supervisor->leases, minter->spec->name);
+    return leases_find(&minter->store->leases, minter->spec->name);
 }
 
 static void answer_waiters(struct minter *minter)
 {
+    const struct secret_store_setup *setup = &minter->store->setup;
     bool is_valid = !minter->failure.text[0] || clock_ms() < minter->valid_until_ms;
 
     for (struct cursor ids = cursor_over(buffer_span(&minter->waiters)); ids.rest.len;)
-        gate_send(minter->supervisor,
-                  &(struct message){MESSAGE_REFRESHED, cursor_u32(&ids),
-                                    .refreshed = is_valid ? "" : minter->failure.text});
+        setup->hooks->refreshed(setup->context, cursor_u32(&ids),
+                                is_valid ? "" : minter->failure.text);
     buffer_free(&minter->waiters);
 }
 
@@ -65,8 +65,8 @@ static void conclude(struct minter *minter, const char *how)
 {
     refresh_token_end_turn(&minter->issuer.refresh_token);
     minter->is_busy = false;
-    if (minter->supervisor->log)
-        secret_changed(minter->supervisor, lease_of(minter), how, NULL);
+    if (lease_of(minter)) /* a secret whose first value failed has no lease */
+        store_report(minter->store, lease_of(minter), how);
     answer_waiters(minter);
 }
 
@@ -101,8 +101,7 @@ static void succeed(struct minter *minter, struct span value, uint64_t lifetime_
         fail(minter, "", span_of(strstr(err.text, "the value in")));
         return;
     }
-    if (result_failed(
-            source_lease(minter->spec, value, &minter->supervisor->leases, &lease, &err))) {
+    if (result_failed(source_lease(minter->spec, value, &minter->store->leases, &lease, &err))) {
         fail(minter, "", span_of(err.text));
         return;
     }
@@ -183,9 +182,14 @@ static void ask_source(struct minter *minter)
     struct error err;
 
     minter->asked_ms = clock_ms();
-    minter->command =
-        (struct capture){minter->supervisor->loop, entry->timeout_s, on_command_done, minter};
-    minter->fetch = (struct fetch){minter->supervisor, entry->timeout_s, on_fetched, minter};
+    minter->command = (struct capture){.loop = minter->store->fetch_client.loop,
+                                       .timeout_s = entry->timeout_s,
+                                       .done = on_command_done,
+                                       .context = minter};
+    minter->fetch = (struct fetch){.client = &minter->store->fetch_client,
+                                   .timeout_s = entry->timeout_s,
+                                   .done = on_fetched,
+                                   .context = minter};
     if (result_failed(entry->kind == VAULT_COMMAND
                           ? capture_start(&minter->command, entry->command, minter->env, -1, &err)
                           : issuer_ask(&minter->issuer, &minter->fetch.request, &err))) {
@@ -232,37 +236,49 @@ static void run_until_idle(struct minter *minter)
     sigaddset(&endings, SIGTERM);
     sigaddset(&endings, SIGHUP);
     while (minter->is_busy && !minter->issuer.refresh_token.has_turn)
-        event_base_loop(minter->supervisor->loop, EVLOOP_ONCE);
+        event_base_loop(minter->store->fetch_client.loop, EVLOOP_ONCE);
 
     sigset_t before;
 
     sigprocmask(SIG_BLOCK, &endings, &before);
     while (minter->is_busy)
-        event_base_loop(minter->supervisor->loop, EVLOOP_ONCE);
+        event_base_loop(minter->store->fetch_client.loop, EVLOOP_ONCE);
     sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
 /* Less the variables that other secrets come from, which a command has no business with. */
-static const char **environment_for_commands(struct supervisor *supervisor)
+static const char **environment_for_commands(struct secret_store *store)
 {
-    const char **withheld = supervisor_secret_places(supervisor, SECRET_FROM_ENV);
+    const char **withheld = NULL;
     const char **env = NULL;
 
+    TEXTS_FOREACH (name, store->places[SECRET_FROM_ENV])
+        texts_add(&store->arena, &withheld, name);
     /* Under the daemon, these variables also hold what is granted to other tenants. */
-    for (const struct tenant *tenant = supervisor->config.tenants; tenant; tenant = tenant->next)
+    for (const struct tenant *tenant = store->setup.config->tenants; tenant; tenant = tenant->next)
         TEXTS_FOREACH (name, tenant->ceiling.secrets)
-            texts_add(&supervisor->arena, &withheld, name);
+            texts_add(&store->arena, &withheld, name);
     TEXTS_FOREACH (variable, environ)
         if (!texts_contain(withheld, span_bytes(variable, strcspn(variable, "="))))
-            texts_add(&supervisor->arena, &env, variable);
+            texts_add(&store->arena, &env, variable);
     return env;
 }
 
-struct result minters_start(struct supervisor *supervisor, struct error *err)
+struct result secret_store_mint_all(struct secret_store *store, struct event_base *loop, int roots,
+                                    struct error *err)
 {
+    const struct sandbox *sandbox = store->setup.sandbox;
+    const struct host_config *config = store->setup.config;
+
+    store->fetch_client = (struct fetch_client){.loop = loop,
+                                                .config = config,
+                                                .resolver = names_new(loop, &config->upstream),
+                                                .roots = roots};
+    if (!store->fetch_client.resolver)
+        return error_no_memory(err);
     /* One after the other, since a command may ask its user to unlock something. */
-    for (size_t i = 0; i < supervisor->first.secret_count; i++) {
-        const struct secret_spec *spec = &supervisor->first.secrets[i];
+    for (size_t i = 0; i < sandbox->secret_count; i++) {
+        const struct secret_spec *spec = &sandbox->secrets[i];
 
         if (spec->from.source != SECRET_FROM_VAULT)
             continue;
@@ -271,13 +287,12 @@ struct result minters_start(struct supervisor *supervisor, struct error *err)
 
         if (!minter)
             return error_no_memory(err);
-        *minter = (struct minter){
-            .supervisor = supervisor, .spec = spec, .env = environment_for_commands(supervisor)};
-        LIST_INSERT_HEAD(&supervisor->minters, minter, link);
-        TRY(issuer_open(&minter->issuer,
-                        host_config_vault_entry(&supervisor->config, spec->from.location),
+        *minter =
+            (struct minter){.store = store, .spec = spec, .env = environment_for_commands(store)};
+        LIST_INSERT_HEAD(&store->minters, minter, link);
+        TRY(issuer_open(&minter->issuer, host_config_vault_entry(config, spec->from.location),
                         spec->name, err));
-        if (!(minter->turn_timer = evtimer_new(supervisor->loop, ask_in_turn, minter)))
+        if (!(minter->turn_timer = evtimer_new(loop, ask_in_turn, minter)))
             return error_no_memory(err);
         mint(minter);
         run_until_idle(minter);
@@ -289,15 +304,15 @@ struct result minters_start(struct supervisor *supervisor, struct error *err)
     return RESULT_OK;
 }
 
-struct result minters_handle_refresh(struct supervisor *supervisor, const struct message *message)
+struct result secret_store_refresh(struct secret_store *store, const char *name, uint32_t request)
 {
-    struct minter *minter = LIST_FIRST(&supervisor->minters);
+    struct minter *minter = LIST_FIRST(&store->minters);
 
-    while (minter && strcmp(minter->spec->name, message->refresh) != 0)
+    while (minter && strcmp(minter->spec->name, name) != 0)
         minter = LIST_NEXT(minter, link);
     if (!minter || minter->waiters.len > WAITERS_MAX)
         return RESULT_FAILED;
-    buffer_add_number(&minter->waiters, message->id, sizeof message->id);
+    buffer_add_number(&minter->waiters, request, sizeof request);
     if (minter->is_busy)
         return RESULT_OK;
     if (lease_is_due(lease_of(minter)) && !lease_lapse(lease_of(minter)) &&
@@ -308,11 +323,11 @@ struct result minters_handle_refresh(struct supervisor *supervisor, const struct
     return RESULT_OK;
 }
 
-void minters_forget_waiters(struct supervisor *supervisor)
+void secret_store_cancel_refreshes(struct secret_store *store)
 {
     struct minter *minter;
 
-    LIST_FOREACH (minter, &supervisor->minters, link)
+    LIST_FOREACH (minter, &store->minters, link)
         buffer_free(&minter->waiters);
 }
 
@@ -324,8 +339,8 @@ static void on_revoked(unsigned status, struct span body, void *context)
     minter->is_busy = false;
     if (status / 100 != 2)
         notice(UNREVOKED, minter->spec->name);
-    else if (minter->supervisor->log)
-        secret_changed(minter->supervisor, lease_of(minter), "revoked at its service", NULL);
+    else
+        store_report(minter->store, lease_of(minter), "revoked at its service");
 }
 
 static void revoke_tokens(struct minter *minter)
@@ -337,19 +352,21 @@ static void revoke_tokens(struct minter *minter)
         if (clock_ms() >= minted->valid_until_ms)
             continue;
         minter->is_busy = true;
-        minter->fetch =
-            (struct fetch){minter->supervisor, REVOCATION_TIMEOUT_S, on_revoked, minter};
+        minter->fetch = (struct fetch){.client = &minter->store->fetch_client,
+                                       .timeout_s = REVOCATION_TIMEOUT_S,
+                                       .done = on_revoked,
+                                       .context = minter};
         issuer_revoke(&minter->issuer, secret_bytes(minted->token), &minter->fetch.request);
         fetch_start(&minter->fetch);
         run_until_idle(minter);
     }
 }
 
-struct result minters_finish(struct supervisor *supervisor, struct error *err)
+struct result secret_store_finish(struct secret_store *store, struct error *err)
 {
     bool all_kept = true;
 
-    for (struct minter *minter; (minter = LIST_FIRST(&supervisor->minters));) {
+    for (struct minter *minter; (minter = LIST_FIRST(&store->minters));) {
         capture_stop(&minter->command);
         if (minter->turn_timer) {
             minter->is_busy &= !evtimer_pending(minter->turn_timer, NULL);
@@ -365,5 +382,6 @@ struct result minters_finish(struct supervisor *supervisor, struct error *err)
         buffer_free(&minter->waiters);
         free(minter);
     }
+    names_free(MOVE(store->fetch_client.resolver));
     return result_from(all_kept);
 }

@@ -1,20 +1,20 @@
-#include "supervisor/secrets/redaction.h"
-
+/* Masks real values in the records and messages of this process. */
 #include "base/redaction.h"
 #include "policy/binding.h"
 #include "policy/key_shapes.h"
+#include "supervisor/secrets/store_private.h"
 #include "vault/exposure.h"
 
 static struct span mask_real_values(const void *context, struct span text, struct buffer *scratch)
 {
-    const struct supervisor *supervisor = context;
-    struct span masked = exposure_mask(&supervisor->leases, text, scratch);
+    const struct secret_store *store = context;
+    struct span masked = exposure_mask(&store->leases, text, scratch);
 
-    if (!supervisor->undeclared_keys.first || scratch->failed)
+    if (!store->undeclared_keys.first || scratch->failed)
         return masked;
 
     CLEANUP(buffer_free) struct buffer copy = {0};
-    struct span other = exposure_mask(&supervisor->undeclared_keys, text, &copy);
+    struct span other = exposure_mask(&store->undeclared_keys, text, &copy);
 
     if (other.data == text.data && !copy.failed)
         return masked;
@@ -29,14 +29,14 @@ static struct span mask_real_values(const void *context, struct span text, struc
     return buffer_span(scratch);
 }
 
-static struct result keep_undeclared_keys(struct supervisor *supervisor, struct error *err)
+static struct result keep_undeclared_keys(struct secret_store *store, struct error *err)
 {
-    const char **declared = supervisor_secret_places(supervisor, SECRET_FROM_ENV);
+    const char **declared = store->places[SECRET_FROM_ENV];
     const char **names = NULL;
 
-    TRY(catalogue_variables(&supervisor->arena, &names, err));
-    texts_add(&supervisor->arena, &names, "AWS_SECRET_ACCESS_KEY");
-    texts_add(&supervisor->arena, &names, AWS_SESSION_TOKEN);
+    TRY(catalogue_variables(&store->arena, &names, err));
+    texts_add(&store->arena, &names, "AWS_SECRET_ACCESS_KEY");
+    texts_add(&store->arena, &names, AWS_SESSION_TOKEN);
     TEXTS_FOREACH (name, names) {
         struct span value = span_trim(span_of(getenv(name)));
         struct lease *lease;
@@ -47,16 +47,15 @@ static struct result keep_undeclared_keys(struct supervisor *supervisor, struct 
             continue;
 
         /* A placeholder tells how much of a value is public, and here that is its only use. */
-        const char *prefix =
-            arena_printf(&supervisor->arena, "%.*s", SPAN_FORMAT(key_prefix(value)));
+        const char *prefix = arena_printf(&store->arena, "%.*s", SPAN_FORMAT(key_prefix(value)));
 
-        TRY(leases_put(&supervisor->undeclared_keys, name, prefix, value, &lease, err));
+        TRY(leases_put(&store->undeclared_keys, name, prefix, value, &lease, err));
     }
-    return supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
+    return store->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
-struct result supervisor_start_redaction(struct supervisor *supervisor, struct error *err)
+struct result store_start_redaction(struct secret_store *store, struct error *err)
 {
-    redaction_set(mask_real_values, supervisor);
-    return keep_undeclared_keys(supervisor, err);
+    redaction_set(mask_real_values, store);
+    return keep_undeclared_keys(store, err);
 }

@@ -27,7 +27,8 @@ static void add_base64url(struct buffer *out, struct span bytes)
         out->data[i] = out->data[i] == '+' ? '-' : out->data[i] == '/' ? '_' : out->data[i];
 }
 
-static struct result make_jwt(const struct issuer *issuer, struct buffer *jwt, struct error *err)
+static struct result make_jwt(const struct token_issuer *issuer, struct buffer *jwt,
+                              struct error *err)
 {
     struct span pem = secret_bytes(issuer->credential);
     OWNED(BIO_free) BIO *in = BIO_new_mem_buf(pem.data, (int)pem.len);
@@ -56,7 +57,7 @@ static struct result make_jwt(const struct issuer *issuer, struct buffer *jwt, s
     return RESULT_OK;
 }
 
-struct result github_app_ask(const struct issuer *issuer, struct token_request *request,
+struct result github_app_ask(const struct token_issuer *issuer, struct token_request *request,
                              struct error *err)
 {
     CLEANUP(buffer_free) struct buffer jwt = {0};

@@ -11,7 +11,7 @@ static void add_parameter(struct buffer *form, struct span name, struct span val
     percent_encode(form, value);
 }
 
-static void add_basic_login(const struct issuer *issuer, struct buffer *headers)
+static void add_basic_login(const struct token_issuer *issuer, struct buffer *headers)
 {
     CLEANUP(buffer_free) struct buffer login = {0};
 
@@ -23,7 +23,7 @@ static void add_basic_login(const struct issuer *issuer, struct buffer *headers)
     buffer_add(headers, SPAN("\n"));
 }
 
-void oauth_ask(const struct issuer *issuer, struct token_request *request)
+void oauth_ask(const struct token_issuer *issuer, struct token_request *request)
 {
     const struct vault_entry *entry = issuer->entry;
     const struct secret *refresh_token = issuer->refresh_token.current;
@@ -50,8 +50,8 @@ void oauth_ask(const struct issuer *issuer, struct token_request *request)
         add_parameter(form, SPAN("client_secret"), secret_bytes(issuer->credential));
 }
 
-struct result oauth_read_reply(struct issuer *issuer, const json_t *reply, struct token *token,
-                               struct error *err)
+struct result oauth_read_reply(struct token_issuer *issuer, const json_t *reply,
+                               struct token *token, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer next = {0};
     const json_t *lifetime = json_object_get(reply, "expires_in");

@@ -20,21 +20,21 @@ static struct result load(const struct secret_place *place, bool is_one_line, co
                                name);
 }
 
-struct result issuer_open(struct issuer *issuer, const struct vault_entry *entry, const char *name,
-                          struct error *err)
+struct result issuer_open(struct token_issuer *issuer, const struct vault_entry *entry,
+                          const char *name, struct error *err)
 {
-    *issuer = (struct issuer){entry};
+    *issuer = (struct token_issuer){entry};
     TRY(load(&entry->credential, entry->kind == VAULT_OAUTH, name, &issuer->credential, err));
     return refresh_token_open(&issuer->refresh_token, &entry->refresh_token, name, err);
 }
 
-void issuer_free(struct issuer *issuer)
+void issuer_free(struct token_issuer *issuer)
 {
     secret_free(MOVE(issuer->credential));
     refresh_token_free(&issuer->refresh_token);
 }
 
-struct result issuer_ask(const struct issuer *issuer, struct token_request *request,
+struct result issuer_ask(const struct token_issuer *issuer, struct token_request *request,
                          struct error *err)
 {
     request->method = "POST";
@@ -46,7 +46,8 @@ struct result issuer_ask(const struct issuer *issuer, struct token_request *requ
     return request->headers.failed || request->body.failed ? error_no_memory(err) : RESULT_OK;
 }
 
-void issuer_revoke(const struct issuer *issuer, struct span token, struct token_request *request)
+void issuer_revoke(const struct token_issuer *issuer, struct span token,
+                   struct token_request *request)
 {
     request->method = "DELETE";
     request->url = issuer->entry->revocation_url;
@@ -62,7 +63,7 @@ void take_json_secret(const json_t *reply, const char *key, struct buffer *out)
         explicit_bzero((char *)text, strlen(text));
 }
 
-struct result issuer_read_reply(struct issuer *issuer, unsigned status, struct span body,
+struct result issuer_read_reply(struct token_issuer *issuer, unsigned status, struct span body,
                                 struct token *token, struct error *err)
 {
     static const char *const oauth_errors[] = {"invalid_request",

@@ -8,7 +8,7 @@
 #include "vault/sources/refresh_token.h"
 
 /* A vault entry with its root credentials. It may lack either. */
-struct issuer {
+struct token_issuer {
     const struct vault_entry *entry;
     struct secret *credential;
     struct refresh_token refresh_token;
@@ -27,28 +27,29 @@ struct token {
 };
 
 /* `name` is the secret that it is for. Free it even after a failure. */
-MUST_USE struct result issuer_open(struct issuer *issuer, const struct vault_entry *entry,
+MUST_USE struct result issuer_open(struct token_issuer *issuer, const struct vault_entry *entry,
                                    const char *name, struct error *err);
-void issuer_free(struct issuer *issuer);
+void issuer_free(struct token_issuer *issuer);
 
 /* These two belong in one turn of the refresh token. */
-MUST_USE struct result issuer_ask(const struct issuer *issuer, struct token_request *request,
+MUST_USE struct result issuer_ask(const struct token_issuer *issuer, struct token_request *request,
                                   struct error *err);
 /* An error never repeats the reply, which might echo a credential. */
-MUST_USE struct result issuer_read_reply(struct issuer *issuer, unsigned status, struct span body,
-                                         struct token *token, struct error *err);
+MUST_USE struct result issuer_read_reply(struct token_issuer *issuer, unsigned status,
+                                         struct span body, struct token *token, struct error *err);
 
 /* For an entry that has a `revocation_url`. */
-void issuer_revoke(const struct issuer *issuer, struct span token, struct token_request *request);
+void issuer_revoke(const struct token_issuer *issuer, struct span token,
+                   struct token_request *request);
 
 void token_request_free(struct token_request *request);
 
 /* Each kind's part. */
-void oauth_ask(const struct issuer *issuer, struct token_request *request);
-MUST_USE struct result oauth_read_reply(struct issuer *issuer, const json_t *reply,
+void oauth_ask(const struct token_issuer *issuer, struct token_request *request);
+MUST_USE struct result oauth_read_reply(struct token_issuer *issuer, const json_t *reply,
                                         struct token *token, struct error *err);
-MUST_USE struct result github_app_ask(const struct issuer *issuer, struct token_request *request,
-                                      struct error *err);
+MUST_USE struct result github_app_ask(const struct token_issuer *issuer,
+                                      struct token_request *request, struct error *err);
 void github_app_read_reply(const json_t *reply, struct token *token);
 
 /* Adds a string of the reply to `out`, and wipes the parser's copy. */

@@ -19,7 +19,8 @@ static struct result open_image(struct guest *guest, struct error *err)
     const struct image_source *image = &supervisor->first.machine.image;
     const char *root = image->kind == IMAGE_LOCAL ? real_path(supervisor, image->path) : NULL;
 
-    TEXTS_FOREACH (path, root ? supervisor_secret_places(supervisor, SECRET_FROM_FILE) : NULL) {
+    TEXTS_FOREACH (
+        path, root ? secret_store_places(supervisor_secrets(supervisor), SECRET_FROM_FILE) : NULL) {
         const char *file = real_path(supervisor, path);
 
         if (file && path_within(file, root))
@@ -36,11 +37,12 @@ static struct result open_image(struct guest *guest, struct error *err)
 static struct result keep_placeholders(struct supervisor *supervisor, struct disk *disk,
                                        struct error *err)
 {
-    for (struct lease *lease = supervisor->leases.first; lease; lease = lease->next) {
+    for (const struct lease *lease = supervisor_leases(supervisor)->first; lease;
+         lease = lease->next) {
         const char *start = arena_printf(&disk->arena, "%s=", lease->name);
         const char *kept = NULL;
 
-        if (supervisor_secret_spec(supervisor, lease->name)->placeholder)
+        if (secret_store_spec(supervisor_secrets(supervisor), lease->name)->placeholder)
             continue;
         TEXTS_FOREACH (pair, disk->label.placeholders)
             if (span_starts_with(span_of(pair), span_of(start)))
@@ -49,7 +51,8 @@ static struct result keep_placeholders(struct supervisor *supervisor, struct dis
             texts_add(&disk->arena, &disk->label.placeholders,
                       arena_printf(&disk->arena, "%s%s", start, lease->placeholder));
         } else {
-            TRY(lease_set_placeholder(lease, kept, err));
+            TRY(secret_store_restore_placeholder(supervisor_secrets(supervisor), lease->name, kept,
+                                                 err));
         }
     }
     return disk->arena.failed ? error_no_memory(err) : RESULT_OK;

@@ -144,7 +144,7 @@ void programs_started(struct guest *guest, uint32_t pid, struct span description
     if (!program)
         return;
     *program = (struct program){.pid = pid, .started_ms = clock_ms()};
-    leases_conceal(&guest->supervisor->leases, description, &program->description);
+    leases_conceal(supervisor_leases(guest->supervisor), description, &program->description);
     TAILQ_INSERT_TAIL(&programs->waiting, program, link);
     programs->waiting_count++;
 }

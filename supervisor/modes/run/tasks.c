@@ -6,6 +6,7 @@
 #include "audit/tls_advice.h"
 #include "base/clock.h"
 #include "supervisor/console/pump.h"
+#include "supervisor/environment.h"
 #include "supervisor/modes/run/guest.h"
 #include "supervisor/secrets/loans.h"
 
@@ -46,7 +47,7 @@ static void close_streams(struct task *task)
 static void end_loans(struct task *task)
 {
     for (size_t i = 0; i < task->loan_count; i++)
-        loan_end(task->guest->supervisor, &task->loans[i]);
+        loan_end(supervisor_secrets(task->guest->supervisor), &task->loans[i]);
 }
 
 static void task_free(struct task *task)
@@ -268,7 +269,8 @@ static void take_arguments(struct task *task, const json_t *request)
     TEXTS_FOREACH (word, control_unpack_texts(json_object_get(request, "argv"), &task->arena)) {
         CLEANUP(buffer_free) struct buffer text = {0};
 
-        loans_conceal(task->guest->supervisor, task->loans, task->loan_count, span_of(word), &text);
+        loans_conceal(supervisor_secrets(task->guest->supervisor), task->loans, task->loan_count,
+                      span_of(word), &text);
         task->arena.failed |= text.failed;
         texts_add(&task->arena, &task->argv, arena_printf(&task->arena, "%s", buffer_text(&text)));
     }
@@ -281,7 +283,7 @@ static struct result mask_output(struct task *task, enum stream_index index, str
     struct pump_setup setup = {.owns_source = true,
                                .owns_target = true,
                                .is_interactive = task->streams.layout.is_terminal[index],
-                               .leases = &supervisor->leases,
+                               .leases = supervisor_leases(supervisor),
                                .done = on_part_ended,
                                .context = task};
     int guests;
@@ -305,9 +307,11 @@ static struct result take_loans(struct task *task, const json_t *request, struct
     for (; wanted && wanted[task->loan_count]; task->loan_count++) {
         struct loan *loan = &task->loans[task->loan_count];
 
-        TRY(loan_begin(task->guest->supervisor, wanted[task->loan_count],
-                       span_of(values[task->loan_count]), &task->arena, loan, &task->env, err));
-        task->event.secrets[task->event.secret_count++] = loan->lease->name;
+        TRY(loan_begin(supervisor_secrets(task->guest->supervisor), wanted[task->loan_count],
+                       span_of(values[task->loan_count]), &task->arena, loan, err));
+        environment_add_secret(task->guest->supervisor, loan->name, loan->placeholder, &task->arena,
+                               &task->env);
+        task->event.secrets[task->event.secret_count++] = loan->name;
     }
     return RESULT_OK;
 }

@@ -189,7 +189,8 @@ static struct result show_redacted(struct planner *planner, const struct default
 
     bool had_any = redact(planner, cover->treatment, buffer_span(&text), &redacted);
 
-    had_any |= leases_conceal(&planner->supervisor->leases, buffer_span(&redacted), &concealed);
+    had_any |=
+        leases_conceal(supervisor_leases(planner->supervisor), buffer_span(&redacted), &concealed);
     if (redacted.failed || concealed.failed)
         return error_no_memory(err);
     if (!had_any)

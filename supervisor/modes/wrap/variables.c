@@ -68,7 +68,8 @@ static bool is_replaced(const struct sandbox *sandbox, struct span name)
 struct result wrap_variables(struct supervisor *supervisor, const char ***env,
                              const char ***withheld, struct error *err)
 {
-    const char **sources = supervisor_secret_places(supervisor, SECRET_FROM_ENV);
+    const char *const *sources =
+        secret_store_places(supervisor_secrets(supervisor), SECRET_FROM_ENV);
     const char **exposed = supervisor->first.expose_variables;
     const char **known_keys = NULL;
     const char **inherited = NULL;

@@ -5,7 +5,6 @@
 
 #include "base/file.h"
 #include "base/spawn.h"
-#include "vault/sources/source.h"
 
 enum {
     WAITING_MAX = 64
@@ -202,7 +201,7 @@ void supervisor_rig_start(void)
     supervisor->sandbox = &supervisor->first;
     supervisor->policy = supervisor->first.policy;
     supervisor->kill_timer = evtimer_new(loop, NULL, NULL);
-    require_ok(sources_lease_all(&supervisor->first, &supervisor->leases, &err));
+    require_ok(supervisor_open_secrets(supervisor, &err));
     require_ok(audit_open(
         &(struct audit_setup){NULL, "fuzz", SANDBOX_ID, NULL, &config.audit, .loop = loop},
         &supervisor->log, &err));
@@ -258,7 +257,7 @@ void supervisor_rig_stop(void)
     json_decref(supervisor->attachment);
     wildcards_free(supervisor);
     stand_ins_free(&supervisor->stand_ins);
-    leases_free(&supervisor->leases);
+    secret_store_free(supervisor->secrets);
     sandbox_free(&supervisor->reloaded);
     sandbox_free(&supervisor->first);
     arena_free(&supervisor->arena);

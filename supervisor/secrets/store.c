@@ -1,0 +1,222 @@
+/* Opens the secret store, answers questions about it, and makes the changes that users ask for. */
+#include <time.h>
+
+#include "base/clock.h"
+#include "base/redaction.h"
+#include "policy/binding.h"
+#include "supervisor/secrets/store_private.h"
+#include "vault/sources/source.h"
+
+static void add_place(struct secret_store *store, const struct secret_place *place)
+{
+    if (place->location)
+        texts_add(&store->arena, &store->places[place->source], place->location);
+}
+
+static void list_places(struct secret_store *store)
+{
+    const struct sandbox *sandbox = store->setup.sandbox;
+
+    for (size_t i = 0; i < sandbox->secret_count; i++)
+        add_place(store, &sandbox->secrets[i].from);
+    for (const struct vault_entry *entry = store->setup.config->vault; entry; entry = entry->next) {
+        add_place(store, &entry->credential);
+        add_place(store, &entry->refresh_token);
+    }
+}
+
+struct result secret_store_open(const struct secret_store_setup *setup, struct secret_store **out,
+                                struct error *err)
+{
+    struct secret_store *store = *out = malloc(sizeof *store);
+
+    if (!store)
+        return error_no_memory(err);
+    *store = (struct secret_store){.setup = *setup, .current = setup->sandbox};
+    list_places(store);
+    TRY(store_start_redaction(store, err));
+    TRY(sources_lease_all(setup->sandbox, &store->leases, err));
+    return store->arena.failed ? error_no_memory(err) : RESULT_OK;
+}
+
+void secret_store_free(struct secret_store *store)
+{
+    if (!store)
+        return;
+    redaction_set(NULL, NULL);
+    leases_free(&store->leases);
+    leases_free(&store->undeclared_keys);
+    arena_free(&store->arena);
+    free(store);
+}
+
+void secret_store_wipe_variables(const struct secret_store *store)
+{
+    TEXTS_FOREACH (name, store->places[SECRET_FROM_ENV]) {
+        char *value = getenv(name);
+
+        if (value)
+            explicit_bzero(value, strlen(value));
+    }
+}
+
+const struct leases *secret_store_leases(const struct secret_store *store)
+{
+    return &store->leases;
+}
+
+const struct leases *secret_store_undeclared_keys(const struct secret_store *store)
+{
+    return &store->undeclared_keys;
+}
+
+const struct secret_spec *secret_store_spec(const struct secret_store *store, const char *name)
+{
+    return sandbox_secret(store->current, name);
+}
+
+const char *const *secret_store_places(const struct secret_store *store, enum secret_source source)
+{
+    return store->places[source];
+}
+
+const char *const *secret_store_lent(const struct secret_store *store)
+{
+    return store->lent;
+}
+
+const char **store_find_lent(const struct secret_store *store, const char *name)
+{
+    for (const char **text = store->lent; text && *text; text++)
+        if (span_is(span_bytes(*text, strcspn(*text, "@")), name))
+            return text;
+    return NULL;
+}
+
+bool secret_store_has(const struct secret_store *store, const char *name)
+{
+    return secret_store_spec(store, name) && leases_find(&store->leases, name);
+}
+
+void secret_store_follow(struct secret_store *store, const struct sandbox *sandbox)
+{
+    store->current = sandbox;
+}
+
+static void start_ttl(const struct secret_store *store, struct lease *lease)
+{
+    const struct secret_spec *spec = secret_store_spec(store, lease->name);
+
+    lease->expires_ms = spec && spec->ttl_s ? clock_ms() + spec->ttl_s * 1000ULL : 0;
+}
+
+void secret_store_start_ttls(struct secret_store *store)
+{
+    for (struct lease *lease = store->leases.first; lease; lease = lease->next)
+        start_ttl(store, lease);
+}
+
+struct result secret_store_restore_placeholder(struct secret_store *store, const char *name,
+                                               const char *placeholder, struct error *err)
+{
+    if (secret_store_spec(store, name)->placeholder)
+        return RESULT_OK;
+    return lease_set_placeholder(leases_find(&store->leases, name), placeholder, err);
+}
+
+void secret_store_restore_validity(struct secret_store *store, const char *name, bool is_revoked,
+                                   time_t expires)
+{
+    struct lease *lease = leases_find(&store->leases, name);
+    time_t now = time(NULL);
+
+    lease->revoked = is_revoked;
+    if (lease->expires_ms && expires)
+        lease->expires_ms =
+            expires > now ? clock_ms() + (uint64_t)(expires - now) * 1000 : EXPIRED_MS;
+}
+
+static void report_with_order(struct secret_store *store, const struct lease *lease,
+                              const char *how, struct order *order)
+{
+    store->setup.hooks->changed(store->setup.context, lease, how, order);
+}
+
+void store_report(struct secret_store *store, const struct lease *lease, const char *how)
+{
+    report_with_order(store, lease, how, NULL);
+}
+
+static struct result refuse_lent(const char *name, struct error *err)
+{
+    return error_usage(err,
+                       "the secret '%s' is only lent, and each command keeps the value that it "
+                       "was given; run 'keyweir exec --secret' again",
+                       name);
+}
+
+struct result secret_store_set(struct secret_store *store, const char *name, struct span value,
+                               struct order *order, struct error *err)
+{
+    struct lease *lease = leases_find(&store->leases, name);
+
+    if (store_find_lent(store, name) && lease_is_lent(lease))
+        return refuse_lent(name, err);
+    TRY(secret_line_clean(&value, name, "standard input", err));
+    TRY(leases_put(&store->leases, name, lease->placeholder, value, &lease, err));
+    lease->revoked = false;
+    lease->due_ms = 0; /* the secret's source is not asked again */
+    report_with_order(store, lease, "given a new value", order);
+    return RESULT_OK;
+}
+
+void secret_store_revoke(struct secret_store *store, const char *name, struct order *order)
+{
+    struct lease *lease = leases_find(&store->leases, name);
+
+    lease->revoked = true;
+    report_with_order(store, lease, "revoked", order);
+}
+
+struct result secret_store_renew(struct secret_store *store, const char *name, struct order *order,
+                                 struct error *err)
+{
+    struct lease *lease = leases_find(&store->leases, name);
+
+    if (store_find_lent(store, name))
+        return refuse_lent(name, err);
+    if (lease->revoked)
+        return error_usage(
+            err, "the secret '%s' was revoked; 'keyweir secret set' gives it a new value", name);
+    start_ttl(store, lease);
+    report_with_order(store, lease, "renewed", order);
+    return RESULT_OK;
+}
+
+struct result secret_store_put(struct secret_store *store, const char *name,
+                               const char *placeholder, struct span value, struct error *err)
+{
+    struct lease *lease;
+
+    TRY(leases_put(&store->leases, name, placeholder, value, &lease, err));
+    store_report(store, lease, "written to the vault");
+    return RESULT_OK;
+}
+
+void secret_store_misused(struct secret_store *store, const char *name)
+{
+    const struct binding *binding = policy_binding(store->current->policy, name);
+    struct lease *lease = leases_find(&store->leases, name);
+    struct error why;
+
+    if (!binding || !lease || binding->on_misuse < MISUSE_REVOKE)
+        return;
+    if (!lease->revoked) {
+        lease->revoked = true;
+        store_report(store, lease, "revoked, because it was misused");
+    }
+    if (binding->on_misuse == MISUSE_KILL) {
+        error_set(&why, "the sandbox was killed: it used the secret %s outside its binding", name);
+        store->setup.hooks->must_kill(store->setup.context, &why);
+    }
+}
