@@ -42,7 +42,6 @@ keyweir_embed(policy presets_yaml conf/presets.yaml)
 
 keyweir_library(policy-compat
     SOURCES
-        compat/amend.c
         compat/classic.c
         compat/draft.c
         compat/import.c
@@ -51,6 +50,7 @@ keyweir_library(policy-compat
         compat/microsandbox_rules.c
         compat/microsandbox_secrets.c
         compat/opensandbox.c
+        compat/overlay.c
         compat/reach.c
         compat/scripts.c
     USES policy

@@ -38,10 +38,13 @@ struct binding {
     const char **query_keys;
     const char **form_keys;
     bool in_path;
-    bool in_body; /* one that is no form */
-    /* As OpenSandbox has them: a wildcard host gives way to another such binding's exact one, and
-     * a placeholder outside the binding is plain text. */
-    bool is_ranked;
+    bool in_body;            /* one that is no form */
+    bool encodes_path_fully; /* a value in the path is percent-encoded as in a query */
+    bool ignores_misuse;     /* outside the binding, the placeholder is ordinary text */
+    /* Names of other bindings. One of them takes a request from this binding if it lists the host
+     * by name, where this binding has only a wildcard. */
+    const char **yields_to;
+    bool is_from_overlay;      /* see policy/compat/overlay.h; the gate is not told */
     const char *inject_header; /* or NULL */
     const char *inject_value;  /* has one "{}" */
     const char **aws_services; /* with these, requests are signed again rather than swapped */
@@ -67,7 +70,6 @@ bool binding_covers(const struct binding *binding, const struct destination *des
 bool binding_covers_host(const struct binding *binding, const struct destination *destination);
 /* Methods and paths only. */
 bool binding_covers_request(const struct binding *binding, struct span method, struct span target);
-/* Another binding takes this request from it. */
-bool binding_is_outranked(const struct policy *policy, const struct binding *binding,
-                          const struct destination *destination, struct span method,
-                          struct span target);
+/* The binding covers the destination and the request, and does not yield it to another. */
+bool binding_applies(const struct policy *policy, const struct binding *binding,
+                     const struct destination *destination, struct span method, struct span target);

@@ -135,7 +135,9 @@ static void add_binding(struct buffer *out, const struct binding *binding)
     add_texts(out, binding->form_keys);
     buffer_add_number(out, binding->in_path, 1);
     buffer_add_number(out, binding->in_body, 1);
-    buffer_add_number(out, binding->is_ranked, 1);
+    buffer_add_number(out, binding->encodes_path_fully, 1);
+    buffer_add_number(out, binding->ignores_misuse, 1);
+    add_texts(out, binding->yields_to);
     buffer_add_string(out, binding->inject_header);
     buffer_add_string(out, binding->inject_value);
     add_texts(out, binding->aws_services);
@@ -163,7 +165,9 @@ static struct result take_binding(struct decoder *decoder, const char *name)
     binding->form_keys = take_texts(decoder);
     binding->in_path = cursor_u8(decoder->in);
     binding->in_body = cursor_u8(decoder->in);
-    binding->is_ranked = cursor_u8(decoder->in);
+    binding->encodes_path_fully = cursor_u8(decoder->in);
+    binding->ignores_misuse = cursor_u8(decoder->in);
+    binding->yields_to = take_texts(decoder);
     binding->inject_header = take_text(decoder);
     binding->inject_value = take_text(decoder);
     binding->aws_services = take_texts(decoder);

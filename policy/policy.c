@@ -79,23 +79,22 @@ bool binding_covers_request(const struct binding *binding, struct span method, s
            (!binding->paths || (!path_fault(path) && path_always_matches(binding->paths, path)));
 }
 
-static bool is_ranked_by_name(const struct binding *binding, const struct destination *destination)
+bool binding_applies(const struct policy *policy, const struct binding *binding,
+                     const struct destination *destination, struct span method, struct span target)
 {
-    const struct rule *host = binding->is_ranked ? rules_find(&binding->hosts, destination) : NULL;
+    const struct rule *host = rules_find(&binding->hosts, destination);
 
-    return host && host->kind == HOST_EXACT;
-}
-
-bool binding_is_outranked(const struct policy *policy, const struct binding *binding,
-                          const struct destination *destination, struct span method,
-                          struct span target)
-{
-    if (!binding->is_ranked || is_ranked_by_name(binding, destination))
+    if (!host || !binding_covers_request(binding, method, target))
         return false;
-    for (const struct binding *other = policy->bindings; other; other = other->next)
-        if (is_ranked_by_name(other, destination) && binding_covers_request(other, method, target))
-            return true;
-    return false;
+    TEXTS_FOREACH (name, host->kind == HOST_EXACT ? NULL : binding->yields_to) {
+        const struct binding *other = policy_binding(policy, name);
+        const struct rule *others_host = other ? rules_find(&other->hosts, destination) : NULL;
+
+        if (others_host && others_host->kind == HOST_EXACT &&
+            binding_covers_request(other, method, target))
+            return false;
+    }
+    return true;
 }
 
 const char *verdict_text(enum verdict verdict)

@@ -293,3 +293,19 @@ bool bindings_overlap(const json_t *one, const json_t *other)
            lists_meet(one, other, "methods", method_covers) &&
            lists_meet(one, other, "paths", path_covers);
 }
+
+bool binding_has_wildcard_over(const json_t *wide, const json_t *narrow)
+{
+    const json_t *patterns = json_field(json_field(wide, "match"), "hosts");
+    const json_t *hosts = json_field(json_field(narrow, "match"), "hosts");
+
+    for (size_t i = 0; i < json_array_size(patterns); i++) {
+        const char *pattern = json_item_text(patterns, i);
+
+        for (size_t j = 0; pattern[0] == '*' && j < json_array_size(hosts); j++)
+            if (json_item_text(hosts, j)[0] != '*' &&
+                span_ends_with(span_of(json_item_text(hosts, j)), span_of(pattern + 1)))
+                return true;
+    }
+    return false;
+}

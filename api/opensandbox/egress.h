@@ -84,6 +84,8 @@ void egress_state_free(struct egress_state *state);
  */
 MUST_USE struct result binding_read(const json_t *given, json_t **binding, struct error *err);
 bool bindings_overlap(const json_t *one, const json_t *other);
+/* A wildcard of `wide` covers a host that `narrow` lists by name. */
+bool binding_has_wildcard_over(const json_t *wide, const json_t *narrow);
 
 /* policy_routes.c and vault_routes.c */
 typedef struct result route_server(struct request *request, struct error *err);

@@ -3,8 +3,8 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "policy/compat/amend.h"
 #include "policy/compat/opensandbox.h"
+#include "policy/compat/overlay.h"
 
 enum {
     /* A lease outlives its binding, so that its value is still masked. */
@@ -29,44 +29,64 @@ static const char *lease_name(const char *binding_name, const json_t *binding, c
                         binding_name, buffer_text(&hash));
 }
 
-static void place_use(struct policy *policy, const json_t *use, struct binding *binding)
+static json_t *first_lease_name(const char *name, const json_t *binding, struct arena *arena)
 {
-    static const char *every[] = {"*", NULL};
-    const json_t *places = json_field(use, "in");
-
-    if (json_field(use, "header")) {
-        binding->inject_header = policy_keep(policy, json_field_text(use, "header"));
-        binding->inject_value = policy_keep(policy, json_field_text(use, "format"));
-    }
-    binding->in_path = json_field(places, "path");
-    binding->in_body = json_field(places, "body");
-    binding->form_keys = binding->in_body ? every : NULL;
-    binding->query_keys = json_field(places, "query") ? every : NULL;
-    binding->headers = json_field(places, "header") ? every : NULL;
+    return json_string(
+        lease_name(name, binding, json_array_get(json_field(binding, "uses"), 0), arena));
 }
 
-static struct result add_binding(const struct egress *egress, struct policy *policy,
-                                 const char *name, const json_t *given, struct error *err)
+/* In OpenSandbox a request gets one binding, and a host's name wins over a wildcard. So a binding
+ * yields to each other one that names a host below its wildcards. `first_names` has, for each
+ * binding, the name of its first entry in the overlay. */
+static json_t *list_yields(json_t *bindings, const json_t *binding, const json_t *first_names)
+{
+    json_auto_t *names = json_array();
+    const char *name;
+    json_t *other;
+
+    json_object_foreach (bindings, name, other)
+        if (other != binding && binding_has_wildcard_over(binding, other) &&
+            json_array_append(names, json_object_get(first_names, name)) < 0)
+            return NULL;
+    return MOVE(names);
+}
+
+static json_t *compile_use(const char *name, const json_t *binding, const json_t *use,
+                           json_t *yields, struct arena *arena)
+{
+    const json_t *match = json_field(binding, "match");
+
+    return json_pack("{s:s, s:s, s:O, s:O, s:O, s:O*, s:O*, s:O*, s:O, s:b, s:b}", "name",
+                     lease_name(name, binding, use, arena), "label", name, "hosts",
+                     json_field(match, "hosts"), "methods", json_field(match, "methods"), "paths",
+                     json_field(match, "paths"), "header", json_field(use, "header"), "format",
+                     json_field(use, "format"), "in", json_field(use, "in"), "yields_to", yields,
+                     "ignores_misuse", true, "encodes_path_fully", true);
+}
+
+/* The overlay gets a binding for each header and each substitution. NULL without memory. */
+static json_t *compile_bindings(json_t *bindings)
 {
     CLEANUP(arena_free) struct arena arena = {0};
-    const json_t *match = json_field(given, "match");
-    const json_t *hosts = json_field(match, "hosts");
-    const json_t *uses = json_field(given, "uses");
+    json_auto_t *first_names = json_object();
+    json_auto_t *compiled = json_array();
+    const char *name;
+    json_t *binding;
 
-    for (size_t i = 0; egress->is_strict && i < json_array_size(hosts); i++)
-        if (!policy_reaches(policy, json_item_text(hosts, i)))
-            return error_usage(err, "the policy must allow %s, a host of the binding '%s'",
-                               json_item_text(hosts, i), name);
-    /* One that uses nothing still takes requests from a wildcard's. */
-    for (size_t i = 0; i == 0 || i < json_array_size(uses); i++) {
-        const json_t *use = json_array_get(uses, i);
-        struct binding *binding;
+    json_object_foreach (bindings, name, binding)
+        if (json_object_set_new(first_names, name, first_lease_name(name, binding, &arena)) < 0)
+            return NULL;
+    json_object_foreach (bindings, name, binding) {
+        json_auto_t *yields = list_yields(bindings, binding, first_names);
+        const json_t *uses = json_field(binding, "uses");
 
-        TRY(policy_amend_binding(policy, lease_name(name, given, use, &arena), match, &binding,
-                                 err));
-        place_use(policy, use, binding);
+        /* A binding without credentials is still added, so that it overrides a wildcard binding. */
+        for (size_t i = 0; i == 0 || i < json_array_size(uses); i++)
+            if (json_array_append_new(compiled, compile_use(name, binding, json_array_get(uses, i),
+                                                            yields, &arena)) < 0)
+                return NULL;
     }
-    return arena.failed ? error_no_memory(err) : RESULT_OK;
+    return arena.failed ? NULL : MOVE(compiled);
 }
 
 struct result egress_amend(struct policy *policy, void *context, struct error *err)
@@ -76,22 +96,23 @@ struct result egress_amend(struct policy *policy, void *context, struct error *e
     json_auto_t *rules = json_copy(state->standing);
     json_auto_t *whole = json_copy(state->policy);
     json_auto_t *losses = json_array();
-    const char *name;
-    json_t *binding;
 
     if (json_array_extend(rules, json_field(state->policy, "egress")) < 0 ||
         json_object_set(whole, "egress", rules) < 0)
         return error_no_memory(err);
 
-    json_auto_t *network = opensandbox_network(whole, losses);
+    json_auto_t *overlay =
+        json_pack("{s:o, s:o}", "network", opensandbox_network(whole, losses), "bindings",
+                  compile_bindings(json_field(state->vault, "bindings")));
 
     if (json_array_size(losses))
         notice("%s%s", json_item_text(losses, 0),
                json_array_size(losses) > 1 ? "; nor have some others" : "");
-    TRY(policy_amend_rules(policy, network, err));
-    json_object_foreach (json_field(state->vault, "bindings"), name, binding)
-        TRY(add_binding(egress, policy, name, binding, err));
-    return RESULT_OK;
+    if (!overlay)
+        return error_no_memory(err);
+    return policy_add_overlay(
+        policy, overlay,
+        egress->is_strict ? OVERLAY_REFUSE_DENIED_HOSTS : OVERLAY_ACCEPT_DENIED_HOSTS, err);
 }
 
 static struct result lease_use(struct egress *egress, const char *name, const json_t *use,

@@ -77,7 +77,8 @@ static struct result check_binding(const struct policy *policy, const struct bin
                               binding->name);
         reachable |= is_reachable(policy, host);
     }
-    if (first && !reachable && !binding->is_ranked)
+    /* An overlay has its own check, which its API may waive. */
+    if (first && !reachable && !binding->is_from_overlay)
         return node_error(first->node, err,
                           "none of the hosts of the secret '%s' is allowed over "
                           "HTTPS; add \"%s\" to 'allow', or give --allow",
@@ -107,7 +108,8 @@ static bool lists_may_meet(const char *const *a, const char *const *b)
 
 static bool inject_alike(const struct binding *a, const struct binding *b)
 {
-    if (!a->inject_header || !b->inject_header || (a->is_ranked && b->is_ranked) ||
+    /* The API that made an overlay has settled the overlaps among its bindings. */
+    if (!a->inject_header || !b->inject_header || (a->is_from_overlay && b->is_from_overlay) ||
         strcasecmp(a->inject_header, b->inject_header) != 0 ||
         !lists_may_meet(a->methods, b->methods) || !lists_may_meet(a->paths, b->paths))
         return false;

@@ -157,3 +157,16 @@ bool binding_reads(const struct binding *binding, const struct credential *crede
     return binding_names(binding, credential) ||
            texts_contain(names_read(binding, credential->place), SPAN("*"));
 }
+
+bool binding_reads_body(const struct binding *binding, enum place place)
+{
+    return place == PLACE_FORM ? binding->form_keys != NULL
+                               : place != PLACE_NONE && binding->in_body;
+}
+
+enum wrapping binding_wrapping(const struct binding *binding, const struct credential *credential)
+{
+    return credential->place == PLACE_PATH && binding->encodes_path_fully
+               ? WRAPPING_URL
+               : credential_wrapping(credential);
+}

@@ -48,5 +48,9 @@ bool may_hold_stray_placeholder(struct stream *stream, struct span body);
 
 /* The binding looks for its placeholder there. */
 bool binding_reads(const struct binding *binding, const struct credential *credential);
+/* The binding looks for its placeholder somewhere in a body of this kind. */
+bool binding_reads_body(const struct binding *binding, enum place place);
+/* How the binding's value is written there. */
+enum wrapping binding_wrapping(const struct binding *binding, const struct credential *credential);
 /* By that very name, not by "*". */
 bool binding_names(const struct binding *binding, const struct credential *credential);

@@ -33,17 +33,14 @@ static bool is_in_force(const struct binding *binding, const struct stream *stre
     const struct fields *fields = &stream->request.head.fields;
 
     /* Under a name of the sandbox's choice, the certificate would not vouch for a bound address. */
-    if (!stream->connection->inspected || stream->connection->claimed_name ||
-        !binding_covers(binding, &stream->connection->destination))
+    if (!stream->connection->inspected || stream->connection->claimed_name)
         return false;
     for (size_t i = 0; binding->methods && i < fields->count; i++)
         if (field_overrides_method(&fields->items[i]) &&
             !texts_contain(binding->methods, fields->items[i].value))
             return false;
-    return binding_covers_request(binding, stream->method, stream->target) &&
-           !binding_is_outranked(stream->connection->proxy->policy, binding,
-                                 &stream->connection->destination, stream->method,
-                                 stream->target) &&
+    return binding_applies(stream->connection->proxy->policy, binding,
+                           &stream->connection->destination, stream->method, stream->target) &&
            (!binding->aws_services || sigv4_is_within(stream, binding));
 }
 
@@ -84,10 +81,7 @@ static void swap(struct credential *credential, void *context)
         return;
 
     CLEANUP(buffer_free) struct buffer swapped = {0};
-    /* OpenSandbox encodes a value in a path as fully as in a query. */
-    enum wrapping wrapping = credential->place == PLACE_PATH && use->binding->is_ranked
-                                 ? WRAPPING_URL
-                                 : credential_wrapping(credential);
+    enum wrapping wrapping = binding_wrapping(use->binding, credential);
 
     credential_swap(use->lease, use->placeholder, credential->text, wrapping, &swapped);
     use->stream->arena.failed |= swapped.failed;
@@ -181,9 +175,8 @@ static bool judge(const struct use *use)
 
 static bool reads_body(const struct binding *binding, const struct stream *stream, enum place place)
 {
-    if (place == PLACE_FORM && !binding->is_ranked)
-        return binding->form_keys;
-    return place != PLACE_NONE && binding->in_body && is_in_force(binding, stream);
+    return binding_reads_body(binding, place) &&
+           (!binding->ignores_misuse || is_in_force(binding, stream));
 }
 
 /* A body is read only for a secret that asks for it, and only if it is small enough to hold. */
@@ -282,7 +275,7 @@ static bool find_uses(struct stream *stream, const struct binding *const *of_hos
             continue;
         *use = (struct use){stream, binding, leases_find(&proxy->leases, binding->name),
                             is_in_force(binding, stream), binding->exclusive && is_of_host};
-        if (!use->lease || (binding->is_ranked && !use->is_in_force))
+        if (!use->lease || (binding->ignores_misuse && !use->is_in_force))
             continue;
         credentials_visit(stream, &body, look, use);
         if (!judge(use))
