@@ -8,6 +8,8 @@ keyweir_library(netd
         requests.c
         stand_ins.c
         upkeep.c
+        guest/programs.c
+        guest/reports.c
         kernel/conntrack.c
         kernel/devices.c
         kernel/foreign.c

@@ -23,11 +23,11 @@ keyweir_library(supervisor
         modes/attach/attach.c
         modes/run/idle.c
         modes/run/jobs.c
+        modes/run/machine.c
+        modes/run/notices.c
         modes/run/run.c
         modes/run/ports.c
         modes/run/prepare.c
-        modes/run/programs.c
-        modes/run/reports.c
         modes/run/storage.c
         modes/run/tasks.c
         modes/sidecar/pod_devices.c

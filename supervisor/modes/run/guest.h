@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/handover.h"
+#include "ipc/guest_notice.h"
 #include "supervisor/supervisor.h"
 #include "vm-launcher/store/image/format.h"
 
@@ -42,11 +43,9 @@ struct guest {
     uint64_t synced_ms; /* when it told of its last sync, or 0 */
     bool has_told_of_writing;
 
-    struct event *frames;
-    struct event *log;
+    struct guest_reports *reports;
     struct event *share_ended;
     struct event *boot_limit;
-    struct buffer log_tail;
     uint64_t limits_told_ms[LIMIT_COUNT];
 
     struct event *idle_check;
@@ -56,7 +55,6 @@ struct guest {
     LIST_HEAD(, task) tasks;
     size_t task_count;
     struct ports *ports;
-    struct programs *programs;
 };
 
 /* prepare.c: the image, the disk and the command, and whether the volumes can be had. */
@@ -77,27 +75,36 @@ MUST_USE struct result job_start_task(struct guest *guest, struct guest_job *job
 void job_tell(struct guest *guest, const struct guest_job *job, enum frame_type type,
               struct span data);
 void job_drop(struct guest *guest, struct guest_job *job);
-void jobs_end(struct guest *guest, uint32_t id, int status);
-void jobs_note_stop(struct guest *guest, uint32_t id);
-void jobs_note_kill(struct guest *guest, uint32_t id);
-void jobs_note_wants_keys(struct guest *guest, uint32_t id);
-void jobs_note_loss(struct guest *guest, uint32_t id, int cause);
+/* Shows `text` to those who wait for a job. */
+void jobs_tell_callers(struct guest *guest, const char *text);
 void jobs_cut_short(struct guest *guest);
+void job_on_exited(struct guest *guest, const struct guest_notice *notice);
+void job_on_stopped(struct guest *guest, const struct guest_notice *notice);
+void job_on_killed(struct guest *guest, const struct guest_notice *notice);
+void job_on_wants_keys(struct guest *guest, const struct guest_notice *notice);
+void job_on_stream_lost(struct guest *guest, const struct guest_notice *notice);
 
-/* reports.c: what the machine says, all of which a guest can choose. */
-MUST_USE struct result reports_watch(struct guest *guest, struct error *err);
+/* notices.c: `guest` is a struct guest. An invalid notice is ignored. */
+void guest_handle_notice(const struct guest_notice *notice, void *guest);
+
+/* machine.c */
+MUST_USE struct result machine_watch(struct guest *guest, struct error *err);
+/* Whether the main command's status is unknown, and keyweir did not end the machine itself. */
+bool machine_end_is_unexplained(const struct guest *guest);
 /* Once the vmm has ended. If our engine never brought the guest up, says so and starts QEMU. */
-bool reports_fall_back(struct guest *guest);
-/* Takes what is left. If the main command had not ended, makes that the run's outcome. */
-void reports_finish(struct guest *guest);
+bool machine_fall_back(struct guest *guest);
+/* Handles the last notices. If the main command had not ended, makes that the run's outcome. */
+void machine_finish(struct guest *guest);
+void machine_unwatch(struct guest *guest);
 
 /* storage.c */
 /* Whether it has a kept disk or a writable volume. */
 bool storage_outlasts_guest(const struct guest *guest);
 /* Whether a guest whose command was killed is still to be waited for. */
 bool storage_needs_time(struct supervisor *supervisor);
-void storage_disk_failed(struct guest *guest, struct span cause);
-void storage_write_lost(struct guest *guest, struct span cause);
+void storage_on_synced(struct guest *guest, const struct guest_notice *notice);
+void storage_on_disk_failed(struct guest *guest, const struct guest_notice *notice);
+void storage_on_write_lost(struct guest *guest, const struct guest_notice *notice);
 /* Once the machine has ended. */
 void storage_finish(struct guest *guest);
 
@@ -108,11 +115,6 @@ MUST_USE struct result idle_watch(struct guest *guest, struct error *err);
 MUST_USE struct result ports_open(struct guest *guest, struct error *err);
 void ports_accept(struct guest *guest);
 void ports_close(struct guest *guest);
-
-/* programs.c */
-void programs_started(struct guest *guest, uint32_t pid, struct span description);
-void programs_ended(struct guest *guest, uint32_t pid, int status);
-void programs_close(struct guest *guest);
 
 /* tasks.c: answers those who still wait. */
 void tasks_close(struct guest *guest);

@@ -62,59 +62,76 @@ void job_drop(struct guest *guest, struct guest_job *job)
     forget(job);
 }
 
-void jobs_end(struct guest *guest, uint32_t id, int status)
+static void end(struct guest_job *job, int status)
 {
-    struct guest_job *job;
-
-    LIST_FOREACH (job, &guest->jobs, link)
-        if (job->id == id)
-            break;
-    if (!job)
-        return;
     forget(job);
     job->ended(job, status);
 }
 
-void jobs_note_stop(struct guest *guest, uint32_t id)
+void jobs_tell_callers(struct guest *guest, const char *text)
 {
     struct guest_job *job;
 
     LIST_FOREACH (job, &guest->jobs, link)
-        if (job->id == id && job->stopped)
-            job->stopped(job);
-}
-
-void jobs_note_kill(struct guest *guest, uint32_t id)
-{
-    struct guest_job *job;
-
-    LIST_FOREACH (job, &guest->jobs, link)
-        if (job->id == id)
-            job->was_killed = true;
-}
-
-void jobs_note_wants_keys(struct guest *guest, uint32_t id)
-{
-    struct guest_job *job;
-
-    LIST_FOREACH (job, &guest->jobs, link)
-        if (job->id == id && job->wants_keys) {
-            job->wants_keys(job);
-            job->wants_keys = NULL;
-        }
-}
-
-void jobs_note_loss(struct guest *guest, uint32_t id, int cause)
-{
-    struct guest_job *job;
-
-    LIST_FOREACH (job, &guest->jobs, link)
-        if (job->id == id)
-            job->stream_failure = cause;
+        if (job->hear)
+            job->hear(job, text);
 }
 
 void jobs_cut_short(struct guest *guest)
 {
     while (!LIST_EMPTY(&guest->jobs))
-        jobs_end(guest, LIST_FIRST(&guest->jobs)->id, JOB_CUT_SHORT);
+        end(LIST_FIRST(&guest->jobs), JOB_CUT_SHORT);
+}
+
+/* NULL if the job has been dropped, or the guest has made up its ID. */
+static struct guest_job *job_of(const struct guest *guest, const struct guest_notice *notice)
+{
+    struct guest_job *job;
+
+    LIST_FOREACH (job, &guest->jobs, link)
+        if (job->id == notice->job)
+            break;
+    return job;
+}
+
+void job_on_exited(struct guest *guest, const struct guest_notice *notice)
+{
+    struct guest_job *job = job_of(guest, notice);
+
+    if (job)
+        end(job, notice->number);
+}
+
+void job_on_stopped(struct guest *guest, const struct guest_notice *notice)
+{
+    struct guest_job *job = job_of(guest, notice);
+
+    if (job && job->stopped)
+        job->stopped(job);
+}
+
+void job_on_killed(struct guest *guest, const struct guest_notice *notice)
+{
+    struct guest_job *job = job_of(guest, notice);
+
+    if (job)
+        job->was_killed = true;
+}
+
+void job_on_wants_keys(struct guest *guest, const struct guest_notice *notice)
+{
+    struct guest_job *job = job_of(guest, notice);
+
+    if (!job || !job->wants_keys)
+        return;
+    job->wants_keys(job);
+    job->wants_keys = NULL;
+}
+
+void job_on_stream_lost(struct guest *guest, const struct guest_notice *notice)
+{
+    struct guest_job *job = job_of(guest, notice);
+
+    if (job)
+        job->stream_failure = notice->number;
 }

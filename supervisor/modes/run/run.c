@@ -2,7 +2,6 @@
 #include <signal.h>
 
 #include "base/clock.h"
-#include "base/owning_event.h"
 #include "supervisor/console/interrupt.h"
 #include "supervisor/environment.h"
 #include "supervisor/modes/run/guest.h"
@@ -134,7 +133,7 @@ static struct result start(struct supervisor *supervisor, const struct console_s
     guest->main.ended = on_main_ended;
     guest->main.wants_keys = on_main_wants_keys;
     guest->main.stopped = supervisor->launch->detach ? NULL : on_main_stopped;
-    TRY(reports_watch(guest, err));
+    TRY(machine_watch(guest, err));
     TRY(idle_watch(guest, err));
     return job_start_task(guest, &guest->main, streams, TASK_COMMAND, supervisor->command,
                           guest->env, err);
@@ -165,21 +164,20 @@ static void send_signal(struct supervisor *supervisor, int number)
 
 static bool replace(struct supervisor *supervisor)
 {
-    return reports_fall_back(supervisor->mode_state);
+    return machine_fall_back(supervisor->mode_state);
 }
 
 static void ended(struct supervisor *supervisor)
 {
     struct guest *guest = supervisor->mode_state;
 
-    reports_finish(guest);
+    machine_finish(guest);
     storage_finish(guest);
     if (guest->main.was_killed)
         interrupt_note_death();
     if (guest->status != JOB_CUT_SHORT)
         supervisor->exit_status = guest->status;
     ports_close(guest);
-    programs_close(guest);
     jobs_cut_short(guest);
     tasks_close(guest);
 }
@@ -190,17 +188,12 @@ static void release(struct supervisor *supervisor)
 
     if (!guest)
         return;
-
-    struct event *events[] = {guest->frames, guest->log, guest->boot_limit, guest->idle_check};
-
-    for (size_t i = 0; i < COUNT_OF(events); i++)
-        if (events[i])
-            event_free(events[i]);
-    close_event(&guest->share_ended);
+    machine_unwatch(guest);
+    if (guest->idle_check)
+        event_free(guest->idle_check);
     ports_close(guest);
     vm_free(&guest->vm);
     disk_close(&guest->disk);
-    buffer_free(&guest->log_tail);
 }
 
 static struct result open_namespace(struct supervisor *supervisor, struct error *err)

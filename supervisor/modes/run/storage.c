@@ -1,6 +1,5 @@
 /* Sees that what a guest wrote to a kept disk or a volume has arrived, or else fails the run. */
 #include "base/clock.h"
-#include "base/text.h"
 #include "netd/kernel/devices.h"
 #include "supervisor/modes/run/guest.h"
 
@@ -64,39 +63,33 @@ bool storage_needs_time(struct supervisor *supervisor)
            waited_ms < writing_limit_ms(&supervisor->first.machine);
 }
 
-static void tell_jobs(struct guest *guest, const struct error *why)
+void storage_on_synced(struct guest *guest, const struct guest_notice *notice)
 {
-    struct guest_job *job;
-
-    LIST_FOREACH (job, &guest->jobs, link)
-        if (job->hear)
-            job->hear(job, why->text);
+    (void)notice;
+    if (!guest->synced_ms)
+        guest->synced_ms = clock_ms();
 }
 
-void storage_disk_failed(struct guest *guest, struct span cause)
+void storage_on_disk_failed(struct guest *guest, const struct guest_notice *notice)
 {
-    CLEANUP(buffer_free) struct buffer safe = {0};
     struct error why;
 
-    text_as_ascii(&safe, cause);
     error_set(&why,
               "the host cannot write the guest's disk in the state folder: %s. The sandbox was "
               "stopped, and %s; make room there, or mend the host's disk",
-              buffer_text(&safe),
+              notice->text,
               guest->disk.name ? "its latest writes are lost" : "its work is not finished");
-    tell_jobs(guest, &why);
+    jobs_tell_callers(guest, why.text);
     supervisor_lose_data(guest->supervisor, &why);
     supervisor_abort(guest->supervisor, &why);
 }
 
-void storage_write_lost(struct guest *guest, struct span cause)
+void storage_on_write_lost(struct guest *guest, const struct guest_notice *notice)
 {
-    CLEANUP(buffer_free) struct buffer safe = {0};
     struct error why;
 
-    text_as_ascii(&safe, cause);
-    error_set(&why, "the guest's writes may be lost: %s", buffer_text(&safe));
-    tell_jobs(guest, &why);
+    error_set(&why, "the guest's writes may be lost: %s", notice->text);
+    jobs_tell_callers(guest, why.text);
     supervisor_lose_data(guest->supervisor, &why);
 }
 

@@ -1,0 +1,108 @@
+/* Watches a microVM's boot and its end, and falls back to QEMU if keyweir's own engine fails. */
+#include <signal.h>
+#include <sys/pidfd.h>
+
+#include "base/owning_event.h"
+#include "netd/guest/reports.h"
+#include "supervisor/modes/run/guest.h"
+
+enum {
+    BOOT_LIMIT_S = 120
+};
+
+/* The guest did not come up in time, or the server of its volumes has ended. The machine's log
+ * will tell the user which. */
+static void on_broken(evutil_socket_t fd, short what, void *context)
+{
+    const struct guest *guest = context;
+
+    (void)fd, (void)what;
+    if (guest->supervisor->sandbox_pid > 0)
+        kill(guest->supervisor->sandbox_pid, SIGKILL);
+}
+
+static struct result watch_boot(struct guest *guest, struct error *err)
+{
+    if (event_add(guest->boot_limit, &(struct timeval){.tv_sec = BOOT_LIMIT_S}) < 0)
+        return error_no_memory(err);
+    if (guest->vm.share_pid && (!(guest->share_ended = event_new(guest->supervisor->loop,
+                                                                 pidfd_open(guest->vm.share_pid, 0),
+                                                                 EV_READ, on_broken, guest)) ||
+                                event_add(guest->share_ended, NULL) < 0))
+        return error_errno(err, "cannot watch virtiofsd");
+    return RESULT_OK;
+}
+
+struct result machine_watch(struct guest *guest, struct error *err)
+{
+    struct supervisor *supervisor = guest->supervisor;
+
+    if (!(guest->boot_limit = evtimer_new(supervisor->loop, on_broken, guest)))
+        return error_no_memory(err);
+    guest->reports =
+        guest_reports_new(&(struct guest_reports_setup){.loop = supervisor->loop,
+                                                        .frames = guest->vm.frames,
+                                                        .vmm_log = guest->vm.log,
+                                                        .audit = supervisor->log,
+                                                        .leases = supervisor_leases(supervisor),
+                                                        .notify = guest_handle_notice,
+                                                        .context = guest});
+    return guest->reports ? watch_boot(guest, err) : error_no_memory(err);
+}
+
+bool machine_end_is_unexplained(const struct guest *guest)
+{
+    return guest->status == JOB_CUT_SHORT && !guest->killed_ms && !guest->supervisor->is_cut_short;
+}
+
+/* Handles the last notices of a vmm that has ended. Returns whether the machine has failed. */
+static bool drain_and_check(struct guest *guest)
+{
+    if (!guest->reports)
+        return false;
+    guest_reports_drain(guest->reports);
+    return machine_end_is_unexplained(guest);
+}
+
+bool machine_fall_back(struct guest *guest)
+{
+    struct supervisor *supervisor = guest->supervisor;
+    struct error why;
+
+    if (!drain_and_check(guest) || !guest->vm.second_try.is_open)
+        return false;
+    close_event(&guest->share_ended);
+    if (result_failed(vm_fall_back(&guest->vm, &why))) {
+        error_set(&why, "the microVM did not come up on keyweir's own engine, and %s", why.text);
+        supervisor_blame(supervisor, &why);
+        return false;
+    }
+    supervisor->sandbox_pid = guest->vm.pid;
+    console_notice(supervisor->console,
+                   "the microVM did not come up on keyweir's own engine, so QEMU "
+                   "runs it on KVM; --engine qemu skips the first try");
+    if (result_failed(watch_boot(guest, &why)))
+        supervisor_abort(supervisor, &why);
+    return true;
+}
+
+void machine_finish(struct guest *guest)
+{
+    struct error why;
+
+    vm_drop_second_try(&guest->vm);
+    if (!drain_and_check(guest))
+        return;
+    error_set(&why, "the microVM %s",
+              guest->is_up ? "stopped before its command had ended"
+                           : "did not come up; 'keyweir doctor' checks this host");
+    supervisor_blame(guest->supervisor, &why);
+}
+
+void machine_unwatch(struct guest *guest)
+{
+    guest_reports_free(MOVE(guest->reports));
+    if (guest->boot_limit)
+        event_free(MOVE(guest->boot_limit));
+    close_event(&guest->share_ended);
+}

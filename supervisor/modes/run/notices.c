@@ -1,0 +1,102 @@
+/* Acts on the notices about a microVM: one handler for each kind. */
+#include "base/clock.h"
+#include "base/text.h"
+#include "supervisor/modes/run/guest.h"
+
+enum {
+    LIMIT_TOLD_EVERY_MS = 30 * 1000
+};
+
+static void on_up(struct guest *guest, const struct guest_notice *notice)
+{
+    (void)notice;
+    guest->is_up = true;
+    guest->started_ms = clock_ms();
+    guest->active_ms = clock_awake_ms();
+    event_del(guest->boot_limit);
+    vm_drop_second_try(&guest->vm);
+}
+
+static void on_running(struct guest *guest, const struct guest_notice *notice)
+{
+    (void)notice;
+    ports_accept(guest);
+    detach_announce(&guest->supervisor->detachment, guest->supervisor->id);
+}
+
+static void on_busy(struct guest *guest, const struct guest_notice *notice)
+{
+    (void)notice;
+    guest->busy_ms = clock_ms();
+    guest->active_ms = clock_awake_ms();
+}
+
+static void on_limit_hit(struct guest *guest, const struct guest_notice *notice)
+{
+    static const char *const keys[LIMIT_COUNT] = {
+        [LIMIT_MEMORY] = "memory", [LIMIT_PROCESSES] = "processes", [LIMIT_DISK] = "disk"};
+    const struct machine_spec *machine = &guest->supervisor->first.machine;
+    enum guest_limit limit = notice->number;
+    uint64_t *told_ms = &guest->limits_told_ms[limit];
+    struct error words;
+
+    if (limit == LIMIT_MEMORY)
+        error_set(&words,
+                  "the guest ran out of its %s of memory, and killed a process; raise 'memory'",
+                  size_text((uint64_t)machine->memory_mib << 20).text);
+    else if (limit == LIMIT_PROCESSES)
+        error_set(
+            &words,
+            "the guest reached its limit of %u processes and threads, which grows with 'memory'",
+            machine->memory_mib * PROCESSES_PER_MIB);
+    else
+        error_set(&words, "the guest has filled its disk of %s; raise 'disk'",
+                  size_text(guest->disk.size).text);
+    jobs_tell_callers(guest, words.text);
+    if (*told_ms && clock_ms() - *told_ms < LIMIT_TOLD_EVERY_MS)
+        return;
+    *told_ms = clock_ms();
+    supervisor_limit_hit(guest->supervisor, keys[limit], words.text);
+}
+
+static void on_failed(struct guest *guest, const struct guest_notice *notice)
+{
+    struct error why;
+
+    error_set(&why, "in the guest: %s", notice->text);
+    supervisor_abort(guest->supervisor, &why);
+}
+
+static void on_log_line(struct guest *guest, const struct guest_notice *notice)
+{
+    CLEANUP(buffer_free) struct buffer line = {0};
+
+    if (!machine_end_is_unexplained(guest))
+        return;
+    buffer_printf(&line, "the microVM said: %s", notice->text);
+    console_notice(guest->supervisor->console, buffer_text(&line));
+}
+
+static void (*const handlers[GUEST_NOTICE_KIND_LIMIT])(struct guest *guest,
+                                                       const struct guest_notice *notice) = {
+    [GUEST_UP] = on_up,
+    [GUEST_RUNNING] = on_running,
+    [GUEST_BUSY] = on_busy,
+    [GUEST_LIMIT_HIT] = on_limit_hit,
+    [GUEST_SYNCED] = storage_on_synced,
+    [GUEST_WRITE_LOST] = storage_on_write_lost,
+    [GUEST_DISK_FAILED] = storage_on_disk_failed,
+    [GUEST_FAILED] = on_failed,
+    [GUEST_LOG_LINE] = on_log_line,
+    [GUEST_JOB_EXITED] = job_on_exited,
+    [GUEST_JOB_STOPPED] = job_on_stopped,
+    [GUEST_JOB_KILLED] = job_on_killed,
+    [GUEST_JOB_WANTS_KEYS] = job_on_wants_keys,
+    [GUEST_JOB_STREAM_LOST] = job_on_stream_lost,
+};
+
+void guest_handle_notice(const struct guest_notice *notice, void *guest)
+{
+    if (guest_notice_is_valid(notice))
+        handlers[notice->kind](guest, notice);
+}
