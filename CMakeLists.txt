@@ -10,8 +10,8 @@ include(cmake/flags.cmake)
 include(cmake/targets.cmake)
 include(cmake/llhttp.cmake)
 
-foreach(folder base policy ipc vault audit dns tls-mitm gate vm-launcher netd control supervisor api
-        cli selftest)
+foreach(folder base policy ipc vault audit dns tls-mitm gate vm-launcher netd console control
+        supervisor api cli selftest)
     add_subdirectory(${folder})
 endforeach()
 

@@ -5,9 +5,9 @@
 #include <openssl/pem.h>
 #include <openssl/rand.h>
 
+#include "base/base64.h"
 #include "base/file.h"
 #include "base/folders.h"
-#include "vault/base64.h"
 
 /* So that no other use of a fleet's key can yield a seal. */
 #define CONTEXT SPAN("keyweir seal 1\n")

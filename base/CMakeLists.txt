@@ -3,6 +3,7 @@ keyweir_library(base
         accept.c
         address.c
         arena.c
+        base64.c
         buffer.c
         child.c
         clock.c
@@ -25,6 +26,7 @@ keyweir_library(base
         sha256.c
         span.c
         spawn.c
+        streams.c
         table.c
         text.c
         texts.c

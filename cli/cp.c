@@ -3,13 +3,12 @@
 #include <libgen.h>
 #include <openssl/evp.h>
 
+#include "base/streams.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/host_path.h"
 #include "cli/options.h"
 #include "control/socket.h"
-#include "supervisor/console/console.h"
-#include "supervisor/console/pump.h"
 #include "vm-launcher/copy/copy.h"
 
 enum {

@@ -1,11 +1,12 @@
 /* `exec`: this process keeps the user's terminal, and hands pipes to the sandbox's netd. */
 #include <signal.h>
 
+#include "base/streams.h"
 #include "cli/command.h"
 #include "cli/options.h"
+#include "console/console.h"
+#include "console/interrupt.h"
 #include "control/socket.h"
-#include "supervisor/console/console.h"
-#include "supervisor/console/interrupt.h"
 
 static const int passed_signals[] = {SIGWINCH, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
                                      SIGUSR1,  SIGUSR2, SIGTSTP, SIGCONT};

@@ -6,8 +6,8 @@
 
 #include "base/paths.h"
 #include "cli/command.h"
+#include "console/interrupt.h"
 #include "policy/key_shapes.h"
-#include "supervisor/console/interrupt.h"
 
 /* The command NAME is a program of its own, keyweir-NAME. */
 static int become_helper(int argc, char **argv)

@@ -1,12 +1,12 @@
 #include <stdio.h>
 #include <termios.h>
 
+#include "base/base64.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/options.h"
 #include "control/socket.h"
-#include "vault/base64.h"
 #include "vault/lease.h"
 
 static struct result read_value(struct buffer *value, struct error *err)

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/base64.h"
 #include "base/text.h"
-#include "vault/base64.h"
 
 enum {
     READ_SIZE = 4096

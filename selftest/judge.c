@@ -2,9 +2,9 @@
 
 #include <jansson.h>
 
+#include "base/base64.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "vault/base64.h"
 
 DEFINE_OWNED(json_t, json_decref)
 

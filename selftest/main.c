@@ -3,11 +3,11 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "base/streams.h"
 #include "cli/options.h"
 #include "selftest/guest.h"
 #include "selftest/pod.h"
 #include "selftest/report.h"
-#include "supervisor/console/console.h"
 
 enum {
     BROKEN_IN_A_ROW_MAX = 3 /* then the fault is the host's, and the rest would only repeat it */

@@ -2,6 +2,7 @@
 
 #include <sys/prctl.h>
 
+#include "base/base64.h"
 #include "base/file.h"
 #include "base/random.h"
 #include "base/spawn.h"
@@ -10,7 +11,6 @@
 #include "selftest/guest.h"
 #include "selftest/judge.h"
 #include "selftest/pod.h"
-#include "vault/base64.h"
 
 enum {
     REPORT_SIZE_MAX = 4 << 20,

@@ -3,6 +3,7 @@ keyweir_library(supervisor
         commands.c
         control.c
         covers.c
+        detach.c
         environment.c
         gate_process.c
         identity.c
@@ -14,11 +15,6 @@ keyweir_library(supervisor
         shipping.c
         status.c
         trust.c
-        console/console.c
-        console/detach.c
-        console/interrupt.c
-        console/output_cap.c
-        console/pump.c
         modes/export.c
         modes/attach/attach.c
         modes/run/idle.c
@@ -47,7 +43,7 @@ keyweir_library(supervisor
         secrets/minter.c
         secrets/redaction.c
         secrets/store.c
-    USES audit control netd vault-sources vm-launcher)
+    USES audit console control netd vault-sources vm-launcher)
 
 add_executable(keyweir-wrap modes/wrap/init/main.c modes/wrap/init/mounts.c)
 target_link_libraries(keyweir-wrap base)

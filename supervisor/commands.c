@@ -1,8 +1,8 @@
 /* What a running sandbox can be asked. */
+#include "base/base64.h"
 #include "base/file.h"
 #include "supervisor/control.h"
 #include "supervisor/modes/run/tasks.h"
-#include "vault/base64.h"
 
 static struct result tell_status(struct caller *caller, const json_t *request, struct error *err)
 {

@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include "base/base64.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "supervisor/supervisor.h"
-#include "vault/base64.h"
 
 #define DAMAGED "%s is damaged; remove its folder to start with a new identity"
 

@@ -4,6 +4,7 @@
 
 #include "base/lockdown.h"
 #include "base/paths.h"
+#include "base/streams.h"
 #include "control/socket.h"
 #include "supervisor/control.h"
 #include "supervisor/environment.h"

@@ -8,7 +8,7 @@
 
 #include "base/spawn.h"
 
-#include "supervisor/console/interrupt.h"
+#include "console/interrupt.h"
 #include "supervisor/supervisor.h"
 
 enum {

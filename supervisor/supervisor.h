@@ -2,6 +2,7 @@
 #pragma once
 
 #include "audit/log.h"
+#include "console/console.h"
 #include "ipc/channel.h"
 #include "ipc/stand_ins.h"
 #include "netd/kernel/namespace.h"
@@ -9,8 +10,7 @@
 #include "netd/kernel/ruleset.h"
 #include "netd/upstream/names.h"
 #include "netd/upstream/own_addresses.h"
-#include "supervisor/console/console.h"
-#include "supervisor/console/detach.h"
+#include "supervisor/detach.h"
 #include "supervisor/identity.h"
 #include "supervisor/launch.h"
 #include "supervisor/secrets/store.h"

@@ -4,10 +4,10 @@
 #include <openssl/pem.h>
 #include <openssl/sha.h>
 
+#include "base/base64.h"
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/texts.h"
-#include "vault/base64.h"
 #include "vm-launcher/stores.h"
 
 enum {

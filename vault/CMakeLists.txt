@@ -1,7 +1,6 @@
 # Holds real values and finds them in text. keyweir-netd links it, so it must not use OpenSSL.
 keyweir_library(vault-leases
     SOURCES
-        base64.c
         exposure.c
         finder.c
         forms.c

@@ -2,9 +2,9 @@
 
 #include <ctype.h>
 
+#include "base/base64.h"
 #include "base/percent.h"
 #include "base/text.h"
-#include "vault/base64.h"
 
 enum {
     FORM_LENGTH_WIDTH = 4,

@@ -1,8 +1,8 @@
 #include "vault/swap.h"
 
+#include "base/base64.h"
 #include "base/percent.h"
 #include "base/text.h"
-#include "vault/base64.h"
 
 static bool unwrap_basic(struct span text, struct buffer *out)
 {

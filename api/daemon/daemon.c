@@ -9,7 +9,7 @@
 #include "base/folders.h"
 #include "base/lockdown.h"
 #include "base/readiness.h"
-#include "supervisor/console/console.h"
+#include "base/streams.h"
 
 DEFINE_OWNED(SSL_CTX, SSL_CTX_free)
 

@@ -3,9 +3,9 @@
 #include <fcntl.h>
 
 #include "api/daemon/request.h"
+#include "base/base64.h"
 #include "base/owning_event.h"
-#include "supervisor/console/pump.h"
-#include "vault/base64.h"
+#include "base/streams.h"
 
 enum {
     OUTPUT_MAX = 4 << 20,

@@ -1,6 +1,6 @@
 /* A sandbox's secrets, whose values go in and never come out. */
 #include "api/daemon/request.h"
-#include "vault/base64.h"
+#include "base/base64.h"
 #include "vault/sources/source.h"
 
 static struct result answer_list(struct request *request, json_t *status, struct error *err)

@@ -6,7 +6,7 @@
 #include "api/daemon/request.h"
 #include "audit/reading/lines.h"
 #include "audit/store.h"
-#include "supervisor/console/output_cap.h"
+#include "console/output_cap.h"
 
 enum {
     READ_SIZE = 65536,

@@ -3,8 +3,8 @@
 #include <openssl/sha.h>
 
 #include "audit/store.h"
+#include "base/base64.h"
 #include "base/text.h"
-#include "vault/base64.h"
 
 enum {
     RECORDS_MAX = 300000,

@@ -2,11 +2,11 @@
 
 #include <errno.h>
 
+#include "base/base64.h"
 #include "base/owning_event.h"
 #include "base/text.h"
 #include "base/texts.h"
 #include "policy/rule.h"
-#include "vault/base64.h"
 
 enum {
     REPLY_SIZE_MAX = 16384,

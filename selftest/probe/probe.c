@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
+#include "base/base64.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "vault/base64.h"
 
 enum {
     KEY_FILE_SIZE_MAX = 1024

@@ -1,7 +1,7 @@
 #include "tls-mitm/llm/event_stream.h"
 
+#include "base/base64.h"
 #include "base/cursor.h"
-#include "vault/base64.h"
 
 /* A message is its size, its headers' size, a checksum, the headers, the payload and a checksum. */
 enum {

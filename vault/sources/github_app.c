@@ -2,7 +2,7 @@
 #include <openssl/pem.h>
 #include <time.h>
 
-#include "vault/base64.h"
+#include "base/base64.h"
 #include "vault/sources/token.h"
 
 enum {

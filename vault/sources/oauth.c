@@ -1,6 +1,6 @@
 /* OAuth 2's client credentials and refresh tokens (RFC 6749, sections 4.4 and 6). */
+#include "base/base64.h"
 #include "base/percent.h"
-#include "vault/base64.h"
 #include "vault/sources/token.h"
 
 static void add_parameter(struct buffer *form, struct span name, struct span value)

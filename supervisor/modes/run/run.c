@@ -2,7 +2,7 @@
 #include <signal.h>
 
 #include "base/clock.h"
-#include "supervisor/console/interrupt.h"
+#include "console/interrupt.h"
 #include "supervisor/environment.h"
 #include "supervisor/modes/run/guest.h"
 #include "supervisor/trust.h"

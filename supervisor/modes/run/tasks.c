@@ -5,7 +5,8 @@
 
 #include "audit/tls_advice.h"
 #include "base/clock.h"
-#include "supervisor/console/pump.h"
+#include "base/streams.h"
+#include "console/pump.h"
 #include "supervisor/environment.h"
 #include "supervisor/modes/run/guest.h"
 #include "supervisor/secrets/loans.h"

@@ -9,7 +9,7 @@
 #include "base/handover.h"
 #include "base/owning_event.h"
 #include "base/spawn.h"
-#include "supervisor/console/interrupt.h"
+#include "console/interrupt.h"
 #include "supervisor/modes/wrap/covers.h"
 #include "supervisor/modes/wrap/init/plan.h"
 #include "supervisor/modes/wrap/variables.h"

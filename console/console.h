@@ -21,10 +21,6 @@ struct console_streams {
 
 struct console;
 
-/* Call it first. With a standard stream closed, the next descriptor to be opened would be handed to
- * the sandbox. Also makes a broken pipe an error rather than a signal. */
-void prepare_streams(void);
-
 /* `leases` may be NULL. `streams` stay open until console_let_go(). */
 MUST_USE struct result console_open(struct event_base *loop, enum console_kind kind,
                                     const struct leases *leases, struct console **console,

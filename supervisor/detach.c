@@ -1,4 +1,4 @@
-#include "supervisor/console/detach.h"
+#include "supervisor/detach.h"
 
 #include <fcntl.h>
 #include <signal.h>

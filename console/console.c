@@ -1,4 +1,4 @@
-#include "supervisor/console/console.h"
+#include "console/console.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,10 +8,11 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/streams.h"
 #include "base/terminal.h"
 #include "base/text.h"
-#include "supervisor/console/interrupt.h"
-#include "supervisor/console/pump.h"
+#include "console/interrupt.h"
+#include "console/pump.h"
 
 enum {
     TERMINAL_CHECK_US = 50 * 1000,
@@ -41,16 +42,6 @@ struct console {
     struct termios raw;
     struct event *terminal_check;
 };
-
-void prepare_streams(void)
-{
-    /* Writing to a closed standard output must still fail. */
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 &&
-            open("/dev/null", fd == STDOUT_FILENO ? O_RDONLY : O_RDWR) != fd)
-            _exit(EXIT_KEYWEIR_FAILED);
-    signal(SIGPIPE, SIG_IGN);
-}
 
 static struct result add_output(struct console *console, struct pump_setup setup, struct error *err)
 {

@@ -1,5 +1,5 @@
 /* Base64 (RFC 4648, section 4) by way of Nettle. */
-#include "vault/base64.h"
+#include "base/base64.h"
 
 #include <nettle/base64.h>
 

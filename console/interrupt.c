@@ -1,4 +1,4 @@
-#include "supervisor/console/interrupt.h"
+#include "console/interrupt.h"
 
 #include <signal.h>
 #include <stdbool.h>

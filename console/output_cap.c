@@ -1,4 +1,4 @@
-#include "supervisor/console/output_cap.h"
+#include "console/output_cap.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -31,6 +31,3 @@ void pump_pause(struct pump *pump, bool is_paused);
 /* The errno for which some of the stream was lost, or 0. */
 int pump_failure(const struct pump *pump);
 void pump_free(struct pump *pump);
-
-/* Neither end blocks. */
-MUST_USE struct result pipe_open(int *reader, int *writer, struct error *err);

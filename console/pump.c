@@ -1,4 +1,4 @@
-#include "supervisor/console/pump.h"
+#include "console/pump.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -6,8 +6,8 @@
 #include <poll.h>
 #include <sys/stat.h>
 
+#include "console/output_cap.h"
 #include "policy/binding.h"
-#include "supervisor/console/output_cap.h"
 #include "vault/mask.h"
 
 enum {
@@ -30,17 +30,6 @@ struct pump {
     struct event *readable;
     struct event *writable;
 };
-
-struct result pipe_open(int *reader, int *writer, struct error *err)
-{
-    int ends[2];
-
-    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
-        return error_errno(err, "cannot make a pipe");
-    *reader = ends[0];
-    *writer = ends[1];
-    return RESULT_OK;
-}
 
 static void stop_reading(struct pump *pump)
 {

@@ -1,5 +1,5 @@
 /* Base64, against the examples of RFC 4648, section 10. */
-#include "vault/base64.h"
+#include "base/base64.h"
 #include "tests/unit/unit.h"
 
 TEST(the_examples_encode_and_decode_with_or_without_padding)

@@ -1,0 +1,7 @@
+keyweir_library(console
+    SOURCES
+        console.c
+        interrupt.c
+        output_cap.c
+        pump.c
+    USES vault)
