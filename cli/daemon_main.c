@@ -4,7 +4,7 @@
 #include "api/daemon/daemon.h"
 #include "base/cleanup.h"
 #include "cli/options.h"
-#include "policy/key_shapes.h"
+#include "policy/files/key_shapes.h"
 
 int main(int argc, char **argv)
 {

@@ -7,7 +7,7 @@
 #include "base/paths.h"
 #include "cli/command.h"
 #include "console/interrupt.h"
-#include "policy/key_shapes.h"
+#include "policy/files/key_shapes.h"
 
 /* The command NAME is a program of its own, keyweir-NAME. */
 static int become_helper(int argc, char **argv)

@@ -25,7 +25,6 @@ keyweir_library(policy
         files/image_source.c
         files/key_shapes.c
         files/machine.c
-        files/real_keys.c
         files/record.c
         files/rule_reader.c
         files/sandbox.c

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/base64.h"
+#include "base/charset.h"
 #include "base/percent.h"
 #include "base/text.h"
 
@@ -13,11 +14,6 @@ enum {
     UNKNOWN_PREFIX_MAX = 16,
     DISTINCT_BYTES_MIN = 5, /* a value with fewer is a filler, such as "xxxxxxxx…" */
 };
-
-static bool is_one_of(char byte, const char *set)
-{
-    return byte && strchr(set, byte);
-}
 
 bool alphabet_has(enum alphabet alphabet, char byte)
 {

@@ -13,8 +13,6 @@ MUST_USE struct result catalogue_load(struct arena *arena, const struct node **c
                                       struct error *err);
 /* By any of its variables; or NULL. */
 const struct node *catalogue_entry(const struct node *catalogue, const char *name);
-/* Going by the variable's name and the shape of its value. */
-bool holds_real_key(const struct node *catalogue, const char *name, const char *value);
 
 MUST_USE struct result read_machine(struct reader *reader, const struct node *sandbox,
                                     struct machine_spec *machine);

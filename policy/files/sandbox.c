@@ -5,6 +5,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "policy/compat/formats.h"
+#include "policy/files/key_shapes.h"
 #include "policy/files/parts.h"
 
 #define EXAMPLE "'keyweir init' writes an example"

@@ -1,6 +1,6 @@
 /* Reads `secrets`, with what the catalogue knows of each name. */
+#include "policy/files/key_shapes.h"
 #include "policy/files/parts.h"
-#include "policy/key_shapes.h"
 
 enum {
     PLACEHOLDER_LEN_MIN = 8,
@@ -60,16 +60,6 @@ struct result catalogue_variables(struct arena *arena, const char ***names, stru
     NODES_FOREACH (entry, catalogue)
         TRY(add_variables(&(struct reader){arena, "", err}, entry, names));
     return RESULT_OK;
-}
-
-/* Many keys, such as GitHub's, are valid names of variables. */
-static bool is_pasted_key(const char *name)
-{
-    AUTO_FREE char *masked = getenv(name) ? NULL : strdup(name);
-
-    if (masked)
-        mask_likely_keys(masked);
-    return masked && strcmp(masked, name) != 0;
 }
 
 static bool may_carry_secret(const char *header)

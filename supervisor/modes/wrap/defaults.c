@@ -5,7 +5,7 @@
 #include <pwd.h>
 #include <sys/stat.h>
 
-#include "supervisor/modes/wrap/credentials.h"
+#include "policy/files/key_shapes.h"
 #include "supervisor/repository.h"
 
 /* `places` are separated by spaces. Each starts at "~", at a variable, or at the root, and then it

@@ -2,7 +2,9 @@
 
 #include <ctype.h>
 
+#include "base/charset.h"
 #include "base/texts.h"
+#include "policy/files/key_shapes.h"
 #include "supervisor/modes/wrap/credentials.h"
 
 #define CONTINUATION SPAN("\\\n")

@@ -3,8 +3,9 @@
 #include <glob.h>
 #include <sys/stat.h>
 
+#include "base/charset.h"
 #include "base/paths.h"
-#include "supervisor/modes/wrap/credentials.h"
+#include "policy/files/key_shapes.h"
 #include "supervisor/modes/wrap/script.h"
 
 enum {
