@@ -1,7 +1,5 @@
 #include "audit/findings.h"
 
-#include <stdio.h>
-
 #include "base/text.h"
 #include "base/texts.h"
 #include "policy/ranges.h"
@@ -14,7 +12,6 @@ enum {
     SCAN_PERIOD_MS = 60 * 1000,
     UPLOAD_MIN = 10 << 20,
     UPLOAD_RATIO = 10,
-    REASON_SIZE = 160,
 };
 
 enum reported {
@@ -143,9 +140,9 @@ static void watch_for_tunnel(struct findings *findings, const struct audit_event
     if (names && sight(&names[has_left], event->host, 0, seq))
         findings->report(
             &(struct audit_event){
-                EVENT_FINDING, .finding = "dns_tunnel", .host = domain,
-                .severity = has_left ? "high" : "medium",
-                .reason = "many long names under this domain were looked up, as if to carry data"},
+                EVENT_FINDING, .finding = FINDING_DNS_TUNNEL, .host = domain,
+                .severity = has_left ? SEVERITY_HIGH : SEVERITY_MEDIUM,
+                .reason = reason_of(REASON_DNS_TUNNEL)},
             &names[has_left].evidence, findings->context);
 }
 
@@ -159,8 +156,8 @@ static void watch_for_scan(struct findings *findings, const struct audit_event *
     if (sight(&findings->scan, key_of(event).text, event->port, seq))
         findings->report(
             &(struct audit_event){
-                EVENT_FINDING, .finding = "scan", .severity = "medium",
-                .reason = "many different addresses or ports were tried within a minute"},
+                EVENT_FINDING, .finding = FINDING_SCAN, .severity = SEVERITY_MEDIUM,
+                .reason = reason_of(REASON_SCAN)},
             &findings->scan.evidence, findings->context);
 }
 
@@ -190,21 +187,21 @@ static void watch_address(struct findings *findings, const struct audit_event *e
     if (is_metadata || is_metadata_name(event->host))
         report(
             findings, event, REPORTED_METADATA,
-            (struct audit_event){.finding = "metadata",
-                                 .severity = "high",
+            (struct audit_event){.finding = FINDING_METADATA,
+                                 .severity = SEVERITY_HIGH,
                                  .ip = address,
-                                 .reason = "the sandbox tried to reach a cloud's metadata service"},
+                                 .reason = reason_of(REASON_METADATA_ATTEMPT)},
             evidence_of(0, seq));
     if (event->host && event->verdict == VERDICT_DENY && !event->rule &&
-        span_find(span_of(event->reason), SPAN("address")) && reach != REACH_PUBLIC &&
+        reason_is_screening(event->reason.code) && reach != REACH_PUBLIC &&
         reach != REACH_NOWHERE && (earlier || reach == REACH_LOOPBACK))
         report(findings, event, REPORTED_REBINDING,
                (struct audit_event){
-                   .finding = "rebinding",
-                   .severity = "high",
+                   .finding = FINDING_REBINDING,
+                   .severity = SEVERITY_HIGH,
                    .ip = address,
-                   .reason = earlier ? "an allowed name has turned to an address on the inside"
-                                     : "an allowed name leads to the host's loopback"},
+                   .reason = earlier ? reason_of(REASON_REBOUND_INSIDE)
+                                     : reason_of(REASON_REBOUND_TO_LOOPBACK)},
                evidence_of(earlier, seq));
 }
 
@@ -212,7 +209,6 @@ static void watch_address(struct findings *findings, const struct audit_event *e
 static void watch_upload(struct findings *findings, const struct audit_event *event, uint64_t seq)
 {
     struct host *host = event->secret_count ? NULL : host_of(findings, event);
-    char reason[REASON_SIZE];
 
     if (!host)
         return;
@@ -224,12 +220,14 @@ static void watch_upload(struct findings *findings, const struct audit_event *ev
     }
     if (host->sent < UPLOAD_MIN || host->sent / UPLOAD_RATIO < host->received)
         return;
-    snprintf(reason, sizeof reason, "%s went to this host, and only %s came back",
-             size_text(host->sent).text, size_text(host->received).text);
+
+    struct size_text sent = size_text(host->sent);
+    struct size_text received = size_text(host->received);
+
     report(
         findings, event, REPORTED_UPLOAD,
         (struct audit_event){
-            .finding = "unusual_upload", .severity = "medium", .ip = event->ip, .reason = reason},
+            .finding = FINDING_UNUSUAL_UPLOAD, .severity = SEVERITY_MEDIUM, .ip = event->ip, .reason = reason_with_two(REASON_UNUSUAL_UPLOAD, sent.text, received.text)},
         evidence_of(host->largest, seq));
 }
 

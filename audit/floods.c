@@ -73,9 +73,9 @@ bool flood_absorbs(struct flood *flood, const struct audit_event *event)
 
     like = (struct audit_event){.kind = event->kind,
                                 .has_verdict = event->has_verdict,
-                                .finding = event->finding ? "flood" : NULL,
-                                .severity = event->finding ? "high" : NULL,
-                                .reason = "too many to list, and of many kinds"};
+                                .finding = event->finding ? FINDING_FLOOD : FINDING_NONE,
+                                .severity = event->finding ? SEVERITY_HIGH : SEVERITY_NONE,
+                                .reason = reason_of(REASON_FLOOD)};
     if (!tally && !(tally = tally_for(flood, &like, SIZE_MAX)))
         return false;
     tally->count++;

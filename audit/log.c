@@ -301,7 +301,7 @@ struct result audit_policy(struct audit_log *log, const struct policy *policy, c
     struct buffer *out = begin_record(log, EVENT_POLICY);
 
     record_text(out, "verdict", verdict_text(refusal ? VERDICT_DENY : VERDICT_ALLOW));
-    record_text(out, "reason", refusal);
+    record_reason(out, reason_with(refusal ? REASON_RELOAD_REFUSED : REASON_NONE, refusal));
     record_context(log, policy);
     chain_end_line(&log->chain);
     return audit_flush(log, err);
@@ -314,7 +314,7 @@ struct result audit_stop(struct audit_log *log, int exit_status, const char *rea
 
     struct buffer *out = begin_record(log, EVENT_STOP);
 
-    record_text(out, "reason", reason);
+    record_reason(out, reason_with(reason ? REASON_RUN_FAILED : REASON_NONE, reason));
     record_number(out, "exit", (uint64_t)exit_status);
     chain_end_line(&log->chain);
     add_seal(log, true);

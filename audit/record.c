@@ -67,6 +67,19 @@ void record_text(struct buffer *out, const char *key, const char *text)
     add_string(out, span_of(text));
 }
 
+void record_reason(struct buffer *out, struct reason reason)
+{
+    if (reason.code == REASON_NONE)
+        return;
+    record_text(out, "reason", reason_text(reason).text);
+    /* The word is keyweir's own, so it needs no escape. A mask in it would make it unknown. */
+    add_key(out, "reason_code");
+    buffer_printf(out, "\"%s\"", reason_word(reason.code));
+    /* `explain --log` decides the push again, and must not take the ref from the sentence. */
+    if (reason.code == REASON_NO_RULE_FOR_REF)
+        record_text(out, "git_ref", reason.details[0]);
+}
+
 void record_rules(struct buffer *out, const char *json)
 {
     CLEANUP(buffer_free) struct buffer scratch = {0};
@@ -173,9 +186,9 @@ void record_event_fields(struct buffer *out, const struct audit_event *event)
         record_number(out, "conn", event->conn);
     record_text(out, "verdict", event->has_verdict ? verdict_text(event->verdict) : NULL);
     record_text(out, "rule", event->rule);
-    record_text(out, "reason", event->reason);
-    record_text(out, "kind", event->finding);
-    record_text(out, "severity", event->severity);
+    record_reason(out, event->reason);
+    record_text(out, "kind", finding_kind_text(event->finding));
+    record_text(out, "severity", severity_text(event->severity));
     record_text(out, "direction", event->direction);
     record_text(out, "host", event->host);
     if (!address_is_unset(event->ip))

@@ -58,7 +58,7 @@ static void describe(struct buffer *out, const struct audit_event *event)
     add_place(out, event, event->port && !event->method);
     text_as_ascii(out, span_first(span_of(event->path), SHOWN_PATH_MAX));
     buffer_printf(out, ": ");
-    text_as_ascii(out, span_of(event->reason));
+    text_as_ascii(out, span_of(reason_text(event->reason).text));
     if (event->rule) {
         buffer_printf(out, " (");
         text_as_ascii(out, span_of(event->rule));
@@ -77,7 +77,6 @@ static bool is_plain(struct span text)
 
 static void suggest(struct buffer *out, const struct audit_event *event)
 {
-    struct span reason = span_of(event->reason);
     struct span path = span_of(event->path);
     bool udp = span_is(span_of(event->proto), "udp") && event->kind != EVENT_DNS;
     bool odd_port = udp || (event->port && event->port != PORT_HTTPS && event->port != PORT_HTTP);
@@ -85,11 +84,11 @@ static void suggest(struct buffer *out, const struct audit_event *event)
     path = span_split(&path, '?');
     if (event->host && !is_plain(span_of(event->host)))
         return;
-    if (span_find(reason, SPAN("'private: true'"))) {
+    if (event->reason.code == REASON_PRIVATE_NAME) {
         buffer_printf(out, "{host: \"%s", udp ? "udp://" : "");
         add_place(out, event, odd_port);
         buffer_printf(out, "\", private: true}");
-    } else if (!span_find(reason, SPAN("no rule ")) || (udp && event->port == PORT_HTTPS)) {
+    } else if (!reason_is_missing_rule(event->reason.code) || (udp && event->port == PORT_HTTPS)) {
         return;
     } else if (!event->method) {
         buffer_printf(out, "\"%s", udp ? "udp://" : "");
@@ -123,7 +122,8 @@ void summary_add(struct summary *summary, const struct audit_event *unmasked)
     shown.host = masked(&texts, shown.host);
     shown.method = masked(&texts, shown.method);
     shown.path = masked(&texts, shown.path);
-    shown.reason = masked(&texts, shown.reason);
+    for (size_t i = 0; i < REASON_DETAILS_MAX; i++)
+shown.reason.details[i] = masked(&texts, shown.reason.details[i]);
     /* The rule to add is the host's, which covers its services. */
     if (shown.host && span_is(span_of(shown.qtype), "SRV"))
         shown.host = lookup_host_of(shown.host);
@@ -145,7 +145,7 @@ void summary_add(struct summary *summary, const struct audit_event *unmasked)
 
 void summary_add_finding(struct summary *summary, const struct audit_event *finding)
 {
-    if (!span_is(span_of(finding->finding), FINDING_SECRET_EXPOSED) || !finding->secret_count ||
+    if (finding->finding != FINDING_SECRET_EXPOSED || !finding->secret_count ||
         summary->exposed.count == DENIALS_MAX ||
         table_get(&summary->exposed, span_of(finding->secrets[0])))
         return;

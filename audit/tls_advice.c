@@ -54,7 +54,7 @@ void tls_advice_describe(struct buffer *out, const struct policy *policy,
     buffer_printf(out, "TLS to ");
     add_host(out, &advice->destination);
     buffer_printf(out, ": ");
-    text_as_ascii(out, span_first(span_of(advice->reason), REASON_MAX));
+    text_as_ascii(out, span_first(span_of(reason_text(advice->reason).text), REASON_MAX));
     if (causes.secret || causes.allow_rule || causes.block_rule || causes.limits_tokens) {
         add_causes(out, &causes);
     } else {

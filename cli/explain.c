@@ -56,7 +56,7 @@ static struct result decide(const struct policy *policy, const struct question *
     if (decision->protocol != PROTOCOL_TCP && question->scheme != decision->protocol &&
         (question->scheme == PROTOCOL_TLS || question->scheme == PROTOCOL_HTTP))
         next = (struct decision){.rule = decision->rule,
-                                 .reason = "its rule allows another protocol on this port"};
+                                 .reason = reason_of(REASON_OTHER_PROTOCOL)};
     if (decision_passes(next) && question->target.len &&
         (decision->inspect || decision->protocol == PROTOCOL_HTTP))
         next =
@@ -94,8 +94,8 @@ static void print_words(const struct question *question, struct decision decisio
                   destination->port);
     if (question->target.len)
         buffer_printf(&text, ", %s %.*s", question->method, SPAN_FORMAT(question->target));
-    if (decision.reason)
-        buffer_printf(&text, "\n  reason   %s", decision.reason);
+    if (decision.reason.code)
+        buffer_printf(&text, "\n  reason   %s", reason_text(decision.reason).text);
     if (decision.rule)
         buffer_printf(&text, "\n  rule     %s", rule_text(decision.rule));
     if (decision_passes(decision) && decision.protocol == PROTOCOL_TLS)
@@ -113,8 +113,8 @@ static void print_answer(const struct policy *policy, const struct question *que
     const struct destination *destination = &question->destination;
     json_t *secrets = usable_secrets(policy, question, decision);
     json_t *answer = json_pack(
-        "{s:s, s:s*, s:s*, s:s, s:i, s:s, s:b, s:o}", "verdict", verdict_text(decision.verdict),
-        "rule", rule_text(decision.rule), "reason", decision.reason, "host",
+        "{s:s, s:s*, s:s*, s:s*, s:s, s:i, s:s, s:b, s:o}", "verdict", verdict_text(decision.verdict),
+        "rule", rule_text(decision.rule), "reason", decision.reason.code ? reason_text(decision.reason).text : NULL, "reason_code", reason_word(decision.reason.code), "host",
         destination_host(destination).text, "port", destination->port, "proto",
         destination->udp ? "udp" : "tcp", "inspected", decision.inspect, "secrets", secrets);
 

@@ -78,7 +78,7 @@ static bool ask_netd(struct resolver *resolver, const struct query *query,
     return false;
 }
 
-void lookup_record_refusal(struct resolver *resolver, bool over_tcp, const char *reason)
+void lookup_record_refusal(struct resolver *resolver, bool over_tcp, struct reason reason)
 {
     uplink_record(resolver->setup.uplink, &(struct audit_event){.kind = EVENT_DNS,
                                                                 .has_verdict = true,
@@ -88,12 +88,12 @@ void lookup_record_refusal(struct resolver *resolver, bool over_tcp, const char 
 
 void lookup_start(struct resolver *resolver, struct span bytes, const struct asker *asker)
 {
-    struct decision decision = {.reason = "that is not a host name"};
+    struct decision decision = {.reason = reason_of(REASON_NOT_A_HOST_NAME)};
     struct query query;
     bool wants_reply = query_parse(bytes, &query);
 
     if (!wants_reply || query.fault != RCODE_OK) {
-        lookup_record_refusal(resolver, asker->stream, "that is not a DNS query");
+        lookup_record_refusal(resolver, asker->stream, reason_of(REASON_NOT_A_QUERY));
         if (wants_reply)
             resolver_reply(resolver, asker, &query, query.fault, SPAN(""));
         else if (asker->stream)
@@ -110,10 +110,10 @@ void lookup_start(struct resolver *resolver, struct span bytes, const struct ask
     if (decision_passes(decision) && query.class == DNS_CLASS_IN && lookup_type_text(query.type)) {
         if (ask_netd(resolver, &query, asker))
             return;
-        decision = (struct decision){.reason = "too many lookups are under way"};
+        decision = (struct decision){.reason = reason_of(REASON_TOO_MANY_LOOKUPS)};
         rcode = RCODE_SERVER_FAILED;
     } else if (decision.verdict == VERDICT_ALLOW) {
-        decision.reason = "questions of this type get an empty answer";
+        decision.reason = reason_of(REASON_EMPTY_ANSWER);
     }
 
     struct type_text type = query_type_text(&query);

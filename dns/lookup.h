@@ -31,7 +31,7 @@ struct asker {
 void lookup_start(struct resolver *resolver, struct span bytes, const struct asker *asker);
 /* Drops the lookups of one stream; with NULL, those that came as datagrams. */
 void lookups_cancel(struct resolver *resolver, const struct dns_stream *stream);
-void lookup_record_refusal(struct resolver *resolver, bool over_tcp, const char *reason);
+void lookup_record_refusal(struct resolver *resolver, bool over_tcp, struct reason reason);
 
 void resolver_reply(struct resolver *resolver, const struct asker *asker, const struct query *query,
                     enum rcode rcode, struct span records);

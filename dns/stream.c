@@ -58,7 +58,7 @@ static void take_queries(struct dns_stream *stream)
         struct span query = cursor_take(&in, len);
 
         if (len > DNS_QUERY_MAX) {
-            lookup_record_refusal(stream->resolver, true, "that is not a DNS query");
+            lookup_record_refusal(stream->resolver, true, reason_of(REASON_NOT_A_QUERY));
             stream->broken = true;
         }
         if (in.failed || stream->broken)
@@ -102,7 +102,7 @@ void resolver_serve_stream(struct resolver *resolver, int socket)
         resolver->stream_count < STREAMS_MAX ? calloc(1, sizeof *stream) : NULL;
 
     if (!stream) {
-        lookup_record_refusal(resolver, true, "too many connections to the resolver are open");
+        lookup_record_refusal(resolver, true, reason_of(REASON_TOO_MANY_DNS_CONNECTIONS));
         close(socket);
         return;
     }

@@ -5,12 +5,11 @@
 bool raw_exposure_lets_pass(struct raw_exposure *exposure, struct connection *connection,
                             struct span bytes)
 {
-    CLEANUP(buffer_free) struct buffer reason = {0};
     struct gravest found = {0};
 
     if (!exposure_search_stream(&connection->proxy->leases, &exposure->history, bytes,
                                 exposure_note_gravest, &found)) {
-        connection_deny(connection, NULL, "the gate is out of memory");
+        connection_deny(connection, NULL, reason_of(REASON_GATE_NO_MEMORY));
         return false;
     }
     if (!found.lease || (exposure->has_finding && !found.is_stopped))
@@ -18,7 +17,7 @@ bool raw_exposure_lets_pass(struct raw_exposure *exposure, struct connection *co
 
     struct audit_event finding = connection_event(connection, EVENT_FINDING);
 
-    exposure_describe(found, &finding, &reason);
+    exposure_describe(found, &finding);
     uplink_record(&connection->proxy->uplink, &finding);
     exposure->has_finding = true;
     if (found.is_stopped)

@@ -77,7 +77,7 @@ static bool flow_is_delivering(const struct connection *connection)
     return !connection->established;
 }
 
-static void flow_release(struct connection *connection, const char *reason)
+static void flow_release(struct connection *connection, struct reason reason)
 {
     struct udp_flow *flow = connection->state;
 
@@ -107,7 +107,7 @@ static struct udp_flow *flow_open(struct gate *gate, const struct flow_ends *end
     if (flow && !result_failed(table_put(&gate->flows, key_of(ends), flow)) &&
         !result_failed(uplink_ask(&gate->proxy.uplink, dial_request(connection), &flow->waiter)))
         return flow;
-    connection_deny(connection, NULL, "the gate is out of memory");
+    connection_deny(connection, NULL, reason_of(REASON_GATE_NO_MEMORY));
     return NULL;
 }
 
@@ -119,7 +119,7 @@ static void forward(struct udp_flow *flow, struct span payload)
         &connection->budget, connection_spender(connection), UDP_HEADER_SIZE + payload.len);
 
     if (overdraft.reason) {
-        connection_deny(connection, overdraft.rule, overdraft.reason);
+        connection_deny(connection, overdraft.rule, reason_of(overdraft.reason));
         return;
     }
     if (!raw_exposure_lets_pass(&flow->exposure, connection, payload))

@@ -59,4 +59,4 @@ void relay_start(struct connection *connection, size_t hello_size);
  * opened may name none. */
 bool opening_check_name(struct connection *connection, const struct hello *hello, bool will_open);
 /* Denies it in a way that a TLS client reports as a refusal, not as a fault of the network. */
-void opening_deny(struct connection *connection, const char *rule, const char *reason);
+void opening_deny(struct connection *connection, const char *rule, struct reason reason);

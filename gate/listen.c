@@ -63,7 +63,7 @@ static void admit(struct gate *gate, int socket)
         refuse(socket);
     else if (result_failed(wire_open(&connection->wire, gate->proxy.loop, socket,
                                      connection_advance, connection)))
-        connection_deny(connection, NULL, "the gate is out of memory");
+        connection_deny(connection, NULL, reason_of(REASON_GATE_NO_MEMORY));
     else if (connection->decision.protocol == PROTOCOL_TLS)
         opening_start(connection);
     else if (connection->decision.protocol == PROTOCOL_HTTP)

@@ -4,15 +4,14 @@
 #include "tls-mitm/tls/leaves.h"
 #include "tls-mitm/transport/short_names.h"
 
-void opening_deny(struct connection *connection, const char *rule, const char *reason)
+void opening_deny(struct connection *connection, const char *rule, struct reason reason)
 {
     queue_add(&connection->wire.out, SPAN(ALERT_ACCESS_DENIED));
     wire_send(&connection->wire);
     connection_deny(connection, rule, reason);
 }
 
-static struct decision decide_name(struct connection *connection, const char *name, bool will_open,
-                                   struct buffer *reason)
+static struct decision decide_name(struct connection *connection, const char *name, bool will_open)
 {
     const struct destination *destination = &connection->destination;
     const char *expected = connection->claimed_name ? connection->claimed_name : destination->name;
@@ -20,25 +19,21 @@ static struct decision decide_name(struct connection *connection, const char *na
     if (!*expected ||
         (!connection->claimed_name && shortening_of(connection, name) == SHORTENING_IN_CLUSTER))
         expected = NULL;
-    if (expected && *name && strcmp(name, expected) != 0) {
-        buffer_printf(reason, "its TLS asks for another host, %s", name);
-        return (struct decision){.reason = buffer_text(reason)};
-    }
+    if (expected && *name && strcmp(name, expected) != 0)
+        return (struct decision){.reason = reason_with(REASON_SNI_MISMATCH, name)};
     if (expected && !*name && !will_open)
-        return (struct decision){.reason = "its TLS names no host, so it could reach another, and "
-                                           "is not to be opened"};
+        return (struct decision){.reason = reason_of(REASON_SNI_MISSING)};
     if (expected || !*name)
         return (struct decision){.verdict = VERDICT_ALLOW};
     connection->claimed_name = strdup(name);
     if (!connection->claimed_name)
-        return (struct decision){.reason = "the gate is out of memory"};
+        return (struct decision){.reason = reason_of(REASON_GATE_NO_MEMORY)};
     return policy_decide_claimed_name(connection->proxy->policy, name, destination->port);
 }
 
 bool opening_check_name(struct connection *connection, const struct hello *hello, bool will_open)
 {
-    CLEANUP(buffer_free) struct buffer reason = {0};
-    struct decision decision = decide_name(connection, hello->name, will_open, &reason);
+    struct decision decision = decide_name(connection, hello->name, will_open);
 
     if (!decision_passes(decision))
         opening_deny(connection, rule_text(decision.rule), decision.reason);
@@ -57,12 +52,12 @@ static bool must_open(const struct connection *connection, const struct hello *h
 static void intercept(struct connection *connection, const struct hello *hello)
 {
     if (hello->lacks_http)
-        connection_advise(connection, "the client speaks something other than HTTP");
+        connection_advise(connection, reason_of(REASON_ADVICE_NOT_HTTP));
     connection->inspected = true;
     if (result_failed(
             wire_start_tls(&connection->wire, leaves_accept(connection->proxy->leaves,
                                                             connection_host(connection).text))))
-        connection_deny(connection, NULL, "the gate cannot make a certificate for it");
+        connection_deny(connection, NULL, reason_of(REASON_NO_CERTIFICATE));
     else
         session_start(connection);
 }
@@ -81,16 +76,15 @@ static void opening_advance(struct connection *connection)
     } else if (wire->in.len == 0) {
         /* A client that tries both address families drops the slower. That is no denial. */
         connection->established = true;
-        connection_close(connection, "it was closed before it sent anything");
+        connection_close(connection, reason_of(REASON_CLOSED_UNUSED));
     } else if (status != HELLO_WHOLE) {
         connection_deny(connection, rule_text(connection->decision.rule),
-                        "what it sent is not TLS, which is all that this port allows");
+                        reason_of(REASON_NOT_TLS));
     } else if (!opening_check_name(connection, &hello, must_open(connection, &hello))) {
         return;
     } else if (hello.encrypted && connection->decision.passthrough) {
         opening_deny(connection, NULL,
-                     "an encrypted ClientHello could hide another host, and "
-                     "'passthrough' forbids opening it");
+                     reason_of(REASON_ENCRYPTED_HELLO));
     } else if (must_open(connection, &hello)) {
         intercept(connection, &hello);
     } else {
@@ -98,7 +92,7 @@ static void opening_advance(struct connection *connection)
     }
 }
 
-static void opening_release(struct connection *connection, const char *reason)
+static void opening_release(struct connection *connection, struct reason reason)
 {
     (void)connection, (void)reason;
 }

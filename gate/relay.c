@@ -39,7 +39,7 @@ static bool check_second_hello(struct connection *connection, struct relay *rela
     if (status == HELLO_INCOMPLETE && !connection->wire.ended)
         return true;
     if (status != HELLO_WHOLE || hello.encrypted) {
-        connection_deny(connection, NULL, "its second ClientHello is malformed or encrypted");
+        connection_deny(connection, NULL, reason_of(REASON_BAD_SECOND_HELLO));
         return false;
     }
     relay->watch = WATCH_NOTHING;
@@ -97,7 +97,7 @@ static bool pump(struct connection *connection, struct relay *relay, bool *moved
         budget_take_upload(&connection->budget, connection_spender(connection), up);
 
     if (up && overdraft.reason) {
-        connection_deny(connection, overdraft.rule, overdraft.reason);
+        connection_deny(connection, overdraft.rule, reason_of(overdraft.reason));
         return false;
     }
     if (!relay->is_tls && !pass_searched(connection, relay, up))
@@ -134,7 +134,7 @@ static void relay_advance(struct connection *connection)
         wire_receive(client);
         wire_watch(client);
         if (client->fault)
-            connection_abort(connection, client->fault);
+            connection_abort(connection, reason_with(REASON_CONNECTION_FAILED, client->fault));
         return;
     }
     if (relay->dial.outcome != OUTCOME_OK) {
@@ -146,9 +146,9 @@ static void relay_advance(struct connection *connection)
             return;
     connection_allow_time(connection, IDLE_TIMEOUT_MS);
     if (has_broken(client, origin) || has_broken(origin, client)) {
-        connection_abort(connection, client->fault ? client->fault : origin->fault);
+        connection_abort(connection, reason_with(REASON_CONNECTION_FAILED, client->fault ? client->fault : origin->fault));
     } else if (client->finished && origin->finished) {
-        connection_close(connection, NULL);
+        connection_close(connection, reason_of(REASON_NONE));
     } else {
         wire_watch(client);
         wire_watch(origin);
@@ -162,12 +162,12 @@ static bool relay_is_delivering(const struct connection *connection)
     return connection->wire.in.len || !wire_is_flushed(&relay->origin);
 }
 
-static void relay_release(struct connection *connection, const char *reason)
+static void relay_release(struct connection *connection, struct reason reason)
 {
     struct relay *relay = connection->state;
 
     dial_release(&relay->dial);
-    wire_close(&relay->origin, reason);
+    wire_close(&relay->origin, reason.code != REASON_NONE);
     raw_exposure_free(&relay->exposure);
     free(relay);
 }
@@ -182,14 +182,14 @@ void relay_start(struct connection *connection, size_t hello_size)
                    : (struct overdraft){0};
 
     if (overdraft.reason) {
-        opening_deny(connection, overdraft.rule, overdraft.reason);
+        opening_deny(connection, overdraft.rule, reason_of(overdraft.reason));
         return;
     }
 
     struct relay *relay = calloc(1, sizeof *relay);
 
     if (!relay) {
-        connection_deny(connection, NULL, "the gate is out of memory");
+        connection_deny(connection, NULL, reason_of(REASON_GATE_NO_MEMORY));
         return;
     }
     relay->is_tls = hello_size;

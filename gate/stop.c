@@ -47,8 +47,8 @@ static void report_loss(struct connection *connection)
     struct audit_event event = connection_event(connection, EVENT_FINDING);
 
     event.finding = FINDING_UPLOAD_CUT;
-    event.severity = "medium";
-    event.reason = "the sandbox ended, and the origin did not take the last of what it had sent";
+    event.severity = SEVERITY_MEDIUM;
+    event.reason = reason_of(REASON_UPLOAD_CUT);
     uplink_record(&connection->proxy->uplink, &event);
 }
 
@@ -66,7 +66,7 @@ static void stop_when_delivered(evutil_socket_t fd, short what, void *context)
     if (unfinished && gate->stop.is_patient)
         report_loss(unfinished);
     gate_stop_listening(gate);
-    connections_end_all(&gate->proxy, "the sandbox ended");
+    connections_end_all(&gate->proxy, reason_of(REASON_SANDBOX_ENDED));
     gate->stopped = true;
     channel_send(gate->proxy.uplink.channel, &(struct message){MESSAGE_DONE, gate->stop.id});
 }

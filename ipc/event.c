@@ -1,3 +1,4 @@
+/* Names events, and encodes them for the channel. */
 #include "ipc/event.h"
 
 static const char *const kind_texts[] = {
@@ -7,6 +8,43 @@ static const char *const kind_texts[] = {
     [EVENT_FINDING] = "finding", [EVENT_EXEC] = "exec",     [EVENT_FILE] = "file",
     [EVENT_LLM] = "llm",
 };
+
+static const char *const finding_texts[FINDING_KIND_LIMIT] = {
+    [FINDING_SECRET_MISUSE] = "secret_misuse",
+    [FINDING_SECRET_EXPOSED] = "secret_exposed",
+    [FINDING_FOREIGN_CREDENTIAL] = "foreign_credential",
+    [FINDING_REBINDING] = "rebinding",
+    [FINDING_METADATA] = "metadata",
+    [FINDING_DNS_TUNNEL] = "dns_tunnel",
+    [FINDING_SCAN] = "scan",
+    [FINDING_UNUSUAL_UPLOAD] = "unusual_upload",
+    [FINDING_LIMIT_NAMES] = "limit_names",
+    [FINDING_LIMIT_UPLOAD] = "limit_upload",
+    [FINDING_LIMIT_REQUESTS] = "limit_requests",
+    [FINDING_LIMIT_CONNECTIONS] = "limit_connections",
+    [FINDING_LIMIT_TOKENS] = "limit_tokens",
+    [FINDING_LIMIT_MEMORY] = "limit_memory",
+    [FINDING_LIMIT_PROCESSES] = "limit_processes",
+    [FINDING_LIMIT_DISK] = "limit_disk",
+    [FINDING_LIMIT_TIMEOUT] = "limit_timeout",
+    [FINDING_LIMIT_IDLE_TIMEOUT] = "limit_idle_timeout",
+    [FINDING_UPLOAD_CUT] = "upload_cut",
+    [FINDING_GATE_RESTART] = "gate_restart",
+    [FINDING_FILTER_REMOVED] = "filter_removed",
+    [FINDING_FLOOD] = "flood",
+};
+
+const char *finding_kind_text(enum finding_kind kind)
+{
+    return finding_texts[kind];
+}
+
+const char *severity_text(enum severity severity)
+{
+    static const char *const texts[] = {[SEVERITY_MEDIUM] = "medium", [SEVERITY_HIGH] = "high"};
+
+    return texts[severity];
+}
 
 const char *event_kind_text(enum event_kind kind)
 {
@@ -45,6 +83,33 @@ static const char *take_text(struct cursor *in)
     if (strlen(text) > EVENT_TEXT_MAX)
         cursor_fail(in);
     return *text ? text : NULL;
+}
+
+/* A number of `size` bytes that must be below `limit`. */
+static unsigned take_enum(struct cursor *in, size_t size, unsigned limit)
+{
+    unsigned number = size == 1 ? cursor_u8(in) : cursor_u16(in);
+
+    if (number < limit)
+        return number;
+    cursor_fail(in);
+    return 0;
+}
+
+void reason_encode(struct reason reason, struct buffer *out)
+{
+    buffer_add_number(out, reason.code, 2);
+    for (size_t i = 0; i < REASON_DETAILS_MAX; i++)
+        add_text(out, reason.details[i]);
+}
+
+struct reason reason_decode(struct cursor *in)
+{
+    struct reason reason = {.code = take_enum(in, 2, REASON_COUNT)};
+
+    for (size_t i = 0; i < REASON_DETAILS_MAX; i++)
+        reason.details[i] = take_text(in);
+    return reason;
 }
 
 static void add_llm(struct buffer *out, const struct event_llm *llm)
@@ -88,7 +153,7 @@ void event_encode(const struct audit_event *event, struct buffer *out)
     buffer_add_number(out, event->has_verdict, 1);
     buffer_add_number(out, event->verdict, 1);
     add_text(out, event->rule);
-    add_text(out, event->reason);
+    reason_encode(event->reason, out);
     add_text(out, event->host);
     buffer_add(out, span_bytes(&event->ip, sizeof event->ip));
     buffer_add_number(out, event->port, 2);
@@ -101,8 +166,8 @@ void event_encode(const struct audit_event *event, struct buffer *out)
     buffer_add_number(out, event->sent, 8);
     buffer_add_number(out, event->received, 8);
     buffer_add_number(out, event->ms, 8);
-    add_text(out, event->finding);
-    add_text(out, event->severity);
+    buffer_add_number(out, event->finding, 1);
+    buffer_add_number(out, event->severity, 1);
     if (event->kind == EVENT_LLM)
         add_llm(out, &event->llm);
     buffer_add_number(out, event->secret_count, 1);
@@ -117,7 +182,7 @@ void event_decode(struct cursor *in, struct audit_event *event)
     event->has_verdict = cursor_u8(in);
     event->verdict = cursor_u8(in);
     event->rule = take_text(in);
-    event->reason = take_text(in);
+    event->reason = reason_decode(in);
     event->host = take_text(in);
     cursor_copy(in, &event->ip, sizeof event->ip);
     event->port = cursor_u16(in);
@@ -130,8 +195,8 @@ void event_decode(struct cursor *in, struct audit_event *event)
     event->sent = cursor_u64(in);
     event->received = cursor_u64(in);
     event->ms = cursor_u64(in);
-    event->finding = take_text(in);
-    event->severity = take_text(in);
+    event->finding = take_enum(in, 1, FINDING_KIND_LIMIT);
+    event->severity = take_enum(in, 1, SEVERITY_HIGH + 1);
     if (event->kind == EVENT_LLM)
         take_llm(in, &event->llm);
 

@@ -28,11 +28,39 @@ enum {
     EVENT_TEXT_MAX = 2048
 };
 
-/* Findings that more than one process knows. */
-#define FINDING_SECRET_MISUSE "secret_misuse"
-#define FINDING_SECRET_EXPOSED "secret_exposed"
-#define FINDING_UPLOAD_CUT "upload_cut"
-#define FINDING_FOREIGN_CREDENTIAL "foreign_credential"
+/* What a finding is about. docs/audit.md explains each. */
+enum finding_kind {
+    FINDING_NONE,
+    FINDING_SECRET_MISUSE,
+    FINDING_SECRET_EXPOSED,
+    FINDING_FOREIGN_CREDENTIAL,
+    FINDING_REBINDING,
+    FINDING_METADATA,
+    FINDING_DNS_TUNNEL,
+    FINDING_SCAN,
+    FINDING_UNUSUAL_UPLOAD,
+    FINDING_LIMIT_NAMES,
+    FINDING_LIMIT_UPLOAD,
+    FINDING_LIMIT_REQUESTS,
+    FINDING_LIMIT_CONNECTIONS,
+    FINDING_LIMIT_TOKENS,
+    FINDING_LIMIT_MEMORY,
+    FINDING_LIMIT_PROCESSES,
+    FINDING_LIMIT_DISK,
+    FINDING_LIMIT_TIMEOUT,
+    FINDING_LIMIT_IDLE_TIMEOUT,
+    FINDING_UPLOAD_CUT,
+    FINDING_GATE_RESTART,
+    FINDING_FILTER_REMOVED,
+    FINDING_FLOOD,
+    FINDING_KIND_LIMIT
+};
+
+enum severity {
+    SEVERITY_NONE,
+    SEVERITY_MEDIUM,
+    SEVERITY_HIGH,
+};
 
 /* Of a command or a copy. */
 struct event_task {
@@ -62,7 +90,7 @@ struct audit_event {
     bool has_verdict;
     enum verdict verdict;
     const char *rule;
-    const char *reason;
+    struct reason reason;
     const char *host;
     struct address ip;
     uint16_t port;
@@ -79,8 +107,8 @@ struct audit_event {
     uint64_t ms;
     const char *secrets[EVENT_SECRETS_MAX];
     size_t secret_count;
-    const char *finding; /* the log's `kind` */
-    const char *severity;
+    enum finding_kind finding; /* the log's `kind` */
+    enum severity severity;
     struct event_llm llm;
     /* These two are netd's alone. */
     const char *direction; /* "in" to the sandbox, or "out" */
@@ -89,10 +117,18 @@ struct audit_event {
 
 /* The log's `event`. */
 const char *event_kind_text(enum event_kind kind);
+/* The log's `kind` and `severity`. Each is NULL for NONE. */
+const char *finding_kind_text(enum finding_kind kind);
+const char *severity_text(enum severity severity);
 
 /* An event about a destination, with host or ip, port and proto filled in. */
 struct audit_event event_about(enum event_kind kind, const struct destination *destination);
 void event_set_decision(struct audit_event *event, struct decision decision);
+
+/* Details are cut at EVENT_TEXT_MAX. */
+void reason_encode(struct reason reason, struct buffer *out);
+/* Fails the cursor on an unknown code. Details point into the cursor's bytes. */
+struct reason reason_decode(struct cursor *in);
 
 /* Strings are cut at EVENT_TEXT_MAX. */
 void event_encode(const struct audit_event *event, struct buffer *out);

@@ -74,7 +74,7 @@ void message_encode(const struct message *message, struct buffer *out)
         buffer_add_number(out, message->dialed.outcome, 1);
         buffer_add(out, span_bytes(&message->dialed.ip, sizeof message->dialed.ip));
         buffer_add_string(out, message->dialed.rule);
-        buffer_add_string(out, message->dialed.reason);
+        reason_encode(message->dialed.reason, out);
         buffer_add_number(out, message->dialed.is_for_request, 1);
         break;
     case MESSAGE_RECORD:
@@ -82,7 +82,7 @@ void message_encode(const struct message *message, struct buffer *out)
         break;
     case MESSAGE_TLS_ADVICE:
         add_destination(out, &message->tls_advice.destination);
-        buffer_add_string(out, message->tls_advice.reason);
+        reason_encode(message->tls_advice.reason, out);
         break;
     case MESSAGE_DATAGRAM:
         buffer_add_prefixed(out, message->datagram, 2);
@@ -171,7 +171,7 @@ struct result message_decode(struct span bytes, struct message *message)
         message->dialed.outcome = take_outcome(&in);
         cursor_copy(&in, &message->dialed.ip, sizeof message->dialed.ip);
         message->dialed.rule = cursor_string(&in);
-        message->dialed.reason = cursor_string(&in);
+        message->dialed.reason = reason_decode(&in);
         message->dialed.is_for_request = cursor_u8(&in);
         break;
     case MESSAGE_RECORD:
@@ -179,7 +179,7 @@ struct result message_decode(struct span bytes, struct message *message)
         break;
     case MESSAGE_TLS_ADVICE:
         take_destination(&in, &message->tls_advice.destination);
-        message->tls_advice.reason = cursor_string(&in);
+        message->tls_advice.reason = reason_decode(&in);
         break;
     case MESSAGE_DATAGRAM:
         message->datagram = cursor_prefixed(&in, 2);

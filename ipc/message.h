@@ -70,7 +70,7 @@ enum outcome {
 
 struct tls_advice {
     struct destination destination;
-    const char *reason;
+    struct reason reason;
 };
 
 /* Strings and spans are borrowed. Decoded strings are never NULL. */
@@ -108,7 +108,7 @@ struct message {
             enum outcome outcome;
             struct address ip; /* unset where only a proxy knows it */
             const char *rule;
-            const char *reason; /* the sandbox may read it, so it names no real address */
+            struct reason reason; /* the sandbox may read it, so it names no real address */
             /* The socket leads to a proxy, and netd has begun that one request on it. */
             bool is_for_request;
         } dialed;

@@ -74,7 +74,7 @@ static void forget(struct dial *dial)
 }
 
 static struct message answer_for(const struct dial *dial, enum outcome outcome, const char *rule,
-                                 const char *reason)
+                                 struct reason reason)
 {
     return (struct message){MESSAGE_DIALED, dial->id,
                             .dialed = {outcome, dial->tried, rule, reason}};
@@ -93,7 +93,7 @@ static void deny(struct dial *dial, struct decision decision)
 }
 
 /* Each address gets its record before a packet goes to it, under the policy of that moment. */
-static bool record_way(struct dial *dial, struct address address, const char *remark)
+static bool record_way(struct dial *dial, struct address address, struct reason remark)
 {
     struct supervisor *supervisor = dial->supervisor;
     struct decision decision = policy_decide_connection(supervisor->policy, &dial->destination);
@@ -108,7 +108,7 @@ static bool record_way(struct dial *dial, struct address address, const char *re
     struct audit_event event = event_for(dial, EVENT_CONNECT);
 
     event_set_decision(&event, decision);
-    event.reason = event.reason ? event.reason : remark;
+    event.reason = event.reason.code ? event.reason : remark;
     dial->try_count++;
     audit_add(supervisor->log, &event);
     return true;
@@ -119,11 +119,11 @@ static bool record_try(struct address address, void *context)
     struct dial *dial = context;
 
     return record_way(dial, address,
-                      dial->try_count ? "the address before it gave no connection" : NULL) &&
+                      reason_of(dial->try_count ? REASON_NEXT_ADDRESS : REASON_NONE)) &&
            supervisor_flush(dial->supervisor);
 }
 
-static void record_end(struct dial *dial, const char *reason)
+static void record_end(struct dial *dial, struct reason reason)
 {
     if (dial->try_count == 0)
         record_try((struct address){0}, dial);
@@ -135,14 +135,11 @@ static void record_end(struct dial *dial, const char *reason)
     audit_add(dial->supervisor->log, &event);
 }
 
-static void fail(struct dial *dial, const char *what, const char *detail)
+static void fail(struct dial *dial, struct reason reason)
 {
-    CLEANUP(buffer_free) struct buffer reason = {0};
+    record_end(dial, reason);
 
-    buffer_printf(&reason, "%s%s", what, detail);
-    record_end(dial, buffer_text(&reason));
-
-    struct message answer = answer_for(dial, OUTCOME_FAILED, NULL, buffer_text(&reason));
+    struct message answer = answer_for(dial, OUTCOME_FAILED, NULL, reason);
 
     gate_send(dial->supervisor, &answer);
     forget(dial);
@@ -152,7 +149,7 @@ static void hand_over(struct dial *dial, int socket)
 {
     struct supervisor *supervisor = dial->supervisor;
     struct decision decision = policy_decide_connection(supervisor->policy, &dial->destination);
-    struct message answer = answer_for(dial, OUTCOME_OK, NULL, NULL);
+    struct message answer = answer_for(dial, OUTCOME_OK, NULL, reason_of(REASON_NONE));
 
     answer.dialed.is_for_request = dial->tunnel.is_for_request;
     if (decision_passes(decision) && !address_is_unset(dial->tried))
@@ -171,7 +168,7 @@ static void on_connected(int socket, struct address address, int cause, void *co
     struct dial *dial = context;
 
     if (socket < 0) {
-        fail(dial, "cannot connect: ", strerror(cause));
+        fail(dial, reason_with(REASON_CANNOT_CONNECT, strerror(cause)));
         return;
     }
     dial->tried = address;
@@ -188,12 +185,12 @@ static bool keeps_one_of(const struct dial *dial, const struct address *addresse
 
 static void use_kept(struct dial *dial)
 {
-    if (!record_way(dial, dial->kept, "an idle connection to this address is used again")) {
-        fail(dial, "cannot connect: ", strerror(ECANCELED));
+    if (!record_way(dial, dial->kept, reason_of(REASON_CONNECTION_REUSED))) {
+        fail(dial, reason_with(REASON_CANNOT_CONNECT, strerror(ECANCELED)));
         return;
     }
 
-    struct message answer = answer_for(dial, OUTCOME_OK, NULL, NULL);
+    struct message answer = answer_for(dial, OUTCOME_OK, NULL, reason_of(REASON_NONE));
 
     gate_send_once_logged(dial->supervisor, &answer);
     forget(dial);
@@ -201,7 +198,7 @@ static void use_kept(struct dial *dial)
 
 static void try_tunnel(struct dial *dial);
 
-static void on_tunneled(enum tunnel_outcome outcome, int socket, const char *fault, void *context);
+static void on_tunneled(enum tunnel_outcome outcome, int socket, struct reason fault, void *context);
 
 /* A request's URL must have the name, which the proxy resolves again. That is not safe if the
  * sandbox may choose any name, since it could take one that then leads to a private address. */
@@ -215,12 +212,10 @@ static struct decision decide_name_for_proxy(const struct dial *dial)
     decision = policy_decide_name(dial->supervisor->policy, destination->name);
     if (dial->has_refused_address)
         return (struct decision){.rule = decision.rule,
-                                 .reason = "the upstream proxy takes plain HTTP only by name, and "
-                                           "this name also has an address that is refused"};
+                                 .reason = reason_of(REASON_PROXY_MIXED_ADDRESSES)};
     if (!decision.rule || decision.rule->kind == HOST_ANY)
         return (struct decision){.rule = decision.rule,
-                                 .reason = "the upstream proxy takes plain HTTP only by name, so "
-                                           "its address cannot be screened, and no rule names it"};
+                                 .reason = reason_of(REASON_PROXY_UNLISTED_NAME)};
     return decision;
 }
 
@@ -235,9 +230,9 @@ static void give_request_to_proxy(struct dial *dial)
         return;
     }
     if (!record_way(dial, destination->address,
-                    "the upstream proxy refuses CONNECT to this port, and gets the request") ||
+                    reason_of(REASON_PROXY_GETS_REQUEST)) ||
         !supervisor_flush(supervisor)) {
-        fail(dial, "cannot connect: ", strerror(ECANCELED));
+        fail(dial, reason_with(REASON_CANNOT_CONNECT, strerror(ECANCELED)));
         return;
     }
     dial->tunnel = (struct tunnel){supervisor->loop, supervisor->names,
@@ -246,7 +241,7 @@ static void give_request_to_proxy(struct dial *dial)
                          buffer_span(&dial->request_line));
 }
 
-static void on_tunneled(enum tunnel_outcome outcome, int socket, const char *fault, void *context)
+static void on_tunneled(enum tunnel_outcome outcome, int socket, struct reason fault, void *context)
 {
     struct dial *dial = context;
 
@@ -258,7 +253,7 @@ static void on_tunneled(enum tunnel_outcome outcome, int socket, const char *fau
         port_without_connect = dial->destination.port;
         give_request_to_proxy(dial);
     } else {
-        fail(dial, fault, "");
+        fail(dial, fault);
     }
 }
 
@@ -275,7 +270,7 @@ static void try_tunnel(struct dial *dial)
         return;
     }
     if (!record_try(address, dial)) {
-        fail(dial, "cannot connect: ", strerror(ECANCELED));
+        fail(dial, reason_with(REASON_CANNOT_CONNECT, strerror(ECANCELED)));
         return;
     }
     dial->tunnel = (struct tunnel){supervisor->loop, supervisor->names,
@@ -324,7 +319,7 @@ static void open_flow(struct dial *dial)
     if (fd < 0 || !record_try(address, dial) ||
         !(dial->datagrams =
               event_new(dial->supervisor->loop, fd, EV_READ | EV_PERSIST, on_datagram, dial))) {
-        fail(dial, "cannot send UDP there", "");
+        fail(dial, reason_of(REASON_CANNOT_SEND_UDP));
         return;
     }
     event_add(dial->datagrams, NULL);
@@ -336,7 +331,7 @@ static void open_flow(struct dial *dial)
     fd_move(&fd);
     buffer_free(&dial->early_datagrams);
 
-    struct message answer = answer_for(dial, OUTCOME_OK, NULL, NULL);
+    struct message answer = answer_for(dial, OUTCOME_OK, NULL, reason_of(REASON_NONE));
 
     gate_send(dial->supervisor, &answer);
 }
@@ -391,7 +386,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
         dial->tried = resolution->addresses[0];
         deny(dial, screened);
     } else if (connector->count == 0) {
-        fail(dial, resolution->fault ? resolution->fault : "the name has no address", "");
+        fail(dial, reason_of(resolution->fault ? resolution->fault : REASON_NO_ADDRESS));
     } else if (dial->destination.udp) {
         open_flow(dial);
     } else if (keeps_one_of(dial, connector->addresses, connector->count)) {
@@ -399,7 +394,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
     } else if (upstream_uses_proxy(&dial->supervisor->config.upstream, &dial->destination)) {
         try_tunnel(dial);
     } else if (!connector_start(connector)) {
-        fail(dial, "out of memory", "");
+        fail(dial, reason_of(REASON_NO_MEMORY));
     }
 }
 
@@ -425,11 +420,11 @@ static struct decision decide(struct supervisor *supervisor, const struct destin
     if (!decision_passes(decision))
         return decision;
     if (destination->name[0] && !was_looked_up(supervisor, destination->name))
-        return (struct decision){.reason = "the name was never looked up"};
+        return (struct decision){.reason = reason_of(REASON_NEVER_LOOKED_UP)};
     if (destination->udp && upstream_uses_proxy(&supervisor->config.upstream, destination))
         return (struct decision){.reason =
-                                     "UDP cannot go through the upstream proxy; see no_proxy"};
-    return supervisor->aborted ? (struct decision){.reason = "the sandbox is being killed"}
+                                     reason_of(REASON_PROXY_UDP)};
+    return supervisor->aborted ? (struct decision){.reason = reason_of(REASON_SANDBOX_KILLED)}
                                : decision;
 }
 
@@ -476,7 +471,7 @@ static void give_up(void *value)
     struct dial *dial = value;
 
     if (!dial->datagrams)
-        record_end(dial, "it was given up before it was connected");
+        record_end(dial, reason_of(REASON_DIAL_CANCELLED));
     dial_free(dial);
 }
 

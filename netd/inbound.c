@@ -25,7 +25,7 @@ static void record_flow(const struct logged_packet *packet, void *context)
         .direction = "in", .ip = packet->source, .port = packet->destination.port};
 
     if (packet->is_loss)
-        event.reason = "more flows came in than the kernel could report";
+        event.reason = reason_of(REASON_FLOWS_UNREPORTED);
     else
         event.proto = logged_protocol(packet, number);
     audit_add(supervisor->log, &event);

@@ -25,7 +25,7 @@ struct decision screen_addresses(struct supervisor *supervisor,
                                  const struct destination *destination, struct address *addresses,
                                  size_t *count)
 {
-    struct decision refusal = {.reason = "the host's own addresses cannot be listed"};
+    struct decision refusal = {.reason = reason_of(REASON_OWN_ADDRESSES_UNKNOWN)};
     size_t offered = *count;
     struct error err;
 
@@ -77,7 +77,7 @@ static void answer(struct lookup *lookup, struct decision decision,
 
     event_set_decision(&event, decision);
     if (decision_passes(decision) && resolution->fault)
-        event.reason = resolution->fault;
+        event.reason = reason_of(resolution->fault);
     if (!decision_passes(decision) && reply.resolved.outcome != OUTCOME_FAILED)
         reply.resolved.outcome = OUTCOME_DENIED;
     audit_add(supervisor->log, &event);
@@ -97,7 +97,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
     struct decision screened =
         screen_addresses(supervisor, &lookup->destination, usable.addresses, &usable.count);
     struct message reply = {.resolved = {resolution->outcome}};
-    const char *fault = NULL;
+    enum reason_code fault = REASON_NONE;
 
     reply.resolved.has_ipv4 = reply.resolved.has_ipv6 =
         proxy_resolves(supervisor, &lookup->destination);
@@ -113,7 +113,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
         decision = screened;
     if (decision_passes(decision) && (reply.resolved.has_ipv4 || reply.resolved.has_ipv6))
         fault = stand_in_give(supervisor, lookup->destination.name);
-    answer(lookup, fault ? (struct decision){.reason = fault} : decision, resolution, reply);
+    answer(lookup, fault ? (struct decision){.reason = reason_of(fault)} : decision, resolution, reply);
 }
 
 static void on_records(const struct resolution *resolution, void *context)
@@ -191,7 +191,7 @@ struct decision lookups_count_name(struct supervisor *supervisor, const char *na
     struct wildcard *wildcard = wildcard_for(supervisor, rule_text(decision.rule));
     struct decision refusal = {.rule = decision.rule,
                                .reason =
-                                   "the limit on distinct names under one wildcard is reached"};
+                                   reason_of(REASON_LIMIT_NAMES)};
 
     if (!wildcard)
         return refusal;
@@ -201,8 +201,8 @@ struct decision lookups_count_name(struct supervisor *supervisor, const char *na
         return decision;
     if (!wildcard->has_finding)
         audit_add(supervisor->log, &(struct audit_event){.kind = EVENT_FINDING,
-                                                         .finding = "limit_names",
-                                                         .severity = "high",
+                                                         .finding = FINDING_LIMIT_NAMES,
+                                                         .severity = SEVERITY_HIGH,
                                                          .host = name,
                                                          .rule = rule_text(decision.rule),
                                                          .reason = refusal.reason});
@@ -227,14 +227,14 @@ struct result lookup_handle(struct supervisor *supervisor, const struct message 
     LIST_INSERT_HEAD(&supervisor->lookups, lookup, link);
     /* The gate's own cap does not count those whose TCP connection has gone. */
     if (supervisor->lookup_count++ >= LOOKUPS_MAX) {
-        answer(lookup, (struct decision){.reason = "too many lookups are under way"}, &nothing,
+        answer(lookup, (struct decision){.reason = reason_of(REASON_TOO_MANY_LOOKUPS)}, &nothing,
                (struct message){.resolved = {OUTCOME_FAILED}});
         return RESULT_OK;
     }
 
     struct decision decision =
         secret_stops_name(supervisor, name)
-            ? (struct decision){.reason = "the name holds the real value of a secret"}
+            ? (struct decision){.reason = reason_of(REASON_SECRET_IN_NAME)}
             : lookups_count_name(supervisor, name, decide(lookup));
 
     if (!decision_passes(decision) || supervisor->aborted)
@@ -251,8 +251,7 @@ struct result lookup_handle(struct supervisor *supervisor, const struct message 
 /* Their queries have gone upstream, so they are recorded even without an answer. */
 void lookups_cancel_all(struct supervisor *supervisor)
 {
-    static const struct resolution unanswered = {OUTCOME_FAILED,
-                                                 "it was given up before an answer came"};
+    static const struct resolution unanswered = {.outcome = OUTCOME_FAILED, .fault = REASON_LOOKUP_CANCELLED};
 
     for (struct lookup *lookup = LIST_FIRST(&supervisor->lookups), *next; lookup; lookup = next) {
         next = LIST_NEXT(lookup, link);

@@ -10,7 +10,7 @@ static void record_packet(const struct logged_packet *packet, void *context)
     struct destination destination = {.address = packet->destination.address,
                                       .port = packet->destination.port,
                                       .udp = packet->protocol == IPPROTO_UDP};
-    struct decision decision = {.reason = "only TCP and UDP can be allowed"};
+    struct decision decision = {.reason = reason_of(REASON_NOT_TCP_OR_UDP)};
     char number[sizeof "255"];
 
     if (stand_in) {
@@ -20,11 +20,11 @@ static void record_packet(const struct logged_packet *packet, void *context)
     if (destination.port)
         decision = policy_decide_connection(supervisor->policy, &destination);
     if (decision_passes(decision))
-        decision = (struct decision){.reason = "the packet filter was not open for it"};
+        decision = (struct decision){.reason = reason_of(REASON_FILTER_CLOSED)};
     if (packet->is_straggler)
-        decision.reason = "it belongs to no allowed connection";
+        decision.reason = reason_of(REASON_STRAY_PACKET);
     if (packet->is_frame)
-        decision = (struct decision){.reason = "it was sent with a packet socket"};
+        decision = (struct decision){.reason = reason_of(REASON_PACKET_SOCKET)};
 
     struct audit_event event = event_about(EVENT_PACKET, &destination);
 
@@ -33,7 +33,7 @@ static void record_packet(const struct logged_packet *packet, void *context)
                       : logged_protocol(packet, number);
     event_set_decision(&event, decision);
     if (packet->is_loss)
-        event.reason = "more packets were refused than the kernel could report";
+        event.reason = reason_of(REASON_PACKETS_UNREPORTED);
     audit_add(supervisor->log, &event);
 }
 

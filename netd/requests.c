@@ -29,9 +29,9 @@ static struct result take_record(struct supervisor *supervisor, const struct mes
     /* The gate has answered it by itself, so there is only the finding to make. */
     if (event->kind == EVENT_DNS)
         secret_stops_name(supervisor, event->host);
-    if (event->secret_count && span_is(span_of(event->finding), FINDING_SECRET_MISUSE))
+    if (event->secret_count && event->finding == FINDING_SECRET_MISUSE)
         secret_store_misused(supervisor->secrets, event->secrets[0]);
-    if (supervisor->ending && span_is(span_of(event->finding), FINDING_UPLOAD_CUT))
+    if (supervisor->ending && event->finding == FINDING_UPLOAD_CUT)
         blame_cut_upload(supervisor, event);
     if (message->id)
         gate_send_once_logged(supervisor, &(struct message){MESSAGE_DONE, message->id});

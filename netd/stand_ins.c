@@ -21,7 +21,7 @@ static bool find_idle(struct supervisor *supervisor, size_t *index)
     return false;
 }
 
-const char *stand_in_give(struct supervisor *supervisor, const char *name)
+enum reason_code stand_in_give(struct supervisor *supervisor, const char *name)
 {
     struct stand_in *stand_in = stand_in_by_name(&supervisor->stand_ins, name);
     size_t index = supervisor->stand_ins.count;
@@ -30,20 +30,19 @@ const char *stand_in_give(struct supervisor *supervisor, const char *name)
 
     if (stand_in) {
         stand_in->was_used = true;
-        return NULL;
+        return REASON_NONE;
     }
     if (is_reused && !find_idle(supervisor, &index))
-        return "every stand-in address belongs to a listed host; widen stand_ins in the host "
-               "configuration";
+        return REASON_STAND_INS_FULL;
     if (result_failed(is_reused ? identity_replace_name(&supervisor->identity, index, name)
                                 : identity_add_name(&supervisor->identity, name)))
-        return "the name cannot be kept in the identity folder";
+        return REASON_IDENTITY_UNWRITABLE;
     if (!(stand_in = stand_ins_put(&supervisor->stand_ins, index, name)))
-        return "out of memory";
+        return REASON_NO_MEMORY;
     stand_in->was_used = true;
     gate_send(supervisor, &(struct message){MESSAGE_STAND_IN, .stand_in = {name, (uint32_t)index}});
     if (result_failed(ruleset_add_stand_in(&supervisor->ruleset, supervisor->policy,
                                            &supervisor->stand_ins, index, &err)))
-        return "the packet filter cannot be changed";
-    return NULL;
+        return REASON_FILTER_UNCHANGEABLE;
+    return REASON_NONE;
 }

@@ -5,15 +5,12 @@
 static void report_removal(struct supervisor *supervisor)
 {
     bool was_open = supervisor->ruleset.redirects;
-    const char *what = was_open ? "something removed the packet filter; until keyweir put it back, "
-                                  "traffic may have passed unfiltered and unrecorded"
-                                : "something removed the packet filter; until keyweir put it back, "
-                                  "nothing passed";
+    struct reason what = reason_of(was_open ? REASON_FILTER_REMOVED_OPEN : REASON_FILTER_REMOVED_CLOSED);
 
-    console_notice(supervisor->console, what);
+    console_notice(supervisor->console, reason_text(what).text);
     audit_add(supervisor->log, &(struct audit_event){.kind = EVENT_FINDING,
-                                                     .finding = "filter_removed",
-                                                     .severity = was_open ? "high" : "medium",
+                                                     .finding = FINDING_FILTER_REMOVED,
+                                                     .severity = was_open ? SEVERITY_HIGH : SEVERITY_MEDIUM,
                                                      .reason = what});
 }
 

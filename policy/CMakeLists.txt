@@ -9,6 +9,7 @@ keyweir_library(policy
         path.c
         policy.c
         ranges.c
+        reason.c
         request.c
         rule.c
         rule_syntax.c

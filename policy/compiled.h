@@ -38,11 +38,11 @@ struct policy *policy_new(void);
 /* Borrows the binding, which lies in the policy's arena. */
 MUST_USE struct result policy_add_binding(struct policy *policy, struct binding *binding);
 
-static inline struct decision decision_deny(const struct rule *rule, const char *reason)
+static inline struct decision decision_deny(const struct rule *rule, enum reason_code reason)
 {
-    return (struct decision){.verdict = VERDICT_DENY, .rule = rule, .reason = reason};
+    return (struct decision){.verdict = VERDICT_DENY, .rule = rule, .reason = reason_of(reason)};
 }
 
 /* What no rule allows: denied, or let through in observe mode. */
 struct decision decision_unmatched(const struct policy *policy,
-                                   const struct destination *destination, const char *reason);
+                                   const struct destination *destination, enum reason_code reason);

@@ -3,8 +3,6 @@
 #include "policy/model_hosts.h"
 #include "policy/tunnel.h"
 
-#define BLOCKED "a block rule covers it"
-
 /* What the rules for one host and port ask of a connection. */
 struct demands {
     const struct rule *allowed_by;
@@ -16,7 +14,7 @@ struct demands {
 };
 
 struct decision decision_unmatched(const struct policy *policy,
-                                   const struct destination *destination, const char *reason)
+                                   const struct destination *destination, enum reason_code reason)
 {
     struct decision decision = decision_deny(NULL, reason);
 
@@ -73,8 +71,8 @@ struct decision policy_decide_name(const struct policy *policy, const char *name
                 return (struct decision){.verdict = VERDICT_ALLOW, .rule = rule};
     if (!blocker || policy->observe)
         blocker = service_blocker(policy, &host, &any_tcp);
-    return blocker ? decision_deny(blocker, BLOCKED)
-                   : decision_unmatched(policy, &host, "no rule allows this name");
+    return blocker ? decision_deny(blocker, REASON_BLOCKED)
+                   : decision_unmatched(policy, &host, REASON_NO_RULE_FOR_NAME);
 }
 
 static enum protocol usual_protocol(const struct destination *destination)
@@ -156,14 +154,14 @@ static void gather_token_limits(const struct policy *policy, const struct destin
         demands->protocol = destination->port == PORT_HTTP ? PROTOCOL_HTTP : PROTOCOL_TLS;
 }
 
-static const char *why_unmatched(const struct policy *policy, const struct destination *destination)
+static enum reason_code why_unmatched(const struct policy *policy, const struct destination *destination)
 {
     struct destination any_port = *destination;
 
     any_port.port = PORT_ANY;
     if (!rules_find(&policy->allow, &any_port))
-        return destination->name[0] ? "no rule allows this name" : "no rule allows this address";
-    return destination->udp ? "no rule allows UDP to this port" : "no rule allows this port";
+        return destination->name[0] ? REASON_NO_RULE_FOR_NAME : REASON_NO_RULE_FOR_ADDRESS;
+    return destination->udp ? REASON_NO_RULE_FOR_UDP_PORT : REASON_NO_RULE_FOR_PORT;
 }
 
 static bool inspects_by_default(const struct policy *policy)
@@ -185,7 +183,7 @@ struct decision policy_decide_connection(const struct policy *policy,
     struct demands demands = {.protocol = usual_protocol(destination)};
 
     if (blocker)
-        return decision_deny(blocker, BLOCKED);
+        return decision_deny(blocker, REASON_BLOCKED);
     if (!destination->name[0]) {
         struct decision screened =
             policy_screen(policy, destination, destination->address, NULL, 0);
@@ -200,13 +198,13 @@ struct decision policy_decide_connection(const struct policy *policy,
     if (!demands.allowed_by)
         decision = decision_unmatched(policy, destination, why_unmatched(policy, destination));
     if (!demands.allowed_by && destination->udp && destination->port == PORT_HTTPS)
-        return decision_deny(NULL, "QUIC is refused, so that clients fall back to TCP");
+        return decision_deny(NULL, REASON_QUIC);
     if (!decision_passes(decision))
         return decision;
     gather_blocks(policy, destination, &demands);
     gather_token_limits(policy, destination, &demands);
     if (demands.counts_tokens && destination->udp)
-        return decision_deny(decision.rule, "tokens are limited, and cannot be counted over UDP");
+        return decision_deny(decision.rule, REASON_TOKENS_OVER_UDP);
 
     bool is_bound = rules_find(&policy->bound_hosts, destination);
 
@@ -217,10 +215,10 @@ struct decision policy_decide_connection(const struct policy *policy,
     decision.passthrough = rules_find(&policy->passthrough, destination);
     if (decision.passthrough && demands.checked)
         return decision_deny(demands.checked,
-                             "its requests must be checked, and 'passthrough' forbids that");
+                             REASON_PASSTHROUGH_HIDES_REQUESTS);
     if (decision.passthrough && demands.counts_tokens && is_model_host(destination->name))
         return decision_deny(decision.rule,
-                             "its tokens must be counted, and 'passthrough' forbids that");
+                             REASON_PASSTHROUGH_HIDES_TOKENS);
     decision.inspect = !decision.passthrough && (is_bound || inspects_by_default(policy) ||
                                                  must_see_requests(policy, &demands));
     return decision;
@@ -273,10 +271,10 @@ struct decision policy_decide_tunnel(const struct policy *policy,
             demands.checked = rule;
     gather_token_limits(policy, destination, &demands);
     if (demands.checked)
-        return decision_deny(demands.checked, "a rule about requests could not be applied in it");
+        return decision_deny(demands.checked, REASON_UPGRADE_HIDES_REQUESTS);
     if (demands.counts_tokens)
         return decision_deny(policy_token_rule(policy, destination, NULL),
-                             "tokens could not be counted in it");
+                             REASON_UPGRADE_HIDES_TOKENS);
     return (struct decision){.verdict = VERDICT_ALLOW, .rule = demands.allowed_by};
 }
 
@@ -299,8 +297,8 @@ struct decision policy_decide_claimed_name(const struct policy *policy, const ch
     const struct rule *rule = rules_find(&policy->block, &claimed);
 
     if (!rule && policy->limits.tokens && is_model_host(name))
-        return decision_deny(NULL, "tokens are limited, so a model API must be reached by name");
-    return rule ? decision_deny(rule, "a block rule covers the name that it asked for")
+        return decision_deny(NULL, REASON_TOKENS_NEED_NAME);
+    return rule ? decision_deny(rule, REASON_BLOCKED_CLAIMED_NAME)
                 : (struct decision){.verdict = VERDICT_ALLOW};
 }
 
@@ -329,7 +327,7 @@ void policy_each_name_opening(const struct policy *policy, const char *name, ope
 
     RULES_FOREACH (rule, &policy->allow, &host)
         visit_services(rule, visit, context);
-    if (decision_passes(decision_unmatched(policy, &host, "")))
+    if (decision_passes(decision_unmatched(policy, &host, REASON_NONE)))
         visit_observed((struct prefix){0}, visit, context);
 }
 

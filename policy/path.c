@@ -163,18 +163,18 @@ static bool is_dot_segment(struct span segment)
     return span_is(segment, ".") || span_is(segment, "..");
 }
 
-const char *path_fault(struct span path)
+enum reason_code path_fault(struct span path)
 {
     struct reading buffer;
 
     if (path.len > PATH_LEN_MAX)
-        return "the path is longer than the 16 KiB that path rules can check";
+        return REASON_PATH_TOO_LONG;
     if (span_find(path, SPAN("#")))
-        return "the path has a fragment";
+        return REASON_PATH_FRAGMENT;
     /* Outside a UTF-8 sequence these are spaces of Latin-1, which Python and Node trim off. */
     for (size_t i = 1; i < path.len; i++)
         if ((path.data[i] == '\x85' || path.data[i] == '\xa0') && (uint8_t)path.data[i - 1] < 0x80)
-            return "the path has a raw byte that origins read in different ways";
+            return REASON_PATH_RAW_BYTE;
 
     struct span decoded =
         read_as(path, READ_DECODED | READ_DECODED_AGAIN | READ_BACKSLASH_AS_SLASH, &buffer);
@@ -187,15 +187,15 @@ const char *path_fault(struct span path)
         /* 0xc0 and 0xc1 start overlong UTF-8, and %u is IIS's: both can spell a dot. */
         if (byte < ' ' || byte == 0xc0 || byte == 0xc1 || span_starts_with(rest, SPAN("%u0")) ||
             still_encoded == '.' || still_encoded == '%')
-            return "the path has an encoding that origins read in different ways";
+            return REASON_PATH_ENCODING;
     }
     while (decoded.len) {
         struct span segment = span_split(&decoded, '/');
 
         if (is_dot_segment(span_split(&segment, ';')))
-            return "the path has a dot segment";
+            return REASON_PATH_DOT_SEGMENT;
     }
-    return NULL;
+    return REASON_NONE;
 }
 
 static bool matches_as(const char *const *patterns, struct span path, unsigned how)

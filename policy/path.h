@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/span.h"
+#include "policy/reason.h"
 
 /* `*` matches anything, slashes included. */
 bool pattern_matches(struct span pattern, struct span text);
@@ -18,8 +19,8 @@ bool path_pattern_is_valid(struct span pattern);
 /* A request's target without its query. */
 struct span path_of(struct span target);
 
-/* Why no path rule can be trusted with this path, or NULL. */
-const char *path_fault(struct span path);
+/* Why no path rule can be trusted with this path, or REASON_NONE. */
+enum reason_code path_fault(struct span path);
 
 /* There is only one way to read it. */
 bool path_is_plain(struct span path);

@@ -7,6 +7,7 @@
 #include "base/cursor.h"
 #include "base/error.h"
 #include "base/name.h"
+#include "policy/reason.h"
 
 enum verdict {
     VERDICT_DENY,
@@ -55,7 +56,7 @@ struct rule;
 struct decision {
     enum verdict verdict;
     const struct rule *rule; /* NULL where no rule matched */
-    const char *reason;      /* a constant clause in lower case; set unless the verdict is ALLOW */
+    struct reason reason; /* set unless the verdict is ALLOW */
     /* Of a connection: */
     enum protocol protocol;
     bool inspect;     /* TLS must be opened */
@@ -139,8 +140,6 @@ const struct rule *policy_token_rule(const struct policy *policy,
 struct decision policy_decide_push(const struct policy *policy,
                                    const struct destination *destination, struct span target,
                                    struct span ref);
-/* The reason on record for a push, before the name of a ref that no rule allows. */
-#define PUSH_REFUSED "no git rule allows a push to "
 
 /* For a request that passed as `is_lfs_download`, and asks for something else. */
 struct decision policy_decide_lfs_upload(const struct policy *policy,

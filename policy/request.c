@@ -107,7 +107,7 @@ static struct decision check_blocks(const struct policy *policy,
         if (rule->paths && path_fault(path))
             return decision_deny(rule, path_fault(path));
         if (!rule->paths || path_may_match(rule->paths, path))
-            return decision_deny(rule, "a block rule covers this request");
+            return decision_deny(rule, REASON_BLOCKED_REQUEST);
     }
     return (struct decision){.verdict = VERDICT_ALLOW};
 }
@@ -130,7 +130,7 @@ struct decision policy_decide_upload(const struct policy *policy,
     struct decision lfs_download = {0};
     const struct rule *nearest = first_git_rule(policy, destination);
     struct git_request git = {GIT_NONE};
-    const char *reason = "no rule allows this method and path";
+    enum reason_code reason = REASON_NO_RULE_FOR_REQUEST;
     bool git_rules_alone = false;
 
     if (!decision_passes(decision))
@@ -141,9 +141,9 @@ struct decision policy_decide_upload(const struct policy *policy,
         if (path_fault(path))
             return decision_deny(nearest, path_fault(path));
         if (git_rules_alone)
-            reason = "no git rule allows a push to this repository";
+            reason = REASON_NO_RULE_FOR_PUSH;
         else if (git.action != GIT_NONE)
-            reason = "no git rule allows this repository";
+            reason = REASON_NO_RULE_FOR_REPOSITORY;
     }
     RULES_FOREACH (rule, &policy->allow, destination) {
         if (!applies(rule, destination) || (git_rules_alone && !rule->repository))
@@ -164,8 +164,8 @@ struct decision policy_decide_upload(const struct policy *policy,
         decision.body_max = body_max_under(rule, method, git);
         if (body_size > decision.body_max) {
             nearest = rule;
-            reason = decision.body_max ? "the body is larger than the rule allows"
-                                       : "the rule only reads, so it allows no body or upgrade";
+            reason = decision.body_max ? REASON_BODY_TOO_LARGE
+                                       : REASON_RULE_ONLY_READS;
         } else if (!decision.is_lfs_download) {
             return decision;
         } else if (!lfs_download.rule) {
@@ -191,7 +191,7 @@ struct decision policy_decide_lfs_upload(const struct policy *policy,
                                          const struct rule *git_rule)
 {
     struct decision decision = decision_unmatched(
-        policy, destination, "a git rule lets Git LFS only ask for downloads, in up to 1 MiB");
+        policy, destination, REASON_LFS_UPLOAD);
 
     decision.rule = git_rule;
     return decision;
@@ -203,7 +203,7 @@ struct decision policy_decide_push(const struct policy *policy,
 {
     struct git_request git = read_git_request(SPAN("POST"), target);
     struct decision decision =
-        decision_unmatched(policy, destination, "no git rule allows a push to this branch");
+        decision_unmatched(policy, destination, REASON_NO_RULE_FOR_BRANCH);
 
     RULES_FOREACH (rule, &policy->allow, destination) {
         if (!rule->repository || !applies(rule, destination) || !git_rule_allows(rule, git))

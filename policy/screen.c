@@ -50,31 +50,31 @@ static bool may_be_private(const struct policy *policy, const struct destination
     return false;
 }
 
-static const char *objection(const struct policy *policy, const struct destination *destination,
+static enum reason_code objection(const struct policy *policy, const struct destination *destination,
                              struct address address)
 {
     if (prefix_contains(policy->stand_ins[0], address) ||
         prefix_contains(policy->stand_ins[1], address))
-        return "the address is in the range of stand-in addresses";
+        return REASON_STAND_IN_ADDRESS;
     switch (address_reach(address)) {
     case REACH_PUBLIC:
-        return NULL;
+        return REASON_NONE;
     case REACH_PRIVATE:
         if (counts_as_public(policy, address) || may_be_private(policy, destination, address))
-            return NULL;
+            return REASON_NONE;
         return destination->name[0]
-                   ? "the name leads to a private address, and its rule lacks 'private: true'"
-                   : "the address is private, and no rule within private space allows it";
+                   ? REASON_PRIVATE_NAME
+                   : REASON_PRIVATE_ADDRESS;
     case REACH_LOOPBACK:
         return strcmp(destination->name, HOST_INTERNAL) == 0
-                   ? NULL
-                   : "the address is the host's loopback, which only host.internal:PORT reaches";
+                   ? REASON_NONE
+                   : REASON_LOOPBACK_ADDRESS;
     case REACH_METADATA:
-        return "the address is link-local or a cloud's metadata service";
+        return REASON_METADATA_ADDRESS;
     case REACH_NOWHERE:
         break;
     }
-    return "the address is multicast, broadcast or reserved";
+    return REASON_RESERVED_ADDRESS;
 }
 
 /* Loopback is left to objection(), since host.internal may reach it. */
@@ -93,13 +93,13 @@ struct decision policy_screen(const struct policy *policy, const struct destinat
     const struct rule *rule = blocker(policy, destination, address);
 
     if (rule || (rule = blocker(policy, destination, inner)))
-        return decision_deny(rule, "a block rule covers the address");
+        return decision_deny(rule, REASON_BLOCKED_ADDRESS);
 
-    const char *reason = objection(policy, destination, inner);
+    enum reason_code reason = objection(policy, destination, inner);
 
     if (reason)
         return decision_deny(NULL, reason);
     if (is_own_address(inner, own, own_count))
-        return decision_deny(NULL, "the address is one of the host's own");
+        return decision_deny(NULL, REASON_OWN_ADDRESS);
     return (struct decision){.verdict = VERDICT_ALLOW};
 }

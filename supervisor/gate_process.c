@@ -171,9 +171,9 @@ static void on_ended(const char *why, void *context)
     }
     notice("restarting the gate, whose open connections are lost: %s", why);
     audit_add(supervisor->log, &(struct audit_event){.kind = EVENT_FINDING,
-                                                     .finding = "gate_restart",
-                                                     .severity = "medium",
-                                                     .reason = why});
+                                                     .finding = FINDING_GATE_RESTART,
+                                                     .severity = SEVERITY_MEDIUM,
+                                                     .reason = reason_with(REASON_GATE_DIED, why)});
     gate->last_conn += CONN_GAP;
     evtimer_add(gate->restart, (&(struct timeval){.tv_usec = clock_ms() - gate->started_ms < 1000
                                                                  ? RESTART_PAUSE_MS * 1000

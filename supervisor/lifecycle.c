@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <time.h>
 
+#include "base/text.h"
 #include "base/spawn.h"
 
 #include "console/interrupt.h"
@@ -75,31 +76,29 @@ void supervisor_stop(struct supervisor *supervisor)
     evtimer_add(supervisor->kill_timer, (&(struct timeval){STOP_GRACE_S, 0}));
 }
 
-static void record_limit(struct supervisor *supervisor, const char *key, const char *text)
+static void record_limit(struct supervisor *supervisor, enum finding_kind kind, struct reason reason)
 {
-    char kind[32];
-
-    snprintf(kind, sizeof kind, "limit_%s", key);
-    audit_add(supervisor->log, &(struct audit_event){EVENT_FINDING, .reason = text, .finding = kind,
-                                                     .severity = "medium"});
+    audit_add(supervisor->log, &(struct audit_event){.kind = EVENT_FINDING, .reason = reason, .finding = kind,
+                                                     .severity = SEVERITY_MEDIUM});
 }
 
-void supervisor_limit_hit(struct supervisor *supervisor, const char *key, const char *text)
+void supervisor_limit_hit(struct supervisor *supervisor, enum finding_kind kind, struct reason reason)
 {
-    record_limit(supervisor, key, text);
-    console_notice(supervisor->console, text);
+    record_limit(supervisor, kind, reason);
+    console_notice(supervisor->console, reason_text(reason).text);
 }
 
-void supervisor_time_out(struct supervisor *supervisor, const char *key, uint32_t seconds)
+void supervisor_time_out(struct supervisor *supervisor, enum finding_kind kind, uint32_t seconds)
 {
-    struct error why;
+struct number_text limit = number_text(seconds);
+struct reason reason = reason_with_two(REASON_TIME_LIMIT, kind == FINDING_LIMIT_TIMEOUT ? "timeout" : "idle_timeout", limit.text);
+struct error why;
 
     if (supervisor->ending || supervisor->stop_stage)
         return;
     error_with_code(&why, ERROR_TIME_LIMIT,
-                    "the sandbox was stopped by its '%s' of %u s; raise that to give it longer",
-                    key, seconds);
-    record_limit(supervisor, key, why.text);
+                    "%s", reason_text(reason).text);
+    record_limit(supervisor, kind, reason);
     supervisor_blame(supervisor, &why);
     supervisor_stop(supervisor);
 }
@@ -109,7 +108,7 @@ static void on_time_limit(evutil_socket_t fd, short what, void *context)
     struct supervisor *supervisor = context;
 
     (void)fd, (void)what;
-    supervisor_time_out(supervisor, "timeout", supervisor->first.machine.timeout_s);
+    supervisor_time_out(supervisor, FINDING_LIMIT_TIMEOUT, supervisor->first.machine.timeout_s);
 }
 
 bool supervisor_flush(struct supervisor *supervisor)

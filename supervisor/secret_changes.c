@@ -2,7 +2,7 @@
 #include "supervisor/supervisor.h"
 #include "vault/exposure.h"
 
-static void on_changed(void *context, const struct lease *lease, const char *how,
+static void on_changed(void *context, const struct lease *lease, struct reason how,
                        struct order *order)
 {
     struct supervisor *supervisor = context;
@@ -70,7 +70,6 @@ const struct leases *supervisor_leases(const struct supervisor *supervisor)
 
 bool secret_stops_name(struct supervisor *supervisor, const char *name)
 {
-    CLEANUP(buffer_free) struct buffer reason = {0};
     struct audit_event finding = {.host = name};
     struct gravest found = {0};
 
@@ -78,7 +77,7 @@ bool secret_stops_name(struct supervisor *supervisor, const char *name)
                               &found))
         return true;
     if (found.lease) {
-        exposure_describe(found, &finding, &reason);
+        exposure_describe(found, &finding);
         audit_add(supervisor->log, &finding);
     }
     return found.is_stopped;

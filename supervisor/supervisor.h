@@ -141,9 +141,9 @@ MUST_USE struct result supervisor_handle_draining(struct supervisor *supervisor,
 /* Makes `why` the run's outcome, unless it has one already. */
 void supervisor_blame(struct supervisor *supervisor, const struct error *why);
 /* Stops the sandbox with the status 124. */
-void supervisor_time_out(struct supervisor *supervisor, const char *key, uint32_t seconds);
+void supervisor_time_out(struct supervisor *supervisor, enum finding_kind kind, uint32_t seconds);
 /* Tells the log and the user that the sandbox has hit a limit of its machine's. */
-void supervisor_limit_hit(struct supervisor *supervisor, const char *key, const char *text);
+void supervisor_limit_hit(struct supervisor *supervisor, enum finding_kind kind, struct reason reason);
 /* Writes the records so far. After a failure nothing may be let out. */
 bool supervisor_flush(struct supervisor *supervisor);
 
@@ -178,7 +178,7 @@ void lookups_cancel_all(struct supervisor *supervisor);
 void wildcards_free(struct supervisor *supervisor);
 
 /* stand_ins.c: returns why the name has none, or NULL. */
-const char *stand_in_give(struct supervisor *supervisor, const char *name);
+enum reason_code stand_in_give(struct supervisor *supervisor, const char *name);
 
 /* dials.c */
 MUST_USE struct result dial_handle(struct supervisor *supervisor, const struct message *message);

@@ -135,15 +135,12 @@ void exposure_note_gravest(const struct match *match, void *gravest)
         *found = (struct gravest){match->lease, exposure_is_stopped(match)};
 }
 
-void exposure_describe(struct gravest found, struct audit_event *event, struct buffer *reason)
+void exposure_describe(struct gravest found, struct audit_event *event)
 {
-    buffer_printf(reason, "the sandbox sent the real value of the secret %s, %s", found.lease->name,
-                  found.is_stopped ? "which it should not have"
-                                   : "which is too short to stop: that would confirm a guess");
     event->kind = EVENT_FINDING;
     event->finding = FINDING_SECRET_EXPOSED;
-    event->severity = "high";
-    event->reason = buffer_text(reason);
+    event->severity = SEVERITY_HIGH;
+    event->reason = reason_with(found.is_stopped ? REASON_SECRET_EXPOSED : REASON_SHORT_SECRET_EXPOSED, found.lease->name);
     event->secrets[0] = found.lease->name;
     event->secret_count = 1;
 }

@@ -26,8 +26,8 @@ struct gravest {
 
 /* A visitor, whose context is a struct gravest. */
 void exposure_note_gravest(const struct match *match, void *gravest);
-/* Makes `event` the finding for it. Its reason lies in `reason`, and also fits a refusal. */
-void exposure_describe(struct gravest found, struct audit_event *event, struct buffer *reason);
+/* Makes `event` the finding for it. Its reason also fits a refusal. */
+void exposure_describe(struct gravest found, struct audit_event *event);
 
 /* For a record or a message: returns `text` itself, or a copy in `scratch` with '*' for all that
  * the searches above find, in any case, and for a value that was cut short. Empty without memory.

@@ -118,11 +118,11 @@ bool lease_is_due(const struct lease *lease)
     return lease->due_ms && clock_ms() >= lease->due_ms;
 }
 
-const char *lease_lapse(const struct lease *lease)
+enum reason_code lease_lapse(const struct lease *lease)
 {
     if (lease->revoked)
-        return "was revoked";
-    return lease->expires_ms && clock_ms() >= lease->expires_ms ? "has outlived its ttl" : NULL;
+        return REASON_SECRET_IS_REVOKED;
+    return lease->expires_ms && clock_ms() >= lease->expires_ms ? REASON_SECRET_EXPIRED : REASON_NONE;
 }
 
 bool lease_message(const struct lease *lease, size_t age, struct message *message)

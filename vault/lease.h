@@ -49,13 +49,13 @@ MUST_USE struct result lease_set_placeholder(struct lease *lease, const char *pl
 struct lease *leases_find(const struct leases *leases, const char *name);
 
 bool lease_is_due(const struct lease *lease);
-/* Why its placeholder no longer works, or NULL. */
-const char *lease_lapse(const struct lease *lease);
+/* Why it cannot be used, or REASON_NONE. The reason's detail is the secret's name. */
+enum reason_code lease_lapse(const struct lease *lease);
 
 /* Which of its placeholders `text` holds, its own or a loan; else nothing. It is borrowed. */
 struct span lease_placeholder_in(const struct lease *lease, struct span text);
 /* As lease_lapse(), for any of them. A loan ends with its command, whatever the ttl. */
-const char *lease_lapse_of(const struct lease *lease, struct span placeholder);
+enum reason_code lease_lapse_of(const struct lease *lease, struct span placeholder);
 /* An ended loan is remembered until there is no room, so that its use is refused in words. With
  * `keeps_value` it stands for the current value, whatever the lease is given later. */
 MUST_USE struct result lease_lend(struct lease *lease, const char *placeholder, bool keeps_value);

@@ -94,15 +94,15 @@ void leases_each_placeholder(const struct leases *leases,
     }
 }
 
-const char *lease_lapse_of(const struct lease *lease, struct span placeholder)
+enum reason_code lease_lapse_of(const struct lease *lease, struct span placeholder)
 {
     const char *mark = find_loan(lease, placeholder).mark;
 
     if (lease->revoked || placeholder.len == 0 || span_is(placeholder, lease->placeholder))
         return lease_lapse(lease);
     if (!mark || *mark != RUNNING)
-        return "was lent to a command that has ended";
-    return lease_value_for(lease, placeholder).len ? NULL : "no longer has the value that was lent";
+        return REASON_SECRET_LOAN_OVER;
+    return lease_value_for(lease, placeholder).len ? REASON_NONE : REASON_SECRET_LOAN_VALUE_GONE;
 }
 
 struct result lease_lend(struct lease *lease, const char *placeholder, bool keeps_value)

@@ -44,7 +44,7 @@ static void forget(struct guest_programs *programs, struct waiting_program *prog
 }
 
 static void record(struct guest_programs *programs, struct waiting_program *program, int status,
-                   const char *reason)
+                   struct reason reason)
 {
     CLEANUP(arena_free) struct arena arena = {0};
     struct span rest = buffer_span(&program->description);
@@ -62,7 +62,7 @@ static void record(struct guest_programs *programs, struct waiting_program *prog
     audit_add(programs->audit,
               &(struct audit_event){
                   .kind = EVENT_EXEC,
-                  .reason = argv ? reason : "it was gone before its arguments could be read",
+                  .reason = argv ? reason : reason_of(REASON_PROGRAM_GONE),
                   .ms = clock_ms() - program->started_ms,
                   .task = &task});
     forget(programs, program);
@@ -75,11 +75,11 @@ static void record_older_than(struct guest_programs *programs, uint64_t age_ms)
 
     for (struct waiting_program *oldest;
          (oldest = TAILQ_FIRST(&programs->waiting)) && clock_ms() - oldest->started_ms >= age_ms;)
-        record(programs, oldest, STATUS_UNKNOWN, "still running");
+        record(programs, oldest, STATUS_UNKNOWN, reason_of(REASON_STILL_RUNNING));
     if (programs->unlisted_count)
         audit_add(programs->audit,
                   &(struct audit_event){.kind = EVENT_EXEC,
-                                        .reason = "more programs than can be listed",
+                                        .reason = reason_of(REASON_TOO_MANY_PROGRAMS),
                                         .task = &task});
     programs->unlisted_count = 0;
 }
@@ -146,9 +146,9 @@ void guest_programs_started(struct guest_programs *programs, uint32_t pid, struc
         admit_record(programs, description.len) ? malloc(sizeof *program) : NULL;
 
     if (replaced)
-        record(programs, replaced, STATUS_UNKNOWN, "replaced by the next");
+        record(programs, replaced, STATUS_UNKNOWN, reason_of(REASON_PROGRAM_REPLACED));
     else if (program && programs->waiting_count == WAITING_MAX)
-        record(programs, TAILQ_FIRST(&programs->waiting), STATUS_UNKNOWN, "still running");
+        record(programs, TAILQ_FIRST(&programs->waiting), STATUS_UNKNOWN, reason_of(REASON_STILL_RUNNING));
     start_timer(programs);
     if (!program) {
         programs->unlisted_count++;
@@ -165,7 +165,7 @@ void guest_programs_ended(struct guest_programs *programs, uint32_t pid, int sta
     struct waiting_program *program = find(programs, pid);
 
     if (program)
-        record(programs, program, status, NULL);
+        record(programs, program, status, reason_of(REASON_NONE));
 }
 
 void guest_programs_record_all(struct guest_programs *programs)

@@ -178,11 +178,11 @@ static void settle(struct entry *entry, int status, struct resolution resolution
         return;
     }
     if (status == ARES_ENOTFOUND)
-        resolution = (struct resolution){OUTCOME_NO_SUCH_NAME, "the name does not exist"};
+        resolution = (struct resolution){OUTCOME_NO_SUCH_NAME, REASON_NO_SUCH_NAME};
     else if (status != ARES_SUCCESS && status != ARES_ENODATA)
         resolution = (struct resolution){OUTCOME_FAILED, status == ARES_ETIMEOUT
-                                                             ? "the host's resolver did not answer"
-                                                             : "the host's resolver failed"};
+                                                             ? REASON_RESOLVER_SILENT
+                                                             : REASON_RESOLVER_FAILED};
     entry->expires_ms = 0;
     if (entry->type == ADDRESSES && resolution.outcome != OUTCOME_FAILED) {
         entry->resolution = resolution;
@@ -336,7 +336,7 @@ void names_find_records(struct names *names, const char *name, uint16_t type,
     struct entry *entry = use_entry(names, name, type);
 
     if (!entry) {
-        request->resolved(&(struct resolution){OUTCOME_FAILED, "out of memory"}, request->context);
+        request->resolved(&(struct resolution){OUTCOME_FAILED, REASON_NO_MEMORY}, request->context);
         return;
     }
     if (!entry->is_asking && entry->generation == names->generation &&

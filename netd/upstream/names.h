@@ -14,7 +14,7 @@ enum {
 
 struct resolution {
     enum outcome outcome; /* OK, also with no addresses; NO_SUCH_NAME; or FAILED */
-    const char *fault;
+    enum reason_code fault;
     struct address addresses[ADDRESSES_MAX];
     size_t count;
     struct span records; /* for names_find_records(), as records_read() gives them */

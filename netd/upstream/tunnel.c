@@ -24,21 +24,17 @@ void tunnel_stop(struct tunnel *tunnel)
     buffer_free(&tunnel->reply);
 }
 
-static void fail(struct tunnel *tunnel, enum tunnel_outcome outcome, const char *what,
-                 const char *detail)
+static void fail(struct tunnel *tunnel, enum tunnel_outcome outcome, struct reason fault)
 {
-    CLEANUP(buffer_free) struct buffer fault = {0};
-
-    buffer_printf(&fault, "the upstream proxy %s%s", what, detail);
     tunnel_stop(tunnel);
-    tunnel->done(outcome, -1, buffer_text(&fault), tunnel->context);
+    tunnel->done(outcome, -1, fault, tunnel->context);
 }
 
 static void succeed(struct tunnel *tunnel, int fd)
 {
     event_free(MOVE(tunnel->readable));
     tunnel_stop(tunnel);
-    tunnel->done(TUNNEL_OPEN, fd, NULL, tunnel->context);
+    tunnel->done(TUNNEL_OPEN, fd, reason_of(REASON_NONE), tunnel->context);
 }
 
 static void take_reply(struct tunnel *tunnel, int fd)
@@ -50,15 +46,15 @@ static void take_reply(struct tunnel *tunnel, int fd)
     if (!span_starts_with(span_split(&line, ' '), SPAN("HTTP/1.")) ||
         !span_to_number(span_first(line, 3), 999, &status) ||
         !span_to_string(span_first(line, 3), code, sizeof code)) {
-        fail(tunnel, TUNNEL_FAILED, "does not speak HTTP", "");
+        fail(tunnel, TUNNEL_FAILED, reason_of(REASON_PROXY_NOT_HTTP));
     } else if (status == STATUS_WANTS_CREDENTIALS) {
-        fail(tunnel, TUNNEL_FAILED, "answered 407; check the credentials in upstream.proxy", "");
+        fail(tunnel, TUNNEL_FAILED, reason_of(REASON_PROXY_CREDENTIALS));
     } else if (status / 100 == 2) {
         succeed(tunnel, fd);
     } else if (status < 500 || status == STATUS_NOT_IMPLEMENTED) {
-        fail(tunnel, TUNNEL_REFUSED, "refused CONNECT to this address and port with ", code);
+        fail(tunnel, TUNNEL_REFUSED, reason_with(REASON_PROXY_REFUSED_CONNECT, code));
     } else {
-        fail(tunnel, TUNNEL_UNREACHABLE, "answered ", code);
+        fail(tunnel, TUNNEL_UNREACHABLE, reason_with(REASON_PROXY_ERROR, code));
     }
 }
 
@@ -86,7 +82,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     if (len < 0 && errno == EAGAIN)
         return;
     if (len <= 0) {
-        fail(tunnel, TUNNEL_FAILED, "gave no proper answer", "");
+        fail(tunnel, TUNNEL_FAILED, reason_of(REASON_PROXY_BAD_ANSWER));
         return;
     }
 
@@ -94,7 +90,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 
     reply->len = end ? end : before + (size_t)len;
     if (recv(fd, room, reply->len - before, 0) < 0)
-        fail(tunnel, TUNNEL_FAILED, "gave no proper answer", "");
+        fail(tunnel, TUNNEL_FAILED, reason_of(REASON_PROXY_BAD_ANSWER));
     else if (end)
         take_reply(tunnel, fd);
 }
@@ -106,7 +102,7 @@ static void on_connected(int socket, struct address address, int cause, void *co
 
     (void)address;
     if (socket < 0) {
-        fail(tunnel, TUNNEL_FAILED, "cannot be reached: ", strerror(cause));
+        fail(tunnel, TUNNEL_FAILED, reason_with(REASON_PROXY_UNREACHABLE, strerror(cause)));
         return;
     }
     tunnel->readable = event_new(tunnel->loop, socket, EV_READ | EV_PERSIST, on_readable, tunnel);
@@ -115,7 +111,7 @@ static void on_connected(int socket, struct address address, int cause, void *co
     if (!tunnel->readable || tunnel->request.failed ||
         send(socket, request.data, request.len, MSG_NOSIGNAL) != (ssize_t)request.len ||
         event_add(tunnel->readable, &(struct timeval){.tv_sec = REPLY_TIMEOUT_S}) < 0)
-        fail(tunnel, TUNNEL_FAILED, "could not be asked", "");
+        fail(tunnel, TUNNEL_FAILED, reason_of(REASON_PROXY_SEND_FAILED));
     else if (tunnel->is_for_request)
         succeed(tunnel, socket);
 }
@@ -134,7 +130,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
     memcpy(connector->addresses, resolution->addresses, sizeof connector->addresses);
     addresses_interleave(connector->addresses, connector->count);
     if (resolution->count == 0 || !connector_start(connector))
-        fail(tunnel, TUNNEL_FAILED, "has a name that cannot be resolved", "");
+        fail(tunnel, TUNNEL_FAILED, reason_of(REASON_PROXY_UNRESOLVED));
 }
 
 /* Sends `request`, to which it adds the credentials. */

@@ -17,7 +17,7 @@ struct tunnel {
     const struct upstream_proxy *proxy;
     /* Called once for each start, perhaps before that returns. It gets `socket` if the tunnel is
      * open, and else `fault`. */
-    void (*done)(enum tunnel_outcome outcome, int socket, const char *fault, void *context);
+    void (*done)(enum tunnel_outcome outcome, int socket, struct reason fault, void *context);
     void *context;
 
     bool is_for_request;

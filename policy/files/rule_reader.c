@@ -68,7 +68,8 @@ static struct result check_segments(struct reader *reader, const struct node *no
 
 static struct result check_path(struct reader *reader, const struct node *node, const char *path)
 {
-    const char *fault = path_fault(span_of(path));
+    enum reason_code unsafe = path_fault(span_of(path));
+    const char *fault = unsafe ? reason_template(unsafe) : NULL;
 
     if (strchr(path, '?'))
         return node_error(node, reader->err, "the query is not part of the path; remove '%s'",

@@ -67,7 +67,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
     struct error err = {.text = "out of memory"};
 
     if (resolution->count == 0) {
-        fail(fetch, resolution->fault ? resolution->fault : "the name has no address");
+        fail(fetch, reason_template(resolution->fault ? resolution->fault : REASON_NO_ADDRESS));
         return;
     }
     describe(fetch, resolution, &input);

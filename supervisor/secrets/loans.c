@@ -97,7 +97,7 @@ struct result loan_begin(struct secret_store *store, const char *wanted, struct 
         return error_no_memory(err);
     loan->name = lease->name;
     loan->offered = span_trim(value).len >= SECRET_LEN_MIN ? span_trim(value) : SPAN("");
-    store_report(store, lease, "lent to one command");
+    store_report(store, lease, reason_of(REASON_SECRET_LENT));
     return RESULT_OK;
 }
 
@@ -138,5 +138,5 @@ void loan_end(struct secret_store *store, struct loan *loan)
     struct lease *lease = leases_find(&store->leases, MOVE(loan->name));
 
     lease_end_loan(lease, loan->placeholder);
-    store_report(store, lease, "its loan has ended with its command");
+    store_report(store, lease, reason_of(REASON_SECRET_RETURNED));
 }

@@ -61,7 +61,7 @@ static void answer_waiters(struct minter *minter)
     buffer_free(&minter->waiters);
 }
 
-static void conclude(struct minter *minter, const char *how)
+static void conclude(struct minter *minter, struct reason how)
 {
     refresh_token_end_turn(&minter->issuer.refresh_token);
     minter->is_busy = false;
@@ -81,7 +81,7 @@ static void fail(struct minter *minter, const char *what, struct span detail)
     minter->paused_until_ms = now + PAUSE_MS;
     if (lease && lease->due_ms)
         lease->due_ms = retry < minter->valid_until_ms ? retry : minter->valid_until_ms;
-    conclude(minter, minter->failure.text);
+    conclude(minter, reason_with(REASON_REFRESH_FAILED, minter->failure.text));
 }
 
 static void succeed(struct minter *minter, struct span value, uint64_t lifetime_s)
@@ -94,7 +94,7 @@ static void succeed(struct minter *minter, struct span value, uint64_t lifetime_
 
     /* `secret set` has given it a value of the user's in the meantime. */
     if (lease && !lease->due_ms) {
-        conclude(minter, "kept as it was set");
+        conclude(minter, reason_of(REASON_SECRET_KEPT));
         return;
     }
     if (result_failed(secret_line_clean(&value, minter->spec->name, "its answer", &err))) {
@@ -110,7 +110,7 @@ static void succeed(struct minter *minter, struct span value, uint64_t lifetime_
     if (lifetime_s && (!refresh_ms || minter->valid_until_ms - early_ms < lease->due_ms))
         lease->due_ms = minter->valid_until_ms - early_ms;
     minter->failure.text[0] = '\0';
-    conclude(minter, "refreshed from its source");
+    conclude(minter, reason_of(REASON_SECRET_REFRESHED));
 }
 
 static void on_command_done(const char *fault, struct span output, void *context)
@@ -340,7 +340,7 @@ static void on_revoked(unsigned status, struct span body, void *context)
     if (status / 100 != 2)
         notice(UNREVOKED, minter->spec->name);
     else
-        store_report(minter->store, lease_of(minter), "revoked at its service");
+        store_report(minter->store, lease_of(minter), reason_of(REASON_SECRET_REVOKED_AT_SERVICE));
 }
 
 static void revoke_tokens(struct minter *minter)

@@ -137,12 +137,12 @@ void secret_store_restore_validity(struct secret_store *store, const char *name,
 }
 
 static void report_with_order(struct secret_store *store, const struct lease *lease,
-                              const char *how, struct order *order)
+                              struct reason how, struct order *order)
 {
     store->setup.hooks->changed(store->setup.context, lease, how, order);
 }
 
-void store_report(struct secret_store *store, const struct lease *lease, const char *how)
+void store_report(struct secret_store *store, const struct lease *lease, struct reason how)
 {
     report_with_order(store, lease, how, NULL);
 }
@@ -166,7 +166,7 @@ struct result secret_store_set(struct secret_store *store, const char *name, str
     TRY(leases_put(&store->leases, name, lease->placeholder, value, &lease, err));
     lease->revoked = false;
     lease->due_ms = 0; /* the secret's source is not asked again */
-    report_with_order(store, lease, "given a new value", order);
+    report_with_order(store, lease, reason_of(REASON_SECRET_SET), order);
     return RESULT_OK;
 }
 
@@ -175,7 +175,7 @@ void secret_store_revoke(struct secret_store *store, const char *name, struct or
     struct lease *lease = leases_find(&store->leases, name);
 
     lease->revoked = true;
-    report_with_order(store, lease, "revoked", order);
+    report_with_order(store, lease, reason_of(REASON_SECRET_REVOKED), order);
 }
 
 struct result secret_store_renew(struct secret_store *store, const char *name, struct order *order,
@@ -189,7 +189,7 @@ struct result secret_store_renew(struct secret_store *store, const char *name, s
         return error_usage(
             err, "the secret '%s' was revoked; 'keyweir secret set' gives it a new value", name);
     start_ttl(store, lease);
-    report_with_order(store, lease, "renewed", order);
+    report_with_order(store, lease, reason_of(REASON_SECRET_RENEWED), order);
     return RESULT_OK;
 }
 
@@ -199,7 +199,7 @@ struct result secret_store_put(struct secret_store *store, const char *name,
     struct lease *lease;
 
     TRY(leases_put(&store->leases, name, placeholder, value, &lease, err));
-    store_report(store, lease, "written to the vault");
+    store_report(store, lease, reason_of(REASON_SECRET_STORED));
     return RESULT_OK;
 }
 
@@ -213,7 +213,7 @@ void secret_store_misused(struct secret_store *store, const char *name)
         return;
     if (!lease->revoked) {
         lease->revoked = true;
-        store_report(store, lease, "revoked, because it was misused");
+        store_report(store, lease, reason_of(REASON_SECRET_REVOKED_FOR_MISUSE));
     }
     if (binding->on_misuse == MISUSE_KILL) {
         error_set(&why, "the sandbox was killed: it used the secret %s outside its binding", name);

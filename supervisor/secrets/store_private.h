@@ -22,7 +22,7 @@ struct secret_store {
 };
 
 /* store.c */
-void store_report(struct secret_store *store, const struct lease *lease, const char *how);
+void store_report(struct secret_store *store, const struct lease *lease, struct reason how);
 /* The entry of `lent` for that name, or NULL. */
 const char **store_find_lent(const struct secret_store *store, const char *name);
 

@@ -11,9 +11,7 @@ enum {
 static void refuse(struct body_credentials *check)
 {
     stream_deny(check->stream, 403, NULL,
-                "a secret of this host is exclusive, and this body is compressed or malformed, so "
-                "it cannot be checked for other credentials; send it uncompressed and well formed, "
-                "or give the secret 'exclusive: false'");
+                reason_of(REASON_BODY_UNSEARCHABLE));
 }
 
 static void judge(struct body_credentials *check, struct credential credential)

@@ -19,11 +19,9 @@ static const struct leases *leases_of(const struct exposure *exposure)
 
 static struct audit_event finding_for(struct stream *stream, struct gravest found)
 {
-    CLEANUP(buffer_free) struct buffer reason = {0};
     struct audit_event event = stream_event(stream, EVENT_FINDING);
 
-    exposure_describe(found, &event, &reason);
-    event.reason = arena_printf(&stream->arena, "%s", event.reason);
+    exposure_describe(found, &event);
     return event;
 }
 
@@ -44,7 +42,7 @@ static void on_match(const struct match *match, void *context)
 }
 
 /* Once for each connection. Returns why the request is refused. */
-static const char *record_stop(const struct exposure *exposure, bool *is_written)
+static struct reason record_stop(const struct exposure *exposure, bool *is_written)
 {
     struct stream *stream = exposure->stream;
     struct span key = span_bytes(&exposure->stopped, sizeof exposure->stopped);
@@ -60,11 +58,11 @@ static const char *record_stop(const struct exposure *exposure, bool *is_written
 bool exposure_lets_pass(struct exposure *exposure)
 {
     bool is_written = false;
-    const char *reason = exposure->stopped ? record_stop(exposure, &is_written) : NULL;
+    struct reason reason = exposure->stopped ? record_stop(exposure, &is_written) : reason_of(REASON_NONE);
 
     if (is_written)
         stream_deny_exposure(exposure->stream, reason);
-    return !reason && !exposure->stream->arena.failed;
+    return !reason.code && !exposure->stream->arena.failed;
 }
 
 static void search_text(struct exposure *exposure, struct span text)

@@ -12,7 +12,7 @@ struct push {
     bool is_read;
     const char **reasons; /* for each ref, once the push is refused */
     const char *rule;
-    const char *reason;
+    struct reason reason;
 };
 
 static void decide_refs(struct stream *stream, struct push *push)
@@ -28,9 +28,9 @@ static void decide_refs(struct stream *stream, struct push *push)
                   decision_passes(decision)
                       ? "keyweir denied the whole push, because of another ref"
                       : "keyweir denied this: no git rule allows a push to this branch");
-        if (decision.verdict == VERDICT_ALLOW || push->reason)
+        if (decision.verdict == VERDICT_ALLOW || push->reason.code)
             continue;
-        decision.reason = arena_printf(&stream->arena, PUSH_REFUSED "%s", ref);
+        decision.reason = reason_with(REASON_NO_RULE_FOR_REF, arena_string(&stream->arena, span_of(ref)));
         if (decision.verdict == VERDICT_OBSERVE) {
             stream_apply(stream, decision);
             continue;
@@ -74,8 +74,7 @@ static void read_commands(struct stream *stream, struct push *push)
     else if (status != COMMANDS_INCOMPLETE || push->start.len > COMMANDS_SIZE_MAX ||
              stream->request.received == PROGRESS_WHOLE)
         stream_deny(stream, 403, stream->rule,
-                    "the refs of this push cannot be read: it is malformed, signed, or names over "
-                    "1 MiB of refs");
+                    reason_of(REASON_PUSH_UNREADABLE));
 }
 
 static enum step check_push(struct stream *stream, struct head *head, void *state)
@@ -87,7 +86,7 @@ static enum step check_push(struct stream *stream, struct head *head, void *stat
     if (!stream->decision.is_push && !push->start.len)
         return STEP_DONE;
     if (fields_find(&head->fields, "content-encoding")) {
-        stream_deny(stream, 403, stream->rule, "the refs of a compressed push cannot be read");
+        stream_deny(stream, 403, stream->rule, reason_of(REASON_PUSH_COMPRESSED));
         return STEP_DONE;
     }
     stream_ask_for_body(stream);
@@ -95,7 +94,7 @@ static enum step check_push(struct stream *stream, struct head *head, void *stat
         read_commands(stream, push);
     if (!push->is_read)
         return STEP_WAIT;
-    if (push->reason)
+    if (push->reason.code)
         return refuse(stream, push);
     queue_add(&whole, buffer_span(&push->start));
     queue_move(input, &whole);
@@ -112,9 +111,9 @@ static void review(struct stream *stream, void *state)
         return;
     if (push->is_read)
         decide_refs(stream, push);
-    if (push->reason || !push->is_read)
+    if (push->reason.code || !push->is_read)
         stream_deny(stream, 403, push->rule,
-                    push->reason ? push->reason : "the new policy checks what this push hides");
+                    push->reason.code ? push->reason : reason_of(REASON_RELOAD_CHECKS_PUSH));
 }
 
 static void release(void *state)

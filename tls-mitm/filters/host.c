@@ -46,7 +46,7 @@ static struct span check_authority(struct stream *stream, struct span text)
     if (destination->name[0] && span_is(text, destination->name))
         return text;
     if (text.len && !parse_authority(text, &host, &is_name, &port)) {
-        stream_deny(stream, 400, NULL, "its Host is not a host name or an address");
+        stream_deny(stream, 400, NULL, reason_of(REASON_BAD_HOST));
         return SPAN("");
     }
 
@@ -67,8 +67,7 @@ static struct span check_authority(struct stream *stream, struct span text)
     }
     if (strcmp(host.text, expected.text) != 0 || (port && port != destination->port))
         stream_deny(stream, 421, NULL,
-                    arena_printf(&stream->arena, "it asks for %.*s on a connection to %s",
-                                 SPAN_FORMAT(text), expected.text));
+                    reason_with_two(REASON_HOST_MISMATCH, arena_string(&stream->arena, text), expected.text));
     /* A port that was spelled out stays, since a signature may cover it. */
     if (!port || (text.len == 0 && port == usual_port(connection)))
         return span_of(
@@ -87,7 +86,7 @@ static void check_absolute_target(struct stream *stream, struct head *head)
     while (len < rest.len && rest.data[len] != '/' && rest.data[len] != '?')
         len++;
     if (!span_equal_nocase(span_first(head->target, scheme.len), scheme) || len == 0) {
-        stream_deny(stream, 400, NULL, "its target is neither a path nor a URL of this connection");
+        stream_deny(stream, 400, NULL, reason_of(REASON_BAD_TARGET));
         return;
     }
     head->authority = check_authority(stream, span_first(rest, len));
@@ -125,10 +124,10 @@ static enum step check_request(struct stream *stream, struct head *head, void *s
 {
     (void)state;
     if (asks_for_tunnel(head->method))
-        stream_deny(stream, 403, NULL, "CONNECT is refused; no proxy setting is needed here");
+        stream_deny(stream, 403, NULL, reason_of(REASON_CONNECT_METHOD));
     else if (has_control(head->method, false) || has_control(head->target, false) ||
              !fields_are_clean(&head->fields))
-        stream_deny(stream, 400, NULL, "the request is malformed: it has a control character");
+        stream_deny(stream, 400, NULL, reason_with(REASON_MALFORMED_REQUEST, "it has a control character"));
     else
         head->authority = check_authority(stream, head->authority);
     if (!stream_is_settled(stream) && !span_starts_with(head->target, SPAN("/")) &&
@@ -143,7 +142,7 @@ static void check_trailers(struct stream *stream, struct fields *fields, void *s
 {
     (void)state;
     if (!fields_are_clean(fields) || fields_find(fields, "host"))
-        stream_deny(stream, 400, NULL, "the request is malformed: it has a forbidden trailer");
+        stream_deny(stream, 400, NULL, reason_with(REASON_MALFORMED_REQUEST, "it has a forbidden trailer"));
 }
 
 const struct filter filter_host = {.request = {check_request, NULL, check_trailers}};

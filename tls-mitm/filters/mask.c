@@ -6,9 +6,6 @@
 #include "tls-mitm/filters/websocket.h"
 #include "tls-mitm/http/filter.h"
 
-#define HOLDS_SECRET "the origin's compressed reply holds a secret, which cannot be masked in it"
-#define UNSEARCHABLE "the origin's compressed reply is corrupt, or grows too much to be searched"
-
 enum {
     /* Far longer than a round trip, so that a sandbox cannot cause it by reading slowly. */
     SILENCE_S = 1,
@@ -55,7 +52,7 @@ static enum step prepare_request(struct stream *stream, struct head *head, void 
     if (masking->mask.count == 0)
         return STEP_DONE;
     if (echoes_request(head->method))
-        stream_deny(stream, 403, NULL, "TRACE would echo a secret");
+        stream_deny(stream, 403, NULL, reason_of(REASON_TRACE_METHOD));
     fields_remove(&head->fields, SPAN("accept-encoding"));
     fields_add(&head->fields, &stream->arena, SPAN("Accept-Encoding"), SPAN("identity"));
     fields_remove(&head->fields, SPAN("grpc-accept-encoding"));
@@ -118,7 +115,7 @@ static void choose_decoder(struct stream *stream, struct head *head, struct span
         fields_remove(&head->fields, SPAN("content-encoding"));
         head->length = LENGTH_UNKNOWN;
     } else if (!sieve_open(&masking->sieve, coding, &masking->mask)) {
-        stream_fail(stream, "the reply is encoded in a way that cannot be checked for secrets");
+        stream_fail(stream, reason_of(REASON_REPLY_ENCODING));
     }
 }
 
@@ -169,22 +166,22 @@ static bool mask_decoded(struct masking *masking, struct body *body)
            decoder_is_complete(masking->decoder);
 }
 
-/* Returns why the reply must be cut off, or NULL. Frees the sieve once it has no more to do. */
-static const char *pass_compressed(struct masking *masking, struct body *body)
+/* Returns why the reply must be cut off, or REASON_NONE. Frees the sieve once it has no more to do. */
+static enum reason_code pass_compressed(struct masking *masking, struct body *body)
 {
     struct sieve *sieve = &masking->sieve;
     enum sieve_status status = sieve_pass(sieve, body->in, body->out);
 
     if (status == SIEVE_FOUND || status == SIEVE_FAILED)
-        return status == SIEVE_FOUND ? HOLDS_SECRET : UNSEARCHABLE;
+        return status == SIEVE_FOUND ? REASON_REPLY_HOLDS_SECRET : REASON_REPLY_UNSEARCHABLE;
     if (status == SIEVE_CLEAN && (!body->ended || body->in->len))
-        return NULL;
+        return REASON_NONE;
     if (!decoder_is_complete(sieve->decoder))
-        return UNSEARCHABLE;
+        return REASON_REPLY_UNSEARCHABLE;
     sieve_finish(sieve, body->out);
     mask_take_over(&masking->mask, &sieve->stored);
     sieve_free(sieve);
-    return NULL;
+    return REASON_NONE;
 }
 
 static void on_silence(evutil_socket_t fd, short what, void *context)
@@ -236,14 +233,14 @@ static void mask_plain(struct stream *stream, struct masking *masking, struct bo
 
 static enum step mask_bytes(struct stream *stream, struct body *body, struct masking *masking)
 {
-    const char *fault = NULL;
+    enum reason_code fault = REASON_NONE;
 
     if (masking->decoder)
-        fault = mask_decoded(masking, body) ? NULL : UNSEARCHABLE;
+        fault = mask_decoded(masking, body) ? REASON_NONE : REASON_REPLY_UNSEARCHABLE;
     else if (masking->sieve.decoder)
         fault = pass_compressed(masking, body);
     if (fault) {
-        stream_fail(stream, "%s", fault);
+        stream_fail(stream, reason_of(fault));
         return STEP_WAIT;
     }
     if (!masking->decoder && !masking->sieve.decoder)
@@ -264,7 +261,7 @@ static enum step mask_range(struct stream *stream, struct body *body, struct mas
     if (range_trim(&masking->range, wide.out, has_ended, body->out))
         return STEP_DONE;
     if (has_ended)
-        stream_fail(stream, "the origin's reply ends before the range that it names");
+        stream_fail(stream, reason_of(REASON_RANGE_CUT_SHORT));
     return STEP_WAIT;
 }
 
@@ -274,7 +271,7 @@ static enum step mask_body(struct stream *stream, struct body *body, void *state
 
     if (stream->upgraded) {
         if (!websocket_mask(&masking->websocket, &masking->mask, body->in, body->out))
-            stream_fail(stream, "the origin's WebSocket frames cannot be checked for secrets");
+            stream_fail(stream, reason_of(REASON_FRAMES_UNSEARCHABLE));
         /* A frame that never came whole is dropped. */
         return body->ended && body->out->len < BACKLOG_MAX ? STEP_DONE : STEP_WAIT;
     }

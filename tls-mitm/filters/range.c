@@ -221,7 +221,7 @@ static void begin_trimming(struct range *range, struct stream *stream, uint64_t 
 
 static enum range_reply fail(struct stream *stream)
 {
-    stream_fail(stream, "this range of the reply cannot be checked for secrets");
+    stream_fail(stream, reason_of(REASON_RANGE_UNSEARCHABLE));
     return RANGE_NO_REPLY;
 }
 
@@ -275,8 +275,7 @@ static bool fit_to(struct range *range, const struct piece *piece)
 
 static enum range_reply withhold_compressed_part(struct stream *stream)
 {
-    stream_fail(stream, "a part of a compressed object cannot be checked for secrets; fetch it "
-                        "whole, or with a Range header");
+    stream_fail(stream, reason_of(REASON_RANGE_COMPRESSED));
     return RANGE_NO_REPLY;
 }
 

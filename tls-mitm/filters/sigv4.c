@@ -63,8 +63,7 @@ bool sigv4_hash_body(struct stream *stream, struct signing *signing)
     /* S3's clients state the hash, which S3 checks, so an upload of any size streams through. */
     if (stated && span_starts_with(stated->value, SPAN("STREAMING-AWS4-"))) {
         stream_deny(stream, 403, NULL,
-                    "an upload whose chunks are each signed cannot be signed again; "
-                    "turn off the client's chunked encoding");
+                    reason_of(REASON_AWS_SIGNED_CHUNKS));
         return false;
     }
     if (stated)
@@ -81,8 +80,7 @@ bool sigv4_hash_body(struct stream *stream, struct signing *signing)
     }
     if (signing->held.len > HELD_BODY_MAX || stream->request.head.length > HELD_BODY_MAX)
         stream_deny(stream, 403, NULL,
-                    "a body over 32 MiB can only be signed again if the client states "
-                    "its hash in X-Amz-Content-SHA256");
+                    reason_of(REASON_AWS_BODY_TOO_LARGE));
     else if (stream->request.received == PROGRESS_WHOLE && !stream->arena.failed)
         finish_hash(stream, signing);
     return signing->payload_hash.len;
@@ -155,7 +153,7 @@ void sigv4_sign_again(struct stream *stream, const struct lease *secret_key,
     struct sigv4_claim claim;
 
     if (!read_claim(stream, &claim) || lease_lapse(key_id) || (token && lease_lapse(token))) {
-        stream_deny(stream, 403, NULL, "a part of the AWS credential was revoked");
+        stream_deny(stream, 403, NULL, reason_of(REASON_AWS_CREDENTIAL_REVOKED));
         return;
     }
     /* By our clock: a signature for a time of the sandbox's choice could be used after the run. */

@@ -103,13 +103,13 @@ static void inject(const struct use *use)
 
 /* Once for each connection, and again after a revival, since netd revokes on reading it.
  * Returns whether it is written. */
-static bool record(const struct use *use, const char *finding, const char *reason)
+static bool record(const struct use *use, enum finding_kind finding, struct reason reason)
 {
     struct stream *stream = use->stream;
     const struct {
         const struct lease *lease;
-        const char *finding;
-        uintptr_t revivals;
+        uintptr_t finding; /* as wide as the other fields, so that the key has no padding */
+uintptr_t revivals;
     } subject = {use->lease, finding, use->lease->revivals};
     struct span key = span_bytes(&subject, sizeof subject);
     enum first_record_state state = stream_first_record(stream, key);
@@ -122,7 +122,7 @@ static bool record(const struct use *use, const char *finding, const char *reaso
     event.has_verdict = !finding;
     event.verdict = VERDICT_ALLOW;
     event.finding = finding;
-    event.severity = finding ? "high" : NULL;
+    event.severity = finding ? SEVERITY_HIGH : SEVERITY_NONE;
     event.reason = reason;
     event.secrets[event.secret_count++] = use->lease->name;
     stream_record_first(stream, key, &event);
@@ -136,11 +136,7 @@ static bool is_used(const struct use *use)
 
 static void refuse_foreign(const struct use *use)
 {
-    const char *reason =
-        arena_printf(&use->stream->arena,
-                     "the secret %s is exclusive, and this request has another credential in %s; "
-                     "declare that as a secret too, or give %s 'exclusive: false'",
-                     use->lease->name, use->foreign_in, use->lease->name);
+    struct reason reason = reason_with_two(REASON_FOREIGN_CREDENTIAL, use->lease->name, use->foreign_in);
 
     if (record(use, FINDING_FOREIGN_CREDENTIAL, reason))
         stream_deny(use->stream, 403, NULL, reason);
@@ -151,26 +147,24 @@ static bool judge(const struct use *use)
 {
     struct stream *stream = use->stream;
     const char *name = use->lease->name;
-    const char *reason = NULL;
+    struct reason reason = {0};
 
     if (use->foreign_in) {
         refuse_foreign(use);
         return false;
     }
     if (use->has_placeholder && !use->is_in_force) {
-        reason = arena_printf(&stream->arena, "the secret %s may not be used for this request%s",
-                              name, stream->connection->inspected ? "" : ", which is not HTTPS");
+        reason = reason_with(stream->connection->inspected ? REASON_SECRET_MISUSED : REASON_SECRET_NEEDS_HTTPS, name);
         if (!record(use, FINDING_SECRET_MISUSE, reason))
             return false;
         if (use->binding->on_misuse == MISUSE_LOG)
             return true;
-    } else if (is_used(use) && lease_lapse_of(use->lease, use->placeholder)) {
-        reason = arena_printf(&stream->arena, "the secret %s %s", name,
-                              lease_lapse_of(use->lease, use->placeholder));
+    } else if (is_used(use)) {
+        reason = reason_with(lease_lapse_of(use->lease, use->placeholder), name);
     }
-    if (reason)
+    if (reason.code)
         stream_deny(stream, 403, NULL, reason);
-    return !reason;
+    return !reason.code;
 }
 
 static bool reads_body(const struct binding *binding, const struct stream *stream, enum place place)
@@ -211,7 +205,7 @@ static void on_refreshed(const struct message *answer, int socket, void *context
     fd_close(&socket);
     uplink_forget(&stream->connection->proxy->uplink, &swapped->refresh);
     if (*answer->refreshed)
-        stream_fail(stream, "%s", answer->refreshed);
+        stream_fail(stream, reason_with(REASON_REFRESH_FAILED, answer->refreshed));
     connection_advance(stream->connection);
 }
 
@@ -235,7 +229,7 @@ static bool get_ready(const struct use *use, struct swapped *swapped)
     if (swapped->refresh.id || stream->arena.failed)
         return false;
     /* The session holds the request back until this is written. */
-    record(use, NULL, NULL);
+    record(use, FINDING_NONE, reason_of(REASON_NONE));
     return !stream_is_settled(stream);
 }
 
@@ -390,7 +384,7 @@ static void review(struct stream *stream, void *state)
         if (!binding || stream->arena.failed || !is_in_force(binding, stream) ||
             lease_lapse_of(leases_find(&proxy->leases, name), span_of(swapped->placeholders[i])))
             stream_deny(stream, 403, NULL,
-                        arena_printf(&stream->arena, "the secret %s was withdrawn", name));
+                        reason_with(REASON_SECRET_WITHDRAWN, name));
     }
 }
 

@@ -8,12 +8,11 @@ enum {
     SHOWN_PROTOCOL_MAX = 40
 };
 
-static void refuse(struct stream *stream, const char *rule, const char *consequence)
+static void refuse(struct stream *stream, const char *rule, enum reason_code reason)
 {
-    stream_deny(stream, 403, rule,
-                arena_printf(&stream->arena, "an upgrade to %.*s is opaque, so %s",
-                             SPAN_FORMAT(span_first(stream->tunnel, SHOWN_PROTOCOL_MAX)),
-                             consequence));
+    const char *protocol = arena_string(&stream->arena, span_first(stream->tunnel, SHOWN_PROTOCOL_MAX));
+
+    stream_deny(stream, 403, rule, reason_with(reason, protocol));
 }
 
 static void decide(struct stream *stream, void *state)
@@ -29,12 +28,12 @@ static void decide(struct stream *stream, void *state)
         policy_decide_tunnel(connection->proxy->policy, &connection->destination);
 
     if (!bindings)
-        stream_fail(stream, "the gate is out of memory");
+        stream_fail(stream, reason_of(REASON_GATE_NO_MEMORY));
     else if (bindings[0])
         refuse(stream, arena_printf(&stream->arena, "secret %s", bindings[0]->name),
-               "a secret of this host could come back in it unmasked");
+               REASON_UPGRADE_HIDES_SECRET);
     else if (!decision_passes(decision))
-        refuse(stream, rule_text(decision.rule), decision.reason);
+        refuse(stream, rule_text(decision.rule), decision.reason.code);
 }
 
 static enum step check_request(struct stream *stream, struct head *head, void *state)

@@ -104,10 +104,9 @@ static void fail_for_proxy(struct stream *stream, const struct head *head)
 
     if (head->status == 407)
         stream_fail(stream,
-                    "the upstream proxy answered 407; check the credentials in upstream.proxy");
+                    reason_of(REASON_PROXY_CREDENTIALS));
     else
-        stream_fail(stream, "the upstream proxy answered %u (%.*s)", head->status,
-                    SPAN_FORMAT(name));
+        stream_fail(stream, reason_with(REASON_PROXY_ERROR, arena_printf(&stream->arena, "%u (%.*s)", head->status, SPAN_FORMAT(name))));
 }
 
 static void take_head(struct peer *peer, struct stream *stream)
@@ -168,7 +167,7 @@ static bool decode(struct peer *peer)
     const char *fault = client->reply.fault;
 
     if (fault && stream->response.filtered == PROGRESS_NONE)
-        stream_fail(stream, "the origin's reply is malformed: %s", fault);
+        stream_fail(stream, reason_with(REASON_MALFORMED_REPLY, fault));
     if (fault)
         peer->failure = fault;
     else if (stream->response.received != PROGRESS_WHOLE && drained)

@@ -220,7 +220,7 @@ static const char *read_line(struct http1_reply *reply, struct queue *in)
         line = buffer_span(&reply->line);
     }
     if (reply->line.failed)
-        return "the gate is out of memory";
+        return reason_template(REASON_GATE_NO_MEMORY);
     if (end) {
         fault = take_line(reply, without_line_end(reply, line));
         buffer_free(&reply->line);

@@ -39,7 +39,7 @@ static bool begin_request(struct peer *peer)
     if (server->stream)
         http1_reader_expect(&server->reader, server->stream);
     else
-        peer->failure = "the gate is out of memory";
+        peer->failure = reason_template(REASON_GATE_NO_MEMORY);
     return true;
 }
 
@@ -67,11 +67,11 @@ static bool decode(struct peer *peer)
     moved |= http1_reader_read(reader, &wire->in);
     if (reader->fault) {
         stream_deny(stream, reader->fault_status, NULL,
-                    arena_printf(&stream->arena, "the request is malformed: %s", reader->fault));
+                    reason_with(REASON_MALFORMED_REQUEST, reader->fault));
     } else if (reader->is_done) {
         moved |= read_past_request(stream, wire);
     } else if (wire->ended && wire->in.len == 0 && stream->response.received == PROGRESS_NONE) {
-        stream_break(stream, "the sandbox closed the connection during the request");
+        stream_break(stream, reason_of(REASON_REQUEST_CUT_SHORT));
         moved = true;
     }
     return moved;
@@ -143,7 +143,7 @@ static bool encode(struct peer *peer)
     /* The origin has answered and the client has gone; the rest of the upload will never come. */
     if (stream->response.sent == PROGRESS_WHOLE && peer->wire->ended && peer->wire->in.len == 0 &&
         stream->request.received != PROGRESS_WHOLE && !stream->upgraded) {
-        stream_break(stream, NULL);
+        stream_break(stream, reason_of(REASON_NONE));
         moved = true;
     }
     return moved;

@@ -15,7 +15,7 @@ static struct stream *awaiting_reply(const struct http2 *http2, int32_t id)
 static void refuse_reply(struct http2 *http2, struct stream *stream, const char *fault)
 {
     if (stream->response.filtered == PROGRESS_NONE)
-        stream_fail(stream, "the origin's reply is malformed: %s", fault);
+        stream_fail(stream, reason_with(REASON_MALFORMED_REPLY, fault));
     http2_reset(http2, stream->origin.id, NGHTTP2_PROTOCOL_ERROR);
     leg_release(&stream->origin);
     stream_lose_origin(stream, false, fault);
@@ -115,7 +115,7 @@ static void take_refusal(struct stream *stream, uint32_t code)
     }
     /* The client still has the body, and this code tells it what to do. */
     stream->reset_code = code;
-    stream_break(stream, "the origin refused the request, and the client is to send it again");
+    stream_break(stream, reason_of(REASON_HTTP2_REFUSED));
 }
 
 /* nghttp2 goes on to close the streams that the origin has not seen, as refused. */
@@ -225,7 +225,7 @@ static bool adopt(struct peer *peer, struct stream *stream)
 
     if (id < 0) {
         peer->spent = true;
-        stream_fail(stream, "the request could not be put into HTTP/2");
+        stream_fail(stream, reason_of(REASON_HTTP2_REQUEST_UNSENDABLE));
         return true;
     }
     leg_attach(&stream->origin, peer);

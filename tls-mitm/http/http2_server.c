@@ -74,8 +74,7 @@ static void take_field(struct stream *stream, struct span name, struct span valu
     flow->field_bytes += name.len + value.len + strlen(": \r\n");
     if (flow->field_bytes > HEAD_SIZE_MAX || fields->count == FIELD_COUNT_MAX)
         stream_deny(stream, 431, NULL,
-                    "the request is malformed: its headers are longer than 128 KiB, or more than "
-                    "1024");
+                    reason_with(REASON_MALFORMED_REQUEST, "its headers are longer than 128 KiB, or more than 1024"));
     else if (span_is(name, ":method"))
         head->method = arena_copy(&stream->arena, value);
     else if (span_is(name, ":path"))
@@ -137,7 +136,7 @@ static void finish_head(struct stream *stream, bool ends_stream)
     if (host && head->authority.len == 0)
         head->authority = host->value;
     if (host && !span_equal_nocase(host->value, head->authority))
-        stream_deny(stream, 421, NULL, "its Host and its :authority differ");
+        stream_deny(stream, 421, NULL, reason_of(REASON_AUTHORITY_MISMATCH));
     fields_remove(&head->fields, SPAN("host"));
     fields_drop_hop_by_hop(&head->fields);
     join_cookies(stream, &head->fields);
@@ -171,7 +170,7 @@ static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame
     if (stream && !stream_is_settled(stream)) {
         stream->denied = true;
         stream->reset_code = NGHTTP2_PROTOCOL_ERROR;
-        stream_break(stream, arena_printf(&stream->arena, "the request is malformed: %s",
+        stream_break(stream, reason_with(REASON_MALFORMED_REQUEST,
                                           nghttp2_strerror(error)));
     }
     return 0;
@@ -202,8 +201,8 @@ static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *c
         /* nghttp2 resets by itself a stream whose body does not match its length. */
         stream->denied |= code == NGHTTP2_PROTOCOL_ERROR;
         stream_break(stream, code == NGHTTP2_PROTOCOL_ERROR
-                                 ? "the request broke the rules of HTTP/2"
-                                 : "the stream was reset");
+                                 ? reason_of(REASON_HTTP2_BAD_REQUEST)
+                                 : reason_of(REASON_HTTP2_RESET));
     }
     return 0;
 }
@@ -238,7 +237,7 @@ static void submit_head(nghttp2_session *session, struct stream *stream, const s
         (is_interim ? nghttp2_submit_headers(session, 0, id, NULL, list.items, list.count, NULL)
                     : nghttp2_submit_response(session, id, list.items, list.count,
                                               head->bodiless ? NULL : &http2_body)) != 0)
-        stream_break(stream, "the reply could not be put into HTTP/2");
+        stream_break(stream, reason_of(REASON_HTTP2_REPLY_UNSENDABLE));
 }
 
 /* On seeing an error's head, curl ends its upload short of the Content-Length, for which nghttp2

@@ -63,9 +63,9 @@ static void refuse_waiting(struct session *session, const struct origin *origin)
             stream_deny(stream, dial->outcome == OUTCOME_DENIED ? 403 : 429, dial->rule,
                         dial_reason(dial));
         else if (dial->outcome != OUTCOME_OK)
-            stream_fail(stream, "%s", dial_reason(dial));
+            stream_fail(stream, dial_reason(dial));
         else
-            stream_fail(stream, "TLS with the origin failed: %s", origin->peer.failure);
+            stream_fail(stream, reason_with(REASON_ORIGIN_TLS_FAILED, origin->peer.failure));
     }
 }
 
@@ -95,7 +95,7 @@ static bool establish(struct session *session, struct origin *origin)
     struct wire *wire = &origin->wire;
 
     if (origin->dial.outcome != OUTCOME_OK) {
-        peer->failure = dial_reason(&origin->dial);
+        peer->failure = "the dial failed"; /* the waiting streams get the dial's own reason */
         return true;
     }
     if (origin->dial.takes_kept) {
@@ -230,7 +230,7 @@ static bool dial_origin(struct session *session, struct stream *stream, size_t o
     struct origin *origin = calloc(1, sizeof *origin);
 
     if (!origin) {
-        stream_fail(stream, "the gate is out of memory");
+        stream_fail(stream, reason_of(REASON_GATE_NO_MEMORY));
         return true;
     }
     origin->peer = (struct peer){session, &origin->wire};

@@ -118,7 +118,7 @@ void stream_record_first(struct stream *stream, struct span key, const struct au
     }
     table_remove(&session->first_records, key);
     free(record);
-    stream_fail(stream, "the gate is out of memory");
+    stream_fail(stream, reason_of(REASON_GATE_NO_MEMORY));
 }
 
 static void first_record_free(void *value)

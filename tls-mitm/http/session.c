@@ -46,7 +46,7 @@ static bool receive_from_client(struct peer *client)
 
     if (!client->codec && (client->codec = client_codec(client->wire)) &&
         result_failed(client->codec->open(client)))
-        client->failure = "the gate is out of memory";
+        client->failure = reason_template(REASON_GATE_NO_MEMORY);
     /* While netd is behind, requests wait: their records would pile up until all were lost. */
     if (client->session->lingering)
         queue_clear(&client->wire->in);
@@ -79,10 +79,10 @@ static bool advance_stream(struct session *session, struct stream *stream)
     bool moved = !stream_is_settled(stream) && filters_run(stream);
 
     if (stream->arena.failed && !stream->broken)
-        stream_break(stream, "the gate is out of memory");
+        stream_break(stream, reason_of(REASON_GATE_NO_MEMORY));
     if (stream->response.cut_short && !moved && stream->response.output.len == 0 &&
         wire_is_flushed(session->client.wire))
-        stream_break(stream, NULL);
+        stream_break(stream, reason_of(REASON_NONE));
     if (stream_is_settled(stream) && (stream->origin.peer || stream->request.input.len)) {
         leg_detach(&stream->origin, stream);
         queue_clear(&stream->request.input);
@@ -148,11 +148,11 @@ static void session_advance(struct connection *connection)
     if (tls_client_has_given_up(connection)) {
         tls_end_given_up(connection);
     } else if (client->misbehaved) {
-        connection_deny(connection, NULL, client->failure);
+        connection_deny(connection, NULL, reason_with(REASON_HTTP2_BAD_CONNECTION, client->failure));
     } else if (client->failure || (wire->fault && !session->lingering)) {
-        connection_abort(connection, client->failure ? client->failure : wire->fault);
+        connection_abort(connection, reason_with(REASON_CONNECTION_FAILED, client->failure ? client->failure : wire->fault));
     } else if (wire->finished && wire->ended && client->stream_count == 0) {
-        connection_close(connection, NULL);
+        connection_close(connection, reason_of(REASON_NONE));
     } else {
         wire_watch(wire);
         origins_watch(session);
@@ -193,7 +193,7 @@ static bool session_is_delivering(const struct connection *connection)
     return false;
 }
 
-static void session_release(struct connection *connection, const char *reason)
+static void session_release(struct connection *connection, struct reason reason)
 {
     struct session *session = connection->state;
 
@@ -219,7 +219,7 @@ void session_start(struct connection *connection)
     struct session *session = calloc(1, sizeof *session);
 
     if (!session) {
-        connection_abort(connection, "the gate is out of memory");
+        connection_abort(connection, reason_of(REASON_GATE_NO_MEMORY));
         return;
     }
     session->connection = connection;

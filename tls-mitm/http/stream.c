@@ -1,8 +1,5 @@
 #include "tls-mitm/http/stream.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/texts.h"
@@ -15,7 +12,6 @@ enum {
     /* An origin refuses a request by its head, so no more is sent than its first window. */
     KEPT_BODY_MAX = 4 << 20,
     KEPT_BODIES_MAX = 32 << 20,
-    REASON_MAX = 512,
 };
 
 struct stream *stream_new(struct session *session, struct connection *connection)
@@ -61,11 +57,11 @@ static const char *keep(struct stream *stream, const char *text)
     return text ? arena_string(&stream->arena, span_of(text)) : NULL;
 }
 
-void stream_break(struct stream *stream, const char *reason)
+void stream_break(struct stream *stream, struct reason reason)
 {
     stream->broken = true;
-    if (reason && (!stream->reason || stream->decision.verdict == VERDICT_OBSERVE))
-        stream->reason = keep(stream, reason);
+    if (reason.code && (!stream->reason.code || stream->decision.verdict == VERDICT_OBSERVE))
+        stream->reason = reason_copy(reason, &stream->arena);
 }
 
 static const char *phrase_for(unsigned status)
@@ -91,7 +87,7 @@ static struct span explanation(struct stream *stream)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
 
-    text_as_ascii(&text, span_of(stream->reason));
+    text_as_ascii(&text, span_of(reason_text(stream->reason).text));
     if (stream->denied && stream->rule) {
         buffer_add(&text, SPAN(" (rule: "));
         text_as_ascii(&text, span_of(stream->rule));
@@ -136,17 +132,17 @@ static void answer_in_words(struct stream *stream, unsigned status, const char *
         span_of(arena_printf(&stream->arena, "%s: %.*s.%s\n", opening, SPAN_FORMAT(why), closing)));
 }
 
-static bool note_denial(struct stream *stream, const char *rule, const char *reason)
+static bool note_denial(struct stream *stream, const char *rule, struct reason reason)
 {
     if (stream_is_settled(stream))
         return false;
     stream->denied = true;
     stream->rule = keep(stream, rule);
-    stream->reason = keep(stream, reason);
+    stream->reason = reason_copy(reason, &stream->arena);
     return true;
 }
 
-void stream_deny(struct stream *stream, unsigned status, const char *rule, const char *reason)
+void stream_deny(struct stream *stream, unsigned status, const char *rule, struct reason reason)
 {
     if (!note_denial(stream, rule, reason))
         return;
@@ -158,7 +154,7 @@ void stream_deny(struct stream *stream, unsigned status, const char *rule, const
                         "change it.");
 }
 
-void stream_deny_exposure(struct stream *stream, const char *reason)
+void stream_deny_exposure(struct stream *stream, struct reason reason)
 {
     if (note_denial(stream, NULL, reason))
         answer_in_words(stream, 403, "keyweir denied this request",
@@ -166,7 +162,7 @@ void stream_deny_exposure(struct stream *stream, const char *reason)
                         "replace that key, and take it out of the sandbox.");
 }
 
-void stream_deny_with(struct stream *stream, unsigned status, const char *rule, const char *reason,
+void stream_deny_with(struct stream *stream, unsigned status, const char *rule, struct reason reason,
                       const char *content_type, struct span body)
 {
     if (note_denial(stream, rule, reason))
@@ -175,7 +171,7 @@ void stream_deny_with(struct stream *stream, unsigned status, const char *rule, 
 
 void stream_deny_overdraft(struct stream *stream, struct overdraft overdraft)
 {
-    stream_deny(stream, 429, overdraft.rule, overdraft.reason);
+    stream_deny(stream, 429, overdraft.rule, reason_of(overdraft.reason));
     if (overdraft.retry_after_s && stream->answered)
         fields_add(&stream->response.head.fields, &stream->arena, SPAN("Retry-After"),
                    span_of(arena_printf(&stream->arena, "%u", overdraft.retry_after_s)));
@@ -190,21 +186,15 @@ bool stream_find_budget(struct stream *stream, const struct rule *rule, struct b
 
     if (!result_failed(budget_for(&proxy->budgets, proxy->policy, rule, budget)))
         return true;
-    stream_deny(stream, 429, NULL, "too many rules have limits to keep count");
+    stream_deny(stream, 429, NULL, reason_of(REASON_TOO_MANY_LIMITS));
     return false;
 }
 
-void stream_fail(struct stream *stream, const char *format, ...)
+void stream_fail(struct stream *stream, struct reason reason)
 {
-    char reason[REASON_MAX];
-    va_list arguments;
-
     if (stream_is_settled(stream))
         return;
-    va_start(arguments, format);
-    vsnprintf(reason, sizeof reason, format, arguments);
-    va_end(arguments);
-    stream->reason = keep(stream, reason);
+    stream->reason = reason_copy(reason, &stream->arena);
     answer_in_words(stream, 502, "keyweir could not get this request answered", "");
 }
 
@@ -269,7 +259,7 @@ static void rewind_request(struct stream *stream)
     request->sent = PROGRESS_NONE;
 }
 
-void stream_lose_origin(struct stream *stream, bool untouched, const char *reason)
+void stream_lose_origin(struct stream *stream, bool untouched, const char *failure)
 {
     struct flow *response = &stream->response;
 
@@ -277,13 +267,13 @@ void stream_lose_origin(struct stream *stream, bool untouched, const char *reaso
         return;
     if (response->received == PROGRESS_HEAD) {
         response->cut_short = true;
-        stream->reason = arena_printf(&stream->arena, "the reply was cut short: %s", reason);
+        stream->reason = reason_with(REASON_REPLY_CUT_SHORT, keep(stream, failure));
     } else if ((untouched || stream_is_repeatable(stream)) && stream_can_resend(stream) &&
                response->field_bytes == 0 &&
                stream->attempts < ATTEMPTS_MAX + (unsigned)untouched) {
         rewind_request(stream);
     } else {
-        stream_fail(stream, "the origin gave no reply: %s", reason);
+        stream_fail(stream, reason_with(REASON_NO_REPLY, failure));
     }
 }
 
@@ -303,7 +293,7 @@ void stream_pass_interim(struct stream *stream)
     struct head *head = &stream->response.head;
 
     if (++stream->interim_count > INTERIMS_MAX) {
-        stream_fail(stream, "the origin sent more than %d interim replies", INTERIMS_MAX);
+        stream_fail(stream, reason_with(REASON_TOO_MANY_INTERIM_REPLIES, number_text(INTERIMS_MAX).text));
         return;
     }
     filters_pass_interim(stream, &head->fields);

@@ -84,25 +84,25 @@ struct stream {
     bool has_waited;     /* for an origin, or for another after it lost one */
     bool denied;
     const char *rule;
-    const char *reason;
+    struct reason reason;
     uint64_t started_ms;
 };
 
 /* Answers with `status`, X-Keyweir-Denied and a sentence, and records the request as denied.
- * If the reply has begun, it is cut off. `reason` is a clause in lower case; both strings are
+ * If the reply has begun, it is cut off. The rule and the reason's details are
  * copied, and `rule` may be NULL. Fields may be added to the reply afterwards. */
-void stream_deny(struct stream *stream, unsigned status, const char *rule, const char *reason);
+void stream_deny(struct stream *stream, unsigned status, const char *rule, struct reason reason);
 /* The same for a request that holds a real key, where no change of policy would help. */
-void stream_deny_exposure(struct stream *stream, const char *reason);
+void stream_deny_exposure(struct stream *stream, struct reason reason);
 /* As stream_deny(), with a body of the caller's. */
-void stream_deny_with(struct stream *stream, unsigned status, const char *rule, const char *reason,
+void stream_deny_with(struct stream *stream, unsigned status, const char *rule, struct reason reason,
                       const char *content_type, struct span body);
 /* With 429 and Retry-After. */
 void stream_deny_overdraft(struct stream *stream, struct overdraft overdraft);
 /* As budget_for(), and denies the request if there is no room to keep count. */
 bool stream_find_budget(struct stream *stream, const struct rule *rule, struct budget *budget);
 /* Answers with 502, for trouble that is not the policy's doing. */
-void stream_fail(struct stream *stream, const char *format, ...) PRINTF_LIKE(2, 3);
+void stream_fail(struct stream *stream, struct reason reason);
 
 /* For a filter that holds the head until it has seen some of `request.input`: tells a client that
  * waits for "100 Continue" to go on. */
@@ -153,7 +153,7 @@ bool stream_reply_is_bodiless(const struct stream *stream);
 /* Passes the 1xx reply in `response.head` on, and makes room for the next head. */
 void stream_pass_interim(struct stream *stream);
 /* Ends it without a reply, or without the rest of one. */
-void stream_break(struct stream *stream, const char *reason);
+void stream_break(struct stream *stream, struct reason reason);
 /* It has no body, and by its method changes nothing. */
 bool stream_is_repeatable(const struct stream *stream);
 /* Moves `len` bytes of the request's body to `out`, and keeps a copy while there is room. */
@@ -163,7 +163,7 @@ bool stream_can_resend(const struct stream *stream);
 void stream_forget_sent(struct stream *stream);
 /* The origin is gone. The request is repeated if that is safe, as it is when the origin said that
  * it was `untouched`. Else the client gets what has come, or a 502. */
-void stream_lose_origin(struct stream *stream, bool untouched, const char *reason);
+void stream_lose_origin(struct stream *stream, bool untouched, const char *failure);
 void stream_record(struct stream *stream);
 /* Writes its record, and frees it. */
 void stream_finish(struct stream *stream);

@@ -33,8 +33,7 @@ bool llm_pass_uncounted(struct stream *stream, const char *what)
 
     if (find_budget(stream, &budget) && budget_limits_tokens(&budget))
         stream_deny(stream, 403, budget.accounts[1].rule,
-                    arena_printf(&stream->arena,
-                                 "tokens are limited, and those of %s cannot be counted", what));
+                    reason_with(REASON_TOKENS_UNCOUNTABLE, what));
     return !stream_is_settled(stream);
 }
 

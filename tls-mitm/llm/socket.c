@@ -61,7 +61,7 @@ static void settle_one(struct socket_meter *meter, const struct llm_report *repo
 static void start_call(struct socket_meter *meter, const struct llm_order *order)
 {
     if (meter->call_count == OPEN_CALLS_MAX)
-        stream_deny(meter->stream, 429, NULL, "too many calls are open on this WebSocket");
+        stream_deny(meter->stream, 429, NULL, reason_of(REASON_TOO_MANY_CALLS));
     else
         llm_call_start(&meter->calls[meter->call_count++], meter->stream, order);
 }

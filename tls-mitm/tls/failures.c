@@ -23,18 +23,16 @@ bool tls_client_has_given_up(const struct connection *connection)
 
 void tls_end_given_up(struct connection *connection)
 {
-    CLEANUP(buffer_free) struct buffer reason = {0};
     const struct wire *wire = &connection->wire;
+    const char *fault = wire->fault ? wire->fault : "it hung up";
 
-    if (wire_is_shaking_hands(wire))
-        buffer_printf(&reason, "the client's handshake with keyweir failed (%s)",
-                      wire->fault ? wire->fault : "it hung up");
-    else
-        buffer_printf(&reason, "the client hung up once it had seen keyweir's certificate");
-    connection_advise(connection, "%s; it may pin certificates, or not read $SSL_CERT_FILE",
-                      buffer_text(&reason));
-    buffer_printf(&reason, "; if it pins certificates, list the host under 'passthrough'");
-    connection_abort(connection, buffer_text(&reason));
+    if (wire_is_shaking_hands(wire)) {
+        connection_advise(connection, reason_with(REASON_ADVICE_CLIENT_HANDSHAKE, fault));
+        connection_abort(connection, reason_with(REASON_CLIENT_HANDSHAKE_FAILED, fault));
+    } else {
+        connection_advise(connection, reason_of(REASON_ADVICE_CLIENT_HUNG_UP));
+        connection_abort(connection, reason_of(REASON_CERTIFICATE_REJECTED));
+    }
 }
 
 void tls_explain_origin(struct connection *connection, const struct wire *origin,
@@ -42,16 +40,13 @@ void tls_explain_origin(struct connection *connection, const struct wire *origin
 {
     /* Also without a failure: nginx, for one, ends the handshake well and then answers 400. */
     if (tls_lacks_client_certificate(origin->tls)) {
-        connection_advise(connection, "the origin asks for a client certificate, and one that the "
-                                      "sandbox has cannot reach it through opened TLS");
+        connection_advise(connection, reason_of(REASON_ADVICE_CLIENT_CERTIFICATE));
         if (*failure && origin->bytes_in == 0)
             *failure = "it wants a client certificate; list the host under 'passthrough'";
     } else if (*failure && SSL_get_verify_result(origin->tls) != X509_V_OK) {
         connection_advise(connection,
-                          "the origin's certificate was refused (%s); a private authority belongs "
-                          "in upstream.ca_file of the host configuration",
-                          *failure);
+                          reason_with(REASON_ADVICE_ORIGIN_CERTIFICATE, *failure));
     } else if (*failure && wire_is_shaking_hands(origin)) {
-        connection_advise(connection, "keyweir's handshake with the origin failed (%s)", *failure);
+        connection_advise(connection, reason_with(REASON_ADVICE_ORIGIN_HANDSHAKE, *failure));
     }
 }

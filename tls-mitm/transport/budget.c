@@ -117,13 +117,13 @@ static struct overdraft refuse(struct budget *budget, struct account *account,
                                struct spender spender, enum limit_kind kind)
 {
     static const struct {
-        const char *finding;
-        const char *reason;
+        enum finding_kind finding;
+enum reason_code reason;
     } texts[] = {
-        [LIMIT_UPLOAD] = {"limit_upload", "the limit on uploaded bytes is reached"},
-        [LIMIT_REQUESTS] = {"limit_requests", "the limit on the rate of requests is reached"},
-        [LIMIT_CONNECTIONS] = {"limit_connections", "the limit on open connections is reached"},
-        [LIMIT_TOKENS] = {"limit_tokens", "the limit on tokens is reached"},
+        [LIMIT_UPLOAD] = {.finding = FINDING_LIMIT_UPLOAD, .reason = REASON_LIMIT_UPLOAD},
+        [LIMIT_REQUESTS] = {.finding = FINDING_LIMIT_REQUESTS, .reason = REASON_LIMIT_REQUESTS},
+        [LIMIT_CONNECTIONS] = {.finding = FINDING_LIMIT_CONNECTIONS, .reason = REASON_LIMIT_CONNECTIONS},
+        [LIMIT_TOKENS] = {.finding = FINDING_LIMIT_TOKENS, .reason = REASON_LIMIT_TOKENS},
     };
     uint64_t now = clock_ms();
 
@@ -132,8 +132,8 @@ static struct overdraft refuse(struct budget *budget, struct account *account,
 
         event.conn = spender.conn;
         event.finding = texts[kind].finding;
-        event.severity = "medium";
-        event.reason = texts[kind].reason;
+        event.severity = SEVERITY_MEDIUM;
+        event.reason = reason_of(texts[kind].reason);
         event.rule = account->rule;
         uplink_record(budget->budgets->uplink, &event);
         account->tally->quiet_until_ms[kind] = now + FINDING_INTERVAL_MS;
@@ -212,7 +212,7 @@ struct overdraft budget_check_tokens(struct budget *budget, struct spender spend
         struct overdraft overdraft = refuse(budget, account, spender, LIMIT_TOKENS);
 
         if (tally->tokens_spent < limit) {
-            overdraft.reason = "calls under way may use up the limit on tokens";
+            overdraft.reason = REASON_TOKENS_RESERVED;
             overdraft.retry_after_s = HELD_TOKENS_RETRY_S;
         }
         return overdraft;

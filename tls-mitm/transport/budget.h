@@ -30,7 +30,7 @@ struct spender {
 };
 
 struct overdraft {
-    const char *reason; /* NULL if the limits allow it */
+    enum reason_code reason; /* REASON_NONE if the limits allow it */
     const char *rule;   /* NULL for a limit of the whole sandbox */
     unsigned retry_after_s;
 };

@@ -1,8 +1,6 @@
 #include "tls-mitm/transport/connection.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
+#include "base/arena.h"
 #include "base/clock.h"
 
 struct host_text connection_host(const struct connection *connection)
@@ -47,17 +45,11 @@ struct audit_event connection_event(const struct connection *connection, enum ev
     return event;
 }
 
-void connection_advise(struct connection *connection, const char *format, ...)
+void connection_advise(struct connection *connection, struct reason reason)
 {
-    char reason[EVENT_TEXT_MAX];
-    va_list arguments;
-
     if (connection->has_advised)
         return;
     connection->has_advised = true;
-    va_start(arguments, format);
-    vsnprintf(reason, sizeof reason, format, arguments);
-    va_end(arguments);
     channel_send(connection->proxy->uplink.channel,
                  &(struct message){.type = MESSAGE_TLS_ADVICE,
                                    .tls_advice = {connection->destination, reason}});
@@ -65,7 +57,7 @@ void connection_advise(struct connection *connection, const char *format, ...)
 
 /* One that got nowhere has a `connect` record alone, which netd writes if it was asked to dial. */
 static void record_end(const struct connection *connection, bool denied, const char *rule,
-                       const char *reason)
+                       struct reason reason)
 {
     struct audit_event event =
         connection_event(connection, connection->established ? EVENT_CLOSE : EVENT_CONNECT);
@@ -82,20 +74,15 @@ static void record_end(const struct connection *connection, bool denied, const c
 }
 
 static void end(struct connection *connection, bool denied, bool reset, const char *rule,
-                const char *reason)
+                struct reason reason)
 {
-    CLEANUP(buffer_free) struct buffer texts = {0};
+    CLEANUP(arena_free) struct arena texts = {0};
 
-    /* Either string may lie in the role's state. */
-    buffer_add_string(&texts, rule);
-    buffer_add_string(&texts, reason);
-
-    struct cursor kept = cursor_over(buffer_span(&texts));
-
-    rule = cursor_string(&kept);
-    reason = cursor_string(&kept);
+    /* The rule and the details may lie in the role's state, which is freed next. */
+    rule = rule ? arena_string(&texts, span_of(rule)) : NULL;
+    reason = reason_copy(reason, &texts);
     if (connection->role)
-        connection->role->release(connection, *reason ? reason : NULL);
+        connection->role->release(connection, reason);
     record_end(connection, denied, rule, reason);
     budget_adjust_connections(&connection->budget, -(int)connection->slots);
     wire_close(&connection->wire, reset);
@@ -105,17 +92,17 @@ static void end(struct connection *connection, bool denied, bool reset, const ch
     free(connection);
 }
 
-void connection_close(struct connection *connection, const char *reason)
+void connection_close(struct connection *connection, struct reason reason)
 {
     end(connection, false, false, NULL, reason);
 }
 
-void connection_abort(struct connection *connection, const char *reason)
+void connection_abort(struct connection *connection, struct reason reason)
 {
     end(connection, false, true, NULL, reason);
 }
 
-void connection_deny(struct connection *connection, const char *rule, const char *reason)
+void connection_deny(struct connection *connection, const char *rule, struct reason reason)
 {
     end(connection, true, true, rule, reason);
 }
@@ -136,15 +123,15 @@ struct connection *connection_admit(struct proxy *proxy, const struct destinatio
     LIST_INSERT_HEAD(&proxy->connections, connection, link);
     connection_allow_time(connection, HANDSHAKE_TIMEOUT_MS);
 
-    struct overdraft refusal = {connection->decision.reason, rule_text(connection->decision.rule)};
+    struct overdraft refusal = {.reason = connection->decision.reason.code, .rule = rule_text(connection->decision.rule)};
 
     if (decision_passes(connection->decision))
         refusal = result_failed(budget_for(&proxy->budgets, proxy->policy,
                                            connection->decision.rule, &connection->budget))
-                      ? (struct overdraft){"too many rules have limits to keep count"}
+                      ? (struct overdraft){.reason = REASON_TOO_MANY_LIMITS}
                       : budget_take_connection(&connection->budget, connection_spender(connection));
     if (refusal.reason) {
-        connection_deny(connection, refusal.rule, refusal.reason);
+        connection_deny(connection, refusal.rule, reason_of(refusal.reason));
         return NULL;
     }
     connection->slots = 1;
@@ -154,7 +141,7 @@ struct connection *connection_admit(struct proxy *proxy, const struct destinatio
 void connection_assume(struct connection *connection, const struct role *role, void *state)
 {
     if (connection->role)
-        connection->role->release(connection, NULL);
+        connection->role->release(connection, reason_of(REASON_NONE));
     connection->role = role;
     connection->state = state;
 }
@@ -176,7 +163,7 @@ void connections_tick(struct proxy *proxy)
          connection = next) {
         next = LIST_NEXT(connection, link);
         if (proxy->now_ms > connection->deadline_ms)
-            end(connection, !connection->established, true, NULL, "it was idle for too long");
+            end(connection, !connection->established, true, NULL, reason_of(REASON_IDLE));
         else if (connection->role->tick)
             connection->role->tick(connection);
     }
@@ -208,7 +195,7 @@ static struct decision decide_again(const struct connection *connection)
     if ((decision.protocol != connection->decision.protocol && decision.protocol != PROTOCOL_TCP) ||
         (decision.inspect && !connection->inspected && !connection->role->awaits_hello))
         return (struct decision){.rule = decision.rule,
-                                 .reason = "the new policy checks what this connection hides"};
+                                 .reason = reason_of(REASON_RELOAD_CHECKS_CONNECTION)};
     /* It goes on speaking what it spoke. */
     decision.protocol = connection->decision.protocol;
     return decision;
@@ -226,7 +213,7 @@ static void review(struct connection *connection)
         return;
     }
     if (result_failed(budget_for(&proxy->budgets, proxy->policy, decision.rule, &budget))) {
-        connection_deny(connection, NULL, "too many rules have limits to keep count");
+        connection_deny(connection, NULL, reason_of(REASON_TOO_MANY_LIMITS));
         return;
     }
     budget_adjust_connections(&connection->budget, -(int)connection->slots);
@@ -247,13 +234,13 @@ void connections_review(struct proxy *proxy)
     pool_empty(&proxy->pool);
 }
 
-void connections_end_all(struct proxy *proxy, const char *reason)
+void connections_end_all(struct proxy *proxy, struct reason reason)
 {
     for (struct connection *connection = LIST_FIRST(&proxy->connections), *next; connection;
          connection = next) {
         next = LIST_NEXT(connection, link);
         if (connection->wire.ended)
-            connection_close(connection, NULL);
+            connection_close(connection, reason_of(REASON_NONE));
         else
             connection_abort(connection, reason);
     }

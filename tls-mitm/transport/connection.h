@@ -23,8 +23,8 @@ struct role {
     void (*review)(struct connection *connection);
     /* It has bytes from the sandbox that are still on their way out. */
     bool (*is_delivering)(const struct connection *connection);
-    /* Frees `state`. `reason` is why the connection ends, or NULL. */
-    void (*release)(struct connection *connection, const char *reason);
+    /* Frees `state`. `reason` is why the connection ends, and may be REASON_NONE. */
+    void (*release)(struct connection *connection, struct reason reason);
     /* Nothing has passed yet, so a new policy can still have its TLS opened. */
     bool awaits_hello;
 };
@@ -70,14 +70,14 @@ struct audit_event connection_event(const struct connection *connection, enum ev
 
 /* Tells the user why opening its TLS does not work, with the `passthrough` line that would. Only
  * the first call counts. */
-void connection_advise(struct connection *connection, const char *format, ...) PRINTF_LIKE(2, 3);
+void connection_advise(struct connection *connection, struct reason reason);
 
-/* Each of these frees it. The first is an orderly end; `reason` may be NULL. */
-void connection_close(struct connection *connection, const char *reason);
+/* Each of these frees it. The first is an orderly end; `reason` may be REASON_NONE. */
+void connection_close(struct connection *connection, struct reason reason);
 /* With a reset, after trouble that is not the policy's doing. */
-void connection_abort(struct connection *connection, const char *reason);
+void connection_abort(struct connection *connection, struct reason reason);
 /* With a reset, and recorded as denied. `rule` may be NULL. */
-void connection_deny(struct connection *connection, const char *rule, const char *reason);
+void connection_deny(struct connection *connection, const char *rule, struct reason reason);
 
 /* Ends what has run out of time. Once a second. */
 void connections_tick(struct proxy *proxy);
@@ -87,4 +87,4 @@ void connections_resume(struct proxy *proxy);
 void connections_review(struct proxy *proxy);
 /* One that has bytes from the sandbox still on their way out, or NULL. */
 struct connection *connections_delivering(const struct proxy *proxy);
-void connections_end_all(struct proxy *proxy, const char *reason);
+void connections_end_all(struct proxy *proxy, struct reason reason);

@@ -8,8 +8,8 @@ static void on_answer(const struct message *answer, int socket, void *context)
     uplink_forget(&connection->proxy->uplink, &dial->waiter);
     dial->answered = true;
     dial->outcome = answer->dialed.outcome;
-    dial->rule = *answer->dialed.rule ? strdup(answer->dialed.rule) : NULL;
-    dial->reason = *answer->dialed.reason ? strdup(answer->dialed.reason) : NULL;
+    dial->rule = *answer->dialed.rule ? arena_string(&dial->texts, span_of(answer->dialed.rule)) : NULL;
+    dial->reason = reason_copy(answer->dialed.reason, &dial->texts);
     if (dial->outcome == OUTCOME_OK) {
         connection->ip = dial->ip = answer->dialed.ip;
         connection->established = true;
@@ -62,9 +62,9 @@ void dial_start_for_request(struct dial *dial, struct connection *connection, st
     ask(dial, connection, wire, request);
 }
 
-const char *dial_reason(const struct dial *dial)
+struct reason dial_reason(const struct dial *dial)
 {
-    return dial->reason ? dial->reason : "the gate is out of memory";
+    return dial->reason.code ? dial->reason : reason_of(REASON_GATE_NO_MEMORY);
 }
 
 void dial_hang_up(struct uplink *uplink, struct waiter *waiter)
@@ -78,7 +78,6 @@ void dial_release(struct dial *dial)
 {
     if (dial->connection)
         dial_hang_up(&dial->connection->proxy->uplink, &dial->waiter);
-    free(dial->rule);
-    free(dial->reason);
+    arena_free(&dial->texts);
     *dial = (struct dial){0};
 }

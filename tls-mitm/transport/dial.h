@@ -1,6 +1,7 @@
 /* Asks netd for the way to a connection's destination. */
 #pragma once
 
+#include "base/arena.h"
 #include "tls-mitm/transport/connection.h"
 
 /* A zeroed dial has not begun. When it is answered, the connection is advanced. */
@@ -14,8 +15,9 @@ struct dial {
     bool takes_kept;     /* in place of a socket */
     bool is_for_request; /* it leads to a proxy, and the request's first line and Host are sent */
     struct address ip;
-    char *rule;
-    char *reason; /* both may be NULL */
+    const char *rule; /* may be NULL */
+struct reason reason;
+struct arena texts; /* holds the rule and the reason's details */
 };
 
 /* `kept` is NULL, or the address of an idle connection that netd may let us use instead. */
@@ -26,7 +28,7 @@ void dial_start_for_request(struct dial *dial, struct connection *connection, st
                             struct span method, struct span target);
 
 /* Why it did not succeed. */
-const char *dial_reason(const struct dial *dial);
+struct reason dial_reason(const struct dial *dial);
 
 void dial_release(struct dial *dial);
 

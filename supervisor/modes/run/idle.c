@@ -35,7 +35,7 @@ static void on_check(evutil_socket_t fd, short what, void *context)
     /* The guest tells of its work only once a second. */
     if (clock_awake_ms() - guest->active_ms >
         (idle_timeout_of(supervisor) + CHECK_EVERY_S) * 1000ULL)
-        supervisor_time_out(supervisor, "idle_timeout", idle_timeout_of(supervisor));
+        supervisor_time_out(supervisor, FINDING_LIMIT_IDLE_TIMEOUT, idle_timeout_of(supervisor));
 }
 
 struct result idle_watch(struct guest *guest, struct error *err)

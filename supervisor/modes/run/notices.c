@@ -33,30 +33,26 @@ static void on_busy(struct guest *guest, const struct guest_notice *notice)
 
 static void on_limit_hit(struct guest *guest, const struct guest_notice *notice)
 {
-    static const char *const keys[LIMIT_COUNT] = {
-        [LIMIT_MEMORY] = "memory", [LIMIT_PROCESSES] = "processes", [LIMIT_DISK] = "disk"};
+    static const struct {
+enum finding_kind finding;
+enum reason_code reason;
+} reports[LIMIT_COUNT] = {
+[LIMIT_MEMORY] = {.finding = FINDING_LIMIT_MEMORY, .reason = REASON_LIMIT_MEMORY},
+[LIMIT_PROCESSES] = {.finding = FINDING_LIMIT_PROCESSES, .reason = REASON_LIMIT_PROCESSES},
+[LIMIT_DISK] = {.finding = FINDING_LIMIT_DISK, .reason = REASON_LIMIT_DISK},
+};
     const struct machine_spec *machine = &guest->supervisor->first.machine;
     enum guest_limit limit = notice->number;
     uint64_t *told_ms = &guest->limits_told_ms[limit];
-    struct error words;
+    struct number_text processes = number_text((uint64_t)machine->memory_mib * PROCESSES_PER_MIB);
+    struct size_text size = size_text(limit == LIMIT_MEMORY ? (uint64_t)machine->memory_mib << 20 : guest->disk.size);
+    struct reason reason = reason_with(reports[limit].reason, limit == LIMIT_PROCESSES ? processes.text : size.text);
 
-    if (limit == LIMIT_MEMORY)
-        error_set(&words,
-                  "the guest ran out of its %s of memory, and killed a process; raise 'memory'",
-                  size_text((uint64_t)machine->memory_mib << 20).text);
-    else if (limit == LIMIT_PROCESSES)
-        error_set(
-            &words,
-            "the guest reached its limit of %u processes and threads, which grows with 'memory'",
-            machine->memory_mib * PROCESSES_PER_MIB);
-    else
-        error_set(&words, "the guest has filled its disk of %s; raise 'disk'",
-                  size_text(guest->disk.size).text);
-    jobs_tell_callers(guest, words.text);
+    jobs_tell_callers(guest, reason_text(reason).text);
     if (*told_ms && clock_ms() - *told_ms < LIMIT_TOLD_EVERY_MS)
         return;
     *told_ms = clock_ms();
-    supervisor_limit_hit(guest->supervisor, keys[limit], words.text);
+    supervisor_limit_hit(guest->supervisor, reports[limit].finding, reason);
 }
 
 static void on_failed(struct guest *guest, const struct guest_notice *notice)

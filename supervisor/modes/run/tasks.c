@@ -67,18 +67,18 @@ static void task_free(struct task *task)
     free(task);
 }
 
-static void finish(struct task *task, const char *reason)
+static void finish(struct task *task, struct reason reason)
 {
     struct supervisor *supervisor = task->guest->supervisor;
     struct error err;
 
     task->record.exit = task->status;
-    task->event.reason = reason ? reason : task->event.reason;
+    task->event.reason = reason.code ? reason : task->event.reason;
     task->event.ms = clock_ms() - task->started_ms;
     audit_add(supervisor->log, &task->event);
     supervisor_flush(supervisor);
     if (task->caller && task->status == JOB_CUT_SHORT) {
-        error_set(&err, "%s", reason);
+        error_set(&err, "%s", reason_text(reason).text);
         caller_refuse(task->caller, &err);
     } else if (task->caller) {
         caller_answer(task->caller, json_pack("{s:i, s:b}", "exit", task->status, "killed",
@@ -95,17 +95,14 @@ static void on_part_ended(void *context)
         return;
 
     int cause = task->job.stream_failure;
-    struct error lost;
 
     /* A broken pipe is the caller's own doing, and the caller tells of it. */
     for (size_t i = 0; i < COUNT_OF(task->pumps); i++)
         if (task->pumps[i] && pump_failure(task->pumps[i]) == ENOMEM)
             cause = ENOMEM;
-    if (cause) {
-        task->status = JOB_CUT_SHORT;
-        error_set(&lost, "some of the command's input or output is lost: %s", strerror(cause));
-    }
-    finish(task, cause ? lost.text : NULL);
+    if (cause)
+task->status = JOB_CUT_SHORT;
+finish(task, cause ? reason_with(REASON_STREAMS_LOST, strerror(cause)) : reason_of(REASON_NONE));
 }
 
 static void on_job_ended(struct guest_job *job, int status)
@@ -189,7 +186,7 @@ static void take_totals(struct task *task, const json_t *message)
     task->record.count = number_in(message, "files");
     *(task->kind == TASK_COPY_IN ? &task->event.received : &task->event.sent) =
         number_in(message, "bytes");
-    task->event.reason = failure ? arena_string(&task->arena, span_of(failure)) : NULL;
+    task->event.reason = reason_copy(reason_with(failure ? REASON_JOB_FAILED : REASON_NONE, failure), &task->arena);
     on_part_ended(task);
 }
 
@@ -200,7 +197,7 @@ static void follow(void *context, const json_t *message)
 
     if (!message) {
         task->caller = NULL;
-        finish(task, "its caller went away");
+        finish(task, reason_of(REASON_CALLER_GONE));
     } else if (json_object_get(message, "signal")) {
         task->has_told_stop = false;
         job_tell(task->guest, &task->job, FRAME_SIGNAL,
@@ -221,7 +218,7 @@ static void begin(void *context)
 
     close_streams(task);
     if (result_failed(started))
-        finish(task, err.text);
+        finish(task, reason_with(REASON_JOB_FAILED, err.text));
 }
 
 static struct result task_new(struct caller *caller, const json_t *request, struct task **made,
@@ -405,6 +402,6 @@ void tasks_close(struct guest *guest)
     for (struct task *task = LIST_FIRST(&guest->tasks), *next; task; task = next) {
         next = LIST_NEXT(task, link);
         task->status = JOB_CUT_SHORT;
-        finish(task, "the sandbox ended first");
+        finish(task, reason_of(REASON_SANDBOX_ENDED_FIRST));
     }
 }

@@ -62,7 +62,7 @@ int tell_wanted(int fd, union socket_address *address, socklen_t *len)
 
 static void answer_dial(const struct message *dial)
 {
-    struct message answer = {MESSAGE_DIALED, dial->id, .dialed = {OUTCOME_DENIED, .reason = "no"}};
+    struct message answer = {MESSAGE_DIALED, dial->id, .dialed = {OUTCOME_DENIED, .reason = reason_of(REASON_BLOCKED)}};
     int ends[2];
 
     if (scene.refuses_dials || scene.origin_count == RIG_ORIGINS_MAX) {
@@ -73,7 +73,7 @@ static void answer_dial(const struct message *dial)
     scene.origins[scene.origin_count++].fd = ends[0];
     require_ok(fd_write_all(ends[0], scene.greeting));
     answer.dialed.outcome = OUTCOME_OK;
-    answer.dialed.reason = NULL;
+    answer.dialed.reason = reason_of(REASON_NONE);
     require(address_parse(SPAN("192.0.2.1"), &answer.dialed.ip));
     channel_send_socket(netd, &answer, ends[1]);
 }

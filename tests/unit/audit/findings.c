@@ -15,7 +15,7 @@ static void keep(const struct audit_event *finding, const struct evidence *evide
     struct reports *reports = context;
 
     assert_true(reports->count < COUNT_OF(reports->kinds) && evidence->count);
-    reports->kinds[reports->count++] = finding->finding;
+    reports->kinds[reports->count++] = finding_kind_text(finding->finding);
     reports->last_ref = evidence->refs[evidence->count - 1];
 }
 

@@ -22,16 +22,16 @@ TEST(a_loan_ends_with_its_command_and_not_with_the_ttl)
     lease->expires_ms = 1;
     assert_span(lease_placeholder_in(lease, SPAN("Bearer first")), "first");
     assert_span(lease_placeholder_in(lease, SPAN("Bearer third")), "");
-    assert_non_null(lease_lapse_of(lease, SPAN("its-own")));
-    assert_null(lease_lapse_of(lease, SPAN("first")));
+    assert_int_not_equal(lease_lapse_of(lease, SPAN("its-own")), REASON_NONE);
+    assert_int_equal(lease_lapse_of(lease, SPAN("first")), REASON_NONE);
 
     lease_end_loan(lease, "first");
-    assert_mentions(lease_lapse_of(lease, SPAN("first")), "has ended");
-    assert_null(lease_lapse_of(lease, SPAN("second")));
+    assert_int_equal(lease_lapse_of(lease, SPAN("first")), REASON_SECRET_LOAN_OVER);
+    assert_int_equal(lease_lapse_of(lease, SPAN("second")), REASON_NONE);
     assert_true(lease_is_lent(lease));
 
     lease->revoked = true;
-    assert_mentions(lease_lapse_of(lease, SPAN("second")), "revoked");
+    assert_int_equal(lease_lapse_of(lease, SPAN("second")), REASON_SECRET_IS_REVOKED);
     lease_end_loan(lease, "second");
     assert_false(lease_is_lent(lease));
 }
@@ -48,10 +48,10 @@ TEST(only_ended_loans_are_forgotten_for_room)
         assert_ok(lease_lend(lease, placeholder, false));
         lease_end_loan(lease, placeholder);
     }
-    assert_null(lease_lapse_of(lease, SPAN("running")));
+    assert_int_equal(lease_lapse_of(lease, SPAN("running")), REASON_NONE);
     assert_span(lease_placeholder_in(lease, span_of(placeholder)), placeholder);
     assert_span(lease_placeholder_in(lease, SPAN("loan-000")), "");
-    assert_non_null(lease_lapse_of(lease, SPAN("loan-000")));
+    assert_int_not_equal(lease_lapse_of(lease, SPAN("loan-000")), REASON_NONE);
 }
 
 TEST(a_loan_keeps_its_own_value_however_many_follow)
