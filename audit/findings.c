@@ -139,10 +139,9 @@ static void watch_for_tunnel(struct findings *findings, const struct audit_event
 
     if (names && sight(&names[has_left], event->host, 0, seq))
         findings->report(
-            &(struct audit_event){
-                EVENT_FINDING, .finding = FINDING_DNS_TUNNEL, .host = domain,
-                .severity = has_left ? SEVERITY_HIGH : SEVERITY_MEDIUM,
-                .reason = reason_of(REASON_DNS_TUNNEL)},
+            &(struct audit_event){EVENT_FINDING, .finding = FINDING_DNS_TUNNEL, .host = domain,
+                                  .severity = has_left ? SEVERITY_HIGH : SEVERITY_MEDIUM,
+                                  .reason = reason_of(REASON_DNS_TUNNEL)},
             &names[has_left].evidence, findings->context);
 }
 
@@ -154,11 +153,10 @@ static void watch_for_scan(struct findings *findings, const struct audit_event *
         findings->scan_began_ms = now_ms;
     }
     if (sight(&findings->scan, key_of(event).text, event->port, seq))
-        findings->report(
-            &(struct audit_event){
-                EVENT_FINDING, .finding = FINDING_SCAN, .severity = SEVERITY_MEDIUM,
-                .reason = reason_of(REASON_SCAN)},
-            &findings->scan.evidence, findings->context);
+        findings->report(&(struct audit_event){EVENT_FINDING, .finding = FINDING_SCAN,
+                                               .severity = SEVERITY_MEDIUM,
+                                               .reason = reason_of(REASON_SCAN)},
+                         &findings->scan.evidence, findings->context);
 }
 
 static bool is_metadata_name(const char *name)
@@ -185,23 +183,21 @@ static void watch_address(struct findings *findings, const struct audit_event *e
     uint64_t earlier = host ? host->lookup : 0;
 
     if (is_metadata || is_metadata_name(event->host))
-        report(
-            findings, event, REPORTED_METADATA,
-            (struct audit_event){.finding = FINDING_METADATA,
-                                 .severity = SEVERITY_HIGH,
-                                 .ip = address,
-                                 .reason = reason_of(REASON_METADATA_ATTEMPT)},
-            evidence_of(0, seq));
+        report(findings, event, REPORTED_METADATA,
+               (struct audit_event){.finding = FINDING_METADATA,
+                                    .severity = SEVERITY_HIGH,
+                                    .ip = address,
+                                    .reason = reason_of(REASON_METADATA_ATTEMPT)},
+               evidence_of(0, seq));
     if (event->host && event->verdict == VERDICT_DENY && !event->rule &&
         reason_is_screening(event->reason.code) && reach != REACH_PUBLIC &&
         reach != REACH_NOWHERE && (earlier || reach == REACH_LOOPBACK))
         report(findings, event, REPORTED_REBINDING,
-               (struct audit_event){
-                   .finding = FINDING_REBINDING,
-                   .severity = SEVERITY_HIGH,
-                   .ip = address,
-                   .reason = earlier ? reason_of(REASON_REBOUND_INSIDE)
-                                     : reason_of(REASON_REBOUND_TO_LOOPBACK)},
+               (struct audit_event){.finding = FINDING_REBINDING,
+                                    .severity = SEVERITY_HIGH,
+                                    .ip = address,
+                                    .reason = earlier ? reason_of(REASON_REBOUND_INSIDE)
+                                                      : reason_of(REASON_REBOUND_TO_LOOPBACK)},
                evidence_of(earlier, seq));
 }
 
@@ -224,11 +220,13 @@ static void watch_upload(struct findings *findings, const struct audit_event *ev
     struct size_text sent = size_text(host->sent);
     struct size_text received = size_text(host->received);
 
-    report(
-        findings, event, REPORTED_UPLOAD,
-        (struct audit_event){
-            .finding = FINDING_UNUSUAL_UPLOAD, .severity = SEVERITY_MEDIUM, .ip = event->ip, .reason = reason_with_two(REASON_UNUSUAL_UPLOAD, sent.text, received.text)},
-        evidence_of(host->largest, seq));
+    report(findings, event, REPORTED_UPLOAD,
+           (struct audit_event){
+               .finding = FINDING_UNUSUAL_UPLOAD,
+               .severity = SEVERITY_MEDIUM,
+               .ip = event->ip,
+               .reason = reason_with_two(REASON_UNUSUAL_UPLOAD, sent.text, received.text)},
+           evidence_of(host->largest, seq));
 }
 
 void findings_observe(struct findings *findings, const struct audit_event *event, uint64_t seq,

@@ -123,7 +123,7 @@ void summary_add(struct summary *summary, const struct audit_event *unmasked)
     shown.method = masked(&texts, shown.method);
     shown.path = masked(&texts, shown.path);
     for (size_t i = 0; i < REASON_DETAILS_MAX; i++)
-shown.reason.details[i] = masked(&texts, shown.reason.details[i]);
+        shown.reason.details[i] = masked(&texts, shown.reason.details[i]);
     /* The rule to add is the host's, which covers its services. */
     if (shown.host && span_is(span_of(shown.qtype), "SRV"))
         shown.host = lookup_host_of(shown.host);

@@ -55,8 +55,8 @@ static struct result decide(const struct policy *policy, const struct question *
         next = policy_screen(policy, destination, address, own.list, own.count);
     if (decision->protocol != PROTOCOL_TCP && question->scheme != decision->protocol &&
         (question->scheme == PROTOCOL_TLS || question->scheme == PROTOCOL_HTTP))
-        next = (struct decision){.rule = decision->rule,
-                                 .reason = reason_of(REASON_OTHER_PROTOCOL)};
+        next =
+            (struct decision){.rule = decision->rule, .reason = reason_of(REASON_OTHER_PROTOCOL)};
     if (decision_passes(next) && question->target.len &&
         (decision->inspect || decision->protocol == PROTOCOL_HTTP))
         next =
@@ -112,11 +112,13 @@ static void print_answer(const struct policy *policy, const struct question *que
 {
     const struct destination *destination = &question->destination;
     json_t *secrets = usable_secrets(policy, question, decision);
-    json_t *answer = json_pack(
-        "{s:s, s:s*, s:s*, s:s*, s:s, s:i, s:s, s:b, s:o}", "verdict", verdict_text(decision.verdict),
-        "rule", rule_text(decision.rule), "reason", decision.reason.code ? reason_text(decision.reason).text : NULL, "reason_code", reason_word(decision.reason.code), "host",
-        destination_host(destination).text, "port", destination->port, "proto",
-        destination->udp ? "udp" : "tcp", "inspected", decision.inspect, "secrets", secrets);
+    json_t *answer =
+        json_pack("{s:s, s:s*, s:s*, s:s*, s:s, s:i, s:s, s:b, s:o}", "verdict",
+                  verdict_text(decision.verdict), "rule", rule_text(decision.rule), "reason",
+                  decision.reason.code ? reason_text(decision.reason).text : NULL, "reason_code",
+                  reason_word(decision.reason.code), "host", destination_host(destination).text,
+                  "port", destination->port, "proto", destination->udp ? "udp" : "tcp", "inspected",
+                  decision.inspect, "secrets", secrets);
 
     if (answer && question->json) {
         json_dumpf(answer, stdout, JSON_ENSURE_ASCII);

@@ -83,8 +83,7 @@ static void opening_advance(struct connection *connection)
     } else if (!opening_check_name(connection, &hello, must_open(connection, &hello))) {
         return;
     } else if (hello.encrypted && connection->decision.passthrough) {
-        opening_deny(connection, NULL,
-                     reason_of(REASON_ENCRYPTED_HELLO));
+        opening_deny(connection, NULL, reason_of(REASON_ENCRYPTED_HELLO));
     } else if (must_open(connection, &hello)) {
         intercept(connection, &hello);
     } else {

@@ -146,7 +146,8 @@ static void relay_advance(struct connection *connection)
             return;
     connection_allow_time(connection, IDLE_TIMEOUT_MS);
     if (has_broken(client, origin) || has_broken(origin, client)) {
-        connection_abort(connection, reason_with(REASON_CONNECTION_FAILED, client->fault ? client->fault : origin->fault));
+        connection_abort(connection, reason_with(REASON_CONNECTION_FAILED,
+                                                 client->fault ? client->fault : origin->fault));
     } else if (client->finished && origin->finished) {
         connection_close(connection, reason_of(REASON_NONE));
     } else {

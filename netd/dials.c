@@ -198,7 +198,8 @@ static void use_kept(struct dial *dial)
 
 static void try_tunnel(struct dial *dial);
 
-static void on_tunneled(enum tunnel_outcome outcome, int socket, struct reason fault, void *context);
+static void on_tunneled(enum tunnel_outcome outcome, int socket, struct reason fault,
+                        void *context);
 
 /* A request's URL must have the name, which the proxy resolves again. That is not safe if the
  * sandbox may choose any name, since it could take one that then leads to a private address. */
@@ -229,8 +230,7 @@ static void give_request_to_proxy(struct dial *dial)
         deny(dial, decision);
         return;
     }
-    if (!record_way(dial, destination->address,
-                    reason_of(REASON_PROXY_GETS_REQUEST)) ||
+    if (!record_way(dial, destination->address, reason_of(REASON_PROXY_GETS_REQUEST)) ||
         !supervisor_flush(supervisor)) {
         fail(dial, reason_with(REASON_CANNOT_CONNECT, strerror(ECANCELED)));
         return;
@@ -422,8 +422,7 @@ static struct decision decide(struct supervisor *supervisor, const struct destin
     if (destination->name[0] && !was_looked_up(supervisor, destination->name))
         return (struct decision){.reason = reason_of(REASON_NEVER_LOOKED_UP)};
     if (destination->udp && upstream_uses_proxy(&supervisor->config.upstream, destination))
-        return (struct decision){.reason =
-                                     reason_of(REASON_PROXY_UDP)};
+        return (struct decision){.reason = reason_of(REASON_PROXY_UDP)};
     return supervisor->aborted ? (struct decision){.reason = reason_of(REASON_SANDBOX_KILLED)}
                                : decision;
 }

@@ -113,7 +113,8 @@ static void on_resolved(const struct resolution *resolution, void *context)
         decision = screened;
     if (decision_passes(decision) && (reply.resolved.has_ipv4 || reply.resolved.has_ipv6))
         fault = stand_in_give(supervisor, lookup->destination.name);
-    answer(lookup, fault ? (struct decision){.reason = reason_of(fault)} : decision, resolution, reply);
+    answer(lookup, fault ? (struct decision){.reason = reason_of(fault)} : decision, resolution,
+           reply);
 }
 
 static void on_records(const struct resolution *resolution, void *context)
@@ -189,9 +190,7 @@ struct decision lookups_count_name(struct supervisor *supervisor, const char *na
         return decision;
 
     struct wildcard *wildcard = wildcard_for(supervisor, rule_text(decision.rule));
-    struct decision refusal = {.rule = decision.rule,
-                               .reason =
-                                   reason_of(REASON_LIMIT_NAMES)};
+    struct decision refusal = {.rule = decision.rule, .reason = reason_of(REASON_LIMIT_NAMES)};
 
     if (!wildcard)
         return refusal;
@@ -232,10 +231,9 @@ struct result lookup_handle(struct supervisor *supervisor, const struct message 
         return RESULT_OK;
     }
 
-    struct decision decision =
-        secret_stops_name(supervisor, name)
-            ? (struct decision){.reason = reason_of(REASON_SECRET_IN_NAME)}
-            : lookups_count_name(supervisor, name, decide(lookup));
+    struct decision decision = secret_stops_name(supervisor, name)
+                                   ? (struct decision){.reason = reason_of(REASON_SECRET_IN_NAME)}
+                                   : lookups_count_name(supervisor, name, decide(lookup));
 
     if (!decision_passes(decision) || supervisor->aborted)
         answer(lookup, decision, &nothing, (struct message){0});
@@ -251,7 +249,8 @@ struct result lookup_handle(struct supervisor *supervisor, const struct message 
 /* Their queries have gone upstream, so they are recorded even without an answer. */
 void lookups_cancel_all(struct supervisor *supervisor)
 {
-    static const struct resolution unanswered = {.outcome = OUTCOME_FAILED, .fault = REASON_LOOKUP_CANCELLED};
+    static const struct resolution unanswered = {.outcome = OUTCOME_FAILED,
+                                                 .fault = REASON_LOOKUP_CANCELLED};
 
     for (struct lookup *lookup = LIST_FIRST(&supervisor->lookups), *next; lookup; lookup = next) {
         next = LIST_NEXT(lookup, link);

@@ -5,13 +5,15 @@
 static void report_removal(struct supervisor *supervisor)
 {
     bool was_open = supervisor->ruleset.redirects;
-    struct reason what = reason_of(was_open ? REASON_FILTER_REMOVED_OPEN : REASON_FILTER_REMOVED_CLOSED);
+    struct reason what =
+        reason_of(was_open ? REASON_FILTER_REMOVED_OPEN : REASON_FILTER_REMOVED_CLOSED);
 
     console_notice(supervisor->console, reason_text(what).text);
-    audit_add(supervisor->log, &(struct audit_event){.kind = EVENT_FINDING,
-                                                     .finding = FINDING_FILTER_REMOVED,
-                                                     .severity = was_open ? SEVERITY_HIGH : SEVERITY_MEDIUM,
-                                                     .reason = what});
+    audit_add(supervisor->log,
+              &(struct audit_event){.kind = EVENT_FINDING,
+                                    .finding = FINDING_FILTER_REMOVED,
+                                    .severity = was_open ? SEVERITY_HIGH : SEVERITY_MEDIUM,
+                                    .reason = what});
 }
 
 static struct result mend_ruleset(struct supervisor *supervisor, struct error *err)

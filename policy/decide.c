@@ -154,7 +154,8 @@ static void gather_token_limits(const struct policy *policy, const struct destin
         demands->protocol = destination->port == PORT_HTTP ? PROTOCOL_HTTP : PROTOCOL_TLS;
 }
 
-static enum reason_code why_unmatched(const struct policy *policy, const struct destination *destination)
+static enum reason_code why_unmatched(const struct policy *policy,
+                                      const struct destination *destination)
 {
     struct destination any_port = *destination;
 
@@ -214,11 +215,9 @@ struct decision policy_decide_connection(const struct policy *policy,
         return decision;
     decision.passthrough = rules_find(&policy->passthrough, destination);
     if (decision.passthrough && demands.checked)
-        return decision_deny(demands.checked,
-                             REASON_PASSTHROUGH_HIDES_REQUESTS);
+        return decision_deny(demands.checked, REASON_PASSTHROUGH_HIDES_REQUESTS);
     if (decision.passthrough && demands.counts_tokens && is_model_host(destination->name))
-        return decision_deny(decision.rule,
-                             REASON_PASSTHROUGH_HIDES_TOKENS);
+        return decision_deny(decision.rule, REASON_PASSTHROUGH_HIDES_TOKENS);
     decision.inspect = !decision.passthrough && (is_bound || inspects_by_default(policy) ||
                                                  must_see_requests(policy, &demands));
     return decision;

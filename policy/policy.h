@@ -56,7 +56,7 @@ struct rule;
 struct decision {
     enum verdict verdict;
     const struct rule *rule; /* NULL where no rule matched */
-    struct reason reason; /* set unless the verdict is ALLOW */
+    struct reason reason;    /* set unless the verdict is ALLOW */
     /* Of a connection: */
     enum protocol protocol;
     bool inspect;     /* TLS must be opened */

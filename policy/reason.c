@@ -8,7 +8,8 @@ static const struct {
     const char *sentence;
 } reasons[REASON_COUNT] = {
     [REASON_NONE] = {.sentence = ""},
-#define REASON(name, its_word, its_sentence) [name] = {.word = (its_word), .sentence = (its_sentence)},
+#define REASON(name, its_word, its_sentence) \
+    [name] = {.word = (its_word), .sentence = (its_sentence)},
 #include "policy/reasons.def"
 #undef REASON
 };
@@ -39,7 +40,8 @@ struct reason_text reason_text(struct reason reason)
     for (const char *rest = reasons[reason.code].sentence; *rest;) {
         bool is_detail = *rest == '{';
         size_t used = is_detail ? strlen("{1}") : strcspn(rest, "{");
-        struct span part = is_detail ? span_of(reason.details[rest[1] - '1']) : span_bytes(rest, used);
+        struct span part =
+            is_detail ? span_of(reason.details[rest[1] - '1']) : span_bytes(rest, used);
 
         part = span_first(part, REASON_TEXT_MAX - len);
         if (part.len)

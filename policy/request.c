@@ -164,8 +164,7 @@ struct decision policy_decide_upload(const struct policy *policy,
         decision.body_max = body_max_under(rule, method, git);
         if (body_size > decision.body_max) {
             nearest = rule;
-            reason = decision.body_max ? REASON_BODY_TOO_LARGE
-                                       : REASON_RULE_ONLY_READS;
+            reason = decision.body_max ? REASON_BODY_TOO_LARGE : REASON_RULE_ONLY_READS;
         } else if (!decision.is_lfs_download) {
             return decision;
         } else if (!lfs_download.rule) {
@@ -190,8 +189,7 @@ struct decision policy_decide_lfs_upload(const struct policy *policy,
                                          const struct destination *destination,
                                          const struct rule *git_rule)
 {
-    struct decision decision = decision_unmatched(
-        policy, destination, REASON_LFS_UPLOAD);
+    struct decision decision = decision_unmatched(policy, destination, REASON_LFS_UPLOAD);
 
     decision.rule = git_rule;
     return decision;
@@ -202,8 +200,7 @@ struct decision policy_decide_push(const struct policy *policy,
                                    struct span ref)
 {
     struct git_request git = read_git_request(SPAN("POST"), target);
-    struct decision decision =
-        decision_unmatched(policy, destination, REASON_NO_RULE_FOR_BRANCH);
+    struct decision decision = decision_unmatched(policy, destination, REASON_NO_RULE_FOR_BRANCH);
 
     RULES_FOREACH (rule, &policy->allow, destination) {
         if (!rule->repository || !applies(rule, destination) || !git_rule_allows(rule, git))

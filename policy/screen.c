@@ -50,8 +50,8 @@ static bool may_be_private(const struct policy *policy, const struct destination
     return false;
 }
 
-static enum reason_code objection(const struct policy *policy, const struct destination *destination,
-                             struct address address)
+static enum reason_code objection(const struct policy *policy,
+                                  const struct destination *destination, struct address address)
 {
     if (prefix_contains(policy->stand_ins[0], address) ||
         prefix_contains(policy->stand_ins[1], address))
@@ -62,13 +62,10 @@ static enum reason_code objection(const struct policy *policy, const struct dest
     case REACH_PRIVATE:
         if (counts_as_public(policy, address) || may_be_private(policy, destination, address))
             return REASON_NONE;
-        return destination->name[0]
-                   ? REASON_PRIVATE_NAME
-                   : REASON_PRIVATE_ADDRESS;
+        return destination->name[0] ? REASON_PRIVATE_NAME : REASON_PRIVATE_ADDRESS;
     case REACH_LOOPBACK:
-        return strcmp(destination->name, HOST_INTERNAL) == 0
-                   ? REASON_NONE
-                   : REASON_LOOPBACK_ADDRESS;
+        return strcmp(destination->name, HOST_INTERNAL) == 0 ? REASON_NONE
+                                                             : REASON_LOOPBACK_ADDRESS;
     case REACH_METADATA:
         return REASON_METADATA_ADDRESS;
     case REACH_NOWHERE:

@@ -6,8 +6,8 @@
 #include <sys/wait.h>
 #include <time.h>
 
-#include "base/text.h"
 #include "base/spawn.h"
+#include "base/text.h"
 
 #include "console/interrupt.h"
 #include "supervisor/supervisor.h"
@@ -76,13 +76,17 @@ void supervisor_stop(struct supervisor *supervisor)
     evtimer_add(supervisor->kill_timer, (&(struct timeval){STOP_GRACE_S, 0}));
 }
 
-static void record_limit(struct supervisor *supervisor, enum finding_kind kind, struct reason reason)
+static void record_limit(struct supervisor *supervisor, enum finding_kind kind,
+                         struct reason reason)
 {
-    audit_add(supervisor->log, &(struct audit_event){.kind = EVENT_FINDING, .reason = reason, .finding = kind,
+    audit_add(supervisor->log, &(struct audit_event){.kind = EVENT_FINDING,
+                                                     .reason = reason,
+                                                     .finding = kind,
                                                      .severity = SEVERITY_MEDIUM});
 }
 
-void supervisor_limit_hit(struct supervisor *supervisor, enum finding_kind kind, struct reason reason)
+void supervisor_limit_hit(struct supervisor *supervisor, enum finding_kind kind,
+                          struct reason reason)
 {
     record_limit(supervisor, kind, reason);
     console_notice(supervisor->console, reason_text(reason).text);
@@ -90,14 +94,14 @@ void supervisor_limit_hit(struct supervisor *supervisor, enum finding_kind kind,
 
 void supervisor_time_out(struct supervisor *supervisor, enum finding_kind kind, uint32_t seconds)
 {
-struct number_text limit = number_text(seconds);
-struct reason reason = reason_with_two(REASON_TIME_LIMIT, kind == FINDING_LIMIT_TIMEOUT ? "timeout" : "idle_timeout", limit.text);
-struct error why;
+    struct number_text limit = number_text(seconds);
+    struct reason reason = reason_with_two(
+        REASON_TIME_LIMIT, kind == FINDING_LIMIT_TIMEOUT ? "timeout" : "idle_timeout", limit.text);
+    struct error why;
 
     if (supervisor->ending || supervisor->stop_stage)
         return;
-    error_with_code(&why, ERROR_TIME_LIMIT,
-                    "%s", reason_text(reason).text);
+    error_with_code(&why, ERROR_TIME_LIMIT, "%s", reason_text(reason).text);
     record_limit(supervisor, kind, reason);
     supervisor_blame(supervisor, &why);
     supervisor_stop(supervisor);

@@ -143,7 +143,8 @@ void supervisor_blame(struct supervisor *supervisor, const struct error *why);
 /* Stops the sandbox with the status 124. */
 void supervisor_time_out(struct supervisor *supervisor, enum finding_kind kind, uint32_t seconds);
 /* Tells the log and the user that the sandbox has hit a limit of its machine's. */
-void supervisor_limit_hit(struct supervisor *supervisor, enum finding_kind kind, struct reason reason);
+void supervisor_limit_hit(struct supervisor *supervisor, enum finding_kind kind,
+                          struct reason reason);
 /* Writes the records so far. After a failure nothing may be let out. */
 bool supervisor_flush(struct supervisor *supervisor);
 

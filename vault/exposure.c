@@ -140,7 +140,8 @@ void exposure_describe(struct gravest found, struct audit_event *event)
     event->kind = EVENT_FINDING;
     event->finding = FINDING_SECRET_EXPOSED;
     event->severity = SEVERITY_HIGH;
-    event->reason = reason_with(found.is_stopped ? REASON_SECRET_EXPOSED : REASON_SHORT_SECRET_EXPOSED, found.lease->name);
+    event->reason = reason_with(
+        found.is_stopped ? REASON_SECRET_EXPOSED : REASON_SHORT_SECRET_EXPOSED, found.lease->name);
     event->secrets[0] = found.lease->name;
     event->secret_count = 1;
 }

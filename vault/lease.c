@@ -122,7 +122,8 @@ enum reason_code lease_lapse(const struct lease *lease)
 {
     if (lease->revoked)
         return REASON_SECRET_IS_REVOKED;
-    return lease->expires_ms && clock_ms() >= lease->expires_ms ? REASON_SECRET_EXPIRED : REASON_NONE;
+    return lease->expires_ms && clock_ms() >= lease->expires_ms ? REASON_SECRET_EXPIRED
+                                                                : REASON_NONE;
 }
 
 bool lease_message(const struct lease *lease, size_t age, struct message *message)

@@ -89,7 +89,8 @@ struct decision entry_decide_request(const struct entry *entry, const struct pol
 
     /* Of a push's refs, the log has only one that no rule allowed. */
     if (decision.is_push && decision_passes(decision) &&
-        span_starts_with(reason, SPAN("no git rule allows a push to " "refs/")))
+        span_starts_with(reason, SPAN("no git rule allows a push to "
+                                      "refs/")))
         return policy_decide_push(policy, destination, path,
                                   span_after(reason, strlen("no git rule allows a push to ")));
     return decision;
@@ -134,7 +135,7 @@ static void describe(const struct entry *entry, const struct destination *destin
         buffer_printf(out, ":%u", destination->port);
     buffer_add(out, span_first(span_split(&path, '?'), SHOWN_PATH_MAX));
     if (decision.reason.code)
-buffer_printf(out, ": %s", reason_text(decision.reason).text);
+        buffer_printf(out, ": %s", reason_text(decision.reason).text);
     if (decision.rule)
         buffer_printf(out, " (%s)", rule_text(decision.rule));
 }
@@ -172,13 +173,14 @@ static struct result try_again(const struct entry *entry, void *context, struct 
     else if (json_object_size(replay->differences) < DIFFERENCES_MAX &&
              json_object_set_new(
                  replay->differences, buffer_text(&safe),
-                 json_pack("{s:s, s:s, s:s, s:s, s:O*, s:s*, s:s*, s:s*, s:s*, s:s*, s:I}", "was",
-                           entry_text(entry, "verdict"), "now", verdict_text(decision.verdict),
-                           "event", entry_text(entry, "event"), "host", entry_host(entry), "port",
-                           json_object_get(entry->record, "port"), "method",
-                           entry_text(entry, "method"), "path", entry_text(entry, "path"), "rule",
-                           rule_text(decision.rule), "reason", decision.reason.code ? reason_text(decision.reason).text : NULL, "reason_code", reason_word(decision.reason.code), "count",
-                           entry_count(entry))) < 0)
+                 json_pack(
+                     "{s:s, s:s, s:s, s:s, s:O*, s:s*, s:s*, s:s*, s:s*, s:s*, s:I}", "was",
+                     entry_text(entry, "verdict"), "now", verdict_text(decision.verdict), "event",
+                     entry_text(entry, "event"), "host", entry_host(entry), "port",
+                     json_object_get(entry->record, "port"), "method", entry_text(entry, "method"),
+                     "path", entry_text(entry, "path"), "rule", rule_text(decision.rule), "reason",
+                     decision.reason.code ? reason_text(decision.reason).text : NULL, "reason_code",
+                     reason_word(decision.reason.code), "count", entry_count(entry))) < 0)
         return error_no_memory(err);
     return RESULT_OK;
 }

@@ -60,11 +60,10 @@ static void record(struct guest_programs *programs, struct waiting_program *prog
                                     .is_guests_word = true};
 
     audit_add(programs->audit,
-              &(struct audit_event){
-                  .kind = EVENT_EXEC,
-                  .reason = argv ? reason : reason_of(REASON_PROGRAM_GONE),
-                  .ms = clock_ms() - program->started_ms,
-                  .task = &task});
+              &(struct audit_event){.kind = EVENT_EXEC,
+                                    .reason = argv ? reason : reason_of(REASON_PROGRAM_GONE),
+                                    .ms = clock_ms() - program->started_ms,
+                                    .task = &task});
     forget(programs, program);
 }
 
@@ -148,7 +147,8 @@ void guest_programs_started(struct guest_programs *programs, uint32_t pid, struc
     if (replaced)
         record(programs, replaced, STATUS_UNKNOWN, reason_of(REASON_PROGRAM_REPLACED));
     else if (program && programs->waiting_count == WAITING_MAX)
-        record(programs, TAILQ_FIRST(&programs->waiting), STATUS_UNKNOWN, reason_of(REASON_STILL_RUNNING));
+        record(programs, TAILQ_FIRST(&programs->waiting), STATUS_UNKNOWN,
+               reason_of(REASON_STILL_RUNNING));
     start_timer(programs);
     if (!program) {
         programs->unlisted_count++;

@@ -180,9 +180,9 @@ static void settle(struct entry *entry, int status, struct resolution resolution
     if (status == ARES_ENOTFOUND)
         resolution = (struct resolution){OUTCOME_NO_SUCH_NAME, REASON_NO_SUCH_NAME};
     else if (status != ARES_SUCCESS && status != ARES_ENODATA)
-        resolution = (struct resolution){OUTCOME_FAILED, status == ARES_ETIMEOUT
-                                                             ? REASON_RESOLVER_SILENT
-                                                             : REASON_RESOLVER_FAILED};
+        resolution =
+            (struct resolution){OUTCOME_FAILED, status == ARES_ETIMEOUT ? REASON_RESOLVER_SILENT
+                                                                        : REASON_RESOLVER_FAILED};
     entry->expires_ms = 0;
     if (entry->type == ADDRESSES && resolution.outcome != OUTCOME_FAILED) {
         entry->resolution = resolution;

@@ -15,7 +15,8 @@ struct order;
 /* Each hook gets the `context` of the setup. */
 struct secret_store_hooks {
     /* `how` is the reason for the audit record. `order` may be NULL. */
-    void (*changed)(void *context, const struct lease *lease, struct reason how, struct order *order);
+    void (*changed)(void *context, const struct lease *lease, struct reason how,
+                    struct order *order);
     /* Answers a call of secret_store_refresh(). `failure` is empty if the secret can be used. */
     void (*refreshed)(void *context, uint32_t request, const char *failure);
     /* secret_store_lent() has changed, so the policy must be built again. */

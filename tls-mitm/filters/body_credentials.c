@@ -10,8 +10,7 @@ enum {
 
 static void refuse(struct body_credentials *check)
 {
-    stream_deny(check->stream, 403, NULL,
-                reason_of(REASON_BODY_UNSEARCHABLE));
+    stream_deny(check->stream, 403, NULL, reason_of(REASON_BODY_UNSEARCHABLE));
 }
 
 static void judge(struct body_credentials *check, struct credential credential)

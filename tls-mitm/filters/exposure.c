@@ -58,7 +58,8 @@ static struct reason record_stop(const struct exposure *exposure, bool *is_writt
 bool exposure_lets_pass(struct exposure *exposure)
 {
     bool is_written = false;
-    struct reason reason = exposure->stopped ? record_stop(exposure, &is_written) : reason_of(REASON_NONE);
+    struct reason reason =
+        exposure->stopped ? record_stop(exposure, &is_written) : reason_of(REASON_NONE);
 
     if (is_written)
         stream_deny_exposure(exposure->stream, reason);

@@ -30,7 +30,8 @@ static void decide_refs(struct stream *stream, struct push *push)
                       : "keyweir denied this: no git rule allows a push to this branch");
         if (decision.verdict == VERDICT_ALLOW || push->reason.code)
             continue;
-        decision.reason = reason_with(REASON_NO_RULE_FOR_REF, arena_string(&stream->arena, span_of(ref)));
+        decision.reason =
+            reason_with(REASON_NO_RULE_FOR_REF, arena_string(&stream->arena, span_of(ref)));
         if (decision.verdict == VERDICT_OBSERVE) {
             stream_apply(stream, decision);
             continue;
@@ -73,8 +74,7 @@ static void read_commands(struct stream *stream, struct push *push)
         decide_refs(stream, push);
     else if (status != COMMANDS_INCOMPLETE || push->start.len > COMMANDS_SIZE_MAX ||
              stream->request.received == PROGRESS_WHOLE)
-        stream_deny(stream, 403, stream->rule,
-                    reason_of(REASON_PUSH_UNREADABLE));
+        stream_deny(stream, 403, stream->rule, reason_of(REASON_PUSH_UNREADABLE));
 }
 
 static enum step check_push(struct stream *stream, struct head *head, void *state)

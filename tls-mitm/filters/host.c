@@ -67,7 +67,8 @@ static struct span check_authority(struct stream *stream, struct span text)
     }
     if (strcmp(host.text, expected.text) != 0 || (port && port != destination->port))
         stream_deny(stream, 421, NULL,
-                    reason_with_two(REASON_HOST_MISMATCH, arena_string(&stream->arena, text), expected.text));
+                    reason_with_two(REASON_HOST_MISMATCH, arena_string(&stream->arena, text),
+                                    expected.text));
     /* A port that was spelled out stays, since a signature may cover it. */
     if (!port || (text.len == 0 && port == usual_port(connection)))
         return span_of(
@@ -127,7 +128,8 @@ static enum step check_request(struct stream *stream, struct head *head, void *s
         stream_deny(stream, 403, NULL, reason_of(REASON_CONNECT_METHOD));
     else if (has_control(head->method, false) || has_control(head->target, false) ||
              !fields_are_clean(&head->fields))
-        stream_deny(stream, 400, NULL, reason_with(REASON_MALFORMED_REQUEST, "it has a control character"));
+        stream_deny(stream, 400, NULL,
+                    reason_with(REASON_MALFORMED_REQUEST, "it has a control character"));
     else
         head->authority = check_authority(stream, head->authority);
     if (!stream_is_settled(stream) && !span_starts_with(head->target, SPAN("/")) &&
@@ -142,7 +144,8 @@ static void check_trailers(struct stream *stream, struct fields *fields, void *s
 {
     (void)state;
     if (!fields_are_clean(fields) || fields_find(fields, "host"))
-        stream_deny(stream, 400, NULL, reason_with(REASON_MALFORMED_REQUEST, "it has a forbidden trailer"));
+        stream_deny(stream, 400, NULL,
+                    reason_with(REASON_MALFORMED_REQUEST, "it has a forbidden trailer"));
 }
 
 const struct filter filter_host = {.request = {check_request, NULL, check_trailers}};

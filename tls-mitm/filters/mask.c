@@ -166,7 +166,8 @@ static bool mask_decoded(struct masking *masking, struct body *body)
            decoder_is_complete(masking->decoder);
 }
 
-/* Returns why the reply must be cut off, or REASON_NONE. Frees the sieve once it has no more to do. */
+/* Returns why the reply must be cut off, or REASON_NONE. Frees the sieve once it has no more to do.
+ */
 static enum reason_code pass_compressed(struct masking *masking, struct body *body)
 {
     struct sieve *sieve = &masking->sieve;

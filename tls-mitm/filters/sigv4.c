@@ -62,8 +62,7 @@ bool sigv4_hash_body(struct stream *stream, struct signing *signing)
 
     /* S3's clients state the hash, which S3 checks, so an upload of any size streams through. */
     if (stated && span_starts_with(stated->value, SPAN("STREAMING-AWS4-"))) {
-        stream_deny(stream, 403, NULL,
-                    reason_of(REASON_AWS_SIGNED_CHUNKS));
+        stream_deny(stream, 403, NULL, reason_of(REASON_AWS_SIGNED_CHUNKS));
         return false;
     }
     if (stated)
@@ -79,8 +78,7 @@ bool sigv4_hash_body(struct stream *stream, struct signing *signing)
         queue_move_some(input, &signing->held, bytes.len);
     }
     if (signing->held.len > HELD_BODY_MAX || stream->request.head.length > HELD_BODY_MAX)
-        stream_deny(stream, 403, NULL,
-                    reason_of(REASON_AWS_BODY_TOO_LARGE));
+        stream_deny(stream, 403, NULL, reason_of(REASON_AWS_BODY_TOO_LARGE));
     else if (stream->request.received == PROGRESS_WHOLE && !stream->arena.failed)
         finish_hash(stream, signing);
     return signing->payload_hash.len;

@@ -109,7 +109,7 @@ static bool record(const struct use *use, enum finding_kind finding, struct reas
     const struct {
         const struct lease *lease;
         uintptr_t finding; /* as wide as the other fields, so that the key has no padding */
-uintptr_t revivals;
+        uintptr_t revivals;
     } subject = {use->lease, finding, use->lease->revivals};
     struct span key = span_bytes(&subject, sizeof subject);
     enum first_record_state state = stream_first_record(stream, key);
@@ -136,7 +136,8 @@ static bool is_used(const struct use *use)
 
 static void refuse_foreign(const struct use *use)
 {
-    struct reason reason = reason_with_two(REASON_FOREIGN_CREDENTIAL, use->lease->name, use->foreign_in);
+    struct reason reason =
+        reason_with_two(REASON_FOREIGN_CREDENTIAL, use->lease->name, use->foreign_in);
 
     if (record(use, FINDING_FOREIGN_CREDENTIAL, reason))
         stream_deny(use->stream, 403, NULL, reason);
@@ -154,7 +155,9 @@ static bool judge(const struct use *use)
         return false;
     }
     if (use->has_placeholder && !use->is_in_force) {
-        reason = reason_with(stream->connection->inspected ? REASON_SECRET_MISUSED : REASON_SECRET_NEEDS_HTTPS, name);
+        reason = reason_with(stream->connection->inspected ? REASON_SECRET_MISUSED
+                                                           : REASON_SECRET_NEEDS_HTTPS,
+                             name);
         if (!record(use, FINDING_SECRET_MISUSE, reason))
             return false;
         if (use->binding->on_misuse == MISUSE_LOG)
@@ -383,8 +386,7 @@ static void review(struct stream *stream, void *state)
 
         if (!binding || stream->arena.failed || !is_in_force(binding, stream) ||
             lease_lapse_of(leases_find(&proxy->leases, name), span_of(swapped->placeholders[i])))
-            stream_deny(stream, 403, NULL,
-                        reason_with(REASON_SECRET_WITHDRAWN, name));
+            stream_deny(stream, 403, NULL, reason_with(REASON_SECRET_WITHDRAWN, name));
     }
 }
 

@@ -10,7 +10,8 @@ enum {
 
 static void refuse(struct stream *stream, const char *rule, enum reason_code reason)
 {
-    const char *protocol = arena_string(&stream->arena, span_first(stream->tunnel, SHOWN_PROTOCOL_MAX));
+    const char *protocol =
+        arena_string(&stream->arena, span_first(stream->tunnel, SHOWN_PROTOCOL_MAX));
 
     stream_deny(stream, 403, rule, reason_with(reason, protocol));
 }

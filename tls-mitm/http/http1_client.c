@@ -103,10 +103,11 @@ static void fail_for_proxy(struct stream *stream, const struct head *head)
     struct span name = span_split(&rest, ' ');
 
     if (head->status == 407)
-        stream_fail(stream,
-                    reason_of(REASON_PROXY_CREDENTIALS));
+        stream_fail(stream, reason_of(REASON_PROXY_CREDENTIALS));
     else
-        stream_fail(stream, reason_with(REASON_PROXY_ERROR, arena_printf(&stream->arena, "%u (%.*s)", head->status, SPAN_FORMAT(name))));
+        stream_fail(stream,
+                    reason_with(REASON_PROXY_ERROR, arena_printf(&stream->arena, "%u (%.*s)",
+                                                                 head->status, SPAN_FORMAT(name))));
 }
 
 static void take_head(struct peer *peer, struct stream *stream)

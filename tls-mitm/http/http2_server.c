@@ -74,7 +74,8 @@ static void take_field(struct stream *stream, struct span name, struct span valu
     flow->field_bytes += name.len + value.len + strlen(": \r\n");
     if (flow->field_bytes > HEAD_SIZE_MAX || fields->count == FIELD_COUNT_MAX)
         stream_deny(stream, 431, NULL,
-                    reason_with(REASON_MALFORMED_REQUEST, "its headers are longer than 128 KiB, or more than 1024"));
+                    reason_with(REASON_MALFORMED_REQUEST,
+                                "its headers are longer than 128 KiB, or more than 1024"));
     else if (span_is(name, ":method"))
         head->method = arena_copy(&stream->arena, value);
     else if (span_is(name, ":path"))
@@ -170,8 +171,7 @@ static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame
     if (stream && !stream_is_settled(stream)) {
         stream->denied = true;
         stream->reset_code = NGHTTP2_PROTOCOL_ERROR;
-        stream_break(stream, reason_with(REASON_MALFORMED_REQUEST,
-                                          nghttp2_strerror(error)));
+        stream_break(stream, reason_with(REASON_MALFORMED_REQUEST, nghttp2_strerror(error)));
     }
     return 0;
 }
@@ -200,9 +200,8 @@ static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *c
         stream->reset_code = code;
         /* nghttp2 resets by itself a stream whose body does not match its length. */
         stream->denied |= code == NGHTTP2_PROTOCOL_ERROR;
-        stream_break(stream, code == NGHTTP2_PROTOCOL_ERROR
-                                 ? reason_of(REASON_HTTP2_BAD_REQUEST)
-                                 : reason_of(REASON_HTTP2_RESET));
+        stream_break(stream, code == NGHTTP2_PROTOCOL_ERROR ? reason_of(REASON_HTTP2_BAD_REQUEST)
+                                                            : reason_of(REASON_HTTP2_RESET));
     }
     return 0;
 }

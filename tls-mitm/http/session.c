@@ -148,9 +148,11 @@ static void session_advance(struct connection *connection)
     if (tls_client_has_given_up(connection)) {
         tls_end_given_up(connection);
     } else if (client->misbehaved) {
-        connection_deny(connection, NULL, reason_with(REASON_HTTP2_BAD_CONNECTION, client->failure));
+        connection_deny(connection, NULL,
+                        reason_with(REASON_HTTP2_BAD_CONNECTION, client->failure));
     } else if (client->failure || (wire->fault && !session->lingering)) {
-        connection_abort(connection, reason_with(REASON_CONNECTION_FAILED, client->failure ? client->failure : wire->fault));
+        connection_abort(connection, reason_with(REASON_CONNECTION_FAILED,
+                                                 client->failure ? client->failure : wire->fault));
     } else if (wire->finished && wire->ended && client->stream_count == 0) {
         connection_close(connection, reason_of(REASON_NONE));
     } else {

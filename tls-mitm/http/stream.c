@@ -162,8 +162,8 @@ void stream_deny_exposure(struct stream *stream, struct reason reason)
                         "replace that key, and take it out of the sandbox.");
 }
 
-void stream_deny_with(struct stream *stream, unsigned status, const char *rule, struct reason reason,
-                      const char *content_type, struct span body)
+void stream_deny_with(struct stream *stream, unsigned status, const char *rule,
+                      struct reason reason, const char *content_type, struct span body)
 {
     if (note_denial(stream, rule, reason))
         answer(stream, status, content_type, body);
@@ -293,7 +293,8 @@ void stream_pass_interim(struct stream *stream)
     struct head *head = &stream->response.head;
 
     if (++stream->interim_count > INTERIMS_MAX) {
-        stream_fail(stream, reason_with(REASON_TOO_MANY_INTERIM_REPLIES, number_text(INTERIMS_MAX).text));
+        stream_fail(stream,
+                    reason_with(REASON_TOO_MANY_INTERIM_REPLIES, number_text(INTERIMS_MAX).text));
         return;
     }
     filters_pass_interim(stream, &head->fields);

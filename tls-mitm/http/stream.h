@@ -95,8 +95,8 @@ void stream_deny(struct stream *stream, unsigned status, const char *rule, struc
 /* The same for a request that holds a real key, where no change of policy would help. */
 void stream_deny_exposure(struct stream *stream, struct reason reason);
 /* As stream_deny(), with a body of the caller's. */
-void stream_deny_with(struct stream *stream, unsigned status, const char *rule, struct reason reason,
-                      const char *content_type, struct span body);
+void stream_deny_with(struct stream *stream, unsigned status, const char *rule,
+                      struct reason reason, const char *content_type, struct span body);
 /* With 429 and Retry-After. */
 void stream_deny_overdraft(struct stream *stream, struct overdraft overdraft);
 /* As budget_for(), and denies the request if there is no room to keep count. */

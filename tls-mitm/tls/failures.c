@@ -44,8 +44,7 @@ void tls_explain_origin(struct connection *connection, const struct wire *origin
         if (*failure && origin->bytes_in == 0)
             *failure = "it wants a client certificate; list the host under 'passthrough'";
     } else if (*failure && SSL_get_verify_result(origin->tls) != X509_V_OK) {
-        connection_advise(connection,
-                          reason_with(REASON_ADVICE_ORIGIN_CERTIFICATE, *failure));
+        connection_advise(connection, reason_with(REASON_ADVICE_ORIGIN_CERTIFICATE, *failure));
     } else if (*failure && wire_is_shaking_hands(origin)) {
         connection_advise(connection, reason_with(REASON_ADVICE_ORIGIN_HANDSHAKE, *failure));
     }

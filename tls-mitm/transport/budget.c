@@ -118,11 +118,12 @@ static struct overdraft refuse(struct budget *budget, struct account *account,
 {
     static const struct {
         enum finding_kind finding;
-enum reason_code reason;
+        enum reason_code reason;
     } texts[] = {
         [LIMIT_UPLOAD] = {.finding = FINDING_LIMIT_UPLOAD, .reason = REASON_LIMIT_UPLOAD},
         [LIMIT_REQUESTS] = {.finding = FINDING_LIMIT_REQUESTS, .reason = REASON_LIMIT_REQUESTS},
-        [LIMIT_CONNECTIONS] = {.finding = FINDING_LIMIT_CONNECTIONS, .reason = REASON_LIMIT_CONNECTIONS},
+        [LIMIT_CONNECTIONS] = {.finding = FINDING_LIMIT_CONNECTIONS,
+                               .reason = REASON_LIMIT_CONNECTIONS},
         [LIMIT_TOKENS] = {.finding = FINDING_LIMIT_TOKENS, .reason = REASON_LIMIT_TOKENS},
     };
     uint64_t now = clock_ms();

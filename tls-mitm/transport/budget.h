@@ -31,7 +31,7 @@ struct spender {
 
 struct overdraft {
     enum reason_code reason; /* REASON_NONE if the limits allow it */
-    const char *rule;   /* NULL for a limit of the whole sandbox */
+    const char *rule;        /* NULL for a limit of the whole sandbox */
     unsigned retry_after_s;
 };
 

@@ -123,7 +123,8 @@ struct connection *connection_admit(struct proxy *proxy, const struct destinatio
     LIST_INSERT_HEAD(&proxy->connections, connection, link);
     connection_allow_time(connection, HANDSHAKE_TIMEOUT_MS);
 
-    struct overdraft refusal = {.reason = connection->decision.reason.code, .rule = rule_text(connection->decision.rule)};
+    struct overdraft refusal = {.reason = connection->decision.reason.code,
+                                .rule = rule_text(connection->decision.rule)};
 
     if (decision_passes(connection->decision))
         refusal = result_failed(budget_for(&proxy->budgets, proxy->policy,

@@ -8,7 +8,8 @@ static void on_answer(const struct message *answer, int socket, void *context)
     uplink_forget(&connection->proxy->uplink, &dial->waiter);
     dial->answered = true;
     dial->outcome = answer->dialed.outcome;
-    dial->rule = *answer->dialed.rule ? arena_string(&dial->texts, span_of(answer->dialed.rule)) : NULL;
+    dial->rule =
+        *answer->dialed.rule ? arena_string(&dial->texts, span_of(answer->dialed.rule)) : NULL;
     dial->reason = reason_copy(answer->dialed.reason, &dial->texts);
     if (dial->outcome == OUTCOME_OK) {
         connection->ip = dial->ip = answer->dialed.ip;

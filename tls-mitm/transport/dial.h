@@ -16,8 +16,8 @@ struct dial {
     bool is_for_request; /* it leads to a proxy, and the request's first line and Host are sent */
     struct address ip;
     const char *rule; /* may be NULL */
-struct reason reason;
-struct arena texts; /* holds the rule and the reason's details */
+    struct reason reason;
+    struct arena texts; /* holds the rule and the reason's details */
 };
 
 /* `kept` is NULL, or the address of an idle connection that netd may let us use instead. */

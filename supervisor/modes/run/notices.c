@@ -34,19 +34,21 @@ static void on_busy(struct guest *guest, const struct guest_notice *notice)
 static void on_limit_hit(struct guest *guest, const struct guest_notice *notice)
 {
     static const struct {
-enum finding_kind finding;
-enum reason_code reason;
-} reports[LIMIT_COUNT] = {
-[LIMIT_MEMORY] = {.finding = FINDING_LIMIT_MEMORY, .reason = REASON_LIMIT_MEMORY},
-[LIMIT_PROCESSES] = {.finding = FINDING_LIMIT_PROCESSES, .reason = REASON_LIMIT_PROCESSES},
-[LIMIT_DISK] = {.finding = FINDING_LIMIT_DISK, .reason = REASON_LIMIT_DISK},
-};
+        enum finding_kind finding;
+        enum reason_code reason;
+    } reports[LIMIT_COUNT] = {
+        [LIMIT_MEMORY] = {.finding = FINDING_LIMIT_MEMORY, .reason = REASON_LIMIT_MEMORY},
+        [LIMIT_PROCESSES] = {.finding = FINDING_LIMIT_PROCESSES, .reason = REASON_LIMIT_PROCESSES},
+        [LIMIT_DISK] = {.finding = FINDING_LIMIT_DISK, .reason = REASON_LIMIT_DISK},
+    };
     const struct machine_spec *machine = &guest->supervisor->first.machine;
     enum guest_limit limit = notice->number;
     uint64_t *told_ms = &guest->limits_told_ms[limit];
     struct number_text processes = number_text((uint64_t)machine->memory_mib * PROCESSES_PER_MIB);
-    struct size_text size = size_text(limit == LIMIT_MEMORY ? (uint64_t)machine->memory_mib << 20 : guest->disk.size);
-    struct reason reason = reason_with(reports[limit].reason, limit == LIMIT_PROCESSES ? processes.text : size.text);
+    struct size_text size =
+        size_text(limit == LIMIT_MEMORY ? (uint64_t)machine->memory_mib << 20 : guest->disk.size);
+    struct reason reason =
+        reason_with(reports[limit].reason, limit == LIMIT_PROCESSES ? processes.text : size.text);
 
     jobs_tell_callers(guest, reason_text(reason).text);
     if (*told_ms && clock_ms() - *told_ms < LIMIT_TOLD_EVERY_MS)

@@ -36,7 +36,9 @@ static void on_main_ended(struct guest_job *job, int status)
         guest->status = status;
     audit_add(guest->supervisor->log,
               &(struct audit_event){EVENT_EXEC, .ms = clock_ms() - guest->started_ms, .task = &task,
-                                    .reason = reason_of(status == JOB_CUT_SHORT ? REASON_MACHINE_ENDED_FIRST : REASON_NONE)});
+                                    .reason = reason_of(status == JOB_CUT_SHORT
+                                                            ? REASON_MACHINE_ENDED_FIRST
+                                                            : REASON_NONE)});
 }
 
 static bool has_variable_like(const char *const *env, const char *variable)

@@ -101,8 +101,9 @@ static void on_part_ended(void *context)
         if (task->pumps[i] && pump_failure(task->pumps[i]) == ENOMEM)
             cause = ENOMEM;
     if (cause)
-task->status = JOB_CUT_SHORT;
-finish(task, cause ? reason_with(REASON_STREAMS_LOST, strerror(cause)) : reason_of(REASON_NONE));
+        task->status = JOB_CUT_SHORT;
+    finish(task,
+           cause ? reason_with(REASON_STREAMS_LOST, strerror(cause)) : reason_of(REASON_NONE));
 }
 
 static void on_job_ended(struct guest_job *job, int status)
@@ -186,7 +187,8 @@ static void take_totals(struct task *task, const json_t *message)
     task->record.count = number_in(message, "files");
     *(task->kind == TASK_COPY_IN ? &task->event.received : &task->event.sent) =
         number_in(message, "bytes");
-    task->event.reason = reason_copy(reason_with(failure ? REASON_JOB_FAILED : REASON_NONE, failure), &task->arena);
+    task->event.reason =
+        reason_copy(reason_with(failure ? REASON_JOB_FAILED : REASON_NONE, failure), &task->arena);
     on_part_ended(task);
 }
 

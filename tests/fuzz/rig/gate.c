@@ -62,7 +62,8 @@ int tell_wanted(int fd, union socket_address *address, socklen_t *len)
 
 static void answer_dial(const struct message *dial)
 {
-    struct message answer = {MESSAGE_DIALED, dial->id, .dialed = {OUTCOME_DENIED, .reason = reason_of(REASON_BLOCKED)}};
+    struct message answer = {MESSAGE_DIALED, dial->id,
+                             .dialed = {OUTCOME_DENIED, .reason = reason_of(REASON_BLOCKED)}};
     int ends[2];
 
     if (scene.refuses_dials || scene.origin_count == RIG_ORIGINS_MAX) {
