@@ -96,7 +96,8 @@ static void deny(struct dial *dial, struct decision decision)
 static bool record_way(struct dial *dial, struct address address, struct reason remark)
 {
     struct supervisor *supervisor = dial->supervisor;
-    struct decision decision = policy_decide_connection(supervisor->policy, &dial->destination);
+    struct decision decision =
+        policy_decide_connection(supervisor->spec->policy, &dial->destination);
 
     if (!decision_passes(decision) ||
         (!address_is_unset(address) &&
@@ -148,12 +149,14 @@ static void fail(struct dial *dial, struct reason reason)
 static void hand_over(struct dial *dial, int socket)
 {
     struct supervisor *supervisor = dial->supervisor;
-    struct decision decision = policy_decide_connection(supervisor->policy, &dial->destination);
+    struct decision decision =
+        policy_decide_connection(supervisor->spec->policy, &dial->destination);
     struct message answer = answer_for(dial, OUTCOME_OK, NULL, reason_of(REASON_NONE));
 
     answer.dialed.is_for_request = dial->tunnel.is_for_request;
     if (decision_passes(decision) && !address_is_unset(dial->tried))
-        decision = policy_screen(supervisor->policy, &dial->destination, dial->tried, NULL, 0);
+        decision =
+            policy_screen(supervisor->spec->policy, &dial->destination, dial->tried, NULL, 0);
     if (!decision_passes(decision)) {
         close(socket);
         deny(dial, decision);
@@ -210,7 +213,7 @@ static struct decision decide_name_for_proxy(const struct dial *dial)
 
     if (!destination->name[0] || proxy_resolves(dial->supervisor, destination))
         return decision;
-    decision = policy_decide_name(dial->supervisor->policy, destination->name);
+    decision = policy_decide_name(dial->supervisor->spec->policy, destination->name);
     if (dial->has_refused_address)
         return (struct decision){.rule = decision.rule,
                                  .reason = reason_of(REASON_PROXY_MIXED_ADDRESSES)};
@@ -236,7 +239,7 @@ static void give_request_to_proxy(struct dial *dial)
         return;
     }
     dial->tunnel = (struct tunnel){supervisor->loop, supervisor->names,
-                                   &supervisor->config.upstream.proxy, on_tunneled, dial};
+                                   &supervisor->spec->config->upstream.proxy, on_tunneled, dial};
     tunnel_start_request(&dial->tunnel, destination_host(destination).text, destination->port,
                          buffer_span(&dial->request_line));
 }
@@ -274,7 +277,7 @@ static void try_tunnel(struct dial *dial)
         return;
     }
     dial->tunnel = (struct tunnel){supervisor->loop, supervisor->names,
-                                   &supervisor->config.upstream.proxy, on_tunneled, dial};
+                                   &supervisor->spec->config->upstream.proxy, on_tunneled, dial};
     tunnel_start(&dial->tunnel,
                  address_is_unset(address) ? dial->destination.name : address_text(address).text,
                  dial->destination.port);
@@ -391,7 +394,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
         open_flow(dial);
     } else if (keeps_one_of(dial, connector->addresses, connector->count)) {
         use_kept(dial);
-    } else if (upstream_uses_proxy(&dial->supervisor->config.upstream, &dial->destination)) {
+    } else if (upstream_uses_proxy(&dial->supervisor->spec->config->upstream, &dial->destination)) {
         try_tunnel(dial);
     } else if (!connector_start(connector)) {
         fail(dial, reason_of(REASON_NO_MEMORY));
@@ -409,19 +412,19 @@ static bool was_looked_up(struct supervisor *supervisor, const char *name)
         return true;
     }
     return stand_ins_are_full(&supervisor->stand_ins) &&
-           decision_passes(
-               lookups_count_name(supervisor, name, policy_decide_name(supervisor->policy, name)));
+           decision_passes(lookups_count_name(supervisor, name,
+                                              policy_decide_name(supervisor->spec->policy, name)));
 }
 
 static struct decision decide(struct supervisor *supervisor, const struct destination *destination)
 {
-    struct decision decision = policy_decide_connection(supervisor->policy, destination);
+    struct decision decision = policy_decide_connection(supervisor->spec->policy, destination);
 
     if (!decision_passes(decision))
         return decision;
     if (destination->name[0] && !was_looked_up(supervisor, destination->name))
         return (struct decision){.reason = reason_of(REASON_NEVER_LOOKED_UP)};
-    if (destination->udp && upstream_uses_proxy(&supervisor->config.upstream, destination))
+    if (destination->udp && upstream_uses_proxy(&supervisor->spec->config->upstream, destination))
         return (struct decision){.reason = reason_of(REASON_PROXY_UDP)};
     return supervisor->aborted ? (struct decision){.reason = reason_of(REASON_SANDBOX_KILLED)}
                                : decision;
@@ -489,10 +492,10 @@ struct result dial_handle_datagram(struct supervisor *supervisor, const struct m
     struct span datagram = message->datagram;
 
     if (!dial || supervisor->aborted ||
-        !decision_passes(policy_decide_connection(supervisor->policy, &dial->destination)))
+        !decision_passes(policy_decide_connection(supervisor->spec->policy, &dial->destination)))
         return RESULT_OK;
-    if (dial->datagrams && decision_passes(policy_screen(supervisor->policy, &dial->destination,
-                                                         dial->tried, NULL, 0)))
+    if (dial->datagrams && decision_passes(policy_screen(supervisor->spec->policy,
+                                                         &dial->destination, dial->tried, NULL, 0)))
         send(event_get_fd(dial->datagrams), datagram.data, datagram.len, 0);
     else if (!dial->datagrams && dial->early_datagrams.len < EARLY_DATAGRAMS_SIZE_MAX)
         buffer_add_prefixed(&dial->early_datagrams, datagram, 2);

@@ -33,8 +33,9 @@ struct decision screen_addresses(struct supervisor *supervisor,
     if (result_failed(own_addresses_update(&supervisor->own, destination->port != PORT_ANY, &err)))
         return refusal;
     for (size_t i = 0; i < offered; i++) {
-        struct decision decision = policy_screen(supervisor->policy, destination, addresses[i],
-                                                 supervisor->own.list, supervisor->own.count);
+        struct decision decision =
+            policy_screen(supervisor->spec->policy, destination, addresses[i], supervisor->own.list,
+                          supervisor->own.count);
 
         if (decision_passes(decision))
             addresses[(*count)++] = addresses[i];
@@ -46,8 +47,8 @@ struct decision screen_addresses(struct supervisor *supervisor,
 
 bool proxy_resolves(const struct supervisor *supervisor, const struct destination *destination)
 {
-    return destination->name[0] && supervisor->config.upstream.proxy.resolves_names &&
-           upstream_uses_proxy(&supervisor->config.upstream, destination);
+    return destination->name[0] && supervisor->spec->config->upstream.proxy.resolves_names &&
+           upstream_uses_proxy(&supervisor->spec->config->upstream, destination);
 }
 
 static void lookup_free(struct lookup *lookup)
@@ -60,7 +61,7 @@ static void lookup_free(struct lookup *lookup)
 
 static struct decision decide(const struct lookup *lookup)
 {
-    return policy_decide_lookup(lookup->supervisor->policy, lookup->destination.name,
+    return policy_decide_lookup(lookup->supervisor->spec->policy, lookup->destination.name,
                                 lookup->type == DNS_TYPE_SRV);
 }
 
@@ -129,7 +130,7 @@ static struct destination owner_of(const struct lookup *lookup)
     struct destination owner = lookup->destination;
     const char *host = lookup_host_of(lookup->destination.name);
 
-    if (decision_passes(policy_decide_name(lookup->supervisor->policy, host)))
+    if (decision_passes(policy_decide_name(lookup->supervisor->spec->policy, host)))
         span_to_string(span_of(host), owner.name, sizeof owner.name);
     return owner;
 }
@@ -184,7 +185,7 @@ static struct wildcard *wildcard_for(struct supervisor *supervisor, const char *
 struct decision lookups_count_name(struct supervisor *supervisor, const char *name,
                                    struct decision decision)
 {
-    uint32_t max = policy_names_limit(supervisor->policy, decision.rule);
+    uint32_t max = policy_names_limit(supervisor->spec->policy, decision.rule);
 
     if (!decision_passes(decision) || max == 0)
         return decision;

@@ -18,7 +18,7 @@ static void record_packet(const struct logged_packet *packet, void *context)
         destination.address = (struct address){0};
     }
     if (destination.port)
-        decision = policy_decide_connection(supervisor->policy, &destination);
+        decision = policy_decide_connection(supervisor->spec->policy, &destination);
     if (decision_passes(decision))
         decision = (struct decision){.reason = reason_of(REASON_FILTER_CLOSED)};
     if (packet->is_straggler)

@@ -43,7 +43,7 @@ static struct result take_tls_advice(struct supervisor *supervisor, const struct
 {
     CLEANUP(buffer_free) struct buffer text = {0};
 
-    tls_advice_describe(&text, supervisor->policy, &message->tls_advice);
+    tls_advice_describe(&text, supervisor->spec->policy, &message->tls_advice);
     if (text.failed)
         return RESULT_OK;
     if (audit_keep_tls_advice(supervisor->log, buffer_text(&text)))

@@ -14,7 +14,7 @@ static bool find_idle(struct supervisor *supervisor, size_t *index)
 
         struct stand_in *stand_in = stand_ins->in_order[*index];
 
-        if (!stand_in->was_used && !policy_lists_name(supervisor->policy, stand_in->name))
+        if (!stand_in->was_used && !policy_lists_name(supervisor->spec->policy, stand_in->name))
             return true;
         stand_in->was_used = false;
     }
@@ -41,7 +41,7 @@ enum reason_code stand_in_give(struct supervisor *supervisor, const char *name)
         return REASON_NO_MEMORY;
     stand_in->was_used = true;
     gate_send(supervisor, &(struct message){MESSAGE_STAND_IN, .stand_in = {name, (uint32_t)index}});
-    if (result_failed(ruleset_add_stand_in(&supervisor->ruleset, supervisor->policy,
+    if (result_failed(ruleset_add_stand_in(&supervisor->ruleset, supervisor->spec->policy,
                                            &supervisor->stand_ins, index, &err)))
         return REASON_FILTER_UNCHANGEABLE;
     return REASON_NONE;

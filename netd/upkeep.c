@@ -22,10 +22,10 @@ static struct result mend_ruleset(struct supervisor *supervisor, struct error *e
 
     if (!ruleset_exists(ruleset)) {
         report_removal(supervisor);
-        return ruleset_create(ruleset, supervisor->policy, &supervisor->stand_ins, err);
+        return ruleset_create(ruleset, supervisor->spec->policy, &supervisor->stand_ins, err);
     }
     return ruleset->is_incomplete
-               ? ruleset_replace(ruleset, supervisor->policy, &supervisor->stand_ins, err)
+               ? ruleset_replace(ruleset, supervisor->spec->policy, &supervisor->stand_ins, err)
                : RESULT_OK;
 }
 

@@ -2,9 +2,11 @@ keyweir_library(supervisor
     SOURCES
         commands.c
         control.c
+        command_line.c
         covers.c
         detach.c
         environment.c
+        file_origin.c
         gate_process.c
         identity.c
         launch.c
@@ -14,6 +16,9 @@ keyweir_library(supervisor
         secret_changes.c
         shipping.c
         status.c
+        spec.c
+        spec_changes.c
+        supervisor.c
         trust.c
         modes/export.c
         modes/attach/attach.c

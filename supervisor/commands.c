@@ -39,15 +39,16 @@ static struct result describe_policy(const struct supervisor *supervisor, json_t
 {
     CLEANUP(buffer_free) struct buffer text = {0};
 
-    buffer_add(&text, supervisor->sandbox->content);
+    buffer_add(&text, supervisor_spec(supervisor)->current->content);
 
     json_auto_t *parsed = json_loads(buffer_text(&text), 0, NULL);
 
-    if (!supervisor->launch->request.tenant || !parsed)
+    if (!supervisor_spec(supervisor)->launch->request.tenant || !parsed)
         return error_usage(err, "the daemon did not start this sandbox; edit its Sandboxfile, and "
                                 "use 'keyweir reload'");
-    *description = json_pack("{s:i, s:o}", "revision", (int)supervisor->revision, "content",
-                             control_pack_texts((const char *[]){buffer_text(&text), NULL}));
+    *description =
+        json_pack("{s:i, s:o}", "revision", (int)supervisor_spec(supervisor)->revision, "content",
+                  control_pack_texts((const char *[]){buffer_text(&text), NULL}));
     return RESULT_OK;
 }
 
@@ -67,13 +68,15 @@ static struct result replace_policy(struct caller *caller, const json_t *request
     json_auto_t *before = NULL;
 
     TRY(describe_policy(supervisor, &before, err));
-    if (!content ||
-        json_integer_value(json_object_get(request, "revision")) != supervisor->revision)
-        return error_with_code(err, ERROR_STALE_REVISION, STALE_POLICY, supervisor->revision);
+    if (!content || json_integer_value(json_object_get(request, "revision")) !=
+                        supervisor_spec(supervisor)->revision)
+        return error_with_code(err, ERROR_STALE_REVISION, STALE_POLICY,
+                               supervisor_spec(supervisor)->revision);
     TRY(supervisor_replace(supervisor, span_of(content[0]), err));
     gate_order_policy(supervisor, &caller->order);
     /* Else a reload would bring the old one back. */
-    if (result_failed(file_replace(supervisor->first.file, span_of(content[0]), 0600, err)))
+    if (result_failed(file_replace(supervisor_spec(supervisor)->sandbox->file, span_of(content[0]),
+                                   0600, err)))
         notice("%s", err->text);
     return describe_policy(supervisor, &caller->answer, err);
 }
@@ -99,7 +102,7 @@ static struct result change_secret(struct caller *caller, const json_t *request,
     if (!is_known)
         return error_with_code(err, ERROR_NOT_FOUND,
                                "the sandbox has no such secret; 'keyweir secret ls %s' lists them",
-                               supervisor->id);
+                               supervisor_spec(supervisor)->id);
     if (strcmp(action, "set") == 0)
         return set_value(caller, name, json_string_value(json_object_get(request, "value")), err);
     if (strcmp(action, "renew") == 0)

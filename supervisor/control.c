@@ -62,8 +62,8 @@ static void take_request(struct caller *caller, const json_t *request)
     caller->has_asked = true;
     /* From here on it may be silent for as long as it likes. */
     event_del(caller->readable);
-    event_assign(caller->readable, caller->supervisor->loop, caller->fd, EV_READ | EV_PERSIST,
-                 event_get_callback(caller->readable), caller);
+    event_assign(caller->readable, supervisor_loop(caller->supervisor), caller->fd,
+                 EV_READ | EV_PERSIST, event_get_callback(caller->readable), caller);
     event_add(caller->readable, NULL);
     event_active(caller->readable, EV_READ, 0);
     if (result_failed(command_obey(caller, request, &err)))
@@ -125,8 +125,8 @@ static void on_caller(evutil_socket_t listener, short what, void *context)
     *caller =
         (struct caller){.supervisor = supervisor, .fd = fd_move(&fd), .order = {on_obeyed, caller}};
     LIST_INSERT_HEAD(&supervisor->control->callers, caller, link);
-    caller->readable =
-        event_new(supervisor->loop, caller->fd, EV_READ | EV_PERSIST, on_readable, caller);
+    caller->readable = event_new(supervisor_loop(supervisor), caller->fd, EV_READ | EV_PERSIST,
+                                 on_readable, caller);
     if (!caller->readable ||
         event_add(caller->readable, &(struct timeval){REQUEST_TIMEOUT_S, 0}) < 0)
         caller_answer(caller, NULL);
@@ -137,8 +137,8 @@ struct result control_open(struct supervisor *supervisor, struct error *err)
     AUTO_CLOSE int listener = -1;
     AUTO_FREE struct control *control = calloc(1, sizeof *control);
 
-    TRY(control_socket_listen(supervisor->id, &listener, err));
-    if (!control || !(control->accepting = event_new(supervisor->loop, listener,
+    TRY(control_socket_listen(supervisor_spec(supervisor)->id, &listener, err));
+    if (!control || !(control->accepting = event_new(supervisor_loop(supervisor), listener,
                                                      EV_READ | EV_PERSIST, on_caller, supervisor)))
         return error_no_memory(err);
     fd_move(&listener);
@@ -153,7 +153,7 @@ void control_close(struct supervisor *supervisor)
     if (!control)
         return;
 
-    control_socket_remove(supervisor->id);
+    control_socket_remove(supervisor_spec(supervisor)->id);
     close_event(&control->accepting);
     for (struct caller *caller = LIST_FIRST(&control->callers), *next; caller; caller = next) {
         next = LIST_NEXT(caller, link);

@@ -12,7 +12,8 @@
 static void add(struct supervisor *supervisor, const char ***list, const char *path)
 {
     if (path)
-        texts_add(&supervisor->arena, list, arena_printf(&supervisor->arena, "%s", path));
+        texts_add(supervisor_arena(supervisor), list,
+                  arena_printf(supervisor_arena(supervisor), "%s", path));
 }
 
 static struct result hide_state(struct supervisor *supervisor, struct covers *covers,
@@ -53,14 +54,14 @@ static void hide_secret_files(struct supervisor *supervisor, struct covers *cove
 /* The paths under the Sandboxfile's 'hide'. */
 static void hide_listed_paths(struct supervisor *supervisor, struct covers *covers)
 {
-    TEXTS_FOREACH (file, supervisor->first.hide) {
+    TEXTS_FOREACH (file, supervisor_spec(supervisor)->sandbox->hide) {
         add(supervisor, &covers->hidden, file);
         if (access(file, F_OK) < 0 && errno == ENOENT)
-            console_notice(supervisor->console,
-                           arena_printf(&supervisor->arena,
-                                        "'hide' has %s, which does not exist; a file that is put "
-                                        "there later will not be hidden",
-                                        file));
+            supervisor_notice(
+                supervisor, arena_printf(supervisor_arena(supervisor),
+                                         "'hide' has %s, which does not exist; a file that is put "
+                                         "there later will not be hidden",
+                                         file));
     }
 }
 
@@ -73,8 +74,8 @@ struct result covers_list(struct supervisor *supervisor, struct covers *covers, 
     struct path path;
 
     *covers = (struct covers){0};
-    add(supervisor, &covers->protected, supervisor->first.file);
-    add(supervisor, &covers->protected, supervisor->config.ca_file);
+    add(supervisor, &covers->protected, supervisor_spec(supervisor)->sandbox->file);
+    add(supervisor, &covers->protected, supervisor_spec(supervisor)->config->ca_file);
     TEXTS_FOREACH (program, started_later) {
         TRY(path_beside_program(program, &path, err));
         add(supervisor, &covers->protected, path.text);
@@ -83,16 +84,17 @@ struct result covers_list(struct supervisor *supervisor, struct covers *covers, 
     for (size_t i = 0; i < COUNT_OF(steering_later_runs); i++)
         if (!result_failed(folder_ensure(steering_later_runs[i], "", &path, &ignored)))
             add(supervisor, &covers->protected, path.text);
-    TEXTS_FOREACH (file, supervisor->config.files)
+    TEXTS_FOREACH (file, supervisor_spec(supervisor)->config->files)
         add(supervisor,
-            supervisor->config.upstream.proxy.credentials ? &covers->hidden : &covers->protected,
+            supervisor_spec(supervisor)->config->upstream.proxy.credentials ? &covers->hidden
+                                                                            : &covers->protected,
             file);
     add(supervisor, &covers->hidden, audit_path(supervisor->log));
-    add(supervisor, &covers->hidden, supervisor->config.audit.key_file);
+    add(supervisor, &covers->hidden, supervisor_spec(supervisor)->config->audit.key_file);
     hide_secret_files(supervisor, covers);
     TRY(hide_state(supervisor, covers, err));
     hide_listed_paths(supervisor, covers);
-    return supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
+    return supervisor_arena(supervisor)->failed ? error_no_memory(err) : RESULT_OK;
 }
 
 struct result covers_list_tracked(struct supervisor *supervisor, const char *path,
@@ -101,16 +103,16 @@ struct result covers_list_tracked(struct supervisor *supervisor, const char *pat
     struct repository repository;
 
     *files = NULL;
-    if (!repository_find(&supervisor->arena, path, &repository))
+    if (!repository_find(supervisor_arena(supervisor), path, &repository))
         return RESULT_OK;
-    TRY(repository_tracked(&supervisor->arena, &repository, path, files, err));
+    TRY(repository_tracked(supervisor_arena(supervisor), &repository, path, files, err));
     if (*files)
-        console_notice(supervisor->console,
-                       arena_printf(&supervisor->arena,
-                                    "git tracks the hidden %s, so its committed versions stay "
-                                    "readable, and git fails where it would read it; untrack it "
-                                    "with 'git rm -r --cached', or have git skip each file with "
-                                    "'git update-index --skip-worktree'",
-                                    path));
+        supervisor_notice(supervisor,
+                          arena_printf(supervisor_arena(supervisor),
+                                       "git tracks the hidden %s, so its committed versions stay "
+                                       "readable, and git fails where it would read it; untrack it "
+                                       "with 'git rm -r --cached', or have git skip each file with "
+                                       "'git update-index --skip-worktree'",
+                                       path));
     return RESULT_OK;
 }

@@ -41,9 +41,9 @@ const char *environment_conceal(struct supervisor *supervisor, const char *text)
 
     leases_conceal(supervisor_leases(supervisor), span_of(text), &concealed);
 
-    const char *kept = arena_printf(&supervisor->arena, "%s", buffer_text(&concealed));
+    const char *kept = arena_printf(supervisor_arena(supervisor), "%s", buffer_text(&concealed));
 
-    supervisor->arena.failed |= concealed.failed;
+    supervisor_arena(supervisor)->failed |= concealed.failed;
     return kept;
 }
 
@@ -95,21 +95,21 @@ void environment_add_secret(const struct supervisor *supervisor, const char *sec
 struct result environment_make(struct supervisor *supervisor, char *const *inherited,
                                const char *bundle, const char ***env, struct error *err)
 {
-    struct variables variables = {&supervisor->arena};
+    struct variables variables = {supervisor_arena(supervisor)};
 
     TEXTS_FOREACH (variable, inherited)
         put(&variables, environment_conceal(supervisor, variable));
     TEXTS_FOREACH (name, trust_variables)
         set(&variables, name, bundle);
-    TEXTS_FOREACH (variable, supervisor->first.env)
+    TEXTS_FOREACH (variable, supervisor_spec(supervisor)->sandbox->env)
         put(&variables, environment_conceal(supervisor, variable));
     *env = variables.list;
-    for (size_t i = 0; i < supervisor->first.secret_count; i++) {
-        const struct secret_spec *secret = &supervisor->first.secrets[i];
+    for (size_t i = 0; i < supervisor_spec(supervisor)->sandbox->secret_count; i++) {
+        const struct secret_spec *secret = &supervisor_spec(supervisor)->sandbox->secrets[i];
         const struct lease *lease = leases_find(supervisor_leases(supervisor), secret->name);
 
         environment_add_secret(supervisor, secret->name, lease ? lease->placeholder : NULL,
-                               &supervisor->arena, env);
+                               supervisor_arena(supervisor), env);
     }
-    return supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
+    return supervisor_arena(supervisor)->failed ? error_no_memory(err) : RESULT_OK;
 }

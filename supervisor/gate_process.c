@@ -54,7 +54,7 @@ void gate_order_policy(struct supervisor *supervisor, struct order *order)
 {
     CLEANUP(buffer_free) struct buffer encoded = {0};
 
-    policy_encode(supervisor->policy, &encoded);
+    policy_encode(supervisor->spec->policy, &encoded);
     gate_order(supervisor, (struct message){MESSAGE_POLICY, .policy = buffer_span(&encoded)},
                order);
 }

@@ -6,134 +6,73 @@
 #include "base/paths.h"
 #include "base/streams.h"
 #include "control/socket.h"
+#include "supervisor/command_line.h"
 #include "supervisor/control.h"
-#include "supervisor/environment.h"
 #include "supervisor/trust.h"
 
 enum {
     SINKS_PATIENCE_MS = 5000,
 };
 
-static struct result choose_id(struct supervisor *supervisor, struct error *err)
+/* Resolves the spec and reads the secrets. The mode opens its network first, since a new namespace
+ * cannot be set up once this process has hidden its memory. */
+static struct result load_spec(struct supervisor *supervisor, struct error *err)
 {
+    CLEANUP(spec_draft_free) struct spec_draft draft = {0};
+    const struct launch *launch = supervisor->launch;
+    const struct mode *mode = launch->mode;
+    struct error open_error;
 
-    supervisor->id = supervisor->launch->id ? supervisor->launch->id
-                                            : id_make(&supervisor->arena, supervisor->first.name);
-    TEXTS_FOREACH (label, supervisor->launch->labels)
-        if (!strchr(label, '=') || label[0] == '=')
-            return error_usage(err, "write the label '%s' as KEY=VALUE", label);
-    return id_check(supervisor->id, err);
+    TRY(spec_draft_open(launch, &draft, err));
+    if (launch->identity)
+        TRY(identity_open(&supervisor->identity, launch->identity, err));
+
+    struct result opened = mode->open(supervisor, &open_error);
+
+    if (!result_failed(opened) && mode->configure)
+        mode->configure(&draft);
+    TRY(lockdown_hide_memory(err));
+    if (launch->attendant.prepare)
+        TRY(launch->attendant.prepare(launch->attendant.context, supervisor, draft.config, err));
+    TRY(spec_resolve(&draft, &supervisor->first_spec, err));
+    supervisor->spec = supervisor->first_spec;
+    TRY(supervisor_open_secrets(supervisor, err));
+    /* A mistake in the user's own file or variables is reported before a failure of the host's. */
+    if (result_failed(opened))
+        *err = open_error;
+    return opened;
 }
 
-/* Overwrites one of keyweir's own arguments, which `ps` shows to every user. */
-static void wipe_argument(const char *argument)
+/* The command is concealed last, since a kept disk brings its own placeholders, and the mode may
+ * add words. */
+static struct result prepare_mode(struct supervisor *supervisor, struct error *err)
 {
-    memset((char *)argument, '*', strlen(argument));
-}
+    CLEANUP(arena_free) struct arena scratch = {0}; /* may hold real values, and is wiped */
+    const struct mode *mode = supervisor->launch->mode;
+    const struct leases *leases = supervisor_leases(supervisor);
+    const char *const *command = command_line_take(supervisor->spec, leases, &scratch);
 
-/* A shell expands "$KEY" before keyweir starts, so a real value easily lands in the command. */
-static void take_command(struct supervisor *supervisor)
-{
-    char **typed = supervisor->launch->command;
-
-    TEXTS_FOREACH (word, typed[0] ? (const char **)typed : supervisor->first.command) {
-        CLEANUP(buffer_free) struct buffer concealed = {0};
-        bool has_value = leases_conceal(supervisor_leases(supervisor), span_of(word), &concealed);
-
-        texts_add(&supervisor->arena, &supervisor->command,
-                  arena_string(&supervisor->arena, span_of(word)));
-        if (has_value)
-            wipe_argument(word);
-    }
-}
-
-/* Only once the link is prepared: a kept disk brings its own placeholders, and an entrypoint joins
- * the command. */
-static void conceal_command(struct supervisor *supervisor)
-{
-    bool had_value = false;
-
-    for (const char **word = supervisor->command; word && *word; word++) {
-        const char *concealed = environment_conceal(supervisor, *word);
-
-        if (supervisor->arena.failed || strcmp(concealed, *word) == 0)
-            continue;
-        explicit_bzero((char *)*word, strlen(*word));
-        *word = concealed;
-        had_value = true;
-    }
-    if (had_value)
-        notice("the command held a secret's real value, and gets its placeholder instead");
-}
-
-/* Else a misspelt name would have the host's own secret used in place of the tenant's. */
-static struct result check_given_values(struct supervisor *supervisor, struct error *err)
-{
-    TEXTS_FOREACH (variable, supervisor->launch->request.tenant ? environ : NULL) {
-        if (!span_starts_with(span_of(variable), SPAN(GIVEN_PREFIX)))
-            continue;
-
-        const char *name = variable + strlen(GIVEN_PREFIX);
-
-        name = arena_printf(&supervisor->arena, "%.*s", (int)strcspn(name, "="), name);
-        if (!sandbox_secret(&supervisor->first, name))
-            return error_usage(err,
-                               "'values' has %.64s, which is not among the sandbox's secrets; add "
-                               "it there, or remove it",
-                               name);
-    }
-    return RESULT_OK;
-}
-
-static struct result load_sandbox(struct supervisor *supervisor, struct error *err)
-{
-    TRY(sandbox_load(&supervisor->launch->request, &supervisor->config, &supervisor->first, err));
-    supervisor->sandbox = &supervisor->first;
-    supervisor->policy = supervisor->first.policy;
-    TRY(check_given_values(supervisor, err));
-    TRY(choose_id(supervisor, err));
-
-    struct path real;
-
-    if (supervisor->first.file && realpath(supervisor->first.file, real.text))
-        supervisor->real_file = arena_printf(&supervisor->arena, "%s", real.text);
-    supervisor_note_file(supervisor);
-    return supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
+    TRY(scratch.failed ? error_no_memory(err) : mode->prepare(supervisor, err));
+    if (mode->complete_command)
+        command = mode->complete_command(supervisor, command, &scratch);
+    supervisor->command = command_line_conceal(command, leases, &supervisor->arena);
+    return scratch.failed || supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
 static struct result load(struct supervisor *supervisor, struct error *err)
 {
-    const struct launch *launch = supervisor->launch;
+    TRY(load_spec(supervisor, err));
 
-    TRY(host_config_load(launch->config, &supervisor->config, err));
-    memcpy(supervisor->stand_ins.ranges, supervisor->config.stand_ins,
-           sizeof supervisor->stand_ins.ranges);
-    supervisor->addresses = link_addresses_in(supervisor->config.stand_ins);
-    if (launch->identity)
-        TRY(identity_open(&supervisor->identity, launch->identity, err));
+    const struct host_config *config = supervisor->spec->config;
 
-    /* Of two errors, the one in the user's own hands is the one to hear first. */
-    struct error unmade;
-    struct result made = launch->mode->open(supervisor, &unmade);
-
-    TRY(lockdown_hide_memory(err));
-    if (launch->attendant.prepare)
-        TRY(launch->attendant.prepare(launch->attendant.context, supervisor, err));
-    TRY(load_sandbox(supervisor, err));
-    TRY(supervisor_open_secrets(supervisor, err));
-    if (result_failed(made)) {
-        *err = unmade;
-        return made;
-    }
-    TRY(trust_load_roots(supervisor->config.ca_file, &supervisor->roots, err));
+    memcpy(supervisor->stand_ins.ranges, config->stand_ins, sizeof supervisor->stand_ins.ranges);
+    supervisor->addresses = link_addresses_in(config->stand_ins);
+    TRY(trust_load_roots(config->ca_file, &supervisor->roots, err));
     if (!(supervisor->loop = event_base_new()) ||
-        !(supervisor->names = names_new(supervisor->loop, &supervisor->config.upstream)))
+        !(supervisor->names = names_new(supervisor->loop, &config->upstream)))
         return error_no_memory(err);
     TRY(secret_store_mint_all(supervisor->secrets, supervisor->loop, supervisor->roots, err));
-    take_command(supervisor);
-    TRY(supervisor->arena.failed ? error_no_memory(err) : launch->mode->prepare(supervisor, err));
-    conceal_command(supervisor);
-    return supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
+    return prepare_mode(supervisor, err);
 }
 
 static void on_log_failed(const struct error *err, void *context)
@@ -144,22 +83,22 @@ static void on_log_failed(const struct error *err, void *context)
 static struct result open_log(struct supervisor *supervisor, struct error *err)
 {
     TRY(control_open(supervisor, err));
-    TRY(audit_open(&(struct audit_setup){supervisor->launch->audit, supervisor->first.name,
-                                         supervisor->id, supervisor->launch->labels,
-                                         &supervisor->config.audit,
+    TRY(audit_open(&(struct audit_setup){supervisor->launch->audit, supervisor->spec->sandbox->name,
+                                         supervisor->spec->id, supervisor->launch->labels,
+                                         &supervisor->spec->config->audit,
                                          supervisor->launch->request.tenant, supervisor->loop,
                                          on_log_failed, supervisor},
                    &supervisor->log, err));
     supervisor->started = time(NULL);
-    return audit_start(supervisor->log, supervisor->policy, supervisor->command, err);
+    return audit_start(supervisor->log, supervisor->spec->policy, supervisor->command, err);
 }
 
 static struct result run(struct supervisor *supervisor, struct error *err)
 {
     supervisor->ruleset.socket = supervisor->namespace[NAMESPACE_NFTABLES];
-    supervisor->ruleset.rate = supervisor->first.machine.network_rate;
+    supervisor->ruleset.rate = supervisor->spec->sandbox->machine.network_rate;
     if (supervisor->launch->detach)
-        TRY(detach_let_go(&supervisor->detachment, supervisor->id, err));
+        TRY(detach_let_go(&supervisor->detachment, supervisor->spec->id, err));
     secret_store_start_ttls(supervisor->secrets);
     TRY(identity_recall(supervisor, err));
     if (!supervisor->authority)
@@ -167,9 +106,10 @@ static struct result run(struct supervisor *supervisor, struct error *err)
     TRY(identity_save(supervisor, err));
     TRY(gate_start(supervisor, err));
     TRY(refusals_watch(supervisor, err));
-    TRY(ruleset_create(&supervisor->ruleset, supervisor->policy, &supervisor->stand_ins, err));
+    TRY(ruleset_create(&supervisor->ruleset, supervisor->spec->policy, &supervisor->stand_ins,
+                       err));
     /* Not sooner: a sidecar's rules would cut a connection that is older than they are. */
-    TRY(shipping_start(&supervisor->shipping, &supervisor->config, supervisor->roots,
+    TRY(shipping_start(&supervisor->shipping, supervisor->spec->config, supervisor->roots,
                        (const char *[]){audit_path(supervisor->log), NULL}, true, err));
     TRY(upkeep_start(supervisor, err));
     return supervisor_serve(supervisor, err);
@@ -234,9 +174,9 @@ static void supervisor_free(struct supervisor *supervisor)
     fd_close(&supervisor->roots);
     authority_free(supervisor->authority);
     secret_store_free(supervisor->secrets);
-    sandbox_free(&supervisor->reloaded);
-    sandbox_free(&supervisor->first);
-    host_config_free(&supervisor->config);
+    if (supervisor->spec != supervisor->first_spec)
+        spec_free(supervisor->spec);
+    spec_free(supervisor->first_spec);
     arena_free(&supervisor->arena);
 }
 
@@ -252,8 +192,8 @@ static void prepare_process(void)
 int launch_sandbox(const struct launch *launch)
 {
     CLEANUP(supervisor_free)
-    struct supervisor supervisor = {launch, .roots = -1, .gate.budgets = -1, .detachment = {-1, -1},
-                                    .revision = 1};
+    struct supervisor supervisor = {launch, .roots = -1, .gate.budgets = -1,
+                                    .detachment = {-1, -1}};
     struct error err;
 
     memset(supervisor.namespace, -1, sizeof supervisor.namespace);

@@ -14,8 +14,9 @@ extern const struct mode mode_sidecar;
 
 /* An API that runs inside netd, and changes its policy. Each gets `context`. */
 struct attendant {
-    /* Before the Sandboxfile is read. */
-    struct result (*prepare)(void *context, struct supervisor *supervisor, struct error *err);
+    /* Before the spec is resolved, so it may change `config`. */
+    struct result (*prepare)(void *context, struct supervisor *supervisor,
+                             struct host_config *config, struct error *err);
     /* Once the rules hold. */
     struct result (*start)(void *context, struct error *err);
     void (*release)(void *context);

@@ -112,7 +112,8 @@ static void on_time_limit(evutil_socket_t fd, short what, void *context)
     struct supervisor *supervisor = context;
 
     (void)fd, (void)what;
-    supervisor_time_out(supervisor, FINDING_LIMIT_TIMEOUT, supervisor->first.machine.timeout_s);
+    supervisor_time_out(supervisor, FINDING_LIMIT_TIMEOUT,
+                        supervisor->spec->sandbox->machine.timeout_s);
 }
 
 bool supervisor_flush(struct supervisor *supervisor)
@@ -254,7 +255,7 @@ static struct result start_with_streams(struct supervisor *supervisor, struct er
 static struct result start_sandbox(struct supervisor *supervisor, struct error *err)
 {
     const struct launch *launch = supervisor->launch;
-    struct timeval time_limit = {supervisor->first.machine.timeout_s, 0};
+    struct timeval time_limit = {supervisor->spec->sandbox->machine.timeout_s, 0};
     struct rlimit files;
 
     if (time_limit.tv_sec &&

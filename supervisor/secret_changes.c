@@ -49,8 +49,8 @@ struct result supervisor_open_secrets(struct supervisor *supervisor, struct erro
                                                     .refreshed = on_refreshed,
                                                     .rebind = on_rebind,
                                                     .must_kill = on_must_kill};
-    const struct secret_store_setup setup = {.sandbox = &supervisor->first,
-                                             .config = &supervisor->config,
+    const struct secret_store_setup setup = {.sandbox = supervisor->spec->sandbox,
+                                             .config = supervisor->spec->config,
                                              .is_for_tenant = supervisor->launch->request.tenant,
                                              .hooks = &hooks,
                                              .context = supervisor};

@@ -10,8 +10,8 @@ static json_t *describe_secrets(const struct supervisor *supervisor)
 {
     json_t *list = json_array();
 
-    for (const struct binding *binding = policy_bindings(supervisor->policy); binding;
-         binding = binding->next) {
+    for (const struct binding *binding = policy_bindings(supervisor_spec(supervisor)->policy);
+         binding; binding = binding->next) {
         const struct lease *lease = leases_find(supervisor_leases(supervisor), binding->name);
 
         if (!lease)
@@ -57,24 +57,28 @@ static json_t *describe_counts(const struct audit_counts *counts)
 
 json_t *supervisor_status(const struct supervisor *supervisor)
 {
-    uint32_t idle_s = supervisor->launch->mode == &mode_run ? idle_timeout_of(supervisor) : 0;
+    uint32_t idle_s =
+        supervisor_spec(supervisor)->launch->mode == &mode_run ? idle_timeout_of(supervisor) : 0;
     bool has_begun = supervisor->attachment || supervisor->sandbox_pid;
     json_t *labels = json_object();
     char started[sizeof "2000-01-01T00:00:00Z"];
 
     strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ",
              gmtime_r(&supervisor->started, &(struct tm){0}));
-    TEXTS_FOREACH (label, supervisor->launch->labels)
+    TEXTS_FOREACH (label, supervisor_spec(supervisor)->launch->labels)
         json_object_setn_new(labels, label, strcspn(label, "="), json_text(strchr(label, '=') + 1));
-    return json_pack(
-        "{s:s, s:s, s:s, s:s, s:i, s:s, s:o*, s:o*, s:o, s:o, s:o*, s:O*, s:i, s:o}", "id",
-        supervisor->id, "sandbox", supervisor->first.name, "state",
-        supervisor->ending || supervisor->stop_stage ? "ending"
-        : has_begun                                  ? "running"
-                                                     : "starting",
-        "link", supervisor->launch->mode->name, "pid", getpid(), "started", started, "file",
-        json_text(supervisor->first.file), "audit", json_text(audit_path(supervisor->log)),
-        "labels", labels, "secrets", describe_secrets(supervisor), "idle_timeout",
-        idle_s ? json_integer(idle_s) : NULL, "attachment", supervisor->attachment, "revision",
-        (int)supervisor->revision, "counts", describe_counts(audit_counts(supervisor->log)));
+    return json_pack("{s:s, s:s, s:s, s:s, s:i, s:s, s:o*, s:o*, s:o, s:o, s:o*, s:O*, s:i, s:o}",
+                     "id", supervisor_spec(supervisor)->id, "sandbox",
+                     supervisor_spec(supervisor)->sandbox->name, "state",
+                     supervisor->ending || supervisor->stop_stage ? "ending"
+                     : has_begun                                  ? "running"
+                                                                  : "starting",
+                     "link", supervisor_spec(supervisor)->launch->mode->name, "pid", getpid(),
+                     "started", started, "file",
+                     json_text(supervisor_spec(supervisor)->sandbox->file), "audit",
+                     json_text(audit_path(supervisor->log)), "labels", labels, "secrets",
+                     describe_secrets(supervisor), "idle_timeout",
+                     idle_s ? json_integer(idle_s) : NULL, "attachment", supervisor->attachment,
+                     "revision", (int)supervisor_spec(supervisor)->revision, "counts",
+                     describe_counts(audit_counts(supervisor->log)));
 }

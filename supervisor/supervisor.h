@@ -12,9 +12,9 @@
 #include "netd/upstream/own_addresses.h"
 #include "supervisor/detach.h"
 #include "supervisor/identity.h"
-#include "supervisor/launch.h"
 #include "supervisor/secrets/store.h"
 #include "supervisor/shipping.h"
+#include "supervisor/spec.h"
 #include "vault/authority.h"
 
 struct supervisor;
@@ -27,8 +27,13 @@ struct mode {
     bool is_foreign;
     /* Gives netd its `namespace`, or readies it for working in this one. Comes first. */
     struct result (*open)(struct supervisor *supervisor, struct error *err);
+    /* May change the host's configuration before the spec is resolved. May be NULL. */
+    void (*configure)(struct spec_draft *draft);
     /* What may take long, or find the request wanting, before anything runs. */
     struct result (*prepare)(struct supervisor *supervisor, struct error *err);
+    /* After `prepare`: the command to run in place of the one that was given. May be NULL. */
+    const char *const *(*complete_command)(struct supervisor *supervisor, const char *const *given,
+                                           struct arena *arena);
     /* Starts the process that stands for the sandbox, which SIGKILL ends whole. */
     struct result (*start)(struct supervisor *supervisor, const struct console_streams *streams,
                            struct error *err);
@@ -71,22 +76,14 @@ struct gate_process {
 struct supervisor {
     const struct launch *launch;
     struct arena arena;
-    const char *id;
-    const char **command;   /* with no real value in it */
-    const char *real_file;  /* the Sandboxfile, with links followed */
-    ino_t file_inode;       /* its inode when it was last read */
-    const char *file_mount; /* where it comes from, if it is mounted by itself */
+    const struct spec *spec;       /* the latest revision */
+    const struct spec *first_spec; /* which the later revisions borrow from */
+    const char *const *command;
     time_t started;
-    struct host_config config;
-    struct sandbox first;    /* as it was at the start */
-    struct sandbox reloaded; /* the latest, if there was a reload */
-    const struct sandbox *sandbox;
-    const struct policy *policy;
     struct secret_store *secrets;
     struct authority *authority;
     struct identity identity;
-    uint32_t revision; /* counts the policies */
-    int roots;         /* a memfd with the system's and upstream.ca_file, in PEM */
+    int roots; /* a memfd with the system's and upstream.ca_file, in PEM */
     struct stand_ins stand_ins;
     size_t stand_ins_hand; /* where the search for one to take back goes on */
     struct link_addresses addresses;
@@ -121,6 +118,17 @@ struct supervisor {
     struct error why_cut_short;
     int exit_status;
 };
+
+/* supervisor.c */
+/* Valid until the policy is replaced; spec.h says which of its fields last longer. */
+const struct spec *supervisor_spec(const struct supervisor *supervisor);
+/* Once the mode is prepared. It has placeholders in place of real values. */
+const char *const *supervisor_command(const struct supervisor *supervisor);
+struct event_base *supervisor_loop(const struct supervisor *supervisor);
+/* For what must last until the run ends. */
+struct arena *supervisor_arena(struct supervisor *supervisor);
+/* As notice(), also while the user's terminal is raw. */
+void supervisor_notice(const struct supervisor *supervisor, const char *text);
 
 /* lifecycle.c */
 /* Runs the loop until the sandbox has ended and the gate has written its last records. */
@@ -204,7 +212,6 @@ MUST_USE struct result supervisor_rebind(struct supervisor *supervisor, struct e
 /* The same with another text in the file's place. */
 MUST_USE struct result supervisor_replace(struct supervisor *supervisor, struct span content,
                                           struct error *err);
-void supervisor_note_file(struct supervisor *supervisor);
 
 /* secret_changes.c */
 MUST_USE struct result supervisor_open_secrets(struct supervisor *supervisor, struct error *err);

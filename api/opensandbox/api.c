@@ -117,9 +117,8 @@ static void on_reread_obeyed(void *context)
     notice("the changed rules in " STANDING_FOLDER " are in force");
 }
 
-static struct result choose_resolvers(struct egress *egress, struct error *err)
+static struct result choose_resolvers(struct host_config *config, struct error *err)
 {
-    struct host_config *config = &egress->supervisor->config;
     struct span rest = span_of(setting(PREFIX "DNS_UPSTREAM"));
 
     if (rest.len == 0)
@@ -135,14 +134,15 @@ static struct result choose_resolvers(struct egress *egress, struct error *err)
     return RESULT_OK;
 }
 
-static struct result prepare(void *context, struct supervisor *supervisor, struct error *err)
+static struct result prepare(void *context, struct supervisor *supervisor,
+                             struct host_config *config, struct error *err)
 {
     struct egress *egress = context;
 
     egress->supervisor = supervisor;
     if (is_on(PREFIX "MITMPROXY_TRANSPARENT"))
         unlink(CA_FILE);
-    TRY(choose_resolvers(egress, err));
+    TRY(choose_resolvers(config, err));
     TRY(load_policy(egress, err));
     TRY(read_standing(&egress->state.standing, err));
     return listen_on_tcp(egress->listen, &egress->front.listener, err);
@@ -160,7 +160,8 @@ static struct result start(void *context, struct error *err)
     }
     TRY(egress_save(egress, egress->state.policy, err));
     egress->reread.done = on_reread_obeyed;
-    egress->rereading = event_new(egress->supervisor->loop, -1, EV_PERSIST, on_reread, egress);
+    egress->rereading =
+        event_new(supervisor_loop(egress->supervisor), -1, EV_PERSIST, on_reread, egress);
     if (!egress->rereading ||
         event_add(egress->rereading, &(struct timeval){REREAD_EVERY_S, 0}) < 0)
         return error_no_memory(err);

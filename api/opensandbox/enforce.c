@@ -171,7 +171,7 @@ struct result egress_save(struct egress *egress, const json_t *policy, struct er
 struct result egress_switch(struct egress *egress, struct egress_state next, struct error *err)
 {
     struct egress_state before = egress->state;
-    uint32_t revision = egress->supervisor->revision;
+    uint32_t revision = supervisor_spec(egress->supervisor)->revision;
     struct error unmended;
 
     egress->state = next;
@@ -190,7 +190,7 @@ struct result egress_switch(struct egress *egress, struct egress_state next, str
         return RESULT_OK;
     }
     egress->state = before;
-    if (egress->supervisor->revision == revision)
+    if (supervisor_spec(egress->supervisor)->revision == revision)
         return RESULT_FAILED;
     if (result_failed(enforce(egress, &unmended)))
         supervisor_abort(egress->supervisor, &unmended);

@@ -45,7 +45,8 @@ static void on_ended(struct bufferevent *relay, short what, void *context)
     (void)relay, (void)what;
     notice("restarting the API's server, which has failed");
     front_stop(egress);
-    if ((egress->front.restart = evtimer_new(egress->supervisor->loop, on_restart, egress)))
+    if ((egress->front.restart =
+             evtimer_new(supervisor_loop(egress->supervisor), on_restart, egress)))
         evtimer_add(egress->front.restart, &(struct timeval){.tv_usec = RESTART_PAUSE_US});
 }
 
@@ -124,8 +125,8 @@ struct result front_start(struct egress *egress, struct error *err)
     const int fds[FRONT_FD_COUNT] = {-1, -1, STDERR_FILENO, theirs, front->listener};
 
     evutil_make_socket_nonblocking(ends[0]);
-    if (!(front->relay =
-              bufferevent_socket_new(egress->supervisor->loop, ends[0], BEV_OPT_CLOSE_ON_FREE)))
+    if (!(front->relay = bufferevent_socket_new(supervisor_loop(egress->supervisor), ends[0],
+                                                BEV_OPT_CLOSE_ON_FREE)))
         return error_no_memory(err);
     bufferevent_setcb(front->relay, on_readable, NULL, on_ended, egress);
     bufferevent_enable(front->relay, EV_READ);

@@ -46,8 +46,9 @@ struct result export_files(struct supervisor *supervisor, bool for_shell, json_t
     struct path given;
     const char **env;
 
-    TRY(supervisor->launch->export ? path_format(&given, err, "%s", supervisor->launch->export)
-                                   : control_files_folder(supervisor->id, &given, err));
+    TRY(supervisor_spec(supervisor)->launch->export
+            ? path_format(&given, err, "%s", supervisor_spec(supervisor)->launch->export)
+            : control_files_folder(supervisor_spec(supervisor)->id, &given, err));
     TRY(folder_make(given.text, 0755, err));
     if (!realpath(given.text, folder->text))
         return error_errno(err, "cannot open %s", given.text);
@@ -58,7 +59,8 @@ struct result export_files(struct supervisor *supervisor, bool for_shell, json_t
     fd_add_content(supervisor->roots, &bundle);
     authority_add_certificate(supervisor->authority, &bundle);
     TRY(environment_make(supervisor, NULL,
-                         arena_printf(&supervisor->arena, "%s/ca.pem", folder->text), &env, err));
+                         arena_printf(supervisor_arena(supervisor), "%s/ca.pem", folder->text),
+                         &env, err));
     TEXTS_FOREACH (variable, env)
         add_variable(variable, for_shell, map, &file);
     if (bundle.failed || file.failed || json_object_set(description, "env", map) < 0)

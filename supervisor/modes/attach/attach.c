@@ -63,7 +63,7 @@ static struct result choose_addresses(struct supervisor *supervisor, const char 
 static struct result open_process(struct attachment *attachment, const char *text,
                                   struct error *err)
 {
-    struct arena *arena = &attachment->supervisor->arena;
+    struct arena *arena = supervisor_arena(attachment->supervisor);
     uint64_t pid;
 
     if (!span_to_number(span_of(text), INT_MAX, &pid) ||
@@ -90,9 +90,9 @@ static struct result open_host(struct attachment *attachment,
 
 static struct result prepare(struct supervisor *supervisor, struct error *err)
 {
-    const struct attachment_request *request = &supervisor->launch->attachment;
+    const struct attachment_request *request = &supervisor_spec(supervisor)->launch->attachment;
     struct attachment *attachment = supervisor->mode_state =
-        arena_alloc(&supervisor->arena, sizeof *attachment);
+        arena_alloc(supervisor_arena(supervisor), sizeof *attachment);
 
     if (!attachment)
         return error_no_memory(err);
@@ -107,7 +107,7 @@ static struct result prepare(struct supervisor *supervisor, struct error *err)
         return RESULT_OK;
     return foreign_open(
         request->netns,
-        arena_printf(&supervisor->arena, "the network namespace %s", request->netns),
+        arena_printf(supervisor_arena(supervisor), "the network namespace %s", request->netns),
         &attachment->routes, err);
 }
 
@@ -118,7 +118,8 @@ static struct result connect_namespace(struct attachment *attachment, struct err
     int gate = supervisor->namespace[NAMESPACE_ROUTES];
 
     if (attachment->routes < 0) {
-        TRY(foreign_make(supervisor->launch->attachment.netns, &attachment->routes, err));
+        TRY(foreign_make(supervisor_spec(supervisor)->launch->attachment.netns, &attachment->routes,
+                         err));
         attachment->made_namespace = true;
     }
     TRY(device_add_veth(gate, attachment->routes, SANDBOX_DEVICE, err));
@@ -132,7 +133,7 @@ static struct result connect_namespace(struct attachment *attachment, struct err
 static struct result connect_tap(struct attachment *attachment, struct error *err)
 {
     struct supervisor *supervisor = attachment->supervisor;
-    const char *name = supervisor->launch->attachment.tap;
+    const char *name = supervisor_spec(supervisor)->launch->attachment.tap;
     int gate = supervisor->namespace[NAMESPACE_ROUTES];
     struct device tap;
 
@@ -159,7 +160,7 @@ static void on_check(evutil_socket_t fd, short what, void *context)
 {
     struct attachment *attachment = context;
     struct supervisor *supervisor = attachment->supervisor;
-    const char *tap = supervisor->launch->attachment.tap;
+    const char *tap = supervisor_spec(supervisor)->launch->attachment.tap;
 
     (void)fd, (void)what;
     if (!device_read(
@@ -171,14 +172,14 @@ static void on_check(evutil_socket_t fd, short what, void *context)
 
 static struct result describe(struct supervisor *supervisor, struct error *err)
 {
-    const struct attachment_request *request = &supervisor->launch->attachment;
+    const struct attachment_request *request = &supervisor_spec(supervisor)->launch->attachment;
     const struct link_addresses *addresses = &supervisor->addresses;
     struct address_text gateway = address_text(addresses->gateway[FAMILY_IPV4].address);
     json_auto_t *description =
-        json_pack("{s:s, s:s, s:s, s:s, s:s, s:o*, s:s*}", "id", supervisor->id, "address",
-                  prefix_text(addresses->sandbox[FAMILY_IPV4]).text, "gateway", gateway.text,
-                  "address6", prefix_text(addresses->sandbox[FAMILY_IPV6]).text, "gateway6",
-                  address_text(addresses->gateway[FAMILY_IPV6].address).text, "netns",
+        json_pack("{s:s, s:s, s:s, s:s, s:s, s:o*, s:s*}", "id", supervisor_spec(supervisor)->id,
+                  "address", prefix_text(addresses->sandbox[FAMILY_IPV4]).text, "gateway",
+                  gateway.text, "address6", prefix_text(addresses->sandbox[FAMILY_IPV6]).text,
+                  "gateway6", address_text(addresses->gateway[FAMILY_IPV6].address).text, "netns",
                   json_text(request->netns), "tap", request->tap);
     struct path folder;
 
@@ -187,9 +188,10 @@ static struct result describe(struct supervisor *supervisor, struct error *err)
         json_object_del(description, "gateway6");
     }
     TRY(export_files(supervisor, false, description, &folder, err));
-    TRY(export_file(&folder, "resolv.conf",
-                    span_of(arena_printf(&supervisor->arena, "nameserver %s\n", gateway.text)),
-                    description, "resolv_conf", err));
+    TRY(export_file(
+        &folder, "resolv.conf",
+        span_of(arena_printf(supervisor_arena(supervisor), "nameserver %s\n", gateway.text)),
+        description, "resolv_conf", err));
     supervisor->attachment = MOVE(description);
     return RESULT_OK;
 }
@@ -198,11 +200,11 @@ static struct result start(struct supervisor *supervisor, const struct console_s
                            struct error *err)
 {
     struct attachment *attachment = supervisor->mode_state;
-    const char *address = supervisor->launch->attachment.address;
+    const char *address = supervisor_spec(supervisor)->launch->attachment.address;
 
     (void)streams;
-    TRY(supervisor->launch->attachment.tap ? connect_tap(attachment, err)
-                                           : connect_namespace(attachment, err));
+    TRY(supervisor_spec(supervisor)->launch->attachment.tap ? connect_tap(attachment, err)
+                                                            : connect_namespace(attachment, err));
     if (supervisor->addresses.lacks_ipv6 && address && strchr(address, ':'))
         return error_usage(
             err, "IPv6 is off where the sandbox runs; give --address in IPv4, or turn it on there");
@@ -210,11 +212,12 @@ static struct result start(struct supervisor *supervisor, const struct console_s
 
     AUTO_FREE char *line = json_dumps(supervisor->attachment, JSON_COMPACT);
 
-    attachment->check = event_new(supervisor->loop, -1, EV_PERSIST, on_check, attachment);
+    attachment->check =
+        event_new(supervisor_loop(supervisor), -1, EV_PERSIST, on_check, attachment);
     if (!line || !attachment->check ||
         event_add(attachment->check, &(struct timeval){.tv_usec = CHECK_EVERY_US}) < 0)
         return error_no_memory(err);
-    if (supervisor->launch->detach)
+    if (supervisor_spec(supervisor)->launch->detach)
         detach_announce(&supervisor->detachment, line);
     else if (dprintf(STDOUT_FILENO, "%s\n", line) < 0)
         return error_errno(err, "cannot write to standard output");
@@ -226,10 +229,12 @@ static struct result start(struct supervisor *supervisor, const struct console_s
 static void release(struct supervisor *supervisor)
 {
     struct attachment *attachment = MOVE(supervisor->mode_state);
-    const struct attachment_request *request = &supervisor->launch->attachment;
 
     if (!attachment)
         return;
+
+    const struct attachment_request *request = &supervisor_spec(supervisor)->launch->attachment;
+
     if (attachment->is_connected && request->tap)
         device_remove(attachment->routes, request->tap);
     if (attachment->is_connected)
@@ -247,5 +252,9 @@ static struct result open_namespace(struct supervisor *supervisor, struct error 
     return namespace_create(false, supervisor->namespace, err);
 }
 
-const struct mode mode_attach = {"attach", true,  open_namespace,
-                                 prepare,  start, .release = release};
+const struct mode mode_attach = {.name = "attach",
+                                 .is_foreign = true,
+                                 .open = open_namespace,
+                                 .prepare = prepare,
+                                 .start = start,
+                                 .release = release};

@@ -59,6 +59,8 @@ struct guest {
 
 /* prepare.c: the image, the disk and the command, and whether the volumes can be had. */
 MUST_USE struct result guest_prepare(struct guest *guest, struct error *err);
+const char *const *guest_complete_command(struct supervisor *supervisor, const char *const *given,
+                                          struct arena *arena);
 MUST_USE struct result guest_plan_volumes(struct guest *guest, struct vm_boot *boot,
                                           struct error *err);
 

@@ -12,11 +12,11 @@ enum {
 
 uint32_t idle_timeout_of(const struct supervisor *supervisor)
 {
-    uint32_t chosen = supervisor->first.machine.idle_timeout_s;
+    uint32_t chosen = supervisor_spec(supervisor)->sandbox->machine.idle_timeout_s;
 
-    return chosen == IDLE_TIMEOUT_NEVER            ? 0
-           : chosen || !supervisor->launch->detach ? chosen
-                                                   : DETACHED_IDLE_TIMEOUT_S;
+    return chosen == IDLE_TIMEOUT_NEVER                             ? 0
+           : chosen || !supervisor_spec(supervisor)->launch->detach ? chosen
+                                                                    : DETACHED_IDLE_TIMEOUT_S;
 }
 
 static void on_check(evutil_socket_t fd, short what, void *context)
@@ -42,7 +42,8 @@ struct result idle_watch(struct guest *guest, struct error *err)
 {
     if (!idle_timeout_of(guest->supervisor))
         return RESULT_OK;
-    guest->idle_check = event_new(guest->supervisor->loop, -1, EV_PERSIST, on_check, guest);
+    guest->idle_check =
+        event_new(supervisor_loop(guest->supervisor), -1, EV_PERSIST, on_check, guest);
     return guest->idle_check &&
                    event_add(guest->idle_check, &(struct timeval){CHECK_EVERY_S, 0}) == 0
                ? RESULT_OK

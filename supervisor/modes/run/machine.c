@@ -25,7 +25,7 @@ static struct result watch_boot(struct guest *guest, struct error *err)
 {
     if (event_add(guest->boot_limit, &(struct timeval){.tv_sec = BOOT_LIMIT_S}) < 0)
         return error_no_memory(err);
-    if (guest->vm.share_pid && (!(guest->share_ended = event_new(guest->supervisor->loop,
+    if (guest->vm.share_pid && (!(guest->share_ended = event_new(supervisor_loop(guest->supervisor),
                                                                  pidfd_open(guest->vm.share_pid, 0),
                                                                  EV_READ, on_broken, guest)) ||
                                 event_add(guest->share_ended, NULL) < 0))
@@ -37,10 +37,10 @@ struct result machine_watch(struct guest *guest, struct error *err)
 {
     struct supervisor *supervisor = guest->supervisor;
 
-    if (!(guest->boot_limit = evtimer_new(supervisor->loop, on_broken, guest)))
+    if (!(guest->boot_limit = evtimer_new(supervisor_loop(supervisor), on_broken, guest)))
         return error_no_memory(err);
     guest->reports =
-        guest_reports_new(&(struct guest_reports_setup){.loop = supervisor->loop,
+        guest_reports_new(&(struct guest_reports_setup){.loop = supervisor_loop(supervisor),
                                                         .frames = guest->vm.frames,
                                                         .vmm_log = guest->vm.log,
                                                         .audit = supervisor->log,
@@ -78,9 +78,8 @@ bool machine_fall_back(struct guest *guest)
         return false;
     }
     supervisor->sandbox_pid = guest->vm.pid;
-    console_notice(supervisor->console,
-                   "the microVM did not come up on keyweir's own engine, so QEMU "
-                   "runs it on KVM; --engine qemu skips the first try");
+    supervisor_notice(supervisor, "the microVM did not come up on keyweir's own engine, so QEMU "
+                                  "runs it on KVM; --engine qemu skips the first try");
     if (result_failed(watch_boot(guest, &why)))
         supervisor_abort(supervisor, &why);
     return true;

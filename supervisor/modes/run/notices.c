@@ -21,7 +21,7 @@ static void on_running(struct guest *guest, const struct guest_notice *notice)
 {
     (void)notice;
     ports_accept(guest);
-    detach_announce(&guest->supervisor->detachment, guest->supervisor->id);
+    detach_announce(&guest->supervisor->detachment, supervisor_spec(guest->supervisor)->id);
 }
 
 static void on_busy(struct guest *guest, const struct guest_notice *notice)
@@ -41,7 +41,7 @@ static void on_limit_hit(struct guest *guest, const struct guest_notice *notice)
         [LIMIT_PROCESSES] = {.finding = FINDING_LIMIT_PROCESSES, .reason = REASON_LIMIT_PROCESSES},
         [LIMIT_DISK] = {.finding = FINDING_LIMIT_DISK, .reason = REASON_LIMIT_DISK},
     };
-    const struct machine_spec *machine = &guest->supervisor->first.machine;
+    const struct machine_spec *machine = &supervisor_spec(guest->supervisor)->sandbox->machine;
     enum guest_limit limit = notice->number;
     uint64_t *told_ms = &guest->limits_told_ms[limit];
     struct number_text processes = number_text((uint64_t)machine->memory_mib * PROCESSES_PER_MIB);
@@ -72,7 +72,7 @@ static void on_log_line(struct guest *guest, const struct guest_notice *notice)
     if (!machine_end_is_unexplained(guest))
         return;
     buffer_printf(&line, "the microVM said: %s", notice->text);
-    console_notice(guest->supervisor->console, buffer_text(&line));
+    supervisor_notice(guest->supervisor, buffer_text(&line));
 }
 
 static void (*const handlers[GUEST_NOTICE_KIND_LIMIT])(struct guest *guest,

@@ -29,7 +29,8 @@ void ports_accept(struct guest *guest)
 {
     struct ports *ports = guest->ports;
 
-    for (size_t i = 0; ports && i < guest->supervisor->first.machine.port_count; i++)
+    for (size_t i = 0; ports && i < supervisor_spec(guest->supervisor)->sandbox->machine.port_count;
+         i++)
         if (ports->connection_count < JOB_CONNECTIONS_MAX)
             accept_watch(ports->listeners[i].event);
         else
@@ -89,8 +90,8 @@ static struct result listen_on(struct published_port *listener, struct error *er
         return node_error(port->node, err,
                           "cannot listen on %s: %s; choose another port of the host's",
                           endpoint_text(port->host).text, strerror(errno));
-    if (!(listener->event = event_new(listener->guest->supervisor->loop, fd, EV_READ | EV_PERSIST,
-                                      on_connection, listener)))
+    if (!(listener->event = event_new(supervisor_loop(listener->guest->supervisor), fd,
+                                      EV_READ | EV_PERSIST, on_connection, listener)))
         return error_no_memory(err);
     fd_move(&fd);
     return RESULT_OK;
@@ -98,7 +99,7 @@ static struct result listen_on(struct published_port *listener, struct error *er
 
 struct result ports_open(struct guest *guest, struct error *err)
 {
-    const struct machine_spec *machine = &guest->supervisor->first.machine;
+    const struct machine_spec *machine = &supervisor_spec(guest->supervisor)->sandbox->machine;
 
     if (!(guest->ports = calloc(1, sizeof *guest->ports)))
         return error_no_memory(err);

@@ -10,13 +10,14 @@ static const char *real_path(struct supervisor *supervisor, const char *path)
 {
     struct path real;
 
-    return realpath(path, real.text) ? arena_printf(&supervisor->arena, "%s", real.text) : NULL;
+    return realpath(path, real.text) ? arena_printf(supervisor_arena(supervisor), "%s", real.text)
+                                     : NULL;
 }
 
 static struct result open_image(struct guest *guest, struct error *err)
 {
     struct supervisor *supervisor = guest->supervisor;
-    const struct image_source *image = &supervisor->first.machine.image;
+    const struct image_source *image = &supervisor_spec(supervisor)->sandbox->machine.image;
     const char *root = image->kind == IMAGE_LOCAL ? real_path(supervisor, image->path) : NULL;
 
     TEXTS_FOREACH (
@@ -29,8 +30,8 @@ static struct result open_image(struct guest *guest, struct error *err)
                 "a secret's file, %s, lies in the image, where the guest could read it; move it",
                 file);
     }
-    return supervisor->arena.failed ? error_no_memory(err)
-                                    : image_open(image, &guest->disk.image, err);
+    return supervisor_arena(supervisor)->failed ? error_no_memory(err)
+                                                : image_open(image, &guest->disk.image, err);
 }
 
 /* Files on the disk may hold the placeholders, so those stay what they were. */
@@ -61,15 +62,15 @@ static struct result keep_placeholders(struct supervisor *supervisor, struct dis
 static struct result check_disk_is_ours(struct supervisor *supervisor, const char *name,
                                         const struct disk *disk, struct error *err)
 {
-    const struct sandbox_request *request = &supervisor->launch->request;
-    const struct image_source *image = &supervisor->first.machine.image;
+    const struct sandbox_request *request = &supervisor_spec(supervisor)->launch->request;
+    const struct image_source *image = &supervisor_spec(supervisor)->sandbox->machine.image;
 
     /* The daemon gives each tenant a state folder, whose disks are all that tenant's own. */
     if (request->tenant && getenv(HOST_STATE_VARIABLE))
         return RESULT_OK;
     /* A stranger's Sandboxfile could give its sandbox any name. */
     if (!request->disk && disk->label.file &&
-        !span_is(span_of(supervisor->real_file), disk->label.file))
+        !span_is(span_of(supervisor_spec(supervisor)->real_file), disk->label.file))
         return error_usage(err,
                            "the disk '%s' belongs to %s; give --disk %s to use it here, or --disk "
                            "with another name for a new one",
@@ -80,21 +81,22 @@ static struct result check_disk_is_ours(struct supervisor *supervisor, const cha
     /* The label has a path as it was written, so perhaps a relative one. */
     bool is_as_written = image->path && span_is(span_of(disk->label.image), image->text);
 
-    return tenant_check_disk(host_config_tenant(&supervisor->config, request->tenant), name,
-                             is_as_written ? image->path : disk->label.image, disk->size, err);
+    return tenant_check_disk(
+        host_config_tenant(supervisor_spec(supervisor)->config, request->tenant), name,
+        is_as_written ? image->path : disk->label.image, disk->size, err);
 }
 
 static struct result open_kept_disk(struct guest *guest, const char *name, struct error *err)
 {
     struct supervisor *supervisor = guest->supervisor;
-    const struct machine_spec *machine = &supervisor->first.machine;
+    const struct machine_spec *machine = &supervisor_spec(supervisor)->sandbox->machine;
     const char *image = machine->image.text;
     struct disk *disk = &guest->disk;
 
     if (!disk_exists(name)) {
         TRY(open_image(guest, err));
         TRY(disk_create(name, machine->disk_size, disk->image,
-                        &(struct disk_label){supervisor->real_file, image}, err));
+                        &(struct disk_label){supervisor_spec(supervisor)->real_file, image}, err));
         fd_close(&disk->image);
     }
     TRY(disk_open(name, disk, err));
@@ -104,27 +106,35 @@ static struct result open_kept_disk(struct guest *guest, const char *name, struc
                disk->label.image ? disk->label.image : "which has no name");
     if (machine->disk_size)
         TRY(disk_grow(disk, machine->disk_size, err));
-    disk->label.file = supervisor->real_file ? supervisor->real_file : disk->label.file;
+    disk->label.file = supervisor_spec(supervisor)->real_file
+                           ? supervisor_spec(supervisor)->real_file
+                           : disk->label.file;
     TRY(keep_placeholders(supervisor, disk, err));
     return disk_save_label(disk, err);
 }
 
-/* As containers have it: the entrypoint, then the command or else the image's own. */
-static void choose_command(struct guest *guest)
+/* As containers have it: the entrypoint, then the given command or else the image's own. */
+const char *const *guest_complete_command(struct supervisor *supervisor, const char *const *given,
+                                          struct arena *arena)
 {
-    struct supervisor *supervisor = guest->supervisor;
-    const struct machine_spec *machine = &supervisor->first.machine;
+    const struct guest *guest = supervisor->mode_state;
+    const struct machine_spec *machine = &supervisor_spec(supervisor)->sandbox->machine;
     const struct image_description *image = &guest->image;
-    const char **command =
-        supervisor->command || machine->has_entrypoint ? supervisor->command : image->command;
+    const char **command = NULL;
 
-    supervisor->command = NULL;
     TEXTS_FOREACH (word, machine->has_entrypoint ? machine->entrypoint : image->entrypoint)
-        texts_add(&supervisor->arena, &supervisor->command, word);
-    TEXTS_FOREACH (word, command)
-        texts_add(&supervisor->arena, &supervisor->command, word);
-    if (!supervisor->command)
-        texts_add(&supervisor->arena, &supervisor->command, "/bin/sh");
+        texts_add(arena, &command, word);
+    TEXTS_FOREACH (word, texts_count(given) || machine->has_entrypoint ? given : image->command)
+        texts_add(arena, &command, word);
+    if (!command)
+        texts_add(arena, &command, "/bin/sh");
+    return command;
+}
+
+static void choose_user_and_folder(struct guest *guest, const struct machine_spec *machine)
+{
+    const struct image_description *image = &guest->image;
+
     guest->user = machine->user ? machine->user : image->user;
     guest->workdir = machine->workdir ? machine->workdir : *image->workdir ? image->workdir : "/";
 }
@@ -146,10 +156,11 @@ static struct result check_volume(const struct volume *volume, struct error *err
 struct result guest_prepare(struct guest *guest, struct error *err)
 {
     struct supervisor *supervisor = guest->supervisor;
-    const struct machine_spec *machine = &supervisor->first.machine;
-    const char *disk = supervisor->launch->request.disk ? supervisor->launch->request.disk
-                       : machine->persist               ? supervisor->first.name
-                                                        : NULL;
+    const struct machine_spec *machine = &supervisor_spec(supervisor)->sandbox->machine;
+    const char *disk = supervisor_spec(supervisor)->launch->request.disk
+                           ? supervisor_spec(supervisor)->launch->request.disk
+                       : machine->persist ? supervisor_spec(supervisor)->sandbox->name
+                                          : NULL;
 
     for (size_t i = 0; i < machine->volume_count; i++)
         TRY(check_volume(&machine->volumes[i], err));
@@ -159,23 +170,23 @@ struct result guest_prepare(struct guest *guest, struct error *err)
         TRY(open_image(guest, err));
         TRY(disk_make_scratch(machine->disk_size, &guest->disk, err));
     }
-    TRY(image_read_description(guest->disk.image, "the image", &supervisor->arena, &guest->image,
-                               err));
-    choose_command(guest);
-    return supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
+    TRY(image_read_description(guest->disk.image, "the image", supervisor_arena(supervisor),
+                               &guest->image, err));
+    choose_user_and_folder(guest, machine);
+    return supervisor_arena(supervisor)->failed ? error_no_memory(err) : RESULT_OK;
 }
 
 static struct result add_tracked(struct supervisor *supervisor, const char *hidden,
                                  struct covers *covers, struct error *err)
 {
-    const struct machine_spec *machine = &supervisor->first.machine;
+    const struct machine_spec *machine = &supervisor_spec(supervisor)->sandbox->machine;
     const char **files = NULL;
 
     for (size_t i = 0; i < machine->volume_count && !files; i++)
         if (path_within(hidden, machine->volumes[i].source))
             TRY(covers_list_tracked(supervisor, hidden, &files, err));
     TEXTS_FOREACH (file, files)
-        texts_add(&supervisor->arena, &covers->tracked, file);
+        texts_add(supervisor_arena(supervisor), &covers->tracked, file);
     return RESULT_OK;
 }
 
@@ -183,12 +194,12 @@ static struct result add_tracked(struct supervisor *supervisor, const char *hidd
 static struct result add_cover(struct supervisor *supervisor, const char *path, bool hides,
                                struct covers *covers, struct error *err)
 {
-    const struct machine_spec *machine = &supervisor->first.machine;
+    const struct machine_spec *machine = &supervisor_spec(supervisor)->sandbox->machine;
     const char *real = real_path(supervisor, path);
-    char *copy = (char *)arena_printf(&supervisor->arena, "%s", path);
+    char *copy = (char *)arena_printf(supervisor_arena(supervisor), "%s", path);
     const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
     const char *folder =
-        real && !supervisor->arena.failed ? real_path(supervisor, dirname(copy)) : NULL;
+        real && !supervisor_arena(supervisor)->failed ? real_path(supervisor, dirname(copy)) : NULL;
 
     if (!folder)
         return RESULT_OK;
@@ -200,10 +211,10 @@ static struct result add_cover(struct supervisor *supervisor, const char *path, 
                               hides ? "see" : "change", real,
                               hides ? "remove this volume" : "add :ro to this volume");
     }
-    texts_add(&supervisor->arena, hides ? &covers->hidden : &covers->protected, real);
+    texts_add(supervisor_arena(supervisor), hides ? &covers->hidden : &covers->protected, real);
     if (readlink(path, &(char){0}, 1) > 0)
-        texts_add(&supervisor->arena, &covers->protected,
-                  arena_printf(&supervisor->arena, "%s/%s", folder, name));
+        texts_add(supervisor_arena(supervisor), &covers->protected,
+                  arena_printf(supervisor_arena(supervisor), "%s/%s", folder, name));
     return hides ? add_tracked(supervisor, real, covers, err) : RESULT_OK;
 }
 
@@ -214,14 +225,14 @@ struct result guest_plan_volumes(struct guest *guest, struct vm_boot *boot, stru
 
     if (boot->machine->volume_count == 0)
         return RESULT_OK;
-    TRY(account_find(guest->user, guest->image.passwd, guest->image.group, &supervisor->arena,
-                     &boot->owner, err));
+    TRY(account_find(guest->user, guest->image.passwd, guest->image.group,
+                     supervisor_arena(supervisor), &boot->owner, err));
     TRY(covers_list(supervisor, &given, err));
     if (boot->machine->image.kind == IMAGE_LOCAL)
-        texts_add(&supervisor->arena, &given.protected, boot->machine->image.path);
+        texts_add(supervisor_arena(supervisor), &given.protected, boot->machine->image.path);
     TEXTS_FOREACH (path, given.protected)
         TRY(add_cover(supervisor, path, false, &boot->covers, err));
     TEXTS_FOREACH (path, given.hidden)
         TRY(add_cover(supervisor, path, true, &boot->covers, err));
-    return supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
+    return supervisor_arena(supervisor)->failed ? error_no_memory(err) : RESULT_OK;
 }

@@ -18,13 +18,13 @@ static struct result prepare(struct supervisor *supervisor, struct error *err)
     TRY(guest_prepare(guest, err));
     if (guest->disk.name)
         TRY(disk_repair(&guest->disk, supervisor->namespace[NAMESPACE_USER], err));
-    return vm_prepare(&guest->vm, supervisor->launch->engine, err);
+    return vm_prepare(&guest->vm, supervisor_spec(supervisor)->launch->engine, err);
 }
 
 static void on_main_ended(struct guest_job *job, int status)
 {
     struct guest *guest = (struct guest *)((char *)job - offsetof(struct guest, main));
-    const struct event_task task = {guest->supervisor->command, guest->workdir, status};
+    const struct event_task task = {supervisor_command(guest->supervisor), guest->workdir, status};
     struct error lost;
 
     if (job->stream_failure) {
@@ -72,10 +72,10 @@ static struct result make_environment(struct guest *guest, struct error *err)
     TRY(environment_make(supervisor, NULL, GUEST_CA_BUNDLE, &own, err));
     TEXTS_FOREACH (variable, guest->image.env)
         if (!has_variable_like(own, variable))
-            texts_add(&supervisor->arena, &guest->env, variable);
+            texts_add(supervisor_arena(supervisor), &guest->env, variable);
     TEXTS_FOREACH (variable, own)
-        texts_add(&supervisor->arena, &guest->env, variable);
-    return supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
+        texts_add(supervisor_arena(supervisor), &guest->env, variable);
+    return supervisor_arena(supervisor)->failed ? error_no_memory(err) : RESULT_OK;
 }
 
 /* The variables without which the gate is of no use, with those of secrets that may be lent. */
@@ -86,12 +86,12 @@ static const char **list_carried_names(struct supervisor *supervisor)
     const char **names = NULL;
 
     TEXTS_FOREACH (name, trust_variables)
-        texts_add(&supervisor->arena, &names, name);
+        texts_add(supervisor_arena(supervisor), &names, name);
     TEXTS_FOREACH (name, git_settings)
-        texts_add(&supervisor->arena, &names, name);
-    for (size_t i = 0; i < supervisor->first.secret_count; i++)
-        TEXTS_FOREACH (name, supervisor->first.secrets[i].variables)
-            texts_add(&supervisor->arena, &names, name);
+        texts_add(supervisor_arena(supervisor), &names, name);
+    for (size_t i = 0; i < supervisor_spec(supervisor)->sandbox->secret_count; i++)
+        TEXTS_FOREACH (name, supervisor_spec(supervisor)->sandbox->secrets[i].variables)
+            texts_add(supervisor_arena(supervisor), &names, name);
     return names;
 }
 
@@ -102,20 +102,20 @@ static struct result start(struct supervisor *supervisor, const struct console_s
     struct link_addresses *addresses = &supervisor->addresses;
     struct guest *guest = supervisor->mode_state;
 
-    TRY(trust_make(supervisor->config.ca_file, supervisor->roots, supervisor->authority, &trust,
-                   err));
+    TRY(trust_make(supervisor_spec(supervisor)->config->ca_file, supervisor->roots,
+                   supervisor->authority, &trust, err));
     TRY(make_environment(guest, err));
     TRY(routes_set_up_gate(supervisor->namespace[NAMESPACE_ROUTES], addresses, err));
 
     struct vm_boot boot = {
-        .machine = &supervisor->first.machine,
+        .machine = &supervisor_spec(supervisor)->sandbox->machine,
         .disk = &guest->disk,
         .user_namespace = supervisor->namespace[NAMESPACE_USER],
         .tap = supervisor->namespace[NAMESPACE_TAP],
         .address = {addresses->sandbox[FAMILY_IPV4], addresses->sandbox[FAMILY_IPV6]},
         .gateway = {addresses->gateway[FAMILY_IPV4].address,
                     addresses->gateway[FAMILY_IPV6].address},
-        .hostname = supervisor->first.name,
+        .hostname = supervisor_spec(supervisor)->sandbox->name,
         .ca_bundle = buffer_span(&trust.bundle),
         .java_store = buffer_span(&trust.java_store),
         .chromium_policy = buffer_span(&trust.chromium_policy),
@@ -125,7 +125,7 @@ static struct result start(struct supervisor *supervisor, const struct console_s
         .carried_names = list_carried_names(supervisor),
     };
 
-    if (supervisor->arena.failed)
+    if (supervisor_arena(supervisor)->failed)
         return error_no_memory(err);
     TRY(guest_plan_volumes(guest, &boot, err));
     TRY(vm_start(&guest->vm, &boot, err));
@@ -133,11 +133,11 @@ static struct result start(struct supervisor *supervisor, const struct console_s
     guest->started_ms = clock_ms();
     guest->main.ended = on_main_ended;
     guest->main.wants_keys = on_main_wants_keys;
-    guest->main.stopped = supervisor->launch->detach ? NULL : on_main_stopped;
+    guest->main.stopped = supervisor_spec(supervisor)->launch->detach ? NULL : on_main_stopped;
     TRY(machine_watch(guest, err));
     TRY(idle_watch(guest, err));
-    return job_start_task(guest, &guest->main, streams, TASK_COMMAND, supervisor->command,
-                          guest->env, err);
+    return job_start_task(guest, &guest->main, streams, TASK_COMMAND,
+                          supervisor_command(supervisor), guest->env, err);
 }
 
 static void send_signal(struct supervisor *supervisor, int number)
@@ -205,6 +205,7 @@ static struct result open_namespace(struct supervisor *supervisor, struct error 
 const struct mode mode_run = {.name = "run",
                               .open = open_namespace,
                               .prepare = prepare,
+                              .complete_command = guest_complete_command,
                               .start = start,
                               .signal = send_signal,
                               .ended = ended,

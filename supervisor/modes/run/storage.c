@@ -14,7 +14,7 @@ enum {
 
 bool storage_outlasts_guest(const struct guest *guest)
 {
-    const struct machine_spec *machine = &guest->supervisor->first.machine;
+    const struct machine_spec *machine = &supervisor_spec(guest->supervisor)->sandbox->machine;
 
     for (size_t i = 0; i < machine->volume_count; i++)
         if (!machine->volumes[i].is_read_only)
@@ -54,13 +54,13 @@ bool storage_needs_time(struct supervisor *supervisor)
         return now - guest->synced_ms < LAST_WORDS_MS;
     if (!guest->has_told_of_writing && waited_ms > LAST_WORDS_MS) {
         guest->has_told_of_writing = true;
-        console_notice(supervisor->console, "waiting for the guest to write out its files");
+        supervisor_notice(supervisor, "waiting for the guest to write out its files");
     }
     if (waited_ms < SILENCE_MAX_MS)
         return true;
     /* The rest of the time is for writing alone, so the guest's link goes down. */
     return cut_link(supervisor) && now - guest->busy_ms < SILENCE_MAX_MS &&
-           waited_ms < writing_limit_ms(&supervisor->first.machine);
+           waited_ms < writing_limit_ms(&supervisor_spec(supervisor)->sandbox->machine);
 }
 
 void storage_on_synced(struct guest *guest, const struct guest_notice *notice)

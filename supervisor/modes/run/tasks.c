@@ -136,7 +136,8 @@ static void on_notice(struct guest_job *job, const char *text)
 
 void tasks_advise_on_tls(struct supervisor *supervisor, const char *text)
 {
-    struct guest *guest = supervisor->launch->mode == &mode_run ? supervisor->mode_state : NULL;
+    struct guest *guest =
+        supervisor_spec(supervisor)->launch->mode == &mode_run ? supervisor->mode_state : NULL;
     struct task *task;
 
     if (!guest)
@@ -229,12 +230,12 @@ static struct result task_new(struct caller *caller, const json_t *request, stru
     struct supervisor *supervisor = caller->supervisor;
     struct guest *guest = supervisor->mode_state;
 
-    if (supervisor->launch->mode != &mode_run)
+    if (supervisor_spec(supervisor)->launch->mode != &mode_run)
         return error_usage(err,
                            "'%s' is no microVM, and only one from 'keyweir run' takes exec and cp",
-                           supervisor->id);
+                           supervisor_spec(supervisor)->id);
     if (supervisor->sandbox_pid <= 0)
-        return error_set(err, "the sandbox '%s' %s", supervisor->id,
+        return error_set(err, "the sandbox '%s' %s", supervisor_spec(supervisor)->id,
                          supervisor->ending ? "has ended" : "is still starting; try again");
     if (guest->task_count == JOB_TASKS_MAX)
         return error_set(err, "a sandbox runs at most %d commands and copies at once; wait for one",
@@ -292,7 +293,7 @@ static struct result mask_output(struct task *task, enum stream_index index, str
     setup.to = *callers;
     *callers = guests;
     task->awaited++;
-    return (task->pumps[index - STREAM_OUTPUT] = pump_new(supervisor->loop, &setup))
+    return (task->pumps[index - STREAM_OUTPUT] = pump_new(supervisor_loop(supervisor), &setup))
                ? RESULT_OK
                : error_no_memory(err);
 }
@@ -357,7 +358,8 @@ struct result tasks_exec(struct caller *caller, const json_t *request, struct er
 
 static json_t *writable_volumes(struct task *task)
 {
-    const struct machine_spec *machine = &task->guest->supervisor->first.machine;
+    const struct machine_spec *machine =
+        &supervisor_spec(task->guest->supervisor)->sandbox->machine;
     const char **sources = NULL;
 
     for (size_t i = 0; i < machine->volume_count; i++)
@@ -376,8 +378,9 @@ struct result tasks_copy(struct caller *caller, const json_t *request, struct er
     take_arguments(task, request);
 
     const struct guest *guest = task->guest;
-    uint64_t capacity = guest->disk.size + (uint64_t)lseek(guest->disk.image, 0, SEEK_END) +
-                        ((uint64_t)caller->supervisor->first.machine.memory_mib << 20);
+    uint64_t capacity =
+        guest->disk.size + (uint64_t)lseek(guest->disk.image, 0, SEEK_END) +
+        ((uint64_t)supervisor_spec(caller->supervisor)->sandbox->machine.memory_mib << 20);
 
     if (texts_count(task->argv) != 3 ||
         result_failed(control_send(caller->fd,

@@ -67,7 +67,8 @@ static void on_check(evutil_socket_t fd, short what, void *context)
     if (result_failed(follow(pod, &err)))
         notice("%s", err.text);
     /* Under an API the sidecar's own container holds the namespace, and nothing restarts it. */
-    if (pod->empty_checks < EMPTY_CHECKS_MAX || pod->supervisor->launch->attendant.start)
+    if (pod->empty_checks < EMPTY_CHECKS_MAX ||
+        supervisor_spec(pod->supervisor)->launch->attendant.start)
         return;
     error_set(&err, "this network namespace has lost its devices, as when the container that "
                     "holds it restarts; start the sidecar again, so that it joins the new one");
@@ -79,7 +80,7 @@ struct result pod_devices_watch(struct pod_devices *pod, struct supervisor *supe
 {
     pod->supervisor = supervisor;
     TRY(follow(pod, err));
-    pod->check = event_new(supervisor->loop, -1, EV_PERSIST, on_check, pod);
+    pod->check = event_new(supervisor_loop(supervisor), -1, EV_PERSIST, on_check, pod);
     return pod->check && event_add(pod->check, &(struct timeval){.tv_sec = 1}) == 0
                ? RESULT_OK
                : error_no_memory(err);

@@ -49,7 +49,7 @@ static struct result open_own_identity(struct supervisor *supervisor, struct err
         return error_set(err, "before Linux 5.14, name a private folder with --identity");
     TRY(file_read("/proc/sys/kernel/random/boot_id", SMALL_FILE_MAX, &boot, err));
     TRY(folder_ensure(FOLDER_STATE,
-                      arena_printf(&supervisor->arena, SIDECARS_FOLDER "/%.8s-%llu",
+                      arena_printf(supervisor_arena(supervisor), SIDECARS_FOLDER "/%.8s-%llu",
                                    buffer_text(&boot), (unsigned long long)sidecar_namespace()),
                       &folder, err));
     return identity_open(&supervisor->identity, folder.text, err);
@@ -57,10 +57,10 @@ static struct result open_own_identity(struct supervisor *supervisor, struct err
 
 /* Docker's resolver asks the outside ones from within this namespace, like the workload, so what
  * we asked of it would come back to us. Since version 26 it lists them in a comment. */
-static void avoid_dockers_resolver(struct supervisor *supervisor)
+static void avoid_dockers_resolver(struct spec_draft *draft)
 {
     static const char comment[] = "# ExtServers: [";
-    struct host_config *config = &supervisor->config;
+    struct host_config *config = draft->config;
     CLEANUP(buffer_free) struct buffer text = {0};
     struct error ignored;
 
@@ -97,7 +97,6 @@ static struct result open_here(struct supervisor *supervisor, struct error *err)
                                 "good; run it in a pod or container, or use 'keyweir wrap'");
     if (!outbound_start_marking(secret_mark_choose()))
         return lacks_net_admin(err);
-    avoid_dockers_resolver(supervisor);
     return supervisor->identity.file ? RESULT_OK : open_own_identity(supervisor, err);
 }
 
@@ -128,7 +127,7 @@ static bool open_listeners(struct supervisor *supervisor, struct sidecar *sideca
 static struct result prepare(struct supervisor *supervisor, struct error *err)
 {
     struct sidecar *sidecar = supervisor->mode_state =
-        arena_alloc(&supervisor->arena, sizeof *sidecar);
+        arena_alloc(supervisor_arena(supervisor), sizeof *sidecar);
     int *fds = supervisor->namespace;
 
     if (!sidecar)
@@ -142,7 +141,7 @@ static struct result prepare(struct supervisor *supervisor, struct error *err)
                               : error_errno(err, "cannot open the gate's sockets, which need a "
                                                  "kernel with netfilter");
     supervisor->ruleset.redirects = sidecar->ports;
-    return redirected_udp_open(&sidecar->udp, supervisor->loop, &fds[NAMESPACE_UDP],
+    return redirected_udp_open(&sidecar->udp, supervisor_loop(supervisor), &fds[NAMESPACE_UDP],
                                fds[NAMESPACE_NFTABLES], err);
 }
 
@@ -190,8 +189,8 @@ static struct result export_start_script(const struct path *folder, json_t *desc
 static struct result start(struct supervisor *supervisor, const struct console_streams *streams,
                            struct error *err)
 {
-    json_auto_t *description =
-        json_pack("{s:s, s:I}", "id", supervisor->id, "namespace", (json_int_t)sidecar_namespace());
+    json_auto_t *description = json_pack("{s:s, s:I}", "id", supervisor_spec(supervisor)->id,
+                                         "namespace", (json_int_t)sidecar_namespace());
     struct sidecar *sidecar = supervisor->mode_state;
     struct path folder;
 
@@ -226,5 +225,11 @@ static void release(struct supervisor *supervisor)
     redirected_udp_close(&sidecar->udp);
 }
 
-const struct mode mode_sidecar = {"sidecar", true,           open_here,         prepare,
-                                  start,     .ended = ended, .release = release};
+const struct mode mode_sidecar = {.name = "sidecar",
+                                  .is_foreign = true,
+                                  .open = open_here,
+                                  .configure = avoid_dockers_resolver,
+                                  .prepare = prepare,
+                                  .start = start,
+                                  .ended = ended,
+                                  .release = release};

@@ -147,7 +147,7 @@ static bool holds_home_or_work(const struct planner *planner, const char *folder
 
 static void announce(struct planner *planner, const struct default_cover *cover, const char *what)
 {
-    struct arena *arena = &planner->supervisor->arena;
+    struct arena *arena = supervisor_arena(planner->supervisor);
     const char *below = planner->home ? path_within(cover->path, planner->home) : NULL;
 
     if (!cover->is_unannounced)
@@ -162,7 +162,9 @@ static bool redact(const struct planner *planner, enum treatment treatment, stru
     bool is_text = !memchr(text.data, '\0', text.len);
 
     if (treatment == TREAT_START_UP)
-        return is_text && redact_script(text, planner->supervisor->first.expose_variables, out);
+        return is_text &&
+               redact_script(text, supervisor_spec(planner->supervisor)->sandbox->expose_variables,
+                             out);
     if (treatment == TREAT_XML && is_text)
         return redact_xml(text, out);
     /* Settings that cannot be read, as in UTF-16, are hidden whole. */
@@ -333,11 +335,12 @@ static struct result cover_sourced(struct planner *planner, struct error *err)
         TRY(cover_default(planner, &cover, 0, err));
     }
     if (planner->sourced.is_cut_short)
-        console_notice(planner->supervisor->console,
-                       arena_printf(&planner->arena,
-                                    "your start-up files source more than %d files; the rest are "
-                                    "not covered, so list those with keys under 'hide'",
-                                    SOURCED_MAX));
+        supervisor_notice(
+            planner->supervisor,
+            arena_printf(&planner->arena,
+                         "your start-up files source more than %d files; the rest are "
+                         "not covered, so list those with keys under 'hide'",
+                         SOURCED_MAX));
     TEXTS_FOREACH (path, planner->sourced.key_files)
         TRY(cover_default(
             planner, &(struct default_cover){.path = path, .treatment = TREAT_HIDE_FILE}, 0, err));
@@ -354,9 +357,10 @@ static void cover_repository(struct planner *planner, const struct repository *r
         return;
     pin_the_way(planner, &trace);
     add_cover(planner, &planner->hidings, step, trace.end);
-    console_notice(planner->supervisor->console,
-                   arena_printf(&planner->arena, "%s is %s; to use git there, add it to 'expose'",
-                                trace.end, reason));
+    supervisor_notice(planner->supervisor,
+                      arena_printf(&planner->arena,
+                                   "%s is %s; to use git there, add it to 'expose'", trace.end,
+                                   reason));
 }
 
 static bool stays(const struct planner *planner, const char *path)
@@ -421,7 +425,7 @@ static struct result cover_own(struct planner *planner, enum wrap_step step,
 static struct result note_exceptions(struct planner *planner, const struct default_cover *defaults,
                                      struct error *err)
 {
-    const struct sandbox *sandbox = &planner->supervisor->first;
+    const struct sandbox *sandbox = supervisor_spec(planner->supervisor)->sandbox;
 
     TEXTS_FOREACH (path, sandbox->expose)
         expose(planner, path);
@@ -475,10 +479,10 @@ struct result wrap_covers_plan(struct supervisor *supervisor, struct reservation
     TRY(covers_list(supervisor, &own, err));
     TRY(find_places(&planner, err));
     if (planner.home)
-        texts_add(&supervisor->arena, &own.protected, reservations->folder.text);
+        texts_add(supervisor_arena(supervisor), &own.protected, reservations->folder.text);
 
     const struct default_cover *defaults =
-        default_covers(&planner.arena, planner.home, supervisor->command);
+        default_covers(&planner.arena, planner.home, supervisor_command(supervisor));
 
     TRY(note_exceptions(&planner, defaults, err));
     add_cover(&planner, first, WRAP_SHADOW, "/run");
@@ -495,7 +499,7 @@ struct result wrap_covers_plan(struct supervisor *supervisor, struct reservation
     buffer_add(last, buffer_span(&planner.pins));
     buffer_add(last, buffer_span(&planner.protections));
     buffer_add(last, buffer_span(&planner.hidings));
-    return planner.arena.failed || supervisor->arena.failed || planner.pins.failed ||
+    return planner.arena.failed || supervisor_arena(supervisor)->failed || planner.pins.failed ||
                    planner.protections.failed || planner.hidings.failed
                ? error_no_memory(err)
                : RESULT_OK;

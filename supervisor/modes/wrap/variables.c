@@ -46,11 +46,11 @@ static const char *without_credentials(struct supervisor *supervisor, const char
     if (!holds_credential(name, value) ||
         strcmp(environment_conceal(supervisor, variable), variable) != 0)
         return variable;
-    if (!is_needed_setting(arena_printf(&supervisor->arena, "%.*s", SPAN_FORMAT(name))))
+    if (!is_needed_setting(arena_printf(supervisor_arena(supervisor), "%.*s", SPAN_FORMAT(name))))
         return NULL;
     redact_urls(value, &rest);
-    supervisor->arena.failed |= rest.failed;
-    return arena_printf(&supervisor->arena, "%.*s=%s", SPAN_FORMAT(name),
+    supervisor_arena(supervisor)->failed |= rest.failed;
+    return arena_printf(supervisor_arena(supervisor), "%.*s=%s", SPAN_FORMAT(name),
                         holds_credential(name, buffer_span(&rest)) ? "" : buffer_text(&rest));
 }
 
@@ -71,7 +71,7 @@ struct result wrap_variables(struct supervisor *supervisor, const char ***env,
 {
     const char *const *sources =
         secret_store_places(supervisor_secrets(supervisor), SECRET_FROM_ENV);
-    const char **exposed = supervisor->first.expose_variables;
+    const char **exposed = supervisor_spec(supervisor)->sandbox->expose_variables;
     const char **known_keys = NULL;
     const char **inherited = NULL;
 
@@ -79,7 +79,7 @@ struct result wrap_variables(struct supervisor *supervisor, const char ***env,
         if (texts_contain(sources, span_of(name)))
             return error_usage(err, "a secret is read from %s; remove $%s from 'expose'", name,
                                name);
-    TRY(catalogue_variables(&supervisor->arena, &known_keys, err));
+    TRY(catalogue_variables(supervisor_arena(supervisor), &known_keys, err));
     TEXTS_FOREACH (variable, environ) {
         struct span name = name_of(variable);
         bool is_exposed = texts_contain(exposed, name);
@@ -92,10 +92,10 @@ struct result wrap_variables(struct supervisor *supervisor, const char ***env,
             is_exposed ? variable : without_credentials(supervisor, variable, known_keys);
 
         if (given)
-            texts_add(&supervisor->arena, &inherited, given);
-        if (given != variable && !is_replaced(&supervisor->first, name))
-            texts_add(&supervisor->arena, withheld,
-                      arena_printf(&supervisor->arena, "$%.*s", SPAN_FORMAT(name)));
+            texts_add(supervisor_arena(supervisor), &inherited, given);
+        if (given != variable && !is_replaced(supervisor_spec(supervisor)->sandbox, name))
+            texts_add(supervisor_arena(supervisor), withheld,
+                      arena_printf(supervisor_arena(supervisor), "$%.*s", SPAN_FORMAT(name)));
     }
     return environment_make(supervisor, (char **)inherited, WRAP_BUNDLE, env, err);
 }

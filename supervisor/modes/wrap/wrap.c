@@ -75,12 +75,12 @@ static struct result plan_files(struct supervisor *supervisor, struct buffer *pl
                                 struct error *err)
 {
     CLEANUP(trust_free) struct trust trust = {0};
-    struct arena *arena = &supervisor->arena;
+    struct arena *arena = supervisor_arena(supervisor);
     struct utsname node = {0};
 
     uname(&node);
-    TRY(trust_make(supervisor->config.ca_file, supervisor->roots, supervisor->authority, &trust,
-                   err));
+    TRY(trust_make(supervisor_spec(supervisor)->config->ca_file, supervisor->roots,
+                   supervisor->authority, &trust, err));
     replace_files(plan, WRAP_BUNDLE, buffer_span(&trust.bundle), system_bundles);
     replace_files(plan, WRAP_FOLDER "/cacerts", buffer_span(&trust.java_store),
                   java_stores_here(arena));
@@ -110,7 +110,7 @@ static void announce(struct supervisor *supervisor, const char *const *withheld)
         return;
     buffer_printf(&line, "; other files may still hold keys; list a key under "
                          "'secrets', or what must stay as it is under 'expose'");
-    console_notice(supervisor->console, buffer_text(&line));
+    supervisor_notice(supervisor, buffer_text(&line));
 }
 
 static struct result make_plan(struct supervisor *supervisor, int *fd, struct error *err)
@@ -190,9 +190,9 @@ static struct result start(struct supervisor *supervisor, const struct console_s
     int ends[2];
 
     TRY(path_beside_program("keyweir-wrap", &program, err));
-    texts_add(&supervisor->arena, &argv, program.text);
-    TEXTS_FOREACH (word, supervisor->command)
-        texts_add(&supervisor->arena, &argv, word);
+    texts_add(supervisor_arena(supervisor), &argv, program.text);
+    TEXTS_FOREACH (word, supervisor_command(supervisor))
+        texts_add(supervisor_arena(supervisor), &argv, word);
     TRY(make_plan(supervisor, &plan, err));
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make a socket pair");
@@ -208,7 +208,8 @@ static struct result start(struct supervisor *supervisor, const struct console_s
                     &supervisor->sandbox_pid, err));
     fd_close(&helpers_end);
     TRY(connect_sandbox(supervisor, helper, err));
-    wrapped->news = event_new(supervisor->loop, helper, EV_READ | EV_PERSIST, on_news, supervisor);
+    wrapped->news =
+        event_new(supervisor_loop(supervisor), helper, EV_READ | EV_PERSIST, on_news, supervisor);
     if (!wrapped->news)
         return error_no_memory(err);
     fd_move(&helper);
@@ -218,7 +219,7 @@ static struct result start(struct supervisor *supervisor, const struct console_s
 static struct result prepare(struct supervisor *supervisor, struct error *err)
 {
     /* The file's command is for a microVM. It is not run on the host. */
-    if (!supervisor->launch->command[0])
+    if (!supervisor_spec(supervisor)->launch->command[0])
         return error_usage(
             err, "name the command to run, as in: keyweir wrap -- curl https://example.com");
 

@@ -12,7 +12,7 @@ enum {
 
 struct supervisor_scene scene;
 
-static struct host_config config;
+static struct path config_file;
 static struct authority *authority;
 static struct event_base *loop;
 static struct path file;
@@ -168,42 +168,42 @@ void supervisor_rig_prepare(const char *config_text, const char *sandboxfile)
     struct error err;
 
     home_make();
-    home_load_config(config_text, &config);
+    home_write("config.yaml", span_of(config_text));
+    config_file = home_path("config.yaml");
     require_ok(authority_create(&authority, &err));
     require(setenv("KEY", REAL_VALUE, 1) == 0 && setenv(GIVEN_PREFIX "KEY", REAL_VALUE, 1) == 0);
     loop = event_base_new();
     null_fd = open("/dev/null", O_RDWR);
     file = home_path("Sandboxfile");
     first_content = sandboxfile;
-    scene.launch = (struct launch){&mode, {file.text}};
+    scene.launch = (struct launch){
+        .mode = &mode, .request.file = file.text, .config = config_file.text, .id = SANDBOX_ID};
     scene.supervisor.loop = loop;
 }
 
 void supervisor_rig_start(void)
 {
     struct supervisor *supervisor = &scene.supervisor;
+    struct spec_draft draft;
     struct error err;
 
     descriptor_at_rest = next_descriptor();
-    *supervisor = (struct supervisor){&scene.launch,
-                                      .id = SANDBOX_ID,
-                                      .config = config,
-                                      .revision = 1,
-                                      .loop = loop,
-                                      .authority = authority,
-                                      .roots = null_fd,
-                                      .gate.budgets = null_fd,
-                                      .attachment = json_object()};
+    *supervisor = (struct supervisor){&scene.launch,           .loop = loop,
+                                      .authority = authority,  .roots = null_fd,
+                                      .gate.budgets = null_fd, .attachment = json_object()};
     supervisor->ruleset.socket = -1;
-    memcpy(supervisor->stand_ins.ranges, config.stand_ins, sizeof config.stand_ins);
     home_write("Sandboxfile", span_of(first_content));
-    require_ok(sandbox_load(&scene.launch.request, &config, &supervisor->first, &err));
-    supervisor->sandbox = &supervisor->first;
-    supervisor->policy = supervisor->first.policy;
+    require_ok(spec_draft_open(&scene.launch, &draft, &err));
+    require_ok(spec_resolve(&draft, &supervisor->first_spec, &err));
+    supervisor->spec = supervisor->first_spec;
+
+    const struct host_config *config = supervisor->spec->config;
+
+    memcpy(supervisor->stand_ins.ranges, config->stand_ins, sizeof config->stand_ins);
     supervisor->kill_timer = evtimer_new(loop, NULL, NULL);
     require_ok(supervisor_open_secrets(supervisor, &err));
     require_ok(audit_open(
-        &(struct audit_setup){NULL, "fuzz", SANDBOX_ID, NULL, &config.audit, .loop = loop},
+        &(struct audit_setup){NULL, "fuzz", SANDBOX_ID, NULL, &config->audit, .loop = loop},
         &supervisor->log, &err));
     require_ok(gate_start(supervisor, &err));
     supervisor_rig_settle();
@@ -258,8 +258,9 @@ void supervisor_rig_stop(void)
     wildcards_free(supervisor);
     stand_ins_free(&supervisor->stand_ins);
     secret_store_free(supervisor->secrets);
-    sandbox_free(&supervisor->reloaded);
-    sandbox_free(&supervisor->first);
+    if (supervisor->spec != supervisor->first_spec)
+        spec_free(supervisor->spec);
+    spec_free(supervisor->first_spec);
     arena_free(&supervisor->arena);
     for (size_t i = 0; i < far_ends.len / sizeof(int); i++)
         close(((int *)far_ends.data)[i]);

@@ -1,0 +1,165 @@
+/* Builds the revisions of a spec. */
+#include "supervisor/spec.h"
+
+#include "base/paths.h"
+#include "control/socket.h"
+#include "supervisor/spec_changes.h"
+
+/* A spec with the memory that it owns. */
+struct spec_storage {
+    struct spec spec; /* first, so that spec_free() finds the rest */
+    struct arena arena;
+    struct sandbox sandbox;
+    struct host_config *config; /* NULL in all revisions but the first */
+};
+
+static void config_free(struct host_config *config)
+{
+    if (config)
+        host_config_free(config);
+    free(config);
+}
+
+static void storage_free(struct spec_storage *storage)
+{
+    if (!storage)
+        return;
+    sandbox_free(&storage->sandbox);
+    config_free(storage->config);
+    arena_free(&storage->arena);
+    free(storage);
+}
+DEFINE_OWNED(struct spec_storage, storage_free)
+
+void spec_free(const struct spec *spec)
+{
+    storage_free((struct spec_storage *)spec);
+}
+
+struct result spec_draft_open(const struct launch *launch, struct spec_draft *draft,
+                              struct error *err)
+{
+    *draft = (struct spec_draft){.launch = launch, .config = calloc(1, sizeof *draft->config)};
+    return draft->config ? host_config_load(launch->config, draft->config, err)
+                         : error_no_memory(err);
+}
+
+void spec_draft_free(struct spec_draft *draft)
+{
+    config_free(MOVE(draft->config));
+}
+
+/* With a misspelt name, the host's own secret would be used in place of the tenant's. */
+static struct result check_given_values(const struct sandbox *sandbox, struct arena *arena,
+                                        struct error *err)
+{
+    TEXTS_FOREACH (variable, environ) {
+        if (!span_starts_with(span_of(variable), SPAN(GIVEN_PREFIX)))
+            continue;
+
+        const char *name = variable + strlen(GIVEN_PREFIX);
+
+        name = arena_printf(arena, "%.*s", (int)strcspn(name, "="), name);
+        if (!sandbox_secret(sandbox, name))
+            return error_usage(err,
+                               "'values' has %.64s, which is not among the sandbox's secrets; add "
+                               "it there, or remove it",
+                               name);
+    }
+    return RESULT_OK;
+}
+
+static struct result check_labels(const char *const *labels, struct error *err)
+{
+    TEXTS_FOREACH (label, labels)
+        if (!strchr(label, '=') || label[0] == '=')
+            return error_usage(err, "write the label '%s' as KEY=VALUE", label);
+    return RESULT_OK;
+}
+
+static const char *real_path_of(const char *file, struct arena *arena)
+{
+    struct path real;
+
+    return file && realpath(file, real.text) ? arena_printf(arena, "%s", real.text) : NULL;
+}
+
+struct result spec_resolve(struct spec_draft *draft, const struct spec **spec, struct error *err)
+{
+    const struct launch *launch = draft->launch;
+    OWNED(storage_free) struct spec_storage *storage = calloc(1, sizeof *storage);
+
+    if (!storage)
+        return error_no_memory(err);
+
+    struct sandbox *sandbox = &storage->sandbox;
+    struct arena *arena = &storage->arena;
+
+    storage->config = MOVE(draft->config);
+    TRY(sandbox_load(&launch->request, storage->config, sandbox, err));
+    if (launch->request.tenant)
+        TRY(check_given_values(sandbox, arena, err));
+    TRY(check_labels(launch->labels, err));
+    storage->spec = (struct spec){.launch = launch,
+                                  .id = launch->id ? launch->id : id_make(arena, sandbox->name),
+                                  .config = storage->config,
+                                  .sandbox = sandbox,
+                                  .real_file = real_path_of(sandbox->file, arena),
+                                  .revision = 1,
+                                  .current = sandbox,
+                                  .policy = sandbox->policy,
+                                  .origin = file_origin_of(sandbox->file, arena)};
+    TRY(id_check(storage->spec.id, err));
+    if (arena->failed)
+        return error_no_memory(err);
+    *spec = &MOVE(storage)->spec;
+    return RESULT_OK;
+}
+
+/* The request of the start, but for the very file and sandbox that it found. */
+static struct sandbox_request request_again(const struct spec *spec, struct span content,
+                                            const char *const *lent, struct arena *arena)
+{
+    struct sandbox_request request = spec->launch->request;
+
+    request.file = spec->sandbox->file;
+    request.name = request.file ? spec->sandbox->name : NULL;
+    request.content = content;
+    request.has_no_file = !request.file;
+    request.secrets = NULL;
+    request.lent = NULL;
+    TEXTS_FOREACH (text, spec->launch->request.secrets)
+        texts_add(arena, &request.secrets, text);
+    TEXTS_FOREACH (text, lent) {
+        texts_add(arena, &request.secrets, text);
+        texts_add(arena, &request.lent, text);
+    }
+    return request;
+}
+
+struct result spec_revise(const struct spec *spec, struct span content, const char *const *lent,
+                          const struct spec **next, struct error *err)
+{
+    OWNED(storage_free) struct spec_storage *storage = calloc(1, sizeof *storage);
+
+    if (!storage)
+        return error_no_memory(err);
+
+    struct arena *arena = &storage->arena;
+    const struct sandbox_request request = request_again(spec, content, lent, arena);
+
+    if (arena->failed)
+        return error_no_memory(err);
+    TRY(sandbox_load(&request, spec->config, &storage->sandbox, err));
+    TRY(spec_check_changes(spec->sandbox, &storage->sandbox, lent, err));
+    storage->spec = *spec;
+    storage->spec.revision++;
+    storage->spec.current = &storage->sandbox;
+    storage->spec.policy = storage->sandbox.policy;
+    storage->spec.origin =
+        content.len ? file_origin_copy(&spec->origin, arena) : file_origin_of(request.file, arena);
+    if (arena->failed)
+        return error_no_memory(err);
+    *next = &MOVE(storage)->spec;
+    return RESULT_OK;
+}

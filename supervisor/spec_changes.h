@@ -1,0 +1,9 @@
+/* Which parts of a Sandboxfile may change while its sandbox runs. */
+#pragma once
+
+#include "policy/sandbox.h"
+
+/* Fails, and names the change, if going from `first` to `next` takes a new run. `lent` has each
+ * NAME[@HOST] that only single commands have; those secrets may be new. */
+MUST_USE struct result spec_check_changes(const struct sandbox *first, const struct sandbox *next,
+                                          const char *const *lent, struct error *err);
