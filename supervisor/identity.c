@@ -4,7 +4,6 @@
 #include <sys/file.h>
 
 #include "base/base64.h"
-#include "base/clock.h"
 #include "base/file.h"
 #include "supervisor/supervisor.h"
 
@@ -20,7 +19,8 @@ static struct result read_kept(struct identity *identity, struct error *err)
     CLEANUP(buffer_free) struct buffer text = {0};
 
     if (access(identity->file, F_OK) < 0) {
-        identity->kept = json_pack("{s:i, s:{}}", "v", VERSION, "secrets");
+        identity->kept = json_pack("{s:i}", "v", VERSION);
+        identity->placeholders.format = PLACEHOLDERS_OF_IDENTITY;
         return identity->kept ? RESULT_OK : error_no_memory(err);
     }
     TRY(file_read(identity->file, FILE_SIZE_MAX, &text, err));
@@ -30,10 +30,13 @@ static struct result read_kept(struct identity *identity, struct error *err)
 
     if (version > VERSION)
         return error_usage(err, "%s is from a later keyweir; use that one", identity->file);
-    if (version != VERSION || !json_is_object(json_object_get(identity->kept, "secrets")) ||
+    if (version != VERSION ||
+        result_failed(placeholder_store_read(&identity->placeholders, &identity->arena,
+                                             json_object_get(identity->kept, "secrets"),
+                                             PLACEHOLDERS_OF_IDENTITY)) ||
         !json_is_string(json_object_get(identity->kept, "authority")))
         return error_usage(err, DAMAGED, identity->file);
-    return RESULT_OK;
+    return identity->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
 struct result identity_open(struct identity *identity, const char *folder, struct error *err)
@@ -106,23 +109,6 @@ static struct result recall_names(struct supervisor *supervisor, struct error *e
     return RESULT_OK;
 }
 
-static struct result recall_lease(struct supervisor *supervisor, const struct lease *lease,
-                                  struct error *err)
-{
-    const json_t *kept =
-        json_object_get(json_object_get(supervisor->identity.kept, "secrets"), lease->name);
-    const char *placeholder = json_string_value(json_object_get(kept, "placeholder"));
-    json_int_t expires = json_integer_value(json_object_get(kept, "expires"));
-
-    if (!kept)
-        return RESULT_OK;
-    if (!placeholder || !*placeholder)
-        return error_usage(err, DAMAGED, supervisor->identity.file);
-    secret_store_restore_validity(supervisor->secrets, lease->name,
-                                  json_is_true(json_object_get(kept, "revoked")), expires);
-    return secret_store_restore_placeholder(supervisor->secrets, lease->name, placeholder, err);
-}
-
 struct result identity_recall(struct supervisor *supervisor, struct error *err)
 {
     const char *authority =
@@ -135,24 +121,15 @@ struct result identity_recall(struct supervisor *supervisor, struct error *err)
         (!base64_decode(&bytes, span_of(authority)) ||
          result_failed(authority_decode(buffer_span(&bytes), &supervisor->authority, err))))
         return error_usage(err, DAMAGED, supervisor->identity.file);
-    for (const struct lease *lease = supervisor_leases(supervisor)->first; lease;
-         lease = lease->next)
-        if (secret_store_spec(supervisor_secrets(supervisor), lease->name))
-            TRY(recall_lease(supervisor, lease, err));
+    TRY(secret_store_restore(supervisor_secrets(supervisor), &supervisor->identity.placeholders,
+                             err));
     return recall_names(supervisor, err);
-}
-
-static json_t *describe_lease(const struct lease *lease)
-{
-    json_int_t left_s = ((json_int_t)lease->expires_ms - (json_int_t)clock_ms()) / 1000;
-
-    return json_pack("{s:s, s:b, s:I}", "placeholder", lease->placeholder, "revoked",
-                     lease->revoked, "expires", lease->expires_ms ? time(NULL) + left_s : 0);
 }
 
 struct result identity_save(struct supervisor *supervisor, struct error *err)
 {
-    json_t *kept = supervisor->identity.kept;
+    struct identity *identity = &supervisor->identity;
+    json_t *kept = identity->kept;
     CLEANUP(buffer_free) struct buffer authority = {0};
     CLEANUP(buffer_free) struct buffer encoded = {0};
 
@@ -164,15 +141,13 @@ struct result identity_save(struct supervisor *supervisor, struct error *err)
     int failures = json_object_set_new(kept, "authority", json_string(buffer_text(&encoded))) +
                    json_object_set_new(kept, "stand_ins", ranges_of(&supervisor->stand_ins));
 
-    for (const struct lease *lease = supervisor_leases(supervisor)->first; lease;
-         lease = lease->next)
-        if (secret_store_spec(supervisor_secrets(supervisor), lease->name))
-            failures += json_object_set_new(json_object_get(kept, "secrets"), lease->name,
-                                            describe_lease(lease));
+    secret_store_save(supervisor_secrets(supervisor), &identity->placeholders, &identity->arena);
+    failures +=
+        json_object_set_new(kept, "secrets", placeholder_store_write(&identity->placeholders));
 
     AUTO_FREE char *text = json_dumps(kept, 0);
 
-    if (failures || authority.failed || encoded.failed || !text)
+    if (failures || identity->arena.failed || authority.failed || encoded.failed || !text)
         return error_no_memory(err);
     return file_replace(supervisor->identity.file, span_of(text), 0600, err);
 }
@@ -206,5 +181,6 @@ void identity_close(struct identity *identity)
         close(identity->reused);
     }
     free(identity->file);
+    arena_free(&identity->arena);
     *identity = (struct identity){0};
 }

@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "base/paths.h"
+#include "vault/placeholder_store.h"
 
 /* In the state folder, the identities of sidecars that were given none. */
 #define SIDECARS_FOLDER "sidecars"
@@ -14,6 +15,8 @@ struct supervisor;
 /* A zeroed one keeps nothing, and all of these then succeed. */
 struct identity {
     json_t *kept; /* other parts may add to it */
+    struct placeholder_store placeholders;
+    struct arena arena;
     char *file;
     int names;  /* each name that has a stand-in, on a line, in their order; also the lock */
     int reused; /* a slot of NAME_SIZE bytes for each; if it holds a name, that replaces the line */

@@ -14,10 +14,11 @@ keyweir_library(vault
         issued.c
         mask.c
         placeholder_index.c
+        placeholder_store.c
         sigv4.c
         swap.c
     USES vault-leases
-    PACKAGES libcrypto)
+    PACKAGES jansson libcrypto)
 keyweir_library(vault-sources
     SOURCES
         sources/github_app.c

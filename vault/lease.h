@@ -12,6 +12,8 @@ enum {
     LEASE_SENT_FORMS_MAX = 8,
     LEASE_LOANS_MAX = 64,
     LOAN_LEN_MAX = 256,
+    /* An `expires_ms` that has always passed, so that the lease's own placeholder does not work. */
+    LEASE_EXPIRED_MS = 1,
 };
 
 struct lease {

@@ -48,7 +48,7 @@ static struct result add_secret(struct secret_store *store, const char *name, co
     TRY(secret_value_clean(&value, name, "its variable", err));
     TRY(bind_secret(store, name, wanted, err));
     TRY(source_lease(secret_store_spec(store, name), value, &store->leases, &lease, err));
-    lease->expires_ms = EXPIRED_MS; /* only its loans work */
+    lease->expires_ms = LEASE_EXPIRED_MS; /* only its loans work */
     return RESULT_OK;
 }
 

@@ -116,24 +116,32 @@ void secret_store_start_ttls(struct secret_store *store)
         start_ttl(store, lease);
 }
 
-struct result secret_store_restore_placeholder(struct secret_store *store, const char *name,
-                                               const char *placeholder, struct error *err)
+struct result secret_store_restore(struct secret_store *store,
+                                   const struct placeholder_store *stored, struct error *err)
 {
-    if (secret_store_spec(store, name)->placeholder)
-        return RESULT_OK;
-    return lease_set_placeholder(leases_find(&store->leases, name), placeholder, err);
+    for (struct lease *lease = store->leases.first; lease; lease = lease->next) {
+        const struct secret_spec *spec = secret_store_spec(store, lease->name);
+        const char *placeholder = placeholder_store_get(stored, lease->name);
+
+        if (!spec || !placeholder)
+            continue;
+        placeholder_store_restore_validity(stored, lease);
+        if (!spec->placeholder)
+            TRY(lease_set_placeholder(lease, placeholder, err));
+    }
+    return RESULT_OK;
 }
 
-void secret_store_restore_validity(struct secret_store *store, const char *name, bool is_revoked,
-                                   time_t expires)
+void secret_store_save(const struct secret_store *store, struct placeholder_store *stored,
+                       struct arena *arena)
 {
-    struct lease *lease = leases_find(&store->leases, name);
-    time_t now = time(NULL);
+    for (const struct lease *lease = store->leases.first; lease; lease = lease->next) {
+        const struct secret_spec *spec = secret_store_spec(store, lease->name);
 
-    lease->revoked = is_revoked;
-    if (lease->expires_ms && expires)
-        lease->expires_ms =
-            expires > now ? clock_ms() + (uint64_t)(expires - now) * 1000 : EXPIRED_MS;
+        /* A disk stores no revocation, so it needs nothing for a fixed placeholder. */
+        if (spec && !(spec->placeholder && stored->format == PLACEHOLDERS_OF_DISK))
+            placeholder_store_update(stored, arena, lease);
+    }
 }
 
 static void report_with_order(struct secret_store *store, const struct lease *lease,

@@ -6,7 +6,7 @@
 #include <event2/event.h>
 
 #include "policy/sandbox.h"
-#include "vault/lease.h"
+#include "vault/placeholder_store.h"
 
 struct secret_store;
 /* The owner's way to wait until the gate has a change. The store only hands it back. */
@@ -53,15 +53,16 @@ void secret_store_wipe_variables(const struct secret_store *store);
 MUST_USE struct result secret_store_finish(struct secret_store *store, struct error *err);
 void secret_store_free(struct secret_store *store);
 
-/* What an earlier run left. Call these before the gate starts. */
+/* What lasts from one run to the next. */
 
-/* Does nothing if the Sandboxfile gives the secret a fixed placeholder. */
-MUST_USE struct result secret_store_restore_placeholder(struct secret_store *store,
-                                                        const char *name, const char *placeholder,
-                                                        struct error *err);
-/* `expires` is the time at which the secret's ttl ends, or 0 if the secret had no ttl. */
-void secret_store_restore_validity(struct secret_store *store, const char *name, bool is_revoked,
-                                   time_t expires);
+/* Takes over the stored placeholders, revocations and deadlines, before the gate starts. A
+ * placeholder that the Sandboxfile fixes stays. */
+MUST_USE struct result secret_store_restore(struct secret_store *store,
+                                            const struct placeholder_store *stored,
+                                            struct error *err);
+/* Brings `stored` up to date with the secrets that the Sandboxfile declares. */
+void secret_store_save(const struct secret_store *store, struct placeholder_store *stored,
+                       struct arena *arena);
 
 /* Reading. */
 

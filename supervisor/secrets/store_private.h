@@ -4,11 +4,6 @@
 #include "supervisor/secrets/fetch.h"
 #include "supervisor/secrets/store.h"
 
-enum {
-    /* An `expires_ms` that has always passed: the lease's own placeholder does not work. */
-    EXPIRED_MS = 1
-};
-
 struct secret_store {
     struct secret_store_setup setup;
     const struct sandbox *current; /* has today's policy */

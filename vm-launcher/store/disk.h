@@ -4,14 +4,15 @@
 
 #include "base/error.h"
 #include "base/texts.h"
+#include "vault/placeholder_store.h"
 
 /* In the state folder. A kept disk is a folder there: the disk, its image, and its label. */
 #define DISKS_FOLDER "disks"
 
 struct disk_label {
-    const char *file;          /* the Sandboxfile that it belongs to, or NULL */
-    const char *image;         /* as that named it */
-    const char **placeholders; /* each NAME=placeholder */
+    const char *file;  /* the Sandboxfile that it belongs to, or NULL */
+    const char *image; /* as that named it */
+    struct placeholder_store placeholders;
 };
 
 struct disk {

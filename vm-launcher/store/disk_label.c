@@ -6,13 +6,10 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "base/percent.h"
-#include "base/text.h"
 
 enum {
     VERSION = 1,
     LABEL_SIZE_MAX = 8 << 20,
-    PLACEHOLDER_LEN_MIN = 16,
-    PLACEHOLDER_LEN_MAX = 16384,
 };
 
 /* Paths are percent-encoded, since JSON cannot hold every byte that they can. */
@@ -37,8 +34,6 @@ struct result label_read(const char *folder, struct arena *arena, struct disk_la
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
     const char *path = arena_printf(arena, "%s/disk.json", folder);
-    const char *name;
-    json_t *value;
 
     TRY(file_read(path, LABEL_SIZE_MAX, &bytes, err));
 
@@ -51,24 +46,17 @@ struct result label_read(const char *folder, struct arena *arena, struct disk_la
                                            : "is damaged");
     *label = (struct disk_label){decoded(arena, json_object_get(json, "file")),
                                  decoded(arena, json_object_get(json, "image"))};
-    json_object_foreach (json_object_get(json, "placeholders"), name, value)
-        if (json_string_length(value) >= PLACEHOLDER_LEN_MIN &&
-            is_plain_name(json_string_value(value), PLACEHOLDER_LEN_MAX))
-            texts_add(arena, &label->placeholders,
-                      arena_printf(arena, "%s=%s", name, json_string_value(value)));
+    TRY(placeholder_store_read(&label->placeholders, arena, json_object_get(json, "placeholders"),
+                               PLACEHOLDERS_OF_DISK));
     return arena->failed ? error_no_memory(err) : RESULT_OK;
 }
 
 struct result label_write(const char *folder, const struct disk_label *label, struct error *err)
 {
-    json_auto_t *json =
-        json_pack("{s:i, s:o, s:o, s:{}}", "version", VERSION, "file", encoded(label->file),
-                  "image", encoded(label->image), "placeholders");
+    json_auto_t *json = json_pack("{s:i, s:o, s:o, s:o}", "version", VERSION, "file",
+                                  encoded(label->file), "image", encoded(label->image),
+                                  "placeholders", placeholder_store_write(&label->placeholders));
     struct path path;
-
-    TEXTS_FOREACH (pair, label->placeholders)
-        json_object_setn_new(json_object_get(json, "placeholders"), pair, strcspn(pair, "="),
-                             json_string(strchr(pair, '=') + 1));
 
     AUTO_FREE char *text = json ? json_dumps(json, JSON_INDENT(2)) : NULL;
 

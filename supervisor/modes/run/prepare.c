@@ -38,24 +38,8 @@ static struct result open_image(struct guest *guest, struct error *err)
 static struct result keep_placeholders(struct supervisor *supervisor, struct disk *disk,
                                        struct error *err)
 {
-    for (const struct lease *lease = supervisor_leases(supervisor)->first; lease;
-         lease = lease->next) {
-        const char *start = arena_printf(&disk->arena, "%s=", lease->name);
-        const char *kept = NULL;
-
-        if (secret_store_spec(supervisor_secrets(supervisor), lease->name)->placeholder)
-            continue;
-        TEXTS_FOREACH (pair, disk->label.placeholders)
-            if (span_starts_with(span_of(pair), span_of(start)))
-                kept = pair + strlen(start);
-        if (!kept) {
-            texts_add(&disk->arena, &disk->label.placeholders,
-                      arena_printf(&disk->arena, "%s%s", start, lease->placeholder));
-        } else {
-            TRY(secret_store_restore_placeholder(supervisor_secrets(supervisor), lease->name, kept,
-                                                 err));
-        }
-    }
+    TRY(secret_store_restore(supervisor_secrets(supervisor), &disk->label.placeholders, err));
+    secret_store_save(supervisor_secrets(supervisor), &disk->label.placeholders, &disk->arena);
     return disk->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
