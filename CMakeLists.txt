@@ -15,6 +15,7 @@ foreach(folder base policy ipc vault audit dns tls-mitm gate vm-launcher netd co
     add_subdirectory(${folder})
 endforeach()
 
+include(cmake/programs.cmake)
 include(cmake/install.cmake)
 
 if(KEYWEIR_UNIT_TESTS)

@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
+#include "base/helper.h"
 #include "base/paths.h"
-#include "base/spawn.h"
 #include "cli/command.h"
 #include "cli/options.h"
 #include "policy/compiled.h"
@@ -91,13 +91,12 @@ static void check_program(struct checkup *checkup, const struct needed_program *
 
 static void check_own_programs(struct checkup *checkup)
 {
-    static const char *const names[] = {KEYWEIR_HELPERS, NULL};
     struct error err;
     struct path path = {0};
     bool has_all = true;
 
-    TEXTS_FOREACH (name, names)
-        if (result_failed(path_beside_program(name, &path, &err)) || access(path.text, X_OK) < 0) {
+    for (enum helper_program helper = 0; helper < HELPER_COUNT; helper++)
+        if (result_failed(helper_path(helper, &path, &err)) || access(path.text, X_OK) < 0) {
             error_set(&err, "%s is missing; build or install keyweir again", path.text);
             has_all = false;
             break;
@@ -122,17 +121,20 @@ static struct result try_gate(struct error *err)
 {
     AUTO_CLOSE int output = memfd_create("selftest", MFD_CLOEXEC);
     CLEANUP(buffer_free) struct buffer text = {0};
-    struct path program;
+    struct child selftest;
     const char *reason;
-    pid_t pid;
 
     if (output < 0)
         return error_errno(err, "cannot make a file in memory");
-    TRY(path_beside_program("keyweir-selftest", &program, err));
-    TRY(spawn_start(&(struct spawn){(char *[]){program.text, "--json", "address-of-name", NULL},
-                                    environ, (int[]){-1, output, output}, 3},
-                    &pid, err));
-    if (spawn_wait(pid) == EXIT_SUCCESS)
+
+    const int fds[] = {-1, output, output};
+    const struct spawn spawn = {.argv = (char *[]){"--json", "address-of-name", NULL},
+                                .env = environ,
+                                .fds = fds,
+                                .fd_count = COUNT_OF(fds)};
+
+    TRY(helper_spawn(&selftest, HELPER_SELFTEST, &spawn, err));
+    if (child_wait(&selftest) == EXIT_SUCCESS)
         return RESULT_OK;
     if (lseek(output, 0, SEEK_SET) < 0)
         return error_errno(err, "cannot read the selftest's report");

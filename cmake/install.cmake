@@ -11,34 +11,6 @@ set(share ${CMAKE_INSTALL_DATADIR})
 set(made ${PROJECT_BINARY_DIR}/packaging)
 file(MAKE_DIRECTORY ${made})
 
-# Every program called keyweir or keyweir-*, so that a new one cannot be forgotten.
-get_directory_property(folders SUBDIRECTORIES)
-list(FILTER folders EXCLUDE REGEX "/tests/[^/]+$")
-set(programs)
-foreach(folder ${folders})
-    get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
-    foreach(target ${targets})
-        get_target_property(type ${target} TYPE)
-        get_target_property(is_excluded ${target} EXCLUDE_FROM_ALL)
-        if(type STREQUAL "EXECUTABLE" AND target MATCHES "^keyweir(-|$)" AND NOT is_excluded)
-            list(APPEND programs ${target})
-        endif()
-    endforeach()
-endforeach()
-
-# `keyweir doctor` looks for each.
-list(JOIN programs [[","]] quoted)
-set_property(SOURCE ${PROJECT_SOURCE_DIR}/cli/doctor.c TARGET_DIRECTORY keyweir
-    PROPERTY COMPILE_DEFINITIONS KEYWEIR_HELPERS="${quoted}")
-
-# An object, since the linker takes from a library only what is referred to.
-add_library(process-name OBJECT base/process_name.c)
-foreach(program ${programs})
-    if(NOT program STREQUAL "keyweir-init")
-        target_link_libraries(${program} process-name)
-    endif()
-endforeach()
-
 # Helpers start with no variables, so LD_LIBRARY_PATH could not lead them to a library.
 set_target_properties(${programs} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS ${programs} DESTINATION ${home})

@@ -90,7 +90,9 @@ def _link_command(program):
     else:
         script = next(BUILD.glob(f"**/CMakeFiles/{program}.dir/link.txt"))
         folder, line = script.parents[2], script.read_text()
-    words = [word for word in shlex.split(line) if "dependency-file" not in word]
+    # These options would write into the build.
+    outputs = ("dependency-file", "-Map=")
+    words = [word for word in shlex.split(line) if not any(name in word for name in outputs)]
     return Command(folder, tuple(words))
 
 
