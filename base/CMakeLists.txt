@@ -13,7 +13,7 @@ keyweir_library(base
         folders.c
         handover.c
         helper.c
-        identity.c
+        id_map.c
         lockdown.c
         name.c
         nvlist.c

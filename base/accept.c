@@ -1,3 +1,4 @@
+/* The one back-off for all listeners. */
 #include "base/accept.h"
 
 #include <errno.h>
@@ -16,19 +17,31 @@ void accept_watch(struct event *listener)
     event_add(listener, is_paused(listener) ? &(struct timeval){.tv_usec = PAUSE_US} : NULL);
 }
 
+static void reassign(struct event *listener, short events)
+{
+    if (event_get_events(listener) == events)
+        return;
+    event_del(listener);
+    event_assign(listener, event_get_base(listener), event_get_fd(listener), events,
+                 event_get_callback(listener), event_get_callback_arg(listener));
+    accept_watch(listener);
+}
+
+void accept_back_off(struct event *listener)
+{
+    reassign(listener, EV_PERSIST);
+}
+
 int accept_from(struct event *listener, union socket_address *peer)
 {
     int fd = accept4(event_get_fd(listener), peer ? &peer->any : NULL,
                      peer ? &(socklen_t){sizeof *peer} : NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    bool must_pause =
-        fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM);
+    int cause = errno;
 
-    if (must_pause != is_paused(listener)) {
-        event_del(listener);
-        event_assign(listener, event_get_base(listener), event_get_fd(listener),
-                     must_pause ? EV_PERSIST : EV_PERSIST | EV_READ, event_get_callback(listener),
-                     event_get_callback_arg(listener));
-        accept_watch(listener);
-    }
+    if (fd >= 0 || cause == EAGAIN || cause == ECONNABORTED)
+        reassign(listener, EV_PERSIST | EV_READ);
+    else
+        accept_back_off(listener);
+    errno = cause;
     return fd;
 }

@@ -1,3 +1,4 @@
+/* Parses, compares and prints addresses, prefixes and endpoints. */
 #include "base/address.h"
 
 #include <arpa/inet.h>
@@ -6,7 +7,8 @@
 
 #include "base/text.h"
 
-static const struct prefix mapped_ipv4 = {{{[10] = 0xff, 0xff}}, IPV4_MAPPED_BITS};
+static const struct prefix mapped_ipv4 = {.address = {.bytes = {[10] = 0xff, 0xff}},
+                                          .bits = IPV4_MAPPED_BITS};
 
 struct address address_from_ipv4(const void *bytes)
 {
@@ -63,7 +65,8 @@ struct address_text address_text(struct address address)
         inet_ntop(AF_INET6, address.bytes, out.text, sizeof out.text);
         return out;
     }
-    /* Nearly every record has one, and inet_ntop() goes through sprintf(). */
+    /* Nearly every record has an IPv4 address, and inet_ntop() is slow because it uses sprintf().
+     */
     for (size_t i = IPV4_OFFSET; i < sizeof address.bytes; i++)
         end = stpcpy(stpcpy(end, i > IPV4_OFFSET ? "." : ""), number_text(address.bytes[i]).text);
     return out;
@@ -115,9 +118,9 @@ bool prefix_contains(struct prefix prefix, struct address address)
 
     uint64_t high = be64toh(ours[0] ^ theirs[0]);
     uint64_t low = be64toh(ours[1] ^ theirs[1]);
-    int alike = high ? __builtin_clzll(high) : low ? 64 + __builtin_clzll(low) : UINT8_MAX;
+    int common_bits = high ? __builtin_clzll(high) : low ? 64 + __builtin_clzll(low) : UINT8_MAX;
 
-    return alike >= prefix.bits;
+    return common_bits >= prefix.bits;
 }
 
 bool prefix_covers(struct prefix outer, struct prefix inner)

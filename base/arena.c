@@ -1,3 +1,4 @@
+/* An arena is a chain of blocks, and allocates from the end of the newest. */
 #include "base/arena.h"
 
 #include <stdalign.h>

@@ -1,3 +1,4 @@
+/* Grows a buffer by copying, so that the old memory can be wiped. */
 #include "base/buffer.h"
 
 #include <stdarg.h>

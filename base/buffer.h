@@ -1,5 +1,5 @@
-/* Growing bytes, the cursor's counterpart. A zeroed buffer is empty. A failed allocation marks it
- * and later additions do nothing, so a writer checks once, at its end. */
+/* A growing array of bytes. A zeroed buffer is empty. A failed allocation sets `failed`, and later
+ * additions do nothing, so a writer checks only once, at its end. */
 #pragma once
 
 #include "base/cleanup.h"

@@ -1,3 +1,4 @@
+/* Clocks for durations, deadlines and timestamps. */
 #pragma once
 
 #include <stdint.h>
@@ -5,7 +6,7 @@
 
 /* Milliseconds on a clock that never jumps. For durations and deadlines. */
 uint64_t clock_ms(void);
-/* The same, but it stands still while the machine sleeps. */
+/* As clock_ms(), but this clock stands still while the machine is suspended. */
 uint64_t clock_awake_ms(void);
 
 int64_t clock_ns(clockid_t clock);

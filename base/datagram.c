@@ -1,10 +1,11 @@
+/* Sends and receives UDP in batches, with the local address in a control message. */
 #include "base/datagram.h"
 
 #include <errno.h>
 #include <sys/socket.h>
 
-/* What a message points to. */
-struct envelope {
+/* What a struct msghdr points to. */
+struct datagram_parts {
     union socket_address peer;
     struct iovec bytes;
     union {
@@ -17,7 +18,7 @@ bool datagram_want_destinations(int fd)
 {
     const int on = 1;
 
-    /* An IPv4 socket does not know the second. */
+    /* An IPv4 socket does not know the IPv6 option. */
     return setsockopt(fd, IPPROTO_IP, IP_RECVORIGDSTADDR, &on, sizeof on) == 0 &&
            (setsockopt(fd, IPPROTO_IPV6, IPV6_RECVORIGDSTADDR, &on, sizeof on) == 0 ||
             errno == ENOPROTOOPT);
@@ -35,17 +36,20 @@ static bool find_destination(struct msghdr *message, struct endpoint *to)
 
 size_t datagrams_receive(int fd, struct datagram *datagrams, size_t count)
 {
-    struct envelope envelopes[DATAGRAM_BATCH_MAX];
+    struct datagram_parts parts[DATAGRAM_BATCH_MAX];
     struct mmsghdr messages[DATAGRAM_BATCH_MAX];
     size_t filled = 0;
 
     for (size_t i = 0; i < count; i++) {
-        struct envelope *envelope = &envelopes[i];
+        struct datagram_parts *own = &parts[i];
 
-        envelope->bytes = (struct iovec){datagrams[i].bytes, datagrams[i].len};
-        messages[i].msg_hdr =
-            (struct msghdr){&envelope->peer,    sizeof envelope->peer,   &envelope->bytes, 1,
-                            &envelope->control, sizeof envelope->control};
+        own->bytes = (struct iovec){.iov_base = datagrams[i].bytes, .iov_len = datagrams[i].len};
+        messages[i].msg_hdr = (struct msghdr){.msg_name = &own->peer,
+                                              .msg_namelen = sizeof own->peer,
+                                              .msg_iov = &own->bytes,
+                                              .msg_iovlen = 1,
+                                              .msg_control = &own->control,
+                                              .msg_controllen = sizeof own->control};
     }
 
     int received = recvmmsg(fd, messages, (unsigned)count, MSG_DONTWAIT, NULL);
@@ -53,8 +57,8 @@ size_t datagrams_receive(int fd, struct datagram *datagrams, size_t count)
     for (int i = 0; i < received; i++) {
         struct datagram *datagram = &datagrams[filled];
 
-        *datagram = (struct datagram){envelopes[i].bytes.iov_base, messages[i].msg_len};
-        filled += endpoint_from_socket(&envelopes[i].peer.any, &datagram->from) &&
+        *datagram = (struct datagram){.bytes = parts[i].bytes.iov_base, .len = messages[i].msg_len};
+        filled += endpoint_from_socket(&parts[i].peer.any, &datagram->from) &&
                   find_destination(&messages[i].msg_hdr, &datagram->to);
     }
     return filled;
@@ -63,7 +67,7 @@ size_t datagrams_receive(int fd, struct datagram *datagrams, size_t count)
 ssize_t datagram_receive(int fd, void *bytes, size_t size, struct endpoint *from,
                          struct endpoint *to)
 {
-    struct datagram datagram = {bytes, size};
+    struct datagram datagram = {.bytes = bytes, .len = size};
 
     if (!datagrams_receive(fd, &datagram, 1))
         return -1;
@@ -72,7 +76,7 @@ ssize_t datagram_receive(int fd, void *bytes, size_t size, struct endpoint *from
     return (ssize_t)datagram.len;
 }
 
-static struct msghdr address_envelope(const struct datagram *datagram, struct envelope *envelope)
+static struct msghdr prepare_message(const struct datagram *datagram, struct datagram_parts *own)
 {
     struct address from = datagram->from.address;
     struct in_pktinfo ipv4 = {0};
@@ -83,24 +87,28 @@ static struct msghdr address_envelope(const struct datagram *datagram, struct en
                              .cmsg_level = is_ipv4 ? IPPROTO_IP : IPPROTO_IPV6,
                              .cmsg_type = is_ipv4 ? IP_PKTINFO : IPV6_PKTINFO};
 
-    *envelope = (struct envelope){.bytes = {datagram->bytes, datagram->len}};
+    *own =
+        (struct datagram_parts){.bytes = {.iov_base = datagram->bytes, .iov_len = datagram->len}};
     memcpy(&ipv4.ipi_spec_dst, from.bytes + IPV4_OFFSET, sizeof ipv4.ipi_spec_dst);
     memcpy(&ipv6.ipi6_addr, from.bytes, sizeof ipv6.ipi6_addr);
-    memcpy(envelope->control.bytes, &header, sizeof header);
-    memcpy(envelope->control.bytes + CMSG_LEN(0), is_ipv4 ? (void *)&ipv4 : (void *)&ipv6, size);
-    return (struct msghdr){&envelope->peer,    endpoint_to_socket(datagram->to, &envelope->peer),
-                           &envelope->bytes,   1,
-                           &envelope->control, CMSG_SPACE(size)};
+    memcpy(own->control.bytes, &header, sizeof header);
+    memcpy(own->control.bytes + CMSG_LEN(0), is_ipv4 ? (void *)&ipv4 : (void *)&ipv6, size);
+    return (struct msghdr){.msg_name = &own->peer,
+                           .msg_namelen = endpoint_to_socket(datagram->to, &own->peer),
+                           .msg_iov = &own->bytes,
+                           .msg_iovlen = 1,
+                           .msg_control = &own->control,
+                           .msg_controllen = CMSG_SPACE(size)};
 }
 
 void datagrams_send(int fd, const struct datagram *datagrams, size_t count)
 {
-    struct envelope envelopes[DATAGRAM_BATCH_MAX];
+    struct datagram_parts parts[DATAGRAM_BATCH_MAX];
     struct mmsghdr messages[DATAGRAM_BATCH_MAX];
 
     for (size_t i = 0; i < count; i++)
-        messages[i].msg_hdr = address_envelope(&datagrams[i], &envelopes[i]);
-    /* One that cannot be sent ends the call, and is skipped. */
+        messages[i].msg_hdr = prepare_message(&datagrams[i], &parts[i]);
+    /* sendmmsg() stops at a datagram that cannot be sent, so we skip that datagram. */
     for (size_t done = 0; done < count;) {
         int sent = sendmmsg(fd, messages + done, (unsigned)(count - done), MSG_DONTWAIT);
 
@@ -110,5 +118,9 @@ void datagrams_send(int fd, const struct datagram *datagrams, size_t count)
 
 void datagram_send(int fd, struct address from, struct endpoint to, struct span bytes)
 {
-    datagrams_send(fd, &(struct datagram){(char *)bytes.data, bytes.len, {from}, to}, 1);
+    datagrams_send(
+        fd,
+        &(struct datagram){
+            .bytes = (char *)bytes.data, .len = bytes.len, .from = {.address = from}, .to = to},
+        1);
 }

@@ -1,3 +1,4 @@
+/* Reads, writes and copies whole files. */
 #include "base/file.h"
 
 #include <errno.h>
@@ -56,6 +57,13 @@ struct result fd_write_all(int fd, struct span bytes)
         bytes = span_after(bytes, (size_t)len);
     }
     return RESULT_OK;
+}
+
+struct result file_write_setting(const char *path, const char *text)
+{
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+    return fd < 0 ? RESULT_FAILED : fd_write_all(fd, span_of(text));
 }
 
 struct result file_sync_name(const char *path)

@@ -1,4 +1,4 @@
-/* Whole files. These calls block. */
+/* Reads, writes and copies whole files. These calls block. */
 #pragma once
 
 #include <sys/types.h>
@@ -13,8 +13,10 @@ MUST_USE struct result file_read(const char *path, size_t max, struct buffer *ou
 MUST_USE struct result fd_read_all(int fd, const char *what, size_t max, struct buffer *out,
                                    struct error *err);
 
-/* errno tells the cause. */
+/* On failure errno tells the cause. */
 MUST_USE struct result fd_write_all(int fd, struct span bytes);
+/* Writes to a file that exists, such as a sysctl in /proc. On failure errno tells the cause. */
+MUST_USE struct result file_write_setting(const char *path, const char *text);
 
 /* Readers see the old file or the new one, never a part. It is on the disk when this returns. */
 MUST_USE struct result file_replace(const char *path, struct span bytes, mode_t mode,
@@ -23,7 +25,8 @@ MUST_USE struct result file_replace(const char *path, struct span bytes, mode_t 
 /* Gives a finished file or folder its name, so that after a crash it is there whole or not at all.
  * The files in a folder must be synced already. */
 MUST_USE struct result file_publish(const char *draft, const char *path, struct error *err);
-/* Puts the name `path`, or its absence, on the disk. errno tells the cause. */
+/* Syncs the folder that holds `path`, so that its creation or removal is durable. errno tells the
+ * cause. */
 MUST_USE struct result file_sync_name(const char *path);
 /* For an output that the user names: fails if a new file would replace a device, pipe or folder. */
 MUST_USE struct result file_check_replaceable(const char *path, struct error *err);
@@ -35,7 +38,7 @@ bool fd_is_on_full_disk(int fd);
 MUST_USE struct result file_in_memory(const char *name, struct span bytes, int *fd,
                                       struct error *err);
 
-/* Into an empty file. Holes stay holes. errno tells the cause. */
+/* Copies into an empty file, and keeps the holes. errno tells the cause. */
 MUST_USE struct result fd_copy_sparse(int from, int to);
 /* The same into a new file, which is on the disk when this returns. */
 MUST_USE struct result file_copy_sparse(int from, const char *path, mode_t mode, struct error *err);

@@ -1,3 +1,4 @@
+/* Finds keyweir's state, cache and configuration folders, as the XDG specification says. */
 #include "base/folders.h"
 
 #include <pwd.h>
@@ -9,9 +10,9 @@ static const struct {
     const char *variable;
     const char *below_home;
 } xdg_folders[] = {
-    [FOLDER_STATE] = {"XDG_STATE_HOME", ".local/state"},
-    [FOLDER_CACHE] = {"XDG_CACHE_HOME", ".cache"},
-    [FOLDER_CONFIG] = {"XDG_CONFIG_HOME", ".config"},
+    [FOLDER_STATE] = {.variable = "XDG_STATE_HOME", .below_home = ".local/state"},
+    [FOLDER_CACHE] = {.variable = "XDG_CACHE_HOME", .below_home = ".cache"},
+    [FOLDER_CONFIG] = {.variable = "XDG_CONFIG_HOME", .below_home = ".config"},
 };
 
 struct result folder_home(struct path *path, struct error *err)

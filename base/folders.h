@@ -3,7 +3,7 @@
 
 #include "base/paths.h"
 
-/* For a tenant's process, whose own state folder lies within the daemon's, it names that one. */
+/* A tenant's state folder lies within the daemon's. This variable names the daemon's. */
 #define HOST_STATE_VARIABLE "KEYWEIR_HOST_STATE_DIR"
 
 enum folder {
@@ -18,6 +18,6 @@ MUST_USE struct result folder_home(struct path *path, struct error *err);
 MUST_USE struct result folder_path(enum folder folder, const char *below, struct path *path,
                                    struct error *err);
 
-/* The same, and makes it a folder for this user alone if it is missing. */
+/* As folder_path(), and creates the folder with mode 0700 if it is missing. */
 MUST_USE struct result folder_ensure(enum folder folder, const char *below, struct path *path,
                                      struct error *err);

@@ -1,3 +1,4 @@
+/* Passes descriptors as SCM_RIGHTS control messages. */
 #include "base/handover.h"
 
 #include <errno.h>
@@ -5,7 +6,7 @@
 
 #include "base/cleanup.h"
 
-union cargo {
+union rights_message {
     struct cmsghdr header;
     char bytes[CMSG_SPACE(HANDOVER_FDS_MAX * sizeof(int))];
 };
@@ -13,30 +14,32 @@ union cargo {
 ssize_t send_with(int socket, struct span bytes, const struct descriptors *with)
 {
     size_t size = with->count * sizeof(int);
-    union cargo cargo = {{CMSG_LEN(size), SOL_SOCKET, SCM_RIGHTS}};
-    struct msghdr message = {.msg_iov = &(struct iovec){(void *)bytes.data, bytes.len},
-                             .msg_iovlen = 1,
-                             .msg_control = &cargo,
-                             .msg_controllen = size ? CMSG_SPACE(size) : 0};
+    union rights_message control = {
+        .header = {.cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){.iov_base = (void *)bytes.data, .iov_len = bytes.len},
+        .msg_iovlen = 1,
+        .msg_control = &control,
+        .msg_controllen = size ? CMSG_SPACE(size) : 0};
 
-    memcpy(cargo.bytes + CMSG_LEN(0), with->fds, size);
+    memcpy(control.bytes + CMSG_LEN(0), with->fds, size);
     return TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL));
 }
 
 ssize_t receive_with(int socket, void *bytes, size_t size, struct descriptors *with)
 {
-    union cargo cargo;
-    struct msghdr message = {.msg_iov = &(struct iovec){bytes, size},
+    union rights_message control;
+    struct msghdr message = {.msg_iov = &(struct iovec){.iov_base = bytes, .iov_len = size},
                              .msg_iovlen = 1,
-                             .msg_control = &cargo,
+                             .msg_control = &control,
                              .msg_controllen =
                                  CMSG_LEN((HANDOVER_FDS_MAX - with->count) * sizeof(int))};
     ssize_t len = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
 
-    if (len >= 0 && CMSG_FIRSTHDR(&message) && cargo.header.cmsg_type == SCM_RIGHTS) {
-        size_t received = cargo.header.cmsg_len - CMSG_LEN(0);
+    if (len >= 0 && CMSG_FIRSTHDR(&message) && control.header.cmsg_type == SCM_RIGHTS) {
+        size_t received = control.header.cmsg_len - CMSG_LEN(0);
 
-        memcpy(with->fds + with->count, cargo.bytes + CMSG_LEN(0), received);
+        memcpy(with->fds + with->count, control.bytes + CMSG_LEN(0), received);
         with->count += received / sizeof(int);
     }
     return len;
@@ -50,7 +53,8 @@ void descriptors_close(struct descriptors *descriptors)
 
 struct result handover_send(int socket, int fd)
 {
-    return result_from(send_with(socket, SPAN("\0"), &(struct descriptors){{fd}, fd >= 0}) == 1);
+    return result_from(
+        send_with(socket, SPAN("\0"), &(struct descriptors){.fds = {fd}, .count = fd >= 0}) == 1);
 }
 
 struct result handover_wait(int socket, int *fd)

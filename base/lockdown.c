@@ -1,3 +1,4 @@
+/* Drops a process's files, capabilities and system calls. */
 #include "base/lockdown.h"
 
 #include <errno.h>
@@ -106,8 +107,10 @@ static int allow(scmp_filter_ctx filter, const struct syscall_rule *rules, size_
     int status = 0;
 
     for (size_t i = 0; i < count && status == 0; i++) {
-        struct scmp_arg_cmp condition = {rules[i].argument, SCMP_CMP_MASKED_EQ, rules[i].mask,
-                                         rules[i].value};
+        struct scmp_arg_cmp condition = {.arg = rules[i].argument,
+                                         .op = SCMP_CMP_MASKED_EQ,
+                                         .datum_a = rules[i].mask,
+                                         .datum_b = rules[i].value};
 
         status = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, rules[i].number,
                                         rules[i].mask ? 1 : 0, &condition);

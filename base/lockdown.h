@@ -14,17 +14,17 @@ struct syscall_rule {
     uint64_t value;
 };
 
-#define ALLOW_SYSCALL(name) \
-    {                       \
-        SCMP_SYS(name)      \
+#define ALLOW_SYSCALL(name)      \
+    {                            \
+        .number = SCMP_SYS(name) \
     }
-#define ALLOW_SYSCALL_WITH(name, argument, value)   \
-    {                                               \
-        SCMP_SYS(name), argument, UINT32_MAX, value \
+#define ALLOW_SYSCALL_WITH(name, index, required)                                              \
+    {                                                                                          \
+        .number = SCMP_SYS(name), .argument = (index), .mask = UINT32_MAX, .value = (required) \
     }
-#define ALLOW_SYSCALL_WITHOUT(name, argument, flags) \
-    {                                                \
-        SCMP_SYS(name), argument, flags, 0           \
+#define ALLOW_SYSCALL_WITHOUT(name, index, flags)                                  \
+    {                                                                              \
+        .number = SCMP_SYS(name), .argument = (index), .mask = (flags), .value = 0 \
     }
 
 /* No core file, and no reading of this process through ptrace or /proc by the same user. */

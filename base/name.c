@@ -1,3 +1,4 @@
+/* Validates host names, and converts internationalised ones with libidn2. */
 #include "base/name.h"
 
 #include <idn2.h>

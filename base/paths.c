@@ -1,3 +1,4 @@
+/* Builds paths, makes and lists folders, and finds programs. */
 #include "base/paths.h"
 
 #include <dirent.h>

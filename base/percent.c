@@ -1,3 +1,4 @@
+/* Percent-encodes and decodes text. */
 #include "base/percent.h"
 
 #include <ctype.h>

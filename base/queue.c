@@ -1,24 +1,26 @@
+/* A queue is a linked list of chunks. Free chunks wait in a small pool. */
 #include "base/queue.h"
 
 #include <stdlib.h>
 
 enum {
     POOL_MAX = 64,
-    /* Linking fewer bytes would spend a whole chunk on them, and caps count bytes. */
+    /* Fewer bytes than this are copied between queues rather than linked. Limits count bytes, so
+     * nearly empty chunks would let a queue hold far more memory than its limit. */
     LINKED_MIN = QUEUE_CHUNK_SIZE / 2,
 };
 
-struct chunk {
-    struct chunk *next;
+struct queue_chunk {
+    struct queue_chunk *next;
     size_t start;
     size_t end;
     char bytes[QUEUE_CHUNK_SIZE];
 };
 
-static struct chunk *pool;
+static struct queue_chunk *pool;
 static size_t pool_size;
 
-static void pool_return(struct chunk *chunk)
+static void pool_return(struct queue_chunk *chunk)
 {
     if (pool_size == POOL_MAX) {
         free(chunk);
@@ -29,9 +31,9 @@ static void pool_return(struct chunk *chunk)
     pool_size++;
 }
 
-static struct chunk *pool_take(void)
+static struct queue_chunk *pool_take(void)
 {
-    struct chunk *chunk = pool ? pool : malloc(sizeof *chunk);
+    struct queue_chunk *chunk = pool ? pool : malloc(sizeof *chunk);
 
     if (pool) {
         pool = pool->next;
@@ -49,7 +51,7 @@ static bool last_has_room(const struct queue *queue)
     return queue->last && queue->last->end < QUEUE_CHUNK_SIZE;
 }
 
-static void link_chunks(struct queue *queue, struct chunk *first, struct chunk *last)
+static void link_chunks(struct queue *queue, struct queue_chunk *first, struct queue_chunk *last)
 {
     *(queue->last ? &queue->last->next : &queue->first) = first;
     queue->last = last;
@@ -84,7 +86,7 @@ void queue_commit(struct queue *queue, size_t len)
 
 void queue_add(struct queue *queue, struct span bytes)
 {
-    struct chunk *last = queue->last;
+    struct queue_chunk *last = queue->last;
     size_t size;
 
     if (last && !queue->failed && bytes.len && bytes.len <= QUEUE_CHUNK_SIZE - last->end) {
@@ -104,7 +106,7 @@ void queue_add(struct queue *queue, struct span bytes)
 
 struct span queue_front(const struct queue *queue)
 {
-    const struct chunk *first = queue->first;
+    const struct queue_chunk *first = queue->first;
 
     return first ? span_bytes(first->bytes + first->start, first->end - first->start) : SPAN("");
 }
@@ -112,7 +114,7 @@ struct span queue_front(const struct queue *queue)
 void queue_drop(struct queue *queue, size_t len)
 {
     while (len && queue->first) {
-        struct chunk *first = queue->first;
+        struct queue_chunk *first = queue->first;
         size_t part = span_first(queue_front(queue), len).len;
 
         first->start += part;
@@ -131,8 +133,9 @@ size_t queue_gather(const struct queue *queue, struct iovec *vectors, size_t cou
 {
     size_t used = 0;
 
-    for (struct chunk *chunk = queue->first; chunk && used < count; chunk = chunk->next)
-        vectors[used++] = (struct iovec){chunk->bytes + chunk->start, chunk->end - chunk->start};
+    for (struct queue_chunk *chunk = queue->first; chunk && used < count; chunk = chunk->next)
+        vectors[used++] = (struct iovec){.iov_base = chunk->bytes + chunk->start,
+                                         .iov_len = chunk->end - chunk->start};
     return used;
 }
 
@@ -140,7 +143,8 @@ size_t queue_peek(const struct queue *queue, void *to, size_t size)
 {
     size_t copied = 0;
 
-    for (const struct chunk *chunk = queue->first; chunk && copied < size; chunk = chunk->next) {
+    for (const struct queue_chunk *chunk = queue->first; chunk && copied < size;
+         chunk = chunk->next) {
         struct span part = span_bytes(chunk->bytes + chunk->start, chunk->end - chunk->start);
 
         part = span_first(part, size - copied);
@@ -160,7 +164,7 @@ size_t queue_take(struct queue *queue, void *to, size_t size)
 
 static void move_chunk(struct queue *from, struct queue *to)
 {
-    struct chunk *chunk = from->first;
+    struct queue_chunk *chunk = from->first;
 
     from->first = chunk->next;
     from->last = from->first ? from->last : NULL;

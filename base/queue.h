@@ -11,9 +11,9 @@ enum {
 };
 
 struct queue {
-    struct chunk *first;
-    struct chunk *last;
-    struct chunk *spare; /* between queue_room() and queue_commit() */
+    struct queue_chunk *first;
+    struct queue_chunk *last;
+    struct queue_chunk *spare; /* between queue_room() and queue_commit() */
     size_t len;
     bool failed; /* bytes were lost for lack of memory; later ones are dropped too */
 };
@@ -24,7 +24,7 @@ void queue_add(struct queue *queue, struct span bytes);
 char *queue_room(struct queue *queue, size_t *size);
 void queue_commit(struct queue *queue, size_t len);
 
-/* The oldest bytes that lie together. */
+/* The oldest bytes, as far as they are contiguous. */
 struct span queue_front(const struct queue *queue);
 void queue_drop(struct queue *queue, size_t len);
 

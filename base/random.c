@@ -1,3 +1,4 @@
+/* Random text from the C library's cryptographic generator. */
 #include "base/random.h"
 
 #include <stdint.h>

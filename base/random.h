@@ -1,3 +1,4 @@
+/* Unpredictable text, for IDs and placeholders. */
 #pragma once
 
 #include <stddef.h>

@@ -1,3 +1,4 @@
+/* The part of sd_notify(3) that announces readiness, without linking libsystemd. */
 #include "base/readiness.h"
 
 #include <stddef.h>
@@ -10,7 +11,7 @@
 void announce_readiness(void)
 {
     struct span path = span_of(getenv("NOTIFY_SOCKET"));
-    struct sockaddr_un address = {AF_UNIX};
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
 
     if (path.len == 0 || !span_to_string(path, address.sun_path, sizeof address.sun_path))
         return;

@@ -1,3 +1,4 @@
+/* Holds the function with which the current thread masks secrets. */
 #include "base/redaction.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
-/* Keeps real values out of records and messages. base/ knows no secrets, so whoever holds them says
- * how they are found. */
+/* Masks secrets in records and messages. base/ knows no secrets, so the code that holds them
+ * registers a function that finds them. */
 #pragma once
 
 #include "base/buffer.h"

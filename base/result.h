@@ -1,5 +1,4 @@
-/* The one way in which a call reports failure. Zero is failure, so a zeroed result grants nothing.
- */
+/* The one way in which a call reports failure. A zeroed result is a failure. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,8 +12,8 @@ struct result {
     bool ok;
 };
 
-#define RESULT_OK ((struct result){true})
-#define RESULT_FAILED ((struct result){false})
+#define RESULT_OK ((struct result){.ok = true})
+#define RESULT_FAILED ((struct result){.ok = false})
 
 static inline bool result_failed(struct result result)
 {
@@ -23,7 +22,7 @@ static inline bool result_failed(struct result result)
 
 static inline struct result result_from(bool ok)
 {
-    return (struct result){ok};
+    return (struct result){.ok = ok};
 }
 
 /* Passes a failure on to the caller. */

@@ -1,3 +1,4 @@
+/* The operations on spans that are too long to inline. */
 #include "base/span.h"
 
 struct span span_split(struct span *rest, char separator)

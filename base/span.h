@@ -11,31 +11,32 @@ struct span {
     size_t len;
 };
 
-#define SPAN(literal) ((struct span){"" literal, sizeof(literal) - 1})
+#define SPAN(literal) ((struct span){.data = "" literal, .len = sizeof(literal) - 1})
 /* The arguments for "%.*s". */
 #define SPAN_FORMAT(span) (int)(span).len, (span).len ? (span).data : ""
 
 /* NULL gives an empty span. */
 static inline struct span span_of(const char *text)
 {
-    return (struct span){text, text ? strlen(text) : 0};
+    return (struct span){.data = text, .len = text ? strlen(text) : 0};
 }
 
 static inline struct span span_bytes(const void *data, size_t len)
 {
-    return (struct span){data, len};
+    return (struct span){.data = data, .len = len};
 }
 
 /* At most the first `len` bytes. */
 static inline struct span span_first(struct span span, size_t len)
 {
-    return (struct span){span.data, len < span.len ? len : span.len};
+    return (struct span){.data = span.data, .len = len < span.len ? len : span.len};
 }
 
 /* What follows the first `len` bytes. */
 static inline struct span span_after(struct span span, size_t len)
 {
-    return len < span.len ? (struct span){span.data + len, span.len - len} : SPAN("");
+    return len < span.len ? (struct span){.data = span.data + len, .len = span.len - len}
+                          : SPAN("");
 }
 
 static inline bool span_equal(struct span a, struct span b)

@@ -1,3 +1,4 @@
+/* Starts a program with clone() and exec(), and reports a failed exec() through a pipe. */
 #include "base/spawn.h"
 
 #include <errno.h>
@@ -46,7 +47,7 @@ static bool arrange_descriptors(const struct spawn *spawn, int *report, int *pro
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     int above[SPAWN_FDS_MAX];
 
-    /* First out of the way, since a source may sit where another belongs. */
+    /* Move all above `count` first, since one descriptor may have another's target number. */
     *report = fcntl(*report, F_DUPFD_CLOEXEC, count);
     if (spawn->program)
         *program = fcntl(*spawn->program, F_DUPFD_CLOEXEC, count);
@@ -68,7 +69,7 @@ static void reset_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-static _Noreturn void become(const struct spawn *spawn, int report)
+static _Noreturn void exec_in_child(const struct spawn *spawn, int report)
 {
     static char *const no_variables[] = {NULL};
     char *const *env = spawn->env ? spawn->env : no_variables;
@@ -94,7 +95,8 @@ static pid_t clone_with(int flags)
     return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
 }
 
-/* We must stay in our own user namespace, so a go-between enters it and starts a child for us. */
+/* We must stay in our own user namespace. So a short-lived process enters the other namespace, and
+ * starts the child there with CLONE_PARENT, which makes it our child. */
 static pid_t clone_inside(const struct spawn *spawn)
 {
     int *shared =
@@ -104,9 +106,9 @@ static pid_t clone_inside(const struct spawn *spawn)
         return -1;
     *shared = -EINTR;
 
-    pid_t go_between = clone_with(0);
+    pid_t intermediate = clone_with(0);
 
-    if (go_between == 0) {
+    if (intermediate == 0) {
         pid_t pid = setns(spawn->user_namespace, CLONE_NEWUSER) < 0
                         ? -1
                         : clone_with(CLONE_PARENT | spawn->namespaces);
@@ -116,10 +118,10 @@ static pid_t clone_inside(const struct spawn *spawn)
         *shared = pid < 0 ? -errno : pid;
         syscall(SYS_exit_group, 0);
     }
-    if (go_between < 0)
+    if (intermediate < 0)
         *shared = -errno;
     else
-        spawn_wait(go_between);
+        spawn_wait(intermediate);
 
     int outcome = *shared;
 
@@ -161,7 +163,7 @@ struct result spawn_start(const struct spawn *spawn, pid_t *pid, struct error *e
         return error_errno(err, "cannot start %s", spawn->argv[0]);
     if (child == 0) {
         close(reader);
-        become(spawn, writer);
+        exec_in_child(spawn, writer);
     }
     fd_close(&writer);
     if (TEMP_FAILURE_RETRY(read(reader, &cause, sizeof cause)) == sizeof cause) {

@@ -1,4 +1,5 @@
-/* Starts a program that has only what it was handed, and that dies with its parent. */
+/* Starts a program that has only the descriptors and variables that it is given, and that dies with
+ * its parent. base/child.h builds on this. */
 #pragma once
 
 #include <sys/types.h>
@@ -30,9 +31,9 @@ int spawn_wait(pid_t pid);
 /* A status from waitpid(), as a shell would report it. */
 int shell_status(int wait_status);
 
-/* Becomes the program, found as a shell would find it. Else says why, and exits as a shell would.
- */
+/* Runs the program in place of this process, searching PATH. On failure it prints the cause, and
+ * exits with 126 or 127, as a shell would. */
 _Noreturn void exec_or_exit(char *const *argv);
 
-/* Makes this process's capabilities ambient: else exec() takes them from an ordinary user. */
+/* Makes this process's capabilities ambient, so that an ordinary user keeps them across exec(). */
 bool keep_capabilities(void);

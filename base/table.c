@@ -1,3 +1,4 @@
+/* The table is the C library's tsearch() tree. */
 #include "base/table.h"
 
 #include <endian.h>
@@ -5,12 +6,12 @@
 #include <stdlib.h>
 
 struct table_entry {
-    uint64_t start; /* of the key, as a number that orders as the bytes do */
+    uint64_t start; /* the key's first 8 bytes, as a number that sorts as they do */
     struct span key;
     void *value;
 };
 
-struct visitor {
+struct table_visitor {
     void (*visit)(void *value, void *context);
     void *context;
 };
@@ -23,7 +24,7 @@ static struct table_entry entry_for(struct span key)
         memcpy(&start, key.data, sizeof start);
     else if (key.len)
         memcpy(&start, key.data, key.len);
-    return (struct table_entry){be64toh(start), key};
+    return (struct table_entry){.start = be64toh(start), .key = key};
 }
 
 static int compare(const void *left, const void *right)
@@ -89,7 +90,7 @@ void *table_remove(struct table *table, struct span key)
 
 static void visit_node(const void *node, VISIT when, void *closure)
 {
-    const struct visitor *visitor = closure;
+    const struct table_visitor *visitor = closure;
 
     if (when == postorder || when == leaf)
         visitor->visit((*(struct table_entry *const *)node)->value, visitor->context);
@@ -97,7 +98,7 @@ static void visit_node(const void *node, VISIT when, void *closure)
 
 void table_each(const struct table *table, void (*visit)(void *value, void *context), void *context)
 {
-    twalk_r(table->root, visit_node, &(struct visitor){visit, context});
+    twalk_r(table->root, visit_node, &(struct table_visitor){.visit = visit, .context = context});
 }
 
 static void release_value(void *value, void *context)

@@ -1,3 +1,4 @@
+/* Looks at a terminal's modes. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,8 +1,8 @@
+/* Escapes and formats text. */
 #include "base/text.h"
 
-#include <stdio.h>
-
 #include <ctype.h>
+#include <stdio.h>
 
 static void add_byte(struct buffer *out, uint8_t byte, bool escaped)
 {

@@ -1,4 +1,4 @@
-/* Keeps other people's text from acting as anything but text. */
+/* Escapes untrusted text for where it is shown, and formats numbers and sizes. */
 #pragma once
 
 #include "base/buffer.h"
@@ -36,8 +36,8 @@ struct number_text number_text(uint64_t number);
 /* Such as 512M or 1.5G. */
 struct size_text size_text(uint64_t bytes);
 
-/* Up to `max` letters, digits, '.', '_' and '-', starting with no '.' or '-': fit to name a file.
- */
+/* Whether `text` is safe as a file's name: up to `max` letters, digits, '.', '_' and '-', of which
+ * the first is not '.' or '-'. */
 bool is_plain_name(const char *text, size_t max);
 #define PLAIN_NAME_RULE \
     "up to %d letters, digits, '.', '_' and '-', and starts with a letter or digit"

@@ -1,3 +1,4 @@
+/* Searches and builds lists of strings. */
 #include "base/texts.h"
 
 #include <stdarg.h>

@@ -34,7 +34,7 @@ void free(void *ptr)
 
     if (!ptr)
         return;
-    /* dlsym() frees the message of an earlier failure, and so comes back here. That one is kept. */
+    /* dlsym() frees the message of an earlier failure, and so calls us. That block is leaked. */
     if (!real_free && !is_looking_up) {
         is_looking_up = true;
         *(void **)&real_free = dlsym(RTLD_NEXT, "free");
@@ -44,7 +44,7 @@ void free(void *ptr)
         real_free(ptr);
 }
 
-/* The allocator's own would move a block and leave the old bytes behind. */
+/* The allocator's realloc() would move a block and leave the old bytes behind. */
 void *realloc(void *ptr, size_t size)
 {
     size_t old_size = malloc_usable_size(ptr);
@@ -56,7 +56,7 @@ void *realloc(void *ptr, size_t size)
     if (ptr && size <= old_size && size >= old_size / 2)
         return ptr;
 
-    /* With room to spare, so that growing in small steps does not copy at each. */
+    /* With room to spare, so that a block that grows in small steps is not copied at each step. */
     size_t roomy = old_size + old_size / 4;
     void *moved = malloc(size > old_size && size < roomy ? roomy : size);
 

@@ -1,7 +1,7 @@
 /* Takes the connections that the packet filter hands over. */
-#include <errno.h>
 #include <sys/socket.h>
 
+#include "base/accept.h"
 #include "gate/gate.h"
 #include "tls-mitm/http/session.h"
 
@@ -76,21 +76,19 @@ static void on_connection(evutil_socket_t listener, short what, void *context)
 {
     struct gate *gate = context;
 
-    (void)what;
+    (void)listener, (void)what;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        /* While netd is behind, or descriptors are short, new ones wait for the next tick. */
-        errno = ENOBUFS;
+        /* While netd is behind, new connections wait in the listener's backlog. */
+        if (channel_is_congested(gate->proxy.uplink.channel)) {
+            accept_back_off(gate->accepting);
+            return;
+        }
 
-        int socket = channel_is_congested(gate->proxy.uplink.channel)
-                         ? -1
-                         : accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        int socket = accept_from(gate->accepting, NULL);
 
-        if (socket >= 0)
-            admit(gate, socket);
-        else if (errno != EAGAIN && errno != ECONNABORTED)
-            event_del(gate->accepting);
         if (socket < 0)
             return;
+        admit(gate, socket);
     }
 }
 
@@ -99,7 +97,6 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     struct gate *gate = context;
 
     (void)fd, (void)what;
-    event_add(gate->accepting, NULL);
     connections_tick(&gate->proxy);
 }
 

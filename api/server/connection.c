@@ -5,11 +5,12 @@
 #include <event2/buffer.h>
 #include <event2/event.h>
 
+#include "base/accept.h"
+
 enum {
     READ_AHEAD_MAX = 65536,
     SILENCE_MAX_S = 30,
     STALL_MAX_S = 60,
-    ACCEPT_PAUSE_US = 50000,
 };
 
 struct server {
@@ -17,7 +18,6 @@ struct server {
     struct server_handlers handlers;
     bool is_unix;
     struct event *accepting;
-    struct event *resuming;
     TAILQ_HEAD(, client) clients; /* the one that was answered longest ago is the first */
     size_t count;
 };
@@ -142,17 +142,14 @@ static void on_client(evutil_socket_t listener, short what, void *context)
 {
     struct server *server = context;
     union socket_address address;
-    AUTO_CLOSE int fd =
-        accept4(listener, &address.any, &(socklen_t){sizeof address}, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    AUTO_CLOSE int fd = accept_from(server->accepting, &address);
+    bool lacks_descriptors = fd < 0 && (errno == EMFILE || errno == ENFILE);
     AUTO_FREE struct client *client = calloc(1, sizeof *client);
     struct endpoint peer = {0};
 
     (void)what;
-    if (fd < 0 && (errno == EMFILE || errno == ENFILE)) {
+    if (lacks_descriptors)
         make_room(server);
-        event_del(server->accepting);
-        evtimer_add(server->resuming, &(struct timeval){.tv_usec = ACCEPT_PAUSE_US});
-    }
     if (fd < 0 || !client || (server->count >= SERVER_CONNECTIONS_MAX && !make_room(server)))
         return;
     endpoint_from_socket(&address.any, &peer);
@@ -176,12 +173,6 @@ static void on_client(evutil_socket_t listener, short what, void *context)
     client = NULL;
 }
 
-static void on_resume(evutil_socket_t fd, short what, void *context)
-{
-    (void)fd, (void)what;
-    event_add(((struct server *)context)->accepting, NULL);
-}
-
 struct server *server_new(struct event_base *loop, int listener, bool is_unix,
                           struct server_handlers handlers)
 {
@@ -190,10 +181,9 @@ struct server *server_new(struct event_base *loop, int listener, bool is_unix,
     if (!server)
         return NULL;
     *server = (struct server){loop, handlers, is_unix,
-                              event_new(loop, listener, EV_READ | EV_PERSIST, on_client, server),
-                              evtimer_new(loop, on_resume, server)};
+                              event_new(loop, listener, EV_READ | EV_PERSIST, on_client, server)};
     TAILQ_INIT(&server->clients);
-    if (!server->accepting || !server->resuming || event_add(server->accepting, NULL) < 0)
+    if (!server->accepting || event_add(server->accepting, NULL) < 0)
         server_free(MOVE(server));
     return server;
 }
@@ -212,7 +202,5 @@ void server_free(struct server *server)
         event_free(server->accepting);
         close(listener);
     }
-    if (server->resuming)
-        event_free(server->resuming);
     free(server);
 }

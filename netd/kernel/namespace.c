@@ -14,7 +14,7 @@
 #include <sys/syscall.h>
 
 #include "base/file.h"
-#include "base/identity.h"
+#include "base/id_map.h"
 #include "base/paths.h"
 #include "base/spawn.h"
 #include "base/text.h"
@@ -66,7 +66,7 @@ static void tune(void)
     };
 
     for (size_t i = 0; i < COUNT_OF(settings); i++)
-        if (result_failed(setting_write(settings[i][0], settings[i][1])))
+        if (result_failed(file_write_setting(settings[i][0], settings[i][1])))
             continue;
 }
 
@@ -154,8 +154,7 @@ struct result namespace_create(bool with_tap, int fds[NAMESPACE_FD_COUNT], struc
     if (child < 0)
         error_errno(&shared->err, "cannot make the gate's namespaces");
     /* Root maps everyone, for a wrapped command, whose namespace lies below this one. */
-    if (child < 0 ||
-        result_failed(identity_map(child, geteuid(), getegid(), geteuid() == 0, &shared->err)))
+    if (child < 0 || result_failed(id_map_process(child, &shared->err)))
         shared->lacks_rights = true;
     if (child > 0 && (shared->lacks_rights || eventfd_write(mapped, 1) < 0))
         kill(child, SIGKILL);

@@ -8,7 +8,7 @@
 
 #include "base/cleanup.h"
 #include "base/handover.h"
-#include "base/identity.h"
+#include "base/id_map.h"
 #include "base/paths.h"
 #include "base/spawn.h"
 #include "netd/kernel/namespace.h"
@@ -36,7 +36,7 @@ static struct result enter_user_namespace(struct error *err)
     if (mapper == 0) {
         fd_close(&own_end);
         _exit(result_failed(handover_wait(its_end, NULL)) ||
-              result_failed(identity_map(self, geteuid(), getegid(), geteuid() == 0, err)));
+              result_failed(id_map_process(self, err)));
     }
     if (unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET) < 0 ||
         result_failed(handover_send(own_end, -1)))

@@ -17,7 +17,7 @@
 
 #include "base/file.h"
 #include "base/handover.h"
-#include "base/identity.h"
+#include "base/id_map.h"
 #include "base/spawn.h"
 #include "vm-launcher/files/plan.h"
 #include "vm-launcher/jail.h"
@@ -156,8 +156,8 @@ static struct result become_server(struct share *share, int parent, struct error
         setgid(share->host_group) < 0 || setuid(share->host_user) < 0 ||
         prctl(PR_SET_DUMPABLE, 1) < 0 || unshare(CLONE_NEWUSER) < 0)
         return error_errno(err, "cannot make virtiofsd's user namespace");
-    TRY(identity_map_as(share->guest_user, share->guest_group, share->host_user, share->host_group,
-                        err));
+    TRY(id_map_self(share->guest_user, share->guest_group, share->host_user, share->host_group,
+                    err));
     if (result_failed(handover_send(parent, -1)) || result_failed(handover_wait(parent, NULL)) ||
         !keep_capabilities())
         return error_errno(err, "cannot start virtiofsd");

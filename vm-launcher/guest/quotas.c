@@ -5,7 +5,6 @@
 #include <sys/sysinfo.h>
 
 #include "base/file.h"
-#include "base/identity.h"
 #include "vm-launcher/guest/guest.h"
 
 #define GROUP "/sys/fs/cgroup/jobs"
@@ -44,7 +43,7 @@ static bool set_number(const char *path, uint64_t number)
     char text[24];
 
     snprintf(text, sizeof text, "%llu", (unsigned long long)number);
-    return !result_failed(setting_write(path, text));
+    return !result_failed(file_write_setting(path, text));
 }
 
 struct result quotas_set_up(int disk, const struct guest_settings *settings, struct error *err)
@@ -57,7 +56,8 @@ struct result quotas_set_up(int disk, const struct guest_settings *settings, str
     uint64_t processes = (uint64_t)settings->memory_mib * PROCESSES_PER_MIB;
 
     disk_folder = disk;
-    if (result_failed(setting_write("/sys/fs/cgroup/cgroup.subtree_control", "+memory +pids")) ||
+    if (result_failed(
+            file_write_setting("/sys/fs/cgroup/cgroup.subtree_control", "+memory +pids")) ||
         mkdir(GROUP, 0755) < 0 ||
         !set_number(GROUP "/memory.max", available - available / 32 - MEMORY_KEPT_BACK) ||
         !set_number(GROUP "/pids.max", processes) ||

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "base/identity.h"
 #include "base/paths.h"
 #include "base/texts.h"
 #include "vm-launcher/guest/guest.h"
@@ -160,8 +159,8 @@ struct result root_set_up(const struct plan *plan, struct storage *storage, stru
     TRY(logins_set_up(plan, err));
     /* What is written is on its way to a kept disk within seconds, not half a minute. */
     if (plan->settings.is_disk_kept &&
-        (result_failed(setting_write("/proc/sys/vm/dirty_expire_centisecs", "100")) ||
-         result_failed(setting_write("/proc/sys/vm/dirty_writeback_centisecs", "100"))))
+        (result_failed(file_write_setting("/proc/sys/vm/dirty_expire_centisecs", "100")) ||
+         result_failed(file_write_setting("/proc/sys/vm/dirty_writeback_centisecs", "100"))))
         return error_errno(err, "cannot tune the writing of its disk");
     return mount_volumes(plan, &storage->share, err);
 }

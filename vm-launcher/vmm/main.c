@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
-#include "base/identity.h"
+#include "base/id_map.h"
 #include "vm-launcher/vmm/engine.h"
 
 /* It starts in the gate's user namespace, over which it must keep no rights. */
@@ -18,7 +18,7 @@ static struct result leave_namespaces(struct error *err)
     if (unshare(CLONE_NEWUSER | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWNS) < 0)
         return error_errno(err, "cannot make the vmm's namespaces");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    return identity_map(0, user, group, false, err);
+    return id_map_self(user, group, user, group, err);
 }
 
 static struct result start(int *channel, struct error *err)

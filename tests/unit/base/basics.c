@@ -93,7 +93,7 @@ TEST(a_prefix_ends_at_its_last_bit)
         address.bytes[bit / 8] = (uint8_t)(0x80 >> bit % 8);
         assert_true(prefix_contains((struct prefix){.bits = (uint8_t)bit}, address));
         assert_false(prefix_contains((struct prefix){.bits = (uint8_t)(bit + 1)}, address));
-        assert_true(prefix_contains((struct prefix){address, 128}, address));
+        assert_true(prefix_contains((struct prefix){.address = address, .bits = 128}, address));
     }
 }
 

@@ -17,7 +17,7 @@
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/handover.h"
-#include "base/identity.h"
+#include "base/id_map.h"
 #include "base/lockdown.h"
 #include "base/spawn.h"
 #include "supervisor/modes/wrap/init/mounts.h"
@@ -106,7 +106,7 @@ static struct result start_command(char **argv, struct sandbox *sandbox, struct 
         become_command(argv, buffer_span(&sandbox->plan), its_end);
     if (*command < 0)
         return error_errno(err, "cannot make the command's namespaces");
-    TRY(identity_map(*command, geteuid(), getegid(), geteuid() == 0, err));
+    TRY(id_map_process(*command, err));
 
     TRY(lockdown_hide_memory(err));
     return result_failed(handover_send(own_end, -1)) ? error_errno(err, "cannot start the command")
