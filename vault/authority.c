@@ -1,3 +1,4 @@
+/* Makes the run's CA and its leaf certificates, with OpenSSL. */
 #include "vault/authority.h"
 
 #include <openssl/pem.h>
@@ -11,7 +12,7 @@
 DEFINE_OWNED(X509, X509_free)
 DEFINE_OWNED(BIO, BIO_free)
 
-/* Backdated, since a guest's clock may be behind. */
+/* Certificates are backdated, because a guest's clock may be behind. */
 enum {
     CA_DAYS_BEFORE = 30,
     CA_DAYS_AFTER = 3650,
@@ -70,7 +71,7 @@ static X509 *certificate_new(const char *common_name, EVP_PKEY *key, time_t now,
     return NULL;
 }
 
-/* With the key identifiers that strict clients insist on. */
+/* Adds the key identifiers that strict clients insist on, and signs. */
 static bool sign(X509 *certificate, X509 *issuer, EVP_PKEY *key)
 {
     return X509_set_issuer_name(certificate, X509_get_subject_name(issuer)) &&
@@ -120,7 +121,7 @@ X509 *authority_issue(const struct authority *authority, const char *host, EVP_P
         add_extension(leaf, issuer, NID_ext_key_usage, "serverAuth") &&
         add_extension(leaf, issuer, NID_subject_alt_name, buffer_text(&name)) &&
         sign(leaf, issuer, authority->key))
-        return X509_dup(leaf); /* a copy keeps its encoding, which each handshake would repeat */
+        return X509_dup(leaf); /* a copy caches its DER, which saves each handshake work */
     return NULL;
 }
 

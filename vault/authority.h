@@ -1,4 +1,4 @@
-/* A run's own certificate authority. netd makes it, and the gate signs leaves with it. */
+/* A run's own certificate authority. The supervisor makes it, and the gate signs leaves with it. */
 #pragma once
 
 #include <openssl/types.h>
@@ -14,7 +14,7 @@ MUST_USE struct result authority_create(struct authority **authority, struct err
 /* Adds the certificate alone, in PEM, for the sandbox to trust. */
 void authority_add_certificate(const struct authority *authority, struct buffer *out);
 
-/* Certificate and private key, for the way to the gate. */
+/* The certificate and the private key, for the gate and the identity folder. */
 void authority_encode(const struct authority *authority, struct buffer *out);
 MUST_USE struct result authority_decode(struct span bytes, struct authority **authority,
                                         struct error *err);

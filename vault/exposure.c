@@ -1,26 +1,28 @@
+/* Searches for real values in a text as it is written, and in its decoded readings. */
 #include "vault/exposure.h"
 
 #include "base/percent.h"
 #include "policy/binding.h"
 
 /* A second way to read a text. */
-enum reading {
+enum text_reading {
     READING_PERCENT_DECODED,
     READING_WITHOUT_DOTS,
 };
 
-struct search {
+struct exposure_search {
     struct span text;
     unsigned flags;
     match_visitor *visit;
     void *context;
-    enum reading reading;
-    size_t *places; /* listed at the first match */
+    enum text_reading reading;
+    size_t *places; /* from list_places(), which is called at the first match */
     bool failed;
 };
 
-/* For each count of the reading's bytes, where the text goes on after them. NULL without memory. */
-static size_t *list_places(const struct search *search)
+/* Maps each offset in the decoded reading to the offset in the text as it is written. NULL without
+ * memory. */
+static size_t *list_places(const struct exposure_search *search)
 {
     size_t *places = calloc(search->text.len + 1, sizeof *places);
     size_t count = 0;
@@ -38,7 +40,7 @@ static size_t *list_places(const struct search *search)
 
 static void visit_in_text(const struct match *in_reading, void *context)
 {
-    struct search *search = context;
+    struct exposure_search *search = context;
     struct match match = *in_reading;
 
     if (!search->places && !(search->places = list_places(search))) {
@@ -50,13 +52,14 @@ static void visit_in_text(const struct match *in_reading, void *context)
     search->visit(&match, search->context);
 }
 
-static bool search_as_written(const struct leases *leases, const struct search *search)
+static bool search_as_written(const struct leases *leases, const struct exposure_search *search)
 {
     return !leases->first || finder_search(leases->first->finder, search->text, search->flags,
                                            search->visit, search->context);
 }
 
-static bool search_reading(const struct leases *leases, struct search search, enum reading reading)
+static bool search_reading(const struct leases *leases, struct exposure_search search,
+                           enum text_reading reading)
 {
     CLEANUP(buffer_free) struct buffer read = {0};
 
@@ -79,17 +82,20 @@ static bool search_reading(const struct leases *leases, struct search search, en
 bool exposure_search_url(const struct leases *leases, struct span text, match_visitor *visit,
                          void *context)
 {
-    const struct search search = {text, 0, visit, context};
+    const struct exposure_search search = {
+        .text = text, .flags = 0, .visit = visit, .context = context};
 
     return search_as_written(leases, &search) &&
            search_reading(leases, search, READING_PERCENT_DECODED);
 }
 
-/* Names are put in lower case. What is stopped matches in any case as it is. */
+/* DNS names are put in lower case, so they are searched in any case. A value that would be stopped
+ * matches in any case anyway. */
 bool exposure_search_name(const struct leases *leases, struct span text, match_visitor *visit,
                           void *context)
 {
-    const struct search search = {text, FIND_IN_ANY_CASE, visit, context};
+    const struct exposure_search search = {
+        .text = text, .flags = FIND_IN_ANY_CASE, .visit = visit, .context = context};
 
     return search_as_written(leases, &search) &&
            search_reading(leases, search, READING_WITHOUT_DOTS);
@@ -132,7 +138,7 @@ void exposure_note_gravest(const struct match *match, void *gravest)
     struct gravest *found = gravest;
 
     if (!found->lease || (!found->is_stopped && exposure_is_stopped(match)))
-        *found = (struct gravest){match->lease, exposure_is_stopped(match)};
+        *found = (struct gravest){.lease = match->lease, .is_stopped = exposure_is_stopped(match)};
 }
 
 void exposure_describe(struct gravest found, struct audit_event *event)
@@ -146,14 +152,14 @@ void exposure_describe(struct gravest found, struct audit_event *event)
     event->secret_count = 1;
 }
 
-struct masking {
+struct record_masking {
     struct span text;
     struct buffer *copy;
 };
 
 static void cover(const struct match *match, void *context)
 {
-    struct masking *masking = context;
+    struct record_masking *masking = context;
 
     if (masking->copy->len == 0)
         buffer_add(masking->copy, masking->text);
@@ -163,8 +169,11 @@ static void cover(const struct match *match, void *context)
 
 struct span exposure_mask(const struct leases *leases, struct span text, struct buffer *scratch)
 {
-    struct masking masking = {text, scratch};
-    const struct search search = {text, FIND_IN_ANY_CASE | FIND_OPENINGS, cover, &masking};
+    struct record_masking masking = {.text = text, .copy = scratch};
+    const struct exposure_search search = {.text = text,
+                                           .flags = FIND_IN_ANY_CASE | FIND_OPENINGS,
+                                           .visit = cover,
+                                           .context = &masking};
 
     scratch->len = 0;
     if (text.len < SECRET_LEN_MIN)

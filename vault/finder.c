@@ -23,7 +23,7 @@ enum {
 enum index_kind {
     INDEX_LONG,
     INDEX_SHORT, /* the last word of each form that is too short for more; sampled at every byte */
-    INDEX_OPENINGS, /* likewise, of each opening */
+    INDEX_OPENINGS, /* the last word of each form's opening; also sampled at every byte */
     INDEX_KINDS,
 };
 
@@ -38,7 +38,7 @@ struct gram {
     size_t offset;                  /* in the form */
 };
 
-struct index {
+struct gram_index {
     size_t count;
     unsigned slot_bits;
     struct gram *slots;
@@ -53,10 +53,10 @@ struct finder {
     uint64_t keys[2];
     struct buffer forms; /* each a struct known_form */
     size_t longest;
-    struct index indexes[INDEX_KINDS];
+    struct gram_index indexes[INDEX_KINDS];
 };
 
-struct search {
+struct finder_search {
     const struct finder *finder;
     struct span text;
     unsigned flags;
@@ -78,16 +78,16 @@ static inline uint64_t hash_gram(const uint64_t keys[2], enum index_kind kind, c
            (kind == INDEX_LONG ? word_at(bytes + WORD_SIZE) * keys[1] : 0);
 }
 
-static size_t next_slot(const struct index *index, size_t slot)
+static size_t next_slot(const struct gram_index *index, size_t slot)
 {
     return (slot + 1) & (((size_t)1 << index->slot_bits) - 1);
 }
 
-/* Until the index has its slots, this only counts. */
+/* This is called twice for each gram: to count it, and, once the index has slots, to add it. */
 static void add_gram(struct finder *finder, enum index_kind kind, const struct known_form *known,
                      size_t offset)
 {
-    struct index *index = &finder->indexes[kind];
+    struct gram_index *index = &finder->indexes[kind];
 
     if (!index->slots) {
         index->count++;
@@ -100,7 +100,7 @@ static void add_gram(struct finder *finder, enum index_kind kind, const struct k
 
     while (index->slots[slot].known)
         slot = next_slot(index, slot);
-    index->slots[slot] = (struct gram){hash, known, offset};
+    index->slots[slot] = (struct gram){.hash = hash, .known = known, .offset = offset};
     index->filter[bit / 64] |= 1ULL << bit % 64;
 }
 
@@ -127,12 +127,12 @@ static void add_form(const struct lease *lease, const struct form *form, void *c
 {
     struct finder *finder = context;
 
-    buffer_add(&finder->forms,
-               span_bytes(&(struct known_form){lease, *form}, sizeof(struct known_form)));
+    buffer_add(&finder->forms, span_bytes(&(struct known_form){.lease = lease, .form = *form},
+                                          sizeof(struct known_form)));
     finder->longest = form->text.len > finder->longest ? form->text.len : finder->longest;
 }
 
-static bool make_room(struct index *index)
+static bool make_room(struct gram_index *index)
 {
     for (index->slot_bits = 1; (size_t)1 << index->slot_bits < 2 * index->count;)
         index->slot_bits++;
@@ -146,7 +146,8 @@ static bool make_room(struct index *index)
 
 static void clear(struct finder *finder)
 {
-    for (struct index *index = finder->indexes; index < finder->indexes + INDEX_KINDS; index++) {
+    for (struct gram_index *index = finder->indexes; index < finder->indexes + INDEX_KINDS;
+         index++) {
         if (index->slots)
             explicit_bzero(index->slots, sizeof *index->slots << index->slot_bits);
         free(index->slots);
@@ -174,7 +175,7 @@ static bool build(struct finder *finder)
     return finder->is_built = true;
 }
 
-/* It takes as long wherever they differ. */
+/* The length of the common start. This takes the same time wherever the two differ. */
 static size_t common_len(struct span form, struct span text, bool ignores_case)
 {
     size_t len = 0;
@@ -188,10 +189,10 @@ static size_t common_len(struct span form, struct span text, bool ignores_case)
     return len;
 }
 
-static void check_sample(const struct search *search, enum index_kind kind, uint64_t hash,
+static void check_sample(const struct finder_search *search, enum index_kind kind, uint64_t hash,
                          size_t at)
 {
-    const struct index *index = &search->finder->indexes[kind];
+    const struct gram_index *index = &search->finder->indexes[kind];
 
     for (size_t slot = hash >> (64 - index->slot_bits); index->slots[slot].known;
          slot = next_slot(index, slot)) {
@@ -201,7 +202,7 @@ static void check_sample(const struct search *search, enum index_kind kind, uint
         if (gram->hash != hash || gram->offset > at)
             continue;
 
-        struct match match = {gram->known->lease, form, at - gram->offset};
+        struct match match = {.lease = gram->known->lease, .form = form, .at = at - gram->offset};
 
         match.len = common_len(form->text, span_after(search->text, match.at),
                                form->facts.ignores_case || search->flags & FIND_IN_ANY_CASE);
@@ -211,10 +212,10 @@ static void check_sample(const struct search *search, enum index_kind kind, uint
 }
 
 /* Inlined, so that each kind gets a loop of its own with nothing to decide. */
-__attribute__((always_inline)) static inline void sample(const struct search *search,
+__attribute__((always_inline)) static inline void sample(const struct finder_search *search,
                                                          enum index_kind kind)
 {
-    const struct index *index = &search->finder->indexes[kind];
+    const struct gram_index *index = &search->finder->indexes[kind];
     const uint64_t keys[2] = {search->finder->keys[0], search->finder->keys[1]};
     const uint64_t *filter = index->filter;
     const unsigned shift = 64 - index->filter_bits;
@@ -233,7 +234,8 @@ __attribute__((always_inline)) static inline void sample(const struct search *se
 bool finder_search(struct finder *finder, struct span text, unsigned flags, match_visitor *visit,
                    void *context)
 {
-    const struct search search = {finder, text, flags, visit, context};
+    const struct finder_search search = {
+        .finder = finder, .text = text, .flags = flags, .visit = visit, .context = context};
 
     if (!finder->is_built && !build(finder))
         return false;

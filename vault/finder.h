@@ -6,12 +6,12 @@
 
 struct lease;
 
-/* Knows the forms of one list of leases, which owns it. */
+/* An index of the forms of one list of leases. The list owns it. */
 struct finder;
 
-/* Whatever a sandbox can observe must be searched with neither. */
+/* Use neither flag if the sandbox can observe the result, because each would help it to guess. */
 enum find_flags {
-    FIND_IN_ANY_CASE = 1, /* short values too */
+    FIND_IN_ANY_CASE = 1, /* short values match in any case too; long ones always do */
     FIND_OPENINGS = 2,    /* also the start of a value, if that alone is too long to guess */
 };
 
@@ -28,14 +28,14 @@ typedef void match_visitor(const struct match *match, void *context);
 MUST_USE bool finder_search(struct finder *finder, struct span text, unsigned flags,
                             match_visitor *visit, void *context);
 
-/* The length of its longest form, as of the last search. */
+/* The length of the longest form, as of the last search. */
 size_t finder_longest(const struct finder *finder);
-/* Counts the changes to its forms. */
+/* Counts the changes to the forms. */
 uint64_t finder_revision(const struct finder *finder);
 
-/* For the list of leases. */
+/* The rest is for lease.c. */
 struct finder *finder_new(const struct lease *first);
-/* A form was added or dropped. */
+/* Call this when a form was added or dropped. */
 void finder_outdate(struct finder *finder);
 void finder_free(struct finder *finder);
 DEFINE_OWNED(struct finder, finder_free)

@@ -1,3 +1,4 @@
+/* Computes the forms of a value, and the public facts about each. */
 #include "vault/forms.h"
 
 #include <ctype.h>
@@ -9,7 +10,7 @@
 
 enum {
     FORM_LENGTH_WIDTH = 4,
-    PERCENT_ENCODED_SIZE = 3, /* of one byte; no other encoding takes more */
+    PERCENT_ENCODED_SIZE = 3, /* bytes for one byte; no other encoding takes more */
     /* A prefix that the catalogue does not know, such as "acme_live_", is taken to end by here. */
     UNKNOWN_PREFIX_MAX = 16,
     DISTINCT_BYTES_MIN = 5, /* a value with fewer is a filler, such as "xxxxxxxx…" */
@@ -49,7 +50,7 @@ void secret_value_for_path(struct buffer *out, struct span value)
     percent_encode_except(out, value, "!$&'()*+,;=:@/");
 }
 
-/* Up to and with the last '-', '_' or '.' of its leading words. */
+/* The length of the text's leading words, up to and including their last '-', '_' or '.'. */
 static size_t prefix_len(struct span text)
 {
     size_t len = 0;
@@ -60,7 +61,7 @@ static size_t prefix_len(struct span text)
     return len;
 }
 
-/* The random part of a placeholder has no separator, so chance adds nothing to this. */
+/* A placeholder's random part has no separator, so a chance match cannot lengthen the prefix. */
 static size_t shared_prefix_len(struct span value, struct span placeholder)
 {
     size_t len = 0;
@@ -104,13 +105,13 @@ static struct form_facts facts_of(struct span value, struct span placeholder)
 
 struct form forms_next(struct cursor *forms)
 {
-    struct form form = {cursor_prefixed(forms, FORM_LENGTH_WIDTH)};
+    struct form form = {.text = cursor_prefixed(forms, FORM_LENGTH_WIDTH)};
 
     cursor_copy(forms, &form.facts, sizeof form.facts);
     return form;
 }
 
-/* Leaves `text` empty for the next. */
+/* Adds `text` unless the list has it already, and empties `text` for the next form. */
 static void add_form(struct buffer *forms, struct buffer *text, const struct form_facts *facts)
 {
     bool is_new = true;
@@ -142,8 +143,9 @@ static void add_escaped_forms(struct buffer *forms, const struct form *value)
     add_form(forms, &text, &value->facts);
 }
 
-/* Inside a longer text a value has three Base64 forms, by its offset. Each is cut down to the
- * characters that depend on the value alone, and has a twin in the alphabet for URLs. */
+/* Inside a longer text, a value has one of three Base64 forms, depending on its offset. Each form
+ * is cut down to the characters that depend on the value alone, and is added in the URL alphabet
+ * too. */
 static void add_base64_forms(struct buffer *forms, const struct form *value, size_t offset)
 {
     CLEANUP(buffer_free) struct buffer shifted = {0};
@@ -175,7 +177,7 @@ static void add_base64_forms(struct buffer *forms, const struct form *value, siz
 void forms_add_all(struct buffer *forms, struct span value, struct span placeholder)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
-    const struct form plain = {value, facts_of(value, placeholder)};
+    const struct form plain = {.text = value, .facts = facts_of(value, placeholder)};
     struct form_facts of_hex = plain.facts;
 
     buffer_add(&text, value);
@@ -195,7 +197,7 @@ void forms_add_around(struct buffer *forms, const struct form *value, struct spa
 {
     struct form_facts facts = value->facts;
 
-    /* The value inside has its own opening. */
+    /* The text gets no opening, because the value inside has its own. */
     facts.opening_len = text.len + 1;
     facts.public_len = public_len;
     facts.is_encoded = true;

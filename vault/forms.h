@@ -1,31 +1,33 @@
-/* The ways in which a real value can be written: as it is, escaped, in Base64 and in hex. */
+/* A form is one way to write a real value: as it is, escaped, in Base64 or in hex. */
 #pragma once
 
 #include "base/buffer.h"
 #include "base/cursor.h"
 
 enum {
-    /* So many random characters cannot be guessed, however fast a sandbox can try. */
+    /* A value with this many random characters cannot be guessed, however fast a sandbox tries. */
     UNGUESSABLE_VALUE_LEN = 20,
 };
 
-/* Each holds those before it. */
+/* Each alphabet includes those before it. */
 enum alphabet {
-    ALPHABET_TOKEN,   /* letters, digits, and the signs of Base64, URLs and JSON's escapes */
+    ALPHABET_TOKEN,   /* letters, digits, and the punctuation of Base64, URLs and JSON's escapes */
     ALPHABET_GRAPHIC, /* printable ASCII but the space */
     ALPHABET_TEXT,    /* all but control characters */
 };
 
 /* What is known of a form besides its text. */
 struct form_facts {
-    /* So many bytes at its start spell a prefix such as "sk-ant-", which the placeholder shows. */
+    /* The length of a public prefix such as "sk-ant-", which the placeholder shows too. */
     size_t public_len;
-    /* So many at its start, if it has that many, are already too many to guess. */
+    /* The length of the form's opening: the shortest start that is too long to guess. It may exceed
+     * the form's length. */
     size_t opening_len;
-    /* No form of the value is longer. It follows from the value's length alone. */
+    /* No form of the value is longer than this. It follows from the value's length alone, so it is
+     * public. */
     size_t reach;
     enum alphabet alphabet; /* of all forms of the value */
-    bool is_unguessable;    /* the value is */
+    bool is_unguessable;    /* the value has enough random characters */
     bool ignores_case;
     bool is_encoded; /* in Base64 or hex */
 };
@@ -35,12 +37,12 @@ struct form {
     struct form_facts facts;
 };
 
-/* Adds a run of forms. The value itself is the first. */
+/* Adds every form of a value to the list `forms`. The value itself is the first. */
 void forms_add_all(struct buffer *forms, struct span value, struct span placeholder);
-/* Adds a text that holds `value` after `public_len` bytes that the sandbox knows. */
+/* Adds one form: a text that holds `value` after `public_len` bytes that the sandbox knows. */
 void forms_add_around(struct buffer *forms, const struct form *value, struct span text,
                       size_t public_len);
-/* Takes the next of a run. Its text is borrowed. */
+/* Takes the next form from a list. The form's text borrows from the list. */
 struct form forms_next(struct cursor *forms);
 
 bool alphabet_has(enum alphabet alphabet, char byte);

@@ -1,10 +1,11 @@
+/* The list of leases, and the current and earlier values of each. */
 #include "vault/lease.h"
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "vault/secret.h"
 
-/* Each secret here holds a run of forms. */
+/* Copies a list of forms into locked memory. */
 static struct secret *keep_forms(const struct buffer *forms)
 {
     return forms->failed ? NULL : secret_new(buffer_span(forms));
@@ -54,7 +55,8 @@ static struct lease *append_lease(struct leases *leases, const char *name, const
     return *end = MOVE(lease);
 }
 
-/* Which of the kept values makes way for `value`: itself, or the oldest that no loan needs. */
+/* The age of the kept value that makes way for `value`: an equal one, or else the oldest that no
+ * loan needs. */
 static size_t age_to_replace(const struct lease *lease, struct span value)
 {
     size_t age = 0;
@@ -132,13 +134,18 @@ bool lease_message(const struct lease *lease, size_t age, struct message *messag
         return false;
     *message = (struct message){
         .type = MESSAGE_LEASE,
-        .lease = {lease->name, lease->placeholder, first_form(lease->values[age]).text,
-                  lease->revoked, lease->expires_ms, lease->due_ms, buffer_span(&lease->loans)},
+        .lease = {.name = lease->name,
+                  .placeholder = lease->placeholder,
+                  .value = first_form(lease->values[age]).text,
+                  .revoked = lease->revoked,
+                  .expires_ms = lease->expires_ms,
+                  .due_ms = lease->due_ms,
+                  .loans = buffer_span(&lease->loans)},
     };
     return true;
 }
 
-/* If this fails, the value's own Base64 forms still hide all but the edges. */
+/* If this fails, the value's own Base64 forms still mask all of `text` but its edges. */
 void lease_note_sent(struct lease *lease, struct span text, size_t public_len)
 {
     CLEANUP(buffer_free) struct buffer forms = {0};

@@ -1,4 +1,4 @@
-/* A lease's placeholders that live for one command each. */
+/* Loans: a lease's placeholders that live for one command each. */
 #include "base/sha256.h"
 #include "base/text.h"
 #include "vault/lease.h"
@@ -6,11 +6,11 @@
 #define RUNNING '+'
 #define ENDED '-'
 
-/* One entry of a lease's `loans`, which it borrows from. */
+/* One entry of a lease's `loans`. It borrows from that buffer. */
 struct loan_entry {
     char *mark; /* NULL for no entry */
     struct span placeholder;
-    struct span value_hash; /* empty if it follows the lease's current value */
+    struct span value_hash; /* empty if the loan follows the lease's current value */
 };
 
 static struct loan_entry next_loan(struct span *rest)
@@ -19,7 +19,8 @@ static struct loan_entry next_loan(struct span *rest)
     struct span text = span_after(entry, 1);
     struct span placeholder = span_split(&text, ' ');
 
-    return (struct loan_entry){(char *)entry.data, placeholder, text};
+    return (struct loan_entry){
+        .mark = (char *)entry.data, .placeholder = placeholder, .value_hash = text};
 }
 
 static struct loan_entry find_loan(const struct lease *lease, struct span placeholder)
@@ -33,7 +34,8 @@ static struct loan_entry find_loan(const struct lease *lease, struct span placeh
     return (struct loan_entry){0};
 }
 
-/* Not the value's place in the list, which need not be the same in netd and in the gate. */
+/* A loan names its value by a hash, because the value's age may differ between the supervisor and
+ * the gate. */
 static void add_hash(struct buffer *out, struct span value)
 {
     struct sha256 digest = sha256_of(value);
@@ -105,12 +107,13 @@ enum reason_code lease_lapse_of(const struct lease *lease, struct span placehold
     return lease_value_for(lease, placeholder).len ? REASON_NONE : REASON_SECRET_LOAN_VALUE_GONE;
 }
 
-struct result lease_lend(struct lease *lease, const char *placeholder, bool keeps_value)
+struct result lease_lend(struct lease *lease, const char *placeholder, enum loan_value value)
 {
+    bool keeps_value = value == LOAN_KEEPS_VALUE;
     struct buffer kept = {0};
     size_t count = 1;
 
-    /* The newest come first. */
+    /* The newest loan comes first. */
     buffer_printf(&kept, "%c%s%s", RUNNING, placeholder, keeps_value ? " " : "");
     if (keeps_value)
         add_hash(&kept, lease_value(lease));

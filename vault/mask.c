@@ -1,14 +1,15 @@
+/* Masks a stream piece by piece, and decides how many of each piece's last bytes must wait. */
 #include "vault/mask.h"
 
-enum moment {
-    MOMENT_FLOWING,
-    MOMENT_PAUSED,
-    MOMENT_ENDED,
+enum stream_state {
+    STREAM_FLOWING,
+    STREAM_PAUSED,
+    STREAM_ENDED,
 };
 
 /* The search runs on the bytes as they came and writes to a copy, so that values which overlap
  * are all found. */
-struct search {
+struct mask_search {
     const struct mask *mask;
     struct span text;
     struct buffer *copy; /* empty until something is found */
@@ -16,7 +17,7 @@ struct search {
     size_t covered_to;   /* the end of the last value that starts before `held_from` */
 };
 
-static void cover(struct search *search, size_t start, size_t len)
+static void cover(struct mask_search *search, size_t start, size_t len)
 {
     if (search->copy->len == 0)
         buffer_add(search->copy, search->text);
@@ -33,7 +34,7 @@ static bool is_covered(const struct mask *mask, const struct form *form)
 
 static void cover_match(const struct match *match, void *context)
 {
-    struct search *search = context;
+    struct mask_search *search = context;
 
     if (!is_covered(search->mask, match->form) ||
         (match->len < match->form->text.len && match->at + match->len < search->text.len))
@@ -43,7 +44,7 @@ static void cover_match(const struct match *match, void *context)
             cover(search, match->at, match->len);
 }
 
-static void cover_values(struct search *search, unsigned flags)
+static void cover_values(struct mask_search *search, unsigned flags)
 {
     if (search->mask->count &&
         !finder_search(search->mask->leases[0]->finder, search->text, flags, cover_match, search))
@@ -56,27 +57,27 @@ static void each_form(const struct mask *mask, form_visitor *visit, void *contex
         lease_each_form(mask->leases[i], visit, context);
 }
 
-/* The widest of what the forms have. */
-static struct form_facts extent_of(const struct mask *mask)
+/* The largest reach and alphabet of the mask's leases. */
+static struct form_facts widest_facts(const struct mask *mask)
 {
-    struct form_facts extent = {0};
+    struct form_facts widest = {0};
 
     for (size_t i = 0; i < mask->count; i++) {
         const struct lease *lease = mask->leases[i];
 
-        extent.reach = lease->reach > extent.reach ? lease->reach : extent.reach;
-        extent.alphabet = lease->alphabet > extent.alphabet ? lease->alphabet : extent.alphabet;
+        widest.reach = lease->reach > widest.reach ? lease->reach : widest.reach;
+        widest.alphabet = lease->alphabet > widest.alphabet ? lease->alphabet : widest.alphabet;
     }
-    return extent;
+    return widest;
 }
 
 size_t mask_reach(const struct mask *mask)
 {
-    return extent_of(mask).reach;
+    return widest_facts(mask).reach;
 }
 
-/* The bytes of the values' alphabet that a text ends with. */
-struct tail {
+/* The run of bytes at the end of a text that all belong to the values' alphabet. */
+struct mask_tail {
     const struct mask *mask;
     struct span text;
     size_t held_from;
@@ -90,7 +91,7 @@ static struct span public_prefix(const struct form *form)
 
 static void find_start(const struct lease *lease, const struct form *form, void *context)
 {
-    struct tail *tail = context;
+    struct mask_tail *tail = context;
     struct span prefix = public_prefix(form);
     size_t at = tail->text.len >= form->facts.reach ? tail->text.len - form->facts.reach + 1 : 0;
 
@@ -105,33 +106,35 @@ static void find_start(const struct lease *lease, const struct form *form, void 
 
 static size_t len_to_hold(const struct mask *mask, struct span text)
 {
-    struct form_facts extent = extent_of(mask);
+    struct form_facts widest = widest_facts(mask);
     size_t len = 0;
 
-    while (len < text.len && len < extent.reach &&
-           alphabet_has(extent.alphabet, text.data[text.len - 1 - len]))
+    while (len < text.len && len < widest.reach &&
+           alphabet_has(widest.alphabet, text.data[text.len - 1 - len]))
         len++;
 
-    struct tail tail = {mask, span_after(text, text.len - len), len};
+    struct mask_tail tail = {
+        .mask = mask, .text = span_after(text, text.len - len), .held_from = len};
 
     if (len)
         each_form(mask, find_start, &tail);
     return len - tail.held_from;
 }
 
-static struct span masked(const struct search *search)
+static struct span masked(const struct mask_search *search)
 {
     return search->copy->len || search->copy->failed ? buffer_span(search->copy) : search->text;
 }
 
-/* If `source` is not NULL, it begins with `bytes`, which are taken out. `out` may be NULL.
- * False without memory. */
-static bool pass(struct mask *mask, struct span bytes, enum moment moment, struct queue *source,
-                 struct queue *out)
+/* Masks the next piece of the stream, and adds to `out` what need not wait. If `source` is not
+ * NULL, it begins with `bytes`, which are taken out of it. `out` may be NULL. False without memory.
+ */
+static bool mask_piece(struct mask *mask, struct span bytes, enum stream_state state,
+                       struct queue *source, struct queue *out)
 {
     CLEANUP(buffer_free) struct buffer copy = {0};
     CLEANUP(buffer_free) struct buffer joined = mask->held;
-    struct search search = {mask, bytes, &copy};
+    struct mask_search search = {.mask = mask, .text = bytes, .copy = &copy};
     size_t start = mask->shown;
 
     mask->held = (struct buffer){0};
@@ -140,17 +143,17 @@ static bool pass(struct mask *mask, struct span bytes, enum moment moment, struc
         search.text = buffer_span(&joined);
     }
     search.held_from =
-        search.text.len - (moment == MOMENT_ENDED ? 0 : len_to_hold(mask, search.text));
+        search.text.len - (state == STREAM_ENDED ? 0 : len_to_hold(mask, search.text));
     if (mask->covered && !joined.failed) {
         cover(&search, 0, mask->covered);
         search.covered_to = mask->covered;
     }
-    cover_values(&search, moment == MOMENT_PAUSED ? FIND_OPENINGS : 0);
+    cover_values(&search, state == STREAM_PAUSED ? FIND_OPENINGS : 0);
     buffer_add(&mask->held, span_after(search.text, search.held_from));
     mask->covered = search.covered_to > search.held_from ? search.covered_to - search.held_from : 0;
     mask->has_found |= copy.len != 0;
 
-    size_t end = moment == MOMENT_PAUSED ? search.text.len : search.held_from;
+    size_t end = state == STREAM_PAUSED ? search.text.len : search.held_from;
     size_t moved = source && masked(&search).data == bytes.data ? end : 0;
 
     mask->shown = (end > start ? end : start) - search.held_from;
@@ -165,19 +168,19 @@ static bool pass(struct mask *mask, struct span bytes, enum moment moment, struc
 
 void mask_feed(struct mask *mask, struct span bytes, struct queue *out)
 {
-    if (bytes.len && !pass(mask, bytes, MOMENT_FLOWING, NULL, out))
+    if (bytes.len && !mask_piece(mask, bytes, STREAM_FLOWING, NULL, out))
         out->failed = true;
 }
 
 void mask_feed_front(struct mask *mask, struct queue *in, struct queue *out)
 {
-    if (in->len && !pass(mask, queue_front(in), MOMENT_FLOWING, in, out))
+    if (in->len && !mask_piece(mask, queue_front(in), STREAM_FLOWING, in, out))
         out->failed = true;
 }
 
 bool mask_scan(struct mask *mask, struct span bytes)
 {
-    return bytes.len == 0 || pass(mask, bytes, MOMENT_FLOWING, NULL, NULL);
+    return bytes.len == 0 || mask_piece(mask, bytes, STREAM_FLOWING, NULL, NULL);
 }
 
 bool mask_holds_little(const struct mask *mask)
@@ -200,19 +203,20 @@ void mask_take_over(struct mask *mask, struct mask *scanned)
 
 void mask_pause(struct mask *mask, struct queue *out)
 {
-    if (mask_is_holding(mask) && !pass(mask, SPAN(""), MOMENT_PAUSED, NULL, out))
+    if (mask_is_holding(mask) && !mask_piece(mask, SPAN(""), STREAM_PAUSED, NULL, out))
         out->failed = true;
 }
 
 void mask_finish(struct mask *mask, struct queue *out)
 {
-    if (mask->held.len && !pass(mask, SPAN(""), MOMENT_ENDED, NULL, out))
+    if (mask->held.len && !mask_piece(mask, SPAN(""), STREAM_ENDED, NULL, out))
         out->failed = true;
 }
 
 struct span mask_whole(const struct mask *mask, struct span text, struct buffer *scratch)
 {
-    struct search search = {mask, text, scratch, text.len};
+    struct mask_search search = {
+        .mask = mask, .text = text, .copy = scratch, .held_from = text.len};
 
     scratch->len = 0;
     cover_values(&search, 0);

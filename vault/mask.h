@@ -8,27 +8,27 @@
 #include "base/queue.h"
 #include "vault/lease.h"
 
-/* Set the first three fields, and zero the rest. The leases are of one list. */
+/* Set the first three fields, and zero the rest. The leases must belong to one list. */
 struct mask {
     const struct lease *const *leases;
     size_t count;
-    /* Base64 and hex too. In a sandbox's output those stay, so that it can carry any data intact.
-     */
+    /* Whether Base64 and hex forms are masked too. They are not in a sandbox's output, so that the
+     * output can carry any data intact. */
     bool covers_encodings;
-    bool has_found;     /* a value, since the stream began */
+    bool has_found;     /* a value was found since the stream began */
     struct buffer held; /* the tail in which a value could start, as it came */
     size_t covered;     /* how many of those bytes end a value that was already found */
-    size_t shown;       /* how many of them mask_pause() has let go */
+    size_t shown;       /* how many of those bytes mask_pause() has released */
 };
 
-/* Adds to `out` all that can be let go. A failure marks `out`. */
+/* Adds to `out` all bytes that need not wait. A failure marks `out`. */
 void mask_feed(struct mask *mask, struct span bytes, struct queue *out);
-/* The same for the front of a queue, which it takes out. Most bytes pass without a copy. */
+/* The same for the bytes at the front of `in`, which are taken out. Most pass without a copy. */
 void mask_feed_front(struct mask *mask, struct queue *in, struct queue *out);
-/* The same, only to set `has_found` and `held`. False without memory. */
+/* Only searches, and sets `has_found` and `held`. False without memory. */
 MUST_USE bool mask_scan(struct mask *mask, struct span bytes);
 
-/* Goes on with the stream that `scanned` has searched, all of which was let go. */
+/* Continues the stream that `scanned` has searched, whose bytes have all been sent already. */
 void mask_take_over(struct mask *mask, struct mask *scanned);
 
 static inline bool mask_is_holding(const struct mask *mask)
@@ -36,20 +36,20 @@ static inline bool mask_is_holding(const struct mask *mask)
     return mask->held.len > mask->shown;
 }
 
-/* It is holding so few bytes that they would not give a value away: under 8, and no more than a
- * quarter of any. */
+/* Whether the waiting bytes are too few to give a value away: under 8, and no more than a quarter
+ * of any value. */
 bool mask_holds_little(const struct mask *mask);
 
-/* Someone waits for what is held, so it is let go. If it is a value's start, and too long to be a
- * guess, it is masked. In any case the rest of that value will be. */
+/* Releases the waiting bytes, because a reader needs them now. If they are the start of a value,
+ * and too long to be a guess, they are masked. The rest of that value is masked either way. */
 void mask_pause(struct mask *mask, struct queue *out);
-/* The stream has ended, so what was held begins nothing. It may be used for another. */
+/* Releases the waiting bytes at the stream's end. The mask can then serve another stream. */
 void mask_finish(struct mask *mask, struct queue *out);
 
-/* For text that is whole. Returns `text` itself, or a masked copy in `scratch`. */
+/* Masks a complete text. Returns `text` itself, or a masked copy in `scratch`. */
 struct span mask_whole(const struct mask *mask, struct span text, struct buffer *scratch);
 
-/* Nothing that it masks is longer. A sandbox may learn this. */
+/* No masked form is longer than this. A sandbox may learn the number. */
 size_t mask_reach(const struct mask *mask);
 
 void mask_free(struct mask *mask);

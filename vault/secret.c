@@ -1,3 +1,4 @@
+/* Each secret has locked pages of its own. */
 #include "vault/secret.h"
 
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-/* Bytes that stay out of swap and core files, and are wiped on release.  */
+/* Bytes that stay out of swap and core files, and are wiped on release. */
 #pragma once
 
 #include "base/cleanup.h"

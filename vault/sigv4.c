@@ -1,9 +1,10 @@
+/* Builds the canonical request, and signs it with the real key. */
 #include "vault/sigv4.h"
 
 #include <openssl/hmac.h>
-#include <openssl/sha.h>
 
 #include "base/percent.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "base/texts.h"
 
@@ -12,7 +13,7 @@ enum {
 };
 
 /* A header or a pair of the query, in its canonical form. */
-struct pair {
+struct canonical_pair {
     struct span name;
     struct span value;
     size_t order;
@@ -39,11 +40,12 @@ bool sigv4_parse(struct span authorization, struct sigv4_claim *claim)
     return claim->key_id.len && claim->region.len && claim->service.len;
 }
 
-/* Headers of one name keep their order; a query's pairs have none, and go by their values. */
+/* Headers of the same name keep their order. A query's pairs all have the order 0, and are sorted
+ * by value. */
 static int by_name(const void *first, const void *second)
 {
-    const struct pair *a = first;
-    const struct pair *b = second;
+    const struct canonical_pair *a = first;
+    const struct canonical_pair *b = second;
     int order = span_compare(a->name, b->name);
 
     if (order == 0)
@@ -53,10 +55,10 @@ static int by_name(const void *first, const void *second)
 
 static size_t sort_pairs(struct buffer *list)
 {
-    size_t count = list->len / sizeof(struct pair);
+    size_t count = list->len / sizeof(struct canonical_pair);
 
     if (count)
-        qsort(list->data, count, sizeof(struct pair), by_name);
+        qsort(list->data, count, sizeof(struct canonical_pair), by_name);
     return count;
 }
 
@@ -71,8 +73,10 @@ static struct span encoded_once(struct arena *arena, struct span text)
     return arena_copy(arena, buffer_span(&encoded));
 }
 
-static void add_path(struct buffer *out, struct arena *arena, struct span path, bool as_is)
+static void add_path(struct buffer *out, struct arena *arena, struct span path,
+                     const struct sigv4_request *request)
 {
+    bool as_is = request->path_as_is;
     bool ends_in_slash = span_ends_with(path, SPAN("/"));
     size_t start = out->len;
 
@@ -100,14 +104,14 @@ static void add_query(struct buffer *out, struct arena *arena, struct span query
 
     while (query.len) {
         struct span value = span_split(&query, '&');
-        struct pair pair = {encoded_once(arena, span_split(&value, '='))};
+        struct canonical_pair pair = {.name = encoded_once(arena, span_split(&value, '='))};
 
         pair.value = encoded_once(arena, value);
         if (pair.name.len)
             buffer_add(&list, span_bytes(&pair, sizeof pair));
     }
 
-    const struct pair *pairs = (const struct pair *)list.data;
+    const struct canonical_pair *pairs = (const struct canonical_pair *)list.data;
 
     out->failed |= list.failed;
     for (size_t i = 0, count = sort_pairs(&list); i < count; i++)
@@ -134,11 +138,13 @@ static void add_headers(struct buffer *out, struct buffer *names, struct arena *
 
         for (char *c = name; c && *c; c++)
             *c = ascii_lower(*c);
-        buffer_add(&list, span_bytes(&(struct pair){span_of(name), request->headers[i].value, i},
-                                     sizeof(struct pair)));
+        buffer_add(&list, span_bytes(&(struct canonical_pair){.name = span_of(name),
+                                                              .value = request->headers[i].value,
+                                                              .order = i},
+                                     sizeof(struct canonical_pair)));
     }
 
-    const struct pair *pairs = (const struct pair *)list.data;
+    const struct canonical_pair *pairs = (const struct canonical_pair *)list.data;
 
     out->failed |= list.failed;
     for (size_t i = 0, count = sort_pairs(&list); i < count; i++) {
@@ -157,25 +163,26 @@ static void add_request_hash(struct buffer *out, struct buffer *names,
 {
     CLEANUP(arena_free) struct arena arena = {0};
     CLEANUP(buffer_free) struct buffer canonical = {0};
-    uint8_t digest[SHA256_DIGEST_LENGTH] = {0};
     struct span query = request->target;
 
     buffer_printf(&canonical, "%.*s\n", SPAN_FORMAT(request->method));
-    add_path(&canonical, &arena, span_split(&query, '?'), request->path_as_is);
+    add_path(&canonical, &arena, span_split(&query, '?'), request);
     buffer_add(&canonical, SPAN("\n"));
     add_query(&canonical, &arena, query);
     add_headers(&canonical, names, &arena, request);
     buffer_printf(&canonical, "\n\n%s\n%.*s", buffer_text(names),
                   SPAN_FORMAT(request->payload_hash));
-    out->failed |= arena.failed || canonical.failed ||
-                   !SHA256((const uint8_t *)canonical.data, canonical.len, digest);
-    text_as_hex(out, span_bytes(digest, sizeof digest));
+
+    struct sha256 digest = sha256_of(buffer_span(&canonical));
+
+    out->failed |= arena.failed || canonical.failed;
+    text_as_hex(out, sha256_span(&digest));
 }
 
 /* Replaces the key by its HMAC of `text`. */
 static void derive(struct buffer *key, struct span text)
 {
-    uint8_t digest[SHA256_DIGEST_LENGTH];
+    uint8_t digest[SHA256_SIZE];
 
     key->failed = key->failed || !HMAC(EVP_sha256(), key->data, (int)key->len,
                                        (const uint8_t *)text.data, text.len, digest, NULL);

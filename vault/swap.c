@@ -1,3 +1,4 @@
+/* Decodes each kind of wrapping, and writes the real value in the same wrapping. */
 #include "vault/swap.h"
 
 #include "base/base64.h"
@@ -33,7 +34,8 @@ static size_t spelled_length(struct span text, struct span wanted)
     return at;
 }
 
-/* All else is forwarded as it was spelled, since that is what the rules have checked. */
+/* The rest of the text is forwarded as it was spelled, because the rules have checked that
+ * spelling. */
 static void swap_in_url(const struct lease *lease, struct span placeholder, struct span text,
                         void (*encode)(struct buffer *out, struct span value), struct buffer *out)
 {

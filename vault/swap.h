@@ -12,7 +12,7 @@ enum wrapping {
     WRAPPING_NONE,
 };
 
-/* Adds what the credential says, without its wrapping. A placeholder is looked for in this. */
+/* Adds the credential's text without its wrapping. Placeholders are looked for in the result. */
 void credential_unwrap(struct span text, enum wrapping wrapping, struct buffer *out);
 
 /* Adds `text` with one of the lease's placeholders swapped. */

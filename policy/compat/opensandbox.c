@@ -1,3 +1,4 @@
+/* Reads OpenSandbox's policy, and translates its ordered rules into `allow` and `block`. */
 #include "policy/compat/opensandbox.h"
 
 #include "policy/compat/reach.h"
@@ -8,7 +9,7 @@ enum {
     TARGET_LEN_MAX = 1024
 };
 
-struct target {
+struct egress_target {
     bool is_allowed;
     bool is_valid;
     const char *text; /* canonical, for a name */
@@ -68,10 +69,10 @@ static bool allows(const json_t *object, const char *key)
     return span_is(span_of(json_string_value(json_object_get(object, key))), "allow");
 }
 
-static struct target read_target(const json_t *given, struct arena *arena, json_t *losses)
+static struct egress_target read_target(const json_t *given, struct arena *arena, json_t *losses)
 {
     const char *text = json_string_value(json_object_get(given, "target"));
-    struct target target = {allows(given, "action"), true};
+    struct egress_target target = {.is_allowed = allows(given, "action"), .is_valid = true};
     bool is_wildcard = span_starts_with(span_of(text), SPAN("*."));
     const char *fault = NULL;
     char name[NAME_SIZE];
@@ -97,15 +98,17 @@ static struct target read_target(const json_t *given, struct arena *arena, json_
     return target;
 }
 
-/* Our `block` always wins, so it must spare the names that an earlier rule allows. */
-static void block_name(json_t *block, const struct target *targets, const struct target *denied)
+/* In keyweir `block` always wins, so a blocked wildcard must except the names that an earlier rule
+ * allows. */
+static void block_name(json_t *block, const struct egress_target *targets,
+                       const struct egress_target *denied)
 {
     json_auto_t *spared = json_array();
 
-    for (const struct target *earlier = targets; earlier < denied; earlier++)
+    for (const struct egress_target *earlier = targets; earlier < denied; earlier++)
         if (earlier->text && rule_host_covers(&earlier->rule, &denied->rule))
             return;
-    for (const struct target *earlier = targets;
+    for (const struct egress_target *earlier = targets;
          denied->rule.kind == HOST_BELOW && earlier < denied; earlier++)
         if (earlier->is_allowed && earlier->text && rule_host_covers(&denied->rule, &earlier->rule))
             json_array_append_new(spared, json_string(earlier->text));
@@ -116,15 +119,16 @@ static void block_name(json_t *block, const struct target *targets, const struct
 
 json_t *opensandbox_network(const json_t *policy, json_t *losses)
 {
-    static const struct traffic encrypted_dns = {true, true, "853"};
+    static const struct traffic encrypted_dns = {.tcp = true, .udp = true, .ports = "853"};
     CLEANUP(arena_free) struct arena arena = {0};
     const json_t *rules = json_object_get(policy, "egress");
-    struct target *targets = arena_alloc(&arena, (json_array_size(rules) + 1) * sizeof *targets);
+    struct egress_target *targets =
+        arena_alloc(&arena, (json_array_size(rules) + 1) * sizeof *targets);
     json_auto_t *allow = json_array();
     json_auto_t *block = json_array();
 
     for (size_t i = 0; targets && i < json_array_size(rules); i++) {
-        struct target *target = &targets[i];
+        struct egress_target *target = &targets[i];
 
         *target = read_target(json_array_get(rules, i), &arena, losses);
         if (target->text && target->is_allowed)

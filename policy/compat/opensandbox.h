@@ -10,12 +10,13 @@ enum {
     OPENSANDBOX_RULES_MAX = 16384
 };
 
-/* Each gives a copy with the defaults filled in, and without unknown fields. NULL is empty. */
+/* Each gives a copy with the defaults filled in, and without unknown fields. `given` may be NULL,
+ * which counts as empty. */
 MUST_USE struct result opensandbox_read_rules(const json_t *given, json_t **rules,
                                               struct error *err);
 MUST_USE struct result opensandbox_read_policy(const json_t *given, json_t **policy,
                                                struct error *err);
 
-/* A sandbox's `network` of the same meaning. Each rule that has no effect here adds a sentence to
- * the list `losses`. */
+/* Returns a Sandboxfile's `network` with the same meaning. Each rule that has no effect in keyweir
+ * adds a sentence to the list `losses`. */
 json_t *opensandbox_network(const json_t *policy, json_t *losses);

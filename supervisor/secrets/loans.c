@@ -93,7 +93,9 @@ struct result loan_begin(struct secret_store *store, const char *wanted, struct 
 
     make_placeholder(spec, span_first(shape, LOAN_LEN_MAX), &placeholder);
     loan->placeholder = arena_printf(arena, "%s", buffer_text(&placeholder));
-    if (!*loan->placeholder || result_failed(lease_lend(lease, loan->placeholder, has_own_value)))
+    if (!*loan->placeholder ||
+        result_failed(lease_lend(lease, loan->placeholder,
+                                 has_own_value ? LOAN_KEEPS_VALUE : LOAN_FOLLOWS_LEASE)))
         return error_no_memory(err);
     loan->name = lease->name;
     loan->offered = span_trim(value).len >= SECRET_LEN_MIN ? span_trim(value) : SPAN("");

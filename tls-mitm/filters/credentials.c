@@ -1,3 +1,4 @@
+/* Walks over the places of a request, and says which of them a binding reads. */
 #include "tls-mitm/filters/credentials.h"
 
 #include "base/percent.h"
@@ -15,7 +16,7 @@ static struct span visit_pairs(struct stream *stream, enum place place, struct s
         name.len = 0;
         percent_decode(&name, span_split(&value, '='));
 
-        struct credential credential = {place, buffer_span(&name), value};
+        struct credential credential = {.place = place, .name = buffer_span(&name), .text = value};
 
         stream->arena.failed |= name.failed;
         if (value.len)
@@ -53,7 +54,8 @@ enum place body_place(const struct head *head)
 static struct span visit_body(struct stream *stream, struct span body, credential_visitor *visit,
                               void *context)
 {
-    struct credential whole = {body_place(&stream->request.head), SPAN(""), body};
+    struct credential whole = {
+        .place = body_place(&stream->request.head), .name = SPAN(""), .text = body};
 
     if (whole.place == PLACE_FORM)
         return visit_pairs(stream, PLACE_FORM, body, visit, context);
@@ -66,12 +68,14 @@ void credentials_visit(struct stream *stream, struct span *body, credential_visi
 {
     struct head *head = &stream->request.head;
     struct span query = head->target;
-    struct credential path = {PLACE_PATH, SPAN(""), span_split(&query, '?')};
+    struct credential path = {
+        .place = PLACE_PATH, .name = SPAN(""), .text = span_split(&query, '?')};
     bool has_query = path.text.len < head->target.len;
 
     for (size_t i = 0; i < head->fields.count; i++) {
         struct field *field = &head->fields.items[i];
-        struct credential header = {PLACE_HEADER, field->name, field->value};
+        struct credential header = {
+            .place = PLACE_HEADER, .name = field->name, .text = field->value};
 
         visit(&header, context);
         field->value = header.text;
@@ -123,8 +127,9 @@ static void look_for_stray(struct credential *credential, void *context)
 bool may_hold_stray_placeholder(struct stream *stream, struct span body)
 {
     const struct lease *expected[BINDINGS_MAX];
-    struct stray_search search = {stream->connection->proxy, expected,
-                                  leases_of_host(stream, expected)};
+    struct stray_search search = {.proxy = stream->connection->proxy,
+                                  .expected = expected,
+                                  .count = leases_of_host(stream, expected)};
 
     if (search.count < search.proxy->leases.by_name.count)
         credentials_visit(stream, &body, look_for_stray, &search);

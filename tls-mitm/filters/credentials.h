@@ -11,7 +11,7 @@ enum place {
     PLACE_QUERY,
     PLACE_FORM,
     PLACE_PATH,
-    PLACE_JSON, /* these two are a whole body */
+    PLACE_JSON, /* this and PLACE_TEXT are a whole body */
     PLACE_TEXT,
 };
 
@@ -41,16 +41,17 @@ typedef void credential_visitor(struct credential *credential, void *context);
 void credentials_visit(struct stream *stream, struct span *body, credential_visitor *visit,
                        void *context);
 
-/* Fills `leases`, which has room for BINDINGS_MAX, with those of the stream's host. */
+/* Fills `leases`, which has room for BINDINGS_MAX, with the leases bound to the stream's host.
+ * Returns their number. */
 size_t leases_of_host(struct stream *stream, const struct lease **leases);
 /* False only if the request holds no placeholder of a secret that is for other hosts. */
 bool may_hold_stray_placeholder(struct stream *stream, struct span body);
 
-/* The binding looks for its placeholder there. */
+/* Whether the binding looks for its placeholder in this place. */
 bool binding_reads(const struct binding *binding, const struct credential *credential);
-/* The binding looks for its placeholder somewhere in a body of this kind. */
+/* Whether the binding looks for its placeholder anywhere in a body of this kind. */
 bool binding_reads_body(const struct binding *binding, enum place place);
-/* How the binding's value is written there. */
+/* How the binding's value is encoded in this place. */
 enum wrapping binding_wrapping(const struct binding *binding, const struct credential *credential);
-/* By that very name, not by "*". */
+/* Whether the binding lists this place by its name, not by "*". */
 bool binding_names(const struct binding *binding, const struct credential *credential);

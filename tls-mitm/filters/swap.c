@@ -6,7 +6,7 @@
 #include "tls-mitm/http/filter.h"
 
 /* One secret's part in one request. */
-struct use {
+struct secret_use {
     struct stream *stream;
     const struct binding *binding;
     struct lease *lease;
@@ -14,15 +14,18 @@ struct use {
     bool is_exclusive;
     bool has_placeholder;
     const char *foreign_in;  /* where the request has a stranger's credential, or NULL */
-    struct span placeholder; /* the first of the lease's that was found; only that is swapped */
+    struct span placeholder; /* the first of the lease's placeholders that was found; only this one
+                                is swapped */
 };
 
-struct swapped {
-    const char **names; /* of the secrets that it was given, to look at again after a reload */
-    const char **placeholders; /* by which it was given each */
+struct swap_state {
+    const char *
+        *names; /* of the secrets that the request was given, to check again after a reload */
+    const char **placeholders; /* for each of `names`, the placeholder that was swapped */
     struct stream *stream;
     struct waiter refresh;
-    const char **refreshed; /* each secret is asked for once, however short its next life is */
+    const char *
+        *refreshed; /* secrets that were refreshed for this request; none is refreshed twice */
     struct signing signing;
     struct exposure exposure;
     struct body_credentials body_credentials;
@@ -32,7 +35,8 @@ static bool is_in_force(const struct binding *binding, const struct stream *stre
 {
     const struct fields *fields = &stream->request.head.fields;
 
-    /* Under a name of the sandbox's choice, the certificate would not vouch for a bound address. */
+    /* If the sandbox chose the server's name, the certificate would not vouch for a bound address.
+     */
     if (!stream->connection->inspected || stream->connection->claimed_name)
         return false;
     for (size_t i = 0; binding->methods && i < fields->count; i++)
@@ -44,7 +48,7 @@ static bool is_in_force(const struct binding *binding, const struct stream *stre
            (!binding->aws_services || sigv4_is_within(stream, binding));
 }
 
-static bool holds_placeholder(struct use *use, const struct credential *credential)
+static bool holds_placeholder(struct secret_use *use, const struct credential *credential)
 {
     if (!binding_reads(use->binding, credential))
         return false;
@@ -59,9 +63,9 @@ static bool holds_placeholder(struct use *use, const struct credential *credenti
     return use->placeholder.len;
 }
 
-static void look(struct credential *credential, void *context)
+static void inspect_credential(struct credential *credential, void *context)
 {
-    struct use *use = context;
+    struct secret_use *use = context;
 
     if (use->binding->aws_services && sigv4_is_ours(use->stream, credential)) {
         use->has_placeholder = true;
@@ -75,7 +79,7 @@ static void look(struct credential *credential, void *context)
 
 static void swap(struct credential *credential, void *context)
 {
-    struct use *use = context;
+    struct secret_use *use = context;
 
     if (!holds_placeholder(use, credential))
         return;
@@ -88,7 +92,7 @@ static void swap(struct credential *credential, void *context)
     credential->text = arena_copy(&use->stream->arena, buffer_span(&swapped));
 }
 
-static void inject(const struct use *use)
+static void inject(const struct secret_use *use)
 {
     CLEANUP(buffer_free) struct buffer value = {0};
     struct stream *stream = use->stream;
@@ -101,16 +105,18 @@ static void inject(const struct use *use)
                arena_copy(&stream->arena, buffer_span(&value)));
 }
 
-/* Once for each connection, and again after a revival, since netd revokes on reading it.
- * Returns whether it is written. */
-static bool record(const struct use *use, enum finding_kind finding, struct reason reason)
+/* Records a use or a finding once for each connection. A finding is recorded again after the secret
+ * was revived, because the record is what revokes it. Returns whether the record has been written.
+ */
+static bool record_once(const struct secret_use *use, enum finding_kind finding,
+                        struct reason reason)
 {
     struct stream *stream = use->stream;
     const struct {
         const struct lease *lease;
         uintptr_t finding; /* as wide as the other fields, so that the key has no padding */
         uintptr_t revivals;
-    } subject = {use->lease, finding, use->lease->revivals};
+    } subject = {.lease = use->lease, .finding = finding, .revivals = use->lease->revivals};
     struct span key = span_bytes(&subject, sizeof subject);
     enum first_record_state state = stream_first_record(stream, key);
 
@@ -129,22 +135,22 @@ static bool record(const struct use *use, enum finding_kind finding, struct reas
     return false;
 }
 
-static bool is_used(const struct use *use)
+static bool is_used(const struct secret_use *use)
 {
     return use->is_in_force && (use->has_placeholder || use->binding->inject_header);
 }
 
-static void refuse_foreign(const struct use *use)
+static void refuse_foreign(const struct secret_use *use)
 {
     struct reason reason =
         reason_with_two(REASON_FOREIGN_CREDENTIAL, use->lease->name, use->foreign_in);
 
-    if (record(use, FINDING_FOREIGN_CREDENTIAL, reason))
+    if (record_once(use, FINDING_FOREIGN_CREDENTIAL, reason))
         stream_deny(use->stream, 403, NULL, reason);
 }
 
 /* False while the request must wait, or once it is refused. */
-static bool judge(const struct use *use)
+static bool judge(const struct secret_use *use)
 {
     struct stream *stream = use->stream;
     const char *name = use->lease->name;
@@ -158,7 +164,7 @@ static bool judge(const struct use *use)
         reason = reason_with(stream->connection->inspected ? REASON_SECRET_MISUSED
                                                            : REASON_SECRET_NEEDS_HTTPS,
                              name);
-        if (!record(use, FINDING_SECRET_MISUSE, reason))
+        if (!record_once(use, FINDING_SECRET_MISUSE, reason))
             return false;
         if (use->binding->on_misuse == MISUSE_LOG)
             return true;
@@ -202,7 +208,7 @@ static enum step hold_body(struct stream *stream, const struct binding *const *b
 
 static void on_refreshed(const struct message *answer, int socket, void *context)
 {
-    struct swapped *swapped = context;
+    struct swap_state *swapped = context;
     struct stream *stream = swapped->stream;
 
     fd_close(&socket);
@@ -213,7 +219,7 @@ static void on_refreshed(const struct message *answer, int socket, void *context
 }
 
 /* False while the request must wait, or once it is refused. */
-static bool get_ready(const struct use *use, struct swapped *swapped)
+static bool prepare_use(const struct secret_use *use, struct swap_state *swapped)
 {
     struct stream *stream = use->stream;
     const char *name = use->lease->name;
@@ -223,20 +229,20 @@ static bool get_ready(const struct use *use, struct swapped *swapped)
     if (!swapped->refresh.id && lease_is_due(use->lease) &&
         !texts_contain(swapped->refreshed, span_of(name))) {
         swapped->stream = stream;
-        swapped->refresh = (struct waiter){on_refreshed, swapped};
+        swapped->refresh = (struct waiter){.answered = on_refreshed, .context = swapped};
         texts_add(&stream->arena, &swapped->refreshed, name);
-        stream->arena.failed |= result_failed(
-            uplink_ask(&stream->connection->proxy->uplink,
-                       (struct message){MESSAGE_REFRESH, .refresh = name}, &swapped->refresh));
+        stream->arena.failed |= result_failed(uplink_ask(
+            &stream->connection->proxy->uplink,
+            (struct message){.type = MESSAGE_REFRESH, .refresh = name}, &swapped->refresh));
     }
     if (swapped->refresh.id || stream->arena.failed)
         return false;
-    /* The session holds the request back until this is written. */
-    record(use, FINDING_NONE, reason_of(REASON_NONE));
+    /* The session holds the request back until the record is written. */
+    record_once(use, FINDING_NONE, reason_of(REASON_NONE));
     return !stream_is_settled(stream);
 }
 
-static void apply(struct use *use, struct span *body, struct swapped *swapped)
+static void apply(struct secret_use *use, struct span *body, struct swap_state *swapped)
 {
     struct stream *stream = use->stream;
 
@@ -254,27 +260,30 @@ static void apply(struct use *use, struct span *body, struct swapped *swapped)
               arena_string(&stream->arena, use->placeholder));
 }
 
-/* Judges each secret that may have a part in the request. False while that must wait, or once it is
- * refused. */
-static bool find_uses(struct stream *stream, const struct binding *const *of_host, struct span body,
-                      struct use *uses, size_t *count)
+/* Judges each secret that may have a part in the request. False while the request must wait, or
+ * once it is refused. */
+static bool find_uses(struct stream *stream, const struct binding *const *host_bindings,
+                      struct span body, struct secret_use *uses, size_t *count)
 {
     struct proxy *proxy = stream->connection->proxy;
     bool may_have_strays = may_hold_stray_placeholder(stream, body);
 
     for (const struct binding *binding = policy_bindings(proxy->policy);
          binding && *count < BINDINGS_MAX; binding = binding->next) {
-        bool is_of_host = binding == *of_host;
-        struct use *use = &uses[*count];
+        bool is_for_host = binding == *host_bindings;
+        struct secret_use *use = &uses[*count];
 
-        of_host += is_of_host;
-        if (!is_of_host && !may_have_strays && !binding->aws_services)
+        host_bindings += is_for_host;
+        if (!is_for_host && !may_have_strays && !binding->aws_services)
             continue;
-        *use = (struct use){stream, binding, leases_find(&proxy->leases, binding->name),
-                            is_in_force(binding, stream), binding->exclusive && is_of_host};
+        *use = (struct secret_use){.stream = stream,
+                                   .binding = binding,
+                                   .lease = leases_find(&proxy->leases, binding->name),
+                                   .is_in_force = is_in_force(binding, stream),
+                                   .is_exclusive = binding->exclusive && is_for_host};
         if (!use->lease || (binding->ignores_misuse && !use->is_in_force))
             continue;
-        credentials_visit(stream, &body, look, use);
+        credentials_visit(stream, &body, inspect_credential, use);
         if (!judge(use))
             return false;
         ++*count;
@@ -282,20 +291,20 @@ static bool find_uses(struct stream *stream, const struct binding *const *of_hos
     return true;
 }
 
-static void expect_body(struct stream *stream, struct swapped *swapped)
+static void expect_body(struct stream *stream, struct swap_state *swapped)
 {
     exposure_expect_body(&swapped->exposure, stream);
     body_credentials_expect(&swapped->body_credentials, stream);
 }
 
-static void search_body(struct swapped *swapped, struct span bytes)
+static void search_body(struct swap_state *swapped, struct span bytes)
 {
     exposure_search_body(&swapped->exposure, bytes);
     body_credentials_feed(&swapped->body_credentials, bytes);
 }
 
 /* False while the request waits for a finding to be written, and once it is refused. */
-static bool body_may_go_on(struct stream *stream, struct swapped *swapped)
+static bool body_may_go_on(struct stream *stream, struct swap_state *swapped)
 {
     const char *secret = swapped->body_credentials.foreign_to;
     struct lease *lease = secret ? leases_find(&stream->connection->proxy->leases, secret) : NULL;
@@ -303,22 +312,23 @@ static bool body_may_go_on(struct stream *stream, struct swapped *swapped)
     if (!exposure_lets_pass(&swapped->exposure) || stream_is_settled(stream))
         return false;
     if (lease)
-        refuse_foreign(&(struct use){stream, .lease = lease,
-                                     .foreign_in = swapped->body_credentials.foreign_in});
+        refuse_foreign(&(struct secret_use){
+            .stream = stream, .lease = lease, .foreign_in = swapped->body_credentials.foreign_in});
     return !lease;
 }
 
 static enum step swap_request(struct stream *stream, struct head *head, void *state)
 {
-    struct swapped *swapped = state;
-    const struct binding *const *of_host = connection_bindings(stream->connection);
-    struct use uses[BINDINGS_MAX];
+    struct swap_state *swapped = state;
+    const struct binding *const *host_bindings = connection_bindings(stream->connection);
+    struct secret_use uses[BINDINGS_MAX];
     struct span body = SPAN("");
     size_t count = 0;
 
-    stream->arena.failed |= !of_host;
-    if (!of_host || swapped->refresh.id ||
-        (swapped->signing.held.len == 0 && hold_body(stream, of_host, head, &body) == STEP_WAIT))
+    stream->arena.failed |= !host_bindings;
+    if (!host_bindings || swapped->refresh.id ||
+        (swapped->signing.held.len == 0 &&
+         hold_body(stream, host_bindings, head, &body) == STEP_WAIT))
         return STEP_WAIT;
     if (stream_is_settled(stream))
         return STEP_DONE;
@@ -328,10 +338,10 @@ static enum step swap_request(struct stream *stream, struct head *head, void *st
         body_credentials_end(&swapped->body_credentials);
     }
     if ((body.len && !body_may_go_on(stream, swapped)) ||
-        !find_uses(stream, of_host, body, uses, &count))
+        !find_uses(stream, host_bindings, body, uses, &count))
         return STEP_WAIT;
     for (size_t i = 0; i < count; i++)
-        if (is_used(&uses[i]) && !get_ready(&uses[i], swapped))
+        if (is_used(&uses[i]) && !prepare_use(&uses[i], swapped))
             return STEP_WAIT;
 
     const char *sent_body = body.data;
@@ -357,7 +367,7 @@ static enum step swap_request(struct stream *stream, struct head *head, void *st
 
 static enum step check_body(struct stream *stream, struct body *body, void *state)
 {
-    struct swapped *swapped = state;
+    struct swap_state *swapped = state;
 
     while (body_may_go_on(stream, swapped) && body->in->len && body->out->len < BACKLOG_MAX) {
         struct span bytes = queue_front(body->in);
@@ -373,11 +383,12 @@ static enum step check_body(struct stream *stream, struct body *body, void *stat
     return body_may_go_on(stream, swapped) ? STEP_DONE : STEP_WAIT;
 }
 
-/* A request that has its secret and has not left yet must not leave once that is withdrawn. */
+/* A request that holds a real value and has not left yet must not leave once the secret is
+ * withdrawn. */
 static void review(struct stream *stream, void *state)
 {
     struct proxy *proxy = stream->connection->proxy;
-    const struct swapped *swapped = state;
+    const struct swap_state *swapped = state;
 
     for (size_t i = 0; stream->request.sent == PROGRESS_NONE && i < texts_count(swapped->names);
          i++) {
@@ -392,7 +403,7 @@ static void review(struct stream *stream, void *state)
 
 static void release(void *state)
 {
-    struct swapped *swapped = state;
+    struct swap_state *swapped = state;
 
     if (swapped->refresh.id)
         uplink_forget(&swapped->stream->connection->proxy->uplink, &swapped->refresh);
@@ -401,5 +412,7 @@ static void release(void *state)
     body_credentials_free(&swapped->body_credentials);
 }
 
-const struct filter filter_swap = {sizeof(struct swapped), .request = {swap_request, check_body},
-                                   .review = review, .release = release};
+const struct filter filter_swap = {.state_size = sizeof(struct swap_state),
+                                   .request = {.head = swap_request, .body = check_body},
+                                   .review = review,
+                                   .release = release};

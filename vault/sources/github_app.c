@@ -70,7 +70,7 @@ struct result github_app_ask(const struct token_issuer *issuer, struct token_req
                   "Authorization: Bearer %s\nAccept: application/vnd.github+json\n"
                   "Content-Type: application/json\n",
                   buffer_text(&jwt));
-    /* GitHub wants them without their owner, which the installation already says. */
+    /* GitHub wants repositories without their owner, which the installation already implies. */
     TEXTS_FOREACH (name, issuer->entry->repositories)
         failed |= json_array_append_new(
             repositories, json_string(strchr(name, '/') ? strchr(name, '/') + 1 : name));

@@ -1,3 +1,4 @@
+/* Locks, reads and rewrites the file of a refresh token. */
 #include "vault/sources/refresh_token.h"
 
 #include <errno.h>
@@ -59,7 +60,7 @@ void refresh_token_free(struct refresh_token *token)
     secret_free(MOVE(token->spent));
 }
 
-/* Another program may have put a new file in its place. */
+/* Another program may have replaced the file since it was opened. */
 static bool is_still_at(int file, const char *path)
 {
     struct stat opened;
@@ -69,8 +70,9 @@ static bool is_still_at(int file, const char *path)
            opened.st_ino == named.st_ino;
 }
 
-/* In place: a new file would not have the lock, nor the cover that keeps this one from a wrapped
- * command. Line feeds overwrite the rest of a longer token, so a crash leaves none of that. */
+/* Writes in place, because a new file would have neither the lock nor the mount that hides it from
+ * a wrapped command. Line feeds overwrite the rest of a longer old token, so that a crash leaves no
+ * part of it. */
 static void write_current(struct refresh_token *token)
 {
     CLEANUP(buffer_free) struct buffer padded = {0};
@@ -145,7 +147,8 @@ struct result refresh_token_replace(struct refresh_token *token, struct span nex
 
 void refresh_token_end_turn(struct refresh_token *token)
 {
-    /* Others had better wait in vain than send the spent token that is still in the file. */
+    /* While the file holds a spent token, the lock stays, so that no other sandbox sends that
+     * token. */
     if (!token->spent)
         unlock(token);
     token->has_turn = false;

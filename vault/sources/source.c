@@ -1,3 +1,4 @@
+/* Reads values from variables and files, checks them, and makes their placeholders. */
 #include "vault/sources/source.h"
 
 #include <ctype.h>
@@ -53,7 +54,7 @@ static struct span leading_name(struct span line)
     return span_first(line, len);
 }
 
-/* As API_KEY, db_password and authToken are, and the "sv" of a signed query is not. */
+/* True for API_KEY, db_password and authToken; false for the "sv" of a signed query. */
 static bool is_name_of_setting(struct span name)
 {
     static const char *const endings[] = {"key", "token", "secret", "password", NULL};
@@ -76,7 +77,7 @@ static bool is_word(struct span name)
     return true;
 }
 
-/* As a signed query and a connection string have. */
+/* True for a signed query and a connection string. */
 static bool has_more_fields(struct span text)
 {
     return span_find(text, SPAN("&")) || span_find(text, SPAN(";"));
@@ -84,7 +85,7 @@ static bool has_more_fields(struct span text)
 
 static bool is_assignment(struct span line)
 {
-    /* Of shells, JSON, .npmrc and .netrc. */
+    /* The syntax of shells, JSON, .npmrc and .netrc. */
     static const char *const marks[] = {"=\"", "='", " = ", "\": ", ":_auth", " password ", NULL};
     struct span name = leading_name(line);
     struct span rest = span_after(line, name.len);
@@ -109,7 +110,7 @@ static bool is_enclosed(struct span text, char first, char last)
     return text.len >= 2 && text.data[0] == first && text.data[text.len - 1] == last;
 }
 
-/* What a line is, if it is a key with something around it; else NULL. */
+/* If the line is a key with something around it, the words that say so; else NULL. */
 static const char *wrapping_of(struct span line)
 {
     if ((is_enclosed(line, '{', '}') || is_enclosed(line, '[', ']')) &&

@@ -4,11 +4,11 @@
 #include "policy/sandbox.h"
 #include "vault/lease.h"
 
-/* Adds what is at a place that is no vault entry. `name` is the secret that it is for. An error
- * names the secret and its source, never the value. */
+/* Adds the content of a variable or a file. `name` is the secret that it is for. An error names the
+ * secret and its source, never the value. */
 MUST_USE struct result source_read(const struct secret_place *place, const char *name,
                                    struct buffer *bytes, struct error *err);
-/* The same for a value of one line, which it cleans. */
+/* The same for a value of one line. `value` becomes the cleaned part of `bytes`. */
 MUST_USE struct result source_read_line(const struct secret_place *place, const char *name,
                                         struct buffer *bytes, struct span *value,
                                         struct error *err);
@@ -29,5 +29,6 @@ MUST_USE struct result secret_value_clean(struct span *value, const char *name, 
 MUST_USE struct result secret_line_clean(struct span *value, const char *name, const char *source,
                                          struct error *err);
 
-/* Clients check a key's prefix and length. Nothing else of `value` is given away. */
+/* Adds a random placeholder with the prefix and length of `value`, which clients check. Nothing
+ * else of `value` is given away. */
 void make_placeholder(const struct secret_spec *spec, struct span value, struct buffer *out);

@@ -1,11 +1,15 @@
+/* What the kinds of token service have in common, and the choice between them. */
 #include "vault/sources/token.h"
 
 #include "vault/sources/source.h"
 
-static struct result load(const struct secret_place *place, bool is_one_line, const char *name,
-                          struct secret **secret, struct error *err)
+/* An OAuth client's secret is one line, and a GitHub App's key is a whole PEM file. */
+static struct result load_credential(const struct vault_entry *entry, const char *name,
+                                     struct secret **secret, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
+    const struct secret_place *place = &entry->credential;
+    bool is_one_line = entry->kind == VAULT_OAUTH;
     struct span value = SPAN("");
 
     if (!place->location)
@@ -23,8 +27,8 @@ static struct result load(const struct secret_place *place, bool is_one_line, co
 struct result issuer_open(struct token_issuer *issuer, const struct vault_entry *entry,
                           const char *name, struct error *err)
 {
-    *issuer = (struct token_issuer){entry};
-    TRY(load(&entry->credential, entry->kind == VAULT_OAUTH, name, &issuer->credential, err));
+    *issuer = (struct token_issuer){.entry = entry};
+    TRY(load_credential(entry, name, &issuer->credential, err));
     return refresh_token_open(&issuer->refresh_token, &entry->refresh_token, name, err);
 }
 

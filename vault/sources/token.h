@@ -1,5 +1,5 @@
-/* Asks a service for a short-lived token, with a root credential that stays in netd. Nothing here
- * sends: it makes requests and reads replies. */
+/* Asks a service for a short-lived token, with a root credential that stays in the supervisor. This
+ * code only makes requests and reads replies; it sends nothing. */
 #pragma once
 
 #include <jansson.h>
@@ -7,7 +7,7 @@
 #include "policy/host_config.h"
 #include "vault/sources/refresh_token.h"
 
-/* A vault entry with its root credentials. It may lack either. */
+/* A vault entry with its root credentials. Either credential may be absent. */
 struct token_issuer {
     const struct vault_entry *entry;
     struct secret *credential;
@@ -26,12 +26,12 @@ struct token {
     uint64_t lifetime_s; /* 0 if the service does not say */
 };
 
-/* `name` is the secret that it is for. Free it even after a failure. */
+/* `name` is the secret that the tokens are for. Free `issuer` even after a failure. */
 MUST_USE struct result issuer_open(struct token_issuer *issuer, const struct vault_entry *entry,
                                    const char *name, struct error *err);
 void issuer_free(struct token_issuer *issuer);
 
-/* These two belong in one turn of the refresh token. */
+/* Call these two within one turn of the refresh token; see refresh_token.h. */
 MUST_USE struct result issuer_ask(const struct token_issuer *issuer, struct token_request *request,
                                   struct error *err);
 /* An error never repeats the reply, which might echo a credential. */
@@ -44,7 +44,7 @@ void issuer_revoke(const struct token_issuer *issuer, struct span token,
 
 void token_request_free(struct token_request *request);
 
-/* Each kind's part. */
+/* The parts for each kind of service. */
 void oauth_ask(const struct token_issuer *issuer, struct token_request *request);
 MUST_USE struct result oauth_read_reply(struct token_issuer *issuer, const json_t *reply,
                                         struct token *token, struct error *err);

@@ -108,7 +108,7 @@ ROWS = [
         "a loan keeps its value",
         "loan-own-value",
         "no origin heard",
-        does_first("lease_lend", "$3 = false"),
+        does_first("lease_lend", "$3 = LOAN_FOLLOWS_LEASE"),
     ),
     defence(
         "a loan's arguments get its placeholder",

@@ -58,12 +58,12 @@ TEST(only_a_value_that_cannot_be_guessed_is_stopped)
     static const struct {
         const char *value;
         bool is_stopped;
-    } cases[] = {{"hunter22", false},
-                 {"q7Zp01mXw2Lk93TbeRu", false},
-                 {"q7Zp01mXw2Lk93TbeRu5", true},
-                 {"sk-q7Zp01mXw2Lk93TbeRu", false},
-                 {"sk-q7Zp01mXw2Lk93TbeRu5", true},
-                 {"xxxxxxxxxxxxxxxxxxxxxxxxxxxxxx", false}};
+    } cases[] = {{.value = "hunter22", .is_stopped = false},
+                 {.value = "q7Zp01mXw2Lk93TbeRu", .is_stopped = false},
+                 {.value = "q7Zp01mXw2Lk93TbeRu5", .is_stopped = true},
+                 {.value = "sk-q7Zp01mXw2Lk93TbeRu", .is_stopped = false},
+                 {.value = "sk-q7Zp01mXw2Lk93TbeRu5", .is_stopped = true},
+                 {.value = "xxxxxxxxxxxxxxxxxxxxxxxxxxxxxx", .is_stopped = false}};
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         CLEANUP(leases_free) struct leases leases = {0};

@@ -17,8 +17,8 @@ TEST(a_loan_ends_with_its_command_and_not_with_the_ttl)
     CLEANUP(leases_free) struct leases leases = {0};
     struct lease *lease = lease_in(&leases);
 
-    assert_ok(lease_lend(lease, "first", false));
-    assert_ok(lease_lend(lease, "second", false));
+    assert_ok(lease_lend(lease, "first", LOAN_FOLLOWS_LEASE));
+    assert_ok(lease_lend(lease, "second", LOAN_FOLLOWS_LEASE));
     lease->expires_ms = 1;
     assert_span(lease_placeholder_in(lease, SPAN("Bearer first")), "first");
     assert_span(lease_placeholder_in(lease, SPAN("Bearer third")), "");
@@ -42,10 +42,10 @@ TEST(only_ended_loans_are_forgotten_for_room)
     struct lease *lease = lease_in(&leases);
     char placeholder[16];
 
-    assert_ok(lease_lend(lease, "running", false));
+    assert_ok(lease_lend(lease, "running", LOAN_FOLLOWS_LEASE));
     for (int i = 0; i < 2 * LEASE_LOANS_MAX; i++) {
         snprintf(placeholder, sizeof placeholder, "loan-%03d", i);
-        assert_ok(lease_lend(lease, placeholder, false));
+        assert_ok(lease_lend(lease, placeholder, LOAN_FOLLOWS_LEASE));
         lease_end_loan(lease, placeholder);
     }
     assert_int_equal(lease_lapse_of(lease, SPAN("running")), REASON_NONE);
@@ -61,8 +61,8 @@ TEST(a_loan_keeps_its_own_value_however_many_follow)
     struct error err;
     char value[16];
 
-    assert_ok(lease_lend(lease, "keeps", true));
-    assert_ok(lease_lend(lease, "follows", false));
+    assert_ok(lease_lend(lease, "keeps", LOAN_KEEPS_VALUE));
+    assert_ok(lease_lend(lease, "follows", LOAN_FOLLOWS_LEASE));
     for (int i = 0; i < 2 * LEASE_VALUES_MAX; i++) {
         snprintf(value, sizeof value, "value-%03d", i);
         assert_ok(leases_put(&leases, "KEY", "", span_of(value), &lease, &err));

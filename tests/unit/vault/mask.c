@@ -58,7 +58,8 @@ TEST(masking_does_not_depend_on_how_a_stream_is_split)
                     memset(expected + at, '*', len);
         }
 
-        CLEANUP(mask_free) struct mask mask = {(const struct lease *const *)held, 2};
+        CLEANUP(mask_free)
+        struct mask mask = {.leases = (const struct lease *const *)held, .count = 2};
 
         for (struct span rest = span_bytes(text, sizeof text); rest.len;) {
             size_t len = next_random(&seed) % 20;
@@ -96,7 +97,7 @@ TEST(what_is_held_is_the_same_for_two_values_that_look_alike)
 
         for (size_t len = 1; len < strlen(values[0]); len++) {
             for (size_t which = 0; which < COUNT_OF(held); which++) {
-                CLEANUP(mask_free) struct mask mask = {&held[which], 1};
+                CLEANUP(mask_free) struct mask mask = {.leases = &held[which], .count = 1};
                 CLEANUP(queue_clear) struct queue out = {0};
 
                 mask_feed(&mask, SPAN("a guess: "), &out);
@@ -112,7 +113,7 @@ TEST(a_word_without_the_public_prefix_and_a_whole_line_pass_at_once)
     CLEANUP(leases_free) struct leases leases = {0};
     CLEANUP(queue_clear) struct queue out = {0};
     const struct lease *lease = put(&leases, "sk-placeholder", "sk-q7Zp01mXw2Lk93TbeRu5Yc8");
-    CLEANUP(mask_free) struct mask mask = {&lease, 1};
+    CLEANUP(mask_free) struct mask mask = {.leases = &lease, .count = 1};
 
     mask_feed(&mask, SPAN("ready"), &out);
     assert_gives(&out, "ready");
@@ -126,7 +127,7 @@ TEST(a_pause_shows_only_a_start_that_could_be_a_guess_and_the_rest_is_still_mask
     CLEANUP(leases_free) struct leases leases = {0};
     CLEANUP(queue_clear) struct queue out = {0};
     const struct lease *lease = put(&leases, "placeholder", value.data);
-    CLEANUP(mask_free) struct mask mask = {&lease, 1};
+    CLEANUP(mask_free) struct mask mask = {.leases = &lease, .count = 1};
 
     for (size_t i = 0; i < value.len; i++) {
         mask_feed(&mask, span_bytes(value.data + i, 1), &out);

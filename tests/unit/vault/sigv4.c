@@ -52,7 +52,7 @@ static void check_vector(const char *path, const struct lease *key_id,
         if (span_is(name, "Authorization"))
             expected = line;
         else if (!span_is(name, "X-Amz-Security-Token") || !strstr(path, "header-after"))
-            headers[request.header_count++] = (struct sigv4_header){name, line};
+            headers[request.header_count++] = (struct sigv4_header){.name = name, .value = line};
     }
     sigv4_sign(&request, key_id, secret_key, &actual);
     if (!span_equal(buffer_span(&actual), expected))

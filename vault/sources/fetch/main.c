@@ -62,7 +62,8 @@ static CURLcode fetch(CURL *curl, struct cursor in, struct buffer *reply)
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, list_of((char *)cursor_string(&in)));
 
     const char *body = cursor_string(&in);
-    struct curl_blob roots = {(void *)in.rest.data, in.rest.len, CURL_BLOB_COPY};
+    struct curl_blob roots = {
+        .data = (void *)in.rest.data, .len = in.rest.len, .flags = CURL_BLOB_COPY};
 
     if (*body)
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body);
