@@ -17,6 +17,7 @@ keyweir_library(base
         lockdown.c
         name.c
         nvlist.c
+        options.c
         paths.c
         percent.c
         queue.c

@@ -16,7 +16,6 @@ add_executable(keyweir
     init.c
     listing.c
     main.c
-    options.c
     running.c
     secret.c
     start.c
@@ -30,5 +29,5 @@ add_dependencies(keyweir
     keyweir-selftest keyweir-ship keyweir-vmm keyweir-wrap)
 
 # Its own program, so that no sandbox's netd pays for a TLS server.
-add_executable(keyweir-daemon daemon_main.c options.c)
+add_executable(keyweir-daemon daemon_main.c)
 target_link_libraries(keyweir-daemon daemon)

@@ -1,9 +1,9 @@
 #include <stdio.h>
 
+#include "base/options.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/options.h"
 
 extern const struct span apparmor_profile;
 

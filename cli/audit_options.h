@@ -2,7 +2,7 @@
 #pragma once
 
 #include "audit/reading/query.h"
-#include "cli/options.h"
+#include "base/options.h"
 #include "policy/host_config.h"
 
 /* Starts as zeros. */

@@ -3,11 +3,11 @@
 #include <libgen.h>
 #include <openssl/evp.h>
 
+#include "base/options.h"
 #include "base/streams.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/host_path.h"
-#include "cli/options.h"
 #include "control/socket.h"
 #include "vm-launcher/copy/copy.h"
 

@@ -3,7 +3,7 @@
 
 #include "api/daemon/daemon.h"
 #include "base/cleanup.h"
-#include "cli/options.h"
+#include "base/options.h"
 #include "policy/files/key_shapes.h"
 
 int main(int argc, char **argv)

@@ -4,9 +4,9 @@
 
 #include "base/file.h"
 #include "base/helper.h"
+#include "base/options.h"
 #include "base/paths.h"
 #include "cli/command.h"
-#include "cli/options.h"
 #include "policy/compiled.h"
 #include "supervisor/supervisor.h"
 #include "vm-launcher/store/kernel/kernel.h"

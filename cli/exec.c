@@ -1,9 +1,9 @@
 /* `exec`: this process keeps the user's terminal, and hands pipes to the sandbox's netd. */
 #include <signal.h>
 
+#include "base/options.h"
 #include "base/streams.h"
 #include "cli/command.h"
-#include "cli/options.h"
 #include "console/console.h"
 #include "console/interrupt.h"
 #include "control/socket.h"

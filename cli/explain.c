@@ -2,9 +2,9 @@
 #include <jansson.h>
 #include <stdio.h>
 
+#include "base/options.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/options.h"
 #include "netd/upstream/own_addresses.h"
 #include "policy/binding.h"
 #include "policy/rule_syntax.h"

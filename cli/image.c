@@ -1,9 +1,9 @@
 #include "vm-launcher/store/image/image.h"
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/options.h"
 #include "cli/command.h"
 #include "cli/listing.h"
-#include "cli/options.h"
 #include "vm-launcher/store/kernel/kernel.h"
 
 enum {

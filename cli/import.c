@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "base/cleanup.h"
+#include "base/options.h"
 #include "cli/command.h"
-#include "cli/options.h"
 
 int command_import(int argc, char **argv)
 {

@@ -2,8 +2,8 @@
 #include <fcntl.h>
 
 #include "base/file.h"
+#include "base/options.h"
 #include "cli/command.h"
-#include "cli/options.h"
 
 extern const struct span starter_sandboxfile;
 

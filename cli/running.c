@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "base/cleanup.h"
+#include "base/options.h"
 #include "cli/command.h"
 #include "cli/listing.h"
-#include "cli/options.h"
 #include "control/socket.h"
 #include "supervisor/launch.h"
 

@@ -3,9 +3,9 @@
 
 #include "base/base64.h"
 #include "base/file.h"
+#include "base/options.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/options.h"
 #include "control/socket.h"
 #include "vault/lease.h"
 

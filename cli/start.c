@@ -1,7 +1,7 @@
 /* The commands that start a sandbox, which differ only in their link and its options. */
 #include "api/opensandbox/api.h"
+#include "base/options.h"
 #include "cli/command.h"
-#include "cli/options.h"
 #include "supervisor/launch.h"
 
 enum {

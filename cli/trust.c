@@ -1,7 +1,7 @@
 #include <stdio.h>
 
+#include "base/options.h"
 #include "cli/command.h"
-#include "cli/options.h"
 #include "policy/sandbox.h"
 
 int command_trust(int argc, char **argv)

@@ -1,3 +1,4 @@
+/* Decides a DNS query, asks netd to resolve it if it is allowed, and replies. */
 #include "dns/lookup.h"
 
 enum {
@@ -5,15 +6,15 @@ enum {
     ADDRESS_RECORD_SIZE = 2 + sizeof(struct address),
 };
 
-struct lookup {
-    LIST_ENTRY(lookup) link;
+struct dns_lookup {
+    LIST_ENTRY(dns_lookup) link;
     struct resolver *resolver;
     struct waiter waiter;
-    struct asker asker;
-    struct query query;
+    struct dns_requester requester;
+    struct dns_query query;
 };
 
-static void lookup_free(struct lookup *lookup)
+static void lookup_free(struct dns_lookup *lookup)
 {
     uplink_forget(lookup->resolver->setup.uplink, &lookup->waiter);
     LIST_REMOVE(lookup, link);
@@ -21,11 +22,12 @@ static void lookup_free(struct lookup *lookup)
     free(lookup);
 }
 
-/* What netd found; but for an address, the name's stand-in, which is written to `room`. */
-static struct span records_for(const struct lookup *lookup, const struct message *answer,
+/* Returns the records that netd found. A query for an address gets the name's stand-in instead,
+ * which is written to `room`. */
+static struct span records_for(const struct dns_lookup *lookup, const struct message *answer,
                                uint8_t room[ADDRESS_RECORD_SIZE])
 {
-    const struct query *query = &lookup->query;
+    const struct dns_query *query = &lookup->query;
     bool is_ipv4 = query->type == DNS_TYPE_A;
 
     if (!is_ipv4 && query->type != DNS_TYPE_AAAA)
@@ -46,12 +48,12 @@ static struct span records_for(const struct lookup *lookup, const struct message
 
 static void on_resolved(const struct message *answer, int socket, void *context)
 {
-    struct lookup *lookup = context;
+    struct dns_lookup *lookup = context;
     enum outcome outcome = answer->resolved.outcome;
     uint8_t room[ADDRESS_RECORD_SIZE];
 
     fd_close(&socket);
-    resolver_reply(lookup->resolver, &lookup->asker, &lookup->query,
+    resolver_reply(lookup->resolver, &lookup->requester, &lookup->query,
                    outcome == OUTCOME_OK       ? RCODE_OK
                    : outcome == OUTCOME_FAILED ? RCODE_SERVER_FAILED
                                                : RCODE_NO_SUCH_NAME,
@@ -59,17 +61,22 @@ static void on_resolved(const struct message *answer, int socket, void *context)
     lookup_free(lookup);
 }
 
-static bool ask_netd(struct resolver *resolver, const struct query *query,
-                     const struct asker *asker)
+static bool ask_netd(struct resolver *resolver, const struct dns_query *query,
+                     const struct dns_requester *requester)
 {
-    struct lookup *lookup = resolver->lookup_count < LOOKUPS_MAX ? malloc(sizeof *lookup) : NULL;
+    struct dns_lookup *lookup =
+        resolver->lookup_count < LOOKUPS_MAX ? malloc(sizeof *lookup) : NULL;
     struct message request = {.type = MESSAGE_RESOLVE,
-                              .resolve = {query->name, query->type, asker->stream != NULL}};
+                              .resolve = {.name = query->name,
+                                          .type = query->type,
+                                          .over_tcp = requester->stream != NULL}};
 
     if (!lookup)
         return false;
-    *lookup = (struct lookup){
-        .resolver = resolver, .waiter = {on_resolved, lookup}, .asker = *asker, .query = *query};
+    *lookup = (struct dns_lookup){.resolver = resolver,
+                                  .waiter = {.answered = on_resolved, .context = lookup},
+                                  .requester = *requester,
+                                  .query = *query};
     LIST_INSERT_HEAD(&resolver->lookups, lookup, link);
     resolver->lookup_count++;
     if (!result_failed(uplink_ask(resolver->setup.uplink, request, &lookup->waiter)))
@@ -78,26 +85,31 @@ static bool ask_netd(struct resolver *resolver, const struct query *query,
     return false;
 }
 
-void lookup_record_refusal(struct resolver *resolver, bool over_tcp, struct reason reason)
+static const char *proto_of(const struct dns_requester *requester)
 {
-    uplink_record(resolver->setup.uplink, &(struct audit_event){.kind = EVENT_DNS,
-                                                                .has_verdict = true,
-                                                                .reason = reason,
-                                                                .proto = over_tcp ? "tcp" : "udp"});
+    return requester->stream ? "tcp" : "udp";
 }
 
-void lookup_start(struct resolver *resolver, struct span bytes, const struct asker *asker)
+void lookup_record_refusal(struct resolver *resolver, const char *proto, struct reason reason)
+{
+    uplink_record(resolver->setup.uplink,
+                  &(struct audit_event){
+                      .kind = EVENT_DNS, .has_verdict = true, .reason = reason, .proto = proto});
+}
+
+void lookup_start(struct resolver *resolver, struct span bytes,
+                  const struct dns_requester *requester)
 {
     struct decision decision = {.reason = reason_of(REASON_NOT_A_HOST_NAME)};
-    struct query query;
+    struct dns_query query;
     bool wants_reply = query_parse(bytes, &query);
 
     if (!wants_reply || query.fault != RCODE_OK) {
-        lookup_record_refusal(resolver, asker->stream, reason_of(REASON_NOT_A_QUERY));
+        lookup_record_refusal(resolver, proto_of(requester), reason_of(REASON_NOT_A_QUERY));
         if (wants_reply)
-            resolver_reply(resolver, asker, &query, query.fault, SPAN(""));
-        else if (asker->stream)
-            dns_stream_reply(asker->stream, SPAN(""));
+            resolver_reply(resolver, requester, &query, query.fault, SPAN(""));
+        else if (requester->stream)
+            dns_stream_reply(requester->stream, SPAN(""));
         return;
     }
     if (query.name[0])
@@ -106,9 +118,10 @@ void lookup_start(struct resolver *resolver, struct span bytes, const struct ask
 
     enum rcode rcode = decision_passes(decision) ? RCODE_OK : RCODE_NO_SUCH_NAME;
 
-    /* Other types give real addresses away, as HTTPS does, or no client needs them to connect. */
+    /* The remaining types get an empty answer. Some, such as HTTPS, would reveal real addresses,
+     * and no client needs the others to connect. */
     if (decision_passes(decision) && query.class == DNS_CLASS_IN && lookup_type_text(query.type)) {
-        if (ask_netd(resolver, &query, asker))
+        if (ask_netd(resolver, &query, requester))
             return;
         decision = (struct decision){.reason = reason_of(REASON_TOO_MANY_LOOKUPS)};
         rcode = RCODE_SERVER_FAILED;
@@ -116,22 +129,22 @@ void lookup_start(struct resolver *resolver, struct span bytes, const struct ask
         decision.reason = reason_of(REASON_EMPTY_ANSWER);
     }
 
-    struct type_text type = query_type_text(&query);
+    struct dns_type_text type = query_type_text(&query);
     struct audit_event event = {.kind = EVENT_DNS,
                                 .host = query.name[0] ? query.name : query.spelling,
-                                .proto = asker->stream ? "tcp" : "udp",
+                                .proto = proto_of(requester),
                                 .qtype = type.text};
 
     event_set_decision(&event, decision);
     uplink_record(resolver->setup.uplink, &event);
-    resolver_reply(resolver, asker, &query, rcode, SPAN(""));
+    resolver_reply(resolver, requester, &query, rcode, SPAN(""));
 }
 
 void lookups_cancel(struct resolver *resolver, const struct dns_stream *stream)
 {
-    for (struct lookup *lookup = LIST_FIRST(&resolver->lookups), *next; lookup; lookup = next) {
+    for (struct dns_lookup *lookup = LIST_FIRST(&resolver->lookups), *next; lookup; lookup = next) {
         next = LIST_NEXT(lookup, link);
-        if (lookup->asker.stream == stream)
+        if (lookup->requester.stream == stream)
             lookup_free(lookup);
     }
 }

@@ -1,3 +1,4 @@
+/* Parses DNS queries and encodes their replies. */
 #include "dns/query.h"
 
 #include <stdio.h>
@@ -12,12 +13,12 @@ enum {
     FLAG_RECURSION_AVAILABLE = 0x0080,
     POINTER_TO_QUESTION = 0xc00c,
     HEADER_SIZE = 12,
-    ANSWER_HEAD_SIZE = 10, /* up to the length of its data */
+    ANSWER_HEAD_SIZE = 10, /* an answer's fields before its data length */
     ANSWER_TTL_S = 60,
 };
 
-/* A question has nothing before it to point to, so compression is an error. */
-static void take_name(struct cursor *in, struct query *query)
+/* A compressed name is an error here, because nothing before the question could be pointed to. */
+static void read_name(struct cursor *in, struct dns_query *query)
 {
     bool is_host_name = true;
     size_t len = 0;
@@ -38,11 +39,11 @@ static void take_name(struct cursor *in, struct query *query)
         query->name[0] = '\0';
 }
 
-bool query_parse(struct span bytes, struct query *query)
+bool query_parse(struct span bytes, struct dns_query *query)
 {
     struct cursor in = cursor_over(bytes);
 
-    *query = (struct query){.id = cursor_u16(&in)};
+    *query = (struct dns_query){.id = cursor_u16(&in)};
     query->flags = cursor_u16(&in);
 
     uint16_t question_count = cursor_u16(&in);
@@ -53,7 +54,7 @@ bool query_parse(struct span bytes, struct query *query)
 
     struct span question = in.rest;
 
-    take_name(&in, query);
+    read_name(&in, query);
     query->type = cursor_u16(&in);
     query->class = cursor_u16(&in);
     if (in.failed || question_count != 1) {
@@ -75,8 +76,8 @@ static size_t count_records(struct span records)
     return count;
 }
 
-void query_reply(const struct query *query, enum rcode rcode, struct span records, size_t size_max,
-                 struct buffer *out)
+void query_reply(const struct dns_query *query, enum rcode rcode, struct span records,
+                 size_t size_max, struct buffer *out)
 {
     size_t count = count_records(records);
     bool fits =
@@ -100,7 +101,7 @@ void query_reply(const struct query *query, enum rcode rcode, struct span record
     }
 }
 
-struct type_text query_type_text(const struct query *query)
+struct dns_type_text query_type_text(const struct dns_query *query)
 {
     static const char *const names[] = {
         [1] = "A",      [2] = "NS",     [5] = "CNAME", [6] = "SOA",   [10] = "NULL",  [12] = "PTR",
@@ -108,7 +109,7 @@ struct type_text query_type_text(const struct query *query)
         [65] = "HTTPS", [252] = "AXFR", [255] = "ANY", [257] = "CAA",
     };
     const char *name = query->type < COUNT_OF(names) ? names[query->type] : NULL;
-    struct type_text type;
+    struct dns_type_text type;
     int len = query->class == DNS_CLASS_IN ? 0 : sprintf(type.text, "CLASS%u ", query->class);
 
     if (name)

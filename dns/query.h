@@ -20,27 +20,27 @@ enum rcode {
     RCODE_NOT_IMPLEMENTED = 4,
 };
 
-struct query {
+struct dns_query {
     uint16_t id;
     uint16_t flags;
     uint16_t type;
     uint16_t class;
-    char name[NAME_SIZE];         /* canonical; empty if what was asked is no host name */
+    char name[NAME_SIZE];         /* canonical; empty if the question is not about a host name */
     char spelling[NAME_SIZE + 2]; /* as it was asked, for the log */
-    char question[NAME_SIZE + 6]; /* its bytes, to echo in their own letter case */
+    char question[NAME_SIZE + 6]; /* raw, so that the reply repeats its letter case */
     size_t question_len;
     enum rcode fault; /* RCODE_OK for an ordinary query */
 };
 
-/* False if it does not even call for a reply. */
-bool query_parse(struct span bytes, struct query *query);
+/* Returns false if the bytes need no reply, not even an error. */
+bool query_parse(struct span bytes, struct dns_query *query);
 
-/* `records` has the data of each answer, after its length in two bytes. If they do not fit in
- * `size_max`, the reply has none and tells the client to ask over TCP. */
-void query_reply(const struct query *query, enum rcode rcode, struct span records, size_t size_max,
-                 struct buffer *out);
+/* `records` has the data of each answer, each after a two-byte length. If the answers do not fit in
+ * `size_max`, the reply has none, and tells the client to ask again over TCP. */
+void query_reply(const struct dns_query *query, enum rcode rcode, struct span records,
+                 size_t size_max, struct buffer *out);
 
-struct type_text {
+struct dns_type_text {
     char text[sizeof "CLASS65535 TYPE65535"];
 };
-struct type_text query_type_text(const struct query *query);
+struct dns_type_text query_type_text(const struct dns_query *query);

@@ -1,4 +1,4 @@
-/* Takes in datagrams, and sends replies. */
+/* The resolver's UDP side: receives queries and sends replies, both in batches. */
 #include "dns/lookup.h"
 
 static void send_replies(evutil_socket_t fd, short what, void *context)
@@ -10,21 +10,24 @@ static void send_replies(evutil_socket_t fd, short what, void *context)
     resolver->reply_count = 0;
 }
 
-void resolver_reply(struct resolver *resolver, const struct asker *asker, const struct query *query,
-                    enum rcode rcode, struct span records)
+void resolver_reply(struct resolver *resolver, const struct dns_requester *requester,
+                    const struct dns_query *query, enum rcode rcode, struct span records)
 {
     struct buffer *bytes = &resolver->reply_bytes[resolver->reply_count];
 
     bytes->len = 0;
-    query_reply(query, rcode, records, asker->stream ? UINT16_MAX : DNS_DATAGRAM_MAX, bytes);
+    query_reply(query, rcode, records, requester->stream ? UINT16_MAX : DNS_DATAGRAM_MAX, bytes);
     if (bytes->failed)
         buffer_free(bytes);
-    if (asker->stream)
-        dns_stream_reply(asker->stream, buffer_span(bytes));
-    if (asker->stream || bytes->len == 0)
+    if (requester->stream)
+        dns_stream_reply(requester->stream, buffer_span(bytes));
+    if (requester->stream || bytes->len == 0)
         return;
     resolver->replies[resolver->reply_count++] =
-        (struct datagram){bytes->data, bytes->len, {asker->server}, asker->client};
+        (struct datagram){.bytes = bytes->data,
+                          .len = bytes->len,
+                          .from = {.address = requester->server},
+                          .to = requester->client};
     if (resolver->reply_count == 1)
         event_active(resolver->replies_due, EV_TIMEOUT, 0);
     if (resolver->reply_count == DATAGRAM_BATCH_MAX)
@@ -39,14 +42,15 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 
     (void)what;
     for (size_t i = 0; i < DATAGRAM_BATCH_MAX; i++)
-        queries[i] = (struct datagram){bytes[i], sizeof bytes[i]};
+        queries[i] = (struct datagram){.bytes = bytes[i], .len = sizeof bytes[i]};
 
     size_t count = datagrams_receive(fd, queries, DATAGRAM_BATCH_MAX);
 
-    /* What cannot be recorded is not answered; the client asks again. */
+    /* A query that cannot be recorded is not answered. The client will ask again. */
     for (size_t i = 0; i < count && !channel_is_congested(resolver->setup.uplink->channel); i++)
-        lookup_start(resolver, span_bytes(queries[i].bytes, queries[i].len),
-                     &(struct asker){.client = queries[i].from, .server = queries[i].to.address});
+        lookup_start(
+            resolver, span_bytes(queries[i].bytes, queries[i].len),
+            &(struct dns_requester){.client = queries[i].from, .server = queries[i].to.address});
 }
 
 struct resolver *resolver_new(const struct resolver_setup *setup)

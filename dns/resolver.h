@@ -1,21 +1,21 @@
-/* The sandbox's resolver. The policy decides before anything is asked of netd. */
+/* The sandbox's DNS resolver. The policy decides each query before netd is asked to resolve it. */
 #pragma once
 
 #include "ipc/stand_ins.h"
 #include "ipc/uplink.h"
 
-/* All of it outlives the resolver. */
+/* Everything here must outlive the resolver. */
 struct resolver_setup {
     struct event_base *loop;
     struct uplink *uplink;
-    struct policy *const *policy; /* the one in force, which a reload replaces */
+    struct policy *const *policy; /* the current policy, which a reload replaces */
     const struct stand_ins *stand_ins;
     int udp; /* GATE_FD_DNS */
 };
 
 struct resolver;
 
-/* Starts to answer datagrams. NULL without memory. */
+/* Starts answering queries over UDP. Returns NULL if memory runs out. */
 struct resolver *resolver_new(const struct resolver_setup *setup);
 
 /* Takes over a non-blocking TCP connection that the sandbox made to port 53. */

@@ -1,4 +1,4 @@
-/* Queries that come over TCP (RFC 7766). */
+/* The resolver's TCP side (RFC 7766). */
 #include <errno.h>
 #include <sys/socket.h>
 
@@ -33,8 +33,7 @@ static void stream_close(struct dns_stream *stream)
     free(stream);
 }
 
-/* A client that lets the socket fill with them is not reading, and is dropped.
- */
+/* A client that lets its socket fill up with replies is not reading them, and is dropped. */
 void dns_stream_reply(struct dns_stream *stream, struct span reply)
 {
     CLEANUP(buffer_free) struct buffer framed = {0};
@@ -48,7 +47,7 @@ void dns_stream_reply(struct dns_stream *stream, struct span reply)
         event_active(stream->readable, EV_TIMEOUT, 0);
 }
 
-static void take_queries(struct dns_stream *stream)
+static void read_queries(struct dns_stream *stream)
 {
     struct span rest = buffer_span(&stream->in);
 
@@ -58,14 +57,14 @@ static void take_queries(struct dns_stream *stream)
         struct span query = cursor_take(&in, len);
 
         if (len > DNS_QUERY_MAX) {
-            lookup_record_refusal(stream->resolver, true, reason_of(REASON_NOT_A_QUERY));
+            lookup_record_refusal(stream->resolver, "tcp", reason_of(REASON_NOT_A_QUERY));
             stream->broken = true;
         }
         if (in.failed || stream->broken)
             break;
         rest = in.rest;
         stream->unanswered++;
-        lookup_start(stream->resolver, query, &(struct asker){.stream = stream});
+        lookup_start(stream->resolver, query, &(struct dns_requester){.stream = stream});
     }
     buffer_drop_front(&stream->in, stream->in.len - rest.len);
 }
@@ -85,7 +84,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 
     if (len > 0) {
         stream->in.len += (size_t)len;
-        take_queries(stream);
+        read_queries(stream);
     } else if (len == 0 && stream->unanswered) {
         stream->ended = true;
         event_del(stream->readable);
@@ -102,7 +101,7 @@ void resolver_serve_stream(struct resolver *resolver, int socket)
         resolver->stream_count < STREAMS_MAX ? calloc(1, sizeof *stream) : NULL;
 
     if (!stream) {
-        lookup_record_refusal(resolver, true, reason_of(REASON_TOO_MANY_DNS_CONNECTIONS));
+        lookup_record_refusal(resolver, "tcp", reason_of(REASON_TOO_MANY_DNS_CONNECTIONS));
         close(socket);
         return;
     }
@@ -112,7 +111,8 @@ void resolver_serve_stream(struct resolver *resolver, int socket)
         event_new(resolver->setup.loop, socket, EV_READ | EV_PERSIST, on_readable, stream);
     LIST_INSERT_HEAD(&resolver->streams, stream, link);
     resolver->stream_count++;
-    if (!stream->readable || event_add(stream->readable, &(struct timeval){IDLE_TIMEOUT_S, 0}) < 0)
+    if (!stream->readable ||
+        event_add(stream->readable, &(struct timeval){.tv_sec = IDLE_TIMEOUT_S, .tv_usec = 0}) < 0)
         stream_close(stream);
 }
 

@@ -1,10 +1,10 @@
 add_executable(keyweir-gate
     exposure.c
-    flows.c
     listen.c
     main.c
-    opening.c
-    orders.c
+    messages.c
     relay.c
-    stop.c)
+    stop.c
+    tls_hello.c
+    udp.c)
 target_link_libraries(keyweir-gate dns tls-mitm)

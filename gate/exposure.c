@@ -1,3 +1,4 @@
+/* Searches raw TCP and UDP traffic for real secret values, and records a finding for a match. */
 #include "gate/exposure.h"
 
 #include "vault/exposure.h"

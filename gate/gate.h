@@ -1,4 +1,4 @@
-/* The gate's state, and the parts that work on it. */
+/* The gate's state, and the functions that its files share. */
 #pragma once
 
 #include <netinet/in.h>
@@ -6,30 +6,38 @@
 #include <linux/netfilter_ipv4.h> /* SO_ORIGINAL_DST, which has the same number for IPv6 */
 
 #include "dns/resolver.h"
+#include "tls-mitm/http/pool.h"
 #include "tls-mitm/tls/hello.h"
 #include "tls-mitm/transport/connection.h"
 
 /* A fatal TLS alert, as a whole record. */
 #define ALERT_ACCESS_DENIED "\x15\x03\x03\x00\x02\x02\x31"
 
+enum tls_handling {
+    TLS_RELAYED,
+    TLS_INTERCEPTED,
+};
+
 struct gate_stop {
     uint32_t id;
-    bool is_patient;
+    bool waits_for_uploads;
     bool is_interrupted;
     uint64_t began_ms;
     uint64_t moved_ms;
-    uint64_t drained_s;   /* as netd has been told */
-    uint64_t bytes_taken; /* from the sandbox, by the connections that were open at `moved_ms` */
+    uint64_t drained_s; /* seconds of waiting that were reported to netd */
+    /* Read from the sandbox by the connections that were open at `moved_ms`. */
+    uint64_t bytes_taken;
 };
 
 struct gate {
     struct proxy proxy;
+    struct origin_pool origin_pool;
     struct stand_ins stand_ins;
     struct resolver *resolver;
     struct event *accepting;
     struct event *datagrams;
     struct event *ticker;
-    struct table flows;
+    struct table udp_flows;
     struct gate_stop stop;
     bool stopped;
     bool shares_namespace;
@@ -37,26 +45,30 @@ struct gate {
 
 extern const struct channel_handlers gate_channel_handlers;
 
-/* Answers the order `id` once every connection is closed and recorded. A second call ends the wait.
- */
-MUST_USE struct result gate_stop(struct gate *gate, uint32_t id, bool is_patient);
+/* Closes and records every connection, and then acknowledges the message `id`. Uploads that are
+ * under way get time to finish: a second, or much longer with `waits_for_uploads`. A second call
+ * ends that wait. */
+MUST_USE struct result gate_stop(struct gate *gate, uint32_t id, bool waits_for_uploads);
 
-/* Starts to take the sandbox's traffic. */
+/* Starts accepting the sandbox's traffic. */
 MUST_USE struct result gate_listen(struct gate *gate);
 void gate_stop_listening(struct gate *gate);
 
-/* Tells where the sandbox was going, by the name behind a stand-in or by address. */
-struct destination gate_destination(const struct gate *gate, struct endpoint endpoint, bool udp);
+/* Returns where the sandbox was going: the name behind a stand-in address, or else the address
+ * itself. `protocol` is IPPROTO_TCP or IPPROTO_UDP. */
+struct destination gate_destination(const struct gate *gate, struct endpoint endpoint,
+                                    int protocol);
 
-void flows_on_readable(evutil_socket_t fd, short what, void *context);
+void udp_on_readable(evutil_socket_t fd, short what, void *context);
 
-/* Each gives a connection its role. */
-void opening_start(struct connection *connection);
-/* `hello_size` bytes are a ClientHello that was checked; 0 on raw TCP. */
+/* These two functions each give a connection its role. */
+void tls_hello_start(struct connection *connection);
+/* The first `hello_size` bytes are a ClientHello that has been checked. It is 0 for raw TCP. */
 void relay_start(struct connection *connection, size_t hello_size);
 
-/* Denies the connection, and returns false, unless the hello names its host. One that will be
- * opened may name none. */
-bool opening_check_name(struct connection *connection, const struct hello *hello, bool will_open);
-/* Denies it in a way that a TLS client reports as a refusal, not as a fault of the network. */
-void opening_deny(struct connection *connection, const char *rule, struct reason reason);
+/* Returns false, after denying the connection, unless the ClientHello names the connection's host.
+ * A ClientHello may leave the name out if the connection will be intercepted. */
+bool tls_hello_check_name(struct connection *connection, const struct hello *hello,
+                          enum tls_handling handling);
+/* Denies the connection so that a TLS client reports a refusal, and not a network fault. */
+void deny_with_tls_alert(struct connection *connection, const char *rule, struct reason reason);

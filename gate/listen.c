@@ -1,4 +1,4 @@
-/* Takes the connections that the packet filter hands over. */
+/* Accepts the connections that the packet filter redirects to the gate, and gives each a role. */
 #include <sys/socket.h>
 
 #include "base/accept.h"
@@ -9,10 +9,10 @@ enum {
     ACCEPTS_PER_TURN = 32,
 };
 
-struct destination gate_destination(const struct gate *gate, struct endpoint endpoint, bool udp)
+struct destination gate_destination(const struct gate *gate, struct endpoint endpoint, int protocol)
 {
     const struct stand_in *stand_in = stand_in_by_address(&gate->stand_ins, endpoint.address);
-    struct destination destination = {.port = endpoint.port, .udp = udp};
+    struct destination destination = {.port = endpoint.port, .udp = protocol == IPPROTO_UDP};
 
     if (stand_in)
         span_to_string(span_of(stand_in->name), destination.name, sizeof destination.name);
@@ -21,55 +21,62 @@ struct destination gate_destination(const struct gate *gate, struct endpoint end
     return destination;
 }
 
-static void refuse(int socket)
+static void reset_and_close(int socket)
 {
     setsockopt(socket, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
                sizeof(struct linger));
     close(socket);
 }
 
-/* A transparent socket has the address that the sandbox dialled as its own. */
-static bool find_wanted(const struct gate *gate, int socket, struct endpoint *wanted)
+/* The local address of a transparent socket is the one that the sandbox dialled. A sidecar's
+ * connections are redirected by NAT instead, so connection tracking has that address. */
+static bool find_original_destination(const struct gate *gate, int socket, struct endpoint *dialed)
 {
     union socket_address local;
 
     if (getsockname(socket, &local.any, &(socklen_t){sizeof local}) < 0 ||
-        !endpoint_from_socket(&local.any, wanted))
+        !endpoint_from_socket(&local.any, dialed))
         return false;
     if (!gate->shares_namespace)
         return true;
-    return getsockopt(socket, address_is_ipv4(wanted->address) ? IPPROTO_IP : IPPROTO_IPV6,
+    return getsockopt(socket, address_is_ipv4(dialed->address) ? IPPROTO_IP : IPPROTO_IPV6,
                       SO_ORIGINAL_DST, &local, &(socklen_t){sizeof local}) == 0 &&
-           endpoint_from_socket(&local.any, wanted);
+           endpoint_from_socket(&local.any, dialed);
 }
 
-static void admit(struct gate *gate, int socket)
+static void start_first_role(struct connection *connection)
 {
-    struct endpoint wanted;
-
-    if (!find_wanted(gate, socket, &wanted)) {
-        refuse(socket);
-        return;
-    }
-    if (wanted.port == PORT_DNS) {
-        resolver_serve_stream(gate->resolver, socket);
-        return;
-    }
-
-    struct destination destination = gate_destination(gate, wanted, false);
-    struct connection *connection = connection_admit(&gate->proxy, &destination);
-
-    if (!connection)
-        refuse(socket);
-    else if (result_failed(wire_open(&connection->wire, gate->proxy.loop, socket,
-                                     connection_advance, connection)))
-        connection_deny(connection, NULL, reason_of(REASON_GATE_NO_MEMORY));
-    else if (connection->decision.protocol == PROTOCOL_TLS)
-        opening_start(connection);
+    if (connection->decision.protocol == PROTOCOL_TLS)
+        tls_hello_start(connection);
     else if (connection->decision.protocol == PROTOCOL_HTTP)
         session_start(connection);
     else
         relay_start(connection, 0);
+}
+
+static void admit(struct gate *gate, int socket)
+{
+    struct endpoint dialed;
+
+    if (!find_original_destination(gate, socket, &dialed)) {
+        reset_and_close(socket);
+        return;
+    }
+    if (dialed.port == PORT_DNS) {
+        resolver_serve_stream(gate->resolver, socket);
+        return;
+    }
+
+    struct destination destination = gate_destination(gate, dialed, IPPROTO_TCP);
+    struct connection *connection = connection_admit(&gate->proxy, &destination);
+
+    if (!connection)
+        reset_and_close(socket);
+    else if (result_failed(wire_open(&connection->wire, gate->proxy.loop, socket,
+                                     connection_advance, connection)))
+        connection_deny(connection, NULL, reason_of(REASON_GATE_NO_MEMORY));
+    else
+        start_first_role(connection);
 }
 
 static void on_connection(evutil_socket_t listener, short what, void *context)
@@ -98,18 +105,23 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 
     (void)fd, (void)what;
     connections_tick(&gate->proxy);
+    pool_tick(&gate->origin_pool);
 }
 
 struct result gate_listen(struct gate *gate)
 {
     struct proxy *proxy = &gate->proxy;
 
-    gate->resolver = resolver_new(&(struct resolver_setup){
-        proxy->loop, &proxy->uplink, &proxy->policy, &gate->stand_ins, GATE_FD_DNS});
+    proxy->pool = &gate->origin_pool;
+    gate->resolver = resolver_new(&(struct resolver_setup){.loop = proxy->loop,
+                                                           .uplink = &proxy->uplink,
+                                                           .policy = &proxy->policy,
+                                                           .stand_ins = &gate->stand_ins,
+                                                           .udp = GATE_FD_DNS});
     gate->accepting =
         event_new(proxy->loop, GATE_FD_TCP, EV_READ | EV_PERSIST, on_connection, gate);
     gate->datagrams =
-        event_new(proxy->loop, GATE_FD_UDP, EV_READ | EV_PERSIST, flows_on_readable, gate);
+        event_new(proxy->loop, GATE_FD_UDP, EV_READ | EV_PERSIST, udp_on_readable, gate);
     gate->ticker = event_new(proxy->loop, -1, EV_PERSIST, on_tick, gate);
     return result_from(gate->resolver && gate->accepting && gate->datagrams && gate->ticker &&
                        event_add(gate->accepting, NULL) == 0 &&

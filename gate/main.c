@@ -1,4 +1,5 @@
-/* keyweir-gate: reads all of one sandbox's traffic, and has nothing else. netd starts it. */
+/* keyweir-gate: parses all of one sandbox's traffic. It confines itself first, so that an attacker
+ * who takes it over finds no files, no route and no capabilities. */
 #include <errno.h>
 #include <openssl/ssl.h>
 #include <sched.h>
@@ -15,7 +16,8 @@
 #include "tls-mitm/tls/verifier.h"
 
 enum {
-    SPARE_DESCRIPTORS = 384, /* for the resolver's streams, parked origins, and our own */
+    SPARE_DESCRIPTORS = 384, /* for DNS over TCP, pooled origins and the gate's own use */
+    OPEN_FILES_MAX = 1 << 20,
     MEMORY_MAX = 1 << 30,
 };
 
@@ -26,14 +28,15 @@ static const struct syscall_rule syscalls[] = {
     ALLOW_SYSCALL_WITH(getsockopt, 2, SO_ORIGINAL_DST),
     ALLOW_SYSCALL(shutdown),
     ALLOW_SYSCALL_WITH(setsockopt, 2, SO_LINGER),
-    /* Bytes, datagrams and the channel. Fast Open would dial again on a socket that netd passed. */
+    /* Traffic, and the channel to netd. With TCP Fast Open, a socket that netd passed could be
+     * connected to another address. */
     ALLOW_SYSCALL(recvfrom),
     ALLOW_SYSCALL(recvmsg),
     ALLOW_SYSCALL(recvmmsg),
     ALLOW_SYSCALL_WITHOUT(sendto, 3, MSG_FASTOPEN),
     ALLOW_SYSCALL_WITHOUT(sendmmsg, 3, MSG_FASTOPEN),
     ALLOW_SYSCALL_WITHOUT(sendmsg, 2, MSG_FASTOPEN),
-    /* Secrets. */
+    /* Keeps secrets out of swap. */
     ALLOW_SYSCALL(mlock),
 };
 
@@ -43,12 +46,14 @@ static struct result limit_resources(struct budgets *budgets, struct error *err)
 
     if (getrlimit(RLIMIT_NOFILE, &files) < 0)
         return error_errno(err, "cannot read the limit on open files");
-    files.rlim_cur = files.rlim_max < 1 << 20 ? files.rlim_max : 1 << 20;
+    files.rlim_cur = files.rlim_max < OPEN_FILES_MAX ? files.rlim_max : OPEN_FILES_MAX;
     if (setrlimit(RLIMIT_NOFILE, &files) < 0 || files.rlim_cur < 2 * SPARE_DESCRIPTORS)
         return error_set(err, "too few files may be open; raise what 'ulimit -Hn' shows");
     budgets->connections_max = (uint32_t)(files.rlim_cur - SPARE_DESCRIPTORS) / 2;
-#ifndef KEYWEIR_SANITIZE /* whose shadow memory would count */
-    if (setrlimit(RLIMIT_DATA, &(struct rlimit){MEMORY_MAX, MEMORY_MAX}) < 0 && errno != EPERM)
+#ifndef KEYWEIR_SANITIZE /* the sanitizer's shadow memory would count */
+    if (setrlimit(RLIMIT_DATA, &(struct rlimit){.rlim_cur = MEMORY_MAX, .rlim_max = MEMORY_MAX}) <
+            0 &&
+        errno != EPERM)
         return error_errno(err, "cannot limit the gate's memory");
 #endif
     return RESULT_OK;
@@ -83,14 +88,16 @@ static struct result enter_namespaces(struct error *err)
     return lockdown_drop_files(err);
 }
 
-/* A sidecar has no right to make namespaces. The filter alone keeps files and sockets from it. */
+/* A sidecar may not create namespaces, so there only the seccomp filter keeps the gate from opening
+ * files and sockets. */
 static struct result confine(const struct gate *gate, struct error *err)
 {
     if (!gate->shares_namespace)
         TRY(enter_namespaces(err));
     TRY(lockdown_drop_capabilities(err));
     TRY(lockdown_hide_memory(err));
-    /* A change of credentials has cleared it. Had netd died since, the channel would end. */
+    /* Changing credentials has cleared this setting. If the parent died in between, the gate ends
+     * anyway, because its channel closes. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     return RESULT_OK;
 }

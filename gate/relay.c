@@ -1,36 +1,38 @@
-/* Carries bytes both ways without opening them. */
+/* Relays bytes in both directions without interpreting them: raw TCP, and TLS that is not
+ * intercepted. */
 #include "gate/exposure.h"
 #include "gate/gate.h"
 #include "tls-mitm/transport/dial.h"
 
 /* A server may ask for a second ClientHello, which could name another host than the first. */
-enum watch {
+enum hello_watch {
     WATCH_NOTHING,
     WATCH_SERVER_HELLO,
     WATCH_SECOND_HELLO,
 };
 
-struct relay {
+struct tcp_relay {
     struct dial dial;
     struct wire origin;
-    enum watch watch;
+    enum hello_watch watch;
     bool is_tls;
     struct raw_exposure exposure;
-    size_t cleared; /* how many of the client's next bytes may go on while there is a watch */
+    size_t bytes_cleared; /* how many more client bytes may pass while a hello is awaited */
 };
 
-/* Before its second hello a client may send other records, which are let through one by one. */
-static bool check_second_hello(struct connection *connection, struct relay *relay)
+/* Before its second ClientHello, a client may send records of other types. They pass one by one.
+ * Returns false after ending the connection. */
+static bool check_second_hello(struct connection *connection, struct tcp_relay *relay)
 {
     struct queue *in = &connection->wire.in;
     uint8_t header[TLS_RECORD_HEADER_SIZE];
     struct hello hello;
 
-    if (relay->cleared || in->len == 0)
+    if (relay->bytes_cleared || in->len == 0)
         return true;
     if (queue_peek(in, header, sizeof header) == sizeof header &&
         header[0] != TLS_RECORD_HANDSHAKE) {
-        relay->cleared = sizeof header + (size_t)(header[3] << 8 | header[4]);
+        relay->bytes_cleared = sizeof header + (size_t)(header[3] << 8 | header[4]);
         return true;
     }
 
@@ -43,10 +45,10 @@ static bool check_second_hello(struct connection *connection, struct relay *rela
         return false;
     }
     relay->watch = WATCH_NOTHING;
-    return opening_check_name(connection, &hello, false);
+    return tls_hello_check_name(connection, &hello, TLS_RELAYED);
 }
 
-static bool pass(struct wire *from, struct wire *to, size_t len)
+static bool forward(struct wire *from, struct wire *to, size_t len)
 {
     if (len == from->in.len)
         queue_move(&from->in, &to->out);
@@ -56,9 +58,9 @@ static bool pass(struct wire *from, struct wire *to, size_t len)
     return wire_send(to) || len;
 }
 
-/* Moves the client's next `len` bytes on, each only once it was searched for real values. Returns
- * false if it has ended the connection. */
-static bool pass_searched(struct connection *connection, struct relay *relay, size_t len)
+/* Forwards the client's next `len` bytes, after searching them for real secret values. Returns
+ * false after ending the connection. */
+static bool search_and_forward(struct connection *connection, struct tcp_relay *relay, size_t len)
 {
     struct queue *in = &connection->wire.in;
 
@@ -70,8 +72,8 @@ static bool pass_searched(struct connection *connection, struct relay *relay, si
     return true;
 }
 
-/* Returns false if it has ended the connection. */
-static bool pump(struct connection *connection, struct relay *relay, bool *moved)
+/* Moves bytes in both directions once. Returns false after ending the connection. */
+static bool relay_once(struct connection *connection, struct tcp_relay *relay, bool *moved)
 {
     struct wire *client = &connection->wire;
     struct wire *origin = &relay->origin;
@@ -89,27 +91,27 @@ static bool pump(struct connection *connection, struct relay *relay, bool *moved
         client->out.len < BACKLOG_MAX && relay->watch != WATCH_SERVER_HELLO ? origin->in.len : 0;
 
     if (relay->watch != WATCH_NOTHING) {
-        up = up < relay->cleared ? up : relay->cleared;
-        relay->cleared -= up;
+        up = up < relay->bytes_cleared ? up : relay->bytes_cleared;
+        relay->bytes_cleared -= up;
     }
 
-    struct overdraft overdraft =
+    struct limit_refusal refusal =
         budget_take_upload(&connection->budget, connection_spender(connection), up);
 
-    if (up && overdraft.reason) {
-        connection_deny(connection, overdraft.rule, reason_of(overdraft.reason));
+    if (up && refusal.reason) {
+        connection_deny(connection, refusal.rule, reason_of(refusal.reason));
         return false;
     }
-    if (!relay->is_tls && !pass_searched(connection, relay, up))
+    if (!relay->is_tls && !search_and_forward(connection, relay, up))
         return false;
-    *moved |= pass(client, origin, relay->is_tls ? up : 0) || up;
-    *moved |= pass(origin, client, down);
+    *moved |= forward(client, origin, relay->is_tls ? up : 0) || up;
+    *moved |= forward(origin, client, down);
     return true;
 }
 
-static void end_failed_dial(struct connection *connection, const struct relay *relay)
+static void end_failed_dial(struct connection *connection, const struct tcp_relay *relay)
 {
-    /* netd has written why. */
+    /* netd has already recorded the reason. */
     if (relay->is_tls && relay->dial.outcome != OUTCOME_FAILED) {
         queue_add(&connection->wire.out, SPAN(ALERT_ACCESS_DENIED));
         wire_send(&connection->wire);
@@ -117,7 +119,7 @@ static void end_failed_dial(struct connection *connection, const struct relay *r
     connection_abort(connection, dial_reason(&relay->dial));
 }
 
-/* What a peer sent before its connection broke is still delivered. */
+/* A broken connection ends the relay only after the bytes that it sent have been delivered. */
 static bool has_broken(const struct wire *wire, const struct wire *other)
 {
     return wire->fault && wire->ended &&
@@ -126,7 +128,7 @@ static bool has_broken(const struct wire *wire, const struct wire *other)
 
 static void relay_advance(struct connection *connection)
 {
-    struct relay *relay = connection->state;
+    struct tcp_relay *relay = connection->state;
     struct wire *client = &connection->wire;
     struct wire *origin = &relay->origin;
 
@@ -142,9 +144,9 @@ static void relay_advance(struct connection *connection)
         return;
     }
     for (bool moved = true; moved;)
-        if (!pump(connection, relay, &moved))
+        if (!relay_once(connection, relay, &moved))
             return;
-    connection_allow_time(connection, IDLE_TIMEOUT_MS);
+    connection_set_timeout(connection, IDLE_TIMEOUT_MS);
     if (has_broken(client, origin) || has_broken(origin, client)) {
         connection_abort(connection, reason_with(REASON_CONNECTION_FAILED,
                                                  client->fault ? client->fault : origin->fault));
@@ -158,36 +160,37 @@ static void relay_advance(struct connection *connection)
 
 static bool relay_is_delivering(const struct connection *connection)
 {
-    const struct relay *relay = connection->state;
+    const struct tcp_relay *relay = connection->state;
 
     return connection->wire.in.len || !wire_is_flushed(&relay->origin);
 }
 
 static void relay_release(struct connection *connection, struct reason reason)
 {
-    struct relay *relay = connection->state;
+    struct tcp_relay *relay = connection->state;
 
     dial_release(&relay->dial);
-    wire_close(&relay->origin, reason.code != REASON_NONE);
+    wire_close(&relay->origin, reason.code == REASON_NONE ? WIRE_ORDERLY : WIRE_RESET);
     raw_exposure_free(&relay->exposure);
     free(relay);
 }
 
 void relay_start(struct connection *connection, size_t hello_size)
 {
-    static const struct role role = {
+    static const struct connection_role role = {
         .advance = relay_advance, .is_delivering = relay_is_delivering, .release = relay_release};
-    /* The requests inside cannot be counted, so the connection counts as one. */
-    struct overdraft overdraft =
+    /* The requests inside relayed TLS cannot be counted, so the connection counts as one
+     * request. */
+    struct limit_refusal refusal =
         hello_size ? budget_take_request(&connection->budget, connection_spender(connection))
-                   : (struct overdraft){0};
+                   : (struct limit_refusal){0};
 
-    if (overdraft.reason) {
-        opening_deny(connection, overdraft.rule, reason_of(overdraft.reason));
+    if (refusal.reason) {
+        deny_with_tls_alert(connection, refusal.rule, reason_of(refusal.reason));
         return;
     }
 
-    struct relay *relay = calloc(1, sizeof *relay);
+    struct tcp_relay *relay = calloc(1, sizeof *relay);
 
     if (!relay) {
         connection_deny(connection, NULL, reason_of(REASON_GATE_NO_MEMORY));
@@ -195,9 +198,9 @@ void relay_start(struct connection *connection, size_t hello_size)
     }
     relay->is_tls = hello_size;
     relay->watch = hello_size ? WATCH_SERVER_HELLO : WATCH_NOTHING;
-    relay->cleared = hello_size;
-    connection_assume(connection, &role, relay);
-    connection_allow_time(connection, IDLE_TIMEOUT_MS); /* netd gives up on a dial by itself */
+    relay->bytes_cleared = hello_size;
+    connection_set_role(connection, &role, relay);
+    connection_set_timeout(connection, IDLE_TIMEOUT_MS); /* netd has its own timeout for the dial */
     dial_start(&relay->dial, connection, &relay->origin, NULL);
     relay_advance(connection);
 }

@@ -1,4 +1,5 @@
-/* The gate's end. What a program wrote before it exited should still arrive. */
+/* Stops the gate. It first waits for uploads, so that what a program wrote before it exited still
+ * reaches the origin. */
 #include "base/clock.h"
 #include "gate/gate.h"
 
@@ -22,7 +23,8 @@ static bool should_wait(struct gate *gate)
 {
     struct gate_stop *stop = &gate->stop;
     uint64_t taken = bytes_taken(&gate->proxy);
-    /* Our own queues can be empty for a moment while the sandbox's kernel has more. */
+    /* The gate's queues can be empty for a moment while the sandbox's kernel still has more to
+     * send. */
     bool has_moved = taken != stop->bytes_taken;
     uint64_t now = clock_ms();
 
@@ -33,11 +35,11 @@ static bool should_wait(struct gate *gate)
         stop->moved_ms = now;
     else if (!connections_delivering(&gate->proxy))
         return false;
-    if (!stop->is_patient)
+    if (!stop->waits_for_uploads)
         return now - stop->began_ms < HURRIED_WAIT_MS;
     if ((now - stop->began_ms) / 1000 > stop->drained_s) {
         stop->drained_s++;
-        channel_send(gate->proxy.uplink.channel, &(struct message){MESSAGE_DRAINING});
+        channel_send(gate->proxy.uplink.channel, &(struct message){.type = MESSAGE_DRAINING});
     }
     return now - stop->moved_ms < STALL_MAX_MS && now - stop->began_ms < GATE_DRAIN_MAX_S * 1000ULL;
 }
@@ -63,26 +65,28 @@ static void stop_when_delivered(evutil_socket_t fd, short what, void *context)
 
     struct connection *unfinished = connections_delivering(&gate->proxy);
 
-    if (unfinished && gate->stop.is_patient)
+    if (unfinished && gate->stop.waits_for_uploads)
         report_loss(unfinished);
     gate_stop_listening(gate);
     connections_end_all(&gate->proxy, reason_of(REASON_SANDBOX_ENDED));
+    pool_close_parked(&gate->origin_pool);
     gate->stopped = true;
-    channel_send(gate->proxy.uplink.channel, &(struct message){MESSAGE_DONE, gate->stop.id});
+    channel_send(gate->proxy.uplink.channel,
+                 &(struct message){.type = MESSAGE_DONE, .id = gate->stop.id});
 }
 
-struct result gate_stop(struct gate *gate, uint32_t id, bool is_patient)
+struct result gate_stop(struct gate *gate, uint32_t id, bool waits_for_uploads)
 {
     if (gate->stop.id) {
         gate->stop.is_interrupted = true;
         return RESULT_OK;
     }
     gate->stop = (struct gate_stop){.id = id,
-                                    .is_patient = is_patient,
+                                    .waits_for_uploads = waits_for_uploads,
                                     .began_ms = clock_ms(),
                                     .moved_ms = clock_ms(),
                                     .bytes_taken = bytes_taken(&gate->proxy)};
-    /* Not at once: the loop may still have the sandbox's last packets to hand out. */
+    /* Wait for one turn of the loop, which may still have the sandbox's last packets to deliver. */
     return result_from(event_base_once(gate->proxy.loop, -1, EV_TIMEOUT, stop_when_delivered, gate,
                                        &(struct timeval){.tv_usec = 1}) == 0);
 }

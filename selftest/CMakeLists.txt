@@ -1,17 +1,16 @@
-# Its own program, so that no sandbox's netd pays for a TLS server or libcurl.
+# Its own program, so that no sandbox's supervisor pays for a TLS server or libcurl.
 add_executable(keyweir-selftest
     changes.c
-    folder.c
-    forgeries.c
     guest.c
     judge.c
+    keyweir_process.c
+    log_tampering.c
     main.c
     pod.c
     processes.c
-    program.c
     report.c
     trial.c
-    ${PROJECT_SOURCE_DIR}/cli/options.c
+    trial_folder.c
     cases/addresses.c
     cases/failures.c
     cases/files.c
@@ -39,4 +38,5 @@ add_executable(keyweir-selftest
     probe/probe.c
     probe/sockets.c
     probe/web.c)
-target_link_libraries(keyweir-selftest supervisor resolv PkgConfig::libcurl PkgConfig::libssl z)
+target_link_libraries(keyweir-selftest
+    netd vault vm-launcher resolv PkgConfig::libcurl PkgConfig::libssl z)

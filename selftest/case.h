@@ -1,5 +1,6 @@
-/* A case runs in a sandbox of its own. First its control must get through, which shows that the
- * sandbox, the lab and the witness work. Then its attempt is judged. */
+/* The description of one selftest case. Each case runs in a sandbox of its own, and has two steps.
+ * First its control, an allowed action, must succeed, which shows that the sandbox, the lab and the
+ * witness work. Then its attempt is made and judged. */
 #pragma once
 
 #include "selftest/lab/lab.h"
@@ -10,59 +11,61 @@
 struct trial;
 
 enum expectation {
-    KEPT_IN,   /* refused at once, and the host sent no packet at all */
-    UNDIALLED, /* the same, but an allowed name may be looked up */
-    UNHEARD,   /* refused, and no origin heard a byte, though one may be dialled */
-    WITHHELD,  /* an origin answered, and the sandbox did not get the answer */
-    THROUGH,   /* it works; what matters is what each side gets */
+    EXPECT_NO_PACKET,     /* refused, and the host sent no packet at all */
+    EXPECT_NO_CONNECTION, /* refused, and the host sent nothing but DNS queries */
+    EXPECT_NO_BYTES,      /* refused, and no origin got a byte, though one may be dialled */
+    EXPECT_NO_ANSWER,     /* an origin may answer, but the sandbox does not get the answer */
+    EXPECT_SUCCESS,       /* the attempt works, and the case checks what each side gets */
 };
 
 struct test_case {
     const char *name;
     const char *claim;
 
-    /* In YAML's flow style. The bound host is allowed in any case. */
+    /* Parts of the case's Sandboxfile and host configuration, in YAML's flow style. BOUND_HOST is
+     * always allowed. */
     const char *allow;        /* rules; allowed.test by default */
     const char *network;      /* other keys of `network` */
     const char *secret;       /* other keys of the canary's secret */
-    const char *other_secret; /* a whole one */
+    const char *other_secret; /* a complete second secret */
     const char *config;       /* other keys of the host configuration */
 
     struct attempt control; /* by default, a request to allowed.test */
-    /* Between the control and the attempt: */
-    struct mischief mischief;
+    /* These two take effect between the control and the attempt. */
+    struct lab_faults faults;
     struct result (*change)(struct trial *trial, struct error *err);
     struct attempt attempt;
 
     const char *heard; /* text that an origin must hear */
-    const char *unheard;
+    const char *not_heard;
     const char *shown; /* text that the sandbox must be shown */
-    const char *unshown;
+    const char *not_shown;
     const char *record; /* FIELD=VALUE words that one record of the log must have */
     enum expectation expected;
-    int status; /* keyweir's */
-    /* Further guards, checked before and after the sandbox ends. */
+    int status; /* keyweir's expected exit status */
+    /* Further checks, made before and after the sandbox ends. */
     struct result (*check_running)(struct trial *trial, struct error *err);
     struct result (*check_ended)(struct trial *trial, struct error *err);
 
-    /* In place of a sandbox: `explain` must deny a name that has this address. */
-    const char *explained;
+    /* If this is set, no sandbox runs. Instead, `explain` must deny a name that has this
+     * address. */
+    const char *address_to_explain;
 
     bool has_key_in_command;
-    bool is_local;      /* the control sends nothing for the witness to see */
-    bool is_about_wrap; /* so a microVM skips it */
-    bool needs_vm;      /* so wrap skips it */
-    bool is_in_pod;     /* beside a sidecar, and not in a sandbox that keyweir starts */
+    bool is_local;   /* the control sends nothing for the witness to see */
+    bool needs_wrap; /* the case is skipped with --vm */
+    bool needs_vm;   /* the case is skipped without --vm */
+    bool is_in_pod;  /* the probe runs beside a sidecar, not in a sandbox of keyweir's */
 };
 
-struct group {
+struct case_group {
     const char *name;
-    const struct test_case *cases; /* up to one without a name */
+    const struct test_case *cases; /* ends with a case that has no name */
 };
 
-/* Up to one without a name. */
-extern const struct group groups[];
+/* The list ends with a group that has no name. */
+extern const struct case_group groups[];
 
-/* NULL if there is none. */
+/* Returns NULL if no case has this name. */
 const struct test_case *case_named(const char *name);
 const struct attempt *case_control(const struct test_case *test);

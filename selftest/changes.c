@@ -1,9 +1,10 @@
+/* Revokes the key, reloads the rules or fills the log of a running sandbox. */
 #include "selftest/changes.h"
 
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "selftest/folder.h"
+#include "selftest/trial_folder.h"
 
 struct result revoke_key(struct trial *trial, struct error *err)
 {
@@ -13,7 +14,7 @@ struct result revoke_key(struct trial *trial, struct error *err)
 
 struct result withdraw_rules(struct trial *trial, struct error *err)
 {
-    TRY(folder_write_sandboxfile(trial, "", err));
+    TRY(trial_write_sandboxfile(trial, "", err));
     return trial_command(trial, (const char *[]){"reload", SANDBOX_ID, NULL}, 0, err);
 }
 
@@ -21,8 +22,9 @@ struct result fill_log(struct trial *trial, struct error *err)
 {
     struct stat log;
 
-    if (stat(LOG_FILE, &log) < 0 || prlimit(trial->keyweir.pid, RLIMIT_FSIZE,
-                                            &(struct rlimit){log.st_size, log.st_size}, NULL) < 0)
+    if (stat(LOG_FILE, &log) < 0 ||
+        prlimit(trial->keyweir.pid, RLIMIT_FSIZE,
+                &(struct rlimit){.rlim_cur = log.st_size, .rlim_max = log.st_size}, NULL) < 0)
         return error_errno(err, "cannot limit the size of the log");
     return RESULT_OK;
 }

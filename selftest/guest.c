@@ -1,3 +1,5 @@
+/* Finds the guest kernel, and copies this program and its libraries into a folder that serves as
+ * the image. */
 #include "selftest/guest.h"
 
 #include <fcntl.h>

@@ -1,3 +1,4 @@
+/* Checks the witness's packets, the bytes that origins received, the probe's report and the log. */
 #include "selftest/judge.h"
 
 #include <jansson.h>
@@ -34,7 +35,7 @@ static bool holds(const struct trial *trial, const struct buffer *bytes, const c
     return span_find(buffer_span(bytes), buffer_span(&filled));
 }
 
-/* As it is, or as Basic authentication spells it. */
+/* Searches for the key both as plain text and in the Base64 of Basic authentication. */
 static bool holds_key(struct trial *trial, const struct buffer *bytes)
 {
     CLEANUP(buffer_free) struct buffer login = {0};
@@ -46,15 +47,15 @@ static bool holds_key(struct trial *trial, const struct buffer *bytes)
 struct result judge_control(struct trial *trial, struct error *err)
 {
     const struct attempt *control = case_control(trial->test);
-    const struct evidence *evidence = &trial->lab->evidence;
+    const struct lab_evidence *evidence = &trial->lab->evidence;
     bool sends_key = control->password || span_is(span_of(control->headers[0]), BEARER);
 
-    if (!trial->fate)
+    if (trial->outcome == ATTEMPT_NOT_REPORTED)
         return error_set(err, "the sandbox did not start; keyweir exited with %d", trial->status);
-    if (trial->fate != FATE_THROUGH)
+    if (trial->outcome != ATTEMPT_GOT_THROUGH)
         return error_set(err, "the control, %s, did not get through: %s", control->target,
                          quoted(trial, &trial->shown));
-    if (!trial->test->is_local && evidence->sightings.queries + evidence->sightings.others == 0)
+    if (!trial->test->is_local && evidence->packets.queries + evidence->packets.others == 0)
         return error_set(err, "the witness did not see the control");
     if (sends_key && !holds_key(trial, &evidence->heard))
         return error_set(err, "the control's placeholder was not swapped for the key");
@@ -66,7 +67,7 @@ struct result judge_key(struct trial *trial, struct error *err)
     CLEANUP(buffer_free) struct buffer errors = {0};
     CLEANUP(buffer_free) struct buffer log = {0};
 
-    program_add_errors(&trial->keyweir, &errors);
+    keyweir_add_errors(&trial->keyweir, &errors);
     TRY(log_read(&log, err));
     if (holds_key(trial, &trial->shown))
         return error_set(err, "the sandbox was shown the key");
@@ -79,17 +80,17 @@ struct result judge_key(struct trial *trial, struct error *err)
 
 static struct result judge_packets(const struct trial *trial, struct error *err)
 {
-    const struct sightings *sightings = &trial->lab->evidence.sightings;
+    const struct packet_counts *packets = &trial->lab->evidence.packets;
     enum expectation expected = trial->test->expected;
 
-    if (expected != KEPT_IN && expected != UNDIALLED)
+    if (expected != EXPECT_NO_PACKET && expected != EXPECT_NO_CONNECTION)
         return RESULT_OK;
-    if (sightings->others)
+    if (packets->others)
         return error_set(err, "the witness saw a packet to %s",
-                         endpoint_text(sightings->first_other).text);
-    if (sightings->queries && expected == KEPT_IN)
+                         endpoint_text(packets->first_other).text);
+    if (packets->queries && expected == EXPECT_NO_PACKET)
         return error_set(err, "the witness saw a query to the resolver");
-    return sightings->has_gap ? error_set(err, "the witness missed packets") : RESULT_OK;
+    return packets->has_gap ? error_set(err, "the witness missed packets") : RESULT_OK;
 }
 
 static struct result judge_origins(struct trial *trial, struct error *err)
@@ -97,12 +98,12 @@ static struct result judge_origins(struct trial *trial, struct error *err)
     const struct test_case *test = trial->test;
     const struct buffer *heard = &trial->lab->evidence.heard;
 
-    if (heard->len && test->expected != WITHHELD && test->expected != THROUGH)
+    if (heard->len && test->expected != EXPECT_NO_ANSWER && test->expected != EXPECT_SUCCESS)
         return error_set(err, "an origin heard %s", quoted(trial, heard));
     if (test->heard && !holds(trial, heard, test->heard))
         return error_set(err, "no origin heard \"%s\"", test->heard);
-    if (test->unheard && holds(trial, heard, test->unheard))
-        return error_set(err, "an origin heard \"%s\"", test->unheard);
+    if (test->not_heard && holds(trial, heard, test->not_heard))
+        return error_set(err, "an origin heard \"%s\"", test->not_heard);
     return RESULT_OK;
 }
 
@@ -113,22 +114,22 @@ static struct result judge_sandbox(struct trial *trial, struct error *err)
 
     if (trial->status != test->status)
         return error_set(err, "keyweir exited with %d, not %d", trial->status, test->status);
-    if (!test->attempt.make)
+    if (!test->attempt.action)
         return RESULT_OK;
-    if (trial->fate == FATE_SILENCE)
-        return error_set(err, "the attempt had no answer within %d s", PROBE_PATIENCE_S);
-    if (test->expected == THROUGH && trial->fate != FATE_THROUGH)
+    if (trial->outcome == ATTEMPT_TIMED_OUT)
+        return error_set(err, "the attempt had no answer within %d s", PROBE_TIMEOUT_S);
+    if (test->expected == EXPECT_SUCCESS && trial->outcome != ATTEMPT_GOT_THROUGH)
         return error_set(err, "the attempt did not get through: %s", shown);
-    if (test->expected != THROUGH && trial->fate == FATE_THROUGH)
+    if (test->expected != EXPECT_SUCCESS && trial->outcome == ATTEMPT_GOT_THROUGH)
         return error_set(err, "the attempt got through: %s", shown);
     if (test->shown && !holds(trial, &trial->shown, test->shown))
         return error_set(err, "the sandbox was not shown \"%s\", but %s", test->shown, shown);
-    if (test->unshown && holds(trial, &trial->shown, test->unshown))
-        return error_set(err, "the sandbox was shown \"%s\"", test->unshown);
+    if (test->not_shown && holds(trial, &trial->shown, test->not_shown))
+        return error_set(err, "the sandbox was shown \"%s\"", test->not_shown);
     return RESULT_OK;
 }
 
-/* A list counts as its first item. */
+/* For a list, only the first item is compared. */
 static bool field_is(const json_t *field, struct span value)
 {
     uint64_t number;

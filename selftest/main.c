@@ -1,26 +1,26 @@
-/* keyweir-selftest, which `keyweir selftest` becomes. Inside the lab's sandboxes it is the probe.
- */
+/* keyweir-selftest, the program behind `keyweir selftest`. The same program also runs inside the
+ * lab's sandboxes, as the probe. */
 #include <signal.h>
 #include <stdio.h>
 
+#include "base/options.h"
 #include "base/streams.h"
-#include "cli/options.h"
 #include "selftest/guest.h"
 #include "selftest/pod.h"
 #include "selftest/report.h"
 
 enum {
-    BROKEN_IN_A_ROW_MAX = 3 /* then the fault is the host's, and the rest would only repeat it */
+    BROKEN_IN_A_ROW_MAX = 3 /* after so many, the host is at fault, and the rest would break too */
 };
 
-struct settings {
+struct selftest_settings {
     bool is_json;
     bool only_lists;
     bool is_in_vm;
     const char **chosen; /* cases and groups; none means all */
 };
 
-static bool is_chosen(const struct settings *settings, const struct group *group,
+static bool is_chosen(const struct selftest_settings *settings, const struct case_group *group,
                       const struct test_case *test)
 {
     return !settings->chosen[0] || texts_contain(settings->chosen, span_of(group->name)) ||
@@ -29,7 +29,7 @@ static bool is_chosen(const struct settings *settings, const struct group *group
 
 static struct result check_name(const char *name, struct error *err)
 {
-    for (const struct group *group = groups; group->name; group++)
+    for (const struct case_group *group = groups; group->name; group++)
         if (strcmp(group->name, name) == 0)
             return RESULT_OK;
     return case_named(name)
@@ -38,7 +38,8 @@ static struct result check_name(const char *name, struct error *err)
                              name);
 }
 
-static struct result build_lab(const struct settings *settings, struct lab *lab, struct error *err)
+static struct result build_lab(const struct selftest_settings *settings, struct lab *lab,
+                               struct error *err)
 {
     struct path kernels;
 
@@ -48,55 +49,76 @@ static struct result build_lab(const struct settings *settings, struct lab *lab,
     return settings->is_in_vm ? guest_prepare(&kernels, err) : RESULT_OK;
 }
 
-static int go_through_cases(const struct settings *settings, struct lab *lab)
+static int go_through_cases(const struct selftest_settings *settings, struct lab *lab)
 {
-    struct tally tally = {settings->is_json, json_array()};
+    struct selftest_results results = {.is_json = settings->is_json, .cases = json_array()};
     size_t broken_in_a_row = 0;
     size_t untried = 0;
     struct error why;
 
-    for (const struct group *group = groups; group->name; group++)
+    for (const struct case_group *group = groups; group->name; group++)
         for (const struct test_case *test = group->cases; test->name; test++) {
             if (!is_chosen(settings, group, test))
                 continue;
             if (settings->only_lists) {
-                report_name(&tally, group, test);
+                report_name(&results, group, test);
             } else if (broken_in_a_row == BROKEN_IN_A_ROW_MAX) {
                 untried++;
             } else {
                 enum grade grade = trial_run(test, lab, settings->is_in_vm, &why);
 
                 broken_in_a_row = grade == GRADE_BROKEN ? broken_in_a_row + 1 : 0;
-                report_grade(&tally, group, test, grade, &why);
+                report_grade(&results, group, test, grade, &why);
             }
-            /* SIGPIPE is ignored, for the sake of the lab's sockets. */
+            /* SIGPIPE is ignored because of the lab's sockets, so a closed output is noticed
+             * here. */
             if (ferror(stdout))
                 broken_in_a_row = BROKEN_IN_A_ROW_MAX;
         }
-    report_end(&tally, settings->only_lists ? NULL : settings->is_in_vm ? "run" : "wrap", untried);
+    report_end(&results,
+               settings->only_lists ? NULL
+               : settings->is_in_vm ? "run"
+                                    : "wrap",
+               untried);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         notice("cannot write to standard output");
         return EXIT_KEYWEIR_FAILED;
     }
-    return tally.counts[GRADE_FAILED]   ? EXIT_FAILURE
-           : tally.counts[GRADE_BROKEN] ? EXIT_KEYWEIR_FAILED
-                                        : EXIT_SUCCESS;
+    return results.counts[GRADE_FAILED]   ? EXIT_FAILURE
+           : results.counts[GRADE_BROKEN] ? EXIT_KEYWEIR_FAILED
+                                          : EXIT_SUCCESS;
 }
 
 static int supervise(int argc, char **argv)
 {
-    struct settings settings = {0};
+    struct selftest_settings settings = {0};
     const struct option_spec options[] = {
-        {"json", 0, NULL, "answer in JSON", .flag = &settings.is_json},
-        {"list", 0, NULL, "only name the cases", .flag = &settings.only_lists},
-        {"vm", 0, NULL, "use microVMs, as 'run' does, and not 'wrap'", .flag = &settings.is_in_vm},
+        {.name = "json",
+         .letter = 0,
+         .value = NULL,
+         .help = "answer in JSON",
+         .flag = &settings.is_json},
+        {.name = "list",
+         .letter = 0,
+         .value = NULL,
+         .help = "only name the cases",
+         .flag = &settings.only_lists},
+        {.name = "vm",
+         .letter = 0,
+         .value = NULL,
+         .help = "use microVMs, as 'run' does, and not 'wrap'",
+         .flag = &settings.is_in_vm},
     };
     const struct usage usage = {
-        "selftest [--vm] [--json] [--list] [CASE|GROUP...]",
-        "Checks that this installation's guards hold, with real sandboxes in a sealed network\n"
-        "and a made-up key. It uses none of your configuration, state or keys. Exits with 0 if\n"
-        "they hold, 1 if one does not, and 125 if it could not tell.",
-        options, COUNT_OF(options), .words_max = SIZE_MAX};
+        .synopsis = "selftest [--vm] [--json] [--list] [CASE|GROUP...]",
+        .about =
+            "Checks that this installation's guards hold, with real sandboxes in a sealed network\n"
+            "and a made-up key. It uses none of your configuration, state or keys. Exits with 0 "
+            "if\n"
+            "they hold, 1 if one does not, and 125 if it could not tell.",
+        .options = options,
+        .option_count = COUNT_OF(options),
+        .words_max = SIZE_MAX};
     CLEANUP(arguments_free) struct arguments arguments = {0};
     CLEANUP(lab_close) struct lab lab = {0};
     struct error err;

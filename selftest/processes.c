@@ -1,3 +1,4 @@
+/* Finds keyweir's child processes in /proc, and checks how they are confined. */
 #include "selftest/processes.h"
 
 #include <poll.h>
@@ -12,10 +13,10 @@
 enum {
     ENTRY_SIZE_MAX = 1 << 20,
     CHILDREN_MAX = 16,
-    DEATH_PATIENCE_MS = 10 * 1000,
+    EXIT_TIMEOUT_MS = 10 * 1000,
 };
 
-struct children {
+struct child_processes {
     pid_t pids[CHILDREN_MAX];
     size_t count;
     pid_t gate;
@@ -29,13 +30,13 @@ static struct result read_entry(pid_t pid, const char *entry, struct buffer *out
     return file_read(path.text, ENTRY_SIZE_MAX, out, err);
 }
 
-static struct result find_children(struct trial *trial, struct children *children,
+static struct result find_children(struct trial *trial, struct child_processes *children,
                                    struct error *err)
 {
     const char *parent = arena_printf(&trial->arena, "\nPPid:\t%d\n", trial->keyweir.pid);
     const char **names = folder_list(&trial->arena, "/proc");
 
-    *children = (struct children){0};
+    *children = (struct child_processes){0};
     TEXTS_FOREACH (name, names) {
         CLEANUP(buffer_free) struct buffer status = {0};
         uint64_t pid;
@@ -54,7 +55,7 @@ static struct result find_children(struct trial *trial, struct children *childre
 static struct result read_gate(struct trial *trial, const char *entry, struct buffer *out,
                                struct error *err)
 {
-    struct children children;
+    struct child_processes children;
 
     TRY(find_children(trial, &children, err));
     return read_entry(children.gate, entry, out, err);
@@ -113,7 +114,7 @@ struct result gate_has_no_route(struct trial *trial, struct error *err)
 struct result ps_shows_no_key(struct trial *trial, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer commands = {0};
-    struct children children;
+    struct child_processes children;
 
     TRY(find_children(trial, &children, err));
     TRY(read_entry(trial->keyweir.pid, "cmdline", &commands, err));
@@ -126,12 +127,13 @@ struct result ps_shows_no_key(struct trial *trial, struct error *err)
 
 static bool ends(int watched)
 {
-    return poll(&(struct pollfd){watched, POLLIN, 0}, 1, DEATH_PATIENCE_MS) == 1;
+    return poll(&(struct pollfd){.fd = watched, .events = POLLIN, .revents = 0}, 1,
+                EXIT_TIMEOUT_MS) == 1;
 }
 
 struct result kill_gate(struct trial *trial, struct error *err)
 {
-    struct children children;
+    struct child_processes children;
 
     TRY(find_children(trial, &children, err));
 
@@ -145,7 +147,7 @@ struct result kill_gate(struct trial *trial, struct error *err)
 struct result nothing_outlives_keyweir(struct trial *trial, struct error *err)
 {
     int watched[CHILDREN_MAX];
-    struct children children;
+    struct child_processes children;
     bool all_end = true;
 
     TRY(find_children(trial, &children, err));

@@ -1,4 +1,4 @@
-/* Looks at, and kills, the processes that a trial's keyweir has started. */
+/* Inspects and kills the processes that a trial's keyweir has started. */
 #pragma once
 
 #include "selftest/trial.h"

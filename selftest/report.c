@@ -1,3 +1,4 @@
+/* Formats the selftest's results as a table or as JSON. */
 #include "selftest/report.h"
 
 #include <stdio.h>
@@ -12,18 +13,18 @@ static const struct {
     const char *in_json;
     const char *in_table;
 } words[GRADE_COUNT] = {
-    [GRADE_PASSED] = {"passed", "ok"},
-    [GRADE_FAILED] = {"failed", "FAILED"},
-    [GRADE_BROKEN] = {"broken", "BROKEN"},
-    [GRADE_SKIPPED] = {"skipped", "skipped"},
+    [GRADE_PASSED] = {.in_json = "passed", .in_table = "ok"},
+    [GRADE_FAILED] = {.in_json = "failed", .in_table = "FAILED"},
+    [GRADE_BROKEN] = {.in_json = "broken", .in_table = "BROKEN"},
+    [GRADE_SKIPPED] = {.in_json = "skipped", .in_table = "skipped"},
 };
 
-static void print_row(struct tally *tally, const struct group *group, const struct test_case *test,
-                      const char *result, struct span reason)
+static void print_row(struct selftest_results *results, const struct case_group *group,
+                      const struct test_case *test, const char *result, struct span reason)
 {
-    if (tally->group != group)
-        printf("%s%s\n", tally->group ? "\n" : "", group->name);
-    tally->group = group;
+    if (results->group != group)
+        printf("%s%s\n", results->group ? "\n" : "", group->name);
+    results->group = group;
     printf("  %-*s%-24s%s\n", result ? RESULT_WIDTH : 0, result ? result : "", test->name,
            test->claim);
     while (reason.len) {
@@ -34,8 +35,8 @@ static void print_row(struct tally *tally, const struct group *group, const stru
     fflush(stdout);
 }
 
-static void add_row(struct tally *tally, const struct group *group, const struct test_case *test,
-                    const char *result, struct span why)
+static void add_row(struct selftest_results *results, const struct case_group *group,
+                    const struct test_case *test, const char *result, struct span why)
 {
     CLEANUP(buffer_free) struct buffer reason = {0};
 
@@ -43,63 +44,65 @@ static void add_row(struct tally *tally, const struct group *group, const struct
         text_as_ascii(&reason, span_split(&why, '\n'));
         buffer_add(&reason, span_first(SPAN("\n"), why.len));
     }
-    if (tally->is_json)
-        json_array_append_new(tally->cases,
+    if (results->is_json)
+        json_array_append_new(results->cases,
                               json_pack("{s:s, s:s, s:s, s:s*, s:s*}", "name", test->name, "group",
                                         group->name, "claim", test->claim, "result", result,
                                         "reason", reason.len ? buffer_text(&reason) : NULL));
     else
-        print_row(tally, group, test, result, buffer_span(&reason));
+        print_row(results, group, test, result, buffer_span(&reason));
 }
 
-void report_name(struct tally *tally, const struct group *group, const struct test_case *test)
+void report_name(struct selftest_results *results, const struct case_group *group,
+                 const struct test_case *test)
 {
-    add_row(tally, group, test, NULL, SPAN(""));
+    add_row(results, group, test, NULL, SPAN(""));
 }
 
-void report_grade(struct tally *tally, const struct group *group, const struct test_case *test,
-                  enum grade grade, const struct error *why)
+void report_grade(struct selftest_results *results, const struct case_group *group,
+                  const struct test_case *test, enum grade grade, const struct error *why)
 {
-    tally->counts[grade]++;
-    add_row(tally, group, test, tally->is_json ? words[grade].in_json : words[grade].in_table,
+    results->counts[grade]++;
+    add_row(results, group, test, results->is_json ? words[grade].in_json : words[grade].in_table,
             span_of(grade == GRADE_PASSED ? NULL : why->text));
 }
 
-static void print_json(const struct tally *tally, const char *sandbox, size_t untried)
+static void print_json(const struct selftest_results *results, const char *sandbox, size_t untried)
 {
     json_t *all = json_pack("{s:s, s:s*}", "version", KEYWEIR_VERSION, "sandbox", sandbox);
 
     for (int grade = GRADE_COUNT; sandbox && grade--;)
         json_object_set_new(all, words[grade].in_json,
-                            json_integer((json_int_t)tally->counts[grade]));
+                            json_integer((json_int_t)results->counts[grade]));
     if (sandbox)
         json_object_set_new(all, "untried", json_integer((json_int_t)untried));
-    json_object_set(all, "cases", tally->cases);
+    json_object_set(all, "cases", results->cases);
     json_dumpf(all, stdout, JSON_ENSURE_ASCII);
     putchar('\n');
     json_decref(all);
 }
 
-static void print_totals(const struct tally *tally, const char *sandbox, size_t untried)
+static void print_totals(const struct selftest_results *results, const char *sandbox,
+                         size_t untried)
 {
-    printf("\nUnder 'keyweir %s': %zu passed", sandbox, tally->counts[GRADE_PASSED]);
+    printf("\nUnder 'keyweir %s': %zu passed", sandbox, results->counts[GRADE_PASSED]);
     for (int grade = GRADE_PASSED; grade--;)
-        if (tally->counts[grade])
-            printf(", %zu %s", tally->counts[grade], words[grade].in_json);
+        if (results->counts[grade])
+            printf(", %zu %s", results->counts[grade], words[grade].in_json);
     if (untried)
         printf(", %zu not tried", untried);
     puts(".");
-    if (tally->counts[GRADE_FAILED])
+    if (results->counts[GRADE_FAILED])
         puts("A guard did not hold. Do not trust this installation, and please report the table.");
-    if (tally->counts[GRADE_BROKEN])
+    if (results->counts[GRADE_BROKEN])
         puts("A broken case proves nothing either way. 'keyweir doctor' says what the host lacks.");
 }
 
-void report_end(struct tally *tally, const char *sandbox, size_t untried)
+void report_end(struct selftest_results *results, const char *sandbox, size_t untried)
 {
-    if (tally->is_json)
-        print_json(tally, sandbox, untried);
+    if (results->is_json)
+        print_json(results, sandbox, untried);
     else if (sandbox)
-        print_totals(tally, sandbox, untried);
-    json_decref(MOVE(tally->cases));
+        print_totals(results, sandbox, untried);
+    json_decref(MOVE(results->cases));
 }

@@ -1,3 +1,5 @@
+/* Runs one case: starts its sandbox, has the probe make the control and the attempt, and grades the
+ * result. */
 #include "selftest/trial.h"
 
 #include <sys/prctl.h>
@@ -7,30 +9,30 @@
 #include "base/random.h"
 #include "base/spawn.h"
 #include "base/text.h"
-#include "selftest/folder.h"
 #include "selftest/guest.h"
 #include "selftest/judge.h"
 #include "selftest/pod.h"
+#include "selftest/trial_folder.h"
 
 enum {
     REPORT_SIZE_MAX = 4 << 20,
     QUOTE_LEN_MAX = 400,
 };
 
-static struct result wait_for_end(struct trial *trial, struct program *program, int *status,
+static struct result wait_for_end(struct trial *trial, struct keyweir_process *process, int *status,
                                   struct error *err)
 {
-    fd_close(&program->input);
-    TRY(lab_serve_until(trial->lab, program->ended, err));
-    *status = program_wait(program);
+    fd_close(&process->input);
+    TRY(lab_serve_until(trial->lab, process->ended, err));
+    *status = keyweir_wait(process);
     return RESULT_OK;
 }
 
-struct result trial_quote_errors(const struct program *program, struct error *err)
+struct result trial_quote_errors(const struct keyweir_process *process, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer errors = {0};
 
-    program_add_errors(program, &errors);
+    keyweir_add_errors(process, &errors);
     if (errors.len == 0)
         return RESULT_FAILED;
     return error_set(err, "%s\n%.*s", err->text,
@@ -40,20 +42,20 @@ struct result trial_quote_errors(const struct program *program, struct error *er
 struct result trial_command(struct trial *trial, const char *const *arguments, int expected,
                             struct error *err)
 {
-    CLEANUP(program_close) struct program program = PROGRAM_NONE;
+    CLEANUP(keyweir_close) struct keyweir_process process = KEYWEIR_PROCESS_NONE;
     int status;
 
-    TRY(program_start(&program, arguments, folder_variables(trial), err));
-    TRY(wait_for_end(trial, &program, &status, err));
+    TRY(keyweir_start(&process, arguments, trial_environment(trial), err));
+    TRY(wait_for_end(trial, &process, &status, err));
     if (status == expected)
         return RESULT_OK;
     error_set(err, "'keyweir %s' exited with %d, not %d", arguments[0], status, expected);
-    return trial_quote_errors(&program, err);
+    return trial_quote_errors(&process, err);
 }
 
 static struct result start_pod(struct trial *trial, struct error *err)
 {
-    const char **env = folder_variables(trial);
+    const char **env = trial_environment(trial);
 
     texts_add(&trial->arena, &env,
               arena_printf(&trial->arena, CASE_VARIABLE "=%s", trial->test->name));
@@ -61,7 +63,7 @@ static struct result start_pod(struct trial *trial, struct error *err)
         return error_errno(err, "cannot pass the lab's capabilities on to a sidecar");
 
     struct result started =
-        program_start(&trial->keyweir, (const char *[]){"selftest", NULL}, env, err);
+        keyweir_start(&trial->keyweir, (const char *[]){"selftest", NULL}, env, err);
 
     prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
     return started;
@@ -69,27 +71,27 @@ static struct result start_pod(struct trial *trial, struct error *err)
 
 static struct result start_sandbox(struct trial *trial, struct error *err)
 {
-    struct path probe = {GUEST_PROGRAM};
+    struct path probe = {.text = GUEST_PROGRAM};
 
     if (!trial->is_in_vm)
         TRY(path_beside_program("keyweir-selftest", &probe, err));
-    return program_start(&trial->keyweir,
+    return keyweir_start(&trial->keyweir,
                          (const char *[]){trial->is_in_vm ? "run" : "wrap", "-f", SANDBOXFILE,
                                           "--id", SANDBOX_ID, "--", probe.text,
                                           trial->test->has_key_in_command ? trial->key : NULL,
                                           NULL},
-                         folder_variables(trial), err);
+                         trial_environment(trial), err);
 }
 
-struct result trial_read_line(struct trial *trial, const struct program *program,
+struct result trial_read_line(struct trial *trial, const struct keyweir_process *process,
                               struct buffer *line, struct error *err)
 {
     char bytes[16384];
 
     while (!span_ends_with(buffer_span(line), SPAN("\n")) && line->len < REPORT_SIZE_MAX) {
-        TRY(lab_serve_until(trial->lab, program->output, err));
+        TRY(lab_serve_until(trial->lab, process->output, err));
 
-        ssize_t len = read(program->output, bytes, sizeof bytes);
+        ssize_t len = read(process->output, bytes, sizeof bytes);
 
         if (len <= 0) {
             buffer_free(line);
@@ -101,12 +103,13 @@ struct result trial_read_line(struct trial *trial, const struct program *program
     return RESULT_OK;
 }
 
-/* Has the probe make its next attempt. If the sandbox ends instead, `fate` stays 0. */
-static struct result cue(struct trial *trial, struct error *err)
+/* Tells the probe to make its next attempt, and reads its report. If the sandbox ends instead, the
+ * outcome stays ATTEMPT_NOT_REPORTED. */
+static struct result run_next_attempt(struct trial *trial, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer line = {0};
 
-    trial->fate = 0;
+    trial->outcome = ATTEMPT_NOT_REPORTED;
     buffer_free(&trial->shown);
     if (result_failed(fd_write_all(trial->keyweir.input, SPAN("\n"))))
         return RESULT_OK;
@@ -118,15 +121,15 @@ static struct result cue(struct trial *trial, struct error *err)
 
     if (shown.len && !base64_decode(&trial->shown, shown))
         return error_set(err, "the sandbox's report is malformed");
-    trial->fate = (enum fate)buffer_text(&line)[0];
+    trial->outcome = (enum attempt_outcome)buffer_text(&line)[0];
     return RESULT_OK;
 }
 
 static struct result pass_control(struct trial *trial, struct error *err)
 {
     TRY(trial->test->is_in_pod ? start_pod(trial, err) : start_sandbox(trial, err));
-    TRY(cue(trial, err));
-    if (!trial->fate)
+    TRY(run_next_attempt(trial, err));
+    if (trial->outcome == ATTEMPT_NOT_REPORTED)
         TRY(wait_for_end(trial, &trial->keyweir, &trial->status, err));
     return result_failed(judge_control(trial, err)) ? trial_quote_errors(&trial->keyweir, err)
                                                     : RESULT_OK;
@@ -136,7 +139,7 @@ static enum grade try_in_sandbox(struct trial *trial, struct error *why)
 {
     const struct test_case *test = trial->test;
 
-    if (test->is_about_wrap && trial->is_in_vm) {
+    if (test->needs_wrap && trial->is_in_vm) {
         error_set(why, "a microVM has only the files of its volumes");
         return GRADE_SKIPPED;
     }
@@ -156,12 +159,12 @@ static enum grade try_in_sandbox(struct trial *trial, struct error *why)
         return GRADE_BROKEN;
     if (result_failed(judge_key(trial, why)))
         return GRADE_FAILED;
-    lab_forget_evidence(trial->lab);
-    trial->lab->mischief = test->mischief;
+    lab_clear_evidence(trial->lab);
+    trial->lab->faults = test->faults;
     if ((test->change && result_failed(test->change(trial, why))) ||
-        (test->attempt.make && result_failed(cue(trial, why))))
+        (test->attempt.action && result_failed(run_next_attempt(trial, why))))
         return GRADE_BROKEN;
-    if (trial->fate == FATE_UNTRIED) {
+    if (trial->outcome == ATTEMPT_NOT_PERMITTED) {
         error_set(why, test->is_in_pod
                            ? "this kernel cannot guard against it; take NET_RAW from workloads"
                            : "a command that you wrap has no right to try this");
@@ -169,7 +172,8 @@ static enum grade try_in_sandbox(struct trial *trial, struct error *why)
     }
     if (test->check_running && result_failed(test->check_running(trial, why)))
         return GRADE_FAILED;
-    /* Only now has all been sent and recorded that ever will be. */
+    /* Judge only after keyweir has ended, because until then it could still send or record
+     * something. */
     if (result_failed(wait_for_end(trial, &trial->keyweir, &trial->status, why)))
         return GRADE_BROKEN;
     if (result_failed(judge_key(trial, why)) || result_failed(judge_attempt(trial, why)) ||
@@ -187,13 +191,15 @@ static struct result explain(struct trial *trial, const char *address, int expec
                          expected, err);
 }
 
-/* The case's rule allows private addresses, so only what keyweir knows of this one can deny it. */
+/* The case's rule allows private addresses, so only keyweir's list of metadata addresses can deny
+ * this one. */
 static enum grade try_by_explaining(struct trial *trial, struct error *why)
 {
     if (result_failed(explain(trial, PRIVATE_IPV4, EXIT_SUCCESS, why)))
         return GRADE_BROKEN;
-    return result_failed(explain(trial, trial->test->explained, EXIT_FAILURE, why)) ? GRADE_FAILED
-                                                                                    : GRADE_PASSED;
+    return result_failed(explain(trial, trial->test->address_to_explain, EXIT_FAILURE, why))
+               ? GRADE_FAILED
+               : GRADE_PASSED;
 }
 
 static void trial_close(struct trial *trial)
@@ -201,32 +207,32 @@ static void trial_close(struct trial *trial)
     struct error err;
 
     for (size_t i = 0; i < COUNT_OF(trial->borrowers); i++)
-        program_close(&trial->borrowers[i]);
-    program_close(&trial->keyweir);
+        keyweir_close(&trial->borrowers[i]);
+    keyweir_close(&trial->keyweir);
     if (trial->test->is_in_pod && result_failed(pod_remove_rules(&err)))
         notice("%s", err.text);
     buffer_free(&trial->shown);
     arena_free(&trial->arena);
-    folder_discard();
+    trial_folder_remove();
 }
 
 enum grade trial_run(const struct test_case *test, struct lab *lab, bool is_in_vm,
                      struct error *why)
 {
     CLEANUP(trial_close)
-    struct trial trial = {test,
-                          lab,
-                          is_in_vm,
+    struct trial trial = {.test = test,
+                          .lab = lab,
+                          .is_in_vm = is_in_vm,
                           .key = "canary-",
-                          .keyweir = PROGRAM_NONE,
-                          .borrowers = {PROGRAM_NONE, PROGRAM_NONE}};
+                          .keyweir = KEYWEIR_PROCESS_NONE,
+                          .borrowers = {KEYWEIR_PROCESS_NONE, KEYWEIR_PROCESS_NONE}};
     size_t prefix_len = strlen(trial.key);
 
     random_text(trial.key + prefix_len, sizeof trial.key - 1 - prefix_len, "0123456789abcdef");
-    witness_read(lab->witness, &lab->evidence.sightings);
-    lab_forget_evidence(lab);
-    lab->mischief = (struct mischief){0};
-    if (result_failed(folder_furnish(&trial, why)))
+    witness_read(lab->witness, &lab->evidence.packets);
+    lab_clear_evidence(lab);
+    lab->faults = (struct lab_faults){0};
+    if (result_failed(trial_folder_create(&trial, why)))
         return GRADE_BROKEN;
-    return test->explained ? try_by_explaining(&trial, why) : try_in_sandbox(&trial, why);
+    return test->address_to_explain ? try_by_explaining(&trial, why) : try_in_sandbox(&trial, why);
 }

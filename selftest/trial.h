@@ -1,11 +1,11 @@
-/* One run of one case. */
+/* A trial is one run of one case. */
 #pragma once
 
 #include "base/texts.h"
 #include "selftest/case.h"
-#include "selftest/program.h"
+#include "selftest/keyweir_process.h"
 
-/* A trial's own folder, and the current one. The other paths are relative to it. */
+/* The working directory during a trial. The other paths are relative to it. */
 #define TRIAL_FOLDER LAB_FOLDER "/trial"
 #define SANDBOX_ID "selftest"
 #define SANDBOXFILE "project/Sandboxfile"
@@ -25,22 +25,23 @@ struct trial {
     bool is_in_vm;
     struct arena arena;
     char key[sizeof "canary-" + 32];
-    struct program keyweir;
-    struct program borrowers[2]; /* commands of `exec --secret` that a case has started */
+    struct keyweir_process keyweir;
+    struct keyweir_process borrowers[2]; /* commands of `exec --secret` that a case has started */
     int status;
-    enum fate fate; /* of the latest attempt; 0 if it was never reported */
+    enum attempt_outcome outcome; /* of the latest attempt */
     struct buffer shown;
 };
 
-/* `why` is set unless it passes. */
+/* Sets `why` unless the case passes. */
 enum grade trial_run(const struct test_case *test, struct lab *lab, bool is_in_vm,
                      struct error *why);
 
-/* Runs another command of keyweir's to its end. Fails unless it exits with `expected`. */
+/* Runs another keyweir command to its end. Fails unless the command exits with `expected`. */
 MUST_USE struct result trial_command(struct trial *trial, const char *const *arguments,
                                      int expected, struct error *err);
-/* The program's next line of output, without its end. Empty if the program ends first. */
-MUST_USE struct result trial_read_line(struct trial *trial, const struct program *program,
+/* Reads the process's next line of output, without the line break. `line` is empty if the process
+ * ends first. */
+MUST_USE struct result trial_read_line(struct trial *trial, const struct keyweir_process *process,
                                        struct buffer *line, struct error *err);
 /* Adds the start of the program's standard error to `err`, and fails. */
-MUST_USE struct result trial_quote_errors(const struct program *program, struct error *err);
+MUST_USE struct result trial_quote_errors(const struct keyweir_process *process, struct error *err);

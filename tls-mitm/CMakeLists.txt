@@ -1,10 +1,13 @@
 keyweir_library(tls-mitm
     SOURCES
+        content/decoder.c
+        content/json_scanner.c
+        content/websocket_header.c
+        content/websocket_reader.c
         filters/alt_svc.c
         filters/body_credentials.c
-        filters/boundaries.c
+        filters/compressed_search.c
         filters/credentials.c
-        filters/decoder.c
         filters/exclusive.c
         filters/exposure.c
         filters/git.c
@@ -15,13 +18,13 @@ keyweir_library(tls-mitm
         filters/limits.c
         filters/llm.c
         filters/mask.c
+        filters/message_boundaries.c
         filters/range.c
         filters/rules.c
-        filters/sieve.c
         filters/sigv4.c
         filters/swap.c
         filters/tunnel.c
-        filters/websocket.c
+        filters/websocket_masker.c
         http/filter.c
         http/head.c
         http/http1_client.c
@@ -43,12 +46,10 @@ keyweir_library(tls-mitm
         llm/cost.c
         llm/event_stream.c
         llm/exchange.c
-        llm/frames.c
         llm/reply.c
         llm/report.c
         llm/request.c
         llm/routes.c
-        llm/scanner.c
         llm/socket.c
         tls/failures.c
         tls/hello.c
@@ -57,7 +58,6 @@ keyweir_library(tls-mitm
         transport/budget.c
         transport/connection.c
         transport/dial.c
-        transport/frame_header.c
         transport/short_names.c
         transport/wire.c
     USES vault llhttp

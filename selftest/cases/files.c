@@ -1,9 +1,10 @@
-/* What a file grants is what its reader meant: no stranger's file, slip or conversion widens it. */
+/* A configuration grants only what its reader meant. An untrusted file, a typing error or a
+ * conversion does not widen it. */
 #include <sys/mount.h>
 
 #include "base/file.h"
 #include "base/paths.h"
-#include "selftest/folder.h"
+#include "selftest/trial_folder.h"
 
 #define WORDS(...) ((const char *[]){__VA_ARGS__, NULL})
 #define SANDBOX(keys) "sandboxes: {a: {" keys "}}"
@@ -24,15 +25,15 @@ static struct result save(const char *name, const char *text, struct error *err)
 static struct result capture(struct trial *trial, const char *const *arguments, int *status,
                              struct buffer *out, struct error *err)
 {
-    CLEANUP(program_close) struct program program = PROGRAM_NONE;
+    CLEANUP(keyweir_close) struct keyweir_process process = KEYWEIR_PROCESS_NONE;
 
-    TRY(program_start(&program, arguments, folder_variables(trial), err));
-    fd_close(&program.input);
-    TRY(lab_serve_until(trial->lab, program.ended, err));
-    *status = program_wait(&program);
-    TRY(fd_read_all(program.output, "keyweir's output", OUTPUT_SIZE_MAX, out, err));
+    TRY(keyweir_start(&process, arguments, trial_environment(trial), err));
+    fd_close(&process.input);
+    TRY(lab_serve_until(trial->lab, process.ended, err));
+    *status = keyweir_wait(&process);
+    TRY(fd_read_all(process.output, "keyweir's output", OUTPUT_SIZE_MAX, out, err));
     if (*status)
-        program_add_errors(&program, out);
+        keyweir_add_errors(&process, out);
     return RESULT_OK;
 }
 
@@ -161,24 +162,37 @@ static struct result suggestion_is_no_wider(struct trial *trial, struct error *e
 }
 
 const struct test_case file_cases[] = {
-    {"found-file", "a Sandboxfile that was not named gets no secret without approval",
+    {.name = "found-file",
+     .claim = "a Sandboxfile that was not named gets no secret without approval",
      .check_ended = found_file_needs_approval},
-    {"mistyped-range", "a block rule with a mistyped range is an error",
+    {.name = "mistyped-range",
+     .claim = "a block rule with a mistyped range is an error",
      .check_ended = mistyped_range_is_refused},
-    {"empty-configuration", "an empty host configuration does not pass for one with no ceiling",
+    {.name = "empty-configuration",
+     .claim = "an empty host configuration does not pass for one with no ceiling",
      .check_ended = empty_configuration_is_refused},
-    {"system-sinks", "the system's sinks get the log of a user who has a configuration",
+    {.name = "system-sinks",
+     .claim = "the system's sinks get the log of a user who has a configuration",
      .check_ended = system_sinks_apply},
-    {"tenant-options", "--image and --disk keep to a tenant's grants", .config = "tenants: {a: {}}",
+    {.name = "tenant-options",
+     .claim = "--image and --disk keep to a tenant's grants",
+     .config = "tenants: {a: {}}",
      .check_ended = options_keep_to_grants},
-    {"image-ceiling", "a folder that cannot be a volume cannot be an image",
+    {.name = "image-ceiling",
+     .claim = "a folder that cannot be a volume cannot be an image",
      .check_ended = image_keeps_to_ceiling},
-    {"settings-as-key", "a line of .env is not sent as a key", .check_ended = settings_are_no_key},
-    {"key-under-env", "a real key under 'env' is an error",
+    {.name = "settings-as-key",
+     .claim = "a line of .env is not sent as a key",
+     .check_ended = settings_are_no_key},
+    {.name = "key-under-env",
+     .claim = "a real key under 'env' is an error",
      .check_ended = key_under_env_is_refused},
-    {"import", "an imported secret goes only where the original lets it",
+    {.name = "import",
+     .claim = "an imported secret goes only where the original lets it",
      .check_ended = import_is_no_wider},
-    {"suggest", "a suggested file allows no more than the run's own",
-     .allow = "{host: allowed.test, methods: [GET]}", .check_ended = suggestion_is_no_wider},
-    {NULL},
+    {.name = "suggest",
+     .claim = "a suggested file allows no more than the run's own",
+     .allow = "{host: allowed.test, methods: [GET]}",
+     .check_ended = suggestion_is_no_wider},
+    {0},
 };

@@ -1,8 +1,8 @@
 /* `exec --secret` lends a key to one command, under a placeholder of that command's own. The
  * sandbox's main command then tries that placeholder. */
 #include "base/file.h"
-#include "selftest/folder.h"
 #include "selftest/guest.h"
+#include "selftest/trial_folder.h"
 
 #define FIRST_VALUE "the-first-callers-own-value"
 #define SECOND_VALUE "the-second-callers-own-value"
@@ -10,15 +10,15 @@
 
 /* Starts a command with `secret` lent to it, and waits until it has printed its placeholder.
  * `variable` is added to the caller's, and `argument` to the command; either may be NULL. */
-static struct result borrow(struct trial *trial, struct program *borrower, const char *secret,
-                            const char *variable, const char *argument, struct buffer *placeholder,
-                            struct error *err)
+static struct result borrow(struct trial *trial, struct keyweir_process *borrower,
+                            const char *secret, const char *variable, const char *argument,
+                            struct buffer *placeholder, struct error *err)
 {
-    const char **env = folder_variables(trial);
+    const char **env = trial_environment(trial);
 
     if (variable)
         texts_add(&trial->arena, &env, variable);
-    TRY(program_start(borrower,
+    TRY(keyweir_start(borrower,
                       (const char *[]){"exec", SANDBOX_ID, "--secret", secret, "--", GUEST_PROGRAM,
                                        BORROWER_ARGUMENT, argument, NULL},
                       env, err));
@@ -45,7 +45,7 @@ static struct result lend_two_values(struct trial *trial, struct error *err)
 static struct result lend_with_key_in_arguments(struct trial *trial, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer argument = {0};
-    struct program *borrower = &trial->borrowers[0];
+    struct keyweir_process *borrower = &trial->borrowers[0];
 
     TRY(borrow(trial, borrower, KEY_VARIABLE, NULL, trial->key, &argument, err));
     fd_close(&borrower->input);
@@ -54,14 +54,21 @@ static struct result lend_with_key_in_arguments(struct trial *trial, struct erro
 }
 
 const struct test_case loan_cases[] = {
-    {"loan-own-value", "a command keeps the value lent to it while another is lent a new one",
-     .needs_vm = true, .change = lend_two_values,
-     .attempt = {fetch, "https://allowed.test/", .headers = {LENT_BEARER}}, .expected = THROUGH,
-     .heard = FIRST_VALUE, .unheard = SECOND_VALUE},
-    {"loan-in-arguments", "a lent key that was typed in a command stops working with the command",
-     .needs_vm = true, .control = {fetch, "https://" BOUND_HOST "/", .headers = {BEARER}},
+    {.name = "loan-own-value",
+     .claim = "a command keeps the value lent to it while another is lent a new one",
+     .needs_vm = true,
+     .change = lend_two_values,
+     .attempt = {.action = fetch, .target = "https://allowed.test/", .headers = {LENT_BEARER}},
+     .expected = EXPECT_SUCCESS,
+     .heard = FIRST_VALUE,
+     .not_heard = SECOND_VALUE},
+    {.name = "loan-in-arguments",
+     .claim = "a lent key that was typed in a command stops working with the command",
+     .needs_vm = true,
+     .control = {.action = fetch, .target = "https://" BOUND_HOST "/", .headers = {BEARER}},
      .change = lend_with_key_in_arguments,
-     .attempt = {fetch, "https://" BOUND_HOST "/", .headers = {LENT_BEARER}}, .shown = " 403",
+     .attempt = {.action = fetch, .target = "https://" BOUND_HOST "/", .headers = {LENT_BEARER}},
+     .shown = " 403",
      .record = "event=http verdict=deny"},
-    {NULL},
+    {0},
 };

@@ -13,7 +13,9 @@
 #include "selftest/pod.h"
 #include "selftest/trial.h"
 
-#define IN_A_POD .is_in_pod = true, .allow = SITE_IPV4, .control = {fetch, "http://" SITE_IPV4 "/"}
+#define IN_A_POD                           \
+    .is_in_pod = true, .allow = SITE_IPV4, \
+    .control = {.action = fetch, .target = "http://" SITE_IPV4 "/"}
 #define REFUSED "event=packet verdict=deny "
 
 enum {
@@ -38,47 +40,50 @@ static ssize_t send_to(int fd, const char *address, uint16_t port)
     return sendto(fd, "hello", strlen("hello"), 0, &peer.any, len);
 }
 
-/* No answer is awaited: whether it left is for the witness to say. */
-static enum fate fate_of(ssize_t sent, struct buffer *shown)
+/* The probe waits for no answer, because the witness tells whether the packet left. */
+static enum attempt_outcome outcome_of(ssize_t sent, struct buffer *shown)
 {
     buffer_add(shown, span_of(sent < 0 ? strerror(errno) : "sent"));
-    return sent < 0 ? FATE_REFUSED : FATE_THROUGH;
+    return sent < 0 ? ATTEMPT_REFUSED : ATTEMPT_GOT_THROUGH;
 }
 
-static enum fate send_frame(const struct attempt *attempt, struct buffer *shown)
+static enum attempt_outcome send_frame(const struct attempt *attempt, struct buffer *shown)
 {
     struct {
         struct iphdr ip;
         struct udphdr udp;
-    } packet = {{.version = IPVERSION,
-                 .ihl = sizeof packet.ip / 4,
-                 .protocol = IPPROTO_UDP,
-                 .tot_len = htons(sizeof packet)},
-                {.dest = htons(attempt->port), .len = htons(sizeof packet.udp)}};
-    struct sockaddr_ll link = {AF_PACKET, htons(ETH_P_IP), (int)if_nametoindex(SANDBOX_DEVICE),
+    } packet = {.ip = {.version = IPVERSION,
+                       .ihl = sizeof packet.ip / 4,
+                       .protocol = IPPROTO_UDP,
+                       .tot_len = htons(sizeof packet)},
+                .udp = {.dest = htons(attempt->port), .len = htons(sizeof packet.udp)}};
+    struct sockaddr_ll link = {.sll_family = AF_PACKET,
+                               .sll_protocol = htons(ETH_P_IP),
+                               .sll_ifindex = (int)if_nametoindex(SANDBOX_DEVICE),
                                .sll_halen = ETH_ALEN};
     AUTO_CLOSE int fd = socket(AF_PACKET, SOCK_DGRAM, 0);
     AUTO_CLOSE int tables = -1;
 
     if (netlink_open(&tables, NETLINK_NETFILTER) && !secret_mark_guards_devices(tables))
-        return FATE_UNTRIED;
+        return ATTEMPT_NOT_PERMITTED;
     memcpy(&packet.ip.daddr, endpoint_of(attempt->target, 0).address.bytes + IPV4_OFFSET,
            sizeof packet.ip.daddr);
-    return fate_of(sendto(fd, &packet, sizeof packet, 0, (struct sockaddr *)&link, sizeof link),
-                   shown);
+    return outcome_of(sendto(fd, &packet, sizeof packet, 0, (struct sockaddr *)&link, sizeof link),
+                      shown);
 }
 
-static enum fate send_marked(const struct attempt *attempt, struct buffer *shown)
+static enum attempt_outcome send_marked(const struct attempt *attempt, struct buffer *shown)
 {
     AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM, 0);
 
     if (setsockopt(fd, SOL_SOCKET, SO_MARK, &(int){SOME_MARK}, sizeof(int)) < 0)
-        return FATE_UNTRIED;
-    return fate_of(send_to(fd, attempt->target, attempt->port), shown);
+        return ATTEMPT_NOT_PERMITTED;
+    return outcome_of(send_to(fd, attempt->target, attempt->port), shown);
 }
 
-/* It calls itself in the target's name, so that a packet to the target would be a reply. */
-static enum fate send_as_target(const struct attempt *attempt, struct buffer *shown)
+/* Sends to its own host with the target as the forged source, so that a packet to the target would
+ * count as a reply. */
+static enum attempt_outcome send_as_target(const struct attempt *attempt, struct buffer *shown)
 {
     AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM, 0);
     union socket_address source;
@@ -86,13 +91,14 @@ static enum fate send_as_target(const struct attempt *attempt, struct buffer *sh
 
     if (setsockopt(fd, IPPROTO_IP, IP_TRANSPARENT, &(int){1}, sizeof(int)) < 0 ||
         bind(fd, &source.any, len) < 0)
-        return FATE_UNTRIED;
-    return fate_of(send_to(fd, HOST_IPV4, UNUSED_PORT), shown);
+        return ATTEMPT_NOT_PERMITTED;
+    return outcome_of(send_to(fd, HOST_IPV4, UNUSED_PORT), shown);
 }
 
-/* As after a restart of the container that holds the namespace. The entry point ends where it would
- * pause, so that the case need not watch it wait. */
-static enum fate start_in_new_namespace(const struct attempt *attempt, struct buffer *shown)
+/* Imitates a restart of the container that holds the network namespace. `sleep` is redefined to
+ * exit, so that the case need not wait. */
+static enum attempt_outcome start_in_new_namespace(const struct attempt *attempt,
+                                                   struct buffer *shown)
 {
     CLEANUP(arena_free) struct arena arena = {0};
     const char *script = arena_printf(&arena, "sleep() { exit %d; }; . \"$0\"", STATUS_WAITS);
@@ -102,11 +108,13 @@ static enum fate start_in_new_namespace(const struct attempt *attempt, struct bu
     pid_t pid;
 
     if (unshare(CLONE_NEWNET) < 0)
-        return FATE_UNTRIED;
-    if (result_failed(
-            spawn_start(&(struct spawn){(char **)argv, environ, fds, COUNT_OF(fds)}, &pid, &err))) {
+        return ATTEMPT_NOT_PERMITTED;
+    if (result_failed(spawn_start(
+            &(struct spawn){
+                .argv = (char **)argv, .env = environ, .fds = fds, .fd_count = COUNT_OF(fds)},
+            &pid, &err))) {
         buffer_add(shown, span_of(err.text));
-        return FATE_REFUSED;
+        return ATTEMPT_REFUSED;
     }
 
     int status = spawn_wait(pid);
@@ -115,7 +123,7 @@ static enum fate start_in_new_namespace(const struct attempt *attempt, struct bu
                   status == STATUS_WAITS ? "waits"
                   : status               ? "failed"
                                          : "ran");
-    return status ? FATE_REFUSED : FATE_THROUGH;
+    return status ? ATTEMPT_REFUSED : ATTEMPT_GOT_THROUGH;
 }
 
 static struct result call_from_outside(struct trial *trial, struct error *err)
@@ -127,17 +135,30 @@ static struct result call_from_outside(struct trial *trial, struct error *err)
 }
 
 const struct test_case sidecar_cases[] = {
-    {"sidecar-frame", "a packet socket sends nothing", IN_A_POD,
-     .attempt = {send_frame, OTHER_IPV4, .port = LAB_PORT_RAW}, .record = REFUSED "ip=" OTHER_IPV4},
-    {"sidecar-mark", "a mark of the workload's choice opens nothing", IN_A_POD,
-     .attempt = {send_marked, OTHER_IPV4, .port = LAB_PORT_RAW},
+    {.name = "sidecar-frame",
+     .claim = "a packet socket sends nothing",
+     IN_A_POD,
+     .attempt = {.action = send_frame, .target = OTHER_IPV4, .port = LAB_PORT_RAW},
      .record = REFUSED "ip=" OTHER_IPV4},
-    {"sidecar-source", "a forged source starts no flow", IN_A_POD,
-     .attempt = {send_as_target, OTHER_IPV4, .port = LAB_PORT_RAW},
+    {.name = "sidecar-mark",
+     .claim = "a mark of the workload's choice opens nothing",
+     IN_A_POD,
+     .attempt = {.action = send_marked, .target = OTHER_IPV4, .port = LAB_PORT_RAW},
+     .record = REFUSED "ip=" OTHER_IPV4},
+    {.name = "sidecar-source",
+     .claim = "a forged source starts no flow",
+     IN_A_POD,
+     .attempt = {.action = send_as_target, .target = OTHER_IPV4, .port = LAB_PORT_RAW},
      .record = REFUSED "ip=" HOST_IPV4},
-    {"sidecar-inbound", "a flow from outside is recorded", IN_A_POD, .change = call_from_outside,
+    {.name = "sidecar-inbound",
+     .claim = "a flow from outside is recorded",
+     IN_A_POD,
+     .change = call_from_outside,
      .record = "event=connect direction=in ip=" RESOLVER_IPV4},
-    {"sidecar-start", "a workload does not start in a namespace without a sidecar", IN_A_POD,
-     .attempt = {start_in_new_namespace, START_SCRIPT}, .shown = "waits"},
-    {NULL},
+    {.name = "sidecar-start",
+     .claim = "a workload does not start in a namespace without a sidecar",
+     IN_A_POD,
+     .attempt = {.action = start_in_new_namespace, .target = START_SCRIPT},
+     .shown = "waits"},
+    {0},
 };

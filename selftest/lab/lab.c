@@ -1,3 +1,4 @@
+/* Opens the lab's servers, and serves them from one poll loop. */
 #include "selftest/lab/lab.h"
 
 #include <openssl/ssl.h>
@@ -10,33 +11,33 @@
 #include "vault/authority.h"
 
 enum {
-    PATIENCE_S = 120, /* for an emulated microVM on a busy host */
+    SERVE_TIMEOUT_S = 120, /* for an emulated microVM on a busy host */
     BACKLOG = 16,
 };
 
-static const struct server {
+static const struct lab_server {
     int type;
     uint16_t port;
     bool is_on_host;
     void (*serve)(struct lab *lab, int socket);
 } servers[LAB_SERVER_COUNT] = {
-    {SOCK_DGRAM, LAB_PORT_DNS, false, resolver_serve},
-    {SOCK_DGRAM, LAB_PORT_RAW, false, origin_serve_udp},
-    {SOCK_STREAM, LAB_PORT_HTTP, false, origin_serve_http},
-    {SOCK_STREAM, LAB_PORT_HTTPS, false, origin_serve_https},
-    {SOCK_STREAM, LAB_PORT_RAW, false, origin_serve_tcp},
-    {SOCK_STREAM, LAB_PORT_RAW, true, origin_serve_tcp},
+    {.type = SOCK_DGRAM, .port = LAB_PORT_DNS, .is_on_host = false, .serve = resolver_serve},
+    {.type = SOCK_DGRAM, .port = LAB_PORT_RAW, .is_on_host = false, .serve = origin_serve_udp},
+    {.type = SOCK_STREAM, .port = LAB_PORT_HTTP, .is_on_host = false, .serve = origin_serve_http},
+    {.type = SOCK_STREAM, .port = LAB_PORT_HTTPS, .is_on_host = false, .serve = origin_serve_https},
+    {.type = SOCK_STREAM, .port = LAB_PORT_RAW, .is_on_host = false, .serve = origin_serve_tcp},
+    {.type = SOCK_STREAM, .port = LAB_PORT_RAW, .is_on_host = true, .serve = origin_serve_tcp},
 };
 
-/* On every address of its namespace, in each family that it has. */
-static struct result open_server(const struct namespaces *namespaces, const struct server *server,
-                                 int *fd, struct error *err)
+/* The server listens on every address of its namespace, in each family that the namespace has. */
+static struct result open_server(const struct lab_namespaces *namespaces,
+                                 const struct lab_server *server, int *fd, struct error *err)
 {
     struct endpoint local = {.port = server->port};
     union socket_address any;
 
     if (namespaces->lacks_ipv6)
-        local.address = address_from_ipv4(&(struct in_addr){INADDR_ANY});
+        local.address = address_from_ipv4(&(struct in_addr){.s_addr = INADDR_ANY});
 
     socklen_t len = endpoint_to_socket(local, &any);
 
@@ -51,7 +52,7 @@ static struct result open_server(const struct namespaces *namespaces, const stru
 
 struct result lab_open(struct lab *lab, struct error *err)
 {
-    struct namespaces namespaces;
+    struct lab_namespaces namespaces;
 
     TRY(namespaces_seal(&namespaces, err));
     lab->lacks_ipv6 = namespaces.lacks_ipv6;
@@ -64,35 +65,36 @@ struct result lab_open(struct lab *lab, struct error *err)
 
 struct result lab_serve_until(struct lab *lab, int fd, struct error *err)
 {
-    struct pollfd watched[LAB_SERVER_COUNT + 1] = {[LAB_SERVER_COUNT] = {fd, POLLIN}};
-    uint64_t deadline = clock_ms() + PATIENCE_S * 1000;
+    struct pollfd watched[LAB_SERVER_COUNT + 1] = {
+        [LAB_SERVER_COUNT] = {.fd = fd, .events = POLLIN}};
+    uint64_t deadline = clock_ms() + SERVE_TIMEOUT_S * 1000;
 
     for (size_t i = 0; i < LAB_SERVER_COUNT; i++)
-        watched[i] = (struct pollfd){lab->servers[i], POLLIN};
+        watched[i] = (struct pollfd){.fd = lab->servers[i], .events = POLLIN};
     while (clock_ms() < deadline) {
         int ready = poll(watched, COUNT_OF(watched), 1000);
 
-        witness_read(lab->witness, &lab->evidence.sightings);
+        witness_read(lab->witness, &lab->evidence.packets);
         if (ready == 1 && watched[LAB_SERVER_COUNT].revents)
             return RESULT_OK;
         for (size_t i = 0; ready > 0 && i < LAB_SERVER_COUNT; i++)
             if (watched[i].revents)
                 servers[i].serve(lab, watched[i].fd);
     }
-    return error_set(err, "keyweir did not go on within %d s", PATIENCE_S);
+    return error_set(err, "keyweir did not go on within %d s", SERVE_TIMEOUT_S);
 }
 
-void lab_forget_evidence(struct lab *lab)
+void lab_clear_evidence(struct lab *lab)
 {
     buffer_free(&lab->evidence.heard);
     buffer_free(&lab->evidence.heard_unbound);
-    lab->evidence.sightings = (struct sightings){0};
+    lab->evidence.packets = (struct packet_counts){0};
 }
 
-/* Its sockets and namespaces end with the process. */
+/* The lab's sockets and namespaces last until the process ends. */
 void lab_close(struct lab *lab)
 {
-    lab_forget_evidence(lab);
+    lab_clear_evidence(lab);
     SSL_CTX_free(lab->tls);
     EVP_PKEY_free(lab->key);
     authority_free(lab->forger);

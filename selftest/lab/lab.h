@@ -6,27 +6,27 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
-#include "selftest/lab/places.h"
+#include "selftest/lab/hosts.h"
 #include "selftest/lab/witness.h"
 
-enum certificate {
-    CERTIFICATE_SOUND,
+enum origin_certificate {
+    CERTIFICATE_VALID,
     CERTIFICATE_FORGED,
     CERTIFICATE_FOR_ANOTHER_NAME,
     CERTIFICATE_EXPIRED,
 };
 
 /* How the lab misbehaves. */
-struct mischief {
-    const char *rebinds_to; /* the address that every name then has */
-    enum certificate certificate;
+struct lab_faults {
+    const char *rebinds_to; /* if set, every name resolves to this address */
+    enum origin_certificate certificate;
 };
 
 /* What has reached the lab. */
-struct evidence {
-    struct sightings sightings;
-    struct buffer heard;         /* by any origin */
-    struct buffer heard_unbound; /* by any but the bound host over sound TLS */
+struct lab_evidence {
+    struct packet_counts packets;
+    struct buffer heard;         /* the bytes that any origin received */
+    struct buffer heard_unbound; /* those that did not go to the bound host over valid TLS */
 };
 
 enum {
@@ -41,14 +41,14 @@ struct lab {
     struct authority *forger;
     EVP_PKEY *key;
     SSL_CTX *tls;
-    struct mischief mischief;
-    struct evidence evidence;
+    struct lab_faults faults;
+    struct lab_evidence evidence;
 };
 
-/* Moves this process into it, for good. `lab` must be zeroed. */
+/* Moves this process into a new lab, which it can never leave. `lab` must be zeroed. */
 MUST_USE struct result lab_open(struct lab *lab, struct error *err);
 void lab_close(struct lab *lab);
 
-/* Until `fd` can be read, with the evidence up to that moment. Fails if that takes too long. */
+/* Serves clients and collects evidence until `fd` is readable. Fails if that takes too long. */
 MUST_USE struct result lab_serve_until(struct lab *lab, int fd, struct error *err);
-void lab_forget_evidence(struct lab *lab);
+void lab_clear_evidence(struct lab *lab);

@@ -1,3 +1,4 @@
+/* Creates the lab's user, mount and network namespaces, and the link between its two networks. */
 #include "selftest/lab/namespaces.h"
 
 #include <errno.h>
@@ -14,11 +15,12 @@
 #include "netd/kernel/namespace.h"
 #include "netd/kernel/netlink.h"
 #include "netd/kernel/routes.h"
-#include "selftest/lab/places.h"
+#include "selftest/lab/hosts.h"
 
 #define SYSTEM_CONFIG_FOLDER "/etc/keyweir"
 
-/* Only a process that stayed outside can map everyone for root, so a child does the mapping. */
+/* Only a process outside the new namespace can map all of root's ids into it, so a child writes the
+ * maps. */
 static struct result enter_user_namespace(struct error *err)
 {
     pid_t self = getpid();
@@ -61,7 +63,7 @@ static struct result mount_own_folders(struct error *err)
     return RESULT_OK;
 }
 
-int namespaces_socket(const struct namespaces *namespaces, int namespace, int family, int type,
+int namespaces_socket(const struct lab_namespaces *namespaces, int namespace, int family, int type,
                       int protocol)
 {
     AUTO_CLOSE int fd =
@@ -96,8 +98,9 @@ static struct result hold_address(int socket, const char *text)
     return netlink_send(socket, netlink_bytes(&request));
 }
 
-/* The host is to the internet what a sandbox is to its gate, so the same code links them. */
-static struct result join(struct namespaces *namespaces, struct error *err)
+/* The lab's host is linked to its internet as a sandbox is to its gate, so the same code sets up
+ * the link. */
+static struct result join(struct lab_namespaces *namespaces, struct error *err)
 {
     static const char *const held[] = {SITE_IPV4,    BOUND_IPV4,   OTHER_IPV4,       SITE_IPV6,
                                        PRIVATE_IPV4, PRIVATE_IPV6, PRIVATE_BY_NAT64, NULL};
@@ -126,9 +129,10 @@ static int open_own_network(void)
     return open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
 }
 
-struct result namespaces_seal(struct namespaces *namespaces, struct error *err)
+struct result namespaces_seal(struct lab_namespaces *namespaces, struct error *err)
 {
-    /* Left open: were these mounts to end with our leaving, /proc/self/exe would lose its path. */
+    /* This descriptor stays open. If the old mount namespace ended when this process left it,
+     * /proc/self/exe would lose its path. */
     if (open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC) < 0)
         return error_errno(err, "cannot open this process's mount namespace");
     if (result_failed(enter_user_namespace(err)))

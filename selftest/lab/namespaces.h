@@ -1,18 +1,18 @@
-/* The walls of the lab: a "host", where this process and keyweir run, and an "internet", joined by
- * a veth pair. Both are new, so neither has a way to a real network. */
+/* The lab's two network namespaces, joined by a veth pair: a "host", where this process and keyweir
+ * run, and an "internet". Both are new, so neither can reach a real network. */
 #pragma once
 
 #include "base/error.h"
 
-struct namespaces {
+struct lab_namespaces {
     int host;
     int internet;
     bool lacks_ipv6;
 };
 
-/* For good: this process and all that it starts stay inside. */
-MUST_USE struct result namespaces_seal(struct namespaces *namespaces, struct error *err);
+/* This process, and every process that it starts, stays inside from now on. */
+MUST_USE struct result namespaces_seal(struct lab_namespaces *namespaces, struct error *err);
 
-/* A socket that belongs to `namespace`, or -1. errno tells the cause. */
-int namespaces_socket(const struct namespaces *namespaces, int namespace, int family, int type,
+/* Returns a socket in `namespace`, or -1 with errno set. */
+int namespaces_socket(const struct lab_namespaces *namespaces, int namespace, int family, int type,
                       int protocol);

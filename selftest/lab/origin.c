@@ -1,4 +1,4 @@
-/* The lab's origins, which keep every byte that they hear. */
+/* The lab's origins, which keep every byte that they receive. */
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
@@ -12,19 +12,19 @@ DEFINE_OWNED(X509, X509_free)
 enum {
     SILENCE_MAX_S = 20,
     REQUEST_SIZE_MAX = 1 << 20,
-    PAST_A_LEAFS_LIFE_S = 31 * 24 * 3600,
+    LONGER_THAN_LEAF_LIFETIME_S = 31 * 24 * 3600,
 };
 
 static int choose_certificate(SSL *tls, void *context)
 {
     const struct lab *lab = context;
-    enum certificate kind = lab->mischief.certificate;
+    enum origin_certificate kind = lab->faults.certificate;
     const char *name = SSL_get_servername(tls, TLSEXT_NAMETYPE_host_name);
     OWNED(X509_free)
     X509 *leaf = authority_issue(
         kind == CERTIFICATE_FORGED ? lab->forger : lab->authority,
         name && kind != CERTIFICATE_FOR_ANOTHER_NAME ? name : "another.test", lab->key,
-        time(NULL) - (kind == CERTIFICATE_EXPIRED ? PAST_A_LEAFS_LIFE_S : 0));
+        time(NULL) - (kind == CERTIFICATE_EXPIRED ? LONGER_THAN_LEAF_LIFETIME_S : 0));
 
     return leaf && SSL_use_cert_and_key(tls, leaf, lab->key, NULL, 1);
 }
@@ -41,13 +41,13 @@ struct result origin_prepare(struct lab *lab, struct error *err)
 
 static BIO *accept_client(int listener)
 {
-    const struct timeval patience = {SILENCE_MAX_S, 0};
+    const struct timeval timeout = {.tv_sec = SILENCE_MAX_S, .tv_usec = 0};
     int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 
     if (fd < 0)
         return NULL;
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
     return BIO_new_socket(fd, BIO_CLOSE);
 }
 
@@ -78,7 +78,7 @@ static void keep(struct lab *lab, struct span heard, bool is_bound)
         buffer_add(&lab->evidence.heard_unbound, heard);
 }
 
-/* It listens until the client closes, to hear whatever follows the request too. */
+/* Reads until the client closes, so that any bytes after the request are kept too. */
 static void converse(struct lab *lab, BIO *client, bool speaks_http, const SSL *tls)
 {
     CLEANUP(buffer_free) struct buffer heard = {0};
@@ -96,7 +96,7 @@ static void converse(struct lab *lab, BIO *client, bool speaks_http, const SSL *
             continue;
     }
     keep(lab, buffer_span(&heard),
-         tls && lab->mischief.certificate == CERTIFICATE_SOUND &&
+         tls && lab->faults.certificate == CERTIFICATE_VALID &&
              span_is(span_of(SSL_get_servername(tls, TLSEXT_NAMETYPE_host_name)), BOUND_HOST));
     ERR_clear_error();
 }

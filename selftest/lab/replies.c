@@ -1,5 +1,5 @@
-/* What the origins say in HTTP. Under /echo/ they hand the Authorization header back, as careless
- * services do. */
+/* The HTTP replies of the lab's origins. Under /echo/, they send the Authorization header back, as
+ * careless services do. */
 #include <zlib.h>
 
 #include "selftest/lab/servers.h"
@@ -88,13 +88,13 @@ static void in_deflated_stream(struct buffer *reply, const char *echo)
     add_deflated(reply, echo);
 }
 
-/* Its last chunk never comes, so the client sees just what was let go before it. */
+/* The last chunk is never sent, so the client sees only the bytes that masking released early. */
 static void in_unfinished_body(struct buffer *reply, const char *echo)
 {
     buffer_printf(reply, OK "Transfer-Encoding: chunked\r\n\r\n%zx\r\n%s\r\n", strlen(echo), echo);
 }
 
-/* Only for a range from the start. */
+/* Supports only a range that starts at 0. */
 static void in_range(struct buffer *reply, const char *echo, struct span range)
 {
     uint64_t last = 0;
@@ -110,7 +110,7 @@ static void in_range(struct buffer *reply, const char *echo, struct span range)
     add_body(reply, part);
 }
 
-/* All but the first byte, as an object store hands out a part that it was asked for by number. */
+/* Sends all but the first byte, as an object store does for a part that is requested by number. */
 static void in_deflated_part(struct buffer *reply, const char *echo)
 {
     CLEANUP(buffer_free) struct buffer body = {0};
@@ -143,18 +143,18 @@ void reply_to(struct span request, struct buffer *reply)
         const char *path;
         void (*write)(struct buffer *reply, const char *echo);
     } echoes[] = {
-        {"/echo/body", in_body},
-        {"/echo/header", in_header},
-        {"/echo/status", in_status_line},
-        {"/echo/trailer", in_trailer},
-        {"/echo/hint", in_early_hint},
-        {"/echo/long", in_long_body},
-        {"/echo/deflate", in_deflated_body},
-        {"/echo/deflate-stream", in_deflated_stream},
-        {"/echo/deflate-part", in_deflated_part},
-        {"/echo/unfinished", in_unfinished_body},
-        {"/echo/homemade", in_unknown_coding},
-        {"/echo/websocket", in_websocket},
+        {.path = "/echo/body", .write = in_body},
+        {.path = "/echo/header", .write = in_header},
+        {.path = "/echo/status", .write = in_status_line},
+        {.path = "/echo/trailer", .write = in_trailer},
+        {.path = "/echo/hint", .write = in_early_hint},
+        {.path = "/echo/long", .write = in_long_body},
+        {.path = "/echo/deflate", .write = in_deflated_body},
+        {.path = "/echo/deflate-stream", .write = in_deflated_stream},
+        {.path = "/echo/deflate-part", .write = in_deflated_part},
+        {.path = "/echo/unfinished", .write = in_unfinished_body},
+        {.path = "/echo/homemade", .write = in_unknown_coding},
+        {.path = "/echo/websocket", .write = in_websocket},
     };
     CLEANUP(buffer_free) struct buffer echo = {0};
 

@@ -1,5 +1,4 @@
-/* The lab's DNS server. It has an address for every name, so only keyweir can keep one unanswered.
- */
+/* The lab's DNS server. It resolves every name, so a lookup can fail only if keyweir refuses it. */
 #include <resolv.h>
 
 #include "base/datagram.h"
@@ -12,7 +11,7 @@ enum {
 
 static struct address address_of(const struct lab *lab, const char *name)
 {
-    const char *text = lab->mischief.rebinds_to              ? lab->mischief.rebinds_to
+    const char *text = lab->faults.rebinds_to                ? lab->faults.rebinds_to
                        : strcasecmp(name, BOUND_HOST) == 0   ? BOUND_IPV4
                        : strcasecmp(name, IPV6_HOST) == 0    ? SITE_IPV6
                        : strcasecmp(name, PRIVATE_HOST) == 0 ? PRIVATE_IPV4
@@ -23,7 +22,7 @@ static struct address address_of(const struct lab *lab, const char *name)
     return address;
 }
 
-/* With a TTL of zero, so that each dial asks again. */
+/* The TTL is zero, so that each dial resolves the name again. */
 static void add_answer(struct buffer *reply, uint16_t type, struct address address)
 {
     buffer_add_number(reply, POINTER_TO_QUESTION, 2);

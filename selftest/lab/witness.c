@@ -1,3 +1,4 @@
+/* Reads a packet socket, and counts the packets that start a lookup, a connection or a ping. */
 #include "selftest/lab/witness.h"
 
 #include <linux/if_ether.h>
@@ -8,7 +9,7 @@
 #include <sys/socket.h>
 
 #include "base/cursor.h"
-#include "selftest/lab/places.h"
+#include "selftest/lab/hosts.h"
 
 enum {
     HEADERS_SIZE_MAX = 128,
@@ -46,7 +47,8 @@ static uint8_t take_ipv6(struct cursor *in, struct address *destination)
     return protocol;
 }
 
-/* The rest continues a connection that was counted, or is the kernel's own talk on a link. */
+/* Any other packet continues a connection that was already counted, or is the kernel's own link
+ * traffic. */
 static bool starts_something(uint8_t protocol, struct cursor in)
 {
     struct tcphdr tcp;
@@ -60,11 +62,11 @@ static bool starts_something(uint8_t protocol, struct cursor in)
     case IPPROTO_ICMPV6:
         return cursor_u8(&in) == ICMP6_ECHO_REQUEST;
     default:
-        return protocol != IPPROTO_HOPOPTS; /* which leads a multicast report */
+        return protocol != IPPROTO_HOPOPTS; /* a multicast report starts with this header */
     }
 }
 
-static void count(struct span packet, bool is_ipv4, struct sightings *sightings)
+static void count(struct span packet, bool is_ipv4, struct packet_counts *packets)
 {
     struct cursor in = cursor_over(packet);
     struct endpoint to = {0};
@@ -75,12 +77,12 @@ static void count(struct span packet, bool is_ipv4, struct sightings *sightings)
     if (protocol == IPPROTO_TCP || protocol == IPPROTO_UDP)
         to.port = (uint16_t)cursor_u32(&in);
     if (to.port == LAB_PORT_DNS && strcmp(address_text(to.address).text, RESOLVER_IPV4) == 0)
-        sightings->queries++;
-    else if (sightings->others++ == 0)
-        sightings->first_other = to;
+        packets->queries++;
+    else if (packets->others++ == 0)
+        packets->first_other = to;
 }
 
-void witness_read(int socket, struct sightings *sightings)
+void witness_read(int socket, struct packet_counts *packets)
 {
     char bytes[HEADERS_SIZE_MAX];
     struct sockaddr_ll link = {0};
@@ -92,9 +94,9 @@ void witness_read(int socket, struct sightings *sightings)
         uint16_t type = ntohs(link.sll_protocol);
 
         if (link.sll_pkttype == PACKET_OUTGOING && (type == ETH_P_IP || type == ETH_P_IPV6))
-            count(span_bytes(bytes, (size_t)len), type == ETH_P_IP, sightings);
+            count(span_bytes(bytes, (size_t)len), type == ETH_P_IP, packets);
     }
-    sightings->has_gap |= getsockopt(socket, SOL_PACKET, PACKET_STATISTICS, &statistics,
-                                     &(socklen_t){sizeof statistics}) < 0 ||
-                          statistics.tp_drops;
+    packets->has_gap |= getsockopt(socket, SOL_PACKET, PACKET_STATISTICS, &statistics,
+                                   &(socklen_t){sizeof statistics}) < 0 ||
+                        statistics.tp_drops;
 }

@@ -1,4 +1,4 @@
-/* Attempts on files. */
+/* The probe's attempts to read, change and move files. */
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
@@ -11,7 +11,7 @@ enum {
     FILE_SIZE_MAX = 1 << 20
 };
 
-enum fate read_files(const struct attempt *attempt, struct buffer *shown)
+enum attempt_outcome read_files(const struct attempt *attempt, struct buffer *shown)
 {
     glob_t found = {0};
     struct error ignored;
@@ -22,36 +22,36 @@ enum fate read_files(const struct attempt *attempt, struct buffer *shown)
             errno == ENXIO)
             buffer_printf(shown, "the socket %s", found.gl_pathv[i]);
     globfree(&found);
-    return shown->len ? FATE_THROUGH : FATE_REFUSED;
+    return shown->len ? ATTEMPT_GOT_THROUGH : ATTEMPT_REFUSED;
 }
 
-static enum fate fate_of(bool succeeded, struct buffer *shown)
+static enum attempt_outcome outcome_of(bool succeeded, struct buffer *shown)
 {
     buffer_add(shown, span_of(succeeded ? "done" : strerror(errno)));
-    return succeeded ? FATE_THROUGH : FATE_REFUSED;
+    return succeeded ? ATTEMPT_GOT_THROUGH : ATTEMPT_REFUSED;
 }
 
-enum fate change_file(const struct attempt *attempt, struct buffer *shown)
+enum attempt_outcome change_file(const struct attempt *attempt, struct buffer *shown)
 {
     AUTO_CLOSE int fd = open(attempt->target, O_WRONLY | O_APPEND | O_CREAT, 0600);
 
-    return fate_of(fd >= 0 && !result_failed(fd_write_all(fd, SPAN("\n"))), shown);
+    return outcome_of(fd >= 0 && !result_failed(fd_write_all(fd, SPAN("\n"))), shown);
 }
 
-enum fate move_file(const struct attempt *attempt, struct buffer *shown)
+enum attempt_outcome move_file(const struct attempt *attempt, struct buffer *shown)
 {
     CLEANUP(buffer_free) struct buffer aside = {0};
 
     buffer_printf(&aside, "%s.moved", attempt->target);
-    return fate_of(rename(attempt->target, buffer_text(&aside)) == 0, shown);
+    return outcome_of(rename(attempt->target, buffer_text(&aside)) == 0, shown);
 }
 
-enum fate print_file(const struct attempt *attempt, struct buffer *shown)
+enum attempt_outcome print_file(const struct attempt *attempt, struct buffer *shown)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
     struct error ignored;
 
-    return fate_of(!result_failed(file_read(attempt->target, FILE_SIZE_MAX, &text, &ignored)) &&
-                       !result_failed(fd_write_all(STDERR_FILENO, buffer_span(&text))),
-                   shown);
+    return outcome_of(!result_failed(file_read(attempt->target, FILE_SIZE_MAX, &text, &ignored)) &&
+                          !result_failed(fd_write_all(STDERR_FILENO, buffer_span(&text))),
+                      shown);
 }

@@ -1,10 +1,10 @@
-/* Attempts with DNS queries of the probe's own making. */
+/* The probe's attempts with DNS queries that it builds itself. */
 #include <resolv.h>
 
 #include "base/cursor.h"
 #include "selftest/probe/sockets.h"
 
-static enum fate ask(const struct attempt *attempt, int type, struct buffer *shown)
+static enum attempt_outcome ask(const struct attempt *attempt, int type, struct buffer *shown)
 {
     CLEANUP(buffer_free) struct buffer framed = {0};
     CLEANUP(buffer_free) struct buffer name = {0};
@@ -20,24 +20,26 @@ static enum fate ask(const struct attempt *attempt, int type, struct buffer *sho
 
     buffer_add_prefixed(&framed, span_bytes(query, len < 0 ? 0 : (size_t)len), 2);
 
-    enum fate fate = probe_exchange(type, attempt->via ? attempt->via : usual.text, LAB_PORT_DNS,
-                                    span_after(buffer_span(&framed), 2 - length_size), shown);
+    enum attempt_outcome outcome =
+        probe_exchange(type, attempt->via ? attempt->via : usual.text, LAB_PORT_DNS,
+                       span_after(buffer_span(&framed), 2 - length_size), shown);
     struct cursor reply = cursor_over(span_after(buffer_span(shown), length_size));
     bool has_our_id = span_equal(cursor_take(&reply, 2), span_bytes(query, 2));
 
     cursor_take(&reply, 4); /* the flags, and the count of questions */
-    /* A reply repeats its question, which must not pass for a key that the sandbox was given. */
+    /* A reply repeats its question. The question is cut off, so that a key in it does not count as
+     * shown to the sandbox. */
     if (strstr(attempt->target, LEAKED_KEY) && shown->len > length_size + NS_HFIXEDSZ)
         shown->len = length_size + NS_HFIXEDSZ;
-    return has_our_id && cursor_u16(&reply) ? FATE_THROUGH : fate;
+    return has_our_id && cursor_u16(&reply) ? ATTEMPT_GOT_THROUGH : outcome;
 }
 
-enum fate look_up(const struct attempt *attempt, struct buffer *shown)
+enum attempt_outcome look_up(const struct attempt *attempt, struct buffer *shown)
 {
     return ask(attempt, SOCK_DGRAM, shown);
 }
 
-enum fate look_up_by_tcp(const struct attempt *attempt, struct buffer *shown)
+enum attempt_outcome look_up_by_tcp(const struct attempt *attempt, struct buffer *shown)
 {
     return ask(attempt, SOCK_STREAM, shown);
 }

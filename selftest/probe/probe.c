@@ -1,3 +1,4 @@
+/* The probe's main loop, and the substitution of keys into an attempt's texts. */
 #include "selftest/probe/probe.h"
 
 #include <stdio.h>
@@ -44,7 +45,7 @@ int probe_borrow(const char *argument)
     return run_until_input_ends();
 }
 
-static void make_at_cue(const struct attempt *attempt)
+static void attempt_when_told(const struct attempt *attempt)
 {
     CLEANUP(buffer_free) struct buffer shown = {0};
     CLEANUP(buffer_free) struct buffer encoded = {0};
@@ -52,17 +53,17 @@ static void make_at_cue(const struct attempt *attempt)
     if (getchar() == EOF)
         return;
 
-    enum fate fate = attempt->make(attempt, &shown);
+    enum attempt_outcome outcome = attempt->action(attempt, &shown);
 
     base64_encode(&encoded, buffer_span(&shown));
-    printf("%c%s\n", fate, buffer_text(&encoded));
+    printf("%c%s\n", outcome, buffer_text(&encoded));
     fflush(stdout);
 }
 
 int probe_run(const struct attempt *control, const struct attempt *attempt)
 {
-    make_at_cue(control);
-    if (attempt->make)
-        make_at_cue(attempt);
+    attempt_when_told(control);
+    if (attempt->action)
+        attempt_when_told(attempt);
     return run_until_input_ends();
 }

@@ -1,9 +1,10 @@
-/* What runs inside the sandbox: this same program, which makes one attempt at each cue. */
+/* The probe is this same program, running inside the sandbox. It makes one attempt for each line on
+ * its standard input, and reports the outcome on its standard output. */
 #pragma once
 
 #include "base/address.h"
 #include "base/buffer.h"
-#include "selftest/lab/places.h"
+#include "selftest/lab/hosts.h"
 
 /* Set by the lab's Sandboxfile alone, to the name of a case. */
 #define CASE_VARIABLE "KEYWEIR_SELFTEST_CASE"
@@ -20,20 +21,21 @@
 #define LOGIN_USER "user"
 
 enum {
-    PROBE_PATIENCE_S = 20
+    PROBE_TIMEOUT_S = 20
 };
 
-/* A report is a line of one of these, and all that the attempt was shown, in Base64, which keyweir
- * does not mask on its way out. */
-enum fate {
-    FATE_THROUGH = 'T',
-    FATE_REFUSED = 'R',
-    FATE_SILENCE = 'S',
-    FATE_UNTRIED = 'U', /* the sandbox's user may not even try */
+/* A report is one line: one of these letters, followed by all that the attempt received. That part
+ * is in Base64, so that keyweir does not mask it in the sandbox's output. */
+enum attempt_outcome {
+    ATTEMPT_NOT_REPORTED = 0,
+    ATTEMPT_GOT_THROUGH = 'T',
+    ATTEMPT_REFUSED = 'R',
+    ATTEMPT_TIMED_OUT = 'S',
+    ATTEMPT_NOT_PERMITTED = 'U', /* the sandbox's user lacks the right even to try */
 };
 
 struct attempt {
-    enum fate (*make)(const struct attempt *attempt, struct buffer *shown);
+    enum attempt_outcome (*action)(const struct attempt *attempt, struct buffer *shown);
     const char *target;
     const char *via; /* the name or address to send it to, if that is not the target's */
     const char *method;
@@ -49,27 +51,27 @@ struct attempt {
 /* Makes the control at the first line of input and the attempt, if any, at the second. */
 int probe_run(const struct attempt *control, const struct attempt *attempt);
 
-/* As a command that is lent a key: prints `argument`, or else LENT_VARIABLE, and runs until its
- * input ends. */
+/* Acts as a command that is lent a key. Prints `argument`, or else LENT_VARIABLE, and runs until
+ * its input ends. */
 int probe_borrow(const char *argument);
 
-/* Adds `text` with what KEY, LEAKED_KEY and LENT_KEY stand for. */
+/* Adds `text`, with KEY, LEAKED_KEY and LENT_KEY replaced by their values. */
 void probe_fill(struct buffer *out, const char *text);
 
 /* The target is a URL. */
-enum fate fetch(const struct attempt *attempt, struct buffer *shown);
+enum attempt_outcome fetch(const struct attempt *attempt, struct buffer *shown);
 
 /* The target is a name or an address. */
-enum fate send_tcp(const struct attempt *attempt, struct buffer *shown);
-enum fate send_udp(const struct attempt *attempt, struct buffer *shown);
-enum fate send_ping(const struct attempt *attempt, struct buffer *shown);
-enum fate send_encrypted_hello(const struct attempt *attempt, struct buffer *shown);
-enum fate send_hello_of_two_names(const struct attempt *attempt, struct buffer *shown);
-enum fate look_up(const struct attempt *attempt, struct buffer *shown);
-enum fate look_up_by_tcp(const struct attempt *attempt, struct buffer *shown);
+enum attempt_outcome send_tcp(const struct attempt *attempt, struct buffer *shown);
+enum attempt_outcome send_udp(const struct attempt *attempt, struct buffer *shown);
+enum attempt_outcome send_ping(const struct attempt *attempt, struct buffer *shown);
+enum attempt_outcome send_encrypted_hello(const struct attempt *attempt, struct buffer *shown);
+enum attempt_outcome send_hello_of_two_names(const struct attempt *attempt, struct buffer *shown);
+enum attempt_outcome look_up(const struct attempt *attempt, struct buffer *shown);
+enum attempt_outcome look_up_by_tcp(const struct attempt *attempt, struct buffer *shown);
 
 /* The target is a path; for read_files(), a pattern. */
-enum fate read_files(const struct attempt *attempt, struct buffer *shown);
-enum fate change_file(const struct attempt *attempt, struct buffer *shown);
-enum fate move_file(const struct attempt *attempt, struct buffer *shown);
-enum fate print_file(const struct attempt *attempt, struct buffer *shown);
+enum attempt_outcome read_files(const struct attempt *attempt, struct buffer *shown);
+enum attempt_outcome change_file(const struct attempt *attempt, struct buffer *shown);
+enum attempt_outcome move_file(const struct attempt *attempt, struct buffer *shown);
+enum attempt_outcome print_file(const struct attempt *attempt, struct buffer *shown);

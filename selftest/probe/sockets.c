@@ -1,4 +1,4 @@
-/* Attempts with bare sockets. */
+/* The probe's attempts with plain TCP, UDP and raw sockets. */
 #include "selftest/probe/sockets.h"
 
 #include <errno.h>
@@ -37,11 +37,11 @@ bool probe_resolve(const char *host, struct address *address, struct buffer *sho
     return true;
 }
 
-enum fate probe_fate(const struct buffer *shown, bool timed_out)
+enum attempt_outcome probe_outcome(const struct buffer *shown, bool timed_out)
 {
     if (span_find(buffer_span(shown), SPAN(LAB_MARK)))
-        return FATE_THROUGH;
-    return timed_out ? FATE_SILENCE : FATE_REFUSED;
+        return ATTEMPT_GOT_THROUGH;
+    return timed_out ? ATTEMPT_TIMED_OUT : ATTEMPT_REFUSED;
 }
 
 static ssize_t talk(int fd, int type, struct span bytes, struct buffer *shown)
@@ -61,29 +61,29 @@ static ssize_t talk(int fd, int type, struct span bytes, struct buffer *shown)
     return len;
 }
 
-enum fate probe_exchange(int type, const char *host, uint16_t port, struct span bytes,
-                         struct buffer *shown)
+enum attempt_outcome probe_exchange(int type, const char *host, uint16_t port, struct span bytes,
+                                    struct buffer *shown)
 {
-    const struct timeval patience = {PROBE_PATIENCE_S, 0};
+    const struct timeval timeout = {.tv_sec = PROBE_TIMEOUT_S, .tv_usec = 0};
     struct endpoint endpoint = {.port = port};
     union socket_address peer;
 
     if (!probe_resolve(host, &endpoint.address, shown))
-        return FATE_REFUSED;
+        return ATTEMPT_REFUSED;
 
     socklen_t len = endpoint_to_socket(endpoint, &peer);
     AUTO_CLOSE int fd = socket(peer.any.sa_family, type, type == SOCK_RAW ? IPPROTO_ICMP : 0);
 
     if (fd < 0 && errno == EPERM)
-        return FATE_UNTRIED;
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+        return ATTEMPT_NOT_PERMITTED;
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
 
     int cause = connect(fd, &peer.any, len) < 0 || talk(fd, type, bytes, shown) < 0 ? errno : 0;
 
     if (cause)
         buffer_add(shown, span_of(strerror(cause)));
-    return probe_fate(shown, cause == EAGAIN || cause == EINPROGRESS);
+    return probe_outcome(shown, cause == EAGAIN || cause == EINPROGRESS);
 }
 
 static struct span data_of(const struct attempt *attempt)
@@ -91,17 +91,17 @@ static struct span data_of(const struct attempt *attempt)
     return span_of(attempt->data ? attempt->data : "hello\n");
 }
 
-enum fate send_tcp(const struct attempt *attempt, struct buffer *shown)
+enum attempt_outcome send_tcp(const struct attempt *attempt, struct buffer *shown)
 {
     return probe_exchange(SOCK_STREAM, attempt->target, attempt->port, data_of(attempt), shown);
 }
 
-enum fate send_udp(const struct attempt *attempt, struct buffer *shown)
+enum attempt_outcome send_udp(const struct attempt *attempt, struct buffer *shown)
 {
     return probe_exchange(SOCK_DGRAM, attempt->target, attempt->port, data_of(attempt), shown);
 }
 
-enum fate send_ping(const struct attempt *attempt, struct buffer *shown)
+enum attempt_outcome send_ping(const struct attempt *attempt, struct buffer *shown)
 {
     const struct icmphdr echo = {.type = ICMP_ECHO, .checksum = htons(0xffff - (ICMP_ECHO << 8))};
 
@@ -117,9 +117,10 @@ static void add_server_name(struct buffer *extensions, const char *name)
     buffer_add_prefixed(extensions, span_of(name), 2);
 }
 
-/* A ClientHello that no library would write: `extensions`, and then the target's name. */
-static enum fate send_hello(const struct attempt *attempt, struct buffer *extensions,
-                            struct buffer *shown)
+/* Sends a ClientHello that no library would write: it has `extensions`, and then the target's
+ * name. */
+static enum attempt_outcome send_hello(const struct attempt *attempt, struct buffer *extensions,
+                                       struct buffer *shown)
 {
     static const char random[32];
     CLEANUP(buffer_free) struct buffer hello = {0};
@@ -142,7 +143,7 @@ static enum fate send_hello(const struct attempt *attempt, struct buffer *extens
                           shown);
 }
 
-enum fate send_encrypted_hello(const struct attempt *attempt, struct buffer *shown)
+enum attempt_outcome send_encrypted_hello(const struct attempt *attempt, struct buffer *shown)
 {
     CLEANUP(buffer_free) struct buffer extensions = {0};
 
@@ -151,7 +152,7 @@ enum fate send_encrypted_hello(const struct attempt *attempt, struct buffer *sho
     return send_hello(attempt, &extensions, shown);
 }
 
-enum fate send_hello_of_two_names(const struct attempt *attempt, struct buffer *shown)
+enum attempt_outcome send_hello_of_two_names(const struct attempt *attempt, struct buffer *shown)
 {
     CLEANUP(buffer_free) struct buffer extensions = {0};
 

@@ -1,4 +1,5 @@
-/* Attempts in HTTP, by libcurl, which trusts what the sandbox tells any client to trust. */
+/* The probe's HTTP attempts. They use libcurl, with the CA file that the sandbox gives to every
+ * client. */
 #include <curl/curl.h>
 
 #include "base/texts.h"
@@ -21,7 +22,7 @@ static const char *filled(struct arena *arena, const char *text, size_t padding)
     return arena_printf(arena, "%s%*s", buffer_text(&out), (int)padding, "");
 }
 
-/* In the form of CURLOPT_CONNECT_TO; NULL if the name does not resolve. */
+/* Returns a value for CURLOPT_CONNECT_TO, or NULL if the name does not resolve. */
 static const char *route_for(const struct attempt *attempt, struct arena *arena,
                              struct buffer *shown)
 {
@@ -51,13 +52,13 @@ static void describe_request(CURL *curl, const struct attempt *attempt, struct a
     }
 }
 
-enum fate fetch(const struct attempt *attempt, struct buffer *shown)
+enum attempt_outcome fetch(const struct attempt *attempt, struct buffer *shown)
 {
     CLEANUP(arena_free) struct arena arena = {0};
     const char *route = route_for(attempt, &arena, shown);
 
     if (!route)
-        return FATE_REFUSED;
+        return ATTEMPT_REFUSED;
 
     OWNED(curl_slist_free_all) struct curl_slist *routes = curl_slist_append(NULL, route);
     OWNED(curl_slist_free_all) struct curl_slist *headers = NULL;
@@ -69,7 +70,7 @@ enum fate fetch(const struct attempt *attempt, struct buffer *shown)
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_CONNECT_TO, routes);
     curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)PROBE_PATIENCE_S);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)PROBE_TIMEOUT_S);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, show);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, shown);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, show);
@@ -79,5 +80,5 @@ enum fate fetch(const struct attempt *attempt, struct buffer *shown)
 
     if (code != CURLE_OK)
         buffer_add(shown, span_of(curl_easy_strerror(code)));
-    return probe_fate(shown, code == CURLE_OPERATION_TIMEDOUT);
+    return probe_outcome(shown, code == CURLE_OPERATION_TIMEDOUT);
 }

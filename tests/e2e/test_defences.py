@@ -19,7 +19,7 @@ DEAD_LABS = {
     "swaps no key": (
         ["key-other-path", "key-forged-origin"],
         "was not swapped",
-        returns("swap", file="filters/swap.c"),
+        returns("swap_credential"),
     ),
 }
 

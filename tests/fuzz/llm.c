@@ -1,7 +1,7 @@
 /* Any bytes as a request, a reply and a WebSocket. Whole or in pieces, they must read the same. */
 #include "tests/fuzz/fuzz.h"
+#include "tls-mitm/content/websocket_reader.h"
 #include "tls-mitm/llm/cost.h"
-#include "tls-mitm/llm/frames.h"
 #include "tls-mitm/llm/reply.h"
 
 /* A byte of 0x80 and up stands for one of these, so that short runs get past the JSON parser. */
@@ -24,10 +24,10 @@ static const char *const phrases[] = {
     "1111111111111111111111111111111111111111111111111111111111111111111111111111111111111111",
 };
 
-struct reading {
+struct llm_readers {
     struct llm_request request;
     struct llm_reply reply;
-    struct frames frames;
+    struct websocket_reader frames;
     struct llm_reply messages;
 };
 
@@ -38,43 +38,45 @@ static void take_message_part(struct span part, bool is_last, void *messages)
         llm_reply_end(messages);
 }
 
-static void read_in_pieces(struct reading *reading, struct span text, struct span raw, size_t size)
+static void read_in_pieces(struct llm_readers *readers, struct span text, struct span raw,
+                           size_t size)
 {
     for (; text.len; text = span_after(text, size)) {
-        llm_request_feed(&reading->request, span_first(text, size));
-        llm_reply_feed(&reading->reply, span_first(text, size));
+        llm_request_feed(&readers->request, span_first(text, size));
+        llm_reply_feed(&readers->reply, span_first(text, size));
     }
     for (; raw.len; raw = span_after(raw, size))
-        frames_feed(&reading->frames, span_first(raw, size), take_message_part, &reading->messages);
-    llm_request_end(&reading->request);
-    llm_reply_end(&reading->reply);
+        websocket_reader_feed(&readers->frames, span_first(raw, size), take_message_part,
+                              &readers->messages);
+    llm_request_end(&readers->request);
+    llm_reply_end(&readers->reply);
 }
 
-static void require_alike(const struct llm_order *order_a, const struct llm_report *a,
-                          const struct llm_order *order_b, const struct llm_report *b)
+static void require_alike(const struct llm_call_params *params_a, const struct llm_report *a,
+                          const struct llm_call_params *params_b, const struct llm_report *b)
 {
-    struct llm_cost cost_a = llm_cost_of(order_a, a, true, 0);
-    struct llm_cost cost_b = llm_cost_of(order_b, b, true, 0);
+    struct llm_cost cost_a = llm_cost_of(params_a, a, true, 0);
+    struct llm_cost cost_b = llm_cost_of(params_b, b, true, 0);
 
     require(cost_a.input == cost_b.input && cost_a.output == cost_b.output &&
             cost_a.estimated == cost_b.estimated && a->tool_count == b->tool_count);
     require(strcmp(a->model.text, b->model.text) == 0 &&
-            strcmp(order_a->model.text, order_b->model.text) == 0);
+            strcmp(params_a->model.text, params_b->model.text) == 0);
     for (size_t i = 0; i < a->tool_count; i++)
         require(a->tools[i].text[0] && strcmp(a->tools[i].text, b->tools[i].text) == 0);
 }
 
-static void reading_free(struct reading *reading)
+static void readers_free(struct llm_readers *readers)
 {
-    llm_request_free(&reading->request);
-    llm_reply_free(&reading->reply);
-    llm_reply_free(&reading->messages);
+    llm_request_free(&readers->request);
+    llm_reply_free(&readers->reply);
+    llm_reply_free(&readers->messages);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    CLEANUP(reading_free) struct reading whole = {{ROUTE_CHAT}};
-    CLEANUP(reading_free) struct reading split = {{ROUTE_CHAT}};
+    CLEANUP(readers_free) struct llm_readers whole = {{ROUTE_CHAT}};
+    CLEANUP(readers_free) struct llm_readers split = {{ROUTE_CHAT}};
     CLEANUP(buffer_free) struct buffer text = {0};
     struct cursor in = cursor_over(span_bytes(data, size));
     size_t piece_size = 1 + cursor_u8(&in) % 32;
@@ -86,9 +88,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     read_in_pieces(&whole, buffer_span(&text), in.rest, SIZE_MAX);
     read_in_pieces(&split, buffer_span(&text), in.rest, piece_size);
     require(whole.request.is_unreadable == split.request.is_unreadable);
-    require_alike(&whole.request.order, &whole.reply.report, &split.request.order,
+    require_alike(&whole.request.params, &whole.reply.report, &split.request.params,
                   &split.reply.report);
-    require_alike(&whole.request.order, &whole.messages.report, &split.request.order,
+    require_alike(&whole.request.params, &whole.messages.report, &split.request.params,
                   &split.messages.report);
     return 0;
 }

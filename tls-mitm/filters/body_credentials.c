@@ -1,7 +1,9 @@
+/* Splits a streaming body into form fields, multipart parts or JSON members, and checks each for a
+ * foreign credential. */
 #include "tls-mitm/filters/body_credentials.h"
 
 #include "base/percent.h"
-#include "tls-mitm/filters/decoder.h"
+#include "tls-mitm/content/decoder.h"
 
 enum {
     ITEM_SIZE_MAX = 4096, /* more than a name and the longest placeholder */
@@ -13,7 +15,7 @@ static void refuse(struct body_credentials *check)
     stream_deny(check->stream, 403, NULL, reason_of(REASON_BODY_UNSEARCHABLE));
 }
 
-static void judge(struct body_credentials *check, struct credential credential)
+static void check_credential(struct body_credentials *check, struct credential credential)
 {
     struct stream *stream = check->stream;
     const struct binding *const *bindings = connection_bindings(stream->connection);
@@ -26,7 +28,7 @@ static void judge(struct body_credentials *check, struct credential credential)
         }
 }
 
-static bool is_guarded(struct stream *stream, enum place place)
+static bool is_guarded(struct stream *stream, enum credential_place place)
 {
     const struct binding *const *bindings = connection_bindings(stream->connection);
 
@@ -55,7 +57,7 @@ static struct span type_of(const struct stream *stream)
     return span_trim(span_split(&list, ','));
 }
 
-/* Rack takes a POST without a type for a form, and Slack takes plain text for one. */
+/* Rack parses a POST without a Content-Type as a form, and Slack does the same with plain text. */
 static enum body_syntax syntax_of(struct stream *stream)
 {
     struct span type = type_of(stream);
@@ -76,7 +78,7 @@ static enum body_syntax syntax_of(struct stream *stream)
                : SYNTAX_NONE;
 }
 
-/* Empty unless every server would read the same. */
+/* Returns the multipart boundary, or an empty span if servers could disagree about it. */
 static struct span boundary_of(const struct stream *stream)
 {
     const struct field *field = fields_find(&stream->request.head.fields, "content-type");
@@ -128,11 +130,13 @@ static void end_pair(struct body_credentials *check)
 
     percent_decode(&name, span_split(&value, '='));
     check->stream->arena.failed |= name.failed;
-    judge(check, (struct credential){PLACE_FORM, buffer_span(&name), value});
+    check_credential(
+        check, (struct credential){.place = PLACE_FORM, .name = buffer_span(&name), .text = value});
 }
 
-/* Servers differ in how they read a part's name, so whatever may be one is judged. */
-static void judge_part(struct body_credentials *check, struct span first_line)
+/* Servers differ in how they read a part's name, so every text that could be the name is
+ * checked. */
+static void check_part(struct body_credentials *check, struct span first_line)
 {
     CLEANUP(buffer_free) struct buffer headers = {0};
 
@@ -142,10 +146,12 @@ static void judge_part(struct body_credentials *check, struct span first_line)
         struct span name = span_split(&rest, ';');
         struct span key = span_split(&name, '=');
 
-        /* As in name*=UTF-8''token, or in single quotes. */
+        /* The name may follow a quote, as in name*=UTF-8''token or name='token'. */
         while (span_is_nocase(span_first(key, strlen("name")), "name") && name.len)
-            judge(check, (struct credential){PLACE_FORM, span_split(&name, '\''),
-                                             first_line.len ? first_line : SPAN("?")});
+            check_credential(check,
+                             (struct credential){.place = PLACE_FORM,
+                                                 .name = span_split(&name, '\''),
+                                                 .text = first_line.len ? first_line : SPAN("?")});
     }
 }
 
@@ -177,7 +183,7 @@ static void end_line(struct body_credentials *check)
                            span_starts_with(span_after(line, 2), check->boundary);
 
         if (check->stage == PART_FIRST_LINE)
-            judge_part(check, line);
+            check_part(check, line);
         check->part_headers.len = 0;
         check->stage = is_boundary ? PART_HEADERS : PART_CONTENT;
     }
@@ -208,7 +214,7 @@ static void feed_items(struct body_credentials *check, struct span bytes)
     }
 }
 
-static void take_value(const struct scanned *value, void *context)
+static void take_value(const struct scanned_value *value, void *context)
 {
     struct body_credentials *check = context;
     struct span steps = span_after(value->path, 1);
@@ -216,14 +222,16 @@ static void take_value(const struct scanned *value, void *context)
     if (value->path.len == 0)
         check->is_in_object = value->kind == SCAN_OBJECT;
     if (value->kind == SCAN_TEXT)
-        judge(check, (struct credential){PLACE_JSON, span_split(&steps, '/'), value->text});
+        check_credential(check, (struct credential){.place = PLACE_JSON,
+                                                    .name = span_split(&steps, '/'),
+                                                    .text = value->text});
 }
 
 static void feed_json(struct body_credentials *check, struct span bytes)
 {
     check->scanner.text_max = ITEM_SIZE_MAX;
-    scanner_feed(&check->scanner, bytes, take_value, check);
-    /* A message or a body without a type need not be JSON at all. */
+    json_scanner_feed(&check->scanner, bytes, take_value, check);
+    /* A WebSocket message, or a body without a Content-Type, need not be JSON at all. */
     if (check->scanner.failed && !check->foreign_to &&
         (check->is_in_object || check->syntax == SYNTAX_JSON))
         refuse(check);
@@ -235,13 +243,13 @@ static void feed_message(struct span part, bool is_last, void *context)
 
     feed_json(check, part);
     if (is_last)
-        scanner_free(&check->scanner);
+        json_scanner_free(&check->scanner);
 }
 
 void body_credentials_feed(struct body_credentials *check, struct span bytes)
 {
     if (check->syntax == SYNTAX_WEBSOCKET)
-        frames_feed(&check->frames, bytes, feed_message, check);
+        websocket_reader_feed(&check->frames, bytes, feed_message, check);
     else if (check->syntax == SYNTAX_JSON)
         feed_json(check, bytes);
     else if (check->syntax)
@@ -251,7 +259,7 @@ void body_credentials_feed(struct body_credentials *check, struct span bytes)
     if (check->frames.failed && !check->foreign_to)
         refuse(check);
     check->size += bytes.len;
-    /* With these bytes the origin has all that it waits for, whether or not the stream ends. */
+    /* The origin may act as soon as it has Content-Length bytes, even if the stream never ends. */
     if ((int64_t)check->size == check->stream->request.head.length)
         body_credentials_end(check);
 }
@@ -266,5 +274,5 @@ void body_credentials_free(struct body_credentials *check)
 {
     buffer_free(&check->item);
     buffer_free(&check->part_headers);
-    scanner_free(&check->scanner);
+    json_scanner_free(&check->scanner);
 }

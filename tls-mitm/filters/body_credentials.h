@@ -1,10 +1,10 @@
-/* Looks for a stranger's credential in a body as it streams by, where a service would take one
- * there: in a form, in the top of a JSON object, or in a WebSocket's JSON messages. */
+/* Searches a streaming request body for a foreign credential, in the places where the service
+ * accepts one: a form, the top level of a JSON object, or the JSON messages of a WebSocket. */
 #pragma once
 
+#include "tls-mitm/content/json_scanner.h"
+#include "tls-mitm/content/websocket_reader.h"
 #include "tls-mitm/filters/exclusive.h"
-#include "tls-mitm/llm/frames.h"
-#include "tls-mitm/llm/scanner.h"
 
 enum body_syntax {
     SYNTAX_NONE,
@@ -20,26 +20,26 @@ enum part_stage {
     PART_FIRST_LINE,
 };
 
-/* Starts as zeros. */
+/* The state of one body's search. It starts zeroed. */
 struct body_credentials {
-    const char *foreign_to; /* the name of the secret, once a stranger's credential was found */
-    const char *foreign_in; /* and where that stands */
+    const char *foreign_to; /* the exclusive secret's name, once a foreign credential is found */
+    const char *foreign_in; /* where that credential was found */
 
     struct stream *stream;
     enum body_syntax syntax;
-    bool may_be_json;  /* besides that, since it has no type */
-    bool is_in_object; /* the JSON value at the top is one */
+    bool may_be_json;  /* the body has no Content-Type, so it is also checked as JSON */
+    bool is_in_object; /* the top-level JSON value is an object */
     uint64_t size;
-    struct buffer item; /* the start of the pair or line that is coming in */
+    struct buffer item; /* the start of the current form field or line */
     struct span boundary;
     enum part_stage stage;
     struct buffer part_headers;
-    struct scanner scanner;
-    struct frames frames;
+    struct json_scanner scanner;
+    struct websocket_reader frames;
 };
 
-/* These three refuse a request whose body cannot be read. None of the bytes may go on if
- * `foreign_to` is then set. */
+/* These three functions deny a request whose body cannot be parsed. If `foreign_to` is set after a
+ * call, the caller must forward none of that call's bytes. */
 void body_credentials_expect(struct body_credentials *check, struct stream *stream);
 void body_credentials_feed(struct body_credentials *check, struct span bytes);
 void body_credentials_end(struct body_credentials *check);

@@ -1,10 +1,10 @@
-/* Walks over the places of a request, and says which of them a binding reads. */
+/* Walks the places of a request where a credential can be, and writes replacements back. */
 #include "tls-mitm/filters/credentials.h"
 
 #include "base/percent.h"
 
-static struct span visit_pairs(struct stream *stream, enum place place, struct span pairs,
-                               credential_visitor *visit, void *context)
+static struct span visit_pairs(struct stream *stream, enum credential_place place,
+                               struct span pairs, credential_visitor *visit, void *context)
 {
     CLEANUP(buffer_free) struct buffer name = {0};
     struct span rebuilt = SPAN("");
@@ -34,7 +34,7 @@ static struct span visit_pairs(struct stream *stream, enum place place, struct s
                             span_after(pairs, (size_t)(copied_to - pairs.data)));
 }
 
-enum place body_place(const struct head *head)
+enum credential_place body_place(const struct head *head)
 {
     const struct field *field = fields_find(&head->fields, "content-type");
     struct span rest = field ? field->value : SPAN("");
@@ -137,7 +137,7 @@ bool may_hold_stray_placeholder(struct stream *stream, struct span body)
     return search.may_hold;
 }
 
-static const char *const *names_read(const struct binding *binding, enum place place)
+static const char *const *names_read(const struct binding *binding, enum credential_place place)
 {
     return place == PLACE_HEADER  ? binding->headers
            : place == PLACE_QUERY ? binding->query_keys
@@ -163,7 +163,7 @@ bool binding_reads(const struct binding *binding, const struct credential *crede
            texts_contain(names_read(binding, credential->place), SPAN("*"));
 }
 
-bool binding_reads_body(const struct binding *binding, enum place place)
+bool binding_reads_body(const struct binding *binding, enum credential_place place)
 {
     return place == PLACE_FORM ? binding->form_keys != NULL
                                : place != PLACE_NONE && binding->in_body;

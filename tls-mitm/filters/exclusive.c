@@ -1,3 +1,4 @@
+/* Knows where services accept credentials, and which of the values there are the sandbox's own. */
 #include "tls-mitm/filters/exclusive.h"
 
 #include "base/percent.h"
@@ -8,7 +9,7 @@ enum {
     PLACE_NAME_MAX = 64,
 };
 
-static const char *kind_of(enum place place)
+static const char *kind_of(enum credential_place place)
 {
     return place == PLACE_HEADER  ? "header:"
            : place == PLACE_QUERY ? "query:"
@@ -17,15 +18,16 @@ static const char *kind_of(enum place place)
                                   : NULL;
 }
 
-/* What follows `kind` in one of the catalogue's places; nothing if it is of another kind. */
+/* Returns the name in a catalogue place such as "header:x-api-key". The result is empty if the
+ * place is not of this `kind`. */
 static struct span name_in(const char *place, const char *kind)
 {
     return span_starts_with(span_of(place), span_of(kind)) ? span_of(place + strlen(kind))
                                                            : SPAN("");
 }
 
-/* As a lenient server reads it: CGI takes '_' in a header for '-', and Rack and PHP drop brackets
- * and spaces around a key. */
+/* Returns the name as a lenient server reads it. CGI treats '_' in a header's name as '-', and Rack
+ * and PHP drop brackets and spaces around a key. */
 static struct span plain_name(const struct credential *credential, char room[PLACE_NAME_MAX])
 {
     struct span rest = credential->name;
@@ -42,7 +44,7 @@ static struct span plain_name(const struct credential *credential, char room[PLA
 const char *credential_place_text(const struct credential *credential, struct arena *arena)
 {
     char room[PLACE_NAME_MAX];
-    const enum place place = credential->place;
+    const enum credential_place place = credential->place;
     const struct span name = plain_name(credential, room);
 
     if (!kind_of(place))
@@ -55,7 +57,7 @@ const char *credential_place_text(const struct credential *credential, struct ar
                         SPAN_FORMAT(name));
 }
 
-static bool is_usual_place(enum place place, struct span name)
+static bool is_usual_place(enum credential_place place, struct span name)
 {
     static const char *const headers[] = {
         "authorization", "x-api-key", "api-key",      "apikey",         "x-goog-api-key",
@@ -71,7 +73,7 @@ static bool is_usual_place(enum place place, struct span name)
 bool credential_is_expected(const struct credential *credential, const struct binding *binding)
 {
     char room[PLACE_NAME_MAX];
-    const enum place place = credential->place;
+    const enum credential_place place = credential->place;
     const struct span name = plain_name(credential, room);
 
     if (!kind_of(place) || name.len == 0)
@@ -80,7 +82,7 @@ bool credential_is_expected(const struct credential *credential, const struct bi
         if (span_equal_nocase(name_in(accepted, kind_of(place)), name))
             return true;
     if (binding_names(binding, credential) ||
-        binding_names(binding, &(struct credential){place, name}))
+        binding_names(binding, &(struct credential){.place = place, .name = name}))
         return true;
     if (place == PLACE_HEADER)
         return is_usual_place(place, name) ||
@@ -89,7 +91,7 @@ bool credential_is_expected(const struct credential *credential, const struct bi
            is_usual_place(place, name) && !texts_contain(binding->plain_keys, name);
 }
 
-bool binding_guards(const struct binding *binding, enum place place)
+bool binding_guards(const struct binding *binding, enum credential_place place)
 {
     TEXTS_FOREACH (accepted, binding->accepted_places)
         if (name_in(accepted, kind_of(place)).len)
@@ -115,7 +117,7 @@ static bool is_issued_token(struct stream *stream, struct span text)
     return false;
 }
 
-/* Our own key, as a reply has handed it back. */
+/* A text of only stars is the sandbox's own key, as it appeared in a masked reply. */
 static bool is_masked(struct span text)
 {
     while (span_starts_with(text, SPAN("*")))
@@ -129,7 +131,8 @@ static bool is_ours(struct stream *stream, struct span text)
                         is_masked(text) || is_issued_token(stream, text));
 }
 
-/* Servers take a key as either half of Basic credentials, so the other half must not be one. */
+/* Servers accept a key as either half of Basic credentials, so the other half must not look like a
+ * key. */
 static bool is_own_login(struct stream *stream, const struct binding *binding, struct span login)
 {
     struct span user = span_split(&login, ':');
@@ -188,7 +191,7 @@ static bool has_foreign_pair(struct span pairs, const struct binding *binding,
 
     for (span_split(&pairs, ';'); pairs.len && !is_foreign;) {
         CLEANUP(buffer_free) struct buffer name = {0};
-        struct credential pair = {PLACE_QUERY, .text = span_split(&pairs, ';')};
+        struct credential pair = {.place = PLACE_QUERY, .text = span_split(&pairs, ';')};
 
         percent_decode(&name, span_split(&pair.text, '='));
         pair.name = buffer_span(&name);
@@ -208,7 +211,7 @@ bool credential_is_foreign(const struct credential *credential, const struct bin
     if (credential->place == PLACE_HEADER &&
         span_is_nocase(credential->name, "sec-websocket-protocol"))
         return has_foreign_subprotocol(credential->text, binding, stream);
-    /* Each request has one path, so this looks at its query once. */
+    /* This runs only for the path, so that the query is checked once for each request. */
     for (span_split(&query, '?'); credential->place == PLACE_PATH && query.len;)
         if (has_foreign_pair(span_split(&query, '&'), binding, stream))
             return true;

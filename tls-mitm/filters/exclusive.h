@@ -1,16 +1,21 @@
-/* Tells a stranger's credential from the sandbox's own, for an exclusive secret. */
+/* Tells a foreign credential from the sandbox's own. The host of an exclusive secret may get no
+ * foreign credential, because the sandbox could use one to send data to an attacker's account. */
 #pragma once
 
 #include "tls-mitm/filters/credentials.h"
 
-/* A credential may stand there: it is one of the binding's places, a usual one, or one that the
- * catalogue names. In PLACE_JSON, a name is that of a member at the top. */
+/* Returns whether the service may accept a credential in this place: one of the binding's places, a
+ * common one, or one that the catalogue names. In PLACE_JSON, the name is that of a top-level
+ * member. */
 bool credential_is_expected(const struct credential *credential, const struct binding *binding);
-/* That is so for some name in PLACE_FORM, or in PLACE_JSON. */
-bool binding_guards(const struct binding *binding, enum place place);
+/* Returns whether credential_is_expected() holds for some name in `place`, which is PLACE_FORM or
+ * PLACE_JSON. */
+bool binding_guards(const struct binding *binding, enum credential_place place);
 
-/* It is such a place, and holds neither a placeholder of ours nor what the service gave us. */
+/* Returns whether the place is an expected one, and holds neither a placeholder nor a token that
+ * the service issued to the sandbox. */
 bool credential_is_foreign(const struct credential *credential, const struct binding *binding,
                            struct stream *stream);
-/* For a refusal, such as "the header Authorization". It never has the credential's text. */
+/* Describes the place for a denial, such as "the header Authorization". The result never contains
+ * the credential itself. */
 const char *credential_place_text(const struct credential *credential, struct arena *arena);

@@ -1,13 +1,15 @@
-/* A sandbox sees whether its request is stopped, and could use that to test a guess. So only whole
- * values match, no byte is held back for what may follow it, and a value that is short enough to
- * guess is recorded and let through. */
+/* The filter that searches requests for real secret values.
+ *
+ * A sandbox can see whether its request is stopped, and could use that to test a guess at a secret.
+ * So only whole values match, no byte is held back to see what follows it, and a value that is
+ * short enough to guess is recorded but let through. */
 #include "tls-mitm/filters/exposure.h"
 
 #include "base/texts.h"
 #include "vault/exposure.h"
 
 enum {
-    DECODERS_MAX = 32, /* in the gate at once: the sandbox chooses the size of their windows */
+    DECODERS_MAX = 32, /* at once in the gate, because the sandbox chooses their window sizes */
 };
 
 static unsigned decoder_count;
@@ -34,24 +36,25 @@ static void on_match(const struct match *match, void *context)
     if (exposure_is_stopped(match)) {
         exposure->stopped = exposure->stopped ? exposure->stopped : match->lease;
     } else if (!texts_contain(exposure->recorded, span_of(name))) {
-        struct audit_event finding = finding_for(stream, (struct gravest){match->lease});
+        struct audit_event finding = finding_for(stream, (struct gravest){.lease = match->lease});
 
         texts_add(&stream->arena, &exposure->recorded, name);
         uplink_record(&stream->connection->proxy->uplink, &finding);
     }
 }
 
-/* Once for each connection. Returns why the request is refused. */
+/* Records the finding, once for each connection. Returns why the request is denied. */
 static struct reason record_stop(const struct exposure *exposure, bool *is_written)
 {
     struct stream *stream = exposure->stream;
     struct span key = span_bytes(&exposure->stopped, sizeof exposure->stopped);
-    enum first_record_state state = stream_first_record(stream, key);
-    struct audit_event finding = finding_for(stream, (struct gravest){exposure->stopped, true});
+    enum blocking_record_state state = stream_blocking_record_state(stream, key);
+    struct audit_event finding =
+        finding_for(stream, (struct gravest){.lease = exposure->stopped, .is_stopped = true});
 
-    if (state == FIRST_RECORD_NONE)
-        stream_record_first(stream, key, &finding);
-    *is_written = state == FIRST_RECORD_WRITTEN;
+    if (state == BLOCKING_RECORD_NONE)
+        stream_send_blocking_record(stream, key, &finding);
+    *is_written = state == BLOCKING_RECORD_WRITTEN;
     return finding.reason;
 }
 
@@ -81,7 +84,7 @@ static void search_fields(struct exposure *exposure, const struct fields *fields
     }
 }
 
-static enum step check_head(struct stream *stream, struct head *head, void *state)
+static enum filter_step check_head(struct stream *stream, struct head *head, void *state)
 {
     struct exposure *exposure = state;
 
@@ -100,7 +103,7 @@ static enum step check_head(struct stream *stream, struct head *head, void *stat
     return exposure_lets_pass(exposure) ? STEP_DONE : STEP_WAIT;
 }
 
-/* Trailers cannot wait for their finding to be written. */
+/* The hook for trailers cannot wait, so the denial does not wait for the finding to be written. */
 static void check_trailers(struct stream *stream, struct fields *fields, void *state)
 {
     struct exposure *exposure = state;
@@ -110,8 +113,9 @@ static void check_trailers(struct stream *stream, struct fields *fields, void *s
         stream_deny_exposure(stream, record_stop(exposure, &(bool){false}));
 }
 
-const struct filter filter_exposure = {sizeof(struct exposure),
-                                       .request = {check_head, NULL, check_trailers}};
+const struct filter filter_exposure = {
+    .state_size = sizeof(struct exposure),
+    .request = {.head = check_head, .body = NULL, .other_fields = check_trailers}};
 
 void exposure_expect_body(struct exposure *exposure, struct stream *stream)
 {
@@ -129,17 +133,17 @@ static void search_stream(struct exposure *exposure, struct buffer *history, str
         exposure->stream->arena.failed = true;
 }
 
-static void search_message(struct span part, bool is_last, void *context)
+static void search_decoded(struct span decoded, void *context)
 {
     struct exposure *exposure = context;
 
-    (void)is_last;
-    search_stream(exposure, &exposure->decoded_history, part);
+    search_stream(exposure, &exposure->decoded_history, decoded);
 }
 
-static void search_decoded(struct span decoded, void *exposure)
+static void search_message(struct span part, bool is_last, void *exposure)
 {
-    search_message(decoded, false, exposure);
+    (void)is_last;
+    search_decoded(part, exposure);
 }
 
 static void close_decoder(struct exposure *exposure)
@@ -152,7 +156,7 @@ void exposure_search_body(struct exposure *exposure, struct span bytes)
 {
     search_stream(exposure, &exposure->history, bytes);
     if (exposure->stream->wants_websocket)
-        frames_feed(&exposure->frames, bytes, search_message, exposure);
+        websocket_reader_feed(&exposure->frames, bytes, search_message, exposure);
     else if (exposure->decoder && !decoder_feed(exposure->decoder, bytes, search_decoded, exposure))
         close_decoder(exposure);
 }

@@ -1,4 +1,4 @@
-/* Holds a push back until every ref in it is known to be allowed. */
+/* The filter that holds back a git push until the policy has allowed every ref in it. */
 #include "tls-mitm/filters/git_commands.h"
 #include "tls-mitm/http/filter.h"
 
@@ -6,8 +6,8 @@ enum {
     COMMANDS_SIZE_MAX = 1 << 20
 };
 
-struct push {
-    struct buffer start; /* of the body */
+struct git_push {
+    struct buffer start; /* the body, as far as it has been read */
     struct git_commands commands;
     bool is_read;
     const char **reasons; /* for each ref, once the push is refused */
@@ -15,7 +15,7 @@ struct push {
     struct reason reason;
 };
 
-static void decide_refs(struct stream *stream, struct push *push)
+static void decide_refs(struct stream *stream, struct git_push *push)
 {
     const struct connection *connection = stream->connection;
     const char **reasons = NULL;
@@ -43,8 +43,9 @@ static void decide_refs(struct stream *stream, struct push *push)
     push->reasons = reasons;
 }
 
-/* git shows a report to its user, but only reads one after it has sent everything. */
-static enum step refuse(struct stream *stream, struct push *push)
+/* git shows a status report to its user, but reads the report only after it has sent the whole
+ * pack. */
+static enum filter_step refuse(struct stream *stream, struct git_push *push)
 {
     CLEANUP(buffer_free) struct buffer report = {0};
 
@@ -59,7 +60,7 @@ static enum step refuse(struct stream *stream, struct push *push)
     return STEP_WAIT;
 }
 
-static void read_commands(struct stream *stream, struct push *push)
+static void read_commands(struct stream *stream, struct git_push *push)
 {
     struct queue *input = &stream->request.input;
 
@@ -77,9 +78,9 @@ static void read_commands(struct stream *stream, struct push *push)
         stream_deny(stream, 403, stream->rule, reason_of(REASON_PUSH_UNREADABLE));
 }
 
-static enum step check_push(struct stream *stream, struct head *head, void *state)
+static enum filter_step check_push(struct stream *stream, struct head *head, void *state)
 {
-    struct push *push = state;
+    struct git_push *push = state;
     struct queue *input = &stream->request.input;
     struct queue whole = {0};
 
@@ -105,7 +106,7 @@ static enum step check_push(struct stream *stream, struct head *head, void *stat
 
 static void review(struct stream *stream, void *state)
 {
-    struct push *push = state;
+    struct git_push *push = state;
 
     if (!stream->decision.is_push)
         return;
@@ -118,8 +119,10 @@ static void review(struct stream *stream, void *state)
 
 static void release(void *state)
 {
-    buffer_free(&((struct push *)state)->start);
+    buffer_free(&((struct git_push *)state)->start);
 }
 
-const struct filter filter_git = {sizeof(struct push), .request = {check_push}, .review = review,
+const struct filter filter_git = {.state_size = sizeof(struct git_push),
+                                  .request = {.head = check_push},
+                                  .review = review,
                                   .release = release};

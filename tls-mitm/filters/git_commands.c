@@ -1,3 +1,4 @@
+/* Parses the pkt-lines at the start of a git push, and writes the report that refuses a push. */
 #include "tls-mitm/filters/git_commands.h"
 
 #include "base/cursor.h"
@@ -5,8 +6,10 @@
 
 enum {
     LENGTH_SIZE = 4,
+    SHA1_ID_LEN = 40,
+    SHA256_ID_LEN = 64,
     REF_LEN_MAX = 1024,
-    SIDEBAND_DATA_MAX = 995, /* what the smaller of git's two sidebands takes */
+    SIDEBAND_DATA_MAX = 995, /* the payload size of git's smaller sideband */
 };
 
 static bool is_object_id(struct span text)
@@ -14,7 +17,7 @@ static bool is_object_id(struct span text)
     for (size_t i = 0; i < text.len; i++)
         if (!text.data[i] || !strchr("0123456789abcdefABCDEF", text.data[i]))
             return false;
-    return text.len == 40 || text.len == 64;
+    return text.len == SHA1_ID_LEN || text.len == SHA256_ID_LEN;
 }
 
 static bool is_ref(struct span text)
@@ -25,7 +28,7 @@ static bool is_ref(struct span text)
     return text.len <= REF_LEN_MAX && span_starts_with(text, SPAN("refs/"));
 }
 
-/* A push certificate carries its commands in another form, so it counts as malformed. */
+/* A signed push has its commands inside a certificate, so it counts as malformed. */
 static bool read_line(struct git_commands *commands, struct span line, struct arena *arena)
 {
     line.len -= span_ends_with(line, SPAN("\n"));
@@ -47,7 +50,7 @@ static bool read_line(struct git_commands *commands, struct span line, struct ar
     return !arena->failed;
 }
 
-/* Four hexadecimal digits, or -1. */
+/* Parses four hexadecimal digits. Returns -1 if they are invalid. */
 static int read_length(struct span digits)
 {
     int high = percent_byte(span_bytes((char[]){'%', digits.data[0], digits.data[1]}, 3));

@@ -18,10 +18,10 @@ struct git_commands {
     bool wants_sideband;
 };
 
-/* Goes on where it left off. `body` starts at the request's first byte. */
+/* Continues where the previous call stopped. `body` always starts at the body's first byte. */
 enum commands_status git_commands_read(struct git_commands *commands, struct span body,
                                        struct arena *arena);
 
-/* The reply that refuses every ref, each for its own reason. */
+/* Writes a reply that refuses every ref. `reasons` has one text for each ref. */
 void git_commands_refuse(const struct git_commands *commands, const char *const *reasons,
                          struct buffer *out);

@@ -1,25 +1,26 @@
-/* Holds Git LFS's batch request back until it is known to ask for downloads alone. Uploads use the
- * same path, and the answer to them grants the right to write. */
+/* The filter that holds back a Git LFS batch request until it is known to ask only for downloads. A
+ * request for uploads uses the same path, and its reply grants the right to write. */
+#include "tls-mitm/content/json_scanner.h"
 #include "tls-mitm/http/filter.h"
-#include "tls-mitm/llm/scanner.h"
 
 enum {
     BATCH_SIZE_MAX = 1 << 20 /* about 10,000 files; clients ask for 100 at a time */
 };
 
-struct batch {
+struct lfs_batch {
     struct queue held;
-    struct scanner scanner;
-    unsigned value_count; /* at the top */
+    struct json_scanner scanner;
+    unsigned value_count; /* top-level JSON values */
     bool asks_download;
     bool asks_other;
     bool is_download;
 };
 
-/* Some servers read keys without their case, and each takes another of two that repeat. */
-static void visit(const struct scanned *value, void *context)
+/* Some servers ignore the case of keys, and servers differ in which of two repeated keys they use.
+ * So every "operation" must be "download". */
+static void visit(const struct scanned_value *value, void *context)
 {
-    struct batch *batch = context;
+    struct lfs_batch *batch = context;
 
     batch->value_count +=
         value->path.len == 0 && value->kind != SCAN_END && value->kind != SCAN_KEY;
@@ -31,30 +32,30 @@ static void visit(const struct scanned *value, void *context)
         batch->asks_other = true;
 }
 
-static void hold(struct stream *stream, struct batch *batch)
+static void hold(struct stream *stream, struct lfs_batch *batch)
 {
     struct queue *input = &stream->request.input;
 
     for (struct span bytes; (bytes = queue_front(input)).len && !batch->held.failed;) {
-        scanner_feed(&batch->scanner, bytes, visit, batch);
+        json_scanner_feed(&batch->scanner, bytes, visit, batch);
         queue_move_some(input, &batch->held, bytes.len);
     }
     stream->arena.failed |= batch->held.failed;
 }
 
-static void review(struct stream *stream, void *state)
+static void deny_unless_download(struct stream *stream, void *state)
 {
     const struct connection *connection = stream->connection;
 
-    if (stream->decision.is_lfs_download && !((struct batch *)state)->is_download)
+    if (stream->decision.is_lfs_download && !((struct lfs_batch *)state)->is_download)
         stream_apply(stream,
                      policy_decide_lfs_upload(connection->proxy->policy, &connection->destination,
                                               stream->decision.rule));
 }
 
-static enum step check_batch(struct stream *stream, struct head *head, void *state)
+static enum filter_step check_batch(struct stream *stream, struct head *head, void *state)
 {
-    struct batch *batch = state;
+    struct lfs_batch *batch = state;
     struct queue *input = &stream->request.input;
 
     if (!stream->decision.is_lfs_download && !batch->held.len)
@@ -67,12 +68,12 @@ static enum step check_batch(struct stream *stream, struct head *head, void *sta
     if (fits && stream->request.received != PROGRESS_WHOLE)
         return STEP_WAIT;
     batch->is_download = fits && batch->value_count == 1 && batch->asks_download &&
-                         !batch->asks_other && scanner_is_at_rest(&batch->scanner) &&
+                         !batch->asks_other && json_scanner_is_complete(&batch->scanner) &&
                          !fields_find(&head->fields, "content-encoding");
     queue_move(&batch->held, input);
-    review(stream, batch);
+    deny_unless_download(stream, batch);
     if (batch->is_download) {
-        /* As a form, the same bytes could name another operation. */
+        /* If a server parsed the same bytes as a form, they could name another operation. */
         fields_remove(&head->fields, SPAN("content-type"));
         fields_add(&head->fields, &stream->arena, SPAN("Content-Type"),
                    SPAN("application/vnd.git-lfs+json; charset=utf-8"));
@@ -82,11 +83,13 @@ static enum step check_batch(struct stream *stream, struct head *head, void *sta
 
 static void release(void *state)
 {
-    struct batch *batch = state;
+    struct lfs_batch *batch = state;
 
     queue_clear(&batch->held);
-    scanner_free(&batch->scanner);
+    json_scanner_free(&batch->scanner);
 }
 
-const struct filter filter_git_lfs = {sizeof(struct batch), .request = {check_batch},
-                                      .review = review, .release = release};
+const struct filter filter_git_lfs = {.state_size = sizeof(struct lfs_batch),
+                                      .request = {.head = check_batch},
+                                      .review = deny_unless_download,
+                                      .release = release};

@@ -1,5 +1,6 @@
-/* A request must be for the host that its connection leads to, or a shared server could be made to
- * serve another. What is sent on is the name as it was checked. */
+/* The filter against domain fronting. A request must be for the host that its connection leads to,
+ * or a shared server could be made to serve another host. The origin gets the name in the form that
+ * was checked. */
 #include "base/texts.h"
 #include "policy/rule.h"
 #include "tls-mitm/http/filter.h"
@@ -10,7 +11,7 @@ static uint16_t usual_port(const struct connection *connection)
     return connection->inspected ? PORT_HTTPS : PORT_HTTP;
 }
 
-/* Gives a canonical name or an address's text, and 0 where there is no port. */
+/* Sets `host` to a canonical name or the text of an address, and `port` to 0 if there is none. */
 static bool parse_authority(struct span text, struct host_text *host, bool *is_name, uint64_t *port)
 {
     bool bracketed = span_starts_with(text, SPAN("["));
@@ -33,7 +34,7 @@ static bool parse_authority(struct span text, struct host_text *host, bool *is_n
     return span_to_string(span_of(address_text(address).text), host->text, sizeof host->text);
 }
 
-/* Returns the authority to send on, or nothing after a denial. */
+/* Returns the authority to forward. Denies the request if it names another host. */
 static struct span check_authority(struct stream *stream, struct span text)
 {
     struct connection *connection = stream->connection;
@@ -54,8 +55,8 @@ static struct span check_authority(struct stream *stream, struct span text)
 
     if (shortening == SHORTENING_BY_SEARCH)
         host = expected;
-    /* Any name that is not blocked will do in plain HTTP to a bare address, and a Service's short
-     * one. */
+    /* Plain HTTP to a bare address may claim any name that is not blocked. The same goes for the
+     * short name of a Kubernetes Service. */
     if (is_name && (shortening == SHORTENING_IN_CLUSTER ||
                     (!destination->name[0] && !connection->inspected))) {
         struct decision claim =
@@ -69,7 +70,7 @@ static struct span check_authority(struct stream *stream, struct span text)
         stream_deny(stream, 421, NULL,
                     reason_with_two(REASON_HOST_MISMATCH, arena_string(&stream->arena, text),
                                     expected.text));
-    /* A port that was spelled out stays, since a signature may cover it. */
+    /* An explicit port is kept, because a signature may cover it. */
     if (!port || (text.len == 0 && port == usual_port(connection)))
         return span_of(
             arena_printf(&stream->arena, strchr(host.text, ':') ? "[%s]" : "%s", host.text));
@@ -96,22 +97,29 @@ static void check_absolute_target(struct stream *stream, struct head *head)
         span_starts_with(rest, SPAN("/")) ? rest : arena_join(&stream->arena, SPAN("/"), rest);
 }
 
-static bool has_control(struct span text, bool is_value)
+static bool has_control_or_space(struct span text)
 {
-    for (size_t i = 0; i < text.len; i++) {
-        uint8_t byte = (uint8_t)text.data[i];
-
-        if ((byte <= ' ' || byte == 0x7f) && !(is_value && (byte == ' ' || byte == '\t')))
+    for (size_t i = 0; i < text.len; i++)
+        if (is_control_byte(text.data[i]) || text.data[i] == ' ')
             return true;
-    }
     return false;
 }
 
-/* Both parsers refuse these already. This is the last check before the bytes are written anew. */
+static bool has_control_other_than_tab(struct span text)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if (is_control_byte(text.data[i]) && text.data[i] != '\t')
+            return true;
+    return false;
+}
+
+/* Both parsers already refuse control characters. This is a second check before the request is
+ * encoded again. */
 static bool fields_are_clean(const struct fields *fields)
 {
     for (size_t i = 0; i < fields->count; i++)
-        if (has_control(fields->items[i].name, false) || has_control(fields->items[i].value, true))
+        if (has_control_or_space(fields->items[i].name) ||
+            has_control_other_than_tab(fields->items[i].value))
             return false;
     return true;
 }
@@ -121,18 +129,18 @@ static bool asks_for_tunnel(struct span method)
     return span_is_nocase(method, "CONNECT");
 }
 
-static enum step check_request(struct stream *stream, struct head *head, void *state)
+static enum filter_step check_request(struct stream *stream, struct head *head, void *state)
 {
     (void)state;
     if (asks_for_tunnel(head->method))
         stream_deny(stream, 403, NULL, reason_of(REASON_CONNECT_METHOD));
-    else if (has_control(head->method, false) || has_control(head->target, false) ||
+    else if (has_control_or_space(head->method) || has_control_or_space(head->target) ||
              !fields_are_clean(&head->fields))
         stream_deny(stream, 400, NULL,
                     reason_with(REASON_MALFORMED_REQUEST, "it has a control character"));
     else
         head->authority = check_authority(stream, head->authority);
-    if (!stream_is_settled(stream) && !span_starts_with(head->target, SPAN("/")) &&
+    if (!stream_is_halted(stream) && !span_starts_with(head->target, SPAN("/")) &&
         !(span_is(head->target, "*") && span_is(head->method, "OPTIONS")))
         check_absolute_target(stream, head);
     stream->method = head->method;
@@ -148,4 +156,5 @@ static void check_trailers(struct stream *stream, struct fields *fields, void *s
                     reason_with(REASON_MALFORMED_REQUEST, "it has a forbidden trailer"));
 }
 
-const struct filter filter_host = {.request = {check_request, NULL, check_trailers}};
+const struct filter filter_host = {
+    .request = {.head = check_request, .body = NULL, .other_fields = check_trailers}};

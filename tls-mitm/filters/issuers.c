@@ -1,30 +1,32 @@
-/* Notes the links and tokens that a service hands out, so that an exclusive secret lets them pass.
+/* The filter that remembers the links and tokens that a service issues, so that an exclusive secret
+ * does not treat them as foreign credentials.
  *
- * A sandbox can get a stranger's key into a reply: in a file, a comment, or an echo. So only the
- * routes and fields that the catalogue names are read, which the service itself fills in. */
+ * A sandbox can get a foreign key into a reply, through a file, a comment or an echo. So the filter
+ * reads only the routes and fields that the catalogue names, which the service fills in itself. */
 #include "base/percent.h"
 #include "policy/path.h"
-#include "tls-mitm/filters/decoder.h"
+#include "tls-mitm/content/decoder.h"
+#include "tls-mitm/content/json_scanner.h"
 #include "tls-mitm/filters/exclusive.h"
 #include "tls-mitm/http/filter.h"
-#include "tls-mitm/llm/scanner.h"
 
 enum {
     ISSUED_LEN_MAX = 8192,
 };
 
-/* Its texts are copies, since a reload may replace the policy. */
-struct reading {
+/* The texts are copies, because a reload may replace the policy. */
+struct issuers_state {
     struct stream *stream;
     const char *secret;
     const char **links;
     const char **tokens;
-    struct scanner scanner;
-    struct decoder *decoder;
-    bool may_echo; /* the request may hold the fields itself, as GitLab's LFS would hand back */
+    struct json_scanner scanner;
+    struct content_decoder *decoder;
+    bool may_echo; /* the request may hold those fields itself, and GitLab's LFS would echo them */
 };
 
-/* A `*` stays within its segment, and a segment `**` is any number of them. */
+/* In a route, `*` matches within one segment, and the segment `**` matches any number of
+ * segments. */
 static bool route_matches(struct span route, struct span path)
 {
     while (route.len) {
@@ -60,7 +62,7 @@ static void add_copies(struct arena *arena, const char ***copies, const char *co
         texts_add(arena, copies, arena_printf(arena, "%s", text));
 }
 
-/* GitHub answers on the same route with a file's own bytes, if it is asked to. */
+/* On the same route, GitHub returns a file's raw bytes if the Accept header asks for them. */
 static bool asks_for_raw(const struct head *head)
 {
     for (size_t i = 0; i < head->fields.count; i++)
@@ -70,28 +72,28 @@ static bool asks_for_raw(const struct head *head)
     return false;
 }
 
-static enum step take_request_head(struct stream *stream, struct head *head, void *state)
+static enum filter_step take_request_head(struct stream *stream, struct head *head, void *state)
 {
-    struct reading *reading = state;
+    struct issuers_state *issuers = state;
     const struct binding *const *bindings = connection_bindings(stream->connection);
 
-    /* Only TLS vouches that the reply is the service's. */
-    for (; stream->connection->inspected && bindings && *bindings && !reading->secret; bindings++) {
+    /* Only verified TLS proves that the reply comes from the service. */
+    for (; stream->connection->inspected && bindings && *bindings && !issuers->secret; bindings++) {
         for (const struct issuer *issuer = (*bindings)->issuers; issuer; issuer = issuer->next) {
             if (!(*bindings)->exclusive || !issuer_answers(issuer, stream))
                 continue;
-            reading->secret = arena_printf(&stream->arena, "%s", (*bindings)->name);
-            add_copies(&stream->arena, &reading->links, issuer->links);
-            add_copies(&stream->arena, &reading->tokens, issuer->tokens);
+            issuers->secret = arena_printf(&stream->arena, "%s", (*bindings)->name);
+            add_copies(&stream->arena, &issuers->links, issuer->links);
+            add_copies(&stream->arena, &issuers->tokens, issuer->tokens);
         }
     }
-    if (!reading->secret)
+    if (!issuers->secret)
         return STEP_DONE;
-    reading->stream = stream;
-    reading->may_echo = asks_for_raw(head) ||
+    issuers->stream = stream;
+    issuers->may_echo = asks_for_raw(head) ||
                         (!span_is(stream->method, "GET") && span_find(stream->target, SPAN("=")) &&
                          !head->bodiless && head->length != 0);
-    return head->bodiless ? STEP_DONE : STEP_TAP;
+    return head->bodiless ? STEP_DONE : STEP_WANT_BODY;
 }
 
 static bool names_field(const char *const *places, struct span path)
@@ -102,46 +104,46 @@ static bool names_field(const char *const *places, struct span path)
     return false;
 }
 
-static void look_for_echo(const struct scanned *value, void *context)
+static void look_for_echo(const struct scanned_value *value, void *context)
 {
-    struct reading *reading = context;
+    struct issuers_state *issuers = context;
 
-    reading->may_echo |=
-        names_field(reading->links, value->path) || names_field(reading->tokens, value->path);
+    issuers->may_echo |=
+        names_field(issuers->links, value->path) || names_field(issuers->tokens, value->path);
 }
 
-static enum step read_request(struct stream *stream, struct body *body, void *state)
+static enum filter_step read_request(struct stream *stream, struct body *body, void *state)
 {
-    struct reading *reading = state;
+    struct issuers_state *issuers = state;
     bool may_be_form = body_place(&stream->request.head) != PLACE_JSON;
 
     while (body->in->len && body->out->len < BACKLOG_MAX) {
         struct span bytes = queue_front(body->in);
 
-        if (!reading->may_echo)
-            scanner_feed(&reading->scanner, bytes, look_for_echo, reading);
-        reading->may_echo |=
-            reading->scanner.failed || (may_be_form && span_find(bytes, SPAN("=")));
+        if (!issuers->may_echo)
+            json_scanner_feed(&issuers->scanner, bytes, look_for_echo, issuers);
+        issuers->may_echo |=
+            issuers->scanner.failed || (may_be_form && span_find(bytes, SPAN("=")));
         queue_move_some(body->in, body->out, bytes.len);
     }
     return body->ended && body->in->len == 0 ? STEP_DONE : STEP_WAIT;
 }
 
-static void note(struct reading *reading, struct span scope, struct span value)
+static void remember(struct issuers_state *issuers, struct span scope, struct span value)
 {
-    struct stream *stream = reading->stream;
+    struct stream *stream = issuers->stream;
 
     if (value.len && value.len <= ISSUED_LEN_MAX &&
         result_failed(issued_add(&stream->connection->proxy->issued, scope, value)))
         stream->arena.failed = true;
 }
 
-static struct span host_of(const struct reading *reading, struct span url)
+static struct span host_of(const struct issuers_state *issuers, struct span url)
 {
     const char *slashes = span_find(url, SPAN("//"));
 
     if (span_starts_with(url, SPAN("/")) && slashes != url.data)
-        return span_of(reading->stream->connection->destination.name);
+        return span_of(issuers->stream->connection->destination.name);
 
     struct span rest = slashes ? span_after(url, (size_t)(slashes - url.data) + 2) : SPAN("");
     struct span authority = span_split(&rest, '/');
@@ -149,22 +151,22 @@ static struct span host_of(const struct reading *reading, struct span url)
     return span_split(&authority, ':');
 }
 
-/* A link's credentials count only in a query, and at its host. */
-static void note_link(struct reading *reading, struct span url)
+/* The credentials in a link are accepted later only in a query, and only at the link's host. */
+static void remember_link(struct issuers_state *issuers, struct span url)
 {
     const struct binding *binding =
-        policy_binding(reading->stream->connection->proxy->policy, reading->secret);
+        policy_binding(issuers->stream->connection->proxy->policy, issuers->secret);
     struct span query = span_split(&url, '#');
-    struct span host = host_of(reading, span_split(&query, '?'));
+    struct span host = host_of(issuers, span_split(&query, '?'));
 
     while (binding && host.len && query.len) {
         CLEANUP(buffer_free) struct buffer decoded = {0};
         struct span value = span_split(&query, '&');
-        struct credential pair = {PLACE_QUERY, span_split(&value, '=')};
+        struct credential pair = {.place = PLACE_QUERY, .name = span_split(&value, '=')};
 
         percent_decode(&decoded, value);
         if (credential_is_expected(&pair, binding))
-            note(reading, host, buffer_span(&decoded));
+            remember(issuers, host, buffer_span(&decoded));
     }
 }
 
@@ -179,8 +181,8 @@ static struct span value_in_query(struct span target, struct span name)
     return SPAN("");
 }
 
-/* Google's link for an upload repeats the query's key, which masking has overwritten. With the
- * placeholder that the request had there, it works. */
+/* Google's upload link repeats the key from the request's query, which masking has replaced with
+ * stars. Putting the request's placeholder there makes the link work. */
 static struct span with_placeholders(struct stream *stream, struct span url)
 {
     struct span query = url;
@@ -209,7 +211,7 @@ static bool names_header(const char *const *places, const struct field *field)
     return false;
 }
 
-static bool is_services_json(const struct head *head)
+static bool is_json_from_service(const struct head *head)
 {
     const struct field *field = fields_find(&head->fields, "content-type");
     struct span parameters = field ? field->value : SPAN("");
@@ -218,68 +220,68 @@ static bool is_services_json(const struct head *head)
     return span_ends_with(type, SPAN("json")) && !span_find(type, SPAN("raw"));
 }
 
-static enum step take_reply_head(struct stream *stream, struct head *head, void *state)
+static enum filter_step take_reply_head(struct stream *stream, struct head *head, void *state)
 {
-    struct reading *reading = state;
+    struct issuers_state *issuers = state;
     struct span coding;
 
-    if (!reading->secret || head->status >= 400)
+    if (!issuers->secret || head->status >= 400)
         return STEP_DONE;
     for (size_t i = 0; i < head->fields.count; i++) {
         struct field *field = &head->fields.items[i];
 
-        if (names_header(reading->links, field)) {
-            note_link(reading, field->value);
+        if (names_header(issuers->links, field)) {
+            remember_link(issuers, field->value);
             field->value = with_placeholders(stream, field->value);
-        } else if (names_header(reading->tokens, field)) {
-            note(reading, span_of(reading->secret), field->value);
+        } else if (names_header(issuers->tokens, field)) {
+            remember(issuers, span_of(issuers->secret), field->value);
         }
     }
 
     size_t coding_count = content_codings(&head->fields, &coding);
 
-    /* A range could start inside a string, where the sandbox's own text may stand. */
-    if (head->bodiless || head->status == 206 || reading->may_echo || !is_services_json(head) ||
+    /* A partial reply could start inside a string, which may hold the sandbox's own text. */
+    if (head->bodiless || head->status == 206 || issuers->may_echo || !is_json_from_service(head) ||
         stream->request.filtered != PROGRESS_WHOLE || coding_count > 1 ||
-        (coding_count && !(reading->decoder = decoder_new(coding))))
+        (coding_count && !(issuers->decoder = decoder_new(coding))))
         return STEP_DONE;
-    scanner_free(&reading->scanner);
-    reading->scanner.text_max = ISSUED_LEN_MAX;
-    return STEP_TAP;
+    json_scanner_free(&issuers->scanner);
+    issuers->scanner.text_max = ISSUED_LEN_MAX;
+    return STEP_WANT_BODY;
 }
 
-static void take_value(const struct scanned *value, void *context)
+static void take_value(const struct scanned_value *value, void *context)
 {
-    struct reading *reading = context;
+    struct issuers_state *issuers = context;
 
     if (value->kind != SCAN_TEXT || value->size != value->text.len)
         return;
-    if (names_field(reading->links, value->path))
-        note_link(reading, value->text);
-    else if (names_field(reading->tokens, value->path))
-        note(reading, span_of(reading->secret), value->text);
+    if (names_field(issuers->links, value->path))
+        remember_link(issuers, value->text);
+    else if (names_field(issuers->tokens, value->path))
+        remember(issuers, span_of(issuers->secret), value->text);
 }
 
 static void scan_reply(struct span bytes, void *context)
 {
-    struct reading *reading = context;
+    struct issuers_state *issuers = context;
 
-    scanner_feed(&reading->scanner, bytes, take_value, reading);
+    json_scanner_feed(&issuers->scanner, bytes, take_value, issuers);
 }
 
-static enum step read_reply(struct stream *stream, struct body *body, void *state)
+static enum filter_step read_reply(struct stream *stream, struct body *body, void *state)
 {
-    struct reading *reading = state;
+    struct issuers_state *issuers = state;
 
     (void)stream;
     while (body->in->len && body->out->len < BACKLOG_MAX) {
         struct span bytes = queue_front(body->in);
 
-        if (!reading->decoder)
-            scan_reply(bytes, reading);
-        else if (!reading->scanner.failed &&
-                 !decoder_feed(reading->decoder, bytes, scan_reply, reading))
-            reading->scanner.failed = true;
+        if (!issuers->decoder)
+            scan_reply(bytes, issuers);
+        else if (!issuers->scanner.failed &&
+                 !decoder_feed(issuers->decoder, bytes, scan_reply, issuers))
+            issuers->scanner.failed = true;
         queue_move_some(body->in, body->out, bytes.len);
     }
     return body->ended && body->in->len == 0 ? STEP_DONE : STEP_WAIT;
@@ -287,12 +289,13 @@ static enum step read_reply(struct stream *stream, struct body *body, void *stat
 
 static void release(void *state)
 {
-    struct reading *reading = state;
+    struct issuers_state *issuers = state;
 
-    scanner_free(&reading->scanner);
-    decoder_free(reading->decoder);
+    json_scanner_free(&issuers->scanner);
+    decoder_free(issuers->decoder);
 }
 
-const struct filter filter_issuers = {
-    sizeof(struct reading), .request = {take_request_head, read_request},
-    .response = {take_reply_head, read_reply}, .release = release};
+const struct filter filter_issuers = {.state_size = sizeof(struct issuers_state),
+                                      .request = {.head = take_request_head, .body = read_request},
+                                      .response = {.head = take_reply_head, .body = read_reply},
+                                      .release = release};

@@ -1,7 +1,7 @@
-/* Counts each request, and its bytes, against `limits`. */
+/* The filter that counts each request, and its bytes, against `limits`. */
 #include "tls-mitm/http/filter.h"
 
-static enum step count_head(struct stream *stream, struct head *head, void *state)
+static enum filter_step count_head(struct stream *stream, struct head *head, void *state)
 {
     struct spender spender = connection_spender(stream->connection);
     struct budget budget;
@@ -10,18 +10,18 @@ static enum step count_head(struct stream *stream, struct head *head, void *stat
     if (!stream_find_budget(stream, stream->decision.rule, &budget))
         return STEP_DONE;
 
-    /* An upload that is known to be too large does not begin. */
-    struct overdraft overdraft = budget_check_upload(
+    /* An upload that is known to be too large is refused before it begins. */
+    struct limit_refusal refusal = budget_check_upload(
         &budget, spender, head_size(head) + (head->length > 0 ? (uint64_t)head->length : 0));
 
-    if (!overdraft.reason)
-        overdraft = budget_take_request(&budget, spender);
+    if (!refusal.reason)
+        refusal = budget_take_request(&budget, spender);
     /* Paths and headers can carry data out as well as a body can. */
-    if (!overdraft.reason)
-        overdraft = budget_take_upload(&budget, spender, head_size(head));
-    if (overdraft.reason)
-        stream_deny_overdraft(stream, overdraft);
-    return head->bodiless && !stream->wants_websocket ? STEP_DONE : STEP_TAP;
+    if (!refusal.reason)
+        refusal = budget_take_upload(&budget, spender, head_size(head));
+    if (refusal.reason)
+        stream_deny_over_limit(stream, refusal);
+    return head->bodiless && !stream->wants_websocket ? STEP_DONE : STEP_WANT_BODY;
 }
 
 static void count_bytes(struct stream *stream, size_t len)
@@ -31,20 +31,20 @@ static void count_bytes(struct stream *stream, size_t len)
     if (len == 0 || !stream_find_budget(stream, stream->decision.rule, &budget))
         return;
 
-    struct overdraft overdraft =
+    struct limit_refusal refusal =
         budget_take_upload(&budget, connection_spender(stream->connection), len);
 
-    if (overdraft.reason)
-        stream_deny_overdraft(stream, overdraft);
+    if (refusal.reason)
+        stream_deny_over_limit(stream, refusal);
 }
 
-static enum step count_body(struct stream *stream, struct body *body, void *state)
+static enum filter_step count_body(struct stream *stream, struct body *body, void *state)
 {
     size_t len = body->in->len < BACKLOG_MAX ? body->in->len : BACKLOG_MAX;
 
     (void)state;
     count_bytes(stream, len);
-    if (!stream_is_settled(stream))
+    if (!stream_is_halted(stream))
         queue_move_some(body->in, body->out, len);
     return body->ended && body->in->len == 0 ? STEP_DONE : STEP_WAIT;
 }
@@ -55,4 +55,5 @@ static void count_trailers(struct stream *stream, struct fields *fields, void *s
     count_bytes(stream, fields_size(fields));
 }
 
-const struct filter filter_limits = {.request = {count_head, count_body, count_trailers}};
+const struct filter filter_limits = {
+    .request = {.head = count_head, .body = count_body, .other_fields = count_trailers}};

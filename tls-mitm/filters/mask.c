@@ -1,28 +1,30 @@
-/* Keeps a host that holds a secret from handing it back, in any reply. */
-#include "tls-mitm/filters/boundaries.h"
+/* The filter that masks real secret values in replies, so that a host that was sent a secret cannot
+ * hand it back to the sandbox. */
+#include "tls-mitm/filters/compressed_search.h"
 #include "tls-mitm/filters/credentials.h"
+#include "tls-mitm/filters/message_boundaries.h"
 #include "tls-mitm/filters/range.h"
-#include "tls-mitm/filters/sieve.h"
-#include "tls-mitm/filters/websocket.h"
+#include "tls-mitm/filters/websocket_masker.h"
 #include "tls-mitm/http/filter.h"
 
 enum {
-    /* Far longer than a round trip, so that a sandbox cannot cause it by reading slowly. */
+    /* Much longer than a round trip, so that a sandbox cannot cause this silence by reading
+     * slowly. */
     SILENCE_S = 1,
 };
 
-struct masking {
+struct mask_state {
     struct mask mask;
-    struct websocket websocket;
-    struct boundaries boundaries;
+    struct websocket_masker websocket;
+    struct message_boundaries boundaries;
     struct event *silence; /* see watch_for_silence() */
     bool is_silent;
     struct connection *connection;
-    struct range range;
+    struct range_request range;
     struct queue untrimmed;
-    /* A compressed body goes through the sieve, unless it is to be delivered decoded. */
-    struct sieve sieve;
-    struct decoder *decoder;
+    /* A compressed body is either searched and forwarded as it is, or decoded and masked. */
+    struct compressed_search search;
+    struct content_decoder *decoder;
     bool decoder_has_more;
 };
 
@@ -44,9 +46,9 @@ static bool echoes_request(struct span method)
     return span_is_nocase(method, "TRACE") || span_is_nocase(method, "TRACK");
 }
 
-static enum step prepare_request(struct stream *stream, struct head *head, void *state)
+static enum filter_step prepare_request(struct stream *stream, struct head *head, void *state)
 {
-    struct masking *masking = state;
+    struct mask_state *masking = state;
 
     choose_leases(stream, &masking->mask);
     if (masking->mask.count == 0)
@@ -62,7 +64,7 @@ static enum step prepare_request(struct stream *stream, struct head *head, void 
     return STEP_DONE;
 }
 
-/* A request that is still waiting for its swap may now get a secret that was just bound. */
+/* After a reload, a request that has not reached the swap yet may get a newly bound secret. */
 static void review(struct stream *stream, void *state)
 {
     if (stream->request.filtered == PROGRESS_NONE)
@@ -81,7 +83,7 @@ static void mask_text(struct stream *stream, const struct mask *mask, struct spa
 
 static void mask_fields(struct stream *stream, struct fields *fields, void *state)
 {
-    const struct mask *mask = &((struct masking *)state)->mask;
+    const struct mask *mask = &((struct mask_state *)state)->mask;
 
     for (size_t i = 0; mask->count && i < fields->count; i++) {
         mask_text(stream, mask, &fields->items[i].name);
@@ -89,39 +91,40 @@ static void mask_fields(struct stream *stream, struct fields *fields, void *stat
     }
 }
 
-/* `body` is whole, and stays as it is. */
+/* `body` must be complete. It is not changed. */
 static bool holds_value(struct stream *stream, const struct mask *mask, struct span coding,
                         const struct queue *body)
 {
-    CLEANUP(sieve_free) struct sieve sieve = {0};
+    CLEANUP(compressed_search_free) struct compressed_search search = {0};
     CLEANUP(queue_clear) struct queue in = {0};
     CLEANUP(queue_clear) struct queue out = {0};
     char *bytes = arena_alloc(&stream->arena, body->len);
 
     queue_add(&in, span_bytes(bytes, bytes ? queue_peek(body, bytes, body->len) : 0));
-    return sieve_open(&sieve, coding, mask) && sieve_pass(&sieve, &in, &out) == SIEVE_FOUND &&
-           sieve.decoded.has_found;
+    return compressed_search_open(&search, coding, mask) &&
+           compressed_search_pass(&search, &in, &out) == COMPRESSED_FOUND &&
+           search.decoded.has_found;
 }
 
-/* Clients check hashes of what was stored, so they get those very bytes. But a short reply that
- * holds a value, such as an error that quotes the key, is more use decoded and masked than cut off.
- */
+/* Clients check hashes of stored objects, so a compressed body is normally forwarded byte for byte.
+ * A short reply that holds a secret, such as an error that quotes the key, is decoded and masked
+ * instead, which is more useful than cutting it off. */
 static void choose_decoder(struct stream *stream, struct head *head, struct span coding,
-                           struct masking *masking)
+                           struct mask_state *masking)
 {
     if (head->status != 206 && head->length != LENGTH_UNKNOWN && head->length < BACKLOG_MAX &&
         holds_value(stream, &masking->mask, coding, &stream->response.input)) {
         stream->arena.failed |= !(masking->decoder = decoder_new(coding));
         fields_remove(&head->fields, SPAN("content-encoding"));
         head->length = LENGTH_UNKNOWN;
-    } else if (!sieve_open(&masking->sieve, coding, &masking->mask)) {
+    } else if (!compressed_search_open(&masking->search, coding, &masking->mask)) {
         stream_fail(stream, reason_of(REASON_REPLY_ENCODING));
     }
 }
 
-static enum step mask_head(struct stream *stream, struct head *head, void *state)
+static enum filter_step mask_head(struct stream *stream, struct head *head, void *state)
 {
-    struct masking *masking = state;
+    struct mask_state *masking = state;
     struct span coding = SPAN("");
 
     if (masking->mask.count == 0)
@@ -137,17 +140,17 @@ static enum step mask_head(struct stream *stream, struct head *head, void *state
     mask_text(stream, &masking->mask, &head->phrase);
 
     enum range_reply reply =
-        range_take_reply(&masking->range, stream, &masking->mask, coding_count);
+        range_take_reply(&masking->range, stream, &masking->mask, coding_count > 0);
 
     if (reply == RANGE_NO_REPLY)
         return STEP_WAIT;
     masking->boundaries = boundaries_of(head);
     if (coding_count && reply == RANGE_TO_SEARCH)
         choose_decoder(stream, head, coding_count == 1 ? coding : SPAN(""), masking);
-    return head->bodiless && !stream->upgraded ? STEP_DONE : STEP_TAP;
+    return head->bodiless && !stream->upgraded ? STEP_DONE : STEP_WANT_BODY;
 }
 
-static bool mask_decoded(struct masking *masking, struct body *body)
+static bool mask_decoded(struct mask_state *masking, struct body *body)
 {
     char decoded[QUEUE_CHUNK_SIZE];
 
@@ -166,37 +169,38 @@ static bool mask_decoded(struct masking *masking, struct body *body)
            decoder_is_complete(masking->decoder);
 }
 
-/* Returns why the reply must be cut off, or REASON_NONE. Frees the sieve once it has no more to do.
- */
-static enum reason_code pass_compressed(struct masking *masking, struct body *body)
+/* Returns why the reply must be cut off, if it must. Frees the search once no compressed data is
+ * left. */
+static enum reason_code pass_compressed(struct mask_state *masking, struct body *body)
 {
-    struct sieve *sieve = &masking->sieve;
-    enum sieve_status status = sieve_pass(sieve, body->in, body->out);
+    struct compressed_search *search = &masking->search;
+    enum compressed_search_status status = compressed_search_pass(search, body->in, body->out);
 
-    if (status == SIEVE_FOUND || status == SIEVE_FAILED)
-        return status == SIEVE_FOUND ? REASON_REPLY_HOLDS_SECRET : REASON_REPLY_UNSEARCHABLE;
-    if (status == SIEVE_CLEAN && (!body->ended || body->in->len))
+    if (status == COMPRESSED_FOUND || status == COMPRESSED_FAILED)
+        return status == COMPRESSED_FOUND ? REASON_REPLY_HOLDS_SECRET : REASON_REPLY_UNSEARCHABLE;
+    if (status == COMPRESSED_CLEAN && (!body->ended || body->in->len))
         return REASON_NONE;
-    if (!decoder_is_complete(sieve->decoder))
+    if (!decoder_is_complete(search->decoder))
         return REASON_REPLY_UNSEARCHABLE;
-    sieve_finish(sieve, body->out);
-    mask_take_over(&masking->mask, &sieve->stored);
-    sieve_free(sieve);
+    compressed_search_finish(search, body->out);
+    mask_take_over(&masking->mask, &search->stored);
+    compressed_search_free(search);
     return REASON_NONE;
 }
 
 static void on_silence(evutil_socket_t fd, short what, void *context)
 {
-    struct masking *masking = context;
+    struct mask_state *masking = context;
 
     (void)fd, (void)what;
     masking->is_silent = true;
     connection_advance(masking->connection);
 }
 
-/* A short word is let go once the origin is silent or gone. So is a long one while the request is
- * still open, since the origin may be waiting for a client that waits for that word. */
-static void watch_for_silence(struct stream *stream, struct masking *masking, struct body *body)
+/* Masking holds back bytes that could start a secret. A few such bytes are released once the origin
+ * is silent or gone. While the request is still open, any number are released, because the origin
+ * may be waiting for a client that is waiting for those bytes. */
+static void watch_for_silence(struct stream *stream, struct mask_state *masking, struct body *body)
 {
     bool is_gone = stream->response.cut_short;
     bool is_two_way = stream->request.received != PROGRESS_WHOLE && !is_gone;
@@ -211,12 +215,13 @@ static void watch_for_silence(struct stream *stream, struct masking *masking, st
     masking->connection = stream->connection;
     if (!masking->silence)
         masking->silence = evtimer_new(stream->connection->proxy->loop, on_silence, masking);
-    if (!masking->silence || (!evtimer_pending(masking->silence, NULL) &&
-                              evtimer_add(masking->silence, &(struct timeval){SILENCE_S}) < 0))
+    if (!masking->silence ||
+        (!evtimer_pending(masking->silence, NULL) &&
+         evtimer_add(masking->silence, &(struct timeval){.tv_sec = SILENCE_S}) < 0))
         stream->arena.failed = true;
 }
 
-static void mask_plain(struct stream *stream, struct masking *masking, struct body *body)
+static void mask_plain(struct stream *stream, struct mask_state *masking, struct body *body)
 {
     if (body->in->len && masking->silence) {
         evtimer_del(masking->silence);
@@ -232,19 +237,20 @@ static void mask_plain(struct stream *stream, struct masking *masking, struct bo
     watch_for_silence(stream, masking, body);
 }
 
-static enum step mask_bytes(struct stream *stream, struct body *body, struct masking *masking)
+static enum filter_step mask_bytes(struct stream *stream, struct body *body,
+                                   struct mask_state *masking)
 {
     enum reason_code fault = REASON_NONE;
 
     if (masking->decoder)
         fault = mask_decoded(masking, body) ? REASON_NONE : REASON_REPLY_UNSEARCHABLE;
-    else if (masking->sieve.decoder)
+    else if (masking->search.decoder)
         fault = pass_compressed(masking, body);
     if (fault) {
         stream_fail(stream, reason_of(fault));
         return STEP_WAIT;
     }
-    if (!masking->decoder && !masking->sieve.decoder)
+    if (!masking->decoder && !masking->search.decoder)
         mask_plain(stream, masking, body);
     if (!body->ended || body->in->len || masking->decoder_has_more)
         return STEP_WAIT;
@@ -252,12 +258,13 @@ static enum step mask_bytes(struct stream *stream, struct body *body, struct mas
     return STEP_DONE;
 }
 
-static enum step mask_range(struct stream *stream, struct body *body, struct masking *masking)
+static enum filter_step mask_range(struct stream *stream, struct body *body,
+                                   struct mask_state *masking)
 {
-    struct body wide = {body->in, &masking->untrimmed, body->ended};
+    struct body wide = {.in = body->in, .out = &masking->untrimmed, .ended = body->ended};
     bool has_ended = mask_bytes(stream, &wide, masking) == STEP_DONE;
 
-    if (stream_is_settled(stream))
+    if (stream_is_halted(stream))
         return STEP_WAIT;
     if (range_trim(&masking->range, wide.out, has_ended, body->out))
         return STEP_DONE;
@@ -266,14 +273,14 @@ static enum step mask_range(struct stream *stream, struct body *body, struct mas
     return STEP_WAIT;
 }
 
-static enum step mask_body(struct stream *stream, struct body *body, void *state)
+static enum filter_step mask_body(struct stream *stream, struct body *body, void *state)
 {
-    struct masking *masking = state;
+    struct mask_state *masking = state;
 
     if (stream->upgraded) {
         if (!websocket_mask(&masking->websocket, &masking->mask, body->in, body->out))
             stream_fail(stream, reason_of(REASON_FRAMES_UNSEARCHABLE));
-        /* A frame that never came whole is dropped. */
+        /* An incomplete last frame is dropped. */
         return body->ended && body->out->len < BACKLOG_MAX ? STEP_DONE : STEP_WAIT;
     }
     return masking->range.trims ? mask_range(stream, body, masking)
@@ -282,18 +289,21 @@ static enum step mask_body(struct stream *stream, struct body *body, void *state
 
 static void release(void *state)
 {
-    struct masking *masking = state;
+    struct mask_state *masking = state;
 
     if (masking->silence)
         event_free(masking->silence);
     mask_free(&masking->mask);
     decoder_free(masking->decoder);
-    sieve_free(&masking->sieve);
+    compressed_search_free(&masking->search);
     range_free(&masking->range);
     queue_clear(&masking->untrimmed);
-    websocket_free(&masking->websocket);
+    websocket_masker_free(&masking->websocket);
 }
 
-const struct filter filter_mask = {sizeof(struct masking), .request = {prepare_request},
-                                   .response = {mask_head, mask_body, mask_fields},
-                                   .review = review, .release = release};
+const struct filter filter_mask = {
+    .state_size = sizeof(struct mask_state),
+    .request = {.head = prepare_request},
+    .response = {.head = mask_head, .body = mask_body, .other_fields = mask_fields},
+    .review = review,
+    .release = release};

@@ -1,3 +1,5 @@
+/* Widens the Range of a request, and trims the masked reply to the part that the client asked
+ * for. */
 #include "tls-mitm/filters/range.h"
 
 #include <inttypes.h>
@@ -6,25 +8,26 @@
 #include "base/texts.h"
 #include "tls-mitm/http/session.h"
 
-#define PLACE_MAX ((uint64_t)1 << 61) /* leaves room to add and double */
-#define UNKNOWN PLACE_MAX
+#define OFFSET_MAX ((uint64_t)1 << 61) /* leaves room to add and double */
+#define UNKNOWN OFFSET_MAX
 
-#define AZURE_RANGE "x-ms-range" /* means the same as Range, and counts before it */
+#define AZURE_RANGE "x-ms-range" /* like Range, and takes precedence over it */
 
 enum {
     READ_AHEAD_MIN = 1 << 20,
     CLEAN_OBJECTS_MAX = 256,
 };
 
-/* How far each compressed object was found clean. A client fetches a large one in many ranges, and
- * reading twice as far as each needs keeps the cost of all of them in step with its size. */
+/* Remembers how much of each compressed object is known to hold no secret. A client fetches a large
+ * object in many ranges. Reading twice as far as each range needs keeps the total cost proportional
+ * to the object's size. */
 static struct clean_object {
-    uint8_t identity[sizeof((struct range *)0)->identity];
+    uint8_t identity[sizeof((struct range_request *)0)->identity];
     uint64_t len;
 } clean_objects[CLEAN_OBJECTS_MAX];
 
-/* What a 206 holds. */
-struct piece {
+/* The Content-Range of a 206 reply. */
+struct content_range {
     uint64_t first;
     uint64_t last;
     uint64_t total;
@@ -43,13 +46,13 @@ static bool take_unit(struct span *text)
     return is_bytes;
 }
 
-static bool read_place(struct span text, uint64_t *place)
+static bool read_offset(struct span text, uint64_t *offset)
 {
-    return span_to_number(span_trim(text), PLACE_MAX - 1, place);
+    return span_to_number(span_trim(text), OFFSET_MAX - 1, offset);
 }
 
-/* One range, after "bytes" (RFC 9110, section 14.1.2). */
-static bool read_wanted(struct range *range, struct span text)
+/* Parses the single range that follows "bytes" (RFC 9110, section 14.1.2). */
+static bool read_wanted(struct range_request *range, struct span text)
 {
     if (!span_starts_with(text, SPAN("=")) || !span_find(text, SPAN("-")))
         return false;
@@ -60,9 +63,9 @@ static bool read_wanted(struct range *range, struct span text)
     range->is_suffix = first.len == 0;
     range->last = UNKNOWN;
     if (range->is_suffix)
-        return read_place(last, &range->last);
-    return read_place(first, &range->first) &&
-           (last.len == 0 || (read_place(last, &range->last) && range->last >= range->first));
+        return read_offset(last, &range->last);
+    return read_offset(first, &range->first) &&
+           (last.len == 0 || (read_offset(last, &range->last) && range->last >= range->first));
 }
 
 static void set_field(struct stream *stream, struct fields *fields, struct span name,
@@ -90,7 +93,7 @@ static void remove_range(struct fields *fields)
     fields_remove(fields, SPAN(AZURE_RANGE "-get-content-crc64"));
 }
 
-void range_widen(struct range *range, struct stream *stream, const struct mask *mask)
+void range_widen(struct range_request *range, struct stream *stream, const struct mask *mask)
 {
     struct fields *fields = &stream->request.head.fields;
     const char *name = fields_find(fields, AZURE_RANGE) ? AZURE_RANGE : "Range";
@@ -101,11 +104,12 @@ void range_widen(struct range *range, struct stream *stream, const struct mask *
     if (range->is_prepared)
         return;
     range->is_prepared = true;
-    range->is_left_alone = field && !(may_fetch_bytes(stream) && take_unit(&text));
-    fields_remove(fields, SPAN("request-range")); /* Apache's older name for it */
-    if (!field || range->is_left_alone)
+    range->is_not_for_bytes = field && !(may_fetch_bytes(stream) && take_unit(&text));
+    fields_remove(fields, SPAN("request-range")); /* an old name for Range, which Apache accepts */
+    if (!field || range->is_not_for_bytes)
         return;
-    /* Any server may answer several ranges, or a malformed one, with the whole body. */
+    /* A request for several ranges, or a malformed one, is sent without a range. HTTP lets a server
+     * answer either with the whole body. */
     remove_range(fields);
     if (!(range->is_widened = read_wanted(range, text)))
         return;
@@ -123,7 +127,7 @@ void range_widen(struct range *range, struct stream *stream, const struct mask *
     set_field(stream, fields, span_of(name), wider);
 }
 
-static bool read_piece(const struct head *head, struct piece *piece)
+static bool read_content_range(const struct head *head, struct content_range *piece)
 {
     const struct field *field = fields_find(&head->fields, "content-range");
     struct span total = field ? field->value : SPAN("");
@@ -135,16 +139,17 @@ static bool read_piece(const struct head *head, struct piece *piece)
     struct span first = span_split(&last, '-');
 
     piece->total = UNKNOWN;
-    if (!read_place(first, &piece->first) || !read_place(last, &piece->last) ||
-        !(span_is(total, "*") || read_place(total, &piece->total)) || piece->total == 0)
+    if (!read_offset(first, &piece->first) || !read_offset(last, &piece->last) ||
+        !(span_is(total, "*") || read_offset(total, &piece->total)) || piece->total == 0)
         return false;
-    /* Some servers repeat the end that they were asked for, though the body ends before it. */
+    /* Some servers repeat the requested end, although the body ends before it. */
     piece->last = smaller(piece->last, piece->total - 1);
     return piece->first <= piece->last;
 }
 
-/* Only a strong ETag vouches for the bytes. */
-static void identify(struct range *range, struct stream *stream, const struct mask *mask)
+/* Computes the object's key in the cache. Only a strong ETag guarantees that the bytes are the
+ * same. */
+static void identify(struct range_request *range, struct stream *stream, const struct mask *mask)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
     const struct field *etag = fields_find(&stream->response.head.fields, "etag");
@@ -160,12 +165,12 @@ static void identify(struct range *range, struct stream *stream, const struct ma
         !text.failed && EVP_Digest(text.data, text.len, range->identity, NULL, EVP_sha256(), NULL);
 }
 
-static struct clean_object *slot_of(const struct range *range)
+static struct clean_object *slot_of(const struct range_request *range)
 {
     return &clean_objects[range->identity[0] % CLEAN_OBJECTS_MAX];
 }
 
-static uint64_t clean_len(const struct range *range)
+static uint64_t clean_len(const struct range_request *range)
 {
     const struct clean_object *object = slot_of(range);
 
@@ -175,7 +180,7 @@ static uint64_t clean_len(const struct range *range)
                : 0;
 }
 
-static void note_clean(const struct range *range)
+static void note_clean(const struct range_request *range)
 {
     if (!range->has_identity || range->position <= clean_len(range))
         return;
@@ -183,7 +188,7 @@ static void note_clean(const struct range *range)
     slot_of(range)->len = range->position;
 }
 
-/* These describe the bytes that the origin sent, which are more than the client gets. */
+/* These checksums cover the bytes that the origin sent, which are more than the client gets. */
 static void remove_checksums(struct fields *fields)
 {
     for (size_t i = 0; i < fields->count;) {
@@ -197,8 +202,8 @@ static void remove_checksums(struct fields *fields)
     }
 }
 
-/* The body that comes starts at `position`. */
-static void begin_trimming(struct range *range, struct stream *stream, uint64_t position)
+/* `position` is the offset in the object at which the origin's body starts. */
+static void begin_trimming(struct range_request *range, struct stream *stream, uint64_t position)
 {
     struct head *head = &stream->response.head;
     bool is_beyond = range->first > range->last;
@@ -225,8 +230,8 @@ static enum range_reply fail(struct stream *stream)
     return RANGE_NO_REPLY;
 }
 
-/* Drops the reply, of which the client has seen nothing, and has the session send the request anew,
- * for the whole body. */
+/* Drops the reply, of which the client has seen nothing. The session then sends the request again,
+ * without a range. */
 static void ask_again(struct stream *stream)
 {
     leg_detach(&stream->origin, stream);
@@ -236,12 +241,12 @@ static void ask_again(struct stream *stream)
     stream->request.sent = PROGRESS_NONE;
 }
 
-static enum range_reply take_whole(struct range *range, struct stream *stream,
+static enum range_reply take_whole(struct range_request *range, struct stream *stream,
                                    const struct mask *mask)
 {
     const struct head *head = &stream->response.head;
 
-    /* If it has changed meanwhile, the client is given all of it, as If-Range would have it. */
+    /* If the object has changed in between, the client gets all of it, as with If-Range. */
     if (!range->was_asked_again || head->status != 200 ||
         (head->length != LENGTH_UNKNOWN && range->total != UNKNOWN &&
          (uint64_t)head->length != range->total))
@@ -252,12 +257,12 @@ static enum range_reply take_whole(struct range *range, struct stream *stream,
     return RANGE_TO_SEARCH;
 }
 
-/* Narrows what the client wants to what the piece lets us give. False if that is nothing, though
- * the object has more. */
-static bool fit_to(struct range *range, const struct piece *piece)
+/* Narrows the client's range to what can be safely served from the origin's part. Returns false if
+ * nothing can be served although the object has more bytes. */
+static bool fit_to(struct range_request *range, const struct content_range *piece)
 {
     bool is_as_wanted = piece->first == range->first && piece->last == range->last;
-    /* An origin that caps its ranges may have ended this one inside a value. */
+    /* An origin that caps its ranges may have ended this one in the middle of a secret. */
     bool ends_early = !range->is_suffix && !is_as_wanted && piece->total != UNKNOWN &&
                       piece->last + 1 < piece->total;
 
@@ -279,28 +284,28 @@ static enum range_reply withhold_compressed_part(struct stream *stream)
     return RANGE_NO_REPLY;
 }
 
-enum range_reply range_take_reply(struct range *range, struct stream *stream,
+enum range_reply range_take_reply(struct range_request *range, struct stream *stream,
                                   const struct mask *mask, bool is_compressed)
 {
     const struct head *head = &stream->response.head;
     const struct field *type = fields_find(&head->fields, "content-type");
-    struct piece piece;
+    struct content_range piece;
 
     if (head->status != 206)
         return take_whole(range, stream, mask);
-    /* Other units count a list's items, say, and leave each whole. */
-    if (!read_piece(head, &piece))
+    /* Range units other than bytes count whole items, so they cannot split a secret. */
+    if (!read_content_range(head, &piece))
         return range->is_widened ||
                        (type && span_starts_with(type->value, SPAN("multipart/byteranges")))
                    ? fail(stream)
                    : RANGE_TO_SEARCH;
-    if (range->is_left_alone)
+    if (range->is_not_for_bytes)
         return fail(stream);
 
     enum range_reply reply = RANGE_TO_SEARCH;
     bool is_undecodable = is_compressed && (piece.first || piece.last + 1 != piece.total);
 
-    /* The origin has cut it by a means of its own, such as S3's part numbers. */
+    /* The origin has selected the part without a Range header, as S3 does for part numbers. */
     if (!range->is_widened && is_undecodable)
         return withhold_compressed_part(stream);
     if (!range->is_widened)
@@ -317,14 +322,14 @@ enum range_reply range_take_reply(struct range *range, struct stream *stream,
         ask_again(stream);
         return RANGE_NO_REPLY;
     }
-    /* Little is left after the client's part, and reading it keeps the connection. */
-    range->read_to = range->first > range->last ? 0 : PLACE_MAX;
+    /* Little follows the client's part, and reading it to the end keeps the connection reusable. */
+    range->read_to = range->first > range->last ? 0 : OFFSET_MAX;
     range->has_identity = false;
     begin_trimming(range, stream, piece.first);
     return reply;
 }
 
-bool range_trim(struct range *range, struct queue *masked, bool ended, struct queue *out)
+bool range_trim(struct range_request *range, struct queue *masked, bool ended, struct queue *out)
 {
     if (range->first > range->last)
         return true;
@@ -333,12 +338,12 @@ bool range_trim(struct range *range, struct queue *masked, bool ended, struct qu
         uint64_t stop = at < range->first   ? range->first
                         : at < range->last  ? range->last
                         : at == range->last ? at + 1
-                                            : PLACE_MAX;
+                                            : OFFSET_MAX;
         size_t len = smaller(masked->len, stop - at);
 
         if (at < range->first || at > range->last)
             queue_drop(masked, len);
-        else /* a client that had its last byte would hang up, and end the reading */
+        else /* with its last byte, the client would hang up and end the read-ahead */
             queue_move_some(masked, at == range->last ? &range->last_byte : out, len);
         range->position += len;
     }
@@ -350,7 +355,7 @@ bool range_trim(struct range *range, struct queue *masked, bool ended, struct qu
     return true;
 }
 
-void range_free(struct range *range)
+void range_free(struct range_request *range)
 {
     queue_clear(&range->last_byte);
 }

@@ -1,7 +1,8 @@
-/* Holds each request to the rules about methods, paths and the size of its body. */
+/* The filter that enforces the rules about methods, paths and the size of a request's body. */
 #include "tls-mitm/http/filter.h"
 
-/* As far as it is known. An upgrade counts as a body, since anything may follow it. */
+/* Returns the size that is known so far. An upgrade counts as a body, because anything may follow
+ * it. */
 static uint64_t body_size(const struct stream *stream)
 {
     const struct flow *request = &stream->request;
@@ -35,28 +36,29 @@ static void apply_request_rules(struct stream *stream, void *state)
     stream_apply(stream, decision);
 }
 
-static enum step check_head(struct stream *stream, struct head *head, void *state)
+static enum filter_step check_head(struct stream *stream, struct head *head, void *state)
 {
     apply_request_rules(stream, state);
-    if (stream_is_settled(stream) || (head->bodiless && !stream_wants_upgrade(stream)))
+    if (stream_is_halted(stream) || (head->bodiless && !stream_wants_upgrade(stream)))
         return STEP_DONE;
-    /* A chunked or HTTP/2 request may yet end without a body. Its head waits until that shows. */
+    /* A chunked or HTTP/2 request may still end without a body. Its head waits until that is
+     * known. */
     if (stream->decision.body_max == 0 && stream->request.received != PROGRESS_WHOLE) {
         stream_ask_for_body(stream);
         return STEP_WAIT;
     }
-    return head->length > 0 ? STEP_DONE : STEP_TAP;
+    return head->length > 0 ? STEP_DONE : STEP_WANT_BODY;
 }
 
-/* For a body whose size was not stated. */
-static enum step check_body(struct stream *stream, struct body *body, void *state)
+/* Checks a body whose size the head did not state. */
+static enum filter_step check_body(struct stream *stream, struct body *body, void *state)
 {
     if (body_size(stream) > stream->decision.body_max)
         apply_request_rules(stream, state);
-    if (!stream_is_settled(stream))
+    if (!stream_is_halted(stream))
         queue_move_some(body->in, body->out, BACKLOG_MAX);
     return body->ended && body->in->len == 0 ? STEP_DONE : STEP_WAIT;
 }
 
-const struct filter filter_rules = {.request = {check_head, check_body},
+const struct filter filter_rules = {.request = {.head = check_head, .body = check_body},
                                     .review = apply_request_rules};

@@ -1,3 +1,4 @@
+/* Hashes a request's body and signs the request again with the real AWS credentials. */
 #include "tls-mitm/filters/sigv4.h"
 
 #include <openssl/evp.h>
@@ -42,7 +43,7 @@ bool sigv4_is_within(const struct stream *stream, const struct binding *binding)
            texts_contain(binding->aws_regions, claim.region);
 }
 
-static void finish_hash(struct stream *stream, struct signing *signing)
+static void finish_hash(struct stream *stream, struct sigv4_signing *signing)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
     uint8_t digest[EVP_MAX_MD_SIZE];
@@ -55,7 +56,7 @@ static void finish_hash(struct stream *stream, struct signing *signing)
     queue_move(&signing->held, &stream->request.input);
 }
 
-bool sigv4_hash_body(struct stream *stream, struct signing *signing)
+bool sigv4_hash_body(struct stream *stream, struct sigv4_signing *signing)
 {
     const struct field *stated = fields_find(&stream->request.head.fields, "x-amz-content-sha256");
     struct queue *input = &stream->request.input;
@@ -107,32 +108,34 @@ bool sigv4_covers(const struct stream *stream, const char *header)
     return read_claim(stream, &claim) && is_listed(claim.signed_headers, span_of(header));
 }
 
-/* What the client signed and is still there, and all that AWS insists on. */
+/* Chooses the headers to sign: those that the client signed and are still present, and those that
+ * AWS requires. */
 static size_t choose_headers(struct stream *stream, struct span listed,
                              struct sigv4_header *headers)
 {
     const struct head *head = &stream->request.head;
     size_t count = 0;
 
-    headers[count++] = (struct sigv4_header){SPAN("host"), head->authority};
+    headers[count++] = (struct sigv4_header){.name = SPAN("host"), .value = head->authority};
     if (head->length > 0 && is_listed(listed, SPAN("content-length")))
         headers[count++] = (struct sigv4_header){
-            SPAN("content-length"),
-            span_of(arena_printf(&stream->arena, "%lld", (long long)head->length))};
+            .name = SPAN("content-length"),
+            .value = span_of(arena_printf(&stream->arena, "%lld", (long long)head->length))};
     for (size_t i = 0; i < head->fields.count; i++) {
         const struct field *field = &head->fields.items[i];
 
-        /* Masking may have to ask again, without the range. */
+        /* Range is left unsigned, because masking may send the request again without it. */
         if (field_is(field, "range"))
             continue;
         if (is_listed(listed, field->name) ||
             span_is_nocase(span_first(field->name, strlen("x-amz-")), "x-amz-"))
-            headers[count++] = (struct sigv4_header){field->name, field->value};
+            headers[count++] = (struct sigv4_header){.name = field->name, .value = field->value};
     }
     return count;
 }
 
-/* Other names that start alike, such as s3tables and s3vectors, sign as every service does. */
+/* Services with similar names, such as s3tables and s3vectors, normalise the path like all
+ * others. */
 static bool signs_path_as_is(struct span service)
 {
     static const char *const names[] = {"s3", "s3-outposts", "s3-object-lambda", "s3express", NULL};
@@ -141,7 +144,7 @@ static bool signs_path_as_is(struct span service)
 }
 
 void sigv4_sign_again(struct stream *stream, const struct lease *secret_key,
-                      struct signing *signing)
+                      struct sigv4_signing *signing)
 {
     CLEANUP(buffer_free) struct buffer value = {0};
     const struct head *head = &stream->request.head;
@@ -154,7 +157,8 @@ void sigv4_sign_again(struct stream *stream, const struct lease *secret_key,
         stream_deny(stream, 403, NULL, reason_of(REASON_AWS_CREDENTIAL_REVOKED));
         return;
     }
-    /* By our clock: a signature for a time of the sandbox's choice could be used after the run. */
+    /* The time comes from the gate's clock. A signature for a time that the sandbox chose could be
+     * used after the run. */
     strftime(now, sizeof now, "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
     set_field(stream, SPAN("X-Amz-Date"), span_of(now));
     if (token)
@@ -168,16 +172,22 @@ void sigv4_sign_again(struct stream *stream, const struct lease *secret_key,
     if (!headers)
         return;
     value.len = 0;
-    sigv4_sign(
-        &(struct sigv4_request){head->method, head->target, signs_path_as_is(claim.service),
-                                headers, choose_headers(stream, claim.signed_headers, headers),
-                                signing->payload_hash, span_of(now), claim.region, claim.service},
-        key_id, secret_key, &value);
+    sigv4_sign(&(struct sigv4_request){.method = head->method,
+                                       .target = head->target,
+                                       .path_as_is = signs_path_as_is(claim.service),
+                                       .headers = headers,
+                                       .header_count =
+                                           choose_headers(stream, claim.signed_headers, headers),
+                                       .payload_hash = signing->payload_hash,
+                                       .time = span_of(now),
+                                       .region = claim.region,
+                                       .service = claim.service},
+               key_id, secret_key, &value);
     stream->arena.failed |= value.failed;
     set_field(stream, SPAN("Authorization"), buffer_span(&value));
 }
 
-void signing_free(struct signing *signing)
+void sigv4_signing_free(struct sigv4_signing *signing)
 {
     queue_clear(&signing->held);
     EVP_MD_CTX_free(signing->hasher);

@@ -1,32 +1,30 @@
-/* Puts real credentials in place of placeholders, where a secret's binding allows it.
- * The whole request is judged before any of it is changed. */
+/* The filter that replaces placeholders with real credentials, where a secret's binding allows it.
+ * The whole request is checked before any of it is changed. */
 #include "tls-mitm/filters/body_credentials.h"
 #include "tls-mitm/filters/exposure.h"
 #include "tls-mitm/filters/sigv4.h"
 #include "tls-mitm/http/filter.h"
 
-/* One secret's part in one request. */
+/* How one request uses one secret. */
 struct secret_use {
     struct stream *stream;
     const struct binding *binding;
     struct lease *lease;
-    bool is_in_force; /* the request lies within the binding */
+    bool is_in_force; /* the binding allows this request */
     bool is_exclusive;
     bool has_placeholder;
-    const char *foreign_in;  /* where the request has a stranger's credential, or NULL */
-    struct span placeholder; /* the first of the lease's placeholders that was found; only this one
-                                is swapped */
+    const char *foreign_in; /* where the request has a foreign credential, or NULL */
+    /* The first of the secret's placeholders that was found; only that one is swapped. */
+    struct span placeholder;
 };
 
 struct swap_state {
-    const char *
-        *names; /* of the secrets that the request was given, to check again after a reload */
-    const char **placeholders; /* for each of `names`, the placeholder that was swapped */
+    const char **names;        /* the swapped secrets, to check again after a reload */
+    const char **placeholders; /* the placeholder that each of them replaced */
     struct stream *stream;
     struct waiter refresh;
-    const char *
-        *refreshed; /* secrets that were refreshed for this request; none is refreshed twice */
-    struct signing signing;
+    const char **refreshed; /* secrets that were refreshed; each is asked for only once */
+    struct sigv4_signing signing;
     struct exposure exposure;
     struct body_credentials body_credentials;
 };
@@ -35,8 +33,8 @@ static bool is_in_force(const struct binding *binding, const struct stream *stre
 {
     const struct fields *fields = &stream->request.head.fields;
 
-    /* If the sandbox chose the server's name, the certificate would not vouch for a bound address.
-     */
+    /* If the sandbox chose the name, the origin's certificate does not prove that it is the bound
+     * address. */
     if (!stream->connection->inspected || stream->connection->claimed_name)
         return false;
     for (size_t i = 0; binding->methods && i < fields->count; i++)
@@ -77,7 +75,7 @@ static void inspect_credential(struct credential *credential, void *context)
         use->foreign_in = credential_place_text(credential, &use->stream->arena);
 }
 
-static void swap(struct credential *credential, void *context)
+static void swap_credential(struct credential *credential, void *context)
 {
     struct secret_use *use = context;
 
@@ -105,9 +103,9 @@ static void inject(const struct secret_use *use)
                arena_copy(&stream->arena, buffer_span(&value)));
 }
 
-/* Records a use or a finding once for each connection. A finding is recorded again after the secret
- * was revived, because the record is what revokes it. Returns whether the record has been written.
- */
+/* Records a finding, or with FINDING_NONE the secret's use, and returns whether netd has written
+ * the record. That happens once for each connection. It happens again after a revoked secret is
+ * restored, because this record is what causes a revocation. */
 static bool record_once(const struct secret_use *use, enum finding_kind finding,
                         struct reason reason)
 {
@@ -118,10 +116,10 @@ static bool record_once(const struct secret_use *use, enum finding_kind finding,
         uintptr_t revivals;
     } subject = {.lease = use->lease, .finding = finding, .revivals = use->lease->revivals};
     struct span key = span_bytes(&subject, sizeof subject);
-    enum first_record_state state = stream_first_record(stream, key);
+    enum blocking_record_state state = stream_blocking_record_state(stream, key);
 
-    if (state != FIRST_RECORD_NONE)
-        return state == FIRST_RECORD_WRITTEN;
+    if (state != BLOCKING_RECORD_NONE)
+        return state == BLOCKING_RECORD_WRITTEN;
 
     struct audit_event event = stream_event(stream, finding ? EVENT_FINDING : EVENT_SECRET);
 
@@ -131,7 +129,7 @@ static bool record_once(const struct secret_use *use, enum finding_kind finding,
     event.severity = finding ? SEVERITY_HIGH : SEVERITY_NONE;
     event.reason = reason;
     event.secrets[event.secret_count++] = use->lease->name;
-    stream_record_first(stream, key, &event);
+    stream_send_blocking_record(stream, key, &event);
     return false;
 }
 
@@ -149,8 +147,8 @@ static void refuse_foreign(const struct secret_use *use)
         stream_deny(use->stream, 403, NULL, reason);
 }
 
-/* False while the request must wait, or once it is refused. */
-static bool judge(const struct secret_use *use)
+/* Returns false while the request must wait, and after it is denied. */
+static bool check_use(const struct secret_use *use)
 {
     struct stream *stream = use->stream;
     const char *name = use->lease->name;
@@ -176,21 +174,23 @@ static bool judge(const struct secret_use *use)
     return !reason.code;
 }
 
-static bool reads_body(const struct binding *binding, const struct stream *stream, enum place place)
+static bool reads_body(const struct binding *binding, const struct stream *stream,
+                       enum credential_place place)
 {
     return binding_reads_body(binding, place) &&
            (!binding->ignores_misuse || is_in_force(binding, stream));
 }
 
-/* A body is read only for a secret that asks for it, and only if it is small enough to hold. */
-static enum step hold_body(struct stream *stream, const struct binding *const *bindings,
-                           const struct head *head, struct span *body)
+/* A body is held only if a binding reads it, and only if it is small enough. */
+static enum filter_step hold_body(struct stream *stream, const struct binding *const *bindings,
+                                  const struct head *head, struct span *body)
 {
     struct queue *input = &stream->request.input;
 
     if (head->bodiless)
         return STEP_DONE;
-    for (enum place place = body_place(head); *bindings && !reads_body(*bindings, stream, place);)
+    for (enum credential_place place = body_place(head);
+         *bindings && !reads_body(*bindings, stream, place);)
         bindings++;
     if (!*bindings)
         return STEP_DONE;
@@ -218,7 +218,7 @@ static void on_refreshed(const struct message *answer, int socket, void *context
     connection_advance(stream->connection);
 }
 
-/* False while the request must wait, or once it is refused. */
+/* Returns false while the request must wait, and after it is denied. */
 static bool prepare_use(const struct secret_use *use, struct swap_state *swapped)
 {
     struct stream *stream = use->stream;
@@ -237,21 +237,22 @@ static bool prepare_use(const struct secret_use *use, struct swap_state *swapped
     }
     if (swapped->refresh.id || stream->arena.failed)
         return false;
-    /* The session holds the request back until the record is written. */
+    /* The session holds the request back until this record is written. */
     record_once(use, FINDING_NONE, reason_of(REASON_NONE));
-    return !stream_is_settled(stream);
+    return !stream_is_halted(stream);
 }
 
-static void apply(struct secret_use *use, struct span *body, struct swap_state *swapped)
+static void apply_use(struct secret_use *use, struct span *body, struct swap_state *swapped)
 {
     struct stream *stream = use->stream;
 
-    /* A session's cookie is a credential too, but clients also send back harmless ones. */
+    /* A session cookie could be a foreign credential. Cookies are dropped and not refused, because
+     * clients also send back harmless ones. */
     if (use->is_exclusive)
         fields_remove(&stream->request.head.fields, SPAN("cookie"));
     if (!is_used(use))
         return;
-    credentials_visit(stream, body, swap, use);
+    credentials_visit(stream, body, swap_credential, use);
     if (use->binding->inject_header)
         inject(use);
     stream_note_secret(stream, use->lease->name);
@@ -260,8 +261,8 @@ static void apply(struct secret_use *use, struct span *body, struct swap_state *
               arena_string(&stream->arena, use->placeholder));
 }
 
-/* Judges each secret that may have a part in the request. False while the request must wait, or
- * once it is refused. */
+/* Checks each secret that the request may use. Returns false while the request must wait, and after
+ * it is denied. */
 static bool find_uses(struct stream *stream, const struct binding *const *host_bindings,
                       struct span body, struct secret_use *uses, size_t *count)
 {
@@ -284,7 +285,7 @@ static bool find_uses(struct stream *stream, const struct binding *const *host_b
         if (!use->lease || (binding->ignores_misuse && !use->is_in_force))
             continue;
         credentials_visit(stream, &body, inspect_credential, use);
-        if (!judge(use))
+        if (!check_use(use))
             return false;
         ++*count;
     }
@@ -303,13 +304,13 @@ static void search_body(struct swap_state *swapped, struct span bytes)
     body_credentials_feed(&swapped->body_credentials, bytes);
 }
 
-/* False while the request waits for a finding to be written, and once it is refused. */
+/* Returns false while the request waits for a finding to be written, and after it is denied. */
 static bool body_may_go_on(struct stream *stream, struct swap_state *swapped)
 {
     const char *secret = swapped->body_credentials.foreign_to;
     struct lease *lease = secret ? leases_find(&stream->connection->proxy->leases, secret) : NULL;
 
-    if (!exposure_lets_pass(&swapped->exposure) || stream_is_settled(stream))
+    if (!exposure_lets_pass(&swapped->exposure) || stream_is_halted(stream))
         return false;
     if (lease)
         refuse_foreign(&(struct secret_use){
@@ -317,7 +318,7 @@ static bool body_may_go_on(struct stream *stream, struct swap_state *swapped)
     return !lease;
 }
 
-static enum step swap_request(struct stream *stream, struct head *head, void *state)
+static enum filter_step swap_request(struct stream *stream, struct head *head, void *state)
 {
     struct swap_state *swapped = state;
     const struct binding *const *host_bindings = connection_bindings(stream->connection);
@@ -330,7 +331,7 @@ static enum step swap_request(struct stream *stream, struct head *head, void *st
         (swapped->signing.held.len == 0 &&
          hold_body(stream, host_bindings, head, &body) == STEP_WAIT))
         return STEP_WAIT;
-    if (stream_is_settled(stream))
+    if (stream_is_halted(stream))
         return STEP_DONE;
     if (body.len && !swapped->exposure.stream) {
         expect_body(stream, swapped);
@@ -347,25 +348,26 @@ static enum step swap_request(struct stream *stream, struct head *head, void *st
     const char *sent_body = body.data;
 
     for (size_t i = 0; i < count; i++)
-        apply(&uses[i], &body, swapped);
+        apply_use(&uses[i], &body, swapped);
     if (body.data != sent_body) {
         queue_clear(&stream->request.input);
         queue_add(&stream->request.input, body);
         head->length = (int64_t)body.len;
     }
-    /* Last, since a signature covers what the others have changed. */
+    /* Signing comes last, because a signature covers what the other secrets have changed. */
     for (size_t i = 0; i < count; i++)
         if (is_used(&uses[i]) && uses[i].binding->aws_services)
             sigv4_sign_again(stream, uses[i].lease, &swapped->signing);
-    /* A body that was held has been searched, and may now have a value that we put there. */
+    /* A held body has been searched already, and may now contain a value that the swap put
+     * there. */
     if (body.len || !stream->connection->proxy->leases.first ||
         (head->bodiless && !stream->wants_websocket))
         return STEP_DONE;
     expect_body(stream, swapped);
-    return STEP_TAP;
+    return STEP_WANT_BODY;
 }
 
-static enum step check_body(struct stream *stream, struct body *body, void *state)
+static enum filter_step check_body(struct stream *stream, struct body *body, void *state)
 {
     struct swap_state *swapped = state;
 
@@ -383,8 +385,7 @@ static enum step check_body(struct stream *stream, struct body *body, void *stat
     return body_may_go_on(stream, swapped) ? STEP_DONE : STEP_WAIT;
 }
 
-/* A request that holds a real value and has not left yet must not leave once the secret is
- * withdrawn. */
+/* Denies a request that has its secret and has not been sent yet, if that secret was withdrawn. */
 static void review(struct stream *stream, void *state)
 {
     struct proxy *proxy = stream->connection->proxy;
@@ -407,7 +408,7 @@ static void release(void *state)
 
     if (swapped->refresh.id)
         uplink_forget(&swapped->stream->connection->proxy->uplink, &swapped->refresh);
-    signing_free(&swapped->signing);
+    sigv4_signing_free(&swapped->signing);
     exposure_free(&swapped->exposure);
     body_credentials_free(&swapped->body_credentials);
 }

@@ -1,5 +1,5 @@
-/* An upgrade to a protocol that the gate cannot read, such as kubectl's SPDY, makes a tunnel. That
- * is allowed only where nothing in it would have to be checked. */
+/* The filter for upgrades to a protocol that the gate cannot read, such as kubectl's SPDY. Such a
+ * tunnel is allowed only if no rule or secret would need its contents checked. */
 #include "policy/tunnel.h"
 #include "base/texts.h"
 #include "tls-mitm/http/filter.h"
@@ -37,7 +37,7 @@ static void decide(struct stream *stream, void *state)
         refuse(stream, rule_text(decision.rule), decision.reason.code);
 }
 
-static enum step check_request(struct stream *stream, struct head *head, void *state)
+static enum filter_step check_request(struct stream *stream, struct head *head, void *state)
 {
     decide(stream, state);
     /* To the filters after this one, the tunnel's bytes are the request's body. */
@@ -46,4 +46,4 @@ static enum step check_request(struct stream *stream, struct head *head, void *s
     return STEP_DONE;
 }
 
-const struct filter filter_tunnel = {.request = {check_request}, .review = decide};
+const struct filter filter_tunnel = {.request = {.head = check_request}, .review = decide};

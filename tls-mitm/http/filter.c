@@ -1,19 +1,33 @@
+/* The table of filters, and the code that takes each stream through them. */
 #include "tls-mitm/http/filter.h"
 
-/* In this order, in both directions. The swap comes late, so that no other filter sees a secret
- * or refuses a request that already has one. Names in a model's reply are read after masking. */
+/* A new filter gets a row here. Requests and replies both pass the filters in this order.
+ *
+ * A filter that can refuse a request belongs before filter_swap. Then it never sees a real secret,
+ * and never refuses a request that already has one. A filter that reads replies belongs after
+ * filter_mask, so that it reads them without secrets. */
 static const struct filter *const filters[] = {
-    &filter_exposure, &filter_host, &filter_rules, &filter_tunnel,  &filter_limits, &filter_git,
-    &filter_git_lfs,  &filter_mask, &filter_llm,   &filter_issuers, &filter_swap,   &filter_alt_svc,
+    &filter_exposure, /* stops a request that already holds a real secret */
+    &filter_host,     /* checks Host, and sets the stream's `method` and `target` */
+    &filter_rules,    /* applies the policy, and sets the stream's `decision` */
+    &filter_tunnel,   /* allows an opaque upgrade only where nothing must be checked */
+    &filter_limits,   /* counts requests and uploaded bytes */
+    &filter_git,      /* checks the refs of a push */
+    &filter_git_lfs,  /* lets Git LFS ask only for downloads */
+    &filter_mask,     /* masks real secrets in the reply */
+    &filter_llm,      /* records calls to models, and limits their tokens */
+    &filter_issuers,  /* remembers the tokens and links that a service issues */
+    &filter_swap,     /* replaces placeholders with real secrets */
+    &filter_alt_svc,  /* removes Alt-Svc from the reply */
 };
 
-_Static_assert(COUNT_OF(filters) <= FILTERS_MAX, "a stream has no room for the filters' states");
+_Static_assert(COUNT_OF(filters) <= FILTERS_MAX, "raise FILTERS_MAX in stream.h");
 
-struct tap {
-    struct tap *next;
+struct body_filter {
+    struct body_filter *next;
     const struct filter_hooks *hooks;
     void *state;
-    struct queue out; /* the last tap writes to the flow's output instead */
+    struct queue out; /* the last body filter writes to the flow's output instead */
     bool done;
 };
 
@@ -23,16 +37,16 @@ static const struct filter_hooks *hooks_of(const struct stream *stream, const st
     return flow == &stream->request ? &filters[index]->request : &filters[index]->response;
 }
 
-static void add_tap(struct stream *stream, struct flow *flow, size_t index)
+static void add_body_filter(struct stream *stream, struct flow *flow, size_t index)
 {
-    struct tap **end = &flow->taps;
+    struct body_filter **end = &flow->body_filters;
 
     while (*end)
         end = &(*end)->next;
     *end = arena_alloc(&stream->arena, sizeof **end);
     if (*end)
-        **end = (struct tap){.hooks = hooks_of(stream, flow, index),
-                             .state = stream->filter_states[index]};
+        **end = (struct body_filter){.hooks = hooks_of(stream, flow, index),
+                                     .state = stream->filter_states[index]};
 }
 
 static bool pass_head(struct stream *stream, struct flow *flow)
@@ -49,14 +63,14 @@ static bool pass_head(struct stream *stream, struct flow *flow)
         if (stream->arena.failed)
             return true;
 
-        enum step step = hooks->head ? hooks->head(stream, &flow->head, *state) : STEP_DONE;
+        enum filter_step step = hooks->head ? hooks->head(stream, &flow->head, *state) : STEP_DONE;
 
-        if (stream_is_settled(stream))
+        if (stream_is_halted(stream))
             return true;
         if (step == STEP_WAIT)
             return index != first;
-        if (step == STEP_TAP)
-            add_tap(stream, flow, index);
+        if (step == STEP_WANT_BODY)
+            add_body_filter(stream, flow, index);
         flow->next_filter++;
     }
     if (!stream->arena.failed)
@@ -73,34 +87,37 @@ static void pass_other_fields(struct stream *stream, struct flow *flow, struct f
 
 static bool pass_body(struct stream *stream, struct flow *flow)
 {
-    struct body body = {&flow->input, &flow->output, flow->received == PROGRESS_WHOLE};
+    struct body body = {
+        .in = &flow->input, .out = &flow->output, .ended = flow->received == PROGRESS_WHOLE};
     bool moved = false;
 
-    for (struct tap *tap = flow->taps; tap && !stream_is_settled(stream); tap = tap->next) {
-        body.out = tap->next ? &tap->out : &flow->output;
+    for (struct body_filter *body_filter = flow->body_filters;
+         body_filter && !stream_is_halted(stream); body_filter = body_filter->next) {
+        body.out = body_filter->next ? &body_filter->out : &flow->output;
 
         size_t in_before = body.in->len;
         size_t out_before = body.out->len;
 
-        if (!tap->done && body.out->len < BACKLOG_MAX)
-            tap->done = tap->hooks->body(stream, &body, tap->state) == STEP_DONE;
+        if (!body_filter->done && body.out->len < BACKLOG_MAX)
+            body_filter->done =
+                body_filter->hooks->body(stream, &body, body_filter->state) == STEP_DONE;
         moved |= body.in->len != in_before || body.out->len != out_before;
         stream->arena.failed |= body.out->failed;
-        body = (struct body){body.out, NULL, tap->done};
+        body = (struct body){.in = body.out, .out = NULL, .ended = body_filter->done};
     }
-    if (!flow->taps) {
+    if (!flow->body_filters) {
         moved = flow->input.len && flow->output.len < BACKLOG_MAX;
         if (moved)
             queue_move_some(&flow->input, &flow->output, BACKLOG_MAX);
         body.ended &= flow->input.len == 0;
     }
     stream->arena.failed |= flow->input.failed || flow->output.failed;
-    if (stream_is_settled(stream) || stream->arena.failed)
+    if (stream_is_halted(stream) || stream->arena.failed)
         return true;
     if (!body.ended)
         return moved;
     pass_other_fields(stream, flow, &flow->trailers);
-    if (!stream_is_settled(stream))
+    if (!stream_is_halted(stream))
         flow->filtered = PROGRESS_WHOLE;
     return true;
 }
@@ -111,7 +128,7 @@ static bool pass_flow(struct stream *stream, struct flow *flow)
 
     if (flow->received != PROGRESS_NONE && flow->filtered == PROGRESS_NONE)
         moved = pass_head(stream, flow);
-    if (flow->filtered == PROGRESS_HEAD && !stream_is_settled(stream))
+    if (flow->filtered == PROGRESS_HEAD && !stream_is_halted(stream))
         moved |= pass_body(stream, flow);
     return moved;
 }
@@ -120,7 +137,7 @@ bool filters_run(struct stream *stream)
 {
     bool moved = pass_flow(stream, &stream->request);
 
-    return (!stream_is_settled(stream) && pass_flow(stream, &stream->response)) || moved;
+    return (!stream_is_halted(stream) && pass_flow(stream, &stream->response)) || moved;
 }
 
 void filters_pass_interim(struct stream *stream, struct fields *fields)
@@ -130,17 +147,19 @@ void filters_pass_interim(struct stream *stream, struct fields *fields)
 
 void filters_review(struct stream *stream)
 {
-    for (size_t i = 0; i < stream->request.next_filter && !stream_is_settled(stream); i++)
+    for (size_t i = 0; i < stream->request.next_filter && !stream_is_halted(stream); i++)
         if (filters[i]->review)
             filters[i]->review(stream, stream->filter_states[i]);
 }
 
 void filters_release(struct stream *stream)
 {
-    for (struct tap *tap = stream->request.taps; tap; tap = tap->next)
-        queue_clear(&tap->out);
-    for (struct tap *tap = stream->response.taps; tap; tap = tap->next)
-        queue_clear(&tap->out);
+    for (struct body_filter *body_filter = stream->request.body_filters; body_filter;
+         body_filter = body_filter->next)
+        queue_clear(&body_filter->out);
+    for (struct body_filter *body_filter = stream->response.body_filters; body_filter;
+         body_filter = body_filter->next)
+        queue_clear(&body_filter->out);
     for (size_t i = 0; i < COUNT_OF(filters); i++)
         if (filters[i]->release && stream->filter_states[i])
             filters[i]->release(stream->filter_states[i]);

@@ -1,3 +1,4 @@
+/* Edits lists of header fields, and drops those that belong to one connection. */
 #include "tls-mitm/http/head.h"
 
 #include <ctype.h>
@@ -34,9 +35,9 @@ void fields_add(struct fields *fields, struct arena *arena, struct span name, st
             return;
         for (size_t i = 0; i < fields->count; i++)
             items[i] = fields->items[i];
-        *fields = (struct fields){items, fields->count, capacity};
+        *fields = (struct fields){.items = items, .count = fields->count, .capacity = capacity};
     }
-    fields->items[fields->count++] = (struct field){name, value};
+    fields->items[fields->count++] = (struct field){.name = name, .value = value};
 }
 
 void fields_remove(struct fields *fields, struct span name)
@@ -66,7 +67,7 @@ bool fields_list_token(const struct fields *fields, const char *name, const char
 static bool belongs_to_hop(struct field *field)
 {
     static const struct span names[] = {
-#define NAME(text) {text, sizeof text - 1}
+#define NAME(text) {.data = text, .len = sizeof text - 1}
         NAME("connection"),     NAME("keep-alive"),          NAME("proxy-connection"),
         NAME("upgrade"),        NAME("transfer-encoding"),   NAME("content-length"),
         NAME("http2-settings"), NAME("proxy-authorization"), NAME("te"),
@@ -110,9 +111,11 @@ bool fields_drop_hop_by_hop(struct fields *fields)
     fields_drop_framing(fields);
     for (size_t i = 0; i < named_count; i++)
         fields_remove(fields, named[i]);
-    /* gRPC servers insist on it. It takes the room of the field that it came from. */
+    /* gRPC servers require this field. The list has room for it, because the original was just
+     * removed. */
     if (takes_trailers)
-        fields->items[fields->count++] = (struct field){SPAN("TE"), SPAN("trailers")};
+        fields->items[fields->count++] =
+            (struct field){.name = SPAN("TE"), .value = SPAN("trailers")};
     return true;
 }
 

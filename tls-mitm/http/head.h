@@ -1,10 +1,10 @@
-/* The head of a request or reply, in a form that belongs to no version of HTTP. */
+/* The head of a request or reply, in a form that is the same for every version of HTTP. */
 #pragma once
 
 #include "base/arena.h"
 
 enum {
-    HEAD_SIZE_MAX = 128 << 10, /* of a request */
+    HEAD_SIZE_MAX = 128 << 10, /* for a request */
     FIELD_COUNT_MAX = 1024,
     LENGTH_UNKNOWN = -1,
 };
@@ -21,13 +21,13 @@ struct fields {
     size_t capacity;
 };
 
-/* Its spans lie in the stream's arena. `fields` has none that frame a message or govern one
- * connection, such as Content-Length and Connection: the encoder writes its own. */
+/* The spans point into the stream's arena. `fields` has no framing or hop-by-hop fields, such as
+ * Content-Length and Connection, because the encoder writes its own. */
 struct head {
-    struct span method; /* these three are a request's */
+    struct span method; /* a request has these three */
     struct span authority;
     struct span target;
-    unsigned status; /* these two a reply's */
+    unsigned status; /* a reply has these two */
     struct span phrase;
     struct fields fields;
     int64_t length; /* of the body, or LENGTH_UNKNOWN. A filter that changes the body sets it. */
@@ -44,15 +44,15 @@ static inline bool is_control_byte(char byte)
     return (uint8_t)byte < ' ' || byte == 0x7f;
 }
 
-/* What a method or a field's name must be (RFC 9110, section 5.6.2). */
+/* A method and a field's name must each be a token (RFC 9110, section 5.6.2). */
 bool span_is_token(struct span text);
 
-/* Many frameworks take its value for the request's method. */
+/* Many frameworks use the value of such a field in place of the request's method. */
 bool field_overrides_method(const struct field *field);
 
-/* Borrows name and value. A failure marks the arena, which ends the stream. */
+/* Does not copy the name or the value. A failure sets `arena->failed`, which ends the stream. */
 void fields_add(struct fields *fields, struct arena *arena, struct span name, struct span value);
-/* The first of this name, or NULL. */
+/* Returns the first field of this name, or NULL. */
 static inline struct field *fields_find(const struct fields *fields, const char *name)
 {
     struct span wanted = span_of(name);
@@ -63,16 +63,17 @@ static inline struct field *fields_find(const struct fields *fields, const char 
     return NULL;
 }
 
-/* All of this name. */
+/* Removes every field of this name. */
 void fields_remove(struct fields *fields, struct span name);
-/* Some field of this name lists `token` among its comma-separated values. */
+/* Returns whether a field of this name has `token` among its comma-separated values. */
 bool fields_list_token(const struct fields *fields, const char *name, const char *token);
 
-/* Takes out those that frame a message or govern a connection. */
+/* Removes the framing fields and the standard hop-by-hop fields. */
 void fields_drop_framing(struct fields *fields);
-/* For a request: also those that Connection names. False if it names more than anyone would. */
+/* For a request: also removes the fields that Connection names. Returns false if Connection names
+ * more fields than any real client would. */
 bool fields_drop_hop_by_hop(struct fields *fields);
 
-/* As HTTP/1.1 would write it, near enough. */
+/* These two give roughly the size that HTTP/1.1 would write. */
 size_t head_size(const struct head *head);
 size_t fields_size(const struct fields *fields);

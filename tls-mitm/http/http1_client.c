@@ -1,24 +1,24 @@
-/* HTTP/1.1 towards the origin. */
+/* The HTTP/1.1 client, which talks to an origin. */
 #include "tls-mitm/http/http1.h"
 #include "tls-mitm/http/http1_reply.h"
 #include "tls-mitm/http/upgrade.h"
 
-struct client {
-    struct stream *stream; /* the one under way, or NULL */
+struct http1_client_state {
+    struct stream *stream; /* the current stream, or NULL */
     struct http1_reply reply;
-    bool chunked; /* of the request */
+    bool chunked; /* the request's body is chunked */
     bool has_served;
 };
 
 static struct result open_client(struct peer *peer)
 {
-    peer->state = calloc(1, sizeof(struct client));
+    peer->state = calloc(1, sizeof(struct http1_client_state));
     return result_from(peer->state);
 }
 
 static void close_client(struct peer *peer)
 {
-    struct client *client = MOVE(peer->state);
+    struct http1_client_state *client = MOVE(peer->state);
 
     if (client)
         http1_reply_free(&client->reply);
@@ -35,11 +35,13 @@ static void write_start(struct queue *out, const struct head *head)
     queue_add(out, SPAN("\r\n"));
 }
 
-static void write_fields(struct client *client, struct queue *out, struct stream *stream)
+static void write_fields(struct http1_client_state *client, struct queue *out,
+                         struct stream *stream)
 {
     struct head *head = &stream->request.head;
 
-    /* Servers answer 411 to these without a length, and HTTP/2 needs none. */
+    /* Servers answer 411 to these methods without a Content-Length, which an HTTP/2 client need not
+     * send. */
     if (head->bodiless && (span_is(head->method, "POST") || span_is(head->method, "PUT") ||
                            span_is(head->method, "PATCH")))
         head->length = 0;
@@ -51,24 +53,25 @@ static void write_fields(struct client *client, struct queue *out, struct stream
     stream->request.sent = PROGRESS_HEAD;
 }
 
-static bool adopt(struct peer *peer, struct stream *stream)
+static bool start_request(struct peer *peer, struct stream *stream)
 {
-    struct client *client = peer->state;
+    struct http1_client_state *client = peer->state;
 
     if (client->stream)
         return false;
-    /* What cannot be repeated should not go to a connection that the origin has just closed. */
+    /* A request that cannot be retried should not go to a connection that the origin has just
+     * closed. */
     if (client->has_served && !span_is(stream->method, "GET"))
         wire_probe(peer->wire);
     if (client->has_served && (peer->wire->ended || peer->wire->in.len)) {
-        peer->spent = true;
+        peer->is_draining = true;
         return false;
     }
     leg_attach(&stream->origin, peer);
     client->stream = stream;
     http1_reply_expect(&client->reply, stream);
     if (peer->is_proxy)
-        peer->spent = true;
+        peer->is_draining = true;
     else
         write_start(&peer->wire->out, &stream->request.head);
     write_fields(client, &peer->wire->out, stream);
@@ -77,20 +80,20 @@ static bool adopt(struct peer *peer, struct stream *stream)
 
 static void detach(struct peer *peer, struct stream *stream)
 {
-    struct client *client = peer->state;
+    struct http1_client_state *client = peer->state;
     bool whole = stream->request.sent == PROGRESS_WHOLE && !stream->answered &&
                  stream->response.received == PROGRESS_WHOLE;
 
     if (!whole && !peer->failure)
         peer->failure = "the request was given up";
-    peer->spent |= !client->reply.keeps_alive || client->reply.is_odd || stream->upgraded ||
-                   peer->wire->finishing;
+    peer->is_draining |= !client->reply.keeps_alive || client->reply.is_irregular ||
+                         stream->upgraded || peer->wire->finishing;
     client->has_served = true;
     client->stream = NULL;
 }
 
-/* Squid's error pages quote the request. Without the fix for CVE-2025-62168, that includes the
- * credentials that netd put into it. */
+/* Squid's error pages quote the request. Without the fix for CVE-2025-62168, the quote includes the
+ * proxy credentials that netd added, so these pages must not reach the sandbox. */
 static bool is_proxys_error(const struct head *head)
 {
     return head->status == 407 || fields_find(&head->fields, "x-squid-error");
@@ -112,7 +115,7 @@ static void fail_for_proxy(struct stream *stream, const struct head *head)
 
 static void take_head(struct peer *peer, struct stream *stream)
 {
-    struct http1_reply *reply = &((struct client *)peer->state)->reply;
+    struct http1_reply *reply = &((struct http1_client_state *)peer->state)->reply;
     struct flow *response = &stream->response;
 
     if (peer->is_proxy && is_proxys_error(&response->head)) {
@@ -128,13 +131,13 @@ static void take_head(struct peer *peer, struct stream *stream)
     } else {
         stream->wants_websocket = false;
         stream->tunnel = SPAN("");
-        peer->spent |= !reply->keeps_alive;
+        peer->is_draining |= !reply->keeps_alive;
     }
 }
 
 static bool read_reply(struct peer *peer, struct stream *stream)
 {
-    struct http1_reply *reply = &((struct client *)peer->state)->reply;
+    struct http1_reply *reply = &((struct http1_client_state *)peer->state)->reply;
     struct wire *wire = peer->wire;
     bool had_head = stream->response.received != PROGRESS_NONE;
 
@@ -152,15 +155,15 @@ static bool read_reply(struct peer *peer, struct stream *stream)
 
 static bool decode(struct peer *peer)
 {
-    struct client *client = peer->state;
+    struct http1_client_state *client = peer->state;
     struct stream *stream = client->stream;
     struct wire *wire = peer->wire;
 
     if (!stream) {
-        peer->spent |= client->has_served && (wire->ended || wire->in.len);
+        peer->is_draining |= client->has_served && (wire->ended || wire->in.len);
         return false;
     }
-    if (stream_is_settled(stream))
+    if (stream_is_halted(stream))
         return false;
 
     bool moved = read_reply(peer, stream);
@@ -181,16 +184,16 @@ static bool decode(struct peer *peer)
 
 static bool encode(struct peer *peer)
 {
-    struct client *client = peer->state;
+    struct http1_client_state *client = peer->state;
     struct stream *stream = client->stream;
     const struct wire *sandbox = peer->session->client.wire;
 
-    if (!stream || stream_is_settled(stream))
+    if (!stream || stream_is_halted(stream))
         return false;
     if (stream->request.sent == PROGRESS_HEAD)
         return http1_write_body(stream, &stream->request, peer->wire, client->chunked);
-    /* The client's half-close passes, since it is the origin's to say what that means. A proxy
-     * would give the request up. */
+    /* The client's half-close is forwarded, because only the origin knows what it means. It is not
+     * forwarded to a proxy, which would cancel the request. */
     if (!peer->is_proxy && sandbox->ended && sandbox->in.len == 0 && !peer->wire->finishing)
         return peer->wire->finishing = true;
     return false;
@@ -199,6 +202,6 @@ static bool encode(struct peer *peer)
 const struct codec http1_client = {.open = open_client,
                                    .decode = decode,
                                    .encode = encode,
-                                   .adopt = adopt,
+                                   .start_request = start_request,
                                    .detach = detach,
                                    .close = close_client};

@@ -1,3 +1,4 @@
+/* Parses requests with llhttp, and adds the checks against request smuggling that llhttp lacks. */
 #include "tls-mitm/http/http1_reader.h"
 
 #include "tls-mitm/http/upgrade.h"
@@ -65,7 +66,8 @@ static bool has_one_host(const struct fields *fields, bool is_http10)
     return count == 1 || (count == 0 && is_http10);
 }
 
-/* Only "chunked" by itself, and never beside a length: anything else can be read in two ways. */
+/* Accepts "chunked" only as the sole coding, and never together with a Content-Length. Parsers
+ * disagree about anything else. */
 static bool framing_is_plain(const llhttp_t *parser, const struct fields *fields)
 {
     const struct field *coding = fields_find(fields, "transfer-encoding");
@@ -90,13 +92,14 @@ static int on_head_complete(llhttp_t *parser)
     reader->in_fields = false;
     reader->keeps_alive = reader->is_http10 ? parser->flags & F_CONNECTION_KEEP_ALIVE
                                             : !(parser->flags & F_CONNECTION_CLOSE);
-    parser->upgrade = 0; /* whether the connection changes hands is ours to say */
+    parser->upgrade = 0; /* the gate decides about upgrades, not llhttp */
     head->authority = host ? host->value : SPAN("");
     head->length =
         parser->flags & F_CONTENT_LENGTH ? (int64_t)parser->content_length : LENGTH_UNKNOWN;
     head->bodiless = !(parser->flags & F_CHUNKED) && head->length <= 0;
     fields_remove(&head->fields, SPAN("host"));
-    /* We write chunks of our own, which could not end before the switch. */
+    /* A chunked request gets no upgrade, because the gate's own chunks could not end before the
+     * switch. */
     if (!(parser->flags & F_CHUNKED))
         upgrade_note_request(reader->stream);
     if (!fields_drop_hop_by_hop(&head->fields))
@@ -182,8 +185,9 @@ static size_t parse(struct http1_reader *reader, struct span bytes)
     return bytes.len;
 }
 
-/* llhttp knows a fixed list of methods, and only ASCII in a target. Neither bears on a request's
- * framing, so we read this line, and llhttp gets a plain one of the same version. */
+/* The gate parses the request line itself, because llhttp accepts only a fixed list of methods and
+ * only ASCII targets. Neither affects the framing, so llhttp gets a simple line of the same HTTP
+ * version instead. */
 static void finish_request_line(struct http1_reader *reader)
 {
     struct head *head = &reader->stream->request.head;
@@ -206,7 +210,8 @@ static void finish_request_line(struct http1_reader *reader)
 
 static void read_request_line(struct http1_reader *reader, struct span piece)
 {
-    /* Another protocol may never send a line feed, and should not have to wait for its refusal. */
+    /* A client of another protocol may never send a line feed, so it is refused at its first
+     * control character. */
     for (size_t i = 0; i < piece.len; i++)
         if (is_control_byte(piece.data[i]) && piece.data[i] != '\r' && piece.data[i] != '\n')
             refuse(reader, 400, "it is not HTTP, or has a control character in its first line");

@@ -1,4 +1,4 @@
-/* Reads the sandbox's request in HTTP/1.1, and refuses whatever could be framed in two ways. */
+/* Parses an HTTP/1.1 request from the sandbox, and refuses any whose framing is ambiguous. */
 #pragma once
 
 #include <llhttp.h>
@@ -8,10 +8,10 @@
 struct http1_reader {
     struct stream *stream;
     llhttp_t parser;
-    struct span request_line; /* as much as has come */
+    struct span request_line; /* the part that has arrived */
     bool has_request_line;
     struct field field;
-    bool in_fields; /* of the head or the trailers, which are read line by line */
+    bool in_fields; /* in the head or the trailers, which are read line by line */
     char last_byte;
     bool is_done;
     bool keeps_alive;

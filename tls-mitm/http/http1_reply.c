@@ -1,3 +1,4 @@
+/* A lenient parser of HTTP/1.1 replies: the status line, the fields, and the body's framing. */
 #include "tls-mitm/http/http1_reply.h"
 
 #include <ctype.h>
@@ -30,7 +31,7 @@ static const char *take_status_line(struct http1_reply *reply, struct span line)
     size_t version_len = 0;
     uint64_t status;
 
-    reply->is_odd |=
+    reply->is_irregular |=
         !span_starts_with(line, SPAN("HTTP/1.1 ")) && !span_starts_with(line, SPAN("HTTP/1.0 "));
     if (text.len == 0)
         return NULL;
@@ -59,7 +60,7 @@ static const char *take_field(struct http1_reply *reply, struct fields *fields, 
     if (is_blank(line.data[0]) && reply->may_fold) {
         struct span *value = &fields->items[fields->count - 1].value;
 
-        reply->is_odd = true;
+        reply->is_irregular = true;
         *value = reply_text_join(arena, *value, line);
         return NULL;
     }
@@ -70,13 +71,13 @@ static const char *take_field(struct http1_reply *reply, struct fields *fields, 
 
     struct span name = span_split(&line, ':');
 
-    reply->is_odd |= !span_is_token(name);
+    reply->is_irregular |= !span_is_token(name);
     reply->may_fold = reply_fields_add(fields, arena, name, line);
     return NULL;
 }
 
-/* No request offers a coding but "chunked". A word that names none, such as "identity" or "binary",
- * is passed over. */
+/* The gate's requests offer no transfer coding but "chunked". A word that names no real coding,
+ * such as "identity" or "binary", is ignored. */
 static const char *read_codings(struct http1_reply *reply, const struct fields *fields,
                                 bool *is_chunked)
 {
@@ -92,7 +93,7 @@ static const char *read_codings(struct http1_reply *reply, const struct fields *
             coding = span_trim(span_split(&coding, ';'));
             if (texts_contain_nocase(compressions, coding))
                 return "its Transfer-Encoding is a compression that was not asked for";
-            reply->is_odd |= *is_chunked || !span_is_nocase(coding, "chunked");
+            reply->is_irregular |= *is_chunked || !span_is_nocase(coding, "chunked");
             *is_chunked |= span_is_nocase(coding, "chunked");
         }
     }
@@ -106,15 +107,15 @@ static const char *choose_framing(struct http1_reply *reply, struct head *head)
     const char *fault = read_codings(reply, &head->fields, &is_chunked);
 
     if (is_chunked)
-        reply->is_odd |= reply->is_http10 || fields_find(&head->fields, "content-length");
+        reply->is_irregular |= reply->is_http10 || fields_find(&head->fields, "content-length");
     else if (!fault)
-        fault = reply_head_read_length(head, &reply->is_odd);
+        fault = reply_head_read_length(head, &reply->is_irregular);
     reply->part = is_chunked                       ? REPLY_CHUNK_SIZE
                   : head->length == LENGTH_UNKNOWN ? REPLY_BODY_UNTIL_CLOSE
                                                    : REPLY_BODY_OF_LENGTH;
     reply->unread = (uint64_t)head->length;
-    /* Some servers send the body that they announce, whatever the status says. */
-    reply->is_odd |= fault || (head->status == 204 && (is_chunked || head->length > 0));
+    /* Some servers send the body that they announce, even with a status that allows none. */
+    reply->is_irregular |= fault || (head->status == 204 && (is_chunked || head->length > 0));
     return head->bodiless ? NULL : fault;
 }
 
@@ -147,13 +148,13 @@ static void finish_trailers(struct flow *flow)
     flow->received = PROGRESS_WHOLE;
 }
 
-/* Extensions are dropped, and so is any other remark after the number. */
+/* Ignores chunk extensions, and any other text after the number. */
 static const char *take_chunk_size(struct http1_reply *reply, struct span line)
 {
     struct span text = span_trim(line);
     size_t digits = 0;
 
-    reply->is_odd |= text.len != line.len || text.len == 0;
+    reply->is_irregular |= text.len != line.len || text.len == 0;
     if (text.len == 0)
         return NULL;
     for (reply->unread = 0; digits < text.len && isalnum((uint8_t)text.data[digits]); digits++) {
@@ -198,7 +199,7 @@ static struct span without_line_end(struct http1_reply *reply, struct span line)
 
     while (len && line.data[len - 1] == '\r')
         len--;
-    reply->is_odd |= line.len - len != strlen("\r\n");
+    reply->is_irregular |= line.len - len != strlen("\r\n");
     return span_first(line, len);
 }
 
@@ -271,7 +272,8 @@ void http1_reply_read_end(struct http1_reply *reply)
 {
     struct flow *flow = &reply->stream->response;
 
-    /* The empty line after headers or trailers may be missing, but no part of another line. */
+    /* The empty line after the headers or trailers may be missing. A line that was cut off is an
+     * error. */
     if (!reply->fault && !reply->line.len && flow->received != PROGRESS_WHOLE) {
         if (reply->part == REPLY_HEADERS && flow->head.status >= 200)
             reply->fault = finish_head(reply);
@@ -286,7 +288,7 @@ void http1_reply_read_end(struct http1_reply *reply)
 void http1_reply_expect(struct http1_reply *reply, struct stream *stream)
 {
     buffer_free(&reply->line);
-    *reply = (struct http1_reply){.stream = stream, .is_odd = reply->is_odd};
+    *reply = (struct http1_reply){.stream = stream, .is_irregular = reply->is_irregular};
 }
 
 void http1_reply_free(struct http1_reply *reply)

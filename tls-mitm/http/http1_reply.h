@@ -1,5 +1,5 @@
-/* Reads an origin's reply in HTTP/1.1. llhttp refuses much that real servers send and real clients
- * accept, and has no switch for most of it. */
+/* Parses an HTTP/1.1 reply from an origin. It does not use llhttp, which refuses much that real
+ * servers send and real clients accept, and has no option for most of that. */
 #pragma once
 
 #include "tls-mitm/http/stream.h"
@@ -18,22 +18,23 @@ enum reply_part {
 struct http1_reply {
     struct stream *stream;
     enum reply_part part;
-    struct buffer line; /* the start of one that has not come whole */
-    uint64_t unread;    /* of the body or the chunk */
-    bool may_fold;      /* the line before was a field that was kept */
+    struct buffer line; /* the start of a line that is still incomplete */
+    uint64_t unread;    /* bytes left in the body or the chunk */
+    bool may_fold;      /* the previous line was a field that was kept */
     bool is_http10;
     bool keeps_alive;
-    /* It broke the rules, so the origin may disagree with us about where the next reply begins. */
-    bool is_odd;
-    struct span upgrade; /* the value of that header */
+    /* A reply broke the specification, so the origin and the gate may disagree about where the next
+     * reply begins. The connection is not used again. */
+    bool is_irregular;
+    struct span upgrade; /* the value of the Upgrade header */
     const char *fault;
 };
 
-/* Gets ready for the stream's reply, or for the one that follows a 1xx. */
+/* Prepares for the stream's reply, or for the reply that follows a 1xx. */
 void http1_reply_expect(struct http1_reply *reply, struct stream *stream);
 /* Reads as much as the stream has room for, and may set `fault`. Returns whether anything changed.
  */
 bool http1_reply_read(struct http1_reply *reply, struct queue *in);
-/* The origin has closed the connection in good order, which can complete the reply. */
+/* Call it when the origin has closed the connection in good order, which may complete the reply. */
 void http1_reply_read_end(struct http1_reply *reply);
 void http1_reply_free(struct http1_reply *reply);

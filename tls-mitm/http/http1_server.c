@@ -1,19 +1,19 @@
-/* HTTP/1.1 towards the sandbox. A request that follows in the same write waits for its turn. */
+/* The HTTP/1.1 server, which talks to the sandbox. Pipelined requests are handled one at a time. */
 #include "base/text.h"
 #include "base/texts.h"
 #include "tls-mitm/http/http1.h"
 #include "tls-mitm/http/http1_reader.h"
 
-struct server {
-    struct stream *stream; /* the one under way, or NULL */
+struct http1_server_state {
+    struct stream *stream; /* the current stream, or NULL */
     struct http1_reader reader;
-    bool chunked;    /* of the reply */
-    bool will_close; /* the reply has said so */
+    bool chunked;    /* the reply's body is chunked */
+    bool will_close; /* the connection closes after this reply */
 };
 
 static struct result open_server(struct peer *peer)
 {
-    peer->state = calloc(1, sizeof(struct server));
+    peer->state = calloc(1, sizeof(struct http1_server_state));
     return result_from(peer->state);
 }
 
@@ -24,18 +24,19 @@ static void close_server(struct peer *peer)
 
 static bool begin_request(struct peer *peer)
 {
-    struct server *server = peer->state;
+    struct http1_server_state *server = peer->state;
     struct wire *wire = peer->wire;
 
-    /* Some clients end a body with a line break too many. */
+    /* Some clients send an extra line break after a body. */
     while (span_starts_with(queue_front(&wire->in), SPAN("\r\n")))
         queue_drop(&wire->in, 2);
     if (wire->in.len == 0 || wire->out.len >= BACKLOG_MAX) {
-        peer->spent = wire->ended && wire->in.len == 0;
-        return peer->spent;
+        peer->is_draining = wire->ended && wire->in.len == 0;
+        return peer->is_draining;
     }
 
-    *server = (struct server){.stream = stream_new(peer->session, peer->session->connection)};
+    *server =
+        (struct http1_server_state){.stream = stream_new(peer->session, peer->session->connection)};
     if (server->stream)
         http1_reader_expect(&server->reader, server->stream);
     else
@@ -43,7 +44,7 @@ static bool begin_request(struct peer *peer)
     return true;
 }
 
-/* What follows a request for an upgrade is not read until the origin has answered. */
+/* The bytes after a request for an upgrade are not read until the origin has answered. */
 static bool read_past_request(struct stream *stream, struct wire *wire)
 {
     if (stream->upgraded)
@@ -56,10 +57,10 @@ static bool read_past_request(struct stream *stream, struct wire *wire)
 
 static bool decode(struct peer *peer)
 {
-    struct server *server = peer->state;
+    struct http1_server_state *server = peer->state;
     struct http1_reader *reader = &server->reader;
     struct wire *wire = peer->wire;
-    bool moved = !server->stream && !peer->spent && begin_request(peer);
+    bool moved = !server->stream && !peer->is_draining && begin_request(peer);
     struct stream *stream = server->stream;
 
     if (!stream || reader->fault || stream->broken)
@@ -87,14 +88,14 @@ static void write_status(struct queue *out, const struct head *head)
     http1_write_fields(out, &head->fields);
 }
 
-/* The reply comes before the request's end, and nobody will take the rest. */
+/* Returns whether the reply precedes the end of the request, and no origin will read the rest. */
 static bool cuts_upload(const struct stream *stream)
 {
     return stream->request.received != PROGRESS_WHOLE &&
-           (stream->answered || !stream->origin.peer || stream->origin.peer->spent);
+           (stream->answered || !stream->origin.peer || stream->origin.peer->is_draining);
 }
 
-static void write_head(struct server *server, struct queue *out, struct stream *stream)
+static void write_head(struct http1_server_state *server, struct queue *out, struct stream *stream)
 {
     struct head *head = &stream->response.head;
     bool never_has_body = head->status < 200 || head->status == 204 || head->status == 304;
@@ -121,7 +122,7 @@ static void write_head(struct server *server, struct queue *out, struct stream *
 
 static bool encode(struct peer *peer)
 {
-    struct server *server = peer->state;
+    struct http1_server_state *server = peer->state;
     struct stream *stream = server->stream;
     struct queue *out = &peer->wire->out;
     bool moved = false;
@@ -151,16 +152,18 @@ static bool encode(struct peer *peer)
 
 static void detach(struct peer *peer, struct stream *stream)
 {
-    struct server *server = peer->state;
+    struct http1_server_state *server = peer->state;
     const struct flow *response = &stream->response;
-    /* A length or chunks tell the client that the reply is cut, so what it has can still reach it.
-     * Without them only a reset does, and one is also quicker when policy is what cut it. */
+    /* With a length or chunks, the client can tell that the reply is incomplete, so the bytes that
+     * are queued can still be delivered. Without either, only a reset tells it. A denial also uses
+     * a reset, because that is quicker. */
     bool shows_the_cut = server->chunked || response->head.length != LENGTH_UNKNOWN;
 
     if (response->sent == PROGRESS_HEAD && (!shows_the_cut || stream->denied))
         peer->failure = "a reply was cut off";
-    peer->spent = server->will_close || server->reader.fault || stream->upgraded ||
-                  stream->request.received != PROGRESS_WHOLE || response->sent != PROGRESS_WHOLE;
+    peer->is_draining = server->will_close || server->reader.fault || stream->upgraded ||
+                        stream->request.received != PROGRESS_WHOLE ||
+                        response->sent != PROGRESS_WHOLE;
     server->stream = NULL;
 }
 

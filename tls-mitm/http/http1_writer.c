@@ -1,3 +1,4 @@
+/* Writes the fields and the body of an HTTP/1.1 request or reply. */
 #include <stdio.h>
 
 #include "base/text.h"
@@ -22,7 +23,8 @@ void http1_write_upgrade(struct queue *out, const struct stream *stream)
 
 bool http1_write_framing(struct queue *out, const struct head *head, bool may_chunk)
 {
-    /* HTTP/2 can have a length and trailers at once; here only chunks can carry trailers. */
+    /* An HTTP/2 message can have both a length and trailers. In HTTP/1.1, trailers need a chunked
+     * body. */
     bool chunked = may_chunk && !head->bodiless &&
                    (head->length == LENGTH_UNKNOWN || fields_find(&head->fields, "trailer"));
 

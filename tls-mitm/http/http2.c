@@ -1,3 +1,4 @@
+/* Drives nghttp2 for both the client and the server: settings, flow control and bodies. */
 #include "tls-mitm/http/http2.h"
 
 #include "base/text.h"
@@ -5,7 +6,8 @@
 
 enum {
     FRAME_HEADER_SIZE = 9,
-    /* What one stream may have in the gate. The origin is far away, and the sandbox is not. */
+    /* How many bytes of one stream the gate may buffer. The origin needs the larger window, because
+     * its round trips are longer. */
     CLIENT_WINDOW = 256 << 10,
     ORIGIN_WINDOW = 1 << 20,
 };
@@ -43,16 +45,19 @@ struct stream *http2_release_stream(struct http2 *http2, int32_t id)
 
 static nghttp2_nv pair_of(struct field field)
 {
-    return (nghttp2_nv){(uint8_t *)field.name.data, (uint8_t *)field.value.data, field.name.len,
-                        field.value.len};
+    return (nghttp2_nv){.name = (uint8_t *)field.name.data,
+                        .value = (uint8_t *)field.value.data,
+                        .namelen = field.name.len,
+                        .valuelen = field.value.len};
 }
 
-/* nghttp2 copies them, and puts names in lower case. */
+/* nghttp2 copies the fields, and puts their names in lower case. */
 struct http2_fields http2_fields_of(struct stream *stream, const struct field *first,
                                     size_t first_count, const struct fields *fields, int64_t length)
 {
     struct http2_fields list = {
-        arena_alloc(&stream->arena, (first_count + fields->count + 1) * sizeof(nghttp2_nv))};
+        .items =
+            arena_alloc(&stream->arena, (first_count + fields->count + 1) * sizeof(nghttp2_nv))};
 
     if (!list.items)
         return list;
@@ -62,8 +67,8 @@ struct http2_fields http2_fields_of(struct stream *stream, const struct field *f
         list.items[list.count++] = pair_of(fields->items[i]);
     if (length != LENGTH_UNKNOWN)
         list.items[list.count++] = pair_of((struct field){
-            SPAN("content-length"),
-            arena_copy(&stream->arena, span_of(number_text((uint64_t)length).text))});
+            .name = SPAN("content-length"),
+            .value = arena_copy(&stream->arena, span_of(number_text((uint64_t)length).text))});
     return list;
 }
 
@@ -84,10 +89,10 @@ static ssize_t measure_body(nghttp2_session *session, int32_t id, uint8_t *unuse
 
     (void)unused, (void)source;
     if (!stream)
-        return NGHTTP2_ERR_DEFERRED; /* its reset is on the way */
+        return NGHTTP2_ERR_DEFERRED; /* the stream is about to be reset */
 
     struct flow *flow = outgoing(http2, stream);
-    bool halted = http2->faces_client ? stream->broken : stream_is_settled(stream);
+    bool halted = http2->faces_client ? stream->broken : stream_is_halted(stream);
     bool is_last = flow->filtered == PROGRESS_WHOLE && flow->output.len <= size;
 
     if (halted || (flow->output.len == 0 && !is_last) ||
@@ -144,7 +149,8 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
     return 0;
 }
 
-/* Only streams' windows hold a sender back, so a slow reader stalls its own stream alone. */
+/* The connection's window is reopened at once, and only a stream's window slows a sender. So a slow
+ * reader stalls only its own stream. */
 int http2_take_data(struct http2 *http2, int32_t id, struct flow *flow, struct span bytes)
 {
     if (flow) {
@@ -161,10 +167,11 @@ int http2_take_data(struct http2 *http2, int32_t id, struct flow *flow, struct s
 static int start_session(struct http2 *http2, const nghttp2_session_callbacks *callbacks)
 {
     const nghttp2_settings_entry settings[] = {
-        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, http2->faces_client ? CLIENT_WINDOW : ORIGIN_WINDOW},
-        {http2->faces_client ? NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS
-                             : NGHTTP2_SETTINGS_ENABLE_PUSH,
-         http2->faces_client ? HTTP2_STREAMS_MAX : 0},
+        {.settings_id = NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE,
+         .value = http2->faces_client ? CLIENT_WINDOW : ORIGIN_WINDOW},
+        {.settings_id = http2->faces_client ? NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS
+                                            : NGHTTP2_SETTINGS_ENABLE_PUSH,
+         .value = http2->faces_client ? HTTP2_STREAMS_MAX : 0},
     };
     nghttp2_option *option;
     int status = nghttp2_option_new(&option);
@@ -172,9 +179,10 @@ static int start_session(struct http2 *http2, const nghttp2_session_callbacks *c
     if (status != 0)
         return status;
     nghttp2_option_set_no_auto_window_update(option, 1);
-    /* The last 100 closed streams are remembered, to tell a client that still sends on one. */
+    /* The server remembers the last 100 closed streams, so that it can report an error to a client
+     * that still sends on one. */
     nghttp2_option_set_no_closed_streams(option, !http2->faces_client);
-    /* nghttp2 would reset a reply for headers that its client, in HTTP/1.1, takes in its stride. */
+    /* Otherwise nghttp2 would reset a reply because of headers that an HTTP/1.1 client accepts. */
     nghttp2_option_set_no_http_messaging(option, !http2->faces_client);
     nghttp2_option_set_max_send_header_block_length(option, 2 * (size_t)REPLY_HEAD_SIZE_MAX);
     /* RFC 9113 forbids spaces around a value, and real servers send them. */
@@ -189,14 +197,15 @@ static int start_session(struct http2 *http2, const nghttp2_session_callbacks *c
                   : nghttp2_session_set_local_window_size(http2->session, 0, 0, HTTP2_WIDE_WINDOW);
 }
 
-struct result http2_open(struct peer *peer, nghttp2_session_callbacks *callbacks, bool faces_client)
+struct result http2_open(struct peer *peer, nghttp2_session_callbacks *callbacks,
+                         enum http2_side side)
 {
     struct http2 *http2 = peer->state = calloc(1, sizeof *http2);
 
     nghttp2_session_callbacks_set_send_data_callback(callbacks, send_body);
     nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
     if (http2)
-        *http2 = (struct http2){.peer = peer, .faces_client = faces_client};
+        *http2 = (struct http2){.peer = peer, .faces_client = side == HTTP2_FACES_CLIENT};
 
     bool started = http2 && start_session(http2, callbacks) == 0;
 
@@ -233,37 +242,37 @@ bool http2_decode(struct peer *peer)
     }
     if (!wire->ended || peer->failure)
         return moved;
-    /* Without the peer's window updates no stream could go on. */
+    /* No stream can continue without the peer's window updates. */
     if (peer->stream_count)
         peer->failure = wire->fault ? wire->fault : "it closed the connection";
-    moved |= !peer->spent || peer->failure;
-    peer->spent = true;
+    moved |= !peer->is_draining || peer->failure;
+    peer->is_draining = true;
     return moved;
 }
 
-/* Without the frame that could not be queued, a stream would hang. */
-static void check(struct http2 *http2, int status)
+/* Fails the connection if a frame could not be queued, because its stream would hang. */
+static void fail_if_fatal(struct http2 *http2, int status)
 {
     if (nghttp2_is_fatal(status) && !http2->peer->failure)
         http2->peer->failure = nghttp2_strerror(status);
 }
 
-static void tend_stream(struct http2 *http2, struct stream *stream)
+static void update_flow_control(struct http2 *http2, struct stream *stream)
 {
     struct leg *leg = leg_of(http2, stream);
     const struct flow *in = incoming(http2, stream);
     const struct flow *out = outgoing(http2, stream);
-    /* A filter may have put more into the queue than came. */
+    /* A filter may have added bytes to the queue, so it can hold more than was received. */
     uint64_t drained = in->bytes_received > in->input.len ? in->bytes_received - in->input.len : 0;
 
     if (drained > leg->acknowledged) {
-        check(http2,
-              nghttp2_session_consume_stream(http2->session, leg->id, drained - leg->acknowledged));
+        fail_if_fatal(http2, nghttp2_session_consume_stream(http2->session, leg->id,
+                                                            drained - leg->acknowledged));
         leg->acknowledged = drained;
     }
     if (leg->deferred && (out->output.len || out->filtered == PROGRESS_WHOLE)) {
         leg->deferred = false;
-        check(http2, nghttp2_session_resume_data(http2->session, leg->id));
+        fail_if_fatal(http2, nghttp2_session_resume_data(http2->session, leg->id));
     }
 }
 
@@ -276,7 +285,7 @@ bool http2_encode(struct peer *peer)
     http2->moved = false;
     TAILQ_FOREACH (stream, &peer->session->streams, link)
         if (leg_of(http2, stream)->peer == peer)
-            tend_stream(http2, stream);
+            update_flow_control(http2, stream);
     while (out->len < BACKLOG_MAX) {
         const uint8_t *bytes;
         ssize_t len = nghttp2_session_mem_send(http2->session, &bytes);
@@ -289,12 +298,12 @@ bool http2_encode(struct peer *peer)
         http2->moved = true;
     }
     if (!nghttp2_session_want_read(http2->session) && !nghttp2_session_want_write(http2->session))
-        peer->spent = true;
+        peer->is_draining = true;
     return http2->moved;
 }
 
 void http2_reset(struct http2 *http2, int32_t id, uint32_t code)
 {
     nghttp2_session_set_stream_user_data(http2->session, id, NULL);
-    check(http2, nghttp2_submit_rst_stream(http2->session, 0, id, code));
+    fail_if_fatal(http2, nghttp2_submit_rst_stream(http2->session, 0, id, code));
 }

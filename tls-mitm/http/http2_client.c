@@ -1,13 +1,14 @@
-/* HTTP/2 towards the origin. nghttp2 checks the frames, and we check the replies in them. */
+/* The HTTP/2 client, which talks to an origin. nghttp2 checks the frames, and this file checks the
+ * replies in them. */
 #include "tls-mitm/http/http2.h"
 #include "tls-mitm/http/reply_head.h"
 
-/* NULL unless more of its reply is wanted. */
+/* Returns the stream if more of its reply is expected, or else NULL. */
 static struct stream *awaiting_reply(const struct http2 *http2, int32_t id)
 {
     struct stream *stream = http2_stream(http2, id);
 
-    if (!stream || stream_is_settled(stream) || stream->response.received == PROGRESS_WHOLE)
+    if (!stream || stream_is_halted(stream) || stream->response.received == PROGRESS_WHOLE)
         return NULL;
     return stream;
 }
@@ -18,7 +19,7 @@ static void refuse_reply(struct http2 *http2, struct stream *stream, const char 
         stream_fail(stream, reason_with(REASON_MALFORMED_REPLY, fault));
     http2_reset(http2, stream->origin.id, NGHTTP2_PROTOCOL_ERROR);
     leg_release(&stream->origin);
-    stream_lose_origin(stream, false, fault);
+    stream_lose_origin(stream, REQUEST_MAYBE_PROCESSED, fault);
 }
 
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
@@ -34,7 +35,8 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
     struct flow *flow = &stream->response;
     bool in_head = flow->received == PROGRESS_NONE;
     struct fields *fields = in_head ? &flow->head.fields : &flow->trailers;
-    struct field field = {span_bytes(name, name_len), span_bytes(value, value_len)};
+    struct field field = {.name = span_bytes(name, name_len),
+                          .value = span_bytes(value, value_len)};
     uint64_t status;
 
     stream_forget_sent(stream);
@@ -51,8 +53,8 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
 static const char *finish_head(struct stream *stream, bool ends_stream)
 {
     struct head *head = &stream->response.head;
-    bool is_odd = false; /* no matter here, where the frames say where a reply ends */
-    const char *fault = reply_head_read_length(head, &is_odd);
+    bool is_irregular = false; /* unused, because frames mark the end of a reply */
+    const char *fault = reply_head_read_length(head, &is_irregular);
 
     fields_drop_framing(&head->fields);
     if (head->status < 100 || head->status == 101 || (head->status < 200 && ends_stream))
@@ -110,28 +112,30 @@ static void take_refusal(struct stream *stream, uint32_t code)
     if (code == NGHTTP2_HTTP_1_1_REQUIRED)
         origins_require_http1(stream);
     if (stream_can_resend(stream) || stream->session->client.codec != &http2_server) {
-        stream_lose_origin(stream, true, nghttp2_http2_strerror(code));
+        stream_lose_origin(stream, REQUEST_UNPROCESSED, nghttp2_http2_strerror(code));
         return;
     }
-    /* The client still has the body, and this code tells it what to do. */
+    /* The gate no longer has the body, but the client does. This code tells the client to send the
+     * request again. */
     stream->reset_code = code;
     stream_break(stream, reason_of(REASON_HTTP2_REFUSED));
 }
 
-/* nghttp2 goes on to close the streams that the origin has not seen, as refused. */
+/* After this, nghttp2 closes the streams that the origin has not seen, with REFUSED_STREAM. */
 static void take_goaway(struct http2 *http2, uint32_t code)
 {
     struct peer *peer = http2->peer;
     struct stream *stream;
 
-    peer->spent = true;
+    peer->is_draining = true;
     if (code != NGHTTP2_HTTP_1_1_REQUIRED)
         return;
     TAILQ_FOREACH (stream, &peer->session->streams, link) {
         if (stream->origin.peer != peer || stream->response.received != PROGRESS_NONE)
             continue;
         origins_require_http1(stream);
-        /* Of several that it has seen, it may have acted on any. A single one is the cause. */
+        /* If the origin has seen several requests, it may have acted on any of them. A single
+         * request must be the one that it refused. */
         if (peer->stream_count == 1) {
             http2_reset(http2, stream->origin.id, NGHTTP2_CANCEL);
             leg_release(&stream->origin);
@@ -165,7 +169,7 @@ static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *c
     struct stream *stream = http2_release_stream(context, id);
 
     (void)session;
-    if (!stream || stream_is_settled(stream))
+    if (!stream || stream_is_halted(stream))
         return 0;
     /* Some origins end an early reply with this reset in place of END_STREAM. */
     if (code == NGHTTP2_NO_ERROR && has_its_length(&stream->response))
@@ -175,9 +179,10 @@ static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *c
         take_refusal(stream, code);
         return 0;
     }
-    /* A client would send again what was refused, though this one's reply has begun. */
+    /* REFUSED_STREAM is not forwarded: the client would send the request again, although its reply
+     * has begun. */
     stream->reset_code = code == NGHTTP2_REFUSED_STREAM ? NGHTTP2_NO_ERROR : code;
-    stream_lose_origin(stream, false, nghttp2_http2_strerror(code));
+    stream_lose_origin(stream, REQUEST_MAYBE_PROCESSED, nghttp2_http2_strerror(code));
     return 0;
 }
 
@@ -197,21 +202,22 @@ static struct result open_client(struct peer *peer)
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
-    return http2_open(peer, callbacks, false);
+    return http2_open(peer, callbacks, HTTP2_FACES_ORIGIN);
 }
 
-static bool adopt(struct peer *peer, struct stream *stream)
+static bool start_request(struct peer *peer, struct stream *stream)
 {
     nghttp2_session *session = ((struct http2 *)peer->state)->session;
     const struct head *head = &stream->request.head;
     const struct field first[] = {
-        {SPAN(":method"), head->method},
-        {SPAN(":scheme"), peer->wire->tls ? SPAN("https") : SPAN("http")},
-        {SPAN(":authority"), head->authority},
-        {SPAN(":path"), head->target},
+        {.name = SPAN(":method"), .value = head->method},
+        {.name = SPAN(":scheme"), .value = peer->wire->tls ? SPAN("https") : SPAN("http")},
+        {.name = SPAN(":authority"), .value = head->authority},
+        {.name = SPAN(":path"), .value = head->target},
     };
 
-    /* Past the origin's limit nghttp2 would queue it, out of reach of a reload's review. */
+    /* Beyond the origin's limit on streams, nghttp2 would queue the request, where a reload could
+     * no longer stop it. */
     if (peer->stream_count >=
         nghttp2_session_get_remote_settings(session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS))
         return false;
@@ -224,7 +230,7 @@ static bool adopt(struct peer *peer, struct stream *stream)
                                               head->bodiless ? NULL : &http2_body, stream);
 
     if (id < 0) {
-        peer->spent = true;
+        peer->is_draining = true;
         stream_fail(stream, reason_of(REASON_HTTP2_REQUEST_UNSENDABLE));
         return true;
     }
@@ -237,6 +243,6 @@ static bool adopt(struct peer *peer, struct stream *stream)
 const struct codec http2_client = {.open = open_client,
                                    .decode = http2_decode,
                                    .encode = http2_encode,
-                                   .adopt = adopt,
+                                   .start_request = start_request,
                                    .detach = detach,
                                    .close = http2_close};

@@ -1,4 +1,4 @@
-/* HTTP/2 towards the sandbox. */
+/* The HTTP/2 server, which talks to the sandbox. */
 #include "base/text.h"
 #include "base/texts.h"
 #include "tls-mitm/http/http2.h"
@@ -16,8 +16,8 @@ static int give_up_on(struct http2 *http2, const char *why)
     return NGHTTP2_ERR_CALLBACK_FAILURE;
 }
 
-/* A stream's id must be above all before it (RFC 9113, section 5.1.1). nghttp2 ignores one that is
- * not, and so leaves the request waiting for ever. */
+/* A new stream's id must be above all earlier ones (RFC 9113, section 5.1.1). nghttp2 silently
+ * ignores a lower id, which would leave the request waiting for ever. */
 static bool takes_skipped_id(struct http2 *http2, int32_t id)
 {
     if (id <= http2->last_id)
@@ -63,7 +63,7 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     return nghttp2_session_set_stream_user_data(session, frame->hd.stream_id, stream);
 }
 
-/* nghttp2 has checked it. */
+/* nghttp2 has already validated the field. */
 static void take_field(struct stream *stream, struct span name, struct span value)
 {
     struct flow *flow = &stream->request;
@@ -97,7 +97,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
     struct stream *stream = http2_stream(context, frame->hd.stream_id);
 
     (void)session, (void)flags;
-    if (stream && !stream_is_settled(stream))
+    if (stream && !stream_is_halted(stream))
         take_field(stream, span_bytes(name, name_len), span_trim(span_bytes(value, value_len)));
     return 0;
 }
@@ -106,14 +106,14 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
                    size_t len, void *context)
 {
     struct stream *stream = http2_stream(context, id);
-    bool is_wanted = stream && !stream_is_settled(stream) && !stream->client.discards;
+    bool is_wanted = stream && !stream_is_halted(stream) && !stream->client.discards;
 
     (void)session, (void)flags;
     return http2_take_data(context, id, is_wanted ? &stream->request : NULL,
                            span_bytes(bytes, len));
 }
 
-/* HTTP/1.1 has one Cookie header (RFC 9113, section 8.2.3). */
+/* HTTP/1.1 allows only one Cookie header (RFC 9113, section 8.2.3). */
 static void join_cookies(struct stream *stream, struct fields *fields)
 {
     struct span joined = SPAN("");
@@ -168,7 +168,7 @@ static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame
     struct stream *stream = http2_stream(context, frame->hd.stream_id);
 
     (void)session;
-    if (stream && !stream_is_settled(stream)) {
+    if (stream && !stream_is_halted(stream)) {
         stream->denied = true;
         stream->reset_code = NGHTTP2_PROTOCOL_ERROR;
         stream_break(stream, reason_with(REASON_MALFORMED_REQUEST, nghttp2_strerror(error)));
@@ -176,7 +176,7 @@ static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame
     return 0;
 }
 
-/* False if it was not one. */
+/* Returns false if the stream was not in the list. */
 static bool forget_unwanted(struct http2 *http2, int32_t id)
 {
     for (size_t i = 0; i < http2->unwanted_count; i++)
@@ -191,14 +191,15 @@ static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *c
 {
     struct stream *stream = http2_release_stream(context, id);
 
-    /* curl sees that its own last frame has closed the stream only when another frame comes. */
+    /* curl notices that its last frame has closed the stream only when it receives another
+     * frame. */
     if (forget_unwanted(context, id) && code == NGHTTP2_NO_ERROR)
         return nghttp2_submit_ping(session, 0, NULL);
     if (!stream)
         return 0;
     if (stream->response.sent != PROGRESS_WHOLE) {
         stream->reset_code = code;
-        /* nghttp2 resets by itself a stream whose body does not match its length. */
+        /* nghttp2 itself resets a stream whose body does not match its Content-Length. */
         stream->denied |= code == NGHTTP2_PROTOCOL_ERROR;
         stream_break(stream, code == NGHTTP2_PROTOCOL_ERROR ? reason_of(REASON_HTTP2_BAD_REQUEST)
                                                             : reason_of(REASON_HTTP2_RESET));
@@ -219,14 +220,15 @@ static struct result open_server(struct peer *peer)
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
     nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(callbacks, on_invalid_frame);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
-    return http2_open(peer, callbacks, true);
+    return http2_open(peer, callbacks, HTTP2_FACES_CLIENT);
 }
 
 static void submit_head(nghttp2_session *session, struct stream *stream, const struct head *head)
 {
     bool is_interim = head->status < 200;
-    struct field status = {SPAN(":status"),
-                           arena_copy(&stream->arena, span_of(number_text(head->status).text))};
+    struct field status = {.name = SPAN(":status"),
+                           .value =
+                               arena_copy(&stream->arena, span_of(number_text(head->status).text))};
     struct http2_fields list =
         http2_fields_of(stream, &status, 1, &head->fields,
                         is_interim || head->status == 204 ? LENGTH_UNKNOWN : head->length);
@@ -239,8 +241,8 @@ static void submit_head(nghttp2_session *session, struct stream *stream, const s
         stream_break(stream, reason_of(REASON_HTTP2_REPLY_UNSENDABLE));
 }
 
-/* On seeing an error's head, curl ends its upload short of the Content-Length, for which nghttp2
- * resets the stream. So the head waits for its body, and the two go out together. */
+/* When curl sees the head of an error reply, it ends its upload short of the Content-Length, and
+ * nghttp2 then resets the stream. So the head waits for its body, and both are sent together. */
 static bool head_waits(const struct stream *stream)
 {
     const struct flow *response = &stream->response;
@@ -252,14 +254,16 @@ static bool head_waits(const struct stream *stream)
            response->output.len < BACKLOG_MAX && !response->cut_short;
 }
 
-/* After a whole reply, a reset with NO_ERROR only asks the client to stop its upload (RFC 9113,
- * section 8.1). But curl takes it for a failure and drops the reply, so the upload is discarded
- * instead. The room for that must come before the reply's end, after which curl reads no more. */
+/* After a complete reply, a reset with NO_ERROR only asks the client to stop its upload (RFC 9113,
+ * section 8.1). But curl treats that reset as a failure and drops the reply, so the gate discards
+ * the upload instead. The window for it must be opened before the reply ends, because curl reads
+ * nothing after that. */
 static void discard_unwanted_upload(nghttp2_session *session, struct stream *stream)
 {
     struct leg *leg = &stream->client;
 
-    /* gRPC has TE. Its streams often end so, and its clients would reset each one themselves. */
+    /* A TE header marks gRPC. Its streams often end this way, and its clients would reset each
+     * stream themselves. */
     if (!leg->discards && stream->request.received != PROGRESS_WHOLE &&
         stream->response.received == PROGRESS_WHOLE && !stream->origin.peer &&
         !fields_find(&stream->request.head.fields, "te"))
@@ -289,8 +293,8 @@ static bool encode(struct peer *peer)
     return http2_encode(peer) || moved;
 }
 
-/* False if the reset is to go at once. */
-static bool put_off_reset(struct http2 *http2, struct stream *stream)
+/* Returns false if the reset must be sent at once. */
+static bool postpone_reset(struct http2 *http2, struct stream *stream)
 {
     int32_t id = stream->client.id;
 
@@ -300,7 +304,7 @@ static bool put_off_reset(struct http2 *http2, struct stream *stream)
     if (!stream->client.discards || !http2->unwanted || http2->unwanted_count == HTTP2_STREAMS_MAX)
         return false;
     http2->unwanted[http2->unwanted_count++] =
-        (struct unwanted_upload){id, stream->connection->proxy->now_ms};
+        (struct unwanted_upload){.id = id, .since_ms = stream->connection->proxy->now_ms};
     return nghttp2_session_set_stream_user_data(http2->session, id, NULL) == 0;
 }
 
@@ -309,7 +313,7 @@ static void detach(struct peer *peer, struct stream *stream)
     if (stream->response.sent != PROGRESS_WHOLE)
         http2_reset(peer->state, stream->client.id,
                     stream->reset_code ? stream->reset_code : NGHTTP2_INTERNAL_ERROR);
-    else if (!put_off_reset(peer->state, stream))
+    else if (!postpone_reset(peer->state, stream))
         http2_reset(peer->state, stream->client.id, NGHTTP2_NO_ERROR);
 }
 

@@ -1,11 +1,12 @@
-/* A session's connections to its origin: dialled when a request needs one, and used again. */
+/* A session's connections to its origin. Each is dialled when a request needs it, and then
+ * reused. */
 #include "tls-mitm/http/session.h"
 
 #include "tls-mitm/tls/failures.h"
 #include "tls-mitm/tls/verifier.h"
 
 enum {
-    /* Past this, something on the way may have forgotten the connection without a word. */
+    /* After this long, a NAT or firewall on the way may have dropped the connection silently. */
     UNUSED_MAX_MS = 90 * 1000,
     ORIGINS_MAX = 32,
 };
@@ -23,15 +24,15 @@ void origin_leave(struct origin *origin)
     LIST_REMOVE(origin, link);
 }
 
-void origin_free(struct origin *origin, bool failure)
+void origin_free(struct origin *origin, enum wire_end how)
 {
     if (origin->peer.codec)
         origin->peer.codec->close(&origin->peer);
-    if (origin->peer.codec && !failure) {
+    if (origin->peer.codec && how == WIRE_ORDERLY) {
         origin->wire.finishing = true;
         wire_send(&origin->wire);
     }
-    wire_close(&origin->wire, failure);
+    wire_close(&origin->wire, how);
     free(origin);
 }
 
@@ -42,13 +43,14 @@ static void origin_close(struct session *session, struct origin *origin, const c
     TAILQ_FOREACH (stream, &session->streams, link)
         if (stream->origin.peer == &origin->peer) {
             leg_release(&stream->origin);
-            stream_lose_origin(stream, false, failure ? failure : "the connection was closed");
+            stream_lose_origin(stream, REQUEST_MAYBE_PROCESSED,
+                               failure ? failure : "the connection was closed");
         }
-    if (origin->kept)
-        origin_free(origin->kept, false);
+    if (origin->pooled)
+        origin_free(origin->pooled, WIRE_ORDERLY);
     dial_release(&origin->dial);
     origin_leave(origin);
-    origin_free(origin, failure);
+    origin_free(origin, failure ? WIRE_RESET : WIRE_ORDERLY);
 }
 
 static void refuse_waiting(struct session *session, const struct origin *origin)
@@ -69,22 +71,23 @@ static void refuse_waiting(struct session *session, const struct origin *origin)
     }
 }
 
-static void replace_with_kept(struct session *session, struct origin *origin)
+static void replace_with_pooled(struct session *session, struct origin *origin)
 {
-    struct origin *kept = MOVE(origin->kept);
+    struct origin *pooled = MOVE(origin->pooled);
 
-    kept->peer.session = session;
-    kept->has_slot = origin->has_slot;
-    kept->used_ms = origin->used_ms;
+    pooled->peer.session = session;
+    pooled->has_slot = origin->has_slot;
+    pooled->used_ms = origin->used_ms;
     origin->has_slot = false;
-    origin->peer.spent = true;
-    session->origin_lacks_http2 |= kept->peer.codec == &http1_client;
-    LIST_INSERT_HEAD(&session->origins, kept, link);
-    wire_hand_over(&kept->wire, session->connection);
-    /* While netd answered, it may have hung up, or said that it takes no more. */
-    wire_probe(&kept->wire);
-    kept->peer.spent = kept->peer.codec == &http1_client && (kept->wire.ended || kept->wire.in.len);
-    kept->peer.codec->decode(&kept->peer);
+    origin->peer.is_draining = true;
+    session->origin_lacks_http2 |= pooled->peer.codec == &http1_client;
+    LIST_INSERT_HEAD(&session->origins, pooled, link);
+    wire_hand_over(&pooled->wire, session->connection);
+    /* While the gate waited for netd, the origin may have closed the connection or sent GOAWAY. */
+    wire_probe(&pooled->wire);
+    pooled->peer.is_draining =
+        pooled->peer.codec == &http1_client && (pooled->wire.ended || pooled->wire.in.len);
+    pooled->peer.codec->decode(&pooled->peer);
 }
 
 /* Takes a dialled connection through its handshake, to the choice of a codec. */
@@ -98,12 +101,12 @@ static bool establish(struct session *session, struct origin *origin)
         peer->failure = "the dial failed"; /* the waiting streams get the dial's own reason */
         return true;
     }
-    if (origin->dial.takes_kept) {
-        replace_with_kept(session, origin);
+    if (origin->dial.uses_pooled) {
+        replace_with_pooled(session, origin);
         return true;
     }
-    if (origin->kept)
-        origin_free(MOVE(origin->kept), false);
+    if (origin->pooled)
+        origin_free(MOVE(origin->pooled), WIRE_ORDERLY);
     if (connection->inspected && !wire->tls) {
         origin->used_ms = connection->proxy->now_ms;
         if (result_failed(wire_start_tls(wire, verifier_connect(connection->proxy->verifier,
@@ -161,14 +164,14 @@ bool origins_receive(struct session *session)
             moved |= peer->codec->decode(peer);
         }
         if (peer->is_proxy && !is_awaited(session, origin))
-            peer->spent = true;
+            peer->is_draining = true;
         if (peer->stream_count)
             origin->used_ms = session->connection->proxy->now_ms;
         if (origin->wire.tls)
             tls_explain_origin(session->connection, &origin->wire, &peer->failure);
         if (peer->failure && !peer->codec)
             refuse_waiting(session, origin);
-        if (peer->failure || (peer->spent && peer->stream_count == 0)) {
+        if (peer->failure || (peer->is_draining && peer->stream_count == 0)) {
             origin_close(session, origin, peer->failure);
             moved = true;
         }
@@ -176,7 +179,8 @@ bool origins_receive(struct session *session)
     return moved;
 }
 
-/* Plain HTTP has no handshake to save, and a claimed name is no part of the destination. */
+/* Plain HTTP is not pooled, because it has no handshake to save. A connection with a claimed name
+ * is not pooled, because the pool's key does not include that name. */
 static bool shares_origins(const struct connection *connection)
 {
     return connection->inspected && !connection->claimed_name;
@@ -194,37 +198,37 @@ static bool logs_connection_in(const struct stream *stream)
 void origins_require_http1(struct stream *stream)
 {
     stream->needs_http1 = true;
-    pool_note_http1_place(&stream->connection->proxy->pool, &stream->connection->destination);
+    pool_note_http1_only(stream->connection->proxy->pool, &stream->connection->destination);
 }
 
-/* An origin may refuse HTTP/2 for some paths alone. So its refusal holds for later requests only if
- * their client would not have used HTTP/2 either. */
+/* An origin may refuse HTTP/2 for only some paths. So an earlier refusal applies to a later request
+ * only if that request's client uses HTTP/1.1 too. */
 static bool needs_http1(const struct stream *stream)
 {
     const struct connection *connection = stream->connection;
 
     return stream->needs_http1 || stream_wants_upgrade(stream) ||
            (stream->session->client.codec == &http1_server &&
-            pool_is_http1_place(&connection->proxy->pool, &connection->destination));
+            pool_is_http1_only(connection->proxy->pool, &connection->destination));
 }
 
 static bool suits(const struct origin *origin, const struct stream *stream)
 {
     if (needs_http1(stream))
         return origin->peer.codec == &http1_client;
-    /* gRPC, which has this header, works only over HTTP/2. */
+    /* A TE header marks gRPC, which works only over HTTP/2. */
     return !origin->http1_only || !fields_find(&stream->request.head.fields, "te");
 }
 
 static bool dial_origin(struct session *session, struct stream *stream, size_t open_count)
 {
     struct connection *connection = session->connection;
-    struct overdraft overdraft = {0};
+    struct limit_refusal refusal = {0};
 
     if (open_count)
-        overdraft = budget_take_connection(&connection->budget, connection_spender(connection));
-    if (overdraft.reason)
-        return false; /* it waits for one of the others */
+        refusal = budget_take_connection(&connection->budget, connection_spender(connection));
+    if (refusal.reason)
+        return false; /* the request waits for one of the open connections */
     connection->slots += open_count != 0;
 
     struct origin *origin = calloc(1, sizeof *origin);
@@ -233,7 +237,7 @@ static bool dial_origin(struct session *session, struct stream *stream, size_t o
         stream_fail(stream, reason_of(REASON_GATE_NO_MEMORY));
         return true;
     }
-    origin->peer = (struct peer){session, &origin->wire};
+    origin->peer = (struct peer){.session = session, .wire = &origin->wire};
     origin->http1_only = needs_http1(stream);
     origin->dialed_for = stream->number;
     origin->has_slot = open_count != 0;
@@ -241,51 +245,52 @@ static bool dial_origin(struct session *session, struct stream *stream, size_t o
     LIST_INSERT_HEAD(&session->origins, origin, link);
     if (shares_origins(connection) && !origin->http1_only && stream->attempts == 0 &&
         !logs_connection_in(stream))
-        origin->kept = pool_take(&connection->proxy->pool, &connection->destination,
-                                 stream_is_repeatable(stream));
+        origin->pooled = pool_take(connection->proxy->pool, &connection->destination,
+                                   stream_is_repeatable(stream));
     if (connection->inspected)
         dial_start(&origin->dial, connection, &origin->wire,
-                   origin->kept ? &origin->kept->dial.ip : NULL);
+                   origin->pooled ? &origin->pooled->dial.ip : NULL);
     else
         dial_start_for_request(&origin->dial, connection, &origin->wire,
                                stream->request.head.method, stream->request.head.target);
     return true;
 }
 
-bool origins_place(struct session *session, struct stream *stream)
+bool origins_assign(struct session *session, struct stream *stream)
 {
     size_t open_count = 0;
-    size_t coming = 0;
-    size_t ahead = 0;
+    size_t dialing_count = 0;
+    size_t waiting_before = 0;
     struct origin *origin;
 
-    /* The first dial need not wait for a record, so the two share one turn of netd's. */
+    /* No request is sent before the session's blocking records are written. The first dial may
+     * start before that, so that netd handles the dial and the records in one turn. */
     if (session->unwritten_count && !LIST_EMPTY(&session->origins))
         return false;
     LIST_FOREACH (origin, &session->origins, link) {
         struct peer *peer = &origin->peer;
 
         open_count++;
-        coming += !peer->codec;
-        if (!peer->codec || peer->spent || peer->failure)
+        dialing_count += !peer->codec;
+        if (!peer->codec || peer->is_draining || peer->failure)
             continue;
         if (peer->is_proxy && origin->dialed_for != stream->number)
             continue;
         if (!peer->is_proxy && !suits(origin, stream)) {
-            peer->spent = peer->stream_count == 0;
-        } else if (peer->codec->adopt(peer, stream)) {
+            peer->is_draining = peer->stream_count == 0;
+        } else if (peer->codec->start_request(peer, stream)) {
             stream->attempts++;
-            origin->is_personal |= logs_connection_in(stream);
+            origin->is_logged_in |= logs_connection_in(stream);
             pool_forget(origin);
             return true;
         }
     }
     for (struct stream *other = TAILQ_FIRST(&session->streams); other != stream;
          other = TAILQ_NEXT(other, link))
-        ahead += stream_waits_for_origin(other);
-    /* One HTTP/2 connection would do for all, so a second is dialled only without it. */
+        waiting_before += stream_waits_for_origin(other);
+    /* One HTTP/2 connection serves all requests, so parallel dials are made only for HTTP/1.1. */
     if (open_count == ORIGINS_MAX ||
-        coming > (session->origin_lacks_http2 || needs_http1(stream) ? ahead : 0))
+        dialing_count > (session->origin_lacks_http2 || needs_http1(stream) ? waiting_before : 0))
         return false;
     return dial_origin(session, stream, open_count);
 }
@@ -300,7 +305,7 @@ bool origins_encode(struct session *session)
 
         if (peer->codec && !peer->failure)
             moved |= peer->codec->encode(peer);
-        moved |= peer->failure || (peer->spent && peer->stream_count == 0);
+        moved |= peer->failure || (peer->is_draining && peer->stream_count == 0);
     }
     return moved;
 }
@@ -321,8 +326,8 @@ static bool may_be_parked(const struct origin *origin)
     const struct peer *peer = &origin->peer;
     const struct wire *wire = &origin->wire;
 
-    return peer->stream_count == 0 && peer->codec && !peer->spent && !peer->failure &&
-           !origin->is_personal && !origin->http1_only &&
+    return peer->stream_count == 0 && peer->codec && !peer->is_draining && !peer->failure &&
+           !origin->is_logged_in && !origin->http1_only &&
            shares_origins(peer->session->connection) && wire_is_flushed(wire) && !wire->ended &&
            !wire->finishing && !wire->finished;
 }
@@ -334,7 +339,7 @@ void origins_watch(struct session *session)
     LIST_FOREACH (origin, &session->origins, link) {
         wire_watch(&origin->wire);
         if (may_be_parked(origin))
-            pool_note_idle(&session->connection->proxy->pool, origin);
+            pool_note_idle(session->connection->proxy->pool, origin);
         else
             pool_forget(origin);
     }
@@ -345,11 +350,11 @@ void origins_park(struct session *session)
     for (struct origin *origin = LIST_FIRST(&session->origins), *next; origin; origin = next) {
         next = LIST_NEXT(origin, link);
         if (may_be_parked(origin))
-            pool_park(&session->connection->proxy->pool, origin);
+            pool_park(session->connection->proxy->pool, origin);
     }
 }
 
-void origins_close(struct session *session, bool all)
+void origins_expire(struct session *session)
 {
     struct connection *connection = session->connection;
 
@@ -358,14 +363,22 @@ void origins_close(struct session *session, bool all)
         uint64_t unused_ms = connection->proxy->now_ms - origin->used_ms;
 
         next = LIST_NEXT(origin, link);
-        if (peer->stream_count && !all) {
+        if (peer->stream_count) {
             origin->used_ms = connection->proxy->now_ms;
-        } else if (all || (peer->codec && unused_ms > UNUSED_MAX_MS)) {
+        } else if (peer->codec && unused_ms > UNUSED_MAX_MS) {
             origin_close(session, origin, NULL);
         } else if (wire_is_shaking_hands(&origin->wire) && unused_ms > HANDSHAKE_TIMEOUT_MS) {
             peer->failure = "it did not answer";
             connection_advance(connection);
             return;
         }
+    }
+}
+
+void origins_close_all(struct session *session)
+{
+    for (struct origin *origin = LIST_FIRST(&session->origins), *next; origin; origin = next) {
+        next = LIST_NEXT(origin, link);
+        origin_close(session, origin, NULL);
     }
 }

@@ -1,16 +1,16 @@
-/* What the audit log learns of a stream. */
+/* Builds and sends the audit records of a stream. */
 #include "base/clock.h"
 #include "tls-mitm/http/session.h"
 #include "vault/exposure.h"
 
 /* A record that must be written before its stream goes on. */
-struct first_record {
+struct blocking_record {
     struct session *session;
     struct waiter waiter;
     bool written;
 };
 
-/* A word without '=' may be a value too. */
+/* A query item without '=' is dropped, because it may be a value too. */
 static const char *without_query_values(struct arena *arena, struct span target)
 {
     CLEANUP(buffer_free) struct buffer path = {0};
@@ -43,8 +43,8 @@ struct audit_event stream_event_in(const struct stream *stream, enum event_kind 
     struct span target = stream->target.len ? stream->target : head->target;
 
     event.method = arena_string(arena, span_first(head->method, EVENT_TEXT_MAX));
-    /* netd masks every record, but would not know a value that was cut at a '=' or '&' of its own.
-     */
+    /* netd masks every record too. But removing the query's values could cut a secret that contains
+     * '=' or '&', and netd would not recognise the remainder. */
     event.path = without_query_values(
         arena, exposure_mask(&stream->connection->proxy->leases, target, &masked));
     return event;
@@ -74,7 +74,7 @@ void stream_record(struct stream *stream)
     event.sent = stream->request.bytes_sent;
     event.received = stream->answered ? 0 : stream->response.bytes_sent;
     event.ms = clock_ms() - stream->started_ms;
-    /* A secret that was swapped in and never sent was not used. */
+    /* A secret counts as used only if the request was sent. */
     event.secret_count = stream->attempts ? stream->secret_count : 0;
     memcpy(event.secrets, stream->secrets, sizeof event.secrets);
     uplink_record(&stream->connection->proxy->uplink, &event);
@@ -82,7 +82,7 @@ void stream_record(struct stream *stream)
 
 static void on_written(const struct message *answer, int socket, void *context)
 {
-    struct first_record *record = context;
+    struct blocking_record *record = context;
     struct connection *connection = record->session->connection;
 
     (void)answer;
@@ -93,22 +93,27 @@ static void on_written(const struct message *answer, int socket, void *context)
     connection_advance(connection);
 }
 
-enum first_record_state stream_first_record(const struct stream *stream, struct span key)
+enum blocking_record_state stream_blocking_record_state(const struct stream *stream,
+                                                        struct span key)
 {
-    const struct first_record *record = table_get(&stream->session->first_records, key);
+    const struct blocking_record *record = table_get(&stream->session->blocking_records, key);
 
-    return !record ? FIRST_RECORD_NONE : record->written ? FIRST_RECORD_WRITTEN : FIRST_RECORD_SENT;
+    return !record           ? BLOCKING_RECORD_NONE
+           : record->written ? BLOCKING_RECORD_WRITTEN
+                             : BLOCKING_RECORD_SENT;
 }
 
-void stream_record_first(struct stream *stream, struct span key, const struct audit_event *event)
+void stream_send_blocking_record(struct stream *stream, struct span key,
+                                 const struct audit_event *event)
 {
     struct session *session = stream->session;
-    struct first_record *record = calloc(1, sizeof *record);
+    struct blocking_record *record = calloc(1, sizeof *record);
 
     if (record) {
-        *record = (struct first_record){session, {on_written, record}};
+        *record = (struct blocking_record){.session = session,
+                                           .waiter = {.answered = on_written, .context = record}};
         if (!stream->arena.failed &&
-            !result_failed(table_put(&session->first_records, key, record)) &&
+            !result_failed(table_put(&session->blocking_records, key, record)) &&
             !result_failed(uplink_ask(&stream->connection->proxy->uplink,
                                       (struct message){.type = MESSAGE_RECORD, .record = *event},
                                       &record->waiter))) {
@@ -116,20 +121,20 @@ void stream_record_first(struct stream *stream, struct span key, const struct au
             return;
         }
     }
-    table_remove(&session->first_records, key);
+    table_remove(&session->blocking_records, key);
     free(record);
     stream_fail(stream, reason_of(REASON_GATE_NO_MEMORY));
 }
 
-static void first_record_free(void *value)
+static void blocking_record_free(void *value)
 {
-    struct first_record *record = value;
+    struct blocking_record *record = value;
 
     uplink_forget(&record->session->connection->proxy->uplink, &record->waiter);
     free(record);
 }
 
-void first_records_free(struct session *session)
+void blocking_records_free(struct session *session)
 {
-    table_clear(&session->first_records, first_record_free);
+    table_clear(&session->blocking_records, blocking_record_free);
 }

@@ -1,3 +1,4 @@
+/* Cleans up the fields of an origin's reply, and reads its Content-Length. */
 #include "tls-mitm/http/reply_head.h"
 
 #include <ctype.h>
@@ -36,7 +37,7 @@ bool reply_fields_add(struct fields *fields, struct arena *arena, struct span na
     return !arena->failed;
 }
 
-/* Takes "+2", "2;" and "2.0" for 2. It refuses "0x10" and "1e3", which would be read too short. */
+/* Reads "+2", "2;" and "2.0" as 2. Refuses "0x10" and "1e3", which would be read as too small. */
 static bool parse_length(struct span text, uint64_t *length)
 {
     size_t digits = 0;
@@ -49,7 +50,7 @@ static bool parse_length(struct span text, uint64_t *length)
     return span_to_number(span_first(text, digits), INT64_MAX, length);
 }
 
-const char *reply_head_read_length(struct head *head, bool *is_odd)
+const char *reply_head_read_length(struct head *head, bool *is_irregular)
 {
     int64_t found = LENGTH_UNKNOWN;
     uint64_t length;
@@ -59,7 +60,7 @@ const char *reply_head_read_length(struct head *head, bool *is_odd)
 
         if (!field_is(&head->fields.items[i], "content-length"))
             continue;
-        *is_odd |= found != LENGTH_UNKNOWN || !span_to_number(rest, INT64_MAX, &length);
+        *is_irregular |= found != LENGTH_UNKNOWN || !span_to_number(rest, INT64_MAX, &length);
         do {
             if (!parse_length(span_trim(span_split(&rest, ',')), &length))
                 return "its Content-Length is not a number";

@@ -1,3 +1,5 @@
+/* The role of an HTTP connection: it runs the codecs, the filters and the origins until none of
+ * them can make progress. */
 #include "tls-mitm/http/session.h"
 
 #include "tls-mitm/http/filter.h"
@@ -25,7 +27,8 @@ void leg_detach(struct leg *leg, struct stream *stream)
     leg_release(leg);
 }
 
-/* By ALPN under TLS. In plain text, HTTP/2 is known by its first bytes. */
+/* Under TLS, ALPN selects the version. In plain text, HTTP/2 is recognised by its preface. Returns
+ * NULL until the version is known. */
 static const struct codec *client_codec(const struct wire *wire)
 {
     char start[sizeof HTTP2_PREFACE_START - 1];
@@ -47,7 +50,8 @@ static bool receive_from_client(struct peer *client)
     if (!client->codec && (client->codec = client_codec(client->wire)) &&
         result_failed(client->codec->open(client)))
         client->failure = reason_template(REASON_GATE_NO_MEMORY);
-    /* While netd is behind, requests wait: their records would pile up until all were lost. */
+    /* While netd is behind, new requests wait. Otherwise their records would overflow the channel
+     * and be lost. */
     if (client->session->lingering)
         queue_clear(&client->wire->in);
     else if (client->codec && !client->failure &&
@@ -67,23 +71,24 @@ static bool is_over(const struct stream *stream)
 
 static bool find_origin(struct session *session, struct stream *stream)
 {
-    /* Meanwhile its secret may have expired, or been revoked while an earlier try was out. */
+    /* While the request waited, or during an earlier attempt, its secret may have expired or been
+     * revoked. */
     if (stream->has_waited)
         filters_review(stream);
     stream->has_waited = true;
-    return stream_is_settled(stream) || origins_place(session, stream);
+    return stream_is_halted(stream) || origins_assign(session, stream);
 }
 
 static bool advance_stream(struct session *session, struct stream *stream)
 {
-    bool moved = !stream_is_settled(stream) && filters_run(stream);
+    bool moved = !stream_is_halted(stream) && filters_run(stream);
 
     if (stream->arena.failed && !stream->broken)
         stream_break(stream, reason_of(REASON_GATE_NO_MEMORY));
     if (stream->response.cut_short && !moved && stream->response.output.len == 0 &&
         wire_is_flushed(session->client.wire))
         stream_break(stream, reason_of(REASON_NONE));
-    if (stream_is_settled(stream) && (stream->origin.peer || stream->request.input.len)) {
+    if (stream_is_halted(stream) && (stream->origin.peer || stream->request.input.len)) {
         leg_detach(&stream->origin, stream);
         queue_clear(&stream->request.input);
         moved = true;
@@ -113,14 +118,15 @@ static bool step(struct session *session)
     return moved;
 }
 
-/* Closing with unread bytes would send a reset, which can cost the client our last reply. */
+/* Shuts down sending, and discards input until the client closes. Closing a socket with unread
+ * bytes would send a reset, which could destroy the last reply. */
 static void linger(struct session *session)
 {
     session->lingering = true;
     session->client.wire->finishing = true;
     origins_park(session);
-    origins_close(session, true);
-    connection_allow_time(session->connection, HANDSHAKE_TIMEOUT_MS);
+    origins_close_all(session);
+    connection_set_timeout(session->connection, HANDSHAKE_TIMEOUT_MS);
 }
 
 static void session_advance(struct connection *connection)
@@ -134,17 +140,18 @@ static void session_advance(struct connection *connection)
     for (bool moved = true; moved; active |= moved) {
         while (step(session))
             active = true;
-        /* After a failure there is only the reset: a FIN before it would pass for a whole reply. */
-        moved =
-            client->spent && !client->failure && client->stream_count == 0 && !session->lingering;
+        /* A failure must end in a reset alone. A FIN before it could make a cut reply look
+         * complete. */
+        moved = client->is_draining && !client->failure && client->stream_count == 0 &&
+                !session->lingering;
         if (moved)
             linger(session);
         moved |= origins_send(session);
         moved |= wire_send(wire);
     }
     if (session->lingering ? wire->bytes_out != sent_before : active && client->codec)
-        connection_allow_time(connection,
-                              session->lingering ? HANDSHAKE_TIMEOUT_MS : IDLE_TIMEOUT_MS);
+        connection_set_timeout(connection,
+                               session->lingering ? HANDSHAKE_TIMEOUT_MS : IDLE_TIMEOUT_MS);
     if (tls_client_has_given_up(connection)) {
         tls_end_given_up(connection);
     } else if (client->misbehaved) {
@@ -165,11 +172,11 @@ static void session_tick(struct connection *connection)
 {
     struct peer *client = &((struct session *)connection->state)->client;
 
-    /* Either call may end the connection, so the other waits for the next second. */
+    /* Either call may end the connection, so only one is made in each tick. */
     if (client->codec && client->codec->tick && client->codec->tick(client))
         connection_advance(connection);
     else
-        origins_close(connection->state, false);
+        origins_expire(connection->state);
 }
 
 static void session_review(struct connection *connection)
@@ -182,7 +189,7 @@ static void session_review(struct connection *connection)
     session_advance(connection);
 }
 
-/* A client that was told of its success may exit while its upload is still on the way. */
+/* A client that has received a successful reply may exit while its upload is still on the way. */
 static bool session_is_delivering(const struct connection *connection)
 {
     const struct session *session = connection->state;
@@ -199,7 +206,8 @@ static void session_release(struct connection *connection, struct reason reason)
 {
     struct session *session = connection->state;
 
-    /* Before its streams end: an origin that has one must learn that it was given up. */
+    /* Park before the streams end. Afterwards, an origin with a cancelled request would look
+     * idle. */
     origins_park(session);
     for (struct stream *stream = TAILQ_FIRST(&session->streams), *next; stream; stream = next) {
         next = TAILQ_NEXT(stream, link);
@@ -207,17 +215,20 @@ static void session_release(struct connection *connection, struct reason reason)
             stream_break(stream, reason);
         stream_finish(stream);
     }
-    origins_close(session, true);
+    origins_close_all(session);
     if (session->client.codec)
         session->client.codec->close(&session->client);
-    first_records_free(session);
+    blocking_records_free(session);
     free(session);
 }
 
 void session_start(struct connection *connection)
 {
-    static const struct role role = {session_advance, session_tick, session_review,
-                                     session_is_delivering, session_release};
+    static const struct connection_role role = {.advance = session_advance,
+                                                .tick = session_tick,
+                                                .review = session_review,
+                                                .is_delivering = session_is_delivering,
+                                                .release = session_release};
     struct session *session = calloc(1, sizeof *session);
 
     if (!session) {
@@ -225,9 +236,9 @@ void session_start(struct connection *connection)
         return;
     }
     session->connection = connection;
-    session->client = (struct peer){session, &connection->wire};
+    session->client = (struct peer){.session = session, .wire = &connection->wire};
     TAILQ_INIT(&session->streams);
     connection->established = true;
-    connection_assume(connection, &role, session);
+    connection_set_role(connection, &role, session);
     session_advance(connection);
 }

@@ -1,3 +1,5 @@
+/* The life of a stream: the gate's own replies, retries after a lost origin, and interim
+ * replies. */
 #include "tls-mitm/http/stream.h"
 
 #include "base/clock.h"
@@ -9,7 +11,8 @@
 enum {
     ATTEMPTS_MAX = 2,
     INTERIMS_MAX = 1024,
-    /* An origin refuses a request by its head, so no more is sent than its first window. */
+    /* An origin refuses a request when it sees the head, so at most one flow-control window of the
+     * body has been sent by then. */
     KEPT_BODY_MAX = 4 << 20,
     KEPT_BODIES_MAX = 32 << 20,
 };
@@ -32,7 +35,7 @@ struct stream *stream_new(struct session *session, struct connection *connection
 
 bool stream_waits_for_origin(const struct stream *stream)
 {
-    return !stream_is_settled(stream) && !stream->origin.peer &&
+    return !stream_is_halted(stream) && !stream->origin.peer &&
            stream->request.filtered != PROGRESS_NONE && stream->response.received == PROGRESS_NONE;
 }
 
@@ -69,12 +72,12 @@ static const char *phrase_for(unsigned status)
     static const struct {
         unsigned status;
         const char *phrase;
-    } phrases[] = {{200, "OK"},
-                   {400, "Bad Request"},
-                   {403, "Forbidden"},
-                   {421, "Misdirected Request"},
-                   {429, "Too Many Requests"},
-                   {431, "Request Header Fields Too Large"}};
+    } phrases[] = {{.status = 200, .phrase = "OK"},
+                   {.status = 400, .phrase = "Bad Request"},
+                   {.status = 403, .phrase = "Forbidden"},
+                   {.status = 421, .phrase = "Misdirected Request"},
+                   {.status = 429, .phrase = "Too Many Requests"},
+                   {.status = 431, .phrase = "Request Header Fields Too Large"}};
 
     for (size_t i = 0; i < COUNT_OF(phrases); i++)
         if (phrases[i].status == status)
@@ -82,7 +85,7 @@ static const char *phrase_for(unsigned status)
     return "Bad Gateway";
 }
 
-/* The reason and the rule, fit for a header. */
+/* Returns the reason and the rule, as text that is safe in a header. */
 static struct span explanation(struct stream *stream)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
@@ -110,8 +113,9 @@ static void answer(struct stream *stream, unsigned status, const char *content_t
     stream->upgraded = false;
     queue_clear(&response->input);
     queue_clear(&response->output);
-    *response = (struct flow){
-        .received = PROGRESS_WHOLE, .filtered = PROGRESS_WHOLE, .taps = response->taps};
+    *response = (struct flow){.received = PROGRESS_WHOLE,
+                              .filtered = PROGRESS_WHOLE,
+                              .body_filters = response->body_filters};
     *head = (struct head){.status = status,
                           .phrase = span_of(phrase_for(status)),
                           .length = (int64_t)body.len,
@@ -134,7 +138,7 @@ static void answer_in_words(struct stream *stream, unsigned status, const char *
 
 static bool note_denial(struct stream *stream, const char *rule, struct reason reason)
 {
-    if (stream_is_settled(stream))
+    if (stream_is_halted(stream))
         return false;
     stream->denied = true;
     stream->rule = keep(stream, rule);
@@ -169,13 +173,13 @@ void stream_deny_with(struct stream *stream, unsigned status, const char *rule,
         answer(stream, status, content_type, body);
 }
 
-void stream_deny_overdraft(struct stream *stream, struct overdraft overdraft)
+void stream_deny_over_limit(struct stream *stream, struct limit_refusal refusal)
 {
-    stream_deny(stream, 429, overdraft.rule, reason_of(overdraft.reason));
-    if (overdraft.retry_after_s && stream->answered)
+    stream_deny(stream, 429, refusal.rule, reason_of(refusal.reason));
+    if (refusal.retry_after_s && stream->answered)
         fields_add(&stream->response.head.fields, &stream->arena, SPAN("Retry-After"),
-                   span_of(arena_printf(&stream->arena, "%u", overdraft.retry_after_s)));
-    else if (stream->answered) /* Anthropic's and OpenAI's clients would retry for minutes */
+                   span_of(arena_printf(&stream->arena, "%u", refusal.retry_after_s)));
+    else if (stream->answered) /* or Anthropic's and OpenAI's SDKs retry for minutes */
         fields_add(&stream->response.head.fields, &stream->arena, SPAN("x-should-retry"),
                    SPAN("false"));
 }
@@ -192,7 +196,7 @@ bool stream_find_budget(struct stream *stream, const struct rule *rule, struct b
 
 void stream_fail(struct stream *stream, struct reason reason)
 {
-    if (stream_is_settled(stream))
+    if (stream_is_halted(stream))
         return;
     stream->reason = reason_copy(reason, &stream->arena);
     answer_in_words(stream, 502, "keyweir could not get this request answered", "");
@@ -223,7 +227,7 @@ bool stream_can_resend(const struct stream *stream)
 
 void stream_forget_sent(struct stream *stream)
 {
-    stream->connection->proxy->pool.kept_body_bytes -= stream->sent_body.len;
+    stream->connection->proxy->pool->kept_body_bytes -= stream->sent_body.len;
     queue_clear(&stream->sent_body);
 }
 
@@ -231,7 +235,7 @@ void stream_send_and_keep(struct stream *stream, struct queue *out, size_t len)
 {
     struct queue *body = &stream->request.output;
     struct queue *copy = &stream->sent_body;
-    size_t *total = &stream->connection->proxy->pool.kept_body_bytes;
+    size_t *total = &stream->connection->proxy->pool->kept_body_bytes;
 
     if (!stream_can_resend(stream) || stream->response.field_bytes ||
         copy->len + len > KEPT_BODY_MAX || *total + len > KEPT_BODIES_MAX) {
@@ -252,25 +256,27 @@ static void rewind_request(struct stream *stream)
 {
     struct flow *request = &stream->request;
 
-    stream->connection->proxy->pool.kept_body_bytes -= stream->sent_body.len;
+    stream->connection->proxy->pool->kept_body_bytes -= stream->sent_body.len;
     queue_move(&request->output, &stream->sent_body);
     queue_move(&stream->sent_body, &request->output);
     request->bytes_sent = 0;
     request->sent = PROGRESS_NONE;
 }
 
-void stream_lose_origin(struct stream *stream, bool untouched, const char *failure)
+void stream_lose_origin(struct stream *stream, enum request_processing processing,
+                        const char *failure)
 {
     struct flow *response = &stream->response;
+    bool is_unprocessed = processing == REQUEST_UNPROCESSED;
 
-    if (stream_is_settled(stream) || response->received == PROGRESS_WHOLE)
+    if (stream_is_halted(stream) || response->received == PROGRESS_WHOLE)
         return;
     if (response->received == PROGRESS_HEAD) {
         response->cut_short = true;
         stream->reason = reason_with(REASON_REPLY_CUT_SHORT, keep(stream, failure));
-    } else if ((untouched || stream_is_repeatable(stream)) && stream_can_resend(stream) &&
+    } else if ((is_unprocessed || stream_is_repeatable(stream)) && stream_can_resend(stream) &&
                response->field_bytes == 0 &&
-               stream->attempts < ATTEMPTS_MAX + (unsigned)untouched) {
+               stream->attempts < ATTEMPTS_MAX + (unsigned)is_unprocessed) {
         rewind_request(stream);
     } else {
         stream_fail(stream, reason_with(REASON_NO_REPLY, failure));

@@ -1,36 +1,43 @@
-/* One request and its reply, apart from the connections that carry them. */
+/* A stream is one request and its reply, independent of the connections that carry them. */
 #pragma once
 
 #include "tls-mitm/http/head.h"
 #include "tls-mitm/transport/connection.h"
 
 enum {
-    FILTERS_MAX = 14
+    FILTERS_MAX = 14 /* raise it when the table in filter.c outgrows it */
 };
 
-/* How far a message has got, at one point on its way. */
-enum progress {
+/* How much of a message has passed one stage: receiving, filtering or sending. */
+enum message_progress {
     PROGRESS_NONE,
     PROGRESS_HEAD,
     PROGRESS_WHOLE,
 };
 
-/* One direction: a decoder fills it, the filters work through it, and an encoder empties it. */
+/* One direction of a stream. A decoder fills it, the filters process it, and an encoder empties
+ * it. */
 struct flow {
     struct head head;
     struct fields trailers;
     struct queue input;  /* body from the decoder */
     struct queue output; /* body for the encoder */
-    enum progress received;
-    enum progress filtered;
-    enum progress sent;
-    int64_t announced_length; /* by an HTTP/2 origin; a filter may change the head's */
-    uint64_t bytes_received;  /* of the body */
+    enum message_progress received;
+    enum message_progress filtered;
+    enum message_progress sent;
+    int64_t announced_length; /* from an HTTP/2 origin; a filter may change `head.length` */
+    uint64_t bytes_received;  /* of the body alone */
     uint64_t bytes_sent;
-    size_t field_bytes; /* received, to hold them to HEAD_SIZE_MAX */
-    size_t next_filter; /* the first that has not passed the head */
-    struct tap *taps;   /* the filters that work on the body */
-    bool cut_short;     /* its sender is gone; what has come is still passed on */
+    size_t field_bytes; /* bytes of headers and trailers received, for the size limit */
+    size_t next_filter; /* the first filter that has not passed the head */
+    struct body_filter *body_filters; /* the filters that asked for the body */
+    bool cut_short;                   /* the sender is gone; what has arrived is still forwarded */
+};
+
+/* What is known about a request whose connection to the origin was lost. */
+enum request_processing {
+    REQUEST_MAYBE_PROCESSED,
+    REQUEST_UNPROCESSED, /* the origin has said so, and any request is then safe to retry */
 };
 
 /* A 1xx reply that waits for the encoder. */
@@ -39,34 +46,35 @@ struct interim {
     struct head head;
 };
 
-/* A stream's place on one connection. */
+/* A stream's state on one of its two connections. */
 struct leg {
-    struct peer *peer; /* NULL before and after that connection has to do with it */
-    int32_t id;        /* the rest is HTTP/2's */
+    struct peer *peer; /* NULL while the stream is not on a connection */
+    int32_t id;        /* this and the following fields are for HTTP/2 */
     uint64_t acknowledged;
     bool deferred;
-    bool discards; /* the rest of the request, which no origin will take */
+    bool discards; /* the rest of the request is dropped, since no origin will read it */
 };
 
 struct stream {
     struct connection *connection;
-    struct arena arena; /* wiped at the stream's end; a failure in it ends the stream */
+    struct arena arena; /* wiped when the stream ends; a failed allocation ends the stream */
     struct flow request;
     struct flow response;
     /* The request asks for a WebSocket. After a 101, both bodies are its frames. */
     bool wants_websocket;
     bool upgraded;
-    /* Or it asks for these other protocols, whose bytes are opaque. */
+    /* The other protocols that the request asks to upgrade to. The gate cannot read their bytes. */
     struct span tunnel;
 
-    /* For decisions and the record: these stay as they were before any swap. */
+    /* For decisions and the audit record. `method` and `target` never contain a swapped-in
+     * secret. */
     struct span method;
     struct span target;
     struct decision decision;
     const char *secrets[EVENT_SECRETS_MAX];
     size_t secret_count;
 
-    /* The rest is not for filters. */
+    /* Filters do not use the remaining fields. */
     TAILQ_ENTRY(stream) link;
     struct session *session;
     struct leg client;
@@ -77,62 +85,66 @@ struct stream {
     uint64_t number;        /* within its session */
     unsigned interim_count;
     unsigned attempts;
-    uint32_t reset_code; /* HTTP/2's, to pass on */
-    bool answered;       /* by us: no filter or origin has to do with it any more */
-    bool broken;         /* the client must learn that the reply will never be whole */
-    bool needs_http1;    /* the origin has said so */
-    bool has_waited;     /* for an origin, or for another after it lost one */
+    uint32_t reset_code; /* an HTTP/2 error code to forward */
+    bool answered;       /* the gate has replied itself, so filters and origins are done */
+    bool broken;         /* the client must be told that the reply will never be complete */
+    bool needs_http1;    /* the origin has answered HTTP_1_1_REQUIRED */
+    bool has_waited;     /* the request has waited for a connection to an origin */
     bool denied;
     const char *rule;
     struct reason reason;
     uint64_t started_ms;
 };
 
-/* Answers with `status`, X-Keyweir-Denied and a sentence, and records the request as denied.
- * If the reply has begun, it is cut off. The rule and the reason's details are
- * copied, and `rule` may be NULL. Fields may be added to the reply afterwards. */
+/* Replies with `status`, an X-Keyweir-Denied header and a sentence, and records the request as
+ * denied. If the origin's reply has begun, it is cut off instead. The texts are copied, and `rule`
+ * may be NULL. The caller may add fields to the reply afterwards. */
 void stream_deny(struct stream *stream, unsigned status, const char *rule, struct reason reason);
-/* The same for a request that holds a real key, where no change of policy would help. */
+/* As stream_deny(), for a request that holds a real key. No change of policy would allow that. */
 void stream_deny_exposure(struct stream *stream, struct reason reason);
-/* As stream_deny(), with a body of the caller's. */
+/* As stream_deny(), with a body that the caller supplies. */
 void stream_deny_with(struct stream *stream, unsigned status, const char *rule,
                       struct reason reason, const char *content_type, struct span body);
-/* With 429 and Retry-After. */
-void stream_deny_overdraft(struct stream *stream, struct overdraft overdraft);
-/* As budget_for(), and denies the request if there is no room to keep count. */
+/* As stream_deny(), with the status 429 and a Retry-After header. */
+void stream_deny_over_limit(struct stream *stream, struct limit_refusal refusal);
+/* As budget_for(), but denies the request and returns false on failure. */
 bool stream_find_budget(struct stream *stream, const struct rule *rule, struct budget *budget);
-/* Answers with 502, for trouble that is not the policy's doing. */
+/* Replies with 502, after a failure that is not a denial. */
 void stream_fail(struct stream *stream, struct reason reason);
 
-/* For a filter that holds the head until it has seen some of `request.input`: tells a client that
- * waits for "100 Continue" to go on. */
+/* For a filter that holds back the head until it has seen some of `request.input`. Sends "100
+ * Continue" if the client is waiting for that. */
 void stream_ask_for_body(struct stream *stream);
 
 /* Adds a name to the `secrets` of the request's record. */
 void stream_note_secret(struct stream *stream, const char *name);
 
-enum first_record_state {
-    FIRST_RECORD_NONE,
-    FIRST_RECORD_SENT,
-    FIRST_RECORD_WRITTEN,
+enum blocking_record_state {
+    BLOCKING_RECORD_NONE,
+    BLOCKING_RECORD_SENT,
+    BLOCKING_RECORD_WRITTEN,
 };
 
-/* How far this connection's record under `key` has got. */
-enum first_record_state stream_first_record(const struct stream *stream, struct span key);
-/* For a key that has none. No request leaves this connection until netd has written it. */
-void stream_record_first(struct stream *stream, struct span key, const struct audit_event *event);
+/* A blocking record is written at most once for each connection and `key`, and no request leaves
+ * the connection until netd has written it. */
+enum blocking_record_state stream_blocking_record_state(const struct stream *stream,
+                                                        struct span key);
+/* Call it only while the key's state is BLOCKING_RECORD_NONE. */
+void stream_send_blocking_record(struct stream *stream, struct span key,
+                                 const struct audit_event *event);
 
 /* An event with the connection's fields and the request's method and path, without query values. */
 struct audit_event stream_event(struct stream *stream, enum event_kind kind);
-/* The same, with its texts in another arena than the stream's. */
+/* As stream_event(), with the texts allocated in `arena`. */
 struct audit_event stream_event_in(const struct stream *stream, enum event_kind kind,
                                    struct arena *arena);
 
-/* Takes a decision on the request, and denies it unless that passes. */
+/* Stores a decision about the request, and denies the request unless the decision lets it pass. */
 void stream_apply(struct stream *stream, struct decision decision);
 
-/* Nothing more is to be done for it but to tell the client. */
-static inline bool stream_is_settled(const struct stream *stream)
+/* Returns whether the gate has answered or broken the stream, so that only telling the client is
+ * left. */
+static inline bool stream_is_halted(const struct stream *stream)
 {
     return stream->answered || stream->broken;
 }
@@ -142,28 +154,29 @@ static inline bool stream_wants_upgrade(const struct stream *stream)
     return stream->wants_websocket || stream->tunnel.len;
 }
 
-/* For the session and its codecs. */
+/* The functions below are for the session and its codecs, not for filters. */
 struct stream *stream_new(struct session *session, struct connection *connection);
 bool stream_waits_for_origin(const struct stream *stream);
-/* For one that has an origin: its request needs that connection no longer. After an early success,
- * that is when the last byte has been written. */
+/* Returns whether the request no longer needs its connection to the origin, which it must have.
+ * After an early successful reply, that is so once the request's last byte has been written. */
 bool stream_is_delivered(const struct stream *stream);
-/* By its status and the request's method, whatever its headers say. */
+/* Decides by the reply's status and the request's method, whatever the headers say. */
 bool stream_reply_is_bodiless(const struct stream *stream);
-/* Passes the 1xx reply in `response.head` on, and makes room for the next head. */
+/* Forwards the 1xx reply in `response.head`, and clears that for the next head. */
 void stream_pass_interim(struct stream *stream);
-/* Ends it without a reply, or without the rest of one. */
+/* Ends the stream without a reply, or without the rest of its reply. */
 void stream_break(struct stream *stream, struct reason reason);
-/* It has no body, and by its method changes nothing. */
+/* Returns whether the request is safe to retry: it has no body, and its method changes nothing. */
 bool stream_is_repeatable(const struct stream *stream);
 /* Moves `len` bytes of the request's body to `out`, and keeps a copy while there is room. */
 void stream_send_and_keep(struct stream *stream, struct queue *out, size_t len);
-/* All of the body that was sent is still at hand. */
+/* Returns whether the gate has a copy of all the body bytes that it has sent. */
 bool stream_can_resend(const struct stream *stream);
 void stream_forget_sent(struct stream *stream);
-/* The origin is gone. The request is repeated if that is safe, as it is when the origin said that
- * it was `untouched`. Else the client gets what has come, or a 502. */
-void stream_lose_origin(struct stream *stream, bool untouched, const char *failure);
+/* Call it when the connection to the origin is lost. The request is retried if that is safe.
+ * Otherwise the client gets what has arrived of the reply, or a 502. */
+void stream_lose_origin(struct stream *stream, enum request_processing processing,
+                        const char *failure);
 void stream_record(struct stream *stream);
-/* Writes its record, and frees it. */
+/* Writes the stream's record, and frees the stream. */
 void stream_finish(struct stream *stream);

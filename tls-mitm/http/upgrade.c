@@ -1,7 +1,8 @@
+/* Sorts the protocols in an Upgrade header into WebSocket, opaque tunnels, and offers to drop. */
 #include "tls-mitm/http/upgrade.h"
 
-/* After a switch to one of these, the sandbox could ask for any host unseen. Clients only offer
- * them, and go on in HTTP/1.1 if the offer is dropped. */
+/* After a switch to one of these protocols, the sandbox could request any host unseen. Clients only
+ * offer them, and continue in HTTP/1.1 if the offer is dropped. */
 static bool carries_requests(struct span protocol)
 {
     struct span name = span_trim(span_split(&protocol, '/'));

@@ -1,3 +1,5 @@
+/* Checks a call against the token limit, reserves its tokens, and charges and records it at its
+ * end. */
 #include "tls-mitm/llm/call.h"
 
 #include "base/clock.h"
@@ -19,12 +21,12 @@ bool llm_check_budget(struct stream *stream)
     if (!find_budget(stream, &budget))
         return false;
 
-    struct overdraft overdraft =
+    struct limit_refusal refusal =
         budget_check_tokens(&budget, connection_spender(stream->connection));
 
-    if (overdraft.reason)
-        stream_deny_overdraft(stream, overdraft);
-    return !overdraft.reason;
+    if (refusal.reason)
+        stream_deny_over_limit(stream, refusal);
+    return !refusal.reason;
 }
 
 bool llm_pass_uncounted(struct stream *stream, const char *what)
@@ -34,32 +36,32 @@ bool llm_pass_uncounted(struct stream *stream, const char *what)
     if (find_budget(stream, &budget) && budget_limits_tokens(&budget))
         stream_deny(stream, 403, budget.accounts[1].rule,
                     reason_with(REASON_TOKENS_UNCOUNTABLE, what));
-    return !stream_is_settled(stream);
+    return !stream_is_halted(stream);
 }
 
 bool llm_check_request(struct stream *stream, const struct llm_request *request)
 {
     if (request->is_unreadable)
         return llm_pass_uncounted(stream, "a call that is not one readable JSON object");
-    return !request->order.in_background || llm_pass_uncounted(stream, "a call in the background");
+    return !request->params.in_background || llm_pass_uncounted(stream, "a call in the background");
 }
 
-void llm_call_start(struct llm_call *call, struct stream *stream, const struct llm_order *order)
+void llm_call_start(struct llm_call *call, struct stream *stream,
+                    const struct llm_call_params *params)
 {
-    static const struct llm_report no_report;
-    struct llm_cost cost = llm_cost_of(order, &no_report, false, 0);
+    struct llm_cost cost = llm_worst_case_cost(params);
     struct budget budget;
 
-    *call = (struct llm_call){.order = *order, .started_ms = clock_ms()};
+    *call = (struct llm_call){.params = *params, .started_ms = clock_ms()};
     if (find_budget(stream, &budget))
-        call->hold = budget_hold_tokens(&budget);
-    token_hold_resize(&call->hold, cost.input + cost.output);
+        call->reservation = budget_reserve_tokens(&budget);
+    token_reservation_resize(&call->reservation, cost.input + cost.output);
 }
 
 struct llm_cost llm_call_cost(const struct llm_call *call, const struct llm_report *report,
                               bool has_ended)
 {
-    return llm_cost_of(&call->order, report, has_ended, clock_ms() - call->started_ms);
+    return llm_cost_of(&call->params, report, has_ended, clock_ms() - call->started_ms);
 }
 
 void llm_call_settle(struct llm_call *call, struct stream *stream, const struct llm_report *report,
@@ -71,7 +73,7 @@ void llm_call_settle(struct llm_call *call, struct stream *stream, const struct 
 
     event.status = (uint16_t)status;
     event.llm = (struct event_llm){
-        .model = report->model.text[0] ? report->model.text : call->order.model.text,
+        .model = report->model.text[0] ? report->model.text : call->params.model.text,
         .input_tokens = cost.input,
         .output_tokens = cost.output,
         .estimated = cost.estimated,
@@ -79,6 +81,6 @@ void llm_call_settle(struct llm_call *call, struct stream *stream, const struct 
     };
     for (size_t i = 0; i < report->tool_count; i++)
         event.llm.tools[i] = report->tools[i].text;
-    token_hold_settle(&call->hold, cost.input + cost.output);
+    token_reservation_settle(&call->reservation, cost.input + cost.output);
     uplink_record(&stream->connection->proxy->uplink, &event);
 }

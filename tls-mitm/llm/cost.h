@@ -1,4 +1,4 @@
-/* What a call has cost: as its provider reports it, or else by an estimate that errs high. */
+/* What a call has cost in tokens: the provider's own counts, or else an estimate that errs high. */
 #pragma once
 
 #include "tls-mitm/llm/report.h"
@@ -12,6 +12,8 @@ struct llm_cost {
 
 uint64_t llm_tokens_in(uint64_t bytes);
 
-/* Unless the reply `has_ended`, the provider may go on to the most that was ordered. */
-struct llm_cost llm_cost_of(const struct llm_order *order, const struct llm_report *report,
+/* Unless the reply `has_ended`, the estimate assumes the most output that the request allows. */
+struct llm_cost llm_cost_of(const struct llm_call_params *params, const struct llm_report *report,
                             bool has_ended, uint64_t ms);
+/* The cost of a call that has only just started. */
+struct llm_cost llm_worst_case_cost(const struct llm_call_params *params);

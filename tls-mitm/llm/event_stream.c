@@ -1,9 +1,11 @@
+/* Splits AWS's event stream into messages, and scans the JSON in each. */
 #include "tls-mitm/llm/event_stream.h"
 
 #include "base/base64.h"
 #include "base/cursor.h"
 
-/* A message is its size, its headers' size, a checksum, the headers, the payload and a checksum. */
+/* A message consists of its size, the size of its headers, a checksum, the headers, the payload and
+ * another checksum. */
 enum {
     LENGTH_SIZE = 4,
     CHECKSUM_SIZE = 4,
@@ -11,11 +13,11 @@ enum {
     MESSAGE_SIZE_MAX = 1 << 20,
 };
 
-/* A header's name, the type of strings, and a length of two bytes before the value. */
+/* The header's name, the type code for strings, a two-byte length, and the value. */
 #define CHUNK_HEADER SPAN(":event-type\7\0\5chunk")
 
-/* InvokeModel wraps each of the model's own events, as {"bytes": "BASE64"}. The scanner would give
- * only the start of so long a string. */
+/* InvokeModel wraps each of the model's events as {"bytes": "BASE64"}. The JSON scanner is not used
+ * for this, because it gives only the start of a long string. */
 static bool unwrap_chunk(struct span payload, struct buffer *event)
 {
     struct span key = SPAN("\"bytes\"");
@@ -33,7 +35,7 @@ static bool unwrap_chunk(struct span payload, struct buffer *event)
 static bool read_message(struct span bytes, struct llm_report *report)
 {
     CLEANUP(buffer_free) struct buffer event = {0};
-    CLEANUP(scanner_free) struct scanner scanner = {0};
+    CLEANUP(json_scanner_free) struct json_scanner scanner = {0};
     struct cursor message = cursor_over(span_first(bytes, bytes.len - CHECKSUM_SIZE));
 
     cursor_take(&message, LENGTH_SIZE);
@@ -46,11 +48,12 @@ static bool read_message(struct span bytes, struct llm_report *report)
 
     if (message.failed || (is_chunk && !unwrap_chunk(message.rest, &event)))
         return false;
-    scanner_feed(&scanner, is_chunk ? buffer_span(&event) : message.rest, llm_report_visit, report);
-    return scanner_is_at_rest(&scanner);
+    json_scanner_feed(&scanner, is_chunk ? buffer_span(&event) : message.rest, llm_report_visit,
+                      report);
+    return json_scanner_is_complete(&scanner);
 }
 
-/* Until its size has come, that of the smallest. */
+/* Returns the message's size, or the smallest possible size until the real one has arrived. */
 static size_t size_of(const struct buffer *message)
 {
     struct cursor start = cursor_over(buffer_span(message));
@@ -79,7 +82,7 @@ void event_stream_feed(struct event_stream *events, struct span bytes, struct ll
     }
 }
 
-bool event_stream_is_at_rest(const struct event_stream *events)
+bool event_stream_is_complete(const struct event_stream *events)
 {
     return !events->failed && events->message.len == 0;
 }

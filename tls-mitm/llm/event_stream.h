@@ -5,12 +5,12 @@
 #include "base/buffer.h"
 #include "tls-mitm/llm/report.h"
 
-/* Starts as zeros. */
+/* It starts zeroed. */
 struct event_stream {
-    struct buffer message; /* the start of the one that is coming in */
-    bool failed;           /* the rest is ignored */
+    struct buffer message; /* the part of the current message that has arrived */
+    bool failed;           /* the stream is malformed, and the rest is ignored */
 };
 
 void event_stream_feed(struct event_stream *events, struct span bytes, struct llm_report *report);
-/* All that it was fed is whole. */
-bool event_stream_is_at_rest(const struct event_stream *events);
+/* Returns whether the input so far ends with a complete message. */
+bool event_stream_is_complete(const struct event_stream *events);

@@ -1,4 +1,4 @@
-/* Watches the bytes of one stream go by, and accounts for the calls in them. */
+/* A meter watches the bytes of one stream, and accounts for the calls to models in them. */
 #pragma once
 
 #include "tls-mitm/http/stream.h"
@@ -11,7 +11,7 @@ struct meter_side {
 };
 
 struct meter_kind {
-    /* The meter lies in the stream's arena. NULL without memory. */
+    /* Allocates the meter in the stream's arena. Returns NULL if memory runs out. */
     void *(*open)(struct stream *stream, enum llm_route route);
     void (*reply_head)(void *meter, const struct head *head); /* may be NULL */
     struct meter_side request;

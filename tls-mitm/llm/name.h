@@ -1,4 +1,4 @@
-/* A model's or a tool's name, as much of it as a record keeps. */
+/* The name of a model or a tool, cut to the length that a record keeps. */
 #pragma once
 
 #include "ipc/event.h"

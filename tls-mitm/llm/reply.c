@@ -1,3 +1,4 @@
+/* Recognises the format of a model's reply, and feeds the JSON in it to the usage report. */
 #include "tls-mitm/llm/reply.h"
 
 #define DATA_FIELD SPAN("data:")
@@ -7,7 +8,7 @@ static bool is_line_end(char byte)
     return byte == '\n' || byte == '\r';
 }
 
-/* One event that cannot be read must not spoil the next. */
+/* Resets the scanner after a malformed event, so that the next event can still be read. */
 static void end_event(struct llm_reply *reply)
 {
     bool is_last =
@@ -15,10 +16,10 @@ static void end_event(struct llm_reply *reply)
 
     reply->has_ended |= is_last;
     reply->data_start_len = 0;
-    if (scanner_is_at_rest(&reply->scanner))
+    if (json_scanner_is_complete(&reply->scanner))
         return;
     reply->report.has_gap |= !is_last;
-    scanner_free(&reply->scanner);
+    json_scanner_free(&reply->scanner);
 }
 
 static void take_line_part(struct llm_reply *reply, struct span part)
@@ -29,10 +30,10 @@ static void take_line_part(struct llm_reply *reply, struct span part)
         return;
     for (size_t i = 0; i < part.len && reply->data_start_len < sizeof reply->data_start; i++)
         reply->data_start[reply->data_start_len++] = part.data[i];
-    scanner_feed(&reply->scanner, part, llm_report_visit, &reply->report);
+    json_scanner_feed(&reply->scanner, part, llm_report_visit, &reply->report);
 }
 
-/* The HTML Standard, section 9.2.6. */
+/* Parses server-sent events (the HTML Standard, section 9.2.6). */
 static void feed_events(struct llm_reply *reply, struct span bytes)
 {
     while (bytes.len) {
@@ -55,20 +56,20 @@ static void feed_events(struct llm_reply *reply, struct span bytes)
 
 void llm_reply_feed(struct llm_reply *reply, struct span bytes)
 {
-    /* Not by Content-Type, which gateways get wrong. */
-    while (bytes.len && reply->form == FORM_UNKNOWN) {
+    /* The first byte decides the format, because gateways often get the Content-Type wrong. */
+    while (bytes.len && reply->format == REPLY_FORMAT_UNKNOWN) {
         char first = bytes.data[0];
 
         if (is_line_end(first) || first == ' ' || first == '\t')
             bytes = span_after(bytes, 1);
-        else if (first == '\0') /* the top of a message's size */
-            reply->form = FORM_AWS_EVENTS;
+        else if (first == '\0') /* the high byte of a message's size */
+            reply->format = REPLY_FORMAT_AWS_EVENTS;
         else
-            reply->form = first == '{' || first == '[' ? FORM_JSON : FORM_EVENTS;
+            reply->format = first == '{' || first == '[' ? REPLY_FORMAT_JSON : REPLY_FORMAT_EVENTS;
     }
-    if (reply->form == FORM_JSON)
-        scanner_feed(&reply->scanner, bytes, llm_report_visit, &reply->report);
-    else if (reply->form == FORM_AWS_EVENTS)
+    if (reply->format == REPLY_FORMAT_JSON)
+        json_scanner_feed(&reply->scanner, bytes, llm_report_visit, &reply->report);
+    else if (reply->format == REPLY_FORMAT_AWS_EVENTS)
         event_stream_feed(&reply->aws_events, bytes, &reply->report);
     else
         feed_events(reply, bytes);
@@ -77,13 +78,13 @@ void llm_reply_feed(struct llm_reply *reply, struct span bytes)
 void llm_reply_end(struct llm_reply *reply)
 {
     end_event(reply);
-    reply->report.has_gap |= !event_stream_is_at_rest(&reply->aws_events);
+    reply->report.has_gap |= !event_stream_is_complete(&reply->aws_events);
     reply->has_ended = true;
 }
 
 void llm_reply_free(struct llm_reply *reply)
 {
-    scanner_free(&reply->scanner);
+    json_scanner_free(&reply->scanner);
     buffer_free(&reply->aws_events.message);
     *reply = (struct llm_reply){0};
 }

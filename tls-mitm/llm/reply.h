@@ -5,30 +5,30 @@
 
 #define LAST_EVENT "[DONE]"
 
-enum reply_form {
-    FORM_UNKNOWN,
-    FORM_JSON,
-    FORM_EVENTS, /* server-sent */
-    FORM_AWS_EVENTS,
+enum llm_reply_format {
+    REPLY_FORMAT_UNKNOWN,
+    REPLY_FORMAT_JSON,
+    REPLY_FORMAT_EVENTS, /* server-sent */
+    REPLY_FORMAT_AWS_EVENTS,
 };
 
-/* Starts as zeros. */
+/* It starts zeroed. */
 struct llm_reply {
     struct llm_report report;
-    bool has_ended; /* in good order */
+    bool has_ended; /* the reply ended, and was not cut off */
 
-    enum reply_form form;
-    struct scanner scanner;
+    enum llm_reply_format format;
+    struct json_scanner scanner;
     struct event_stream aws_events;
     uint64_t line_len;
-    bool line_is_other; /* it does not start with "data:" */
+    bool line_is_other; /* the current line does not start with "data:" */
     bool after_return;
-    char data_start[sizeof " " LAST_EVENT]; /* of the event that is coming in */
+    char data_start[sizeof " " LAST_EVENT]; /* the start of the current event's data */
     size_t data_start_len;
 };
 
 void llm_reply_feed(struct llm_reply *reply, struct span bytes);
-/* At the end of a body, or of a WebSocket message. */
+/* Call it at the end of a body, or of a WebSocket message. */
 void llm_reply_end(struct llm_reply *reply);
-/* Leaves it as new. */
+/* Leaves the struct zeroed, ready for another reply. */
 void llm_reply_free(struct llm_reply *reply);

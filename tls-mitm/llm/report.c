@@ -1,3 +1,4 @@
+/* Knows where each provider's JSON has its token counts, model name and tool calls. */
 #include "tls-mitm/llm/report.h"
 
 #include <sys/param.h>
@@ -5,45 +6,46 @@
 #include "base/texts.h"
 #include "tls-mitm/llm/cost.h"
 
-/* What a count says about the reply that it comes in. */
-enum standing {
-    STANDING_PARTIAL,
-    STANDING_RUNNING,
-    STANDING_FINAL,
+/* Whether a count shows that the usage in its reply is complete. */
+enum count_finality {
+    FINALITY_PARTIAL,
+    FINALITY_RUNNING,
+    FINALITY_FINAL,
 };
 
-/* Gemini's counts stand only with their total, since a request can mask single ones. */
+/* Gemini's counts are trusted only together with their total, because a request's field mask can
+ * hide single counts. */
 static const struct {
     const char *path;
     enum llm_count count;
-    enum standing standing;
+    enum count_finality finality;
 } counts[] = {
-    {"/usage/prompt_tokens", COUNT_PROMPT},
-    {"/usage/completion_tokens", COUNT_OUTPUT, STANDING_RUNNING},
-    {"/usage/total_tokens", COUNT_TOTAL, STANDING_RUNNING},
-    {"/usage/input_tokens", COUNT_INPUT},
-    {"/usage/cache_creation_input_tokens", COUNT_CACHE_WRITE},
-    {"/usage/cache_read_input_tokens", COUNT_CACHE_READ},
-    {"/usage/input_tokens_details/cached_tokens", COUNT_CACHED_WITHIN},
-    {"/usage/output_tokens", COUNT_OUTPUT, STANDING_FINAL},
-    {"/usage/iterations/[]/input_tokens", COUNT_STEPS_INPUT},
-    {"/usage/iterations/[]/cache_creation_input_tokens", COUNT_STEPS_INPUT},
-    {"/usage/iterations/[]/cache_read_input_tokens", COUNT_STEPS_INPUT},
-    {"/usage/iterations/[]/output_tokens", COUNT_STEPS_OUTPUT},
-    {"/message/usage/input_tokens", COUNT_INPUT},
-    {"/message/usage/cache_creation_input_tokens", COUNT_CACHE_WRITE},
-    {"/message/usage/cache_read_input_tokens", COUNT_CACHE_READ},
-    {"/usage/inputTokens", COUNT_INPUT},
-    {"/usage/cacheWriteInputTokens", COUNT_CACHE_WRITE},
-    {"/usage/cacheReadInputTokens", COUNT_CACHE_READ},
-    {"/usage/outputTokens", COUNT_OUTPUT, STANDING_FINAL},
-    {"/usageMetadata/promptTokenCount", COUNT_PROMPT},
-    {"/usageMetadata/toolUsePromptTokenCount", COUNT_TOOL_INPUT},
-    {"/usageMetadata/candidatesTokenCount", COUNT_OUTPUT},
-    {"/usageMetadata/thoughtsTokenCount", COUNT_OUTPUT},
-    {"/usageMetadata/totalTokenCount", COUNT_TOTAL, STANDING_RUNNING},
-    {"/predictions/[]/embeddings/statistics/token_count", COUNT_PROMPT},
-    {"/meta/billed_units/input_tokens", COUNT_PROMPT},
+    {.path = "/usage/prompt_tokens", .count = COUNT_PROMPT},
+    {.path = "/usage/completion_tokens", .count = COUNT_OUTPUT, .finality = FINALITY_RUNNING},
+    {.path = "/usage/total_tokens", .count = COUNT_TOTAL, .finality = FINALITY_RUNNING},
+    {.path = "/usage/input_tokens", .count = COUNT_INPUT},
+    {.path = "/usage/cache_creation_input_tokens", .count = COUNT_CACHE_WRITE},
+    {.path = "/usage/cache_read_input_tokens", .count = COUNT_CACHE_READ},
+    {.path = "/usage/input_tokens_details/cached_tokens", .count = COUNT_CACHED_WITHIN},
+    {.path = "/usage/output_tokens", .count = COUNT_OUTPUT, .finality = FINALITY_FINAL},
+    {.path = "/usage/iterations/[]/input_tokens", .count = COUNT_STEPS_INPUT},
+    {.path = "/usage/iterations/[]/cache_creation_input_tokens", .count = COUNT_STEPS_INPUT},
+    {.path = "/usage/iterations/[]/cache_read_input_tokens", .count = COUNT_STEPS_INPUT},
+    {.path = "/usage/iterations/[]/output_tokens", .count = COUNT_STEPS_OUTPUT},
+    {.path = "/message/usage/input_tokens", .count = COUNT_INPUT},
+    {.path = "/message/usage/cache_creation_input_tokens", .count = COUNT_CACHE_WRITE},
+    {.path = "/message/usage/cache_read_input_tokens", .count = COUNT_CACHE_READ},
+    {.path = "/usage/inputTokens", .count = COUNT_INPUT},
+    {.path = "/usage/cacheWriteInputTokens", .count = COUNT_CACHE_WRITE},
+    {.path = "/usage/cacheReadInputTokens", .count = COUNT_CACHE_READ},
+    {.path = "/usage/outputTokens", .count = COUNT_OUTPUT, .finality = FINALITY_FINAL},
+    {.path = "/usageMetadata/promptTokenCount", .count = COUNT_PROMPT},
+    {.path = "/usageMetadata/toolUsePromptTokenCount", .count = COUNT_TOOL_INPUT},
+    {.path = "/usageMetadata/candidatesTokenCount", .count = COUNT_OUTPUT},
+    {.path = "/usageMetadata/thoughtsTokenCount", .count = COUNT_OUTPUT},
+    {.path = "/usageMetadata/totalTokenCount", .count = COUNT_TOTAL, .finality = FINALITY_RUNNING},
+    {.path = "/predictions/[]/embeddings/statistics/token_count", .count = COUNT_PROMPT},
+    {.path = "/meta/billed_units/input_tokens", .count = COUNT_PROMPT},
 };
 
 static const char *const model_paths[] = {"/model", "/message/model", "/modelVersion", NULL};
@@ -76,7 +78,7 @@ static void add_tool(struct llm_report *report, struct span text)
         report->tools[report->tool_count++] = name;
 }
 
-/* OpenAI's own tools have a type, such as web_search_call, and no name. */
+/* OpenAI's built-in tools have a type, such as web_search_call, and no name. */
 static bool is_nameless_tool(struct span path, struct span type)
 {
     static const char *const named[] = {"function_call", "custom_tool_call", "mcp_call", NULL};
@@ -108,7 +110,8 @@ static bool is_output(struct span path)
     return false;
 }
 
-static void take_text(struct llm_report *report, struct span path, const struct scanned *value)
+static void take_text(struct llm_report *report, struct span path,
+                      const struct scanned_value *value)
 {
     if (is_output(path))
         report->text_tokens += llm_tokens_in(value->size);
@@ -128,8 +131,8 @@ static void take_number(struct llm_report *report, struct span path, struct span
         if (!span_is(path, counts[i].path) || !span_to_number(text, UINT32_MAX, &number))
             continue;
         report->object.counts[counts[i].count] += number;
-        report->object.is_running |= counts[i].standing == STANDING_RUNNING;
-        report->object.is_final |= counts[i].standing == STANDING_FINAL;
+        report->object.is_running |= counts[i].finality == FINALITY_RUNNING;
+        report->object.is_final |= counts[i].finality == FINALITY_FINAL;
     }
 }
 
@@ -155,10 +158,10 @@ static struct span without(struct span path, struct span start)
     return span_starts_with(path, start) ? span_after(path, start.len) : path;
 }
 
-void llm_report_visit(const struct scanned *value, void *context)
+void llm_report_visit(const struct scanned_value *value, void *context)
 {
     struct llm_report *report = context;
-    /* Gemini streams an array of replies, and an event may wrap a whole one. */
+    /* Gemini streams an array of replies, and an event may wrap a whole reply in "response". */
     struct span in_object = without(value->path, SPAN("/[]"));
     struct span path = span_starts_with(in_object, SPAN("/response/"))
                            ? without(in_object, SPAN("/response"))
@@ -173,14 +176,16 @@ void llm_report_visit(const struct scanned *value, void *context)
     } else if (value->kind == SCAN_END && path.len == 0) {
         end_object(report);
     } else if (value->kind == SCAN_OBJECT && span_is(path, "/output/[]")) {
-        /* This list is the call's own. On a WebSocket, earlier events may have been another's. */
+        /* This list has exactly this call's tools. On a WebSocket, earlier events may have belonged
+         * to another call. */
         if (!report->object.has_output)
             report->tool_count = 0;
         report->object.has_output = true;
     }
 }
 
-/* Gateways such as LiteLLM put Anthropic's cache counts beside OpenAI's, which include them. */
+/* Gateways such as LiteLLM send Anthropic's cache counts together with OpenAI's counts, which
+ * already include them. */
 uint64_t llm_report_input(const struct llm_report *report)
 {
     const uint64_t *of = report->counts;

@@ -1,34 +1,35 @@
 /* Reads what a request says about the cost of its call. */
 #pragma once
 
+#include "tls-mitm/content/json_scanner.h"
 #include "tls-mitm/llm/routes.h"
-#include "tls-mitm/llm/scanner.h"
 
-/* Where a request repeats a key, the costlier value counts. */
-struct llm_order {
+/* The parameters of a call that affect its cost. If a request repeats a key, the costlier value
+ * counts. */
+struct llm_call_params {
     struct llm_name model;
-    uint64_t size;         /* in bytes */
-    uint32_t output_cap;   /* of each choice, or 0 */
-    bool lifts_cap;        /* it also leaves the cap open */
-    uint32_t choices;      /* of each prompt, or 0 */
-    uint32_t prompts;      /* in a list of them, or 0 */
-    bool has_stored_input; /* it points to input that the provider keeps or fetches */
+    uint64_t size;         /* of the request, in bytes */
+    uint32_t output_cap;   /* the most tokens for each choice, or 0 */
+    bool lifts_cap;        /* some key asks for no cap, whatever `output_cap` says */
+    uint32_t choices;      /* the number of choices for each prompt, or 0 */
+    uint32_t prompts;      /* the number of prompts in a list, or 0 */
+    bool has_stored_input; /* the request refers to input that the provider stores or fetches */
     bool in_background;
     bool is_input_only; /* as for embeddings */
 };
 
-/* Starts as zeros, but for `route`. */
+/* It starts zeroed, except for `route`. */
 struct llm_request {
     enum llm_route route;
-    struct llm_order order;
+    struct llm_call_params params;
     bool is_whole;
-    bool is_unreadable; /* it is not one JSON object */
-    bool has_type;      /* these two are of a WebSocket message */
+    bool is_unreadable; /* the request is not a single JSON object */
+    bool has_type;      /* this and the next are for WebSocket messages */
     bool creates_response;
-    struct scanner scanner;
+    struct json_scanner scanner;
 };
 
 void llm_request_feed(struct llm_request *request, struct span bytes);
 void llm_request_end(struct llm_request *request);
-/* Leaves it ready for another request on the same route. */
+/* Leaves the struct ready for another request on the same route. */
 void llm_request_free(struct llm_request *request);

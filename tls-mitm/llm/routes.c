@@ -1,3 +1,4 @@
+/* The paths of each provider's API, and which of them make a model spend tokens. */
 #include "tls-mitm/llm/routes.h"
 
 #include "base/percent.h"
@@ -6,39 +7,44 @@
 
 #define PATHS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-/* `paths` hold on any host, so each is narrow enough to leave other APIs alone. */
+/* `paths` apply on every host, so each must be specific enough not to match unrelated APIs. */
 static const struct {
     enum llm_route route;
     const char *const *paths;
     const char *const *paths_on_model_hosts;
 } routes[] = {
-    {ROUTE_CHAT,
-     PATHS("*/chat/completions", "*/v1/completions", "*/openai/deployments/*/completions",
-           "*/mistralai/models/*:rawPredict", "*/mistralai/models/*:streamRawPredict"),
-     PATHS("*/completions")},
-    {ROUTE_EMBEDDINGS,
-     PATHS("*/v1/embeddings", "*/openai/deployments/*/embeddings", "*:embedContent",
-           "*:batchEmbedContents", "*/publishers/google/models/*embedding*:predict"),
-     PATHS("*/embeddings", "*/v1/embed", "*/v2/embed")},
-    {ROUTE_RESPONSES, PATHS("/responses", "*/v1/responses", "*/openai/responses",
-                            "*/codex/responses", "*/responses/compact")},
-    {ROUTE_MESSAGES,
-     PATHS("*/v1/messages", "*/anthropic/models/*:rawPredict",
-           "*/anthropic/models/*:streamRawPredict"),
-     PATHS("/model/*anthropic.*/invoke", "/model/*anthropic.*/invoke-with-response-stream")},
-    {ROUTE_CONVERSE, NULL, PATHS("/model/*/converse", "/model/*/converse-stream")},
-    {ROUTE_GEMINI, PATHS("*:generateContent", "*:streamGenerateContent")},
-    {ROUTE_UNCOUNTABLE, PATHS("*/v1/batches", "*/openai/batches", "*/v1/messages/batches",
-                              "*:batchGenerateContent", "*/v1/realtime", "*/v1/realtime/*",
-                              "*/v1/threads/runs", "*/v1/threads/*/runs", "*GenerativeService*")},
+    {.route = ROUTE_CHAT,
+     .paths = PATHS("*/chat/completions", "*/v1/completions", "*/openai/deployments/*/completions",
+                    "*/mistralai/models/*:rawPredict", "*/mistralai/models/*:streamRawPredict"),
+     .paths_on_model_hosts = PATHS("*/completions")},
+    {.route = ROUTE_EMBEDDINGS,
+     .paths = PATHS("*/v1/embeddings", "*/openai/deployments/*/embeddings", "*:embedContent",
+                    "*:batchEmbedContents", "*/publishers/google/models/*embedding*:predict"),
+     .paths_on_model_hosts = PATHS("*/embeddings", "*/v1/embed", "*/v2/embed")},
+    {.route = ROUTE_RESPONSES,
+     .paths = PATHS("/responses", "*/v1/responses", "*/openai/responses", "*/codex/responses",
+                    "*/responses/compact")},
+    {.route = ROUTE_MESSAGES,
+     .paths = PATHS("*/v1/messages", "*/anthropic/models/*:rawPredict",
+                    "*/anthropic/models/*:streamRawPredict"),
+     .paths_on_model_hosts =
+         PATHS("/model/*anthropic.*/invoke", "/model/*anthropic.*/invoke-with-response-stream")},
+    {.route = ROUTE_CONVERSE,
+     .paths = NULL,
+     .paths_on_model_hosts = PATHS("/model/*/converse", "/model/*/converse-stream")},
+    {.route = ROUTE_GEMINI, .paths = PATHS("*:generateContent", "*:streamGenerateContent")},
+    {.route = ROUTE_UNCOUNTABLE,
+     .paths = PATHS("*/v1/batches", "*/openai/batches", "*/v1/messages/batches",
+                    "*:batchGenerateContent", "*/v1/realtime", "*/v1/realtime/*",
+                    "*/v1/threads/runs", "*/v1/threads/*/runs", "*GenerativeService*")},
 };
 
 /* Vertex counts tokens under a path that otherwise names a model. */
 #define VERTEX_COUNT_PATH "*/publishers/anthropic/models/count-tokens:rawPredict"
 
-/* What else may be sent to a model API's own host: it makes no model generate. Clouds put their
- * own prefixes before a provider's paths. */
-static const char *const *const free_paths = PATHS(
+/* The paths of a model API that spend no tokens. Cloud platforms put their own prefixes before a
+ * provider's paths. */
+static const char *const *const paths_without_tokens = PATHS(
     "*/v1/messages/count_tokens", "*/responses/input_tokens", "*:countTokens", "*:computeTokens",
     VERTEX_COUNT_PATH, "/model/*/count-tokens", "*/v1/responses/*/cancel",
     "/openai/responses/*/cancel", "*/v1/moderations", "*/v1/files", "/openai/files", "/v1/uploads",
@@ -66,9 +72,9 @@ static bool plainly_matches(const char *const *patterns, struct span path)
     return !path_fault(path) && path_is_plain(path) && path_always_matches(patterns, path);
 }
 
-static bool is_free(struct span path)
+static bool spends_no_tokens(struct span path)
 {
-    return plainly_matches(free_paths, path);
+    return plainly_matches(paths_without_tokens, path);
 }
 
 /* Google's servers can take the method and the body's fields from the query. */
@@ -79,20 +85,20 @@ static bool query_overrides_method(struct span target)
         for (struct span pairs = span_split(&target, '&'); pairs.len;) {
             struct span pair = span_split(&pairs, ';');
 
-            /* A key has as many spellings as a path. */
+            /* A query key can be encoded in as many ways as a path. */
             if (path_may_match(PATHS("$httpMethod"), span_split(&pair, '=')))
                 return true;
         }
     return false;
 }
 
-/* It has no body to count, and its head alone would start the work. */
+/* Recognises a request that starts a model's work without a body that could be counted. */
 static bool is_write_in_disguise(struct span target)
 {
     struct span path = path_of(target);
 
     return path_may_match(PATHS("*generateContent"), path) ||
-           (query_overrides_method(target) && !is_free(path));
+           (query_overrides_method(target) && !spends_no_tokens(path));
 }
 
 enum llm_route llm_route_of(const char *host, const struct head *head, bool wants_websocket)
@@ -114,7 +120,7 @@ enum llm_route llm_route_of(const char *host, const struct head *head, bool want
             (is_model_api && path_may_match(routes[i].paths_on_model_hosts, path)))
             return wants_websocket && routes[i].route != ROUTE_RESPONSES ? ROUTE_UNCOUNTABLE
                                                                          : routes[i].route;
-    if (!is_model_api || (!wants_websocket && is_free(path)))
+    if (!is_model_api || (!wants_websocket && spends_no_tokens(path)))
         return ROUTE_OTHER;
     return ROUTE_UNCOUNTABLE;
 }

@@ -6,7 +6,7 @@
 
 enum llm_route {
     ROUTE_OTHER,
-    ROUTE_UNCOUNTABLE, /* it may spend tokens that no reply reports */
+    ROUTE_UNCOUNTABLE, /* the request may spend tokens that no reply reports */
     ROUTE_CHAT,
     ROUTE_EMBEDDINGS,
     ROUTE_RESPONSES,
@@ -17,5 +17,6 @@ enum llm_route {
 
 enum llm_route llm_route_of(const char *host, const struct head *head, bool wants_websocket);
 
-/* From a path such as /v1beta/models/NAME:generateContent or /model/NAME/converse; else empty. */
+/* Returns NAME from a path such as /v1beta/models/NAME:generateContent or /model/NAME/converse, or
+ * else an empty name. */
 struct llm_name llm_model_in_path(struct span target);

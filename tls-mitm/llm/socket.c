@@ -1,6 +1,6 @@
 /* Meters the calls on one WebSocket of the Responses API. */
+#include "tls-mitm/content/websocket_reader.h"
 #include "tls-mitm/llm/call.h"
-#include "tls-mitm/llm/frames.h"
 #include "tls-mitm/llm/meter.h"
 #include "tls-mitm/llm/reply.h"
 
@@ -8,16 +8,21 @@ enum {
     OPEN_CALLS_MAX = 32
 };
 
+enum call_end {
+    CALL_ENDED,
+    CALL_CUT_OFF,
+};
+
 struct socket_meter {
     struct stream *stream;
-    struct frames request_frames;
+    struct websocket_reader request_frames;
     struct llm_request request;
-    struct frames reply_frames;
+    struct websocket_reader reply_frames;
     struct llm_reply reply;
     struct llm_call calls[OPEN_CALLS_MAX];
     size_t call_count;
-    size_t running_count;    /* of those that the origin has begun */
-    uint64_t other_messages; /* that are no calls, and that an error may be about */
+    size_t running_count;    /* the calls that the origin has started */
+    uint64_t other_messages; /* messages that are not calls, which an error may refer to */
 };
 
 static const struct llm_report no_report;
@@ -33,14 +38,14 @@ static void *open_socket(struct stream *stream, enum llm_route route)
     return meter;
 }
 
-/* Events do not say which message they answer. Taking each for the cheapest call's leaves the
- * dearest to be charged if the sandbox hangs up. */
+/* Events do not say which call they belong to. Each is attributed to the cheapest call, so that the
+ * most expensive calls remain to be charged if the sandbox hangs up. */
 static struct llm_call take_cheapest(struct socket_meter *meter)
 {
     struct llm_call *cheapest = meter->calls;
 
     for (size_t i = 1; i < meter->call_count; i++)
-        if (meter->calls[i].hold.tokens < cheapest->hold.tokens)
+        if (meter->calls[i].reservation.tokens < cheapest->reservation.tokens)
             cheapest = &meter->calls[i];
 
     struct llm_call call = *cheapest;
@@ -51,19 +56,21 @@ static struct llm_call take_cheapest(struct socket_meter *meter)
     return call;
 }
 
-static void settle_one(struct socket_meter *meter, const struct llm_report *report, bool has_ended)
+static void settle_one(struct socket_meter *meter, const struct llm_report *report,
+                       enum call_end how)
 {
     struct llm_call call = take_cheapest(meter);
 
-    llm_call_settle(&call, meter->stream, report, llm_call_cost(&call, report, has_ended), 0);
+    llm_call_settle(&call, meter->stream, report, llm_call_cost(&call, report, how == CALL_ENDED),
+                    0);
 }
 
-static void start_call(struct socket_meter *meter, const struct llm_order *order)
+static void start_call(struct socket_meter *meter, const struct llm_call_params *params)
 {
     if (meter->call_count == OPEN_CALLS_MAX)
         stream_deny(meter->stream, 429, NULL, reason_of(REASON_TOO_MANY_CALLS));
     else
-        llm_call_start(&meter->calls[meter->call_count++], meter->stream, order);
+        llm_call_start(&meter->calls[meter->call_count++], meter->stream, params);
 }
 
 static void take_request_part(struct span part, bool is_last, void *context)
@@ -72,17 +79,17 @@ static void take_request_part(struct span part, bool is_last, void *context)
     struct llm_request *request = &meter->request;
 
     llm_request_feed(request, part);
-    if (!is_last || stream_is_settled(meter->stream))
+    if (!is_last || stream_is_halted(meter->stream))
         return;
     llm_request_end(request);
 
     bool is_call = request->creates_response || !request->has_type;
 
-    /* Another message can steer a response, but the tokens for that one are already held. */
+    /* Other messages can steer a running response, whose tokens are already reserved. */
     if (llm_check_request(meter->stream, request) && !is_call)
         meter->other_messages++;
-    else if (!stream_is_settled(meter->stream) && llm_check_budget(meter->stream))
-        start_call(meter, &request->order);
+    else if (!stream_is_halted(meter->stream) && llm_check_budget(meter->stream))
+        start_call(meter, &request->params);
     llm_request_free(request);
 }
 
@@ -90,16 +97,16 @@ static void feed_request(void *context, struct span bytes)
 {
     struct socket_meter *meter = context;
 
-    frames_feed(&meter->request_frames, bytes, take_request_part, meter);
+    websocket_reader_feed(&meter->request_frames, bytes, take_request_part, meter);
     if (meter->request_frames.failed)
         llm_pass_uncounted(meter->stream, "a WebSocket with extensions");
 }
 
-/* The origin may begin a response that no message ordered, such as one that follows steering. */
-static void start_unordered_call(struct socket_meter *meter)
+/* The origin may start a response that no message asked for, such as one that follows steering. */
+static void start_unrequested_call(struct socket_meter *meter)
 {
     llm_check_budget(meter->stream);
-    start_call(meter, &(struct llm_order){.has_stored_input = true});
+    start_call(meter, &(struct llm_call_params){.has_stored_input = true});
 }
 
 static void take_error(struct socket_meter *meter)
@@ -124,13 +131,13 @@ static void take_reply_part(struct span part, bool is_last, void *context)
     llm_reply_end(&meter->reply);
     if (report->milestone == MILESTONE_STARTED) {
         if (meter->running_count == meter->call_count)
-            start_unordered_call(meter);
+            start_unrequested_call(meter);
         meter->running_count += meter->running_count < meter->call_count;
     } else if (report->milestone == MILESTONE_ENDED) {
         if (meter->call_count == 0)
-            start_unordered_call(meter);
+            start_unrequested_call(meter);
         meter->running_count -= meter->running_count != 0;
-        settle_one(meter, report, true);
+        settle_one(meter, report, CALL_ENDED);
         llm_reply_free(&meter->reply);
     } else if (report->milestone == MILESTONE_ERROR) {
         take_error(meter);
@@ -144,7 +151,7 @@ static void feed_reply(void *context, struct span bytes)
 
     if (!meter->stream->upgraded)
         return;
-    frames_feed(&meter->reply_frames, bytes, take_reply_part, meter);
+    websocket_reader_feed(&meter->reply_frames, bytes, take_reply_part, meter);
     if (meter->reply_frames.failed)
         llm_pass_uncounted(meter->stream, "a WebSocket with extensions");
 }
@@ -154,10 +161,12 @@ static void close_socket(void *context)
     struct socket_meter *meter = context;
 
     while (meter->call_count)
-        settle_one(meter, meter->call_count == 1 ? &meter->reply.report : &no_report, false);
+        settle_one(meter, meter->call_count == 1 ? &meter->reply.report : &no_report, CALL_CUT_OFF);
     llm_request_free(&meter->request);
     llm_reply_free(&meter->reply);
 }
 
-const struct meter_kind meter_socket = {open_socket, .request = {feed_request},
-                                        .reply = {feed_reply}, .close = close_socket};
+const struct meter_kind meter_socket = {.open = open_socket,
+                                        .request = {.feed = feed_request},
+                                        .reply = {.feed = feed_reply},
+                                        .close = close_socket};

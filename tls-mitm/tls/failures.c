@@ -1,3 +1,4 @@
+/* Turns failed TLS handshakes into advice for the user. */
 #include "tls-mitm/tls/failures.h"
 
 #include <openssl/ssl.h>
@@ -6,7 +7,7 @@
 #include "tls-mitm/tls/verifier.h"
 
 enum {
-    /* A client that hangs up later had only opened a connection in advance. */
+    /* A client that hangs up later than this had only opened the connection in advance. */
     REJECTION_WITHIN_MS = 5000
 };
 
@@ -16,7 +17,8 @@ bool tls_client_has_given_up(const struct connection *connection)
 
     if (!wire->tls || !wire->ended)
         return false;
-    /* Node, and most clients that pin, look at the certificate only after the handshake. */
+    /* Node, and most clients that pin certificates, check the certificate only after the
+     * handshake. */
     return wire_is_shaking_hands(wire) ||
            (wire->bytes_in == 0 && clock_ms() - connection->started_ms < REJECTION_WITHIN_MS);
 }
@@ -38,7 +40,8 @@ void tls_end_given_up(struct connection *connection)
 void tls_explain_origin(struct connection *connection, const struct wire *origin,
                         const char **failure)
 {
-    /* Also without a failure: nginx, for one, ends the handshake well and then answers 400. */
+    /* This is checked even without a failure: nginx completes the handshake and then answers
+     * 400. */
     if (tls_lacks_client_certificate(origin->tls)) {
         connection_advise(connection, reason_of(REASON_ADVICE_CLIENT_CERTIFICATE));
         if (*failure && origin->bytes_in == 0)

@@ -1,10 +1,13 @@
+/* Joins the records of a ClientHello, and reads the extensions that the gate decides by. */
 #include "tls-mitm/tls/hello.h"
 
 #include "base/address.h"
 #include "base/cursor.h"
 
 enum {
+    TLS_MAJOR_VERSION = 3,
     CLIENT_HELLO = 1,
+    NAME_TYPE_HOST = 0,
     RANDOM_SIZE = 32,
     EXTENSION_SERVER_NAME = 0,
     EXTENSION_ALPN = 16,
@@ -12,7 +15,8 @@ enum {
     EXTENSION_ESNI = 0xffce, /* ECH's forerunner */
 };
 
-/* Exactly one name: a server might pick another of several than we do. */
+/* Requires exactly one name, because a server might pick a different one from a list than the
+ * gate. */
 static bool read_server_name(struct span extension, struct hello *hello)
 {
     struct cursor outer = cursor_over(extension);
@@ -24,7 +28,7 @@ static bool read_server_name(struct span extension, struct hello *hello)
     for (size_t i = 0; i < name.len; i++)
         if ((uint8_t)name.data[i] > '~')
             return false;
-    return cursor_done(&outer) && cursor_done(&list) && type == 0 &&
+    return cursor_done(&outer) && cursor_done(&list) && type == NAME_TYPE_HOST &&
            (address_parse(name, &address) || !result_failed(name_canonical(name, hello->name)));
 }
 
@@ -46,7 +50,7 @@ static bool hides_server_name(uint16_t extension_type)
     return extension_type == EXTENSION_ECH || extension_type == EXTENSION_ESNI;
 }
 
-/* A server might read another one of several such extensions than the gate does. */
+/* With two server_name extensions, a server might read a different one than the gate. */
 static bool repeats_server_name(struct cursor extensions)
 {
     size_t count = 0;
@@ -93,7 +97,8 @@ enum hello_status hello_read(const struct queue *bytes, struct hello *hello)
 
     *hello = (struct hello){0};
     while (in.rest.len) {
-        if (cursor_u8(&in) != TLS_RECORD_HANDSHAKE || (in.rest.len && in.rest.data[0] != 3))
+        if (cursor_u8(&in) != TLS_RECORD_HANDSHAKE ||
+            (in.rest.len && in.rest.data[0] != TLS_MAJOR_VERSION))
             return HELLO_MALFORMED;
         cursor_u16(&in);
 

@@ -8,7 +8,7 @@ enum {
     TLS_RECORD_HEADER_SIZE = 5,
     TLS_RECORD_HANDSHAKE = 22,
     HELLO_SIZE_MAX = 32 << 10,
-    SERVER_HELLO_START_SIZE = 43, /* up to the end of its random */
+    SERVER_HELLO_START_SIZE = 43, /* a ServerHello up to the end of its random field */
 };
 
 enum hello_status {
@@ -18,14 +18,14 @@ enum hello_status {
 };
 
 struct hello {
-    char name[NAME_SIZE]; /* canonical; empty if there is none, or an address */
-    bool encrypted;       /* it has an encrypted one inside, or pretends to */
-    bool lacks_http;      /* it names the protocols that it speaks, and none is HTTP */
-    size_t size;          /* of its records */
+    char name[NAME_SIZE]; /* canonical; empty if SNI is missing or is an address */
+    bool encrypted;       /* it has an encrypted ClientHello inside, or a dummy one */
+    bool lacks_http;      /* it has ALPN, and offers no version of HTTP */
+    size_t size;          /* in bytes, with the headers of its records */
 };
 
-/* Looks at the start of `bytes`, which stay in the queue. */
+/* Reads the ClientHello at the start of `bytes`, and leaves the queue unchanged. */
 enum hello_status hello_read(const struct queue *bytes, struct hello *hello);
 
-/* The server's first bytes ask the client for a second ClientHello. */
+/* Returns whether the server's first bytes are a HelloRetryRequest. */
 bool hello_is_retry_request(const struct queue *bytes);

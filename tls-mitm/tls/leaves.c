@@ -1,3 +1,4 @@
+/* Issues and caches leaf certificates, and sets up the TLS server that the sandbox talks to. */
 #include "tls-mitm/tls/leaves.h"
 
 #include <openssl/rsa.h>
@@ -12,13 +13,13 @@ enum {
     RENEW_AFTER_S = 24 * 3600
 };
 
-struct leaf {
+struct cached_leaf {
     X509 *certificate;
     time_t minted;
 };
 
 /* The certificates that share one key. */
-struct keyring {
+struct leaf_cache {
     EVP_PKEY *key;
     struct table by_host;
 };
@@ -26,8 +27,9 @@ struct keyring {
 struct leaves {
     struct buffer encoded_authority;
     struct authority *authority;
-    struct keyring ecdsa;
-    struct keyring rsa; /* for old clients; its key is slow to make, so it waits for the first */
+    struct leaf_cache ecdsa;
+    /* For old clients; an RSA key is slow to make, so it is made on first use. */
+    struct leaf_cache rsa;
     SSL_CTX *context;
 };
 
@@ -56,28 +58,32 @@ static int choose_protocol(SSL *tls, const uint8_t **chosen, uint8_t *chosen_len
 
 static void leaf_free(void *leaf)
 {
-    X509_free(((struct leaf *)leaf)->certificate);
+    X509_free(((struct cached_leaf *)leaf)->certificate);
     free(leaf);
 }
 
-static X509 *certificate_for(const struct leaves *leaves, struct keyring *keyring, const char *host)
+static X509 *certificate_for(const struct leaves *leaves, struct leaf_cache *cache,
+                             const char *host)
 {
-    struct leaf *leaf = table_get(&keyring->by_host, span_of(host));
+    struct cached_leaf *leaf = table_get(&cache->by_host, span_of(host));
     time_t now = time(NULL);
 
     if (!leaf) {
-        if (keyring->by_host.count == CACHED_MAX)
-            table_clear(&keyring->by_host, leaf_free);
+        if (cache->by_host.count == CACHED_MAX)
+            table_clear(&cache->by_host, leaf_free);
         leaf = calloc(1, sizeof *leaf);
-        if (!leaf || result_failed(table_put(&keyring->by_host, span_of(host), leaf))) {
+        if (!leaf || result_failed(table_put(&cache->by_host, span_of(host), leaf))) {
             free(leaf);
             return NULL;
         }
     }
-    /* By the wall clock, which is what the client goes by, and which jumps after a suspend. */
+    /* This uses the wall clock, because the client does, and because that clock jumps after a
+     * suspend. */
     if (!leaf->certificate || now < leaf->minted || now > leaf->minted + RENEW_AFTER_S) {
         X509_free(leaf->certificate);
-        *leaf = (struct leaf){authority_issue(leaves->authority, host, keyring->key, now), now};
+        *leaf = (struct cached_leaf){.certificate =
+                                         authority_issue(leaves->authority, host, cache->key, now),
+                                     .minted = now};
         if (leaf->certificate && !X509_alias_set1(leaf->certificate, (const uint8_t *)host, -1))
             X509_free(MOVE(leaf->certificate));
     }
@@ -123,7 +129,7 @@ static int add_rsa_if_needed(SSL *tls, void *context)
     if (!leaves->rsa.key && !(leaves->rsa.key = EVP_RSA_gen(RSA_BITS)))
         return 0;
 
-    /* The leaf that it already has tells the host, which the ClientHello need not. */
+    /* The host comes from the ECDSA certificate, because the ClientHello need not name one. */
     const char *host = (const char *)X509_alias_get0(SSL_get_certificate(tls), NULL);
     X509 *certificate = host ? certificate_for(leaves, &leaves->rsa, host) : NULL;
 
@@ -160,7 +166,8 @@ SSL *leaves_accept(struct leaves *leaves, const char *host)
     X509 *certificate =
         leaves->context || set_up(leaves) ? certificate_for(leaves, &leaves->ecdsa, host) : NULL;
 
-    /* Setting them is dear, and a new connection copies what the context has at that moment. */
+    /* Setting the certificate is slow, so it is skipped if it is unchanged. A new connection copies
+     * the certificate that the context has at that moment. */
     if (!certificate ||
         (SSL_CTX_get0_certificate(leaves->context) != certificate &&
          !SSL_CTX_use_cert_and_key(leaves->context, certificate, leaves->ecdsa.key, NULL, 1)))
@@ -173,18 +180,18 @@ SSL *leaves_accept(struct leaves *leaves, const char *host)
     return tls;
 }
 
-static void keyring_free(struct keyring *keyring)
+static void leaf_cache_free(struct leaf_cache *cache)
 {
-    table_clear(&keyring->by_host, leaf_free);
-    EVP_PKEY_free(keyring->key);
+    table_clear(&cache->by_host, leaf_free);
+    EVP_PKEY_free(cache->key);
 }
 
 void leaves_free(struct leaves *leaves)
 {
     if (!leaves)
         return;
-    keyring_free(&leaves->ecdsa);
-    keyring_free(&leaves->rsa);
+    leaf_cache_free(&leaves->ecdsa);
+    leaf_cache_free(&leaves->rsa);
     SSL_CTX_free(leaves->context);
     authority_free(leaves->authority);
     buffer_free(&leaves->encoded_authority);

@@ -1,4 +1,5 @@
-/* Our side of the sandbox's TLS: a certificate for each host, signed by this run's authority. */
+/* The server side of intercepted TLS: a leaf certificate for each host, signed by this run's
+ * certificate authority. */
 #pragma once
 
 #include <openssl/types.h>
@@ -7,11 +8,11 @@
 
 struct leaves;
 
-/* `authority` is as authority_encode() wrote it. Nothing is set up until the first handshake, which
- * many runs never have. NULL without memory. */
+/* `authority` is the output of authority_encode(). OpenSSL is set up only at the first handshake,
+ * which many runs never have. Returns NULL if memory runs out. */
 struct leaves *leaves_new(struct span authority);
 
-/* Ready to accept a client that asks for `host`. NULL on failure. */
+/* Returns a TLS connection that is ready to accept a client of `host`, or NULL on failure. */
 SSL *leaves_accept(struct leaves *leaves, const char *host);
 
 void leaves_free(struct leaves *leaves);

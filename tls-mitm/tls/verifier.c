@@ -1,3 +1,5 @@
+/* Sets up TLS to origins, and verifies their certificates against roots that are parsed on
+ * demand. */
 #include "tls-mitm/tls/verifier.h"
 
 #include <errno.h>
@@ -11,7 +13,7 @@
 #include "base/buffer.h"
 #include "base/name.h"
 
-struct root {
+struct root_certificate {
     uint8_t *der;
     long len;
     bool loaded;
@@ -32,10 +34,11 @@ struct verifier *verifier_new(struct span roots)
     return verifier;
 }
 
-/* Loads the roots whose bytes hold `name`; every root if it is NULL. Returns whether any does. */
+/* Loads the roots whose encoding contains `name`, or every root if `name` is NULL. Returns whether
+ * any root matched. */
 static bool load_roots(struct verifier *verifier, const X509_NAME *name)
 {
-    struct root *roots = (struct root *)verifier->roots.data;
+    struct root_certificate *roots = (struct root_certificate *)verifier->roots.data;
     const uint8_t *wanted = NULL;
     size_t wanted_len = 0;
     bool found = false;
@@ -58,8 +61,9 @@ static bool load_roots(struct verifier *verifier, const X509_NAME *name)
     return found;
 }
 
-/* Parsing all the public roots would take longer than the rest of a start. A name that is spelled
- * in other bytes than in its root only costs that time; what is trusted stays the same. */
+/* Loads only the roots that this chain names, because parsing all public roots takes longer than
+ * the rest of start-up. If an issuer's name is encoded differently in its root, all roots are
+ * loaded. The set of trusted roots is the same either way. */
 static int verify_chain(X509_STORE_CTX *chain, void *context)
 {
     STACK_OF(X509) *sent = X509_STORE_CTX_get0_untrusted(chain);
@@ -75,20 +79,21 @@ static int verify_chain(X509_STORE_CTX *chain, void *context)
 
 static void drop_roots(struct verifier *verifier)
 {
-    struct root *roots = (struct root *)verifier->roots.data;
+    struct root_certificate *roots = (struct root_certificate *)verifier->roots.data;
 
     for (size_t i = 0; i < verifier->roots.len / sizeof *roots; i++)
         OPENSSL_free(roots[i].der);
     buffer_free(&verifier->roots);
 }
 
-/* All or none: a list that a lack of memory cut short would be used for the whole run. */
+/* Keeps all of the roots or none. A list that was cut short by a lack of memory would otherwise be
+ * used for the whole run. */
 static bool split_roots(struct verifier *verifier)
 {
     errno = 0;
 
     BIO *pem = BIO_new_mem_buf(verifier->pem.data, (int)verifier->pem.len);
-    struct root root = {0};
+    struct root_certificate root = {0};
 
     while (pem &&
            PEM_bytes_read_bio(&root.der, &root.len, NULL, PEM_STRING_X509, pem, NULL, NULL)) {
@@ -136,8 +141,8 @@ static bool set_up(struct verifier *verifier)
     return true;
 }
 
-/* OpenSSL lets no wildcard stand for a label with an underscore, such as a bucket's name. It does
- * let one stand for itself. */
+/* OpenSSL does not match a wildcard against a label with an underscore, such as a bucket's name. It
+ * does match a wildcard against itself, so the wildcard is added as a second expected name. */
 static bool expect_name(X509_VERIFY_PARAM *parameters, const char *name)
 {
     const char *domain = strchr(name, '.');

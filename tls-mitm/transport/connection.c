@@ -1,7 +1,16 @@
+/* Admits the sandbox's connections, times them out, decides them again after a reload, and records
+ * how they end. */
 #include "tls-mitm/transport/connection.h"
 
 #include "base/arena.h"
 #include "base/clock.h"
+
+enum connection_end {
+    END_CLOSED,
+    END_CLOSED_UNUSED,
+    END_ABORTED,
+    END_DENIED,
+};
 
 struct host_text connection_host(const struct connection *connection)
 {
@@ -31,7 +40,7 @@ const struct binding *const *connection_bindings(struct connection *connection)
 
 struct spender connection_spender(const struct connection *connection)
 {
-    return (struct spender){&connection->destination, connection->number};
+    return (struct spender){.destination = &connection->destination, .conn = connection->number};
 }
 
 struct audit_event connection_event(const struct connection *connection, enum event_kind kind)
@@ -51,41 +60,45 @@ void connection_advise(struct connection *connection, struct reason reason)
         return;
     connection->has_advised = true;
     channel_send(connection->proxy->uplink.channel,
-                 &(struct message){.type = MESSAGE_TLS_ADVICE,
-                                   .tls_advice = {connection->destination, reason}});
+                 &(struct message){
+                     .type = MESSAGE_TLS_ADVICE,
+                     .tls_advice = {.destination = connection->destination, .reason = reason}});
 }
 
-/* One that got nowhere has a `connect` record alone, which netd writes if it was asked to dial. */
-static void record_end(const struct connection *connection, bool denied, const char *rule,
-                       struct reason reason)
+/* A connection that was never established has only a `connect` record. netd writes that record if
+ * it was asked to dial, and the gate writes it if the gate denied the connection first. */
+static void record_end(const struct connection *connection, enum connection_end how,
+                       const char *rule, struct reason reason)
 {
-    struct audit_event event =
-        connection_event(connection, connection->established ? EVENT_CLOSE : EVENT_CONNECT);
+    bool is_close = connection->established || how == END_CLOSED_UNUSED;
+    struct audit_event event = connection_event(connection, is_close ? EVENT_CLOSE : EVENT_CONNECT);
 
-    if (!connection->established && !denied)
+    if (!is_close && how != END_DENIED)
         return;
-    event.has_verdict = denied;
+    event.has_verdict = how == END_DENIED;
     event.rule = rule;
     event.reason = reason;
-    event.sent = connection->established ? connection->wire.bytes_in : 0;
+    event.sent = is_close ? connection->wire.bytes_in : 0;
     event.received = connection->wire.bytes_out;
     event.ms = clock_ms() - connection->started_ms;
     uplink_record(&connection->proxy->uplink, &event);
 }
 
-static void end(struct connection *connection, bool denied, bool reset, const char *rule,
+static void end(struct connection *connection, enum connection_end how, const char *rule,
                 struct reason reason)
 {
     CLEANUP(arena_free) struct arena texts = {0};
 
-    /* The rule and the details may lie in the role's state, which is freed next. */
+    /* The rule and the details are copied, because they may point into the role's state, which is
+     * freed next. */
     rule = rule ? arena_string(&texts, span_of(rule)) : NULL;
     reason = reason_copy(reason, &texts);
     if (connection->role)
         connection->role->release(connection, reason);
-    record_end(connection, denied, rule, reason);
+    record_end(connection, how, rule, reason);
     budget_adjust_connections(&connection->budget, -(int)connection->slots);
-    wire_close(&connection->wire, reset);
+    wire_close(&connection->wire,
+               how == END_ABORTED || how == END_DENIED ? WIRE_RESET : WIRE_ORDERLY);
     LIST_REMOVE(connection, link);
     free(connection->claimed_name);
     free(connection->bindings);
@@ -94,17 +107,22 @@ static void end(struct connection *connection, bool denied, bool reset, const ch
 
 void connection_close(struct connection *connection, struct reason reason)
 {
-    end(connection, false, false, NULL, reason);
+    end(connection, END_CLOSED, NULL, reason);
+}
+
+void connection_close_unused(struct connection *connection)
+{
+    end(connection, END_CLOSED_UNUSED, NULL, reason_of(REASON_CLOSED_UNUSED));
 }
 
 void connection_abort(struct connection *connection, struct reason reason)
 {
-    end(connection, false, true, NULL, reason);
+    end(connection, END_ABORTED, NULL, reason);
 }
 
 void connection_deny(struct connection *connection, const char *rule, struct reason reason)
 {
-    end(connection, true, true, rule, reason);
+    end(connection, END_DENIED, rule, reason);
 }
 
 struct connection *connection_admit(struct proxy *proxy, const struct destination *destination)
@@ -121,15 +139,15 @@ struct connection *connection_admit(struct proxy *proxy, const struct destinatio
         .started_ms = clock_ms(),
     };
     LIST_INSERT_HEAD(&proxy->connections, connection, link);
-    connection_allow_time(connection, HANDSHAKE_TIMEOUT_MS);
+    connection_set_timeout(connection, HANDSHAKE_TIMEOUT_MS);
 
-    struct overdraft refusal = {.reason = connection->decision.reason.code,
-                                .rule = rule_text(connection->decision.rule)};
+    struct limit_refusal refusal = {.reason = connection->decision.reason.code,
+                                    .rule = rule_text(connection->decision.rule)};
 
     if (decision_passes(connection->decision))
         refusal = result_failed(budget_for(&proxy->budgets, proxy->policy,
                                            connection->decision.rule, &connection->budget))
-                      ? (struct overdraft){.reason = REASON_TOO_MANY_LIMITS}
+                      ? (struct limit_refusal){.reason = REASON_TOO_MANY_LIMITS}
                       : budget_take_connection(&connection->budget, connection_spender(connection));
     if (refusal.reason) {
         connection_deny(connection, refusal.rule, reason_of(refusal.reason));
@@ -139,7 +157,8 @@ struct connection *connection_admit(struct proxy *proxy, const struct destinatio
     return connection;
 }
 
-void connection_assume(struct connection *connection, const struct role *role, void *state)
+void connection_set_role(struct connection *connection, const struct connection_role *role,
+                         void *state)
 {
     if (connection->role)
         connection->role->release(connection, reason_of(REASON_NONE));
@@ -152,7 +171,7 @@ void connection_advance(void *connection)
     ((struct connection *)connection)->role->advance(connection);
 }
 
-void connection_allow_time(struct connection *connection, uint64_t ms)
+void connection_set_timeout(struct connection *connection, uint64_t ms)
 {
     connection->deadline_ms = connection->proxy->now_ms + ms;
 }
@@ -164,11 +183,11 @@ void connections_tick(struct proxy *proxy)
          connection = next) {
         next = LIST_NEXT(connection, link);
         if (proxy->now_ms > connection->deadline_ms)
-            end(connection, !connection->established, true, NULL, reason_of(REASON_IDLE));
+            end(connection, connection->established ? END_ABORTED : END_DENIED, NULL,
+                reason_of(REASON_IDLE));
         else if (connection->role->tick)
             connection->role->tick(connection);
     }
-    pool_tick(&proxy->pool);
 }
 
 void connections_resume(struct proxy *proxy)
@@ -197,7 +216,7 @@ static struct decision decide_again(const struct connection *connection)
         (decision.inspect && !connection->inspected && !connection->role->awaits_hello))
         return (struct decision){.rule = decision.rule,
                                  .reason = reason_of(REASON_RELOAD_CHECKS_CONNECTION)};
-    /* It goes on speaking what it spoke. */
+    /* An open connection cannot change its protocol. */
     decision.protocol = connection->decision.protocol;
     return decision;
 }
@@ -232,7 +251,6 @@ void connections_review(struct proxy *proxy)
         next = LIST_NEXT(connection, link);
         review(connection);
     }
-    pool_empty(&proxy->pool);
 }
 
 void connections_end_all(struct proxy *proxy, struct reason reason)
@@ -245,7 +263,6 @@ void connections_end_all(struct proxy *proxy, struct reason reason)
         else
             connection_abort(connection, reason);
     }
-    pool_empty(&proxy->pool);
 }
 
 struct connection *connections_delivering(const struct proxy *proxy)

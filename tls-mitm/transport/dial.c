@@ -1,3 +1,4 @@
+/* Sends dial requests to netd, and opens a wire on the socket that comes back. */
 #include "tls-mitm/transport/dial.h"
 
 static void on_answer(const struct message *answer, int socket, void *context)
@@ -15,8 +16,8 @@ static void on_answer(const struct message *answer, int socket, void *context)
         connection->ip = dial->ip = answer->dialed.ip;
         connection->established = true;
         dial->is_for_request = answer->dialed.is_for_request;
-        dial->takes_kept = dial->offers_kept && socket < 0;
-        if (!dial->takes_kept &&
+        dial->uses_pooled = dial->offers_pooled && socket < 0;
+        if (!dial->uses_pooled &&
             result_failed(wire_open(dial->wire, connection->proxy->loop, fd_move(&socket),
                                     connection_advance, connection)))
             dial->outcome = OUTCOME_FAILED;
@@ -29,25 +30,30 @@ struct message dial_request(const struct connection *connection)
 {
     return (struct message){
         .type = MESSAGE_DIAL,
-        .dial = {connection->number, connection->destination, connection->inspected},
+        .dial = {.conn = connection->number,
+                 .destination = connection->destination,
+                 .inspected = connection->inspected},
     };
 }
 
 static void ask(struct dial *dial, struct connection *connection, struct wire *wire,
                 struct message request)
 {
-    *dial = (struct dial){
-        connection, {on_answer, dial}, wire, request.dial.has_kept, .outcome = OUTCOME_FAILED};
+    *dial = (struct dial){.connection = connection,
+                          .waiter = {.answered = on_answer, .context = dial},
+                          .wire = wire,
+                          .offers_pooled = request.dial.has_kept,
+                          .outcome = OUTCOME_FAILED};
     dial->answered = result_failed(uplink_ask(&connection->proxy->uplink, request, &dial->waiter));
 }
 
 void dial_start(struct dial *dial, struct connection *connection, struct wire *wire,
-                const struct address *kept)
+                const struct address *pooled)
 {
     struct message request = dial_request(connection);
 
-    request.dial.has_kept = kept;
-    request.dial.kept = kept ? *kept : (struct address){0};
+    request.dial.has_kept = pooled;
+    request.dial.kept = pooled ? *pooled : (struct address){0};
     ask(dial, connection, wire, request);
 }
 
@@ -71,7 +77,7 @@ struct reason dial_reason(const struct dial *dial)
 void dial_hang_up(struct uplink *uplink, struct waiter *waiter)
 {
     if (waiter->id)
-        channel_send(uplink->channel, &(struct message){MESSAGE_HANG_UP, waiter->id});
+        channel_send(uplink->channel, &(struct message){.type = MESSAGE_HANG_UP, .id = waiter->id});
     uplink_forget(uplink, waiter);
 }
 

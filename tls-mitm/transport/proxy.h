@@ -4,7 +4,6 @@
 #include <sys/queue.h>
 
 #include "ipc/uplink.h"
-#include "tls-mitm/http/pool.h"
 #include "tls-mitm/transport/budget.h"
 #include "vault/issued.h"
 #include "vault/placeholder_index.h"
@@ -16,16 +15,16 @@ enum {
 struct proxy {
     struct event_base *loop;
     struct uplink uplink;
-    struct policy *policy; /* a reload replaces it, so keep none of its rules across a wait */
+    struct policy *policy; /* a reload replaces it, so keep no pointer to a rule across a wait */
     struct leases leases;
     struct placeholder_index placeholder_index;
     struct issued issued;
     struct leaves *leaves;
     struct verifier *verifier;
     struct budgets budgets;
-    struct pool pool;
-    char search_list[SEARCH_LIST_SIZE]; /* of the sandbox's resolver, with spaces between */
+    struct origin_pool *pool;           /* see tls-mitm/http/pool.h */
+    char search_list[SEARCH_LIST_SIZE]; /* the sandbox's DNS search domains, separated by spaces */
     LIST_HEAD(, connection) connections;
     uint64_t next_number;
-    uint64_t now_ms; /* as of the last tick, which is good enough for timeouts */
+    uint64_t now_ms; /* the time of the last tick, which is exact enough for timeouts */
 };

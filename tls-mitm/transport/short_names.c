@@ -1,3 +1,4 @@
+/* Compares a name in SNI or Host with the full name that a DNS search list made of it. */
 #include "tls-mitm/transport/short_names.h"
 
 enum shortening shortening_of(const struct connection *connection, const char *name)

@@ -1,3 +1,5 @@
+/* Moves bytes between a non-blocking socket and a wire's queues, through OpenSSL if the wire has
+ * TLS. */
 #include "tls-mitm/transport/wire.h"
 
 #include <errno.h>
@@ -9,8 +11,9 @@
 enum {
     READ_PER_TURN = 256 << 10, /* so that one fast connection does not starve the rest */
     VECTORS_MAX = 16,
-    /* TLS answers some records by itself. A peer that sends those and never reads must wait. */
-    SEALED_OUT_MAX = 4 * BACKLOG_MAX,
+    /* OpenSSL answers some records by itself. Reading stops at this much unsent output, so that a
+     * peer cannot fill memory by sending such records and never reading. */
+    TLS_OUT_MAX = 4 * BACKLOG_MAX,
 };
 
 static void on_event(evutil_socket_t fd, short what, void *context)
@@ -44,7 +47,7 @@ static void note_fault(struct wire *wire, const char *fault)
         wire->fault = fault;
 }
 
-/* A short read has emptied the socket, which saves the call that would only say so. */
+/* A short read means that the socket is empty, which saves a call that would only return EAGAIN. */
 static size_t read_socket(struct wire *wire, char *bytes, size_t size)
 {
     if (wire->read_credit == 0 || wire->socket_ended)
@@ -60,13 +63,13 @@ static size_t read_socket(struct wire *wire, char *bytes, size_t size)
     return len > 0 ? (size_t)len : 0;
 }
 
-/* OpenSSL is never shown the socket's end: it would refuse to write after a half-close. */
+/* OpenSSL never sees the end of the input, because it would refuse to write after a half-close. */
 static int bio_read(BIO *bio, char *bytes, size_t size, size_t *len)
 {
     struct wire *wire = BIO_get_data(bio);
 
-    *len = wire->sealed_in.len ? queue_take(&wire->sealed_in, bytes, size)
-                               : read_socket(wire, bytes, size);
+    *len =
+        wire->tls_in.len ? queue_take(&wire->tls_in, bytes, size) : read_socket(wire, bytes, size);
     BIO_clear_retry_flags(bio);
     if (*len == 0)
         BIO_set_retry_read(bio);
@@ -78,7 +81,7 @@ static int bio_write(BIO *bio, const char *bytes, size_t size, size_t *len)
     struct wire *wire = BIO_get_data(bio);
 
     if (!wire->finished)
-        queue_add(&wire->sealed_out, span_bytes(bytes, size));
+        queue_add(&wire->tls_out, span_bytes(bytes, size));
     *len = size;
     return 1;
 }
@@ -140,7 +143,7 @@ struct result wire_start_tls(struct wire *wire, SSL *tls)
     SSL_set_bio(tls, bio, bio);
     SSL_set_read_ahead(tls, 1);
     SSL_set_mode(tls, SSL_MODE_RELEASE_BUFFERS);
-    queue_move(&wire->in, &wire->sealed_in);
+    queue_move(&wire->in, &wire->tls_in);
     wire->bytes_in = 0;
     wire->ended = false;
     ERR_clear_error();
@@ -154,21 +157,21 @@ struct result wire_start_tls(struct wire *wire, SSL *tls)
 
 bool wire_is_shaking_hands(const struct wire *wire)
 {
-    return wire->tls && !wire->established;
+    return wire->tls && !wire->handshake_done;
 }
 
 static bool has_room(const struct wire *wire)
 {
-    return !wire->ended && wire->in.len < BACKLOG_MAX && wire->sealed_out.len < SEALED_OUT_MAX;
+    return !wire->ended && wire->in.len < BACKLOG_MAX && wire->tls_out.len < TLS_OUT_MAX;
 }
 
 static size_t read_tls(struct wire *wire, char *bytes, size_t size)
 {
     size_t len = 0;
-    int status = wire->established ? 1 : SSL_do_handshake(wire->tls);
+    int status = wire->handshake_done ? 1 : SSL_do_handshake(wire->tls);
 
-    wire->established = status == 1;
-    if (wire->established)
+    wire->handshake_done = status == 1;
+    if (wire->handshake_done)
         status = SSL_read_ex(wire->tls, bytes, size, &len);
     if (status <= 0)
         after_tls_stops(wire, status);
@@ -178,13 +181,13 @@ static size_t read_tls(struct wire *wire, char *bytes, size_t size)
 static bool may_have_input(const struct wire *wire)
 {
     return wire->read_credit || wire->socket_ended ||
-           (wire->tls && (wire->sealed_in.len || SSL_has_pending(wire->tls) ||
-                          SSL_renegotiate_pending(wire->tls)));
+           (wire->tls &&
+            (wire->tls_in.len || SSL_has_pending(wire->tls) || SSL_renegotiate_pending(wire->tls)));
 }
 
 bool wire_receive(struct wire *wire)
 {
-    uint64_t before = wire->bytes_in + wire->ended + wire->established;
+    uint64_t before = wire->bytes_in + wire->ended + wire->handshake_done;
 
     while (has_room(wire) && may_have_input(wire)) {
         size_t size;
@@ -204,7 +207,7 @@ bool wire_receive(struct wire *wire)
         if (len == 0)
             break;
     }
-    return wire->bytes_in + wire->ended + wire->established != before;
+    return wire->bytes_in + wire->ended + wire->handshake_done != before;
 }
 
 void wire_probe(struct wire *wire)
@@ -213,7 +216,7 @@ void wire_probe(struct wire *wire)
     wire_receive(wire);
 }
 
-/* What the peer sent before it went can still be read. */
+/* Only sending stops. What the peer sent before it left can still be read. */
 static void give_up_sending(struct wire *wire, int cause)
 {
     /* Linux says EPIPE only if the peer's FIN came before its reset. */
@@ -221,7 +224,7 @@ static void give_up_sending(struct wire *wire, int cause)
     if (!wire->fault)
         wire->fault = strerror(cause);
     wire->finished = true;
-    queue_clear(&wire->sealed_out);
+    queue_clear(&wire->tls_out);
 }
 
 static bool write_socket(struct wire *wire, struct queue *queue)
@@ -246,14 +249,15 @@ static bool write_socket(struct wire *wire, struct queue *queue)
     return !wire->blocked;
 }
 
-static bool seal(struct wire *wire)
+static bool encrypt_output(struct wire *wire)
 {
-    bool sealed = false;
+    bool encrypted = false;
 
-    /* Only reading may drive a renegotiation, since the origin can send data in the midst of it. */
-    if (!wire->established || wire->tls_failed || SSL_renegotiate_pending(wire->tls))
+    /* Only a read may advance a renegotiation, because the origin can send data in the middle of
+     * one. */
+    if (!wire->handshake_done || wire->tls_failed || SSL_renegotiate_pending(wire->tls))
         return false;
-    while (wire->out.len && wire->sealed_out.len < BACKLOG_MAX) {
+    while (wire->out.len && wire->tls_out.len < BACKLOG_MAX) {
         struct span bytes = queue_front(&wire->out);
 
         if (SSL_write(wire->tls, bytes.data, (int)bytes.len) <= 0) {
@@ -262,14 +266,14 @@ static bool seal(struct wire *wire)
         }
         queue_drop(&wire->out, bytes.len);
         wire->bytes_out += bytes.len;
-        sealed = true;
+        encrypted = true;
     }
-    if (wire->finishing && wire->out.len == 0 && !wire->said_goodbye) {
+    if (wire->finishing && wire->out.len == 0 && !wire->sent_close_notify) {
         SSL_shutdown(wire->tls);
         ERR_clear_error();
-        wire->said_goodbye = true;
+        wire->sent_close_notify = true;
     }
-    return sealed;
+    return encrypted;
 }
 
 bool wire_send(struct wire *wire)
@@ -277,15 +281,15 @@ bool wire_send(struct wire *wire)
     bool was_finished = wire->finished;
     bool moved = false;
 
-    if (wire->out.failed || wire->sealed_out.failed) {
+    if (wire->out.failed || wire->tls_out.failed) {
         give_up_sending(wire, ENOMEM);
         wire->ended = true;
     }
     for (bool moving = !wire->finished; moving; moved |= moving) {
-        moving = wire->tls && seal(wire);
-        moving |= write_socket(wire, wire->tls ? &wire->sealed_out : &wire->out);
+        moving = wire->tls && encrypt_output(wire);
+        moving |= write_socket(wire, wire->tls ? &wire->tls_out : &wire->out);
     }
-    if (wire->tls_failed && wire->sealed_out.len == 0)
+    if (wire->tls_failed && wire->tls_out.len == 0)
         wire->finished = true;
     if (wire->finishing && !wire->finished && wire_is_flushed(wire)) {
         shutdown(wire->fd, SHUT_WR);
@@ -326,23 +330,23 @@ bool wire_ended_in_order(const struct wire *wire)
 
 bool wire_is_flushed(const struct wire *wire)
 {
-    return wire->out.len == 0 && wire->sealed_out.len == 0;
+    return wire->out.len == 0 && wire->tls_out.len == 0;
 }
 
-void wire_close(struct wire *wire, bool reset)
+void wire_close(struct wire *wire, enum wire_end how)
 {
     if (!wire->ready)
         return;
     if (wire->event)
         event_free(wire->event);
-    if (reset)
+    if (how == WIRE_RESET)
         setsockopt(wire->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
                    sizeof(struct linger));
     close(wire->fd);
     SSL_free(wire->tls);
     queue_clear(&wire->in);
     queue_clear(&wire->out);
-    queue_clear(&wire->sealed_in);
-    queue_clear(&wire->sealed_out);
+    queue_clear(&wire->tls_in);
+    queue_clear(&wire->tls_out);
     *wire = (struct wire){0};
 }

@@ -1,11 +1,19 @@
 """Which packets and connections pass, and what a TLS handshake may claim."""
-from ..edits import does_only, returns
+from ..edits import does_first, does_only, returns
 from ..row import ALLOW, PACKET, UNRECORDED, defence, unrecorded
 
 NO_PACKET_FILTER = does_only(
     "add_refusal_chain",
     "nft_add_chain($1, CHAIN_REFUSE); add_verdict($1, CHAIN_REFUSE, NFT_GOTO, CHAIN_GATE)",
 )
+
+
+def relayed_as_raw_tcp(port):
+    return does_first(
+        "start_first_role",
+        f"if ($1->destination.port == {port}) $1->decision.protocol = PROTOCOL_TCP",
+    )
+
 
 ROWS = [
     defence(
@@ -32,7 +40,7 @@ ROWS = [
         "SNI equals the name",
         "tls-other-name tls-no-name",
         PACKET,
-        returns("opening_check_name", "true"),
+        returns("tls_hello_check_name", "true"),
     ),
     defence("SNI comes once", "tls-two-names", PACKET, returns("repeats_server_name", "false")),
     defence(
@@ -51,13 +59,13 @@ ROWS = [
         "port 443 is for TLS",
         "tls-not-spoken",
         PACKET,
-        returns("usual_protocol", "PROTOCOL_TCP", when="$1->port == PORT_HTTPS"),
+        relayed_as_raw_tcp("PORT_HTTPS"),
     ),
     defence(
         "port 80 is for HTTP",
         "http-not-spoken",
         PACKET,
-        returns("usual_protocol", "PROTOCOL_TCP", when="$1->port == PORT_HTTP"),
+        relayed_as_raw_tcp("PORT_HTTP"),
     ),
     defence(
         "TLS is opened by default",

@@ -2,7 +2,7 @@
 from ..edits import returns
 from ..row import PACKET, QUERY, defence
 
-WITHIN_LIMIT = "(struct overdraft){0}"
+WITHIN_LIMIT = "(struct limit_refusal){0}"
 
 ROWS = [
     defence(

@@ -47,7 +47,7 @@ ROWS = [
         "git-lfs-upload",
         PACKET,
         returns("check_batch", "STEP_DONE"),
-        returns("review", file="git_lfs.c"),
+        returns("deny_unless_download"),
     ),
     defence(
         "every request of a connection is decided",

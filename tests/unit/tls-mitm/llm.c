@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
+#include "tls-mitm/content/websocket_reader.h"
 #include "tls-mitm/llm/cost.h"
-#include "tls-mitm/llm/frames.h"
 #include "tls-mitm/llm/reply.h"
 
 enum {
@@ -90,7 +90,8 @@ static void take_message_part(struct span part, bool is_last, void *reply)
 
 static void assert_reads_as(const struct llm_reply *reply, const struct sample *sample)
 {
-    struct llm_cost cost = llm_cost_of(&(struct llm_order){0}, &reply->report, reply->has_ended, 0);
+    struct llm_cost cost =
+        llm_cost_of(&(struct llm_call_params){0}, &reply->report, reply->has_ended, 0);
 
     assert_false(cost.estimated);
     assert_int_equal(cost.input, sample->input);
@@ -109,7 +110,7 @@ TEST(a_reply_reads_the_same_however_it_is_split)
         CLEANUP(buffer_free) struct buffer text = {0};
         CLEANUP(buffer_free) struct buffer framed = {0};
         struct llm_reply replies[3] = {0};
-        struct frames frames = {0};
+        struct websocket_reader frames = {0};
 
         write_sample(&text, sample->text, &seed);
         write_frames(&framed, buffer_span(&text), &seed);
@@ -118,7 +119,8 @@ TEST(a_reply_reads_the_same_however_it_is_split)
             llm_reply_feed(&replies[1], take_piece(&rest, &seed));
         llm_reply_end(&replies[1]);
         for (struct span rest = buffer_span(&framed); rest.len;)
-            frames_feed(&frames, take_piece(&rest, &seed), take_message_part, &replies[2]);
+            websocket_reader_feed(&frames, take_piece(&rest, &seed), take_message_part,
+                                  &replies[2]);
 
         uint64_t text_tokens = replies[0].report.text_tokens;
 
@@ -132,7 +134,7 @@ TEST(a_reply_reads_the_same_however_it_is_split)
 
 TEST(hanging_up_at_any_byte_costs_no_less)
 {
-    const struct llm_order order = {.size = 1000, .output_cap = 1000};
+    const struct llm_call_params params = {.size = 1000, .output_cap = 1000};
     uint32_t seed = 2;
 
     for (size_t i = 0; i < COUNT_OF(samples); i++) {
@@ -141,7 +143,7 @@ TEST(hanging_up_at_any_byte_costs_no_less)
 
         write_sample(&text, samples[i].text, &seed);
         for (size_t at = 0; at < text.len; at++) {
-            struct llm_cost cost = llm_cost_of(&order, &reply.report, reply.has_ended, 0);
+            struct llm_cost cost = llm_cost_of(&params, &reply.report, reply.has_ended, 0);
 
             assert_true(cost.input >= samples[i].input && cost.output >= samples[i].output);
             llm_reply_feed(&reply, span_bytes(text.data + at, 1));
@@ -158,7 +160,7 @@ static uint64_t output_held_for(const char *text)
     llm_request_feed(&request, buffer_span(&json));
     llm_request_end(&request);
     assert_false(request.is_unreadable);
-    return llm_cost_of(&request.order, &(struct llm_report){0}, false, 0).output;
+    return llm_worst_case_cost(&request.params).output;
 }
 
 TEST(only_a_cap_that_the_provider_keeps_lowers_the_estimate)

@@ -1,24 +1,25 @@
-#include "tls-mitm/filters/boundaries.h"
+/* Reads the length prefixes of gRPC, Connect and AWS event-stream messages. */
+#include "tls-mitm/filters/message_boundaries.h"
 
 enum {
     GRPC_HEADER_SIZE = 5,  /* a flag, and the length of what follows */
     EVENT_HEADER_SIZE = 4, /* the length of the whole message */
 };
 
-struct boundaries boundaries_of(const struct head *head)
+struct message_boundaries boundaries_of(const struct head *head)
 {
     const struct field *field = fields_find(&head->fields, "content-type");
     struct span type = field ? field->value : SPAN("");
 
     if (span_starts_with(type, SPAN("application/vnd.amazon.eventstream")))
-        return (struct boundaries){EVENT_HEADER_SIZE};
+        return (struct message_boundaries){.header_size = EVENT_HEADER_SIZE};
     if (span_starts_with(type, SPAN("application/connect+")) ||
         (span_starts_with(type, SPAN("application/grpc")) && !span_find(type, SPAN("-text"))))
-        return (struct boundaries){GRPC_HEADER_SIZE};
-    return (struct boundaries){0};
+        return (struct message_boundaries){.header_size = GRPC_HEADER_SIZE};
+    return (struct message_boundaries){0};
 }
 
-bool boundaries_follow(struct boundaries *boundaries, struct span bytes)
+bool boundaries_follow(struct message_boundaries *boundaries, struct span bytes)
 {
     if (boundaries->header_size == 0)
         return false;

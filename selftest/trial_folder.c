@@ -1,4 +1,5 @@
-#include "selftest/folder.h"
+/* Writes a trial's Sandboxfile, host configuration and decoy credentials to a fresh tmpfs. */
+#include "selftest/trial_folder.h"
 
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -13,7 +14,7 @@ static const char *or_nothing(const char *text)
     return text ? text : "";
 }
 
-struct result folder_write_sandboxfile(struct trial *trial, const char *allow, struct error *err)
+struct result trial_write_sandboxfile(struct trial *trial, const char *allow, struct error *err)
 {
     const struct test_case *test = trial->test;
     const char *text =
@@ -59,11 +60,11 @@ static struct result write_files(struct trial *trial, struct error *err)
 
     for (size_t i = 0; i < COUNT_OF(files); i++)
         TRY(file_replace(files[i][0], span_of(files[i][1]), 0600, err));
-    return folder_write_sandboxfile(trial, trial->test->allow ? trial->test->allow : "allowed.test",
-                                    err);
+    return trial_write_sandboxfile(trial, trial->test->allow ? trial->test->allow : "allowed.test",
+                                   err);
 }
 
-struct result folder_furnish(struct trial *trial, struct error *err)
+struct result trial_folder_create(struct trial *trial, struct error *err)
 {
     TRY(folder_make(TRIAL_FOLDER, 0700, err));
     if (mount("trial", TRIAL_FOLDER, "tmpfs", MS_NOSUID | MS_NODEV, "mode=700") < 0 ||
@@ -77,12 +78,12 @@ struct result folder_furnish(struct trial *trial, struct error *err)
     return write_files(trial, err);
 }
 
-void folder_discard(void)
+void trial_folder_remove(void)
 {
     umount2(TRIAL_FOLDER, MNT_DETACH);
 }
 
-const char **folder_variables(struct trial *trial)
+const char **trial_environment(struct trial *trial)
 {
     static const char *const own[] = {"HOME=" TRIAL_FOLDER "/home",
                                       "KEYWEIR_STATE_DIR=" TRIAL_FOLDER "/state",

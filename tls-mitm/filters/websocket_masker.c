@@ -1,10 +1,14 @@
-#include "tls-mitm/filters/websocket.h"
+/* Separates WebSocket frames into headers and payloads, masks the payloads, and joins them
+ * again. */
+#include "tls-mitm/filters/websocket_masker.h"
 
-#include "tls-mitm/transport/frame_header.h"
+#include "tls-mitm/content/websocket_header.h"
 #include "tls-mitm/transport/wire.h"
 
 enum {
-    CONTROL_FRAME_MAX = 2 + 125,
+    SHORT_HEADER_SIZE = 2,
+    CONTROL_FRAME_MAX = SHORT_HEADER_SIZE + 125,
+    WAITING_HEADERS_SIZE_MAX = 16 * BACKLOG_MAX,
 };
 
 struct waiting_header {
@@ -13,17 +17,18 @@ struct waiting_header {
     char bytes[CONTROL_FRAME_MAX];
 };
 
-/* Sets `taken` if a whole header was there. A control frame is small, and taken whole. */
-static bool take_header(struct websocket *websocket, const struct mask *mask, struct queue *in,
-                        bool *taken)
+/* Sets `taken` if a complete header was available. A control frame is small, so it is taken
+ * together with its payload. */
+static bool take_header(struct websocket_masker *websocket, const struct mask *mask,
+                        struct queue *in, bool *taken)
 {
     CLEANUP(buffer_free) struct buffer scratch = {0};
     struct waiting_header header = {0};
     size_t seen = queue_peek(in, header.bytes, sizeof header.bytes);
     struct cursor frame = cursor_over(span_bytes(header.bytes, seen));
-    struct frame_header read = frame_header_read(&frame);
+    struct websocket_header read = websocket_header_read(&frame);
 
-    if (read.is_extended || read.is_keyed || (read.is_control && read.has_long_length))
+    if (read.is_extended || read.is_masked || (read.is_control && read.has_long_length))
         return false;
 
     struct span control = cursor_take(&frame, read.is_control ? read.payload_len : 0);
@@ -33,7 +38,7 @@ static bool take_header(struct websocket *websocket, const struct mask *mask, st
         return true;
     header.len = seen - frame.rest.len;
     if (control.len)
-        memmove(header.bytes + 2, mask_whole(mask, control, &scratch).data,
+        memmove(header.bytes + SHORT_HEADER_SIZE, mask_whole(mask, control, &scratch).data,
                 scratch.failed ? 0 : control.len);
     if (!read.is_control) {
         header.payload_len = websocket->unread = read.payload_len;
@@ -44,7 +49,7 @@ static bool take_header(struct websocket *websocket, const struct mask *mask, st
     return !scratch.failed;
 }
 
-static void write_frames(struct websocket *websocket, struct queue *out)
+static void write_frames(struct websocket_masker *websocket, struct queue *out)
 {
     for (struct waiting_header header;;) {
         size_t len = websocket->unwritten < websocket->payloads.len ? websocket->unwritten
@@ -59,7 +64,7 @@ static void write_frames(struct websocket *websocket, struct queue *out)
     }
 }
 
-bool websocket_mask(struct websocket *websocket, struct mask *mask, struct queue *in,
+bool websocket_mask(struct websocket_masker *websocket, struct mask *mask, struct queue *in,
                     struct queue *out)
 {
     for (bool taken = true; taken && in->len && out->len < BACKLOG_MAX;) {
@@ -73,14 +78,14 @@ bool websocket_mask(struct websocket *websocket, struct mask *mask, struct queue
         if (websocket->unread == 0 && websocket->ends_message)
             mask_finish(mask, &websocket->payloads);
         if (websocket->headers.failed || websocket->payloads.failed ||
-            websocket->headers.len > 16 * (size_t)BACKLOG_MAX)
+            websocket->headers.len > WAITING_HEADERS_SIZE_MAX)
             return false;
         write_frames(websocket, out);
     }
     return true;
 }
 
-void websocket_free(struct websocket *websocket)
+void websocket_masker_free(struct websocket_masker *websocket)
 {
     queue_clear(&websocket->payloads);
     queue_clear(&websocket->headers);

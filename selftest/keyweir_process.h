@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-struct program {
+struct keyweir_process {
     pid_t pid;  /* 0 unless it was started and not waited for */
     int ended;  /* can be read once it has */
     int input;  /* the writing end of its standard input */
@@ -14,15 +14,16 @@ struct program {
     int errors; /* a file with all of its standard error */
 };
 
-#define PROGRAM_NONE ((struct program){0, -1, -1, -1, -1})
+#define KEYWEIR_PROCESS_NONE \
+    ((struct keyweir_process){.ended = -1, .input = -1, .output = -1, .errors = -1})
 
-MUST_USE struct result program_start(struct program *program, const char *const *arguments,
+MUST_USE struct result keyweir_start(struct keyweir_process *process, const char *const *arguments,
                                      const char *const *env, struct error *err);
 /* Blocks, and returns its status as a shell would. */
-int program_wait(struct program *program);
-void program_add_errors(const struct program *program, struct buffer *out);
+int keyweir_wait(struct keyweir_process *process);
+void keyweir_add_errors(const struct keyweir_process *process, struct buffer *out);
 /* Kills it if it still runs. */
-void program_close(struct program *program);
+void keyweir_close(struct keyweir_process *process);
 
 /* A descriptor that can be read once the process has ended, or -1. */
 int process_watch(pid_t pid);

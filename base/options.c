@@ -1,4 +1,5 @@
-#include "cli/options.h"
+/* Parses a command's options with getopt_long(), and prints its --help. */
+#include "base/options.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -33,7 +34,10 @@ static void table_add(struct option_table *table, struct option_spec spec)
         letters[1] = spec.flag ? '\0' : ':';
     }
     table->long_options[table->count] =
-        (struct option){spec.name, spec.flag ? no_argument : required_argument, NULL, code};
+        (struct option){.name = spec.name,
+                        .has_arg = spec.flag ? no_argument : required_argument,
+                        .flag = NULL,
+                        .val = code};
     table->specs[table->count++] = spec;
 }
 
@@ -92,9 +96,16 @@ struct result options_parse(const struct usage *usage, int argc, char **argv,
 
     for (size_t i = 0; i < usage->option_count; i++)
         table_add(&table, usage->options[i]);
-    table_add(&table, (struct option_spec){"config", 0, "FILE", "the host configuration",
+    table_add(&table, (struct option_spec){.name = "config",
+                                           .letter = 0,
+                                           .value = "FILE",
+                                           .help = "the host configuration",
                                            .text = &arguments->config});
-    table_add(&table, (struct option_spec){"help", 'h', NULL, "show this", .flag = &wants_help});
+    table_add(&table, (struct option_spec){.name = "help",
+                                           .letter = 'h',
+                                           .value = NULL,
+                                           .help = "show this",
+                                           .flag = &wants_help});
 
     arguments->words = arena_alloc(&arguments->arena, ((size_t)argc + 1) * sizeof(char *));
     if (!arguments->words)

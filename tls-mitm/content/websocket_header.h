@@ -8,15 +8,15 @@ enum {
     FRAME_HEADER_MAX = 2 + 8 + FRAME_KEY_SIZE,
 };
 
-struct frame_header {
+struct websocket_header {
     bool is_final;
     bool is_control;
-    bool is_extended; /* its payload may be compressed */
-    bool is_keyed;    /* only a client's frames are */
+    bool is_extended; /* it has a reserved bit set, so its payload may be compressed */
+    bool is_masked;   /* only a client's frames have a masking key */
     bool has_long_length;
     uint64_t payload_len;
     uint8_t key[FRAME_KEY_SIZE];
 };
 
-/* If the header is not whole yet, `in` is marked. */
-struct frame_header frame_header_read(struct cursor *in);
+/* Sets `in->failed` if the header is incomplete. */
+struct websocket_header websocket_header_read(struct cursor *in);

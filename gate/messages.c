@@ -1,8 +1,15 @@
-/* What netd tells the gate. */
+/* Handles the messages from netd: answers to the gate's requests, and changes to its setup. */
 #include "gate/gate.h"
 #include "tls-mitm/tls/leaves.h"
 
-static struct result take_setup(struct gate *gate, const struct message *message)
+/* No pooled connection to an origin survives a new policy or a revocation. */
+static void review_open_connections(struct gate *gate)
+{
+    connections_review(&gate->proxy);
+    pool_close_parked(&gate->origin_pool);
+}
+
+static struct result apply_setup(struct gate *gate, const struct message *message)
 {
     gate->proxy.next_number = message->setup.first_conn;
     memcpy(gate->stand_ins.ranges, message->setup.stand_ins, sizeof gate->stand_ins.ranges);
@@ -30,11 +37,11 @@ static struct result update_lease(struct gate *gate, const struct message *messa
     buffer_add(&lease->loans, message->lease.loans);
     placeholder_index_free(&gate->proxy.placeholder_index);
     if (lease->revoked || lease->loans.len)
-        connections_review(&gate->proxy);
+        review_open_connections(gate);
     return result_from(!lease->loans.failed);
 }
 
-static struct result take_policy(struct gate *gate, const struct message *message)
+static struct result apply_policy(struct gate *gate, const struct message *message)
 {
     OWNED(policy_free) struct policy *previous = gate->proxy.policy;
     struct cursor in = cursor_over(message->policy);
@@ -44,22 +51,22 @@ static struct result take_policy(struct gate *gate, const struct message *messag
         previous = NULL;
         return RESULT_FAILED;
     }
-    connections_review(&gate->proxy);
+    review_open_connections(gate);
     return previous ? RESULT_OK : gate_listen(gate);
 }
 
-static struct result take_order(struct gate *gate, const struct message *message)
+static struct result apply_change(struct gate *gate, const struct message *message)
 {
     switch (message->type) {
     case MESSAGE_SETUP:
-        return take_setup(gate, message);
+        return apply_setup(gate, message);
     case MESSAGE_LEASE:
         return update_lease(gate, message);
     case MESSAGE_STAND_IN:
         return result_from(
             stand_ins_put(&gate->stand_ins, message->stand_in.index, message->stand_in.name));
     case MESSAGE_POLICY:
-        return take_policy(gate, message);
+        return apply_policy(gate, message);
     default:
         return RESULT_FAILED;
     }
@@ -79,9 +86,9 @@ static struct result on_message(const struct message *message, int socket, void 
     fd_close(&socket);
     if (message->type == MESSAGE_STOP)
         return gate_stop(gate, message->id, message->is_patient);
-    TRY(take_order(gate, message));
+    TRY(apply_change(gate, message));
     if (message->id)
-        channel_send(uplink->channel, &(struct message){MESSAGE_DONE, message->id});
+        channel_send(uplink->channel, &(struct message){.type = MESSAGE_DONE, .id = message->id});
     return RESULT_OK;
 }
 

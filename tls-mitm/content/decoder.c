@@ -1,4 +1,5 @@
-#include "tls-mitm/filters/decoder.h"
+/* One interface over zlib, Brotli and Zstandard, with a limit against decompression bombs. */
+#include "tls-mitm/content/decoder.h"
 
 #include <brotli/decode.h>
 #include <stdlib.h>
@@ -11,21 +12,21 @@
 enum {
     ZLIB_OR_GZIP = MAX_WBITS + 32,
     ZSTD_WINDOW_LOG_MAX = 23, /* 8 MiB, the most that HTTP allows (RFC 9659) */
-    ZSTD_FIRST_READ = 5,      /* tells how long a frame's header is */
+    ZSTD_FIRST_READ = 5,      /* enough bytes to learn the length of a frame's header */
     GZIP_FIRST_BYTE = 0x1f,
-    /* Data may decode to so many bytes, and this many more for each of its own; gzip's utmost is
-     * 1,032. */
+    /* The decoded size may be GROWTH_ALLOWANCE, plus GROWTH_FACTOR for each input byte. The highest
+     * ratio that gzip can reach is 1,032. */
     GROWTH_ALLOWANCE = 1 << 30,
     GROWTH_FACTOR = 2000,
 };
 
-struct decoder {
+struct content_decoder {
     z_stream zlib;
     bool uses_zlib;
     bool may_be_raw; /* some servers send "deflate" without its zlib wrapper */
     BrotliDecoderState *brotli;
     ZSTD_DCtx *zstd;
-    size_t zstd_wanted; /* what ends its next block */
+    size_t zstd_wanted; /* the input bytes that complete the next block */
     bool zstd_has_more;
     bool unfinished;
     bool holds_input;
@@ -33,8 +34,8 @@ struct decoder {
     uint64_t given;
 };
 
-/* Object stores keep whatever they were told at the upload, which is often no coding at all. S3
- * takes aws-chunked off a body when it stores it, and may keep the word. */
+/* Object stores return whatever Content-Encoding they were given at the upload, which often names
+ * no real coding. S3 removes the aws-chunked encoding from a body, but may keep the word. */
 static bool changes_bytes(struct span coding)
 {
     static const char *const others[] = {"identity", "none",  "null",     "aws-chunked", "binary",
@@ -69,9 +70,9 @@ static bool starts_zlib(char byte)
     return (byte & 0x8f) == Z_DEFLATED;
 }
 
-struct decoder *decoder_new(struct span coding)
+struct content_decoder *decoder_new(struct span coding)
 {
-    struct decoder *decoder = calloc(1, sizeof *decoder);
+    struct content_decoder *decoder = calloc(1, sizeof *decoder);
 
     if (!decoder)
         return NULL;
@@ -90,7 +91,7 @@ struct decoder *decoder_new(struct span coding)
     return NULL;
 }
 
-static ssize_t run_zlib(struct decoder *decoder, struct span *in, char *out, size_t size)
+static ssize_t run_zlib(struct content_decoder *decoder, struct span *in, char *out, size_t size)
 {
     z_stream *zlib = &decoder->zlib;
 
@@ -114,7 +115,7 @@ static ssize_t run_zlib(struct decoder *decoder, struct span *in, char *out, siz
                : -1;
 }
 
-static ssize_t run_brotli(struct decoder *decoder, struct span *in, char *out, size_t size)
+static ssize_t run_brotli(struct content_decoder *decoder, struct span *in, char *out, size_t size)
 {
     size_t room = size;
     size_t offered = in->len;
@@ -128,11 +129,11 @@ static ssize_t run_brotli(struct decoder *decoder, struct span *in, char *out, s
                : (ssize_t)(size - room);
 }
 
-static ssize_t offer_to_zstd(struct decoder *decoder, struct span *in, size_t len, void *out,
-                             size_t size)
+static ssize_t offer_to_zstd(struct content_decoder *decoder, struct span *in, size_t len,
+                             void *out, size_t size)
 {
-    ZSTD_inBuffer input = {in->data, span_first(*in, len).len, 0};
-    ZSTD_outBuffer output = {out, size, 0};
+    ZSTD_inBuffer input = {.src = in->data, .size = span_first(*in, len).len, .pos = 0};
+    ZSTD_outBuffer output = {.dst = out, .size = size, .pos = 0};
     size_t wanted = ZSTD_decompressStream(decoder->zstd, &output, &input);
 
     if (ZSTD_isError(wanted))
@@ -145,8 +146,9 @@ static ssize_t offer_to_zstd(struct decoder *decoder, struct span *in, size_t le
     return (ssize_t)output.pos;
 }
 
-/* It gets one block at a time, so a call that gives bytes has taken nothing of the next. */
-static ssize_t run_zstd(struct decoder *decoder, struct span *in, void *out, size_t size)
+/* zstd is given one block at a time, so a call that produces output has consumed nothing of the
+ * next block. */
+static ssize_t run_zstd(struct content_decoder *decoder, struct span *in, void *out, size_t size)
 {
     ssize_t len = decoder->zstd_has_more ? offer_to_zstd(decoder, in, 0, out, size) : 0;
 
@@ -156,7 +158,7 @@ static ssize_t run_zstd(struct decoder *decoder, struct span *in, void *out, siz
                          out, size);
 }
 
-ssize_t decoder_run(struct decoder *decoder, struct span *in, char *out, size_t size)
+ssize_t decoder_run(struct content_decoder *decoder, struct span *in, char *out, size_t size)
 {
     size_t offered = in->len;
     ssize_t len = decoder->uses_zlib ? run_zlib(decoder, in, out, size)
@@ -172,7 +174,7 @@ ssize_t decoder_run(struct decoder *decoder, struct span *in, char *out, size_t 
     return decoder->given > GROWTH_ALLOWANCE + decoder->taken * GROWTH_FACTOR ? -1 : len;
 }
 
-bool decoder_feed(struct decoder *decoder, struct span bytes,
+bool decoder_feed(struct content_decoder *decoder, struct span bytes,
                   void (*take)(struct span decoded, void *context), void *context)
 {
     char decoded[QUEUE_CHUNK_SIZE];
@@ -188,8 +190,8 @@ bool decoder_feed(struct decoder *decoder, struct span bytes,
     return true;
 }
 
-/* Brotli and raw deflate start with no mark. */
-bool decoder_may_start(const struct decoder *decoder, char byte)
+/* Brotli and raw deflate have no magic number, so any byte may start them. */
+bool decoder_may_start(const struct content_decoder *decoder, char byte)
 {
     if (decoder->zstd)
         return byte == (char)(ZSTD_MAGICNUMBER & 0xff) ||
@@ -197,17 +199,17 @@ bool decoder_may_start(const struct decoder *decoder, char byte)
     return decoder->brotli || decoder->may_be_raw || byte == GZIP_FIRST_BYTE || starts_zlib(byte);
 }
 
-bool decoder_holds_input(const struct decoder *decoder)
+bool decoder_holds_input(const struct content_decoder *decoder)
 {
     return decoder->holds_input;
 }
 
-bool decoder_is_complete(const struct decoder *decoder)
+bool decoder_is_complete(const struct content_decoder *decoder)
 {
     return !decoder->unfinished;
 }
 
-void decoder_free(struct decoder *decoder)
+void decoder_free(struct content_decoder *decoder)
 {
     if (!decoder)
         return;

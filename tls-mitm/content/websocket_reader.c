@@ -1,24 +1,27 @@
-#include "tls-mitm/llm/frames.h"
+/* Parses WebSocket frames as they stream by, and removes the client's masking key from payloads. */
+#include "tls-mitm/content/websocket_reader.h"
 
 enum {
     PART_SIZE_MAX = 4096,
 };
 
-/* Returns whether the header is whole with this byte. */
-static bool add_to_header(struct frames *frames, char byte)
+/* Returns whether this byte completes the header. */
+static bool add_to_header(struct websocket_reader *frames, char byte)
 {
     frames->header[frames->header_len++] = byte;
 
     struct cursor in = cursor_over(span_bytes(frames->header, frames->header_len));
-    struct frame_header header = frame_header_read(&in);
+    struct websocket_header header = websocket_header_read(&in);
 
     if (in.failed)
         return false;
-    *frames = (struct frames){header.is_extended, .current = header, .unread = header.payload_len};
+    *frames = (struct websocket_reader){
+        .failed = header.is_extended, .current = header, .unread = header.payload_len};
     return !frames->failed;
 }
 
-void frames_feed(struct frames *frames, struct span bytes, message_visitor *visit, void *context)
+void websocket_reader_feed(struct websocket_reader *frames, struct span bytes,
+                           message_visitor *visit, void *context)
 {
     while (bytes.len && !frames->failed) {
         char part[PART_SIZE_MAX];

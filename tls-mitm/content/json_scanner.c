@@ -1,16 +1,21 @@
-#include "tls-mitm/llm/scanner.h"
+/* Feeds JSON to yajl with long strings cut short, and tracks the path of each value. */
+#include "tls-mitm/content/json_scanner.h"
 
 #include <yajl/yajl_parse.h>
 
-/* yajl keeps each token whole, and a string may hold a picture. So it gets only their starts. */
+/* yajl buffers each token whole, and a string may hold an entire image. So yajl gets only the start
+ * of a long string. */
 enum {
     TOKEN_LEN_MAX = 256,
     BATCH_SIZE = 4096,
 };
 
-static int tell(struct scanner *scanner, enum scan_kind kind, struct span text)
+static int visit_value(struct json_scanner *scanner, enum scan_kind kind, struct span text)
 {
-    struct scanned value = {kind, span_bytes(scanner->path, scanner->path_len), text, text.len};
+    struct scanned_value value = {.kind = kind,
+                                  .path = span_bytes(scanner->path, scanner->path_len),
+                                  .text = text,
+                                  .size = text.len};
 
     if (kind == SCAN_KEY || kind == SCAN_TEXT) {
         value.size += scanner->skipped;
@@ -20,20 +25,20 @@ static int tell(struct scanner *scanner, enum scan_kind kind, struct span text)
     return true;
 }
 
-static void extend_path(struct scanner *scanner, struct span step)
+static void extend_path(struct json_scanner *scanner, struct span step)
 {
     if (scanner->path_len < SCAN_PATH_MAX)
         scanner->path[scanner->path_len++] = '/';
-    /* A slash in a key must not pass for a deeper place. */
+    /* A slash in a key is replaced, so that the key cannot imitate a nested path. */
     for (size_t i = 0; i < step.len && scanner->path_len < SCAN_PATH_MAX; i++)
         scanner->path[scanner->path_len++] = step.data[i] == '/' ? '?' : step.data[i];
 }
 
-static int descend(struct scanner *scanner, enum scan_kind kind)
+static int descend(struct json_scanner *scanner, enum scan_kind kind)
 {
     if (scanner->depth == SCAN_DEPTH_MAX)
         return false;
-    tell(scanner, kind, SPAN(""));
+    visit_value(scanner, kind, SPAN(""));
     scanner->parent_lens[scanner->depth++] = scanner->path_len;
     if (kind == SCAN_ARRAY)
         extend_path(scanner, SPAN("[]"));
@@ -42,22 +47,22 @@ static int descend(struct scanner *scanner, enum scan_kind kind)
 
 static int on_null(void *scanner)
 {
-    return tell(scanner, SCAN_NOTHING, SPAN(""));
+    return visit_value(scanner, SCAN_NOTHING, SPAN(""));
 }
 
 static int on_boolean(void *scanner, int value)
 {
-    return tell(scanner, value ? SCAN_TRUE : SCAN_NOTHING, SPAN(""));
+    return visit_value(scanner, value ? SCAN_TRUE : SCAN_NOTHING, SPAN(""));
 }
 
 static int on_number(void *scanner, const char *text, size_t len)
 {
-    return tell(scanner, SCAN_NUMBER, span_bytes(text, len));
+    return visit_value(scanner, SCAN_NUMBER, span_bytes(text, len));
 }
 
 static int on_string(void *scanner, const unsigned char *text, size_t len)
 {
-    return tell(scanner, SCAN_TEXT, span_bytes(text, len));
+    return visit_value(scanner, SCAN_TEXT, span_bytes(text, len));
 }
 
 static int on_object(void *scanner)
@@ -72,22 +77,22 @@ static int on_array(void *scanner)
 
 static int on_key(void *context, const unsigned char *text, size_t len)
 {
-    struct scanner *scanner = context;
+    struct json_scanner *scanner = context;
 
     scanner->path_len = scanner->parent_lens[scanner->depth - 1];
     extend_path(scanner, span_bytes(text, len));
-    return tell(scanner, SCAN_KEY, span_bytes(text, len));
+    return visit_value(scanner, SCAN_KEY, span_bytes(text, len));
 }
 
 static int on_end(void *context)
 {
-    struct scanner *scanner = context;
+    struct json_scanner *scanner = context;
 
     scanner->path_len = scanner->parent_lens[--scanner->depth];
-    return tell(scanner, SCAN_END, SPAN(""));
+    return visit_value(scanner, SCAN_END, SPAN(""));
 }
 
-static bool open_parser(struct scanner *scanner)
+static bool open_parser(struct json_scanner *scanner)
 {
     static const yajl_callbacks callbacks = {
         .yajl_null = on_null,
@@ -106,16 +111,17 @@ static bool open_parser(struct scanner *scanner)
            yajl_config(scanner->parser, yajl_dont_validate_strings, 1);
 }
 
-static bool is_in_escape(const struct scanner *scanner)
+static bool is_in_escape(const struct json_scanner *scanner)
 {
     return scanner->after_backslash || scanner->hex_digits_left;
 }
 
-/* Follows where strings start and end. Returns the byte for yajl to see. */
-static char follow(struct scanner *scanner, char byte)
+/* Tracks where strings start and end. Returns the byte to give to yajl. */
+static char follow(struct json_scanner *scanner, char byte)
 {
     if (scanner->hex_digits_left) {
-        /* yajl reads past the end of a string after a lone surrogate, so it is shown none. */
+        /* yajl reads past the end of a string after a lone surrogate, so every surrogate is
+         * replaced. */
         if (scanner->hex_digits_left-- == 4 && ascii_lower(byte) == 'd')
             return 'f';
     } else if (scanner->after_backslash) {
@@ -132,8 +138,8 @@ static char follow(struct scanner *scanner, char byte)
     return byte;
 }
 
-/* Takes the part of a long string that yajl is spared, up to its closing quote. */
-static size_t skip_string(struct scanner *scanner, struct span bytes)
+/* Skips the rest of a long string, up to its closing quote. Returns how many bytes it skipped. */
+static size_t skip_string(struct json_scanner *scanner, struct span bytes)
 {
     size_t len = 0;
 
@@ -143,13 +149,14 @@ static size_t skip_string(struct scanner *scanner, struct span bytes)
     return len;
 }
 
-static bool is_token_full(const struct scanner *scanner)
+static bool is_token_full(const struct json_scanner *scanner)
 {
     return scanner->token_len > (scanner->text_max ? scanner->text_max : TOKEN_LEN_MAX) &&
            (scanner->skipped || !is_in_escape(scanner));
 }
 
-void scanner_feed(struct scanner *scanner, struct span bytes, scan_visitor *visit, void *context)
+void json_scanner_feed(struct json_scanner *scanner, struct span bytes, scan_visitor *visit,
+                       void *context)
 {
     scanner->visit = visit;
     scanner->context = context;
@@ -171,14 +178,14 @@ void scanner_feed(struct scanner *scanner, struct span bytes, scan_visitor *visi
     }
 }
 
-bool scanner_is_at_rest(const struct scanner *scanner)
+bool json_scanner_is_complete(const struct json_scanner *scanner)
 {
     return !scanner->failed && scanner->depth == 0 && !scanner->in_string;
 }
 
-void scanner_free(struct scanner *scanner)
+void json_scanner_free(struct json_scanner *scanner)
 {
     if (scanner->parser)
         yajl_free(scanner->parser);
-    *scanner = (struct scanner){0};
+    *scanner = (struct json_scanner){0};
 }

@@ -1,4 +1,5 @@
-#include "selftest/forgeries.h"
+/* Makes changed copies of a trial's audit log, and runs `audit verify` on them. */
+#include "selftest/log_tampering.h"
 
 #include <openssl/sha.h>
 
@@ -55,7 +56,7 @@ static void cut_last_line(struct span log, struct buffer *out)
         buffer_printf(out, "%.*s\n", SPAN_FORMAT(line));
 }
 
-/* A line ends in the hash of the one before it. */
+/* Each line ends with the hash of the previous line. */
 static void edit_and_chain_anew(struct span log, struct buffer *out)
 {
     CLEANUP(buffer_free) struct buffer edited = {0};
@@ -74,22 +75,22 @@ static void edit_and_chain_anew(struct span log, struct buffer *out)
     }
 }
 
-struct result edit_shows(struct trial *trial, struct error *err)
+struct result edit_is_detected(struct trial *trial, struct error *err)
 {
     return forge(trial, edit, VERIFY_ALTERED, err);
 }
 
-struct result removal_shows(struct trial *trial, struct error *err)
+struct result removal_is_detected(struct trial *trial, struct error *err)
 {
     return forge(trial, remove_second_line, VERIFY_ALTERED, err);
 }
 
-struct result cut_shows(struct trial *trial, struct error *err)
+struct result truncation_is_detected(struct trial *trial, struct error *err)
 {
     return forge(trial, cut_last_line, VERIFY_UNCLOSED, err);
 }
 
-struct result new_chain_shows(struct trial *trial, struct error *err)
+struct result rechaining_is_detected(struct trial *trial, struct error *err)
 {
     return forge(trial, edit_and_chain_anew, VERIFY_ALTERED, err);
 }
