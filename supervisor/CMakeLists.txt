@@ -42,7 +42,6 @@ keyweir_library(supervisor
         modes/wrap/trace.c
         modes/wrap/variables.c
         modes/wrap/wrap.c
-        secrets/child.c
         secrets/fetch.c
         secrets/loans.c
         secrets/minter.c

@@ -21,6 +21,7 @@ keyweir_library(vault
     PACKAGES jansson libcrypto)
 keyweir_library(vault-sources
     SOURCES
+        sources/capture.c
         sources/github_app.c
         sources/oauth.c
         sources/refresh_token.c

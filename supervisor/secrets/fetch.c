@@ -2,7 +2,6 @@
 #include "supervisor/secrets/fetch.h"
 
 #include "base/file.h"
-#include "base/paths.h"
 #include "base/text.h"
 #include "netd/upstream/outbound.h"
 #include "policy/rule_syntax.h"
@@ -63,7 +62,6 @@ static void on_resolved(const struct resolution *resolution, void *context)
     CLEANUP(buffer_free) struct buffer input = {0};
     struct fetch *fetch = context;
     AUTO_CLOSE int fd = -1;
-    struct path program;
     struct error err = {.text = "out of memory"};
 
     if (resolution->count == 0) {
@@ -72,16 +70,12 @@ static void on_resolved(const struct resolution *resolution, void *context)
     }
     describe(fetch, resolution, &input);
     token_request_free(&fetch->request);
-    /* Ctrl-C on the terminal must not cut off a reply that has the next refresh token. */
     fetch->helper = (struct capture){.loop = fetch->client->loop,
                                      .timeout_s = fetch->timeout_s,
                                      .done = on_helper_done,
-                                     .context = fetch,
-                                     .new_session = true};
-    if (input.failed || result_failed(path_beside_program("keyweir-fetch", &program, &err)) ||
-        result_failed(file_in_memory("request", buffer_span(&input), &fd, &err)) ||
-        result_failed(
-            capture_start(&fetch->helper, (const char *[]){program.text, NULL}, NULL, fd, &err)))
+                                     .context = fetch};
+    if (input.failed || result_failed(file_in_memory("request", buffer_span(&input), &fd, &err)) ||
+        result_failed(capture_helper(&fetch->helper, HELPER_FETCH, fd, &err)))
         fail(fetch, err.text);
 }
 

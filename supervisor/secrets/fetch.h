@@ -2,7 +2,7 @@
 #pragma once
 
 #include "netd/upstream/names.h"
-#include "supervisor/secrets/child.h"
+#include "vault/sources/capture.h"
 #include "vault/sources/token.h"
 
 /* What all requests share. */

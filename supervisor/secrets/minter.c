@@ -97,11 +97,8 @@ static void succeed(struct minter *minter, struct span value, uint64_t lifetime_
         conclude(minter, reason_of(REASON_SECRET_KEPT));
         return;
     }
-    if (result_failed(secret_line_clean(&value, minter->spec->name, "its answer", &err))) {
-        fail(minter, "", span_of(strstr(err.text, "the value in")));
-        return;
-    }
-    if (result_failed(source_lease(minter->spec, value, &minter->store->leases, &lease, &err))) {
+    if (result_failed(source_clean_line(&value, "its answer", &err)) ||
+        result_failed(source_lease(minter->spec, value, &minter->store->leases, &lease, &err))) {
         fail(minter, "", span_of(err.text));
         return;
     }
@@ -191,7 +188,7 @@ static void ask_source(struct minter *minter)
                                    .done = on_fetched,
                                    .context = minter};
     if (result_failed(entry->kind == VAULT_COMMAND
-                          ? capture_start(&minter->command, entry->command, minter->env, -1, &err)
+                          ? capture_command(&minter->command, entry->command, minter->env, &err)
                           : issuer_ask(&minter->issuer, &minter->fetch.request, &err))) {
         fetch_stop(&minter->fetch);
         fail(minter, "", span_of(err.text));

@@ -15,8 +15,7 @@ enum {
     SETTING_NAME_LEN_MAX = 64,
 };
 
-struct result secret_value_clean(struct span *value, const char *name, const char *source,
-                                 struct error *err)
+static struct result clean_value(struct span *value, const char *source, struct error *err)
 {
     const char *fault = NULL;
 
@@ -38,9 +37,9 @@ struct result secret_value_clean(struct span *value, const char *name, const cha
         fault = "has NUL bytes, as UTF-16 does";
     if (fault)
         return error_usage(err,
-                           "secret '%s': the value in %s %s; put the key there alone, on one "
+                           "the value in %s %s; put the key there alone, on one "
                            "line of UTF-8",
-                           name, source, fault);
+                           source, fault);
     return RESULT_OK;
 }
 
@@ -128,15 +127,30 @@ static const char *wrapping_of(struct span line)
     return NULL;
 }
 
+struct result source_clean_line(struct span *value, const char *source, struct error *err)
+{
+    TRY(clean_value(value, source, err));
+    if (wrapping_of(*value))
+        return error_usage(err,
+                           "the value in %s %s, and all of it would be sent as the "
+                           "key; put the key there alone",
+                           source, wrapping_of(*value));
+    return RESULT_OK;
+}
+
+struct result secret_value_clean(struct span *value, const char *name, const char *source,
+                                 struct error *err)
+{
+    if (result_failed(clean_value(value, source, err)))
+        return error_usage(err, "secret '%s': %s", name, err->text);
+    return RESULT_OK;
+}
+
 struct result secret_line_clean(struct span *value, const char *name, const char *source,
                                 struct error *err)
 {
-    TRY(secret_value_clean(value, name, source, err));
-    if (wrapping_of(*value))
-        return error_usage(err,
-                           "secret '%s': the value in %s %s, and all of it would be sent as the "
-                           "key; put the key there alone",
-                           name, source, wrapping_of(*value));
+    if (result_failed(source_clean_line(value, source, err)))
+        return error_usage(err, "secret '%s': %s", name, err->text);
     return RESULT_OK;
 }
 

@@ -28,6 +28,8 @@ MUST_USE struct result secret_value_clean(struct span *value, const char *name, 
 /* The same for what a file or a program gave, which is refused if it is JSON or NAME=value. */
 MUST_USE struct result secret_line_clean(struct span *value, const char *name, const char *source,
                                          struct error *err);
+/* As secret_line_clean(), for a caller that names the secret itself. */
+MUST_USE struct result source_clean_line(struct span *value, const char *source, struct error *err);
 
 /* Adds a random placeholder with the prefix and length of `value`, which clients check. Nothing
  * else of `value` is given away. */
