@@ -23,6 +23,7 @@ keyweir_library(audit
         reading/line.c
         reading/lines.c
         reading/moment.c
+        reading/old_reasons.c
         reading/overview.c
         reading/query.c
         reading/show.c

@@ -75,7 +75,7 @@ void record_reason(struct buffer *out, struct reason reason)
     /* The word is keyweir's own, so it needs no escape. A mask in it would make it unknown. */
     add_key(out, "reason_code");
     buffer_printf(out, "\"%s\"", reason_word(reason.code));
-    /* `explain --log` decides the push again, and must not take the ref from the sentence. */
+    /* `audit replay` decides the push again, and must not take the ref from the sentence. */
     if (reason.code == REASON_NO_RULE_FOR_REF)
         record_text(out, "git_ref", reason.details[0]);
 }

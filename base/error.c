@@ -54,6 +54,11 @@ enum exit_status error_exit_status(const struct error *err)
     return codes[err->code].status;
 }
 
+const char *error_cause(const struct error *err)
+{
+    return err->text + err->cause_at;
+}
+
 void error_mask_keys(void (*mask)(char *text))
 {
     key_mask = mask;
@@ -116,9 +121,13 @@ struct result error_errno(struct error *err, const char *format, ...)
 struct result error_at(struct error *err, const char *file, unsigned line, unsigned column,
                        const char *format, ...)
 {
+    struct error place;
+
+    error_usage(&place, "%s:%u:%u: ", file, line, column);
     FILL(err, ERROR_USAGE, format);
-    error_usage(err, "%s:%u:%u: %s", file, line, column, err->text);
+    error_usage(err, "%s%s", place.text, err->text);
     err->located = true;
+    err->cause_at = (unsigned short)strnlen(err->text, strlen(place.text));
     return RESULT_FAILED;
 }
 

@@ -38,7 +38,8 @@ enum error_code {
 
 struct error {
     enum error_code code;
-    bool located; /* the text starts with FILE:LINE:COLUMN */
+    bool located;            /* the text starts with FILE:LINE:COLUMN */
+    unsigned short cause_at; /* where the text goes on after that place; 0 if that is not known */
     char text[1024];
 };
 
@@ -59,6 +60,8 @@ const char *error_code_word(enum error_code code);
 /* An unknown word, as from a newer keyweir, gives ERROR_FAILED. So does NULL. */
 enum error_code error_code_from_word(const char *word);
 enum exit_status error_exit_status(const struct error *err);
+/* The text without the place that error_at() put before it. */
+const char *error_cause(const struct error *err);
 
 /* Each later error and notice of the process passes through `mask`. Call it before any thread
  * starts. */

@@ -14,7 +14,6 @@ keyweir_library(policy
         rule.c
         rule_syntax.c
         screen.c
-        compat/formats.c
         files/approval.c
         files/audit.c
         files/ceiling.c
@@ -26,6 +25,7 @@ keyweir_library(policy
         files/image_source.c
         files/key_shapes.c
         files/machine.c
+        files/peer_formats.c
         files/record.c
         files/rule_reader.c
         files/sandbox.c

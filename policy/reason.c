@@ -61,6 +61,12 @@ bool reason_is_screening(enum reason_code code)
            code == REASON_OWN_ADDRESS;
 }
 
+bool reason_is_block_rule(enum reason_code code)
+{
+    return code == REASON_BLOCKED || code == REASON_BLOCKED_ADDRESS ||
+           code == REASON_BLOCKED_CLAIMED_NAME || code == REASON_BLOCKED_REQUEST;
+}
+
 bool reason_is_missing_rule(enum reason_code code)
 {
     return code == REASON_NO_RULE_FOR_NAME || code == REASON_NO_RULE_FOR_ADDRESS ||

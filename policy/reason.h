@@ -59,5 +59,7 @@ struct reason_text reason_text(struct reason reason);
 
 /* Screening refused a real address for what the address is, and not because of a block rule. */
 bool reason_is_screening(enum reason_code code);
+/* A rule under `block` refused it. */
+bool reason_is_block_rule(enum reason_code code);
 /* The sandbox tried something that no rule allows, and a plain rule could allow it. */
 bool reason_is_missing_rule(enum reason_code code);

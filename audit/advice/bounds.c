@@ -47,7 +47,7 @@ static void note_secrets(json_t *run, const struct entry *entry)
         json_t *secret = member(member(run, "secrets"), json_string_value(name));
         char host[NAME_SIZE + sizeof ":65535"];
 
-        if (span_starts_with(span_of(entry_text(entry, "reason")), SPAN("lent")))
+        if (entry_reason(entry) == REASON_SECRET_LENT)
             member(secret, "is_lent");
         if (!entry_says(entry, "verdict", "deny") && entry_says(entry, "event", "http"))
             member(member(secret, "methods"), entry_text(entry, "method"));
@@ -60,16 +60,23 @@ static void note_secrets(json_t *run, const struct entry *entry)
     }
 }
 
+/* With these refusals, the record's `rule` is the nearest git rule under `allow`. */
+static bool names_git_rule(enum reason_code reason)
+{
+    return reason == REASON_NO_RULE_FOR_REPOSITORY || reason == REASON_NO_RULE_FOR_PUSH ||
+           reason == REASON_NO_RULE_FOR_BRANCH || reason == REASON_NO_RULE_FOR_REF;
+}
+
 static void note_evidence(json_t *run, const struct entry *entry)
 {
-    struct span reason = span_of(entry_text(entry, "reason"));
+    enum reason_code reason = entry_reason(entry);
     const char *rule = entry_text(entry, "direction") ? NULL : entry_text(entry, "rule");
 
     if (entry_says(entry, "verdict", "observe"))
         member(run, "observes");
-    if (span_find(reason, SPAN("block rule")))
+    if (reason_is_block_rule(reason))
         member(member(run, "block"), rule);
-    else if (entry_says(entry, "verdict", "allow") || span_find(reason, SPAN("no git rule")))
+    else if (entry_says(entry, "verdict", "allow") || names_git_rule(reason))
         member(member(run, "allow"), rule);
     note_secrets(run, entry);
 }

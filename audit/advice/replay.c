@@ -35,13 +35,21 @@ bool entry_destination(const struct entry *entry, struct destination *destinatio
 /* A refusal for a limit, a secret, a false name or a push's branch would be one under any rules. */
 static bool was_decided_by_rules(const struct entry *entry)
 {
-    static const char *const words[] = {"no rule ",        "block rule",    "'private: true'",
-                                        "this repository", "the path has ", NULL};
+    enum reason_code reason = entry_reason(entry);
 
-    TEXTS_FOREACH (word, words)
-        if (span_find(span_of(entry_text(entry, "reason")), span_of(word)))
-            return true;
-    return !entry_says(entry, "verdict", "deny");
+    switch (reason) {
+    case REASON_PRIVATE_NAME:
+    case REASON_NO_RULE_FOR_REPOSITORY:
+    case REASON_NO_RULE_FOR_PUSH:
+    case REASON_PATH_FRAGMENT:
+    case REASON_PATH_RAW_BYTE:
+    case REASON_PATH_ENCODING:
+    case REASON_PATH_DOT_SEGMENT:
+        return true;
+    default:
+        return reason_is_missing_rule(reason) || reason_is_block_rule(reason) ||
+               !entry_says(entry, "verdict", "deny");
+    }
 }
 
 /* It passes if one of the addresses does. */
@@ -65,13 +73,12 @@ static struct decision screen(const struct policy *policy, const struct entry *e
 static struct span target_of(const struct entry *entry, struct buffer *target)
 {
     struct span path = span_of(entry_text(entry, "path"));
-    struct span reason = span_of(entry_text(entry, "reason"));
+    enum reason_code reason = entry_reason(entry);
 
-    if (!span_ends_with(path, SPAN("/info/refs?service=")) ||
-        span_find(reason, SPAN("method and path")))
+    if (!span_ends_with(path, SPAN("/info/refs?service=")) || reason == REASON_NO_RULE_FOR_REQUEST)
         return path;
     buffer_printf(target, "%.*sgit-%s-pack", SPAN_FORMAT(path),
-                  span_find(reason, SPAN("push")) ? "receive" : "upload");
+                  reason == REASON_NO_RULE_FOR_PUSH ? "receive" : "upload");
     return buffer_span(target);
 }
 
@@ -83,16 +90,13 @@ struct decision entry_decide_request(const struct entry *entry, const struct pol
     /* To the gate, an upgrade is a body even if nothing follows it. */
     bool is_upgrade = entry_number(entry, "status") == STATUS_SWITCHING_PROTOCOLS;
     struct span path = target_of(entry, &target);
-    struct span reason = span_of(entry_text(entry, "reason"));
+    struct span ref = span_of(entry_git_ref(entry));
     struct decision decision = policy_decide_upload(
         policy, destination, span_of(entry_text(entry, "method")), path, sent ? sent : is_upgrade);
 
     /* Of a push's refs, the log has only one that no rule allowed. */
-    if (decision.is_push && decision_passes(decision) &&
-        span_starts_with(reason, SPAN("no git rule allows a push to "
-                                      "refs/")))
-        return policy_decide_push(policy, destination, path,
-                                  span_after(reason, strlen("no git rule allows a push to ")));
+    if (decision.is_push && decision_passes(decision) && span_starts_with(ref, SPAN("refs/")))
+        return policy_decide_push(policy, destination, path, ref);
     return decision;
 }
 

@@ -3,17 +3,18 @@
 #include "base/texts.h"
 
 /* Later versions add theirs at the end. */
-static const char *const columns[] = {
-    "time",      "node",         "user",          "tenant",      "labels",
-    "sandbox",   "run",          "seq",           "conn",        "event",
-    "verdict",   "rule",         "reason",        "host",        "ip",
-    "port",      "proto",        "inspected",     "qtype",       "answers",
-    "method",    "path",         "status",        "sent",        "received",
-    "ms",        "secrets",      "kind",          "severity",    "refs",
-    "model",     "input_tokens", "output_tokens", "estimated",   "tools",
-    "argv",      "cwd",          "exit",          "reported_by", "direction",
-    "host_path", "files",        "sha256",        "count",       "policy",
-    NULL};
+static const char *const columns[] = {"time",          "node",        "user",        "tenant",
+                                      "labels",        "sandbox",     "run",         "seq",
+                                      "conn",          "event",       "verdict",     "rule",
+                                      "reason",        "host",        "ip",          "port",
+                                      "proto",         "inspected",   "qtype",       "answers",
+                                      "method",        "path",        "status",      "sent",
+                                      "received",      "ms",          "secrets",     "kind",
+                                      "severity",      "refs",        "model",       "input_tokens",
+                                      "output_tokens", "estimated",   "tools",       "argv",
+                                      "cwd",           "exit",        "reported_by", "direction",
+                                      "host_path",     "files",       "sha256",      "count",
+                                      "policy",        "reason_code", NULL};
 
 void csv_add_heading(struct buffer *out)
 {
@@ -42,8 +43,10 @@ static void add_cell(struct buffer *out, struct span text)
 void csv_add_row(struct buffer *out, const struct entry *entry)
 {
     json_auto_t *record = entry_in_full(entry);
+    const char *reason_code = entry_reason_word(entry);
 
-    out->failed |= !record;
+    out->failed |= !record || (reason_code && json_object_set_new(record, "reason_code",
+                                                                  json_string(reason_code)) < 0);
     TEXTS_FOREACH (column, columns) {
         const json_t *value = json_object_get(record, column);
         AUTO_FREE char *json =

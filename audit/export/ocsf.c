@@ -234,6 +234,15 @@ static void map_common(struct mapping *mapping)
                   "hostname", node, "name", node ? NULL : "unknown"));
 }
 
+static void map_reason_code(struct mapping *mapping)
+{
+    const char *word = entry_reason_word(mapping->entry);
+
+    json_object_del(mapping->rest, "reason_code");
+    if (word)
+        put(mapping, "status_code", json_string(word));
+}
+
 json_t *ocsf_event(const struct entry *entry)
 {
     static const char *const of_network[] = {"connect", "close", "packet", NULL};
@@ -251,6 +260,7 @@ json_t *ocsf_event(const struct entry *entry)
         map_process(&mapping);
     map_verdict(&mapping);
     map_common(&mapping);
+    map_reason_code(&mapping);
     arena_free(&mapping.arena);
     if (json_object_set_new(mapping.event, "unmapped", mapping.rest) < 0 ||
         !json_object_get(mapping.event, "metadata"))

@@ -13,12 +13,11 @@ function showChecks(checks, unreadable) {
     ({ ...state, checks: checks.filter((check) => check.status === state.status) }));
   const worst = groups.find((group) => group.checks.length);
   const share = worst && checks.length > 1 ? ` (${worst.checks.length} of ${checks.length})` : "";
-  const sentence = ({ log, text }) => (text.startsWith(`${log}:`) ? text : `${log}: ${text}`);
 
   fill(byId("verification-status"), worst ? worst.label + share : "No log").className =
     `badge ${worst?.tone ?? "quiet"}`;
   fill(byId("verification-logs"), groups.flatMap((group) => group.checks.map((check) =>
-    element("li", "", element("span", `badge ${group.tone}`, check.status), sentence(check)))));
+    element("li", "", element("span", `badge ${group.tone}`, check.status), check.text))));
 
   const alarms = groups[0].checks.slice(0, ALARMS_SHOWN).map(sentence);
   if (alarms.length) alarms.unshift("A log was altered. What this page shows may be false.");

@@ -1,7 +1,9 @@
+/* Reads the fields of a record. */
 #include "audit/reading/entry.h"
 
 #include <time.h>
 
+#include "audit/reading/old_reasons.h"
 #include "base/texts.h"
 
 const char *entry_text(const struct entry *entry, const char *key)
@@ -20,6 +22,32 @@ json_int_t entry_number(const struct entry *entry, const char *key)
 bool entry_says(const struct entry *entry, const char *key, const char *text)
 {
     return span_is(span_of(entry_text(entry, key)), text);
+}
+
+enum reason_code entry_reason(const struct entry *entry)
+{
+    const char *word = entry_text(entry, "reason_code");
+
+    if (!word)
+        return old_reason_code(entry);
+    for (enum reason_code code = REASON_NONE + 1; code < REASON_COUNT; code++)
+        if (strcmp(word, reason_word(code)) == 0)
+            return code;
+    return REASON_NONE;
+}
+
+const char *entry_reason_word(const struct entry *entry)
+{
+    const char *word = entry_text(entry, "reason_code");
+
+    return word ? word : reason_word(old_reason_code(entry));
+}
+
+const char *entry_git_ref(const struct entry *entry)
+{
+    if (entry_reason(entry) != REASON_NO_RULE_FOR_REF)
+        return NULL;
+    return entry_text(entry, "git_ref") ? entry_text(entry, "git_ref") : old_reason_git_ref(entry);
 }
 
 json_int_t entry_count(const struct entry *entry)

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/span.h"
+#include "policy/reason.h"
 
 struct entry {
     json_t *record;
@@ -18,6 +19,13 @@ typedef struct result entry_visitor(const struct entry *entry, void *context, st
 const char *entry_text(const struct entry *entry, const char *key);
 json_int_t entry_number(const struct entry *entry, const char *key);
 bool entry_says(const struct entry *entry, const char *key, const char *text);
+/* The code of its reason, also in a record from before `reason_code`. REASON_NONE if it has no
+ * reason, or one that only a newer keyweir knows. */
+enum reason_code entry_reason(const struct entry *entry);
+/* The same as a word, which may be a newer keyweir's; or NULL. */
+const char *entry_reason_word(const struct entry *entry);
+/* The ref of a push that no rule allowed, or NULL. */
+const char *entry_git_ref(const struct entry *entry);
 /* How many events it stands for. */
 json_int_t entry_count(const struct entry *entry);
 /* Its name, else its address, else NULL. */

@@ -1,7 +1,7 @@
 /* microsandbox's Sandboxfile, up to its version 0.2. */
 #include "policy/compat/draft.h"
-#include "policy/compat/formats.h"
 #include "policy/compat/reach.h"
+#include "policy/files/peer_formats.h"
 
 static void import_command(struct draft *draft, const struct node *theirs, json_t *ours)
 {

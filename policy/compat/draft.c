@@ -70,13 +70,6 @@ bool draft_can_use(struct draft *draft, const struct node *node)
     return false;
 }
 
-const char *error_cause(const struct error *err)
-{
-    const char *end_of_place = err->located ? strstr(err->text, ": ") : NULL;
-
-    return end_of_place ? end_of_place + 2 : err->text;
-}
-
 bool draft_is_valid(const json_t *sandbox, struct error *why)
 {
     static const struct host_config no_config;

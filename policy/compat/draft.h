@@ -28,9 +28,6 @@ void draft_lose_others(struct draft *draft, const struct node *map, const char *
 /* It is set, and has no ${NAME} that the format would expand. If it has one, that is noted. */
 bool draft_can_use(struct draft *draft, const struct node *node);
 
-/* The error's text without its place. */
-const char *error_cause(const struct error *err);
-
 /* Whether keyweir would take this sandbox. If not, `why` says so without a place. */
 bool draft_is_valid(const json_t *sandbox, struct error *why);
 

@@ -3,8 +3,8 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "policy/compat/draft.h"
-#include "policy/compat/formats.h"
 #include "policy/compat/opensandbox.h"
+#include "policy/files/peer_formats.h"
 
 static void draft_free(struct draft *draft)
 {

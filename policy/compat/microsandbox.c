@@ -103,11 +103,12 @@ static struct result require_known_keys(struct draft *draft, const struct node *
         !result_failed(read_keys(&(struct reader){&draft->arena, ".", draft->err}, map, known, "")))
         return RESULT_OK;
 
-    bool is_located = draft->err->located;
+    struct error unknown_key = *draft->err;
 
     error_usage(draft->err, "%s (without it more might be allowed, so correct or remove it)",
-                draft->err->text);
-    draft->err->located = is_located;
+                unknown_key.text);
+    draft->err->located = unknown_key.located;
+    draft->err->cause_at = unknown_key.cause_at;
     return RESULT_FAILED;
 }
 

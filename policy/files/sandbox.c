@@ -4,9 +4,9 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "policy/compat/formats.h"
 #include "policy/files/key_shapes.h"
 #include "policy/files/parts.h"
+#include "policy/files/peer_formats.h"
 
 #define EXAMPLE "'keyweir init' writes an example"
 

@@ -67,6 +67,7 @@ def test_a_push_that_mixes_allowed_and_forbidden_branches_changes_nothing(forge,
         box.log.wait("http", verdict="deny")["reason"]
         == "no git rule allows a push to refs/heads/main"
     )
+    assert box.log.find("http", reason_code="no_rule_for_ref", git_ref="refs/heads/main")
     box.sh(f"{push} HEAD:agent/one HEAD:agent/two", check=True)
     assert "agent/two" in forge.refs()
 

@@ -40,9 +40,29 @@ TEST(a_call_to_a_model_has_short_names)
     assert_false(decodes(call));
 }
 
+/* These numbers index tables in netd, and a gate that was taken over chooses them. */
+TEST(a_record_has_only_known_codes)
+{
+    struct message record = {.type = MESSAGE_RECORD,
+                             .record = {.kind = EVENT_FINDING,
+                                        .reason = reason_with(REASON_COUNT - 1, "a detail"),
+                                        .finding = FINDING_KIND_LIMIT - 1,
+                                        .severity = SEVERITY_HIGH}};
+    struct message unknown[] = {record, record, record, {.type = MESSAGE_DIALED}};
+
+    assert_true(decodes(record) && decodes(unknown[3]));
+    unknown[0].record.reason.code = REASON_COUNT;
+    unknown[1].record.finding = FINDING_KIND_LIMIT;
+    unknown[2].record.severity = SEVERITY_HIGH + 1;
+    unknown[3].dialed.reason.code = REASON_COUNT;
+    for (size_t i = 0; i < COUNT_OF(unknown); i++)
+        assert_false(decodes(unknown[i]));
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_call_to_a_model_has_short_names),
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_record_has_only_known_codes),
+                                       cmocka_unit_test(a_call_to_a_model_has_short_names),
                                        cmocka_unit_test(a_dial_names_one_canonical_destination)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-#include "policy/compat/formats.h"
+#include "policy/files/peer_formats.h"
 
 #include "base/texts.h"
 
