@@ -2,6 +2,7 @@
 #include "vault/sources/capture.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -87,9 +88,10 @@ static struct result open_output(struct capture *capture, int *writer, struct er
 /* Cleans up unless the program has started and can be watched. */
 static struct result watch(struct capture *capture, struct result started, struct error *err)
 {
-    if (!result_failed(started) &&
-        !result_failed(child_watch(&capture->process, capture->loop, (int)capture->timeout_s * 1000,
-                                   on_exited, capture, err)))
+    int limit_ms = capture->timeout_s < INT_MAX / 1000 ? (int)capture->timeout_s * 1000 : INT_MAX;
+
+    if (!result_failed(started) && !result_failed(child_watch(&capture->process, capture->loop,
+                                                              limit_ms, on_exited, capture, err)))
         return RESULT_OK;
     capture_stop(capture);
     return RESULT_FAILED;
