@@ -23,19 +23,29 @@ static bool matches(struct span pattern, struct span path, struct arena *arena, 
     return pattern.len == 0 && path.len == 0;
 }
 
+bool routing_try(struct routing *routing, const struct route *route, const char *method,
+                 const char *path, struct arena *arena)
+{
+    struct routing found = {.route = route};
+    const char *allowed = routing->allowed;
+
+    if (!matches(span_of(route->pattern), span_of(path), arena, found.words))
+        return false;
+    if (strcmp(route->method, method) == 0) {
+        *routing = found;
+        return true;
+    }
+    routing->allowed =
+        allowed ? arena_printf(arena, "%s, %s", allowed, route->method) : route->method;
+    return false;
+}
+
 struct routing route_find(const struct route *routes, const char *method, const char *path,
                           struct arena *arena)
 {
-    const char *allowed = NULL;
+    struct routing routing = {0};
 
-    for (const struct route *route = routes; route->method; route++) {
-        struct routing found = {route};
-
-        if (!matches(span_of(route->pattern), span_of(path), arena, found.words))
-            continue;
-        if (strcmp(route->method, method) == 0)
-            return found;
-        allowed = allowed ? arena_printf(arena, "%s, %s", allowed, route->method) : route->method;
-    }
-    return (struct routing){.allowed = allowed};
+    while (routes->method && !routing_try(&routing, routes, method, path, arena))
+        routes++;
+    return routing;
 }

@@ -24,7 +24,7 @@ enum http_status {
     HTTP_TIMED_OUT = 504,
 };
 
-/* Each API has its own. */
+/* The daemon's. */
 struct request;
 
 struct route {
@@ -44,3 +44,7 @@ struct routing {
 
 struct routing route_find(const struct route *routes, const char *method, const char *path,
                           struct arena *arena);
+/* One step of route_find(), for an API whose table has rows of its own. `routing` starts as zeros.
+ * Returns whether `route` serves the request. */
+bool routing_try(struct routing *routing, const struct route *route, const char *method,
+                 const char *path, struct arena *arena);
