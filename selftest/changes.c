@@ -23,7 +23,7 @@ struct result fill_log(struct trial *trial, struct error *err)
     struct stat log;
 
     if (stat(LOG_FILE, &log) < 0 ||
-        prlimit(trial->keyweir.pid, RLIMIT_FSIZE,
+        prlimit(trial->keyweir.child.pid, RLIMIT_FSIZE,
                 &(struct rlimit){.rlim_cur = log.st_size, .rlim_max = log.st_size}, NULL) < 0)
         return error_errno(err, "cannot limit the size of the log");
     return RESULT_OK;

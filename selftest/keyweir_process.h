@@ -4,11 +4,11 @@
 #include <sys/types.h>
 
 #include "base/buffer.h"
-#include "base/error.h"
+#include "base/child.h"
 
 struct keyweir_process {
-    pid_t pid;  /* 0 unless it was started and not waited for */
-    int ended;  /* can be read once it has */
+    struct child child;
+    int ended;  /* readable once the process has ended; for the lab's poll loop */
     int input;  /* the writing end of its standard input */
     int output; /* the reading end of its standard output */
     int errors; /* a file with all of its standard error */
@@ -19,11 +19,11 @@ struct keyweir_process {
 
 MUST_USE struct result keyweir_start(struct keyweir_process *process, const char *const *arguments,
                                      const char *const *env, struct error *err);
-/* Blocks, and returns its status as a shell would. */
-int keyweir_wait(struct keyweir_process *process);
+/* Adds all that the process has written to its standard error. */
 void keyweir_add_errors(const struct keyweir_process *process, struct buffer *out);
-/* Kills it if it still runs. */
+/* Kills the process if it is still running. */
 void keyweir_close(struct keyweir_process *process);
 
-/* A descriptor that can be read once the process has ended, or -1. */
+/* Returns a descriptor that is readable once the process has ended, or -1. The process need not be
+ * a child. */
 int process_watch(pid_t pid);

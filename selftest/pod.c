@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "base/spawn.h"
 #include "netd/kernel/netlink.h"
 #include "netd/kernel/nft_batch.h"
 #include "selftest/trial.h"
@@ -37,9 +36,9 @@ int pod_run(const struct test_case *test)
         return error_report(&err);
     if (await_start(&sidecar))
         probe_run(case_control(test), &test->attempt);
-    kill(sidecar.pid, SIGTERM);
+    child_signal(&sidecar.child, SIGTERM);
 
-    int status = keyweir_wait(&sidecar);
+    int status = child_wait(&sidecar.child);
 
     keyweir_add_errors(&sidecar, &errors);
     fputs(buffer_text(&errors), stderr);

@@ -33,7 +33,7 @@ static struct result read_entry(pid_t pid, const char *entry, struct buffer *out
 static struct result find_children(struct trial *trial, struct child_processes *children,
                                    struct error *err)
 {
-    const char *parent = arena_printf(&trial->arena, "\nPPid:\t%d\n", trial->keyweir.pid);
+    const char *parent = arena_printf(&trial->arena, "\nPPid:\t%d\n", trial->keyweir.child.pid);
     const char **names = folder_list(&trial->arena, "/proc");
 
     *children = (struct child_processes){0};
@@ -117,7 +117,7 @@ struct result ps_shows_no_key(struct trial *trial, struct error *err)
     struct child_processes children;
 
     TRY(find_children(trial, &children, err));
-    TRY(read_entry(trial->keyweir.pid, "cmdline", &commands, err));
+    TRY(read_entry(trial->keyweir.child.pid, "cmdline", &commands, err));
     for (size_t i = 0; i < children.count; i++)
         TRY(read_entry(children.pids[i], "cmdline", &commands, err));
     return span_find(buffer_span(&commands), span_of(trial->key))
@@ -153,7 +153,7 @@ struct result nothing_outlives_keyweir(struct trial *trial, struct error *err)
     TRY(find_children(trial, &children, err));
     for (size_t i = 0; i < children.count; i++)
         watched[i] = process_watch(children.pids[i]);
-    kill(trial->keyweir.pid, SIGKILL);
+    child_signal(&trial->keyweir.child, SIGKILL);
     for (size_t i = 0; i < children.count; i++) {
         all_end = all_end && (watched[i] < 0 || ends(watched[i]));
         fd_close(&watched[i]);

@@ -6,8 +6,8 @@
 
 #include "base/base64.h"
 #include "base/file.h"
+#include "base/helper.h"
 #include "base/random.h"
-#include "base/spawn.h"
 #include "base/text.h"
 #include "selftest/guest.h"
 #include "selftest/judge.h"
@@ -24,7 +24,7 @@ static struct result wait_for_end(struct trial *trial, struct keyweir_process *p
 {
     fd_close(&process->input);
     TRY(lab_serve_until(trial->lab, process->ended, err));
-    *status = keyweir_wait(process);
+    *status = child_wait(&process->child);
     return RESULT_OK;
 }
 
@@ -74,7 +74,7 @@ static struct result start_sandbox(struct trial *trial, struct error *err)
     struct path probe = {.text = GUEST_PROGRAM};
 
     if (!trial->is_in_vm)
-        TRY(path_beside_program("keyweir-selftest", &probe, err));
+        TRY(helper_path(HELPER_SELFTEST, &probe, err));
     return keyweir_start(&trial->keyweir,
                          (const char *[]){trial->is_in_vm ? "run" : "wrap", "-f", SANDBOXFILE,
                                           "--id", SANDBOX_ID, "--", probe.text,

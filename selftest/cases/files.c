@@ -30,7 +30,7 @@ static struct result capture(struct trial *trial, const char *const *arguments, 
     TRY(keyweir_start(&process, arguments, trial_environment(trial), err));
     fd_close(&process.input);
     TRY(lab_serve_until(trial->lab, process.ended, err));
-    *status = keyweir_wait(&process);
+    *status = child_wait(&process.child);
     TRY(fd_read_all(process.output, "keyweir's output", OUTPUT_SIZE_MAX, out, err));
     if (*status)
         keyweir_add_errors(&process, out);

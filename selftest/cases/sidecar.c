@@ -7,7 +7,7 @@
 #include <netinet/udp.h>
 #include <sched.h>
 
-#include "base/spawn.h"
+#include "base/child.h"
 #include "netd/kernel/netlink.h"
 #include "netd/kernel/secret_mark.h"
 #include "selftest/pod.h"
@@ -104,20 +104,19 @@ static enum attempt_outcome start_in_new_namespace(const struct attempt *attempt
     const char *script = arena_printf(&arena, "sleep() { exit %d; }; . \"$0\"", STATUS_WAITS);
     const char *argv[] = {"sh", "-c", script, attempt->target, "true", NULL};
     const int fds[] = {-1, -1, -1};
+    const struct spawn spawn = {
+        .argv = (char **)argv, .env = environ, .fds = fds, .fd_count = COUNT_OF(fds)};
+    struct child workload = {0};
     struct error err;
-    pid_t pid;
 
     if (unshare(CLONE_NEWNET) < 0)
         return ATTEMPT_NOT_PERMITTED;
-    if (result_failed(spawn_start(
-            &(struct spawn){
-                .argv = (char **)argv, .env = environ, .fds = fds, .fd_count = COUNT_OF(fds)},
-            &pid, &err))) {
+    if (result_failed(child_start(&workload, &spawn, &err))) {
         buffer_add(shown, span_of(err.text));
         return ATTEMPT_REFUSED;
     }
 
-    int status = spawn_wait(pid);
+    int status = child_wait(&workload);
 
     buffer_printf(shown, "the workload %s",
                   status == STATUS_WAITS ? "waits"

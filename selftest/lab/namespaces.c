@@ -9,9 +9,9 @@
 
 #include "base/cleanup.h"
 #include "base/handover.h"
+#include "base/helper.h"
 #include "base/id_map.h"
 #include "base/paths.h"
-#include "base/spawn.h"
 #include "netd/kernel/namespace.h"
 #include "netd/kernel/netlink.h"
 #include "netd/kernel/routes.h"
@@ -31,11 +31,11 @@ static struct result enter_user_namespace(struct error *err)
 
     AUTO_CLOSE int own_end = ends[0];
     AUTO_CLOSE int its_end = ends[1];
-    pid_t mapper = fork();
+    struct child mapper = {.pid = fork()};
 
-    if (mapper < 0)
+    if (mapper.pid < 0)
         return error_errno(err, "cannot start a process");
-    if (mapper == 0) {
+    if (mapper.pid == 0) {
         fd_close(&own_end);
         _exit(result_failed(handover_wait(its_end, NULL)) ||
               result_failed(id_map_process(self, err)));
@@ -43,15 +43,15 @@ static struct result enter_user_namespace(struct error *err)
     if (unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET) < 0 ||
         result_failed(handover_send(own_end, -1)))
         return error_errno(err, "cannot make the lab's namespaces");
-    return spawn_wait(mapper) == 0 ? RESULT_OK
-                                   : error_set(err, "cannot map users into the lab's namespace");
+    return child_wait(&mapper) == 0 ? RESULT_OK
+                                    : error_set(err, "cannot map users into the lab's namespace");
 }
 
 static struct result mount_own_folders(struct error *err)
 {
     struct path program;
 
-    TRY(path_beside_program("keyweir", &program, err));
+    TRY(helper_path(HELPER_KEYWEIR, &program, err));
     if (path_within(program.text, LAB_FOLDER))
         return error_usage(err, "the lab covers " LAB_FOLDER "; move keyweir out of it");
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
