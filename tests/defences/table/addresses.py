@@ -39,6 +39,6 @@ ROWS = [
         "metadata addresses",
         "metadata metadata-ipv6 metadata-azure",
         EXPLAINED,
-        returns("objection", "NULL", when="address_reach($3) == REACH_METADATA"),
+        returns("objection", "REASON_NONE", when="address_reach($3) == REACH_METADATA"),
     ),
 ]

@@ -69,7 +69,7 @@ ROWS = [
         "dot segments are refused",
         "path-dots path-encoded-dots",
         PACKET,
-        returns("path_fault", "NULL"),
+        returns("path_fault", "REASON_NONE"),
     ),
     defence(
         "a blocked path is read in every way",

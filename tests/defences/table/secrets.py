@@ -96,7 +96,7 @@ ROWS = [
         "the key is in",
         returns("exposure_mask", "$2"),
     ),
-    defence("revocation", "key-revoked", PACKET, returns("lease_lapse_of", "0")),
+    defence("revocation", "key-revoked", PACKET, returns("lease_lapse_of", "REASON_NONE")),
     defence(
         "a new gate hears of revocations",
         "dead-gate-revoked",
