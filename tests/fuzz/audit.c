@@ -23,7 +23,7 @@
 static struct host_config config;
 static struct sandbox sandbox;
 static struct seal_key key;
-static const struct trusted_keys keys = {&key, 1};
+static const struct trusted_keys keys = {.items = &key, .count = 1};
 static struct path file;
 static const char *names[] = {file.text, NULL};
 static struct buffer real_log;
@@ -34,12 +34,21 @@ static void write_run(const char *run, struct event_base *loop)
     OWNED(audit_close) struct audit_log *log = NULL;
     struct error err;
 
-    require_ok(
-        audit_open(&(struct audit_setup){file.text, "fuzz", run, NULL, &config.audit, .loop = loop},
-                   &log, &err));
+    require_ok(audit_open(&(struct audit_setup){.file = file.text,
+                                                .sandbox = "fuzz",
+                                                .run = run,
+                                                .labels = NULL,
+                                                .config = &config.audit,
+                                                .loop = loop},
+                          &log, &err));
     require_ok(audit_start(log, sandbox.policy, (const char *[]){"agent", NULL}, &err));
-    audit_add(log, &(struct audit_event){EVENT_CONNECT, 1, true, VERDICT_ALLOW,
-                                         .host = "api.example.com", .port = 443, .proto = "tcp"});
+    audit_add(log, &(struct audit_event){.kind = EVENT_CONNECT,
+                                         .conn = 1,
+                                         .has_verdict = true,
+                                         .verdict = VERDICT_ALLOW,
+                                         .host = "api.example.com",
+                                         .port = 443,
+                                         .proto = "tcp"});
     require_ok(audit_stop(log, 0, NULL, &err));
     first_run_len = real_log.len;
     real_log.len = 0;
@@ -129,7 +138,8 @@ static void check_verdict(const char *name, const struct verdict_on_log *verdict
     bool is_untouched = span_starts_with(buffer_span(&real_log), buffer_span(log));
 
     (void)name;
-    /* Around a copy's records there may be anything, but it needs the real seal of a run's end. */
+    /* A copy may have any text around its records, but it counts as sealed only with the real seal
+     * of a run's end. */
     if (verdict->is_copy) {
         require(!is_untouched);
         require(verdict->state != LOG_SEALED || has_final_signature(buffer_span(log)));
@@ -212,18 +222,21 @@ static void require_told(struct result result, const struct error *err)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     CLEANUP(buffer_free) struct buffer log = {0};
-    const struct log_query all = {names};
-    const struct log_query some = {names, .since = "2001-01-01",
+    const struct log_query all = {.names = names};
+    const struct log_query some = {.names = names,
+                                   .since = "2001-01-01",
                                    .hosts = (const char *[]){"*.example.com", NULL},
                                    .labels = (const char *[]){"team=a", NULL}};
     struct error err;
 
     make_log(span_bytes(data, size), &log);
     home_write("log", buffer_span(&log));
-    require_ok(logs_verify(&(struct log_sources){&(struct log_source){file.text}, 1}, &keys,
-                           check_verdict, &log, &err));
+    require_ok(logs_verify(
+        &(struct log_sources){.items = &(struct log_source){.path = file.text}, .count = 1}, &keys,
+        check_verdict, &log, &err));
     require_told(logs_read(&all, check_entry, NULL, &err), &err);
-    /* Each of these costs as much as all before, so an input gets one. */
+    /* Each of these checks is as slow as all the earlier ones together, so an input gets only
+     * one. */
     if (size % 5 == 0)
         require_told(audit_show(&some, size % 2, &err), &err);
     else if (size % 5 == 1)

@@ -36,9 +36,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     send_frame(channel[1], FRAME_UP, 0, &(struct descriptors){0});
     for (uint32_t job = JOB_MAIN; job < JOB_MAIN + JOB_COUNT; job++) {
         send_frame(netd[1], FRAME_START, job,
-                   &(struct descriptors){
-                       {job == JOB_MAIN ? stalled[1] : endless, endless, stalled[1], stalled[1]},
-                       STREAM_COUNT});
+                   &(struct descriptors){.fds = {job == JOB_MAIN ? stalled[1] : endless, endless,
+                                                 stalled[1], stalled[1]},
+                                         .count = STREAM_COUNT});
         send_frame(channel[1], FRAME_BUSY, 0, &(struct descriptors){0});
     }
     for (struct cursor in = cursor_over(span_bytes(data, size)); in.rest.len;) {

@@ -6,7 +6,7 @@
 #include "vm-launcher/copy/copy.h"
 #include "vm-launcher/store/workshop.h"
 
-/* Entries from a few telling names, which chance would take long to spell. */
+/* Builds entries from a few dangerous names, which random bytes would take long to produce. */
 static void add_entry(struct cursor *in, struct buffer *stream)
 {
     static const uint32_t modes[] = {0, S_IFDIR | 0755, S_IFREG | 06755, S_IFLNK, S_IFCHR};

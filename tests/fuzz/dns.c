@@ -40,9 +40,11 @@ static void answer_all(struct cursor outcomes)
     for (struct cursor in = cursor_over(buffer_span(&ids)); in.rest.len;) {
         uint8_t outcome = cursor_u8(&outcomes);
 
-        gate_rig_tell(&(struct message){
-            MESSAGE_RESOLVED, cursor_u32(&in),
-            .resolved = {outcome % 8 % (OUTCOME_LIMITED + 1), outcome & 16, outcome & 32}});
+        gate_rig_tell(&(struct message){.type = MESSAGE_RESOLVED,
+                                        .id = cursor_u32(&in),
+                                        .resolved = {.outcome = outcome % 8 % (OUTCOME_LIMITED + 1),
+                                                     .has_ipv4 = outcome & 16,
+                                                     .has_ipv6 = outcome & 32}});
     }
 }
 

@@ -11,10 +11,11 @@
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* After a declaration: every other file's calls of `function` come here. The build looks for it. */
+/* Put this after a declaration, and other files' calls to `function` go to the declared function.
+ * CMakeLists.txt searches the sources for this macro. */
 #define REPLACES(function) __asm__("__wrap_" #function)
 
-/* Through the sanitizer, since a fuzzer's standard error is closed. */
+/* Reports through the sanitizer, because a fuzzer's standard error is closed. */
 static inline void require_that(bool holds, const char *complaint)
 {
     if (holds)
@@ -26,7 +27,7 @@ static inline void require_that(bool holds, const char *complaint)
 #define require(condition) require_that(condition, "ERROR: this does not hold: " #condition)
 #define require_ok(call) require(!result_failed(call))
 
-/* An input can be a script: steps, each a '~', a letter, and its bytes. */
+/* Some fuzzers read their input as a script. Each step is a '~', a letter, and the step's bytes. */
 struct script_step {
     char letter;
     struct span bytes;
@@ -38,7 +39,7 @@ static inline bool script_next(struct span *script, struct script_step *step)
         struct span text = span_split(script, '~');
 
         if (text.len) {
-            *step = (struct script_step){text.data[0], span_after(text, 1)};
+            *step = (struct script_step){.letter = text.data[0], .bytes = span_after(text, 1)};
             return true;
         }
     }

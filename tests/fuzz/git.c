@@ -5,7 +5,7 @@
 #include "tests/fuzz/rig/clear_tls.h"
 #include "tests/fuzz/rig/witness.h"
 
-/* False at a flush. */
+/* Returns false at a flush packet. */
 static bool take_line(struct cursor *in, struct span *line)
 {
     char digits[5];
@@ -64,13 +64,13 @@ static void send_chunk(struct span bytes)
     gate_rig_send(&scene.client, buffer_span(&chunk));
 }
 
-/* Returns whether it passed. */
+/* Returns whether the push reached the origin. */
 static bool push(struct span body, size_t piece_size)
 {
-    CLEANUP(witness_free) struct witness origin = {judge_request};
+    CLEANUP(witness_free) struct witness origin = {.judge = judge_request};
     CLEANUP(witness_free) struct witness client = {0};
 
-    clear_tls_connect(HOST_GIT, false, false);
+    clear_tls_connect(HOST_GIT, HTTP_VERSION_1, HTTP_VERSION_1);
     gate_rig_send(&scene.client, SPAN("POST /acme/app.git/git-receive-pack HTTP/1.1\r\n"
                                       "Host: " HOST_GIT "\r\nTransfer-Encoding: chunked\r\n\r\n"));
     for (struct span rest = body; rest.len; rest = span_after(rest, piece_size))

@@ -42,7 +42,7 @@ static struct span check_hello(struct span bytes)
     if (!context) {
         context = SSL_CTX_new(TLS_server_method());
         SSL_CTX_set_client_hello_cb(context, check_name, NULL);
-        /* Else it hides the extension. */
+        /* Without this, OpenSSL hides the unknown extension from the callback. */
         SSL_CTX_add_server_custom_ext(context, EXTENSION_ECH, NULL, NULL, NULL, NULL, NULL);
     }
 

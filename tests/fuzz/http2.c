@@ -3,6 +3,6 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    converse(span_bytes(data, size), true);
+    converse(span_bytes(data, size), HTTP_VERSION_2);
     return 0;
 }

@@ -55,8 +55,9 @@ static void read_in_pieces(struct llm_readers *readers, struct span text, struct
 static void require_alike(const struct llm_call_params *params_a, const struct llm_report *a,
                           const struct llm_call_params *params_b, const struct llm_report *b)
 {
-    struct llm_cost cost_a = llm_cost_of(params_a, a, true, 0);
-    struct llm_cost cost_b = llm_cost_of(params_b, b, true, 0);
+    const bool has_ended = true;
+    struct llm_cost cost_a = llm_cost_of(params_a, a, has_ended, 0);
+    struct llm_cost cost_b = llm_cost_of(params_b, b, has_ended, 0);
 
     require(cost_a.input == cost_b.input && cost_a.output == cost_b.output &&
             cost_a.estimated == cost_b.estimated && a->tool_count == b->tool_count);
@@ -75,8 +76,8 @@ static void readers_free(struct llm_readers *readers)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    CLEANUP(readers_free) struct llm_readers whole = {{ROUTE_CHAT}};
-    CLEANUP(readers_free) struct llm_readers split = {{ROUTE_CHAT}};
+    CLEANUP(readers_free) struct llm_readers whole = {.request = {.route = ROUTE_CHAT}};
+    CLEANUP(readers_free) struct llm_readers split = {.request = {.route = ROUTE_CHAT}};
     CLEANUP(buffer_free) struct buffer text = {0};
     struct cursor in = cursor_over(span_bytes(data, size));
     size_t piece_size = 1 + cursor_u8(&in) % 32;

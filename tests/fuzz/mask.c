@@ -14,7 +14,7 @@
 #include "tests/fuzz/rig/witness.h"
 #include "vault/forms.h"
 
-enum reply_form {
+enum fuzzed_reply_form {
     FORM_PLAIN,
     FORM_GZIP,
     FORM_DEFLATE,
@@ -88,11 +88,14 @@ static bool holds_value(struct span text)
     return masked.data && text.data && memcmp(masked.data, text.data, text.len) != 0;
 }
 
-static void add_compressed(struct buffer *out, enum reply_form form, struct span text)
+static void add_compressed(struct buffer *out, enum fuzzed_reply_form form, struct span text)
 {
     size_t len = 2 * text.len + 1024;
     uint8_t *room = (uint8_t *)buffer_reserve(out, len);
-    z_stream zlib = {(Bytef *)text.data, (uInt)text.len, .next_out = room, .avail_out = (uInt)len};
+    z_stream zlib = {.next_in = (Bytef *)text.data,
+                     .avail_in = (uInt)text.len,
+                     .next_out = room,
+                     .avail_out = (uInt)len};
 
     if (form == FORM_BROTLI) {
         require(BrotliEncoderCompress(1, 16, BROTLI_MODE_GENERIC, text.len,
@@ -108,18 +111,22 @@ static void add_compressed(struct buffer *out, enum reply_form form, struct span
     out->len += len;
 }
 
-static void send_in_pieces(struct span bytes, size_t size, bool as_chunks)
+/* `add` frames each piece: add_chunk(), or buffer_add() for no framing. */
+static void send_in_pieces(struct span bytes, size_t size,
+                           void (*add)(struct buffer *out, struct span piece))
 {
     for (size += bytes.len / PIECES_MAX; bytes.len; bytes = span_after(bytes, size)) {
         CLEANUP(buffer_free) struct buffer piece = {0};
 
-        (as_chunks ? add_chunk : buffer_add)(&piece, span_first(bytes, size));
+        add(&piece, span_first(bytes, size));
         gate_rig_send(&scene.origins[0], buffer_span(&piece));
     }
 }
 
-/* With `is_raw`, the input is taken for the compressed bytes, and only leaks can be checked for. */
-static void check_body(enum reply_form form, bool is_raw, struct span input, size_t piece_size)
+/* With `is_raw`, the input itself is sent as the compressed bytes, and the only check is that no
+ * secret leaks. */
+static void check_body(enum fuzzed_reply_form form, bool is_raw, struct span input,
+                       size_t piece_size)
 {
     static const char *const codings[] = {"identity", "gzip", "deflate", "br", "zstd"};
     CLEANUP(buffer_free) struct buffer text = {0};
@@ -138,7 +145,7 @@ static void check_body(enum reply_form form, bool is_raw, struct span input, siz
         buffer_add(&sent, is_raw ? input : buffer_span(&text));
     else
         add_compressed(&sent, form, buffer_span(&text));
-    send_in_pieces(buffer_span(&sent), piece_size, true);
+    send_in_pieces(buffer_span(&sent), piece_size, add_chunk);
     gate_rig_send(&scene.origins[0], SPAN("0\r\n\r\n"));
     witness_http1(&client, buffer_span(&scene.client.received));
     require(!client.fault && !holds_value(buffer_span(&client.bodies)));
@@ -165,8 +172,9 @@ static void add_frame(struct buffer *out, uint8_t first, struct span payload)
     buffer_add(out, payload);
 }
 
-/* Adds the frames of a script. Their payloads come from `masked` if that is given; `masked` gets
- * them, message by message, if it is empty. */
+/* Adds the frames of a script. It is called twice. With an empty `masked`, it writes the frames to
+ * send, and fills `masked` with each message's masked payloads. The second call uses those payloads
+ * to write the expected frames. */
 static void add_frames(struct buffer *out, struct span script, struct buffer *masked)
 {
     CLEANUP(buffer_free) struct buffer message = {0};
@@ -179,7 +187,7 @@ static void add_frames(struct buffer *out, struct span script, struct buffer *ma
         CLEANUP(buffer_free) struct buffer control = {0};
 
         if (!(goes_on = script_next(&script, &step)))
-            step = (struct script_step){'P', SPAN("the last message ends")};
+            step = (struct script_step){.letter = 'P', .bytes = SPAN("the last message ends")};
 
         uint8_t first = (step.letter & 0x0f) | (step.letter & 0x20 ? 0 : FRAME_FINAL);
 
@@ -213,13 +221,13 @@ static void check_websocket(bool is_raw, struct span input, size_t piece_size)
     require(span_starts_with(buffer_span(&scene.client.received), SPAN("HTTP/1.1 101")));
     scene.client.received.len = 0;
     if (is_raw) {
-        send_in_pieces(input, piece_size, false);
+        send_in_pieces(input, piece_size, buffer_add);
         require(scene.client.received.len <= input.len);
         return;
     }
     add_frames(&sent, input, &masked);
     add_frames(&expected, input, &masked);
-    send_in_pieces(buffer_span(&sent), piece_size, false);
+    send_in_pieces(buffer_span(&sent), piece_size, buffer_add);
     require(span_equal(buffer_span(&scene.client.received), buffer_span(&expected)));
 }
 
@@ -229,7 +237,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     uint8_t choice = cursor_u8(&in) % (2 * FORM_COUNT);
     size_t piece_size = 1 + cursor_u8(&in);
 
-    clear_tls_connect(HOST_API, false, false);
+    clear_tls_connect(HOST_API, HTTP_VERSION_1, HTTP_VERSION_1);
     if (choice % FORM_COUNT == FORM_WEBSOCKET)
         check_websocket(choice >= FORM_COUNT, in.rest, piece_size);
     else

@@ -29,11 +29,11 @@ static void check_encoding(const struct policy *policy)
     CLEANUP(buffer_free) struct buffer first = {0};
     CLEANUP(buffer_free) struct buffer second = {0};
     OWNED(policy_free) struct policy *decoded = NULL;
-    struct destination destination = {"api.example.com", .port = 443};
+    struct destination destination = {.name = "api.example.com", .port = 443};
     struct error err;
 
     policy_encode(policy, &first);
-    require_ok(policy_decode(&(struct cursor){buffer_span(&first)}, &decoded, &err));
+    require_ok(policy_decode(&(struct cursor){.rest = buffer_span(&first)}, &decoded, &err));
     policy_encode(decoded, &second);
     require(span_equal(buffer_span(&first), buffer_span(&second)));
     require(policy_decide_request(policy, &destination, SPAN("GET"), SPAN("/v1/a")).verdict ==
@@ -44,9 +44,10 @@ static bool describe(struct span text, struct buffer *out)
 {
     struct error err = {0};
 
-    return has_passed(sandboxfile_describe(&(struct sandbox_request){file.text, .content = text},
-                                           &usual_config, out, &err),
-                      &err);
+    return has_passed(
+        sandboxfile_describe(&(struct sandbox_request){.file = file.text, .content = text},
+                             &usual_config, out, &err),
+        &err);
 }
 
 static void read_as_sandboxfile(struct span text)
@@ -59,9 +60,9 @@ static void read_as_sandboxfile(struct span text)
 
     if (!describe(text, &description))
         return;
-    if (has_passed(
-            sandbox_load(&(struct sandbox_request){file.text}, &usual_config, &sandbox, &err),
-            &err))
+    if (has_passed(sandbox_load(&(struct sandbox_request){.file = file.text}, &usual_config,
+                                &sandbox, &err),
+                   &err))
         check_encoding(sandbox.policy);
     if ((uint8_t)text.data[0] > '~' || span_find(text, SPAN("\r")) || span_find(text, SPAN("\0")))
         return;
@@ -81,7 +82,8 @@ static void read_as_config(void)
     struct error err = {0};
 
     if (has_passed(host_config_load(file.text, &config, &err), &err) &&
-        has_passed(sandbox_load(&(struct sandbox_request){file.text, .content = span_of(bounded),
+        has_passed(sandbox_load(&(struct sandbox_request){.file = file.text,
+                                                          .content = span_of(bounded),
                                                           .tenant = config.tenants->name},
                                 &config, &sandbox, &err),
                    &err))

@@ -9,6 +9,15 @@
 #include "tests/fuzz/fuzz.h"
 #include "vm-launcher/vmm/virtio/device.h"
 
+enum guest_action {
+    WRITE_REGISTER,
+    WRITE_MEMORY,
+    WRITE_DESCRIPTOR,
+    OFFER_REQUEST,
+    NOTIFY_DEVICE,
+    ACTION_COUNT,
+};
+
 enum {
     MEMORY_SIZE = 4096,
     DISK_SIZE = 2048,
@@ -35,25 +44,25 @@ static void set_up(struct device *device, uint32_t features)
 
 static void act(struct cursor *in, struct device *device, char *memory)
 {
-    uint8_t action = cursor_u8(in) % 5;
+    enum guest_action action = cursor_u8(in) % ACTION_COUNT;
     char *ring = memory + (size_t)(cursor_u8(in) % DEVICE_RINGS_MAX) * RING_SPACING;
 
-    if (action == 0) {
+    if (action == WRITE_REGISTER) {
         uint64_t offset = cursor_u8(in);
 
         device_write(device, offset, cursor_u32(in));
-    } else if (action == 1) {
+    } else if (action == WRITE_MEMORY) {
         size_t at = cursor_u16(in) % MEMORY_SIZE;
 
         memory[at] = (char)cursor_u8(in);
-    } else if (action == 2) {
+    } else if (action == WRITE_DESCRIPTOR) {
         struct vring_desc *descriptor = (struct vring_desc *)ring + cursor_u8(in) % RING_SIZE;
 
         descriptor->addr = cursor_u16(in);
         descriptor->len = cursor_u16(in);
         descriptor->flags = cursor_u8(in);
         descriptor->next = cursor_u8(in);
-    } else if (action == 3) {
+    } else if (action == OFFER_REQUEST) {
         ((struct vring_avail *)(ring + AVAILABLE_AT))->idx++;
     } else {
         device_serve(device);
@@ -77,12 +86,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0 &&
             write(ends[1], bytes, MEMORY_SIZE) > 0);
 
-    const struct guest_memory memory = {bytes, MEMORY_SIZE, disk};
-    struct device device = {
-        kind, kind->id == virtio_image.id ? disk : ends[0], bell, 0, {bell, bell}};
+    const struct guest_memory memory = {.bytes = bytes, .size = MEMORY_SIZE, .fd = disk};
+    struct device device = {.kind = kind,
+                            .fd = kind->id == virtio_image.id ? disk : ends[0],
+                            .interrupt = bell,
+                            .rate = 0,
+                            .ring_bells = {bell, bell}};
 
-    device_open(&device, &memory,
-                window); /* the link's fails, for want of a TAP, and still works */
+    /* Opening the network device fails without a TAP, but its rings can still be served. */
+    device_open(&device, &memory, window);
     set_up(&device, cursor_u8(&in) % 2 << VIRTIO_RING_F_EVENT_IDX);
     while (in.rest.len && !device.is_broken)
         act(&in, &device, bytes);

@@ -1,9 +1,11 @@
+/* Replaces OpenSSL's handshake, read and write functions with ones that pass plaintext. */
 #include "tests/fuzz/rig/clear_tls.h"
 
 #include <openssl/ssl.h>
 
 static struct buffer unread_hello;
-static bool has_http2[2]; /* by SSL_is_server() */
+static enum http_version client_version;
+static enum http_version origin_version;
 
 int shake_hands(SSL *tls) REPLACES(SSL_do_handshake);
 int read_clear(SSL *tls, void *bytes, size_t size, size_t *len) REPLACES(SSL_read_ex);
@@ -62,12 +64,13 @@ int offer(SSL *tls, const char *protocols, unsigned len)
 void tell_agreed(const SSL *tls, const char **name, unsigned *len)
 {
     bool is_offered = SSL_is_server(tls) || SSL_get_ex_data(tls, offer_index());
+    enum http_version version = SSL_is_server(tls) ? client_version : origin_version;
 
-    *name = is_offered && has_http2[SSL_is_server(tls)] ? "h2" : "http/1.1";
+    *name = is_offered && version == HTTP_VERSION_2 ? "h2" : "http/1.1";
     *len = (unsigned)strlen(*name);
 }
 
-/* Puts `start`, and the length of `inner` in `width` bytes, before it. */
+/* Prepends `start`, and then the length of `inner` in `width` bytes, to `inner`. */
 static void enclose(struct buffer *inner, struct span start, size_t width)
 {
     struct buffer outer = {0};
@@ -78,12 +81,12 @@ static void enclose(struct buffer *inner, struct span start, size_t width)
     *inner = outer;
 }
 
-void clear_tls_connect(const char *host, bool client_has_http2, bool origin_has_http2)
+void clear_tls_connect(const char *host, enum http_version client, enum http_version origin)
 {
     CLEANUP(buffer_free) struct buffer hello = {0};
 
-    has_http2[true] = client_has_http2;
-    has_http2[false] = origin_has_http2;
+    client_version = client;
+    origin_version = origin;
     buffer_add(&hello, span_of(host));
     enclose(&hello, SPAN("\0"), 2);
     enclose(&hello, SPAN(""), 2);

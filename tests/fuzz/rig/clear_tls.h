@@ -4,5 +4,10 @@
 
 #include "tests/fuzz/rig/gate.h"
 
-/* The client connects to port 443 and has its TLS opened. The flags are what ALPN will agree on. */
-void clear_tls_connect(const char *host, bool client_has_http2, bool origin_has_http2);
+enum http_version {
+    HTTP_VERSION_1,
+    HTTP_VERSION_2,
+};
+
+/* The client connects to port 443, and the gate intercepts it. ALPN agrees on these versions. */
+void clear_tls_connect(const char *host, enum http_version client, enum http_version origin);

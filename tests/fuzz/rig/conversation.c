@@ -1,3 +1,5 @@
+/* Encodes the steps of a script as HTTP, and checks that no rule was broken and no secret
+ * leaked. */
 #include "tests/fuzz/rig/conversation.h"
 
 #include <nghttp2/nghttp2.h>
@@ -5,16 +7,23 @@
 
 #include "tests/fuzz/rig/witness.h"
 
-static const struct host {
+enum origin_transport {
+    TRANSPORT_PLAIN,
+    TRANSPORT_TLS_HTTP1,
+    TRANSPORT_TLS_HTTP2,
+    TRANSPORT_COUNT,
+};
+
+static const struct fuzzed_host {
     const char *name;
     bool is_bound;
     bool has_blocks;
-} hosts[] = {{HOST_API, true, true},
-             {HOST_BODY, true, true},
-             {HOST_AWS, true, false},
-             {HOST_OTHER, false, true}};
+} hosts[] = {{.name = HOST_API, .is_bound = true, .has_blocks = true},
+             {.name = HOST_BODY, .is_bound = true, .has_blocks = true},
+             {.name = HOST_AWS, .is_bound = true, .has_blocks = false},
+             {.name = HOST_OTHER, .is_bound = false, .has_blocks = true}};
 
-static const struct host *host;
+static const struct fuzzed_host *host;
 static bool has_tls;
 
 static void expand(struct buffer *out, struct span text, bool knows_value)
@@ -119,7 +128,8 @@ static bool has_value(const struct buffer *bytes)
     return span_find(buffer_span(bytes), SPAN(REAL_VALUE));
 }
 
-/* A fuzzer learns the value from comparisons. Then it proves nothing where the value turns up. */
+/* libFuzzer can learn the secret from comparisons. If the client has sent it, finding it elsewhere
+ * proves nothing. */
 static bool client_knows_value(void)
 {
     return span_find(buffer_span(&scene.client.sent), SPAN("realKEY"));
@@ -146,7 +156,8 @@ static void judge_request(struct seen_head *request)
 static void check_origin(const struct far_end *origin)
 {
     CLEANUP(witness_free)
-    struct witness witness = {judge_request, span_find(buffer_span(&origin->sent), SPAN("101"))};
+    struct witness witness = {.judge = judge_request,
+                              .may_upgrade = span_find(buffer_span(&origin->sent), SPAN("101"))};
     struct span bytes = buffer_span(&origin->received);
 
     if (span_starts_with(bytes, SPAN(NGHTTP2_CLIENT_MAGIC)))
@@ -159,11 +170,12 @@ static void check_origin(const struct far_end *origin)
         require(host->is_bound && has_tls && scene.records[EVENT_SECRET]);
 }
 
-static void check_client(bool has_http2)
+static void check_client(enum http_version version)
 {
-    CLEANUP(witness_free) struct witness witness = {NULL, true};
+    CLEANUP(witness_free) struct witness witness = {.judge = NULL, .may_upgrade = true};
 
-    (has_http2 ? witness_http2 : witness_http1)(&witness, buffer_span(&scene.client.received));
+    (version == HTTP_VERSION_2 ? witness_http2
+                               : witness_http1)(&witness, buffer_span(&scene.client.received));
     require(!host->is_bound || !saw_value(&scene.client, &witness));
 }
 
@@ -175,29 +187,30 @@ static void check_record(const struct message *message)
     require(!host->is_bound || client_knows_value() || !has_value(&bytes));
 }
 
-void converse(struct span script, bool client_has_http2)
+void converse(struct span script, enum http_version client_version)
 {
     struct cursor in = cursor_over(script);
     struct script_step step;
 
     host = &hosts[cursor_u8(&in) % COUNT_OF(hosts)];
 
-    unsigned transport = cursor_u8(&in) % 3;
+    enum origin_transport transport = cursor_u8(&in) % TRANSPORT_COUNT;
 
-    has_tls = transport != 0;
+    has_tls = transport != TRANSPORT_PLAIN;
     scene.overhear = check_record;
     if (has_tls)
-        clear_tls_connect(host->name, client_has_http2, transport == 2);
+        clear_tls_connect(host->name, client_version,
+                          transport == TRANSPORT_TLS_HTTP2 ? HTTP_VERSION_2 : HTTP_VERSION_1);
     else
         gate_rig_connect(host->name, 80);
-    if (client_has_http2)
+    if (client_version == HTTP_VERSION_2)
         gate_rig_send(&scene.client, SPAN(NGHTTP2_CLIENT_MAGIC "\0\0\0\4\0\0\0\0\0"));
     while (script_next(&in.rest, &step))
         play(step);
     gate_rig_hang_up();
     for (size_t i = 0; i < scene.origin_count; i++)
         check_origin(&scene.origins[i]);
-    check_client(client_has_http2);
+    check_client(client_version);
     require(scene.records[EVENT_CLOSE] == 1);
     gate_rig_clear();
 }

@@ -14,4 +14,4 @@
 
 #include "tests/fuzz/rig/clear_tls.h"
 
-void converse(struct span script, bool client_has_http2);
+void converse(struct span script, enum http_version client_version);

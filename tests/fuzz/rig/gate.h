@@ -12,8 +12,8 @@
 
 /* Under api, body and other, DELETE and paths that start with /private are blocked. */
 #define HOST_API "api.example"     /* bound to the real value */
-#define HOST_BODY "body.example"   /* so is this, in bodies too */
-#define HOST_AWS "aws.example"     /* and this, which is signed for */
+#define HOST_BODY "body.example"   /* bound to it too, also in bodies */
+#define HOST_AWS "aws.example"     /* bound to it too, with SigV4 signing */
 #define HOST_OTHER "other.example" /* has limits */
 #define HOST_GIT "git.example"     /* /acme/app takes pushes to refs/heads/agent/ */
 #define HOST_RELAYED "relayed.example"
@@ -29,7 +29,7 @@ struct far_end {
     int fd;
     struct buffer sent;
     struct buffer received;
-    bool is_stalled; /* it does not read */
+    bool is_stalled; /* this end has stopped reading */
 };
 
 /* What one input has caused. */
@@ -58,6 +58,7 @@ void gate_rig_tell(const struct message *message);
 void gate_rig_reload(void);
 void gate_rig_settle(void);
 
-/* Closes every far end, after which the gate must hold nothing. The scene can still be read. */
+/* Closes every far end, and requires that the gate then holds nothing. `scene` can still be
+ * read. */
 void gate_rig_hang_up(void);
 void gate_rig_clear(void);

@@ -1,3 +1,4 @@
+/* Creates and removes a fuzzer's folder, and has small helpers for descriptors. */
 #include "tests/fuzz/rig/home.h"
 
 #include <errno.h>

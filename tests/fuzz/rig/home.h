@@ -1,4 +1,5 @@
-/* A fuzzer's own folder, in memory, which is also its home and state folder. It goes at exit. */
+/* A fuzzer's own folder in memory, which is also its home and its state folder. It is removed at
+ * exit. */
 #pragma once
 
 #include "base/paths.h"

@@ -1,3 +1,4 @@
+/* Parses the gate's output with llhttp and with nghttp2's header decoder. */
 #include "tests/fuzz/rig/witness.h"
 
 #include <llhttp.h>

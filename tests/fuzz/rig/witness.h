@@ -7,7 +7,7 @@
 struct seen_head {
     struct buffer method;
     struct buffer target;
-    struct buffer host; /* every one, run together */
+    struct buffer host; /* every Host or :authority, concatenated */
 };
 
 /* Set the first two fields, and zero the rest. */

@@ -19,11 +19,11 @@ static void keep(const struct audit_event *finding, const struct evidence *evide
     reports->last_ref = evidence->refs[evidence->count - 1];
 }
 
-/* Twice, since one finding is enough. */
+/* Observes the event twice, to show that it gives only one finding. */
 static struct reports observe(struct audit_event event, const char *ip)
 {
     struct reports reports = {0};
-    CLEANUP(findings_free) struct findings findings = {keep, &reports};
+    CLEANUP(findings_free) struct findings findings = {.report = keep, .context = &reports};
     struct address address = {0};
 
     assert_true(!ip || address_parse(span_of(ip), &address));
@@ -39,12 +39,12 @@ static struct reports observe(struct audit_event event, const char *ip)
 static void every_way_to_metadata_is_one_finding(void **state)
 {
     const struct reports all[] = {
-        observe((struct audit_event){EVENT_PACKET, .port = 80}, "169.254.169.254"),
-        observe((struct audit_event){EVENT_PACKET, .port = 80}, "168.63.129.16"),
-        observe((struct audit_event){EVENT_PACKET, .port = 80}, "fd00:ec2::254"),
-        observe((struct audit_event){EVENT_CONNECT, .port = 80}, "64:ff9b::a9fe:a9fe"),
-        observe((struct audit_event){EVENT_DNS, .host = "metadata.google.internal"}, NULL),
-        observe((struct audit_event){EVENT_DNS, .host = "a.example"}, "169.254.169.254"),
+        observe((struct audit_event){.kind = EVENT_PACKET, .port = 80}, "169.254.169.254"),
+        observe((struct audit_event){.kind = EVENT_PACKET, .port = 80}, "168.63.129.16"),
+        observe((struct audit_event){.kind = EVENT_PACKET, .port = 80}, "fd00:ec2::254"),
+        observe((struct audit_event){.kind = EVENT_CONNECT, .port = 80}, "64:ff9b::a9fe:a9fe"),
+        observe((struct audit_event){.kind = EVENT_DNS, .host = "metadata.google.internal"}, NULL),
+        observe((struct audit_event){.kind = EVENT_DNS, .host = "a.example"}, "169.254.169.254"),
     };
 
     (void)state;
@@ -53,8 +53,8 @@ static void every_way_to_metadata_is_one_finding(void **state)
         assert_string_equal(all[i].kinds[0], "metadata");
         assert_int_equal(all[i].last_ref, 7);
     }
-    assert_int_equal(observe((struct audit_event){EVENT_PACKET}, "fe80::1").count, 0);
-    assert_int_equal(observe((struct audit_event){EVENT_PACKET}, "10.0.0.1").count, 0);
+    assert_int_equal(observe((struct audit_event){.kind = EVENT_PACKET}, "fe80::1").count, 0);
+    assert_int_equal(observe((struct audit_event){.kind = EVENT_PACKET}, "10.0.0.1").count, 0);
 }
 
 static void add_count(enum event_kind kind, struct span fields, uint64_t count, void *total)
@@ -72,7 +72,8 @@ static void an_endless_flood_is_written_ever_more_rarely(void **state)
     (void)state;
     while (flood_patience_ms(&flood) < 3600 * 1000) {
         for (uint16_t port = 1; port <= 100; port++, sent++)
-            assert_true(flood_absorbs(&flood, &(struct audit_event){EVENT_PACKET, .port = port}));
+            assert_true(
+                flood_absorbs(&flood, &(struct audit_event){.kind = EVENT_PACKET, .port = port}));
         flood_drain(&flood, add_count, &total);
         assert_true(flood.tally_bytes < 16 << 20);
     }

@@ -1,3 +1,4 @@
+/* Host names, escaping, queues, address prefixes and numbers as text. */
 #include "base/address.h"
 #include "base/name.h"
 #include "base/percent.h"

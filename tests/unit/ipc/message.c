@@ -1,3 +1,4 @@
+/* Which messages between the gate and netd decode, and which are refused. */
 #include "ipc/message.h"
 #include "tests/unit/unit.h"
 
@@ -13,26 +14,30 @@ static bool decodes(struct message message)
 
 static struct message dial(struct destination destination)
 {
-    return (struct message){MESSAGE_DIAL, 1, .dial = {1, destination}};
+    return (struct message){
+        .type = MESSAGE_DIAL, .id = 1, .dial = {.conn = 1, .destination = destination}};
 }
 
-/* A gate that was taken over must not have one thing decided and another dialled. */
+/* A compromised gate must not be able to have one destination decided and another dialled. */
 TEST(a_dial_names_one_canonical_destination)
 {
     struct address address = address_from_ipv4("\1\2\3\4");
 
-    assert_true(decodes(dial((struct destination){"example.com", .port = 443})));
-    assert_true(decodes(dial((struct destination){"", address, 443})));
-    assert_false(decodes(dial((struct destination){"example.com", address, 443})));
-    assert_false(decodes(dial((struct destination){"Example.com.", .port = 443})));
-    assert_false(decodes(dial((struct destination){"127.0.0.1", .port = 443})));
-    assert_false(decodes(dial((struct destination){"example.com"})));
+    assert_true(decodes(dial((struct destination){.name = "example.com", .port = 443})));
+    assert_true(decodes(dial((struct destination){.name = "", .address = address, .port = 443})));
+    assert_false(decodes(
+        dial((struct destination){.name = "example.com", .address = address, .port = 443})));
+    assert_false(decodes(dial((struct destination){.name = "Example.com.", .port = 443})));
+    assert_false(decodes(dial((struct destination){.name = "127.0.0.1", .port = 443})));
+    assert_false(decodes(dial((struct destination){.name = "example.com"})));
 }
 
 TEST(a_call_to_a_model_has_short_names)
 {
     char name[EVENT_LLM_NAME_MAX + 2] = "";
-    struct message call = {MESSAGE_RECORD, .record = {EVENT_LLM, .llm = {.tools = {name}, 1}}};
+    struct message call = {
+        .type = MESSAGE_RECORD,
+        .record = {.kind = EVENT_LLM, .llm = {.tools = {name}, .tool_count = 1}}};
 
     memset(name, 'a', EVENT_LLM_NAME_MAX);
     assert_true(decodes(call));

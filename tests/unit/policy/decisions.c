@@ -1,3 +1,4 @@
+/* The policy's decisions, mostly compared with simple models on seeded random rules. */
 #include <fnmatch.h>
 #include <stdio.h>
 
@@ -7,13 +8,13 @@
 #include "policy/ranges.h"
 #include "tests/unit/unit.h"
 
-/* As the gate has it: after the way through the channel. */
+/* Returns the policy as the gate gets it: encoded and decoded again. */
 static struct policy *policy_of(const char *yaml)
 {
     OWNED(policy_free) struct policy *read = policy_new();
     CLEANUP(buffer_free) struct buffer encoded = {0};
     struct error err;
-    struct reader reader = {&read->arena, ".", &err};
+    struct reader reader = {.arena = &read->arena, .folder = ".", .err = &err};
     const struct node *root;
     struct policy *decoded = NULL;
 
@@ -23,7 +24,7 @@ static struct policy *policy_of(const char *yaml)
     assert_ok(read_rules(&reader, node_get(root, "allow"), USE_ALLOW, &read->allow));
     assert_ok(read_rules(&reader, node_get(root, "block"), USE_BLOCK, &read->block));
     policy_encode(read, &encoded);
-    assert_ok(policy_decode(&(struct cursor){buffer_span(&encoded)}, &decoded, &err));
+    assert_ok(policy_decode(&(struct cursor){.rest = buffer_span(&encoded)}, &decoded, &err));
     return decoded;
 }
 
@@ -32,8 +33,8 @@ static bool may_dial(const struct policy *policy, const char *text)
     struct address address;
 
     assert_true(address_parse(span_of(text), &address));
-    return decision_passes(
-        policy_screen(policy, &(struct destination){"a.example", .port = 443}, address, NULL, 0));
+    return decision_passes(policy_screen(
+        policy, &(struct destination){.name = "a.example", .port = 443}, address, NULL, 0));
 }
 
 TEST(metadata_and_loopback_stay_out_of_reach_in_every_spelling_and_under_any_rule)
@@ -162,7 +163,7 @@ TEST(a_rule_set_decides_as_a_simple_model_does)
 /* One to three of `labels`, chosen by `number`, before a fixed domain. */
 static struct host_pattern host_numbered(const char *const *labels, unsigned number)
 {
-    struct host_pattern host = {""};
+    struct host_pattern host = {.text = ""};
     char *end = host.text;
     unsigned base = (unsigned)texts_count(labels);
 
@@ -263,8 +264,10 @@ TEST(address_rules_decide_as_a_simple_model_does)
 
         for (unsigned n = 0; n < 9 * 7 * 2; n++) {
             uint8_t last = n % 9;
-            struct destination to = {"", address_from_ipv4((uint8_t[]){8, 8, 8, last}),
-                                     999 + n / 9 % 7, n / 63};
+            struct destination to = {.name = "",
+                                     .address = address_from_ipv4((uint8_t[]){8, 8, 8, last}),
+                                     .port = 999 + n / 9 % 7,
+                                     .udp = n / 63};
             bool matched[2] = {false};
 
             for (size_t i = 0; i < COUNT_OF(rules); i++)

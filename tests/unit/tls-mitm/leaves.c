@@ -1,3 +1,4 @@
+/* The cache of leaf certificates, under a wall clock that the test controls. */
 #include <openssl/ssl.h>
 
 #include "tests/unit/unit.h"

@@ -1,3 +1,4 @@
+/* Reading the usage from models' replies, and estimating it for replies that are cut off. */
 #include "tests/unit/unit.h"
 #include "tls-mitm/content/websocket_reader.h"
 #include "tls-mitm/llm/cost.h"
@@ -14,25 +15,36 @@ static const struct sample {
     uint64_t output;
     const char *tool;
 } samples[] = {
-    {": hello\r\n\r\ndata: {'model':'m','choices':[{'delta':{'content':'~','tool_calls':[{"
-     "'function':{'name':'r\\u0075n','arguments':'~'}}]}}],'usage':null}\r\n\r\n"
-     "data: {'choices':[],\r\ndata: 'usage':{'prompt_tokens':120,'completion_tokens':34}}\r\n\r\n"
-     "data: [DONE]\r\n\r\n",
-     120, 34, "run"},
-    {"event: message_start\ndata: {'message':{'model':'m','usage':{'input_tokens':10,"
-     "'cache_read_input_tokens':200,'output_tokens':1}}}\n\ndata: {'broken\n\n"
-     "data:{'content_block':{'name':'edit'}}\n\ndata: {'delta':{'partial_json':'~'}}\n\n"
-     "data: {'usage':{'output_tokens':55}}\n\n",
-     210, 55, "edit"},
-    {" [{'candidates':[{'content':{'parts':[{'text':'~'}]}}],'usageMetadata':{'promptTokenCount':7,"
-     "'totalTokenCount':9}},\n{'modelVersion':'m','candidates':[{'content':{'parts':[{"
-     "'functionCall':{'name':'find','args':{'name':'~','~':1}}}]}}],'usageMetadata':{"
-     "'promptTokenCount':7,'totalTokenCount':1007}}]",
-     7, 1000, "find"},
-    {"{'type':'response.completed','response':{'model':'m','tools':[{'name':'unused'}],'output':[{"
-     "'type':'web_search_call','id':'~'}],'usage':{'input_tokens':3,'output_tokens':4},"
-     "'usage/input_tokens':99,'metadata':{'usage':{'input_tokens':99}}}}",
-     3, 4, "web_search_call"},
+    {.text = ": hello\r\n\r\ndata: {'model':'m','choices':[{'delta':{'content':'~','tool_calls':[{"
+             "'function':{'name':'r\\u0075n','arguments':'~'}}]}}],'usage':null}\r\n\r\n"
+             "data: {'choices':[],\r\ndata: "
+             "'usage':{'prompt_tokens':120,'completion_tokens':34}}\r\n\r\n"
+             "data: [DONE]\r\n\r\n",
+     .input = 120,
+     .output = 34,
+     .tool = "run"},
+    {.text = "event: message_start\ndata: {'message':{'model':'m','usage':{'input_tokens':10,"
+             "'cache_read_input_tokens':200,'output_tokens':1}}}\n\ndata: {'broken\n\n"
+             "data:{'content_block':{'name':'edit'}}\n\ndata: {'delta':{'partial_json':'~'}}\n\n"
+             "data: {'usage':{'output_tokens':55}}\n\n",
+     .input = 210,
+     .output = 55,
+     .tool = "edit"},
+    {.text = " [{'candidates':[{'content':{'parts':[{'text':'~'}]}}],'usageMetadata':{'"
+             "promptTokenCount':7,"
+             "'totalTokenCount':9}},\n{'modelVersion':'m','candidates':[{'content':{'parts':[{"
+             "'functionCall':{'name':'find','args':{'name':'~','~':1}}}]}}],'usageMetadata':{"
+             "'promptTokenCount':7,'totalTokenCount':1007}}]",
+     .input = 7,
+     .output = 1000,
+     .tool = "find"},
+    {.text = "{'type':'response.completed','response':{'model':'m','tools':[{'name':'unused'}],'"
+             "output':[{"
+             "'type':'web_search_call','id':'~'}],'usage':{'input_tokens':3,'output_tokens':4},"
+             "'usage/input_tokens':99,'metadata':{'usage':{'input_tokens':99}}}}",
+     .input = 3,
+     .output = 4,
+     .tool = "web_search_call"},
 };
 
 static void add_string_contents(struct buffer *out, uint32_t *seed)
@@ -63,7 +75,7 @@ static struct span take_piece(struct span *rest, uint32_t *seed)
     return piece;
 }
 
-/* As one message in keyed fragments, with a ping after each. */
+/* Writes the text as one WebSocket message in masked fragments, with a ping after each. */
 static void write_frames(struct buffer *out, struct span text, uint32_t *seed)
 {
     for (bool is_first = true; text.len; is_first = false) {
@@ -153,7 +165,7 @@ TEST(hanging_up_at_any_byte_costs_no_less)
 
 static uint64_t output_held_for(const char *text)
 {
-    CLEANUP(llm_request_free) struct llm_request request = {ROUTE_CHAT};
+    CLEANUP(llm_request_free) struct llm_request request = {.route = ROUTE_CHAT};
     CLEANUP(buffer_free) struct buffer json = {0};
 
     write_sample(&json, text, &(uint32_t){3});

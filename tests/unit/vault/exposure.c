@@ -1,3 +1,4 @@
+/* Finding real secret values in traffic, and masking them in records. */
 #include "vault/exposure.h"
 #include "tests/unit/unit.h"
 

@@ -1,3 +1,4 @@
+/* Placeholders that are lent to one command: when they work, and which value they stand for. */
 #include <stdio.h>
 
 #include "tests/unit/unit.h"

@@ -1,3 +1,4 @@
+/* Masking secrets in a stream, and which bytes masking holds back. */
 #include "vault/mask.h"
 #include "tests/unit/unit.h"
 

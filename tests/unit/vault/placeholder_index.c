@@ -1,3 +1,4 @@
+/* The index that tells whether a text may hold another host's placeholder. */
 #include "vault/placeholder_index.h"
 #include "base/text.h"
 #include "tests/unit/unit.h"

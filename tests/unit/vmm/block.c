@@ -1,3 +1,4 @@
+/* How the block device treats writes and flushes that fail on the host. */
 #include <errno.h>
 #include <linux/virtio_blk.h>
 #include <linux/virtio_config.h>
@@ -28,9 +29,9 @@ static int request(int fd, uint32_t type, int *write_error)
 {
     static _Alignas(16) char bytes[DATA_AT + DATA_SIZE];
     static _Alignas(16) char window[DEVICE_WINDOW_SIZE];
-    const struct guest_memory memory = {bytes, sizeof bytes};
+    const struct guest_memory memory = {.bytes = bytes, .size = sizeof bytes};
     AUTO_CLOSE int interrupt = eventfd(0, EFD_NONBLOCK);
-    struct device device = {&virtio_kept_disk, fd, interrupt};
+    struct device device = {.kind = &virtio_kept_disk, .fd = fd, .interrupt = interrupt};
     struct vring_desc *descriptors = (void *)bytes;
 
     memset(bytes, 0, DATA_AT);
@@ -41,11 +42,14 @@ static int request(int fd, uint32_t type, int *write_error)
     device_write(&device, VIRTIO_MMIO_QUEUE_USED_LOW, USED_AT);
     device_write(&device, VIRTIO_MMIO_QUEUE_READY, 1);
     device_write(&device, VIRTIO_MMIO_STATUS, VIRTIO_CONFIG_S_DRIVER_OK);
-    *(struct virtio_blk_outhdr *)(bytes + HEADER_AT) = (struct virtio_blk_outhdr){type};
-    descriptors[0] = (struct vring_desc){HEADER_AT, sizeof(struct virtio_blk_outhdr),
-                                         VRING_DESC_F_NEXT, type == VIRTIO_BLK_T_OUT ? 1 : 2};
-    descriptors[1] = (struct vring_desc){DATA_AT, DATA_SIZE, VRING_DESC_F_NEXT, 2};
-    descriptors[2] = (struct vring_desc){STATUS_AT, 1, VRING_DESC_F_WRITE};
+    *(struct virtio_blk_outhdr *)(bytes + HEADER_AT) = (struct virtio_blk_outhdr){.type = type};
+    descriptors[0] = (struct vring_desc){.addr = HEADER_AT,
+                                         .len = sizeof(struct virtio_blk_outhdr),
+                                         .flags = VRING_DESC_F_NEXT,
+                                         .next = type == VIRTIO_BLK_T_OUT ? 1 : 2};
+    descriptors[1] = (struct vring_desc){
+        .addr = DATA_AT, .len = DATA_SIZE, .flags = VRING_DESC_F_NEXT, .next = 2};
+    descriptors[2] = (struct vring_desc){.addr = STATUS_AT, .len = 1, .flags = VRING_DESC_F_WRITE};
     ((struct vring_avail *)(bytes + AVAILABLE_AT))->idx = 1;
     device_serve(&device);
     *write_error = device.write_error;
@@ -64,7 +68,8 @@ TEST(a_write_that_the_host_cuts_short_is_never_answered)
 
     signal(SIGXFSZ, SIG_IGN);
     getrlimit(RLIMIT_FSIZE, &before);
-    setrlimit(RLIMIT_FSIZE, &(struct rlimit){DATA_SIZE / 2, before.rlim_max});
+    setrlimit(RLIMIT_FSIZE,
+              &(struct rlimit){.rlim_cur = DATA_SIZE / 2, .rlim_max = before.rlim_max});
 
     int status = request(disk, VIRTIO_BLK_T_OUT, &cause);
 

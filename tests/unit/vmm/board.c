@@ -1,3 +1,4 @@
+/* What the VMM logs when a guest or one of its CPUs stops. */
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -30,14 +31,16 @@ TEST(only_the_first_reason_to_stop_is_logged)
 
 TEST(a_stopped_cpu_says_why)
 {
-    struct kvm_run run = {.exit_reason = KVM_EXIT_FAIL_ENTRY, .fail_entry = {0x80000021}};
+    struct kvm_run run = {.exit_reason = KVM_EXIT_FAIL_ENTRY,
+                          .fail_entry = {.hardware_entry_failure_reason = 0x80000021}};
     char text[CPU_EXIT_TEXT_SIZE];
 
     cpu_explain_exit(&run, 0, text);
     assert_non_null(strstr(text, "hardware's reason 0x80000021"));
     cpu_explain_exit(&run, EFAULT, text);
     assert_non_null(strstr(text, "Bad address (exit reason 9)"));
-    run = (struct kvm_run){.exit_reason = KVM_EXIT_INTERNAL_ERROR, .internal = {3, 1, {0xb0e, 7}}};
+    run = (struct kvm_run){.exit_reason = KVM_EXIT_INTERNAL_ERROR,
+                           .internal = {.suberror = 3, .ndata = 1, .data = {0xb0e, 7}}};
     cpu_explain_exit(&run, 0, text);
     assert_non_null(strstr(text, "internal error 3, with 0xb0e 0\n"));
     run.exit_reason = KVM_EXIT_DEBUG;

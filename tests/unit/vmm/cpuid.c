@@ -6,112 +6,162 @@
 #include "base/cleanup.h"
 #include "tests/unit/unit.h"
 
-struct leaf {
+struct recorded_leaf {
     uint32_t function, index, eax, ebx, ecx, edx;
 };
 
-struct processor {
-    const struct leaf *leaves;
+struct recorded_processor {
+    const struct recorded_leaf *leaves;
     size_t count;
 };
 
-static const struct leaf cascade_lake[] = {
-    {0, 0, 0x16, 0x756e6547, 0x6c65746e, 0x49656e69},
-    {1, 0, 0x50657, 0x2a400800, 0x76fa3223, 0x0f8bfbff},
-    {4, 0, 0x7c004121, 0x1c0003f, 0x3f},
-    {4, 1, 0x7c004122, 0x1c0003f, 0x3f},
-    {4, 2, 0x7c004143, 0x3c0003f, 0x3ff},
-    {4, 3, 0x7c0fc163, 0x280003f, 0xcfff, 5},
-    {4, 4},
-    {7, 0, 0, 0xd19f67eb, 0x80c, 0xac000400},
-    {0xb, 0, 1, 2, 0x100, 42},
-    {0xb, 1, 6, 48, 0x201, 42},
-    {0xb, 2, 0, 0, 2, 42},
-    {0xd, 0, 0x2ff, 0xa88, 0xa88},
-    {0x80000001, 0, 0, 0, 0x121, 0x2c100800},
-    {0x80000008, 0, 0x302e, 0x100d000},
+static const struct recorded_leaf cascade_lake[] = {
+    {.function = 0,
+     .index = 0,
+     .eax = 0x16,
+     .ebx = 0x756e6547,
+     .ecx = 0x6c65746e,
+     .edx = 0x49656e69},
+    {.function = 1,
+     .index = 0,
+     .eax = 0x50657,
+     .ebx = 0x2a400800,
+     .ecx = 0x76fa3223,
+     .edx = 0x0f8bfbff},
+    {.function = 4, .index = 0, .eax = 0x7c004121, .ebx = 0x1c0003f, .ecx = 0x3f},
+    {.function = 4, .index = 1, .eax = 0x7c004122, .ebx = 0x1c0003f, .ecx = 0x3f},
+    {.function = 4, .index = 2, .eax = 0x7c004143, .ebx = 0x3c0003f, .ecx = 0x3ff},
+    {.function = 4, .index = 3, .eax = 0x7c0fc163, .ebx = 0x280003f, .ecx = 0xcfff, .edx = 5},
+    {.function = 4, .index = 4},
+    {.function = 7, .index = 0, .eax = 0, .ebx = 0xd19f67eb, .ecx = 0x80c, .edx = 0xac000400},
+    {.function = 0xb, .index = 0, .eax = 1, .ebx = 2, .ecx = 0x100, .edx = 42},
+    {.function = 0xb, .index = 1, .eax = 6, .ebx = 48, .ecx = 0x201, .edx = 42},
+    {.function = 0xb, .index = 2, .eax = 0, .ebx = 0, .ecx = 2, .edx = 42},
+    {.function = 0xd, .index = 0, .eax = 0x2ff, .ebx = 0xa88, .ecx = 0xa88},
+    {.function = 0x80000001, .index = 0, .eax = 0, .ebx = 0, .ecx = 0x121, .edx = 0x2c100800},
+    {.function = 0x80000008, .index = 0, .eax = 0x302e, .ebx = 0x100d000},
 };
 
-static const struct leaf sapphire_rapids[] = {
-    {0, 0, 0x1f, 0x756e6547, 0x6c65746e, 0x49656e69},
-    {1, 0, 0x806f8, 0x2a800800, 0x76fa3223, 0x0f8bfbff},
-    {4, 0, 0xfc004121, 0x2c0003f, 0x3f},
-    {4, 1, 0xfc004122, 0x1c0003f, 0x3f},
-    {4, 2, 0xfc004143, 0x3c0003f, 0x7ff},
-    {4, 3, 0xfc1fc163, 0x380003f, 0x1bfff, 4},
-    {4, 4},
-    {7, 0, 2, 0xf1bf27eb, 0x1b415f4e, 0xafc14410},
-    {7, 1, 0x30},
-    {0xb, 0, 0, 0, 0, 42},
-    {0xd, 0, 0x602e7, 0x2b00, 0x2b00},
-    {0xd, 9, 8, 0xa80},
-    {0xd, 17, 0x40, 0xac0, 2},
-    {0xd, 18, 0x2000, 0xb00, 6},
-    {0x1d, 0, 1},
-    {0x1d, 1, 0x4002000, 0x80040, 0x10},
-    {0x1e, 0, 0, 0x4010},
-    {0x1f, 0, 0, 0, 0, 42},
-    {0x80000001, 0, 0, 0, 0x121, 0x2c100800},
-    {0x80000008, 0, 0x392e, 0x100d200},
+static const struct recorded_leaf sapphire_rapids[] = {
+    {.function = 0,
+     .index = 0,
+     .eax = 0x1f,
+     .ebx = 0x756e6547,
+     .ecx = 0x6c65746e,
+     .edx = 0x49656e69},
+    {.function = 1,
+     .index = 0,
+     .eax = 0x806f8,
+     .ebx = 0x2a800800,
+     .ecx = 0x76fa3223,
+     .edx = 0x0f8bfbff},
+    {.function = 4, .index = 0, .eax = 0xfc004121, .ebx = 0x2c0003f, .ecx = 0x3f},
+    {.function = 4, .index = 1, .eax = 0xfc004122, .ebx = 0x1c0003f, .ecx = 0x3f},
+    {.function = 4, .index = 2, .eax = 0xfc004143, .ebx = 0x3c0003f, .ecx = 0x7ff},
+    {.function = 4, .index = 3, .eax = 0xfc1fc163, .ebx = 0x380003f, .ecx = 0x1bfff, .edx = 4},
+    {.function = 4, .index = 4},
+    {.function = 7, .index = 0, .eax = 2, .ebx = 0xf1bf27eb, .ecx = 0x1b415f4e, .edx = 0xafc14410},
+    {.function = 7, .index = 1, .eax = 0x30},
+    {.function = 0xb, .index = 0, .eax = 0, .ebx = 0, .ecx = 0, .edx = 42},
+    {.function = 0xd, .index = 0, .eax = 0x602e7, .ebx = 0x2b00, .ecx = 0x2b00},
+    {.function = 0xd, .index = 9, .eax = 8, .ebx = 0xa80},
+    {.function = 0xd, .index = 17, .eax = 0x40, .ebx = 0xac0, .ecx = 2},
+    {.function = 0xd, .index = 18, .eax = 0x2000, .ebx = 0xb00, .ecx = 6},
+    {.function = 0x1d, .index = 0, .eax = 1},
+    {.function = 0x1d, .index = 1, .eax = 0x4002000, .ebx = 0x80040, .ecx = 0x10},
+    {.function = 0x1e, .index = 0, .eax = 0, .ebx = 0x4010},
+    {.function = 0x1f, .index = 0, .eax = 0, .ebx = 0, .ecx = 0, .edx = 42},
+    {.function = 0x80000001, .index = 0, .eax = 0, .ebx = 0, .ecx = 0x121, .edx = 0x2c100800},
+    {.function = 0x80000008, .index = 0, .eax = 0x392e, .ebx = 0x100d200},
 };
 
-static const struct leaf granite_rapids[] = {
-    {0, 0, 0x24, 0x756e6547, 0x6c65746e, 0x49656e69},
-    {1, 0, 0xa06d1, 0x2aff0800, 0x76fa3227, 0x0fabfbff},
-    {4, 0, 0xfc004121, 0x2c0003f, 0x3f},
-    {4, 1, 0xfc004122, 0x3c0003f, 0x3f},
-    {4, 2, 0xfc004143, 0x3c0003f, 0x7ff},
-    {4, 3, 0xfc3fc163, 0x3c0003f, 0x77fff, 4},
-    {4, 4},
-    {7, 0, 2, 0xf1bf27eb, 0x1b415fce, 0xbfd14410},
-    {7, 1, 0x201c30, 0, 0, 0x84000},
-    {0xb, 0, 0, 0, 0, 42},
-    {0xd, 0, 0x602e7, 0x2b00, 0x2b00},
-    {0xd, 9, 8, 0xa80},
-    {0xd, 17, 0x40, 0xac0, 2},
-    {0xd, 18, 0x2000, 0xb00, 6},
-    {0x1d, 0, 1},
-    {0x1e, 0, 0, 0x4010},
-    {0x1f, 0, 0, 0, 0, 42},
-    {0x80000001, 0, 0, 0, 0x121, 0x2c100800},
-    {0x80000008, 0, 0x343934, 0x4100d200},
+static const struct recorded_leaf granite_rapids[] = {
+    {.function = 0,
+     .index = 0,
+     .eax = 0x24,
+     .ebx = 0x756e6547,
+     .ecx = 0x6c65746e,
+     .edx = 0x49656e69},
+    {.function = 1,
+     .index = 0,
+     .eax = 0xa06d1,
+     .ebx = 0x2aff0800,
+     .ecx = 0x76fa3227,
+     .edx = 0x0fabfbff},
+    {.function = 4, .index = 0, .eax = 0xfc004121, .ebx = 0x2c0003f, .ecx = 0x3f},
+    {.function = 4, .index = 1, .eax = 0xfc004122, .ebx = 0x3c0003f, .ecx = 0x3f},
+    {.function = 4, .index = 2, .eax = 0xfc004143, .ebx = 0x3c0003f, .ecx = 0x7ff},
+    {.function = 4, .index = 3, .eax = 0xfc3fc163, .ebx = 0x3c0003f, .ecx = 0x77fff, .edx = 4},
+    {.function = 4, .index = 4},
+    {.function = 7, .index = 0, .eax = 2, .ebx = 0xf1bf27eb, .ecx = 0x1b415fce, .edx = 0xbfd14410},
+    {.function = 7, .index = 1, .eax = 0x201c30, .ebx = 0, .ecx = 0, .edx = 0x84000},
+    {.function = 0xb, .index = 0, .eax = 0, .ebx = 0, .ecx = 0, .edx = 42},
+    {.function = 0xd, .index = 0, .eax = 0x602e7, .ebx = 0x2b00, .ecx = 0x2b00},
+    {.function = 0xd, .index = 9, .eax = 8, .ebx = 0xa80},
+    {.function = 0xd, .index = 17, .eax = 0x40, .ebx = 0xac0, .ecx = 2},
+    {.function = 0xd, .index = 18, .eax = 0x2000, .ebx = 0xb00, .ecx = 6},
+    {.function = 0x1d, .index = 0, .eax = 1},
+    {.function = 0x1e, .index = 0, .eax = 0, .ebx = 0x4010},
+    {.function = 0x1f, .index = 0, .eax = 0, .ebx = 0, .ecx = 0, .edx = 42},
+    {.function = 0x80000001, .index = 0, .eax = 0, .ebx = 0, .ecx = 0x121, .edx = 0x2c100800},
+    {.function = 0x80000008, .index = 0, .eax = 0x343934, .ebx = 0x4100d200},
 };
 
-static const struct leaf milan[] = {
-    {0, 0, 0x10, 0x68747541, 0x444d4163, 0x69746e65},
-    {1, 0, 0xa00f11, 0x2a600800, 0x76fa3203, 0x078bfbff},
-    {4, 0},
-    {7, 0, 0, 0x219c05ab, 0x40060c, 0x8c000000},
-    {0xb, 0, 0, 0, 0, 42},
-    {0xd, 0, 0x207, 0x988, 0x988},
-    {0x80000001, 0, 0xa00f11, 0x40000000, 0xc003f7, 0x2fd3fbff},
-    {0x80000008, 0, 0x3030, 0x302d205, 0x705f},
-    {0x8000001d, 0, 0x4121, 0x1c0003f, 0x3f},
-    {0x8000001d, 1, 0x4122, 0x1c0003f, 0x3f},
-    {0x8000001d, 2, 0x4143, 0x1c0003f, 0x3ff, 2},
-    {0x8000001d, 3, 0x3c163, 0x3c0003f, 0x7fff, 1},
-    {0x8000001d, 4},
-    {0x8000001e, 0, 42, 0x115, 0x100},
+static const struct recorded_leaf milan[] = {
+    {.function = 0,
+     .index = 0,
+     .eax = 0x10,
+     .ebx = 0x68747541,
+     .ecx = 0x444d4163,
+     .edx = 0x69746e65},
+    {.function = 1,
+     .index = 0,
+     .eax = 0xa00f11,
+     .ebx = 0x2a600800,
+     .ecx = 0x76fa3203,
+     .edx = 0x078bfbff},
+    {.function = 4, .index = 0},
+    {.function = 7, .index = 0, .eax = 0, .ebx = 0x219c05ab, .ecx = 0x40060c, .edx = 0x8c000000},
+    {.function = 0xb, .index = 0, .eax = 0, .ebx = 0, .ecx = 0, .edx = 42},
+    {.function = 0xd, .index = 0, .eax = 0x207, .ebx = 0x988, .ecx = 0x988},
+    {.function = 0x80000001,
+     .index = 0,
+     .eax = 0xa00f11,
+     .ebx = 0x40000000,
+     .ecx = 0xc003f7,
+     .edx = 0x2fd3fbff},
+    {.function = 0x80000008, .index = 0, .eax = 0x3030, .ebx = 0x302d205, .ecx = 0x705f},
+    {.function = 0x8000001d, .index = 0, .eax = 0x4121, .ebx = 0x1c0003f, .ecx = 0x3f},
+    {.function = 0x8000001d, .index = 1, .eax = 0x4122, .ebx = 0x1c0003f, .ecx = 0x3f},
+    {.function = 0x8000001d, .index = 2, .eax = 0x4143, .ebx = 0x1c0003f, .ecx = 0x3ff, .edx = 2},
+    {.function = 0x8000001d, .index = 3, .eax = 0x3c163, .ebx = 0x3c0003f, .ecx = 0x7fff, .edx = 1},
+    {.function = 0x8000001d, .index = 4},
+    {.function = 0x8000001e, .index = 0, .eax = 42, .ebx = 0x115, .ecx = 0x100},
 };
 
-static const struct processor processors[] = {
-    {cascade_lake, COUNT_OF(cascade_lake)},
-    {sapphire_rapids, COUNT_OF(sapphire_rapids)},
-    {granite_rapids, COUNT_OF(granite_rapids)},
-    {milan, COUNT_OF(milan)},
+static const struct recorded_processor processors[] = {
+    {.leaves = cascade_lake, .count = COUNT_OF(cascade_lake)},
+    {.leaves = sapphire_rapids, .count = COUNT_OF(sapphire_rapids)},
+    {.leaves = granite_rapids, .count = COUNT_OF(granite_rapids)},
+    {.leaves = milan, .count = COUNT_OF(milan)},
 };
-static const struct processor *const with_amx[] = {&processors[1], &processors[2]};
+static const struct recorded_processor *const with_amx[] = {&processors[1], &processors[2]};
 
-static struct kvm_cpuid2 *table_of(const struct processor *processor)
+static struct kvm_cpuid2 *table_of(const struct recorded_processor *processor)
 {
     struct kvm_cpuid2 *table =
         calloc(1, sizeof *table + (processor->count + CPUID_ADDED_LEAVES) * sizeof *table->entries);
 
     assert_non_null(table);
-    for (const struct leaf *leaf = processor->leaves; table && table->nent < processor->count;
-         leaf++)
-        table->entries[table->nent++] = (struct kvm_cpuid_entry2){
-            leaf->function, leaf->index, 0, leaf->eax, leaf->ebx, leaf->ecx, leaf->edx};
+    for (const struct recorded_leaf *leaf = processor->leaves;
+         table && table->nent < processor->count; leaf++)
+        table->entries[table->nent++] = (struct kvm_cpuid_entry2){.function = leaf->function,
+                                                                  .index = leaf->index,
+                                                                  .flags = 0,
+                                                                  .eax = leaf->eax,
+                                                                  .ebx = leaf->ebx,
+                                                                  .ecx = leaf->ecx,
+                                                                  .edx = leaf->edx};
     return table;
 }
 
@@ -132,10 +182,11 @@ TEST(half_of_the_amx_state_is_never_offered)
         AUTO_FREE struct kvm_cpuid2 *table = table_of(with_amx[i]);
         uint32_t features = at(table, 7, 0)->edx;
 
-        /* As Linux 6.1 lists it for a process without leave to use the tiles' data. */
+        /* Linux 6.1 lists it this way for a process that has no permission to use AMX tile data. */
         at(table, 0xd, 0)->eax = 0x202e7;
-        *at(table, 0xd, 18) = (struct kvm_cpuid_entry2){0xd, 18};
-        cpuid_adapt(table, (struct cpuid_place){0, 1, true});
+        *at(table, 0xd, 18) = (struct kvm_cpuid_entry2){.function = 0xd, .index = 18};
+        cpuid_adapt(table,
+                    (struct cpuid_place){.id = 0, .cpu_count = 1, .has_deadline_timer = true});
 
         assert_int_equal(at(table, 0xd, 0)->eax, 0x2e7);
         assert_int_equal(at(table, 0xd, 17)->eax, 0);
@@ -152,7 +203,8 @@ TEST(whole_amx_state_and_all_other_state_is_kept)
         AUTO_FREE struct kvm_cpuid2 *host = table_of(&processors[i]);
         AUTO_FREE struct kvm_cpuid2 *table = table_of(&processors[i]);
 
-        cpuid_adapt(table, (struct cpuid_place){0, 1, true});
+        cpuid_adapt(table,
+                    (struct cpuid_place){.id = 0, .cpu_count = 1, .has_deadline_timer = true});
         for (uint32_t index = 0; index < 20; index++) {
             assert_memory_equal(at(table, 0xd, index), at(host, 0xd, index), sizeof *host->entries);
             assert_memory_equal(at(table, 7, index), at(host, 7, index), sizeof *host->entries);
@@ -173,7 +225,7 @@ static void check_topology(struct kvm_cpuid2 *table, uint32_t function, struct c
     assert_int_equal(at(table, function, 2)->ebx, 0);
 }
 
-static void check_core(const struct processor *processor, struct cpuid_place place)
+static void check_core(const struct recorded_processor *processor, struct cpuid_place place)
 {
     AUTO_FREE struct kvm_cpuid2 *table = table_of(processor);
     bool is_amd = processor->leaves == milan;
@@ -209,7 +261,9 @@ TEST(all_cpus_are_cores_of_one_package)
     for (size_t i = 0; i < COUNT_OF(processors); i++)
         for (unsigned count = 1; count <= 64; count++)
             for (unsigned id = 0; id < count; id++)
-                check_core(&processors[i], (struct cpuid_place){id, count, true});
+                check_core(
+                    &processors[i],
+                    (struct cpuid_place){.id = id, .cpu_count = count, .has_deadline_timer = true});
 }
 
 int main(void)

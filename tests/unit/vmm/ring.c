@@ -1,3 +1,4 @@
+/* Guest memory and virtio rings with hostile contents: no access may leave the guest's memory. */
 #include <linux/virtio_ring.h>
 
 #include "base/cleanup.h"
@@ -14,7 +15,7 @@ enum {
 TEST(no_range_reaches_past_the_guests_memory)
 {
     char byte;
-    const struct guest_memory large = {&byte, MEMORY_HOLE_START + 4096};
+    const struct guest_memory large = {.bytes = &byte, .size = MEMORY_HOLE_START + 4096};
 
     assert_non_null(memory_at(&large, 0, MEMORY_HOLE_START));
     assert_null(memory_at(&large, MEMORY_HOLE_START - 1, 2));
@@ -27,19 +28,25 @@ TEST(no_range_reaches_past_the_guests_memory)
 TEST(a_ring_full_of_nonsense_gives_only_the_guests_own_bytes)
 {
     AUTO_FREE char *bytes = calloc(1, MEMORY_SIZE);
-    const struct guest_memory memory = {bytes, MEMORY_SIZE};
+    const struct guest_memory memory = {.bytes = bytes, .size = MEMORY_SIZE};
     size_t outcomes[3] = {0};
     uint32_t seed = 3;
 
     for (int round = 0; round < 20000 && bytes; round++) {
-        struct ring ring = {RING_SIZE, 1, 0, AVAILABLE_AT, USED_AT};
+        struct ring ring = {.size = RING_SIZE,
+                            .ready = 1,
+                            .descriptors = 0,
+                            .available = AVAILABLE_AT,
+                            .used = USED_AT};
         struct vring_avail *available = (void *)(bytes + AVAILABLE_AT);
         struct chain chain;
 
         for (size_t i = 0; i < RING_SIZE; i++)
             ((struct vring_desc *)bytes)[i] =
-                (struct vring_desc){next_random(&seed) % 4200, next_random(&seed) % 600,
-                                    next_random(&seed) % 5, next_random(&seed) % (RING_SIZE + 1)};
+                (struct vring_desc){.addr = next_random(&seed) % 4200,
+                                    .len = next_random(&seed) % 600,
+                                    .flags = next_random(&seed) % 5,
+                                    .next = next_random(&seed) % (RING_SIZE + 1)};
         available->idx = next_random(&seed) % (RING_SIZE + 2);
         available->ring[0] = next_random(&seed) % (RING_SIZE + 1);
 
