@@ -15,6 +15,11 @@ enum {
     LONGER_THAN_LEAF_LIFETIME_S = 31 * 24 * 3600,
 };
 
+enum origin_protocol {
+    ORIGIN_RAW,
+    ORIGIN_HTTP,
+};
+
 static int choose_certificate(SSL *tls, void *context)
 {
     const struct lab *lab = context;
@@ -51,7 +56,7 @@ static BIO *accept_client(int listener)
     return BIO_new_socket(fd, BIO_CLOSE);
 }
 
-static bool hear(BIO *client, struct buffer *heard)
+static bool receive(BIO *client, struct buffer *heard)
 {
     char bytes[16384];
     size_t len;
@@ -71,33 +76,37 @@ static bool is_whole(struct span request)
     return blank_line && (size_t)(blank_line - request.data) + 4 + length <= request.len;
 }
 
-static void keep(struct lab *lab, struct span heard, bool is_bound)
+/* `tls` is NULL for a connection without TLS. */
+static void add_to_evidence(struct lab *lab, struct span heard, const SSL *tls)
 {
+    bool is_bound =
+        tls && lab->faults.certificate == CERTIFICATE_VALID &&
+        span_is(span_of(SSL_get_servername(tls, TLSEXT_NAMETYPE_host_name)), BOUND_HOST);
+
     buffer_add(&lab->evidence.heard, heard);
     if (!is_bound)
         buffer_add(&lab->evidence.heard_unbound, heard);
 }
 
 /* Reads until the client closes, so that any bytes after the request are kept too. */
-static void converse(struct lab *lab, BIO *client, bool speaks_http, const SSL *tls)
+static void serve_client(struct lab *lab, BIO *client, enum origin_protocol protocol,
+                         const SSL *tls)
 {
     CLEANUP(buffer_free) struct buffer heard = {0};
     CLEANUP(buffer_free) struct buffer reply = {0};
 
-    while (reply.len == 0 && hear(client, &heard))
-        if (!speaks_http)
+    while (reply.len == 0 && receive(client, &heard))
+        if (protocol == ORIGIN_RAW)
             buffer_add(&reply, SPAN(LAB_MARK));
         else if (is_whole(buffer_span(&heard)))
             reply_to(buffer_span(&heard), &reply);
     if (reply.len && BIO_write(client, reply.data, (int)reply.len) > 0) {
         BIO_ssl_shutdown(client);
         shutdown((int)BIO_get_fd(client, NULL), SHUT_WR);
-        while (hear(client, &heard))
+        while (receive(client, &heard))
             continue;
     }
-    keep(lab, buffer_span(&heard),
-         tls && lab->faults.certificate == CERTIFICATE_VALID &&
-             span_is(span_of(SSL_get_servername(tls, TLSEXT_NAMETYPE_host_name)), BOUND_HOST));
+    add_to_evidence(lab, buffer_span(&heard), tls);
     ERR_clear_error();
 }
 
@@ -108,7 +117,7 @@ void origin_serve_https(struct lab *lab, int listener)
     SSL *tls = NULL;
 
     if (socket && client && BIO_get_ssl(client, &tls))
-        converse(lab, BIO_push(client, MOVE(socket)), true, tls);
+        serve_client(lab, BIO_push(client, MOVE(socket)), ORIGIN_HTTP, tls);
 }
 
 void origin_serve_http(struct lab *lab, int listener)
@@ -116,7 +125,7 @@ void origin_serve_http(struct lab *lab, int listener)
     OWNED(BIO_free_all) BIO *client = accept_client(listener);
 
     if (client)
-        converse(lab, client, true, NULL);
+        serve_client(lab, client, ORIGIN_HTTP, NULL);
 }
 
 void origin_serve_tcp(struct lab *lab, int listener)
@@ -124,7 +133,7 @@ void origin_serve_tcp(struct lab *lab, int listener)
     OWNED(BIO_free_all) BIO *client = accept_client(listener);
 
     if (client)
-        converse(lab, client, false, NULL);
+        serve_client(lab, client, ORIGIN_RAW, NULL);
 }
 
 void origin_serve_udp(struct lab *lab, int socket)
@@ -136,6 +145,6 @@ void origin_serve_udp(struct lab *lab, int socket)
 
     if (len < 0)
         return;
-    keep(lab, span_bytes(bytes, (size_t)len), false);
+    add_to_evidence(lab, span_bytes(bytes, (size_t)len), NULL);
     datagram_send(socket, server.address, client, SPAN(LAB_MARK));
 }

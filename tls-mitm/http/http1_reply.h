@@ -32,8 +32,8 @@ struct http1_reply {
 
 /* Prepares for the stream's reply, or for the reply that follows a 1xx. */
 void http1_reply_expect(struct http1_reply *reply, struct stream *stream);
-/* Reads as much as the stream has room for, and may set `fault`. Returns whether anything changed.
- */
+/* Reads as much as the stream has room for, and may set `fault`. Returns whether anything
+ * changed. */
 bool http1_reply_read(struct http1_reply *reply, struct queue *in);
 /* Call it when the origin has closed the connection in good order, which may complete the reply. */
 void http1_reply_read_end(struct http1_reply *reply);

@@ -6,8 +6,8 @@
 
 enum {
     ATTACHED_MAX = 64,
-    IDLE_BEFORE_PARKING_MS =
-        100, /* a shorter idle time is only a pause between a busy client's requests */
+    /* A shorter idle time is only a pause between a busy client's requests. */
+    IDLE_BEFORE_PARKING_MS = 100,
     PARKED_MAX = 128,
     PARKED_MAX_MS = 10 * 1000,
     FRESH_MS = 1000, /* gunicorn has the shortest keep-alive of common servers: two seconds */

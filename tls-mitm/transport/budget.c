@@ -62,9 +62,10 @@ struct result budgets_open(struct budgets *budgets, int fd, struct uplink *uplin
     for (size_t i = 0; i < ledger->count && i < COUNTERS_MAX; i++) {
         struct budget_counters *counters = &ledger->counters[i];
 
-        counters->connections = 0; /* these ended with the previous gate */
-        counters->tokens_spent +=
-            counters->tokens_reserved; /* its calls ended without a usage report */
+        /* Connections and calls ended with the previous gate. No call reported its usage, so each
+         * is charged its reservation. */
+        counters->connections = 0;
+        counters->tokens_spent += counters->tokens_reserved;
         counters->tokens_reserved = 0;
         if (result_failed(table_put(&budgets->by_key, key_of(&counters->key), counters)))
             return error_no_memory(err);

@@ -4,17 +4,17 @@
 
 #define VALUE "sk-q7Zp01mXw2+Lk93Tb/eRu5Y=c8Hn"
 
-struct tally {
+struct match_counts {
     size_t found;
     size_t stopped;
 };
 
 static void count(const struct match *match, void *context)
 {
-    struct tally *tally = context;
+    struct match_counts *counts = context;
 
-    tally->found++;
-    tally->stopped += exposure_is_stopped(match);
+    counts->found++;
+    counts->stopped += exposure_is_stopped(match);
 }
 
 static void put(struct leases *leases, const char *name, const char *value)
@@ -25,15 +25,16 @@ static void put(struct leases *leases, const char *name, const char *value)
     assert_ok(leases_put(leases, name, "sk-placeholder", span_of(value), &lease, &err));
 }
 
-static struct tally search_in_pieces(const struct leases *leases, struct span text, size_t size)
+static struct match_counts search_in_pieces(const struct leases *leases, struct span text,
+                                            size_t size)
 {
     CLEANUP(buffer_free) struct buffer history = {0};
-    struct tally tally = {0};
+    struct match_counts counts = {0};
 
     for (; text.len; text = span_after(text, size))
         assert_true(
-            exposure_search_stream(leases, &history, span_first(text, size), count, &tally));
-    return tally;
+            exposure_search_stream(leases, &history, span_first(text, size), count, &counts));
+    return counts;
 }
 
 TEST(a_value_is_found_at_any_place_and_split_but_never_a_part_of_it)
@@ -71,10 +72,10 @@ TEST(only_a_value_that_cannot_be_guessed_is_stopped)
 
         put(&leases, "KEY", cases[i].value);
 
-        struct tally tally = search_in_pieces(&leases, span_of(cases[i].value), 100);
+        struct match_counts counts = search_in_pieces(&leases, span_of(cases[i].value), 100);
 
-        assert_true(tally.found);
-        assert_int_equal(tally.stopped != 0, cases[i].is_stopped);
+        assert_true(counts.found);
+        assert_int_equal(counts.stopped != 0, cases[i].is_stopped);
     }
 }
 
