@@ -40,6 +40,6 @@ keyweir_library(daemon
         daemon/secrets.c
         daemon/survey.c
         daemon/tail.c
-    USES api api-server supervisor
+    USES api api-server audit console control vault-sources
     PACKAGES libevent_openssl libssl)
 keyweir_embed(daemon openapi_json docs/openapi.json)

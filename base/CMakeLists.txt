@@ -33,3 +33,5 @@ keyweir_library(base
         texts.c
         wiping_free.c
     PACKAGES libevent_core libidn2 libseccomp nettle)
+
+keyweir_library(base-json SOURCES json_text.c USES base PACKAGES jansson)

@@ -17,6 +17,7 @@ add_executable(keyweir
     listing.c
     main.c
     running.c
+    sandbox_call.c
     secret.c
     start.c
     trust.c)

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/host_path.h"
-#include "control/socket.h"
+#include "cli/sandbox_call.h"
 #include "vm-launcher/copy/copy.h"
 
 enum {
@@ -24,19 +24,17 @@ struct transfer {
     const char *guest_path;
     const char *host_path;
     const char *name; /* of what is copied */
-    const char **guests_folders;
-    int netd;
+    const char *const *guests_folders;
+    struct control_call *call;
     int stream;
     int guest_words;
-    struct buffer unread;
 };
 
 static void transfer_close(struct transfer *transfer)
 {
-    fd_close(&transfer->netd);
+    control_call_close(transfer->call);
     fd_close(&transfer->stream);
     fd_close(&transfer->guest_words);
-    buffer_free(&transfer->unread);
 }
 
 /* The path after "ID:", or NULL for one of the host's. */
@@ -88,12 +86,15 @@ static struct result call(struct transfer *transfer, struct arena *arena, struct
                             : pipe_open(&transfer->stream, &theirs.fds[STDOUT_FILENO], err));
     fcntl(transfer->stream, F_SETFL, 0);
     TRY(pipe_open(&transfer->guest_words, &theirs.fds[STDERR_FILENO], err));
-    return control_socket_call(
-        transfer->id,
-        json_pack("{s:s, s:b, s:o}", "command", "cp", "inward", transfer->is_inward, "argv",
-                  control_pack_texts(
-                      (const char *[]){transfer->guest_path, transfer->name, recorded, NULL})),
-        &theirs, &transfer->netd, err);
+
+    struct control_request request = {.kind = CONTROL_COPY,
+                                      .streams = theirs,
+                                      .copy = {.is_inward = transfer->is_inward,
+                                               .guest_path = transfer->guest_path,
+                                               .name = transfer->name,
+                                               .host_path = recorded}};
+
+    return sandbox_call_open(transfer->id, &request, &transfer->call, err);
 }
 
 static void add_to_hash(struct span content, void *hash)
@@ -141,12 +142,15 @@ static struct result move_files(struct transfer *transfer, uint64_t capacity, st
     EVP_DigestFinal(hash, digest, &len);
     text_as_hex(&hex, span_bytes(digest, len));
     text_as_ascii(&failure, span_of(result_failed(moved) ? err->text : NULL));
-    if (result_failed(
-            control_send(transfer->netd,
-                         json_pack("{s:s, s:I, s:I, s:s*}", "sha256", buffer_text(&hex), "bytes",
-                                   (json_int_t)copy.bytes, "files", (json_int_t)copy.files,
-                                   "failure", failure.len ? buffer_text(&failure) : NULL),
-                         NULL)))
+
+    struct control_input totals = {
+        .kind = CONTROL_INPUT_COPY_TOTALS,
+        .copy_totals = {.sha256 = buffer_text(&hex),
+                        .bytes = copy.bytes,
+                        .files = copy.files,
+                        .failure = failure.len ? buffer_text(&failure) : NULL}};
+
+    if (result_failed(control_call_send(transfer->call, &totals)))
         return error_set(err, "the sandbox ended during the copy");
     return moved;
 }
@@ -177,25 +181,24 @@ static struct result copy(const char *source, const char *destination, struct ar
                           struct error *err)
 {
     CLEANUP(transfer_close)
-    struct transfer transfer = {.netd = -1, .stream = -1, .guest_words = -1};
-    json_auto_t *terms = NULL;
-    json_auto_t *answer = NULL;
+    struct transfer transfer = {.stream = -1, .guest_words = -1};
+    struct control_message first;
+    union control_reply reply;
     struct error later;
 
     TRY(parse(source, destination, arena, &transfer, err));
     TRY(call(&transfer, arena, err));
-    TRY(control_socket_hear(transfer.netd, &transfer.unread, &terms, err));
-    transfer.guests_folders = control_unpack_texts(json_object_get(terms, "writable"), arena);
+    TRY(control_call_wait(transfer.call, arena, &first, err));
+    if (first.kind != CONTROL_MESSAGE_EVENT || first.event.kind != CONTROL_EVENT_COPY_LIMITS)
+        return error_set(err, "the sandbox did not state the limits of the copy");
+    transfer.guests_folders = first.event.copy_limits.writable;
 
-    struct result moved = move_files(
-        &transfer, (uint64_t)json_integer_value(json_object_get(terms, "capacity")), err);
+    struct result moved = move_files(&transfer, first.event.copy_limits.capacity, err);
 
     pass_on_words(&transfer);
-    TRY(control_socket_hear(transfer.netd, &transfer.unread, &answer,
-                            result_failed(moved) ? &later : err));
+    TRY(control_call_finish(transfer.call, arena, &reply, result_failed(moved) ? &later : err));
     TRY(moved);
-    return json_integer_value(json_object_get(answer, "exit")) ? error_set(err, "the copy failed")
-                                                               : RESULT_OK;
+    return reply.exit.status ? error_set(err, "the copy failed") : RESULT_OK;
 }
 
 int command_cp(int argc, char **argv)

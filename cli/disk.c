@@ -1,9 +1,9 @@
 #include "vm-launcher/store/disk.h"
 #include "base/cleanup.h"
+#include "base/json_text.h"
 #include "base/options.h"
 #include "cli/command.h"
 #include "cli/listing.h"
-#include "control/socket.h"
 
 static struct result list(struct arena *arena, bool as_json, struct error *err)
 {

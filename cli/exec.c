@@ -1,132 +1,156 @@
-/* `exec`: this process keeps the user's terminal, and hands pipes to the sandbox's netd. */
+/* `keyweir exec`: this process keeps the user's terminal, and hands pipes to the supervisor. */
 #include <signal.h>
 
 #include "base/options.h"
 #include "base/streams.h"
 #include "cli/command.h"
+#include "cli/sandbox_call.h"
 #include "console/console.h"
 #include "console/interrupt.h"
-#include "control/socket.h"
+#include "control/watch.h"
 
 static const int passed_signals[] = {SIGWINCH, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
                                      SIGUSR1,  SIGUSR2, SIGTSTP, SIGCONT};
 
-struct session {
+struct exec_session {
     struct event_base *loop;
     struct console *console;
-    struct event *events[1 + COUNT_OF(passed_signals)];
-    int netd;
-    struct buffer unread;
+    struct control_watch *watch;
+    struct event *signals[COUNT_OF(passed_signals)];
     int status;
     struct result outcome;
     struct error *err;
 };
 
-static void session_close(struct session *session)
+static void session_close(struct exec_session *session)
 {
     console_close(session->console);
-    for (size_t i = 0; i < COUNT_OF(session->events); i++)
-        if (session->events[i])
-            event_free(session->events[i]);
+    for (size_t i = 0; i < COUNT_OF(session->signals); i++)
+        if (session->signals[i])
+            event_free(session->signals[i]);
+    control_watch_free(session->watch);
     if (session->loop)
         event_base_free(session->loop);
-    fd_close(&session->netd);
-    buffer_free(&session->unread);
 }
 
-/* If netd has gone, the next read says so. */
-static void pass_on(const struct session *session, int number)
+static struct control_terminal_size as_terminal_size(struct winsize size)
+{
+    return (struct control_terminal_size){.rows = size.ws_row, .columns = size.ws_col};
+}
+
+static void send_signal(const struct exec_session *session, int number)
+{
+    struct control_input input = {.kind = CONTROL_INPUT_SIGNAL, .signal = (uint8_t)number};
+
+    control_call_send(control_watch_call(session->watch), &input);
+}
+
+static void send_size(const struct exec_session *session)
 {
     struct winsize size = {0};
 
     ioctl(STDIN_FILENO, TIOCGWINSZ, &size);
-    if (result_failed(control_send(session->netd,
-                                   number == SIGWINCH ? json_pack("{s:i, s:i}", "rows", size.ws_row,
-                                                                  "columns", size.ws_col)
-                                                      : json_pack("{s:i}", "signal", number),
-                                   NULL)))
-        return;
+
+    struct control_input input = {.kind = CONTROL_INPUT_RESIZE, .size = as_terminal_size(size)};
+
+    control_call_send(control_watch_call(session->watch), &input);
 }
 
-static void on_message(evutil_socket_t fd, short what, void *context)
+static void on_event(const struct control_event *event, void *context)
 {
-    struct session *session = context;
+    const struct exec_session *session = context;
 
-    (void)what;
-    do {
-        json_auto_t *message = NULL;
+    if (event->kind == CONTROL_EVENT_NOTICE)
+        console_notice(session->console, event->notice);
+    else if (event->kind == CONTROL_EVENT_WANTS_KEYS)
+        console_want_keys(session->console);
+    else if (event->kind == CONTROL_EVENT_STOPPED && console_suspend(session->console))
+        send_signal(session, SIGCONT);
+}
 
-        session->outcome = control_socket_hear(fd, &session->unread, &message, session->err);
+static void on_end(const union control_reply *reply, const struct error *err, void *context)
+{
+    struct exec_session *session = context;
 
-        const char *text = json_string_value(json_object_get(message, "notice"));
-
-        if (text) {
-            console_notice(session->console, text);
-        } else if (json_object_get(message, "wants_keys")) {
-            console_want_keys(session->console);
-        } else if (json_object_get(message, "stopped")) {
-            if (console_suspend(session->console))
-                pass_on(session, SIGCONT);
-        } else {
-            session->status = (int)json_integer_value(json_object_get(message, "exit"));
-            if (json_is_true(json_object_get(message, "killed")))
-                interrupt_note_death();
-            event_base_loopbreak(session->loop);
-            return;
-        }
-    } while (session->unread.len);
+    session->outcome = result_from(reply != NULL);
+    if (reply)
+        session->status = (int)reply->exit.status;
+    else
+        *session->err = *err;
+    if (reply && reply->exit.was_killed)
+        interrupt_note_death();
+    event_base_loopbreak(session->loop);
 }
 
 static void on_signal(evutil_socket_t number, short what, void *context)
 {
-    const struct session *session = context;
+    const struct exec_session *session = context;
 
     (void)what;
     if (number == SIGTSTP)
         console_expect_stop(session->console);
     if (number == SIGCONT)
         console_resume(session->console);
-    pass_on(session, number);
+    if (number == SIGWINCH)
+        send_size(session);
+    else
+        send_signal(session, number);
 }
 
-static json_t *make_request(const char *const *command, const char *const *secrets,
-                            const struct job_start *layout)
+/* The value of each secret's variable in this process, or "". */
+static const char **values_of(const char *const *secrets, struct arena *arena)
 {
-    CLEANUP(arena_free) struct arena arena = {0};
     const char **values = NULL;
 
     TEXTS_FOREACH (secret, secrets) {
-        const char *value = getenv(arena_printf(&arena, "%.*s", (int)strcspn(secret, "@"), secret));
+        const char *value = getenv(arena_printf(arena, "%.*s", (int)strcspn(secret, "@"), secret));
 
-        texts_add(&arena, &values, value ? value : "");
+        texts_add(arena, &values, value ? value : "");
     }
-    return json_pack("{s:s, s:o, s:o, s:o, s:[bbb], s:b, s:i, s:i, s:b}", "command", "exec", "argv",
-                     control_pack_texts(command), "secrets", control_pack_texts(secrets), "value",
-                     control_pack_texts(values), "terminals", layout->is_terminal[0],
-                     layout->is_terminal[1], layout->is_terminal[2], "merges_errors",
-                     layout->merges_errors, "rows", layout->size.ws_row, "columns",
-                     layout->size.ws_col, "job_control", true);
+    return values;
+}
+
+static struct result start_command(struct exec_session *session, const char *id,
+                                   const char *const *command, const char *const *secrets,
+                                   const struct console_streams *streams, struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct control_request request = {
+        .kind = CONTROL_EXEC,
+        .streams.count = CONTROL_STREAM_COUNT,
+        .exec = {.argv = command,
+                 .secrets = secrets,
+                 .values = values_of(secrets, &arena),
+                 .merges_errors = streams->layout.merges_errors,
+                 .size = as_terminal_size(streams->layout.size),
+                 .has_job_control = true},
+    };
+    struct control_watch_setup setup = {
+        .loop = session->loop, .on_event = on_event, .on_end = on_end, .context = session};
+    struct control_call *call;
+
+    for (size_t i = 0; i < CONTROL_STREAM_COUNT; i++) {
+        request.streams.fds[i] = streams->fds[i];
+        request.exec.is_terminal[i] = streams->layout.is_terminal[i];
+    }
+    TRY(arena.failed ? error_no_memory(err) : sandbox_call_open(id, &request, &call, err));
+    return control_watch_new(call, &setup, &session->watch, err);
 }
 
 static struct result run(const char *id, const char *const *command, const char *const *secrets,
                          int *status, struct error *err)
 {
-    CLEANUP(session_close) struct session session = {event_base_new(), .netd = -1, .err = err};
+    CLEANUP(session_close) struct exec_session session = {.loop = event_base_new(), .err = err};
     struct console_streams streams;
 
     if (!session.loop)
         return error_no_memory(err);
     TRY(console_open(session.loop, CONSOLE_OF_GUEST, NULL, &session.console, &streams, err));
-    TRY(control_socket_call(
-        id, make_request(command, secrets, &streams.layout),
-        &(struct descriptors){{streams.fds[0], streams.fds[1], streams.fds[2]}, 3}, &session.netd,
-        err));
+    TRY(start_command(&session, id, command, secrets, &streams, err));
     console_let_go(session.console);
-    for (size_t i = 0; i < COUNT_OF(session.events); i++) {
-        session.events[i] =
-            i ? evsignal_new(session.loop, passed_signals[i - 1], on_signal, &session)
-              : event_new(session.loop, session.netd, EV_READ | EV_PERSIST, on_message, &session);
-        if (!session.events[i] || event_add(session.events[i], NULL) < 0)
+    for (size_t i = 0; i < COUNT_OF(passed_signals); i++) {
+        session.signals[i] = evsignal_new(session.loop, passed_signals[i], on_signal, &session);
+        if (!session.signals[i] || event_add(session.signals[i], NULL) < 0)
             return error_no_memory(err);
     }
     interrupt_watch();

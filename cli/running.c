@@ -5,21 +5,23 @@
 #include "base/options.h"
 #include "cli/command.h"
 #include "cli/listing.h"
-#include "control/socket.h"
+#include "cli/sandbox_call.h"
+#include "control/json.h"
 #include "supervisor/launch.h"
 
-static int send_command(const struct usage *usage, int argc, char **argv)
+static int send_command(const struct usage *usage, enum control_request_kind kind, int argc,
+                        char **argv)
 {
     CLEANUP(arguments_free) struct arguments arguments = {0};
-    json_auto_t *answer = NULL;
+    union control_reply reply;
     struct error err;
 
     if (result_failed(options_parse(usage, argc, argv, &arguments, &err)) ||
-        result_failed(control_socket_ask(arguments.words[0], json_pack("{s:s}", "command", argv[0]),
-                                         &answer, &err)))
+        result_failed(sandbox_ask(arguments.words[0], &(struct control_request){.kind = kind},
+                                  &arguments.arena, &reply, &err)))
         return error_report(&err);
-    if (json_is_string(json_object_get(answer, "notice")))
-        notice("%s", json_string_value(json_object_get(answer, "notice")));
+    if (kind == CONTROL_RELOAD && reply.reloaded.warning)
+        notice("%s", reply.reloaded.warning);
     return EXIT_SUCCESS;
 }
 
@@ -31,7 +33,7 @@ int command_stop(int argc, char **argv)
         "A microVM first writes out its kept disk and volumes. Exits with 125 if data was lost.",
         .words_min = 1, .words_max = 1};
 
-    return send_command(&usage, argc, argv);
+    return send_command(&usage, CONTROL_STOP, argc, argv);
 }
 
 int command_reload(int argc, char **argv)
@@ -43,19 +45,19 @@ int command_reload(int argc, char **argv)
         "have lost their rule are cut. If the file is invalid, the old policy stays.",
         .words_min = 1, .words_max = 1};
 
-    return send_command(&usage, argc, argv);
+    return send_command(&usage, CONTROL_RELOAD, argc, argv);
 }
 
 static bool is_ready_here(const char *id)
 {
-    json_auto_t *status = NULL;
-    json_int_t namespace;
+    CLEANUP(arena_free) struct arena arena = {0};
+    union control_reply reply;
     struct error ignored;
 
-    return !result_failed(control_socket_ask(id, json_pack("{s:s}", "command", "status"), &status,
-                                             &ignored)) &&
-           json_unpack(status, "{s:{s:I}}", "attachment", "namespace", &namespace) == 0 &&
-           (uint64_t) namespace == sidecar_namespace();
+    return !result_failed(sandbox_ask(id, &(struct control_request){.kind = CONTROL_STATUS}, &arena,
+                                      &reply, &ignored)) &&
+           span_is(span_of(reply.status.mode), "sidecar") && reply.status.attachment &&
+           reply.status.attachment->namespace == sidecar_namespace();
 }
 
 bool sidecar_is_ready(void)
@@ -64,7 +66,7 @@ bool sidecar_is_ready(void)
     const char **ids = NULL;
     struct error ignored;
 
-    TEXTS_FOREACH (id, result_failed(control_socket_list(&arena, &ids, &ignored)) ? NULL : ids)
+    TEXTS_FOREACH (id, result_failed(control_list(NULL, &arena, &ids, &ignored)) ? NULL : ids)
         if (is_ready_here(id))
             return true;
     return false;
@@ -99,19 +101,19 @@ int command_ls(int argc, char **argv)
     struct error err;
 
     if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)) ||
-        result_failed(control_socket_list(&arguments.arena, &ids, &err)))
+        result_failed(control_list(NULL, &arguments.arena, &ids, &err)))
         return error_report(&err);
     TEXTS_FOREACH (id, ids) {
-        json_auto_t *status = NULL;
-        pid_t suspended = control_suspended(id);
+        pid_t suspended = control_find_suspended((struct control_address){.id = id});
+        union control_reply reply;
 
         /* Any other that does not answer has ended since. */
         if (suspended)
             json_array_append_new(list, json_pack("{s:s, s:s, s:i}", "id", id, "state", "suspended",
                                                   "pid", suspended));
-        else if (!result_failed(control_socket_ask(id, json_pack("{s:s}", "command", "status"),
-                                                   &status, &err)))
-            json_array_append(list, status);
+        else if (!result_failed(sandbox_ask(id, &(struct control_request){.kind = CONTROL_STATUS},
+                                            &arguments.arena, &reply, &err)))
+            json_array_append_new(list, control_status_as_json(&reply.status));
     }
     print_listing(list,
                   (struct column[]){{"ID", "id"},

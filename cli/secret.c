@@ -1,13 +1,16 @@
+/* `keyweir secret`: lists or changes the secrets of a running sandbox. */
 #include <stdio.h>
 #include <termios.h>
 
-#include "base/base64.h"
 #include "base/file.h"
 #include "base/options.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "control/socket.h"
+#include "cli/sandbox_call.h"
+#include "control/json.h"
 #include "vault/lease.h"
+
+#define ROW_FORMAT "%-28s %-16s %s\n"
 
 static struct result read_value(struct buffer *value, struct error *err)
 {
@@ -33,62 +36,82 @@ static struct result read_value(struct buffer *value, struct error *err)
     return len < 0 ? error_errno(err, "cannot read the value") : RESULT_OK;
 }
 
-static void print_secrets(const json_t *secrets)
+static void print_secret(const struct control_secret *secret)
 {
-    const json_t *secret;
-    size_t index;
+    CLEANUP(buffer_free) struct buffer state = {0};
+    CLEANUP(buffer_free) struct buffer hosts = {0};
 
-    printf("%-28s %-16s %s\n", "NAME", "STATE", "HOSTS");
-    json_array_foreach (secrets, index, secret) {
-        CLEANUP(buffer_free) struct buffer state = {0};
-        CLEANUP(buffer_free) struct buffer hosts = {0};
-        const json_t *names = json_object_get(secret, "hosts");
-        const json_t *expiry = json_object_get(secret, "expires_in");
-
-        buffer_add(&state, span_of(json_string_value(json_object_get(secret, "state"))));
-        if (expiry)
-            buffer_printf(&state, " for %lld s", (long long)json_integer_value(expiry));
-        for (size_t i = 0; i < json_array_size(names); i++) {
-            buffer_add(&hosts, i ? SPAN(", ") : SPAN(""));
-            text_as_ascii(&hosts, span_of(json_string_value(json_array_get(names, i))));
-        }
-        printf("%-28s %-16s %s\n", json_string_value(json_object_get(secret, "name")),
-               buffer_text(&state), buffer_text(&hosts));
+    buffer_add(&state, span_of(control_secret_state_word(secret->state)));
+    if (secret->expires_in_s)
+        buffer_printf(&state, " for %llu s", (unsigned long long)secret->expires_in_s);
+    TEXTS_FOREACH (host, secret->hosts) {
+        buffer_add(&hosts, hosts.len ? SPAN(", ") : SPAN(""));
+        text_as_ascii(&hosts, span_of(host));
     }
+    printf(ROW_FORMAT, secret->name, buffer_text(&state), buffer_text(&hosts));
 }
 
 static struct result list(const char *id, bool as_json, struct error *err)
 {
-    json_auto_t *status = NULL;
+    CLEANUP(arena_free) struct arena arena = {0};
+    union control_reply reply;
 
-    TRY(control_socket_ask(id, json_pack("{s:s}", "command", "status"), &status, err));
+    TRY(sandbox_ask(id, &(struct control_request){.kind = CONTROL_STATUS}, &arena, &reply, err));
     if (as_json) {
-        json_dumpf(json_object_get(status, "secrets"), stdout, JSON_ENSURE_ASCII);
+        json_auto_t *secrets = control_secrets_as_json(&reply.status);
+
+        if (!secrets)
+            return error_no_memory(err);
+        json_dumpf(secrets, stdout, JSON_ENSURE_ASCII);
         putchar('\n');
-    } else {
-        print_secrets(json_object_get(status, "secrets"));
+        return RESULT_OK;
     }
+    printf(ROW_FORMAT, "NAME", "STATE", "HOSTS");
+    for (size_t i = 0; i < reply.status.secret_count; i++)
+        print_secret(&reply.status.secrets[i]);
     return RESULT_OK;
 }
 
-static struct result change(const char *action, const char *id, const char *name, struct error *err)
+static struct result change(enum control_request_kind kind, const char *id, const char *name,
+                            struct error *err)
 {
+    CLEANUP(arena_free) struct arena arena = {0};
     CLEANUP(buffer_free) struct buffer value = {0};
-    CLEANUP(buffer_free) struct buffer encoded = {0};
-    json_auto_t *answer = NULL;
 
-    if (strcmp(action, "set") == 0)
+    if (kind == CONTROL_SET_SECRET)
         TRY(read_value(&value, err));
-    base64_encode(&encoded, buffer_span(&value));
-    return control_socket_ask(id,
-                              json_pack("{s:s, s:s, s:s}", "command", action, "name", name, "value",
-                                        buffer_text(&encoded)),
-                              &answer, err);
+
+    struct control_request request = {.kind = kind,
+                                      .secret = {.name = name, .value = buffer_span(&value)}};
+
+    return sandbox_ask(id, &request, &arena, NULL, err);
+}
+
+static struct result run_action(const struct arguments *arguments, bool as_json,
+                                const struct usage *usage, struct error *err)
+{
+    static const struct {
+        const char *word;
+        enum control_request_kind kind;
+    } changes[] = {
+        {.word = "set", .kind = CONTROL_SET_SECRET},
+        {.word = "revoke", .kind = CONTROL_REVOKE_SECRET},
+        {.word = "renew", .kind = CONTROL_RENEW_SECRET},
+    };
+    const char **words = arguments->words;
+
+    if (arguments->word_count == 2 && strcmp(words[0], "ls") == 0)
+        return list(words[1], as_json, err);
+    for (size_t i = 0; arguments->word_count == 3 && i < COUNT_OF(changes); i++)
+        if (strcmp(words[0], changes[i].word) == 0)
+            return change(changes[i].kind, words[1], words[2], err);
+    /* An extra word may be the secret's value, so the error repeats none. */
+    return error_usage(err, "Usage: keyweir %s\n'set' reads the value from standard input",
+                       usage->synopsis);
 }
 
 int command_secret(int argc, char **argv)
 {
-    static const char *const changes[] = {"set", "revoke", "renew", NULL};
     bool as_json = false;
     const struct option_spec options[] = {{"json", 0, NULL, "list in JSON", .flag = &as_json}};
     const struct usage usage = {
@@ -103,17 +126,9 @@ int command_secret(int argc, char **argv)
         .words_max = SIZE_MAX};
     CLEANUP(arguments_free) struct arguments arguments = {0};
     struct error err;
-    struct result done = options_parse(&usage, argc, argv, &arguments, &err);
-    const char **words = arguments.words;
 
-    if (result_failed(done))
+    if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)) ||
+        result_failed(run_action(&arguments, as_json, &usage, &err)))
         return error_report(&err);
-    if (arguments.word_count == 2 && strcmp(words[0], "ls") == 0)
-        done = list(words[1], as_json, &err);
-    else if (arguments.word_count == 3 && texts_contain(changes, span_of(words[0])))
-        done = change(words[0], words[1], words[2], &err);
-    else /* a word too many may be the value, so none is repeated */
-        done = error_usage(&err, "Usage: keyweir %s\n'set' reads the value from standard input",
-                           usage.synopsis);
-    return result_failed(done) ? error_report(&err) : EXIT_SUCCESS;
+    return EXIT_SUCCESS;
 }

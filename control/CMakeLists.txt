@@ -1,6 +1,16 @@
+# The protocol and its client.
 keyweir_library(control
     SOURCES
-        message.c
-        socket.c
-    USES vault
-    PACKAGES jansson)
+        client.c
+        codec.c
+        connection.c
+        directory.c
+        json.c
+        layout_decode.c
+        layout_encode.c
+        messages.c
+        status_layout.c
+        watch.c
+    USES base base-json)
+
+keyweir_library(control-server SOURCES server.c USES control)

@@ -17,7 +17,7 @@ DIRECTLY_BELOW: dict[str, list[str]] = {
     "api": ["supervisor"],
     "supervisor": ["console", "control", "netd", "vm-launcher"],
     "console": ["vm-launcher"],
-    "control": ["vault"],
+    "control": ["base"],
     "netd": ["audit"],
     "vm-launcher": ["vault"],
     "audit": ["vault"],

@@ -1,7 +1,5 @@
 keyweir_library(supervisor
     SOURCES
-        commands.c
-        control.c
         command_line.c
         covers.c
         detach.c
@@ -15,7 +13,6 @@ keyweir_library(supervisor
         repository.c
         secret_changes.c
         shipping.c
-        status.c
         spec.c
         spec_changes.c
         supervisor.c
@@ -42,12 +39,18 @@ keyweir_library(supervisor
         modes/wrap/trace.c
         modes/wrap/variables.c
         modes/wrap/wrap.c
+        requests/deferred_reply.c
+        requests/policy.c
+        requests/secrets.c
+        requests/status.c
+        requests/stop.c
+        requests/table.c
         secrets/fetch.c
         secrets/loans.c
         secrets/minter.c
         secrets/redaction.c
         secrets/store.c
-    USES audit console control netd vault-sources vm-launcher)
+    USES audit console control-server netd vault-sources vm-launcher)
 
 add_executable(keyweir-wrap modes/wrap/init/main.c modes/wrap/init/mounts.c)
 target_link_libraries(keyweir-wrap base)

@@ -5,7 +5,7 @@
 #include "audit/export/progress.h"
 #include "audit/seal.h"
 #include "base/folders.h"
-#include "control/socket.h"
+#include "control/directory.h"
 #include "supervisor/repository.h"
 #include "vm-launcher/store/image/image.h"
 

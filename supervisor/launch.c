@@ -5,9 +5,9 @@
 #include "base/lockdown.h"
 #include "base/paths.h"
 #include "base/streams.h"
-#include "control/socket.h"
 #include "supervisor/command_line.h"
-#include "supervisor/control.h"
+#include "supervisor/requests/table.h"
+#include "supervisor/supervisor.h"
 #include "supervisor/trust.h"
 
 enum {
@@ -82,7 +82,11 @@ static void on_log_failed(const struct error *err, void *context)
 
 static struct result open_log(struct supervisor *supervisor, struct error *err)
 {
-    TRY(control_open(supervisor, err));
+    TRY(control_server_open(&(struct control_server_setup){.loop = supervisor->loop,
+                                                           .address = {.id = supervisor->spec->id},
+                                                           .handle = supervisor_handle_request,
+                                                           .context = supervisor},
+                            &supervisor->control, err));
     TRY(audit_open(&(struct audit_setup){supervisor->launch->audit, supervisor->spec->sandbox->name,
                                          supervisor->spec->id, supervisor->launch->labels,
                                          &supervisor->spec->config->audit,
@@ -142,6 +146,15 @@ static int run_and_record(struct supervisor *supervisor)
     return failed ? error_report(&err) : status;
 }
 
+/* Whoever stopped the sandbox may be the only one to learn that it failed, and lost data. */
+static void close_control(struct supervisor *supervisor)
+{
+    const struct error *why = &supervisor->why_cut_short;
+    bool has_failed = supervisor->is_cut_short && error_exit_status(why) == EXIT_KEYWEIR_FAILED;
+
+    control_server_close(MOVE(supervisor->control), has_failed ? why : NULL);
+}
+
 static void supervisor_free(struct supervisor *supervisor)
 {
     struct error err;
@@ -155,8 +168,7 @@ static void supervisor_free(struct supervisor *supervisor)
     detach_end(&supervisor->detachment);
     audit_close(MOVE(supervisor->log));
     identity_close(&supervisor->identity);
-    control_close(supervisor);
-    json_decref(supervisor->attachment);
+    close_control(supervisor);
     names_free(supervisor->names);
     wildcards_free(supervisor);
     if (supervisor->refusals)

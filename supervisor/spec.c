@@ -2,7 +2,7 @@
 #include "supervisor/spec.h"
 
 #include "base/paths.h"
-#include "control/socket.h"
+#include "control/directory.h"
 #include "supervisor/spec_changes.h"
 
 /* A spec with the memory that it owns. */
@@ -100,16 +100,17 @@ struct result spec_resolve(struct spec_draft *draft, const struct spec **spec, s
     if (launch->request.tenant)
         TRY(check_given_values(sandbox, arena, err));
     TRY(check_labels(launch->labels, err));
-    storage->spec = (struct spec){.launch = launch,
-                                  .id = launch->id ? launch->id : id_make(arena, sandbox->name),
-                                  .config = storage->config,
-                                  .sandbox = sandbox,
-                                  .real_file = real_path_of(sandbox->file, arena),
-                                  .revision = 1,
-                                  .current = sandbox,
-                                  .policy = sandbox->policy,
-                                  .origin = file_origin_of(sandbox->file, arena)};
-    TRY(id_check(storage->spec.id, err));
+    storage->spec =
+        (struct spec){.launch = launch,
+                      .id = launch->id ? launch->id : sandbox_id_make(arena, sandbox->name),
+                      .config = storage->config,
+                      .sandbox = sandbox,
+                      .real_file = real_path_of(sandbox->file, arena),
+                      .revision = 1,
+                      .current = sandbox,
+                      .policy = sandbox->policy,
+                      .origin = file_origin_of(sandbox->file, arena)};
+    TRY(sandbox_id_check(storage->spec.id, err));
     if (arena->failed)
         return error_no_memory(err);
     *spec = &MOVE(storage)->spec;

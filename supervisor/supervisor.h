@@ -3,6 +3,7 @@
 
 #include "audit/log.h"
 #include "console/console.h"
+#include "control/status.h"
 #include "ipc/channel.h"
 #include "ipc/stand_ins.h"
 #include "netd/kernel/namespace.h"
@@ -100,7 +101,7 @@ struct supervisor {
     LIST_HEAD(, lookup) lookups;
     size_t lookup_count;
     struct table dials;
-    struct control *control;
+    struct control_server *control;
     struct console *console;
     struct event *refusals;
     struct event *upkeep;
@@ -110,7 +111,8 @@ struct supervisor {
     struct detachment detachment;
     void *mode_state;
     pid_t sandbox_pid;
-    json_t *attachment; /* what a foreign sandbox's runner must know; set once it may start */
+    /* What a foreign sandbox's runner must know; set once it may start. */
+    const struct control_attachment *attachment;
 
     bool ending;
     bool aborted;

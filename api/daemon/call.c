@@ -1,136 +1,94 @@
-/* Asks a sandbox's netd, without waiting for it. */
-#include <errno.h>
+/* Control calls that belong to a request to the daemon, and that end with it. */
 #include <signal.h>
 
 #include "api/daemon/request.h"
-#include "base/owning_event.h"
+#include "control/watch.h"
 
-enum {
-    ANSWER_TIMEOUT_S = 60,
-    READ_SIZE = 16384
-};
-
-struct call {
-    LIST_ENTRY(call) link;
+struct daemon_call {
+    LIST_ENTRY(daemon_call) link;
     struct request *request;
-    struct call_setup setup;
-    struct event *readable;
-    struct buffer unread;
+    struct daemon_call_setup setup;
+    enum control_request_kind kind;
+    struct control_watch *watch;
 };
 
-static void call_end(struct call *call)
+static void call_free(struct daemon_call *call)
 {
     LIST_REMOVE(call, link);
-    close_event(&call->readable);
-    buffer_free(&call->unread);
+    control_watch_free(MOVE(call->watch));
 }
 
 void calls_cancel(struct request *request)
 {
-    for (struct call *call; (call = LIST_FIRST(&request->calls)); call_end(call))
-        /* A command whose caller just leaves is only hung up on. If this fails, it has ended. */
-        if (call->setup.with &&
-            result_failed(control_send(event_get_fd(call->readable),
-                                       json_pack("{s:i}", "signal", SIGKILL), NULL)))
-            continue;
+    const struct control_input kill = {.kind = CONTROL_INPUT_SIGNAL, .signal = SIGKILL};
+
+    for (struct daemon_call *call; (call = LIST_FIRST(&request->calls)); call_free(call))
+        /* Closing the connection would only send the command SIGHUP. */
+        if (call->kind == CONTROL_EXEC)
+            control_call_send(control_watch_call(call->watch), &kill);
 }
 
-static struct result read_answer(struct call *call, int fd, short what, json_t **answer,
-                                 struct error *err)
+static void on_end(const union control_reply *reply, const struct error *err, void *context)
 {
-    char *room = buffer_reserve(&call->unread, READ_SIZE);
-    ssize_t len = room ? read(fd, room, READ_SIZE) : 0;
+    struct daemon_call *call = context;
 
-    if (len < 0 && what & EV_TIMEOUT)
-        return error_with_code(err, ERROR_NO_ANSWER, "the sandbox did not answer within %u s",
-                               call->setup.timeout_s);
-    if (len < 0 && errno == EAGAIN)
-        return RESULT_OK;
-    if (len <= 0 || (call->unread.len += (size_t)len) > 2 * CONTROL_MESSAGE_MAX)
-        return error_with_code(err, ERROR_SANDBOX_ENDED, "the sandbox ended before it answered");
-    /* A command's notices come before its answer. */
-    while (control_take_line(&call->unread, answer) && call->setup.with &&
-           json_field(*answer, "notice"))
-        json_decref(MOVE(*answer));
-    return control_outcome(*answer, err);
+    call_free(call);
+    call->setup.on_end(call->request, reply, err, call->setup.context);
 }
 
-static void on_readable(evutil_socket_t fd, short what, void *context)
+struct result call_start(struct request *request, const struct control_request *question,
+                         struct daemon_call_setup setup, struct error *err)
 {
-    struct call *call = context;
-    json_auto_t *answer = NULL;
-    struct error err;
-    bool has_failed = result_failed(read_answer(call, fd, what, &answer, &err));
+    struct daemon_call *call = arena_alloc(request->arena, sizeof *call);
+    struct control_watch_setup watch = {.loop = request->daemon->loop,
+                                        .timeout_s = setup.timeout_s,
+                                        .arena = setup.arena,
+                                        .on_end = on_end,
+                                        .context = call};
+    struct control_call *opened;
 
-    if (!answer && !has_failed)
-        return;
-    call_end(call);
-    call->setup.done(call->request, has_failed ? NULL : answer, has_failed ? &err : NULL,
-                     call->setup.context);
-}
-
-struct result call_start(struct request *request, struct call_setup setup, struct error *err)
-{
-    json_auto_t *question = setup.question;
-    AUTO_CLOSE int fd = control_connect(setup.folder, setup.id, SOCK_STREAM | SOCK_NONBLOCK);
-
-    if (fd < 0 && errno != ENOENT && errno != ECONNREFUSED)
-        return error_with_code(err, ERROR_UNAVAILABLE, "cannot reach the sandbox: %s",
-                               strerror(errno));
-    if (fd < 0)
-        return error_with_code(err, ERROR_NOT_FOUND, "no sandbox with the ID '%s' is running",
-                               setup.id);
-    if (result_failed(control_send(fd, MOVE(question), setup.with)))
-        return error_with_code(err, errno == E2BIG ? ERROR_TOO_LARGE : ERROR_SANDBOX_ENDED,
-                               "cannot ask the sandbox: %s", strerror(errno));
-
-    struct call *call = arena_alloc(request->arena, sizeof *call);
-
-    if (!call || !(call->readable = event_new(request->daemon->loop, fd, EV_READ | EV_PERSIST,
-                                              on_readable, call)))
+    if (request->arena->failed)
         return error_no_memory(err);
-    fd_move(&fd);
-    call->request = request;
-    call->setup = setup;
+    *call = (struct daemon_call){.request = request, .setup = setup, .kind = question->kind};
+    TRY(control_call_open(setup.address, question, &opened, err));
+    TRY(control_watch_new(opened, &watch, &call->watch, err));
     LIST_INSERT_HEAD(&request->calls, call, link);
-    return event_add(call->readable,
-                     setup.timeout_s ? &(struct timeval){setup.timeout_s, 0} : NULL) == 0
-               ? RESULT_OK
-               : error_no_memory(err);
+    return RESULT_OK;
 }
 
-static void go_on(struct request *request, json_t *answer, const struct error *err, void *context)
+static void on_sandbox_answered(struct request *request, const union control_reply *reply,
+                                const struct error *failure, void *context)
 {
-    struct error later;
+    reply_handler *const *then = context;
+    struct error err;
 
-    if (err)
-        request_fail(request, err);
-    else if (result_failed((*(call_sequel **)context)(request, answer, &later)))
-        request_fail(request, &later);
+    if (failure)
+        request_fail(request, failure);
+    else if (result_failed((*then)(request, reply, &err)))
+        request_fail(request, &err);
 }
 
-struct result call_sandbox(struct request *request, json_t *question, call_sequel *then,
-                           struct error *err)
+struct result call_sandbox(struct request *request, const struct control_request *question,
+                           reply_handler *then, struct error *err)
 {
-    call_sequel **sequel = arena_alloc(request->arena, sizeof *sequel);
-    json_auto_t *owned = question;
-    AUTO_CLOSE int folder = -1;
-    /* A guest that is stopped first writes out its files, and netd limits that time itself. */
-    bool is_stop = span_is(span_of(json_string_value(json_field(owned, "command"))), "stop");
+    reply_handler **kept = arena_alloc(request->arena, sizeof *kept);
+    struct daemon_call_setup setup = {
+        .address = request_sandbox(request),
+        .timeout_s = control_may_take_long(question->kind) ? 0 : CONTROL_REPLY_TIMEOUT_S,
+        .on_end = on_sandbox_answered,
+        .context = kept,
+    };
 
-    if (!sequel)
+    if (!kept)
         return error_no_memory(err);
-    *sequel = then;
-    TRY(tenant_sockets(request->tenant, &folder, err));
-    return call_start(request,
-                      (struct call_setup){folder, request->id, MOVE(owned), NULL,
-                                          is_stop ? 0 : ANSWER_TIMEOUT_S, go_on, sequel},
-                      err);
+    *kept = then;
+    return call_start(request, question, setup, err);
 }
 
-struct result answer_nothing(struct request *request, json_t *answer, struct error *err)
+struct result answer_no_content(struct request *request, const union control_reply *reply,
+                                struct error *err)
 {
-    (void)answer, (void)err;
+    (void)reply, (void)err;
     request_answer(request, HTTP_NO_CONTENT, NULL);
     return RESULT_OK;
 }

@@ -96,12 +96,21 @@ static void add_option(struct plan *plan, const char *name, const char *value)
         texts_add(arena, &plan->arguments, arena_printf(arena, "--%s=%s", name, value));
 }
 
+/* A file in the new sandbox's folder of files. */
+static struct result file_path(const struct request *request, const char *name, struct path *path,
+                               struct error *err)
+{
+    TRY(control_files_path(request_sandbox(request), path, err));
+    return path_format(path, err, "%s/%s", path->text, name);
+}
+
 static struct result plan_attachment(struct plan *plan, const json_t *wanted, struct error *err)
 {
     struct request *request = plan->request;
     const char *netns = json_field_text(wanted, "netns");
     const char *tap = json_field_text(wanted, "tap");
     const json_t *owner = json_field(wanted, "owner");
+    struct path made;
 
     TRY(json_shape_check(wanted, "\"attach\"", "s:netns s:tap i:owner s:address", err));
     if (json_field(request->body, "engine") || json_field(request->body, "disk"))
@@ -114,11 +123,10 @@ static struct result plan_attachment(struct plan *plan, const json_t *wanted, st
     if (tap && !tenant_grants(plan->tenant->taps, tap))
         return error_with_code(err, ERROR_NOT_GRANTED, "that device's name is not granted; " ASK,
                                "taps");
-    if (!netns && !tap)
-        netns = tenant_path(
-            request->daemon, request->tenant,
-            arena_printf(request->arena, CONTROL_FOLDER "/%s" FILES_ENDING "/netns", request->id),
-            request->arena);
+    if (!netns && !tap) {
+        TRY(file_path(request, "netns", &made, err));
+        netns = made.text;
+    }
     texts_add(request->arena, &plan->arguments, "attach");
     add_option(plan, "netns", netns);
     add_option(plan, "tap", tap);
@@ -172,13 +180,10 @@ static struct result check_room(const struct plan *plan, struct error *err)
 {
     struct request *request = plan->request;
     const struct creation *creation;
-    AUTO_CLOSE int folder = -1;
+    const char **ids = NULL;
     size_t under_way = 0;
 
-    TRY(tenant_sockets(request->tenant, &folder, err));
-
-    const char **ids = control_folder_list(folder, request->arena);
-
+    TRY(control_list(request->state, request->arena, &ids, err));
     LIST_FOREACH (creation, &request->daemon->creations, link) {
         bool is_ours = strcmp(creation->tenant, request->tenant) == 0;
 
@@ -213,12 +218,13 @@ static struct result check_host_config(struct request *request, struct error *er
                            "the host's configuration is invalid; tell its administrator");
 }
 
-static struct result answer_created(struct request *request, json_t *status, struct error *err)
+static struct result answer_created(struct request *request, const union control_reply *reply,
+                                    struct error *err)
 {
     (void)err;
     buffer_printf(&request->exchange->answer_headers, "Location: /v1/sandboxes/%s\r\n",
                   request->id);
-    request_answer(request, HTTP_CREATED, sandbox_describe(status));
+    request_answer(request, HTTP_CREATED, sandbox_describe(&reply->status));
     return RESULT_OK;
 }
 
@@ -226,17 +232,19 @@ static void on_started(const struct error *failure, void *context)
 {
     struct creation *creation = context;
     struct request *request = creation->request;
-    AUTO_CLOSE int folder = -1;
+    struct control_address address = {
+        .state = tenant_state(creation->helper.daemon, creation->tenant, &creation->arena),
+        .id = creation->id};
     struct error err;
 
-    if (!result_failed(tenant_sockets(creation->tenant, &folder, &err)) &&
-        !control_is_running(folder, creation->id))
-        control_files_remove(folder, creation->id);
+    if (!creation->arena.failed && !control_is_running(address))
+        control_files_remove(address);
     creation_free(creation);
     if (request && failure)
         request_fail(request, failure);
-    else if (request && result_failed(call_sandbox(request, json_pack("{s:s}", "command", "status"),
-                                                   answer_created, &err)))
+    else if (request &&
+             result_failed(call_sandbox(request, &(struct control_request){.kind = CONTROL_STATUS},
+                                        answer_created, &err)))
         request_answer(request, HTTP_CREATED,
                        json_pack("{s:s, s:s}", "id", request->id, "state", "ended"));
 }
@@ -249,21 +257,20 @@ static void abandon(void *work)
 static struct result start(struct plan *plan, struct span sandboxfile, struct error *err)
 {
     struct request *request = plan->request;
-    const char *folder =
-        tenant_path(request->daemon, request->tenant,
-                    arena_printf(request->arena, CONTROL_FOLDER "/%s" FILES_ENDING, request->id),
-                    request->arena);
-    const char *file = arena_printf(request->arena, "%s/Sandboxfile", folder);
+    struct path folder;
+    struct path file;
 
+    TRY(control_files_path(request_sandbox(request), &folder, err));
+    TRY(file_path(request, "Sandboxfile", &file, err));
     add_option(plan, "tenant", request->tenant);
     add_option(plan, "id", request->id);
-    add_option(plan, "file", file);
+    add_option(plan, "file", file.text);
     add_option(plan, "config", request->daemon->settings->config);
     texts_add(request->arena, &plan->arguments, "--detach");
     if (request->arena->failed)
         return error_no_memory(err);
-    TRY(folder_make(folder, 0700, err));
-    TRY(file_replace(file, sandboxfile, 0600, err));
+    TRY(folder_make(folder.text, 0700, err));
+    TRY(file_replace(file.text, sandboxfile, 0600, err));
 
     struct creation *creation = calloc(1, sizeof *creation);
 
@@ -296,8 +303,8 @@ struct result sandbox_create(struct request *request, struct error *err)
                          "s:id s:name o:sandbox! o:values o:labels o:attach s:engine s:disk", err));
     name = name ? name : "sandbox";
     if (!(request->id = json_field_text(request->body, "id")))
-        request->id = id_make(request->arena, name);
-    TRY(id_check(request->id, err));
+        request->id = sandbox_id_make(request->arena, name);
+    TRY(sandbox_id_check(request->id, err));
     TRY(attachment ? plan_attachment(&plan, attachment, err) : plan_machine(&plan, err));
     TRY(plan_labels_and_values(&plan, err));
     TRY(sandboxfile_write(name, json_field(request->body, "sandbox"), &sandboxfile, err));

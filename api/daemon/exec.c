@@ -100,12 +100,13 @@ static void answer(struct request *request, json_int_t status, bool has_timed_ou
     request_answer(request, HTTP_OK, is_whole ? MOVE(outcome) : NULL);
 }
 
-static void on_ended(struct request *request, json_t *outcome, const struct error *err, void *run)
+static void on_ended(struct request *request, const union control_reply *reply,
+                     const struct error *err, void *run)
 {
     if (err)
         request_fail(request, err);
     else
-        answer(request, json_integer_value(json_field(outcome, "exit")), false);
+        answer(request, reply->exit.status, false);
     abandon(run);
 }
 
@@ -137,25 +138,47 @@ static struct result open_streams(struct request *request, struct descriptors *t
     return RESULT_OK;
 }
 
-static json_t *pack_list(const json_t *list, bool as_blanks, struct arena *arena)
+static const char **texts_in(const json_t *list, struct arena *arena)
 {
     const char **texts = NULL;
 
     for (size_t i = 0; i < json_array_size(list); i++)
-        texts_add(arena, &texts, as_blanks ? "" : json_item_text(list, i));
-    return control_pack_texts(texts);
+        texts_add(arena, &texts, json_item_text(list, i));
+    return texts;
+}
+
+static struct result start_command(struct request *request, struct error *err)
+{
+    CLEANUP(descriptors_close)
+    struct descriptors theirs = {.fds = {-1, -1, -1}, .count = CONTROL_STREAM_COUNT};
+    const char **secrets = texts_in(json_field(request->body, "secrets"), request->arena);
+    const char **values = NULL;
+
+    /* A tenant can lend only the secrets that the sandbox was made with. */
+    for (size_t left = texts_count(secrets); left; left--)
+        texts_add(request->arena, &values, "");
+    TRY(open_streams(request, &theirs, err));
+
+    struct control_request question = {
+        .kind = CONTROL_EXEC,
+        .streams = theirs,
+        .exec = {.argv = texts_in(json_field(request->body, "command"), request->arena),
+                 .secrets = secrets,
+                 .values = values},
+    };
+    struct daemon_call_setup setup = {
+        .address = request_sandbox(request), .on_end = on_ended, .context = request->work};
+
+    return call_start(request, &question, setup, err);
 }
 
 struct result sandbox_exec(struct request *request, struct error *err)
 {
     const json_t *body = request->body;
-    const json_t *secrets = json_field(body, "secrets");
     json_int_t timeout_s = json_field(body, "timeout")
                                ? json_integer_value(json_field(body, "timeout"))
                                : TIMEOUT_DEFAULT_S;
     struct run *run = request_work(request, sizeof *run, abandon);
-    CLEANUP(descriptors_close) struct descriptors theirs = {{-1, -1, -1}, 3};
-    AUTO_CLOSE int folder = -1;
 
     TRY(json_shape_check(body, "a command", "t:command! s:stdin s:stdin_base64 t:secrets i:timeout",
                          err));
@@ -169,17 +192,7 @@ struct result sandbox_exec(struct request *request, struct error *err)
     if (span_of(json_field_text(body, "stdin_base64")).len &&
         !base64_decode(&run->input, span_of(json_field_text(body, "stdin_base64"))))
         return error_usage(err, "\"stdin_base64\" is not Base64");
-    TRY(open_streams(request, &theirs, err));
-    TRY(tenant_sockets(request->tenant, &folder, err));
-    TRY(call_start(
-        request,
-        (struct call_setup){folder, request->id,
-                            json_pack("{s:s, s:o, s:o, s:o}", "command", "exec", "argv",
-                                      pack_list(json_field(body, "command"), false, request->arena),
-                                      "secrets", pack_list(secrets, false, request->arena), "value",
-                                      pack_list(secrets, true, request->arena)),
-                            &theirs, 0, on_ended, run},
-        err));
+    TRY(start_command(request, err));
     evtimer_add(run->time_limit, (&(struct timeval){timeout_s, 0}));
     return RESULT_OK;
 }

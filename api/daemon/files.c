@@ -87,12 +87,10 @@ static struct result start(struct request *request, int output, struct error *er
     const char *path = exchange_parameter(request->exchange, "path");
     const char *remote = arena_printf(request->arena, "%s:%s", request->id, path ? path : "");
     int input = request->exchange->spool;
-    AUTO_CLOSE int folder = -1;
 
     if (!path || path[0] != '/' || strlen(path) >= PATH_MAX)
         return error_usage(err, "name the file in the guest, as in ?path=/app/main.py");
-    TRY(tenant_sockets(request->tenant, &folder, err));
-    if (!control_is_running(folder, request->id))
+    if (!control_is_running(request_sandbox(request)))
         return error_with_code(err, ERROR_NOT_FOUND, "no sandbox with the ID '%s' is running",
                                request->id);
     transfer->request = request;

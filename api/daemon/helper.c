@@ -73,9 +73,8 @@ struct result helper_start(struct helper *helper, const char *tenant, const char
     texts_add(&arena, &argv, daemon->program.text);
     TEXTS_FOREACH (argument, arguments)
         texts_add(&arena, &argv, argument);
-    texts_add(
-        &arena, &env,
-        arena_printf(&arena, "KEYWEIR_STATE_DIR=%s", tenant_path(daemon, tenant, "", &arena)));
+    texts_add(&arena, &env,
+              arena_printf(&arena, "KEYWEIR_STATE_DIR=%s", tenant_state(daemon, tenant, &arena)));
     texts_add(&arena, &env, arena_printf(&arena, HOST_STATE_VARIABLE "=%s", daemon->state.text));
     TEXTS_FOREACH (variable, variables)
         texts_add(&arena, &env, variable);

@@ -6,25 +6,37 @@ static void begin_family(struct buffer *out, const char *name, const char *type,
     buffer_printf(out, "# HELP keyweir_%s %s\n# TYPE keyweir_%s %s\n", name, help, name, type);
 }
 
-static void add_sample(struct buffer *out, const char *name, const json_t *status,
-                       const char *labels, json_int_t value)
+static void add_sample(struct buffer *out, const char *name, const struct surveyed_sandbox *sandbox,
+                       const char *labels, uint64_t value)
 {
-    buffer_printf(out, "keyweir_%s{tenant=\"%s\",sandbox=\"%s\"%s} %lld\n", name,
-                  json_field_text(status, "tenant"), json_field_text(status, "id"), labels, value);
+    buffer_printf(out, "keyweir_%s{tenant=\"%s\",sandbox=\"%s\"%s} %llu\n", name, sandbox->tenant,
+                  sandbox->id, labels, (unsigned long long)value);
 }
 
-static void add_events(struct buffer *out, const json_t *status, struct arena *arena)
+static void add_events(struct buffer *out, const struct surveyed_sandbox *sandbox,
+                       struct arena *arena)
 {
-    const char *event;
-    const char *verdict;
-    json_t *verdicts;
-    json_t *count;
+    const struct control_counts *counts = &sandbox->status.counts;
 
-    json_object_foreach (json_field(json_field(status, "counts"), "events"), event, verdicts)
-        json_object_foreach (verdicts, verdict, count)
-            add_sample(out, "events_total", status,
-                       arena_printf(arena, ",event=\"%s\",verdict=\"%s\"", event, verdict),
-                       json_integer_value(count));
+    for (size_t i = 0; i < counts->event_count; i++) {
+        const struct control_event_count *event = &counts->events[i];
+
+        for (size_t j = 0; j < event->verdict_count; j++)
+            add_sample(out, "events_total", sandbox,
+                       arena_printf(arena, ",event=\"%s\",verdict=\"%s\"", event->event,
+                                    event->verdicts[j].verdict),
+                       event->verdicts[j].count);
+    }
+}
+
+static void add_bytes(struct buffer *out, const struct surveyed_sandbox *sandbox)
+{
+    const struct control_counts *counts = &sandbox->status.counts;
+
+    if (!sandbox->has_answered)
+        return;
+    add_sample(out, "bytes_total", sandbox, ",direction=\"sent\"", counts->bytes_sent);
+    add_sample(out, "bytes_total", sandbox, ",direction=\"received\"", counts->bytes_received);
 }
 
 static const char **visible_tenants(const struct request *request, bool *sees_all)
@@ -40,16 +52,18 @@ static const char **visible_tenants(const struct request *request, bool *sees_al
     return names;
 }
 
-static void add_totals(struct buffer *out, const struct request *request, const json_t *statuses)
+static void add_totals(struct buffer *out, const struct request *request,
+                       const struct surveyed_sandboxes *sandboxes)
 {
+    const struct surveyed_sandbox *sandbox;
     bool sees_all;
 
     begin_family(out, "sandboxes", "gauge", "Sandboxes that are running.");
     TEXTS_FOREACH (tenant, visible_tenants(request, &sees_all)) {
         size_t count = 0;
 
-        for (size_t i = 0; i < json_array_size(statuses); i++)
-            count += strcmp(json_field_text(json_array_get(statuses, i), "tenant"), tenant) == 0;
+        TAILQ_FOREACH (sandbox, sandboxes, link)
+            count += strcmp(sandbox->tenant, tenant) == 0;
         buffer_printf(out, "keyweir_sandboxes{tenant=\"%s\"} %zu\n", tenant, count);
     }
     begin_family(out, "api_requests_total", "counter",
@@ -60,26 +74,22 @@ static void add_totals(struct buffer *out, const struct request *request, const 
                           (unsigned long long)request->daemon->answers[status]);
 }
 
-static struct result answer(struct request *request, json_t *statuses, struct error *err)
+static struct result answer(struct request *request, const struct surveyed_sandboxes *sandboxes,
+                            struct error *err)
 {
     CLEANUP(buffer_free) struct buffer out = {0};
-    json_t *status;
-    size_t index;
+    const struct surveyed_sandbox *sandbox;
 
-    add_totals(&out, request, statuses);
+    add_totals(&out, request, sandboxes);
     begin_family(&out, "sandbox_up", "gauge", "Whether the sandbox answered.");
-    json_array_foreach (statuses, index, status)
-        add_sample(&out, "sandbox_up", status, "", json_field(status, "counts") != NULL);
+    TAILQ_FOREACH (sandbox, sandboxes, link)
+        add_sample(&out, "sandbox_up", sandbox, "", sandbox->has_answered);
     begin_family(&out, "events_total", "counter", "Events of the audit log.");
-    json_array_foreach (statuses, index, status)
-        add_events(&out, status, request->arena);
+    TAILQ_FOREACH (sandbox, sandboxes, link)
+        add_events(&out, sandbox, request->arena);
     begin_family(&out, "bytes_total", "counter", "Bytes of the connections that have closed.");
-    json_array_foreach (statuses, index, status)
-        TEXTS_FOREACH (
-            way, json_field(status, "counts") ? ((const char *[]){"sent", "received", NULL}) : NULL)
-            add_sample(&out, "bytes_total", status,
-                       arena_printf(request->arena, ",direction=\"%s\"", way),
-                       json_integer_value(json_field(json_field(status, "counts"), way)));
+    TAILQ_FOREACH (sandbox, sandboxes, link)
+        add_bytes(&out, sandbox);
     if (out.failed || request->arena->failed)
         return error_no_memory(err);
     exchange_answer(request->exchange, HTTP_OK, "text/plain; version=0.0.4", buffer_span(&out));

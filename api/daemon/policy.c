@@ -1,61 +1,67 @@
-/* A sandbox's `network` and `secrets`. Its netd keeps them, and checks the revision. */
+/* The routes for a sandbox's policy: the keys `network` and `secrets` of its Sandboxfile. The
+ * supervisor keeps that file's content, and checks the revision. */
 #include "api/daemon/request.h"
 
-static const char *const parts[] = {"network", "secrets", NULL};
+static const char *const policy_keys[] = {"network", "secrets", NULL};
 
-/* `file` owns the keys that are returned. */
-static json_t *keys_in(struct request *request, const json_t *answer, json_t **file)
+static json_t *parse_sandboxfile(const struct control_policy *policy)
 {
-    const char **content = control_unpack_texts(json_field(answer, "content"), request->arena);
-
-    *file = content ? json_loads(content[0], 0, NULL) : NULL;
-    return json_object_iter_value(json_object_iter(json_field(*file, "sandboxes")));
+    return json_loadb(policy->content.data, policy->content.len, 0, NULL);
 }
 
-static struct result answer_policy(struct request *request, json_t *answer, struct error *err)
+/* An iterator at the file's only sandbox. */
+static void *only_sandbox(const json_t *file)
 {
-    json_auto_t *file = NULL;
-    const json_t *keys = keys_in(request, answer, &file);
+    return json_object_iter(json_field(file, "sandboxes"));
+}
+
+static struct result answer_policy(struct request *request, const union control_reply *reply,
+                                   struct error *err)
+{
+    json_auto_t *file = parse_sandboxfile(&reply->policy);
+    const json_t *keys = json_object_iter_value(only_sandbox(file));
+    json_t *answer = json_pack("{s:I}", "revision", (json_int_t)reply->policy.revision);
 
     (void)err;
-    request_answer(request, HTTP_OK,
-                   json_pack("{s:O, s:O*, s:O*}", "revision", json_field(answer, "revision"),
-                             parts[0], json_field(keys, parts[0]), parts[1],
-                             json_field(keys, parts[1])));
+    TEXTS_FOREACH (key, policy_keys)
+        json_object_set(answer, key, json_field(keys, key));
+    request_answer(request, HTTP_OK, answer);
     return RESULT_OK;
 }
 
 struct result policy_show(struct request *request, struct error *err)
 {
-    return call_sandbox(request, json_pack("{s:s}", "command", "policy"), answer_policy, err);
+    return call_sandbox(request, &(struct control_request){.kind = CONTROL_GET_POLICY},
+                        answer_policy, err);
 }
 
-static struct result send_next(struct request *request, json_t *current, struct error *err)
+static struct result send_replacement(struct request *request, const union control_reply *reply,
+                                      struct error *err)
 {
+    const struct control_policy *current = &reply->policy;
     CLEANUP(buffer_free) struct buffer next = {0};
-    json_auto_t *file = NULL;
-    json_t *keys = keys_in(request, current, &file);
+    json_auto_t *file = parse_sandboxfile(current);
+    json_t *keys = json_object_iter_value(only_sandbox(file));
 
-    TEXTS_FOREACH (part, parts)
-        if (json_field(request->body, part) &&
-            json_object_set(keys, part, json_field(request->body, part)) < 0)
+    TEXTS_FOREACH (key, policy_keys)
+        if (json_field(request->body, key) &&
+            json_object_set(keys, key, json_field(request->body, key)) < 0)
             return error_no_memory(err);
-    TRY(sandboxfile_write(json_object_iter_key(json_object_iter(json_field(file, "sandboxes"))),
-                          keys, &next, err));
-    /* The parts that were not given come from `current`, so that must be the caller's revision too.
-     */
-    if (!json_equal(json_field(current, "revision"), json_field(request->body, "revision")))
-        return error_with_code(err, ERROR_STALE_REVISION, STALE_POLICY,
-                               (unsigned)json_integer_value(json_field(current, "revision")));
-    return call_sandbox(request,
-                        json_pack("{s:s, s:O, s:o}", "command", "replace", "revision",
-                                  json_field(current, "revision"), "content",
-                                  control_pack_texts((const char *[]){buffer_text(&next), NULL})),
-                        answer_policy, err);
+    TRY(sandboxfile_write(json_object_iter_key(only_sandbox(file)), keys, &next, err));
+    /* The keys that were not given come from `current`, so the caller must have seen that one. */
+    if (json_integer_value(json_field(request->body, "revision")) != current->revision)
+        return error_with_code(err, ERROR_STALE_REVISION, CONTROL_STALE_POLICY, current->revision);
+
+    struct control_request question = {
+        .kind = CONTROL_REPLACE_POLICY,
+        .policy = {.revision = current->revision, .content = buffer_span(&next)}};
+
+    return call_sandbox(request, &question, answer_policy, err);
 }
 
 struct result policy_replace(struct request *request, struct error *err)
 {
     TRY(json_shape_check(request->body, "a policy", "i:revision! o:network! a:secrets", err));
-    return call_sandbox(request, json_pack("{s:s}", "command", "policy"), send_next, err);
+    return call_sandbox(request, &(struct control_request){.kind = CONTROL_GET_POLICY},
+                        send_replacement, err);
 }

@@ -25,25 +25,16 @@ static const enum http_status status_of_error[ERROR_CODE_COUNT] = {
     [ERROR_NO_ANSWER] = HTTP_TIMED_OUT,     [ERROR_TIME_LIMIT] = HTTP_FAILED,
 };
 
-static const char *tenant_folder(const char *tenant, const char *below, struct arena *arena)
+const char *tenant_state(const struct daemon *daemon, const char *tenant, struct arena *arena)
 {
     return strcmp(tenant, LOCAL_TENANT) == 0
-               ? below
-               : arena_printf(arena, TENANTS_FOLDER "/%s/%s", tenant, below);
+               ? daemon->state.text
+               : arena_printf(arena, "%s/" TENANTS_FOLDER "/%s", daemon->state.text, tenant);
 }
 
-const char *tenant_path(const struct daemon *daemon, const char *tenant, const char *below,
-                        struct arena *arena)
+struct control_address request_sandbox(const struct request *request)
 {
-    return arena_printf(arena, "%s/%s", daemon->state.text, tenant_folder(tenant, below, arena));
-}
-
-struct result tenant_sockets(const char *tenant, int *folder, struct error *err)
-{
-    CLEANUP(arena_free) struct arena arena = {0};
-    const char *below = tenant_folder(tenant, CONTROL_FOLDER, &arena);
-
-    return arena.failed ? error_no_memory(err) : control_folder_open(below, folder, err);
+    return (struct control_address){.state = request->state, .id = request->id};
 }
 
 static void answer_json(struct exchange *exchange, enum http_status status, json_t *answer)
@@ -172,6 +163,9 @@ static struct result check_head(struct request *request, struct error *err)
         return error_with_code(err, ERROR_UNAUTHENTICATED,
                                "send a tenant's token, as 'Authorization: Bearer TOKEN'");
     }
+    request->state = tenant_state(request->daemon, request->tenant, request->arena);
+    if (request->arena->failed)
+        return error_no_memory(err);
     if (!route && request->routing.allowed) {
         buffer_printf(&exchange->answer_headers, "Allow: %s\r\n", request->routing.allowed);
         return error_with_code(err, ERROR_WRONG_METHOD, "this path takes %s",
@@ -180,7 +174,8 @@ static struct result check_head(struct request *request, struct error *err)
     if (!route)
         return error_with_code(err, ERROR_NOT_FOUND,
                                "there is no such path; /v1/openapi.json lists them");
-    if ((request->id = request->routing.words[0]) && result_failed(id_check(request->id, err)))
+    if ((request->id = request->routing.words[0]) &&
+        result_failed(sandbox_id_check(request->id, err)))
         return error_with_code(err, ERROR_NOT_FOUND, "%s", err->text);
     TRY(check_parameters(request, err));
     TRY(check_share(request, 0, TENANT_REQUESTS_MAX, "requests", err));

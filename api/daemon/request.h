@@ -6,7 +6,8 @@
 #include "api/daemon/daemon.h"
 #include "api/fields.h"
 #include "api/server/server.h"
-#include "control/socket.h"
+#include "base/json_text.h"
+#include "control/client.h"
 #include "policy/host_config.h"
 
 enum {
@@ -42,9 +43,10 @@ struct request {
     struct arena *arena;
     struct routing routing;
     const char *tenant; /* NULL on an open route */
+    const char *state;  /* the tenant's state folder */
     const char *id;     /* of the sandbox in the path, or NULL */
     json_t *body;
-    LIST_HEAD(, call) calls;
+    LIST_HEAD(, daemon_call) calls;
     /* For a route that answers later. */
     void *work;
     void (*abandon)(void *work);
@@ -57,35 +59,46 @@ void request_answer(struct request *request, enum http_status status, json_t *an
 void request_fail(struct request *request, const struct error *err);
 /* Zeroed memory that lasts as long as the request, as its `work`. */
 void *request_work(struct request *request, size_t size, void (*abandon)(void *work));
-/* `below` in a tenant's state folder. */
-const char *tenant_path(const struct daemon *daemon, const char *tenant, const char *below,
-                        struct arena *arena);
-/* Its folder of control sockets. */
-MUST_USE struct result tenant_sockets(const char *tenant, int *folder, struct error *err);
+/* A tenant's own state folder. */
+const char *tenant_state(const struct daemon *daemon, const char *tenant, struct arena *arena);
+/* The sandbox that the request's path names. */
+struct control_address request_sandbox(const struct request *request);
 
-/* call.c: a question to a netd. The request's end cancels it. */
-struct call_setup {
-    int folder;
-    const char *id;
-    json_t *question; /* taken over */
-    const struct descriptors *with;
-    unsigned timeout_s; /* or 0 */
-    /* `answer` is NULL, and `err` set, if the sandbox refused, ended or was silent for too long. */
-    void (*done)(struct request *request, json_t *answer, const struct error *err, void *context);
+/* call.c */
+struct daemon_call_setup {
+    struct control_address address;
+    unsigned timeout_s;  /* or 0 */
+    struct arena *arena; /* if set, the reply borrows from it, and so outlasts `on_end` */
+    /* Either `reply` or `err` is NULL. */
+    void (*on_end)(struct request *request, const union control_reply *reply,
+                   const struct error *err, void *context);
     void *context;
 };
-MUST_USE struct result call_start(struct request *request, struct call_setup setup,
-                                  struct error *err);
-/* To the request's own sandbox. Only a good answer reaches `then`; a failure is the request's. */
-typedef struct result call_sequel(struct request *request, json_t *answer, struct error *err);
-MUST_USE struct result call_sandbox(struct request *request, json_t *question, call_sequel *then,
+/* The request's end cancels the call. */
+MUST_USE struct result call_start(struct request *request, const struct control_request *question,
+                                  struct daemon_call_setup setup, struct error *err);
+/* Asks the request's own sandbox. A reply goes to `then`, and an error becomes the answer. */
+typedef struct result reply_handler(struct request *request, const union control_reply *reply,
                                     struct error *err);
-call_sequel answer_nothing;
+MUST_USE struct result call_sandbox(struct request *request, const struct control_request *question,
+                                    reply_handler *then, struct error *err);
+reply_handler answer_no_content;
 void calls_cancel(struct request *request);
 
-/* survey.c: gets the status of each sandbox of `tenants`, with its "tenant" and "state". */
+/* survey.c */
+struct surveyed_sandbox {
+    TAILQ_ENTRY(surveyed_sandbox) link;
+    const char *tenant;
+    const char *id;
+    bool has_answered;
+    struct control_status status; /* zeros unless it has answered */
+};
+TAILQ_HEAD(surveyed_sandboxes, surveyed_sandbox);
+typedef struct result survey_handler(struct request *request,
+                                     const struct surveyed_sandboxes *sandboxes, struct error *err);
+/* Gets the status of each running sandbox of `tenants`. */
 MUST_USE struct result survey_start(struct request *request, const char *const *tenants,
-                                    call_sequel *then, struct error *err);
+                                    survey_handler *then, struct error *err);
 
 /* helper.c: a run of `keyweir` with a tenant's state. Set the fields before `pid`. */
 struct helper {
@@ -112,7 +125,7 @@ MUST_USE struct result sandboxfile_write(const char *name, const json_t *keys, s
                                          struct error *err);
 
 /* sandboxes.c: a status as a tenant sees it. */
-json_t *sandbox_describe(const json_t *status);
+json_t *sandbox_describe(const struct control_status *status);
 
 extern const struct route daemon_routes[];
 typedef struct result route_server(struct request *request, struct error *err);

@@ -1,40 +1,58 @@
-/* Lists, shows and ends sandboxes. */
+/* The routes that list, show and end sandboxes. */
 #include "api/daemon/request.h"
+#include "control/json.h"
 
-json_t *sandbox_describe(const json_t *status)
+json_t *sandbox_describe(const struct control_status *status)
 {
+    /* The other keys would tell a tenant the host's paths and pids. */
     static const char *const shown[] = {"id",           "sandbox",    "state",    "link",
                                         "started",      "labels",     "revision", "secrets",
                                         "idle_timeout", "attachment", "counts",   NULL};
-    json_t *description = json_object();
+    json_auto_t *whole = control_status_as_json(status);
+    json_t *description = whole ? json_object() : NULL;
 
     TEXTS_FOREACH (key, shown)
-        json_object_set(description, key, json_object_get(status, key));
+        json_object_set(description, key, json_object_get(whole, key));
     return description;
 }
 
-/* Each of `wanted` is KEY=VALUE, or a KEY with any value. */
-static bool has_labels(const json_t *status, const char *const *wanted)
+/* `wanted` is KEY=VALUE, or a KEY with any value. */
+static bool has_label(const struct control_status *status, const char *wanted)
 {
-    TEXTS_FOREACH (label, wanted) {
-        size_t len = strcspn(label, "=");
-        const char *value =
-            json_string_value(json_object_getn(json_field(status, "labels"), label, len));
+    struct span value = span_of(wanted);
+    struct span name = span_split(&value, '=');
 
-        if (!value || (label[len] && strcmp(value, label + len + 1) != 0))
+    for (size_t i = 0; i < status->label_count; i++)
+        if (span_is(name, status->labels[i].name))
+            return !strchr(wanted, '=') || span_is(value, status->labels[i].value);
+    return false;
+}
+
+static bool has_labels(const struct control_status *status, const char *const *wanted)
+{
+    TEXTS_FOREACH (label, wanted)
+        if (!has_label(status, label))
             return false;
-    }
     return true;
 }
 
-static struct result answer_list(struct request *request, json_t *statuses, struct error *err)
+static json_t *describe_surveyed(const struct surveyed_sandbox *sandbox)
+{
+    return sandbox->has_answered
+               ? sandbox_describe(&sandbox->status)
+               : json_pack("{s:o, s:s}", "id", json_text(sandbox->id), "state", "unresponsive");
+}
+
+static struct result answer_list(struct request *request,
+                                 const struct surveyed_sandboxes *sandboxes, struct error *err)
 {
     const char **labels = exchange_parameters(request->exchange, "label");
     json_auto_t *list = json_array();
+    const struct surveyed_sandbox *sandbox;
 
-    for (size_t i = 0; i < json_array_size(statuses); i++)
-        if (has_labels(json_array_get(statuses, i), labels) &&
-            json_array_append_new(list, sandbox_describe(json_array_get(statuses, i))) < 0)
+    TAILQ_FOREACH (sandbox, sandboxes, link)
+        if (has_labels(&sandbox->status, labels) &&
+            json_array_append_new(list, describe_surveyed(sandbox)) < 0)
             return error_no_memory(err);
     if (request->arena->failed)
         return error_no_memory(err);
@@ -51,19 +69,22 @@ struct result sandbox_list(struct request *request, struct error *err)
     return survey_start(request, (const char *[]){request->tenant, NULL}, answer_list, err);
 }
 
-static struct result answer_status(struct request *request, json_t *status, struct error *err)
+static struct result answer_status(struct request *request, const union control_reply *reply,
+                                   struct error *err)
 {
     (void)err;
-    request_answer(request, HTTP_OK, sandbox_describe(status));
+    request_answer(request, HTTP_OK, sandbox_describe(&reply->status));
     return RESULT_OK;
 }
 
 struct result sandbox_get(struct request *request, struct error *err)
 {
-    return call_sandbox(request, json_pack("{s:s}", "command", "status"), answer_status, err);
+    return call_sandbox(request, &(struct control_request){.kind = CONTROL_STATUS}, answer_status,
+                        err);
 }
 
 struct result sandbox_delete(struct request *request, struct error *err)
 {
-    return call_sandbox(request, json_pack("{s:s}", "command", "stop"), answer_nothing, err);
+    return call_sandbox(request, &(struct control_request){.kind = CONTROL_STOP}, answer_no_content,
+                        err);
 }

@@ -1,31 +1,30 @@
-/* A sandbox's secrets, whose values go in and never come out. */
+/* The routes for a sandbox's secrets. Values go in, and never come out. */
 #include "api/daemon/request.h"
-#include "base/base64.h"
+#include "control/json.h"
 #include "vault/sources/source.h"
 
-static struct result answer_list(struct request *request, json_t *status, struct error *err)
+static struct result answer_list(struct request *request, const union control_reply *reply,
+                                 struct error *err)
 {
     (void)err;
-    request_answer(request, HTTP_OK, json_pack("{s:O}", "secrets", json_field(status, "secrets")));
+    request_answer(request, HTTP_OK,
+                   json_pack("{s:o}", "secrets", control_secrets_as_json(&reply->status)));
     return RESULT_OK;
 }
 
 struct result secret_list(struct request *request, struct error *err)
 {
-    return call_sandbox(request, json_pack("{s:s}", "command", "status"), answer_list, err);
+    return call_sandbox(request, &(struct control_request){.kind = CONTROL_STATUS}, answer_list,
+                        err);
 }
 
-static struct result change(struct request *request, const char *command, struct span value,
-                            struct error *err)
+static struct result change(struct request *request, enum control_request_kind kind,
+                            struct span value, struct error *err)
 {
-    CLEANUP(buffer_free) struct buffer encoded = {0};
+    struct control_request question = {
+        .kind = kind, .secret = {.name = request->routing.words[1], .value = value}};
 
-    base64_encode(&encoded, value);
-    return call_sandbox(request,
-                        json_pack("{s:s, s:o, s:s}", "command", command, "name",
-                                  json_text(request->routing.words[1]), "value",
-                                  buffer_text(&encoded)),
-                        answer_nothing, err);
+    return call_sandbox(request, &question, answer_no_content, err);
 }
 
 struct result secret_set(struct request *request, struct error *err)
@@ -34,15 +33,15 @@ struct result secret_set(struct request *request, struct error *err)
 
     TRY(json_shape_check(request->body, "a secret", "s:value!", err));
     TRY(secret_value_clean(&value, request->routing.words[1], "the request", err));
-    return change(request, "set", value, err);
+    return change(request, CONTROL_SET_SECRET, value, err);
 }
 
 struct result secret_renew(struct request *request, struct error *err)
 {
-    return change(request, "renew", SPAN(""), err);
+    return change(request, CONTROL_RENEW_SECRET, SPAN(""), err);
 }
 
 struct result secret_revoke(struct request *request, struct error *err)
 {
-    return change(request, "revoke", SPAN(""), err);
+    return change(request, CONTROL_REVOKE_SECRET, SPAN(""), err);
 }

@@ -1,77 +1,84 @@
-/* Asks many sandboxes at once, so that one which hangs costs a moment and no more. */
+/* Asks many sandboxes for their status at once, so that one that hangs costs only a short wait. */
 #include "api/daemon/request.h"
 
 enum {
-    PATIENCE_S = 2
+    STATUS_TIMEOUT_S = 2
 };
 
 struct survey {
-    json_t *statuses;
+    struct surveyed_sandboxes sandboxes;
     size_t awaited;
-    call_sequel *then;
+    survey_handler *then;
 };
-
-static void abandon(void *work)
-{
-    json_decref(((struct survey *)work)->statuses);
-}
 
 static void count_down(struct request *request)
 {
     struct survey *survey = request->work;
     struct error err;
 
-    if (--survey->awaited)
-        return;
-    for (size_t i = json_array_size(survey->statuses); i--;)
-        if (!json_field(json_array_get(survey->statuses, i), "state"))
-            json_array_remove(survey->statuses, i);
-    if (result_failed(survey->then(request, survey->statuses, &err)))
+    if (--survey->awaited == 0 && result_failed(survey->then(request, &survey->sandboxes, &err)))
         request_fail(request, &err);
 }
 
-static void on_status(struct request *request, json_t *answer, const struct error *err,
-                      void *status)
+static void on_status(struct request *request, const union control_reply *reply,
+                      const struct error *err, void *context)
 {
-    if (!err)
-        json_object_update(status, answer);
-    else if (err->code == ERROR_NO_ANSWER || err->code == ERROR_UNAVAILABLE)
-        json_object_set_new(status, "state", json_string("unresponsive"));
+    struct survey *survey = request->work;
+    struct surveyed_sandbox *sandbox = context;
+
+    if (reply) {
+        sandbox->has_answered = true;
+        sandbox->status = reply->status;
+    } else if (err->code != ERROR_NO_ANSWER && err->code != ERROR_UNAVAILABLE &&
+               err->code != ERROR_UNSUPPORTED_VERSION) {
+        TAILQ_REMOVE(&survey->sandboxes, sandbox, link); /* it has ended since it was listed */
+    }
     count_down(request);
 }
 
-static struct result ask_tenants_own(struct request *request, const char *tenant, struct error *err)
+static struct result ask_sandboxes_of(struct request *request, const char *tenant,
+                                      struct error *err)
 {
+    const struct control_request question = {.kind = CONTROL_STATUS};
+    const char *state = tenant_state(request->daemon, tenant, request->arena);
+    /* The configuration, which owns `tenant`, may be replaced before the answers come. */
+    const char *name = arena_string(request->arena, span_of(tenant));
     struct survey *survey = request->work;
-    AUTO_CLOSE int folder = -1;
+    const char **ids = NULL;
 
-    TRY(tenant_sockets(tenant, &folder, err));
-    TEXTS_FOREACH (id, control_folder_list(folder, request->arena)) {
-        json_t *status = json_pack("{s:o, s:s}", "id", json_text(id), "tenant", tenant);
+    TRY(request->arena->failed ? error_no_memory(err)
+                               : control_list(state, request->arena, &ids, err));
+    TEXTS_FOREACH (id, ids) {
+        struct surveyed_sandbox *sandbox = arena_alloc(request->arena, sizeof *sandbox);
+        struct daemon_call_setup setup = {.address = {.state = state, .id = id},
+                                          .timeout_s = STATUS_TIMEOUT_S,
+                                          .arena = request->arena,
+                                          .on_end = on_status,
+                                          .context = sandbox};
 
-        if (json_array_append_new(survey->statuses, status) < 0)
+        if (!sandbox)
             return error_no_memory(err);
+        *sandbox = (struct surveyed_sandbox){.tenant = name, .id = id};
+        TAILQ_INSERT_TAIL(&survey->sandboxes, sandbox, link);
         survey->awaited++;
-        if (result_failed(
-                call_start(request,
-                           (struct call_setup){folder, id, json_pack("{s:s}", "command", "status"),
-                                               NULL, PATIENCE_S, on_status, status},
-                           err)))
-            on_status(request, NULL, err, status);
+        if (result_failed(call_start(request, &question, setup, err)))
+            on_status(request, NULL, err, sandbox);
     }
     return RESULT_OK;
 }
 
-struct result survey_start(struct request *request, const char *const *tenants, call_sequel *then,
-                           struct error *err)
+struct result survey_start(struct request *request, const char *const *tenants,
+                           survey_handler *then, struct error *err)
 {
-    struct survey *survey = request_work(request, sizeof *survey, abandon);
+    struct survey *survey = request_work(request, sizeof *survey, NULL);
 
     if (!survey)
         return error_no_memory(err);
-    *survey = (struct survey){json_array(), 1, then};
+    /* The count starts at 1, so that it cannot reach 0 before all have been asked. */
+    *survey = (struct survey){.awaited = 1, .then = then};
+    TAILQ_INIT(&survey->sandboxes);
     TEXTS_FOREACH (tenant, tenants)
-        TRY(ask_tenants_own(request, tenant, err));
+        TRY(ask_sandboxes_of(request, tenant, err));
     count_down(request);
     return RESULT_OK;
 }

@@ -17,7 +17,6 @@ struct tail {
     struct request *request;
     struct log_lines log;
     int output; /* or -1, for the log */
-    int sockets;
     struct event *timer;
     bool follows;
     uint64_t after;
@@ -29,7 +28,6 @@ static void abandon(void *work)
     struct tail *tail = work;
 
     fd_close(&tail->output);
-    fd_close(&tail->sockets);
     log_lines_close(&tail->log);
     if (tail->timer)
         event_free(tail->timer);
@@ -68,7 +66,7 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
     CLEANUP(buffer_free) struct buffer wanted = {0};
     struct tail *tail = context;
     /* Asked before the read, or the last records could slip between the two. */
-    bool may_grow = tail->follows && control_is_running(tail->sockets, tail->request->id);
+    bool may_grow = tail->follows && control_is_running(request_sandbox(tail->request));
     ssize_t len = (tail->output < 0 ? read_records : read_output)(tail, &wanted);
 
     (void)fd, (void)what;
@@ -88,9 +86,8 @@ static void on_drained(void *context)
 /* NULL if there is no such file. */
 static const char *find_file(const struct request *request, const char *ending)
 {
-    const char *path = tenant_path(
-        request->daemon, request->tenant,
-        arena_printf(request->arena, LOGS_FOLDER "/%s%s", request->id, ending), request->arena);
+    const char *path = arena_printf(request->arena, "%s/" LOGS_FOLDER "/%s%s", request->state,
+                                    request->id, ending);
     struct stat status;
 
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) ? path : NULL;
@@ -106,12 +103,11 @@ static struct result start(struct request *request, bool is_log, struct error *e
     if (!tail)
         return error_no_memory(err);
     file = is_log && !file ? find_file(request, LOG_ENDING) : file;
-    *tail = (struct tail){request,
-                          {file},
-                          is_log || !file ? -1 : open(file, O_RDONLY | O_CLOEXEC),
-                          -1,
-                          evtimer_new(request->daemon->loop, on_turn, tail),
-                          span_is(span_of(follow), "true")};
+    *tail = (struct tail){.request = request,
+                          .log = {file},
+                          .output = is_log || !file ? -1 : open(file, O_RDONLY | O_CLOEXEC),
+                          .timer = evtimer_new(request->daemon->loop, on_turn, tail),
+                          .follows = span_is(span_of(follow), "true")};
     if (follow && !tail->follows && strcmp(follow, "false") != 0)
         return error_usage(err, "'follow' is true or false");
     if (after && !span_to_number(span_of(after), INT64_MAX, &tail->after))
@@ -120,7 +116,6 @@ static struct result start(struct request *request, bool is_log, struct error *e
         return error_with_code(err, ERROR_NOT_FOUND, "no sandbox has had the ID '%s'", request->id);
     if (!tail->timer)
         return error_no_memory(err);
-    TRY(tenant_sockets(request->tenant, &tail->sockets, err));
     request->exchange->drained = on_drained;
     exchange_begin(request->exchange, is_log ? "application/x-ndjson" : "application/octet-stream");
     return RESULT_OK;

@@ -2,28 +2,22 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "control/socket.h"
+#include "control/directory.h"
 #include "supervisor/environment.h"
 #include "supervisor/trust.h"
 
 struct result export_file(const struct path *folder, const char *name, struct span content,
-                          json_t *description, const char *key, struct error *err)
+                          struct arena *arena, const char **path, struct error *err)
 {
-    struct path path;
-
-    TRY(path_format(&path, err, "%s/%s", folder->text, name));
-    TRY(file_replace(path.text, content, 0644, err));
-    return json_object_set_new(description, key, json_text(path.text)) < 0 ? error_no_memory(err)
-                                                                           : RESULT_OK;
+    *path = arena_printf(arena, "%s/%s", folder->text, name);
+    return arena->failed ? error_no_memory(err) : file_replace(*path, content, 0644, err);
 }
 
-static void add_variable(const char *variable, bool for_shell, json_t *map, struct buffer *file)
+static void add_variable(const char *variable, bool for_shell, struct buffer *file)
 {
     struct span value = span_of(variable);
     struct span name = span_split(&value, '=');
 
-    file->failed |=
-        json_object_setn_new(map, name.data, name.len, json_text(variable + name.len + 1)) < 0;
     if (!for_shell && strpbrk(variable, "\r\n")) {
         notice("%.*s has a line break, which an env file cannot hold; take it from \"env\"",
                SPAN_FORMAT(name));
@@ -37,18 +31,34 @@ static void add_variable(const char *variable, bool for_shell, json_t *map, stru
     buffer_add(file, SPAN("\n"));
 }
 
-struct result export_files(struct supervisor *supervisor, bool for_shell, json_t *description,
-                           struct path *folder, struct error *err)
+static void describe_variables(const char *const *env, struct arena *arena,
+                               struct control_attachment *description)
+{
+    struct control_pair *pairs = arena_alloc(arena, texts_count(env) * sizeof *pairs);
+
+    TEXTS_FOREACH (variable, pairs ? env : NULL) {
+        struct span value = span_of(variable);
+        const char *name = arena_string(arena, span_split(&value, '='));
+
+        pairs[description->env_count++] =
+            (struct control_pair){.name = name, .value = arena_string(arena, value)};
+    }
+    description->env = pairs;
+}
+
+struct result export_files(struct supervisor *supervisor, bool for_shell,
+                           struct control_attachment *description, struct path *folder,
+                           struct error *err)
 {
     CLEANUP(buffer_free) struct buffer bundle = {0};
     CLEANUP(buffer_free) struct buffer file = {0};
-    json_auto_t *map = json_object();
     struct path given;
     const char **env;
 
     TRY(supervisor_spec(supervisor)->launch->export
             ? path_format(&given, err, "%s", supervisor_spec(supervisor)->launch->export)
-            : control_files_folder(supervisor_spec(supervisor)->id, &given, err));
+            : control_files_path((struct control_address){.id = supervisor_spec(supervisor)->id},
+                                 &given, err));
     TRY(folder_make(given.text, 0755, err));
     if (!realpath(given.text, folder->text))
         return error_errno(err, "cannot open %s", given.text);
@@ -62,9 +72,12 @@ struct result export_files(struct supervisor *supervisor, bool for_shell, json_t
                          arena_printf(supervisor_arena(supervisor), "%s/ca.pem", folder->text),
                          &env, err));
     TEXTS_FOREACH (variable, env)
-        add_variable(variable, for_shell, map, &file);
-    if (bundle.failed || file.failed || json_object_set(description, "env", map) < 0)
+        add_variable(variable, for_shell, &file);
+    describe_variables(env, supervisor_arena(supervisor), description);
+    if (bundle.failed || file.failed)
         return error_no_memory(err);
-    TRY(export_file(folder, "ca.pem", buffer_span(&bundle), description, "ca_file", err));
-    return export_file(folder, "env", buffer_span(&file), description, "env_file", err);
+    TRY(export_file(folder, "ca.pem", buffer_span(&bundle), supervisor_arena(supervisor),
+                    &description->ca_file, err));
+    return export_file(folder, "env", buffer_span(&file), supervisor_arena(supervisor),
+                       &description->env_file, err);
 }

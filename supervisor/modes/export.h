@@ -7,8 +7,9 @@
  * With `for_shell`, values are quoted where a shell needs that. `description` gets the paths and
  * the variables, and `folder` becomes the folder's real path. */
 MUST_USE struct result export_files(struct supervisor *supervisor, bool for_shell,
-                                    json_t *description, struct path *folder, struct error *err);
+                                    struct control_attachment *description, struct path *folder,
+                                    struct error *err);
 
-/* Adds one more, and puts its path in `description` under `key`. */
+/* Adds one more, and gives its path. */
 MUST_USE struct result export_file(const struct path *folder, const char *name, struct span content,
-                                   json_t *description, const char *key, struct error *err);
+                                   struct arena *arena, const char **path, struct error *err);

@@ -8,6 +8,7 @@
 
 #include "api/daemon/request.h"
 #include "api/listen.h"
+#include "supervisor/requests/table.h"
 #include "tests/fuzz/rig/netd.h"
 #include "tests/fuzz/rig/witness.h"
 #include "vm-launcher/store/workshop.h"
@@ -56,13 +57,10 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 /* Adds the answer. */
 static void ask_sandbox(struct span line, struct buffer *answers)
 {
-    AUTO_CLOSE int folder = -1;
+    AUTO_CLOSE int fd = -1;
     struct error err;
 
-    require_ok(tenant_sockets(LOCAL_TENANT, &folder, &err));
-
-    AUTO_CLOSE int fd = control_connect(folder, SANDBOX_ID, SOCK_STREAM | SOCK_NONBLOCK);
-
+    require_ok(control_connect((struct control_address){.id = SANDBOX_ID}, &fd, &err));
     require(write(fd, line.data, line.len) >= 0 && write(fd, "\n", 1) == 1);
     supervisor_rig_settle();
     drain(fd, answers);
@@ -94,7 +92,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     is_stranger = cursor_u8(&in) == 's';
     supervisor_rig_start();
-    require_ok(control_open(&scene.supervisor, &err));
+    require_ok(
+        control_server_open(&(struct control_server_setup){.loop = scene.supervisor.loop,
+                                                           .address = {.id = SANDBOX_ID},
+                                                           .handle = supervisor_handle_request,
+                                                           .context = &scene.supervisor},
+                            &scene.supervisor.control, &err));
 
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
 

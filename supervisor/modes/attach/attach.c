@@ -5,7 +5,7 @@
 
 #include "base/readiness.h"
 #include "base/text.h"
-#include "control/socket.h"
+#include "control/json.h"
 #include "netd/kernel/foreign.h"
 #include "netd/kernel/netlink.h"
 #include "netd/kernel/tap.h"
@@ -175,24 +175,31 @@ static struct result describe(struct supervisor *supervisor, struct error *err)
     const struct attachment_request *request = &supervisor_spec(supervisor)->launch->attachment;
     const struct link_addresses *addresses = &supervisor->addresses;
     struct address_text gateway = address_text(addresses->gateway[FAMILY_IPV4].address);
-    json_auto_t *description =
-        json_pack("{s:s, s:s, s:s, s:s, s:s, s:o*, s:s*}", "id", supervisor_spec(supervisor)->id,
-                  "address", prefix_text(addresses->sandbox[FAMILY_IPV4]).text, "gateway",
-                  gateway.text, "address6", prefix_text(addresses->sandbox[FAMILY_IPV6]).text,
-                  "gateway6", address_text(addresses->gateway[FAMILY_IPV6].address).text, "netns",
-                  json_text(request->netns), "tap", request->tap);
+    struct arena *arena = supervisor_arena(supervisor);
+    struct control_attachment *description = arena_alloc(arena, sizeof *description);
     struct path folder;
 
-    if (addresses->lacks_ipv6) {
-        json_object_del(description, "address6");
-        json_object_del(description, "gateway6");
+    if (!description)
+        return error_no_memory(err);
+    *description = (struct control_attachment){
+        .id = supervisor_spec(supervisor)->id,
+        .address = arena_printf(arena, "%s", prefix_text(addresses->sandbox[FAMILY_IPV4]).text),
+        .gateway = arena_printf(arena, "%s", gateway.text),
+        .netns = request->netns,
+        .tap = request->tap,
+    };
+    if (!addresses->lacks_ipv6) {
+        description->address6 =
+            arena_printf(arena, "%s", prefix_text(addresses->sandbox[FAMILY_IPV6]).text);
+        description->gateway6 =
+            arena_printf(arena, "%s", address_text(addresses->gateway[FAMILY_IPV6].address).text);
     }
     TRY(export_files(supervisor, false, description, &folder, err));
     TRY(export_file(
         &folder, "resolv.conf",
-        span_of(arena_printf(supervisor_arena(supervisor), "nameserver %s\n", gateway.text)),
-        description, "resolv_conf", err));
-    supervisor->attachment = MOVE(description);
+        span_of(arena_printf(supervisor_arena(supervisor), "nameserver %s\n", gateway.text)), arena,
+        &description->resolv_conf, err));
+    supervisor->attachment = description;
     return RESULT_OK;
 }
 
@@ -210,7 +217,8 @@ static struct result start(struct supervisor *supervisor, const struct console_s
             err, "IPv6 is off where the sandbox runs; give --address in IPv4, or turn it on there");
     TRY(describe(supervisor, err));
 
-    AUTO_FREE char *line = json_dumps(supervisor->attachment, JSON_COMPACT);
+    json_auto_t *description = control_attachment_as_json(supervisor->attachment);
+    AUTO_FREE char *line = json_dumps(description, JSON_COMPACT);
 
     attachment->check =
         event_new(supervisor_loop(supervisor), -1, EV_PERSIST, on_check, attachment);

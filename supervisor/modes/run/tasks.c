@@ -19,7 +19,7 @@ struct task {
     struct guest_job job; /* first */
     LIST_ENTRY(task) link;
     struct guest *guest;
-    struct caller *caller; /* NULL once it has gone */
+    struct control_caller *caller; /* NULL once it has gone */
     struct arena arena;
     enum task_kind kind;
     const char **argv;
@@ -81,8 +81,10 @@ static void finish(struct task *task, struct reason reason)
         error_set(&err, "%s", reason_text(reason).text);
         caller_refuse(task->caller, &err);
     } else if (task->caller) {
-        caller_answer(task->caller, json_pack("{s:i, s:b}", "exit", task->status, "killed",
-                                              task->job.was_killed));
+        union control_reply reply = {
+            .exit = {.status = (uint32_t)task->status, .was_killed = task->job.was_killed}};
+
+        caller_reply(task->caller, &reply);
     }
     task_free(task);
 }
@@ -122,6 +124,12 @@ static void on_job_ended(struct guest_job *job, int status)
     gate_order_policy(task->guest->supervisor, &task->order);
 }
 
+/* False if the caller has gone, or does not read. */
+static bool tell_caller(const struct task *task, struct control_event event)
+{
+    return !result_failed(caller_send_event(task->caller, &event));
+}
+
 static void on_notice(struct guest_job *job, const char *text)
 {
     enum {
@@ -130,7 +138,7 @@ static void on_notice(struct guest_job *job, const char *text)
     struct task *task = (struct task *)job;
 
     if (clock_ms() - task->noticed_ms >= NOTICE_EVERY_MS &&
-        !result_failed(control_send(task->caller->fd, json_pack("{s:s}", "notice", text), NULL)))
+        tell_caller(task, (struct control_event){.kind = CONTROL_EVENT_NOTICE, .notice = text}))
         task->noticed_ms = clock_ms();
 }
 
@@ -143,9 +151,8 @@ void tasks_advise_on_tls(struct supervisor *supervisor, const char *text)
     if (!guest)
         return;
     LIST_FOREACH (task, &guest->tasks, link)
-        if (task->kind == TASK_COMMAND && tls_advice_add(&task->tls_advice, text) &&
-            result_failed(control_send(task->caller->fd, json_pack("{s:s}", "notice", text), NULL)))
-            continue; /* its caller has gone, and the sandbox's own output has the advice too */
+        if (task->kind == TASK_COMMAND && tls_advice_add(&task->tls_advice, text))
+            tell_caller(task, (struct control_event){.kind = CONTROL_EVENT_NOTICE, .notice = text});
 }
 
 /* Once until the caller has answered, so that a guest cannot fill the caller's socket. */
@@ -154,8 +161,8 @@ static void on_stopped(struct guest_job *job)
     struct task *task = (struct task *)job;
 
     if (!task->has_told_stop)
-        task->has_told_stop = !result_failed(
-            control_send(task->caller->fd, json_pack("{s:b}", "stopped", true), NULL));
+        task->has_told_stop =
+            tell_caller(task, (struct control_event){.kind = CONTROL_EVENT_STOPPED});
 }
 
 static void on_wants_keys(struct guest_job *job)
@@ -163,53 +170,51 @@ static void on_wants_keys(struct guest_job *job)
     const struct task *task = (struct task *)job;
 
     /* A caller that has missed it takes its terminal with the first line that is typed. */
-    if (result_failed(control_send(task->caller->fd, json_pack("{s:b}", "wants_keys", true), NULL)))
-        return;
+    tell_caller(task, (struct control_event){.kind = CONTROL_EVENT_WANTS_KEYS});
 }
 
-static uint64_t number_in(const json_t *message, const char *key)
+static struct winsize as_winsize(struct control_terminal_size size)
 {
-    return (uint64_t)json_integer_value(json_object_get(message, key));
-}
-
-static struct winsize size_in(const json_t *message)
-{
-    return (struct winsize){(uint16_t)number_in(message, "rows"),
-                            (uint16_t)number_in(message, "columns")};
+    return (struct winsize){.ws_row = size.rows, .ws_col = size.columns};
 }
 
 /* The caller reads or writes a copy's files, so it is the one to have their hash. */
-static void take_totals(struct task *task, const json_t *message)
+static void take_totals(struct task *task, const struct control_copy_totals *totals)
 {
-    const char *failure = json_string_value(json_object_get(message, "failure"));
+    const char *failure = totals->failure;
 
-    task->record.sha256 =
-        arena_string(&task->arena, span_of(json_string_value(json_object_get(message, "sha256"))));
-    task->record.count = number_in(message, "files");
-    *(task->kind == TASK_COPY_IN ? &task->event.received : &task->event.sent) =
-        number_in(message, "bytes");
+    task->record.sha256 = arena_string(&task->arena, span_of(totals->sha256));
+    task->record.count = totals->files;
+    *(task->kind == TASK_COPY_IN ? &task->event.received : &task->event.sent) = totals->bytes;
     task->event.reason =
         reason_copy(reason_with(failure ? REASON_JOB_FAILED : REASON_NONE, failure), &task->arena);
     on_part_ended(task);
 }
 
-static void follow(void *context, const json_t *message)
+static void on_input(const struct control_input *input, void *context)
 {
     struct task *task = context;
-    struct winsize size = size_in(message);
 
-    if (!message) {
-        task->caller = NULL;
-        finish(task, reason_of(REASON_CALLER_GONE));
-    } else if (json_object_get(message, "signal")) {
+    if (input->kind == CONTROL_INPUT_SIGNAL) {
         task->has_told_stop = false;
         job_tell(task->guest, &task->job, FRAME_SIGNAL,
-                 span_bytes(&(char){(char)number_in(message, "signal")}, 1));
-    } else if (json_object_get(message, "rows")) {
+                 span_bytes(&input->signal, sizeof input->signal));
+    } else if (input->kind == CONTROL_INPUT_RESIZE) {
+        struct winsize size = as_winsize(input->size);
+
         job_tell(task->guest, &task->job, FRAME_RESIZE, span_bytes(&size, sizeof size));
-    } else if (task->kind != TASK_COMMAND && !task->record.sha256) {
-        take_totals(task, message);
+    } else if (input->kind == CONTROL_INPUT_COPY_TOTALS && task->kind != TASK_COMMAND &&
+               !task->record.sha256) {
+        take_totals(task, &input->copy_totals);
     }
+}
+
+static void on_caller_gone(void *context)
+{
+    struct task *task = context;
+
+    task->caller = NULL;
+    finish(task, reason_of(REASON_CALLER_GONE));
 }
 
 static void begin(void *context)
@@ -224,10 +229,10 @@ static void begin(void *context)
         finish(task, reason_with(REASON_JOB_FAILED, err.text));
 }
 
-static struct result task_new(struct caller *caller, const json_t *request, struct task **made,
-                              struct error *err)
+static struct result task_new(struct supervisor *supervisor, struct control_caller *caller,
+                              struct descriptors *streams, const char *const *argv,
+                              struct task **made, struct error *err)
 {
-    struct supervisor *supervisor = caller->supervisor;
     struct guest *guest = supervisor->mode_state;
 
     if (supervisor_spec(supervisor)->launch->mode != &mode_run)
@@ -240,8 +245,7 @@ static struct result task_new(struct caller *caller, const json_t *request, stru
     if (guest->task_count == JOB_TASKS_MAX)
         return error_set(err, "a sandbox runs at most %d commands and copies at once; wait for one",
                          JOB_TASKS_MAX);
-    if (caller->descriptors.count != COUNT_OF((*made)->streams.fds) ||
-        json_array_size(json_object_get(request, "argv")) == 0)
+    if (streams->count != CONTROL_STREAM_COUNT || texts_count(argv) == 0)
         return error_usage(err, "the request lacks its streams or its arguments");
 
     struct task *task = *made = calloc(1, sizeof *task);
@@ -256,18 +260,18 @@ static struct result task_new(struct caller *caller, const json_t *request, stru
                           .awaited = 1,
                           .event.task = &task->record};
     for (size_t i = 0; i < COUNT_OF(task->streams.fds); i++)
-        task->streams.fds[i] = fd_move(&caller->descriptors.fds[i]);
+        task->streams.fds[i] = fd_move(&streams->fds[i]);
     LIST_INSERT_HEAD(&guest->tasks, task, link);
     guest->task_count++;
-    caller->follow = follow;
-    caller->context = task;
+    caller_set_hooks(caller, (struct caller_hooks){
+                                 .on_input = on_input, .on_gone = on_caller_gone, .context = task});
     return RESULT_OK;
 }
 
 /* A shell expands "$KEY" before keyweir starts, so a real value easily lands in the command. */
-static void take_arguments(struct task *task, const json_t *request)
+static void take_arguments(struct task *task, const char *const *argv)
 {
-    TEXTS_FOREACH (word, control_unpack_texts(json_object_get(request, "argv"), &task->arena)) {
+    TEXTS_FOREACH (word, argv) {
         CLEANUP(buffer_free) struct buffer text = {0};
 
         loans_conceal(supervisor_secrets(task->guest->supervisor), task->loans, task->loan_count,
@@ -298,18 +302,20 @@ static struct result mask_output(struct task *task, enum stream_index index, str
                : error_no_memory(err);
 }
 
-static struct result take_loans(struct task *task, const json_t *request, struct error *err)
+static struct result take_loans(struct task *task, const struct control_exec *exec,
+                                struct error *err)
 {
-    const char **wanted = control_unpack_texts(json_object_get(request, "secrets"), &task->arena);
-    const char **values = control_unpack_texts(json_object_get(request, "value"), &task->arena);
+    const char *const *wanted = exec->secrets;
+    const char *const *values = exec->values;
 
     if (texts_count(wanted) > LOANS_MAX || texts_count(values) != texts_count(wanted))
         return error_usage(err, "a command takes at most %d secrets", LOANS_MAX);
     for (; wanted && wanted[task->loan_count]; task->loan_count++) {
         struct loan *loan = &task->loans[task->loan_count];
+        struct span value = arena_copy(&task->arena, span_of(values[task->loan_count]));
 
-        TRY(loan_begin(supervisor_secrets(task->guest->supervisor), wanted[task->loan_count],
-                       span_of(values[task->loan_count]), &task->arena, loan, err));
+        TRY(loan_begin(supervisor_secrets(task->guest->supervisor), wanted[task->loan_count], value,
+                       &task->arena, loan, err));
         environment_add_secret(task->guest->supervisor, loan->name, loan->placeholder, &task->arena,
                                &task->env);
         task->event.secrets[task->event.secret_count++] = loan->name;
@@ -317,20 +323,20 @@ static struct result take_loans(struct task *task, const json_t *request, struct
     return RESULT_OK;
 }
 
-static struct result prepare_command(struct task *task, const json_t *request, struct error *err)
+static struct result prepare_command(struct task *task, const struct control_exec *exec,
+                                     struct error *err)
 {
     struct job_start *layout = &task->streams.layout;
 
     TEXTS_FOREACH (variable, task->guest->env)
         texts_add(&task->arena, &task->env, variable);
-    TRY(take_loans(task, request, err));
-    take_arguments(task, request);
+    TRY(take_loans(task, exec, err));
+    take_arguments(task, exec->argv);
     for (size_t i = 0; i < COUNT_OF(layout->is_terminal); i++)
-        layout->is_terminal[i] =
-            json_is_true(json_array_get(json_object_get(request, "terminals"), i));
-    layout->merges_errors = json_is_true(json_object_get(request, "merges_errors"));
-    layout->size = size_in(request);
-    task->job.stopped = json_is_true(json_object_get(request, "job_control")) ? on_stopped : NULL;
+        layout->is_terminal[i] = exec->is_terminal[i];
+    layout->merges_errors = exec->merges_errors;
+    layout->size = as_winsize(exec->size);
+    task->job.stopped = exec->has_job_control ? on_stopped : NULL;
     task->job.wants_keys = layout->is_terminal[STREAM_INPUT] ? on_wants_keys : NULL;
     task->event.kind = EVENT_EXEC;
     task->record = (struct event_task){task->argv, task->guest->workdir};
@@ -339,24 +345,25 @@ static struct result prepare_command(struct task *task, const json_t *request, s
     return task->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
-struct result tasks_exec(struct caller *caller, const json_t *request, struct error *err)
+struct result tasks_exec(struct supervisor *supervisor, struct control_caller *caller,
+                         struct control_request *request, struct error *err)
 {
     struct task *task = NULL;
 
-    TRY(task_new(caller, request, &task, err));
-    if (result_failed(prepare_command(task, request, err))) {
+    TRY(task_new(supervisor, caller, &request->streams, request->exec.argv, &task, err));
+    if (result_failed(prepare_command(task, &request->exec, err))) {
         task_free(task);
         return RESULT_FAILED;
     }
     task->order = (struct order){begin, task};
     if (task->loan_count)
-        gate_order_policy(caller->supervisor, &task->order);
+        gate_order_policy(supervisor, &task->order);
     else
         begin(task);
     return RESULT_OK;
 }
 
-static json_t *writable_volumes(struct task *task)
+static const char **writable_volumes(struct task *task)
 {
     const struct machine_spec *machine =
         &supervisor_spec(task->guest->supervisor)->sandbox->machine;
@@ -365,28 +372,29 @@ static json_t *writable_volumes(struct task *task)
     for (size_t i = 0; i < machine->volume_count; i++)
         if (!machine->volumes[i].is_read_only)
             texts_add(&task->arena, &sources, machine->volumes[i].source);
-    return task->arena.failed ? NULL : control_pack_texts(sources);
+    return sources;
 }
 
-/* The arguments are the guest's path, the name of what is copied, and the host's path. */
-struct result tasks_copy(struct caller *caller, const json_t *request, struct error *err)
+struct result tasks_copy(struct supervisor *supervisor, struct control_caller *caller,
+                         struct control_request *request, struct error *err)
 {
-    bool is_inward = json_is_true(json_object_get(request, "inward"));
+    const char *paths[] = {request->copy.guest_path, request->copy.name, request->copy.host_path,
+                           NULL};
+    bool is_inward = request->copy.is_inward;
     struct task *task = NULL;
 
-    TRY(task_new(caller, request, &task, err));
-    take_arguments(task, request);
+    TRY(task_new(supervisor, caller, &request->streams, paths, &task, err));
+    take_arguments(task, paths);
 
     const struct guest *guest = task->guest;
-    uint64_t capacity =
-        guest->disk.size + (uint64_t)lseek(guest->disk.image, 0, SEEK_END) +
-        ((uint64_t)supervisor_spec(caller->supervisor)->sandbox->machine.memory_mib << 20);
+    uint64_t capacity = guest->disk.size + (uint64_t)lseek(guest->disk.image, 0, SEEK_END) +
+                        ((uint64_t)supervisor_spec(supervisor)->sandbox->machine.memory_mib << 20);
+    struct control_event limits = {
+        .kind = CONTROL_EVENT_COPY_LIMITS,
+        .copy_limits = {.capacity = capacity, .writable = writable_volumes(task)}};
 
-    if (texts_count(task->argv) != 3 ||
-        result_failed(control_send(caller->fd,
-                                   json_pack("{s:I, s:o}", "capacity", (json_int_t)capacity,
-                                             "writable", writable_volumes(task)),
-                                   NULL))) {
+    if (texts_count(task->argv) != COUNT_OF(paths) - 1 || task->arena.failed ||
+        !tell_caller(task, limits)) {
         task_free(task);
         return error_usage(err, "the request lacks its paths");
     }

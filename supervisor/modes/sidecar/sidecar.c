@@ -172,8 +172,8 @@ static const char *wait_for_sidecar_script(void)
            "until is_gated; do sleep 1; done\n";
 }
 
-static struct result export_start_script(const struct path *folder, json_t *description,
-                                         struct error *err)
+static struct result export_start_script(const struct path *folder, struct arena *arena,
+                                         const char **path, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer script = {0};
 
@@ -183,24 +183,28 @@ static struct result export_start_script(const struct path *folder, json_t *desc
     buffer_add(&script, SPAN("set -a\n. \"${0%start}./env\" && exec \"$@\"\n"));
     if (script.failed)
         return error_no_memory(err);
-    return export_file(folder, "start", buffer_span(&script), description, "start_file", err);
+    return export_file(folder, "start", buffer_span(&script), arena, path, err);
 }
 
 static struct result start(struct supervisor *supervisor, const struct console_streams *streams,
                            struct error *err)
 {
-    json_auto_t *description = json_pack("{s:s, s:I}", "id", supervisor_spec(supervisor)->id,
-                                         "namespace", (json_int_t)sidecar_namespace());
+    struct control_attachment *description =
+        arena_alloc(supervisor_arena(supervisor), sizeof *description);
     struct sidecar *sidecar = supervisor->mode_state;
     struct path folder;
 
     (void)streams;
+    if (!description)
+        return error_no_memory(err);
+    *description = (struct control_attachment){.id = supervisor_spec(supervisor)->id,
+                                               .namespace = sidecar_namespace()};
     TRY(pod_devices_watch(&sidecar->devices, supervisor, err));
     TRY(inbound_open(&sidecar->inbound, supervisor, err));
     TRY(export_files(supervisor, true, description, &folder, err));
-    TRY(export_start_script(&folder, description, err));
+    TRY(export_start_script(&folder, supervisor_arena(supervisor), &description->start_file, err));
     TRY(raise_beacon(&sidecar->beacon, err));
-    supervisor->attachment = MOVE(description);
+    supervisor->attachment = description;
     announce_readiness();
     return RESULT_OK;
 }

@@ -250,7 +250,7 @@ void supervisor_rig_stop(void)
 
     gate_kill(supervisor);
     channel_free(MOVE(scene.gate));
-    control_close(supervisor);
+    control_server_close(MOVE(supervisor->control), NULL);
     check_log();
     audit_close(supervisor->log);
     event_free(supervisor->kill_timer);

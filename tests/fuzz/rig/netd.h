@@ -2,7 +2,8 @@
  * opens no socket to any network: a dial ends in a socket pair. */
 #pragma once
 
-#include "supervisor/control.h"
+#include "control/server.h"
+#include "supervisor/supervisor.h"
 #include "tests/fuzz/rig/home.h"
 
 #define SANDBOX_ID "box"

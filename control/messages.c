@@ -1,0 +1,129 @@
+/* The wire form of each message: its keys, and the members that they stand for. A key that has been
+ * released is never renamed or given another type. */
+#include "control/messages.h"
+
+/* Requests. */
+
+static const struct layout policy_layout =
+    LAYOUT(control_policy,
+           {.key = "revision", .type = LAYOUT_NUMBER, .member = MEMBER(control_policy, revision)},
+           {.key = "content",
+            .type = LAYOUT_BYTES,
+            .member = MEMBER(control_policy, content),
+            .position = 1});
+
+static const struct layout secret_change_layout =
+    LAYOUT(control_secret_change,
+           {.key = "name", .type = LAYOUT_TEXT, .member = MEMBER(control_secret_change, name)},
+           {.key = "value", .type = LAYOUT_BYTES, .member = MEMBER(control_secret_change, value)});
+
+static const struct layout exec_layout = LAYOUT(
+    control_exec, {.key = "argv", .type = LAYOUT_RAW_TEXTS, .member = MEMBER(control_exec, argv)},
+    {.key = "secrets", .type = LAYOUT_RAW_TEXTS, .member = MEMBER(control_exec, secrets)},
+    {.key = "value", .type = LAYOUT_RAW_TEXTS, .member = MEMBER(control_exec, values)},
+    {.key = "terminals",
+     .type = LAYOUT_FLAG,
+     .member = MEMBER(control_exec, is_terminal[0]),
+     .position = 1},
+    {.key = "terminals",
+     .type = LAYOUT_FLAG,
+     .member = MEMBER(control_exec, is_terminal[1]),
+     .position = 2},
+    {.key = "terminals",
+     .type = LAYOUT_FLAG,
+     .member = MEMBER(control_exec, is_terminal[2]),
+     .position = 3},
+    {.key = "merges_errors", .type = LAYOUT_FLAG, .member = MEMBER(control_exec, merges_errors)},
+    {.key = "rows", .type = LAYOUT_NUMBER, .member = MEMBER(control_exec, size.rows)},
+    {.key = "columns", .type = LAYOUT_NUMBER, .member = MEMBER(control_exec, size.columns)},
+    {.key = "job_control", .type = LAYOUT_FLAG, .member = MEMBER(control_exec, has_job_control)});
+
+static const struct layout copy_layout = LAYOUT(
+    control_copy, {.key = "inward", .type = LAYOUT_FLAG, .member = MEMBER(control_copy, is_inward)},
+    {.key = "argv",
+     .type = LAYOUT_RAW_TEXT,
+     .member = MEMBER(control_copy, guest_path),
+     .position = 1},
+    {.key = "argv", .type = LAYOUT_RAW_TEXT, .member = MEMBER(control_copy, name), .position = 2},
+    {.key = "argv",
+     .type = LAYOUT_RAW_TEXT,
+     .member = MEMBER(control_copy, host_path),
+     .position = 3});
+
+/* Replies. The status is in status_layout.c. */
+
+static const struct layout reloaded_layout =
+    LAYOUT(control_reloaded,
+           {.key = "notice", .type = LAYOUT_TEXT, .member = MEMBER(control_reloaded, warning)});
+
+static const struct layout exit_layout = LAYOUT(
+    control_exit, {.key = "exit", .type = LAYOUT_NUMBER, .member = MEMBER(control_exit, status)},
+    {.key = "killed", .type = LAYOUT_FLAG, .member = MEMBER(control_exit, was_killed)});
+
+const struct request_form request_forms[CONTROL_REQUEST_KIND_COUNT] = {
+    [CONTROL_STATUS] = {.command = "status", .reply = &status_layout},
+    [CONTROL_STOP] = {.command = "stop", .may_take_long = true},
+    [CONTROL_RELOAD] = {.command = "reload", .reply = &reloaded_layout},
+    [CONTROL_GET_POLICY] = {.command = "policy", .reply = &policy_layout},
+    [CONTROL_REPLACE_POLICY] = {.command = "replace",
+                                .request = &policy_layout,
+                                .reply = &policy_layout},
+    [CONTROL_SET_SECRET] = {.command = "set", .request = &secret_change_layout},
+    [CONTROL_REVOKE_SECRET] = {.command = "revoke", .request = &secret_change_layout},
+    [CONTROL_RENEW_SECRET] = {.command = "renew", .request = &secret_change_layout},
+    [CONTROL_EXEC] = {.command = "exec",
+                      .request = &exec_layout,
+                      .reply = &exit_layout,
+                      .reply_key = "exit",
+                      .may_take_long = true},
+    [CONTROL_COPY] = {.command = "cp",
+                      .request = &copy_layout,
+                      .reply = &exit_layout,
+                      .reply_key = "exit",
+                      .may_take_long = true},
+};
+
+/* Events. */
+
+static const struct layout notice_layout = LAYOUT(
+    control_event, {.key = "notice", .type = LAYOUT_TEXT, .member = MEMBER(control_event, notice)});
+
+static const struct layout copy_limits_layout =
+    LAYOUT(control_event,
+           {.key = "capacity",
+            .type = LAYOUT_NUMBER,
+            .member = MEMBER(control_event, copy_limits.capacity)},
+           {.key = "writable",
+            .type = LAYOUT_RAW_TEXTS,
+            .member = MEMBER(control_event, copy_limits.writable)});
+
+const struct keyed_form event_forms[CONTROL_EVENT_KIND_COUNT] = {
+    [CONTROL_EVENT_NOTICE] = {.key = "notice", .layout = &notice_layout},
+    [CONTROL_EVENT_STOPPED] = {.key = "stopped"},
+    [CONTROL_EVENT_WANTS_KEYS] = {.key = "wants_keys"},
+    [CONTROL_EVENT_COPY_LIMITS] = {.key = "capacity", .layout = &copy_limits_layout},
+};
+
+/* Inputs. */
+
+static const struct layout signal_layout =
+    LAYOUT(control_input,
+           {.key = "signal", .type = LAYOUT_NUMBER, .member = MEMBER(control_input, signal)});
+
+static const struct layout resize_layout = LAYOUT(
+    control_input,
+    {.key = "rows", .type = LAYOUT_NUMBER, .member = MEMBER(control_input, size.rows)},
+    {.key = "columns", .type = LAYOUT_NUMBER, .member = MEMBER(control_input, size.columns)});
+
+static const struct layout copy_totals_layout = LAYOUT(
+    control_input,
+    {.key = "sha256", .type = LAYOUT_TEXT, .member = MEMBER(control_input, copy_totals.sha256)},
+    {.key = "bytes", .type = LAYOUT_NUMBER, .member = MEMBER(control_input, copy_totals.bytes)},
+    {.key = "files", .type = LAYOUT_NUMBER, .member = MEMBER(control_input, copy_totals.files)},
+    {.key = "failure", .type = LAYOUT_TEXT, .member = MEMBER(control_input, copy_totals.failure)});
+
+const struct keyed_form input_forms[CONTROL_INPUT_KIND_COUNT] = {
+    [CONTROL_INPUT_SIGNAL] = {.key = "signal", .layout = &signal_layout},
+    [CONTROL_INPUT_RESIZE] = {.key = "rows", .layout = &resize_layout},
+    [CONTROL_INPUT_COPY_TOTALS] = {.key = "sha256", .layout = &copy_totals_layout},
+};

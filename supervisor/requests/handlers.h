@@ -1,0 +1,25 @@
+/* The handlers of control requests, and what they share. For this folder alone. */
+#pragma once
+
+#include "control/server.h"
+#include "supervisor/supervisor.h"
+
+/* As control_handler in control/server.h. */
+typedef struct result request_handler(struct supervisor *supervisor, struct control_caller *caller,
+                                      struct control_request *request, struct error *err);
+
+request_handler handle_status, handle_stop, handle_reload;
+request_handler handle_get_policy, handle_replace_policy;
+request_handler handle_set_secret, handle_revoke_secret, handle_renew_secret;
+
+/* A reply that is sent once the gate has acknowledged a change, so that the change is in force when
+ * the client returns. */
+struct deferred_reply {
+    struct order ack; /* give this to the gate, as the last step that can fail */
+    struct control_caller *caller;
+    union control_reply reply;
+};
+
+/* It lasts as long as the caller. */
+MUST_USE struct result defer_reply(struct control_caller *caller, struct deferred_reply **deferred,
+                                   struct error *err);

@@ -1,0 +1,26 @@
+/* The table of control requests. */
+#include "supervisor/requests/table.h"
+
+#include "supervisor/modes/run/tasks.h"
+#include "supervisor/requests/handlers.h"
+
+static request_handler *const handlers[CONTROL_REQUEST_KIND_COUNT] = {
+    [CONTROL_STATUS] = handle_status,
+    [CONTROL_STOP] = handle_stop,
+    [CONTROL_RELOAD] = handle_reload,
+    [CONTROL_GET_POLICY] = handle_get_policy,
+    [CONTROL_REPLACE_POLICY] = handle_replace_policy,
+    [CONTROL_SET_SECRET] = handle_set_secret,
+    [CONTROL_REVOKE_SECRET] = handle_revoke_secret,
+    [CONTROL_RENEW_SECRET] = handle_renew_secret,
+    [CONTROL_EXEC] = tasks_exec,
+    [CONTROL_COPY] = tasks_copy,
+};
+
+struct result supervisor_handle_request(void *context, struct control_caller *caller,
+                                        struct control_request *request, struct error *err)
+{
+    if (!handlers[request->kind])
+        return error_usage(err, "a running sandbox does not take this request");
+    return handlers[request->kind](context, caller, request, err);
+}
