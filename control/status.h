@@ -9,6 +9,7 @@ enum control_state {
     CONTROL_STATE_STARTING,
     CONTROL_STATE_RUNNING,
     CONTROL_STATE_ENDING,
+    CONTROL_STATE_PAUSED,
 };
 
 enum control_secret_state {

@@ -3,11 +3,9 @@
 #include "control/messages.h"
 
 const char *const state_words[] = {
-    [CONTROL_STATE_UNKNOWN] = "unknown",
-    [CONTROL_STATE_STARTING] = "starting",
-    [CONTROL_STATE_RUNNING] = "running",
-    [CONTROL_STATE_ENDING] = "ending",
-    NULL,
+    [CONTROL_STATE_UNKNOWN] = "unknown", [CONTROL_STATE_STARTING] = "starting",
+    [CONTROL_STATE_RUNNING] = "running", [CONTROL_STATE_ENDING] = "ending",
+    [CONTROL_STATE_PAUSED] = "paused",   NULL,
 };
 
 const char *const secret_state_words[] = {

@@ -426,8 +426,9 @@ static struct decision decide(struct supervisor *supervisor, const struct destin
         return (struct decision){.reason = reason_of(REASON_NEVER_LOOKED_UP)};
     if (destination->udp && upstream_uses_proxy(&supervisor->spec->config->upstream, destination))
         return (struct decision){.reason = reason_of(REASON_PROXY_UDP)};
-    return supervisor->aborted ? (struct decision){.reason = reason_of(REASON_SANDBOX_KILLED)}
-                               : decision;
+    return run_state_is_aborted(supervisor_state(supervisor))
+               ? (struct decision){.reason = reason_of(REASON_SANDBOX_KILLED)}
+               : decision;
 }
 
 struct result dial_handle(struct supervisor *supervisor, const struct message *message)
@@ -491,7 +492,7 @@ struct result dial_handle_datagram(struct supervisor *supervisor, const struct m
     struct dial *dial = table_get(&supervisor->dials, key_of(&message->id));
     struct span datagram = message->datagram;
 
-    if (!dial || supervisor->aborted ||
+    if (!dial || run_state_is_aborted(supervisor_state(supervisor)) ||
         !decision_passes(policy_decide_connection(supervisor->spec->policy, &dial->destination)))
         return RESULT_OK;
     if (dial->datagrams && decision_passes(policy_screen(supervisor->spec->policy,

@@ -236,7 +236,7 @@ struct result lookup_handle(struct supervisor *supervisor, const struct message 
                                    ? (struct decision){.reason = reason_of(REASON_SECRET_IN_NAME)}
                                    : lookups_count_name(supervisor, name, decide(lookup));
 
-    if (!decision_passes(decision) || supervisor->aborted)
+    if (!decision_passes(decision) || run_state_is_aborted(supervisor_state(supervisor)))
         answer(lookup, decision, &nothing, (struct message){0});
     else if (lookup->type != DNS_TYPE_A && lookup->type != DNS_TYPE_AAAA)
         find_records(lookup, decision);

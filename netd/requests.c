@@ -31,7 +31,7 @@ static struct result take_record(struct supervisor *supervisor, const struct mes
         secret_stops_name(supervisor, event->host);
     if (event->secret_count && event->finding == FINDING_SECRET_MISUSE)
         secret_store_misused(supervisor->secrets, event->secrets[0]);
-    if (supervisor->ending && event->finding == FINDING_UPLOAD_CUT)
+    if (run_state_is_over(supervisor_state(supervisor)) && event->finding == FINDING_UPLOAD_CUT)
         blame_cut_upload(supervisor, event);
     if (message->id)
         gate_send_once_logged(supervisor, &(struct message){MESSAGE_DONE, message->id});

@@ -9,12 +9,16 @@ keyweir_library(supervisor
         identity.c
         launch.c
         lifecycle.c
+        outcome.c
         reload.c
         repository.c
         secret_changes.c
+        serve.c
         shipping.c
+        signals.c
         spec.c
         spec_changes.c
+        state.c
         supervisor.c
         trust.c
         modes/export.c

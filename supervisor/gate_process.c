@@ -158,7 +158,7 @@ static void on_ended(const char *why, void *context)
 
     why = fatal_signal ? strsignal(fatal_signal) : why;
     gate_kill(supervisor);
-    if (supervisor->ending || supervisor->aborted) {
+    if (run_state_is_over(supervisor->state) || run_state_is_aborted(supervisor->state)) {
         gate_order_done(supervisor, gate->last_order);
         return;
     }
@@ -205,7 +205,8 @@ static void on_batch_done(void *context)
 
 void gate_send_once_logged(struct supervisor *supervisor, const struct message *message)
 {
-    if (supervisor->gate.is_in_batch ? !supervisor->aborted : supervisor_flush(supervisor))
+    if (supervisor->gate.is_in_batch ? !run_state_is_aborted(supervisor_state(supervisor))
+                                     : supervisor_flush(supervisor))
         gate_send(supervisor, message);
 }
 

@@ -97,7 +97,7 @@ static struct result open_log(struct supervisor *supervisor, struct error *err)
     return audit_start(supervisor->log, supervisor->spec->policy, supervisor->command, err);
 }
 
-static struct result run(struct supervisor *supervisor, struct error *err)
+static struct result start_network(struct supervisor *supervisor, struct error *err)
 {
     supervisor->ruleset.socket = supervisor->namespace[NAMESPACE_NFTABLES];
     supervisor->ruleset.rate = supervisor->spec->sandbox->machine.network_rate;
@@ -115,42 +115,37 @@ static struct result run(struct supervisor *supervisor, struct error *err)
     /* Not sooner: a sidecar's rules would cut a connection that is older than they are. */
     TRY(shipping_start(&supervisor->shipping, supervisor->spec->config, supervisor->roots,
                        (const char *[]){audit_path(supervisor->log), NULL}, true, err));
-    TRY(upkeep_start(supervisor, err));
-    return supervisor_serve(supervisor, err);
+    return upkeep_start(supervisor, err);
 }
 
-static int run_and_record(struct supervisor *supervisor)
+/* Ends what the run has started, and writes its last record. Returns the exit status. */
+static int finish(struct supervisor *supervisor)
 {
+    struct run_outcome outcome = supervisor->outcome;
     struct error err;
-    struct error unkept;
-    struct error unrecorded;
-    bool failed = result_failed(run(supervisor, &err));
-    int status = failed ? (int)error_exit_status(&err) : supervisor->exit_status;
 
     gate_kill(supervisor);
     refusals_drain(supervisor);
-    if (result_failed(secret_store_finish(supervisor->secrets, &unkept))) {
-        if (failed)
-            error_report(&err);
-        err = unkept;
-        failed = true;
-        status = (int)error_exit_status(&err);
+    /* A lost refresh token outranks any other failure, and the user is told of both. */
+    if (result_failed(secret_store_finish(supervisor->secrets, &err))) {
+        if (outcome.has_failed)
+            error_report(&outcome.failure);
+        outcome = (struct run_outcome){.has_failed = true, .failure = err};
     }
-    if (result_failed(audit_stop(supervisor->log, status, failed ? err.text : NULL, &unrecorded)) &&
-        !failed) {
-        err = unrecorded;
-        failed = true;
-    }
+    if (result_failed(audit_stop(supervisor->log, run_outcome_status(&outcome),
+                                 outcome.has_failed ? outcome.failure.text : NULL, &err)))
+        run_outcome_fail(&outcome, &err);
     audit_print_summary(supervisor->log);
     shipping_finish(&supervisor->shipping, SINKS_PATIENCE_MS);
-    return failed ? error_report(&err) : status;
+    return outcome.has_failed ? error_report(&outcome.failure) : outcome.command_status;
 }
 
 /* Whoever stopped the sandbox may be the only one to learn that it failed, and lost data. */
 static void close_control(struct supervisor *supervisor)
 {
-    const struct error *why = &supervisor->why_cut_short;
-    bool has_failed = supervisor->is_cut_short && error_exit_status(why) == EXIT_KEYWEIR_FAILED;
+    const struct error *why = &supervisor->outcome.failure;
+    bool has_failed =
+        supervisor_has_failed(supervisor) && error_exit_status(why) == EXIT_KEYWEIR_FAILED;
 
     control_server_close(MOVE(supervisor->control), has_failed ? why : NULL);
 }
@@ -175,8 +170,8 @@ static void supervisor_free(struct supervisor *supervisor)
         event_free(supervisor->refusals);
     if (supervisor->upkeep)
         event_free(supervisor->upkeep);
-    if (supervisor->kill_timer)
-        event_free(supervisor->kill_timer);
+    if (supervisor->state_timer)
+        event_free(supervisor->state_timer);
     if (supervisor->time_limit)
         event_free(supervisor->time_limit);
     if (supervisor->loop)
@@ -213,5 +208,9 @@ int launch_sandbox(const struct launch *launch)
     if ((launch->detach && result_failed(detach_begin(&supervisor.detachment, &err))) ||
         result_failed(load(&supervisor, &err)) || result_failed(open_log(&supervisor, &err)))
         return error_report(&err);
-    return run_and_record(&supervisor);
+    if (result_failed(start_network(&supervisor, &err)))
+        supervisor_fail(&supervisor, &err);
+    else
+        supervisor_serve(&supervisor);
+    return finish(&supervisor);
 }

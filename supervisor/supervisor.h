@@ -2,6 +2,7 @@
 #pragma once
 
 #include "audit/log.h"
+#include "base/child.h"
 #include "console/console.h"
 #include "control/status.h"
 #include "ipc/channel.h"
@@ -13,9 +14,11 @@
 #include "netd/upstream/own_addresses.h"
 #include "supervisor/detach.h"
 #include "supervisor/identity.h"
+#include "supervisor/outcome.h"
 #include "supervisor/secrets/store.h"
 #include "supervisor/shipping.h"
 #include "supervisor/spec.h"
+#include "supervisor/state.h"
 #include "vault/authority.h"
 
 struct supervisor;
@@ -40,13 +43,13 @@ struct mode {
                            struct error *err);
     /* To the sandbox's command. */
     void (*signal)(struct supervisor *supervisor, int number);
-    /* That process has ended; this may correct `exit_status`. These two may be NULL. */
+    /* That process has ended; this may correct the status. These two may be NULL. */
     void (*ended)(struct supervisor *supervisor);
     void (*release)(struct supervisor *supervisor);
     /* Asked each second once the command was killed: whether the sandbox is still saving its data.
      * May be NULL. */
     bool (*needs_time)(struct supervisor *supervisor);
-    /* Asked before `ended`: whether a new `sandbox_pid` has taken its place. May be NULL. */
+    /* Asked before `ended`: whether a new process has taken its place. May be NULL. */
     bool (*replace)(struct supervisor *supervisor);
 };
 
@@ -105,20 +108,17 @@ struct supervisor {
     struct console *console;
     struct event *refusals;
     struct event *upkeep;
-    struct event *kill_timer;
-    unsigned stop_stage;
+    struct event *state_timer; /* limits the time in the current state */
+    struct order gate_stopped;
     struct event *time_limit;
     struct detachment detachment;
     void *mode_state;
-    pid_t sandbox_pid;
+    struct child process; /* stands for the sandbox, unless that is another runner's */
     /* What a foreign sandbox's runner must know; set once it may start. */
     const struct control_attachment *attachment;
 
-    bool ending;
-    bool aborted;
-    bool is_cut_short; /* it did not end by itself */
-    struct error why_cut_short;
-    int exit_status;
+    enum run_state state;
+    struct run_outcome outcome;
 };
 
 /* supervisor.c */
@@ -132,24 +132,43 @@ struct arena *supervisor_arena(struct supervisor *supervisor);
 /* As notice(), also while the user's terminal is raw. */
 void supervisor_notice(const struct supervisor *supervisor, const char *text);
 
+/* serve.c */
+/* Runs the loop until the sandbox has ended and the gate has written its last records. A failure
+ * is left in the run's outcome. */
+void supervisor_serve(struct supervisor *supervisor);
+
+/* signals.c */
+/* NULL without memory. */
+struct signal_watch *signal_watch_new(struct supervisor *supervisor);
+void signal_watch_free(struct signal_watch *watch);
+/* The sandbox's command has been stopped by a signal, as by Ctrl-Z. Stops this process with it, and
+ * returns once both go on. */
+void supervisor_suspend(struct supervisor *supervisor);
+
 /* lifecycle.c */
-/* Runs the loop until the sandbox has ended and the gate has written its last records. */
-MUST_USE struct result supervisor_serve(struct supervisor *supervisor, struct error *err);
-/* Cuts the sandbox off and kills it; the exit status is 125. */
-void supervisor_abort(struct supervisor *supervisor, const struct error *why);
-/* As netd_blame(), and outranks a time limit: the status must say that something is missing. */
-void supervisor_lose_data(struct supervisor *supervisor, const struct error *why);
+/* Moves to the next state and acts on it. Returns false if this state does not take the event. */
+bool lifecycle_advance(struct supervisor *supervisor, enum run_event event);
+MUST_USE struct result lifecycle_start_timers(struct supervisor *supervisor, struct error *err);
+enum run_state supervisor_state(const struct supervisor *supervisor);
+/* Takes over the process that stands for the sandbox. SIGKILL must end the whole sandbox. */
+MUST_USE struct result supervisor_adopt(struct supervisor *supervisor, struct child *process,
+                                        struct error *err);
+/* To that process. Does nothing once it has ended. */
+void supervisor_signal_process(struct supervisor *supervisor, int number);
 /* Asks the sandbox to end, and kills it if it does not. */
 void supervisor_stop(struct supervisor *supervisor);
-/* The sandbox has ended, or a foreign one is no longer to be served. */
-void supervisor_end(struct supervisor *supervisor, int exit_status);
-/* The sandbox's command has been stopped by a signal, as by Ctrl-Z. */
-void supervisor_follow_stop(struct supervisor *supervisor);
+/* For another runner's sandbox, whose end only the mode can see. */
+void supervisor_sandbox_ended(struct supervisor *supervisor);
+/* Makes `why` the run's outcome, unless the run has failed already. The sandbox goes on. */
+void supervisor_fail(struct supervisor *supervisor, const struct error *why);
+bool supervisor_has_failed(const struct supervisor *supervisor);
+/* As supervisor_fail(), and this also outranks a time limit. */
+void supervisor_lose_data(struct supervisor *supervisor, const struct error *why);
+/* As supervisor_fail(), and this also cuts the sandbox off and kills it. */
+void supervisor_abort(struct supervisor *supervisor, const struct error *why);
 /* The gate needs longer to stop. */
 MUST_USE struct result supervisor_handle_draining(struct supervisor *supervisor,
                                                   const struct message *message);
-/* Makes `why` the run's outcome, unless it has one already. */
-void supervisor_blame(struct supervisor *supervisor, const struct error *why);
 /* Stops the sandbox with the status 124. */
 void supervisor_time_out(struct supervisor *supervisor, enum finding_kind kind, uint32_t seconds);
 /* Tells the log and the user that the sandbox has hit a limit of its machine's. */

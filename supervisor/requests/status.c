@@ -88,10 +88,17 @@ static struct control_counts describe_counts(const struct audit_counts *counts, 
 
 static enum control_state state_of(const struct supervisor *supervisor)
 {
-    if (supervisor->ending || supervisor->stop_stage)
+    switch (supervisor_state(supervisor)) {
+    case RUN_STARTING:
+        return CONTROL_STATE_STARTING;
+    case RUN_RUNNING:
+    case RUN_ATTACHED:
+        return CONTROL_STATE_RUNNING;
+    case RUN_PAUSED:
+        return CONTROL_STATE_PAUSED;
+    default:
         return CONTROL_STATE_ENDING;
-    return supervisor->attachment || supervisor->sandbox_pid ? CONTROL_STATE_RUNNING
-                                                             : CONTROL_STATE_STARTING;
+    }
 }
 
 struct result handle_status(struct supervisor *supervisor, struct control_caller *caller,

@@ -5,7 +5,7 @@ struct result handle_stop(struct supervisor *supervisor, struct control_caller *
                           struct control_request *request, struct error *err)
 {
     (void)request;
-    if (!supervisor->attachment && !supervisor->sandbox_pid && !supervisor->ending)
+    if (supervisor_state(supervisor) == RUN_STARTING)
         return error_set(err, "the sandbox is still starting; try again");
     caller_reply_at_close(caller);
     supervisor_stop(supervisor);

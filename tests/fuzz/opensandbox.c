@@ -58,7 +58,7 @@ static void serve(struct script_step step, bool may_show_value)
     json_auto_t *after = state_now();
 
     require(request.status < HTTP_BAD_REQUEST || json_equal(before, after));
-    require(request.status != HTTP_FAILED && !scene.supervisor.aborted);
+    require(request.status != HTTP_FAILED && !run_state_is_aborted(scene.supervisor.state));
     require(*request.token || request.status >= HTTP_BAD_REQUEST ||
             span_starts_with(path, SPAN("/healthz")));
     require(may_show_value || !span_find(buffer_span(&answer), SPAN(REAL_VALUE)));

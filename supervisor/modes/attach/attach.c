@@ -167,7 +167,7 @@ static void on_check(evutil_socket_t fd, short what, void *context)
             supervisor->namespace [NAMESPACE_ROUTES], GATE_DEVICE, &(struct device) { 0 }) ||
         poll(&(struct pollfd){attachment->process, POLLIN, 0}, 1, 0) == 1 ||
         (tap && vmm_has_gone(attachment, tap)))
-        supervisor_end(supervisor, EXIT_SUCCESS);
+        supervisor_sandbox_ended(supervisor);
 }
 
 static struct result describe(struct supervisor *supervisor, struct error *err)

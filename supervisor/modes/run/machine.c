@@ -17,8 +17,7 @@ static void on_broken(evutil_socket_t fd, short what, void *context)
     const struct guest *guest = context;
 
     (void)fd, (void)what;
-    if (guest->supervisor->sandbox_pid > 0)
-        kill(guest->supervisor->sandbox_pid, SIGKILL);
+    supervisor_signal_process(guest->supervisor, SIGKILL);
 }
 
 static struct result watch_boot(struct guest *guest, struct error *err)
@@ -52,7 +51,8 @@ struct result machine_watch(struct guest *guest, struct error *err)
 
 bool machine_end_is_unexplained(const struct guest *guest)
 {
-    return guest->status == JOB_CUT_SHORT && !guest->killed_ms && !guest->supervisor->is_cut_short;
+    return guest->status == JOB_CUT_SHORT && !guest->killed_ms &&
+           !supervisor_has_failed(guest->supervisor);
 }
 
 /* Handles the last notices of a vmm that has ended. Returns whether the machine has failed. */
@@ -74,10 +74,13 @@ bool machine_fall_back(struct guest *guest)
     close_event(&guest->share_ended);
     if (result_failed(vm_fall_back(&guest->vm, &why))) {
         error_set(&why, "the microVM did not come up on keyweir's own engine, and %s", why.text);
-        supervisor_blame(supervisor, &why);
+        supervisor_fail(supervisor, &why);
         return false;
     }
-    supervisor->sandbox_pid = guest->vm.pid;
+    if (result_failed(supervisor_adopt(supervisor, &(struct child){.pid = guest->vm.pid}, &why))) {
+        supervisor_fail(supervisor, &why);
+        return false;
+    }
     supervisor_notice(supervisor, "the microVM did not come up on keyweir's own engine, so QEMU "
                                   "runs it on KVM; --engine qemu skips the first try");
     if (result_failed(watch_boot(guest, &why)))
@@ -95,7 +98,7 @@ void machine_finish(struct guest *guest)
     error_set(&why, "the microVM %s",
               guest->is_up ? "stopped before its command had ended"
                            : "did not come up; 'keyweir doctor' checks this host");
-    supervisor_blame(guest->supervisor, &why);
+    supervisor_fail(guest->supervisor, &why);
 }
 
 void machine_unwatch(struct guest *guest)

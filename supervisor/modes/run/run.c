@@ -30,7 +30,7 @@ static void on_main_ended(struct guest_job *job, int status)
     if (job->stream_failure) {
         error_set(&lost, "some of the command's input or output is lost: %s",
                   strerror(job->stream_failure));
-        supervisor_blame(guest->supervisor, &lost);
+        supervisor_fail(guest->supervisor, &lost);
     }
     if (status != JOB_CUT_SHORT)
         guest->status = status;
@@ -60,8 +60,7 @@ static void on_main_wants_keys(struct guest_job *job)
 
 static void on_main_stopped(struct guest_job *job)
 {
-    supervisor_follow_stop(
-        ((struct guest *)((char *)job - offsetof(struct guest, main)))->supervisor);
+    supervisor_suspend(((struct guest *)((char *)job - offsetof(struct guest, main)))->supervisor);
 }
 
 static struct result make_environment(struct guest *guest, struct error *err)
@@ -129,7 +128,7 @@ static struct result start(struct supervisor *supervisor, const struct console_s
         return error_no_memory(err);
     TRY(guest_plan_volumes(guest, &boot, err));
     TRY(vm_start(&guest->vm, &boot, err));
-    supervisor->sandbox_pid = guest->vm.pid;
+    TRY(supervisor_adopt(supervisor, &(struct child){.pid = guest->vm.pid}, err));
     guest->started_ms = clock_ms();
     guest->main.ended = on_main_ended;
     guest->main.wants_keys = on_main_wants_keys;
@@ -159,7 +158,7 @@ static void send_signal(struct supervisor *supervisor, int number)
     } else {
         guest->status = EXIT_SIGNAL_BASE + number;
         guest->main.was_killed = true;
-        kill(supervisor->sandbox_pid, SIGKILL);
+        supervisor_signal_process(supervisor, SIGKILL);
     }
 }
 
@@ -177,7 +176,7 @@ static void ended(struct supervisor *supervisor)
     if (guest->main.was_killed)
         interrupt_note_death();
     if (guest->status != JOB_CUT_SHORT)
-        supervisor->exit_status = guest->status;
+        supervisor->outcome.command_status = guest->status;
     ports_close(guest);
     jobs_cut_short(guest);
     tasks_close(guest);

@@ -239,9 +239,11 @@ static struct result task_new(struct supervisor *supervisor, struct control_call
         return error_usage(err,
                            "'%s' is no microVM, and only one from 'keyweir run' takes exec and cp",
                            supervisor_spec(supervisor)->id);
-    if (supervisor->sandbox_pid <= 0)
+    if (!run_state_has_process(supervisor_state(supervisor)))
         return error_set(err, "the sandbox '%s' %s", supervisor_spec(supervisor)->id,
-                         supervisor->ending ? "has ended" : "is still starting; try again");
+                         run_state_is_over(supervisor_state(supervisor))
+                             ? "has ended"
+                             : "is still starting; try again");
     if (guest->task_count == JOB_TASKS_MAX)
         return error_set(err, "a sandbox runs at most %d commands and copies at once; wait for one",
                          JOB_TASKS_MAX);

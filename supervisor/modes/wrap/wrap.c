@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "base/child.h"
 #include "base/file.h"
 #include "base/handover.h"
 #include "base/owning_event.h"
@@ -153,7 +154,7 @@ static void on_news(evutil_socket_t fd, short what, void *context)
 
     (void)fd, (void)what;
     if (read_news(supervisor->mode_state))
-        supervisor_follow_stop(supervisor);
+        supervisor_suspend(supervisor);
 }
 
 /* The loop may learn of keyweir-wrap's end before it has read its last news. */
@@ -187,6 +188,7 @@ static struct result start(struct supervisor *supervisor, const struct console_s
     AUTO_CLOSE int plan = -1;
     const char **argv = NULL;
     struct path program;
+    struct child process = {0};
     int ends[2];
 
     TRY(path_beside_program("keyweir-wrap", &program, err));
@@ -205,7 +207,8 @@ static struct result start(struct supervisor *supervisor, const struct console_s
     TRY(spawn_start(&(struct spawn){(char **)argv, NULL, fds, COUNT_OF(fds), true,
                                     CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET,
                                     supervisor->namespace[NAMESPACE_USER]},
-                    &supervisor->sandbox_pid, err));
+                    &process.pid, err));
+    TRY(supervisor_adopt(supervisor, &process, err));
     fd_close(&helpers_end);
     TRY(connect_sandbox(supervisor, helper, err));
     wrapped->news =
@@ -243,7 +246,7 @@ static void release(struct supervisor *supervisor)
 
 static void send_signal(struct supervisor *supervisor, int number)
 {
-    kill(supervisor->sandbox_pid, number);
+    supervisor_signal_process(supervisor, number);
 }
 
 static struct result open_namespace(struct supervisor *supervisor, struct error *err)

@@ -188,9 +188,13 @@ void supervisor_rig_start(void)
     struct error err;
 
     descriptor_at_rest = next_descriptor();
-    *supervisor = (struct supervisor){&scene.launch,           .loop = loop,
-                                      .authority = authority,  .roots = null_fd,
-                                      .gate.budgets = null_fd, .attachment = json_object()};
+    *supervisor = (struct supervisor){&scene.launch,
+                                      .loop = loop,
+                                      .state = RUN_ATTACHED,
+                                      .authority = authority,
+                                      .roots = null_fd,
+                                      .gate.budgets = null_fd,
+                                      .attachment = json_object()};
     supervisor->ruleset.socket = -1;
     home_write("Sandboxfile", span_of(first_content));
     require_ok(spec_draft_open(&scene.launch, &draft, &err));
@@ -200,7 +204,7 @@ void supervisor_rig_start(void)
     const struct host_config *config = supervisor->spec->config;
 
     memcpy(supervisor->stand_ins.ranges, config->stand_ins, sizeof config->stand_ins);
-    supervisor->kill_timer = evtimer_new(loop, NULL, NULL);
+    supervisor->state_timer = evtimer_new(loop, NULL, NULL);
     require_ok(supervisor_open_secrets(supervisor, &err));
     require_ok(audit_open(
         &(struct audit_setup){NULL, "fuzz", SANDBOX_ID, NULL, &config->audit, .loop = loop},
@@ -253,7 +257,7 @@ void supervisor_rig_stop(void)
     control_server_close(MOVE(supervisor->control), NULL);
     check_log();
     audit_close(supervisor->log);
-    event_free(supervisor->kill_timer);
+    event_free(supervisor->state_timer);
     json_decref(supervisor->attachment);
     wildcards_free(supervisor);
     stand_ins_free(&supervisor->stand_ins);

@@ -1,0 +1,99 @@
+/* Starts the sandbox once its gate works, and runs the event loop until the run is over. */
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include "supervisor/supervisor.h"
+
+/* The error is the one that aborted the run. */
+static struct result check_not_aborted(const struct supervisor *supervisor, struct error *err)
+{
+    if (!run_state_is_aborted(supervisor->state))
+        return RESULT_OK;
+    *err = supervisor->outcome.failure;
+    return RESULT_FAILED;
+}
+
+/* No command runs behind a gate that has not said that it works. */
+static struct result await_gate(struct supervisor *supervisor, struct error *err)
+{
+    while (!supervisor->gate.has_ever_worked && supervisor->state == RUN_STARTING)
+        event_base_loop(supervisor->loop, EVLOOP_ONCE);
+    return check_not_aborted(supervisor, err);
+}
+
+static struct result start_with_streams(struct supervisor *supervisor, struct error *err)
+{
+    const struct launch *launch = supervisor->launch;
+    enum console_kind kind = launch->mode != &mode_run ? CONSOLE_OF_HOST
+                             : launch->detach          ? CONSOLE_DETACHED
+                                                       : CONSOLE_OF_GUEST;
+    struct console_streams streams;
+
+    TRY(console_open(supervisor->loop, kind, supervisor_leases(supervisor), &supervisor->console,
+                     &streams, err));
+    TRY(launch->mode->start(supervisor, &streams, err));
+    console_let_go(supervisor->console);
+    return RESULT_OK;
+}
+
+static struct result start_sandbox(struct supervisor *supervisor, struct error *err)
+{
+    const struct launch *launch = supervisor->launch;
+    const struct mode *mode = launch->mode;
+    struct rlimit files;
+
+    TRY(lifecycle_start_timers(supervisor, err));
+    if (launch->attendant.start)
+        TRY(launch->attendant.start(launch->attendant.context, err));
+    TRY(mode->is_foreign ? mode->start(supervisor, NULL, err)
+                         : start_with_streams(supervisor, err));
+    lifecycle_advance(supervisor, mode->is_foreign ? RUN_EVENT_ATTACHED : RUN_EVENT_SPAWNED);
+    secret_store_wipe_variables(supervisor->secrets);
+    malloc_trim(0); /* the start took much memory that the run does not need */
+    /* For dials and UDP flows. Only now, so that the sandbox keeps the limit that its user set. */
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE,
+                  &(struct rlimit){.rlim_cur = files.rlim_max, .rlim_max = files.rlim_max});
+    return check_not_aborted(supervisor, err);
+}
+
+/* A process is left if the start failed halfway, or if the loop itself failed. */
+static void end_leftover_process(struct supervisor *supervisor)
+{
+    const struct mode *mode = supervisor->launch->mode;
+
+    if (!child_is_running(&supervisor->process))
+        return;
+    child_kill(&supervisor->process);
+    if (mode->ended)
+        mode->ended(supervisor);
+}
+
+static void finish_console(struct supervisor *supervisor)
+{
+    struct error lost;
+
+    if (supervisor->console &&
+        result_failed(
+            console_finish(supervisor->console, &supervisor->outcome.command_status, &lost)))
+        supervisor_fail(supervisor, &lost);
+    console_close(MOVE(supervisor->console));
+}
+
+void supervisor_serve(struct supervisor *supervisor)
+{
+    struct error err;
+
+    if (result_failed(await_gate(supervisor, &err)))
+        return;
+
+    struct signal_watch *signals = signal_watch_new(supervisor);
+
+    if (result_failed(signals ? start_sandbox(supervisor, &err) : error_no_memory(&err)))
+        supervisor_fail(supervisor, &err);
+    else
+        event_base_dispatch(supervisor->loop);
+    end_leftover_process(supervisor);
+    signal_watch_free(signals);
+    finish_console(supervisor);
+}
