@@ -1,6 +1,5 @@
 /* All that a gate may ask of netd. It may have been taken over, so each handler checks again. */
 #include "audit/tls_advice.h"
-#include "supervisor/modes/run/tasks.h"
 #include "supervisor/supervisor.h"
 
 static void blame_cut_upload(struct supervisor *supervisor, const struct audit_event *event)
@@ -48,7 +47,7 @@ static struct result take_tls_advice(struct supervisor *supervisor, const struct
         return RESULT_OK;
     if (audit_keep_tls_advice(supervisor->log, buffer_text(&text)))
         console_notice(supervisor->console, buffer_text(&text));
-    tasks_advise_on_tls(supervisor, buffer_text(&text));
+    supervisor_advise_on_tls(supervisor, buffer_text(&text));
     return RESULT_OK;
 }
 

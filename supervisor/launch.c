@@ -20,7 +20,7 @@ static struct result load_spec(struct supervisor *supervisor, struct error *err)
 {
     CLEANUP(spec_draft_free) struct spec_draft draft = {0};
     const struct launch *launch = supervisor->launch;
-    const struct mode *mode = launch->mode;
+    const struct mode *mode = supervisor->mode;
     struct error open_error;
 
     TRY(spec_draft_open(launch, &draft, err));
@@ -48,13 +48,14 @@ static struct result load_spec(struct supervisor *supervisor, struct error *err)
 static struct result prepare_mode(struct supervisor *supervisor, struct error *err)
 {
     CLEANUP(arena_free) struct arena scratch = {0}; /* may hold real values, and is wiped */
-    const struct mode *mode = supervisor->launch->mode;
+    const struct mode *mode = supervisor->mode;
     const struct leases *leases = supervisor_leases(supervisor);
     const char *const *command = command_line_take(supervisor->spec, leases, &scratch);
 
-    TRY(scratch.failed ? error_no_memory(err) : mode->prepare(supervisor, err));
+    TRY(scratch.failed ? error_no_memory(err)
+                       : mode->prepare(supervisor, &supervisor->mode_state, err));
     if (mode->complete_command)
-        command = mode->complete_command(supervisor, command, &scratch);
+        command = mode->complete_command(supervisor->mode_state, command, &scratch);
     supervisor->command = command_line_conceal(command, leases, &supervisor->arena);
     return scratch.failed || supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
@@ -158,8 +159,8 @@ static void supervisor_free(struct supervisor *supervisor)
         error_report(&err);
     if (supervisor->launch->attendant.release)
         supervisor->launch->attendant.release(supervisor->launch->attendant.context);
-    if (supervisor->launch->mode->release)
-        supervisor->launch->mode->release(supervisor);
+    if (supervisor->mode_state)
+        supervisor->mode->release(supervisor->mode_state);
     detach_end(&supervisor->detachment);
     audit_close(MOVE(supervisor->log));
     identity_close(&supervisor->identity);
@@ -199,7 +200,10 @@ static void prepare_process(void)
 int launch_sandbox(const struct launch *launch)
 {
     CLEANUP(supervisor_free)
-    struct supervisor supervisor = {launch, .roots = -1, .gate.budgets = -1,
+    struct supervisor supervisor = {.launch = launch,
+                                    .mode = launch->mode,
+                                    .roots = -1,
+                                    .gate.budgets = -1,
                                     .detachment = {-1, -1}};
     struct error err;
 

@@ -27,9 +27,9 @@ static void kill_process(struct supervisor *supervisor)
 
 static void kill_unless_saving(struct supervisor *supervisor)
 {
-    const struct mode *mode = supervisor->launch->mode;
+    const struct mode *mode = supervisor->mode;
 
-    if (mode->needs_time && mode->needs_time(supervisor))
+    if (mode->is_saving_data && mode->is_saving_data(supervisor->mode_state))
         set_state_timer(supervisor, SAVE_CHECK_S);
     else
         kill_process(supervisor);
@@ -42,13 +42,13 @@ static void leave_loop(struct supervisor *supervisor)
 
 static void enter_stopping(struct supervisor *supervisor)
 {
-    supervisor->launch->mode->signal(supervisor, SIGTERM);
+    supervisor->mode->signal(supervisor->mode_state, SIGTERM);
     set_state_timer(supervisor, STOP_GRACE_S);
 }
 
 static void enter_killing(struct supervisor *supervisor)
 {
-    supervisor->launch->mode->signal(supervisor, SIGKILL);
+    supervisor->mode->signal(supervisor->mode_state, SIGKILL);
     kill_unless_saving(supervisor);
 }
 
@@ -59,10 +59,10 @@ static void on_gate_stopped(void *context)
 
 static void enter_draining(struct supervisor *supervisor)
 {
-    const struct mode *mode = supervisor->launch->mode;
+    const struct mode *mode = supervisor->mode;
 
     if (mode->ended)
-        mode->ended(supervisor);
+        mode->ended(supervisor->mode_state, &supervisor->outcome.command_status);
     if (!supervisor->gate.channel) {
         leave_loop(supervisor);
         return;
@@ -154,9 +154,9 @@ void supervisor_sandbox_ended(struct supervisor *supervisor)
 static void on_process_ended(int status, void *context)
 {
     struct supervisor *supervisor = context;
-    const struct mode *mode = supervisor->launch->mode;
+    const struct mode *mode = supervisor->mode;
 
-    if (mode->replace && mode->replace(supervisor))
+    if (mode->restart && mode->restart(supervisor->mode_state))
         return;
     supervisor->outcome.command_status = status;
     supervisor_sandbox_ended(supervisor);

@@ -46,8 +46,8 @@ static struct result read_file_again(struct supervisor *supervisor, struct error
         return error_usage(
             err,
             "this sandbox was started without a Sandboxfile, so there is nothing to read again");
-    /* Under `wrap` the file is read-only to the sandbox, but a link to it is not. */
-    if (spec->launch->mode == &mode_wrap && realpath(file, real.text) &&
+    /* The file is read-only to the sandbox, but a link to the file is not. */
+    if (supervisor->mode->shares_host_files && realpath(file, real.text) &&
         !span_is(span_of(spec->real_file), real.text))
         return error_usage(err, "%s now leads to another file; that takes a new run", file);
     TRY(file_origin_check_mount(&spec->origin, file, err));
@@ -58,7 +58,7 @@ static bool lies_in_writable_volume(const struct spec *spec)
 {
     const struct machine_spec *machine = &spec->sandbox->machine;
 
-    if (spec->launch->mode != &mode_run || !spec->real_file)
+    if (!spec->launch->mode->has_guest || !spec->real_file)
         return false;
     for (size_t i = 0; i < machine->volume_count; i++)
         if (!machine->volumes[i].is_read_only &&

@@ -24,14 +24,14 @@ static struct result await_gate(struct supervisor *supervisor, struct error *err
 static struct result start_with_streams(struct supervisor *supervisor, struct error *err)
 {
     const struct launch *launch = supervisor->launch;
-    enum console_kind kind = launch->mode != &mode_run ? CONSOLE_OF_HOST
-                             : launch->detach          ? CONSOLE_DETACHED
-                                                       : CONSOLE_OF_GUEST;
+    enum console_kind kind = !supervisor->mode->has_guest ? CONSOLE_OF_HOST
+                             : launch->detach             ? CONSOLE_DETACHED
+                                                          : CONSOLE_OF_GUEST;
     struct console_streams streams;
 
     TRY(console_open(supervisor->loop, kind, supervisor_leases(supervisor), &supervisor->console,
                      &streams, err));
-    TRY(launch->mode->start(supervisor, &streams, err));
+    TRY(supervisor->mode->start(supervisor->mode_state, &streams, err));
     console_let_go(supervisor->console);
     return RESULT_OK;
 }
@@ -39,13 +39,13 @@ static struct result start_with_streams(struct supervisor *supervisor, struct er
 static struct result start_sandbox(struct supervisor *supervisor, struct error *err)
 {
     const struct launch *launch = supervisor->launch;
-    const struct mode *mode = launch->mode;
+    const struct mode *mode = supervisor->mode;
     struct rlimit files;
 
     TRY(lifecycle_start_timers(supervisor, err));
     if (launch->attendant.start)
         TRY(launch->attendant.start(launch->attendant.context, err));
-    TRY(mode->is_foreign ? mode->start(supervisor, NULL, err)
+    TRY(mode->is_foreign ? mode->start(supervisor->mode_state, NULL, err)
                          : start_with_streams(supervisor, err));
     lifecycle_advance(supervisor, mode->is_foreign ? RUN_EVENT_ATTACHED : RUN_EVENT_SPAWNED);
     secret_store_wipe_variables(supervisor->secrets);
@@ -60,13 +60,13 @@ static struct result start_sandbox(struct supervisor *supervisor, struct error *
 /* A process is left if the start failed halfway, or if the loop itself failed. */
 static void end_leftover_process(struct supervisor *supervisor)
 {
-    const struct mode *mode = supervisor->launch->mode;
+    const struct mode *mode = supervisor->mode;
 
     if (!child_is_running(&supervisor->process))
         return;
     child_kill(&supervisor->process);
     if (mode->ended)
-        mode->ended(supervisor);
+        mode->ended(supervisor->mode_state, &supervisor->outcome.command_status);
 }
 
 static void finish_console(struct supervisor *supervisor)

@@ -45,7 +45,7 @@ void supervisor_suspend(struct supervisor *supervisor)
     bool has_alarm = supervisor->time_limit && set_alarm(supervisor, &alarm);
 
     if ((supervisor->time_limit && !has_alarm) || console_suspend(supervisor->console))
-        supervisor->launch->mode->signal(supervisor, SIGCONT);
+        supervisor->mode->signal(supervisor->mode_state, SIGCONT);
     if (has_alarm)
         timer_delete(alarm);
 }
@@ -72,7 +72,7 @@ static void on_signal_for_command(evutil_socket_t number, short what, void *cont
     if (number == SIGCONT)
         console_resume(supervisor->console);
     if (run_state_has_process(supervisor->state))
-        supervisor->launch->mode->signal(supervisor, number);
+        supervisor->mode->signal(supervisor->mode_state, number);
     else if (number == SIGINT || number == SIGTERM) /* the gate is to wait no longer for origins */
         gate_send(supervisor, &(struct message){.type = MESSAGE_STOP});
 }
@@ -80,7 +80,7 @@ static void on_signal_for_command(evutil_socket_t number, short what, void *cont
 struct signal_watch *signal_watch_new(struct supervisor *supervisor)
 {
     event_callback_fn handler =
-        supervisor->launch->mode->is_foreign ? on_signal_without_command : on_signal_for_command;
+        supervisor->mode->is_foreign ? on_signal_without_command : on_signal_for_command;
     struct signal_watch *watch = calloc(1, sizeof *watch);
 
     if (!watch)

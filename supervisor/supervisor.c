@@ -25,3 +25,54 @@ void supervisor_notice(const struct supervisor *supervisor, const char *text)
 {
     console_notice(supervisor->console, text);
 }
+
+void supervisor_announce(struct supervisor *supervisor, const char *line)
+{
+    detach_announce(&supervisor->detachment, line);
+}
+
+void supervisor_want_keys(struct supervisor *supervisor)
+{
+    console_want_keys(supervisor->console);
+}
+
+void supervisor_describe_mode(struct supervisor *supervisor, struct control_status *status)
+{
+    status->mode = supervisor->mode->name;
+    if (supervisor->mode->describe)
+        supervisor->mode->describe(supervisor->mode_state, status);
+}
+
+void supervisor_advise_on_tls(struct supervisor *supervisor, const char *text)
+{
+    if (supervisor->mode->advise_on_tls)
+        supervisor->mode->advise_on_tls(supervisor->mode_state, text);
+}
+
+static struct result pass_to_mode(struct supervisor *supervisor, mode_request_hook *hook,
+                                  struct control_caller *caller, struct control_request *request,
+                                  struct error *err)
+{
+    const char *id = supervisor->spec->id;
+
+    if (!hook)
+        return error_usage(
+            err, "'%s' is no microVM, and only one from 'keyweir run' takes exec and cp", id);
+    if (!run_state_has_process(supervisor->state))
+        return error_set(err, "the sandbox '%s' %s", id,
+                         run_state_is_over(supervisor->state) ? "has ended"
+                                                              : "is still starting; try again");
+    return hook(supervisor->mode_state, caller, request, err);
+}
+
+struct result supervisor_exec(struct supervisor *supervisor, struct control_caller *caller,
+                              struct control_request *request, struct error *err)
+{
+    return pass_to_mode(supervisor, supervisor->mode->exec, caller, request, err);
+}
+
+struct result supervisor_copy(struct supervisor *supervisor, struct control_caller *caller,
+                              struct control_request *request, struct error *err)
+{
+    return pass_to_mode(supervisor, supervisor->mode->copy, caller, request, err);
+}

@@ -14,44 +14,13 @@
 #include "netd/upstream/own_addresses.h"
 #include "supervisor/detach.h"
 #include "supervisor/identity.h"
+#include "supervisor/mode.h"
 #include "supervisor/outcome.h"
 #include "supervisor/secrets/store.h"
 #include "supervisor/shipping.h"
 #include "supervisor/spec.h"
 #include "supervisor/state.h"
 #include "vault/authority.h"
-
-struct supervisor;
-
-/* A way to put a sandbox behind the gate. */
-struct mode {
-    const char *name;
-    /* The sandbox is another runner's: we have no process or streams of it, and `signal` is NULL.
-     */
-    bool is_foreign;
-    /* Gives netd its `namespace`, or readies it for working in this one. Comes first. */
-    struct result (*open)(struct supervisor *supervisor, struct error *err);
-    /* May change the host's configuration before the spec is resolved. May be NULL. */
-    void (*configure)(struct spec_draft *draft);
-    /* What may take long, or find the request wanting, before anything runs. */
-    struct result (*prepare)(struct supervisor *supervisor, struct error *err);
-    /* After `prepare`: the command to run in place of the one that was given. May be NULL. */
-    const char *const *(*complete_command)(struct supervisor *supervisor, const char *const *given,
-                                           struct arena *arena);
-    /* Starts the process that stands for the sandbox, which SIGKILL ends whole. */
-    struct result (*start)(struct supervisor *supervisor, const struct console_streams *streams,
-                           struct error *err);
-    /* To the sandbox's command. */
-    void (*signal)(struct supervisor *supervisor, int number);
-    /* That process has ended; this may correct the status. These two may be NULL. */
-    void (*ended)(struct supervisor *supervisor);
-    void (*release)(struct supervisor *supervisor);
-    /* Asked each second once the command was killed: whether the sandbox is still saving its data.
-     * May be NULL. */
-    bool (*needs_time)(struct supervisor *supervisor);
-    /* Asked before `ended`: whether a new process has taken its place. May be NULL. */
-    bool (*replace)(struct supervisor *supervisor);
-};
 
 /* Waits for the gate to carry out an order. */
 struct order {
@@ -79,6 +48,7 @@ struct gate_process {
 
 struct supervisor {
     const struct launch *launch;
+    const struct mode *mode;
     struct arena arena;
     const struct spec *spec;       /* the latest revision */
     const struct spec *first_spec; /* which the later revisions borrow from */
@@ -112,10 +82,8 @@ struct supervisor {
     struct order gate_stopped;
     struct event *time_limit;
     struct detachment detachment;
-    void *mode_state;
+    void *mode_state;     /* only the mode knows its type */
     struct child process; /* stands for the sandbox, unless that is another runner's */
-    /* What a foreign sandbox's runner must know; set once it may start. */
-    const struct control_attachment *attachment;
 
     enum run_state state;
     struct run_outcome outcome;
@@ -129,6 +97,18 @@ const char *const *supervisor_command(const struct supervisor *supervisor);
 struct event_base *supervisor_loop(const struct supervisor *supervisor);
 /* For what must last until the run ends. */
 struct arena *supervisor_arena(struct supervisor *supervisor);
+/* Tells the caller of `--detach` that the sandbox has started. Does nothing a second time, or for a
+ * sandbox that is not detached. */
+void supervisor_announce(struct supervisor *supervisor, const char *line);
+/* The command has asked its terminal for single keys, or for no echo. */
+void supervisor_want_keys(struct supervisor *supervisor);
+/* Each goes to the mode's hook of that name, if it has one. */
+void supervisor_describe_mode(struct supervisor *supervisor, struct control_status *status);
+void supervisor_advise_on_tls(struct supervisor *supervisor, const char *text);
+MUST_USE struct result supervisor_exec(struct supervisor *supervisor, struct control_caller *caller,
+                                       struct control_request *request, struct error *err);
+MUST_USE struct result supervisor_copy(struct supervisor *supervisor, struct control_caller *caller,
+                                       struct control_request *request, struct error *err);
 /* As notice(), also while the user's terminal is raw. */
 void supervisor_notice(const struct supervisor *supervisor, const char *text);
 

@@ -3,7 +3,6 @@
 
 #include "base/clock.h"
 #include "policy/binding.h"
-#include "supervisor/modes/run/tasks.h"
 #include "supervisor/requests/handlers.h"
 
 static struct control_secret describe_secret(const struct binding *binding,
@@ -112,13 +111,10 @@ struct result handle_status(struct supervisor *supervisor, struct control_caller
             .id = spec->id,
             .sandbox = spec->sandbox->name,
             .state = state_of(supervisor),
-            .mode = spec->launch->mode->name,
             .pid = (uint32_t)getpid(),
             .started = started,
             .file = spec->sandbox->file,
             .audit = audit_path(supervisor->log),
-            .idle_timeout_s = spec->launch->mode == &mode_run ? idle_timeout_of(supervisor) : 0,
-            .attachment = supervisor->attachment,
             .revision = spec->revision,
             .counts = describe_counts(audit_counts(supervisor->log), &arena),
         }};
@@ -127,6 +123,7 @@ struct result handle_status(struct supervisor *supervisor, struct control_caller
     strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ",
              gmtime_r(&supervisor->started, &(struct tm){0}));
     add_labels(spec->launch->labels, &reply.status, &arena);
+    supervisor_describe_mode(supervisor, &reply.status);
     add_secrets(supervisor, &reply.status, &arena);
     if (arena.failed)
         return error_no_memory(err);

@@ -1,7 +1,6 @@
 /* The table of control requests. */
 #include "supervisor/requests/table.h"
 
-#include "supervisor/modes/run/tasks.h"
 #include "supervisor/requests/handlers.h"
 
 static request_handler *const handlers[CONTROL_REQUEST_KIND_COUNT] = {
@@ -13,8 +12,8 @@ static request_handler *const handlers[CONTROL_REQUEST_KIND_COUNT] = {
     [CONTROL_SET_SECRET] = handle_set_secret,
     [CONTROL_REVOKE_SECRET] = handle_revoke_secret,
     [CONTROL_RENEW_SECRET] = handle_renew_secret,
-    [CONTROL_EXEC] = tasks_exec,
-    [CONTROL_COPY] = tasks_copy,
+    [CONTROL_EXEC] = supervisor_exec,
+    [CONTROL_COPY] = supervisor_copy,
 };
 
 struct result supervisor_handle_request(void *context, struct control_caller *caller,

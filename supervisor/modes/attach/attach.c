@@ -28,6 +28,7 @@ struct attachment {
     uint32_t first_carrier_ups;
     unsigned closed_checks;
     struct event *check;
+    const struct control_attachment *description; /* once the sandbox may start */
 };
 
 /* The sandbox has the address given, or the second of a network; the gateway the first free one. */
@@ -88,10 +89,10 @@ static struct result open_host(struct attachment *attachment,
                : error_errno(err, "cannot open a netlink socket");
 }
 
-static struct result prepare(struct supervisor *supervisor, struct error *err)
+static struct result prepare(struct supervisor *supervisor, void **state, struct error *err)
 {
     const struct attachment_request *request = &supervisor_spec(supervisor)->launch->attachment;
-    struct attachment *attachment = supervisor->mode_state =
+    struct attachment *attachment = *state =
         arena_alloc(supervisor_arena(supervisor), sizeof *attachment);
 
     if (!attachment)
@@ -170,8 +171,9 @@ static void on_check(evutil_socket_t fd, short what, void *context)
         supervisor_sandbox_ended(supervisor);
 }
 
-static struct result describe(struct supervisor *supervisor, struct error *err)
+static struct result export_and_describe(struct attachment *attachment, struct error *err)
 {
+    struct supervisor *supervisor = attachment->supervisor;
     const struct attachment_request *request = &supervisor_spec(supervisor)->launch->attachment;
     const struct link_addresses *addresses = &supervisor->addresses;
     struct address_text gateway = address_text(addresses->gateway[FAMILY_IPV4].address);
@@ -199,14 +201,14 @@ static struct result describe(struct supervisor *supervisor, struct error *err)
         &folder, "resolv.conf",
         span_of(arena_printf(supervisor_arena(supervisor), "nameserver %s\n", gateway.text)), arena,
         &description->resolv_conf, err));
-    supervisor->attachment = description;
+    attachment->description = description;
     return RESULT_OK;
 }
 
-static struct result start(struct supervisor *supervisor, const struct console_streams *streams,
-                           struct error *err)
+static struct result start(void *state, const struct console_streams *streams, struct error *err)
 {
-    struct attachment *attachment = supervisor->mode_state;
+    struct attachment *attachment = state;
+    struct supervisor *supervisor = attachment->supervisor;
     const char *address = supervisor_spec(supervisor)->launch->attachment.address;
 
     (void)streams;
@@ -215,9 +217,9 @@ static struct result start(struct supervisor *supervisor, const struct console_s
     if (supervisor->addresses.lacks_ipv6 && address && strchr(address, ':'))
         return error_usage(
             err, "IPv6 is off where the sandbox runs; give --address in IPv4, or turn it on there");
-    TRY(describe(supervisor, err));
+    TRY(export_and_describe(attachment, err));
 
-    json_auto_t *description = control_attachment_as_json(supervisor->attachment);
+    json_auto_t *description = control_attachment_as_json(attachment->description);
     AUTO_FREE char *line = json_dumps(description, JSON_COMPACT);
 
     attachment->check =
@@ -226,20 +228,25 @@ static struct result start(struct supervisor *supervisor, const struct console_s
         event_add(attachment->check, &(struct timeval){.tv_usec = CHECK_EVERY_US}) < 0)
         return error_no_memory(err);
     if (supervisor_spec(supervisor)->launch->detach)
-        detach_announce(&supervisor->detachment, line);
+        supervisor_announce(supervisor, line);
     else if (dprintf(STDOUT_FILENO, "%s\n", line) < 0)
         return error_errno(err, "cannot write to standard output");
     announce_readiness();
     return RESULT_OK;
 }
 
-/* The kernel would remove the veth with our namespace, but only after we have ended. */
-static void release(struct supervisor *supervisor)
+static void describe(void *state, struct control_status *status)
 {
-    struct attachment *attachment = MOVE(supervisor->mode_state);
+    const struct attachment *attachment = state;
 
-    if (!attachment)
-        return;
+    status->attachment = attachment->description;
+}
+
+/* The kernel would remove the veth with our namespace, but only after we have ended. */
+static void release(void *state)
+{
+    struct attachment *attachment = state;
+    struct supervisor *supervisor = attachment->supervisor;
 
     const struct attachment_request *request = &supervisor_spec(supervisor)->launch->attachment;
 
@@ -260,9 +267,12 @@ static struct result open_namespace(struct supervisor *supervisor, struct error 
     return namespace_create(false, supervisor->namespace, err);
 }
 
-const struct mode mode_attach = {.name = "attach",
-                                 .is_foreign = true,
-                                 .open = open_namespace,
-                                 .prepare = prepare,
-                                 .start = start,
-                                 .release = release};
+const struct mode mode_attach = {
+    .name = "attach",
+    .is_foreign = true,
+    .open = open_namespace,
+    .prepare = prepare,
+    .start = start,
+    .describe = describe,
+    .release = release,
+};

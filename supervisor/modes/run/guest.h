@@ -59,7 +59,7 @@ struct guest {
 
 /* prepare.c: the image, the disk and the command, and whether the volumes can be had. */
 MUST_USE struct result guest_prepare(struct guest *guest, struct error *err);
-const char *const *guest_complete_command(struct supervisor *supervisor, const char *const *given,
+const char *const *guest_complete_command(void *state, const char *const *given,
                                           struct arena *arena);
 MUST_USE struct result guest_plan_volumes(struct guest *guest, struct vm_boot *boot,
                                           struct error *err);
@@ -103,7 +103,7 @@ void machine_unwatch(struct guest *guest);
 /* Whether it has a kept disk or a writable volume. */
 bool storage_outlasts_guest(const struct guest *guest);
 /* Whether a guest whose command was killed is still to be waited for. */
-bool storage_needs_time(struct supervisor *supervisor);
+bool storage_is_saving(void *state);
 void storage_on_synced(struct guest *guest, const struct guest_notice *notice);
 void storage_on_disk_failed(struct guest *guest, const struct guest_notice *notice);
 void storage_on_write_lost(struct guest *guest, const struct guest_notice *notice);
@@ -111,6 +111,8 @@ void storage_on_write_lost(struct guest *guest, const struct guest_notice *notic
 void storage_finish(struct guest *guest);
 
 /* idle.c */
+/* In seconds; 0 if there is none. */
+uint32_t idle_timeout_of(const struct guest *guest);
 MUST_USE struct result idle_watch(struct guest *guest, struct error *err);
 
 /* ports.c */
@@ -118,5 +120,9 @@ MUST_USE struct result ports_open(struct guest *guest, struct error *err);
 void ports_accept(struct guest *guest);
 void ports_close(struct guest *guest);
 
-/* tasks.c: answers those who still wait. */
+/* tasks.c */
+mode_request_hook tasks_exec, tasks_copy;
+/* To each running `exec` that has not had this text. */
+void tasks_advise_on_tls(void *state, const char *text);
+/* Answers those who still wait. */
 void tasks_close(struct guest *guest);

@@ -1,7 +1,6 @@
 /* Stops a guest that nobody uses and that does nothing. */
 #include "base/clock.h"
 #include "supervisor/modes/run/guest.h"
-#include "supervisor/modes/run/tasks.h"
 
 enum {
     DETACHED_IDLE_TIMEOUT_S = 15 * 60,
@@ -10,13 +9,14 @@ enum {
     ACTIVE_BYTES = 256,
 };
 
-uint32_t idle_timeout_of(const struct supervisor *supervisor)
+uint32_t idle_timeout_of(const struct guest *guest)
 {
-    uint32_t chosen = supervisor_spec(supervisor)->sandbox->machine.idle_timeout_s;
+    const struct spec *spec = supervisor_spec(guest->supervisor);
+    uint32_t chosen = spec->sandbox->machine.idle_timeout_s;
 
-    return chosen == IDLE_TIMEOUT_NEVER                             ? 0
-           : chosen || !supervisor_spec(supervisor)->launch->detach ? chosen
-                                                                    : DETACHED_IDLE_TIMEOUT_S;
+    if (chosen == IDLE_TIMEOUT_NEVER)
+        return 0;
+    return chosen == 0 && spec->launch->detach ? DETACHED_IDLE_TIMEOUT_S : chosen;
 }
 
 static void on_check(evutil_socket_t fd, short what, void *context)
@@ -33,14 +33,13 @@ static void on_check(evutil_socket_t fd, short what, void *context)
         guest->active_ms = clock_awake_ms();
     guest->bytes_received = received;
     /* The guest tells of its work only once a second. */
-    if (clock_awake_ms() - guest->active_ms >
-        (idle_timeout_of(supervisor) + CHECK_EVERY_S) * 1000ULL)
-        supervisor_time_out(supervisor, FINDING_LIMIT_IDLE_TIMEOUT, idle_timeout_of(supervisor));
+    if (clock_awake_ms() - guest->active_ms > (idle_timeout_of(guest) + CHECK_EVERY_S) * 1000ULL)
+        supervisor_time_out(supervisor, FINDING_LIMIT_IDLE_TIMEOUT, idle_timeout_of(guest));
 }
 
 struct result idle_watch(struct guest *guest, struct error *err)
 {
-    if (!idle_timeout_of(guest->supervisor))
+    if (!idle_timeout_of(guest))
         return RESULT_OK;
     guest->idle_check =
         event_new(supervisor_loop(guest->supervisor), -1, EV_PERSIST, on_check, guest);

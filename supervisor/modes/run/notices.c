@@ -21,7 +21,7 @@ static void on_running(struct guest *guest, const struct guest_notice *notice)
 {
     (void)notice;
     ports_accept(guest);
-    detach_announce(&guest->supervisor->detachment, supervisor_spec(guest->supervisor)->id);
+    supervisor_announce(guest->supervisor, supervisor_spec(guest->supervisor)->id);
 }
 
 static void on_busy(struct guest *guest, const struct guest_notice *notice)

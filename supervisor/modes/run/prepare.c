@@ -98,11 +98,11 @@ static struct result open_kept_disk(struct guest *guest, const char *name, struc
 }
 
 /* As containers have it: the entrypoint, then the given command or else the image's own. */
-const char *const *guest_complete_command(struct supervisor *supervisor, const char *const *given,
+const char *const *guest_complete_command(void *state, const char *const *given,
                                           struct arena *arena)
 {
-    const struct guest *guest = supervisor->mode_state;
-    const struct machine_spec *machine = &supervisor_spec(supervisor)->sandbox->machine;
+    const struct guest *guest = state;
+    const struct machine_spec *machine = &supervisor_spec(guest->supervisor)->sandbox->machine;
     const struct image_description *image = &guest->image;
     const char **command = NULL;
 

@@ -7,9 +7,9 @@
 #include "supervisor/modes/run/guest.h"
 #include "supervisor/trust.h"
 
-static struct result prepare(struct supervisor *supervisor, struct error *err)
+static struct result prepare(struct supervisor *supervisor, void **state, struct error *err)
 {
-    struct guest *guest = supervisor->mode_state = malloc(sizeof *guest);
+    struct guest *guest = *state = malloc(sizeof *guest);
 
     if (!guest)
         return error_no_memory(err);
@@ -55,7 +55,7 @@ static void on_main_wants_keys(struct guest_job *job)
 {
     struct guest *guest = (struct guest *)((char *)job - offsetof(struct guest, main));
 
-    console_want_keys(guest->supervisor->console);
+    supervisor_want_keys(guest->supervisor);
 }
 
 static void on_main_stopped(struct guest_job *job)
@@ -94,12 +94,12 @@ static const char **list_carried_names(struct supervisor *supervisor)
     return names;
 }
 
-static struct result start(struct supervisor *supervisor, const struct console_streams *streams,
-                           struct error *err)
+static struct result start(void *state, const struct console_streams *streams, struct error *err)
 {
+    struct guest *guest = state;
+    struct supervisor *supervisor = guest->supervisor;
     CLEANUP(trust_free) struct trust trust = {0};
     struct link_addresses *addresses = &supervisor->addresses;
-    struct guest *guest = supervisor->mode_state;
 
     TRY(trust_make(supervisor_spec(supervisor)->config->ca_file, supervisor->roots,
                    supervisor->authority, &trust, err));
@@ -139,9 +139,10 @@ static struct result start(struct supervisor *supervisor, const struct console_s
                           supervisor_command(supervisor), guest->env, err);
 }
 
-static void send_signal(struct supervisor *supervisor, int number)
+static void send_signal(void *state, int number)
 {
-    struct guest *guest = supervisor->mode_state;
+    struct guest *guest = state;
+    struct supervisor *supervisor = guest->supervisor;
     struct winsize size;
 
     if (!guest->is_up && (number == SIGTSTP || number == SIGCONT)) /* there is no command yet */
@@ -162,32 +163,35 @@ static void send_signal(struct supervisor *supervisor, int number)
     }
 }
 
-static bool replace(struct supervisor *supervisor)
+static void describe(void *state, struct control_status *status)
 {
-    return machine_fall_back(supervisor->mode_state);
+    status->idle_timeout_s = idle_timeout_of(state);
 }
 
-static void ended(struct supervisor *supervisor)
+static bool restart(void *state)
 {
-    struct guest *guest = supervisor->mode_state;
+    return machine_fall_back(state);
+}
+
+static void ended(void *state, int *status)
+{
+    struct guest *guest = state;
 
     machine_finish(guest);
     storage_finish(guest);
     if (guest->main.was_killed)
         interrupt_note_death();
     if (guest->status != JOB_CUT_SHORT)
-        supervisor->outcome.command_status = guest->status;
+        *status = guest->status;
     ports_close(guest);
     jobs_cut_short(guest);
     tasks_close(guest);
 }
 
-static void release(struct supervisor *supervisor)
+static void release(void *state)
 {
-    AUTO_FREE struct guest *guest = MOVE(supervisor->mode_state);
+    AUTO_FREE struct guest *guest = state;
 
-    if (!guest)
-        return;
     machine_unwatch(guest);
     if (guest->idle_check)
         event_free(guest->idle_check);
@@ -201,13 +205,20 @@ static struct result open_namespace(struct supervisor *supervisor, struct error 
     return namespace_create(true, supervisor->namespace, err);
 }
 
-const struct mode mode_run = {.name = "run",
-                              .open = open_namespace,
-                              .prepare = prepare,
-                              .complete_command = guest_complete_command,
-                              .start = start,
-                              .signal = send_signal,
-                              .ended = ended,
-                              .release = release,
-                              .needs_time = storage_needs_time,
-                              .replace = replace};
+const struct mode mode_run = {
+    .name = "run",
+    .has_guest = true,
+    .open = open_namespace,
+    .prepare = prepare,
+    .complete_command = guest_complete_command,
+    .start = start,
+    .signal = send_signal,
+    .describe = describe,
+    .exec = tasks_exec,
+    .copy = tasks_copy,
+    .advise_on_tls = tasks_advise_on_tls,
+    .is_saving_data = storage_is_saving,
+    .restart = restart,
+    .ended = ended,
+    .release = release,
+};

@@ -42,9 +42,10 @@ static bool cut_link(const struct supervisor *supervisor)
            !result_failed(device_set_up(routes, tap.index, false));
 }
 
-bool storage_needs_time(struct supervisor *supervisor)
+bool storage_is_saving(void *state)
 {
-    struct guest *guest = supervisor->mode_state;
+    struct guest *guest = state;
+    struct supervisor *supervisor = guest->supervisor;
     uint64_t now = clock_ms();
     uint64_t waited_ms = now - guest->killed_ms;
 

@@ -1,6 +1,4 @@
 /* `keyweir exec` and `keyweir cp`: jobs that a caller waits for, on streams that it has sent. */
-#include "supervisor/modes/run/tasks.h"
-
 #include <errno.h>
 
 #include "audit/tls_advice.h"
@@ -142,14 +140,11 @@ static void on_notice(struct guest_job *job, const char *text)
         task->noticed_ms = clock_ms();
 }
 
-void tasks_advise_on_tls(struct supervisor *supervisor, const char *text)
+void tasks_advise_on_tls(void *state, const char *text)
 {
-    struct guest *guest =
-        supervisor_spec(supervisor)->launch->mode == &mode_run ? supervisor->mode_state : NULL;
+    struct guest *guest = state;
     struct task *task;
 
-    if (!guest)
-        return;
     LIST_FOREACH (task, &guest->tasks, link)
         if (task->kind == TASK_COMMAND && tls_advice_add(&task->tls_advice, text))
             tell_caller(task, (struct control_event){.kind = CONTROL_EVENT_NOTICE, .notice = text});
@@ -229,21 +224,10 @@ static void begin(void *context)
         finish(task, reason_with(REASON_JOB_FAILED, err.text));
 }
 
-static struct result task_new(struct supervisor *supervisor, struct control_caller *caller,
+static struct result task_new(struct guest *guest, struct control_caller *caller,
                               struct descriptors *streams, const char *const *argv,
                               struct task **made, struct error *err)
 {
-    struct guest *guest = supervisor->mode_state;
-
-    if (supervisor_spec(supervisor)->launch->mode != &mode_run)
-        return error_usage(err,
-                           "'%s' is no microVM, and only one from 'keyweir run' takes exec and cp",
-                           supervisor_spec(supervisor)->id);
-    if (!run_state_has_process(supervisor_state(supervisor)))
-        return error_set(err, "the sandbox '%s' %s", supervisor_spec(supervisor)->id,
-                         run_state_is_over(supervisor_state(supervisor))
-                             ? "has ended"
-                             : "is still starting; try again");
     if (guest->task_count == JOB_TASKS_MAX)
         return error_set(err, "a sandbox runs at most %d commands and copies at once; wait for one",
                          JOB_TASKS_MAX);
@@ -347,19 +331,20 @@ static struct result prepare_command(struct task *task, const struct control_exe
     return task->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
-struct result tasks_exec(struct supervisor *supervisor, struct control_caller *caller,
+struct result tasks_exec(void *state, struct control_caller *caller,
                          struct control_request *request, struct error *err)
 {
+    struct guest *guest = state;
     struct task *task = NULL;
 
-    TRY(task_new(supervisor, caller, &request->streams, request->exec.argv, &task, err));
+    TRY(task_new(guest, caller, &request->streams, request->exec.argv, &task, err));
     if (result_failed(prepare_command(task, &request->exec, err))) {
         task_free(task);
         return RESULT_FAILED;
     }
     task->order = (struct order){begin, task};
     if (task->loan_count)
-        gate_order_policy(supervisor, &task->order);
+        gate_order_policy(guest->supervisor, &task->order);
     else
         begin(task);
     return RESULT_OK;
@@ -377,20 +362,21 @@ static const char **writable_volumes(struct task *task)
     return sources;
 }
 
-struct result tasks_copy(struct supervisor *supervisor, struct control_caller *caller,
+struct result tasks_copy(void *state, struct control_caller *caller,
                          struct control_request *request, struct error *err)
 {
+    struct guest *guest = state;
     const char *paths[] = {request->copy.guest_path, request->copy.name, request->copy.host_path,
                            NULL};
     bool is_inward = request->copy.is_inward;
     struct task *task = NULL;
 
-    TRY(task_new(supervisor, caller, &request->streams, paths, &task, err));
+    TRY(task_new(guest, caller, &request->streams, paths, &task, err));
     take_arguments(task, paths);
 
-    const struct guest *guest = task->guest;
-    uint64_t capacity = guest->disk.size + (uint64_t)lseek(guest->disk.image, 0, SEEK_END) +
-                        ((uint64_t)supervisor_spec(supervisor)->sandbox->machine.memory_mib << 20);
+    uint64_t capacity =
+        guest->disk.size + (uint64_t)lseek(guest->disk.image, 0, SEEK_END) +
+        ((uint64_t)supervisor_spec(guest->supervisor)->sandbox->machine.memory_mib << 20);
     struct control_event limits = {
         .kind = CONTROL_EVENT_COPY_LIMITS,
         .copy_limits = {.capacity = capacity, .writable = writable_volumes(task)}};

@@ -23,6 +23,8 @@ enum {
 };
 
 struct sidecar {
+    struct supervisor *supervisor;
+    const struct control_attachment *description; /* once the workload may start */
     uint16_t ports[LISTENER_COUNT];
     struct redirected_udp udp;
     struct inbound inbound;
@@ -124,15 +126,14 @@ static bool open_listeners(struct supervisor *supervisor, struct sidecar *sideca
                                json_pack("[iii]", ports[0], ports[1], ports[2])) == 0;
 }
 
-static struct result prepare(struct supervisor *supervisor, struct error *err)
+static struct result prepare(struct supervisor *supervisor, void **state, struct error *err)
 {
-    struct sidecar *sidecar = supervisor->mode_state =
-        arena_alloc(supervisor_arena(supervisor), sizeof *sidecar);
+    struct sidecar *sidecar = *state = arena_alloc(supervisor_arena(supervisor), sizeof *sidecar);
     int *fds = supervisor->namespace;
 
     if (!sidecar)
         return error_no_memory(err);
-    sidecar->beacon = -1;
+    *sidecar = (struct sidecar){.supervisor = supervisor, .beacon = -1};
     if (!open_listeners(supervisor, sidecar) ||
         !netlink_open(&fds[NAMESPACE_ROUTES], NETLINK_ROUTE) ||
         !netlink_open(&fds[NAMESPACE_NFTABLES], NETLINK_NETFILTER) ||
@@ -186,12 +187,12 @@ static struct result export_start_script(const struct path *folder, struct arena
     return export_file(folder, "start", buffer_span(&script), arena, path, err);
 }
 
-static struct result start(struct supervisor *supervisor, const struct console_streams *streams,
-                           struct error *err)
+static struct result start(void *state, const struct console_streams *streams, struct error *err)
 {
+    struct sidecar *sidecar = state;
+    struct supervisor *supervisor = sidecar->supervisor;
     struct control_attachment *description =
         arena_alloc(supervisor_arena(supervisor), sizeof *description);
-    struct sidecar *sidecar = supervisor->mode_state;
     struct path folder;
 
     (void)streams;
@@ -204,36 +205,45 @@ static struct result start(struct supervisor *supervisor, const struct console_s
     TRY(export_files(supervisor, true, description, &folder, err));
     TRY(export_start_script(&folder, supervisor_arena(supervisor), &description->start_file, err));
     TRY(raise_beacon(&sidecar->beacon, err));
-    supervisor->attachment = description;
+    sidecar->description = description;
     announce_readiness();
     return RESULT_OK;
 }
 
-static void ended(struct supervisor *supervisor)
+static void describe(void *state, struct control_status *status)
 {
-    struct sidecar *sidecar = supervisor->mode_state;
+    const struct sidecar *sidecar = state;
 
+    status->attachment = sidecar->description;
+}
+
+static void ended(void *state, int *status)
+{
+    struct sidecar *sidecar = state;
+
+    (void)status;
     fd_close(&sidecar->beacon);
     inbound_close(&sidecar->inbound, true);
 }
 
-static void release(struct supervisor *supervisor)
+static void release(void *state)
 {
-    struct sidecar *sidecar = MOVE(supervisor->mode_state);
+    struct sidecar *sidecar = state;
 
-    if (!sidecar)
-        return;
     fd_close(&sidecar->beacon);
     inbound_close(&sidecar->inbound, false);
     pod_devices_close(&sidecar->devices);
     redirected_udp_close(&sidecar->udp);
 }
 
-const struct mode mode_sidecar = {.name = "sidecar",
-                                  .is_foreign = true,
-                                  .open = open_here,
-                                  .configure = avoid_dockers_resolver,
-                                  .prepare = prepare,
-                                  .start = start,
-                                  .ended = ended,
-                                  .release = release};
+const struct mode mode_sidecar = {
+    .name = "sidecar",
+    .is_foreign = true,
+    .open = open_here,
+    .configure = avoid_dockers_resolver,
+    .prepare = prepare,
+    .start = start,
+    .describe = describe,
+    .ended = ended,
+    .release = release,
+};

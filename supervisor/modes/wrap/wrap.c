@@ -18,6 +18,7 @@
 #include "vm-launcher/stores.h"
 
 struct wrapped {
+    struct supervisor *supervisor;
     struct reservations reservations;
     struct event *news; /* owns the socket to keyweir-wrap */
 };
@@ -114,11 +115,11 @@ static void announce(struct supervisor *supervisor, const char *const *withheld)
     supervisor_notice(supervisor, buffer_text(&line));
 }
 
-static struct result make_plan(struct supervisor *supervisor, int *fd, struct error *err)
+static struct result make_plan(struct wrapped *wrapped, int *fd, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer plan = {0};
     CLEANUP(buffer_free) struct buffer covers = {0};
-    struct wrapped *wrapped = supervisor->mode_state;
+    struct supervisor *supervisor = wrapped->supervisor;
     const char **withheld = NULL;
     const char **env;
 
@@ -150,18 +151,19 @@ static bool read_news(struct wrapped *wrapped)
 
 static void on_news(evutil_socket_t fd, short what, void *context)
 {
-    struct supervisor *supervisor = context;
+    struct wrapped *wrapped = context;
 
     (void)fd, (void)what;
-    if (read_news(supervisor->mode_state))
-        supervisor_suspend(supervisor);
+    if (read_news(wrapped))
+        supervisor_suspend(wrapped->supervisor);
 }
 
 /* The loop may learn of keyweir-wrap's end before it has read its last news. */
-static void ended(struct supervisor *supervisor)
+static void ended(void *state, int *status)
 {
-    struct wrapped *wrapped = supervisor->mode_state;
+    struct wrapped *wrapped = state;
 
+    (void)status;
     while (wrapped->news && read_news(wrapped))
         continue;
 }
@@ -180,10 +182,10 @@ static struct result connect_sandbox(struct supervisor *supervisor, int helper, 
                                                     : RESULT_OK;
 }
 
-static struct result start(struct supervisor *supervisor, const struct console_streams *streams,
-                           struct error *err)
+static struct result start(void *state, const struct console_streams *streams, struct error *err)
 {
-    struct wrapped *wrapped = supervisor->mode_state;
+    struct wrapped *wrapped = state;
+    struct supervisor *supervisor = wrapped->supervisor;
     const int *stdio = streams->fds;
     AUTO_CLOSE int plan = -1;
     const char **argv = NULL;
@@ -195,7 +197,7 @@ static struct result start(struct supervisor *supervisor, const struct console_s
     texts_add(supervisor_arena(supervisor), &argv, program.text);
     TEXTS_FOREACH (word, supervisor_command(supervisor))
         texts_add(supervisor_arena(supervisor), &argv, word);
-    TRY(make_plan(supervisor, &plan, err));
+    TRY(make_plan(wrapped, &plan, err));
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make a socket pair");
 
@@ -212,40 +214,41 @@ static struct result start(struct supervisor *supervisor, const struct console_s
     fd_close(&helpers_end);
     TRY(connect_sandbox(supervisor, helper, err));
     wrapped->news =
-        event_new(supervisor_loop(supervisor), helper, EV_READ | EV_PERSIST, on_news, supervisor);
+        event_new(supervisor_loop(supervisor), helper, EV_READ | EV_PERSIST, on_news, wrapped);
     if (!wrapped->news)
         return error_no_memory(err);
     fd_move(&helper);
     return event_add(wrapped->news, NULL) < 0 ? error_no_memory(err) : RESULT_OK;
 }
 
-static struct result prepare(struct supervisor *supervisor, struct error *err)
+static struct result prepare(struct supervisor *supervisor, void **state, struct error *err)
 {
     /* The file's command is for a microVM. It is not run on the host. */
     if (!supervisor_spec(supervisor)->launch->command[0])
         return error_usage(
             err, "name the command to run, as in: keyweir wrap -- curl https://example.com");
 
-    struct wrapped *wrapped = supervisor->mode_state = malloc(sizeof *wrapped);
+    struct wrapped *wrapped = *state = malloc(sizeof *wrapped);
 
     if (!wrapped)
         return error_no_memory(err);
-    *wrapped = (struct wrapped){.reservations.lock = -1};
+    *wrapped = (struct wrapped){.supervisor = supervisor, .reservations.lock = -1};
     return RESULT_OK;
 }
 
-static void release(struct supervisor *supervisor)
+static void release(void *state)
 {
-    AUTO_FREE struct wrapped *wrapped = MOVE(supervisor->mode_state);
+    AUTO_FREE struct wrapped *wrapped = state;
 
-    if (!wrapped)
-        return;
     close_event(&wrapped->news);
     reservations_close(&wrapped->reservations);
 }
 
-static void send_signal(struct supervisor *supervisor, int number)
+static void send_signal(void *state, int number)
 {
+    struct wrapped *wrapped = state;
+    struct supervisor *supervisor = wrapped->supervisor;
+
     supervisor_signal_process(supervisor, number);
 }
 
@@ -254,10 +257,13 @@ static struct result open_namespace(struct supervisor *supervisor, struct error 
     return namespace_create(false, supervisor->namespace, err);
 }
 
-const struct mode mode_wrap = {.name = "wrap",
-                               .open = open_namespace,
-                               .prepare = prepare,
-                               .start = start,
-                               .signal = send_signal,
-                               .ended = ended,
-                               .release = release};
+const struct mode mode_wrap = {
+    .name = "wrap",
+    .shares_host_files = true,
+    .open = open_namespace,
+    .prepare = prepare,
+    .start = start,
+    .signal = send_signal,
+    .ended = ended,
+    .release = release,
+};

@@ -188,13 +188,10 @@ void supervisor_rig_start(void)
     struct error err;
 
     descriptor_at_rest = next_descriptor();
-    *supervisor = (struct supervisor){&scene.launch,
-                                      .loop = loop,
-                                      .state = RUN_ATTACHED,
-                                      .authority = authority,
-                                      .roots = null_fd,
-                                      .gate.budgets = null_fd,
-                                      .attachment = json_object()};
+    *supervisor = (struct supervisor){&scene.launch,           .loop = loop,
+                                      .state = RUN_ATTACHED,   .mode = scene.launch.mode,
+                                      .authority = authority,  .roots = null_fd,
+                                      .gate.budgets = null_fd, .attachment = json_object()};
     supervisor->ruleset.socket = -1;
     home_write("Sandboxfile", span_of(first_content));
     require_ok(spec_draft_open(&scene.launch, &draft, &err));
