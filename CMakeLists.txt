@@ -10,7 +10,7 @@ include(cmake/flags.cmake)
 include(cmake/targets.cmake)
 include(cmake/llhttp.cmake)
 
-foreach(folder base policy ipc vault audit dns tls-mitm gate vm-launcher netd console control
+foreach(folder base policy parsers ipc vault audit dns tls-mitm gate vm-launcher netd console control
         supervisor api cli selftest)
     add_subdirectory(${folder})
 endforeach()

@@ -10,7 +10,6 @@ add_executable(keyweir
     doctor.c
     exec.c
     explain.c
-    host_path.c
     image.c
     import.c
     init.c
@@ -26,7 +25,7 @@ keyweir_embed(keyweir apparmor_profile conf/apparmor)
 keyweir_embed(keyweir starter_sandboxfile conf/Sandboxfile.starter)
 add_dependencies(keyweir
     keyweir-daemon keyweir-fetch keyweir-front keyweir-gate keyweir-image keyweir-init keyweir-repair
-    keyweir-share
+    keyweir-parse keyweir-share
     keyweir-selftest keyweir-ship keyweir-vmm keyweir-wrap)
 
 # Its own program, so that no sandbox's netd pays for a TLS server.

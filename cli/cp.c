@@ -1,21 +1,17 @@
 /* `cp`: this process reads and writes the host's files, with the user's own rights. */
 #include <fcntl.h>
 #include <libgen.h>
-#include <openssl/evp.h>
 
 #include "base/options.h"
 #include "base/streams.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/host_path.h"
 #include "cli/sandbox_call.h"
-#include "vm-launcher/copy/copy.h"
+#include "vm-launcher/copy/transfer.h"
 
 enum {
     GUEST_WORDS_MAX = 900
 };
-
-DEFINE_OWNED(EVP_MD_CTX, EVP_MD_CTX_free)
 
 struct transfer {
     const char *id;
@@ -84,7 +80,6 @@ static struct result call(struct transfer *transfer, struct arena *arena, struct
         open("/dev/null", O_RDWR | O_CLOEXEC);
     TRY(transfer->is_inward ? pipe_open(&theirs.fds[STDIN_FILENO], &transfer->stream, err)
                             : pipe_open(&transfer->stream, &theirs.fds[STDOUT_FILENO], err));
-    fcntl(transfer->stream, F_SETFL, 0);
     TRY(pipe_open(&transfer->guest_words, &theirs.fds[STDERR_FILENO], err));
 
     struct control_request request = {.kind = CONTROL_COPY,
@@ -97,60 +92,30 @@ static struct result call(struct transfer *transfer, struct arena *arena, struct
     return sandbox_call_open(transfer->id, &request, &transfer->call, err);
 }
 
-static void add_to_hash(struct span content, void *hash)
-{
-    EVP_DigestUpdate(hash, content.data, content.len);
-}
-
-static struct result move_stream(struct transfer *transfer, struct copy *copy, struct error *err)
-{
-    CLEANUP(buffer_free) struct buffer words = {0};
-    AUTO_CLOSE int stream = fd_move(&transfer->stream);
-    AUTO_CLOSE int folder = -1;
-    struct path pinned;
-    bool is_open_file;
-
-    if (transfer->is_standard)
-        return transfer->is_inward
-                   ? copy_pack_content(STDIN_FILENO, fd_move(&stream), copy, err)
-                   : copy_unpack_content(fd_move(&stream), STDOUT_FILENO, copy, err);
-    TRY(host_path_pin(transfer->host_path, transfer->guests_folders, &folder, &pinned,
-                      &is_open_file, err));
-    copy->follows_no_link = !is_open_file;
-    if (!result_failed(transfer->is_inward
-                           ? copy_pack(pinned.text, fd_move(&stream), copy, err)
-                           : copy_unpack(fd_move(&stream), pinned.text, transfer->name, copy, err)))
-        return RESULT_OK;
-    replace_all(&words, span_of(err->text), span_of(pinned.text), span_of(transfer->host_path));
-    return error_set(err, "%s", buffer_text(&words));
-}
-
 static struct result move_files(struct transfer *transfer, uint64_t capacity, struct error *err)
 {
-    OWNED(EVP_MD_CTX_free) EVP_MD_CTX *hash = EVP_MD_CTX_new();
-    CLEANUP(buffer_free) struct buffer hex = {0};
     CLEANUP(buffer_free) struct buffer failure = {0};
-    struct copy copy = {capacity, add_to_hash, hash, .syncs = true};
-    uint8_t digest[EVP_MAX_MD_SIZE];
-    unsigned len = 0;
+    const struct copy_transfer_setup setup = {
+        .is_inward = transfer->is_inward,
+        .stream = fd_move(&transfer->stream),
+        .capacity = capacity,
+        .host_path = transfer->is_standard ? NULL : transfer->host_path,
+        .name = transfer->name,
+        .guests_folders = transfer->guests_folders,
+        .content = transfer->is_inward ? STDIN_FILENO : STDOUT_FILENO};
+    struct copy_totals totals;
+    struct result moved = copy_transfer_run(&setup, &totals, err);
 
-    if (!hash || !EVP_DigestInit(hash, EVP_sha256()))
-        return error_no_memory(err);
-
-    struct result moved = move_stream(transfer, &copy, err);
-
-    EVP_DigestFinal(hash, digest, &len);
-    text_as_hex(&hex, span_bytes(digest, len));
     text_as_ascii(&failure, span_of(result_failed(moved) ? err->text : NULL));
 
-    struct control_input totals = {
+    struct control_input input = {
         .kind = CONTROL_INPUT_COPY_TOTALS,
-        .copy_totals = {.sha256 = buffer_text(&hex),
-                        .bytes = copy.bytes,
-                        .files = copy.files,
+        .copy_totals = {.sha256 = totals.sha256,
+                        .bytes = totals.bytes,
+                        .files = totals.files,
                         .failure = failure.len ? buffer_text(&failure) : NULL}};
 
-    if (result_failed(control_call_send(transfer->call, &totals)))
+    if (result_failed(control_call_send(transfer->call, &input)))
         return error_set(err, "the sandbox ended during the copy");
     return moved;
 }

@@ -35,11 +35,8 @@ keyweir_library(supervisor
         modes/sidecar/pod_devices.c
         modes/sidecar/sidecar.c
         modes/wrap/covers.c
-        modes/wrap/credentials.c
         modes/wrap/defaults.c
         modes/wrap/reserve.c
-        modes/wrap/script.c
-        modes/wrap/sourced.c
         modes/wrap/trace.c
         modes/wrap/variables.c
         modes/wrap/wrap.c
@@ -54,7 +51,7 @@ keyweir_library(supervisor
         secrets/minter.c
         secrets/redaction.c
         secrets/store.c
-    USES audit console control-server netd vault-sources vm-launcher)
+    USES audit console control-server netd parsers vault-sources vm-launcher)
 
 add_executable(keyweir-wrap modes/wrap/init/main.c modes/wrap/init/mounts.c)
 target_link_libraries(keyweir-wrap base)

@@ -4,9 +4,6 @@ keyweir_library(vm-launcher
         launcher.c
         stores.c
         volumes.c
-        copy/draft.c
-        copy/pack.c
-        copy/unpack.c
         store/cache.c
         store/disk.c
         store/disk_label.c
@@ -17,12 +14,23 @@ keyweir_library(vm-launcher
         store/image/local.c
         store/image/store.c
         store/kernel/kernel.c
-    USES vault
+    USES copy vault
     PACKAGES jansson)
 keyweir_embed(vm-launcher disk_script vm-launcher/store/disk.sh)
 keyweir_embed(vm-launcher image_script vm-launcher/store/image/build.sh)
 keyweir_embed(vm-launcher kernel_config vm-launcher/store/kernel/config)
 keyweir_embed(vm-launcher kernel_script vm-launcher/store/kernel/build.sh)
+
+keyweir_library(copy
+    SOURCES
+        copy/common.c
+        copy/draft.c
+        copy/host_path.c
+        copy/pack.c
+        copy/transfer.c
+        copy/unpack.c
+        copy/unpack_trusted.c
+    USES parsers)
 
 keyweir_library(vmm
     SOURCES
@@ -70,9 +78,12 @@ add_executable(keyweir-init
     account.c
     mux.c
     stores.c
+    ../parsers/copy_stream.c
+    copy/common.c
     copy/draft.c
     copy/pack.c
     copy/unpack.c
+    copy/unpack_trusted.c
     guest/files.c
     guest/job_control.c
     guest/jobs.c

@@ -319,3 +319,17 @@ bool holds_credential(struct span name, struct span value)
                !span_starts_with(value, SPAN("file:"));
     return is_credential(name, value) || find_url_credentials(value).len;
 }
+
+bool redact_urls(struct span text, struct buffer *out)
+{
+    bool had_any = false;
+
+    for (struct span found; (found = find_url_credentials(text)).len; had_any = true) {
+        size_t before = (size_t)(found.data - text.data);
+
+        buffer_add(out, span_first(text, before));
+        text = span_after(text, before + found.len);
+    }
+    buffer_add(out, text);
+    return had_any;
+}

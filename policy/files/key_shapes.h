@@ -2,7 +2,7 @@
  * The tests differ in strictness, because a wrong guess costs each caller something else. */
 #pragma once
 
-#include "base/span.h"
+#include "base/buffer.h"
 
 struct node;
 
@@ -16,6 +16,8 @@ enum {
 struct span key_prefix(struct span text);
 /* The first "user:password@" or "token@" of a URL; else empty. */
 struct span find_url_credentials(struct span text);
+/* Adds `text` without those parts of its URLs, and returns whether it had any. */
+bool redact_urls(struct span text, struct buffer *out);
 
 /* For refusing a file. A wrong guess stops the user, so these accept dummies such as sk-test. */
 

@@ -1,6 +1,7 @@
 """`keyweir cp` treats odd destinations and files as `cp -r` does, and fails where that would."""
 import hashlib
 import os
+import shutil
 import signal
 import stat
 import subprocess
@@ -9,6 +10,8 @@ import pytest
 
 from lab import ORDINARY_USER, Keyweir, wait_for
 from lab.host_disk import MIB, HostDisk
+from lab.rogue_parser import COPY, DATA, ENTRY, FILE_END, FOLDER_END, RogueParser
+from lab.rogue_parser import copy_step as step
 
 pytestmark = [pytest.mark.vm, pytest.mark.xdist_group("test_cp")]
 
@@ -182,3 +185,35 @@ def test_r_is_accepted_and_a_failure_names_the_whole_path(keyweir, box):
         (f"{box.id}:/named/b", "copied", "copied/b/y"),
     ]:
         assert f"cannot write {path}: " in keyweir("cp", source, destination).stderr
+
+
+def test_an_unpacker_that_is_taken_over_reaches_nothing_outside_the_destination(keyweir, box):
+    def file(name):
+        return [step(ENTRY, stat.S_IFREG | 0o644, name), step(DATA, data="mine"), step(FILE_END)]
+
+    def folder(name):
+        return step(ENTRY, stat.S_IFDIR | 0o755, name)
+
+    with RogueParser(keyweir) as rogue:
+        cp(keyweir, f"{box.id}:/file", "honest")
+        assert (keyweir.folder / "honest").read_text() == "theirs\n"
+        assert rogue.what_worked(COPY) == set()
+
+        def link(name, target):
+            return step(ENTRY, stat.S_IFLNK, name, str(target))
+
+        precious = rogue.outside / "precious"
+        for steps, says in [
+            (file(str(precious)), "a copy has plain names"),
+            (file("../precious"), "a copy has plain names"),
+            ([folder(".."), *file("precious")], "a copy has plain names"),
+            ([link("way", rogue.outside), folder("way"), *file("precious")], "is in the way"),
+            ([link("file", precious), *file("file"), b"short"], "is not a copy"),
+            ([step(ENTRY, stat.S_IFCHR | 0o666, "device")], "neither a file nor a folder"),
+            ([step(DATA, data="of no file")], "is not a copy"),
+        ]:
+            rogue.answer_with(COPY, folder(""), *steps, step(FOLDER_END))
+            result = keyweir("cp", f"{box.id}:/file", rogue.outside / "destination")
+            assert result.returncode and says in result.stderr, (steps, result.stderr)
+            shutil.rmtree(rogue.outside / "destination")
+            assert rogue.is_outside_untouched()

@@ -51,7 +51,7 @@ def test_names_are_listed_once_and_an_unknown_one_is_refused(keyweir):
 
 
 def test_a_damaged_installation_is_broken_not_sound(tmp_path):
-    for program in "keyweir", "keyweir-selftest", "keyweir-wrap":
+    for program in "keyweir", "keyweir-parse", "keyweir-selftest", "keyweir-wrap":
         shutil.copy(BUILD / program, tmp_path)
     with Keyweir(build=tmp_path) as keyweir:
         result = keyweir("selftest", "limits")

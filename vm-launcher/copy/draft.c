@@ -1,3 +1,4 @@
+/* Makes drafts, and removes a named one when a signal ends the process. */
 #include "vm-launcher/copy/draft.h"
 
 #include <errno.h>

@@ -12,7 +12,7 @@ struct draft {
     char name[48];
 };
 
-#define DRAFT_IN(folder) ((struct draft){folder, -1})
+#define DRAFT_IN(folder_fd) ((struct draft){.folder = (folder_fd), .fd = -1})
 
 /* On failure, errno tells the cause. */
 bool draft_open_file(struct draft *draft, mode_t mode);

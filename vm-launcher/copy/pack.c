@@ -1,13 +1,12 @@
+/* Reads a file or a folder, and writes it as a stream. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <time.h>
 
 #include "base/cleanup.h"
-#include "base/text.h"
-#include "vm-launcher/copy/copy.h"
+#include "vm-launcher/copy/common.h"
 
 DEFINE_OWNED(FILE, fclose)
 
@@ -18,39 +17,11 @@ struct packing {
     char piece[COPY_PIECE_MAX];
 };
 
-void copy_count(struct copy *copy, struct span content)
-{
-    copy->bytes += content.len;
-    if (copy->note)
-        copy->note(content, copy->context);
-}
-
-struct result copy_count_hole(struct copy *copy, uint64_t size, struct error *err)
-{
-    static char zeros[COPY_PIECE_MAX];
-
-    if (size > COPY_HOLE_BYTES_MAX - copy->hole_bytes)
-        return error_set(err, "the files of a copy have at most %s of holes",
-                         size_text(COPY_HOLE_BYTES_MAX).text);
-    copy->hole_bytes += size;
-    copy->bytes += size;
-    for (size_t len; copy->note && size; size -= len) {
-        len = size < sizeof zeros ? size : sizeof zeros;
-        copy->note(span_bytes(zeros, len), copy->context);
-    }
-    return RESULT_OK;
-}
-
-static struct result broken_off(const struct packing *packing)
-{
-    return error_set(packing->err, "the other side broke the copy off");
-}
-
 static struct result put_piece(struct packing *packing, size_t len)
 {
     fwrite(&(uint32_t){(uint32_t)len}, sizeof(uint32_t), 1, packing->out);
     fwrite(packing->piece, 1, len, packing->out);
-    return ferror(packing->out) ? broken_off(packing) : RESULT_OK;
+    return ferror(packing->out) ? copy_error_broken_off(packing->err) : RESULT_OK;
 }
 
 static bool has_holes(const struct stat *status)
@@ -83,9 +54,10 @@ static struct result skip_hole(struct packing *packing, int fd, const char *name
     return copy_count_hole(packing->copy, (uint64_t)(data - at), packing->err);
 }
 
-static struct result pack_file(struct packing *packing, int fd, const char *name, bool is_sparse)
+static struct result pack_file(struct packing *packing, int fd, const char *name,
+                               const struct stat *status)
 {
-    size_t data_len = is_sparse ? 0 : SIZE_MAX;
+    size_t data_len = has_holes(status) ? 0 : SIZE_MAX;
 
     packing->copy->files++;
     for (ssize_t len = 1; len; data_len -= (size_t)len) {
@@ -152,12 +124,14 @@ static struct result pack(struct packing *packing, int parent, const char *name,
 
     if (fd < 0)
         return error_errno(packing->err, "cannot read %s", name);
-    fwrite(&(struct copy_entry){status.st_mode, (uint32_t)strlen(sent_name), status.st_mtime},
+    fwrite(&(struct copy_entry){.mode = status.st_mode,
+                                .name_len = (uint32_t)strlen(sent_name),
+                                .modified = status.st_mtime},
            sizeof(struct copy_entry), 1, packing->out);
     fputs(sent_name, packing->out);
     if (!S_ISLNK(status.st_mode))
         return S_ISDIR(status.st_mode) ? pack_folder(packing, fd, name, depth)
-                                       : pack_file(packing, fd, name, has_holes(&status));
+                                       : pack_file(packing, fd, name, &status);
 
     ssize_t len = readlinkat(fd, "", packing->piece, sizeof packing->piece);
 
@@ -170,22 +144,10 @@ static struct result pack(struct packing *packing, int parent, const char *name,
 struct result copy_pack(const char *source, int stream, struct copy *copy, struct error *err)
 {
     OWNED(fclose) FILE *out = fdopen(stream, "w");
-    struct packing packing = {out, copy, err};
+    struct packing packing = {.out = out, .copy = copy, .err = err};
 
     if (!out)
         return error_no_memory(err);
     TRY(pack(&packing, AT_FDCWD, source, 0));
-    return fflush(out) == 0 && !ferror(out) ? RESULT_OK : broken_off(&packing);
-}
-
-struct result copy_pack_content(int from, int stream, struct copy *copy, struct error *err)
-{
-    OWNED(fclose) FILE *out = fdopen(stream, "w");
-    struct packing packing = {out, copy, err};
-
-    if (!out)
-        return error_no_memory(err);
-    fwrite(&(struct copy_entry){S_IFREG | 0644, 0, time(NULL)}, sizeof(struct copy_entry), 1, out);
-    TRY(pack_file(&packing, from, "standard input", false));
-    return fflush(out) == 0 && !ferror(out) ? RESULT_OK : broken_off(&packing);
+    return fflush(out) == 0 && !ferror(out) ? RESULT_OK : copy_error_broken_off(err);
 }

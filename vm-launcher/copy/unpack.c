@@ -1,16 +1,13 @@
+/* Checks a copy's steps, and writes them into the destination. Below the destination it works only
+ * from a folder's descriptor and a single name, and follows no link. */
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <limits.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "base/text.h"
-#include "vm-launcher/copy/copy.h"
+#include "vm-launcher/copy/common.h"
 #include "vm-launcher/copy/draft.h"
-
-DEFINE_OWNED(FILE, fclose)
 
 enum {
     BLOCK_SIZE = 4096,
@@ -18,53 +15,52 @@ enum {
 };
 
 struct unpacking {
-    FILE *in;
+    struct copy_steps steps;
     struct copy *copy;
     struct error *err;
     uint64_t entry_count;
-    uint64_t room_taken;
-    struct buffer *path; /* of the entry in hand, for messages */
-    char piece[COPY_PIECE_MAX];
+    struct buffer *path;   /* of the current entry, for messages */
+    struct copy_step step; /* the latest */
 };
 
-static struct result take(struct unpacking *unpacking, void *to, size_t len, size_t max)
+/* What is kept of an entry's step while its content is written. */
+struct checked_entry {
+    bool ends_folder;
+    mode_t mode;
+    time_t modified;
+    char name[NAME_MAX + 1];
+};
+
+static const struct copy_step *next_step(struct unpacking *unpacking)
 {
-    if (len > max)
-        return error_set(unpacking->err, "what arrived is not a copy");
-    return fread(to, 1, len, unpacking->in) == len
-               ? RESULT_OK
-               : error_set(unpacking->err, "the copy was cut short");
+    unpacking->steps.next(unpacking->steps.context, &unpacking->step);
+    return &unpacking->step;
 }
 
-/* `hole` is 0 for a piece of data. */
-static struct result take_piece(struct unpacking *unpacking, struct span *piece, uint64_t *hole)
+static struct result take_entry(struct unpacking *unpacking, struct checked_entry *entry)
 {
-    uint32_t len;
+    const struct copy_step *step = next_step(unpacking);
 
-    *hole = 0;
-    TRY(take(unpacking, &len, sizeof len, sizeof len));
-    *piece = span_bytes(unpacking->piece, len == COPY_HOLE ? 0 : len);
-    return len == COPY_HOLE ? take(unpacking, hole, sizeof *hole, sizeof *hole)
-                            : take(unpacking, unpacking->piece, len, sizeof unpacking->piece);
-}
-
-static struct result take_entry(struct unpacking *unpacking, struct copy_entry *entry,
-                                char name[NAME_MAX + 1])
-{
-    TRY(take(unpacking, entry, sizeof *entry, sizeof *entry));
-    TRY(take(unpacking, name, entry->name_len, NAME_MAX));
-    name[entry->name_len] = '\0';
+    *entry = (struct checked_entry){.ends_folder = step->kind == COPY_STEP_FOLDER_END};
+    if (step->kind != COPY_STEP_ENTRY && !entry->ends_folder)
+        return copy_error_unexpected(step, unpacking->err);
+    if (!entry->ends_folder) {
+        entry->mode = step->mode;
+        entry->modified = step->modified;
+        memcpy(entry->name, step->name, NAME_MAX);
+    }
     if (++unpacking->entry_count > COPY_ENTRIES_MAX)
         return error_set(unpacking->err, "a copy has at most %d files and folders",
                          COPY_ENTRIES_MAX);
     return RESULT_OK;
 }
 
-/* Not every file system has owners, modes and times, and the content is what was asked for. Without
- * a `name`, this is for `fd` itself. */
-static void adopt(const struct copy *copy, int fd, const char *name, const struct copy_entry *entry)
+/* For `name` in the folder `fd`, or without a `name` for `fd` itself. A failure is ignored: not
+ * every file system has owners and times, and the content is what was asked for. */
+static void set_time_and_owner(const struct copy *copy, int fd, const char *name,
+                               const struct checked_entry *entry)
 {
-    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {entry->modified}};
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = entry->modified}};
 
     if (name)
         utimensat(fd, name, times, AT_SYMLINK_NOFOLLOW);
@@ -75,7 +71,7 @@ static void adopt(const struct copy *copy, int fd, const char *name, const struc
         return;
 }
 
-/* Of a very long path, its end. */
+/* A very long path is cut at its start. */
 static const char *shown_path(const struct unpacking *unpacking)
 {
     const char *path = buffer_text(unpacking->path);
@@ -94,16 +90,6 @@ static struct result cannot_write(const struct unpacking *unpacking)
     return error_errno(unpacking->err, "cannot write %s", shown_path(unpacking));
 }
 
-static struct result take_room(struct unpacking *unpacking, uint64_t size)
-{
-    uint64_t max = unpacking->copy->bytes_max;
-
-    if ((unpacking->room_taken += size) > max && max)
-        return error_set(unpacking->err, "the copy is over %s, more than the guest can hold",
-                         size_text(max).text);
-    return RESULT_OK;
-}
-
 /* Only whole blocks of a hole take no room. The rest shares a block with data. */
 static uint64_t room_for_hole(uint64_t start, uint64_t end)
 {
@@ -115,53 +101,60 @@ static uint64_t room_for_hole(uint64_t start, uint64_t end)
 
 static struct result put_bytes(struct unpacking *unpacking, int fd, struct span bytes)
 {
-    TRY(take_room(unpacking, bytes.len));
+    TRY(copy_take_room(unpacking->copy, bytes.len, unpacking->err));
     return result_failed(fd_write_all(fd, bytes)) ? cannot_write(unpacking) : RESULT_OK;
 }
 
-static struct result put_hole(struct unpacking *unpacking, int fd, uint64_t size, bool is_own_file)
+/* Holes stay holes only in a regular file, which we have made or emptied. */
+static struct result put_hole(struct unpacking *unpacking, int fd, uint64_t size)
 {
+    char *zeros = unpacking->step.bytes;
+    struct stat status;
+
     TRY(copy_count_hole(unpacking->copy, size, unpacking->err));
-    if (is_own_file) {
+    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode)) {
         off_t end = lseek(fd, (off_t)size, SEEK_CUR);
 
         if (end < 0 || ftruncate(fd, end) < 0)
             return cannot_write(unpacking);
-        return take_room(unpacking, room_for_hole((uint64_t)end - size, (uint64_t)end));
+        return copy_take_room(unpacking->copy, room_for_hole((uint64_t)end - size, (uint64_t)end),
+                              unpacking->err);
     }
-    memset(unpacking->piece, 0, sizeof unpacking->piece);
+    memset(zeros, 0, COPY_PIECE_MAX);
     for (size_t len; size; size -= len) {
-        len = size < sizeof unpacking->piece ? size : sizeof unpacking->piece;
-        TRY(put_bytes(unpacking, fd, span_bytes(unpacking->piece, len)));
+        len = size < COPY_PIECE_MAX ? size : COPY_PIECE_MAX;
+        TRY(put_bytes(unpacking, fd, span_bytes(zeros, len)));
     }
     return RESULT_OK;
 }
 
-/* Holes stay holes only in a regular file that we have emptied, which is `is_own_file`. */
-static struct result take_content(struct unpacking *unpacking, int fd, bool is_own_file)
+static struct result take_content(struct unpacking *unpacking, int fd)
 {
-    struct span piece;
-    uint64_t hole;
-
     unpacking->copy->files++;
-    do {
-        TRY(take_piece(unpacking, &piece, &hole));
-        copy_count(unpacking->copy, piece);
-        TRY(hole ? put_hole(unpacking, fd, hole, is_own_file) : put_bytes(unpacking, fd, piece));
-    } while (piece.len || hole);
+    for (const struct copy_step *step; (step = next_step(unpacking))->kind != COPY_STEP_FILE_END;) {
+        if (step->kind == COPY_STEP_HOLE) {
+            TRY(put_hole(unpacking, fd, step->hole_size));
+        } else if (step->kind == COPY_STEP_DATA) {
+            copy_count(unpacking->copy, span_bytes(step->bytes, step->len));
+            TRY(put_bytes(unpacking, fd, span_bytes(step->bytes, step->len)));
+        } else {
+            return copy_error_unexpected(step, unpacking->err);
+        }
+    }
     return RESULT_OK;
 }
 
-/* NFS and volumes report some failures only to close(). EINVAL is a pipe's answer to fsync(). */
-static struct result finish_writing(const struct unpacking *unpacking, int fd, bool syncs)
+/* A copy that does not sync never waits for the disk. */
+static struct result finish_writing(const struct unpacking *unpacking, int fd,
+                                    enum copy_flush_depth depth)
 {
-    if ((syncs && fsync(fd) < 0 && errno != EINVAL) || close(dup(fd)) < 0)
-        return cannot_write(unpacking);
-    return RESULT_OK;
+    return copy_flush(fd, unpacking->copy->syncs ? depth : COPY_FLUSH_TO_FILE_SYSTEM)
+               ? RESULT_OK
+               : cannot_write(unpacking);
 }
 
 /* Where an entry goes. */
-struct place {
+struct entry_place {
     int parent;
     const char *name;
     unsigned depth;
@@ -169,8 +162,8 @@ struct place {
 };
 
 /* Writes into what is there, from `draft` or, if that is -1, straight from the stream. */
-static struct result overwrite(struct unpacking *unpacking, struct place place, int draft,
-                               const struct copy_entry *entry)
+static struct result overwrite(struct unpacking *unpacking, struct entry_place place, int draft,
+                               const struct checked_entry *entry)
 {
     AUTO_CLOSE int fd =
         openat(place.parent, place.name,
@@ -183,25 +176,25 @@ static struct result overwrite(struct unpacking *unpacking, struct place place, 
     if (S_ISREG(status.st_mode) && status.st_mode & (S_ISUID | S_ISGID))
         fchmod(fd, status.st_mode & ACCESSPERMS);
     if (draft < 0)
-        TRY(take_content(unpacking, fd, S_ISREG(status.st_mode)));
+        TRY(take_content(unpacking, fd));
     else if (result_failed(fd_copy_sparse(draft, fd)))
         return cannot_write(unpacking);
-    TRY(finish_writing(unpacking, fd, unpacking->copy->syncs));
+    TRY(finish_writing(unpacking, fd, COPY_FLUSH_TO_DISK));
     if (S_ISREG(status.st_mode))
-        adopt(unpacking->copy, fd, NULL, entry);
+        set_time_and_owner(unpacking->copy, fd, NULL, entry);
     return RESULT_OK;
 }
 
 /* Within a folder the guest chooses the file. Writing to a device, or to a file with other names,
  * would change what lies outside the destination. */
-static bool may_overwrite(const struct stat *old, struct place place)
+static bool may_overwrite(const struct stat *old, struct entry_place place)
 {
     return place.depth == 0 || !(S_ISBLK(old->st_mode) || S_ISCHR(old->st_mode) ||
                                  (S_ISREG(old->st_mode) && old->st_nlink > 1));
 }
 
-/* A new file in its place would lack the old one's other names, or its owner. */
-static bool must_stay(const struct copy *copy, const struct stat *old, int draft)
+/* Whether a new file would lack the old file's other names, or its owner. */
+static bool must_be_overwritten(const struct copy *copy, const struct stat *old, int draft)
 {
     struct stat new;
 
@@ -209,18 +202,19 @@ static bool must_stay(const struct copy *copy, const struct stat *old, int draft
                                  (new.st_uid != old->st_uid || new.st_gid != old->st_gid));
 }
 
-/* The names in a copied folder are synced with that. A folder may be writable and unreadable. */
-static struct result sync_name(const struct unpacking *unpacking, struct place place)
+/* Only the top name is synced here; those in a copied folder are synced with that folder. A folder
+ * that is writable but unreadable cannot be synced. */
+static struct result sync_name(const struct unpacking *unpacking, struct entry_place place)
 {
     AUTO_CLOSE int folder = unpacking->copy->syncs && place.depth == 0
                                 ? openat(place.parent, ".", O_RDONLY | O_CLOEXEC)
                                 : -1;
 
-    return folder < 0 ? RESULT_OK : finish_writing(unpacking, folder, true);
+    return folder < 0 ? RESULT_OK : finish_writing(unpacking, folder, COPY_FLUSH_TO_DISK);
 }
 
-static struct result unpack_file(struct unpacking *unpacking, struct place place,
-                                 const struct copy_entry *entry)
+static struct result unpack_file(struct unpacking *unpacking, struct entry_place place,
+                                 const struct checked_entry *entry)
 {
     CLEANUP(draft_close) struct draft draft = DRAFT_IN(place.parent);
     const struct copy *copy = unpacking->copy;
@@ -245,64 +239,68 @@ static struct result unpack_file(struct unpacking *unpacking, struct place place
                    : cannot_write(unpacking);
     if (replaces_file)
         fchmod(draft.fd, old.st_mode & (ACCESSPERMS | S_ISVTX));
-    TRY(take_content(unpacking, draft.fd, true));
-    if (replaces_file && may_overwrite(&old, place) && must_stay(copy, &old, draft.fd))
+    TRY(take_content(unpacking, draft.fd));
+    if (replaces_file && may_overwrite(&old, place) && must_be_overwritten(copy, &old, draft.fd))
         return overwrite(unpacking, place, draft.fd, entry);
     /* New files in a folder are synced together, at the end. */
-    TRY(finish_writing(unpacking, draft.fd, copy->syncs && (exists || place.depth == 0)));
-    adopt(copy, draft.fd, NULL, entry);
+    TRY(finish_writing(unpacking, draft.fd,
+                       exists || place.depth == 0 ? COPY_FLUSH_TO_DISK
+                                                  : COPY_FLUSH_TO_FILE_SYSTEM));
+    set_time_and_owner(copy, draft.fd, NULL, entry);
     if (draft_publish(&draft, place.name))
         return sync_name(unpacking, place);
-    /* It is a mount point, as a volume of one file is. */
+    /* EBUSY means that the old file is a mount point, as a volume of one file is. */
     return replaces_file && errno == EBUSY ? overwrite(unpacking, place, draft.fd, entry)
                                            : cannot_write(unpacking);
 }
 
-static struct result unpack_link(struct unpacking *unpacking, struct place place,
-                                 const struct copy_entry *entry)
+static struct result unpack_link(struct unpacking *unpacking, struct entry_place place,
+                                 const struct checked_entry *entry)
 {
     CLEANUP(draft_close) struct draft draft = DRAFT_IN(place.parent);
     char target[PATH_MAX];
-    struct span piece;
-    uint64_t unused;
 
-    TRY(take_piece(unpacking, &piece, &unused));
-    span_to_string(piece, target, sizeof target);
-    TRY(take_piece(unpacking, &piece, &unused));
+    /* A target that is too long, or has a NUL, becomes empty, which the kernel refuses. */
+    span_to_string(span_bytes(unpacking->step.bytes, unpacking->step.len), target, sizeof target);
     if (draft_make_link(&draft, target)) {
-        adopt(unpacking->copy, place.parent, draft.name, entry);
+        set_time_and_owner(unpacking->copy, place.parent, draft.name, entry);
         if (draft_publish(&draft, place.name))
             return RESULT_OK;
     }
     return error_errno(unpacking->err, "cannot make the link %s", shown_path(unpacking));
 }
 
-static struct result unpack(struct unpacking *unpacking, struct place place,
-                            const struct copy_entry *entry);
+static struct result unpack(struct unpacking *unpacking, struct entry_place place,
+                            const struct checked_entry *entry);
+
+static bool is_single_name(const char *name)
+{
+    return *name && !strchr(name, '/') && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
+}
 
 static struct result unpack_entries(struct unpacking *unpacking, int folder, unsigned depth)
 {
-    char name[NAME_MAX + 1];
-    struct copy_entry entry;
+    struct checked_entry entry;
     const size_t folder_len = unpacking->path->len;
 
     for (;;) {
-        TRY(take_entry(unpacking, &entry, name));
-        if (entry.mode == 0)
+        TRY(take_entry(unpacking, &entry));
+        if (entry.ends_folder)
             return RESULT_OK;
-        if (depth > COPY_DEPTH_MAX || strchr(name, '/') || !*name || strcmp(name, ".") == 0 ||
-            strcmp(name, "..") == 0)
+        if (depth > COPY_DEPTH_MAX || !is_single_name(entry.name))
             return error_set(unpacking->err,
-                             "refused '%s': a copy has plain names, at most %d folders deep", name,
-                             COPY_DEPTH_MAX);
-        add_to_path(unpacking->path, name);
-        TRY(unpack(unpacking, (struct place){folder, name, depth}, &entry));
+                             "refused '%s': a copy has plain names, at most %d folders deep",
+                             entry.name, COPY_DEPTH_MAX);
+        add_to_path(unpacking->path, entry.name);
+        TRY(unpack(unpacking,
+                   (struct entry_place){.parent = folder, .name = entry.name, .depth = depth},
+                   &entry));
         unpacking->path->len = folder_len;
     }
 }
 
-/* It was made open to its owner, to be filled. The umask stays applied, unless the folder is
- * sticky: such a one is there to be shared. */
+/* A new folder is writable by its owner until it is filled. The umask stays applied, except to a
+ * sticky folder, which is meant to be shared. */
 static void restrict_folder(int fd, mode_t wanted)
 {
     struct stat status;
@@ -313,8 +311,8 @@ static void restrict_folder(int fd, mode_t wanted)
         fchmod(fd, status.st_mode & ALLPERMS & (wanted | ~(mode_t)S_IRWXU));
 }
 
-static struct result unpack_folder(struct unpacking *unpacking, struct place place,
-                                   const struct copy_entry *entry)
+static struct result unpack_folder(struct unpacking *unpacking, struct entry_place place,
+                                   const struct checked_entry *entry)
 {
     bool is_new =
         mkdirat(place.parent, place.name, (entry->mode & (ACCESSPERMS | S_ISVTX)) | S_IRWXU) == 0;
@@ -331,21 +329,20 @@ static struct result unpack_folder(struct unpacking *unpacking, struct place pla
         return error_set(unpacking->err, "a file or link %s is in the way of a folder; move it",
                          shown_path(unpacking));
 
-    /* Opened first, to hear of each failure from here on. A folder may be writable and unreadable.
-     */
+    /* syncfs() reports only the failures after its descriptor was opened, so open it now. */
     AUTO_CLOSE int to_sync =
         unpacking->copy->syncs && place.depth == 0 ? openat(fd, ".", O_RDONLY | O_CLOEXEC) : -1;
 
     TRY(unpack_entries(unpacking, fd, place.depth + 1));
     if (is_new) {
-        adopt(unpacking->copy, fd, NULL, entry);
+        set_time_and_owner(unpacking->copy, fd, NULL, entry);
         restrict_folder(fd, entry->mode);
     }
     return to_sync >= 0 && syncfs(to_sync) < 0 ? cannot_write(unpacking) : RESULT_OK;
 }
 
-static struct result unpack(struct unpacking *unpacking, struct place place,
-                            const struct copy_entry *entry)
+static struct result unpack(struct unpacking *unpacking, struct entry_place place,
+                            const struct checked_entry *entry)
 {
     if (S_ISDIR(entry->mode))
         return unpack_folder(unpacking, place, entry);
@@ -357,22 +354,20 @@ static struct result unpack(struct unpacking *unpacking, struct place place,
                      shown_path(unpacking));
 }
 
-struct result copy_unpack(int stream, const char *destination, const char *name, struct copy *copy,
-                          struct error *err)
+struct result copy_unpack(struct copy_steps steps, const char *destination, const char *name,
+                          struct copy *copy, struct error *err)
 {
-    OWNED(fclose) FILE *in = fdopen(stream, "r");
     AUTO_CLOSE int parent = open(destination, O_PATH | O_DIRECTORY | O_CLOEXEC |
                                                   (copy->follows_no_link ? O_NOFOLLOW : 0));
     AUTO_FREE char *above = strdup(destination);
     AUTO_FREE char *last = strdup(destination);
     CLEANUP(buffer_free) struct buffer path = {0};
-    struct unpacking unpacking = {in, copy, err, .path = &path};
-    char unused[NAME_MAX + 1];
-    struct copy_entry entry;
+    struct unpacking unpacking = {.steps = steps, .copy = copy, .err = err, .path = &path};
+    struct checked_entry entry;
 
-    if (!in || !above || !last)
+    if (!above || !last)
         return error_no_memory(err);
-    TRY(take_entry(&unpacking, &entry, unused));
+    TRY(take_entry(&unpacking, &entry));
 
     bool is_named_itself = parent < 0;
 
@@ -390,24 +385,8 @@ struct result copy_unpack(int stream, const char *destination, const char *name,
     if (!is_named_itself)
         add_to_path(&path, name);
     return unpack(&unpacking,
-                  (struct place){parent, name, 0, is_named_itself && !copy->follows_no_link},
+                  (struct entry_place){.parent = parent,
+                                       .name = name,
+                                       .follows_link = is_named_itself && !copy->follows_no_link},
                   &entry);
-}
-
-struct result copy_unpack_content(int stream, int to, struct copy *copy, struct error *err)
-{
-    OWNED(fclose) FILE *in = fdopen(stream, "r");
-    CLEANUP(buffer_free) struct buffer path = {0};
-    struct unpacking unpacking = {in, copy, err, .path = &path};
-    char unused[NAME_MAX + 1];
-    struct copy_entry entry;
-
-    if (!in)
-        return error_no_memory(err);
-    TRY(take_entry(&unpacking, &entry, unused));
-    if (!S_ISREG(entry.mode))
-        return error_set(err, "that is a folder; only a file can be copied as a stream");
-    buffer_printf(&path, "standard output");
-    TRY(take_content(&unpacking, to, false));
-    return finish_writing(&unpacking, to, copy->syncs);
 }

@@ -108,7 +108,7 @@ static struct result run(bool has_terminal, struct error *err)
 
     umask(0);
     return task.kind == TASK_COPY_IN
-               ? copy_unpack(STDIN_FILENO, task.argv[0], task.argv[1], &copy, err)
+               ? copy_unpack_trusted(stdin, task.argv[0], task.argv[1], &copy, err)
                : copy_pack(task.argv[0], STDOUT_FILENO, &copy, err);
 }
 

@@ -5,12 +5,10 @@
 
 #include "base/file.h"
 #include "base/folders.h"
+#include "parsers/redactor.h"
 #include "supervisor/covers.h"
-#include "supervisor/modes/wrap/credentials.h"
 #include "supervisor/modes/wrap/defaults.h"
 #include "supervisor/modes/wrap/init/plan.h"
-#include "supervisor/modes/wrap/script.h"
-#include "supervisor/modes/wrap/sourced.h"
 #include "supervisor/modes/wrap/trace.h"
 #include "supervisor/repository.h"
 
@@ -24,7 +22,6 @@ struct planner {
     struct supervisor *supervisor;
     struct arena arena;
     struct reservations *reservations;
-    const char *const *env;
     const char ***withheld;
     const char *home; /* both with links followed; NULL if there is none */
     const char *here;
@@ -32,7 +29,7 @@ struct planner {
     const char **kept; /* what stays within a covered folder: exposed paths, and links to them */
     const char **concealed; /* what default covers hide, whole or in part */
     const char **reserved;  /* what is there only while commands run */
-    struct sourced sourced;
+    struct redactor redactor;
     struct table pinned;
     struct table covered;
     /* In the order in which they are carried out. */
@@ -43,7 +40,7 @@ struct planner {
 
 static void planner_free(struct planner *planner)
 {
-    sourced_free(&planner->sourced);
+    redactor_close(&planner->redactor);
     table_forget(&planner->pinned);
     table_forget(&planner->covered);
     buffer_free(&planner->pins);
@@ -156,19 +153,16 @@ static void announce(struct planner *planner, const struct default_cover *cover,
             arena_printf(arena, "%s%s%s", what, below ? "~" : "", below ? below : cover->path));
 }
 
-static bool redact(const struct planner *planner, enum treatment treatment, struct span text,
-                   struct buffer *out)
+static struct result redact(struct planner *planner, enum treatment treatment, const char *file,
+                            struct span text, struct redacted_file *out, struct error *err)
 {
-    bool is_text = !memchr(text.data, '\0', text.len);
+    enum settings_format format = treatment == TREAT_XML     ? FORMAT_XML
+                                  : treatment == TREAT_NPMRC ? FORMAT_NPMRC
+                                                             : FORMAT_KEY_VALUE;
 
-    if (treatment == TREAT_START_UP)
-        return is_text &&
-               redact_script(text, supervisor_spec(planner->supervisor)->sandbox->expose_variables,
-                             out);
-    if (treatment == TREAT_XML && is_text)
-        return redact_xml(text, out);
-    /* Settings that cannot be read, as in UTF-16, are hidden whole. */
-    return !is_text || redact_settings(text, treatment == TREAT_NPMRC, planner->env, out);
+    return treatment == TREAT_START_UP
+               ? redactor_clean_start_up(&planner->redactor, file, text, out, err)
+               : redactor_clean_settings(&planner->redactor, file, format, text, out, err);
 }
 
 /* Leaves a file alone that has no credentials. */
@@ -176,8 +170,8 @@ static struct result show_redacted(struct planner *planner, const struct default
                                    const struct trace *trace, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
-    CLEANUP(buffer_free) struct buffer redacted = {0};
     CLEANUP(buffer_free) struct buffer concealed = {0};
+    struct redacted_file redacted;
 
     /* A start-up folder may hold programs, which are no scripts. */
     if (!S_ISREG(trace->status.st_mode) || access(trace->end, R_OK) < 0 ||
@@ -185,17 +179,16 @@ static struct result show_redacted(struct planner *planner, const struct default
         return RESULT_OK;
     if (result_failed(file_read(trace->end, REDACTED_SIZE_MAX, &text, err)))
         return error_set(err, "%s; to leave it unchecked for keys, add it to 'expose'", err->text);
+    if (!text.len)
+        return RESULT_OK;
+    TRY(redact(planner, cover->treatment, trace->end, buffer_span(&text), &redacted, err));
 
-    if (cover->treatment == TREAT_START_UP)
-        sourced_find(&planner->sourced, &planner->arena, planner->home, buffer_span(&text));
+    bool had_secrets =
+        leases_conceal(supervisor_leases(planner->supervisor), redacted.text, &concealed);
 
-    bool had_any = redact(planner, cover->treatment, buffer_span(&text), &redacted);
-
-    had_any |=
-        leases_conceal(supervisor_leases(planner->supervisor), buffer_span(&redacted), &concealed);
-    if (redacted.failed || concealed.failed)
+    if (concealed.failed)
         return error_no_memory(err);
-    if (!had_any)
+    if (!redacted.had_keys && !had_secrets)
         return RESULT_OK;
 
     const char *copy =
@@ -328,20 +321,20 @@ static struct result cover_default(struct planner *planner, const struct default
 /* The list grows meanwhile, by what those files source in turn. */
 static struct result cover_sourced(struct planner *planner, struct error *err)
 {
-    for (size_t i = 0; planner->sourced.files && planner->sourced.files[i]; i++) {
-        struct default_cover cover = {.path = planner->sourced.files[i],
+    for (size_t i = 0; planner->redactor.sourced_files && planner->redactor.sourced_files[i]; i++) {
+        struct default_cover cover = {.path = planner->redactor.sourced_files[i],
                                       .treatment = TREAT_START_UP};
 
         TRY(cover_default(planner, &cover, 0, err));
     }
-    if (planner->sourced.is_cut_short)
+    if (planner->redactor.has_too_many_paths)
         supervisor_notice(
             planner->supervisor,
             arena_printf(&planner->arena,
                          "your start-up files source more than %d files; the rest are "
                          "not covered, so list those with keys under 'hide'",
                          SOURCED_MAX));
-    TEXTS_FOREACH (path, planner->sourced.key_files)
+    TEXTS_FOREACH (path, planner->redactor.key_files)
         TRY(cover_default(
             planner, &(struct default_cover){.path = path, .treatment = TREAT_HIDE_FILE}, 0, err));
     return RESULT_OK;
@@ -467,17 +460,39 @@ static struct result find_places(struct planner *planner, struct error *err)
     return reservations_open(planner->reservations, planner->home, err);
 }
 
+/* What the parser of start-up files may know of our variables: those that the command gets too, and
+ * those that name a file or a folder. The others may hold keys. */
+static const char **variables_without_keys(struct arena *arena, const char *const *command_env)
+{
+    const char **variables = NULL;
+
+    TEXTS_FOREACH (variable, environ) {
+        const char *equals = strchr(variable, '=');
+
+        if (equals &&
+            (texts_contain(command_env, span_of(variable)) || access(equals + 1, F_OK) == 0))
+            texts_add(arena, &variables, variable);
+    }
+    return variables;
+}
+
 struct result wrap_covers_plan(struct supervisor *supervisor, struct reservations *reservations,
                                const char *const *env, struct buffer *first, struct buffer *last,
                                const char ***withheld, struct error *err)
 {
     CLEANUP(planner_free)
     struct planner planner = {
-        .supervisor = supervisor, .reservations = reservations, .env = env, .withheld = withheld};
+        .supervisor = supervisor, .reservations = reservations, .withheld = withheld};
     struct covers own;
 
     TRY(covers_list(supervisor, &own, err));
     TRY(find_places(&planner, err));
+    planner.redactor =
+        (struct redactor){.arena = &planner.arena,
+                          .home = planner.home,
+                          .command_env = env,
+                          .host_env = variables_without_keys(&planner.arena, env),
+                          .exposed_names = supervisor_spec(supervisor)->sandbox->expose_variables};
     if (planner.home)
         texts_add(supervisor_arena(supervisor), &own.protected, reservations->folder.text);
 

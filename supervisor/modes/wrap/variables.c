@@ -2,7 +2,6 @@
 
 #include "policy/files/key_shapes.h"
 #include "supervisor/environment.h"
-#include "supervisor/modes/wrap/credentials.h"
 #include "supervisor/modes/wrap/init/plan.h"
 
 static const char *const proxy_variables[] = {

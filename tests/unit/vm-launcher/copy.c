@@ -15,7 +15,7 @@ enum {
 
 static void add_entry(struct buffer *stream, uint32_t mode, const char *name)
 {
-    const struct copy_entry entry = {mode, (uint32_t)strlen(name)};
+    const struct copy_entry entry = {.mode = mode, .name_len = (uint32_t)strlen(name)};
 
     buffer_add(stream, span_bytes(&entry, sizeof entry));
     buffer_add(stream, span_of(name));
@@ -36,10 +36,12 @@ static void add_hole(struct buffer *stream, uint64_t size)
 static struct result unpack(const struct buffer *stream, const char *folder, const char *name,
                             struct error *err)
 {
-    int fd = -1;
+    FILE *in = fmemopen(stream->data, stream->len, "r");
+    struct result result =
+        copy_unpack_trusted(in, folder, name, &(struct copy){.bytes_max = BYTES_MAX}, err);
 
-    assert_ok(file_in_memory("copy", buffer_span(stream), &fd, err));
-    return copy_unpack(fd, folder, name, &(struct copy){BYTES_MAX}, err);
+    fclose(in);
+    return result;
 }
 
 static struct result unpack_sparse_file(const char *data, uint64_t hole_size, struct error *err)

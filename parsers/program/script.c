@@ -1,11 +1,11 @@
-#include "supervisor/modes/wrap/script.h"
+/* Copies a shell script word by word, and drops the words that look like keys. */
+#include "parsers/program/script.h"
 
 #include <ctype.h>
 
 #include "base/charset.h"
 #include "base/texts.h"
 #include "policy/files/key_shapes.h"
-#include "supervisor/modes/wrap/credentials.h"
 
 #define CONTINUATION SPAN("\\\n")
 
@@ -36,6 +36,13 @@ static void drop(struct script *script, size_t len)
 {
     script->rest = span_after(script->rest, len);
     script->had_any |= len > 0;
+}
+
+struct span unquoted(struct span value)
+{
+    return value.len >= 2 && is_one_of(value.data[0], "\"'")
+               ? span_bytes(value.data + 1, value.len - 2)
+               : value;
 }
 
 size_t variable_name_length(struct span text)

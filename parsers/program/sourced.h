@@ -5,19 +5,18 @@
 #include "base/table.h"
 #include "base/texts.h"
 
-enum {
-    SOURCED_MAX = 1024
-};
-
+/* Set the first part, and zero the rest. */
 struct sourced {
+    const char *home; /* or NULL */
+    const char *const *env;
+
+    struct arena arena;     /* a failure marks it */
     const char **files;     /* the user's own, in the order in which they were found */
     const char **key_files; /* as in A_TOKEN=$(cat FILE) */
-    bool is_cut_short;
+    bool has_too_many_paths;
     struct table seen;
     struct table variables; /* that the scripts have assigned, as patterns */
 };
 
-/* Adds to `sourced` what `script` names. `home` may be NULL. A failure marks the arena. */
-void sourced_find(struct sourced *sourced, struct arena *arena, const char *home,
-                  struct span script);
-void sourced_free(struct sourced *sourced);
+/* Adds to `sourced` the files that `script` names, and that no earlier script has named. */
+void sourced_find(struct sourced *sourced, struct span script);

@@ -8,4 +8,7 @@
  * in `exposed` stay. */
 bool redact_script(struct span text, const char *const *exposed, struct buffer *out);
 
+/* Without the quotes around it, if it has any. */
+struct span unquoted(struct span value);
+/* Of the name that `text` starts with. */
 size_t variable_name_length(struct span text);

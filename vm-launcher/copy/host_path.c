@@ -1,4 +1,5 @@
-#include "cli/host_path.h"
+/* Walks a path one name at a time, and looks at each link before it is followed. */
+#include "vm-launcher/copy/host_path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +11,7 @@ enum {
     LINKS_MAX = 40
 };
 
-static bool is_guests(int folder, const char *const *guests_folders)
+static bool is_writable_by_guest(int folder, const char *const *guests_folders)
 {
     struct path link;
     struct path real;
@@ -56,7 +57,7 @@ struct result host_path_pin(const char *path, const char *const *guests_folders,
         const char *start = rest.text + strspn(rest.text, "/");
         const char *after = strchrnul(start, '/');
         struct path name;
-        struct path target = {""};
+        struct path target = {0};
         struct stat status = {0};
 
         TRY(path_format(&name, err, "./%.*s", (int)(after - start), start));
@@ -75,7 +76,7 @@ struct result host_path_pin(const char *path, const char *const *guests_folders,
         } else if (!*after && leads_to_open_file(*fd, name.text)) {
             *is_open_file = true;
             return path_format(pinned, err, "/proc/self/fd/%d/%s", *fd, start);
-        } else if (is_guests(*fd, guests_folders)) {
+        } else if (is_writable_by_guest(*fd, guests_folders)) {
             return error_usage(err,
                                "%s leads through a link in a volume, which the guest may have "
                                "made; name the place itself",

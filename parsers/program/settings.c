@@ -1,30 +1,10 @@
-/* Rewrites URLs, files of settings and XML without their credentials. */
-#include "supervisor/modes/wrap/credentials.h"
-
+/* Rewrites files of settings and XML without their credentials. */
 #include "base/charset.h"
 #include "base/texts.h"
+#include "parsers/program/handlers.h"
+#include "parsers/program/script.h"
+#include "parsers/redactor.h"
 #include "policy/files/key_shapes.h"
-
-bool redact_urls(struct span text, struct buffer *out)
-{
-    bool had_any = false;
-
-    for (struct span found; (found = find_url_credentials(text)).len; had_any = true) {
-        size_t before = (size_t)(found.data - text.data);
-
-        buffer_add(out, span_first(text, before));
-        text = span_after(text, before + found.len);
-    }
-    buffer_add(out, text);
-    return had_any;
-}
-
-struct span unquoted(struct span value)
-{
-    return value.len >= 2 && is_one_of(value.data[0], "\"'")
-               ? span_bytes(value.data + 1, value.len - 2)
-               : value;
-}
 
 static bool refers_to_variable(struct span value, const char *const *env)
 {
@@ -39,7 +19,9 @@ static bool refers_to_variable(struct span value, const char *const *env)
     return false;
 }
 
-bool redact_settings(struct span text, bool needs_keys, const char *const *env, struct buffer *out)
+/* Each of these two adds `text` without its credentials, and returns whether it had any. */
+static bool redact_lines(struct span text, enum settings_format format, const char *const *env,
+                         struct buffer *out)
 {
     bool had_any = false;
 
@@ -54,7 +36,7 @@ bool redact_settings(struct span text, bool needs_keys, const char *const *env, 
         struct span value = unquoted(span_trim(span_after(line, key_len + 1)));
 
         if (separator ? is_credential(key, value) && !refers_to_variable(value, env)
-                      : needs_keys && line.len) {
+                      : format == FORMAT_NPMRC && line.len) {
             had_any = true;
             continue;
         }
@@ -64,7 +46,7 @@ bool redact_settings(struct span text, bool needs_keys, const char *const *env, 
     return had_any;
 }
 
-bool redact_xml(struct span text, struct buffer *out)
+static bool redact_xml(struct span text, struct buffer *out)
 {
     bool had_any = false;
     bool is_in_headers = false;
@@ -98,4 +80,23 @@ bool redact_xml(struct span text, struct buffer *out)
         }
     }
     return had_any;
+}
+
+struct result settings_handle(struct nv_reader *request, struct buffer *reply, struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    enum settings_format format = nv_number(request, "format", FORMAT_XML);
+    struct span text = nv_bytes(request, "text");
+    size_t start = nv_begin(reply, "text");
+    bool had_keys;
+
+    if (span_find(text, SPAN("\0")))
+        had_keys = true; /* settings that cannot be read, as in UTF-16, are hidden whole */
+    else if (format == FORMAT_XML)
+        had_keys = redact_xml(text, reply);
+    else
+        had_keys = redact_lines(text, format, nv_texts(request, "variable", &arena), reply);
+    nv_end(reply, start);
+    nv_add_number(reply, "had_keys", had_keys);
+    return arena.failed ? error_no_memory(err) : RESULT_OK;
 }

@@ -1,22 +1,18 @@
-#include "supervisor/modes/wrap/sourced.h"
+/* Reads a shell script statement by statement, for the files that it names. */
+#include "parsers/program/sourced.h"
 
 #include <glob.h>
 #include <sys/stat.h>
 
 #include "base/charset.h"
 #include "base/paths.h"
+#include "parsers/program/script.h"
+#include "parsers/redactor.h"
 #include "policy/files/key_shapes.h"
-#include "supervisor/modes/wrap/script.h"
 
 enum {
     /* Each pair of braces multiplies the work of glob(). */
     BRACES_MAX = 4
-};
-
-struct search {
-    struct sourced *sourced;
-    struct arena *arena;
-    const char *home;
 };
 
 /* Takes the next word of a statement, with its quotes. Empty at the statement's end. */
@@ -39,18 +35,20 @@ static struct span take_word(struct span *rest)
     return word;
 }
 
-static const char *value_of(const struct search *search, struct span name)
+static const char *value_of(const struct sourced *sourced, struct span name)
 {
-    const char *assigned = table_get(&search->sourced->variables, name);
-    char text[NAME_MAX];
+    const char *assigned = table_get(&sourced->variables, name);
 
-    if (assigned || !span_to_string(name, text, sizeof text))
+    if (assigned)
         return assigned;
-    return getenv(text);
+    TEXTS_FOREACH (variable, sourced->env)
+        if (span_starts_with(span_of(variable), name) && variable[name.len] == '=')
+            return variable + name.len + 1;
+    return NULL;
 }
 
 /* The word as a pattern for glob(); NULL if part of it is unknown. */
-static const char *expand(const struct search *search, struct span word)
+static const char *expand(struct sourced *sourced, struct span word)
 {
     CLEANUP(buffer_free) struct buffer pattern = {0};
     size_t open_defaults = 0;
@@ -60,7 +58,7 @@ static const char *expand(const struct search *search, struct span word)
 
         word = span_after(word, 1);
         if (c == '~' && !pattern.len) {
-            buffer_add(&pattern, span_of(search->home));
+            buffer_add(&pattern, span_of(sourced->home));
         } else if (c == '}' && open_defaults) {
             open_defaults--;
         } else if (c == '$') {
@@ -70,7 +68,7 @@ static const char *expand(const struct search *search, struct span word)
             name = span_first(name, variable_name_length(name));
             word = span_after(word, has_brace + name.len);
 
-            const char *value = value_of(search, name);
+            const char *value = value_of(sourced, name);
 
             if (value) {
                 buffer_add(&pattern, span_of(value));
@@ -85,16 +83,15 @@ static const char *expand(const struct search *search, struct span word)
             buffer_add(&pattern, span_bytes(&c, 1));
         }
     }
-    search->arena->failed |= pattern.failed;
+    sourced->arena.failed |= pattern.failed;
     return word.len || !pattern.len ? NULL
-                                    : arena_printf(search->arena, "%s", buffer_text(&pattern));
+                                    : arena_printf(&sourced->arena, "%s", buffer_text(&pattern));
 }
 
-static void assign(const struct search *search, struct span name, const char *value)
+static void assign(struct sourced *sourced, struct span name, const char *value)
 {
     if (value)
-        search->arena->failed |=
-            result_failed(table_put(&search->sourced->variables, name, (void *)value));
+        sourced->arena.failed |= result_failed(table_put(&sourced->variables, name, (void *)value));
 }
 
 /* The system's files hold no keys of the user's, not even of root's. */
@@ -106,10 +103,9 @@ static bool is_users_file(const char *path)
            S_ISREG(status.st_mode) && status.st_uid == geteuid();
 }
 
-static void add_matches(const struct search *search, struct span word, const char ***list)
+static void add_matches(struct sourced *sourced, struct span word, const char ***list)
 {
-    struct sourced *sourced = search->sourced;
-    const char *pattern = expand(search, word);
+    const char *pattern = expand(sourced, word);
     glob_t found = {0};
     size_t braces = 0;
 
@@ -118,24 +114,24 @@ static void add_matches(const struct search *search, struct span word, const cha
     if (!pattern || braces > BRACES_MAX)
         return;
     /* A shell mostly starts in the home folder. */
-    if (!is_one_of(pattern[0], "/{") && search->home)
-        pattern = arena_printf(search->arena, "%s/%s", search->home, pattern);
-    search->arena->failed |= glob(pattern, GLOB_BRACE, NULL, &found) == GLOB_NOSPACE;
-    for (size_t i = 0; i < found.gl_pathc && !sourced->is_cut_short; i++) {
+    if (!is_one_of(pattern[0], "/{") && sourced->home)
+        pattern = arena_printf(&sourced->arena, "%s/%s", sourced->home, pattern);
+    sourced->arena.failed |= glob(pattern, GLOB_BRACE, NULL, &found) == GLOB_NOSPACE;
+    for (size_t i = 0; i < found.gl_pathc && !sourced->has_too_many_paths; i++) {
         struct span path = span_of(found.gl_pathv[i]);
 
         if (table_get(&sourced->seen, path) || !is_users_file(path.data))
             continue;
-        sourced->is_cut_short = sourced->seen.count == SOURCED_MAX;
-        search->arena->failed |= result_failed(table_put(&sourced->seen, path, sourced));
-        if (!sourced->is_cut_short)
-            texts_add(search->arena, list, arena_printf(search->arena, "%s", path.data));
+        sourced->has_too_many_paths = sourced->seen.count == SOURCED_MAX;
+        sourced->arena.failed |= result_failed(table_put(&sourced->seen, path, sourced));
+        if (!sourced->has_too_many_paths)
+            texts_add(&sourced->arena, list, arena_printf(&sourced->arena, "%s", path.data));
     }
     globfree(&found);
 }
 
 /* The variable of `for NAME in WORDS`, or of zsh's `for NAME (WORDS)`, stands for all the words. */
-static void read_loop(const struct search *search, struct span rest)
+static void read_loop(struct sourced *sourced, struct span rest)
 {
     CLEANUP(buffer_free) struct buffer words = {0};
     struct span name = take_word(&rest);
@@ -143,17 +139,17 @@ static void read_loop(const struct search *search, struct span rest)
     if (!take_word(&rest).len && span_starts_with(rest, SPAN("(")))
         rest = span_after(rest, 1);
     for (struct span word; (word = take_word(&rest)).len && words.len < PATH_MAX;) {
-        const char *pattern = expand(search, word);
+        const char *pattern = expand(sourced, word);
 
         if (pattern)
             buffer_printf(&words, "%s%s", words.len ? "," : "", pattern);
     }
-    search->arena->failed |= words.failed;
-    assign(search, name, arena_printf(search->arena, "{%s}", buffer_text(&words)));
+    sourced->arena.failed |= words.failed;
+    assign(sourced, name, arena_printf(&sourced->arena, "{%s}", buffer_text(&words)));
 }
 
 /* `value` goes on to the end of the script. */
-static void read_assignment(const struct search *search, struct span name, struct span value)
+static void read_assignment(struct sourced *sourced, struct span name, struct span value)
 {
     static const char *const readers[] = {"$(cat ", "$(<", "`cat ", "(cat ", NULL};
     struct span bare = span_after(value, span_starts_with(value, SPAN("\"")));
@@ -163,13 +159,13 @@ static void read_assignment(const struct search *search, struct span name, struc
             struct span argument = span_after(bare, strlen(reader));
 
             argument = span_first(argument, length_before(argument, "`)\n"));
-            add_matches(search, take_word(&argument), &search->sourced->key_files);
+            add_matches(sourced, take_word(&argument), &sourced->key_files);
             return;
         }
-    assign(search, name, expand(search, take_word(&value)));
+    assign(sourced, name, expand(sourced, take_word(&value)));
 }
 
-static void read_statement(const struct search *search, struct span *rest)
+static void read_statement(struct sourced *sourced, struct span *rest)
 {
     static const char *const before_commands[] = {"then",   "do",    "else", "if",      "{",
                                                   "and",    "or",    "!",    "builtin", "command",
@@ -183,16 +179,16 @@ static void read_statement(const struct search *search, struct span *rest)
     struct span arguments = *rest;
 
     if (span_is(word, ".") || span_is(word, "\\.") || span_is(word, "source")) {
-        add_matches(search, take_word(&arguments), &search->sourced->files);
+        add_matches(sourced, take_word(&arguments), &sourced->files);
     } else if (span_is(word, "for")) {
-        read_loop(search, arguments);
+        read_loop(sourced, arguments);
     } else if (span_is(word, "set")) { /* fish */
         do
             name = take_word(&arguments);
         while (span_starts_with(name, SPAN("-")));
-        read_assignment(search, name, span_after(arguments, 1));
+        read_assignment(sourced, name, span_after(arguments, 1));
     } else if (name.len && span_starts_with(span_after(word, name.len), SPAN("="))) {
-        read_assignment(search, name,
+        read_assignment(sourced, name,
                         span_after(span_bytes(word.data, word.len + rest->len), name.len + 1));
     }
     while (word.len && word.data[0] != '#')
@@ -200,17 +196,8 @@ static void read_statement(const struct search *search, struct span *rest)
     *rest = span_after(*rest, word.len ? length_before(*rest, "\n") : 1);
 }
 
-void sourced_find(struct sourced *sourced, struct arena *arena, const char *home,
-                  struct span script)
+void sourced_find(struct sourced *sourced, struct span script)
 {
-    const struct search search = {.sourced = sourced, .arena = arena, .home = home};
-
-    while (script.len && !arena->failed)
-        read_statement(&search, &script);
-}
-
-void sourced_free(struct sourced *sourced)
-{
-    table_forget(&sourced->seen);
-    table_forget(&sourced->variables);
+    while (script.len && !sourced->arena.failed)
+        read_statement(sourced, &script);
 }
