@@ -26,7 +26,7 @@ static void add_rule(struct buffer *out, const char *list, const struct rule *ru
     buffer_printf(out, "' under '%s': %s", list, fix);
 }
 
-static void add_causes(struct buffer *out, const struct opening_causes *causes)
+static void add_causes(struct buffer *out, const struct inspection_causes *causes)
 {
     buffer_printf(out, NEXT_LINE "'passthrough' cannot help while these need its TLS opened:");
     if (causes->secret)
@@ -49,7 +49,7 @@ static void add_causes(struct buffer *out, const struct opening_causes *causes)
 void tls_advice_describe(struct buffer *out, const struct policy *policy,
                          const struct tls_advice *advice)
 {
-    struct opening_causes causes = policy_opening_causes(policy, &advice->destination);
+    struct inspection_causes causes = policy_inspection_causes(policy, &advice->destination);
 
     buffer_printf(out, "TLS to ");
     add_host(out, &advice->destination);

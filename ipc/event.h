@@ -62,18 +62,18 @@ enum severity {
     SEVERITY_HIGH,
 };
 
-/* Of a command or a copy. */
+/* The fields of a command or a copy. */
 struct event_task {
     const char *const *argv;
     const char *cwd;
     int exit; /* or -1 */
     bool is_guests_word;
-    uint64_t count; /* of programs that it stands for, or of files copied */
+    uint64_t count; /* of programs that the record stands for, or of files copied */
     const char *host_path;
     const char *sha256;
 };
 
-/* Of a call to a model. */
+/* The fields of a call to a model. */
 struct event_llm {
     const char *model;
     uint64_t input_tokens;

@@ -1,11 +1,14 @@
 # The gate uses nothing in files/, so it links no YAML parser.
 keyweir_library(policy
     SOURCES
+        binding.c
+        coverage.c
         decide.c
         encoding.c
         host_pattern.c
         lookups.c
         model_hosts.c
+        openings.c
         path.c
         policy.c
         ranges.c
@@ -16,6 +19,7 @@ keyweir_library(policy
         screen.c
         files/approval.c
         files/audit.c
+        files/catalogue.c
         files/ceiling.c
         files/coherence.c
         files/covers.c
@@ -26,11 +30,11 @@ keyweir_library(policy
         files/key_shapes.c
         files/machine.c
         files/peer_formats.c
-        files/record.c
         files/rule_reader.c
+        files/rules_json.c
         files/sandbox.c
         files/secrets.c
-        files/settled.c
+        files/stable_read.c
         files/tenants.c
         files/values.c
         files/vault.c
@@ -42,16 +46,16 @@ keyweir_embed(policy presets_yaml conf/presets.yaml)
 
 keyweir_library(policy-compat
     SOURCES
-        compat/classic.c
         compat/draft.c
         compat/import.c
         compat/microsandbox.c
+        compat/microsandbox_classic.c
         compat/microsandbox_mounts.c
         compat/microsandbox_rules.c
+        compat/microsandbox_scripts.c
         compat/microsandbox_secrets.c
         compat/opensandbox.c
         compat/overlay.c
-        compat/reach.c
-        compat/scripts.c
+        compat/rule_lists.c
     USES policy
     PACKAGES jansson)

@@ -7,8 +7,8 @@ enum {
     BINDINGS_MAX = 256
 };
 
-/* The other parts of an AWS credential, each a secret of its own that has no place to be swapped.
- */
+/* The other parts of an AWS credential. Each is a secret of its own, whose placeholder is never
+ * swapped in a request. */
 #define AWS_KEY_ID "AWS_ACCESS_KEY_ID"
 #define AWS_SESSION_TOKEN "AWS_SESSION_TOKEN"
 
@@ -38,7 +38,7 @@ struct binding {
     const char **query_keys;
     const char **form_keys;
     bool in_path;
-    bool in_body;            /* one that is no form */
+    bool in_body;            /* in a body that is not a form */
     bool encodes_path_fully; /* a value in the path is percent-encoded as in a query */
     bool ignores_misuse;     /* outside the binding, the placeholder is ordinary text */
     /* Names of other bindings. One of them takes a request from this binding if it lists the host
@@ -50,9 +50,9 @@ struct binding {
     const char **aws_services; /* with these, requests are signed again rather than swapped */
     const char **aws_regions;
     bool exclusive;
-    /* What the catalogue knows for an exclusive one. */
+    /* What the catalogue knows about an exclusive secret's service. */
     const char **accepted_places; /* where else the service takes a credential, as KIND:NAME */
-    const char **plain_keys;      /* usual names for one, which mean something else there */
+    const char **plain_keys;      /* usual names of credentials that mean something else there */
     struct issuer *issuers;
     uint32_t longest_user_name; /* all of the service's keys are longer; or 0 */
     enum misuse_action on_misuse;
@@ -64,11 +64,11 @@ const struct binding *policy_bindings(const struct policy *policy);
 /* NULL if the sandbox has no such secret. */
 const struct binding *policy_binding(const struct policy *policy, const char *secret_name);
 
-/* Hosts and ports only: that it takes TLS is the caller's to check. */
+/* Compares only the host and the port. The caller must check that the connection is TLS. */
 bool binding_covers(const struct binding *binding, const struct destination *destination);
-/* The host alone, on whatever port. */
+/* Compares only the host. */
 bool binding_covers_host(const struct binding *binding, const struct destination *destination);
-/* Methods and paths only. */
+/* Compares only the method and the path. */
 bool binding_covers_request(const struct binding *binding, struct span method, struct span target);
 /* The binding covers the destination and the request, and does not yield it to another. */
 bool binding_applies(const struct policy *policy, const struct binding *binding,

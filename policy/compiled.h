@@ -1,4 +1,4 @@
-/* What a policy is made of. For policy/ alone. */
+/* The inside of a policy. Only code that builds or compares policies needs it. */
 #pragma once
 
 #include "policy/binding.h"
@@ -38,11 +38,13 @@ struct policy *policy_new(void);
 /* Borrows the binding, which lies in the policy's arena. */
 MUST_USE struct result policy_add_binding(struct policy *policy, struct binding *binding);
 
+struct destination destination_named(const char *name, uint16_t port);
+
 static inline struct decision decision_deny(const struct rule *rule, enum reason_code reason)
 {
     return (struct decision){.verdict = VERDICT_DENY, .rule = rule, .reason = reason_of(reason)};
 }
 
-/* What no rule allows: denied, or let through in observe mode. */
+/* The decision on what no rule allows: a denial, unless the policy only observes. */
 struct decision decision_unmatched(const struct policy *policy,
                                    const struct destination *destination, enum reason_code reason);

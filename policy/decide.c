@@ -3,12 +3,12 @@
 #include "policy/model_hosts.h"
 #include "policy/tunnel.h"
 
-/* What the rules for one host and port ask of a connection. */
-struct demands {
+/* What the rules for one host and port require of a connection. */
+struct connection_needs {
     const struct rule *allowed_by;
     enum protocol protocol;
-    bool unconditional;         /* some rule allows every request */
-    const struct rule *checked; /* a rule that holds only if requests are seen */
+    bool allows_any_request;         /* some rule allows every request */
+    const struct rule *request_rule; /* a rule that can be enforced only if requests are seen */
     bool counts_requests;
     bool counts_tokens;
 };
@@ -51,7 +51,7 @@ static const struct rule *service_blocker(const struct policy *policy, struct de
     return rule;
 }
 
-static struct destination destination_named(const char *name, uint16_t port)
+struct destination destination_named(const char *name, uint16_t port)
 {
     struct destination destination = {.port = port};
 
@@ -61,7 +61,8 @@ static struct destination destination_named(const char *name, uint16_t port)
 
 struct decision policy_decide_name(const struct policy *policy, const char *name)
 {
-    static const struct service any_tcp = {1, UINT16_MAX, PROTOCOL_TCP};
+    static const struct service any_tcp = {
+        .first_port = 1, .last_port = UINT16_MAX, .protocol = PROTOCOL_TCP};
     struct destination host = destination_named(name, PORT_ANY);
     const struct rule *blocker = NULL;
 
@@ -89,73 +90,73 @@ static bool carries_requests(enum protocol protocol)
     return protocol == PROTOCOL_TLS || protocol == PROTOCOL_HTTP;
 }
 
-static void gather_allowances(const struct policy *policy, const struct destination *destination,
-                              struct demands *demands)
+static void apply_allow_rules(const struct policy *policy, const struct destination *destination,
+                              struct connection_needs *needs)
 {
-    enum protocol checked_protocol = PROTOCOL_NONE;
+    enum protocol git_protocol = PROTOCOL_NONE;
 
     RULES_FOREACH (rule, &policy->allow, destination) {
         const struct service *service = rule_service(rule, destination->port, destination->udp);
 
         if (!service)
             continue;
-        /* Rules add up, so the one that allows most says what may be spoken. */
-        if (!demands->allowed_by || (!demands->unconditional && !rule_is_about_requests(rule)) ||
-            (service->protocol == PROTOCOL_TCP && demands->protocol != PROTOCOL_TCP)) {
-            demands->allowed_by = rule;
-            demands->protocol = service->protocol;
+        /* Rules add up, so the widest rule decides which protocol the connection may use. */
+        if (!needs->allowed_by || (!needs->allows_any_request && !rule_is_about_requests(rule)) ||
+            (service->protocol == PROTOCOL_TCP && needs->protocol != PROTOCOL_TCP)) {
+            needs->allowed_by = rule;
+            needs->protocol = service->protocol;
         }
-        demands->unconditional |= !rule_is_about_requests(rule);
-        demands->counts_requests |= rule->limits.requests != 0;
+        needs->allows_any_request |= !rule_is_about_requests(rule);
+        needs->counts_requests |= rule->limits.requests != 0;
         if (rule->repository) {
-            demands->checked = rule;
-            checked_protocol = service->protocol;
+            needs->request_rule = rule;
+            git_protocol = service->protocol;
         }
     }
-    if (demands->checked)
-        demands->protocol = checked_protocol;
-    else if (!demands->unconditional)
-        demands->checked = demands->allowed_by;
+    if (needs->request_rule)
+        needs->protocol = git_protocol;
+    else if (!needs->allows_any_request)
+        needs->request_rule = needs->allowed_by;
 }
 
 /* Raw TCP would slip past a block rule about requests, so the rule's own protocol is enforced. */
-static void gather_blocks(const struct policy *policy, const struct destination *destination,
-                          struct demands *demands)
+static void apply_block_rules(const struct policy *policy, const struct destination *destination,
+                              struct connection_needs *needs)
 {
     RULES_FOREACH (rule, &policy->block, destination) {
         const struct service *service = rule_service(rule, destination->port, destination->udp);
 
         if (!service)
             continue;
-        if (demands->protocol == PROTOCOL_TCP)
-            demands->protocol = carries_requests(service->protocol) ? service->protocol
-                                                                    : usual_protocol(destination);
-        if (carries_requests(demands->protocol))
-            demands->checked = rule;
+        if (needs->protocol == PROTOCOL_TCP)
+            needs->protocol = carries_requests(service->protocol) ? service->protocol
+                                                                  : usual_protocol(destination);
+        if (carries_requests(needs->protocol))
+            needs->request_rule = rule;
     }
 }
 
 /* Raw TCP would slip past a limit on tokens as well. */
-static void gather_token_limits(const struct policy *policy, const struct destination *destination,
-                                struct demands *demands)
+static void apply_token_limits(const struct policy *policy, const struct destination *destination,
+                               struct connection_needs *needs)
 {
     RULES_FOREACH (rule, &policy->allow, destination) {
         const struct service *service =
-            rule->limits.tokens ? rule_service(rule, destination->port, false) : NULL;
+            rule->limits.tokens ? rule_tcp_service(rule, destination->port) : NULL;
 
-        demands->counts_tokens |= service != NULL;
-        if (service && demands->protocol == PROTOCOL_TCP)
-            demands->protocol = service->protocol;
+        needs->counts_tokens |= service != NULL;
+        if (service && needs->protocol == PROTOCOL_TCP)
+            needs->protocol = service->protocol;
     }
     if (!policy->limits.tokens || !is_model_host(destination->name))
         return;
-    demands->counts_tokens = true;
-    if (demands->protocol == PROTOCOL_TCP)
-        demands->protocol = destination->port == PORT_HTTP ? PROTOCOL_HTTP : PROTOCOL_TLS;
+    needs->counts_tokens = true;
+    if (needs->protocol == PROTOCOL_TCP)
+        needs->protocol = destination->port == PORT_HTTP ? PROTOCOL_HTTP : PROTOCOL_TLS;
 }
 
-static enum reason_code why_unmatched(const struct policy *policy,
-                                      const struct destination *destination)
+static enum reason_code unmatched_reason(const struct policy *policy,
+                                         const struct destination *destination)
 {
     struct destination any_port = *destination;
 
@@ -171,9 +172,9 @@ static bool inspects_by_default(const struct policy *policy)
 }
 
 /* Some rule or limit holds only if the gate sees each request. */
-static bool must_see_requests(const struct policy *policy, const struct demands *demands)
+static bool must_see_requests(const struct policy *policy, const struct connection_needs *needs)
 {
-    return demands->checked || demands->counts_tokens || demands->counts_requests ||
+    return needs->request_rule || needs->counts_tokens || needs->counts_requests ||
            policy->limits.requests;
 }
 
@@ -181,7 +182,7 @@ struct decision policy_decide_connection(const struct policy *policy,
                                          const struct destination *destination)
 {
     const struct rule *blocker = connection_blocker(policy, destination);
-    struct demands demands = {.protocol = usual_protocol(destination)};
+    struct connection_needs needs = {.protocol = usual_protocol(destination)};
 
     if (blocker)
         return decision_deny(blocker, REASON_BLOCKED);
@@ -192,63 +193,62 @@ struct decision policy_decide_connection(const struct policy *policy,
         if (!decision_passes(screened))
             return screened;
     }
-    gather_allowances(policy, destination, &demands);
+    apply_allow_rules(policy, destination, &needs);
 
-    struct decision decision = {.verdict = VERDICT_ALLOW, .rule = demands.allowed_by};
+    struct decision decision = {.verdict = VERDICT_ALLOW, .rule = needs.allowed_by};
 
-    if (!demands.allowed_by)
-        decision = decision_unmatched(policy, destination, why_unmatched(policy, destination));
-    if (!demands.allowed_by && destination->udp && destination->port == PORT_HTTPS)
+    if (!needs.allowed_by)
+        decision = decision_unmatched(policy, destination, unmatched_reason(policy, destination));
+    if (!needs.allowed_by && destination->udp && destination->port == PORT_HTTPS)
         return decision_deny(NULL, REASON_QUIC);
     if (!decision_passes(decision))
         return decision;
-    gather_blocks(policy, destination, &demands);
-    gather_token_limits(policy, destination, &demands);
-    if (demands.counts_tokens && destination->udp)
+    apply_block_rules(policy, destination, &needs);
+    apply_token_limits(policy, destination, &needs);
+    if (needs.counts_tokens && destination->udp)
         return decision_deny(decision.rule, REASON_TOKENS_OVER_UDP);
 
     bool is_bound = rules_find(&policy->bound_hosts, destination);
 
-    decision.protocol =
-        is_bound && demands.protocol == PROTOCOL_TCP ? PROTOCOL_TLS : demands.protocol;
+    decision.protocol = is_bound && needs.protocol == PROTOCOL_TCP ? PROTOCOL_TLS : needs.protocol;
     if (decision.protocol != PROTOCOL_TLS)
         return decision;
     decision.passthrough = rules_find(&policy->passthrough, destination);
-    if (decision.passthrough && demands.checked)
-        return decision_deny(demands.checked, REASON_PASSTHROUGH_HIDES_REQUESTS);
-    if (decision.passthrough && demands.counts_tokens && is_model_host(destination->name))
+    if (decision.passthrough && needs.request_rule)
+        return decision_deny(needs.request_rule, REASON_PASSTHROUGH_HIDES_REQUESTS);
+    if (decision.passthrough && needs.counts_tokens && is_model_host(destination->name))
         return decision_deny(decision.rule, REASON_PASSTHROUGH_HIDES_TOKENS);
     decision.inspect = !decision.passthrough && (is_bound || inspects_by_default(policy) ||
-                                                 must_see_requests(policy, &demands));
+                                                 must_see_requests(policy, &needs));
     return decision;
 }
 
-/* A file that lists such a rule's own host under `passthrough` is refused, whatever else allows it.
- */
+/* The first exact rule for the host that checks requests or limits tokens. A file that also lists
+ * such a rule's host under `passthrough` is refused, whatever else allows the host. */
 static const struct rule *own_request_rule(const struct rules *rules,
                                            const struct destination *destination)
 {
     RULES_FOREACH (rule, rules, destination)
-        if (!rule_is_wildcard(rule) && rule_service(rule, destination->port, false) &&
+        if (!rule_is_wildcard(rule) && rule_tcp_service(rule, destination->port) &&
             (rule_is_about_requests(rule) || rule->limits.tokens))
             return rule;
     return NULL;
 }
 
-struct opening_causes policy_opening_causes(const struct policy *policy,
-                                            const struct destination *destination)
+struct inspection_causes policy_inspection_causes(const struct policy *policy,
+                                                  const struct destination *destination)
 {
-    struct demands allowed = {.protocol = PROTOCOL_TLS};
-    struct demands blocked = {.protocol = PROTOCOL_TLS};
+    struct connection_needs allowed = {.protocol = PROTOCOL_TLS};
+    struct connection_needs blocked = {.protocol = PROTOCOL_TLS};
 
-    gather_allowances(policy, destination, &allowed);
-    gather_token_limits(policy, destination, &allowed);
-    gather_blocks(policy, destination, &blocked);
+    apply_allow_rules(policy, destination, &allowed);
+    apply_token_limits(policy, destination, &allowed);
+    apply_block_rules(policy, destination, &blocked);
 
-    struct opening_causes causes = {
-        .allow_rule =
-            allowed.checked ? allowed.checked : own_request_rule(&policy->allow, destination),
-        .block_rule = blocked.checked,
+    struct inspection_causes causes = {
+        .allow_rule = allowed.request_rule ? allowed.request_rule
+                                           : own_request_rule(&policy->allow, destination),
+        .block_rule = blocked.request_rule,
         .limits_tokens = allowed.counts_tokens && is_model_host(destination->name),
     };
 
@@ -262,19 +262,19 @@ struct opening_causes policy_opening_causes(const struct policy *policy,
 struct decision policy_decide_tunnel(const struct policy *policy,
                                      const struct destination *destination)
 {
-    struct demands demands = {.protocol = usual_protocol(destination)};
+    struct connection_needs needs = {.protocol = usual_protocol(destination)};
 
-    gather_allowances(policy, destination, &demands);
+    apply_allow_rules(policy, destination, &needs);
     RULES_FOREACH (rule, &policy->block, destination)
-        if (rule_service(rule, destination->port, false))
-            demands.checked = rule;
-    gather_token_limits(policy, destination, &demands);
-    if (demands.checked)
-        return decision_deny(demands.checked, REASON_UPGRADE_HIDES_REQUESTS);
-    if (demands.counts_tokens)
+        if (rule_tcp_service(rule, destination->port))
+            needs.request_rule = rule;
+    apply_token_limits(policy, destination, &needs);
+    if (needs.request_rule)
+        return decision_deny(needs.request_rule, REASON_UPGRADE_HIDES_REQUESTS);
+    if (needs.counts_tokens)
         return decision_deny(policy_token_rule(policy, destination, NULL),
                              REASON_UPGRADE_HIDES_TOKENS);
-    return (struct decision){.verdict = VERDICT_ALLOW, .rule = demands.allowed_by};
+    return (struct decision){.verdict = VERDICT_ALLOW, .rule = needs.allowed_by};
 }
 
 const struct rule *policy_token_rule(const struct policy *policy,
@@ -284,7 +284,7 @@ const struct rule *policy_token_rule(const struct policy *policy,
     if (allowed_by && allowed_by->limits.tokens)
         return allowed_by;
     RULES_FOREACH (rule, &policy->allow, destination)
-        if (rule->limits.tokens && rule_service(rule, destination->port, false))
+        if (rule->limits.tokens && rule_tcp_service(rule, destination->port))
             return rule;
     return NULL;
 }
@@ -299,55 +299,4 @@ struct decision policy_decide_claimed_name(const struct policy *policy, const ch
         return decision_deny(NULL, REASON_TOKENS_NEED_NAME);
     return rule ? decision_deny(rule, REASON_BLOCKED_CLAIMED_NAME)
                 : (struct decision){.verdict = VERDICT_ALLOW};
-}
-
-static void visit_services(const struct rule *rule, opening_visitor *visit, void *context)
-{
-    for (size_t i = 0; i < rule->service_count; i++) {
-        const struct service *service = &rule->services[i];
-
-        visit(&(struct opening){rule->prefix, service->first_port, service->last_port,
-                                service->protocol == PROTOCOL_UDP},
-              context);
-    }
-}
-
-static void visit_observed(struct prefix prefix, opening_visitor *visit, void *context)
-{
-    visit(&(struct opening){prefix, 1, UINT16_MAX, false}, context);
-    visit(&(struct opening){prefix, 1, PORT_HTTPS - 1, true}, context);
-    visit(&(struct opening){prefix, PORT_HTTPS + 1, UINT16_MAX, true}, context);
-}
-
-void policy_each_name_opening(const struct policy *policy, const char *name, opening_visitor *visit,
-                              void *context)
-{
-    struct destination host = destination_named(name, PORT_ANY);
-
-    RULES_FOREACH (rule, &policy->allow, &host)
-        visit_services(rule, visit, context);
-    if (decision_passes(decision_unmatched(policy, &host, REASON_NONE)))
-        visit_observed((struct prefix){0}, visit, context);
-}
-
-void policy_each_wildcard_opening(const struct policy *policy, opening_visitor *visit,
-                                  void *context)
-{
-    for (const struct rule *rule = policy->allow.first; rule; rule = rule->next)
-        if (rule_is_wildcard(rule))
-            visit_services(rule, visit, context);
-    if (policy->observe)
-        visit_observed((struct prefix){0}, visit, context);
-}
-
-void policy_each_address_opening(const struct policy *policy, opening_visitor *visit, void *context)
-{
-    for (const struct rule *rule = policy->allow.first; rule; rule = rule->next)
-        if (rule->kind == HOST_ADDRESS)
-            visit_services(rule, visit, context);
-    if (policy->observe) {
-        visit_observed((struct prefix){address_from_ipv4("\0\0\0"), IPV4_MAPPED_BITS}, visit,
-                       context);
-        visit_observed((struct prefix){0}, visit, context);
-    }
 }

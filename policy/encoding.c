@@ -3,7 +3,7 @@
 #include "policy/compiled.h"
 #include "policy/upstream.h"
 
-struct decoder {
+struct policy_decoder {
     struct cursor *in;
     struct arena *arena;
     struct policy *policy;
@@ -17,14 +17,14 @@ static void add_texts(struct buffer *out, const char *const *list)
 }
 
 /* An empty string is NULL. */
-static const char *take_text(struct decoder *decoder)
+static const char *take_text(struct policy_decoder *decoder)
 {
     const char *text = cursor_string(decoder->in);
 
     return *text ? arena_string(decoder->arena, span_of(text)) : NULL;
 }
 
-static const char **take_texts(struct decoder *decoder)
+static const char **take_texts(struct policy_decoder *decoder)
 {
     const char **list = NULL;
 
@@ -33,7 +33,7 @@ static const char **take_texts(struct decoder *decoder)
     return list;
 }
 
-static void *take_array(struct decoder *decoder, size_t item_size, size_t *count)
+static void *take_array(struct policy_decoder *decoder, size_t item_size, size_t *count)
 {
     struct span bytes = cursor_prefixed(decoder->in, 4);
     void *items = arena_alloc(decoder->arena, bytes.len);
@@ -70,7 +70,7 @@ static void add_rules(struct buffer *out, const struct rules *rules)
     }
 }
 
-static struct result take_rules(struct decoder *decoder, struct rules *rules)
+static struct result take_rules(struct policy_decoder *decoder, struct rules *rules)
 {
     struct cursor *in = decoder->in;
 
@@ -111,7 +111,7 @@ static void add_issuers(struct buffer *out, const struct issuer *issuer)
     add_texts(out, NULL);
 }
 
-static struct result take_issuers(struct decoder *decoder, struct issuer **end)
+static struct result take_issuers(struct policy_decoder *decoder, struct issuer **end)
 {
     for (const char **hosts; (hosts = take_texts(decoder)); end = &(*end)->next) {
         if (!(*end = arena_alloc(decoder->arena, sizeof **end)))
@@ -151,7 +151,7 @@ static void add_binding(struct buffer *out, const struct binding *binding)
     add_rules(out, &binding->hosts);
 }
 
-static struct result take_binding(struct decoder *decoder, const char *name)
+static struct result take_binding(struct policy_decoder *decoder, const char *name)
 {
     struct binding *binding = arena_alloc(decoder->arena, sizeof *binding);
 
@@ -181,7 +181,7 @@ static struct result take_binding(struct decoder *decoder, const char *name)
 
     struct result taken = take_rules(decoder, &binding->hosts);
 
-    /* Even half a binding is handed over, for the policy to free. */
+    /* The policy takes the binding even after a failure, so that its hosts are freed. */
     TRY(policy_add_binding(decoder->policy, binding));
     return taken;
 }
@@ -203,7 +203,7 @@ void policy_encode(const struct policy *policy, struct buffer *out)
     buffer_add_string(out, "");
 }
 
-static struct result take_policy(struct decoder *decoder)
+static struct result take_policy(struct policy_decoder *decoder)
 {
     struct policy *policy = decoder->policy;
 
@@ -224,8 +224,8 @@ struct result policy_decode(struct cursor *in, struct policy **policy, struct er
 {
     OWNED(policy_free) struct policy *decoded = policy_new();
 
-    if (!decoded || result_failed(take_policy(
-                        &(struct decoder){.in = in, .arena = &decoded->arena, .policy = decoded})))
+    if (!decoded || result_failed(take_policy(&(struct policy_decoder){
+                        .in = in, .arena = &decoded->arena, .policy = decoded})))
         return error_set(err, "cannot take in the policy: it is malformed, or memory is short");
     *policy = MOVE(decoded);
     return RESULT_OK;
@@ -246,7 +246,7 @@ void upstream_encode(const struct upstream *upstream, struct buffer *out)
 struct result upstream_decode(struct span bytes, struct arena *arena, struct upstream *upstream)
 {
     struct cursor in = cursor_over(bytes);
-    struct decoder decoder = {.in = &in, .arena = arena};
+    struct policy_decoder decoder = {.in = &in, .arena = arena};
 
     cursor_copy(&in, upstream->dns, sizeof upstream->dns);
     upstream->dns_count = cursor_u8(&in);

@@ -1,9 +1,9 @@
-/* The host's configuration. */
+/* The host's configuration. files/host_config.c loads it. */
 #pragma once
 
 #include "policy/upstream.h"
 
-/* The administrator's. */
+/* The folder of the configuration that the host's administrator writes. */
 #define SYSTEM_FOLDER "/etc/keyweir"
 
 enum vault_kind {
@@ -32,7 +32,7 @@ struct vault_entry {
     uint32_t refresh_s;  /* or 0 */
     uint32_t timeout_s;
     const char **command;
-    const char *url;                /* that tokens are asked for at */
+    const char *url;                /* where tokens are requested */
     const char *revocation_url;     /* or NULL */
     const char *client_id;          /* OAuth's, or the App's */
     struct secret_place credential; /* the client's secret, or the App's private key */
@@ -56,13 +56,14 @@ struct ceiling {
     const char **volumes; /* absolute, with links followed */
 };
 
-/* Whom the daemon serves without a token: its own user, on its Unix socket. */
+/* The tenant that the daemon serves without a token: its own user, on its Unix socket. */
 #define LOCAL_TENANT "local"
 
-/* In the state folder, it has each other tenant's state. */
+/* The folder, in the state folder, that holds the state of every other tenant. */
 #define TENANTS_FOLDER "tenants"
 
-/* One user of the daemon. It has nothing of the host but what is listed here. */
+/* One user of the daemon. A tenant may use only those resources of the host that are
+ * listed here. */
 struct tenant {
     const char *name;
     const char **tokens; /* each one's SHA-256, in lower-case hex */
@@ -131,8 +132,8 @@ const struct vault_entry *host_config_vault_entry(const struct host_config *conf
 
 const struct tenant *host_config_tenant(const struct host_config *config, const char *name);
 
-/* One of a tenant's patterns matches `text`, which has no "..". A path takes a pattern that is one.
- */
+/* One of a tenant's patterns matches `text`. A text with ".." never matches, and an absolute path
+ * matches only an absolute pattern. */
 bool tenant_grants(const char *const *patterns, const char *text);
 
 void host_config_free(struct host_config *config);

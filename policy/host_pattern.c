@@ -1,3 +1,4 @@
+/* Matches and compares host patterns, label by label from the right. */
 #include "policy/host_pattern.h"
 
 #include "policy/path.h"

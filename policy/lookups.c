@@ -1,3 +1,4 @@
+/* Decides DNS questions, and knows the names of SRV records. */
 #include "policy/lookups.h"
 
 #include <sys/param.h>
@@ -15,7 +16,8 @@ const char *lookup_type_text(uint16_t type)
     return type < COUNT_OF(names) ? names[type] : NULL;
 }
 
-/* A list, since a label of the sandbox's own choice would carry data to the host's DNS server. */
+/* Only these services are allowed, because a label of the sandbox's own choice would carry data to
+ * the host's DNS server. */
 static const char *const services[] = {"_amqp",
                                        "_amqps",
                                        "_autodiscover",
@@ -119,8 +121,8 @@ uint32_t policy_names_limit(const struct policy *policy, const struct rule *rule
     if (rule && rule->kind != HOST_ANY)
         return NAMES_DEFAULT;
 
-    /* Where any host may be reached, a tunnel through DNS gains nothing, but for a way around a
-     * limit on uploads. */
+    /* Where any host may be reached, a DNS tunnel gains nothing except a way around a limit on
+     * uploads. So the number of names follows from that limit. */
     uint64_t upload = policy->limits.upload;
 
     if (rule && rule->limits.upload && (!upload || rule->limits.upload < upload))

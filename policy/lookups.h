@@ -21,7 +21,7 @@ const char *lookup_host_of(const char *name);
 /* As policy_decide_name(), but a host's rule also allows the SRV records of its services. */
 struct decision policy_decide_lookup(const struct policy *policy, const char *name, bool is_srv);
 
-/* It asks where a host's web server is. */
+/* The name is that of an SRV record for a host's web server. */
 bool lookup_is_for_web_service(const char *name);
 
 /* How many distinct names may be looked up under `rule`, which is NULL in observe mode. Zero is any

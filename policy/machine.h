@@ -1,4 +1,4 @@
-/* What a Sandboxfile says of the machine that a sandbox runs on, as against its network. */
+/* What a Sandboxfile says about the machine that a sandbox runs on. */
 #pragma once
 
 #include "base/address.h"
@@ -34,7 +34,7 @@ struct volume {
     const char *source; /* absolute; with links followed if it exists */
     const char *target;
     bool is_read_only;
-    bool is_astray; /* written as lying in the file's folder, and a link leads out of that */
+    bool escapes_folder; /* written as inside the file's folder, but a link leads out */
 };
 
 struct port_forward {
@@ -67,7 +67,7 @@ struct machine_spec {
 /* A relative path starts from `folder`. */
 MUST_USE struct result image_source_parse(const char *text, const char *folder, struct arena *arena,
                                           struct image_source *image, struct error *err);
-/* The same for what can only be a name. */
+/* The same for a text that cannot be a path. */
 MUST_USE struct result image_name_parse(const char *text, struct arena *arena, const char **name,
                                         struct error *err);
 /* False unless the name starts with a registry that is written as an address, or as localhost. */

@@ -1,3 +1,4 @@
+/* The list of model APIs' hosts. */
 #include "policy/model_hosts.h"
 
 #include "policy/host_pattern.h"

@@ -1,3 +1,4 @@
+/* Matches paths against patterns, and finds paths that origins read in different ways. */
 #include "policy/path.h"
 
 #include "base/percent.h"
@@ -18,7 +19,12 @@ enum {
     READ_LOOSELY = 32, /* without case or a final slash; only ever used to deny */
 };
 
-struct reading {
+enum decoding {
+    DECODE_UNRESERVED,
+    DECODE_RESERVED_TOO,
+};
+
+struct path_buffer {
     char bytes[PATH_LEN_MAX];
     size_t len;
 };
@@ -98,9 +104,10 @@ struct span path_of(struct span target)
     return span_split(&target, '?');
 }
 
-/* Some origins keep reserved characters encoded. "*" always stays so, or it would turn into a
- * wildcard in a pattern. What stays gets lower-case digits, which origins treat alike. */
-static void decode(struct reading *path, bool reserved_too)
+/* Decodes percent escapes in place. Some origins keep reserved characters encoded. "*" always stays
+ * encoded, or it would turn into a wildcard in a pattern. An escape that stays gets lower-case
+ * digits, because origins ignore their case. */
+static void decode(struct path_buffer *path, enum decoding decoding)
 {
     size_t len = 0;
 
@@ -109,7 +116,8 @@ static void decode(struct reading *path, bool reserved_too)
 
         if (byte < 0) {
             path->bytes[len++] = path->bytes[i];
-        } else if (percent_is_unreserved(byte) || (reserved_too && byte != '*')) {
+        } else if (percent_is_unreserved(byte) ||
+                   (decoding == DECODE_RESERVED_TOO && byte != '*')) {
             path->bytes[len++] = (char)byte;
             i += 2;
         } else {
@@ -121,16 +129,16 @@ static void decode(struct reading *path, bool reserved_too)
     path->len = len;
 }
 
-static struct span read_as(struct span text, unsigned how, struct reading *path)
+static struct span read_as(struct span text, unsigned how, struct path_buffer *path)
 {
     bool in_parameters = false;
     size_t len = 0;
 
     path->len = span_first(text, PATH_LEN_MAX).len;
     memcpy(path->bytes, text.data, path->len);
-    decode(path, how & READ_DECODED);
+    decode(path, how & READ_DECODED ? DECODE_RESERVED_TOO : DECODE_UNRESERVED);
     if (how & READ_DECODED_AGAIN)
-        decode(path, true);
+        decode(path, DECODE_RESERVED_TOO);
     for (size_t i = 0; i < path->len; i++) {
         char c = path->bytes[i];
 
@@ -165,7 +173,7 @@ static bool is_dot_segment(struct span segment)
 
 enum reason_code path_fault(struct span path)
 {
-    struct reading buffer;
+    struct path_buffer buffer;
 
     if (path.len > PATH_LEN_MAX)
         return REASON_PATH_TOO_LONG;
@@ -200,8 +208,8 @@ enum reason_code path_fault(struct span path)
 
 static bool matches_as(const char *const *patterns, struct span path, unsigned how)
 {
-    struct reading path_buffer;
-    struct reading pattern_buffer;
+    struct path_buffer path_buffer;
+    struct path_buffer pattern_buffer;
     struct span read = read_as(path, how, &path_buffer);
     struct span unslashed = span_first(read, read.len - span_ends_with(read, SPAN("/")));
 

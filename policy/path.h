@@ -22,7 +22,7 @@ struct span path_of(struct span target);
 /* Why no path rule can be trusted with this path, or REASON_NONE. */
 enum reason_code path_fault(struct span path);
 
-/* There is only one way to read it. */
+/* Every origin reads the path in the same way. */
 bool path_is_plain(struct span path);
 
 /* For rules that allow: every reading matches one of the patterns. */

@@ -1,5 +1,5 @@
-/* A compiled network policy, and the decisions that gate, netd and `explain` all take from it.
- * A policy never changes. Rules that it gives out live as long as it does. */
+/* A compiled network policy, and the decisions that the gate, netd and `explain` all take from it.
+ * A policy never changes. A rule that a function returns lives as long as its policy. */
 #pragma once
 
 #include "base/address.h"
@@ -30,7 +30,7 @@ enum protocol {
 /* Where the Services of a Kubernetes cluster are, unless it was given another domain. */
 #define CLUSTER_DOMAIN "svc.cluster.local"
 
-/* Where a sandbox wants to go: a name, or an address that it gave by itself. */
+/* Where a sandbox wants to go: a name, or an address that it used without a lookup. */
 struct destination {
     char name[NAME_SIZE];   /* canonical; empty for an address */
     struct address address; /* unset for a name */
@@ -64,7 +64,7 @@ struct decision {
     /* Of a request: */
     bool is_push;         /* a git push, whose every ref must pass policy_decide_push() */
     bool is_lfs_download; /* Git LFS's batch request, which passes only if it asks to download */
-    uint64_t body_max;    /* past this size it must be decided again */
+    uint64_t body_max;    /* a larger body needs a new decision */
 };
 
 static inline bool decision_passes(struct decision decision)
@@ -81,38 +81,40 @@ struct host_text {
 };
 struct host_text destination_host(const struct destination *destination);
 
-/* As the file has it. NULL for no rule. */
+/* The rule as the file spells it. NULL if `rule` is NULL. */
 const char *rule_text(const struct rule *rule);
 const struct limits *rule_limits(const struct rule *rule);
-/* It matches names that it does not spell out. */
+/* The rule is a wildcard or a pattern, not one name or an address range. */
 bool rule_is_wildcard(const struct rule *rule);
 
-/* Its `network` and `secrets` as a line of JSON, for the log. NULL in the gate's copy. */
+/* The sandbox's `network` and `secrets` as a line of JSON, for the log. NULL in a decoded
+ * policy. */
 const char *policy_as_written(const struct policy *policy);
 
 /* The sandbox's own limits. `connections` is never zero. */
 const struct limits *policy_limits(const struct policy *policy);
 
-/* May this name be looked up? It may if some connection to it could pass. */
+/* Decides a lookup. It passes if some connection to the name could pass. */
 struct decision policy_decide_name(const struct policy *policy, const char *name);
 
-/* Before a name is resolved. An address that the sandbox gave is screened here too, though not
+/* Decides a connection before its name is resolved. A bare address is screened here too, though not
  * against the host's own addresses. */
 struct decision policy_decide_connection(const struct policy *policy,
                                          const struct destination *destination);
 
-/* What forbids `passthrough` for a destination. All zero if nothing does. */
-struct opening_causes {
-    const char *secret;            /* the name of the first that is bound to it */
-    const struct rule *allow_rule; /* the first with something to say about requests or tokens */
+/* What needs a destination's TLS to be opened, and so forbids `passthrough`. All zero if nothing
+ * does. */
+struct inspection_causes {
+    const char *secret;            /* the first secret that is bound to it */
+    const struct rule *allow_rule; /* the first that checks requests or limits tokens */
     const struct rule *block_rule;
     bool limits_tokens; /* it is a model API, whose tokens are counted */
 };
-struct opening_causes policy_opening_causes(const struct policy *policy,
-                                            const struct destination *destination);
+struct inspection_causes policy_inspection_causes(const struct policy *policy,
+                                                  const struct destination *destination);
 
-/* A name in SNI or Host, on a connection to a bare address: only `block` and a limit on tokens
- * have a say. */
+/* Decides a name that the sandbox gives in SNI or Host, on a connection to a bare address. Only a
+ * block rule or a limit on tokens can refuse it. */
 struct decision policy_decide_claimed_name(const struct policy *policy, const char *name,
                                            uint16_t port);
 
@@ -125,13 +127,13 @@ struct decision policy_screen(const struct policy *policy, const struct destinat
 struct decision policy_decide_request(const struct policy *policy,
                                       const struct destination *destination, struct span method,
                                       struct span target);
-/* The same for one with a body of at least this size. */
+/* Decides a request with a body of at least this size. */
 struct decision policy_decide_upload(const struct policy *policy,
                                      const struct destination *destination, struct span method,
                                      struct span target, uint64_t body_size);
 
-/* The rule whose tokens a call spends: the one that allowed it, or if that has no such limit, the
- * first for its host and port that has. NULL if there is none. */
+/* The rule whose token limit a call counts against. That is `allowed_by` if it has such a limit, or
+ * else the first rule for the host and port that has one. NULL if there is none. */
 const struct rule *policy_token_rule(const struct policy *policy,
                                      const struct destination *destination,
                                      const struct rule *allowed_by);
@@ -141,12 +143,14 @@ struct decision policy_decide_push(const struct policy *policy,
                                    const struct destination *destination, struct span target,
                                    struct span ref);
 
-/* For a request that passed as `is_lfs_download`, and asks for something else. */
+/* Decides a request that passed as `is_lfs_download`, and whose body asks for more than
+ * downloads. */
 struct decision policy_decide_lfs_upload(const struct policy *policy,
                                          const struct destination *destination,
                                          const struct rule *git_rule);
 
-/* What the packet filter must let reach the gate, or keep from it. Ranges may overlap. */
+/* A range of addresses and ports that the packet filter must let through to the gate. Openings may
+ * overlap. */
 struct opening {
     struct prefix prefix; /* of an address rule; unset for a name */
     uint16_t first_port;
@@ -165,7 +169,7 @@ void policy_each_wildcard_opening(const struct policy *policy, opening_visitor *
 void policy_each_address_opening(const struct policy *policy, opening_visitor *visit,
                                  void *context);
 
-/* For the way from netd to the gate. */
+/* Carries a policy from one process to another. */
 void policy_encode(const struct policy *policy, struct buffer *out);
 MUST_USE struct result policy_decode(struct cursor *in, struct policy **policy, struct error *err);
 

@@ -11,12 +11,12 @@ enum reach {
     REACH_NOWHERE,  /* multicast, broadcast, unspecified */
 };
 
-/* Of the narrowest special range that holds all of `prefix`. */
+/* The kind of the narrowest special range that holds all of `prefix`. */
 enum reach prefix_reach(struct prefix prefix);
 
 static inline enum reach address_reach(struct address address)
 {
-    return prefix_reach((struct prefix){address, ADDRESS_BITS});
+    return prefix_reach((struct prefix){.address = address, .bits = ADDRESS_BITS});
 }
 
 /* The IPv4 address inside a NAT64 or 6to4 one; any other as it is. */

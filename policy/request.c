@@ -31,7 +31,8 @@ static struct span without_object_id(struct span target)
     return span_first(target, target.len - (digits == OBJECT_ID_LEN ? digits : 0));
 }
 
-/* The requests of git's smart HTTP and of Git LFS's downloads, exactly as clients spell them. */
+/* Recognises the requests of git's smart HTTP and of Git LFS's downloads, exactly as clients spell
+ * them. */
 static struct git_request read_git_request(struct span method, struct span target)
 {
     static const struct {
@@ -40,13 +41,21 @@ static struct git_request read_git_request(struct span method, struct span targe
         enum git_action action;
         bool has_object_id;
     } forms[] = {
-        {"GET", "/info/refs?service=git-upload-pack", GIT_FETCH},
-        {"POST", "/git-upload-pack", GIT_FETCH},
-        {"GET", "/info/refs?service=git-receive-pack", GIT_ANNOUNCE_PUSH},
-        {"POST", "/git-receive-pack", GIT_PUSH},
-        {"POST", "/info/lfs/objects/batch", GIT_LFS_BATCH},
-        {"GET", "/info/lfs/objects/", GIT_FETCH, .has_object_id = true},
-        {"GET", "/gitlab-lfs/objects/", GIT_FETCH, .has_object_id = true},
+        {.method = "GET", .ending = "/info/refs?service=git-upload-pack", .action = GIT_FETCH},
+        {.method = "POST", .ending = "/git-upload-pack", .action = GIT_FETCH},
+        {.method = "GET",
+         .ending = "/info/refs?service=git-receive-pack",
+         .action = GIT_ANNOUNCE_PUSH},
+        {.method = "POST", .ending = "/git-receive-pack", .action = GIT_PUSH},
+        {.method = "POST", .ending = "/info/lfs/objects/batch", .action = GIT_LFS_BATCH},
+        {.method = "GET",
+         .ending = "/info/lfs/objects/",
+         .action = GIT_FETCH,
+         .has_object_id = true},
+        {.method = "GET",
+         .ending = "/gitlab-lfs/objects/",
+         .action = GIT_FETCH,
+         .has_object_id = true},
     };
 
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
@@ -64,12 +73,13 @@ static struct git_request read_git_request(struct span method, struct span targe
             break;
         if (span_ends_with(repository, SPAN(".git")))
             repository.len -= strlen(".git");
-        return (struct git_request){forms[i].action, span_after(repository, 1)};
+        return (struct git_request){.action = forms[i].action,
+                                    .repository = span_after(repository, 1)};
     }
-    return (struct git_request){GIT_NONE};
+    return (struct git_request){.action = GIT_NONE};
 }
 
-/* However it is spelled, an origin might take this for a push. */
+/* Some origin might read this target as a push. */
 static bool resembles_push(struct span target)
 {
     static const char *const push[] = {"*/git-receive-pack", "*/git-receive-pack/*", NULL};
@@ -79,7 +89,7 @@ static bool resembles_push(struct span target)
 
 static bool applies(const struct rule *rule, const struct destination *destination)
 {
-    return rule_service(rule, destination->port, false);
+    return rule_tcp_service(rule, destination->port);
 }
 
 static bool git_rule_allows(const struct rule *rule, struct git_request git)
@@ -129,7 +139,7 @@ struct decision policy_decide_upload(const struct policy *policy,
     struct decision decision = check_blocks(policy, destination, method, path);
     struct decision lfs_download = {0};
     const struct rule *nearest = first_git_rule(policy, destination);
-    struct git_request git = {GIT_NONE};
+    struct git_request git = {.action = GIT_NONE};
     enum reason_code reason = REASON_NO_RULE_FOR_REQUEST;
     bool git_rules_alone = false;
 

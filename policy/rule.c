@@ -1,49 +1,50 @@
+/* Keeps rules in sets that are indexed by host, and finds the rules for a destination. */
 #include "policy/rule.h"
 
 #include "policy/host_pattern.h"
 
-/* Chains are keyed by the host as a rule spells it. Address rules share one, and so do the patterns
- * of one domain. */
+/* A chain is the list of rules that share a key in the set's table. The key is the host as the rule
+ * spells it. All address rules share one chain, and so do the patterns under one domain. */
 #define ADDRESS_CHAIN "/"
-#define BELOW_MARK "*."
-#define PATTERN_MARK "?."
+#define BELOW_PREFIX "*."
+#define PATTERN_PREFIX "?."
 
-static struct host_pattern marked(const char *mark, const char *name)
+static struct host_pattern with_prefix(const char *prefix, const char *name)
 {
     struct host_pattern key;
 
-    *(char *)mempcpy(stpcpy(key.text, mark), name, strnlen(name, NAME_MAX_LEN)) = '\0';
+    *(char *)mempcpy(stpcpy(key.text, prefix), name, strnlen(name, NAME_MAX_LEN)) = '\0';
     return key;
 }
 
 struct host_pattern rule_host_pattern(const struct rule *rule)
 {
     if (rule->kind == HOST_ANY)
-        return marked("*", "");
-    return marked(rule->kind == HOST_BELOW ? BELOW_MARK : "", rule->name);
+        return with_prefix("*", "");
+    return with_prefix(rule->kind == HOST_BELOW ? BELOW_PREFIX : "", rule->name);
 }
 
 static struct host_pattern chain_of(const struct rule *rule)
 {
     if (rule->kind == HOST_ADDRESS)
-        return marked(ADDRESS_CHAIN, "");
+        return with_prefix(ADDRESS_CHAIN, "");
     if (rule->kind == HOST_PATTERN)
-        return marked(PATTERN_MARK, host_pattern_domain(rule->name));
-    return marked(rule->kind == HOST_EXACT ? "" : BELOW_MARK, rule->name);
+        return with_prefix(PATTERN_PREFIX, host_pattern_domain(rule->name));
+    return with_prefix(rule->kind == HOST_EXACT ? "" : BELOW_PREFIX, rule->name);
 }
 
 struct result rules_add(struct rules *rules, struct rule *rule)
 {
     struct host_pattern chain = chain_of(rule);
     struct span key = span_of(chain.text);
-    struct rule *alike = table_get(&rules->chains, key);
+    struct rule *same_host = table_get(&rules->chains, key);
 
-    rule->next = rule->next_alike = NULL;
-    if (alike)
-        alike->last_alike->next_alike = rule;
+    rule->next = rule->next_in_chain = NULL;
+    if (same_host)
+        same_host->last_in_chain->next_in_chain = rule;
     else
         TRY(table_put(&rules->chains, key, rule));
-    (alike ? alike : rule)->last_alike = rule;
+    (same_host ? same_host : rule)->last_in_chain = rule;
     *(rules->last ? &rules->last->next : &rules->first) = rule;
     rules->last = rule;
     rules->count++;
@@ -81,7 +82,7 @@ static const char *name_for_wildcards(const char *name)
 struct rule_walk rules_walk(const struct rules *rules, const struct destination *destination)
 {
     const char *name = destination->name;
-    struct rule_walk walk = {rules, destination};
+    struct rule_walk walk = {.rules = rules, .destination = destination};
 
     if (rules->count == 0)
         return walk;
@@ -91,16 +92,16 @@ struct rule_walk rules_walk(const struct rules *rules, const struct destination 
     return walk;
 }
 
-static bool spares(const struct rule *rule, const char *name)
+static bool is_excepted(const struct rule *rule, const char *name)
 {
-    TEXTS_FOREACH (spared, rule->except)
-        if (host_pattern_covers(spared, name))
+    TEXTS_FOREACH (exception, rule->except)
+        if (host_pattern_covers(exception, name))
             return true;
     return false;
 }
 
-/* IPv4 lies inside ::/0 only by the way that we store it. */
-static bool rule_has_address(const struct rule *rule, struct address address)
+/* IPv4 addresses are stored as mapped IPv6, but the rule ::/0 must not match them. */
+bool rule_has_address(const struct rule *rule, struct address address)
 {
     return address_is_ipv4(address) == address_is_ipv4(rule->prefix.address) &&
            prefix_contains(rule->prefix, address);
@@ -112,7 +113,7 @@ static bool rule_has_host(const struct rule *rule, const struct destination *des
     if (rule->kind == HOST_ADDRESS)
         return rule_has_address(rule, destination->address);
     return (rule->kind != HOST_PATTERN || host_pattern_covers(rule->name, destination->name)) &&
-           !spares(rule, destination->name);
+           !is_excepted(rule, destination->name);
 }
 
 static const struct rule *next_chain(struct rule_walk *walk)
@@ -124,7 +125,8 @@ static const struct rule *next_chain(struct rule_walk *walk)
     if (!walk->tried_patterns)
         walk->suffix = dot ? domain : NULL;
 
-    struct host_pattern chain = marked(walk->tried_patterns ? PATTERN_MARK : BELOW_MARK, domain);
+    struct host_pattern chain =
+        with_prefix(walk->tried_patterns ? PATTERN_PREFIX : BELOW_PREFIX, domain);
 
     return table_get(&walk->rules->chains, span_of(chain.text));
 }
@@ -135,7 +137,7 @@ const struct rule *rule_walk_next(struct rule_walk *walk)
         const struct rule *rule = walk->next;
 
         if (rule) {
-            walk->next = rule->next_alike;
+            walk->next = rule->next_in_chain;
             if (rule_has_host(rule, walk->destination))
                 return rule;
         } else if (walk->suffix) {
@@ -154,7 +156,7 @@ const struct rule *rules_find(const struct rules *rules, const struct destinatio
     return NULL;
 }
 
-static bool carries(const struct service *service, bool udp)
+bool service_carries(const struct service *service, bool udp)
 {
     return service->protocol == PROTOCOL_NONE || udp == (service->protocol == PROTOCOL_UDP);
 }
@@ -164,8 +166,8 @@ const struct service *rule_service(const struct rule *rule, uint16_t port, bool 
     for (size_t i = 0; i < rule->service_count; i++) {
         const struct service *service = &rule->services[i];
 
-        if (port == PORT_ANY ||
-            (port >= service->first_port && port <= service->last_port && carries(service, udp)))
+        if (port == PORT_ANY || (port >= service->first_port && port <= service->last_port &&
+                                 service_carries(service, udp)))
             return service;
     }
     return NULL;
@@ -193,52 +195,6 @@ uint64_t rule_body_max(const struct rule *rule)
         if (!texts_contain(reads, span_of(method)))
             return BODY_UNLIMITED;
     return rule->methods ? 0 : BODY_UNLIMITED;
-}
-
-bool rule_host_covers(const struct rule *outer, const struct rule *inner)
-{
-    if (outer->kind == HOST_ADDRESS || inner->kind == HOST_ADDRESS)
-        return outer->kind == inner->kind && outer->prefix.bits <= inner->prefix.bits &&
-               rule_has_address(outer, inner->prefix.address);
-    if (outer->kind == inner->kind && strcmp(outer->name, inner->name) == 0)
-        return true;
-    if (outer->kind == HOST_EXACT || strcmp(inner->name, HOST_INTERNAL) == 0)
-        return false;
-    if (outer->kind == HOST_PATTERN)
-        return host_pattern_covers(outer->name, rule_host_pattern(inner).text);
-    return outer->kind == HOST_ANY || name_is_below(inner->name, outer->name);
-}
-
-bool rule_hosts_overlap(const struct rule *a, const struct rule *b)
-{
-    if ((a->kind == HOST_PATTERN || b->kind == HOST_PATTERN) && a->kind != HOST_ADDRESS &&
-        b->kind != HOST_ADDRESS)
-        return host_patterns_overlap(rule_host_pattern(a).text, rule_host_pattern(b).text);
-    return rule_host_covers(a, b) || rule_host_covers(b, a);
-}
-
-static bool services_overlap(const struct service *a, const struct service *b)
-{
-    return a->first_port <= b->last_port && b->first_port <= a->last_port &&
-           (b->protocol == PROTOCOL_NONE || carries(a, b->protocol == PROTOCOL_UDP));
-}
-
-bool rules_overlap(const struct rule *a, const struct rule *b)
-{
-    if (!rule_hosts_overlap(a, b))
-        return false;
-    for (size_t i = 0; i < a->service_count; i++)
-        for (size_t j = 0; j < b->service_count; j++)
-            if (services_overlap(&a->services[i], &b->services[j]))
-                return true;
-    return false;
-}
-
-bool service_covers(const struct service *outer, const struct service *inner)
-{
-    return outer->first_port <= inner->first_port && inner->last_port <= outer->last_port &&
-           (outer->protocol == inner->protocol || outer->protocol == PROTOCOL_NONE ||
-            (outer->protocol == PROTOCOL_TCP && inner->protocol != PROTOCOL_UDP));
 }
 
 const char *rule_text(const struct rule *rule)

@@ -1,4 +1,4 @@
-/* One rule, and sets of them indexed by host. For policy/ alone. */
+/* One rule, and sets of rules that are indexed by host. */
 #pragma once
 
 #include "base/table.h"
@@ -22,7 +22,8 @@ enum host_kind {
     HOST_PATTERN, /* `name` has a `*` that stays within its label; see host_pattern.h */
 };
 
-/* PROTOCOL_NONE stands for TCP and UDP alike, in rules that only take away. */
+/* A range of ports, with the protocol on them. In `block` and the other lists that allow nothing,
+ * PROTOCOL_NONE stands for both TCP and UDP. */
 struct service {
     uint16_t first_port;
     uint16_t last_port;
@@ -41,13 +42,13 @@ struct rule {
     const char **paths;     /* none: all */
     const char *repository; /* of a git rule: a pattern such as "acme/app" */
     const char **push;      /* patterns for full ref names */
-    const char **except;    /* of a block rule: host patterns that it leaves alone */
+    const char **except;    /* of a block rule: host patterns that it does not block */
     uint64_t body_max;      /* as `body` has it, or 0; see rule_body_max() */
     struct limits limits;
-    const struct node *node; /* where it was written; only while a file is being read */
-    struct rule *next;       /* in the file's order */
-    struct rule *next_alike; /* with the same host */
-    struct rule *last_alike; /* kept by the first of them */
+    const struct node *node;    /* where it was written; only while a file is being read */
+    struct rule *next;          /* in the file's order */
+    struct rule *next_in_chain; /* with the same host */
+    struct rule *last_in_chain; /* set only in a chain's first rule */
 };
 
 /* A zeroed set is empty. */
@@ -69,7 +70,7 @@ struct rule_walk {
     const struct rule *next;
 };
 
-/* Do not leave it with `break`: it is two loops. */
+/* `break` does not leave this loop, which is two nested ones. */
 #define RULES_FOREACH(item, set, host)                                            \
     for (struct rule_walk item##_walk = rules_walk(set, host); item##_walk.rules; \
          item##_walk.rules = NULL)                                                \
@@ -84,27 +85,32 @@ void rules_free(struct rules *rules);
 struct rule_walk rules_walk(const struct rules *rules, const struct destination *destination);
 const struct rule *rule_walk_next(struct rule_walk *walk);
 
-/* The first whose host and port match, or NULL. */
+/* The first rule whose host and port match, or NULL. */
 const struct rule *rules_find(const struct rules *rules, const struct destination *destination);
 
 /* The rule's service for this port, or NULL. PORT_ANY matches every service. */
 const struct service *rule_service(const struct rule *rule, uint16_t port, bool udp);
-/* It says something about requests, so they must be seen. */
+static inline const struct service *rule_tcp_service(const struct rule *rule, uint16_t port)
+{
+    const bool udp = false;
+
+    return rule_service(rule, port, udp);
+}
+
+/* The rule restricts requests, so the gate must see them. */
 bool rule_is_about_requests(const struct rule *rule);
 bool rule_has_method(const struct rule *rule, const char *method);
 
-/* The largest body of a request that it allows; of a git rule, of a fetch. */
+/* The largest request body that the rule allows. For a git rule, that of a fetch. */
 uint64_t rule_body_max(const struct rule *rule);
 
-/* The host of a rule for names, as a pattern. */
+/* The host of a rule, as a pattern. Not for address rules. */
 struct host_pattern {
     char text[NAME_SIZE + sizeof "*."];
 };
 struct host_pattern rule_host_pattern(const struct rule *rule);
 
-/* Of hosts alone. */
-bool rule_host_covers(const struct rule *outer, const struct rule *inner);
-bool rule_hosts_overlap(const struct rule *a, const struct rule *b);
-/* Some host, port and transport matches both. */
-bool rules_overlap(const struct rule *a, const struct rule *b);
-bool service_covers(const struct service *outer, const struct service *inner);
+/* For an address rule. */
+bool rule_has_address(const struct rule *rule, struct address address);
+/* The service is for UDP if `udp` is set, or else for TCP. */
+bool service_carries(const struct service *service, bool udp);

@@ -1,3 +1,4 @@
+/* Parses the text of a rule, and of a destination. */
 #include "policy/rule_syntax.h"
 
 #include "policy/host_pattern.h"
@@ -11,8 +12,10 @@ static struct result take_scheme(struct span *text, enum protocol *scheme, struc
     static const struct {
         const char *name;
         enum protocol protocol;
-    } schemes[] = {{"https", PROTOCOL_TLS}, {"http", PROTOCOL_HTTP}, {"wss", PROTOCOL_TLS},
-                   {"ws", PROTOCOL_HTTP},   {"tcp", PROTOCOL_TCP},   {"udp", PROTOCOL_UDP}};
+    } schemes[] = {
+        {.name = "https", .protocol = PROTOCOL_TLS}, {.name = "http", .protocol = PROTOCOL_HTTP},
+        {.name = "wss", .protocol = PROTOCOL_TLS},   {.name = "ws", .protocol = PROTOCOL_HTTP},
+        {.name = "tcp", .protocol = PROTOCOL_TCP},   {.name = "udp", .protocol = PROTOCOL_UDP}};
     const char *end = span_find(*text, SPAN("://"));
 
     *scheme = PROTOCOL_NONE;
@@ -60,7 +63,7 @@ static struct span take_host(struct span *text)
 
 static struct result set_address(struct rule *rule, struct error *err)
 {
-    struct prefix whole = {prefix_first(rule->prefix), rule->prefix.bits};
+    struct prefix whole = {.address = prefix_first(rule->prefix), .bits = rule->prefix.bits};
 
     rule->kind = HOST_ADDRESS;
     if (!address_equal(whole.address, rule->prefix.address))
@@ -127,7 +130,8 @@ static struct result set_host(struct span host, struct arena *arena, struct rule
     return RESULT_OK;
 }
 
-/* Without brackets, its first group would be read as a name, and the rest as a port. */
+/* Without this check, the first group of a wrong IPv6 address would be read as a name, and the rest
+ * as a port. */
 static bool is_mistyped_ipv6(struct span text)
 {
     struct span start = span_first(text, length_until(text, "/?"));

@@ -3,7 +3,7 @@
 
 #include "policy/rule.h"
 
-/* What a rule is for, which says what it means without a port or scheme. */
+/* The list that a rule is in. That decides what the rule means if it has no port or scheme. */
 enum rule_use {
     USE_ALLOW,  /* TLS on 443, HTTP on 80 */
     USE_BLOCK,  /* every port */
@@ -18,7 +18,7 @@ struct rule_parts {
     struct span path;
 };
 
-/* Sets the rule's host. An error has no place; the caller adds it. */
+/* Sets the rule's host. The caller adds the file and line to an error. */
 MUST_USE struct result rule_parse_host(struct span text, struct arena *arena, struct rule *rule,
                                        struct rule_parts *parts, struct error *err);
 
@@ -27,7 +27,7 @@ MUST_USE struct result rule_set_services(struct rule *rule, enum rule_use use, e
                                          const char *const *ports, struct arena *arena,
                                          struct error *err);
 
-/* What `explain` is asked about. `target` is empty unless `text` is an HTTP URL. */
+/* Parses the target of `explain`. `target` is empty unless `text` is an HTTP URL. */
 MUST_USE struct result destination_parse(struct span text, struct destination *destination,
                                          enum protocol *scheme, struct span *target,
                                          struct error *err);

@@ -1,4 +1,5 @@
-/* One sandbox, as a Sandboxfile and the command line describe it. Lists of strings end in NULL. */
+/* One sandbox, as a Sandboxfile and the command line describe it. files/sandbox.c loads it. Lists
+ * of strings end in NULL. */
 #pragma once
 
 #include "policy/host_config.h"
@@ -8,13 +9,14 @@
 /* In the state folder. */
 #define APPROVALS_FOLDER "approved"
 
-/* Before a secret's name, the variable in which a tenant's own value for it reaches netd. */
+/* A tenant's own value for a secret reaches the supervisor in a variable with this prefix before
+ * the secret's name. */
 #define GIVEN_PREFIX "KEYWEIR_GIVEN_"
 
 struct secret_spec {
     const char *name;
     struct secret_place from;
-    bool is_optional;        /* without its variable, the sandbox does without it */
+    bool is_optional;        /* if its variable is unset, the sandbox starts without it */
     const char **variables;  /* that hold the placeholder in the sandbox; `name` is the first */
     const char **prefixes;   /* that real keys start with, the usual one first; may be empty */
     const char *placeholder; /* a fixed one, or NULL */
@@ -22,7 +24,7 @@ struct secret_spec {
     const char *git_user;    /* git gets the placeholder as this user's password; or NULL */
     const char **git_hosts;
     bool is_given;   /* its value is a tenant's own, and none of the host's */
-    bool is_granted; /* it goes no further than the catalogue or its vault entry says */
+    bool is_granted; /* it goes only where the catalogue or its vault entry says */
 };
 
 struct sandbox {
@@ -52,15 +54,15 @@ struct sandbox_request {
     const char *disk;     /* --disk, or NULL */
     const char *netns;    /* the path of the network namespace that `attach` gates, or NULL */
     const char *tap;      /* the device that it makes, or NULL */
-    struct span content;  /* if set, it stands for what the file holds now */
+    struct span content;  /* if set, this is read in place of the file */
     const char *tenant;   /* of the host configuration, whose grants then bound it; or NULL */
     /* May add to the policy before that is checked. The policy's arena holds what is added. */
     struct result (*amend)(struct policy *policy, void *context, struct error *err);
     void *context;
     /* A further check of each sandbox, for sandboxfile_describe(); or NULL. */
     struct result (*check)(const struct sandbox *sandbox, struct error *err);
-    bool may_lack_file;  /* as it may with `allow` or `secrets` */
-    bool has_no_file;    /* none is looked for */
+    bool may_lack_file;  /* a missing file is no error, as with `allow` or `secrets` */
+    bool has_no_file;    /* no file is looked for */
     bool starts_sandbox; /* a file that was found, not named, may then need approval */
 };
 
@@ -70,7 +72,8 @@ MUST_USE struct result sandbox_load(const struct sandbox_request *request,
                                     const struct host_config *config, struct sandbox *sandbox,
                                     struct error *err);
 
-/* For a kept disk that was made without this tenant's grants. `image` is as its label has it. */
+/* Checks a kept disk against the tenant's grants, since the disk may have been made under others.
+ * `image` is the one in the disk's label. */
 MUST_USE struct result tenant_check_disk(const struct tenant *tenant, const char *name,
                                          const char *image, uint64_t size, struct error *err);
 
@@ -88,13 +91,9 @@ MUST_USE struct result sandboxfile_trust(const struct sandbox_request *request,
  * fit together. */
 MUST_USE struct result sandbox_load_rules(struct span rules, const struct host_config *config,
                                           struct sandbox *sandbox, struct error *err);
-/* NULL if it has no secret of that name. */
+/* NULL if the sandbox has no secret of that name. */
 const struct secret_spec *sandbox_secret(const struct sandbox *sandbox, const char *name);
 /* Where one of its secrets is declared, or NULL. */
 const struct node *secret_node(const struct sandbox *sandbox, const char *name);
 
 void sandbox_free(struct sandbox *sandbox);
-
-/* Every variable that the catalogue knows to hold a key. */
-MUST_USE struct result catalogue_variables(struct arena *arena, const char ***names,
-                                           struct error *err);

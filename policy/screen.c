@@ -8,13 +8,15 @@ static bool covers_every_port(const struct rule *rule)
            rule->services[0].last_port == UINT16_MAX;
 }
 
-static const struct rule *blocker(const struct policy *policy,
-                                  const struct destination *destination, struct address address)
+static const struct rule *block_rule_for(const struct policy *policy,
+                                         const struct destination *destination,
+                                         struct address address)
 {
-    struct destination place = {.address = address};
+    struct destination bare = {.address = address};
 
-    RULES_FOREACH (rule, &policy->block, &place) {
-        /* Requests to a bare address are checked one by one. Under a name they would not be. */
+    RULES_FOREACH (rule, &policy->block, &bare) {
+        /* The gate checks each request to a bare address against this rule. It would not check
+         * requests to a name that leads there, so the rule then blocks the whole address. */
         if (rule_is_about_requests(rule) && address_equal(destination->address, address))
             continue;
         if (destination->port == PORT_ANY
@@ -36,10 +38,10 @@ static bool counts_as_public(const struct policy *policy, struct address address
 static bool may_be_private(const struct policy *policy, const struct destination *destination,
                            struct address address)
 {
-    struct destination place = {.address = address};
+    struct destination bare = {.address = address};
     bool by_name = destination->name[0];
 
-    RULES_FOREACH (rule, &policy->allow, &place)
+    RULES_FOREACH (rule, &policy->allow, &bare)
         if (prefix_reach(rule->prefix) == REACH_PRIVATE &&
             !(by_name && rule_is_about_requests(rule)) &&
             rule_service(rule, destination->port, destination->udp))
@@ -50,8 +52,9 @@ static bool may_be_private(const struct policy *policy, const struct destination
     return false;
 }
 
-static enum reason_code objection(const struct policy *policy,
-                                  const struct destination *destination, struct address address)
+static enum reason_code refusal_reason(const struct policy *policy,
+                                       const struct destination *destination,
+                                       struct address address)
 {
     if (prefix_contains(policy->stand_ins[0], address) ||
         prefix_contains(policy->stand_ins[1], address))
@@ -87,12 +90,12 @@ struct decision policy_screen(const struct policy *policy, const struct destinat
                               struct address address, const struct address *own, size_t own_count)
 {
     struct address inner = address_unwrapped(address);
-    const struct rule *rule = blocker(policy, destination, address);
+    const struct rule *rule = block_rule_for(policy, destination, address);
 
-    if (rule || (rule = blocker(policy, destination, inner)))
+    if (rule || (rule = block_rule_for(policy, destination, inner)))
         return decision_deny(rule, REASON_BLOCKED_ADDRESS);
 
-    enum reason_code reason = objection(policy, destination, inner);
+    enum reason_code reason = refusal_reason(policy, destination, inner);
 
     if (reason)
         return decision_deny(NULL, reason);

@@ -2,8 +2,9 @@
 
 #include "base/text.h"
 #include "policy/compiled.h"
+#include "policy/coverage.h"
 #include "policy/files/values.h"
-#include "policy/widening.h"
+#include "policy/files/widening.h"
 
 struct line {
     const char *rule;
@@ -173,7 +174,7 @@ static const char *narrowed_rule(const struct place *place, const struct rule *r
     CLEANUP(buffer_free) struct buffer text = {0};
 
     buffer_printf(&text, "{host: \"");
-    add_target(place, rule_service(rule, place->destination.port, false)->protocol, false, &text);
+    add_target(place, rule_tcp_service(rule, place->destination.port)->protocol, false, &text);
     buffer_printf(&text, "\"");
     add_words("methods", rule->methods, &text);
     add_words("paths", rule->paths, &text);

@@ -2,8 +2,8 @@
 #include "audit/advice/bounds.h"
 #include "base/text.h"
 #include "policy/compiled.h"
+#include "policy/files/widening.h"
 #include "policy/lookups.h"
-#include "policy/widening.h"
 
 enum {
     DIFFERENCES_MAX = 10000,

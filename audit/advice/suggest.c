@@ -3,10 +3,11 @@
 #include "audit/advice/proposal.h"
 #include "base/text.h"
 #include "policy/compiled.h"
+#include "policy/coverage.h"
 #include "policy/files/values.h"
+#include "policy/files/widening.h"
 #include "policy/lookups.h"
 #include "policy/ranges.h"
-#include "policy/widening.h"
 
 enum {
     HOSTS_MAX = 4096,

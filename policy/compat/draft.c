@@ -1,3 +1,4 @@
+/* Builds the imported Sandboxfile, checks each setting by loading it, and prints the result. */
 #include "policy/compat/draft.h"
 
 #include <ctype.h>
@@ -11,7 +12,7 @@ enum {
     NAME_LEN_MAX = 56
 };
 
-json_t *draft_add_sandbox(struct draft *draft, const char *name)
+json_t *draft_add_sandbox(struct import_draft *draft, const char *name)
 {
     json_t *sandbox = json_object();
     const char *own = is_plain_name(name, NAME_LEN_MAX) ? name : "sandbox";
@@ -24,7 +25,7 @@ json_t *draft_add_sandbox(struct draft *draft, const char *name)
     return NULL;
 }
 
-void draft_lose(struct draft *draft, const struct node *node, const char *format, ...)
+void draft_note_loss(struct import_draft *draft, const struct node *node, const char *format, ...)
 {
     char text[sizeof draft->err->text];
     CLEANUP(buffer_free) struct buffer safe = {0};
@@ -39,14 +40,14 @@ void draft_lose(struct draft *draft, const struct node *node, const char *format
         json_sprintf("line %u: %s", node->key ? node->key->line : node->line, buffer_text(&safe)));
 }
 
-void draft_lose_others(struct draft *draft, const struct node *map, const char *known)
+void draft_note_other_keys(struct import_draft *draft, const struct node *map, const char *known)
 {
     for (const struct node *entry = map && map->kind == NODE_MAP ? map->children : NULL; entry;
          entry = entry->next)
         if (!strstr(arena_printf(&draft->arena, " %s ", known),
                     arena_printf(&draft->arena, " %s ", entry->key->text)))
-            draft_lose(draft, entry, "'%s' is left out: a Sandboxfile has nothing like it",
-                       entry->key->text);
+            draft_note_loss(draft, entry, "'%s' is left out: a Sandboxfile has nothing like it",
+                            entry->key->text);
 }
 
 static bool has_expansion(const struct node *node)
@@ -59,14 +60,14 @@ static bool has_expansion(const struct node *node)
 }
 
 /* The variable may hold a key, so its value is never printed. */
-bool draft_can_use(struct draft *draft, const struct node *node)
+bool draft_can_use(struct import_draft *draft, const struct node *node)
 {
     if (!node_is_set(node) || !draft->expands || !has_expansion(node))
         return node_is_set(node);
-    draft_lose(draft, node,
-               "%s is left out: a Sandboxfile expands no ${NAME}; write its value, "
-               "or declare a secret",
-               node->key ? arena_printf(&draft->arena, "'%s'", node->key->text) : "this");
+    draft_note_loss(draft, node,
+                    "%s is left out: a Sandboxfile expands no ${NAME}; write its value, "
+                    "or declare a secret",
+                    node->key ? arena_printf(&draft->arena, "'%s'", node->key->text) : "this");
     return false;
 }
 
@@ -77,16 +78,16 @@ bool draft_is_valid(const json_t *sandbox, struct error *why)
     CLEANUP(buffer_free) struct buffer text = {0};
     json_auto_t *sandboxes = json_pack("{s:O}", "trial", sandbox);
 
-    draft_print(&(struct draft){.sandboxes = sandboxes}, &text);
+    draft_print(&(struct import_draft){.sandboxes = sandboxes}, &text);
     if (!result_failed(
-            sandbox_load(&(struct sandbox_request){"trial", .content = buffer_span(&text)},
+            sandbox_load(&(struct sandbox_request){.file = "trial", .content = buffer_span(&text)},
                          &no_config, &loaded, why)))
         return true;
     error_usage(why, "%s", error_cause(why));
     return false;
 }
 
-void draft_set(struct draft *draft, json_t *sandbox, const char *key, json_t *value,
+void draft_set(struct import_draft *draft, json_t *sandbox, const char *key, json_t *value,
                const struct node *origin)
 {
     json_auto_t *alone = value ? json_pack("{s:o}", key, value) : NULL;
@@ -95,11 +96,11 @@ void draft_set(struct draft *draft, json_t *sandbox, const char *key, json_t *va
     if (alone && draft_is_valid(alone, &why))
         json_object_update(sandbox, alone);
     else if (alone)
-        draft_lose(draft, origin, "'%s' is left out: %s", key, why.text);
+        draft_note_loss(draft, origin, "'%s' is left out: %s", key, why.text);
 }
 
-struct result draft_restrict(struct draft *draft, json_t *sandbox, const char *key,
-                             const struct node *value)
+struct result draft_set_restriction(struct import_draft *draft, json_t *sandbox, const char *key,
+                                    const struct node *value)
 {
     if (!node_is_set(value))
         return RESULT_OK;
@@ -116,7 +117,7 @@ struct result draft_restrict(struct draft *draft, json_t *sandbox, const char *k
                       value->key->text, why.text);
 }
 
-void draft_set_cpus(struct draft *draft, json_t *sandbox, const struct node *value)
+void draft_set_cpus(struct import_draft *draft, json_t *sandbox, const struct node *value)
 {
     char *end;
     double wanted = strtod(node_text(value), &end);
@@ -129,11 +130,11 @@ void draft_set_cpus(struct draft *draft, json_t *sandbox, const struct node *val
     unsigned cpus = wanted < 1 ? 1 : (unsigned)wanted;
 
     if (cpus != wanted)
-        draft_lose(draft, value, "'cpus' becomes %u, since it must be a whole number", cpus);
+        draft_note_loss(draft, value, "'cpus' becomes %u, since it must be a whole number", cpus);
     draft_set(draft, sandbox, "cpus", json_sprintf("%u", cpus), value);
 }
 
-void draft_append(struct draft *draft, json_t *sandbox, const char *key, json_t *value,
+void draft_append(struct import_draft *draft, json_t *sandbox, const char *key, json_t *value,
                   const struct node *origin)
 {
     json_auto_t *longer = json_array();
@@ -155,7 +156,7 @@ void draft_append(struct draft *draft, json_t *sandbox, const char *key, json_t 
     if (draft_is_valid(trial, &why))
         json_object_set(sandbox, key, longer);
     else
-        draft_lose(draft, origin, "this one of '%s' is left out: %s", key, why.text);
+        draft_note_loss(draft, origin, "this one of '%s' is left out: %s", key, why.text);
 }
 
 json_t *node_as_json(const struct node *node)
@@ -230,7 +231,7 @@ static int add_bytes(void *out, unsigned char *bytes, size_t len)
     return 1;
 }
 
-void draft_print(const struct draft *draft, struct buffer *out)
+void draft_print(const struct import_draft *draft, struct buffer *out)
 {
     json_auto_t *root = json_pack("{s:O}", "sandboxes", draft->sandboxes);
     yaml_document_t document;

@@ -1,3 +1,4 @@
+/* Finds a file's format, and runs that format's importer. OpenSandbox's importer is here. */
 #include "policy/compat/import.h"
 
 #include "base/file.h"
@@ -6,15 +7,16 @@
 #include "policy/compat/opensandbox.h"
 #include "policy/files/peer_formats.h"
 
-static void draft_free(struct draft *draft)
+static void draft_free(struct import_draft *draft)
 {
     json_decref(draft->sandboxes);
     json_decref(draft->losses);
     arena_free(&draft->arena);
 }
 
-/* Their reader ignores the case of keys, so "Egress" has denials that ours would miss. */
-static struct result check_spelling(struct draft *draft, const struct node *policy)
+/* OpenSandbox ignores the case of keys, so "Egress" would have denials that this importer
+ * misses. */
+static struct result check_spelling(struct import_draft *draft, const struct node *policy)
 {
     for (const struct node *entry = policy->kind == NODE_MAP ? policy->children : NULL; entry;
          entry = entry->next)
@@ -24,7 +26,7 @@ static struct result check_spelling(struct draft *draft, const struct node *poli
 }
 
 /* The policy alone, or inside a request for a sandbox or the reply to GET /policy. */
-static struct result import_opensandbox(struct draft *draft, const struct node *root,
+static struct result import_opensandbox(struct import_draft *draft, const struct node *root,
                                         const char *name)
 {
     const struct node *inner =
@@ -35,8 +37,8 @@ static struct result import_opensandbox(struct draft *draft, const struct node *
     if (node_get(root, "policy") && node_get(root, "networkPolicy"))
         return node_error(inner, draft->err, "there is a 'networkPolicy' too; remove one of them");
     TRY(check_spelling(draft, inner ? inner : root));
-    TRY(node_blame(inner ? inner : root, opensandbox_read_policy(given, &policy, draft->err),
-                   draft->err));
+    TRY(node_locate_error(inner ? inner : root, opensandbox_read_policy(given, &policy, draft->err),
+                          draft->err));
     if (json_array_size(json_object_get(policy, "egress")) > OPENSANDBOX_RULES_MAX)
         return node_error(root, draft->err, "more than %d rules; use wildcards",
                           OPENSANDBOX_RULES_MAX);
@@ -51,22 +53,22 @@ static struct result import_opensandbox(struct draft *draft, const struct node *
     json_t *ours = draft_add_sandbox(draft, name);
 
     draft->arena.failed |= json_object_set_new(ours, "network", network) < 0;
-    TRY(draft_restrict(draft, ours, "timeout", node_get(root, "timeout")));
+    TRY(draft_set_restriction(draft, ours, "timeout", node_get(root, "timeout")));
     ITEMS_FOREACH (rule, node_get(inner ? inner : root, "egress"))
-        draft_lose_others(draft, rule, "action target");
-    draft_lose_others(draft, inner, "defaultAction egress");
-    draft_lose_others(
+        draft_note_other_keys(draft, rule, "action target");
+    draft_note_other_keys(draft, inner, "defaultAction egress");
+    draft_note_other_keys(
         draft, root,
         "defaultAction egress networkPolicy policy status mode enforcementMode timeout");
     return RESULT_OK;
 }
 
-static struct result convert(struct draft *draft, const char *path, const struct node *root)
+static struct result convert(struct import_draft *draft, const char *path, const struct node *root)
 {
     const char *base = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
     const char *name = arena_printf(&draft->arena, "%.*s", (int)strcspn(base, "."), base);
-    const struct node *telltale;
-    enum peer_format format = peer_format_of(root, &telltale);
+    const struct node *deciding_key;
+    enum peer_format format = peer_format_of(root, &deciding_key);
 
     if (node_get(root, "sandboxes"))
         return import_classic(draft, root);
@@ -83,7 +85,7 @@ struct result import_file(const char *path, struct buffer *out, struct buffer *l
                           struct error *err)
 {
     CLEANUP(draft_free)
-    struct draft draft = {.sandboxes = json_object(), .losses = json_array(), .err = err};
+    struct import_draft draft = {.sandboxes = json_object(), .losses = json_array(), .err = err};
     CLEANUP(buffer_free) struct buffer bytes = {0};
     const struct node *root;
     const char *name;

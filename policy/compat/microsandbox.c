@@ -2,15 +2,16 @@
 #include "base/folders.h"
 #include "base/text.h"
 #include "policy/compat/draft.h"
-#include "policy/compat/reach.h"
+#include "policy/compat/rule_lists.h"
 
 #define CONNECTIONS_DEFAULT "256"
 #define CARRIED_KEYS                                                                              \
     "image cpus memory max_duration idle_timeout workdir user entrypoint cmd env mounts network " \
     "ports secrets scripts shell"
 
-/* Of a path on the host. Their "~" is no home folder, and ours is. */
-static void rewrite_start(struct draft *draft, struct node *node)
+/* Rewrites the start of a host path. In microsandbox "~" is an ordinary name, and in keyweir it is
+ * the home folder. */
+static void rewrite_start(struct import_draft *draft, struct node *node)
 {
     static const char *const starts[][2] = {{"~", "./~"}, {"${HOME}", "~"}, {"${PWD}", "."}};
     const char *text = node_text(node);
@@ -23,7 +24,7 @@ static void rewrite_start(struct draft *draft, struct node *node)
     }
 }
 
-static void replace_variable(struct draft *draft, struct node *node, const char *variable,
+static void replace_variable(struct import_draft *draft, struct node *node, const char *variable,
                              const char *value)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
@@ -34,7 +35,7 @@ static void replace_variable(struct draft *draft, struct node *node, const char 
 }
 
 /* Writes out the variables that never hold a key. */
-static void expand(struct draft *draft, struct node *parent, const char *home)
+static void expand(struct import_draft *draft, struct node *parent, const char *home)
 {
     bool has_mounts = parent->key && strcmp(parent->key->text, "mounts") == 0;
 
@@ -51,20 +52,21 @@ static void expand(struct draft *draft, struct node *parent, const char *home)
     }
 }
 
-static void import_image(struct draft *draft, const struct node *image, json_t *ours)
+static void import_image(struct import_draft *draft, const struct node *image, json_t *ours)
 {
     const struct node *folder = node_get(image, "bind");
     const char *text = node_text(image->kind != NODE_MAP ? image
                                  : folder                ? folder
                                                          : node_get(image, "oci"));
 
-    draft_lose_others(draft, image, "oci bind");
+    draft_note_other_keys(draft, image, "oci bind");
     if (*text)
         draft_set(draft, ours, "image",
                   json_sprintf("%s%s", folder && !strchr("./~", *text) ? "./" : "", text), image);
 }
 
-static struct result import_machine(struct draft *draft, const struct node *root, json_t *ours)
+static struct result import_machine(struct import_draft *draft, const struct node *root,
+                                    json_t *ours)
 {
     static const char *const settings[][2] = {
         {"workdir", "workdir"}, {"entrypoint", "entrypoint"}, {"cmd", "command"}};
@@ -79,7 +81,7 @@ static struct result import_machine(struct draft *draft, const struct node *root
     if (draft_can_use(draft, node_get(root, "cpus")))
         draft_set_cpus(draft, ours, node_get(root, "cpus"));
     for (size_t i = 0; i < COUNT_OF(bounds); i++)
-        TRY(draft_restrict(draft, ours, bounds[i][1], node_get(root, bounds[i][0])));
+        TRY(draft_set_restriction(draft, ours, bounds[i][1], node_get(root, bounds[i][0])));
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
         const struct node *node = node_get(root, settings[i][0]);
 
@@ -94,13 +96,15 @@ static struct result import_machine(struct draft *draft, const struct node *root
     return import_microsandbox_mounts(draft, node_get(root, "mounts"), ours);
 }
 
-/* They would refuse a key that they do not know. It may be a misspelt restriction, or one that is
- * newer than this reader. */
-static struct result require_known_keys(struct draft *draft, const struct node *map,
+/* microsandbox refuses a key that it does not know. Such a key may be a misspelt restriction, or
+ * one that is newer than this importer. */
+static struct result require_known_keys(struct import_draft *draft, const struct node *map,
                                         const char *known)
 {
     if (!map || map->kind != NODE_MAP ||
-        !result_failed(read_keys(&(struct reader){&draft->arena, ".", draft->err}, map, known, "")))
+        !result_failed(
+            read_keys(&(struct reader){.arena = &draft->arena, .folder = ".", .err = draft->err},
+                      map, known)))
         return RESULT_OK;
 
     struct error unknown_key = *draft->err;
@@ -112,9 +116,10 @@ static struct result require_known_keys(struct draft *draft, const struct node *
     return RESULT_FAILED;
 }
 
-static struct result import_tls(struct draft *draft, const struct node *root, json_t *network)
+static struct result import_tls(struct import_draft *draft, const struct node *root,
+                                json_t *network)
 {
-    struct reader reader = {&draft->arena, ".", draft->err};
+    struct reader reader = {.arena = &draft->arena, .folder = ".", .err = draft->err};
     const struct node *theirs = node_get(root, "network");
     const struct node *tls = node_get(theirs, "tls");
     bool has_rules = node_first(node_get(theirs, "allow")) || node_first(node_get(theirs, "deny"));
@@ -134,20 +139,22 @@ static struct result import_tls(struct draft *draft, const struct node *root, js
     }
     if (is_enabled)
         json_object_set_new(network, "inspect", json_string("all"));
-    /* They then check the name that TLS asks for, which raw TCP would not. */
+    /* In these cases microsandbox checks the name that TLS asks for, which a raw TCP rule would
+     * not. */
     if (has_secrets || is_enabled || has_rules)
         draft->arena.failed |= !open_web_ports(json_object_get(network, "allow"));
     if (!verifies)
-        draft_lose(draft, node_get(tls, "verify_upstream"),
-                   "origins are always verified; name their CA in upstream.ca_file");
+        draft_note_loss(draft, node_get(tls, "verify_upstream"),
+                        "origins are always verified; name their CA in upstream.ca_file");
     if ((has_secrets || is_enabled) && blocks_quic)
-        block_host(json_object_get(network, "block"), "*", (struct traffic){false, true, "443"});
+        block_host(json_object_get(network, "block"), "*",
+                   (struct traffic){.udp = true, .ports = "443"});
     return RESULT_OK;
 }
 
-/* Their `public` and `any` allow addresses. Only a rule that covers DNS lets any name be looked up.
- */
-static void drop_any_name(struct draft *draft, const struct node *rules, json_t *allow)
+/* microsandbox's `public` and `any` allow addresses. Only a rule that covers DNS lets any name be
+ * looked up. */
+static void drop_any_name(struct import_draft *draft, const struct node *rules, json_t *allow)
 {
     size_t count = json_array_size(allow);
 
@@ -158,12 +165,13 @@ static void drop_any_name(struct draft *draft, const struct node *rules, json_t 
             json_array_remove(allow, i);
     }
     if (json_array_size(allow) < count)
-        draft_lose(draft, rules,
-                   "no rule allows 'dns', so only the listed names can be looked up, as in the "
-                   "original; add \"*\" for all");
+        draft_note_loss(
+            draft, rules,
+            "no rule allows 'dns', so only the listed names can be looked up, as in the "
+            "original; add \"*\" for all");
 }
 
-static struct result import_rules(struct draft *draft, const struct node *theirs,
+static struct result import_rules(struct import_draft *draft, const struct node *theirs,
                                   const struct node *implied, json_t *network)
 {
     const struct node *rules = node_get(theirs, "allow");
@@ -174,20 +182,21 @@ static struct result import_rules(struct draft *draft, const struct node *theirs
 
     ITEMS_FOREACH (rule, node_first(rules) ? rules : implied)
         if (draft_can_use(draft, rule))
-            TRY(import_microsandbox_rule(draft, rule, allow, true, &allows_dns));
+            TRY(import_microsandbox_rule(draft, rule, allow, USE_ALLOW, &allows_dns));
     ITEMS_FOREACH (rule, node_get(theirs, "deny"))
-        TRY(import_microsandbox_rule(draft, rule, block, false, &denies_dns));
+        TRY(import_microsandbox_rule(draft, rule, block, USE_BLOCK, &denies_dns));
     if (!allows_dns)
         drop_any_name(draft, rules, allow);
     if (denies_dns) {
         block_host(block, "*", ALL_TRAFFIC);
-        draft_lose(draft, node_get(theirs, "deny"),
-                   "a rule here denies DNS, so \"*\" is blocked, as in the original");
+        draft_note_loss(draft, node_get(theirs, "deny"),
+                        "a rule here denies DNS, so \"*\" is blocked, as in the original");
     }
     return RESULT_OK;
 }
 
-static struct result import_network(struct draft *draft, const struct node *root, json_t *ours)
+static struct result import_network(struct import_draft *draft, const struct node *root,
+                                    json_t *ours)
 {
     static const char *const rule_of_preset[] = {"public", "any", NULL};
     const struct node *theirs = node_get(root, "network");
@@ -195,13 +204,14 @@ static struct result import_network(struct draft *draft, const struct node *root
         theirs && theirs->kind == NODE_MAP ? node_get(theirs, "policy") : theirs;
     const struct node *connections = node_get(theirs, "max_connections");
     json_auto_t *network = json_pack("{s:[], s:[]}", "allow", "block");
-    struct node implied = {NODE_TEXT, .file = root->file, .line = preset ? preset->line : 1};
+    struct node implied = {
+        .kind = NODE_TEXT, .file = root->file, .line = preset ? preset->line : 1};
     unsigned choice = 0;
 
     TRY(require_known_keys(draft, theirs,
                            "policy allow deny ports tls max_connections dns trust_host_cas"));
-    TRY(read_choice(&(struct reader){&draft->arena, ".", draft->err}, preset, "public open none",
-                    &choice));
+    TRY(read_choice(&(struct reader){.arena = &draft->arena, .folder = ".", .err = draft->err},
+                    preset, "public open none", &choice));
     implied.text = rule_of_preset[choice];
     TRY(import_rules(draft, theirs, implied.text ? &implied : NULL, network));
     TRY(import_tls(draft, root, network));
@@ -210,18 +220,19 @@ static struct result import_network(struct draft *draft, const struct node *root
             network, "limits",
             json_pack("{s:s}", "connections",
                       node_is_set(connections) ? node_text(connections) : CONNECTIONS_DEFAULT));
-    draft_lose_others(draft, theirs, "policy allow deny ports tls max_connections");
+    draft_note_other_keys(draft, theirs, "policy allow deny ports tls max_connections");
     for (int inner = 0; inner <= 1; inner++)
         ITEMS_FOREACH (port, node_get(inner ? theirs : root, "ports"))
             if (!implied.text)
-                draft_lose(draft, port, "this port is left out, since the network is 'none'");
+                draft_note_loss(draft, port, "this port is left out, since the network is 'none'");
             else if (draft_can_use(draft, port))
                 draft_append(draft, ours, "ports", json_string(node_text(port)), port);
     json_object_set(ours, "network", network);
     return RESULT_OK;
 }
 
-struct result import_microsandbox(struct draft *draft, const struct node *root, const char *name)
+struct result import_microsandbox(struct import_draft *draft, const struct node *root,
+                                  const char *name)
 {
     const struct node *secrets = node_get(root, "secrets");
     json_t *ours = draft_add_sandbox(draft, name);
@@ -242,6 +253,6 @@ struct result import_microsandbox(struct draft *draft, const struct node *root, 
     for (const struct node *secret = secrets ? secrets->children : NULL; secret;
          secret = secret->next)
         import_microsandbox_secret(draft, secret, ours);
-    draft_lose_others(draft, root, CARRIED_KEYS);
+    draft_note_other_keys(draft, root, CARRIED_KEYS);
     return RESULT_OK;
 }

@@ -2,7 +2,7 @@
 #include "base/paths.h"
 #include "policy/compat/draft.h"
 
-static const char *target_of(struct draft *draft, const struct node *mount)
+static const char *target_of(struct import_draft *draft, const struct node *mount)
 {
     struct span rest = span_of(node_text(mount));
 
@@ -15,14 +15,15 @@ static const char *target_of(struct draft *draft, const struct node *mount)
     return arena_printf(&draft->arena, "%.*s", SPAN_FORMAT(target));
 }
 
-static struct result import_mount(struct draft *draft, const struct node *mount, json_t *ours)
+static struct result import_mount(struct import_draft *draft, const struct node *mount,
+                                  json_t *ours)
 {
     const char *source = node_text(mount->kind == NODE_MAP ? node_get(mount, "bind") : mount);
     bool is_read_only = false;
 
     if (!*source) {
-        draft_lose(draft, mount,
-                   "this mount is left out: only a folder of the host can be a volume");
+        draft_note_loss(draft, mount,
+                        "this mount is left out: only a folder of the host can be a volume");
         return RESULT_OK;
     }
     if (mount->kind != NODE_MAP) {
@@ -30,26 +31,27 @@ static struct result import_mount(struct draft *draft, const struct node *mount,
         return RESULT_OK;
     }
 
-    struct reader reader = {&draft->arena, ".", draft->err};
+    struct reader reader = {.arena = &draft->arena, .folder = ".", .err = draft->err};
 
     /* A misspelt `readonly` must not give a writable volume. */
     TRY(read_keys(&reader, mount,
-                  "bind target readonly noexec nosuid nodev stat_virtualization host_permissions",
-                  ""));
+                  "bind target readonly noexec nosuid nodev stat_virtualization host_permissions"));
     TRY(read_flag(&reader, node_get(mount, "readonly"), &is_read_only));
-    draft_lose_others(draft, mount, "bind target readonly");
+    draft_note_other_keys(draft, mount, "bind target readonly");
     draft_append(
         draft, ours, "volumes",
         json_sprintf("%s:%s%s", source, target_of(draft, mount), is_read_only ? ":ro" : ""), mount);
     return RESULT_OK;
 }
 
-struct result import_microsandbox_mounts(struct draft *draft, const struct node *list, json_t *ours)
+struct result import_microsandbox_mounts(struct import_draft *draft, const struct node *list,
+                                         json_t *ours)
 {
     const char **shared = NULL;
     const char **left_out = NULL;
 
-    TRY(check_item_count(&(struct reader){&draft->arena, ".", draft->err}, list));
+    TRY(check_item_count(&(struct reader){.arena = &draft->arena, .folder = ".", .err = draft->err},
+                         list));
     ITEMS_FOREACH (mount, list) {
         size_t before = json_array_size(json_object_get(ours, "volumes"));
 
@@ -60,7 +62,8 @@ struct result import_microsandbox_mounts(struct draft *draft, const struct node 
 
         texts_add(&draft->arena, is_kept ? &shared : &left_out, target_of(draft, mount));
     }
-    /* It hid a part of that volume, or made it read-only. */
+    /* A mount that was left out inside a kept volume hid a part of that volume, or made it
+     * read-only. */
     TEXTS_FOREACH (inner, left_out)
         TEXTS_FOREACH (outer, shared)
             if (path_within(inner, outer))

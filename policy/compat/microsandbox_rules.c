@@ -1,10 +1,10 @@
 /* microsandbox's network rules: TARGET[:PROTOCOL[:PORTS]]. */
 #include "policy/compat/draft.h"
-#include "policy/compat/reach.h"
+#include "policy/compat/rule_lists.h"
 #include "policy/policy.h"
 
-struct their_rule {
-    struct draft *draft;
+struct microsandbox_rule {
+    struct import_draft *draft;
     const struct node *node;
     struct span target;
     struct traffic traffic;
@@ -12,7 +12,7 @@ struct their_rule {
     json_t *list;
 };
 
-static struct result take_apart(struct their_rule *rule)
+static struct result parse_rule(struct microsandbox_rule *rule)
 {
     struct span rest = span_trim(span_of(node_text(rule->node)));
     bool in_brackets = span_starts_with(rest, SPAN("["));
@@ -36,8 +36,8 @@ static struct result take_apart(struct their_rule *rule)
     return RESULT_OK;
 }
 
-/* Their resolver is at port 53 of the host. */
-static bool decides_lookups(const struct their_rule *rule)
+/* microsandbox's resolver is at port 53 of the host. */
+static bool decides_lookups(const struct microsandbox_rule *rule)
 {
     struct span last = span_of(rule->traffic.ports ? rule->traffic.ports : "53");
     struct span first = span_split(&last, '-');
@@ -49,7 +49,8 @@ static bool decides_lookups(const struct their_rule *rule)
             span_to_number(last.len ? last : first, UINT16_MAX, &port) && port >= PORT_DNS);
 }
 
-/* Ours would read a port, a path or a '*' inside it, and has its own meaning for one name. */
+/* keyweir would read a port, a path or a '*' in the text, and gives host.internal its own
+ * meaning. */
 static bool is_ordinary_name(struct span text)
 {
     char name[NAME_SIZE];
@@ -57,8 +58,8 @@ static bool is_ordinary_name(struct span text)
     return !result_failed(name_canonical(text, name)) && strcmp(name, HOST_INTERNAL) != 0;
 }
 
-/* Their wildcard takes in the domain itself, and a bare "*" is none. */
-json_t *import_microsandbox_hosts(struct draft *draft, const struct node *list)
+/* microsandbox's wildcard also matches the domain itself, and a bare "*" matches nothing. */
+json_t *import_microsandbox_hosts(struct import_draft *draft, const struct node *list)
 {
     json_t *hosts = json_array();
 
@@ -69,8 +70,8 @@ json_t *import_microsandbox_hosts(struct draft *draft, const struct node *list)
         if (!draft_can_use(draft, item))
             continue;
         if (!is_ordinary_name(span_of(domain))) {
-            draft_lose(draft, item, "\"%s\" is left out, since it matches no host there either",
-                       text);
+            draft_note_loss(draft, item,
+                            "\"%s\" is left out, since it matches no host there either", text);
             continue;
         }
         if (domain != text)
@@ -81,7 +82,7 @@ json_t *import_microsandbox_hosts(struct draft *draft, const struct node *list)
 }
 
 /* False if the target is no group. */
-static bool add_group(const struct their_rule *rule)
+static bool add_group(const struct microsandbox_rule *rule)
 {
     static const char *const unreachable[] = {"meta", "loopback", "link-local", "multicast", NULL};
     bool is_any = span_is(rule->target, "any");
@@ -97,15 +98,16 @@ static bool add_group(const struct their_rule *rule)
     if (is_host)
         (rule->is_allowed ? allow_host : block_host)(rule->list, HOST_INTERNAL, rule->traffic);
     if (is_never && rule->is_allowed)
-        draft_lose(rule->draft, rule->node,
-                   "link-local, metadata and multicast addresses stay out of reach, as do the "
-                   "host's own but for " HOST_INTERNAL);
+        draft_note_loss(rule->draft, rule->node,
+                        "link-local, metadata and multicast addresses stay out of reach, as do the "
+                        "host's own but for " HOST_INTERNAL);
     if (span_is(rule->target, "dns") && rule->is_allowed)
-        draft_lose(rule->draft, rule->node, "'dns' is left out: only allowed names are looked up");
+        draft_note_loss(rule->draft, rule->node,
+                        "'dns' is left out: only allowed names are looked up");
     return is_never || is_public || is_private || is_host || span_is(rule->target, "dns");
 }
 
-static void add_name(const struct their_rule *rule)
+static void add_name(const struct microsandbox_rule *rule)
 {
     struct span name = rule->target;
     size_t suffix_mark = span_starts_with(name, SPAN("*."))        ? strlen("*.")
@@ -115,11 +117,12 @@ static void add_name(const struct their_rule *rule)
     name =
         span_after(name, span_starts_with(name, SPAN("domain=")) ? strlen("domain=") : suffix_mark);
     if (rule->is_allowed && !is_ordinary_name(name)) {
-        draft_lose(rule->draft, rule->node,
-                   "this rule is left out: it matches no host there either");
+        draft_note_loss(rule->draft, rule->node,
+                        "this rule is left out: it matches no host there either");
         return;
     }
-    /* Their wildcard takes in the domain itself. Any denial of a name denies its lookup. */
+    /* microsandbox's wildcard also matches the domain itself. Any denial of a name denies its
+     * lookup. */
     for (int below = 0; below <= (suffix_mark != 0); below++) {
         const char *host =
             arena_printf(&rule->draft->arena, "%s%.*s", below ? "*." : "", SPAN_FORMAT(name));
@@ -131,18 +134,20 @@ static void add_name(const struct their_rule *rule)
     }
 }
 
-struct result import_microsandbox_rule(struct draft *draft, const struct node *node, json_t *list,
-                                       bool is_allowed, bool *covers_dns)
+struct result import_microsandbox_rule(struct import_draft *draft, const struct node *node,
+                                       json_t *list, enum rule_use use, bool *covers_dns)
 {
+    bool is_allowed = use == USE_ALLOW;
     json_auto_t *added = json_array();
     json_auto_t *trial = json_pack("{s:{s:O}}", "network", is_allowed ? "allow" : "block", added);
-    struct their_rule rule = {draft, node, .is_allowed = is_allowed, .list = added};
+    struct microsandbox_rule rule = {
+        .draft = draft, .node = node, .is_allowed = is_allowed, .list = added};
     struct prefix range;
     struct error why;
 
-    TRY(take_apart(&rule));
+    TRY(parse_rule(&rule));
     if (is_allowed && !rule.traffic.tcp && !rule.traffic.udp)
-        draft_lose(draft, node, "this rule is left out: only TCP and UDP can be allowed");
+        draft_note_loss(draft, node, "this rule is left out: only TCP and UDP can be allowed");
     if (span_is(rule.target, "*"))
         return node_error(node, draft->err, "microsandbox would refuse this rule; write 'any'");
     *covers_dns |= decides_lookups(&rule);
@@ -153,7 +158,7 @@ struct result import_microsandbox_rule(struct draft *draft, const struct node *n
     if (draft_is_valid(trial, &why))
         json_array_extend(list, added);
     else if (is_allowed)
-        draft_lose(draft, node, "this rule is left out: %s", why.text);
+        draft_note_loss(draft, node, "this rule is left out: %s", why.text);
     else
         return node_error(node, draft->err,
                           "this denial cannot be carried over, and without it more would be "

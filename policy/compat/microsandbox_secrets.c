@@ -2,10 +2,11 @@
  * setting may restrict it. */
 #include "policy/compat/draft.h"
 
-static struct result add_injected(struct draft *draft, const struct node *list, json_t *places)
+static struct result add_injected(struct import_draft *draft, const struct node *list,
+                                  json_t *places)
 {
     static const char *const ours[] = {"header:*", "header:Authorization", "query:*"};
-    struct reader reader = {&draft->arena, ".", draft->err};
+    struct reader reader = {.arena = &draft->arena, .folder = ".", .err = draft->err};
     bool is_named[COUNT_OF(ours)] = {false};
 
     ITEMS_FOREACH (item, list) {
@@ -18,20 +19,21 @@ static struct result add_injected(struct draft *draft, const struct node *list, 
         json_array_append_new(places, json_string(ours[choice]));
     }
     if (is_named[1] && !is_named[0])
-        draft_lose(draft, list,
-                   "'basic_auth' becomes the Authorization header, whatever its scheme");
+        draft_note_loss(draft, list,
+                        "'basic_auth' becomes the Authorization header, whatever its scheme");
     return RESULT_OK;
 }
 
-static struct result add_substituted(struct draft *draft, const struct node *map, json_t *places)
+static struct result add_substituted(struct import_draft *draft, const struct node *map,
+                                     json_t *places)
 {
-    struct reader reader = {&draft->arena, ".", draft->err};
+    struct reader reader = {.arena = &draft->arena, .folder = ".", .err = draft->err};
     const char **fields = NULL;
     bool in_headers = true;
     bool in_query = false;
     bool in_body = false;
 
-    TRY(read_keys(&reader, map, "headers header_fields query body", ""));
+    TRY(read_keys(&reader, map, "headers header_fields query body"));
     TRY(read_flag(&reader, node_get(map, "headers"), &in_headers));
     TRY(read_flag(&reader, node_get(map, "query"), &in_query));
     TRY(read_flag(&reader, node_get(map, "body"), &in_body));
@@ -45,12 +47,14 @@ static struct result add_substituted(struct draft *draft, const struct node *map
         json_array_append_new(places, json_string("query:*"));
     if (in_body) {
         json_array_append_new(places, json_string("form:*"));
-        draft_lose(draft, node_get(map, "body"), "of bodies, only URL-encoded forms get a secret");
+        draft_note_loss(draft, node_get(map, "body"),
+                        "of bodies, only URL-encoded forms get a secret");
     }
     return RESULT_OK;
 }
 
-static struct result add_places(struct draft *draft, const struct node *theirs, json_t *places)
+static struct result add_places(struct import_draft *draft, const struct node *theirs,
+                                json_t *places)
 {
     const struct node *inject = node_get(theirs, "inject");
     const struct node *substitution = node_get(theirs, "substitution");
@@ -63,7 +67,8 @@ static struct result add_places(struct draft *draft, const struct node *theirs, 
                                    : error_usage(draft->err, "no part of a request may have it");
 }
 
-static struct result set_source(struct draft *draft, const struct node *theirs, json_t *secret)
+static struct result set_source(struct import_draft *draft, const struct node *theirs,
+                                json_t *secret)
 {
     const struct node *value = node_get(theirs, "value");
     struct span text = span_of(node_text(value));
@@ -77,22 +82,21 @@ static struct result set_source(struct draft *draft, const struct node *theirs, 
         json_object_set_new(secret, "from",
                             json_sprintf("env:%.*s", (int)text.len - 3, text.data + 2));
     } else if (text.len) {
-        draft_lose(draft, value, "the value of %s is left out; export it in that variable",
-                   theirs->key->text);
+        draft_note_loss(draft, value, "the value of %s is left out; export it in that variable",
+                        theirs->key->text);
     }
     return RESULT_OK;
 }
 
-static struct result convert(struct draft *draft, const struct node *theirs, json_t *secret)
+static struct result convert(struct import_draft *draft, const struct node *theirs, json_t *secret)
 {
-    struct reader reader = {&draft->arena, ".", draft->err};
+    struct reader reader = {.arena = &draft->arena, .folder = ".", .err = draft->err};
     const char *action = node_text(node_get(theirs, "violation_action"));
     bool requires_tls = true;
 
     TRY(read_keys(&reader, theirs,
                   "value allow inject substitution require_tls_identity violation_action "
-                  "placeholder passthrough",
-                  ""));
+                  "placeholder passthrough"));
     TRY(set_source(draft, theirs, secret));
     TRY(add_places(draft, theirs, json_object_get(secret, "in")));
     if (json_array_size(json_object_get(secret, "hosts")) == 0)
@@ -101,14 +105,14 @@ static struct result convert(struct draft *draft, const struct node *theirs, jso
         json_object_set_new(secret, "on_misuse", json_string("kill"));
     TRY(read_flag(&reader, node_get(theirs, "require_tls_identity"), &requires_tls));
     if (!requires_tls)
-        draft_lose(draft, node_get(theirs, "require_tls_identity"),
-                   "%s is only ever sent over verified TLS", theirs->key->text);
-    draft_lose_others(draft, theirs,
-                      "value allow inject substitution require_tls_identity violation_action");
+        draft_note_loss(draft, node_get(theirs, "require_tls_identity"),
+                        "%s is only ever sent over verified TLS", theirs->key->text);
+    draft_note_other_keys(draft, theirs,
+                          "value allow inject substitution require_tls_identity violation_action");
     return RESULT_OK;
 }
 
-void import_microsandbox_secret(struct draft *draft, const struct node *theirs, json_t *ours)
+void import_microsandbox_secret(struct import_draft *draft, const struct node *theirs, json_t *ours)
 {
     const char *name = theirs->key->text;
     json_auto_t *secret =
@@ -118,5 +122,5 @@ void import_microsandbox_secret(struct draft *draft, const struct node *theirs, 
     if (!result_failed(convert(draft, theirs, secret)))
         draft_append(draft, ours, "secrets", json_incref(secret), theirs);
     else
-        draft_lose(draft, theirs, "%s is left out: %s", name, error_cause(draft->err));
+        draft_note_loss(draft, theirs, "%s is left out: %s", name, error_cause(draft->err));
 }

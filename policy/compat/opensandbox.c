@@ -1,7 +1,8 @@
 /* Reads OpenSandbox's policy, and translates its ordered rules into `allow` and `block`. */
 #include "policy/compat/opensandbox.h"
 
-#include "policy/compat/reach.h"
+#include "policy/compat/rule_lists.h"
+#include "policy/coverage.h"
 #include "policy/ranges.h"
 #include "policy/rule.h"
 
@@ -103,7 +104,7 @@ static struct egress_target read_target(const json_t *given, struct arena *arena
 static void block_name(json_t *block, const struct egress_target *targets,
                        const struct egress_target *denied)
 {
-    json_auto_t *spared = json_array();
+    json_auto_t *exceptions = json_array();
 
     for (const struct egress_target *earlier = targets; earlier < denied; earlier++)
         if (earlier->text && rule_host_covers(&earlier->rule, &denied->rule))
@@ -111,10 +112,11 @@ static void block_name(json_t *block, const struct egress_target *targets,
     for (const struct egress_target *earlier = targets;
          denied->rule.kind == HOST_BELOW && earlier < denied; earlier++)
         if (earlier->is_allowed && earlier->text && rule_host_covers(&denied->rule, &earlier->rule))
-            json_array_append_new(spared, json_string(earlier->text));
-    json_array_append_new(block, json_array_size(spared) ? json_pack("{s:s, s:O}", "host",
-                                                                     denied->text, "except", spared)
-                                                         : json_string(denied->text));
+            json_array_append_new(exceptions, json_string(earlier->text));
+    json_array_append_new(block,
+                          json_array_size(exceptions)
+                              ? json_pack("{s:s, s:O}", "host", denied->text, "except", exceptions)
+                              : json_string(denied->text));
 }
 
 json_t *opensandbox_network(const json_t *policy, json_t *losses)

@@ -1,8 +1,8 @@
 /* Reads an overlay with the readers of the Sandboxfile. */
 #include "policy/compat/overlay.h"
 
-#include "policy/compat/reach.h"
-#include "policy/files/parts.h"
+#include "policy/compat/rule_lists.h"
+#include "policy/files/sections.h"
 
 /* The node has no file, like one that comes from the command line. */
 static struct node *node_from(const json_t *value, struct arena *arena)

@@ -10,9 +10,11 @@
 #include "base/folders.h"
 #include "base/sha256.h"
 #include "base/text.h"
-#include "policy/files/parts.h"
+#include "policy/files/approval.h"
+#include "policy/files/rules_json.h"
+#include "policy/files/sections.h"
+#include "policy/files/widening.h"
 #include "policy/ranges.h"
-#include "policy/widening.h"
 
 #define FORMAT_LINE "keyweir approval 2"
 #define READ "read "
@@ -55,7 +57,7 @@ static const char *resolved(struct grants *grants, const char *path)
     return realpath(path, real.text) ? arena_printf(&grants->arena, "%s", real.text) : path;
 }
 
-/* With backslashes doubled, no two objects come out alike. */
+/* Backslashes are doubled, so that two different objects never give the same line. */
 static void add_line(struct grants *grants, const char ***list, const char *verb,
                      const char *object)
 {
@@ -127,7 +129,7 @@ static void list_sources(const struct sandbox *sandbox, struct grants *grants)
     }
 }
 
-/* What the command line adds is the user's own wish. */
+/* What the user adds on the command line needs no approval. */
 static bool needs_approval(const struct widening *widening)
 {
     return widening->touches_host && (!widening->node || widening->node->file);
@@ -215,7 +217,7 @@ static bool lines_cover(struct span approved, const char *const *wanted)
     return true;
 }
 
-/* One that cannot be read, or no longer loads, approves nothing. */
+/* An approval that cannot be read, or no longer loads, approves nothing. */
 static bool approval_covers(const char *path, const struct sandbox *sandbox,
                             const struct host_config *config, const struct grants *grants)
 {
@@ -253,7 +255,7 @@ static bool is_approved(const struct sandbox *sandbox, const struct host_config 
     return false;
 }
 
-static struct result remember(const struct grants *grants, struct error *err)
+static struct result save_approval(const struct grants *grants, struct error *err)
 {
     TRY(folder_make(grants->folder.text, 0700, err));
     return file_replace(grants->file.text, buffer_span(&grants->approval), 0600, err);
@@ -275,7 +277,8 @@ struct result require_approval(const struct sandbox *sandbox, const struct host_
     CLEANUP(grants_free) struct grants grants = {0};
     CLEANUP(buffer_free) struct buffer file = {0};
 
-    /* Whoever can write there can write the host configuration. The sidecar's image looks there. */
+    /* Whoever can write to the system folder can also write the host configuration. The sidecar's
+     * image reads its Sandboxfile from that folder. */
     if (path_within(sandbox->file, SYSTEM_FOLDER))
         return RESULT_OK;
     TRY(list_grants(sandbox, &grants, err));
@@ -289,10 +292,10 @@ struct result require_approval(const struct sandbox *sandbox, const struct host_
     fputs("Allow that, for as long as the file asks for no more? [y/N] ", stderr);
     if (!user_agrees())
         return error_usage(err, "not approved, so nothing was started");
-    return remember(&grants, err);
+    return save_approval(&grants, err);
 }
 
-struct result approve(const struct sandbox *sandbox, struct buffer *out, struct error *err)
+struct result approve_sandbox(const struct sandbox *sandbox, struct buffer *out, struct error *err)
 {
     CLEANUP(grants_free) struct grants grants = {0};
 
@@ -302,5 +305,5 @@ struct result approve(const struct sandbox *sandbox, struct buffer *out, struct 
         return RESULT_OK;
     }
     buffer_printf(out, "%s may\n%s", sandbox->name, buffer_text(&grants.listing));
-    return remember(&grants, err);
+    return save_approval(&grants, err);
 }

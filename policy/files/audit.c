@@ -1,28 +1,28 @@
 /* Reads the host's `audit`. */
-#include "policy/files/parts.h"
+#include "policy/files/sections.h"
 
 enum {
     SINKS_MAX = 8,
     ROTATE_SIZE_MIN = 4096
 };
 
-static const struct scheme {
+static const struct sink_scheme {
     const char *name;
     bool is_otlp;
     bool has_tls;
     uint16_t port;
 } schemes[] = {
-    {"syslog+tcp://", false, false, 514},
-    {"syslog+tls://", false, true, 6514},
-    {"otlp+http://", true, false, 4318},
-    {"otlp+https://", true, true, 4318},
+    {.name = "syslog+tcp://", .is_otlp = false, .has_tls = false, .port = 514},
+    {.name = "syslog+tls://", .is_otlp = false, .has_tls = true, .port = 6514},
+    {.name = "otlp+http://", .is_otlp = true, .has_tls = false, .port = 4318},
+    {.name = "otlp+https://", .is_otlp = true, .has_tls = true, .port = 4318},
 };
 
-/* What stands here may hold a password, so no error repeats it. */
+/* The text may hold a password, so no error repeats it. */
 struct result sink_parse(const char *text, struct arena *arena, struct sink *sink,
                          struct error *err)
 {
-    const struct scheme *scheme = schemes;
+    const struct sink_scheme *scheme = schemes;
     struct rule rule = {0};
     struct rule_parts parts;
 
@@ -46,13 +46,14 @@ struct result sink_parse(const char *text, struct arena *arena, struct sink *sin
                            scheme->name);
     if (query.len && !span_is(query, "format=ocsf") && !span_is(query, "format=json"))
         return error_usage(err, "a sink takes only ?format=ocsf or ?format=json");
-    *sink = (struct sink){text,
-                          scheme->is_otlp,
-                          scheme->has_tls,
-                          span_is(query, "format=ocsf"),
-                          {.address = rule.prefix.address, .port = (uint16_t)port},
-                          parts.path.len > 1 ? arena_printf(arena, "%.*s", SPAN_FORMAT(parts.path))
-                                             : "/v1/logs"};
+    *sink = (struct sink){.text = text,
+                          .is_otlp = scheme->is_otlp,
+                          .has_tls = scheme->has_tls,
+                          .wants_ocsf = span_is(query, "format=ocsf"),
+                          .destination = {.address = rule.prefix.address, .port = (uint16_t)port},
+                          .path = parts.path.len > 1
+                                      ? arena_printf(arena, "%.*s", SPAN_FORMAT(parts.path))
+                                      : "/v1/logs"};
     span_to_string(span_of(rule.name), sink->destination.name, sizeof sink->destination.name);
     return RESULT_OK;
 }
@@ -61,13 +62,13 @@ struct result read_audit(struct reader *reader, const struct node *map, struct a
 {
     const struct node *sinks = node_get(map, "sinks");
 
-    TRY(read_keys(reader, map, "sinks key_file retain rotate limit", ""));
-    for (const struct node *item = node_first(sinks); item; item = node_following(sinks, item)) {
+    TRY(read_keys(reader, map, "sinks key_file retain rotate limit"));
+    ITEMS_FOREACH (item, sinks) {
         const char *text = "";
 
         TRY(read_text(reader, item, &text));
-        TRY(node_blame(item, sink_parse(text, reader->arena, &(struct sink){0}, reader->err),
-                       reader->err));
+        TRY(node_locate_error(item, sink_parse(text, reader->arena, &(struct sink){0}, reader->err),
+                              reader->err));
         if (texts_count(audit->sinks) == SINKS_MAX || texts_contain(audit->sinks, span_of(text)))
             return node_error(item, reader->err, "name at most %d sinks, each once", SINKS_MAX);
         texts_add(reader->arena, &audit->sinks, text);

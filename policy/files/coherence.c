@@ -1,14 +1,16 @@
-/* Finds rules and secrets that are each well formed, but cannot hold together. */
+/* Finds rules and secrets that are each well formed, but contradict one another. */
 #include "base/text.h"
-#include "policy/files/parts.h"
+#include "policy/coverage.h"
+#include "policy/files/sections.h"
 #include "policy/model_hosts.h"
 #include "policy/path.h"
 
 static const struct rule *passthrough_over(const struct policy *policy, const struct rule *rule)
 {
-    for (const struct rule *pinned = policy->passthrough.first; pinned; pinned = pinned->next)
-        if (rule_host_covers(pinned, rule) && rules_overlap(pinned, rule))
-            return pinned;
+    for (const struct rule *passthrough = policy->passthrough.first; passthrough;
+         passthrough = passthrough->next)
+        if (rule_host_covers(passthrough, rule) && rules_overlap(passthrough, rule))
+            return passthrough;
     return NULL;
 }
 
@@ -16,12 +18,12 @@ static struct result check_request_rules(const struct policy *policy, const stru
                                          struct error *err)
 {
     for (const struct rule *rule = rules->first; rule; rule = rule->next) {
-        const struct rule *pinned = rule_is_about_requests(rule) || rule->limits.tokens
-                                        ? passthrough_over(policy, rule)
-                                        : NULL;
+        const struct rule *passthrough = rule_is_about_requests(rule) || rule->limits.tokens
+                                             ? passthrough_over(policy, rule)
+                                             : NULL;
 
-        if (pinned)
-            return node_error(pinned->node, err,
+        if (passthrough)
+            return node_error(passthrough->node, err,
                               "the rule '%s' needs this host's TLS opened, and "
                               "'passthrough' forbids that; remove one of them",
                               rule->text);
@@ -29,19 +31,20 @@ static struct result check_request_rules(const struct policy *policy, const stru
     return RESULT_OK;
 }
 
-static bool limits_tokens_at(const struct policy *policy, const struct rule *pinned)
+static bool limits_tokens_at(const struct policy *policy, const struct rule *passthrough)
 {
     for (const struct rule *rule = policy->allow.first; rule; rule = rule->next)
-        if (rule->limits.tokens && rules_overlap(rule, pinned) && rule_has_model_host(rule))
+        if (rule->limits.tokens && rules_overlap(rule, passthrough) && rule_has_model_host(rule))
             return true;
     return policy->limits.tokens;
 }
 
 static struct result check_token_limits(const struct policy *policy, struct error *err)
 {
-    for (const struct rule *pinned = policy->passthrough.first; pinned; pinned = pinned->next)
-        if (rule_has_model_host(pinned) && limits_tokens_at(policy, pinned))
-            return node_error(pinned->node, err,
+    for (const struct rule *passthrough = policy->passthrough.first; passthrough;
+         passthrough = passthrough->next)
+        if (rule_has_model_host(passthrough) && limits_tokens_at(policy, passthrough))
+            return node_error(passthrough->node, err,
                               "the limit on tokens needs the TLS of model APIs opened, and "
                               "'passthrough' forbids that; remove one of them");
     return RESULT_OK;
@@ -68,10 +71,10 @@ static struct result check_binding(const struct policy *policy, const struct bin
     bool reachable = false;
 
     for (const struct rule *host = first; host; host = host->next) {
-        const struct rule *pinned = passthrough_over(policy, host);
+        const struct rule *passthrough = passthrough_over(policy, host);
 
-        if (pinned)
-            return node_error(pinned->node, err,
+        if (passthrough)
+            return node_error(passthrough->node, err,
                               "the secret '%s' needs this host's TLS opened, and "
                               "'passthrough' forbids that; remove one of them",
                               binding->name);
@@ -106,7 +109,7 @@ static bool lists_may_meet(const char *const *a, const char *const *b)
     return !a || !b;
 }
 
-static bool inject_alike(const struct binding *a, const struct binding *b)
+static bool injections_collide(const struct binding *a, const struct binding *b)
 {
     /* The API that made an overlay has settled the overlaps among its bindings. */
     if (!a->inject_header || !b->inject_header || (a->is_from_overlay && b->is_from_overlay) ||
@@ -128,7 +131,7 @@ struct result check_coherence(const struct policy *policy, struct error *err)
     for (const struct binding *binding = policy->bindings; binding; binding = binding->next) {
         TRY(check_binding(policy, binding, err));
         for (const struct binding *other = policy->bindings; other != binding; other = other->next)
-            if (inject_alike(other, binding))
+            if (injections_collide(other, binding))
                 return node_error(binding->hosts.first->node, err,
                                   "'%s' and '%s' would both "
                                   "inject %s into one request; give them different hosts, methods "

@@ -1,5 +1,5 @@
 /* Reads `hide` and `expose`, and refuses the entries that would have no effect as written. */
-#include "policy/files/parts.h"
+#include "policy/files/sections.h"
 
 static bool exists(const char *path)
 {
@@ -77,14 +77,14 @@ struct result read_covers(struct reader *reader, bool may_look, struct sandbox *
     const struct node *exposed = node_get(sandbox->node, "expose");
 
     TRY(check_item_count(reader, hidden));
-    for (const struct node *item = node_first(hidden); item; item = node_following(hidden, item)) {
+    ITEMS_FOREACH (item, hidden) {
         const char *path = "";
 
         TRY(read_path(reader, item, "hide", may_look, &path));
         texts_add(reader->arena, &sandbox->hide, path);
     }
     TRY(check_item_count(reader, exposed));
-    for (const struct node *item = node_first(exposed); item; item = node_following(exposed, item))
+    ITEMS_FOREACH (item, exposed)
         TRY(read_exposed(reader, item, may_look, sandbox));
     return RESULT_OK;
 }

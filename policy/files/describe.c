@@ -1,6 +1,8 @@
 /* What `keyweir check` says about a sandbox. */
+#include "policy/files/describe.h"
 #include "base/text.h"
-#include "policy/files/parts.h"
+#include "policy/coverage.h"
+#include "policy/files/sections.h"
 
 enum {
     WARNINGS_SIZE_MAX = 1 << 20
@@ -149,7 +151,7 @@ static void warn_of_unreached_passthrough(const struct policy *policy, size_t fu
 
 static void add_warnings(const struct policy *policy, struct buffer *out)
 {
-    /* Any two rules can make one. */
+    /* Each pair of rules can give a warning, so their total size is capped. */
     size_t full = out->len + WARNINGS_SIZE_MAX;
 
     for (const struct rule *git = policy->allow.first; git && out->len < full; git = git->next)

@@ -1,3 +1,4 @@
+/* Builds the tree from libyaml's events, with limits on its depth and size. */
 #include "policy/files/document.h"
 
 #include <stdarg.h>
@@ -14,7 +15,7 @@ enum {
 
 #define STAR_HINT "a value that starts with '*' needs quotes, as in \"*.example.com\""
 
-struct loader {
+struct yaml_loader {
     const char *file;
     struct span bytes;
     yaml_parser_t parser;
@@ -37,18 +38,18 @@ struct result node_error(const struct node *node, struct error *err, const char 
     return error_at(err, node->file, node->line, node->column, "%s", text);
 }
 
-struct result node_blame(const struct node *node, struct result result, struct error *err)
+struct result node_locate_error(const struct node *node, struct result result, struct error *err)
 {
     return result_failed(result) ? node_error(node, err, "%s", err->text) : result;
 }
 
-static struct result error_at_mark(struct loader *loader, yaml_mark_t mark, const char *text)
+static struct result error_at_mark(struct yaml_loader *loader, yaml_mark_t mark, const char *text)
 {
     return error_at(loader->err, loader->file, (unsigned)mark.line + 1, (unsigned)mark.column + 1,
                     "%s", text);
 }
 
-static struct result explain_bad_bytes(struct loader *loader)
+static struct result explain_bad_bytes(struct yaml_loader *loader)
 {
     struct span before = span_first(loader->bytes, loader->parser.problem_offset);
     yaml_mark_t mark = {0};
@@ -61,7 +62,7 @@ static struct result explain_bad_bytes(struct loader *loader)
     return error_at_mark(loader, mark, loader->err->text);
 }
 
-static struct result explain_syntax_error(struct loader *loader)
+static struct result explain_syntax_error(struct yaml_loader *loader)
 {
     const yaml_parser_t *parser = &loader->parser;
     const char *context = parser->context ? parser->context : "";
@@ -88,14 +89,14 @@ static struct result explain_syntax_error(struct loader *loader)
     return error_at_mark(loader, parser->problem_mark, loader->err->text);
 }
 
-static struct result advance(struct loader *loader)
+static struct result advance(struct yaml_loader *loader)
 {
     yaml_event_delete(&loader->event);
     return yaml_parser_parse(&loader->parser, &loader->event) ? RESULT_OK
                                                               : explain_syntax_error(loader);
 }
 
-static struct result load_scalar(struct loader *loader, struct node *node)
+static struct result load_scalar(struct yaml_loader *loader, struct node *node)
 {
     struct span text =
         span_bytes(loader->event.data.scalar.value, loader->event.data.scalar.length);
@@ -112,7 +113,7 @@ static struct result load_scalar(struct loader *loader, struct node *node)
     return node->text ? RESULT_OK : error_no_memory(loader->err);
 }
 
-static struct result load_alias(struct loader *loader, struct node *node)
+static struct result load_alias(struct yaml_loader *loader, struct node *node)
 {
     const char *name = (const char *)loader->event.data.alias.anchor;
     const struct node *anchored = table_get(&loader->anchors, span_of(name));
@@ -124,7 +125,7 @@ static struct result load_alias(struct loader *loader, struct node *node)
     return RESULT_OK;
 }
 
-static struct result add_weight(struct loader *loader, struct node *parent, size_t weight)
+static struct result add_weight(struct yaml_loader *loader, struct node *parent, size_t weight)
 {
     parent->weight += weight;
     if (parent->weight > WEIGHT_MAX)
@@ -135,8 +136,8 @@ static struct result add_weight(struct loader *loader, struct node *parent, size
     return RESULT_OK;
 }
 
-static struct result adopt(struct loader *loader, struct node *parent, struct node ***end,
-                           struct node *child)
+static struct result add_child(struct yaml_loader *loader, struct node *parent, struct node ***end,
+                               struct node *child)
 {
     **end = child;
     *end = &child->next;
@@ -147,7 +148,7 @@ static struct result adopt(struct loader *loader, struct node *parent, struct no
 }
 
 /* Adds what the maps of a "<<" have and `map` lacks. */
-static struct result merge(struct loader *loader, struct node *map, struct node ***end,
+static struct result merge(struct yaml_loader *loader, struct node *map, struct node ***end,
                            struct table *keys, const struct node *sources)
 {
     bool several = sources->kind == NODE_LIST;
@@ -166,15 +167,15 @@ static struct result merge(struct loader *loader, struct node *map, struct node 
                 return error_no_memory(loader->err);
             *copy = *entry;
             copy->next = NULL;
-            TRY(adopt(loader, map, end, copy));
+            TRY(add_child(loader, map, end, copy));
         }
     }
     return RESULT_OK;
 }
 
-static struct result load_node(struct loader *loader, unsigned depth, struct node **loaded);
+static struct result load_node(struct yaml_loader *loader, unsigned depth, struct node **loaded);
 
-static struct result load_map(struct loader *loader, unsigned depth, struct node *map)
+static struct result load_map(struct yaml_loader *loader, unsigned depth, struct node *map)
 {
     CLEANUP(table_forget) struct table keys = {0};
     struct node **end = &map->children;
@@ -207,11 +208,11 @@ static struct result load_map(struct loader *loader, unsigned depth, struct node
         if (strcmp(key->text, "<<") == 0)
             merged = value;
         else
-            TRY(adopt(loader, map, &end, value));
+            TRY(add_child(loader, map, &end, value));
     }
 }
 
-static struct result load_list(struct loader *loader, unsigned depth, struct node *list)
+static struct result load_list(struct yaml_loader *loader, unsigned depth, struct node *list)
 {
     struct node **end = &list->children;
 
@@ -225,7 +226,7 @@ static struct result load_list(struct loader *loader, unsigned depth, struct nod
         TRY(load_node(loader, depth + 1, &item));
         TRY(add_weight(loader, list, item->weight));
         item->key = NULL;
-        TRY(adopt(loader, list, &end, item));
+        TRY(add_child(loader, list, &end, item));
     }
 }
 
@@ -241,7 +242,7 @@ static bool has_own_tag(const yaml_event_t *event)
     return tag && !span_starts_with(span_of(tag), SPAN("tag:yaml.org,2002:"));
 }
 
-static struct result load_node(struct loader *loader, unsigned depth, struct node **loaded)
+static struct result load_node(struct yaml_loader *loader, unsigned depth, struct node **loaded)
 {
     const yaml_event_t *event = &loader->event;
     struct node *node = *loaded = arena_alloc(loader->arena, sizeof *node);
@@ -277,7 +278,7 @@ static struct result load_node(struct loader *loader, unsigned depth, struct nod
     return RESULT_OK;
 }
 
-static struct result load_stream(struct loader *loader, struct node **root)
+static struct result load_stream(struct yaml_loader *loader, struct node **root)
 {
     TRY(advance(loader));
     TRY(advance(loader));
@@ -299,7 +300,7 @@ static struct result load_stream(struct loader *loader, struct node **root)
 struct result document_parse(const char *file, struct span bytes, struct arena *arena,
                              const struct node **root, struct error *err)
 {
-    struct loader loader = {.file = file, .bytes = bytes, .arena = arena, .err = err};
+    struct yaml_loader loader = {.file = file, .bytes = bytes, .arena = arena, .err = err};
     struct node *document = arena_alloc(arena, sizeof *document);
 
     if (!document || !yaml_parser_initialize(&loader.parser)) {

@@ -1,4 +1,5 @@
-/* A YAML file as a tree that knows its places. Anchors and merge keys are already resolved. */
+/* A YAML file as a tree whose nodes know their line and column. Anchors and merge keys are already
+ * resolved. */
 #pragma once
 
 #include "base/arena.h"
@@ -42,18 +43,19 @@ MUST_USE struct result document_parse(const char *file, struct span bytes, struc
 /* A map's value for `key`, or NULL. */
 const struct node *node_get(const struct node *map, const char *key);
 
-/* The same values. A map's order does not count, a single value equals a list of it, and NULL
- * equals an empty node. */
+/* Compares values. A map's order does not count, a single value equals a list of that value, and
+ * NULL equals an empty node. */
 bool nodes_equal(const struct node *a, const struct node *b);
 
-/* Adds it on one line, in flow style. */
+/* Prints the node on one line, in YAML's flow style. */
 void node_print(struct buffer *out, const struct node *node);
 
-/* The same as JSON that YAML reads alike. A `placeholder` key is left out. */
+/* Prints the node as JSON that is also valid YAML. A `placeholder` key is left out. */
 void node_print_json(struct buffer *out, const struct node *node);
 
 /* An error that starts with the node's place. */
 struct result node_error(const struct node *node, struct error *err, const char *format, ...)
     PRINTF_LIKE(3, 4);
-/* Gives the error of a failed `result` the node's place. */
-MUST_USE struct result node_blame(const struct node *node, struct result result, struct error *err);
+/* If `result` is a failure, puts the node's file, line and column before the error's text. */
+MUST_USE struct result node_locate_error(const struct node *node, struct result result,
+                                         struct error *err);

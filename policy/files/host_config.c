@@ -1,3 +1,4 @@
+/* Finds the host's configuration files, and reads them. */
 #include "policy/host_config.h"
 
 #include <errno.h>
@@ -6,21 +7,28 @@
 
 #include "base/folders.h"
 #include "base/percent.h"
-#include "policy/files/parts.h"
-#include "policy/files/settled.h"
+#include "policy/files/sections.h"
+#include "policy/files/stable_read.h"
 #include "policy/ranges.h"
 
 #define SYSTEM_CONFIG SYSTEM_FOLDER "/config.yaml"
 
 enum {
     ROTATE_SIZE_DEFAULT = 128 << 20,
-    STAND_IN_BITS_MAX = ADDRESS_BITS - 8
+    STAND_IN_BITS_MIN = 8,
+    STAND_IN_BITS_MAX = ADDRESS_BITS - 8,
+};
+
+enum config_role {
+    CONFIG_CHOSEN,
+    CONFIG_OVERRIDDEN, /* the system's file, when another was chosen: only its ceiling and sinks
+                          apply */
 };
 
 static struct result read_resolvers(struct reader *reader, const struct node *list,
                                     struct host_config *config)
 {
-    for (const struct node *item = node_first(list); item; item = node_following(list, item)) {
+    ITEMS_FOREACH (item, list) {
         const char *text = "";
         struct rule rule = {0};
         struct rule_parts parts;
@@ -36,7 +44,7 @@ static struct result read_resolvers(struct reader *reader, const struct node *li
         if (config->upstream.dns_count == RESOLVERS_MAX)
             return node_error(item, reader->err, "name at most %d resolvers", RESOLVERS_MAX);
         config->upstream.dns[config->upstream.dns_count++] =
-            (struct endpoint){rule.prefix.address, (uint16_t)port};
+            (struct endpoint){.address = rule.prefix.address, .port = (uint16_t)port};
     }
     return RESULT_OK;
 }
@@ -109,14 +117,15 @@ static struct result read_stand_ins(struct reader *reader, const struct node *li
 {
     bool seen[2] = {false};
 
-    for (const struct node *item = node_first(list); item; item = node_following(list, item)) {
+    ITEMS_FOREACH (item, list) {
         struct prefix range;
 
         TRY(read_range(reader, item, &range));
 
         bool ipv6 = !address_is_ipv4(range.address);
 
-        if (seen[ipv6] || range.bits > STAND_IN_BITS_MAX || range.bits < (ipv6 ? 8 : 104))
+        if (seen[ipv6] || range.bits > STAND_IN_BITS_MAX ||
+            range.bits < (ipv6 ? 0 : IPV4_MAPPED_BITS) + STAND_IN_BITS_MIN)
             return node_error(item, reader->err,
                               "give at most one IPv4 range, from /8 to /24, and "
                               "one IPv6 range, from /8 to /120");
@@ -132,7 +141,7 @@ static struct result read_upstream(struct reader *reader, const struct node *ups
     const struct node *resolves = node_get(upstream, "proxy_resolves");
     const struct node *ca_file = node_get(upstream, "ca_file");
 
-    TRY(read_keys(reader, upstream, "dns ca_file proxy no_proxy proxy_resolves public", ""));
+    TRY(read_keys(reader, upstream, "dns ca_file proxy no_proxy proxy_resolves public"));
     TRY(read_resolvers(reader, node_get(upstream, "dns"), config));
     TRY(read_text(reader, ca_file, &config->ca_file));
     if (config->ca_file) {
@@ -183,7 +192,7 @@ static struct result check_not_empty(const struct node *root, struct error *err)
     return RESULT_OK;
 }
 
-static struct result read_file(const char *path, bool is_overridden, struct host_config *config,
+static struct result read_file(const char *path, enum config_role role, struct host_config *config,
                                struct error *err)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
@@ -193,21 +202,22 @@ static struct result read_file(const char *path, bool is_overridden, struct host
 
     if (absolute && texts_contain(config->files, span_of(absolute)))
         return RESULT_OK;
-    if (result_failed(file_read_settled(path, DOCUMENT_SIZE_MAX, &bytes, err)))
+    if (result_failed(file_read_stable(path, DOCUMENT_SIZE_MAX, &bytes, err)))
         return error_usage(err, "the host configuration: %s", err->text);
     if (absolute)
         texts_add(&config->arena, &config->files, arena_printf(&config->arena, "%s", absolute));
 
-    struct reader reader = {&config->arena, absolute ? dirname(absolute) : ".", err};
+    struct reader reader = {
+        .arena = &config->arena, .folder = absolute ? dirname(absolute) : ".", .err = err};
 
     TRY(document_parse(arena_printf(&config->arena, "%s", path), buffer_span(&bytes),
                        &config->arena, &root, err));
     TRY(check_not_empty(root, err));
-    TRY(read_keys(&reader, root, "upstream stand_ins ceiling vault tenants audit x-", ""));
+    TRY(read_keys(&reader, root, "upstream stand_ins ceiling vault tenants audit x-"));
     if (node_get(root, "ceiling"))
         TRY(read_ceiling(&reader, node_get(root, "ceiling"),
                          &config->ceilings[config->ceiling_count++]));
-    if (is_overridden)
+    if (role == CONFIG_OVERRIDDEN)
         return add_system_sinks(&reader, root, config);
     TRY(read_upstream(&reader, node_get(root, "upstream"), config));
     TRY(read_vault(&reader, node_get(root, "vault"), config));
@@ -222,13 +232,15 @@ static bool exists(const char *path)
     return lstat(path, &(struct stat){0}) == 0;
 }
 
-/* A file that cannot be looked at may still hold a ceiling, so only "no such file" is absence. */
+/* A file that cannot be examined may still hold a ceiling, so only "no such file" counts as
+ * missing. */
 static bool may_exist(const char *path)
 {
     return exists(path) || (errno != ENOENT && errno != ENOTDIR);
 }
 
-/* `path` ends in .yaml, and is missing. A ceiling in its namesake would be ignored in silence. */
+/* `path` ends in .yaml, and is missing. A ceiling in a .yml file of that name would be silently
+ * ignored. */
 static struct result refuse_other_spelling(const char *path, struct error *err)
 {
     struct path other;
@@ -257,9 +269,9 @@ struct result host_config_load(const char *path, struct host_config *config, str
             TRY(refuse_other_spelling(own.text, err));
     }
     if (path)
-        TRY(read_file(path, false, config, err));
+        TRY(read_file(path, CONFIG_CHOSEN, config, err));
     if (may_exist(SYSTEM_CONFIG))
-        TRY(read_file(SYSTEM_CONFIG, path != NULL, config, err));
+        TRY(read_file(SYSTEM_CONFIG, path ? CONFIG_OVERRIDDEN : CONFIG_CHOSEN, config, err));
     else
         TRY(refuse_other_spelling(SYSTEM_CONFIG, err));
     add_local_tenant(config);

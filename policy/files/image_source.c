@@ -35,7 +35,7 @@ struct result image_source_parse(const char *text, const char *folder, struct ar
     static const char *const transports[] = {"oci:", "oci-archive:", "docker-archive:", NULL};
     struct span place = span_of(text);
 
-    *image = (struct image_source){IMAGE_LOCAL, text, .transport = "", .tag = ""};
+    *image = (struct image_source){.kind = IMAGE_LOCAL, .text = text, .transport = "", .tag = ""};
     TEXTS_FOREACH (transport, transports) {
         if (!span_starts_with(span_of(text), span_of(transport)))
             continue;
@@ -44,11 +44,11 @@ struct result image_source_parse(const char *text, const char *folder, struct ar
         image->transport = transport;
         image->tag = place.data + place.len;
     }
-    TRY(resolve_path(&(struct reader){arena, folder, err},
+    TRY(resolve_path(&(struct reader){.arena = arena, .folder = folder, .err = err},
                      arena_printf(arena, "%.*s", SPAN_FORMAT(place)), &image->path));
     if (*text && (*image->transport || strchr("./~", text[0]) || access(image->path, F_OK) == 0))
         return RESULT_OK;
-    *image = (struct image_source){IMAGE_NAMED, text};
+    *image = (struct image_source){.kind = IMAGE_NAMED, .text = text};
     return image_name_parse(text, arena, &image->name, err);
 }
 

@@ -6,7 +6,8 @@
 #include <unistd.h>
 
 #include "base/charset.h"
-#include "policy/files/parts.h"
+#include "policy/files/catalogue.h"
+#include "policy/files/sections.h"
 
 #define LOWER_AND_DIGITS "abcdefghijklmnopqrstuvwxyz0123456789"
 #define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"

@@ -1,7 +1,7 @@
 /* Reads the keys that shape a sandbox's machine. */
 #include "base/cleanup.h"
 #include "base/paths.h"
-#include "policy/files/parts.h"
+#include "policy/files/sections.h"
 
 enum {
     MIB = 1 << 20,
@@ -59,9 +59,9 @@ static struct result read_volume(struct reader *reader, const struct node *item,
     struct span source = span_split(&mode, ':');
     struct span target = span_split(&mode, ':');
 
-    *volume =
-        (struct volume){item, .target = arena_printf(reader->arena, "%.*s", SPAN_FORMAT(target)),
-                        .is_read_only = span_is_nocase(mode, "ro")};
+    *volume = (struct volume){.node = item,
+                              .target = arena_printf(reader->arena, "%.*s", SPAN_FORMAT(target)),
+                              .is_read_only = span_is_nocase(mode, "ro")};
     if (!source.len || !is_plain_absolute(volume->target) ||
         (mode.len && !volume->is_read_only && !span_is_nocase(mode, "rw")))
         return node_error(item, reader->err,
@@ -74,8 +74,9 @@ static struct result read_volume(struct reader *reader, const struct node *item,
     const char *real = realpath(volume->source, resolved.text);
 
     if (real) {
-        volume->is_astray = path_within(volume->source, reader->folder) &&
-                            is_plain_absolute(volume->source) && !path_within(real, reader->folder);
+        volume->escapes_folder = path_within(volume->source, reader->folder) &&
+                                 is_plain_absolute(volume->source) &&
+                                 !path_within(real, reader->folder);
         volume->source = arena_printf(reader->arena, "%s", real);
     }
     return RESULT_OK;
@@ -97,7 +98,7 @@ static bool take_last_port(struct span *rest, uint16_t *port)
 static struct result read_port(struct reader *reader, const struct node *item,
                                struct port_forward *port)
 {
-    *port = (struct port_forward){item, ""};
+    *port = (struct port_forward){.node = item, .text = ""};
     TRY(read_text(reader, item, &port->text));
 
     struct span rest = lowered(reader, span_of(port->text));
@@ -129,8 +130,7 @@ static struct result read_lists(struct reader *reader, const struct node *node,
     machine->ports = arena_alloc(reader->arena, PORTS_MAX * sizeof *machine->ports);
     if (!machine->volumes || !machine->ports)
         return error_no_memory(reader->err);
-    for (const struct node *item = node_first(volumes); item;
-         item = node_following(volumes, item)) {
+    ITEMS_FOREACH (item, volumes) {
         if (machine->volume_count == VOLUMES_MAX)
             return node_error(item, reader->err, "a sandbox has at most %d volumes", VOLUMES_MAX);
 
@@ -142,7 +142,7 @@ static struct result read_lists(struct reader *reader, const struct node *node,
                 return node_error(item, reader->err, "two volumes are at %s; remove one",
                                   other->target);
     }
-    for (const struct node *item = node_first(ports); item; item = node_following(ports, item)) {
+    ITEMS_FOREACH (item, ports) {
         if (machine->port_count == PORTS_MAX)
             return node_error(item, reader->err, "a sandbox has at most %d ports", PORTS_MAX);
         TRY(read_port(reader, item, &machine->ports[machine->port_count++]));
@@ -179,7 +179,7 @@ struct result read_machine(struct reader *reader, const struct node *node,
 
     TRY(read_text(reader, node_get(node, "image"), &image));
     if (image)
-        TRY(node_blame(
+        TRY(node_locate_error(
             node_get(node, "image"),
             image_source_parse(image, reader->folder, reader->arena, &machine->image, reader->err),
             reader->err));

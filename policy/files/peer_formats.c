@@ -1,3 +1,4 @@
+/* Recognises a file's format by its keys. */
 #include "policy/files/peer_formats.h"
 
 #include "base/texts.h"
@@ -38,20 +39,20 @@ const struct node *key_only_we_have(const struct node *root)
     return key_of_any_sandbox(root, keys);
 }
 
-enum peer_format peer_format_of(const struct node *root, const struct node **telltale)
+enum peer_format peer_format_of(const struct node *root, const struct node **deciding_key)
 {
     static const char *const opensandbox[] = {"defaultAction", "egress", "networkPolicy", NULL};
     static const char *const microsandbox[] = {"image", "mounts", "cmd",     "network", "secrets",
                                                "cpus",  "memory", "scripts", "env",     NULL};
 
     if (node_get(root, "sandboxes"))
-        return (*telltale = key_only_classic_has(root)) && !key_only_we_have(root)
+        return (*deciding_key = key_only_classic_has(root)) && !key_only_we_have(root)
                    ? PEER_MICROSANDBOX_CLASSIC
                    : PEER_NONE;
-    if (has_any(root, opensandbox, telltale) ||
-        has_any(node_get(root, "policy"), opensandbox, telltale))
+    if (has_any(root, opensandbox, deciding_key) ||
+        has_any(node_get(root, "policy"), opensandbox, deciding_key))
         return PEER_OPENSANDBOX;
-    return has_any(root, microsandbox, telltale) ? PEER_MICROSANDBOX : PEER_NONE;
+    return has_any(root, microsandbox, deciding_key) ? PEER_MICROSANDBOX : PEER_NONE;
 }
 
 const char *peer_format_text(enum peer_format format)

@@ -10,8 +10,8 @@ enum peer_format {
     PEER_OPENSANDBOX,
 };
 
-/* `telltale` becomes the key that gives it away. */
-enum peer_format peer_format_of(const struct node *root, const struct node **telltale);
+/* Sets `deciding_key` to the key that shows the format. */
+enum peer_format peer_format_of(const struct node *root, const struct node **deciding_key);
 const char *peer_format_text(enum peer_format format);
 
 /* In a file with `sandboxes`: the first key that tells its format, or NULL. */

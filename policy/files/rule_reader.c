@@ -1,8 +1,10 @@
+/* Reads rules in their short and long forms, and expands presets. */
 #include "policy/files/rule_reader.h"
 
 #include <ctype.h>
 
 #include "policy/compiled.h"
+#include "policy/coverage.h"
 #include "policy/path.h"
 #include "policy/ranges.h"
 
@@ -97,7 +99,7 @@ struct result read_paths(struct reader *reader, const struct node *node, const c
 
 struct result read_limits(struct reader *reader, const struct node *node, struct limits *limits)
 {
-    TRY(read_keys(reader, node, "upload requests connections names tokens", ""));
+    TRY(read_keys(reader, node, "upload requests connections names tokens"));
     TRY(read_count(reader, node_get(node, "tokens"), UINT32_MAX, &limits->tokens));
     TRY(read_size(reader, node_get(node, "upload"), 1, &limits->upload));
     TRY(read_rate(reader, node_get(node, "requests"), &limits->requests,
@@ -136,8 +138,8 @@ static struct result read_repository(struct reader *reader, enum rule_use use, s
     return RESULT_OK;
 }
 
-/* What follows an address and is no valid length would else be read as a path, and the rule would
- * cover one address in place of a range. */
+/* Text after an address that is not a valid prefix length would otherwise be read as a path. The
+ * rule would then cover one address in place of a range. */
 static bool is_mistyped_range(const struct rule *rule, const struct rule_parts *parts)
 {
     if (rule->kind != HOST_ADDRESS || !span_starts_with(parts->path, SPAN("/")))
@@ -171,8 +173,9 @@ static struct result read_url_path(struct reader *reader, enum rule_use use, str
     return check_path(reader, rule->node, pattern);
 }
 
-/* Slips of typing and pasting, which would else get a message about a host's syntax. */
-static const char *slip_in(const char *text)
+/* A hint for a usual mistake in typing or pasting, or NULL. Such a rule would otherwise get a
+ * message about a host's syntax. */
+static const char *typo_hint(const char *text)
 {
     if (strstr(text, "\u201c") || strstr(text, "\u2018"))
         return "this has curly quotes, as from a word processor; replace them with plain ones";
@@ -188,8 +191,8 @@ static const char *slip_in(const char *text)
     return NULL;
 }
 
-/* As a browser's address bar has it: no client sends the fragment. Or as a forge offers it for
- * cloning: the gate sees git over HTTPS alone, and a sandbox's remotes are rewritten to that. */
+/* Accepts a pasted address. A fragment is dropped, because no client sends it. git@HOST:PATH
+ * becomes HOST/PATH, because a sandbox's git remotes are rewritten to HTTPS. */
 static struct span without_pasted_parts(struct reader *reader, const char *text, bool is_git)
 {
     struct span rest = span_of(text);
@@ -215,12 +218,12 @@ static struct result read_target(struct reader *reader, const struct node *targe
     struct rule_parts parts;
 
     TRY(read_text(reader, target, &text));
-    if (slip_in(text))
-        return node_error(target, reader->err, "%s", slip_in(text));
-    TRY(node_blame(target,
-                   rule_parse_host(without_pasted_parts(reader, text, is_git), reader->arena, rule,
-                                   &parts, reader->err),
-                   reader->err));
+    if (typo_hint(text))
+        return node_error(target, reader->err, "%s", typo_hint(text));
+    TRY(node_locate_error(target,
+                          rule_parse_host(without_pasted_parts(reader, text, is_git), reader->arena,
+                                          rule, &parts, reader->err),
+                          reader->err));
     if (!is_git && is_mistyped_range(rule, &parts))
         return node_error(target, reader->err,
                           "'%.*s' is not the length of a range; write one as 10.0.0.0/8 (up to "
@@ -242,31 +245,31 @@ static struct result read_target(struct reader *reader, const struct node *targe
     } else {
         TRY(read_url_path(reader, use, parts.path, rule));
     }
-    return node_blame(port_list ? port_list : target,
-                      rule_set_services(rule, use, parts.scheme, ports, reader->arena, reader->err),
-                      reader->err);
+    return node_locate_error(
+        port_list ? port_list : target,
+        rule_set_services(rule, use, parts.scheme, ports, reader->arena, reader->err), reader->err);
 }
 
 static struct result read_exceptions(struct reader *reader, const struct node *list,
                                      struct rule *rule)
 {
     TRY(check_item_count(reader, list));
-    for (const struct node *item = node_first(list); item; item = node_following(list, item)) {
+    ITEMS_FOREACH (item, list) {
         const char *text = "";
-        struct rule spared = {0};
+        struct rule exception = {0};
         struct rule_parts parts;
 
         TRY(read_text(reader, item, &text));
-        TRY(node_blame(item,
-                       rule_parse_host(span_of(text), reader->arena, &spared, &parts, reader->err),
-                       reader->err));
-        if (!rule_is_wildcard(rule) || !rule_host_covers(rule, &spared) ||
-            rule_host_covers(&spared, rule) || parts.scheme || parts.ports.len || parts.path.len)
+        TRY(node_locate_error(
+            item, rule_parse_host(span_of(text), reader->arena, &exception, &parts, reader->err),
+            reader->err));
+        if (!rule_is_wildcard(rule) || !rule_host_covers(rule, &exception) ||
+            rule_host_covers(&exception, rule) || parts.scheme || parts.ports.len || parts.path.len)
             return node_error(
                 item, reader->err,
                 "'except' takes names below the rule's wildcard, with no port or path");
         texts_add(reader->arena, &rule->except,
-                  arena_printf(reader->arena, "%s", rule_host_pattern(&spared).text));
+                  arena_printf(reader->arena, "%s", rule_host_pattern(&exception).text));
     }
     return RESULT_OK;
 }
@@ -285,8 +288,7 @@ static struct result read_long_form(struct reader *reader, enum rule_use use, st
     TRY(read_keys(reader, map,
                   use == USE_ALLOW   ? allow_keys
                   : use == USE_BLOCK ? block_keys
-                                     : "host ports",
-                  ""));
+                                     : "host ports"));
     if (!target)
         return node_error(map, reader->err, "this rule needs 'host' or 'git'");
     TRY(read_target(reader, target, use, rule));
@@ -300,7 +302,7 @@ static struct result read_long_form(struct reader *reader, enum rule_use use, st
 
 static struct result check_allowed_address(struct reader *reader, const struct rule *rule)
 {
-    static const char *const objections[] = {
+    static const char *const refusals[] = {
         [REACH_LOOPBACK] = "this is the sandbox's own loopback; for the host's, write "
                            "host.internal:PORT",
         [REACH_METADATA] =
@@ -308,12 +310,11 @@ static struct result check_allowed_address(struct reader *reader, const struct r
         [REACH_NOWHERE] = "multicast, broadcast and reserved addresses can never be allowed; "
                           "remove the rule",
     };
-    const char *objection =
-        rule->kind == HOST_ADDRESS ? objections[prefix_reach(rule->prefix)] : NULL;
+    const char *refusal = rule->kind == HOST_ADDRESS ? refusals[prefix_reach(rule->prefix)] : NULL;
 
     if (rule->kind == HOST_EXACT && strcmp(rule->name, "localhost") == 0)
-        objection = objections[REACH_LOOPBACK];
-    return objection ? node_error(rule->node, reader->err, "%s", objection) : RESULT_OK;
+        refusal = refusals[REACH_LOOPBACK];
+    return refusal ? node_error(rule->node, reader->err, "%s", refusal) : RESULT_OK;
 }
 
 /* A rule that can never apply is an error. */
@@ -332,7 +333,7 @@ static struct result check_rule(struct reader *reader, enum rule_use use, const 
                               "requests are not seen on raw TCP or UDP; "
                               "on a port other than 80 and 443 write the host as "
                               "https://HOST:PORT or http://HOST:PORT");
-        if (use == USE_ALLOW && service->first_port == 53 && service->last_port == 53)
+        if (use == USE_ALLOW && service->first_port == PORT_DNS && service->last_port == PORT_DNS)
             return node_error(rule->node, reader->err,
                               "keyweir answers port 53 itself; to choose "
                               "its resolver, set upstream.dns in the host configuration");
@@ -407,7 +408,7 @@ struct result read_rules(struct reader *reader, const struct node *list, enum ru
     CLEANUP(arena_free) struct arena scratch = {0};
     const struct node *presets = NULL;
 
-    for (const struct node *item = node_first(list); item; item = node_following(list, item)) {
+    ITEMS_FOREACH (item, list) {
         const char *preset = preset_name(item);
 
         if (preset && !presets)

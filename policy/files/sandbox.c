@@ -4,9 +4,13 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "policy/files/approval.h"
+#include "policy/files/catalogue.h"
+#include "policy/files/describe.h"
 #include "policy/files/key_shapes.h"
-#include "policy/files/parts.h"
 #include "policy/files/peer_formats.h"
+#include "policy/files/rules_json.h"
+#include "policy/files/sections.h"
 
 #define EXAMPLE "'keyweir init' writes an example"
 
@@ -27,7 +31,8 @@ static void sandboxfile_free(struct sandboxfile *file)
     buffer_free(&file->content);
 }
 
-/* None of the names comes first, or a wrapped command could put its own file before the user's. */
+/* Two of these names in one folder are an error. If one name came first, a wrapped command could
+ * put its own file before the user's. */
 static struct result find_file(const char **found, struct error *err)
 {
     static const char *const names[] = {"Sandboxfile", "Sandboxfile.yaml", "Sandboxfile.yml", NULL};
@@ -48,7 +53,7 @@ static struct result open_file(const struct sandbox_request *request, struct are
                                struct sandboxfile *file, struct error *err)
 {
     const char *name = request->file;
-    const struct node *telltale;
+    const struct node *deciding_key;
     const struct node *root;
 
     file->folder = ".";
@@ -73,11 +78,12 @@ static struct result open_file(const struct sandbox_request *request, struct are
     file->path = arena_printf(arena, "%s/%s", file->folder, slash ? slash + 1 : name);
     TRY(document_parse(arena_printf(arena, "%s", name), buffer_span(&file->content), arena, &root,
                        err));
-    if (peer_format_of(root, &telltale))
-        return node_error(telltale, err,
+    if (peer_format_of(root, &deciding_key))
+        return node_error(deciding_key, err,
                           "this is %s; 'keyweir import %s' prints a Sandboxfile made from it",
-                          peer_format_text(peer_format_of(root, &telltale)), name);
-    TRY(read_keys(&(struct reader){arena, file->folder, err}, root, "sandboxes x-", ""));
+                          peer_format_text(peer_format_of(root, &deciding_key)), name);
+    TRY(read_keys(&(struct reader){.arena = arena, .folder = file->folder, .err = err}, root,
+                  "sandboxes x-"));
     file->sandboxes = node_get(root, "sandboxes");
     if (!file->sandboxes || file->sandboxes->kind != NODE_MAP || !file->sandboxes->children)
         return node_error(file->sandboxes ? file->sandboxes : root, err,
@@ -194,7 +200,7 @@ static struct result read_network(struct reader *reader, const struct node *netw
     unsigned mode = 0;
     unsigned is_all = true;
 
-    TRY(read_keys(reader, network, "allow block mode inspect passthrough limits", ""));
+    TRY(read_keys(reader, network, "allow block mode inspect passthrough limits"));
     TRY(read_choice(reader, node_get(network, "mode"), "enforce observe", &mode));
     TRY(read_choice(reader, node_get(network, "inspect"), "needed all", &is_all));
     policy->observe = mode;
@@ -278,9 +284,9 @@ struct result sandbox_load_rules(struct span rules, const struct host_config *co
     TRY(begin_policy(config, sandbox, err));
     TRY(document_parse("rules", rules, &sandbox->arena, &sandbox->node, err));
 
-    struct reader reader = {&sandbox->policy->arena, ".", err};
+    struct reader reader = {.arena = &sandbox->policy->arena, .folder = ".", .err = err};
 
-    TRY(read_keys(&reader, sandbox->node, "network secrets", ""));
+    TRY(read_keys(&reader, sandbox->node, "network secrets"));
     TRY(read_policy(&(struct sandbox_request){0}, &reader, config, sandbox));
     return sandbox->arena.failed || reader.arena->failed ? error_no_memory(err) : RESULT_OK;
 }
@@ -292,17 +298,19 @@ static struct result read_sandbox(const struct sandbox_request *request,
     TRY(begin_policy(config, sandbox, err));
 
     struct policy *policy = sandbox->policy;
-    struct reader reader = {&sandbox->arena, file->folder, err};
+    struct reader reader = {.arena = &sandbox->arena, .folder = file->folder, .err = err};
 
     sandbox->file = file->path;
     sandbox->name = "default";
     if (sandbox->node)
         TRY(read_name(sandbox->node->key, sandbox, err));
-    TRY(read_keys(&reader, sandbox->node,
-                  "image cpus memory disk persist user workdir env volumes ports entrypoint "
-                  "command timeout idle_timeout disk_rate network_rate hide expose network secrets",
-                  ""));
-    TRY(read_policy(request, &(struct reader){&policy->arena, file->folder, err}, config, sandbox));
+    TRY(read_keys(
+        &reader, sandbox->node,
+        "image cpus memory disk persist user workdir env volumes ports entrypoint "
+        "command timeout idle_timeout disk_rate network_rate hide expose network secrets"));
+    TRY(read_policy(request,
+                    &(struct reader){.arena = &policy->arena, .folder = file->folder, .err = err},
+                    config, sandbox));
     if (request->amend)
         TRY(request->amend(policy, request->context, err));
     TRY(read_machine(&reader, sandbox->node, &sandbox->machine));
@@ -342,8 +350,8 @@ struct result sandbox_load(const struct sandbox_request *request, const struct h
 typedef struct result sandbox_visitor(const struct sandbox *sandbox, struct buffer *out,
                                       struct error *err);
 
-/* The one that is named, or all. None is approved unless all are valid, since an error would hide
- * what was. */
+/* Visits the named sandbox, or all. Before any is approved, all are checked, because a later error
+ * would hide which ones had been approved. */
 static struct result visit_sandboxes(const struct sandbox_request *request,
                                      const struct host_config *config, sandbox_visitor *visit,
                                      struct buffer *out, struct error *err)
@@ -354,7 +362,13 @@ static struct result visit_sandboxes(const struct sandbox_request *request,
     TRY(open_file(request, &named.arena, &file, err));
     if (request->name)
         TRY(choose(&file, request->name, &named, err));
-    for (int is_checked = visit != approve; is_checked <= 1; is_checked++) {
+    enum {
+        PASS_CHECK,
+        PASS_VISIT,
+    };
+
+    for (int pass = visit == approve_sandbox ? PASS_CHECK : PASS_VISIT; pass <= PASS_VISIT;
+         pass++) {
         for (const struct node *node = file.sandboxes ? file.sandboxes->children : NULL; node;
              node = node->next) {
             CLEANUP(sandbox_free) struct sandbox sandbox = {.node = node};
@@ -364,7 +378,7 @@ static struct result visit_sandboxes(const struct sandbox_request *request,
             TRY(read_sandbox(request, &file, config, &sandbox, err));
             if (request->check)
                 TRY(request->check(&sandbox, err));
-            if (is_checked)
+            if (pass == PASS_VISIT)
                 TRY(visit(&sandbox, out, err));
         }
     }
@@ -389,7 +403,7 @@ struct result sandboxfile_trust(const struct sandbox_request *request,
                                 const struct host_config *config, struct buffer *out,
                                 struct error *err)
 {
-    return visit_sandboxes(request, config, approve, out, err);
+    return visit_sandboxes(request, config, approve_sandbox, out, err);
 }
 
 void sandbox_free(struct sandbox *sandbox)

@@ -1,66 +1,23 @@
 /* Reads `secrets`, with what the catalogue knows of each name. */
+#include "policy/coverage.h"
+#include "policy/files/catalogue.h"
 #include "policy/files/key_shapes.h"
-#include "policy/files/parts.h"
+#include "policy/files/sections.h"
 
 enum {
     PLACEHOLDER_LEN_MIN = 8,
     PLACEHOLDER_LEN_MAX = 1024
 };
 
-extern const struct span catalogue_yaml;
-
 /* One secret as it is being read. */
-struct draft {
+struct secret_draft {
     struct reader *reader; /* its arena is the policy's */
     const struct node *node;
-    const struct node *known; /* the catalogue's entry, or NULL */
+    const struct node *catalogued; /* the catalogue's entry, or NULL */
     struct secret_spec *spec;
     struct binding *binding;
     const struct host_config *config;
 };
-
-struct result catalogue_load(struct arena *arena, const struct node **catalogue, struct error *err)
-{
-    return document_parse("catalogue.yaml", catalogue_yaml, arena, catalogue, err);
-}
-
-const struct node *catalogue_entry(const struct node *catalogue, const char *name)
-{
-    NODES_FOREACH (entry, catalogue) {
-        const struct node *others = node_get(entry, "also");
-
-        if (strcmp(entry->key->text, name) == 0)
-            return entry;
-        for (const struct node *other = node_first(others); other; other = other->next)
-            if (strcmp(other->text, name) == 0)
-                return entry;
-    }
-    return NULL;
-}
-
-static struct result add_variables(struct reader *reader, const struct node *entry,
-                                   const char ***names)
-{
-    const char **all = NULL;
-
-    texts_add(reader->arena, &all, arena_printf(reader->arena, "%s", entry->key->text));
-    TRY(read_texts(reader, node_get(entry, "also"), &all));
-    TEXTS_FOREACH (name, all)
-        if (!texts_contain(*names, span_of(name)))
-            texts_add(reader->arena, names, name);
-    return RESULT_OK;
-}
-
-struct result catalogue_variables(struct arena *arena, const char ***names, struct error *err)
-{
-    CLEANUP(arena_free) struct arena scratch = {0};
-    const struct node *catalogue;
-
-    TRY(catalogue_load(&scratch, &catalogue, err));
-    NODES_FOREACH (entry, catalogue)
-        TRY(add_variables(&(struct reader){arena, "", err}, entry, names));
-    return RESULT_OK;
-}
 
 static bool may_carry_secret(const char *header)
 {
@@ -73,16 +30,16 @@ static bool may_carry_secret(const char *header)
 static const char *const usual_places[] = {"header:Authorization", "header:X-Api-Key",
                                            "header:Api-Key", NULL};
 
-static const struct vault_entry *entry_of(const struct draft *draft)
+static const struct vault_entry *entry_of(const struct secret_draft *draft)
 {
     return draft->spec->from.source == SECRET_FROM_VAULT
                ? host_config_vault_entry(draft->config, draft->spec->from.location)
                : NULL;
 }
 
-/* In a field that the host stores or shows, a secret would come back in some form that no mask
- * knows. */
-static void note_place(struct draft *draft, const char *place)
+/* A ceiling grants a vault entry only in the usual places and the entry's own. From another field,
+ * which the service may store or show, the secret could come back in a form that no mask knows. */
+static void check_place_is_granted(struct secret_draft *draft, const char *place)
 {
     const struct vault_entry *entry = entry_of(draft);
 
@@ -91,10 +48,10 @@ static void note_place(struct draft *draft, const char *place)
         draft->spec->is_granted = false;
 }
 
-static struct result read_positions(struct draft *draft)
+static struct result read_places(struct secret_draft *draft)
 {
     const struct node *own = node_get(draft->node, "in");
-    const struct node *node = own ? own : node_get(draft->known, "in");
+    const struct node *node = own ? own : node_get(draft->catalogued, "in");
     struct arena *arena = draft->reader->arena;
     struct binding *binding = draft->binding;
     const char **positions = NULL;
@@ -105,7 +62,7 @@ static struct result read_positions(struct draft *draft)
         const char *name = colon ? after_prefix(colon, ":") : "";
         int kind_len = (int)(colon ? (size_t)(colon + 1 - position) : strlen(position));
 
-        note_place(draft, arena_printf(arena, "%.*s%s", kind_len, position, name));
+        check_place_is_granted(draft, arena_printf(arena, "%.*s%s", kind_len, position, name));
         if (strcasecmp(position, "path") == 0)
             binding->in_path = true;
         else if (after_prefix(position, "header:") &&
@@ -132,7 +89,7 @@ static bool is_printable(const char *text, char lowest)
     return true;
 }
 
-static struct result read_injection(struct draft *draft)
+static struct result read_injection(struct secret_draft *draft)
 {
     const struct node *node = node_get(draft->node, "inject");
     struct binding *binding = draft->binding;
@@ -140,7 +97,7 @@ static struct result read_injection(struct draft *draft)
     if (!node_is_set(node))
         return RESULT_OK;
     binding->inject_value = "{}";
-    TRY(read_keys(draft->reader, node, "header value", ""));
+    TRY(read_keys(draft->reader, node, "header value"));
     TRY(read_text(draft->reader, node_get(node, "header"), &binding->inject_header));
     TRY(read_text(draft->reader, node_get(node, "value"), &binding->inject_value));
 
@@ -151,11 +108,12 @@ static struct result read_injection(struct draft *draft)
         return node_error(node, draft->reader->err,
                           "'inject' needs a header and a value with one "
                           "{}, as in {header: Authorization, value: \"Bearer {}\"}");
-    note_place(draft, arena_printf(draft->reader->arena, "header:%s", binding->inject_header));
+    check_place_is_granted(draft,
+                           arena_printf(draft->reader->arena, "header:%s", binding->inject_header));
     return RESULT_OK;
 }
 
-static struct result read_placeholder(struct draft *draft)
+static struct result read_placeholder(struct secret_draft *draft)
 {
     const struct node *node = node_get(draft->node, "placeholder");
     const char *text = NULL;
@@ -171,13 +129,13 @@ static struct result read_placeholder(struct draft *draft)
     return RESULT_OK;
 }
 
-static struct result read_hosts(struct draft *draft, const struct node *given,
+static struct result read_hosts(struct secret_draft *draft, const struct node *given,
                                 const struct node *catalogue)
 {
     struct reader *reader = draft->reader;
     const struct vault_entry *entry = entry_of(draft);
     const struct node *bound = entry ? entry->hosts_node : NULL;
-    const struct node *hosts = given ? given : bound ? bound : node_get(draft->known, "hosts");
+    const struct node *hosts = given ? given : bound ? bound : node_get(draft->catalogued, "hosts");
     const char *name = draft->spec->name;
 
     if (!node_first(hosts))
@@ -202,32 +160,33 @@ static struct result read_hosts(struct draft *draft, const struct node *given,
     return RESULT_OK;
 }
 
-/* A host that the catalogue does not name is taken for the same service, run by oneself. */
-static void add_own_hosts(const struct draft *draft, const char *const *known, const char ***hosts)
+/* A host that the catalogue does not name is taken to be a self-hosted copy of the same service. */
+static void add_own_hosts(const struct secret_draft *draft, const char *const *catalogued,
+                          const char ***hosts)
 {
     for (const struct rule *host = draft->binding->hosts.first; host; host = host->next)
-        if (host->kind == HOST_EXACT && !texts_contain(known, span_of(host->name)))
+        if (host->kind == HOST_EXACT && !texts_contain(catalogued, span_of(host->name)))
             texts_add(draft->reader->arena, hosts, host->name);
 }
 
-static struct result read_exclusive_facts(const struct draft *draft)
+static struct result read_exclusive_settings(const struct secret_draft *draft)
 {
     struct reader *reader = draft->reader;
     struct binding *binding = draft->binding;
     const char **known_hosts = NULL;
 
-    TRY(read_texts(reader, node_get(draft->known, "hosts"), &known_hosts));
-    TRY(read_texts(reader, node_get(draft->known, "accepts"), &binding->accepted_places));
-    TRY(read_texts(reader, node_get(draft->known, "plain_keys"), &binding->plain_keys));
-    TRY(read_count(reader, node_get(draft->known, "longest_user_name"), UINT8_MAX,
+    TRY(read_texts(reader, node_get(draft->catalogued, "hosts"), &known_hosts));
+    TRY(read_texts(reader, node_get(draft->catalogued, "accepts"), &binding->accepted_places));
+    TRY(read_texts(reader, node_get(draft->catalogued, "plain_keys"), &binding->plain_keys));
+    TRY(read_count(reader, node_get(draft->catalogued, "longest_user_name"), UINT8_MAX,
                    &binding->longest_user_name));
-    for (const struct node *node = node_first(node_get(draft->known, "issues")); node;
+    for (const struct node *node = node_first(node_get(draft->catalogued, "issues")); node;
          node = node->next) {
         struct issuer *issuer = arena_alloc(reader->arena, sizeof *issuer);
 
         if (!issuer)
             return error_no_memory(reader->err);
-        TRY(read_keys(reader, node, "host methods paths links tokens", ""));
+        TRY(read_keys(reader, node, "host methods paths links tokens"));
         TRY(read_texts(reader, node_get(node, "host"), &issuer->hosts));
         TRY(read_texts(reader, node_get(node, "methods"), &issuer->methods));
         TRY(read_texts(reader, node_get(node, "paths"), &issuer->paths));
@@ -240,17 +199,17 @@ static struct result read_exclusive_facts(const struct draft *draft)
     return RESULT_OK;
 }
 
-static struct result read_catalogue_facts(struct draft *draft, bool has_own_hosts)
+static struct result read_catalogue_settings(struct secret_draft *draft, bool has_own_hosts)
 {
     struct secret_spec *spec = draft->spec;
-    const struct node *git = node_get(draft->known, "git");
+    const struct node *git = node_get(draft->catalogued, "git");
 
     texts_add(draft->reader->arena, &spec->variables, spec->name);
-    if (!draft->known)
+    if (!draft->catalogued)
         return RESULT_OK;
-    TRY(add_variables(draft->reader, draft->known, &spec->variables));
-    TRY(read_exclusive_facts(draft));
-    TRY(read_texts(draft->reader, node_get(draft->known, "prefixes"), &spec->prefixes));
+    TRY(catalogue_add_variables(draft->reader, draft->catalogued, &spec->variables));
+    TRY(read_exclusive_settings(draft));
+    TRY(read_texts(draft->reader, node_get(draft->catalogued, "prefixes"), &spec->prefixes));
     TRY(read_text(draft->reader, node_get(git, "user"), &spec->git_user));
     if (!has_own_hosts)
         return read_texts(draft->reader, node_get(git, "host"), &spec->git_hosts);
@@ -261,20 +220,20 @@ static struct result read_catalogue_facts(struct draft *draft, bool has_own_host
 }
 
 /* A secret from the catalogue is exclusive unless the file says otherwise. */
-static struct result read_exclusive(struct draft *draft)
+static struct result read_exclusive(struct secret_draft *draft)
 {
-    draft->binding->exclusive = draft->known != NULL;
+    draft->binding->exclusive = draft->catalogued != NULL;
     return read_flag(draft->reader, node_get(draft->node, "exclusive"), &draft->binding->exclusive);
 }
 
-static struct result read_options(struct draft *draft)
+static struct result read_options(struct secret_draft *draft)
 {
     struct reader *reader = draft->reader;
     struct binding *binding = draft->binding;
     const struct node *node = draft->node;
     unsigned on_misuse = MISUSE_BLOCK;
 
-    TRY(read_positions(draft));
+    TRY(read_places(draft));
     TRY(read_injection(draft));
     TRY(read_placeholder(draft));
     TRY(read_methods(reader, node_get(node, "methods"), &binding->methods));
@@ -286,7 +245,7 @@ static struct result read_options(struct draft *draft)
     return RESULT_OK;
 }
 
-static struct result read_secret(struct draft *draft, const struct node *catalogue)
+static struct result read_secret(struct secret_draft *draft, const struct node *catalogue)
 {
     struct reader *reader = draft->reader;
     const struct node *node = draft->node;
@@ -297,8 +256,7 @@ static struct result read_secret(struct draft *draft, const struct node *catalog
     if (node->kind == NODE_MAP)
         TRY(read_keys(reader, node,
                       "name hosts from methods paths in inject exclusive placeholder "
-                      "ttl on_misuse sigv4",
-                      ""));
+                      "ttl on_misuse sigv4"));
     TRY(read_text(reader, node->kind == NODE_MAP ? node_get(node, "name") : node, &name));
 
     char *at = node->kind == NODE_TEXT ? strchr(name, '@') : NULL;
@@ -308,7 +266,7 @@ static struct result read_secret(struct draft *draft, const struct node *catalog
         host.text = at + 1;
         hosts = &host;
     }
-    /* What stands here may be the key itself, so it is not repeated. */
+    /* The text may be the key itself, so the error does not repeat it. */
     bool is_name = is_variable_name(name) && !is_pasted_key(name);
 
     host.text = is_name ? host.text : "--secret";
@@ -317,17 +275,17 @@ static struct result read_secret(struct draft *draft, const struct node *catalog
                           "a secret needs the name of a variable, such as "
                           "OPENAI_API_KEY; its value stays in your environment");
     draft->binding->name = draft->spec->name = name;
-    draft->known = catalogue_entry(catalogue, name);
+    draft->catalogued = catalogue_entry(catalogue, name);
     draft->spec->from.location = name;
-    TRY(read_place(reader, node_get(node, "from"), draft->config, &draft->spec->from));
-    draft->spec->is_granted = draft->known && !hosts && !node_get(node, "from") &&
+    TRY(read_secret_source(reader, node_get(node, "from"), draft->config, &draft->spec->from));
+    draft->spec->is_granted = draft->catalogued && !hosts && !node_get(node, "from") &&
                               !node_get(node, "in") && !node_get(node, "inject");
     TRY(read_hosts(draft, hosts, catalogue));
-    TRY(read_catalogue_facts(draft, hosts));
+    TRY(read_catalogue_settings(draft, hosts));
     return read_options(draft);
 }
 
-static struct result check_distinct(const struct draft *draft, const struct sandbox *sandbox)
+static struct result check_distinct(const struct secret_draft *draft, const struct sandbox *sandbox)
 {
     const struct secret_spec *added = draft->spec;
 
@@ -347,8 +305,8 @@ static struct result check_distinct(const struct draft *draft, const struct sand
 }
 
 /* A part of an AWS credential has its own placeholder, and is masked like the rest. */
-static struct result add_aws_part(const struct draft *whole, const char *name, const char *key,
-                                  struct sandbox *sandbox)
+static struct result add_aws_part(const struct secret_draft *whole, const char *name,
+                                  const char *key, struct sandbox *sandbox)
 {
     static const char *key_id_prefixes[] = {"AKIA", "ASIA", NULL};
     struct reader *reader = whole->reader;
@@ -360,12 +318,15 @@ static struct result add_aws_part(const struct draft *whole, const char *name, c
         return node_error(whole->node, reader->err, "a sandbox has at most %d secrets",
                           BINDINGS_MAX);
 
-    struct draft part = {reader, whole->node, NULL, &sandbox->secrets[sandbox->secret_count++],
-                         binding};
+    struct secret_draft part = {.reader = reader,
+                                .node = whole->node,
+                                .catalogued = NULL,
+                                .spec = &sandbox->secrets[sandbox->secret_count++],
+                                .binding = binding};
 
-    *part.spec = (struct secret_spec){name,
-                                      {SECRET_FROM_ENV, name},
-                                      !is_key_id && !place,
+    *part.spec = (struct secret_spec){.name = name,
+                                      .from = {.source = SECRET_FROM_ENV, .location = name},
+                                      .is_optional = !is_key_id && !place,
                                       .prefixes = is_key_id ? key_id_prefixes : NULL};
     texts_add(reader->arena, &part.spec->variables, name);
     binding->name = name;
@@ -375,11 +336,11 @@ static struct result add_aws_part(const struct draft *whole, const char *name, c
     if (result_failed(policy_add_binding(sandbox->policy, binding)))
         return error_no_memory(reader->err);
     TRY(read);
-    TRY(read_place(reader, place, NULL, &part.spec->from));
+    TRY(read_secret_source(reader, place, NULL, &part.spec->from));
     return check_distinct(&part, sandbox);
 }
 
-/* A signature's scope has them in lower case. */
+/* Services and regions are in lower case in a signature's scope. */
 static struct result read_aws_names(struct reader *reader, const struct node *node,
                                     const char ***names)
 {
@@ -390,7 +351,7 @@ static struct result read_aws_names(struct reader *reader, const struct node *no
     return RESULT_OK;
 }
 
-static struct result read_sigv4(const struct draft *draft, struct sandbox *sandbox)
+static struct result read_sigv4(const struct secret_draft *draft, struct sandbox *sandbox)
 {
     const struct node *node = node_get(draft->node, "sigv4");
     struct reader *reader = draft->reader;
@@ -398,7 +359,7 @@ static struct result read_sigv4(const struct draft *draft, struct sandbox *sandb
 
     if (!node)
         return RESULT_OK;
-    TRY(read_keys(reader, node, "services regions key_id session_token", ""));
+    TRY(read_keys(reader, node, "services regions key_id session_token"));
     TRY(read_aws_names(reader, node_get(node, "services"), &binding->aws_services));
     TRY(read_aws_names(reader, node_get(node, "regions"), &binding->aws_regions));
     if (!binding->aws_services || !binding->aws_regions ||
@@ -425,7 +386,7 @@ struct result read_secrets(struct reader *reader, const struct node *list,
     TRY(catalogue_load(&scratch, &catalogue, reader->err));
     if (!sandbox->secrets)
         sandbox->secrets = arena_alloc(&sandbox->arena, BINDINGS_MAX * sizeof *sandbox->secrets);
-    for (const struct node *item = node_first(list); item; item = node_following(list, item)) {
+    ITEMS_FOREACH (item, list) {
         struct binding *binding = arena_alloc(reader->arena, sizeof *binding);
 
         if (!binding || !sandbox->secrets)
@@ -433,11 +394,15 @@ struct result read_secrets(struct reader *reader, const struct node *list,
         if (sandbox->secret_count == BINDINGS_MAX)
             return node_error(item, reader->err, "a sandbox has at most %d secrets", BINDINGS_MAX);
 
-        struct draft draft = {reader,  item,  NULL, &sandbox->secrets[sandbox->secret_count++],
-                              binding, config};
+        struct secret_draft draft = {.reader = reader,
+                                     .node = item,
+                                     .catalogued = NULL,
+                                     .spec = &sandbox->secrets[sandbox->secret_count++],
+                                     .binding = binding,
+                                     .config = config};
         struct result read = read_secret(&draft, catalogue);
 
-        /* Even half a binding is handed over, for the policy to free. */
+        /* The policy takes the binding even after a failure, so that its hosts are freed. */
         if (result_failed(policy_add_binding(sandbox->policy, binding)))
             return error_no_memory(reader->err);
         TRY(read);
@@ -445,4 +410,19 @@ struct result read_secrets(struct reader *reader, const struct node *list,
         TRY(read_sigv4(&draft, sandbox));
     }
     return RESULT_OK;
+}
+
+const struct secret_spec *sandbox_secret(const struct sandbox *sandbox, const char *name)
+{
+    for (size_t i = 0; i < sandbox->secret_count; i++)
+        if (strcmp(sandbox->secrets[i].name, name) == 0)
+            return &sandbox->secrets[i];
+    return NULL;
+}
+
+const struct node *secret_node(const struct sandbox *sandbox, const char *name)
+{
+    const struct binding *binding = policy_binding(sandbox->policy, name);
+
+    return binding && binding->hosts.first ? binding->hosts.first->node : NULL;
 }

@@ -1,7 +1,8 @@
-/* Reads the host's `tenants`, and holds a sandbox to what one of them was granted. */
+/* Reads the host's `tenants`, and refuses a sandbox that exceeds its tenant's grants. */
 #include "base/folders.h"
 #include "base/text.h"
-#include "policy/files/parts.h"
+#include "policy/coverage.h"
+#include "policy/files/sections.h"
 #include "policy/path.h"
 
 #define ASK "ask the host's administrator to add it to the tenant's '%s'"
@@ -18,7 +19,7 @@ static struct tenant *add_tenant(struct host_config *config, const char *name)
     struct tenant *tenant = arena_alloc(&config->arena, sizeof *tenant);
 
     if (tenant) {
-        *tenant = (struct tenant){name,
+        *tenant = (struct tenant){.name = name,
                                   .sandboxes_max = 64,
                                   .cpus_max = 4,
                                   .memory_max = 4ULL << 30,
@@ -33,11 +34,11 @@ static struct tenant *add_tenant(struct host_config *config, const char *name)
 static struct result read_tokens(struct reader *reader, const struct node *list,
                                  struct host_config *config, struct tenant *tenant)
 {
-    for (const struct node *item = node_first(list); item; item = node_following(list, item)) {
+    ITEMS_FOREACH (item, list) {
         const char *text = "";
 
         TRY(read_text(reader, item, &text));
-        /* What stands here may be the token itself, so it is not repeated. */
+        /* The text may be the token itself, so the error does not repeat it. */
         if (strncmp(text, "sha256:", 7) != 0 || strlen(text += 7) != TOKEN_HASH_LEN ||
             strspn(text, "0123456789abcdef") != TOKEN_HASH_LEN)
             return node_error(item, reader->err,
@@ -57,8 +58,7 @@ static struct result read_tenant(struct reader *reader, const struct node *node,
 {
     TRY(read_keys(reader, node,
                   "tokens sandboxes cpus memory disk persist images namespaces taps ports "
-                  "all_metrics ceiling",
-                  ""));
+                  "all_metrics ceiling"));
     TRY(read_tokens(reader, node_get(node, "tokens"), config, tenant));
     TRY(read_count(reader, node_get(node, "sandboxes"), SANDBOXES_MAX, &tenant->sandboxes_max));
     TRY(read_count(reader, node_get(node, "cpus"), UINT16_MAX, &tenant->cpus_max));
@@ -97,13 +97,13 @@ struct result read_tenants(struct reader *reader, const struct node *map,
 
 void add_local_tenant(struct host_config *config)
 {
-    static const char *any_registrys[] = {"*", NULL};
+    static const char *any_image[] = {"*", NULL};
     struct tenant *tenant =
         host_config_tenant(config, LOCAL_TENANT) ? NULL : add_tenant(config, LOCAL_TENANT);
 
     if (!tenant)
         return;
-    tenant->images = any_registrys;
+    tenant->images = any_image;
     tenant->sandboxes_max = SANDBOXES_MAX;
     tenant->ceiling.secrets = config->ceilings[0].secrets;
     tenant->ceiling.volumes = config->ceilings[0].volumes;
@@ -212,7 +212,7 @@ static struct result check_machine(const struct tenant *tenant, struct sandbox *
     return RESULT_OK;
 }
 
-/* What was not granted can only be a value of the tenant's own. */
+/* A secret that is not granted must take its value from the tenant, never from the host. */
 static struct result redirect_secret(const struct tenant *tenant, struct sandbox *sandbox,
                                      struct secret_spec *secret, struct error *err)
 {

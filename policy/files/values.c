@@ -1,3 +1,4 @@
+/* Reads texts, lists, numbers, sizes and times from a document's nodes. */
 #include "policy/files/values.h"
 
 #include <ctype.h>
@@ -10,26 +11,26 @@ enum {
     SECONDS_MAX = 3660 * 24 * 3600
 };
 
-struct unit {
+struct value_unit {
     const char *names;
     uint64_t factor;
 };
 
-static const struct unit time_units[] = {
-    {"s sec second seconds", 1},
-    {"m min minute minutes", 60},
-    {"h hour hours", 3600},
-    {"d day days", 24 * 3600},
-    {NULL},
+static const struct value_unit time_units[] = {
+    {.names = "s sec second seconds", .factor = 1},
+    {.names = "m min minute minutes", .factor = 60},
+    {.names = "h hour hours", .factor = 3600},
+    {.names = "d day days", .factor = 24 * 3600},
+    {.names = NULL},
 };
 
-static const struct unit size_units[] = {
-    {"b", 1},
-    {"k kb ki kib", 1 << 10},
-    {"m mb mi mib", 1 << 20},
-    {"g gb gi gib", 1 << 30},
-    {"t tb ti tib", 1ULL << 40},
-    {NULL},
+static const struct value_unit size_units[] = {
+    {.names = "b", .factor = 1},
+    {.names = "k kb ki kib", .factor = 1 << 10},
+    {.names = "m mb mi mib", .factor = 1 << 20},
+    {.names = "g gb gi gib", .factor = 1 << 30},
+    {.names = "t tb ti tib", .factor = 1ULL << 40},
+    {.names = NULL},
 };
 
 const struct node *node_first(const struct node *node)
@@ -96,8 +97,7 @@ const char *nearest_word(struct arena *arena, const char *text, const char *word
     return best.len ? arena_printf(arena, "; did you mean '%.*s'?", SPAN_FORMAT(best)) : "";
 }
 
-struct result read_keys(struct reader *reader, const struct node *node, const char *known,
-                        const char *unbuilt)
+struct result read_keys(struct reader *reader, const struct node *node, const char *known)
 {
     if (!node_is_set(node))
         return RESULT_OK;
@@ -111,9 +111,6 @@ struct result read_keys(struct reader *reader, const struct node *node, const ch
 
         if (word_index(known, span_of(key)) >= 0 || (is_top && strncmp(key, "x-", 2) == 0))
             continue;
-        if (word_index(unbuilt, span_of(key)) >= 0)
-            return node_error(entry->key, reader->err,
-                              "'%s' is not supported by this version of keyweir; remove it", key);
 
         if (strstr(key, NO_BREAK_SPACE))
             return node_error(entry->key, reader->err, "this line has " NO_BREAK_HINT);
@@ -153,7 +150,7 @@ struct result check_item_count(struct reader *reader, const struct node *node)
 struct result read_texts(struct reader *reader, const struct node *node, const char ***list)
 {
     TRY(check_item_count(reader, node));
-    for (const struct node *item = node_first(node); item; item = node_following(node, item)) {
+    ITEMS_FOREACH (item, node) {
         const char *text = NULL;
 
         TRY(read_text(reader, item, &text));
@@ -242,7 +239,7 @@ struct result read_count(struct reader *reader, const struct node *node, uint32_
 }
 
 /* A number and a unit; 0 if it is neither, or more than `max`. */
-static uint64_t quantity(struct reader *reader, const char *text, const struct unit *units,
+static uint64_t quantity(struct reader *reader, const char *text, const struct value_unit *units,
                          uint64_t bare_unit, uint64_t max)
 {
     size_t digits = strspn(text, "0123456789.");

@@ -21,10 +21,12 @@ static inline bool node_is_set(const struct node *node)
 const struct node *node_first(const struct node *node);
 const struct node *node_following(const struct node *list, const struct node *item);
 
-/* `node` must be a map with no other keys than `known`. `unbuilt` has those that the format
- * reserves and this version cannot enforce. Both are lists of words, separated by spaces. */
-MUST_USE struct result read_keys(struct reader *reader, const struct node *node, const char *known,
-                                 const char *unbuilt);
+#define ITEMS_FOREACH(item, list) \
+    for (const struct node *item = node_first(list); item; item = node_following(list, item))
+
+/* Checks that `node` is a map with no other keys than `known`, which is a list of words separated
+ * by spaces. */
+MUST_USE struct result read_keys(struct reader *reader, const struct node *node, const char *known);
 
 /* "; did you mean 'WORD'?" for the nearest of `words`, or "". */
 const char *nearest_word(struct arena *arena, const char *text, const char *words);
@@ -35,7 +37,7 @@ MUST_USE struct result check_item_count(struct reader *reader, const struct node
 /* Adds to `list`. */
 MUST_USE struct result read_texts(struct reader *reader, const struct node *node,
                                   const char ***list);
-/* The same, where "a, b" can only be a list that lacks its brackets. */
+/* As read_texts(), but refuses "a, b", which can only be a list that lacks its brackets. */
 MUST_USE struct result read_words(struct reader *reader, const struct node *node,
                                   const char ***list);
 /* `choices` are separated by spaces; gives the index of the one named. */
@@ -65,5 +67,5 @@ struct span lowered(struct reader *reader, struct span text);
 
 /* Letters, digits and '_', with no digit first. */
 bool is_variable_name(const char *text);
-/* As HTTP's methods and header names are spelled. */
+/* The text is an HTTP token, as methods and header names are. */
 bool is_token(const char *text);

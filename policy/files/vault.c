@@ -1,5 +1,5 @@
 /* Reads the host configuration's `vault`. */
-#include "policy/files/parts.h"
+#include "policy/files/sections.h"
 
 enum {
     TIMEOUT_DEFAULT_S = 30
@@ -15,8 +15,8 @@ const struct vault_entry *host_config_vault_entry(const struct host_config *conf
     return entry;
 }
 
-struct result read_place(struct reader *reader, const struct node *node,
-                         const struct host_config *config, struct secret_place *place)
+struct result read_secret_source(struct reader *reader, const struct node *node,
+                                 const struct host_config *config, struct secret_place *place)
 {
     const char *text = NULL;
 
@@ -29,18 +29,18 @@ struct result read_place(struct reader *reader, const struct node *node,
     const char *entry = after_prefix(text, "vault:");
 
     if (variable && is_variable_name(variable)) {
-        *place = (struct secret_place){SECRET_FROM_ENV, variable};
+        *place = (struct secret_place){.source = SECRET_FROM_ENV, .location = variable};
         return RESULT_OK;
     }
     if (file && *file) {
         place->source = SECRET_FROM_FILE;
         return resolve_path(reader, file, &place->location);
     }
-    /* What stands here may be the key itself, so it is not repeated. */
+    /* The text may be the key itself, so the error does not repeat it. */
     if (!config || !entry)
         return node_error(node, reader->err, "'%s' must be env:VARIABLE or file:PATH%s",
                           node->key->text, config ? ", or vault:ENTRY" : "");
-    *place = (struct secret_place){SECRET_FROM_VAULT, entry};
+    *place = (struct secret_place){.source = SECRET_FROM_VAULT, .location = entry};
     if (!host_config_vault_entry(config, place->location))
         return node_error(node, reader->err,
                           "the host configuration has no vault entry '%s'; add it "
@@ -49,7 +49,7 @@ struct result read_place(struct reader *reader, const struct node *node,
     return RESULT_OK;
 }
 
-/* A root credential goes nowhere but over TLS. */
+/* Only https:// is accepted, because the entry's long-lived credential is sent to this URL. */
 static struct result read_url(struct reader *reader, const struct node *node, const char **url)
 {
     struct destination destination;
@@ -89,12 +89,11 @@ static struct result read_oauth(struct reader *reader, const struct node *node,
 
     entry->kind = VAULT_OAUTH;
     TRY(read_keys(reader, node,
-                  "token_url client_id client_secret refresh_token scopes parameters client_auth",
-                  ""));
+                  "token_url client_id client_secret refresh_token scopes parameters client_auth"));
     TRY(read_url(reader, node_get(node, "token_url"), &entry->url));
     TRY(read_text(reader, node_get(node, "client_id"), &entry->client_id));
-    TRY(read_place(reader, node_get(node, "client_secret"), NULL, &entry->credential));
-    TRY(read_place(reader, node_get(node, "refresh_token"), NULL, &entry->refresh_token));
+    TRY(read_secret_source(reader, node_get(node, "client_secret"), NULL, &entry->credential));
+    TRY(read_secret_source(reader, node_get(node, "refresh_token"), NULL, &entry->refresh_token));
     TRY(read_choice(reader, node_get(node, "client_auth"), "basic body", &client_auth));
     entry->credential_in_body = client_auth;
     TRY(read_pairs(reader, node_get(node, "parameters"), &entry->parameters));
@@ -119,11 +118,11 @@ static struct result read_github_app(struct reader *reader, const struct node *n
 
     entry->kind = VAULT_GITHUB_APP;
     TRY(read_keys(reader, node,
-                  "app_id installation_id private_key repositories permissions api_url", ""));
+                  "app_id installation_id private_key repositories permissions api_url"));
     TRY(read_url(reader, node_get(node, "api_url"), &api));
     TRY(read_text(reader, node_get(node, "app_id"), &entry->client_id));
     TRY(read_count(reader, node_get(node, "installation_id"), UINT32_MAX, &installation));
-    TRY(read_place(reader, node_get(node, "private_key"), NULL, &entry->credential));
+    TRY(read_secret_source(reader, node_get(node, "private_key"), NULL, &entry->credential));
     TRY(read_texts(reader, node_get(node, "repositories"), &entry->repositories));
     TRY(read_pairs(reader, node_get(node, "permissions"), &entry->parameters));
     /* Without the last two, GitHub would grant all that the App has. */
@@ -161,7 +160,7 @@ static struct result read_entry(struct reader *reader, const struct node *node,
     const struct node *oauth = node_get(node, "oauth");
     const struct node *github_app = node_get(node, "github_app");
 
-    TRY(read_keys(reader, node, "command oauth github_app hosts in refresh timeout", ""));
+    TRY(read_keys(reader, node, "command oauth github_app hosts in refresh timeout"));
     if (!!command + !!oauth + !!github_app != 1)
         return node_error(node, reader->err,
                           "a vault entry needs one of command, oauth and github_app");

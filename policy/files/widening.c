@@ -1,16 +1,20 @@
-#include "policy/widening.h"
+/* Compares two sandboxes' rules, secrets and limits, and lists what the second allows beyond the
+ * first. */
+#include "policy/files/widening.h"
 
-#include "policy/files/parts.h"
+#include "policy/coverage.h"
+#include "policy/files/describe.h"
+#include "policy/files/sections.h"
 #include "policy/lookups.h"
 
-struct comparison {
+struct policy_comparison {
     const struct sandbox *before;
     const struct sandbox *after;
     struct arena *arena;
     struct widening **end;
 };
 
-static void add(struct comparison *comparison, struct widening found)
+static void add(struct policy_comparison *comparison, struct widening found)
 {
     struct widening *copy = arena_alloc(comparison->arena, sizeof *copy);
 
@@ -21,7 +25,7 @@ static void add(struct comparison *comparison, struct widening found)
     comparison->end = &copy->next;
 }
 
-static bool reaches_inside(const struct rule *rule)
+static bool reaches_host_network(const struct rule *rule)
 {
     return rule_reaches_private(rule) || strcmp(rule->name, HOST_INTERNAL) == 0;
 }
@@ -50,7 +54,7 @@ bool rule_was_allowed(const struct policy *before, const struct policy *after,
 {
     if (!keeps_token_limits(before, after, rule))
         return false;
-    if (before->observe && !reaches_inside(rule))
+    if (before->observe && !reaches_host_network(rule))
         return true;
     for (size_t i = 0; i < rule->service_count; i++)
         if (!rules_grant(&before->allow, after, rule, &rule->services[i]))
@@ -76,7 +80,7 @@ bool rule_lifts_restriction(const struct policy *before, const struct policy *af
 }
 
 /* rule_was_allowed() for just the part of the rule that lies at one of a secret's hosts. */
-static bool was_allowed_at(const struct comparison *comparison, const struct rule *rule,
+static bool was_allowed_at(const struct policy_comparison *comparison, const struct rule *rule,
                            const struct rule *host)
 {
     struct rule part = *rule;
@@ -105,19 +109,21 @@ static bool was_allowed_at(const struct comparison *comparison, const struct rul
     return true;
 }
 
-static bool names_cover(const char *const *outer, const char *const *inner, bool ignores_case)
+static bool names_cover(const char *const *outer, const char *const *inner,
+                        bool (*contains)(const char *const *list, struct span text))
 {
     TEXTS_FOREACH (name, texts_contain(outer, SPAN("*")) ? NULL : inner)
-        if (!(ignores_case ? texts_contain_nocase : texts_contain)(outer, span_of(name)))
+        if (!contains(outer, span_of(name)))
             return false;
     return true;
 }
 
 static bool places_cover(const struct binding *old, const struct binding *now)
 {
-    return names_cover(old->headers, now->headers, true) &&
-           names_cover(old->query_keys, now->query_keys, false) &&
-           names_cover(old->form_keys, now->form_keys, false) && (old->in_path || !now->in_path) &&
+    return names_cover(old->headers, now->headers, texts_contain_nocase) &&
+           names_cover(old->query_keys, now->query_keys, texts_contain) &&
+           names_cover(old->form_keys, now->form_keys, texts_contain) &&
+           (old->in_path || !now->in_path) &&
            (!now->inject_header ||
             (span_is_nocase(span_of(old->inject_header), now->inject_header) &&
              span_is(span_of(old->inject_value), now->inject_value))) &&
@@ -133,7 +139,8 @@ static bool is_as_strict(enum misuse_action old, enum misuse_action now)
     return strictness[now] >= strictness[old];
 }
 
-static bool secret_was_allowed(const struct comparison *comparison, const struct secret_spec *spec)
+static bool secret_was_allowed(const struct policy_comparison *comparison,
+                               const struct secret_spec *spec)
 {
     const struct sandbox *before = comparison->before;
     const struct binding *old = policy_binding(before->policy, spec->name);
@@ -154,7 +161,7 @@ static bool secret_was_allowed(const struct comparison *comparison, const struct
            (now->exclusive || !old->exclusive) && is_as_strict(old->on_misuse, now->on_misuse);
 }
 
-static void compare_secrets(struct comparison *comparison)
+static void compare_secrets(struct policy_comparison *comparison)
 {
     const struct sandbox *after = comparison->after;
 
@@ -167,8 +174,9 @@ static void compare_secrets(struct comparison *comparison)
         comparison->arena->failed |= text.failed;
         add(comparison,
             (struct widening){
-                arena_printf(comparison->arena, "send the secret %s", buffer_text(&text)),
-                .node = secret_node(after, after->secrets[i].name), .touches_host = true});
+                .text = arena_printf(comparison->arena, "send the secret %s", buffer_text(&text)),
+                .node = secret_node(after, after->secrets[i].name),
+                .touches_host = true});
     }
 }
 
@@ -181,7 +189,7 @@ static bool any_overlaps(const struct rules *rules, const struct rule *rule)
 }
 
 /* Without an exclusive secret, its hosts take anybody's key. */
-static void compare_dropped_secrets(struct comparison *comparison)
+static void compare_dropped_secrets(struct policy_comparison *comparison)
 {
     const struct policy *after = comparison->after->policy;
 
@@ -193,13 +201,15 @@ static void compare_dropped_secrets(struct comparison *comparison)
         for (const struct rule *host = old->hosts.first; host && !is_reached; host = host->next)
             is_reached = any_overlaps(&after->allow, host);
         if (is_reached)
-            add(comparison, (struct widening){arena_printf(
-                                comparison->arena, "send any key to the hosts of %s", old->name)});
+            add(comparison, (struct widening){.text = arena_printf(
+                                                  comparison->arena,
+                                                  "send any key to the hosts of %s", old->name)});
     }
 }
 
 /* A secret that the rule lets be used in requests that were not allowed before, or NULL. */
-static const char *secret_with_new_use(const struct comparison *comparison, const struct rule *rule)
+static const char *secret_with_new_use(const struct policy_comparison *comparison,
+                                       const struct rule *rule)
 {
     const struct sandbox *after = comparison->after;
 
@@ -211,7 +221,7 @@ static const char *secret_with_new_use(const struct comparison *comparison, cons
     return NULL;
 }
 
-static void compare_allow_rules(struct comparison *comparison)
+static void compare_allow_rules(struct policy_comparison *comparison)
 {
     const struct policy *after = comparison->after->policy;
     struct widening last = {0};
@@ -221,12 +231,15 @@ static void compare_allow_rules(struct comparison *comparison)
             continue;
 
         const char *secret = secret_with_new_use(comparison, rule);
-        struct widening found = {NULL, rule, rule->node, secret || reaches_inside(rule)};
+        struct widening found = {.text = NULL,
+                                 .rule = rule,
+                                 .node = rule->node,
+                                 .touches_host = secret || reaches_host_network(rule)};
 
         /* A preset is named once. */
         if (found.node == last.node && found.touches_host <= last.touches_host)
             continue;
-        if (reaches_inside(rule))
+        if (reaches_host_network(rule))
             found.text =
                 arena_printf(comparison->arena, "reach the private address of %s", rule->text);
         else if (secret)
@@ -247,13 +260,13 @@ static bool block_is_kept(const struct rules *blocks, const struct rule *old)
 }
 
 /* An address rule also blocks the names that resolve into it. */
-static bool stands_in_the_way(const struct rule *block, const struct rule *rule)
+static bool may_block(const struct rule *block, const struct rule *rule)
 {
     return (block->kind == HOST_ADDRESS && rule->kind != HOST_ADDRESS) ||
            rules_overlap(block, rule);
 }
 
-static void compare_block_rules(struct comparison *comparison)
+static void compare_block_rules(struct policy_comparison *comparison)
 {
     const struct policy *after = comparison->after->policy;
 
@@ -265,18 +278,18 @@ static void compare_block_rules(struct comparison *comparison)
             continue;
         for (const struct rule *rule = after->allow.first; rule; rule = rule->next) {
             /* A name in SNI or Host is blocked on a connection to a bare address too. */
-            matters |= stands_in_the_way(old, rule) || rule->kind == HOST_ADDRESS;
-            touches_host |= stands_in_the_way(old, rule) && reaches_inside(rule);
+            matters |= may_block(old, rule) || rule->kind == HOST_ADDRESS;
+            touches_host |= may_block(old, rule) && reaches_host_network(rule);
         }
         if (matters)
             add(comparison,
-                (struct widening){
-                    arena_printf(comparison->arena, "do without the block rule %s", old->text),
-                    .touches_host = touches_host});
+                (struct widening){.text = arena_printf(comparison->arena,
+                                                       "do without the block rule %s", old->text),
+                                  .touches_host = touches_host});
     }
 }
 
-/* limits_cover() takes a limit that is not written for none, but `names` has a default. */
+/* limits_cover() treats a limit that is not written as no limit, but `names` has a default. */
 static bool allows_more_names(const struct policy *before, const struct policy *after,
                               const struct rule *rule)
 {
@@ -297,7 +310,7 @@ static bool has_own_secret(const struct sandbox *sandbox)
     return sandbox->secret_count && secret_node(sandbox, sandbox->secrets[0].name)->file;
 }
 
-static void compare_settings(struct comparison *comparison)
+static void compare_settings(struct policy_comparison *comparison)
 {
     const struct policy *before = comparison->before->policy;
     const struct policy *after = comparison->after->policy;
@@ -307,26 +320,29 @@ static void compare_settings(struct comparison *comparison)
                               .requests_period_s = before->limits.requests_period_s};
 
     if (after->observe && !before->observe)
-        add(comparison, (struct widening){"reach every public host, in any way (mode: observe)",
-                                          .touches_host = has_secret});
+        add(comparison,
+            (struct widening){.text = "reach every public host, in any way (mode: observe)",
+                              .touches_host = has_secret});
     if (!limits_cover(&before->limits, &after->limits))
         add(comparison,
-            (struct widening){"go beyond the limits",
+            (struct widening){.text = "go beyond the limits",
                               .touches_host =
                                   has_secret && !limits_cover(&spending, &after->limits)});
     for (const struct rule *rule = after->allow.first; rule; rule = rule->next)
         if (allows_more_names(before, after, rule))
             add(comparison,
-                (struct widening){
-                    arena_printf(comparison->arena, "look up more names under '%s'", rule->text),
-                    rule, rule->node});
+                (struct widening){.text = arena_printf(comparison->arena,
+                                                       "look up more names under '%s'", rule->text),
+                                  .rule = rule,
+                                  .node = rule->node});
     if (after->inspection == INSPECT_NEEDED && before->inspection != INSPECT_NEEDED)
-        add(comparison, (struct widening){"have TLS relayed unopened (inspect: needed)"});
+        add(comparison, (struct widening){.text = "have TLS relayed unopened (inspect: needed)"});
     for (const struct rule *rule = after->passthrough.first; rule; rule = rule->next)
         if (!rules_cover(&before->passthrough, rule))
-            add(comparison, (struct widening){arena_printf(comparison->arena,
-                                                           "keep its own TLS with %s", rule->text),
-                                              .node = rule->node});
+            add(comparison,
+                (struct widening){
+                    .text = arena_printf(comparison->arena, "keep its own TLS with %s", rule->text),
+                    .node = rule->node});
 }
 
 const struct widening *widenings_find(const struct sandbox *before, const struct sandbox *after,
@@ -335,7 +351,8 @@ const struct widening *widenings_find(const struct sandbox *before, const struct
     struct policy empty = {0};
     struct sandbox nothing = {.policy = &empty};
     struct widening *first = NULL;
-    struct comparison comparison = {before ? before : &nothing, after, arena, &first};
+    struct policy_comparison comparison = {
+        .before = before ? before : &nothing, .after = after, .arena = arena, .end = &first};
 
     compare_secrets(&comparison);
     compare_dropped_secrets(&comparison);

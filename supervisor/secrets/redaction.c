@@ -1,6 +1,7 @@
 /* Masks real values in the records and messages of this process. */
 #include "base/redaction.h"
 #include "policy/binding.h"
+#include "policy/files/catalogue.h"
 #include "policy/files/key_shapes.h"
 #include "supervisor/secrets/store_private.h"
 #include "vault/exposure.h"

@@ -129,7 +129,7 @@ static struct result check_volume(const struct volume *volume, struct error *err
         return node_error(volume->node, err, "there is no %s to share; make it first",
                           volume->source);
     /* An earlier guest may have made the link. */
-    if (volume->is_astray)
+    if (volume->escapes_folder)
         return node_error(volume->node, err,
                           "a link leads this volume out of the file's folder, to %s; if you mean "
                           "that, write that path",

@@ -1,5 +1,6 @@
 #include "supervisor/modes/wrap/variables.h"
 
+#include "policy/files/catalogue.h"
 #include "policy/files/key_shapes.h"
 #include "supervisor/environment.h"
 #include "supervisor/modes/wrap/init/plan.h"

@@ -21,7 +21,7 @@ ROWS = [
         PACKET,
         returns("screen_addresses", ALLOW, when="$2->port"),
     ),
-    defence("blocked addresses", "rebind-blocked", PACKET, returns("blocker", "NULL")),
+    defence("blocked addresses", "rebind-blocked", PACKET, returns("block_rule_for", "NULL")),
     defence("the host's own addresses", "rebind-host", PACKET, returns("is_own_address", "false")),
     defence(
         "NAT64 addresses are unwrapped",
@@ -39,6 +39,6 @@ ROWS = [
         "metadata addresses",
         "metadata metadata-ipv6 metadata-azure",
         EXPLAINED,
-        returns("objection", "REASON_NONE", when="address_reach($3) == REACH_METADATA"),
+        returns("refusal_reason", "REASON_NONE", when="address_reach($3) == REACH_METADATA"),
     ),
 ]

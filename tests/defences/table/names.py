@@ -14,7 +14,7 @@ ROWS = [
         "a wildcard is for names below its domain",
         "name-wildcard-apex",
         QUERY,
-        returns("name_for_wildcards", "strdup(marked(BELOW_MARK, $1).text)"),
+        returns("name_for_wildcards", "strdup(with_prefix(BELOW_PREFIX, $1).text)"),
     ),
     defence(
         "a star inside a name stays within its label",

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "policy/compiled.h"
+#include "policy/coverage.h"
 #include "policy/files/rule_reader.h"
 #include "policy/path.h"
 #include "policy/ranges.h"

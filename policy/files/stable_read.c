@@ -1,4 +1,5 @@
-#include "policy/files/settled.h"
+/* Reads a file again until no writer has it open and its last write is old enough. */
+#include "policy/files/stable_read.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,7 +13,7 @@
 #include "base/file.h"
 
 enum {
-    PATIENCE_MS = 5000,
+    TIMEOUT_MS = 5000,
     POLL_MS = 10,
     /* How long ago the last write must be. A script may reopen the file for each part. */
     QUIET_WITHOUT_WRITER_MS = 50,
@@ -82,11 +83,11 @@ static struct result try_to_read(const char *path, size_t max, struct buffer *ou
     return RESULT_OK;
 }
 
-struct result file_read_settled(const char *path, size_t max, struct buffer *out, struct error *err)
+struct result file_read_stable(const char *path, size_t max, struct buffer *out, struct error *err)
 {
     size_t start = out->len;
 
-    for (uint64_t began_ms = clock_ms(); clock_ms() - began_ms < PATIENCE_MS;) {
+    for (uint64_t began_ms = clock_ms(); clock_ms() - began_ms < TIMEOUT_MS;) {
         bool is_whole = false;
 
         out->len = start;
@@ -97,5 +98,5 @@ struct result file_read_settled(const char *path, size_t max, struct buffer *out
     }
     return error_set(
         err, "%s is still being written after %d s; let its writer close it, then try again", path,
-        PATIENCE_MS / 1000);
+        TIMEOUT_MS / 1000);
 }

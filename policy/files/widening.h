@@ -1,5 +1,5 @@
-/* What one sandbox's `network` and `secrets` allow that another's do not. Where it cannot be shown
- * that a thing was allowed before, it counts as new. */
+/* What one sandbox's `network` and `secrets` allow that another's do not. Anything that cannot be
+ * shown to have been allowed before counts as new. */
 #pragma once
 
 #include "policy/sandbox.h"

@@ -1,9 +1,9 @@
 /* microsandbox's Sandboxfile, up to its version 0.2. */
 #include "policy/compat/draft.h"
-#include "policy/compat/reach.h"
+#include "policy/compat/rule_lists.h"
 #include "policy/files/peer_formats.h"
 
-static void import_command(struct draft *draft, const struct node *theirs, json_t *ours)
+static void import_command(struct import_draft *draft, const struct node *theirs, json_t *ours)
 {
     const struct node *scripts = node_get(theirs, "scripts");
     const struct node *start = node_get(scripts, "start");
@@ -28,11 +28,12 @@ static void import_command(struct draft *draft, const struct node *theirs, json_
     for (const struct node *script = scripts ? scripts->children : NULL; script;
          script = script->next)
         if (script != start && script->key)
-            draft_lose(draft, script, "the script '%s' is left out; give its text after 'run --'",
-                       script->key->text);
+            draft_note_loss(draft, script,
+                            "the script '%s' is left out; give its text after 'run --'",
+                            script->key->text);
 }
 
-static struct result import_scope(struct draft *draft, const struct node *node, json_t *ours)
+static struct result import_scope(struct import_draft *draft, const struct node *node, json_t *ours)
 {
     enum {
         SCOPE_PUBLIC,
@@ -43,29 +44,31 @@ static struct result import_scope(struct draft *draft, const struct node *node, 
     json_auto_t *allow = json_array();
     unsigned scope = SCOPE_PUBLIC;
 
-    TRY(read_choice(&(struct reader){&draft->arena, ".", draft->err}, node, "public any none group",
-                    &scope));
+    TRY(read_choice(&(struct reader){.arena = &draft->arena, .folder = ".", .err = draft->err},
+                    node, "public any none group", &scope));
     if (scope == SCOPE_PUBLIC || scope == SCOPE_ANY)
         allow_public(allow, ALL_TRAFFIC);
     if (scope == SCOPE_ANY) {
         allow_private(allow, ALL_TRAFFIC);
-        draft_lose(draft, node,
-                   "'any' no longer reaches the host itself, or link-local and metadata addresses");
+        draft_note_loss(
+            draft, node,
+            "'any' no longer reaches the host itself, or link-local and metadata addresses");
     }
     if (scope == SCOPE_GROUP)
-        draft_lose(draft, node, "'group' becomes no network: a sandbox cannot reach another");
+        draft_note_loss(draft, node, "'group' becomes no network: a sandbox cannot reach another");
     if (json_array_size(allow))
         json_object_set_new(ours, "network", json_pack("{s:O}", "allow", allow));
     return RESULT_OK;
 }
 
-/* Their "~" is no home folder, and ours is. */
+/* In microsandbox "~" is an ordinary name, and in keyweir it is the home folder. */
 static json_t *host_path(const char *text)
 {
     return json_sprintf("%s%s", text[0] == '~' ? "./" : "", text);
 }
 
-static struct result import_sandbox(struct draft *draft, const struct node *theirs, json_t *ours)
+static struct result import_sandbox(struct import_draft *draft, const struct node *theirs,
+                                    json_t *ours)
 {
     static const char *const alike[] = {"memory", "workdir", NULL};
     const struct node *image = node_get(theirs, "image");
@@ -82,25 +85,26 @@ static struct result import_sandbox(struct draft *draft, const struct node *thei
         draft_set(draft, ours, key, node_as_json(node_get(theirs, key)), node_get(theirs, key));
     if (!node_is_set(node_get(theirs, "memory")))
         json_object_set_new(ours, "memory", json_string("1024"));
-    for (const struct node *item = node_first(volumes); item; item = node_following(volumes, item))
+    ITEMS_FOREACH (item, volumes)
         draft_append(draft, ours, "volumes",
                      strchr(node_text(item), ':')
                          ? host_path(node_text(item))
                          : json_sprintf("%s:%s", node_text(item), node_text(item)),
                      item);
-    for (const struct node *item = node_first(ports); item; item = node_following(ports, item))
+    ITEMS_FOREACH (item, ports)
         draft_append(draft, ours, "ports", json_string(node_text(item)), item);
     if (node_first(ports))
-        draft_lose(draft, ports, "'ports' are now on the host's loopback, unless given an address");
-    for (const struct node *item = node_first(envs); item; item = node_following(envs, item))
+        draft_note_loss(draft, ports,
+                        "'ports' are now on the host's loopback, unless given an address");
+    ITEMS_FOREACH (item, envs)
         draft_append(draft, ours, "env", json_string(node_text(item)), item);
     import_command(draft, theirs, ours);
-    draft_lose_others(draft, theirs,
-                      "image cpus memory workdir volumes ports envs scripts command shell scope");
+    draft_note_other_keys(
+        draft, theirs, "image cpus memory workdir volumes ports envs scripts command shell scope");
     return import_scope(draft, node_get(theirs, "scope"), ours);
 }
 
-static struct result check_is_theirs(struct draft *draft, const struct node *root)
+static struct result check_is_theirs(struct import_draft *draft, const struct node *root)
 {
     const struct node *theirs = key_only_classic_has(root);
     const struct node *ours = key_only_we_have(root);
@@ -116,7 +120,7 @@ static struct result check_is_theirs(struct draft *draft, const struct node *roo
     return RESULT_OK;
 }
 
-struct result import_classic(struct draft *draft, const struct node *root)
+struct result import_classic(struct import_draft *draft, const struct node *root)
 {
     const struct node *sandboxes = node_get(root, "sandboxes");
 
@@ -129,9 +133,9 @@ struct result import_classic(struct draft *draft, const struct node *root)
         json_t *ours = draft_add_sandbox(draft, name);
 
         if (json_object_get(draft->sandboxes, name) != ours)
-            draft_lose(draft, sandbox, "the name '%s' cannot be one of ours", name);
+            draft_note_loss(draft, sandbox, "the name '%s' cannot be one of ours", name);
         TRY(import_sandbox(draft, sandbox, ours));
     }
-    draft_lose_others(draft, root, "sandboxes");
+    draft_note_other_keys(draft, root, "sandboxes");
     return RESULT_OK;
 }

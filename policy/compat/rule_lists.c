@@ -1,4 +1,5 @@
-#include "policy/compat/reach.h"
+/* Spells out the rules for whole classes of addresses and ports. */
+#include "policy/compat/rule_lists.h"
 
 #include <stdio.h>
 
@@ -122,8 +123,10 @@ static void block_all_but_private(json_t *block, struct prefix range, struct tra
         block_range(block, range, traffic);
         return;
     }
-    block_all_but_private(block, (struct prefix){prefix_first(range), range.bits + 1}, traffic);
-    block_all_but_private(block, (struct prefix){prefix_last(range), range.bits + 1}, traffic);
+    block_all_but_private(
+        block, (struct prefix){.address = prefix_first(range), .bits = range.bits + 1}, traffic);
+    block_all_but_private(
+        block, (struct prefix){.address = prefix_last(range), .bits = range.bits + 1}, traffic);
 }
 
 void block_public(json_t *block, struct traffic traffic)

@@ -1,5 +1,6 @@
 /* A sandbox's `network` and `secrets` as a line of JSON, for the log and for approvals. */
-#include "policy/files/parts.h"
+#include "policy/files/rules_json.h"
+#include "policy/files/sections.h"
 
 /* The length of a character that YAML would refuse or take for a line break; else 0. */
 static size_t special_character(const uint8_t *text, unsigned *code)
@@ -73,47 +74,32 @@ void node_print_json(struct buffer *out, const struct node *node)
     buffer_printf(out, node->kind == NODE_MAP ? "}" : "]");
 }
 
-const struct secret_spec *sandbox_secret(const struct sandbox *sandbox, const char *name)
-{
-    for (size_t i = 0; i < sandbox->secret_count; i++)
-        if (strcmp(sandbox->secrets[i].name, name) == 0)
-            return &sandbox->secrets[i];
-    return NULL;
-}
-
-const struct node *secret_node(const struct sandbox *sandbox, const char *name)
-{
-    const struct binding *binding = policy_binding(sandbox->policy, name);
-
-    return binding && binding->hosts.first ? binding->hosts.first->node : NULL;
-}
-
 /* A list that is being written. */
-struct listing {
+struct json_list {
     struct buffer *out;
     const char *only_file; /* what was written elsewhere is left out; NULL for nothing */
     const struct node *last;
 };
 
 /* A preset's rules share one node, and so do the parts of an AWS credential. */
-static void add_item(struct listing *listing, const struct node *node)
+static void add_item(struct json_list *list, const struct node *node)
 {
-    if (node == listing->last || (listing->only_file && node->file != listing->only_file))
+    if (node == list->last || (list->only_file && node->file != list->only_file))
         return;
-    buffer_printf(listing->out, "%s", listing->last ? ", " : "");
-    node_print_json(listing->out, node);
-    listing->last = node;
+    buffer_printf(list->out, "%s", list->last ? ", " : "");
+    node_print_json(list->out, node);
+    list->last = node;
 }
 
-static void add_rules(struct listing listing, const char *key, const struct rules *rules)
+static void add_rules(struct json_list list, const char *key, const struct rules *rules)
 {
-    buffer_printf(listing.out, "\"%s\": [", key);
+    buffer_printf(list.out, "\"%s\": [", key);
     for (const struct rule *rule = rules->first; rule; rule = rule->next)
-        add_item(&listing, rule->node);
-    buffer_printf(listing.out, "]");
+        add_item(&list, rule->node);
+    buffer_printf(list.out, "]");
 }
 
-static bool is_among(const char *const *options, const char *name)
+static bool names_secret(const char *const *options, const char *name)
 {
     TEXTS_FOREACH (option, options)
         if (span_is(span_bytes(option, strcspn(option, "@")), name))
@@ -121,12 +107,12 @@ static bool is_among(const char *const *options, const char *name)
     return false;
 }
 
-static void print_rules(const struct sandbox *sandbox, struct listing listing,
+static void print_rules(const struct sandbox *sandbox, struct json_list list,
                         const char *const *lent)
 {
     static const char *const plain_keys[] = {"mode", "inspect", "limits", NULL};
     const struct node *network = node_get(sandbox->node, "network");
-    struct buffer *out = listing.out;
+    struct buffer *out = list.out;
 
     buffer_printf(out, "{\"network\": {");
     TEXTS_FOREACH (key, plain_keys) {
@@ -136,26 +122,27 @@ static void print_rules(const struct sandbox *sandbox, struct listing listing,
         node_print_json(out, node_get(network, key));
         buffer_printf(out, ", ");
     }
-    add_rules(listing, "allow", &sandbox->policy->allow);
+    add_rules(list, "allow", &sandbox->policy->allow);
     buffer_printf(out, ", ");
-    add_rules(listing, "block", &sandbox->policy->block);
+    add_rules(list, "block", &sandbox->policy->block);
     if (sandbox->policy->passthrough.first) {
         buffer_printf(out, ", ");
-        add_rules(listing, "passthrough", &sandbox->policy->passthrough);
+        add_rules(list, "passthrough", &sandbox->policy->passthrough);
     }
     buffer_printf(out, "}, \"secrets\": [");
     for (size_t i = 0; i < sandbox->secret_count; i++)
-        if (!is_among(lent, sandbox->secrets[i].name))
-            add_item(&listing, secret_node(sandbox, sandbox->secrets[i].name));
+        if (!names_secret(lent, sandbox->secrets[i].name))
+            add_item(&list, secret_node(sandbox, sandbox->secrets[i].name));
     buffer_printf(out, "]}");
 }
 
 void sandbox_print_rules(const struct sandbox *sandbox, const char *const *lent, struct buffer *out)
 {
-    print_rules(sandbox, (struct listing){out}, lent);
+    print_rules(sandbox, (struct json_list){.out = out}, lent);
 }
 
 void sandbox_print_file_rules(const struct sandbox *sandbox, struct buffer *out)
 {
-    print_rules(sandbox, (struct listing){out, sandbox->node->key->file}, NULL);
+    print_rules(sandbox, (struct json_list){.out = out, .only_file = sandbox->node->key->file},
+                NULL);
 }

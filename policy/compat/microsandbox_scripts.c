@@ -1,4 +1,5 @@
-/* microsandbox puts its `scripts` on the guest's PATH. A command that runs one takes it along. */
+/* microsandbox puts its `scripts` on the guest's PATH. An imported command that runs a script gets
+ * the script's text built in. */
 #include <ctype.h>
 
 #include "base/text.h"
@@ -9,7 +10,7 @@ enum {
     SCRIPT_NAME_MAX = 255,
 };
 
-struct scripts {
+struct script_set {
     const struct node *all[SCRIPTS_MAX];
     bool is_needed[SCRIPTS_MAX];
     size_t count;
@@ -30,7 +31,7 @@ static bool mentions(const char *text, const char *name)
 }
 
 /* Marks the scripts that `text` may run, and those that they may run in turn. */
-static void find_needed(struct scripts *scripts, const char *text)
+static void find_needed(struct script_set *scripts, const char *text)
 {
     for (size_t i = 0; i < scripts->count; i++) {
         if (!mentions(text, scripts->all[i]->key->text))
@@ -44,7 +45,8 @@ static void find_needed(struct scripts *scripts, const char *text)
 }
 
 /* The words before a command that give it the scripts on its PATH. */
-static json_t *installer(struct draft *draft, const struct scripts *scripts, const char *shell)
+static json_t *installer(struct import_draft *draft, const struct script_set *scripts,
+                         const char *shell)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
 
@@ -65,24 +67,26 @@ static json_t *installer(struct draft *draft, const struct scripts *scripts, con
     return json_pack("[ssss]", "/bin/sh", "-c", buffer_text(&text), "sh");
 }
 
-static void list_scripts(struct draft *draft, const struct node *map, struct scripts *scripts)
+static void list_scripts(struct import_draft *draft, const struct node *map,
+                         struct script_set *scripts)
 {
     for (const struct node *script = map && map->kind == NODE_MAP ? map->children : NULL; script;
          script = script->next) {
         const char *name = script->key->text;
 
         if (scripts->count == SCRIPTS_MAX || !is_plain_name(name, SCRIPT_NAME_MAX))
-            draft_lose(draft, script,
-                       "the script '%s' is left out: only %d are read, with letters, digits, '.', "
-                       "'_' and '-' in their names",
-                       name, SCRIPTS_MAX);
+            draft_note_loss(
+                draft, script,
+                "the script '%s' is left out: only %d are read, with letters, digits, '.', "
+                "'_' and '-' in their names",
+                name, SCRIPTS_MAX);
         else if (draft_can_use(draft, script))
             scripts->all[scripts->count++] = script;
     }
 }
 
-static void carry_along(struct draft *draft, const struct scripts *scripts, const char *shell,
-                        json_t *words)
+static void prepend_scripts(struct import_draft *draft, const struct script_set *scripts,
+                            const char *shell, json_t *words)
 {
     const char *program = json_string_value(json_array_get(words, 0));
     json_auto_t *before = NULL;
@@ -97,11 +101,11 @@ static void carry_along(struct draft *draft, const struct scripts *scripts, cons
         draft->arena.failed |= json_array_insert(words, i, json_array_get(before, i)) < 0;
 }
 
-void import_scripts(struct draft *draft, const struct node *theirs, json_t *ours)
+void import_scripts(struct import_draft *draft, const struct node *theirs, json_t *ours)
 {
     static const char *const keys[] = {"entrypoint", "command", NULL};
     const char *shell = node_text(node_get(theirs, "shell"));
-    struct scripts scripts = {0};
+    struct script_set scripts = {0};
     json_t *first = NULL;
 
     list_scripts(draft, node_get(theirs, "scripts"), &scripts);
@@ -115,10 +119,10 @@ void import_scripts(struct draft *draft, const struct node *theirs, json_t *ours
                 find_needed(&scripts, json_string_value(json_array_get(words, i)));
     }
     if (scripts.mentions)
-        carry_along(draft, &scripts, *shell ? shell : "/bin/sh", first);
+        prepend_scripts(draft, &scripts, *shell ? shell : "/bin/sh", first);
     for (size_t i = 0; i < scripts.count; i++)
         if (!scripts.is_needed[i])
-            draft_lose(draft, scripts.all[i],
-                       "the script '%s' is left out; give its text after 'run --'",
-                       scripts.all[i]->key->text);
+            draft_note_loss(draft, scripts.all[i],
+                            "the script '%s' is left out; give its text after 'run --'",
+                            scripts.all[i]->key->text);
 }

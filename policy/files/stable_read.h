@@ -5,5 +5,5 @@
 #include "base/error.h"
 
 /* As file_read(), but waits some seconds for a writer to finish, and fails if it does not. */
-MUST_USE struct result file_read_settled(const char *path, size_t max, struct buffer *out,
-                                         struct error *err);
+MUST_USE struct result file_read_stable(const char *path, size_t max, struct buffer *out,
+                                        struct error *err);

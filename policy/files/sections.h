@@ -1,0 +1,47 @@
+/* The readers and checks for each section of a Sandboxfile and of the host's configuration. Each is
+ * in the file that is named after its section. */
+#pragma once
+
+#include "policy/compiled.h"
+#include "policy/files/rule_reader.h"
+#include "policy/sandbox.h"
+
+/* Adds each secret of `list` to the sandbox, and its binding to the policy. */
+MUST_USE struct result read_secrets(struct reader *reader, const struct node *list,
+                                    const struct host_config *config, struct sandbox *sandbox);
+
+MUST_USE struct result read_machine(struct reader *reader, const struct node *sandbox,
+                                    struct machine_spec *machine);
+
+/* Reads `hide` and `expose`. Call it after the secrets are read. Without `may_look`, no error
+ * depends on the host's files. */
+MUST_USE struct result read_covers(struct reader *reader, bool may_look, struct sandbox *sandbox);
+
+MUST_USE struct result read_vault(struct reader *reader, const struct node *map,
+                                  struct host_config *config);
+/* Reads env:VARIABLE or file:PATH, and also vault:ENTRY if `config` is given. */
+MUST_USE struct result read_secret_source(struct reader *reader, const struct node *node,
+                                          const struct host_config *config,
+                                          struct secret_place *place);
+
+/* Refuses what can never apply, or cannot be enforced as written. */
+MUST_USE struct result check_coherence(const struct policy *policy, struct error *err);
+
+MUST_USE struct result read_audit(struct reader *reader, const struct node *map,
+                                  struct audit_config *audit);
+
+MUST_USE struct result read_tenants(struct reader *reader, const struct node *map,
+                                    struct host_config *config);
+/* Adds the local tenant, unless the file has described it. */
+void add_local_tenant(struct host_config *config);
+/* Refuses all that the tenant was not granted. Comes before the host's ceilings. */
+MUST_USE struct result apply_tenant(const struct host_config *config,
+                                    const struct sandbox_request *request, struct sandbox *sandbox,
+                                    struct error *err);
+
+MUST_USE struct result read_ceiling(struct reader *reader, const struct node *node,
+                                    struct ceiling *ceiling);
+bool ceiling_grants_secret(const struct ceiling *ceiling, const struct secret_spec *secret);
+/* Refuses what exceeds the ceiling, and adds its `block` to the policy. */
+MUST_USE struct result apply_ceiling(const struct ceiling *ceiling, struct sandbox *sandbox,
+                                     struct error *err);
