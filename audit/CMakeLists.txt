@@ -4,7 +4,9 @@ keyweir_library(audit
         findings.c
         floods.c
         log.c
+        log_file.c
         record.c
+        run_records.c
         seal.c
         store.c
         summary.c
@@ -38,4 +40,4 @@ keyweir_embed(audit page_style audit/page/page.css)
 keyweir_embed(audit page_script "${page_scripts}")
 
 add_executable(keyweir-ship ship/main.c ship/otlp.c ship/syslog.c)
-target_link_libraries(keyweir-ship netd PkgConfig::libcurl PkgConfig::libssl)
+target_link_libraries(keyweir-ship audit netd-upstream PkgConfig::libcurl PkgConfig::libssl)

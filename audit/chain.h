@@ -1,42 +1,38 @@
-/* A file of lines, each of which ends with the hash of the one before. For audit/ alone. */
+/* Writes lines, each of which ends with the hash of the line before it. */
 #pragma once
 
-#include <openssl/sha.h>
-#include <openssl/types.h>
+#include "audit/seal_format.h"
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/sha256.h"
 
-#include "audit/seal.h"
-#include "audit/syncer.h"
-
-struct chain {
-    int fd;
-    bool echoes;           /* to standard output too */
-    uint64_t size;         /* of the file */
-    unsigned part;         /* the number that the file gets when it is rotated; 0 for a pipe */
-    const char *name;      /* for errors; borrowed */
-    struct buffer pending; /* a line is written here, then ended with chain_end_line() */
-    size_t line_start;
-    uint8_t previous[SHA256_DIGEST_LENGTH];
-    bool is_file;
-    bool has_new_seal; /* in `pending` */
-    bool has_new_name; /* its folder is yet to be synced */
-    struct syncer syncer;
-    EVP_MD *sha256;
-    EVP_MD_CTX *hasher;
+/* Where the chain in a file ends. Zeros for a new chain. */
+struct chain_end {
+    uint64_t file_size;
+    struct sha256 last_hash;
+    bool lacks_newline; /* a crash cut the last line short */
 };
 
-/* `path` is NULL for standard output. Close the chain even after a failure. */
-MUST_USE struct result chain_open(struct chain *chain, const char *path, bool rotates,
-                                  struct error *err);
-/* Adds `prev` and closes the object. */
+/* Signs a seal's line, which is `before` the signature's digits and `after` them. */
+typedef bool seal_signer(struct span before, struct span after,
+                         uint8_t signature[SEAL_SIGNATURE_SIZE], void *context);
+
+/* Set the fields down to `end`, and zero the rest. */
+struct chain {
+    const char *name; /* of the file, for errors */
+    int fd;
+    int echo_fd; /* gets a copy of each line; or -1 */
+    struct chain_end end;
+
+    struct buffer pending; /* build a line here, then call chain_end_line() */
+    size_t line_start;
+};
+
+/* Adds `prev` and closes the JSON object. */
 void chain_end_line(struct chain *chain);
-/* The same with a signature. */
-void chain_end_seal(struct chain *chain, const struct seal_key *key);
-/* If there is a seal among the lines, a sync follows in the background. */
+/* The same, with a public key and a signature before `prev`. */
+void chain_end_seal(struct chain *chain, const uint8_t key[SEAL_KEY_SIZE], seal_signer *sign,
+                    void *context);
 MUST_USE struct result chain_write(struct chain *chain, struct error *err);
-/* Fails if a sync has failed. Call it again for as long as `syncer.is_working`. */
-MUST_USE struct result chain_check_sync(struct chain *chain, struct error *err);
-/* Blocks until all that is sealed is on the disk. */
-MUST_USE struct result chain_await_sync(struct chain *chain, struct error *err);
-/* Goes on in a new file of the same name. */
-MUST_USE struct result chain_rotate(struct chain *chain, struct error *err);
+/* Closes both descriptors. */
 void chain_close(struct chain *chain);

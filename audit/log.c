@@ -1,23 +1,19 @@
+/* Turns events into records, and decides when they are written, sealed and rotated. */
 #include "audit/log.h"
 
-#include <pwd.h>
-#include <sys/utsname.h>
+#include <stdio.h>
 #include <time.h>
 
-#include "audit/chain.h"
 #include "audit/findings.h"
 #include "audit/floods.h"
 #include "audit/record.h"
 #include "audit/summary.h"
 #include "audit/tls_advice.h"
 #include "base/clock.h"
-#include "base/folders.h"
 #include "base/text.h"
-#include "base/texts.h"
 
 enum {
-    SEAL_AFTER_S = 2,
-    SYNC_CHECK_US = 50 * 1000,
+    SEAL_AFTER_S = 2
 };
 
 /* Apart, so that a flood of refusals cannot hide a finding. */
@@ -28,9 +24,9 @@ enum flood_kind {
 };
 
 struct audit_log {
-    struct arena arena;
-    struct audit_setup setup;
-    const char *path;
+    struct log_target target;
+    const struct audit_hooks *hooks;
+    void *context;
     struct buffer identity; /* the fields that every record has alike */
     struct chain chain;
     uint64_t seq;
@@ -39,15 +35,15 @@ struct audit_log {
     struct event *flush_soon;
     struct event *tally_timer;
     struct event *seal_timer;
-    struct event *sync_timer;
-    struct seal_key key;
-    bool rotates;
+    bool has_unwritten_seal;
+    bool has_reported_failure;
     uint64_t written; /* by this run */
     struct flood floods[FLOOD_KINDS];
     struct findings findings;
     struct summary summary;
     struct table tls_advice;
     struct audit_counts counts;
+    bool is_finished; /* nothing may follow the final seal */
     bool broken;
     struct error breakage;
 };
@@ -85,41 +81,42 @@ static struct buffer *begin_record(struct audit_log *log, enum event_kind kind)
     return begin_line(log, event_kind_text(kind));
 }
 
-static void add_seal(struct audit_log *log, bool is_final)
+enum seal_kind {
+    SEAL_INTERIM,
+    SEAL_FINAL
+};
+
+static void add_seal(struct audit_log *log, enum seal_kind kind)
 {
-    buffer_add(begin_line(log, "seal"), is_final ? SPAN(",\"final\":true") : SPAN(""));
-    chain_end_seal(&log->chain, &log->key);
+    buffer_add(begin_line(log, "seal"), kind == SEAL_FINAL ? SPAN(",\"final\":true") : SPAN(""));
+    chain_end_seal(&log->chain, log->target.public_key, log->hooks->sign, log->context);
+    log->has_unwritten_seal = true;
     evtimer_del(log->seal_timer);
 }
 
 static void on_seal_due(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    add_seal(context, false);
-}
-
-static struct result check_sync(struct audit_log *log, struct error *err)
-{
-    TRY(chain_check_sync(&log->chain, err));
-    if (log->chain.syncer.is_working && !evtimer_pending(log->sync_timer, NULL) &&
-        evtimer_add(log->sync_timer, (&(struct timeval){.tv_usec = SYNC_CHECK_US})) < 0)
-        return chain_await_sync(&log->chain, err);
-    return RESULT_OK;
+    add_seal(context, SEAL_INTERIM);
 }
 
 static struct result write_pending(struct audit_log *log, struct error *err)
 {
     struct chain *chain = &log->chain;
-    bool is_full =
-        log->rotates && chain->size + chain->pending.len >= log->setup.config->rotate_size;
+    bool is_full = chain->end.file_size + chain->pending.len >= log->target.rotate_size;
 
     log->written += chain->pending.len;
     if (is_full)
-        add_seal(log, false);
+        add_seal(log, SEAL_INTERIM);
     TRY(chain_write(chain, err));
-    if (is_full)
-        TRY(chain_rotate(chain, err));
-    return chain->syncer.waiting.len || chain->syncer.failure ? check_sync(log, err) : RESULT_OK;
+    if (log->has_unwritten_seal)
+        log->hooks->sealed(log->context);
+    log->has_unwritten_seal = false;
+    if (!is_full)
+        return RESULT_OK;
+    fd_close(&chain->fd);
+    chain->end.file_size = 0;
+    return log->hooks->rotate(&chain->fd, log->context, err);
 }
 
 struct result audit_flush(struct audit_log *log, struct error *err)
@@ -141,20 +138,14 @@ static void on_flush_soon(evutil_socket_t fd, short what, void *context)
     struct result flushed = audit_flush(log, &err);
 
     /* The log stays sound, for the run's last records. */
-    if (!result_failed(flushed) && log->written > log->setup.config->size_max)
+    if (!result_failed(flushed) && log->written > log->target.size_max)
         flushed =
             error_set(&err, "the sandbox was killed: its log is over %s, the host's audit.limit",
-                      size_text(log->setup.config->size_max).text);
-    if (result_failed(flushed) && log->setup.failed)
-        MOVE(log->setup.failed)(&err, log->setup.context);
-}
-
-static void on_sync_due(evutil_socket_t fd, short what, void *context)
-{
-    struct audit_log *log = context;
-
-    if (!log->broken && (log->broken = result_failed(check_sync(log, &log->breakage))))
-        on_flush_soon(fd, what, log);
+                      size_text(log->target.size_max).text);
+    if (!result_failed(flushed) || log->has_reported_failure)
+        return;
+    log->has_reported_failure = true;
+    log->hooks->failed(&err, log->context);
 }
 
 static void write_tally(enum event_kind kind, struct span fields, uint64_t count, void *context)
@@ -194,9 +185,7 @@ static uint64_t add_event(struct audit_log *log, const struct audit_event *event
     struct flood *flood = flood_of(log, event);
     size_t before = log->chain.pending.len;
 
-    log->counts.events[event->kind][event->has_verdict ? event->verdict : VERDICT_OBSERVE + 1]++;
-    log->counts.sent += event->kind == EVENT_CLOSE ? event->sent : 0;
-    log->counts.received += event->kind == EVENT_CLOSE ? event->received : 0;
+    audit_counts_add(&log->counts, event);
     if (flood && flood_absorbs(flood, event)) {
         uint64_t ms = flood_patience_ms(flood);
 
@@ -225,7 +214,7 @@ static void add_finding(const struct audit_event *finding, const struct evidence
 
 void audit_add(struct audit_log *log, const struct audit_event *event)
 {
-    if (log->broken)
+    if (log->broken || log->is_finished)
         return;
     if (event->has_verdict && (event->verdict == VERDICT_DENY ||
                                (event->verdict == VERDICT_OBSERVE &&
@@ -241,148 +230,47 @@ void audit_add(struct audit_log *log, const struct audit_event *event)
     }
 }
 
-/* Of two with one key, the later counts. A sink would get only that one, and its copy of the record
- * would not verify. */
-static const char **distinct_labels(const char *const *labels, struct arena *arena)
+void audit_add_formatted(struct audit_log *log, enum event_kind kind, struct span fields)
 {
-    const char **distinct = NULL;
-
-    for (; labels && *labels; labels++) {
-        bool is_repeated = false;
-
-        TEXTS_FOREACH (later, labels + 1)
-            is_repeated |= strncmp(later, *labels, strcspn(*labels, "=") + 1) == 0;
-        if (!is_repeated)
-            texts_add(arena, &distinct, *labels);
-    }
-    return distinct;
-}
-
-static void record_context(struct audit_log *log, const struct policy *policy)
-{
-    CLEANUP(arena_free) struct arena scratch = {0};
-    CLEANUP(buffer_free) struct buffer encoded = {0};
-    CLEANUP(buffer_free) struct buffer name = {0};
-    struct buffer *out = &log->chain.pending;
-    const struct passwd *account = getpwuid(geteuid());
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-    struct utsname node = {0};
-
-    uname(&node);
-    record_text(out, "node", node.nodename);
-    buffer_printf(&name, "%u", geteuid());
-    record_text(out, "user", account ? account->pw_name : buffer_text(&name));
-    record_text(out, "tenant", log->setup.tenant);
-    record_map(out, "labels", distinct_labels(log->setup.labels, &scratch));
-    out->failed |= scratch.failed;
-    policy_encode(policy, &encoded);
-    SHA256((const uint8_t *)encoded.data, encoded.len, digest);
-    name.len = 0;
-    buffer_printf(&name, "sha256:");
-    text_as_hex(&name, span_bytes(digest, sizeof digest));
-    record_text(out, "policy", buffer_text(&name));
-    record_rules(out, policy_as_written(policy));
-}
-
-struct result audit_start(struct audit_log *log, const struct policy *policy,
-                          const char *const *argv, struct error *err)
-{
-    struct buffer *out = begin_record(log, EVENT_START);
-
-    record_context(log, policy);
-    record_texts(out, "argv", argv, texts_count(argv));
+    if (log->broken || log->is_finished)
+        return;
+    buffer_add(begin_record(log, kind), fields);
     chain_end_line(&log->chain);
-    return audit_flush(log, err);
 }
 
-struct result audit_policy(struct audit_log *log, const struct policy *policy, const char *refusal,
-                           struct error *err)
-{
-    struct buffer *out = begin_record(log, EVENT_POLICY);
-
-    record_text(out, "verdict", verdict_text(refusal ? VERDICT_DENY : VERDICT_ALLOW));
-    record_reason(out, reason_with(refusal ? REASON_RELOAD_REFUSED : REASON_NONE, refusal));
-    record_context(log, policy);
-    chain_end_line(&log->chain);
-    return audit_flush(log, err);
-}
-
-struct result audit_stop(struct audit_log *log, int exit_status, const char *reason,
-                         struct error *err)
+struct result audit_finish(struct audit_log *log, struct span fields, struct error *err)
 {
     write_tallies(-1, 0, log);
-
-    struct buffer *out = begin_record(log, EVENT_STOP);
-
-    record_reason(out, reason_with(reason ? REASON_RUN_FAILED : REASON_NONE, reason));
-    record_number(out, "exit", (uint64_t)exit_status);
-    chain_end_line(&log->chain);
-    add_seal(log, true);
-    log->rotates = false;
-    TRY(audit_flush(log, err));
-    return chain_await_sync(&log->chain, err);
+    audit_add_formatted(log, EVENT_STOP, fields);
+    add_seal(log, SEAL_FINAL);
+    log->target.rotate_size = LOG_NEVER_ROTATES;
+    log->is_finished = true;
+    return audit_flush(log, err);
 }
 
-/* The folder of logs gets a link to one that lies elsewhere, so that its ID finds it. */
-static struct result open_file(struct audit_log *log, struct error *err)
+struct audit_log *audit_new(const struct audit_setup *setup)
 {
-    const char *file = log->setup.file;
-    bool is_printed = span_is(span_of(file), "-");
-    struct path logs;
+    OWNED(audit_free) struct audit_log *log = malloc(sizeof *log);
 
-    /* A sink needs a file to catch up from. */
-    if (is_printed && !log->setup.config->sinks)
-        return chain_open(&log->chain, NULL, false, err);
-    file = is_printed ? NULL : file;
-    log->rotates = !file;
-    TRY(folder_ensure(FOLDER_STATE, LOGS_FOLDER, &logs, err));
-    log->path = file ? arena_printf(&log->arena, "%s", file)
-                     : arena_printf(&log->arena, "%s/%s" LOG_ENDING, logs.text, log->setup.run);
-    TRY(chain_open(&log->chain, log->path, log->rotates, err));
-    log->chain.echoes = is_printed;
-    if (log->setup.config->sinks && !log->chain.part)
-        return error_usage(
-            err, "sinks catch up from the log's file, and %s is none; name one, or -", log->path);
-
-    struct path real;
-    const char *absolute = realpath(log->path, real.text);
-    const char *link = arena_printf(&log->arena, "%s/%s" LINK_ENDING, logs.text, log->setup.run);
-
-    log->path = absolute ? arena_printf(&log->arena, "%s", absolute) : NULL;
-    /* Without its path, the log would not be hidden from the sandbox. */
-    if (log->arena.failed)
-        return error_no_memory(err);
-    unlink(link);
-    if (file && absolute && symlink(absolute, link) < 0)
-        return error_errno(err, "cannot make %s", link);
-    return RESULT_OK;
-}
-
-struct result audit_open(const struct audit_setup *setup, struct audit_log **log, struct error *err)
-{
-    OWNED(audit_close) struct audit_log *opened = calloc(1, sizeof *opened);
-
-    if (!opened)
-        return error_no_memory(err);
-    opened->setup = *setup;
-    opened->chain.fd = -1;
-    opened->findings = (struct findings){add_finding, opened};
-    opened->seal_timer = evtimer_new(setup->loop, on_seal_due, opened);
-    opened->sync_timer = evtimer_new(setup->loop, on_sync_due, opened);
-    opened->flush_soon = event_new(setup->loop, -1, 0, on_flush_soon, opened);
-    opened->tally_timer = evtimer_new(setup->loop, write_tallies, opened);
-    record_text(&opened->identity, "sandbox", setup->sandbox);
-    record_text(&opened->identity, "run", setup->run);
-    if (!opened->flush_soon || !opened->tally_timer || !opened->seal_timer || !opened->sync_timer ||
-        opened->identity.failed)
-        return error_no_memory(err);
-    TRY(seal_key_of_host(setup->config->key_file, true, &opened->key, err));
-    if (!opened->key.private)
-        return error_usage(err, "audit.key_file is a public key; name the private one");
-    logs_expire(setup->config);
-    TRY(open_file(opened, err));
-    *log = MOVE(opened);
-    return RESULT_OK;
+    if (!log)
+        return NULL;
+    *log = (struct audit_log){
+        .target = setup->target,
+        .hooks = setup->hooks,
+        .context = setup->context,
+        .chain = {.name = setup->target.name,
+                  .fd = setup->fd,
+                  .echo_fd = setup->echo_fd,
+                  .end = setup->target.end},
+        .findings = {.report = add_finding, .context = log},
+        .seal_timer = evtimer_new(setup->loop, on_seal_due, log),
+        .flush_soon = evtimer_new(setup->loop, on_flush_soon, log),
+        .tally_timer = evtimer_new(setup->loop, write_tallies, log),
+    };
+    buffer_add(&log->identity, setup->identity);
+    return log->flush_soon && log->tally_timer && log->seal_timer && !log->identity.failed
+               ? MOVE(log)
+               : NULL;
 }
 
 const struct audit_counts *audit_counts(const struct audit_log *log)
@@ -390,23 +278,18 @@ const struct audit_counts *audit_counts(const struct audit_log *log)
     return &log->counts;
 }
 
-const char *audit_path(const struct audit_log *log)
-{
-    return log->path;
-}
-
 bool audit_keep_tls_advice(struct audit_log *log, const char *text)
 {
     return tls_advice_add(&log->tls_advice, text);
 }
 
-void audit_print_summary(const struct audit_log *log)
+void audit_print_summary(const struct audit_log *log, const char *run)
 {
     tls_advice_print(&log->tls_advice);
-    summary_print(&log->summary, log->path ? log->setup.run : NULL);
+    summary_print(&log->summary, run);
 }
 
-void audit_close(struct audit_log *log)
+void audit_free(struct audit_log *log)
 {
     if (!log)
         return;
@@ -416,16 +299,12 @@ void audit_close(struct audit_log *log)
         event_free(log->tally_timer);
     if (log->seal_timer)
         event_free(log->seal_timer);
-    if (log->sync_timer)
-        event_free(log->sync_timer);
     for (enum flood_kind kind = 0; kind < FLOOD_KINDS; kind++)
         flood_free(&log->floods[kind]);
     findings_free(&log->findings);
-    seal_key_free(&log->key);
     summary_free(&log->summary);
     tls_advice_free(&log->tls_advice);
     chain_close(&log->chain);
     buffer_free(&log->identity);
-    arena_free(&log->arena);
     free(log);
 }

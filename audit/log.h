@@ -1,69 +1,72 @@
-/* Writes one run's records: JSON Lines, each chained to the line before it. For netd. */
+/* Writes one run's records: JSON Lines, each chained to the line before it. It runs in netd, and
+ * has only descriptors; the supervisor looks after the file (audit/log_file.h). */
 #pragma once
 
 #include <event2/event.h>
 
-#include "audit/store.h"
-#include "ipc/message.h"
+#include "audit/chain.h"
+#include "audit/counts.h"
 
-/* `run` and `labels` outlive the log. */
-struct audit_setup {
-    const char *file;    /* --audit: a path, "-" for standard output, or NULL for the default */
-    const char *sandbox; /* its name */
-    const char *run;     /* its ID, which must be fit for a file's name */
-    const char **labels; /* each K=V, ending in NULL; may be NULL */
-    const struct audit_config *config;
-    const char *tenant;      /* or NULL */
-    struct event_base *loop; /* outlives the log */
-    /* A write that the log made by itself has failed: stop egress. Called at most once, from the
-     * loop. May be NULL. */
+#define LOG_NEVER_ROTATES UINT64_MAX
+
+/* The file that records go to. */
+struct log_target {
+    const char *name; /* for errors */
+    struct chain_end end;
+    uint64_t rotate_size;
+    uint64_t size_max; /* of one run's records */
+    uint8_t public_key[SEAL_KEY_SIZE];
+};
+
+/* What the writer cannot do by itself. Each gets the setup's `context`. */
+struct audit_hooks {
+    seal_signer *sign;
+    /* A seal has been written, so the file should go to the disk. */
+    void (*sealed)(void *context);
+    /* Gives the descriptor of an empty file in which the log goes on. */
+    struct result (*rotate)(int *fd, void *context, struct error *err);
+    /* A write that no caller waited for has failed: stop egress. Called at most once. */
     void (*failed)(const struct error *err, void *context);
+};
+
+struct audit_setup {
+    struct span identity; /* the fields that all records have alike, as JSON */
+    struct log_target target;
+    int fd;      /* taken over */
+    int echo_fd; /* taken over; or -1 */
+    struct event_base *loop;
+    const struct audit_hooks *hooks;
     void *context;
 };
 
 struct audit_log;
 
-/* Of what audit_add() was given, whether written or only counted. */
-struct audit_counts {
-    uint64_t events[EVENT_KIND_LIMIT][VERDICT_OBSERVE + 2]; /* the last is for no verdict */
-    uint64_t sent;
-    uint64_t received;
-};
-
-/* Appends to the file, whose chain goes on. A file that another run is writing is an error. */
-MUST_USE struct result audit_open(const struct audit_setup *setup, struct audit_log **log,
-                                  struct error *err);
-
-const struct audit_counts *audit_counts(const struct audit_log *log);
-
-/* The file's absolute path, or NULL for standard output. */
-const char *audit_path(const struct audit_log *log);
-
-/* Each writes its record, and flushes. `argv` ends in NULL, and may be NULL. */
-MUST_USE struct result audit_start(struct audit_log *log, const struct policy *policy,
-                                   const char *const *argv, struct error *err);
-/* After a reload. `refusal` is NULL, or says why `policy` is still the old one. */
-MUST_USE struct result audit_policy(struct audit_log *log, const struct policy *policy,
-                                    const char *refusal, struct error *err);
-/* The run's last record, and its seal, which are on the disk when this returns. `reason` may be
- * NULL. */
-MUST_USE struct result audit_stop(struct audit_log *log, int exit_status, const char *reason,
-                                  struct error *err);
+/* NULL without memory. */
+struct audit_log *audit_new(const struct audit_setup *setup);
 
 /* The record is written by the end of this turn of the loop, or by an earlier audit_flush().
  * Its strings may hold any bytes. In a flood, a refusal is only counted, and written later as
  * part of a record with `count`. */
 void audit_add(struct audit_log *log, const struct audit_event *event);
+/* The same for a record of the supervisor's, whose fields are JSON already (audit/record.h). */
+void audit_add_formatted(struct audit_log *log, enum event_kind kind, struct span fields);
 
 /* Blocks until the kernel has every record that was added. Call it before acting on a record.
  * It is free when there is nothing to write. After one failure, every later flush fails too. */
 MUST_USE struct result audit_flush(struct audit_log *log, struct error *err);
 
-/* For the summary. Returns whether it is new. */
+/* Writes the `stop` record, with these fields, and the final seal. */
+MUST_USE struct result audit_finish(struct audit_log *log, struct span fields, struct error *err);
+
+/* Of what audit_add() was given. */
+const struct audit_counts *audit_counts(const struct audit_log *log);
+
+/* Keeps the text for the summary. Returns whether it is new. */
 bool audit_keep_tls_advice(struct audit_log *log, const char *text);
 
-/* Tells standard error what was denied, and which line would allow it; nothing if nothing was. */
-void audit_print_summary(const struct audit_log *log);
+/* Tells standard error what was denied, and which line would allow it. Prints nothing if nothing
+ * was denied. `run` names the log for `keyweir audit show`, or is NULL if the log has no file. */
+void audit_print_summary(const struct audit_log *log, const char *run);
 
-void audit_close(struct audit_log *log);
-DEFINE_OWNED(struct audit_log, audit_close)
+void audit_free(struct audit_log *log);
+DEFINE_OWNED(struct audit_log, audit_free)

@@ -8,10 +8,6 @@
 
 #define EXACT_IN_JSON_MAX ((1ULL << 53) - 1) /* RFC 8259, section 6 */
 
-enum {
-    RULES_SIZE_MAX = 32 << 10 /* so that a syslog server takes the record whole */
-};
-
 static bool needs_no_escape(struct span text)
 {
     for (size_t i = 0; i < text.len; i++)
@@ -78,24 +74,6 @@ void record_reason(struct buffer *out, struct reason reason)
     /* `audit replay` decides the push again, and must not take the ref from the sentence. */
     if (reason.code == REASON_NO_RULE_FOR_REF)
         record_text(out, "git_ref", reason.details[0]);
-}
-
-void record_rules(struct buffer *out, const char *json)
-{
-    CLEANUP(buffer_free) struct buffer scratch = {0};
-    struct span text = span_of(json);
-
-    /* A rule with a mask in it would read as a wildcard, so it is all or nothing. */
-    if (!json || text.len > RULES_SIZE_MAX || !span_equal(redact(text, &scratch), text))
-        return;
-
-    json_auto_t *rules = json_loads(json, 0, NULL);
-
-    if (!rules || scratch.failed)
-        return;
-    add_key(out, "rules");
-    if (json_dump_callback(rules, add_dumped, out, JSON_COMPACT | JSON_ENSURE_ASCII) != 0)
-        out->failed = true;
 }
 
 void record_number(struct buffer *out, const char *key, uint64_t number)

@@ -9,8 +9,6 @@ void record_text(struct buffer *out, const char *key, const char *text);
 void record_reason(struct buffer *out, struct reason reason);
 void record_number(struct buffer *out, const char *key, uint64_t number);
 void record_texts(struct buffer *out, const char *key, const char *const *texts, size_t count);
-/* Nothing is added for NULL, for over 32 KiB, or if it holds a real value. */
-void record_rules(struct buffer *out, const char *json);
 /* Of K=V strings. */
 void record_map(struct buffer *out, const char *key, const char *const *pairs);
 

@@ -3,19 +3,12 @@
 
 #include <openssl/types.h>
 
+#include "audit/seal_format.h"
 #include "base/buffer.h"
 #include "base/paths.h"
 
 /* In the state folder. */
 #define KEYS_FOLDER "keys"
-/* A seal ends: ,"key":"HEX","signature":"HEX","prev":"HEX"} */
-#define SEAL_KEY_FIELD ",\"key\":\""
-#define SEAL_SIGNATURE_FIELD "\",\"signature\":\""
-
-enum {
-    SEAL_KEY_SIZE = 32,
-    SEAL_SIGNATURE_SIZE = 64,
-};
 
 struct seal_key {
     uint8_t public[SEAL_KEY_SIZE];

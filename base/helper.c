@@ -17,6 +17,7 @@ static const struct {
     [HELPER_GATE] = {.name = "keyweir-gate"},
     [HELPER_IMAGE] = {.name = "keyweir-image"},
     [HELPER_INIT] = {.name = "keyweir-init"},
+    [HELPER_NETD] = {.name = "keyweir-netd"},
     [HELPER_PARSE] = {.name = "keyweir-parse"},
     [HELPER_REPAIR] = {.name = "keyweir-repair"},
     [HELPER_SHARE] = {.name = "keyweir-share"},

@@ -14,6 +14,7 @@ enum helper_program {
     HELPER_GATE,
     HELPER_IMAGE,
     HELPER_INIT,
+    HELPER_NETD,
     HELPER_PARSE,
     HELPER_REPAIR,
     HELPER_SHARE,

@@ -91,15 +91,33 @@ struct result lockdown_drop_files(struct error *err)
     return RESULT_OK;
 }
 
-struct result lockdown_drop_capabilities(struct error *err)
+/* `kept` has a bit for each capability. */
+static struct result limit_capabilities(uint64_t kept, struct error *err)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
 
+    if (syscall(SYS_capget, &header, sets) < 0)
+        return error_errno(err, "cannot drop capabilities");
+    for (size_t i = 0; i < COUNT_OF(sets); i++) {
+        uint32_t left = sets[i].permitted & (uint32_t)(kept >> 32 * i);
+
+        sets[i] = (struct __user_cap_data_struct){.effective = left, .permitted = left};
+    }
     /* With no_new_privs an exec cannot add to the permitted set, even for root. */
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || syscall(SYS_capset, &header, none) < 0)
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || syscall(SYS_capset, &header, sets) < 0)
         return error_errno(err, "cannot drop capabilities");
     return RESULT_OK;
+}
+
+struct result lockdown_drop_capabilities(struct error *err)
+{
+    return limit_capabilities(0, err);
+}
+
+struct result lockdown_keep_only_capability(int capability, struct error *err)
+{
+    return limit_capabilities(1ULL << capability, err);
 }
 
 static int allow(scmp_filter_ctx filter, const struct syscall_rule *rules, size_t count)

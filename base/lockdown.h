@@ -36,6 +36,9 @@ MUST_USE struct result lockdown_drop_files(struct error *err);
 /* No capabilities, now or after an exec. */
 MUST_USE struct result lockdown_drop_capabilities(struct error *err);
 
+/* The same, but keeps this one if the process has it. */
+MUST_USE struct result lockdown_keep_only_capability(int capability, struct error *err);
+
 /* In every thread, calls other than `rules` fail with EPERM. Always allowed: reading, writing and
  * closing descriptors, memory that is not executable, clocks, random bytes, epoll and exit. */
 MUST_USE struct result lockdown_filter_syscalls(const struct syscall_rule *rules, size_t count,

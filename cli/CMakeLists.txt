@@ -24,8 +24,8 @@ target_link_libraries(keyweir opensandbox timeline)
 keyweir_embed(keyweir apparmor_profile conf/apparmor)
 keyweir_embed(keyweir starter_sandboxfile conf/Sandboxfile.starter)
 add_dependencies(keyweir
-    keyweir-daemon keyweir-fetch keyweir-front keyweir-gate keyweir-image keyweir-init keyweir-repair
-    keyweir-parse keyweir-share
+    keyweir-daemon keyweir-fetch keyweir-front keyweir-gate keyweir-image keyweir-init keyweir-netd
+    keyweir-parse keyweir-repair keyweir-share
     keyweir-selftest keyweir-ship keyweir-vmm keyweir-wrap)
 
 # Its own program, so that no sandbox's netd pays for a TLS server.

@@ -7,6 +7,7 @@
 #include "base/options.h"
 #include "base/paths.h"
 #include "cli/command.h"
+#include "netd/kernel/ruleset.h"
 #include "policy/compiled.h"
 #include "supervisor/supervisor.h"
 #include "vm-launcher/store/kernel/kernel.h"

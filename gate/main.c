@@ -115,7 +115,7 @@ static struct result start(struct gate *gate, struct error *err)
     close(GATE_FD_BUDGETS);
     proxy->now_ms = clock_ms();
     if (!OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, NULL) || !(proxy->loop = event_base_new()) ||
-        !(proxy->uplink.channel = channel_new(proxy->loop, GATE_FD_CHANNEL, CHANNEL_IN_GATE,
+        !(proxy->uplink.channel = channel_new(proxy->loop, GATE_FD_CHANNEL, CHANNEL_CONFINED_END,
                                               &gate_channel_handlers, gate)))
         return error_no_memory(err);
     return lockdown_filter_syscalls(syscalls, COUNT_OF(syscalls), err);

@@ -21,24 +21,16 @@ static struct result apply_setup(struct gate *gate, const struct message *messag
 
 static struct result update_lease(struct gate *gate, const struct message *message)
 {
-    struct lease *lease;
     struct error err;
 
-    if (result_failed(leases_put(&gate->proxy.leases, message->lease.name,
-                                 message->lease.placeholder, message->lease.value, &lease, &err))) {
+    if (result_failed(leases_update(&gate->proxy.leases, message, &err))) {
         error_report(&err);
         return RESULT_FAILED;
     }
-    lease->revivals += lease->revoked && !message->lease.revoked;
-    lease->revoked = message->lease.revoked;
-    lease->expires_ms = message->lease.expires_ms;
-    lease->due_ms = message->lease.due_ms;
-    lease->loans.len = 0;
-    buffer_add(&lease->loans, message->lease.loans);
     placeholder_index_free(&gate->proxy.placeholder_index);
-    if (lease->revoked || lease->loans.len)
+    if (message->lease.revoked || message->lease.loans.len)
         review_open_connections(gate);
-    return result_from(!lease->loans.failed);
+    return RESULT_OK;
 }
 
 static struct result apply_policy(struct gate *gate, const struct message *message)

@@ -138,26 +138,43 @@ static void write_soon(struct channel *channel)
     channel->is_writing = true;
 }
 
-static void enqueue(struct channel *channel, const struct message *message, bool has_socket)
+/* Returns where the frame starts, for end_frame(). Takes over `socket`, which may be -1. */
+static size_t begin_frame(struct channel *channel, int socket)
+{
+    size_t start = channel->out.len;
+
+    if (socket >= 0) {
+        struct outgoing_socket outgoing = {.fd = socket, .frame_at = channel->written + start};
+
+        buffer_add(&channel->out_sockets, span_bytes(&outgoing, sizeof outgoing));
+        if (channel->out_sockets.failed)
+            close(socket);
+    }
+    buffer_add_number(&channel->out, socket >= 0, HEADER_SIZE);
+    return start;
+}
+
+static void end_frame(struct channel *channel, size_t start)
 {
     struct buffer *out = &channel->out;
-    size_t start = out->len;
+    uint32_t len = htonl((uint32_t)(out->len - start - HEADER_SIZE));
 
-    if (channel->ended)
-        return;
-    buffer_add_number(out, has_socket, HEADER_SIZE);
-    message_encode(message, out);
-    out->failed |= out->len > BACKLOG_MAX;
-    if (!out->failed) {
-        uint32_t len = htonl((uint32_t)(out->len - start - HEADER_SIZE));
-
+    out->failed |= out->len > BACKLOG_MAX || channel->ended;
+    if (!out->failed)
         memcpy(out->data + start, &len, sizeof len);
-    }
+}
+
+static void enqueue(struct channel *channel, const struct message *message, int socket)
+{
+    size_t start = begin_frame(channel, socket);
+
+    message_encode(message, &channel->out);
+    end_frame(channel, start);
 }
 
 void channel_send(struct channel *channel, const struct message *message)
 {
-    enqueue(channel, message, false);
+    enqueue(channel, message, -1);
     write_soon(channel);
 }
 
@@ -165,7 +182,7 @@ void channel_send_unhurried(struct channel *channel, const struct message *messa
 {
     bool is_first = channel->out.len == 0 && !channel->ended;
 
-    enqueue(channel, message, false);
+    enqueue(channel, message, -1);
     if (channel->out.failed || channel->out.len >= UNHURRIED_SIZE ||
         (is_first && evtimer_add(channel->overdue, (&(struct timeval){0, UNHURRIED_US})) < 0))
         write_soon(channel);
@@ -173,12 +190,23 @@ void channel_send_unhurried(struct channel *channel, const struct message *messa
 
 void channel_send_socket(struct channel *channel, const struct message *message, int socket)
 {
-    struct outgoing_socket outgoing = {socket, channel->written + channel->out.len};
+    enqueue(channel, message, socket);
+    write_soon(channel);
+}
 
-    buffer_add(&channel->out_sockets, span_bytes(&outgoing, sizeof outgoing));
-    if (channel->out_sockets.failed)
-        close(socket);
-    enqueue(channel, message, true);
+void channel_send_frame(struct channel *channel, const struct buffer *frame, int socket)
+{
+    size_t start = begin_frame(channel, socket);
+
+    buffer_add(&channel->out, buffer_span(frame));
+    channel->out.failed |= frame->failed;
+    end_frame(channel, start);
+    write_soon(channel);
+}
+
+void channel_abandon(struct channel *channel)
+{
+    channel->out.failed = true;
     write_soon(channel);
 }
 
@@ -197,8 +225,8 @@ static ssize_t read_some(struct channel *channel)
         errno = ENOMEM;
         return -1;
     }
-    /* Without room for them, the kernel closes any descriptors that a gate sends. */
-    if (channel->side == CHANNEL_IN_GATE) {
+    /* Without room for them, the kernel closes any descriptors that a confined peer sends. */
+    if (channel->side == CHANNEL_CONFINED_END) {
         header.msg_control = &cargo;
         header.msg_controllen = sizeof cargo;
     }
@@ -223,19 +251,22 @@ static struct result deliver(struct channel *channel, struct span bytes, bool ha
     struct message message;
     int socket = -1;
 
-    TRY(message_decode(bytes, &message));
+    if (!channel->handlers->frame)
+        TRY(message_decode(bytes, &message));
     if (has_socket) {
         if (channel->in_sockets.len == 0)
             return RESULT_FAILED;
         memcpy(&socket, channel->in_sockets.data, sizeof socket);
         buffer_drop_front(&channel->in_sockets, sizeof socket);
     }
-    return channel->handlers->message(&message, socket, channel->context);
+    return channel->handlers->frame
+               ? channel->handlers->frame(bytes, socket, channel->context)
+               : channel->handlers->message(&message, socket, channel->context);
 }
 
 static struct result deliver_whole_frames(struct channel *channel)
 {
-    size_t max = channel->side == CHANNEL_IN_NETD ? UP_MESSAGE_MAX : DOWN_MESSAGE_MAX;
+    size_t max = channel->side == CHANNEL_TRUSTED_END ? UP_MESSAGE_MAX : DOWN_MESSAGE_MAX;
     struct span rest = buffer_span(&channel->in);
 
     for (;;) {
@@ -274,6 +305,19 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
         channel->handlers->batch_done(channel->context);
     if (result_failed(delivered))
         end(channel, "it sent a message that makes no sense");
+}
+
+struct pollfd channel_pollfd(const struct channel *channel)
+{
+    return (struct pollfd){.fd = channel->fd, .events = POLLIN | (channel->out.len ? POLLOUT : 0)};
+}
+
+void channel_work(struct channel *channel)
+{
+    if (!channel->ended)
+        on_writable(channel->fd, EV_WRITE, channel);
+    if (!channel->ended)
+        on_readable(channel->fd, EV_READ, channel);
 }
 
 struct channel *channel_new(struct event_base *loop, int fd, enum channel_side side,

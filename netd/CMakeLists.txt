@@ -1,15 +1,6 @@
-keyweir_library(netd
+# The supervisor uses these two as well: it sets up namespaces, and resolves token services' names.
+keyweir_library(netd-kernel
     SOURCES
-        dials.c
-        inbound.c
-        lookups.c
-        redirected_udp.c
-        refusals.c
-        requests.c
-        stand_ins.c
-        upkeep.c
-        guest/programs.c
-        guest/reports.c
         kernel/conntrack.c
         kernel/devices.c
         kernel/foreign.c
@@ -24,6 +15,10 @@ keyweir_library(netd
         kernel/ruleset.c
         kernel/secret_mark.c
         kernel/tap.c
+    USES netd-upstream
+    PACKAGES libmnl libnftnl)
+keyweir_library(netd-upstream
+    SOURCES
         upstream/connector.c
         upstream/names.c
         upstream/outbound.c
@@ -31,7 +26,29 @@ keyweir_library(netd
         upstream/records.c
         upstream/resolver_files.c
         upstream/tunnel.c
-    USES audit supervisor
-    PACKAGES libcares libmnl libnftnl)
+    USES ipc
+    PACKAGES libcares)
 # Newer c-ares marks the parsers that version 1.18 has as deprecated.
-target_compile_definitions(netd PRIVATE CARES_NO_DEPRECATED)
+target_compile_definitions(netd-upstream PRIVATE CARES_NO_DEPRECATED)
+
+keyweir_library(netd
+    SOURCES
+        dials.c
+        gate_link.c
+        gate_requests.c
+        inbound.c
+        lookups.c
+        redirected_udp.c
+        refusals.c
+        services.c
+        stand_in_files.c
+        stand_ins.c
+        supervisor_link.c
+        supervisor_requests.c
+        upkeep.c
+        guest/programs.c
+        guest/reports.c
+    USES audit netd-kernel)
+
+add_executable(keyweir-netd host_files.c main.c)
+target_link_libraries(keyweir-netd netd)

@@ -3,11 +3,11 @@
 
 #include "base/clock.h"
 #include "base/owning_event.h"
+#include "netd/broker.h"
 #include "netd/upstream/outbound.h"
 #include "netd/upstream/tunnel.h"
 #include "policy/ranges.h"
 #include "policy/rule.h"
-#include "supervisor/supervisor.h"
 
 enum {
     DIALS_MAX = 16384,
@@ -15,8 +15,8 @@ enum {
     DATAGRAMS_PER_TURN = 64,
 };
 
-struct dial {
-    struct supervisor *supervisor;
+struct upstream_dial {
+    struct broker *broker;
     uint32_t id;
     uint64_t conn;
     struct destination destination;
@@ -44,7 +44,7 @@ static struct span key_of(const uint32_t *id)
     return span_bytes(id, sizeof *id);
 }
 
-static struct audit_event event_for(const struct dial *dial, enum event_kind kind)
+static struct audit_event event_for(const struct upstream_dial *dial, enum event_kind kind)
 {
     struct audit_event event = event_about(kind, &dial->destination);
 
@@ -57,7 +57,7 @@ static struct audit_event event_for(const struct dial *dial, enum event_kind kin
 
 static void dial_free(void *value)
 {
-    struct dial *dial = value;
+    struct upstream_dial *dial = value;
 
     names_cancel(&dial->lookup);
     connector_stop(&dial->connector);
@@ -68,41 +68,39 @@ static void dial_free(void *value)
     free(dial);
 }
 
-static void forget(struct dial *dial)
+static void forget(struct upstream_dial *dial)
 {
-    dial_free(table_remove(&dial->supervisor->dials, key_of(&dial->id)));
+    dial_free(table_remove(&dial->broker->dials, key_of(&dial->id)));
 }
 
-static struct message answer_for(const struct dial *dial, enum outcome outcome, const char *rule,
-                                 struct reason reason)
+static struct message answer_for(const struct upstream_dial *dial, enum outcome outcome,
+                                 const char *rule, struct reason reason)
 {
     return (struct message){MESSAGE_DIALED, dial->id,
                             .dialed = {outcome, dial->tried, rule, reason}};
 }
 
-static void deny(struct dial *dial, struct decision decision)
+static void deny(struct upstream_dial *dial, struct decision decision)
 {
     struct audit_event event = event_for(dial, EVENT_CONNECT);
     struct message answer =
         answer_for(dial, OUTCOME_DENIED, rule_text(decision.rule), decision.reason);
 
     event_set_decision(&event, decision);
-    audit_add(dial->supervisor->log, &event);
-    gate_send(dial->supervisor, &answer);
+    audit_add(dial->broker->log, &event);
+    gate_send(dial->broker, &answer);
     forget(dial);
 }
 
 /* Each address gets its record before a packet goes to it, under the policy of that moment. */
-static bool record_way(struct dial *dial, struct address address, struct reason remark)
+static bool record_way(struct upstream_dial *dial, struct address address, struct reason remark)
 {
-    struct supervisor *supervisor = dial->supervisor;
-    struct decision decision =
-        policy_decide_connection(supervisor->spec->policy, &dial->destination);
+    struct broker *broker = dial->broker;
+    struct decision decision = policy_decide_connection(broker->policy, &dial->destination);
 
     if (!decision_passes(decision) ||
         (!address_is_unset(address) &&
-         !decision_passes(
-             screen_addresses(supervisor, &dial->destination, &address, &(size_t){1}))))
+         !decision_passes(screen_addresses(broker, &dial->destination, &address, &(size_t){1}))))
         return false;
     dial->tried = address;
 
@@ -111,20 +109,20 @@ static bool record_way(struct dial *dial, struct address address, struct reason 
     event_set_decision(&event, decision);
     event.reason = event.reason.code ? event.reason : remark;
     dial->try_count++;
-    audit_add(supervisor->log, &event);
+    audit_add(broker->log, &event);
     return true;
 }
 
 static bool record_try(struct address address, void *context)
 {
-    struct dial *dial = context;
+    struct upstream_dial *dial = context;
 
     return record_way(dial, address,
                       reason_of(dial->try_count ? REASON_NEXT_ADDRESS : REASON_NONE)) &&
-           supervisor_flush(dial->supervisor);
+           broker_flush(dial->broker);
 }
 
-static void record_end(struct dial *dial, struct reason reason)
+static void record_end(struct upstream_dial *dial, struct reason reason)
 {
     if (dial->try_count == 0)
         record_try((struct address){0}, dial);
@@ -133,42 +131,40 @@ static void record_end(struct dial *dial, struct reason reason)
 
     event.reason = reason;
     event.ms = clock_ms() - dial->started_ms;
-    audit_add(dial->supervisor->log, &event);
+    audit_add(dial->broker->log, &event);
 }
 
-static void fail(struct dial *dial, struct reason reason)
+static void fail(struct upstream_dial *dial, struct reason reason)
 {
     record_end(dial, reason);
 
     struct message answer = answer_for(dial, OUTCOME_FAILED, NULL, reason);
 
-    gate_send(dial->supervisor, &answer);
+    gate_send(dial->broker, &answer);
     forget(dial);
 }
 
-static void hand_over(struct dial *dial, int socket)
+static void hand_over(struct upstream_dial *dial, int socket)
 {
-    struct supervisor *supervisor = dial->supervisor;
-    struct decision decision =
-        policy_decide_connection(supervisor->spec->policy, &dial->destination);
+    struct broker *broker = dial->broker;
+    struct decision decision = policy_decide_connection(broker->policy, &dial->destination);
     struct message answer = answer_for(dial, OUTCOME_OK, NULL, reason_of(REASON_NONE));
 
     answer.dialed.is_for_request = dial->tunnel.is_for_request;
     if (decision_passes(decision) && !address_is_unset(dial->tried))
-        decision =
-            policy_screen(supervisor->spec->policy, &dial->destination, dial->tried, NULL, 0);
+        decision = policy_screen(broker->policy, &dial->destination, dial->tried, NULL, 0);
     if (!decision_passes(decision)) {
         close(socket);
         deny(dial, decision);
         return;
     }
-    channel_send_socket(supervisor->gate.channel, &answer, socket);
+    channel_send_socket(broker->gate, &answer, socket);
     forget(dial);
 }
 
 static void on_connected(int socket, struct address address, int cause, void *context)
 {
-    struct dial *dial = context;
+    struct upstream_dial *dial = context;
 
     if (socket < 0) {
         fail(dial, reason_with(REASON_CANNOT_CONNECT, strerror(cause)));
@@ -178,7 +174,8 @@ static void on_connected(int socket, struct address address, int cause, void *co
     hand_over(dial, socket);
 }
 
-static bool keeps_one_of(const struct dial *dial, const struct address *addresses, size_t count)
+static bool keeps_one_of(const struct upstream_dial *dial, const struct address *addresses,
+                         size_t count)
 {
     for (size_t i = 0; dial->has_kept && i < count; i++)
         if (address_equal(addresses[i], dial->kept))
@@ -186,7 +183,7 @@ static bool keeps_one_of(const struct dial *dial, const struct address *addresse
     return false;
 }
 
-static void use_kept(struct dial *dial)
+static void use_kept(struct upstream_dial *dial)
 {
     if (!record_way(dial, dial->kept, reason_of(REASON_CONNECTION_REUSED))) {
         fail(dial, reason_with(REASON_CANNOT_CONNECT, strerror(ECANCELED)));
@@ -195,25 +192,25 @@ static void use_kept(struct dial *dial)
 
     struct message answer = answer_for(dial, OUTCOME_OK, NULL, reason_of(REASON_NONE));
 
-    gate_send_once_logged(dial->supervisor, &answer);
+    gate_send_once_logged(dial->broker, &answer);
     forget(dial);
 }
 
-static void try_tunnel(struct dial *dial);
+static void try_tunnel(struct upstream_dial *dial);
 
 static void on_tunneled(enum tunnel_outcome outcome, int socket, struct reason fault,
                         void *context);
 
 /* A request's URL must have the name, which the proxy resolves again. That is not safe if the
  * sandbox may choose any name, since it could take one that then leads to a private address. */
-static struct decision decide_name_for_proxy(const struct dial *dial)
+static struct decision decide_name_for_proxy(const struct upstream_dial *dial)
 {
     const struct destination *destination = &dial->destination;
     struct decision decision = {.verdict = VERDICT_ALLOW};
 
-    if (!destination->name[0] || proxy_resolves(dial->supervisor, destination))
+    if (!destination->name[0] || proxy_resolves(dial->broker, destination))
         return decision;
-    decision = policy_decide_name(dial->supervisor->spec->policy, destination->name);
+    decision = policy_decide_name(dial->broker->policy, destination->name);
     if (dial->has_refused_address)
         return (struct decision){.rule = decision.rule,
                                  .reason = reason_of(REASON_PROXY_MIXED_ADDRESSES)};
@@ -223,9 +220,9 @@ static struct decision decide_name_for_proxy(const struct dial *dial)
     return decision;
 }
 
-static void give_request_to_proxy(struct dial *dial)
+static void give_request_to_proxy(struct upstream_dial *dial)
 {
-    struct supervisor *supervisor = dial->supervisor;
+    struct broker *broker = dial->broker;
     const struct destination *destination = &dial->destination;
     struct decision decision = decide_name_for_proxy(dial);
 
@@ -234,19 +231,19 @@ static void give_request_to_proxy(struct dial *dial)
         return;
     }
     if (!record_way(dial, destination->address, reason_of(REASON_PROXY_GETS_REQUEST)) ||
-        !supervisor_flush(supervisor)) {
+        !broker_flush(broker)) {
         fail(dial, reason_with(REASON_CANNOT_CONNECT, strerror(ECANCELED)));
         return;
     }
-    dial->tunnel = (struct tunnel){supervisor->loop, supervisor->names,
-                                   &supervisor->spec->config->upstream.proxy, on_tunneled, dial};
+    dial->tunnel =
+        (struct tunnel){broker->loop, broker->names, &broker->upstream.proxy, on_tunneled, dial};
     tunnel_start_request(&dial->tunnel, destination_host(destination).text, destination->port,
                          buffer_span(&dial->request_line));
 }
 
 static void on_tunneled(enum tunnel_outcome outcome, int socket, struct reason fault, void *context)
 {
-    struct dial *dial = context;
+    struct upstream_dial *dial = context;
 
     if (outcome == TUNNEL_OPEN) {
         hand_over(dial, socket);
@@ -261,9 +258,9 @@ static void on_tunneled(enum tunnel_outcome outcome, int socket, struct reason f
 }
 
 /* The proxy gets the screened address, and the name only if nobody else can resolve it. */
-static void try_tunnel(struct dial *dial)
+static void try_tunnel(struct upstream_dial *dial)
 {
-    struct supervisor *supervisor = dial->supervisor;
+    struct broker *broker = dial->broker;
     struct address address = dial->connector.addresses[dial->next_tunneled++];
 
     /* Else the proxy's log would have a refusal for each request. */
@@ -276,8 +273,8 @@ static void try_tunnel(struct dial *dial)
         fail(dial, reason_with(REASON_CANNOT_CONNECT, strerror(ECANCELED)));
         return;
     }
-    dial->tunnel = (struct tunnel){supervisor->loop, supervisor->names,
-                                   &supervisor->spec->config->upstream.proxy, on_tunneled, dial};
+    dial->tunnel =
+        (struct tunnel){broker->loop, broker->names, &broker->upstream.proxy, on_tunneled, dial};
     tunnel_start(&dial->tunnel,
                  address_is_unset(address) ? dial->destination.name : address_text(address).text,
                  dial->destination.port);
@@ -286,7 +283,7 @@ static void try_tunnel(struct dial *dial)
 static void on_datagram(evutil_socket_t fd, short what, void *context)
 {
     static char bytes[UINT16_MAX];
-    struct dial *dial = context;
+    struct upstream_dial *dial = context;
 
     (void)what;
     for (int i = 0; i < DATAGRAMS_PER_TURN; i++) {
@@ -294,15 +291,14 @@ static void on_datagram(evutil_socket_t fd, short what, void *context)
 
         if (len < 0)
             return;
-        if (!channel_is_congested(dial->supervisor->gate.channel))
-            gate_send(dial->supervisor,
-                      &(struct message){MESSAGE_DATAGRAM, dial->id,
-                                        .datagram = span_bytes(bytes, (size_t)len)});
+        if (!channel_is_congested(dial->broker->gate))
+            gate_send(dial->broker, &(struct message){MESSAGE_DATAGRAM, dial->id,
+                                                      .datagram = span_bytes(bytes, (size_t)len)});
     }
 }
 
 /* netd keeps a UDP socket: the gate could aim one anywhere. Connecting it sends nothing. */
-static void open_flow(struct dial *dial)
+static void open_flow(struct upstream_dial *dial)
 {
     AUTO_CLOSE int fd = -1;
     struct address address = {0};
@@ -321,7 +317,7 @@ static void open_flow(struct dial *dial)
     }
     if (fd < 0 || !record_try(address, dial) ||
         !(dial->datagrams =
-              event_new(dial->supervisor->loop, fd, EV_READ | EV_PERSIST, on_datagram, dial))) {
+              event_new(dial->broker->loop, fd, EV_READ | EV_PERSIST, on_datagram, dial))) {
         fail(dial, reason_of(REASON_CANNOT_SEND_UDP));
         return;
     }
@@ -336,16 +332,15 @@ static void open_flow(struct dial *dial)
 
     struct message answer = answer_for(dial, OUTCOME_OK, NULL, reason_of(REASON_NONE));
 
-    gate_send(dial->supervisor, &answer);
+    gate_send(dial->broker, &answer);
 }
 
 /* On the inside, a name's addresses are replicas with no balancer before them, as with a headless
  * Service, and clients count on the resolver to vary their order. Each gets its turn to be first.
  */
-static void take_turns(struct dial *dial)
+static void take_turns(struct upstream_dial *dial)
 {
-    struct stand_in *stand_in =
-        stand_in_by_name(&dial->supervisor->stand_ins, dial->destination.name);
+    struct stand_in *stand_in = stand_in_by_name(&dial->broker->stand_ins, dial->destination.name);
     struct address *addresses = dial->connector.addresses;
     size_t alike[ADDRESSES_MAX];
     size_t alike_count = 0;
@@ -368,10 +363,10 @@ static void take_turns(struct dial *dial)
 
 static void on_resolved(const struct resolution *resolution, void *context)
 {
-    struct dial *dial = context;
+    struct upstream_dial *dial = context;
     struct connector *connector = &dial->connector;
 
-    *connector = (struct connector){.loop = dial->supervisor->loop,
+    *connector = (struct connector){.loop = dial->broker->loop,
                                     .count = resolution->count,
                                     .port = dial->destination.port,
                                     .may_try = record_try,
@@ -379,8 +374,8 @@ static void on_resolved(const struct resolution *resolution, void *context)
                                     .context = dial};
     memcpy(connector->addresses, resolution->addresses, sizeof connector->addresses);
 
-    struct decision screened = screen_addresses(dial->supervisor, &dial->destination,
-                                                connector->addresses, &connector->count);
+    struct decision screened =
+        screen_addresses(dial->broker, &dial->destination, connector->addresses, &connector->count);
 
     dial->has_refused_address = connector->count < resolution->count;
     addresses_interleave(connector->addresses, connector->count);
@@ -394,7 +389,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
         open_flow(dial);
     } else if (keeps_one_of(dial, connector->addresses, connector->count)) {
         use_kept(dial);
-    } else if (upstream_uses_proxy(&dial->supervisor->spec->config->upstream, &dial->destination)) {
+    } else if (upstream_uses_proxy(&dial->broker->upstream, &dial->destination)) {
         try_tunnel(dial);
     } else if (!connector_start(connector)) {
         fail(dial, reason_of(REASON_NO_MEMORY));
@@ -403,65 +398,64 @@ static void on_resolved(const struct resolution *resolution, void *context)
 
 /* Else a gate could have names resolved that no lookup has counted. A long connection may have
  * outlived its name's stand-in. */
-static bool was_looked_up(struct supervisor *supervisor, const char *name)
+static bool was_looked_up(struct broker *broker, const char *name)
 {
-    struct stand_in *stand_in = stand_in_by_name(&supervisor->stand_ins, name);
+    struct stand_in *stand_in = stand_in_by_name(&broker->stand_ins, name);
 
     if (stand_in) {
         stand_in->was_used = true;
         return true;
     }
-    return stand_ins_are_full(&supervisor->stand_ins) &&
-           decision_passes(lookups_count_name(supervisor, name,
-                                              policy_decide_name(supervisor->spec->policy, name)));
+    return stand_ins_are_full(&broker->stand_ins) &&
+           decision_passes(
+               lookups_count_name(broker, name, policy_decide_name(broker->policy, name)));
 }
 
-static struct decision decide(struct supervisor *supervisor, const struct destination *destination)
+static struct decision decide(struct broker *broker, const struct destination *destination)
 {
-    struct decision decision = policy_decide_connection(supervisor->spec->policy, destination);
+    struct decision decision = policy_decide_connection(broker->policy, destination);
 
     if (!decision_passes(decision))
         return decision;
-    if (destination->name[0] && !was_looked_up(supervisor, destination->name))
+    if (destination->name[0] && !was_looked_up(broker, destination->name))
         return (struct decision){.reason = reason_of(REASON_NEVER_LOOKED_UP)};
-    if (destination->udp && upstream_uses_proxy(&supervisor->spec->config->upstream, destination))
+    if (destination->udp && upstream_uses_proxy(&broker->upstream, destination))
         return (struct decision){.reason = reason_of(REASON_PROXY_UDP)};
-    return run_state_is_aborted(supervisor_state(supervisor))
-               ? (struct decision){.reason = reason_of(REASON_SANDBOX_KILLED)}
-               : decision;
+    return broker->is_cut_off ? (struct decision){.reason = reason_of(REASON_SANDBOX_KILLED)}
+                              : decision;
 }
 
-struct result dial_handle(struct supervisor *supervisor, const struct message *message)
+struct result dial_handle(struct broker *broker, const struct message *message)
 {
-    if (supervisor->dials.count == DIALS_MAX || table_get(&supervisor->dials, key_of(&message->id)))
+    if (broker->dials.count == DIALS_MAX || table_get(&broker->dials, key_of(&message->id)))
         return RESULT_FAILED;
 
-    struct dial *dial = malloc(sizeof *dial);
+    struct upstream_dial *dial = malloc(sizeof *dial);
 
-    if (!dial || result_failed(table_put(&supervisor->dials, key_of(&message->id), dial))) {
+    if (!dial || result_failed(table_put(&broker->dials, key_of(&message->id), dial))) {
         free(dial);
         return RESULT_FAILED;
     }
-    *dial = (struct dial){supervisor,
-                          message->id,
-                          message->dial.conn,
-                          message->dial.destination,
-                          message->dial.inspected,
-                          clock_ms(),
-                          message->dial.has_kept,
-                          message->dial.kept,
-                          .lookup = {on_resolved, dial}};
-    if (dial->conn > supervisor->gate.last_conn)
-        supervisor->gate.last_conn = dial->conn;
+    *dial = (struct upstream_dial){broker,
+                                   message->id,
+                                   message->dial.conn,
+                                   message->dial.destination,
+                                   message->dial.inspected,
+                                   clock_ms(),
+                                   message->dial.has_kept,
+                                   message->dial.kept,
+                                   .lookup = {on_resolved, dial}};
+    if (dial->conn > broker->last_conn)
+        broker->last_conn = dial->conn;
 
-    struct decision decision = decide(supervisor, &dial->destination);
+    struct decision decision = decide(broker, &dial->destination);
 
     if (decision.protocol == PROTOCOL_HTTP && tunnel_can_carry(message->dial.request_line))
         buffer_add(&dial->request_line, message->dial.request_line);
     if (!decision_passes(decision))
         deny(dial, decision);
-    else if (!proxy_resolves(supervisor, &dial->destination))
-        names_resolve(supervisor->names, destination_host(&dial->destination).text, &dial->lookup);
+    else if (!proxy_resolves(broker, &dial->destination))
+        names_resolve(broker->names, destination_host(&dial->destination).text, &dial->lookup);
     else if (keeps_one_of(dial, &(struct address){0}, 1))
         use_kept(dial);
     else
@@ -471,39 +465,39 @@ struct result dial_handle(struct supervisor *supervisor, const struct message *m
 
 static void give_up(void *value)
 {
-    struct dial *dial = value;
+    struct upstream_dial *dial = value;
 
     if (!dial->datagrams)
         record_end(dial, reason_of(REASON_DIAL_CANCELLED));
     dial_free(dial);
 }
 
-struct result dial_handle_hang_up(struct supervisor *supervisor, const struct message *message)
+struct result dial_handle_hang_up(struct broker *broker, const struct message *message)
 {
-    struct dial *dial = table_remove(&supervisor->dials, key_of(&message->id));
+    struct upstream_dial *dial = table_remove(&broker->dials, key_of(&message->id));
 
     if (dial)
         give_up(dial);
     return RESULT_OK;
 }
 
-struct result dial_handle_datagram(struct supervisor *supervisor, const struct message *message)
+struct result dial_handle_datagram(struct broker *broker, const struct message *message)
 {
-    struct dial *dial = table_get(&supervisor->dials, key_of(&message->id));
+    struct upstream_dial *dial = table_get(&broker->dials, key_of(&message->id));
     struct span datagram = message->datagram;
 
-    if (!dial || run_state_is_aborted(supervisor_state(supervisor)) ||
-        !decision_passes(policy_decide_connection(supervisor->spec->policy, &dial->destination)))
+    if (!dial || broker->is_cut_off ||
+        !decision_passes(policy_decide_connection(broker->policy, &dial->destination)))
         return RESULT_OK;
-    if (dial->datagrams && decision_passes(policy_screen(supervisor->spec->policy,
-                                                         &dial->destination, dial->tried, NULL, 0)))
+    if (dial->datagrams &&
+        decision_passes(policy_screen(broker->policy, &dial->destination, dial->tried, NULL, 0)))
         send(event_get_fd(dial->datagrams), datagram.data, datagram.len, 0);
     else if (!dial->datagrams && dial->early_datagrams.len < EARLY_DATAGRAMS_SIZE_MAX)
         buffer_add_prefixed(&dial->early_datagrams, datagram, 2);
     return result_from(dial->destination.udp);
 }
 
-void dials_cancel_all(struct supervisor *supervisor)
+void dials_cancel_all(struct broker *broker)
 {
-    table_clear(&supervisor->dials, give_up);
+    table_clear(&broker->dials, give_up);
 }

@@ -16,9 +16,14 @@ enum {
     FLOWS_PER_S_MAX = 2000 /* so that a stranger cannot fill the disk at any speed */
 };
 
-static void record_flow(const struct logged_packet *packet, void *context)
+struct inbound {
+    struct audit_log *log;
+    struct event *reports;
+    int table_owner; /* a netlink socket; the kernel removes the table when it is closed */
+};
+
+static void record_flow(const struct logged_packet *packet, void *log)
 {
-    struct supervisor *supervisor = context;
     char number[sizeof "255"];
     struct audit_event event = {
         EVENT_CONNECT,     .has_verdict = true,  .verdict = VERDICT_ALLOW,
@@ -28,7 +33,7 @@ static void record_flow(const struct logged_packet *packet, void *context)
         event.reason = reason_of(REASON_FLOWS_UNREPORTED);
     else
         event.proto = logged_protocol(packet, number);
-    audit_add(supervisor->log, &event);
+    audit_add(log, &event);
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
@@ -61,7 +66,7 @@ static struct result add_table(int socket)
     return nft_commit(&batch);
 }
 
-struct result inbound_open(struct inbound *inbound, struct supervisor *supervisor,
+struct result inbound_open(struct event_base *loop, struct audit_log *log, struct inbound **opened,
                            struct error *err)
 {
     /* A socket of its own, so that a flood of refused packets crowds out none of these reports. */
@@ -73,22 +78,25 @@ struct result inbound_open(struct inbound *inbound, struct supervisor *superviso
     TRY(nflog_listen(reports, NFLOG_GROUP_INBOUND, err));
     if (result_failed(add_table(owner)))
         return error_errno(err, "cannot install the rules for inbound flows, which need nft_limit");
-    inbound->supervisor = supervisor;
-    inbound->reports =
-        event_new(supervisor->loop, reports, EV_READ | EV_PERSIST, on_readable, supervisor);
-    if (!inbound->reports)
+
+    AUTO_FREE struct inbound *inbound = malloc(sizeof *inbound);
+
+    if (!inbound ||
+        !(inbound->reports = event_new(loop, reports, EV_READ | EV_PERSIST, on_readable, log)))
         return error_no_memory(err);
     fd_move(&reports);
+    inbound->log = log;
     inbound->table_owner = fd_move(&owner);
-    return event_add(inbound->reports, NULL) == 0 ? RESULT_OK : error_no_memory(err);
+    *opened = MOVE(inbound);
+    return event_add((*opened)->reports, NULL) == 0 ? RESULT_OK : error_no_memory(err);
 }
 
-void inbound_close(struct inbound *inbound, bool log_is_open)
+void inbound_close(struct inbound *inbound)
 {
-    if (!inbound->reports)
+    if (!inbound)
         return;
     fd_close(&inbound->table_owner);
-    if (log_is_open)
-        nflog_read(event_get_fd(inbound->reports), record_flow, inbound->supervisor, true);
+    nflog_read(event_get_fd(inbound->reports), record_flow, inbound->log, true);
     close_event(&inbound->reports);
+    free(inbound);
 }

@@ -1,17 +1,12 @@
 /* Lets flows into a sidecar's namespace, and gives each a record. While this is not open, the
- * packet filter turns new ones away. */
+ * packet filter turns new flows away. */
 #pragma once
 
-#include "supervisor/supervisor.h"
+#include "audit/log.h"
 
-/* Starts as zeros. */
-struct inbound {
-    struct supervisor *supervisor;
-    struct event *reports;
-    int table_owner; /* a netlink socket; valid while there are `reports` */
-};
+struct inbound;
 
-MUST_USE struct result inbound_open(struct inbound *inbound, struct supervisor *supervisor,
-                                    struct error *err);
-/* If the log is still open, it gets the flows that have not been read yet. */
-void inbound_close(struct inbound *inbound, bool log_is_open);
+MUST_USE struct result inbound_open(struct event_base *loop, struct audit_log *log,
+                                    struct inbound **inbound, struct error *err);
+/* Records the flows that have not been read yet. Takes NULL too. */
+void inbound_close(struct inbound *inbound);

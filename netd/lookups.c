@@ -1,5 +1,6 @@
 /* A sandbox's lookup: decided, resolved, screened, recorded, and answered with a stand-in. */
-#include "supervisor/supervisor.h"
+#include "netd/broker.h"
+#include "vault/exposure.h"
 
 enum {
     LOOKUPS_MAX = 4096
@@ -7,7 +8,7 @@ enum {
 
 struct lookup {
     LIST_ENTRY(lookup) link;
-    struct supervisor *supervisor;
+    struct broker *broker;
     uint32_t id;
     struct destination destination;
     uint16_t type;
@@ -21,21 +22,19 @@ struct wildcard {
     bool has_finding;
 };
 
-struct decision screen_addresses(struct supervisor *supervisor,
-                                 const struct destination *destination, struct address *addresses,
-                                 size_t *count)
+struct decision screen_addresses(struct broker *broker, const struct destination *destination,
+                                 struct address *addresses, size_t *count)
 {
     struct decision refusal = {.reason = reason_of(REASON_OWN_ADDRESSES_UNKNOWN)};
     size_t offered = *count;
     struct error err;
 
     *count = 0;
-    if (result_failed(own_addresses_update(&supervisor->own, destination->port != PORT_ANY, &err)))
+    if (result_failed(own_addresses_update(&broker->own, destination->port != PORT_ANY, &err)))
         return refusal;
     for (size_t i = 0; i < offered; i++) {
-        struct decision decision =
-            policy_screen(supervisor->spec->policy, destination, addresses[i], supervisor->own.list,
-                          supervisor->own.count);
+        struct decision decision = policy_screen(broker->policy, destination, addresses[i],
+                                                 broker->own.list, broker->own.count);
 
         if (decision_passes(decision))
             addresses[(*count)++] = addresses[i];
@@ -45,30 +44,30 @@ struct decision screen_addresses(struct supervisor *supervisor,
     return *count || offered == 0 ? (struct decision){.verdict = VERDICT_ALLOW} : refusal;
 }
 
-bool proxy_resolves(const struct supervisor *supervisor, const struct destination *destination)
+bool proxy_resolves(const struct broker *broker, const struct destination *destination)
 {
-    return destination->name[0] && supervisor->spec->config->upstream.proxy.resolves_names &&
-           upstream_uses_proxy(&supervisor->spec->config->upstream, destination);
+    return destination->name[0] && broker->upstream.proxy.resolves_names &&
+           upstream_uses_proxy(&broker->upstream, destination);
 }
 
 static void lookup_free(struct lookup *lookup)
 {
     names_cancel(&lookup->request);
     LIST_REMOVE(lookup, link);
-    lookup->supervisor->lookup_count--;
+    lookup->broker->lookup_count--;
     free(lookup);
 }
 
 static struct decision decide(const struct lookup *lookup)
 {
-    return policy_decide_lookup(lookup->supervisor->spec->policy, lookup->destination.name,
+    return policy_decide_lookup(lookup->broker->policy, lookup->destination.name,
                                 lookup->type == DNS_TYPE_SRV);
 }
 
 static void answer(struct lookup *lookup, struct decision decision,
                    const struct resolution *resolution, struct message reply)
 {
-    struct supervisor *supervisor = lookup->supervisor;
+    struct broker *broker = lookup->broker;
     struct audit_event event = {.kind = EVENT_DNS,
                                 .host = lookup->destination.name,
                                 .proto = lookup->over_tcp ? "tcp" : "udp",
@@ -81,39 +80,39 @@ static void answer(struct lookup *lookup, struct decision decision,
         event.reason = reason_of(resolution->fault);
     if (!decision_passes(decision) && reply.resolved.outcome != OUTCOME_FAILED)
         reply.resolved.outcome = OUTCOME_DENIED;
-    audit_add(supervisor->log, &event);
+    audit_add(broker->log, &event);
     reply.type = MESSAGE_RESOLVED;
     reply.id = lookup->id;
-    gate_send_once_logged(supervisor, &reply);
+    gate_send_once_logged(broker, &reply);
     lookup_free(lookup);
 }
 
 static void on_resolved(const struct resolution *resolution, void *context)
 {
     struct lookup *lookup = context;
-    struct supervisor *supervisor = lookup->supervisor;
+    struct broker *broker = lookup->broker;
     struct resolution usable = *resolution;
     /* The policy may have been replaced while we waited. */
     struct decision decision = decide(lookup);
     struct decision screened =
-        screen_addresses(supervisor, &lookup->destination, usable.addresses, &usable.count);
+        screen_addresses(broker, &lookup->destination, usable.addresses, &usable.count);
     struct message reply = {.resolved = {resolution->outcome}};
     enum reason_code fault = REASON_NONE;
 
     reply.resolved.has_ipv4 = reply.resolved.has_ipv6 =
-        proxy_resolves(supervisor, &lookup->destination);
+        proxy_resolves(broker, &lookup->destination);
     for (size_t i = 0; i < usable.count; i++)
         *(address_is_ipv4(usable.addresses[i]) ? &reply.resolved.has_ipv4
                                                : &reply.resolved.has_ipv6) = true;
     /* A stand-in of either family leads to all of the name's addresses. */
-    if (supervisor->addresses.lacks_ipv6 && reply.resolved.has_ipv6) {
+    if (broker->link_lacks_ipv6 && reply.resolved.has_ipv6) {
         reply.resolved.has_ipv4 = true;
         reply.resolved.has_ipv6 = false;
     }
     if (decision_passes(decision) && !decision_passes(screened))
         decision = screened;
     if (decision_passes(decision) && (reply.resolved.has_ipv4 || reply.resolved.has_ipv6))
-        fault = stand_in_give(supervisor, lookup->destination.name);
+        fault = stand_in_give(broker, lookup->destination.name);
     answer(lookup, fault ? (struct decision){.reason = reason_of(fault)} : decision, resolution,
            reply);
 }
@@ -130,7 +129,7 @@ static struct destination owner_of(const struct lookup *lookup)
     struct destination owner = lookup->destination;
     const char *host = lookup_host_of(lookup->destination.name);
 
-    if (decision_passes(policy_decide_name(lookup->supervisor->spec->policy, host)))
+    if (decision_passes(policy_decide_name(lookup->broker->policy, host)))
         span_to_string(span_of(host), owner.name, sizeof owner.name);
     return owner;
 }
@@ -144,14 +143,14 @@ static void on_owner_resolved(const struct resolution *resolution, void *context
     struct decision decision = decide(lookup);
 
     if (decision_passes(decision))
-        decision = screen_addresses(lookup->supervisor, &owner, usable.addresses, &usable.count);
+        decision = screen_addresses(lookup->broker, &owner, usable.addresses, &usable.count);
     if (!decision_passes(decision)) {
         answer(lookup, decision, resolution, (struct message){0});
     } else if (resolution->outcome == OUTCOME_FAILED) {
         on_records(resolution, lookup);
     } else {
         lookup->request.resolved = on_records;
-        names_find_records(lookup->supervisor->names, lookup->destination.name, lookup->type,
+        names_find_records(lookup->broker->names, lookup->destination.name, lookup->type,
                            &lookup->request);
     }
 }
@@ -164,33 +163,33 @@ static void find_records(struct lookup *lookup, struct decision decision)
                        !rule_is_wildcard(decision.rule);
 
     lookup->request.resolved = on_owner_resolved;
-    if (is_needless || proxy_resolves(lookup->supervisor, &owner) ||
+    if (is_needless || proxy_resolves(lookup->broker, &owner) ||
         strcmp(owner.name, HOST_INTERNAL) == 0)
         on_records(&(struct resolution){OUTCOME_OK}, lookup);
     else
-        names_resolve(lookup->supervisor->names, owner.name, &lookup->request);
+        names_resolve(lookup->broker->names, owner.name, &lookup->request);
 }
 
-static struct wildcard *wildcard_for(struct supervisor *supervisor, const char *rule)
+static struct wildcard *wildcard_for(struct broker *broker, const char *rule)
 {
-    struct wildcard *wildcard = table_get(&supervisor->wildcards, span_of(rule));
+    struct wildcard *wildcard = table_get(&broker->wildcards, span_of(rule));
 
     if (!wildcard && (wildcard = calloc(1, sizeof *wildcard)) &&
-        result_failed(table_put(&supervisor->wildcards, span_of(rule), wildcard)))
+        result_failed(table_put(&broker->wildcards, span_of(rule), wildcard)))
         free(MOVE(wildcard));
     return wildcard;
 }
 
 /* Names are a way to carry data out to whoever runs a domain's server. */
-struct decision lookups_count_name(struct supervisor *supervisor, const char *name,
+struct decision lookups_count_name(struct broker *broker, const char *name,
                                    struct decision decision)
 {
-    uint32_t max = policy_names_limit(supervisor->spec->policy, decision.rule);
+    uint32_t max = policy_names_limit(broker->policy, decision.rule);
 
     if (!decision_passes(decision) || max == 0)
         return decision;
 
-    struct wildcard *wildcard = wildcard_for(supervisor, rule_text(decision.rule));
+    struct wildcard *wildcard = wildcard_for(broker, rule_text(decision.rule));
     struct decision refusal = {.rule = decision.rule, .reason = reason_of(REASON_LIMIT_NAMES)};
 
     if (!wildcard)
@@ -200,17 +199,31 @@ struct decision lookups_count_name(struct supervisor *supervisor, const char *na
          !result_failed(table_put(&wildcard->names, span_of(name), wildcard))))
         return decision;
     if (!wildcard->has_finding)
-        audit_add(supervisor->log, &(struct audit_event){.kind = EVENT_FINDING,
-                                                         .finding = FINDING_LIMIT_NAMES,
-                                                         .severity = SEVERITY_HIGH,
-                                                         .host = name,
-                                                         .rule = rule_text(decision.rule),
-                                                         .reason = refusal.reason});
+        audit_add(broker->log, &(struct audit_event){.kind = EVENT_FINDING,
+                                                     .finding = FINDING_LIMIT_NAMES,
+                                                     .severity = SEVERITY_HIGH,
+                                                     .host = name,
+                                                     .rule = rule_text(decision.rule),
+                                                     .reason = refusal.reason});
     wildcard->has_finding = true;
     return refusal;
 }
 
-struct result lookup_handle(struct supervisor *supervisor, const struct message *message)
+bool secret_stops_name(struct broker *broker, const char *name)
+{
+    struct audit_event finding = {.host = name};
+    struct gravest found = {0};
+
+    if (!exposure_search_name(&broker->leases, span_of(name), exposure_note_gravest, &found))
+        return true;
+    if (found.lease) {
+        exposure_describe(found, &finding);
+        audit_add(broker->log, &finding);
+    }
+    return found.is_stopped;
+}
+
+struct result lookup_handle(struct broker *broker, const struct message *message)
 {
     static const struct resolution nothing = {OUTCOME_OK};
     const char *name = message->resolve.name;
@@ -218,42 +231,42 @@ struct result lookup_handle(struct supervisor *supervisor, const struct message 
 
     if (!lookup)
         return RESULT_FAILED;
-    *lookup = (struct lookup){.supervisor = supervisor,
+    *lookup = (struct lookup){.broker = broker,
                               .id = message->id,
                               .type = message->resolve.type,
                               .over_tcp = message->resolve.over_tcp,
                               .request = {on_resolved, lookup}};
     span_to_string(span_of(name), lookup->destination.name, sizeof lookup->destination.name);
-    LIST_INSERT_HEAD(&supervisor->lookups, lookup, link);
+    LIST_INSERT_HEAD(&broker->lookups, lookup, link);
     /* The gate's own cap does not count those whose TCP connection has gone. */
-    if (supervisor->lookup_count++ >= LOOKUPS_MAX) {
+    if (broker->lookup_count++ >= LOOKUPS_MAX) {
         answer(lookup, (struct decision){.reason = reason_of(REASON_TOO_MANY_LOOKUPS)}, &nothing,
                (struct message){.resolved = {OUTCOME_FAILED}});
         return RESULT_OK;
     }
 
-    struct decision decision = secret_stops_name(supervisor, name)
+    struct decision decision = secret_stops_name(broker, name)
                                    ? (struct decision){.reason = reason_of(REASON_SECRET_IN_NAME)}
-                                   : lookups_count_name(supervisor, name, decide(lookup));
+                                   : lookups_count_name(broker, name, decide(lookup));
 
-    if (!decision_passes(decision) || run_state_is_aborted(supervisor_state(supervisor)))
+    if (!decision_passes(decision) || broker->is_cut_off)
         answer(lookup, decision, &nothing, (struct message){0});
     else if (lookup->type != DNS_TYPE_A && lookup->type != DNS_TYPE_AAAA)
         find_records(lookup, decision);
-    else if (proxy_resolves(supervisor, &lookup->destination))
+    else if (proxy_resolves(broker, &lookup->destination))
         on_resolved(&nothing, lookup);
     else
-        names_resolve(supervisor->names, name, &lookup->request);
+        names_resolve(broker->names, name, &lookup->request);
     return RESULT_OK;
 }
 
 /* Their queries have gone upstream, so they are recorded even without an answer. */
-void lookups_cancel_all(struct supervisor *supervisor)
+void lookups_cancel_all(struct broker *broker)
 {
     static const struct resolution unanswered = {.outcome = OUTCOME_FAILED,
                                                  .fault = REASON_LOOKUP_CANCELLED};
 
-    for (struct lookup *lookup = LIST_FIRST(&supervisor->lookups), *next; lookup; lookup = next) {
+    for (struct lookup *lookup = LIST_FIRST(&broker->lookups), *next; lookup; lookup = next) {
         next = LIST_NEXT(lookup, link);
         answer(lookup, decide(lookup), &unanswered, (struct message){.resolved = {OUTCOME_FAILED}});
     }
@@ -265,7 +278,7 @@ static void wildcard_free(void *wildcard)
     free(wildcard);
 }
 
-void wildcards_free(struct supervisor *supervisor)
+void wildcards_free(struct broker *broker)
 {
-    table_clear(&supervisor->wildcards, wildcard_free);
+    table_clear(&broker->wildcards, wildcard_free);
 }

@@ -1,12 +1,12 @@
 /* Gives each packet that the filter refused a record, with the policy's reason. */
+#include "netd/broker.h"
 #include "netd/kernel/nflog.h"
-#include "supervisor/supervisor.h"
 
 static void record_packet(const struct logged_packet *packet, void *context)
 {
-    struct supervisor *supervisor = context;
+    struct broker *broker = context;
     const struct stand_in *stand_in =
-        stand_in_by_address(&supervisor->stand_ins, packet->destination.address);
+        stand_in_by_address(&broker->stand_ins, packet->destination.address);
     struct destination destination = {.address = packet->destination.address,
                                       .port = packet->destination.port,
                                       .udp = packet->protocol == IPPROTO_UDP};
@@ -18,7 +18,7 @@ static void record_packet(const struct logged_packet *packet, void *context)
         destination.address = (struct address){0};
     }
     if (destination.port)
-        decision = policy_decide_connection(supervisor->spec->policy, &destination);
+        decision = policy_decide_connection(broker->policy, &destination);
     if (decision_passes(decision))
         decision = (struct decision){.reason = reason_of(REASON_FILTER_CLOSED)};
     if (packet->is_straggler)
@@ -34,7 +34,7 @@ static void record_packet(const struct logged_packet *packet, void *context)
     event_set_decision(&event, decision);
     if (packet->is_loss)
         event.reason = reason_of(REASON_PACKETS_UNREPORTED);
-    audit_add(supervisor->log, &event);
+    audit_add(broker->log, &event);
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
@@ -43,19 +43,17 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     nflog_read(fd, record_packet, context, false);
 }
 
-struct result refusals_watch(struct supervisor *supervisor, struct error *err)
+struct result refusals_watch(struct broker *broker, struct error *err)
 {
-    int socket = supervisor->namespace[NAMESPACE_NFLOG];
+    TRY(nflog_listen(NETD_FD_NFLOG, NFLOG_GROUP, err));
 
-    TRY(nflog_listen(socket, NFLOG_GROUP, err));
-    supervisor->refusals =
-        event_new(supervisor->loop, socket, EV_READ | EV_PERSIST, on_readable, supervisor);
-    return supervisor->refusals && event_add(supervisor->refusals, NULL) == 0
-               ? RESULT_OK
-               : error_no_memory(err);
+    struct event *readable =
+        event_new(broker->loop, NETD_FD_NFLOG, EV_READ | EV_PERSIST, on_readable, broker);
+
+    return readable && event_add(readable, NULL) == 0 ? RESULT_OK : error_no_memory(err);
 }
 
-void refusals_drain(struct supervisor *supervisor)
+void refusals_drain(struct broker *broker)
 {
-    nflog_read(supervisor->namespace[NAMESPACE_NFLOG], record_packet, supervisor, true);
+    nflog_read(NETD_FD_NFLOG, record_packet, broker, true);
 }

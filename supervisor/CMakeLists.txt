@@ -5,10 +5,10 @@ keyweir_library(supervisor
         detach.c
         environment.c
         file_origin.c
-        gate_process.c
         identity.c
         launch.c
         lifecycle.c
+        netd_hooks.c
         outcome.c
         reload.c
         repository.c
@@ -27,9 +27,9 @@ keyweir_library(supervisor
         modes/run/jobs.c
         modes/run/machine.c
         modes/run/notices.c
-        modes/run/run.c
         modes/run/ports.c
         modes/run/prepare.c
+        modes/run/run.c
         modes/run/storage.c
         modes/run/tasks.c
         modes/sidecar/pod_devices.c
@@ -40,6 +40,11 @@ keyweir_library(supervisor
         modes/wrap/trace.c
         modes/wrap/variables.c
         modes/wrap/wrap.c
+        network/gate_process.c
+        network/netd_client.c
+        network/netd_notices.c
+        network/netd_process.c
+        network/netd_services.c
         requests/deferred_reply.c
         requests/policy.c
         requests/secrets.c
@@ -51,7 +56,7 @@ keyweir_library(supervisor
         secrets/minter.c
         secrets/redaction.c
         secrets/store.c
-    USES audit console control-server netd parsers vault-sources vm-launcher)
+    USES audit console control-server netd-kernel parsers vault-sources vm-launcher)
 
 add_executable(keyweir-wrap modes/wrap/init/main.c modes/wrap/init/mounts.c)
 target_link_libraries(keyweir-wrap base)

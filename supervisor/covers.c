@@ -4,6 +4,7 @@
 
 #include "audit/export/progress.h"
 #include "audit/seal.h"
+#include "audit/store.h"
 #include "base/folders.h"
 #include "control/directory.h"
 #include "supervisor/repository.h"
@@ -89,7 +90,7 @@ struct result covers_list(struct supervisor *supervisor, struct covers *covers, 
             supervisor_spec(supervisor)->config->upstream.proxy.credentials ? &covers->hidden
                                                                             : &covers->protected,
             file);
-    add(supervisor, &covers->hidden, audit_path(supervisor->log));
+    add(supervisor, &covers->hidden, netd_log_path(supervisor_netd(supervisor)));
     add(supervisor, &covers->hidden, supervisor_spec(supervisor)->config->audit.key_file);
     hide_secret_files(supervisor, covers);
     TRY(hide_state(supervisor, covers, err));

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "audit/log.h"
+#include "audit/store.h"
 #include "base/file.h"
 #include "base/folders.h"
 #include "base/spawn.h"

@@ -67,45 +67,23 @@ struct result identity_open(struct identity *identity, const char *folder, struc
     return read_kept(identity, err);
 }
 
-static json_t *ranges_of(const struct stand_ins *stand_ins)
+static json_t *ranges_of(const struct host_config *config)
 {
-    return json_pack("[ss]", prefix_text(stand_ins->ranges[FAMILY_IPV4]).text,
-                     prefix_text(stand_ins->ranges[FAMILY_IPV6]).text);
+    return json_pack("[ss]", prefix_text(config->stand_ins[FAMILY_IPV4]).text,
+                     prefix_text(config->stand_ins[FAMILY_IPV6]).text);
 }
 
-static struct result recall_names(struct supervisor *supervisor, struct error *err)
+static struct result check_ranges(struct supervisor *supervisor, struct error *err)
 {
     const struct identity *identity = &supervisor->identity;
     const json_t *kept_ranges = json_object_get(identity->kept, "stand_ins");
-    json_auto_t *ranges = ranges_of(&supervisor->stand_ins);
-    CLEANUP(buffer_free) struct buffer text = {0};
+    json_auto_t *ranges = ranges_of(supervisor->spec->config);
 
     if (kept_ranges && !json_equal(kept_ranges, ranges))
         return error_usage(err,
                            "%s was made with other stand_ins; set them as they were, or remove its "
                            "folder",
                            identity->file);
-    TRY(fd_read_all(identity->names, "the identity's names", (size_t)STAND_INS_MAX * NAME_SIZE,
-                    &text, err));
-
-    struct span rest = buffer_span(&text);
-
-    while (span_find(rest, SPAN("\n"))) {
-        struct span first = span_split(&rest, '\n');
-        size_t index = supervisor->stand_ins.count;
-        char later[NAME_SIZE + 1] = "";
-        char name[NAME_SIZE];
-
-        if (pread(identity->reused, later, NAME_SIZE, (off_t)(index * NAME_SIZE)) < 0)
-            return error_errno(err, "cannot read the identity's names");
-        if (result_failed(name_canonical(later[0] ? span_of(later) : first, name)) ||
-            stand_in_by_name(&supervisor->stand_ins, name) ||
-            !stand_ins_put(&supervisor->stand_ins, index, name))
-            return error_usage(err, DAMAGED, identity->file);
-    }
-    /* A name that was written in part was never given out. */
-    if (ftruncate(identity->names, (off_t)(text.len - rest.len)) < 0)
-        return error_errno(err, "cannot write the identity's names");
     return RESULT_OK;
 }
 
@@ -123,7 +101,7 @@ struct result identity_recall(struct supervisor *supervisor, struct error *err)
         return error_usage(err, DAMAGED, supervisor->identity.file);
     TRY(secret_store_restore(supervisor_secrets(supervisor), &supervisor->identity.placeholders,
                              err));
-    return recall_names(supervisor, err);
+    return check_ranges(supervisor, err);
 }
 
 struct result identity_save(struct supervisor *supervisor, struct error *err)
@@ -139,7 +117,7 @@ struct result identity_save(struct supervisor *supervisor, struct error *err)
     base64_encode(&encoded, buffer_span(&authority));
 
     int failures = json_object_set_new(kept, "authority", json_string(buffer_text(&encoded))) +
-                   json_object_set_new(kept, "stand_ins", ranges_of(&supervisor->stand_ins));
+                   json_object_set_new(kept, "stand_ins", ranges_of(supervisor->spec->config));
 
     secret_store_save(supervisor_secrets(supervisor), &identity->placeholders, &identity->arena);
     failures +=
@@ -150,27 +128,6 @@ struct result identity_save(struct supervisor *supervisor, struct error *err)
     if (failures || identity->arena.failed || authority.failed || encoded.failed || !text)
         return error_no_memory(err);
     return file_replace(supervisor->identity.file, span_of(text), 0600, err);
-}
-
-struct result identity_add_name(const struct identity *identity, const char *name)
-{
-    off_t before = identity->file ? lseek(identity->names, 0, SEEK_END) : 0;
-
-    if (!identity->file || dprintf(identity->names, "%s\n", name) == (int)strlen(name) + 1)
-        return RESULT_OK;
-    /* What follows must not join a part of this one. */
-    if (ftruncate(identity->names, before) < 0)
-        abort();
-    return RESULT_FAILED;
-}
-
-struct result identity_replace_name(const struct identity *identity, size_t index, const char *name)
-{
-    char slot[NAME_SIZE] = "";
-
-    span_to_string(span_of(name), slot, sizeof slot);
-    return result_from(!identity->file || pwrite(identity->reused, slot, sizeof slot,
-                                                 (off_t)(index * sizeof slot)) == sizeof slot);
 }
 
 void identity_close(struct identity *identity)

@@ -18,8 +18,9 @@ struct identity {
     struct placeholder_store placeholders;
     struct arena arena;
     char *file;
-    int names;  /* each name that has a stand-in, on a line, in their order; also the lock */
-    int reused; /* a slot of NAME_SIZE bytes for each; if it holds a name, that replaces the line */
+    /* netd reads and writes these two; see netd/stand_in_files.h. */
+    int names; /* also the lock */
+    int reused;
 };
 
 MUST_USE struct result identity_open(struct identity *identity, const char *folder,
@@ -28,7 +29,4 @@ MUST_USE struct result identity_open(struct identity *identity, const char *fold
 MUST_USE struct result identity_recall(struct supervisor *supervisor, struct error *err);
 /* Call these before a change takes effect. */
 MUST_USE struct result identity_save(struct supervisor *supervisor, struct error *err);
-MUST_USE struct result identity_add_name(const struct identity *identity, const char *name);
-MUST_USE struct result identity_replace_name(const struct identity *identity, size_t index,
-                                             const char *name);
 void identity_close(struct identity *identity);

@@ -66,57 +66,43 @@ static struct result load(struct supervisor *supervisor, struct error *err)
 
     const struct host_config *config = supervisor->spec->config;
 
-    memcpy(supervisor->stand_ins.ranges, config->stand_ins, sizeof supervisor->stand_ins.ranges);
     supervisor->addresses = link_addresses_in(config->stand_ins);
     TRY(trust_load_roots(config->ca_file, &supervisor->roots, err));
-    if (!(supervisor->loop = event_base_new()) ||
-        !(supervisor->names = names_new(supervisor->loop, &config->upstream)))
+    if (!(supervisor->loop = event_base_new()))
         return error_no_memory(err);
     TRY(secret_store_mint_all(supervisor->secrets, supervisor->loop, supervisor->roots, err));
     return prepare_mode(supervisor, err);
 }
 
-static void on_log_failed(const struct error *err, void *context)
-{
-    supervisor_abort(context, err);
-}
-
-static struct result open_log(struct supervisor *supervisor, struct error *err)
+/* From here on the run has a log, which gets an end however the run goes. */
+static struct result start_log(struct supervisor *supervisor, struct error *err)
 {
     TRY(control_server_open(&(struct control_server_setup){.loop = supervisor->loop,
                                                            .address = {.id = supervisor->spec->id},
                                                            .handle = supervisor_handle_request,
                                                            .context = supervisor},
                             &supervisor->control, err));
-    TRY(audit_open(&(struct audit_setup){supervisor->launch->audit, supervisor->spec->sandbox->name,
-                                         supervisor->spec->id, supervisor->launch->labels,
-                                         &supervisor->spec->config->audit,
-                                         supervisor->launch->request.tenant, supervisor->loop,
-                                         on_log_failed, supervisor},
-                   &supervisor->log, err));
+    TRY(supervisor_open_log(supervisor, err));
     supervisor->started = time(NULL);
-    return audit_start(supervisor->log, supervisor->spec->policy, supervisor->command, err);
+    /* Before netd starts, or it would keep the caller's standard error open. */
+    if (supervisor->launch->detach)
+        TRY(detach_let_go(&supervisor->detachment, supervisor->spec->id, err));
+    return supervisor_start_netd(supervisor, err);
 }
 
 static struct result start_network(struct supervisor *supervisor, struct error *err)
 {
-    supervisor->ruleset.socket = supervisor->namespace[NAMESPACE_NFTABLES];
-    supervisor->ruleset.rate = supervisor->spec->sandbox->machine.network_rate;
-    if (supervisor->launch->detach)
-        TRY(detach_let_go(&supervisor->detachment, supervisor->spec->id, err));
     secret_store_start_ttls(supervisor->secrets);
     TRY(identity_recall(supervisor, err));
     if (!supervisor->authority)
         TRY(authority_create(&supervisor->authority, err));
     TRY(identity_save(supervisor, err));
-    TRY(gate_start(supervisor, err));
-    TRY(refusals_watch(supervisor, err));
-    TRY(ruleset_create(&supervisor->ruleset, supervisor->spec->policy, &supervisor->stand_ins,
-                       err));
+    TRY(supervisor_open_network(supervisor, err));
     /* Not sooner: a sidecar's rules would cut a connection that is older than they are. */
     TRY(shipping_start(&supervisor->shipping, supervisor->spec->config, supervisor->roots,
-                       (const char *[]){audit_path(supervisor->log), NULL}, true, err));
-    return upkeep_start(supervisor, err);
+                       (const char *[]){netd_log_path(supervisor_netd(supervisor)), NULL}, true,
+                       err));
+    return shipping_keep_alive(&supervisor->shipping, supervisor->loop, err);
 }
 
 /* Ends what the run has started, and writes its last record. Returns the exit status. */
@@ -125,18 +111,16 @@ static int finish(struct supervisor *supervisor)
     struct run_outcome outcome = supervisor->outcome;
     struct error err;
 
-    gate_kill(supervisor);
-    refusals_drain(supervisor);
+    netd_close_network(supervisor->netd);
     /* A lost refresh token outranks any other failure, and the user is told of both. */
     if (result_failed(secret_store_finish(supervisor->secrets, &err))) {
         if (outcome.has_failed)
             error_report(&outcome.failure);
         outcome = (struct run_outcome){.has_failed = true, .failure = err};
     }
-    if (result_failed(audit_stop(supervisor->log, run_outcome_status(&outcome),
-                                 outcome.has_failed ? outcome.failure.text : NULL, &err)))
+    if (result_failed(netd_finish_log(supervisor->netd, run_outcome_status(&outcome),
+                                      outcome.has_failed ? outcome.failure.text : NULL, &err)))
         run_outcome_fail(&outcome, &err);
-    audit_print_summary(supervisor->log);
     shipping_finish(&supervisor->shipping, SINKS_PATIENCE_MS);
     return outcome.has_failed ? error_report(&outcome.failure) : outcome.command_status;
 }
@@ -162,23 +146,15 @@ static void supervisor_free(struct supervisor *supervisor)
     if (supervisor->mode_state)
         supervisor->mode->release(supervisor->mode_state);
     detach_end(&supervisor->detachment);
-    audit_close(MOVE(supervisor->log));
+    netd_free(MOVE(supervisor->netd));
     identity_close(&supervisor->identity);
     close_control(supervisor);
-    names_free(supervisor->names);
-    wildcards_free(supervisor);
-    if (supervisor->refusals)
-        event_free(supervisor->refusals);
-    if (supervisor->upkeep)
-        event_free(supervisor->upkeep);
     if (supervisor->state_timer)
         event_free(supervisor->state_timer);
     if (supervisor->time_limit)
         event_free(supervisor->time_limit);
     if (supervisor->loop)
         event_base_free(supervisor->loop);
-    own_addresses_free(&supervisor->own);
-    stand_ins_free(&supervisor->stand_ins);
     fd_close(&supervisor->roots);
     authority_free(supervisor->authority);
     secret_store_free(supervisor->secrets);
@@ -193,24 +169,22 @@ static void prepare_process(void)
     prepare_streams();
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
-    /* netd uses OpenSSL for no connection, so the system's settings for it do not apply. */
+    /* The supervisor uses OpenSSL for no connection, so the system's settings for it do not apply.
+     */
     OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
 }
 
 int launch_sandbox(const struct launch *launch)
 {
     CLEANUP(supervisor_free)
-    struct supervisor supervisor = {.launch = launch,
-                                    .mode = launch->mode,
-                                    .roots = -1,
-                                    .gate.budgets = -1,
-                                    .detachment = {-1, -1}};
+    struct supervisor supervisor = {
+        .launch = launch, .mode = launch->mode, .roots = -1, .detachment = {-1, -1}};
     struct error err;
 
     memset(supervisor.namespace, -1, sizeof supervisor.namespace);
     prepare_process();
     if ((launch->detach && result_failed(detach_begin(&supervisor.detachment, &err))) ||
-        result_failed(load(&supervisor, &err)) || result_failed(open_log(&supervisor, &err)))
+        result_failed(load(&supervisor, &err)) || result_failed(start_log(&supervisor, &err)))
         return error_report(&err);
     if (result_failed(start_network(&supervisor, &err)))
         supervisor_fail(&supervisor, &err);

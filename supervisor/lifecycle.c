@@ -63,7 +63,7 @@ static void enter_draining(struct supervisor *supervisor)
 
     if (mode->ended)
         mode->ended(supervisor->mode_state, &supervisor->outcome.command_status);
-    if (!supervisor->gate.channel) {
+    if (!netd_has_gate(supervisor->netd)) {
         leave_loop(supervisor);
         return;
     }
@@ -72,9 +72,9 @@ static void enter_draining(struct supervisor *supervisor)
      * has not ended, and could go on sending. */
     bool is_patient = run_outcome_status(&supervisor->outcome) == 0 && !mode->is_foreign;
 
-    supervisor->gate_stopped = (struct order){.done = on_gate_stopped, .context = supervisor};
-    gate_order(supervisor, (struct message){.type = MESSAGE_STOP, .is_patient = is_patient},
-               &supervisor->gate_stopped);
+    supervisor->gate_stopped = (struct gate_ack){.done = on_gate_stopped, .context = supervisor};
+    netd_stop_gate(supervisor->netd, is_patient ? GATE_STOP_AFTER_UPLOADS : GATE_STOP_AT_ONCE,
+                   &supervisor->gate_stopped);
     set_state_timer(supervisor, GATE_STOP_TIMEOUT_S);
 }
 
@@ -106,13 +106,10 @@ static void on_state_timer(evutil_socket_t fd, short what, void *context)
         leave_loop(supervisor);
 }
 
-struct result supervisor_handle_draining(struct supervisor *supervisor,
-                                         const struct message *message)
+void supervisor_extend_gate_stop(struct supervisor *supervisor)
 {
-    (void)message;
-    if (run_state_is_over(supervisor->state) && supervisor->gate.drained_s++ < GATE_DRAIN_MAX_S)
+    if (run_state_is_over(supervisor->state) && supervisor->gate_drained_s++ < GATE_DRAIN_MAX_S)
         set_state_timer(supervisor, GATE_STOP_TIMEOUT_S);
-    return RESULT_OK;
 }
 
 enum run_state supervisor_state(const struct supervisor *supervisor)
@@ -138,6 +135,7 @@ void supervisor_lose_data(struct supervisor *supervisor, const struct error *why
 void supervisor_abort(struct supervisor *supervisor, const struct error *why)
 {
     supervisor_fail(supervisor, why);
+    netd_cut_off(supervisor->netd);
     lifecycle_advance(supervisor, RUN_EVENT_FAILURE);
 }
 
@@ -175,7 +173,7 @@ bool supervisor_flush(struct supervisor *supervisor)
 {
     struct error err;
 
-    if (result_failed(audit_flush(supervisor->log, &err)))
+    if (result_failed(netd_flush(supervisor->netd, &err)))
         supervisor_abort(supervisor, &err);
     return !run_state_is_aborted(supervisor->state);
 }
@@ -183,10 +181,10 @@ bool supervisor_flush(struct supervisor *supervisor)
 static void record_limit(struct supervisor *supervisor, enum finding_kind kind,
                          struct reason reason)
 {
-    audit_add(supervisor->log, &(struct audit_event){.kind = EVENT_FINDING,
-                                                     .reason = reason,
-                                                     .finding = kind,
-                                                     .severity = SEVERITY_MEDIUM});
+    netd_record(supervisor_netd(supervisor), &(struct audit_event){.kind = EVENT_FINDING,
+                                                                   .reason = reason,
+                                                                   .finding = kind,
+                                                                   .severity = SEVERITY_MEDIUM});
 }
 
 void supervisor_limit_hit(struct supervisor *supervisor, enum finding_kind kind,

@@ -12,8 +12,7 @@ static struct result swap_spec(struct supervisor *supervisor, struct span conten
     const struct spec *next = NULL;
 
     TRY(spec_revise(supervisor->spec, content, secret_store_lent(supervisor->secrets), &next, err));
-    if (result_failed(
-            ruleset_replace(&supervisor->ruleset, next->policy, &supervisor->stand_ins, err))) {
+    if (result_failed(netd_set_policy(supervisor->netd, next->policy, err))) {
         spec_free(next);
         return RESULT_FAILED;
     }
@@ -24,15 +23,14 @@ static struct result swap_spec(struct supervisor *supervisor, struct span conten
     return RESULT_OK;
 }
 
-/* Records the policy that is now in force, or why the change was refused. Returns `swapped`. */
-static struct result record_change(struct supervisor *supervisor, struct result swapped,
-                                   const struct error *refusal)
+/* Records why a change was refused, if it was. Returns `swapped`. */
+static struct result record_refusal(struct supervisor *supervisor, struct result swapped,
+                                    const struct error *refusal)
 {
-    struct error unrecorded;
-
-    if (result_failed(audit_policy(supervisor->log, supervisor->spec->policy,
-                                   result_failed(swapped) ? refusal->text : NULL, &unrecorded)))
-        supervisor_abort(supervisor, &unrecorded);
+    if (result_failed(swapped)) {
+        netd_record_refused_policy(supervisor->netd, supervisor->spec->policy, refusal->text);
+        supervisor_flush(supervisor);
+    }
     return swapped;
 }
 
@@ -83,7 +81,7 @@ struct result supervisor_reload(struct supervisor *supervisor, const char **warn
 {
     ino_t inode_before = supervisor->spec->origin.inode;
 
-    TRY(record_change(supervisor, read_file_again(supervisor, err), err));
+    TRY(record_refusal(supervisor, read_file_again(supervisor, err), err));
     *warning = NULL;
     if (supervisor->spec->origin.inode != inode_before && lies_in_writable_volume(supervisor->spec))
         *warning = "the Sandboxfile was saved as a new file in a folder that the guest can write "
@@ -97,7 +95,7 @@ struct result supervisor_reload(struct supervisor *supervisor, const char **warn
 struct result supervisor_replace(struct supervisor *supervisor, struct span content,
                                  struct error *err)
 {
-    return record_change(supervisor, swap_spec(supervisor, content, err), err);
+    return record_refusal(supervisor, swap_spec(supervisor, content, err), err);
 }
 
 struct result supervisor_rebind(struct supervisor *supervisor, struct error *err)

@@ -1,36 +1,28 @@
 /* Carries the secret store's changes to the identity folder, the audit log and the gate. */
 #include "supervisor/supervisor.h"
-#include "vault/exposure.h"
 
 static void on_changed(void *context, const struct lease *lease, struct reason how,
-                       struct order *order)
+                       struct gate_ack *ack)
 {
     struct supervisor *supervisor = context;
-    struct message message;
     struct error err;
 
     /* The first values come before the log is open. The gate gets them when it starts. */
-    if (!supervisor->log)
+    if (!supervisor->netd)
         return;
     /* A revocation must not be reported as done if a restart would undo it. */
     if (result_failed(identity_save(supervisor, &err)))
         supervisor_abort(supervisor, &err);
-    audit_add(supervisor->log, &(struct audit_event){.kind = EVENT_SECRET,
-                                                     .reason = how,
-                                                     .secrets = {lease->name},
-                                                     .secret_count = 1});
-    if (!supervisor_flush(supervisor) || !lease_message(lease, 0, &message))
-        return;
-    if (order)
-        gate_order(supervisor, message, order);
-    else
-        gate_send(supervisor, &message);
+    netd_record(supervisor_netd(supervisor), &(struct audit_event){.kind = EVENT_SECRET,
+                                                                   .reason = how,
+                                                                   .secrets = {lease->name},
+                                                                   .secret_count = 1});
+    netd_send_lease(supervisor->netd, lease, ack);
 }
 
 static void on_refreshed(void *context, uint32_t request, const char *failure)
 {
-    gate_send(context,
-              &(struct message){.type = MESSAGE_REFRESHED, .id = request, .refreshed = failure});
+    netd_answer_refresh(supervisor_netd(context), request, failure);
 }
 
 static struct result on_rebind(void *context, struct error *err)
@@ -66,19 +58,4 @@ struct secret_store *supervisor_secrets(const struct supervisor *supervisor)
 const struct leases *supervisor_leases(const struct supervisor *supervisor)
 {
     return secret_store_leases(supervisor->secrets);
-}
-
-bool secret_stops_name(struct supervisor *supervisor, const char *name)
-{
-    struct audit_event finding = {.host = name};
-    struct gravest found = {0};
-
-    if (!exposure_search_name(supervisor_leases(supervisor), span_of(name), exposure_note_gravest,
-                              &found))
-        return true;
-    if (found.lease) {
-        exposure_describe(found, &finding);
-        audit_add(supervisor->log, &finding);
-    }
-    return found.is_stopped;
 }

@@ -16,7 +16,7 @@ static struct result check_not_aborted(const struct supervisor *supervisor, stru
 /* No command runs behind a gate that has not said that it works. */
 static struct result await_gate(struct supervisor *supervisor, struct error *err)
 {
-    while (!supervisor->gate.has_ever_worked && supervisor->state == RUN_STARTING)
+    while (!netd_gate_has_worked(supervisor->netd) && supervisor->state == RUN_STARTING)
         event_base_loop(supervisor->loop, EVLOOP_ONCE);
     return check_not_aborted(supervisor, err);
 }
@@ -50,7 +50,7 @@ static struct result start_sandbox(struct supervisor *supervisor, struct error *
     lifecycle_advance(supervisor, mode->is_foreign ? RUN_EVENT_ATTACHED : RUN_EVENT_SPAWNED);
     secret_store_wipe_variables(supervisor->secrets);
     malloc_trim(0); /* the start took much memory that the run does not need */
-    /* For dials and UDP flows. Only now, so that the sandbox keeps the limit that its user set. */
+    /* For forwarded ports. Only now, so that the sandbox keeps the limit that its user set. */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE,
                   &(struct rlimit){.rlim_cur = files.rlim_max, .rlim_max = files.rlim_max});

@@ -78,8 +78,11 @@ struct result shipping_start(struct shipping *shipping, const struct host_config
     return RESULT_OK;
 }
 
-void shipping_revive(struct shipping *shipping)
+static void revive(evutil_socket_t fd, short what, void *context)
 {
+    struct shipping *shipping = context;
+
+    (void)fd, (void)what;
     for (size_t i = 0; shipping->shippers && shipping->config->audit.sinks[i]; i++) {
         pid_t dead = shipping->shippers[i];
         siginfo_t end = {0};
@@ -95,6 +98,16 @@ void shipping_revive(struct shipping *shipping)
     }
 }
 
+struct result shipping_keep_alive(struct shipping *shipping, struct event_base *loop,
+                                  struct error *err)
+{
+    if (shipping->shippers &&
+        (!(shipping->revival = event_new(loop, -1, EV_PERSIST, revive, shipping)) ||
+         event_add(shipping->revival, &(struct timeval){.tv_sec = 1}) < 0))
+        return error_no_memory(err);
+    return RESULT_OK;
+}
+
 bool shipping_finish(struct shipping *shipping, int patience_ms)
 {
     AUTO_FREE pid_t *shippers = MOVE(shipping->shippers);
@@ -103,6 +116,8 @@ bool shipping_finish(struct shipping *shipping, int patience_ms)
 
     if (!shippers)
         return true;
+    if (shipping->revival)
+        event_free(MOVE(shipping->revival));
     fd_close(&shipping->run[0]);
     fd_close(&shipping->run[1]);
     buffer_free(&shipping->logs);

@@ -74,7 +74,7 @@ static void on_signal_for_command(evutil_socket_t number, short what, void *cont
     if (run_state_has_process(supervisor->state))
         supervisor->mode->signal(supervisor->mode_state, number);
     else if (number == SIGINT || number == SIGTERM) /* the gate is to wait no longer for origins */
-        gate_send(supervisor, &(struct message){.type = MESSAGE_STOP});
+        netd_stop_gate(supervisor->netd, GATE_STOP_AT_ONCE, NULL);
 }
 
 struct signal_watch *signal_watch_new(struct supervisor *supervisor)

@@ -1,50 +1,22 @@
-/* All that netd owns, and the parts that work on it. For netd/ and its attendants. */
+/* The supervisor owns one run: its spec, its state, its children and its console. */
 #pragma once
 
-#include "audit/log.h"
 #include "base/child.h"
 #include "console/console.h"
 #include "control/status.h"
-#include "ipc/channel.h"
 #include "ipc/stand_ins.h"
 #include "netd/kernel/namespace.h"
 #include "netd/kernel/routes.h"
-#include "netd/kernel/ruleset.h"
-#include "netd/upstream/names.h"
-#include "netd/upstream/own_addresses.h"
 #include "supervisor/detach.h"
 #include "supervisor/identity.h"
 #include "supervisor/mode.h"
+#include "supervisor/network/netd_client.h"
 #include "supervisor/outcome.h"
 #include "supervisor/secrets/store.h"
 #include "supervisor/shipping.h"
 #include "supervisor/spec.h"
 #include "supervisor/state.h"
 #include "vault/authority.h"
-
-/* Waits for the gate to carry out an order. */
-struct order {
-    void (*done)(void *context);
-    void *context;
-    uint32_t id;
-    LIST_ENTRY(order) link;
-};
-
-struct gate_process {
-    bool is_in_batch; /* the log is flushed at its end, before anything is written to the gate */
-    pid_t pid;
-    struct channel *channel; /* NULL while there is no gate */
-    struct event *restart;
-    unsigned failed_starts; /* in a row */
-    uint64_t started_ms;
-    bool has_ever_worked;
-    struct order ready;
-    uint32_t last_order;
-    LIST_HEAD(, order) orders;
-    uint64_t last_conn;
-    unsigned drained_s;
-    int budgets;
-};
 
 struct supervisor {
     const struct launch *launch;
@@ -58,28 +30,18 @@ struct supervisor {
     struct authority *authority;
     struct identity identity;
     int roots; /* a memfd with the system's and upstream.ca_file, in PEM */
-    struct stand_ins stand_ins;
-    size_t stand_ins_hand; /* where the search for one to take back goes on */
     struct link_addresses addresses;
     int namespace[NAMESPACE_FD_COUNT];
-    struct ruleset ruleset;
+    const uint16_t *redirects; /* a sidecar's: the port of each of the gate's listeners */
 
     struct event_base *loop;
-    struct audit_log *log;
+    struct netd_client *netd;
+    unsigned gate_drained_s;
     struct shipping shipping;
-    struct names *names;
-    struct own_addresses own;
-    struct gate_process gate;
-    struct table wildcards; /* the names looked up under each */
-    LIST_HEAD(, lookup) lookups;
-    size_t lookup_count;
-    struct table dials;
     struct control_server *control;
     struct console *console;
-    struct event *refusals;
-    struct event *upkeep;
     struct event *state_timer; /* limits the time in the current state */
-    struct order gate_stopped;
+    struct gate_ack gate_stopped;
     struct event *time_limit;
     struct detachment detachment;
     void *mode_state;     /* only the mode knows its type */
@@ -147,8 +109,7 @@ void supervisor_lose_data(struct supervisor *supervisor, const struct error *why
 /* As supervisor_fail(), and this also cuts the sandbox off and kills it. */
 void supervisor_abort(struct supervisor *supervisor, const struct error *why);
 /* The gate needs longer to stop. */
-MUST_USE struct result supervisor_handle_draining(struct supervisor *supervisor,
-                                                  const struct message *message);
+void supervisor_extend_gate_stop(struct supervisor *supervisor);
 /* Stops the sandbox with the status 124. */
 void supervisor_time_out(struct supervisor *supervisor, enum finding_kind kind, uint32_t seconds);
 /* Tells the log and the user that the sandbox has hit a limit of its machine's. */
@@ -157,53 +118,13 @@ void supervisor_limit_hit(struct supervisor *supervisor, enum finding_kind kind,
 /* Writes the records so far. After a failure nothing may be let out. */
 bool supervisor_flush(struct supervisor *supervisor);
 
-/* gate_process.c */
-MUST_USE struct result gate_start(struct supervisor *supervisor, struct error *err);
-/* Dropped while there is no gate: the next one is told everything at its start. */
-void gate_send(struct supervisor *supervisor, const struct message *message);
-/* The gate gets it only after all records so far are written, which a batch does at its end. */
-void gate_send_once_logged(struct supervisor *supervisor, const struct message *message);
-/* `done` is called from the loop once this gate has obeyed, or its successor has started. */
-void gate_order(struct supervisor *supervisor, struct message message, struct order *order);
-void gate_order_policy(struct supervisor *supervisor, struct order *order);
-void gate_order_done(struct supervisor *supervisor, uint32_t id);
-void order_cancel(struct order *order);
-void gate_kill(struct supervisor *supervisor);
-
-/* requests.c: checks and carries out what the gate asks. */
-MUST_USE struct result request_handle(struct supervisor *supervisor, const struct message *message);
-
-/* lookups.c */
-MUST_USE struct result lookup_handle(struct supervisor *supervisor, const struct message *message);
-/* Keeps those of `addresses` that may be dialled. If none may, it says why not. */
-struct decision screen_addresses(struct supervisor *supervisor,
-                                 const struct destination *destination, struct address *addresses,
-                                 size_t *count);
-/* Only the upstream proxy can resolve it. */
-bool proxy_resolves(const struct supervisor *supervisor, const struct destination *destination);
-/* Counts an allowed name against `limits.names`, and refuses one too many. */
-struct decision lookups_count_name(struct supervisor *supervisor, const char *name,
-                                   struct decision decision);
-void lookups_cancel_all(struct supervisor *supervisor);
-void wildcards_free(struct supervisor *supervisor);
-
-/* stand_ins.c: returns why the name has none, or NULL. */
-enum reason_code stand_in_give(struct supervisor *supervisor, const char *name);
-
-/* dials.c */
-MUST_USE struct result dial_handle(struct supervisor *supervisor, const struct message *message);
-MUST_USE struct result dial_handle_hang_up(struct supervisor *supervisor,
-                                           const struct message *message);
-MUST_USE struct result dial_handle_datagram(struct supervisor *supervisor,
-                                            const struct message *message);
-void dials_cancel_all(struct supervisor *supervisor);
-
-/* refusals.c */
-MUST_USE struct result refusals_watch(struct supervisor *supervisor, struct error *err);
-void refusals_drain(struct supervisor *supervisor);
-
-/* upkeep.c */
-MUST_USE struct result upkeep_start(struct supervisor *supervisor, struct error *err);
+/* netd_hooks.c: the three steps of netd's start, in this order. */
+MUST_USE struct result supervisor_open_log(struct supervisor *supervisor, struct error *err);
+MUST_USE struct result supervisor_start_netd(struct supervisor *supervisor, struct error *err);
+MUST_USE struct result supervisor_open_network(struct supervisor *supervisor, struct error *err);
+struct netd_client *supervisor_netd(const struct supervisor *supervisor);
+/* A mode calls it once the link has its addresses, and before the sandbox can use it. */
+MUST_USE struct result supervisor_link_is_up(struct supervisor *supervisor, struct error *err);
 
 /* reload.c: on success, the gate is still to be told. `warning` becomes a text or NULL. */
 MUST_USE struct result supervisor_reload(struct supervisor *supervisor, const char **warning,
@@ -219,5 +140,3 @@ MUST_USE struct result supervisor_open_secrets(struct supervisor *supervisor, st
 struct secret_store *supervisor_secrets(const struct supervisor *supervisor);
 /* For masking. Only the store changes them. */
 const struct leases *supervisor_leases(const struct supervisor *supervisor);
-/* Records a finding if the name holds a real value. True if the name must not leave. */
-bool secret_stops_name(struct supervisor *supervisor, const char *name);

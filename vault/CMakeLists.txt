@@ -6,6 +6,7 @@ keyweir_library(vault-leases
         forms.c
         lease.c
         loans.c
+        redaction.c
         secret.c
     USES ipc)
 keyweir_library(vault

@@ -145,6 +145,21 @@ bool lease_message(const struct lease *lease, size_t age, struct message *messag
     return true;
 }
 
+struct result leases_update(struct leases *leases, const struct message *message, struct error *err)
+{
+    struct lease *lease;
+
+    TRY(leases_put(leases, message->lease.name, message->lease.placeholder, message->lease.value,
+                   &lease, err));
+    lease->revivals += lease->revoked && !message->lease.revoked;
+    lease->revoked = message->lease.revoked;
+    lease->expires_ms = message->lease.expires_ms;
+    lease->due_ms = message->lease.due_ms;
+    lease->loans.len = 0;
+    buffer_add(&lease->loans, message->lease.loans);
+    return lease->loans.failed ? error_no_memory(err) : RESULT_OK;
+}
+
 /* If this fails, the value's own Base64 forms still mask all of `text` but its edges. */
 void lease_note_sent(struct lease *lease, struct span text, size_t public_len)
 {

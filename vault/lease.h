@@ -80,6 +80,10 @@ struct span lease_value_for(const struct lease *lease, struct span placeholder);
  * before it, and so on. False if there is no such value. The message borrows from the lease. */
 bool lease_message(const struct lease *lease, size_t age, struct message *message);
 
+/* The receiving side of lease_message(). */
+MUST_USE struct result leases_update(struct leases *leases, const struct message *message,
+                                     struct error *err);
+
 /* Adds `text` with each real value replaced by its placeholder. Returns whether there was one. */
 bool leases_conceal(const struct leases *leases, struct span text, struct buffer *out);
 

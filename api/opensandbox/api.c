@@ -108,7 +108,7 @@ static void on_reread(evutil_socket_t fd, short what, void *context)
     if (result_failed(read) || result_failed(egress_switch(egress, next, &err)))
         notice("the rules in " STANDING_FOLDER " stay as they were: %s", err.text);
     else
-        gate_order_policy(egress->supervisor, &egress->reread);
+        netd_send_policy(supervisor_netd(egress->supervisor), &egress->reread);
 }
 
 static void on_reread_obeyed(void *context)
@@ -174,7 +174,7 @@ static void release(void *context)
 
     front_stop(egress);
     fd_close(&egress->front.listener);
-    order_cancel(&egress->reread);
+    gate_ack_cancel(&egress->reread);
     if (egress->rereading)
         event_free(egress->rereading);
     egress_state_free(&egress->state);

@@ -16,7 +16,7 @@ struct front {
     struct bufferevent *relay;
     struct event *restart;
     struct buffer answer; /* that waits for the gate */
-    struct order order;
+    struct gate_ack ack;
 };
 
 /* The vault is NULL, or {"revision", "credentials": {NAME: {"value", "revision"}}, "bindings":
@@ -42,7 +42,7 @@ struct egress {
     struct egress_state state;
     bool is_strict; /* a policy that denies a binding's host is being refused */
     struct event *rereading;
-    struct order reread;
+    struct gate_ack reread;
     struct front front;
 };
 

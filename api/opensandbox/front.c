@@ -24,7 +24,7 @@ void front_stop(struct egress *egress)
         bufferevent_free(MOVE(front->relay));
     if (front->restart)
         event_free(MOVE(front->restart));
-    order_cancel(&front->order);
+    gate_ack_cancel(&front->ack);
     buffer_free(&front->answer);
 }
 
@@ -75,9 +75,9 @@ static void take_request(struct egress *egress, struct cursor in)
     egress_serve(&request, &egress->front.answer);
     json_decref(request.answer);
     arena_free(&request.arena);
-    egress->front.order = (struct order){send_answer, egress};
+    egress->front.ack = (struct gate_ack){send_answer, egress};
     if (request.has_changed)
-        gate_order_policy(egress->supervisor, &egress->front.order);
+        netd_send_policy(supervisor_netd(egress->supervisor), &egress->front.ack);
 }
 
 static void on_readable(struct bufferevent *relay, void *context)
@@ -96,8 +96,7 @@ static void on_readable(struct bufferevent *relay, void *context)
     if (len <= RELAY_REQUEST_MAX && have < len)
         return;
 
-    bool is_in_turn =
-        !egress->front.order.id && !evbuffer_get_length(bufferevent_get_output(relay));
+    bool is_in_turn = !egress->front.ack.id && !evbuffer_get_length(bufferevent_get_output(relay));
     char *bytes = have == len && is_in_turn ? (char *)evbuffer_pullup(input, -1) : NULL;
 
     if (!bytes) {
@@ -107,7 +106,7 @@ static void on_readable(struct bufferevent *relay, void *context)
     take_request(egress, cursor_over(span_after(span_bytes(bytes, len), sizeof length)));
     explicit_bzero(bytes, len);
     evbuffer_drain(input, len);
-    if (!egress->front.order.id)
+    if (!egress->front.ack.id)
         send_answer(egress);
 }
 

@@ -13,7 +13,7 @@ static struct result tell_health(struct request *request, struct error *err)
 {
     const struct supervisor *supervisor = request->egress->supervisor;
 
-    if (supervisor_state(supervisor) != RUN_STARTING && supervisor->gate.channel)
+    if (supervisor_state(supervisor) != RUN_STARTING && netd_has_gate(supervisor->netd))
         return RESULT_OK;
     request->status = HTTP_UNAVAILABLE;
     return error_set(err, "the gate is starting");

@@ -61,7 +61,8 @@ static struct result take_order(struct shipper *shipper, struct error *err)
     shipper->route = (struct route_to_sink){&shipper->sink, .roots = in.rest};
     memcpy(shipper->config.upstream.dns, resolvers.data, resolvers.len);
     return (shipper->loop = event_base_new()) &&
-                   (shipper->names = names_new(shipper->loop, &shipper->config.upstream))
+                   (shipper->names =
+                        names_new(shipper->loop, &shipper->config.upstream, resolver_files_stat))
                ? RESULT_OK
                : error_no_memory(err);
 }

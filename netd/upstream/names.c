@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "netd/upstream/outbound.h"
 #include "netd/upstream/records.h"
-#include "netd/upstream/resolver_files.h"
 
 enum {
     TRY_TIMEOUT_MS = 1500,
@@ -47,6 +46,8 @@ struct names {
     struct table sockets;       /* their events, by descriptor */
     struct event *timer;
     size_t asking_count;
+    struct resolver_files (*stat_files)(void);
+    uint64_t files_checked_ms;
     struct resolver_files files;
     unsigned generation; /* counts their changes, each of which outdates every answer */
     unsigned depth;      /* of calls into c-ares, during which no channel may be closed */
@@ -251,8 +252,12 @@ static void follow_host(struct names *names)
 
     if (names->depth || (upstream->dns_count && !upstream->dns_lacks_short_names))
         return;
+    /* A flood of lookups costs one check in a millisecond, not one each. */
+    if (names->files_checked_ms == clock_ms())
+        return;
+    names->files_checked_ms = clock_ms();
 
-    enum resolver_change change = resolver_files_check(&names->files);
+    enum resolver_change change = resolver_files_update(&names->files, names->stat_files());
 
     names->generation += change != RESOLVER_UNCHANGED;
     if (change != RESOLVER_NEW_SETTINGS)
@@ -367,7 +372,8 @@ void names_cancel(struct name_request *request)
     request->is_waiting = false;
 }
 
-struct names *names_new(struct event_base *loop, const struct upstream *upstream)
+struct names *names_new(struct event_base *loop, const struct upstream *upstream,
+                        struct resolver_files (*stat_files)(void))
 {
     AUTO_FREE struct names *names = calloc(1, sizeof *names);
 
@@ -375,6 +381,7 @@ struct names *names_new(struct event_base *loop, const struct upstream *upstream
         return NULL;
     TAILQ_INIT(&names->by_use);
     names->loop = loop;
+    names->stat_files = stat_files;
     names->upstream = upstream;
     return MOVE(names);
 }

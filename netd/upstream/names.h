@@ -6,6 +6,7 @@
 #include <sys/queue.h>
 
 #include "ipc/message.h"
+#include "netd/upstream/resolver_files.h"
 #include "policy/upstream.h"
 
 enum {
@@ -30,8 +31,10 @@ struct name_request {
 
 struct names;
 
-/* Both outlive it. NULL without memory. */
-struct names *names_new(struct event_base *loop, const struct upstream *upstream);
+/* `loop` and `upstream` outlive it. `stat_files` is resolver_files_stat(), in a process that has
+ * files. NULL without memory. */
+struct names *names_new(struct event_base *loop, const struct upstream *upstream,
+                        struct resolver_files (*stat_files)(void));
 
 /* The answer may come before this returns. `name` may also be an address. */
 void names_resolve(struct names *names, const char *name, struct name_request *request);

@@ -3,8 +3,6 @@
 #include <netdb.h>
 #include <resolv.h>
 
-#include "base/clock.h"
-
 /* stat() follows links, so it sees a new target as it sees a file that was renamed into place. */
 static struct file_version version_of(const char *path)
 {
@@ -26,17 +24,17 @@ static bool update(struct file_version *known, struct file_version now)
     return differs;
 }
 
-enum resolver_change resolver_files_check(struct resolver_files *files)
+struct resolver_files resolver_files_stat(void)
 {
-    /* A flood of lookups costs two system calls in a millisecond, not two each. */
-    if (files->checked_ms == clock_ms())
-        return RESOLVER_UNCHANGED;
-    files->checked_ms = clock_ms();
+    return (struct resolver_files){.resolv_conf = version_of(_PATH_RESCONF),
+                                   .hosts = version_of(_PATH_HOSTS)};
+}
 
-    struct file_version settings = version_of(_PATH_RESCONF);
-    bool has_new_hosts = update(&files->hosts, version_of(_PATH_HOSTS));
+enum resolver_change resolver_files_update(struct resolver_files *known, struct resolver_files now)
+{
+    bool has_new_hosts = update(&known->hosts, now.hosts);
 
-    if (settings.size && update(&files->resolv_conf, settings))
+    if (now.resolv_conf.size && update(&known->resolv_conf, now.resolv_conf))
         return RESOLVER_NEW_SETTINGS;
     return has_new_hosts ? RESOLVER_NEW_HOSTS : RESOLVER_UNCHANGED;
 }

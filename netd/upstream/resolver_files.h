@@ -3,7 +3,6 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stdint.h>
 #include <sys/stat.h>
 
 struct file_version {
@@ -13,11 +12,9 @@ struct file_version {
     struct timespec changed;
 };
 
-/* Starts as zeros. */
 struct resolver_files {
     struct file_version resolv_conf;
     struct file_version hosts;
-    uint64_t checked_ms;
 };
 
 enum resolver_change {
@@ -26,6 +23,8 @@ enum resolver_change {
     RESOLVER_NEW_SETTINGS, /* and perhaps new hosts too */
 };
 
-/* What has changed since the last call. A resolv.conf that is missing or empty counts as unchanged,
- * since it is being replaced. */
-enum resolver_change resolver_files_check(struct resolver_files *files);
+struct resolver_files resolver_files_stat(void);
+
+/* Brings `known`, which starts as zeros, up to date, and says what has changed. A resolv.conf that
+ * is missing or empty counts as unchanged, since it is being replaced. */
+enum resolver_change resolver_files_update(struct resolver_files *known, struct resolver_files now);

@@ -12,7 +12,7 @@ static void on_caller_gone(void *context)
 {
     struct deferred_reply *deferred = context;
 
-    order_cancel(&deferred->ack);
+    gate_ack_cancel(&deferred->ack);
 }
 
 struct result defer_reply(struct control_caller *caller, struct deferred_reply **made,
@@ -22,7 +22,7 @@ struct result defer_reply(struct control_caller *caller, struct deferred_reply *
 
     if (!deferred)
         return error_no_memory(err);
-    deferred->ack = (struct order){.done = on_acknowledged, .context = deferred};
+    deferred->ack = (struct gate_ack){.done = on_acknowledged, .context = deferred};
     deferred->caller = caller;
     caller_set_hooks(caller, (struct caller_hooks){.on_gone = on_caller_gone, .context = deferred});
     *made = deferred;

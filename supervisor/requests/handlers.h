@@ -15,7 +15,7 @@ request_handler handle_set_secret, handle_revoke_secret, handle_renew_secret;
 /* A reply that is sent once the gate has acknowledged a change, so that the change is in force when
  * the client returns. */
 struct deferred_reply {
-    struct order ack; /* give this to the gate, as the last step that can fail */
+    struct gate_ack ack; /* give this to the gate, as the last step that can fail */
     struct control_caller *caller;
     union control_reply reply;
 };

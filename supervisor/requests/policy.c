@@ -15,7 +15,7 @@ struct result handle_reload(struct supervisor *supervisor, struct control_caller
     TRY(supervisor_reload(supervisor, &warning, err));
     if (warning)
         deferred->reply.reloaded.warning = arena_string(caller_arena(caller), span_of(warning));
-    gate_order_policy(supervisor, &deferred->ack);
+    netd_send_policy(supervisor_netd(supervisor), &deferred->ack);
     return RESULT_OK;
 }
 
@@ -66,6 +66,6 @@ struct result handle_replace_policy(struct supervisor *supervisor, struct contro
     /* Without this, a reload would bring the old policy back. */
     if (result_failed(file_replace(supervisor_spec(supervisor)->sandbox->file, content, 0600, err)))
         notice("%s", err->text);
-    gate_order_policy(supervisor, &deferred->ack);
+    netd_send_policy(supervisor_netd(supervisor), &deferred->ack);
     return RESULT_OK;
 }

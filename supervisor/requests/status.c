@@ -104,20 +104,20 @@ struct result handle_status(struct supervisor *supervisor, struct control_caller
                             struct control_request *request, struct error *err)
 {
     CLEANUP(arena_free) struct arena arena = {0};
+    struct audit_counts counts = netd_counts(supervisor_netd(supervisor));
     const struct spec *spec = supervisor_spec(supervisor);
     char started[sizeof "2000-01-01T00:00:00Z"];
-    union control_reply reply = {
-        .status = {
-            .id = spec->id,
-            .sandbox = spec->sandbox->name,
-            .state = state_of(supervisor),
-            .pid = (uint32_t)getpid(),
-            .started = started,
-            .file = spec->sandbox->file,
-            .audit = audit_path(supervisor->log),
-            .revision = spec->revision,
-            .counts = describe_counts(audit_counts(supervisor->log), &arena),
-        }};
+    union control_reply reply = {.status = {
+                                     .id = spec->id,
+                                     .sandbox = spec->sandbox->name,
+                                     .state = state_of(supervisor),
+                                     .pid = (uint32_t)getpid(),
+                                     .started = started,
+                                     .file = spec->sandbox->file,
+                                     .audit = netd_log_path(supervisor_netd(supervisor)),
+                                     .revision = spec->revision,
+                                     .counts = describe_counts(&counts, &arena),
+                                 }};
 
     (void)request;
     strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ",

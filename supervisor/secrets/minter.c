@@ -267,10 +267,11 @@ struct result secret_store_mint_all(struct secret_store *store, struct event_bas
     const struct sandbox *sandbox = store->setup.sandbox;
     const struct host_config *config = store->setup.config;
 
-    store->fetch_client = (struct fetch_client){.loop = loop,
-                                                .config = config,
-                                                .resolver = names_new(loop, &config->upstream),
-                                                .roots = roots};
+    store->fetch_client =
+        (struct fetch_client){.loop = loop,
+                              .config = config,
+                              .resolver = names_new(loop, &config->upstream, resolver_files_stat),
+                              .roots = roots};
     if (!store->fetch_client.resolver)
         return error_no_memory(err);
     /* One after the other, since a command may ask its user to unlock something. */

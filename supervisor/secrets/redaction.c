@@ -4,30 +4,13 @@
 #include "policy/files/catalogue.h"
 #include "policy/files/key_shapes.h"
 #include "supervisor/secrets/store_private.h"
-#include "vault/exposure.h"
+#include "vault/redaction.h"
 
 static struct span mask_real_values(const void *context, struct span text, struct buffer *scratch)
 {
     const struct secret_store *store = context;
-    struct span masked = exposure_mask(&store->leases, text, scratch);
 
-    if (!store->undeclared_keys.first || scratch->failed)
-        return masked;
-
-    CLEANUP(buffer_free) struct buffer copy = {0};
-    struct span other = exposure_mask(&store->undeclared_keys, text, &copy);
-
-    if (other.data == text.data && !copy.failed)
-        return masked;
-    if (masked.data == text.data)
-        buffer_add(scratch, text);
-    if ((scratch->failed |= copy.failed))
-        return SPAN("");
-    /* Both searched the original, since one value's mask could break up another value. */
-    for (size_t i = 0; i < other.len; i++)
-        if (other.data[i] == '*')
-            scratch->data[i] = '*';
-    return buffer_span(scratch);
+    return redaction_mask(&store->leases, &store->undeclared_keys, text, scratch);
 }
 
 static struct result keep_undeclared_keys(struct secret_store *store, struct error *err)

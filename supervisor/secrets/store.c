@@ -145,9 +145,9 @@ void secret_store_save(const struct secret_store *store, struct placeholder_stor
 }
 
 static void report_with_order(struct secret_store *store, const struct lease *lease,
-                              struct reason how, struct order *order)
+                              struct reason how, struct gate_ack *ack)
 {
-    store->setup.hooks->changed(store->setup.context, lease, how, order);
+    store->setup.hooks->changed(store->setup.context, lease, how, ack);
 }
 
 void store_report(struct secret_store *store, const struct lease *lease, struct reason how)
@@ -164,7 +164,7 @@ static struct result refuse_lent(const char *name, struct error *err)
 }
 
 struct result secret_store_set(struct secret_store *store, const char *name, struct span value,
-                               struct order *order, struct error *err)
+                               struct gate_ack *ack, struct error *err)
 {
     struct lease *lease = leases_find(&store->leases, name);
 
@@ -174,19 +174,19 @@ struct result secret_store_set(struct secret_store *store, const char *name, str
     TRY(leases_put(&store->leases, name, lease->placeholder, value, &lease, err));
     lease->revoked = false;
     lease->due_ms = 0; /* the secret's source is not asked again */
-    report_with_order(store, lease, reason_of(REASON_SECRET_SET), order);
+    report_with_order(store, lease, reason_of(REASON_SECRET_SET), ack);
     return RESULT_OK;
 }
 
-void secret_store_revoke(struct secret_store *store, const char *name, struct order *order)
+void secret_store_revoke(struct secret_store *store, const char *name, struct gate_ack *ack)
 {
     struct lease *lease = leases_find(&store->leases, name);
 
     lease->revoked = true;
-    report_with_order(store, lease, reason_of(REASON_SECRET_REVOKED), order);
+    report_with_order(store, lease, reason_of(REASON_SECRET_REVOKED), ack);
 }
 
-struct result secret_store_renew(struct secret_store *store, const char *name, struct order *order,
+struct result secret_store_renew(struct secret_store *store, const char *name, struct gate_ack *ack,
                                  struct error *err)
 {
     struct lease *lease = leases_find(&store->leases, name);
@@ -197,7 +197,7 @@ struct result secret_store_renew(struct secret_store *store, const char *name, s
         return error_usage(
             err, "the secret '%s' was revoked; 'keyweir secret set' gives it a new value", name);
     start_ttl(store, lease);
-    report_with_order(store, lease, reason_of(REASON_SECRET_RENEWED), order);
+    report_with_order(store, lease, reason_of(REASON_SECRET_RENEWED), ack);
     return RESULT_OK;
 }
 

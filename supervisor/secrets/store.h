@@ -10,13 +10,13 @@
 
 struct secret_store;
 /* The owner's way to wait until the gate has a change. The store only hands it back. */
-struct order;
+struct gate_ack;
 
 /* Each hook gets the `context` of the setup. */
 struct secret_store_hooks {
-    /* `how` is the reason for the audit record. `order` may be NULL. */
+    /* `how` is the reason for the audit record. `ack` may be NULL. */
     void (*changed)(void *context, const struct lease *lease, struct reason how,
-                    struct order *order);
+                    struct gate_ack *ack);
     /* Answers a call of secret_store_refresh(). `failure` is empty if the secret can be used. */
     void (*refreshed)(void *context, uint32_t request, const char *failure);
     /* secret_store_lent() has changed, so the policy must be built again. */
@@ -86,10 +86,10 @@ void secret_store_follow(struct secret_store *store, const struct sandbox *sandb
 
 /* `keyweir secret set`, `revoke` and `renew`, for a name that secret_store_has(). */
 MUST_USE struct result secret_store_set(struct secret_store *store, const char *name,
-                                        struct span value, struct order *order, struct error *err);
-void secret_store_revoke(struct secret_store *store, const char *name, struct order *order);
+                                        struct span value, struct gate_ack *ack, struct error *err);
+void secret_store_revoke(struct secret_store *store, const char *name, struct gate_ack *ack);
 MUST_USE struct result secret_store_renew(struct secret_store *store, const char *name,
-                                          struct order *order, struct error *err);
+                                          struct gate_ack *ack, struct error *err);
 
 /* Adds or replaces a value that an API has given, and that no Sandboxfile declares. */
 MUST_USE struct result secret_store_put(struct secret_store *store, const char *name,

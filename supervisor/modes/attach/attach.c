@@ -44,7 +44,7 @@ static struct result choose_addresses(struct supervisor *supervisor, const char 
                                 "room for a gateway, such as 172.16.0.2/30");
 
     enum family family = address_is_ipv4(given.address) ? FAMILY_IPV4 : FAMILY_IPV6;
-    struct prefix stand_ins = supervisor->stand_ins.ranges[family];
+    struct prefix stand_ins = supervisor_spec(supervisor)->config->stand_ins[family];
     struct address first = prefix_first(given);
     struct address gateway = address_plus(first, LINK_GATEWAY_OFFSET);
 
@@ -217,6 +217,7 @@ static struct result start(void *state, const struct console_streams *streams, s
     if (supervisor->addresses.lacks_ipv6 && address && strchr(address, ':'))
         return error_usage(
             err, "IPv6 is off where the sandbox runs; give --address in IPv4, or turn it on there");
+    TRY(supervisor_link_is_up(supervisor, err));
     TRY(export_and_describe(attachment, err));
 
     json_auto_t *description = control_attachment_as_json(attachment->description);

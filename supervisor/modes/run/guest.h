@@ -43,7 +43,7 @@ struct guest {
     uint64_t synced_ms; /* when it told of its last sync, or 0 */
     bool has_told_of_writing;
 
-    struct guest_reports *reports;
+    bool is_watched; /* netd reads its reports */
     struct event *share_ended;
     struct event *boot_limit;
     uint64_t limits_told_ms[LIMIT_COUNT];

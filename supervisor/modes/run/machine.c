@@ -3,7 +3,6 @@
 #include <sys/pidfd.h>
 
 #include "base/owning_event.h"
-#include "netd/guest/reports.h"
 #include "supervisor/modes/run/guest.h"
 
 enum {
@@ -38,15 +37,10 @@ struct result machine_watch(struct guest *guest, struct error *err)
 
     if (!(guest->boot_limit = evtimer_new(supervisor_loop(supervisor), on_broken, guest)))
         return error_no_memory(err);
-    guest->reports =
-        guest_reports_new(&(struct guest_reports_setup){.loop = supervisor_loop(supervisor),
-                                                        .frames = guest->vm.frames,
-                                                        .vmm_log = guest->vm.log,
-                                                        .audit = supervisor->log,
-                                                        .leases = supervisor_leases(supervisor),
-                                                        .notify = guest_handle_notice,
-                                                        .context = guest});
-    return guest->reports ? watch_boot(guest, err) : error_no_memory(err);
+    TRY(netd_watch_guest(supervisor_netd(supervisor), guest->vm.frames, guest->vm.log,
+                         guest_handle_notice, guest, err));
+    guest->is_watched = true;
+    return watch_boot(guest, err);
 }
 
 bool machine_end_is_unexplained(const struct guest *guest)
@@ -58,9 +52,9 @@ bool machine_end_is_unexplained(const struct guest *guest)
 /* Handles the last notices of a vmm that has ended. Returns whether the machine has failed. */
 static bool drain_and_check(struct guest *guest)
 {
-    if (!guest->reports)
+    if (!guest->is_watched)
         return false;
-    guest_reports_drain(guest->reports);
+    netd_drain_guest(supervisor_netd(guest->supervisor));
     return machine_end_is_unexplained(guest);
 }
 
@@ -103,7 +97,8 @@ void machine_finish(struct guest *guest)
 
 void machine_unwatch(struct guest *guest)
 {
-    guest_reports_free(MOVE(guest->reports));
+    if (guest->is_watched)
+        netd_unwatch_guest(supervisor_netd(guest->supervisor));
     if (guest->boot_limit)
         event_free(MOVE(guest->boot_limit));
     close_event(&guest->share_ended);

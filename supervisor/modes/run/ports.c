@@ -62,11 +62,11 @@ static void on_connection(evutil_socket_t fd, short what, void *context)
         return;
     *forwarded = (struct forwarded){{.ended = on_ended}, guest};
     setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    audit_add(guest->supervisor->log,
-              &(struct audit_event){EVENT_CONNECT, .has_verdict = true, .verdict = VERDICT_ALLOW,
-                                    .rule = listener->port->text, .direction = "in",
-                                    .ip = peer.address, .port = listener->port->guest_port,
-                                    .proto = "tcp"});
+    netd_record(supervisor_netd(guest->supervisor),
+                &(struct audit_event){EVENT_CONNECT, .has_verdict = true, .verdict = VERDICT_ALLOW,
+                                      .rule = listener->port->text, .direction = "in",
+                                      .ip = peer.address, .port = listener->port->guest_port,
+                                      .proto = "tcp"});
     if (!supervisor_flush(guest->supervisor) ||
         result_failed(job_start(guest, &forwarded->job,
                                 &(struct job_start){listener->port->guest_port},

@@ -34,11 +34,11 @@ static void on_main_ended(struct guest_job *job, int status)
     }
     if (status != JOB_CUT_SHORT)
         guest->status = status;
-    audit_add(guest->supervisor->log,
-              &(struct audit_event){EVENT_EXEC, .ms = clock_ms() - guest->started_ms, .task = &task,
-                                    .reason = reason_of(status == JOB_CUT_SHORT
-                                                            ? REASON_MACHINE_ENDED_FIRST
-                                                            : REASON_NONE)});
+    netd_record(supervisor_netd(guest->supervisor),
+                &(struct audit_event){
+                    EVENT_EXEC, .ms = clock_ms() - guest->started_ms, .task = &task,
+                    .reason = reason_of(status == JOB_CUT_SHORT ? REASON_MACHINE_ENDED_FIRST
+                                                                : REASON_NONE)});
 }
 
 static bool has_variable_like(const char *const *env, const char *variable)
@@ -105,6 +105,7 @@ static struct result start(void *state, const struct console_streams *streams, s
                    supervisor->authority, &trust, err));
     TRY(make_environment(guest, err));
     TRY(routes_set_up_gate(supervisor->namespace[NAMESPACE_ROUTES], addresses, err));
+    TRY(supervisor_link_is_up(supervisor, err));
 
     struct vm_boot boot = {
         .machine = &supervisor_spec(supervisor)->sandbox->machine,

@@ -26,7 +26,7 @@ struct task {
     struct pump *pumps[2];
     struct loan loans[LOANS_MAX];
     size_t loan_count;
-    struct order order;
+    struct gate_ack ack;
     uint64_t started_ms;
     uint64_t noticed_ms;
     struct table tls_advice; /* that its caller has had */
@@ -53,7 +53,7 @@ static void task_free(struct task *task)
 {
     job_drop(task->guest, &task->job);
     end_loans(task);
-    order_cancel(&task->order);
+    gate_ack_cancel(&task->ack);
     pump_free(task->pumps[0]);
     pump_free(task->pumps[1]);
     close_streams(task);
@@ -73,7 +73,7 @@ static void finish(struct task *task, struct reason reason)
     task->record.exit = task->status;
     task->event.reason = reason.code ? reason : task->event.reason;
     task->event.ms = clock_ms() - task->started_ms;
-    audit_add(supervisor->log, &task->event);
+    netd_record(supervisor_netd(supervisor), &task->event);
     supervisor_flush(supervisor);
     if (task->caller && task->status == JOB_CUT_SHORT) {
         error_set(&err, "%s", reason_text(reason).text);
@@ -118,8 +118,8 @@ static void on_job_ended(struct guest_job *job, int status)
     }
     /* The command returns only once the gate refuses its placeholders. */
     end_loans(task);
-    task->order = (struct order){on_part_ended, task};
-    gate_order_policy(task->guest->supervisor, &task->order);
+    task->ack = (struct gate_ack){on_part_ended, task};
+    netd_send_policy(supervisor_netd(task->guest->supervisor), &task->ack);
 }
 
 /* False if the caller has gone, or does not read. */
@@ -342,9 +342,9 @@ struct result tasks_exec(void *state, struct control_caller *caller,
         task_free(task);
         return RESULT_FAILED;
     }
-    task->order = (struct order){begin, task};
+    task->ack = (struct gate_ack){begin, task};
     if (task->loan_count)
-        gate_order_policy(guest->supervisor, &task->order);
+        netd_send_policy(supervisor_netd(guest->supervisor), &task->ack);
     else
         begin(task);
     return RESULT_OK;

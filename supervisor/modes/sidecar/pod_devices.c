@@ -1,5 +1,6 @@
 #include "supervisor/modes/sidecar/pod_devices.h"
 
+#include "netd/kernel/netlink.h"
 #include "netd/kernel/secret_mark.h"
 #include "netd/upstream/outbound.h"
 
@@ -19,8 +20,8 @@ static struct result guard(struct pod_devices *pod, const struct device *devices
             notice(UNGUARDED "the device %s is stacked with another", devices[i].name);
             count = 0;
         }
-    pod->is_guarding = !result_failed(secret_mark_guard_devices(
-        pod->supervisor->namespace[NAMESPACE_NFTABLES], outbound_mark(), devices, count));
+    pod->is_guarding =
+        !result_failed(secret_mark_guard_devices(pod->nftables, outbound_mark(), devices, count));
     if (pod->is_guarding)
         return RESULT_OK;
     if (errno != EOPNOTSUPP && errno != EAFNOSUPPORT)
@@ -49,7 +50,7 @@ static struct result follow(struct pod_devices *pod, struct error *err)
     if (names.failed)
         return error_no_memory(err);
     if (span_is(buffer_span(&names), buffer_text(&pod->known)) &&
-        (!pod->is_guarding || secret_mark_guards_devices(fds[NAMESPACE_NFTABLES])))
+        (!pod->is_guarding || secret_mark_guards_devices(pod->nftables)))
         return RESULT_OK;
     buffer_free(&pod->known);
     TRY(guard(pod, devices, count, err));
@@ -79,6 +80,8 @@ struct result pod_devices_watch(struct pod_devices *pod, struct supervisor *supe
                                 struct error *err)
 {
     pod->supervisor = supervisor;
+    if (!netlink_open(&pod->nftables, NETLINK_NETFILTER))
+        return error_errno(err, "cannot open a netlink socket");
     TRY(follow(pod, err));
     pod->check = event_new(supervisor_loop(supervisor), -1, EV_PERSIST, on_check, pod);
     return pod->check && event_add(pod->check, &(struct timeval){.tv_sec = 1}) == 0
@@ -90,5 +93,7 @@ void pod_devices_close(struct pod_devices *pod)
 {
     if (pod->check)
         event_free(MOVE(pod->check));
+    if (pod->supervisor)
+        fd_close(&pod->nftables);
     buffer_free(&pod->known);
 }

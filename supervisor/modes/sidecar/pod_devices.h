@@ -7,6 +7,7 @@
 /* Starts as zeros. */
 struct pod_devices {
     struct supervisor *supervisor;
+    int nftables; /* a netlink socket, once there is a `supervisor` */
     struct event *check;
     struct buffer known; /* their indexes and names */
     bool is_guarding;

@@ -5,11 +5,10 @@
 #include "base/file.h"
 #include "base/folders.h"
 #include "base/readiness.h"
-#include "netd/inbound.h"
 #include "netd/kernel/listeners.h"
 #include "netd/kernel/netlink.h"
+#include "netd/kernel/ruleset.h"
 #include "netd/kernel/secret_mark.h"
-#include "netd/redirected_udp.h"
 #include "netd/upstream/outbound.h"
 #include "supervisor/modes/export.h"
 #include "supervisor/modes/sidecar/pod_devices.h"
@@ -26,8 +25,6 @@ struct sidecar {
     struct supervisor *supervisor;
     const struct control_attachment *description; /* once the workload may start */
     uint16_t ports[LISTENER_COUNT];
-    struct redirected_udp udp;
-    struct inbound inbound;
     struct pod_devices devices;
     int beacon;
 };
@@ -141,9 +138,8 @@ static struct result prepare(struct supervisor *supervisor, void **state, struct
         return errno == EPERM ? lacks_net_admin(err) /* NET_RAW is enough for marking */
                               : error_errno(err, "cannot open the gate's sockets, which need a "
                                                  "kernel with netfilter");
-    supervisor->ruleset.redirects = sidecar->ports;
-    return redirected_udp_open(&sidecar->udp, supervisor_loop(supervisor), &fds[NAMESPACE_UDP],
-                               fds[NAMESPACE_NFTABLES], err);
+    supervisor->redirects = sidecar->ports;
+    return RESULT_OK;
 }
 
 /* If the workload has taken the name, that was behind the rules of the sidecar before. */
@@ -201,7 +197,7 @@ static struct result start(void *state, const struct console_streams *streams, s
     *description = (struct control_attachment){.id = supervisor_spec(supervisor)->id,
                                                .namespace = sidecar_namespace()};
     TRY(pod_devices_watch(&sidecar->devices, supervisor, err));
-    TRY(inbound_open(&sidecar->inbound, supervisor, err));
+    TRY(netd_open_inbound(supervisor_netd(supervisor), err));
     TRY(export_files(supervisor, true, description, &folder, err));
     TRY(export_start_script(&folder, supervisor_arena(supervisor), &description->start_file, err));
     TRY(raise_beacon(&sidecar->beacon, err));
@@ -223,7 +219,7 @@ static void ended(void *state, int *status)
 
     (void)status;
     fd_close(&sidecar->beacon);
-    inbound_close(&sidecar->inbound, true);
+    netd_close_inbound(supervisor_netd(sidecar->supervisor));
 }
 
 static void release(void *state)
@@ -231,9 +227,7 @@ static void release(void *state)
     struct sidecar *sidecar = state;
 
     fd_close(&sidecar->beacon);
-    inbound_close(&sidecar->inbound, false);
     pod_devices_close(&sidecar->devices);
-    redirected_udp_close(&sidecar->udp);
 }
 
 const struct mode mode_sidecar = {

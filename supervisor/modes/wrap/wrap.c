@@ -178,6 +178,7 @@ static struct result connect_sandbox(struct supervisor *supervisor, int helper, 
     TRY(device_add_veth(gate_routes, sandbox_routes, SANDBOX_DEVICE, err));
     TRY(routes_set_up_gate(gate_routes, &supervisor->addresses, err));
     TRY(routes_set_up_sandbox(sandbox_routes, &supervisor->addresses, err));
+    TRY(supervisor_link_is_up(supervisor, err));
     return result_failed(handover_send(helper, -1)) ? error_errno(err, "cannot start the command")
                                                     : RESULT_OK;
 }

@@ -210,9 +210,9 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     proxy->now_ms = clock_ms();
     proxy->verifier = verifier_new(SPAN(""));
     proxy->loop = event_base_new();
-    proxy->uplink.channel =
-        channel_new(proxy->loop, GATE_FD_CHANNEL, CHANNEL_IN_GATE, &gate_channel_handlers, &gate);
-    netd = channel_new(proxy->loop, channel, CHANNEL_IN_NETD, &handlers, NULL);
+    proxy->uplink.channel = channel_new(proxy->loop, GATE_FD_CHANNEL, CHANNEL_CONFINED_END,
+                                        &gate_channel_handlers, &gate);
+    netd = channel_new(proxy->loop, channel, CHANNEL_TRUSTED_END, &handlers, NULL);
     brief();
     return 0;
 }

@@ -66,7 +66,7 @@ struct result take_gates_place(const struct spawn *spawn, pid_t *pid, struct err
     if (scene.gate || !span_ends_with(span_of(spawn->argv[0]), SPAN("/keyweir-gate")))
         return error_set(err, "a fuzzer starts no program");
     scene.gate_fd = dup(spawn->fds[GATE_FD_CHANNEL]);
-    scene.gate = channel_new(loop, scene.gate_fd, CHANNEL_IN_GATE, &handlers, NULL);
+    scene.gate = channel_new(loop, scene.gate_fd, CHANNEL_CONFINED_END, &handlers, NULL);
     return RESULT_OK;
 }
 

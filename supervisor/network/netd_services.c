@@ -1,0 +1,89 @@
+/* All that netd may ask of the supervisor. netd may have been taken over, so no request names a
+ * path, and the key for seals stays here. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include "base/handover.h"
+#include "netd/upstream/resolver_files.h"
+#include "supervisor/network/client_private.h"
+
+struct service_call {
+    struct nv_reader request;
+    struct buffer answer;
+    int fd; /* goes with the answer; or -1 */
+};
+
+static void sign_seal(struct netd_client *netd, struct service_call *call)
+{
+    uint8_t signature[SEAL_SIGNATURE_SIZE];
+
+    if (log_file_sign(netd->log, nv_bytes(&call->request, "before"),
+                      nv_bytes(&call->request, "after"), signature))
+        nv_add_bytes(&call->answer, "signature", span_bytes(signature, sizeof signature));
+}
+
+static void rotate_log(struct netd_client *netd, struct service_call *call)
+{
+    struct error err;
+
+    if (result_failed(log_file_rotate(netd->log, &err)))
+        netd_add_error(&call->answer, &err);
+    else
+        call->fd = fcntl(log_file_fd(netd->log), F_DUPFD_CLOEXEC, 0);
+}
+
+static void stat_resolver(struct netd_client *netd, struct service_call *call)
+{
+    struct resolver_files files = resolver_files_stat();
+
+    (void)netd;
+    nv_add_bytes(&call->answer, "files", span_bytes(&files, sizeof files));
+}
+
+static void open_host_file(struct netd_client *netd, struct service_call *call)
+{
+    size_t index = nv_number(&call->request, "file", COUNT_OF(netd_host_files) - 1);
+
+    (void)netd;
+    call->fd = open(netd_host_files[index], O_RDONLY | O_NOCTTY | O_CLOEXEC);
+    if (call->fd < 0)
+        nv_add_number(&call->answer, "errno", (uint64_t)errno);
+}
+
+struct result netd_service_answer(struct netd_client *netd, int socket)
+{
+    static void (*const services[SERVICE_LIMIT])(struct netd_client *, struct service_call *) = {
+        [SERVICE_SIGN_SEAL] = sign_seal,
+        [SERVICE_ROTATE_LOG] = rotate_log,
+        [SERVICE_STAT_RESOLVER] = stat_resolver,
+        [SERVICE_OPEN_HOST_FILE] = open_host_file,
+    };
+    char bytes[SERVICE_MESSAGE_MAX];
+    ssize_t len = recv(socket, bytes, sizeof bytes, MSG_TRUNC);
+
+    /* The request may have been answered since the loop saw it. */
+    if (len < 0 && errno == EAGAIN)
+        return RESULT_OK;
+    if (len <= 0 || (size_t)len > sizeof bytes)
+        return RESULT_FAILED;
+
+    struct span request = span_bytes(bytes, (size_t)len);
+    uint8_t type = netd_message_type(request);
+
+    if (type >= COUNT_OF(services) || !services[type])
+        return RESULT_FAILED;
+
+    struct service_call call = {
+        .request = netd_message_fields(request), .answer = netd_message_begin(type), .fd = -1};
+
+    services[type](netd, &call);
+
+    struct descriptors with = {.fds = {call.fd}, .count = call.fd >= 0};
+    bool is_answered = !call.request.failed && !call.answer.failed &&
+                       send_with(socket, buffer_span(&call.answer), &with) > 0;
+
+    fd_close(&call.fd);
+    buffer_free(&call.answer);
+    return result_from(is_answered);
+}
