@@ -43,3 +43,6 @@ keyweir_library(daemon
     USES api api-server audit console control vault-sources
     PACKAGES libevent_openssl libssl)
 keyweir_embed(daemon openapi_json docs/openapi.json)
+
+add_executable(keyweir-daemon daemon/main.c)
+target_link_libraries(keyweir-daemon daemon)

@@ -16,6 +16,7 @@ keyweir_library(base
         id_map.c
         lockdown.c
         name.c
+        netns.c
         nvlist.c
         options.c
         paths.c

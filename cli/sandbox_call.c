@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#include "base/netns.h"
+
 struct result sandbox_call_open(const char *id, const struct control_request *request,
                                 struct control_call **call, struct error *err)
 {
@@ -25,4 +27,28 @@ struct result sandbox_ask(const char *id, const struct control_request *request,
 
     TRY(sandbox_call_open(id, request, &call, err));
     return control_call_finish(call, arena, reply, err);
+}
+
+static bool is_ready_here(const char *id)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    union control_reply reply;
+    struct error ignored;
+
+    return !result_failed(sandbox_ask(id, &(struct control_request){.kind = CONTROL_STATUS}, &arena,
+                                      &reply, &ignored)) &&
+           span_is(span_of(reply.status.mode), "sidecar") && reply.status.attachment &&
+           reply.status.attachment->namespace == netns_own_cookie();
+}
+
+bool sidecar_is_ready(void)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    const char **ids = NULL;
+    struct error ignored;
+
+    TEXTS_FOREACH (id, result_failed(control_list(NULL, &arena, &ids, &ignored)) ? NULL : ids)
+        if (is_ready_here(id))
+            return true;
+    return false;
 }

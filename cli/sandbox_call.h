@@ -10,3 +10,6 @@ MUST_USE struct result sandbox_ask(const char *id, const struct control_request 
 /* As control_call_open_blocking(). */
 MUST_USE struct result sandbox_call_open(const char *id, const struct control_request *request,
                                          struct control_call **call, struct error *err);
+
+/* Whether a sidecar that has finished starting gates this network namespace. */
+bool sidecar_is_ready(void);

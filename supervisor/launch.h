@@ -50,6 +50,3 @@ struct launch {
 
 /* Returns the exit status, having reported any error. */
 int launch_sandbox(const struct launch *launch);
-
-/* Tells this network namespace from every other that the host has had since it booted; or 0. */
-uint64_t sidecar_namespace(void);

@@ -6,6 +6,7 @@
 #include <event2/event.h>
 
 #include "base/accept.h"
+#include "base/netns.h"
 
 enum {
     READ_AHEAD_MAX = 65536,
@@ -121,21 +122,14 @@ static bool make_room(struct server *server)
     return false;
 }
 
-static uint64_t network_of(int fd)
-{
-    uint64_t cookie = 0;
-
-    getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &(socklen_t){sizeof cookie});
-    return cookie;
-}
-
 /* A wrapped command is our own user too. An accepted Unix socket is in its peer's namespace. */
 static bool is_own_user(int fd, int listener)
 {
     struct ucred peer;
 
     return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
-           (peer.uid == geteuid() || peer.uid == 0) && network_of(fd) == network_of(listener);
+           (peer.uid == geteuid() || peer.uid == 0) &&
+           netns_cookie_of_socket(fd) == netns_cookie_of_socket(listener);
 }
 
 static void on_client(evutil_socket_t listener, short what, void *context)

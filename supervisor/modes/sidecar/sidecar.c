@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/folders.h"
+#include "base/netns.h"
 #include "base/readiness.h"
 #include "netd/kernel/listeners.h"
 #include "netd/kernel/netlink.h"
@@ -29,27 +30,18 @@ struct sidecar {
     int beacon;
 };
 
-uint64_t sidecar_namespace(void)
-{
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    uint64_t cookie = 0;
-
-    getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &(socklen_t){sizeof cookie});
-    return cookie;
-}
-
 /* A restart finds it again, and a sidecar of another namespace does not. */
 static struct result open_own_identity(struct supervisor *supervisor, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer boot = {0};
     struct path folder;
 
-    if (!sidecar_namespace())
+    if (!netns_own_cookie())
         return error_set(err, "before Linux 5.14, name a private folder with --identity");
     TRY(file_read("/proc/sys/kernel/random/boot_id", SMALL_FILE_MAX, &boot, err));
     TRY(folder_ensure(FOLDER_STATE,
                       arena_printf(supervisor_arena(supervisor), SIDECARS_FOLDER "/%.8s-%llu",
-                                   buffer_text(&boot), (unsigned long long)sidecar_namespace()),
+                                   buffer_text(&boot), (unsigned long long)netns_own_cookie()),
                       &folder, err));
     return identity_open(&supervisor->identity, folder.text, err);
 }
@@ -195,7 +187,7 @@ static struct result start(void *state, const struct console_streams *streams, s
     if (!description)
         return error_no_memory(err);
     *description = (struct control_attachment){.id = supervisor_spec(supervisor)->id,
-                                               .namespace = sidecar_namespace()};
+                                               .namespace = netns_own_cookie()};
     TRY(pod_devices_watch(&sidecar->devices, supervisor, err));
     TRY(netd_open_inbound(supervisor_netd(supervisor), err));
     TRY(export_files(supervisor, true, description, &folder, err));

@@ -113,17 +113,20 @@ static struct result run_action(const struct arguments *arguments, bool as_json,
 int command_secret(int argc, char **argv)
 {
     bool as_json = false;
-    const struct option_spec options[] = {{"json", 0, NULL, "list in JSON", .flag = &as_json}};
+    const struct option_spec options[] = {
+        {.name = "json", .help = "list in JSON", .flag = &as_json}};
     const struct usage usage = {
-        "secret ls ID | secret set|revoke|renew ID NAME",
-        "Lists or changes a running sandbox's secrets. 'set' reads a new value from standard\n"
-        "input, 'revoke' makes the placeholder useless, and 'renew' starts its ttl again. A "
-        "change\n"
-        "holds from the next request, also on open connections.",
-        options,
-        COUNT_OF(options),
+        .synopsis = "secret ls ID | secret set|revoke|renew ID NAME",
+        .about =
+            "Lists or changes a running sandbox's secrets. 'set' reads a new value from standard\n"
+            "input, 'revoke' makes the placeholder useless, and 'renew' starts its ttl again. A "
+            "change\n"
+            "holds from the next request, also on open connections.",
+        .options = options,
+        .option_count = COUNT_OF(options),
         .words_min = 2,
-        .words_max = SIZE_MAX};
+        .words_max = SIZE_MAX,
+    };
     CLEANUP(arguments_free) struct arguments arguments = {0};
     struct error err;
 

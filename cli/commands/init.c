@@ -1,3 +1,4 @@
+/* `keyweir init`: writes a first Sandboxfile. */
 #include <errno.h>
 #include <fcntl.h>
 
@@ -34,9 +35,14 @@ static struct result write_starter(const char *path, struct error *err)
 int command_init(int argc, char **argv)
 {
     const char *path = NULL;
-    const struct option_spec options[] = {{"file", 'f', "FILE", "where to write", .text = &path}};
-    const struct usage usage = {"init [-f FILE]", "Writes a commented Sandboxfile to start from.",
-                                options, COUNT_OF(options)};
+    const struct option_spec options[] = {
+        {.name = "file", .letter = 'f', .value = "FILE", .help = "where to write", .text = &path}};
+    const struct usage usage = {
+        .synopsis = "init [-f FILE]",
+        .about = "Writes a commented Sandboxfile to start from.",
+        .options = options,
+        .option_count = COUNT_OF(options),
+    };
     CLEANUP(arguments_free) struct arguments arguments = {0};
     struct error err;
 

@@ -170,17 +170,22 @@ int command_cp(int argc, char **argv)
 {
     bool unused = false;
     const struct option_spec options[] = {
-        {"recursive", 'r', NULL, "changes nothing: a folder is always copied whole",
+        {.name = "recursive",
+         .letter = 'r',
+         .help = "changes nothing: a folder is always copied whole",
          .flag = &unused},
     };
     const struct usage usage = {
-        "cp SOURCE ID:/PATH | cp ID:/PATH DESTINATION",
-        "Copies a file or a folder into or out of a running microVM, as 'cp -r' does.\nA SOURCE "
-        "that ends in /. stands for what is in the folder, and - for standard input or output.",
-        options,
-        COUNT_OF(options),
+        .synopsis = "cp SOURCE ID:/PATH | cp ID:/PATH DESTINATION",
+        .about =
+            "Copies a file or a folder into or out of a running microVM, as 'cp -r' does.\nA "
+            "SOURCE "
+            "that ends in /. stands for what is in the folder, and - for standard input or output.",
+        .options = options,
+        .option_count = COUNT_OF(options),
         .words_min = 2,
-        .words_max = 2};
+        .words_max = 2,
+    };
     CLEANUP(arguments_free) struct arguments arguments = {0};
     struct error err;
 

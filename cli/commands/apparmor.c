@@ -1,3 +1,4 @@
+/* `keyweir apparmor`: prints the AppArmor profile for this copy of keyweir. */
 #include <stdio.h>
 
 #include "base/options.h"
@@ -10,9 +11,11 @@ extern const struct span apparmor_profile;
 int command_apparmor(int argc, char **argv)
 {
     static const struct usage usage = {
-        "apparmor",
-        "Prints the AppArmor profile that lets this copy of keyweir make user namespaces,\n"
-        "as Ubuntu requires. It belongs in /etc/apparmor.d/keyweir."};
+        .synopsis = "apparmor",
+        .about =
+            "Prints the AppArmor profile that lets this copy of keyweir make user namespaces,\n"
+            "as Ubuntu requires. It belongs in /etc/apparmor.d/keyweir.",
+    };
     CLEANUP(arguments_free) struct arguments arguments = {0};
     CLEANUP(buffer_free) struct buffer profile = {0};
     struct path program;

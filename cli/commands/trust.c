@@ -1,3 +1,4 @@
+/* `keyweir trust`: approves what a Sandboxfile grants. */
 #include <stdio.h>
 
 #include "base/options.h"
@@ -8,13 +9,20 @@ int command_trust(int argc, char **argv)
 {
     struct sandbox_request request = {0};
     const struct option_spec options[] = {
-        {"file", 'f', "FILE", "the Sandboxfile", .text = &request.file},
+        {.name = "file",
+         .letter = 'f',
+         .value = "FILE",
+         .help = "the Sandboxfile",
+         .text = &request.file},
     };
     const struct usage usage = {
-        "trust [-f FILE]",
-        "Shows what of this host a Sandboxfile grants its sandboxes, and approves that without a\n"
-        "question. The approval lasts until the file asks for more.",
-        options, COUNT_OF(options)};
+        .synopsis = "trust [-f FILE]",
+        .about = "Shows what of this host a Sandboxfile grants its sandboxes, and approves that "
+                 "without a\n"
+                 "question. The approval lasts until the file asks for more.",
+        .options = options,
+        .option_count = COUNT_OF(options),
+    };
     CLEANUP(arguments_free) struct arguments arguments = {0};
     CLEANUP(host_config_free) struct host_config config = {0};
     CLEANUP(buffer_free) struct buffer grants = {0};

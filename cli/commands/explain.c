@@ -1,3 +1,4 @@
+/* `keyweir explain`: decides one host or URL as the gate would. */
 #include <ctype.h>
 #include <jansson.h>
 #include <stdio.h>
@@ -134,21 +135,32 @@ int command_explain(int argc, char **argv)
     struct sandbox_request request = {0};
     struct question question = {0};
     const struct option_spec options[] = {
-        {"file", 'f', "FILE", "the Sandboxfile", .text = &request.file},
-        {"allow", 0, "RULE", "add a rule", .list = &request.allow},
-        {"method", 0, "METHOD", "the request's method (GET)", .text = &question.method},
-        {"resolves-to", 0, "IP", "suppose that the name has this address",
+        {.name = "file",
+         .letter = 'f',
+         .value = "FILE",
+         .help = "the Sandboxfile",
+         .text = &request.file},
+        {.name = "allow", .value = "RULE", .help = "add a rule", .list = &request.allow},
+        {.name = "method",
+         .value = "METHOD",
+         .help = "the request's method (GET)",
+         .text = &question.method},
+        {.name = "resolves-to",
+         .value = "IP",
+         .help = "suppose that the name has this address",
          .text = &question.resolves_to},
-        {"json", 0, NULL, "answer in JSON", .flag = &question.json},
+        {.name = "json", .help = "answer in JSON", .flag = &question.json},
     };
     const struct usage usage = {
-        "explain [-f FILE] [NAME] TARGET",
-        "Decides a host, host:port, address or URL as the gate would, without sending anything,\n"
-        "and names the rule. Exits with 0 if it is allowed, and 1 if it is denied.",
-        options,
-        COUNT_OF(options),
+        .synopsis = "explain [-f FILE] [NAME] TARGET",
+        .about = "Decides a host, host:port, address or URL as the gate would, without sending "
+                 "anything,\n"
+                 "and names the rule. Exits with 0 if it is allowed, and 1 if it is denied.",
+        .options = options,
+        .option_count = COUNT_OF(options),
         .words_min = 1,
-        .words_max = 2};
+        .words_max = 2,
+    };
     CLEANUP(arguments_free) struct arguments arguments = {0};
     CLEANUP(host_config_free) struct host_config config = {0};
     CLEANUP(sandbox_free) struct sandbox sandbox = {0};

@@ -1,3 +1,4 @@
+/* `keyweir check`: validates a Sandboxfile, and describes it. */
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -30,14 +31,23 @@ int command_check(int argc, char **argv)
 {
     struct sandbox_request request = {.check = check_key_files};
     const struct option_spec options[] = {
-        {"file", 'f', "FILE", "the Sandboxfile", .text = &request.file},
+        {.name = "file",
+         .letter = 'f',
+         .value = "FILE",
+         .help = "the Sandboxfile",
+         .text = &request.file},
     };
     const struct usage usage = {
-        "check [-f FILE] [NAME]",
-        "Validates a Sandboxfile, and prints what each sandbox may reach and which secret goes\n"
-        "where. It needs no secret's value, but a key's file that is there must hold the key "
-        "alone.",
-        options, COUNT_OF(options), .words_max = 1};
+        .synopsis = "check [-f FILE] [NAME]",
+        .about =
+            "Validates a Sandboxfile, and prints what each sandbox may reach and which secret "
+            "goes\n"
+            "where. It needs no secret's value, but a key's file that is there must hold the key "
+            "alone.",
+        .options = options,
+        .option_count = COUNT_OF(options),
+        .words_max = 1,
+    };
     CLEANUP(arguments_free) struct arguments arguments = {0};
     CLEANUP(host_config_free) struct host_config config = {0};
     CLEANUP(buffer_free) struct buffer description = {0};

@@ -1,3 +1,4 @@
+/* `keyweir image`: manages the stored images. */
 #include "vm-launcher/store/image/image.h"
 #include "base/cleanup.h"
 #include "base/file.h"
@@ -29,10 +30,12 @@ static struct result list(struct arena *arena, bool as_json, struct error *err)
             json_pack("{s:s, s:I, s:s*}", "name", name, "size", (json_int_t)lseek(fd, 0, SEEK_END),
                       "digest", is_sound && *description.digest ? description.digest : NULL));
     }
-    print_listing(
-        rows,
-        (struct column[]){{"NAME", "name"}, {"SIZE", "size", true}, {"DIGEST", "digest"}, {0}},
-        as_json);
+    print_listing(rows,
+                  (struct column[]){{.heading = "NAME", .key = "name"},
+                                    {.heading = "SIZE", .key = "size", .is_size = true},
+                                    {.heading = "DIGEST", .key = "digest"},
+                                    {0}},
+                  as_json);
     return RESULT_OK;
 }
 
@@ -58,8 +61,8 @@ static struct result write_kernel(const char *path, struct error *err)
     return file_replace(path, buffer_span(&bytes), 0644, err);
 }
 
-static struct result obey(struct arguments *arguments, bool as_json, const struct usage *usage,
-                          struct error *err)
+static struct result run_action(struct arguments *arguments, bool as_json,
+                                const struct usage *usage, struct error *err)
 {
     const char **words = arguments->words;
     bool is_pull = strcmp(words[0], "pull") == 0;
@@ -84,22 +87,26 @@ static struct result obey(struct arguments *arguments, bool as_json, const struc
 int command_image(int argc, char **argv)
 {
     bool as_json = false;
-    const struct option_spec options[] = {{"json", 0, NULL, "list in JSON", .flag = &as_json}};
+    const struct option_spec options[] = {
+        {.name = "json", .help = "list in JSON", .flag = &as_json}};
     const struct usage usage = {
-        "image ls | image pull|rm NAME... | image import PATH NAME | image kernel FILE",
-        "Keeps images for 'keyweir run', which pulls one only if it is not here. 'pull' gets\n"
-        "what a name stands for now. 'import' takes a folder or tar with a root in it,\n"
-        "an OCI layout, or an archive from 'docker save'. 'kernel' writes the guest's kernel to\n"
-        "FILE, and builds it first if need be.",
-        options,
-        COUNT_OF(options),
+        .synopsis = "image ls | image pull|rm NAME... | image import PATH NAME | image kernel FILE",
+        .about =
+            "Keeps images for 'keyweir run', which pulls one only if it is not here. 'pull' gets\n"
+            "what a name stands for now. 'import' takes a folder or tar with a root in it,\n"
+            "an OCI layout, or an archive from 'docker save'. 'kernel' writes the guest's kernel "
+            "to\n"
+            "FILE, and builds it first if need be.",
+        .options = options,
+        .option_count = COUNT_OF(options),
         .words_min = 1,
-        .words_max = SIZE_MAX};
+        .words_max = SIZE_MAX,
+    };
     CLEANUP(arguments_free) struct arguments arguments = {0};
     struct error err;
 
     if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)) ||
-        result_failed(obey(&arguments, as_json, &usage, &err)))
+        result_failed(run_action(&arguments, as_json, &usage, &err)))
         return error_report(&err);
     return EXIT_SUCCESS;
 }

@@ -1,3 +1,4 @@
+/* `keyweir disk`: lists, copies and removes kept disks. */
 #include "vm-launcher/store/disk.h"
 #include "base/cleanup.h"
 #include "base/json_text.h"
@@ -26,24 +27,26 @@ static struct result list(struct arena *arena, bool as_json, struct error *err)
                             json_text(disk.label.image), "file", json_text(disk.label.file)));
     }
     print_listing(rows,
-                  (struct column[]){{"NAME", "name"},
-                                    {"STATE", "state"},
-                                    {"SIZE", "size", true},
-                                    {"USED", "used", true},
-                                    {"IMAGE", "image"},
-                                    {"FILE", "file"},
+                  (struct column[]){{.heading = "NAME", .key = "name"},
+                                    {.heading = "STATE", .key = "state"},
+                                    {.heading = "SIZE", .key = "size", .is_size = true},
+                                    {.heading = "USED", .key = "used", .is_size = true},
+                                    {.heading = "IMAGE", .key = "image"},
+                                    {.heading = "FILE", .key = "file"},
                                     {0}},
                   as_json);
     return RESULT_OK;
 }
 
-static struct result obey(struct arguments *arguments, bool as_json, const struct usage *usage,
-                          struct error *err)
+static struct result run_action(struct arguments *arguments, bool as_json,
+                                const struct usage *usage, struct error *err)
 {
     static const struct {
         const char *name;
         struct result (*run)(const char *from, const char *to, struct error *err);
-    } copies[] = {{"fork", disk_fork}, {"export", disk_export}, {"import", disk_import}};
+    } copies[] = {{.name = "fork", .run = disk_fork},
+                  {.name = "export", .run = disk_export},
+                  {.name = "import", .run = disk_import}};
     const char **words = arguments->words;
 
     if (arguments->word_count == 1 && strcmp(words[0], "ls") == 0)
@@ -61,21 +64,24 @@ static struct result obey(struct arguments *arguments, bool as_json, const struc
 int command_disk(int argc, char **argv)
 {
     bool as_json = false;
-    const struct option_spec options[] = {{"json", 0, NULL, "list in JSON", .flag = &as_json}};
+    const struct option_spec options[] = {
+        {.name = "json", .help = "list in JSON", .flag = &as_json}};
     const struct usage usage = {
-        "disk ls | fork NAME NEW | export NAME FILE | import FILE NAME | rm NAME...",
-        "A sandbox with 'persist: true' keeps a disk under its own name; 'run --disk NAME'\n"
-        "uses another. 'fork' copies one. 'export' writes it, with its image, as a tar,\n"
-        "compressed if FILE ends in .gz, .xz or .zst. Its sandbox must be stopped first.",
-        options,
-        COUNT_OF(options),
+        .synopsis = "disk ls | fork NAME NEW | export NAME FILE | import FILE NAME | rm NAME...",
+        .about =
+            "A sandbox with 'persist: true' keeps a disk under its own name; 'run --disk NAME'\n"
+            "uses another. 'fork' copies one. 'export' writes it, with its image, as a tar,\n"
+            "compressed if FILE ends in .gz, .xz or .zst. Its sandbox must be stopped first.",
+        .options = options,
+        .option_count = COUNT_OF(options),
         .words_min = 1,
-        .words_max = SIZE_MAX};
+        .words_max = SIZE_MAX,
+    };
     CLEANUP(arguments_free) struct arguments arguments = {0};
     struct error err;
 
     if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)) ||
-        result_failed(obey(&arguments, as_json, &usage, &err)))
+        result_failed(run_action(&arguments, as_json, &usage, &err)))
         return error_report(&err);
     return EXIT_SUCCESS;
 }

@@ -1,3 +1,4 @@
+/* `keyweir import`: converts another tool's file to a Sandboxfile. */
 #include "policy/compat/import.h"
 
 #include <stdio.h>
@@ -9,10 +10,14 @@
 int command_import(int argc, char **argv)
 {
     static const struct usage usage = {
-        "import FILE",
-        "Prints a Sandboxfile made from a file of microsandbox's or from an OpenSandbox policy,\n"
-        "and names what it cannot carry over. Save it beside FILE, since paths are relative.",
-        .words_min = 1, .words_max = 1};
+        .synopsis = "import FILE",
+        .about =
+            "Prints a Sandboxfile made from a file of microsandbox's or from an OpenSandbox "
+            "policy,\n"
+            "and names what it cannot carry over. Save it beside FILE, since paths are relative.",
+        .words_min = 1,
+        .words_max = 1,
+    };
     CLEANUP(arguments_free) struct arguments arguments = {0};
     CLEANUP(buffer_free) struct buffer sandboxfile = {0};
     CLEANUP(buffer_free) struct buffer losses = {0};

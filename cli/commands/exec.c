@@ -170,17 +170,21 @@ int command_exec(int argc, char **argv)
     static const char *const shell[] = {"/bin/sh", "-c",
                                         "[ -x /bin/bash ] && exec /bin/bash; exec /bin/sh", NULL};
     const char **secrets = NULL;
-    const struct option_spec options[] = {{"secret", 0, "NAME[@HOST]",
-                                           "a placeholder for this command alone; may be repeated",
-                                           .list = &secrets}};
-    const struct usage usage = {"exec [--secret NAME] ID [-- COMMAND...]",
-                                "Runs COMMAND, or a shell, in a running microVM, as its user and "
-                                "in its folder.\nExits with the command's status.",
-                                options,
-                                COUNT_OF(options),
-                                .words_min = 1,
-                                .words_max = 1,
-                                .takes_command = true};
+    const struct option_spec options[] = {
+        {.name = "secret",
+         .value = "NAME[@HOST]",
+         .help = "a placeholder for this command alone; may be repeated",
+         .list = &secrets}};
+    const struct usage usage = {
+        .synopsis = "exec [--secret NAME] ID [-- COMMAND...]",
+        .about = "Runs COMMAND, or a shell, in a running microVM, as its user and "
+                 "in its folder.\nExits with the command's status.",
+        .options = options,
+        .option_count = COUNT_OF(options),
+        .words_min = 1,
+        .words_max = 1,
+        .takes_command = true,
+    };
     CLEANUP(arguments_free) struct arguments arguments = {0};
     struct error err;
     int status = EXIT_KEYWEIR_FAILED;

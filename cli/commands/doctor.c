@@ -224,8 +224,10 @@ static void check_kernel(struct checkup *checkup)
 int command_doctor(int argc, char **argv)
 {
     static const struct usage usage = {
-        "doctor", "Checks what keyweir needs of this host, and prints the fix for each thing that "
-                  "is\nmissing. Exits with 1 if anything is."};
+        .synopsis = "doctor",
+        .about = "Checks what keyweir needs of this host, and prints the fix for each thing that "
+                 "is\nmissing. Exits with 1 if anything is.",
+    };
     static const struct needed_program programs[] = {
         {"skopeo", "to pull images", {"skopeo"}},
         {"mke2fs", "to make a guest's disk", {"e2fsprogs"}},

@@ -1,4 +1,4 @@
-/* The commands of `audit` that have to do with keys. */
+/* The subcommands of `keyweir audit` that use the keys of seals: key, verify, report and serve. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -7,12 +7,12 @@
 #include "audit/store.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "cli/audit_options.h"
+#include "cli/audit/call.h"
 
-#define KEY_OPTION(files)                                                            \
-    {                                                                                \
-        "key", 0, "PUB", "trust this key, in place of this host's; may be repeated", \
-            .list = (files)                                                          \
+#define KEY_OPTION(files)                                                                   \
+    {                                                                                       \
+        .name = "key", .value = "PUB",                                                      \
+        .help = "trust this key, in place of this host's; may be repeated", .list = (files) \
     }
 
 enum {
@@ -34,12 +34,13 @@ static struct result load_keys(struct audit_call *call, const char **files,
     return RESULT_OK;
 }
 
-struct result audit_key(struct audit_call *call, int argc, char **argv, int *status,
-                        struct error *err)
+struct result audit_command_key(struct audit_call *call, int argc, char **argv, int *status,
+                                struct error *err)
 {
     static const struct usage usage = {
-        "audit key",
-        "Prints the public key of this host's seals, for 'audit verify --key' elsewhere."};
+        .synopsis = "audit key",
+        .about = "Prints the public key of this host's seals, for 'audit verify --key' elsewhere.",
+    };
     CLEANUP(seal_key_free) struct seal_key key = {0};
     CLEANUP(buffer_free) struct buffer pem = {0};
 
@@ -63,22 +64,25 @@ static void print_verdict(const char *log, const struct verdict_on_log *verdict,
     *worst = verdict->state > *worst ? verdict->state : *worst;
 }
 
-struct result audit_verify(struct audit_call *call, int argc, char **argv, int *status,
-                           struct error *err)
+struct result audit_command_verify(struct audit_call *call, int argc, char **argv, int *status,
+                                   struct error *err)
 {
     const char **files = NULL;
     const struct option_spec options[] = {KEY_OPTION(&files)};
     const struct usage usage = {
-        "audit verify [LOG...] [--key PUB]",
-        "Checks each log's chain and seals, and names the first line that was altered.\n"
-        "LOG may be a sink's copy, or a container's output. Exits with 0 if all are whole and\n"
-        "sealed, 1 if one was altered or has an unknown key, and 3 if one is not closed.",
-        options, COUNT_OF(options)};
+        .synopsis = "audit verify [LOG...] [--key PUB]",
+        .about =
+            "Checks each log's chain and seals, and names the first line that was altered.\n"
+            "LOG may be a sink's copy, or a container's output. Exits with 0 if all are whole and\n"
+            "sealed, 1 if one was altered or has an unknown key, and 3 if one is not closed.",
+        .options = options,
+        .option_count = COUNT_OF(options),
+    };
     enum log_state worst = LOG_SEALED;
     struct log_sources sources;
     struct trusted_keys keys;
 
-    TRY(audit_call_parse(call, usage, false, argc, argv, err));
+    TRY(audit_call_parse(call, usage, AUDIT_WITHOUT_FILTERS, argc, argv, err));
     TRY(logs_find(call->query.names, call->query.all, &call->arguments.arena, &sources, err));
     TRY(load_keys(call, files, &keys, err));
     TRY(logs_verify(&sources, &keys, print_verdict, &worst, err));
@@ -124,22 +128,28 @@ static struct result write_page(const char *path, struct span page, struct error
     return RESULT_OK;
 }
 
-struct result audit_report(struct audit_call *call, int argc, char **argv, int *status,
-                           struct error *err)
+struct result audit_command_report(struct audit_call *call, int argc, char **argv, int *status,
+                                   struct error *err)
 {
     const char **files = NULL;
     const char *output = NULL;
-    const struct option_spec options[] = {
-        {"output", 'o', "FILE", "in place of standard output", .text = &output},
-        KEY_OPTION(&files)};
-    const struct usage usage = {"audit report [LOG...] -o FILE",
-                                "Writes the timeline as one HTML file, which needs nothing else.",
-                                options, COUNT_OF(options)};
+    const struct option_spec options[] = {{.name = "output",
+                                           .letter = 'o',
+                                           .value = "FILE",
+                                           .help = "in place of standard output",
+                                           .text = &output},
+                                          KEY_OPTION(&files)};
+    const struct usage usage = {
+        .synopsis = "audit report [LOG...] -o FILE",
+        .about = "Writes the timeline as one HTML file, which needs nothing else.",
+        .options = options,
+        .option_count = COUNT_OF(options),
+    };
     CLEANUP(buffer_free) struct buffer page = {0};
     struct trusted_keys keys;
 
     (void)status;
-    TRY(audit_call_parse(call, usage, true, argc, argv, err));
+    TRY(audit_call_parse(call, usage, AUDIT_WITH_FILTERS, argc, argv, err));
     if (!output && isatty(STDOUT_FILENO))
         return error_usage(err, "name the page's file with -o");
     if (output && is_log(output))
@@ -152,22 +162,26 @@ struct result audit_report(struct audit_call *call, int argc, char **argv, int *
     return RESULT_OK;
 }
 
-struct result audit_serve(struct audit_call *call, int argc, char **argv, int *status,
-                          struct error *err)
+struct result audit_command_serve(struct audit_call *call, int argc, char **argv, int *status,
+                                  struct error *err)
 {
     const char **files = NULL;
     const char *listen = NULL;
-    const struct option_spec options[] = {
-        {"listen", 0, "ADDR:PORT", "on loopback; by default any free port", .text = &listen},
-        KEY_OPTION(&files)};
+    const struct option_spec options[] = {{.name = "listen",
+                                           .value = "ADDR:PORT",
+                                           .help = "on loopback; by default any free port",
+                                           .text = &listen},
+                                          KEY_OPTION(&files)};
     const struct usage usage = {
-        "audit serve [LOG...]",
-        "Serves the timeline, and prints its address. Reload the page for newer records.", options,
-        COUNT_OF(options)};
+        .synopsis = "audit serve [LOG...]",
+        .about = "Serves the timeline, and prints its address. Reload the page for newer records.",
+        .options = options,
+        .option_count = COUNT_OF(options),
+    };
     struct trusted_keys keys;
 
     (void)status;
-    TRY(audit_call_parse(call, usage, true, argc, argv, err));
+    TRY(audit_call_parse(call, usage, AUDIT_WITH_FILTERS, argc, argv, err));
     TRY(load_keys_for_page(call, files, &keys, err));
     return timeline_serve(listen, &call->query, &keys, err);
 }

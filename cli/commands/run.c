@@ -1,0 +1,51 @@
+/* `keyweir run`: starts a microVM. */
+#include "cli/command.h"
+#include "cli/start_options.h"
+
+static struct result choose_engine(const char *name, enum vm_engine *engine, struct error *err)
+{
+    *engine = !name ? VM_ENGINE_ANY : strcmp(name, "kvm") == 0 ? VM_ENGINE_KVM : VM_ENGINE_QEMU;
+    if (*engine == VM_ENGINE_QEMU && strcmp(name, "qemu") != 0)
+        return error_usage(err, "unknown engine '%s'; use kvm or qemu", name);
+    return RESULT_OK;
+}
+
+int command_run(int argc, char **argv)
+{
+    CLEANUP(arguments_free) struct arguments arguments = {0};
+    struct launch launch = {.mode = &mode_run};
+    const char *engine = NULL;
+    const struct option_spec options[] = {
+        {.name = "image",
+         .value = "IMAGE",
+         .help = "in place of the file's image",
+         .text = &launch.request.image},
+        {.name = "disk",
+         .value = "NAME",
+         .help = "use this kept disk, and make it if it is new",
+         .text = &launch.request.disk},
+        {.name = "detach",
+         .letter = 'd',
+         .help = "go on in the background, and print the ID",
+         .flag = &launch.detach},
+        {.name = "engine",
+         .value = "kvm|qemu",
+         .help = "by default kvm, where the host can run it",
+         .text = &engine},
+    };
+    const struct usage usage = {
+        .synopsis = "run [-f FILE] [NAME] [-- COMMAND...]",
+        .about = "Boots a microVM behind the gate, and runs COMMAND in it: by default the file's\n"
+                 "command, else the image's. Exits with the command's status.",
+        .options = options,
+        .option_count = COUNT_OF(options),
+        .takes_command = true,
+    };
+    struct error err;
+
+    if (result_failed(start_options_parse(usage, argc, argv, &launch, &arguments, &err)) ||
+        result_failed(choose_engine(engine, &launch.engine, &err)))
+        return error_report(&err);
+    launch.request.may_lack_file = launch.request.image || launch.request.disk;
+    return launch_sandbox(&launch);
+}

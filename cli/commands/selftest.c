@@ -1,0 +1,12 @@
+/* `keyweir selftest`. It is a program of its own, with its own servers and clients. */
+#include "base/helper.h"
+#include "cli/command.h"
+
+int command_selftest(int argc, char **argv)
+{
+    struct error err;
+
+    (void)argc;
+    helper_exec(HELPER_SELFTEST, argv, &err);
+    return error_report(&err);
+}
