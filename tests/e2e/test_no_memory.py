@@ -19,7 +19,7 @@ def plans(keyweir):
 
 
 def assert_no_crash(keyweir, plan, status=0):
-    assert status >= 0 and not CRASH.search(keyweir.errors[-1]), plan.describe_place()
+    assert status >= 0 and not CRASH.search(keyweir.last_error), plan.describe_place()
 
 
 @pytest.mark.parametrize("program", ["netd", "gate"])
@@ -32,8 +32,11 @@ def test_each_allocation_of_a_start_fails_in_turn(scene, keyweir, plans, program
         assert_no_crash(keyweir, plan, result.returncode)
         assert KEY not in result.stdout + keyweir.log.text, plan.describe_place()
         assert result.returncode == 0 or result.stderr, plan.describe_place()
-        if plan.new_places:
+        if plan.new_places and not plan.skip_first:
             break
+        # Finding an allocation's place is slow, so the next start skips those that this one saw.
+        # The last start skips none, which shows that no place was missed.
+        plan.skip_first = 0 if plan.new_places else plan.last_index
     assert tried > 30 and result.returncode == 0
 
 
@@ -56,5 +59,7 @@ def test_each_allocation_of_traffic_fails_in_turn(scene, keyweir, plans, program
                 last_refusal = time.monotonic()
             elif is_served:
                 break
+            else:
+                time.sleep(0.02)  # service can take seconds to return, so do not spin
             assert time.monotonic() < last_refusal + 30, f"no {exchange}: {plan.describe_place()}"
     assert plan.refused > 30

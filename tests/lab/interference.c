@@ -28,6 +28,8 @@ struct plan {
     int64_t sleep_s;
     uint64_t new_places; /* how many more to refuse, each at a place where none was refused yet */
     uint64_t place_depth;
+    uint64_t skip_first; /* new_places spares this many allocations at the start of a process */
+    uint64_t last_index; /* how many allocations the process had made when new_places refused one */
     uint64_t one_in;
     uint64_t random;
     uint64_t refused;
@@ -43,6 +45,7 @@ struct plan {
 static struct plan *plan;
 static uintptr_t program_start;
 static uintptr_t program_size;
+static uint64_t allocation_count;
 
 /* What the caller would have got without this library. */
 #define NEXT(function)                 \
@@ -115,11 +118,13 @@ static bool refuses(void)
 
     uint64_t left = plan->new_places;
 
-    /* The test may set the count meanwhile, and one less than its 0 would be without end. */
-    if (left && is_new_place())
+    if (++allocation_count > plan->skip_first && left && is_new_place()) {
+        plan->last_index = allocation_count;
+        /* The test may set the count to 0 meanwhile, and a plain decrement would then wrap. */
         __sync_bool_compare_and_swap(&plan->new_places, left, left - 1);
-    else if (!is_unlucky(plan->one_in))
+    } else if (!is_unlucky(plan->one_in)) {
         return false;
+    }
     plan->refused++;
     errno = ENOMEM;
     return true;
@@ -143,7 +148,6 @@ void *realloc(void *ptr, size_t size)
     return size && refuses() ? NULL : next(ptr, size);
 }
 
-/* As after a suspend, which the monotonic clock does not count. */
 static void read_msr(int cpu)
 {
     struct kvm_msrs *msrs = calloc(1, sizeof *msrs + sizeof *msrs->entries);
@@ -177,6 +181,7 @@ int ioctl(int fd, unsigned long request, ...)
     return next(fd, request, argument);
 }
 
+/* sleep_s acts like a suspend, which the monotonic clock does not count. */
 int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
     NEXT(clock_gettime);

@@ -26,6 +26,8 @@ class Plan(ctypes.Structure):
     sleep_s        makes it believe that the machine was suspended for so long
     new_places     refuses this many allocations, each at a place in its code that had none refused
     place_depth    how many of the innermost calls, up to 8, tell two places apart
+    skip_first     `new_places` spares this many allocations at the start of each process
+    last_index     how many allocations the process had made when `new_places` last refused one
     one_in         refuses one allocation in so many, at random from the seed `random`
     refused        counts those
     ioctl_failures fails so many calls of `failing_ioctl`, with `ioctl_errno`
@@ -37,6 +39,8 @@ class Plan(ctypes.Structure):
         ("sleep_s", ctypes.c_int64),
         ("new_places", ctypes.c_uint64),
         ("place_depth", ctypes.c_uint64),
+        ("skip_first", ctypes.c_uint64),
+        ("last_index", ctypes.c_uint64),
         ("one_in", ctypes.c_uint64),
         ("random", ctypes.c_uint64),
         ("refused", ctypes.c_uint64),

@@ -87,6 +87,11 @@ class Keyweir(contextlib.ExitStack):
         """The standard error of each program that it ran."""
         return [file.read_text(errors="replace") for file in self._stderr_files]
 
+    @property
+    def last_error(self):
+        """The standard error of the latest one."""
+        return self._stderr_files[-1].read_text(errors="replace")
+
     def _check_stderr(self):
         for text in self.errors:
             assert not SANITIZER_REPORT.search(text), text

@@ -3,6 +3,8 @@ import base64
 import contextlib
 import functools
 import http.client
+import pathlib
+import re
 import shlex
 import socket
 import ssl
@@ -18,6 +20,12 @@ from .servers import PATIENCE, family_of
 from .waiting import wait_for
 
 SHELL = ["sh", "-s", "lab-shell"]
+CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
+
+
+@functools.cache
+def _public_roots():
+    return set(CERTIFICATE.findall(pathlib.Path("/etc/ssl/certs/ca-certificates.crt").read_text()))
 
 
 class Sandbox:
@@ -134,7 +142,10 @@ class Sandbox:
 
     def tls_context(self, alpn=None):
         """Trusts the sandbox's bundle, with strict checks."""
-        context = ssl.create_default_context(cadata=self.ca_bundle)
+        # No public root signs anything in the lab, and loading them takes longer than most tests.
+        roots = [pem for pem in CERTIFICATE.findall(self.ca_bundle) if pem not in _public_roots()]
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.load_verify_locations(cadata="\n".join(roots))
         context.verify_flags |= ssl.VERIFY_X509_STRICT
         if alpn:
             context.set_alpn_protocols(alpn)

@@ -8,7 +8,6 @@
         clients.await_service()
     scene.check()
 """
-import base64
 import collections
 import contextlib
 import gzip
@@ -16,9 +15,7 @@ import hashlib
 import http.client
 import io
 import itertools
-import re
 import socket
-import ssl
 import threading
 import traceback
 import types
@@ -116,11 +113,7 @@ class Client:
         self._udp_port = 2000 + number  # each port has a flow of its own, for a minute
         self._namespace, self._nameserver = box.namespace, box.nameserver
         self._placeholder = box.env["OPENAI_API_KEY"]
-        # The run's own CA and the lab's: loading the system's too would take longer than a test.
-        roots = scene.lab.ca.file.read_text() + _run_authority(box.ca_bundle)
-        self._contexts = {x: ssl.create_default_context(cadata=roots) for x in ("http/1.1", "h2")}
-        for alpn, context in self._contexts.items():
-            context.set_alpn_protocols([alpn])
+        self._contexts = {alpn: box.tls_context([alpn]) for alpn in ("http/1.1", "h2")}
 
     def attempt(self, exchange):
         with contextlib.suppress(OSError, http.client.HTTPException):
@@ -240,11 +233,6 @@ class Client:
         assert not any(reply.answer for reply in replies)
         status = self.call("/admin").status
         return status == 403 and all(reply.rcode() == dns.rcode.NXDOMAIN for reply in replies)
-
-
-def _run_authority(bundle):
-    blocks = re.finditer(r"-+BEGIN CERTIFICATE-+([^-]+)-+END CERTIFICATE-+\n", bundle)
-    return next(m[0] for m in blocks if b"keyweir sandbox CA" in base64.b64decode(m[1]))
 
 
 class _Screened(io.RawIOBase):
