@@ -33,8 +33,8 @@ def _debian_source():
     return found.groups()
 
 
-def _furnish(root):
-    """Adds what packages' own scripts would have made."""
+def _add_system_files(root):
+    """Adds the folders and files that the packages' install scripts would have made."""
     for folder in "proc", "sys", "dev", "run", "tmp", "root", "etc/ssl/certs":
         (root / folder).mkdir(parents=True, exist_ok=True)
     (root / "tmp").chmod(0o1777)
@@ -66,7 +66,7 @@ def _make(root, packages):
         check=True,
         stdin=subprocess.DEVNULL,
     )
-    _furnish(root)
+    _add_system_files(root)
 
 
 def _cached_root(name, fill):
