@@ -7,6 +7,8 @@ keyweir_library(base
         buffer.c
         child.c
         clock.c
+        cover.c
+        cover_encoding.c
         datagram.c
         error.c
         file.c

@@ -6,16 +6,18 @@
 
 static const struct {
     const char *name;
-    /* It starts sandboxes rather than serving one, so the installed version is always the one. */
-    bool is_entry_point;
+    /* It is never pinned. keyweir, the daemon and the selftest start new sandboxes, which should
+     * get the installed version. keyweir-image is run by a script, and writes a versioned format.
+     */
+    bool is_run_by_path;
 } programs[HELPER_COUNT] = {
-    [HELPER_KEYWEIR] = {.name = "keyweir", .is_entry_point = true},
-    [HELPER_DAEMON] = {.name = "keyweir-daemon", .is_entry_point = true},
-    [HELPER_SELFTEST] = {.name = "keyweir-selftest", .is_entry_point = true},
+    [HELPER_KEYWEIR] = {.name = "keyweir", .is_run_by_path = true},
+    [HELPER_DAEMON] = {.name = "keyweir-daemon", .is_run_by_path = true},
+    [HELPER_SELFTEST] = {.name = "keyweir-selftest", .is_run_by_path = true},
     [HELPER_FETCH] = {.name = "keyweir-fetch"},
     [HELPER_FRONT] = {.name = "keyweir-front"},
     [HELPER_GATE] = {.name = "keyweir-gate"},
-    [HELPER_IMAGE] = {.name = "keyweir-image"},
+    [HELPER_IMAGE] = {.name = "keyweir-image", .is_run_by_path = true},
     [HELPER_INIT] = {.name = "keyweir-init"},
     [HELPER_NETD] = {.name = "keyweir-netd"},
     [HELPER_PARSE] = {.name = "keyweir-parse"},
@@ -43,7 +45,7 @@ struct result helpers_pin(struct error *err)
     struct path self = {0};
 
     for (enum helper_program helper = 0; helper < HELPER_COUNT; helper++) {
-        if (programs[helper].is_entry_point || pins[helper].is_pinned)
+        if (programs[helper].is_run_by_path || pins[helper].is_pinned)
             continue;
         TRY(helper_path(helper, &path, err));
         pins[helper].fd = open(path.text, O_RDONLY | O_CLOEXEC);

@@ -1,3 +1,4 @@
+/* Lists keyweir's own files, secrets' files and the paths under 'hide', for a mode to cover. */
 #include "supervisor/covers.h"
 
 #include <errno.h>
@@ -6,6 +7,7 @@
 #include "audit/seal.h"
 #include "audit/store.h"
 #include "base/folders.h"
+#include "base/helper.h"
 #include "control/directory.h"
 #include "supervisor/repository.h"
 #include "vm-launcher/store/image/image.h"
@@ -17,7 +19,7 @@ static void add(struct supervisor *supervisor, const char ***list, const char *p
                   arena_printf(supervisor_arena(supervisor), "%s", path));
 }
 
-static struct result hide_state(struct supervisor *supervisor, struct covers *covers,
+static struct result hide_state(struct supervisor *supervisor, struct covered_paths *covers,
                                 struct error *err)
 {
     static const char *const parts[] = {
@@ -46,14 +48,14 @@ static struct result hide_state(struct supervisor *supervisor, struct covers *co
     return RESULT_OK;
 }
 
-static void hide_secret_files(struct supervisor *supervisor, struct covers *covers)
+static void hide_secret_files(struct supervisor *supervisor, struct covered_paths *covers)
 {
     TEXTS_FOREACH (file, secret_store_places(supervisor_secrets(supervisor), SECRET_FROM_FILE))
         add(supervisor, &covers->hidden, file);
 }
 
 /* The paths under the Sandboxfile's 'hide'. */
-static void hide_listed_paths(struct supervisor *supervisor, struct covers *covers)
+static void hide_listed_paths(struct supervisor *supervisor, struct covered_paths *covers)
 {
     TEXTS_FOREACH (file, supervisor_spec(supervisor)->sandbox->hide) {
         add(supervisor, &covers->hidden, file);
@@ -66,22 +68,32 @@ static void hide_listed_paths(struct supervisor *supervisor, struct covers *cove
     }
 }
 
-struct result covers_list(struct supervisor *supervisor, struct covers *covers, struct error *err)
+/* A pinned program can still be overwritten in place, and it may be started again at any time. */
+static struct result protect_helpers(struct supervisor *supervisor, struct covered_paths *covers,
+                                     struct error *err)
 {
-    static const char *const started_later[] = {"keyweir-gate", "keyweir-fetch", "keyweir-ship",
-                                                NULL};
+    struct path path;
+
+    for (enum helper_program helper = 0; helper < HELPER_COUNT; helper++)
+        if (helper_is_pinned(helper)) {
+            TRY(helper_path(helper, &path, err));
+            add(supervisor, &covers->protected, path.text);
+        }
+    return RESULT_OK;
+}
+
+struct result covers_list(struct supervisor *supervisor, struct covered_paths *covers,
+                          struct error *err)
+{
     static const enum folder steering_later_runs[] = {FOLDER_CONFIG, FOLDER_CACHE};
     struct error ignored;
     struct path path;
 
-    *covers = (struct covers){0};
+    *covers = (struct covered_paths){0};
     add(supervisor, &covers->protected, supervisor_spec(supervisor)->sandbox->file);
     add(supervisor, &covers->protected, supervisor_spec(supervisor)->config->ca_file);
-    TEXTS_FOREACH (program, started_later) {
-        TRY(path_beside_program(program, &path, err));
-        add(supervisor, &covers->protected, path.text);
-    }
-    /* What we cannot create, the sandbox cannot either. */
+    TRY(protect_helpers(supervisor, covers, err));
+    /* A folder that we cannot create needs no cover, since the sandbox cannot create it either. */
     for (size_t i = 0; i < COUNT_OF(steering_later_runs); i++)
         if (!result_failed(folder_ensure(steering_later_runs[i], "", &path, &ignored)))
             add(supervisor, &covers->protected, path.text);

@@ -1,10 +1,13 @@
-/* What on the host a sandbox must not change, or not see, wherever it has the host's files. */
+/* The host's paths that a sandbox must not change or see, in any mode that gives it the host's
+ * files. */
 #pragma once
 
+#include "base/cover.h"
 #include "supervisor/supervisor.h"
 
-/* The lists lie in netd's arena. Their paths are as they were given, and may not exist. */
-MUST_USE struct result covers_list(struct supervisor *supervisor, struct covers *covers,
+/* The lists lie in the supervisor's arena. Their paths are as they were given, and may not exist.
+ */
+MUST_USE struct result covers_list(struct supervisor *supervisor, struct covered_paths *covers,
                                    struct error *err);
 
 /* Lists the files that git tracks at a hidden path, which has no links, and tells the user. Git

@@ -2,6 +2,7 @@
 #include <openssl/crypto.h>
 #include <signal.h>
 
+#include "base/helper.h"
 #include "base/lockdown.h"
 #include "base/paths.h"
 #include "base/streams.h"
@@ -184,7 +185,8 @@ int launch_sandbox(const struct launch *launch)
     memset(supervisor.namespace, -1, sizeof supervisor.namespace);
     prepare_process();
     if ((launch->detach && result_failed(detach_begin(&supervisor.detachment, &err))) ||
-        result_failed(load(&supervisor, &err)) || result_failed(start_log(&supervisor, &err)))
+        result_failed(helpers_pin(&err)) || result_failed(load(&supervisor, &err)) ||
+        result_failed(start_log(&supervisor, &err)))
         return error_report(&err);
     if (result_failed(start_network(&supervisor, &err)))
         supervisor_fail(&supervisor, &err);

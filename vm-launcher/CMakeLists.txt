@@ -1,8 +1,11 @@
 keyweir_library(vm-launcher
     SOURCES
         account.c
+        guest_plan.c
         launcher.c
+        share_plan.c
         stores.c
+        vmm_settings.c
         volumes.c
         store/cache.c
         store/disk.c
@@ -36,6 +39,7 @@ keyweir_library(vmm
     SOURCES
         jail.c
         mux.c
+        vmm_settings.c
         vmm/board.c
         vmm/bridge.c
         vmm/disk_failure.c
@@ -56,7 +60,7 @@ keyweir_library(vmm
 add_executable(keyweir-vmm vmm/main.c)
 target_link_libraries(keyweir-vmm vmm)
 
-add_executable(keyweir-share jail.c files/covers.c files/main.c)
+add_executable(keyweir-share jail.c share_plan.c files/covers.c files/main.c)
 target_link_libraries(keyweir-share base)
 
 add_executable(keyweir-repair jail.c store/repair/main.c)
@@ -71,11 +75,12 @@ target_link_libraries(keyweir-image base PkgConfig::jansson PkgConfig::libarchiv
 
 # Static, so it has its own copy of what it needs from base/, built without sanitizers.
 set(from_base
-    address.c arena.c buffer.c clock.c error.c file.c paths.c queue.c span.c spawn.c
+    address.c arena.c buffer.c clock.c error.c file.c nvlist.c paths.c queue.c span.c spawn.c
     text.c texts.c)
 list(TRANSFORM from_base PREPEND ${PROJECT_SOURCE_DIR}/base/)
 add_executable(keyweir-init
     account.c
+    guest_plan.c
     mux.c
     stores.c
     ../parsers/copy_stream.c

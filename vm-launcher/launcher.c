@@ -4,20 +4,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/helper.h"
 #include "base/paths.h"
-#include "base/spawn.h"
 #include "base/texts.h"
 #include "vm-launcher/store/kernel/kernel.h"
 
 #define QEMU "qemu-system-x86_64"
-
-enum {
-    INIT_SIZE_MAX = 16 << 20
-};
 
 /* Some hosts have /dev/kvm and no hardware behind it, which is far slower than QEMU. */
 const char *vm_open_kvm(int *fd)
@@ -73,30 +68,29 @@ struct result vm_prepare(struct vm *vm, enum vm_engine engine, struct error *err
     return kernel_open(&vm->kernel, err);
 }
 
-static void make_plan(const struct vm_boot *boot, struct buffer *plan)
+static void make_plan(const struct vm_boot *boot, struct buffer *out)
 {
     const struct machine_spec *machine = boot->machine;
     const char *targets[VOLUMES_MAX + 1] = {0};
-    struct guest_settings settings;
+    struct guest_plan plan = {
+        .settings = {.is_disk_kept = boot->disk->name, .memory_mib = machine->memory_mib},
+        .hostname = boot->hostname,
+        .volumes = targets,
+        .ca_bundle = boot->ca_bundle,
+        .java_store = boot->java_store,
+        .chromium_policy = boot->chromium_policy,
+        .anchors = boot->anchors,
+        .authority = boot->authority,
+        .variables = boot->variables,
+        .carried_names = boot->carried_names};
 
-    memset(&settings, 0, sizeof settings); /* its padding goes to the guest too */
-    memcpy(settings.address, boot->address, sizeof settings.address);
-    memcpy(settings.gateway, boot->gateway, sizeof settings.gateway);
-    settings.is_disk_kept = boot->disk->name;
-    settings.memory_mib = machine->memory_mib;
-    settings.read_only_volumes = volumes_read_only(machine);
-    for (size_t i = 0; i < machine->volume_count; i++)
+    memcpy(plan.settings.address, boot->address, sizeof plan.settings.address);
+    memcpy(plan.settings.gateway, boot->gateway, sizeof plan.settings.gateway);
+    for (size_t i = 0; i < machine->volume_count; i++) {
         targets[i] = machine->volumes[i].target;
-    buffer_add(plan, span_bytes(&settings, sizeof settings));
-    buffer_add_string(plan, boot->hostname);
-    texts_encode(plan, targets);
-    buffer_add_prefixed(plan, boot->ca_bundle, 4);
-    buffer_add_prefixed(plan, boot->java_store, 4);
-    buffer_add_prefixed(plan, boot->chromium_policy, 4);
-    buffer_add_prefixed(plan, boot->anchors, 4);
-    buffer_add_prefixed(plan, boot->authority, 4);
-    texts_encode(plan, boot->variables);
-    texts_encode(plan, boot->carried_names);
+        plan.settings.read_only_volumes |= (uint32_t)machine->volumes[i].is_read_only << i;
+    }
+    guest_plan_encode(out, &plan);
 }
 
 /* cpio's "new ASCII" format, the one that the kernel reads. */
@@ -115,16 +109,17 @@ static struct result make_initrd(const struct vm_boot *boot, int *fd, struct err
     CLEANUP(buffer_free) struct buffer init = {0};
     CLEANUP(buffer_free) struct buffer plan = {0};
     CLEANUP(buffer_free) struct buffer archive = {0};
-    struct path path;
+    AUTO_CLOSE int program = -1;
 
-    TRY(path_beside_program("keyweir-init", &path, err));
-    TRY(file_read(path.text, INIT_SIZE_MAX, &init, err));
+    TRY(helper_open(HELPER_INIT, &program, err));
+    fd_add_content(program, &init);
     make_plan(boot, &plan);
     add_to_archive(&archive, "init", buffer_span(&init));
     add_to_archive(&archive, GUEST_PLAN, buffer_span(&plan));
     add_to_archive(&archive, "TRAILER!!!", SPAN(""));
-    return plan.failed || archive.failed ? error_no_memory(err)
-                                         : file_in_memory("initrd", buffer_span(&archive), fd, err);
+    return init.failed || plan.failed || archive.failed
+               ? error_no_memory(err)
+               : file_in_memory("initrd", buffer_span(&archive), fd, err);
 }
 
 static struct result open_lines(struct vm *vm, int *frames, int *log, struct error *err)
@@ -148,22 +143,39 @@ static struct result start_machine(struct vm *vm, struct error *err)
 {
     const struct vm_second_try *kept = &vm->second_try;
     const struct vm_boot *boot = &kept->boot;
+    CLEANUP(buffer_free) struct buffer encoded = {0};
     AUTO_CLOSE int settings = -1;
     AUTO_CLOSE int volumes = -1;
-    struct path program;
+    struct child vmm;
 
-    TRY(path_beside_program("keyweir-vmm", &program, err));
-    TRY(file_in_memory("settings", span_bytes(&vm->settings, sizeof vm->settings), &settings, err));
+    vmm_settings_encode(&encoded, &vm->settings);
+    if (encoded.failed)
+        return error_no_memory(err);
+    TRY(file_in_memory("settings", buffer_span(&encoded), &settings, err));
     if (vm->settings.has_volumes)
-        TRY(volumes_serve(boot, kept->log, &vm->share_pid, &volumes, err));
+        TRY(volumes_serve(boot, kept->log, &vm->share, &volumes, err));
 
-    const int fds[VMM_FD_COUNT] = {
-        -1,      kept->log,  kept->log,    boot->tap, boot->disk->image, boot->disk->fd,
-        volumes, vm->kernel, kept->initrd, settings,  vm->kvm,           kept->frames};
+    const int fds[VMM_FD_COUNT] = {[STDIN_FILENO] = -1,
+                                   [STDOUT_FILENO] = kept->log,
+                                   [STDERR_FILENO] = kept->log,
+                                   [VMM_FD_TAP] = boot->tap,
+                                   [VMM_FD_IMAGE] = boot->disk->image,
+                                   [VMM_FD_DISK] = boot->disk->fd,
+                                   [VMM_FD_VOLUMES] = volumes,
+                                   [VMM_FD_KERNEL] = vm->kernel,
+                                   [VMM_FD_INITRD] = kept->initrd,
+                                   [VMM_FD_SETTINGS] = settings,
+                                   [VMM_FD_KVM] = vm->kvm,
+                                   [VMM_FD_NETD] = kept->frames};
+    const struct spawn spawn = {.fds = fds,
+                                .fd_count = COUNT_OF(fds),
+                                .new_session = true,
+                                .namespaces = CLONE_NEWPID,
+                                .user_namespace = boot->user_namespace};
 
-    return spawn_start(&(struct spawn){(char *[]){program.text, NULL}, NULL, fds, COUNT_OF(fds),
-                                       true, CLONE_NEWPID, boot->user_namespace},
-                       &vm->pid, err);
+    TRY(helper_spawn(&vmm, HELPER_VMM, &spawn, err));
+    vm->pid = vmm.pid;
+    return RESULT_OK;
 }
 
 struct result vm_start(struct vm *vm, const struct vm_boot *boot, struct error *err)
@@ -185,16 +197,9 @@ struct result vm_start(struct vm *vm, const struct vm_boot *boot, struct error *
     return RESULT_OK;
 }
 
-static void end_share(struct vm *vm)
-{
-    if (vm->share_pid > 0 && kill(vm->share_pid, SIGKILL) == 0)
-        spawn_wait(vm->share_pid);
-    vm->share_pid = 0;
-}
-
 struct result vm_fall_back(struct vm *vm, struct error *err)
 {
-    end_share(vm); /* it serves only one machine */
+    child_kill(&vm->share); /* it serves only one machine */
 
     struct result result =
         find_qemu(vm) ? start_machine(vm, err)
@@ -215,7 +220,7 @@ void vm_drop_second_try(struct vm *vm)
 
 void vm_free(struct vm *vm)
 {
-    end_share(vm);
+    child_kill(&vm->share);
     vm_drop_second_try(vm);
     fd_close(&vm->kvm);
     fd_close(&vm->kernel);

@@ -3,9 +3,10 @@
 
 #include <sys/types.h>
 
+#include "base/child.h"
+#include "base/cover.h"
 #include "policy/machine.h"
 #include "vm-launcher/account.h"
-#include "vm-launcher/files/plan.h"
 #include "vm-launcher/protocol.h"
 #include "vm-launcher/store/disk.h"
 
@@ -31,7 +32,7 @@ struct vm_boot {
     const char *const *variables;     /* of every command */
     const char *const *carried_names; /* of those that outlast sudo and su; a `*` may end one */
     struct account owner;             /* of the files in volumes */
-    struct covers covers;             /* absolute, with no link but at their ends */
+    struct covered_paths covers;      /* absolute, with no link but at their ends */
 };
 
 /* What it takes to boot once more. netd's frames wait in the socket until a guest is up. */
@@ -48,8 +49,8 @@ struct vm {
     int kvm;
     int kernel;
     /* Once it has started. Neither descriptor blocks. */
-    pid_t pid;       /* SIGKILL ends the whole machine */
-    pid_t share_pid; /* or 0 */
+    pid_t pid;          /* SIGKILL ends the whole machine */
+    struct child share; /* keyweir-share, if there are volumes */
     int frames;
     int log; /* what its kernel and its processes say, which a guest can choose */
     struct vm_second_try second_try;
@@ -76,6 +77,5 @@ void vm_drop_second_try(struct vm *vm);
 void vm_free(struct vm *vm);
 
 /* volumes.c, for vm-launcher/ alone. `server` is the vhost-user socket. */
-MUST_USE struct result volumes_serve(const struct vm_boot *boot, int log, pid_t *pid, int *server,
-                                     struct error *err);
-uint32_t volumes_read_only(const struct machine_spec *machine);
+MUST_USE struct result volumes_serve(const struct vm_boot *boot, int log, struct child *share,
+                                     int *server, struct error *err);

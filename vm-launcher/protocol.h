@@ -1,5 +1,4 @@
-/* What the launcher, the vmm process and the guest's init expect of one another. All three are of
- * one build and one byte order, so plain structs pass as they are. */
+/* What the launcher, the vmm process and the guest's init expect of one another. */
 #pragma once
 
 #include <limits.h>
@@ -8,6 +7,8 @@
 #include "base/address.h"
 #include "base/result.h"
 #include "ipc/guest_frame.h"
+#include "vm-launcher/guest_plan.h"
+#include "vm-launcher/vmm_settings.h"
 
 #define GUEST_CA_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
 /* The name of the one virtio-fs device. In it, each volume is named by its index. */
@@ -25,33 +26,10 @@ enum vmm_fd {
     VMM_FD_VOLUMES, /* vhost-user, to virtiofsd */
     VMM_FD_KERNEL,
     VMM_FD_INITRD,
-    VMM_FD_SETTINGS, /* a file with a struct vmm_settings */
+    VMM_FD_SETTINGS, /* a file with an encoded struct vmm_settings */
     VMM_FD_KVM,
     VMM_FD_NETD, /* carries a frame in each datagram */
     VMM_FD_COUNT,
-};
-
-struct vmm_settings {
-    char qemu[PATH_MAX]; /* empty for our own engine */
-    bool has_kvm;
-    bool has_volumes;
-    bool is_disk_kept;
-    unsigned cpus;
-    unsigned memory_mib;
-    uint64_t disk_rate;
-};
-
-/* The initial RAM disk has the init and this file. In it: struct guest_settings; the host name; the
- * volumes' targets, as a list; the five parts of struct trust, each after its length in 4 bytes;
- * then the variables and the carried names, as lists. */
-#define GUEST_PLAN "plan"
-
-struct guest_settings {
-    struct prefix address[2];
-    struct address gateway[2];
-    bool is_disk_kept;
-    unsigned memory_mib;
-    uint32_t read_only_volumes; /* a bit for each */
 };
 
 /* A job is a command, a copy or a forwarded connection. The machine ends with the main one. */
@@ -66,14 +44,8 @@ enum stream_index {
     STREAM_INPUT,
     STREAM_OUTPUT,
     STREAM_ERRORS, /* a connection has only the first two */
-    STREAM_TASK, /* a byte of enum task_kind; user and folder; arguments and variables, as lists */
+    STREAM_TASK,   /* an encoded struct guest_task */
     STREAM_COUNT,
-};
-
-enum task_kind {
-    TASK_COMMAND,
-    TASK_COPY_IN,  /* the arguments are the destination, and the source's name */
-    TASK_COPY_OUT, /* the argument is the source */
 };
 
 struct job_start {

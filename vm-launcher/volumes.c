@@ -6,61 +6,87 @@
 
 #include "base/file.h"
 #include "base/folders.h"
-#include "base/spawn.h"
+#include "base/helper.h"
 #include "vm-launcher/launcher.h"
+#include "vm-launcher/share_plan.h"
 
-uint32_t volumes_read_only(const struct machine_spec *machine)
+/* The files that git tracks at or below `hidden`, relative to it. */
+static const char **tracked_within(const struct vm_boot *boot, const char *hidden,
+                                   struct arena *arena, bool *is_tracked)
 {
-    uint32_t bits = 0;
+    const char **names = NULL;
 
-    for (size_t i = 0; i < machine->volume_count; i++)
-        bits |= (uint32_t)machine->volumes[i].is_read_only << i;
-    return bits;
+    *is_tracked = false;
+    TEXTS_FOREACH (file, boot->covers.tracked) {
+        const char *below = path_within(file, hidden);
+
+        *is_tracked |= below != NULL;
+        if (below && *below)
+            texts_add(arena, &names, below + 1);
+    }
+    return names;
 }
 
-/* Adds those of `paths` that lie in a volume, as the jail has them. */
-static void add_covers(struct buffer *plan, const struct machine_spec *machine,
-                       const char *const *paths)
+/* Adds the cover once for each volume that has its path, with the path as the jail has it. */
+static void add_cover(struct share_plan *plan, struct cover cover, struct arena *arena)
 {
-    CLEANUP(arena_free) struct arena arena = {0};
-    const char **within = NULL;
+    const char *host_path = cover.path;
 
-    TEXTS_FOREACH (path, paths)
-        for (size_t i = 0; i < machine->volume_count; i++) {
-            const char *rest = path_within(path, machine->volumes[i].source);
+    for (size_t i = 0; i < plan->volume_count; i++) {
+        const char *below = path_within(host_path, plan->volumes[i].source);
 
-            if (rest)
-                texts_add(&arena, &within, arena_printf(&arena, SHARE_FOLDER "/%zu%s", i, rest));
+        if (below) {
+            cover.path = arena_printf(arena, SHARE_FOLDER "/%zu%s", i, below);
+            plan->covers[plan->cover_count++] = cover;
         }
-    texts_encode(plan, within);
-    plan->failed |= arena.failed;
+    }
+}
+
+static void add_covers(struct share_plan *plan, const struct vm_boot *boot, struct arena *arena)
+{
+    size_t paths = texts_count(boot->covers.protected) + texts_count(boot->covers.hidden);
+
+    if (!(plan->covers = arena_alloc(arena, paths * plan->volume_count * sizeof *plan->covers)))
+        return;
+    TEXTS_FOREACH (path, boot->covers.protected)
+        add_cover(plan, (struct cover){.kind = COVER_READ_ONLY, .path = path}, arena);
+    TEXTS_FOREACH (path, boot->covers.hidden) {
+        bool is_tracked;
+        const char **names = tracked_within(boot, path, arena, &is_tracked);
+
+        add_cover(plan,
+                  (struct cover){
+                      .kind = is_tracked ? COVER_BLOCK : COVER_HIDE, .path = path, .names = names},
+                  arena);
+    }
 }
 
 static struct result make_plan(const struct vm_boot *boot, int *fd, struct error *err)
 {
-    CLEANUP(buffer_free) struct buffer plan = {0};
+    CLEANUP(buffer_free) struct buffer encoded = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
     const struct machine_spec *machine = boot->machine;
-    const char *sources[VOLUMES_MAX + 1] = {0};
     struct path found;
-    AUTO_FREE char *program =
+    AUTO_FREE char *virtiofsd =
         path_find_program("virtiofsd", &found) ? realpath(found.text, NULL) : NULL;
+    struct share_plan plan = {.virtiofsd = virtiofsd,
+                              .guest_user = boot->owner.user,
+                              .guest_group = boot->owner.group,
+                              .volume_count = machine->volume_count};
 
-    if (!program)
+    if (!virtiofsd)
         return error_set(err, "volumes need virtiofsd; 'keyweir doctor' says how to get it");
     for (size_t i = 0; i < machine->volume_count; i++)
-        sources[i] = machine->volumes[i].source;
-    buffer_add_string(&plan, program);
-    buffer_add_number(&plan, boot->owner.user, 4);
-    buffer_add_number(&plan, boot->owner.group, 4);
-    buffer_add_number(&plan, volumes_read_only(machine), 4);
-    texts_encode(&plan, sources);
-    add_covers(&plan, machine, boot->covers.protected);
-    add_covers(&plan, machine, boot->covers.hidden);
-    add_covers(&plan, machine, boot->covers.tracked);
-    return plan.failed ? error_no_memory(err) : file_in_memory("plan", buffer_span(&plan), fd, err);
+        plan.volumes[i] = (struct shared_volume){.source = machine->volumes[i].source,
+                                                 .is_read_only = machine->volumes[i].is_read_only};
+    add_covers(&plan, boot, &arena);
+    share_plan_encode(&encoded, &plan);
+    if (encoded.failed || arena.failed)
+        return error_no_memory(err);
+    return file_in_memory("plan", buffer_span(&encoded), fd, err);
 }
 
-/* virtiofsd takes only a listening socket. Its name is gone again before anyone else can use it. */
+/* virtiofsd takes only a listening socket. We connect to it, and remove its name at once. */
 static struct result connect_pair(int *listener, int *client, struct error *err)
 {
     struct sockaddr_un address = {AF_UNIX};
@@ -86,22 +112,26 @@ static struct result connect_pair(int *listener, int *client, struct error *err)
     return result;
 }
 
-struct result volumes_serve(const struct vm_boot *boot, int log, pid_t *pid, int *server,
+struct result volumes_serve(const struct vm_boot *boot, int log, struct child *share, int *server,
                             struct error *err)
 {
     AUTO_CLOSE int listener = -1;
     AUTO_CLOSE int plan = -1;
-    struct path program;
 
-    TRY(path_beside_program("keyweir-share", &program, err));
     TRY(make_plan(boot, &plan, err));
     TRY(connect_pair(&listener, server, err));
 
-    const int fds[SHARE_FD_COUNT] = {-1, log, log, listener, plan};
+    const int fds[SHARE_FD_COUNT] = {[STDIN_FILENO] = -1,
+                                     [STDOUT_FILENO] = log,
+                                     [STDERR_FILENO] = log,
+                                     [SHARE_FD_LISTENER] = listener,
+                                     [SHARE_FD_PLAN] = plan};
+    const struct spawn spawn = {.fds = fds,
+                                .fd_count = COUNT_OF(fds),
+                                .new_session = true,
+                                .namespaces = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET |
+                                              CLONE_NEWIPC | CLONE_NEWUTS,
+                                .user_namespace = boot->user_namespace};
 
-    return spawn_start(
-        &(struct spawn){(char *[]){program.text, NULL}, NULL, fds, COUNT_OF(fds), true,
-                        CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS,
-                        boot->user_namespace},
-        pid, err);
+    return helper_spawn(share, HELPER_SHARE, &spawn, err);
 }

@@ -1,78 +1,67 @@
 /* keyweir-share: jails virtiofsd with a guest's volumes, and keeps the covers in them in place. */
 #include <errno.h>
+#include <event2/event.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/openat2.h>
-#include <poll.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/inotify.h>
 #include <sys/mount.h>
-#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/child.h"
 #include "base/file.h"
 #include "base/handover.h"
 #include "base/id_map.h"
-#include "base/spawn.h"
-#include "vm-launcher/files/plan.h"
+#include "base/paths.h"
+#include "vm-launcher/files/covers.h"
 #include "vm-launcher/jail.h"
 #include "vm-launcher/protocol.h"
+
+#define COVER_STORE "/covers"
 
 enum {
     PLAN_SIZE_MAX = 16 << 20
 };
 
 struct share {
-    struct buffer bytes;
+    struct buffer plan_bytes;
     struct arena arena;
-    const char *program;
-    uid_t guest_user;
-    gid_t guest_group;
-    uint32_t read_only;
-    const char **volumes;
-    struct covers covers;
+    struct share_plan plan;
+    struct cover_store store;
     uid_t host_user;
     gid_t host_group;
 };
 
 static struct result read_plan(struct share *share, struct error *err)
 {
-    TRY(fd_read_all(SHARE_FD_PLAN, "the plan", PLAN_SIZE_MAX, &share->bytes, err));
+    TRY(fd_read_all(SHARE_FD_PLAN, "the plan", PLAN_SIZE_MAX, &share->plan_bytes, err));
     close(SHARE_FD_PLAN);
-
-    struct cursor in = cursor_over(buffer_span(&share->bytes));
-
-    share->program = cursor_string(&in);
-    share->guest_user = cursor_u32(&in);
-    share->guest_group = cursor_u32(&in);
-    share->read_only = cursor_u32(&in);
-    share->volumes = texts_take(&in, &share->arena);
-    share->covers.protected = texts_take(&in, &share->arena);
-    share->covers.hidden = texts_take(&in, &share->arena);
-    share->covers.tracked = texts_take(&in, &share->arena);
-    return cursor_done(&in) && share->volumes && !share->arena.failed
-               ? RESULT_OK
-               : error_set(err, "only keyweir starts this program");
+    if (result_failed(
+            share_plan_decode(buffer_span(&share->plan_bytes), &share->arena, &share->plan)))
+        return error_set(err, "only keyweir starts this program");
+    return RESULT_OK;
 }
 
-/* Its links were followed when it was checked. One that is there now was put there since. */
+/* The supervisor resolved the volume's links when it checked the path. So a link that is in the
+ * path now was put there since, and is refused. */
 static struct result add_volume(struct share *share, size_t index, struct jail *jail,
                                 bool *has_owner, struct error *err)
 {
+    const struct shared_volume *volume = &share->plan.volumes[index];
     struct open_how how = {O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-    AUTO_CLOSE int source =
-        (int)syscall(SYS_openat2, AT_FDCWD, share->volumes[index], &how, sizeof how);
-    bool is_read_only = share->read_only >> index & 1;
+    AUTO_CLOSE int source = (int)syscall(SYS_openat2, AT_FDCWD, volume->source, &how, sizeof how);
+    bool is_read_only = volume->is_read_only;
     struct stat status;
 
     if (source < 0 || fstat(source, &status) < 0)
-        return error_errno(err, "cannot open the volume %s", share->volumes[index]);
-    /* Under sudo, files stay those of the user whose folder it is. */
+        return error_errno(err, "cannot open the volume %s", volume->source);
+    /* Under sudo, new files belong to the owner of the first writable volume. */
     if (geteuid() == 0 && !*has_owner && (index == 0 || !is_read_only)) {
         share->host_user = status.st_uid;
         share->host_group = status.st_gid;
@@ -90,26 +79,33 @@ static struct result build_jail(struct share *share, int watcher, struct error *
 
     share->host_user = geteuid();
     share->host_group = getegid();
-    TRY(jail_add_program(&jail, share->program, err));
-    for (size_t i = 0; share->volumes[i]; i++)
+    TRY(jail_add_program(&jail, share->plan.virtiofsd, err));
+    for (size_t i = 0; i < share->plan.volume_count; i++)
         TRY(add_volume(share, i, &jail, &has_owner, err));
     TRY(jail_enter(&jail, true, err));
-    TRY(covers_prepare(&share->covers, err));
-    TRY(covers_apply(&share->covers, watcher, err));
+    TRY(folder_make(COVER_STORE, 0755, err));
+    TRY(cover_store_open(&share->store, COVER_STORE, err));
+    TRY(volume_covers_apply(&share->plan, &share->store, watcher, err));
     return jail_seal("/", err);
 }
 
-/* On top of virtiofsd's own filter. It takes on the identity of whoever asks in the guest, and has
- * only one; so those calls do nothing, and succeed. No file becomes set-user-ID or set-group-ID,
- * which would let others on the host act as this user. */
+/* This filter comes on top of virtiofsd's own. virtiofsd switches to the identity of the guest's
+ * caller, but its namespace has only one user, so those calls do nothing and succeed. No file may
+ * become set-user-ID or set-group-ID, which would let others on the host act as this user. */
 static struct result filter_syscalls(struct error *err)
 {
     static const int pretended[] = {SCMP_SYS(setresuid), SCMP_SYS(setresgid), SCMP_SYS(setgroups),
                                     SCMP_SYS(fchown), SCMP_SYS(fchownat)};
-    static const int with_mode[][2] = {{SCMP_SYS(chmod), 1},    {SCMP_SYS(fchmod), 1},
-                                       {SCMP_SYS(fchmodat), 2}, {SCMP_SYS(mknod), 1},
-                                       {SCMP_SYS(mknodat), 2},  {SCMP_SYS(open), 2},
-                                       {SCMP_SYS(openat), 3}};
+    static const struct {
+        int number;
+        unsigned mode_argument;
+    } with_mode[] = {{.number = SCMP_SYS(chmod), .mode_argument = 1},
+                     {.number = SCMP_SYS(fchmod), .mode_argument = 1},
+                     {.number = SCMP_SYS(fchmodat), .mode_argument = 2},
+                     {.number = SCMP_SYS(mknod), .mode_argument = 1},
+                     {.number = SCMP_SYS(mknodat), .mode_argument = 2},
+                     {.number = SCMP_SYS(open), .mode_argument = 2},
+                     {.number = SCMP_SYS(openat), .mode_argument = 3}};
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     bool is_made =
         filter && seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(openat2), 0) == 0;
@@ -119,18 +115,19 @@ static struct result filter_syscalls(struct error *err)
     for (size_t i = 0; i < COUNT_OF(with_mode); i++)
         for (mode_t bit = S_ISGID; is_made && bit <= S_ISUID; bit <<= 1)
             is_made = seccomp_rule_add(
-                          filter, SCMP_ACT_ERRNO(EPERM), with_mode[i][0], 1,
-                          SCMP_CMP((unsigned)with_mode[i][1], SCMP_CMP_MASKED_EQ, bit, bit)) == 0;
+                          filter, SCMP_ACT_ERRNO(EPERM), with_mode[i].number, 1,
+                          SCMP_CMP(with_mode[i].mode_argument, SCMP_CMP_MASKED_EQ, bit, bit)) == 0;
     return is_made && seccomp_load(filter) == 0
                ? RESULT_OK
                : error_set(err, "cannot install the seccomp filter");
 }
 
-/* In its own user namespace the host's user is the guest's, and it has no say over the mounts. */
+/* virtiofsd gets a user namespace of its own. There the host's user has the guest's user ID, and no
+ * rights over the jail's mounts. */
 static struct result become_server(struct share *share, int parent, struct error *err)
 {
     /* QEMU's old virtiofsd lies in QEMU's folder. The newer one has other options. */
-    const char *const old[] = {share->program,
+    const char *const old[] = {share->plan.virtiofsd,
                                "--fd=3",
                                "--rlimit-nofile=0",
                                "-o",
@@ -138,7 +135,7 @@ static struct result become_server(struct share *share, int parent, struct error
                                 ",sandbox=chroot,cache=auto,timeout=" VOLUMES_CACHE_SECONDS
                                 ",announce_submounts,log_level=err"),
                                NULL};
-    const char *const new[] = {share->program,
+    const char *const new[] = {share->plan.virtiofsd,
                                "--fd=3",
                                ("--shared-dir=" SHARE_FOLDER),
                                "--sandbox=none",
@@ -149,33 +146,54 @@ static struct result become_server(struct share *share, int parent, struct error
                                NULL};
     struct rlimit files;
 
-    /* It holds a descriptor for each file that the guest knows of. */
+    /* virtiofsd holds a descriptor for each file that the guest knows of. */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     if ((geteuid() == 0 && setgroups(0, NULL) < 0 && errno != EPERM) ||
         setgid(share->host_group) < 0 || setuid(share->host_user) < 0 ||
         prctl(PR_SET_DUMPABLE, 1) < 0 || unshare(CLONE_NEWUSER) < 0)
         return error_errno(err, "cannot make virtiofsd's user namespace");
-    TRY(id_map_self(share->guest_user, share->guest_group, share->host_user, share->host_group,
-                    err));
+    TRY(id_map_self(share->plan.guest_user, share->plan.guest_group, share->host_user,
+                    share->host_group, err));
     if (result_failed(handover_send(parent, -1)) || result_failed(handover_wait(parent, NULL)) ||
         !keep_capabilities())
         return error_errno(err, "cannot start virtiofsd");
     TRY(filter_syscalls(err));
-    execv(share->program, (char **)(strstr(share->program, "/qemu/") ? old : new));
-    return error_errno(err, "cannot start %s", share->program);
+    execv(share->plan.virtiofsd, (char **)(strstr(share->plan.virtiofsd, "/qemu/") ? old : new));
+    return error_errno(err, "cannot start %s", share->plan.virtiofsd);
 }
 
-/* When an editor on the host saves a file by renaming another over it, the mount on it goes. */
-static struct result keep_covers(const struct share *share, int watcher, pid_t server,
+/* When an editor on the host saves a file by renaming another over it, the file's cover is lost. */
+static void on_volume_changed(evutil_socket_t watcher, short what, void *context)
+{
+    struct share *share = context;
+    char events[65536];
+    struct error err;
+
+    (void)what;
+    if (read(watcher, events, sizeof events) > 0 &&
+        result_failed(volume_covers_apply(&share->plan, &share->store, watcher, &err)))
+        _exit(error_report(&err));
+}
+
+static void on_server_ended(int status, void *loop)
+{
+    (void)status;
+    event_base_loopbreak(loop);
+}
+
+/* Returns when virtiofsd has ended. */
+static struct result keep_covers(struct share *share, int watcher, struct child *server,
                                  struct error *err)
 {
-    struct pollfd watched[] = {{pidfd_open(server, 0), POLLIN}, {watcher, POLLIN}};
-    char events[65536];
+    struct event_base *loop = event_base_new();
+    struct event *changes =
+        loop ? event_new(loop, watcher, EV_READ | EV_PERSIST, on_volume_changed, share) : NULL;
 
-    while (poll(watched, COUNT_OF(watched), -1) > 0 && !watched[0].revents)
-        if (read(watcher, events, sizeof events) > 0)
-            TRY(covers_apply(&share->covers, watcher, err));
+    if (!changes || event_add(changes, NULL) < 0)
+        return error_no_memory(err);
+    TRY(child_watch(server, loop, CHILD_NO_TIME_LIMIT, on_server_ended, loop, err));
+    event_base_dispatch(loop);
     return RESULT_OK;
 }
 
@@ -197,11 +215,12 @@ static struct result run(struct share *share, struct error *err)
                       : become_server(share, ends[1], err);
     close(ends[1]);
     close(SHARE_FD_LISTENER);
-    /* Once it has written its maps: root's could otherwise change the kernel's settings there. */
+    /* /proc becomes read-only once the server has written its ID maps. Otherwise a server that runs
+     * as root could change the kernel's settings there. */
     if (result_failed(handover_wait(ends[0], NULL)) || result_failed(jail_seal("/proc", err)) ||
         result_failed(handover_send(ends[0], -1)))
         return error_set(err, "cannot jail virtiofsd");
-    return keep_covers(share, watcher, server, err);
+    return keep_covers(share, watcher, &(struct child){.pid = server}, err);
 }
 
 int main(void)

@@ -4,19 +4,6 @@
 #include "base/error.h"
 #include "vm-launcher/mux.h"
 
-struct plan {
-    struct guest_settings settings;
-    const char *hostname;
-    const char **volumes;
-    struct span ca_bundle;
-    struct span java_store;
-    struct span chromium_policy;
-    struct span anchors;
-    struct span authority;
-    const char **variables;
-    const char **carried_names;
-};
-
 /* Descriptors that the init keeps for good. */
 struct storage {
     int disk;  /* the root of its file system */
@@ -24,11 +11,11 @@ struct storage {
 };
 
 /* root.c: moves into the image, under an overlay on the disk, and writes what the host sent. */
-MUST_USE struct result root_set_up(const struct plan *plan, struct storage *storage,
+MUST_USE struct result root_set_up(const struct guest_plan *plan, struct storage *storage,
                                    struct error *err);
 
 /* storage.c: `events` is readable when a sync has ended. Block signals first. */
-MUST_USE struct result storage_watch(const struct plan *plan, const struct storage *storage,
+MUST_USE struct result storage_watch(const struct guest_plan *plan, const struct storage *storage,
                                      int *events, struct error *err);
 /* Returns a ticket. After the last sync a kept disk is clean, and cannot be written. */
 uint64_t storage_request_sync(bool is_last);
@@ -53,14 +40,14 @@ MUST_USE struct result files_put(const char *path, struct span content, struct e
 MUST_USE struct result files_if_possible(struct result written);
 
 /* trust.c */
-MUST_USE struct result trust_set_up(const struct plan *plan, struct error *err);
+MUST_USE struct result trust_set_up(const struct guest_plan *plan, struct error *err);
 /* Variables name the bundle, so it must outlast the package that it belongs to. */
-void trust_restore_bundle(const struct plan *plan);
+void trust_restore_bundle(const struct guest_plan *plan);
 /* If that process has just become a Java with a store of its own, gives it ours. */
-void trust_tend_java(const struct plan *plan, pid_t pid);
+void trust_tend_java(const struct guest_plan *plan, pid_t pid);
 
 /* logins.c */
-MUST_USE struct result logins_set_up(const struct plan *plan, struct error *err);
+MUST_USE struct result logins_set_up(const struct guest_plan *plan, struct error *err);
 /* In a job's own process. If it was lent a secret, its logins alone get that placeholder. */
 MUST_USE struct result logins_lend(const char *const *env, struct error *err);
 
@@ -84,11 +71,12 @@ bool quotas_join(void);
 void quotas_report(struct mux *mux);
 
 /* programs.c: the kernel's word of each program that starts. */
-MUST_USE struct result programs_watch(const struct plan *plan, int *events, struct error *err);
+MUST_USE struct result programs_watch(const struct guest_plan *plan, int *events,
+                                      struct error *err);
 void programs_report(int events, struct mux *mux);
 
 /* jobs.c: serves the host until the main job has ended, and gives its status. */
-MUST_USE struct result jobs_serve(struct mux *mux, const struct plan *plan,
+MUST_USE struct result jobs_serve(struct mux *mux, const struct guest_plan *plan,
                                   const struct storage *storage, int *status, struct error *err);
 
 /* job_control.c: for a new session's leader, before it becomes the command. */

@@ -303,8 +303,8 @@ static bool check_terminals(struct mux *mux)
     return is_any_watched;
 }
 
-struct result jobs_serve(struct mux *mux, const struct plan *plan, const struct storage *storage,
-                         int *status, struct error *err)
+struct result jobs_serve(struct mux *mux, const struct guest_plan *plan,
+                         const struct storage *storage, int *status, struct error *err)
 {
     uint64_t reported_ms = clock_ms();
     sigset_t signals;

@@ -31,7 +31,7 @@ struct login_files {
 };
 
 /* A job's process is a copy of the init, and so has this too. */
-static const struct plan *boot_plan;
+static const struct guest_plan *boot_plan;
 
 static void login_files_free(struct login_files *files)
 {
@@ -121,7 +121,7 @@ static struct result make_files(const char *const *names, const char *const *env
                : RESULT_OK;
 }
 
-struct result logins_set_up(const struct plan *plan, struct error *err)
+struct result logins_set_up(const struct guest_plan *plan, struct error *err)
 {
     CLEANUP(login_files_free) struct login_files files = {0};
 

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "base/texts.h"
 #include "vm-launcher/guest/guest.h"
 
 enum {
@@ -14,27 +13,16 @@ enum {
     DEVICE_POLLS_MAX = 30000,
 };
 
-static struct result read_plan(struct plan *plan, struct error *err)
+static struct result read_plan(struct guest_plan *plan, struct error *err)
 {
     static struct buffer bytes;
     static struct arena arena;
 
     TRY(file_read("/" GUEST_PLAN, PLAN_SIZE_MAX, &bytes, err));
     unlink("/" GUEST_PLAN);
-
-    struct cursor in = cursor_over(buffer_span(&bytes));
-
-    cursor_copy(&in, &plan->settings, sizeof plan->settings);
-    plan->hostname = cursor_string(&in);
-    plan->volumes = texts_take(&in, &arena);
-    plan->ca_bundle = cursor_prefixed(&in, 4);
-    plan->java_store = cursor_prefixed(&in, 4);
-    plan->chromium_policy = cursor_prefixed(&in, 4);
-    plan->anchors = cursor_prefixed(&in, 4);
-    plan->authority = cursor_prefixed(&in, 4);
-    plan->variables = texts_take(&in, &arena);
-    plan->carried_names = texts_take(&in, &arena);
-    return cursor_done(&in) && !arena.failed ? RESULT_OK : error_set(err, "its plan is malformed");
+    if (result_failed(guest_plan_decode(buffer_span(&bytes), &arena, plan)))
+        return error_set(err, "its plan is malformed");
+    return RESULT_OK;
 }
 
 /* The port appears a moment after its device, whose number depends on the engine. */
@@ -59,7 +47,7 @@ static int open_channel(void)
 
 static struct result run(struct mux *mux, int *status, struct error *err)
 {
-    struct plan plan = {0};
+    struct guest_plan plan = {0};
     struct storage storage = {.disk = -1, .share = -1};
 
     TRY(read_plan(&plan, err));

@@ -20,9 +20,9 @@ enum {
 
 /* A bit for each process that was reported, and has not ended. */
 static uint8_t reported[PIDS_MAX / 8];
-static const struct plan *boot_plan;
+static const struct guest_plan *boot_plan;
 
-struct result programs_watch(const struct plan *plan, int *events, struct error *err)
+struct result programs_watch(const struct guest_plan *plan, int *events, struct error *err)
 {
     const struct sockaddr_nl group = {AF_NETLINK, .nl_groups = CN_IDX_PROC};
     const uint32_t operation = PROC_CN_MCAST_LISTEN;

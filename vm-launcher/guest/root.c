@@ -44,7 +44,7 @@ static struct result mount_all(const struct mount_point *points, size_t count, s
 }
 
 /* The order of the two disks depends on the engine. The image is the one that is read-only. */
-static struct result mount_disks(const struct plan *plan, struct error *err)
+static struct result mount_disks(const struct guest_plan *plan, struct error *err)
 {
     AUTO_CLOSE int first = open("/dev/vda", O_RDONLY | O_CLOEXEC);
     int is_first_the_image = 0;
@@ -73,7 +73,7 @@ static struct result mount_disks(const struct plan *plan, struct error *err)
     return RESULT_OK;
 }
 
-static struct result enter_image(const struct plan *plan, int *disk, struct error *err)
+static struct result enter_image(const struct guest_plan *plan, int *disk, struct error *err)
 {
     static const struct mount_point overlay = {
         "root", "/root", "overlay", 0,
@@ -91,7 +91,7 @@ static struct result enter_image(const struct plan *plan, int *disk, struct erro
     return mount_all(system_mounts, COUNT_OF(system_mounts), err);
 }
 
-static struct result mount_volume(const struct plan *plan, size_t index, struct error *err)
+static struct result mount_volume(const struct guest_plan *plan, size_t index, struct error *err)
 {
     const char *target = plan->volumes[index];
     unsigned long read_only = plan->settings.read_only_volumes >> index & 1 ? MS_RDONLY : 0;
@@ -111,7 +111,7 @@ static struct result mount_volume(const struct plan *plan, size_t index, struct 
 }
 
 /* One that lies within another has a longer path, so the shorter go first. */
-static struct result mount_volumes(const struct plan *plan, int *share, struct error *err)
+static struct result mount_volumes(const struct guest_plan *plan, int *share, struct error *err)
 {
     size_t left = texts_count(plan->volumes);
 
@@ -133,7 +133,7 @@ static struct result mount_volumes(const struct plan *plan, int *share, struct e
     return RESULT_OK;
 }
 
-struct result root_set_up(const struct plan *plan, struct storage *storage, struct error *err)
+struct result root_set_up(const struct guest_plan *plan, struct storage *storage, struct error *err)
 {
     static const char *const links[][2] = {{"/proc/self/fd", "/dev/fd"},
                                            {"/proc/self/fd/0", "/dev/stdin"},

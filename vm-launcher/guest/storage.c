@@ -122,8 +122,8 @@ static void *serve_requests(void *unused)
     return unused;
 }
 
-struct result storage_watch(const struct plan *plan, const struct storage *storage, int *events,
-                            struct error *err)
+struct result storage_watch(const struct guest_plan *plan, const struct storage *storage,
+                            int *events, struct error *err)
 {
     pthread_t thread;
 

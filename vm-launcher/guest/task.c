@@ -19,11 +19,8 @@ enum {
 
 struct task {
     struct arena arena;
-    enum task_kind kind;
+    struct guest_task request;
     struct account account;
-    const char *workdir;
-    const char **argv;
-    const char **env;
 };
 
 /* An image need not have it. The process is about to end or be replaced, so nothing is freed. */
@@ -42,30 +39,20 @@ static struct result read_task(struct task *task, struct error *err)
 
     TRY(fd_read_all(STREAM_TASK, "the task", TEXT_SIZE_MAX, &bytes, err));
     close(STREAM_TASK);
-
-    struct cursor in = cursor_over(buffer_span(&bytes));
-
-    task->kind = cursor_u8(&in);
-
-    const char *user = cursor_string(&in);
-
-    task->workdir = cursor_string(&in);
-    task->argv = texts_take(&in, &task->arena);
-    task->env = texts_take(&in, &task->arena);
-    if (!cursor_done(&in) || !task->argv)
+    if (result_failed(guest_task_decode(buffer_span(&bytes), &task->arena, &task->request)))
         return error_set(err, "the task is malformed");
-    return account_find(user, optional_file("/etc/passwd"), optional_file("/etc/group"),
-                        &task->arena, &task->account, err);
+    return account_find(task->request.user, optional_file("/etc/passwd"),
+                        optional_file("/etc/group"), &task->arena, &task->account, err);
 }
 
 /* A folder that has to be made is the user's, who is to work in it. */
 static struct result enter_workdir(const struct task *task, struct error *err)
 {
-    if (chdir(task->workdir) == 0)
+    if (chdir(task->request.workdir) == 0)
         return RESULT_OK;
-    TRY(folder_make(task->workdir, 0755, err));
-    if (chdir(task->workdir) < 0 || chown(".", task->account.user, task->account.group) < 0)
-        return error_errno(err, "cannot work in %s", task->workdir);
+    TRY(folder_make(task->request.workdir, 0755, err));
+    if (chdir(task->request.workdir) < 0 || chown(".", task->account.user, task->account.group) < 0)
+        return error_errno(err, "cannot work in %s", task->request.workdir);
     return RESULT_OK;
 }
 
@@ -73,7 +60,7 @@ static struct result run_command(const struct task *task, bool has_terminal, str
 {
     const struct account *account = &task->account;
 
-    TRY(logins_lend(task->env, err));
+    TRY(logins_lend(task->request.env, err));
     clearenv();
     putenv("PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
     setenv("HOME", account->home, true);
@@ -81,7 +68,7 @@ static struct result run_command(const struct task *task, bool has_terminal, str
         setenv("USER", account->name, true);
     if (has_terminal)
         putenv("TERM=xterm-256color");
-    TEXTS_FOREACH (variable, task->env)
+    TEXTS_FOREACH (variable, task->request.env)
         putenv((char *)variable);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){OPEN_FILES, OPEN_FILES});
     setrlimit(RLIMIT_NPROC, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
@@ -92,7 +79,7 @@ static struct result run_command(const struct task *task, bool has_terminal, str
     if (setgroups(account->group_count, account->groups) < 0 || setgid(account->group) < 0 ||
         setuid(account->user) < 0)
         return error_errno(err, "cannot become the user");
-    exec_or_exit((char **)task->argv);
+    exec_or_exit((char **)task->request.argv);
 }
 
 static struct result run(bool has_terminal, struct error *err)
@@ -101,15 +88,15 @@ static struct result run(bool has_terminal, struct error *err)
 
     TRY(read_task(&task, err));
     TRY(enter_workdir(&task, err));
-    if (task.kind == TASK_COMMAND)
+    if (task.request.kind == TASK_COMMAND)
         return run_command(&task, has_terminal, err);
 
     struct copy copy = {.has_owner = true, .user = task.account.user, .group = task.account.group};
 
     umask(0);
-    return task.kind == TASK_COPY_IN
-               ? copy_unpack_trusted(stdin, task.argv[0], task.argv[1], &copy, err)
-               : copy_pack(task.argv[0], STDOUT_FILENO, &copy, err);
+    return task.request.kind == TASK_COPY_IN
+               ? copy_unpack_trusted(stdin, task.request.path, task.request.source_name, &copy, err)
+               : copy_pack(task.request.path, STDOUT_FILENO, &copy, err);
 }
 
 _Noreturn void task_run(const int streams[STREAM_COUNT], bool has_terminal)

@@ -99,7 +99,8 @@ static struct result put_store(const char *path, struct span content, struct err
     return files_put(is_systems ? real.text : path, content, err);
 }
 
-static struct result put_stores(const struct plan *plan, const char *folder, struct error *err)
+static struct result put_stores(const struct guest_plan *plan, const char *folder,
+                                struct error *err)
 {
     CLEANUP(buffer_free) struct buffer bundle = {0};
 
@@ -134,7 +135,8 @@ static struct result link_by_hash(const char *anchor, uint32_t hash, struct erro
     return error_errno(err, "cannot make %s", link.text);
 }
 
-static struct result put_anchors(const struct plan *plan, const char *folder, struct error *err)
+static struct result put_anchors(const struct guest_plan *plan, const char *folder,
+                                 struct error *err)
 {
     struct cursor in = cursor_over(plan->anchors);
 
@@ -149,7 +151,7 @@ static struct result put_anchors(const struct plan *plan, const char *folder, st
     return RESULT_OK;
 }
 
-struct result trust_set_up(const struct plan *plan, struct error *err)
+struct result trust_set_up(const struct guest_plan *plan, struct error *err)
 {
     const char *folder = anchor_folder();
 
@@ -160,7 +162,7 @@ struct result trust_set_up(const struct plan *plan, struct error *err)
     return files_if_possible(put_anchors(plan, folder, err));
 }
 
-void trust_restore_bundle(const struct plan *plan)
+void trust_restore_bundle(const struct guest_plan *plan)
 {
     struct error ignored;
 
@@ -210,7 +212,7 @@ static bool may_replace(int store, const struct stat *status, pid_t pid)
            (status->st_nlink == 1 || process.st_uid == 0 || process.st_uid == status->st_uid);
 }
 
-void trust_tend_java(const struct plan *plan, pid_t pid)
+void trust_tend_java(const struct guest_plan *plan, pid_t pid)
 {
     CLEANUP(buffer_free) struct buffer old = {0};
     AUTO_CLOSE int store = open_java_store(pid);

@@ -2,9 +2,10 @@
 #include <sched.h>
 
 #include "base/file.h"
-#include "base/paths.h"
-#include "base/spawn.h"
+#include "base/helper.h"
+#include "base/nvlist.h"
 #include "vm-launcher/store/disk.h"
+#include "vm-launcher/store/repair_request.h"
 
 /* Of ext4's superblock, whose numbers are little-endian. Each flag is in its field's first byte. */
 enum {
@@ -21,29 +22,38 @@ enum {
     E2FSCK_ERRORS_LEFT = 4,
 };
 
-/* Its words name the guest's files, and are dropped. */
-static struct result run_e2fsck(const struct disk *disk, int user_namespace, char *option,
+/* e2fsck's output has file names that the guest chose, so it is dropped. */
+static struct result run_e2fsck(const struct disk *disk, int user_namespace, const char *option,
                                 int *status, struct error *err)
 {
-    const int fds[] = {disk->fd, -1, -1};
-    struct path program;
+    CLEANUP(buffer_free) struct buffer request = {0};
+    AUTO_CLOSE int request_file = -1;
     struct path found;
     struct path e2fsck;
-    pid_t pid;
+    struct child repair;
 
     if (!path_find_program("e2fsck", &found) || !realpath(found.text, e2fsck.text))
         return error_set(err, "the disk '%s' must be checked, which needs e2fsck from e2fsprogs",
                          disk->name);
-    TRY(path_beside_program("keyweir-repair", &program, err));
-    TRY(spawn_start(&(struct spawn){.argv = (char *[]){program.text, e2fsck.text, option, NULL},
-                                    .fds = fds,
-                                    .fd_count = COUNT_OF(fds),
-                                    .new_session = true,
-                                    .namespaces = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET |
-                                                  CLONE_NEWIPC | CLONE_NEWUTS,
-                                    .user_namespace = user_namespace},
-                    &pid, err));
-    *status = spawn_wait(pid);
+    nv_add_text(&request, REPAIR_E2FSCK, e2fsck.text);
+    nv_add_text(&request, REPAIR_OPTION, option);
+    if (request.failed)
+        return error_no_memory(err);
+    TRY(file_in_memory("request", buffer_span(&request), &request_file, err));
+
+    const int fds[REPAIR_FD_COUNT] = {[STDIN_FILENO] = disk->fd,
+                                      [STDOUT_FILENO] = -1,
+                                      [STDERR_FILENO] = -1,
+                                      [REPAIR_FD_REQUEST] = request_file};
+    const struct spawn spawn = {.fds = fds,
+                                .fd_count = COUNT_OF(fds),
+                                .new_session = true,
+                                .namespaces = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET |
+                                              CLONE_NEWIPC | CLONE_NEWUTS,
+                                .user_namespace = user_namespace};
+
+    TRY(helper_spawn(&repair, HELPER_REPAIR, &spawn, err));
+    *status = child_wait(&repair);
     return RESULT_OK;
 }
 

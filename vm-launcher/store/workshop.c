@@ -7,8 +7,8 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/child.h"
 #include "base/file.h"
-#include "base/spawn.h"
 #include "base/texts.h"
 
 bool remove_tree(const char *path)
@@ -75,7 +75,7 @@ static struct result run(const struct workshop *workshop, struct span script,
         arena_printf(&arena, "PATH=%s:/usr/sbin:/sbin", search ? search : "/usr/bin:/bin"), NULL};
     const int fds[] = {-1, output, STDERR_FILENO, workshop->lock};
     const char **argv = NULL;
-    pid_t pid;
+    struct child shell;
 
     TEXTS_FOREACH (word, start)
         texts_add(&arena, &argv, word);
@@ -83,10 +83,13 @@ static struct result run(const struct workshop *workshop, struct span script,
         texts_add(&arena, &argv, word);
     if (arena.failed)
         return error_no_memory(err);
-    TRY(spawn_start(
-        &(struct spawn){(char **)argv, env ? env : (char **)only_path, fds, COUNT_OF(fds)}, &pid,
-        err));
-    if (spawn_wait(pid) == 0)
+    TRY(child_start(&shell,
+                    &(struct spawn){.argv = (char **)argv,
+                                    .env = env ? env : (char **)only_path,
+                                    .fds = fds,
+                                    .fd_count = COUNT_OF(fds)},
+                    err));
+    if (child_wait(&shell) == 0)
         return RESULT_OK;
     /* tar says only that it wrote less than it meant to. */
     return error_set(err, "see above%s",

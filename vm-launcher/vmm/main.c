@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "base/id_map.h"
 #include "vm-launcher/vmm/engine.h"
 
@@ -24,10 +25,12 @@ static struct result leave_namespaces(struct error *err)
 static struct result start(int *channel, struct error *err)
 {
     static struct vmm_settings settings;
+    CLEANUP(buffer_free) struct buffer encoded = {0};
     struct rlimit files;
     int ends[2];
 
-    if (read(VMM_FD_SETTINGS, &settings, sizeof settings) != sizeof settings)
+    fd_add_content(VMM_FD_SETTINGS, &encoded);
+    if (result_failed(vmm_settings_decode(buffer_span(&encoded), &settings)))
         return error_usage(err, "only keyweir starts this program");
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot start the vmm");

@@ -5,9 +5,9 @@
 #include <time.h>
 #include <x86intrin.h>
 
+#include "base/child.h"
 #include "base/file.h"
 #include "base/paths.h"
-#include "base/spawn.h"
 #include "base/texts.h"
 #include "vm-launcher/jail.h"
 #include "vm-launcher/vmm/disk_failure.h"
@@ -140,7 +140,7 @@ struct result qemu_start(const struct vmm_settings *settings, int channel, struc
                                     VMM_FD_IMAGE, VMM_FD_DISK,   VMM_FD_VOLUMES, channel,
                                     monitor[1]};
     const char **argv = NULL;
-    pid_t pid;
+    struct child qemu; /* it is never reaped, since this process ends with it */
 
     add_machine(settings, &options);
     add_devices(settings, &options);
@@ -157,7 +157,8 @@ struct result qemu_start(const struct vmm_settings *settings, int channel, struc
         return error_no_memory(err);
     TRY(enter_jail(settings, err));
     TRY(lockdown_drop_capabilities(err));
-    TRY(spawn_start(&(struct spawn){(char **)argv, NULL, fds, COUNT_OF(fds)}, &pid, err));
+    TRY(child_start(
+        &qemu, &(struct spawn){.argv = (char **)argv, .fds = fds, .fd_count = COUNT_OF(fds)}, err));
     close(channel);
     close(monitor[1]);
     close_range(VMM_FD_TAP, VMM_FD_KVM, 0);

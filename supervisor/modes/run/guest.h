@@ -44,7 +44,6 @@ struct guest {
     bool has_told_of_writing;
 
     bool is_watched; /* netd reads its reports */
-    struct event *share_ended;
     struct event *boot_limit;
     uint64_t limits_told_ms[LIMIT_COUNT];
 

@@ -25,14 +25,19 @@ struct result job_start_task(struct guest *guest, struct guest_job *job,
                              const struct console_streams *streams, enum task_kind kind,
                              const char *const *argv, const char *const *env, struct error *err)
 {
+    struct guest_task request = {
+        .kind = kind, .user = guest->user ? guest->user : "", .workdir = guest->workdir};
     CLEANUP(buffer_free) struct buffer task = {0};
     AUTO_CLOSE int fd = -1;
 
-    buffer_add_number(&task, kind, 1);
-    buffer_add_string(&task, guest->user);
-    buffer_add_string(&task, guest->workdir);
-    texts_encode(&task, argv);
-    texts_encode(&task, env);
+    if (kind == TASK_COMMAND) {
+        request.argv = argv;
+        request.env = env;
+    } else {
+        request.path = argv[0];
+        request.source_name = kind == TASK_COPY_IN ? argv[1] : NULL;
+    }
+    guest_task_encode(&task, &request);
     if (task.failed)
         return error_no_memory(err);
     TRY(file_in_memory("task", buffer_span(&task), &fd, err));

@@ -1,8 +1,6 @@
 /* Watches a microVM's boot and its end, and falls back to QEMU if keyweir's own engine fails. */
 #include <signal.h>
-#include <sys/pidfd.h>
 
-#include "base/owning_event.h"
 #include "supervisor/modes/run/guest.h"
 
 enum {
@@ -19,15 +17,19 @@ static void on_broken(evutil_socket_t fd, short what, void *context)
     supervisor_signal_process(guest->supervisor, SIGKILL);
 }
 
+static void on_share_ended(int status, void *guest)
+{
+    (void)status;
+    on_broken(-1, 0, guest);
+}
+
 static struct result watch_boot(struct guest *guest, struct error *err)
 {
     if (event_add(guest->boot_limit, &(struct timeval){.tv_sec = BOOT_LIMIT_S}) < 0)
         return error_no_memory(err);
-    if (guest->vm.share_pid && (!(guest->share_ended = event_new(supervisor_loop(guest->supervisor),
-                                                                 pidfd_open(guest->vm.share_pid, 0),
-                                                                 EV_READ, on_broken, guest)) ||
-                                event_add(guest->share_ended, NULL) < 0))
-        return error_errno(err, "cannot watch virtiofsd");
+    if (child_is_running(&guest->vm.share))
+        TRY(child_watch(&guest->vm.share, supervisor_loop(guest->supervisor), CHILD_NO_TIME_LIMIT,
+                        on_share_ended, guest, err));
     return RESULT_OK;
 }
 
@@ -65,7 +67,6 @@ bool machine_fall_back(struct guest *guest)
 
     if (!drain_and_check(guest) || !guest->vm.second_try.is_open)
         return false;
-    close_event(&guest->share_ended);
     if (result_failed(vm_fall_back(&guest->vm, &why))) {
         error_set(&why, "the microVM did not come up on keyweir's own engine, and %s", why.text);
         supervisor_fail(supervisor, &why);
@@ -101,5 +102,4 @@ void machine_unwatch(struct guest *guest)
         netd_unwatch_guest(supervisor_netd(guest->supervisor));
     if (guest->boot_limit)
         event_free(MOVE(guest->boot_limit));
-    close_event(&guest->share_ended);
 }

@@ -161,7 +161,7 @@ struct result guest_prepare(struct guest *guest, struct error *err)
 }
 
 static struct result add_tracked(struct supervisor *supervisor, const char *hidden,
-                                 struct covers *covers, struct error *err)
+                                 struct covered_paths *covers, struct error *err)
 {
     const struct machine_spec *machine = &supervisor_spec(supervisor)->sandbox->machine;
     const char **files = NULL;
@@ -176,7 +176,7 @@ static struct result add_tracked(struct supervisor *supervisor, const char *hidd
 
 /* Adds where the path leads to `list`. If it is a link, the link itself is protected too. */
 static struct result add_cover(struct supervisor *supervisor, const char *path, bool hides,
-                               struct covers *covers, struct error *err)
+                               struct covered_paths *covers, struct error *err)
 {
     const struct machine_spec *machine = &supervisor_spec(supervisor)->sandbox->machine;
     const char *real = real_path(supervisor, path);
@@ -205,7 +205,7 @@ static struct result add_cover(struct supervisor *supervisor, const char *path, 
 struct result guest_plan_volumes(struct guest *guest, struct vm_boot *boot, struct error *err)
 {
     struct supervisor *supervisor = guest->supervisor;
-    struct covers given;
+    struct covered_paths given;
 
     if (boot->machine->volume_count == 0)
         return RESULT_OK;

@@ -63,7 +63,8 @@ static void pin(struct planner *planner, const char *const *paths)
         if (is_new(planner, &planner->pinned, path) &&
             access(arena_printf(&planner->arena, "%.*s/", (int)(strrchr(path, '/') - path), path),
                    W_OK) == 0)
-            plan_add(&planner->pins, WRAP_PIN, path, SPAN(""));
+            cover_encode(&planner->pins, WRAP_COVER,
+                         &(struct cover){.kind = COVER_PIN, .path = path, .is_on_link = true});
 }
 
 /* Else the command could move a folder or a link aside, and leave a file of its own where keyweir
@@ -74,32 +75,41 @@ static void pin_the_way(struct planner *planner, const struct trace *trace)
     pin(planner, trace->links);
 }
 
-static void add_cover(const struct planner *planner, struct buffer *plan, enum wrap_step step,
-                      const char *path)
+/* The given paths that lie below `folder`, relative to it. */
+static const char **names_within(struct planner *planner, const char *folder,
+                                 const char *const *paths)
 {
-    CLEANUP(buffer_free) struct buffer staying = {0};
+    const char **names = NULL;
 
-    TEXTS_FOREACH (kept, planner->kept) {
-        const char *below = path_within(kept, path);
+    TEXTS_FOREACH (path, paths) {
+        const char *below = path_within(path, folder);
 
         if (below && *below)
-            buffer_add_string(&staying, below + 1);
+            texts_add(&planner->arena, &names, below + 1);
     }
-    plan_add(plan, step, path, buffer_span(&staying));
-    plan->failed |= staying.failed;
+    return names;
+}
+
+/* A cover that leaves the exposed paths within it as they are. */
+static void add_cover(struct planner *planner, struct buffer *plan, const char *field,
+                      enum cover_kind kind, const char *path)
+{
+    cover_encode(plan, field,
+                 &(struct cover){.kind = kind,
+                                 .path = path,
+                                 .names = names_within(planner, path, planner->kept)});
 }
 
 static struct result hide_or_block(struct planner *planner, const char *path, struct error *err)
 {
-    CLEANUP(buffer_free) struct buffer names = {0};
     const char **tracked;
 
     TRY(covers_list_tracked(planner->supervisor, path, &tracked, err));
-    TEXTS_FOREACH (file, tracked)
-        if (strcmp(file, path) != 0)
-            buffer_add_string(&names, path_within(file, path) + 1);
-    plan_add(&planner->hidings, tracked ? WRAP_BLOCK : WRAP_HIDE, path, buffer_span(&names));
-    return names.failed ? error_no_memory(err) : RESULT_OK;
+    cover_encode(&planner->hidings, WRAP_COVER,
+                 &(struct cover){.kind = tracked ? COVER_BLOCK : COVER_HIDE,
+                                 .path = path,
+                                 .names = names_within(planner, path, tracked)});
+    return RESULT_OK;
 }
 
 /* Exposes the name, and not what a link of that name leads to: an earlier command may have pointed
@@ -195,8 +205,9 @@ static struct result show_redacted(struct planner *planner, const struct default
         arena_printf(&planner->arena, WRAP_FOLDER "/redacted/%zu", planner->covered.count);
 
     pin_the_way(planner, trace);
-    plan_add(&planner->protections, WRAP_CREATE, copy, buffer_span(&concealed));
-    plan_add(&planner->protections, WRAP_REPLACE, trace->end, span_bytes(copy, strlen(copy) + 1));
+    wrap_plan_add_file(&planner->protections, WRAP_FILE, copy, buffer_span(&concealed));
+    cover_encode(&planner->protections, WRAP_COVER,
+                 &(struct cover){.kind = COVER_REPLACE, .path = trace->end, .source = copy});
     texts_add(&planner->arena, &planner->concealed, trace->end);
     announce(planner, cover, "the keys found in ");
     return RESULT_OK;
@@ -305,10 +316,10 @@ static struct result cover_default(struct planner *planner, const struct default
         if (hides)
             texts_add(&planner->arena, &planner->concealed, trace.end);
         pin_the_way(planner, &trace);
-        add_cover(planner, hides ? &planner->hidings : &planner->protections,
-                  treatment == TREAT_SHADOW ? WRAP_SHADOW
-                  : hides                   ? WRAP_HIDE
-                                            : WRAP_PROTECT,
+        add_cover(planner, hides ? &planner->hidings : &planner->protections, WRAP_COVER,
+                  treatment == TREAT_SHADOW ? COVER_SHADOW
+                  : hides                   ? COVER_HIDE
+                                            : COVER_READ_ONLY,
                   trace.end);
     }
     if (treatment == TREAT_SHADOW || (hides && !is_folder))
@@ -341,7 +352,7 @@ static struct result cover_sourced(struct planner *planner, struct error *err)
 }
 
 static void cover_repository(struct planner *planner, const struct repository *repository,
-                             enum wrap_step step, const char *reason)
+                             enum cover_kind kind, const char *reason)
 {
     struct trace trace = trace_path(&planner->arena, repository->common_folder);
 
@@ -349,7 +360,7 @@ static void cover_repository(struct planner *planner, const struct repository *r
         !is_new(planner, &planner->covered, trace.end))
         return;
     pin_the_way(planner, &trace);
-    add_cover(planner, &planner->hidings, step, trace.end);
+    add_cover(planner, &planner->hidings, WRAP_COVER, kind, trace.end);
     supervisor_notice(planner->supervisor,
                       arena_printf(&planner->arena,
                                    "%s is %s; to use git there, add it to 'expose'", trace.end,
@@ -378,21 +389,21 @@ static struct result cover_repositories(struct planner *planner, struct error *e
             TRY(repository_tracked(arena, &repository, path, &tracked, err));
         TEXTS_FOREACH (file, tracked)
             if (!stays(planner, file)) {
-                cover_repository(planner, &repository, WRAP_HIDE,
+                cover_repository(planner, &repository, COVER_HIDE,
                                  arena_printf(arena, "hidden, since it has copies of %s", file));
                 break;
             }
     }
     TEXTS_FOREACH (path, planner->reserved)
         if (repository_find(arena, path, &repository))
-            cover_repository(planner, &repository, WRAP_PROTECT,
+            cover_repository(planner, &repository, COVER_READ_ONLY,
                              "read-only, since git would commit the links that reserve the names "
                              "of start-up files");
     return RESULT_OK;
 }
 
 /* These come last, and `expose` does not lift them. */
-static struct result cover_own(struct planner *planner, enum wrap_step step,
+static struct result cover_own(struct planner *planner, enum cover_kind kind,
                                const char *const *paths, struct error *err)
 {
     TEXTS_FOREACH (path, paths) {
@@ -407,10 +418,11 @@ static struct result cover_own(struct planner *planner, enum wrap_step step,
                                    "keyweir's own, a secret's file or under 'hide'; remove it",
                                    exposed, path);
         pin_the_way(planner, &trace);
-        if (step == WRAP_HIDE)
+        if (kind == COVER_HIDE)
             TRY(hide_or_block(planner, trace.end, err));
         else
-            plan_add(&planner->hidings, step, trace.end, SPAN(""));
+            cover_encode(&planner->hidings, WRAP_COVER,
+                         &(struct cover){.kind = kind, .path = trace.end});
     }
     return RESULT_OK;
 }
@@ -477,13 +489,13 @@ static const char **variables_without_keys(struct arena *arena, const char *cons
 }
 
 struct result wrap_covers_plan(struct supervisor *supervisor, struct reservations *reservations,
-                               const char *const *env, struct buffer *first, struct buffer *last,
-                               const char ***withheld, struct error *err)
+                               const char *const *env, struct buffer *plan, const char ***withheld,
+                               struct error *err)
 {
     CLEANUP(planner_free)
     struct planner planner = {
         .supervisor = supervisor, .reservations = reservations, .withheld = withheld};
-    struct covers own;
+    struct covered_paths own;
 
     TRY(covers_list(supervisor, &own, err));
     TRY(find_places(&planner, err));
@@ -500,7 +512,7 @@ struct result wrap_covers_plan(struct supervisor *supervisor, struct reservation
         default_covers(&planner.arena, planner.home, supervisor_command(supervisor));
 
     TRY(note_exceptions(&planner, defaults, err));
-    add_cover(&planner, first, WRAP_SHADOW, "/run");
+    add_cover(&planner, plan, WRAP_RUN_COVER, COVER_SHADOW, "/run");
     for (const struct default_cover *cover = defaults; cover; cover = cover->next)
         if (cover->treatment != TREAT_KEEP)
             TRY(cover_default(&planner, cover, 0, err));
@@ -509,11 +521,11 @@ struct result wrap_covers_plan(struct supervisor *supervisor, struct reservation
             TRY(cover_default(&planner, cover, 0, err));
     TRY(cover_sourced(&planner, err));
     TRY(cover_repositories(&planner, err));
-    TRY(cover_own(&planner, WRAP_PROTECT, own.protected, err));
-    TRY(cover_own(&planner, WRAP_HIDE, own.hidden, err));
-    buffer_add(last, buffer_span(&planner.pins));
-    buffer_add(last, buffer_span(&planner.protections));
-    buffer_add(last, buffer_span(&planner.hidings));
+    TRY(cover_own(&planner, COVER_READ_ONLY, own.protected, err));
+    TRY(cover_own(&planner, COVER_HIDE, own.hidden, err));
+    buffer_add(plan, buffer_span(&planner.pins));
+    buffer_add(plan, buffer_span(&planner.protections));
+    buffer_add(plan, buffer_span(&planner.hidings));
     return planner.arena.failed || supervisor_arena(supervisor)->failed || planner.pins.failed ||
                    planner.protections.failed || planner.hidings.failed
                ? error_no_memory(err)

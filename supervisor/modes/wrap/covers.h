@@ -4,9 +4,9 @@
 #include "supervisor/modes/wrap/reserve.h"
 #include "supervisor/supervisor.h"
 
-/* Adds the steps that cover /run to `first`, and all others to `last`. `env` is the command's. Adds
- * to `withheld` what is hidden by default, for the user to hear. */
+/* Adds the covers to keyweir-wrap's plan. `env` is the command's environment. Adds to `withheld`
+ * what is hidden by default, so that the user can be told. */
 MUST_USE struct result wrap_covers_plan(struct supervisor *supervisor,
                                         struct reservations *reservations, const char *const *env,
-                                        struct buffer *first, struct buffer *last,
-                                        const char ***withheld, struct error *err);
+                                        struct buffer *plan, const char ***withheld,
+                                        struct error *err);

@@ -5,11 +5,10 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
-#include "base/child.h"
 #include "base/file.h"
 #include "base/handover.h"
+#include "base/helper.h"
 #include "base/owning_event.h"
-#include "base/spawn.h"
 #include "console/interrupt.h"
 #include "supervisor/modes/wrap/covers.h"
 #include "supervisor/modes/wrap/init/plan.h"
@@ -26,14 +25,15 @@ struct wrapped {
 static void replace_files(struct buffer *plan, const char *own, struct span content,
                           const char *const *paths)
 {
-    plan_add(plan, WRAP_CREATE, own, content);
+    wrap_plan_add_file(plan, WRAP_FILE, own, content);
     /* Links are followed here, while /run is still the host's. What does not exist needs no step.
      */
     TEXTS_FOREACH (path, paths) {
         AUTO_FREE char *real = realpath(path, NULL);
 
         if (real)
-            plan_add(plan, WRAP_REPLACE, real, span_bytes(own, strlen(own) + 1));
+            cover_encode(plan, WRAP_SYSTEM_COVER,
+                         &(struct cover){.kind = COVER_REPLACE, .path = real, .source = own});
         else
             plan->failed |= errno == ENOMEM;
     }
@@ -45,9 +45,11 @@ static void replace_name(struct buffer *plan, const char *own, struct span conte
 {
     struct stat status;
 
-    plan_add(plan, WRAP_CREATE, own, content);
+    wrap_plan_add_file(plan, WRAP_FILE, own, content);
     if (lstat(path, &status) == 0)
-        plan_add(plan, WRAP_REPLACE_NAME, path, span_bytes(own, strlen(own) + 1));
+        cover_encode(plan, WRAP_SYSTEM_COVER,
+                     &(struct cover){
+                         .kind = COVER_REPLACE, .path = path, .is_on_link = true, .source = own});
 }
 
 /* Besides the system's store, those of the Javas that the command is likely to run. */
@@ -98,7 +100,7 @@ static struct result plan_files(struct supervisor *supervisor, struct buffer *pl
                                       node.nodename)),
                  "/etc/hosts");
     TEXTS_FOREACH (path, chromium_policies)
-        plan_add(plan, WRAP_ADD, path, buffer_span(&trust.chromium_policy));
+        wrap_plan_add_file(plan, WRAP_OVERLAY_FILE, path, buffer_span(&trust.chromium_policy));
     return RESULT_OK;
 }
 
@@ -118,19 +120,16 @@ static void announce(struct supervisor *supervisor, const char *const *withheld)
 static struct result make_plan(struct wrapped *wrapped, int *fd, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer plan = {0};
-    CLEANUP(buffer_free) struct buffer covers = {0};
     struct supervisor *supervisor = wrapped->supervisor;
     const char **withheld = NULL;
     const char **env;
 
     TRY(wrap_variables(supervisor, &env, &withheld, err));
-    TRY(wrap_covers_plan(supervisor, &wrapped->reservations, env, &plan, &covers, &withheld, err));
+    TRY(wrap_covers_plan(supervisor, &wrapped->reservations, env, &plan, &withheld, err));
     TRY(plan_files(supervisor, &plan, err));
-    buffer_add(&plan, buffer_span(&covers));
     /* Not as the helper's own: an LD_PRELOAD among them would run before anything is confined. */
-    TEXTS_FOREACH (variable, env)
-        plan_add(&plan, WRAP_VARIABLE, variable, SPAN(""));
-    if (plan.failed || covers.failed)
+    nv_add_texts(&plan, WRAP_VARIABLE, env);
+    if (plan.failed)
         return error_no_memory(err);
     announce(supervisor, withheld);
     return file_in_memory("plan", buffer_span(&plan), fd, err);
@@ -189,15 +188,9 @@ static struct result start(void *state, const struct console_streams *streams, s
     struct supervisor *supervisor = wrapped->supervisor;
     const int *stdio = streams->fds;
     AUTO_CLOSE int plan = -1;
-    const char **argv = NULL;
-    struct path program;
-    struct child process = {0};
+    struct child init;
     int ends[2];
 
-    TRY(path_beside_program("keyweir-wrap", &program, err));
-    texts_add(supervisor_arena(supervisor), &argv, program.text);
-    TEXTS_FOREACH (word, supervisor_command(supervisor))
-        texts_add(supervisor_arena(supervisor), &argv, word);
     TRY(make_plan(wrapped, &plan, err));
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make a socket pair");
@@ -207,11 +200,15 @@ static struct result start(void *state, const struct console_streams *streams, s
     const int fds[WRAP_FD_COUNT] = {stdio[0], stdio[1], stdio[2], helpers_end, plan};
 
     /* Below the gate's user namespace, since a veth takes rights over both of its ends. */
-    TRY(spawn_start(&(struct spawn){(char **)argv, NULL, fds, COUNT_OF(fds), true,
-                                    CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET,
-                                    supervisor->namespace[NAMESPACE_USER]},
-                    &process.pid, err));
-    TRY(supervisor_adopt(supervisor, &process, err));
+    const struct spawn spawn = {.argv = (char **)supervisor_command(supervisor),
+                                .fds = fds,
+                                .fd_count = COUNT_OF(fds),
+                                .new_session = true,
+                                .namespaces = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET,
+                                .user_namespace = supervisor->namespace[NAMESPACE_USER]};
+
+    TRY(helper_spawn(&init, HELPER_WRAP, &spawn, err));
+    TRY(supervisor_adopt(supervisor, &init, err));
     fd_close(&helpers_end);
     TRY(connect_sandbox(supervisor, helper, err));
     wrapped->news =

@@ -7,13 +7,13 @@ ROWS = [
         "what steers keyweir is read-only",
         "file-sandboxfile file-configuration file-authorities",
         THROUGH,
-        returns("cover", "RESULT_OK", when="$1 == WRAP_PROTECT", file="mounts.c"),
+        returns("make_read_only", "RESULT_OK", file="base/cover.c"),
     ),
     defence(
         "folders are kept in place",
         "file-folder",
         THROUGH,
-        returns("pin", "RESULT_OK", file="mounts.c"),
+        returns("pin", "RESULT_OK", file="base/cover.c"),
     ),
     defence(
         "the usual credentials and start-up files are covered",
@@ -44,6 +44,6 @@ ROWS = [
         "the log and private files are hidden",
         "file-log file-hidden",
         THROUGH,
-        returns("cover", "RESULT_OK", when="$1 == WRAP_HIDE", file="mounts.c"),
+        returns("cover_lay", "RESULT_OK", when="$2->kind == COVER_HIDE"),
     ),
 ]

@@ -33,7 +33,8 @@ convert_layers() {
     shift
     run_skopeo --tmpdir "$PWD" --override-os linux --override-arch amd64 copy --remove-signatures \
         "$@" dir:layers >&2
-    env -i "$converter" made "${digest:-$(digest_of <layers/manifest.json)}" layers layers
+    env -i "$converter" --output made --layers layers \
+        --digest "${digest:-$(digest_of <layers/manifest.json)}"
 }
 
 pack_folder() {
@@ -45,13 +46,13 @@ pack_folder() {
         --anchored --no-wildcards -X unreadable -C "$1" .
 }
 
-# convert_root OWNERS COMMAND... The command writes a tar; what follows the tar's end is drained.
+# convert_root OPTION COMMAND... The command writes a tar; what follows the tar's end is drained.
 convert_root() {
-    owners=$1
+    option=$1
     shift
     # Removing a mark works on a full disk too, where making one might not.
     : >unfinished
-    { "$@" && rm unfinished; } | { env -i "$converter" made "" "$owners" && cat >/dev/null; }
+    { "$@" && rm unfinished; } | { env -i "$converter" --output made "$option" && cat >/dev/null; }
     [ ! -e unfinished ] || fail "cannot read the whole image"
 }
 
@@ -71,11 +72,11 @@ convert_local() {
         ln -s "$path" source
         convert_layers "" "${transport}source$tag"
     elif [ ! -d "$path" ]; then
-        convert_root root gzip -dcf "$path"
+        convert_root --root gzip -dcf "$path"
     elif [ "$(stat -c %u "$path")" = 0 ]; then
-        convert_root root pack_folder "$path"
+        convert_root --root pack_folder "$path"
     else
-        convert_root unowned pack_folder "$path"
+        convert_root --unowned-root pack_folder "$path"
     fi
 }
 

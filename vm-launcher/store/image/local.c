@@ -3,6 +3,7 @@
 #include <fts.h>
 #include <sys/stat.h>
 
+#include "base/helper.h"
 #include "base/paths.h"
 #include "vm-launcher/store/cache.h"
 #include "vm-launcher/store/image/image.h"
@@ -44,7 +45,7 @@ struct result image_open_local(const struct image_source *source, int *fd, struc
 
     if (!real)
         return error_usage(err, "cannot use the image %s: %s", source->path, strerror(errno));
-    TRY(path_beside_program("keyweir-image", &converter, err));
+    TRY(helper_path(HELPER_IMAGE, &converter, err));
     TRY(describe_tree(real, &state, err));
     buffer_printf(&subject, "%s%s%s", source->transport, real, source->tag);
     return cache_open(&(struct recipe){"images", buffer_text(&subject), buffer_span(&state),

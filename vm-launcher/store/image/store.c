@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/helper.h"
 #include "base/text.h"
 #include "policy/ranges.h"
 #include "vm-launcher/store/image/image.h"
@@ -129,7 +130,7 @@ static struct result fetch(const struct workshop *workshop, const char *name, st
 
     if (arena.failed)
         return error_no_memory(err);
-    TRY(path_beside_program("keyweir-image", &converter, err));
+    TRY(helper_path(HELPER_IMAGE, &converter, err));
     if (!wanted) {
         TRY(workshop_run(workshop, image_script, (const char *[]){"digest", name, plain, NULL}, env,
                          err));
@@ -194,7 +195,7 @@ struct result image_import(const struct image_source *source, const char *name, 
 
     if (!real)
         return error_usage(err, "there is no file or folder %s to import", source->text);
-    TRY(path_beside_program("keyweir-image", &converter, err));
+    TRY(helper_path(HELPER_IMAGE, &converter, err));
     TRY(open_workshop(&workshop, err));
     if (result_failed(workshop_run(
             &workshop, image_script,

@@ -1,12 +1,15 @@
-/* keyweir-repair E2FSCK OPTION: runs e2fsck on the disk that is its standard input, and exits as
- * that does. A guest wrote the file system, so e2fsck gets a jail with nothing else in it. */
+/* keyweir-repair: runs e2fsck on the disk that is its standard input, and exits with e2fsck's
+ * status. A guest wrote the file system, so e2fsck gets a jail with nothing else in it. */
 #include <fcntl.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "base/lockdown.h"
+#include "base/nvlist.h"
 #include "vm-launcher/jail.h"
+#include "vm-launcher/store/repair_request.h"
 
 #define DISK_PATH "/disk"
 #define MEMORY_MAX (8ULL << 30)
@@ -23,6 +26,7 @@ static bool limit(int resource, rlim_t max)
            (now.rlim_max <= max || setrlimit(resource, &(struct rlimit){max, max}) == 0);
 }
 
+/* Returns only on failure. */
 static struct result run(char *e2fsck, char *option, struct error *err)
 {
     /* By its path, since what was opened in another mount namespace cannot be mounted in this. */
@@ -43,13 +47,21 @@ static struct result run(char *e2fsck, char *option, struct error *err)
     return error_errno(err, "cannot start %s", e2fsck);
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
+    struct buffer bytes = {0};
     struct error err;
 
-    if (argc != 3)
+    fd_add_content(REPAIR_FD_REQUEST, &bytes);
+    close(REPAIR_FD_REQUEST);
+
+    struct nv_reader request = nv_read(buffer_span(&bytes));
+    const char *e2fsck = nv_text(&request, REPAIR_E2FSCK);
+    const char *option = nv_text(&request, REPAIR_OPTION);
+
+    if (request.failed)
         error_set(&err, "only keyweir starts this program");
-    else if (!result_failed(run(argv[1], argv[2], &err)))
-        return EXIT_SUCCESS;
+    else
+        run((char *)e2fsck, (char *)option, &err);
     _exit(error_report(&err));
 }

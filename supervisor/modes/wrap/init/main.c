@@ -14,7 +14,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/cursor.h"
 #include "base/file.h"
 #include "base/handover.h"
 #include "base/id_map.h"
@@ -25,48 +24,46 @@
 
 enum {
     PLAN_SIZE_MAX = 64 << 20,
-    /* The kernel tells of a cover that is removed, but not of one that is renamed with its file. */
+    /* The kernel reports a cover that is removed, but not one that is renamed with its file. */
     COVER_CHECK_MS = 1000,
     MISSING_FILE_CHECK_MS = 50,
 };
 
-struct sandbox {
-    struct buffer plan;
-    struct buffer covers;
+struct wrap_init {
+    struct buffer plan_bytes;
+    struct nv_reader plan;
+    struct wrap_mounts mounts;
     pid_t command;
     bool is_stopped;
 };
 
-static void take_variables(struct span plan)
+static void set_variables(struct nv_reader *plan)
 {
-    for (struct cursor in = cursor_over(plan); in.rest.len; cursor_prefixed(&in, 4)) {
-        enum wrap_step step = cursor_u8(&in);
-        const char *variable = cursor_string(&in);
+    const char *variable;
 
-        if (step == WRAP_VARIABLE)
-            putenv((char *)variable);
-    }
+    for (struct nv_iterator each = nv_each(plan, WRAP_VARIABLE); nv_next_text(&each, &variable);)
+        putenv((char *)variable);
 }
 
-static _Noreturn void become_command(char **argv, struct span plan, int parent)
+static _Noreturn void become_command(char **argv, struct nv_reader *plan, int parent)
 {
     AUTO_CLOSE int routes = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
     sigset_t none;
 
     if (result_failed(handover_wait(parent, NULL)) || routes < 0 ||
-        result_failed(handover_send(WRAP_FD_NETD, routes)) ||
-        result_failed(handover_wait(WRAP_FD_NETD, NULL)))
+        result_failed(handover_send(WRAP_FD_SUPERVISOR, routes)) ||
+        result_failed(handover_wait(WRAP_FD_SUPERVISOR, NULL)))
         _exit(EXIT_KEYWEIR_FAILED);
-    close(WRAP_FD_NETD);
+    close(WRAP_FD_SUPERVISOR);
     setpgid(0, 0);
     tcsetpgrp(STDIN_FILENO, getpid());
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    take_variables(plan);
+    set_variables(plan);
     exec_or_exit(argv);
 }
 
-static struct result set_up_mounts(struct sandbox *sandbox, struct error *err)
+static struct result set_up_mounts(struct wrap_init *init, struct error *err)
 {
     AUTO_FREE char *folder = getcwd(NULL, 0);
     mode_t mask = umask(022);
@@ -75,23 +72,24 @@ static struct result set_up_mounts(struct sandbox *sandbox, struct error *err)
         return error_errno(err, "cannot tell the current folder");
     if (getpid() != 1)
         return error_set(err, "only keyweir starts this program");
-    TRY(fd_read_all(WRAP_FD_PLAN, "the plan", PLAN_SIZE_MAX, &sandbox->plan, err));
+    TRY(fd_read_all(WRAP_FD_PLAN, "the plan", PLAN_SIZE_MAX, &init->plan_bytes, err));
     close(WRAP_FD_PLAN);
-    TRY(wrap_mounts_apply(buffer_span(&sandbox->plan), &sandbox->covers, err));
+    init->plan = nv_read(buffer_span(&init->plan_bytes));
+    TRY(wrap_mounts_apply(&init->mounts, &init->plan, err));
     umask(mask);
-    /* By its name again: the old handle leads underneath the covers. */
+    /* Enter the folder again by its name, since the old handle leads underneath the covers. */
     if (chdir(folder) < 0)
         return error_errno(err, "the sandbox cannot work in %s, so run keyweir from another folder",
                            folder);
     return RESULT_OK;
 }
 
-static struct result start_command(char **argv, struct sandbox *sandbox, struct error *err)
+static struct result start_command(char **argv, struct wrap_init *init, struct error *err)
 {
-    pid_t *command = &sandbox->command;
+    pid_t *command = &init->command;
     int ends[2];
 
-    TRY(set_up_mounts(sandbox, err));
+    TRY(set_up_mounts(init, err));
     ioctl(STDIN_FILENO, TIOCSCTTY, 0);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make a socket pair");
@@ -103,7 +101,7 @@ static struct result start_command(char **argv, struct sandbox *sandbox, struct 
                               CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | SIGCHLD,
                               NULL, NULL, NULL, NULL);
     if (*command == 0)
-        become_command(argv, buffer_span(&sandbox->plan), its_end);
+        become_command(argv, &init->plan, its_end);
     if (*command < 0)
         return error_errno(err, "cannot make the command's namespaces");
     TRY(id_map_process(*command, err));
@@ -113,12 +111,13 @@ static struct result start_command(char **argv, struct sandbox *sandbox, struct 
                                                      : RESULT_OK;
 }
 
-static void pass_on(pid_t command, int number, bool is_stopped)
+static void forward_signal(pid_t command, int number, bool is_stopped)
 {
     pid_t group = getpgid(command) == command ? -command : command;
     bool is_from_key = number == SIGINT || number == SIGQUIT || number == SIGTSTP;
 
-    /* As a terminal does, for the keys that netd got in the command's stead. */
+    /* The supervisor got these keys in the command's place. A terminal would signal the whole
+     * group. */
     kill(is_from_key || number == SIGCONT ? group : command, number);
     /* A stopped process would only die once it is continued. */
     if (is_stopped &&
@@ -126,35 +125,36 @@ static void pass_on(pid_t command, int number, bool is_stopped)
         kill(group, SIGCONT);
 }
 
-/* If the socket is full, netd has yet to read of earlier stops. */
-static void tell_netd(enum wrap_news news)
+/* If the socket is full, the supervisor has earlier news to read, so this news can be dropped. */
+static void tell_supervisor(enum wrap_news news)
 {
-    send(WRAP_FD_NETD, &(char){(char)news}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    send(WRAP_FD_SUPERVISOR, &(char){(char)news}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-/* Returns the command's status once it has ended, else -1. */
-static int take_signal(struct sandbox *sandbox, int number)
+/* As the first process, this one also reaps the command's orphans, and so waits for any child.
+ * Returns the command's status once it has ended, else -1. */
+static int handle_signal(struct wrap_init *init, int number)
 {
     bool has_news = number == SIGTSTP;
     int status;
 
     if (number != SIGCHLD && number != SIGWINCH)
-        pass_on(sandbox->command, number, sandbox->is_stopped);
+        forward_signal(init->command, number, init->is_stopped);
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
-        if (pid != sandbox->command)
+        if (pid != init->command)
             continue;
         if (WIFSIGNALED(status))
-            tell_netd(WRAP_KILLED);
+            tell_supervisor(WRAP_KILLED);
         if (!WIFSTOPPED(status) && !WIFCONTINUED(status))
             return shell_status(status);
-        has_news = sandbox->is_stopped = WIFSTOPPED(status);
+        has_news = init->is_stopped = WIFSTOPPED(status);
     }
-    if (has_news && sandbox->is_stopped)
-        tell_netd(WRAP_STOPPED);
+    if (has_news && init->is_stopped)
+        tell_supervisor(WRAP_STOPPED);
     return -1;
 }
 
-static struct result supervise(struct sandbox *sandbox, const sigset_t *signals, int *status,
+static struct result supervise(struct wrap_init *init, const sigset_t *signals, int *status,
                                struct error *err)
 {
     struct pollfd watched[] = {{signalfd(-1, signals, SFD_CLOEXEC), POLLIN},
@@ -168,9 +168,9 @@ static struct result supervise(struct sandbox *sandbox, const sigset_t *signals,
             poll(watched, COUNT_OF(watched), lacks_file ? MISSING_FILE_CHECK_MS : COVER_CHECK_MS);
         struct signalfd_siginfo signal;
 
-        TRY(wrap_mounts_restore(&sandbox->covers, &lacks_file, err));
+        TRY(wrap_mounts_restore(&init->mounts, &lacks_file, err));
         if (ready > 0 && watched[0].revents && read(watched[0].fd, &signal, sizeof signal) > 0)
-            *status = take_signal(sandbox, (int)signal.ssi_signo);
+            *status = handle_signal(init, (int)signal.ssi_signo);
     }
     return RESULT_OK;
 }
@@ -183,7 +183,7 @@ static void die_with_supervisor(void)
 
 int main(int argc, char **argv)
 {
-    struct sandbox sandbox = {0};
+    struct wrap_init init = {0};
     sigset_t signals;
     struct error err;
     int status = EXIT_KEYWEIR_FAILED;
@@ -193,8 +193,8 @@ int main(int argc, char **argv)
     die_with_supervisor();
     if (argc < 2)
         return EXIT_USAGE;
-    if (result_failed(start_command(argv + 1, &sandbox, &err)) ||
-        result_failed(supervise(&sandbox, &signals, &status, &err)))
+    if (result_failed(start_command(argv + 1, &init, &err)) ||
+        result_failed(supervise(&init, &signals, &status, &err)))
         status = error_report(&err);
     _exit(status);
 }

@@ -1,3 +1,4 @@
+/* Carries out the plan's files and covers, in keyweir-wrap's mount namespace. */
 #include "supervisor/modes/wrap/init/mounts.h"
 
 #include <errno.h>
@@ -5,20 +6,14 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#include "base/cursor.h"
 #include "base/file.h"
 #include "base/paths.h"
 #include "base/table.h"
 #include "supervisor/modes/wrap/init/plan.h"
 
-#define EMPTY_FILE WRAP_FOLDER "/empty"
-#define EMPTY_FOLDER WRAP_FOLDER "/nothing"
-#define BLOCKED_FILE WRAP_FOLDER "/blocked" /* a socket, which not even root can open */
-#define PINS WRAP_FOLDER "/pins"
-#define SHADOWS WRAP_FOLDER "/shadows"
-#define ADDITIONS WRAP_FOLDER "/added"
+#define OVERLAYS WRAP_FOLDER "/added"
 
-static struct result create(const char *path, struct span content, struct error *err)
+static struct result create_file(const char *path, struct span content, struct error *err)
 {
     struct path folder;
 
@@ -32,40 +27,10 @@ static struct result create(const char *path, struct span content, struct error 
     return RESULT_OK;
 }
 
-static bool make_read_only(int folder, const char *path, unsigned flags)
-{
-    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
-
-    return mount_setattr(folder, path, flags, &read_only, sizeof read_only) == 0;
-}
-
-/* Read-only before it is attached, since that is how it reaches the command's namespace. */
-static bool attach_read_only(const char *source, const char *target, unsigned flags)
-{
-    AUTO_CLOSE int tree =
-        open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
-
-    return tree >= 0 && make_read_only(tree, "", AT_EMPTY_PATH | AT_RECURSIVE) &&
-           move_mount(tree, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH | flags) == 0;
-}
-
-static bool bind_read_only(const char *source, const char *target)
-{
-    return attach_read_only(source, target, MOVE_MOUNT_T_SYMLINKS);
-}
-
-static struct result replace(const char *path, const char *source, struct error *err)
-{
-    /* Such as a certificate store that is a link into /run. */
-    if (path_within(path, "/run") && access(path, F_OK) < 0)
-        TRY(create(path, SPAN(""), err));
-    return bind_read_only(source, path) ? RESULT_OK : error_errno(err, "cannot replace %s", path);
-}
-
-/* Lays the file over /etc/NAME, if the host has that folder. It only helps one browser to trust
- * the gate, so it is no reason not to start. */
-static struct result add(const char *path, struct span content, struct table *done,
-                         struct error *err)
+/* Adds the file to an overlay on /etc/NAME, if the host has that folder. The file only helps one
+ * browser to trust the gate, so an overlay that cannot be mounted is no reason not to start. */
+static struct result add_to_overlay(const char *path, struct span content, struct table *mounted,
+                                    struct error *err)
 {
     struct path base;
     struct path own;
@@ -75,190 +40,105 @@ static struct result add(const char *path, struct span content, struct table *do
                     path));
     if (access(base.text, F_OK) < 0)
         return RESULT_OK;
-    TRY(path_format(&own, err, ADDITIONS "%s", path));
-    TRY(create(own.text, content, err));
-    TRY(path_format(&options, err, "lowerdir=" ADDITIONS "%s:%s", base.text, base.text));
-    if (!table_get(done, span_of(base.text)))
+    TRY(path_format(&own, err, OVERLAYS "%s", path));
+    TRY(create_file(own.text, content, err));
+    TRY(path_format(&options, err, "lowerdir=" OVERLAYS "%s:%s", base.text, base.text));
+    if (!table_get(mounted, span_of(base.text)))
         mount("overlay", base.text, "overlay", MS_RDONLY, options.text);
-    return table_put(done, span_of(base.text), done);
+    return result_failed(table_put(mounted, span_of(base.text), mounted)) ? error_no_memory(err)
+                                                                          : RESULT_OK;
 }
 
-/* As a bind mount does, but neither path's last part is followed if it is a link. */
-static bool bind_as_it_is(int folder, const char *source, const char *target)
+static struct result create_files(struct nv_reader *plan, struct error *err)
 {
-    AUTO_CLOSE int tree = open_tree(
-        folder, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_SYMLINK_NOFOLLOW);
+    CLEANUP(table_forget) struct table overlays = {0};
+    struct nv_reader file;
 
-    return tree >= 0 && move_mount(tree, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH) == 0;
-}
-
-static struct result make_node(const char *path, mode_t mode, struct error *err)
-{
-    bool is_folder = S_ISDIR(mode);
-    struct path parent;
-
-    TRY(path_format(&parent, err, "%.*s", (int)(strrchr(path, '/') - path), path));
-    TRY(folder_make(is_folder ? path : parent.text, 0755, err));
-    if (!is_folder && mknod(path, mode, 0) < 0 && errno != EEXIST)
-        return error_errno(err, "cannot make %s in the sandbox", path);
+    for (struct nv_iterator files = nv_each(plan, WRAP_FILE); nv_next_list(&files, &file);)
+        TRY(create_file(nv_text(&file, "path"), nv_bytes(&file, "content"), err));
+    for (struct nv_iterator files = nv_each(plan, WRAP_OVERLAY_FILE); nv_next_list(&files, &file);)
+        TRY(add_to_overlay(nv_text(&file, "path"), nv_bytes(&file, "content"), &overlays, err));
     return RESULT_OK;
 }
 
-static struct result make_mount_point(const char *path, bool is_folder, struct error *err)
+static int open_target(const struct cover *cover)
 {
-    return make_node(path, is_folder ? S_IFDIR : S_IFREG | 0644, err);
+    return open(cover->path, O_PATH | O_CLOEXEC | (cover->is_on_link ? O_NOFOLLOW : 0));
 }
 
-/* Linux lets nobody rename or remove what is a mount point anywhere in their namespace. A mount on
- * the path itself would split the file system there, and links and renames across it would fail
- * with EXDEV. So the mount goes on a second view of it, which that same mount hides. */
-static struct result pin(const char *path, size_t number, struct error *err)
+static struct result replace(struct cover_store *store, const struct cover *cover,
+                             struct error *err)
 {
-    struct stat status;
-    struct path view;
+    /* A certificate store may be a link into the host's /run, which the sandbox does not have. */
+    if (path_within(cover->path, "/run") && access(cover->path, F_OK) < 0)
+        TRY(create_file(cover->path, SPAN(""), err));
 
-    if (lstat(path, &status) < 0)
-        return RESULT_OK;
+    AUTO_CLOSE int target = open_target(cover);
 
-    bool is_folder = S_ISDIR(status.st_mode);
-
-    TRY(path_format(&view, err, PINS "/%zu", number));
-    TRY(make_mount_point(view.text, is_folder, err));
-    if (!bind_as_it_is(AT_FDCWD, path, view.text) ||
-        !bind_as_it_is(AT_FDCWD, is_folder ? EMPTY_FOLDER : EMPTY_FILE, view.text))
-        return error_errno(err, "cannot keep %s in its place", path);
+    if (target < 0 || result_failed(cover_lay(store, cover, target)))
+        return error_errno(err, "cannot replace %s", cover->path);
     return RESULT_OK;
 }
 
-/* `beneath` is the folder as it was before its cover. */
-static struct result bring_back(int beneath, const char *folder, struct span names,
-                                struct error *err)
-{
-    for (struct cursor in = cursor_over(names); in.rest.len && !in.failed;) {
-        const char *name = cursor_string(&in);
-        struct stat status;
-        struct path path;
-
-        if (fstatat(beneath, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-            continue;
-        TRY(path_format(&path, err, "%s/%s", folder, name));
-        TRY(make_mount_point(path.text, S_ISDIR(status.st_mode), err));
-        if (!bind_as_it_is(beneath, name, path.text))
-            return error_errno(err, "cannot leave %s to the sandbox", path.text);
-    }
-    return RESULT_OK;
-}
-
-static struct result add_blocked(const char *folder, struct span names, struct error *err)
-{
-    for (struct cursor in = cursor_over(names); in.rest.len && !in.failed;) {
-        struct path path;
-
-        TRY(path_format(&path, err, "%s/%s", folder, cursor_string(&in)));
-        TRY(make_node(path.text, S_IFSOCK, err));
-    }
-    return RESULT_OK;
-}
-
-static struct result cover_folder(enum wrap_step step, const char *path, mode_t mode,
-                                  struct span staying, struct error *err)
-{
-    AUTO_CLOSE int beneath = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    unsigned long flags =
-        MS_NOSUID | MS_NODEV | (step == WRAP_HIDE && !staying.len ? MS_RDONLY : 0);
-    struct path options;
-
-    TRY(path_format(&options, err, "mode=%o", step == WRAP_SHADOW ? mode & ALLPERMS : 0755));
-    if (beneath < 0 ||
-        (step == WRAP_PROTECT ? !bind_read_only(path, path)
-                              : mount("hidden", path, "tmpfs", flags, options.text) < 0))
-        return error_errno(err, "cannot keep %s from the sandbox", path);
-    TRY(step == WRAP_BLOCK ? add_blocked(path, staying, err)
-                           : bring_back(beneath, path, staying, err));
-    if ((step == WRAP_HIDE || step == WRAP_BLOCK) && !make_read_only(AT_FDCWD, path, 0))
-        return error_errno(err, "cannot make %s read-only", path);
-    return RESULT_OK;
-}
-
-static struct result shadow_file(const char *path, size_t number, struct error *err)
-{
-    struct path own;
-
-    TRY(path_format(&own, err, SHADOWS "/%zu", number));
-    TRY(create(own.text, span_ends_with(span_of(path), SPAN(".json")) ? SPAN("{}\n") : SPAN(""),
-               err));
-    return bind_as_it_is(AT_FDCWD, own.text, path)
-               ? RESULT_OK
-               : error_errno(err, "cannot keep %s from the sandbox", path);
-}
-
-static struct result cover(enum wrap_step step, const char *path, struct span staying,
-                           size_t number, struct error *err)
+static struct result lay(struct cover_store *store, const struct cover *cover, struct error *err)
 {
     struct stat status;
 
-    /* Something above it is covered already. A device or pipe keeps nothing to hide. */
-    if (stat(path, &status) < 0 || S_ISCHR(status.st_mode) || S_ISFIFO(status.st_mode))
+    if (cover->kind == COVER_REPLACE)
+        return replace(store, cover, err);
+
+    AUTO_CLOSE int target = open_target(cover);
+
+    /* A folder above the path is covered already, or the user cannot reach the path either. */
+    if (target < 0 && (errno == ENOENT || errno == ENOTDIR || errno == EACCES || errno == ELOOP))
         return RESULT_OK;
-    if (S_ISDIR(status.st_mode))
-        return cover_folder(step, path, status.st_mode, staying, err);
-    if (step == WRAP_SHADOW)
-        return shadow_file(path, number, err);
-
-    const char *blank = step == WRAP_BLOCK ? BLOCKED_FILE : EMPTY_FILE;
-
-    return bind_read_only(step == WRAP_PROTECT ? path : blank, path)
-               ? RESULT_OK
-               : error_errno(err, "cannot keep %s from the sandbox", path);
-}
-
-/* Read-only, since every cover shows the same ones. */
-static struct result make_blanks(struct error *err)
-{
-    TRY(create(EMPTY_FILE, SPAN(""), err));
-    TRY(folder_make(EMPTY_FOLDER, 0755, err));
-    TRY(make_node(BLOCKED_FILE, S_IFSOCK, err));
-    if (!bind_read_only(EMPTY_FILE, EMPTY_FILE) || !bind_read_only(BLOCKED_FILE, BLOCKED_FILE) ||
-        !bind_read_only(EMPTY_FOLDER, EMPTY_FOLDER))
-        return error_errno(err, "cannot prepare " WRAP_FOLDER);
+    /* A device or a pipe has no content to hide. */
+    if (target >= 0 && fstat(target, &status) == 0 &&
+        (S_ISCHR(status.st_mode) || S_ISFIFO(status.st_mode)))
+        return RESULT_OK;
+    if (target < 0 || result_failed(cover_lay(store, cover, target)))
+        return error_errno(err, "cannot keep %s %s", cover->path,
+                           cover->kind == COVER_PIN ? "in its place" : "from the sandbox");
     return RESULT_OK;
 }
 
-static struct result cover_system(struct error *err)
+static struct result lay_all(struct wrap_mounts *mounts, struct nv_reader *plan, const char *field,
+                             struct error *err)
 {
-    /* Root's command is the host's root to these, and could have the kernel run a program. */
-    static const char *const kernel_settings[] = {"/sys", "/proc/sysrq-trigger", "/proc/sys/kernel",
-                                                  "/proc/sys/vm", "/proc/sys/fs"};
+    struct nv_reader encoded;
+
+    for (struct nv_iterator covers = nv_each(plan, field); nv_next_list(&covers, &encoded);) {
+        struct cover cover = cover_decode(&encoded, &mounts->arena);
+
+        if (plan->failed)
+            break;
+        TRY(lay(&mounts->store, &cover, err));
+        if (cover.kind != COVER_PIN)
+            mounts->watched[mounts->watched_count++] = cover;
+    }
+    if (mounts->arena.failed)
+        return error_no_memory(err);
+    return plan->failed ? error_set(err, "the plan for the sandbox's mounts is malformed")
+                        : RESULT_OK;
+}
+
+static struct result cover_system(struct cover_store *store, struct error *err)
+{
+    /* Root's command is the host's root to these, and could make the kernel run a program. */
+    static const char *const kernel_settings[] = {
+        "/sys", "/proc/sysrq-trigger", "/proc/sys/kernel", "/proc/sys/vm", "/proc/sys/fs", NULL};
 
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return error_errno(err, "cannot keep the sandbox's mounts from the host");
+    /* The store lies between the host's /proc and the sandbox's. */
+    TRY(cover_store_open(store, "/proc", err));
     if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
         return error_errno(err,
                            "cannot mount a /proc for the sandbox, which a container that masks "
                            "parts of its own prevents");
-    for (size_t i = 0; i < COUNT_OF(kernel_settings) && geteuid() == 0; i++)
-        if (!bind_read_only(kernel_settings[i], kernel_settings[i]) && errno != ENOENT)
-            return error_errno(err, "cannot make %s read-only", kernel_settings[i]);
+    TEXTS_FOREACH (path, geteuid() == 0 ? kernel_settings : NULL)
+        TRY(lay(store, &(struct cover){.kind = COVER_READ_ONLY, .path = path}, err));
     return RESULT_OK;
-}
-
-/* Lies in the plan. */
-struct step {
-    enum wrap_step kind;
-    const char *path;
-    struct span content;
-    size_t number;
-};
-
-static struct result lay(const struct step *step, struct error *err)
-{
-    if (step->kind == WRAP_REPLACE_NAME)
-        return attach_read_only(step->content.data, step->path, 0)
-                   ? RESULT_OK
-                   : error_errno(err, "cannot replace %s", step->path);
-    return step->kind == WRAP_REPLACE
-               ? replace(step->path, step->content.data, err)
-               : cover(step->kind, step->path, step->content, step->number, err);
 }
 
 enum cover_state {
@@ -267,83 +147,67 @@ enum cover_state {
     COVER_HAS_NO_FILE,
 };
 
-static enum cover_state state_of(const struct step *step)
+/* This runs every second, so it must not wait for the server of a network file system. */
+static enum cover_state state_of(const struct cover *cover)
 {
-    int flags = AT_STATX_DONT_SYNC | (step->kind == WRAP_REPLACE_NAME ? AT_SYMLINK_NOFOLLOW : 0);
+    int flags = AT_STATX_DONT_SYNC | (cover->is_on_link ? AT_SYMLINK_NOFOLLOW : 0);
     struct statx status;
 
-    if (statx(AT_FDCWD, step->path, flags, 0, &status) < 0)
+    if (statx(AT_FDCWD, cover->path, flags, 0, &status) < 0)
         return COVER_HAS_NO_FILE;
     return status.stx_attributes & STATX_ATTR_MOUNT_ROOT ? COVER_HOLDS : COVER_LOST;
 }
 
-/* Those that lie under another cover need no watching. */
-static void keep_visible(const struct buffer *laid, struct buffer *covers)
+/* A cover that lies under another cover needs no watching. */
+static void watch_only_visible_covers(struct wrap_mounts *mounts)
 {
-    const struct step *steps = (const struct step *)laid->data;
+    size_t count = mounts->watched_count;
 
-    for (size_t i = 0; i < laid->len / sizeof *steps; i++)
-        if (state_of(&steps[i]) == COVER_HOLDS)
-            buffer_add(covers, span_bytes(&steps[i], sizeof *steps));
+    mounts->watched_count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (state_of(&mounts->watched[i]) == COVER_HOLDS)
+            mounts->watched[mounts->watched_count++] = mounts->watched[i];
 }
 
-struct result wrap_mounts_apply(struct span plan, struct buffer *covers, struct error *err)
+struct result wrap_mounts_apply(struct wrap_mounts *mounts, struct nv_reader *plan,
+                                struct error *err)
 {
-    CLEANUP(table_forget) struct table done = {0};
-    CLEANUP(buffer_free) struct buffer laid = {0};
-    struct step step = {0};
+    size_t count = nv_count(plan, WRAP_RUN_COVER) + nv_count(plan, WRAP_SYSTEM_COVER) +
+                   nv_count(plan, WRAP_COVER);
 
-    TRY(cover_system(err));
-    for (struct cursor in = cursor_over(plan); in.rest.len; step.number++) {
-        step.kind = cursor_u8(&in);
-        step.path = cursor_string(&in);
-        step.content = cursor_prefixed(&in, 4);
-        if (in.failed)
-            return error_set(err, "the plan for the sandbox's mounts is malformed");
-        if (step.kind == WRAP_CREATE) {
-            TRY(create(step.path, step.content, err));
-        } else if (step.kind == WRAP_ADD) {
-            TRY(add(step.path, step.content, &done, err));
-        } else if (step.kind == WRAP_PIN) {
-            TRY(pin(step.path, step.number, err));
-        } else if (step.kind != WRAP_VARIABLE) {
-            TRY(lay(&step, err));
-            buffer_add(&laid, span_bytes(&step, sizeof step));
-        }
-        if (step.number == 0) /* /run is the sandbox's own from here on */
-            TRY(make_blanks(err));
-    }
-    keep_visible(&laid, covers);
-    if (laid.failed || covers->failed)
+    if (!(mounts->watched = arena_alloc(&mounts->arena, count * sizeof *mounts->watched)))
         return error_no_memory(err);
-    /* So that later covers reach the command's namespace. Nothing comes back from there. */
+    TRY(cover_system(&mounts->store, err));
+    TRY(lay_all(mounts, plan, WRAP_RUN_COVER, err));
+    TRY(create_files(plan, err));
+    TRY(lay_all(mounts, plan, WRAP_SYSTEM_COVER, err));
+    TRY(lay_all(mounts, plan, WRAP_COVER, err));
+    watch_only_visible_covers(mounts);
+    /* So that later covers reach the command's namespace. No mount comes back from there. */
     if (mount(NULL, "/", NULL, MS_REC | MS_SHARED, NULL) < 0)
         return error_errno(err, "cannot share the sandbox's mounts with its command");
     return RESULT_OK;
 }
 
-/* With the later ones on that path, which the first would make seem to hold. A start-up file is
- * first made read-only, and then replaced by a copy without its keys. */
-static struct result lay_again(const struct step *steps, size_t count, struct error *err)
+/* Also lays the later covers on the same path, which would seem to hold once the first is back. A
+ * start-up file is first made read-only, and then replaced by a copy without its keys. */
+static struct result lay_again(struct wrap_mounts *mounts, size_t first, struct error *err)
 {
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(steps[i].path, steps[0].path) == 0)
-            TRY(lay(&steps[i], err));
+    for (size_t i = first; i < mounts->watched_count; i++)
+        if (strcmp(mounts->watched[i].path, mounts->watched[first].path) == 0)
+            TRY(lay(&mounts->store, &mounts->watched[i], err));
     return RESULT_OK;
 }
 
-struct result wrap_mounts_restore(const struct buffer *covers, bool *lacks_file, struct error *err)
+struct result wrap_mounts_restore(struct wrap_mounts *mounts, bool *lacks_file, struct error *err)
 {
-    const struct step *steps = (const struct step *)covers->data;
-    size_t count = covers->len / sizeof *steps;
-
     *lacks_file = false;
-    for (size_t i = 0; i < count; i++) {
-        enum cover_state state = state_of(&steps[i]);
+    for (size_t i = 0; i < mounts->watched_count; i++) {
+        enum cover_state state = state_of(&mounts->watched[i]);
 
         *lacks_file |= state == COVER_HAS_NO_FILE;
-        /* With ENOENT, it was replaced once more meanwhile. */
-        if (state == COVER_LOST && result_failed(lay_again(&steps[i], count - i, err))) {
+        if (state == COVER_LOST && result_failed(lay_again(mounts, i, err))) {
+            /* With ENOENT, the file was replaced once more meanwhile. */
             if (errno != ENOENT)
                 return RESULT_FAILED;
             *lacks_file = true;

@@ -1,14 +1,21 @@
+/* Sets up a wrapped command's view of the host's files, and keeps its covers in place. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/error.h"
+#include "base/cover.h"
 
-/* Mounts this process namespace's /proc, and carries out the plan's steps. `covers` gets what
- * wrap_mounts_restore() needs, and borrows from the plan. */
-MUST_USE struct result wrap_mounts_apply(struct span plan, struct buffer *covers,
+/* A zeroed struct is ready for use. The covers borrow from the plan. */
+struct wrap_mounts {
+    struct cover_store store;
+    struct arena arena;
+    struct cover *watched;
+    size_t watched_count;
+};
+
+/* Mounts this PID namespace's /proc, and carries out the plan. */
+MUST_USE struct result wrap_mounts_apply(struct wrap_mounts *mounts, struct nv_reader *plan,
                                          struct error *err);
 
-/* A cover is lost when a program outside replaces its file, as editors and logins do. This lays it
- * again. `lacks_file` tells that a file is gone, and may be about to come back. */
-MUST_USE struct result wrap_mounts_restore(const struct buffer *covers, bool *lacks_file,
+/* A cover is lost when a program outside replaces its file, as editors and logins do. This lays
+ * such covers again. `lacks_file` tells that a file is gone, and may be about to come back. */
+MUST_USE struct result wrap_mounts_restore(struct wrap_mounts *mounts, bool *lacks_file,
                                            struct error *err);

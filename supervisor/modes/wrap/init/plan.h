@@ -1,16 +1,17 @@
-/* What netd asks of keyweir-wrap, the first process of a wrapped command's namespaces. */
+/* What the supervisor asks of keyweir-wrap, the first process of a wrapped command's namespaces.
+ * The program's arguments are the command. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/cover.h"
 
 #define WRAP_FOLDER "/run/keyweir"
 #define WRAP_BUNDLE WRAP_FOLDER "/ca.pem"
 
 enum wrap_fd {
-    /* For handovers while the two set things up. After that, keyweir-wrap sends bytes of
-     * enum wrap_news. */
-    WRAP_FD_NETD = 3,
-    WRAP_FD_PLAN, /* steps: each a byte, a path with its NUL, and content after its length */
+    /* The two processes use this for handovers during the set-up. After that, keyweir-wrap sends
+     * bytes of enum wrap_news. */
+    WRAP_FD_SUPERVISOR = 3,
+    WRAP_FD_PLAN, /* a file with a name-value list */
     WRAP_FD_COUNT,
 };
 
@@ -19,27 +20,22 @@ enum wrap_news {
     WRAP_KILLED, /* the command died of a signal, which its status alone does not prove */
 };
 
-enum wrap_step {
-    WRAP_CREATE = 1,   /* a file under /run */
-    WRAP_REPLACE,      /* an existing file by the one whose path is the content */
-    WRAP_REPLACE_NAME, /* the same, but a link itself, wherever it may lead later */
-    WRAP_ADD,          /* a file to a folder that may not exist yet, if that can be done */
-    WRAP_PIN,          /* a folder or link is kept from being renamed or removed */
-    /* For a folder, the content of these three has the paths in it that stay as they are, each
-     * relative and with its NUL. */
-    WRAP_PROTECT, /* read-only */
-    WRAP_HIDE,
-    WRAP_SHADOW, /* by one that the command may change. The first step does so for /run. */
-    /* Hides what git tracks, by a file that cannot be opened. For a folder, the content lists those
-     * files as above. */
-    WRAP_BLOCK,
-    WRAP_VARIABLE, /* for the command; NAME=value stands in place of the path */
-};
+/* The plan's fields, in the order in which keyweir-wrap carries them out. Each may repeat. */
+#define WRAP_RUN_COVER "run_cover" /* the cover that gives the sandbox a /run of its own */
+#define WRAP_FILE "file"           /* a file to create in WRAP_FOLDER */
+#define WRAP_OVERLAY_FILE \
+    "overlay_file" /* a file to add to a folder in /etc, if that can be done */
+#define WRAP_SYSTEM_COVER "system_cover" /* replaces a trust store, or the resolver's settings */
+#define WRAP_COVER "cover"
+#define WRAP_VARIABLE "variable" /* NAME=value, for the command */
 
-static inline void plan_add(struct buffer *plan, enum wrap_step step, const char *path,
-                            struct span content)
+/* `field` is WRAP_FILE or WRAP_OVERLAY_FILE. */
+static inline void wrap_plan_add_file(struct buffer *plan, const char *field, const char *path,
+                                      struct span content)
 {
-    buffer_add_number(plan, step, 1);
-    buffer_add_string(plan, path);
-    buffer_add_prefixed(plan, content, 4);
+    size_t start = nv_begin(plan, field);
+
+    nv_add_text(plan, "path", path);
+    nv_add_bytes(plan, "content", content);
+    nv_end(plan, start);
 }

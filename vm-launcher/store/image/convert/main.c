@@ -1,9 +1,14 @@
-/* keyweir-image: turns layers into an image's file. It reads them under seccomp.
+/* keyweir-image: turns layers into an image's file. It reads them under seccomp. A shell script
+ * starts it, so it takes options and not a name-value list.
  *
- *   keyweir-image OUTPUT DIGEST layers FOLDER   what `skopeo copy` wrote to dir:FOLDER
- *   keyweir-image OUTPUT DIGEST root|unowned    a whole root, as a tar on standard input
+ *   --output FILE     the image to write
+ *   --digest DIGEST   of the manifest, if there is one
+ *   --layers FOLDER   read what `skopeo copy` wrote to dir:FOLDER
+ *   --root            or read a whole root, as a tar on standard input
+ *   --unowned-root    the same, for a root whose owners mean nothing
  */
 #include <fcntl.h>
+#include <getopt.h>
 #include <jansson.h>
 
 #include "base/cleanup.h"
@@ -23,6 +28,8 @@ enum {
 struct conversion {
     struct tree tree;
     struct image_description description;
+    const char *output;
+    const char *layers_folder;
     enum layer_kind kind;
     int layers[LAYERS_MAX];
     size_t layer_count;
@@ -140,27 +147,25 @@ static struct span small_file(struct tree *tree, const char *path)
     return span_bytes(bytes, len > 0 ? (size_t)len : 0);
 }
 
-static struct result convert(struct conversion *conversion, char **argv, struct error *err)
+static struct result convert(struct conversion *conversion, struct error *err)
 {
     struct tree *tree = &conversion->tree;
 
-    conversion->description.digest = argv[2];
-    if (argv[4]) {
-        TRY(open_layers(conversion, argv[4], err));
+    if (conversion->layers_folder) {
+        TRY(open_layers(conversion, conversion->layers_folder, err));
     } else {
-        conversion->kind =
-            strcmp(argv[3], "root") == 0 ? LAYER_WHOLE_ROOT : LAYER_WHOLE_ROOT_UNOWNED;
         conversion->layers[conversion->layer_count++] = STDIN_FILENO;
     }
     tree->root = (struct inode){.mode = S_IFDIR | 0755, .parent = &tree->root};
     tree->blocks = 1;
-    if ((tree->output = open(argv[1], O_RDWR | O_CREAT | O_EXCL, 0400)) < 0)
-        return error_errno(err, "cannot write %s", argv[1]);
+    if ((tree->output = open(conversion->output, O_RDWR | O_CREAT | O_EXCL, 0400)) < 0)
+        return error_errno(err, "cannot write %s", conversion->output);
     TRY(lockdown_drop_capabilities(err));
     TRY(lockdown_filter_syscalls(syscalls, COUNT_OF(syscalls), err));
     for (size_t i = 0; i < conversion->layer_count; i++)
         if (result_failed(layer_add(tree, conversion->layers[i], conversion->kind, err)))
-            return argv[4] ? error_set(err, "layer %zu: %s", i + 1, err->text) : RESULT_FAILED;
+            return conversion->layers_folder ? error_set(err, "layer %zu: %s", i + 1, err->text)
+                                             : RESULT_FAILED;
     conversion->description.passwd = small_file(tree, "etc/passwd");
     conversion->description.group = small_file(tree, "etc/group");
     /* A folder from mktemp is closed to others, which would leave a guest's user nothing to run. */
@@ -173,16 +178,45 @@ static struct result convert(struct conversion *conversion, char **argv, struct 
     return RESULT_OK;
 }
 
+static bool read_options(int argc, char **argv, struct conversion *conversion)
+{
+    static const struct option options[] = {
+        {.name = "output", .has_arg = required_argument, .val = 'o'},
+        {.name = "digest", .has_arg = required_argument, .val = 'd'},
+        {.name = "layers", .has_arg = required_argument, .val = 'l'},
+        {.name = "root", .val = 'r'},
+        {.name = "unowned-root", .val = 'u'},
+        {0},
+    };
+    size_t sources = 0;
+
+    opterr = 0;
+    for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+        sources += option == 'l' || option == 'r' || option == 'u';
+        if (option == 'o')
+            conversion->output = optarg;
+        else if (option == 'd')
+            conversion->description.digest = optarg;
+        else if (option == 'l')
+            conversion->layers_folder = optarg;
+        else if (option == 'r' || option == 'u')
+            conversion->kind = option == 'r' ? LAYER_WHOLE_ROOT : LAYER_WHOLE_ROOT_UNOWNED;
+        else
+            return false;
+    }
+    return conversion->output && sources == 1 && optind == argc;
+}
+
 int main(int argc, char **argv)
 {
     static struct conversion conversion;
     struct error err;
 
-    if (argc != 4 && argc != 5) {
+    if (!read_options(argc, argv, &conversion)) {
         notice("only keyweir starts this program");
         return EXIT_USAGE;
     }
-    if (!result_failed(convert(&conversion, argv, &err)))
+    if (!result_failed(convert(&conversion, &err)))
         return EXIT_SUCCESS;
     error_set(&err, "cannot use the image: %s", err.text);
     return error_report(&err);

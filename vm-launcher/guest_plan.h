@@ -1,0 +1,58 @@
+/* What the guest's init is told: its plan at boot, and a task for each command or copy. */
+#pragma once
+
+#include "base/address.h"
+#include "base/arena.h"
+#include "base/buffer.h"
+
+/* The name of the encoded plan in the initial RAM disk. */
+#define GUEST_PLAN "plan"
+
+struct guest_settings {
+    struct prefix address[2]; /* IPv4, then IPv6 */
+    struct address gateway[2];
+    bool is_disk_kept;
+    unsigned memory_mib;
+    uint32_t read_only_volumes; /* a bit for each volume */
+};
+
+/* struct vm_boot explains these fields. */
+struct guest_plan {
+    struct guest_settings settings;
+    const char *hostname;
+    const char *const *volumes; /* where each is to be mounted */
+    struct span ca_bundle;
+    struct span java_store;
+    struct span chromium_policy;
+    struct span anchors;
+    struct span authority;
+    const char *const *variables;
+    const char *const *carried_names;
+};
+
+enum task_kind {
+    TASK_COMMAND,
+    TASK_COPY_IN,
+    TASK_COPY_OUT,
+    TASK_KIND_LAST = TASK_COPY_OUT
+};
+
+struct guest_task {
+    enum task_kind kind;
+    const char *user;
+    const char *workdir;
+    /* For TASK_COMMAND. */
+    const char *const *argv;
+    const char *const *env;
+    /* For a copy: the guest's side of it, and for TASK_COPY_IN the source's name on the host. */
+    const char *path;
+    const char *source_name;
+};
+
+/* What is decoded borrows from `bytes` and `arena`. */
+void guest_plan_encode(struct buffer *out, const struct guest_plan *plan);
+MUST_USE struct result guest_plan_decode(struct span bytes, struct arena *arena,
+                                         struct guest_plan *plan);
+void guest_task_encode(struct buffer *out, const struct guest_task *task);
+MUST_USE struct result guest_task_decode(struct span bytes, struct arena *arena,
+                                         struct guest_task *task);
