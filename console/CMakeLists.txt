@@ -4,4 +4,5 @@ keyweir_library(console
         interrupt.c
         output_cap.c
         pump.c
+        user_terminal.c
     USES vault)

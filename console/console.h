@@ -1,5 +1,5 @@
-/* A command's standard streams. Its output is masked on the way, and it never gets the user's
- * terminal, so that it cannot type into that. */
+/* A command's standard streams. Real values are masked in its output. The command never gets the
+ * user's terminal itself, because it could inject keystrokes into that terminal. */
 #pragma once
 
 #include <event2/event.h>
@@ -8,12 +8,12 @@
 #include "vm-launcher/protocol.h"
 
 enum console_kind {
-    CONSOLE_OF_HOST,  /* for a process here, which gets a terminal of its own */
-    CONSOLE_OF_GUEST, /* pipes that never block; the guest makes the terminal */
-    CONSOLE_DETACHED, /* the same, with input that never comes and output that is capped */
+    CONSOLE_OF_HOST,  /* for a process on this host, which gets a pseudo-terminal */
+    CONSOLE_OF_GUEST, /* non-blocking pipes; the guest makes its own terminal */
+    CONSOLE_DETACHED, /* as CONSOLE_OF_GUEST, with no input and with a capped output file */
 };
 
-/* What the command is to get. */
+/* The command's standard streams. */
 struct console_streams {
     int fds[3];
     struct job_start layout;
@@ -21,31 +21,35 @@ struct console_streams {
 
 struct console;
 
-/* `leases` may be NULL. `streams` stay open until console_let_go(). */
+/* `leases` has the values to mask, and may be NULL for a guest. Close `console` even after a
+ * failure. */
 MUST_USE struct result console_open(struct event_base *loop, enum console_kind kind,
                                     const struct leases *leases, struct console **console,
                                     struct console_streams *streams, struct error *err);
-void console_let_go(struct console *console);
+/* Closes keyweir's copies of `streams`. Call it once the command has them. */
+void console_close_sandbox_ends(struct console *console);
 
 /* The user's terminal has a new size. */
 void console_resize(const struct console *console);
 
-/* As notice(), also while the terminal is raw. */
+/* Like notice(), but also right while the terminal is raw. `console` may be NULL. */
 void console_notice(const struct console *console, const char *text);
 
-/* Job control. We got SIGTSTP, and are passing it on. */
+/* Job control. */
+
+/* keyweir got SIGTSTP, and is forwarding it to the command. */
 void console_expect_stop(struct console *console);
-/* The command has stopped. If that concerns a shell, this gives the terminal back and stops this
- * process too. It then returns true, and the caller is to continue the command. */
+/* The command has stopped. If a shell is waiting for that, this restores the terminal and stops
+ * this process too. It then returns true, and the caller must continue the command. */
 MUST_USE bool console_suspend(struct console *console);
-/* We got SIGCONT. Takes the terminal again, now or once we are in the foreground. */
+/* keyweir got SIGCONT. Takes the terminal again, as soon as this job is in the foreground. */
 void console_resume(struct console *console);
 
 /* A guest's command has asked its terminal for single keys, or for no echo. */
 void console_want_keys(struct console *console);
 
-/* Writes what is left, which may block. Fails if any output was lost. If it was only that nobody
- * read on, a `status` of 0 becomes that of SIGPIPE. */
+/* Writes the remaining output, which may block. Fails if any output was lost. A reader that has
+ * left is no failure: as in a shell, a `status` of 0 then becomes that of SIGPIPE. */
 MUST_USE struct result console_finish(struct console *console, int *status, struct error *err);
-/* Gives the terminal back. */
+/* Restores the terminal's modes. `console` may be NULL. */
 void console_close(struct console *console);

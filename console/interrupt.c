@@ -1,3 +1,4 @@
+/* Remembers where SIGINT and SIGQUIT came from, and raises them again at the exit. */
 #include "console/interrupt.h"
 
 #include <signal.h>
@@ -8,7 +9,7 @@
 
 #include "base/error.h"
 
-/* By the signal's number. */
+/* These are indexed by the signal's number. */
 static void (*loop_handlers[NSIG])(int);
 static volatile sig_atomic_t came_from_terminal[NSIG];
 static bool was_typed[NSIG];
@@ -59,14 +60,14 @@ void interrupt_pass_on(int status)
     if (!has_command_died || (number != SIGINT && number != SIGQUIT))
         return;
 
-    /* Only for a key that the user typed, so a sandbox cannot signal our job by itself. */
-    bool owes_job = was_typed[number] && tcgetpgrp(STDIN_FILENO) == getpgrp();
+    /* The job is signalled only for a key that the user typed, so a sandbox cannot cause that. */
+    bool signals_job = was_typed[number] && tcgetpgrp(STDIN_FILENO) == getpgrp();
 
-    if (!owes_job && !came_from_terminal[number])
+    if (!signals_job && !came_from_terminal[number])
         return;
-    /* SIGQUIT would dump a core, of a process that has held secrets. */
-    if (prctl(PR_SET_DUMPABLE, 0) < 0 || setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0)
+    /* SIGQUIT would write a core file, and this process has held secrets. */
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 || setrlimit(RLIMIT_CORE, &(struct rlimit){0}) < 0)
         return;
     signal(number, SIG_DFL);
-    kill(owes_job ? 0 : getpid(), number);
+    kill(signals_job ? 0 : getpid(), number);
 }

@@ -1,3 +1,4 @@
+/* Shortens an output file in place, and reads one that may be shortened meanwhile. */
 #include "console/output_cap.h"
 
 #include <errno.h>
@@ -14,7 +15,7 @@
 
 enum {
     SIZE_LIMIT = 16 << 20,
-    START_KEPT = 4 << 20, /* so this is where the mark is */
+    START_KEPT = 4 << 20, /* also the offset of the marker */
     END_KEPT = 8 << 20,
     PIECE_SIZE = 64 << 10,
 };
@@ -39,7 +40,7 @@ static struct gap find_gap(int fd)
     return (struct gap){.dropped = dropped, .mark_len = text.len - rest.len + strlen(MARK_END)};
 }
 
-/* To the descriptor's position, which is before `from`. */
+/* Moves the bytes after `from` back to the descriptor's position, and ends the file there. */
 static struct result move_rest(int fd, off_t from)
 {
     char bytes[PIECE_SIZE];
@@ -50,7 +51,7 @@ static struct result move_rest(int fd, off_t from)
     return result_from(len == 0 && ftruncate(fd, lseek(fd, 0, SEEK_CUR)) == 0);
 }
 
-/* In place, so that it needs no room, and those who have the file open go on with it. */
+/* The file is changed in place. That needs no free space, and open descriptors stay valid. */
 struct result output_cap_apply(int fd)
 {
     char path[sizeof "/proc/self/fd/-2147483647"];
@@ -65,7 +66,8 @@ struct result output_cap_apply(int fd)
 
     if (own < 0 || lseek(own, START_KEPT, SEEK_SET) < 0)
         return RESULT_FAILED;
-    flock(own, LOCK_EX); /* only for the sake of readers, so a file system without locks will do */
+    /* The lock only helps readers, so a file system without locks is no reason to fail. */
+    flock(own, LOCK_EX);
     gap.dropped += (uint64_t)(size - END_KEPT - START_KEPT) - gap.mark_len;
     return dprintf(own, MARK, gap.dropped) < 0 ? RESULT_FAILED : move_rest(own, size - END_KEPT);
 }

@@ -1,15 +1,15 @@
-/* Bounds a detached sandbox's file of output, by dropping its middle. The start and the end stay,
- * and a line between them says how much is missing. */
+/* Limits the size of a detached sandbox's output file by dropping its middle. The start and the end
+ * stay, and a marker line between them says how much is missing. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "base/buffer.h"
 
-/* Call it after each write. `fd` can be read too. errno tells the cause. */
+/* Call it after each write. `fd` must be open for reading too. A failure sets errno. */
 MUST_USE struct result output_cap_apply(int fd);
 
-/* Adds the next piece to `out`, or nothing at the end. `position` starts at 0 and counts what was
- * dropped too, so a reader that follows the file misses and repeats nothing without a mark. Fails
- * with EWOULDBLOCK while the file is being shortened. */
+/* Adds the next piece of the file to `out`, or nothing at its end. `position` starts at 0 and also
+ * counts the dropped bytes. So a reader that follows the file never gets a byte twice, and gets a
+ * marker for what it has missed. Fails with EWOULDBLOCK while the file is being shortened. */
 MUST_USE struct result output_cap_read(int fd, uint64_t *position, struct buffer *out);

@@ -1,3 +1,4 @@
+/* Reads a source only while nothing waits to be written, so a slow reader slows the sandbox. */
 #include "console/pump.h"
 
 #include <errno.h>
@@ -11,11 +12,12 @@
 #include "vault/mask.h"
 
 enum {
-    /* How long output may pause before the tail that masking holds is let go: a terminal must echo
-     * typing, and a pipe's reader may wait for a word that no newline follows. */
+    /* Masking holds back the last bytes if a value could start in them. They are released after a
+     * pause this long: a terminal must echo what is typed, and a pipe's reader may be waiting for a
+     * prompt. */
     ECHO_DELAY_US = 50 * 1000,
     PIPE_DELAY_S = 2,
-    /* What a sandbox that has ended can have left in a pipe. Past it, someone else is writing. */
+    /* Enough reads to empty a pipe. If there is more, some process is still writing to it. */
     LAST_READS_MAX = 256,
 };
 
@@ -40,7 +42,7 @@ static void stop_reading(struct pump *pump)
     pump->setup.from = -1;
 }
 
-/* The sandbox learns of it as any program does, from a broken pipe. */
+/* The sandbox sees a broken pipe, as any program would. */
 static void fail(struct pump *pump, int cause)
 {
     pump->failure = pump->failure ? pump->failure : cause;
@@ -50,23 +52,28 @@ static void fail(struct pump *pump, int cause)
 
 static bool is_writable(int fd, int timeout_ms)
 {
-    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, POLLOUT, 0}, 1, timeout_ms)) > 0;
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, timeout_ms)) >
+           0;
 }
 
 /* A pipe that polls as writable takes PIPE_BUF bytes without blocking. */
 static void write_pending(struct pump *pump, int timeout_ms)
 {
-    for (bool must_ask = pump->may_block;
-         pump->pending.len && (!must_ask || is_writable(pump->setup.to, timeout_ms));) {
+    bool must_poll = pump->may_block;
+
+    while (pump->pending.len && (!must_poll || is_writable(pump->setup.to, timeout_ms))) {
         struct span bytes =
             span_first(queue_front(&pump->pending), pump->may_block ? PIPE_BUF : SIZE_MAX);
         ssize_t len = write(pump->setup.to, bytes.data, bytes.len);
 
-        must_ask = pump->may_block || len < 0;
-        if (len >= 0)
-            queue_drop(&pump->pending, (size_t)len);
-        if (len < 0 ? errno != EAGAIN && errno != EINTR
-                    : pump->setup.is_capped && result_failed(output_cap_apply(pump->setup.to)))
+        must_poll = pump->may_block || len < 0;
+        if (len < 0) {
+            if (errno != EAGAIN && errno != EINTR)
+                fail(pump, errno);
+            continue;
+        }
+        queue_drop(&pump->pending, (size_t)len);
+        if (pump->setup.is_capped && result_failed(output_cap_apply(pump->setup.to)))
             fail(pump, errno);
     }
 }
@@ -86,8 +93,8 @@ static bool read_source(struct pump *pump)
     ssize_t len = read(pump->setup.from, bytes, sizeof bytes);
 
     list_leases(pump);
-    if (len > 0 && pump->setup.saw)
-        pump->setup.saw(pump->setup.context, span_bytes(bytes, (size_t)len));
+    if (len > 0 && pump->setup.on_read)
+        pump->setup.on_read(pump->setup.context, span_bytes(bytes, (size_t)len));
     if (len > 0)
         mask_feed(&pump->mask, span_bytes(bytes, (size_t)len), &pump->pending);
     if (len == 0 || (len < 0 && errno != EAGAIN && errno != EINTR)) {
@@ -143,10 +150,10 @@ struct pump *pump_new(struct event_base *loop, const struct pump_setup *setup)
         return NULL;
     }
     *pump = (struct pump){
-        *setup,
+        .setup = *setup,
         .may_block = !(fcntl(setup->to, F_GETFL) & O_NONBLOCK) &&
                      !(fstat(setup->to, &status) == 0 && S_ISREG(status.st_mode)),
-        .mask = {pump->leases},
+        .mask = {.leases = pump->leases},
         .readable = event_new(loop, setup->from, EV_READ, on_event, pump),
         .writable = event_new(loop, setup->to, EV_WRITE, on_event, pump),
     };
@@ -171,7 +178,7 @@ void pump_drain(struct pump *pump)
     write_pending(pump, -1);
 }
 
-void pump_pause(struct pump *pump, bool is_paused)
+void pump_set_paused(struct pump *pump, bool is_paused)
 {
     pump->is_paused = is_paused;
     if (!is_paused && pump->setup.from >= 0 && !await_next(pump))

@@ -1,4 +1,4 @@
-/* Copies one stream on the loop, and masks real values in it. */
+/* A pump copies one stream in the event loop, and masks real values in it. */
 #pragma once
 
 #include <event2/event.h>
@@ -7,27 +7,29 @@
 
 struct pump_setup {
     int from;
-    int to;           /* may be a user's, which is shared with a shell and so stays blocking */
-    bool owns_source; /* each is closed once the stream has ended */
-    bool owns_target;
-    bool is_interactive;
-    const struct leases *leases; /* NULL masks nothing */
-    bool is_capped;              /* the target is a file, which output_cap.h bounds */
-    void (*done)(void *context); /* may be NULL, and may free the pump */
-    void (*saw)(void *context, struct span bytes); /* of each read; may be NULL */
+    int to; /* may be a blocking descriptor that a shell shares, so its flags are not changed */
+    bool owns_source;            /* closes `from` once the stream has ended */
+    bool owns_target;            /* the same for `to` */
+    bool is_interactive;         /* a person reads it, so masking holds bytes back only briefly */
+    bool is_capped;              /* `to` is a file whose size output_cap.h limits */
+    const struct leases *leases; /* the values to mask, or NULL */
+
+    /* Both may be NULL. `done` may free the pump. */
+    void (*done)(void *context);
+    void (*on_read)(void *context, struct span bytes);
     void *context;
 };
 
 struct pump;
 
-/* NULL for lack of memory; what it would own is then closed. */
+/* Returns NULL without memory. The descriptors that the pump would own are then closed. */
 struct pump *pump_new(struct event_base *loop, const struct pump_setup *setup);
-/* Writes what the source has at hand, which may block, as the stream's end. */
-void pump_drain(struct pump *pump);
-/* Writes it, and goes on afterwards. */
+/* Copies all that the source has ready. This may block. */
 void pump_flush(struct pump *pump);
-/* While it is paused, it leaves the source alone. */
-void pump_pause(struct pump *pump, bool is_paused);
+/* Like pump_flush(), and then ends the stream. */
+void pump_drain(struct pump *pump);
+/* A paused pump does not read its source. */
+void pump_set_paused(struct pump *pump, bool is_paused);
 /* The errno for which some of the stream was lost, or 0. */
 int pump_failure(const struct pump *pump);
 void pump_free(struct pump *pump);

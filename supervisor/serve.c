@@ -32,7 +32,7 @@ static struct result start_with_streams(struct supervisor *supervisor, struct er
     TRY(console_open(supervisor->loop, kind, supervisor_leases(supervisor), &supervisor->console,
                      &streams, err));
     TRY(supervisor->mode->start(supervisor->mode_state, &streams, err));
-    console_let_go(supervisor->console);
+    console_close_sandbox_ends(supervisor->console);
     return RESULT_OK;
 }
 

@@ -147,7 +147,7 @@ static struct result run(const char *id, const char *const *command, const char 
         return error_no_memory(err);
     TRY(console_open(session.loop, CONSOLE_OF_GUEST, NULL, &session.console, &streams, err));
     TRY(start_command(&session, id, command, secrets, &streams, err));
-    console_let_go(session.console);
+    console_close_sandbox_ends(session.console);
     for (size_t i = 0; i < COUNT_OF(passed_signals); i++) {
         session.signals[i] = evsignal_new(session.loop, passed_signals[i], on_signal, &session);
         if (!session.signals[i] || event_add(session.signals[i], NULL) < 0)
