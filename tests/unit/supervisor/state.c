@@ -10,6 +10,43 @@ static enum run_state after(enum run_state from, enum run_event event)
     return from;
 }
 
+/* No event leads back to RUN_STARTING, which is 0, so a missing cell stands for a refusal. */
+static const enum run_state expected[RUN_STATE_COUNT][RUN_EVENT_COUNT] = {
+    [RUN_STARTING] = {[RUN_EVENT_SPAWNED] = RUN_RUNNING,
+                      [RUN_EVENT_ATTACHED] = RUN_ATTACHED,
+                      [RUN_EVENT_FAILURE] = RUN_ABORTED},
+    [RUN_RUNNING] = {[RUN_EVENT_PAUSE] = RUN_PAUSED,
+                     [RUN_EVENT_STOP] = RUN_STOPPING,
+                     [RUN_EVENT_SANDBOX_ENDED] = RUN_DRAINING,
+                     [RUN_EVENT_FAILURE] = RUN_ABORTING},
+    [RUN_ATTACHED] = {[RUN_EVENT_STOP] = RUN_DRAINING,
+                      [RUN_EVENT_SANDBOX_ENDED] = RUN_DRAINING,
+                      [RUN_EVENT_FAILURE] = RUN_ABORTED},
+    [RUN_PAUSED] = {[RUN_EVENT_RESUME] = RUN_RUNNING,
+                    [RUN_EVENT_STOP] = RUN_STOPPING,
+                    [RUN_EVENT_SANDBOX_ENDED] = RUN_DRAINING,
+                    [RUN_EVENT_FAILURE] = RUN_ABORTING},
+    [RUN_STOPPING] = {[RUN_EVENT_GRACE_OVER] = RUN_KILLING,
+                      [RUN_EVENT_SANDBOX_ENDED] = RUN_DRAINING,
+                      [RUN_EVENT_FAILURE] = RUN_ABORTING},
+    [RUN_KILLING] = {[RUN_EVENT_SANDBOX_ENDED] = RUN_DRAINING, [RUN_EVENT_FAILURE] = RUN_ABORTING},
+    [RUN_DRAINING] = {[RUN_EVENT_FAILURE] = RUN_ABORTED},
+    [RUN_ABORTING] = {[RUN_EVENT_SANDBOX_ENDED] = RUN_ABORT_DRAINING},
+};
+
+TEST(every_state_answers_every_event_as_expected)
+{
+    for (enum run_state from = 0; from < RUN_STATE_COUNT; from++)
+        for (enum run_event event = 0; event < RUN_EVENT_COUNT; event++) {
+            bool is_accepted = expected[from][event] != RUN_STARTING;
+            enum run_state now = from;
+
+            if (run_state_advance(&now, event) != is_accepted ||
+                now != (is_accepted ? expected[from][event] : from))
+                fail_msg("event %d took state %d to %d", event, from, now);
+        }
+}
+
 TEST(a_command_that_ignores_a_stop_is_killed)
 {
     assert_int_equal(after(RUN_STARTING, RUN_EVENT_SPAWNED), RUN_RUNNING);
@@ -93,6 +130,7 @@ TEST(the_first_failure_stays_unless_data_is_lost_after_a_time_limit)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_state_answers_every_event_as_expected),
         cmocka_unit_test(a_command_that_ignores_a_stop_is_killed),
         cmocka_unit_test(only_a_running_sandbox_of_our_own_pauses),
         cmocka_unit_test(a_failure_aborts_every_state_for_good),
