@@ -38,6 +38,7 @@ keyweir_library(supervisor
         modes/wrap/defaults.c
         modes/wrap/reserve.c
         modes/wrap/trace.c
+        modes/wrap/usual_places.c
         modes/wrap/variables.c
         modes/wrap/wrap.c
         network/gate_process.c

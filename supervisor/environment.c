@@ -1,3 +1,5 @@
+/* Builds a sandbox's environment: the inherited variables, the CA bundle's path, the Sandboxfile's
+ * `env`, and the placeholders. A later variable replaces an earlier one of the same name. */
 #include "supervisor/environment.h"
 
 #include "supervisor/trust.h"
@@ -60,7 +62,8 @@ static void add_git_setting(struct variables *variables, const char *key, const 
     set(variables, "GIT_CONFIG_COUNT", arena_printf(arena, "%u", (unsigned)count + 1));
 }
 
-/* git reads no token variable, and its SSH remotes could not carry a placeholder. */
+/* git reads no token from a variable, so it gets a credential helper. SSH cannot carry a
+ * placeholder, so SSH remotes are rewritten to HTTPS. */
 static void configure_git(struct variables *variables, const struct secret_spec *secret,
                           const char *host)
 {
@@ -68,7 +71,7 @@ static void configure_git(struct variables *variables, const struct secret_spec 
     const char *helper = arena_printf(arena, "credential.https://%s.helper", host);
     const char *rewrite = arena_printf(arena, "url.https://%s/.insteadOf", host);
 
-    add_git_setting(variables, helper, ""); /* forgets the user's own helpers */
+    add_git_setting(variables, helper, ""); /* an empty value drops the user's own helpers */
     add_git_setting(variables, helper,
                     arena_printf(arena, "!f() { echo username=%s; echo \"password=$%s\"; }; f",
                                  secret->git_user, secret->name));
@@ -83,7 +86,7 @@ void environment_add_secret(const struct supervisor *supervisor, const char *sec
         secret_store_spec(supervisor_secrets(supervisor), secret_name);
     struct variables variables = {.arena = arena, .list = *env};
 
-    /* A secret's own name wins over another's second one. */
+    /* A secret's alias must not replace the variable of another secret with that name. */
     TEXTS_FOREACH (name, placeholder ? secret->variables : NULL)
         if (name == secret->name || !secret_store_spec(supervisor_secrets(supervisor), name))
             set(&variables, name, placeholder);
@@ -92,24 +95,25 @@ void environment_add_secret(const struct supervisor *supervisor, const char *sec
     *env = variables.list;
 }
 
-struct result environment_make(struct supervisor *supervisor, char *const *inherited,
+struct result environment_make(struct supervisor *supervisor, const char *const *inherited,
                                const char *bundle, const char ***env, struct error *err)
 {
-    struct variables variables = {supervisor_arena(supervisor)};
+    const struct sandbox *sandbox = supervisor_spec(supervisor)->sandbox;
+    struct arena *arena = supervisor_arena(supervisor);
+    struct variables variables = {.arena = arena};
 
     TEXTS_FOREACH (variable, inherited)
         put(&variables, environment_conceal(supervisor, variable));
     TEXTS_FOREACH (name, trust_variables)
         set(&variables, name, bundle);
-    TEXTS_FOREACH (variable, supervisor_spec(supervisor)->sandbox->env)
+    TEXTS_FOREACH (variable, sandbox->env)
         put(&variables, environment_conceal(supervisor, variable));
     *env = variables.list;
-    for (size_t i = 0; i < supervisor_spec(supervisor)->sandbox->secret_count; i++) {
-        const struct secret_spec *secret = &supervisor_spec(supervisor)->sandbox->secrets[i];
-        const struct lease *lease = leases_find(supervisor_leases(supervisor), secret->name);
+    for (size_t i = 0; i < sandbox->secret_count; i++) {
+        const char *name = sandbox->secrets[i].name;
+        const struct lease *lease = leases_find(supervisor_leases(supervisor), name);
 
-        environment_add_secret(supervisor, secret->name, lease ? lease->placeholder : NULL,
-                               supervisor_arena(supervisor), env);
+        environment_add_secret(supervisor, name, lease ? lease->placeholder : NULL, arena, env);
     }
-    return supervisor_arena(supervisor)->failed ? error_no_memory(err) : RESULT_OK;
+    return arena->failed ? error_no_memory(err) : RESULT_OK;
 }

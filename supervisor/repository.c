@@ -18,7 +18,8 @@ static int open_if_file(const char *path)
                : -1;
 }
 
-/* The folder that a file names after `prefix`, as those of a linked work tree do; else NULL. */
+/* A linked work tree has files that name another folder, after `prefix`. Returns that folder, or
+ * NULL if `folder`/`name` is no such file. */
 static const char *follow(struct arena *arena, const char *folder, const char *name,
                           struct span prefix)
 {

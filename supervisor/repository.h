@@ -1,5 +1,5 @@
-/* Tells what a git repository tracks. It never runs git: a sandbox may have written the
- * repository's configuration, which can name programs for git to run. */
+/* Finds out which files a git repository tracks. This never runs git, because a sandbox may have
+ * written the repository's configuration, and that can name programs for git to run. */
 #pragma once
 
 #include "base/error.h"
@@ -11,9 +11,9 @@ struct repository {
     const char *common_folder; /* has the configuration and the objects */
 };
 
-/* The nearest one whose work tree holds `path`, which is absolute and has no links. */
+/* Finds the nearest repository whose work tree holds `path`, which is absolute and has no links. */
 bool repository_find(struct arena *arena, const char *path, struct repository *repository);
 
-/* Lists the first 1000 files that it tracks at `path` or below. */
+/* Lists the first 1000 tracked files at `path` or below. */
 MUST_USE struct result repository_tracked(struct arena *arena, const struct repository *repository,
                                           const char *path, const char ***files, struct error *err);

@@ -1,3 +1,4 @@
+/* Reads root certificates, and writes them in each client's format. */
 #include "supervisor/trust.h"
 
 #include <openssl/err.h>
@@ -38,7 +39,7 @@ const char *const trust_variables[] = {
 DEFINE_OWNED(BIO, BIO_free)
 DEFINE_OWNED(X509, X509_free)
 
-/* Adds each certificate in DER, after its length. Returns how many there are. */
+/* Adds each certificate to `list`, as a 4-byte length and then DER. Returns their number. */
 static size_t split_pem(struct span pem, struct buffer *list)
 {
     OWNED(BIO_free) BIO *in = BIO_new_mem_buf(pem.len ? pem.data : "", (int)pem.len);
@@ -70,7 +71,7 @@ static void add_as_pem(struct span der, struct buffer *pem)
     buffer_add(pem, span_bytes(text, (size_t)len));
 }
 
-/* Only its certificates: the file may have a private key too, which no sandbox should get. */
+/* Copies only the certificates. The file may also have a private key, which no sandbox may get. */
 static struct result add_company_roots(const char *path, struct buffer *pem, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
@@ -102,7 +103,8 @@ struct result trust_load_roots(const char *ca_file, int *roots, struct error *er
                       : file_in_memory("roots", buffer_span(&pem), roots, err);
 }
 
-/* The JKS format, which every Java reads without a password. Its checksum uses Java's default. */
+/* Writes the JKS format, which every Java reads without a password. The checksum covers the default
+ * password in UTF-16, a fixed phrase, and then the store. */
 static void make_java_store(struct span bundle, struct buffer *store)
 {
     static const char password[] = "\0c\0h\0a\0n\0g\0e\0i\0tMighty Aphrodite";
@@ -111,11 +113,11 @@ static void make_java_store(struct span bundle, struct buffer *store)
     uint8_t checksum[SHA_DIGEST_LENGTH];
 
     buffer_add(store, span_bytes(password, sizeof password - 1));
-    buffer_add(store, SPAN("\xfe\xed\xfe\xed\0\0\0\2"));
+    buffer_add(store, SPAN("\xfe\xed\xfe\xed\0\0\0\2")); /* the magic number, and version 2 */
     buffer_add_number(store, count, 4);
     for (struct cursor in = cursor_over(buffer_span(&list)); in.rest.len;) {
-        buffer_add(store,
-                   SPAN("\0\0\0\2\0\x08")); /* a trusted certificate, and its alias's length */
+        /* The tag of a trusted certificate, the length of its alias, the alias and a date. */
+        buffer_add(store, SPAN("\0\0\0\2\0\x08"));
         buffer_printf(store, "%08zx", count--);
         buffer_add_number(store, 0, 8);
         buffer_add_prefixed(store, SPAN("X.509"), 2);

@@ -1,3 +1,4 @@
+/* Expands the table of usual places into the paths that they have on this host. */
 #include "supervisor/modes/wrap/defaults.h"
 
 #include <ctype.h>
@@ -6,108 +7,8 @@
 #include <sys/stat.h>
 
 #include "policy/files/key_shapes.h"
+#include "supervisor/modes/wrap/usual_places.h"
 #include "supervisor/repository.h"
-
-/* `places` are separated by spaces. Each starts at "~", at a variable, or at the root, and then it
- * is a pattern. Those in XDG's default folders are also looked for where its variables point. */
-static const struct usual_places {
-    const char *places;
-    enum treatment treatment;
-    enum reservation reservation;
-    const char *agent; /* whose login this is */
-} usual_places[] = {
-    /* Reserved, since sshd and ssh run what authorized_keys, rc and config say. */
-    {"~/.ssh", TREAT_HIDE, RESERVE_FOLDER},
-    {"~/.ssh/known_hosts ~/.ssh/known_hosts2", TREAT_KEEP},
-
-    /* Git and forges */
-    {"~/.netrc $NETRC ~/.authinfo ~/.git-credentials ~/.config/git/credentials ~/.config/gh "
-     "$GH_CONFIG_DIR/hosts.yml ~/.config/hub ~/.config/glab-cli $GLAB_CONFIG_DIR/config.yml"},
-    {"~/.gitconfig ~/.config/git/config $GIT_CONFIG_GLOBAL", TREAT_SETTINGS},
-
-    /* Package registries */
-    {"~/.npmrc $NPM_CONFIG_USERCONFIG $npm_config_userconfig ~/.config/pnpm/rc "
-     "~/.config/pnpm/auth.ini",
-     TREAT_NPMRC},
-    {"~/.yarnrc.yml ~/.config/pip/pip.conf ~/.pip/pip.conf $PIP_CONFIG_FILE ~/.config/uv/uv.toml "
-     "~/.condarc ~/.gradle/gradle.properties $GRADLE_USER_HOME/gradle.properties ~/.curlrc "
-     "~/.wgetrc ~/.bundle/config $BUNDLE_USER_CONFIG $BUNDLE_USER_HOME/config ~/.gemrc ~/.yarnrc "
-     "~/.bunfig.toml ~/.cargo/config.toml $CARGO_HOME/config.toml ~/.config/go/env",
-     TREAT_SETTINGS},
-    {"~/.m2/settings.xml", TREAT_XML},
-    {"~/.sbt/.credentials ~/.ivy2/.credentials ~/.config/dart/pub-credentials.json "
-     "~/.pypirc ~/.config/pypoetry/auth.toml ~/.local/share/uv/credentials ~/.cargo/credentials "
-     "~/.cargo/credentials.toml $CARGO_HOME/credentials $CARGO_HOME/credentials.toml "
-     "~/.gem/credentials ~/.local/share/gem/credentials ~/.m2/settings-security.xml "
-     "~/.composer/auth.json ~/.config/composer/auth.json $COMPOSER_HOME/auth.json "
-     "~/.cache/huggingface/token ~/.cache/huggingface/stored_tokens ~/.huggingface/token "
-     "$HF_HOME/token $HF_HOME/stored_tokens ~/.kaggle/kaggle.json"},
-
-    /* Containers and clouds */
-    {"~/.docker ~/.dockercfg $DOCKER_CONFIG/config.json $DOCKER_CERT_PATH/key.pem "
-     "~/.config/containers/auth.json $REGISTRY_AUTH_FILE ~/.kube $KUBECONFIG "
-     "~/.config/helm/registry ~/.aws $AWS_SHARED_CREDENTIALS_FILE $AWS_CONFIG_FILE ~/.s3cfg "
-     "~/.boto "
-     "~/.azure $AZURE_CONFIG_DIR ~/.config/gcloud $CLOUDSDK_CONFIG ~/.oci ~/.config/doctl "
-     "~/.config/hcloud ~/.config/rclone $RCLONE_CONFIG ~/.fly/config.yml "
-     "~/.config/.wrangler/config "
-     "~/.wrangler/config ~/.config/netlify ~/.local/share/com.vercel.cli ~/.databrickscfg "
-     "~/.config/configstore/firebase-tools.json ~/.terraform.d/credentials.tfrc.json "
-     "~/.pulumi/credentials.json"},
-    {"~/.terraformrc $TF_CLI_CONFIG_FILE", TREAT_SETTINGS},
-
-    /* Databases, and stores of passwords and keys */
-    {"~/.pgpass $PGPASSFILE ~/.my.cnf ~/.mylogin.cnf ~/.vault-token ~/.gnupg $GNUPGHOME "
-     "~/.password-store $PASSWORD_STORE_DIR ~/.local/share/keyrings ~/.local/share/kwalletd "
-     "~/.local/share/python_keyring ~/.config/op ~/.config/sops/age ~/.secrets"},
-    {"~/.env ~/.env.local", TREAT_HIDE_FILE},
-
-    /* Histories, which have every key that was ever typed */
-    {"~/.bash_history ~/.zsh_history ~/.zhistory ~/.histfile ~/.sh_history ~/.history $HISTFILE "
-     "$ZDOTDIR/.zsh_history ~/.bash_sessions ~/.zsh_sessions ~/.local/share/fish/fish_history "
-     "~/.local/share/atuin ~/.python_history ~/.node_repl_history ~/.irb_history ~/.psql_history "
-     "~/.mysql_history ~/.sqlite_history ~/.rediscli_history",
-     TREAT_SHADOW},
-
-    /* Sockets that lend credentials, or run commands outside. Most others lie in /run. */
-    {"$SSH_AUTH_SOCK /tmp/ssh-*/agent.* ~/.1password ~/.git-credential-cache "
-     "~/.cache/git/credential $DOCKER_HOST $CONTAINER_HOST $DBUS_SESSION_BUS_ADDRESS "
-     "$VSCODE_GIT_IPC_HANDLE $VSCODE_IPC_HOOK_CLI $NVIM $KITTY_LISTEN_ON"},
-    {"/tmp/tmux-*", TREAT_SHADOW},
-    {"$TMUX"},
-
-    /* Agents */
-    {"~/.claude/.credentials.json $CLAUDE_CONFIG_DIR/.credentials.json ~/.claude/backups "
-     "~/.claude.json.backup",
-     .agent = "claude"},
-    {"~/.claude.json $CLAUDE_CONFIG_DIR/.claude.json", TREAT_SHADOW, .agent = "claude"},
-    {"~/.codex/auth.json ~/.codex/.credentials.json $CODEX_HOME/auth.json "
-     "$CODEX_HOME/.credentials.json",
-     .agent = "codex"},
-    {"~/.gemini/oauth_creds.json ~/.gemini/mcp-oauth-tokens.json ~/.gemini/.env "
-     "$GEMINI_CLI_HOME/.gemini/oauth_creds.json",
-     .agent = "gemini"},
-    {"~/.local/share/opencode/auth.json ~/.local/share/opencode/mcp-auth.json",
-     .agent = "opencode"},
-    {"~/.config/github-copilot ~/.copilot/config.json", .agent = "copilot"},
-    {"~/.config/cursor/auth.json", .agent = "cursor"},
-    {"~/.qwen/oauth_creds.json", .agent = "qwen"},
-
-    /* Start-up files */
-    {"~/.profile ~/.bashrc ~/.bash_profile ~/.bash_login ~/.bash_logout ~/.bash_aliases "
-     "~/.bash_completion ~/.zshenv ~/.zprofile ~/.zshrc ~/.zlogin ~/.zlogout $ZDOTDIR/.zshenv "
-     "$ZDOTDIR/.zprofile $ZDOTDIR/.zshrc $ZDOTDIR/.zlogin $ZDOTDIR/.zlogout $BASH_ENV ~/.xprofile "
-     "~/.xsessionrc",
-     TREAT_START_UP, RESERVE_FILE},
-    {"~/.bashrc.d ~/.config/fish ~/.config/environment.d ~/.config/autostart ~/.config/systemd",
-     TREAT_START_UP, RESERVE_FOLDER},
-    {"~/.zshrc.local ~/.zshenv.local ~/.zprofile.local ~/.bashrc.local ~/.bash_profile.local "
-     "~/.profile.local ~/.localrc ~/.envrc "
-     "$ENV ~/.cshrc ~/.tcshrc ~/.login ~/.logout ~/.kshrc ~/.mkshrc ~/.xonshrc ~/.config/nushell "
-     "~/.config/powershell ~/.pam_environment ~/.xinitrc ~/.xsession ~/.inputrc ~/.cargo/env "
-     "~/.local/bin/env ~/.nvm/nvm.sh $NVM_DIR/nvm.sh ~/.oh-my-zsh/oh-my-zsh.sh ~/.oh-my-zsh/custom",
-     TREAT_START_UP},
-};
 
 struct listing {
     struct arena *arena;
@@ -151,7 +52,7 @@ static void add_below_home(struct listing *listing, const char *place)
     }
 }
 
-/* HOME may be set to another folder than the account's, whose files are as easy to read. */
+/* HOME may differ from the account's own home folder, and the command can read both. */
 static void add_below_account(struct listing *listing, const char *place, const char *folder)
 {
     struct default_cover *cover =
@@ -178,7 +79,7 @@ static void add_from_variable(struct listing *listing, const char *place)
         }
     if (has_parameters)
         value = span_split(&value, ',');
-    /* ENV=production is not the shell's. */
+    /* ENV names a shell's start-up file, but is also used as in ENV=production. */
     if (strcmp(name, "ENV") == 0 && !span_find(value, SPAN("/")))
         return;
     while (value.len) {
@@ -206,7 +107,7 @@ static void add_own_matches(struct listing *listing, const char *pattern)
     globfree(&found);
 }
 
-/* Such as GOOGLE_APPLICATION_CREDENTIALS and AWS_WEB_IDENTITY_TOKEN_FILE. */
+/* Covers the files named by variables such as GOOGLE_APPLICATION_CREDENTIALS. */
 static void add_files_named_as_credentials(struct listing *listing)
 {
     static const struct usual_places row = {.treatment = TREAT_HIDE};
@@ -238,7 +139,8 @@ static void add_repository_settings(struct listing *listing)
         add(listing, arena_printf(listing->arena, "%s/config", repository.common_folder), NULL);
 }
 
-/* The program that a command is about: `claude` in `env A=1 npx -y @anthropic-ai/claude-code`. */
+/* The program that a command really starts: `claude` in `env A=1 npx -y @anthropic-ai/claude-code`.
+ */
 static struct span main_program(const char *const *command)
 {
     static const char *const launchers[] = {"env",  "exec", "nice", "timeout", "sh",  "bash",
@@ -274,7 +176,7 @@ const struct default_cover *default_covers(struct arena *arena, const char *home
     bool has_other_home = account && !span_is(span_of(home), account->pw_dir);
     struct span program = main_program(command);
 
-    for (size_t i = 0; i < COUNT_OF(usual_places); i++) {
+    for (size_t i = 0; i < usual_places_count; i++) {
         listing.row = &usual_places[i];
         if (listing.row->agent && is_agent(program, listing.row->agent))
             continue;

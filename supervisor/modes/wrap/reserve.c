@@ -1,3 +1,4 @@
+/* Makes the links and folders that reserve names, and removes them when the last command ends. */
 #include "supervisor/modes/wrap/reserve.h"
 
 #include <errno.h>
@@ -33,7 +34,8 @@ static bool is_at(int fd, const char *path)
     return fstat(fd, &opened) == 0 && stat(path, &named) == 0 && opened.st_ino == named.st_ino;
 }
 
-/* Under `sudo -E`, the home is another user's, whose shells and ssh must still get through. */
+/* Under `sudo -E` the home folder is another user's. That user's shells and ssh must still be able
+ * to use what root creates there. */
 static void give_to_folders_owner(const char *path)
 {
     AUTO_FREE char *copy = geteuid() == 0 ? strdup(path) : NULL;
@@ -68,7 +70,7 @@ struct result reservations_open(struct reservations *reservations, const char *h
 
         AUTO_CLOSE int lock = open(path.text, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 
-        if (lock < 0 && errno == EROFS) /* within another wrapped command, which holds them */
+        if (lock < 0 && errno == EROFS) /* an outer `wrap` holds the reservations */
             return RESULT_OK;
         if (lock < 0 ? errno != ENOENT : TEMP_FAILURE_RETRY(flock(lock, LOCK_SH)) < 0)
             break;
@@ -92,7 +94,7 @@ struct result reserve(const struct reservations *reservations, const char *path,
 
     if (reservations->lock < 0)
         return RESULT_OK;
-    /* So that a folder's record sorts after those of what is in it. */
+    /* A longer path gets a lower number, so a folder is released after its contents. */
     buffer_printf(&name, "%04zu-", PATH_MAX - strlen(path));
     if (!SHA256((const uint8_t *)path, strlen(path), digest))
         return error_no_memory(err);
@@ -126,7 +128,7 @@ static void release(const char *record, const char *target)
     if (!read_link(record, &path))
         return;
     if (!read_link(path.text, &linked) || strcmp(linked.text, target) != 0) {
-        rmdir(path.text); /* fails for whatever the user has put there since */
+        rmdir(path.text); /* this fails if the user has put anything there since */
     } else if (access(target, F_OK) == 0 ? rename(target, path.text) < 0 : unlink(path.text) < 0) {
         notice("%s stays a link to %s: %s", path.text, target, strerror(errno));
         return;
@@ -140,7 +142,7 @@ void reservations_close(struct reservations *reservations)
     const char *folder = reservations->folder.text;
     bool is_last = reservations->lock >= 0 && flock(reservations->lock, LOCK_EX | LOCK_NB) == 0;
 
-    /* Whatever is left here, also by a keyweir that was killed, the next one removes. */
+    /* The last command releases every reservation, including those of a keyweir that was killed. */
     TEXTS_FOREACH (name, is_last ? folder_list(&arena, folder) : NULL)
         if (span_ends_with(span_of(name), SPAN(RECORD_ENDING)))
             release(arena_printf(&arena, "%s/%s", folder, name),

@@ -1,3 +1,4 @@
+/* Resolves a path one part at a time, with readlink(). */
 #include "supervisor/modes/wrap/trace.h"
 
 #include <errno.h>

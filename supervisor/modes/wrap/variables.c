@@ -1,3 +1,4 @@
+/* Takes credentials and proxy settings out of the variables that a wrapped command inherits. */
 #include "supervisor/modes/wrap/variables.h"
 
 #include "policy/files/catalogue.h"
@@ -13,7 +14,7 @@ static const char *const proxy_variables[] = {
 static const char *const agent_variables[] = {"SSH_AUTH_SOCK", "GPG_AGENT_INFO",
                                               "VSCODE_GIT_IPC_HANDLE", NULL};
 
-/* direnv and mise keep a compressed copy here of all that they have set. */
+/* In these, direnv and mise keep a compressed copy of every variable that they have set. */
 static const char *const packed_variables[] = {"DIRENV_DIFF", "__MISE_DIFF", "__MISE_SESSION",
                                                NULL};
 
@@ -22,8 +23,8 @@ static struct span name_of(const char *variable)
     return span_bytes(variable, strcspn(variable, "="));
 }
 
-/* Without one of these, a package manager would turn to the public registry, and git would refuse
- * to run. So they lose only the credential. */
+/* Without such a variable, a package manager would use the public registry, or git would refuse to
+ * run. So the variable stays, and only the credential in it is removed. */
 static bool is_needed_setting(const char *name)
 {
     return !names_credential(span_of(name)) &&
@@ -54,7 +55,7 @@ static const char *without_credentials(struct supervisor *supervisor, const char
                         holds_credential(name, buffer_span(&rest)) ? "" : buffer_text(&rest));
 }
 
-/* The Sandboxfile gives it a value of its own. */
+/* Whether the Sandboxfile gives the variable a value of its own. */
 static bool is_replaced(const struct sandbox *sandbox, struct span name)
 {
     for (size_t i = 0; i < sandbox->secret_count; i++)
@@ -97,5 +98,5 @@ struct result wrap_variables(struct supervisor *supervisor, const char ***env,
             texts_add(supervisor_arena(supervisor), withheld,
                       arena_printf(supervisor_arena(supervisor), "$%.*s", SPAN_FORMAT(name)));
     }
-    return environment_make(supervisor, (char **)inherited, WRAP_BUNDLE, env, err);
+    return environment_make(supervisor, inherited, WRAP_BUNDLE, env, err);
 }
