@@ -3,11 +3,13 @@ keyweir_library(audit
         chain.c
         findings.c
         floods.c
+        lines.c
         log.c
         log_file.c
         record.c
         run_records.c
         seal.c
+        sink_progress.c
         store.c
         summary.c
         syncer.c
@@ -18,12 +20,10 @@ keyweir_library(audit
         advice/suggest.c
         export/csv.c
         export/ocsf.c
-        export/progress.c
         page/page.c
         reading/copy.c
         reading/entry.c
         reading/line.c
-        reading/lines.c
         reading/moment.c
         reading/old_reasons.c
         reading/overview.c

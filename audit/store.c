@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
-#include "audit/export/progress.h"
+#include "audit/sink_progress.h"
 #include "base/folders.h"
 
 DEFINE_OWNED(DIR, closedir)

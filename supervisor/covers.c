@@ -3,8 +3,8 @@
 
 #include <errno.h>
 
-#include "audit/export/progress.h"
 #include "audit/seal.h"
+#include "audit/sink_progress.h"
 #include "audit/store.h"
 #include "base/folders.h"
 #include "base/helper.h"

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "api/daemon/request.h"
-#include "audit/reading/lines.h"
+#include "audit/lines.h"
 #include "audit/store.h"
 #include "console/output_cap.h"
 

@@ -2,7 +2,7 @@
  * have a prefix or an envelope, come twice, and lie among other runs' records and other lines. */
 #pragma once
 
-#include "audit/reading/lines.h"
+#include "audit/lines.h"
 #include "base/arena.h"
 
 struct copied_record {

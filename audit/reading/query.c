@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "audit/reading/lines.h"
+#include "audit/lines.h"
 #include "audit/reading/moment.h"
 #include "audit/store.h"
 #include "base/file.h"

@@ -8,8 +8,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "audit/lines.h"
 #include "audit/reading/copy.h"
-#include "audit/reading/lines.h"
 #include "base/cursor.h"
 #include "base/file.h"
 

@@ -3,9 +3,9 @@
 #include <signal.h>
 
 #include "audit/export/formats.h"
-#include "audit/export/progress.h"
 #include "audit/ship/carrier.h"
 #include "audit/ship/order.h"
+#include "audit/sink_progress.h"
 #include "base/file.h"
 #include "netd/upstream/outbound.h"
 

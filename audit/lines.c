@@ -1,4 +1,4 @@
-#include "audit/reading/lines.h"
+#include "audit/lines.h"
 
 #include <errno.h>
 #include <fcntl.h>

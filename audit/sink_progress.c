@@ -1,4 +1,4 @@
-#include "audit/export/progress.h"
+#include "audit/sink_progress.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "audit/reading/lines.h"
+#include "audit/lines.h"
 
 #define PROGRESS_FOLDER "shipped"
 
