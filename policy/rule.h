@@ -36,6 +36,7 @@ struct rule {
     enum host_kind kind;
     struct prefix prefix;
     bool is_private;
+    bool is_from_preset; /* `text` then names the preset; not set in a decoded policy */
     struct service *services;
     size_t service_count;
     const char **methods;   /* none: all */

@@ -231,8 +231,7 @@ static void allow_as_before(struct proposal *proposal, const struct place *place
         if (!applies(rule, destination))
             continue;
 
-        bool is_free =
-            !has_shared_limits && !binds_others(rule) && !strcasestr(rule->text, "preset:");
+        bool is_free = !has_shared_limits && !binds_others(rule) && !rule->is_from_preset;
 
         if (is_free && !rule_is_about_requests(rule))
             needs_line = true;

@@ -21,6 +21,14 @@ enum {
 DEFINE_OWNED(CURL, curl_easy_cleanup)
 DEFINE_OWNED(struct curl_slist, curl_slist_free_all)
 
+static void add_attribute(json_t *record, const char *key, const char *text)
+{
+    if (text)
+        json_array_append_new(
+            json_object_get(record, "attributes"),
+            json_pack("{s:s+, s:{s:s}}", "key", "keyweir.", key, "value", "stringValue", text));
+}
+
 static void add(struct buffer *batch, const struct entry *entry, const char *text)
 {
     static const char *const keys[] = {"event", "sandbox", "run", "verdict", "host", NULL};
@@ -31,10 +39,8 @@ static void add(struct buffer *batch, const struct entry *entry, const char *tex
                   severities[entry_severity(entry)], "body", "stringValue", text, "attributes");
 
     TEXTS_FOREACH (key, keys)
-        if (entry_text(entry, key))
-            json_array_append_new(json_object_get(record, "attributes"),
-                                  json_pack("{s:s+, s:{s:s}}", "key", "keyweir.", key, "value",
-                                            "stringValue", entry_text(entry, key)));
+        add_attribute(record, key, entry_text(entry, key));
+    add_attribute(record, "reason_code", entry_reason_word(entry));
 
     AUTO_FREE char *json = json_dumps(record, JSON_COMPACT);
 

@@ -84,7 +84,7 @@ static void describe_rules(const char *heading, const struct rules *rules, struc
         if (rule->is_private)
             buffer_printf(out, "; also at a private address");
         describe_limits("; at most ", &rule->limits, out);
-        buffer_printf(out, strcasestr(rule->text, "preset:") ? "  (%s)\n" : "\n", rule->text);
+        buffer_printf(out, rule->is_from_preset ? "  (%s)\n" : "\n", rule->text);
     }
 }
 
@@ -166,7 +166,7 @@ static void add_warnings(const struct policy *policy, struct buffer *out)
     for (const struct rule *block = policy->block.first; block && out->len < full;
          block = block->next) {
         for (const struct rule *rule = policy->allow.first; rule; rule = rule->next) {
-            bool undone = !strcasestr(rule->text, "preset:");
+            bool undone = !rule->is_from_preset;
 
             for (size_t i = 0; undone && i < rule->service_count; i++)
                 undone = rule_covers(block, rule, &rule->services[i]);

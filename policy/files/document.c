@@ -71,6 +71,7 @@ static struct result explain_syntax_error(struct yaml_loader *loader)
         return error_no_memory(loader->err);
     if (parser->error == YAML_READER_ERROR)
         return explain_bad_bytes(loader);
+    /* libyaml has no code for this error. Its wording chooses only the hint. */
     if (strstr(context, "an alias"))
         return error_at_mark(loader, parser->context_mark, STAR_HINT);
     if (parser->buffer.pointer && *parser->buffer.pointer == '`')
@@ -80,8 +81,7 @@ static struct result explain_syntax_error(struct yaml_loader *loader)
     if (span_find(loader->bytes, SPAN(NO_BREAK_SPACE)))
         return error_at_mark(loader, parser->problem_mark,
                              "not valid YAML, and the file has " NO_BREAK_HINT);
-    if (strstr(parser->problem, "tab character") ||
-        (parser->buffer.pointer && *parser->buffer.pointer == '\t'))
+    if (parser->buffer.pointer && *parser->buffer.pointer == '\t')
         return error_at_mark(loader, parser->problem_mark,
                              "YAML does not allow tabs for indentation; use spaces");
     error_usage(loader->err, "not valid YAML: %s%s%s; check the indentation, quotes and brackets",

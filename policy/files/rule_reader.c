@@ -368,6 +368,7 @@ static struct result read_rule(struct reader *reader, const struct node *node,
                           PATTERN_RULES_MAX);
     node_print(&text, origin);
     rule->node = origin;
+    rule->is_from_preset = origin != node;
     rule->text = arena_printf(reader->arena, "%.*s", RULE_TEXT_MAX,
                               origin->kind == NODE_TEXT ? origin->text : buffer_text(&text));
     return result_failed(rules_add(rules, rule)) ? error_no_memory(reader->err) : RESULT_OK;
