@@ -14,16 +14,18 @@ keyweir_library(audit
         summary.c
         syncer.c
         tls_advice.c
-        advice/bounds.c
+        advice/attempt.c
+        advice/presets.c
         advice/proposal.c
         advice/replay.c
+        advice/run_policies.c
         advice/suggest.c
         export/csv.c
         export/ocsf.c
         page/page.c
         reading/copy.c
+        reading/describe.c
         reading/entry.c
-        reading/line.c
         reading/moment.c
         reading/old_reasons.c
         reading/overview.c

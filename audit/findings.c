@@ -1,3 +1,4 @@
+/* Detects DNS tunnels, scans, rebinding, attempts on metadata services and unusual uploads. */
 #include "audit/findings.h"
 
 #include "base/text.h"
@@ -14,20 +15,20 @@ enum {
     UPLOAD_RATIO = 10,
 };
 
-enum reported {
+enum reported_finding {
     REPORTED_REBINDING = 1,
     REPORTED_METADATA = 2,
     REPORTED_UPLOAD = 4,
 };
 
-struct host {
-    uint64_t lookup; /* the latest that passed */
-    uint64_t connection;
+struct host_history {
+    uint64_t lookup_seq; /* of the latest lookup that passed */
+    uint64_t connection_seq;
     uint64_t sent;
     uint64_t received;
     uint64_t largest_sent;
-    uint64_t largest;
-    unsigned reported;
+    uint64_t largest_seq;
+    unsigned reported; /* bits of enum reported_finding */
 };
 
 static struct host_text key_of(const struct audit_event *event)
@@ -39,7 +40,7 @@ static struct host_text key_of(const struct audit_event *event)
     return key;
 }
 
-static void *entry_for(struct table *table, const char *key, size_t size, size_t max)
+static void *find_or_add(struct table *table, const char *key, size_t size, size_t max)
 {
     void *entry = table_get(table, span_of(key));
 
@@ -49,15 +50,16 @@ static void *entry_for(struct table *table, const char *key, size_t size, size_t
     return entry;
 }
 
-static struct host *host_of(struct findings *findings, const struct audit_event *event)
+static struct host_history *history_of(struct findings *findings, const struct audit_event *event)
 {
-    /* A full table must not blind us, so it starts again. */
+    /* A full table is emptied, so that a sandbox cannot stop detection by filling it. */
     if (findings->hosts.count == HOSTS_MAX)
         table_clear(&findings->hosts, free);
-    return entry_for(&findings->hosts, key_of(event).text, sizeof(struct host), HOSTS_MAX);
+    return find_or_add(&findings->hosts, key_of(event).text, sizeof(struct host_history),
+                       HOSTS_MAX);
 }
 
-static void cite(struct evidence *evidence, uint64_t seq)
+static void add_evidence(struct evidence *evidence, uint64_t seq)
 {
     if (seq && evidence->count < EVIDENCE_MAX &&
         (evidence->count == 0 || evidence->refs[evidence->count - 1] != seq))
@@ -68,16 +70,17 @@ static struct evidence evidence_of(uint64_t first, uint64_t second)
 {
     struct evidence evidence = {0};
 
-    cite(&evidence, first);
-    cite(&evidence, second);
+    add_evidence(&evidence, first);
+    add_evidence(&evidence, second);
     return evidence;
 }
 
-/* Once for each host. */
-static void report(struct findings *findings, const struct audit_event *event, enum reported what,
-                   struct audit_event finding, struct evidence evidence)
+/* Reports each kind of finding only once for a host. */
+static void report_once(struct findings *findings, const struct audit_event *event,
+                        enum reported_finding what, struct audit_event finding,
+                        struct evidence evidence)
 {
-    struct host *host = host_of(findings, event);
+    struct host_history *host = history_of(findings, event);
 
     if (host && host->reported & what)
         return;
@@ -90,24 +93,24 @@ static void report(struct findings *findings, const struct audit_event *event, e
     findings->report(&finding, &evidence, findings->context);
 }
 
-/* True for the one that makes the set full. */
-static bool sight(struct sightings *sightings, const char *text, uint16_t port, uint64_t seq)
+/* Returns true only when the new item fills the set. */
+static bool add_distinct(struct distinct_set *set, const char *text, uint16_t port, uint64_t seq)
 {
     uint64_t hash = 0xcbf29ce484222325 ^ port; /* FNV-1a */
 
     for (; *text; text++)
         hash = (hash * 0x100000001b3) ^ (uint8_t)*text;
-    for (size_t i = 0; i < sightings->count; i++)
-        if (sightings->hashes[i] == hash)
+    for (size_t i = 0; i < set->count; i++)
+        if (set->hashes[i] == hash)
             return false;
-    if (sightings->count == EVIDENCE_MAX)
+    if (set->count == EVIDENCE_MAX)
         return false;
-    sightings->hashes[sightings->count++] = hash;
-    cite(&sightings->evidence, seq);
-    return sightings->count == EVIDENCE_MAX;
+    set->hashes[set->count++] = hash;
+    add_evidence(&set->evidence, seq);
+    return set->count == EVIDENCE_MAX;
 }
 
-/* Its last two labels, or three where those look like co.uk. */
+/* The name's last two labels, or three if the last two look like co.uk. */
 static const char *domain_of(const char *name)
 {
     const char *dots[3] = {NULL};
@@ -134,26 +137,31 @@ static void watch_for_tunnel(struct findings *findings, const struct audit_event
     if (findings->domains.count == DOMAINS_MAX)
         table_clear(&findings->domains, free);
 
-    struct sightings *names = entry_for(&findings->domains, domain, 2 * sizeof *names, DOMAINS_MAX);
-    bool has_left = event->verdict != VERDICT_DENY;
+    /* Each domain has two sets: the denied names, and the names that were sent upstream. */
+    struct distinct_set *names =
+        find_or_add(&findings->domains, domain, 2 * sizeof *names, DOMAINS_MAX);
+    bool was_forwarded = event->verdict != VERDICT_DENY;
 
-    if (names && sight(&names[has_left], event->host, 0, seq))
+    if (names && add_distinct(&names[was_forwarded], event->host, 0, seq))
         findings->report(
-            &(struct audit_event){EVENT_FINDING, .finding = FINDING_DNS_TUNNEL, .host = domain,
-                                  .severity = has_left ? SEVERITY_HIGH : SEVERITY_MEDIUM,
+            &(struct audit_event){.kind = EVENT_FINDING,
+                                  .finding = FINDING_DNS_TUNNEL,
+                                  .host = domain,
+                                  .severity = was_forwarded ? SEVERITY_HIGH : SEVERITY_MEDIUM,
                                   .reason = reason_of(REASON_DNS_TUNNEL)},
-            &names[has_left].evidence, findings->context);
+            &names[was_forwarded].evidence, findings->context);
 }
 
 static void watch_for_scan(struct findings *findings, const struct audit_event *event, uint64_t seq,
                            uint64_t now_ms)
 {
     if (findings->scan.count == 0 || now_ms - findings->scan_began_ms > SCAN_PERIOD_MS) {
-        findings->scan = (struct sightings){0};
+        findings->scan = (struct distinct_set){0};
         findings->scan_began_ms = now_ms;
     }
-    if (sight(&findings->scan, key_of(event).text, event->port, seq))
-        findings->report(&(struct audit_event){EVENT_FINDING, .finding = FINDING_SCAN,
+    if (add_distinct(&findings->scan, key_of(event).text, event->port, seq))
+        findings->report(&(struct audit_event){.kind = EVENT_FINDING,
+                                               .finding = FINDING_SCAN,
                                                .severity = SEVERITY_MEDIUM,
                                                .reason = reason_of(REASON_SCAN)},
                          &findings->scan.evidence, findings->context);
@@ -176,35 +184,37 @@ static void watch_address(struct findings *findings, const struct audit_event *e
                           struct address address, uint64_t seq)
 {
     enum reach reach = address_is_unset(address) ? REACH_NOWHERE : address_reach(address);
-    /* Every IPv6 link has its own chatter at link-local addresses. */
+    /* Link-local IPv6 addresses do not count, because every link has ordinary traffic to
+     * them. */
     bool is_metadata = reach == REACH_METADATA && address.bytes[0] != 0xfe;
-    const struct host *host =
+    const struct host_history *host =
         event->host ? table_get(&findings->hosts, span_of(event->host)) : NULL;
-    uint64_t earlier = host ? host->lookup : 0;
+    uint64_t earlier = host ? host->lookup_seq : 0;
 
     if (is_metadata || is_metadata_name(event->host))
-        report(findings, event, REPORTED_METADATA,
-               (struct audit_event){.finding = FINDING_METADATA,
-                                    .severity = SEVERITY_HIGH,
-                                    .ip = address,
-                                    .reason = reason_of(REASON_METADATA_ATTEMPT)},
-               evidence_of(0, seq));
+        report_once(findings, event, REPORTED_METADATA,
+                    (struct audit_event){.finding = FINDING_METADATA,
+                                         .severity = SEVERITY_HIGH,
+                                         .ip = address,
+                                         .reason = reason_of(REASON_METADATA_ATTEMPT)},
+                    evidence_of(0, seq));
     if (event->host && event->verdict == VERDICT_DENY && !event->rule &&
         reason_is_screening(event->reason.code) && reach != REACH_PUBLIC &&
         reach != REACH_NOWHERE && (earlier || reach == REACH_LOOPBACK))
-        report(findings, event, REPORTED_REBINDING,
-               (struct audit_event){.finding = FINDING_REBINDING,
-                                    .severity = SEVERITY_HIGH,
-                                    .ip = address,
-                                    .reason = earlier ? reason_of(REASON_REBOUND_INSIDE)
-                                                      : reason_of(REASON_REBOUND_TO_LOOPBACK)},
-               evidence_of(earlier, seq));
+        report_once(findings, event, REPORTED_REBINDING,
+                    (struct audit_event){.finding = FINDING_REBINDING,
+                                         .severity = SEVERITY_HIGH,
+                                         .ip = address,
+                                         .reason = earlier ? reason_of(REASON_REBOUND_INSIDE)
+                                                           : reason_of(REASON_REBOUND_TO_LOOPBACK)},
+                    evidence_of(earlier, seq));
 }
 
-/* What goes with a secret goes to a host that the user trusts, and prompts are large. */
+/* A request with a secret does not count. The user trusts its host, and prompts to a model are
+ * large. */
 static void watch_upload(struct findings *findings, const struct audit_event *event, uint64_t seq)
 {
-    struct host *host = event->secret_count ? NULL : host_of(findings, event);
+    struct host_history *host = event->secret_count ? NULL : history_of(findings, event);
 
     if (!host)
         return;
@@ -212,7 +222,7 @@ static void watch_upload(struct findings *findings, const struct audit_event *ev
     host->received += event->received;
     if (event->sent > host->largest_sent) {
         host->largest_sent = event->sent;
-        host->largest = seq;
+        host->largest_seq = seq;
     }
     if (host->sent < UPLOAD_MIN || host->sent / UPLOAD_RATIO < host->received)
         return;
@@ -220,13 +230,13 @@ static void watch_upload(struct findings *findings, const struct audit_event *ev
     struct size_text sent = size_text(host->sent);
     struct size_text received = size_text(host->received);
 
-    report(findings, event, REPORTED_UPLOAD,
-           (struct audit_event){
-               .finding = FINDING_UNUSUAL_UPLOAD,
-               .severity = SEVERITY_MEDIUM,
-               .ip = event->ip,
-               .reason = reason_with_two(REASON_UNUSUAL_UPLOAD, sent.text, received.text)},
-           evidence_of(host->largest, seq));
+    report_once(findings, event, REPORTED_UPLOAD,
+                (struct audit_event){
+                    .finding = FINDING_UNUSUAL_UPLOAD,
+                    .severity = SEVERITY_MEDIUM,
+                    .ip = event->ip,
+                    .reason = reason_with_two(REASON_UNUSUAL_UPLOAD, sent.text, received.text)},
+                evidence_of(host->largest_seq, seq));
 }
 
 void findings_observe(struct findings *findings, const struct audit_event *event, uint64_t seq,
@@ -234,7 +244,7 @@ void findings_observe(struct findings *findings, const struct audit_event *event
 {
     bool is_denied = event->has_verdict && event->verdict == VERDICT_DENY;
     bool is_attempt = event->kind == EVENT_PACKET || event->kind == EVENT_CONNECT;
-    struct host *host;
+    struct host_history *host;
 
     if (event->direction)
         return;
@@ -247,8 +257,8 @@ void findings_observe(struct findings *findings, const struct audit_event *event
     if (is_attempt && is_denied)
         watch_for_scan(findings, event, seq, now_ms);
     if (!is_denied && (event->answer_count || event->kind == EVENT_CONNECT) &&
-        (host = host_of(findings, event)))
-        *(event->kind == EVENT_DNS ? &host->lookup : &host->connection) = seq;
+        (host = history_of(findings, event)))
+        *(event->kind == EVENT_DNS ? &host->lookup_seq : &host->connection_seq) = seq;
     if (event->kind == (event->inspected ? EVENT_HTTP : EVENT_CLOSE))
         watch_upload(findings, event, seq);
 }
@@ -256,9 +266,9 @@ void findings_observe(struct findings *findings, const struct audit_event *event
 struct evidence findings_evidence(const struct findings *findings,
                                   const struct audit_event *finding)
 {
-    const struct host *host = table_get(&findings->hosts, span_of(key_of(finding).text));
+    const struct host_history *host = table_get(&findings->hosts, span_of(key_of(finding).text));
 
-    return host ? evidence_of(host->lookup, host->connection) : (struct evidence){0};
+    return host ? evidence_of(host->lookup_seq, host->connection_seq) : (struct evidence){0};
 }
 
 void findings_free(struct findings *findings)

@@ -14,28 +14,30 @@ struct evidence {
     size_t count;
 };
 
-/* A number of distinct things, with the record of each. */
-struct sightings {
+/* Counts distinct names or addresses, and keeps the record of each as evidence. */
+struct distinct_set {
     uint64_t hashes[EVIDENCE_MAX];
     size_t count;
     struct evidence evidence;
 };
 
-/* Set the first two fields, and zero the rest. */
+/* Set `report` and `context`, and zero the rest. */
 struct findings {
     void (*report)(const struct audit_event *finding, const struct evidence *evidence,
                    void *context);
     void *context;
     struct table hosts;
     struct table domains;
-    struct sightings scan;
+    struct distinct_set scan;
     uint64_t scan_began_ms;
 };
 
-/* `seq` is 0 if the event was only counted. */
+/* `seq` is that of the event's record, or 0 if the event was counted in a flood and not
+ * written. */
 void findings_observe(struct findings *findings, const struct audit_event *event, uint64_t seq,
                       uint64_t now_ms);
-/* For one that was made elsewhere: the latest lookup of its host, and the latest connection. */
+/* Evidence for a finding that another module made: the latest lookup of its host, and the latest
+ * connection to it. */
 struct evidence findings_evidence(const struct findings *findings,
                                   const struct audit_event *finding);
 void findings_free(struct findings *findings);

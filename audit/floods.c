@@ -1,3 +1,5 @@
+/* A token bucket decides which events are written singly. The others are counted by their
+ * fields. */
 #include "audit/floods.h"
 
 #include "audit/record.h"
@@ -6,10 +8,11 @@
 enum {
     BURST = 2000,
     PER_SECOND = 100,
+    RECORD_COST = 1000, /* so that each millisecond refills PER_SECOND */
     SINGLE_BYTES_MAX = 32 << 20,
     TALLIES_MAX = 64,
     RECORD_OVERHEAD = 256,
-    PATIENCE_MS = 900,
+    FIRST_DELAY_MS = 900,
     DOUBLING_BYTES = 1 << 20,
     DOUBLINGS_MAX = 12, /* to about an hour */
     TALLY_TEXT_MAX = 1024,
@@ -27,19 +30,19 @@ static void tally_free(void *value)
     free(value);
 }
 
-static struct tally *tally_for(struct flood *flood, const struct audit_event *like, size_t max)
+static struct tally *tally_for(struct flood *flood, const struct audit_event *pattern, size_t max)
 {
     CLEANUP(buffer_free) struct buffer key = {0};
 
-    buffer_add_number(&key, like->kind, 1);
-    record_event_fields(&key, like);
+    buffer_add_number(&key, pattern->kind, 1);
+    record_event_fields(&key, pattern);
 
     struct tally *tally = table_get(&flood->tallies, buffer_span(&key));
 
     if (tally || key.failed || key.len > TALLY_TEXT_MAX || flood->tallies.count >= max ||
         !(tally = calloc(1, sizeof *tally)))
         return tally;
-    tally->kind = like->kind;
+    tally->kind = pattern->kind;
     buffer_add(&tally->fields, span_after(buffer_span(&key), 1));
     flood->tally_bytes += key.len + RECORD_OVERHEAD;
     if (result_failed(table_put(&flood->tallies, buffer_span(&key), tally)))
@@ -47,36 +50,37 @@ static struct tally *tally_for(struct flood *flood, const struct audit_event *li
     return tally;
 }
 
-static bool has_allowance(struct flood *flood)
+static bool take_allowance(struct flood *flood)
 {
     uint64_t now = clock_ms();
-    uint64_t paid = (now - flood->paid_ms) * PER_SECOND;
+    uint64_t refill = (now - flood->refilled_ms) * PER_SECOND;
 
-    flood->paid_ms = now;
-    flood->debt -= paid < flood->debt ? paid : flood->debt;
-    if (flood->debt + 1000 > BURST * 1000ULL || flood->bytes >= SINGLE_BYTES_MAX)
+    flood->refilled_ms = now;
+    flood->spent -= refill < flood->spent ? refill : flood->spent;
+    if (flood->spent + RECORD_COST > (uint64_t)BURST * RECORD_COST ||
+        flood->bytes >= SINGLE_BYTES_MAX)
         return false;
-    flood->debt += 1000;
+    flood->spent += RECORD_COST;
     return true;
 }
 
 bool flood_absorbs(struct flood *flood, const struct audit_event *event)
 {
-    if (has_allowance(flood))
+    if (take_allowance(flood))
         return false;
 
-    struct audit_event like = *event;
+    struct audit_event pattern = *event;
 
-    like.conn = like.ms = like.sent = like.received = 0;
+    pattern.conn = pattern.ms = pattern.sent = pattern.received = 0;
 
-    struct tally *tally = tally_for(flood, &like, TALLIES_MAX);
+    struct tally *tally = tally_for(flood, &pattern, TALLIES_MAX);
 
-    like = (struct audit_event){.kind = event->kind,
-                                .has_verdict = event->has_verdict,
-                                .finding = event->finding ? FINDING_FLOOD : FINDING_NONE,
-                                .severity = event->finding ? SEVERITY_HIGH : SEVERITY_NONE,
-                                .reason = reason_of(REASON_FLOOD)};
-    if (!tally && !(tally = tally_for(flood, &like, SIZE_MAX)))
+    pattern = (struct audit_event){.kind = event->kind,
+                                   .has_verdict = event->has_verdict,
+                                   .finding = event->finding ? FINDING_FLOOD : FINDING_NONE,
+                                   .severity = event->finding ? SEVERITY_HIGH : SEVERITY_NONE,
+                                   .reason = reason_of(REASON_FLOOD)};
+    if (!tally && !(tally = tally_for(flood, &pattern, SIZE_MAX)))
         return false;
     tally->count++;
     return true;
@@ -86,18 +90,18 @@ uint64_t flood_patience_ms(const struct flood *flood)
 {
     uint64_t doublings = flood->tally_bytes / DOUBLING_BYTES;
 
-    return (uint64_t)PATIENCE_MS << (doublings < DOUBLINGS_MAX ? doublings : DOUBLINGS_MAX);
+    return (uint64_t)FIRST_DELAY_MS << (doublings < DOUBLINGS_MAX ? doublings : DOUBLINGS_MAX);
 }
 
-struct drain {
+struct tally_writer {
     void (*write)(enum event_kind kind, struct span fields, uint64_t count, void *context);
     void *context;
 };
 
-static void hand_over(void *value, void *context)
+static void write_tally(void *value, void *context)
 {
     const struct tally *tally = value;
-    const struct drain *drain = context;
+    const struct tally_writer *drain = context;
 
     drain->write(tally->kind, buffer_span(&tally->fields), tally->count, drain->context);
 }
@@ -107,7 +111,8 @@ void flood_drain(struct flood *flood,
                                void *context),
                  void *context)
 {
-    table_each(&flood->tallies, hand_over, &(struct drain){write, context});
+    table_each(&flood->tallies, write_tally,
+               &(struct tally_writer){.write = write, .context = context});
     flood_free(flood);
 }
 

@@ -1,12 +1,12 @@
+/* Reads a log line by line, and moves to the next part when the log is rotated. */
 #include "audit/lines.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "audit/line_format.h"
 #include "audit/store.h"
-
-#define FIRST_RECORD "{\"v\":1,\"seq\":1,"
 
 enum {
     READ_SIZE = 128 << 10
@@ -28,13 +28,13 @@ void log_lines_close(struct log_lines *lines)
     if (lines->is_open)
         close(lines->fd);
     buffer_free(&lines->bytes);
-    *lines = (struct log_lines){lines->log, lines->position};
+    *lines = (struct log_lines){.log = lines->log, .position = lines->position};
 }
 
-static bool starts_its_chain(const char *log)
+static bool starts_with_first_record(const char *log)
 {
     struct stat status;
-    char start[sizeof FIRST_RECORD - 1];
+    char start[sizeof FIRST_RECORD_START - 1];
 
     if (stat(log, &status) < 0 || !S_ISREG(status.st_mode))
         return true;
@@ -42,21 +42,22 @@ static bool starts_its_chain(const char *log)
     AUTO_CLOSE int fd = open(log, O_RDONLY | O_CLOEXEC);
 
     return read(fd, start, sizeof start) == sizeof start &&
-           memcmp(start, FIRST_RECORD, sizeof start) == 0;
+           memcmp(start, FIRST_RECORD_START, sizeof start) == 0;
 }
 
 static void skip_missing_parts(struct log_lines *lines)
 {
     unsigned wanted = lines->position.parts_before + 1;
-    /* Listing a folder of thousands for each of its logs would take long. */
-    unsigned next = lines->position.offset || (wanted == 1 && starts_its_chain(lines->log))
+    /* The folder is listed only if a part may be missing, because it can hold thousands of
+     * logs. */
+    unsigned next = lines->position.offset || (wanted == 1 && starts_with_first_record(lines->log))
                         ? 0
                         : log_part_after(lines->log, wanted - 1);
 
     if (next <= wanted)
         return;
     notice("%s" PART_ENDING "%u is missing, and so are its records", lines->log, wanted);
-    lines->position = (struct log_position){next - 1};
+    lines->position = (struct log_position){.parts_before = next - 1};
 }
 
 static struct result open_part(struct log_lines *lines, struct error *err)
@@ -66,7 +67,7 @@ static struct result open_part(struct log_lines *lines, struct error *err)
     struct path path = log_file_at(lines->log, lines->position);
     AUTO_CLOSE int fd = open(path.text, O_RDONLY | O_NOCTTY | O_CLOEXEC);
 
-    /* It was rotated meanwhile, or is being. */
+    /* The log was rotated during the open. The caller tries again. */
     if (strcmp(log_file_at(lines->log, lines->position).text, path.text) != 0 ||
         (fd < 0 && lines->position.parts_before && access(path.text, F_OK) < 0))
         return RESULT_OK;
@@ -100,7 +101,8 @@ struct span log_lines_rest(const struct log_lines *lines)
     return span_after(buffer_span(&lines->bytes), lines->taken);
 }
 
-static struct result take(struct log_lines *lines, struct span *line, struct span text, size_t size)
+static struct result take_line(struct log_lines *lines, struct span *line, struct span text,
+                               size_t size)
 {
     *line = text;
     lines->taken += size;
@@ -120,11 +122,11 @@ struct result log_lines_next(struct log_lines *lines, struct span *line, struct 
         size_t len = 0;
 
         if (end)
-            return take(lines, line, span_first(rest, (size_t)(end - rest.data)),
-                        (size_t)(end - rest.data) + 1);
+            return take_line(lines, line, span_first(rest, (size_t)(end - rest.data)),
+                             (size_t)(end - rest.data) + 1);
         searched = rest.len;
         if (rest.len > LINE_SIZE_MAX)
-            return take(lines, line, rest, rest.len);
+            return take_line(lines, line, rest, rest.len);
         for (int tries = 0; !lines->is_open && tries < 2; tries++)
             TRY(open_part(lines, err));
         if (!lines->is_open)
@@ -132,16 +134,16 @@ struct result log_lines_next(struct log_lines *lines, struct span *line, struct 
         TRY(read_more(lines, &len, err));
         if (len)
             continue;
-        /* Once it has its number, one more read finds all that it will ever have. */
+        /* A rotated part no longer grows, so one more read gets the rest of it. */
         if (!is_rotated &&
             (is_rotated = log_has_part(lines->log, lines->position.parts_before + 1)))
             continue;
         if (!is_rotated)
             return RESULT_OK;
         if (lines->bytes.len)
-            return take(lines, line, log_lines_rest(lines), lines->bytes.len);
+            return take_line(lines, line, log_lines_rest(lines), lines->bytes.len);
         log_lines_close(lines);
-        lines->position = (struct log_position){lines->position.parts_before + 1};
+        lines->position = (struct log_position){.parts_before = lines->position.parts_before + 1};
         is_rotated = false;
     }
 }

@@ -1,3 +1,4 @@
+/* Finds logs in the state folders, and the parts of a rotated log. */
 #include "audit/store.h"
 
 #include <dirent.h>
@@ -30,8 +31,9 @@ bool log_has_part(const char *log, unsigned part)
            access(path.text, F_OK) == 0;
 }
 
-/* Its number, or 0 if `name` is no part. `log` becomes the name of its log. */
-static unsigned part_in(const char *name, struct span *log)
+/* The number in a part's file name, or 0 if `name` is not that of a part. Sets `log` to the name
+ * of the whole log. */
+static unsigned part_number(const char *name, struct span *log)
 {
     const char *dot = strrchr(name, '.');
     uint64_t number = 0;
@@ -60,7 +62,7 @@ unsigned log_part_after(const char *log, unsigned part)
 
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {
         struct span owner;
-        unsigned number = part_in(entry->d_name, &owner);
+        unsigned number = part_number(entry->d_name, &owner);
 
         if (number > part && (!lowest || number < lowest) &&
             span_is(owner, slash ? slash + 1 : log))
@@ -88,18 +90,18 @@ static int by_age(const void *a, const void *b)
     return (first.tv_nsec > second.tv_nsec) - (first.tv_nsec < second.tv_nsec);
 }
 
-static const char *without(const char *name, const char *ending, struct arena *arena)
+static const char *without_ending(const char *name, const char *ending, struct arena *arena)
 {
     return span_ends_with(span_of(name), span_of(ending))
                ? arena_printf(arena, "%.*s", (int)(strlen(name) - strlen(ending)), name)
                : NULL;
 }
 
-static void gather(const char *folder, struct arena *arena, struct buffer *list)
+static void list_logs(const char *folder, struct arena *arena, struct buffer *list)
 {
     TEXTS_FOREACH (name, folder_list(arena, folder)) {
-        struct found_log found = {
-            {arena_printf(arena, "%s/%s", folder, name), without(name, LINK_ENDING, arena)}};
+        struct found_log found = {.source = {.path = arena_printf(arena, "%s/%s", folder, name),
+                                             .run = without_ending(name, LINK_ENDING, arena)}};
         struct stat status;
 
         if ((!found.source.run && !span_ends_with(span_of(name), SPAN(LOG_ENDING))) ||
@@ -111,7 +113,7 @@ static void gather(const char *folder, struct arena *arena, struct buffer *list)
     }
 }
 
-/* The state folder's own, then each tenant's. */
+/* The folders that hold logs: the user's own, and then each tenant's. */
 static const char **state_folders(struct arena *arena)
 {
     const char **folders = NULL;
@@ -128,13 +130,18 @@ static const char **state_folders(struct arena *arena)
     return folders;
 }
 
-static struct result add_folders(const char *const *folders, bool latest_only, struct arena *arena,
-                                 struct buffer *sources, struct error *err)
+enum which_logs {
+    LATEST_LOG,
+    ALL_LOGS,
+};
+
+static struct result add_folders(const char *const *folders, enum which_logs which,
+                                 struct arena *arena, struct buffer *sources, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer list = {0};
 
     TEXTS_FOREACH (folder, folders)
-        gather(folder, arena, &list);
+        list_logs(folder, arena, &list);
 
     struct found_log *logs = (struct found_log *)list.data;
     size_t count = list.len / sizeof *logs;
@@ -143,7 +150,7 @@ static struct result add_folders(const char *const *folders, bool latest_only, s
         return error_usage(err, "there is no audit log in %s; run a sandbox first, or name a file",
                            folders ? folders[0] : "the state folder");
     qsort(logs, count, sizeof *logs, by_age);
-    for (size_t i = latest_only ? count - 1 : 0; i < count; i++)
+    for (size_t i = which == LATEST_LOG ? count - 1 : 0; i < count; i++)
         buffer_add(sources, span_bytes(&logs[i].source, sizeof logs[i].source));
     return RESULT_OK;
 }
@@ -152,26 +159,27 @@ static struct result add_named(const char *name, struct arena *arena, struct buf
                                struct error *err)
 {
     static const char *const endings[] = {LINK_ENDING, LOG_ENDING, NULL};
-    struct log_source source = {name};
+    struct log_source source = {.path = name};
     size_t before = sources->len;
     struct stat status;
     struct span whole;
 
-    if (part_in(name, &whole) && access(arena_printf(arena, "%.*s", SPAN_FORMAT(whole)), F_OK) == 0)
+    if (part_number(name, &whole) &&
+        access(arena_printf(arena, "%.*s", SPAN_FORMAT(whole)), F_OK) == 0)
         source.path = arena_printf(arena, "%.*s", SPAN_FORMAT(whole));
     for (size_t i = 0; i < before / sizeof source; i++)
         if (strcmp(((struct log_source *)sources->data)[i].path, source.path) == 0)
             return RESULT_OK;
     if (stat(name, &status) == 0) {
         if (S_ISDIR(status.st_mode))
-            return add_folders((const char *[]){name, NULL}, false, arena, sources, err);
+            return add_folders((const char *[]){name, NULL}, ALL_LOGS, arena, sources, err);
         buffer_add(sources, span_bytes(&source, sizeof source));
         return RESULT_OK;
     }
     TEXTS_FOREACH (folder, state_folders(arena))
         TEXTS_FOREACH (ending, endings) {
-            source =
-                (struct log_source){arena_printf(arena, "%s/%s%s", folder, name, ending), name};
+            source = (struct log_source){
+                .path = arena_printf(arena, "%s/%s%s", folder, name, ending), .run = name};
             if (access(source.path, F_OK) == 0) {
                 buffer_add(sources, span_bytes(&source, sizeof source));
                 break;
@@ -187,11 +195,11 @@ struct result logs_find(const char *const *names, bool all, struct arena *arena,
     CLEANUP(buffer_free) struct buffer list = {0};
 
     if (texts_count(names) == 0)
-        TRY(add_folders(state_folders(arena), !all, arena, &list, err));
+        TRY(add_folders(state_folders(arena), all ? ALL_LOGS : LATEST_LOG, arena, &list, err));
     TEXTS_FOREACH (name, names)
         TRY(add_named(name, arena, &list, err));
-    *sources =
-        (struct log_sources){arena_alloc(arena, list.len + 1), list.len / sizeof *sources->items};
+    *sources = (struct log_sources){.items = arena_alloc(arena, list.len + 1),
+                                    .count = list.len / sizeof *sources->items};
     if (list.failed || !list.data || !sources->items)
         return error_no_memory(err);
     memcpy(sources->items, list.data, list.len);
@@ -202,7 +210,7 @@ const char *log_expected_run(const struct log_source *source, struct arena *aren
 {
     TEXTS_FOREACH (folder, source->run ? NULL : state_folders(arena))
         if (path_within(source->path, folder))
-            return without(path_within(source->path, folder) + 1, LOG_ENDING, arena);
+            return without_ending(path_within(source->path, folder) + 1, LOG_ENDING, arena);
     return source->run;
 }
 
@@ -228,7 +236,7 @@ const char **logs_files(const struct log_sources *sources, struct arena *arena)
     return files;
 }
 
-static void expire(const char *log, const struct audit_config *config, struct arena *arena)
+static void expire_log(const char *log, const struct audit_config *config, struct arena *arena)
 {
     AUTO_CLOSE int fd = open(log, O_RDONLY | O_CLOEXEC);
 
@@ -241,7 +249,7 @@ static void expire(const char *log, const struct audit_config *config, struct ar
         progress_forget(log, sink);
     for (unsigned part = log_current_part(log); --part;)
         unlink(arena_printf(arena, "%s" PART_ENDING "%u", log, part));
-    unlink(arena_printf(arena, "%s" OUTPUT_ENDING, without(log, LOG_ENDING, arena)));
+    unlink(arena_printf(arena, "%s" OUTPUT_ENDING, without_ending(log, LOG_ENDING, arena)));
     unlink(log);
 }
 
@@ -251,11 +259,11 @@ void logs_expire(const struct audit_config *config)
     CLEANUP(buffer_free) struct buffer list = {0};
 
     TEXTS_FOREACH (folder, config->retain_s ? state_folders(&arena) : NULL)
-        gather(folder, &arena, &list);
+        list_logs(folder, &arena, &list);
     for (size_t i = 0; i < list.len / sizeof(struct found_log); i++) {
         const struct found_log *found = (struct found_log *)list.data + i;
 
         if (!found->source.run && found->changed.tv_sec < time(NULL) - config->retain_s)
-            expire(found->source.path, config, &arena);
+            expire_log(found->source.path, config, &arena);
     }
 }

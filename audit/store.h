@@ -1,6 +1,5 @@
-/* Where logs lie, and for how long. A log is FILE.part1, FILE.part2 and so on, if it was rotated,
- * then FILE.
- */
+/* Where logs are stored, and for how long. A rotated log is FILE.part1, FILE.part2 and so on,
+ * followed by FILE. */
 #pragma once
 
 #include "base/paths.h"
@@ -11,7 +10,7 @@
 #define LOG_ENDING ".jsonl"
 #define PART_ENDING ".part"
 #define LINK_ENDING ".link"
-/* Beside it, what a detached sandbox printed. */
+/* ID.out, beside the log, holds the output of a detached sandbox. */
 #define OUTPUT_ENDING ".out"
 
 MUST_USE struct result log_part_path(const char *log, unsigned part, struct path *path,
@@ -19,12 +18,12 @@ MUST_USE struct result log_part_path(const char *log, unsigned part, struct path
 bool log_has_part(const char *log, unsigned part);
 /* The lowest number of a part that exists above `part`, or 0. It lists the folder. */
 unsigned log_part_after(const char *log, unsigned part);
-/* The number that FILE will get. */
+/* The part number that FILE gets when it is rotated. */
 unsigned log_current_part(const char *log);
 
 struct log_source {
     const char *path;
-    const char *run; /* the one run of that file that is meant, or NULL */
+    const char *run; /* the only run to read from that file, or NULL for all */
 };
 
 struct log_sources {
@@ -32,17 +31,18 @@ struct log_sources {
     size_t count;
 };
 
-/* Each of `names` is a file, a folder or a run's ID. With none: the latest run, or `all`, the
- * oldest first. */
+/* Each of `names` is a file, a folder or a run's ID. Without names, finds the latest run; or
+ * with `all`, every run, the oldest first. */
 MUST_USE struct result logs_find(const char *const *names, bool all, struct arena *arena,
                                  struct log_sources *sources, struct error *err);
-/* The run that a source must hold, by its name in the state folder or as it was asked for; or NULL.
- */
+/* The run that the log must hold: the one that was asked for, or the one that its file in the
+ * state folder is named after. Else NULL. */
 const char *log_expected_run(const struct log_source *source, struct arena *arena);
-/* With a link of ours followed. */
+/* The log's file. A link in the state folder is followed. */
 const char *log_file_of(const struct log_source *source, struct arena *arena);
-/* The real path of each of those files, once. */
+/* log_file_of() for each source, without duplicates. */
 const char **logs_files(const struct log_sources *sources, struct arena *arena);
 
-/* Removes the state folder's logs that are past `retain`, and that every sink has. */
+/* Removes the state folder's logs that are older than `retain` and that every sink has
+ * received. */
 void logs_expire(const struct audit_config *config);

@@ -1,3 +1,4 @@
+/* Groups the denials of a run, and finds a rule that would allow each. */
 #include "audit/summary.h"
 
 #include <stdio.h>
@@ -15,7 +16,7 @@ enum {
 
 struct denial {
     uint64_t count;
-    struct buffer what;
+    struct buffer description;
     struct buffer rule; /* that would allow it; empty if there is none */
 };
 
@@ -23,12 +24,12 @@ static void denial_free(void *value)
 {
     struct denial *denial = value;
 
-    buffer_free(&denial->what);
+    buffer_free(&denial->description);
     buffer_free(&denial->rule);
     free(denial);
 }
 
-static void add_place(struct buffer *out, const struct audit_event *event, bool with_port)
+static void add_destination(struct buffer *out, const struct audit_event *event, bool with_port)
 {
     bool brackets = !event->host && with_port && !address_is_ipv4(event->ip);
 
@@ -55,7 +56,7 @@ static void describe(struct buffer *out, const struct audit_event *event)
         text_as_ascii(out, span_of(event->proto));
         buffer_printf(out, " to ");
     }
-    add_place(out, event, event->port && !event->method);
+    add_destination(out, event, event->port && !event->method);
     text_as_ascii(out, span_first(span_of(event->path), SHOWN_PATH_MAX));
     buffer_printf(out, ": ");
     text_as_ascii(out, span_of(reason_text(event->reason).text));
@@ -67,7 +68,7 @@ static void describe(struct buffer *out, const struct audit_event *event)
 }
 
 /* The sandbox chose these bytes. Only plain ones may go into a line that the user will paste. */
-static bool is_plain(struct span text)
+static bool is_safe_to_paste(struct span text)
 {
     for (size_t i = 0; i < text.len; i++)
         if (text.data[i] <= ' ' || text.data[i] > '~' || strchr("\"'\\*,[]{}#`$", text.data[i]))
@@ -75,28 +76,28 @@ static bool is_plain(struct span text)
     return text.len && text.len <= NAME_MAX_LEN;
 }
 
-static void suggest(struct buffer *out, const struct audit_event *event)
+static void add_allowing_rule(struct buffer *out, const struct audit_event *event)
 {
     struct span path = span_of(event->path);
     bool udp = span_is(span_of(event->proto), "udp") && event->kind != EVENT_DNS;
-    bool odd_port = udp || (event->port && event->port != PORT_HTTPS && event->port != PORT_HTTP);
+    bool needs_port = udp || (event->port && event->port != PORT_HTTPS && event->port != PORT_HTTP);
 
     path = span_split(&path, '?');
-    if (event->host && !is_plain(span_of(event->host)))
+    if (event->host && !is_safe_to_paste(span_of(event->host)))
         return;
     if (event->reason.code == REASON_PRIVATE_NAME) {
         buffer_printf(out, "{host: \"%s", udp ? "udp://" : "");
-        add_place(out, event, odd_port);
+        add_destination(out, event, needs_port);
         buffer_printf(out, "\", private: true}");
     } else if (!reason_is_missing_rule(event->reason.code) || (udp && event->port == PORT_HTTPS)) {
         return;
     } else if (!event->method) {
         buffer_printf(out, "\"%s", udp ? "udp://" : "");
-        add_place(out, event, odd_port);
+        add_destination(out, event, needs_port);
         buffer_printf(out, "\"");
-    } else if (is_plain(span_of(event->method)) && is_plain(path)) {
+    } else if (is_safe_to_paste(span_of(event->method)) && is_safe_to_paste(path)) {
         buffer_printf(out, "{host: \"%s://", event->inspected ? "https" : "http");
-        add_place(out, event, true);
+        add_destination(out, event, true);
         buffer_printf(out, "\", methods: [%s], paths: [\"%.*s\"]}", event->method,
                       SPAN_FORMAT(path));
     }
@@ -114,27 +115,28 @@ static const char *masked(struct arena *arena, const char *text)
 void summary_add(struct summary *summary, const struct audit_event *unmasked)
 {
     CLEANUP(arena_free) struct arena texts = {0};
-    CLEANUP(buffer_free) struct buffer what = {0};
+    CLEANUP(buffer_free) struct buffer description = {0};
     struct audit_event shown = *unmasked;
     const struct audit_event *event = &shown;
 
-    /* Before any is cut short or escaped, after which a value could not be found. */
+    /* Secrets are masked first. Once a text is cut short or escaped, a secret in it could not be
+     * found. */
     shown.host = masked(&texts, shown.host);
     shown.method = masked(&texts, shown.method);
     shown.path = masked(&texts, shown.path);
     for (size_t i = 0; i < REASON_DETAILS_MAX; i++)
         shown.reason.details[i] = masked(&texts, shown.reason.details[i]);
-    /* The rule to add is the host's, which covers its services. */
+    /* A rule for the host also allows its SRV records, so the host is what is suggested. */
     if (shown.host && span_is(span_of(shown.qtype), "SRV"))
         shown.host = lookup_host_of(shown.host);
-    describe(&what, event);
+    describe(&description, event);
 
-    struct denial *denial = table_get(&summary->denials, buffer_span(&what));
+    struct denial *denial = table_get(&summary->denials, buffer_span(&description));
 
     if (!denial && summary->denials.count < DENIALS_MAX && (denial = calloc(1, sizeof *denial))) {
-        buffer_add(&denial->what, buffer_span(&what));
-        suggest(&denial->rule, event);
-        if (result_failed(table_put(&summary->denials, buffer_span(&what), denial)))
+        buffer_add(&denial->description, buffer_span(&description));
+        add_allowing_rule(&denial->rule, event);
+        if (result_failed(table_put(&summary->denials, buffer_span(&description), denial)))
             denial_free(MOVE(denial));
     }
     if (denial)
@@ -170,7 +172,7 @@ static void print_denial(void *value, void *context)
 
     (void)context;
     fprintf(stderr, "  %4llu x %s\n", (unsigned long long)denial->count,
-            buffer_text(&denial->what));
+            buffer_text(&denial->description));
     if (denial->rule.len)
         fprintf(stderr, "         to allow it, add under network.allow:  - %s\n",
                 buffer_text(&denial->rule));

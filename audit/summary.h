@@ -1,4 +1,4 @@
-/* What a run was denied, for its user to read at the end. For audit/ alone. */
+/* The closing summary: what was denied in a run. For audit/ alone. */
 #pragma once
 
 #include "base/table.h"
@@ -11,7 +11,7 @@ struct summary {
     struct table exposed; /* the names of secrets whose real value the sandbox sent */
 };
 
-/* `event` was denied, or let through only in observe mode. */
+/* The event was denied, or let through only in observe mode. */
 void summary_add(struct summary *summary, const struct audit_event *unmasked);
 void summary_add_finding(struct summary *summary, const struct audit_event *finding);
 void summary_print(const struct summary *summary, const char *run);

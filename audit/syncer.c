@@ -1,3 +1,4 @@
+/* Collects descriptors, and has one thread at a time sync a batch of them. */
 #include "audit/syncer.h"
 
 #include <errno.h>
@@ -9,7 +10,7 @@ enum {
     THREAD_STACK_SIZE = 256 << 10
 };
 
-/* Returns the errno. EINVAL comes from a file system that has no such thing as a sync. */
+/* Returns an errno, or 0. EINVAL is no failure: the file system does not support syncing. */
 static int sync_one(int fd)
 {
     return TEMP_FAILURE_RETRY(fsync(fd)) < 0 && errno != EINVAL ? errno : 0;
@@ -53,7 +54,7 @@ void syncer_add(struct syncer *syncer, int fd)
 
     if (copy >= 0)
         buffer_add(&syncer->waiting, span_bytes(&copy, sizeof copy));
-    /* Short of descriptors or memory, it is better to wait than to leave it undone. */
+    /* Without a spare descriptor or memory, the sync blocks the caller and is not skipped. */
     if (copy < 0 || syncer->waiting.failed)
         note_failure(&syncer->failure, sync_one(fd));
     else
@@ -84,23 +85,28 @@ static bool start_thread(struct syncer *syncer)
     return has_started;
 }
 
-static void start_waiting(struct syncer *syncer, bool in_background)
+static void take_waiting(struct syncer *syncer)
 {
     syncer->working = syncer->waiting;
     syncer->waiting = (struct buffer){0};
-    syncer->is_working = in_background && start_thread(syncer);
-    if (!syncer->is_working) {
-        sync_all(syncer);
-        take_outcome(syncer);
-    }
+}
+
+static void sync_in_this_thread(struct syncer *syncer)
+{
+    sync_all(syncer);
+    take_outcome(syncer);
 }
 
 void syncer_poll(struct syncer *syncer)
 {
     if (syncer->is_working && pthread_tryjoin_np(syncer->thread, NULL) == 0)
         take_outcome(syncer);
-    if (!syncer->is_working && syncer->waiting.len)
-        start_waiting(syncer, true);
+    if (syncer->is_working || syncer->waiting.len == 0)
+        return;
+    take_waiting(syncer);
+    syncer->is_working = start_thread(syncer);
+    if (!syncer->is_working)
+        sync_in_this_thread(syncer);
 }
 
 void syncer_finish(struct syncer *syncer)
@@ -109,5 +115,6 @@ void syncer_finish(struct syncer *syncer)
         pthread_join(syncer->thread, NULL);
         take_outcome(syncer);
     }
-    start_waiting(syncer, false);
+    take_waiting(syncer);
+    sync_in_this_thread(syncer);
 }

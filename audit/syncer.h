@@ -1,14 +1,14 @@
-/* Puts files on the disk from a thread of its own, so that no request waits for the disk. */
+/* Calls fsync() in a thread of its own, so that no request waits for the disk. */
 #pragma once
 
 #include <pthread.h>
 
 #include "base/buffer.h"
 
-/* A zeroed one is idle. */
+/* A zeroed syncer is idle. */
 struct syncer {
     struct buffer waiting; /* descriptors, which it owns */
-    struct buffer working; /* the thread's, until that is joined */
+    struct buffer working; /* descriptors that belong to the thread until it is joined */
     pthread_t thread;
     bool is_working;
     int thread_failure;
@@ -17,7 +17,7 @@ struct syncer {
 
 /* Takes a copy of `fd`, which is a file or a folder. */
 void syncer_add(struct syncer *syncer, int fd);
-/* Takes note of what has ended, and starts on what waits. */
+/* Collects the result of a finished thread, and starts a thread for the waiting descriptors. */
 void syncer_poll(struct syncer *syncer);
-/* Blocks until all is done, and frees it. `failure` stays. */
+/* Blocks until everything is synced, and frees the syncer. `failure` stays valid. */
 void syncer_finish(struct syncer *syncer);

@@ -1,3 +1,4 @@
+/* Words the advice, and keeps each message for the closing summary. */
 #include "audit/tls_advice.h"
 
 #include "base/redaction.h"

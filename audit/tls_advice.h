@@ -4,13 +4,13 @@
 #include "base/table.h"
 #include "ipc/message.h"
 
-/* The message, of several lines. */
+/* Adds the advice, which has several lines. */
 void tls_advice_describe(struct buffer *out, const struct policy *policy,
                          const struct tls_advice *advice);
 
-/* `given` starts zeroed, and holds what one reader was told. Returns whether to tell it `text`: not
- * twice, and not once it has had many. */
+/* `given` starts zeroed, and holds the advice that one reader has had. Returns whether to show
+ * `text`: false for a repeat, and once `given` is full. */
 bool tls_advice_add(struct table *given, const char *text);
-/* All of it again, for the closing summary. */
+/* Prints all of the advice again, for the closing summary. */
 void tls_advice_print(const struct table *given);
 void tls_advice_free(struct table *given);

@@ -1,3 +1,4 @@
+/* Chooses the rules, secrets and limits of a suggested Sandboxfile, and prints them. */
 #include "audit/advice/proposal.h"
 
 #include "base/text.h"
@@ -6,46 +7,46 @@
 #include "policy/files/values.h"
 #include "policy/files/widening.h"
 
-struct line {
+struct proposed_rule {
     const char *rule;
     json_int_t connections;
 };
 
-/* A list of YAML, with each item once. */
-struct listing {
+/* A YAML list without duplicates, in block style and as JSON. */
+struct yaml_list {
     struct table items;
     struct buffer text;
     struct buffer json;
 };
 
-static void listing_free(struct listing *listing)
+static void yaml_list_free(struct yaml_list *list)
 {
-    table_forget(&listing->items);
-    buffer_free(&listing->text);
-    buffer_free(&listing->json);
+    table_forget(&list->items);
+    buffer_free(&list->text);
+    buffer_free(&list->json);
 }
 
-static void list_text(struct listing *listing, const char *item, const char *comment)
+static void list_text(struct yaml_list *list, const char *item, const char *comment)
 {
-    if (table_get(&listing->items, span_of(item)))
+    if (table_get(&list->items, span_of(item)))
         return;
-    listing->text.failed |= result_failed(table_put(&listing->items, span_of(item), listing));
-    buffer_printf(&listing->text, "        - %s%s%s\n", item, *comment ? "  # " : "", comment);
-    buffer_printf(&listing->json, "%s, ", item);
+    list->text.failed |= result_failed(table_put(&list->items, span_of(item), list));
+    buffer_printf(&list->text, "        - %s%s%s\n", item, *comment ? "  # " : "", comment);
+    buffer_printf(&list->json, "%s, ", item);
 }
 
-static void list_node(struct listing *listing, const struct node *node, const char *comment)
+static void list_node(struct yaml_list *list, const struct node *node, const char *comment)
 {
     CLEANUP(buffer_free) struct buffer item = {0};
 
     node_print_json(&item, node);
-    listing->text.failed |= item.failed;
-    list_text(listing, buffer_text(&item), comment);
+    list->text.failed |= item.failed;
+    list_text(list, buffer_text(&item), comment);
 }
 
-static const struct policy *policy_of(const struct place *place)
+static const struct policy *policy_of(const struct host_use *use)
 {
-    return place->bound->sandbox.policy;
+    return use->run_policy->sandbox.policy;
 }
 
 static bool has_limits(const struct rule *rule)
@@ -56,8 +57,8 @@ static bool has_limits(const struct rule *rule)
            limits->names;
 }
 
-/* It also restricts what other rules allow at its host. */
-static bool binds_others(const struct rule *rule)
+/* A git rule or a limit also restricts what other rules allow at the same host. */
+static bool restricts_other_rules(const struct rule *rule)
 {
     return rule->repository || has_limits(rule);
 }
@@ -67,48 +68,54 @@ static bool applies(const struct rule *rule, const struct destination *destinati
     return rule_service(rule, destination->port, destination->udp);
 }
 
-bool place_is_unrestricted(const struct place *place)
+bool host_use_is_unrestricted(const struct host_use *use)
 {
-    bool has_plain_rule = place->is_observed;
+    bool has_plain_rule = use->is_observed;
 
-    RULES_FOREACH (rule, &policy_of(place)->allow, &place->destination) {
-        if (!applies(rule, &place->destination))
+    RULES_FOREACH (rule, &policy_of(use)->allow, &use->destination) {
+        if (!applies(rule, &use->destination))
             continue;
-        if (binds_others(rule))
+        if (restricts_other_rules(rule))
             return false;
         has_plain_rule |= !rule_is_about_requests(rule);
     }
     return has_plain_rule;
 }
 
-static bool may_be_private(const struct place *place)
+static bool may_be_private(const struct host_use *use)
 {
-    RULES_FOREACH (rule, &policy_of(place)->allow, &place->destination)
-        if (rule->is_private && applies(rule, &place->destination))
-            return place->is_private;
+    RULES_FOREACH (rule, &policy_of(use)->allow, &use->destination)
+        if (rule->is_private && applies(rule, &use->destination))
+            return use->is_private;
     return false;
 }
 
 /* A bare name stands for TLS on 443 and HTTP on 80. */
-static bool may_be_bare(const struct place *place)
+static bool may_be_bare(const struct host_use *use)
 {
-    struct service web[] = {{PORT_HTTPS, PORT_HTTPS, PROTOCOL_TLS},
-                            {PORT_HTTP, PORT_HTTP, PROTOCOL_HTTP}};
+    struct service web[] = {
+        {.first_port = PORT_HTTPS, .last_port = PORT_HTTPS, .protocol = PROTOCOL_TLS},
+        {.first_port = PORT_HTTP, .last_port = PORT_HTTP, .protocol = PROTOCOL_HTTP}};
     struct rule rule = {.kind = HOST_EXACT,
-                        .name = place->destination.name,
+                        .name = use->destination.name,
                         .services = web,
                         .service_count = COUNT_OF(web),
-                        .is_private = may_be_private(place)};
-    struct policy alone = {0};
+                        .is_private = may_be_private(use)};
+    struct policy empty = {0};
 
-    return !place->passed || (rule_was_allowed(policy_of(place), &alone, &rule) &&
-                              !rule_lifts_restriction(policy_of(place), &alone, &rule));
+    return !use->connections || (rule_was_allowed(policy_of(use), &empty, &rule) &&
+                                 !rule_lifts_restriction(policy_of(use), &empty, &rule));
 }
 
-static void add_target(const struct place *place, enum protocol protocol, bool may_shorten,
+enum target_form {
+    TARGET_WITH_SCHEME,
+    TARGET_SHORTEST, /* a bare name, if that allows no more than the run's policy */
+};
+
+static void add_target(const struct host_use *use, enum protocol protocol, enum target_form form,
                        struct buffer *out)
 {
-    const struct destination *destination = &place->destination;
+    const struct destination *destination = &use->destination;
     bool is_web_port = destination->port == PORT_HTTPS || destination->port == PORT_HTTP;
     bool is_usual = destination->port == (protocol == PROTOCOL_TLS ? PORT_HTTPS : PORT_HTTP) &&
                     (protocol == PROTOCOL_TLS || protocol == PROTOCOL_HTTP);
@@ -119,7 +126,7 @@ static void add_target(const struct place *place, enum protocol protocol, bool m
                          : is_web_port               ? "tcp://"
                                                      : "";
 
-    if (is_usual && (!is_ordinary_name || (may_shorten && may_be_bare(place))))
+    if (is_usual && (!is_ordinary_name || (form == TARGET_SHORTEST && may_be_bare(use))))
         scheme = "";
     buffer_printf(out, "%s", scheme);
     text_as_host(out, destination_host(destination).text);
@@ -127,14 +134,14 @@ static void add_target(const struct place *place, enum protocol protocol, bool m
         buffer_printf(out, ":%u", destination->port);
 }
 
-static enum protocol protocol_at(const struct place *place)
+static enum protocol protocol_at(const struct host_use *use)
 {
-    const struct destination *destination = &place->destination;
-    enum protocol decided = policy_decide_connection(policy_of(place), destination).protocol;
+    const struct destination *destination = &use->destination;
+    enum protocol decided = policy_decide_connection(policy_of(use), destination).protocol;
 
     if (!destination->port)
         return PROTOCOL_NONE;
-    if (decided != PROTOCOL_NONE && place->passed)
+    if (decided != PROTOCOL_NONE && use->connections)
         return decided;
     return destination->udp                  ? PROTOCOL_UDP
            : destination->port == PORT_HTTPS ? PROTOCOL_TLS
@@ -142,17 +149,17 @@ static enum protocol protocol_at(const struct place *place)
                                              : PROTOCOL_TCP;
 }
 
-const char *place_rule(const struct place *place, struct arena *arena)
+const char *host_use_rule(const struct host_use *use, struct arena *arena)
 {
     CLEANUP(buffer_free) struct buffer target = {0};
 
-    add_target(place, protocol_at(place), true, &target);
+    add_target(use, protocol_at(use), TARGET_SHORTEST, &target);
     arena->failed |= target.failed;
-    return arena_printf(arena, may_be_private(place) ? "{host: \"%s\", private: true}" : "\"%s\"",
+    return arena_printf(arena, may_be_private(use) ? "{host: \"%s\", private: true}" : "\"%s\"",
                         buffer_text(&target));
 }
 
-static void add_words(const char *key, const char *const *words, struct buffer *out)
+static void add_text_list(const char *key, const char *const *words, struct buffer *out)
 {
     const char *before = "";
 
@@ -161,40 +168,41 @@ static void add_words(const char *key, const char *const *words, struct buffer *
     buffer_printf(out, ", %s: [", key);
     TEXTS_FOREACH (word, words) {
         buffer_printf(out, "%s", before);
-        node_print_json(out, &(struct node){NODE_TEXT, word});
+        node_print_json(out, &(struct node){.kind = NODE_TEXT, .text = word});
         before = ", ";
     }
     buffer_printf(out, "]");
 }
 
-/* A wildcard's methods and paths, for one of its hosts. */
-static const char *narrowed_rule(const struct place *place, const struct rule *rule,
+/* A rule for one host, with the methods and paths of the wildcard that matched it. */
+static const char *narrowed_rule(const struct host_use *use, const struct rule *rule,
                                  struct arena *arena)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
 
     buffer_printf(&text, "{host: \"");
-    add_target(place, rule_tcp_service(rule, place->destination.port)->protocol, false, &text);
+    add_target(use, rule_tcp_service(rule, use->destination.port)->protocol, TARGET_WITH_SCHEME,
+               &text);
     buffer_printf(&text, "\"");
-    add_words("methods", rule->methods, &text);
-    add_words("paths", rule->paths, &text);
+    add_text_list("methods", rule->methods, &text);
+    add_text_list("paths", rule->paths, &text);
     if (rule->body_max)
         buffer_printf(&text, ", body: %s", number_text(rule->body_max).text);
-    buffer_printf(&text, rule->is_private && place->is_private ? ", private: true}" : "}");
+    buffer_printf(&text, rule->is_private && use->is_private ? ", private: true}" : "}");
     arena->failed |= text.failed;
     return arena_printf(arena, "%s", buffer_text(&text));
 }
 
-static void add_line(struct proposal *proposal, const char *rule, const struct place *place)
+static void add_line(struct proposal *proposal, const char *rule, const struct host_use *use)
 {
-    struct line *line = table_get(&proposal->lines, span_of(rule));
+    struct proposed_rule *line = table_get(&proposal->lines, span_of(rule));
 
     if (!line && (line = arena_alloc(&proposal->arena, sizeof *line))) {
         line->rule = rule;
         proposal->arena.failed |= result_failed(table_put(&proposal->lines, span_of(rule), line));
     }
     if (line)
-        line->connections += place->passed;
+        line->connections += use->connections;
 }
 
 bool proposal_has_line(const struct proposal *proposal, const char *rule)
@@ -202,96 +210,99 @@ bool proposal_has_line(const struct proposal *proposal, const char *rule)
     return table_get(&proposal->lines, span_of(rule));
 }
 
-static struct span identity_of(const struct rule *rule)
+static struct span key_of_rule(const struct rule *rule)
 {
     return span_bytes(&rule->node, sizeof(const struct node *));
 }
 
-/* False if it was carried already. */
-static bool carry(struct proposal *proposal, const struct rule *rule)
+/* False if the rule was copied before. */
+static bool copy_rule(struct proposal *proposal, const struct rule *rule)
 {
-    if (table_get(&proposal->carried, identity_of(rule)))
+    if (table_get(&proposal->copied, key_of_rule(rule)))
         return false;
     proposal->arena.failed |=
-        result_failed(table_put(&proposal->carried, identity_of(rule), proposal));
+        result_failed(table_put(&proposal->copied, key_of_rule(rule), proposal));
     return !proposal->arena.failed;
 }
 
-static void allow_as_before(struct proposal *proposal, const struct place *place)
+static void allow_as_before(struct proposal *proposal, const struct host_use *use)
 {
-    const struct destination *destination = &place->destination;
+    const struct destination *destination = &use->destination;
     bool has_shared_limits = false;
     bool needs_line = false;
 
-    /* A line for the host would take its traffic out of a wildcard's budget. */
-    RULES_FOREACH (rule, &policy_of(place)->allow, destination)
+    /* A rule of its own would take the host's traffic out of the wildcard's limits. */
+    RULES_FOREACH (rule, &policy_of(use)->allow, destination)
         has_shared_limits |=
             applies(rule, destination) && has_limits(rule) && rule->kind != HOST_EXACT;
-    RULES_FOREACH (rule, &policy_of(place)->allow, destination) {
+    RULES_FOREACH (rule, &policy_of(use)->allow, destination) {
         if (!applies(rule, destination))
             continue;
 
-        bool is_free = !has_shared_limits && !binds_others(rule) && !rule->is_from_preset;
+        bool may_rewrite =
+            !has_shared_limits && !restricts_other_rules(rule) && !rule->is_from_preset;
 
-        if (is_free && !rule_is_about_requests(rule))
+        if (may_rewrite && !rule_is_about_requests(rule))
             needs_line = true;
-        else if (is_free && rule_is_wildcard(rule) && !destination->udp)
-            add_line(proposal, narrowed_rule(place, rule, &proposal->arena), place);
+        else if (may_rewrite && rule_is_wildcard(rule) && !destination->udp)
+            add_line(proposal, narrowed_rule(use, rule, &proposal->arena), use);
         else
-            carry(proposal, rule);
+            copy_rule(proposal, rule);
     }
     if (needs_line)
-        add_line(proposal, place_rule(place, &proposal->arena), place);
+        add_line(proposal, host_use_rule(use, &proposal->arena), use);
 }
 
-bool proposal_allow(struct proposal *proposal, const struct place *place)
+bool proposal_allow(struct proposal *proposal, const struct host_use *use)
 {
-    if (!decision_passes(policy_decide_connection(policy_of(place), &place->destination)))
+    if (!decision_passes(policy_decide_connection(policy_of(use), &use->destination)))
         return false;
 
-    struct place now = *place;
+    struct host_use now = *use;
 
-    now.is_observed &= policy_of(place)->observe;
-    if (place_is_unrestricted(&now) || !rules_find(&policy_of(place)->allow, &place->destination))
-        add_line(proposal, place_rule(&now, &proposal->arena), &now);
+    now.is_observed &= policy_of(use)->observe;
+    if (host_use_is_unrestricted(&now) || !rules_find(&policy_of(use)->allow, &use->destination))
+        add_line(proposal, host_use_rule(&now, &proposal->arena), &now);
     else
         allow_as_before(proposal, &now);
-    if (!place->is_private || may_be_private(place))
+    if (!use->is_private || may_be_private(use))
         return true;
 
-    /* An address rule let the name lead there. */
-    struct place address = {
-        {.address = place->address, .port = place->destination.port, .udp = place->destination.udp},
-        place->bound,
-        place->passed};
+    /* A rule for the private address allowed the name, so that address needs a rule too. */
+    struct host_use address = {.destination = {.address = use->address,
+                                               .port = use->destination.port,
+                                               .udp = use->destination.udp},
+                               .run_policy = use->run_policy,
+                               .connections = use->connections};
 
     proposal_allow(proposal, &address);
     return true;
 }
 
-void proposal_use_secret(struct proposal *proposal, const char *name, const struct bound *bound)
+void proposal_use_secret(struct proposal *proposal, const char *name,
+                         const struct run_policy *run_policy)
 {
-    if (secret_node(&bound->sandbox, name))
+    if (secret_node(&run_policy->sandbox, name))
         proposal->arena.failed |=
-            result_failed(table_put(&proposal->used_secrets, span_of(name), (void *)bound));
+            result_failed(table_put(&proposal->used_secrets, span_of(name), (void *)run_policy));
 }
 
-/* A wildcard or preset that is carried brings the rules that restrict it. */
-static void carry_restrictions(struct proposal *proposal, const struct rules *rules)
+/* When a wildcard or a preset is copied, so are the rules that restrict it. */
+static void copy_restrictions(struct proposal *proposal, const struct rules *rules)
 {
     for (bool has_grown = true; has_grown;) {
         has_grown = false;
         for (const struct rule *strict = rules->first; strict; strict = strict->next)
-            for (const struct rule *rule = binds_others(strict) ? rules->first : NULL; rule;
-                 rule = rule->next)
-                if (rules_overlap(strict, rule) && table_get(&proposal->carried, identity_of(rule)))
-                    has_grown |= carry(proposal, strict);
+            for (const struct rule *rule = restricts_other_rules(strict) ? rules->first : NULL;
+                 rule; rule = rule->next)
+                if (rules_overlap(strict, rule) && table_get(&proposal->copied, key_of_rule(rule)))
+                    has_grown |= copy_rule(proposal, strict);
     }
 }
 
 static void list_line(void *value, void *context)
 {
-    const struct line *line = value;
+    const struct proposed_rule *line = value;
     CLEANUP(buffer_free) struct buffer comment = {0};
 
     buffer_printf(&comment, "%lld connection%s", line->connections,
@@ -299,15 +310,17 @@ static void list_line(void *value, void *context)
     list_text(context, line->rule, buffer_text(&comment));
 }
 
-/* Carried rules come first and keep their order, since the first that matches is charged. */
-static void list_allowed(struct proposal *proposal, struct listing *allow)
+/* Copied rules come first and keep their order, because traffic counts against the first rule
+ * that matches. */
+static void list_allowed(struct proposal *proposal, struct yaml_list *allow)
 {
-    for (const struct bound *bound = proposal->bounds->first; bound; bound = bound->next) {
-        const struct rules *rules = &bound->sandbox.policy->allow;
+    for (const struct run_policy *run_policy = proposal->policies->first; run_policy;
+         run_policy = run_policy->next) {
+        const struct rules *rules = &run_policy->sandbox.policy->allow;
 
-        carry_restrictions(proposal, rules);
+        copy_restrictions(proposal, rules);
         for (const struct rule *rule = rules->first; rule; rule = rule->next)
-            if (table_get(&proposal->carried, identity_of(rule)))
+            if (table_get(&proposal->copied, key_of_rule(rule)))
                 list_node(allow, rule->node, "as in the run");
     }
     TEXTS_FOREACH (preset, proposal->presets)
@@ -316,9 +329,10 @@ static void list_allowed(struct proposal *proposal, struct listing *allow)
     table_each(&proposal->lines, list_line, allow);
 }
 
-/* Notes whether any of the rules leads to the secret's hosts, and whether all such were allowed. */
+/* Returns whether a proposed rule reaches one of the secret's hosts. Clears `is_within` if the
+ * run's policy did not allow such a rule. */
 static bool reaches_hosts(const struct policy *proposed, const struct binding *binding,
-                          const struct bound *bound, bool *is_within)
+                          const struct run_policy *run_policy, bool *is_within)
 {
     bool reaches = false;
 
@@ -327,40 +341,41 @@ static bool reaches_hosts(const struct policy *proposed, const struct binding *b
             if (!rules_overlap(rule, host))
                 continue;
             reaches = true;
-            *is_within = *is_within && rule_was_allowed(bound->sandbox.policy, proposed, rule);
+            *is_within = *is_within && rule_was_allowed(run_policy->sandbox.policy, proposed, rule);
         }
     }
     return reaches;
 }
 
-/* A secret that was not used stays if it is exclusive, since it keeps other keys from its hosts. */
-static void add_secrets(struct proposal *proposal, const struct bound *bound,
+/* An unused secret stays if it is exclusive, because it then keeps other keys from its hosts. */
+static void add_secrets(struct proposal *proposal, const struct run_policy *run_policy,
                         const struct policy *proposed, const char ***added, struct buffer *out)
 {
     const struct node *last = NULL;
 
-    for (const struct binding *binding = bound->sandbox.policy->bindings; binding;
+    for (const struct binding *binding = run_policy->sandbox.policy->bindings; binding;
          binding = binding->next) {
-        const struct bound *user = table_get(&proposal->used_secrets, span_of(binding->name));
-        const struct node *node = secret_node(&bound->sandbox, binding->name);
+        const struct run_policy *used_under =
+            table_get(&proposal->used_secrets, span_of(binding->name));
+        const struct node *node = secret_node(&run_policy->sandbox, binding->name);
         bool is_within = true;
 
-        if (node == last || (user ? user != bound : !binding->exclusive) ||
+        if (node == last || (used_under ? used_under != run_policy : !binding->exclusive) ||
             texts_contain(*added, span_of(binding->name)) ||
-            !reaches_hosts(proposed, binding, bound, &is_within))
+            !reaches_hosts(proposed, binding, run_policy, &is_within))
             continue;
         texts_add(&proposal->arena, added, binding->name);
-        is_within |= proposal->bounds->count == 1;
+        is_within |= proposal->policies->count == 1;
         buffer_printf(out, is_within ? "      - " : "      # - ");
         node_print_json(out, last = node);
         buffer_printf(out, "%s\n",
-                      !is_within ? "  # another run's rules would let it do more"
-                      : user     ? ""
-                                 : "  # not used, but it keeps other keys from its hosts");
+                      !is_within   ? "  # another run's rules would let it do more"
+                      : used_under ? ""
+                                   : "  # not used, but it keeps other keys from its hosts");
     }
 }
 
-static struct result print_secrets(struct proposal *proposal, struct listing *allow,
+static struct result print_secrets(struct proposal *proposal, struct yaml_list *allow,
                                    struct buffer *out, struct error *err)
 {
     CLEANUP(sandbox_free) struct sandbox proposed = {0};
@@ -369,22 +384,23 @@ static struct result print_secrets(struct proposal *proposal, struct listing *al
     const char *rules =
         arena_printf(&proposal->arena, "network: {allow: [%s]}", buffer_text(&allow->json));
 
-    TRY(sandbox_load_rules(span_of(rules), proposal->bounds->config, &proposed, err));
-    for (const struct bound *bound = proposal->bounds->first; bound; bound = bound->next)
-        add_secrets(proposal, bound, proposed.policy, &added, &secrets);
+    TRY(sandbox_load_rules(span_of(rules), proposal->policies->config, &proposed, err));
+    for (const struct run_policy *run_policy = proposal->policies->first; run_policy;
+         run_policy = run_policy->next)
+        add_secrets(proposal, run_policy, proposed.policy, &added, &secrets);
     if (secrets.len)
         buffer_printf(out, "    secrets:\n%s", buffer_text(&secrets));
     return secrets.failed ? error_no_memory(err) : RESULT_OK;
 }
 
-static const struct node *network_key(const struct bound *bound, const char *key)
+static const struct node *network_key(const struct run_policy *run_policy, const char *key)
 {
-    return node_get(node_get(bound->sandbox.node, "network"), key);
+    return node_get(node_get(run_policy->sandbox.node, "network"), key);
 }
 
-static double limit_named(const struct bound *bound, const char *key)
+static double limit_named(const struct run_policy *run_policy, const char *key)
 {
-    const struct limits *limits = &bound->sandbox.policy->limits;
+    const struct limits *limits = &run_policy->sandbox.policy->limits;
 
     if (strcmp(key, "requests") == 0)
         return (double)limits->requests / limits->requests_period_s;
@@ -395,20 +411,21 @@ static double limit_named(const struct bound *bound, const char *key)
     return strcmp(key, "names") == 0 ? limits->names : limits->connections;
 }
 
-/* Of each, the lowest that any run had. */
-static void print_limits(const struct bounds *bounds, struct buffer *out)
+/* For each kind of limit, prints the lowest that any run had. */
+static void print_limits(const struct run_policies *policies, struct buffer *out)
 {
     static const char *const keys[] = {"upload",      "requests", "tokens",
                                        "connections", "names",    NULL};
     const char *heading = "      limits:\n";
 
     TEXTS_FOREACH (key, keys) {
-        const struct bound *lowest = NULL;
+        const struct run_policy *lowest = NULL;
 
-        for (const struct bound *bound = bounds->first; bound; bound = bound->next)
-            if (node_is_set(node_get(network_key(bound, "limits"), key)) &&
-                (!lowest || limit_named(bound, key) < limit_named(lowest, key)))
-                lowest = bound;
+        for (const struct run_policy *run_policy = policies->first; run_policy;
+             run_policy = run_policy->next)
+            if (node_is_set(node_get(network_key(run_policy, "limits"), key)) &&
+                (!lowest || limit_named(run_policy, key) < limit_named(lowest, key)))
+                lowest = run_policy;
         if (!lowest)
             continue;
         buffer_printf(out, "%s        %s: ", heading, key);
@@ -418,16 +435,16 @@ static void print_limits(const struct bounds *bounds, struct buffer *out)
     }
 }
 
-/* These loosen, so they are kept only if all runs had one policy. */
-static void print_tls_keys(const struct bounds *bounds, struct buffer *out)
+/* These keys loosen a policy, so they are kept only if all runs had the same policy. */
+static void print_tls_keys(const struct run_policies *policies, struct buffer *out)
 {
     static const char *const keys[] = {"inspect", "passthrough", NULL};
 
-    TEXTS_FOREACH (key, bounds->count == 1 ? keys : NULL) {
-        if (!node_first(network_key(bounds->first, key)))
+    TEXTS_FOREACH (key, policies->count == 1 ? keys : NULL) {
+        if (!node_first(network_key(policies->first, key)))
             continue;
         buffer_printf(out, "      %s: ", key);
-        node_print_json(out, network_key(bounds->first, key));
+        node_print_json(out, network_key(policies->first, key));
         buffer_printf(out, "\n");
     }
 }
@@ -435,20 +452,22 @@ static void print_tls_keys(const struct bounds *bounds, struct buffer *out)
 struct result proposal_print(struct proposal *proposal, struct span comments, struct buffer *out,
                              struct error *err)
 {
-    CLEANUP(listing_free) struct listing allow = {0};
-    CLEANUP(listing_free) struct listing block = {0};
+    CLEANUP(yaml_list_free) struct yaml_list allow = {0};
+    CLEANUP(yaml_list_free) struct yaml_list block = {0};
 
     list_allowed(proposal, &allow);
-    for (const struct bound *bound = proposal->bounds->first; bound; bound = bound->next)
-        for (const struct rule *rule = bound->sandbox.policy->block.first; rule; rule = rule->next)
+    for (const struct run_policy *run_policy = proposal->policies->first; run_policy;
+         run_policy = run_policy->next)
+        for (const struct rule *rule = run_policy->sandbox.policy->block.first; rule;
+             rule = rule->next)
             list_node(&block, rule->node, "");
     TRY(print_secrets(proposal, &allow, out, err));
     buffer_printf(out, "    network:\n      allow:%s\n%s%.*s", allow.text.len ? "" : " []",
                   buffer_text(&allow.text), SPAN_FORMAT(comments));
     if (block.text.len)
         buffer_printf(out, "      block:\n%s", buffer_text(&block.text));
-    print_limits(proposal->bounds, out);
-    print_tls_keys(proposal->bounds, out);
+    print_limits(proposal->policies, out);
+    print_tls_keys(proposal->policies, out);
     return out->failed || allow.text.failed || allow.json.failed || block.text.failed ||
                    proposal->arena.failed
                ? error_no_memory(err)
@@ -457,7 +476,7 @@ struct result proposal_print(struct proposal *proposal, struct span comments, st
 
 void proposal_free(struct proposal *proposal)
 {
-    table_forget(&proposal->carried);
+    table_forget(&proposal->copied);
     table_forget(&proposal->lines);
     table_forget(&proposal->used_secrets);
     arena_free(&proposal->arena);

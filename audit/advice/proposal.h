@@ -1,42 +1,45 @@
-/* The Sandboxfile that `suggest` prints. It takes nothing that the runs' own policies lacked, and
- * keeps all that they restricted. Its text is canonical names, or JSON that was read as a rule. */
+/* The Sandboxfile that `suggest` prints. It allows nothing that the runs' own policies did not,
+ * and it keeps their restrictions. It holds only canonical names and text that was parsed as a
+ * rule, so a sandbox cannot inject YAML. */
 #pragma once
 
-#include "audit/advice/bounds.h"
+#include "audit/advice/run_policies.h"
 #include "policy/rule.h"
 
-/* A host and port that was tried under one policy. */
-struct place {
-    struct destination destination; /* with no port if it was only looked up */
-    const struct bound *bound;
-    json_int_t passed;
-    bool is_observed;       /* it got through though no rule names it */
-    bool is_private;        /* its name led to a private address, */
-    struct address address; /* which was this one */
-    uint64_t presets;       /* a bit for each that allows all that was seen of it */
+/* What the log shows about one host and port, under one policy. */
+struct host_use {
+    struct destination destination; /* without a port if the name was only looked up */
+    const struct run_policy *run_policy;
+    json_int_t connections; /* that got through */
+    bool is_observed;       /* it got through in observe mode, without a rule */
+    bool is_private;        /* the name resolved to a private address */
+    struct address address; /* that private address */
+    uint64_t presets;       /* a bit for each preset that allows all of this use */
 };
 
-/* Zeroed but for `bounds`, it is empty. */
+/* Set `policies`, and zero the rest. */
 struct proposal {
-    const struct bounds *bounds;
+    const struct run_policies *policies;
     struct arena arena;
     const char **presets;
-    struct table carried;      /* the nodes of the runs' own rules that stay as they were written */
-    struct table lines;        /* each rule for one host, with its connections */
-    struct table used_secrets; /* the bound that each was used under */
+    struct table copied;       /* the nodes of the runs' rules that are copied unchanged */
+    struct table lines;        /* new rules for single hosts, by their text */
+    struct table used_secrets; /* by a secret's name: the policy that it was used under */
 };
 
-/* No rule restricts the requests or the amounts there, so a line for its host would do. */
-bool place_is_unrestricted(const struct place *place);
-/* The shortest rule for the place alone, as a string of JSON. */
-const char *place_rule(const struct place *place, struct arena *arena);
+/* No rule restricts the requests or the amounts at this host, so a plain rule for it is no
+ * wider. */
+bool host_use_is_unrestricted(const struct host_use *use);
+/* The shortest rule that allows only this host and port, as YAML. */
+const char *host_use_rule(const struct host_use *use, struct arena *arena);
 
-/* False if its policy does not allow it, or no longer does. */
-bool proposal_allow(struct proposal *proposal, const struct place *place);
+/* Adds rules for the host. False if the run's last policy does not allow the host. */
+bool proposal_allow(struct proposal *proposal, const struct host_use *use);
 bool proposal_has_line(const struct proposal *proposal, const char *rule);
-void proposal_use_secret(struct proposal *proposal, const char *name, const struct bound *bound);
+void proposal_use_secret(struct proposal *proposal, const char *name,
+                         const struct run_policy *run_policy);
 
-/* The sandbox's keys. `comments` go at the end of `allow`. */
+/* Prints `secrets` and `network`. `comments` go at the end of `allow`. */
 MUST_USE struct result proposal_print(struct proposal *proposal, struct span comments,
                                       struct buffer *out, struct error *err);
 void proposal_free(struct proposal *proposal);

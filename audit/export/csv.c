@@ -1,8 +1,9 @@
+/* `keyweir audit export --format csv`. */
 #include "audit/export/formats.h"
 #include "base/text.h"
 #include "base/texts.h"
 
-/* Later versions add theirs at the end. */
+/* Add a new column at the end, because users' scripts may count columns. */
 static const char *const columns[] = {"time",          "node",        "user",        "tenant",
                                       "labels",        "sandbox",     "run",         "seq",
                                       "conn",          "event",       "verdict",     "rule",
@@ -23,7 +24,8 @@ void csv_add_heading(struct buffer *out)
     buffer_add(out, SPAN("\r\n"));
 }
 
-/* Where the list separator is a semicolon, a spreadsheet starts a cell after each. */
+/* Quotes the text, and puts a ' before what a spreadsheet would read as a formula. In some
+ * locales a spreadsheet also starts a new cell after each semicolon. */
 static void add_cell(struct buffer *out, struct span text)
 {
     bool starts_cell = true;
@@ -42,7 +44,7 @@ static void add_cell(struct buffer *out, struct span text)
 
 void csv_add_row(struct buffer *out, const struct entry *entry)
 {
-    json_auto_t *record = entry_in_full(entry);
+    json_auto_t *record = entry_with_context(entry);
     const char *reason_code = entry_reason_word(entry);
 
     out->failed |= !record || (reason_code && json_object_set_new(record, "reason_code",

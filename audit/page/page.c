@@ -1,3 +1,5 @@
+/* Fills the timeline's HTML template with its style, its script, the records and the result of
+ * verifying them. */
 #include "audit/page/page.h"
 
 #include <openssl/sha.h>
@@ -15,13 +17,13 @@ extern const struct span page_html;
 extern const struct span page_style;
 extern const struct span page_script;
 
-struct page {
+struct page_writer {
     struct buffer *out;
     struct span rest; /* of the template */
     size_t records;
 };
 
-static void go_to(struct page *page, struct span marker)
+static void copy_template_until(struct page_writer *page, struct span marker)
 {
     const char *found = span_find(page->rest, marker);
     size_t len = found ? (size_t)(found - page->rest.data) : page->rest.len;
@@ -30,7 +32,7 @@ static void go_to(struct page *page, struct span marker)
     page->rest = span_after(page->rest, len + marker.len);
 }
 
-static void add_source(struct buffer *out, const char *kind, struct span text)
+static void add_csp_hash(struct buffer *out, const char *kind, struct span text)
 {
     uint8_t digest[SHA256_DIGEST_LENGTH];
 
@@ -40,7 +42,7 @@ static void add_source(struct buffer *out, const char *kind, struct span text)
     buffer_add(out, SPAN("'"));
 }
 
-/* Without a '<', no text can end the element that it is in. */
+/* Every '<' is escaped, so no text can close the element that holds it. */
 static void add_json(struct buffer *out, const json_t *value)
 {
     AUTO_FREE char *text = json_dumps(value, JSON_COMPACT | JSON_ENSURE_ASCII);
@@ -52,7 +54,7 @@ static void add_json(struct buffer *out, const json_t *value)
 
 static struct result add_record(const struct entry *entry, void *context, struct error *err)
 {
-    struct page *page = context;
+    struct page_writer *page = context;
 
     if (++page->records > RECORDS_MAX || page->out->len > (size_t)SIZE_MAX_MIB << 20)
         return error_usage(err,
@@ -64,29 +66,29 @@ static struct result add_record(const struct entry *entry, void *context, struct
     return RESULT_OK;
 }
 
-/* A report is passed around, and the folders of this host are no part of it. */
-static void add_check(const char *log, const struct verdict_on_log *verdict, void *checks)
+/* The page may be shared, so the names of this host's folders are left out. */
+static void add_verdict(const char *log, const struct log_verdict *verdict, void *checks)
 {
     size_t folder_len = strrchr(log, '/') ? (size_t)(strrchr(log, '/') - log) + 1 : 0;
     CLEANUP(buffer_free) struct buffer name = {0};
-    CLEANUP(buffer_free) struct buffer words = {0};
+    CLEANUP(buffer_free) struct buffer message = {0};
 
     text_as_ascii(&name, span_of(log + folder_len));
-    text_as_ascii(&words, span_after(span_of(verdict->words.text), folder_len));
+    text_as_ascii(&message, span_after(span_of(verdict->message.text), folder_len));
     json_array_append_new(checks,
                           json_pack("{s:s, s:s, s:s}", "log", buffer_text(&name), "status",
-                                    log_state_text(verdict->state), "text", buffer_text(&words)));
+                                    log_state_text(verdict->state), "text", buffer_text(&message)));
 }
 
-static struct result add_checks(const struct log_query *query, const struct trusted_keys *keys,
-                                struct buffer *out, struct error *err)
+static struct result add_verdicts(const struct log_query *query, const struct trusted_keys *keys,
+                                  struct buffer *out, struct error *err)
 {
     CLEANUP(arena_free) struct arena arena = {0};
     json_auto_t *checks = json_array();
     struct log_sources sources;
 
     TRY(logs_find(query->names, query->all, &arena, &sources, err));
-    TRY(logs_verify(&sources, keys, add_check, checks, err));
+    TRY(logs_verify(&sources, keys, add_verdict, checks, err));
     add_json(out, checks);
     return RESULT_OK;
 }
@@ -94,19 +96,19 @@ static struct result add_checks(const struct log_query *query, const struct trus
 struct result page_write(const struct log_query *query, const struct trusted_keys *keys,
                          struct buffer *out, struct error *err)
 {
-    struct page page = {out, page_html};
+    struct page_writer page = {.out = out, .rest = page_html};
 
-    go_to(&page, SPAN("@POLICY@"));
+    copy_template_until(&page, SPAN("@POLICY@"));
     buffer_add(out, SPAN("default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:"));
-    add_source(out, "style", page_style);
-    add_source(out, "script", page_script);
-    go_to(&page, SPAN("@STYLE@"));
+    add_csp_hash(out, "style", page_style);
+    add_csp_hash(out, "script", page_script);
+    copy_template_until(&page, SPAN("@STYLE@"));
     buffer_add(out, page_style);
-    go_to(&page, SPAN("@RECORDS@"));
+    copy_template_until(&page, SPAN("@RECORDS@"));
     TRY(logs_read(query, add_record, &page, err));
-    go_to(&page, SPAN("@CHECKS@"));
-    TRY(add_checks(query, keys, out, err));
-    go_to(&page, SPAN("@SCRIPT@"));
+    copy_template_until(&page, SPAN("@CHECKS@"));
+    TRY(add_verdicts(query, keys, out, err));
+    copy_template_until(&page, SPAN("@SCRIPT@"));
     buffer_add(out, page_script);
     buffer_add(out, page.rest);
     return out->failed ? error_no_memory(err) : RESULT_OK;

@@ -1,41 +1,41 @@
+/* Extracts the records from a copy of a log, drops the repeats, and groups the rest by run. */
 #include "audit/reading/copy.h"
 
 #include <jansson.h>
 #include <openssl/sha.h>
 
+#include "audit/line_format.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "base/texts.h"
-
-#define OUR_START SPAN("{\"v\":1,")
 
 enum {
     COPY_SIZE_MAX_MIB = 2048
 };
 
-struct run {
+struct copied_run {
     json_t *start;
     struct copied_record *first;
     struct copied_record **end;
-    struct run *next;
+    struct copied_run *next;
 };
 
-struct sorter {
+struct copy_sorter {
     struct log_copy *copy;
     struct log_lines lines;
-    struct run *runs;
-    struct run **runs_end;
+    struct copied_run *runs;
+    struct copied_run **runs_end;
     struct table by_hash; /* the run of each record so far, by the record's hash in hex */
     struct table by_id;   /* the latest run with each ID */
-    uint64_t found;
-    uint64_t prefixed; /* of those; whatever adds a prefix adds one to all */
+    uint64_t record_count;
+    uint64_t prefixed_count; /* a tool that adds a prefix adds it to every record */
     uint64_t size;
     bool has_ocsf;
 };
 
-static void sorter_free(struct sorter *sorter)
+static void sorter_free(struct copy_sorter *sorter)
 {
-    for (struct run *run = sorter->runs; run; run = run->next)
+    for (struct copied_run *run = sorter->runs; run; run = run->next)
         json_decref(run->start);
     log_lines_close(&sorter->lines);
     table_forget(&sorter->by_hash);
@@ -52,18 +52,20 @@ static bool is_record(const json_t *value)
     return json_is_integer(json_object_get(value, "v")) && json_object_get(value, "seq");
 }
 
-/* The chain tells apart two runs with one ID. Where it is broken, the ID still places the fault. */
-static struct run *run_of(const struct sorter *sorter, const json_t *record)
+/* The hash chain tells apart two runs with the same ID. Where the chain is broken, the ID finds
+ * the run, so that the fault is reported there. */
+static struct copied_run *run_of(const struct copy_sorter *sorter, const json_t *record)
 {
-    struct run *run = table_get(&sorter->by_hash, text_in(record, "prev"));
+    struct copied_run *run = table_get(&sorter->by_hash, text_in(record, "prev"));
 
     if (span_is(text_in(record, "event"), "start"))
         return NULL;
     return run ? run : table_get(&sorter->by_id, text_in(record, "run"));
 }
 
-/* A sink gets these from the run's first record, after `prev`. No seal covers them there, so one
- * that differs stays, and shows as a change. */
+/* The shipper adds these fields after `prev`, from the run's first record. No seal covers them
+ * there. A field that differs from the first record is kept, so that verification shows it as a
+ * change. */
 static bool remove_context(json_t *record, const json_t *start)
 {
     static const char *const keys[] = {"node", "user", "tenant", "labels", NULL};
@@ -81,9 +83,9 @@ static bool remove_context(json_t *record, const json_t *start)
     return count;
 }
 
-static struct run *add_run(struct sorter *sorter, json_t *record)
+static struct copied_run *add_run(struct copy_sorter *sorter, json_t *record)
 {
-    struct run *run = arena_alloc(&sorter->copy->arena, sizeof *run);
+    struct copied_run *run = arena_alloc(&sorter->copy->arena, sizeof *run);
 
     if (!run)
         return NULL;
@@ -94,18 +96,18 @@ static struct run *add_run(struct sorter *sorter, json_t *record)
     return result_failed(table_put(&sorter->by_id, text_in(record, "run"), run)) ? NULL : run;
 }
 
-static struct result take_record(struct sorter *sorter, json_t *record, struct span text)
+static struct result take_record(struct copy_sorter *sorter, json_t *record, struct span text)
 {
     CLEANUP(buffer_free) struct buffer hash = {0};
     struct log_copy *copy = sorter->copy;
-    struct run *run = run_of(sorter, record);
+    struct copied_run *run = run_of(sorter, record);
     uint8_t digest[SHA256_DIGEST_LENGTH];
     AUTO_FREE char *rewritten = NULL;
     bool had_context = run && remove_context(record, run->start);
 
-    sorter->found++;
+    sorter->record_count++;
     copy->is_copy |= had_context;
-    if (had_context || !span_starts_with(text, OUR_START))
+    if (had_context || !span_starts_with(text, SPAN(RECORD_START)))
         text = span_of(rewritten = json_dumps(record, JSON_COMPACT | JSON_ENSURE_ASCII));
     if (!text.data || !SHA256((const uint8_t *)text.data, text.len, digest))
         return RESULT_FAILED;
@@ -120,18 +122,19 @@ static struct result take_record(struct sorter *sorter, json_t *record, struct s
     if (!kept || hash.failed || (!run && !(run = add_run(sorter, record))))
         return RESULT_FAILED;
     *kept = (struct copied_record){.text = arena_copy(&copy->arena, text),
-                                   .place = sorter->lines.position};
+                                   .position = sorter->lines.position};
     *run->end = kept;
     run->end = &kept->next;
     sorter->size += text.len;
     return table_put(&sorter->by_hash, buffer_span(&hash), run);
 }
 
-static struct result search_text(struct sorter *sorter, struct span text);
+static struct result search_text(struct copy_sorter *sorter, struct span text);
 
-/* Such as OTLP's JSON, a runtime's own file, or journald's: the record is a string in it. */
+/* An envelope is JSON that has the record as a string in it, such as OTLP's, journald's or a
+ * container runtime's. */
 /* NOLINTNEXTLINE(misc-no-recursion): jansson bounds the depth */
-static struct result search_envelope(struct sorter *sorter, json_t *value)
+static struct result search_envelope(struct copy_sorter *sorter, json_t *value)
 {
     struct span text = span_of(json_string_value(value));
     const char *key;
@@ -143,15 +146,15 @@ static struct result search_envelope(struct sorter *sorter, json_t *value)
     }
     for (size_t i = 0; i < json_array_size(value); i++)
         TRY(search_envelope(sorter, json_array_get(value, i)));
-    if (!span_find(text, OUR_START))
+    if (!span_find(text, SPAN(RECORD_START)))
         return RESULT_OK;
     sorter->copy->is_copy = true;
     return search_text(sorter, text);
 }
 
-/* A line may hold many: syslog's stream has no newlines. */
+/* One line may hold many records, because syslog's stream has no newlines. */
 /* NOLINTNEXTLINE(misc-no-recursion): each level's text is quoted within the last one's */
-static struct result search_text(struct sorter *sorter, struct span text)
+static struct result search_text(struct copy_sorter *sorter, struct span text)
 {
     for (const char *at = span_find(text, SPAN("{")); at;) {
         bool has_prefix =
@@ -165,23 +168,23 @@ static struct result search_text(struct sorter *sorter, struct span text)
 
         if (!value && json_error_code(&end) == json_error_out_of_memory)
             return RESULT_FAILED;
-        sorter->prefixed += has_prefix && is_record(value);
+        sorter->prefixed_count += has_prefix && is_record(value);
         TRY(is_record(value) ? take_record(sorter, value, span_first(text, len))
                              : search_envelope(sorter, value));
         text = span_after(text, len);
-        at = span_find(text, value ? SPAN("{") : OUR_START);
+        at = span_find(text, value ? SPAN("{") : SPAN(RECORD_START));
     }
     return RESULT_OK;
 }
 
-static struct result take_line(struct sorter *sorter, struct span line)
+static struct result take_line(struct copy_sorter *sorter, struct span line)
 {
-    uint64_t before = sorter->found;
+    uint64_t before = sorter->record_count;
 
     TRY(search_text(sorter, line));
-    if (sorter->found == before) {
+    if (sorter->record_count == before) {
         sorter->copy->other_lines++;
-        /* A runtime mixes our messages with the records. */
+        /* A container runtime mixes keyweir's messages with the records. */
         sorter->copy->is_copy |=
             span_find(line, SPAN("keyweir: ")) && !span_starts_with(line, SPAN("{"));
     }
@@ -192,7 +195,7 @@ struct result log_copy_read(const char *file, const char *name, struct log_copy 
                             struct error *err)
 {
     CLEANUP(sorter_free)
-    struct sorter sorter = {.copy = copy, .lines = {file}, .runs_end = &sorter.runs};
+    struct copy_sorter sorter = {.copy = copy, .lines = {.log = file}, .runs_end = &sorter.runs};
     struct copied_record **end = &copy->first;
 
     for (bool has_ended = false; !has_ended;) {
@@ -207,22 +210,22 @@ struct result log_copy_read(const char *file, const char *name, struct log_copy 
             return error_no_memory(err);
         if (sorter.size <= (uint64_t)COPY_SIZE_MAX_MIB << 20)
             continue;
-        if (!copy->is_copy && sorter.prefixed < sorter.found)
+        if (!copy->is_copy && sorter.prefixed_count < sorter.record_count)
             return RESULT_OK;
         return error_usage(
             err, "%s is a copy with over %d MiB of records; verify some of its runs at a time",
             name, COPY_SIZE_MAX_MIB);
     }
-    if (!sorter.found && sorter.has_ocsf)
+    if (!sorter.record_count && sorter.has_ocsf)
         return error_usage(err,
                            "%s is in OCSF, which seals do not cover; verify the log itself, or the "
                            "copy of a sink without '?format=ocsf'",
                            name);
-    for (struct run *run = sorter.runs; run; run = run->next) {
+    for (struct copied_run *run = sorter.runs; run; run = run->next) {
         *end = run->first;
         end = run->end;
     }
-    copy->is_copy = copy->first && (copy->is_copy || sorter.prefixed == sorter.found);
+    copy->is_copy = copy->first && (copy->is_copy || sorter.prefixed_count == sorter.record_count);
     return RESULT_OK;
 }
 

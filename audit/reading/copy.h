@@ -7,14 +7,14 @@
 
 struct copied_record {
     struct span text; /* as keyweir wrote it, if nothing was changed */
-    struct log_position place;
+    struct log_position position;
     struct copied_record *next;
 };
 
 struct log_copy {
     struct arena arena;
     struct copied_record *first; /* run by run */
-    bool is_copy;                /* something in it shows that it is not the log's own file */
+    bool is_copy;                /* it shows signs of not being the log's own file */
     uint64_t other_lines;
     uint64_t repeats;
 };

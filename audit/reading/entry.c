@@ -11,7 +11,7 @@ const char *entry_text(const struct entry *entry, const char *key)
     return json_string_value(json_object_get(entry->record, key));
 }
 
-/* Bounded, so that no sum of them overflows. */
+/* A negative or huge number reads as 0, so that sums of numbers cannot overflow. */
 json_int_t entry_number(const struct entry *entry, const char *key)
 {
     json_int_t number = json_integer_value(json_object_get(entry->record, key));
@@ -19,9 +19,14 @@ json_int_t entry_number(const struct entry *entry, const char *key)
     return number >= 0 && number < 1LL << 44 ? number : 0;
 }
 
-bool entry_says(const struct entry *entry, const char *key, const char *text)
+bool entry_has(const struct entry *entry, const char *key, const char *text)
 {
     return span_is(span_of(entry_text(entry, key)), text);
+}
+
+bool entry_is_true(const struct entry *entry, const char *key)
+{
+    return json_is_true(json_object_get(entry->record, key));
 }
 
 enum reason_code entry_reason(const struct entry *entry)
@@ -73,7 +78,7 @@ json_int_t entry_time_ms(const struct entry *entry)
     return timegm(&calendar) * 1000LL + (json_int_t)ms;
 }
 
-json_t *entry_in_full(const struct entry *entry)
+json_t *entry_with_context(const struct entry *entry)
 {
     static const char *const keys[] = {"node", "user", "tenant", "labels", NULL};
     json_t *full = json_copy(entry->record);

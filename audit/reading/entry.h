@@ -18,7 +18,9 @@ typedef struct result entry_visitor(const struct entry *entry, void *context, st
 /* NULL, or 0, if the record has no such field. */
 const char *entry_text(const struct entry *entry, const char *key);
 json_int_t entry_number(const struct entry *entry, const char *key);
-bool entry_says(const struct entry *entry, const char *key, const char *text);
+/* The field is exactly this text. */
+bool entry_has(const struct entry *entry, const char *key, const char *text);
+bool entry_is_true(const struct entry *entry, const char *key);
 /* The code of its reason, also in a record from before `reason_code`. REASON_NONE if it has no
  * reason, or one that only a newer keyweir knows. */
 enum reason_code entry_reason(const struct entry *entry);
@@ -26,12 +28,12 @@ enum reason_code entry_reason(const struct entry *entry);
 const char *entry_reason_word(const struct entry *entry);
 /* The ref of a push that no rule allowed, or NULL. */
 const char *entry_git_ref(const struct entry *entry);
-/* How many events it stands for. */
+/* The number of events that the record stands for: its `count`, or 1. */
 json_int_t entry_count(const struct entry *entry);
-/* Its name, else its address, else NULL. */
+/* The record's `host`, else its `ip`, else NULL. */
 const char *entry_host(const struct entry *entry);
-/* Since 1970; 0 if it has no time. */
+/* Milliseconds since 1970, or 0 if the record has no time. */
 json_int_t entry_time_ms(const struct entry *entry);
 
-/* A copy of the record, with who ran it. */
-json_t *entry_in_full(const struct entry *entry);
+/* A copy of the record, with the `node`, `user`, `tenant` and `labels` of its run. */
+json_t *entry_with_context(const struct entry *entry);

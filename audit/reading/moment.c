@@ -1,3 +1,4 @@
+/* Parses the times of --since, --until and --at. */
 #include "audit/reading/moment.h"
 
 #include "base/span.h"
@@ -39,15 +40,17 @@ static bool is_real_date(struct tm calendar)
 
 struct result moment_parse(const char *text, time_t now, struct moment *moment, struct error *err)
 {
-    static const struct form {
+    static const struct time_form {
         const char *format;
         time_t length;
-    } forms[] = {{"%FT%T", 1}, {"%F %T", 1}, {"%FT%R", MINUTE}, {"%F %R", MINUTE},
-                 {"%F", DAY},  {"%T", 1},    {"%R", MINUTE}};
+    } forms[] = {{.format = "%FT%T", .length = 1},      {.format = "%F %T", .length = 1},
+                 {.format = "%FT%R", .length = MINUTE}, {.format = "%F %R", .length = MINUTE},
+                 {.format = "%F", .length = DAY},       {.format = "%T", .length = 1},
+                 {.format = "%R", .length = MINUTE}};
 
     if (parse_age(text, now, moment))
         return RESULT_OK;
-    for (const struct form *form = forms; form < forms + COUNT_OF(forms); form++) {
+    for (const struct time_form *form = forms; form < forms + COUNT_OF(forms); form++) {
         struct tm calendar;
         struct tm zone = {0};
 

@@ -71,13 +71,13 @@ static void consider(struct best_fit *best, enum reason_code code, const char *t
 /* For a sentence that is all detail, such as an error's text, only the record tells the code. */
 static enum reason_code code_by_event(const struct entry *entry)
 {
-    if (entry_says(entry, "kind", "gate_restart"))
+    if (entry_has(entry, "kind", "gate_restart"))
         return REASON_GATE_DIED;
-    if (entry_says(entry, "event", "exec") || entry_says(entry, "event", "file"))
+    if (entry_has(entry, "event", "exec") || entry_has(entry, "event", "file"))
         return REASON_JOB_FAILED;
-    if (entry_says(entry, "event", "close") && entry_says(entry, "verdict", "deny"))
+    if (entry_has(entry, "event", "close") && entry_has(entry, "verdict", "deny"))
         return REASON_HTTP2_BAD_CONNECTION;
-    if (entry_says(entry, "event", "close") || entry_says(entry, "event", "http"))
+    if (entry_has(entry, "event", "close") || entry_has(entry, "event", "http"))
         return REASON_CONNECTION_FAILED;
     return REASON_NONE;
 }
@@ -90,9 +90,9 @@ enum reason_code old_reason_code(const struct entry *entry)
     if (sentence.len == 0)
         return REASON_NONE;
     /* These two hold any error's text, which may equal another reason's sentence. */
-    if (entry_says(entry, "event", "stop"))
+    if (entry_has(entry, "event", "stop"))
         return REASON_RUN_FAILED;
-    if (entry_says(entry, "event", "policy"))
+    if (entry_has(entry, "event", "policy"))
         return REASON_RELOAD_REFUSED;
     for (enum reason_code code = REASON_NONE + 1; code < REASON_COUNT; code++)
         consider(&best, code, reason_template(code), sentence);

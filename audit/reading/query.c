@@ -1,20 +1,21 @@
+/* Reads the logs that a query names, filters their records, and follows them as they grow. */
 #include "audit/reading/query.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "audit/line_format.h"
 #include "audit/lines.h"
 #include "audit/reading/moment.h"
 #include "audit/store.h"
 #include "base/file.h"
 #include "base/name.h"
 
-#define OUR_START SPAN("{\"v\":1,")
 #define TIME_FIELD SPAN("\"time\":\"")
 #define TIME_SIZE sizeof "2000-01-01T00:00:00"
 
 enum {
-    FOLLOW_EVERY_US = 100000,
+    FOLLOW_INTERVAL_US = 100000,
     RESCAN_EVERY_TURNS = 10,
     HEAD_SIZE = 80,
     DAY_S = 86400,
@@ -22,18 +23,18 @@ enum {
 };
 
 /* One log, as far as it has been read. */
-struct reading {
+struct log_reader {
     struct log_lines lines;
     const char *run;
     json_t *start;
     bool has_records;
-    bool is_ours; /* it has at least the start of one */
+    bool looks_like_log; /* some line starts as a record does */
     uint64_t skipped;
-    bool is_closed; /* by its latest record */
-    struct stat seen;
+    bool is_closed; /* its latest record is a final seal */
+    struct stat last_status;
 };
 
-struct search {
+struct log_search {
     struct arena arena;
     const struct log_query *query;
     entry_visitor *visit;
@@ -43,26 +44,26 @@ struct search {
     const char **hosts; /* canonical; a wildcard without its star */
     /* A line is parsed only if it holds one text of each of these lists. */
     const char **needles[5];
-    struct table readings;
-    struct buffer order; /* of pointers to them */
+    struct table readers;
+    struct buffer order; /* pointers to the readers, in the order of their logs */
 };
 
-static void reading_free(void *value)
+static void reader_free(void *value)
 {
-    struct reading *reading = value;
+    struct log_reader *reader = value;
 
-    log_lines_close(&reading->lines);
-    json_decref(reading->start);
+    log_lines_close(&reader->lines);
+    json_decref(reader->start);
 }
 
-static void search_free(struct search *search)
+static void search_free(struct log_search *search)
 {
-    table_clear(&search->readings, reading_free);
+    table_clear(&search->readers, reader_free);
     buffer_free(&search->order);
     arena_free(&search->arena);
 }
 
-static struct result set_bounds(struct search *search, const char *since, const char *until,
+static struct result set_period(struct log_search *search, const char *since, const char *until,
                                 struct error *err)
 {
     struct moment first = {0};
@@ -75,7 +76,7 @@ static struct result set_bounds(struct search *search, const char *since, const 
     if (!until)
         return RESULT_OK;
     TRY(moment_parse(until, time(NULL), &last, err));
-    /* From 09:00 until 17:00, asked at noon. */
+    /* At noon, '--since 09:00 --until 17:00' would end yesterday. It means today's 17:00. */
     if (last.end <= first.first && last.is_daily)
         TRY(moment_parse(until, first.first + DAY_S - 1, &last, err));
     if (last.end <= first.first)
@@ -84,8 +85,8 @@ static struct result set_bounds(struct search *search, const char *since, const 
     return RESULT_OK;
 }
 
-static struct result check_words(const char *const *words, const char *option, const char *known,
-                                 struct arena *arena, struct error *err)
+static struct result check_choices(const char *const *words, const char *option, const char *known,
+                                   struct arena *arena, struct error *err)
 {
     TEXTS_FOREACH (word, words)
         if (strchr(word, ' ') ||
@@ -94,7 +95,7 @@ static struct result check_words(const char *const *words, const char *option, c
     return RESULT_OK;
 }
 
-static struct result add_host(struct search *search, const char *text, struct error *err)
+static struct result add_host(struct log_search *search, const char *text, struct error *err)
 {
     bool is_wildcard = span_starts_with(span_of(text), SPAN("*."));
     struct address address;
@@ -109,8 +110,8 @@ static struct result add_host(struct search *search, const char *text, struct er
     return RESULT_OK;
 }
 
-/* NULL if one of them is spelt otherwise in JSON. */
-static const char **quoted(const char *const *texts, struct arena *arena)
+/* The texts as they appear in a line of JSON. NULL if JSON would escape a byte of one. */
+static const char **as_json_needles(const char *const *texts, struct arena *arena)
 {
     const char **needles = NULL;
 
@@ -123,17 +124,17 @@ static const char **quoted(const char *const *texts, struct arena *arena)
     return needles;
 }
 
-static struct result prepare(struct search *search, struct error *err)
+static struct result prepare(struct log_search *search, struct error *err)
 {
     const struct log_query *query = search->query;
     struct arena *arena = &search->arena;
 
     if (query->at && (query->since || query->until))
         return error_usage(err, "give --at, or --since and --until");
-    TRY(set_bounds(search, query->at ? query->at : query->since,
+    TRY(set_period(search, query->at ? query->at : query->since,
                    query->at ? query->at : query->until, err));
-    TRY(check_words(query->verdicts, "verdict", "allow deny observe", arena, err));
-    TRY(check_words(
+    TRY(check_choices(query->verdicts, "verdict", "allow deny observe", arena, err));
+    TRY(check_choices(
         query->events, "event",
         "start stop dns connect close http packet secret llm exec file policy finding seal", arena,
         err));
@@ -147,18 +148,18 @@ static struct result prepare(struct search *search, struct error *err)
                                                      query->events, query->sandboxes};
 
     for (size_t i = 0; i < COUNT_OF(lists); i++)
-        search->needles[i] = quoted(lists[i], arena);
+        search->needles[i] = as_json_needles(lists[i], arena);
     return arena->failed ? error_no_memory(err) : RESULT_OK;
 }
 
-static bool is_in_time(const struct search *search, struct span time)
+static bool is_in_period(const struct log_search *search, struct span time)
 {
     time = span_first(time, TIME_SIZE - 1);
     return span_compare(time, span_of(search->since)) >= 0 &&
            (!*search->before || span_compare(time, span_of(search->before)) < 0);
 }
 
-static bool has_labels(const struct search *search, const json_t *start)
+static bool has_labels(const struct log_search *search, const json_t *start)
 {
     TEXTS_FOREACH (label, search->query->labels) {
         size_t len = strcspn(label, "=");
@@ -171,7 +172,7 @@ static bool has_labels(const struct search *search, const json_t *start)
     return true;
 }
 
-static bool holds_one_of(struct span line, const char *const *needles)
+static bool contains_one_of(struct span line, const char *const *needles)
 {
     TEXTS_FOREACH (needle, needles)
         if (span_find(line, span_of(needle)))
@@ -180,24 +181,26 @@ static bool holds_one_of(struct span line, const char *const *needles)
 }
 
 /* Parsing is most of the cost, and most lines can be ruled out by their bytes. */
-static bool cannot_match(const struct search *search, const struct reading *reading,
+static bool cannot_match(const struct log_search *search, const struct log_reader *reader,
                          struct span line)
 {
     const char *time = span_find(span_first(line, HEAD_SIZE), TIME_FIELD);
-    bool may_match = has_labels(search, reading->start);
+    bool may_match = has_labels(search, reader->start);
 
-    if (!span_starts_with(line, OUR_START) || !span_ends_with(line, SPAN("\"}")) || !time ||
-        search->query->follow)
+    if (!span_starts_with(line, SPAN(RECORD_START)) || !span_ends_with(line, SPAN("\"}")) ||
+        !time || search->query->follow)
         return false;
-    may_match &= is_in_time(search, span_after(line, (size_t)(time - line.data) + TIME_FIELD.len));
+    may_match &=
+        is_in_period(search, span_after(line, (size_t)(time - line.data) + TIME_FIELD.len));
     for (size_t i = 0; may_match && i < COUNT_OF(search->needles); i++)
-        may_match = holds_one_of(line, search->needles[i]);
-    if (may_match && reading->run)
-        may_match = span_find(line, span_of(reading->run));
-    return !may_match && !span_starts_with(line, SPAN("{\"v\":1,\"seq\":1,"));
+        may_match = contains_one_of(line, search->needles[i]);
+    if (may_match && reader->run)
+        may_match = span_find(line, span_of(reader->run));
+    return !may_match && !span_starts_with(line, SPAN(FIRST_RECORD_START));
 }
 
-static bool lists(const char *const *wanted, const struct entry *entry, const char *key)
+/* The field, or one item of it, is in `wanted`. A NULL list matches every record. */
+static bool field_is_one_of(const char *const *wanted, const struct entry *entry, const char *key)
 {
     const json_t *value = json_object_get(entry->record, key);
 
@@ -208,104 +211,110 @@ static bool lists(const char *const *wanted, const struct entry *entry, const ch
            (json_is_string(value) && texts_contain(wanted, span_of(json_string_value(value))));
 }
 
-static bool has_host(const struct search *search, const struct entry *entry)
+static bool has_host(const struct log_search *search, const struct entry *entry)
 {
     TEXTS_FOREACH (host, search->hosts)
         if (host[0] == '.' && span_ends_with(span_of(entry_text(entry, "host")), span_of(host)))
             return true;
-    return lists(search->hosts, entry, "host") || lists(search->hosts, entry, "ip") ||
-           lists(search->hosts, entry, "answers");
+    return field_is_one_of(search->hosts, entry, "host") ||
+           field_is_one_of(search->hosts, entry, "ip") ||
+           field_is_one_of(search->hosts, entry, "answers");
 }
 
-static bool matches(const struct search *search, const struct entry *entry)
+static bool matches(const struct log_search *search, const struct entry *entry)
 {
     const struct log_query *query = search->query;
 
-    return is_in_time(search, span_of(entry_text(entry, "time"))) &&
+    return is_in_period(search, span_of(entry_text(entry, "time"))) &&
            has_labels(search, entry->start) && has_host(search, entry) &&
-           (lists(query->sandboxes, entry, "sandbox") || lists(query->sandboxes, entry, "run")) &&
-           lists(query->secrets, entry, "secrets") && lists(query->verdicts, entry, "verdict") &&
-           lists(query->events, entry, "event");
+           (field_is_one_of(query->sandboxes, entry, "sandbox") ||
+            field_is_one_of(query->sandboxes, entry, "run")) &&
+           field_is_one_of(query->secrets, entry, "secrets") &&
+           field_is_one_of(query->verdicts, entry, "verdict") &&
+           field_is_one_of(query->events, entry, "event");
 }
 
-static struct result pass_over(struct reading *reading, struct span line, json_int_t version,
+static struct result skip_line(struct log_reader *reader, struct span line, json_int_t version,
                                struct error *err)
 {
-    struct path file = log_file_at(reading->lines.log, reading->lines.position);
-    unsigned number = (unsigned)reading->lines.position.lines_before;
+    struct path file = log_file_at(reader->lines.log, reader->lines.position);
+    unsigned number = (unsigned)reader->lines.position.lines_before;
+    struct span rest = line;
 
     if (version > 1)
         return error_at(err, file.text, number, 1,
                         "this record has format version %lld; read it with a newer keyweir",
                         version);
-    if (span_trim(span_split(&(struct span){line.data, line.len}, '\r')).len == 0)
+    if (span_trim(span_split(&rest, '\r')).len == 0)
         return RESULT_OK;
-    reading->is_ours |= span_starts_with(line, span_first(OUR_START, line.len));
-    if (reading->skipped++ < SKIPS_SHOWN_MAX)
+    reader->looks_like_log |= span_starts_with(line, span_first(SPAN(RECORD_START), line.len));
+    if (reader->skipped++ < SKIPS_SHOWN_MAX)
         notice("%s:%u: skipped a line that is not a whole record", file.text, number);
     return RESULT_OK;
 }
 
-static struct result take_line(struct search *search, struct reading *reading, struct span line,
-                               struct error *err)
+static struct result handle_line(struct log_search *search, struct log_reader *reader,
+                                 struct span line, struct error *err)
 {
-    if (reading->has_records && cannot_match(search, reading, line))
+    if (reader->has_records && cannot_match(search, reader, line))
         return RESULT_OK;
-    line = span_after(line, span_starts_with(line, SPAN("\xef\xbb\xbf")) ? 3 : 0);
+    line = span_after(line, span_starts_with(line, SPAN(UTF8_BOM)) ? strlen(UTF8_BOM) : 0);
 
     json_auto_t *record = json_loadb(line.data, line.len, 0, NULL);
-    struct entry entry = {record, reading->start, line};
+    struct entry entry = {.record = record, .start = reader->start, .line = line};
 
     if (entry_number(&entry, "v") != 1)
-        return pass_over(reading, line, entry_number(&entry, "v"), err);
-    reading->has_records = true;
-    if (entry_says(&entry, "event", "start")) {
-        json_decref(reading->start);
-        entry.start = reading->start = json_incref(record);
+        return skip_line(reader, line, entry_number(&entry, "v"), err);
+    reader->has_records = true;
+    if (entry_has(&entry, "event", "start")) {
+        json_decref(reader->start);
+        entry.start = reader->start = json_incref(record);
     }
     if (!json_equal(json_object_get(entry.start, "run"), json_object_get(record, "run")))
         entry.start = NULL;
-    if (reading->run && !entry_says(&entry, "run", reading->run))
+    if (reader->run && !entry_has(&entry, "run", reader->run))
         return RESULT_OK;
-    reading->is_closed = json_is_true(json_object_get(record, "final"));
+    reader->is_closed = entry_is_true(&entry, "final");
     return matches(search, &entry) ? search->visit(&entry, search->context, err) : RESULT_OK;
 }
 
-static struct result read_on(struct search *search, struct reading *reading, struct error *err)
+static struct result read_new_lines(struct log_search *search, struct log_reader *reader,
+                                    struct error *err)
 {
     struct stat now = {0};
     struct span line;
 
-    if (search->query->follow && (stat(reading->lines.log, &now) < 0 ||
-                                  (S_ISREG(now.st_mode) && now.st_ino == reading->seen.st_ino &&
-                                   now.st_size == reading->seen.st_size)))
+    if (search->query->follow &&
+        (stat(reader->lines.log, &now) < 0 ||
+         (S_ISREG(now.st_mode) && now.st_ino == reader->last_status.st_ino &&
+          now.st_size == reader->last_status.st_size)))
         return RESULT_OK;
-    reading->seen = now;
+    reader->last_status = now;
     do {
-        TRY(log_lines_next(&reading->lines, &line, err));
+        TRY(log_lines_next(&reader->lines, &line, err));
         if (line.data)
-            TRY(take_line(search, reading, line, err));
+            TRY(handle_line(search, reader, line, err));
     } while (line.data);
-    if (!search->query->follow && (line = log_lines_rest(&reading->lines)).len) {
-        reading->lines.position.lines_before++;
-        TRY(take_line(search, reading, line, err));
+    if (!search->query->follow && (line = log_lines_rest(&reader->lines)).len) {
+        reader->lines.position.lines_before++;
+        TRY(handle_line(search, reader, line, err));
     }
-    log_lines_close(&reading->lines);
-    if (reading->skipped && !reading->has_records && !reading->is_ours &&
-        search->readings.count == 1)
+    log_lines_close(&reader->lines);
+    if (reader->skipped && !reader->has_records && !reader->looks_like_log &&
+        search->readers.count == 1)
         return error_usage(err,
                            "%s is not an audit log, which is JSON Lines in UTF-8; name the file "
                            "that keyweir wrote",
-                           reading->lines.log);
-    if (reading->skipped > SKIPS_SHOWN_MAX && !search->query->follow)
-        notice("%s: skipped %llu such lines in all", reading->lines.log,
-               (unsigned long long)reading->skipped);
+                           reader->lines.log);
+    if (reader->skipped > SKIPS_SHOWN_MAX && !search->query->follow)
+        notice("%s: skipped %llu such lines in all", reader->lines.log,
+               (unsigned long long)reader->skipped);
     return RESULT_OK;
 }
 
-/* Its writer holds a lock on it. To try that would turn a new run away, so the kernel's list is
- * read. */
-static bool is_abandoned(const struct reading *reading)
+/* No process is writing the log. A writer holds a lock on its log. Testing that lock could make
+ * a new run fail to get it, so this reads /proc/locks. */
+static bool is_abandoned(const struct log_reader *reader)
 {
     CLEANUP(buffer_free) struct buffer locks = {0};
     struct error ignored;
@@ -313,17 +322,17 @@ static bool is_abandoned(const struct reading *reading)
     char inode[32];
 
     if (result_failed(file_read("/proc/locks", SIZE_MAX - 1, &locks, &ignored)) ||
-        stat(reading->lines.log, &now) < 0)
+        stat(reader->lines.log, &now) < 0)
         return false;
     snprintf(inode, sizeof inode, ":%llu ", (unsigned long long)now.st_ino);
     if (strstr(buffer_text(&locks), inode) || now.st_size == 0 ||
-        now.st_ino != reading->seen.st_ino || now.st_size != reading->seen.st_size)
+        now.st_ino != reader->last_status.st_ino || now.st_size != reader->last_status.st_size)
         return false;
-    notice("%s: its run was not closed, and nothing here is writing it", reading->lines.log);
+    notice("%s: its run was not closed, and nothing here is writing it", reader->lines.log);
     return true;
 }
 
-static struct result add_new_logs(struct search *search, struct error *err)
+static struct result add_new_logs(struct log_search *search, struct error *err)
 {
     CLEANUP(arena_free) struct arena scratch = {0};
     struct log_sources sources;
@@ -332,16 +341,16 @@ static struct result add_new_logs(struct search *search, struct error *err)
     for (size_t i = 0; i < sources.count; i++) {
         const struct log_source *source = &sources.items[i];
 
-        if (table_get(&search->readings, span_of(source->path)))
+        if (table_get(&search->readers, span_of(source->path)))
             continue;
 
-        struct reading *reading = arena_alloc(&search->arena, sizeof *reading);
+        struct log_reader *reader = arena_alloc(&search->arena, sizeof *reader);
 
-        if (!reading || result_failed(table_put(&search->readings, span_of(source->path), reading)))
+        if (!reader || result_failed(table_put(&search->readers, span_of(source->path), reader)))
             return error_no_memory(err);
-        reading->lines.log = arena_printf(&search->arena, "%s", source->path);
-        reading->run = source->run ? arena_printf(&search->arena, "%s", source->run) : NULL;
-        buffer_add(&search->order, span_bytes(&reading, sizeof reading));
+        reader->lines.log = arena_printf(&search->arena, "%s", source->path);
+        reader->run = source->run ? arena_printf(&search->arena, "%s", source->run) : NULL;
+        buffer_add(&search->order, span_bytes(&reader, sizeof reader));
     }
     return search->order.failed ? error_no_memory(err) : RESULT_OK;
 }
@@ -350,7 +359,7 @@ struct result logs_read(const struct log_query *query, entry_visitor *visit, voi
                         struct error *err)
 {
     CLEANUP(search_free)
-    struct search search = {.query = query, .visit = visit, .context = context};
+    struct log_search search = {.query = query, .visit = visit, .context = context};
 
     TRY(prepare(&search, err));
     for (unsigned turn = 0;; turn++) {
@@ -358,17 +367,17 @@ struct result logs_read(const struct log_query *query, entry_visitor *visit, voi
 
         if (turn == 0 || (query->all && turn % RESCAN_EVERY_TURNS == 0))
             TRY(add_new_logs(&search, err));
-        for (size_t i = 0; i < search.readings.count; i++) {
-            struct reading *reading = ((struct reading **)search.order.data)[i];
+        for (size_t i = 0; i < search.readers.count; i++) {
+            struct log_reader *reader = ((struct log_reader **)search.order.data)[i];
 
-            TRY(read_on(&search, reading, err));
-            if (!query->all && !reading->is_closed &&
+            TRY(read_new_lines(&search, reader, err));
+            if (!query->all && !reader->is_closed &&
                 turn % RESCAN_EVERY_TURNS == RESCAN_EVERY_TURNS - 1)
-                reading->is_closed = is_abandoned(reading);
-            are_closed &= reading->is_closed;
+                reader->is_closed = is_abandoned(reader);
+            are_closed &= reader->is_closed;
         }
         if (!query->follow || are_closed || fflush(stdout) != 0)
             return RESULT_OK;
-        usleep(FOLLOW_EVERY_US);
+        usleep(FOLLOW_INTERVAL_US);
     }
 }

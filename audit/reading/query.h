@@ -3,7 +3,8 @@
 
 #include "audit/reading/entry.h"
 
-/* As they were typed. A record must match one value of each list that is given, and every label. */
+/* The user's filters, as they were typed. A record must match one value of each list that is
+ * given, and every label. */
 struct log_query {
     const char **names;
     bool all;
@@ -19,6 +20,7 @@ struct log_query {
     const char **events;
 };
 
-/* A line that is not a whole record is reported, and passed over. */
+/* Calls `visit` for each record that matches. A line that is not a whole record is skipped with
+ * a notice. */
 MUST_USE struct result logs_read(const struct log_query *query, entry_visitor *visit, void *context,
                                  struct error *err);

@@ -1,9 +1,10 @@
+/* `keyweir audit show`: one line for each record, as text or as JSON. */
 #include "audit/reading/show.h"
 
 #include <stdio.h>
 #include <time.h>
 
-#include "audit/reading/line.h"
+#include "audit/reading/describe.h"
 #include "base/text.h"
 #include "base/texts.h"
 
@@ -14,7 +15,12 @@
 #define BOLD "\033[1m"
 #define FAINT "\033[2m"
 
-struct view {
+enum {
+    TIME_WIDTH = 14,
+    WORD_WIDTH = 9,
+};
+
+struct log_view {
     bool shows_seals;
     bool has_colour;
     struct buffer heading; /* the run and the day of the line before */
@@ -22,13 +28,13 @@ struct view {
     size_t shown;
 };
 
-static void view_free(struct view *view)
+static void view_free(struct log_view *view)
 {
     buffer_free(&view->heading);
     buffer_free(&view->out);
 }
 
-static void add_column(struct view *view, const char *colour, const char *text, size_t width)
+static void add_column(struct log_view *view, const char *colour, const char *text, size_t width)
 {
     struct buffer *out = &view->out;
 
@@ -43,7 +49,7 @@ static void add_column(struct view *view, const char *colour, const char *text, 
     buffer_add(out, colour ? SPAN("\033[0m") : SPAN(""));
 }
 
-static void add_heading(struct view *view, const struct entry *entry, const struct tm *local)
+static void add_heading(struct log_view *view, const struct entry *entry, const struct tm *local)
 {
     CLEANUP(buffer_free) struct buffer heading = {0};
     char day[64];
@@ -53,7 +59,7 @@ static void add_heading(struct view *view, const struct entry *entry, const stru
                   entry_text(entry, "sandbox") ? entry_text(entry, "sandbox") : "",
                   entry_text(entry, "run") ? entry_text(entry, "run") : "", day);
     if (span_equal(buffer_span(&heading), buffer_span(&view->heading)) &&
-        !entry_says(entry, "event", "start"))
+        !entry_has(entry, "event", "start"))
         return;
     view->heading.len = 0;
     buffer_add(&view->heading, buffer_span(&heading));
@@ -63,27 +69,27 @@ static void add_heading(struct view *view, const struct entry *entry, const stru
 
 static struct result show_line(const struct entry *entry, void *context, struct error *err)
 {
-    struct view *view = context;
+    struct log_view *view = context;
     json_int_t ms = entry_time_ms(entry);
-    bool is_finding = entry_says(entry, "event", "finding");
+    bool is_finding = entry_has(entry, "event", "finding");
     struct tm local = {0};
     char time[32];
 
-    if (!view->shows_seals && entry_says(entry, "event", "seal"))
+    if (!view->shows_seals && entry_has(entry, "event", "seal"))
         return RESULT_OK;
     localtime_r(&(time_t){ms / 1000}, &local);
     snprintf(time, sizeof time, "%02d:%02d:%02d.%03d", local.tm_hour, local.tm_min, local.tm_sec,
              (int)(ms % 1000));
     view->out.len = 0;
     add_heading(view, entry, &local);
-    add_column(view, FAINT, time, 14);
-    add_column(view, is_finding ? ALARM : NULL, entry_text(entry, "event"), 9);
+    add_column(view, FAINT, time, TIME_WIDTH);
+    add_column(view, is_finding ? ALARM : NULL, entry_text(entry, "event"), WORD_WIDTH);
     add_column(view,
-               entry_says(entry, "verdict", "deny")    ? RED
-               : entry_says(entry, "verdict", "allow") ? GREEN
-                                                       : YELLOW,
-               entry_text(entry, "verdict"), 9);
-    line_describe(entry, &view->out);
+               entry_has(entry, "verdict", "deny")    ? RED
+               : entry_has(entry, "verdict", "allow") ? GREEN
+                                                      : YELLOW,
+               entry_text(entry, "verdict"), WORD_WIDTH);
+    entry_describe(entry, &view->out);
     view->shown++;
     if (view->out.failed)
         return error_no_memory(err);
@@ -91,12 +97,13 @@ static struct result show_line(const struct entry *entry, void *context, struct 
                                              : RESULT_OK;
 }
 
-/* Our own lines go out as they are, so that a whole log still verifies. */
+/* A line that needs no escaping is printed byte for byte, so that the output of a whole log
+ * still verifies. */
 static struct result show_json(const struct entry *entry, void *context, struct error *err)
 {
     bool is_plain = true;
 
-    ((struct view *)context)->shown++;
+    ((struct log_view *)context)->shown++;
     for (size_t i = 0; i < entry->line.len; i++)
         is_plain &= entry->line.data[i] >= ' ' && entry->line.data[i] <= '~';
     if (is_plain)
@@ -109,9 +116,10 @@ static struct result show_json(const struct entry *entry, void *context, struct 
 struct result audit_show(const struct log_query *query, bool as_json, struct error *err)
 {
     CLEANUP(view_free)
-    struct view view = {texts_contain(query->events, SPAN("seal")),
-                        isatty(STDOUT_FILENO) && !span_of(getenv("NO_COLOR")).len &&
-                            !span_is(span_of(getenv("TERM")), "dumb")};
+    struct log_view view = {.shows_seals = texts_contain(query->events, SPAN("seal")),
+                            .has_colour = isatty(STDOUT_FILENO) &&
+                                          !span_of(getenv("NO_COLOR")).len &&
+                                          !span_is(span_of(getenv("TERM")), "dumb")};
 
     TRY(logs_read(query, as_json ? show_json : show_line, &view, err));
     if (view.shown == 0)

@@ -4,6 +4,6 @@
 #include "audit/reading/query.h"
 
 MUST_USE struct result audit_show(const struct log_query *query, bool as_json, struct error *err);
-/* overview.c: their totals. */
+/* Shows totals by host, secret, model and so on. */
 MUST_USE struct result audit_show_overview(const struct log_query *query, bool as_json,
                                            struct error *err);

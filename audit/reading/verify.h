@@ -7,8 +7,8 @@
 /* From best to worst. */
 enum log_state {
     LOG_SEALED,
-    LOG_OPEN,        /* whole so far, but some run of it is not closed */
-    LOG_UNKNOWN_KEY, /* whole, but nothing shows who sealed it */
+    LOG_OPEN,        /* intact so far, but one of its runs is not closed */
+    LOG_UNKNOWN_KEY, /* intact, but sealed with a key that is not trusted */
     LOG_ALTERED,
 };
 
@@ -17,18 +17,18 @@ struct trusted_keys {
     size_t count;
 };
 
-struct verdict_on_log {
+struct log_verdict {
     enum log_state state;
-    uint64_t line;      /* the first that was altered */
-    bool is_copy;       /* only its records were checked, and not the bytes around them */
-    struct error words; /* a sentence that starts with the file's name */
+    uint64_t line;        /* the first line that was altered */
+    bool is_copy;         /* only its records were checked, and not the bytes around them */
+    struct error message; /* a sentence that starts with the file's name */
 };
 
 /* "sealed", "open", "unknown key" or "altered". */
 const char *log_state_text(enum log_state state);
 
-/* Each file of `sources` once, with the runs that it must hold. */
+/* Verifies each file of `sources` once, and checks that it holds the runs that it should. */
 MUST_USE struct result
 logs_verify(const struct log_sources *sources, const struct trusted_keys *keys,
-            void (*judged)(const char *log, const struct verdict_on_log *verdict, void *context),
+            void (*on_verdict)(const char *log, const struct log_verdict *verdict, void *context),
             void *context, struct error *err);

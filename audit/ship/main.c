@@ -3,8 +3,8 @@
 #include <signal.h>
 
 #include "audit/export/formats.h"
-#include "audit/ship/carrier.h"
 #include "audit/ship/order.h"
+#include "audit/ship/transport.h"
 #include "audit/sink_progress.h"
 #include "base/file.h"
 #include "netd/upstream/outbound.h"
@@ -13,7 +13,7 @@ enum {
     ORDER_SIZE_MAX = 64 << 20,
     BATCH_SIZE = 512 << 10,
     BATCH_RECORDS_MAX = 4096,
-    SMALL_BATCH_SIZE = 8 << 10, /* a sink that refuses this has another reason than its size */
+    SMALL_BATCH_SIZE = 8 << 10, /* a batch this small is not refused for its size */
     SMALL_FIELD_SIZE = 1024,
     PAUSE_MS = 500,
     PAUSE_MAX_MS = 8000,
@@ -24,7 +24,7 @@ struct shipper {
     struct buffer order;
     struct sink sink;
     struct host_config config; /* only its resolvers */
-    struct route_to_sink route;
+    struct sink_route route;
     struct event_base *loop;
     struct names *names;
     bool is_resolved;
@@ -58,7 +58,7 @@ static struct result take_order(struct shipper *shipper, struct error *err)
         span_first(cursor_prefixed(&in, 2), sizeof shipper->config.upstream.dns);
 
     shipper->config.upstream.dns_count = resolvers.len / sizeof(struct endpoint);
-    shipper->route = (struct route_to_sink){&shipper->sink, .roots = in.rest};
+    shipper->route = (struct sink_route){.sink = &shipper->sink, .roots = in.rest};
     memcpy(shipper->config.upstream.dns, resolvers.data, resolvers.len);
     return (shipper->loop = event_base_new()) &&
                    (shipper->names =
@@ -78,7 +78,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
 static struct result resolve(struct shipper *shipper, struct error *err)
 {
     struct host_text host = destination_host(&shipper->sink.destination);
-    struct name_request request = {on_resolved, shipper};
+    struct name_request request = {.resolved = on_resolved, .context = shipper};
 
     shipper->is_resolved = false;
     names_resolve(shipper->names, host.text, &request);
@@ -87,12 +87,12 @@ static struct result resolve(struct shipper *shipper, struct error *err)
     return shipper->route.addresses.count ? RESULT_OK : error_set(err, "its name has no address");
 }
 
-static const struct carrier *carrier_of(const struct sink *sink)
+static const struct sink_transport *transport_of(const struct sink *sink)
 {
-    return sink->is_otlp ? &otlp_carrier : &syslog_carrier;
+    return sink->is_otlp ? &otlp_transport : &syslog_transport;
 }
 
-/* A copy in which "omitted" names the fields that it lacks. */
+/* A copy of the record without its long fields. "omitted" lists their names. */
 static json_t *without_long_fields(json_t *record)
 {
     json_auto_t *shortened = json_object();
@@ -111,44 +111,45 @@ static json_t *without_long_fields(json_t *record)
     return json_object_set(shortened, "omitted", omitted) < 0 ? NULL : MOVE(shortened);
 }
 
-static void add_line(const struct sink *sink, struct span line, bool shortens, json_t **start,
-                     struct buffer *batch)
+static void add_line(const struct sink *sink, struct span line, bool omits_long_fields,
+                     json_t **start, struct buffer *batch)
 {
     json_error_t fault;
     json_auto_t *record = json_loadb(line.data, line.len, 0, &fault);
-    struct entry entry = {record, *start, line};
+    struct entry entry = {.record = record, .start = *start, .line = line};
 
     batch->failed |= !record && json_error_code(&fault) == json_error_out_of_memory;
     if (!json_is_object(record))
         return;
-    if (entry_says(&entry, "event", "start")) {
+    if (entry_has(&entry, "event", "start")) {
         json_decref(*start);
         entry.start = *start = json_incref(record);
     }
 
-    json_auto_t *shortened = shortens ? without_long_fields(record) : NULL;
+    json_auto_t *shortened = omits_long_fields ? without_long_fields(record) : NULL;
 
-    batch->failed |= shortens && !shortened;
+    batch->failed |= omits_long_fields && !shortened;
     entry.record = shortened ? shortened : record;
 
-    json_auto_t *shaped = sink->wants_ocsf ? ocsf_event(&entry) : entry_in_full(&entry);
-    AUTO_FREE char *text = json_dumps(shaped, JSON_COMPACT | JSON_ENSURE_ASCII);
+    json_auto_t *formatted = sink->wants_ocsf ? ocsf_event(&entry) : entry_with_context(&entry);
+    AUTO_FREE char *text = json_dumps(formatted, JSON_COMPACT | JSON_ENSURE_ASCII);
 
     batch->failed |= !text;
     if (text)
-        carrier_of(sink)->add(batch, &entry, text);
+        transport_of(sink)->add(batch, &entry, text);
 }
 
-/* All that the log has now. A batch that is too large for the sink is halved, down to one record,
- * which is then shortened: else the sink would never get those after it. */
-static struct result catch_up(struct shipper *shipper, const char *log, struct progress *progress,
-                              struct error *err)
+/* Sends the records that the sink lacks. A batch that is too large for the sink is halved, down
+ * to one record. That record is then sent without its long fields, because it would otherwise block
+ * all later records. */
+static struct result catch_up(struct shipper *shipper, const char *log,
+                              struct sink_progress *progress, struct error *err)
 {
-    CLEANUP(log_lines_close) struct log_lines lines = {log, progress->position};
-    struct route_to_sink *route = &shipper->route;
+    CLEANUP(log_lines_close) struct log_lines lines = {.log = log, .position = progress->position};
+    struct sink_route *route = &shipper->route;
     size_t records_max = BATCH_RECORDS_MAX;
     struct span line = SPAN("");
-    bool shortens = false;
+    bool omits_long_fields = false;
 
     while (line.data) {
         CLEANUP(buffer_free) struct buffer batch = {0};
@@ -158,7 +159,7 @@ static struct result catch_up(struct shipper *shipper, const char *log, struct p
         while (batch.len < BATCH_SIZE && count < records_max && !batch.failed && line.data) {
             TRY(log_lines_next(&lines, &line, err));
             if (line.data)
-                add_line(&shipper->sink, line, shortens, &start, &batch);
+                add_line(&shipper->sink, line, omits_long_fields, &start, &batch);
             count += line.data && batch.len;
         }
         if (batch.failed)
@@ -166,23 +167,23 @@ static struct result catch_up(struct shipper *shipper, const char *log, struct p
         if (batch.len == 0)
             break;
         TRY(resolve(shipper, err));
-        route->may_want_less = false;
-        if (result_failed(carrier_of(&shipper->sink)->deliver(route, buffer_span(&batch), err))) {
-            if (!route->may_want_less || batch.len <= SMALL_BATCH_SIZE || shortens)
+        route->may_be_too_large = false;
+        if (result_failed(transport_of(&shipper->sink)->deliver(route, buffer_span(&batch), err))) {
+            if (!route->may_be_too_large || batch.len <= SMALL_BATCH_SIZE || omits_long_fields)
                 return RESULT_FAILED;
-            shortens = count == 1;
+            omits_long_fields = count == 1;
             records_max = (count + 1) / 2;
             log_lines_close(&lines);
-            lines = (struct log_lines){log, progress->position};
+            lines = (struct log_lines){.log = log, .position = progress->position};
             line = SPAN("");
             continue;
         }
-        if (shortens)
+        if (omits_long_fields)
             notice("a record of %s is too large for %s, which got it without its long fields; let "
                    "the server take larger ones",
                    log, shipper->sink.text);
-        route->has_rejected |= shortens;
-        shortens = false;
+        route->has_rejected |= omits_long_fields;
+        omits_long_fields = false;
         records_max = records_max < BATCH_RECORDS_MAX ? 2 * records_max : records_max;
         json_decref(progress->start);
         progress->start = MOVE(start);
@@ -192,8 +193,9 @@ static struct result catch_up(struct shipper *shipper, const char *log, struct p
     return RESULT_OK;
 }
 
-/* Once the run has ended, netd ends this too if it takes long. */
-static void follow(struct shipper *shipper, const char *log, struct progress *progress)
+/* Sends new records until the run has ended and the sink has them all. The supervisor kills this
+ * process if that takes too long after the run. */
+static void follow(struct shipper *shipper, const char *log, struct sink_progress *progress)
 {
     bool has_ended = false;
     bool was_down = false;
@@ -210,19 +212,19 @@ static void follow(struct shipper *shipper, const char *log, struct progress *pr
         pause_ms = !is_down || has_ended         ? PAUSE_MS
                    : 2 * pause_ms < PAUSE_MAX_MS ? 2 * pause_ms
                                                  : PAUSE_MAX_MS;
-        has_ended |=
-            poll(&(struct pollfd){has_ended ? -1 : SHIP_FD_RUN, POLLIN, 0}, 1, pause_ms) == 1;
+        has_ended |= poll(&(struct pollfd){.fd = has_ended ? -1 : SHIP_FD_RUN, .events = POLLIN}, 1,
+                          pause_ms) == 1;
     }
 }
 
 static struct result ship(struct shipper *shipper, const char *log, struct error *err)
 {
-    CLEANUP(progress_close) struct progress progress = {.lock = -1};
+    CLEANUP(progress_close) struct sink_progress progress = {.lock = -1};
 
     TRY(progress_open(log, shipper->sink.text, &progress, err));
     while (shipper->follows && progress.lock < 0 && usleep(PAUSE_MS * 1000) == 0)
         TRY(progress_open(log, shipper->sink.text, &progress, err));
-    /* Else a running sandbox is sending it. */
+    /* Without the lock, the shipper of a running sandbox is sending this log. */
     if (progress.lock >= 0 && !shipper->follows &&
         result_failed(catch_up(shipper, log, &progress, err)))
         return error_set(err, "%s: %s", shipper->sink.text, err->text);

@@ -2,7 +2,7 @@
 #include <curl/curl.h>
 
 #include "audit/export/formats.h"
-#include "audit/ship/carrier.h"
+#include "audit/ship/transport.h"
 #include "base/text.h"
 #include "netd/upstream/outbound.h"
 
@@ -18,6 +18,14 @@ enum {
     STATUS_TOO_LARGE = 413,
 };
 
+/* OTLP's `severityNumber`. */
+enum {
+    SEVERITY_NUMBER_INFO = 9,
+    SEVERITY_NUMBER_INFO2 = 10,
+    SEVERITY_NUMBER_WARN = 13,
+    SEVERITY_NUMBER_ERROR = 17,
+};
+
 DEFINE_OWNED(CURL, curl_easy_cleanup)
 DEFINE_OWNED(struct curl_slist, curl_slist_free_all)
 
@@ -29,10 +37,13 @@ static void add_attribute(json_t *record, const char *key, const char *text)
             json_pack("{s:s+, s:{s:s}}", "key", "keyweir.", key, "value", "stringValue", text));
 }
 
-static void add(struct buffer *batch, const struct entry *entry, const char *text)
+static void add_to_batch(struct buffer *batch, const struct entry *entry, const char *text)
 {
     static const char *const keys[] = {"event", "sandbox", "run", "verdict", "host", NULL};
-    static const int severities[] = {[1] = 9 /* INFO */, 10, 13 /* WARN */, 17 /* ERROR */};
+    static const int severities[] = {[OCSF_INFORMATIONAL] = SEVERITY_NUMBER_INFO,
+                                     [OCSF_LOW] = SEVERITY_NUMBER_INFO2,
+                                     [OCSF_MEDIUM] = SEVERITY_NUMBER_WARN,
+                                     [OCSF_HIGH] = SEVERITY_NUMBER_ERROR};
     json_auto_t *record =
         json_pack("{s:o, s:i, s:{s:s}, s:[]}", "timeUnixNano",
                   json_sprintf("%lld000000", entry_time_ms(entry)), "severityNumber",
@@ -64,8 +75,8 @@ static size_t keep_reply(char *bytes, size_t one, size_t len, void *context)
     return len;
 }
 
-/* OTLP forbids sending these again. */
-static void report_rejected(struct route_to_sink *route, struct buffer *reply)
+/* OTLP forbids sending rejected records again, so they are only reported. */
+static void report_rejected(struct sink_route *route, struct buffer *reply)
 {
     json_auto_t *answer = json_loads(buffer_text(reply), 0, NULL);
     const json_t *count =
@@ -78,7 +89,7 @@ static void report_rejected(struct route_to_sink *route, struct buffer *reply)
     }
 }
 
-static struct result deliver(struct route_to_sink *route, struct span batch, struct error *err)
+static struct result deliver(struct sink_route *route, struct span batch, struct error *err)
 {
     const struct sink *sink = route->sink;
     CLEANUP(buffer_free) struct buffer url = {0};
@@ -108,9 +119,10 @@ static struct result deliver(struct route_to_sink *route, struct span batch, str
     curl_easy_setopt(curl, CURLOPT_RESOLVE, resolved);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, buffer_text(&body));
-    curl_easy_setopt(
-        curl, CURLOPT_CAINFO_BLOB,
-        (&(struct curl_blob){(void *)route->roots.data, route->roots.len, CURL_BLOB_COPY}));
+    curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB,
+                     (&(struct curl_blob){.data = (void *)route->roots.data,
+                                          .len = route->roots.len,
+                                          .flags = CURL_BLOB_COPY}));
     curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, set_mark);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep_reply);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &reply);
@@ -120,9 +132,10 @@ static struct result deliver(struct route_to_sink *route, struct span batch, str
     CURLcode outcome = curl_easy_perform(curl);
 
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-    /* A server may hang up before it has read all, and some call such a request just bad. */
-    route->may_want_less = status == STATUS_TOO_LARGE || status == STATUS_BAD_REQUEST ||
-                           (!status && outcome == CURLE_SEND_ERROR);
+    /* Some servers answer a request that is too large with 400, or hang up before they have read
+     * it. */
+    route->may_be_too_large = status == STATUS_TOO_LARGE || status == STATUS_BAD_REQUEST ||
+                              (!status && outcome == CURLE_SEND_ERROR);
     if (outcome != CURLE_OK)
         return error_set(err, "%s", curl_easy_strerror(outcome));
     report_rejected(route, &reply);
@@ -130,4 +143,4 @@ static struct result deliver(struct route_to_sink *route, struct span batch, str
                              : error_set(err, "it answered with the status %ld", status);
 }
 
-const struct carrier otlp_carrier = {add, deliver};
+const struct sink_transport otlp_transport = {.add = add_to_batch, .deliver = deliver};

@@ -9,15 +9,15 @@
 #include <syslog.h>
 
 #include "audit/export/formats.h"
-#include "audit/ship/carrier.h"
+#include "audit/ship/transport.h"
 #include "base/file.h"
 #include "netd/upstream/outbound.h"
 
 DEFINE_OWNED(SSL, SSL_free)
 DEFINE_OWNED(BIO, BIO_free)
 
-/* A header's field has no spaces or control characters. */
-static const char *word(const char *text, size_t max)
+/* A field of the header may hold no space or control character. "-" stands for no value. */
+static const char *header_field(const char *text, size_t max)
 {
     size_t len = span_of(text).len;
 
@@ -27,29 +27,33 @@ static const char *word(const char *text, size_t max)
     return len && len <= max ? text : "-";
 }
 
-static void add(struct buffer *batch, const struct entry *entry, const char *text)
+static void add_to_batch(struct buffer *batch, const struct entry *entry, const char *text)
 {
-    static const int severities[] = {[1] = LOG_INFO, LOG_NOTICE, LOG_WARNING, LOG_ERR};
+    static const int severities[] = {[OCSF_INFORMATIONAL] = LOG_INFO,
+                                     [OCSF_LOW] = LOG_NOTICE,
+                                     [OCSF_MEDIUM] = LOG_WARNING,
+                                     [OCSF_HIGH] = LOG_ERR};
     CLEANUP(buffer_free) struct buffer message = {0};
 
     buffer_printf(&message, "<%d>1 %s %s keyweir - %s - %s",
                   LOG_LOCAL0 | severities[entry_severity(entry)],
-                  word(entry_text(entry, "time"), 32),
-                  word(json_string_value(json_object_get(entry->start, "node")), 255),
-                  word(entry_text(entry, "event"), 32), text);
+                  header_field(entry_text(entry, "time"), 32),
+                  header_field(json_string_value(json_object_get(entry->start, "node")), 255),
+                  header_field(entry_text(entry, "event"), 32), text);
     batch->failed |= message.failed;
     buffer_printf(batch, "%zu %s", message.len, buffer_text(&message));
 }
 
-static int dial(const struct route_to_sink *route)
+static int dial(const struct sink_route *route)
 {
-    const struct timeval limit = {SINK_TIMEOUT_S, 0};
+    const struct timeval limit = {.tv_sec = SINK_TIMEOUT_S};
 
     for (size_t i = 0; i < route->addresses.count; i++) {
         union socket_address address;
-        socklen_t len = endpoint_to_socket(
-            (struct endpoint){route->addresses.addresses[i], route->sink->destination.port},
-            &address);
+        socklen_t len =
+            endpoint_to_socket((struct endpoint){.address = route->addresses.addresses[i],
+                                                 .port = route->sink->destination.port},
+                               &address);
         AUTO_CLOSE int fd = outbound_socket(address.any.sa_family, SOCK_STREAM);
 
         if (fd >= 0 && fcntl(fd, F_SETFL, 0) == 0 &&
@@ -78,14 +82,14 @@ static SSL_CTX *context_for(struct span roots)
     return context;
 }
 
-/* A server has no other way to refuse a long message than to hang up. */
-static struct result not_taken(struct route_to_sink *route, struct error *err)
+/* A syslog server can refuse a long message only by hanging up. */
+static struct result fail_delivery(struct sink_route *route, struct error *err)
 {
-    route->may_want_less = errno != EAGAIN;
+    route->may_be_too_large = errno != EAGAIN;
     return error_set(err, "it did not take all that was sent");
 }
 
-static struct result deliver_over_tls(struct route_to_sink *route, int fd, struct span batch,
+static struct result deliver_over_tls(struct sink_route *route, int fd, struct span batch,
                                       struct error *err)
 {
     const struct destination *destination = &route->sink->destination;
@@ -108,11 +112,12 @@ static struct result deliver_over_tls(struct route_to_sink *route, int fd, struc
     if (SSL_write(session, batch.data, (int)batch.len) != (int)batch.len ||
         SSL_shutdown(session) < 0 || shutdown(fd, SHUT_WR) < 0 ||
         SSL_get_error(session, SSL_read(session, &byte, 1)) != SSL_ERROR_ZERO_RETURN)
-        return not_taken(route, err);
+        return fail_delivery(route, err);
     return RESULT_OK;
 }
 
-/* A server that closed first, as a proxy with no backend does, resets what we sent after that. */
+/* Waits until TCP has acknowledged every byte. A server that closed first, as a proxy without a
+ * backend does, answers the later bytes with a reset. */
 static bool await_acknowledgement(int fd)
 {
     int unacknowledged = 1;
@@ -127,7 +132,7 @@ static bool await_acknowledgement(int fd)
     return !unacknowledged && !fault;
 }
 
-static struct result deliver(struct route_to_sink *route, struct span batch, struct error *err)
+static struct result deliver(struct sink_route *route, struct span batch, struct error *err)
 {
     AUTO_CLOSE int fd = dial(route);
     char byte;
@@ -139,8 +144,8 @@ static struct result deliver(struct route_to_sink *route, struct span batch, str
         TRY(deliver_over_tls(route, fd, batch, err));
     else if (result_failed(fd_write_all(fd, batch)) || shutdown(fd, SHUT_WR) < 0 ||
              read(fd, &byte, 1) != 0)
-        return not_taken(route, err);
-    return await_acknowledgement(fd) ? RESULT_OK : not_taken(route, err);
+        return fail_delivery(route, err);
+    return await_acknowledgement(fd) ? RESULT_OK : fail_delivery(route, err);
 }
 
-const struct carrier syslog_carrier = {add, deliver};
+const struct sink_transport syslog_transport = {.add = add_to_batch, .deliver = deliver};

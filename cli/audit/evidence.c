@@ -53,13 +53,13 @@ struct result audit_command_key(struct audit_call *call, int argc, char **argv, 
     return pem.failed ? error_no_memory(err) : RESULT_OK;
 }
 
-static void print_verdict(const char *log, const struct verdict_on_log *verdict, void *context)
+static void print_verdict(const char *log, const struct log_verdict *verdict, void *context)
 {
     CLEANUP(buffer_free) struct buffer safe = {0};
     enum log_state *worst = context;
 
     (void)log;
-    text_as_ascii(&safe, span_of(verdict->words.text));
+    text_as_ascii(&safe, span_of(verdict->message.text));
     puts(buffer_text(&safe));
     *worst = verdict->state > *worst ? verdict->state : *worst;
 }

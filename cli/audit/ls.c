@@ -6,7 +6,7 @@ static struct result add_run(const struct entry *entry, void *runs, struct error
 {
     json_t *latest = json_array_get(runs, json_array_size(runs) - 1);
 
-    if (entry_says(entry, "event", "start"))
+    if (entry_has(entry, "event", "start"))
         return json_array_append_new(
                    runs,
                    json_pack("{s:s*, s:s*, s:s*, s:s*, s:O*, s:i}", "id", entry_text(entry, "run"),
@@ -20,7 +20,7 @@ static struct result add_run(const struct entry *entry, void *runs, struct error
 
     if (!entry->start)
         return RESULT_OK;
-    if (entry_says(entry, "event", "finding"))
+    if (entry_has(entry, "event", "finding"))
         json_integer_set(findings, json_integer_value(findings) + entry_count(entry));
     else
         json_object_update_new(latest, json_pack("{s:s*, s:O*}", "ended", entry_text(entry, "time"),

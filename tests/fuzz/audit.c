@@ -11,7 +11,7 @@
 #include "audit/export/formats.h"
 #include "audit/log.h"
 #include "audit/page/page.h"
-#include "audit/reading/line.h"
+#include "audit/reading/describe.h"
 #include "audit/reading/show.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -132,7 +132,7 @@ static bool has_final_signature(struct span log)
     return false;
 }
 
-static void check_verdict(const char *name, const struct verdict_on_log *verdict, void *log)
+static void check_verdict(const char *name, const struct log_verdict *verdict, void *log)
 {
     size_t len = ((struct buffer *)log)->len + !span_ends_with(buffer_span(log), SPAN("\n"));
     bool is_untouched = span_starts_with(buffer_span(&real_log), buffer_span(log));
@@ -172,10 +172,10 @@ static struct result check_entry(const struct entry *entry, void *context, struc
     CLEANUP(buffer_free) struct buffer words = {0};
     CLEANUP(buffer_free) struct buffer row = {0};
     json_auto_t *event = ocsf_event(entry);
-    json_auto_t *full = entry_in_full(entry);
+    json_auto_t *full = entry_with_context(entry);
 
     (void)context, (void)err;
-    line_describe(entry, &words);
+    entry_describe(entry, &words);
     for (size_t i = 0; i < words.len; i++)
         require(words.data[i] >= ' ' && words.data[i] <= '~');
     csv_add_row(&row, entry);

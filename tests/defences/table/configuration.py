@@ -56,6 +56,6 @@ ROWS = [
         "suggest keeps a rule's restrictions",
         "suggest",
         EXPLAINED,
-        returns("place_is_unrestricted", "true"),
+        returns("host_use_is_unrestricted", "true"),
     ),
 ]

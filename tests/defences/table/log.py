@@ -34,8 +34,13 @@ ROWS = [
         "the chain is verified",
         "log-edited log-removed",
         VERIFIED,
-        returns("find_fault", "(struct fault){0}"),
+        returns("find_fault", "(struct chain_fault){0}"),
     ),
-    defence("seals are verified", "log-chained-anew", VERIFIED, returns("check_seal", "SIGNED")),
+    defence(
+        "seals are verified",
+        "log-chained-anew",
+        VERIFIED,
+        returns("check_seal", "SEAL_TRUSTED"),
+    ),
     defence("a run must be closed", "log-cut", VERIFIED, returns("end_run", "true")),
 ]

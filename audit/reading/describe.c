@@ -1,6 +1,8 @@
-#include "audit/reading/line.h"
+/* Describes a record from whichever fields it has. */
+#include "audit/reading/describe.h"
 
 #include "base/text.h"
+#include "policy/rule.h"
 
 static struct span text_of(const json_t *record, const char *key)
 {
@@ -26,7 +28,7 @@ static void add_field(struct buffer *out, const json_t *record, const char *key,
     buffer_add(out, span_of(after));
 }
 
-static void add_place(struct buffer *out, const json_t *record)
+static void add_destination(struct buffer *out, const json_t *record)
 {
     bool has_host = json_object_get(record, "host");
     bool is_request = json_object_get(record, "method");
@@ -41,14 +43,14 @@ static void add_place(struct buffer *out, const json_t *record)
         add_field(out, record, "host", "", "");
     else
         add_field(out, record, "ip", brackets ? "[" : "", brackets ? "]" : "");
-    if (!is_request || (port != 443 && port != 80))
+    if (!is_request || (port != PORT_HTTPS && port != PORT_HTTP))
         add_field(out, record, "port", ":", "");
     add_field(out, record, "path", "", "");
     if (has_host && !is_request)
         add_field(out, record, "ip", " at ", "");
 }
 
-void line_describe(const struct entry *entry, struct buffer *out)
+void entry_describe(const struct entry *entry, struct buffer *out)
 {
     const json_t *record = entry->record;
     struct span event = text_of(record, "event");
@@ -64,7 +66,7 @@ void line_describe(const struct entry *entry, struct buffer *out)
     add_field(out, record, "reported_by", "(says the ", ") ");
     if (span_is(event, "exec"))
         add_field(out, record, "argv", "", "");
-    add_place(out, record);
+    add_destination(out, record);
     add_field(out, record, "cwd", ", in ", "");
     add_field(out, record, "host_path", ", on the host ", "");
     add_field(out, record, "answers", " = ", "");
