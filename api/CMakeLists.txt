@@ -10,14 +10,19 @@ keyweir_library(api-server
 
 keyweir_library(opensandbox
     SOURCES
-        opensandbox/api.c
-        opensandbox/binding.c
-        opensandbox/enforce.c
+        opensandbox/compile.c
+        opensandbox/egress.c
         opensandbox/front.c
         opensandbox/policy_routes.c
         opensandbox/routes.c
+        opensandbox/settings.c
+        opensandbox/stored_rules.c
+        opensandbox/vault_binding.c
         opensandbox/vault_routes.c
-    USES api supervisor policy-compat)
+    USES api control policy-compat vault-sources)
+
+add_executable(keyweir-opensandbox opensandbox/main.c)
+target_link_libraries(keyweir-opensandbox opensandbox)
 
 add_executable(keyweir-front opensandbox/front_main.c)
 target_link_libraries(keyweir-front api-server)

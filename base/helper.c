@@ -20,6 +20,7 @@ static const struct {
     [HELPER_IMAGE] = {.name = "keyweir-image", .is_run_by_path = true},
     [HELPER_INIT] = {.name = "keyweir-init"},
     [HELPER_NETD] = {.name = "keyweir-netd"},
+    [HELPER_OPENSANDBOX] = {.name = "keyweir-opensandbox"},
     [HELPER_PARSE] = {.name = "keyweir-parse"},
     [HELPER_REPAIR] = {.name = "keyweir-repair"},
     [HELPER_SHARE] = {.name = "keyweir-share"},

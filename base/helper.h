@@ -15,6 +15,7 @@ enum helper_program {
     HELPER_IMAGE,
     HELPER_INIT,
     HELPER_NETD,
+    HELPER_OPENSANDBOX,
     HELPER_PARSE,
     HELPER_REPAIR,
     HELPER_SHARE,

@@ -1,9 +1,9 @@
 file(GLOB commands CONFIGURE_DEPENDS commands/*.c audit/*.c)
 add_executable(keyweir listing.c main.c sandbox_call.c start_options.c ${commands})
-target_link_libraries(keyweir opensandbox timeline)
+target_link_libraries(keyweir policy-compat supervisor timeline)
 keyweir_embed(keyweir apparmor_profile conf/apparmor)
 keyweir_embed(keyweir starter_sandboxfile conf/Sandboxfile.starter)
 add_dependencies(keyweir
     keyweir-daemon keyweir-fetch keyweir-front keyweir-gate keyweir-image keyweir-init keyweir-netd
-    keyweir-parse keyweir-repair keyweir-share
+    keyweir-opensandbox keyweir-parse keyweir-repair keyweir-share
     keyweir-selftest keyweir-ship keyweir-vmm keyweir-wrap)

@@ -4,6 +4,7 @@ keyweir_library(control
         client.c
         codec.c
         connection.c
+        controller_layouts.c
         directory.c
         json.c
         layout_decode.c
@@ -13,4 +14,4 @@ keyweir_library(control
         watch.c
     USES base base-json)
 
-keyweir_library(control-server SOURCES server.c USES control)
+keyweir_library(control-server SOURCES handshake.c server.c USES control)

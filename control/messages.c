@@ -81,6 +81,18 @@ const struct request_form request_forms[CONTROL_REQUEST_KIND_COUNT] = {
                       .reply = &exit_layout,
                       .reply_key = "exit",
                       .may_take_long = true},
+    /* On a connection that stays open, a reply after a timeout would pass for the next one. */
+    [CONTROL_HEALTH] = {.command = "health", .may_take_long = true},
+    [CONTROL_GET_SETUP] = {.command = "setup", .reply = &setup_layout, .may_take_long = true},
+    [CONTROL_CONFIGURE] = {.command = "configure",
+                           .request = &configuration_layout,
+                           .reply = &configured_layout,
+                           .may_take_long = true},
+    [CONTROL_START] = {.command = "start", .may_take_long = true},
+    [CONTROL_SET_OVERLAY] = {.command = "overlay",
+                             .request = &overlay_layout,
+                             .may_take_long = true},
+    [CONTROL_ABORT] = {.command = "abort", .request = &abort_layout},
 };
 
 /* Events. */

@@ -26,5 +26,10 @@ extern const struct keyed_form input_forms[CONTROL_INPUT_KIND_COUNT];
 
 extern const struct layout status_layout;
 extern const struct layout attachment_layout;
+extern const struct layout setup_layout;
+extern const struct layout overlay_layout;
+extern const struct layout configuration_layout;
+extern const struct layout configured_layout;
+extern const struct layout abort_layout;
 extern const char *const state_words[];
 extern const char *const secret_state_words[];

@@ -31,6 +31,7 @@
 
 #include "base/handover.h"
 #include "base/texts.h"
+#include "control/controller.h"
 #include "control/status.h"
 
 enum {
@@ -55,6 +56,13 @@ enum control_request_kind {
     CONTROL_RENEW_SECRET,   /* secret */
     CONTROL_EXEC,           /* exec and streams -> exit */
     CONTROL_COPY,           /* copy and streams -> exit */
+    CONTROL_HEALTH,         /* fails unless the sandbox has started and its gate is serving */
+    /* Only from the sandbox's controller; see controller.h. */
+    CONTROL_GET_SETUP, /* -> setup */
+    CONTROL_CONFIGURE, /* configuration and streams -> configured */
+    CONTROL_START,
+    CONTROL_SET_OVERLAY, /* overlay; replies once the gate has it */
+    CONTROL_ABORT,       /* abort */
     CONTROL_REQUEST_KIND_COUNT,
 };
 
@@ -100,6 +108,9 @@ struct control_request {
         struct control_secret_change secret;
         struct control_exec exec;
         struct control_copy copy;
+        struct control_configuration configuration;
+        struct control_overlay overlay;
+        struct control_abort abort;
     };
 };
 
@@ -117,6 +128,8 @@ union control_reply {
     struct control_reloaded reloaded;
     struct control_policy policy;
     struct control_exit exit;
+    struct control_setup setup;
+    struct control_configured configured;
 };
 
 /* What the supervisor says before its reply. */

@@ -93,6 +93,11 @@ void caller_set_hooks(struct control_caller *caller, struct caller_hooks hooks)
     caller->hooks = hooks;
 }
 
+bool caller_is_child(const struct control_caller *caller)
+{
+    return caller->is_child;
+}
+
 struct arena *caller_arena(struct control_caller *caller)
 {
     return &caller->arena;
@@ -205,6 +210,16 @@ struct result control_server_adopt(struct control_server *server, int fd, struct
     caller->is_child = true;
     caller->connection.line_max = CONTROL_CHILD_MESSAGE_MAX;
     return RESULT_OK;
+}
+
+void control_server_drop_children(struct control_server *server)
+{
+    for (struct control_caller *caller = LIST_FIRST(&server->callers), *next; caller;
+         caller = next) {
+        next = LIST_NEXT(caller, link);
+        if (caller->is_child)
+            drop_caller(caller);
+    }
 }
 
 struct result control_server_open(const struct control_server_setup *setup,

@@ -29,6 +29,8 @@ MUST_USE struct result control_server_open(const struct control_server_setup *se
  * `fd`. */
 MUST_USE struct result control_server_adopt(struct control_server *server, int fd,
                                             struct error *err);
+/* Ends the connections from control_server_adopt(). */
+void control_server_drop_children(struct control_server *server);
 /* Removes the socket, and ends every call. Callers of caller_reply_at_close() get `failure`, or
  * their reply if that is NULL. `server` may be NULL. */
 void control_server_close(struct control_server *server, const struct error *failure);
@@ -50,5 +52,7 @@ struct caller_hooks {
 };
 
 void caller_set_hooks(struct control_caller *caller, struct caller_hooks hooks);
+/* The connection came from control_server_adopt(), not from the socket. */
+bool caller_is_child(const struct control_caller *caller);
 /* Memory that lasts as long as the caller. */
 struct arena *caller_arena(struct control_caller *caller);

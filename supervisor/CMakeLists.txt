@@ -1,6 +1,7 @@
 keyweir_library(supervisor
     SOURCES
         command_line.c
+        controller.c
         covers.c
         detach.c
         environment.c
@@ -10,6 +11,7 @@ keyweir_library(supervisor
         lifecycle.c
         netd_hooks.c
         outcome.c
+        overlay.c
         reload.c
         repository.c
         secret_changes.c
@@ -46,7 +48,9 @@ keyweir_library(supervisor
         network/netd_notices.c
         network/netd_process.c
         network/netd_services.c
+        requests/controller.c
         requests/deferred_reply.c
+        requests/health.c
         requests/policy.c
         requests/secrets.c
         requests/status.c
@@ -55,9 +59,10 @@ keyweir_library(supervisor
         secrets/fetch.c
         secrets/loans.c
         secrets/minter.c
+        secrets/overlay_values.c
         secrets/redaction.c
         secrets/store.c
-    USES audit console control-server netd-kernel parsers vault-sources vm-launcher)
+    USES audit console control-server netd-kernel parsers policy-compat vault-sources vm-launcher)
 
 add_executable(keyweir-wrap modes/wrap/init/main.c modes/wrap/init/mounts.c)
 target_link_libraries(keyweir-wrap base)

@@ -7,6 +7,7 @@
 #include "base/paths.h"
 #include "base/streams.h"
 #include "supervisor/command_line.h"
+#include "supervisor/controller.h"
 #include "supervisor/requests/table.h"
 #include "supervisor/supervisor.h"
 #include "supervisor/trust.h"
@@ -33,8 +34,7 @@ static struct result load_spec(struct supervisor *supervisor, struct error *err)
     if (!result_failed(opened) && mode->configure)
         mode->configure(&draft);
     TRY(lockdown_hide_memory(err));
-    if (launch->attendant.prepare)
-        TRY(launch->attendant.prepare(launch->attendant.context, supervisor, draft.config, err));
+    TRY(controller_open(supervisor, &draft, &supervisor->controller, err));
     TRY(spec_resolve(&draft, &supervisor->first_spec, err));
     supervisor->spec = supervisor->first_spec;
     TRY(supervisor_open_secrets(supervisor, err));
@@ -142,12 +142,12 @@ static void supervisor_free(struct supervisor *supervisor)
 
     if (supervisor->secrets && result_failed(secret_store_finish(supervisor->secrets, &err)))
         error_report(&err);
-    if (supervisor->launch->attendant.release)
-        supervisor->launch->attendant.release(supervisor->launch->attendant.context);
+    controller_stop(supervisor->controller);
     if (supervisor->mode_state)
         supervisor->mode->release(supervisor->mode_state);
     detach_end(&supervisor->detachment);
     netd_free(MOVE(supervisor->netd));
+    controller_free(MOVE(supervisor->controller));
     identity_close(&supervisor->identity);
     close_control(supervisor);
     if (supervisor->state_timer)

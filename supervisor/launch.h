@@ -1,6 +1,7 @@
 /* Runs one sandbox, from its start to its last record. This process becomes its netd. */
 #pragma once
 
+#include "base/helper.h"
 #include "policy/sandbox.h"
 #include "vm-launcher/launcher.h"
 
@@ -12,15 +13,12 @@ extern const struct mode mode_run;
 extern const struct mode mode_attach;
 extern const struct mode mode_sidecar;
 
-/* An API that runs inside netd, and changes its policy. Each gets `context`. */
-struct attendant {
-    /* Before the spec is resolved, so it may change `config`. */
-    struct result (*prepare)(void *context, struct supervisor *supervisor,
-                             struct host_config *config, struct error *err);
-    /* Once the rules hold. */
-    struct result (*start)(void *context, struct error *err);
-    void (*release)(void *context);
-    void *context;
+/* A program that steers the sandbox for an API; see control/controller.h. */
+struct controller_request {
+    const char *name;  /* the key of its note in the identity; NULL for no controller */
+    const char *title; /* for messages */
+    enum helper_program program;
+    char **env; /* its whole environment, which is wiped once it has started */
 };
 
 /* What `attach` is to gate, as it was typed. */
@@ -45,7 +43,7 @@ struct launch {
     struct attachment_request attachment;
     const char *identity;
     const char *export;
-    struct attendant attendant; /* or zeros */
+    struct controller_request controller;
 };
 
 /* Returns the exit status, having reported any error. */

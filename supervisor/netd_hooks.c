@@ -61,7 +61,7 @@ struct result supervisor_open_log(struct supervisor *supervisor, struct error *e
         .loop = supervisor->loop,
         .sandbox = spec->sandbox->name,
         .run = spec->id,
-        .owner = {.tenant = spec->launch->request.tenant, .labels = spec->launch->labels},
+        .owner = {.tenant = spec->launch->request.tenant, .labels = spec->labels},
         .file = spec->launch->audit,
         .config = &spec->config->audit,
         .hooks = &hooks,

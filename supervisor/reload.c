@@ -5,13 +5,9 @@
 #include "base/paths.h"
 #include "supervisor/supervisor.h"
 
-/* With no `content`, the Sandboxfile is read again. */
-static struct result swap_spec(struct supervisor *supervisor, struct span content,
-                               struct error *err)
+struct result supervisor_use_spec(struct supervisor *supervisor, const struct spec *next,
+                                  struct error *err)
 {
-    const struct spec *next = NULL;
-
-    TRY(spec_revise(supervisor->spec, content, secret_store_lent(supervisor->secrets), &next, err));
     if (result_failed(netd_set_policy(supervisor->netd, next->policy, err))) {
         spec_free(next);
         return RESULT_FAILED;
@@ -23,14 +19,28 @@ static struct result swap_spec(struct supervisor *supervisor, struct span conten
     return RESULT_OK;
 }
 
+/* With no `content`, the Sandboxfile is read again. */
+static struct result swap_spec(struct supervisor *supervisor, struct span content,
+                               struct error *err)
+{
+    const struct spec *next = NULL;
+
+    TRY(spec_revise(supervisor->spec, content, secret_store_lent(supervisor->secrets), &next, err));
+    return supervisor_use_spec(supervisor, next, err);
+}
+
+void supervisor_record_refusal(struct supervisor *supervisor, const struct error *refusal)
+{
+    netd_record_refused_policy(supervisor->netd, supervisor->spec->policy, refusal->text);
+    supervisor_flush(supervisor);
+}
+
 /* Records why a change was refused, if it was. Returns `swapped`. */
 static struct result record_refusal(struct supervisor *supervisor, struct result swapped,
                                     const struct error *refusal)
 {
-    if (result_failed(swapped)) {
-        netd_record_refused_policy(supervisor->netd, supervisor->spec->policy, refusal->text);
-        supervisor_flush(supervisor);
-    }
+    if (result_failed(swapped))
+        supervisor_record_refusal(supervisor, refusal);
     return swapped;
 }
 

@@ -2,6 +2,7 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
+#include "supervisor/controller.h"
 #include "supervisor/supervisor.h"
 
 /* The error is the one that aborted the run. */
@@ -38,13 +39,11 @@ static struct result start_with_streams(struct supervisor *supervisor, struct er
 
 static struct result start_sandbox(struct supervisor *supervisor, struct error *err)
 {
-    const struct launch *launch = supervisor->launch;
     const struct mode *mode = supervisor->mode;
     struct rlimit files;
 
     TRY(lifecycle_start_timers(supervisor, err));
-    if (launch->attendant.start)
-        TRY(launch->attendant.start(launch->attendant.context, err));
+    TRY(controller_await_start(supervisor->controller, supervisor->control, err));
     TRY(mode->is_foreign ? mode->start(supervisor->mode_state, NULL, err)
                          : start_with_streams(supervisor, err));
     lifecycle_advance(supervisor, mode->is_foreign ? RUN_EVENT_ATTACHED : RUN_EVENT_SPAWNED);

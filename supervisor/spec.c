@@ -25,6 +25,7 @@ static void storage_free(struct spec_storage *storage)
     if (!storage)
         return;
     sandbox_free(&storage->sandbox);
+    json_decref(storage->spec.overlay);
     config_free(storage->config);
     arena_free(&storage->arena);
     free(storage);
@@ -39,7 +40,8 @@ void spec_free(const struct spec *spec)
 struct result spec_draft_open(const struct launch *launch, struct spec_draft *draft,
                               struct error *err)
 {
-    *draft = (struct spec_draft){.launch = launch, .config = calloc(1, sizeof *draft->config)};
+    *draft = (struct spec_draft){
+        .launch = launch, .labels = launch->labels, .config = calloc(1, sizeof *draft->config)};
     return draft->config ? host_config_load(launch->config, draft->config, err)
                          : error_no_memory(err);
 }
@@ -84,6 +86,24 @@ static const char *real_path_of(const char *file, struct arena *arena)
     return file && realpath(file, real.text) ? arena_printf(arena, "%s", real.text) : NULL;
 }
 
+static struct result add_overlay(struct policy *policy, void *context, struct error *err)
+{
+    const struct spec_overlay *overlay = context;
+
+    return policy_add_overlay(policy, overlay->rules, overlay->check, err);
+}
+
+static struct result load_with_overlay(struct sandbox_request request, struct spec_overlay overlay,
+                                       const struct host_config *config, struct sandbox *sandbox,
+                                       struct error *err)
+{
+    if (overlay.rules) {
+        request.amend = add_overlay;
+        request.context = &overlay;
+    }
+    return sandbox_load(&request, config, sandbox, err);
+}
+
 struct result spec_resolve(struct spec_draft *draft, const struct spec **spec, struct error *err)
 {
     const struct launch *launch = draft->launch;
@@ -96,20 +116,25 @@ struct result spec_resolve(struct spec_draft *draft, const struct spec **spec, s
     struct arena *arena = &storage->arena;
 
     storage->config = MOVE(draft->config);
-    TRY(sandbox_load(&launch->request, storage->config, sandbox, err));
+    TRY(load_with_overlay(
+        launch->request,
+        (struct spec_overlay){.rules = draft->overlay, .check = OVERLAY_ACCEPT_DENIED_HOSTS},
+        storage->config, sandbox, err));
     if (launch->request.tenant)
         TRY(check_given_values(sandbox, arena, err));
-    TRY(check_labels(launch->labels, err));
+    TRY(check_labels(draft->labels, err));
     storage->spec =
         (struct spec){.launch = launch,
                       .id = launch->id ? launch->id : sandbox_id_make(arena, sandbox->name),
+                      .labels = draft->labels,
                       .config = storage->config,
                       .sandbox = sandbox,
                       .real_file = real_path_of(sandbox->file, arena),
                       .revision = 1,
                       .current = sandbox,
                       .policy = sandbox->policy,
-                      .origin = file_origin_of(sandbox->file, arena)};
+                      .origin = file_origin_of(sandbox->file, arena),
+                      .overlay = json_incref(draft->overlay)};
     TRY(sandbox_id_check(storage->spec.id, err));
     if (arena->failed)
         return error_no_memory(err);
@@ -138,8 +163,9 @@ static struct sandbox_request request_again(const struct spec *spec, struct span
     return request;
 }
 
-struct result spec_revise(const struct spec *spec, struct span content, const char *const *lent,
-                          const struct spec **next, struct error *err)
+static struct result revise(const struct spec *spec, struct span content,
+                            struct spec_overlay overlay, const char *const *lent,
+                            const struct spec **next, struct error *err)
 {
     OWNED(storage_free) struct spec_storage *storage = calloc(1, sizeof *storage);
 
@@ -151,9 +177,10 @@ struct result spec_revise(const struct spec *spec, struct span content, const ch
 
     if (arena->failed)
         return error_no_memory(err);
-    TRY(sandbox_load(&request, spec->config, &storage->sandbox, err));
+    TRY(load_with_overlay(request, overlay, spec->config, &storage->sandbox, err));
     TRY(spec_check_changes(spec->sandbox, &storage->sandbox, lent, err));
     storage->spec = *spec;
+    storage->spec.overlay = json_incref(overlay.rules);
     storage->spec.revision++;
     storage->spec.current = &storage->sandbox;
     storage->spec.policy = storage->sandbox.policy;
@@ -163,4 +190,20 @@ struct result spec_revise(const struct spec *spec, struct span content, const ch
         return error_no_memory(err);
     *next = &MOVE(storage)->spec;
     return RESULT_OK;
+}
+
+struct result spec_revise(const struct spec *spec, struct span content, const char *const *lent,
+                          const struct spec **next, struct error *err)
+{
+    /* A Sandboxfile may deny the host of one of the overlay's bindings. */
+    const struct spec_overlay same = {.rules = spec->overlay, .check = OVERLAY_ACCEPT_DENIED_HOSTS};
+
+    return revise(spec, content, same, lent, next, err);
+}
+
+struct result spec_revise_overlay(const struct spec *spec, struct spec_overlay overlay,
+                                  const char *const *lent, const struct spec **next,
+                                  struct error *err)
+{
+    return revise(spec, spec->current->content, overlay, lent, next, err);
 }

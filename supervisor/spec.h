@@ -2,6 +2,7 @@
  * and the tenant's grants, resolved once. A spec never changes. A new policy is a new spec. */
 #pragma once
 
+#include "policy/compat/overlay.h"
 #include "supervisor/file_origin.h"
 #include "supervisor/launch.h"
 
@@ -9,6 +10,7 @@ struct spec {
     /* These are the same in every revision, and what they point to lasts for the whole run. */
     const struct launch *launch;
     const char *id;
+    const char *const *labels; /* KEY=VALUE */
     const struct host_config *config;
     const struct sandbox *sandbox; /* as it was at the start, so do not use its policy */
     const char *real_file;         /* the Sandboxfile with links followed, or NULL */
@@ -18,12 +20,15 @@ struct spec {
     const struct sandbox *current; /* differs from `sandbox` only in its network and secrets */
     const struct policy *policy;   /* that of `current` */
     struct file_origin origin;     /* of the Sandboxfile when it was last read */
+    json_t *overlay;               /* a controller's rules over the Sandboxfile's, or NULL */
 };
 
 /* What a spec is resolved from. Until then, a mode may add what it finds on this host. */
 struct spec_draft {
     const struct launch *launch;
     struct host_config *config;
+    const char *const *labels; /* these must last for the whole run */
+    json_t *overlay;           /* or NULL; the spec takes its own reference */
 };
 
 /* Reads the host's configuration. Free `draft` even after a failure. */
@@ -41,6 +46,16 @@ MUST_USE struct result spec_resolve(struct spec_draft *draft, const struct spec 
 MUST_USE struct result spec_revise(const struct spec *spec, struct span content,
                                    const char *const *lent, const struct spec **next,
                                    struct error *err);
+
+struct spec_overlay {
+    json_t *rules; /* or NULL; the spec takes its own reference */
+    enum overlay_check check;
+};
+
+/* The same with another overlay, and the Sandboxfile as it was last read. */
+MUST_USE struct result spec_revise_overlay(const struct spec *spec, struct spec_overlay overlay,
+                                           const char *const *lent, const struct spec **next,
+                                           struct error *err);
 
 /* Free the first revision last. */
 void spec_free(const struct spec *spec);

@@ -39,6 +39,7 @@ struct supervisor {
     unsigned gate_drained_s;
     struct shipping shipping;
     struct control_server *control;
+    struct controller *controller; /* or NULL */
     struct console *console;
     struct event *state_timer; /* limits the time in the current state */
     struct gate_ack gate_stopped;
@@ -134,6 +135,11 @@ MUST_USE struct result supervisor_rebind(struct supervisor *supervisor, struct e
 /* The same with another text in the file's place. */
 MUST_USE struct result supervisor_replace(struct supervisor *supervisor, struct span content,
                                           struct error *err);
+/* The same with a revision that is ready. Takes over `next`, even after a failure. */
+MUST_USE struct result supervisor_use_spec(struct supervisor *supervisor, const struct spec *next,
+                                           struct error *err);
+/* Records that the policy stays as it is, and why. */
+void supervisor_record_refusal(struct supervisor *supervisor, const struct error *refusal);
 
 /* secret_changes.c */
 MUST_USE struct result supervisor_open_secrets(struct supervisor *supervisor, struct error *err);

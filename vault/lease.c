@@ -93,6 +93,16 @@ struct result leases_put(struct leases *leases, const char *name, const char *pl
     return RESULT_OK;
 }
 
+void lease_restore_previous_value(struct lease *lease)
+{
+    struct secret *latest = lease->values[0];
+
+    if (!lease->values[1])
+        return;
+    lease->values[0] = lease->values[1];
+    lease->values[1] = latest;
+}
+
 struct result lease_set_placeholder(struct lease *lease, const char *placeholder, struct error *err)
 {
     char *own = strdup(placeholder);

@@ -52,6 +52,8 @@ struct leases {
 /* Adds a lease, or gives the one of that name a new value. The old value is still masked. */
 MUST_USE struct result leases_put(struct leases *leases, const char *name, const char *placeholder,
                                   struct span value, struct lease **lease, struct error *err);
+/* Undoes the last leases_put() that gave the lease a new value. That value is still masked. */
+void lease_restore_previous_value(struct lease *lease);
 /* Call this only before the gate has the lease. */
 MUST_USE struct result lease_set_placeholder(struct lease *lease, const char *placeholder,
                                              struct error *err);

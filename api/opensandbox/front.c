@@ -1,135 +1,131 @@
-/* Keeps keyweir-front running, and reads what it relays as hostile input. */
+/* The workload could take keyweir-front over, so what that relays is read as hostile input. */
+#include "api/opensandbox/front.h"
+
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
-#include <signal.h>
+#include <event2/event.h>
 
-#include "api/opensandbox/egress.h"
-#include "api/opensandbox/relay.h"
-#include "base/spawn.h"
+#include "api/opensandbox/routes.h"
+#include "base/cursor.h"
+#include "base/helper.h"
 
 enum {
     RESTART_PAUSE_US = 200000
 };
 
-void front_stop(struct egress *egress)
+void front_stop(struct front *front)
 {
-    struct front *front = &egress->front;
-
-    if (front->pid > 0) {
-        kill(front->pid, SIGKILL);
-        spawn_wait(front->pid);
-    }
-    front->pid = 0;
+    child_kill(&front->process);
     if (front->relay)
         bufferevent_free(MOVE(front->relay));
     if (front->restart)
         event_free(MOVE(front->restart));
-    gate_ack_cancel(&front->ack);
-    buffer_free(&front->answer);
 }
 
 static void on_restart(evutil_socket_t fd, short what, void *context)
 {
-    struct egress *egress = context;
+    struct front *front = context;
     struct error err;
 
     (void)fd, (void)what;
-    if (result_failed(front_start(egress, &err)))
-        supervisor_abort(egress->supervisor, &err);
+    if (result_failed(front_start(front, &err)))
+        front->on_failure(&err, front->context);
 }
 
-static void on_ended(struct bufferevent *relay, short what, void *context)
+static void restart_soon(struct front *front)
 {
-    struct egress *egress = context;
+    struct error err;
 
-    (void)relay, (void)what;
     notice("restarting the API's server, which has failed");
-    front_stop(egress);
-    if ((egress->front.restart =
-             evtimer_new(supervisor_loop(egress->supervisor), on_restart, egress)))
-        evtimer_add(egress->front.restart, &(struct timeval){.tv_usec = RESTART_PAUSE_US});
+    front_stop(front);
+    front->restart = evtimer_new(front->loop, on_restart, front);
+    if (front->restart &&
+        evtimer_add(front->restart, &(struct timeval){.tv_usec = RESTART_PAUSE_US}) == 0)
+        return;
+    error_no_memory(&err);
+    front->on_failure(&err, front->context);
 }
 
-static void send_answer(void *context)
+static void on_relay_ended(struct bufferevent *relay, short what, void *context)
 {
-    struct front *front = &((struct egress *)context)->front;
-    CLEANUP(buffer_free) struct buffer framed = {0};
-
-    buffer_add_prefixed(&framed, buffer_span(&front->answer), RELAY_LENGTH_WIDTH);
-    if (front->answer.failed || framed.failed ||
-        bufferevent_write(front->relay, framed.data, framed.len) < 0)
-        on_ended(NULL, 0, context);
-    buffer_free(&front->answer);
+    (void)relay, (void)what;
+    restart_soon(context);
 }
 
-static void take_request(struct egress *egress, struct cursor in)
+/* Adds the answer, after its length. */
+static void serve(struct egress *egress, struct cursor in, struct buffer *out)
 {
-    struct request request = {egress, .is_trial = cursor_u8(&in)};
+    CLEANUP(egress_request_free) struct egress_request request = {.egress = egress};
+    CLEANUP(buffer_free) struct buffer answer = {0};
 
+    request.stage = cursor_u8(&in) == RELAY_HEAD ? RELAY_HEAD : RELAY_WHOLE;
     request.method = cursor_string(&in);
     request.path = cursor_string(&in);
     request.token = cursor_string(&in);
     request.forwarded_proto = cursor_string(&in);
     cursor_copy(&in, &request.peer, sizeof request.peer);
     request.body = in.rest;
-    egress_serve(&request, &egress->front.answer);
-    json_decref(request.answer);
-    arena_free(&request.arena);
-    egress->front.ack = (struct gate_ack){send_answer, egress};
-    if (request.has_changed)
-        netd_send_policy(supervisor_netd(egress->supervisor), &egress->front.ack);
+    egress_serve(&request, &answer);
+    buffer_add_prefixed(out, buffer_span(&answer), RELAY_LENGTH_WIDTH);
+    out->failed |= answer.failed;
 }
 
-static void on_readable(struct bufferevent *relay, void *context)
+static void on_relay_readable(struct bufferevent *relay, void *context)
 {
-    struct egress *egress = context;
+    CLEANUP(buffer_free) struct buffer answer = {0};
+    struct front *front = context;
     struct evbuffer *input = bufferevent_get_input(relay);
-    size_t have = evbuffer_get_length(input);
+    size_t received = evbuffer_get_length(input);
     char length[RELAY_LENGTH_WIDTH];
 
     if (evbuffer_copyout(input, length, sizeof length) != sizeof length)
         return;
 
-    size_t len = sizeof length +
-                 cursor_number(&(struct cursor){span_bytes(length, sizeof length)}, sizeof length);
+    struct cursor length_field = cursor_over(span_bytes(length, sizeof length));
+    size_t len = sizeof length + cursor_number(&length_field, sizeof length);
 
-    if (len <= RELAY_REQUEST_MAX && have < len)
+    if (len <= RELAY_REQUEST_MAX && received < len)
         return;
 
-    bool is_in_turn = !egress->front.ack.id && !evbuffer_get_length(bufferevent_get_output(relay));
-    char *bytes = have == len && is_in_turn ? (char *)evbuffer_pullup(input, -1) : NULL;
+    /* A sound front sends one request, and then waits for the whole answer. */
+    bool is_in_turn = received == len && !evbuffer_get_length(bufferevent_get_output(relay));
+    char *bytes = is_in_turn ? (char *)evbuffer_pullup(input, -1) : NULL;
 
     if (!bytes) {
-        on_ended(relay, 0, egress);
+        restart_soon(front);
         return;
     }
-    take_request(egress, cursor_over(span_after(span_bytes(bytes, len), sizeof length)));
+    serve(front->egress, cursor_over(span_after(span_bytes(bytes, len), sizeof length)), &answer);
     explicit_bzero(bytes, len);
     evbuffer_drain(input, len);
-    if (!egress->front.ack.id)
-        send_answer(egress);
+    if (answer.failed || bufferevent_write(relay, answer.data, answer.len) < 0)
+        restart_soon(front);
 }
 
-struct result front_start(struct egress *egress, struct error *err)
+struct result front_start(struct front *front, struct error *err)
 {
-    struct front *front = &egress->front;
-    struct path program;
     int ends[2];
 
-    TRY(path_beside_program("keyweir-front", &program, err));
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot start the API's server");
 
+    AUTO_CLOSE int ours = ends[0];
     AUTO_CLOSE int theirs = ends[1];
-    const int fds[FRONT_FD_COUNT] = {-1, -1, STDERR_FILENO, theirs, front->listener};
+    const int fds[FRONT_FD_COUNT] = {
+        [STDIN_FILENO] = -1,
+        [STDOUT_FILENO] = -1,
+        [STDERR_FILENO] = STDERR_FILENO,
+        [FRONT_FD_RELAY] = theirs,
+        [FRONT_FD_LISTENER] = front->listener,
+    };
 
-    evutil_make_socket_nonblocking(ends[0]);
-    if (!(front->relay = bufferevent_socket_new(supervisor_loop(egress->supervisor), ends[0],
-                                                BEV_OPT_CLOSE_ON_FREE)))
+    evutil_make_socket_nonblocking(ours);
+    if (!(front->relay = bufferevent_socket_new(front->loop, ours, BEV_OPT_CLOSE_ON_FREE)))
         return error_no_memory(err);
-    bufferevent_setcb(front->relay, on_readable, NULL, on_ended, egress);
+    fd_move(&ours);
+    bufferevent_setcb(front->relay, on_relay_readable, NULL, on_relay_ended, front);
     bufferevent_enable(front->relay, EV_READ);
-    return spawn_start(&(struct spawn){(char *[]){program.text, NULL}, NULL, fds, COUNT_OF(fds),
-                                       .new_session = true},
-                       &front->pid, err);
+    return helper_spawn(&front->process, HELPER_FRONT,
+                        &(struct spawn){.fds = fds, .fd_count = COUNT_OF(fds), .new_session = true},
+                        err);
 }

@@ -1,5 +1,5 @@
-/* keyweir-front: reads the HTTP of OpenSandbox's API, which the workload can reach too. It has no
- * token, file or capability; netd decides everything. */
+/* keyweir-front reads the HTTP of OpenSandbox's API, which the workload can reach too. It has no
+ * token, file or capability, and relays each request to keyweir-opensandbox. */
 #include <event2/event.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -41,14 +41,14 @@ static void receive(struct buffer *bytes, size_t len)
     }
 }
 
-/* Blocks, since netd answers at once and takes one request at a time. With `is_trial`, a request
- * that netd admits is left unanswered. */
-static void relay(struct exchange *exchange, bool is_trial)
+/* Blocks, because keyweir-opensandbox takes one request at a time. A head that is admitted is left
+ * unanswered. */
+static void relay(struct exchange *exchange, enum relay_stage stage)
 {
     CLEANUP(buffer_free) struct buffer request = {0};
     CLEANUP(buffer_free) struct buffer bytes = {0};
 
-    buffer_add_number(&request, is_trial, 1);
+    buffer_add_number(&request, stage, 1);
     buffer_add_string(&request, exchange->method);
     buffer_add_string(&request, exchange->path);
     buffer_add_string(&request, exchange_header(exchange, "opensandbox-egress-auth"));
@@ -63,13 +63,13 @@ static void relay(struct exchange *exchange, bool is_trial)
     receive(&bytes, cursor_number(&(struct cursor){buffer_span(&bytes)}, RELAY_LENGTH_WIDTH));
 
     struct cursor answer = cursor_over(buffer_span(&bytes));
-    enum http_status status = cursor_u16(&answer);
+    enum http_status status = cursor_number(&answer, RELAY_STATUS_WIDTH);
     const char *type = cursor_string(&answer);
     const char *allowed = cursor_string(&answer);
 
     if (*allowed)
         buffer_printf(&exchange->answer_headers, "Allow: %s\r\n", allowed);
-    if (status)
+    if ((int)status != RELAY_SEND_BODY)
         exchange_answer(exchange, status, type, answer.rest);
 }
 
@@ -77,14 +77,14 @@ static void admit(struct exchange *exchange, void *context)
 {
     (void)context;
     exchange->body_max = RELAY_BODY_MAX;
-    relay(exchange, true);
+    relay(exchange, RELAY_HEAD);
     exchange->is_known = !exchange->status;
 }
 
 static void serve(struct exchange *exchange, void *context)
 {
     (void)context;
-    relay(exchange, false);
+    relay(exchange, RELAY_WHOLE);
 }
 
 static struct result run(struct error *err)
@@ -92,7 +92,7 @@ static struct result run(struct error *err)
     struct event_base *loop = event_base_new();
 
     signal(SIGPIPE, SIG_IGN);
-#ifndef KEYWEIR_SANITIZE /* whose shadow memory would count */
+#ifndef KEYWEIR_SANITIZE /* the sanitizer's shadow memory would count */
     setrlimit(RLIMIT_DATA, &(struct rlimit){MEMORY_MAX, MEMORY_MAX});
 #endif
     if (!loop ||

@@ -1,8 +1,8 @@
-/* /policy */
-#include "api/opensandbox/egress.h"
+/* The handlers of /policy. */
+#include "api/opensandbox/routes.h"
 #include "policy/compat/opensandbox.h"
 
-static struct result describe(struct request *request, const char *reason, struct error *err)
+static struct result describe(struct egress_request *request, const char *reason, struct error *err)
 {
     const json_t *policy = request->egress->state.policy;
     const char *mode = json_array_size(json_field(policy, "egress")) ? "enforcing"
@@ -15,24 +15,24 @@ static struct result describe(struct request *request, const char *reason, struc
     return request->answer ? RESULT_OK : error_no_memory(err);
 }
 
-static struct result put_in_force(struct request *request, json_t *policy, const char *reason,
-                                  struct error *err)
+static struct result put_in_force(struct egress_request *request, json_t *policy,
+                                  const char *reason, struct error *err)
 {
     struct egress *egress = request->egress;
     struct egress_state next = egress->state;
 
     if (!(next.policy = policy))
         return error_no_memory(err);
-    if (json_array_size(json_field(policy, "egress")) > egress->rules_max) {
+    if (json_array_size(json_field(policy, "egress")) > egress->settings.rules_max) {
         request->status = HTTP_TOO_LARGE;
-        return error_set(err, "a policy has at most %u rules", (unsigned)egress->rules_max);
+        return error_set(err, "a policy has at most %u rules",
+                         (unsigned)egress->settings.rules_max);
     }
     TRY(egress_switch(egress, next, err));
-    request->has_changed = true;
     return describe(request, reason, err);
 }
 
-struct result policy_get(struct request *request, struct error *err)
+struct result policy_get(struct egress_request *request, struct error *err)
 {
     TRY(describe(request, NULL, err));
     return json_object_set(request->answer, "policy", request->egress->state.policy) < 0
@@ -40,7 +40,7 @@ struct result policy_get(struct request *request, struct error *err)
                : RESULT_OK;
 }
 
-struct result policy_put(struct request *request, struct error *err)
+struct result policy_put(struct egress_request *request, struct error *err)
 {
     json_auto_t *given = NULL;
     json_auto_t *policy = NULL;
@@ -51,7 +51,7 @@ struct result policy_put(struct request *request, struct error *err)
     return put_in_force(request, policy, given ? NULL : "the policy was reset to deny all", err);
 }
 
-/* False if `seen` had it already, in any case. */
+/* Adds the target to `seen`. False if it was there already, in any case. */
 static bool note_target(json_t *seen, const char *target, struct arena *arena)
 {
     char *key = arena_string(arena, span_trim(span_of(target)));
@@ -61,8 +61,9 @@ static bool note_target(json_t *seen, const char *target, struct arena *arena)
     return key && !json_object_get(seen, key) && json_object_set_new(seen, key, json_true()) == 0;
 }
 
-/* Keeps the first of `rules` for each target that is not yet in `seen`. */
-static struct result put_rules(struct request *request, const json_t *rules, json_t *seen,
+/* Puts in force the first of `rules` for each target that is not yet in `seen`. The answer has
+ * `reason` if no rule was dropped. */
+static struct result put_rules(struct egress_request *request, const json_t *rules, json_t *seen,
                                const char *reason, struct error *err)
 {
     json_auto_t *policy =
@@ -80,14 +81,15 @@ static struct result put_rules(struct request *request, const json_t *rules, jso
     return put_in_force(request, policy, json_array_size(kept) == index ? reason : NULL, err);
 }
 
-static struct result read_list(const struct request *request, json_t **list, struct error *err)
+static struct result read_list(const struct egress_request *request, json_t **list,
+                               struct error *err)
 {
     TRY(json_body_parse(request->body, list, err));
     return json_array_size(*list) ? RESULT_OK
                                   : error_usage(err, "the body must be a list that is not empty");
 }
 
-struct result policy_patch(struct request *request, struct error *err)
+struct result policy_patch(struct egress_request *request, struct error *err)
 {
     json_auto_t *seen = json_object();
     json_auto_t *given = NULL;
@@ -100,7 +102,7 @@ struct result policy_patch(struct request *request, struct error *err)
     return put_rules(request, rules, seen, NULL, err);
 }
 
-struct result policy_delete(struct request *request, struct error *err)
+struct result policy_delete(struct egress_request *request, struct error *err)
 {
     json_auto_t *seen = json_object();
     json_auto_t *targets = NULL;

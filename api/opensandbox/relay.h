@@ -1,9 +1,9 @@
-/* Between keyweir-front, which speaks HTTP, and netd. Each message follows its length, and each
- * request is answered before the next.
+/* The messages between keyweir-front, which speaks HTTP, and keyweir-opensandbox, which decides.
+ * Each message follows its length, and each request is answered before the next is sent.
  *
- * A request: a byte that is 1 for a trial, which only asks whether its body is worth reading;
- * method, path, token and X-Forwarded-Proto as strings; the peer's address; the body.
- * An answer: the status in 2 bytes, or 0 for "it is"; type and Allow as strings; the body. */
+ * A request has its stage in one byte; the method, path, token and X-Forwarded-Proto as strings;
+ * the peer's address; and the body. An answer has the status; the content type and the Allow header
+ * as strings; and the body. */
 #pragma once
 
 enum {
@@ -12,8 +12,16 @@ enum {
     FRONT_FD_COUNT
 };
 
+/* An HTTP request is relayed twice, so that no body is read for a client without the token. */
+enum relay_stage {
+    RELAY_HEAD,
+    RELAY_WHOLE,
+};
+
 enum {
     RELAY_LENGTH_WIDTH = 4,
+    RELAY_STATUS_WIDTH = 2,
+    RELAY_SEND_BODY = 0, /* in place of a status: the head is admitted */
     RELAY_BODY_MAX = 1 << 20,
     RELAY_REQUEST_MAX = RELAY_BODY_MAX + 65536,
 };

@@ -1,122 +1,168 @@
-/* Who may ask what, and the form of the answers. */
-#include <openssl/crypto.h>
+/* The table of routes, who may use each, and the form of the answers. */
+#include "api/opensandbox/routes.h"
 
-#include "api/opensandbox/egress.h"
+#include <nettle/memops.h>
+
 #include "base/text.h"
 
-enum trait {
-    OPEN = 1,
-    WRITES_VAULT = 2,
+#define LOOPBACK_RANGES "127.0.0.0/8,::1"
+
+enum egress_access {
+    ACCESS_WITH_TOKEN,
+    ACCESS_VAULT_WRITE, /* needs the token too, and may need a private connection */
+    ACCESS_PUBLIC,
 };
 
-static struct result tell_health(struct request *request, struct error *err)
-{
-    const struct supervisor *supervisor = request->egress->supervisor;
-
-    if (supervisor_state(supervisor) != RUN_STARTING && netd_has_gate(supervisor->netd))
-        return RESULT_OK;
-    request->status = HTTP_UNAVAILABLE;
-    return error_set(err, "the gate is starting");
-}
-
-static struct result forbid(struct request *request, struct error *err)
-{
-    request->status = HTTP_FORBIDDEN;
-    return error_set(err, "the vault's values are never shown");
-}
-
-static const struct route routes[] = {
-    {"GET", "/healthz", tell_health, OPEN},
-    {"GET", "/policy", policy_get},
-    {"POST", "/policy", policy_put},
-    {"PUT", "/policy", policy_put},
-    {"PATCH", "/policy", policy_patch},
-    {"DELETE", "/policy", policy_delete},
-    {"GET", "/credential-vault", vault_get},
-    {"POST", "/credential-vault", vault_create, WRITES_VAULT},
-    {"PATCH", "/credential-vault", vault_patch, WRITES_VAULT},
-    {"DELETE", "/credential-vault", vault_delete, WRITES_VAULT},
-    {"GET", "/credential-vault/_active", forbid, OPEN},
-    {"GET", "/credential-vault/*", vault_list},
-    {"GET", "/credential-vault/*/*", vault_get_entry},
-    {NULL},
+struct egress_route {
+    struct route match;
+    egress_handler *serve;
+    enum egress_access access;
 };
 
-static bool is_private_enough(const struct request *request)
-{
-    struct prefix range;
-
-    for (struct span rest = SPAN("127.0.0.0/8,::1"); rest.len;)
-        if (prefix_parse(span_split(&rest, ','), &range) && prefix_contains(range, request->peer))
-            return true;
-    for (struct span rest = span_of(request->egress->trusted_proxies); rest.len;)
-        if (prefix_parse(span_trim(span_split(&rest, ',')), &range) &&
-            prefix_contains(range, request->peer))
-            return span_is_nocase(span_of(request->forwarded_proto), "https");
-    return false;
-}
-
-static struct result refuse(struct request *request, enum http_status status, const char *text,
-                            struct error *err)
+static struct result refuse(struct egress_request *request, enum http_status status,
+                            const char *text, struct error *err)
 {
     request->status = status;
     return error_set(err, "%s", text);
 }
 
-static struct result admit(struct request *request, struct error *err)
+static struct result get_health(struct egress_request *request, struct error *err)
+{
+    return result_failed(egress_check_health(request->egress, err))
+               ? refuse(request, HTTP_UNAVAILABLE, "the gate is starting", err)
+               : RESULT_OK;
+}
+
+static struct result get_vault_values(struct egress_request *request, struct error *err)
+{
+    return refuse(request, HTTP_FORBIDDEN, "the vault's values are never shown", err);
+}
+
+static const struct egress_route routes[] = {
+    {.match = {.method = "GET", .pattern = "/healthz"},
+     .serve = get_health,
+     .access = ACCESS_PUBLIC},
+    {.match = {.method = "GET", .pattern = "/policy"}, .serve = policy_get},
+    {.match = {.method = "POST", .pattern = "/policy"}, .serve = policy_put},
+    {.match = {.method = "PUT", .pattern = "/policy"}, .serve = policy_put},
+    {.match = {.method = "PATCH", .pattern = "/policy"}, .serve = policy_patch},
+    {.match = {.method = "DELETE", .pattern = "/policy"}, .serve = policy_delete},
+    {.match = {.method = "GET", .pattern = "/credential-vault"}, .serve = vault_get},
+    {.match = {.method = "POST", .pattern = "/credential-vault"},
+     .serve = vault_create,
+     .access = ACCESS_VAULT_WRITE},
+    {.match = {.method = "PATCH", .pattern = "/credential-vault"},
+     .serve = vault_patch,
+     .access = ACCESS_VAULT_WRITE},
+    {.match = {.method = "DELETE", .pattern = "/credential-vault"},
+     .serve = vault_delete,
+     .access = ACCESS_VAULT_WRITE},
+    {.match = {.method = "GET", .pattern = "/credential-vault/_active"},
+     .serve = get_vault_values,
+     .access = ACCESS_PUBLIC},
+    {.match = {.method = "GET", .pattern = "/credential-vault/*"}, .serve = vault_list},
+    {.match = {.method = "GET", .pattern = "/credential-vault/*/*"}, .serve = vault_get_entry},
+};
+
+/* NULL if no route has the request's method and path. */
+static const struct egress_route *find_route(struct egress_request *request)
+{
+    for (const struct egress_route *route = routes; route < routes + COUNT_OF(routes); route++)
+        if (routing_try(&request->routing, &route->match, request->method, request->path,
+                        &request->arena))
+            return route;
+    return NULL;
+}
+
+static bool ranges_contain(const char *ranges, struct address address)
+{
+    struct prefix range;
+
+    for (struct span rest = span_of(ranges); rest.len;)
+        if (prefix_parse(span_trim(span_split(&rest, ',')), &range) &&
+            prefix_contains(range, address))
+            return true;
+    return false;
+}
+
+static bool came_privately(const struct egress_request *request)
+{
+    return ranges_contain(LOOPBACK_RANGES, request->peer) ||
+           (ranges_contain(request->egress->settings.trusted_proxies, request->peer) &&
+            span_is_nocase(span_of(request->forwarded_proto), "https"));
+}
+
+static bool has_token(const struct egress_request *request)
+{
+    struct sha256 hash = sha256_of(span_of(request->token));
+
+    return memeql_sec(hash.bytes, request->egress->settings.token_hash.bytes, sizeof hash.bytes);
+}
+
+/* `route` may be NULL. */
+static struct result admit(struct egress_request *request, const struct egress_route *route,
+                           struct error *err)
 {
     const struct egress *egress = request->egress;
-    const struct route *route = request->routing.route;
-    uint8_t token[SHA256_DIGEST_LENGTH];
 
-    SHA256((const uint8_t *)request->token, strlen(request->token), token);
-    /* An open route's body would be read for a stranger. */
-    if (route && route->traits & OPEN)
-        request->is_trial = false;
-    else if (CRYPTO_memcmp(token, egress->token, sizeof token) != 0)
+    if (!(route && route->access == ACCESS_PUBLIC) && !has_token(request))
         return refuse(request, HTTP_UNAUTHORIZED,
                       "send the token in the header OPENSANDBOX-EGRESS-AUTH", err);
     if (!route)
         return request->routing.allowed
                    ? refuse(request, HTTP_WRONG_METHOD, "this path does not take that method", err)
                    : refuse(request, HTTP_NOT_FOUND, "there is no such path", err);
-    if (route->traits & WRITES_VAULT && !egress->is_trusted)
+    if (route->access != ACCESS_VAULT_WRITE)
+        return RESULT_OK;
+    if (!egress->workload_has_ca)
         return refuse(request, HTTP_PRECONDITION_FAILED,
                       "the workload is not given our CA; set "
                       "OPENSANDBOX_EGRESS_MITMPROXY_TRANSPARENT, or give --export",
                       err);
-    if (route->traits & WRITES_VAULT && egress->requires_tls && !is_private_enough(request))
+    if (egress->settings.requires_tls && !came_privately(request))
         return refuse(
             request, HTTP_UPGRADE_REQUIRED,
             "the vault is written over loopback, or through a trusted proxy that ends TLS", err);
     return RESULT_OK;
 }
 
-void egress_serve(struct request *request, struct buffer *answer)
+/* Leaves the status at RELAY_SEND_BODY if the request is admitted and its body is still to come. */
+static struct result dispatch(struct egress_request *request, struct error *err)
+{
+    const struct egress_route *route = find_route(request);
+
+    TRY(admit(request, route, err));
+    /* A public route is answered from its head, so that no body is read for a stranger. */
+    if (request->stage == RELAY_HEAD && route->access != ACCESS_PUBLIC)
+        return RESULT_OK;
+    TRY(route->serve(request, err));
+    if (!request->status)
+        request->status = HTTP_OK;
+    return RESULT_OK;
+}
+
+void egress_serve(struct egress_request *request, struct buffer *answer)
 {
     struct error err;
+    bool has_failed = result_failed(dispatch(request, &err));
+    AUTO_FREE char *json = has_failed ? NULL : json_dumps(request->answer, JSON_COMPACT);
 
-    request->routing = route_find(routes, request->method, request->path, &request->arena);
-
-    struct result served = admit(request, &err);
-
-    if (!result_failed(served) && !request->is_trial)
-        served = request->routing.route->serve(request, &err);
-    if (!request->status && result_failed(served))
+    if (has_failed && !request->status)
         request->status = error_exit_status(&err) == EXIT_USAGE ? HTTP_BAD_REQUEST : HTTP_FAILED;
-    if (!request->status && !request->is_trial)
-        request->status = HTTP_OK;
-
-    AUTO_FREE char *json = result_failed(served) ? NULL : json_dumps(request->answer, JSON_COMPACT);
-
-    buffer_add_number(answer, request->status, 2);
+    buffer_add_number(answer, request->status, RELAY_STATUS_WIDTH);
     buffer_add_string(answer, json ? "application/json" : "text/plain; charset=utf-8");
     buffer_add_string(answer,
                       request->status == HTTP_WRONG_METHOD ? request->routing.allowed : NULL);
-    if (result_failed(served)) {
+    if (has_failed) {
         text_as_ascii(answer, span_of(err.text));
         buffer_add(answer, SPAN("\n"));
     } else if (request->status != HTTP_NO_CONTENT) {
         buffer_add(answer, json ? span_of(json) : SPAN("ok"));
     }
+}
+
+void egress_request_free(struct egress_request *request)
+{
+    json_decref(request->answer);
+    arena_free(&request->arena);
 }

@@ -1,5 +1,6 @@
-/* /credential-vault. A change is made to a copy, which then takes the vault's place whole. */
-#include "api/opensandbox/egress.h"
+/* The handlers of /credential-vault. A change is made to a copy, which then replaces the vault. */
+#include "api/opensandbox/routes.h"
+#include "api/opensandbox/vault_binding.h"
 #include "policy/binding.h"
 #include "vault/sources/source.h"
 
@@ -7,13 +8,17 @@ enum {
     ENTRY_NAME_MAX = 128
 };
 
-enum change {
+enum vault_change {
     CHANGE_DELETE,
     CHANGE_REPLACE,
     CHANGE_ADD,
 };
 
-static const char *const kinds[] = {"credentials", "bindings", NULL};
+#define CREDENTIALS "credentials"
+#define BINDINGS "bindings"
+
+/* The two kinds of entry that a vault has. */
+static const char *const kinds[] = {CREDENTIALS, BINDINGS, NULL};
 
 static json_int_t revision_of(const json_t *object)
 {
@@ -29,6 +34,7 @@ static json_t *describe_entry(const json_t *vault, const char *name, const json_
                      json_field(entry, "match"), "auth", json_field(entry, "auth"));
 }
 
+/* Sorted by name. */
 static json_t *describe_entries(const json_t *vault, const char *kind)
 {
     json_t *list = json_array();
@@ -45,59 +51,60 @@ static json_t *describe_entries(const json_t *vault, const char *kind)
     return list;
 }
 
-static struct result answer_with(struct request *request, json_t *answer, struct error *err)
+static struct result answer_with(struct egress_request *request, json_t *answer, struct error *err)
 {
     return (request->answer = answer) ? RESULT_OK : error_no_memory(err);
 }
 
-static struct result expect(struct request *request, const void *found, const char *lack,
-                            struct error *err)
+static struct result require_found(struct egress_request *request, const void *found,
+                                   const char *message, struct error *err)
 {
     if (found)
         return RESULT_OK;
     request->status = HTTP_NOT_FOUND;
-    return error_set(err, "%s", lack);
+    return error_set(err, "%s", message);
 }
 
-static struct result expect_vault(struct request *request, struct error *err)
+static struct result require_vault(struct egress_request *request, struct error *err)
 {
-    return expect(request, request->egress->state.vault, "there is no vault; POST one first", err);
+    return require_found(request, request->egress->state.vault, "there is no vault; POST one first",
+                         err);
 }
 
-struct result vault_get(struct request *request, struct error *err)
+struct result vault_get(struct egress_request *request, struct error *err)
 {
     const json_t *vault = request->egress->state.vault;
 
-    TRY(expect_vault(request, err));
+    TRY(require_vault(request, err));
     return answer_with(request,
-                       json_pack("{s:I, s:o, s:o}", "revision", revision_of(vault), kinds[0],
-                                 describe_entries(vault, kinds[0]), kinds[1],
-                                 describe_entries(vault, kinds[1])),
+                       json_pack("{s:I, s:o, s:o}", "revision", revision_of(vault), CREDENTIALS,
+                                 describe_entries(vault, CREDENTIALS), BINDINGS,
+                                 describe_entries(vault, BINDINGS)),
                        err);
 }
 
-struct result vault_list(struct request *request, struct error *err)
+struct result vault_list(struct egress_request *request, struct error *err)
 {
     const json_t *vault = request->egress->state.vault;
     const char *kind = request->routing.words[0];
 
-    TRY(expect_vault(request, err));
-    TRY(expect(request, texts_contain(kinds, span_of(kind)) ? kind : NULL, "there is no such path",
-               err));
+    TRY(require_vault(request, err));
+    TRY(require_found(request, texts_contain(kinds, span_of(kind)) ? kind : NULL,
+                      "there is no such path", err));
     return answer_with(request,
                        json_pack("{s:I, s:o}", "revision", revision_of(vault), kind,
                                  describe_entries(vault, kind)),
                        err);
 }
 
-struct result vault_get_entry(struct request *request, struct error *err)
+struct result vault_get_entry(struct egress_request *request, struct error *err)
 {
     const json_t *vault = request->egress->state.vault;
     const char *name = request->routing.words[1];
     const json_t *entry = json_field(json_field(vault, request->routing.words[0]), name);
 
-    TRY(expect_vault(request, err));
-    TRY(expect(request, entry, "the vault has nothing of that name", err));
+    TRY(require_vault(request, err));
+    TRY(require_found(request, entry, "the vault has nothing of that name", err));
     return answer_with(request, describe_entry(vault, name, entry), err);
 }
 
@@ -118,8 +125,8 @@ static struct result read_credential(const json_t *given, const char *name, json
 }
 
 /* `touched` has the names that this request has changed already. */
-static struct result change_entry(struct request *request, json_t *vault, const char *kind,
-                                  enum change change, const json_t *given, json_t *touched,
+static struct result change_entry(struct egress_request *request, json_t *vault, const char *kind,
+                                  enum vault_change change, const json_t *given, json_t *touched,
                                   struct error *err)
 {
     struct span text = span_trim(span_of(change == CHANGE_DELETE ? json_string_value(given)
@@ -142,24 +149,25 @@ static struct result change_entry(struct request *request, json_t *vault, const 
         return result_from(json_object_del(entries, name) == 0);
     if (change == CHANGE_ADD && json_object_size(entries) == BINDINGS_MAX)
         return error_usage(err, "the vault holds at most %d %s", BINDINGS_MAX, kind);
-    if (kind == kinds[0])
+    if (strcmp(kind, CREDENTIALS) == 0)
         TRY(read_credential(given, name, revision_of(vault), &entry, err));
-    else if (result_failed(binding_read(given, &entry, err)))
+    else if (result_failed(vault_binding_read(given, &entry, err)))
         return error_usage(err, "binding '%s': %s", name, err->text);
     return json_object_set(entries, name, entry) < 0 ? error_no_memory(err) : RESULT_OK;
 }
 
-static struct result change_entries(struct request *request, json_t *vault, const char *kind,
+static struct result change_entries(struct egress_request *request, json_t *vault, const char *kind,
                                     const json_t *changes, struct error *err)
 {
-    static const char *const keys[] = {"delete", "replace", "add"};
+    static const char *const keys[] = {
+        [CHANGE_DELETE] = "delete", [CHANGE_REPLACE] = "replace", [CHANGE_ADD] = "add"};
     json_auto_t *touched = json_object();
     json_t *given;
     size_t index;
 
     if (changes)
         TRY(json_shape_check(changes, kind, "t:delete a:replace a:add", err));
-    for (enum change change = 0; change < COUNT_OF(keys); change++)
+    for (enum vault_change change = 0; change < COUNT_OF(keys); change++)
         json_array_foreach (json_field(changes, keys[change]), index, given)
             TRY(change_entry(request, vault, kind, change, given, touched, err));
     return RESULT_OK;
@@ -174,11 +182,11 @@ static struct result check_binding(const json_t *vault, const char *name, const 
     size_t index;
 
     json_array_foreach (json_field(binding, "uses"), index, use)
-        if (!json_field(json_field(vault, "credentials"), json_field_text(use, "credential")))
+        if (!json_field(json_field(vault, CREDENTIALS), json_field_text(use, "credential")))
             return error_usage(err, "the binding '%s' names a credential that the vault lacks",
                                name);
-    json_object_foreach (json_field(vault, "bindings"), others_name, other)
-        if (other != binding && bindings_overlap(binding, other))
+    json_object_foreach (json_field(vault, BINDINGS), others_name, other)
+        if (other != binding && vault_bindings_overlap(binding, other))
             return error_usage(err,
                                "the bindings '%s' and '%s' match the same requests; give them "
                                "different hosts, methods or paths",
@@ -186,24 +194,23 @@ static struct result check_binding(const json_t *vault, const char *name, const 
     return RESULT_OK;
 }
 
-/* NULL for no vault. */
-static struct result put_in_force(struct request *request, json_t *vault, struct error *err)
+/* `vault` is NULL to delete the vault. */
+static struct result put_in_force(struct egress_request *request, json_t *vault, struct error *err)
 {
     struct egress_state next = request->egress->state;
     const char *name;
     json_t *binding;
 
-    json_object_foreach (json_field(vault, "bindings"), name, binding)
+    json_object_foreach (json_field(vault, BINDINGS), name, binding)
         TRY(check_binding(vault, name, binding, err));
     next.vault = vault;
     TRY(egress_switch(request->egress, next, err));
-    request->has_changed = true;
     return vault ? vault_get(request, err) : RESULT_OK;
 }
 
-struct result vault_create(struct request *request, struct error *err)
+struct result vault_create(struct egress_request *request, struct error *err)
 {
-    json_auto_t *vault = json_pack("{s:i, s:{}, s:{}}", "revision", 1, kinds[0], kinds[1]);
+    json_auto_t *vault = json_pack("{s:i, s:{}, s:{}}", "revision", 1, CREDENTIALS, BINDINGS);
     json_auto_t *given = NULL;
 
     TRY(json_body_parse(request->body, &given, err));
@@ -223,19 +230,19 @@ struct result vault_create(struct request *request, struct error *err)
     return RESULT_OK;
 }
 
-struct result vault_patch(struct request *request, struct error *err)
+struct result vault_patch(struct egress_request *request, struct error *err)
 {
     const json_t *current = request->egress->state.vault;
     json_auto_t *given = NULL;
 
     TRY(json_body_parse(request->body, &given, err));
     TRY(json_shape_check(given, "a change", "i:expectedRevision o:credentials o:bindings", err));
-    TRY(expect_vault(request, err));
+    TRY(require_vault(request, err));
 
     const json_t *expected = json_field(given, "expectedRevision");
     json_auto_t *vault = json_pack("{s:I, s:o, s:o}", "revision", revision_of(current) + 1,
-                                   kinds[0], json_copy(json_field(current, kinds[0])), kinds[1],
-                                   json_copy(json_field(current, kinds[1])));
+                                   CREDENTIALS, json_copy(json_field(current, CREDENTIALS)),
+                                   BINDINGS, json_copy(json_field(current, BINDINGS)));
 
     if (!vault)
         return error_no_memory(err);
@@ -248,9 +255,9 @@ struct result vault_patch(struct request *request, struct error *err)
     return put_in_force(request, vault, err);
 }
 
-struct result vault_delete(struct request *request, struct error *err)
+struct result vault_delete(struct egress_request *request, struct error *err)
 {
-    TRY(expect_vault(request, err));
+    TRY(require_vault(request, err));
     TRY(put_in_force(request, NULL, err));
     request->status = HTTP_NO_CONTENT;
     return RESULT_OK;

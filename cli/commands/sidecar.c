@@ -1,7 +1,42 @@
 /* `keyweir sidecar`: gates the network namespace that it runs in. */
-#include "api/opensandbox/api.h"
+#include <unistd.h>
+
 #include "cli/command.h"
 #include "cli/start_options.h"
+
+#define PREFIX "OPENSANDBOX_EGRESS_"
+
+static bool is_set(const char *variable)
+{
+    return span_of(getenv(variable)).len;
+}
+
+/* Makes keyweir-opensandbox the controller, if `listen` or OpenSandbox's variables ask for its API.
+ * That program gets the variables unread, and the token leaves this process's environment. */
+static struct result choose_controller(const char *listen, struct arena *arena,
+                                       struct launch *launch, struct error *err)
+{
+    char *token = getenv(PREFIX "TOKEN");
+    const char **env = NULL;
+
+    if (!listen && !is_set(PREFIX "HTTP_ADDR") && !is_set(PREFIX "RULES") &&
+        !is_set(PREFIX "TOKEN"))
+        return RESULT_OK;
+    if (listen)
+        texts_add(arena, &env, arena_printf(arena, PREFIX "HTTP_ADDR=%s", listen));
+    TEXTS_FOREACH (variable, environ)
+        if (span_starts_with(span_of(variable), SPAN(PREFIX)) &&
+            !(listen && span_starts_with(span_of(variable), SPAN(PREFIX "HTTP_ADDR="))))
+            texts_add(arena, &env, arena_printf(arena, "%s", variable));
+    if (token)
+        explicit_bzero(token, strlen(token));
+    launch->controller = (struct controller_request){.name = "opensandbox",
+                                                     .title = "keyweir-opensandbox",
+                                                     .program = HELPER_OPENSANDBOX,
+                                                     .env = (char **)env};
+    launch->request.may_lack_file = true;
+    return arena->failed ? error_no_memory(err) : RESULT_OK;
+}
 
 int command_sidecar(int argc, char **argv)
 {
@@ -36,7 +71,7 @@ int command_sidecar(int argc, char **argv)
     struct error err;
 
     if (result_failed(start_options_parse(usage, argc, argv, &launch, &arguments, &err)) ||
-        result_failed(opensandbox_attend(listen, &launch, &err)))
+        result_failed(choose_controller(listen, &arguments.arena, &launch, &err)))
         return error_report(&err);
     return launch_sandbox(&launch);
 }

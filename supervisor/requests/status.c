@@ -122,7 +122,7 @@ struct result handle_status(struct supervisor *supervisor, struct control_caller
     (void)request;
     strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ",
              gmtime_r(&supervisor->started, &(struct tm){0}));
-    add_labels(spec->launch->labels, &reply.status, &arena);
+    add_labels(spec->labels, &reply.status, &arena);
     supervisor_describe_mode(supervisor, &reply.status);
     add_secrets(supervisor, &reply.status, &arena);
     if (arena.failed)

@@ -14,6 +14,9 @@ static request_handler *const handlers[CONTROL_REQUEST_KIND_COUNT] = {
     [CONTROL_RENEW_SECRET] = handle_renew_secret,
     [CONTROL_EXEC] = supervisor_exec,
     [CONTROL_COPY] = supervisor_copy,
+    [CONTROL_HEALTH] = handle_health,
+    [CONTROL_SET_OVERLAY] = handle_set_overlay,
+    [CONTROL_ABORT] = handle_abort,
 };
 
 struct result supervisor_handle_request(void *context, struct control_caller *caller,

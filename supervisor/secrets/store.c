@@ -201,16 +201,6 @@ struct result secret_store_renew(struct secret_store *store, const char *name, s
     return RESULT_OK;
 }
 
-struct result secret_store_put(struct secret_store *store, const char *name,
-                               const char *placeholder, struct span value, struct error *err)
-{
-    struct lease *lease;
-
-    TRY(leases_put(&store->leases, name, placeholder, value, &lease, err));
-    store_report(store, lease, reason_of(REASON_SECRET_STORED));
-    return RESULT_OK;
-}
-
 void secret_store_misused(struct secret_store *store, const char *name)
 {
     const struct binding *binding = policy_binding(store->current->policy, name);

@@ -8,6 +8,7 @@
 #include "policy/sandbox.h"
 #include "vault/placeholder_store.h"
 
+struct control_overlay;
 struct secret_store;
 /* The owner's way to wait until the gate has a change. The store only hands it back. */
 struct gate_ack;
@@ -91,10 +92,11 @@ void secret_store_revoke(struct secret_store *store, const char *name, struct ga
 MUST_USE struct result secret_store_renew(struct secret_store *store, const char *name,
                                           struct gate_ack *ack, struct error *err);
 
-/* Adds or replaces a value that an API has given, and that no Sandboxfile declares. */
-MUST_USE struct result secret_store_put(struct secret_store *store, const char *name,
-                                        const char *placeholder, struct span value,
-                                        struct error *err);
+/* Adds or replaces the values of a controller's overlay. After a failure, each secret that had a
+ * value still has that value. */
+MUST_USE struct result secret_store_put_overlay(struct secret_store *store,
+                                                const struct control_overlay *overlay,
+                                                struct error *err);
 
 /* The sandbox used the secret outside its binding. Does what the binding's `on_misuse` says. */
 void secret_store_misused(struct secret_store *store, const char *name);

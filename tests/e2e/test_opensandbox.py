@@ -1,7 +1,9 @@
 """OpenSandbox's egress API. Each call is judged by what traffic then gets through."""
+import base64
 import json
 import pathlib
 import signal
+import socket
 
 import psutil
 import pytest
@@ -9,6 +11,8 @@ import pytest
 from lab import HOST_IPV4, echo, wait_for
 from lab.api import Client, connect_tcp
 from lab.foreign import Pod, end
+from lab.program import sandboxfile
+from lab.servers import PATIENCE
 from lab.unpacked import node_modules
 
 TOKEN, KEY, OTHER_KEY = "the-token", "Canary/Real+Value-1", "Canary/Real+Value-2"
@@ -43,6 +47,11 @@ class Egress(Pod):
             lambda: connect_tcp(lab.internet, HOST_IPV4, 18080), {"OpenSandbox-Egress-Auth": TOKEN}
         )
         self.box = self.start(**(sandboxfile or {})).workload()
+
+    def process(self, program):
+        below = psutil.Process(self.sidecar.pid).children(recursive=True)
+        (found,) = (process for process in below if process.name() == program)
+        return found
 
     def reaches(self, origin, url=None):
         before = len(origin.connections)
@@ -261,7 +270,7 @@ def test_vault_writes_can_demand_a_private_way(lab, keyweir):
 
 def test_the_workload_cannot_keep_the_operator_from_the_api(lab, keyweir):
     egress = Egress(lab, keyweir)
-    (front,) = (p for p in psutil.Process(egress.sidecar.pid).children() if "front" in p.name())
+    front = egress.process("keyweir-front")
     status = pathlib.Path(f"/proc/{front.pid}/status").read_text()
     assert "CapPrm:\t0000000000000000" in status and "Seccomp:\t2" in status and not front.environ()
     for _ in range(1100):
@@ -270,6 +279,97 @@ def test_the_workload_cannot_keep_the_operator_from_the_api(lab, keyweir):
     front.send_signal(signal.SIGKILL)
     wait_for(lambda: not front.is_running())
     egress.api("GET", "/policy", expect=200)
+
+
+def test_the_sidecar_ends_if_the_apis_program_dies(lab, keyweir):
+    origin = lab.origin()
+    egress = Egress(lab, keyweir, f"allow {origin.name}")
+    assert egress.reaches(origin)
+    egress.process("keyweir-opensandbox").kill()
+    assert egress.sidecar.wait(PATIENCE) == 125
+    why = "keyweir-opensandbox ended with status 137"
+    assert why in egress.sidecar.stderr_file.read_text() and why in keyweir.log.text
+    assert not egress.reaches(origin)
+
+
+def test_the_supervisor_holds_the_apis_port_too(lab, keyweir):
+    """Else the workload could take the port, and the token, when the API's program dies."""
+    egress = Egress(lab, keyweir)
+    assert f"pid={egress.sidecar.pid}," in lab.host.run("ss", "-Hltnp", "sport = :18080").stdout
+    assert end(egress.sidecar) == 0
+    assert not lab.host.run("ss", "-Hltn", "sport = :18080").stdout
+
+
+def test_no_process_shows_the_token(lab, keyweir):
+    supervisor = psutil.Process(Egress(lab, keyweir).sidecar.pid)
+    for process in supervisor, *supervisor.children(recursive=True):
+        for file in "environ", "cmdline":
+            assert TOKEN.encode() not in pathlib.Path(f"/proc/{process.pid}/{file}").read_bytes()
+
+
+def test_the_control_socket_takes_no_overlay(lab, keyweir):
+    origin = lab.origin()
+    egress = Egress(lab, keyweir)
+    overlay = json.dumps({"network": {"allow": [origin.name]}})
+    (path,) = keyweir.state.glob("run/*.sock")
+    for command, code in ("overlay", "not_granted"), ("abort", "not_granted"), ("start", "usage"):
+        request = {"command": command, "rules": base64.b64encode(overlay.encode()).decode()}
+        with socket.socket(socket.AF_UNIX) as sock:
+            sock.connect(str(path))
+            sock.sendall(json.dumps(request).encode() + b"\n")
+            assert json.loads(sock.makefile().readline())["code"] == code
+    assert not egress.reaches(origin)
+    egress.api("GET", "/healthz", expect=200)
+
+
+def test_a_reload_keeps_the_apis_rules_and_credentials(lab, keyweir):
+    origin, added = lab.origin("api.example.com"), lab.origin()
+    egress = Egress(lab, keyweir, SANDBOX_ID="seven")
+    egress.api("PATCH", "/policy", rules(f"allow {origin.name}"), expect=200)
+    egress.api("POST", VAULT, {"credentials": [credential()], "bindings": [binding()]}, expect=201)
+    keyweir.write("Sandboxfile", sandboxfile(allow=[added.name]))
+    (path,) = keyweir.state.glob("run/*.sock")
+    assert keyweir("reload", path.stem).returncode == 0
+    assert egress.reaches(added)
+    assert egress.sends(origin).headers["Authorization"] == f"Bearer {KEY}"
+    assert '"labels":{"sandbox_id":"seven"}' in keyweir.log.text
+    answer = egress.api("PATCH", VAULT, {"bindings": {"delete": [KEY]}}, expect=400)
+    assert b"not among" in answer.body and b"Canary" not in answer.body
+
+
+def test_a_policy_of_the_most_rules_outlasts_a_restart(lab, keyweir):
+    origin = lab.origin()
+    egress = Egress(lab, keyweir, MAX_RULES="0")
+    many = rules(*(f"allow host{n}.example.org" for n in range(16383)), f"allow {origin.name}")
+    egress.api("PUT", "/policy", {"egress": many}, expect=200)
+    assert end(egress.sidecar) == 0
+    egress.start()
+    assert egress.api("GET", "/policy").json["policy"]["egress"] == many
+    assert egress.reaches(origin)
+
+
+def test_a_vault_write_that_fails_halfway_is_undone(lab, keyweir):
+    origin = lab.origin("api.example.com")
+    egress = Egress(lab, keyweir, f"allow {origin.name}")
+
+    def filler(number, count):
+        headers = [{"name": f"x-{number}-{n}", "credential": "other"} for n in range(count)]
+        auth = {"type": "customHeaders", "headers": headers}
+        return binding("filler", auth=auth, paths=["/filler"], methods=["HEAD"])
+
+    vault = {
+        "credentials": [credential(), credential("other", "Canary/Filler")],
+        "bindings": [binding(), filler(0, 200)],
+    }
+    egress.api("POST", VAULT, vault, expect=201)
+    for number in range(1, 5):
+        egress.api("PATCH", VAULT, {"bindings": {"replace": [filler(number, 200)]}}, expect=200)
+    new_value = {"credentials": {"replace": [credential(value=OTHER_KEY)]}}
+    too_many = {**new_value, "bindings": {"replace": [filler(5, 200)]}}
+    assert b"1024 different" in egress.api("PATCH", VAULT, too_many, expect=400).body
+    assert egress.sends(origin).headers["Authorization"] == f"Bearer {KEY}"
+    egress.api("PATCH", VAULT, new_value, expect=200)
+    assert egress.sends(origin).headers["Authorization"] == f"Bearer {OTHER_KEY}"
 
 
 def test_it_needs_a_token_and_valid_rules(lab, keyweir):

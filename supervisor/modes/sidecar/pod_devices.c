@@ -69,7 +69,7 @@ static void on_check(evutil_socket_t fd, short what, void *context)
         notice("%s", err.text);
     /* Under an API the sidecar's own container holds the namespace, and nothing restarts it. */
     if (pod->empty_checks < EMPTY_CHECKS_MAX ||
-        supervisor_spec(pod->supervisor)->launch->attendant.start)
+        supervisor_spec(pod->supervisor)->launch->controller.name)
         return;
     error_set(&err, "this network namespace has lost its devices, as when the container that "
                     "holds it restarts; start the sidecar again, so that it joins the new one");
