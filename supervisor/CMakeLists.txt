@@ -36,11 +36,16 @@ keyweir_library(supervisor
         modes/run/tasks.c
         modes/sidecar/pod_devices.c
         modes/sidecar/sidecar.c
-        modes/wrap/covers.c
-        modes/wrap/defaults.c
-        modes/wrap/reserve.c
-        modes/wrap/trace.c
-        modes/wrap/usual_places.c
+        modes/wrap/covers/covers.c
+        modes/wrap/covers/credentials.c
+        modes/wrap/covers/defaults.c
+        modes/wrap/covers/exposed.c
+        modes/wrap/covers/planner.c
+        modes/wrap/covers/redacted.c
+        modes/wrap/covers/repositories.c
+        modes/wrap/covers/reserve.c
+        modes/wrap/covers/trace.c
+        modes/wrap/covers/usual_places.c
         modes/wrap/variables.c
         modes/wrap/wrap.c
         network/gate_process.c

@@ -1,7 +1,7 @@
 /* Where well-known tools keep credentials, histories and start-up files. */
 #pragma once
 
-#include "supervisor/modes/wrap/defaults.h"
+#include "supervisor/modes/wrap/covers/defaults.h"
 
 struct usual_places {
     /* Separated by spaces. Each starts with "~", with a $VARIABLE, or with "/" for a glob pattern.

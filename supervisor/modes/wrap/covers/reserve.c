@@ -1,5 +1,5 @@
 /* Makes the links and folders that reserve names, and removes them when the last command ends. */
-#include "supervisor/modes/wrap/reserve.h"
+#include "supervisor/modes/wrap/covers/reserve.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* Expands the table of usual places into the paths that they have on this host. */
-#include "supervisor/modes/wrap/defaults.h"
+#include "supervisor/modes/wrap/covers/defaults.h"
 
 #include <ctype.h>
 #include <glob.h>
@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "policy/files/key_shapes.h"
-#include "supervisor/modes/wrap/usual_places.h"
+#include "supervisor/modes/wrap/covers/usual_places.h"
 #include "supervisor/repository.h"
 
 struct listing {

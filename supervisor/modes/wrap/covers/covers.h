@@ -1,7 +1,7 @@
 /* Decides which of the host's files a wrapped command cannot see or change. */
 #pragma once
 
-#include "supervisor/modes/wrap/reserve.h"
+#include "supervisor/modes/wrap/covers/reserve.h"
 #include "supervisor/supervisor.h"
 
 /* Adds the covers to keyweir-wrap's plan. `env` is the command's environment. Adds to `withheld`

@@ -1,5 +1,5 @@
 /* The table of usual places. To cover another tool's credentials, add its paths here. */
-#include "supervisor/modes/wrap/usual_places.h"
+#include "supervisor/modes/wrap/covers/usual_places.h"
 
 const struct usual_places usual_places[] = {
     /* Reserved, because authorized_keys, rc and config can make sshd or ssh run a program. */

@@ -1,0 +1,103 @@
+/* Runs the planner's steps in order, and joins their covers into the plan. */
+#include "supervisor/modes/wrap/covers/covers.h"
+
+#include "base/folders.h"
+#include "supervisor/covers.h"
+#include "supervisor/modes/wrap/covers/planner.h"
+#include "supervisor/modes/wrap/init/plan.h"
+
+/* For the paths of supervisor/covers.h. Their covers come last, and `expose` does not lift them. */
+static struct result cover_always(struct cover_planner *planner, enum cover_kind kind,
+                                  const char *const *paths, struct error *err)
+{
+    TEXTS_FOREACH (path, paths) {
+        struct trace trace = trace_path(&planner->arena, path);
+
+        if (!trace.exists)
+            continue;
+        TEXTS_FOREACH (exposed, planner->exposed)
+            if (path_within(exposed, trace.end))
+                return error_usage(err,
+                                   "'expose' has %s, but it lifts only default covers, and %s is "
+                                   "keyweir's own, a secret's file or under 'hide'; remove it",
+                                   exposed, path);
+        planner_pin_path(planner, &trace);
+        if (kind == COVER_HIDE)
+            TRY(planner_hide_or_block(planner, trace.end, err));
+        else
+            cover_encode(&planner->hiding_covers, WRAP_COVER,
+                         &(struct cover){.kind = kind, .path = trace.end});
+    }
+    return RESULT_OK;
+}
+
+static struct result find_home_and_work_folder(struct cover_planner *planner, struct error *err)
+{
+    struct error ignored;
+    struct path home;
+
+    planner->work_folder = trace_path(&planner->arena, ".").end;
+    if (result_failed(folder_home(&home, &ignored)))
+        return RESULT_OK;
+
+    struct trace trace = trace_path(&planner->arena, home.text);
+
+    if (!trace.exists)
+        return RESULT_OK;
+    planner->home = trace.end;
+    return reservations_open(planner->reservations, planner->home, err);
+}
+
+/* The parser of start-up files gets only the variables that the command gets too, and those that
+ * name a file or a folder. The others may hold keys. */
+static const char **variables_without_keys(struct arena *arena, const char *const *command_env)
+{
+    const char **variables = NULL;
+
+    TEXTS_FOREACH (variable, environ) {
+        const char *equals = strchr(variable, '=');
+
+        if (equals &&
+            (texts_contain(command_env, span_of(variable)) || access(equals + 1, F_OK) == 0))
+            texts_add(arena, &variables, variable);
+    }
+    return variables;
+}
+
+struct result wrap_covers_plan(struct supervisor *supervisor, struct reservations *reservations,
+                               const char *const *env, struct buffer *plan, const char ***withheld,
+                               struct error *err)
+{
+    CLEANUP(planner_free)
+    struct cover_planner planner = {
+        .supervisor = supervisor, .reservations = reservations, .withheld = withheld};
+    struct covered_paths own;
+
+    TRY(covers_list(supervisor, &own, err));
+    TRY(find_home_and_work_folder(&planner, err));
+    planner.redactor =
+        (struct redactor){.arena = &planner.arena,
+                          .home = planner.home,
+                          .command_env = env,
+                          .host_env = variables_without_keys(&planner.arena, env),
+                          .exposed_names = supervisor_spec(supervisor)->sandbox->expose_variables};
+    if (planner.home)
+        texts_add(supervisor_arena(supervisor), &own.protected, reservations->folder.text);
+
+    const struct default_cover *defaults =
+        default_covers(&planner.arena, planner.home, supervisor_command(supervisor));
+
+    TRY(note_exposed_paths(&planner, defaults, err));
+    planner_add_cover(&planner, plan, WRAP_RUN_COVER, COVER_SHADOW, "/run");
+    TRY(cover_credentials(&planner, defaults, err));
+    TRY(cover_repositories(&planner, err));
+    TRY(cover_always(&planner, COVER_READ_ONLY, own.protected, err));
+    TRY(cover_always(&planner, COVER_HIDE, own.hidden, err));
+    buffer_add(plan, buffer_span(&planner.pins));
+    buffer_add(plan, buffer_span(&planner.read_only_covers));
+    buffer_add(plan, buffer_span(&planner.hiding_covers));
+    return planner.arena.failed || supervisor_arena(supervisor)->failed || planner.pins.failed ||
+                   planner.read_only_covers.failed || planner.hiding_covers.failed
+               ? error_no_memory(err)
+               : RESULT_OK;
+}
