@@ -25,6 +25,8 @@ keyweir_library(supervisor
         trust.c
         modes/export.c
         modes/attach/attach.c
+        modes/run/copy.c
+        modes/run/exec.c
         modes/run/idle.c
         modes/run/jobs.c
         modes/run/machine.c
@@ -33,7 +35,8 @@ keyweir_library(supervisor
         modes/run/prepare.c
         modes/run/run.c
         modes/run/storage.c
-        modes/run/tasks.c
+        modes/run/task.c
+        modes/run/volumes.c
         modes/sidecar/pod_devices.c
         modes/sidecar/sidecar.c
         modes/wrap/covers/covers.c
@@ -46,6 +49,7 @@ keyweir_library(supervisor
         modes/wrap/covers/reserve.c
         modes/wrap/covers/trace.c
         modes/wrap/covers/usual_places.c
+        modes/wrap/system_files.c
         modes/wrap/variables.c
         modes/wrap/wrap.c
         network/gate_process.c

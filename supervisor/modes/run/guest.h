@@ -1,4 +1,4 @@
-/* A microVM as netd sees it, and the parts that work on it. For this folder alone. */
+/* The state of `keyweir run`, and the parts that work on it. For this folder alone. */
 #pragma once
 
 #include "base/handover.h"
@@ -7,19 +7,22 @@
 #include "vm-launcher/store/image/format.h"
 
 enum {
-    /* In place of a status. */
+    /* Stands in for the status of a job whose machine has ended first. */
     JOB_CUT_SHORT = -1
 };
 
+/* Something that the guest runs for keyweir: a command, a copy or a forwarded connection. */
 struct guest_job {
     LIST_ENTRY(guest_job) link;
-    uint32_t id; /* 0 unless it runs */
-    void (*ended)(struct guest_job *job, int status);
-    bool was_killed;    /* its status is that of a signal, not one that it exited with */
+    uint32_t id;        /* 0 unless the job runs */
+    bool was_killed;    /* the job died of a signal, and did not exit with its status */
     int stream_failure; /* the errno for which some of its input or output was lost, or 0 */
-    void (*stopped)(struct guest_job *job);                  /* by a signal; may be NULL */
-    void (*wants_keys)(struct guest_job *job);               /* called at most once; may be NULL */
-    void (*hear)(struct guest_job *job, const char *notice); /* may be NULL */
+
+    void (*ended)(struct guest_job *job, int status);
+    /* These may be NULL. */
+    void (*stopped)(struct guest_job *job);    /* by a signal */
+    void (*wants_keys)(struct guest_job *job); /* called at most once */
+    void (*notify)(struct guest_job *job, const char *text);
 };
 
 struct guest {
@@ -38,17 +41,17 @@ struct guest {
     uint64_t started_ms;
     int status; /* of the main command, once that is known; else JOB_CUT_SHORT */
     bool is_up;
-    uint64_t killed_ms; /* when we killed its command, or 0 */
-    uint64_t busy_ms;   /* when it last told of work */
-    uint64_t synced_ms; /* when it told of its last sync, or 0 */
-    bool has_told_of_writing;
+    uint64_t killed_ms;    /* when keyweir killed the main command, or 0 */
+    uint64_t last_busy_ms; /* when the guest last reported work */
+    uint64_t synced_ms;    /* when the guest reported its final sync, or 0 */
+    bool has_announced_wait;
 
-    bool is_watched; /* netd reads its reports */
+    bool is_watched; /* netd is reading the machine's reports */
     struct event *boot_limit;
-    uint64_t limits_told_ms[LIMIT_COUNT];
+    uint64_t limit_reported_ms[LIMIT_COUNT];
 
     struct event *idle_check;
-    uint64_t active_ms; /* by clock_awake_ms(), since the host's sleep is no idleness */
+    uint64_t active_ms; /* by clock_awake_ms(), so that the host's sleep is not idle time */
     uint64_t bytes_received;
 
     LIST_HEAD(, task) tasks;
@@ -56,28 +59,34 @@ struct guest {
     struct ports *ports;
 };
 
-/* prepare.c: the image, the disk and the command, and whether the volumes can be had. */
+/* prepare.c */
+/* Checks the volumes, and opens the image and the disk. */
 MUST_USE struct result guest_prepare(struct guest *guest, struct error *err);
 const char *const *guest_complete_command(void *state, const char *const *given,
                                           struct arena *arena);
-MUST_USE struct result guest_plan_volumes(struct guest *guest, struct vm_boot *boot,
-                                          struct error *err);
+
+/* volumes.c */
+/* The path with its links followed, in the supervisor's arena. NULL if it does not exist. */
+const char *guest_real_path(const struct guest *guest, const char *path);
+MUST_USE struct result volumes_check(const struct machine_spec *machine, struct error *err);
+/* Sets `boot->owner` and `boot->covers`. */
+MUST_USE struct result volumes_plan(struct guest *guest, struct vm_boot *boot, struct error *err);
 
 /* jobs.c */
 /* `streams` are borrowed. `ended` is called once, unless this fails or the job is dropped. */
 MUST_USE struct result job_start(struct guest *guest, struct guest_job *job,
                                  const struct job_start *layout, const struct descriptors *streams,
                                  struct error *err);
-/* The same, for all that is not a connection. */
+/* Like job_start(), for a command or a copy. */
 MUST_USE struct result job_start_task(struct guest *guest, struct guest_job *job,
                                       const struct console_streams *streams, enum task_kind kind,
                                       const char *const *argv, const char *const *env,
                                       struct error *err);
-void job_tell(struct guest *guest, const struct guest_job *job, enum frame_type type,
+void job_send(struct guest *guest, const struct guest_job *job, enum frame_type type,
               struct span data);
 void job_drop(struct guest *guest, struct guest_job *job);
 /* Shows `text` to those who wait for a job. */
-void jobs_tell_callers(struct guest *guest, const char *text);
+void jobs_notify_callers(struct guest *guest, const char *text);
 void jobs_cut_short(struct guest *guest);
 void job_on_exited(struct guest *guest, const struct guest_notice *notice);
 void job_on_stopped(struct guest *guest, const struct guest_notice *notice);
@@ -92,21 +101,22 @@ void guest_handle_notice(const struct guest_notice *notice, void *guest);
 MUST_USE struct result machine_watch(struct guest *guest, struct error *err);
 /* Whether the main command's status is unknown, and keyweir did not end the machine itself. */
 bool machine_end_is_unexplained(const struct guest *guest);
-/* Once the vmm has ended. If our engine never brought the guest up, says so and starts QEMU. */
+/* Call it once the vmm has ended. If keyweir's own engine never booted the guest, this tells the
+ * user, starts QEMU and returns true. */
 bool machine_fall_back(struct guest *guest);
 /* Handles the last notices. If the main command had not ended, makes that the run's outcome. */
 void machine_finish(struct guest *guest);
 void machine_unwatch(struct guest *guest);
 
 /* storage.c */
-/* Whether it has a kept disk or a writable volume. */
+/* Whether the guest has a persistent disk or a writable volume. */
 bool storage_outlasts_guest(const struct guest *guest);
-/* Whether a guest whose command was killed is still to be waited for. */
+/* The mode's hook `is_saving_data`. */
 bool storage_is_saving(void *state);
 void storage_on_synced(struct guest *guest, const struct guest_notice *notice);
 void storage_on_disk_failed(struct guest *guest, const struct guest_notice *notice);
 void storage_on_write_lost(struct guest *guest, const struct guest_notice *notice);
-/* Once the machine has ended. */
+/* Call it once the machine has ended. Fails the run if writes may be lost. */
 void storage_finish(struct guest *guest);
 
 /* idle.c */
@@ -119,9 +129,14 @@ MUST_USE struct result ports_open(struct guest *guest, struct error *err);
 void ports_accept(struct guest *guest);
 void ports_close(struct guest *guest);
 
-/* tasks.c */
-mode_request_hook tasks_exec, tasks_copy;
-/* To each running `exec` that has not had this text. */
+/* exec.c */
+mode_request_hook tasks_exec;
+/* Sends `text` to the caller of each running `exec`, unless that caller has had it. */
 void tasks_advise_on_tls(void *state, const char *text);
-/* Answers those who still wait. */
+
+/* copy.c */
+mode_request_hook tasks_copy;
+
+/* task.c */
+/* Answers the callers that still wait. */
 void tasks_close(struct guest *guest);

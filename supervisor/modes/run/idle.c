@@ -1,11 +1,12 @@
-/* Stops a guest that nobody uses and that does nothing. */
+/* Stops a guest that has had no task, no traffic and no work for its `idle_timeout`. */
 #include "base/clock.h"
 #include "supervisor/modes/run/guest.h"
 
 enum {
     DETACHED_IDLE_TIMEOUT_S = 15 * 60,
     CHECK_EVERY_S = 1,
-    /* Less is neighbour discovery, keep-alives and refusals. */
+    /* Less traffic than this between two checks is only neighbour discovery, keep-alives and
+     * refusals. */
     ACTIVE_BYTES = 256,
 };
 
@@ -32,7 +33,7 @@ static void on_check(evutil_socket_t fd, short what, void *context)
     if (!guest->is_up || guest->task_count || received - guest->bytes_received >= ACTIVE_BYTES)
         guest->active_ms = clock_awake_ms();
     guest->bytes_received = received;
-    /* The guest tells of its work only once a second. */
+    /* The extra second is needed because the guest reports its work only once a second. */
     if (clock_awake_ms() - guest->active_ms > (idle_timeout_of(guest) + CHECK_EVERY_S) * 1000ULL)
         supervisor_time_out(supervisor, FINDING_LIMIT_IDLE_TIMEOUT, idle_timeout_of(guest));
 }
@@ -44,7 +45,7 @@ struct result idle_watch(struct guest *guest, struct error *err)
     guest->idle_check =
         event_new(supervisor_loop(guest->supervisor), -1, EV_PERSIST, on_check, guest);
     return guest->idle_check &&
-                   event_add(guest->idle_check, &(struct timeval){CHECK_EVERY_S, 0}) == 0
+                   event_add(guest->idle_check, &(struct timeval){.tv_sec = CHECK_EVERY_S}) == 0
                ? RESULT_OK
                : error_no_memory(err);
 }

@@ -1,4 +1,4 @@
-/* What runs in the guest at our request. */
+/* Starts jobs in the guest, and acts on the notices about them. */
 #include "base/file.h"
 #include "supervisor/modes/run/guest.h"
 
@@ -41,13 +41,14 @@ struct result job_start_task(struct guest *guest, struct guest_job *job,
     if (task.failed)
         return error_no_memory(err);
     TRY(file_in_memory("task", buffer_span(&task), &fd, err));
-    return job_start(guest, job, &streams->layout,
-                     &(struct descriptors){{streams->fds[0], streams->fds[1], streams->fds[2], fd},
-                                           STREAM_COUNT},
-                     err);
+    return job_start(
+        guest, job, &streams->layout,
+        &(struct descriptors){.fds = {streams->fds[0], streams->fds[1], streams->fds[2], fd},
+                              .count = STREAM_COUNT},
+        err);
 }
 
-void job_tell(struct guest *guest, const struct guest_job *job, enum frame_type type,
+void job_send(struct guest *guest, const struct guest_job *job, enum frame_type type,
               struct span data)
 {
     if (job->id)
@@ -63,7 +64,7 @@ static void forget(struct guest_job *job)
 
 void job_drop(struct guest *guest, struct guest_job *job)
 {
-    job_tell(guest, job, FRAME_DROP, SPAN(""));
+    job_send(guest, job, FRAME_DROP, SPAN(""));
     forget(job);
 }
 
@@ -73,13 +74,13 @@ static void end(struct guest_job *job, int status)
     job->ended(job, status);
 }
 
-void jobs_tell_callers(struct guest *guest, const char *text)
+void jobs_notify_callers(struct guest *guest, const char *text)
 {
     struct guest_job *job;
 
     LIST_FOREACH (job, &guest->jobs, link)
-        if (job->hear)
-            job->hear(job, text);
+        if (job->notify)
+            job->notify(job, text);
 }
 
 void jobs_cut_short(struct guest *guest)

@@ -4,7 +4,7 @@
 #include "supervisor/modes/run/guest.h"
 
 enum {
-    LIMIT_TOLD_EVERY_MS = 30 * 1000
+    LIMIT_REPORT_EVERY_MS = 30 * 1000
 };
 
 static void on_up(struct guest *guest, const struct guest_notice *notice)
@@ -27,7 +27,7 @@ static void on_running(struct guest *guest, const struct guest_notice *notice)
 static void on_busy(struct guest *guest, const struct guest_notice *notice)
 {
     (void)notice;
-    guest->busy_ms = clock_ms();
+    guest->last_busy_ms = clock_ms();
     guest->active_ms = clock_awake_ms();
 }
 
@@ -43,17 +43,17 @@ static void on_limit_hit(struct guest *guest, const struct guest_notice *notice)
     };
     const struct machine_spec *machine = &supervisor_spec(guest->supervisor)->sandbox->machine;
     enum guest_limit limit = notice->number;
-    uint64_t *told_ms = &guest->limits_told_ms[limit];
+    uint64_t *reported_ms = &guest->limit_reported_ms[limit];
     struct number_text processes = number_text((uint64_t)machine->memory_mib * PROCESSES_PER_MIB);
     struct size_text size =
         size_text(limit == LIMIT_MEMORY ? (uint64_t)machine->memory_mib << 20 : guest->disk.size);
     struct reason reason =
         reason_with(reports[limit].reason, limit == LIMIT_PROCESSES ? processes.text : size.text);
 
-    jobs_tell_callers(guest, reason_text(reason).text);
-    if (*told_ms && clock_ms() - *told_ms < LIMIT_TOLD_EVERY_MS)
+    jobs_notify_callers(guest, reason_text(reason).text);
+    if (*reported_ms && clock_ms() - *reported_ms < LIMIT_REPORT_EVERY_MS)
         return;
-    *told_ms = clock_ms();
+    *reported_ms = clock_ms();
     supervisor_limit_hit(guest->supervisor, reports[limit].finding, reason);
 }
 

@@ -20,7 +20,7 @@ struct ports {
 };
 
 struct forwarded {
-    struct guest_job job; /* first */
+    struct guest_job job; /* first, so that on_ended() finds the rest */
     struct guest *guest;
 };
 
@@ -60,17 +60,21 @@ static void on_connection(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     if (client < 0 || !forwarded || !endpoint_from_socket(&address.any, &peer))
         return;
-    *forwarded = (struct forwarded){{.ended = on_ended}, guest};
+    *forwarded = (struct forwarded){.job.ended = on_ended, .guest = guest};
     setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     netd_record(supervisor_netd(guest->supervisor),
-                &(struct audit_event){EVENT_CONNECT, .has_verdict = true, .verdict = VERDICT_ALLOW,
-                                      .rule = listener->port->text, .direction = "in",
-                                      .ip = peer.address, .port = listener->port->guest_port,
+                &(struct audit_event){.kind = EVENT_CONNECT,
+                                      .has_verdict = true,
+                                      .verdict = VERDICT_ALLOW,
+                                      .rule = listener->port->text,
+                                      .direction = "in",
+                                      .ip = peer.address,
+                                      .port = listener->port->guest_port,
                                       .proto = "tcp"});
     if (!supervisor_flush(guest->supervisor) ||
-        result_failed(job_start(guest, &forwarded->job,
-                                &(struct job_start){listener->port->guest_port},
-                                &(struct descriptors){{client, client}, 2}, &ignored)))
+        result_failed(job_start(
+            guest, &forwarded->job, &(struct job_start){.port = listener->port->guest_port},
+            &(struct descriptors){.fds = {client, client}, .count = 2}, &ignored)))
         return;
     forwarded = NULL;
     if (++guest->ports->connection_count == JOB_CONNECTIONS_MAX)
@@ -104,7 +108,8 @@ struct result ports_open(struct guest *guest, struct error *err)
     if (!(guest->ports = calloc(1, sizeof *guest->ports)))
         return error_no_memory(err);
     for (size_t i = 0; i < machine->port_count; i++) {
-        guest->ports->listeners[i] = (struct published_port){guest, &machine->ports[i]};
+        guest->ports->listeners[i] =
+            (struct published_port){.guest = guest, .port = &machine->ports[i]};
         TRY(listen_on(&guest->ports->listeners[i], err));
     }
     return RESULT_OK;

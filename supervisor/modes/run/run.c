@@ -1,4 +1,4 @@
-/* The link of `keyweir run`: a microVM at the end of a TAP device. */
+/* `keyweir run`: the sandbox is a microVM, connected to the gate by a TAP device. */
 #include <signal.h>
 
 #include "base/clock.h"
@@ -13,7 +13,10 @@ static struct result prepare(struct supervisor *supervisor, void **state, struct
 
     if (!guest)
         return error_no_memory(err);
-    *guest = (struct guest){supervisor, VM_UNPREPARED, DISK_UNOPENED, .status = JOB_CUT_SHORT};
+    *guest = (struct guest){.supervisor = supervisor,
+                            .vm = VM_UNPREPARED,
+                            .disk = DISK_UNOPENED,
+                            .status = JOB_CUT_SHORT};
     TRY(ports_open(guest, err));
     TRY(guest_prepare(guest, err));
     if (guest->disk.name)
@@ -21,10 +24,16 @@ static struct result prepare(struct supervisor *supervisor, void **state, struct
     return vm_prepare(&guest->vm, supervisor_spec(supervisor)->launch->engine, err);
 }
 
+static struct guest *guest_of_main_job(struct guest_job *job)
+{
+    return (struct guest *)((char *)job - offsetof(struct guest, main));
+}
+
 static void on_main_ended(struct guest_job *job, int status)
 {
-    struct guest *guest = (struct guest *)((char *)job - offsetof(struct guest, main));
-    const struct event_task task = {supervisor_command(guest->supervisor), guest->workdir, status};
+    struct guest *guest = guest_of_main_job(job);
+    const struct event_task task = {
+        .argv = supervisor_command(guest->supervisor), .cwd = guest->workdir, .exit = status};
     struct error lost;
 
     if (job->stream_failure) {
@@ -35,13 +44,26 @@ static void on_main_ended(struct guest_job *job, int status)
     if (status != JOB_CUT_SHORT)
         guest->status = status;
     netd_record(supervisor_netd(guest->supervisor),
-                &(struct audit_event){
-                    EVENT_EXEC, .ms = clock_ms() - guest->started_ms, .task = &task,
-                    .reason = reason_of(status == JOB_CUT_SHORT ? REASON_MACHINE_ENDED_FIRST
-                                                                : REASON_NONE)});
+                &(struct audit_event){.kind = EVENT_EXEC,
+                                      .ms = clock_ms() - guest->started_ms,
+                                      .task = &task,
+                                      .reason = reason_of(status == JOB_CUT_SHORT
+                                                              ? REASON_MACHINE_ENDED_FIRST
+                                                              : REASON_NONE)});
 }
 
-static bool has_variable_like(const char *const *env, const char *variable)
+static void on_main_wants_keys(struct guest_job *job)
+{
+    supervisor_want_keys(guest_of_main_job(job)->supervisor);
+}
+
+static void on_main_stopped(struct guest_job *job)
+{
+    supervisor_suspend(guest_of_main_job(job)->supervisor);
+}
+
+/* Whether `env` sets the name that `variable` sets. */
+static bool sets_same_name(const char *const *env, const char *variable)
 {
     struct span name_and_sign = span_first(span_of(variable), strcspn(variable, "=") + 1);
 
@@ -51,18 +73,6 @@ static bool has_variable_like(const char *const *env, const char *variable)
     return false;
 }
 
-static void on_main_wants_keys(struct guest_job *job)
-{
-    struct guest *guest = (struct guest *)((char *)job - offsetof(struct guest, main));
-
-    supervisor_want_keys(guest->supervisor);
-}
-
-static void on_main_stopped(struct guest_job *job)
-{
-    supervisor_suspend(((struct guest *)((char *)job - offsetof(struct guest, main)))->supervisor);
-}
-
 static struct result make_environment(struct guest *guest, struct error *err)
 {
     struct supervisor *supervisor = guest->supervisor;
@@ -70,14 +80,15 @@ static struct result make_environment(struct guest *guest, struct error *err)
 
     TRY(environment_make(supervisor, NULL, GUEST_CA_BUNDLE, &own, err));
     TEXTS_FOREACH (variable, guest->image.env)
-        if (!has_variable_like(own, variable))
+        if (!sets_same_name(own, variable))
             texts_add(supervisor_arena(supervisor), &guest->env, variable);
     TEXTS_FOREACH (variable, own)
         texts_add(supervisor_arena(supervisor), &guest->env, variable);
     return supervisor_arena(supervisor)->failed ? error_no_memory(err) : RESULT_OK;
 }
 
-/* The variables without which the gate is of no use, with those of secrets that may be lent. */
+/* The variables that must survive sudo and login shells in the guest: those that make clients trust
+ * the gate, git's settings, and the secrets'. */
 static const char **list_carried_names(struct supervisor *supervisor)
 {
     static const char *const git_settings[] = {"GIT_CONFIG_COUNT", "GIT_CONFIG_KEY_*",
@@ -127,7 +138,7 @@ static struct result start(void *state, const struct console_streams *streams, s
 
     if (supervisor_arena(supervisor)->failed)
         return error_no_memory(err);
-    TRY(guest_plan_volumes(guest, &boot, err));
+    TRY(volumes_plan(guest, &boot, err));
     TRY(vm_start(&guest->vm, &boot, err));
     TRY(supervisor_adopt(supervisor, &(struct child){.pid = guest->vm.pid}, err));
     guest->started_ms = clock_ms();
@@ -150,13 +161,13 @@ static void send_signal(void *state, int number)
         return;
     if (number == SIGWINCH) {
         if (ioctl(STDIN_FILENO, TIOCGWINSZ, &size) == 0)
-            job_tell(guest, &guest->main, FRAME_RESIZE, span_bytes(&size, sizeof size));
+            job_send(guest, &guest->main, FRAME_RESIZE, span_bytes(&size, sizeof size));
         return;
     }
     if (number == SIGKILL)
         guest->killed_ms = clock_ms();
     if (guest->is_up && (number != SIGKILL || storage_outlasts_guest(guest))) {
-        job_tell(guest, &guest->main, FRAME_SIGNAL, span_bytes(&(char){(char)number}, 1));
+        job_send(guest, &guest->main, FRAME_SIGNAL, span_bytes(&(char){(char)number}, 1));
     } else {
         guest->status = EXIT_SIGNAL_BASE + number;
         guest->main.was_killed = true;

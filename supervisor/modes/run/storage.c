@@ -1,4 +1,4 @@
-/* Sees that what a guest wrote to a kept disk or a volume has arrived, or else fails the run. */
+/* Waits until a guest's writes have reached its persistent disk or volumes, or fails the run. */
 #include "base/clock.h"
 #include "netd/kernel/devices.h"
 #include "supervisor/modes/run/guest.h"
@@ -6,8 +6,8 @@
 enum {
     /* While it syncs, the init reports once a second. */
     SILENCE_MAX_MS = 30 * 1000,
-    /* Once it has synced, for its last output and its sockets. */
-    LAST_WORDS_MS = 3 * 1000,
+    /* After its sync, the guest gets this long to send its last output and empty its sockets. */
+    LAST_OUTPUT_MS = 3 * 1000,
     /* The slowest disk that is waited for, in bytes a second, unless `disk_rate` is lower. */
     SLOW_DISK_RATE = 1 << 20,
 };
@@ -22,8 +22,8 @@ bool storage_outlasts_guest(const struct guest *guest)
     return guest->disk.name;
 }
 
-/* A guest can claim to be writing for ever. But it cannot hold more than its memory, and the
- * journal at most doubles that. */
+/* A guest could claim to be writing for ever. But its unwritten data must fit in its memory, and
+ * the file system's journal at most doubles that. */
 static uint64_t writing_limit_ms(const struct machine_spec *machine)
 {
     uint64_t rate = machine->disk_rate && machine->disk_rate < SLOW_DISK_RATE ? machine->disk_rate
@@ -32,7 +32,7 @@ static uint64_t writing_limit_ms(const struct machine_spec *machine)
     return SILENCE_MAX_MS + 2 * ((uint64_t)machine->memory_mib << 20) / rate * 1000;
 }
 
-/* Taking the carrier away would not do: a TAP without one still takes in the guest's packets. */
+/* The device must go down. A TAP device that only lacks a carrier still accepts packets. */
 static bool cut_link(const struct supervisor *supervisor)
 {
     int routes = supervisor->namespace[NAMESPACE_ROUTES];
@@ -52,15 +52,15 @@ bool storage_is_saving(void *state)
     if (!guest->is_up || !storage_outlasts_guest(guest))
         return false;
     if (guest->synced_ms)
-        return now - guest->synced_ms < LAST_WORDS_MS;
-    if (!guest->has_told_of_writing && waited_ms > LAST_WORDS_MS) {
-        guest->has_told_of_writing = true;
+        return now - guest->synced_ms < LAST_OUTPUT_MS;
+    if (!guest->has_announced_wait && waited_ms > LAST_OUTPUT_MS) {
+        guest->has_announced_wait = true;
         supervisor_notice(supervisor, "waiting for the guest to write out its files");
     }
     if (waited_ms < SILENCE_MAX_MS)
         return true;
-    /* The rest of the time is for writing alone, so the guest's link goes down. */
-    return cut_link(supervisor) && now - guest->busy_ms < SILENCE_MAX_MS &&
+    /* Any more time is only for writing, so the guest loses its network. */
+    return cut_link(supervisor) && now - guest->last_busy_ms < SILENCE_MAX_MS &&
            waited_ms < writing_limit_ms(&supervisor_spec(supervisor)->sandbox->machine);
 }
 
@@ -80,7 +80,7 @@ void storage_on_disk_failed(struct guest *guest, const struct guest_notice *noti
               "stopped, and %s; make room there, or mend the host's disk",
               notice->text,
               guest->disk.name ? "its latest writes are lost" : "its work is not finished");
-    jobs_tell_callers(guest, why.text);
+    jobs_notify_callers(guest, why.text);
     supervisor_lose_data(guest->supervisor, &why);
     supervisor_abort(guest->supervisor, &why);
 }
@@ -90,7 +90,7 @@ void storage_on_write_lost(struct guest *guest, const struct guest_notice *notic
     struct error why;
 
     error_set(&why, "the guest's writes may be lost: %s", notice->text);
-    jobs_tell_callers(guest, why.text);
+    jobs_notify_callers(guest, why.text);
     supervisor_lose_data(guest->supervisor, &why);
 }
 

@@ -1,9 +1,8 @@
-/* The link of `keyweir wrap`: a host command in namespaces of its own, at the end of a veth. */
+/* `keyweir wrap`: the sandbox is a host command in new namespaces, connected to the gate by a veth
+ * pair. keyweir-wrap, in init/, is the first process of those namespaces. */
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/stat.h>
-#include <sys/utsname.h>
 
 #include "base/file.h"
 #include "base/handover.h"
@@ -12,97 +11,14 @@
 #include "console/interrupt.h"
 #include "supervisor/modes/wrap/covers/covers.h"
 #include "supervisor/modes/wrap/init/plan.h"
+#include "supervisor/modes/wrap/system_files.h"
 #include "supervisor/modes/wrap/variables.h"
-#include "supervisor/trust.h"
-#include "vm-launcher/stores.h"
 
-struct wrapped {
+struct wrapped_command {
     struct supervisor *supervisor;
     struct reservations reservations;
-    struct event *news; /* owns the socket to keyweir-wrap */
+    struct event *reports; /* owns the socket to keyweir-wrap */
 };
-
-static void replace_files(struct buffer *plan, const char *own, struct span content,
-                          const char *const *paths)
-{
-    wrap_plan_add_file(plan, WRAP_FILE, own, content);
-    /* Links are followed here, while /run is still the host's. What does not exist needs no step.
-     */
-    TEXTS_FOREACH (path, paths) {
-        AUTO_FREE char *real = realpath(path, NULL);
-
-        if (real)
-            cover_encode(plan, WRAP_SYSTEM_COVER,
-                         &(struct cover){.kind = COVER_REPLACE, .path = real, .source = own});
-        else
-            plan->failed |= errno == ENOMEM;
-    }
-}
-
-/* A VPN may point the host's resolv.conf at another file, even at one that the sandbox lacks. */
-static void replace_name(struct buffer *plan, const char *own, struct span content,
-                         const char *path)
-{
-    struct stat status;
-
-    wrap_plan_add_file(plan, WRAP_FILE, own, content);
-    if (lstat(path, &status) == 0)
-        cover_encode(plan, WRAP_SYSTEM_COVER,
-                     &(struct cover){
-                         .kind = COVER_REPLACE, .path = path, .is_on_link = true, .source = own});
-}
-
-/* Besides the system's store, those of the Javas that the command is likely to run. */
-static const char **java_stores_here(struct arena *arena)
-{
-    const char **stores = NULL;
-
-    TEXTS_FOREACH (store, java_stores)
-        texts_add(arena, &stores, store);
-    if (getenv("JAVA_HOME"))
-        texts_add(arena, &stores,
-                  arena_printf(arena, "%s/lib/security/cacerts", getenv("JAVA_HOME")));
-    for (struct span rest = span_of(getenv("PATH")); rest.len;) {
-        struct span folder = span_split(&rest, ':');
-        AUTO_FREE char *java =
-            realpath(arena_printf(arena, "%.*s/java", SPAN_FORMAT(folder)), NULL);
-
-        if (java)
-            texts_add(arena, &stores,
-                      arena_printf(arena, "%.*s/../lib/security/cacerts",
-                                   (int)(strrchr(java, '/') - java), java));
-    }
-    return stores;
-}
-
-static struct result plan_files(struct supervisor *supervisor, struct buffer *plan,
-                                struct error *err)
-{
-    CLEANUP(trust_free) struct trust trust = {0};
-    struct arena *arena = supervisor_arena(supervisor);
-    struct utsname node = {0};
-
-    uname(&node);
-    TRY(trust_make(supervisor_spec(supervisor)->config->ca_file, supervisor->roots,
-                   supervisor->authority, &trust, err));
-    replace_files(plan, WRAP_BUNDLE, buffer_span(&trust.bundle), system_bundles);
-    replace_files(plan, WRAP_FOLDER "/cacerts", buffer_span(&trust.java_store),
-                  java_stores_here(arena));
-    replace_name(plan, WRAP_FOLDER "/resolv.conf",
-                 span_of(arena_printf(
-                     arena, "nameserver %s\n",
-                     address_text(supervisor->addresses.gateway[FAMILY_IPV4].address).text)),
-                 "/etc/resolv.conf");
-    /* The host's own entries would lead names past their stand-ins, to addresses that are refused.
-     */
-    replace_name(plan, WRAP_FOLDER "/hosts",
-                 span_of(arena_printf(arena, "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n",
-                                      node.nodename)),
-                 "/etc/hosts");
-    TEXTS_FOREACH (path, chromium_policies)
-        wrap_plan_add_file(plan, WRAP_OVERLAY_FILE, path, buffer_span(&trust.chromium_policy));
-    return RESULT_OK;
-}
 
 static void announce(struct supervisor *supervisor, const char *const *withheld)
 {
@@ -117,7 +33,7 @@ static void announce(struct supervisor *supervisor, const char *const *withheld)
     supervisor_notice(supervisor, buffer_text(&line));
 }
 
-static struct result make_plan(struct wrapped *wrapped, int *fd, struct error *err)
+static struct result make_plan(struct wrapped_command *wrapped, int *fd, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer plan = {0};
     struct supervisor *supervisor = wrapped->supervisor;
@@ -126,8 +42,9 @@ static struct result make_plan(struct wrapped *wrapped, int *fd, struct error *e
 
     TRY(wrap_variables(supervisor, &env, &withheld, err));
     TRY(wrap_covers_plan(supervisor, &wrapped->reservations, env, &plan, &withheld, err));
-    TRY(plan_files(supervisor, &plan, err));
-    /* Not as the helper's own: an LD_PRELOAD among them would run before anything is confined. */
+    TRY(wrap_system_files_plan(supervisor, &plan, err));
+    /* The variables go in the plan. In keyweir-wrap's own environment, an LD_PRELOAD among them
+     * would run before anything is confined. */
     nv_add_texts(&plan, WRAP_VARIABLE, env);
     if (plan.failed)
         return error_no_memory(err);
@@ -136,34 +53,34 @@ static struct result make_plan(struct wrapped *wrapped, int *fd, struct error *e
 }
 
 /* Returns whether the command has stopped. */
-static bool read_news(struct wrapped *wrapped)
+static bool read_reports(struct wrapped_command *wrapped)
 {
-    char news[64];
-    ssize_t len = recv(event_get_fd(wrapped->news), news, sizeof news, MSG_DONTWAIT);
+    char bytes[64];
+    ssize_t len = recv(event_get_fd(wrapped->reports), bytes, sizeof bytes, MSG_DONTWAIT);
 
     if (len == 0 || (len < 0 && errno != EAGAIN))
-        event_del(wrapped->news);
-    if (len > 0 && news[len - 1] == WRAP_KILLED)
+        event_del(wrapped->reports);
+    if (len > 0 && bytes[len - 1] == WRAP_KILLED)
         interrupt_note_death();
-    return len > 0 && news[len - 1] == WRAP_STOPPED;
+    return len > 0 && bytes[len - 1] == WRAP_STOPPED;
 }
 
-static void on_news(evutil_socket_t fd, short what, void *context)
+static void on_reports(evutil_socket_t fd, short what, void *context)
 {
-    struct wrapped *wrapped = context;
+    struct wrapped_command *wrapped = context;
 
     (void)fd, (void)what;
-    if (read_news(wrapped))
+    if (read_reports(wrapped))
         supervisor_suspend(wrapped->supervisor);
 }
 
-/* The loop may learn of keyweir-wrap's end before it has read its last news. */
+/* The loop may see keyweir-wrap end before it has read that program's last report. */
 static void ended(void *state, int *status)
 {
-    struct wrapped *wrapped = state;
+    struct wrapped_command *wrapped = state;
 
     (void)status;
-    while (wrapped->news && read_news(wrapped))
+    while (wrapped->reports && read_reports(wrapped))
         continue;
 }
 
@@ -184,7 +101,7 @@ static struct result connect_sandbox(struct supervisor *supervisor, int helper, 
 
 static struct result start(void *state, const struct console_streams *streams, struct error *err)
 {
-    struct wrapped *wrapped = state;
+    struct wrapped_command *wrapped = state;
     struct supervisor *supervisor = wrapped->supervisor;
     const int *stdio = streams->fds;
     AUTO_CLOSE int plan = -1;
@@ -199,7 +116,8 @@ static struct result start(void *state, const struct console_streams *streams, s
     AUTO_CLOSE int helpers_end = ends[1];
     const int fds[WRAP_FD_COUNT] = {stdio[0], stdio[1], stdio[2], helpers_end, plan};
 
-    /* Below the gate's user namespace, since a veth takes rights over both of its ends. */
+    /* The namespaces belong to the gate's user namespace, because making a veth pair needs rights
+     * over both ends. */
     const struct spawn spawn = {.argv = (char **)supervisor_command(supervisor),
                                 .fds = fds,
                                 .fd_count = COUNT_OF(fds),
@@ -211,40 +129,40 @@ static struct result start(void *state, const struct console_streams *streams, s
     TRY(supervisor_adopt(supervisor, &init, err));
     fd_close(&helpers_end);
     TRY(connect_sandbox(supervisor, helper, err));
-    wrapped->news =
-        event_new(supervisor_loop(supervisor), helper, EV_READ | EV_PERSIST, on_news, wrapped);
-    if (!wrapped->news)
+    wrapped->reports =
+        event_new(supervisor_loop(supervisor), helper, EV_READ | EV_PERSIST, on_reports, wrapped);
+    if (!wrapped->reports)
         return error_no_memory(err);
     fd_move(&helper);
-    return event_add(wrapped->news, NULL) < 0 ? error_no_memory(err) : RESULT_OK;
+    return event_add(wrapped->reports, NULL) < 0 ? error_no_memory(err) : RESULT_OK;
 }
 
 static struct result prepare(struct supervisor *supervisor, void **state, struct error *err)
 {
-    /* The file's command is for a microVM. It is not run on the host. */
+    /* The Sandboxfile's `command` is meant for a microVM, and is never run on the host. */
     if (!supervisor_spec(supervisor)->launch->command[0])
         return error_usage(
             err, "name the command to run, as in: keyweir wrap -- curl https://example.com");
 
-    struct wrapped *wrapped = *state = malloc(sizeof *wrapped);
+    struct wrapped_command *wrapped = *state = malloc(sizeof *wrapped);
 
     if (!wrapped)
         return error_no_memory(err);
-    *wrapped = (struct wrapped){.supervisor = supervisor, .reservations.lock = -1};
+    *wrapped = (struct wrapped_command){.supervisor = supervisor, .reservations.lock = -1};
     return RESULT_OK;
 }
 
 static void release(void *state)
 {
-    AUTO_FREE struct wrapped *wrapped = state;
+    AUTO_FREE struct wrapped_command *wrapped = state;
 
-    close_event(&wrapped->news);
+    close_event(&wrapped->reports);
     reservations_close(&wrapped->reservations);
 }
 
 static void send_signal(void *state, int number)
 {
-    struct wrapped *wrapped = state;
+    struct wrapped_command *wrapped = state;
     struct supervisor *supervisor = wrapped->supervisor;
 
     supervisor_signal_process(supervisor, number);

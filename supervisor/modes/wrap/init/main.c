@@ -125,17 +125,17 @@ static void forward_signal(pid_t command, int number, bool is_stopped)
         kill(group, SIGCONT);
 }
 
-/* If the socket is full, the supervisor has earlier news to read, so this news can be dropped. */
-static void tell_supervisor(enum wrap_news news)
+/* If the socket is full, the supervisor has earlier reports to read, so this one can be dropped. */
+static void tell_supervisor(enum wrap_report report)
 {
-    send(WRAP_FD_SUPERVISOR, &(char){(char)news}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    send(WRAP_FD_SUPERVISOR, &(char){(char)report}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 /* As the first process, this one also reaps the command's orphans, and so waits for any child.
  * Returns the command's status once it has ended, else -1. */
 static int handle_signal(struct wrap_init *init, int number)
 {
-    bool has_news = number == SIGTSTP;
+    bool must_report = number == SIGTSTP;
     int status;
 
     if (number != SIGCHLD && number != SIGWINCH)
@@ -147,9 +147,9 @@ static int handle_signal(struct wrap_init *init, int number)
             tell_supervisor(WRAP_KILLED);
         if (!WIFSTOPPED(status) && !WIFCONTINUED(status))
             return shell_status(status);
-        has_news = init->is_stopped = WIFSTOPPED(status);
+        must_report = init->is_stopped = WIFSTOPPED(status);
     }
-    if (has_news && init->is_stopped)
+    if (must_report && init->is_stopped)
         tell_supervisor(WRAP_STOPPED);
     return -1;
 }
@@ -157,8 +157,9 @@ static int handle_signal(struct wrap_init *init, int number)
 static struct result supervise(struct wrap_init *init, const sigset_t *signals, int *status,
                                struct error *err)
 {
-    struct pollfd watched[] = {{signalfd(-1, signals, SFD_CLOEXEC), POLLIN},
-                               {open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC), POLLPRI}};
+    struct pollfd watched[] = {
+        {.fd = signalfd(-1, signals, SFD_CLOEXEC), .events = POLLIN},
+        {.fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC), .events = POLLPRI}};
     bool lacks_file = false;
 
     if (watched[0].fd < 0 || watched[1].fd < 0)

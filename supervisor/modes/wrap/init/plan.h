@@ -9,13 +9,13 @@
 
 enum wrap_fd {
     /* The two processes use this for handovers during the set-up. After that, keyweir-wrap sends
-     * bytes of enum wrap_news. */
+     * bytes of enum wrap_report. */
     WRAP_FD_SUPERVISOR = 3,
     WRAP_FD_PLAN, /* a file with a name-value list */
     WRAP_FD_COUNT,
 };
 
-enum wrap_news {
+enum wrap_report {
     WRAP_STOPPED,
     WRAP_KILLED, /* the command died of a signal, which its status alone does not prove */
 };
