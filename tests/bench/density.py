@@ -63,8 +63,8 @@ def main():
         for attachment in attachments * options.rounds:
             make_request(attachment, origin)
         memory = [
-            sum(p.memory_full_info().pss for p in [netd, *netd.children()]) / (1 << 20)
-            for netd in daemon.netds().values()
+            sum(p.memory_full_info().pss for p in [parent, *parent.children()]) / (1 << 20)
+            for parent in daemon.supervisors().values()
         ]
         taken = (before - available_mib()) / len(memory)
         began = time.perf_counter()
@@ -74,7 +74,7 @@ def main():
     tenth = starts[9 - WINDOW // 2 :][:WINDOW]
     report("start of the tenth", tenth, "ms")
     report(f"start of the last of {len(memory)}", starts[-WINDOW:], "ms", tenth, "the tenth")
-    report("netd and gate of one, after its requests (PSS)", memory, "MiB")
+    report("keyweir's processes for one, after its requests (PSS)", memory, "MiB")
     print(f"that is {statistics.mean(memory) / BUDGET_MIB:.2f} of a budget of {BUDGET_MIB} MiB")
     print(f"the host had {taken:.1f} MiB less available for each, the kernel's share included")
     print(f"listing them all took {listing:.0f} ms")

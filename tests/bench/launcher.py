@@ -36,7 +36,7 @@ def start_to_exit(keyweir, engine):
 def memory_beyond_guest(box):
     """Resident in the engine's processes, shared libraries included, but for the guest's own."""
     resident = 0
-    for process in box.netd.children(recursive=True):
+    for process in box.supervisor.children(recursive=True):
         if process.name().startswith(("keyweir-vmm", "qemu")):
             maps = process.memory_maps(grouped=False)
             resident += sum(part.rss for part in maps if part.size != GUEST_MIB * MIB)

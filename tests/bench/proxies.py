@@ -199,7 +199,7 @@ def start_keyweir(keyweir, origins, name="keyweir", rules=10, secrets=1):
     bindings.append({"name": "KEY", "hosts": [site.name for site in origins.opened]})
     keyweir.env.update({binding["name"]: binding["name"] + KEY for binding in bindings}, KEY=KEY)
     sites = [*origins.opened, origins.relayed]
-    netd = attach(
+    supervisor = attach(
         keyweir,
         *("--netns", keyweir.scratch / f"netns{len(list(keyweir.scratch.iterdir()))}"),
         allow=[*others, *(site.name for site in sites), "*.many.example"],
@@ -207,16 +207,16 @@ def start_keyweir(keyweir, origins, name="keyweir", rules=10, secrets=1):
         limits={"connections": 8192, "names": 8192},
         secrets=bindings,
     )
-    inside = keyweir.enter_context(contextlib.closing(Namespace(path=netd.line["netns"])))
+    inside = keyweir.enter_context(contextlib.closing(Namespace(path=supervisor.line["netns"])))
+    gateway = supervisor.line["gateway"]
     with inside.entered():
         replies = {
-            s.name: dns.query.udp(dns.message.make_query(s.name, "A"), netd.line["gateway"], 5)
-            for s in sites
+            s.name: dns.query.udp(dns.message.make_query(s.name, "A"), gateway, 5) for s in sites
         }
     proxy = Proxy(
-        name, netd.pid, inside, {n: (r.answer[0][0].address, 443) for n, r in replies.items()}
+        name, supervisor.pid, inside, {n: (r.answer[0][0].address, 443) for n, r in replies.items()}
     )
-    proxy.credential, proxy.resolver = netd.line["env"]["KEY"], netd.line["gateway"]
+    proxy.credential, proxy.resolver = supervisor.line["env"]["KEY"], gateway
     for process in proxy.processes:
         os.sched_setaffinity(process.pid, {PROXY_CPU})
     return proxy

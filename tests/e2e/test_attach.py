@@ -14,7 +14,7 @@ KEY = "sk-proj-CanaryRealValue0123456789abcdefghijKLMNOP"
 def test_the_line_names_files_that_agree_with_it_and_go_with_it(lab, keyweir):
     keyweir.env["OPENAI_API_KEY"] = KEY
     path = keyweir.scratch / "new/netns"
-    netd = attach(
+    supervisor = attach(
         keyweir,
         "--netns",
         path,
@@ -25,33 +25,36 @@ def test_the_line_names_files_that_agree_with_it_and_go_with_it(lab, keyweir):
         allow=["api.openai.com"],
         secrets=["OPENAI_API_KEY"],
     )
-    line = netd.line
+    line = supervisor.line
     files = {key: pathlib.Path(line[key]) for key in ("env_file", "ca_file", "resolv_conf")}
     assert (line["id"], line["address"], line["gateway"]) == ("job", "10.7.0.9/24", "10.7.0.1")
     assert dict(v.split("=", 1) for v in files["env_file"].read_text().splitlines()) == line["env"]
     assert line["env"]["SSL_CERT_FILE"] == line["ca_file"] and KEY not in json.dumps(line)
     assert files["resolv_conf"].read_text() == "nameserver 10.7.0.1\n"
     assert "10.7.0.9/24" in join(keyweir, line).sh("ip -brief address").stdout
-    assert keyweir("stop", "job").returncode == 0 and netd.wait() == 0
+    assert keyweir("stop", "job").returncode == 0 and supervisor.wait() == 0
     assert not any(file.exists() for file in [path, *files.values()])
 
 
 def test_it_ends_with_its_process(lab, keyweir):
     origin, process = lab.origin(), holder(keyweir)
-    netd = attach(keyweir, "--pid", process.pid, allow=[origin.name])
+    supervisor = attach(keyweir, "--pid", process.pid, allow=[origin.name])
     box = workload(
-        keyweir, f"/proc/{process.pid}/ns/net", netd.line["env"], netd.line["resolv_conf"]
+        keyweir,
+        f"/proc/{process.pid}/ns/net",
+        supervisor.line["env"],
+        supervisor.line["resolv_conf"],
     )
     box.sh(f"curl -sSf {origin.url}", check=True)
     process.kill()
-    assert netd.wait(20) == 0 and keyweir.log.find("stop")
+    assert supervisor.wait(20) == 0 and keyweir.log.find("stop")
 
 
 def test_it_ends_with_its_namespace(lab, keyweir):
     process = holder(keyweir)
-    netd = attach(keyweir, "--netns", f"/proc/{process.pid}/ns/net")
+    supervisor = attach(keyweir, "--netns", f"/proc/{process.pid}/ns/net")
     process.kill()
-    assert netd.wait(20) == 0
+    assert supervisor.wait(20) == 0
 
 
 def test_a_namespace_with_another_way_out_is_refused(lab, keyweir):
@@ -124,9 +127,9 @@ def test_a_tap_device_leaves_nothing_on_the_host(lab, keyweir):
         ]
 
     before = host()
-    netd = attach(keyweir, "--tap", "vm0", "--owner", "4242")
+    supervisor = attach(keyweir, "--tap", "vm0", "--owner", "4242")
     assert " user 4242" in lab.host.run("ip", "-d", "link").stdout and host()[1:] == before[1:]
-    assert end(netd) == 0 and host() == before
+    assert end(supervisor) == 0 and host() == before
 
 
 @pytest.mark.as_ordinary_user

@@ -15,12 +15,12 @@ HOUR, DAY, YEAR = 3600, 86400, 365 * 86400
 def clocks(keyweir):
     plans = Interference(keyweir)
 
-    def set_both(**fields):
-        for plan in plans.netd, plans.gate:
+    def set_all(**fields):
+        for plan in plans.supervisor, plans.netd, plans.gate:
             for name, value in fields.items():
                 setattr(plan, name, value)
 
-    return set_both
+    return set_all
 
 
 def test_a_wall_clock_that_is_set_by_hours_costs_no_request(scene, keyweir, clocks):
@@ -111,6 +111,6 @@ def test_sleep_does_not_use_up_the_idle_timeout(keyweir):
     box = keyweir.popen(*keyweir.arguments("run", "echo; sleep 3", idle_timeout="1h"))
     box.stdout.readline()
     while box.poll() is None:
-        plans.netd.sleep_s += DAY
+        plans.supervisor.sleep_s += DAY
         time.sleep(0.05)
     assert box.returncode == 0 and not keyweir.log.find("finding")

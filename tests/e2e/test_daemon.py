@@ -193,7 +193,8 @@ def test_a_tenant_has_nothing_of_the_host_but_its_grants(lab, keyweir):
         assert re.search("granted|ceiling|tenant", error) and str(keyweir.state) not in error, error
     attached(blue, "job", 403, attach={"tap": "tap0"})
     blue("POST", ALL, {"sandbox": {}, "disk": "mine"}, expect=403)
-    assert not marker.exists() and not daemon.netds() and not list(keyweir.state.glob("**/*.files"))
+    assert not marker.exists() and not daemon.supervisors()
+    assert not list(keyweir.state.glob("**/*.files"))
 
     box = join(
         keyweir, attached(red, "job", network=network, secrets=["OPENAI_API_KEY"])["attachment"]
@@ -286,7 +287,7 @@ def test_slow_clients_and_a_stuck_sandbox_delay_nobody(lab, keyweir):
     daemon = Daemon(keyweir, red={}, blue={})
     red, blue = daemon.of("red"), daemon.of("blue")
     attached(red, "stuck"), attached(red, "well")
-    daemon.netds()["red/stuck"].suspend()
+    daemon.supervisors()["red/stuck"].suspend()
     whole = f"GET {ALL}/stuck HTTP/1.1\r\nAuthorization: Bearer red\r\n\r\n"
     half = f"POST {ALL} HTTP/1.1\r\nAuthorization: Bearer red\r\nContent-Length: 9\r\n\r\n{{"
     unending = "GET /healthz HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"

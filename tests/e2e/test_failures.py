@@ -60,7 +60,7 @@ def test_a_killed_gate_comes_back_with_the_same_placeholder_and_addresses(lab, k
 
 
 @both_links
-def test_killing_netd_leaves_nothing_behind(lab, keyweir, how):
+def test_killing_the_supervisor_leaves_nothing_behind(lab, keyweir, how):
     origin = lab.origin()
     before = host_state(lab, keyweir)
     box = keyweir.start(how, allow=[origin.name])
@@ -87,7 +87,7 @@ def test_a_log_that_cannot_be_written_stops_the_sandbox_before_a_dial(lab, keywe
     box = keyweir.start(allow=[origin.name])
     address = box.resolve(origin.name)
     size = box.log.path.stat().st_size
-    resource.prlimit(box.pid, resource.RLIMIT_FSIZE, (size, size))
+    resource.prlimit(box.netd_pid, resource.RLIMIT_FSIZE, (size, size))
     witness = lab.witness()
     box.connect(address, 80).sendall(f"GET / HTTP/1.1\r\nHost: {origin.name}\r\n\r\n".encode())
     assert box.process.wait(20) == 125
@@ -111,7 +111,7 @@ def test_the_gate_has_no_files_rights_route_or_variables(lab, keyweir):
 def test_secrets_are_locked_and_hidden_from_the_same_user(keyweir):
     keyweir.env["OPENAI_API_KEY"] = KEY
     box = keyweir.start(allow=["api.openai.com"], secrets=["OPENAI_API_KEY"])
-    for pid in box.pid, box.gate_pid:
+    for pid in box.pid, box.netd_pid, box.gate_pid:
         assert "VmLck:\t       0 kB" not in pathlib.Path(f"/proc/{pid}/status").read_text()
         for entry in "mem", "environ":
             peek = keyweir.namespace.run(

@@ -62,7 +62,9 @@ def test_a_gate_is_killed_again_and_again(scene, keyweir):
     assert box.stop() == 0 and verdict_on(keyweir, box.log) == WHOLE
 
 
-@pytest.mark.parametrize("victim, verdict", [("/keyweir", UNCLOSED), ("-wrap", WHOLE)])
+@pytest.mark.parametrize(
+    "victim, verdict", [("/keyweir", UNCLOSED), ("-netd", UNCLOSED), ("-wrap", WHOLE)]
+)
 def test_a_killed_keeper_takes_the_sandbox_with_it(scene, keyweir, victim, verdict):
     box = scene.start()
     with Clients(scene, box) as clients:
@@ -75,7 +77,7 @@ def test_a_killed_keeper_takes_the_sandbox_with_it(scene, keyweir, victim, verdi
     assert Client(scene, scene.start()).call_with_key()
 
 
-@pytest.mark.parametrize("victim", ["/keyweir", "-gate", "-wrap"])
+@pytest.mark.parametrize("victim", ["/keyweir", "-netd", "-gate", "-wrap"])
 def test_a_pause_loses_no_request(scene, keyweir, victim):
     box = scene.start()
     with Clients(scene, box, patience=60) as clients:
@@ -98,7 +100,7 @@ def test_requests_wait_while_their_records_cannot_be_written(scene):
     request = f"GET /{'x' * 2000} HTTP/1.1\r\nHost: {scene.denied.name}\r\n\r\n".encode()
     sock, answered = connection.sock, 0
     sock.settimeout(1)
-    with stopped(box.pid), pytest.raises(TimeoutError):
+    with stopped(box.netd_pid), pytest.raises(TimeoutError):
         for answered in range(10000):
             sock.sendall(request)
             assert sock.recv(65536).startswith(b"HTTP/1.1 421")
@@ -133,7 +135,7 @@ def test_a_revocation_holds_although_the_gate_died_before_it_heard(scene, keywei
 
 
 @pytest.mark.vm
-@pytest.mark.parametrize("victim", ["netd", "vmm"])
+@pytest.mark.parametrize("victim", ["supervisor", "netd", "vmm"])
 def test_a_microvms_processes_are_paused_and_killed(scene, keyweir, victim):
     keyweir.expect_gate_restart = True
     box = scene.start("run")
@@ -150,7 +152,7 @@ def test_a_microvms_processes_are_paused_and_killed(scene, keyweir, victim):
 
     await_service()
     vmm = next(p for p in box.processes() if p.name().startswith(("qemu", "keyweir-vmm")))
-    pid = vmm.pid if victim == "vmm" else box.pid
+    pid = {"supervisor": box.pid, "netd": box.netd_pid, "vmm": vmm.pid}[victim]
     with stopped(pid):
         time.sleep(0.5)
     os.kill(box.gate_pid, signal.SIGKILL)
@@ -235,7 +237,7 @@ def test_a_full_disk_ends_the_run_and_the_next_goes_on_in_the_same_log(scene, la
     assert keyweir("audit", "verify", disk / "log").returncode == UNCLOSED
 
 
-@pytest.mark.parametrize("victim", ["/keyweir", "-gate"])
+@pytest.mark.parametrize("victim", ["-netd", "-gate"])
 def test_no_descriptor_is_left(scene, keyweir, victim):
     keyweir.expect_gate_restart = victim == "-gate"
     box = scene.start()
@@ -265,15 +267,15 @@ def test_a_gate_that_cannot_be_started_yet_is_started_later(scene, keyweir):
     assert box.stop() == 0
 
 
-def test_a_caller_waits_for_a_descriptor_while_netd_sleeps(keyweir):
+def test_a_caller_waits_for_a_descriptor_while_the_supervisor_sleeps(keyweir):
     box = keyweir.start()
-    netd = psutil.Process(box.pid)
+    supervisor = psutil.Process(box.pid)
     (path,) = (keyweir.state / "run").iterdir()
     with socket.socket(socket.AF_UNIX) as caller:
         with without_descriptors(box.pid):
             caller.connect(str(path))
             caller.sendall(b'{"command": "status"}\n')
-            slept = netd.num_ctx_switches().voluntary
-            wait_for(lambda: netd.num_ctx_switches().voluntary > slept + 2, "netd to sleep")
+            slept = supervisor.num_ctx_switches().voluntary
+            wait_for(lambda: supervisor.num_ctx_switches().voluntary > slept + 2, "it to sleep")
         caller.settimeout(20)
         assert json.loads(caller.recv(65536))["id"] == box.id

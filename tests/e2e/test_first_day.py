@@ -61,7 +61,7 @@ def test_a_first_day(lab, keyweir):
         secrets=["OPENAI_API_KEY"],
         volumes=["./project:/project"],
     )
-    inherit_sysctls(box.netd.pid, VPN)
+    inherit_sysctls(box.supervisor.pid, VPN)
 
     box.sh("! dpkg -s ca-certificates && apt-get -qq update")
     box.sh(f"{INSTALL} ca-certificates curl git npm sudo binutils")

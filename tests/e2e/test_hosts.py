@@ -72,29 +72,30 @@ class Traffic:
 
 
 def attached(keyweir, settings, **keys):
-    """netd, and a workload in a namespace that had these settings before."""
+    """The supervisor, and a workload in a namespace that had these settings before."""
     process = holder(keyweir)
     with contextlib.closing(Namespace(process.pid)) as namespace:
         set_sysctls(namespace, settings)
-    netd = attach(keyweir, "--pid", process.pid, **keys)
-    line = netd.line
-    return netd, workload(keyweir, f"/proc/{process.pid}/ns/net", line["env"], line["resolv_conf"])
+    supervisor = attach(keyweir, "--pid", process.pid, **keys)
+    line = supervisor.line
+    namespace_path = f"/proc/{process.pid}/ns/net"
+    return supervisor, workload(keyweir, namespace_path, line["env"], line["resolv_conf"])
 
 
 @pytest.mark.parametrize("how", ["wrap", "attach", "sidecar"])
 def test_sysctls_that_are_set_later(lab, keyweir, how):
     traffic = Traffic(lab)
     if how == "wrap":
-        netd = box = keyweir.start(allow=traffic.allow)
+        supervisor = box = keyweir.start(allow=traffic.allow)
     elif how == "attach":
-        netd, box = attached(keyweir, {}, allow=traffic.allow)
+        supervisor, box = attached(keyweir, {}, allow=traffic.allow)
     else:
-        netd, box = None, Pod(keyweir).start(allow=traffic.allow).workload()
+        supervisor, box = None, Pod(keyweir).start(allow=traffic.allow).workload()
     for label, settings in SYSCTLS.items():
         set_sysctls(lab.host, settings)
         set_sysctls(box.namespace, settings)
-        if netd:
-            inherit_sysctls(netd.pid, settings)
+        if supervisor:
+            inherit_sysctls(supervisor.pid, settings)
         box.namespace.ip("neighbour flush all\n")
         traffic.check(box, label=label)
 
@@ -114,8 +115,8 @@ def test_sysctls_that_were_set_before_with_ipv6_off(lab, keyweir, how):
 def test_a_sandbox_without_ipv6_reaches_a_name_that_has_nothing_else(lab, keyweir):
     origin = lab.origin()
     lab.dns.set(origin.name, origin.ipv6)
-    netd, box = attached(keyweir, NO_IPV6, allow=[origin.name])
-    assert "address6" not in netd.line and "gateway6" not in netd.line
+    supervisor, box = attached(keyweir, NO_IPV6, allow=[origin.name])
+    assert "address6" not in supervisor.line and "gateway6" not in supervisor.line
     assert not box.query(origin.name, "AAAA").answer
     box.sh(f"curl -sSf {origin.url}", check=True)
 

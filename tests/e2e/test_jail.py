@@ -13,7 +13,7 @@ pytestmark = pytest.mark.vm
 def test_the_machines_processes_are_jailed(keyweir):
     box = keyweir.detach(volumes=[".:/app"])
     box.sh("ls /app")
-    processes = box.netd.children(recursive=True)
+    processes = box.supervisor.children(recursive=True)
     jailed = [p for p in processes if p.name().startswith(("keyweir-vmm", "qemu", "virtiofsd"))]
     assert len(jailed) >= 2
     for process in jailed:
@@ -26,7 +26,7 @@ def test_the_machines_processes_are_jailed(keyweir):
         for kind in "user", "mnt", "net", "pid", "ipc":
             others = {
                 os.readlink(f"/proc/{p.pid}/ns/{kind}")
-                for p in (box.netd, box.process("keyweir-gate"))
+                for p in (box.supervisor, box.process("keyweir-gate"))
             }
             assert os.readlink(own / "ns" / kind) not in others, (process, kind)
         for path in keyweir.state, "/etc/passwd", "/usr/bin/env":

@@ -56,7 +56,7 @@ def test_a_slow_origin_gets_all_that_a_finished_command_sent(lab, keyweir):
 def test_an_origin_that_never_takes_it_is_a_failure(lab, keyweir, own, is_interrupted, expected):
     process, _, released, outcomes = start_sender(lab, keyweir, own)
     if is_interrupted:
-        wait_for(lambda: len(psutil.Process(process.pid).children()) == 1, "the gate alone")
+        wait_for(lambda: len(psutil.Process(process.pid).children()) == 2, "netd and the gate")
         process.terminate()
     assert process.wait() == expected
     assert ("did not take the last" in process.stderr_file.read_text()) == (own == 0)

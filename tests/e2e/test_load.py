@@ -61,10 +61,12 @@ def test_a_flood_is_capped_and_the_neighbour_loses_nothing(scene, lab, sink, kin
         flood = box.namespace.popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert flood.stdout.readline() == b"sent\n"
         clients.await_service()
-        gate, netd = usage_of(box.gate_pid), usage_of(box.pid)
+        gate, netd = usage_of(box.gate_pid), usage_of(box.netd_pid)
+        supervisor = usage_of(box.pid)
         flood.communicate()
     assert not clients.failed
     assert gate.peak_kib < gate_mib_max << 10 and netd.peak_kib < NETD_MIB_MAX << 10
+    assert supervisor.peak_kib < NETD_MIB_MAX << 10 and supervisor.descriptors < SPARE_DESCRIPTORS
     assert gate.descriptors < gate_descriptors_max + SPARE_DESCRIPTORS
     assert netd.descriptors < CONNECTIONS_MAX * (kind == "flows") + SPARE_DESCRIPTORS
     assert sum(name.endswith(".many.example") for name in lab.dns.names) <= NAMES_MAX

@@ -68,7 +68,8 @@ def test_a_crawler_under_the_default_settings_reaches_every_name(lab, keyweir, c
     sock.sendall(b"hello")
     assert sock.recv(5) == b"hello"
     if count > 5000:
-        assert psutil.Process(box.pid).memory_info().rss < 64 << 20
+        for pid in box.pid, box.netd_pid:
+            assert psutil.Process(pid).memory_info().rss < 64 << 20
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ def test_an_origin_that_hangs_up_while_netd_decides_is_dialled_again(lab, box):
         server.send_body(1, b"done", end=True)
         server.until(lambda: False)
 
-    origin, netd = lab.site(NAME).tls(serve, alpn=["h2"]), psutil.Process(box.pid)
+    origin, netd = lab.site(NAME).tls(serve, alpn=["h2"]), psutil.Process(box.netd_pid)
     call(box)
     client = box.http(NAME)
     netd.suspend()

@@ -50,8 +50,8 @@ def test_a_container_through_attach(lab, keyweir, runner):
 
 def test_a_foreign_qemu_guest_through_a_tap_device(lab, keyweir):
     job = Job(lab, keyweir)
-    netd = attach(keyweir, "--tap", "vm0", "--address", "172.16.0.2/30", **job.keys)
-    line = netd.line
+    supervisor = attach(keyweir, "--tap", "vm0", "--address", "172.16.0.2/30", **job.keys)
+    line = supervisor.line
     our_ca = "".join(pathlib.Path(line["ca_file"]).read_text().rpartition("-----BEGIN")[1:])
     script = f"""
         ip address add {line["address"]} dev eth0; ip link set eth0 up
@@ -64,7 +64,7 @@ def test_a_foreign_qemu_guest_through_a_tap_device(lab, keyweir):
     devices += ",romfile="
     result = run_nested(shlex.join(["sh", "-c", script]), host=lab.host, devices=devices)
     job.check(result, keyweir.log.find)
-    assert netd.wait(20) == 0 and "vm0" not in lab.host.run("ip", "link").stdout
+    assert supervisor.wait(20) == 0 and "vm0" not in lab.host.run("ip", "link").stdout
 
 
 def lab_settings(lab, keyweir):

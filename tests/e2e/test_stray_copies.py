@@ -67,10 +67,10 @@ def test_a_value_that_was_set_and_used_is_on_no_heap(lab, keyweir):
     for version in "--http1.1", "--http2":
         box.sh(f'curl -sS {version} {api.url} -H "X-Api-Key: $OPENAI_API_KEY"', check=True)
     assert [request.headers["X-Api-Key"] for request in api.requests] == [long_key] * 2
-    netd = psutil.Process(box.process.pid)
-    (gate,) = (child for child in netd.children() if child.name() == "keyweir-gate")
-    assert {p.name(): heap_of(p).count(KEY.encode()) for p in (netd, gate)} == {
+    processes = map(psutil.Process, (box.pid, box.netd_pid, box.gate_pid))
+    assert {p.name(): heap_of(p).count(KEY.encode()) for p in processes} == {
         "keyweir": 0,
+        "keyweir-netd": 0,
         "keyweir-gate": 0,
     }
 

@@ -85,7 +85,7 @@ class Daemon:
         sock.connect(str(self._keyweir.state / "daemon.sock"))
         return sock
 
-    def netds(self):
+    def supervisors(self):
         """The process behind each control socket, by TENANT/ID."""
         found = {}
         for path in self._keyweir.state.glob("**/run/*.sock"):
@@ -96,7 +96,7 @@ class Daemon:
         return found
 
     def _end_sandboxes(self):
-        processes = self.netds().values()
+        processes = self.supervisors().values()
         for process in processes:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.resume()

@@ -16,7 +16,7 @@ class Detached:
         (self.status,) = (
             s for s in json.loads(keyweir("ls", "--json").stdout) if s["id"] == self.id
         )
-        self.netd = psutil.Process(self.status["pid"])
+        self.supervisor = psutil.Process(self.status["pid"])
 
     @property
     def output(self):
@@ -40,11 +40,12 @@ class Detached:
         return self._keyweir.popen(*self.arguments(command, options))
 
     def process(self, name):
-        (found,) = (p for p in self.netd.children(recursive=True) if p.name().startswith(name))
+        processes = self.supervisor.children(recursive=True)
+        (found,) = (p for p in processes if p.name().startswith(name))
         return found
 
     def is_running(self):
-        return is_running(self.netd)
+        return is_running(self.supervisor)
 
     def stop(self):
         result = self._keyweir("stop", self.id)
@@ -54,8 +55,8 @@ class Detached:
         """As a crash would. Returns once nothing of it is left."""
         processes = []
         with contextlib.suppress(psutil.NoSuchProcess):  # it may end by itself at any moment
-            processes = [self.netd, *self.netd.children(recursive=True)]
-            self.netd.kill()
+            processes = [self.supervisor, *self.supervisor.children(recursive=True)]
+            self.supervisor.kill()
         wait_for(lambda: not any(map(is_running, processes)), "the end of its processes")
 
 

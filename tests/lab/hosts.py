@@ -4,7 +4,7 @@ A laptop on which a VPN comes up halfway:
 
     etc = Etc(lab, keyweir)                     # before the sandbox starts
     box = keyweir.start("run", allow=[...])     # or keyweir.detach
-    inherit_sysctls(box.pid, VPN)               # netd's pid
+    inherit_sysctls(box.pid, VPN)               # the supervisor's pid
     ...
     etc.switch_resolver()
 
@@ -52,9 +52,9 @@ def set_sysctls(namespace, settings):
             pathlib.Path("/proc/sys/net", name).write_text(str(value))
 
 
-def inherit_sysctls(netd_pid, settings):
+def inherit_sysctls(supervisor_pid, settings):
     """Sets them in the gate's namespace of a running `run`, `wrap` or `attach`."""
-    (path,) = filter(_is_namespace, pathlib.Path(f"/proc/{netd_pid}/fd").iterdir())
+    (path,) = filter(_is_namespace, pathlib.Path(f"/proc/{supervisor_pid}/fd").iterdir())
     with contextlib.closing(Namespace(path=path)) as namespace:
         set_sysctls(namespace, settings)
 

@@ -11,7 +11,7 @@ from .cache import cached
 
 SOURCE = pathlib.Path(__file__).with_suffix(".c")
 PLACE_DEPTH = min(int(os.environ.get("KEYWEIR_PLACE_DEPTH", 3)), 8)
-# The gate gets no variables from netd, so each program is a script that sets them.
+# Helpers get no variables from the supervisor, so each program is a script that sets them.
 SCRIPT = """#!/bin/sh
 {condition} export LD_PRELOAD={library} LAB_PLAN={plan}
 export ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0
@@ -70,13 +70,14 @@ def _library():
 
 
 class Interference:
-    """Sandboxes that `keyweir` starts from now on follow `netd`, `gate`, `wrap` and `vmm`."""
+    """Sandboxes that `keyweir` starts from now on follow these plans, one for each program."""
 
     def __init__(self, keyweir):
         self._build, keyweir.build = keyweir.build, keyweir.scratch / "build"
         self._folder = keyweir.build
         self._folder.mkdir()
-        self.netd = self._interpose("keyweir", '[ "$1" = wrap ] || [ "$1" = run ] &&')
+        self.supervisor = self._interpose("keyweir", '[ "$1" = wrap ] || [ "$1" = run ] &&')
+        self.netd = self._interpose("keyweir-netd")
         self.gate = self._interpose("keyweir-gate")
         self.wrap = self._interpose("keyweir-wrap")
         self.vmm = self._interpose("keyweir-vmm")

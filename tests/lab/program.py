@@ -138,7 +138,7 @@ class Keyweir(contextlib.ExitStack):
         return ["unshare", "--mount", "sh", "-ec", "\n".join(steps), "sh"]
 
     def popen(self, *arguments, **options):
-        """Starts keyweir; the process's pid is netd's. Standard error goes to `.stderr_file`."""
+        """Starts keyweir: its pid is the supervisor's. Standard error goes to `.stderr_file`."""
         argv = [self.reachable(self.build) / "keyweir", *arguments]
         env = dict(self.env)
         if self.config:

@@ -76,9 +76,9 @@ class Sandbox:
         return self.process.wait(PATIENCE)
 
     def processes(self):
-        """netd and all below it."""
-        netd = psutil.Process(self.pid)
-        return [netd, *netd.children(recursive=True)]
+        """The supervisor and all below it."""
+        supervisor = psutil.Process(self.pid)
+        return [supervisor, *supervisor.children(recursive=True)]
 
     def _find(self, matches):
         for process in self.processes():
@@ -88,8 +88,12 @@ class Sandbox:
         return None
 
     def pid_of(self, program):
-        """The pid of the process below netd whose program's path ends so."""
+        """The pid of the process below the supervisor whose program's path ends so."""
         return wait_for(lambda: self._find(lambda p: p.exe().endswith(program)), program)
+
+    @property
+    def netd_pid(self):
+        return self.pid_of("netd")
 
     @property
     def gate_pid(self):

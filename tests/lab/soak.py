@@ -54,9 +54,9 @@ def soak(scene, seconds=0, exchanges=0, pause=0.0):
 
     def measure():
         scene.hang_up()
-        return {"netd": usage_of(box.pid), "gate": usage_of(gate)}
+        return {"supervisor": usage_of(box.pid), "netd": usage_of(netd), "gate": usage_of(gate)}
 
-    run, gate = box.id, box.gate_pid
+    run, netd, gate = box.id, box.netd_pid, box.gate_pid
     serve(seconds / 20, WARM_EXCHANGES)
     scene.hang_up()
     wait_for(lambda: not scene.lab.host.run("ss", "-Htn", "state", "close-wait").stdout)
@@ -101,16 +101,16 @@ class Cycles:
         box.process.stdout.close()
 
     def attach_tap(self):
-        with attach(self._keyweir, "--tap", "vm0", **self._scene.keys) as netd:
-            self._processes += psutil.Process(netd.pid).children()
-            assert end(netd) == 0
+        with attach(self._keyweir, "--tap", "vm0", **self._scene.keys) as supervisor:
+            self._processes += psutil.Process(supervisor.pid).children()
+            assert end(supervisor) == 0
 
     def through_daemon(self):
         client, path = self.daemon.of("tenant"), "/v1/sandboxes"
         keys = {"network": {"allow": [self._scene.files.name]}}
         client("POST", path, {"id": "job", "sandbox": keys, "attach": {}}, expect=201)
-        for netd in self.daemon.netds().values():
-            self._processes += [netd, *netd.children()]
+        for supervisor in self.daemon.supervisors().values():
+            self._processes += [supervisor, *supervisor.children()]
         client("DELETE", f"{path}/job", expect=204)
 
     def microvm(self):
