@@ -112,5 +112,6 @@ def test_sleep_does_not_use_up_the_idle_timeout(keyweir):
     box.stdout.readline()
     while box.poll() is None:
         plans.supervisor.sleep_s += DAY
+        plans.netd.sleep_s += DAY
         time.sleep(0.05)
     assert box.returncode == 0 and not keyweir.log.find("finding")

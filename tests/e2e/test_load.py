@@ -26,7 +26,8 @@ FLOODS = {
     "denied_packets": (50000, 32, 0),
     "flows": (4000, 32, 0),
 }
-NETD_MIB_MAX, SPARE_DESCRIPTORS = 32, 64
+HOST_SIDE_MIB_MAX = 32  # netd and the supervisor together
+SPARE_DESCRIPTORS = 64
 GATEWAY, MAC = "fd6b:7765:6972::1", b"\2\0\0\0\0\7"
 ETH_P_ARP, IPV6_FREEBIND = 0x0806, 78
 DROP_ANSWERS = """table inet flood {
@@ -61,14 +62,14 @@ def test_a_flood_is_capped_and_the_neighbour_loses_nothing(scene, lab, sink, kin
         flood = box.namespace.popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert flood.stdout.readline() == b"sent\n"
         clients.await_service()
-        gate, netd = usage_of(box.gate_pid), usage_of(box.netd_pid)
-        supervisor = usage_of(box.pid)
+        gate, netd, supervisor = map(usage_of, [box.gate_pid, box.pid_of("netd"), box.pid])
         flood.communicate()
     assert not clients.failed
-    assert gate.peak_kib < gate_mib_max << 10 and netd.peak_kib < NETD_MIB_MAX << 10
-    assert supervisor.peak_kib < NETD_MIB_MAX << 10 and supervisor.descriptors < SPARE_DESCRIPTORS
+    assert gate.peak_kib < gate_mib_max << 10
+    assert netd.peak_kib + supervisor.peak_kib < HOST_SIDE_MIB_MAX << 10
     assert gate.descriptors < gate_descriptors_max + SPARE_DESCRIPTORS
     assert netd.descriptors < CONNECTIONS_MAX * (kind == "flows") + SPARE_DESCRIPTORS
+    assert supervisor.descriptors < SPARE_DESCRIPTORS
     assert sum(name.endswith(".many.example") for name in lab.dns.names) <= NAMES_MAX
     if kind not in ("flows", "connections"):  # whose far ends never hang up
         wait_for(lambda: Client(scene, box).attempt("call_with_key"), "its own service")
@@ -76,7 +77,8 @@ def test_a_flood_is_capped_and_the_neighbour_loses_nothing(scene, lab, sink, kin
     refusals = box.log.find(verdict="deny")
     assert kind == "syns" or sum(r.get("count", 1) for r in refusals) > min(count / 3, 2000)
     assert len(refusals) <= 2000 + 200 * (time.monotonic() - began + 1)
-    print(kind, gate, netd, len(box.log.text), "bytes of log", clients.served.total(), "beside it")
+    print(kind, gate, netd, supervisor)
+    print(len(box.log.text), "bytes of log;", clients.served.total(), "exchanges of the neighbour")
 
 
 def arp_request(sender, target):

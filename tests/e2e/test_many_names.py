@@ -68,8 +68,8 @@ def test_a_crawler_under_the_default_settings_reaches_every_name(lab, keyweir, c
     sock.sendall(b"hello")
     assert sock.recv(5) == b"hello"
     if count > 5000:
-        for pid in box.pid, box.netd_pid:
-            assert psutil.Process(pid).memory_info().rss < 64 << 20
+        host_side = map(psutil.Process, [box.pid, box.pid_of("netd")])
+        assert sum(process.memory_info().rss for process in host_side) < 64 << 20
 
 
 @pytest.mark.parametrize(

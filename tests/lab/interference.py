@@ -11,7 +11,7 @@ from .cache import cached
 
 SOURCE = pathlib.Path(__file__).with_suffix(".c")
 PLACE_DEPTH = min(int(os.environ.get("KEYWEIR_PLACE_DEPTH", 3)), 8)
-# Helpers get no variables from the supervisor, so each program is a script that sets them.
+# Helpers do not inherit the supervisor's variables, so each program is a script that sets them.
 SCRIPT = """#!/bin/sh
 {condition} export LD_PRELOAD={library} LAB_PLAN={plan}
 export ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0
@@ -70,7 +70,8 @@ def _library():
 
 
 class Interference:
-    """Sandboxes that `keyweir` starts from now on follow these plans, one for each program."""
+    """Sandboxes that `keyweir` starts from now on follow one Plan for each program:
+    `supervisor`, `netd`, `gate`, `parse`, `wrap` and `vmm`."""
 
     def __init__(self, keyweir):
         self._build, keyweir.build = keyweir.build, keyweir.scratch / "build"
@@ -79,6 +80,7 @@ class Interference:
         self.supervisor = self._interpose("keyweir", '[ "$1" = wrap ] || [ "$1" = run ] &&')
         self.netd = self._interpose("keyweir-netd")
         self.gate = self._interpose("keyweir-gate")
+        self.parse = self._interpose("keyweir-parse")
         self.wrap = self._interpose("keyweir-wrap")
         self.vmm = self._interpose("keyweir-vmm")
         for program in self._build.glob("keyweir-*"):

@@ -10,8 +10,8 @@ from . import Keyweir, Lab, wait_for
 from .api import Daemon
 from .detached import is_running
 from .foreign import attach, end
-from .traffic import Client, Clients, Scene
-from .usage import host_state, usage_of
+from .traffic import KEY, Client, Clients, Scene
+from .usage import host_state, usage_by_program, usage_of
 
 # What an allocator's leftovers may differ by between two quiet moments.
 SLACK_KIB = 256
@@ -54,15 +54,17 @@ def soak(scene, seconds=0, exchanges=0, pause=0.0):
 
     def measure():
         scene.hang_up()
-        return {"supervisor": usage_of(box.pid), "netd": usage_of(netd), "gate": usage_of(gate)}
+        return usage_by_program(box.pid)
 
     run, netd, gate = box.id, box.netd_pid, box.gate_pid
     serve(seconds / 20, WARM_EXCHANGES)
     scene.hang_up()
     wait_for(lambda: not scene.lab.host.run("ss", "-Htn", "state", "close-wait").stdout)
     before = measure()
+    assert {"keyweir", "keyweir-netd", "keyweir-gate"} <= set(before)
     served = serve(seconds, exchanges)
     figures = _expect_no_growth(before, measure)
+    assert box.gate_pid == gate
     assert (now := host_state(scene.lab, scene.keyweir)) == host, (host, now)
     assert box.stop() == 0, box.stderr
     assert keyweir("audit", "verify", box.log.path).returncode == 0
@@ -76,6 +78,8 @@ class Cycles:
         self._scene, self._keyweir = scene, scene.keyweir
         self.daemon = Daemon(scene.keyweir, tenant={})
         self._processes = []
+        # With a start-up file to redact, each `wrap` also starts keyweir-parse.
+        scene.keyweir.write(scene.keyweir.home / ".bashrc", f"export OPENAI_API_KEY={KEY}\n")
 
     def _watch(self, box):
         """A namespace that lingers keeps its end of a veth, and so the host's end too."""
@@ -86,6 +90,8 @@ class Cycles:
     def _use(self):
         box = self._scene.start()
         self._watch(box)
+        assert "OPENAI_API_KEY" in (start_up := box.sh("cat ~/.bashrc").stdout)
+        assert KEY not in start_up
         assert Client(self._scene, box).call_with_key()
         return box
 

@@ -4,6 +4,8 @@ import os
 import pathlib
 import re
 
+import psutil
+
 Usage = collections.namedtuple("Usage", "kib peak_kib descriptors")
 
 
@@ -13,6 +15,14 @@ def usage_of(pid):
     status = {name: rest for name, *rest in map(str.split, lines)}
     sizes = (int(status[name][0]) for name in ("RssAnon:", "VmHWM:"))
     return Usage(*sizes, len(os.listdir(f"/proc/{pid}/fd")))
+
+
+def usage_by_program(supervisor_pid):
+    """The Usage of each of keyweir's processes in one sandbox, by the name of its program."""
+    supervisor = psutil.Process(supervisor_pid)
+    processes = [supervisor, *supervisor.children(recursive=True)]
+    named = [(os.path.basename(process.exe()), process.pid) for process in processes]
+    return {name: usage_of(pid) for name, pid in named if name.startswith("keyweir")}
 
 
 def host_state(lab, keyweir):
