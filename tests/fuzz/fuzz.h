@@ -27,6 +27,14 @@ static inline void require_that(bool holds, const char *complaint)
 #define require(condition) require_that(condition, "ERROR: this does not hold: " #condition)
 #define require_ok(call) require(!result_failed(call))
 
+/* Whether leaving out bytes of `whole` can give `part`. */
+static inline bool is_subsequence(struct span part, struct span whole)
+{
+    for (size_t i = 0; i < whole.len && part.len; i++)
+        part = span_after(part, part.data[0] == whole.data[i]);
+    return !part.len;
+}
+
 /* Some fuzzers read their input as a script. Each step is a '~', a letter, and the step's bytes. */
 struct script_step {
     char letter;

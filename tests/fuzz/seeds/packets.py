@@ -1,4 +1,5 @@
-"""DNS queries and ClientHellos."""
+"""DNS queries, ClientHellos and refused packets."""
+import ipaddress
 import struct
 
 
@@ -56,7 +57,40 @@ HELLOS = [
     in_records(hello(), 60) + b"~r" + in_records(hello(b"other.example"), 30),
 ]
 
+
+def ipv4(protocol, payload, options=b"", fragment=0):
+    words = 5 + len(options) // 4
+    size = 4 * words + len(payload)
+    start = struct.pack(">BxH2xHBB2x", 0x40 | words, size, fragment, 64, protocol)
+    return start + bytes([192, 0, 2, 1, 198, 51, 100, 2]) + options + payload
+
+
+def ipv6(protocol, payload):
+    addresses = (ipaddress.ip_address(text).packed for text in ["2001:db8::1", "2001:db8::2"])
+    return struct.pack(">IHBB", 6 << 28, len(payload), protocol, 64) + b"".join(addresses) + payload
+
+
+def tcp(flags):
+    return struct.pack(">HH8xBB6x", 40000, 443, 5 << 4, flags)
+
+
+ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+SYN, ACK = 0x02, 0x10
+DATAGRAM = struct.pack(">4H", 40000, 53, 8, 0)
+IP_PACKETS = [
+    *(ip(TCP, tcp(flags)) for ip in (ipv4, ipv6) for flags in (SYN, ACK)),
+    *(ip(UDP, DATAGRAM) for ip in (ipv4, ipv6)),
+    ipv4(TCP, tcp(SYN), options=bytes(40)),
+    ipv4(UDP, DATAGRAM, fragment=185),
+    ipv4(ICMP, bytes(8)),
+    ipv6(ICMPV6, bytes(8)),
+]
+IPV4_TYPE, IPV6_TYPE, ARP_TYPE = b"\x08\x00", b"\x86\xdd", b"\x08\x06"
+FRAMES = [IPV4_TYPE + ipv4(TCP, tcp(SYN)), IPV6_TYPE + ipv6(UDP, DATAGRAM), ARP_TYPE + bytes(28)]
+REFUSED = [*(b"\0" + one for one in IP_PACKETS), *(b"\1" + bytes(12) + one for one in FRAMES)]
+
 FUZZERS = {
+    "nflog": (REFUSED, [IPV4_TYPE, IPV6_TYPE]),
     "dns": (LOOKUPS, ["~U", "~T", "~E", "~N1", "\4wild\7example\0", "\7blocked", "\xc0\x0c"]),
     "hello": (HELLOS, ["~H", "~r", "~o", "\x16\3\3", "\xfe\x0d", "\xff\xce", "relayed.example"]),
 }
