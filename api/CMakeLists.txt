@@ -29,23 +29,19 @@ target_link_libraries(keyweir-front api-server)
 
 keyweir_library(timeline SOURCES timeline.c USES api api-server audit)
 
+file(GLOB daemon_routes CONFIGURE_DEPENDS daemon/routes/*.c)
 keyweir_library(daemon
     SOURCES
+        daemon/answer.c
         daemon/call.c
-        daemon/create.c
         daemon/daemon.c
-        daemon/exec.c
-        daemon/files.c
-        daemon/helper.c
-        daemon/metrics.c
-        daemon/policy.c
         daemon/request.c
         daemon/routes.c
-        daemon/sandboxes.c
-        daemon/secrets.c
+        daemon/sandboxfile.c
+        daemon/startup.c
         daemon/survey.c
-        daemon/tail.c
-    USES api api-server audit console control vault-sources
+        ${daemon_routes}
+    USES api api-server audit console control copy vault-sources
     PACKAGES libevent_openssl libssl)
 keyweir_embed(daemon openapi_json docs/openapi.json)
 

@@ -5,8 +5,10 @@ keyweir_library(control
         codec.c
         connection.c
         controller_layouts.c
+        copy.c
         directory.c
         json.c
+        launch.c
         layout_decode.c
         layout_encode.c
         messages.c

@@ -75,18 +75,25 @@ struct result control_call_next(struct control_call *call, const struct control_
     return sent;
 }
 
-struct result control_call_open(struct control_address address,
-                                const struct control_request *request, struct control_call **opened,
-                                struct error *err)
+struct result control_call_open_over(int fd, const struct control_request *request,
+                                     struct control_call **opened, struct error *err)
 {
     OWNED(control_call_close) struct control_call *call = NULL;
-    int fd;
 
-    TRY(control_connect(address, &fd, err));
     TRY(call_new(fd, &call, err));
     TRY(send_request(call, request, err));
     *opened = MOVE(call);
     return RESULT_OK;
+}
+
+struct result control_call_open(struct control_address address,
+                                const struct control_request *request, struct control_call **opened,
+                                struct error *err)
+{
+    int fd;
+
+    TRY(control_connect(address, &fd, err));
+    return control_call_open_over(fd, request, opened, err);
 }
 
 /* The pid at the other end of `fd` if that process is stopped; else 0. */
@@ -121,9 +128,7 @@ struct result control_call_open_blocking(struct control_address address,
 
     TRY(control_connect(address, &fd, err));
     if (request->kind != CONTROL_STOP && suspended_peer(fd))
-        return error_with_code(
-            err, ERROR_UNAVAILABLE,
-            "the sandbox '%s' is suspended; continue it with fg or bg, or stop it", address.id);
+        return error_with_code(err, ERROR_UNAVAILABLE, CONTROL_SUSPENDED, address.id);
     TRY(call_new(fd_move(&fd), &call, err));
     TRY(control_call_next(call, request, err));
     *opened = MOVE(call);

@@ -17,6 +17,9 @@ enum {
     CONTROL_REPLY_TIMEOUT_S = 60
 };
 
+/* The text of the error for a suspended sandbox, for its ID. */
+#define CONTROL_SUSPENDED "the sandbox '%s' is suspended; continue it with fg or bg, or stop it"
+
 /* One request, from its sending to its reply. */
 struct control_call;
 
@@ -30,8 +33,11 @@ MUST_USE struct result control_ask(struct control_address address,
 MUST_USE struct result control_call_open(struct control_address address,
                                          const struct control_request *request,
                                          struct control_call **opened, struct error *err);
-/* The same for a caller that will block. A suspended sandbox would never answer, so that is an
- * error, unless the request is CONTROL_STOP. */
+/* The same over a connected socket that does not block. Takes over `fd`. */
+MUST_USE struct result control_call_open_over(int fd, const struct control_request *request,
+                                              struct control_call **opened, struct error *err);
+/* As control_call_open(), for a caller that will block. A suspended sandbox would never answer, so
+ * that is an error, unless the request is CONTROL_STOP. */
 MUST_USE struct result control_call_open_blocking(struct control_address address,
                                                   const struct control_request *request,
                                                   struct control_call **opened, struct error *err);

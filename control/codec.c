@@ -70,9 +70,10 @@ void control_encode_reply(enum control_request_kind kind, const union control_re
 void control_encode_error(const struct error *error, struct buffer *out)
 {
     /* An older client chooses its exit status by "usage". */
-    encode(json_pack("{s:i, s:o, s:s, s:b, s:b}", "version", CONTROL_VERSION, "error",
+    encode(json_pack("{s:i, s:o, s:s, s:b, s:i, s:b}", "version", CONTROL_VERSION, "error",
                      json_text(error->text), "code", error_code_word(error->code), "located",
-                     error->located, "usage", error_exit_status(error) == EXIT_USAGE),
+                     error->located, "cause_at", error->cause_at, "usage",
+                     error_exit_status(error) == EXIT_USAGE),
            NULL, NULL, out);
 }
 
@@ -154,6 +155,17 @@ static enum error_code code_of(const json_t *object)
     return error_code_from_word(word);
 }
 
+static struct result decode_error(const json_t *object, const char *text, struct error *err)
+{
+    json_int_t cause_at = json_integer_value(json_object_get(object, "cause_at"));
+
+    error_with_code(err, code_of(object), "%s", text);
+    err->located = json_is_true(json_object_get(object, "located"));
+    if (cause_at > 0 && (size_t)cause_at <= strlen(err->text))
+        err->cause_at = (unsigned short)cause_at;
+    return RESULT_FAILED;
+}
+
 static struct result decode_event(const json_t *object, struct arena *arena,
                                   struct control_message *message, struct error *err)
 {
@@ -177,11 +189,8 @@ struct result control_decode_message(enum control_request_kind kind, struct span
     memset(message, 0, sizeof *message);
     if (!object)
         return error_set(err, "the sandbox's answer is no JSON object; " RESTART_ADVICE);
-    if (error) {
-        error_with_code(err, code_of(object), "%s", error);
-        err->located = json_is_true(json_object_get(object, "located"));
-        return RESULT_FAILED;
-    }
+    if (error)
+        return decode_error(object, error, err);
     if (form->reply_key && !json_object_get(object, form->reply_key))
         return decode_event(object, arena, message, err);
     TRY(check_versions(version_of(object), CONTROL_VERSION, err));

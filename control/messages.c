@@ -4,6 +4,28 @@
 
 /* Requests. */
 
+static const struct layout launch_attachment_layout = LAYOUT(
+    control_launch_attachment,
+    {.key = "netns", .type = LAYOUT_RAW_TEXT, .member = MEMBER(control_launch_attachment, netns)},
+    {.key = "tap", .type = LAYOUT_RAW_TEXT, .member = MEMBER(control_launch_attachment, tap)},
+    {.key = "owner", .type = LAYOUT_RAW_TEXT, .member = MEMBER(control_launch_attachment, owner)},
+    {.key = "address",
+     .type = LAYOUT_RAW_TEXT,
+     .member = MEMBER(control_launch_attachment, address)});
+
+static const struct layout launch_layout = LAYOUT(
+    control_launch, {.key = "id", .type = LAYOUT_RAW_TEXT, .member = MEMBER(control_launch, id)},
+    {.key = "file", .type = LAYOUT_RAW_TEXT, .member = MEMBER(control_launch, file)},
+    {.key = "config", .type = LAYOUT_RAW_TEXT, .member = MEMBER(control_launch, config)},
+    {.key = "tenant", .type = LAYOUT_RAW_TEXT, .member = MEMBER(control_launch, tenant)},
+    {.key = "engine", .type = LAYOUT_RAW_TEXT, .member = MEMBER(control_launch, engine)},
+    {.key = "disk", .type = LAYOUT_RAW_TEXT, .member = MEMBER(control_launch, disk)},
+    {.key = "labels", .type = LAYOUT_RAW_TEXTS, .member = MEMBER(control_launch, labels)},
+    {.key = "attachment",
+     .type = LAYOUT_STRUCT_PTR,
+     .member = MEMBER(control_launch, attachment),
+     .of = &launch_attachment_layout});
+
 static const struct layout policy_layout =
     LAYOUT(control_policy,
            {.key = "revision", .type = LAYOUT_NUMBER, .member = MEMBER(control_policy, revision)},
@@ -56,11 +78,24 @@ static const struct layout reloaded_layout =
     LAYOUT(control_reloaded,
            {.key = "notice", .type = LAYOUT_TEXT, .member = MEMBER(control_reloaded, warning)});
 
+static const char *const copy_failure_words[] = {
+    [CONTROL_COPY_OTHER] = "other",
+    [CONTROL_COPY_NO_SUCH_FILE] = "no_such_file",
+    [CONTROL_COPY_IS_A_FOLDER] = "is_a_folder",
+    NULL,
+};
+
 static const struct layout exit_layout = LAYOUT(
     control_exit, {.key = "exit", .type = LAYOUT_NUMBER, .member = MEMBER(control_exit, status)},
-    {.key = "killed", .type = LAYOUT_FLAG, .member = MEMBER(control_exit, was_killed)});
+    {.key = "killed", .type = LAYOUT_FLAG, .member = MEMBER(control_exit, was_killed)},
+    {.key = "copy_failure",
+     .type = LAYOUT_ENUM,
+     .member = MEMBER(control_exit, copy_failure),
+     .words = copy_failure_words,
+     .omits_zero = true});
 
 const struct request_form request_forms[CONTROL_REQUEST_KIND_COUNT] = {
+    [CONTROL_LAUNCH] = {.command = "launch", .request = &launch_layout, .may_take_long = true},
     [CONTROL_STATUS] = {.command = "status", .reply = &status_layout},
     [CONTROL_STOP] = {.command = "stop", .may_take_long = true},
     [CONTROL_RELOAD] = {.command = "reload", .reply = &reloaded_layout},

@@ -13,7 +13,8 @@
  *                                <-------  reply, or error; then the connection is closed
  *
  * A request names its kind under "command". An error has "error", a text for the user, and "code",
- * a word from base/error.h. A client that closes the connection cancels its exec or copy.
+ * a word from base/error.h. "cause_at" is where the text goes on after a place in a file.
+ * A client that closes the connection cancels its exec or copy.
  * The supervisor may also hand a connection to a child of its own. That one stays open, and carries
  * one call after another.
  *
@@ -46,6 +47,7 @@ enum {
 
 /* Each comment names the members of control_request and of control_reply that the kind uses. */
 enum control_request_kind {
+    CONTROL_LAUNCH,         /* launch; only a new supervisor takes it, see launch.h */
     CONTROL_STATUS,         /* -> status */
     CONTROL_STOP,           /* replies once the sandbox has ended */
     CONTROL_RELOAD,         /* -> reloaded */
@@ -64,6 +66,27 @@ enum control_request_kind {
     CONTROL_SET_OVERLAY, /* overlay; replies once the gate has it */
     CONTROL_ABORT,       /* abort */
     CONTROL_REQUEST_KIND_COUNT,
+};
+
+/* What to gate in place of a microVM: one of `netns` and `tap`. As the options of `keyweir attach`.
+ */
+struct control_launch_attachment {
+    const char *netns;
+    const char *tap;
+    const char *owner;
+    const char *address;
+};
+
+/* All but `id` and `file` may be NULL. */
+struct control_launch {
+    const char *id;
+    const char *file;                                   /* the Sandboxfile, which has one sandbox */
+    const char *config;                                 /* the host's configuration */
+    const char *tenant;                                 /* whose grants limit the sandbox */
+    const char *const *labels;                          /* each KEY=VALUE */
+    const char *engine;                                 /* "kvm" or "qemu" */
+    const char *disk;                                   /* the name of a kept disk */
+    const struct control_launch_attachment *attachment; /* NULL for a microVM */
 };
 
 /* The Sandboxfile of a sandbox that the daemon started. */
@@ -105,6 +128,7 @@ struct control_request {
     struct descriptors streams; /* the client keeps its own copies */
     union {
         struct control_policy policy;
+        struct control_launch launch;
         struct control_secret_change secret;
         struct control_exec exec;
         struct control_copy copy;
@@ -118,9 +142,17 @@ struct control_reloaded {
     const char *warning; /* or NULL */
 };
 
+/* Why the guest's side of a copy failed. */
+enum control_copy_failure {
+    CONTROL_COPY_OTHER, /* or it did not fail */
+    CONTROL_COPY_NO_SUCH_FILE,
+    CONTROL_COPY_IS_A_FOLDER,
+};
+
 struct control_exit {
     uint32_t status; /* as a shell would report it */
     bool was_killed; /* the status is that of a signal */
+    enum control_copy_failure copy_failure;
 };
 
 union control_reply {

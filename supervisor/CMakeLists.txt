@@ -8,6 +8,8 @@ keyweir_library(supervisor
         file_origin.c
         identity.c
         launch.c
+        launch_options.c
+        launch_request.c
         lifecycle.c
         netd_hooks.c
         outcome.c

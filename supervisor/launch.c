@@ -106,6 +106,14 @@ static struct result start_network(struct supervisor *supervisor, struct error *
     return shipping_keep_alive(&supervisor->shipping, supervisor->loop, err);
 }
 
+/* Returns the exit status. */
+static int report_failure(const struct launch *launch, const struct error *failure)
+{
+    if (launch->start_hooks)
+        launch->start_hooks->on_failed(failure, launch->start_hooks->context);
+    return error_report(failure);
+}
+
 /* Ends what the run has started, and writes its last record. Returns the exit status. */
 static int finish(struct supervisor *supervisor)
 {
@@ -123,7 +131,8 @@ static int finish(struct supervisor *supervisor)
                                       outcome.has_failed ? outcome.failure.text : NULL, &err)))
         run_outcome_fail(&outcome, &err);
     shipping_finish(&supervisor->shipping, SINKS_PATIENCE_MS);
-    return outcome.has_failed ? error_report(&outcome.failure) : outcome.command_status;
+    return outcome.has_failed ? report_failure(supervisor->launch, &outcome.failure)
+                              : outcome.command_status;
 }
 
 /* Whoever stopped the sandbox may be the only one to learn that it failed, and lost data. */
@@ -184,10 +193,11 @@ int launch_sandbox(const struct launch *launch)
 
     memset(supervisor.namespace, -1, sizeof supervisor.namespace);
     prepare_process();
-    if ((launch->detach && result_failed(detach_begin(&supervisor.detachment, &err))) ||
+    if ((launch->detach && !launch->start_hooks &&
+         result_failed(detach_begin(&supervisor.detachment, &err))) ||
         result_failed(helpers_pin(&err)) || result_failed(load(&supervisor, &err)) ||
         result_failed(start_log(&supervisor, &err)))
-        return error_report(&err);
+        return report_failure(launch, &err);
     if (result_failed(start_network(&supervisor, &err)))
         supervisor_fail(&supervisor, &err);
     else

@@ -30,6 +30,13 @@ struct attachment_request {
     const char *address;
 };
 
+/* For a detached sandbox that another program waits for. launch_sandbox() then does not fork. */
+struct start_hooks {
+    void (*on_started)(void *context);
+    void (*on_failed)(const struct error *failure, void *context); /* before or after the start */
+    void *context;
+};
+
 struct launch {
     const struct mode *mode;
     struct sandbox_request request;
@@ -40,11 +47,21 @@ struct launch {
     char **command; /* may be empty */
     enum vm_engine engine;
     bool detach;
+    const struct start_hooks *start_hooks; /* or NULL */
     struct attachment_request attachment;
     const char *identity;
     const char *export;
     struct controller_request controller;
 };
 
+/* `name` is "kvm", "qemu", or NULL for the best that the host has. */
+MUST_USE struct result launch_set_engine(struct launch *launch, const char *name,
+                                         struct error *err);
+MUST_USE struct result launch_set_attachment(struct launch *launch,
+                                             struct attachment_request wanted, struct arena *arena,
+                                             struct error *err);
+
 /* Returns the exit status, having reported any error. */
 int launch_sandbox(const struct launch *launch);
+/* The same for the CONTROL_LAUNCH request on standard input, which it answers. */
+int launch_from_request(void);

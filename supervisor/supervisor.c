@@ -28,7 +28,11 @@ void supervisor_notice(const struct supervisor *supervisor, const char *text)
 
 void supervisor_announce(struct supervisor *supervisor, const char *line)
 {
+    const struct start_hooks *hooks = supervisor->launch->start_hooks;
+
     detach_announce(&supervisor->detachment, line);
+    if (hooks)
+        hooks->on_started(hooks->context);
 }
 
 void supervisor_want_keys(struct supervisor *supervisor)

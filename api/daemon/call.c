@@ -1,12 +1,13 @@
-/* Control calls that belong to a request to the daemon, and that end with it. */
+/* Keeps the list of an HTTP request's control calls. */
+#include "api/daemon/call.h"
+
 #include <signal.h>
 
-#include "api/daemon/request.h"
 #include "control/watch.h"
 
 struct daemon_call {
     LIST_ENTRY(daemon_call) link;
-    struct request *request;
+    struct daemon_request *request;
     struct daemon_call_setup setup;
     enum control_request_kind kind;
     struct control_watch *watch;
@@ -18,7 +19,7 @@ static void call_free(struct daemon_call *call)
     control_watch_free(MOVE(call->watch));
 }
 
-void calls_cancel(struct request *request)
+void calls_cancel(struct daemon_request *request)
 {
     const struct control_input kill = {.kind = CONTROL_INPUT_SIGNAL, .signal = SIGKILL};
 
@@ -36,7 +37,7 @@ static void on_end(const union control_reply *reply, const struct error *err, vo
     call->setup.on_end(call->request, reply, err, call->setup.context);
 }
 
-struct result call_start(struct request *request, const struct control_request *question,
+struct result call_start(struct daemon_request *request, const struct control_request *question,
                          struct daemon_call_setup setup, struct error *err)
 {
     struct daemon_call *call = arena_alloc(request->arena, sizeof *call);
@@ -56,7 +57,7 @@ struct result call_start(struct request *request, const struct control_request *
     return RESULT_OK;
 }
 
-static void on_sandbox_answered(struct request *request, const union control_reply *reply,
+static void on_sandbox_answered(struct daemon_request *request, const union control_reply *reply,
                                 const struct error *failure, void *context)
 {
     reply_handler *const *then = context;
@@ -68,7 +69,7 @@ static void on_sandbox_answered(struct request *request, const union control_rep
         request_fail(request, &err);
 }
 
-struct result call_sandbox(struct request *request, const struct control_request *question,
+struct result call_sandbox(struct daemon_request *request, const struct control_request *question,
                            reply_handler *then, struct error *err)
 {
     reply_handler **kept = arena_alloc(request->arena, sizeof *kept);
@@ -85,7 +86,7 @@ struct result call_sandbox(struct request *request, const struct control_request
     return call_start(request, question, setup, err);
 }
 
-struct result answer_no_content(struct request *request, const union control_reply *reply,
+struct result answer_no_content(struct daemon_request *request, const union control_reply *reply,
                                 struct error *err)
 {
     (void)reply, (void)err;

@@ -1,12 +1,14 @@
+/* Sets the daemon up: its configuration, its certificate, its signals and its sockets. */
 #include <event2/bufferevent_ssl.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <signal.h>
 #include <sys/resource.h>
 
-#include "api/daemon/request.h"
+#include "api/daemon/startup.h"
 #include "api/listen.h"
 #include "base/folders.h"
+#include "base/helper.h"
 #include "base/lockdown.h"
 #include "base/readiness.h"
 #include "base/streams.h"
@@ -55,7 +57,7 @@ static struct result load(struct daemon *daemon, struct error *err)
     SSL_CTX_free(daemon->tls);
     daemon->tls = tls;
     daemon->config = next;
-    next = before;
+    next = before; /* so that the old one is freed */
     return RESULT_OK;
 }
 
@@ -84,12 +86,12 @@ static struct result open_servers(struct daemon *daemon, struct error *err)
     TRY(settings->socket ? path_format(&socket, err, "%s", settings->socket)
                          : path_format(&socket, err, "%s/daemon.sock", daemon->state.text));
     TRY(listen_on_path(socket.text, &listener, err));
-    if (!(daemon->servers[0] = server_new(daemon->loop, listener, true, handlers)))
+    if (!(daemon->unix_server = server_new(daemon->loop, listener, true, handlers)))
         return error_no_memory(err);
     if (settings->listen) {
         handlers.secure = secure;
         TRY(listen_on_tcp(settings->listen, &listener, err));
-        if (!(daemon->servers[1] = server_new(daemon->loop, listener, false, handlers)))
+        if (!(daemon->tcp_server = server_new(daemon->loop, listener, false, handlers)))
             return error_no_memory(err);
     }
     notice("serving on %s%s%s", socket.text, settings->listen ? " and " : "",
@@ -99,9 +101,9 @@ static struct result open_servers(struct daemon *daemon, struct error *err)
 
 static void daemon_free(struct daemon *daemon)
 {
-    for (size_t i = 0; i < COUNT_OF(daemon->servers); i++)
-        server_free(daemon->servers[i]);
-    creations_free(daemon);
+    server_free(daemon->unix_server);
+    server_free(daemon->tcp_server);
+    startups_free(daemon);
     for (size_t i = 0; i < COUNT_OF(daemon->signals); i++)
         if (daemon->signals[i])
             event_free(daemon->signals[i]);
@@ -114,8 +116,9 @@ static void daemon_free(struct daemon *daemon)
 struct result daemon_run(const struct daemon_settings *settings, struct error *err)
 {
     static const int watched[] = {SIGHUP, SIGINT, SIGTERM};
-    CLEANUP(daemon_free) struct daemon daemon = {settings};
+    CLEANUP(daemon_free) struct daemon daemon = {.settings = settings};
     struct rlimit files;
+    struct path supervisor;
     struct path state;
 
     if (!settings->listen != !settings->certificate || !settings->listen != !settings->key)
@@ -124,8 +127,10 @@ struct result daemon_run(const struct daemon_settings *settings, struct error *e
     prepare_streams();
     signal(SIGCHLD, SIG_DFL);
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    TRY(path_beside_program("keyweir", &daemon.program, err));
+        setrlimit(RLIMIT_NOFILE,
+                  &(struct rlimit){.rlim_cur = files.rlim_max, .rlim_max = files.rlim_max});
+    /* This settles the folder of keyweir's programs, before an upgrade can move this one away. */
+    TRY(helper_path(HELPER_KEYWEIR, &supervisor, err));
     TRY(lockdown_hide_memory(err));
     TRY(folder_ensure(FOLDER_STATE, "", &state, err));
     if (!realpath(state.text, daemon.state.text))

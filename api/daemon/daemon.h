@@ -1,5 +1,5 @@
-/* The HTTP API. It keeps nothing: each sandbox is a netd of its own, found by its control socket.
- */
+/* The HTTP API. The daemon keeps no record of sandboxes: each has a supervisor of its own, which
+ * the daemon finds by its control socket. */
 #pragma once
 
 #include "base/error.h"
@@ -13,5 +13,5 @@ struct daemon_settings {
     const char *key;
 };
 
-/* Until SIGTERM. */
+/* Serves until SIGINT or SIGTERM. */
 MUST_USE struct result daemon_run(const struct daemon_settings *settings, struct error *err);

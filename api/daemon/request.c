@@ -1,28 +1,19 @@
-/* Finds a request's tenant and route, and gives its answer its form. */
+/* Admits a request: finds its tenant and its route, checks its head, and calls the handler. */
 #include "api/daemon/request.h"
 
 #include <fcntl.h>
 #include <openssl/sha.h>
 
+#include "api/daemon/call.h"
 #include "base/text.h"
 
 enum {
     TENANT_REQUESTS_MAX = 256,
     TENANT_TRANSFERS_MAX = 64,
     TENANT_UPLOADS_MAX = 4,
+    FILE_SIZE_MAX = 1 << 30,
     IGNORED_BODY_MAX = 1024,
-};
-
-static const enum http_status status_of_error[ERROR_CODE_COUNT] = {
-    [ERROR_FAILED] = HTTP_FAILED,           [ERROR_USAGE] = HTTP_BAD_REQUEST,
-    [ERROR_NOT_FOUND] = HTTP_NOT_FOUND,     [ERROR_EXISTS] = HTTP_CONFLICT,
-    [ERROR_STALE_REVISION] = HTTP_CONFLICT, [ERROR_UNAUTHENTICATED] = HTTP_UNAUTHORIZED,
-    [ERROR_NOT_GRANTED] = HTTP_FORBIDDEN,   [ERROR_WRONG_METHOD] = HTTP_WRONG_METHOD,
-    [ERROR_TOO_LARGE] = HTTP_TOO_LARGE,     [ERROR_TOO_MANY] = HTTP_TOO_MANY,
-    [ERROR_NO_SUCH_FILE] = HTTP_NOT_FOUND,  [ERROR_IS_A_FOLDER] = HTTP_BAD_REQUEST,
-    [ERROR_NO_MEMORY] = HTTP_FAILED,        [ERROR_UNSUPPORTED_VERSION] = HTTP_FAILED,
-    [ERROR_UNAVAILABLE] = HTTP_UNAVAILABLE, [ERROR_SANDBOX_ENDED] = HTTP_CONFLICT,
-    [ERROR_NO_ANSWER] = HTTP_TIMED_OUT,     [ERROR_TIME_LIMIT] = HTTP_FAILED,
+    EVERY_ROUTE = 0,
 };
 
 const char *tenant_state(const struct daemon *daemon, const char *tenant, struct arena *arena)
@@ -32,67 +23,20 @@ const char *tenant_state(const struct daemon *daemon, const char *tenant, struct
                : arena_printf(arena, "%s/" TENANTS_FOLDER "/%s", daemon->state.text, tenant);
 }
 
-struct control_address request_sandbox(const struct request *request)
+struct control_address request_sandbox(const struct daemon_request *request)
 {
     return (struct control_address){.state = request->state, .id = request->id};
 }
 
-static void answer_json(struct exchange *exchange, enum http_status status, json_t *answer)
-{
-    json_auto_t *owned = answer;
-    AUTO_FREE char *text = json_dumps(owned, JSON_COMPACT);
-
-    exchange_answer(exchange, text || status == HTTP_NO_CONTENT ? status : HTTP_FAILED,
-                    "application/json", span_of(text));
-}
-
-static void answer_error(struct exchange *exchange, enum http_status status, enum error_code code,
-                         const char *text)
-{
-    answer_json(exchange, status,
-                json_pack("{s:o, s:s}", "error", json_text(text), "code", error_code_word(code)));
-}
-
-/* Answers with an error that the HTTP server has found, and for which it has chosen the status. */
-static void refuse(struct exchange *exchange, enum http_status status, const char *text)
-{
-    enum error_code code = ERROR_USAGE;
-
-    if (status == HTTP_TOO_LARGE || status == HTTP_HEAD_TOO_LARGE)
-        code = ERROR_TOO_LARGE;
-    else if (status == HTTP_UNAVAILABLE)
-        code = ERROR_UNAVAILABLE;
-    answer_error(exchange, status, code, text);
-}
-
-void request_answer(struct request *request, enum http_status status, json_t *answer)
-{
-    answer_json(request->exchange, status, answer);
-}
-
-/* The Sandboxfile is the daemon's making, so its name and lines would tell the caller nothing. */
-void request_fail(struct request *request, const struct error *err)
-{
-    CLEANUP(buffer_free) struct buffer text = {0};
-    const char *place = strstr(err->text, "/Sandboxfile:");
-    const char *words = place ? strstr(place, ": ") : NULL;
-
-    if (request->exchange->status)
-        return;
-    replace_all(&text, span_of(words ? words + 2 : err->text), span_of(request->daemon->state.text),
-                SPAN("STATE"));
-    answer_error(request->exchange, status_of_error[err->code], err->code, buffer_text(&text));
-}
-
-void *request_work(struct request *request, size_t size, void (*abandon)(void *work))
+void *request_work(struct daemon_request *request, size_t size, void (*release)(void *work))
 {
     request->work = arena_alloc(request->arena, size);
-    request->abandon = request->work ? abandon : NULL;
+    request->release_work = request->work ? release : NULL;
     return request->work;
 }
 
-/* Only hashes are compared, so the time that this takes tells nothing of a token. */
-static const char *find_tenant(const struct request *request)
+/* Only hashes are compared, so the time that this takes reveals nothing about a token. */
+static const char *find_tenant(const struct daemon_request *request)
 {
     CLEANUP(buffer_free) struct buffer hash = {0};
     const char *header = exchange_header(request->exchange, "authorization");
@@ -112,38 +56,55 @@ static const char *find_tenant(const struct request *request)
     return NULL;
 }
 
-static struct result check_share(struct request *request, unsigned trait, unsigned max,
-                                 const char *what, struct error *err)
+/* Limits how many of a tenant's requests have `trait`; with EVERY_ROUTE, how many it has at all. */
+static struct result check_tenant_limit(struct daemon_request *request, unsigned trait,
+                                        unsigned max, const char *what, struct error *err)
 {
-    const struct request *other;
+    const struct daemon_request *other;
     unsigned count = 0;
 
     LIST_FOREACH (other, &request->daemon->requests, link)
-        count += other->tenant && strcmp(other->tenant, request->tenant) == 0 &&
-                 other->routing.route && (other->routing.route->traits & trait) == trait;
-    if (count > max && (request->routing.route->traits & trait) == trait)
+        count += other->tenant && strcmp(other->tenant, request->tenant) == 0 && other->route &&
+                 (other->route->traits & trait) == trait;
+    if (count > max && (request->route->traits & trait) == trait)
         return error_with_code(err, ERROR_TOO_MANY,
                                "a tenant has at most %u %s at once; wait for one to end", max,
                                what);
     return RESULT_OK;
 }
 
-/* A filter that was ignored would have a script act on more than it asked for. */
-static struct result check_parameters(struct request *request, struct error *err)
+static struct result refuse_parameter(const struct daemon_route *route, const char *name,
+                                      struct error *err)
 {
-    const char *listed = request->routing.route->parameters;
-    const char *known = arena_printf(request->arena, " %s ", listed ? listed : "");
+    CLEANUP(buffer_free) struct buffer known = {0};
+
+    for (size_t i = 0; i < ROUTE_PARAMETERS_MAX && route->parameters[i].name; i++)
+        buffer_printf(&known, "%s%s", i ? " " : "", route->parameters[i].name);
+    return error_usage(err, "this path has no query parameter '%.64s'; it takes: %s", name,
+                       known.len ? buffer_text(&known) : "none");
+}
+
+static const struct route_parameter *find_parameter(const struct daemon_route *route,
+                                                    const char *name)
+{
+    for (size_t i = 0; i < ROUTE_PARAMETERS_MAX && route->parameters[i].name; i++)
+        if (strcmp(route->parameters[i].name, name) == 0)
+            return &route->parameters[i];
+    return NULL;
+}
+
+/* If an unknown filter were ignored, a script would act on more than it asked for. */
+static struct result check_parameters(struct daemon_request *request, struct error *err)
+{
     const char **seen = NULL;
 
     TEXTS_FOREACH (name, exchange_parameter_names(request->exchange)) {
-        bool is_word = *name && !strpbrk(name, " *");
+        const struct route_parameter *parameter = find_parameter(request->route, name);
 
-        if (is_word && strstr(known, arena_printf(request->arena, " %s* ", name)))
+        if (!parameter)
+            return refuse_parameter(request->route, name, err);
+        if (parameter->may_repeat)
             continue;
-        if (!is_word || !strstr(known, arena_printf(request->arena, " %s ", name)))
-            return error_usage(err, "this path has no query parameter '%.64s'; it takes: %.*s",
-                               name, listed ? (int)strcspn(listed, "*") : (int)strlen("none"),
-                               listed ? listed : "none");
         if (texts_contain(seen, span_of(name)))
             return error_usage(err, "the query has '%s' twice; give it once", name);
         texts_add(request->arena, &seen, name);
@@ -151,12 +112,12 @@ static struct result check_parameters(struct request *request, struct error *err
     return request->arena->failed ? error_no_memory(err) : RESULT_OK;
 }
 
-static struct result check_head(struct request *request, struct error *err)
+static struct result check_head(struct daemon_request *request, struct error *err)
 {
     struct exchange *exchange = request->exchange;
-    const struct route *route = request->routing.route;
+    const struct daemon_route *route = request->route;
 
-    if (route && route->traits & TRAIT_OPEN)
+    if (route && route->traits & ROUTE_NEEDS_NO_TOKEN)
         return check_parameters(request, err);
     if (!(request->tenant = find_tenant(request))) {
         buffer_add(&exchange->answer_headers, SPAN("WWW-Authenticate: Bearer\r\n"));
@@ -178,50 +139,50 @@ static struct result check_head(struct request *request, struct error *err)
         result_failed(sandbox_id_check(request->id, err)))
         return error_with_code(err, ERROR_NOT_FOUND, "%s", err->text);
     TRY(check_parameters(request, err));
-    TRY(check_share(request, 0, TENANT_REQUESTS_MAX, "requests", err));
-    TRY(check_share(request, TRAIT_TRANSFER, TENANT_TRANSFERS_MAX, "commands and copies", err));
-    TRY(check_share(request, TRAIT_UPLOAD, TENANT_UPLOADS_MAX, "uploads", err));
+    TRY(check_tenant_limit(request, EVERY_ROUTE, TENANT_REQUESTS_MAX, "requests", err));
+    TRY(check_tenant_limit(request, ROUTE_RUNS_IN_GUEST, TENANT_TRANSFERS_MAX,
+                           "commands and copies", err));
+    TRY(check_tenant_limit(request, ROUTE_TAKES_FILE, TENANT_UPLOADS_MAX, "uploads", err));
     exchange->is_known = true;
-    exchange->body_max = route->traits & TRAIT_UPLOAD ? FILE_SIZE_MAX
-                         : route->traits & TRAIT_JSON ? JSON_BODY_MAX
-                                                      : IGNORED_BODY_MAX;
-    /* So that an upload which breaks off changes nothing. */
-    if (route->traits & TRAIT_UPLOAD &&
+    exchange->body_max = route->traits & ROUTE_TAKES_FILE   ? FILE_SIZE_MAX
+                         : route->traits & ROUTE_TAKES_JSON ? JSON_BODY_MAX
+                                                            : IGNORED_BODY_MAX;
+    /* An upload goes to a file first, so that one which breaks off changes nothing in the guest. */
+    if (route->traits & ROUTE_TAKES_FILE &&
         (exchange->spool =
              open(request->daemon->state.text, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)) < 0)
         return error_errno(err, "cannot keep an upload in the state folder");
     return RESULT_OK;
 }
 
-static void release(void *context)
+static void request_free(void *context)
 {
-    struct request *request = context;
+    struct daemon_request *request = context;
 
-    request->daemon->answers[request->exchange->status]++;
+    request->daemon->answer_counts[request->exchange->status]++;
     calls_cancel(request);
-    if (request->abandon)
-        request->abandon(request->work);
+    if (request->release_work)
+        request->release_work(request->work);
     json_decref(request->body);
     LIST_REMOVE(request, link);
 }
 
 static void admit(struct exchange *exchange, void *context)
 {
-    struct request *request = arena_alloc(&exchange->arena, sizeof *request);
+    struct daemon_request *request = arena_alloc(&exchange->arena, sizeof *request);
     struct daemon *daemon = context;
     struct error err;
 
     if (!request) {
-        refuse(exchange, HTTP_UNAVAILABLE, "out of memory");
+        answer_refusal(exchange, HTTP_UNAVAILABLE, "out of memory");
         return;
     }
-    *request = (struct request){
-        .daemon = daemon,
-        .exchange = exchange,
-        .arena = &exchange->arena,
-        .routing = route_find(daemon_routes, exchange->method, exchange->path, &exchange->arena)};
+    *request =
+        (struct daemon_request){.daemon = daemon, .exchange = exchange, .arena = &exchange->arena};
+    request->route =
+        daemon_route_find(exchange->method, exchange->path, request->arena, &request->routing);
     LIST_INSERT_HEAD(&daemon->requests, request, link);
-    exchange->release = release;
+    exchange->release = request_free;
     exchange->context = request;
     if (result_failed(check_head(request, &err)))
         request_fail(request, &err);
@@ -229,15 +190,16 @@ static void admit(struct exchange *exchange, void *context)
 
 static void serve(struct exchange *exchange, void *context)
 {
-    struct request *request = exchange->context;
-    const struct route *route = request->routing.route;
+    struct daemon_request *request = exchange->context;
+    const struct daemon_route *route = request->route;
     struct error err;
 
     (void)context;
-    if ((route->traits & TRAIT_JSON &&
+    if ((route->traits & ROUTE_TAKES_JSON &&
          result_failed(json_body_parse(buffer_span(&exchange->body), &request->body, &err))) ||
-        result_failed(route->serve(request, &err)))
+        result_failed(route->handle(request, &err)))
         request_fail(request, &err);
 }
 
-const struct server_handlers request_handlers = {admit, serve, refuse};
+const struct server_handlers request_handlers = {
+    .admit = admit, .serve = serve, .refuse = answer_refusal};

@@ -1,5 +1,7 @@
 /* Asks many sandboxes for their status at once, so that one that hangs costs only a short wait. */
-#include "api/daemon/request.h"
+#include "api/daemon/survey.h"
+
+#include "api/daemon/call.h"
 
 enum {
     STATUS_TIMEOUT_S = 2
@@ -11,7 +13,7 @@ struct survey {
     survey_handler *then;
 };
 
-static void count_down(struct request *request)
+static void count_down(struct daemon_request *request)
 {
     struct survey *survey = request->work;
     struct error err;
@@ -20,7 +22,7 @@ static void count_down(struct request *request)
         request_fail(request, &err);
 }
 
-static void on_status(struct request *request, const union control_reply *reply,
+static void on_status(struct daemon_request *request, const union control_reply *reply,
                       const struct error *err, void *context)
 {
     struct survey *survey = request->work;
@@ -36,7 +38,7 @@ static void on_status(struct request *request, const union control_reply *reply,
     count_down(request);
 }
 
-static struct result ask_sandboxes_of(struct request *request, const char *tenant,
+static struct result ask_sandboxes_of(struct daemon_request *request, const char *tenant,
                                       struct error *err)
 {
     const struct control_request question = {.kind = CONTROL_STATUS};
@@ -67,7 +69,7 @@ static struct result ask_sandboxes_of(struct request *request, const char *tenan
     return RESULT_OK;
 }
 
-struct result survey_start(struct request *request, const char *const *tenants,
+struct result survey_start(struct daemon_request *request, const char *const *tenants,
                            survey_handler *then, struct error *err)
 {
     struct survey *survey = request_work(request, sizeof *survey, NULL);

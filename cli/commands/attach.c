@@ -2,42 +2,32 @@
 #include "cli/command.h"
 #include "cli/start_options.h"
 
-static struct result check_attachment(const struct attachment_request *request, struct error *err)
-{
-    if (!request->netns + !request->pid + !request->tap != 2)
-        return error_usage(err,
-                           "say what to gate, with one of --netns PATH, --pid PID and --tap NAME");
-    if (request->owner && !request->tap)
-        return error_usage(err, "--owner is the user who may open the device of --tap; remove it");
-    return RESULT_OK;
-}
-
 int command_attach(int argc, char **argv)
 {
     CLEANUP(arguments_free) struct arguments arguments = {0};
     struct launch launch = {.mode = &mode_attach};
-    struct attachment_request *wanted = &launch.attachment;
+    struct attachment_request wanted = {0};
     const struct option_spec options[] = {
         {.name = "netns",
          .value = "PATH",
          .help = "a network namespace; made if the path is new",
-         .text = &wanted->netns},
+         .text = &wanted.netns},
         {.name = "pid",
          .value = "PID",
          .help = "the network namespace of this process",
-         .text = &wanted->pid},
+         .text = &wanted.pid},
         {.name = "tap",
          .value = "NAME",
          .help = "make this TAP device, for a VMM to open",
-         .text = &wanted->tap},
+         .text = &wanted.tap},
         {.name = "owner",
          .value = "UID",
          .help = "the user who may open it; by default you",
-         .text = &wanted->owner},
+         .text = &wanted.owner},
         {.name = "address",
          .value = "CIDR",
          .help = "the sandbox's address and network",
-         .text = &wanted->address},
+         .text = &wanted.address},
         {.name = "identity",
          .value = "DIR",
          .help = "keep CA, placeholders and stand-ins here",
@@ -63,11 +53,7 @@ int command_attach(int argc, char **argv)
     struct error err;
 
     if (result_failed(start_options_parse(usage, argc, argv, &launch, &arguments, &err)) ||
-        result_failed(check_attachment(wanted, &err)))
+        result_failed(launch_set_attachment(&launch, wanted, &arguments.arena, &err)))
         return error_report(&err);
-    launch.request.tap = wanted->tap;
-    launch.request.netns = wanted->pid
-                               ? arena_printf(&arguments.arena, "/proc/%s/ns/net", wanted->pid)
-                               : wanted->netns;
     return launch_sandbox(&launch);
 }

@@ -1,19 +1,15 @@
-/* `cp`: this process reads and writes the host's files, with the user's own rights. */
+/* `keyweir cp`: this process reads and writes the host's files, with the user's own rights. */
 #include <fcntl.h>
 #include <libgen.h>
 
 #include "base/options.h"
 #include "base/streams.h"
-#include "base/text.h"
 #include "cli/command.h"
 #include "cli/sandbox_call.h"
+#include "control/copy.h"
 #include "vm-launcher/copy/transfer.h"
 
-enum {
-    GUEST_WORDS_MAX = 900
-};
-
-struct transfer {
+struct cp_transfer {
     const char *id;
     bool is_inward;
     bool is_standard; /* the host's side is standard input or output */
@@ -22,15 +18,13 @@ struct transfer {
     const char *name; /* of what is copied */
     const char *const *guests_folders;
     struct control_call *call;
-    int stream;
-    int guest_words;
+    struct control_copy_pipes pipes;
 };
 
-static void transfer_close(struct transfer *transfer)
+static void transfer_close(struct cp_transfer *transfer)
 {
     control_call_close(transfer->call);
-    fd_close(&transfer->stream);
-    fd_close(&transfer->guest_words);
+    control_copy_pipes_close(&transfer->pipes);
 }
 
 /* The path after "ID:", or NULL for one of the host's. */
@@ -42,7 +36,7 @@ static const char *guest_path_in(const char *text)
 }
 
 static struct result parse(const char *source, const char *destination, struct arena *arena,
-                           struct transfer *transfer, struct error *err)
+                           struct cp_transfer *transfer, struct error *err)
 {
     if (!guest_path_in(source) == !guest_path_in(destination))
         return error_usage(err, "write one side as ID:/path, and the other as a path of this host");
@@ -68,36 +62,34 @@ static struct result parse(const char *source, const char *destination, struct a
     return arena->failed ? error_no_memory(err) : RESULT_OK;
 }
 
-static struct result call(struct transfer *transfer, struct arena *arena, struct error *err)
+static void close_streams(struct control_request *request)
 {
-    CLEANUP(descriptors_close) struct descriptors theirs = {{-1, -1, -1}, 3};
+    descriptors_close(&request->streams);
+}
+
+static struct result ask_for_copy(struct cp_transfer *transfer, struct arena *arena,
+                                  struct error *err)
+{
     AUTO_FREE char *here = getcwd(NULL, 0);
     const char *recorded = transfer->host_path[0] == '/' || transfer->is_standard || !here
                                ? transfer->host_path
                                : arena_printf(arena, "%s/%s", here, transfer->host_path);
-
-    theirs.fds[transfer->is_inward ? STDOUT_FILENO : STDIN_FILENO] =
-        open("/dev/null", O_RDWR | O_CLOEXEC);
-    TRY(transfer->is_inward ? pipe_open(&theirs.fds[STDIN_FILENO], &transfer->stream, err)
-                            : pipe_open(&transfer->stream, &theirs.fds[STDOUT_FILENO], err));
-    TRY(pipe_open(&transfer->guest_words, &theirs.fds[STDERR_FILENO], err));
-
+    CLEANUP(close_streams)
     struct control_request request = {.kind = CONTROL_COPY,
-                                      .streams = theirs,
                                       .copy = {.is_inward = transfer->is_inward,
                                                .guest_path = transfer->guest_path,
                                                .name = transfer->name,
                                                .host_path = recorded}};
 
+    TRY(control_copy_open_streams(&request, &transfer->pipes, err));
     return sandbox_call_open(transfer->id, &request, &transfer->call, err);
 }
 
-static struct result move_files(struct transfer *transfer, uint64_t capacity, struct error *err)
+static struct result move_files(struct cp_transfer *transfer, uint64_t capacity, struct error *err)
 {
-    CLEANUP(buffer_free) struct buffer failure = {0};
     const struct copy_transfer_setup setup = {
         .is_inward = transfer->is_inward,
-        .stream = fd_move(&transfer->stream),
+        .stream = fd_move(&transfer->pipes.data),
         .capacity = capacity,
         .host_path = transfer->is_standard ? NULL : transfer->host_path,
         .name = transfer->name,
@@ -105,54 +97,44 @@ static struct result move_files(struct transfer *transfer, uint64_t capacity, st
         .content = transfer->is_inward ? STDIN_FILENO : STDOUT_FILENO};
     struct copy_totals totals;
     struct result moved = copy_transfer_run(&setup, &totals, err);
+    const struct control_copy_totals sent = {
+        .sha256 = totals.sha256, .bytes = totals.bytes, .files = totals.files};
 
-    text_as_ascii(&failure, span_of(result_failed(moved) ? err->text : NULL));
-
-    struct control_input input = {
-        .kind = CONTROL_INPUT_COPY_TOTALS,
-        .copy_totals = {.sha256 = totals.sha256,
-                        .bytes = totals.bytes,
-                        .files = totals.files,
-                        .failure = failure.len ? buffer_text(&failure) : NULL}};
-
-    if (result_failed(control_call_send(transfer->call, &input)))
-        return error_set(err, "the sandbox ended during the copy");
+    TRY(control_copy_send_totals(transfer->call, sent, result_failed(moved) ? err : NULL, err));
     return moved;
 }
 
-/* Empties the pipe as it waits, so that a guest with much to say can end. */
-static void pass_on_words(const struct transfer *transfer)
+/* Reads the pipe to its end, so that a guest with much to say is not blocked. */
+static void print_guest_messages(int pipe)
 {
-    char bytes[GUEST_WORDS_MAX];
+    CLEANUP(buffer_free) struct buffer quoted = {0};
+    char bytes[CONTROL_COPY_MESSAGES_MAX];
 
-    fcntl(transfer->guest_words, F_SETFL, 0);
+    fcntl(pipe, F_SETFL, 0);
 
-    ssize_t len = read(transfer->guest_words, bytes, sizeof bytes);
+    ssize_t len = read(pipe, bytes, sizeof bytes);
 
-    for (struct span rest = span_bytes(bytes, len > 0 ? (size_t)len : 0); rest.len;) {
-        CLEANUP(buffer_free) struct buffer safe = {0};
+    control_copy_quote_messages(&quoted, span_bytes(bytes, len > 0 ? (size_t)len : 0));
+    for (struct span rest = buffer_span(&quoted); rest.len;) {
         struct span line = span_split(&rest, '\n');
 
-        text_as_ascii(
-            &safe,
-            span_after(line, span_starts_with(line, SPAN("keyweir: ")) ? strlen("keyweir: ") : 0));
-        notice("in the guest: %s", buffer_text(&safe));
+        notice("%.*s", SPAN_FORMAT(line));
     }
     while (len > 0)
-        len = read(transfer->guest_words, bytes, sizeof bytes);
+        len = read(pipe, bytes, sizeof bytes);
 }
 
 static struct result copy(const char *source, const char *destination, struct arena *arena,
                           struct error *err)
 {
     CLEANUP(transfer_close)
-    struct transfer transfer = {.stream = -1, .guest_words = -1};
+    struct cp_transfer transfer = {.pipes = {.data = -1, .messages = -1}};
     struct control_message first;
     union control_reply reply;
     struct error later;
 
     TRY(parse(source, destination, arena, &transfer, err));
-    TRY(call(&transfer, arena, err));
+    TRY(ask_for_copy(&transfer, arena, err));
     TRY(control_call_wait(transfer.call, arena, &first, err));
     if (first.kind != CONTROL_MESSAGE_EVENT || first.event.kind != CONTROL_EVENT_COPY_LIMITS)
         return error_set(err, "the sandbox did not state the limits of the copy");
@@ -160,7 +142,7 @@ static struct result copy(const char *source, const char *destination, struct ar
 
     struct result moved = move_files(&transfer, first.event.copy_limits.capacity, err);
 
-    pass_on_words(&transfer);
+    print_guest_messages(transfer.pipes.messages);
     TRY(control_call_finish(transfer.call, arena, &reply, result_failed(moved) ? &later : err));
     TRY(moved);
     return reply.exit.status ? error_set(err, "the copy failed") : RESULT_OK;

@@ -2,14 +2,6 @@
 #include "cli/command.h"
 #include "cli/start_options.h"
 
-static struct result choose_engine(const char *name, enum vm_engine *engine, struct error *err)
-{
-    *engine = !name ? VM_ENGINE_ANY : strcmp(name, "kvm") == 0 ? VM_ENGINE_KVM : VM_ENGINE_QEMU;
-    if (*engine == VM_ENGINE_QEMU && strcmp(name, "qemu") != 0)
-        return error_usage(err, "unknown engine '%s'; use kvm or qemu", name);
-    return RESULT_OK;
-}
-
 int command_run(int argc, char **argv)
 {
     CLEANUP(arguments_free) struct arguments arguments = {0};
@@ -44,7 +36,7 @@ int command_run(int argc, char **argv)
     struct error err;
 
     if (result_failed(start_options_parse(usage, argc, argv, &launch, &arguments, &err)) ||
-        result_failed(choose_engine(engine, &launch.engine, &err)))
+        result_failed(launch_set_engine(&launch, engine, &err)))
         return error_report(&err);
     launch.request.may_lack_file = launch.request.image || launch.request.disk;
     return launch_sandbox(&launch);

@@ -43,6 +43,12 @@ bool copy_flush(int fd, enum copy_flush_depth depth)
            close(dup(fd)) == 0;
 }
 
+struct result copy_error_on_path(struct error *err, const char *action, const char *path)
+{
+    return error_with_code(err, errno == ENOENT ? ERROR_NO_SUCH_FILE : ERROR_FAILED,
+                           "cannot %s %s: %s", action, path, strerror(errno));
+}
+
 struct result copy_error_unexpected(const struct copy_step *step, struct error *err)
 {
     return error_set(err, step->kind == COPY_STEP_CUT_SHORT ? "the copy was cut short"

@@ -18,6 +18,8 @@ enum copy_flush_depth {
 /* Brings out a failure of earlier writes to `fd`. On failure errno tells the cause. */
 bool copy_flush(int fd, enum copy_flush_depth depth);
 
+/* "cannot ACTION PATH", with the meaning of errno and a code for it. */
+struct result copy_error_on_path(struct error *err, const char *action, const char *path);
 /* For a step of a kind that cannot come next. */
 struct result copy_error_unexpected(const struct copy_step *step, struct error *err);
 /* For a stream that cannot be written to. */

@@ -14,6 +14,12 @@ enum {
     COPY_ENTRIES_MAX = 2000000,
 };
 
+/* The guest's side of a copy exits with these for the errors that a client tells apart. */
+enum copy_exit_status {
+    COPY_EXIT_NO_SUCH_FILE = 3,
+    COPY_EXIT_IS_A_FOLDER = 4,
+};
+
 /* In all the files of one copy. Holes take no room, but they take time to hash. */
 #define COPY_HOLE_BYTES_MAX (1ULL << 40)
 

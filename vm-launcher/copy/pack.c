@@ -109,7 +109,7 @@ static struct result pack(struct packing *packing, int parent, const char *name,
     if (depth > COPY_DEPTH_MAX)
         return error_set(packing->err, "folders are copied at most %d deep", COPY_DEPTH_MAX);
     if (fstatat(parent, name, &status, follows ? 0 : AT_SYMLINK_NOFOLLOW) < 0)
-        return error_errno(packing->err, "cannot copy %s", name);
+        return copy_error_on_path(packing->err, "copy", name);
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode) && !S_ISLNK(status.st_mode)) {
         if (depth == 0)
             return error_set(packing->err, "%s is neither a file nor a folder", name);

@@ -87,7 +87,7 @@ static void add_to_path(struct buffer *path, const char *name)
 
 static struct result cannot_write(const struct unpacking *unpacking)
 {
-    return error_errno(unpacking->err, "cannot write %s", shown_path(unpacking));
+    return copy_error_on_path(unpacking->err, "write", shown_path(unpacking));
 }
 
 /* Only whole blocks of a hole take no room. The rest shares a block with data. */
@@ -380,7 +380,8 @@ struct result copy_unpack(struct copy_steps steps, const char *destination, cons
             return error_set(err, "cannot copy to %s: its folder does not exist", destination);
     }
     if (!*name)
-        return error_set(err, "%s is a folder; name a file in it", destination);
+        return error_with_code(err, ERROR_IS_A_FOLDER, "%s is a folder; name a file in it",
+                               destination);
     buffer_printf(&path, "%s", destination);
     if (!is_named_itself)
         add_to_path(&path, name);

@@ -99,6 +99,15 @@ static struct result run(bool has_terminal, struct error *err)
                : copy_pack(task.request.path, STDOUT_FILENO, &copy, err);
 }
 
+static int report_failure(const struct error *err)
+{
+    int status = error_report(err);
+
+    if (err->code == ERROR_NO_SUCH_FILE)
+        return COPY_EXIT_NO_SUCH_FILE;
+    return err->code == ERROR_IS_A_FOLDER ? COPY_EXIT_IS_A_FOLDER : status;
+}
+
 _Noreturn void task_run(const int streams[STREAM_COUNT], bool has_terminal)
 {
     struct error err;
@@ -119,5 +128,5 @@ _Noreturn void task_run(const int streams[STREAM_COUNT], bool has_terminal)
     sigprocmask(SIG_SETMASK, &none, NULL);
     if (!has_quotas)
         notice("the guest's cgroups were changed, so this runs outside its quotas");
-    _exit(result_failed(run(has_terminal, &err)) ? error_report(&err) : EXIT_SUCCESS);
+    _exit(result_failed(run(has_terminal, &err)) ? report_failure(&err) : EXIT_SUCCESS);
 }

@@ -5,6 +5,7 @@
 
 #include "audit/tls_advice.h"
 #include "base/clock.h"
+#include "vm-launcher/copy/copy.h"
 
 static void close_streams(struct task *task)
 {
@@ -34,9 +35,22 @@ void task_free(struct task *task)
     free(task);
 }
 
+/* The caller gets the cause as a word. The caller and the log get the usual status of a failure. */
+static enum control_copy_failure take_copy_failure(struct task *task)
+{
+    int status = task->status;
+
+    if (task->kind == TASK_COMMAND ||
+        (status != COPY_EXIT_NO_SUCH_FILE && status != COPY_EXIT_IS_A_FOLDER))
+        return CONTROL_COPY_OTHER;
+    task->status = EXIT_KEYWEIR_FAILED;
+    return status == COPY_EXIT_NO_SUCH_FILE ? CONTROL_COPY_NO_SUCH_FILE : CONTROL_COPY_IS_A_FOLDER;
+}
+
 static void finish(struct task *task, struct reason reason)
 {
     struct supervisor *supervisor = task->guest->supervisor;
+    enum control_copy_failure copy_failure = take_copy_failure(task);
     struct error err;
 
     task->record.exit = task->status;
@@ -48,8 +62,9 @@ static void finish(struct task *task, struct reason reason)
         error_set(&err, "%s", reason_text(reason).text);
         caller_refuse(task->caller, &err);
     } else if (task->caller) {
-        union control_reply reply = {
-            .exit = {.status = (uint32_t)task->status, .was_killed = task->job.was_killed}};
+        union control_reply reply = {.exit = {.status = (uint32_t)task->status,
+                                              .was_killed = task->job.was_killed,
+                                              .copy_failure = copy_failure}};
 
         caller_reply(task->caller, &reply);
     }

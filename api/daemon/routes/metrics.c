@@ -1,5 +1,5 @@
 /* Prometheus's text format. Every label here is a plain name, so none needs escaping. */
-#include "api/daemon/request.h"
+#include "api/daemon/survey.h"
 
 static void begin_family(struct buffer *out, const char *name, const char *type, const char *help)
 {
@@ -39,7 +39,7 @@ static void add_bytes(struct buffer *out, const struct surveyed_sandbox *sandbox
     add_sample(out, "bytes_total", sandbox, ",direction=\"received\"", counts->bytes_received);
 }
 
-static const char **visible_tenants(const struct request *request, bool *sees_all)
+static const char **visible_tenants(const struct daemon_request *request, bool *sees_all)
 {
     const struct host_config *config = &request->daemon->config;
     const struct tenant *own = host_config_tenant(config, request->tenant);
@@ -52,7 +52,7 @@ static const char **visible_tenants(const struct request *request, bool *sees_al
     return names;
 }
 
-static void add_totals(struct buffer *out, const struct request *request,
+static void add_totals(struct buffer *out, const struct daemon_request *request,
                        const struct surveyed_sandboxes *sandboxes)
 {
     const struct surveyed_sandbox *sandbox;
@@ -69,13 +69,13 @@ static void add_totals(struct buffer *out, const struct request *request,
     begin_family(out, "api_requests_total", "counter",
                  "Requests to this daemon; code 0 if the client left first.");
     for (size_t status = 0; sees_all && status < HTTP_STATUS_LIMIT; status++)
-        if (request->daemon->answers[status])
+        if (request->daemon->answer_counts[status])
             buffer_printf(out, "keyweir_api_requests_total{code=\"%zu\"} %llu\n", status,
-                          (unsigned long long)request->daemon->answers[status]);
+                          (unsigned long long)request->daemon->answer_counts[status]);
 }
 
-static struct result answer(struct request *request, const struct surveyed_sandboxes *sandboxes,
-                            struct error *err)
+static struct result answer(struct daemon_request *request,
+                            const struct surveyed_sandboxes *sandboxes, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer out = {0};
     const struct surveyed_sandbox *sandbox;
@@ -96,7 +96,7 @@ static struct result answer(struct request *request, const struct surveyed_sandb
     return RESULT_OK;
 }
 
-struct result metrics_show(struct request *request, struct error *err)
+struct result metrics_get(struct daemon_request *request, struct error *err)
 {
     return survey_start(request, visible_tenants(request, &(bool){false}), answer, err);
 }

@@ -14,7 +14,7 @@ enum {
 };
 
 struct tail {
-    struct request *request;
+    struct daemon_request *request;
     struct log_lines log;
     int output; /* or -1, for the log */
     struct event *timer;
@@ -23,7 +23,7 @@ struct tail {
     uint64_t position; /* in the output */
 };
 
-static void abandon(void *work)
+static void release_tail(void *work)
 {
     struct tail *tail = work;
 
@@ -80,11 +80,12 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
 
 static void on_drained(void *context)
 {
-    evtimer_add(((struct tail *)((struct request *)context)->work)->timer, &(struct timeval){0});
+    evtimer_add(((struct tail *)((struct daemon_request *)context)->work)->timer,
+                &(struct timeval){0});
 }
 
 /* NULL if there is no such file. */
-static const char *find_file(const struct request *request, const char *ending)
+static const char *find_file(const struct daemon_request *request, const char *ending)
 {
     const char *path = arena_printf(request->arena, "%s/" LOGS_FOLDER "/%s%s", request->state,
                                     request->id, ending);
@@ -93,9 +94,9 @@ static const char *find_file(const struct request *request, const char *ending)
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) ? path : NULL;
 }
 
-static struct result start(struct request *request, bool is_log, struct error *err)
+static struct result start(struct daemon_request *request, bool is_log, struct error *err)
 {
-    struct tail *tail = request_work(request, sizeof *tail, abandon);
+    struct tail *tail = request_work(request, sizeof *tail, release_tail);
     const char *follow = exchange_parameter(request->exchange, "follow");
     const char *after = exchange_parameter(request->exchange, "after");
     const char *file = find_file(request, is_log ? LINK_ENDING : OUTPUT_ENDING);
@@ -104,7 +105,7 @@ static struct result start(struct request *request, bool is_log, struct error *e
         return error_no_memory(err);
     file = is_log && !file ? find_file(request, LOG_ENDING) : file;
     *tail = (struct tail){.request = request,
-                          .log = {file},
+                          .log = {.log = file},
                           .output = is_log || !file ? -1 : open(file, O_RDONLY | O_CLOEXEC),
                           .timer = evtimer_new(request->daemon->loop, on_turn, tail),
                           .follows = span_is(span_of(follow), "true")};
@@ -121,12 +122,12 @@ static struct result start(struct request *request, bool is_log, struct error *e
     return RESULT_OK;
 }
 
-struct result tail_events(struct request *request, struct error *err)
+struct result events_get(struct daemon_request *request, struct error *err)
 {
     return start(request, true, err);
 }
 
-struct result tail_output(struct request *request, struct error *err)
+struct result output_get(struct daemon_request *request, struct error *err)
 {
     return start(request, false, err);
 }

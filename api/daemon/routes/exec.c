@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "api/daemon/request.h"
+#include "api/daemon/call.h"
 #include "base/base64.h"
 #include "base/owning_event.h"
 #include "base/streams.h"
@@ -14,42 +14,42 @@ enum {
     TIMEOUT_MAX_S = 86400,
 };
 
-struct output {
+struct exec_output {
     struct event *readable;
     struct buffer bytes;
-    bool is_cut;
+    bool is_truncated;
 };
 
-struct run {
-    struct output outputs[2];
+struct exec_work {
+    struct exec_output outputs[2];
     struct event *writable;
     struct buffer input;
     size_t written;
     struct event *time_limit;
 };
 
-static void abandon(void *work)
+static void release_exec(void *work)
 {
-    struct run *run = work;
+    struct exec_work *exec = work;
 
-    for (size_t i = 0; i < COUNT_OF(run->outputs); i++) {
-        close_event(&run->outputs[i].readable);
-        buffer_free(&run->outputs[i].bytes);
+    for (size_t i = 0; i < COUNT_OF(exec->outputs); i++) {
+        close_event(&exec->outputs[i].readable);
+        buffer_free(&exec->outputs[i].bytes);
     }
-    close_event(&run->writable);
-    buffer_free(&run->input);
-    if (run->time_limit)
-        event_free(MOVE(run->time_limit));
+    close_event(&exec->writable);
+    buffer_free(&exec->input);
+    if (exec->time_limit)
+        event_free(MOVE(exec->time_limit));
 }
 
-/* False once there is no more for now. */
-static bool take_output(struct output *output)
+/* Returns false if nothing could be read now. */
+static bool take_output(struct exec_output *output)
 {
     char bytes[READ_SIZE];
     ssize_t len = output->readable ? read(event_get_fd(output->readable), bytes, sizeof bytes) : -1;
     struct span read = span_bytes(bytes, len > 0 ? (size_t)len : 0);
 
-    output->is_cut |= read.len > OUTPUT_MAX - output->bytes.len;
+    output->is_truncated |= read.len > OUTPUT_MAX - output->bytes.len;
     buffer_add(&output->bytes, span_first(read, OUTPUT_MAX - output->bytes.len));
     if (len == 0)
         close_event(&output->readable);
@@ -64,21 +64,21 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 
 static void on_writable(evutil_socket_t fd, short what, void *context)
 {
-    struct run *run = context;
-    struct span rest = span_after(buffer_span(&run->input), run->written);
+    struct exec_work *exec = context;
+    struct span rest = span_after(buffer_span(&exec->input), exec->written);
     ssize_t len = write(fd, rest.data, rest.len);
 
     (void)what;
-    if (len < 0 ? errno != EAGAIN : (run->written += (size_t)len) == run->input.len)
-        close_event(&run->writable);
+    if (len < 0 ? errno != EAGAIN : (exec->written += (size_t)len) == exec->input.len)
+        close_event(&exec->writable);
 }
 
-static bool add_output(json_t *outcome, struct output *output, const char *key,
+static bool add_output(json_t *outcome, struct exec_output *output, const char *key,
                        const char *key_for_bytes)
 {
     CLEANUP(buffer_free) struct buffer encoded = {0};
 
-    while (!output->is_cut && take_output(output))
+    while (!output->is_truncated && take_output(output))
         continue;
     if (json_object_set_new(outcome, key,
                             json_stringn(buffer_text(&output->bytes), output->bytes.len)) == 0)
@@ -88,26 +88,27 @@ static bool add_output(json_t *outcome, struct output *output, const char *key,
            !encoded.failed;
 }
 
-static void answer(struct request *request, json_int_t status, bool has_timed_out)
+static void answer(struct daemon_request *request, json_int_t status, bool has_timed_out)
 {
-    struct output *outputs = ((struct run *)request->work)->outputs;
+    struct exec_output *outputs = ((struct exec_work *)request->work)->outputs;
     json_auto_t *outcome = json_pack("{s:I, s:b}", "exit", status, "timed_out", has_timed_out);
     bool is_whole = !outputs[0].bytes.failed && !outputs[1].bytes.failed &&
                     add_output(outcome, &outputs[0], "stdout", "stdout_base64") &&
                     add_output(outcome, &outputs[1], "stderr", "stderr_base64");
 
-    json_object_set_new(outcome, "truncated", json_boolean(outputs[0].is_cut || outputs[1].is_cut));
+    json_object_set_new(outcome, "truncated",
+                        json_boolean(outputs[0].is_truncated || outputs[1].is_truncated));
     request_answer(request, HTTP_OK, is_whole ? MOVE(outcome) : NULL);
 }
 
-static void on_ended(struct request *request, const union control_reply *reply,
-                     const struct error *err, void *run)
+static void on_ended(struct daemon_request *request, const union control_reply *reply,
+                     const struct error *err, void *exec)
 {
     if (err)
         request_fail(request, err);
     else
         answer(request, reply->exit.status, false);
-    abandon(run);
+    release_exec(exec);
 }
 
 static void on_time_limit(evutil_socket_t fd, short what, void *context)
@@ -117,21 +118,21 @@ static void on_time_limit(evutil_socket_t fd, short what, void *context)
     answer(context, EXIT_TIME_LIMIT, true);
 }
 
-static struct result open_streams(struct request *request, struct descriptors *theirs,
+static struct result open_streams(struct daemon_request *request, struct descriptors *theirs,
                                   struct error *err)
 {
-    struct run *run = request->work;
+    struct exec_work *exec = request->work;
 
     for (size_t i = 0; i < theirs->count; i++) {
-        struct event **event = i ? &run->outputs[i - 1].readable : &run->writable;
+        struct event **event = i ? &exec->outputs[i - 1].readable : &exec->writable;
         int ours;
 
         TRY(i ? pipe_open(&ours, &theirs->fds[i], err) : pipe_open(&theirs->fds[i], &ours, err));
         fcntl(ours, F_SETFL, O_NONBLOCK);
         *event =
             i ? event_new(request->daemon->loop, ours, EV_READ | EV_PERSIST, on_readable,
-                          &run->outputs[i - 1])
-              : event_new(request->daemon->loop, ours, EV_WRITE | EV_PERSIST, on_writable, run);
+                          &exec->outputs[i - 1])
+              : event_new(request->daemon->loop, ours, EV_WRITE | EV_PERSIST, on_writable, exec);
         if (!*event || event_add(*event, NULL) < 0)
             return error_no_memory(err);
     }
@@ -147,7 +148,7 @@ static const char **texts_in(const json_t *list, struct arena *arena)
     return texts;
 }
 
-static struct result start_command(struct request *request, struct error *err)
+static struct result start_command(struct daemon_request *request, struct error *err)
 {
     CLEANUP(descriptors_close)
     struct descriptors theirs = {.fds = {-1, -1, -1}, .count = CONTROL_STREAM_COUNT};
@@ -172,13 +173,13 @@ static struct result start_command(struct request *request, struct error *err)
     return call_start(request, &question, setup, err);
 }
 
-struct result sandbox_exec(struct request *request, struct error *err)
+struct result sandbox_exec(struct daemon_request *request, struct error *err)
 {
     const json_t *body = request->body;
     json_int_t timeout_s = json_field(body, "timeout")
                                ? json_integer_value(json_field(body, "timeout"))
                                : TIMEOUT_DEFAULT_S;
-    struct run *run = request_work(request, sizeof *run, abandon);
+    struct exec_work *exec = request_work(request, sizeof *exec, release_exec);
 
     TRY(json_shape_check(body, "a command", "t:command! s:stdin s:stdin_base64 t:secrets i:timeout",
                          err));
@@ -186,13 +187,13 @@ struct result sandbox_exec(struct request *request, struct error *err)
         return error_usage(err, "\"command\" needs a program, as in [\"sh\", \"-c\", \"ls\"]");
     if (timeout_s < 1 || timeout_s > TIMEOUT_MAX_S)
         return error_usage(err, "\"timeout\" is from 1 to %d seconds", TIMEOUT_MAX_S);
-    if (!run || !(run->time_limit = evtimer_new(request->daemon->loop, on_time_limit, request)))
+    if (!exec || !(exec->time_limit = evtimer_new(request->daemon->loop, on_time_limit, request)))
         return error_no_memory(err);
-    buffer_add(&run->input, span_of(json_field_text(body, "stdin")));
+    buffer_add(&exec->input, span_of(json_field_text(body, "stdin")));
     if (span_of(json_field_text(body, "stdin_base64")).len &&
-        !base64_decode(&run->input, span_of(json_field_text(body, "stdin_base64"))))
+        !base64_decode(&exec->input, span_of(json_field_text(body, "stdin_base64"))))
         return error_usage(err, "\"stdin_base64\" is not Base64");
     TRY(start_command(request, err));
-    evtimer_add(run->time_limit, (&(struct timeval){timeout_s, 0}));
+    evtimer_add(exec->time_limit, (&(struct timeval){.tv_sec = timeout_s}));
     return RESULT_OK;
 }

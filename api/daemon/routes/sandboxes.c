@@ -1,20 +1,6 @@
 /* The routes that list, show and end sandboxes. */
-#include "api/daemon/request.h"
-#include "control/json.h"
-
-json_t *sandbox_describe(const struct control_status *status)
-{
-    /* The other keys would tell a tenant the host's paths and pids. */
-    static const char *const shown[] = {"id",           "sandbox",    "state",    "link",
-                                        "started",      "labels",     "revision", "secrets",
-                                        "idle_timeout", "attachment", "counts",   NULL};
-    json_auto_t *whole = control_status_as_json(status);
-    json_t *description = whole ? json_object() : NULL;
-
-    TEXTS_FOREACH (key, shown)
-        json_object_set(description, key, json_object_get(whole, key));
-    return description;
-}
+#include "api/daemon/call.h"
+#include "api/daemon/survey.h"
 
 /* `wanted` is KEY=VALUE, or a KEY with any value. */
 static bool has_label(const struct control_status *status, const char *wanted)
@@ -43,7 +29,7 @@ static json_t *describe_surveyed(const struct surveyed_sandbox *sandbox)
                : json_pack("{s:o, s:s}", "id", json_text(sandbox->id), "state", "unresponsive");
 }
 
-static struct result answer_list(struct request *request,
+static struct result answer_list(struct daemon_request *request,
                                  const struct surveyed_sandboxes *sandboxes, struct error *err)
 {
     const char **labels = exchange_parameters(request->exchange, "label");
@@ -60,7 +46,7 @@ static struct result answer_list(struct request *request,
     return RESULT_OK;
 }
 
-struct result sandbox_list(struct request *request, struct error *err)
+struct result sandbox_list(struct daemon_request *request, struct error *err)
 {
     TEXTS_FOREACH (label, exchange_parameters(request->exchange, "label"))
         if (!*label || *label == '=')
@@ -69,7 +55,7 @@ struct result sandbox_list(struct request *request, struct error *err)
     return survey_start(request, (const char *[]){request->tenant, NULL}, answer_list, err);
 }
 
-static struct result answer_status(struct request *request, const union control_reply *reply,
+static struct result answer_status(struct daemon_request *request, const union control_reply *reply,
                                    struct error *err)
 {
     (void)err;
@@ -77,13 +63,13 @@ static struct result answer_status(struct request *request, const union control_
     return RESULT_OK;
 }
 
-struct result sandbox_get(struct request *request, struct error *err)
+struct result sandbox_get(struct daemon_request *request, struct error *err)
 {
     return call_sandbox(request, &(struct control_request){.kind = CONTROL_STATUS}, answer_status,
                         err);
 }
 
-struct result sandbox_delete(struct request *request, struct error *err)
+struct result sandbox_delete(struct daemon_request *request, struct error *err)
 {
     return call_sandbox(request, &(struct control_request){.kind = CONTROL_STOP}, answer_no_content,
                         err);

@@ -1,9 +1,9 @@
 /* The routes for a sandbox's secrets. Values go in, and never come out. */
-#include "api/daemon/request.h"
+#include "api/daemon/call.h"
 #include "control/json.h"
 #include "vault/sources/source.h"
 
-static struct result answer_list(struct request *request, const union control_reply *reply,
+static struct result answer_list(struct daemon_request *request, const union control_reply *reply,
                                  struct error *err)
 {
     (void)err;
@@ -12,13 +12,13 @@ static struct result answer_list(struct request *request, const union control_re
     return RESULT_OK;
 }
 
-struct result secret_list(struct request *request, struct error *err)
+struct result secret_list(struct daemon_request *request, struct error *err)
 {
     return call_sandbox(request, &(struct control_request){.kind = CONTROL_STATUS}, answer_list,
                         err);
 }
 
-static struct result change(struct request *request, enum control_request_kind kind,
+static struct result change(struct daemon_request *request, enum control_request_kind kind,
                             struct span value, struct error *err)
 {
     struct control_request question = {
@@ -27,7 +27,7 @@ static struct result change(struct request *request, enum control_request_kind k
     return call_sandbox(request, &question, answer_no_content, err);
 }
 
-struct result secret_set(struct request *request, struct error *err)
+struct result secret_set(struct daemon_request *request, struct error *err)
 {
     struct span value = span_of(json_field_text(request->body, "value"));
 
@@ -36,12 +36,12 @@ struct result secret_set(struct request *request, struct error *err)
     return change(request, CONTROL_SET_SECRET, value, err);
 }
 
-struct result secret_renew(struct request *request, struct error *err)
+struct result secret_renew(struct daemon_request *request, struct error *err)
 {
     return change(request, CONTROL_RENEW_SECRET, SPAN(""), err);
 }
 
-struct result secret_revoke(struct request *request, struct error *err)
+struct result secret_revoke(struct daemon_request *request, struct error *err)
 {
     return change(request, CONTROL_REVOKE_SECRET, SPAN(""), err);
 }

@@ -1,6 +1,7 @@
 /* The routes for a sandbox's policy: the keys `network` and `secrets` of its Sandboxfile. The
  * supervisor keeps that file's content, and checks the revision. */
-#include "api/daemon/request.h"
+#include "api/daemon/call.h"
+#include "api/daemon/sandboxfile.h"
 
 static const char *const policy_keys[] = {"network", "secrets", NULL};
 
@@ -15,7 +16,7 @@ static void *only_sandbox(const json_t *file)
     return json_object_iter(json_field(file, "sandboxes"));
 }
 
-static struct result answer_policy(struct request *request, const union control_reply *reply,
+static struct result answer_policy(struct daemon_request *request, const union control_reply *reply,
                                    struct error *err)
 {
     json_auto_t *file = parse_sandboxfile(&reply->policy);
@@ -29,14 +30,14 @@ static struct result answer_policy(struct request *request, const union control_
     return RESULT_OK;
 }
 
-struct result policy_show(struct request *request, struct error *err)
+struct result policy_get(struct daemon_request *request, struct error *err)
 {
     return call_sandbox(request, &(struct control_request){.kind = CONTROL_GET_POLICY},
                         answer_policy, err);
 }
 
-static struct result send_replacement(struct request *request, const union control_reply *reply,
-                                      struct error *err)
+static struct result send_replacement(struct daemon_request *request,
+                                      const union control_reply *reply, struct error *err)
 {
     const struct control_policy *current = &reply->policy;
     CLEANUP(buffer_free) struct buffer next = {0};
@@ -59,7 +60,7 @@ static struct result send_replacement(struct request *request, const union contr
     return call_sandbox(request, &question, answer_policy, err);
 }
 
-struct result policy_replace(struct request *request, struct error *err)
+struct result policy_put(struct daemon_request *request, struct error *err)
 {
     TRY(json_shape_check(request->body, "a policy", "i:revision! o:network! a:secrets", err));
     return call_sandbox(request, &(struct control_request){.kind = CONTROL_GET_POLICY},
