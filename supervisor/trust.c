@@ -9,7 +9,7 @@
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/texts.h"
-#include "vm-launcher/stores.h"
+#include "vm-launcher/trust_stores.h"
 
 enum {
     BUNDLE_SIZE_MAX = 16 << 20

@@ -4,14 +4,14 @@ keyweir_library(vm-launcher
         guest_plan.c
         launcher.c
         share_plan.c
-        stores.c
+        trust_stores.c
         vmm_settings.c
         volumes.c
         store/cache.c
-        store/disk.c
-        store/disk_label.c
-        store/disk_repair.c
-        store/workshop.c
+        store/disk/disk.c
+        store/disk/label.c
+        store/disk/repair.c
+        store/staging.c
         store/image/environment.c
         store/image/format.c
         store/image/local.c
@@ -19,7 +19,7 @@ keyweir_library(vm-launcher
         store/kernel/kernel.c
     USES copy vault
     PACKAGES jansson)
-keyweir_embed(vm-launcher disk_script vm-launcher/store/disk.sh)
+keyweir_embed(vm-launcher disk_script vm-launcher/store/disk/disk.sh)
 keyweir_embed(vm-launcher image_script vm-launcher/store/image/build.sh)
 keyweir_embed(vm-launcher kernel_config vm-launcher/store/kernel/config)
 keyweir_embed(vm-launcher kernel_script vm-launcher/store/kernel/build.sh)
@@ -82,7 +82,7 @@ add_executable(keyweir-init
     account.c
     guest_plan.c
     mux.c
-    stores.c
+    trust_stores.c
     ../parsers/copy_stream.c
     copy/common.c
     copy/draft.c
@@ -92,7 +92,7 @@ add_executable(keyweir-init
     guest/files.c
     guest/job_control.c
     guest/jobs.c
-    guest/leftovers.c
+    guest/background_output.c
     guest/logins.c
     guest/main.c
     guest/network.c

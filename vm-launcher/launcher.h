@@ -8,7 +8,7 @@
 #include "policy/machine.h"
 #include "vm-launcher/account.h"
 #include "vm-launcher/protocol.h"
-#include "vm-launcher/store/disk.h"
+#include "vm-launcher/store/disk/disk.h"
 
 enum vm_engine {
     VM_ENGINE_ANY, /* KVM where it is usable, else QEMU with a notice */

@@ -1,5 +1,5 @@
 /* `keyweir disk`: lists, copies and removes kept disks. */
-#include "vm-launcher/store/disk.h"
+#include "vm-launcher/store/disk/disk.h"
 #include "base/cleanup.h"
 #include "base/json_text.h"
 #include "base/options.h"

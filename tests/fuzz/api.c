@@ -11,7 +11,7 @@
 #include "supervisor/requests/table.h"
 #include "tests/fuzz/rig/netd.h"
 #include "tests/fuzz/rig/witness.h"
-#include "vm-launcher/store/workshop.h"
+#include "vm-launcher/store/staging.h"
 
 static struct daemon daemon_state;
 static struct sockaddr_un address = {AF_UNIX};

@@ -4,7 +4,7 @@
 
 #include "tests/fuzz/fuzz.h"
 #include "vm-launcher/copy/copy.h"
-#include "vm-launcher/store/workshop.h"
+#include "vm-launcher/store/staging.h"
 
 /* A few telling modes and names, which chance would take long to spell. */
 static const uint32_t modes[] = {0, S_IFDIR | 0755, S_IFREG | 06755, S_IFLNK, S_IFCHR};

@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "vm-launcher/guest/guest.h"
-#include "vm-launcher/stores.h"
+#include "vm-launcher/trust_stores.h"
 
 #define HASHED_FOLDER "/etc/ssl/certs"
 #define ANCHOR_PREFIX "keyweir-boot-"

@@ -8,7 +8,7 @@
 #include "base/folders.h"
 #include "base/text.h"
 #include "base/texts.h"
-#include "vm-launcher/store/workshop.h"
+#include "vm-launcher/store/staging.h"
 
 enum {
     NAME_BYTES = 10

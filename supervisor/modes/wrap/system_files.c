@@ -7,7 +7,7 @@
 
 #include "supervisor/modes/wrap/init/plan.h"
 #include "supervisor/trust.h"
-#include "vm-launcher/stores.h"
+#include "vm-launcher/trust_stores.h"
 
 static void replace_files(struct buffer *plan, const char *own, struct span content,
                           const char *const *paths)

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "tests/unit/unit.h"
 #include "vm-launcher/copy/copy.h"
-#include "vm-launcher/store/workshop.h"
+#include "vm-launcher/store/staging.h"
 
 enum {
     BYTES_MAX = 64 << 10,

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "policy/ranges.h"
 #include "vm-launcher/store/image/image.h"
-#include "vm-launcher/store/workshop.h"
+#include "vm-launcher/store/staging.h"
 
 enum {
     DIGEST_LEN_MAX = 200

@@ -9,7 +9,7 @@
 #include "base/lockdown.h"
 #include "base/nvlist.h"
 #include "vm-launcher/jail.h"
-#include "vm-launcher/store/repair_request.h"
+#include "vm-launcher/store/disk/repair_request.h"
 
 #define DISK_PATH "/disk"
 #define MEMORY_MAX (8ULL << 30)

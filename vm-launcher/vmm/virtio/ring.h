@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <sys/uio.h>
 
-#include "vm-launcher/vmm/memory.h"
+#include "vm-launcher/vmm/memory/memory.h"
 
 enum {
     RING_SIZE_MAX = 512

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "vm-launcher/vmm/memory.h"
+#include "vm-launcher/vmm/memory/memory.h"
 
 enum {
     BOOT_START_INFO = 0x6000

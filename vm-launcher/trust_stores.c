@@ -1,4 +1,4 @@
-#include "vm-launcher/stores.h"
+#include "vm-launcher/trust_stores.h"
 
 #include <stddef.h>
 

@@ -4,8 +4,8 @@
 #include "base/file.h"
 #include "base/helper.h"
 #include "base/nvlist.h"
-#include "vm-launcher/store/disk.h"
-#include "vm-launcher/store/repair_request.h"
+#include "vm-launcher/store/disk/disk.h"
+#include "vm-launcher/store/disk/repair_request.h"
 
 /* Of ext4's superblock, whose numbers are little-endian. Each flag is in its field's first byte. */
 enum {

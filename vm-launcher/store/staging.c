@@ -1,4 +1,4 @@
-#include "vm-launcher/store/workshop.h"
+#include "vm-launcher/store/staging.h"
 
 #include <errno.h>
 #include <fcntl.h>

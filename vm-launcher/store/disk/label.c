@@ -1,4 +1,4 @@
-#include "vm-launcher/store/disk_label.h"
+#include "vm-launcher/store/disk/label.h"
 
 #include <jansson.h>
 

@@ -1,4 +1,4 @@
-#include "vm-launcher/store/disk.h"
+#include "vm-launcher/store/disk/disk.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,9 +12,9 @@
 #include "base/text.h"
 #include "vm-launcher/copy/draft.h"
 #include "vm-launcher/store/cache.h"
-#include "vm-launcher/store/disk_label.h"
+#include "vm-launcher/store/disk/label.h"
 #include "vm-launcher/store/image/image.h"
-#include "vm-launcher/store/workshop.h"
+#include "vm-launcher/store/staging.h"
 
 #define DISK_FILE "disk.ext4"
 #define IMAGE_FILE "image.erofs"
