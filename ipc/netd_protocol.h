@@ -45,7 +45,7 @@ enum netd_request {
     NETD_VMM_LOG,        /* brings the pipe that NETD_WATCH_GUEST needs */
     /* Each of these is answered with NETD_REPLY. */
     NETD_FLUSH,
-    NETD_OPEN_NETWORK, /* policy, upstream, stand_ins, rate, mark, redirects, identity_file */
+    NETD_OPEN_NETWORK, /* policy, upstream, stand_ins, identity_file; for a sidecar, mark */
     NETD_SET_POLICY,   /* policy; fields, of its record */
     NETD_SET_LINK,     /* lacks_ipv6 */
     NETD_OPEN_INBOUND,
@@ -77,13 +77,14 @@ enum netd_notice {
     NETD_NOTICE_LIMIT,
 };
 
-/* What netd cannot do without files or the host's key. An answer has only fields, or an error. */
+/* What netd leaves to the supervisor, most of it for lack of files or the host's key.
+ * An answer has only fields, or an error. */
 enum netd_service {
-    SERVICE_SIGN_SEAL = 1,  /* before, after; the answer has `signature` */
-    SERVICE_ROTATE_LOG,     /* the answer brings the new file */
-    SERVICE_STAT_RESOLVER,  /* the answer has `files`, a struct resolver_files */
-    SERVICE_OPEN_HOST_FILE, /* file, an index of netd_host_files; the answer brings it, or `errno`
-                             */
+    SERVICE_SIGN_SEAL = 1,   /* before, after; the answer has `signature` */
+    SERVICE_ROTATE_LOG,      /* the answer brings the new file */
+    SERVICE_STAT_RESOLVER,   /* the answer has `files`, a struct resolver_files */
+    SERVICE_OPEN_HOST_FILE,  /* file, an index of netd_host_files; it comes back, or `errno` */
+    SERVICE_COMPILE_RULESET, /* part, side; the answer brings a file of netlink messages */
     SERVICE_LIMIT,
 };
 

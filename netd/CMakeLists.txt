@@ -10,9 +10,11 @@ keyweir_library(netd-kernel
         kernel/netlink.c
         kernel/nflog.c
         kernel/nft_batch.c
+        kernel/nft_objects.c
         kernel/nft_rule.c
         kernel/routes.c
         kernel/ruleset.c
+        kernel/ruleset_compiler.c
         kernel/secret_mark.c
         kernel/tap.c
     USES netd-upstream

@@ -1,20 +1,9 @@
+/* Records the flows that come into a sidecar's namespace. */
 #include "netd/inbound.h"
 
-#include <netinet/tcp.h>
-
-#include <linux/netfilter.h>
-#include <linux/netfilter/nf_tables.h>
-
 #include "base/owning_event.h"
-#include "netd/kernel/hooks.h"
 #include "netd/kernel/netlink.h"
 #include "netd/kernel/nflog.h"
-
-#define CHAIN "inbound"
-
-enum {
-    FLOWS_PER_S_MAX = 2000 /* so that a stranger cannot fill the disk at any speed */
-};
 
 struct inbound {
     struct audit_log *log;
@@ -25,9 +14,12 @@ struct inbound {
 static void record_flow(const struct logged_packet *packet, void *log)
 {
     char number[sizeof "255"];
-    struct audit_event event = {
-        EVENT_CONNECT,     .has_verdict = true,  .verdict = VERDICT_ALLOW,
-        .direction = "in", .ip = packet->source, .port = packet->destination.port};
+    struct audit_event event = {.kind = EVENT_CONNECT,
+                                .has_verdict = true,
+                                .verdict = VERDICT_ALLOW,
+                                .direction = "in",
+                                .ip = packet->source,
+                                .port = packet->destination.port};
 
     if (packet->is_loss)
         event.reason = reason_of(REASON_FLOWS_UNREPORTED);
@@ -42,31 +34,8 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     nflog_read(fd, record_flow, context, false);
 }
 
-/* What it leaves unmarked, the chain "input" of the lasting table drops or turns away. */
-static struct result add_table(int socket)
-{
-    struct nft_batch batch = {socket, TABLE_WHILE_LIVE};
-
-    nft_add_table(&batch, false, 0);
-    nft_add_filter(&batch, CHAIN, NF_INET_LOCAL_IN, PRIORITY_MANGLE);
-    nft_begin_rule(&batch, CHAIN);
-    nft_match_loopback(&batch, NFT_META_IIF);
-    nft_end_with(&batch, NF_ACCEPT, NULL);
-    nft_begin_rule(&batch, CHAIN);
-    nft_match_tcp_flag(&batch, TH_SYN, false);
-    nft_end_with(&batch, NF_ACCEPT, NULL);
-    nft_begin_rule(&batch, CHAIN);
-    nft_match_first_of_flow(&batch);
-    nft_match_within_count(&batch, FLOWS_PER_S_MAX);
-    nft_log(&batch, NFLOG_GROUP_INBOUND);
-    nft_set_mark(&batch, MARK_REPORTED);
-    nft_end_rule(&batch);
-    nft_begin_rule(&batch, CHAIN);
-    nft_end_with(&batch, NF_ACCEPT, NULL);
-    return nft_commit(&batch);
-}
-
-struct result inbound_open(struct event_base *loop, struct audit_log *log, struct inbound **opened,
+struct result inbound_open(struct event_base *loop, struct audit_log *log,
+                           const struct ruleset *ruleset, struct inbound **opened,
                            struct error *err)
 {
     /* A socket of its own, so that a flood of refused packets crowds out none of these reports. */
@@ -76,7 +45,11 @@ struct result inbound_open(struct event_base *loop, struct audit_log *log, struc
     if (!netlink_open(&reports, NETLINK_NETFILTER) || !netlink_open(&owner, NETLINK_NETFILTER))
         return error_errno(err, "cannot open a netlink socket");
     TRY(nflog_listen(reports, NFLOG_GROUP_INBOUND, err));
-    if (result_failed(add_table(owner)))
+
+    struct nft_batch batch = {.socket = owner, .table = TABLE_WHILE_LIVE};
+
+    ruleset_add_part(ruleset, &batch, RULESET_INBOUND, 0);
+    if (result_failed(nft_commit(&batch)))
         return error_errno(err, "cannot install the rules for inbound flows, which need nft_limit");
 
     AUTO_FREE struct inbound *inbound = malloc(sizeof *inbound);

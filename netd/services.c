@@ -79,3 +79,17 @@ int service_open_host_file(const char *path)
     errno = nv_has(&answer, "errno") ? (int)nv_number(&answer, "errno", INT32_MAX) : EMFILE;
     return fd;
 }
+
+struct result service_compile_ruleset(enum ruleset_part part, unsigned side, struct buffer *out,
+                                      void *context)
+{
+    struct buffer request = netd_message_begin(SERVICE_COMPILE_RULESET);
+    AUTO_CLOSE int fd = -1;
+    struct error ignored;
+
+    (void)context;
+    nv_add_number(&request, "part", part);
+    nv_add_number(&request, "side", side);
+    ask(&request, &fd);
+    return fd_read_all(fd, "the rules", INT32_MAX, out, &ignored);
+}

@@ -90,13 +90,10 @@ static struct result decode_policy(struct supervisor_request *request, struct po
     return policy_decode(&in, policy, &request->err);
 }
 
-/* A sidecar's packet filter redirects to the gate's ports, and lets out only what has our mark. */
+/* A sidecar's packet filter lets out only what has our mark. */
 static struct result share_namespace(struct broker *broker, struct supervisor_request *request)
 {
-    static uint16_t ports[LISTENER_COUNT];
-
-    nv_copy(&request->fields, "redirects", ports, sizeof ports);
-    broker->ruleset.redirects = ports;
+    broker->ruleset.shares_namespace = true;
     if (!outbound_start_marking(number_in(request, "mark")))
         return error_errno(&request->err, "netd cannot mark its sockets");
     return redirected_udp_start(broker->loop, &request->err);
@@ -119,8 +116,8 @@ static struct result open_network(struct broker *broker, struct supervisor_reque
     if (identity_file)
         TRY(stand_in_files_read(&broker->stand_ins, identity_file, err));
     broker->ruleset.socket = NETD_FD_NFTABLES;
-    broker->ruleset.rate = nv_number(fields, "rate", UINT64_MAX);
-    if (nv_has(fields, "redirects"))
+    broker->ruleset.compile = service_compile_ruleset;
+    if (nv_has(fields, "mark"))
         TRY(share_namespace(broker, request));
     TRY(refusals_watch(broker, err));
     TRY(ruleset_create(&broker->ruleset, broker->policy, &broker->stand_ins, err));
@@ -208,7 +205,8 @@ static struct result answer_misuse(struct broker *broker, struct supervisor_requ
 
 static struct result open_inbound(struct broker *broker, struct supervisor_request *request)
 {
-    return inbound_open(broker->loop, broker->log, &broker->inbound, &request->err);
+    return inbound_open(broker->loop, broker->log, &broker->ruleset, &broker->inbound,
+                        &request->err);
 }
 
 static struct result close_inbound(struct broker *broker, struct supervisor_request *request)

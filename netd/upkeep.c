@@ -5,7 +5,7 @@
 /* A sidecar's sandbox is open without it; any other is only cut off. */
 static void report_removal(struct broker *broker)
 {
-    bool was_open = broker->ruleset.redirects;
+    bool was_open = broker->ruleset.shares_namespace;
     struct reason what =
         reason_of(was_open ? REASON_FILTER_REMOVED_OPEN : REASON_FILTER_REMOVED_CLOSED);
 

@@ -159,12 +159,11 @@ struct opening {
 };
 typedef void opening_visitor(const struct opening *opening, void *context);
 
-/* Every port on which a connection to `name` may pass. */
-void policy_each_name_opening(const struct policy *policy, const char *name, opening_visitor *visit,
-                              void *context);
+/* These two return openings that do not overlap, which the caller frees, or NULL without memory.
+ * First, every port on which a connection to `name` may pass. */
+struct opening *policy_name_openings(const struct policy *policy, const char *name, size_t *count);
 /* Every port on which a connection may pass to some name that no rule spells out. */
-void policy_each_wildcard_opening(const struct policy *policy, opening_visitor *visit,
-                                  void *context);
+struct opening *policy_wildcard_openings(const struct policy *policy, size_t *count);
 /* Every address and port that may pass without a name. */
 void policy_each_address_opening(const struct policy *policy, opening_visitor *visit,
                                  void *context);

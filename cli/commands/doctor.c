@@ -8,6 +8,7 @@
 #include "base/paths.h"
 #include "cli/command.h"
 #include "netd/kernel/ruleset.h"
+#include "netd/kernel/ruleset_compiler.h"
 #include "policy/compiled.h"
 #include "supervisor/supervisor.h"
 #include "vm-launcher/store/kernel/kernel.h"
@@ -112,8 +113,12 @@ static struct result try_packet_filter(int socket, uint64_t rate, struct error *
 
     prefix_parse(SPAN("198.18.0.0/15"), &stand_ins.ranges[FAMILY_IPV4]);
     prefix_parse(SPAN("fd00::/64"), &stand_ins.ranges[FAMILY_IPV6]);
-    return policy ? ruleset_create(&(struct ruleset){socket, .rate = rate}, policy, &stand_ins, err)
-                  : error_no_memory(err);
+
+    struct ruleset_source source = {
+        .policy = policy, .stand_in_ranges = stand_ins.ranges, .rate = rate};
+    struct ruleset ruleset = {.socket = socket, .compile = ruleset_compile, .context = &source};
+
+    return policy ? ruleset_create(&ruleset, policy, &stand_ins, err) : error_no_memory(err);
 }
 
 /* This case looks a name up and fetches a page through a gate, and is then refused an address. The

@@ -1,3 +1,4 @@
+/* Writes the chains that are the same under every policy. */
 #include "netd/kernel/hooks.h"
 
 #include <netinet/icmp6.h>
@@ -15,10 +16,14 @@
 
 #define CHAIN_ENTRY "from_sandbox"
 #define CHAIN_REJECT "turn_away"
+#define CHAIN_INBOUND "inbound"
 #define CHAIN_LINK_TALK "link_talk"
 
 enum {
     MLD2_REPORT = 143,
+    FLOWS_PER_S_MAX = 2000, /* inbound, so that a stranger cannot fill the disk with records */
+    MARK_REPORTED =
+        2, /* on an inbound flow's first packet: a running sidecar has been told of it */
     SOLICITED_BYTES_PER_S = 512, /* seven solicitations */
 };
 
@@ -256,15 +261,35 @@ static void add_shared_namespace_hooks(struct nft_batch *batch, uint64_t rate)
     secret_mark_add_hooks(batch, outbound_mark());
 }
 
-void hooks_add(struct nft_batch *batch, const struct ruleset *ruleset)
+void hooks_add(struct nft_batch *batch, const struct ruleset_source *source)
 {
-    add_gate_chain(batch, ruleset->redirects);
+    add_gate_chain(batch, source->redirects);
     add_rejection_chain(batch);
     add_refusal_chain(batch);
     nft_add_chain(batch, CHAIN_IN_FORCE);
-    if (ruleset->redirects)
-        add_shared_namespace_hooks(batch, ruleset->rate);
+    if (source->redirects)
+        add_shared_namespace_hooks(batch, source->rate);
     else
-        add_gate_namespace_hooks(batch, ruleset->rate);
+        add_gate_namespace_hooks(batch, source->rate);
     nft_add_filter(batch, "forward", NF_INET_FORWARD, PRIORITY_FILTER);
+}
+
+/* The chain "input" of the lasting table drops or refuses what this chain leaves unmarked. */
+void hooks_add_inbound(struct nft_batch *batch)
+{
+    nft_add_filter(batch, CHAIN_INBOUND, NF_INET_LOCAL_IN, PRIORITY_MANGLE);
+    nft_begin_rule(batch, CHAIN_INBOUND);
+    nft_match_loopback(batch, NFT_META_IIF);
+    nft_end_with(batch, NF_ACCEPT, NULL);
+    nft_begin_rule(batch, CHAIN_INBOUND);
+    nft_match_tcp_flag(batch, TH_SYN, false);
+    nft_end_with(batch, NF_ACCEPT, NULL);
+    nft_begin_rule(batch, CHAIN_INBOUND);
+    nft_match_first_of_flow(batch);
+    nft_match_within_count(batch, FLOWS_PER_S_MAX);
+    nft_log(batch, NFLOG_GROUP_INBOUND);
+    nft_set_mark(batch, MARK_REPORTED);
+    nft_end_rule(batch);
+    nft_begin_rule(batch, CHAIN_INBOUND);
+    nft_end_with(batch, NF_ACCEPT, NULL);
 }

@@ -1,12 +1,13 @@
-/* Builds changes to one of our tables. A failure on the way marks the
- * batch, and is reported when it is committed. */
+/* A batch of changes to one of our nftables tables. A failure on the way marks the batch, and is
+ * reported when it is committed. nft_objects.h and nft_rule.h write most kinds of change. */
 #pragma once
 
 #include <libnftnl/rule.h>
+#include <libnftnl/set.h>
 
 #include "base/address.h"
 #include "base/buffer.h"
-#include "base/result.h"
+#include "netd/kernel/netlink.h"
 
 /* The last two are a sidecar's. */
 enum nft_table {
@@ -15,55 +16,33 @@ enum nft_table {
     TABLE_WHILE_LIVE, /* inet keyweir_live, which goes when the socket that made it is closed */
 };
 
-enum {
-    PRIORITY_FIRST = -300, /* before connections are tracked */
-    PRIORITY_MANGLE = -150,
-    PRIORITY_FILTER = 0,
-};
-
-/* Set the first two and zero the rest. */
+/* Set `socket` and `table`, and zero the rest. */
 struct nft_batch {
-    int socket;
+    int socket; /* or -1, to only collect `messages` */
     enum nft_table table;
     struct buffer messages;
     struct nftnl_rule *rule; /* the one being written */
     bool failed;
 };
 
-/* errno tells the cause. Leaves an empty batch. */
-MUST_USE struct result nft_commit(struct nft_batch *batch);
-
-/* Deleting one makes the kernel wait, so ask to replace it only if there may be one. The table
- * keeps `note` for nft_read_note(), which takes NET_ADMIN and returns 0 if there is none. */
-void nft_add_table(struct nft_batch *batch, bool replaces, uint32_t note);
-uint32_t nft_read_note(int socket);
-/* There need not be one. */
+/* Adds the `messages` that another batch has collected. */
+void nft_append_all(struct nft_batch *batch, struct span messages);
+/* The table need not exist. Removing one makes the kernel wait, so ask only if it may. */
 void nft_remove_table(struct nft_batch *batch);
-/* False only if the kernel says that there is none in that chain, or no such chain. */
-bool nft_has_rules(int socket, enum nft_table table, const char *chain);
-/* One that is jumped to. */
-void nft_add_chain(struct nft_batch *batch, const char *name);
-/* These three drop what no rule accepts. The second sees a connection's first packet on its way
- * out, before others' NAT and before any filter. */
-void nft_add_filter(struct nft_batch *batch, const char *name, int hook, int priority);
-void nft_add_redirector(struct nft_batch *batch, const char *name);
-void nft_add_egress_filter(struct nft_batch *batch, const char *name, const char *device);
-void nft_flush_chain(struct nft_batch *batch, const char *name);
-
-/* A set of `address . port`, in ranges. */
-void nft_add_set(struct nft_batch *batch, const char *name, bool ipv4);
-void nft_flush_set(struct nft_batch *batch, const char *name);
+/* To a set that nft_add_set() has made. */
 void nft_add_element(struct nft_batch *batch, const char *set, struct address address,
                      uint16_t first_port, uint16_t last_port);
+/* errno tells the cause of a failure. Leaves an empty batch. */
+MUST_USE struct result nft_commit(struct nft_batch *batch);
 
-/* A set that serves as a flag, which packets raise for a time. */
-void nft_add_flag(struct nft_batch *batch, const char *name);
+/* False only if the kernel says that the chain is empty or missing. */
+bool nft_has_rules(int socket, enum nft_table table, const char *chain);
 
-/* A rule is its matches, then its actions (nft_rule.h), and ends with nft_end_rule(). */
-void nft_begin_rule(struct nft_batch *batch, const char *chain);
-void nft_end_rule(struct nft_batch *batch);
-
-static inline uint8_t nft_address_size(bool ipv4)
-{
-    return ipv4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
-}
+/* For writers of other kinds of change. */
+const char *nft_table_name(enum nft_table table);
+struct nlmsghdr *nft_begin_message(enum nft_table table, union netlink_request *request,
+                                   uint16_t type, uint16_t flags);
+void nft_begin_table_message(enum nft_table table, union netlink_request *request, uint16_t type);
+/* NULL without memory, which marks the batch. */
+struct nftnl_set *nft_set_named(struct nft_batch *batch, const char *name);
+void nft_append(struct nft_batch *batch, const struct nlmsghdr *message);

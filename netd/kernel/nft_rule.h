@@ -1,7 +1,7 @@
 /* The matches and actions of the rule that a batch is writing. */
 #pragma once
 
-#include "netd/kernel/nft_batch.h"
+#include "netd/kernel/nft_objects.h"
 
 void nft_match_protocol(struct nft_batch *batch, uint8_t protocol);
 void nft_match_destination(struct nft_batch *batch, struct prefix prefix);

@@ -2,27 +2,21 @@
  * is refused and reported. */
 #pragma once
 
-#include "ipc/stand_ins.h"
+#include "netd/kernel/nft_batch.h"
+#include "netd/kernel/ruleset_parts.h"
 #include "policy/policy.h"
 
-enum {
-    NFLOG_GROUP = 0x6b77, /* for refused packets */
-    NFLOG_GROUP_INBOUND,
-};
+/* Fills `out`, which is empty, with the part's netlink messages. The caller frees it. */
+typedef struct result ruleset_compiler(enum ruleset_part part, unsigned side, struct buffer *out,
+                                       void *context);
 
-enum listener {
-    LISTENER_TCP,
-    LISTENER_DNS,
-    LISTENER_UDP,
-    LISTENER_COUNT
-};
-
-/* Set the first three. */
+/* Set the first four, and zero the rest. */
 struct ruleset {
     int socket;
-    const uint16_t *redirects; /* in a namespace shared with the sandbox, each listener's port */
-    uint64_t rate;             /* bytes a second in each direction, or 0 for any number */
-    unsigned side; /* a policy is written on the side that is not in force, and then switched to */
+    bool shares_namespace;     /* with the sandbox, as a sidecar does */
+    ruleset_compiler *compile; /* for the policy that the functions below are given */
+    void *context;
+    unsigned side; /* the one in force */
     bool was_created;
     bool is_incomplete; /* a change has failed, which ruleset_replace() makes up for */
 };
@@ -40,3 +34,7 @@ MUST_USE struct result ruleset_replace(struct ruleset *ruleset, const struct pol
 MUST_USE struct result ruleset_add_stand_in(struct ruleset *ruleset, const struct policy *policy,
                                             const struct stand_ins *stand_ins, size_t index,
                                             struct error *err);
+
+/* A failure marks the batch. */
+void ruleset_add_part(const struct ruleset *ruleset, struct nft_batch *batch,
+                      enum ruleset_part part, unsigned side);

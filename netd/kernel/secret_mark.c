@@ -9,7 +9,7 @@
 
 #include "netd/kernel/netlink.h"
 #include "netd/kernel/nft_rule.h"
-#include "netd/kernel/ruleset.h"
+#include "netd/kernel/ruleset_parts.h"
 
 /* Set in every secret mark. Marks without it are other programs' business, and no guesses. */
 #define SECRET_BIT 0x80000000U
@@ -96,7 +96,8 @@ struct result secret_mark_guard_devices(int socket, uint32_t mark, const struct 
 {
     struct nft_batch batch = {socket, TABLE_OF_DEVICES};
 
-    nft_add_table(&batch, true, 0);
+    nft_remove_table(&batch);
+    nft_add_table(&batch, 0);
     nft_add_chain(&batch, CHAIN_LEAVING);
     stop_guesses(&batch, CHAIN_LEAVING, mark);
     nft_begin_rule(&batch, CHAIN_LEAVING);

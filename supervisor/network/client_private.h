@@ -5,6 +5,7 @@
 #include "base/child.h"
 #include "ipc/channel.h"
 #include "ipc/netd_protocol.h"
+#include "netd/kernel/ruleset_compiler.h"
 #include "supervisor/network/netd_client.h"
 
 struct gate_process {
@@ -25,6 +26,7 @@ struct netd_client {
     struct netd_log_setup setup;
     struct netd_start start;
     struct netd_network network;
+    struct ruleset_source ruleset;
     struct log_file *log;
     struct audit_counts own_counts; /* of the supervisor's events, which netd does not count */
 

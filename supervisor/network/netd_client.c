@@ -3,7 +3,6 @@
 #include <signal.h>
 
 #include "audit/record.h"
-#include "netd/kernel/ruleset.h"
 #include "netd/upstream/outbound.h"
 #include "supervisor/network/client_private.h"
 
@@ -134,6 +133,10 @@ struct result netd_open_network(struct netd_client *netd, const struct netd_netw
     AUTO_CLOSE int gate_channel = -1;
 
     netd->network = *network;
+    netd->ruleset = (struct ruleset_source){.policy = network->policy,
+                                            .stand_in_ranges = config->stand_ins,
+                                            .redirects = redirects,
+                                            .rate = network->rate};
     send_all_leases(netd, network->leases, LEASE_FOR_GATE);
     send_all_leases(netd, network->undeclared_keys, LEASE_ONLY_MASKED);
     /* The gate loads its libraries while netd installs the packet filter. */
@@ -146,13 +149,9 @@ struct result netd_open_network(struct netd_client *netd, const struct netd_netw
     nv_end(&request, upstream);
     add_policy(&request, network->policy);
     nv_add_bytes(&request, "stand_ins", span_bytes(config->stand_ins, sizeof config->stand_ins));
-    nv_add_number(&request, "rate", network->rate);
     nv_add_text(&request, "identity_file", netd->start.identity_file);
-    if (redirects) {
-        nv_add_bytes(&request, "redirects",
-                     span_bytes(redirects, LISTENER_COUNT * sizeof *redirects));
+    if (redirects)
         nv_add_number(&request, "mark", outbound_mark());
-    }
     TRY(netd_call(netd, &request, -1, err));
     gate_process_attach(netd, fd_move(&gate_channel));
     return RESULT_OK;
@@ -275,7 +274,16 @@ struct result netd_set_policy(struct netd_client *netd, const struct policy *pol
         buffer_free(&request);
         return error_no_memory(err);
     }
-    return netd_call(netd, &request, -1, err);
+
+    const struct policy *in_force = netd->ruleset.policy;
+
+    netd->ruleset.policy = policy;
+
+    struct result set = netd_call(netd, &request, -1, err);
+
+    if (result_failed(set))
+        netd->ruleset.policy = in_force;
+    return set;
 }
 
 void netd_record_refused_policy(struct netd_client *netd, const struct policy *policy,

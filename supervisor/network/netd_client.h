@@ -43,7 +43,8 @@ struct gate_ack {
 
 void gate_ack_cancel(struct gate_ack *ack);
 
-/* The start, in three steps. All that they are given outlives the client, but for `policy`. */
+/* The start, in three steps. What they are given must outlive the client. A policy must last
+ * until netd_set_policy() has replaced it. */
 
 struct netd_log_setup {
     struct event_base *loop;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include "base/file.h"
 #include "base/handover.h"
 #include "netd/upstream/resolver_files.h"
 #include "supervisor/network/client_private.h"
@@ -51,6 +52,20 @@ static void open_host_file(struct netd_client *netd, struct service_call *call)
         nv_add_number(&call->answer, "errno", (uint64_t)errno);
 }
 
+static void compile_ruleset(struct netd_client *netd, struct service_call *call)
+{
+    CLEANUP(buffer_free) struct buffer messages = {0};
+    enum ruleset_part part = nv_number(&call->request, "part", RULESET_PART_COUNT - 1);
+    unsigned side = nv_flag(&call->request, "side");
+    struct error err;
+
+    if (!netd->ruleset.policy)
+        nv_fail(&call->request);
+    else if (!result_failed(ruleset_compile(part, side, &messages, &netd->ruleset)) &&
+             result_failed(file_in_memory("rules", buffer_span(&messages), &call->fd, &err)))
+        netd_add_error(&call->answer, &err);
+}
+
 struct result netd_service_answer(struct netd_client *netd, int socket)
 {
     static void (*const services[SERVICE_LIMIT])(struct netd_client *, struct service_call *) = {
@@ -58,6 +73,7 @@ struct result netd_service_answer(struct netd_client *netd, int socket)
         [SERVICE_ROTATE_LOG] = rotate_log,
         [SERVICE_STAT_RESOLVER] = stat_resolver,
         [SERVICE_OPEN_HOST_FILE] = open_host_file,
+        [SERVICE_COMPILE_RULESET] = compile_ruleset,
     };
     char bytes[SERVICE_MESSAGE_MAX];
     ssize_t len = recv(socket, bytes, sizeof bytes, MSG_TRUNC);

@@ -24,16 +24,16 @@ static const char *short_hash(struct arena *arena, struct span bytes)
     return arena_printf(arena, "%s", buffer_text(&text));
 }
 
-static struct result make(const struct recipe *recipe, const struct workshop *workshop,
+static struct result make(const struct recipe *recipe, const struct staging_dir *staging,
                           const char *path, struct arena *arena, struct error *err)
 {
     if (recipe->notice)
         notice("%s", recipe->notice);
-    TRY(file_replace(arena_printf(arena, "%s/input", workshop->path.text), recipe->input, 0600,
+    TRY(file_replace(arena_printf(arena, "%s/input", staging->path.text), recipe->input, 0600,
                      err));
-    if (result_failed(workshop_run(workshop, recipe->script, recipe->arguments, NULL, err)))
+    if (result_failed(staging_run(staging, recipe->script, recipe->arguments, NULL, err)))
         return error_set(err, "could not prepare %s: %s", recipe->subject, err->text);
-    return file_publish(arena_printf(arena, "%s/made", workshop->path.text), path, err);
+    return file_publish(arena_printf(arena, "%s/made", staging->path.text), path, err);
 }
 
 static void remove_older(const char *stem, const char *current, struct arena *arena)
@@ -64,11 +64,11 @@ struct result cache_open(const struct recipe *recipe, int *fd, struct error *err
     if ((*fd = open(path, O_RDONLY | O_CLOEXEC)) >= 0)
         return RESULT_OK;
 
-    CLEANUP(workshop_close) struct workshop workshop = {-1};
+    CLEANUP(staging_close) struct staging_dir staging = {-1};
 
-    TRY(workshop_open(&workshop, folder.text, name, err));
+    TRY(staging_open(&staging, folder.text, name, err));
     if (access(path, F_OK) < 0) {
-        TRY(make(recipe, &workshop, path, &arena, err));
+        TRY(make(recipe, &staging, path, &arena, err));
         remove_older(stem, path, &arena);
     }
     *fd = open(path, O_RDONLY | O_CLOEXEC);

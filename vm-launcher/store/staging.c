@@ -27,38 +27,38 @@ bool remove_tree(const char *path)
     return !failure;
 }
 
-struct result workshop_open(struct workshop *workshop, const char *parent, const char *name,
-                            struct error *err)
+struct result staging_open(struct staging_dir *staging, const char *parent, const char *name,
+                           struct error *err)
 {
     struct path lock;
 
-    TRY(path_format(&workshop->path, err, "%s/.%s", parent, name));
-    TRY(path_format(&lock, err, "%s.lock", workshop->path.text));
-    if ((workshop->lock = open(lock.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
+    TRY(path_format(&staging->path, err, "%s/.%s", parent, name));
+    TRY(path_format(&lock, err, "%s.lock", staging->path.text));
+    if ((staging->lock = open(lock.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
         return error_errno(err, "cannot write in %s", parent);
-    if (flock(workshop->lock, LOCK_EX | LOCK_NB) < 0) {
+    if (flock(staging->lock, LOCK_EX | LOCK_NB) < 0) {
         notice("waiting for another keyweir, which is busy in %s", parent);
-        if (TEMP_FAILURE_RETRY(flock(workshop->lock, LOCK_EX)) < 0) {
+        if (TEMP_FAILURE_RETRY(flock(staging->lock, LOCK_EX)) < 0) {
             error_errno(err, "cannot lock %s", lock.text);
-            fd_close(&workshop->lock); /* else closing would clear another's work */
+            fd_close(&staging->lock); /* else closing would clear another's work */
             return RESULT_FAILED;
         }
     }
-    if (!remove_tree(workshop->path.text) || mkdir(workshop->path.text, 0700) < 0)
-        return error_errno(err, "cannot make %s", workshop->path.text);
+    if (!remove_tree(staging->path.text) || mkdir(staging->path.text, 0700) < 0)
+        return error_errno(err, "cannot make %s", staging->path.text);
     return RESULT_OK;
 }
 
-void workshop_close(struct workshop *workshop)
+void staging_close(struct staging_dir *staging)
 {
-    if (workshop->lock >= 0)
-        remove_tree(workshop->path.text);
-    fd_close(&workshop->lock);
+    if (staging->lock >= 0)
+        remove_tree(staging->path.text);
+    fd_close(&staging->lock);
 }
 
 /* The script keeps the lock, so that what it leaves running after a `kill -9` cannot meet the next
  * one's work. */
-static struct result run(const struct workshop *workshop, struct span script,
+static struct result run(const struct staging_dir *staging, struct span script,
                          const char *const *arguments, char *const *env, int output,
                          struct error *err)
 {
@@ -69,11 +69,11 @@ static struct result run(const struct workshop *workshop, struct span script,
         "-c",
         arena_printf(&arena, "cd \"$1\" && shift || exit\n%s", script.data),
         "keyweir",
-        workshop->path.text,
+        staging->path.text,
         NULL};
     const char *const only_path[] = {
         arena_printf(&arena, "PATH=%s:/usr/sbin:/sbin", search ? search : "/usr/bin:/bin"), NULL};
-    const int fds[] = {-1, output, STDERR_FILENO, workshop->lock};
+    const int fds[] = {-1, output, STDERR_FILENO, staging->lock};
     const char **argv = NULL;
     struct child shell;
 
@@ -93,19 +93,19 @@ static struct result run(const struct workshop *workshop, struct span script,
         return RESULT_OK;
     /* tar says only that it wrote less than it meant to. */
     return error_set(err, "see above%s",
-                     fd_is_on_full_disk(output == STDERR_FILENO ? workshop->lock : output)
+                     fd_is_on_full_disk(output == STDERR_FILENO ? staging->lock : output)
                          ? ", and there is no space left on the disk"
                          : "");
 }
 
-struct result workshop_run(const struct workshop *workshop, struct span script,
-                           const char *const *arguments, char *const *env, struct error *err)
+struct result staging_run(const struct staging_dir *staging, struct span script,
+                          const char *const *arguments, char *const *env, struct error *err)
 {
-    return run(workshop, script, arguments, env, STDERR_FILENO, err);
+    return run(staging, script, arguments, env, STDERR_FILENO, err);
 }
 
-struct result workshop_run_into(const struct workshop *workshop, struct span script,
-                                const char *const *arguments, int output, struct error *err)
+struct result staging_run_into(const struct staging_dir *staging, struct span script,
+                               const char *const *arguments, int output, struct error *err)
 {
-    return run(workshop, script, arguments, NULL, output, err);
+    return run(staging, script, arguments, NULL, output, err);
 }

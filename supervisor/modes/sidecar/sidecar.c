@@ -8,7 +8,7 @@
 #include "base/readiness.h"
 #include "netd/kernel/listeners.h"
 #include "netd/kernel/netlink.h"
-#include "netd/kernel/ruleset.h"
+#include "netd/kernel/ruleset_compiler.h"
 #include "netd/kernel/secret_mark.h"
 #include "netd/upstream/outbound.h"
 #include "supervisor/modes/export.h"

@@ -164,21 +164,21 @@ void disk_close(struct disk *disk)
     arena_free(&disk->arena);
 }
 
-static struct result open_workshop(struct workshop *workshop, struct error *err)
+static struct result open_staging_dir(struct staging_dir *staging, struct error *err)
 {
     struct path folder;
 
     TRY(folder_ensure(FOLDER_STATE, DISKS_FOLDER, &folder, err));
-    return workshop_open(workshop, folder.text, "new", err);
+    return staging_open(staging, folder.text, "new", err);
 }
 
-/* A new disk is made whole in the workshop, whose folder then becomes the disk's. */
-static struct result begin(struct workshop *workshop, const char *name, struct error *err)
+/* A new disk is made whole in the staging folder, which then becomes the disk's. */
+static struct result begin(struct staging_dir *staging, const char *name, struct error *err)
 {
     struct path folder;
 
     TRY(folder_of(name, &folder, err));
-    TRY(open_workshop(workshop, err));
+    TRY(open_staging_dir(staging, err));
     if (disk_exists(name))
         return error_usage(err,
                            "there is a disk '%s' already; choose another name, or remove it with "
@@ -187,28 +187,28 @@ static struct result begin(struct workshop *workshop, const char *name, struct e
     return RESULT_OK;
 }
 
-static struct result finish(const struct workshop *workshop, const char *name,
+static struct result finish(const struct staging_dir *staging, const char *name,
                             const struct disk_label *label, struct error *err)
 {
     struct path folder;
 
     TRY(folder_of(name, &folder, err));
-    TRY(label_write(workshop->path.text, label, err));
-    return file_publish(workshop->path.text, folder.text, err);
+    TRY(label_write(staging->path.text, label, err));
+    return file_publish(staging->path.text, folder.text, err);
 }
 
 static struct result assemble(const char *name, int content, int image,
                               const struct disk_label *label, struct error *err)
 {
-    CLEANUP(workshop_close) struct workshop workshop = {-1};
+    CLEANUP(staging_close) struct staging_dir staging = {-1};
     struct path path;
 
-    TRY(begin(&workshop, name, err));
-    TRY(path_format(&path, err, "%s/" DISK_FILE, workshop.path.text));
+    TRY(begin(&staging, name, err));
+    TRY(path_format(&path, err, "%s/" DISK_FILE, staging.path.text));
     TRY(file_copy_sparse(content, path.text, 0600, err));
-    TRY(path_format(&path, err, "%s/" IMAGE_FILE, workshop.path.text));
+    TRY(path_format(&path, err, "%s/" IMAGE_FILE, staging.path.text));
     TRY(image_share(image, path.text, err));
-    return finish(&workshop, name, label, err);
+    return finish(&staging, name, label, err);
 }
 
 struct result disk_create(const char *name, uint64_t size, int image,
@@ -239,7 +239,7 @@ static const char *absolute(struct arena *arena, const char *path)
 struct result disk_export(const char *name, const char *file, struct error *err)
 {
     CLEANUP(disk_close) struct disk disk = DISK_UNOPENED;
-    CLEANUP(workshop_close) struct workshop workshop = {-1};
+    CLEANUP(staging_close) struct staging_dir staging = {-1};
     AUTO_FREE char *above = strdup(file);
     AUTO_CLOSE int parent = above ? open(dirname(above), O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     CLEANUP(draft_close) struct draft draft = DRAFT_IN(parent);
@@ -251,9 +251,9 @@ struct result disk_export(const char *name, const char *file, struct error *err)
     TRY(file_check_replaceable(file, err));
     TRY(open_locked(name, LOCK_SH, &disk, err));
     TRY(folder_of(name, &folder, err));
-    TRY(open_workshop(&workshop, err));
-    if (result_failed(workshop_run_into(
-            &workshop, disk_script,
+    TRY(open_staging_dir(&staging, err));
+    if (result_failed(staging_run_into(
+            &staging, disk_script,
             (const char *[]){"export", absolute(&disk.arena, folder.text), own_name, NULL},
             draft.fd, err)))
         return error_set(err, "could not write %s: %s", file, err->text);
@@ -266,36 +266,36 @@ struct result disk_export(const char *name, const char *file, struct error *err)
 struct result disk_import(const char *file, const char *name, struct error *err)
 {
     CLEANUP(disk_close) struct disk disk = DISK_UNOPENED;
-    CLEANUP(workshop_close) struct workshop workshop = {-1};
+    CLEANUP(staging_close) struct staging_dir staging = {-1};
     struct image_description description;
 
-    TRY(begin(&workshop, name, err));
-    if (result_failed(workshop_run(&workshop, disk_script,
-                                   (const char *[]){"import", absolute(&disk.arena, file), NULL},
-                                   NULL, err)))
+    TRY(begin(&staging, name, err));
+    if (result_failed(staging_run(&staging, disk_script,
+                                  (const char *[]){"import", absolute(&disk.arena, file), NULL},
+                                  NULL, err)))
         return error_usage(err,
                            "could not import %s: %s. It must be a whole archive from 'keyweir disk "
                            "export', and fit in the state folder",
                            file, err->text);
-    TRY(label_read(workshop.path.text, &disk.arena, &disk.label, err));
-    TRY(open_part(workshop.path.text, IMAGE_FILE, O_RDONLY, &disk.image, err));
+    TRY(label_read(staging.path.text, &disk.arena, &disk.label, err));
+    TRY(open_part(staging.path.text, IMAGE_FILE, O_RDONLY, &disk.image, err));
     TRY(image_read_description(disk.image, "the archive's image", &disk.arena, &description, err));
     disk.label.file = NULL; /* a path on another machine */
-    return finish(&workshop, name, &disk.label, err);
+    return finish(&staging, name, &disk.label, err);
 }
 
 struct result disk_remove(const char *name, struct error *err)
 {
-    CLEANUP(workshop_close) struct workshop workshop = {-1};
+    CLEANUP(staging_close) struct staging_dir staging = {-1};
     AUTO_CLOSE int fd = -1;
     struct path folder;
 
     TRY(find(name, &folder, err));
     if (!result_failed(open_part(folder.text, DISK_FILE, O_RDONLY, &fd, err)))
         TRY(lock(name, fd, LOCK_EX, err));
-    TRY(open_workshop(&workshop, err));
-    /* It goes in one step, and the workshop is then cleared. */
-    return rename(folder.text, workshop.path.text) == 0 &&
+    TRY(open_staging_dir(&staging, err));
+    /* It goes in one step, and the staging folder is then cleared. */
+    return rename(folder.text, staging.path.text) == 0 &&
                    !result_failed(file_sync_name(folder.text))
                ? RESULT_OK
                : error_errno(err, "cannot remove %s", folder.text);

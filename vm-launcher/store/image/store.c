@@ -66,22 +66,22 @@ struct result image_share(int image, const char *path, struct error *err)
     return file_copy_sparse(image, path, 0400, err);
 }
 
-static struct result open_workshop(struct workshop *workshop, struct error *err)
+static struct result open_staging_dir(struct staging_dir *staging, struct error *err)
 {
     struct path folder;
 
     TRY(folder_ensure(FOLDER_STATE, IMAGES_FOLDER, &folder, err));
-    return workshop_open(workshop, folder.text, "new", err);
+    return staging_open(staging, folder.text, "new", err);
 }
 
-/* `image` is -1 if the workshop has made it already. */
-static struct result keep(const struct workshop *workshop, int image, const char *name,
+/* `image` is -1 if it is in the staging folder already. */
+static struct result keep(const struct staging_dir *staging, int image, const char *name,
                           struct error *err)
 {
     struct path made;
     struct path path;
 
-    TRY(path_format(&made, err, "%s/made", workshop->path.text));
+    TRY(path_format(&made, err, "%s/made", staging->path.text));
     TRY(path_of(name, &path, err));
     if (image >= 0)
         TRY(image_share(image, made.text, err));
@@ -114,7 +114,7 @@ static const char *repository_of(struct arena *arena, const char *name)
     return arena_printf(arena, "%.*s", (int)(last + strcspn(last, ":@") - name), name);
 }
 
-static struct result fetch(const struct workshop *workshop, const char *name, struct error *err)
+static struct result fetch(const struct staging_dir *staging, const char *name, struct error *err)
 {
     CLEANUP(arena_free) struct arena arena = {0};
     CLEANUP(buffer_free) struct buffer answer = {0};
@@ -132,9 +132,9 @@ static struct result fetch(const struct workshop *workshop, const char *name, st
         return error_no_memory(err);
     TRY(helper_path(HELPER_IMAGE, &converter, err));
     if (!wanted) {
-        TRY(workshop_run(workshop, image_script, (const char *[]){"digest", name, plain, NULL}, env,
-                         err));
-        TRY(file_read(arena_printf(&arena, "%s/digest", workshop->path.text), DIGEST_LEN_MAX,
+        TRY(staging_run(staging, image_script, (const char *[]){"digest", name, plain, NULL}, env,
+                        err));
+        TRY(file_read(arena_printf(&arena, "%s/digest", staging->path.text), DIGEST_LEN_MAX,
                       &answer, err));
         answer.len = strcspn(buffer_text(&answer), "\n");
     }
@@ -143,16 +143,16 @@ static struct result fetch(const struct workshop *workshop, const char *name, st
     AUTO_CLOSE int known = open_by_digest(digest, &arena);
 
     if (known < 0)
-        TRY(workshop_run(workshop, image_script,
-                         (const char *[]){"pull", converter.text, repository, plain, digest, NULL},
-                         env, err));
-    return keep(workshop, known, name, err);
+        TRY(staging_run(staging, image_script,
+                        (const char *[]){"pull", converter.text, repository, plain, digest, NULL},
+                        env, err));
+    return keep(staging, known, name, err);
 }
 
-static struct result pull(const struct workshop *workshop, const char *name, struct error *err)
+static struct result pull(const struct staging_dir *staging, const char *name, struct error *err)
 {
     notice("pulling %s", name);
-    if (result_failed(fetch(workshop, name, err)))
+    if (result_failed(fetch(staging, name, err)))
         return error_set(err,
                          "could not pull %s: %s. Check the name, and log in with 'skopeo login' if "
                          "the registry asks for it",
@@ -162,15 +162,15 @@ static struct result pull(const struct workshop *workshop, const char *name, str
 
 struct result image_pull(const char *name, struct error *err)
 {
-    CLEANUP(workshop_close) struct workshop workshop = {-1};
+    CLEANUP(staging_close) struct staging_dir staging = {-1};
 
-    TRY(open_workshop(&workshop, err));
-    return pull(&workshop, name, err);
+    TRY(open_staging_dir(&staging, err));
+    return pull(&staging, name, err);
 }
 
 struct result image_open(const struct image_source *source, int *fd, struct error *err)
 {
-    CLEANUP(workshop_close) struct workshop workshop = {-1};
+    CLEANUP(staging_close) struct staging_dir staging = {-1};
 
     if (source->kind == IMAGE_NONE)
         return error_usage(
@@ -179,30 +179,30 @@ struct result image_open(const struct image_source *source, int *fd, struct erro
         return image_open_local(source, fd, err);
     if (!result_failed(image_open_stored(source->name, fd, err)))
         return RESULT_OK;
-    TRY(open_workshop(&workshop, err));
+    TRY(open_staging_dir(&staging, err));
     /* Whoever we waited for may have pulled it. */
     if (!result_failed(image_open_stored(source->name, fd, err)))
         return RESULT_OK;
-    TRY(pull(&workshop, source->name, err));
+    TRY(pull(&staging, source->name, err));
     return image_open_stored(source->name, fd, err);
 }
 
 struct result image_import(const struct image_source *source, const char *name, struct error *err)
 {
-    CLEANUP(workshop_close) struct workshop workshop = {-1};
+    CLEANUP(staging_close) struct staging_dir staging = {-1};
     AUTO_FREE char *real = source->kind == IMAGE_LOCAL ? realpath(source->path, NULL) : NULL;
     struct path converter;
 
     if (!real)
         return error_usage(err, "there is no file or folder %s to import", source->text);
     TRY(helper_path(HELPER_IMAGE, &converter, err));
-    TRY(open_workshop(&workshop, err));
-    if (result_failed(workshop_run(
-            &workshop, image_script,
+    TRY(open_staging_dir(&staging, err));
+    if (result_failed(staging_run(
+            &staging, image_script,
             (const char *[]){"local", converter.text, source->transport, real, source->tag, NULL},
             NULL, err)))
         return error_set(err, "could not import %s: %s", source->text, err->text);
-    return keep(&workshop, -1, name, err);
+    return keep(&staging, -1, name, err);
 }
 
 struct result image_remove(const char *name, struct error *err)
