@@ -11,6 +11,7 @@ keyweir_library(base
         cover_encoding.c
         datagram.c
         error.c
+        fd_io.c
         file.c
         folders.c
         handover.c
@@ -20,6 +21,7 @@ keyweir_library(base
         name.c
         netns.c
         nvlist.c
+        nvlist_nested.c
         options.c
         paths.c
         percent.c

@@ -3,18 +3,11 @@
 
 #include <sys/types.h>
 
-#include "base/buffer.h"
-#include "base/error.h"
+#include "base/fd_io.h"
 
 /* Adds the file to `out`. More than `max` bytes is an error. errno tells the cause. */
 MUST_USE struct result file_read(const char *path, size_t max, struct buffer *out,
                                  struct error *err);
-/* The same from a descriptor; `what` names it in an error. */
-MUST_USE struct result fd_read_all(int fd, const char *what, size_t max, struct buffer *out,
-                                   struct error *err);
-
-/* On failure errno tells the cause. */
-MUST_USE struct result fd_write_all(int fd, struct span bytes);
 /* Writes to a file that exists, such as a sysctl in /proc. On failure errno tells the cause. */
 MUST_USE struct result file_write_setting(const char *path, const char *text);
 

@@ -4,34 +4,15 @@
 #include <endian.h>
 
 #include "base/cursor.h"
-#include "base/texts.h"
 
 enum {
-    LENGTH_SIZE = sizeof(uint32_t),
     NUMBER_SIZE = sizeof(uint64_t)
 };
-
-size_t nv_begin(struct buffer *out, const char *name)
-{
-    buffer_add_string(out, name);
-    buffer_add_number(out, 0, LENGTH_SIZE);
-    return out->len;
-}
-
-void nv_end(struct buffer *out, size_t value_start)
-{
-    size_t len = out->len - value_start;
-    uint32_t encoded = htobe32((uint32_t)len);
-
-    out->failed |= len > UINT32_MAX;
-    if (!out->failed)
-        memcpy(out->data + value_start - LENGTH_SIZE, &encoded, LENGTH_SIZE);
-}
 
 void nv_add_bytes(struct buffer *out, const char *name, struct span bytes)
 {
     buffer_add_string(out, name);
-    buffer_add_prefixed(out, bytes, LENGTH_SIZE);
+    buffer_add_prefixed(out, bytes, NV_LENGTH_SIZE);
 }
 
 void nv_add_number(struct buffer *out, const char *name, uint64_t number)
@@ -47,19 +28,13 @@ void nv_add_text(struct buffer *out, const char *name, const char *text)
         nv_add_bytes(out, name, span_bytes(text, strlen(text) + 1));
 }
 
-void nv_add_texts(struct buffer *out, const char *name, const char *const *texts)
-{
-    TEXTS_FOREACH (text, texts)
-        nv_add_text(out, name, text);
-}
-
 struct nv_reader nv_read(struct span list)
 {
     struct cursor in = cursor_over(list);
 
     while (in.rest.len) {
         cursor_string(&in);
-        cursor_prefixed(&in, LENGTH_SIZE);
+        cursor_prefixed(&in, NV_LENGTH_SIZE);
     }
     return (struct nv_reader){.list = in.failed ? SPAN("") : list, .failed = in.failed};
 }
@@ -80,7 +55,7 @@ bool nv_next_bytes(struct nv_iterator *iterator, struct span *bytes)
     while (iterator->rest.len) {
         struct cursor in = cursor_over(iterator->rest);
         const char *name = cursor_string(&in);
-        struct span value = cursor_prefixed(&in, LENGTH_SIZE);
+        struct span value = cursor_prefixed(&in, NV_LENGTH_SIZE);
 
         iterator->rest = in.rest;
         if (strcmp(name, iterator->name) == 0) {
@@ -126,17 +101,6 @@ bool nv_next_text(struct nv_iterator *iterator, const char **text)
         return false;
     *text = found;
     return true;
-}
-
-bool nv_next_list(struct nv_iterator *iterator, struct nv_reader *list)
-{
-    struct span value;
-
-    if (!nv_next_bytes(iterator, &value))
-        return false;
-    *list = nv_read(value);
-    list->outer = iterator->reader;
-    return require(iterator, !list->failed);
 }
 
 size_t nv_count(struct nv_reader *reader, const char *name)
@@ -195,15 +159,6 @@ const char *nv_text(struct nv_reader *reader, const char *name)
     return text ? text : "";
 }
 
-struct nv_reader nv_list(struct nv_reader *reader, const char *name)
-{
-    struct nv_iterator fields = nv_each(reader, name);
-    struct nv_reader list = {.outer = reader};
-
-    nv_next_list(&fields, &list);
-    return list;
-}
-
 void nv_copy(struct nv_reader *reader, const char *name, void *to, size_t exact_size)
 {
     struct span bytes = nv_bytes(reader, name);
@@ -214,16 +169,4 @@ void nv_copy(struct nv_reader *reader, const char *name, void *to, size_t exact_
         memset(to, 0, exact_size);
         nv_fail(reader);
     }
-}
-
-const char **nv_texts(struct nv_reader *reader, const char *name, struct arena *arena)
-{
-    const char **texts = NULL;
-    const char *text;
-
-    for (struct nv_iterator fields = nv_each(reader, name); nv_next_text(&fields, &text);)
-        texts_add(arena, &texts, text);
-    if (arena->failed)
-        nv_fail(reader);
-    return texts;
 }

@@ -11,6 +11,10 @@
 #include "base/arena.h"
 #include "base/buffer.h"
 
+enum {
+    NV_LENGTH_SIZE = sizeof(uint32_t)
+};
+
 void nv_add_bytes(struct buffer *out, const char *name, struct span bytes);
 void nv_add_number(struct buffer *out, const char *name, uint64_t number);
 /* NULL adds no field. */

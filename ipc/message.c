@@ -96,7 +96,7 @@ void message_encode(const struct message *message, struct buffer *out)
     case MESSAGE_LEASE:
         buffer_add_string(out, message->lease.name);
         buffer_add_string(out, message->lease.placeholder);
-        buffer_add_prefixed(out, message->lease.value, 4);
+        buffer_add_prefixed(out, message->lease.forms, 4);
         buffer_add_number(out, message->lease.revoked, 1);
         buffer_add_number(out, message->lease.expires_ms, 8);
         buffer_add_number(out, message->lease.due_ms, 8);
@@ -137,7 +137,7 @@ static void take_lease(struct cursor *in, struct message *message)
 {
     message->lease.name = cursor_string(in);
     message->lease.placeholder = cursor_string(in);
-    message->lease.value = cursor_prefixed(in, 4);
+    message->lease.forms = cursor_prefixed(in, 4);
     message->lease.revoked = cursor_u8(in);
     message->lease.expires_ms = cursor_u64(in);
     message->lease.due_ms = cursor_u64(in);

@@ -124,7 +124,7 @@ struct message {
         struct {
             const char *name;
             const char *placeholder;
-            struct span value;
+            struct span forms; /* of its value, as vault/forms.h lists them */
             bool revoked;
             uint64_t expires_ms; /* by clock_ms(); 0 for never */
             uint64_t due_ms;     /* likewise */

@@ -19,7 +19,8 @@ struct broker {
     bool is_cut_off; /* the sandbox is being killed, so nothing more is let out */
 
     /* Copies of what the supervisor has. */
-    struct policy *policy; /* NULL until the network is open */
+    struct policy *policy;        /* NULL until the network is open */
+    struct buffer encoded_policy; /* the same, as the gate gets it */
     struct upstream upstream;
     struct leases leases;
     struct leases undeclared_keys;
@@ -90,7 +91,6 @@ struct decision lookups_count_name(struct broker *broker, const char *name,
 /* Records a finding if the name holds a secret's real value. Returns whether to refuse the name. */
 bool secret_stops_name(struct broker *broker, const char *name);
 void lookups_cancel_all(struct broker *broker);
-void wildcards_free(struct broker *broker);
 
 /* stand_ins.c: returns why the name gets no stand-in, or REASON_NONE. */
 enum reason_code stand_in_give(struct broker *broker, const char *name);

@@ -20,11 +20,9 @@ void gate_send_once_logged(struct broker *broker, const struct message *message)
 
 void gate_send_policy(struct broker *broker, uint32_t ack)
 {
-    CLEANUP(buffer_free) struct buffer encoded = {0};
-
-    policy_encode(broker->policy, &encoded);
-    gate_send(broker, &(struct message){
-                          .type = MESSAGE_POLICY, .id = ack, .policy = buffer_span(&encoded)});
+    gate_send(broker, &(struct message){.type = MESSAGE_POLICY,
+                                        .id = ack,
+                                        .policy = buffer_span(&broker->encoded_policy)});
 }
 
 void gate_detach(struct broker *broker)

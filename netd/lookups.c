@@ -271,14 +271,3 @@ void lookups_cancel_all(struct broker *broker)
         answer(lookup, decide(lookup), &unanswered, (struct message){.resolved = {OUTCOME_FAILED}});
     }
 }
-
-static void wildcard_free(void *wildcard)
-{
-    table_clear(&((struct wildcard *)wildcard)->names, NULL);
-    free(wildcard);
-}
-
-void wildcards_free(struct broker *broker)
-{
-    table_clear(&broker->wildcards, wildcard_free);
-}

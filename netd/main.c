@@ -25,6 +25,9 @@ static const struct syscall_rule syscalls[] = {
     ALLOW_SYSCALL(sendmsg),
     ALLOW_SYSCALL(recvfrom),
     ALLOW_SYSCALL(recvmsg),
+    /* A sidecar's redirected UDP. */
+    ALLOW_SYSCALL(sendmmsg),
+    ALLOW_SYSCALL(recvmmsg),
     /* c-ares sets up its sockets. */
     ALLOW_SYSCALL_WITH(fcntl, 1, F_GETFL),
     ALLOW_SYSCALL_WITH(fcntl, 1, F_SETFL),

@@ -83,10 +83,14 @@ static struct result take_lease(struct broker *broker, struct supervisor_request
     return RESULT_OK;
 }
 
-static struct result decode_policy(struct supervisor_request *request, struct policy **policy)
+static struct result take_policy(struct supervisor_request *request, struct policy **policy,
+                                 struct buffer *encoded)
 {
     struct cursor in = cursor_over(nv_bytes(&request->fields, "policy"));
 
+    buffer_add(encoded, in.rest);
+    if (encoded->failed)
+        return error_no_memory(&request->err);
     return policy_decode(&in, policy, &request->err);
 }
 
@@ -106,7 +110,7 @@ static struct result open_network(struct broker *broker, struct supervisor_reque
     struct error *err = &request->err;
 
     TRY(audit_flush(broker->log, err));
-    TRY(decode_policy(request, &broker->policy));
+    TRY(take_policy(request, &broker->policy, &broker->encoded_policy));
     if (result_failed(
             upstream_decode(nv_bytes(fields, "upstream"), &broker->arena, &broker->upstream)) ||
         !(broker->names = names_new(broker->loop, &broker->upstream, service_stat_resolver)))
@@ -129,11 +133,15 @@ static struct result open_network(struct broker *broker, struct supervisor_reque
 static struct result set_policy(struct broker *broker, struct supervisor_request *request)
 {
     OWNED(policy_free) struct policy *next = NULL;
+    CLEANUP(buffer_free) struct buffer encoded = {0};
 
-    TRY(decode_policy(request, &next));
+    TRY(take_policy(request, &next, &encoded));
     TRY(ruleset_replace(&broker->ruleset, next, &broker->stand_ins, &request->err));
     policy_free(broker->policy);
     broker->policy = MOVE(next);
+    buffer_free(&broker->encoded_policy);
+    broker->encoded_policy = encoded;
+    encoded = (struct buffer){0};
     audit_add_formatted(broker->log, EVENT_POLICY, nv_bytes(&request->fields, "fields"));
     broker_flush(broker);
     return RESULT_OK;

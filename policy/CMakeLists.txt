@@ -2,12 +2,17 @@
 keyweir_library(policy
     SOURCES
         binding.c
+        binding_requests.c
         coverage.c
         decide.c
-        encoding.c
+        decode.c
+        encode.c
+        glob.c
         host_pattern.c
+        host_pattern_syntax.c
         lookups.c
         model_hosts.c
+        needs.c
         openings.c
         path.c
         policy.c
@@ -17,6 +22,7 @@ keyweir_library(policy
         rule.c
         rule_syntax.c
         screen.c
+        tunnel.c
         files/approval.c
         files/audit.c
         files/catalogue.c

@@ -1,17 +1,6 @@
 /* Decides lookups and connections. */
-#include "policy/compiled.h"
 #include "policy/model_hosts.h"
-#include "policy/tunnel.h"
-
-/* What the rules for one host and port require of a connection. */
-struct connection_needs {
-    const struct rule *allowed_by;
-    enum protocol protocol;
-    bool allows_any_request;         /* some rule allows every request */
-    const struct rule *request_rule; /* a rule that can be enforced only if requests are seen */
-    bool counts_requests;
-    bool counts_tokens;
-};
+#include "policy/needs.h"
 
 struct decision decision_unmatched(const struct policy *policy,
                                    const struct destination *destination, enum reason_code reason)
@@ -74,85 +63,6 @@ struct decision policy_decide_name(const struct policy *policy, const char *name
         blocker = service_blocker(policy, &host, &any_tcp);
     return blocker ? decision_deny(blocker, REASON_BLOCKED)
                    : decision_unmatched(policy, &host, REASON_NO_RULE_FOR_NAME);
-}
-
-static enum protocol usual_protocol(const struct destination *destination)
-{
-    if (destination->udp)
-        return PROTOCOL_UDP;
-    if (destination->port == PORT_HTTPS)
-        return PROTOCOL_TLS;
-    return destination->port == PORT_HTTP ? PROTOCOL_HTTP : PROTOCOL_TCP;
-}
-
-static bool carries_requests(enum protocol protocol)
-{
-    return protocol == PROTOCOL_TLS || protocol == PROTOCOL_HTTP;
-}
-
-static void apply_allow_rules(const struct policy *policy, const struct destination *destination,
-                              struct connection_needs *needs)
-{
-    enum protocol git_protocol = PROTOCOL_NONE;
-
-    RULES_FOREACH (rule, &policy->allow, destination) {
-        const struct service *service = rule_service(rule, destination->port, destination->udp);
-
-        if (!service)
-            continue;
-        /* Rules add up, so the widest rule decides which protocol the connection may use. */
-        if (!needs->allowed_by || (!needs->allows_any_request && !rule_is_about_requests(rule)) ||
-            (service->protocol == PROTOCOL_TCP && needs->protocol != PROTOCOL_TCP)) {
-            needs->allowed_by = rule;
-            needs->protocol = service->protocol;
-        }
-        needs->allows_any_request |= !rule_is_about_requests(rule);
-        needs->counts_requests |= rule->limits.requests != 0;
-        if (rule->repository) {
-            needs->request_rule = rule;
-            git_protocol = service->protocol;
-        }
-    }
-    if (needs->request_rule)
-        needs->protocol = git_protocol;
-    else if (!needs->allows_any_request)
-        needs->request_rule = needs->allowed_by;
-}
-
-/* Raw TCP would slip past a block rule about requests, so the rule's own protocol is enforced. */
-static void apply_block_rules(const struct policy *policy, const struct destination *destination,
-                              struct connection_needs *needs)
-{
-    RULES_FOREACH (rule, &policy->block, destination) {
-        const struct service *service = rule_service(rule, destination->port, destination->udp);
-
-        if (!service)
-            continue;
-        if (needs->protocol == PROTOCOL_TCP)
-            needs->protocol = carries_requests(service->protocol) ? service->protocol
-                                                                  : usual_protocol(destination);
-        if (carries_requests(needs->protocol))
-            needs->request_rule = rule;
-    }
-}
-
-/* Raw TCP would slip past a limit on tokens as well. */
-static void apply_token_limits(const struct policy *policy, const struct destination *destination,
-                               struct connection_needs *needs)
-{
-    RULES_FOREACH (rule, &policy->allow, destination) {
-        const struct service *service =
-            rule->limits.tokens ? rule_tcp_service(rule, destination->port) : NULL;
-
-        needs->counts_tokens |= service != NULL;
-        if (service && needs->protocol == PROTOCOL_TCP)
-            needs->protocol = service->protocol;
-    }
-    if (!policy->limits.tokens || !is_model_host(destination->name))
-        return;
-    needs->counts_tokens = true;
-    if (needs->protocol == PROTOCOL_TCP)
-        needs->protocol = destination->port == PORT_HTTP ? PROTOCOL_HTTP : PROTOCOL_TLS;
 }
 
 static enum reason_code unmatched_reason(const struct policy *policy,
@@ -257,46 +167,4 @@ struct inspection_causes policy_inspection_causes(const struct policy *policy,
         if (binding_covers(binding, destination))
             causes.secret = binding->name;
     return causes;
-}
-
-struct decision policy_decide_tunnel(const struct policy *policy,
-                                     const struct destination *destination)
-{
-    struct connection_needs needs = {.protocol = usual_protocol(destination)};
-
-    apply_allow_rules(policy, destination, &needs);
-    RULES_FOREACH (rule, &policy->block, destination)
-        if (rule_tcp_service(rule, destination->port))
-            needs.request_rule = rule;
-    apply_token_limits(policy, destination, &needs);
-    if (needs.request_rule)
-        return decision_deny(needs.request_rule, REASON_UPGRADE_HIDES_REQUESTS);
-    if (needs.counts_tokens)
-        return decision_deny(policy_token_rule(policy, destination, NULL),
-                             REASON_UPGRADE_HIDES_TOKENS);
-    return (struct decision){.verdict = VERDICT_ALLOW, .rule = needs.allowed_by};
-}
-
-const struct rule *policy_token_rule(const struct policy *policy,
-                                     const struct destination *destination,
-                                     const struct rule *allowed_by)
-{
-    if (allowed_by && allowed_by->limits.tokens)
-        return allowed_by;
-    RULES_FOREACH (rule, &policy->allow, destination)
-        if (rule->limits.tokens && rule_tcp_service(rule, destination->port))
-            return rule;
-    return NULL;
-}
-
-struct decision policy_decide_claimed_name(const struct policy *policy, const char *name,
-                                           uint16_t port)
-{
-    struct destination claimed = destination_named(name, port);
-    const struct rule *rule = rules_find(&policy->block, &claimed);
-
-    if (!rule && policy->limits.tokens && is_model_host(name))
-        return decision_deny(NULL, REASON_TOKENS_NEED_NAME);
-    return rule ? decision_deny(rule, REASON_BLOCKED_CLAIMED_NAME)
-                : (struct decision){.verdict = VERDICT_ALLOW};
 }

@@ -1,13 +1,8 @@
 /* Matches request paths against patterns, under each way in which an origin may read them. */
 #pragma once
 
-#include "base/span.h"
+#include "policy/glob.h"
 #include "policy/reason.h"
-
-/* `*` matches anything, slashes included. */
-bool pattern_matches(struct span pattern, struct span text);
-/* Some text matches both. */
-bool patterns_overlap(struct span a, struct span b);
 
 /* A whole segment of a path's pattern, before its first `*`, that matches any one segment. */
 #define ANY_SEGMENT "{}"

@@ -178,25 +178,6 @@ bool rule_is_about_requests(const struct rule *rule)
     return rule->methods || rule->paths || rule->repository || rule->body_max;
 }
 
-bool rule_has_method(const struct rule *rule, const char *method)
-{
-    return !rule->methods || texts_contain(rule->methods, span_of(method));
-}
-
-uint64_t rule_body_max(const struct rule *rule)
-{
-    static const char *const reads[] = {"GET", "HEAD", "OPTIONS", "TRACE", NULL};
-
-    if (rule->body_max)
-        return rule->body_max;
-    if (rule->repository)
-        return GIT_FETCH_BODY_DEFAULT;
-    TEXTS_FOREACH (method, rule->methods)
-        if (!texts_contain(reads, span_of(method)))
-            return BODY_UNLIMITED;
-    return rule->methods ? 0 : BODY_UNLIMITED;
-}
-
 const char *rule_text(const struct rule *rule)
 {
     return rule ? rule->text : NULL;

@@ -2,9 +2,12 @@
 keyweir_library(vault-leases
     SOURCES
         exposure.c
+        exposure_stream.c
         finder.c
         forms.c
         lease.c
+        lease_changes.c
+        loan_entries.c
         loans.c
         redaction.c
         secret.c

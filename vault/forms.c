@@ -9,7 +9,6 @@
 #include "base/text.h"
 
 enum {
-    FORM_LENGTH_WIDTH = 4,
     PERCENT_ENCODED_SIZE = 3, /* bytes for one byte; no other encoding takes more */
     /* A prefix that the catalogue does not know, such as "acme_live_", is taken to end by here. */
     UNKNOWN_PREFIX_MAX = 16,
@@ -101,14 +100,6 @@ static struct form_facts facts_of(struct span value, struct span placeholder)
         while (facts.alphabet < ALPHABET_TEXT && !alphabet_has(facts.alphabet, value.data[i]))
             facts.alphabet++;
     return facts;
-}
-
-struct form forms_next(struct cursor *forms)
-{
-    struct form form = {.text = cursor_prefixed(forms, FORM_LENGTH_WIDTH)};
-
-    cursor_copy(forms, &form.facts, sizeof form.facts);
-    return form;
 }
 
 /* Adds `text` unless the list has it already, and empties `text` for the next form. */

@@ -7,6 +7,8 @@
 enum {
     /* A value with this many random characters cannot be guessed, however fast a sandbox tries. */
     UNGUESSABLE_VALUE_LEN = 20,
+    /* In a list of forms, each is its length in this many bytes, its text, and its facts. */
+    FORM_LENGTH_WIDTH = 4,
 };
 
 /* Each alphabet includes those before it. */
@@ -43,7 +45,13 @@ void forms_add_all(struct buffer *forms, struct span value, struct span placehol
 void forms_add_around(struct buffer *forms, const struct form *value, struct span text,
                       size_t public_len);
 /* Takes the next form from a list. The form's text borrows from the list. */
-struct form forms_next(struct cursor *forms);
+static inline struct form forms_next(struct cursor *forms)
+{
+    struct form form = {.text = cursor_prefixed(forms, FORM_LENGTH_WIDTH)};
+
+    cursor_copy(forms, &form.facts, sizeof form.facts);
+    return form;
+}
 
 bool alphabet_has(enum alphabet alphabet, char byte);
 

@@ -1,25 +1,17 @@
 /* The list of leases, and the current and earlier values of each. */
 #include "vault/lease.h"
 
-#include "base/clock.h"
 #include "base/text.h"
-#include "vault/secret.h"
+#include "vault/lease_private.h"
 
-/* Copies a list of forms into locked memory. */
-static struct secret *keep_forms(const struct buffer *forms)
-{
-    return forms->failed ? NULL : secret_new(buffer_span(forms));
-}
-
-static struct form first_form(const struct secret *secret)
+struct form first_form(const struct secret *secret)
 {
     struct cursor forms = cursor_over(secret_bytes(secret));
 
     return forms_next(&forms);
 }
 
-static void push_front(struct lease *lease, struct secret **list, size_t size,
-                       struct secret *secret)
+void lease_push_forms(struct lease *lease, struct secret **list, size_t size, struct secret *secret)
 {
     struct form_facts facts = first_form(secret).facts;
 
@@ -69,48 +61,25 @@ static size_t age_to_replace(const struct lease *lease, struct span value)
     return age;
 }
 
-struct result leases_put(struct leases *leases, const char *name, const char *placeholder,
-                         struct span value, struct lease **lease, struct error *err)
+struct result leases_put_forms(struct leases *leases, const char *name, const char *placeholder,
+                               struct span forms, struct lease **lease, struct error *err)
 {
+    struct span value = forms_next(&(struct cursor){.rest = forms}).text;
+
     *lease = leases_find(leases, name);
     if (*lease && span_equal(lease_value(*lease), value))
         return RESULT_OK;
 
-    CLEANUP(buffer_free) struct buffer written = {0};
+    OWNED(secret_free) struct secret *kept = secret_new(forms);
 
-    forms_add_all(&written, value, span_of(placeholder));
-
-    OWNED(secret_free) struct secret *forms = keep_forms(&written);
-
-    if (!forms)
+    if (!kept)
         return error_set(err,
                          "secret '%s': cannot lock memory for it; raise the limit that "
                          "'ulimit -l' shows",
                          name);
     if (!*lease && !(*lease = append_lease(leases, name, placeholder)))
         return error_no_memory(err);
-    push_front(*lease, (*lease)->values, age_to_replace(*lease, value) + 1, MOVE(forms));
-    return RESULT_OK;
-}
-
-void lease_restore_previous_value(struct lease *lease)
-{
-    struct secret *latest = lease->values[0];
-
-    if (!lease->values[1])
-        return;
-    lease->values[0] = lease->values[1];
-    lease->values[1] = latest;
-}
-
-struct result lease_set_placeholder(struct lease *lease, const char *placeholder, struct error *err)
-{
-    char *own = strdup(placeholder);
-
-    if (!own)
-        return error_no_memory(err);
-    free(lease->placeholder);
-    lease->placeholder = own;
+    lease_push_forms(*lease, (*lease)->values, age_to_replace(*lease, value) + 1, MOVE(kept));
     return RESULT_OK;
 }
 
@@ -125,19 +94,6 @@ struct span lease_value_at(const struct lease *lease, size_t age)
                                                         : SPAN("");
 }
 
-bool lease_is_due(const struct lease *lease)
-{
-    return lease->due_ms && clock_ms() >= lease->due_ms;
-}
-
-enum reason_code lease_lapse(const struct lease *lease)
-{
-    if (lease->revoked)
-        return REASON_SECRET_IS_REVOKED;
-    return lease->expires_ms && clock_ms() >= lease->expires_ms ? REASON_SECRET_EXPIRED
-                                                                : REASON_NONE;
-}
-
 bool lease_message(const struct lease *lease, size_t age, struct message *message)
 {
     if (age >= LEASE_VALUES_MAX || !lease->values[age])
@@ -146,7 +102,7 @@ bool lease_message(const struct lease *lease, size_t age, struct message *messag
         .type = MESSAGE_LEASE,
         .lease = {.name = lease->name,
                   .placeholder = lease->placeholder,
-                  .value = first_form(lease->values[age]).text,
+                  .forms = secret_bytes(lease->values[age]),
                   .revoked = lease->revoked,
                   .expires_ms = lease->expires_ms,
                   .due_ms = lease->due_ms,
@@ -159,8 +115,8 @@ struct result leases_update(struct leases *leases, const struct message *message
 {
     struct lease *lease;
 
-    TRY(leases_put(leases, message->lease.name, message->lease.placeholder, message->lease.value,
-                   &lease, err));
+    TRY(leases_put_forms(leases, message->lease.name, message->lease.placeholder,
+                         message->lease.forms, &lease, err));
     lease->revivals += lease->revoked && !message->lease.revoked;
     lease->revoked = message->lease.revoked;
     lease->expires_ms = message->lease.expires_ms;
@@ -168,23 +124,6 @@ struct result leases_update(struct leases *leases, const struct message *message
     lease->loans.len = 0;
     buffer_add(&lease->loans, message->lease.loans);
     return lease->loans.failed ? error_no_memory(err) : RESULT_OK;
-}
-
-/* If this fails, the value's own Base64 forms still mask all of `text` but its edges. */
-void lease_note_sent(struct lease *lease, struct span text, size_t public_len)
-{
-    CLEANUP(buffer_free) struct buffer forms = {0};
-    struct form value = first_form(lease->values[0]);
-
-    for (size_t i = 0; i < LEASE_SENT_FORMS_MAX && lease->sent_forms[i]; i++)
-        if (span_equal(first_form(lease->sent_forms[i]).text, text))
-            return;
-    forms_add_around(&forms, &value, text, public_len);
-
-    struct secret *secret = text.len > SECRET_LEN_MAX ? NULL : keep_forms(&forms);
-
-    if (secret)
-        push_front(lease, lease->sent_forms, LEASE_SENT_FORMS_MAX, secret);
 }
 
 static void visit_forms(const struct lease *lease, const struct secret *secret, form_visitor *visit,

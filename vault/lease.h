@@ -95,8 +95,6 @@ void leases_free(struct leases *leases);
 struct span lease_value(const struct lease *lease);
 /* Ages are as for lease_message(). Empty if there is no such value. */
 struct span lease_value_at(const struct lease *lease, size_t age);
-/* Whether a running loan is tied to this value. */
-bool lease_lends_value(const struct lease *lease, struct span value);
 /* Notes that the value was sent inside the Base64 `text`, after `public_len` bytes that the sandbox
  * chose. The latest LEASE_SENT_FORMS_MAX such texts are masked whole. */
 void lease_note_sent(struct lease *lease, struct span text, size_t public_len);

@@ -1,46 +1,16 @@
-/* Loans: a lease's placeholders that live for one command each. */
-#include "base/sha256.h"
-#include "base/text.h"
-#include "vault/lease.h"
-
-#define RUNNING '+'
-#define ENDED '-'
-
-/* One entry of a lease's `loans`. It borrows from that buffer. */
-struct loan_entry {
-    char *mark; /* NULL for no entry */
-    struct span placeholder;
-    struct span value_hash; /* empty if the loan follows the lease's current value */
-};
-
-static struct loan_entry next_loan(struct span *rest)
-{
-    struct span entry = span_split(rest, '\0');
-    struct span text = span_after(entry, 1);
-    struct span placeholder = span_split(&text, ' ');
-
-    return (struct loan_entry){
-        .mark = (char *)entry.data, .placeholder = placeholder, .value_hash = text};
-}
+/* How long a lease's placeholders work: its own, and its loans, which live for one command each. */
+#include "base/clock.h"
+#include "vault/lease_private.h"
 
 static struct loan_entry find_loan(const struct lease *lease, struct span placeholder)
 {
     for (struct span rest = buffer_span(&lease->loans); rest.len;) {
-        struct loan_entry loan = next_loan(&rest);
+        struct loan_entry loan = loan_next(&rest);
 
         if (span_equal(loan.placeholder, placeholder))
             return loan;
     }
     return (struct loan_entry){0};
-}
-
-/* A loan names its value by a hash, because the value's age may differ between the supervisor and
- * the gate. */
-static void add_hash(struct buffer *out, struct span value)
-{
-    struct sha256 digest = sha256_of(value);
-
-    text_as_hex(out, sha256_span(&digest));
 }
 
 struct span lease_value_for(const struct lease *lease, struct span placeholder)
@@ -52,31 +22,17 @@ struct span lease_value_for(const struct lease *lease, struct span placeholder)
     for (size_t age = 0; lease_value_at(lease, age).len; age++) {
         CLEANUP(buffer_free) struct buffer hash = {0};
 
-        add_hash(&hash, lease_value_at(lease, age));
+        loan_add_hash(&hash, lease_value_at(lease, age));
         if (span_equal(buffer_span(&hash), wanted))
             return lease_value_at(lease, age);
     }
     return SPAN("");
 }
 
-bool lease_lends_value(const struct lease *lease, struct span value)
-{
-    CLEANUP(buffer_free) struct buffer hash = {0};
-
-    add_hash(&hash, value);
-    for (struct span rest = buffer_span(&lease->loans); rest.len;) {
-        struct loan_entry loan = next_loan(&rest);
-
-        if (*loan.mark == RUNNING && span_equal(loan.value_hash, buffer_span(&hash)))
-            return true;
-    }
-    return false;
-}
-
 struct span lease_placeholder_in(const struct lease *lease, struct span text)
 {
     for (struct span rest = buffer_span(&lease->loans); rest.len;) {
-        struct span lent = next_loan(&rest).placeholder;
+        struct span lent = loan_next(&rest).placeholder;
 
         if (span_find(text, lent))
             return lent;
@@ -92,8 +48,21 @@ void leases_each_placeholder(const struct leases *leases,
     for (const struct lease *lease = leases->first; lease; lease = lease->next) {
         visit(lease, span_of(lease->placeholder), context);
         for (struct span rest = buffer_span(&lease->loans); rest.len;)
-            visit(lease, next_loan(&rest).placeholder, context);
+            visit(lease, loan_next(&rest).placeholder, context);
     }
+}
+
+bool lease_is_due(const struct lease *lease)
+{
+    return lease->due_ms && clock_ms() >= lease->due_ms;
+}
+
+enum reason_code lease_lapse(const struct lease *lease)
+{
+    if (lease->revoked)
+        return REASON_SECRET_IS_REVOKED;
+    return lease->expires_ms && clock_ms() >= lease->expires_ms ? REASON_SECRET_EXPIRED
+                                                                : REASON_NONE;
 }
 
 enum reason_code lease_lapse_of(const struct lease *lease, struct span placeholder)
@@ -102,7 +71,7 @@ enum reason_code lease_lapse_of(const struct lease *lease, struct span placehold
 
     if (lease->revoked || placeholder.len == 0 || span_is(placeholder, lease->placeholder))
         return lease_lapse(lease);
-    if (!mark || *mark != RUNNING)
+    if (!mark || *mark != LOAN_RUNNING)
         return REASON_SECRET_LOAN_OVER;
     return lease_value_for(lease, placeholder).len ? REASON_NONE : REASON_SECRET_LOAN_VALUE_GONE;
 }
@@ -114,14 +83,14 @@ struct result lease_lend(struct lease *lease, const char *placeholder, enum loan
     size_t count = 1;
 
     /* The newest loan comes first. */
-    buffer_printf(&kept, "%c%s%s", RUNNING, placeholder, keeps_value ? " " : "");
+    buffer_printf(&kept, "%c%s%s", LOAN_RUNNING, placeholder, keeps_value ? " " : "");
     if (keeps_value)
-        add_hash(&kept, lease_value(lease));
+        loan_add_hash(&kept, lease_value(lease));
     buffer_add_string(&kept, "");
     for (struct span rest = buffer_span(&lease->loans); rest.len; count++) {
-        const char *entry = next_loan(&rest).mark;
+        const char *entry = loan_next(&rest).mark;
 
-        if (*entry == RUNNING || count < LEASE_LOANS_MAX)
+        if (*entry == LOAN_RUNNING || count < LEASE_LOANS_MAX)
             buffer_add_string(&kept, entry);
     }
 
@@ -138,13 +107,13 @@ void lease_end_loan(struct lease *lease, const char *placeholder)
     char *mark = find_loan(lease, span_of(placeholder)).mark;
 
     if (mark)
-        *mark = ENDED;
+        *mark = LOAN_ENDED;
 }
 
 bool lease_is_lent(const struct lease *lease)
 {
     for (struct span rest = buffer_span(&lease->loans); rest.len;)
-        if (*next_loan(&rest).mark == RUNNING)
+        if (*loan_next(&rest).mark == LOAN_RUNNING)
             return true;
     return false;
 }

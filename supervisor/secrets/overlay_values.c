@@ -27,7 +27,8 @@ static bool has_value(const struct lease *lease, struct span value)
 {
     struct message message;
 
-    return lease_message(lease, 0, &message) && span_equal(message.lease.value, value);
+    return lease_message(lease, 0, &message) &&
+           span_equal(forms_next(&(struct cursor){.rest = message.lease.forms}).text, value);
 }
 
 static struct result put_value(struct secret_store *store,

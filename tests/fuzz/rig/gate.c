@@ -181,9 +181,15 @@ static void brief(void)
     setup.setup.authority = buffer_span(&encoded);
     memcpy(setup.setup.stand_ins, rig_stand_ins.ranges, sizeof setup.setup.stand_ins);
     gate_rig_tell(&setup);
-    for (size_t i = 0; i < COUNT_OF(leases); i++)
-        gate_rig_tell(&(struct message){
-            MESSAGE_LEASE, .lease = {leases[i][0], leases[i][1], span_of(leases[i][2])}});
+    for (size_t i = 0; i < COUNT_OF(leases); i++) {
+        CLEANUP(buffer_free) struct buffer forms = {0};
+
+        forms_add_all(&forms, span_of(leases[i][2]), span_of(leases[i][1]));
+        gate_rig_tell(&(struct message){.type = MESSAGE_LEASE,
+                                        .lease = {.name = leases[i][0],
+                                                  .placeholder = leases[i][1],
+                                                  .forms = buffer_span(&forms)}});
+    }
     TEXTS_FOREACH (host, hosts) {
         gate_rig_tell(
             &(struct message){MESSAGE_STAND_IN, .stand_in = {host, (uint32_t)rig_stand_ins.count}});
