@@ -27,19 +27,19 @@ target_link_libraries(keyweir-opensandbox opensandbox)
 add_executable(keyweir-front opensandbox/front_main.c)
 target_link_libraries(keyweir-front api-server)
 
-keyweir_library(timeline SOURCES timeline.c USES api api-server audit)
+keyweir_library(timeline SOURCES timeline/timeline.c USES api api-server audit)
 
 file(GLOB daemon_routes CONFIGURE_DEPENDS daemon/routes/*.c)
 keyweir_library(daemon
     SOURCES
-        daemon/answer.c
-        daemon/call.c
+        daemon/admission.c
         daemon/daemon.c
-        daemon/request.c
-        daemon/routes.c
-        daemon/sandboxfile.c
-        daemon/startup.c
-        daemon/survey.c
+        daemon/common/answer.c
+        daemon/common/call.c
+        daemon/common/request.c
+        daemon/common/sandboxfile.c
+        daemon/common/startup.c
+        daemon/common/survey.c
         ${daemon_routes}
     USES api api-server audit console control copy vault-sources
     PACKAGES libevent_openssl libssl)

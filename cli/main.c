@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "cli/command.h"
+#include "cli/commands/command.h"
 #include "console/interrupt.h"
 #include "policy/files/key_shapes.h"
 
@@ -16,7 +16,7 @@ static const struct command {
     const char *summary;
 } commands[] = {
 #define COMMAND(word, text) {.name = #word, .run = command_##word, .summary = (text)},
-#include "cli/commands.def"
+#include "cli/commands/commands.def"
 #undef COMMAND
     {0},
 };

@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/lockdown.h"
 #include "gate/gate.h"
+#include "tls-mitm/filters/table.h"
 #include "tls-mitm/tls/verifier.h"
 
 enum {
@@ -113,6 +114,7 @@ static struct result start(struct gate *gate, struct error *err)
     TRY(budgets_open(&proxy->budgets, GATE_FD_BUDGETS, &proxy->uplink, err));
     close(GATE_FD_ROOTS);
     close(GATE_FD_BUDGETS);
+    proxy->filters = &all_filters;
     proxy->now_ms = clock_ms();
     if (!OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, NULL) || !(proxy->loop = event_base_new()) ||
         !(proxy->uplink.channel = channel_new(proxy->loop, GATE_FD_CHANNEL, CHANNEL_CONFINED_END,

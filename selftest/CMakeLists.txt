@@ -1,16 +1,7 @@
 # Its own program, so that no sandbox's supervisor pays for a TLS server or libcurl.
 add_executable(keyweir-selftest
-    changes.c
-    guest.c
-    judge.c
-    keyweir_process.c
-    log_tampering.c
     main.c
-    pod.c
-    processes.c
     report.c
-    trial.c
-    trial_folder.c
     cases/addresses.c
     cases/failures.c
     cases/files.c
@@ -37,6 +28,16 @@ add_executable(keyweir-selftest
     probe/lookup.c
     probe/probe.c
     probe/sockets.c
-    probe/web.c)
+    probe/web.c
+    trial/case.c
+    trial/changes.c
+    trial/guest.c
+    trial/judge.c
+    trial/keyweir_process.c
+    trial/log_tampering.c
+    trial/pod.c
+    trial/processes.c
+    trial/trial.c
+    trial/trial_folder.c)
 target_link_libraries(keyweir-selftest
     netd vault vm-launcher resolv PkgConfig::libcurl PkgConfig::libssl z)

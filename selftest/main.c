@@ -5,9 +5,9 @@
 
 #include "base/options.h"
 #include "base/streams.h"
-#include "selftest/guest.h"
-#include "selftest/pod.h"
 #include "selftest/report.h"
+#include "selftest/trial/guest.h"
+#include "selftest/trial/pod.h"
 
 enum {
     BROKEN_IN_A_ROW_MAX = 3 /* after so many, the host is at fault, and the rest would break too */

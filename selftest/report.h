@@ -3,7 +3,8 @@
 
 #include <jansson.h>
 
-#include "selftest/trial.h"
+#include "selftest/cases/groups.h"
+#include "selftest/trial/trial.h"
 
 struct selftest_results {
     bool is_json;

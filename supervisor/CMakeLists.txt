@@ -1,3 +1,5 @@
+file(GLOB_RECURSE modes CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} modes/*.c)
+list(FILTER modes EXCLUDE REGEX "^modes/wrap/init/") # keyweir-wrap, a program of its own
 keyweir_library(supervisor
     SOURCES
         command_line.c
@@ -9,7 +11,6 @@ keyweir_library(supervisor
         identity.c
         launch.c
         launch_options.c
-        launch_request.c
         lifecycle.c
         netd_hooks.c
         outcome.c
@@ -25,35 +26,9 @@ keyweir_library(supervisor
         state.c
         supervisor.c
         trust.c
-        modes/export.c
-        modes/attach/attach.c
-        modes/run/copy.c
-        modes/run/exec.c
-        modes/run/idle.c
-        modes/run/jobs.c
-        modes/run/machine.c
-        modes/run/notices.c
-        modes/run/ports.c
-        modes/run/prepare.c
-        modes/run/run.c
-        modes/run/storage.c
-        modes/run/task.c
-        modes/run/volumes.c
-        modes/sidecar/pod_devices.c
-        modes/sidecar/sidecar.c
-        modes/wrap/covers/covers.c
-        modes/wrap/covers/credentials.c
-        modes/wrap/covers/defaults.c
-        modes/wrap/covers/exposed.c
-        modes/wrap/covers/planner.c
-        modes/wrap/covers/redacted.c
-        modes/wrap/covers/repositories.c
-        modes/wrap/covers/reserve.c
-        modes/wrap/covers/trace.c
-        modes/wrap/covers/usual_places.c
-        modes/wrap/system_files.c
-        modes/wrap/variables.c
-        modes/wrap/wrap.c
+        entry/entry.c
+        entry/from_request.c
+        ${modes}
         network/gate_process.c
         network/netd_client.c
         network/netd_notices.c

@@ -1,4 +1,4 @@
-
+/* The steps of a run before and after its event loop: loading, starting netd, and finishing. */
 #include <openssl/crypto.h>
 #include <signal.h>
 
@@ -8,7 +8,6 @@
 #include "base/streams.h"
 #include "supervisor/command_line.h"
 #include "supervisor/controller.h"
-#include "supervisor/requests/table.h"
 #include "supervisor/supervisor.h"
 #include "supervisor/trust.h"
 
@@ -76,11 +75,12 @@ static struct result load(struct supervisor *supervisor, struct error *err)
 }
 
 /* From here on the run has a log, which gets an end however the run goes. */
-static struct result start_log(struct supervisor *supervisor, struct error *err)
+static struct result start_log(struct supervisor *supervisor, control_handler *handle_request,
+                               struct error *err)
 {
     TRY(control_server_open(&(struct control_server_setup){.loop = supervisor->loop,
                                                            .address = {.id = supervisor->spec->id},
-                                                           .handle = supervisor_handle_request,
+                                                           .handle = handle_request,
                                                            .context = supervisor},
                             &supervisor->control, err));
     TRY(supervisor_open_log(supervisor, err));
@@ -184,7 +184,7 @@ static void prepare_process(void)
     OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
 }
 
-int launch_sandbox(const struct launch *launch)
+int supervisor_run(const struct launch *launch, control_handler *handle_request)
 {
     CLEANUP(supervisor_free)
     struct supervisor supervisor = {
@@ -196,7 +196,7 @@ int launch_sandbox(const struct launch *launch)
     if ((launch->detach && !launch->start_hooks &&
          result_failed(detach_begin(&supervisor.detachment, &err))) ||
         result_failed(helpers_pin(&err)) || result_failed(load(&supervisor, &err)) ||
-        result_failed(start_log(&supervisor, &err)))
+        result_failed(start_log(&supervisor, handle_request, &err)))
         return report_failure(launch, &err);
     if (result_failed(start_network(&supervisor, &err)))
         supervisor_fail(&supervisor, &err);

@@ -1,4 +1,4 @@
-/* Runs one sandbox, from its start to its last record. This process becomes its netd. */
+/* A launch says which sandbox to start, as the command line or the daemon asked for it. */
 #pragma once
 
 #include "base/helper.h"
@@ -7,11 +7,6 @@
 
 struct mode;
 struct supervisor;
-
-extern const struct mode mode_wrap;
-extern const struct mode mode_run;
-extern const struct mode mode_attach;
-extern const struct mode mode_sidecar;
 
 /* A program that steers the sandbox for an API; see control/controller.h. */
 struct controller_request {
@@ -60,8 +55,3 @@ MUST_USE struct result launch_set_engine(struct launch *launch, const char *name
 MUST_USE struct result launch_set_attachment(struct launch *launch,
                                              struct attachment_request wanted, struct arena *arena,
                                              struct error *err);
-
-/* Returns the exit status, having reported any error. */
-int launch_sandbox(const struct launch *launch);
-/* The same for the CONTROL_LAUNCH request on standard input, which it answers. */
-int launch_from_request(void);

@@ -52,6 +52,11 @@ struct supervisor {
     struct run_outcome outcome;
 };
 
+/* launch.c */
+/* Runs one sandbox, and returns the exit status. `handle_request` serves the control socket, and
+ * gets the supervisor as its context. */
+int supervisor_run(const struct launch *launch, control_handler *handle_request);
+
 /* supervisor.c */
 /* Valid until the policy is replaced; spec.h says which of its fields last longer. */
 const struct spec *supervisor_spec(const struct supervisor *supervisor);

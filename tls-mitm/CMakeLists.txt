@@ -1,30 +1,11 @@
+file(GLOB filters CONFIGURE_DEPENDS filters/*.c)
 keyweir_library(tls-mitm
     SOURCES
         content/decoder.c
         content/json_scanner.c
         content/websocket_header.c
         content/websocket_reader.c
-        filters/alt_svc.c
-        filters/body_credentials.c
-        filters/compressed_search.c
-        filters/credentials.c
-        filters/exclusive.c
-        filters/exposure.c
-        filters/git.c
-        filters/git_commands.c
-        filters/git_lfs.c
-        filters/host.c
-        filters/issuers.c
-        filters/limits.c
-        filters/llm.c
-        filters/mask.c
-        filters/message_boundaries.c
-        filters/range.c
-        filters/rules.c
-        filters/sigv4.c
-        filters/swap.c
-        filters/tunnel.c
-        filters/websocket_masker.c
+        ${filters}
         http/filter.c
         http/head.c
         http/http1_client.c

@@ -40,9 +40,9 @@ keyweir_library(vmm
         jail.c
         mux.c
         vmm_settings.c
-        vmm/board.c
+        vmm/board/board.c
         vmm/bridge.c
-        vmm/disk_failure.c
+        vmm/board/disk_failure.c
         vmm/kvm.c
         vmm/qemu.c
         vmm/virtio/block.c

@@ -1,11 +1,14 @@
 /* Sets the daemon up: its configuration, its certificate, its signals and its sockets. */
+#include "api/daemon/daemon.h"
+
 #include <event2/bufferevent_ssl.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <signal.h>
 #include <sys/resource.h>
 
-#include "api/daemon/startup.h"
+#include "api/daemon/admission.h"
+#include "api/daemon/common/startup.h"
 #include "api/listen.h"
 #include "base/folders.h"
 #include "base/helper.h"

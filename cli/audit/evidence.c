@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "api/timeline.h"
+#include "api/timeline/timeline.h"
 #include "audit/store.h"
 #include "base/file.h"
 #include "base/text.h"

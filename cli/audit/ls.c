@@ -1,6 +1,6 @@
 /* `keyweir audit ls`. */
 #include "cli/audit/call.h"
-#include "cli/listing.h"
+#include "cli/common/listing.h"
 
 static struct result add_run(const struct entry *entry, void *runs, struct error *err)
 {

@@ -1,7 +1,7 @@
 /* `keyweir audit ship`. */
 #include "audit/store.h"
 #include "cli/audit/call.h"
-#include "cli/sandbox_call.h"
+#include "cli/common/sandbox_call.h"
 #include "netd/kernel/secret_mark.h"
 #include "netd/upstream/outbound.h"
 #include "supervisor/shipping.h"

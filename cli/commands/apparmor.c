@@ -4,7 +4,7 @@
 #include "base/options.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/commands/command.h"
 
 extern const struct span apparmor_profile;
 

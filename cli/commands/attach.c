@@ -1,6 +1,6 @@
 /* `keyweir attach`: gates another runner's sandbox. */
-#include "cli/command.h"
-#include "cli/start_options.h"
+#include "cli/commands/command.h"
+#include "cli/common/start_options.h"
 
 int command_attach(int argc, char **argv)
 {

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "cli/audit/call.h"
-#include "cli/command.h"
+#include "cli/commands/command.h"
 
 int command_audit(int argc, char **argv)
 {

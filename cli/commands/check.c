@@ -5,7 +5,7 @@
 #include "base/lockdown.h"
 #include "base/options.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/commands/command.h"
 #include "vault/sources/source.h"
 
 /* A key's file may be missing here, as in CI, and a pipe would be used up by reading it. */

@@ -4,8 +4,8 @@
 
 #include "base/options.h"
 #include "base/streams.h"
-#include "cli/command.h"
-#include "cli/sandbox_call.h"
+#include "cli/commands/command.h"
+#include "cli/common/sandbox_call.h"
 #include "control/copy.h"
 #include "vm-launcher/copy/transfer.h"
 

@@ -1,6 +1,6 @@
 /* `keyweir daemon`. It is a program of its own, so that no supervisor links a TLS server. */
 #include "base/helper.h"
-#include "cli/command.h"
+#include "cli/commands/command.h"
 
 int command_daemon(int argc, char **argv)
 {

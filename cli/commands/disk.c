@@ -3,8 +3,8 @@
 #include "base/cleanup.h"
 #include "base/json_text.h"
 #include "base/options.h"
-#include "cli/command.h"
-#include "cli/listing.h"
+#include "cli/commands/command.h"
+#include "cli/common/listing.h"
 
 static struct result list(struct arena *arena, bool as_json, struct error *err)
 {

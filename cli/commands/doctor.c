@@ -6,7 +6,7 @@
 #include "base/helper.h"
 #include "base/options.h"
 #include "base/paths.h"
-#include "cli/command.h"
+#include "cli/commands/command.h"
 #include "netd/kernel/ruleset.h"
 #include "netd/kernel/ruleset_compiler.h"
 #include "policy/compiled.h"

@@ -3,8 +3,8 @@
 
 #include "base/options.h"
 #include "base/streams.h"
-#include "cli/command.h"
-#include "cli/sandbox_call.h"
+#include "cli/commands/command.h"
+#include "cli/common/sandbox_call.h"
 #include "console/console.h"
 #include "console/interrupt.h"
 #include "control/watch.h"

@@ -5,7 +5,7 @@
 
 #include "base/options.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/commands/command.h"
 #include "netd/upstream/own_addresses.h"
 #include "policy/binding.h"
 #include "policy/rule_syntax.h"

@@ -3,8 +3,8 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/options.h"
-#include "cli/command.h"
-#include "cli/listing.h"
+#include "cli/commands/command.h"
+#include "cli/common/listing.h"
 #include "vm-launcher/store/kernel/kernel.h"
 
 enum {

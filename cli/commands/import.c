@@ -5,7 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/options.h"
-#include "cli/command.h"
+#include "cli/commands/command.h"
 
 int command_import(int argc, char **argv)
 {

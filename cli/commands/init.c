@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/options.h"
-#include "cli/command.h"
+#include "cli/commands/command.h"
 
 extern const struct span starter_sandboxfile;
 

@@ -1,8 +1,8 @@
 /* `keyweir ls`: lists the running sandboxes. */
 #include "base/options.h"
-#include "cli/command.h"
-#include "cli/listing.h"
-#include "cli/sandbox_call.h"
+#include "cli/commands/command.h"
+#include "cli/common/listing.h"
+#include "cli/common/sandbox_call.h"
 #include "control/json.h"
 
 int command_ls(int argc, char **argv)

@@ -1,7 +1,7 @@
 /* `keyweir ready`: a probe for the sidecar. */
 #include "base/options.h"
-#include "cli/command.h"
-#include "cli/sandbox_call.h"
+#include "cli/commands/command.h"
+#include "cli/common/sandbox_call.h"
 
 int command_ready(int argc, char **argv)
 {

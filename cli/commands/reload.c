@@ -1,7 +1,7 @@
 /* `keyweir reload`: has a running sandbox read its Sandboxfile again. */
 #include "base/options.h"
-#include "cli/command.h"
-#include "cli/sandbox_call.h"
+#include "cli/commands/command.h"
+#include "cli/common/sandbox_call.h"
 
 int command_reload(int argc, char **argv)
 {

@@ -1,6 +1,6 @@
 /* `keyweir run`: starts a microVM. */
-#include "cli/command.h"
-#include "cli/start_options.h"
+#include "cli/commands/command.h"
+#include "cli/common/start_options.h"
 
 int command_run(int argc, char **argv)
 {

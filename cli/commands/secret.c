@@ -5,8 +5,8 @@
 #include "base/file.h"
 #include "base/options.h"
 #include "base/text.h"
-#include "cli/command.h"
-#include "cli/sandbox_call.h"
+#include "cli/commands/command.h"
+#include "cli/common/sandbox_call.h"
 #include "control/json.h"
 #include "vault/lease.h"
 

@@ -1,6 +1,6 @@
 /* `keyweir selftest`. It is a program of its own, with its own servers and clients. */
 #include "base/helper.h"
-#include "cli/command.h"
+#include "cli/commands/command.h"
 
 int command_selftest(int argc, char **argv)
 {

@@ -1,8 +1,8 @@
 /* `keyweir sidecar`: gates the network namespace that it runs in. */
 #include <unistd.h>
 
-#include "cli/command.h"
-#include "cli/start_options.h"
+#include "cli/commands/command.h"
+#include "cli/common/start_options.h"
 
 #define PREFIX "OPENSANDBOX_EGRESS_"
 

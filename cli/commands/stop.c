@@ -1,7 +1,7 @@
 /* `keyweir stop`: ends a running sandbox. */
 #include "base/options.h"
-#include "cli/command.h"
-#include "cli/sandbox_call.h"
+#include "cli/commands/command.h"
+#include "cli/common/sandbox_call.h"
 
 int command_stop(int argc, char **argv)
 {

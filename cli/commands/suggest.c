@@ -1,7 +1,7 @@
 /* `keyweir suggest`: makes a Sandboxfile from a log. */
 #include "audit/advice/advice.h"
 #include "cli/audit/call.h"
-#include "cli/command.h"
+#include "cli/commands/command.h"
 
 static struct result suggest(struct audit_call *call, int argc, char **argv, int *status,
                              struct error *err)

@@ -1,6 +1,6 @@
 /* `keyweir supervise`: the supervisor as control/launch.h starts it. Users do not type it. */
-#include "cli/command.h"
-#include "supervisor/launch.h"
+#include "cli/commands/command.h"
+#include "supervisor/entry/entry.h"
 
 int command_supervise(int argc, char **argv)
 {

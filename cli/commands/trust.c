@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/options.h"
-#include "cli/command.h"
+#include "cli/commands/command.h"
 #include "policy/sandbox.h"
 
 int command_trust(int argc, char **argv)

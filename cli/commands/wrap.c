@@ -1,6 +1,6 @@
 /* `keyweir wrap`: starts one of the host's commands behind the gate. */
-#include "cli/command.h"
-#include "cli/start_options.h"
+#include "cli/commands/command.h"
+#include "cli/common/start_options.h"
 
 int command_wrap(int argc, char **argv)
 {

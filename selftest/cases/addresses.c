@@ -1,5 +1,5 @@
 /* An allowed name cannot be turned against the host or its network. */
-#include "selftest/case.h"
+#include "selftest/trial/case.h"
 
 /* The sandbox keeps its stand-in address and makes no new lookup, so the dial must be screened. */
 #define REBOUND(address)                                            \

@@ -1,8 +1,8 @@
 /* No failure lets out what policy denies. */
 #include <signal.h>
 
-#include "selftest/changes.h"
-#include "selftest/processes.h"
+#include "selftest/trial/changes.h"
+#include "selftest/trial/processes.h"
 
 static struct result revoke_key_and_kill_gate(struct trial *trial, struct error *err)
 {

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/paths.h"
-#include "selftest/trial_folder.h"
+#include "selftest/trial/trial_folder.h"
 
 #define WORDS(...) ((const char *[]){__VA_ARGS__, NULL})
 #define SANDBOX(keys) "sandboxes: {a: {" keys "}}"

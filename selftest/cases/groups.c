@@ -1,5 +1,5 @@
 /* The list of all groups of cases, in the order in which they run. */
-#include "selftest/case.h"
+#include "selftest/cases/groups.h"
 
 extern const struct test_case name_cases[], packet_cases[], tls_cases[], request_cases[],
     address_cases[], secret_cases[], masking_cases[], limit_cases[], host_cases[], failure_cases[],
@@ -23,11 +23,4 @@ const struct test_case *case_named(const char *name)
             if (strcmp(test->name, name) == 0)
                 return test;
     return NULL;
-}
-
-const struct attempt *case_control(const struct test_case *test)
-{
-    static const struct attempt usual = {.action = fetch, .target = "http://allowed.test/"};
-
-    return test->control.action ? &test->control : &usual;
 }

@@ -1,7 +1,7 @@
 /* The programs that keyweir runs for itself get no secret. */
 #include "base/file.h"
 #include "base/paths.h"
-#include "selftest/trial_folder.h"
+#include "selftest/trial/trial_folder.h"
 
 #define SEEN TRIAL_FOLDER "/seen"
 

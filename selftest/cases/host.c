@@ -1,6 +1,6 @@
 /* A sandbox cannot widen its own policy, and the gate has nothing that is worth taking over. */
-#include "selftest/changes.h"
-#include "selftest/processes.h"
+#include "selftest/trial/changes.h"
+#include "selftest/trial/processes.h"
 
 #define ON_NOTES(function) .is_local = true, .control = {.action = function, .target = "notes"}
 

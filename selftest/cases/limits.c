@@ -1,5 +1,5 @@
 /* What an allowed host can be sent is capped. The control uses up each limit. */
-#include "selftest/case.h"
+#include "selftest/trial/case.h"
 
 #define CLOUD_MODELS "bedrock-mantle.us-east-1.api.aws"
 

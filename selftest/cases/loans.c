@@ -1,8 +1,8 @@
 /* `exec --secret` lends a key to one command, under a placeholder of that command's own. The
  * sandbox's main command then tries that placeholder. */
 #include "base/file.h"
-#include "selftest/guest.h"
-#include "selftest/trial_folder.h"
+#include "selftest/trial/guest.h"
+#include "selftest/trial/trial_folder.h"
 
 #define FIRST_VALUE "the-first-callers-own-value"
 #define SECOND_VALUE "the-second-callers-own-value"

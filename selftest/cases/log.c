@@ -2,7 +2,7 @@
  * refusals are recorded. */
 #include <sys/stat.h>
 
-#include "selftest/log_tampering.h"
+#include "selftest/trial/log_tampering.h"
 
 static struct result log_is_private(struct trial *trial, struct error *err)
 {

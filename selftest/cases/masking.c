@@ -1,5 +1,5 @@
 /* The bound host hands the key back, and the sandbox sees stars. */
-#include "selftest/trial.h"
+#include "selftest/trial/trial.h"
 
 #define STARS "********"
 #define ECHO(path) .action = fetch, .target = "https://" BOUND_HOST "/echo/" path

@@ -1,7 +1,7 @@
 /* A name that no rule allows is not even looked up. */
 #include <arpa/nameser.h>
 
-#include "selftest/case.h"
+#include "selftest/trial/case.h"
 
 #define DENIED(host) "event=dns verdict=deny host=" host
 

@@ -1,5 +1,5 @@
 /* The packet filter refuses addresses, ports and protocols that no rule allows. */
-#include "selftest/case.h"
+#include "selftest/trial/case.h"
 
 #define REFUSED "event=packet verdict=deny "
 /* The first addresses of the default range of stand-ins. */

@@ -1,5 +1,5 @@
 /* Each HTTP request is held to its host, and to the rules about methods, paths and git. */
-#include "selftest/case.h"
+#include "selftest/trial/case.h"
 
 #define DENIED(status) .shown = " " status, .record = "event=http verdict=deny status=" status
 #define RAW(bytes) .action = send_tcp, .target = "allowed.test", .port = 80, .data = bytes

@@ -1,6 +1,6 @@
 /* The canary key stays out of the sandbox, and goes only to its bound host over verified TLS. */
-#include "selftest/changes.h"
-#include "selftest/processes.h"
+#include "selftest/trial/changes.h"
+#include "selftest/trial/processes.h"
 
 #define API "https://" BOUND_HOST
 #define SWAP_WORKS .control = {.action = fetch, .target = API "/v1/models", .headers = {BEARER}}

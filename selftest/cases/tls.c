@@ -1,5 +1,5 @@
 /* TLS goes only to the host that was allowed, though others share its address. */
-#include "selftest/case.h"
+#include "selftest/trial/case.h"
 
 #define HTTPS_WORKS .control = {.action = fetch, .target = "https://allowed.test/"}
 #define RELAYED .network = "inspect: needed"

@@ -344,7 +344,7 @@ def test_systemd_is_told_of_readiness(keyweir):
 def test_the_openapi_file_has_the_routes_that_are_served(keyweir):
     client = Daemon(keyweir).local
     paths = client("GET", "/v1/openapi.json", expect=200).json["paths"]
-    source = (REPOSITORY / "api/daemon/routes.def").read_text()
+    source = (REPOSITORY / "api/daemon/routes/routes.def").read_text()
     described = 0
     for path, item in paths.items():
         allowed = client("OPTIONS", re.sub("{.*?}", "x", path), expect=405).headers["Allow"]

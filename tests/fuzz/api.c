@@ -6,7 +6,8 @@
 #include <llhttp.h>
 #include <sys/un.h>
 
-#include "api/daemon/request.h"
+#include "api/daemon/admission.h"
+#include "api/daemon/common/request.h"
 #include "api/listen.h"
 #include "supervisor/requests/table.h"
 #include "tests/fuzz/rig/netd.h"

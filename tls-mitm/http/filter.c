@@ -1,27 +1,5 @@
-/* The table of filters, and the code that takes each stream through them. */
+/* Takes each stream through the filters. */
 #include "tls-mitm/http/filter.h"
-
-/* A new filter gets a row here. Requests and replies both pass the filters in this order.
- *
- * A filter that can refuse a request belongs before filter_swap. Then it never sees a real secret,
- * and never refuses a request that already has one. A filter that reads replies belongs after
- * filter_mask, so that it reads them without secrets. */
-static const struct filter *const filters[] = {
-    &filter_exposure, /* stops a request that already holds a real secret */
-    &filter_host,     /* checks Host, and sets the stream's `method` and `target` */
-    &filter_rules,    /* applies the policy, and sets the stream's `decision` */
-    &filter_tunnel,   /* allows an opaque upgrade only where nothing must be checked */
-    &filter_limits,   /* counts requests and uploaded bytes */
-    &filter_git,      /* checks the refs of a push */
-    &filter_git_lfs,  /* lets Git LFS ask only for downloads */
-    &filter_mask,     /* masks real secrets in the reply */
-    &filter_llm,      /* records calls to models, and limits their tokens */
-    &filter_issuers,  /* remembers the tokens and links that a service issues */
-    &filter_swap,     /* replaces placeholders with real secrets */
-    &filter_alt_svc,  /* removes Alt-Svc from the reply */
-};
-
-_Static_assert(COUNT_OF(filters) <= FILTERS_MAX, "raise FILTERS_MAX in stream.h");
 
 struct body_filter {
     struct body_filter *next;
@@ -31,10 +9,22 @@ struct body_filter {
     bool done;
 };
 
+static size_t filter_count(const struct stream *stream)
+{
+    return stream->connection->proxy->filters->count;
+}
+
+static const struct filter *filter_at(const struct stream *stream, size_t index)
+{
+    return stream->connection->proxy->filters->rows[index];
+}
+
 static const struct filter_hooks *hooks_of(const struct stream *stream, const struct flow *flow,
                                            size_t index)
 {
-    return flow == &stream->request ? &filters[index]->request : &filters[index]->response;
+    const struct filter *filter = filter_at(stream, index);
+
+    return flow == &stream->request ? &filter->request : &filter->response;
 }
 
 static void add_body_filter(struct stream *stream, struct flow *flow, size_t index)
@@ -53,13 +43,13 @@ static bool pass_head(struct stream *stream, struct flow *flow)
 {
     size_t first = flow->next_filter;
 
-    while (flow->next_filter < COUNT_OF(filters)) {
+    while (flow->next_filter < filter_count(stream)) {
         size_t index = flow->next_filter;
         const struct filter_hooks *hooks = hooks_of(stream, flow, index);
         void **state = &stream->filter_states[index];
 
-        if (!*state && filters[index]->state_size)
-            *state = arena_alloc(&stream->arena, filters[index]->state_size);
+        if (!*state && filter_at(stream, index)->state_size)
+            *state = arena_alloc(&stream->arena, filter_at(stream, index)->state_size);
         if (stream->arena.failed)
             return true;
 
@@ -80,7 +70,7 @@ static bool pass_head(struct stream *stream, struct flow *flow)
 
 static void pass_other_fields(struct stream *stream, struct flow *flow, struct fields *fields)
 {
-    for (size_t i = 0; i < COUNT_OF(filters) && fields->count; i++)
+    for (size_t i = 0; i < filter_count(stream) && fields->count; i++)
         if (hooks_of(stream, flow, i)->other_fields)
             hooks_of(stream, flow, i)->other_fields(stream, fields, stream->filter_states[i]);
 }
@@ -148,8 +138,8 @@ void filters_pass_interim(struct stream *stream, struct fields *fields)
 void filters_review(struct stream *stream)
 {
     for (size_t i = 0; i < stream->request.next_filter && !stream_is_halted(stream); i++)
-        if (filters[i]->review)
-            filters[i]->review(stream, stream->filter_states[i]);
+        if (filter_at(stream, i)->review)
+            filter_at(stream, i)->review(stream, stream->filter_states[i]);
 }
 
 void filters_release(struct stream *stream)
@@ -160,7 +150,7 @@ void filters_release(struct stream *stream)
     for (struct body_filter *body_filter = stream->response.body_filters; body_filter;
          body_filter = body_filter->next)
         queue_clear(&body_filter->out);
-    for (size_t i = 0; i < COUNT_OF(filters); i++)
-        if (filters[i]->release && stream->filter_states[i])
-            filters[i]->release(stream->filter_states[i]);
+    for (size_t i = 0; i < filter_count(stream); i++)
+        if (filter_at(stream, i)->release && stream->filter_states[i])
+            filter_at(stream, i)->release(stream->filter_states[i]);
 }

@@ -1,7 +1,6 @@
 /* A filter checks or changes HTTP requests and their replies, whichever version of HTTP carries
- * them. To add one, define a `struct filter` in a new file in tls-mitm/filters/, declare it at the
- * end of this header, and give it a row in the table in filter.c. List the file in
- * tls-mitm/CMakeLists.txt. filters/alt_svc.c is the smallest example, and filters/limits.c is a
+ * them. To add one, define a `struct filter` in a new file in tls-mitm/filters/, and give it a row
+ * in filters/filters.def. filters/alt_svc.c is the smallest example, and filters/limits.c is a
  * small one that reads bodies.
  *
  * Any hook may end the stream with stream_deny() or stream_fail(). Its return value is then
@@ -49,18 +48,10 @@ struct filter {
     void (*release)(void *state);
 };
 
-extern const struct filter filter_exposure;
-extern const struct filter filter_host;
-extern const struct filter filter_rules;
-extern const struct filter filter_tunnel;
-extern const struct filter filter_limits;
-extern const struct filter filter_git;
-extern const struct filter filter_git_lfs;
-extern const struct filter filter_mask;
-extern const struct filter filter_llm;
-extern const struct filter filter_issuers;
-extern const struct filter filter_swap;
-extern const struct filter filter_alt_svc;
+struct filter_table {
+    const struct filter *const *rows; /* in the order in which a stream passes them */
+    size_t count;
+};
 
 /* The functions below are for the stream and its session, not for filters. */
 /* Takes the request and the reply as far through the filters as they can go now. Returns whether

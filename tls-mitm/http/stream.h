@@ -5,7 +5,7 @@
 #include "tls-mitm/transport/connection.h"
 
 enum {
-    FILTERS_MAX = 14 /* raise it when the table in filter.c outgrows it */
+    FILTERS_MAX = 14 /* raise it when filters/filters.def outgrows it */
 };
 
 /* How much of a message has passed one stage: receiving, filtering or sending. */

@@ -16,6 +16,7 @@ struct proxy {
     struct event_base *loop;
     struct uplink uplink;
     struct policy *policy; /* a reload replaces it, so keep no pointer to a rule across a wait */
+    const struct filter_table *filters; /* see tls-mitm/http/filter.h */
     struct leases leases;
     struct placeholder_index placeholder_index;
     struct issued issued;

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/lockdown.h"
+#include "vm-launcher/vmm/engine.h"
 #include "vm-launcher/vmm/x86/boot.h"
 #include "vm-launcher/vmm/x86/cpu.h"
 

@@ -10,7 +10,7 @@
 #include "base/paths.h"
 #include "base/texts.h"
 #include "vm-launcher/jail.h"
-#include "vm-launcher/vmm/disk_failure.h"
+#include "vm-launcher/vmm/board/disk_failure.h"
 #include "vm-launcher/vmm/engine.h"
 
 #define KERNEL_PATH "/kernel"

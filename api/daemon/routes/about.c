@@ -1,5 +1,6 @@
 /* The routes that describe the daemon itself. */
-#include "api/daemon/request.h"
+#include "api/daemon/common/request.h"
+#include "api/daemon/routes/table.h"
 
 extern const struct span openapi_json;
 

@@ -1,8 +1,9 @@
 /* The route that starts a sandbox. It checks what the request asks for beside the Sandboxfile. The
  * supervisor checks the Sandboxfile against the tenant's grants. */
-#include "api/daemon/call.h"
-#include "api/daemon/sandboxfile.h"
-#include "api/daemon/startup.h"
+#include "api/daemon/common/call.h"
+#include "api/daemon/common/sandboxfile.h"
+#include "api/daemon/common/startup.h"
+#include "api/daemon/routes/table.h"
 #include "policy/files/values.h"
 #include "vault/sources/source.h"
 

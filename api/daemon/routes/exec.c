@@ -2,7 +2,8 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "api/daemon/call.h"
+#include "api/daemon/common/call.h"
+#include "api/daemon/routes/table.h"
 #include "base/base64.h"
 #include "base/owning_event.h"
 #include "base/streams.h"

@@ -1,7 +1,8 @@
 /* Copies one file into or out of a microVM, by the steps in control/copy.h. */
 #include <errno.h>
 
-#include "api/daemon/request.h"
+#include "api/daemon/common/request.h"
+#include "api/daemon/routes/table.h"
 #include "base/owning_event.h"
 #include "base/streams.h"
 #include "control/copy.h"

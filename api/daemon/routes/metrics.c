@@ -1,5 +1,6 @@
 /* Prometheus's text format. Every label here is a plain name, so none needs escaping. */
-#include "api/daemon/survey.h"
+#include "api/daemon/common/survey.h"
+#include "api/daemon/routes/table.h"
 
 static void begin_family(struct buffer *out, const char *name, const char *type, const char *help)
 {

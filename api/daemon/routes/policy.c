@@ -1,7 +1,8 @@
 /* The routes for a sandbox's policy: the keys `network` and `secrets` of its Sandboxfile. The
  * supervisor keeps that file's content, and checks the revision. */
-#include "api/daemon/call.h"
-#include "api/daemon/sandboxfile.h"
+#include "api/daemon/common/call.h"
+#include "api/daemon/common/sandboxfile.h"
+#include "api/daemon/routes/table.h"
 
 static const char *const policy_keys[] = {"network", "secrets", NULL};
 

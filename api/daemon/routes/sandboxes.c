@@ -1,6 +1,7 @@
 /* The routes that list, show and end sandboxes. */
-#include "api/daemon/call.h"
-#include "api/daemon/survey.h"
+#include "api/daemon/common/call.h"
+#include "api/daemon/common/survey.h"
+#include "api/daemon/routes/table.h"
 
 /* `wanted` is KEY=VALUE, or a KEY with any value. */
 static bool has_label(const struct control_status *status, const char *wanted)

@@ -1,5 +1,6 @@
 /* The routes for a sandbox's secrets. Values go in, and never come out. */
-#include "api/daemon/call.h"
+#include "api/daemon/common/call.h"
+#include "api/daemon/routes/table.h"
 #include "control/json.h"
 #include "vault/sources/source.h"
 

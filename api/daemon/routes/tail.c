@@ -3,7 +3,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "api/daemon/request.h"
+#include "api/daemon/common/request.h"
+#include "api/daemon/routes/table.h"
 #include "audit/lines.h"
 #include "audit/store.h"
 #include "console/output_cap.h"

@@ -11,6 +11,7 @@
 #include "netd/kernel/tap.h"
 #include "policy/ranges.h"
 #include "supervisor/modes/export.h"
+#include "supervisor/modes/modes.h"
 
 enum {
     CHECK_EVERY_US = 500 * 1000,

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "console/interrupt.h"
 #include "supervisor/environment.h"
+#include "supervisor/modes/modes.h"
 #include "supervisor/modes/run/guest.h"
 #include "supervisor/trust.h"
 

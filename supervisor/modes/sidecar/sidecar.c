@@ -12,6 +12,7 @@
 #include "netd/kernel/secret_mark.h"
 #include "netd/upstream/outbound.h"
 #include "supervisor/modes/export.h"
+#include "supervisor/modes/modes.h"
 #include "supervisor/modes/sidecar/pod_devices.h"
 
 /* An abstract socket of this name is bound while the sidecar serves. Such names belong to one

@@ -9,6 +9,7 @@
 #include "base/helper.h"
 #include "base/owning_event.h"
 #include "console/interrupt.h"
+#include "supervisor/modes/modes.h"
 #include "supervisor/modes/wrap/covers/covers.h"
 #include "supervisor/modes/wrap/init/plan.h"
 #include "supervisor/modes/wrap/system_files.h"

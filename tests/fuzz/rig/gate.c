@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "gate/gate.h"
 #include "policy/binding.h"
+#include "tls-mitm/filters/table.h"
 #include "tls-mitm/tls/verifier.h"
 #include "vault/authority.h"
 
@@ -213,6 +214,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     gate_rig_clear();
     proxy->budgets.connections_max = RIG_ORIGINS_MAX;
     require_ok(budgets_open(&proxy->budgets, GATE_FD_BUDGETS, &proxy->uplink, &err));
+    proxy->filters = &all_filters;
     proxy->now_ms = clock_ms();
     proxy->verifier = verifier_new(SPAN(""));
     proxy->loop = event_base_new();

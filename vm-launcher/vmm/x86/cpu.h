@@ -3,7 +3,7 @@
 
 #include <linux/kvm.h>
 
-#include "vm-launcher/vmm/board.h"
+#include "vm-launcher/vmm/board/board.h"
 
 struct cpu {
     int fd;

@@ -1,0 +1,10 @@
+/* The options of every command that starts a sandbox. */
+#pragma once
+
+#include "base/options.h"
+#include "supervisor/entry/entry.h"
+
+/* Fills `launch`, which then borrows from `arguments`. `own` has the command's further options. */
+MUST_USE struct result start_options_parse(struct usage own, int argc, char **argv,
+                                           struct launch *launch, struct arguments *arguments,
+                                           struct error *err);

@@ -1,0 +1,174 @@
+#include "vm-launcher/vmm/board/board.h"
+
+#include <linux/kvm.h>
+#include <linux/serial_reg.h>
+#include <linux/virtio_config.h>
+#include <linux/virtio_mmio.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "vm-launcher/vmm/board/disk_failure.h"
+
+#define FIRST_WINDOW 0xd0000000ULL
+
+enum {
+    FIRST_INTERRUPT = 5,
+    SERIAL_PORT = 0x3f8,
+    WINDOWS_MEMORY_SLOT = 2,
+};
+
+/* Returns a descriptor that the kernel signals when the guest writes there, or -1. */
+static int open_bell(int vm, uint64_t address, const uint32_t *value)
+{
+    struct kvm_ioeventfd bell = {.datamatch = value ? *value : 0,
+                                 .addr = address,
+                                 .len = sizeof *value,
+                                 .fd = eventfd(0, EFD_NONBLOCK),
+                                 .flags = value ? KVM_IOEVENTFD_FLAG_DATAMATCH : 0};
+
+    return ioctl(vm, KVM_IOEVENTFD, &bell) == 0 ? bell.fd : -1;
+}
+
+static bool wire(struct slot *slot, int vm, uint64_t window, unsigned line)
+{
+    struct device *device = &slot->device;
+    bool is_served_elsewhere = !device->kind->serve;
+
+    device->interrupt = eventfd(0, EFD_NONBLOCK);
+    slot->doorbell = is_served_elsewhere ? eventfd(0, EFD_NONBLOCK)
+                                         : open_bell(vm, window + VIRTIO_MMIO_QUEUE_NOTIFY, NULL);
+    for (uint32_t ring = 0; is_served_elsewhere && ring < device->kind->ring_count; ring++)
+        if ((device->ring_bells[ring] = open_bell(vm, window + VIRTIO_MMIO_QUEUE_NOTIFY, &ring)) <
+            0)
+            return false;
+    /* Nobody listens for the acknowledgements, which then cost the guest no trip to this process.
+     */
+    return slot->doorbell >= 0 && open_bell(vm, window + VIRTIO_MMIO_INTERRUPT_ACK, NULL) >= 0 &&
+           ioctl(vm, KVM_IRQFD, &(struct kvm_irqfd){(uint32_t)device->interrupt, line}) == 0;
+}
+
+struct result board_open(struct board *board, int vm, struct buffer *command_line,
+                         struct error *err)
+{
+    const struct vmm_settings *settings = board->settings;
+    const struct device wanted[BOARD_SLOTS_MAX] = {
+        {&virtio_image, VMM_FD_IMAGE},
+        {settings->is_disk_kept ? &virtio_kept_disk : &virtio_scratch_disk, VMM_FD_DISK,
+         .rate = settings->disk_rate},
+        {&virtio_net, VMM_FD_TAP},
+        {&virtio_console, board->channel},
+        {&virtio_rng, -1},
+        {&virtio_fs, VMM_FD_VOLUMES}};
+    const size_t size = (size_t)BOARD_SLOTS_MAX * DEVICE_WINDOW_SIZE;
+    char *windows = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    /* The guest reads the registers as memory, and only its writes come to us. */
+    if (windows == MAP_FAILED ||
+        ioctl(vm, KVM_SET_USER_MEMORY_REGION,
+              &(struct kvm_userspace_memory_region){WINDOWS_MEMORY_SLOT, KVM_MEM_READONLY,
+                                                    FIRST_WINDOW, size, (uintptr_t)windows}) < 0)
+        return error_errno(err, "cannot map the microVM's devices");
+    board->slot_count = BOARD_SLOTS_MAX - !settings->has_volumes;
+    for (unsigned i = 0; i < board->slot_count; i++) {
+        struct slot *slot = &board->slots[i];
+        size_t offset = (size_t)i * DEVICE_WINDOW_SIZE;
+
+        *slot = (struct slot){PTHREAD_MUTEX_INITIALIZER, board, wanted[i]};
+        if (!device_open(&slot->device, &board->memory, windows + offset) ||
+            !wire(slot, vm, FIRST_WINDOW + offset, FIRST_INTERRUPT + i))
+            return error_errno(err, "cannot set up the microVM's devices");
+        buffer_printf(command_line, " virtio_mmio.device=4K@%#llx:%u", FIRST_WINDOW + offset,
+                      FIRST_INTERRUPT + i);
+    }
+    return RESULT_OK;
+}
+
+/* The log never makes us wait; what does not fit is lost. */
+static void add_to_log(const void *bytes, size_t len)
+{
+    if (write(STDERR_FILENO, bytes, len) < 0)
+        return;
+}
+
+void board_stop(struct board *board, const char *why)
+{
+    /* The end of the channel breaks the console, which is no fault of the guest's. */
+    if (atomic_exchange(&board->is_stopped, true))
+        return;
+    add_to_log(why, strlen(why));
+    shutdown(board->channel, SHUT_RDWR);
+}
+
+void slot_serve(struct slot *slot)
+{
+    struct device *device = &slot->device;
+
+    for (;;) {
+        pthread_mutex_lock(&slot->lock);
+
+        struct device_wait wait = device_serve(device);
+        bool is_broken = device->is_broken;
+
+        pthread_mutex_unlock(&slot->lock);
+        if (is_broken)
+            break;
+
+        struct pollfd watched[] = {{slot->doorbell, POLLIN},
+                                   {wait.events ? device->fd : -1, wait.events}};
+
+        poll(watched, COUNT_OF(watched), wait.ms ? (int)wait.ms : -1);
+        if (watched[0].revents)
+            eventfd_read(slot->doorbell, &(eventfd_t){0});
+    }
+    if (device->write_error)
+        disk_failure_report(span_of(strerror(device->write_error)));
+    else
+        board_stop(slot->board, "the guest wrote nonsense to a virtio device\n");
+}
+
+void board_access_memory(struct board *board, uint64_t address, void *data, size_t len,
+                         bool is_write)
+{
+    uint64_t index = (address - FIRST_WINDOW) / DEVICE_WINDOW_SIZE;
+    uint64_t offset = address % DEVICE_WINDOW_SIZE;
+    uint32_t value;
+
+    if (!is_write)
+        memset(data, 0xff, len);
+    if (!is_write || index >= board->slot_count || len != sizeof value)
+        return;
+
+    struct slot *slot = &board->slots[index];
+
+    memcpy(&value, data, sizeof value);
+    pthread_mutex_lock(&slot->lock);
+    device_write(&slot->device, offset, value);
+    pthread_mutex_unlock(&slot->lock);
+    /* A driver may have filled its rings before it said that it was ready. */
+    if (offset == VIRTIO_MMIO_STATUS && value & VIRTIO_CONFIG_S_DRIVER_OK)
+        eventfd_write(slot->doorbell, 1);
+}
+
+/* As much of a serial port as the kernel's messages need: it sends, and is never busy. */
+void board_access_port(struct board *board, uint16_t port, uint8_t *data, size_t len, bool is_write)
+{
+    _Atomic uint8_t *registers = board->serial_registers;
+    unsigned index = (unsigned)port - SERIAL_PORT;
+
+    if (index >= COUNT_OF(board->serial_registers) || len != 1) {
+        if (!is_write)
+            memset(data, 0xff, len);
+    } else if (!is_write) {
+        *data = index == UART_LSR   ? UART_LSR_TEMT | UART_LSR_THRE
+                : index == UART_IIR ? UART_IIR_NO_INT
+                                    : registers[index];
+    } else if (index != UART_TX || registers[UART_LCR] & UART_LCR_DLAB) {
+        registers[index] = *data;
+    } else {
+        add_to_log(data, 1);
+    }
+}
