@@ -59,7 +59,7 @@ struct result listen_at(struct endpoint endpoint, int *listener, struct error *e
 
 struct result listen_on_path(const char *path, int *listener, struct error *err)
 {
-    struct sockaddr_un address = {AF_UNIX};
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
     AUTO_CLOSE int probe = socket(AF_UNIX, SOCKET_KIND, 0);
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCKET_KIND, 0);
     struct stat status;

@@ -130,6 +130,12 @@ def wrong_directions(uses: list[Use]) -> Iterator[str]:
             yield f"{use.description}, but {used}/ is not below {user}/"
 
 
+def private_headers(uses: list[Use]) -> Iterator[str]:
+    for use in uses:
+        if use.used.name.endswith("_private.h") and use.user.parent != use.used.parent:
+            yield f"{use.description}, which is for the files of its own folder alone"
+
+
 def cycles(uses: list[Use]) -> Iterator[str]:
     """For each folder that is in a cycle, shows the shortest one."""
     edges: dict[pathlib.Path, dict[pathlib.Path, Use]] = collections.defaultdict(dict)
@@ -183,6 +189,7 @@ def faults(build: pathlib.Path) -> Iterator[str]:
     uses = [*(use for file in files for use in includes(file)), *references(build)]
     yield from unknown_folders(build)
     yield from wrong_directions(uses)
+    yield from private_headers(uses)
     yield from cycles(uses)
     yield from wrong_programs(build)
     yield from heavy_netd(build)

@@ -3,7 +3,7 @@
 
 #include "control/handshake.h"
 #include "supervisor/overlay.h"
-#include "supervisor/supervisor.h"
+#include "supervisor/supervisor_private.h"
 
 enum {
     EXIT_TIMEOUT_MS = 2000

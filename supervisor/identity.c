@@ -5,7 +5,7 @@
 
 #include "base/base64.h"
 #include "base/file.h"
-#include "supervisor/supervisor.h"
+#include "supervisor/supervisor_private.h"
 
 #define DAMAGED "%s is damaged; remove its folder to start with a new identity"
 

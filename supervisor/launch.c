@@ -8,7 +8,7 @@
 #include "base/streams.h"
 #include "supervisor/command_line.h"
 #include "supervisor/controller.h"
-#include "supervisor/supervisor.h"
+#include "supervisor/supervisor_private.h"
 #include "supervisor/trust.h"
 
 enum {
@@ -66,7 +66,7 @@ static struct result load(struct supervisor *supervisor, struct error *err)
 
     const struct host_config *config = supervisor->spec->config;
 
-    supervisor->addresses = link_addresses_in(config->stand_ins);
+    supervisor->link.addresses = link_addresses_in(config->stand_ins);
     TRY(trust_load_roots(config->ca_file, &supervisor->roots, err));
     if (!(supervisor->loop = event_base_new()))
         return error_no_memory(err);
@@ -187,11 +187,13 @@ static void prepare_process(void)
 int supervisor_run(const struct launch *launch, control_handler *handle_request)
 {
     CLEANUP(supervisor_free)
-    struct supervisor supervisor = {
-        .launch = launch, .mode = launch->mode, .roots = -1, .detachment = {-1, -1}};
+    struct supervisor supervisor = {.launch = launch,
+                                    .mode = launch->mode,
+                                    .roots = -1,
+                                    .detachment = {.caller = -1, .callers_errors = -1}};
     struct error err;
 
-    memset(supervisor.namespace, -1, sizeof supervisor.namespace);
+    memset(supervisor.link.namespace, -1, sizeof supervisor.link.namespace);
     prepare_process();
     if ((launch->detach && !launch->start_hooks &&
          result_failed(detach_begin(&supervisor.detachment, &err))) ||

@@ -2,7 +2,7 @@
 #include <signal.h>
 
 #include "base/text.h"
-#include "supervisor/supervisor.h"
+#include "supervisor/supervisor_private.h"
 
 enum {
     STOP_GRACE_S = 5,

@@ -1,5 +1,5 @@
 /* Starts netd for the supervisor, and acts on what netd reports. */
-#include "supervisor/supervisor.h"
+#include "supervisor/supervisor_private.h"
 
 static void on_failed(void *supervisor, const struct error *why)
 {
@@ -74,8 +74,8 @@ struct result supervisor_open_log(struct supervisor *supervisor, struct error *e
 struct result supervisor_start_netd(struct supervisor *supervisor, struct error *err)
 {
     const struct netd_start start = {
-        .namespace = supervisor->namespace,
-        .redirects = supervisor->redirects,
+        .namespace = supervisor->link.namespace,
+        .redirects = supervisor->link.redirects,
         .identity_file = supervisor->identity.file,
         .names = supervisor->identity.names,
         .reused_names = supervisor->identity.reused,
@@ -108,5 +108,5 @@ struct netd_client *supervisor_netd(const struct supervisor *supervisor)
 
 struct result supervisor_link_is_up(struct supervisor *supervisor, struct error *err)
 {
-    return netd_set_link(supervisor->netd, supervisor->addresses.lacks_ipv6, err);
+    return netd_set_link(supervisor->netd, supervisor->link.addresses.lacks_ipv6, err);
 }

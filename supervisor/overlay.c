@@ -1,7 +1,7 @@
 /* Replaces an overlay in steps, and undoes the earlier steps if a later one fails. */
 #include "supervisor/overlay.h"
 
-#include "supervisor/supervisor.h"
+#include "supervisor/supervisor_private.h"
 
 struct result overlay_parse(struct span text, json_t **object, struct error *err)
 {

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/paths.h"
-#include "supervisor/supervisor.h"
+#include "supervisor/supervisor_private.h"
 
 struct result supervisor_use_spec(struct supervisor *supervisor, const struct spec *next,
                                   struct error *err)

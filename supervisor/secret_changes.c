@@ -1,5 +1,5 @@
 /* Carries the secret store's changes to the identity folder, the audit log and the gate. */
-#include "supervisor/supervisor.h"
+#include "supervisor/supervisor_private.h"
 
 static void on_changed(void *context, const struct lease *lease, struct reason how,
                        struct gate_ack *ack)

@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 
 #include "supervisor/controller.h"
-#include "supervisor/supervisor.h"
+#include "supervisor/supervisor_private.h"
 
 /* The error is the one that aborted the run. */
 static struct result check_not_aborted(const struct supervisor *supervisor, struct error *err)

@@ -53,8 +53,11 @@ static struct result start_shipper(struct shipping *shipping, size_t sink, struc
 
     const int fds[SHIP_FD_COUNT] = {input, -1, STDERR_FILENO, shipping->run[0]};
 
-    return spawn_start(&(struct spawn){(char *[]){program.text, NULL}, (char *[]){state.text, NULL},
-                                       fds, COUNT_OF(fds), .new_session = true},
+    return spawn_start(&(struct spawn){.argv = (char *[]){program.text, NULL},
+                                       .env = (char *[]){state.text, NULL},
+                                       .fds = fds,
+                                       .fd_count = COUNT_OF(fds),
+                                       .new_session = true},
                        &shipping->shippers[sink], err);
 }
 
@@ -65,7 +68,8 @@ struct result shipping_start(struct shipping *shipping, const struct host_config
 
     if (count == 0)
         return RESULT_OK;
-    *shipping = (struct shipping){config, roots, .follows = follows, .run = {-1, -1}};
+    *shipping =
+        (struct shipping){.config = config, .roots = roots, .follows = follows, .run = {-1, -1}};
     if (!(shipping->shippers = calloc(count, sizeof(pid_t))))
         return error_no_memory(err);
     texts_encode(&shipping->logs, logs);
@@ -125,8 +129,9 @@ bool shipping_finish(struct shipping *shipping, int patience_ms)
         AUTO_CLOSE int process = pidfd_open(shippers[i], 0);
         int left_ms = patience_ms - (int)(clock_ms() - began_ms);
 
-        if (patience_ms >= 0 && TEMP_FAILURE_RETRY(poll(&(struct pollfd){process, POLLIN, 0}, 1,
-                                                        left_ms > 0 ? left_ms : 0)) != 1)
+        if (patience_ms >= 0 &&
+            TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = process, .events = POLLIN, .revents = 0},
+                                    1, left_ms > 0 ? left_ms : 0)) != 1)
             kill(shippers[i], SIGKILL);
 
         int status = spawn_wait(shippers[i]);

@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "console/interrupt.h"
-#include "supervisor/supervisor.h"
+#include "supervisor/supervisor_private.h"
 
 static const int watched[] = {SIGWINCH, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
                               SIGUSR1,  SIGUSR2, SIGTSTP, SIGCONT};

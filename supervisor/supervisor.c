@@ -1,5 +1,5 @@
 /* The parts of a supervisor that modes and the control server may use. */
-#include "supervisor/supervisor.h"
+#include "supervisor/supervisor_private.h"
 
 const struct spec *supervisor_spec(const struct supervisor *supervisor)
 {
@@ -14,6 +14,31 @@ const char *const *supervisor_command(const struct supervisor *supervisor)
 struct event_base *supervisor_loop(const struct supervisor *supervisor)
 {
     return supervisor->loop;
+}
+
+struct sandbox_link *supervisor_link(struct supervisor *supervisor)
+{
+    return &supervisor->link;
+}
+
+struct identity *supervisor_identity(struct supervisor *supervisor)
+{
+    return &supervisor->identity;
+}
+
+const struct authority *supervisor_authority(const struct supervisor *supervisor)
+{
+    return supervisor->authority;
+}
+
+int supervisor_roots(const struct supervisor *supervisor)
+{
+    return supervisor->roots;
+}
+
+time_t supervisor_start_time(const struct supervisor *supervisor)
+{
+    return supervisor->started;
 }
 
 struct arena *supervisor_arena(struct supervisor *supervisor)

@@ -1,4 +1,5 @@
-/* The supervisor owns one run: its spec, its state, its children and its console. */
+/* The supervisor owns one run: its spec, its state, its children and its console. Modes and
+ * request handlers reach it only through these functions. */
 #pragma once
 
 #include "base/child.h"
@@ -7,49 +8,21 @@
 #include "ipc/stand_ins.h"
 #include "netd/kernel/namespace.h"
 #include "netd/kernel/routes.h"
-#include "supervisor/detach.h"
 #include "supervisor/identity.h"
 #include "supervisor/mode.h"
 #include "supervisor/network/netd_client.h"
-#include "supervisor/outcome.h"
 #include "supervisor/secrets/store.h"
-#include "supervisor/shipping.h"
 #include "supervisor/spec.h"
 #include "supervisor/state.h"
 #include "vault/authority.h"
 
-struct supervisor {
-    const struct launch *launch;
-    const struct mode *mode;
-    struct arena arena;
-    const struct spec *spec;       /* the latest revision */
-    const struct spec *first_spec; /* which the later revisions borrow from */
-    const char *const *command;
-    time_t started;
-    struct secret_store *secrets;
-    struct authority *authority;
-    struct identity identity;
-    int roots; /* a memfd with the system's and upstream.ca_file, in PEM */
+struct supervisor;
+
+/* The network between the sandbox and the gate. The mode sets it up, in `open` and `prepare`. */
+struct sandbox_link {
     struct link_addresses addresses;
     int namespace[NAMESPACE_FD_COUNT];
     const uint16_t *redirects; /* a sidecar's: the port of each of the gate's listeners */
-
-    struct event_base *loop;
-    struct netd_client *netd;
-    unsigned gate_drained_s;
-    struct shipping shipping;
-    struct control_server *control;
-    struct controller *controller; /* or NULL */
-    struct console *console;
-    struct event *state_timer; /* limits the time in the current state */
-    struct gate_ack gate_stopped;
-    struct event *time_limit;
-    struct detachment detachment;
-    void *mode_state;     /* only the mode knows its type */
-    struct child process; /* stands for the sandbox, unless that is another runner's */
-
-    enum run_state state;
-    struct run_outcome outcome;
 };
 
 /* launch.c */
@@ -63,6 +36,14 @@ const struct spec *supervisor_spec(const struct supervisor *supervisor);
 /* Once the mode is prepared. It has placeholders in place of real values. */
 const char *const *supervisor_command(const struct supervisor *supervisor);
 struct event_base *supervisor_loop(const struct supervisor *supervisor);
+struct sandbox_link *supervisor_link(struct supervisor *supervisor);
+/* A mode may open it, if the user named none, and may add keys to its `kept`. */
+struct identity *supervisor_identity(struct supervisor *supervisor);
+/* The CA that signs the gate's certificates. It exists by the time of the mode's `start`. */
+const struct authority *supervisor_authority(const struct supervisor *supervisor);
+/* A memfd with the system's root certificates and those of upstream.ca_file, in PEM. */
+int supervisor_roots(const struct supervisor *supervisor);
+time_t supervisor_start_time(const struct supervisor *supervisor);
 /* For what must last until the run ends. */
 struct arena *supervisor_arena(struct supervisor *supervisor);
 /* Tells the caller of `--detach` that the sandbox has started. Does nothing a second time, or for a
@@ -80,23 +61,12 @@ MUST_USE struct result supervisor_copy(struct supervisor *supervisor, struct con
 /* As notice(), also while the user's terminal is raw. */
 void supervisor_notice(const struct supervisor *supervisor, const char *text);
 
-/* serve.c */
-/* Runs the loop until the sandbox has ended and the gate has written its last records. A failure
- * is left in the run's outcome. */
-void supervisor_serve(struct supervisor *supervisor);
-
 /* signals.c */
-/* NULL without memory. */
-struct signal_watch *signal_watch_new(struct supervisor *supervisor);
-void signal_watch_free(struct signal_watch *watch);
 /* The sandbox's command has been stopped by a signal, as by Ctrl-Z. Stops this process with it, and
  * returns once both go on. */
 void supervisor_suspend(struct supervisor *supervisor);
 
 /* lifecycle.c */
-/* Moves to the next state and acts on it. Returns false if this state does not take the event. */
-bool lifecycle_advance(struct supervisor *supervisor, enum run_event event);
-MUST_USE struct result lifecycle_start_timers(struct supervisor *supervisor, struct error *err);
 enum run_state supervisor_state(const struct supervisor *supervisor);
 /* Takes over the process that stands for the sandbox. SIGKILL must end the whole sandbox. */
 MUST_USE struct result supervisor_adopt(struct supervisor *supervisor, struct child *process,
@@ -114,8 +84,6 @@ bool supervisor_has_failed(const struct supervisor *supervisor);
 void supervisor_lose_data(struct supervisor *supervisor, const struct error *why);
 /* As supervisor_fail(), and this also cuts the sandbox off and kills it. */
 void supervisor_abort(struct supervisor *supervisor, const struct error *why);
-/* The gate needs longer to stop. */
-void supervisor_extend_gate_stop(struct supervisor *supervisor);
 /* Stops the sandbox with the status 124. */
 void supervisor_time_out(struct supervisor *supervisor, enum finding_kind kind, uint32_t seconds);
 /* Tells the log and the user that the sandbox has hit a limit of its machine's. */
@@ -124,10 +92,7 @@ void supervisor_limit_hit(struct supervisor *supervisor, enum finding_kind kind,
 /* Writes the records so far. After a failure nothing may be let out. */
 bool supervisor_flush(struct supervisor *supervisor);
 
-/* netd_hooks.c: the three steps of netd's start, in this order. */
-MUST_USE struct result supervisor_open_log(struct supervisor *supervisor, struct error *err);
-MUST_USE struct result supervisor_start_netd(struct supervisor *supervisor, struct error *err);
-MUST_USE struct result supervisor_open_network(struct supervisor *supervisor, struct error *err);
+/* netd_hooks.c */
 struct netd_client *supervisor_netd(const struct supervisor *supervisor);
 /* A mode calls it once the link has its addresses, and before the sandbox can use it. */
 MUST_USE struct result supervisor_link_is_up(struct supervisor *supervisor, struct error *err);
@@ -147,7 +112,6 @@ MUST_USE struct result supervisor_use_spec(struct supervisor *supervisor, const 
 void supervisor_record_refusal(struct supervisor *supervisor, const struct error *refusal);
 
 /* secret_changes.c */
-MUST_USE struct result supervisor_open_secrets(struct supervisor *supervisor, struct error *err);
 struct secret_store *supervisor_secrets(const struct supervisor *supervisor);
 /* For masking. Only the store changes them. */
 const struct leases *supervisor_leases(const struct supervisor *supervisor);

@@ -27,13 +27,16 @@ static bool find_user(struct span wanted, struct span passwd, struct arena *aren
     uint64_t number = 0;
     bool is_number = as_number(wanted, &number);
 
-    *account = (struct account){(uid_t)number, 0, NULL, number ? "/" : "/root"};
+    *account = (struct account){
+        .user = (uid_t)number, .group = 0, .name = NULL, .home = number ? "/" : "/root"};
     for (const struct passwd *entry; file && (entry = fgetpwent(file));) {
         if (is_number ? entry->pw_uid != number : !span_is(wanted, entry->pw_name))
             continue;
-        *account = (struct account){entry->pw_uid, entry->pw_gid,
-                                    arena_printf(arena, "%s", entry->pw_name),
-                                    arena_printf(arena, "%s", entry->pw_dir ? entry->pw_dir : "/")};
+        *account = (struct account){
+            .user = entry->pw_uid,
+            .group = entry->pw_gid,
+            .name = arena_printf(arena, "%s", entry->pw_name),
+            .home = arena_printf(arena, "%s", entry->pw_dir ? entry->pw_dir : "/")};
         return true;
     }
     return is_number;

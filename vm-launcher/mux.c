@@ -35,7 +35,7 @@ struct job *mux_add_job(struct mux *mux, uint32_t id)
     return job;
 }
 
-static void close_stream(struct stream *stream)
+static void close_stream(struct job_stream *stream)
 {
     fd_close(&stream->fd);
     queue_clear(&stream->pending);
@@ -53,7 +53,8 @@ void mux_remove_job(struct mux *mux, struct job *job)
 static void send_frame(struct mux *mux, enum frame_type type, uint32_t job, size_t stream,
                        struct span data)
 {
-    const struct frame_header header = {type, (uint8_t)stream, (uint16_t)data.len, job};
+    const struct frame_header header = {
+        .type = type, .stream = (uint8_t)stream, .len = (uint16_t)data.len, .job = job};
 
     queue_add(&mux->outgoing, span_bytes(&header, sizeof header));
     queue_add(&mux->outgoing, data);
@@ -74,7 +75,8 @@ static void give_up(struct mux *mux, struct job *job, size_t index)
 void mux_open_stream(struct mux *mux, struct job *job, enum stream_index index, int fd,
                      bool is_source)
 {
-    job->streams[index] = (struct stream){fd, is_source, is_source ? STREAM_WINDOW : 0};
+    job->streams[index] = (struct job_stream){
+        .fd = fd, .is_source = is_source, .credit = is_source ? STREAM_WINDOW : 0};
     if (fd < 0)
         give_up(mux, job, index);
 }
@@ -96,7 +98,7 @@ static bool has_room(const struct mux *mux)
 
 static void serve_source(struct mux *mux, struct job *job, size_t index)
 {
-    struct stream *stream = &job->streams[index];
+    struct job_stream *stream = &job->streams[index];
     char bytes[FRAME_DATA_MAX];
     ssize_t len =
         read(stream->fd, bytes, stream->credit < sizeof bytes ? stream->credit : sizeof bytes);
@@ -118,7 +120,7 @@ static void serve_source(struct mux *mux, struct job *job, size_t index)
 
 static void serve_sink(struct mux *mux, struct job *job, size_t index)
 {
-    struct stream *stream = &job->streams[index];
+    struct job_stream *stream = &job->streams[index];
     ssize_t len = stream->pending.len ? write_queue(stream->fd, &stream->pending) : 0;
 
     if ((len < 0 && errno != EAGAIN) || stream->pending.failed) {
@@ -136,7 +138,7 @@ static void serve_sink(struct mux *mux, struct job *job, size_t index)
 /* Returns false if the stream has something to do that it need not wait for. */
 static bool prepare_stream(struct mux *mux, struct job *job, size_t index, size_t *count)
 {
-    struct stream *stream = &job->streams[index];
+    struct job_stream *stream = &job->streams[index];
     bool may_read = stream->is_source && stream->credit && has_room(mux);
 
     stream->watch = NULL;
@@ -149,7 +151,7 @@ static bool prepare_stream(struct mux *mux, struct job *job, size_t index, size_
     }
     if (may_read || stream->pending.len) {
         stream->watch = &mux->watched[(*count)++];
-        *stream->watch = (struct pollfd){stream->fd, may_read ? POLLIN : POLLOUT};
+        *stream->watch = (struct pollfd){.fd = stream->fd, .events = may_read ? POLLIN : POLLOUT};
     }
     return !(may_read && stream->last_bytes);
 }
@@ -157,7 +159,7 @@ static bool prepare_stream(struct mux *mux, struct job *job, size_t index, size_
 static bool take_stream_frame(struct mux *mux, const struct frame_header *header, struct span data)
 {
     struct job *job = mux_find_job(mux, header->job);
-    struct stream *stream =
+    struct job_stream *stream =
         job && header->stream < STREAM_COUNT ? &job->streams[header->stream] : NULL;
     uint32_t credit;
 
@@ -218,7 +220,7 @@ static enum mux_state take_frames(struct mux *mux)
 
 static void serve_stream(struct mux *mux, struct job *job, size_t index)
 {
-    const struct stream *stream = &job->streams[index];
+    const struct job_stream *stream = &job->streams[index];
 
     if (!stream->watch || !(stream->watch->revents || stream->last_bytes))
         return;
@@ -240,9 +242,10 @@ enum mux_state mux_turn(struct mux *mux, struct pollfd *own, size_t own_count, i
         for (size_t i = 0; i < STREAM_COUNT; i++)
             if (!prepare_stream(mux, job, i, &count))
                 timeout_ms = 0;
-    *channel = (struct pollfd){mux->channel, mux->outgoing.len ? POLLIN | POLLOUT : POLLIN};
+    *channel = (struct pollfd){.fd = mux->channel,
+                               .events = mux->outgoing.len ? POLLIN | POLLOUT : POLLIN};
     for (size_t i = 0; i < own_count; i++)
-        mux->watched[i] = (struct pollfd){own[i].fd, own[i].events};
+        mux->watched[i] = (struct pollfd){.fd = own[i].fd, .events = own[i].events};
     poll(mux->watched, count, timeout_ms);
     for (size_t i = 0; i < own_count; i++)
         own[i].revents = mux->watched[i].revents;

@@ -14,7 +14,7 @@ enum {
     JOB_RUNNING = -1,
 };
 
-struct stream {
+struct job_stream {
     int fd; /* -1 once it is over */
     bool is_source;
     uint32_t credit;      /* a source may send this much; a sink has room that it has not told of */
@@ -28,7 +28,7 @@ struct stream {
 struct job {
     LIST_ENTRY(job) link;
     uint32_t id;
-    struct stream streams[STREAM_COUNT];
+    struct job_stream streams[STREAM_COUNT];
     int status;
     /* The guest's. */
     pid_t pid;

@@ -89,7 +89,7 @@ static struct result make_plan(const struct vm_boot *boot, int *fd, struct error
 /* virtiofsd takes only a listening socket. We connect to it, and remove its name at once. */
 static struct result connect_pair(int *listener, int *client, struct error *err)
 {
-    struct sockaddr_un address = {AF_UNIX};
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
     struct path path;
 
     TRY(folder_ensure(FOLDER_STATE, DISKS_FOLDER, &path, err));

@@ -60,7 +60,8 @@ static void relay(struct exchange *exchange, enum relay_stage stage)
         result_failed(fd_write_all(FRONT_FD_RELAY, buffer_span(&bytes))))
         _exit(EXIT_KEYWEIR_FAILED);
     receive(&bytes, RELAY_LENGTH_WIDTH);
-    receive(&bytes, cursor_number(&(struct cursor){buffer_span(&bytes)}, RELAY_LENGTH_WIDTH));
+    receive(&bytes,
+            cursor_number(&(struct cursor){.rest = buffer_span(&bytes)}, RELAY_LENGTH_WIDTH));
 
     struct cursor answer = cursor_over(buffer_span(&bytes));
     enum http_status status = cursor_number(&answer, RELAY_STATUS_WIDTH);
@@ -93,10 +94,11 @@ static struct result run(struct error *err)
 
     signal(SIGPIPE, SIG_IGN);
 #ifndef KEYWEIR_SANITIZE /* the sanitizer's shadow memory would count */
-    setrlimit(RLIMIT_DATA, &(struct rlimit){MEMORY_MAX, MEMORY_MAX});
+    setrlimit(RLIMIT_DATA, &(struct rlimit){.rlim_cur = MEMORY_MAX, .rlim_max = MEMORY_MAX});
 #endif
     if (!loop ||
-        !server_new(loop, FRONT_FD_LISTENER, false, (struct server_handlers){admit, serve, refuse}))
+        !server_new(loop, FRONT_FD_LISTENER, false,
+                    (struct server_handlers){.admit = admit, .serve = serve, .refuse = refuse}))
         return error_set(err, "cannot serve; only 'keyweir sidecar' starts this program");
     TRY(lockdown_drop_capabilities(err));
     TRY(lockdown_hide_memory(err));

@@ -31,9 +31,10 @@ static bool is_waited_for(const struct client *client)
 void client_enter(struct client *client, enum stage stage)
 {
     client->stage = stage;
-    bufferevent_set_timeouts(client->wire,
-                             is_waited_for(client) ? NULL : &(struct timeval){SILENCE_MAX_S, 0},
-                             &(struct timeval){STALL_MAX_S, 0});
+    bufferevent_set_timeouts(
+        client->wire,
+        is_waited_for(client) ? NULL : &(struct timeval){.tv_sec = SILENCE_MAX_S, .tv_usec = 0},
+        &(struct timeval){.tv_sec = STALL_MAX_S, .tv_usec = 0});
 }
 
 static void end_exchange(struct client *client)
@@ -147,11 +148,12 @@ static void on_client(evutil_socket_t listener, short what, void *context)
     if (fd < 0 || !client || (server->count >= SERVER_CONNECTIONS_MAX && !make_room(server)))
         return;
     endpoint_from_socket(&address.any, &peer);
-    *client = (struct client){{.peer = peer.address,
-                               .is_own_user = server->is_unix && is_own_user(fd, listener),
-                               .spool = -1},
-                              server,
-                              &server->handlers};
+    *client =
+        (struct client){.exchange = {.peer = peer.address,
+                                     .is_own_user = server->is_unix && is_own_user(fd, listener),
+                                     .spool = -1},
+                        .server = server,
+                        .handlers = &server->handlers};
     client->wire = server->handlers.secure
                        ? server->handlers.secure(server->loop, fd, server->handlers.context)
                        : bufferevent_socket_new(server->loop, fd, BEV_OPT_CLOSE_ON_FREE);
@@ -174,8 +176,11 @@ struct server *server_new(struct event_base *loop, int listener, bool is_unix,
 
     if (!server)
         return NULL;
-    *server = (struct server){loop, handlers, is_unix,
-                              event_new(loop, listener, EV_READ | EV_PERSIST, on_client, server)};
+    *server = (struct server){
+        .loop = loop,
+        .handlers = handlers,
+        .is_unix = is_unix,
+        .accepting = event_new(loop, listener, EV_READ | EV_PERSIST, on_client, server)};
     TAILQ_INIT(&server->clients);
     if (!server->accepting || event_add(server->accepting, NULL) < 0)
         server_free(MOVE(server));

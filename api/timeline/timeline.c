@@ -83,7 +83,7 @@ struct result timeline_serve(const char *listen, const struct log_query *query,
 {
     OWNED(event_base_free) struct event_base *loop = event_base_new();
     CLEANUP(buffer_free) struct buffer trial = {0};
-    struct timeline timeline = {query, keys};
+    struct timeline timeline = {.query = query, .keys = keys};
     struct endpoint endpoint = {0};
     int listener;
 
@@ -94,8 +94,12 @@ struct result timeline_serve(const char *listen, const struct log_query *query,
     signal(SIGPIPE, SIG_IGN);
 
     OWNED(server_free)
-    struct server *server = server_new(
-        loop, listener, false, (struct server_handlers){admit, serve, refuse, NULL, &timeline});
+    struct server *server = server_new(loop, listener, false,
+                                       (struct server_handlers){.admit = admit,
+                                                                .serve = serve,
+                                                                .refuse = refuse,
+                                                                .secure = NULL,
+                                                                .context = &timeline});
     OWNED(event_free) struct event *interrupt = evsignal_new(loop, SIGINT, on_signal, loop);
     OWNED(event_free) struct event *terminate = evsignal_new(loop, SIGTERM, on_signal, loop);
 

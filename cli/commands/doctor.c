@@ -190,9 +190,10 @@ static void check_network(struct checkup *checkup)
 
 static void check_engine(struct checkup *checkup)
 {
-    static const struct needed_program qemu = {"qemu-system-x86_64",
-                                               "to run a microVM without KVM",
-                                               {"qemu-system-x86", NULL, "qemu-system-x86-core"}};
+    static const struct needed_program qemu = {
+        .name = "qemu-system-x86_64",
+        .purpose = "to run a microVM without KVM",
+        .packages = {"qemu-system-x86", NULL, "qemu-system-x86-core"}};
     AUTO_CLOSE int kvm = -1;
     const char *obstacle = vm_open_kvm(&kvm);
 
@@ -203,14 +204,16 @@ static void check_engine(struct checkup *checkup)
 static void check_kernel(struct checkup *checkup)
 {
     static const struct needed_program tools[] = {
-        {"make", "to build the guest's kernel", {"make"}},
-        {"gcc",
-         "to build the guest's kernel",
-         {"build-essential libelf-dev", NULL, "gcc elfutils-libelf-devel"}},
-        {"flex", "to build the guest's kernel", {"flex"}},
-        {"bison", "to build the guest's kernel", {"bison"}},
-        {"bc", "to build the guest's kernel", {"bc"}},
-        {"xz", "to build the guest's kernel", {"xz-utils", NULL, "xz"}},
+        {.name = "make", .purpose = "to build the guest's kernel", .packages = {"make"}},
+        {.name = "gcc",
+         .purpose = "to build the guest's kernel",
+         .packages = {"build-essential libelf-dev", NULL, "gcc elfutils-libelf-devel"}},
+        {.name = "flex", .purpose = "to build the guest's kernel", .packages = {"flex"}},
+        {.name = "bison", .purpose = "to build the guest's kernel", .packages = {"bison"}},
+        {.name = "bc", .purpose = "to build the guest's kernel", .packages = {"bc"}},
+        {.name = "xz",
+         .purpose = "to build the guest's kernel",
+         .packages = {"xz-utils", NULL, "xz"}},
     };
     AUTO_FREE char *source = NULL;
     struct path installed;
@@ -234,17 +237,17 @@ int command_doctor(int argc, char **argv)
                  "is\nmissing. Exits with 1 if anything is.",
     };
     static const struct needed_program programs[] = {
-        {"skopeo", "to pull images", {"skopeo"}},
-        {"mke2fs", "to make a guest's disk", {"e2fsprogs"}},
-        {"virtiofsd",
-         "for volumes",
-         {"virtiofsd  # on Debian 12: qemu-system-common",
-          "virtiofsd  # before 24.04: qemu-system-common", "virtiofsd"}},
-        {"tar", "for images and disks", {"tar"}},
-        {"gzip", "for images", {"gzip"}},
+        {.name = "skopeo", .purpose = "to pull images", .packages = {"skopeo"}},
+        {.name = "mke2fs", .purpose = "to make a guest's disk", .packages = {"e2fsprogs"}},
+        {.name = "virtiofsd",
+         .purpose = "for volumes",
+         .packages = {"virtiofsd  # on Debian 12: qemu-system-common",
+                      "virtiofsd  # before 24.04: qemu-system-common", "virtiofsd"}},
+        {.name = "tar", .purpose = "for images and disks", .packages = {"tar"}},
+        {.name = "gzip", .purpose = "for images", .packages = {"gzip"}},
     };
     CLEANUP(arguments_free) struct arguments arguments = {0};
-    struct checkup checkup = {find_system()};
+    struct checkup checkup = {.system = find_system()};
     struct error err;
 
     if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)))

@@ -62,12 +62,13 @@ struct result export_files(struct supervisor *supervisor, bool for_shell,
     TRY(folder_make(given.text, 0755, err));
     if (!realpath(given.text, folder->text))
         return error_errno(err, "cannot open %s", given.text);
-    if (supervisor->identity.file && realpath(supervisor->identity.file, given.text) &&
+    if (supervisor_identity(supervisor)->file &&
+        realpath(supervisor_identity(supervisor)->file, given.text) &&
         path_within(given.text, folder->text))
         return error_usage(err, "the identity holds the CA's key, and the sandbox sees the export "
                                 "folder; keep them apart");
-    fd_add_content(supervisor->roots, &bundle);
-    authority_add_certificate(supervisor->authority, &bundle);
+    fd_add_content(supervisor_roots(supervisor), &bundle);
+    authority_add_certificate(supervisor_authority(supervisor), &bundle);
     TRY(environment_make(supervisor, NULL,
                          arena_printf(supervisor_arena(supervisor), "%s/ca.pem", folder->text),
                          &env, err));

@@ -106,6 +106,7 @@ struct result handle_status(struct supervisor *supervisor, struct control_caller
     CLEANUP(arena_free) struct arena arena = {0};
     struct audit_counts counts = netd_counts(supervisor_netd(supervisor));
     const struct spec *spec = supervisor_spec(supervisor);
+    const time_t start_time = supervisor_start_time(supervisor);
     char started[sizeof "2000-01-01T00:00:00Z"];
     union control_reply reply = {.status = {
                                      .id = spec->id,
@@ -120,8 +121,7 @@ struct result handle_status(struct supervisor *supervisor, struct control_caller
                                  }};
 
     (void)request;
-    strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ",
-             gmtime_r(&supervisor->started, &(struct tm){0}));
+    strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&start_time, &(struct tm){0}));
     add_labels(spec->labels, &reply.status, &arena);
     supervisor_describe_mode(supervisor, &reply.status);
     add_secrets(supervisor, &reply.status, &arena);

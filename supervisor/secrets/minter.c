@@ -211,7 +211,8 @@ static void ask_in_turn(evutil_socket_t fd, short what, void *context)
     else if (!must_wait)
         ask_source(minter);
     else if (clock_ms() >= minter->turn_deadline_ms ||
-             event_add(minter->turn_timer, &(struct timeval){0, TURN_RETRY_MS * 1000L}) < 0)
+             event_add(minter->turn_timer,
+                       &(struct timeval){.tv_sec = 0, .tv_usec = TURN_RETRY_MS * 1000L}) < 0)
         fail(minter, "another process keeps the lock on ", span_of(entry->refresh_token.location));
 }
 

@@ -70,6 +70,10 @@ FAULTS = {
         {"base/up.h": '#include "../supervisor/state.h"\n'},
         "supervisor/ is not below base/",
     ),
+    "private header": (
+        {"base/a_private.h": "", "dns/spy.h": '#include "base/a_private.h"\n'},
+        "dns/spy.h:1 includes base/a_private.h, which is for the files of its own folder alone",
+    ),
     "unlisted folder": ({"newcomer/new.c": "int new;\n"}, "newcomer/ has no place"),
     "cycle of includes": (
         {"base/a.h": '#include "base/in/b.h"\n', "base/in/b.h": '#include "base/pair.h"\n'},

@@ -28,7 +28,7 @@ enum {
 };
 
 /* As a driver would, so that the input starts from a device that works. */
-static void set_up(struct device *device, uint32_t features)
+static void set_up(struct virtio_device *device, uint32_t features)
 {
     device_write(device, VIRTIO_MMIO_DRIVER_FEATURES, features);
     for (uint32_t ring = 0; ring < device->kind->ring_count; ring++) {
@@ -42,7 +42,7 @@ static void set_up(struct device *device, uint32_t features)
     device_write(device, VIRTIO_MMIO_STATUS, VIRTIO_CONFIG_S_DRIVER_OK);
 }
 
-static void act(struct cursor *in, struct device *device, char *memory)
+static void act(struct cursor *in, struct virtio_device *device, char *memory)
 {
     enum guest_action action = cursor_u8(in) % ACTION_COUNT;
     char *ring = memory + (size_t)(cursor_u8(in) % DEVICE_RINGS_MAX) * RING_SPACING;
@@ -87,11 +87,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             write(ends[1], bytes, MEMORY_SIZE) > 0);
 
     const struct guest_memory memory = {.bytes = bytes, .size = MEMORY_SIZE, .fd = disk};
-    struct device device = {.kind = kind,
-                            .fd = kind->id == virtio_image.id ? disk : ends[0],
-                            .interrupt = bell,
-                            .rate = 0,
-                            .ring_bells = {bell, bell}};
+    struct virtio_device device = {.kind = kind,
+                                   .fd = kind->id == virtio_image.id ? disk : ends[0],
+                                   .interrupt = bell,
+                                   .rate = 0,
+                                   .ring_bells = {bell, bell}};
 
     /* Opening the network device fails without a TAP, but its rings can still be served. */
     device_open(&device, &memory, window);

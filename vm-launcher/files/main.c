@@ -54,7 +54,7 @@ static struct result add_volume(struct share *share, size_t index, struct jail *
                                 bool *has_owner, struct error *err)
 {
     const struct shared_volume *volume = &share->plan.volumes[index];
-    struct open_how how = {O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
     AUTO_CLOSE int source = (int)syscall(SYS_openat2, AT_FDCWD, volume->source, &how, sizeof how);
     bool is_read_only = volume->is_read_only;
     struct stat status;
@@ -148,7 +148,8 @@ static struct result become_server(struct share *share, int parent, struct error
 
     /* virtiofsd holds a descriptor for each file that the guest knows of. */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+        setrlimit(RLIMIT_NOFILE,
+                  &(struct rlimit){.rlim_cur = files.rlim_max, .rlim_max = files.rlim_max});
     if ((geteuid() == 0 && setgroups(0, NULL) < 0 && errno != EPERM) ||
         setgid(share->host_group) < 0 || setuid(share->host_user) < 0 ||
         prctl(PR_SET_DUMPABLE, 1) < 0 || unshare(CLONE_NEWUSER) < 0)

@@ -21,8 +21,8 @@ struct result leftovers_watch(int *events, struct error *err)
 
 void leftovers_add(int *fd)
 {
-    if (*fd >= 0 &&
-        epoll_ctl(watcher, EPOLL_CTL_ADD, *fd, &(struct epoll_event){EPOLLIN, {.fd = *fd}}) == 0)
+    if (*fd >= 0 && epoll_ctl(watcher, EPOLL_CTL_ADD, *fd,
+                              &(struct epoll_event){.events = EPOLLIN, .data = {.fd = *fd}}) == 0)
         *fd = -1;
     fd_close(fd);
 }

@@ -19,7 +19,7 @@ static _Noreturn void idle_until_ended(pid_t command)
     close_range(0, ~0U, 0);
     prctl(PR_SET_NAME, "job-control");
 
-    struct pollfd ended = {pidfd_open(command, 0), POLLIN};
+    struct pollfd ended = {.fd = pidfd_open(command, 0), .events = POLLIN};
 
     if (ended.fd >= 0)
         TEMP_FAILURE_RETRY(poll(&ended, 1, -1));

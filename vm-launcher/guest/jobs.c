@@ -313,8 +313,9 @@ struct result jobs_serve(struct mux *mux, const struct guest_plan *plan,
     has_volumes = storage->share >= 0;
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){OPEN_FILES, OPEN_FILES});
-    own[OWN_SIGNALS] = (struct pollfd){signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), POLLIN};
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){.rlim_cur = OPEN_FILES, .rlim_max = OPEN_FILES});
+    own[OWN_SIGNALS] =
+        (struct pollfd){.fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), .events = POLLIN};
     own[OWN_PROGRAMS].events = own[OWN_LEFTOVERS].events = own[OWN_STORAGE].events = POLLIN;
     TRY(storage_watch(plan, storage, &own[OWN_STORAGE].fd, err));
     TRY(leftovers_watch(&own[OWN_LEFTOVERS].fd, err));

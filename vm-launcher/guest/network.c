@@ -27,14 +27,14 @@ static struct sockaddr ipv4_socket_address(struct address address)
 {
     union socket_address converted;
 
-    endpoint_to_socket((struct endpoint){address}, &converted);
+    endpoint_to_socket((struct endpoint){.address = address}, &converted);
     return converted.any;
 }
 
 static bool set_up_ipv4(int fd, struct prefix own, struct address gateway)
 {
     uint32_t mask = htonl(UINT32_MAX << (ADDRESS_BITS - own.bits));
-    struct sockaddr any = {AF_INET};
+    struct sockaddr any = {.sa_family = AF_INET};
     struct rtentry route = {.rt_dst = any,
                             .rt_genmask = any,
                             .rt_gateway = ipv4_socket_address(gateway),
@@ -87,10 +87,11 @@ int network_connect(const struct guest_settings *settings, uint16_t port)
 
     for (size_t i = 0; i < COUNT_OF(addresses); i++) {
         union socket_address server;
-        socklen_t len = endpoint_to_socket((struct endpoint){addresses[i], port}, &server);
+        socklen_t len =
+            endpoint_to_socket((struct endpoint){.address = addresses[i], .port = port}, &server);
         AUTO_CLOSE int fd =
             socket(server.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        struct pollfd outcome = {fd, POLLOUT};
+        struct pollfd outcome = {.fd = fd, .events = POLLOUT};
 
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
         /* Within one machine a refusal comes at once. Silence is a server with a full backlog. */

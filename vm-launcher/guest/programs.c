@@ -24,14 +24,16 @@ static const struct guest_plan *boot_plan;
 
 struct result programs_watch(const struct guest_plan *plan, int *events, struct error *err)
 {
-    const struct sockaddr_nl group = {AF_NETLINK, .nl_groups = CN_IDX_PROC};
+    const struct sockaddr_nl group = {.nl_family = AF_NETLINK, .nl_groups = CN_IDX_PROC};
     const uint32_t operation = PROC_CN_MCAST_LISTEN;
     struct iovec request[] = {
-        {&(struct nlmsghdr){PAYLOAD_OFFSET + sizeof operation, NLMSG_DONE},
-         sizeof(struct nlmsghdr)},
-        {&(struct cn_msg){{CN_IDX_PROC, CN_VAL_PROC}, .len = sizeof operation},
-         sizeof(struct cn_msg)},
-        {(void *)&operation, sizeof operation},
+        {.iov_base = &(struct nlmsghdr){.nlmsg_len = PAYLOAD_OFFSET + sizeof operation,
+                                        .nlmsg_type = NLMSG_DONE},
+         .iov_len = sizeof(struct nlmsghdr)},
+        {.iov_base = &(struct cn_msg){.id = {.idx = CN_IDX_PROC, .val = CN_VAL_PROC},
+                                      .len = sizeof operation},
+         .iov_len = sizeof(struct cn_msg)},
+        {.iov_base = (void *)&operation, .iov_len = sizeof operation},
     };
 
     boot_plan = plan;

@@ -31,9 +31,9 @@ static struct {
     int fd;
     uint64_t last;
 } counters[COUNTER_COUNT] = {
-    [COUNTER_KILLS] = {GROUP "/memory.events", "oom_kill"},
-    [COUNTER_REFUSED_FORKS] = {GROUP "/pids.events", "max"},
-    [COUNTER_CPU] = {GROUP "/cpu.stat", "usage_usec"},
+    [COUNTER_KILLS] = {.path = GROUP "/memory.events", .key = "oom_kill"},
+    [COUNTER_REFUSED_FORKS] = {.path = GROUP "/pids.events", .key = "max"},
+    [COUNTER_CPU] = {.path = GROUP "/cpu.stat", .key = "usage_usec"},
 };
 static int members;
 static int disk_folder;

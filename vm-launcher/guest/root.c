@@ -25,12 +25,23 @@ struct mount_point {
 };
 
 static const struct mount_point system_mounts[] = {
-    {"proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC},
-    {"sys", "/sys", "sysfs", MS_NOSUID | MS_NODEV | MS_NOEXEC},
-    {"cgroup", "/sys/fs/cgroup", "cgroup2", MS_NOSUID | MS_NODEV | MS_NOEXEC, "favordynmods"},
-    {"dev", "/dev", "devtmpfs", MS_NOSUID},
-    {"pts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"},
-    {"shm", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV},
+    {.source = "proc",
+     .target = "/proc",
+     .type = "proc",
+     .flags = MS_NOSUID | MS_NODEV | MS_NOEXEC},
+    {.source = "sys", .target = "/sys", .type = "sysfs", .flags = MS_NOSUID | MS_NODEV | MS_NOEXEC},
+    {.source = "cgroup",
+     .target = "/sys/fs/cgroup",
+     .type = "cgroup2",
+     .flags = MS_NOSUID | MS_NODEV | MS_NOEXEC,
+     .options = "favordynmods"},
+    {.source = "dev", .target = "/dev", .type = "devtmpfs", .flags = MS_NOSUID},
+    {.source = "pts",
+     .target = "/dev/pts",
+     .type = "devpts",
+     .flags = MS_NOSUID | MS_NOEXEC,
+     .options = "gid=5,mode=620,ptmxmode=666"},
+    {.source = "shm", .target = "/dev/shm", .type = "tmpfs", .flags = MS_NOSUID | MS_NODEV},
 };
 
 static struct result mount_all(const struct mount_point *points, size_t count, struct error *err)
@@ -53,10 +64,17 @@ static struct result mount_disks(const struct guest_plan *plan, struct error *er
 
     const char *disk = is_first_the_image ? "/dev/vdb" : "/dev/vda";
     const struct mount_point disks[] = {
-        {is_first_the_image ? "/dev/vda" : "/dev/vdb", "/image", "erofs", MS_RDONLY},
-        {disk, "/disk", "ext4", 0,
-         plan->settings.is_disk_kept ? "noinit_itable,no_prefetch_block_bitmaps,commit=1"
-                                     : "noinit_itable,no_prefetch_block_bitmaps,nobarrier"},
+        {.source = is_first_the_image ? "/dev/vda" : "/dev/vdb",
+         .target = "/image",
+         .type = "erofs",
+         .flags = MS_RDONLY},
+        {.source = disk,
+         .target = "/disk",
+         .type = "ext4",
+         .flags = 0,
+         .options = plan->settings.is_disk_kept
+                        ? "noinit_itable,no_prefetch_block_bitmaps,commit=1"
+                        : "noinit_itable,no_prefetch_block_bitmaps,nobarrier"},
     };
 
     TRY(mount_all(disks, COUNT_OF(disks), err));
@@ -76,8 +94,11 @@ static struct result mount_disks(const struct guest_plan *plan, struct error *er
 static struct result enter_image(const struct guest_plan *plan, int *disk, struct error *err)
 {
     static const struct mount_point overlay = {
-        "root", "/root", "overlay", 0,
-        "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on"};
+        .source = "root",
+        .target = "/root",
+        .type = "overlay",
+        .flags = 0,
+        .options = "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on"};
 
     TRY(mount_disks(plan, err));
     mkdir("/disk/upper", 0755);
@@ -117,7 +138,8 @@ static struct result mount_volumes(const struct guest_plan *plan, int *share, st
 
     if (left == 0)
         return RESULT_OK;
-    TRY(mount_all(&(struct mount_point){VOLUMES_TAG, SHARE, "virtiofs"}, 1, err));
+    TRY(mount_all(&(struct mount_point){.source = VOLUMES_TAG, .target = SHARE, .type = "virtiofs"},
+                  1, err));
     /* The volumes borrow this mount's means of writing pages back, which the kernel takes away with
      * its last user. A write through a mapping would then hang, or never reach the host. */
     if ((*share = open(SHARE, O_RDONLY | O_CLOEXEC)) < 0)

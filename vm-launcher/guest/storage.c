@@ -19,7 +19,7 @@ enum {
 };
 
 /* The thread's answer to one request. It is small enough to pass through a pipe in one piece. */
-struct outcome {
+struct sync_outcome {
     struct result result;
     struct error err;
 };
@@ -109,7 +109,7 @@ static struct result sync_disk(bool is_last, struct error *err)
 static void *serve_requests(void *unused)
 {
     for (bool is_last; read(requests[0], &is_last, sizeof is_last) == sizeof is_last;) {
-        struct outcome outcome = {RESULT_OK};
+        struct sync_outcome outcome = {.result = RESULT_OK};
 
         /* The volumes come first, since a path to one may lead over the disk. */
         if (writable_share >= 0 && result_failed(sync_volumes(is_last, &outcome.err)))
@@ -156,7 +156,7 @@ uint64_t storage_request_sync(bool is_last)
 
 struct result storage_take_outcome(uint64_t *ticket, struct error *err)
 {
-    struct outcome outcome;
+    struct sync_outcome outcome;
 
     *ticket = ++finished;
     if (read(outcomes[0], &outcome, sizeof outcome) != sizeof outcome)

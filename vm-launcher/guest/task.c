@@ -17,7 +17,7 @@ enum {
     TEXT_SIZE_MAX = 16 << 20,
 };
 
-struct task {
+struct loaded_task {
     struct arena arena;
     struct guest_task request;
     struct account account;
@@ -33,7 +33,7 @@ static struct span optional_file(const char *path)
                                                                            : buffer_span(&bytes);
 }
 
-static struct result read_task(struct task *task, struct error *err)
+static struct result read_task(struct loaded_task *task, struct error *err)
 {
     struct buffer bytes = {0};
 
@@ -46,7 +46,7 @@ static struct result read_task(struct task *task, struct error *err)
 }
 
 /* A folder that has to be made is the user's, who is to work in it. */
-static struct result enter_workdir(const struct task *task, struct error *err)
+static struct result enter_workdir(const struct loaded_task *task, struct error *err)
 {
     if (chdir(task->request.workdir) == 0)
         return RESULT_OK;
@@ -56,7 +56,8 @@ static struct result enter_workdir(const struct task *task, struct error *err)
     return RESULT_OK;
 }
 
-static struct result run_command(const struct task *task, bool has_terminal, struct error *err)
+static struct result run_command(const struct loaded_task *task, bool has_terminal,
+                                 struct error *err)
 {
     const struct account *account = &task->account;
 
@@ -70,8 +71,8 @@ static struct result run_command(const struct task *task, bool has_terminal, str
         putenv("TERM=xterm-256color");
     TEXTS_FOREACH (variable, task->request.env)
         putenv((char *)variable);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){OPEN_FILES, OPEN_FILES});
-    setrlimit(RLIMIT_NPROC, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){.rlim_cur = OPEN_FILES, .rlim_max = OPEN_FILES});
+    setrlimit(RLIMIT_NPROC, &(struct rlimit){.rlim_cur = RLIM_INFINITY, .rlim_max = RLIM_INFINITY});
     /* So that it can open /dev/stdout and the like. */
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fchown(fd, account->user, (gid_t)-1) < 0)
@@ -84,7 +85,7 @@ static struct result run_command(const struct task *task, bool has_terminal, str
 
 static struct result run(bool has_terminal, struct error *err)
 {
-    struct task task = {0};
+    struct loaded_task task = {0};
 
     TRY(read_task(&task, err));
     TRY(enter_workdir(&task, err));

@@ -27,7 +27,7 @@ static void step(int64_t ns)
     int64_t fraction = (ns % NS_PER_S + NS_PER_S) % NS_PER_S;
 
     adjtimex(&(struct timex){.modes = ADJ_SETOFFSET | ADJ_NANO,
-                             .time = {(ns - fraction) / NS_PER_S, fraction}});
+                             .time = {.tv_sec = (ns - fraction) / NS_PER_S, .tv_usec = fraction}});
 }
 
 void timekeeping_adjust(struct mux *mux, struct span data)

@@ -28,12 +28,13 @@ static const char *anchor_folder(void)
         const char *marker;
         const char *folder;
     } distributions[] = {
-        {"/etc/debian_version", "/usr/local/share/ca-certificates"},
-        {"/etc/zypp", "/etc/pki/trust/anchors"},
-        {"/etc/pki/trust", "/etc/pki/trust/anchors"},
-        {"/etc/pki/ca-trust", "/etc/pki/ca-trust/source/anchors"},
-        {"/etc/pki/rpm-gpg", "/etc/pki/ca-trust/source/anchors"},
-        {"/etc/ca-certificates/trust-source", "/etc/ca-certificates/trust-source/anchors"},
+        {.marker = "/etc/debian_version", .folder = "/usr/local/share/ca-certificates"},
+        {.marker = "/etc/zypp", .folder = "/etc/pki/trust/anchors"},
+        {.marker = "/etc/pki/trust", .folder = "/etc/pki/trust/anchors"},
+        {.marker = "/etc/pki/ca-trust", .folder = "/etc/pki/ca-trust/source/anchors"},
+        {.marker = "/etc/pki/rpm-gpg", .folder = "/etc/pki/ca-trust/source/anchors"},
+        {.marker = "/etc/ca-certificates/trust-source",
+         .folder = "/etc/ca-certificates/trust-source/anchors"},
     };
 
     for (size_t i = 0; i < COUNT_OF(distributions); i++)

@@ -64,7 +64,7 @@ struct result cache_open(const struct recipe *recipe, int *fd, struct error *err
     if ((*fd = open(path, O_RDONLY | O_CLOEXEC)) >= 0)
         return RESULT_OK;
 
-    CLEANUP(staging_close) struct staging_dir staging = {-1};
+    CLEANUP(staging_close) struct staging_dir staging = {.lock = -1};
 
     TRY(staging_open(&staging, folder.text, name, err));
     if (access(path, F_OK) < 0) {

@@ -31,7 +31,8 @@ static void tell_netd(const struct bridge *bridge, enum frame_type type, uint32_
 
 static void tell_time(struct mux *mux, int64_t asked_ns)
 {
-    const struct clock_reading reading = {asked_ns, clock_ns(CLOCK_REALTIME)};
+    const struct clock_reading reading = {.asked_ns = asked_ns,
+                                          .wall_ns = clock_ns(CLOCK_REALTIME)};
 
     /* A guest may ask without end and read nothing. */
     if (mux->outgoing.len < STREAM_WINDOW)
@@ -146,7 +147,7 @@ bool bridge_run(int channel, int netd)
     bridge->mux.on_frame = take_from_guest;
     while (state == MUX_OPEN && !has_main_ended) {
         /* What is sent to the guest before it has opened its end is lost. */
-        struct pollfd orders = {bridge->is_up ? netd : -1, POLLIN};
+        struct pollfd orders = {.fd = bridge->is_up ? netd : -1, .events = POLLIN};
 
         state = mux_turn(&bridge->mux, &orders, 1, -1);
         if (orders.revents && !take_from_netd(bridge))

@@ -77,9 +77,17 @@ static bool map_memory(struct guest_memory *memory, bool is_shared)
 static bool add_memory(int vm, const struct guest_memory *memory)
 {
     uint64_t low_size = memory_low_size(memory);
-    struct kvm_userspace_memory_region low = {0, 0, 0, low_size, (uintptr_t)memory->bytes};
-    struct kvm_userspace_memory_region high = {1, 0, MEMORY_HOLE_END, memory->size - low_size,
-                                               (uintptr_t)memory->bytes + low_size};
+    struct kvm_userspace_memory_region low = {.slot = 0,
+                                              .flags = 0,
+                                              .guest_phys_addr = 0,
+                                              .memory_size = low_size,
+                                              .userspace_addr = (uintptr_t)memory->bytes};
+    struct kvm_userspace_memory_region high = {.slot = 1,
+                                               .flags = 0,
+                                               .guest_phys_addr = MEMORY_HOLE_END,
+                                               .memory_size = memory->size - low_size,
+                                               .userspace_addr =
+                                                   (uintptr_t)memory->bytes + low_size};
 
     return ioctl(vm, KVM_SET_USER_MEMORY_REGION, &low) == 0 &&
            (high.memory_size == 0 || ioctl(vm, KVM_SET_USER_MEMORY_REGION, &high) == 0);
@@ -101,7 +109,7 @@ static struct result build(struct board *board, struct cpu *cpus, struct error *
         return error_errno(err, "cannot get the microVM's memory; lower 'memory'");
     if (!add_memory(vm, &board->memory) || ioctl(vm, KVM_SET_TSS_ADDR, TSS_ADDRESS) < 0 ||
         ioctl(vm, KVM_CREATE_IRQCHIP, 0) < 0 ||
-        ioctl(vm, KVM_CREATE_PIT2, &(struct kvm_pit_config){KVM_PIT_SPEAKER_DUMMY}) < 0)
+        ioctl(vm, KVM_CREATE_PIT2, &(struct kvm_pit_config){.flags = KVM_PIT_SPEAKER_DUMMY}) < 0)
         return error_errno(err, "KVM cannot give the microVM its memory and interrupts");
     buffer_printf(&command_line, KERNEL_OPTIONS);
     TRY(board_open(board, vm, &command_line, err));

@@ -37,7 +37,8 @@ static struct result start(int *channel, struct error *err)
     *channel = ends[0];
     signal(SIGPIPE, SIG_IGN);
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+        setrlimit(RLIMIT_NOFILE,
+                  &(struct rlimit){.rlim_cur = files.rlim_max, .rlim_max = files.rlim_max});
     TRY(leave_namespaces(err));
     return (*settings.qemu ? qemu_start : kvm_start)(&settings, ends[1], err);
 }

@@ -54,11 +54,12 @@ static struct result choose_addresses(struct supervisor *supervisor, const char 
     if (address_equal(given.address, gateway))
         gateway = address_plus(first, LINK_SANDBOX_OFFSET);
     if ((prefix_covers(given, stand_ins) || prefix_covers(stand_ins, given)) &&
-        !prefix_covers(supervisor->addresses.sandbox[family], given))
+        !prefix_covers(supervisor_link(supervisor)->addresses.sandbox[family], given))
         return error_usage(err, "%s overlaps the stand-in addresses, %s; choose another network",
                            text, prefix_text(stand_ins).text);
-    supervisor->addresses.sandbox[family] = given;
-    supervisor->addresses.gateway[family] = (struct prefix){gateway, given.bits};
+    supervisor_link(supervisor)->addresses.sandbox[family] = given;
+    supervisor_link(supervisor)->addresses.gateway[family] =
+        (struct prefix){.address = gateway, .bits = given.bits};
     return RESULT_OK;
 }
 
@@ -98,7 +99,8 @@ static struct result prepare(struct supervisor *supervisor, void **state, struct
 
     if (!attachment)
         return error_no_memory(err);
-    *attachment = (struct attachment){supervisor, -1, -1, geteuid()};
+    *attachment = (struct attachment){
+        .supervisor = supervisor, .routes = -1, .process = -1, .owner = geteuid()};
     if (request->address)
         TRY(choose_addresses(supervisor, request->address, err));
     if (request->tap)
@@ -117,7 +119,7 @@ static struct result prepare(struct supervisor *supervisor, void **state, struct
 static struct result connect_namespace(struct attachment *attachment, struct error *err)
 {
     struct supervisor *supervisor = attachment->supervisor;
-    int gate = supervisor->namespace[NAMESPACE_ROUTES];
+    int gate = supervisor_link(supervisor)->namespace[NAMESPACE_ROUTES];
 
     if (attachment->routes < 0) {
         TRY(foreign_make(supervisor_spec(supervisor)->launch->attachment.netns, &attachment->routes,
@@ -126,8 +128,8 @@ static struct result connect_namespace(struct attachment *attachment, struct err
     }
     TRY(device_add_veth(gate, attachment->routes, SANDBOX_DEVICE, err));
     attachment->is_connected = true;
-    TRY(routes_set_up_gate(gate, &supervisor->addresses, err));
-    TRY(routes_set_up_sandbox(attachment->routes, &supervisor->addresses, err));
+    TRY(routes_set_up_gate(gate, &supervisor_link(supervisor)->addresses, err));
+    TRY(routes_set_up_sandbox(attachment->routes, &supervisor_link(supervisor)->addresses, err));
     fd_close(&attachment->routes);
     return RESULT_OK;
 }
@@ -136,14 +138,14 @@ static struct result connect_tap(struct attachment *attachment, struct error *er
 {
     struct supervisor *supervisor = attachment->supervisor;
     const char *name = supervisor_spec(supervisor)->launch->attachment.tap;
-    int gate = supervisor->namespace[NAMESPACE_ROUTES];
+    int gate = supervisor_link(supervisor)->namespace[NAMESPACE_ROUTES];
     struct device tap;
 
     TRY(tap_connect(attachment->routes, gate, name, (uid_t)attachment->owner, err));
     attachment->is_connected = true;
     device_read(attachment->routes, name, &tap);
     attachment->first_carrier_ups = tap.carrier_ups - tap.has_carrier;
-    return routes_set_up_gate(gate, &supervisor->addresses, err);
+    return routes_set_up_gate(gate, &supervisor_link(supervisor)->addresses, err);
 }
 
 /* A TAP device has a carrier while a VMM has it open. */
@@ -166,8 +168,10 @@ static void on_check(evutil_socket_t fd, short what, void *context)
 
     (void)fd, (void)what;
     if (!device_read(
-            supervisor->namespace [NAMESPACE_ROUTES], GATE_DEVICE, &(struct device) { 0 }) ||
-        poll(&(struct pollfd){attachment->process, POLLIN, 0}, 1, 0) == 1 ||
+            supervisor_link(supervisor)->namespace [NAMESPACE_ROUTES], GATE_DEVICE,
+            &(struct device) { 0 }) ||
+        poll(&(struct pollfd){.fd = attachment->process, .events = POLLIN, .revents = 0}, 1, 0) ==
+            1 ||
         (tap && vmm_has_gone(attachment, tap)))
         supervisor_sandbox_ended(supervisor);
 }
@@ -176,7 +180,7 @@ static struct result export_and_describe(struct attachment *attachment, struct e
 {
     struct supervisor *supervisor = attachment->supervisor;
     const struct attachment_request *request = &supervisor_spec(supervisor)->launch->attachment;
-    const struct link_addresses *addresses = &supervisor->addresses;
+    const struct link_addresses *addresses = &supervisor_link(supervisor)->addresses;
     struct address_text gateway = address_text(addresses->gateway[FAMILY_IPV4].address);
     struct arena *arena = supervisor_arena(supervisor);
     struct control_attachment *description = arena_alloc(arena, sizeof *description);
@@ -215,7 +219,7 @@ static struct result start(void *state, const struct console_streams *streams, s
     (void)streams;
     TRY(supervisor_spec(supervisor)->launch->attachment.tap ? connect_tap(attachment, err)
                                                             : connect_namespace(attachment, err));
-    if (supervisor->addresses.lacks_ipv6 && address && strchr(address, ':'))
+    if (supervisor_link(supervisor)->addresses.lacks_ipv6 && address && strchr(address, ':'))
         return error_usage(
             err, "IPv6 is off where the sandbox runs; give --address in IPv4, or turn it on there");
     TRY(supervisor_link_is_up(supervisor, err));
@@ -255,7 +259,7 @@ static void release(void *state)
     if (attachment->is_connected && request->tap)
         device_remove(attachment->routes, request->tap);
     if (attachment->is_connected)
-        device_remove(supervisor->namespace[NAMESPACE_ROUTES], GATE_DEVICE);
+        device_remove(supervisor_link(supervisor)->namespace[NAMESPACE_ROUTES], GATE_DEVICE);
     if (attachment->made_namespace)
         foreign_remove(request->netns);
     if (attachment->check)
@@ -266,7 +270,7 @@ static void release(void *state)
 
 static struct result open_namespace(struct supervisor *supervisor, struct error *err)
 {
-    return namespace_create(false, supervisor->namespace, err);
+    return namespace_create(false, supervisor_link(supervisor)->namespace, err);
 }
 
 const struct mode mode_attach = {

@@ -25,9 +25,10 @@ static void on_check(evutil_socket_t fd, short what, void *context)
     struct guest *guest = context;
     struct supervisor *supervisor = guest->supervisor;
     struct device tap;
-    uint64_t received = device_read(supervisor->namespace[NAMESPACE_ROUTES], GATE_DEVICE, &tap)
-                            ? tap.bytes_sent
-                            : 0;
+    uint64_t received =
+        device_read(supervisor_link(supervisor)->namespace[NAMESPACE_ROUTES], GATE_DEVICE, &tap)
+            ? tap.bytes_sent
+            : 0;
 
     (void)fd, (void)what;
     if (!guest->is_up || guest->task_count || received - guest->bytes_received >= ACTIVE_BYTES)

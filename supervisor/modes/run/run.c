@@ -21,7 +21,7 @@ static struct result prepare(struct supervisor *supervisor, void **state, struct
     TRY(ports_open(guest, err));
     TRY(guest_prepare(guest, err));
     if (guest->disk.name)
-        TRY(disk_repair(&guest->disk, supervisor->namespace[NAMESPACE_USER], err));
+        TRY(disk_repair(&guest->disk, supervisor_link(supervisor)->namespace[NAMESPACE_USER], err));
     return vm_prepare(&guest->vm, supervisor_spec(supervisor)->launch->engine, err);
 }
 
@@ -111,19 +111,20 @@ static struct result start(void *state, const struct console_streams *streams, s
     struct guest *guest = state;
     struct supervisor *supervisor = guest->supervisor;
     CLEANUP(trust_free) struct trust trust = {0};
-    struct link_addresses *addresses = &supervisor->addresses;
+    struct link_addresses *addresses = &supervisor_link(supervisor)->addresses;
 
-    TRY(trust_make(supervisor_spec(supervisor)->config->ca_file, supervisor->roots,
-                   supervisor->authority, &trust, err));
+    TRY(trust_make(supervisor_spec(supervisor)->config->ca_file, supervisor_roots(supervisor),
+                   supervisor_authority(supervisor), &trust, err));
     TRY(make_environment(guest, err));
-    TRY(routes_set_up_gate(supervisor->namespace[NAMESPACE_ROUTES], addresses, err));
+    TRY(routes_set_up_gate(supervisor_link(supervisor)->namespace[NAMESPACE_ROUTES], addresses,
+                           err));
     TRY(supervisor_link_is_up(supervisor, err));
 
     struct vm_boot boot = {
         .machine = &supervisor_spec(supervisor)->sandbox->machine,
         .disk = &guest->disk,
-        .user_namespace = supervisor->namespace[NAMESPACE_USER],
-        .tap = supervisor->namespace[NAMESPACE_TAP],
+        .user_namespace = supervisor_link(supervisor)->namespace[NAMESPACE_USER],
+        .tap = supervisor_link(supervisor)->namespace[NAMESPACE_TAP],
         .address = {addresses->sandbox[FAMILY_IPV4], addresses->sandbox[FAMILY_IPV6]},
         .gateway = {addresses->gateway[FAMILY_IPV4].address,
                     addresses->gateway[FAMILY_IPV6].address},
@@ -215,7 +216,7 @@ static void release(void *state)
 
 static struct result open_namespace(struct supervisor *supervisor, struct error *err)
 {
-    return namespace_create(true, supervisor->namespace, err);
+    return namespace_create(true, supervisor_link(supervisor)->namespace, err);
 }
 
 const struct mode mode_run = {

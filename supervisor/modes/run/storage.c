@@ -33,9 +33,9 @@ static uint64_t writing_limit_ms(const struct machine_spec *machine)
 }
 
 /* The device must go down. A TAP device that only lacks a carrier still accepts packets. */
-static bool cut_link(const struct supervisor *supervisor)
+static bool cut_link(struct supervisor *supervisor)
 {
-    int routes = supervisor->namespace[NAMESPACE_ROUTES];
+    int routes = supervisor_link(supervisor)->namespace[NAMESPACE_ROUTES];
     struct device tap;
 
     return device_read(routes, GATE_DEVICE, &tap) &&

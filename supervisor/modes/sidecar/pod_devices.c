@@ -32,7 +32,7 @@ static struct result guard(struct pod_devices *pod, const struct device *devices
 
 static struct result follow(struct pod_devices *pod, struct error *err)
 {
-    const int *fds = pod->supervisor->namespace;
+    const int *fds = supervisor_link(pod->supervisor)->namespace;
     CLEANUP(buffer_free) struct buffer list = {0};
     CLEANUP(buffer_free) struct buffer names = {0};
 

@@ -44,7 +44,7 @@ static struct result open_own_identity(struct supervisor *supervisor, struct err
                       arena_printf(supervisor_arena(supervisor), SIDECARS_FOLDER "/%.8s-%llu",
                                    buffer_text(&boot), (unsigned long long)netns_own_cookie()),
                       &folder, err));
-    return identity_open(&supervisor->identity, folder.text, err);
+    return identity_open(supervisor_identity(supervisor), folder.text, err);
 }
 
 /* Docker's resolver asks the outside ones from within this namespace, like the workload, so what
@@ -73,7 +73,7 @@ static void avoid_dockers_resolver(struct spec_draft *draft)
     for (struct address address; list.len && config->upstream.dns_count < RESOLVERS_MAX;)
         if (address_parse(span_split(&list, ' '), &address))
             config->upstream.dns[config->upstream.dns_count++] =
-                (struct endpoint){address, PORT_DNS};
+                (struct endpoint){.address = address, .port = PORT_DNS};
 }
 
 static struct result lacks_net_admin(struct error *err)
@@ -89,7 +89,7 @@ static struct result open_here(struct supervisor *supervisor, struct error *err)
                                 "good; run it in a pod or container, or use 'keyweir wrap'");
     if (!outbound_start_marking(secret_mark_choose()))
         return lacks_net_admin(err);
-    return supervisor->identity.file ? RESULT_OK : open_own_identity(supervisor, err);
+    return supervisor_identity(supervisor)->file ? RESULT_OK : open_own_identity(supervisor, err);
 }
 
 /* Tracked flows still lead to the ports of the sidecar before. The workload may have taken those.
@@ -97,12 +97,12 @@ static struct result open_here(struct supervisor *supervisor, struct error *err)
 static bool open_listeners(struct supervisor *supervisor, struct sidecar *sidecar)
 {
     static const enum namespace_fd places[] = {NAMESPACE_TCP, NAMESPACE_DNS, NAMESPACE_UDP};
-    const json_t *earlier = json_object_get(supervisor->identity.kept, "ports");
+    const json_t *earlier = json_object_get(supervisor_identity(supervisor)->kept, "ports");
     uint16_t *ports = sidecar->ports;
 
     for (enum listener listener = 0; listener < LISTENER_COUNT; listener++) {
         int type = listener == LISTENER_TCP ? SOCK_STREAM : SOCK_DGRAM;
-        int *fd = &supervisor->namespace[places[listener]];
+        int *fd = &supervisor_link(supervisor)->namespace[places[listener]];
 
         ports[listener] = (uint16_t)json_integer_value(json_array_get(earlier, listener));
         if (listener_open(fd, type, &ports[listener], false))
@@ -112,14 +112,14 @@ static bool open_listeners(struct supervisor *supervisor, struct sidecar *sideca
         if (!listener_open(fd, type, &ports[listener], false))
             return false;
     }
-    return json_object_set_new(supervisor->identity.kept, "ports",
+    return json_object_set_new(supervisor_identity(supervisor)->kept, "ports",
                                json_pack("[iii]", ports[0], ports[1], ports[2])) == 0;
 }
 
 static struct result prepare(struct supervisor *supervisor, void **state, struct error *err)
 {
     struct sidecar *sidecar = *state = arena_alloc(supervisor_arena(supervisor), sizeof *sidecar);
-    int *fds = supervisor->namespace;
+    int *fds = supervisor_link(supervisor)->namespace;
 
     if (!sidecar)
         return error_no_memory(err);
@@ -131,14 +131,14 @@ static struct result prepare(struct supervisor *supervisor, void **state, struct
         return errno == EPERM ? lacks_net_admin(err) /* NET_RAW is enough for marking */
                               : error_errno(err, "cannot open the gate's sockets, which need a "
                                                  "kernel with netfilter");
-    supervisor->redirects = sidecar->ports;
+    supervisor_link(supervisor)->redirects = sidecar->ports;
     return RESULT_OK;
 }
 
 /* If the workload has taken the name, that was behind the rules of the sidecar before. */
 static struct result raise_beacon(int *fd, struct error *err)
 {
-    static const struct sockaddr_un name = {AF_UNIX, "\0" BEACON};
+    static const struct sockaddr_un name = {.sun_family = AF_UNIX, .sun_path = "\0" BEACON};
 
     *fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (*fd < 0 || (bind(*fd, (const struct sockaddr *)&name,

@@ -70,16 +70,18 @@ struct result wrap_system_files_plan(struct supervisor *supervisor, struct buffe
     struct utsname node = {0};
 
     uname(&node);
-    TRY(trust_make(supervisor_spec(supervisor)->config->ca_file, supervisor->roots,
-                   supervisor->authority, &trust, err));
+    TRY(trust_make(supervisor_spec(supervisor)->config->ca_file, supervisor_roots(supervisor),
+                   supervisor_authority(supervisor), &trust, err));
     replace_files(plan, WRAP_BUNDLE, buffer_span(&trust.bundle), system_bundles);
     replace_files(plan, WRAP_FOLDER "/cacerts", buffer_span(&trust.java_store),
                   java_stores_here(arena));
-    replace_name(plan, WRAP_FOLDER "/resolv.conf",
-                 span_of(arena_printf(
-                     arena, "nameserver %s\n",
-                     address_text(supervisor->addresses.gateway[FAMILY_IPV4].address).text)),
-                 "/etc/resolv.conf");
+    replace_name(
+        plan, WRAP_FOLDER "/resolv.conf",
+        span_of(arena_printf(
+            arena, "nameserver %s\n",
+            address_text(supervisor_link(supervisor)->addresses.gateway[FAMILY_IPV4].address)
+                .text)),
+        "/etc/resolv.conf");
     /* With the host's entries, a name would resolve to its real address, which the gate refuses. */
     replace_name(plan, WRAP_FOLDER "/hosts",
                  span_of(arena_printf(arena, "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n",

@@ -87,14 +87,14 @@ static void ended(void *state, int *status)
 
 static struct result connect_sandbox(struct supervisor *supervisor, int helper, struct error *err)
 {
-    int gate_routes = supervisor->namespace[NAMESPACE_ROUTES];
+    int gate_routes = supervisor_link(supervisor)->namespace[NAMESPACE_ROUTES];
     AUTO_CLOSE int sandbox_routes = -1;
 
     if (result_failed(handover_wait(helper, &sandbox_routes)))
         return error_set(err, "the sandbox could not be set up");
     TRY(device_add_veth(gate_routes, sandbox_routes, SANDBOX_DEVICE, err));
-    TRY(routes_set_up_gate(gate_routes, &supervisor->addresses, err));
-    TRY(routes_set_up_sandbox(sandbox_routes, &supervisor->addresses, err));
+    TRY(routes_set_up_gate(gate_routes, &supervisor_link(supervisor)->addresses, err));
+    TRY(routes_set_up_sandbox(sandbox_routes, &supervisor_link(supervisor)->addresses, err));
     TRY(supervisor_link_is_up(supervisor, err));
     return result_failed(handover_send(helper, -1)) ? error_errno(err, "cannot start the command")
                                                     : RESULT_OK;
@@ -124,7 +124,8 @@ static struct result start(void *state, const struct console_streams *streams, s
                                 .fd_count = COUNT_OF(fds),
                                 .new_session = true,
                                 .namespaces = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET,
-                                .user_namespace = supervisor->namespace[NAMESPACE_USER]};
+                                .user_namespace =
+                                    supervisor_link(supervisor)->namespace[NAMESPACE_USER]};
 
     TRY(helper_spawn(&init, HELPER_WRAP, &spawn, err));
     TRY(supervisor_adopt(supervisor, &init, err));
@@ -171,7 +172,7 @@ static void send_signal(void *state, int number)
 
 static struct result open_namespace(struct supervisor *supervisor, struct error *err)
 {
-    return namespace_create(false, supervisor->namespace, err);
+    return namespace_create(false, supervisor_link(supervisor)->namespace, err);
 }
 
 const struct mode mode_wrap = {

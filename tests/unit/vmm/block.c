@@ -31,7 +31,7 @@ static int request(int fd, uint32_t type, int *write_error)
     static _Alignas(16) char window[DEVICE_WINDOW_SIZE];
     const struct guest_memory memory = {.bytes = bytes, .size = sizeof bytes};
     AUTO_CLOSE int interrupt = eventfd(0, EFD_NONBLOCK);
-    struct device device = {.kind = &virtio_kept_disk, .fd = fd, .interrupt = interrupt};
+    struct virtio_device device = {.kind = &virtio_kept_disk, .fd = fd, .interrupt = interrupt};
     struct vring_desc *descriptors = (void *)bytes;
 
     memset(bytes, 0, DATA_AT);

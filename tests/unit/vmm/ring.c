@@ -39,7 +39,7 @@ TEST(a_ring_full_of_nonsense_gives_only_the_guests_own_bytes)
                             .available = AVAILABLE_AT,
                             .used = USED_AT};
         struct vring_avail *available = (void *)(bytes + AVAILABLE_AT);
-        struct chain chain;
+        struct descriptor_chain chain;
 
         for (size_t i = 0; i < RING_SIZE; i++)
             ((struct vring_desc *)bytes)[i] =

@@ -35,9 +35,11 @@ static struct result open_blank(uint64_t size, bool is_kept, int *fd, struct err
     const char *features = is_kept ? "has_journal" : "^has_journal,sparse_super2";
 
     return cache_open(
-        &(struct recipe){
-            "blank-disks", arena_printf(&arena, "a disk of %s bytes (%s)", bytes, features),
-            .script = disk_script, .arguments = (const char *[]){"blank", bytes, features, NULL}},
+        &(struct recipe){.folder = "blank-disks",
+                         .subject =
+                             arena_printf(&arena, "a disk of %s bytes (%s)", bytes, features),
+                         .script = disk_script,
+                         .arguments = (const char *[]){"blank", bytes, features, NULL}},
         fd, err);
 }
 
@@ -200,7 +202,7 @@ static struct result finish(const struct staging_dir *staging, const char *name,
 static struct result assemble(const char *name, int content, int image,
                               const struct disk_label *label, struct error *err)
 {
-    CLEANUP(staging_close) struct staging_dir staging = {-1};
+    CLEANUP(staging_close) struct staging_dir staging = {.lock = -1};
     struct path path;
 
     TRY(begin(&staging, name, err));
@@ -239,7 +241,7 @@ static const char *absolute(struct arena *arena, const char *path)
 struct result disk_export(const char *name, const char *file, struct error *err)
 {
     CLEANUP(disk_close) struct disk disk = DISK_UNOPENED;
-    CLEANUP(staging_close) struct staging_dir staging = {-1};
+    CLEANUP(staging_close) struct staging_dir staging = {.lock = -1};
     AUTO_FREE char *above = strdup(file);
     AUTO_CLOSE int parent = above ? open(dirname(above), O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     CLEANUP(draft_close) struct draft draft = DRAFT_IN(parent);
@@ -266,7 +268,7 @@ struct result disk_export(const char *name, const char *file, struct error *err)
 struct result disk_import(const char *file, const char *name, struct error *err)
 {
     CLEANUP(disk_close) struct disk disk = DISK_UNOPENED;
-    CLEANUP(staging_close) struct staging_dir staging = {-1};
+    CLEANUP(staging_close) struct staging_dir staging = {.lock = -1};
     struct image_description description;
 
     TRY(begin(&staging, name, err));
@@ -286,7 +288,7 @@ struct result disk_import(const char *file, const char *name, struct error *err)
 
 struct result disk_remove(const char *name, struct error *err)
 {
-    CLEANUP(staging_close) struct staging_dir staging = {-1};
+    CLEANUP(staging_close) struct staging_dir staging = {.lock = -1};
     AUTO_CLOSE int fd = -1;
     struct path folder;
 

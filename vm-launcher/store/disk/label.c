@@ -44,8 +44,8 @@ struct result label_read(const char *folder, struct arena *arena, struct disk_la
         return error_set(err, "%s %s", path,
                          version > VERSION ? "was made by a newer keyweir; use that one"
                                            : "is damaged");
-    *label = (struct disk_label){decoded(arena, json_object_get(json, "file")),
-                                 decoded(arena, json_object_get(json, "image"))};
+    *label = (struct disk_label){.file = decoded(arena, json_object_get(json, "file")),
+                                 .image = decoded(arena, json_object_get(json, "image"))};
     TRY(placeholder_store_read(&label->placeholders, arena, json_object_get(json, "placeholders"),
                                PLACEHOLDERS_OF_DISK));
     return arena->failed ? error_no_memory(err) : RESULT_OK;

@@ -48,9 +48,13 @@ struct result image_open_local(const struct image_source *source, int *fd, struc
     TRY(helper_path(HELPER_IMAGE, &converter, err));
     TRY(describe_tree(real, &state, err));
     buffer_printf(&subject, "%s%s%s", source->transport, real, source->tag);
-    return cache_open(&(struct recipe){"images", buffer_text(&subject), buffer_span(&state),
-                                       "making a disk from the image, once", image_script,
-                                       (const char *[]){"local", converter.text, source->transport,
-                                                        real, source->tag, NULL}},
-                      fd, err);
+    return cache_open(
+        &(struct recipe){.folder = "images",
+                         .subject = buffer_text(&subject),
+                         .state = buffer_span(&state),
+                         .notice = "making a disk from the image, once",
+                         .script = image_script,
+                         .arguments = (const char *[]){"local", converter.text, source->transport,
+                                                       real, source->tag, NULL}},
+        fd, err);
 }

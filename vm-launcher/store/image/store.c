@@ -162,7 +162,7 @@ static struct result pull(const struct staging_dir *staging, const char *name, s
 
 struct result image_pull(const char *name, struct error *err)
 {
-    CLEANUP(staging_close) struct staging_dir staging = {-1};
+    CLEANUP(staging_close) struct staging_dir staging = {.lock = -1};
 
     TRY(open_staging_dir(&staging, err));
     return pull(&staging, name, err);
@@ -170,7 +170,7 @@ struct result image_pull(const char *name, struct error *err)
 
 struct result image_open(const struct image_source *source, int *fd, struct error *err)
 {
-    CLEANUP(staging_close) struct staging_dir staging = {-1};
+    CLEANUP(staging_close) struct staging_dir staging = {.lock = -1};
 
     if (source->kind == IMAGE_NONE)
         return error_usage(
@@ -189,7 +189,7 @@ struct result image_open(const struct image_source *source, int *fd, struct erro
 
 struct result image_import(const struct image_source *source, const char *name, struct error *err)
 {
-    CLEANUP(staging_close) struct staging_dir staging = {-1};
+    CLEANUP(staging_close) struct staging_dir staging = {.lock = -1};
     AUTO_FREE char *real = source->kind == IMAGE_LOCAL ? realpath(source->path, NULL) : NULL;
     struct path converter;
 

@@ -23,7 +23,8 @@ static bool limit(int resource, rlim_t max)
     struct rlimit now;
 
     return getrlimit(resource, &now) == 0 &&
-           (now.rlim_max <= max || setrlimit(resource, &(struct rlimit){max, max}) == 0);
+           (now.rlim_max <= max ||
+            setrlimit(resource, &(struct rlimit){.rlim_cur = max, .rlim_max = max}) == 0);
 }
 
 /* Returns only on failure. */

@@ -35,7 +35,7 @@ static int open_bell(int vm, uint64_t address, const uint32_t *value)
 
 static bool wire(struct slot *slot, int vm, uint64_t window, unsigned line)
 {
-    struct device *device = &slot->device;
+    struct virtio_device *device = &slot->device;
     bool is_served_elsewhere = !device->kind->serve;
 
     device->interrupt = eventfd(0, EFD_NONBLOCK);
@@ -48,36 +48,42 @@ static bool wire(struct slot *slot, int vm, uint64_t window, unsigned line)
     /* Nobody listens for the acknowledgements, which then cost the guest no trip to this process.
      */
     return slot->doorbell >= 0 && open_bell(vm, window + VIRTIO_MMIO_INTERRUPT_ACK, NULL) >= 0 &&
-           ioctl(vm, KVM_IRQFD, &(struct kvm_irqfd){(uint32_t)device->interrupt, line}) == 0;
+           ioctl(vm, KVM_IRQFD,
+                 &(struct kvm_irqfd){.fd = (uint32_t)device->interrupt, .gsi = line}) == 0;
 }
 
 struct result board_open(struct board *board, int vm, struct buffer *command_line,
                          struct error *err)
 {
     const struct vmm_settings *settings = board->settings;
-    const struct device wanted[BOARD_SLOTS_MAX] = {
-        {&virtio_image, VMM_FD_IMAGE},
-        {settings->is_disk_kept ? &virtio_kept_disk : &virtio_scratch_disk, VMM_FD_DISK,
+    const struct virtio_device wanted[BOARD_SLOTS_MAX] = {
+        {.kind = &virtio_image, .fd = VMM_FD_IMAGE},
+        {.kind = settings->is_disk_kept ? &virtio_kept_disk : &virtio_scratch_disk,
+         .fd = VMM_FD_DISK,
          .rate = settings->disk_rate},
-        {&virtio_net, VMM_FD_TAP},
-        {&virtio_console, board->channel},
-        {&virtio_rng, -1},
-        {&virtio_fs, VMM_FD_VOLUMES}};
+        {.kind = &virtio_net, .fd = VMM_FD_TAP},
+        {.kind = &virtio_console, .fd = board->channel},
+        {.kind = &virtio_rng, .fd = -1},
+        {.kind = &virtio_fs, .fd = VMM_FD_VOLUMES}};
     const size_t size = (size_t)BOARD_SLOTS_MAX * DEVICE_WINDOW_SIZE;
     char *windows = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     /* The guest reads the registers as memory, and only its writes come to us. */
     if (windows == MAP_FAILED ||
         ioctl(vm, KVM_SET_USER_MEMORY_REGION,
-              &(struct kvm_userspace_memory_region){WINDOWS_MEMORY_SLOT, KVM_MEM_READONLY,
-                                                    FIRST_WINDOW, size, (uintptr_t)windows}) < 0)
+              &(struct kvm_userspace_memory_region){.slot = WINDOWS_MEMORY_SLOT,
+                                                    .flags = KVM_MEM_READONLY,
+                                                    .guest_phys_addr = FIRST_WINDOW,
+                                                    .memory_size = size,
+                                                    .userspace_addr = (uintptr_t)windows}) < 0)
         return error_errno(err, "cannot map the microVM's devices");
     board->slot_count = BOARD_SLOTS_MAX - !settings->has_volumes;
     for (unsigned i = 0; i < board->slot_count; i++) {
         struct slot *slot = &board->slots[i];
         size_t offset = (size_t)i * DEVICE_WINDOW_SIZE;
 
-        *slot = (struct slot){PTHREAD_MUTEX_INITIALIZER, board, wanted[i]};
+        *slot =
+            (struct slot){.lock = PTHREAD_MUTEX_INITIALIZER, .board = board, .device = wanted[i]};
         if (!device_open(&slot->device, &board->memory, windows + offset) ||
             !wire(slot, vm, FIRST_WINDOW + offset, FIRST_INTERRUPT + i))
             return error_errno(err, "cannot set up the microVM's devices");
@@ -105,7 +111,7 @@ void board_stop(struct board *board, const char *why)
 
 void slot_serve(struct slot *slot)
 {
-    struct device *device = &slot->device;
+    struct virtio_device *device = &slot->device;
 
     for (;;) {
         pthread_mutex_lock(&slot->lock);
@@ -117,8 +123,8 @@ void slot_serve(struct slot *slot)
         if (is_broken)
             break;
 
-        struct pollfd watched[] = {{slot->doorbell, POLLIN},
-                                   {wait.events ? device->fd : -1, wait.events}};
+        struct pollfd watched[] = {{.fd = slot->doorbell, .events = POLLIN},
+                                   {.fd = wait.events ? device->fd : -1, .events = wait.events}};
 
         poll(watched, COUNT_OF(watched), wait.ms ? (int)wait.ms : -1);
         if (watched[0].revents)

@@ -15,7 +15,7 @@ enum {
 struct slot {
     pthread_mutex_t lock;
     struct board *board;
-    struct device device;
+    struct virtio_device device;
     int doorbell; /* the kernel rings it, without stopping the CPU */
 };
 

@@ -20,7 +20,7 @@ enum {
     PAID_UNTIL_US, /* when the rate will have allowed for what has been moved */
 };
 
-static bool open_block(struct device *device)
+static bool open_block(struct virtio_device *device)
 {
     off_t size = lseek(device->fd, 0, SEEK_END);
     /* A request also takes a descriptor each for its header and its status. */
@@ -33,7 +33,7 @@ static bool open_block(struct device *device)
 }
 
 /* The guest never learns of a failure: vmm/disk_failure.h says why. */
-static uint8_t judge_write(struct device *device, bool is_written)
+static uint8_t judge_write(struct virtio_device *device, bool is_written)
 {
     if (is_written)
         return VIRTIO_BLK_S_OK;
@@ -54,7 +54,7 @@ static bool write_all(int fd, struct vectors data, off_t offset)
     return true;
 }
 
-static uint8_t transfer(struct device *device, const struct virtio_blk_outhdr *request,
+static uint8_t transfer(struct virtio_device *device, const struct virtio_blk_outhdr *request,
                         struct vectors data)
 {
     uint64_t sectors = device->lasting[SECTOR_COUNT];
@@ -73,7 +73,7 @@ static uint8_t transfer(struct device *device, const struct virtio_blk_outhdr *r
                : VIRTIO_BLK_S_IOERR;
 }
 
-static void serve_request(struct device *device, struct chain *chain)
+static void serve_request(struct virtio_device *device, struct descriptor_chain *chain)
 {
     struct vectors *writable = &chain->writable;
     struct virtio_blk_outhdr request;
@@ -100,7 +100,7 @@ static void serve_request(struct device *device, struct chain *chain)
 }
 
 /* How long the next request must wait. */
-static unsigned throttle_ms(struct device *device)
+static unsigned throttle_ms(struct virtio_device *device)
 {
     uint64_t *paid_until = &device->lasting[PAID_UNTIL_US];
     uint64_t now = device->rate ? clock_ms() * 1000 : 0;
@@ -110,20 +110,34 @@ static unsigned throttle_ms(struct device *device)
     return *paid_until > now + BURST_US ? (unsigned)((*paid_until - now - BURST_US) / 1000 + 1) : 0;
 }
 
-static struct device_wait serve_block(struct device *device)
+static struct device_wait serve_block(struct virtio_device *device)
 {
     struct device_wait wait = {0};
 
-    for (struct chain chain; !(wait.ms = throttle_ms(device)) && device_peek(device, 0, &chain);)
+    for (struct descriptor_chain chain;
+         !(wait.ms = throttle_ms(device)) && device_peek(device, 0, &chain);)
         serve_request(device, &chain);
     return wait;
 }
 
-const struct device_kind virtio_image = {
-    VIRTIO_ID_BLOCK, SEGMENTS | 1 << VIRTIO_BLK_F_RO, 1, RING_SIZE_MAX, open_block, NULL,
-    serve_block};
-const struct device_kind virtio_scratch_disk = {
-    VIRTIO_ID_BLOCK, SEGMENTS, 1, RING_SIZE_MAX, open_block, NULL, serve_block};
-const struct device_kind virtio_kept_disk = {
-    VIRTIO_ID_BLOCK, SEGMENTS | 1 << VIRTIO_BLK_F_FLUSH, 1, RING_SIZE_MAX, open_block, NULL,
-    serve_block};
+const struct device_kind virtio_image = {.id = VIRTIO_ID_BLOCK,
+                                         .features = SEGMENTS | 1 << VIRTIO_BLK_F_RO,
+                                         .ring_count = 1,
+                                         .ring_size = RING_SIZE_MAX,
+                                         .open = open_block,
+                                         .activate = NULL,
+                                         .serve = serve_block};
+const struct device_kind virtio_scratch_disk = {.id = VIRTIO_ID_BLOCK,
+                                                .features = SEGMENTS,
+                                                .ring_count = 1,
+                                                .ring_size = RING_SIZE_MAX,
+                                                .open = open_block,
+                                                .activate = NULL,
+                                                .serve = serve_block};
+const struct device_kind virtio_kept_disk = {.id = VIRTIO_ID_BLOCK,
+                                             .features = SEGMENTS | 1 << VIRTIO_BLK_F_FLUSH,
+                                             .ring_count = 1,
+                                             .ring_size = RING_SIZE_MAX,
+                                             .open = open_block,
+                                             .activate = NULL,
+                                             .serve = serve_block};

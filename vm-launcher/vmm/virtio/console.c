@@ -25,7 +25,7 @@ enum {
     WRITTEN,    /* how much of the oldest outgoing request has gone */
 };
 
-static bool open_console(struct device *device)
+static bool open_console(struct virtio_device *device)
 {
     struct virtio_console_config config = {.max_nr_ports = PORT + 1};
 
@@ -33,11 +33,11 @@ static bool open_console(struct device *device)
     return true;
 }
 
-static void serve_control(struct device *device)
+static void serve_control(struct virtio_device *device)
 {
     uint64_t *owed = &device->state.own[OWED_EVENT];
     struct virtio_console_control message;
-    struct chain chain;
+    struct descriptor_chain chain;
 
     while (device_peek(device, RING_CONTROL_TRANSMIT, &chain)) {
         if (!vectors_read(&chain.readable, &message, sizeof message))
@@ -49,18 +49,18 @@ static void serve_control(struct device *device)
         device_complete(device, RING_CONTROL_TRANSMIT, &chain, 0);
     }
     if (*owed && device_peek(device, RING_CONTROL_RECEIVE, &chain)) {
-        message = (struct virtio_console_control){PORT, (uint16_t)*owed, 1};
+        message = (struct virtio_console_control){.id = PORT, .event = (uint16_t)*owed, .value = 1};
         device->is_broken |= !vectors_write(&chain.writable, &message, sizeof message);
         device_complete(device, RING_CONTROL_RECEIVE, &chain, sizeof message);
         *owed = 0;
     }
 }
 
-static short transmit(struct device *device)
+static short transmit(struct virtio_device *device)
 {
     uint64_t *written = &device->state.own[WRITTEN];
 
-    for (struct chain chain; device_peek(device, RING_TRANSMIT, &chain);) {
+    for (struct descriptor_chain chain; device_peek(device, RING_TRANSMIT, &chain);) {
         vectors_skip(&chain.readable, *written);
 
         ssize_t len = writev(device->fd, chain.readable.items, (int)chain.readable.count);
@@ -74,9 +74,9 @@ static short transmit(struct device *device)
     return 0;
 }
 
-static short receive(struct device *device)
+static short receive(struct virtio_device *device)
 {
-    for (struct chain chain; device_peek(device, RING_RECEIVE, &chain);) {
+    for (struct descriptor_chain chain; device_peek(device, RING_RECEIVE, &chain);) {
         ssize_t len = readv(device->fd, chain.writable.items, (int)chain.writable.count);
 
         device->is_broken |= len == 0;
@@ -87,12 +87,16 @@ static short receive(struct device *device)
     return 0;
 }
 
-static struct device_wait serve_console(struct device *device)
+static struct device_wait serve_console(struct virtio_device *device)
 {
     serve_control(device);
-    return (struct device_wait){(short)(transmit(device) | receive(device))};
+    return (struct device_wait){.events = (short)(transmit(device) | receive(device))};
 }
 
-const struct device_kind virtio_console = {
-    VIRTIO_ID_CONSOLE, 1 << VIRTIO_CONSOLE_F_MULTIPORT, RING_COUNT, RING_SIZE, open_console, NULL,
-    serve_console};
+const struct device_kind virtio_console = {.id = VIRTIO_ID_CONSOLE,
+                                           .features = 1 << VIRTIO_CONSOLE_F_MULTIPORT,
+                                           .ring_count = RING_COUNT,
+                                           .ring_size = RING_SIZE,
+                                           .open = open_console,
+                                           .activate = NULL,
+                                           .serve = serve_console};

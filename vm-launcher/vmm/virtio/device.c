@@ -10,31 +10,31 @@ enum {
     VERSION = 2,
 };
 
-static uint64_t offered_features(const struct device *device)
+static uint64_t offered_features(const struct virtio_device *device)
 {
     return device->kind->features | 1ULL << VIRTIO_F_VERSION_1 | 1 << VIRTIO_RING_F_EVENT_IDX |
            1 << VIRTIO_RING_F_INDIRECT_DESC;
 }
 
-static struct ring *selected_ring(struct device *device)
+static struct ring *selected_ring(struct virtio_device *device)
 {
     uint32_t index = device->state.selected_ring;
 
     return index < device->kind->ring_count ? &device->state.rings[index] : NULL;
 }
 
-static bool is_active(const struct device *device)
+static bool is_active(const struct virtio_device *device)
 {
     return device->state.status & VIRTIO_CONFIG_S_DRIVER_OK;
 }
 
-static void set_register(struct device *device, size_t offset, uint32_t value)
+static void set_register(struct virtio_device *device, size_t offset, uint32_t value)
 {
     memcpy(device->window + offset, &value, sizeof value);
 }
 
 /* Those registers that a write can change. */
-static void publish(struct device *device)
+static void publish(struct virtio_device *device)
 {
     const struct device_state *state = &device->state;
     const struct ring *ring = selected_ring(device);
@@ -48,7 +48,7 @@ static void publish(struct device *device)
     set_register(device, VIRTIO_MMIO_STATUS, state->status);
 }
 
-bool device_open(struct device *device, const struct guest_memory *memory, char *window)
+bool device_open(struct virtio_device *device, const struct guest_memory *memory, char *window)
 {
     device->memory = memory;
     device->window = window;
@@ -63,7 +63,7 @@ bool device_open(struct device *device, const struct guest_memory *memory, char 
     return !device->kind->open || device->kind->open(device);
 }
 
-void device_configure(struct device *device, const void *config, size_t size)
+void device_configure(struct virtio_device *device, const void *config, size_t size)
 {
     memcpy(device->window + VIRTIO_MMIO_CONFIG, config, size);
 }
@@ -88,7 +88,7 @@ static void write_ring_register(struct ring *ring, uint64_t offset, uint32_t val
         set_half(&ring->used, offset == VIRTIO_MMIO_QUEUE_USED_HIGH, value);
 }
 
-static void write_status(struct device *device, uint32_t value)
+static void write_status(struct virtio_device *device, uint32_t value)
 {
     bool was_active = is_active(device);
 
@@ -101,7 +101,7 @@ static void write_status(struct device *device, uint32_t value)
         device->kind->activate(device);
 }
 
-void device_write(struct device *device, uint64_t offset, uint32_t value)
+void device_write(struct virtio_device *device, uint64_t offset, uint32_t value)
 {
     struct device_state *state = &device->state;
 
@@ -121,7 +121,7 @@ void device_write(struct device *device, uint64_t offset, uint32_t value)
 }
 
 /* Tells the guest of what is complete so far. */
-static void device_interrupt(struct device *device)
+static void device_interrupt(struct virtio_device *device)
 {
     bool has_event_index = device->state.driver_features & 1 << VIRTIO_RING_F_EVENT_IDX;
     bool is_due = false;
@@ -132,7 +132,7 @@ static void device_interrupt(struct device *device)
         eventfd_write(device->interrupt, 1);
 }
 
-struct device_wait device_serve(struct device *device)
+struct device_wait device_serve(struct virtio_device *device)
 {
     if (!is_active(device) || !device->kind->serve)
         return (struct device_wait){0};
@@ -143,7 +143,7 @@ struct device_wait device_serve(struct device *device)
     return wait;
 }
 
-bool device_peek(struct device *device, unsigned ring, struct chain *chain)
+bool device_peek(struct virtio_device *device, unsigned ring, struct descriptor_chain *chain)
 {
     enum ring_status status = ring_peek(&device->state.rings[ring], device->memory, chain);
 
@@ -151,8 +151,8 @@ bool device_peek(struct device *device, unsigned ring, struct chain *chain)
     return status == RING_HAS_REQUEST && !device->is_broken;
 }
 
-void device_complete(struct device *device, unsigned ring, const struct chain *chain,
-                     size_t written)
+void device_complete(struct virtio_device *device, unsigned ring,
+                     const struct descriptor_chain *chain, size_t written)
 {
     ring_complete(&device->state.rings[ring], device->memory, chain, written);
 }

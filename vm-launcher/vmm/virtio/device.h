@@ -9,7 +9,7 @@ enum {
     DEVICE_WINDOW_SIZE = 0x1000,
 };
 
-struct device;
+struct virtio_device;
 
 /* Besides the doorbell: poll events of the device's `fd`, and a time. Each may be 0. */
 struct device_wait {
@@ -23,11 +23,11 @@ struct device_kind {
     uint32_t ring_count;
     uint32_t ring_size; /* that it offers; a driver pays for each entry at boot */
     /* Calls device_configure(). May be NULL. */
-    bool (*open)(struct device *device);
+    bool (*open)(struct virtio_device *device);
     /* The driver has chosen its features and is ready. May be NULL. */
-    void (*activate)(struct device *device);
+    void (*activate)(struct virtio_device *device);
     /* Serves its rings as far as it can. NULL if another process does. */
-    struct device_wait (*serve)(struct device *device);
+    struct device_wait (*serve)(struct virtio_device *device);
 };
 
 extern const struct device_kind virtio_image;
@@ -50,7 +50,7 @@ struct device_state {
 };
 
 /* Set the first four fields; without `serve`, `ring_bells` too. */
-struct device {
+struct virtio_device {
     const struct device_kind *kind;
     int fd; /* what it stands for on the host */
     int interrupt;
@@ -64,13 +64,13 @@ struct device {
     int write_error;     /* an errno, if it is broken because the host refused a disk's write */
 };
 
-bool device_open(struct device *device, const struct guest_memory *memory, char *window);
-void device_write(struct device *device, uint64_t offset, uint32_t value);
+bool device_open(struct virtio_device *device, const struct guest_memory *memory, char *window);
+void device_write(struct virtio_device *device, uint64_t offset, uint32_t value);
 /* Interrupts the guest if that is due. */
-struct device_wait device_serve(struct device *device);
+struct device_wait device_serve(struct virtio_device *device);
 
 /* For the kinds. */
-void device_configure(struct device *device, const void *config, size_t size);
-bool device_peek(struct device *device, unsigned ring, struct chain *chain);
-void device_complete(struct device *device, unsigned ring, const struct chain *chain,
-                     size_t written);
+void device_configure(struct virtio_device *device, const void *config, size_t size);
+bool device_peek(struct virtio_device *device, unsigned ring, struct descriptor_chain *chain);
+void device_complete(struct virtio_device *device, unsigned ring,
+                     const struct descriptor_chain *chain, size_t written);

@@ -34,21 +34,21 @@ struct memory_table {
     struct region regions[2];
 };
 
-static bool open_fs(struct device *device)
+static bool open_fs(struct virtio_device *device)
 {
-    struct virtio_fs_config config = {VOLUMES_TAG, RING_COUNT - 1};
+    struct virtio_fs_config config = {.tag = VOLUMES_TAG, .num_request_queues = RING_COUNT - 1};
 
     device_configure(device, &config, sizeof config);
     return true;
 }
 
-static void tell(struct device *device, enum request request, const void *body, size_t size,
+static void tell(struct virtio_device *device, enum request request, const void *body, size_t size,
                  struct descriptors with)
 {
     struct {
         uint32_t request, flags, size;
         char body[sizeof(struct memory_table)];
-    } message = {request, PROTOCOL_VERSION, (uint32_t)size};
+    } message = {.request = request, .flags = PROTOCOL_VERSION, .size = (uint32_t)size};
     size_t len = sizeof message - sizeof message.body + size;
 
     memcpy(message.body, body, size);
@@ -56,23 +56,29 @@ static void tell(struct device *device, enum request request, const void *body, 
                         send_with(device->fd, span_bytes(&message, len), &with) != (ssize_t)len;
 }
 
-static void tell_memory(struct device *device)
+static void tell_memory(struct virtio_device *device)
 {
     const struct guest_memory *memory = device->memory;
     uint64_t low_size = memory_low_size(memory);
     uint32_t count = memory->size > low_size ? 2 : 1;
-    const struct memory_table table = {count,
-                                       0,
-                                       {{0, low_size, (uintptr_t)memory->bytes, 0},
-                                        {MEMORY_HOLE_END, memory->size - low_size,
-                                         (uintptr_t)memory->bytes + low_size, low_size}}};
+    const struct memory_table table = {
+        .count = count,
+        .padding = 0,
+        .regions = {{.guest_address = 0,
+                     .size = low_size,
+                     .own_address = (uintptr_t)memory->bytes,
+                     .file_offset = 0},
+                    {.guest_address = MEMORY_HOLE_END,
+                     .size = memory->size - low_size,
+                     .own_address = (uintptr_t)memory->bytes + low_size,
+                     .file_offset = low_size}}};
 
     tell(device, SET_MEMORY_TABLE, &table,
          offsetof(struct memory_table, regions) + count * sizeof(struct region),
-         (struct descriptors){{memory->fd, memory->fd}, count});
+         (struct descriptors){.fds = {memory->fd, memory->fd}, .count = count});
 }
 
-static void tell_ring(struct device *device, uint32_t index)
+static void tell_ring(struct virtio_device *device, uint32_t index)
 {
     const struct ring *ring = &device->state.rings[index];
     const struct vhost_vring_addr addresses = {
@@ -83,18 +89,18 @@ static void tell_ring(struct device *device, uint32_t index)
     const struct descriptors none = {0};
 
     device->is_broken |= !ring_is_sound(ring, device->memory);
-    tell(device, SET_RING_SIZE, &(struct vhost_vring_state){index, ring->size},
+    tell(device, SET_RING_SIZE, &(struct vhost_vring_state){.index = index, .num = ring->size},
          sizeof(struct vhost_vring_state), none);
-    tell(device, SET_RING_BASE, &(struct vhost_vring_state){index},
+    tell(device, SET_RING_BASE, &(struct vhost_vring_state){.index = index},
          sizeof(struct vhost_vring_state), none);
     tell(device, SET_RING_ADDRESSES, &addresses, sizeof addresses, none);
     tell(device, SET_RING_CALL, &(uint64_t){index}, sizeof(uint64_t),
-         (struct descriptors){{device->interrupt}, 1});
+         (struct descriptors){.fds = {device->interrupt}, .count = 1});
     tell(device, SET_RING_KICK, &(uint64_t){index}, sizeof(uint64_t),
-         (struct descriptors){{device->ring_bells[index]}, 1});
+         (struct descriptors){.fds = {device->ring_bells[index]}, .count = 1});
 }
 
-static void activate_fs(struct device *device)
+static void activate_fs(struct virtio_device *device)
 {
     /* virtiofsd cannot start over. */
     device->is_broken |= device->lasting[WAS_ACTIVATED]++ > 0;
@@ -106,4 +112,9 @@ static void activate_fs(struct device *device)
         tell_ring(device, index);
 }
 
-const struct device_kind virtio_fs = {VIRTIO_ID_FS, 0, RING_COUNT, RING_SIZE, open_fs, activate_fs};
+const struct device_kind virtio_fs = {.id = VIRTIO_ID_FS,
+                                      .features = 0,
+                                      .ring_count = RING_COUNT,
+                                      .ring_size = RING_SIZE,
+                                      .open = open_fs,
+                                      .activate = activate_fs};

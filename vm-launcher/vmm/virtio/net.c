@@ -21,7 +21,7 @@ enum {
 #define TRANSMIT_OFFLOADS \
     (1 << VIRTIO_NET_F_CSUM | 1 << VIRTIO_NET_F_HOST_TSO4 | 1 << VIRTIO_NET_F_HOST_TSO6)
 
-static bool open_net(struct device *device)
+static bool open_net(struct virtio_device *device)
 {
     static const uint8_t hardware_address[ETH_ALEN] = {0x02, 'k', 'w', 'e', 'i', 'r'};
 
@@ -29,16 +29,16 @@ static bool open_net(struct device *device)
     return ioctl(device->fd, TUNSETVNETHDRSZ, &(int){sizeof(struct virtio_net_hdr_v1)}) == 0;
 }
 
-static void activate_net(struct device *device)
+static void activate_net(struct virtio_device *device)
 {
     bool takes_offloads = (device->state.driver_features & RECEIVE_OFFLOADS) == RECEIVE_OFFLOADS;
 
     ioctl(device->fd, TUNSETOFFLOAD, takes_offloads ? TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6 : 0);
 }
 
-static struct device_wait serve_net(struct device *device)
+static struct device_wait serve_net(struct virtio_device *device)
 {
-    struct chain chain;
+    struct descriptor_chain chain;
 
     /* A packet that the TAP refuses is lost, as on a wire. */
     while (device_peek(device, RING_TRANSMIT, &chain)) {
@@ -53,7 +53,7 @@ static struct device_wait serve_net(struct device *device)
 
         device->is_broken |= room < sizeof(struct virtio_net_hdr_v1);
         if (len <= 0)
-            return (struct device_wait){POLLIN};
+            return (struct device_wait){.events = POLLIN};
         vectors_skip(&chain.writable, offsetof(struct virtio_net_hdr_v1, num_buffers));
         vectors_write(&chain.writable, &(uint16_t){1}, sizeof(uint16_t));
         device_complete(device, RING_RECEIVE, &chain, (size_t)len < room ? (size_t)len : room);
@@ -61,8 +61,11 @@ static struct device_wait serve_net(struct device *device)
     return (struct device_wait){0};
 }
 
-const struct device_kind virtio_net = {
-    VIRTIO_ID_NET, 1 << VIRTIO_NET_F_MAC | RECEIVE_OFFLOADS | TRANSMIT_OFFLOADS,
-    RING_COUNT,    RING_SIZE,
-    open_net,      activate_net,
-    serve_net};
+const struct device_kind virtio_net = {.id = VIRTIO_ID_NET,
+                                       .features = 1 << VIRTIO_NET_F_MAC | RECEIVE_OFFLOADS |
+                                                   TRANSMIT_OFFLOADS,
+                                       .ring_count = RING_COUNT,
+                                       .ring_size = RING_SIZE,
+                                       .open = open_net,
+                                       .activate = activate_net,
+                                       .serve = serve_net};

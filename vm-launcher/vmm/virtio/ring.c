@@ -34,14 +34,15 @@ static uint16_t count_waiting(const struct ring *ring, const struct parts *parts
     return (uint16_t)(__atomic_load_n(&parts->available->idx, __ATOMIC_SEQ_CST) - ring->next);
 }
 
-static bool add_buffer(struct chain *chain, char *bytes, const struct vring_desc *descriptor)
+static bool add_buffer(struct descriptor_chain *chain, char *bytes,
+                       const struct vring_desc *descriptor)
 {
     bool is_writable = descriptor->flags & VRING_DESC_F_WRITE;
 
     if (!bytes || (!is_writable && chain->writable.count))
         return false;
     chain->storage[chain->readable.count + chain->writable.count] =
-        (struct iovec){bytes, descriptor->len};
+        (struct iovec){.iov_base = bytes, .iov_len = descriptor->len};
     (is_writable ? &chain->writable : &chain->readable)->count++;
     chain->writable.items = chain->storage + chain->readable.count;
     return true;
@@ -50,13 +51,13 @@ static bool add_buffer(struct chain *chain, char *bytes, const struct vring_desc
 /* A chain may go on in one table of its own, but may never be longer than the ring (section
  * 2.7.5.3.1). That also ends a loop. */
 static bool follow(const struct ring *ring, const volatile struct vring_desc *table,
-                   const struct guest_memory *memory, struct chain *chain)
+                   const struct guest_memory *memory, struct descriptor_chain *chain)
 {
     uint32_t table_size = ring->size;
     uint32_t index = chain->head;
     bool is_indirect = false;
 
-    chain->readable = chain->writable = (struct vectors){chain->storage};
+    chain->readable = chain->writable = (struct vectors){.items = chain->storage};
     while (index < table_size && chain->readable.count + chain->writable.count < ring->size) {
         struct vring_desc descriptor = table[index];
         void *bytes = memory_at(memory, descriptor.addr, descriptor.len);
@@ -81,7 +82,7 @@ static bool follow(const struct ring *ring, const volatile struct vring_desc *ta
 }
 
 enum ring_status ring_peek(const struct ring *ring, const struct guest_memory *memory,
-                           struct chain *chain)
+                           struct descriptor_chain *chain)
 {
     struct parts parts;
 
@@ -104,15 +105,15 @@ enum ring_status ring_peek(const struct ring *ring, const struct guest_memory *m
     return follow(ring, parts.descriptors, memory, chain) ? RING_HAS_REQUEST : RING_BROKEN;
 }
 
-void ring_complete(struct ring *ring, const struct guest_memory *memory, const struct chain *chain,
-                   size_t written)
+void ring_complete(struct ring *ring, const struct guest_memory *memory,
+                   const struct descriptor_chain *chain, size_t written)
 {
     struct parts parts;
 
     if (!locate(ring, memory, &parts))
         return;
     parts.used->ring[ring->next % ring->size] =
-        (struct vring_used_elem){chain->head, (uint32_t)written};
+        (struct vring_used_elem){.id = chain->head, .len = (uint32_t)written};
     __atomic_store_n(&parts.used->idx, ++ring->next, __ATOMIC_RELEASE);
 }
 
@@ -153,9 +154,10 @@ static bool advance(struct vectors *vectors, char *to, const char *from, size_t 
         if (from)
             memcpy(first->iov_base, from + done, part);
         done += part;
-        *first = (struct iovec){(char *)first->iov_base + part, first->iov_len - part};
+        *first = (struct iovec){.iov_base = (char *)first->iov_base + part,
+                                .iov_len = first->iov_len - part};
         if (first->iov_len == 0)
-            *vectors = (struct vectors){first + 1, vectors->count - 1};
+            *vectors = (struct vectors){.items = first + 1, .count = vectors->count - 1};
     }
     return true;
 }

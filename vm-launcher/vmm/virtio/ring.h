@@ -28,7 +28,7 @@ struct vectors {
 };
 
 /* One request. */
-struct chain {
+struct descriptor_chain {
     uint16_t head;
     struct vectors readable;
     struct vectors writable;
@@ -46,10 +46,10 @@ bool ring_is_sound(const struct ring *ring, const struct guest_memory *memory);
 
 /* The oldest request, which stays in the ring until it is completed. */
 enum ring_status ring_peek(const struct ring *ring, const struct guest_memory *memory,
-                           struct chain *chain);
+                           struct descriptor_chain *chain);
 /* Only after ring_peek() has given this chain, with no change to `ring` in between. */
-void ring_complete(struct ring *ring, const struct guest_memory *memory, const struct chain *chain,
-                   size_t written);
+void ring_complete(struct ring *ring, const struct guest_memory *memory,
+                   const struct descriptor_chain *chain, size_t written);
 
 /* Whether the driver wants to hear of what was completed since the last call. */
 bool ring_take_interrupt(struct ring *ring, const struct guest_memory *memory,

@@ -3,9 +3,9 @@
 
 #include "vm-launcher/vmm/virtio/device.h"
 
-static struct device_wait serve_rng(struct device *device)
+static struct device_wait serve_rng(struct virtio_device *device)
 {
-    for (struct chain chain; device_peek(device, 0, &chain);) {
+    for (struct descriptor_chain chain; device_peek(device, 0, &chain);) {
         char bytes[256];
         size_t wanted = vectors_size(chain.writable);
         ssize_t got = getrandom(bytes, wanted < sizeof bytes ? wanted : sizeof bytes, 0);
@@ -17,5 +17,5 @@ static struct device_wait serve_rng(struct device *device)
     return (struct device_wait){0};
 }
 
-const struct device_kind virtio_rng = {VIRTIO_ID_RNG, .ring_count = 1, .ring_size = 1,
-                                       .serve = serve_rng};
+const struct device_kind virtio_rng = {
+    .id = VIRTIO_ID_RNG, .ring_count = 1, .ring_size = 1, .serve = serve_rng};

@@ -109,10 +109,14 @@ struct result boot_load(const struct guest_memory *memory, int kernel, int initr
         .command_line_address = COMMAND_LINE_ADDRESS,
         .ranges_address = BOOT_START_INFO + offsetof(struct pvh_start, ranges),
         .range_count = memory->size > low_size ? 3 : 2,
-        .initrd = {initrd_address, initrd_size},
-        .ranges = {{0, BASE_MEMORY_END, RANGE_RAM},
-                   {EXTENDED_MEMORY_START, low_size - EXTENDED_MEMORY_START, RANGE_RAM},
-                   {MEMORY_HOLE_END, memory->size - low_size, RANGE_RAM}},
+        .initrd = {.address = initrd_address, .size = initrd_size},
+        .ranges = {{.address = 0, .size = BASE_MEMORY_END, .type = RANGE_RAM},
+                   {.address = EXTENDED_MEMORY_START,
+                    .size = low_size - EXTENDED_MEMORY_START,
+                    .type = RANGE_RAM},
+                   {.address = MEMORY_HOLE_END,
+                    .size = memory->size - low_size,
+                    .type = RANGE_RAM}},
     };
 
     memcpy(memory->bytes + BOOT_START_INFO, &start, sizeof start);

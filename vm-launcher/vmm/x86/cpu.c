@@ -43,7 +43,9 @@ static bool set_cpuid(const struct cpu *cpu, unsigned id)
     cpuid->nent = CPUID_LEAVES_MAX - CPUID_ADDED_LEAVES;
     if (ioctl(VMM_FD_KVM, KVM_GET_SUPPORTED_CPUID, cpuid) < 0)
         return false;
-    cpuid_adapt(cpuid, (struct cpuid_place){id, cpu->board->settings->cpus, has_deadline_timer});
+    cpuid_adapt(cpuid, (struct cpuid_place){.id = id,
+                                            .cpu_count = cpu->board->settings->cpus,
+                                            .has_deadline_timer = has_deadline_timer});
     return ioctl(cpu->fd, KVM_SET_CPUID2, cpuid) == 0;
 }
 

@@ -127,15 +127,20 @@ static void replace_topology(struct kvm_cpuid2 *table, uint32_t function, struct
     for (uint32_t i = 0; i < table->nent; i++)
         if (table->entries[i].function != function)
             table->entries[kept++] = table->entries[i];
-    table->entries[kept++] = (struct kvm_cpuid_entry2){
-        function, 0, KVM_CPUID_FLAG_SIGNIFCANT_INDEX, 0, 1, LEVEL_THREAD << 8, place.id};
-    table->entries[kept++] = (struct kvm_cpuid_entry2){function,
-                                                       1,
-                                                       KVM_CPUID_FLAG_SIGNIFCANT_INDEX,
-                                                       core_bits(place),
-                                                       place.cpu_count,
-                                                       LEVEL_CORE << 8 | 1,
-                                                       place.id};
+    table->entries[kept++] = (struct kvm_cpuid_entry2){.function = function,
+                                                       .index = 0,
+                                                       .flags = KVM_CPUID_FLAG_SIGNIFCANT_INDEX,
+                                                       .eax = 0,
+                                                       .ebx = 1,
+                                                       .ecx = LEVEL_THREAD << 8,
+                                                       .edx = place.id};
+    table->entries[kept++] = (struct kvm_cpuid_entry2){.function = function,
+                                                       .index = 1,
+                                                       .flags = KVM_CPUID_FLAG_SIGNIFCANT_INDEX,
+                                                       .eax = core_bits(place),
+                                                       .ebx = place.cpu_count,
+                                                       .ecx = LEVEL_CORE << 8 | 1,
+                                                       .edx = place.id};
     table->nent = kept;
 }
 

@@ -45,12 +45,12 @@ struct table_header {
     uint32_t local_apic_address, reserved;
 };
 
-struct table {
+struct mp_table {
     char *bytes;
     struct table_header header;
 };
 
-static void add_entry(struct table *table, const void *entry, uint16_t size)
+static void add_entry(struct mp_table *table, const void *entry, uint16_t size)
 {
     memcpy(table->bytes + table->header.size, entry, size);
     table->header.size += size;
@@ -68,15 +68,27 @@ static uint8_t checksum(const void *bytes, size_t size)
 
 void boot_describe_cpus(const struct guest_memory *memory, unsigned cpus)
 {
-    struct floating_pointer pointer = {"_MP_", TABLE_ADDRESS + sizeof pointer, 1, REVISION};
-    struct table table = {memory->bytes + pointer.table_address,
-                          {"PCMP", sizeof table.header, REVISION, 0, "KEYWEIR ", "MICROVM     ",
-                           .local_apic_address = LOCAL_APIC_ADDRESS}};
+    struct floating_pointer pointer = {.signature = "_MP_",
+                                       .table_address = TABLE_ADDRESS + sizeof pointer,
+                                       .paragraphs = 1,
+                                       .revision = REVISION};
+    struct mp_table table = {.bytes = memory->bytes + pointer.table_address,
+                             .header = {.signature = "PCMP",
+                                        .size = sizeof table.header,
+                                        .revision = REVISION,
+                                        .checksum = 0,
+                                        .vendor = "KEYWEIR ",
+                                        .product = "MICROVM     ",
+                                        .local_apic_address = LOCAL_APIC_ADDRESS}};
     uint8_t io_apic = (uint8_t)cpus;
     const struct {
         uint8_t type, id, version, flags;
         uint32_t address;
-    } io_apic_entry = {ENTRY_IO_APIC, io_apic, APIC_VERSION, ENABLED, IO_APIC_ADDRESS};
+    } io_apic_entry = {.type = ENTRY_IO_APIC,
+                       .id = io_apic,
+                       .version = APIC_VERSION,
+                       .flags = ENABLED,
+                       .address = IO_APIC_ADDRESS};
 
     for (uint8_t id = 0; id < io_apic; id++)
         add_entry(&table,

@@ -10,7 +10,7 @@
 #include "supervisor/modes/wrap/covers/usual_places.h"
 #include "supervisor/repository.h"
 
-struct listing {
+struct default_cover_list {
     struct arena *arena;
     const char *home;
     const struct usual_places *row;
@@ -18,7 +18,8 @@ struct listing {
     struct default_cover **end;
 };
 
-static struct default_cover *add(struct listing *listing, const char *path, const char *variable)
+static struct default_cover *add(struct default_cover_list *listing, const char *path,
+                                 const char *variable)
 {
     struct default_cover *cover = arena_alloc(listing->arena, sizeof *cover);
 
@@ -33,7 +34,7 @@ static struct default_cover *add(struct listing *listing, const char *path, cons
     return cover;
 }
 
-static void add_below_home(struct listing *listing, const char *place)
+static void add_below_home(struct default_cover_list *listing, const char *place)
 {
     static const char *const xdg_folders[][2] = {{"~/.config/", "XDG_CONFIG_HOME"},
                                                  {"~/.local/share/", "XDG_DATA_HOME"},
@@ -53,7 +54,8 @@ static void add_below_home(struct listing *listing, const char *place)
 }
 
 /* HOME may differ from the account's own home folder, and the command can read both. */
-static void add_below_account(struct listing *listing, const char *place, const char *folder)
+static void add_below_account(struct default_cover_list *listing, const char *place,
+                              const char *folder)
 {
     struct default_cover *cover =
         add(listing, arena_printf(listing->arena, "%s%s", folder, place + 1), NULL);
@@ -64,7 +66,7 @@ static void add_below_account(struct listing *listing, const char *place, const 
     }
 }
 
-static void add_from_variable(struct listing *listing, const char *place)
+static void add_from_variable(struct default_cover_list *listing, const char *place)
 {
     static const char *const socket_schemes[] = {"unix://", "unix:path=", "unix:", NULL};
     const char *below = strchrnul(place, '/');
@@ -94,7 +96,7 @@ static void add_from_variable(struct listing *listing, const char *place)
     }
 }
 
-static void add_own_matches(struct listing *listing, const char *pattern)
+static void add_own_matches(struct default_cover_list *listing, const char *pattern)
 {
     glob_t found = {0};
     struct stat status;
@@ -108,7 +110,7 @@ static void add_own_matches(struct listing *listing, const char *pattern)
 }
 
 /* Covers the files named by variables such as GOOGLE_APPLICATION_CREDENTIALS. */
-static void add_files_named_as_credentials(struct listing *listing)
+static void add_files_named_as_credentials(struct default_cover_list *listing)
 {
     static const struct usual_places row = {.treatment = TREAT_HIDE};
     struct stat status;
@@ -128,7 +130,7 @@ static void add_files_named_as_credentials(struct listing *listing)
 }
 
 /* A remote's URL may have a token in it. */
-static void add_repository_settings(struct listing *listing)
+static void add_repository_settings(struct default_cover_list *listing)
 {
     static const struct usual_places row = {.treatment = TREAT_SETTINGS};
     AUTO_FREE char *here = getcwd(NULL, 0);
@@ -171,7 +173,7 @@ static bool is_agent(struct span program, const char *agent)
 const struct default_cover *default_covers(struct arena *arena, const char *home,
                                            const char *const *command)
 {
-    struct listing listing = {.arena = arena, .home = home, .end = &listing.first};
+    struct default_cover_list listing = {.arena = arena, .home = home, .end = &listing.first};
     const struct passwd *account = getpwuid(getuid());
     bool has_other_home = account && !span_is(span_of(home), account->pw_dir);
     struct span program = main_program(command);

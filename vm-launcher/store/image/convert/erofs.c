@@ -46,7 +46,7 @@ struct numbering {
 };
 
 /* A folder's content: in each block some entries, and then their names. */
-struct listing {
+struct folder_blocks {
     struct buffer blocks;
     struct stored_entry entries[BLOCK_SIZE / sizeof(struct stored_entry)];
     size_t count;
@@ -68,8 +68,9 @@ void erofs_add_attribute(struct tree *tree, struct inode *inode, const char *nam
     const struct {
         uint8_t name_len, prefix;
         uint16_t value_len;
-    } head = {(uint8_t)suffix.len, is_capability ? PREFIX_SECURITY : PREFIX_USER,
-              (uint16_t)value.len};
+    } head = {.name_len = (uint8_t)suffix.len,
+              .prefix = is_capability ? PREFIX_SECURITY : PREFIX_USER,
+              .value_len = (uint16_t)value.len};
 
     if (!(is_capability || is_users) || suffix.len > UINT8_MAX ||
         inode->attributes.len + suffix.len + value.len > ATTRIBUTES_SIZE_MAX)
@@ -105,7 +106,7 @@ static void number_inode(struct numbering *numbering, struct inode *inode)
 
 static void number_entry(void *entry, void *numbering)
 {
-    struct inode *inode = ((struct entry *)entry)->inode;
+    struct inode *inode = ((struct folder_entry *)entry)->inode;
 
     if (S_ISDIR(inode->mode))
         inode->parent->links++;
@@ -115,7 +116,7 @@ static void number_entry(void *entry, void *numbering)
         number_inode(numbering, inode);
 }
 
-static void end_block(struct listing *listing)
+static void end_block(struct folder_blocks *listing)
 {
     for (size_t i = 0; i < listing->count; i++)
         listing->entries[i].name_offset += listing->count * sizeof *listing->entries;
@@ -133,24 +134,25 @@ static void list_entry(void *value, void *context)
     static const uint8_t types[16] = {
         [S_IFREG >> 12] = 1, [S_IFDIR >> 12] = 2,  [S_IFCHR >> 12] = 3, [S_IFBLK >> 12] = 4,
         [S_IFIFO >> 12] = 5, [S_IFSOCK >> 12] = 6, [S_IFLNK >> 12] = 7};
-    const struct entry *entry = value;
-    struct listing *listing = context;
+    const struct folder_entry *entry = value;
+    struct folder_blocks *listing = context;
 
     if ((listing->count + 1) * sizeof *listing->entries + listing->names.len + entry->name.len >
         BLOCK_SIZE)
         end_block(listing);
     listing->entries[listing->count++] =
-        (struct stored_entry){entry->inode->number, (uint16_t)listing->names.len,
-                              types[(entry->inode->mode & S_IFMT) >> 12]};
+        (struct stored_entry){.number = entry->inode->number,
+                              .name_offset = (uint16_t)listing->names.len,
+                              .type = types[(entry->inode->mode & S_IFMT) >> 12]};
     buffer_add(&listing->names, entry->name);
 }
 
 /* The kernel searches a folder by halves, so "." and ".." are sorted in with the rest. */
 static struct result write_folder(struct tree *tree, struct inode *folder, struct error *err)
 {
-    struct entry self = {SPAN("."), folder};
-    struct entry parent = {SPAN(".."), folder->parent};
-    struct listing listing = {0};
+    struct folder_entry self = {.name = SPAN("."), .inode = folder};
+    struct folder_entry parent = {.name = SPAN(".."), .inode = folder->parent};
+    struct folder_blocks listing = {0};
 
     if (result_failed(table_put(&folder->entries, self.name, &self)) ||
         result_failed(table_put(&folder->entries, parent.name, &parent)))

@@ -102,8 +102,9 @@ static struct result take_entry(const struct layer *layer, struct archive_entry 
         struct span name = span_after(place.name, strlen(WHITEOUT));
 
         if (name.len)
-            tree_white_out(
-                tree, (struct place){place.folder, span_is(place.name, OPAQUE) ? SPAN("") : name});
+            tree_white_out(tree,
+                           (struct place){.folder = place.folder,
+                                          .name = span_is(place.name, OPAQUE) ? SPAN("") : name});
         return RESULT_OK;
     }
     if (archive_entry_hardlink(header))
@@ -124,7 +125,7 @@ static struct result take_entry(const struct layer *layer, struct archive_entry 
 struct result layer_add(struct tree *tree, int tar, enum layer_kind kind, struct error *err)
 {
     OWNED(archive_read_free) struct archive *archive = archive_read_new();
-    const struct layer layer = {tree, archive, kind, err};
+    const struct layer layer = {.tree = tree, .archive = archive, .kind = kind, .err = err};
     struct archive_entry *header;
     int status;
 

@@ -23,7 +23,7 @@ struct walk {
 
 struct inode *tree_get(struct place place)
 {
-    const struct entry *entry = table_get(&place.folder->entries, place.name);
+    const struct folder_entry *entry = table_get(&place.folder->entries, place.name);
 
     return place.name.len == 0 ? place.folder : entry ? entry->inode : NULL;
 }
@@ -37,11 +37,12 @@ struct result tree_put(struct tree *tree, struct place place, struct inode *inod
         return error_set(err, "an image has at most %d files, in folders %d deep", ENTRIES_MAX,
                          TREE_DEPTH_MAX);
 
-    struct entry *entry = arena_alloc(&tree->arena, sizeof *entry);
+    struct folder_entry *entry = arena_alloc(&tree->arena, sizeof *entry);
 
     if (!entry)
         return error_no_memory(err);
-    *entry = (struct entry){arena_copy(&tree->arena, place.name), inode, tree->layer};
+    *entry = (struct folder_entry){
+        .name = arena_copy(&tree->arena, place.name), .inode = inode, .layer = tree->layer};
     inode->parent = place.folder;
     inode->depth = place.folder->depth + 1;
     return result_failed(table_put(&place.folder->entries, place.name, entry))
@@ -53,7 +54,7 @@ static struct result enter(struct walk *walk, struct span path, struct inode **f
 
 static struct result step(struct walk *walk, struct span name, struct inode **folder)
 {
-    struct entry *entry = table_get(&(*folder)->entries, name);
+    struct folder_entry *entry = table_get(&(*folder)->entries, name);
 
     if (name.len == 0 || span_is(name, "."))
         return RESULT_OK;
@@ -67,7 +68,7 @@ static struct result step(struct walk *walk, struct span name, struct inode **fo
         if (!made)
             return error_no_memory(walk->err);
         made->mode = S_IFDIR | 0755;
-        TRY(tree_put(walk->tree, (struct place){*folder, name}, made, walk->err));
+        TRY(tree_put(walk->tree, (struct place){.folder = *folder, .name = name}, made, walk->err));
         *folder = made;
         return RESULT_OK;
     }
@@ -98,23 +99,25 @@ struct result tree_locate(struct tree *tree, struct span path, bool makes_folder
 
     const char *slash = path.len ? memrchr(path.data, '/', path.len) : NULL;
 
-    *place =
-        (struct place){&tree->root, span_after(path, slash ? (size_t)(slash - path.data) + 1 : 0)};
+    *place = (struct place){.folder = &tree->root,
+                            .name = span_after(path, slash ? (size_t)(slash - path.data) + 1 : 0)};
     if (span_is(place->name, ".") || span_is(place->name, ".."))
         place->name.len = 0;
-    return enter(&(struct walk){tree, makes_folders, 0, err},
-                 span_first(path, path.len - place->name.len), &place->folder);
+    return enter(
+        &(struct walk){
+            .tree = tree, .makes_folders = makes_folders, .links_followed = 0, .err = err},
+        span_first(path, path.len - place->name.len), &place->folder);
 }
 
 static void list_name(void *entry, void *names)
 {
-    buffer_add_prefixed(names, ((struct entry *)entry)->name, 1);
+    buffer_add_prefixed(names, ((struct folder_entry *)entry)->name, 1);
 }
 
 void tree_white_out(struct tree *tree, struct place place)
 {
     CLEANUP(buffer_free) struct buffer names = {0};
-    const struct entry *entry = table_get(&place.folder->entries, place.name);
+    const struct folder_entry *entry = table_get(&place.folder->entries, place.name);
     struct inode *inode = tree_get(place);
 
     if (entry && entry->layer != tree->layer) {
@@ -123,7 +126,7 @@ void tree_white_out(struct tree *tree, struct place place)
         table_each(&inode->entries, list_name, &names);
         tree->arena.failed |= names.failed;
         for (struct cursor in = cursor_over(buffer_span(&names)); in.rest.len && !names.failed;)
-            tree_white_out(tree, (struct place){inode, cursor_prefixed(&in, 1)});
+            tree_white_out(tree, (struct place){.folder = inode, .name = cursor_prefixed(&in, 1)});
     }
 }
 

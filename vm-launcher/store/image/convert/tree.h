@@ -32,7 +32,7 @@ struct inode {
     struct inode *next;
 };
 
-struct entry {
+struct folder_entry {
     struct span name;
     struct inode *inode;
     unsigned layer; /* the latest that had it, or anything below it */

@@ -1,0 +1,64 @@
+/* The inside of the supervisor, for the files of this folder alone. */
+#pragma once
+
+#include "supervisor/detach.h"
+#include "supervisor/outcome.h"
+#include "supervisor/shipping.h"
+#include "supervisor/supervisor.h"
+
+struct supervisor {
+    const struct launch *launch;
+    const struct mode *mode;
+    struct arena arena;
+    const struct spec *spec;       /* the latest revision */
+    const struct spec *first_spec; /* which the later revisions borrow from */
+    const char *const *command;
+    time_t started;
+    struct secret_store *secrets;
+    struct authority *authority;
+    struct identity identity;
+    int roots; /* a memfd with the system's and upstream.ca_file, in PEM */
+    struct sandbox_link link;
+
+    struct event_base *loop;
+    struct netd_client *netd;
+    unsigned gate_drained_s;
+    struct shipping shipping;
+    struct control_server *control;
+    struct controller *controller; /* or NULL */
+    struct console *console;
+    struct event *state_timer; /* limits the time in the current state */
+    struct gate_ack gate_stopped;
+    struct event *time_limit;
+    struct detachment detachment;
+    void *mode_state;     /* only the mode knows its type */
+    struct child process; /* stands for the sandbox, unless that is another runner's */
+
+    enum run_state state;
+    struct run_outcome outcome;
+};
+
+/* serve.c */
+/* Runs the loop until the sandbox has ended and the gate has written its last records. A failure
+ * is left in the run's outcome. */
+void supervisor_serve(struct supervisor *supervisor);
+
+/* signals.c */
+/* NULL without memory. */
+struct signal_watch *signal_watch_new(struct supervisor *supervisor);
+void signal_watch_free(struct signal_watch *watch);
+
+/* lifecycle.c */
+/* Moves to the next state and acts on it. Returns false if this state does not take the event. */
+bool lifecycle_advance(struct supervisor *supervisor, enum run_event event);
+MUST_USE struct result lifecycle_start_timers(struct supervisor *supervisor, struct error *err);
+/* The gate needs longer to stop. */
+void supervisor_extend_gate_stop(struct supervisor *supervisor);
+
+/* netd_hooks.c: the three steps of netd's start, in this order. */
+MUST_USE struct result supervisor_open_log(struct supervisor *supervisor, struct error *err);
+MUST_USE struct result supervisor_start_netd(struct supervisor *supervisor, struct error *err);
+MUST_USE struct result supervisor_open_network(struct supervisor *supervisor, struct error *err);
+
+/* secret_changes.c */
+MUST_USE struct result supervisor_open_secrets(struct supervisor *supervisor, struct error *err);
