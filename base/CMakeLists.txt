@@ -25,11 +25,13 @@ keyweir_library(base
         options.c
         paths.c
         percent.c
+        prefix_text.c
         queue.c
         random.c
         readiness.c
         redaction.c
         sha256.c
+        shell_text.c
         span.c
         spawn.c
         streams.c

@@ -1,4 +1,4 @@
-/* Parses, compares and prints addresses, prefixes and endpoints. */
+/* Parses, compares and prints addresses and endpoints, and compares prefixes. */
 #include "base/address.h"
 
 #include <arpa/inet.h>
@@ -72,20 +72,6 @@ struct address_text address_text(struct address address)
     return out;
 }
 
-bool prefix_parse(struct span text, struct prefix *prefix)
-{
-    bool has_bits = span_find(text, SPAN("/"));
-    struct span address = span_split(&text, '/');
-    unsigned implied = span_find(address, SPAN(":")) ? 0 : IPV4_MAPPED_BITS;
-    uint64_t bits = ADDRESS_BITS - implied;
-
-    if (!address_parse(address, &prefix->address) ||
-        (has_bits && !span_to_number(text, ADDRESS_BITS - implied, &bits)))
-        return false;
-    prefix->bits = (uint8_t)(implied + bits);
-    return true;
-}
-
 /* The bits of byte `index` that lie beyond the prefix. */
 static uint8_t host_mask(struct prefix prefix, size_t index)
 {
@@ -126,16 +112,6 @@ bool prefix_contains(struct prefix prefix, struct address address)
 bool prefix_covers(struct prefix outer, struct prefix inner)
 {
     return outer.bits <= inner.bits && prefix_contains(outer, inner.address);
-}
-
-struct address_text prefix_text(struct prefix prefix)
-{
-    struct address_text out = address_text(prefix.address);
-    size_t len = strlen(out.text);
-    int implied = prefix_covers(mapped_ipv4, prefix) ? IPV4_MAPPED_BITS : 0;
-
-    snprintf(out.text + len, sizeof out.text - len, "/%d", prefix.bits - implied);
-    return out;
 }
 
 bool endpoint_from_socket(const struct sockaddr *socket_address, struct endpoint *endpoint)

@@ -1,7 +1,6 @@
 /* Escapes and formats text. */
 #include "base/text.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
 static void add_byte(struct buffer *out, uint8_t byte, bool escaped)
@@ -38,23 +37,6 @@ void text_for_terminal(struct buffer *out, struct span text)
         add_byte(out, byte, (byte < ' ' && byte != '\n') || byte == 0x7f || c1 || in_c1);
         in_c1 = c1;
     }
-}
-
-void text_for_shell(struct buffer *out, struct span text)
-{
-    bool plain = text.len > 0;
-
-    for (size_t i = 0; i < text.len; i++)
-        plain &= isalnum((uint8_t)text.data[i]) ||
-                 span_find(SPAN("/._-:@"), span_bytes(text.data + i, 1));
-    if (plain) {
-        buffer_add(out, text);
-        return;
-    }
-    buffer_add(out, SPAN("'"));
-    for (size_t i = 0; i < text.len; i++)
-        buffer_add(out, text.data[i] == '\'' ? SPAN("'\\''") : span_bytes(text.data + i, 1));
-    buffer_add(out, SPAN("'"));
 }
 
 void text_as_host(struct buffer *out, const char *host)
@@ -114,11 +96,4 @@ struct size_text size_text(uint64_t bytes)
     snprintf(size.text, sizeof size.text, "%.*g%c", amount < 10 ? 2 : 4,
              amount < 10 ? amount : (double)(int)amount, *unit);
     return size;
-}
-
-bool is_plain_name(const char *text, size_t max)
-{
-    size_t len = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
-
-    return len && len <= max && !text[len] && !strchr(".-", text[0]);
 }

@@ -49,7 +49,7 @@ static struct span records_for(const struct dns_lookup *lookup, const struct mes
 static void on_resolved(const struct message *answer, int socket, void *context)
 {
     struct dns_lookup *lookup = context;
-    enum outcome outcome = answer->resolved.outcome;
+    enum request_outcome outcome = answer->resolved.outcome;
     uint8_t room[ADDRESS_RECORD_SIZE];
 
     fd_close(&socket);

@@ -68,7 +68,7 @@ static ssize_t write_some(struct channel *channel)
 {
     const struct outgoing_socket *sockets = (void *)channel->out_sockets.data;
     size_t count = channel->out_sockets.len / sizeof *sockets;
-    struct iovec bytes = {channel->out.data, channel->out.len};
+    struct iovec bytes = {.iov_base = channel->out.data, .iov_len = channel->out.len};
     struct msghdr header = {.msg_iov = &bytes, .msg_iovlen = 1};
     union socket_cargo cargo = {0};
 
@@ -217,7 +217,8 @@ bool channel_is_congested(const struct channel *channel)
 
 static ssize_t read_some(struct channel *channel)
 {
-    struct iovec bytes = {buffer_reserve(&channel->in, READ_SIZE), READ_SIZE};
+    struct iovec bytes = {.iov_base = buffer_reserve(&channel->in, READ_SIZE),
+                          .iov_len = READ_SIZE};
     struct msghdr header = {.msg_iov = &bytes, .msg_iovlen = 1};
     union socket_cargo cargo = {0};
 

@@ -37,9 +37,9 @@ static void take_destination(struct cursor *in, struct destination *destination)
         cursor_fail(in);
 }
 
-static enum outcome take_outcome(struct cursor *in)
+static enum request_outcome take_outcome(struct cursor *in)
 {
-    enum outcome outcome = cursor_u8(in);
+    enum request_outcome outcome = cursor_u8(in);
 
     if (outcome > OUTCOME_LIMITED)
         cursor_fail(in);

@@ -60,7 +60,7 @@ enum message_type {
     MESSAGE_DRAINING,
 };
 
-enum outcome {
+enum request_outcome {
     OUTCOME_DENIED, /* by policy or screening */
     OUTCOME_OK,
     OUTCOME_NO_SUCH_NAME,
@@ -86,7 +86,7 @@ struct message {
             bool over_tcp;
         } resolve;
         struct {
-            enum outcome outcome;
+            enum request_outcome outcome;
             bool has_ipv4; /* among the addresses that passed screening */
             bool has_ipv6;
             struct span
@@ -105,7 +105,7 @@ struct message {
             struct span request_line;
         } dial;
         struct {
-            enum outcome outcome;
+            enum request_outcome outcome;
             struct address ip; /* unset where only a proxy knows it */
             const char *rule;
             struct reason reason; /* the sandbox may read it, so it names no real address */

@@ -45,8 +45,8 @@ static unsigned lasting_bits(const struct stand_ins *stand_ins)
 
 struct prefix stand_ins_lasting_range(const struct stand_ins *stand_ins, enum family family)
 {
-    return (struct prefix){prefix_first(stand_ins->ranges[family]),
-                           (uint8_t)(ADDRESS_BITS - lasting_bits(stand_ins))};
+    return (struct prefix){.address = prefix_first(stand_ins->ranges[family]),
+                           .bits = (uint8_t)(ADDRESS_BITS - lasting_bits(stand_ins))};
 }
 
 size_t stand_ins_first_reusable(const struct stand_ins *stand_ins)

@@ -42,6 +42,7 @@ struct broker {
     LIST_HEAD(, lookup) lookups;
     size_t lookup_count;
     struct table dials;
+    uint16_t port_without_connect; /* the last to which the upstream proxy refused CONNECT */
 
     struct inbound *inbound; /* a sidecar's */
     struct guest_reports *guest;
@@ -91,6 +92,8 @@ struct decision lookups_count_name(struct broker *broker, const char *name,
 /* Records a finding if the name holds a secret's real value. Returns whether to refuse the name. */
 bool secret_stops_name(struct broker *broker, const char *name);
 void lookups_cancel_all(struct broker *broker);
+/* Frees what lookups_count_name() has kept. */
+void lookups_forget_names(struct broker *broker);
 
 /* stand_ins.c: returns why the name gets no stand-in, or REASON_NONE. */
 enum reason_code stand_in_give(struct broker *broker, const char *name);

@@ -23,7 +23,7 @@ struct upstream_dial {
     bool inspected;
     uint64_t started_ms;
     bool has_kept;
-    struct address kept;
+    struct address kept;  /* where the gate has an idle connection */
     struct address tried; /* the address of the latest `connect` record */
     size_t try_count;
     struct name_request lookup;
@@ -35,9 +35,6 @@ struct upstream_dial {
     struct event *datagrams;    /* of an open UDP flow */
     struct buffer early_datagrams;
 };
-
-/* The last to which the upstream proxy refused CONNECT. */
-static uint16_t port_without_connect;
 
 static struct span key_of(const uint32_t *id)
 {
@@ -68,16 +65,18 @@ static void dial_free(void *value)
     free(dial);
 }
 
-static void forget(struct upstream_dial *dial)
+static void dial_remove(struct upstream_dial *dial)
 {
     dial_free(table_remove(&dial->broker->dials, key_of(&dial->id)));
 }
 
-static struct message answer_for(const struct upstream_dial *dial, enum outcome outcome,
+static struct message answer_for(const struct upstream_dial *dial, enum request_outcome outcome,
                                  const char *rule, struct reason reason)
 {
-    return (struct message){MESSAGE_DIALED, dial->id,
-                            .dialed = {outcome, dial->tried, rule, reason}};
+    return (struct message){
+        .type = MESSAGE_DIALED,
+        .id = dial->id,
+        .dialed = {.outcome = outcome, .ip = dial->tried, .rule = rule, .reason = reason}};
 }
 
 static void deny(struct upstream_dial *dial, struct decision decision)
@@ -89,11 +88,11 @@ static void deny(struct upstream_dial *dial, struct decision decision)
     event_set_decision(&event, decision);
     audit_add(dial->broker->log, &event);
     gate_send(dial->broker, &answer);
-    forget(dial);
+    dial_remove(dial);
 }
 
 /* Each address gets its record before a packet goes to it, under the policy of that moment. */
-static bool record_way(struct upstream_dial *dial, struct address address, struct reason remark)
+static bool record_connect(struct upstream_dial *dial, struct address address, struct reason remark)
 {
     struct broker *broker = dial->broker;
     struct decision decision = policy_decide_connection(broker->policy, &dial->destination);
@@ -117,8 +116,8 @@ static bool record_try(struct address address, void *context)
 {
     struct upstream_dial *dial = context;
 
-    return record_way(dial, address,
-                      reason_of(dial->try_count ? REASON_NEXT_ADDRESS : REASON_NONE)) &&
+    return record_connect(dial, address,
+                          reason_of(dial->try_count ? REASON_NEXT_ADDRESS : REASON_NONE)) &&
            broker_flush(dial->broker);
 }
 
@@ -141,7 +140,7 @@ static void fail(struct upstream_dial *dial, struct reason reason)
     struct message answer = answer_for(dial, OUTCOME_FAILED, NULL, reason);
 
     gate_send(dial->broker, &answer);
-    forget(dial);
+    dial_remove(dial);
 }
 
 static void hand_over(struct upstream_dial *dial, int socket)
@@ -159,7 +158,7 @@ static void hand_over(struct upstream_dial *dial, int socket)
         return;
     }
     channel_send_socket(broker->gate, &answer, socket);
-    forget(dial);
+    dial_remove(dial);
 }
 
 static void on_connected(int socket, struct address address, int cause, void *context)
@@ -174,8 +173,8 @@ static void on_connected(int socket, struct address address, int cause, void *co
     hand_over(dial, socket);
 }
 
-static bool keeps_one_of(const struct upstream_dial *dial, const struct address *addresses,
-                         size_t count)
+static bool has_idle_connection_to(const struct upstream_dial *dial,
+                                   const struct address *addresses, size_t count)
 {
     for (size_t i = 0; dial->has_kept && i < count; i++)
         if (address_equal(addresses[i], dial->kept))
@@ -183,9 +182,9 @@ static bool keeps_one_of(const struct upstream_dial *dial, const struct address 
     return false;
 }
 
-static void use_kept(struct upstream_dial *dial)
+static void reuse_idle_connection(struct upstream_dial *dial)
 {
-    if (!record_way(dial, dial->kept, reason_of(REASON_CONNECTION_REUSED))) {
+    if (!record_connect(dial, dial->kept, reason_of(REASON_CONNECTION_REUSED))) {
         fail(dial, reason_with(REASON_CANNOT_CONNECT, strerror(ECANCELED)));
         return;
     }
@@ -193,13 +192,22 @@ static void use_kept(struct upstream_dial *dial)
     struct message answer = answer_for(dial, OUTCOME_OK, NULL, reason_of(REASON_NONE));
 
     gate_send_once_logged(dial->broker, &answer);
-    forget(dial);
+    dial_remove(dial);
 }
 
 static void try_tunnel(struct upstream_dial *dial);
 
 static void on_tunneled(enum tunnel_outcome outcome, int socket, struct reason fault,
                         void *context);
+
+static struct tunnel new_tunnel(struct upstream_dial *dial)
+{
+    return (struct tunnel){.loop = dial->broker->loop,
+                           .names = dial->broker->names,
+                           .proxy = &dial->broker->upstream.proxy,
+                           .done = on_tunneled,
+                           .context = dial};
+}
 
 /* A request's URL must have the name, which the proxy resolves again. That is not safe if the
  * sandbox may choose any name, since it could take one that then leads to a private address. */
@@ -230,13 +238,12 @@ static void give_request_to_proxy(struct upstream_dial *dial)
         deny(dial, decision);
         return;
     }
-    if (!record_way(dial, destination->address, reason_of(REASON_PROXY_GETS_REQUEST)) ||
+    if (!record_connect(dial, destination->address, reason_of(REASON_PROXY_GETS_REQUEST)) ||
         !broker_flush(broker)) {
         fail(dial, reason_with(REASON_CANNOT_CONNECT, strerror(ECANCELED)));
         return;
     }
-    dial->tunnel =
-        (struct tunnel){broker->loop, broker->names, &broker->upstream.proxy, on_tunneled, dial};
+    dial->tunnel = new_tunnel(dial);
     tunnel_start_request(&dial->tunnel, destination_host(destination).text, destination->port,
                          buffer_span(&dial->request_line));
 }
@@ -250,7 +257,7 @@ static void on_tunneled(enum tunnel_outcome outcome, int socket, struct reason f
     } else if (outcome == TUNNEL_UNREACHABLE && dial->next_tunneled < dial->connector.count) {
         try_tunnel(dial);
     } else if (outcome == TUNNEL_REFUSED && dial->request_line.len) {
-        port_without_connect = dial->destination.port;
+        dial->broker->port_without_connect = dial->destination.port;
         give_request_to_proxy(dial);
     } else {
         fail(dial, fault);
@@ -263,8 +270,8 @@ static void try_tunnel(struct upstream_dial *dial)
     struct broker *broker = dial->broker;
     struct address address = dial->connector.addresses[dial->next_tunneled++];
 
-    /* Else the proxy's log would have a refusal for each request. */
-    if (dial->request_line.len && port_without_connect == dial->destination.port &&
+    /* CONNECT is not tried again, so that the proxy does not log a refusal for each request. */
+    if (dial->request_line.len && broker->port_without_connect == dial->destination.port &&
         decision_passes(decide_name_for_proxy(dial))) {
         give_request_to_proxy(dial);
         return;
@@ -273,8 +280,7 @@ static void try_tunnel(struct upstream_dial *dial)
         fail(dial, reason_with(REASON_CANNOT_CONNECT, strerror(ECANCELED)));
         return;
     }
-    dial->tunnel =
-        (struct tunnel){broker->loop, broker->names, &broker->upstream.proxy, on_tunneled, dial};
+    dial->tunnel = new_tunnel(dial);
     tunnel_start(&dial->tunnel,
                  address_is_unset(address) ? dial->destination.name : address_text(address).text,
                  dial->destination.port);
@@ -292,12 +298,14 @@ static void on_datagram(evutil_socket_t fd, short what, void *context)
         if (len < 0)
             return;
         if (!channel_is_congested(dial->broker->gate))
-            gate_send(dial->broker, &(struct message){MESSAGE_DATAGRAM, dial->id,
+            gate_send(dial->broker, &(struct message){.type = MESSAGE_DATAGRAM,
+                                                      .id = dial->id,
                                                       .datagram = span_bytes(bytes, (size_t)len)});
     }
 }
 
-/* netd keeps a UDP socket: the gate could aim one anywhere. Connecting it sends nothing. */
+/* netd relays UDP itself, because a compromised gate could use a UDP socket to send to any address.
+ * Connecting the socket sends nothing. */
 static void open_flow(struct upstream_dial *dial)
 {
     AUTO_CLOSE int fd = -1;
@@ -308,8 +316,8 @@ static void open_flow(struct upstream_dial *dial)
 
         address = dial->connector.addresses[i];
 
-        socklen_t len =
-            endpoint_to_socket((struct endpoint){address, dial->destination.port}, &target);
+        socklen_t len = endpoint_to_socket(
+            (struct endpoint){.address = address, .port = dial->destination.port}, &target);
 
         fd = outbound_socket(target.any.sa_family, SOCK_DGRAM);
         if (fd >= 0 && connect(fd, &target.any, len) < 0)
@@ -335,25 +343,25 @@ static void open_flow(struct upstream_dial *dial)
     gate_send(dial->broker, &answer);
 }
 
-/* On the inside, a name's addresses are replicas with no balancer before them, as with a headless
- * Service, and clients count on the resolver to vary their order. Each gets its turn to be first.
- */
-static void take_turns(struct upstream_dial *dial)
+/* A private name's addresses are often replicas without a load balancer, as with a headless
+ * Service. Clients rely on the resolver to vary their order, so each address gets its turn to be
+ * first. */
+static void rotate_replicas(struct upstream_dial *dial)
 {
     struct stand_in *stand_in = stand_in_by_name(&dial->broker->stand_ins, dial->destination.name);
     struct address *addresses = dial->connector.addresses;
-    size_t alike[ADDRESSES_MAX];
-    size_t alike_count = 0;
+    size_t same_family[ADDRESSES_MAX];
+    size_t same_family_count = 0;
 
     for (size_t i = 0; i < dial->connector.count; i++)
         if (address_is_ipv4(addresses[i]) == address_is_ipv4(addresses[0]))
-            alike[alike_count++] = i;
-    if (!stand_in || alike_count < 2 ||
+            same_family[same_family_count++] = i;
+    if (!stand_in || same_family_count < 2 ||
         (address_reach(addresses[0]) != REACH_PRIVATE &&
          !name_is_below(stand_in->name, CLUSTER_DOMAIN)))
         return;
 
-    size_t chosen = alike[stand_in->dial_count++ % alike_count];
+    size_t chosen = same_family[stand_in->dial_count++ % same_family_count];
     struct address first = addresses[chosen];
 
     addresses[chosen] = addresses[0];
@@ -379,7 +387,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
 
     dial->has_refused_address = connector->count < resolution->count;
     addresses_interleave(connector->addresses, connector->count);
-    take_turns(dial);
+    rotate_replicas(dial);
     if (!decision_passes(screened)) {
         dial->tried = resolution->addresses[0];
         deny(dial, screened);
@@ -387,8 +395,8 @@ static void on_resolved(const struct resolution *resolution, void *context)
         fail(dial, reason_of(resolution->fault ? resolution->fault : REASON_NO_ADDRESS));
     } else if (dial->destination.udp) {
         open_flow(dial);
-    } else if (keeps_one_of(dial, connector->addresses, connector->count)) {
-        use_kept(dial);
+    } else if (has_idle_connection_to(dial, connector->addresses, connector->count)) {
+        reuse_idle_connection(dial);
     } else if (upstream_uses_proxy(&dial->broker->upstream, &dial->destination)) {
         try_tunnel(dial);
     } else if (!connector_start(connector)) {
@@ -396,8 +404,8 @@ static void on_resolved(const struct resolution *resolution, void *context)
     }
 }
 
-/* Else a gate could have names resolved that no lookup has counted. A long connection may have
- * outlived its name's stand-in. */
+/* A name must have been looked up, or a gate could use dials to get around `limits.names`. A long
+ * connection may have outlived its name's stand-in, and is then counted here. */
 static bool was_looked_up(struct broker *broker, const char *name)
 {
     struct stand_in *stand_in = stand_in_by_name(&broker->stand_ins, name);
@@ -436,15 +444,15 @@ struct result dial_handle(struct broker *broker, const struct message *message)
         free(dial);
         return RESULT_FAILED;
     }
-    *dial = (struct upstream_dial){broker,
-                                   message->id,
-                                   message->dial.conn,
-                                   message->dial.destination,
-                                   message->dial.inspected,
-                                   clock_ms(),
-                                   message->dial.has_kept,
-                                   message->dial.kept,
-                                   .lookup = {on_resolved, dial}};
+    *dial = (struct upstream_dial){.broker = broker,
+                                   .id = message->id,
+                                   .conn = message->dial.conn,
+                                   .destination = message->dial.destination,
+                                   .inspected = message->dial.inspected,
+                                   .started_ms = clock_ms(),
+                                   .has_kept = message->dial.has_kept,
+                                   .kept = message->dial.kept,
+                                   .lookup = {.resolved = on_resolved, .context = dial}};
     if (dial->conn > broker->last_conn)
         broker->last_conn = dial->conn;
 
@@ -456,14 +464,14 @@ struct result dial_handle(struct broker *broker, const struct message *message)
         deny(dial, decision);
     else if (!proxy_resolves(broker, &dial->destination))
         names_resolve(broker->names, destination_host(&dial->destination).text, &dial->lookup);
-    else if (keeps_one_of(dial, &(struct address){0}, 1))
-        use_kept(dial);
+    else if (has_idle_connection_to(dial, &(struct address){0}, 1))
+        reuse_idle_connection(dial);
     else
         try_tunnel(dial);
     return RESULT_OK;
 }
 
-static void give_up(void *value)
+static void dial_cancel(void *value)
 {
     struct upstream_dial *dial = value;
 
@@ -477,7 +485,7 @@ struct result dial_handle_hang_up(struct broker *broker, const struct message *m
     struct upstream_dial *dial = table_remove(&broker->dials, key_of(&message->id));
 
     if (dial)
-        give_up(dial);
+        dial_cancel(dial);
     return RESULT_OK;
 }
 
@@ -499,5 +507,5 @@ struct result dial_handle_datagram(struct broker *broker, const struct message *
 
 void dials_cancel_all(struct broker *broker)
 {
-    table_clear(&broker->dials, give_up);
+    table_clear(&broker->dials, dial_cancel);
 }

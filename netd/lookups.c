@@ -96,7 +96,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
     struct decision decision = decide(lookup);
     struct decision screened =
         screen_addresses(broker, &lookup->destination, usable.addresses, &usable.count);
-    struct message reply = {.resolved = {resolution->outcome}};
+    struct message reply = {.resolved = {.outcome = resolution->outcome}};
     enum reason_code fault = REASON_NONE;
 
     reply.resolved.has_ipv4 = reply.resolved.has_ipv6 =
@@ -120,7 +120,8 @@ static void on_resolved(const struct resolution *resolution, void *context)
 static void on_records(const struct resolution *resolution, void *context)
 {
     answer(context, decide(context), resolution,
-           (struct message){.resolved = {resolution->outcome, .records = resolution->records}});
+           (struct message){
+               .resolved = {.outcome = resolution->outcome, .records = resolution->records}});
 }
 
 /* The host whose records these are. */
@@ -134,7 +135,7 @@ static struct destination owner_of(const struct lookup *lookup)
     return owner;
 }
 
-/* A name that leads to the inside tells nothing about it, in any type of record. */
+/* A name that resolves to a refused address gets no records of any other type either. */
 static void on_owner_resolved(const struct resolution *resolution, void *context)
 {
     struct lookup *lookup = context;
@@ -165,7 +166,7 @@ static void find_records(struct lookup *lookup, struct decision decision)
     lookup->request.resolved = on_owner_resolved;
     if (is_needless || proxy_resolves(lookup->broker, &owner) ||
         strcmp(owner.name, HOST_INTERNAL) == 0)
-        on_records(&(struct resolution){OUTCOME_OK}, lookup);
+        on_records(&(struct resolution){.outcome = OUTCOME_OK}, lookup);
     else
         names_resolve(lookup->broker->names, owner.name, &lookup->request);
 }
@@ -180,7 +181,7 @@ static struct wildcard *wildcard_for(struct broker *broker, const char *rule)
     return wildcard;
 }
 
-/* Names are a way to carry data out to whoever runs a domain's server. */
+/* Distinct names are limited, because they can carry data to whoever runs a domain's DNS server. */
 struct decision lookups_count_name(struct broker *broker, const char *name,
                                    struct decision decision)
 {
@@ -225,7 +226,7 @@ bool secret_stops_name(struct broker *broker, const char *name)
 
 struct result lookup_handle(struct broker *broker, const struct message *message)
 {
-    static const struct resolution nothing = {OUTCOME_OK};
+    static const struct resolution nothing = {.outcome = OUTCOME_OK};
     const char *name = message->resolve.name;
     struct lookup *lookup = calloc(1, sizeof *lookup);
 
@@ -235,13 +236,13 @@ struct result lookup_handle(struct broker *broker, const struct message *message
                               .id = message->id,
                               .type = message->resolve.type,
                               .over_tcp = message->resolve.over_tcp,
-                              .request = {on_resolved, lookup}};
+                              .request = {.resolved = on_resolved, .context = lookup}};
     span_to_string(span_of(name), lookup->destination.name, sizeof lookup->destination.name);
     LIST_INSERT_HEAD(&broker->lookups, lookup, link);
-    /* The gate's own cap does not count those whose TCP connection has gone. */
+    /* The gate's own limit does not count lookups whose TCP connection has closed. */
     if (broker->lookup_count++ >= LOOKUPS_MAX) {
         answer(lookup, (struct decision){.reason = reason_of(REASON_TOO_MANY_LOOKUPS)}, &nothing,
-               (struct message){.resolved = {OUTCOME_FAILED}});
+               (struct message){.resolved = {.outcome = OUTCOME_FAILED}});
         return RESULT_OK;
     }
 
@@ -260,6 +261,17 @@ struct result lookup_handle(struct broker *broker, const struct message *message
     return RESULT_OK;
 }
 
+static void wildcard_free(void *value)
+{
+    table_clear(&((struct wildcard *)value)->names, NULL);
+    free(value);
+}
+
+void lookups_forget_names(struct broker *broker)
+{
+    table_clear(&broker->wildcards, wildcard_free);
+}
+
 /* Their queries have gone upstream, so they are recorded even without an answer. */
 void lookups_cancel_all(struct broker *broker)
 {
@@ -268,6 +280,7 @@ void lookups_cancel_all(struct broker *broker)
 
     for (struct lookup *lookup = LIST_FIRST(&broker->lookups), *next; lookup; lookup = next) {
         next = LIST_NEXT(lookup, link);
-        answer(lookup, decide(lookup), &unanswered, (struct message){.resolved = {OUTCOME_FAILED}});
+        answer(lookup, decide(lookup), &unanswered,
+               (struct message){.resolved = {.outcome = OUTCOME_FAILED}});
     }
 }

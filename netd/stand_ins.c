@@ -41,7 +41,8 @@ enum reason_code stand_in_give(struct broker *broker, const char *name)
     if (!(stand_in = stand_ins_put(&broker->stand_ins, index, name)))
         return REASON_NO_MEMORY;
     stand_in->was_used = true;
-    gate_send(broker, &(struct message){MESSAGE_STAND_IN, .stand_in = {name, (uint32_t)index}});
+    gate_send(broker, &(struct message){.type = MESSAGE_STAND_IN,
+                                        .stand_in = {.name = name, .index = (uint32_t)index}});
     if (result_failed(ruleset_add_stand_in(&broker->ruleset, broker->policy, &broker->stand_ins,
                                            index, &err)))
         return REASON_FILTER_UNCHANGEABLE;

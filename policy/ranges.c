@@ -3,13 +3,13 @@
 
 #include "base/result.h"
 
-#define V4(a, b, c, d, bits)                                         \
-    {                                                                \
-        {{[10] = 0xff, 0xff, a, b, c, d}}, IPV4_MAPPED_BITS + (bits) \
+#define V4(a, b, c, d, length)                                                                \
+    {                                                                                         \
+        .address.bytes = {[10] = 0xff, 0xff, a, b, c, d}, .bits = IPV4_MAPPED_BITS + (length) \
     }
-#define V6(bits, ...)         \
-    {                         \
-        {{__VA_ARGS__}}, bits \
+#define V6(length, ...)                                  \
+    {                                                    \
+        .address.bytes = {__VA_ARGS__}, .bits = (length) \
     }
 
 static const struct special_range {

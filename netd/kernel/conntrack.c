@@ -50,8 +50,9 @@ bool conntrack_destination(int socket, struct endpoint client, struct endpoint l
 
     if (!address.len || !port.len)
         return false;
-    *wanted = (struct endpoint){address_from_ipv4(address.data),
-                                (uint16_t)((uint8_t)port.data[0] << 8 | (uint8_t)port.data[1])};
+    *wanted =
+        (struct endpoint){.address = address_from_ipv4(address.data),
+                          .port = (uint16_t)((uint8_t)port.data[0] << 8 | (uint8_t)port.data[1])};
     if (!ipv4)
         memcpy(wanted->address.bytes, address.data, size);
     return true;

@@ -28,12 +28,12 @@ static void read_attribute(struct span attributes, uint16_t type, void *value, s
         memcpy(value, mnl_attr_get_payload(attribute), size);
 }
 
-static struct device device_in(const struct nlmsghdr *message)
+static struct net_device device_in(const struct nlmsghdr *message)
 {
     const struct ifinfomsg *link = mnl_nlmsg_get_payload(message);
     struct span attributes = netlink_attributes(message, sizeof *link);
     struct span name = netlink_value(netlink_find(attributes, IFLA_IFNAME, 1));
-    struct device device = {.index = link->ifi_index, .is_up = link->ifi_flags & IFF_UP};
+    struct net_device device = {.index = link->ifi_index, .is_up = link->ifi_flags & IFF_UP};
     struct rtnl_link_stats64 counts = {0};
     uint8_t state = 0;
     uint8_t carrier = 0;
@@ -56,11 +56,11 @@ static struct device device_in(const struct nlmsghdr *message)
     return device;
 }
 
-bool device_read(int socket, const char *name, struct device *device)
+bool device_read(int socket, const char *name, struct net_device *device)
 {
     union netlink_request message;
 
-    *device = (struct device){0};
+    *device = (struct net_device){0};
     netlink_begin(&message, RTM_GETLINK, 0, sizeof(struct ifinfomsg));
     mnl_attr_put_strz(&message.header, IFLA_IFNAME, name);
     if (result_failed(netlink_ask(socket, &message)) || message.header.nlmsg_len > sizeof message)
@@ -76,7 +76,7 @@ static int note_exit(const struct nlmsghdr *message, void *list)
                                                "gretap0",  "erspan0", "ip6gre0", "ip_vti0",
                                                "ip6_vti0", NULL};
     const struct ifinfomsg *link = mnl_nlmsg_get_payload(message);
-    struct device device = device_in(message);
+    struct net_device device = device_in(message);
 
     if (!(link->ifi_flags & IFF_LOOPBACK) &&
         (device.is_up || !texts_contain(idle_tunnels, span_of(device.name))))
@@ -93,11 +93,11 @@ struct result devices_list_exits(int socket, struct buffer *list)
     return result_from(!list->failed);
 }
 
-struct result device_find_exit(int socket, struct device *device)
+struct result device_find_exit(int socket, struct net_device *device)
 {
     CLEANUP(buffer_free) struct buffer list = {0};
 
-    *device = (struct device){0};
+    *device = (struct net_device){0};
     TRY(devices_list_exits(socket, &list));
     if (list.len)
         memcpy(device, list.data + list.len - sizeof *device, sizeof *device);

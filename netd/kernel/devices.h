@@ -23,7 +23,7 @@ enum device_role {
     DEVICE_FOR_VMM,
 };
 
-struct device {
+struct net_device {
     char name[IF_NAMESIZE];
     int index;
     bool is_ours;
@@ -36,11 +36,11 @@ struct device {
 };
 
 /* False if there is none of that name. */
-bool device_read(int socket, const char *name, struct device *device);
-/* Adds a struct device for each through which packets could leave the namespace. */
+bool device_read(int socket, const char *name, struct net_device *device);
+/* Adds a struct net_device for each through which packets could leave the namespace. */
 MUST_USE struct result devices_list_exits(int socket, struct buffer *list);
 /* Finds one of those; its index is 0 if there is none. */
-MUST_USE struct result device_find_exit(int socket, struct device *device);
+MUST_USE struct result device_find_exit(int socket, struct net_device *device);
 
 /* errno tells the cause of a failure of these. */
 MUST_USE struct result device_set_up(int socket, int index, bool is_up);

@@ -62,7 +62,7 @@ static struct result open_routes(int namespace, int *routes)
 
 static struct result check_sealed(int routes, const char *name, struct error *err)
 {
-    struct device exit = {.is_ours = true};
+    struct net_device exit = {.is_ours = true};
 
     for (int i = 0; exit.is_ours && i < LEFTOVER_POLLS_MAX; i++) {
         usleep(i ? LEFTOVER_POLL_US : 0);

@@ -181,7 +181,8 @@ static void drop_forged_sources(struct nft_batch *batch)
 static void add_shared_output(struct nft_batch *batch, uint64_t rate)
 {
     /* Docker's resolver also answers on a port of its own, and asks from outside the namespace. */
-    const struct prefix dockers_resolver = {address_from_ipv4("\x7f\0\0\x0b"), ADDRESS_BITS};
+    const struct prefix dockers_resolver = {.address = address_from_ipv4("\x7f\0\0\x0b"),
+                                            .bits = ADDRESS_BITS};
 
     nft_add_filter(batch, "output", NF_INET_LOCAL_OUT, PRIORITY_FILTER);
     accept_mark(batch, "output", outbound_mark());

@@ -26,7 +26,7 @@ static bool accept_only_mark(int fd, uint32_t mark)
         BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
         BPF_STMT(BPF_RET | BPF_K, 0),
     };
-    struct sock_fprog program = {COUNT_OF(code), code};
+    struct sock_fprog program = {.len = COUNT_OF(code), .filter = code};
 
     return setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) == 0;
 }

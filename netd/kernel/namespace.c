@@ -27,7 +27,7 @@ enum {
 };
 
 /* Shared with the child that works inside the namespace. */
-struct report {
+struct namespace_setup {
     int fds[NAMESPACE_FD_COUNT];
     bool lacks_rights;
     struct error err;
@@ -50,7 +50,7 @@ static struct result open_tap(int *fd, struct error *err)
 
 /* These make refusals and the first packets quicker, and undo what a new namespace inherits from
  * the host. The gate works without them on any usual host, so a read-only /proc/sys is no fault. */
-static void tune(void)
+static void set_sysctls(void)
 {
     static const char *const settings[][2] = {
         {"/proc/sys/net/ipv4/icmp_ratemask", "0"},
@@ -60,7 +60,7 @@ static void tune(void)
         {"/proc/sys/net/ipv6/conf/default/router_solicitations", "0"},
         {"/proc/sys/net/ipv6/conf/all/disable_ipv6", "0"},
         {"/proc/sys/net/ipv4/conf/all/arp_ignore", "0"},
-        /* Else a sandbox could write to the kernel's log with forged sources. */
+        /* A sandbox must not fill the kernel's log by sending packets with forged sources. */
         {"/proc/sys/net/ipv4/conf/all/log_martians", "0"},
         {"/proc/sys/net/ipv4/conf/default/log_martians", "0"},
     };
@@ -70,14 +70,14 @@ static void tune(void)
             continue;
 }
 
-static struct result furnish(int mapped, bool with_tap, struct report *report)
+static struct result set_up_namespace(int mapped, bool with_tap, struct namespace_setup *setup)
 {
-    int *fds = report->fds;
+    int *fds = setup->fds;
 
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (poll(&(struct pollfd){mapped, POLLIN, 0}, 1, MAP_TIMEOUT_MS) != 1)
+    if (poll(&(struct pollfd){.fd = mapped, .events = POLLIN}, 1, MAP_TIMEOUT_MS) != 1)
         return RESULT_FAILED;
-    tune();
+    set_sysctls();
     fds[NAMESPACE_USER] = open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC);
     fds[NAMESPACE_NET] = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
     if (fds[NAMESPACE_USER] < 0 || fds[NAMESPACE_NET] < 0 ||
@@ -90,12 +90,12 @@ static struct result furnish(int mapped, bool with_tap, struct report *report)
         !netlink_open(&fds[NAMESPACE_ROUTES], NETLINK_ROUTE) ||
         !netlink_open(&fds[NAMESPACE_NFTABLES], NETLINK_NETFILTER) ||
         !netlink_open(&fds[NAMESPACE_NFLOG], NETLINK_NETFILTER)) {
-        report->lacks_rights = errno == EPERM || errno == EACCES;
-        return error_errno(&report->err,
+        setup->lacks_rights = errno == EPERM || errno == EACCES;
+        return error_errno(&setup->err,
                            "cannot open the gate's sockets, which need a kernel with netfilter");
     }
 
-    return with_tap ? open_tap(&fds[NAMESPACE_TAP], &report->err) : RESULT_OK;
+    return with_tap ? open_tap(&fds[NAMESPACE_TAP], &setup->err) : RESULT_OK;
 }
 
 static bool setting_is(const char *path, const char *value)
@@ -110,7 +110,7 @@ static bool setting_is(const char *path, const char *value)
 struct result namespace_explain_refusal(struct error *err)
 {
     CLEANUP(buffer_free) struct buffer program = {0};
-    struct path path = {"keyweir"};
+    struct path path = {.text = "keyweir"};
     struct error ignored;
 
     if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n")) {
@@ -136,7 +136,7 @@ struct result namespace_explain_refusal(struct error *err)
 
 struct result namespace_create(bool with_tap, int fds[NAMESPACE_FD_COUNT], struct error *err)
 {
-    struct report *shared =
+    struct namespace_setup *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     AUTO_CLOSE int mapped = eventfd(0, EFD_CLOEXEC);
 
@@ -150,7 +150,7 @@ struct result namespace_create(bool with_tap, int fds[NAMESPACE_FD_COUNT], struc
                                  NULL, NULL, NULL, NULL);
 
     if (child == 0)
-        syscall(SYS_exit_group, result_failed(furnish(mapped, with_tap, shared)));
+        syscall(SYS_exit_group, result_failed(set_up_namespace(mapped, with_tap, shared)));
     if (child < 0)
         error_errno(&shared->err, "cannot make the gate's namespaces");
     /* Root maps everyone, for a wrapped command, whose namespace lies below this one. */

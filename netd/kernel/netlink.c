@@ -14,7 +14,7 @@ void *netlink_begin(union netlink_request *request, uint16_t type, uint16_t flag
 /* With the kernel named as its receiver, a request has our rights, not just the socket maker's. */
 static bool send_to_kernel(int socket, struct span messages)
 {
-    static const struct sockaddr_nl kernel = {AF_NETLINK};
+    static const struct sockaddr_nl kernel = {.nl_family = AF_NETLINK};
 
     return sendto(socket, messages.data, messages.len, 0, (const struct sockaddr *)&kernel,
                   sizeof kernel) > 0;

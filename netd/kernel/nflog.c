@@ -25,7 +25,8 @@ struct result nflog_listen(int socket, uint16_t group, struct error *err)
     struct nfgenmsg *family =
         netlink_begin(&request, NFNL_SUBSYS_ULOG << 8 | NFULNL_MSG_CONFIG, 0, sizeof *family);
     struct nfulnl_msg_config_cmd command = {NFULNL_CFG_CMD_BIND};
-    struct nfulnl_msg_config_mode mode = {htonl(COPIED_BYTES), NFULNL_COPY_PACKET};
+    struct nfulnl_msg_config_mode mode = {.copy_range = htonl(COPIED_BYTES),
+                                          .copy_mode = NFULNL_COPY_PACKET};
 
     family->res_id = htons(group);
     mnl_attr_put(&request.header, NFULA_CFG_CMD, sizeof command, &command);

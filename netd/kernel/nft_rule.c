@@ -44,8 +44,9 @@ static void add_expression(struct nft_batch *batch, const char *name, const stru
 
 static void compare(struct nft_batch *batch, uint32_t operation, const void *value, size_t size)
 {
-    ADD_EXPRESSION(batch, "cmp", {NFTNL_EXPR_CMP_SREG, NFT_REG_1}, {NFTNL_EXPR_CMP_OP, operation},
-                   {NFTNL_EXPR_CMP_DATA, .bytes = span_bytes(value, size)});
+    ADD_EXPRESSION(batch, "cmp", {.type = NFTNL_EXPR_CMP_SREG, .number = NFT_REG_1},
+                   {.type = NFTNL_EXPR_CMP_OP, .number = operation},
+                   {.type = NFTNL_EXPR_CMP_DATA, .bytes = span_bytes(value, size)});
 }
 
 static void compare_range(struct nft_batch *batch, const void *first, const void *last, size_t size)
@@ -60,10 +61,11 @@ static void compare_range(struct nft_batch *batch, const void *first, const void
 
 static void keep_bits(struct nft_batch *batch, const void *bits, size_t size)
 {
-    ADD_EXPRESSION(batch, "bitwise", {NFTNL_EXPR_BITWISE_SREG, NFT_REG_1},
-                   {NFTNL_EXPR_BITWISE_DREG, NFT_REG_1}, {NFTNL_EXPR_BITWISE_LEN, (uint32_t)size},
-                   {NFTNL_EXPR_BITWISE_MASK, .bytes = span_bytes(bits, size)},
-                   {NFTNL_EXPR_BITWISE_XOR, .bytes = span_bytes(&(uint32_t){0}, size)});
+    ADD_EXPRESSION(batch, "bitwise", {.type = NFTNL_EXPR_BITWISE_SREG, .number = NFT_REG_1},
+                   {.type = NFTNL_EXPR_BITWISE_DREG, .number = NFT_REG_1},
+                   {.type = NFTNL_EXPR_BITWISE_LEN, .number = (uint32_t)size},
+                   {.type = NFTNL_EXPR_BITWISE_MASK, .bytes = span_bytes(bits, size)},
+                   {.type = NFTNL_EXPR_BITWISE_XOR, .bytes = span_bytes(&(uint32_t){0}, size)});
 }
 
 static void compare_bits(struct nft_batch *batch, const void *bits, size_t size, bool are_set)
@@ -74,7 +76,8 @@ static void compare_bits(struct nft_batch *batch, const void *bits, size_t size,
 
 static void load_meta(struct nft_batch *batch, uint32_t key)
 {
-    ADD_EXPRESSION(batch, "meta", {NFTNL_EXPR_META_KEY, key}, {NFTNL_EXPR_META_DREG, NFT_REG_1});
+    ADD_EXPRESSION(batch, "meta", {.type = NFTNL_EXPR_META_KEY, .number = key},
+                   {.type = NFTNL_EXPR_META_DREG, .number = NFT_REG_1});
 }
 
 static void match_meta(struct nft_batch *batch, uint32_t key, const void *value, size_t size)
@@ -86,9 +89,10 @@ static void match_meta(struct nft_batch *batch, uint32_t key, const void *value,
 static void load(struct nft_batch *batch, uint32_t base, uint32_t offset, uint32_t size,
                  uint32_t into)
 {
-    ADD_EXPRESSION(batch, "payload", {NFTNL_EXPR_PAYLOAD_BASE, base},
-                   {NFTNL_EXPR_PAYLOAD_OFFSET, offset}, {NFTNL_EXPR_PAYLOAD_LEN, size},
-                   {NFTNL_EXPR_PAYLOAD_DREG, into});
+    ADD_EXPRESSION(batch, "payload", {.type = NFTNL_EXPR_PAYLOAD_BASE, .number = base},
+                   {.type = NFTNL_EXPR_PAYLOAD_OFFSET, .number = offset},
+                   {.type = NFTNL_EXPR_PAYLOAD_LEN, .number = size},
+                   {.type = NFTNL_EXPR_PAYLOAD_DREG, .number = into});
 }
 
 static void load_destination(struct nft_batch *batch, bool ipv4)
@@ -100,8 +104,8 @@ static void load_destination(struct nft_batch *batch, bool ipv4)
 
 static void load_value(struct nft_batch *batch, const void *value, size_t size)
 {
-    ADD_EXPRESSION(batch, "immediate", {NFTNL_EXPR_IMM_DREG, NFT_REG_1},
-                   {NFTNL_EXPR_IMM_DATA, .bytes = span_bytes(value, size)});
+    ADD_EXPRESSION(batch, "immediate", {.type = NFTNL_EXPR_IMM_DREG, .number = NFT_REG_1},
+                   {.type = NFTNL_EXPR_IMM_DATA, .bytes = span_bytes(value, size)});
 }
 
 void nft_match_protocol(struct nft_batch *batch, uint8_t protocol)
@@ -142,17 +146,18 @@ static void load_flag_key(struct nft_batch *batch)
 void nft_match_flag(struct nft_batch *batch, const char *name)
 {
     load_flag_key(batch);
-    ADD_EXPRESSION(batch, "lookup", {NFTNL_EXPR_LOOKUP_SREG, NFT_REG_1},
-                   {NFTNL_EXPR_LOOKUP_SET, .bytes = span_bytes(name, strlen(name) + 1)});
+    ADD_EXPRESSION(batch, "lookup", {.type = NFTNL_EXPR_LOOKUP_SREG, .number = NFT_REG_1},
+                   {.type = NFTNL_EXPR_LOOKUP_SET, .bytes = span_bytes(name, strlen(name) + 1)});
 }
 
 void nft_raise_flag(struct nft_batch *batch, const char *name, uint64_t ms)
 {
     load_flag_key(batch);
-    ADD_EXPRESSION(batch, "dynset", {NFTNL_EXPR_DYNSET_SREG_KEY, NFT_REG_1},
-                   {NFTNL_EXPR_DYNSET_OP, NFT_DYNSET_OP_UPDATE},
-                   {NFTNL_EXPR_DYNSET_TIMEOUT, .bytes = span_bytes(&ms, sizeof ms)},
-                   {NFTNL_EXPR_DYNSET_SET_NAME, .bytes = span_bytes(name, strlen(name) + 1)});
+    ADD_EXPRESSION(
+        batch, "dynset", {.type = NFTNL_EXPR_DYNSET_SREG_KEY, .number = NFT_REG_1},
+        {.type = NFTNL_EXPR_DYNSET_OP, .number = NFT_DYNSET_OP_UPDATE},
+        {.type = NFTNL_EXPR_DYNSET_TIMEOUT, .bytes = span_bytes(&ms, sizeof ms)},
+        {.type = NFTNL_EXPR_DYNSET_SET_NAME, .bytes = span_bytes(name, strlen(name) + 1)});
 }
 
 void nft_match_destination(struct nft_batch *batch, struct prefix prefix)
@@ -183,8 +188,8 @@ void nft_match_set(struct nft_batch *batch, const char *name, bool ipv4)
     load_destination(batch, ipv4);
     load(batch, NFT_PAYLOAD_TRANSPORT_HEADER, DESTINATION_PORT, sizeof(uint16_t),
          NFT_REG32_00 + nft_address_size(ipv4) / NFT_REG32_SIZE);
-    ADD_EXPRESSION(batch, "lookup", {NFTNL_EXPR_LOOKUP_SREG, NFT_REG_1},
-                   {NFTNL_EXPR_LOOKUP_SET, .bytes = span_bytes(name, strlen(name) + 1)});
+    ADD_EXPRESSION(batch, "lookup", {.type = NFTNL_EXPR_LOOKUP_SREG, .number = NFT_REG_1},
+                   {.type = NFTNL_EXPR_LOOKUP_SET, .bytes = span_bytes(name, strlen(name) + 1)});
 }
 
 void nft_match_mark_bits(struct nft_batch *batch, uint32_t bits)
@@ -202,9 +207,10 @@ void nft_match_tcp_flag(struct nft_batch *batch, uint8_t flag, bool is_set)
 
 static void compare_with_local(struct nft_batch *batch, uint32_t operation, bool by_source)
 {
-    ADD_EXPRESSION(batch, "fib", {NFTNL_EXPR_FIB_DREG, NFT_REG_1},
-                   {NFTNL_EXPR_FIB_RESULT, NFT_FIB_RESULT_ADDRTYPE},
-                   {NFTNL_EXPR_FIB_FLAGS, by_source ? NFTA_FIB_F_SADDR : NFTA_FIB_F_DADDR});
+    ADD_EXPRESSION(
+        batch, "fib", {.type = NFTNL_EXPR_FIB_DREG, .number = NFT_REG_1},
+        {.type = NFTNL_EXPR_FIB_RESULT, .number = NFT_FIB_RESULT_ADDRTYPE},
+        {.type = NFTNL_EXPR_FIB_FLAGS, .number = by_source ? NFTA_FIB_F_SADDR : NFTA_FIB_F_DADDR});
     compare(batch, operation, &(uint32_t){RTN_LOCAL}, sizeof(uint32_t));
 }
 
@@ -220,7 +226,8 @@ void nft_match_foreign_source(struct nft_batch *batch)
 
 static void load_tracked(struct nft_batch *batch, uint32_t key)
 {
-    ADD_EXPRESSION(batch, "ct", {NFTNL_EXPR_CT_KEY, key}, {NFTNL_EXPR_CT_DREG, NFT_REG_1});
+    ADD_EXPRESSION(batch, "ct", {.type = NFTNL_EXPR_CT_KEY, .number = key},
+                   {.type = NFTNL_EXPR_CT_DREG, .number = NFT_REG_1});
 }
 
 void nft_match_reply(struct nft_batch *batch, bool is_reply)
@@ -244,63 +251,66 @@ void nft_match_first_of_flow(struct nft_batch *batch)
 
 void nft_match_within_count(struct nft_batch *batch, uint32_t packets_per_second)
 {
-    ADD_EXPRESSION(batch, "limit",
-                   {NFTNL_EXPR_LIMIT_RATE,
-                    .bytes = span_bytes(&(uint64_t){packets_per_second}, sizeof(uint64_t))},
-                   {NFTNL_EXPR_LIMIT_UNIT, .bytes = span_bytes(&(uint64_t){1}, sizeof(uint64_t))},
-                   {NFTNL_EXPR_LIMIT_BURST, packets_per_second},
-                   {NFTNL_EXPR_LIMIT_TYPE, NFT_LIMIT_PKTS});
+    ADD_EXPRESSION(
+        batch, "limit",
+        {.type = NFTNL_EXPR_LIMIT_RATE,
+         .bytes = span_bytes(&(uint64_t){packets_per_second}, sizeof(uint64_t))},
+        {.type = NFTNL_EXPR_LIMIT_UNIT, .bytes = span_bytes(&(uint64_t){1}, sizeof(uint64_t))},
+        {.type = NFTNL_EXPR_LIMIT_BURST, .number = packets_per_second},
+        {.type = NFTNL_EXPR_LIMIT_TYPE, .number = NFT_LIMIT_PKTS});
 }
 
 void nft_match_over_rate(struct nft_batch *batch, uint64_t bytes_per_second)
 {
     ADD_EXPRESSION(
         batch, "limit",
-        {NFTNL_EXPR_LIMIT_RATE, .bytes = span_bytes(&bytes_per_second, sizeof(uint64_t))},
-        {NFTNL_EXPR_LIMIT_UNIT, .bytes = span_bytes(&(uint64_t){1}, sizeof(uint64_t))},
-        {NFTNL_EXPR_LIMIT_TYPE, NFT_LIMIT_PKT_BYTES}, {NFTNL_EXPR_LIMIT_FLAGS, NFT_LIMIT_F_INV});
+        {.type = NFTNL_EXPR_LIMIT_RATE, .bytes = span_bytes(&bytes_per_second, sizeof(uint64_t))},
+        {.type = NFTNL_EXPR_LIMIT_UNIT, .bytes = span_bytes(&(uint64_t){1}, sizeof(uint64_t))},
+        {.type = NFTNL_EXPR_LIMIT_TYPE, .number = NFT_LIMIT_PKT_BYTES},
+        {.type = NFTNL_EXPR_LIMIT_FLAGS, .number = NFT_LIMIT_F_INV});
 }
 
 void nft_tproxy(struct nft_batch *batch, uint16_t port)
 {
     load_value(batch, &(uint16_t){htons(port)}, sizeof port);
-    ADD_EXPRESSION(batch, "tproxy", {NFTNL_EXPR_TPROXY_FAMILY, NFPROTO_UNSPEC},
-                   {NFTNL_EXPR_TPROXY_REG_PORT, NFT_REG_1});
+    ADD_EXPRESSION(batch, "tproxy", {.type = NFTNL_EXPR_TPROXY_FAMILY, .number = NFPROTO_UNSPEC},
+                   {.type = NFTNL_EXPR_TPROXY_REG_PORT, .number = NFT_REG_1});
 }
 
 void nft_redirect(struct nft_batch *batch, uint16_t port)
 {
     load_value(batch, &(uint16_t){htons(port)}, sizeof port);
-    ADD_EXPRESSION(batch, "redir", {NFTNL_EXPR_REDIR_REG_PROTO_MIN, NFT_REG_1});
+    ADD_EXPRESSION(batch, "redir", {.type = NFTNL_EXPR_REDIR_REG_PROTO_MIN, .number = NFT_REG_1});
 }
 
 void nft_set_mark(struct nft_batch *batch, uint32_t mark)
 {
     load_value(batch, &mark, sizeof mark);
-    ADD_EXPRESSION(batch, "meta", {NFTNL_EXPR_META_KEY, NFT_META_MARK},
-                   {NFTNL_EXPR_META_SREG, NFT_REG_1});
+    ADD_EXPRESSION(batch, "meta", {.type = NFTNL_EXPR_META_KEY, .number = NFT_META_MARK},
+                   {.type = NFTNL_EXPR_META_SREG, .number = NFT_REG_1});
 }
 
 void nft_log(struct nft_batch *batch, uint16_t group)
 {
-    ADD_EXPRESSION(batch, "log", {NFTNL_EXPR_LOG_GROUP, .bytes = span_bytes(&group, sizeof group)});
+    ADD_EXPRESSION(batch, "log",
+                   {.type = NFTNL_EXPR_LOG_GROUP, .bytes = span_bytes(&group, sizeof group)});
 }
 
 void nft_reject(struct nft_batch *batch, bool with_reset)
 {
     uint8_t code = with_reset ? 0 : NFT_REJECT_ICMPX_ADMIN_PROHIBITED;
 
-    ADD_EXPRESSION(
-        batch, "reject",
-        {NFTNL_EXPR_REJECT_TYPE, with_reset ? NFT_REJECT_TCP_RST : NFT_REJECT_ICMPX_UNREACH},
-        {NFTNL_EXPR_REJECT_CODE, .bytes = span_bytes(&code, sizeof code)});
+    ADD_EXPRESSION(batch, "reject",
+                   {.type = NFTNL_EXPR_REJECT_TYPE,
+                    .number = with_reset ? NFT_REJECT_TCP_RST : NFT_REJECT_ICMPX_UNREACH},
+                   {.type = NFTNL_EXPR_REJECT_CODE, .bytes = span_bytes(&code, sizeof code)});
 }
 
 void nft_end_with(struct nft_batch *batch, int verdict, const char *chain)
 {
-    ADD_EXPRESSION(batch, "immediate", {NFTNL_EXPR_IMM_DREG, NFT_REG_VERDICT},
-                   {NFTNL_EXPR_IMM_VERDICT, (uint32_t)verdict},
-                   {chain ? NFTNL_EXPR_IMM_CHAIN : 0,
+    ADD_EXPRESSION(batch, "immediate", {.type = NFTNL_EXPR_IMM_DREG, .number = NFT_REG_VERDICT},
+                   {.type = NFTNL_EXPR_IMM_VERDICT, .number = (uint32_t)verdict},
+                   {.type = chain ? NFTNL_EXPR_IMM_CHAIN : 0,
                     .bytes = span_bytes(chain, chain ? strlen(chain) + 1 : 0)});
     nft_end_rule(batch);
 }

@@ -26,10 +26,10 @@ struct link_addresses link_addresses_in(const struct prefix stand_ins[2])
     for (enum family family = 0; family < FAMILY_COUNT; family++) {
         struct address first = prefix_first(stand_ins[family]);
 
-        addresses.gateway[family] =
-            (struct prefix){address_plus(first, LINK_GATEWAY_OFFSET), LINK_PREFIX_BITS};
-        addresses.sandbox[family] =
-            (struct prefix){address_plus(first, LINK_SANDBOX_OFFSET), LINK_PREFIX_BITS};
+        addresses.gateway[family] = (struct prefix){
+            .address = address_plus(first, LINK_GATEWAY_OFFSET), .bits = LINK_PREFIX_BITS};
+        addresses.sandbox[family] = (struct prefix){
+            .address = address_plus(first, LINK_SANDBOX_OFFSET), .bits = LINK_PREFIX_BITS};
     }
     return addresses;
 }
@@ -73,12 +73,13 @@ static struct address link_local_like(struct address address)
  * table of neighbours that all namespaces share. */
 static struct result add_link_local(int socket, int index, struct address like)
 {
-    return add_address(socket, index, (struct prefix){link_local_like(like), ADDRESS_BITS});
+    return add_address(socket, index,
+                       (struct prefix){.address = link_local_like(like), .bits = ADDRESS_BITS});
 }
 
 static bool link_is_announced(int socket)
 {
-    struct device device;
+    struct net_device device;
 
     return device_read(socket, SANDBOX_DEVICE, &device) && device.is_announced;
 }
@@ -108,7 +109,7 @@ static bool is_announced(int socket, int index, const struct link_addresses *add
 static struct result set_up_device(int socket, const char *name, const struct prefix own[2],
                                    bool *lacks_ipv6, int *index)
 {
-    struct device device;
+    struct net_device device;
 
     if (!device_read(socket, name, &device))
         return RESULT_FAILED;

@@ -91,10 +91,10 @@ static void refuse_frames(struct nft_batch *batch)
     end_refused(batch);
 }
 
-struct result secret_mark_guard_devices(int socket, uint32_t mark, const struct device *devices,
+struct result secret_mark_guard_devices(int socket, uint32_t mark, const struct net_device *devices,
                                         size_t count)
 {
-    struct nft_batch batch = {socket, TABLE_OF_DEVICES};
+    struct nft_batch batch = {.socket = socket, .table = TABLE_OF_DEVICES};
 
     nft_remove_table(&batch);
     nft_add_table(&batch, 0);

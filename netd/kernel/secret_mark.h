@@ -15,5 +15,5 @@ void secret_mark_add_hooks(struct nft_batch *batch, uint32_t mark);
 /* Packet sockets pass by every hook but their device's. Replaces the table for these devices, if
  * the kernel has that hook. errno tells the cause. */
 MUST_USE struct result secret_mark_guard_devices(int socket, uint32_t mark,
-                                                 const struct device *devices, size_t count);
+                                                 const struct net_device *devices, size_t count);
 bool secret_mark_guards_devices(int socket);

@@ -21,7 +21,7 @@ enum {
     LEFTOVER_POLLS_MAX = 200
 };
 
-static struct result make_tap(int host, const char *name, uid_t owner, struct device *tap,
+static struct result make_tap(int host, const char *name, uid_t owner, struct net_device *tap,
                               struct error *err)
 {
     struct ifreq wanted = {.ifr_flags = (short)(IFF_TAP | IFF_NO_PI | IFF_TUN_EXCL)};
@@ -94,8 +94,8 @@ static struct result redirect(int host, int from, int to)
 struct result tap_connect(int host, int gate, const char *name, uid_t owner, struct error *err)
 {
     char partner[IF_NAMESIZE];
-    struct device tap;
-    struct device veth;
+    struct net_device tap;
+    struct net_device veth;
     bool is_new = !device_read(host, name, &tap);
 
     if (is_new)

@@ -24,7 +24,8 @@ void connector_stop(struct connector *connector)
 static int connect_to(int fd, struct address address, uint16_t port)
 {
     union socket_address target;
-    socklen_t len = endpoint_to_socket((struct endpoint){address, port}, &target);
+    socklen_t len =
+        endpoint_to_socket((struct endpoint){.address = address, .port = port}, &target);
 
     return connect(fd, &target.any, len) == 0 ? 0 : errno;
 }

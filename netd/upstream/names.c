@@ -17,20 +17,20 @@ enum {
     TIMEOUT_POLL_US = 100 * 1000,
 };
 
-struct entry {
+struct cache_entry {
     struct names *names;
     struct resolution resolution;
     uint64_t expires_ms;
     unsigned generation; /* of the host's files, when it was asked for */
     bool is_asking;
     LIST_HEAD(, name_request) requests;
-    SLIST_ENTRY(entry) next_interrupted;
-    TAILQ_ENTRY(entry) by_use;
+    SLIST_ENTRY(cache_entry) next_interrupted;
+    TAILQ_ENTRY(cache_entry) by_use;
     uint16_t type;
     char name[];
 };
 
-/* The host's search list is only for names with one label. Any other means itself. */
+/* The host's search list applies only to names with one label. */
 enum lookup_style {
     AS_IT_IS,
     WITH_SEARCH_LIST,
@@ -42,8 +42,8 @@ struct names {
     const struct upstream *upstream;
     ares_channel channels[STYLE_COUNT];
     struct table entries;
-    TAILQ_HEAD(, entry) by_use; /* the least recently used first */
-    struct table sockets;       /* their events, by descriptor */
+    TAILQ_HEAD(, cache_entry) by_use; /* the least recently used first */
+    struct table sockets;             /* their events, by descriptor */
     struct event *timer;
     size_t asking_count;
     struct resolver_files (*stat_files)(void);
@@ -52,10 +52,10 @@ struct names {
     unsigned generation; /* counts their changes, each of which outdates every answer */
     unsigned depth;      /* of calls into c-ares, during which no channel may be closed */
     bool is_switching;
-    SLIST_HEAD(, entry) interrupted; /* by a switch to other resolvers */
+    SLIST_HEAD(, cache_entry) interrupted; /* by a switch to other resolvers */
 };
 
-static void follow_host(struct names *names);
+static void follow_resolver_files(struct names *names);
 
 static void process(struct names *names, ares_socket_t readable, ares_socket_t writable)
 {
@@ -71,7 +71,7 @@ static void on_event(evutil_socket_t fd, short what, void *context)
     struct names *names = context;
 
     if (what & EV_TIMEOUT)
-        follow_host(names);
+        follow_resolver_files(names);
     process(names, what & EV_READ ? fd : ARES_SOCKET_BAD, what & EV_WRITE ? fd : ARES_SOCKET_BAD);
     if (names->asking_count == 0)
         event_del(names->timer);
@@ -171,7 +171,8 @@ static int take_addresses(const struct ares_addrinfo *answer, struct resolution 
 }
 
 /* `resolution` has what was found, if `status` says that anything was. */
-static void settle(struct entry *entry, int status, struct resolution resolution, int ttl)
+static void complete_query(struct cache_entry *entry, int status, struct resolution resolution,
+                           int ttl)
 {
     entry->names->asking_count--;
     if (entry->names->is_switching) {
@@ -179,11 +180,12 @@ static void settle(struct entry *entry, int status, struct resolution resolution
         return;
     }
     if (status == ARES_ENOTFOUND)
-        resolution = (struct resolution){OUTCOME_NO_SUCH_NAME, REASON_NO_SUCH_NAME};
-    else if (status != ARES_SUCCESS && status != ARES_ENODATA)
         resolution =
-            (struct resolution){OUTCOME_FAILED, status == ARES_ETIMEOUT ? REASON_RESOLVER_SILENT
-                                                                        : REASON_RESOLVER_FAILED};
+            (struct resolution){.outcome = OUTCOME_NO_SUCH_NAME, .fault = REASON_NO_SUCH_NAME};
+    else if (status != ARES_SUCCESS && status != ARES_ENODATA)
+        resolution = (struct resolution){.outcome = OUTCOME_FAILED,
+                                         .fault = status == ARES_ETIMEOUT ? REASON_RESOLVER_SILENT
+                                                                          : REASON_RESOLVER_FAILED};
     entry->expires_ms = 0;
     if (entry->type == ADDRESSES && resolution.outcome != OUTCOME_FAILED) {
         entry->resolution = resolution;
@@ -199,31 +201,33 @@ static void settle(struct entry *entry, int status, struct resolution resolution
 
 static void on_addresses(void *entry, int status, int timeouts, struct ares_addrinfo *answer)
 {
-    struct resolution resolution = {OUTCOME_OK};
+    struct resolution resolution = {.outcome = OUTCOME_OK};
     int ttl = status == ARES_SUCCESS ? take_addresses(answer, &resolution) : ABSENCE_TTL_S;
 
     (void)timeouts;
     if (answer)
         ares_freeaddrinfo(answer);
-    settle(entry, status, resolution, ttl);
+    complete_query(entry, status, resolution, ttl);
 }
 
 static void on_records(void *context, int status, int timeouts, unsigned char *reply, int len)
 {
     CLEANUP(buffer_free) struct buffer records = {0};
-    struct entry *entry = context;
+    struct cache_entry *entry = context;
 
     (void)timeouts;
     if (status == ARES_SUCCESS)
         status = records_read(span_bytes(reply, (size_t)len), entry->name, entry->type, &records);
-    settle(entry, status, (struct resolution){OUTCOME_OK, .records = buffer_span(&records)}, 0);
+    complete_query(entry, status,
+                   (struct resolution){.outcome = OUTCOME_OK, .records = buffer_span(&records)}, 0);
 }
 
-static void ask(struct names *names, struct entry *entry)
+static void ask(struct names *names, struct cache_entry *entry)
 {
     const char *name = entry->name;
     /* Sorting would connect a socket to each address, before it is screened. */
-    static const struct ares_addrinfo_hints hints = {ARES_AI_NOSORT, AF_UNSPEC, SOCK_STREAM};
+    static const struct ares_addrinfo_hints hints = {
+        .ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
     enum lookup_style style =
         strchr(name, '.') || (names->upstream->dns_count && !names->upstream->dns_lacks_short_names)
             ? AS_IT_IS
@@ -236,7 +240,7 @@ static void ask(struct names *names, struct entry *entry)
         event_add(names->timer, &(struct timeval){.tv_usec = TIMEOUT_POLL_US});
     names->depth++;
     if (status != ARES_SUCCESS)
-        settle(entry, status, (struct resolution){0}, 0);
+        complete_query(entry, status, (struct resolution){0}, 0);
     else if (entry->type == ADDRESSES)
         ares_getaddrinfo(names->channels[style], name, NULL, &hints, on_addresses, entry);
     else
@@ -246,7 +250,7 @@ static void ask(struct names *names, struct entry *entry)
 
 /* c-ares reads resolv.conf only when a channel is opened. Lookups that are under way are asked
  * again, since the old resolver may be out of reach by now. */
-static void follow_host(struct names *names)
+static void follow_resolver_files(struct names *names)
 {
     const struct upstream *upstream = names->upstream;
 
@@ -265,7 +269,7 @@ static void follow_host(struct names *names)
     names->is_switching = true;
     close_channels(names);
     names->is_switching = false;
-    for (struct entry *entry; (entry = SLIST_FIRST(&names->interrupted));) {
+    for (struct cache_entry *entry; (entry = SLIST_FIRST(&names->interrupted));) {
         SLIST_REMOVE_HEAD(&names->interrupted, next_interrupted);
         ask(names, entry);
     }
@@ -273,7 +277,7 @@ static void follow_host(struct names *names)
 
 static bool resolves_by_itself(const char *name, struct resolution *resolution)
 {
-    *resolution = (struct resolution){OUTCOME_OK, .count = 1};
+    *resolution = (struct resolution){.outcome = OUTCOME_OK, .count = 1};
     if (strcmp(name, HOST_INTERNAL) != 0)
         return address_parse(span_of(name), &resolution->addresses[0]);
     resolution->count = 2;
@@ -298,7 +302,7 @@ static void forget_oldest(struct names *names)
 {
     struct entry_key key;
 
-    for (struct entry *entry = TAILQ_FIRST(&names->by_use), *next;
+    for (struct cache_entry *entry = TAILQ_FIRST(&names->by_use), *next;
          entry && names->entries.count >= KEPT_MAX; entry = next) {
         next = TAILQ_NEXT(entry, by_use);
         if (entry->is_asking)
@@ -308,12 +312,12 @@ static void forget_oldest(struct names *names)
     }
 }
 
-/* Finds or makes it, and marks it as the latest. NULL without memory. */
-static struct entry *use_entry(struct names *names, const char *name, uint16_t type)
+/* Finds or makes the entry, and marks it as the latest used. NULL without memory. */
+static struct cache_entry *use_entry(struct names *names, const char *name, uint16_t type)
 {
     struct entry_key room;
     struct span key = key_for(name, type, &room);
-    struct entry *entry = table_get(&names->entries, key);
+    struct cache_entry *entry = table_get(&names->entries, key);
     size_t name_size = strlen(name) + 1;
 
     if (entry) {
@@ -336,12 +340,14 @@ static struct entry *use_entry(struct names *names, const char *name, uint16_t t
 void names_find_records(struct names *names, const char *name, uint16_t type,
                         struct name_request *request)
 {
-    follow_host(names);
+    follow_resolver_files(names);
 
-    struct entry *entry = use_entry(names, name, type);
+    struct cache_entry *entry = use_entry(names, name, type);
 
     if (!entry) {
-        request->resolved(&(struct resolution){OUTCOME_FAILED, REASON_NO_MEMORY}, request->context);
+        request->resolved(
+            &(struct resolution){.outcome = OUTCOME_FAILED, .fault = REASON_NO_MEMORY},
+            request->context);
         return;
     }
     if (!entry->is_asking && entry->generation == names->generation &&

@@ -14,7 +14,7 @@ enum {
 };
 
 struct resolution {
-    enum outcome outcome; /* OK, also with no addresses; NO_SUCH_NAME; or FAILED */
+    enum request_outcome outcome; /* OK, also with no addresses; NO_SUCH_NAME; or FAILED */
     enum reason_code fault;
     struct address addresses[ADDRESSES_MAX];
     size_t count;

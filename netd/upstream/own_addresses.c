@@ -8,7 +8,8 @@
 
 static struct result watch(struct own_addresses *own, struct error *err)
 {
-    struct sockaddr_nl groups = {AF_NETLINK, .nl_groups = RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR};
+    struct sockaddr_nl groups = {.nl_family = AF_NETLINK,
+                                 .nl_groups = RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR};
     AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
 
     if (fd < 0 || bind(fd, (struct sockaddr *)&groups, sizeof groups) < 0)

@@ -9,8 +9,10 @@ static struct file_version version_of(const char *path)
     struct stat status;
 
     return stat(path, &status) < 0 ? (struct file_version){0}
-                                   : (struct file_version){status.st_dev, status.st_ino,
-                                                           status.st_size, status.st_ctim};
+                                   : (struct file_version){.device = status.st_dev,
+                                                           .inode = status.st_ino,
+                                                           .size = status.st_size,
+                                                           .changed = status.st_ctim};
 }
 
 /* Returns whether it differs from the one that was known. */

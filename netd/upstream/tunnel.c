@@ -145,7 +145,7 @@ static void ask(struct tunnel *tunnel)
     }
     if (!tunnel->is_for_request)
         buffer_add(request, SPAN("\r\n"));
-    tunnel->lookup = (struct name_request){on_resolved, tunnel};
+    tunnel->lookup = (struct name_request){.resolved = on_resolved, .context = tunnel};
     names_resolve(tunnel->names, tunnel->proxy->host, &tunnel->lookup);
 }
 

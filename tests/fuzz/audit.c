@@ -9,14 +9,15 @@
 
 #include "audit/advice/advice.h"
 #include "audit/export/formats.h"
-#include "audit/log.h"
 #include "audit/page/page.h"
 #include "audit/reading/describe.h"
 #include "audit/reading/show.h"
+#include "audit/run_records.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "policy/files/document.h"
 #include "tests/fuzz/rig/home.h"
+#include "tests/fuzz/rig/log.h"
 
 #define PREV_FIELD ",\"prev\":\""
 
@@ -31,25 +32,24 @@ static size_t first_run_len;
 
 static void write_run(const char *run, struct event_base *loop)
 {
-    OWNED(audit_close) struct audit_log *log = NULL;
+    CLEANUP(rig_log_close) struct rig_log log = {0};
+    CLEANUP(buffer_free) struct buffer fields = {0};
     struct error err;
 
-    require_ok(audit_open(&(struct audit_setup){.file = file.text,
-                                                .sandbox = "fuzz",
-                                                .run = run,
-                                                .labels = NULL,
-                                                .config = &config.audit,
-                                                .loop = loop},
-                          &log, &err));
-    require_ok(audit_start(log, sandbox.policy, (const char *[]){"agent", NULL}, &err));
-    audit_add(log, &(struct audit_event){.kind = EVENT_CONNECT,
-                                         .conn = 1,
-                                         .has_verdict = true,
-                                         .verdict = VERDICT_ALLOW,
-                                         .host = "api.example.com",
-                                         .port = 443,
-                                         .proto = "tcp"});
-    require_ok(audit_stop(log, 0, NULL, &err));
+    rig_log_open(&log, &(struct log_file_setup){
+                           .file = file.text, .run = run, .config = &config.audit, .loop = loop});
+    record_start(&fields, (struct run_owner){0}, sandbox.policy, (const char *[]){"agent", NULL});
+    audit_add_formatted(log.writer, EVENT_START, buffer_span(&fields));
+    audit_add(log.writer, &(struct audit_event){.kind = EVENT_CONNECT,
+                                                .conn = 1,
+                                                .has_verdict = true,
+                                                .verdict = VERDICT_ALLOW,
+                                                .host = "api.example.com",
+                                                .port = 443,
+                                                .proto = "tcp"});
+    fields.len = 0;
+    record_stop(&fields, 0, NULL);
+    require_ok(audit_finish(log.writer, buffer_span(&fields), &err));
     first_run_len = real_log.len;
     real_log.len = 0;
     require_ok(file_read(file.text, 1 << 20, &real_log, &err));

@@ -21,32 +21,31 @@ static void check_dial(struct endpoint endpoint)
     require(texts_contain(allowed, span_of(address_text(endpoint.address).text)));
     require(endpoint.port == 80 || endpoint.port == 443 || endpoint.port == 123);
     /* Connecting a UDP socket sends nothing, and its record follows. */
-    supervisor_rig_read_log(&log);
+    netd_rig_read_log(&log);
     buffer_printf(&field, "\"ip\":\"%s\"", address_text(endpoint.address).text);
     require(endpoint.port == 123 || span_find(buffer_span(&log), buffer_span(&field)));
 }
 
 static void check_records(void)
 {
-    const struct audit_counts *counts = audit_counts(scene.supervisor.log);
-    static const enum event_kind netds_own[] = {EVENT_START, EVENT_STOP, EVENT_POLICY,
+    const struct audit_counts *counts = audit_counts(scene.broker.log);
+    static const enum event_kind forbidden[] = {EVENT_START, EVENT_STOP, EVENT_POLICY,
                                                 EVENT_EXEC,  EVENT_FILE, EVENT_PACKET};
 
-    for (size_t i = 0; i < COUNT_OF(netds_own); i++)
+    for (size_t i = 0; i < COUNT_OF(forbidden); i++)
         for (size_t verdict = 0; verdict < COUNT_OF(counts->events[0]); verdict++)
-            require(counts->events[netds_own[i]][verdict] == 0);
+            require(counts->events[forbidden[i]][verdict] == 0);
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     (void)argc, (void)argv;
-    supervisor_rig_prepare(
-        "upstream: {public: [192.0.2.0/24, '2001:db8::/32']}",
-        "sandboxes: {fuzz: {"
-        " network: {allow: [api.example, 'udp://api.example:123', '*.wild.example',"
-        "                   192.0.2.98/31, 'udp://192.0.2.98/31:123'],"
-        "           block: ab.wild.example, limits: {names: 4}},"
-        " secrets: [{name: KEY, hosts: api.example, on_misuse: revoke}]}}");
+    netd_rig_prepare("upstream: {public: [192.0.2.0/24, '2001:db8::/32']}",
+                     "sandboxes: {fuzz: {"
+                     " network: {allow: [api.example, 'udp://api.example:123', '*.wild.example',"
+                     "                   192.0.2.98/31, 'udp://192.0.2.98/31:123'],"
+                     "           block: ab.wild.example, limits: {names: 4}},"
+                     " secrets: [{name: KEY, hosts: api.example, on_misuse: revoke}]}}");
     scene.check_name = check_name;
     scene.check_dial = check_dial;
     return 0;
@@ -57,7 +56,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct span script = span_bytes(data, size);
     struct script_step step;
 
-    supervisor_rig_start();
+    netd_rig_start();
     while (scene.gate && script_next(&script, &step)) {
         CLEANUP(buffer_free) struct buffer frame = {0};
 
@@ -65,11 +64,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             buffer_add_number(&frame, step.bytes.len << 8, 5);
         buffer_add(&frame, step.bytes);
         if (step.letter == 'W')
-            supervisor_rig_settle();
+            netd_rig_settle();
         else if (write(scene.gate_fd, frame.data, frame.len) >= 0)
-            event_base_loop(scene.supervisor.loop, EVLOOP_NONBLOCK);
+            event_base_loop(scene.broker.loop, EVLOOP_NONBLOCK);
     }
     check_records();
-    supervisor_rig_stop();
+    netd_rig_stop();
     return 0;
 }

@@ -11,7 +11,7 @@ struct dial {
     struct wire *wire; /* opened on the socket that netd passes */
     bool offers_pooled;
     bool answered;
-    enum outcome outcome;
+    enum request_outcome outcome;
     bool uses_pooled; /* netd agreed to the pooled connection, and passed no socket */
     /* The socket leads to an upstream proxy, and netd has sent the request line and Host. */
     bool is_for_request;

@@ -139,7 +139,7 @@ static struct result connect_tap(struct attachment *attachment, struct error *er
     struct supervisor *supervisor = attachment->supervisor;
     const char *name = supervisor_spec(supervisor)->launch->attachment.tap;
     int gate = supervisor_link(supervisor)->namespace[NAMESPACE_ROUTES];
-    struct device tap;
+    struct net_device tap;
 
     TRY(tap_connect(attachment->routes, gate, name, (uid_t)attachment->owner, err));
     attachment->is_connected = true;
@@ -151,7 +151,7 @@ static struct result connect_tap(struct attachment *attachment, struct error *er
 /* A TAP device has a carrier while a VMM has it open. */
 static bool vmm_has_gone(struct attachment *attachment, const char *name)
 {
-    struct device tap;
+    struct net_device tap;
 
     if (!device_read(attachment->routes, name, &tap))
         return true;
@@ -169,7 +169,7 @@ static void on_check(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     if (!device_read(
             supervisor_link(supervisor)->namespace [NAMESPACE_ROUTES], GATE_DEVICE,
-            &(struct device) { 0 }) ||
+            &(struct net_device) { 0 }) ||
         poll(&(struct pollfd){.fd = attachment->process, .events = POLLIN, .revents = 0}, 1, 0) ==
             1 ||
         (tap && vmm_has_gone(attachment, tap)))

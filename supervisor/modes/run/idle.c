@@ -24,7 +24,7 @@ static void on_check(evutil_socket_t fd, short what, void *context)
 {
     struct guest *guest = context;
     struct supervisor *supervisor = guest->supervisor;
-    struct device tap;
+    struct net_device tap;
     uint64_t received =
         device_read(supervisor_link(supervisor)->namespace[NAMESPACE_ROUTES], GATE_DEVICE, &tap)
             ? tap.bytes_sent

@@ -36,7 +36,7 @@ static uint64_t writing_limit_ms(const struct machine_spec *machine)
 static bool cut_link(struct supervisor *supervisor)
 {
     int routes = supervisor_link(supervisor)->namespace[NAMESPACE_ROUTES];
-    struct device tap;
+    struct net_device tap;
 
     return device_read(routes, GATE_DEVICE, &tap) &&
            !result_failed(device_set_up(routes, tap.index, false));

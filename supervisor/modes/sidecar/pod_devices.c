@@ -11,7 +11,7 @@ enum {
     EMPTY_CHECKS_MAX = 3
 };
 
-static struct result guard(struct pod_devices *pod, const struct device *devices, size_t count,
+static struct result guard(struct pod_devices *pod, const struct net_device *devices, size_t count,
                            struct error *err)
 {
     /* The upper device would wipe the mark, and the lower one then send nothing. */
@@ -39,7 +39,7 @@ static struct result follow(struct pod_devices *pod, struct error *err)
     if (result_failed(devices_list_exits(fds[NAMESPACE_ROUTES], &list)))
         return error_errno(err, "cannot list the network devices");
 
-    const struct device *devices = (const struct device *)list.data;
+    const struct net_device *devices = (const struct net_device *)list.data;
     size_t count = list.len / sizeof *devices;
 
     pod->had_any |= count > 0;
