@@ -1,8 +1,15 @@
 """Fixtures for tests of the built program. tests/lab/__init__.py shows how to use them."""
+import signal
+
 import pytest
 
 import lab as laboratory
 from lab.traffic import Scene
+
+# A shell's background job ignores these, and the programs under test would inherit that.
+for ignored, usual in (signal.SIGINT, signal.default_int_handler), (signal.SIGQUIT, signal.SIG_DFL):
+    if signal.getsignal(ignored) == signal.SIG_IGN:
+        signal.signal(ignored, usual)
 
 
 @pytest.fixture

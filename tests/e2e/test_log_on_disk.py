@@ -46,7 +46,9 @@ def test_a_rotated_part_is_synced(keyweir):
 
 @pytest.mark.parametrize("call, part", [("rename", "part1"), ("fsync", "part1"), ("write", "job")])
 def test_a_rotation_that_fails_is_no_success(keyweir, call, part):
-    FailingCalls(keyweir).order(call, part)
+    calls = FailingCalls(keyweir)
+    calls.include_netd(keyweir)
+    calls.order(call, part)
     result = rotating(keyweir)
     assert result.returncode == 125 and "Input/output error" in result.stderr
 

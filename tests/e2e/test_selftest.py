@@ -51,8 +51,8 @@ def test_names_are_listed_once_and_an_unknown_one_is_refused(keyweir):
 
 
 def test_a_damaged_installation_is_broken_not_sound(tmp_path):
-    for program in "keyweir", "keyweir-parse", "keyweir-selftest", "keyweir-wrap":
-        shutil.copy(BUILD / program, tmp_path)
+    for suffix in "", "-netd", "-parse", "-selftest", "-wrap":
+        shutil.copy(BUILD / f"keyweir{suffix}", tmp_path)
     with Keyweir(build=tmp_path) as keyweir:
         result = keyweir("selftest", "limits")
     assert result.returncode == 125 and "keyweir-gate: No such file" in result.stdout

@@ -121,7 +121,8 @@ def test_the_gate_has_no_capability_and_is_restarted(lab, keyweir):
     origin = lab.origin()
     keyweir.expect_gate_restart = True
     pod = Pod(keyweir).start(allow=[origin.name])
-    (gate,) = psutil.Process(pod.sidecar.pid).children()
+    children = psutil.Process(pod.sidecar.pid).children()
+    (gate,) = [child for child in children if child.exe().endswith("gate")]
     status = pathlib.Path(f"/proc/{gate.pid}/status").read_text()
     assert "CapPrm:\t0000000000000000" in status and "Seccomp:\t2" in status
     gate.kill()

@@ -88,8 +88,21 @@ int fdatasync(int fildes)
     return fsync(fildes);
 }
 
+static bool writes_always_fail[64];
+
+/* For a program that is about to lose its files. */
+__attribute__((constructor)) static void read_orders_once(void)
+{
+    for (size_t fd = 0; getenv("LAB_ONCE") && fd < sizeof writes_always_fail; fd++)
+        writes_always_fail[fd] = fails("write", (int)fd);
+}
+
 ssize_t write(int fd, const void *buf, size_t n)
 {
+    if ((size_t)fd < sizeof writes_always_fail && writes_always_fail[fd]) {
+        errno = EIO;
+        return -1;
+    }
     return fails("write", fd) ? -1 : NEXT(write)(fd, buf, n);
 }
 

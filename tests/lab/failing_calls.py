@@ -1,20 +1,7 @@
-"""A disk that is slow or broken, for the files of keyweir's first process."""
-import hashlib
+"""A disk that is slow or broken, for the supervisor's files and for netd's writes."""
 import pathlib
-import subprocess
 
-from .cache import cached
-
-SOURCE = pathlib.Path(__file__).with_suffix(".c")
-
-
-def _library():
-    def build(folder):
-        flags = "-D_GNU_SOURCE -O1 -Wall -Wextra -Werror -shared -fPIC".split()
-        subprocess.run(["cc", *flags, "-o", folder / "calls.so", SOURCE], check=True)
-
-    version = hashlib.sha256(SOURCE.read_bytes()).hexdigest()[:12]
-    return cached(f"failing-calls-{version}", build) / "calls.so"
+from .preload import ASAN_OPTIONS, library_beside, preload_into_helper
 
 
 class FailingCalls:
@@ -25,10 +12,15 @@ class FailingCalls:
         self._folder.mkdir()
         (self._folder / "journal").touch()
         keyweir.env.update(
-            LD_PRELOAD=str(_library()),
+            LD_PRELOAD=str(library_beside(__file__)),
             LAB_CALLS=str(self._folder),
-            ASAN_OPTIONS="verify_asan_link_order=0:detect_leaks=0",
+            ASAN_OPTIONS=ASAN_OPTIONS,
         )
+
+    def include_netd(self, keyweir):
+        """netd has no files, so it follows only the orders for writes given before its start."""
+        library = library_beside(__file__)
+        preload_into_helper(keyweir, "keyweir-netd", library, LAB_CALLS=self._folder, LAB_ONCE=1)
 
     def order(self, what, part):
         """On paths that contain `part`: write, fsync, close or rename fails with EIO, or with

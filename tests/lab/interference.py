@@ -1,15 +1,12 @@
 """Clocks that jump and allocations that fail, for keyweir's own processes and no others."""
 import ctypes
-import hashlib
 import mmap
 import os
-import pathlib
 import shutil
 import subprocess
 
-from .cache import cached
+from .preload import library_beside
 
-SOURCE = pathlib.Path(__file__).with_suffix(".c")
 PLACE_DEPTH = min(int(os.environ.get("KEYWEIR_PLACE_DEPTH", 3)), 8)
 # Helpers do not inherit the supervisor's variables, so each program is a script that sets them.
 SCRIPT = """#!/bin/sh
@@ -60,15 +57,6 @@ class Plan(ctypes.Structure):
         return " < ".join(lines.splitlines()[::2])
 
 
-def _library():
-    def build(folder):
-        flags = "-D_GNU_SOURCE -O1 -Wall -Wextra -Werror -shared -fPIC".split()
-        subprocess.run(["cc", *flags, "-o", folder / "interference.so", SOURCE], check=True)
-
-    version = hashlib.sha256(SOURCE.read_bytes()).hexdigest()[:12]
-    return cached(f"interference-{version}", build) / "interference.so"
-
-
 class Interference:
     """Sandboxes that `keyweir` starts from now on follow one Plan for each program:
     `supervisor`, `netd`, `gate`, `parse`, `wrap` and `vmm`."""
@@ -91,8 +79,9 @@ class Interference:
         script = self._folder / name
         program, file = self._folder / f"real-{name}", self._folder / f"{name}.plan"
         shutil.copy(self._build / name, program)
+        library = library_beside(__file__)
         script.write_text(
-            SCRIPT.format(condition=condition, library=_library(), plan=file, program=program)
+            SCRIPT.format(condition=condition, library=library, plan=file, program=program)
         )
         script.chmod(0o755)
         with open(file, "w+b") as stream:

@@ -1,14 +1,10 @@
 """The real keyweir-parse, taken over once it has confined itself."""
 import contextlib
-import hashlib
-import pathlib
 import shutil
 import struct
-import subprocess
 
-from .cache import cached
+from .preload import library_beside
 
-SOURCE = pathlib.Path(__file__).with_suffix(".c")
 SCRIPT = """#!/bin/sh
 export LD_PRELOAD={folder}/rogue.so LAB_FOLDER={folder}/outside
 export ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0
@@ -32,15 +28,6 @@ def reply(**fields):
     return struct.pack("=I", len(body)) + body
 
 
-def _library():
-    def build(folder):
-        flags = "-D_GNU_SOURCE -O1 -Wall -Wextra -Werror -shared -fPIC".split()
-        subprocess.run(["cc", *flags, "-o", folder / "rogue.so", SOURCE], check=True)
-
-    version = hashlib.sha256(SOURCE.read_bytes()).hexdigest()[:12]
-    return cached(f"rogue-parser-{version}", build) / "rogue.so"
-
-
 class RogueParser(contextlib.ExitStack):
     """Until this is closed, each parser that `keyweir` starts tries to reach the folder `outside`.
     It then works as usual, unless it has been given answers."""
@@ -52,7 +39,7 @@ class RogueParser(contextlib.ExitStack):
         self.outside.mkdir(parents=True)
         (self.outside / "precious").write_text("untouched")
         shutil.copy("/bin/true", self.outside / "program")
-        shutil.copy(_library(), folder)
+        shutil.copy(library_beside(__file__), folder / "rogue.so")
         shutil.copy(keyweir.build / "keyweir", folder)
         shutil.copy(keyweir.build / "keyweir-parse", folder / "real-parse")
         (folder / "keyweir-parse").write_text(SCRIPT.format(folder=folder))
