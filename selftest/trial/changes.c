@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "selftest/trial/processes.h"
 #include "selftest/trial/trial_folder.h"
 
 struct result revoke_key(struct trial *trial, struct error *err)
@@ -21,9 +22,11 @@ struct result withdraw_rules(struct trial *trial, struct error *err)
 struct result fill_log(struct trial *trial, struct error *err)
 {
     struct stat log;
+    pid_t netd;
 
+    TRY(find_netd(trial, &netd, err));
     if (stat(LOG_FILE, &log) < 0 ||
-        prlimit(trial->keyweir.child.pid, RLIMIT_FSIZE,
+        prlimit(netd, RLIMIT_FSIZE,
                 &(struct rlimit){.rlim_cur = log.st_size, .rlim_max = log.st_size}, NULL) < 0)
         return error_errno(err, "cannot limit the size of the log");
     return RESULT_OK;

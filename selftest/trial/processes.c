@@ -9,6 +9,7 @@
 #include "netd/kernel/devices.h"
 
 #define GATE_NAME "Name:\tkeyweir-gate\n"
+#define NETD_NAME "Name:\tkeyweir-netd\n"
 
 enum {
     ENTRY_SIZE_MAX = 1 << 20,
@@ -20,6 +21,7 @@ struct child_processes {
     pid_t pids[CHILDREN_MAX];
     size_t count;
     pid_t gate;
+    pid_t netd;
 };
 
 static struct result read_entry(pid_t pid, const char *entry, struct buffer *out, struct error *err)
@@ -48,8 +50,19 @@ static struct result find_children(struct trial *trial, struct child_processes *
         children->pids[children->count++] = (pid_t)pid;
         if (span_starts_with(buffer_span(&status), SPAN(GATE_NAME)))
             children->gate = (pid_t)pid;
+        if (span_starts_with(buffer_span(&status), SPAN(NETD_NAME)))
+            children->netd = (pid_t)pid;
     }
     return children->gate ? RESULT_OK : error_set(err, "keyweir-gate is not running");
+}
+
+struct result find_netd(struct trial *trial, pid_t *pid, struct error *err)
+{
+    struct child_processes children;
+
+    TRY(find_children(trial, &children, err));
+    *pid = children.netd;
+    return *pid ? RESULT_OK : error_set(err, "keyweir-netd is not running");
 }
 
 static struct result read_gate(struct trial *trial, const char *entry, struct buffer *out,

@@ -12,3 +12,5 @@ MUST_USE struct result ps_shows_no_key(struct trial *trial, struct error *err);
 MUST_USE struct result kill_gate(struct trial *trial, struct error *err);
 /* Kills keyweir itself. */
 MUST_USE struct result nothing_outlives_keyweir(struct trial *trial, struct error *err);
+
+MUST_USE struct result find_netd(struct trial *trial, pid_t *pid, struct error *err);
