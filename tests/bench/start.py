@@ -1,8 +1,8 @@
 """Start-up time and idle memory of `wrap` and `run`, beside haproxy's in the same run."""
 import argparse
+import collections
 import pathlib
 import socket
-
 import subprocess
 import time
 
@@ -13,7 +13,7 @@ from lab.unpacked import debian_package
 
 from .report import report
 
-BUDGET_MIB = 8
+BUDGET_MIB = 7
 KEYS = {"allow": ["api.openai.com", "pypi.org"], "secrets": ["OPENAI_API_KEY"]}
 HAPROXY = """
 global
@@ -63,15 +63,19 @@ def start_to_exit(keyweir, how):
     return (time.perf_counter() - began) * 1000
 
 
-def idle_memory(keyweir, how):
-    """Of netd and gate when fresh, the same after an opened request, and of all other processes."""
+Memory = collections.namedtuple("Memory", "idle after_request sandbox")
+
+
+def memory_of(keyweir, how):
+    """Of all of keyweir's processes. The vmm holds the guest's memory, so it counts as sandbox."""
     box = keyweir.start(how, **KEYS)
-    ours = [box.pid, box.gate_pid]
-    fresh = pss_mib(*ours)
+    names = {process.pid: pathlib.Path(process.exe()).name for process in box.processes()}
+    ours = [pid for pid, name in names.items() if name.startswith("keyweir") and "vmm" not in name]
+    idle = pss_mib(*ours)
     box.sh('curl -fsS https://api.openai.com -H "Authorization: $OPENAI_API_KEY"', check=True)
-    figures = fresh, pss_mib(*ours), pss_mib(*(p.pid for p in box.processes() if p.pid not in ours))
+    memory = Memory(idle, pss_mib(*ours), pss_mib(*(names.keys() - ours)))
     box.stop()
-    return figures
+    return memory
 
 
 def main():
@@ -95,7 +99,7 @@ def main():
             )
         )
         memory = {
-            how: list(zip(*(idle_memory(keyweir, how) for _ in rounds[:3])))
+            how: list(zip(*(memory_of(keyweir, how) for _ in rounds[:3])))
             for how in ("wrap", "run")
         }
     peer_time, peer_memory = zip(*peer)
@@ -104,11 +108,11 @@ def main():
     report("run -- true: start to exit", run, "ms", peer_time)
     report("haproxy: idle (PSS)", peer_memory, "MiB")
     for how, (fresh, used, rest) in memory.items():
-        report(f"{how}: netd and gate, idle", fresh, "MiB", peer_memory)
-        report(f"{how}: netd and gate, idle after a request", used, "MiB", peer_memory)
+        report(f"{how}: keyweir's processes, idle", fresh, "MiB", peer_memory)
+        report(f"{how}: keyweir's processes, idle after a request", used, "MiB", peer_memory)
         report(f"{how}: the sandbox itself", rest, "MiB")
-    worst = max(max(used) for _, used, _ in memory.values())
-    print(f"netd and gate took at most {worst:.1f} MiB, of a budget of {BUDGET_MIB}")
+    worst = max(max(fresh) for fresh, _, _ in memory.values())
+    print(f"Idle, they took at most {worst:.1f} MiB, of a budget of {BUDGET_MIB}")
 
 
 if __name__ == "__main__":
