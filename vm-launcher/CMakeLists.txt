@@ -35,23 +35,18 @@ keyweir_library(copy
         copy/unpack_trusted.c
     USES parsers)
 
+file(GLOB virtio CONFIGURE_DEPENDS vmm/virtio/*.c)
 keyweir_library(vmm
     SOURCES
         jail.c
         mux.c
         vmm_settings.c
         vmm/board/board.c
-        vmm/bridge.c
         vmm/board/disk_failure.c
+        vmm/bridge.c
         vmm/kvm.c
         vmm/qemu.c
-        vmm/virtio/block.c
-        vmm/virtio/console.c
-        vmm/virtio/device.c
-        vmm/virtio/fs.c
-        vmm/virtio/net.c
-        vmm/virtio/ring.c
-        vmm/virtio/rng.c
+        ${virtio}
         vmm/x86/boot.c
         vmm/x86/cpu.c
         vmm/x86/cpuid.c

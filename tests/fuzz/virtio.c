@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 
 #include "tests/fuzz/fuzz.h"
-#include "vm-launcher/vmm/virtio/device.h"
+#include "vm-launcher/vmm/virtio/table.h"
 
 enum guest_action {
     WRITE_REGISTER,

@@ -12,6 +12,7 @@
 #include "vm-launcher/jail.h"
 #include "vm-launcher/vmm/board/disk_failure.h"
 #include "vm-launcher/vmm/engine.h"
+#include "vm-launcher/vmm/virtio/table.h"
 
 #define KERNEL_PATH "/kernel"
 #define INITRD_PATH "/initrd"
@@ -72,32 +73,13 @@ static void add_machine(const struct vmm_settings *settings, struct buffer *opti
 
 static void add_devices(const struct vmm_settings *settings, struct buffer *options)
 {
-    buffer_printf(
-        options,
-        "-add-fd fd=%d,set=1 -device virtio-blk-device,drive=image "
-        "-drive "
-        "if=none,id=image,format=raw,file.locking=off,file.filename=/dev/fdset/1,readonly=on ",
-        VMM_FD_IMAGE);
-    buffer_printf(options,
-                  "-add-fd fd=%d,set=2 -device virtio-blk-device,drive=disk "
-                  "-drive if=none,id=disk,format=raw,file.locking=off,file.filename=/dev/fdset/2,"
-                  "auto-read-only=off,werror=stop,cache=%s,throttling.bps-total=%llu ",
-                  VMM_FD_DISK, settings->is_disk_kept ? "writeback" : "unsafe",
-                  (unsigned long long)settings->disk_rate);
+    struct virtio_device devices[DEVICES_MAX];
+    unsigned count = devices_choose(settings, QEMU_FD_CHANNEL, devices);
+
+    for (unsigned i = 0; i < count; i++)
+        devices[i].kind->add_qemu_options(&devices[i], settings, options);
     buffer_printf(options, "-chardev socket,id=monitor,fd=%d -mon chardev=monitor,mode=control ",
                   QEMU_FD_MONITOR);
-    buffer_printf(options,
-                  "-netdev tap,id=link,fd=%d -device virtio-net-device,netdev=link "
-                  "-object rng-builtin,id=random -device virtio-rng-device,rng=random "
-                  "-chardev socket,id=init,fd=%d -device virtio-serial-device,max_ports=2 "
-                  "-device virtserialport,chardev=init,nr=1 ",
-                  VMM_FD_TAP, QEMU_FD_CHANNEL);
-    if (settings->has_volumes)
-        buffer_printf(options,
-                      "-object memory-backend-memfd,id=shared,size=%uM,share=on -chardev "
-                      "socket,id=volumes,fd=%d "
-                      "-device vhost-user-fs-device,chardev=volumes,tag=" VOLUMES_TAG " ",
-                      settings->memory_mib, VMM_FD_VOLUMES);
 }
 
 /* It has no /proc, through which it could open the shared image again for writing. */
@@ -136,9 +118,15 @@ struct result qemu_start(const struct vmm_settings *settings, int channel, struc
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, monitor) < 0)
         return error_errno(err, "cannot make a socket pair");
 
-    const int fds[QEMU_FD_COUNT] = {-1,           STDERR_FILENO, STDERR_FILENO,  VMM_FD_TAP,
-                                    VMM_FD_IMAGE, VMM_FD_DISK,   VMM_FD_VOLUMES, channel,
-                                    monitor[1]};
+    const int fds[QEMU_FD_COUNT] = {[STDIN_FILENO] = -1,
+                                    [STDOUT_FILENO] = STDERR_FILENO,
+                                    [STDERR_FILENO] = STDERR_FILENO,
+                                    [VMM_FD_TAP] = VMM_FD_TAP,
+                                    [VMM_FD_IMAGE] = VMM_FD_IMAGE,
+                                    [VMM_FD_DISK] = VMM_FD_DISK,
+                                    [VMM_FD_VOLUMES] = VMM_FD_VOLUMES,
+                                    [QEMU_FD_CHANNEL] = channel,
+                                    [QEMU_FD_MONITOR] = monitor[1]};
     const char **argv = NULL;
     struct child qemu; /* it is never reaped, since this process ends with it */
 

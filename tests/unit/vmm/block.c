@@ -11,7 +11,7 @@
 
 #include "base/cleanup.h"
 #include "tests/unit/unit.h"
-#include "vm-launcher/vmm/virtio/device.h"
+#include "vm-launcher/vmm/virtio/table.h"
 
 enum {
     RING_SIZE = 4,

@@ -19,7 +19,11 @@ enum {
     FIRST_INTERRUPT = 5,
     SERIAL_PORT = 0x3f8,
     WINDOWS_MEMORY_SLOT = 2,
+    ISA_INTERRUPT_COUNT = 16,
 };
+
+_Static_assert(FIRST_INTERRUPT + DEVICES_MAX <= ISA_INTERRUPT_COUNT,
+               "each device needs an interrupt line");
 
 /* Returns a descriptor that the kernel signals when the guest writes there, or -1. */
 static int open_bell(int vm, uint64_t address, const uint32_t *value)
@@ -55,17 +59,11 @@ static bool wire(struct slot *slot, int vm, uint64_t window, unsigned line)
 struct result board_open(struct board *board, int vm, struct buffer *command_line,
                          struct error *err)
 {
-    const struct vmm_settings *settings = board->settings;
-    const struct virtio_device wanted[BOARD_SLOTS_MAX] = {
-        {.kind = &virtio_image, .fd = VMM_FD_IMAGE},
-        {.kind = settings->is_disk_kept ? &virtio_kept_disk : &virtio_scratch_disk,
-         .fd = VMM_FD_DISK,
-         .rate = settings->disk_rate},
-        {.kind = &virtio_net, .fd = VMM_FD_TAP},
-        {.kind = &virtio_console, .fd = board->channel},
-        {.kind = &virtio_rng, .fd = -1},
-        {.kind = &virtio_fs, .fd = VMM_FD_VOLUMES}};
-    const size_t size = (size_t)BOARD_SLOTS_MAX * DEVICE_WINDOW_SIZE;
+    struct virtio_device wanted[DEVICES_MAX];
+
+    board->slot_count = devices_choose(board->settings, board->channel, wanted);
+
+    const size_t size = (size_t)board->slot_count * DEVICE_WINDOW_SIZE;
     char *windows = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     /* The guest reads the registers as memory, and only its writes come to us. */
@@ -77,7 +75,6 @@ struct result board_open(struct board *board, int vm, struct buffer *command_lin
                                                     .memory_size = size,
                                                     .userspace_addr = (uintptr_t)windows}) < 0)
         return error_errno(err, "cannot map the microVM's devices");
-    board->slot_count = BOARD_SLOTS_MAX - !settings->has_volumes;
     for (unsigned i = 0; i < board->slot_count; i++) {
         struct slot *slot = &board->slots[i];
         size_t offset = (size_t)i * DEVICE_WINDOW_SIZE;

@@ -6,11 +6,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "vm-launcher/protocol.h"
-#include "vm-launcher/vmm/virtio/device.h"
-
-enum {
-    BOARD_SLOTS_MAX = 6
-};
+#include "vm-launcher/vmm/virtio/table.h"
 
 struct slot {
     pthread_mutex_t lock;
@@ -23,7 +19,7 @@ struct board {
     const struct vmm_settings *settings;
     int channel;
     struct guest_memory memory;
-    struct slot slots[BOARD_SLOTS_MAX];
+    struct slot slots[DEVICES_MAX];
     unsigned slot_count;
     _Atomic uint8_t serial_registers[8];
     _Atomic bool is_stopped;

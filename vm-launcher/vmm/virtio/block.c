@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "vm-launcher/vmm/virtio/device.h"
+#include "vm-launcher/vmm/virtio/table.h"
 
 #define SEGMENTS (1 << VIRTIO_BLK_F_SEG_MAX)
 
@@ -120,24 +120,54 @@ static struct device_wait serve_block(struct virtio_device *device)
     return wait;
 }
 
-const struct device_kind virtio_image = {.id = VIRTIO_ID_BLOCK,
-                                         .features = SEGMENTS | 1 << VIRTIO_BLK_F_RO,
-                                         .ring_count = 1,
-                                         .ring_size = RING_SIZE_MAX,
-                                         .open = open_block,
-                                         .activate = NULL,
-                                         .serve = serve_block};
-const struct device_kind virtio_scratch_disk = {.id = VIRTIO_ID_BLOCK,
-                                                .features = SEGMENTS,
-                                                .ring_count = 1,
-                                                .ring_size = RING_SIZE_MAX,
-                                                .open = open_block,
-                                                .activate = NULL,
-                                                .serve = serve_block};
-const struct device_kind virtio_kept_disk = {.id = VIRTIO_ID_BLOCK,
-                                             .features = SEGMENTS | 1 << VIRTIO_BLK_F_FLUSH,
-                                             .ring_count = 1,
-                                             .ring_size = RING_SIZE_MAX,
-                                             .open = open_block,
-                                             .activate = NULL,
-                                             .serve = serve_block};
+static void add_image_to_qemu(const struct virtio_device *device,
+                              const struct vmm_settings *settings, struct buffer *options)
+{
+    (void)settings;
+    buffer_printf(options,
+                  "-add-fd fd=%d,set=1 -device virtio-blk-device,drive=image "
+                  "-drive if=none,id=image,format=raw,file.locking=off,file.filename=/dev/fdset/1,"
+                  "readonly=on ",
+                  device->fd);
+}
+
+static void add_disk_to_qemu(const struct virtio_device *device,
+                             const struct vmm_settings *settings, struct buffer *options)
+{
+    buffer_printf(options,
+                  "-add-fd fd=%d,set=2 -device virtio-blk-device,drive=disk "
+                  "-drive if=none,id=disk,format=raw,file.locking=off,file.filename=/dev/fdset/2,"
+                  "auto-read-only=off,werror=stop,cache=%s,throttling.bps-total=%llu ",
+                  device->fd, settings->is_disk_kept ? "writeback" : "unsafe",
+                  (unsigned long long)device->rate);
+}
+
+const struct device_kind virtio_image = {
+    .id = VIRTIO_ID_BLOCK,
+    .features = SEGMENTS | 1 << VIRTIO_BLK_F_RO,
+    .ring_count = 1,
+    .ring_size = RING_SIZE_MAX,
+    .open = open_block,
+    .serve = serve_block,
+    .add_qemu_options = add_image_to_qemu,
+};
+
+const struct device_kind virtio_scratch_disk = {
+    .id = VIRTIO_ID_BLOCK,
+    .features = SEGMENTS,
+    .ring_count = 1,
+    .ring_size = RING_SIZE_MAX,
+    .open = open_block,
+    .serve = serve_block,
+    .add_qemu_options = add_disk_to_qemu,
+};
+
+const struct device_kind virtio_kept_disk = {
+    .id = VIRTIO_ID_BLOCK,
+    .features = SEGMENTS | 1 << VIRTIO_BLK_F_FLUSH,
+    .ring_count = 1,
+    .ring_size = RING_SIZE_MAX,
+    .open = open_block,
+    .serve = serve_block,
+    .add_qemu_options = add_disk_to_qemu,
+};

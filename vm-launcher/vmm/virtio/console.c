@@ -4,7 +4,7 @@
 #include <linux/virtio_console.h>
 #include <poll.h>
 
-#include "vm-launcher/vmm/virtio/device.h"
+#include "vm-launcher/vmm/virtio/table.h"
 
 enum {
     PORT = 1,
@@ -93,10 +93,22 @@ static struct device_wait serve_console(struct virtio_device *device)
     return (struct device_wait){.events = (short)(transmit(device) | receive(device))};
 }
 
-const struct device_kind virtio_console = {.id = VIRTIO_ID_CONSOLE,
-                                           .features = 1 << VIRTIO_CONSOLE_F_MULTIPORT,
-                                           .ring_count = RING_COUNT,
-                                           .ring_size = RING_SIZE,
-                                           .open = open_console,
-                                           .activate = NULL,
-                                           .serve = serve_console};
+static void add_console_to_qemu(const struct virtio_device *device,
+                                const struct vmm_settings *settings, struct buffer *options)
+{
+    (void)settings;
+    buffer_printf(options,
+                  "-chardev socket,id=init,fd=%d -device virtio-serial-device,max_ports=%d "
+                  "-device virtserialport,chardev=init,nr=%d ",
+                  device->fd, PORT + 1, PORT);
+}
+
+const struct device_kind virtio_console = {
+    .id = VIRTIO_ID_CONSOLE,
+    .features = 1 << VIRTIO_CONSOLE_F_MULTIPORT,
+    .ring_count = RING_COUNT,
+    .ring_size = RING_SIZE,
+    .open = open_console,
+    .serve = serve_console,
+    .add_qemu_options = add_console_to_qemu,
+};

@@ -3,6 +3,7 @@
 
 #include "base/span.h"
 #include "vm-launcher/vmm/virtio/ring.h"
+#include "vm-launcher/vmm_settings.h"
 
 enum {
     DEVICE_RINGS_MAX = 6,
@@ -28,15 +29,11 @@ struct device_kind {
     void (*activate)(struct virtio_device *device);
     /* Serves its rings as far as it can. NULL if another process does. */
     struct device_wait (*serve)(struct virtio_device *device);
+    /* Adds the words, each followed by a space, that give QEMU's machine the same device. QEMU
+     * calls none of the hooks above. */
+    void (*add_qemu_options)(const struct virtio_device *device,
+                             const struct vmm_settings *settings, struct buffer *options);
 };
-
-extern const struct device_kind virtio_image;
-extern const struct device_kind virtio_scratch_disk;
-extern const struct device_kind virtio_kept_disk;
-extern const struct device_kind virtio_net;
-extern const struct device_kind virtio_console;
-extern const struct device_kind virtio_rng;
-extern const struct device_kind virtio_fs;
 
 /* All that a reset clears. It is plain data. */
 struct device_state {

@@ -5,7 +5,7 @@
 
 #include "base/handover.h"
 #include "vm-launcher/protocol.h"
-#include "vm-launcher/vmm/virtio/device.h"
+#include "vm-launcher/vmm/virtio/table.h"
 
 enum request {
     SET_FEATURES = 2,
@@ -112,9 +112,21 @@ static void activate_fs(struct virtio_device *device)
         tell_ring(device, index);
 }
 
-const struct device_kind virtio_fs = {.id = VIRTIO_ID_FS,
-                                      .features = 0,
-                                      .ring_count = RING_COUNT,
-                                      .ring_size = RING_SIZE,
-                                      .open = open_fs,
-                                      .activate = activate_fs};
+static void add_fs_to_qemu(const struct virtio_device *device, const struct vmm_settings *settings,
+                           struct buffer *options)
+{
+    buffer_printf(options,
+                  "-object memory-backend-memfd,id=shared,size=%uM,share=on "
+                  "-chardev socket,id=volumes,fd=%d "
+                  "-device vhost-user-fs-device,chardev=volumes,tag=" VOLUMES_TAG " ",
+                  settings->memory_mib, device->fd);
+}
+
+const struct device_kind virtio_fs = {
+    .id = VIRTIO_ID_FS,
+    .ring_count = RING_COUNT,
+    .ring_size = RING_SIZE,
+    .open = open_fs,
+    .activate = activate_fs,
+    .add_qemu_options = add_fs_to_qemu,
+};

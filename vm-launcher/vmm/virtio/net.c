@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 
-#include "vm-launcher/vmm/virtio/device.h"
+#include "vm-launcher/vmm/virtio/table.h"
 
 enum {
     RING_RECEIVE,
@@ -61,11 +61,21 @@ static struct device_wait serve_net(struct virtio_device *device)
     return (struct device_wait){0};
 }
 
-const struct device_kind virtio_net = {.id = VIRTIO_ID_NET,
-                                       .features = 1 << VIRTIO_NET_F_MAC | RECEIVE_OFFLOADS |
-                                                   TRANSMIT_OFFLOADS,
-                                       .ring_count = RING_COUNT,
-                                       .ring_size = RING_SIZE,
-                                       .open = open_net,
-                                       .activate = activate_net,
-                                       .serve = serve_net};
+static void add_net_to_qemu(const struct virtio_device *device, const struct vmm_settings *settings,
+                            struct buffer *options)
+{
+    (void)settings;
+    buffer_printf(options, "-netdev tap,id=link,fd=%d -device virtio-net-device,netdev=link ",
+                  device->fd);
+}
+
+const struct device_kind virtio_net = {
+    .id = VIRTIO_ID_NET,
+    .features = 1 << VIRTIO_NET_F_MAC | RECEIVE_OFFLOADS | TRANSMIT_OFFLOADS,
+    .ring_count = RING_COUNT,
+    .ring_size = RING_SIZE,
+    .open = open_net,
+    .activate = activate_net,
+    .serve = serve_net,
+    .add_qemu_options = add_net_to_qemu,
+};
