@@ -1,4 +1,5 @@
-/* Who a `user` is, by an image's own /etc/passwd and /etc/group. For the host and the guest. */
+/* Looks up the Sandboxfile's `user` in the image's own /etc/passwd and /etc/group. Both the host
+ * and the guest use it. */
 #pragma once
 
 #include <sys/types.h>
@@ -13,13 +14,13 @@ enum {
 struct account {
     uid_t user;
     gid_t group;
-    const char *name; /* NULL for a number that has none */
+    const char *name; /* NULL for a user ID that /etc/passwd lacks */
     const char *home;
     gid_t groups[ACCOUNT_GROUPS_MAX];
     size_t group_count;
 };
 
-/* `text` is USER or USER:GROUP, by name or number; "" is root. */
+/* `text` is USER or USER:GROUP, by name or by number. An empty text means root. */
 MUST_USE struct result account_find(const char *text, struct span passwd, struct span group,
                                     struct arena *arena, struct account *account,
                                     struct error *err);

@@ -1,4 +1,4 @@
-/* What the guest's init is told: its plan at boot, and a task for each command or copy. */
+/* What the host sends to the guest's init: a plan at boot, and a task for each command or copy. */
 #pragma once
 
 #include "base/address.h"
@@ -44,12 +44,12 @@ struct guest_task {
     /* For TASK_COMMAND. */
     const char *const *argv;
     const char *const *env;
-    /* For a copy: the guest's side of it, and for TASK_COPY_IN the source's name on the host. */
+    /* For a copy: the path in the guest. TASK_COPY_IN also has the source's name on the host. */
     const char *path;
     const char *source_name;
 };
 
-/* What is decoded borrows from `bytes` and `arena`. */
+/* A decoded struct points into `bytes` and `arena`. */
 void guest_plan_encode(struct buffer *out, const struct guest_plan *plan);
 MUST_USE struct result guest_plan_decode(struct span bytes, struct arena *arena,
                                          struct guest_plan *plan);

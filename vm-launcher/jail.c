@@ -10,7 +10,8 @@
 #include "base/cleanup.h"
 #include "base/paths.h"
 
-/* Any folder would do to build the root on; this one is certain to exist. */
+/* The new root is assembled on top of this folder. Any folder would do, and this one always
+ * exists. */
 #define STAGE "/proc"
 
 struct result jail_add(struct jail *jail, int source, const char *target, unsigned attributes,
@@ -66,7 +67,7 @@ static struct result attach(int tree, const char *target, struct error *err)
     return RESULT_OK;
 }
 
-struct result jail_enter(struct jail *jail, bool with_processes, struct error *err)
+struct result jail_enter(struct jail *jail, enum jail_proc proc, struct error *err)
 {
     umask(022);
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
@@ -76,7 +77,7 @@ struct result jail_enter(struct jail *jail, bool with_processes, struct error *e
         TRY(attach(jail->mounts[i].tree, jail->mounts[i].target, err));
         fd_close(&jail->mounts[i].tree);
     }
-    if (with_processes &&
+    if (proc == JAIL_WITH_PROC &&
         (mkdir(STAGE "/proc", 0555) < 0 ||
          mount("proc", STAGE "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0))
         return error_errno(err, "cannot mount a /proc in a jail, which a container that masks "

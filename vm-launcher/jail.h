@@ -8,7 +8,8 @@ enum {
     JAIL_MOUNTS_MAX = 64
 };
 
-/* Starts as zeros. Needs the capabilities of a user namespace, and a mount namespace of its own. */
+/* Initialise it with zeros. The process needs a mount namespace of its own, and capabilities in its
+ * user namespace. */
 struct jail {
     struct {
         int tree;
@@ -20,13 +21,18 @@ struct jail {
 /* `attributes` are MOUNT_ATTR_* flags. `source` is an O_PATH descriptor; `target` is borrowed. */
 MUST_USE struct result jail_add(struct jail *jail, int source, const char *target,
                                 unsigned attributes, struct error *err);
-/* The host's own path, if it has that. */
+/* Mounts the host's `path` at the same path in the jail. Does nothing if the host lacks it. */
 MUST_USE struct result jail_add_path(struct jail *jail, const char *path, unsigned attributes,
                                      struct error *err);
-/* A program, and the system's libraries, read-only. */
+/* Mounts a program and the system's libraries, read-only. */
 MUST_USE struct result jail_add_program(struct jail *jail, const char *path, struct error *err);
 
-/* Moves in. `with_processes` gives it a /proc of this pid namespace's. */
-MUST_USE struct result jail_enter(struct jail *jail, bool with_processes, struct error *err);
-/* Makes one mount read-only, and not those within it. */
+enum jail_proc {
+    JAIL_WITHOUT_PROC,
+    JAIL_WITH_PROC, /* it shows the processes of this PID namespace */
+};
+
+/* Makes the jail this process's root folder. */
+MUST_USE struct result jail_enter(struct jail *jail, enum jail_proc proc, struct error *err);
+/* Makes one mount read-only, but not the mounts within it. */
 MUST_USE struct result jail_seal(const char *path, struct error *err);

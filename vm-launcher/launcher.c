@@ -14,7 +14,8 @@
 
 #define QEMU "qemu-system-x86_64"
 
-/* Some hosts have /dev/kvm and no hardware behind it, which is far slower than QEMU. */
+/* The CPU is checked first. Some hosts have /dev/kvm without hardware support, and there KVM is far
+ * slower than QEMU. */
 const char *vm_open_kvm(int *fd)
 {
     enum {
@@ -49,7 +50,7 @@ static struct result choose_engine(struct vm *vm, enum vm_engine engine, struct 
     const char *obstacle = vm_open_kvm(&vm->kvm);
 
     vm->settings.has_kvm = !obstacle;
-    vm->second_try.is_open = !obstacle && engine == VM_ENGINE_ANY;
+    vm->fallback.is_possible = !obstacle && engine == VM_ENGINE_ANY;
     if (!obstacle && engine != VM_ENGINE_QEMU)
         return RESULT_OK;
     if (engine == VM_ENGINE_KVM)
@@ -93,7 +94,7 @@ static void make_plan(const struct vm_boot *boot, struct buffer *out)
     guest_plan_encode(out, &plan);
 }
 
-/* cpio's "new ASCII" format, the one that the kernel reads. */
+/* Adds a file in cpio's "new ASCII" format, which is the one that the kernel reads. */
 static void add_to_archive(struct buffer *archive, const char *name, struct span content)
 {
     buffer_printf(archive, "070701%08x%08x%016x%08x%08x%08zx%032x%08zx%08x", 0, S_IFREG | 0755, 0,
@@ -122,7 +123,7 @@ static struct result make_initrd(const struct vm_boot *boot, int *fd, struct err
                : file_in_memory("initrd", buffer_span(&archive), fd, err);
 }
 
-static struct result open_lines(struct vm *vm, int *frames, int *log, struct error *err)
+static struct result open_frames_and_log(struct vm *vm, int *frames, int *log, struct error *err)
 {
     int ends[2];
 
@@ -141,8 +142,8 @@ static struct result open_lines(struct vm *vm, int *frames, int *log, struct err
 
 static struct result start_machine(struct vm *vm, struct error *err)
 {
-    const struct vm_second_try *kept = &vm->second_try;
-    const struct vm_boot *boot = &kept->boot;
+    const struct vm_fallback *fallback = &vm->fallback;
+    const struct vm_boot *boot = &fallback->boot;
     CLEANUP(buffer_free) struct buffer encoded = {0};
     AUTO_CLOSE int settings = -1;
     AUTO_CLOSE int volumes = -1;
@@ -153,20 +154,20 @@ static struct result start_machine(struct vm *vm, struct error *err)
         return error_no_memory(err);
     TRY(file_in_memory("settings", buffer_span(&encoded), &settings, err));
     if (vm->settings.has_volumes)
-        TRY(volumes_serve(boot, kept->log, &vm->share, &volumes, err));
+        TRY(volumes_serve(boot, fallback->log, &vm->share, &volumes, err));
 
     const int fds[VMM_FD_COUNT] = {[STDIN_FILENO] = -1,
-                                   [STDOUT_FILENO] = kept->log,
-                                   [STDERR_FILENO] = kept->log,
+                                   [STDOUT_FILENO] = fallback->log,
+                                   [STDERR_FILENO] = fallback->log,
                                    [VMM_FD_TAP] = boot->tap,
                                    [VMM_FD_IMAGE] = boot->disk->image,
                                    [VMM_FD_DISK] = boot->disk->fd,
                                    [VMM_FD_VOLUMES] = volumes,
                                    [VMM_FD_KERNEL] = vm->kernel,
-                                   [VMM_FD_INITRD] = kept->initrd,
+                                   [VMM_FD_INITRD] = fallback->initrd,
                                    [VMM_FD_SETTINGS] = settings,
                                    [VMM_FD_KVM] = vm->kvm,
-                                   [VMM_FD_NETD] = kept->frames};
+                                   [VMM_FD_FRAMES] = fallback->frames};
     const struct spawn spawn = {.fds = fds,
                                 .fd_count = COUNT_OF(fds),
                                 .new_session = true,
@@ -181,47 +182,47 @@ static struct result start_machine(struct vm *vm, struct error *err)
 struct result vm_start(struct vm *vm, const struct vm_boot *boot, struct error *err)
 {
     const struct machine_spec *machine = boot->machine;
-    struct vm_second_try *kept = &vm->second_try;
+    struct vm_fallback *fallback = &vm->fallback;
 
     vm->settings.has_volumes = machine->volume_count;
     vm->settings.is_disk_kept = boot->disk->name;
     vm->settings.cpus = machine->cpus;
     vm->settings.memory_mib = machine->memory_mib;
     vm->settings.disk_rate = machine->disk_rate;
-    kept->boot = *boot;
-    TRY(open_lines(vm, &kept->frames, &kept->log, err));
-    TRY(make_initrd(boot, &kept->initrd, err));
+    fallback->boot = *boot;
+    TRY(open_frames_and_log(vm, &fallback->frames, &fallback->log, err));
+    TRY(make_initrd(boot, &fallback->initrd, err));
     TRY(start_machine(vm, err));
-    if (!kept->is_open)
-        vm_drop_second_try(vm);
+    if (!fallback->is_possible)
+        vm_drop_fallback(vm);
     return RESULT_OK;
 }
 
 struct result vm_fall_back(struct vm *vm, struct error *err)
 {
-    child_kill(&vm->share); /* it serves only one machine */
+    child_kill(&vm->share); /* a keyweir-share serves only one machine */
 
     struct result result =
         find_qemu(vm) ? start_machine(vm, err)
                       : error_set(err, "there is no " QEMU
                                        " to take its place; 'keyweir doctor' says how to get it");
 
-    vm_drop_second_try(vm);
+    vm_drop_fallback(vm);
     return result;
 }
 
-void vm_drop_second_try(struct vm *vm)
+void vm_drop_fallback(struct vm *vm)
 {
-    vm->second_try.is_open = false;
-    fd_close(&vm->second_try.initrd);
-    fd_close(&vm->second_try.frames);
-    fd_close(&vm->second_try.log);
+    vm->fallback.is_possible = false;
+    fd_close(&vm->fallback.initrd);
+    fd_close(&vm->fallback.frames);
+    fd_close(&vm->fallback.log);
 }
 
 void vm_free(struct vm *vm)
 {
     child_kill(&vm->share);
-    vm_drop_second_try(vm);
+    vm_drop_fallback(vm);
     fd_close(&vm->kvm);
     fd_close(&vm->kernel);
     fd_close(&vm->frames);

@@ -1,4 +1,4 @@
-/* Boots a microVM. What runs in it is then a matter of the frames of protocol.h. */
+/* Boots a microVM. After the boot, the supervisor steers it with the frames of protocol.h. */
 #pragma once
 
 #include <sys/types.h>
@@ -19,28 +19,31 @@ enum vm_engine {
 struct vm_boot {
     const struct machine_spec *machine;
     const struct disk *disk;
-    int user_namespace;        /* that its processes' own lie below */
+    int user_namespace;        /* the parent of its processes' user namespaces */
     int tap;                   /* opened with IFF_TAP | IFF_NO_PI | IFF_VNET_HDR; borrowed */
     struct prefix address[2];  /* the guest's own, IPv4 and IPv6 */
-    struct address gateway[2]; /* IPv4 is also the resolver */
+    struct address gateway[2]; /* the IPv4 gateway is also the resolver */
     const char *hostname;
     struct span ca_bundle; /* becomes GUEST_CA_BUNDLE and the image's other system stores */
     struct span java_store;
     struct span chromium_policy;
     struct span anchors;
     struct span authority;
-    const char *const *variables;     /* of every command */
-    const char *const *carried_names; /* of those that outlast sudo and su; a `*` may end one */
-    struct account owner;             /* of the files in volumes */
-    struct covered_paths covers;      /* absolute, with no link but at their ends */
+    const char *const *variables; /* NAME=VALUE, for every command */
+    /* The variables that survive sudo and su. A name may end in `*`. */
+    const char *const *carried_names;
+    struct account owner; /* owns the volumes' files in the guest */
+    /* The paths are absolute, and only their last name may be a link. */
+    struct covered_paths covers;
 };
 
-/* What it takes to boot once more. netd's frames wait in the socket until a guest is up. */
-struct vm_second_try {
-    bool is_open;
-    struct vm_boot boot; /* whose certificates are gone by then, and lie in `initrd` */
+/* What is kept to boot again under QEMU, in case KVM fails. The supervisor's frames wait in the
+ * socket until a guest is up. */
+struct vm_fallback {
+    bool is_possible;
+    struct vm_boot boot; /* Its certificates have been freed by then, but `initrd` has a copy. */
     int initrd;
-    int frames; /* the machine's ends */
+    int frames; /* the machine's ends of the socket and the pipe */
     int log;
 };
 
@@ -48,12 +51,12 @@ struct vm {
     struct vmm_settings settings;
     int kvm;
     int kernel;
-    /* Once it has started. Neither descriptor blocks. */
+    /* Set by vm_start(). Both descriptors are non-blocking. */
     pid_t pid;          /* SIGKILL ends the whole machine */
     struct child share; /* keyweir-share, if there are volumes */
     int frames;
-    int log; /* what its kernel and its processes say, which a guest can choose */
-    struct vm_second_try second_try;
+    int log; /* the output of its kernel and programs, which is untrusted */
+    struct vm_fallback fallback;
 };
 
 #define VM_UNPREPARED          \
@@ -61,19 +64,19 @@ struct vm {
                  .kernel = -1, \
                  .frames = -1, \
                  .log = -1,    \
-                 .second_try = {.initrd = -1, .frames = -1, .log = -1}})
+                 .fallback = {.initrd = -1, .frames = -1, .log = -1}})
 
-/* Why this host cannot run our own engine, or NULL. */
+/* Opens /dev/kvm. Returns NULL, or the reason why this host cannot use KVM. */
 const char *vm_open_kvm(int *fd);
 
 /* Chooses the engine and gets the kernel ready. The first time, this takes minutes and shows its
  * progress on standard error. */
 MUST_USE struct result vm_prepare(struct vm *vm, enum vm_engine engine, struct error *err);
 MUST_USE struct result vm_start(struct vm *vm, const struct vm_boot *boot, struct error *err);
-/* If our own engine was not asked for by name, and has ended before the guest was up, QEMU can take
- * its place, with the same descriptors. Call one of these two, once it is known which applies. */
+/* If KVM was chosen automatically and ends before the guest is up, QEMU can take its place with the
+ * same descriptors. Call vm_fall_back() for that, or vm_drop_fallback() once the guest is up. */
 MUST_USE struct result vm_fall_back(struct vm *vm, struct error *err);
-void vm_drop_second_try(struct vm *vm);
+void vm_drop_fallback(struct vm *vm);
 void vm_free(struct vm *vm);
 
 /* volumes.c, for vm-launcher/ alone. `server` is the vhost-user socket. */

@@ -6,7 +6,8 @@
 #include "base/cleanup.h"
 
 enum {
-    /* Past this, nothing that the other end can cause is queued until it reads again. */
+    /* Once this much is queued, no stream is read and no credit is sent until the other end
+     * reads. */
     OUTGOING_MAX = 256 << 10,
     VECTORS_MAX = 16,
 };
@@ -27,7 +28,7 @@ struct job *mux_add_job(struct mux *mux, uint32_t id)
 
     if (!job)
         return NULL;
-    *job = (struct job){.id = id, .status = JOB_RUNNING, .terminal = -1, .leftovers = {-1, -1}};
+    *job = (struct job){.id = id, .status = JOB_RUNNING, .terminal = -1, .output_copies = {-1, -1}};
     for (size_t i = 0; i < STREAM_COUNT; i++)
         job->streams[i].fd = -1;
     LIST_INSERT_HEAD(&mux->jobs, job, link);
@@ -65,7 +66,7 @@ void mux_send(struct mux *mux, enum frame_type type, uint32_t job, struct span d
     send_frame(mux, type, job, 0, span_first(data, REPORT_DATA_MAX));
 }
 
-static void give_up(struct mux *mux, struct job *job, size_t index)
+static void end_stream(struct mux *mux, struct job *job, size_t index)
 {
     send_frame(mux, job->streams[index].is_source ? FRAME_END : FRAME_REFUSE, job->id, index,
                SPAN(""));
@@ -73,12 +74,14 @@ static void give_up(struct mux *mux, struct job *job, size_t index)
 }
 
 void mux_open_stream(struct mux *mux, struct job *job, enum stream_index index, int fd,
-                     bool is_source)
+                     enum stream_direction direction)
 {
+    bool is_source = direction == STREAM_SOURCE;
+
     job->streams[index] = (struct job_stream){
         .fd = fd, .is_source = is_source, .credit = is_source ? STREAM_WINDOW : 0};
     if (fd < 0)
-        give_up(mux, job, index);
+        end_stream(mux, job, index);
 }
 
 static ssize_t write_queue(int fd, struct queue *queue)
@@ -103,7 +106,7 @@ static void serve_source(struct mux *mux, struct job *job, size_t index)
     ssize_t len =
         read(stream->fd, bytes, stream->credit < sizeof bytes ? stream->credit : sizeof bytes);
 
-    if (len < 0 && errno == EAGAIN && !stream->last_bytes)
+    if (len < 0 && errno == EAGAIN && !stream->drain_limit)
         return;
     if (len > 0) {
         send_frame(mux, FRAME_DATA, job->id, index, span_bytes(bytes, (size_t)len));
@@ -112,10 +115,10 @@ static void serve_source(struct mux *mux, struct job *job, size_t index)
     }
     if (len < 0 && errno != EAGAIN)
         stream->failure = errno;
-    if (len <= 0 || (stream->last_bytes && stream->last_bytes <= len))
-        give_up(mux, job, index);
-    else if (stream->last_bytes)
-        stream->last_bytes -= (uint32_t)len;
+    if (len <= 0 || (stream->drain_limit && stream->drain_limit <= len))
+        end_stream(mux, job, index);
+    else if (stream->drain_limit)
+        stream->drain_limit -= (uint32_t)len;
 }
 
 static void serve_sink(struct mux *mux, struct job *job, size_t index)
@@ -125,7 +128,7 @@ static void serve_sink(struct mux *mux, struct job *job, size_t index)
 
     if ((len < 0 && errno != EAGAIN) || stream->pending.failed) {
         stream->failure = stream->pending.failed ? ENOMEM : errno;
-        give_up(mux, job, index);
+        end_stream(mux, job, index);
         return;
     }
     stream->credit += len > 0 ? (uint32_t)len : 0;
@@ -135,7 +138,8 @@ static void serve_sink(struct mux *mux, struct job *job, size_t index)
     }
 }
 
-/* Returns false if the stream has something to do that it need not wait for. */
+/* Adds the stream to the descriptors to poll. Returns false if poll() must not block, because the
+ * stream is being drained. */
 static bool prepare_stream(struct mux *mux, struct job *job, size_t index, size_t *count)
 {
     struct job_stream *stream = &job->streams[index];
@@ -153,7 +157,7 @@ static bool prepare_stream(struct mux *mux, struct job *job, size_t index, size_
         stream->watch = &mux->watched[(*count)++];
         *stream->watch = (struct pollfd){.fd = stream->fd, .events = may_read ? POLLIN : POLLOUT};
     }
-    return !(may_read && stream->last_bytes);
+    return !(may_read && stream->drain_limit);
 }
 
 static bool take_stream_frame(struct mux *mux, const struct frame_header *header, struct span data)
@@ -163,7 +167,7 @@ static bool take_stream_frame(struct mux *mux, const struct frame_header *header
         job && header->stream < STREAM_COUNT ? &job->streams[header->stream] : NULL;
     uint32_t credit;
 
-    /* It may have ended here while the frame was on its way. */
+    /* This end may have closed the stream while the frame was on its way. */
     if (!stream || stream->fd < 0)
         return header->stream < STREAM_COUNT;
     if (stream->is_source != (header->type == FRAME_CREDIT || header->type == FRAME_REFUSE))
@@ -202,15 +206,15 @@ static enum mux_state take_frames(struct mux *mux)
     while (rest.len >= sizeof header) {
         memcpy(&header, rest.data, sizeof header);
 
-        bool is_streams = header.type >= FRAME_DATA && header.type <= FRAME_REFUSE;
+        bool is_stream_frame = header.type >= FRAME_DATA && header.type <= FRAME_REFUSE;
         struct span data = span_first(span_after(rest, sizeof header), header.len);
 
-        if (header.len > (is_streams ? FRAME_DATA_MAX : REPORT_DATA_MAX))
-            return MUX_NONSENSE;
+        if (header.len > (is_stream_frame ? FRAME_DATA_MAX : REPORT_DATA_MAX))
+            return MUX_PROTOCOL_ERROR;
         if (data.len < header.len)
             break;
-        if (!(is_streams ? take_stream_frame : mux->on_frame)(mux, &header, data))
-            return MUX_NONSENSE;
+        if (!(is_stream_frame ? take_stream_frame : mux->on_frame)(mux, &header, data))
+            return MUX_PROTOCOL_ERROR;
         rest = span_after(rest, sizeof header + data.len);
     }
     memmove(mux->incoming, rest.data, rest.len);
@@ -222,7 +226,7 @@ static void serve_stream(struct mux *mux, struct job *job, size_t index)
 {
     const struct job_stream *stream = &job->streams[index];
 
-    if (!stream->watch || !(stream->watch->revents || stream->last_bytes))
+    if (!stream->watch || !(stream->watch->revents || stream->drain_limit))
         return;
     if (!stream->is_source)
         serve_sink(mux, job, index);

@@ -13,8 +13,8 @@
 #define GUEST_CA_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
 /* The name of the one virtio-fs device. In it, each volume is named by its index. */
 #define VOLUMES_TAG "volumes"
-/* How long the guest trusts what it knows of a volume's names and sizes. That is one tick of its
- * kernel, which also counts the tick that has begun. */
+/* How long the guest caches a volume's names and file sizes. That is one tick of its kernel. The
+ * tick in progress counts too, so an entry can last for two. */
 #define VOLUMES_CACHE_SECONDS "0.01"
 #define VOLUMES_CACHE_MAX_MS 20
 
@@ -28,11 +28,13 @@ enum vmm_fd {
     VMM_FD_INITRD,
     VMM_FD_SETTINGS, /* a file with an encoded struct vmm_settings */
     VMM_FD_KVM,
-    VMM_FD_NETD, /* carries a frame in each datagram */
+    /* One frame in each datagram. The supervisor sends frames to the vmm, and netd reads the
+     * vmm's. */
+    VMM_FD_FRAMES,
     VMM_FD_COUNT,
 };
 
-/* A job is a command, a copy or a forwarded connection. The machine ends with the main one. */
+/* A job is a command, a copy or a forwarded connection. The machine ends when JOB_MAIN does. */
 enum {
     JOB_MAIN = 1,
     JOB_TASKS_MAX = 64,
@@ -51,13 +53,13 @@ enum stream_index {
 struct job_start {
     uint16_t port; /* for a connection; else 0 */
     bool is_terminal[3];
-    bool merges_errors; /* into the output, which keeps the two in order */
+    bool merges_errors; /* errors go to the output, so the two stay in order */
     struct winsize size;
 };
 
 struct clock_reading {
-    int64_t asked_ns; /* on the guest's steady clock; 0 if it did not ask */
-    int64_t wall_ns;  /* on the host's */
+    int64_t asked_ns; /* the guest's monotonic clock; 0 if it did not ask */
+    int64_t wall_ns;  /* the host's wall clock */
 };
 
 enum {

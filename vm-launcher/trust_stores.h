@@ -3,5 +3,5 @@
 
 extern const char *const system_bundles[];
 extern const char *const java_stores[];
-/* Each of these is a file of our own, in a folder of managed policies. */
+/* Files that keyweir adds to the browsers' folders of managed policies. */
 extern const char *const chromium_policies[];

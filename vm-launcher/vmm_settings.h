@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 
 struct vmm_settings {
-    char qemu[PATH_MAX]; /* empty for our own engine */
+    char qemu[PATH_MAX]; /* empty for the built-in KVM engine */
     bool has_kvm;
     bool has_volumes;
     bool is_disk_kept;

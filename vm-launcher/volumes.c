@@ -27,7 +27,7 @@ static const char **tracked_within(const struct vm_boot *boot, const char *hidde
     return names;
 }
 
-/* Adds the cover once for each volume that has its path, with the path as the jail has it. */
+/* Adds the cover to each volume that contains its path, and translates the path into the jail. */
 static void add_cover(struct share_plan *plan, struct cover cover, struct arena *arena)
 {
     const char *host_path = cover.path;

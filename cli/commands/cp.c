@@ -16,7 +16,7 @@ struct cp_transfer {
     const char *guest_path;
     const char *host_path;
     const char *name; /* of what is copied */
-    const char *const *guests_folders;
+    const char *const *guest_writable_folders;
     struct control_call *call;
     struct control_copy_pipes pipes;
 };
@@ -93,7 +93,7 @@ static struct result move_files(struct cp_transfer *transfer, uint64_t capacity,
         .capacity = capacity,
         .host_path = transfer->is_standard ? NULL : transfer->host_path,
         .name = transfer->name,
-        .guests_folders = transfer->guests_folders,
+        .guest_writable_folders = transfer->guest_writable_folders,
         .content = transfer->is_inward ? STDIN_FILENO : STDOUT_FILENO};
     struct copy_totals totals;
     struct result moved = copy_transfer_run(&setup, &totals, err);
@@ -138,7 +138,7 @@ static struct result copy(const char *source, const char *destination, struct ar
     TRY(control_call_wait(transfer.call, arena, &first, err));
     if (first.kind != CONTROL_MESSAGE_EVENT || first.event.kind != CONTROL_EVENT_COPY_LIMITS)
         return error_set(err, "the sandbox did not state the limits of the copy");
-    transfer.guests_folders = first.event.copy_limits.writable;
+    transfer.guest_writable_folders = first.event.copy_limits.writable;
 
     struct result moved = move_files(&transfer, first.event.copy_limits.capacity, err);
 

@@ -91,7 +91,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                    .fd = kind->id == virtio_image.id ? disk : ends[0],
                                    .interrupt = bell,
                                    .rate = 0,
-                                   .ring_bells = {bell, bell}};
+                                   .ring_doorbells = {bell, bell}};
 
     /* Opening the network device fails without a TAP, but its rings can still be served. */
     device_open(&device, &memory, window);

@@ -1,4 +1,4 @@
-/* Counts a copy's bytes against its limits, and words its common errors. */
+/* Counts a copy's bytes against its limits, and makes its common errors. */
 #include "vm-launcher/copy/common.h"
 
 #include <errno.h>

@@ -15,7 +15,7 @@ enum copy_flush_depth {
     COPY_FLUSH_TO_DISK,
 };
 
-/* Brings out a failure of earlier writes to `fd`. On failure errno tells the cause. */
+/* Detects a failure of earlier writes to `fd`. On failure, errno tells the cause. */
 bool copy_flush(int fd, enum copy_flush_depth depth);
 
 /* "cannot ACTION PATH", with the meaning of errno and a code for it. */

@@ -14,30 +14,30 @@ enum {
     COPY_ENTRIES_MAX = 2000000,
 };
 
-/* The guest's side of a copy exits with these for the errors that a client tells apart. */
+/* The exit statuses with which the guest's side of a copy reports specific errors. */
 enum copy_exit_status {
     COPY_EXIT_NO_SUCH_FILE = 3,
     COPY_EXIT_IS_A_FOLDER = 4,
 };
 
-/* In all the files of one copy. Holes take no room, but they take time to hash. */
+/* The limit for all files of one copy together. Holes take no space, but they take time to hash. */
 #define COPY_HOLE_BYTES_MAX (1ULL << 40)
 
-/* Set the first part, and zero the counts. */
+/* Set the options, and leave the counts at zero. */
 struct copy {
-    uint64_t bytes_max;                                     /* to unpack; 0 for any number */
+    uint64_t bytes_max;                                     /* the most to unpack; 0 for no limit */
     void (*on_content)(struct span content, void *context); /* may be NULL */
     void *context;
     bool follows_no_link; /* not even as the last name of the path that is given */
     bool syncs;           /* what is unpacked is on the disk when the call returns */
-    bool has_owner;       /* `user` and `group` get what is unpacked */
+    bool has_owner;       /* what is unpacked belongs to `user` and `group` */
     uid_t user;
     gid_t group;
 
-    uint64_t bytes; /* holes too */
+    uint64_t bytes; /* including holes */
     uint64_t hole_bytes;
     uint64_t files;
-    uint64_t room_taken; /* by what was unpacked */
+    uint64_t room_taken; /* disk space used by what was unpacked */
 };
 
 /* Where the writer gets its steps. `next` blocks. */

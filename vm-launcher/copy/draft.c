@@ -33,8 +33,8 @@ static void catch_signals(void)
     are_caught = true;
 }
 
-/* `make` creates an entry of the draft's name. A name that is taken is passed over: processes in
- * different guests have the same IDs. */
+/* `make` creates an entry with the draft's name. A name that is taken is skipped. That can happen
+ * because processes in different guests have the same IDs. */
 static bool take_name(struct draft *draft, bool (*make)(struct draft *, const void *),
                       const void *argument)
 {

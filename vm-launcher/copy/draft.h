@@ -1,6 +1,7 @@
-/* A file or link that is being written, and takes its name only once it is whole. Where the file
- * system allows, a file has no name until then, so that even `kill -9` leaves nothing behind. Else
- * it has a hidden name, which a signal that ends the process removes. One at a time. */
+/* A draft is a file or link that is being written, and gets its name only once it is complete.
+ * Where the file system allows, a file has no name until then, so even `kill -9` leaves nothing
+ * behind. Otherwise it has a hidden name, which is removed if a signal ends the process. A process
+ * may have only one draft at a time. */
 #pragma once
 
 #include <stdbool.h>

@@ -11,7 +11,7 @@ enum {
     LINKS_MAX = 40
 };
 
-static bool is_writable_by_guest(int folder, const char *const *guests_folders)
+static bool is_writable_by_guest(int folder, const char *const *guest_writable_folders)
 {
     struct path link;
     struct path real;
@@ -20,13 +20,13 @@ static bool is_writable_by_guest(int folder, const char *const *guests_folders)
     if (result_failed(path_format(&link, &ignored, "/proc/self/fd/%d", folder)) ||
         !realpath(link.text, real.text))
         return true;
-    TEXTS_FOREACH (guests, guests_folders)
+    TEXTS_FOREACH (guests, guest_writable_folders)
         if (path_within(real.text, guests))
             return true;
     return false;
 }
 
-/* Such a link's text, as "pipe:[7]", need not be a path. */
+/* Detects the kernel's links in /proc. The target of such a link need not be a path: "pipe:[7]". */
 static bool leads_to_open_file(int folder, const char *name)
 {
     struct statfs system;
@@ -42,7 +42,7 @@ static void move_to(int *fd, int next)
     *fd = next;
 }
 
-struct result host_path_pin(const char *path, const char *const *guests_folders, int *fd,
+struct result host_path_pin(const char *path, const char *const *guest_writable_folders, int *fd,
                             struct path *pinned, bool *is_open_file, struct error *err)
 {
     struct path rest;
@@ -76,7 +76,7 @@ struct result host_path_pin(const char *path, const char *const *guests_folders,
         } else if (!*after && leads_to_open_file(*fd, name.text)) {
             *is_open_file = true;
             return path_format(pinned, err, "/proc/self/fd/%d/%s", *fd, start);
-        } else if (is_writable_by_guest(*fd, guests_folders)) {
+        } else if (is_writable_by_guest(*fd, guest_writable_folders)) {
             return error_usage(err,
                                "%s leads through a link in a volume, which the guest may have "
                                "made; name the place itself",

@@ -38,7 +38,7 @@ static struct result skip_hole(struct packing *packing, int fd, const char *name
     if (data < 0 && errno == ENXIO)
         data = lseek(fd, 0, SEEK_END);
     *data_len = SIZE_MAX;
-    if (at < 0 || data < 0) /* its file system does not tell of holes */
+    if (at < 0 || data < 0) /* the file system does not report holes */
         return RESULT_OK;
 
     off_t end = lseek(fd, data, SEEK_HOLE);

@@ -126,8 +126,8 @@ static struct result move_path(struct copy_transfer *transfer, struct error *err
     struct path pinned;
     bool is_open_file;
 
-    TRY(host_path_pin(setup->host_path, setup->guests_folders, &folder, &pinned, &is_open_file,
-                      err));
+    TRY(host_path_pin(setup->host_path, setup->guest_writable_folders, &folder, &pinned,
+                      &is_open_file, err));
     transfer->copy.follows_no_link = !is_open_file;
     if (!setup->is_inward)
         TRY(start_decoder(transfer, err));

@@ -17,8 +17,9 @@ struct copy_transfer_setup {
 
     /* The host's side is a path, */
     const char *host_path;
-    const char *name;                  /* of what is copied, for a destination that is a folder */
-    const char *const *guests_folders; /* which the guest can write: no link in them is followed */
+    const char *name; /* of what is copied, for a destination that is a folder */
+    /* The guest can write to these, so no link in them is followed. */
+    const char *const *guest_writable_folders;
     /* or else a borrowed descriptor with one file's content. */
     int content;
 };

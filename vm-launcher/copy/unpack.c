@@ -105,7 +105,7 @@ static struct result put_bytes(struct unpacking *unpacking, int fd, struct span 
     return result_failed(fd_write_all(fd, bytes)) ? cannot_write(unpacking) : RESULT_OK;
 }
 
-/* Holes stay holes only in a regular file, which we have made or emptied. */
+/* Only a regular file keeps holes. It is new or was truncated, so a hole reads as zeros. */
 static struct result put_hole(struct unpacking *unpacking, int fd, uint64_t size)
 {
     char *zeros = unpacking->step.bytes;
@@ -161,7 +161,8 @@ struct entry_place {
     bool follows_link; /* only the destination that the user named may be a link */
 };
 
-/* Writes into what is there, from `draft` or, if that is -1, straight from the stream. */
+/* Overwrites the existing file in place, from `draft`, or straight from the stream if `draft` is
+ * -1. */
 static struct result overwrite(struct unpacking *unpacking, struct entry_place place, int draft,
                                const struct checked_entry *entry)
 {

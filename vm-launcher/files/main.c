@@ -82,7 +82,7 @@ static struct result build_jail(struct share *share, int watcher, struct error *
     TRY(jail_add_program(&jail, share->plan.virtiofsd, err));
     for (size_t i = 0; i < share->plan.volume_count; i++)
         TRY(add_volume(share, i, &jail, &has_owner, err));
-    TRY(jail_enter(&jail, true, err));
+    TRY(jail_enter(&jail, JAIL_WITH_PROC, err));
     TRY(folder_make(COVER_STORE, 0755, err));
     TRY(cover_store_open(&share->store, COVER_STORE, err));
     TRY(volume_covers_apply(&share->plan, &share->store, watcher, err));
@@ -94,8 +94,8 @@ static struct result build_jail(struct share *share, int watcher, struct error *
  * become set-user-ID or set-group-ID, which would let others on the host act as this user. */
 static struct result filter_syscalls(struct error *err)
 {
-    static const int pretended[] = {SCMP_SYS(setresuid), SCMP_SYS(setresgid), SCMP_SYS(setgroups),
-                                    SCMP_SYS(fchown), SCMP_SYS(fchownat)};
+    static const int no_op_calls[] = {SCMP_SYS(setresuid), SCMP_SYS(setresgid), SCMP_SYS(setgroups),
+                                      SCMP_SYS(fchown), SCMP_SYS(fchownat)};
     static const struct {
         int number;
         unsigned mode_argument;
@@ -107,17 +107,17 @@ static struct result filter_syscalls(struct error *err)
                      {.number = SCMP_SYS(open), .mode_argument = 2},
                      {.number = SCMP_SYS(openat), .mode_argument = 3}};
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    bool is_made =
+    bool is_built =
         filter && seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(openat2), 0) == 0;
 
-    for (size_t i = 0; is_made && i < COUNT_OF(pretended); i++)
-        is_made = seccomp_rule_add(filter, SCMP_ACT_ERRNO(0), pretended[i], 0) == 0;
+    for (size_t i = 0; is_built && i < COUNT_OF(no_op_calls); i++)
+        is_built = seccomp_rule_add(filter, SCMP_ACT_ERRNO(0), no_op_calls[i], 0) == 0;
     for (size_t i = 0; i < COUNT_OF(with_mode); i++)
-        for (mode_t bit = S_ISGID; is_made && bit <= S_ISUID; bit <<= 1)
-            is_made = seccomp_rule_add(
-                          filter, SCMP_ACT_ERRNO(EPERM), with_mode[i].number, 1,
-                          SCMP_CMP(with_mode[i].mode_argument, SCMP_CMP_MASKED_EQ, bit, bit)) == 0;
-    return is_made && seccomp_load(filter) == 0
+        for (mode_t bit = S_ISGID; is_built && bit <= S_ISUID; bit <<= 1)
+            is_built = seccomp_rule_add(
+                           filter, SCMP_ACT_ERRNO(EPERM), with_mode[i].number, 1,
+                           SCMP_CMP(with_mode[i].mode_argument, SCMP_CMP_MASKED_EQ, bit, bit)) == 0;
+    return is_built && seccomp_load(filter) == 0
                ? RESULT_OK
                : error_set(err, "cannot install the seccomp filter");
 }

@@ -1,6 +1,6 @@
-/* The outputs of ended commands that something in the background still writes to. They are read and
- * dropped, since a writer to a closed pipe would die. Each is held open by a process of the
- * guest's, so the limit on processes bounds their number. */
+/* After a command has ended, a background process may still write to its output. That output is
+ * read and discarded, because writing to a closed pipe would kill the process. Each such output is
+ * held open by a process, so the limit on processes also limits their number. */
 #include <errno.h>
 #include <sys/epoll.h>
 
@@ -13,13 +13,13 @@ enum {
 
 static int watcher;
 
-struct result leftovers_watch(int *events, struct error *err)
+struct result background_output_watch(int *events, struct error *err)
 {
     *events = watcher = epoll_create1(EPOLL_CLOEXEC);
     return watcher < 0 ? error_errno(err, "cannot watch its commands' outputs") : RESULT_OK;
 }
 
-void leftovers_add(int *fd)
+void background_output_add(int *fd)
 {
     if (*fd >= 0 && epoll_ctl(watcher, EPOLL_CTL_ADD, *fd,
                               &(struct epoll_event){.events = EPOLLIN, .data = {.fd = *fd}}) == 0)
@@ -27,7 +27,7 @@ void leftovers_add(int *fd)
     fd_close(fd);
 }
 
-void leftovers_discard(void)
+void background_output_discard(void)
 {
     struct epoll_event events[EVENTS_PER_TURN];
     char bytes[FRAME_DATA_MAX];
@@ -37,8 +37,8 @@ void leftovers_discard(void)
         int fd = events[i].data.fd;
         ssize_t len = read(fd, bytes, sizeof bytes);
 
-        /* A terminal ends with EIO. Closing alone would leave it watched, if a job that has just
-         * been forked still has a copy. */
+        /* A terminal ends with EIO. The descriptor is removed from epoll explicitly, because a job
+         * that has just been forked may still have a copy of it. */
         if (len == 0 || (len < 0 && errno != EAGAIN)) {
             epoll_ctl(watcher, EPOLL_CTL_DEL, fd, NULL);
             close(fd);

@@ -18,7 +18,7 @@ struct result files_make_folder_for(const char *path, struct error *err)
 }
 
 /* People protect resolv.conf with `chattr +i`, which must not keep a kept disk from booting. */
-static bool unprotect(const char *path)
+static bool clear_immutable_flag(const char *path)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     int flags = 0;
@@ -37,14 +37,14 @@ struct result files_put(const char *path, struct span content, struct error *err
 
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
 
-    if (fd < 0 && errno == EPERM && unprotect(path))
+    if (fd < 0 && errno == EPERM && clear_immutable_flag(path))
         fd = open(path, O_WRONLY | O_CLOEXEC);
     if (fd < 0 || result_failed(fd_write_all(fd, content)) || ftruncate(fd, (off_t)content.len) < 0)
         return error_errno(err, "cannot write %s", path);
     return RESULT_OK;
 }
 
-struct result files_if_possible(struct result written)
+struct result files_ignore_failure(struct result written)
 {
     return errno == EIO || errno == ENOMEM ? written : RESULT_OK;
 }

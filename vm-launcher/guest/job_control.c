@@ -13,7 +13,7 @@
 #include "base/spawn.h"
 #include "vm-launcher/guest/guest.h"
 
-/* All signals are blocked, as in init. */
+/* All signals are still blocked, as they are in the init. */
 static _Noreturn void idle_until_ended(pid_t command)
 {
     close_range(0, ~0U, 0);
@@ -34,9 +34,9 @@ void job_control_enable(void)
     if (pipe(ready) < 0)
         return;
 
-    pid_t go_between = fork(); /* so that the command has no child that it did not start */
+    pid_t intermediate = fork(); /* so that the command has no child that it did not start */
 
-    if (go_between == 0) {
+    if (intermediate == 0) {
         if (fork() != 0)
             _exit(EXIT_SUCCESS);
         if (fork() != 0)
@@ -44,7 +44,7 @@ void job_control_enable(void)
         idle_until_ended(command);
     }
     close(ready[1]);
-    if (go_between > 0 && read(ready[0], &(char){0}, 1) == 0)
-        spawn_wait(go_between);
+    if (intermediate > 0 && read(ready[0], &(char){0}, 1) == 0)
+        spawn_wait(intermediate);
     close(ready[0]);
 }

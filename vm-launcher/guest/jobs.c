@@ -14,7 +14,7 @@
 #include "vm-launcher/guest/guest.h"
 
 enum {
-    OPEN_FILES = 1 << 20, /* the most that the kernel gives, for leftovers */
+    OPEN_FILES = 1 << 20, /* the kernel's maximum; background outputs need many */
     REPORT_EVERY_MS = 1000,
     TERMINAL_CHECK_MS = 50,
     PIPE_SIZE_MAX = 1 << 20,
@@ -23,7 +23,7 @@ enum {
 enum {
     OWN_SIGNALS,
     OWN_PROGRAMS,
-    OWN_LEFTOVERS,
+    OWN_BACKGROUND_OUTPUT,
     OWN_STORAGE,
     OWN_COUNT
 };
@@ -39,7 +39,7 @@ static bool is_source(size_t index)
     return index == STREAM_OUTPUT || index == STREAM_ERRORS;
 }
 
-static int copy_of(int fd)
+static int duplicate_fd(int fd)
 {
     return fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
@@ -48,7 +48,7 @@ static bool open_streams(struct job *job, const struct job_start *start, int our
                          int theirs[STREAM_COUNT])
 {
     AUTO_CLOSE int slave = -1;
-    bool is_shown = false;
+    bool has_terminal_reader = false;
 
     if (start->is_terminal[STREAM_INPUT] &&
         openpty(&job->terminal, &slave, NULL, NULL, &start->size) < 0)
@@ -57,17 +57,17 @@ static bool open_streams(struct job *job, const struct job_start *start, int our
         int ends[2];
 
         if (i < COUNT_OF(start->is_terminal) && start->is_terminal[i]) {
-            /* A terminal's output is read once, as the first stream that is on it. */
-            theirs[i] = copy_of(slave);
-            ours[i] = is_shown ? -1 : copy_of(job->terminal);
-            is_shown |= is_source(i);
+            /* Only the first output stream that is on the terminal reads from it. */
+            theirs[i] = duplicate_fd(slave);
+            ours[i] = has_terminal_reader ? -1 : duplicate_fd(job->terminal);
+            has_terminal_reader |= is_source(i);
         } else if (i == STREAM_ERRORS && start->merges_errors) {
-            theirs[i] = copy_of(theirs[STREAM_OUTPUT]);
+            theirs[i] = duplicate_fd(theirs[STREAM_OUTPUT]);
         } else if (pipe2(ends, O_CLOEXEC) == 0) {
             theirs[i] = ends[is_source(i)];
             ours[i] = ends[!is_source(i)];
             if (is_source(i))
-                job->leftovers[i - STREAM_OUTPUT] = copy_of(ours[i]);
+                job->output_copies[i - STREAM_OUTPUT] = duplicate_fd(ours[i]);
         } else {
             return false;
         }
@@ -76,8 +76,9 @@ static bool open_streams(struct job *job, const struct job_start *start, int our
     return true;
 }
 
-/* Whoever changes a volume's file on the host between two commands expects the second to see it. */
-static void outwait_volume_cache(void)
+/* A user who changes a volume's file on the host between two commands expects the second command to
+ * see the change. */
+static void wait_for_volume_cache(void)
 {
     uint64_t age_ms = clock_ms() - latest_end_ms;
 
@@ -92,7 +93,7 @@ static void start_task(struct mux *mux, struct job *job, const struct job_start 
 
     job->pid = open_streams(job, start, ours, theirs) ? fork() : -1;
     if (job->pid == 0) {
-        outwait_volume_cache();
+        wait_for_volume_cache();
         task_run(theirs, start->is_terminal[STREAM_INPUT]);
     }
     job->is_terminal_watched =
@@ -101,7 +102,7 @@ static void start_task(struct mux *mux, struct job *job, const struct job_start 
         job->status = EXIT_KEYWEIR_FAILED;
     for (size_t i = 0; i < STREAM_COUNT; i++) {
         fd_close(&theirs[i]);
-        mux_open_stream(mux, job, i, ours[i], is_source(i));
+        mux_open_stream(mux, job, i, ours[i], is_source(i) ? STREAM_SOURCE : STREAM_SINK);
     }
 }
 
@@ -109,14 +110,14 @@ static void start_connection(struct mux *mux, struct job *job, uint16_t port)
 {
     int fd = network_connect(settings, port);
 
-    job->status = fd < 0;
-    mux_open_stream(mux, job, STREAM_INPUT, fd, false);
-    mux_open_stream(mux, job, STREAM_OUTPUT, copy_of(fd), true);
+    job->status = fd < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    mux_open_stream(mux, job, STREAM_INPUT, fd, STREAM_SINK);
+    mux_open_stream(mux, job, STREAM_OUTPUT, duplicate_fd(fd), STREAM_SOURCE);
 }
 
 static void start_job(struct mux *mux, uint32_t id, struct span data)
 {
-    /* What a later job wrote would come after the last sync. */
+    /* No job starts after the main one has ended, because its writes would miss the final sync. */
     struct job *job = has_main_ended ? NULL : mux_add_job(mux, id);
     struct job_start start;
 
@@ -131,19 +132,20 @@ static void start_job(struct mux *mux, uint32_t id, struct span data)
 
 static void remove_job(struct mux *mux, struct job *job)
 {
-    for (size_t i = 0; i < COUNT_OF(job->leftovers); i++)
-        leftovers_add(&job->leftovers[i]);
-    leftovers_add(&job->terminal);
+    for (size_t i = 0; i < COUNT_OF(job->output_copies); i++)
+        background_output_add(&job->output_copies[i]);
+    background_output_add(&job->terminal);
     mux_remove_job(mux, job);
 }
 
 static void signal_job(const struct job *job, int number)
 {
-    /* Without a terminal its group is orphaned, so the kernel would discard SIGTSTP. */
+    /* Without a terminal the job's process group is orphaned, so the kernel would discard
+     * SIGTSTP. */
     if (number == SIGTSTP && job->terminal < 0)
         number = SIGSTOP;
 
-    /* As a terminal does, all others go to all of its group. */
+    /* Every other signal goes to the whole process group, as it would from a terminal. */
     bool to_command = number == SIGTERM || number == SIGUSR1 || number == SIGUSR2;
     bool is_fatal = number == SIGINT || number == SIGQUIT || number == SIGHUP || number == SIGTERM;
 
@@ -155,10 +157,11 @@ static void signal_job(const struct job *job, int number)
         if (is_fatal && job->is_stopped)
             kill(group, SIGCONT);
     }
-    /* It may be waiting for a slow disk, and die only after that. The host waits while we sync. */
+    /* The command may be blocked on a slow disk, and die only afterwards. The host keeps waiting
+     * while a sync is running, so start one now. */
     if (job->id == JOB_MAIN && number == SIGKILL && !has_main_ended) {
         kill(-1, SIGKILL);
-        storage_request_sync(false);
+        storage_request_sync(SYNC_ORDINARY);
     }
 }
 
@@ -168,7 +171,7 @@ static void report_stop(struct mux *mux, struct job *job)
     mux_send(mux, FRAME_STOPPED, job->id, SPAN(""));
 }
 
-static bool obey(struct mux *mux, const struct frame_header *header, struct span data)
+static bool on_host_frame(struct mux *mux, const struct frame_header *header, struct span data)
 {
     struct job *job = mux_find_job(mux, header->job);
     struct winsize size;
@@ -179,7 +182,8 @@ static bool obey(struct mux *mux, const struct frame_header *header, struct span
         timekeeping_adjust(mux, data);
     } else if (job && header->type == FRAME_SIGNAL) {
         signal_job(job, data.data[0]);
-        /* SIGSTOP is certain, but a shell whose child it stops within vfork() never reports it. */
+        /* SIGSTOP always works, so report the stop now. waitpid() would never report it for a shell
+         * whose child was stopped within vfork(). */
         if (data.data[0] == SIGTSTP && (job->is_stopped || job->terminal < 0))
             report_stop(mux, job);
         if (data.data[0] == SIGCONT)
@@ -189,8 +193,8 @@ static bool obey(struct mux *mux, const struct frame_header *header, struct span
         ioctl(job->terminal, TIOCSWINSZ, &size);
     } else if (job && header->type == FRAME_DROP) {
         signal_job(job, SIGHUP);
-        fd_close(&job->leftovers[0]);
-        fd_close(&job->leftovers[1]);
+        fd_close(&job->output_copies[0]);
+        fd_close(&job->output_copies[1]);
         fd_close(&job->terminal);
         remove_job(mux, job);
     }
@@ -201,14 +205,17 @@ static void on_ended(struct job *job, int status)
 {
     job->status = shell_status(status);
     latest_end_ms = clock_ms();
-    /* What it left running may keep its outputs open, and filling. */
-    job->streams[STREAM_OUTPUT].last_bytes = job->streams[STREAM_ERRORS].last_bytes = PIPE_SIZE_MAX;
+    /* Processes that it left running may keep writing to its outputs, so read at most one pipe's
+     * capacity more. */
+    job->streams[STREAM_OUTPUT].drain_limit = job->streams[STREAM_ERRORS].drain_limit =
+        PIPE_SIZE_MAX;
     if (job->id == JOB_MAIN) {
         has_main_ended = true;
         kill(-1, SIGKILL);
     }
-    /* What a command wrote outlasts a crash, once the command has returned. */
-    job->sync_ticket = storage_request_sync(job->id == JOB_MAIN);
+    /* The job is over only after this sync, so that what a finished command wrote survives a
+     * crash. */
+    job->sync_ticket = storage_request_sync(job->id == JOB_MAIN ? SYNC_FINAL : SYNC_ORDINARY);
 }
 
 static void on_changed(struct mux *mux, struct job *job, int status)
@@ -247,7 +254,8 @@ static void on_synced(struct mux *mux)
     if (has_failed)
         mux_send(mux, FRAME_WRITE_LOST, 0, span_of(err.text));
     LIST_FOREACH (job, &mux->jobs, link) {
-        /* The kernel reports a failure once, and it may be that of any job that waits. */
+        /* The kernel reports a failure only once, and the lost write may belong to any job that
+         * waits for a sync. */
         if (has_failed && job->sync_ticket >= ticket && job->status == EXIT_SUCCESS)
             job->status = EXIT_KEYWEIR_FAILED;
         if (job->id == JOB_MAIN && job->sync_ticket == ticket)
@@ -259,16 +267,17 @@ static bool is_over(struct job *job)
 {
     bool is_connection = job->pid == 0;
 
-    /* When nobody on the host reads an output, its writer is to find the pipe broken. */
-    for (size_t i = 0; i < COUNT_OF(job->leftovers); i++)
+    /* If nothing on the host reads an output, its writer must get EPIPE. */
+    for (size_t i = 0; i < COUNT_OF(job->output_copies); i++)
         if (job->streams[STREAM_OUTPUT + i].fd < 0 && job->status == JOB_RUNNING)
-            fd_close(&job->leftovers[i]);
+            fd_close(&job->output_copies[i]);
     return job->status != JOB_RUNNING && storage_has_synced(job->sync_ticket) &&
            job->streams[STREAM_OUTPUT].fd < 0 &&
            job->streams[is_connection ? STREAM_INPUT : STREAM_ERRORS].fd < 0;
 }
 
-/* Returns the main job's status once that is over. */
+/* Reports and removes the jobs that are over. Returns the main job's status once that job is over,
+ * and JOB_RUNNING until then. */
 static int finish_jobs(struct mux *mux)
 {
     for (struct job *job = LIST_FIRST(&mux->jobs), *next; job; job = next) {
@@ -287,7 +296,7 @@ static int finish_jobs(struct mux *mux)
     return JOB_RUNNING;
 }
 
-/* Returns whether any is still to be watched. */
+/* Returns whether any terminal still needs to be checked. */
 static bool check_terminals(struct mux *mux)
 {
     bool is_any_watched = false;
@@ -316,11 +325,11 @@ struct result jobs_serve(struct mux *mux, const struct guest_plan *plan,
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){.rlim_cur = OPEN_FILES, .rlim_max = OPEN_FILES});
     own[OWN_SIGNALS] =
         (struct pollfd){.fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), .events = POLLIN};
-    own[OWN_PROGRAMS].events = own[OWN_LEFTOVERS].events = own[OWN_STORAGE].events = POLLIN;
+    own[OWN_PROGRAMS].events = own[OWN_BACKGROUND_OUTPUT].events = own[OWN_STORAGE].events = POLLIN;
     TRY(storage_watch(plan, storage, &own[OWN_STORAGE].fd, err));
-    TRY(leftovers_watch(&own[OWN_LEFTOVERS].fd, err));
+    TRY(background_output_watch(&own[OWN_BACKGROUND_OUTPUT].fd, err));
     TRY(programs_watch(plan, &own[OWN_PROGRAMS].fd, err));
-    mux->on_frame = obey;
+    mux->on_frame = on_host_frame;
     mux_send(mux, FRAME_UP, 0, SPAN(""));
     while ((*status = finish_jobs(mux)) == JOB_RUNNING) {
         int timeout_ms = check_terminals(mux) ? TERMINAL_CHECK_MS : REPORT_EVERY_MS;
@@ -331,16 +340,16 @@ struct result jobs_serve(struct mux *mux, const struct guest_plan *plan,
             programs_report(own[OWN_PROGRAMS].fd, mux);
         if (own[OWN_SIGNALS].revents)
             reap(mux);
-        if (own[OWN_LEFTOVERS].revents)
-            leftovers_discard();
+        if (own[OWN_BACKGROUND_OUTPUT].revents)
+            background_output_discard();
         if (own[OWN_STORAGE].revents)
             on_synced(mux);
         if (clock_ms() - reported_ms >= REPORT_EVERY_MS) {
             reported_ms = clock_ms();
             quotas_report(mux);
-            if (!has_main_ended) /* then the disk is frozen, and a write would wait for ever */
+            if (!has_main_ended) /* after that the disk is frozen, and a write would hang */
                 trust_restore_bundle(plan);
-            timekeeping_ask(mux);
+            timekeeping_request_time(mux);
             if (storage_is_syncing())
                 mux_send(mux, FRAME_BUSY, 0, SPAN(""));
         }

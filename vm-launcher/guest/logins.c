@@ -30,7 +30,7 @@ struct login_files {
     struct buffer pam_variables;
 };
 
-/* A job's process is a copy of the init, and so has this too. */
+/* A job's process is forked from the init, and so inherits this. */
 static const struct guest_plan *boot_plan;
 
 static void login_files_free(struct login_files *files)
@@ -55,7 +55,7 @@ static bool is_carried(const char *const *names, struct span name)
     return false;
 }
 
-/* For login shells. One that has kept its caller's variables goes on with those. */
+/* For login shells. A variable that the shell has inherited keeps its value. */
 static void add_to_profile(struct span name, struct span value, struct buffer *profile)
 {
     buffer_printf(profile, "[ -n \"${%.*s+set}\" ] || export %.*s='", SPAN_FORMAT(name),
@@ -65,8 +65,8 @@ static void add_to_profile(struct span name, struct span value, struct buffer *p
     buffer_add(profile, SPAN("'\n"));
 }
 
-/* For pam_env, which serves any shell, sshd and cron. It has no escapes, and scripts read its file
- * with a shell, so a value that the two would read differently is left to the profile. */
+/* For pam_env, which serves any shell, sshd and cron. Its file has no escapes, and scripts also
+ * read it with a shell. A value that the two would read differently goes only into the profile. */
 static void add_to_pam_variables(struct span name, struct span value, struct buffer *out)
 {
     if (!span_find(value, SPAN("'")) && !span_find(value, SPAN("#")) &&
@@ -74,8 +74,8 @@ static void add_to_pam_variables(struct span name, struct span value, struct buf
         buffer_printf(out, "%.*s='%.*s'\n", SPAN_FORMAT(name), SPAN_FORMAT(value));
 }
 
-/* The file as it is, without the lines of an earlier boot. */
-static struct result add_foreign_pam_variables(struct buffer *out, struct error *err)
+/* Copies the existing file, without the lines that keyweir wrote in an earlier boot. */
+static struct result add_existing_pam_variables(struct buffer *out, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer old = {0};
     struct stat status;
@@ -100,7 +100,7 @@ static struct result add_foreign_pam_variables(struct buffer *out, struct error 
 static struct result make_files(const char *const *names, const char *const *env,
                                 struct login_files *files, struct error *err)
 {
-    TRY(add_foreign_pam_variables(&files->pam_variables, err));
+    TRY(add_existing_pam_variables(&files->pam_variables, err));
     buffer_add(&files->sudo_rules, SPAN(BLOCK_START));
     buffer_add(&files->profile, SPAN(BLOCK_START));
     buffer_add(&files->pam_variables, SPAN(BLOCK_START));
@@ -127,20 +127,21 @@ struct result logins_set_up(const struct guest_plan *plan, struct error *err)
 
     boot_plan = plan;
     TRY(make_files(plan->carried_names, plan->variables, &files, err));
-    TRY(files_if_possible(files_put(SUDO_RULES, buffer_span(&files.sudo_rules), err)));
+    TRY(files_ignore_failure(files_put(SUDO_RULES, buffer_span(&files.sudo_rules), err)));
     chmod(SUDO_RULES, 0440); /* sudo takes any mode that only root can write; visudo wants this */
-    TRY(files_if_possible(files_put(PROFILE, buffer_span(&files.profile), err)));
+    TRY(files_ignore_failure(files_put(PROFILE, buffer_span(&files.profile), err)));
 
     struct span pam_variables = buffer_span(&files.pam_variables);
 
     /* The user's lines on a kept disk must never be left half written. */
-    return files_if_possible(plan->settings.is_disk_kept
-                                 ? file_replace(PAM_VARIABLES, pam_variables, 0644, err)
-                                 : files_put(PAM_VARIABLES, pam_variables, err));
+    return files_ignore_failure(plan->settings.is_disk_kept
+                                    ? file_replace(PAM_VARIABLES, pam_variables, 0644, err)
+                                    : files_put(PAM_VARIABLES, pam_variables, err));
 }
 
-/* Read-only, since what the command wrote to a cover would be lost with it. */
-static struct result cover(const char *target, struct span content, struct error *err)
+/* Mounts a file with `content` over `target`. It is read-only, because a change would be lost when
+ * the command ends. */
+static struct result mount_over(const char *target, struct span content, struct error *err)
 {
     struct path source;
     struct stat status;
@@ -160,7 +161,8 @@ static struct result cover(const char *target, struct span content, struct error
     return result;
 }
 
-/* A command has the boot's variables in their order, changed or followed by those of its loans. */
+/* A command's variables start as the boot's, in the same order. So any that differs or follows them
+ * comes from a lent secret. */
 static void add_lent_names(const char *const *env, struct arena *arena, const char ***names)
 {
     size_t boot_count = texts_count(boot_plan->variables);
@@ -186,7 +188,7 @@ struct result logins_lend(const char *const *env, struct error *err)
     TRY(make_files(names, env, &files, err));
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_SLAVE | MS_REC, NULL) < 0)
         return error_errno(err, "cannot give the command mounts of its own");
-    TRY(cover(SUDO_RULES, buffer_span(&files.sudo_rules), err));
-    TRY(cover(PROFILE, buffer_span(&files.profile), err));
-    return cover(PAM_VARIABLES, buffer_span(&files.pam_variables), err);
+    TRY(mount_over(SUDO_RULES, buffer_span(&files.sudo_rules), err));
+    TRY(mount_over(PROFILE, buffer_span(&files.profile), err));
+    return mount_over(PAM_VARIABLES, buffer_span(&files.pam_variables), err);
 }

@@ -79,7 +79,7 @@ int main(void)
         mux_send(&mux, FRAME_FAILURE, 0, span_of(err.text));
     else
         mux_send(&mux, FRAME_EXIT, JOB_MAIN, span_bytes(&(char){(char)status}, 1));
-    /* The host ends the machine once it has read that. */
+    /* The host ends the machine once it has read that frame. */
     mux.on_frame = ignore_frame;
     while (mux_turn(&mux, NULL, 0, -1) == MUX_OPEN)
         continue;

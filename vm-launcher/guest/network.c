@@ -66,7 +66,7 @@ static bool set_up_ipv6(int fd, struct prefix own, struct address gateway)
 
 struct result network_set_up(const struct guest_settings *settings, struct error *err)
 {
-    /* Else the IPv6 address could not be used for the first second. */
+    /* Duplicate address detection would keep the IPv6 address unusable for the first second. */
     AUTO_CLOSE int duplicate_check =
         open("/proc/sys/net/ipv6/conf/" DEVICE "/accept_dad", O_WRONLY | O_CLOEXEC);
     AUTO_CLOSE int ipv4 = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -94,7 +94,8 @@ int network_connect(const struct guest_settings *settings, uint16_t port)
         struct pollfd outcome = {.fd = fd, .events = POLLOUT};
 
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        /* Within one machine a refusal comes at once. Silence is a server with a full backlog. */
+        /* Within one machine a refusal comes at once. No answer means a server whose backlog is
+         * full. */
         if ((connect(fd, &server.any, len) == 0 || errno == EINPROGRESS) &&
             poll(&outcome, 1, REFUSAL_WAIT_MS) >= 0 && !(outcome.revents & POLLERR))
             return fd_move(&fd);

@@ -38,8 +38,8 @@ struct result programs_watch(const struct guest_plan *plan, int *events, struct 
 
     boot_plan = plan;
     *events = socket(AF_NETLINK, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_CONNECTOR);
-    /* At this priority we read a program's arguments before it can end, and a fork bomb does not
-     * keep us from the host. */
+    /* With real-time priority the init reads a program's arguments before the program can end, and
+     * still serves the host during a fork bomb. */
     if (bind(*events, (const struct sockaddr *)&group, sizeof group) < 0 ||
         setsockopt(*events, SOL_SOCKET, SO_RCVBUFFORCE, &(int){RECEIVE_BUFFER}, sizeof(int)) < 0 ||
         writev(*events, request, COUNT_OF(request)) < 0 ||
@@ -83,7 +83,7 @@ static void on_exec(struct mux *mux, pid_t pid)
 {
     struct job *job = job_of(mux, pid);
 
-    /* The host knows of a command that it sent. */
+    /* The host already knows the command that it sent, so a job's first exec is not reported. */
     if (!job || job->has_started)
         report_program(mux, pid);
     else if (job->id == JOB_MAIN)
@@ -92,7 +92,7 @@ static void on_exec(struct mux *mux, pid_t pid)
         job->has_started = true;
 }
 
-static void on_exit_of(struct mux *mux, pid_t pid, int status)
+static void on_process_exit(struct mux *mux, pid_t pid, int status)
 {
     if (!(reported[pid / 8] & 1 << pid % 8))
         return;
@@ -109,11 +109,11 @@ void programs_report(int events, struct mux *mux)
     for (int i = 0; i < EVENTS_PER_TURN && read(events, bytes, sizeof bytes) > 0; i++) {
         memcpy(&event, bytes + PAYLOAD_OFFSET, sizeof event);
         if (event.what == PROC_EVENT_EXEC)
-            trust_tend_java(boot_plan, event.event_data.exec.process_tgid);
+            trust_update_java_store(boot_plan, event.event_data.exec.process_tgid);
         if (event.what == PROC_EVENT_EXEC && mux->outgoing.len < BACKLOG_MAX)
             on_exec(mux, event.event_data.exec.process_tgid);
         else if (event.what == PROC_EVENT_EXIT)
-            on_exit_of(mux, event.event_data.exit.process_pid,
-                       (int)event.event_data.exit.exit_code);
+            on_process_exit(mux, event.event_data.exit.process_pid,
+                            (int)event.event_data.exit.exit_code);
     }
 }

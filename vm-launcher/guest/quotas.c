@@ -11,7 +11,7 @@
 
 enum {
     MIB = 1 << 20,
-    MEMORY_KEPT_BACK = 8 * MIB,
+    MEMORY_RESERVED = 8 * MIB,
     DISK_FULL_BELOW = MIB,
     /* An idle program's timers take less than this in a second. */
     BUSY_CPU_US = 50 * 1000,
@@ -35,7 +35,7 @@ static struct {
     [COUNTER_REFUSED_FORKS] = {.path = GROUP "/pids.events", .key = "max"},
     [COUNTER_CPU] = {.path = GROUP "/cpu.stat", .key = "usage_usec"},
 };
-static int members;
+static int cgroup_procs;
 static int disk_folder;
 
 static bool set_number(const char *path, uint64_t number)
@@ -59,9 +59,9 @@ struct result quotas_set_up(int disk, const struct guest_settings *settings, str
     if (result_failed(
             file_write_setting("/sys/fs/cgroup/cgroup.subtree_control", "+memory +pids")) ||
         mkdir(GROUP, 0755) < 0 ||
-        !set_number(GROUP "/memory.max", available - available / 32 - MEMORY_KEPT_BACK) ||
+        !set_number(GROUP "/memory.max", available - available / 32 - MEMORY_RESERVED) ||
         !set_number(GROUP "/pids.max", processes) ||
-        (members = open(GROUP "/cgroup.procs", O_WRONLY | O_CLOEXEC)) < 0)
+        (cgroup_procs = open(GROUP "/cgroup.procs", O_WRONLY | O_CLOEXEC)) < 0)
         return error_errno(err, "cannot set its quotas");
     for (size_t i = 0; i < COUNTER_COUNT; i++)
         counters[i].fd = open(counters[i].path, O_RDONLY | O_CLOEXEC);
@@ -70,10 +70,10 @@ struct result quotas_set_up(int disk, const struct guest_settings *settings, str
 
 bool quotas_join(void)
 {
-    return !result_failed(fd_write_all(members, SPAN("0")));
+    return !result_failed(fd_write_all(cgroup_procs, SPAN("0")));
 }
 
-static uint64_t growth_of(enum counter counter)
+static uint64_t counter_increase(enum counter counter)
 {
     char text[512];
     ssize_t len = pread(counters[counter].fd, text, sizeof text, 0);
@@ -88,7 +88,7 @@ static uint64_t growth_of(enum counter counter)
     return counters[counter].last - before;
 }
 
-static void tell(struct mux *mux, enum guest_limit limit)
+static void report_limit(struct mux *mux, enum guest_limit limit)
 {
     mux_send(mux, FRAME_LIMIT, 0, span_bytes(&(char){(char)limit}, 1));
 }
@@ -100,13 +100,13 @@ void quotas_report(struct mux *mux)
     bool is_full = fstatfs(disk_folder, &disk) == 0 &&
                    (disk.f_bavail * (uint64_t)disk.f_bsize < DISK_FULL_BELOW || disk.f_ffree == 0);
 
-    if (growth_of(COUNTER_KILLS))
-        tell(mux, LIMIT_MEMORY);
-    if (growth_of(COUNTER_REFUSED_FORKS))
-        tell(mux, LIMIT_PROCESSES);
+    if (counter_increase(COUNTER_KILLS))
+        report_limit(mux, LIMIT_MEMORY);
+    if (counter_increase(COUNTER_REFUSED_FORKS))
+        report_limit(mux, LIMIT_PROCESSES);
     if (is_full && !was_full)
-        tell(mux, LIMIT_DISK);
+        report_limit(mux, LIMIT_DISK);
     was_full = is_full;
-    if (growth_of(COUNTER_CPU) > BUSY_CPU_US)
+    if (counter_increase(COUNTER_CPU) > BUSY_CPU_US)
         mux_send(mux, FRAME_BUSY, 0, SPAN(""));
 }

@@ -84,7 +84,7 @@ static struct result mount_disks(const struct guest_plan *plan, struct error *er
     AUTO_CLOSE int device = open(disk, O_RDONLY | O_CLOEXEC);
     AUTO_CLOSE int mounted = open("/disk", O_RDONLY | O_CLOEXEC);
 
-    /* It does nothing unless the disk has grown. */
+    /* The resize does nothing unless the disk has grown. */
     if (ioctl(mounted, EXT4_RESIZE,
               &(uint64_t){(uint64_t)lseek(device, 0, SEEK_END) / DISK_BLOCK_SIZE}) < 0)
         return error_errno(err, "cannot grow the file system on its disk");
@@ -131,7 +131,8 @@ static struct result mount_volume(const struct guest_plan *plan, size_t index, s
     return RESULT_OK;
 }
 
-/* One that lies within another has a longer path, so the shorter go first. */
+/* Mounts the volumes in the order of their paths' lengths, so that a nested volume comes after the
+ * one that contains it. */
 static struct result mount_volumes(const struct guest_plan *plan, int *share, struct error *err)
 {
     size_t left = texts_count(plan->volumes);
@@ -140,8 +141,9 @@ static struct result mount_volumes(const struct guest_plan *plan, int *share, st
         return RESULT_OK;
     TRY(mount_all(&(struct mount_point){.source = VOLUMES_TAG, .target = SHARE, .type = "virtiofs"},
                   1, err));
-    /* The volumes borrow this mount's means of writing pages back, which the kernel takes away with
-     * its last user. A write through a mapping would then hang, or never reach the host. */
+    /* Keep this mount in use. The volumes share its writeback machinery, which the kernel removes
+     * when the mount's last user goes. A write through mmap() would then hang, or never reach the
+     * host. */
     if ((*share = open(SHARE, O_RDONLY | O_CLOEXEC)) < 0)
         return error_errno(err, "cannot open the volumes");
     for (size_t len = 0; left; len++)
@@ -179,7 +181,7 @@ struct result root_set_up(const struct guest_plan *plan, struct storage *storage
     TRY(files_put("/etc/hosts", buffer_span(&hosts), err));
     TRY(trust_set_up(plan, err));
     TRY(logins_set_up(plan, err));
-    /* What is written is on its way to a kept disk within seconds, not half a minute. */
+    /* Start writing dirty pages to a kept disk within seconds. The default is half a minute. */
     if (plan->settings.is_disk_kept &&
         (result_failed(file_write_setting("/proc/sys/vm/dirty_expire_centisecs", "100")) ||
          result_failed(file_write_setting("/proc/sys/vm/dirty_writeback_centisecs", "100"))))

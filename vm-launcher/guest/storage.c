@@ -1,5 +1,5 @@
-/* Writes out what the guest's kernel still holds for a kept disk and for volumes. A thread does it,
- * since a slow disk takes minutes, in which the init must go on serving the host. */
+/* Syncs a kept disk and the volumes. A thread does it, because a slow disk can take minutes, and
+ * the init must keep serving the host. */
 #include <errno.h>
 #include <fcntl.h>
 #include <mntent.h>
@@ -28,14 +28,14 @@ static int kept_disk = -1;
 static int writable_share = -1;
 static FILE *mounts;
 static struct arena full_volumes_arena;
-static const char **full_volumes; /* at the latest look */
+static const char **full_volumes; /* as of the latest check */
 static int requests[2];
 static int outcomes[2];
 static uint64_t requested;
 static uint64_t finished;
 
-/* NULL after the last. Each mount of the host's within a volume is a file system of its own here.
- */
+/* Returns NULL after the last one. A host's mount within a volume is a separate file system in the
+ * guest. */
 static const char *next_writable_volume(void)
 {
     for (const struct mntent *mount; (mount = getmntent(mounts));)
@@ -52,7 +52,7 @@ static bool has_less_room(const char *volume, uint64_t bytes)
     return statvfs(volume, &room) == 0 && room.f_blocks && room.f_bavail * room.f_frsize < bytes;
 }
 
-/* NULL if none has filled up since the latest look. */
+/* Returns NULL if no volume has filled up since the latest check. */
 static const char *find_newly_full_volume(void)
 {
     struct arena earlier_arena = full_volumes_arena;
@@ -72,23 +72,23 @@ static const char *find_newly_full_volume(void)
     return found;
 }
 
-/* write() reaches the host at once, but what is written through a mapping follows later, and can
- * fail with nobody to tell. syncfs() on the share waits for such writes to any volume. Only
- * syncfs() on a volume reports their failure, and that makes the host sync a whole file system.
- * So until the last time, only the volumes on which a failure is likely are asked. */
-static struct result sync_volumes(bool is_last, struct error *err)
+/* write() reaches the host at once. A write through mmap() is sent later, and can fail unnoticed.
+ * syncfs() on the share waits for such writes to any volume. Only syncfs() on the volume itself
+ * reports their failure, but that makes the host sync a whole file system. So before the final
+ * sync, only the volumes that are nearly full are synced. */
+static struct result sync_volumes(bool is_final, struct error *err)
 {
     struct result result =
         syncfs(writable_share) == 0 ? RESULT_OK : error_errno(err, "cannot write to a volume");
 
-    /* The write that takes the last room is cut short, which the kernel takes for a success. */
+    /* The write that fills a volume is cut short, and the kernel treats that as a success. */
     const char *filled = find_newly_full_volume();
 
     if (filled)
         result = error_set(err, "the volume at %.500s has filled up, so a file may be incomplete",
                            filled);
     for (const char *volume; (volume = next_writable_volume());) {
-        AUTO_CLOSE int folder = is_last || has_less_room(volume, LOW_ROOM_BYTES)
+        AUTO_CLOSE int folder = is_final || has_less_room(volume, LOW_ROOM_BYTES)
                                     ? open(volume, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
                                     : -1;
 
@@ -98,23 +98,24 @@ static struct result sync_volumes(bool is_last, struct error *err)
     return result;
 }
 
-static struct result sync_disk(bool is_last, struct error *err)
+static struct result sync_disk(bool is_final, struct error *err)
 {
     /* Freezing also empties the journal. EBUSY says that the guest has frozen it already. */
-    if (syncfs(kept_disk) < 0 || (is_last && ioctl(kept_disk, FIFREEZE, 0) < 0 && errno != EBUSY))
+    if (syncfs(kept_disk) < 0 || (is_final && ioctl(kept_disk, FIFREEZE, 0) < 0 && errno != EBUSY))
         return error_errno(err, "cannot write to its disk");
     return RESULT_OK;
 }
 
 static void *serve_requests(void *unused)
 {
-    for (bool is_last; read(requests[0], &is_last, sizeof is_last) == sizeof is_last;) {
+    for (bool is_final; read(requests[0], &is_final, sizeof is_final) == sizeof is_final;) {
         struct sync_outcome outcome = {.result = RESULT_OK};
 
-        /* The volumes come first, since a path to one may lead over the disk. */
-        if (writable_share >= 0 && result_failed(sync_volumes(is_last, &outcome.err)))
+        /* The volumes come first, because the path to a volume may cross the disk, which may get
+         * frozen. */
+        if (writable_share >= 0 && result_failed(sync_volumes(is_final, &outcome.err)))
             outcome.result = RESULT_FAILED;
-        if (kept_disk >= 0 && result_failed(sync_disk(is_last, &outcome.err)))
+        if (kept_disk >= 0 && result_failed(sync_disk(is_final, &outcome.err)))
             outcome.result = RESULT_FAILED;
         if (write(outcomes[1], &outcome, sizeof outcome) < 0)
             break;
@@ -145,13 +146,15 @@ struct result storage_watch(const struct guest_plan *plan, const struct storage 
     return RESULT_OK;
 }
 
-uint64_t storage_request_sync(bool is_last)
+uint64_t storage_request_sync(enum sync_kind kind)
 {
+    bool is_final = kind == SYNC_FINAL;
+
     if (kept_disk < 0 && writable_share < 0)
         return 0;
     /* The pipe holds far more requests than there can be jobs. */
-    return write(requests[1], &is_last, sizeof is_last) == sizeof is_last ? ++requested
-                                                                          : UINT64_MAX;
+    return write(requests[1], &is_final, sizeof is_final) == sizeof is_final ? ++requested
+                                                                             : UINT64_MAX;
 }
 
 struct result storage_take_outcome(uint64_t *ticket, struct error *err)

@@ -23,7 +23,8 @@ struct loaded_task {
     struct account account;
 };
 
-/* An image need not have it. The process is about to end or be replaced, so nothing is freed. */
+/* Returns an empty text if the image lacks the file. Nothing is freed, because the process is about
+ * to exit or exec. */
 static struct span optional_file(const char *path)
 {
     struct buffer bytes = {0};
@@ -45,7 +46,7 @@ static struct result read_task(struct loaded_task *task, struct error *err)
                         optional_file("/etc/group"), &task->arena, &task->account, err);
 }
 
-/* A folder that has to be made is the user's, who is to work in it. */
+/* If the working folder has to be created, it belongs to the command's user. */
 static struct result enter_workdir(const struct loaded_task *task, struct error *err)
 {
     if (chdir(task->request.workdir) == 0)
@@ -73,7 +74,7 @@ static struct result run_command(const struct loaded_task *task, bool has_termin
         putenv((char *)variable);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){.rlim_cur = OPEN_FILES, .rlim_max = OPEN_FILES});
     setrlimit(RLIMIT_NPROC, &(struct rlimit){.rlim_cur = RLIM_INFINITY, .rlim_max = RLIM_INFINITY});
-    /* So that it can open /dev/stdout and the like. */
+    /* The user must own the streams to open /dev/stdout and the like. */
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fchown(fd, account->user, (gid_t)-1) < 0)
             return error_errno(err, "cannot give the command its streams");

@@ -14,14 +14,14 @@ enum {
     STEP_BACK_NS = 100 * 1000 * 1000,
 };
 
-void timekeeping_ask(struct mux *mux)
+void timekeeping_request_time(struct mux *mux)
 {
     int64_t now = clock_ns(CLOCK_MONOTONIC_RAW);
 
     mux_send(mux, FRAME_CLOCK, 0, span_bytes(&now, sizeof now));
 }
 
-/* By an offset, so that the time this process takes to say so adds no error. */
+/* Steps by an offset and not to an absolute time, so that a delay in this process adds no error. */
 static void step(int64_t ns)
 {
     int64_t fraction = (ns % NS_PER_S + NS_PER_S) % NS_PER_S;
@@ -36,15 +36,15 @@ void timekeeping_adjust(struct mux *mux, struct span data)
 
     memcpy(&host, data.data, sizeof host);
 
-    /* The host read its clock between our question and now. Only what is certain from that is
-     * corrected, so a frame that was held up does no harm. */
+    /* The host read its clock at some moment between our request and now. Only an error that is
+     * certain for all of that interval is corrected, so a delayed frame does no harm. */
     int64_t behind = host.wall_ns - clock_ns(CLOCK_REALTIME);
     int64_t ahead = -behind - (clock_ns(CLOCK_MONOTONIC_RAW) - host.asked_ns);
     int64_t correction = behind > 0 ? behind : host.asked_ns && ahead > 0 ? -ahead : 0;
 
     if (correction >= STEP_FORWARD_NS || correction <= -STEP_BACK_NS) {
         step(correction);
-        timekeeping_ask(mux);
+        timekeeping_request_time(mux);
     } else if (correction) {
         adjtimex(&(struct timex){.modes = ADJ_OFFSET_SINGLESHOT, .offset = correction / NS_PER_US});
     }

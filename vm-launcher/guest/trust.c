@@ -20,8 +20,8 @@ enum {
     SAME_HASH_MAX = 100,
 };
 
-/* From this folder, update-ca-certificates or update-ca-trust adds to the stores that it makes.
- * Only one is used, since scripts tell distributions apart by which of them exists. */
+/* Returns the folder from which update-ca-certificates or update-ca-trust takes extra certificates.
+ * Only one is used, because scripts tell distributions apart by which of these folders exists. */
 static const char *anchor_folder(void)
 {
     static const struct {
@@ -51,7 +51,7 @@ static bool is_link_to_our_anchor(const char *path)
            strstr(target.text, ANCHOR_PREFIX);
 }
 
-/* A kept disk has the anchors of its last run, and links that are named by their subjects. */
+/* A kept disk still has the certificates of its last run, and the hash links to them. */
 static void remove_old_anchors(const char *folder)
 {
     CLEANUP(globfree) glob_t links = {0};
@@ -69,7 +69,7 @@ static void remove_old_anchors(const char *folder)
                 unlink(path);
 }
 
-/* Those that the image or its user has added, such as a development server's. */
+/* Adds the certificates that the image or its user installed, such as a development server's. */
 static void add_local_anchors(const char *folder, struct buffer *bundle)
 {
     CLEANUP(arena_free) struct arena arena = {0};
@@ -90,14 +90,15 @@ static void add_local_anchors(const char *folder, struct buffer *bundle)
     }
 }
 
-/* A distribution's links all lead to the one store that its tool makes, and must go on doing so. */
+/* Writes through a distribution's link, because all such links must keep leading to the one store
+ * that its tool generates. */
 static struct result put_store(const char *path, struct span content, struct error *err)
 {
     struct path real;
-    bool is_systems = realpath(path, real.text) &&
-                      (path_within(real.text, "/etc") || path_within(real.text, "/var"));
+    bool is_system_store = realpath(path, real.text) &&
+                           (path_within(real.text, "/etc") || path_within(real.text, "/var"));
 
-    return files_put(is_systems ? real.text : path, content, err);
+    return files_put(is_system_store ? real.text : path, content, err);
 }
 
 static struct result put_stores(const struct guest_plan *plan, const char *folder,
@@ -121,7 +122,7 @@ static struct result put_stores(const struct guest_plan *plan, const char *folde
     return RESULT_OK;
 }
 
-/* Where OpenSSL looks for a certificate when it has been told of no bundle. */
+/* Makes the hash link through which OpenSSL finds a certificate when it has no bundle. */
 static struct result link_by_hash(const char *anchor, uint32_t hash, struct error *err)
 {
     struct path link;
@@ -160,7 +161,7 @@ struct result trust_set_up(const struct guest_plan *plan, struct error *err)
     /* A store may have to grow, and a disk that is full must still boot. */
     if (result_failed(put_stores(plan, folder, err)) && errno != ENOSPC)
         return RESULT_FAILED;
-    return files_if_possible(put_anchors(plan, folder, err));
+    return files_ignore_failure(put_anchors(plan, folder, err));
 }
 
 void trust_restore_bundle(const struct guest_plan *plan)
@@ -175,7 +176,8 @@ void trust_restore_bundle(const struct guest_plan *plan)
         unlink(GUEST_CA_BUNDLE); /* to try again, once the disk has room */
 }
 
-/* The store of the JDK whose bin/java or bin/keytool that process runs. Java 8's lies in jre/. */
+/* Opens the trust store of the JDK whose bin/java or bin/keytool the process runs. Java 8 has it in
+ * jre/. */
 static int open_java_store(pid_t pid)
 {
     static const char *const stores[] = {"../lib/security/cacerts", "../jre/lib/security/cacerts",
@@ -200,7 +202,8 @@ static int open_java_store(pid_t pid)
     return store;
 }
 
-/* Not a file of the host's, in a volume, nor another user's that was given this name by a link. */
+/* The store must not be in a volume, where it is the host's file. Nor may it be a hard link to
+ * another user's file. */
 static bool may_replace(int store, const struct stat *status, pid_t pid)
 {
     struct statfs system;
@@ -213,7 +216,7 @@ static bool may_replace(int store, const struct stat *status, pid_t pid)
            (status->st_nlink == 1 || process.st_uid == 0 || process.st_uid == status->st_uid);
 }
 
-void trust_tend_java(const struct guest_plan *plan, pid_t pid)
+void trust_update_java_store(const struct guest_plan *plan, pid_t pid)
 {
     CLEANUP(buffer_free) struct buffer old = {0};
     AUTO_CLOSE int store = open_java_store(pid);
@@ -230,8 +233,8 @@ void trust_tend_java(const struct guest_plan *plan, pid_t pid)
 
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
 
-    /* With its room taken first, a full disk leaves the old store whole. Bazel refuses its own JDK
-     * if a file's time has changed. */
+    /* Space is reserved first, so that a full disk leaves the old store intact. The times are
+     * restored, because Bazel refuses its own JDK if a file's time has changed. */
     if (fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)plan->java_store.len) == 0 &&
         !result_failed(fd_write_all(fd, plan->java_store)) &&
         ftruncate(fd, (off_t)plan->java_store.len) == 0)

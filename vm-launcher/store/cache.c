@@ -24,7 +24,7 @@ static const char *short_hash(struct arena *arena, struct span bytes)
     return arena_printf(arena, "%s", buffer_text(&text));
 }
 
-static struct result make(const struct recipe *recipe, const struct staging_dir *staging,
+static struct result make(const struct cache_recipe *recipe, const struct staging_dir *staging,
                           const char *path, struct arena *arena, struct error *err)
 {
     if (recipe->notice)
@@ -48,7 +48,7 @@ static void remove_older(const char *stem, const char *current, struct arena *ar
     globfree(&found);
 }
 
-struct result cache_open(const struct recipe *recipe, int *fd, struct error *err)
+struct result cache_open(const struct cache_recipe *recipe, int *fd, struct error *err)
 {
     CLEANUP(arena_free) struct arena arena = {0};
     struct path folder;

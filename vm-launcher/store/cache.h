@@ -4,15 +4,15 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-struct recipe {
-    const char *folder;  /* in the cache */
+struct cache_recipe {
+    const char *folder;  /* within the cache folder */
     const char *subject; /* what it is made from; a newer file of the same subject replaces it */
-    struct span state;   /* all else that would make the file differ */
+    struct span state;   /* everything else that affects the file's content */
     const char *notice;  /* shown if it has to be made; may be NULL */
-    struct span script;  /* for sh, in a folder that has the file "input". It writes "made". */
+    struct span script;  /* runs under sh; reads ./input and writes ./made */
     const char *const *arguments;
     struct span input;
 };
 
-/* Opens the file, making it first if need be. Runs at the same time wait for one another. */
-MUST_USE struct result cache_open(const struct recipe *recipe, int *fd, struct error *err);
+/* Opens the file, and builds it first if it is not cached. Concurrent runs wait for one another. */
+MUST_USE struct result cache_open(const struct cache_recipe *recipe, int *fd, struct error *err);

@@ -40,7 +40,7 @@ struct result staging_open(struct staging_dir *staging, const char *parent, cons
         notice("waiting for another keyweir, which is busy in %s", parent);
         if (TEMP_FAILURE_RETRY(flock(staging->lock, LOCK_EX)) < 0) {
             error_errno(err, "cannot lock %s", lock.text);
-            fd_close(&staging->lock); /* else closing would clear another's work */
+            fd_close(&staging->lock); /* or staging_close() would clear another process's files */
             return RESULT_FAILED;
         }
     }
@@ -56,8 +56,8 @@ void staging_close(struct staging_dir *staging)
     fd_close(&staging->lock);
 }
 
-/* The script keeps the lock, so that what it leaves running after a `kill -9` cannot meet the next
- * one's work. */
+/* The script inherits the lock. So if keyweir is killed, the next run waits for whatever the script
+ * still has running. */
 static struct result run(const struct staging_dir *staging, struct span script,
                          const char *const *arguments, char *const *env, int output,
                          struct error *err)

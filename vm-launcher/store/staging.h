@@ -1,5 +1,5 @@
-/* Where things are made before they take their place: an empty folder, for one process at a time.
- * What a killed one left there is removed by the next. For vm-launcher/ alone. */
+/* A staging folder is an empty, locked folder in which a file is built before it is moved into
+ * place. The next process removes what a killed one left there. For vm-launcher/ alone. */
 #pragma once
 
 #include "base/folders.h"
@@ -10,13 +10,13 @@ struct staging_dir {
     struct path path;
 };
 
-/* The folder `name` in `parent`. Waits for whoever has it. */
+/* Opens the folder `name` in `parent`, and waits if another process has locked it. */
 MUST_USE struct result staging_open(struct staging_dir *staging, const char *parent,
                                     const char *name, struct error *err);
 void staging_close(struct staging_dir *staging);
 
-/* Runs a script for sh there. Without `env`, it gets no variable of ours but PATH: others may hold
- * secrets. It has told the user what went wrong, and `err` is the caller's to word. */
+/* Runs a sh script in the folder. Without `env` it gets only PATH, because other variables may hold
+ * secrets. A script that fails has printed the cause, and the caller adds its context to `err`. */
 MUST_USE struct result staging_run(const struct staging_dir *staging, struct span script,
                                    const char *const *arguments, char *const *env,
                                    struct error *err);
@@ -25,5 +25,5 @@ MUST_USE struct result staging_run_into(const struct staging_dir *staging, struc
                                         const char *const *arguments, int output,
                                         struct error *err);
 
-/* Removes a file, or a folder with all in it. */
+/* Removes a file, or a folder and its content. */
 bool remove_tree(const char *path);

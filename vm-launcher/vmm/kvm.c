@@ -10,7 +10,7 @@
 #include "vm-launcher/vmm/x86/boot.h"
 #include "vm-launcher/vmm/x86/cpu.h"
 
-#define TSS_ADDRESS 0xfffbd000UL /* three pages in the hole, which Intel's CPUs need */
+#define TSS_ADDRESS 0xfffbd000UL /* Intel's CPUs need three pages in the memory hole */
 
 enum {
     CPUS_MAX = 64,
@@ -25,19 +25,20 @@ static const struct syscall_rule syscalls[] = {
     ALLOW_SYSCALL(preadv),
     ALLOW_SYSCALL(pwritev),
     ALLOW_SYSCALL(fdatasync),
-    /* The link. */
+    /* The network device. */
     ALLOW_SYSCALL_WITH(ioctl, 1, TUNSETOFFLOAD),
-    /* The volumes' server. With another flag, this could connect a TCP socket. */
+    /* Messages to virtiofsd. The flags are fixed, because MSG_FASTOPEN could connect a TCP
+     * socket. */
     ALLOW_SYSCALL_WITH(sendmsg, 2, MSG_NOSIGNAL),
 };
 
-/* Threads meet here twice: once they have started, and once the process is locked down. */
-static pthread_barrier_t meeting;
+/* All threads wait here twice: until all have started, and until the process is locked down. */
+static pthread_barrier_t lockdown_barrier;
 
 static void wait_for_lockdown(void)
 {
-    pthread_barrier_wait(&meeting);
-    pthread_barrier_wait(&meeting);
+    pthread_barrier_wait(&lockdown_barrier);
+    pthread_barrier_wait(&lockdown_barrier);
 }
 
 static void *cpu_thread(void *cpu)
@@ -54,18 +55,19 @@ static void *device_thread(void *slot)
     return NULL;
 }
 
-/* The first touch of each page stops the guest, so the pages had better be huge. Few hosts give
- * those to shared memory, which only the volumes' server needs. */
+/* The guest pauses when it first touches a page, so huge pages are much faster. Few hosts give huge
+ * pages to shared memory, so memory is shared only if virtiofsd needs it. */
 static bool map_memory(struct guest_memory *memory, bool is_shared)
 {
-    char *room =
+    char *reservation =
         mmap(NULL, memory->size + HUGE_PAGE_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     memory->fd = is_shared ? memfd_create("guest", MFD_CLOEXEC) : -1;
-    if (room == MAP_FAILED || (is_shared && ftruncate(memory->fd, (off_t)memory->size) < 0))
+    if (reservation == MAP_FAILED || (is_shared && ftruncate(memory->fd, (off_t)memory->size) < 0))
         return false;
     memory->bytes =
-        mmap(room + -(uintptr_t)room % HUGE_PAGE_SIZE, memory->size, PROT_READ | PROT_WRITE,
+        mmap(reservation + -(uintptr_t)reservation % HUGE_PAGE_SIZE, memory->size,
+             PROT_READ | PROT_WRITE,
              MAP_FIXED | (is_shared ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE),
              memory->fd, 0);
     if (memory->bytes == MAP_FAILED)
@@ -93,7 +95,7 @@ static bool add_memory(int vm, const struct guest_memory *memory)
            (high.memory_size == 0 || ioctl(vm, KVM_SET_USER_MEMORY_REGION, &high) == 0);
 }
 
-static struct result build(struct board *board, struct cpu *cpus, struct error *err)
+static struct result build_machine(struct board *board, struct cpu *cpus, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer command_line = {0};
     uint32_t entry;
@@ -140,9 +142,10 @@ struct result kvm_start(const struct vmm_settings *settings, int channel, struct
     board.memory.size = (uint64_t)settings->memory_mib << 20;
     TRY(lockdown_drop_files(err));
     TRY(lockdown_drop_capabilities(err));
-    TRY(build(&board, cpus, err));
+    TRY(build_machine(&board, cpus, err));
 
-    bool started = pthread_barrier_init(&meeting, NULL, settings->cpus + board.slot_count + 1) == 0;
+    bool started =
+        pthread_barrier_init(&lockdown_barrier, NULL, settings->cpus + board.slot_count + 1) == 0;
 
     for (unsigned i = 0; started && i < board.slot_count; i++)
         started = pthread_create(&thread, NULL, device_thread, &board.slots[i]) == 0;
@@ -150,8 +153,8 @@ struct result kvm_start(const struct vmm_settings *settings, int channel, struct
         started = pthread_create(&thread, NULL, cpu_thread, &cpus[id]) == 0;
     if (!started)
         return error_set(err, "cannot start the microVM's threads");
-    pthread_barrier_wait(&meeting);
+    pthread_barrier_wait(&lockdown_barrier);
     TRY(lockdown_filter_syscalls(syscalls, COUNT_OF(syscalls), err));
-    pthread_barrier_wait(&meeting);
+    pthread_barrier_wait(&lockdown_barrier);
     return RESULT_OK;
 }

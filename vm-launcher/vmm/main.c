@@ -1,4 +1,5 @@
-/* keyweir-vmm: runs one microVM. netd starts it, as the first process of new namespaces. */
+/* keyweir-vmm runs one microVM. The supervisor starts it as the first process of a PID
+ * namespace. */
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -10,7 +11,7 @@
 #include "base/id_map.h"
 #include "vm-launcher/vmm/engine.h"
 
-/* It starts in the gate's user namespace, over which it must keep no rights. */
+/* This process starts in the gate's user namespace, and must keep no rights there. */
 static struct result leave_namespaces(struct error *err)
 {
     uid_t user = geteuid();
@@ -50,5 +51,5 @@ int main(void)
 
     if (result_failed(start(&channel, &err)))
         _exit(error_report(&err));
-    _exit(bridge_run(channel, VMM_FD_NETD) ? EXIT_SUCCESS : EXIT_KEYWEIR_FAILED);
+    _exit(bridge_run(channel, VMM_FD_FRAMES) ? EXIT_SUCCESS : EXIT_KEYWEIR_FAILED);
 }

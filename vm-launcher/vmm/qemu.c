@@ -17,7 +17,7 @@
 #define KERNEL_PATH "/kernel"
 #define INITRD_PATH "/initrd"
 
-/* QEMU gets the descriptors up to here as we have them, then the channel and its monitor. */
+/* QEMU inherits our descriptors up to VMM_FD_VOLUMES under the same numbers, and then these. */
 enum {
     QEMU_FD_CHANNEL = VMM_FD_VOLUMES + 1,
     QEMU_FD_MONITOR,
@@ -26,8 +26,8 @@ enum {
 
 static const struct syscall_rule syscalls[] = {BRIDGE_SYSCALLS};
 
-/* An emulated guest reads the host's counter, and cannot time it well against emulated clocks.
- * Of a few readings, the one that was interrupted least is taken. */
+/* An emulated guest reads the host's TSC, and cannot calibrate it against emulated clocks, so the
+ * host measures its rate. Of several readings, the one that was interrupted least is used. */
 static void read_clocks(uint64_t *ticks, double *seconds)
 {
     uint64_t shortest = UINT64_MAX;
@@ -82,7 +82,7 @@ static void add_devices(const struct vmm_settings *settings, struct buffer *opti
                   QEMU_FD_MONITOR);
 }
 
-/* It has no /proc, through which it could open the shared image again for writing. */
+/* The jail has no /proc, because through that QEMU could reopen the shared image for writing. */
 static struct result enter_jail(const struct vmm_settings *settings, struct error *err)
 {
     static const char *const firmware[] = {"/usr/share/qemu", "/usr/share/seabios",
@@ -92,7 +92,8 @@ static struct result enter_jail(const struct vmm_settings *settings, struct erro
 
     TRY(path_format(&link, err, "/proc/self/fd/%d", VMM_FD_KERNEL));
 
-    /* By its path, since what was opened in another mount namespace cannot be mounted in this. */
+    /* The kernel is reopened by path, because a descriptor from another mount namespace cannot be
+     * mounted in this one. */
     AUTO_FREE char *kernel_path = realpath(link.text, NULL);
     AUTO_CLOSE int kernel = kernel_path ? open(kernel_path, O_PATH | O_CLOEXEC) : -1;
 
@@ -104,7 +105,7 @@ static struct result enter_jail(const struct vmm_settings *settings, struct erro
     TRY(jail_add_path(&jail, "/dev/urandom", MOUNT_ATTR_RDONLY, err));
     if (settings->has_kvm)
         TRY(jail_add_path(&jail, "/dev/kvm", MOUNT_ATTR_RDONLY, err));
-    TRY(jail_enter(&jail, false, err));
+    TRY(jail_enter(&jail, JAIL_WITHOUT_PROC, err));
     TRY(file_copy_sparse(VMM_FD_INITRD, INITRD_PATH, 0444, err));
     return jail_seal("/", err);
 }
@@ -151,7 +152,8 @@ struct result qemu_start(const struct vmm_settings *settings, int channel, struc
     close(monitor[1]);
     close_range(VMM_FD_TAP, VMM_FD_KVM, 0);
     TRY(disk_failure_watch_qemu(monitor[0], err));
-    /* QEMU is of our user, and must not reach into this process, which holds netd's descriptors. */
+    /* QEMU runs as the same user, and must not reach the supervisor's descriptors in this
+     * process. */
     TRY(lockdown_hide_memory(err));
     return lockdown_filter_syscalls(syscalls, COUNT_OF(syscalls), err);
 }

@@ -65,7 +65,7 @@ bool machine_fall_back(struct guest *guest)
     struct supervisor *supervisor = guest->supervisor;
     struct error why;
 
-    if (!drain_and_check(guest) || !guest->vm.second_try.is_open)
+    if (!drain_and_check(guest) || !guest->vm.fallback.is_possible)
         return false;
     if (result_failed(vm_fall_back(&guest->vm, &why))) {
         error_set(&why, "the microVM did not come up on keyweir's own engine, and %s", why.text);
@@ -87,7 +87,7 @@ void machine_finish(struct guest *guest)
 {
     struct error why;
 
-    vm_drop_second_try(&guest->vm);
+    vm_drop_fallback(&guest->vm);
     if (!drain_and_check(guest))
         return;
     error_set(&why, "the microVM %s",

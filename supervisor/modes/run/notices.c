@@ -14,7 +14,7 @@ static void on_up(struct guest *guest, const struct guest_notice *notice)
     guest->started_ms = clock_ms();
     guest->active_ms = clock_awake_ms();
     event_del(guest->boot_limit);
-    vm_drop_second_try(&guest->vm);
+    vm_drop_fallback(&guest->vm);
 }
 
 static void on_running(struct guest *guest, const struct guest_notice *notice)

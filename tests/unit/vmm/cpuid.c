@@ -186,7 +186,7 @@ TEST(half_of_the_amx_state_is_never_offered)
         at(table, 0xd, 0)->eax = 0x202e7;
         *at(table, 0xd, 18) = (struct kvm_cpuid_entry2){.function = 0xd, .index = 18};
         cpuid_adapt(table,
-                    (struct cpuid_place){.id = 0, .cpu_count = 1, .has_deadline_timer = true});
+                    (struct cpuid_position){.id = 0, .cpu_count = 1, .has_deadline_timer = true});
 
         assert_int_equal(at(table, 0xd, 0)->eax, 0x2e7);
         assert_int_equal(at(table, 0xd, 17)->eax, 0);
@@ -204,7 +204,7 @@ TEST(whole_amx_state_and_all_other_state_is_kept)
         AUTO_FREE struct kvm_cpuid2 *table = table_of(&processors[i]);
 
         cpuid_adapt(table,
-                    (struct cpuid_place){.id = 0, .cpu_count = 1, .has_deadline_timer = true});
+                    (struct cpuid_position){.id = 0, .cpu_count = 1, .has_deadline_timer = true});
         for (uint32_t index = 0; index < 20; index++) {
             assert_memory_equal(at(table, 0xd, index), at(host, 0xd, index), sizeof *host->entries);
             assert_memory_equal(at(table, 7, index), at(host, 7, index), sizeof *host->entries);
@@ -212,7 +212,7 @@ TEST(whole_amx_state_and_all_other_state_is_kept)
     }
 }
 
-static void check_topology(struct kvm_cpuid2 *table, uint32_t function, struct cpuid_place place)
+static void check_topology(struct kvm_cpuid2 *table, uint32_t function, struct cpuid_position place)
 {
     const struct kvm_cpuid_entry2 *threads = at(table, function, 0);
     const struct kvm_cpuid_entry2 *cores = at(table, function, 1);
@@ -225,7 +225,7 @@ static void check_topology(struct kvm_cpuid2 *table, uint32_t function, struct c
     assert_int_equal(at(table, function, 2)->ebx, 0);
 }
 
-static void check_core(const struct recorded_processor *processor, struct cpuid_place place)
+static void check_core(const struct recorded_processor *processor, struct cpuid_position place)
 {
     AUTO_FREE struct kvm_cpuid2 *table = table_of(processor);
     bool is_amd = processor->leaves == milan;
@@ -261,9 +261,9 @@ TEST(all_cpus_are_cores_of_one_package)
     for (size_t i = 0; i < COUNT_OF(processors); i++)
         for (unsigned count = 1; count <= 64; count++)
             for (unsigned id = 0; id < count; id++)
-                check_core(
-                    &processors[i],
-                    (struct cpuid_place){.id = id, .cpu_count = count, .has_deadline_timer = true});
+                check_core(&processors[i], (struct cpuid_position){.id = id,
+                                                                   .cpu_count = count,
+                                                                   .has_deadline_timer = true});
 }
 
 int main(void)

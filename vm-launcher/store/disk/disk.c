@@ -25,21 +25,28 @@ enum {
     LOCK_POLLS_MAX = 100,
 };
 
+enum disk_lifetime {
+    DISK_SCRATCH,
+    DISK_KEPT,
+};
+
 extern const struct span disk_script;
 
-static struct result open_blank(uint64_t size, bool is_kept, int *fd, struct error *err)
+static struct result open_blank(uint64_t size, enum disk_lifetime lifetime, int *fd,
+                                struct error *err)
 {
     CLEANUP(arena_free) struct arena arena = {0};
     const char *bytes = arena_printf(&arena, "%llu", size ? size : DISK_SIZE_DEFAULT);
-    /* Fewer spare superblocks are less to copy at each start, but such a disk cannot grow. */
-    const char *features = is_kept ? "has_journal" : "^has_journal,sparse_super2";
+    /* A scratch disk has fewer backup superblocks, so there is less to copy at each start. Such a
+     * disk cannot grow. */
+    const char *features = lifetime == DISK_KEPT ? "has_journal" : "^has_journal,sparse_super2";
 
     return cache_open(
-        &(struct recipe){.folder = "blank-disks",
-                         .subject =
-                             arena_printf(&arena, "a disk of %s bytes (%s)", bytes, features),
-                         .script = disk_script,
-                         .arguments = (const char *[]){"blank", bytes, features, NULL}},
+        &(struct cache_recipe){.folder = "blank-disks",
+                               .subject =
+                                   arena_printf(&arena, "a disk of %s bytes (%s)", bytes, features),
+                               .script = disk_script,
+                               .arguments = (const char *[]){"blank", bytes, features, NULL}},
         fd, err);
 }
 
@@ -48,7 +55,7 @@ struct result disk_make_scratch(uint64_t size, struct disk *disk, struct error *
     AUTO_CLOSE int blank = -1;
     struct path path;
 
-    TRY(open_blank(size, false, &blank, err));
+    TRY(open_blank(size, DISK_SCRATCH, &blank, err));
     TRY(folder_ensure(FOLDER_STATE, DISKS_FOLDER, &path, err));
     TRY(path_format(&path, err, "%s/.scratch-XXXXXX", path.text));
     if ((disk->fd = mkostemp(path.text, O_CLOEXEC)) < 0 || unlink(path.text) < 0 ||
@@ -86,7 +93,7 @@ static struct result open_part(const char *folder, const char *part, int flags, 
                : error_errno(err, "cannot open %s", path.text);
 }
 
-static struct result find(const char *name, struct path *folder, struct error *err)
+static struct result find_disk(const char *name, struct path *folder, struct error *err)
 {
     TRY(folder_of(name, folder, err));
     return disk_exists(name)
@@ -109,7 +116,7 @@ static struct result open_locked(const char *name, int how, struct disk *disk, s
 {
     struct path folder;
 
-    TRY(find(name, &folder, err));
+    TRY(find_disk(name, &folder, err));
     disk->name = arena_printf(&disk->arena, "%s", name);
     TRY(open_part(folder.text, DISK_FILE, O_RDWR, &disk->fd, err));
     TRY(lock(name, disk->fd, how, err));
@@ -151,8 +158,8 @@ struct result disk_save_label(const struct disk *disk, struct error *err)
 
 struct result disk_check_written(const struct disk *disk, struct error *err)
 {
-    /* A disk that is thrown away need not be written. But if the host has tried and failed, the
-     * guest may have read back something else. */
+    /* A scratch disk need not be synced. But if the host tried to write it and failed, the guest
+     * may have read back wrong data. */
     if ((disk->name ? fdatasync(disk->fd)
                     : sync_file_range(disk->fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE)) < 0)
         return error_errno(err, "the host lost writes to the guest's disk in the state folder");
@@ -174,8 +181,9 @@ static struct result open_staging_dir(struct staging_dir *staging, struct error 
     return staging_open(staging, folder.text, "new", err);
 }
 
-/* A new disk is made whole in the staging folder, which then becomes the disk's. */
-static struct result begin(struct staging_dir *staging, const char *name, struct error *err)
+/* A new disk is built in the staging folder, which is then renamed to the disk's folder. */
+static struct result begin_new_disk(struct staging_dir *staging, const char *name,
+                                    struct error *err)
 {
     struct path folder;
 
@@ -189,8 +197,8 @@ static struct result begin(struct staging_dir *staging, const char *name, struct
     return RESULT_OK;
 }
 
-static struct result finish(const struct staging_dir *staging, const char *name,
-                            const struct disk_label *label, struct error *err)
+static struct result publish_new_disk(const struct staging_dir *staging, const char *name,
+                                      const struct disk_label *label, struct error *err)
 {
     struct path folder;
 
@@ -205,12 +213,12 @@ static struct result assemble(const char *name, int content, int image,
     CLEANUP(staging_close) struct staging_dir staging = {.lock = -1};
     struct path path;
 
-    TRY(begin(&staging, name, err));
+    TRY(begin_new_disk(&staging, name, err));
     TRY(path_format(&path, err, "%s/" DISK_FILE, staging.path.text));
     TRY(file_copy_sparse(content, path.text, 0600, err));
     TRY(path_format(&path, err, "%s/" IMAGE_FILE, staging.path.text));
     TRY(image_share(image, path.text, err));
-    return finish(&staging, name, label, err);
+    return publish_new_disk(&staging, name, label, err);
 }
 
 struct result disk_create(const char *name, uint64_t size, int image,
@@ -218,7 +226,7 @@ struct result disk_create(const char *name, uint64_t size, int image,
 {
     AUTO_CLOSE int blank = -1;
 
-    TRY(open_blank(size, true, &blank, err));
+    TRY(open_blank(size, DISK_KEPT, &blank, err));
     return assemble(name, blank, image, label, err);
 }
 
@@ -230,7 +238,7 @@ struct result disk_fork(const char *name, const char *new_name, struct error *er
     return assemble(new_name, disk.fd, disk.image, &disk.label, err);
 }
 
-/* The script works in another folder. */
+/* The script runs in another folder, so it needs absolute paths. */
 static const char *absolute(struct arena *arena, const char *path)
 {
     AUTO_FREE char *here = getcwd(NULL, 0);
@@ -271,7 +279,7 @@ struct result disk_import(const char *file, const char *name, struct error *err)
     CLEANUP(staging_close) struct staging_dir staging = {.lock = -1};
     struct image_description description;
 
-    TRY(begin(&staging, name, err));
+    TRY(begin_new_disk(&staging, name, err));
     if (result_failed(staging_run(&staging, disk_script,
                                   (const char *[]){"import", absolute(&disk.arena, file), NULL},
                                   NULL, err)))
@@ -283,7 +291,7 @@ struct result disk_import(const char *file, const char *name, struct error *err)
     TRY(open_part(staging.path.text, IMAGE_FILE, O_RDONLY, &disk.image, err));
     TRY(image_read_description(disk.image, "the archive's image", &disk.arena, &description, err));
     disk.label.file = NULL; /* a path on another machine */
-    return finish(&staging, name, &disk.label, err);
+    return publish_new_disk(&staging, name, &disk.label, err);
 }
 
 struct result disk_remove(const char *name, struct error *err)
@@ -292,11 +300,11 @@ struct result disk_remove(const char *name, struct error *err)
     AUTO_CLOSE int fd = -1;
     struct path folder;
 
-    TRY(find(name, &folder, err));
+    TRY(find_disk(name, &folder, err));
     if (!result_failed(open_part(folder.text, DISK_FILE, O_RDONLY, &fd, err)))
         TRY(lock(name, fd, LOCK_EX, err));
     TRY(open_staging_dir(&staging, err));
-    /* It goes in one step, and the staging folder is then cleared. */
+    /* The rename removes the disk atomically. Closing the staging folder then deletes its files. */
     return rename(folder.text, staging.path.text) == 0 &&
                    !result_failed(file_sync_name(folder.text))
                ? RESULT_OK
@@ -319,7 +327,7 @@ struct result disk_summarise(const char *name, struct arena *arena, struct disk_
     struct stat status = {0};
     struct path folder;
 
-    TRY(find(name, &folder, err));
+    TRY(find_disk(name, &folder, err));
     TRY(open_part(folder.text, DISK_FILE, O_RDONLY, &fd, err));
     fstat(fd, &status);
     *summary = (struct disk_summary){.size = (uint64_t)status.st_size,

@@ -1,5 +1,5 @@
-/* A guest's writable disk. The file system on it is the guest's: the host reads two flags of it,
- * and leaves the rest to a jailed e2fsck. */
+/* A guest's writable disk. The file system on it is untrusted: the host reads only two flags of its
+ * superblock, and leaves the rest to a jailed e2fsck. */
 #pragma once
 
 #include "base/error.h"
@@ -11,15 +11,15 @@
 
 struct disk_label {
     const char *file;  /* the Sandboxfile that it belongs to, or NULL */
-    const char *image; /* as that named it */
+    const char *image; /* the image's name in that Sandboxfile */
     struct placeholder_store placeholders;
 };
 
 struct disk {
     struct arena arena;
-    const char *name; /* NULL if it is thrown away */
+    const char *name; /* NULL for a scratch disk */
     struct disk_label label;
-    int fd; /* locked, for as long as any process has it */
+    int fd; /* stays locked while any process has it open */
     int image;
     uint64_t size;
 };
@@ -33,7 +33,7 @@ struct disk_summary {
     bool is_in_use;
 };
 
-/* Gives a file with no name, and leaves `image` alone. A `size` of 0 is the default. */
+/* Opens an unnamed file, and does not set `image`. A `size` of 0 means the default. */
 MUST_USE struct result disk_make_scratch(uint64_t size, struct disk *disk, struct error *err);
 
 bool disk_exists(const char *name);
@@ -44,9 +44,9 @@ MUST_USE struct result disk_open(const char *name, struct disk *disk, struct err
 /* The guest grows its file system to match. */
 MUST_USE struct result disk_grow(struct disk *disk, uint64_t size, struct error *err);
 MUST_USE struct result disk_save_label(const struct disk *disk, struct error *err);
-/* disk_repair.c: for a kept disk, before a guest gets it. The jail lies in `user_namespace`. */
+/* repair.c: checks a kept disk before a guest gets it. The jail is made in `user_namespace`. */
 MUST_USE struct result disk_repair(const struct disk *disk, int user_namespace, struct error *err);
-/* Once its guest has ended: fails if the host could not store a write that it had accepted. */
+/* Call it after the guest has ended. Fails if the host lost a write that it had accepted. */
 MUST_USE struct result disk_check_written(const struct disk *disk, struct error *err);
 void disk_close(struct disk *disk);
 

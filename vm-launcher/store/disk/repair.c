@@ -7,7 +7,8 @@
 #include "vm-launcher/store/disk/disk.h"
 #include "vm-launcher/store/disk/repair_request.h"
 
-/* Of ext4's superblock, whose numbers are little-endian. Each flag is in its field's first byte. */
+/* The layout of ext4's superblock. Its numbers are little-endian, and each of these flags is in its
+ * field's first byte. */
 enum {
     SUPERBLOCK_OFFSET = 1024,
     STATE_AT = 0x3a,
@@ -70,8 +71,8 @@ struct result disk_repair(const struct disk *disk, int user_namespace, struct er
         notice("the disk '%s' has errors; repairing it", disk->name);
     else if (!(superblock[INCOMPATIBLE_FEATURES_AT] & FEATURE_NEEDS_RECOVERY))
         return RESULT_OK;
-    /* -p gives up at the first write that fails, and keeps the journal. -y would ignore that write,
-     * so it comes second, and not on a full host. */
+    /* -p stops at the first failed write, and keeps the journal. -y would ignore such a write, so
+     * it is only the second attempt, and is not tried if the host's disk is full. */
     TRY(run_e2fsck(disk, user_namespace, "-p", &status, err));
     if (status & ~E2FSCK_REPAIRED && fd_is_on_full_disk(disk->fd))
         return error_set(err,

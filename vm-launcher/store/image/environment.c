@@ -1,4 +1,5 @@
-/* What skopeo gets of our environment, which may hold any sandbox's secrets. */
+/* Chooses the variables that skopeo gets. The others are withheld, because they may hold a
+ * sandbox's secrets. */
 #include "base/texts.h"
 #include "vm-launcher/store/image/image.h"
 
@@ -6,7 +7,7 @@
 static const char *const settings[] = {
     "PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TMPDIR", "TERM", "XDG_CACHE_HOME",
     "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR",
-    /* The way to a registry. */
+    /* Proxies and certificates for reaching a registry. */
     "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy",
     "SSL_CERT_FILE", "SSL_CERT_DIR",
     /* skopeo's own. */
@@ -19,8 +20,9 @@ static const char *const settings[] = {
     "AWS_PROFILE", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_REGION",
     "AWS_DEFAULT_REGION", NULL};
 
-/* Its credential helper takes the AWS credentials from variables, as CI jobs have them. */
-static bool is_at_amazon(const char *name)
+/* The credential helper for Amazon's registry reads the AWS credentials from variables, which is
+ * how CI jobs provide them. */
+static bool is_amazon_registry(const char *name)
 {
     struct span registry = span_bytes(name, strcspn(name, "/"));
 
@@ -35,7 +37,7 @@ const char **image_pull_environment(const char *name, struct arena *arena)
 
     TEXTS_FOREACH (variable, environ)
         if (texts_contain(settings, span_bytes(variable, strcspn(variable, "="))) ||
-            (is_at_amazon(name) && span_starts_with(span_of(variable), SPAN("AWS_"))))
+            (is_amazon_registry(name) && span_starts_with(span_of(variable), SPAN("AWS_"))))
             texts_add(arena, &env, variable);
     return env;
 }

@@ -16,7 +16,8 @@ struct image_description {
     struct span group;
 };
 
-/* `end` is where the file system ends. errno tells the cause. */
+/* Writes the header and the description. `end` is where the file system ends. On failure, errno
+ * tells the cause. */
 MUST_USE struct result image_describe(int fd, uint64_t end,
                                       const struct image_description *description);
 

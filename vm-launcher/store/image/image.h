@@ -7,18 +7,18 @@
 /* In the state folder. */
 #define IMAGES_FOLDER "images"
 
-/* A named image is pulled if it is not here yet. Progress goes to standard error. */
+/* Pulls a named image if it is not stored yet. Progress goes to standard error. */
 MUST_USE struct result image_open(const struct image_source *source, int *fd, struct error *err);
 
-/* Asks the registry what the name stands for now, and gets that unless it is here. */
+/* Asks the registry for the name's current digest, and pulls that image unless it is stored. */
 MUST_USE struct result image_pull(const char *name, struct error *err);
-/* Keeps a local image under a name. */
+/* Stores a local image under a name. */
 MUST_USE struct result image_import(const struct image_source *source, const char *name,
                                     struct error *err);
-/* Running sandboxes and kept disks go on with what they have. */
+/* Running sandboxes and kept disks are not affected. */
 MUST_USE struct result image_remove(const char *name, struct error *err);
 
-/* Sorted. */
+/* The names are sorted. */
 MUST_USE struct result image_list(struct arena *arena, const char ***names, struct error *err);
 /* Fails if there is no such image here. */
 MUST_USE struct result image_open_stored(const char *name, int *fd, struct error *err);
@@ -29,5 +29,5 @@ extern const struct span image_script;
 const char **image_pull_environment(const char *name, struct arena *arena);
 MUST_USE struct result image_open_local(const struct image_source *source, int *fd,
                                         struct error *err);
-/* Makes `path` another name of the image, or a copy where it cannot be that. */
+/* Makes `path` a hard link to the image, or a copy if a link is not possible. */
 MUST_USE struct result image_share(int image, const char *path, struct error *err);

@@ -1,4 +1,4 @@
-/* A local image, converted once for as long as nothing in it changes. */
+/* Converts a local image, and caches the result until something in the image changes. */
 #include <errno.h>
 #include <fts.h>
 #include <sys/stat.h>
@@ -13,7 +13,8 @@ static int by_name(const FTSENT **a, const FTSENT **b)
     return strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
-/* A file's change time moves with its content, mode and owner, and cannot be set back. */
+/* The ctime is used because it changes with a file's content, mode and owner, and cannot be set
+ * back. */
 static struct result describe_tree(char *path, struct buffer *state, struct error *err)
 {
     FTS *tree = fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
@@ -48,13 +49,13 @@ struct result image_open_local(const struct image_source *source, int *fd, struc
     TRY(helper_path(HELPER_IMAGE, &converter, err));
     TRY(describe_tree(real, &state, err));
     buffer_printf(&subject, "%s%s%s", source->transport, real, source->tag);
-    return cache_open(
-        &(struct recipe){.folder = "images",
-                         .subject = buffer_text(&subject),
-                         .state = buffer_span(&state),
-                         .notice = "making a disk from the image, once",
-                         .script = image_script,
-                         .arguments = (const char *[]){"local", converter.text, source->transport,
-                                                       real, source->tag, NULL}},
-        fd, err);
+    return cache_open(&(struct cache_recipe){.folder = "images",
+                                             .subject = buffer_text(&subject),
+                                             .state = buffer_span(&state),
+                                             .notice = "making a disk from the image, once",
+                                             .script = image_script,
+                                             .arguments = (const char *[]){"local", converter.text,
+                                                                           source->transport, real,
+                                                                           source->tag, NULL}},
+                      fd, err);
 }

@@ -14,9 +14,8 @@ enum {
     DIGEST_LEN_MAX = 200
 };
 
-/* No name has a "+", so that can stand for its slashes. */
-static const char *exchanged(struct arena *arena, const char *text, const char *from,
-                             const char *to)
+/* An image's name cannot contain "+", so its file's name has "+" in place of each slash. */
+static const char *replaced(struct arena *arena, const char *text, const char *from, const char *to)
 {
     CLEANUP(buffer_free) struct buffer out = {0};
 
@@ -29,11 +28,11 @@ static struct result path_of(const char *name, struct path *path, struct error *
     CLEANUP(arena_free) struct arena arena = {0};
 
     return folder_path(FOLDER_STATE,
-                       arena_printf(&arena, IMAGES_FOLDER "/%s", exchanged(&arena, name, "/", "+")),
+                       arena_printf(&arena, IMAGES_FOLDER "/%s", replaced(&arena, name, "/", "+")),
                        path, err);
 }
 
-static struct result unknown(const char *name, struct error *err)
+static struct result error_no_such_image(const char *name, struct error *err)
 {
     return error_usage(err, "there is no image %s here; 'keyweir image ls' lists them", name);
 }
@@ -43,7 +42,8 @@ struct result image_open_stored(const char *name, int *fd, struct error *err)
     struct path path;
 
     TRY(path_of(name, &path, err));
-    return (*fd = open(path.text, O_RDONLY | O_CLOEXEC)) >= 0 ? RESULT_OK : unknown(name, err);
+    return (*fd = open(path.text, O_RDONLY | O_CLOEXEC)) >= 0 ? RESULT_OK
+                                                              : error_no_such_image(name, err);
 }
 
 struct result image_list(struct arena *arena, const char ***names, struct error *err)
@@ -52,7 +52,7 @@ struct result image_list(struct arena *arena, const char ***names, struct error 
 
     TRY(folder_path(FOLDER_STATE, IMAGES_FOLDER, &folder, err));
     TEXTS_FOREACH (file, folder_list(arena, folder.text))
-        texts_add(arena, names, exchanged(arena, file, "+", "/"));
+        texts_add(arena, names, replaced(arena, file, "+", "/"));
     return arena->failed ? error_no_memory(err) : RESULT_OK;
 }
 
@@ -74,9 +74,9 @@ static struct result open_staging_dir(struct staging_dir *staging, struct error 
     return staging_open(staging, folder.text, "new", err);
 }
 
-/* `image` is -1 if it is in the staging folder already. */
-static struct result keep(const struct staging_dir *staging, int image, const char *name,
-                          struct error *err)
+/* Stores the image under `name`. `image` is -1 if the file is in the staging folder already. */
+static struct result store_image(const struct staging_dir *staging, int image, const char *name,
+                                 struct error *err)
 {
     struct path made;
     struct path path;
@@ -88,7 +88,7 @@ static struct result keep(const struct staging_dir *staging, int image, const ch
     return file_publish(made.text, path.text, err);
 }
 
-/* -1 if no image here has it. */
+/* Returns -1 if no stored image has this digest. */
 static int open_by_digest(const char *digest, struct arena *arena)
 {
     const char **names = NULL;
@@ -122,7 +122,7 @@ static struct result fetch(const struct staging_dir *staging, const char *name, 
     const char *wanted = strchr(name, '@');
     struct address registry;
     /* As Docker does, a registry on this machine's loopback may do without TLS. */
-    const char *plain =
+    const char *allows_plain_http =
         image_registry_address(name, &registry) && address_reach(registry) == REACH_LOOPBACK ? "yes"
                                                                                              : "";
     char **env = (char **)image_pull_environment(name, &arena);
@@ -132,8 +132,8 @@ static struct result fetch(const struct staging_dir *staging, const char *name, 
         return error_no_memory(err);
     TRY(helper_path(HELPER_IMAGE, &converter, err));
     if (!wanted) {
-        TRY(staging_run(staging, image_script, (const char *[]){"digest", name, plain, NULL}, env,
-                        err));
+        TRY(staging_run(staging, image_script,
+                        (const char *[]){"digest", name, allows_plain_http, NULL}, env, err));
         TRY(file_read(arena_printf(&arena, "%s/digest", staging->path.text), DIGEST_LEN_MAX,
                       &answer, err));
         answer.len = strcspn(buffer_text(&answer), "\n");
@@ -143,10 +143,11 @@ static struct result fetch(const struct staging_dir *staging, const char *name, 
     AUTO_CLOSE int known = open_by_digest(digest, &arena);
 
     if (known < 0)
-        TRY(staging_run(staging, image_script,
-                        (const char *[]){"pull", converter.text, repository, plain, digest, NULL},
-                        env, err));
-    return keep(staging, known, name, err);
+        TRY(staging_run(
+            staging, image_script,
+            (const char *[]){"pull", converter.text, repository, allows_plain_http, digest, NULL},
+            env, err));
+    return store_image(staging, known, name, err);
 }
 
 static struct result pull(const struct staging_dir *staging, const char *name, struct error *err)
@@ -180,7 +181,7 @@ struct result image_open(const struct image_source *source, int *fd, struct erro
     if (!result_failed(image_open_stored(source->name, fd, err)))
         return RESULT_OK;
     TRY(open_staging_dir(&staging, err));
-    /* Whoever we waited for may have pulled it. */
+    /* Another process may have pulled the image while we waited for the staging folder. */
     if (!result_failed(image_open_stored(source->name, fd, err)))
         return RESULT_OK;
     TRY(pull(&staging, source->name, err));
@@ -202,7 +203,7 @@ struct result image_import(const struct image_source *source, const char *name, 
             (const char *[]){"local", converter.text, source->transport, real, source->tag, NULL},
             NULL, err)))
         return error_set(err, "could not import %s: %s", source->text, err->text);
-    return keep(&staging, -1, name, err);
+    return store_image(&staging, -1, name, err);
 }
 
 struct result image_remove(const char *name, struct error *err)
@@ -212,5 +213,6 @@ struct result image_remove(const char *name, struct error *err)
     TRY(path_of(name, &path, err));
     if (unlink(path.text) == 0)
         return RESULT_OK;
-    return errno == ENOENT ? unknown(name, err) : error_errno(err, "cannot remove %s", path.text);
+    return errno == ENOENT ? error_no_such_image(name, err)
+                           : error_errno(err, "cannot remove %s", path.text);
 }

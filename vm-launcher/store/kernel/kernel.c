@@ -53,12 +53,13 @@ struct result kernel_open(int *fd, struct error *err)
     TRY(kernel_find_source(&source, err));
     stat(source, &status);
     return cache_open(
-        &(struct recipe){.folder = "kernel",
-                         .subject = source,
-                         .state = span_bytes(&status.st_size, sizeof status.st_size),
-                         .notice = "building the guest's kernel, once; this takes some minutes",
-                         .script = kernel_script,
-                         .arguments = (const char *[]){source, NULL},
-                         .input = kernel_config},
+        &(struct cache_recipe){.folder = "kernel",
+                               .subject = source,
+                               .state = span_bytes(&status.st_size, sizeof status.st_size),
+                               .notice =
+                                   "building the guest's kernel, once; this takes some minutes",
+                               .script = kernel_script,
+                               .arguments = (const char *[]){source, NULL},
+                               .input = kernel_config},
         fd, err);
 }

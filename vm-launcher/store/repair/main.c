@@ -30,7 +30,8 @@ static bool limit(int resource, rlim_t max)
 /* Returns only on failure. */
 static struct result run(char *e2fsck, char *option, struct error *err)
 {
-    /* By its path, since what was opened in another mount namespace cannot be mounted in this. */
+    /* The disk is reopened by path, because a descriptor from another mount namespace cannot be
+     * mounted in this one. */
     AUTO_FREE char *path = realpath("/proc/self/fd/0", NULL);
     AUTO_CLOSE int disk = path ? open(path, O_PATH | O_CLOEXEC) : -1;
     off_t size = lseek(STDIN_FILENO, 0, SEEK_END);
@@ -38,7 +39,7 @@ static struct result run(char *e2fsck, char *option, struct error *err)
 
     TRY(jail_add(&jail, disk, DISK_PATH, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC, err));
     TRY(jail_add_program(&jail, e2fsck, err));
-    TRY(jail_enter(&jail, false, err));
+    TRY(jail_enter(&jail, JAIL_WITHOUT_PROC, err));
     TRY(jail_seal("/", err));
     TRY(lockdown_drop_capabilities(err));
     if (size > 0 && limit(RLIMIT_FSIZE, (rlim_t)size) && limit(RLIMIT_CPU, CPU_SECONDS_MAX) &&

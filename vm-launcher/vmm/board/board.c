@@ -25,33 +25,36 @@ enum {
 _Static_assert(FIRST_INTERRUPT + DEVICES_MAX <= ISA_INTERRUPT_COUNT,
                "each device needs an interrupt line");
 
-/* Returns a descriptor that the kernel signals when the guest writes there, or -1. */
-static int open_bell(int vm, uint64_t address, const uint32_t *value)
+/* Returns an eventfd that KVM signals when the guest writes to `address`, or -1. If `value` is
+ * given, only a write of that value counts. */
+static int open_doorbell(int vm, uint64_t address, const uint32_t *value)
 {
-    struct kvm_ioeventfd bell = {.datamatch = value ? *value : 0,
-                                 .addr = address,
-                                 .len = sizeof *value,
-                                 .fd = eventfd(0, EFD_NONBLOCK),
-                                 .flags = value ? KVM_IOEVENTFD_FLAG_DATAMATCH : 0};
+    struct kvm_ioeventfd doorbell = {.datamatch = value ? *value : 0,
+                                     .addr = address,
+                                     .len = sizeof *value,
+                                     .fd = eventfd(0, EFD_NONBLOCK),
+                                     .flags = value ? KVM_IOEVENTFD_FLAG_DATAMATCH : 0};
 
-    return ioctl(vm, KVM_IOEVENTFD, &bell) == 0 ? bell.fd : -1;
+    return ioctl(vm, KVM_IOEVENTFD, &doorbell) == 0 ? doorbell.fd : -1;
 }
 
-static bool wire(struct slot *slot, int vm, uint64_t window, unsigned line)
+static bool connect_slot(struct slot *slot, int vm, uint64_t window, unsigned line)
 {
     struct virtio_device *device = &slot->device;
     bool is_served_elsewhere = !device->kind->serve;
 
     device->interrupt = eventfd(0, EFD_NONBLOCK);
-    slot->doorbell = is_served_elsewhere ? eventfd(0, EFD_NONBLOCK)
-                                         : open_bell(vm, window + VIRTIO_MMIO_QUEUE_NOTIFY, NULL);
+    slot->doorbell = is_served_elsewhere
+                         ? eventfd(0, EFD_NONBLOCK)
+                         : open_doorbell(vm, window + VIRTIO_MMIO_QUEUE_NOTIFY, NULL);
     for (uint32_t ring = 0; is_served_elsewhere && ring < device->kind->ring_count; ring++)
-        if ((device->ring_bells[ring] = open_bell(vm, window + VIRTIO_MMIO_QUEUE_NOTIFY, &ring)) <
-            0)
+        if ((device->ring_doorbells[ring] =
+                 open_doorbell(vm, window + VIRTIO_MMIO_QUEUE_NOTIFY, &ring)) < 0)
             return false;
-    /* Nobody listens for the acknowledgements, which then cost the guest no trip to this process.
-     */
-    return slot->doorbell >= 0 && open_bell(vm, window + VIRTIO_MMIO_INTERRUPT_ACK, NULL) >= 0 &&
+    /* Nothing reads the eventfd for interrupt acknowledgements. It exists so that KVM absorbs them
+     * without an exit to this process. */
+    return slot->doorbell >= 0 &&
+           open_doorbell(vm, window + VIRTIO_MMIO_INTERRUPT_ACK, NULL) >= 0 &&
            ioctl(vm, KVM_IRQFD,
                  &(struct kvm_irqfd){.fd = (uint32_t)device->interrupt, .gsi = line}) == 0;
 }
@@ -66,7 +69,7 @@ struct result board_open(struct board *board, int vm, struct buffer *command_lin
     const size_t size = (size_t)board->slot_count * DEVICE_WINDOW_SIZE;
     char *windows = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-    /* The guest reads the registers as memory, and only its writes come to us. */
+    /* The registers are mapped read-only, so the guest reads them directly and only writes trap. */
     if (windows == MAP_FAILED ||
         ioctl(vm, KVM_SET_USER_MEMORY_REGION,
               &(struct kvm_userspace_memory_region){.slot = WINDOWS_MEMORY_SLOT,
@@ -82,7 +85,7 @@ struct result board_open(struct board *board, int vm, struct buffer *command_lin
         *slot =
             (struct slot){.lock = PTHREAD_MUTEX_INITIALIZER, .board = board, .device = wanted[i]};
         if (!device_open(&slot->device, &board->memory, windows + offset) ||
-            !wire(slot, vm, FIRST_WINDOW + offset, FIRST_INTERRUPT + i))
+            !connect_slot(slot, vm, FIRST_WINDOW + offset, FIRST_INTERRUPT + i))
             return error_errno(err, "cannot set up the microVM's devices");
         buffer_printf(command_line, " virtio_mmio.device=4K@%#llx:%u", FIRST_WINDOW + offset,
                       FIRST_INTERRUPT + i);
@@ -90,7 +93,7 @@ struct result board_open(struct board *board, int vm, struct buffer *command_lin
     return RESULT_OK;
 }
 
-/* The log never makes us wait; what does not fit is lost. */
+/* The log is non-blocking, and what does not fit is dropped. */
 static void add_to_log(const void *bytes, size_t len)
 {
     if (write(STDERR_FILENO, bytes, len) < 0)
@@ -99,7 +102,7 @@ static void add_to_log(const void *bytes, size_t len)
 
 void board_stop(struct board *board, const char *why)
 {
-    /* The end of the channel breaks the console, which is no fault of the guest's. */
+    /* Shutting the channel down breaks the console device, which then calls this again. */
     if (atomic_exchange(&board->is_stopped, true))
         return;
     add_to_log(why, strlen(why));
@@ -156,7 +159,8 @@ void board_access_memory(struct board *board, uint64_t address, void *data, size
         eventfd_write(slot->doorbell, 1);
 }
 
-/* As much of a serial port as the kernel's messages need: it sends, and is never busy. */
+/* Emulates just enough of a serial port for the kernel's messages. It only transmits, and is never
+ * busy. */
 void board_access_port(struct board *board, uint16_t port, uint8_t *data, size_t len, bool is_write)
 {
     _Atomic uint8_t *registers = board->serial_registers;

@@ -1,4 +1,4 @@
-/* The machine's devices: where they sit, and the threads that serve them. */
+/* The KVM engine's devices: their addresses, their interrupts and the threads that serve them. */
 #pragma once
 
 #include <pthread.h>
@@ -12,7 +12,7 @@ struct slot {
     pthread_mutex_t lock;
     struct board *board;
     struct virtio_device device;
-    int doorbell; /* the kernel rings it, without stopping the CPU */
+    int doorbell; /* an eventfd that KVM signals without stopping the CPU */
 };
 
 struct board {
@@ -25,18 +25,19 @@ struct board {
     _Atomic bool is_stopped;
 };
 
-/* The first three fields must be set. Adds the options that tell the kernel of the devices. */
+/* Set `settings`, `channel` and `memory` first. Adds the options that announce the devices to the
+ * kernel's command line. */
 MUST_USE struct result board_open(struct board *board, int vm, struct buffer *command_line,
                                   struct error *err);
 
 /* Returns once the machine is stopped. */
 void slot_serve(struct slot *slot);
 
-/* From a CPU's thread. */
+/* A CPU's thread calls these when the guest accesses a device. */
 void board_access_memory(struct board *board, uint64_t address, void *data, size_t len,
                          bool is_write);
 void board_access_port(struct board *board, uint16_t port, uint8_t *data, size_t len,
                        bool is_write);
 
-/* Ends the channel, after which the process exits. Only the first reason is logged. */
+/* Shuts the channel down, which makes the process exit. Only the first reason is logged. */
 void board_stop(struct board *board, const char *why);

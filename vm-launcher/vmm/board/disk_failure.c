@@ -19,8 +19,8 @@ void disk_failure_report(struct span cause)
     struct report report;
     struct span datagram = report_make(&report, FRAME_DISK_FAILED, 0, cause);
 
-    /* If netd is gone, so are we. */
-    if (write(VMM_FD_NETD, datagram.data, datagram.len) < 0)
+    /* A failure is ignored, because the run does not go on without netd. */
+    if (write(VMM_FD_FRAMES, datagram.data, datagram.len) < 0)
         return;
 }
 
@@ -54,7 +54,7 @@ struct result disk_failure_watch_qemu(int monitor, struct error *err)
         sem_init(&started, 0, 0) < 0 ||
         (errno = pthread_create(&thread, NULL, watch_monitor, events)))
         return error_errno(err, "cannot watch QEMU's disk");
-    /* A thread's start takes calls that the seccomp filter is about to forbid. */
+    /* Starting a thread needs system calls that the seccomp filter is about to forbid. */
     TEMP_FAILURE_RETRY(sem_wait(&started));
     return RESULT_OK;
 }

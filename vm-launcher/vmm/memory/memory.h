@@ -10,7 +10,7 @@
 struct guest_memory {
     char *bytes;
     uint64_t size;
-    int fd; /* that it is mapped from, if another process needs it; else -1 */
+    int fd; /* the memfd behind it, if another process needs that; else -1 */
 };
 
 static inline uint64_t memory_low_size(const struct guest_memory *memory)
@@ -18,7 +18,8 @@ static inline uint64_t memory_low_size(const struct guest_memory *memory)
     return memory->size < MEMORY_HOLE_START ? memory->size : MEMORY_HOLE_START;
 }
 
-/* Every address that a guest gives goes through here. NULL unless all `len` bytes are its own. */
+/* Translates a guest's address, and must be used for all of them. Returns NULL unless all `len`
+ * bytes lie in the guest's memory. */
 static inline void *memory_at(const struct guest_memory *memory, uint64_t address, uint64_t len)
 {
     uint64_t low_size = memory_low_size(memory);

@@ -1,4 +1,4 @@
-/* The image, which is read-only, and the disk. */
+/* The block devices: the image, which is read-only, and the writable disk. */
 #include <errno.h>
 #include <linux/virtio_blk.h>
 #include <linux/virtio_ids.h>
@@ -14,10 +14,10 @@ enum {
     BURST_US = 100 * 1000,
 };
 
-/* In the device's `lasting`. */
+/* Indexes of the device's `persistent_data`. */
 enum {
     SECTOR_COUNT,
-    PAID_UNTIL_US, /* when the rate will have allowed for what has been moved */
+    THROTTLED_UNTIL_US, /* when the rate limit catches up with the bytes transferred */
 };
 
 static bool open_block(struct virtio_device *device)
@@ -27,13 +27,13 @@ static bool open_block(struct virtio_device *device)
     struct virtio_blk_config config = {.capacity = (uint64_t)size / SECTOR_SIZE,
                                        .seg_max = device->kind->ring_size - 2};
 
-    device->lasting[SECTOR_COUNT] = config.capacity;
+    device->persistent_data[SECTOR_COUNT] = config.capacity;
     device_configure(device, &config, sizeof config);
     return size >= 0;
 }
 
-/* The guest never learns of a failure: vmm/disk_failure.h says why. */
-static uint8_t judge_write(struct virtio_device *device, bool is_written)
+/* The guest never learns of a failed write. vmm/board/disk_failure.h says why. */
+static uint8_t write_status_for(struct virtio_device *device, bool is_written)
 {
     if (is_written)
         return VIRTIO_BLK_S_OK;
@@ -42,7 +42,7 @@ static uint8_t judge_write(struct virtio_device *device, bool is_written)
     return VIRTIO_BLK_S_IOERR;
 }
 
-/* A write that fills the host's disk is cut short, and only the next one has the cause. */
+/* A write that fills the host's disk is only cut short. The next one fails with the cause. */
 static bool write_all(int fd, struct vectors data, off_t offset)
 {
     for (ssize_t len; vectors_size(data); offset += len) {
@@ -57,7 +57,7 @@ static bool write_all(int fd, struct vectors data, off_t offset)
 static uint8_t transfer(struct virtio_device *device, const struct virtio_blk_outhdr *request,
                         struct vectors data)
 {
-    uint64_t sectors = device->lasting[SECTOR_COUNT];
+    uint64_t sectors = device->persistent_data[SECTOR_COUNT];
     size_t size = vectors_size(data);
     off_t offset = (off_t)(request->sector * SECTOR_SIZE);
 
@@ -65,9 +65,10 @@ static uint8_t transfer(struct virtio_device *device, const struct virtio_blk_ou
     if (request->sector > sectors || size > (sectors - request->sector) * SECTOR_SIZE)
         return VIRTIO_BLK_S_IOERR;
     if (device->rate)
-        device->lasting[PAID_UNTIL_US] += (uint64_t)((double)size * 1e6 / (double)device->rate);
+        device->persistent_data[THROTTLED_UNTIL_US] +=
+            (uint64_t)((double)size * 1e6 / (double)device->rate);
     if (request->type == VIRTIO_BLK_T_OUT)
-        return judge_write(device, write_all(device->fd, data, offset));
+        return write_status_for(device, write_all(device->fd, data, offset));
     return preadv(device->fd, data.items, (int)data.count, offset) == (ssize_t)size
                ? VIRTIO_BLK_S_OK
                : VIRTIO_BLK_S_IOERR;
@@ -92,7 +93,7 @@ static void serve_request(struct virtio_device *device, struct descriptor_chain 
     else if (request.type == VIRTIO_BLK_T_OUT && device->kind != &virtio_image)
         *status = transfer(device, &request, chain->readable);
     else if (request.type == VIRTIO_BLK_T_FLUSH && device->kind == &virtio_kept_disk)
-        *status = judge_write(device, fdatasync(device->fd) == 0);
+        *status = write_status_for(device, fdatasync(device->fd) == 0);
     else
         *status = request.type == VIRTIO_BLK_T_OUT ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_UNSUPP;
     if (!device->is_broken)
@@ -102,12 +103,14 @@ static void serve_request(struct virtio_device *device, struct descriptor_chain 
 /* How long the next request must wait. */
 static unsigned throttle_ms(struct virtio_device *device)
 {
-    uint64_t *paid_until = &device->lasting[PAID_UNTIL_US];
+    uint64_t *throttled_until = &device->persistent_data[THROTTLED_UNTIL_US];
     uint64_t now = device->rate ? clock_ms() * 1000 : 0;
 
-    if (*paid_until < now)
-        *paid_until = now;
-    return *paid_until > now + BURST_US ? (unsigned)((*paid_until - now - BURST_US) / 1000 + 1) : 0;
+    if (*throttled_until < now)
+        *throttled_until = now;
+    return *throttled_until > now + BURST_US
+               ? (unsigned)((*throttled_until - now - BURST_US) / 1000 + 1)
+               : 0;
 }
 
 static struct device_wait serve_block(struct virtio_device *device)

@@ -19,10 +19,10 @@ enum {
     RING_COUNT
 };
 
-/* In the state's `own`. */
+/* Indexes of the state's `kind_data`. */
 enum {
-    OWED_EVENT, /* the control message that the driver waits for, or 0 */
-    WRITTEN,    /* how much of the oldest outgoing request has gone */
+    PENDING_EVENT, /* the control message that the driver waits for, or 0 */
+    WRITTEN,       /* bytes of the oldest outgoing request that have been written */
 };
 
 static bool open_console(struct virtio_device *device)
@@ -35,7 +35,7 @@ static bool open_console(struct virtio_device *device)
 
 static void serve_control(struct virtio_device *device)
 {
-    uint64_t *owed = &device->state.own[OWED_EVENT];
+    uint64_t *pending = &device->state.kind_data[PENDING_EVENT];
     struct virtio_console_control message;
     struct descriptor_chain chain;
 
@@ -43,22 +43,23 @@ static void serve_control(struct virtio_device *device)
         if (!vectors_read(&chain.readable, &message, sizeof message))
             device->is_broken = true;
         else if (message.event == VIRTIO_CONSOLE_DEVICE_READY)
-            *owed = VIRTIO_CONSOLE_PORT_ADD;
+            *pending = VIRTIO_CONSOLE_PORT_ADD;
         else if (message.event == VIRTIO_CONSOLE_PORT_READY)
-            *owed = VIRTIO_CONSOLE_PORT_OPEN;
+            *pending = VIRTIO_CONSOLE_PORT_OPEN;
         device_complete(device, RING_CONTROL_TRANSMIT, &chain, 0);
     }
-    if (*owed && device_peek(device, RING_CONTROL_RECEIVE, &chain)) {
-        message = (struct virtio_console_control){.id = PORT, .event = (uint16_t)*owed, .value = 1};
+    if (*pending && device_peek(device, RING_CONTROL_RECEIVE, &chain)) {
+        message =
+            (struct virtio_console_control){.id = PORT, .event = (uint16_t)*pending, .value = 1};
         device->is_broken |= !vectors_write(&chain.writable, &message, sizeof message);
         device_complete(device, RING_CONTROL_RECEIVE, &chain, sizeof message);
-        *owed = 0;
+        *pending = 0;
     }
 }
 
 static short transmit(struct virtio_device *device)
 {
-    uint64_t *written = &device->state.own[WRITTEN];
+    uint64_t *written = &device->state.kind_data[WRITTEN];
 
     for (struct descriptor_chain chain; device_peek(device, RING_TRANSMIT, &chain);) {
         vectors_skip(&chain.readable, *written);

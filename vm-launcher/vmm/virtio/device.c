@@ -33,8 +33,8 @@ static void set_register(struct virtio_device *device, size_t offset, uint32_t v
     memcpy(device->window + offset, &value, sizeof value);
 }
 
-/* Those registers that a write can change. */
-static void publish(struct virtio_device *device)
+/* Updates the registers whose values can change after a write. */
+static void update_registers(struct virtio_device *device)
 {
     const struct device_state *state = &device->state;
     const struct ring *ring = selected_ring(device);
@@ -55,11 +55,11 @@ bool device_open(struct virtio_device *device, const struct guest_memory *memory
     set_register(device, VIRTIO_MMIO_MAGIC_VALUE, MAGIC);
     set_register(device, VIRTIO_MMIO_VERSION, VERSION);
     set_register(device, VIRTIO_MMIO_DEVICE_ID, device->kind->id);
-    /* No device has another reason to interrupt, or any shared memory. */
+    /* These never change: our devices interrupt only for their rings, and have no shared memory. */
     set_register(device, VIRTIO_MMIO_INTERRUPT_STATUS, VIRTIO_MMIO_INT_VRING);
     set_register(device, VIRTIO_MMIO_SHM_LEN_LOW, UINT32_MAX);
     set_register(device, VIRTIO_MMIO_SHM_LEN_HIGH, UINT32_MAX);
-    publish(device);
+    update_registers(device);
     return !device->kind->open || device->kind->open(device);
 }
 
@@ -117,10 +117,10 @@ void device_write(struct virtio_device *device, uint64_t offset, uint32_t value)
         write_status(device, value);
     else if (selected_ring(device))
         write_ring_register(selected_ring(device), offset, value);
-    publish(device);
+    update_registers(device);
 }
 
-/* Tells the guest of what is complete so far. */
+/* Tells the guest about the requests that are complete. */
 static void device_interrupt(struct virtio_device *device)
 {
     bool has_event_index = device->state.driver_features & 1 << VIRTIO_RING_F_EVENT_IDX;

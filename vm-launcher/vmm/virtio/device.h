@@ -12,7 +12,8 @@ enum {
 
 struct virtio_device;
 
-/* Besides the doorbell: poll events of the device's `fd`, and a time. Each may be 0. */
+/* When to serve the device again, besides when the guest notifies it: on these poll events of its
+ * `fd`, or after this time. Either may be 0. */
 struct device_wait {
     short events;
     unsigned ms;
@@ -22,12 +23,12 @@ struct device_kind {
     uint32_t id;
     uint64_t features;
     uint32_t ring_count;
-    uint32_t ring_size; /* that it offers; a driver pays for each entry at boot */
+    uint32_t ring_size; /* the size on offer; each entry slows the guest's boot */
     /* Calls device_configure(). May be NULL. */
     bool (*open)(struct virtio_device *device);
     /* The driver has chosen its features and is ready. May be NULL. */
     void (*activate)(struct virtio_device *device);
-    /* Serves its rings as far as it can. NULL if another process does. */
+    /* Serves as many requests as it can. NULL if another process serves the rings. */
     struct device_wait (*serve)(struct virtio_device *device);
     /* Adds the words, each followed by a space, that give QEMU's machine the same device. QEMU
      * calls none of the hooks above. */
@@ -35,7 +36,7 @@ struct device_kind {
                              const struct vmm_settings *settings, struct buffer *options);
 };
 
-/* All that a reset clears. It is plain data. */
+/* Everything that a reset clears. It has no pointers. */
 struct device_state {
     uint32_t status;
     uint32_t feature_page;
@@ -43,30 +44,31 @@ struct device_state {
     uint64_t driver_features;
     uint32_t selected_ring;
     struct ring rings[DEVICE_RINGS_MAX];
-    uint64_t own[2]; /* the kind's */
+    uint64_t kind_data[2]; /* for the kind's own use */
 };
 
-/* Set the first four fields; without `serve`, `ring_bells` too. */
+/* Set the first four fields before device_open(). A kind without `serve` also needs
+ * `ring_doorbells`. */
 struct virtio_device {
     const struct device_kind *kind;
-    int fd; /* what it stands for on the host */
+    int fd; /* its backend on the host, or -1 */
     int interrupt;
-    uint64_t rate; /* a disk's, in bytes a second; or 0 */
-    int ring_bells[DEVICE_RINGS_MAX];
+    uint64_t rate; /* a disk's rate limit in bytes a second, or 0 */
+    int ring_doorbells[DEVICE_RINGS_MAX];
     const struct guest_memory *memory;
     char *window; /* its registers, as the guest reads them */
     struct device_state state;
-    uint64_t lasting[2]; /* the kind's, which no reset clears */
-    bool is_broken;      /* the guest wrote nonsense, or the channel has ended */
-    int write_error;     /* an errno, if it is broken because the host refused a disk's write */
+    uint64_t persistent_data[2]; /* for the kind's own use; survives a reset */
+    bool is_broken;              /* the guest broke the protocol, or the channel has ended */
+    int write_error;             /* the errno of a disk write that the host refused, or 0 */
 };
 
 bool device_open(struct virtio_device *device, const struct guest_memory *memory, char *window);
 void device_write(struct virtio_device *device, uint64_t offset, uint32_t value);
-/* Interrupts the guest if that is due. */
+/* Calls the kind's `serve`, and then interrupts the guest if its driver wants that. */
 struct device_wait device_serve(struct virtio_device *device);
 
-/* For the kinds. */
+/* For the files that implement a kind. */
 void device_configure(struct virtio_device *device, const void *config, size_t size);
 bool device_peek(struct virtio_device *device, unsigned ring, struct descriptor_chain *chain);
 void device_complete(struct virtio_device *device, unsigned ring,

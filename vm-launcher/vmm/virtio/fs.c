@@ -7,7 +7,7 @@
 #include "vm-launcher/protocol.h"
 #include "vm-launcher/vmm/virtio/table.h"
 
-enum request {
+enum vhost_request {
     SET_FEATURES = 2,
     SET_OWNER = 3,
     SET_MEMORY_TABLE = 5,
@@ -22,16 +22,16 @@ enum {
     PROTOCOL_VERSION = 1,
     RING_COUNT = 2, /* one for urgent requests, and one for the rest */
     RING_SIZE = 256,
-    WAS_ACTIVATED = 0, /* in the device's `lasting` */
+    WAS_ACTIVATED = 0, /* an index of the device's `persistent_data` */
 };
 
-struct region {
+struct vhost_region {
     uint64_t guest_address, size, own_address, file_offset;
 };
 
 struct memory_table {
     uint32_t count, padding;
-    struct region regions[2];
+    struct vhost_region regions[2];
 };
 
 static bool open_fs(struct virtio_device *device)
@@ -42,8 +42,8 @@ static bool open_fs(struct virtio_device *device)
     return true;
 }
 
-static void tell(struct virtio_device *device, enum request request, const void *body, size_t size,
-                 struct descriptors with)
+static void send_request(struct virtio_device *device, enum vhost_request request, const void *body,
+                         size_t size, struct descriptors with)
 {
     struct {
         uint32_t request, flags, size;
@@ -56,7 +56,7 @@ static void tell(struct virtio_device *device, enum request request, const void 
                         send_with(device->fd, span_bytes(&message, len), &with) != (ssize_t)len;
 }
 
-static void tell_memory(struct virtio_device *device)
+static void send_memory_table(struct virtio_device *device)
 {
     const struct guest_memory *memory = device->memory;
     uint64_t low_size = memory_low_size(memory);
@@ -73,12 +73,12 @@ static void tell_memory(struct virtio_device *device)
                      .own_address = (uintptr_t)memory->bytes + low_size,
                      .file_offset = low_size}}};
 
-    tell(device, SET_MEMORY_TABLE, &table,
-         offsetof(struct memory_table, regions) + count * sizeof(struct region),
-         (struct descriptors){.fds = {memory->fd, memory->fd}, .count = count});
+    send_request(device, SET_MEMORY_TABLE, &table,
+                 offsetof(struct memory_table, regions) + count * sizeof(struct vhost_region),
+                 (struct descriptors){.fds = {memory->fd, memory->fd}, .count = count});
 }
 
-static void tell_ring(struct virtio_device *device, uint32_t index)
+static void send_ring(struct virtio_device *device, uint32_t index)
 {
     const struct ring *ring = &device->state.rings[index];
     const struct vhost_vring_addr addresses = {
@@ -88,28 +88,29 @@ static void tell_ring(struct virtio_device *device, uint32_t index)
         .avail_user_addr = (uintptr_t)memory_at(device->memory, ring->available, 0)};
     const struct descriptors none = {0};
 
-    device->is_broken |= !ring_is_sound(ring, device->memory);
-    tell(device, SET_RING_SIZE, &(struct vhost_vring_state){.index = index, .num = ring->size},
-         sizeof(struct vhost_vring_state), none);
-    tell(device, SET_RING_BASE, &(struct vhost_vring_state){.index = index},
-         sizeof(struct vhost_vring_state), none);
-    tell(device, SET_RING_ADDRESSES, &addresses, sizeof addresses, none);
-    tell(device, SET_RING_CALL, &(uint64_t){index}, sizeof(uint64_t),
-         (struct descriptors){.fds = {device->interrupt}, .count = 1});
-    tell(device, SET_RING_KICK, &(uint64_t){index}, sizeof(uint64_t),
-         (struct descriptors){.fds = {device->ring_bells[index]}, .count = 1});
+    device->is_broken |= !ring_is_valid(ring, device->memory);
+    send_request(device, SET_RING_SIZE,
+                 &(struct vhost_vring_state){.index = index, .num = ring->size},
+                 sizeof(struct vhost_vring_state), none);
+    send_request(device, SET_RING_BASE, &(struct vhost_vring_state){.index = index},
+                 sizeof(struct vhost_vring_state), none);
+    send_request(device, SET_RING_ADDRESSES, &addresses, sizeof addresses, none);
+    send_request(device, SET_RING_CALL, &(uint64_t){index}, sizeof(uint64_t),
+                 (struct descriptors){.fds = {device->interrupt}, .count = 1});
+    send_request(device, SET_RING_KICK, &(uint64_t){index}, sizeof(uint64_t),
+                 (struct descriptors){.fds = {device->ring_doorbells[index]}, .count = 1});
 }
 
 static void activate_fs(struct virtio_device *device)
 {
-    /* virtiofsd cannot start over. */
-    device->is_broken |= device->lasting[WAS_ACTIVATED]++ > 0;
-    tell(device, SET_OWNER, "", 0, (struct descriptors){0});
-    tell(device, SET_FEATURES, &device->state.driver_features, sizeof(uint64_t),
-         (struct descriptors){0});
-    tell_memory(device);
+    /* virtiofsd cannot be set up a second time, so the device does not survive a reset. */
+    device->is_broken |= device->persistent_data[WAS_ACTIVATED]++ > 0;
+    send_request(device, SET_OWNER, "", 0, (struct descriptors){0});
+    send_request(device, SET_FEATURES, &device->state.driver_features, sizeof(uint64_t),
+                 (struct descriptors){0});
+    send_memory_table(device);
     for (uint32_t index = 0; index < RING_COUNT; index++)
-        tell_ring(device, index);
+        send_ring(device, index);
 }
 
 static void add_fs_to_qemu(const struct virtio_device *device, const struct vmm_settings *settings,

@@ -3,13 +3,14 @@
 #include <linux/virtio_ring.h>
 #include <string.h>
 
-struct parts {
+struct ring_parts {
     const volatile struct vring_desc *descriptors;
     struct vring_avail *available;
     struct vring_used *used;
 };
 
-static bool locate(const struct ring *ring, const struct guest_memory *memory, struct parts *parts)
+static bool locate_parts(const struct ring *ring, const struct guest_memory *memory,
+                         struct ring_parts *parts)
 {
     uint64_t size = ring->size;
 
@@ -24,12 +25,12 @@ static bool locate(const struct ring *ring, const struct guest_memory *memory, s
            ring->available % VRING_AVAIL_ALIGN_SIZE == 0 && ring->used % VRING_USED_ALIGN_SIZE == 0;
 }
 
-bool ring_is_sound(const struct ring *ring, const struct guest_memory *memory)
+bool ring_is_valid(const struct ring *ring, const struct guest_memory *memory)
 {
-    return locate(ring, memory, &(struct parts){0});
+    return locate_parts(ring, memory, &(struct ring_parts){0});
 }
 
-static uint16_t count_waiting(const struct ring *ring, const struct parts *parts)
+static uint16_t count_waiting(const struct ring *ring, const struct ring_parts *parts)
 {
     return (uint16_t)(__atomic_load_n(&parts->available->idx, __ATOMIC_SEQ_CST) - ring->next);
 }
@@ -48,10 +49,10 @@ static bool add_buffer(struct descriptor_chain *chain, char *bytes,
     return true;
 }
 
-/* A chain may go on in one table of its own, but may never be longer than the ring (section
- * 2.7.5.3.1). That also ends a loop. */
-static bool follow(const struct ring *ring, const volatile struct vring_desc *table,
-                   const struct guest_memory *memory, struct descriptor_chain *chain)
+/* A chain may continue in one indirect table, but may never be longer than the ring (section
+ * 2.7.5.3.1). The length limit also stops a chain that loops. */
+static bool follow_chain(const struct ring *ring, const volatile struct vring_desc *table,
+                         const struct guest_memory *memory, struct descriptor_chain *chain)
 {
     uint32_t table_size = ring->size;
     uint32_t index = chain->head;
@@ -84,16 +85,17 @@ static bool follow(const struct ring *ring, const volatile struct vring_desc *ta
 enum ring_status ring_peek(const struct ring *ring, const struct guest_memory *memory,
                            struct descriptor_chain *chain)
 {
-    struct parts parts;
+    struct ring_parts parts;
 
     if (!ring->ready)
         return RING_EMPTY;
-    if (!locate(ring, memory, &parts))
+    if (!locate_parts(ring, memory, &parts))
         return RING_BROKEN;
 
     uint16_t waiting = count_waiting(ring, &parts);
 
-    /* The driver rings the doorbell only once we have run out, and it may have just missed that. */
+    /* Ask to be notified of the next request. Then look again, since the driver may have added one
+     * before it saw that. */
     if (waiting == 0) {
         __atomic_store_n((uint16_t *)&parts.used->ring[ring->size], ring->next, __ATOMIC_SEQ_CST);
         waiting = count_waiting(ring, &parts);
@@ -102,15 +104,15 @@ enum ring_status ring_peek(const struct ring *ring, const struct guest_memory *m
         return waiting ? RING_BROKEN : RING_EMPTY;
     chain->head =
         __atomic_load_n(&parts.available->ring[ring->next % ring->size], __ATOMIC_RELAXED);
-    return follow(ring, parts.descriptors, memory, chain) ? RING_HAS_REQUEST : RING_BROKEN;
+    return follow_chain(ring, parts.descriptors, memory, chain) ? RING_HAS_REQUEST : RING_BROKEN;
 }
 
 void ring_complete(struct ring *ring, const struct guest_memory *memory,
                    const struct descriptor_chain *chain, size_t written)
 {
-    struct parts parts;
+    struct ring_parts parts;
 
-    if (!locate(ring, memory, &parts))
+    if (!locate_parts(ring, memory, &parts))
         return;
     parts.used->ring[ring->next % ring->size] =
         (struct vring_used_elem){.id = chain->head, .len = (uint32_t)written};
@@ -120,10 +122,10 @@ void ring_complete(struct ring *ring, const struct guest_memory *memory,
 bool ring_take_interrupt(struct ring *ring, const struct guest_memory *memory, bool has_event_index)
 {
     uint16_t before = ring->announced;
-    struct parts parts;
+    struct ring_parts parts;
 
     ring->announced = ring->next;
-    if (before == ring->next || !locate(ring, memory, &parts))
+    if (before == ring->next || !locate_parts(ring, memory, &parts))
         return false;
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
     return !has_event_index ||

@@ -11,7 +11,7 @@ enum {
     RING_SIZE_MAX = 512
 };
 
-/* Plain data, as the driver set it. */
+/* The ring's registers as the driver set them, and our position in it. */
 struct ring {
     uint32_t size;
     uint32_t ready;
@@ -41,17 +41,17 @@ enum ring_status {
     RING_HAS_REQUEST,
 };
 
-/* Its size is one that we offer, and it lies in the guest's memory. */
-bool ring_is_sound(const struct ring *ring, const struct guest_memory *memory);
+/* Returns whether the ring has a valid size, and lies in the guest's memory. */
+bool ring_is_valid(const struct ring *ring, const struct guest_memory *memory);
 
-/* The oldest request, which stays in the ring until it is completed. */
+/* Reads the oldest request, which stays in the ring until it is completed. */
 enum ring_status ring_peek(const struct ring *ring, const struct guest_memory *memory,
                            struct descriptor_chain *chain);
-/* Only after ring_peek() has given this chain, with no change to `ring` in between. */
+/* `chain` must come from ring_peek(), and `ring` must not have changed since. */
 void ring_complete(struct ring *ring, const struct guest_memory *memory,
                    const struct descriptor_chain *chain, size_t written);
 
-/* Whether the driver wants to hear of what was completed since the last call. */
+/* Returns whether the driver wants an interrupt for the requests completed since the last call. */
 bool ring_take_interrupt(struct ring *ring, const struct guest_memory *memory,
                          bool has_event_index);
 

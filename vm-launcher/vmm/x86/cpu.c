@@ -27,7 +27,7 @@ enum {
 
 void cpu_request_amx(void)
 {
-    /* It fails on a host without AMX. cpuid_adapt() goes by what KVM then offers. */
+    /* This fails on a host without AMX. cpuid_adapt() then finds that KVM does not offer it. */
     syscall(SYS_arch_prctl, REQUEST_GUEST_STATE, STATE_TILE_DATA);
 }
 
@@ -43,9 +43,9 @@ static bool set_cpuid(const struct cpu *cpu, unsigned id)
     cpuid->nent = CPUID_LEAVES_MAX - CPUID_ADDED_LEAVES;
     if (ioctl(VMM_FD_KVM, KVM_GET_SUPPORTED_CPUID, cpuid) < 0)
         return false;
-    cpuid_adapt(cpuid, (struct cpuid_place){.id = id,
-                                            .cpu_count = cpu->board->settings->cpus,
-                                            .has_deadline_timer = has_deadline_timer});
+    cpuid_adapt(cpuid, (struct cpuid_position){.id = id,
+                                               .cpu_count = cpu->board->settings->cpus,
+                                               .has_deadline_timer = has_deadline_timer});
     return ioctl(cpu->fd, KVM_SET_CPUID2, cpuid) == 0;
 }
 
@@ -57,15 +57,15 @@ static bool set_msr_bits(const struct cpu *cpu, uint32_t index, uint64_t bits)
         return false;
     msrs->nmsrs = 1;
     msrs->entries[0].index = index;
-    errno = ENOTSUP; /* KVM refuses a register by counting it out, which is no error */
+    errno = ENOTSUP; /* KVM sets no errno; it only returns a lower count */
     if (ioctl(cpu->fd, KVM_GET_MSRS, msrs) != 1)
         return false;
     msrs->entries[0].data |= bits;
     return ioctl(cpu->fd, KVM_SET_MSRS, msrs) == 1;
 }
 
-/* What firmware would do. Without the first, Linux does not copy with Intel's string instructions;
- * without the second, memory counts as uncached. */
+/* Sets the two registers that firmware would. Without the first, Linux does not copy with Intel's
+ * fast string instructions. Without the second, all memory counts as uncached. */
 static bool set_msrs(const struct cpu *cpu)
 {
     return set_msr_bits(cpu, MSR_MISC_ENABLE, FAST_STRINGS) &&

@@ -40,7 +40,7 @@ static struct kvm_cpuid_entry2 *find(struct kvm_cpuid2 *table, uint32_t function
 }
 
 /* How many bits of an APIC ID tell the cores apart. */
-static unsigned core_bits(struct cpuid_place place)
+static unsigned core_bits(struct cpuid_position place)
 {
     unsigned bits = 0;
 
@@ -50,7 +50,7 @@ static unsigned core_bits(struct cpuid_place place)
 }
 
 /* Hosts from Linux 5.17 to 6.3 offer AMX's configuration without its data, unless the process has
- * leave to use that. A guest that enables one without the other faults, and panics. */
+ * permission to use the data. A guest that enables one without the other faults, and panics. */
 static void remove_amx(struct kvm_cpuid_entry2 *leaf)
 {
     if (leaf->function == LEAF_STATE && leaf->index == 0) {
@@ -67,7 +67,7 @@ static void remove_amx(struct kvm_cpuid_entry2 *leaf)
     }
 }
 
-static void describe_cache(struct kvm_cpuid_entry2 *leaf, struct cpuid_place place)
+static void describe_cache(struct kvm_cpuid_entry2 *leaf, struct cpuid_position place)
 {
     bool exists = leaf->eax & 0x1f;
     bool is_shared = (leaf->eax >> 5 & 7) >= SHARED_CACHE_LEVEL;
@@ -79,8 +79,9 @@ static void describe_cache(struct kvm_cpuid_entry2 *leaf, struct cpuid_place pla
         leaf->eax |= (place.cpu_count - 1) << 26;
 }
 
-/* The guest cannot nest another machine, read the host's counters or make its CPU wait. */
-static void adapt_leaf(struct kvm_cpuid_entry2 *leaf, struct cpuid_place place)
+/* Hides nested virtualisation, the performance counters, and the instructions that make a CPU
+ * wait. */
+static void adapt_leaf(struct kvm_cpuid_entry2 *leaf, struct cpuid_position place)
 {
     switch (leaf->function) {
     case LEAF_FEATURES:
@@ -116,8 +117,9 @@ static void adapt_leaf(struct kvm_cpuid_entry2 *leaf, struct cpuid_place place)
     }
 }
 
-/* Older hosts list their own levels, and newer ones none. */
-static void replace_topology(struct kvm_cpuid2 *table, uint32_t function, struct cpuid_place place)
+/* Older hosts report their own topology here, and newer ones report none. */
+static void replace_topology(struct kvm_cpuid2 *table, uint32_t function,
+                             struct cpuid_position place)
 {
     const struct kvm_cpuid_entry2 *highest = find(table, LEAF_HIGHEST);
     uint32_t kept = 0;
@@ -144,7 +146,7 @@ static void replace_topology(struct kvm_cpuid2 *table, uint32_t function, struct
     table->nent = kept;
 }
 
-void cpuid_adapt(struct kvm_cpuid2 *table, struct cpuid_place place)
+void cpuid_adapt(struct kvm_cpuid2 *table, struct cpuid_position place)
 {
     const struct kvm_cpuid_entry2 *state = find(table, LEAF_STATE);
     struct kvm_cpuid_entry2 *extended = find(table, LEAF_EXTENDED_FEATURES);

@@ -1,4 +1,4 @@
-/* What a guest's CPUs say of themselves. */
+/* The answers that a guest's CPUs give to the CPUID instruction. */
 #pragma once
 
 #include <linux/kvm.h>
@@ -10,11 +10,11 @@ enum {
     CPUID_ADDED_LEAVES = 4,
 };
 
-struct cpuid_place {
+struct cpuid_position {
     unsigned id;
     unsigned cpu_count;
     bool has_deadline_timer;
 };
 
 /* Turns the table that KVM supports into that of one core, in a package that has all the CPUs. */
-void cpuid_adapt(struct kvm_cpuid2 *table, struct cpuid_place place);
+void cpuid_adapt(struct kvm_cpuid2 *table, struct cpuid_position place);

@@ -6,7 +6,7 @@
 #define IO_APIC_ADDRESS 0xfec00000U
 
 enum {
-    TABLE_ADDRESS = 0xf0000, /* where the kernel looks for a BIOS's */
+    TABLE_ADDRESS = 0xf0000, /* where the kernel looks for the BIOS's table */
     REVISION = 4,
     APIC_VERSION = 0x14,
     ISA_LINES = 16,

@@ -9,7 +9,7 @@
 enum {
     SUPERBLOCK_OFFSET = 1024,
     BLOCK_BITS = 12,
-    SLOT_SIZE = 32,   /* an inode's number counts these */
+    SLOT_SIZE = 32,   /* an inode's number is its offset in these units */
     FIRST_NUMBER = 2, /* libc takes inode 0 for a deleted file */
     FORMAT_LONG_AND_PLAIN = 1,
     ATTRIBUTES_HEADER_SIZE = 12,
@@ -45,7 +45,7 @@ struct numbering {
     uint64_t count;
 };
 
-/* A folder's content: in each block some entries, and then their names. */
+/* A folder's content. Each block has some entries, followed by their names. */
 struct folder_blocks {
     struct buffer blocks;
     struct stored_entry entries[BLOCK_SIZE / sizeof(struct stored_entry)];
@@ -53,7 +53,8 @@ struct folder_blocks {
     struct buffer names;
 };
 
-/* Others would steer the guest's overlay, or belong to the machine that built the image. */
+/* Only some attributes are kept. The others would control the guest's overlay, or belong to the
+ * machine that built the image. */
 void erofs_add_attribute(struct tree *tree, struct inode *inode, const char *name,
                          struct span value)
 {
@@ -147,7 +148,8 @@ static void list_entry(void *value, void *context)
     buffer_add(&listing->names, entry->name);
 }
 
-/* The kernel searches a folder by halves, so "." and ".." are sorted in with the rest. */
+/* The kernel does a binary search of a folder, so "." and ".." are sorted in with the other
+ * names. */
 static struct result write_folder(struct tree *tree, struct inode *folder, struct error *err)
 {
     struct folder_entry self = {.name = SPAN("."), .inode = folder};

@@ -1,4 +1,4 @@
-/* Lays one tar over the tree, as the OCI image specification's layer.md has it. */
+/* Applies one layer's tar to the tree, as layer.md of the OCI image specification describes. */
 #include <archive.h>
 #include <archive_entry.h>
 #include <limits.h>
@@ -76,12 +76,12 @@ static struct result take_content(const struct layer *layer, struct archive_entr
     return RESULT_OK;
 }
 
-static struct result take_hard_link(const struct layer *layer, struct place place,
+static struct result take_hard_link(const struct layer *layer, struct tree_place place,
                                     const char *target)
 {
-    struct place other;
+    struct tree_place other;
 
-    TRY(tree_locate(layer->tree, span_of(target), false, &other, layer->err));
+    TRY(tree_locate(layer->tree, span_of(target), MISSING_FOLDERS_KEEP, &other, layer->err));
 
     struct inode *inode = tree_get(other);
 
@@ -95,15 +95,15 @@ static struct result take_entry(const struct layer *layer, struct archive_entry 
 {
     struct span path = span_of(archive_entry_pathname(header));
     struct tree *tree = layer->tree;
-    struct place place;
+    struct tree_place place;
 
-    TRY(tree_locate(tree, path, true, &place, layer->err));
+    TRY(tree_locate(tree, path, MISSING_FOLDERS_MAKE, &place, layer->err));
     if (layer->kind == LAYER_OF_IMAGE && span_starts_with(place.name, SPAN(WHITEOUT))) {
         struct span name = span_after(place.name, strlen(WHITEOUT));
 
         if (name.len)
-            tree_white_out(tree,
-                           (struct place){.folder = place.folder,
+            tree_white_out(
+                tree, (struct tree_place){.folder = place.folder,
                                           .name = span_is(place.name, OPAQUE) ? SPAN("") : name});
         return RESULT_OK;
     }

@@ -134,10 +134,11 @@ static struct result open_layers(struct conversion *conversion, const char *fold
 static struct span small_file(struct tree *tree, const char *path)
 {
     struct error ignored;
-    struct place place;
+    struct tree_place place;
     const struct inode *inode =
-        result_failed(tree_locate(tree, span_of(path), false, &place, &ignored)) ? NULL
-                                                                                 : tree_get(place);
+        result_failed(tree_locate(tree, span_of(path), MISSING_FOLDERS_KEEP, &place, &ignored))
+            ? NULL
+            : tree_get(place);
     char *bytes = inode && S_ISREG(inode->mode) && inode->size <= ACCOUNTS_SIZE_MAX
                       ? arena_alloc(&tree->arena, inode->size)
                       : NULL;
@@ -168,7 +169,8 @@ static struct result convert(struct conversion *conversion, struct error *err)
                                              : RESULT_FAILED;
     conversion->description.passwd = small_file(tree, "etc/passwd");
     conversion->description.group = small_file(tree, "etc/group");
-    /* A folder from mktemp is closed to others, which would leave a guest's user nothing to run. */
+    /* A folder from mktemp has mode 0700. As the root, it would let no other user in the guest run
+     * anything. */
     tree->root.mode |= 0555;
     TRY(erofs_finish(tree, err));
     if (result_failed(

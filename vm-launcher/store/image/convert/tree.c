@@ -21,14 +21,14 @@ struct walk {
     struct error *err;
 };
 
-struct inode *tree_get(struct place place)
+struct inode *tree_get(struct tree_place place)
 {
     const struct folder_entry *entry = table_get(&place.folder->entries, place.name);
 
     return place.name.len == 0 ? place.folder : entry ? entry->inode : NULL;
 }
 
-struct result tree_put(struct tree *tree, struct place place, struct inode *inode,
+struct result tree_put(struct tree *tree, struct tree_place place, struct inode *inode,
                        struct error *err)
 {
     if (place.name.len == 0 || place.name.len > NAME_MAX)
@@ -68,7 +68,8 @@ static struct result step(struct walk *walk, struct span name, struct inode **fo
         if (!made)
             return error_no_memory(walk->err);
         made->mode = S_IFDIR | 0755;
-        TRY(tree_put(walk->tree, (struct place){.folder = *folder, .name = name}, made, walk->err));
+        TRY(tree_put(walk->tree, (struct tree_place){.folder = *folder, .name = name}, made,
+                     walk->err));
         *folder = made;
         return RESULT_OK;
     }
@@ -91,22 +92,24 @@ static struct result enter(struct walk *walk, struct span path, struct inode **f
     return RESULT_OK;
 }
 
-struct result tree_locate(struct tree *tree, struct span path, bool makes_folders,
-                          struct place *place, struct error *err)
+struct result tree_locate(struct tree *tree, struct span path, enum missing_folders missing,
+                          struct tree_place *place, struct error *err)
 {
     while (span_ends_with(path, SPAN("/")))
         path.len--;
 
     const char *slash = path.len ? memrchr(path.data, '/', path.len) : NULL;
 
-    *place = (struct place){.folder = &tree->root,
+    *place =
+        (struct tree_place){.folder = &tree->root,
                             .name = span_after(path, slash ? (size_t)(slash - path.data) + 1 : 0)};
     if (span_is(place->name, ".") || span_is(place->name, ".."))
         place->name.len = 0;
-    return enter(
-        &(struct walk){
-            .tree = tree, .makes_folders = makes_folders, .links_followed = 0, .err = err},
-        span_first(path, path.len - place->name.len), &place->folder);
+    return enter(&(struct walk){.tree = tree,
+                                .makes_folders = missing == MISSING_FOLDERS_MAKE,
+                                .links_followed = 0,
+                                .err = err},
+                 span_first(path, path.len - place->name.len), &place->folder);
 }
 
 static void list_name(void *entry, void *names)
@@ -114,7 +117,7 @@ static void list_name(void *entry, void *names)
     buffer_add_prefixed(names, ((struct folder_entry *)entry)->name, 1);
 }
 
-void tree_white_out(struct tree *tree, struct place place)
+void tree_white_out(struct tree *tree, struct tree_place place)
 {
     CLEANUP(buffer_free) struct buffer names = {0};
     const struct folder_entry *entry = table_get(&place.folder->entries, place.name);
@@ -126,7 +129,8 @@ void tree_white_out(struct tree *tree, struct place place)
         table_each(&inode->entries, list_name, &names);
         tree->arena.failed |= names.failed;
         for (struct cursor in = cursor_over(buffer_span(&names)); in.rest.len && !names.failed;)
-            tree_white_out(tree, (struct place){.folder = inode, .name = cursor_prefixed(&in, 1)});
+            tree_white_out(tree,
+                           (struct tree_place){.folder = inode, .name = cursor_prefixed(&in, 1)});
     }
 }
 

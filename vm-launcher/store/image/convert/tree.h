@@ -23,11 +23,11 @@ struct inode {
     uint32_t block;         /* where its content starts; or a device's number */
     struct span attributes; /* as erofs has them */
     struct span target;     /* of a symbolic link */
-    /* A folder's. */
+    /* Only for a folder. */
     struct inode *parent;
     struct table entries;
     unsigned depth;
-    /* For writing it out. */
+    /* Set when the tree is written. */
     uint64_t number;
     struct inode *next;
 };
@@ -35,37 +35,43 @@ struct inode {
 struct folder_entry {
     struct span name;
     struct inode *inode;
-    unsigned layer; /* the latest that had it, or anything below it */
+    unsigned layer; /* the latest layer that had this entry, or anything below it */
 };
 
 struct tree {
     struct arena arena;
     struct inode root;
     int output;
-    uint64_t blocks; /* that are in use there */
+    uint64_t blocks; /* how many blocks of the output are in use */
     size_t entry_count;
     unsigned layer; /* the one being added, from 1 */
 };
 
 /* A path's last name, and the folder that holds it. */
-struct place {
+struct tree_place {
     struct inode *folder;
     struct span name; /* empty for the folder itself */
 };
 
-/* Follows links on the way, as if the tree were the root. With `makes_folders`, makes the missing.
- */
-MUST_USE struct result tree_locate(struct tree *tree, struct span path, bool makes_folders,
-                                   struct place *place, struct error *err);
-/* NULL if there is nothing. */
-struct inode *tree_get(struct place place);
-/* Replaces what was there. */
-MUST_USE struct result tree_put(struct tree *tree, struct place place, struct inode *inode,
-                                struct error *err);
-/* Removes what earlier layers have at the place, or for a folder itself within it. */
-void tree_white_out(struct tree *tree, struct place place);
+enum missing_folders {
+    MISSING_FOLDERS_KEEP, /* the tree is not changed */
+    MISSING_FOLDERS_MAKE,
+};
 
-/* Gives the inode `size` bytes of the output. */
+/* Follows links in the path, with the tree as the root. */
+MUST_USE struct result tree_locate(struct tree *tree, struct span path,
+                                   enum missing_folders missing, struct tree_place *place,
+                                   struct error *err);
+/* Returns NULL if nothing has that name. */
+struct inode *tree_get(struct tree_place place);
+/* Replaces what was there. */
+MUST_USE struct result tree_put(struct tree *tree, struct tree_place place, struct inode *inode,
+                                struct error *err);
+/* Removes what earlier layers put at the place. If the place is a folder itself, removes what they
+ * put in it. */
+void tree_white_out(struct tree *tree, struct tree_place place);
+
+/* Reserves `size` bytes of the output for the inode's content. */
 MUST_USE struct result tree_reserve(struct tree *tree, struct inode *inode, uint64_t size,
                                     struct error *err);
 MUST_USE struct result tree_write(const struct tree *tree, const struct inode *inode,
