@@ -19,8 +19,8 @@ struct result json_body_parse(struct span body, json_t **parsed, struct error *e
                        fault.line, fault.column);
 }
 
-/* What it must be, if it is not. */
-static const char *unmet_kind(const json_t *value, char kind)
+/* Returns NULL if the value is of this kind. Otherwise returns the kind in words, for an error. */
+static const char *expected_kind(const json_t *value, char kind)
 {
     bool are_texts = json_is_array(value);
 
@@ -53,13 +53,14 @@ struct result json_shape_check(const json_t *object, const char *what, const cha
         bool is_needed = span_ends_with(entry, SPAN("!"));
         struct span name = span_after(span_first(entry, entry.len - is_needed), 2);
         const json_t *value = json_object_getn(object, name.data, name.len);
-        const char *wanted = unmet_kind(value, entry.data[0]);
+        const char *wanted = expected_kind(value, entry.data[0]);
 
         if (wanted && (is_needed || (value && !json_is_null(value))))
             result = error_usage(err, "%s needs \"%.*s\" as %s", what, SPAN_FORMAT(name), wanted);
         json_object_deln(unknown, name.data, name.len);
     }
-    /* A misspelt field explains a missing one. */
+    /* Unknown fields are reported first, because a misspelt field is often why another is
+     * missing. */
     if (json_object_size(unknown))
         return error_usage(err, "%s has no field \"%.64s\"; remove it, or correct its spelling",
                            what, json_object_iter_key(json_object_iter(unknown)));

@@ -13,8 +13,8 @@ enum {
 MUST_USE struct result json_body_parse(struct span body, json_t **parsed, struct error *err);
 
 /* `shape` lists the fields that `object` may have, as "KIND:NAME KIND:NAME!". A kind is s(tring),
- * i(nteger), o(bject), a(rray) or t (array of strings). Only those with a `!` may not be missing or
- * null. `what` names the object in an error. */
+ * i(nteger), o(bject), a(rray) or t (array of strings). A field with a `!` is required, and may not
+ * be null. `what` names the object in an error. */
 MUST_USE struct result json_shape_check(const json_t *object, const char *what, const char *shape,
                                         struct error *err);
 

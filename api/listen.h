@@ -3,12 +3,14 @@
 #include "base/address.h"
 #include "base/error.h"
 
-/* ADDRESS:PORT or [ADDRESS]:PORT. Without the port it is `usual_port`, unless that is 0. */
+/* Parses ADDRESS:PORT or [ADDRESS]:PORT. The port defaults to `usual_port`, and is required if that
+ * is 0. */
 bool endpoint_parse(struct span text, uint16_t usual_port, struct endpoint *endpoint);
 
-/* `text` is that, localhost:PORT, or :PORT for every address. The sockets do not block. */
+/* `text` is ADDRESS:PORT, localhost:PORT, or :PORT for every address. All these listeners are
+ * non-blocking. */
 MUST_USE struct result listen_on_tcp(const char *text, int *listener, struct error *err);
-/* The port may be 0, for any. */
+/* With the port 0, the kernel chooses one. */
 MUST_USE struct result listen_at(struct endpoint endpoint, int *listener, struct error *err);
-/* For this user and group. Takes the place of a socket that nobody listens on. */
+/* A Unix socket that only this user and group can use. It replaces a stale socket at `path`. */
 MUST_USE struct result listen_on_path(const char *path, int *listener, struct error *err);

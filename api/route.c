@@ -3,7 +3,8 @@
 #include "base/percent.h"
 #include "base/texts.h"
 
-static bool matches(struct span pattern, struct span path, struct arena *arena, const char **words)
+static bool matches(struct span pattern, struct span path, struct arena *arena,
+                    const char **segments)
 {
     while (pattern.len && path.len) {
         CLEANUP(buffer_free) struct buffer decoded = {0};
@@ -18,7 +19,7 @@ static bool matches(struct span pattern, struct span path, struct arena *arena, 
         percent_decode(&decoded, segment);
         if (decoded.len == 0 || strlen(buffer_text(&decoded)) != decoded.len)
             return false;
-        *words++ = arena_printf(arena, "%s", buffer_text(&decoded));
+        *segments++ = arena_printf(arena, "%s", buffer_text(&decoded));
     }
     return pattern.len == 0 && path.len == 0;
 }
@@ -26,10 +27,10 @@ static bool matches(struct span pattern, struct span path, struct arena *arena, 
 bool routing_try(struct routing *routing, const struct route *route, const char *method,
                  const char *path, struct arena *arena)
 {
-    struct routing found = {.route = route};
+    struct routing found = {0};
     const char *allowed = routing->allowed;
 
-    if (!matches(span_of(route->pattern), span_of(path), arena, found.words))
+    if (!matches(span_of(route->pattern), span_of(path), arena, found.segments))
         return false;
     if (strcmp(route->method, method) == 0) {
         *routing = found;
@@ -38,14 +39,4 @@ bool routing_try(struct routing *routing, const struct route *route, const char 
     routing->allowed =
         allowed ? arena_printf(arena, "%s, %s", allowed, route->method) : route->method;
     return false;
-}
-
-struct routing route_find(const struct route *routes, const char *method, const char *path,
-                          struct arena *arena)
-{
-    struct routing routing = {0};
-
-    while (routes->method && !routing_try(&routing, routes, method, path, arena))
-        routes++;
-    return routing;
 }

@@ -1,4 +1,4 @@
-/* Finds what serves a request, in a table that ends in zeros. */
+/* HTTP statuses, and the matching of a request against an API's routes. */
 #pragma once
 
 #include "base/arena.h"
@@ -24,27 +24,17 @@ enum http_status {
     HTTP_TIMED_OUT = 504,
 };
 
-/* The daemon's. */
-struct request;
-
 struct route {
     const char *method;
     const char *pattern; /* a `*` is one segment */
-    struct result (*serve)(struct request *request, struct error *err);
-    unsigned traits; /* the API's own */
-    /* The keys that its query may have, separated by spaces. One that may repeat ends in a `*`. */
-    const char *parameters;
 };
 
 struct routing {
-    const struct route *route; /* or NULL */
-    const char *words[2];      /* the segments for each `*`, decoded */
-    const char *allowed;       /* for an Allow header; NULL if the path is unknown */
+    const char *segments[2]; /* the decoded segment for each `*` */
+    const char *allowed;     /* for an Allow header; NULL if the path is unknown */
 };
 
-struct routing route_find(const struct route *routes, const char *method, const char *path,
-                          struct arena *arena);
-/* One step of route_find(), for an API whose table has rows of its own. `routing` starts as zeros.
- * Returns whether `route` serves the request. */
+/* Call it for each row of a table until it returns true, which means that `route` serves the
+ * request. Initialise `routing` with zeros. */
 bool routing_try(struct routing *routing, const struct route *route, const char *method,
                  const char *path, struct arena *arena);

@@ -85,7 +85,7 @@ static struct result protect_helpers(struct supervisor *supervisor, struct cover
 struct result covers_list(struct supervisor *supervisor, struct covered_paths *covers,
                           struct error *err)
 {
-    static const enum folder steering_later_runs[] = {FOLDER_CONFIG, FOLDER_CACHE};
+    static const enum folder folders_for_later_runs[] = {FOLDER_CONFIG, FOLDER_CACHE};
     struct error ignored;
     struct path path;
 
@@ -94,8 +94,8 @@ struct result covers_list(struct supervisor *supervisor, struct covered_paths *c
     add(supervisor, &covers->protected, supervisor_spec(supervisor)->config->ca_file);
     TRY(protect_helpers(supervisor, covers, err));
     /* A folder that we cannot create needs no cover, since the sandbox cannot create it either. */
-    for (size_t i = 0; i < COUNT_OF(steering_later_runs); i++)
-        if (!result_failed(folder_ensure(steering_later_runs[i], "", &path, &ignored)))
+    for (size_t i = 0; i < COUNT_OF(folders_for_later_runs); i++)
+        if (!result_failed(folder_ensure(folders_for_later_runs[i], "", &path, &ignored)))
             add(supervisor, &covers->protected, path.text);
     TEXTS_FOREACH (file, supervisor_spec(supervisor)->config->files)
         add(supervisor,

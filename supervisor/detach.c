@@ -48,7 +48,8 @@ struct result detach_begin(struct detachment *detachment, struct error *err)
     return RESULT_OK;
 }
 
-struct result detach_let_go(struct detachment *detachment, const char *id, struct error *err)
+struct result detach_leave_terminal(struct detachment *detachment, const char *id,
+                                    struct error *err)
 {
     struct path path;
 

@@ -12,12 +12,13 @@ struct detachment {
     off_t output_start; /* earlier runs with this ID wrote what comes before */
 };
 
-/* Returns in a child, which still has the terminal. The parent prints the line that is announced
- * and exits with 0; if the child ends before, it exits with its status. */
+/* Returns in a child, which still has the terminal. The parent prints the line given to
+ * detach_announce(), and exits with 0. If the child ends before that, the parent exits with the
+ * child's status. */
 MUST_USE struct result detach_begin(struct detachment *detachment, struct error *err);
 /* Leaves the terminal. Output goes to a file beside the logs from here on. */
-MUST_USE struct result detach_let_go(struct detachment *detachment, const char *id,
-                                     struct error *err);
+MUST_USE struct result detach_leave_terminal(struct detachment *detachment, const char *id,
+                                             struct error *err);
 void detach_announce(struct detachment *detachment, const char *line);
-/* If it was never announced, the caller is shown that file, which says why. */
+/* If the start was never announced, shows the caller the output file, which has the cause. */
 void detach_end(struct detachment *detachment);

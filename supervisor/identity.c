@@ -87,7 +87,7 @@ static struct result check_ranges(struct supervisor *supervisor, struct error *e
     return RESULT_OK;
 }
 
-struct result identity_recall(struct supervisor *supervisor, struct error *err)
+struct result identity_restore(struct supervisor *supervisor, struct error *err)
 {
     const char *authority =
         json_string_value(json_object_get(supervisor->identity.kept, "authority"));

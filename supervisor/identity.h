@@ -1,5 +1,5 @@
-/* The identity folder: what a sandbox has learnt and must find unchanged when another netd takes
- * over. It holds the CA's key, and no secret's value. */
+/* The identity folder holds what must stay the same when keyweir restarts behind a running sandbox:
+ * the CA and its key, the stand-ins and the placeholders. It holds no secret's value. */
 #pragma once
 
 #include <jansson.h>
@@ -12,9 +12,9 @@
 
 struct supervisor;
 
-/* A zeroed one keeps nothing, and all of these then succeed. */
+/* A zeroed identity stores nothing, and the functions below then do nothing and succeed. */
 struct identity {
-    json_t *kept; /* other parts may add to it */
+    json_t *kept; /* the content of identity.json; a mode or a controller may add keys */
     struct placeholder_store placeholders;
     struct arena arena;
     char *file;
@@ -25,8 +25,9 @@ struct identity {
 
 MUST_USE struct result identity_open(struct identity *identity, const char *folder,
                                      struct error *err);
-/* Gives netd back its authority, stand-ins, placeholders, revocations and deadlines. */
-MUST_USE struct result identity_recall(struct supervisor *supervisor, struct error *err);
-/* Call these before a change takes effect. */
+/* Restores the authority, the placeholders, the revocations and the deadlines. Fails if the
+ * stand-in ranges have changed. */
+MUST_USE struct result identity_restore(struct supervisor *supervisor, struct error *err);
+/* Call it before a change takes effect. */
 MUST_USE struct result identity_save(struct supervisor *supervisor, struct error *err);
 void identity_close(struct identity *identity);

@@ -12,7 +12,7 @@
 #include "supervisor/trust.h"
 
 enum {
-    SINKS_PATIENCE_MS = 5000,
+    SINKS_TIMEOUT_MS = 5000,
 };
 
 /* Resolves the spec and reads the secrets. The mode opens its network first, since a new namespace
@@ -87,14 +87,14 @@ static struct result start_log(struct supervisor *supervisor, control_handler *h
     supervisor->started = time(NULL);
     /* Before netd starts, or it would keep the caller's standard error open. */
     if (supervisor->launch->detach)
-        TRY(detach_let_go(&supervisor->detachment, supervisor->spec->id, err));
+        TRY(detach_leave_terminal(&supervisor->detachment, supervisor->spec->id, err));
     return supervisor_start_netd(supervisor, err);
 }
 
 static struct result start_network(struct supervisor *supervisor, struct error *err)
 {
     secret_store_start_ttls(supervisor->secrets);
-    TRY(identity_recall(supervisor, err));
+    TRY(identity_restore(supervisor, err));
     if (!supervisor->authority)
         TRY(authority_create(&supervisor->authority, err));
     TRY(identity_save(supervisor, err));
@@ -130,7 +130,7 @@ static int finish(struct supervisor *supervisor)
     if (result_failed(netd_finish_log(supervisor->netd, run_outcome_status(&outcome),
                                       outcome.has_failed ? outcome.failure.text : NULL, &err)))
         run_outcome_fail(&outcome, &err);
-    shipping_finish(&supervisor->shipping, SINKS_PATIENCE_MS);
+    shipping_finish(&supervisor->shipping, SINKS_TIMEOUT_MS);
     return outcome.has_failed ? report_failure(supervisor->launch, &outcome.failure)
                               : outcome.command_status;
 }

@@ -70,10 +70,11 @@ static void enter_draining(struct supervisor *supervisor)
 
     /* The gate waits for origins to take the last uploads only after a success. A foreign sandbox
      * has not ended, and could go on sending. */
-    bool is_patient = run_outcome_status(&supervisor->outcome) == 0 && !mode->is_foreign;
+    bool waits_for_uploads = run_outcome_status(&supervisor->outcome) == 0 && !mode->is_foreign;
 
     supervisor->gate_stopped = (struct gate_ack){.done = on_gate_stopped, .context = supervisor};
-    netd_stop_gate(supervisor->netd, is_patient ? GATE_STOP_AFTER_UPLOADS : GATE_STOP_AT_ONCE,
+    netd_stop_gate(supervisor->netd,
+                   waits_for_uploads ? GATE_STOP_AFTER_UPLOADS : GATE_STOP_AT_ONCE,
                    &supervisor->gate_stopped);
     set_state_timer(supervisor, GATE_STOP_TIMEOUT_S);
 }

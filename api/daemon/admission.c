@@ -117,7 +117,7 @@ static struct result check_head(struct daemon_request *request, struct error *er
     if (!route)
         return error_with_code(err, ERROR_NOT_FOUND,
                                "there is no such path; /v1/openapi.json lists them");
-    if ((request->id = request->routing.words[0]) &&
+    if ((request->id = request->routing.segments[0]) &&
         result_failed(sandbox_id_check(request->id, err)))
         return error_with_code(err, ERROR_NOT_FOUND, "%s", err->text);
     TRY(check_parameters(request, err));
@@ -125,7 +125,7 @@ static struct result check_head(struct daemon_request *request, struct error *er
     TRY(check_tenant_limit(request, ROUTE_RUNS_IN_GUEST, TENANT_TRANSFERS_MAX,
                            "commands and copies", err));
     TRY(check_tenant_limit(request, ROUTE_TAKES_FILE, TENANT_UPLOADS_MAX, "uploads", err));
-    exchange->is_known = true;
+    exchange->is_authenticated = true;
     exchange->body_max = route->traits & ROUTE_TAKES_FILE   ? FILE_SIZE_MAX
                          : route->traits & ROUTE_TAKES_JSON ? JSON_BODY_MAX
                                                             : IGNORED_BODY_MAX;

@@ -89,12 +89,12 @@ static struct result open_servers(struct daemon *daemon, struct error *err)
     TRY(settings->socket ? path_format(&socket, err, "%s", settings->socket)
                          : path_format(&socket, err, "%s/daemon.sock", daemon->state.text));
     TRY(listen_on_path(socket.text, &listener, err));
-    if (!(daemon->unix_server = server_new(daemon->loop, listener, true, handlers)))
+    if (!(daemon->unix_server = server_new(daemon->loop, listener, SERVER_ON_UNIX, handlers)))
         return error_no_memory(err);
     if (settings->listen) {
         handlers.secure = secure;
         TRY(listen_on_tcp(settings->listen, &listener, err));
-        if (!(daemon->tcp_server = server_new(daemon->loop, listener, false, handlers)))
+        if (!(daemon->tcp_server = server_new(daemon->loop, listener, SERVER_ON_TCP, handlers)))
             return error_no_memory(err);
     }
     notice("serving on %s%s%s", socket.text, settings->listen ? " and " : "",

@@ -79,7 +79,7 @@ static void admit(struct exchange *exchange, void *context)
     (void)context;
     exchange->body_max = RELAY_BODY_MAX;
     relay(exchange, RELAY_HEAD);
-    exchange->is_known = !exchange->status;
+    exchange->is_authenticated = !exchange->status;
 }
 
 static void serve(struct exchange *exchange, void *context)
@@ -97,7 +97,7 @@ static struct result run(struct error *err)
     setrlimit(RLIMIT_DATA, &(struct rlimit){.rlim_cur = MEMORY_MAX, .rlim_max = MEMORY_MAX});
 #endif
     if (!loop ||
-        !server_new(loop, FRONT_FD_LISTENER, false,
+        !server_new(loop, FRONT_FD_LISTENER, SERVER_ON_TCP,
                     (struct server_handlers){.admit = admit, .serve = serve, .refuse = refuse}))
         return error_set(err, "cannot serve; only 'keyweir sidecar' starts this program");
     TRY(lockdown_drop_capabilities(err));

@@ -86,7 +86,7 @@ struct result vault_get(struct egress_request *request, struct error *err)
 struct result vault_list(struct egress_request *request, struct error *err)
 {
     const json_t *vault = request->egress->state.vault;
-    const char *kind = request->routing.words[0];
+    const char *kind = request->routing.segments[0];
 
     TRY(require_vault(request, err));
     TRY(require_found(request, texts_contain(kinds, span_of(kind)) ? kind : NULL,
@@ -100,8 +100,8 @@ struct result vault_list(struct egress_request *request, struct error *err)
 struct result vault_get_entry(struct egress_request *request, struct error *err)
 {
     const json_t *vault = request->egress->state.vault;
-    const char *name = request->routing.words[1];
-    const json_t *entry = json_field(json_field(vault, request->routing.words[0]), name);
+    const char *name = request->routing.segments[1];
+    const json_t *entry = json_field(json_field(vault, request->routing.segments[0]), name);
 
     TRY(require_vault(request, err));
     TRY(require_found(request, entry, "the vault has nothing of that name", err));

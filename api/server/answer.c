@@ -6,7 +6,7 @@
 
 static struct evbuffer *write_head(struct client *client, enum http_status status, const char *type)
 {
-    struct evbuffer *out = bufferevent_get_output(client->wire);
+    struct evbuffer *out = bufferevent_get_output(client->connection);
 
     client->exchange.status = status;
     evbuffer_add_printf(out, "HTTP/1.1 %d %s\r\nCache-Control: no-store\r\n%s%s", status,
@@ -30,7 +30,7 @@ void exchange_answer(struct exchange *exchange, enum http_status status, const c
     if (body.len && client->parser.method != HTTP_HEAD &&
         evbuffer_add(out, body.data, body.len) < 0)
         client->keeps_alive = false;
-    client_enter(client, STAGE_ANSWERED);
+    client_enter_stage(client, STAGE_ANSWERED);
 }
 
 void exchange_begin(struct exchange *exchange, const char *type)
@@ -39,13 +39,13 @@ void exchange_begin(struct exchange *exchange, const char *type)
 
     evbuffer_add_printf(write_head(client, HTTP_OK, type), "%s\r\n",
                         client->is_chunked ? "Transfer-Encoding: chunked\r\n" : "");
-    client_enter(client, STAGE_ANSWERING);
+    client_enter_stage(client, STAGE_ANSWERING);
 }
 
 void exchange_write(struct exchange *exchange, struct span bytes)
 {
     struct client *client = (struct client *)exchange;
-    struct evbuffer *out = bufferevent_get_output(client->wire);
+    struct evbuffer *out = bufferevent_get_output(client->connection);
 
     if (bytes.len == 0)
         return;
@@ -56,13 +56,14 @@ void exchange_write(struct exchange *exchange, struct span bytes)
         evbuffer_add_printf(out, "\r\n");
 }
 
-void exchange_end(struct exchange *exchange, bool is_whole)
+void exchange_end(struct exchange *exchange, enum answer_ending ending)
 {
     struct client *client = (struct client *)exchange;
+    bool is_whole = ending == ANSWER_COMPLETE;
 
     client->keeps_alive &= is_whole;
     if (is_whole && client->is_chunked)
-        evbuffer_add_printf(bufferevent_get_output(client->wire), "0\r\n\r\n");
-    client_enter(client, STAGE_ANSWERED);
-    bufferevent_trigger(client->wire, EV_WRITE, BEV_TRIG_DEFER_CALLBACKS);
+        evbuffer_add_printf(bufferevent_get_output(client->connection), "0\r\n\r\n");
+    client_enter_stage(client, STAGE_ANSWERED);
+    bufferevent_trigger(client->connection, EV_WRITE, BEV_TRIG_DEFER_CALLBACKS);
 }

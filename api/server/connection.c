@@ -1,4 +1,4 @@
-/* Accepts clients, and ends them. */
+/* Accepts clients' connections, and closes them. */
 #include "api/server/connection.h"
 
 #include <errno.h>
@@ -19,21 +19,21 @@ struct server {
     struct server_handlers handlers;
     bool is_unix;
     struct event *accepting;
-    TAILQ_HEAD(, client) clients; /* the one that was answered longest ago is the first */
+    TAILQ_HEAD(, client) clients; /* ordered by their last answer, the oldest first */
     size_t count;
 };
 
-static bool is_waited_for(const struct client *client)
+static bool awaits_answer(const struct client *client)
 {
     return client->stage >= STAGE_SERVING && client->stage <= STAGE_ANSWERED;
 }
 
-void client_enter(struct client *client, enum stage stage)
+void client_enter_stage(struct client *client, enum client_stage stage)
 {
     client->stage = stage;
     bufferevent_set_timeouts(
-        client->wire,
-        is_waited_for(client) ? NULL : &(struct timeval){.tv_sec = SILENCE_MAX_S, .tv_usec = 0},
+        client->connection,
+        awaits_answer(client) ? NULL : &(struct timeval){.tv_sec = SILENCE_MAX_S, .tv_usec = 0},
         &(struct timeval){.tv_sec = STALL_MAX_S, .tv_usec = 0});
 }
 
@@ -55,31 +55,31 @@ static void end_exchange(struct client *client)
 static void client_free(struct client *client)
 {
     end_exchange(client);
-    bufferevent_free(client->wire);
+    bufferevent_free(client->connection);
     TAILQ_REMOVE(&client->server->clients, client, link);
     client->server->count--;
     free(client);
 }
 
-static void on_readable(struct bufferevent *wire, void *context)
+static void on_readable(struct bufferevent *connection, void *context)
 {
     struct client *client = context;
-    struct evbuffer *input = bufferevent_get_input(wire);
+    struct evbuffer *input = bufferevent_get_input(connection);
 
     if (client->stage == STAGE_CLOSING)
         evbuffer_drain(input, evbuffer_get_length(input));
     else
         client_parse(client);
-    /* At the mark, libevent would call this again and again. */
-    if (is_waited_for(client) && evbuffer_get_length(input) >= READ_AHEAD_MAX)
-        bufferevent_disable(wire, EV_READ);
+    /* With the input at its high watermark, libevent would call this in a busy loop. */
+    if (awaits_answer(client) && evbuffer_get_length(input) >= READ_AHEAD_MAX)
+        bufferevent_disable(connection, EV_READ);
 }
 
-static void on_written(struct bufferevent *wire, void *context)
+static void on_written(struct bufferevent *connection, void *context)
 {
     struct client *client = context;
 
-    if (evbuffer_get_length(bufferevent_get_output(wire)))
+    if (evbuffer_get_length(bufferevent_get_output(connection)))
         return;
     if (client->stage == STAGE_ANSWERING && client->exchange.drained)
         client->exchange.drained(client->exchange.context);
@@ -90,19 +90,19 @@ static void on_written(struct bufferevent *wire, void *context)
         if (client->keeps_alive) {
             client_expect_request(client);
         } else {
-            client_enter(client, STAGE_CLOSING);
-            shutdown(bufferevent_getfd(wire), SHUT_WR);
+            client_enter_stage(client, STAGE_CLOSING);
+            shutdown(bufferevent_getfd(connection), SHUT_WR);
         }
-        bufferevent_enable(wire, EV_READ);
-        on_readable(wire, client);
+        bufferevent_enable(connection, EV_READ);
+        on_readable(connection, client);
     }
 }
 
-static void on_event(struct bufferevent *wire, short what, void *context)
+static void on_event(struct bufferevent *connection, short what, void *context)
 {
     struct client *client = context;
 
-    (void)wire;
+    (void)connection;
     if (what & BEV_EVENT_CONNECTED)
         return;
     if (what & BEV_EVENT_EOF && client->stage == STAGE_ANSWERED && !client->handlers->secure)
@@ -111,19 +111,20 @@ static void on_event(struct bufferevent *wire, short what, void *context)
         client_free(client);
 }
 
-static bool make_room(struct server *server)
+static bool drop_unauthenticated_client(struct server *server)
 {
     struct client *client;
 
     TAILQ_FOREACH (client, &server->clients, link)
-        if (!client->exchange.is_known) {
+        if (!client->exchange.is_authenticated) {
             client_free(client);
             return true;
         }
     return false;
 }
 
-/* A wrapped command is our own user too. An accepted Unix socket is in its peer's namespace. */
+/* A wrapped command runs as our user too, so the network namespace must also match. An accepted
+ * Unix socket belongs to its peer's namespace. */
 static bool is_own_user(int fd, int listener)
 {
     struct ucred peer;
@@ -144,8 +145,9 @@ static void on_client(evutil_socket_t listener, short what, void *context)
 
     (void)what;
     if (lacks_descriptors)
-        make_room(server);
-    if (fd < 0 || !client || (server->count >= SERVER_CONNECTIONS_MAX && !make_room(server)))
+        drop_unauthenticated_client(server);
+    if (fd < 0 || !client ||
+        (server->count >= SERVER_CONNECTIONS_MAX && !drop_unauthenticated_client(server)))
         return;
     endpoint_from_socket(&address.any, &peer);
     *client =
@@ -154,22 +156,22 @@ static void on_client(evutil_socket_t listener, short what, void *context)
                                      .spool = -1},
                         .server = server,
                         .handlers = &server->handlers};
-    client->wire = server->handlers.secure
-                       ? server->handlers.secure(server->loop, fd, server->handlers.context)
-                       : bufferevent_socket_new(server->loop, fd, BEV_OPT_CLOSE_ON_FREE);
-    if (!client->wire)
+    client->connection = server->handlers.secure
+                             ? server->handlers.secure(server->loop, fd, server->handlers.context)
+                             : bufferevent_socket_new(server->loop, fd, BEV_OPT_CLOSE_ON_FREE);
+    if (!client->connection)
         return;
     fd_move(&fd);
-    bufferevent_setcb(client->wire, on_readable, on_written, on_event, client);
-    bufferevent_setwatermark(client->wire, EV_READ, 0, READ_AHEAD_MAX);
-    bufferevent_enable(client->wire, EV_READ | EV_WRITE);
+    bufferevent_setcb(client->connection, on_readable, on_written, on_event, client);
+    bufferevent_setwatermark(client->connection, EV_READ, 0, READ_AHEAD_MAX);
+    bufferevent_enable(client->connection, EV_READ | EV_WRITE);
     client_expect_request(client);
     TAILQ_INSERT_TAIL(&server->clients, client, link);
     server->count++;
     client = NULL;
 }
 
-struct server *server_new(struct event_base *loop, int listener, bool is_unix,
+struct server *server_new(struct event_base *loop, int listener, enum server_socket kind,
                           struct server_handlers handlers)
 {
     struct server *server = calloc(1, sizeof *server);
@@ -179,7 +181,7 @@ struct server *server_new(struct event_base *loop, int listener, bool is_unix,
     *server = (struct server){
         .loop = loop,
         .handlers = handlers,
-        .is_unix = is_unix,
+        .is_unix = kind == SERVER_ON_UNIX,
         .accepting = event_new(loop, listener, EV_READ | EV_PERSIST, on_client, server)};
     TAILQ_INIT(&server->clients);
     if (!server->accepting || event_add(server->accepting, NULL) < 0)

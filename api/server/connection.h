@@ -5,24 +5,26 @@
 
 #include "api/server/server.h"
 
-enum stage {
+enum client_stage {
     STAGE_HEAD,
     STAGE_BODY,
     STAGE_SERVING,
     STAGE_ANSWERING,
     STAGE_ANSWERED,
-    STAGE_CLOSING, /* what still comes is dropped: to close over it would lose the answer */
+    /* Further input is read and discarded. Closing with unread input would reset the connection,
+     * and the client could lose the answer. */
+    STAGE_CLOSING,
 };
 
 struct client {
-    struct exchange exchange; /* first */
+    struct exchange exchange; /* first, so that an exchange can be cast to its client */
     struct server *server;
     const struct server_handlers *handlers;
-    struct bufferevent *wire;
+    struct bufferevent *connection;
     llhttp_t parser;
-    enum stage stage;
+    enum client_stage stage;
     struct buffer head; /* the target, then each name and value; each ends in a NUL */
-    size_t head_len;    /* as sent */
+    size_t head_len;    /* the size of the head on the wire */
     size_t body_len;
     const char *query;
     bool keeps_alive;
@@ -31,7 +33,7 @@ struct client {
 };
 
 /* connection.c */
-void client_enter(struct client *client, enum stage stage);
+void client_enter_stage(struct client *client, enum client_stage stage);
 
 /* request.c */
 void client_expect_request(struct client *client);

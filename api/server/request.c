@@ -22,7 +22,7 @@ static int refuse_size(struct client *client)
                                exchange->body_max));
 }
 
-/* Trailers are dropped, so nothing joins a head once it has been admitted. */
+/* Trailers are dropped, so that no header can be added after the head has been admitted. */
 static int on_head_text(llhttp_t *parser, const char *at, size_t len)
 {
     struct client *client = parser->data;
@@ -52,7 +52,7 @@ static int on_headers_complete(llhttp_t *parser)
         return refuse(client, HTTP_UNAVAILABLE, "out of memory");
     client->keeps_alive = !has_body && client->is_chunked && llhttp_should_keep_alive(parser) &&
                           parser->method != HTTP_HEAD;
-    client_enter(client, STAGE_BODY);
+    client_enter_stage(client, STAGE_BODY);
     client->handlers->admit(exchange, client->handlers->context);
     if (exchange->status)
         return -1;
@@ -60,7 +60,8 @@ static int on_headers_complete(llhttp_t *parser)
     if (parser->content_length > exchange->body_max)
         return refuse_size(client);
     if (has_body && span_is_nocase(span_of(exchange_header(exchange, "expect")), "100-continue"))
-        evbuffer_add_printf(bufferevent_get_output(client->wire), "HTTP/1.1 100 Continue\r\n\r\n");
+        evbuffer_add_printf(bufferevent_get_output(client->connection),
+                            "HTTP/1.1 100 Continue\r\n\r\n");
     return 0;
 }
 
@@ -83,7 +84,7 @@ static int on_message_complete(llhttp_t *parser)
     struct client *client = parser->data;
 
     client->keeps_alive = client->is_chunked && llhttp_should_keep_alive(parser);
-    client_enter(client, STAGE_SERVING);
+    client_enter_stage(client, STAGE_SERVING);
     client->handlers->serve(&client->exchange, client->handlers->context);
     return HPE_PAUSED;
 }
@@ -106,12 +107,12 @@ void client_expect_request(struct client *client)
     client->parser.data = client;
     client->head_len = client->body_len = 0;
     client->keeps_alive = false;
-    client_enter(client, STAGE_HEAD);
+    client_enter_stage(client, STAGE_HEAD);
 }
 
 void client_parse(struct client *client)
 {
-    struct evbuffer *input = bufferevent_get_input(client->wire);
+    struct evbuffer *input = bufferevent_get_input(client->connection);
 
     while (client->stage <= STAGE_BODY && evbuffer_get_length(input)) {
         size_t room = client->stage == STAGE_HEAD ? SERVER_HEAD_MAX - client->head_len : SIZE_MAX;
@@ -156,7 +157,7 @@ static const char *decoded_parameter(struct exchange *exchange, struct span text
 
     replace_all(&spaced, text, SPAN("+"), SPAN(" "));
     percent_decode(&decoded, buffer_span(&spaced));
-    /* Cut at a NUL, it would name something else. */
+    /* A value with a NUL is refused, because as a C string it would name something else. */
     return strlen(buffer_text(&decoded)) == decoded.len
                ? arena_printf(&exchange->arena, "%s", buffer_text(&decoded))
                : "";

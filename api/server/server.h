@@ -1,5 +1,6 @@
-/* An HTTP/1.1 server for our own APIs. It shows a request's head before it reads the body, so a
- * stranger costs it a few kilobytes; and when it is full, strangers and idlers go. */
+/* An HTTP/1.1 server for our own APIs. It lets the API check a request's head before it reads the
+ * body, so an unauthenticated client costs only a few kilobytes. When it is full, it drops the
+ * unauthenticated or idle client that has waited longest. */
 #pragma once
 
 #include <event2/bufferevent.h>
@@ -14,30 +15,32 @@ enum {
     SERVER_HEAD_MAX = 16384,
 };
 
-/* One request and its answer. It lasts until `release`, which never comes from within a call. */
+/* One request and its answer. It is valid until `release` is called. That happens only from the
+ * event loop, and never inside one of the functions below. */
 struct exchange {
     struct arena arena;
     const char *method;
     const char *path; /* as sent, without the query */
     struct address peer;
-    bool is_own_user; /* ours or root, on a Unix socket, and from no sandbox */
+    /* The peer is on a Unix socket, runs as our user or as root, and is not in a sandbox. */
+    bool is_own_user;
     struct buffer body;
     enum http_status status; /* 0 until it is answered */
 
     /* For the handlers to set. */
-    bool is_known; /* it has shown a token */
+    bool is_authenticated; /* the client is not dropped when the server is full */
     size_t body_max;
-    int spool; /* takes the body in place of `body`, and is closed at the end; or -1 */
+    int spool; /* A file that gets the body in place of `body`, or -1. The server closes it. */
     struct buffer answer_headers;   /* whole lines */
-    void (*drained)(void *context); /* all that was written has left */
-    void (*release)(void *context); /* the answer is out, or the client has gone */
+    void (*drained)(void *context); /* everything written so far has been sent */
+    void (*release)(void *context); /* the answer was sent, or the client has gone */
     void *context;
 };
 
 struct server_handlers {
-    /* The head has come. It may answer at once; else it sets `body_max`. */
+    /* Called when the head has arrived. It either answers at once, or sets `body_max`. */
     void (*admit)(struct exchange *exchange, void *context);
-    /* The body has come. It answers, now or later. */
+    /* Called when the body has arrived. It answers, now or later. */
     void (*serve)(struct exchange *exchange, void *context);
     /* Answers with an error that the server has found. */
     void (*refuse)(struct exchange *exchange, enum http_status status, const char *text);
@@ -48,12 +51,17 @@ struct server_handlers {
 
 struct server;
 
+enum server_socket {
+    SERVER_ON_TCP,
+    SERVER_ON_UNIX, /* only here can a client be `is_own_user` */
+};
+
 /* Takes over `listener`. NULL without memory. */
-struct server *server_new(struct event_base *loop, int listener, bool is_unix,
+struct server *server_new(struct event_base *loop, int listener, enum server_socket kind,
                           struct server_handlers handlers);
 void server_free(struct server *server);
 
-/* Each is NULL if it is absent. A parameter comes decoded. */
+/* Each returns NULL if there is no such header or parameter. A parameter is percent-decoded. */
 const char *exchange_header(const struct exchange *exchange, const char *name);
 const char *exchange_parameter(struct exchange *exchange, const char *name);
 /* Every value of a parameter, and every name, in the query's order. A failure marks the arena. */
@@ -62,7 +70,12 @@ const char **exchange_parameter_names(struct exchange *exchange);
 
 void exchange_answer(struct exchange *exchange, enum http_status status, const char *type,
                      struct span body);
-/* The same in steps, for a body of unknown length. Without `is_whole`, the client sees it cut. */
+enum answer_ending {
+    ANSWER_CUT_SHORT, /* the client sees that the body is incomplete */
+    ANSWER_COMPLETE,
+};
+
+/* Answers in steps, for a body of unknown length. */
 void exchange_begin(struct exchange *exchange, const char *type);
 void exchange_write(struct exchange *exchange, struct span bytes);
-void exchange_end(struct exchange *exchange, bool is_whole);
+void exchange_end(struct exchange *exchange, enum answer_ending ending);

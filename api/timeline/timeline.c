@@ -39,7 +39,7 @@ static void admit(struct exchange *exchange, void *context)
                "Open the whole address that 'keyweir audit serve' printed.");
     else if (strcmp(exchange->method, "GET") != 0 || strcmp(exchange->path, "/") != 0)
         refuse(exchange, HTTP_NOT_FOUND, "There is only one page.");
-    exchange->is_known = !exchange->status;
+    exchange->is_authenticated = !exchange->status;
 }
 
 static void serve(struct exchange *exchange, void *context)
@@ -94,7 +94,7 @@ struct result timeline_serve(const char *listen, const struct log_query *query,
     signal(SIGPIPE, SIG_IGN);
 
     OWNED(server_free)
-    struct server *server = server_new(loop, listener, false,
+    struct server *server = server_new(loop, listener, SERVER_ON_TCP,
                                        (struct server_handlers){.admit = admit,
                                                                 .serve = serve,
                                                                 .refuse = refuse,

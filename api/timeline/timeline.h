@@ -1,4 +1,4 @@
-/* `audit serve`: the timeline's page, made anew for each request. */
+/* `audit serve`: serves the timeline's page, which is rebuilt for each request. */
 #pragma once
 
 #include "audit/page/page.h"

@@ -92,7 +92,7 @@ struct result audit_command_verify(struct audit_call *call, int argc, char **arg
     return RESULT_OK;
 }
 
-/* With no key at all, the page says that the seals are another's. */
+/* With no key at all, the page says that another host made the seals. */
 static struct result load_keys_for_page(struct audit_call *call, const char **files,
                                         struct trusted_keys *keys, struct error *err)
 {
@@ -112,7 +112,7 @@ static bool is_log(const char *path)
            memcmp(start, "{\"v\":", sizeof start) == 0;
 }
 
-/* A link leads to the file that is meant, and a device or a pipe is written to, not replaced. */
+/* A link is followed, and a device or a pipe is written to. Only a regular file is replaced. */
 static struct result write_page(const char *path, struct span page, struct error *err)
 {
     AUTO_FREE char *real = realpath(path, NULL);

@@ -8,7 +8,8 @@
 #include "cli/commands/command.h"
 #include "vault/sources/source.h"
 
-/* A key's file may be missing here, as in CI, and a pipe would be used up by reading it. */
+/* A key's file is checked only if it is a regular file. It may be missing here, as in CI, and
+ * reading a pipe would use it up. */
 static struct result check_key_files(const struct sandbox *sandbox, struct error *err)
 {
     for (size_t i = 0; i < sandbox->secret_count; i++) {

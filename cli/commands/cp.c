@@ -12,7 +12,7 @@
 struct cp_transfer {
     const char *id;
     bool is_inward;
-    bool is_standard; /* the host's side is standard input or output */
+    bool uses_standard_stream; /* the host's side is standard input or output */
     const char *guest_path;
     const char *host_path;
     const char *name; /* of what is copied */
@@ -27,7 +27,7 @@ static void transfer_close(struct cp_transfer *transfer)
     control_copy_pipes_close(&transfer->pipes);
 }
 
-/* The path after "ID:", or NULL for one of the host's. */
+/* Returns the path after "ID:", or NULL if `text` is a path on the host. */
 static const char *guest_path_in(const char *text)
 {
     size_t len = strcspn(text, ":/");
@@ -53,7 +53,7 @@ static struct result parse(const char *source, const char *destination, struct a
     transfer->name = copy ? basename(copy) : ".";
     if (strcmp(transfer->name, "/") == 0 || strcmp(transfer->name, "..") == 0)
         transfer->name = ".";
-    if ((transfer->is_standard = strcmp(transfer->host_path, "-") == 0))
+    if ((transfer->uses_standard_stream = strcmp(transfer->host_path, "-") == 0))
         transfer->name = "";
     else if (transfer->is_inward && access(source, R_OK) < 0) {
         error_errno(err, "cannot copy %s", source);
@@ -71,7 +71,7 @@ static struct result ask_for_copy(struct cp_transfer *transfer, struct arena *ar
                                   struct error *err)
 {
     AUTO_FREE char *here = getcwd(NULL, 0);
-    const char *recorded = transfer->host_path[0] == '/' || transfer->is_standard || !here
+    const char *recorded = transfer->host_path[0] == '/' || transfer->uses_standard_stream || !here
                                ? transfer->host_path
                                : arena_printf(arena, "%s/%s", here, transfer->host_path);
     CLEANUP(close_streams)
@@ -91,7 +91,7 @@ static struct result move_files(struct cp_transfer *transfer, uint64_t capacity,
         .is_inward = transfer->is_inward,
         .stream = fd_move(&transfer->pipes.data),
         .capacity = capacity,
-        .host_path = transfer->is_standard ? NULL : transfer->host_path,
+        .host_path = transfer->uses_standard_stream ? NULL : transfer->host_path,
         .name = transfer->name,
         .guest_writable_folders = transfer->guest_writable_folders,
         .content = transfer->is_inward ? STDIN_FILENO : STDOUT_FILENO};
@@ -104,7 +104,7 @@ static struct result move_files(struct cp_transfer *transfer, uint64_t capacity,
     return moved;
 }
 
-/* Reads the pipe to its end, so that a guest with much to say is not blocked. */
+/* Reads the pipe to its end, so that a guest that prints a lot is not blocked. */
 static void print_guest_messages(int pipe)
 {
     CLEANUP(buffer_free) struct buffer quoted = {0};

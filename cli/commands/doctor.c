@@ -1,4 +1,4 @@
-/* `doctor`: tries each thing that a sandbox needs of this host. */
+/* `keyweir doctor`: tests each thing that a sandbox needs from this host. */
 #include <stdio.h>
 #include <sys/mman.h>
 
@@ -17,69 +17,75 @@ enum {
     SMALL_FILE_MAX = 65536
 };
 
-enum family_of_systems {
+enum distribution {
     DEBIAN,
     UBUNTU,
     FEDORA,
-    SYSTEM_COUNT
+    DISTRIBUTION_COUNT
 };
 
 struct needed_program {
     const char *name;
     const char *purpose;
-    const char *packages[SYSTEM_COUNT]; /* Debian's serves where none is given */
+    const char *packages[DISTRIBUTION_COUNT]; /* NULL means the same as Debian's */
+};
+
+enum importance {
+    OPTIONAL, /* a fault is only a note */
+    REQUIRED,
 };
 
 struct checkup {
-    int system; /* -1 if it is none of ours */
+    int distribution; /* -1 if it is unknown */
     bool has_fault;
 };
 
-static const char *const system_names[SYSTEM_COUNT] = {"Debian", "Ubuntu", "Fedora"};
+static const char *const distribution_names[DISTRIBUTION_COUNT] = {"Debian", "Ubuntu", "Fedora"};
 
-static int find_system(void)
+static int find_distribution(void)
 {
     CLEANUP(buffer_free) struct buffer release = {0};
     struct error ignored;
 
     if (result_failed(file_read("/etc/os-release", SMALL_FILE_MAX, &release, &ignored)))
         return -1;
-    /* A system that derives from one of ours names that in ID_LIKE. */
-    for (int system = SYSTEM_COUNT; system--;)
+    /* A derived distribution names its parent in ID_LIKE. */
+    for (int distribution = DISTRIBUTION_COUNT; distribution--;)
         for (struct span rest = buffer_span(&release); rest.len;) {
             struct span line = span_split(&rest, '\n');
 
             if (span_starts_with(line, SPAN("ID")) &&
-                strcasestr(strndupa(line.data, line.len), system_names[system]))
-                return system;
+                strcasestr(strndupa(line.data, line.len), distribution_names[distribution]))
+                return distribution;
         }
     return -1;
 }
 
-/* Without `fault` it is sound. One that is not `is_needed` is worth a note only. */
-static void report(struct checkup *checkup, const char *what, const char *fault, bool is_needed)
+/* Prints the result of one check. `fault` is NULL if the check has passed. */
+static void report(struct checkup *checkup, const char *what, const char *fault,
+                   enum importance importance)
 {
-    printf("%-8s%s\n", !fault ? "ok" : is_needed ? "MISSING" : "note", what);
+    printf("%-8s%s\n", !fault ? "ok" : importance == REQUIRED ? "MISSING" : "note", what);
     for (struct span rest = span_of(fault); rest.len;) {
         struct span line = span_split(&rest, '\n');
 
         printf("        %.*s\n", SPAN_FORMAT(line));
     }
-    checkup->has_fault |= fault && is_needed;
+    checkup->has_fault |= fault && importance == REQUIRED;
 }
 
-static void add_install(const struct checkup *checkup, const char *const packages[SYSTEM_COUNT],
-                        struct buffer *fix)
+static void add_install_command(const struct checkup *checkup,
+                                const char *const packages[DISTRIBUTION_COUNT], struct buffer *fix)
 {
-    for (int system = 0; system < SYSTEM_COUNT; system++)
-        if (checkup->system == system || checkup->system < 0)
-            buffer_printf(fix, "On %s: sudo %s install %s\n", system_names[system],
-                          system == FEDORA ? "dnf" : "apt",
-                          packages[system] ? packages[system] : packages[DEBIAN]);
+    for (int distribution = 0; distribution < DISTRIBUTION_COUNT; distribution++)
+        if (checkup->distribution == distribution || checkup->distribution < 0)
+            buffer_printf(fix, "On %s: sudo %s install %s\n", distribution_names[distribution],
+                          distribution == FEDORA ? "dnf" : "apt",
+                          packages[distribution] ? packages[distribution] : packages[DEBIAN]);
 }
 
 static void check_program(struct checkup *checkup, const struct needed_program *program,
-                          bool is_needed)
+                          enum importance importance)
 {
     CLEANUP(buffer_free) struct buffer what = {0};
     CLEANUP(buffer_free) struct buffer fix = {0};
@@ -87,8 +93,8 @@ static void check_program(struct checkup *checkup, const struct needed_program *
 
     buffer_printf(&what, "%s, %s", program->name, program->purpose);
     if (!path_find_program(program->name, &path))
-        add_install(checkup, program->packages, &fix);
-    report(checkup, buffer_text(&what), fix.len ? buffer_text(&fix) : NULL, is_needed);
+        add_install_command(checkup, program->packages, &fix);
+    report(checkup, buffer_text(&what), fix.len ? buffer_text(&fix) : NULL, importance);
 }
 
 static void check_own_programs(struct checkup *checkup)
@@ -103,7 +109,7 @@ static void check_own_programs(struct checkup *checkup)
             has_all = false;
             break;
         }
-    report(checkup, "keyweir's own helper programs", has_all ? NULL : err.text, true);
+    report(checkup, "keyweir's own helper programs", has_all ? NULL : err.text, REQUIRED);
 }
 
 static struct result try_packet_filter(int socket, uint64_t rate, struct error *err)
@@ -156,21 +162,21 @@ static struct result try_gate(struct error *err)
                      reason);
 }
 
-/* The namespaces end with this process. */
+/* The namespaces are not closed, since they go away when this process exits. */
 static void check_network(struct checkup *checkup)
 {
-    static const char *const modules[SYSTEM_COUNT] = {"linux-image-amd64",
-                                                      "linux-modules-extra-$(uname -r)",
-                                                      "kernel-modules kernel-modules-extra"};
+    static const char *const modules[DISTRIBUTION_COUNT] = {"linux-image-amd64",
+                                                            "linux-modules-extra-$(uname -r)",
+                                                            "kernel-modules kernel-modules-extra"};
     CLEANUP(buffer_free) struct buffer fix = {0};
     int fds[NAMESPACE_FD_COUNT];
     struct error err;
     bool has_namespaces = !result_failed(namespace_create(false, fds, &err));
 
-    report(checkup, "user and network namespaces", has_namespaces ? NULL : err.text, true);
+    report(checkup, "user and network namespaces", has_namespaces ? NULL : err.text, REQUIRED);
     if (!has_namespaces) {
         report(checkup, "nftables, TAP devices and a real gate",
-               "These can be tried once namespaces work.", false);
+               "These can be tried once namespaces work.", OPTIONAL);
         return;
     }
     if (result_failed(try_packet_filter(fds[NAMESPACE_NFTABLES], 1 << 20, &err))) {
@@ -178,14 +184,14 @@ static void check_network(struct checkup *checkup)
             &fix,
             "%s\nTry: sudo modprobe -a nf_tables nft_tproxy nft_log nft_limit nft_reject_inet\n",
             err.text);
-        add_install(checkup, modules, &fix);
+        add_install_command(checkup, modules, &fix);
     }
     report(checkup, "nftables, with tproxy, log, limit and reject",
-           fix.len ? buffer_text(&fix) : NULL, true);
+           fix.len ? buffer_text(&fix) : NULL, REQUIRED);
     report(checkup, "TAP devices (/dev/net/tun)",
-           result_failed(namespace_create(true, fds, &err)) ? err.text : NULL, true);
+           result_failed(namespace_create(true, fds, &err)) ? err.text : NULL, REQUIRED);
     report(checkup, "a lookup, a request and a refusal through a real gate, in a sealed network",
-           result_failed(try_gate(&err)) ? err.text : NULL, true);
+           result_failed(try_gate(&err)) ? err.text : NULL, REQUIRED);
 }
 
 static void check_engine(struct checkup *checkup)
@@ -197,8 +203,8 @@ static void check_engine(struct checkup *checkup)
     AUTO_CLOSE int kvm = -1;
     const char *obstacle = vm_open_kvm(&kvm);
 
-    report(checkup, "KVM, without which a microVM is emulated and slow", obstacle, false);
-    check_program(checkup, &qemu, obstacle);
+    report(checkup, "KVM, without which a microVM is emulated and slow", obstacle, OPTIONAL);
+    check_program(checkup, &qemu, obstacle ? REQUIRED : OPTIONAL);
 }
 
 static void check_kernel(struct checkup *checkup)
@@ -220,13 +226,13 @@ static void check_kernel(struct checkup *checkup)
     struct error err;
 
     if (kernel_find_installed(&installed)) {
-        report(checkup, "the guest's kernel", NULL, true);
+        report(checkup, "the guest's kernel", NULL, REQUIRED);
         return;
     }
     report(checkup, "the source of the guest's kernel",
-           result_failed(kernel_find_source(&source, &err)) ? err.text : NULL, true);
+           result_failed(kernel_find_source(&source, &err)) ? err.text : NULL, REQUIRED);
     for (size_t i = 0; i < COUNT_OF(tools); i++)
-        check_program(checkup, &tools[i], true);
+        check_program(checkup, &tools[i], REQUIRED);
 }
 
 int command_doctor(int argc, char **argv)
@@ -247,7 +253,7 @@ int command_doctor(int argc, char **argv)
         {.name = "gzip", .purpose = "for images", .packages = {"gzip"}},
     };
     CLEANUP(arguments_free) struct arguments arguments = {0};
-    struct checkup checkup = {.system = find_system()};
+    struct checkup checkup = {.distribution = find_distribution()};
     struct error err;
 
     if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)))
@@ -256,7 +262,7 @@ int command_doctor(int argc, char **argv)
     check_network(&checkup);
     check_engine(&checkup);
     for (size_t i = 0; i < COUNT_OF(programs); i++)
-        check_program(&checkup, &programs[i], true);
+        check_program(&checkup, &programs[i], REQUIRED);
     check_kernel(&checkup);
     return checkup.has_fault ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -25,7 +25,7 @@ static struct result write_starter(const char *path, struct error *err)
         return error_errno(err, "cannot write %s", path);
     if (result_failed(fd_write_all(fd, starter_sandboxfile)) || close(fd_move(&fd)) < 0) {
         error_errno(err, "cannot write %s", path);
-        unlink(path); /* a part of it would stand in the way of the next try */
+        unlink(path); /* a partial file would block the next attempt */
         return RESULT_FAILED;
     }
     notice("wrote %s; edit it, then try 'keyweir check'", path);

@@ -9,7 +9,7 @@ enum {
     COLUMNS_MAX = 8
 };
 
-/* With no row, the heading. */
+/* Adds the column's heading if `row` is NULL. */
 static void add_cell(struct buffer *out, const json_t *row, const struct column *column)
 {
     const json_t *value = json_object_get(row, column->key);

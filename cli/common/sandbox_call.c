@@ -14,7 +14,7 @@ struct result sandbox_call_open(const char *id, const struct control_request *re
         return RESULT_OK;
     if (err->code == ERROR_NOT_FOUND)
         return error_with_code(err, err->code, "%s; 'keyweir ls' lists them", err->text);
-    /* Exit status 2 is for the command line itself, not for what a sandbox can take. */
+    /* Exit status 2 means a mistake in the command line, and these errors are not that. */
     if (err->code == ERROR_TOO_LARGE || err->code == ERROR_SANDBOX_ENDED)
         return error_set(err, "cannot ask the sandbox '%s': %s", id, strerror(errno));
     return RESULT_FAILED;

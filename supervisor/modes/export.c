@@ -13,18 +13,18 @@ struct result export_file(const struct path *folder, const char *name, struct sp
     return arena->failed ? error_no_memory(err) : file_replace(*path, content, 0644, err);
 }
 
-static void add_variable(const char *variable, bool for_shell, struct buffer *file)
+static void add_variable(const char *variable, enum env_file_syntax syntax, struct buffer *file)
 {
     struct span value = span_of(variable);
     struct span name = span_split(&value, '=');
 
-    if (!for_shell && strpbrk(variable, "\r\n")) {
+    if (syntax == ENV_FILE_PLAIN && strpbrk(variable, "\r\n")) {
         notice("%.*s has a line break, which an env file cannot hold; take it from \"env\"",
                SPAN_FORMAT(name));
         return;
     }
     buffer_printf(file, "%.*s=", SPAN_FORMAT(name));
-    if (for_shell)
+    if (syntax == ENV_FILE_SHELL)
         text_for_shell(file, value);
     else
         buffer_add(file, value);
@@ -46,7 +46,7 @@ static void describe_variables(const char *const *env, struct arena *arena,
     description->env = pairs;
 }
 
-struct result export_files(struct supervisor *supervisor, bool for_shell,
+struct result export_files(struct supervisor *supervisor, enum env_file_syntax syntax,
                            struct control_attachment *description, struct path *folder,
                            struct error *err)
 {
@@ -73,7 +73,7 @@ struct result export_files(struct supervisor *supervisor, bool for_shell,
                          arena_printf(supervisor_arena(supervisor), "%s/ca.pem", folder->text),
                          &env, err));
     TEXTS_FOREACH (variable, env)
-        add_variable(variable, for_shell, &file);
+        add_variable(variable, syntax, &file);
     describe_variables(env, supervisor_arena(supervisor), description);
     if (bundle.failed || file.failed)
         return error_no_memory(err);

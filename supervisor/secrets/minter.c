@@ -10,8 +10,9 @@
 
 enum {
     /* A token is replaced a tenth of its life early, but no earlier than this. */
-    EARLY_MAX_MS = 5 * 60 * 1000,
-    /* After a failure the source is left alone for a while: longer if the old value still works. */
+    REFRESH_EARLY_MAX_MS = 5 * 60 * 1000,
+    /* The pause before a failed source is asked again. It is longer if the old value still
+     * works. */
     PAUSE_MS = 1000,
     PAUSE_WHILE_VALID_MS = 30 * 1000,
     REVOCATION_TIMEOUT_S = 5,
@@ -37,9 +38,9 @@ struct minter {
     bool is_busy;
     uint64_t turn_deadline_ms;
     uint64_t asked_ms;
-    uint64_t valid_until_ms;  /* of the latest value; UINT64_MAX if unknown */
-    struct minted *minted;    /* the latest first */
-    struct event *turn_timer; /* while another has the refresh token's file */
+    uint64_t valid_until_ms;        /* of the latest value; UINT64_MAX if unknown */
+    struct minted *minted;          /* the latest first */
+    struct event *lock_retry_timer; /* while another process has locked the refresh token's file */
     uint64_t paused_until_ms;
     struct error failure;  /* of the latest try; its text is empty after a success */
     struct buffer waiters; /* the ids of their requests */
@@ -88,7 +89,8 @@ static void succeed(struct minter *minter, struct span value, uint64_t lifetime_
 {
     struct lease *lease = lease_of(minter);
     uint64_t lifetime_ms = lifetime_s * 1000;
-    uint64_t early_ms = lifetime_ms / 10 < EARLY_MAX_MS ? lifetime_ms / 10 : EARLY_MAX_MS;
+    uint64_t early_ms =
+        lifetime_ms / 10 < REFRESH_EARLY_MAX_MS ? lifetime_ms / 10 : REFRESH_EARLY_MAX_MS;
     uint64_t refresh_ms = minter->issuer.entry->refresh_s * 1000ULL;
     struct error err;
 
@@ -197,8 +199,8 @@ static void ask_source(struct minter *minter)
     }
 }
 
-/* A lock cannot be waited for in an event loop, so it is tried again and again. */
-static void ask_in_turn(evutil_socket_t fd, short what, void *context)
+/* An event loop cannot block on a lock, so a timer retries it. */
+static void lock_and_ask_source(evutil_socket_t fd, short what, void *context)
 {
     struct minter *minter = context;
     const struct vault_entry *entry = minter->issuer.entry;
@@ -211,7 +213,7 @@ static void ask_in_turn(evutil_socket_t fd, short what, void *context)
     else if (!must_wait)
         ask_source(minter);
     else if (clock_ms() >= minter->turn_deadline_ms ||
-             event_add(minter->turn_timer,
+             event_add(minter->lock_retry_timer,
                        &(struct timeval){.tv_sec = 0, .tv_usec = TURN_RETRY_MS * 1000L}) < 0)
         fail(minter, "another process keeps the lock on ", span_of(entry->refresh_token.location));
 }
@@ -220,11 +222,11 @@ static void mint(struct minter *minter)
 {
     minter->is_busy = true;
     minter->turn_deadline_ms = clock_ms() + minter->issuer.entry->timeout_s * 1000ULL;
-    ask_in_turn(-1, 0, minter);
+    lock_and_ask_source(-1, 0, minter);
 }
 
-/* For before and after the run, when a signal would end netd at once. That must wait while a
- * refresh token is being exchanged, or the next one would be lost. */
+/* Runs the loop before or after the run, when a signal would end the supervisor at once. Signals
+ * must wait while a refresh token is being exchanged, or the new token would be lost. */
 static void run_until_idle(struct minter *minter)
 {
     sigset_t endings;
@@ -244,7 +246,7 @@ static void run_until_idle(struct minter *minter)
     sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
-/* Less the variables that other secrets come from, which a command has no business with. */
+/* This process's environment, without the variables that other secrets come from. */
 static const char **environment_for_commands(struct secret_store *store)
 {
     const char **withheld = NULL;
@@ -291,7 +293,7 @@ struct result secret_store_mint_all(struct secret_store *store, struct event_bas
         LIST_INSERT_HEAD(&store->minters, minter, link);
         TRY(issuer_open(&minter->issuer, host_config_vault_entry(config, spec->from.location),
                         spec->name, err));
-        if (!(minter->turn_timer = evtimer_new(loop, ask_in_turn, minter)))
+        if (!(minter->lock_retry_timer = evtimer_new(loop, lock_and_ask_source, minter)))
             return error_no_memory(err);
         mint(minter);
         run_until_idle(minter);
@@ -367,11 +369,12 @@ struct result secret_store_finish(struct secret_store *store, struct error *err)
 
     for (struct minter *minter; (minter = LIST_FIRST(&store->minters));) {
         capture_stop(&minter->command);
-        if (minter->turn_timer) {
-            minter->is_busy &= !evtimer_pending(minter->turn_timer, NULL);
-            event_free(minter->turn_timer);
+        if (minter->lock_retry_timer) {
+            minter->is_busy &= !evtimer_pending(minter->lock_retry_timer, NULL);
+            event_free(minter->lock_retry_timer);
         }
-        /* A token on its way must still be revoked, and a new refresh token kept. */
+        /* Wait for a request in progress, because its token must be revoked, and a new refresh
+         * token saved. */
         if (minter->issuer.entry->kind != VAULT_COMMAND)
             run_until_idle(minter);
         all_kept &= !result_failed(refresh_token_keep(&minter->issuer.refresh_token, err));

@@ -25,7 +25,7 @@ static struct result keep_undeclared_keys(struct secret_store *store, struct err
         struct span value = span_trim(span_of(getenv(name)));
         struct lease *lease;
 
-        /* A dummy such as "localhost" would blot out ordinary words. */
+        /* A short dummy value such as "localhost" would mask ordinary words. */
         if (value.len < KEY_LEN_MIN || value.len > SECRET_LEN_MAX ||
             texts_contain(declared, span_of(name)))
             continue;

@@ -144,15 +144,15 @@ void secret_store_save(const struct secret_store *store, struct placeholder_stor
     }
 }
 
-static void report_with_order(struct secret_store *store, const struct lease *lease,
-                              struct reason how, struct gate_ack *ack)
+static void report_with_ack(struct secret_store *store, const struct lease *lease,
+                            struct reason how, struct gate_ack *ack)
 {
     store->setup.hooks->changed(store->setup.context, lease, how, ack);
 }
 
 void store_report(struct secret_store *store, const struct lease *lease, struct reason how)
 {
-    report_with_order(store, lease, how, NULL);
+    report_with_ack(store, lease, how, NULL);
 }
 
 static struct result refuse_lent(const char *name, struct error *err)
@@ -174,7 +174,7 @@ struct result secret_store_set(struct secret_store *store, const char *name, str
     TRY(leases_put(&store->leases, name, lease->placeholder, value, &lease, err));
     lease->revoked = false;
     lease->due_ms = 0; /* the secret's source is not asked again */
-    report_with_order(store, lease, reason_of(REASON_SECRET_SET), ack);
+    report_with_ack(store, lease, reason_of(REASON_SECRET_SET), ack);
     return RESULT_OK;
 }
 
@@ -183,7 +183,7 @@ void secret_store_revoke(struct secret_store *store, const char *name, struct ga
     struct lease *lease = leases_find(&store->leases, name);
 
     lease->revoked = true;
-    report_with_order(store, lease, reason_of(REASON_SECRET_REVOKED), ack);
+    report_with_ack(store, lease, reason_of(REASON_SECRET_REVOKED), ack);
 }
 
 struct result secret_store_renew(struct secret_store *store, const char *name, struct gate_ack *ack,
@@ -197,7 +197,7 @@ struct result secret_store_renew(struct secret_store *store, const char *name, s
         return error_usage(
             err, "the secret '%s' was revoked; 'keyweir secret set' gives it a new value", name);
     start_ttl(store, lease);
-    report_with_order(store, lease, reason_of(REASON_SECRET_RENEWED), ack);
+    report_with_ack(store, lease, reason_of(REASON_SECRET_RENEWED), ack);
     return RESULT_OK;
 }
 

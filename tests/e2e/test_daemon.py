@@ -10,7 +10,7 @@ import ssl
 import pytest
 
 from lab import HOST_IPV4, REPOSITORY, echo, guest_root, wait_for
-from lab.api import Client, Daemon, connect_tcp, token_hash
+from lab.api import Client, Daemon, connect_tcp, documented_errors, token_hash
 from lab.foreign import join
 
 KEY, OTHER_KEY = "sk-proj-CanaryRealValue0123456789", "sk-proj-CanaryOtherValue987654321"
@@ -351,6 +351,19 @@ def test_the_openapi_file_has_the_routes_that_are_served(keyweir):
         assert set(allowed.lower().split(", ")) == set(item) - {"parameters"}
         described += len(allowed.split())
     assert described == len(re.findall(r"^ROUTE\(", source, re.M))
+
+
+def test_the_manual_lists_every_error_code():
+    codes = re.findall(r'\.word = "(\w+)"', (REPOSITORY / "base/error.c").read_text())
+    assert set(documented_errors()) == set(codes)
+
+
+def test_errors_with_one_status_differ_in_their_codes(keyweir):
+    client = Daemon(keyweir).local
+    attached(client, "box")
+    assert attached(client, "box", expect=409)["code"] == "exists"
+    stale = client("PUT", f"{ALL}/box/policy", {"revision": 7, "network": {}}, expect=409)
+    assert stale.json["code"] == "stale_revision"
 
 
 @pytest.mark.vm

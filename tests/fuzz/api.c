@@ -50,7 +50,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     require_ok(host_config_load(config.text, &daemon_state.config, &err));
     require_ok(listen_on_path(address.sun_path, &listener, &err));
     daemon_state.servers[0] = server_new(
-        daemon_state.loop, listener, true,
+        daemon_state.loop, listener, SERVER_ON_UNIX,
         (struct server_handlers){admit, serve, request_handlers.refuse, NULL, &daemon_state});
     return 0;
 }

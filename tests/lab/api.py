@@ -3,12 +3,14 @@ import contextlib
 import hashlib
 import http.client
 import json
+import re
 import socket
 
 import psutil
 
 from .detached import is_running
 from .foreign import end
+from .program import REPOSITORY
 from .servers import PATIENCE
 from .waiting import wait_for
 
@@ -21,7 +23,7 @@ class Client:
         self.headers = dict(headers)
 
     def having(self, headers):
-        return Client(self.connect, headers)
+        return type(self)(self.connect, headers)
 
     def open(self, method, path, body=None, headers=()):
         """The answer with its body unread. `body` is bytes, an iterator of bytes, or JSON."""
@@ -42,6 +44,23 @@ class Client:
         return answer
 
 
+def documented_errors():
+    """The table of errors in the manual, as the statuses of each code."""
+    manual = (REPOSITORY / "docs/daemon.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \| (\d{3}(?:, \d{3})*) \|", manual, re.M)
+    return {code: set(map(int, statuses.split(", "))) for code, statuses in rows}
+
+
+class DaemonClient(Client):
+    """Checks that every error has a code, and the status that the manual gives for that code."""
+
+    def __call__(self, *arguments, **options):
+        answer = super().__call__(*arguments, **options)
+        if answer.status >= 400:
+            assert answer.status in documented_errors()[answer.json["code"]], answer.body
+        return answer
+
+
 def connect_tcp(namespace, address, port):
     sock = namespace.socket()
     sock.settimeout(PATIENCE)
@@ -59,7 +78,7 @@ class Daemon:
     def __init__(self, keyweir, *options, **tenants):
         self._keyweir = keyweir
         self._options = options
-        self.local = Client(self._connect)
+        self.local = DaemonClient(self._connect)
         keyweir.config["tenants"] = {
             name: {"tokens": [token_hash(name)], **grants} for name, grants in tenants.items()
         }

@@ -47,8 +47,8 @@ void request_answer(struct daemon_request *request, enum http_status status, jso
     answer_json(request->exchange, status, answer);
 }
 
-/* The daemon wrote the Sandboxfile, so a place in it would tell the client nothing. The path of the
- * state folder is the host's own business. */
+/* The position in the Sandboxfile is left out, because the daemon wrote that file and the client
+ * never saw it. The path of the host's state folder is hidden too. */
 void request_fail(struct daemon_request *request, const struct error *err)
 {
     CLEANUP(buffer_free) struct buffer text = {0};

@@ -6,7 +6,7 @@
 struct daemon_call_setup {
     struct control_address address;
     unsigned timeout_s;  /* or 0 */
-    struct arena *arena; /* if set, the reply borrows from it, and so outlasts `on_end` */
+    struct arena *arena; /* if set, holds the reply, which then outlasts `on_end` */
     /* Either `reply` or `err` is NULL. */
     void (*on_end)(struct daemon_request *request, const union control_reply *reply,
                    const struct error *err, void *context);

@@ -107,7 +107,8 @@ static void on_client_left(void *startup)
     ((struct startup *)startup)->request = NULL;
 }
 
-/* The daemon's own variables follow the tenant's, because the host's secrets are among them. */
+/* The supervisor gets the daemon's variables after the tenant's, because the host's secrets are
+ * read from them. */
 static const char **supervisor_environment(const struct daemon_request *request,
                                            const char *const *values, struct arena *arena)
 {

@@ -1,5 +1,5 @@
-/* Sandboxes that are starting. A start goes on if its HTTP client leaves, and until it ends it
- * counts against the tenant's limits. */
+/* Sandboxes that are starting. A start continues if its HTTP client leaves, and counts against the
+ * tenant's limits until it ends. */
 #pragma once
 
 #include "api/daemon/common/request.h"

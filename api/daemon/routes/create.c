@@ -111,7 +111,8 @@ static struct result read_values(struct daemon_request *request, const char *con
     return RESULT_OK;
 }
 
-/* The supervisor reads the host's configuration too, but its error would reach the tenant. */
+/* The supervisor would find a broken host configuration too, but its detailed error would then
+ * reach the tenant. */
 static struct result check_host_config(struct daemon_request *request, struct error *err)
 {
     CLEANUP(host_config_free) struct host_config config = {0};

@@ -89,10 +89,16 @@ static bool add_output(json_t *outcome, struct exec_output *output, const char *
            !encoded.failed;
 }
 
-static void answer(struct daemon_request *request, json_int_t status, bool has_timed_out)
+enum exec_ending {
+    EXEC_EXITED,
+    EXEC_TIMED_OUT,
+};
+
+static void answer(struct daemon_request *request, json_int_t status, enum exec_ending ending)
 {
     struct exec_output *outputs = ((struct exec_work *)request->work)->outputs;
-    json_auto_t *outcome = json_pack("{s:I, s:b}", "exit", status, "timed_out", has_timed_out);
+    json_auto_t *outcome =
+        json_pack("{s:I, s:b}", "exit", status, "timed_out", ending == EXEC_TIMED_OUT);
     bool is_whole = !outputs[0].bytes.failed && !outputs[1].bytes.failed &&
                     add_output(outcome, &outputs[0], "stdout", "stdout_base64") &&
                     add_output(outcome, &outputs[1], "stderr", "stderr_base64");
@@ -108,7 +114,7 @@ static void on_ended(struct daemon_request *request, const union control_reply *
     if (err)
         request_fail(request, err);
     else
-        answer(request, reply->exit.status, false);
+        answer(request, reply->exit.status, EXEC_EXITED);
     release_exec(exec);
 }
 
@@ -116,7 +122,7 @@ static void on_time_limit(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     calls_cancel(context);
-    answer(context, EXIT_TIME_LIMIT, true);
+    answer(context, EXIT_TIME_LIMIT, EXEC_TIMED_OUT);
 }
 
 static struct result open_streams(struct daemon_request *request, struct descriptors *theirs,

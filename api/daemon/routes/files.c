@@ -55,7 +55,7 @@ static void stop_copy(void *work)
 static void fail_copy(struct file_copy *copy, const struct error *err)
 {
     if (copy->request->exchange->status)
-        exchange_end(copy->request->exchange, false);
+        exchange_end(copy->request->exchange, ANSWER_CUT_SHORT);
     else
         request_fail(copy->request, err);
     stop_copy(copy);
@@ -70,7 +70,7 @@ static enum error_code code_of_failure(const struct file_copy *copy)
         return ERROR_IS_A_FOLDER;
     if (copy->has_transfer_failed && copy->transfer_failure.code != ERROR_FAILED)
         return copy->transfer_failure.code;
-    /* What else goes wrong with a path in the guest is no failure of the host's. */
+    /* Any other problem with a path in the guest is the request's fault, and not the host's. */
     return ERROR_USAGE;
 }
 
@@ -89,7 +89,7 @@ static void answer_if_done(struct file_copy *copy)
                                                   : "the copy failed");
         fail_copy(copy, &err);
     } else if (exchange->status) {
-        exchange_end(exchange, true);
+        exchange_end(exchange, ANSWER_COMPLETE);
     } else {
         exchange_answer(exchange, copy->is_inward ? HTTP_NO_CONTENT : HTTP_OK, CONTENT_TYPE,
                         SPAN(""));

@@ -50,7 +50,8 @@ static struct result send_replacement(struct daemon_request *request,
             json_object_set(keys, key, json_field(request->body, key)) < 0)
             return error_no_memory(err);
     TRY(sandboxfile_write(json_object_iter_key(only_sandbox(file)), keys, &next, err));
-    /* The keys that were not given come from `current`, so the caller must have seen that one. */
+    /* The keys that the request omits are taken from `current`, so the caller must name that
+     * revision. */
     if (json_integer_value(json_field(request->body, "revision")) != current->revision)
         return error_with_code(err, ERROR_STALE_REVISION, CONTROL_STALE_POLICY, current->revision);
 

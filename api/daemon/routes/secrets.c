@@ -1,4 +1,4 @@
-/* The routes for a sandbox's secrets. Values go in, and never come out. */
+/* The routes for a sandbox's secrets. They accept values, and never return one. */
 #include "api/daemon/common/call.h"
 #include "api/daemon/routes/table.h"
 #include "control/json.h"
@@ -23,7 +23,7 @@ static struct result change(struct daemon_request *request, enum control_request
                             struct span value, struct error *err)
 {
     struct control_request question = {
-        .kind = kind, .secret = {.name = request->routing.words[1], .value = value}};
+        .kind = kind, .secret = {.name = request->routing.segments[1], .value = value}};
 
     return call_sandbox(request, &question, answer_no_content, err);
 }
@@ -33,7 +33,7 @@ struct result secret_set(struct daemon_request *request, struct error *err)
     struct span value = span_of(json_field_text(request->body, "value"));
 
     TRY(json_shape_check(request->body, "a secret", "s:value!", err));
-    TRY(secret_value_clean(&value, request->routing.words[1], "the request", err));
+    TRY(secret_value_clean(&value, request->routing.segments[1], "the request", err));
     return change(request, CONTROL_SET_SECRET, value, err);
 }
 

@@ -1,4 +1,4 @@
-/* Streams a sandbox's log or its output from the file, so a slow reader holds up nothing. */
+/* Streams a sandbox's log or its output from the file, so that a slow client blocks nothing. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -12,6 +12,11 @@
 enum {
     READ_SIZE = 65536,
     POLL_EVERY_US = 100000,
+};
+
+enum tail_source {
+    TAIL_LOG,
+    TAIL_OUTPUT,
 };
 
 struct tail {
@@ -34,8 +39,8 @@ static void release_tail(void *work)
         event_free(tail->timer);
 }
 
-/* Each returns how much it has read, or -1, and adds to `wanted` what is to be sent. */
-static ssize_t read_records(struct tail *tail, struct buffer *wanted)
+/* Both readers add to `to_send`, and return how many bytes they have read, or -1. */
+static ssize_t read_records(struct tail *tail, struct buffer *to_send)
 {
     struct span line = SPAN("");
     struct error ignored;
@@ -50,31 +55,32 @@ static ssize_t read_records(struct tail *tail, struct buffer *wanted)
         json_auto_t *record = tail->after ? json_loadb(line.data, line.len, 0, NULL) : NULL;
 
         if (!record || (uint64_t)json_integer_value(json_field(record, "seq")) > tail->after)
-            buffer_printf(wanted, "%.*s\n", SPAN_FORMAT(line));
+            buffer_printf(to_send, "%.*s\n", SPAN_FORMAT(line));
     }
-    return wanted->failed ? -1 : (ssize_t)len;
+    return to_send->failed ? -1 : (ssize_t)len;
 }
 
-static ssize_t read_output(struct tail *tail, struct buffer *wanted)
+static ssize_t read_output(struct tail *tail, struct buffer *to_send)
 {
-    if (result_failed(output_cap_read(tail->output, &tail->position, wanted)))
-        return errno == EWOULDBLOCK ? 1 : -1; /* that is no end, so the next turn tries again */
-    return (ssize_t)wanted->len;
+    if (result_failed(output_cap_read(tail->output, &tail->position, to_send)))
+        return errno == EWOULDBLOCK ? 1 : -1; /* not the end yet, so try again */
+    return (ssize_t)to_send->len;
 }
 
-static void on_turn(evutil_socket_t fd, short what, void *context)
+static void send_more(evutil_socket_t fd, short what, void *context)
 {
-    CLEANUP(buffer_free) struct buffer wanted = {0};
+    CLEANUP(buffer_free) struct buffer to_send = {0};
     struct tail *tail = context;
-    /* Asked before the read, or the last records could slip between the two. */
+    /* This is checked before the read. Otherwise the sandbox could write its last records and end
+     * in between. */
     bool may_grow = tail->follows && control_is_running(request_sandbox(tail->request));
-    ssize_t len = (tail->output < 0 ? read_records : read_output)(tail, &wanted);
+    ssize_t len = (tail->output < 0 ? read_records : read_output)(tail, &to_send);
 
     (void)fd, (void)what;
     if (len < 0 || (len == 0 && !may_grow))
-        exchange_end(tail->request->exchange, len == 0);
-    else if (wanted.len)
-        exchange_write(tail->request->exchange, buffer_span(&wanted));
+        exchange_end(tail->request->exchange, len == 0 ? ANSWER_COMPLETE : ANSWER_CUT_SHORT);
+    else if (to_send.len)
+        exchange_write(tail->request->exchange, buffer_span(&to_send));
     else
         evtimer_add(tail->timer, &(struct timeval){.tv_usec = len ? 0 : POLL_EVERY_US});
 }
@@ -95,8 +101,10 @@ static const char *find_file(const struct daemon_request *request, const char *e
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) ? path : NULL;
 }
 
-static struct result start(struct daemon_request *request, bool is_log, struct error *err)
+static struct result start_tail(struct daemon_request *request, enum tail_source source,
+                                struct error *err)
 {
+    bool is_log = source == TAIL_LOG;
     struct tail *tail = request_work(request, sizeof *tail, release_tail);
     const char *follow = exchange_parameter(request->exchange, "follow");
     const char *after = exchange_parameter(request->exchange, "after");
@@ -108,7 +116,7 @@ static struct result start(struct daemon_request *request, bool is_log, struct e
     *tail = (struct tail){.request = request,
                           .log = {.log = file},
                           .output = is_log || !file ? -1 : open(file, O_RDONLY | O_CLOEXEC),
-                          .timer = evtimer_new(request->daemon->loop, on_turn, tail),
+                          .timer = evtimer_new(request->daemon->loop, send_more, tail),
                           .follows = span_is(span_of(follow), "true")};
     if (follow && !tail->follows && strcmp(follow, "false") != 0)
         return error_usage(err, "'follow' is true or false");
@@ -125,10 +133,10 @@ static struct result start(struct daemon_request *request, bool is_log, struct e
 
 struct result events_get(struct daemon_request *request, struct error *err)
 {
-    return start(request, true, err);
+    return start_tail(request, TAIL_LOG, err);
 }
 
 struct result output_get(struct daemon_request *request, struct error *err)
 {
-    return start(request, false, err);
+    return start_tail(request, TAIL_OUTPUT, err);
 }

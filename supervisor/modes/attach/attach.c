@@ -1,4 +1,5 @@
-/* The link of `keyweir attach`: another runner's namespace or VM, at the end of a veth. */
+/* `keyweir attach`: the sandbox is another runner's namespace or VM, connected to the gate by a
+ * veth pair. */
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/pidfd.h>
@@ -21,7 +22,9 @@ enum {
 
 struct attachment {
     struct supervisor *supervisor;
-    int routes; /* in the sandbox's namespace until that is connected, or in the host's for a TAP */
+    /* A netlink socket. It is in the sandbox's namespace until that is connected, or in the host's
+     * for a TAP device. */
+    int routes;
     int process; /* a pidfd, or -1 */
     uint64_t owner;
     bool made_namespace;
@@ -32,7 +35,8 @@ struct attachment {
     const struct control_attachment *description; /* once the sandbox may start */
 };
 
-/* The sandbox has the address given, or the second of a network; the gateway the first free one. */
+/* The sandbox gets the given address, or the second one if a network was given. The gateway gets
+ * the first free address. */
 static struct result choose_addresses(struct supervisor *supervisor, const char *text,
                                       struct error *err)
 {
@@ -115,7 +119,8 @@ static struct result prepare(struct supervisor *supervisor, void **state, struct
         &attachment->routes, err);
 }
 
-/* Nothing of ours then keeps the sandbox's namespace, so its end takes the veth with it. */
+/* The socket in the sandbox's namespace is closed at the end, so that keyweir does not keep that
+ * namespace alive. When the namespace goes, the veth pair goes too. */
 static struct result connect_namespace(struct attachment *attachment, struct error *err)
 {
     struct supervisor *supervisor = attachment->supervisor;
@@ -201,7 +206,7 @@ static struct result export_and_describe(struct attachment *attachment, struct e
         description->gateway6 =
             arena_printf(arena, "%s", address_text(addresses->gateway[FAMILY_IPV6].address).text);
     }
-    TRY(export_files(supervisor, false, description, &folder, err));
+    TRY(export_files(supervisor, ENV_FILE_PLAIN, description, &folder, err));
     TRY(export_file(
         &folder, "resolv.conf",
         span_of(arena_printf(supervisor_arena(supervisor), "nameserver %s\n", gateway.text)), arena,

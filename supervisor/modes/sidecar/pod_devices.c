@@ -11,10 +11,11 @@ enum {
     EMPTY_CHECKS_MAX = 3
 };
 
-static struct result guard(struct pod_devices *pod, const struct net_device *devices, size_t count,
-                           struct error *err)
+static struct result guard_devices(struct pod_devices *pod, const struct net_device *devices,
+                                   size_t count, struct error *err)
 {
-    /* The upper device would wipe the mark, and the lower one then send nothing. */
+    /* With stacked devices, the upper one would clear the mark, and the lower one would then send
+     * nothing. */
     for (size_t i = 0; i < count; i++)
         if (devices[i].is_stacked) {
             notice(UNGUARDED "the device %s is stacked with another", devices[i].name);
@@ -30,7 +31,7 @@ static struct result guard(struct pod_devices *pod, const struct net_device *dev
     return RESULT_OK;
 }
 
-static struct result follow(struct pod_devices *pod, struct error *err)
+static struct result follow_devices(struct pod_devices *pod, struct error *err)
 {
     const int *fds = supervisor_link(pod->supervisor)->namespace;
     CLEANUP(buffer_free) struct buffer list = {0};
@@ -53,7 +54,7 @@ static struct result follow(struct pod_devices *pod, struct error *err)
         (!pod->is_guarding || secret_mark_guards_devices(pod->nftables)))
         return RESULT_OK;
     buffer_free(&pod->known);
-    TRY(guard(pod, devices, count, err));
+    TRY(guard_devices(pod, devices, count, err));
     pod->known = names;
     names = (struct buffer){0};
     return RESULT_OK;
@@ -65,7 +66,7 @@ static void on_check(evutil_socket_t fd, short what, void *context)
     struct error err;
 
     (void)fd, (void)what;
-    if (result_failed(follow(pod, &err)))
+    if (result_failed(follow_devices(pod, &err)))
         notice("%s", err.text);
     /* Under an API the sidecar's own container holds the namespace, and nothing restarts it. */
     if (pod->empty_checks < EMPTY_CHECKS_MAX ||
@@ -82,7 +83,7 @@ struct result pod_devices_watch(struct pod_devices *pod, struct supervisor *supe
     pod->supervisor = supervisor;
     if (!netlink_open(&pod->nftables, NETLINK_NETFILTER))
         return error_errno(err, "cannot open a netlink socket");
-    TRY(follow(pod, err));
+    TRY(follow_devices(pod, err));
     pod->check = event_new(supervisor_loop(supervisor), -1, EV_PERSIST, on_check, pod);
     return pod->check && event_add(pod->check, &(struct timeval){.tv_sec = 1}) == 0
                ? RESULT_OK

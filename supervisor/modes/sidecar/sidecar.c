@@ -1,5 +1,5 @@
-/* The link of `keyweir sidecar`: the namespace that netd itself is in. Its rules stay at the end.
- */
+/* `keyweir sidecar`: the sandbox is the network namespace that keyweir itself runs in. The packet
+ * filter's rules stay in place after keyweir ends. */
 #include <sys/un.h>
 
 #include "base/file.h"
@@ -17,7 +17,7 @@
 
 /* An abstract socket of this name is bound while the sidecar serves. Such names belong to one
  * network namespace, and a shell can list them. */
-#define BEACON "keyweir-sidecar"
+#define READY_SOCKET "keyweir-sidecar"
 
 enum {
     SMALL_FILE_MAX = 65536,
@@ -28,10 +28,11 @@ struct sidecar {
     const struct control_attachment *description; /* once the workload may start */
     uint16_t ports[LISTENER_COUNT];
     struct pod_devices devices;
-    int beacon;
+    int ready_socket;
 };
 
-/* A restart finds it again, and a sidecar of another namespace does not. */
+/* The folder is named after the boot and the namespace. So a restarted sidecar finds it again, and
+ * a sidecar in another namespace does not. */
 static struct result open_own_identity(struct supervisor *supervisor, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer boot = {0};
@@ -47,8 +48,9 @@ static struct result open_own_identity(struct supervisor *supervisor, struct err
     return identity_open(supervisor_identity(supervisor), folder.text, err);
 }
 
-/* Docker's resolver asks the outside ones from within this namespace, like the workload, so what
- * we asked of it would come back to us. Since version 26 it lists them in a comment. */
+/* Docker's resolver queries the outside resolvers from within this namespace, so keyweir's queries
+ * to it would loop back to the gate. Since version 26, Docker lists the outside resolvers in a
+ * comment, and keyweir uses those. */
 static void avoid_dockers_resolver(struct spec_draft *draft)
 {
     static const char comment[] = "# ExtServers: [";
@@ -69,7 +71,8 @@ static void avoid_dockers_resolver(struct spec_draft *draft)
         notice("Docker's own resolver cannot reach outside ones from a gated namespace; if names "
                "do not resolve, use 'network_mode: bridge' or set upstream.dns");
     config->upstream.dns_lacks_short_names = true;
-    /* Those written as host(...) it asks from the host, which works. */
+    /* Entries of the form host(...) are skipped. Docker queries those from the host, which
+     * works. */
     for (struct address address; list.len && config->upstream.dns_count < RESOLVERS_MAX;)
         if (address_parse(span_split(&list, ' '), &address))
             config->upstream.dns[config->upstream.dns_count++] =
@@ -81,7 +84,7 @@ static struct result lacks_net_admin(struct error *err)
     return error_set(err, "a sidecar needs the capability NET_ADMIN; add it to this container");
 }
 
-static struct result open_here(struct supervisor *supervisor, struct error *err)
+static struct result use_own_namespace(struct supervisor *supervisor, struct error *err)
 {
     /* Only the host's first namespace has this setting. */
     if (access("/proc/sys/net/core/netdev_max_backlog", F_OK) == 0)
@@ -92,17 +95,17 @@ static struct result open_here(struct supervisor *supervisor, struct error *err)
     return supervisor_identity(supervisor)->file ? RESULT_OK : open_own_identity(supervisor, err);
 }
 
-/* Tracked flows still lead to the ports of the sidecar before. The workload may have taken those.
- */
+/* Reuses the previous sidecar's ports, because tracked flows still lead there. If the workload has
+ * taken one of them, the kernel chooses another. */
 static bool open_listeners(struct supervisor *supervisor, struct sidecar *sidecar)
 {
-    static const enum namespace_fd places[] = {NAMESPACE_TCP, NAMESPACE_DNS, NAMESPACE_UDP};
+    static const enum namespace_fd fd_of_listener[] = {NAMESPACE_TCP, NAMESPACE_DNS, NAMESPACE_UDP};
     const json_t *earlier = json_object_get(supervisor_identity(supervisor)->kept, "ports");
     uint16_t *ports = sidecar->ports;
 
     for (enum listener listener = 0; listener < LISTENER_COUNT; listener++) {
         int type = listener == LISTENER_TCP ? SOCK_STREAM : SOCK_DGRAM;
-        int *fd = &supervisor_link(supervisor)->namespace[places[listener]];
+        int *fd = &supervisor_link(supervisor)->namespace[fd_of_listener[listener]];
 
         ports[listener] = (uint16_t)json_integer_value(json_array_get(earlier, listener));
         if (listener_open(fd, type, &ports[listener], false))
@@ -123,7 +126,7 @@ static struct result prepare(struct supervisor *supervisor, void **state, struct
 
     if (!sidecar)
         return error_no_memory(err);
-    *sidecar = (struct sidecar){.supervisor = supervisor, .beacon = -1};
+    *sidecar = (struct sidecar){.supervisor = supervisor, .ready_socket = -1};
     if (!open_listeners(supervisor, sidecar) ||
         !netlink_open(&fds[NAMESPACE_ROUTES], NETLINK_ROUTE) ||
         !netlink_open(&fds[NAMESPACE_NFTABLES], NETLINK_NETFILTER) ||
@@ -135,14 +138,15 @@ static struct result prepare(struct supervisor *supervisor, void **state, struct
     return RESULT_OK;
 }
 
-/* If the workload has taken the name, that was behind the rules of the sidecar before. */
-static struct result raise_beacon(int *fd, struct error *err)
+/* If the workload has taken the name, it is running already, behind the previous sidecar's
+ * rules. */
+static struct result bind_ready_socket(int *fd, struct error *err)
 {
-    static const struct sockaddr_un name = {.sun_family = AF_UNIX, .sun_path = "\0" BEACON};
+    static const struct sockaddr_un name = {.sun_family = AF_UNIX, .sun_path = "\0" READY_SOCKET};
 
     *fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (*fd < 0 || (bind(*fd, (const struct sockaddr *)&name,
-                         offsetof(struct sockaddr_un, sun_path) + 1 + strlen(BEACON)) < 0 &&
+                         offsetof(struct sockaddr_un, sun_path) + 1 + strlen(READY_SOCKET)) < 0 &&
                     errno != EADDRINUSE))
         return error_errno(err, "cannot tell the workload that it may start");
     return RESULT_OK;
@@ -154,7 +158,7 @@ static const char *wait_for_sidecar_script(void)
 {
     return "is_gated() (\n"
            "    while read -r socket; do\n"
-           "        case $socket in *' @" BEACON "') exit 0 ;; esac\n"
+           "        case $socket in *' @" READY_SOCKET "') exit 0 ;; esac\n"
            "    done </proc/net/unix\n"
            "    exit 1\n"
            ")\n"
@@ -191,9 +195,9 @@ static struct result start(void *state, const struct console_streams *streams, s
                                                .namespace = netns_own_cookie()};
     TRY(pod_devices_watch(&sidecar->devices, supervisor, err));
     TRY(netd_open_inbound(supervisor_netd(supervisor), err));
-    TRY(export_files(supervisor, true, description, &folder, err));
+    TRY(export_files(supervisor, ENV_FILE_SHELL, description, &folder, err));
     TRY(export_start_script(&folder, supervisor_arena(supervisor), &description->start_file, err));
-    TRY(raise_beacon(&sidecar->beacon, err));
+    TRY(bind_ready_socket(&sidecar->ready_socket, err));
     sidecar->description = description;
     announce_readiness();
     return RESULT_OK;
@@ -211,7 +215,7 @@ static void ended(void *state, int *status)
     struct sidecar *sidecar = state;
 
     (void)status;
-    fd_close(&sidecar->beacon);
+    fd_close(&sidecar->ready_socket);
     netd_close_inbound(supervisor_netd(sidecar->supervisor));
 }
 
@@ -219,14 +223,14 @@ static void release(void *state)
 {
     struct sidecar *sidecar = state;
 
-    fd_close(&sidecar->beacon);
+    fd_close(&sidecar->ready_socket);
     pod_devices_close(&sidecar->devices);
 }
 
 const struct mode mode_sidecar = {
     .name = "sidecar",
     .is_foreign = true,
-    .open = open_here,
+    .open = use_own_namespace,
     .configure = avoid_dockers_resolver,
     .prepare = prepare,
     .start = start,
