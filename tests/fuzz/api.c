@@ -1,21 +1,28 @@
-/* The daemon's HTTP API, and behind it a sandbox's control socket. Every reply is well formed, none
- * has the real value, and a stranger gets nothing but the open routes.
+/* The daemon's HTTP API, with a control server in the place of a sandbox's supervisor. Every reply
+ * is well formed, none has a real value, and a stranger gets nothing but the open routes.
  *
- * The first byte says whether the caller is a stranger. Steps: R a request, as its first line and a
- * body; C a line for the control socket; any other, bytes for the daemon. */
+ * The first byte says whether the caller is a stranger. The steps are:
+ *
+ *   R  a request, as its first line and a body
+ *   V  on a connection of its own, a secret is set to the real value and these bytes
+ *   A  the sandbox's next answer, as a line of the control protocol
+ *   G  what the guest writes from now on
+ *   any other: bytes for the daemon */
 #include <llhttp.h>
 #include <sys/un.h>
 
 #include "api/daemon/admission.h"
 #include "api/daemon/common/request.h"
 #include "api/listen.h"
-#include "supervisor/requests/table.h"
-#include "tests/fuzz/rig/netd.h"
+#include "audit/store.h"
+#include "tests/fuzz/rig/sandbox.h"
 #include "tests/fuzz/rig/witness.h"
 #include "vm-launcher/store/staging.h"
 
+#define REAL_VALUE "realKEYrealKEYreal"
+
 static struct daemon daemon_state;
-static struct sockaddr_un address = {AF_UNIX};
+static struct sockaddr_un address = {.sun_family = AF_UNIX};
 static bool is_stranger;
 
 static void admit(struct exchange *exchange, void *context)
@@ -26,45 +33,49 @@ static void admit(struct exchange *exchange, void *context)
 
 static void serve(struct exchange *exchange, void *context)
 {
-    require(!is_stranger ||
-            ((struct request *)exchange->context)->routing.route->traits & TRAIT_OPEN);
+    const struct daemon_request *request = exchange->context;
+
+    require(!is_stranger || request->route->traits & ROUTE_NEEDS_NO_TOKEN);
     request_handlers.serve(exchange, context);
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     static struct path config;
-    static struct daemon_settings settings = {config.text};
+    static struct daemon_settings settings = {.config = config.text};
+    const struct server_handlers handlers = {
+        .admit = admit, .serve = serve, .refuse = request_handlers.refuse, .context = &daemon_state};
     struct error err;
     int listener;
 
     (void)argc, (void)argv;
-    supervisor_rig_prepare(
-        "{}", "{\"sandboxes\": {\"fuzz\": {\"network\": {\"allow\": [\"api.example\"]},"
-              "\"secrets\": [{\"name\": \"KEY\", \"hosts\": [\"api.example\"]}]}}}");
-    scene.launch.request.tenant = LOCAL_TENANT;
+    home_make();
+    require(setenv("KEY", REAL_VALUE, 1) == 0);
+    require_ok(folder_make(home_path(LOGS_FOLDER).text, 0700, &err));
+    home_write(LOGS_FOLDER "/" SANDBOX_ID LOG_ENDING, SPAN("{\"seq\":1}\n{\"seq\":2}\n"));
+    home_write(LOGS_FOLDER "/" SANDBOX_ID OUTPUT_ENDING, SPAN("output\n"));
     config = home_path("config.yaml");
-    daemon_state = (struct daemon){&settings, scene.supervisor.loop, .state = home_path(".")};
+    daemon_state = (struct daemon){.settings = &settings, .loop = event_base_new()};
+    require(realpath(home_path(".").text, daemon_state.state.text));
+    home_load_config("{}", &daemon_state.config);
     span_to_string(span_of(home_path("daemon.sock").text), address.sun_path,
                    sizeof address.sun_path);
-    require_ok(host_config_load(config.text, &daemon_state.config, &err));
     require_ok(listen_on_path(address.sun_path, &listener, &err));
-    daemon_state.servers[0] = server_new(
-        daemon_state.loop, listener, SERVER_ON_UNIX,
-        (struct server_handlers){admit, serve, request_handlers.refuse, NULL, &daemon_state});
+    daemon_state.unix_server = server_new(daemon_state.loop, listener, true, handlers);
     return 0;
 }
 
-/* Adds the answer. */
-static void ask_sandbox(struct span line, struct buffer *answers)
+static void settle(void)
 {
-    AUTO_CLOSE int fd = -1;
-    struct error err;
+    event_base_loop(daemon_state.loop, EVLOOP_NONBLOCK);
+}
 
-    require_ok(control_connect((struct control_address){.id = SANDBOX_ID}, &fd, &err));
-    require(write(fd, line.data, line.len) >= 0 && write(fd, "\n", 1) == 1);
-    supervisor_rig_settle();
-    drain(fd, answers);
+static int connect_to_daemon(void)
+{
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+
+    require(connect(fd, (struct sockaddr *)&address, sizeof address) == 0);
+    return fd;
 }
 
 static void ask_daemon(int fd, struct script_step step, struct buffer *sent, struct buffer *replies)
@@ -77,48 +88,64 @@ static void ask_daemon(int fd, struct script_step step, struct buffer *sent, str
     }
     buffer_add(sent, step.bytes);
     if (sent->len > start && write(fd, sent->data + start, sent->len - start) > 0)
-        supervisor_rig_settle();
+        settle();
     drain(fd, replies);
+}
+
+static void set_secret(struct span ending, struct buffer *replies)
+{
+    CLEANUP(buffer_free) struct buffer request = {0};
+    CLEANUP(buffer_free) struct buffer sent = {0};
+    AUTO_CLOSE int fd = connect_to_daemon();
+
+    buffer_add(&request,
+               SPAN("PUT /v1/sandboxes/" SANDBOX_ID "/secrets/KEY\n{\"value\":\"" REAL_VALUE));
+    buffer_add(&request, ending);
+    ask_daemon(fd, (struct script_step){.letter = 'R', .bytes = buffer_span(&request)}, &sent,
+               replies);
+}
+
+/* Adds all that the daemon has answered to `answers`. */
+static void run_script(struct span script, struct buffer *answers)
+{
+    CLEANUP(buffer_free) struct buffer sent = {0};
+    CLEANUP(buffer_free) struct buffer replies = {0};
+    CLEANUP(witness_free) struct witness caller = {0};
+    AUTO_CLOSE int fd = connect_to_daemon();
+    struct script_step step;
+
+    while (script_next(&script, &step))
+        if (step.letter == 'A')
+            sandbox_script.answer = step.bytes;
+        else if (step.letter == 'G')
+            sandbox_script.guest_output = step.bytes;
+        else if (step.letter == 'V')
+            set_secret(step.bytes, answers);
+        else
+            ask_daemon(fd, step, &sent, &replies);
+    witness_http1(&caller, buffer_span(&replies));
+    /* The witness cannot know that a reply has no body. */
+    require(!caller.fault || span_find(buffer_span(&sent), SPAN("HEAD")));
+    buffer_add(answers, buffer_span(&replies));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    CLEANUP(buffer_free) struct buffer sent = {0};
-    CLEANUP(buffer_free) struct buffer replies = {0};
     CLEANUP(buffer_free) struct buffer answers = {0};
-    CLEANUP(witness_free) struct witness caller = {0};
     struct cursor in = cursor_over(span_bytes(data, size));
-    struct script_step step;
-    struct error err;
+    int lowest_free = next_descriptor();
 
     is_stranger = cursor_u8(&in) == 's';
-    supervisor_rig_start();
-    require_ok(
-        control_server_open(&(struct control_server_setup){.loop = scene.supervisor.loop,
-                                                           .address = {.id = SANDBOX_ID},
-                                                           .handle = supervisor_handle_request,
-                                                           .context = &scene.supervisor},
-                            &scene.supervisor.control, &err));
-
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
-
-    require(connect(fd, (struct sockaddr *)&address, sizeof address) == 0);
-    while (script_next(&in.rest, &step))
-        if (step.letter == 'C')
-            ask_sandbox(step.bytes, &answers);
-        else
-            ask_daemon(fd, step, &sent, &replies);
-    close(fd);
-    supervisor_rig_settle();
-    require(LIST_EMPTY(&daemon_state.requests));
-    witness_http1(&caller, buffer_span(&replies));
-    /* The witness cannot know that a reply has no body. */
-    require(!caller.fault || span_find(buffer_span(&sent), SPAN("HEAD")));
-    buffer_add(&answers, buffer_span(&replies));
-    supervisor_rig_read_log(&answers);
+    sandbox_rig_start(daemon_state.loop);
+    run_script(in.rest, &answers);
+    settle();
+    require(LIST_EMPTY(&daemon_state.requests) && LIST_EMPTY(&daemon_state.startups));
+    require(!is_stranger || sandbox_script.request_count == 0);
+    /* libFuzzer learns the value from comparisons, and may write it anywhere. */
     require(!span_find(buffer_span(&answers), SPAN(REAL_VALUE)) ||
             span_find(span_bytes(data, size), SPAN("realKEY")));
-    supervisor_rig_stop();
+    sandbox_rig_stop();
     require(remove_tree(home_path(CONTROL_FOLDER).text));
+    require(next_descriptor() == lowest_free);
     return 0;
 }
