@@ -1,64 +1,77 @@
+/* Starts, restarts and ends the processes that send the log to its sinks. */
 #include "supervisor/shipping.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
-#include <sys/pidfd.h>
-#include <sys/wait.h>
 
-#include "audit/ship/order.h"
+#include "audit/ship/request.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/folders.h"
-#include "base/spawn.h"
+#include "base/helper.h"
+#include "base/nvlist.h"
 #include "netd/upstream/outbound.h"
 #include "supervisor/trust.h"
 
+enum {
+    RESTART_PAUSE_S = 1
+};
+
+struct sink_sender {
+    struct shipping *shipping;
+    const char *sink;
+    struct child process;
+    int status; /* of the last process that has ended; a failure until one has */
+    struct event *restart;
+};
+
 /* A sink of the system's is reached with the system's resolvers and CA, where it names any. */
-static struct result write_order(const struct shipping *shipping, size_t sink, struct buffer *order,
-                                 struct error *err)
+static struct result write_request(const struct sink_sender *sender, struct buffer *request,
+                                   struct error *err)
 {
+    const struct shipping *shipping = sender->shipping;
     const struct host_config *config = shipping->config;
-    const struct host_config *owner = host_config_of_sink(config, config->audit.sinks[sink]);
+    const struct host_config *owner = host_config_of_sink(config, sender->sink);
     const struct host_config *resolving = owner->upstream.dns_count ? owner : config;
     AUTO_CLOSE int own_roots = -1;
 
     if (owner != config && owner->ca_file)
         TRY(trust_load_roots(owner->ca_file, &own_roots, err));
-    buffer_add_number(order, outbound_mark(), 4);
-    buffer_add_number(order, shipping->follows, 1);
-    buffer_add_string(order, config->audit.sinks[sink]);
-    buffer_add(order, buffer_span(&shipping->logs));
-    buffer_add_prefixed(order,
-                        span_bytes(resolving->upstream.dns,
-                                   resolving->upstream.dns_count * sizeof *resolving->upstream.dns),
-                        2);
-    fd_add_content(own_roots >= 0 ? own_roots : shipping->roots, order);
-    return order->failed ? error_no_memory(err) : RESULT_OK;
+    nv_add_text(request, SHIP_SINK, sender->sink);
+    nv_add_texts(request, SHIP_LOG, shipping->logs);
+    nv_add_number(request, SHIP_FOLLOWS, shipping->follows);
+    nv_add_number(request, SHIP_MARK, outbound_mark());
+    for (size_t i = 0; i < resolving->upstream.dns_count; i++)
+        nv_add_bytes(request, SHIP_RESOLVER,
+                     span_bytes(&resolving->upstream.dns[i], sizeof(struct endpoint)));
+
+    size_t roots = nv_begin(request, SHIP_ROOTS);
+
+    fd_add_content(own_roots >= 0 ? own_roots : shipping->roots, request);
+    nv_end(request, roots);
+    return request->failed ? error_no_memory(err) : RESULT_OK;
 }
 
-static struct result start_shipper(struct shipping *shipping, size_t sink, struct error *err)
+static struct result start_sender(struct sink_sender *sender, struct error *err)
 {
-    CLEANUP(buffer_free) struct buffer order = {0};
+    CLEANUP(buffer_free) struct buffer request = {0};
     AUTO_CLOSE int input = -1;
-    struct path program;
     struct path state;
 
-    TRY(write_order(shipping, sink, &order, err));
-    TRY(path_beside_program("keyweir-ship", &program, err));
+    TRY(write_request(sender, &request, err));
     TRY(folder_path(FOLDER_STATE, "", &state, err));
     TRY(path_format(&state, err, "KEYWEIR_STATE_DIR=%s", state.text));
-    TRY(file_in_memory("order", buffer_span(&order), &input, err));
+    TRY(file_in_memory("request", buffer_span(&request), &input, err));
 
-    const int fds[SHIP_FD_COUNT] = {input, -1, STDERR_FILENO, shipping->run[0]};
+    const int fds[SHIP_FD_COUNT] = {[STDIN_FILENO] = input,
+                                    [STDOUT_FILENO] = -1,
+                                    [STDERR_FILENO] = STDERR_FILENO,
+                                    [SHIP_FD_RUN] = sender->shipping->run[0]};
+    const struct spawn spawn = {.env = (char *[]){state.text, NULL},
+                                .fds = fds,
+                                .fd_count = COUNT_OF(fds),
+                                .new_session = true};
 
-    return spawn_start(&(struct spawn){.argv = (char *[]){program.text, NULL},
-                                       .env = (char *[]){state.text, NULL},
-                                       .fds = fds,
-                                       .fd_count = COUNT_OF(fds),
-                                       .new_session = true},
-                       &shipping->shippers[sink], err);
+    return helper_spawn(&sender->process, HELPER_SHIP, &spawn, err);
 }
 
 struct result shipping_start(struct shipping *shipping, const struct host_config *config, int roots,
@@ -70,77 +83,101 @@ struct result shipping_start(struct shipping *shipping, const struct host_config
         return RESULT_OK;
     *shipping =
         (struct shipping){.config = config, .roots = roots, .follows = follows, .run = {-1, -1}};
-    if (!(shipping->shippers = calloc(count, sizeof(pid_t))))
-        return error_no_memory(err);
-    texts_encode(&shipping->logs, logs);
-    if (shipping->logs.failed)
+    shipping->senders = arena_alloc(&shipping->arena, count * sizeof *shipping->senders);
+    TEXTS_FOREACH (log, logs)
+        texts_add(&shipping->arena, &shipping->logs, arena_printf(&shipping->arena, "%s", log));
+    if (shipping->arena.failed)
         return error_no_memory(err);
     if (pipe2(shipping->run, O_CLOEXEC) < 0)
         return error_errno(err, "cannot start sending to the sinks");
-    for (size_t i = 0; i < count; i++)
-        TRY(start_shipper(shipping, i, err));
+    for (size_t i = 0; i < count; i++) {
+        shipping->senders[i] = (struct sink_sender){
+            .shipping = shipping, .sink = config->audit.sinks[i], .status = EXIT_KEYWEIR_FAILED};
+        TRY(start_sender(&shipping->senders[i], err));
+        shipping->sender_count++;
+    }
     return RESULT_OK;
 }
 
-static void revive(evutil_socket_t fd, short what, void *context)
+static void restart_soon(struct sink_sender *sender)
 {
-    struct shipping *shipping = context;
+    evtimer_add(sender->restart, &(struct timeval){.tv_sec = RESTART_PAUSE_S});
+}
+
+static void on_sender_ended(int status, void *context)
+{
+    struct sink_sender *sender = context;
+
+    sender->status = status;
+    if (status > EXIT_SIGNAL_BASE)
+        restart_soon(sender);
+}
+
+static struct result watch_sender(struct sink_sender *sender, struct error *err)
+{
+    return child_watch(&sender->process, event_get_base(sender->restart), CHILD_NO_TIME_LIMIT,
+                       on_sender_ended, sender, err);
+}
+
+static void on_restart(evutil_socket_t fd, short what, void *context)
+{
+    struct sink_sender *sender = context;
+    struct error err;
 
     (void)fd, (void)what;
-    for (size_t i = 0; shipping->shippers && shipping->config->audit.sinks[i]; i++) {
-        pid_t dead = shipping->shippers[i];
-        siginfo_t end = {0};
-        struct error err;
-
-        /* It is reaped only once it has a successor, so that a failed start is tried again. */
-        if (waitid(P_PID, (id_t)dead, &end, WEXITED | WNOHANG | WNOWAIT) < 0 || !end.si_pid ||
-            end.si_code == CLD_EXITED || result_failed(start_shipper(shipping, i, &err)))
-            continue;
-        spawn_wait(dead);
-        notice("the sender to %s was killed, and has a successor",
-               shipping->config->audit.sinks[i]);
-    }
+    if (result_failed(start_sender(sender, &err)) || result_failed(watch_sender(sender, &err)))
+        restart_soon(sender);
+    else
+        notice("the sender to %s was killed, and has a successor", sender->sink);
 }
 
 struct result shipping_keep_alive(struct shipping *shipping, struct event_base *loop,
                                   struct error *err)
 {
-    if (shipping->shippers &&
-        (!(shipping->revival = event_new(loop, -1, EV_PERSIST, revive, shipping)) ||
-         event_add(shipping->revival, &(struct timeval){.tv_sec = 1}) < 0))
-        return error_no_memory(err);
+    for (size_t i = 0; i < shipping->sender_count; i++) {
+        struct sink_sender *sender = &shipping->senders[i];
+
+        if (!(sender->restart = evtimer_new(loop, on_restart, sender)))
+            return error_no_memory(err);
+        TRY(watch_sender(sender, err));
+    }
     return RESULT_OK;
 }
 
-bool shipping_finish(struct shipping *shipping, int patience_ms)
+/* Returns whether the sink has all records. */
+static bool finish_sender(struct sink_sender *sender, int time_limit_ms)
 {
-    AUTO_FREE pid_t *shippers = MOVE(shipping->shippers);
+    if (sender->restart)
+        event_free(sender->restart);
+    if (child_is_running(&sender->process))
+        sender->status = child_wait_at_most(&sender->process, time_limit_ms);
+    if (sender->status != EXIT_SUCCESS && sender->status != SHIP_EXIT_REJECTED)
+        notice("%s lacks some records; 'keyweir audit ship --all' sends the rest", sender->sink);
+    return sender->status == EXIT_SUCCESS;
+}
+
+/* What is left of a time limit that started at `began_ms`. */
+static int time_left_ms(int time_limit_ms, uint64_t began_ms)
+{
+    int left_ms = time_limit_ms - (int)(clock_ms() - began_ms);
+
+    if (time_limit_ms == CHILD_NO_TIME_LIMIT)
+        return CHILD_NO_TIME_LIMIT;
+    return left_ms > 0 ? left_ms : 0;
+}
+
+bool shipping_finish(struct shipping *shipping, int time_limit_ms)
+{
     uint64_t began_ms = clock_ms();
     bool is_complete = true;
 
-    if (!shippers)
+    if (!shipping->config)
         return true;
-    if (shipping->revival)
-        event_free(MOVE(shipping->revival));
     fd_close(&shipping->run[0]);
     fd_close(&shipping->run[1]);
-    buffer_free(&shipping->logs);
-    for (size_t i = 0; shipping->config->audit.sinks[i] && shippers[i] > 0; i++) {
-        AUTO_CLOSE int process = pidfd_open(shippers[i], 0);
-        int left_ms = patience_ms - (int)(clock_ms() - began_ms);
-
-        if (patience_ms >= 0 &&
-            TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = process, .events = POLLIN, .revents = 0},
-                                    1, left_ms > 0 ? left_ms : 0)) != 1)
-            kill(shippers[i], SIGKILL);
-
-        int status = spawn_wait(shippers[i]);
-
-        is_complete &= status == EXIT_SUCCESS;
-        if (status == EXIT_SUCCESS || status == SHIP_EXIT_REJECTED)
-            continue;
-        notice("%s lacks some records; 'keyweir audit ship --all' sends the rest",
-               shipping->config->audit.sinks[i]);
-    }
+    for (size_t i = 0; i < shipping->sender_count; i++)
+        is_complete &= finish_sender(&shipping->senders[i], time_left_ms(time_limit_ms, began_ms));
+    arena_free(&shipping->arena);
+    *shipping = (struct shipping){0};
     return is_complete;
 }

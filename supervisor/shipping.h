@@ -1,28 +1,29 @@
-/* A keyweir-ship for each sink. It reads the log's file, so a sink can hold up nothing. */
+/* Runs one keyweir-ship for each sink. Each reads the log's file, so a slow sink delays nothing. */
 #pragma once
 
 #include <event2/event.h>
-#include <sys/types.h>
 
-#include "base/buffer.h"
+#include "base/child.h"
 #include "policy/host_config.h"
 
-/* A zeroed one has none. */
+/* A zeroed struct has no senders. It must not move once it has been started. */
 struct shipping {
     const struct host_config *config;
     int roots;
-    struct buffer logs; /* encoded */
     bool follows;
-    pid_t *shippers;
-    struct event *revival;
-    int run[2]; /* a pipe; they go on until it is closed */
+    struct arena arena;
+    const char **logs;
+    struct sink_sender *senders;
+    size_t sender_count;
+    int run[2]; /* a pipe; the senders follow the log until it is closed */
 };
 
 MUST_USE struct result shipping_start(struct shipping *shipping, const struct host_config *config,
                                       int roots, const char *const *logs, bool follows,
                                       struct error *err);
-/* Starts again those that a signal has killed. Each goes on where it was. */
+/* From now on, a sender that a signal kills is started again. It goes on where it was. */
 MUST_USE struct result shipping_keep_alive(struct shipping *shipping, struct event_base *loop,
                                            struct error *err);
-/* Waits that long, or with -1 until they end. False, after a notice, if a sink lacks anything. */
-bool shipping_finish(struct shipping *shipping, int patience_ms);
+/* `time_limit_ms` is for all senders together, and may be CHILD_NO_TIME_LIMIT. Returns false, after
+ * a notice, if a sink lacks any record. */
+bool shipping_finish(struct shipping *shipping, int time_limit_ms);

@@ -1,16 +1,17 @@
-/* keyweir-ship: sends logs to one sink, from where that has got to. order.h has its input. */
+/* keyweir-ship: sends logs to one sink, from where that has got to. request.h has its input. */
 #include <poll.h>
 #include <signal.h>
 
 #include "audit/export/formats.h"
-#include "audit/ship/order.h"
+#include "audit/ship/request.h"
 #include "audit/ship/transport.h"
 #include "audit/sink_progress.h"
 #include "base/file.h"
+#include "base/nvlist.h"
 #include "netd/upstream/outbound.h"
 
 enum {
-    ORDER_SIZE_MAX = 64 << 20,
+    REQUEST_SIZE_MAX = 64 << 20,
     BATCH_SIZE = 512 << 10,
     BATCH_RECORDS_MAX = 4096,
     SMALL_BATCH_SIZE = 8 << 10, /* a batch this small is not refused for its size */
@@ -21,7 +22,7 @@ enum {
 
 struct shipper {
     struct arena arena;
-    struct buffer order;
+    struct buffer request;
     struct sink sink;
     struct host_config config; /* only its resolvers */
     struct sink_route route;
@@ -37,29 +38,42 @@ static void shipper_free(struct shipper *shipper)
     names_free(shipper->names);
     if (shipper->loop)
         event_base_free(shipper->loop);
-    buffer_free(&shipper->order);
+    buffer_free(&shipper->request);
     arena_free(&shipper->arena);
 }
 
-static struct result take_order(struct shipper *shipper, struct error *err)
+static void read_resolvers(struct nv_reader *request, struct upstream *upstream)
 {
-    TRY(fd_read_all(STDIN_FILENO, "the order", ORDER_SIZE_MAX, &shipper->order, err));
+    struct span resolver;
 
-    struct cursor in = cursor_over(buffer_span(&shipper->order));
-    uint32_t mark = cursor_u32(&in);
+    for (struct nv_iterator each = nv_each(request, SHIP_RESOLVER);
+         nv_next_bytes(&each, &resolver);)
+        if (upstream->dns_count < COUNT_OF(upstream->dns) && resolver.len == sizeof *upstream->dns)
+            memcpy(&upstream->dns[upstream->dns_count++], resolver.data, resolver.len);
+        else
+            nv_fail(request);
+}
 
+static struct result read_request(struct shipper *shipper, struct error *err)
+{
+    TRY(fd_read_all(STDIN_FILENO, "the request", REQUEST_SIZE_MAX, &shipper->request, err));
+
+    struct nv_reader request = nv_read(buffer_span(&shipper->request));
+    uint32_t mark = (uint32_t)nv_number(&request, SHIP_MARK, UINT32_MAX);
+    const char *sink = nv_text(&request, SHIP_SINK);
+
+    shipper->follows = nv_flag(&request, SHIP_FOLLOWS);
+    shipper->logs = nv_texts(&request, SHIP_LOG, &shipper->arena);
+    shipper->route =
+        (struct sink_route){.sink = &shipper->sink, .roots = nv_bytes(&request, SHIP_ROOTS)};
+    read_resolvers(&request, &shipper->config.upstream);
+    if (shipper->arena.failed)
+        return error_no_memory(err);
+    if (request.failed)
+        return error_usage(err, "keyweir-ship is started by keyweir; run 'keyweir audit ship'");
     if (mark && !outbound_start_marking(mark))
         return error_errno(err, "cannot mark the sockets to the sink");
-    shipper->follows = cursor_u8(&in);
-    TRY(sink_parse(cursor_string(&in), &shipper->arena, &shipper->sink, err));
-    shipper->logs = texts_take(&in, &shipper->arena);
-
-    struct span resolvers =
-        span_first(cursor_prefixed(&in, 2), sizeof shipper->config.upstream.dns);
-
-    shipper->config.upstream.dns_count = resolvers.len / sizeof(struct endpoint);
-    shipper->route = (struct sink_route){.sink = &shipper->sink, .roots = in.rest};
-    memcpy(shipper->config.upstream.dns, resolvers.data, resolvers.len);
+    TRY(sink_parse(sink, &shipper->arena, &shipper->sink, err));
     return (shipper->loop = event_base_new()) &&
                    (shipper->names =
                         names_new(shipper->loop, &shipper->config.upstream, resolver_files_stat))
@@ -239,7 +253,7 @@ int main(void)
     struct error err;
 
     signal(SIGPIPE, SIG_IGN);
-    if (result_failed(take_order(&shipper, &err)))
+    if (result_failed(read_request(&shipper, &err)))
         return error_report(&err);
     TEXTS_FOREACH (log, shipper.logs)
         if (result_failed(ship(&shipper, log, &err)))

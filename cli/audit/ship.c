@@ -29,6 +29,6 @@ struct result audit_command_ship(struct audit_call *call, int argc, char **argv,
     struct result started = shipping_start(
         &shipping, &call->config, roots, logs_files(&sources, &call->arguments.arena), false, err);
 
-    *status = shipping_finish(&shipping, -1) ? EXIT_SUCCESS : EXIT_KEYWEIR_FAILED;
+    *status = shipping_finish(&shipping, CHILD_NO_TIME_LIMIT) ? EXIT_SUCCESS : EXIT_KEYWEIR_FAILED;
     return started;
 }
