@@ -8,6 +8,7 @@
 #include "api/opensandbox/routes.h"
 #include "base/cursor.h"
 #include "base/helper.h"
+#include "base/nvlist.h"
 
 enum {
     RESTART_PAUSE_US = 200000
@@ -52,19 +53,29 @@ static void on_relay_ended(struct bufferevent *relay, short what, void *context)
     restart_soon(context);
 }
 
-/* Adds the answer, after its length. */
-static void serve(struct egress *egress, struct cursor in, struct buffer *out)
+static const char *text_or_empty(struct nv_reader *fields, const char *name)
+{
+    return nv_has(fields, name) ? nv_text(fields, name) : "";
+}
+
+/* Adds the answer, after its length. A malformed request fails `out`. */
+static void serve(struct egress *egress, struct span relayed, struct buffer *out)
 {
     CLEANUP(egress_request_free) struct egress_request request = {.egress = egress};
     CLEANUP(buffer_free) struct buffer answer = {0};
+    struct nv_reader fields = nv_read(relayed);
 
-    request.stage = cursor_u8(&in) == RELAY_HEAD ? RELAY_HEAD : RELAY_WHOLE;
-    request.method = cursor_string(&in);
-    request.path = cursor_string(&in);
-    request.token = cursor_string(&in);
-    request.forwarded_proto = cursor_string(&in);
-    cursor_copy(&in, &request.peer, sizeof request.peer);
-    request.body = in.rest;
+    request.stage = nv_number(&fields, RELAY_STAGE, RELAY_WHOLE);
+    request.method = nv_text(&fields, RELAY_METHOD);
+    request.path = nv_text(&fields, RELAY_PATH);
+    request.token = text_or_empty(&fields, RELAY_TOKEN);
+    request.forwarded_proto = text_or_empty(&fields, RELAY_FORWARDED_PROTO);
+    request.body = nv_bytes(&fields, RELAY_BODY);
+    nv_copy(&fields, RELAY_PEER, &request.peer, sizeof request.peer);
+    if (fields.failed) {
+        out->failed = true;
+        return;
+    }
     egress_serve(&request, &answer);
     buffer_add_prefixed(out, buffer_span(&answer), RELAY_LENGTH_WIDTH);
     out->failed |= answer.failed;
@@ -95,7 +106,7 @@ static void on_relay_readable(struct bufferevent *relay, void *context)
         restart_soon(front);
         return;
     }
-    serve(front->egress, cursor_over(span_after(span_bytes(bytes, len), sizeof length)), &answer);
+    serve(front->egress, span_after(span_bytes(bytes, len), sizeof length), &answer);
     explicit_bzero(bytes, len);
     evbuffer_drain(input, len);
     if (answer.failed || bufferevent_write(relay, answer.data, answer.len) < 0)

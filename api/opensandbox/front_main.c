@@ -10,6 +10,7 @@
 #include "api/server/server.h"
 #include "base/file.h"
 #include "base/lockdown.h"
+#include "base/nvlist.h"
 
 enum {
     MEMORY_MAX = 128 << 20
@@ -48,13 +49,13 @@ static void relay(struct exchange *exchange, enum relay_stage stage)
     CLEANUP(buffer_free) struct buffer request = {0};
     CLEANUP(buffer_free) struct buffer bytes = {0};
 
-    buffer_add_number(&request, stage, 1);
-    buffer_add_string(&request, exchange->method);
-    buffer_add_string(&request, exchange->path);
-    buffer_add_string(&request, exchange_header(exchange, "opensandbox-egress-auth"));
-    buffer_add_string(&request, exchange_header(exchange, "x-forwarded-proto"));
-    buffer_add(&request, span_bytes(&exchange->peer, sizeof exchange->peer));
-    buffer_add(&request, buffer_span(&exchange->body));
+    nv_add_number(&request, RELAY_STAGE, stage);
+    nv_add_text(&request, RELAY_METHOD, exchange->method);
+    nv_add_text(&request, RELAY_PATH, exchange->path);
+    nv_add_text(&request, RELAY_TOKEN, exchange_header(exchange, "opensandbox-egress-auth"));
+    nv_add_text(&request, RELAY_FORWARDED_PROTO, exchange_header(exchange, "x-forwarded-proto"));
+    nv_add_bytes(&request, RELAY_PEER, span_bytes(&exchange->peer, sizeof exchange->peer));
+    nv_add_bytes(&request, RELAY_BODY, buffer_span(&exchange->body));
     buffer_add_prefixed(&bytes, buffer_span(&request), RELAY_LENGTH_WIDTH);
     if (request.failed || bytes.failed ||
         result_failed(fd_write_all(FRONT_FD_RELAY, buffer_span(&bytes))))
@@ -63,15 +64,17 @@ static void relay(struct exchange *exchange, enum relay_stage stage)
     receive(&bytes,
             cursor_number(&(struct cursor){.rest = buffer_span(&bytes)}, RELAY_LENGTH_WIDTH));
 
-    struct cursor answer = cursor_over(buffer_span(&bytes));
-    enum http_status status = cursor_number(&answer, RELAY_STATUS_WIDTH);
-    const char *type = cursor_string(&answer);
-    const char *allowed = cursor_string(&answer);
+    struct nv_reader answer = nv_read(buffer_span(&bytes));
+    enum http_status status = nv_number(&answer, RELAY_STATUS, RELAY_STATUS_MAX);
+    const char *type = nv_text(&answer, RELAY_CONTENT_TYPE);
+    const char *allowed = nv_optional_text(&answer, RELAY_ALLOW);
 
-    if (*allowed)
+    if (answer.failed)
+        _exit(EXIT_KEYWEIR_FAILED);
+    if (allowed)
         buffer_printf(&exchange->answer_headers, "Allow: %s\r\n", allowed);
     if ((int)status != RELAY_SEND_BODY)
-        exchange_answer(exchange, status, type, answer.rest);
+        exchange_answer(exchange, status, type, nv_bytes(&answer, RELAY_BODY));
 }
 
 static void admit(struct exchange *exchange, void *context)

@@ -3,6 +3,7 @@
 
 #include <nettle/memops.h>
 
+#include "base/nvlist.h"
 #include "base/text.h"
 
 #define LOOPBACK_RANGES "127.0.0.0/8,::1"
@@ -149,16 +150,21 @@ void egress_serve(struct egress_request *request, struct buffer *answer)
 
     if (has_failed && !request->status)
         request->status = error_exit_status(&err) == EXIT_USAGE ? HTTP_BAD_REQUEST : HTTP_FAILED;
-    buffer_add_number(answer, request->status, RELAY_STATUS_WIDTH);
-    buffer_add_string(answer, json ? "application/json" : "text/plain; charset=utf-8");
-    buffer_add_string(answer,
-                      request->status == HTTP_WRONG_METHOD ? request->routing.allowed : NULL);
+    nv_add_number(answer, RELAY_STATUS, request->status);
+    nv_add_text(answer, RELAY_CONTENT_TYPE,
+                json ? "application/json" : "text/plain; charset=utf-8");
+    if (request->status == HTTP_WRONG_METHOD)
+        nv_add_text(answer, RELAY_ALLOW, request->routing.allowed);
+
+    size_t body = nv_begin(answer, RELAY_BODY);
+
     if (has_failed) {
         text_as_ascii(answer, span_of(err.text));
         buffer_add(answer, SPAN("\n"));
     } else if (request->status != HTTP_NO_CONTENT) {
         buffer_add(answer, json ? span_of(json) : SPAN("ok"));
     }
+    nv_end(answer, body);
 }
 
 void egress_request_free(struct egress_request *request)

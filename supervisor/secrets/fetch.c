@@ -2,9 +2,11 @@
 #include "supervisor/secrets/fetch.h"
 
 #include "base/file.h"
+#include "base/nvlist.h"
 #include "base/text.h"
 #include "netd/upstream/outbound.h"
 #include "policy/rule_syntax.h"
+#include "vault/sources/fetch/request.h"
 
 void fetch_stop(struct fetch *fetch)
 {
@@ -22,38 +24,57 @@ static void fail(struct fetch *fetch, const char *why)
 static void on_helper_done(const char *fault, struct span output, void *context)
 {
     struct fetch *fetch = context;
-    uint64_t status;
+    struct nv_reader answer = nv_read(output);
+    unsigned status = (unsigned)nv_number(&answer, FETCH_STATUS, FETCH_STATUS_MAX);
 
-    if (fault || !span_to_number(span_first(output, 3), 999, &status))
+    if (fault || !nv_has(&answer, FETCH_REPLY) || answer.failed)
         fail(fetch, fault ? "it did not answer in time" : "the helper failed");
     else
-        fetch->done((unsigned)status, span_after(output, 3), fetch->context);
+        fetch->done(status, nv_bytes(&answer, FETCH_REPLY), fetch->context);
 }
 
-static void describe(const struct fetch *fetch, const struct resolution *resolution,
-                     struct buffer *out)
+static void add_first_hop(const struct fetch *fetch, const struct resolution *resolution,
+                          struct buffer *out)
 {
     const struct upstream_proxy *proxy = &fetch->client->config->upstream.proxy;
+    CLEANUP(buffer_free) struct buffer addresses = {0};
+    CLEANUP(buffer_free) struct buffer authority = {0};
 
-    buffer_add_number(out, outbound_mark(), 4);
-    buffer_add_string(out, fetch->request.method);
-    buffer_add_string(out, fetch->request.url);
-    if (fetch->uses_proxy) {
-        text_as_host(out, proxy->host);
-        buffer_printf(out, ":%u", proxy->port);
-    }
-    buffer_add_string(out, "");
-    buffer_add_string(out, fetch->uses_proxy ? proxy->credentials : NULL);
     for (size_t i = 0; i < resolution->count; i++) {
-        buffer_printf(out, i ? "," : "*:%u:", fetch->first_hop.port);
-        text_as_host(out, address_text(resolution->addresses[i]).text);
+        buffer_printf(&addresses, i ? "," : "*:%u:", fetch->first_hop.port);
+        text_as_host(&addresses, address_text(resolution->addresses[i]).text);
     }
-    buffer_add_string(out, "");
-    buffer_add(out, buffer_span(&fetch->request.headers));
-    buffer_add_string(out, "");
-    buffer_add(out, buffer_span(&fetch->request.body));
-    buffer_add_string(out, "");
+    nv_add_text(out, FETCH_ADDRESSES, buffer_text(&addresses));
+    if (fetch->uses_proxy) {
+        text_as_host(&authority, proxy->host);
+        buffer_printf(&authority, ":%u", proxy->port);
+        nv_add_text(out, FETCH_PROXY, buffer_text(&authority));
+        if (span_of(proxy->credentials).len)
+            nv_add_text(out, FETCH_PROXY_CREDENTIALS, proxy->credentials);
+    }
+    out->failed |= addresses.failed || authority.failed;
+}
+
+static void write_request(const struct fetch *fetch, const struct resolution *resolution,
+                          struct buffer *out)
+{
+    nv_add_text(out, FETCH_METHOD, fetch->request.method);
+    nv_add_text(out, FETCH_URL, fetch->request.url);
+    nv_add_bytes(out, FETCH_BODY, buffer_span(&fetch->request.body));
+    nv_add_number(out, FETCH_MARK, outbound_mark());
+    add_first_hop(fetch, resolution, out);
+    for (struct span lines = buffer_span(&fetch->request.headers); lines.len;) {
+        size_t header = nv_begin(out, FETCH_HEADER);
+
+        buffer_add(out, span_split(&lines, '\n'));
+        buffer_add_string(out, "");
+        nv_end(out, header);
+    }
+
+    size_t roots = nv_begin(out, FETCH_ROOTS);
+
     fd_add_content(fetch->client->roots, out);
+    nv_end(out, roots);
 }
 
 /* The host's own configuration names the service, so its address is not screened. */
@@ -68,7 +89,7 @@ static void on_resolved(const struct resolution *resolution, void *context)
         fail(fetch, reason_template(resolution->fault ? resolution->fault : REASON_NO_ADDRESS));
         return;
     }
-    describe(fetch, resolution, &input);
+    write_request(fetch, resolution, &input);
     token_request_free(&fetch->request);
     fetch->helper = (struct capture){.loop = fetch->client->loop,
                                      .timeout_s = fetch->timeout_s,
