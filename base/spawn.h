@@ -25,7 +25,8 @@ struct spawn {
 /* Returns once the program runs. On failure errno tells the cause. Callers use child_start(). */
 MUST_USE struct result spawn_start(const struct spawn *spawn, pid_t *pid, struct error *err);
 
-/* Blocks until the child ends, and returns its status as a shell would. */
+/* Blocks until the child ends, and returns its status as a shell would. Callers use child_wait(),
+ * except in the guest's init, which does not link libevent. */
 int spawn_wait(pid_t pid);
 
 /* A status from waitpid(), as a shell would report it. */

@@ -5,28 +5,28 @@
 #include <stdio.h>
 
 #include "audit/store.h"
+#include "base/child.h"
 #include "base/file.h"
 #include "base/folders.h"
-#include "base/spawn.h"
 #include "base/text.h"
 
 enum {
     SHOWN_MAX = 8192
 };
 
-static _Noreturn void await_child(int announcement, pid_t child)
+static _Noreturn void await_child(int announcement, struct child *child)
 {
     struct buffer line = {0};
     struct error err;
 
     if (result_failed(fd_read_all(announcement, "the announcement", SIZE_MAX - 1, &line, &err)) ||
         line.len == 0)
-        _exit(spawn_wait(child));
+        _exit(child_wait(child));
     if (dprintf(STDOUT_FILENO, "%s\n", buffer_text(&line)) >= 0 && close(STDOUT_FILENO) == 0)
         _exit(EXIT_SUCCESS);
     /* Its caller will take it for one that did not start. */
     error_errno(&err, "the sandbox was stopped, since its ID cannot be written to standard output");
-    kill(child, SIGTERM);
+    child_signal(child, SIGTERM);
     _exit(error_report(&err));
 }
 
@@ -37,13 +37,13 @@ struct result detach_begin(struct detachment *detachment, struct error *err)
     /* Whoever waits for one of these to close would wait for the sandbox. */
     close_range(STDERR_FILENO + 1, ~0U, 0);
 
-    pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+    struct child child = {.pid = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1};
 
-    if (child < 0)
+    if (child.pid < 0)
         return error_errno(err, "cannot detach");
-    close(ends[child != 0]);
-    if (child)
-        await_child(ends[0], child);
+    close(ends[child.pid != 0]);
+    if (child.pid)
+        await_child(ends[0], &child);
     detachment->caller = ends[1];
     return RESULT_OK;
 }

@@ -10,9 +10,9 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include "base/child.h"
 #include "base/handover.h"
 #include "base/paths.h"
-#include "base/spawn.h"
 #include "netd/kernel/devices.h"
 #include "netd/kernel/netlink.h"
 
@@ -47,15 +47,15 @@ static struct result open_routes(int namespace, int *routes)
         return RESULT_FAILED;
 
     AUTO_CLOSE int ours = ends[0];
-    pid_t child = fork();
+    struct child child = {.pid = fork()};
 
-    if (child == 0)
+    if (child.pid == 0)
         _exit(enter(namespace) && netlink_open(routes, NETLINK_ROUTE) &&
                       !result_failed(handover_send(ends[1], *routes))
                   ? 0
                   : errno);
     close(ends[1]);
-    if (child < 0 || (errno = spawn_wait(child)))
+    if (child.pid < 0 || (errno = child_wait(&child)))
         return RESULT_FAILED;
     return handover_wait(ours, routes);
 }

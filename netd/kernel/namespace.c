@@ -13,10 +13,10 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "base/child.h"
 #include "base/file.h"
 #include "base/id_map.h"
 #include "base/paths.h"
-#include "base/spawn.h"
 #include "base/text.h"
 #include "netd/kernel/devices.h"
 #include "netd/kernel/listeners.h"
@@ -146,20 +146,20 @@ struct result namespace_create(bool with_tap, int fds[NAMESPACE_FD_COUNT], struc
     error_set(&shared->err, "the process that sets up the gate's namespace was killed");
 
     /* The child shares our descriptors, so what it opens stays with us. */
-    pid_t child = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | CLONE_NEWNET | CLONE_FILES | SIGCHLD,
-                                 NULL, NULL, NULL, NULL);
+    const int flags = CLONE_NEWUSER | CLONE_NEWNET | CLONE_FILES | SIGCHLD;
+    struct child child = {.pid = (pid_t)syscall(SYS_clone, flags, NULL, NULL, NULL, NULL)};
 
-    if (child == 0)
+    if (child.pid == 0)
         syscall(SYS_exit_group, result_failed(set_up_namespace(mapped, with_tap, shared)));
-    if (child < 0)
+    if (child.pid < 0)
         error_errno(&shared->err, "cannot make the gate's namespaces");
     /* Root maps everyone, for a wrapped command, whose namespace lies below this one. */
-    if (child < 0 || result_failed(id_map_process(child, &shared->err)))
+    if (child.pid < 0 || result_failed(id_map_process(child.pid, &shared->err)))
         shared->lacks_rights = true;
-    if (child > 0 && (shared->lacks_rights || eventfd_write(mapped, 1) < 0))
-        kill(child, SIGKILL);
+    if (child_is_running(&child) && (shared->lacks_rights || eventfd_write(mapped, 1) < 0))
+        child_signal(&child, SIGKILL);
 
-    bool made = child > 0 && spawn_wait(child) == 0;
+    bool made = child_is_running(&child) && child_wait(&child) == 0;
     bool lacks_rights = shared->lacks_rights;
 
     memcpy(fds, shared->fds, sizeof shared->fds);
