@@ -121,7 +121,6 @@ struct result daemon_run(const struct daemon_settings *settings, struct error *e
     static const int watched[] = {SIGHUP, SIGINT, SIGTERM};
     CLEANUP(daemon_free) struct daemon daemon = {.settings = settings};
     struct rlimit files;
-    struct path supervisor;
     struct path state;
 
     if (!settings->listen != !settings->certificate || !settings->listen != !settings->key)
@@ -132,8 +131,8 @@ struct result daemon_run(const struct daemon_settings *settings, struct error *e
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE,
                   &(struct rlimit){.rlim_cur = files.rlim_max, .rlim_max = files.rlim_max});
-    /* This settles the folder of keyweir's programs, before an upgrade can move this one away. */
-    TRY(helper_path(HELPER_KEYWEIR, &supervisor, err));
+    /* For keyweir-parse, which must be of our own version. */
+    TRY(helpers_pin(err));
     TRY(lockdown_hide_memory(err));
     TRY(folder_ensure(FOLDER_STATE, "", &state, err));
     if (!realpath(state.text, daemon.state.text))

@@ -28,13 +28,15 @@ int command_ls(int argc, char **argv)
         pid_t suspended = control_find_suspended((struct control_address){.id = id});
         union control_reply reply;
 
-        /* A sandbox that is not suspended and does not answer has ended since it was listed. */
+        /* A sandbox of our version that gives no answer has ended since it was listed. */
         if (suspended)
             json_array_append_new(list, json_pack("{s:s, s:s, s:i}", "id", id, "state", "suspended",
                                                   "pid", suspended));
         else if (!result_failed(sandbox_ask(id, &(struct control_request){.kind = CONTROL_STATUS},
                                             &arguments.arena, &reply, &err)))
             json_array_append_new(list, control_status_as_json(&reply.status));
+        else if (err.code == ERROR_UNSUPPORTED_VERSION)
+            notice("cannot list '%s': %s", id, err.text);
     }
     print_listing(list,
                   (struct column[]){{.heading = "ID", .key = "id"},
