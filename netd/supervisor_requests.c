@@ -1,4 +1,6 @@
 /* All that the supervisor may ask of netd. ipc/netd_protocol.h describes each request. */
+#include <malloc.h>
+
 #include "netd/broker.h"
 #include "netd/guest/reports.h"
 #include "netd/inbound.h"
@@ -125,6 +127,7 @@ static struct result open_network(struct broker *broker, struct supervisor_reque
         TRY(share_namespace(broker, request));
     TRY(refusals_watch(broker, err));
     TRY(ruleset_create(&broker->ruleset, broker->policy, &broker->stand_ins, err));
+    malloc_trim(0); /* the start took memory that the run does not need */
     return upkeep_start(broker, err);
 }
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/netlink.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -105,7 +106,8 @@ static struct result start_command(char **argv, struct wrap_init *init, struct e
     if (*command < 0)
         return error_errno(err, "cannot make the command's namespaces");
     TRY(id_map_process(*command, err));
-
+    buffer_free(&init->plan_bytes); /* it has whole trust stores in it */
+    malloc_trim(0);
     TRY(lockdown_hide_memory(err));
     return result_failed(handover_send(own_end, -1)) ? error_errno(err, "cannot start the command")
                                                      : RESULT_OK;

@@ -108,6 +108,13 @@ static struct result lay_all(struct wrap_mounts *mounts, struct nv_reader *plan,
     struct nv_reader encoded;
 
     for (struct nv_iterator covers = nv_each(plan, field); nv_next_list(&covers, &encoded);) {
+        /* A copy, since the covers outlive the plan. */
+        char *copy = arena_alloc(&mounts->arena, encoded.list.len);
+
+        if (!copy)
+            break;
+        encoded.list.data = memcpy(copy, encoded.list.data, encoded.list.len);
+
         struct cover cover = cover_decode(&encoded, &mounts->arena);
 
         if (plan->failed)

@@ -3,7 +3,7 @@
 
 #include "base/cover.h"
 
-/* A zeroed struct is ready for use. The covers borrow from the plan. */
+/* A zeroed struct is ready for use. */
 struct wrap_mounts {
     struct cover_store store;
     struct arena arena;
