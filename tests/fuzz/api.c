@@ -43,8 +43,10 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     static struct path config;
     static struct daemon_settings settings = {.config = config.text};
-    const struct server_handlers handlers = {
-        .admit = admit, .serve = serve, .refuse = request_handlers.refuse, .context = &daemon_state};
+    const struct server_handlers handlers = {.admit = admit,
+                                             .serve = serve,
+                                             .refuse = request_handlers.refuse,
+                                             .context = &daemon_state};
     struct error err;
     int listener;
 
@@ -61,7 +63,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     span_to_string(span_of(home_path("daemon.sock").text), address.sun_path,
                    sizeof address.sun_path);
     require_ok(listen_on_path(address.sun_path, &listener, &err));
-    daemon_state.unix_server = server_new(daemon_state.loop, listener, true, handlers);
+    daemon_state.unix_server = server_new(daemon_state.loop, listener, SERVER_ON_UNIX, handlers);
     return 0;
 }
 

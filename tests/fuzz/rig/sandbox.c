@@ -24,7 +24,10 @@ struct copy_call {
 
 struct sandbox_script sandbox_script;
 
-static struct control_server *server;
+static struct event_base *loop;
+static struct control_server *first_server;
+static struct control_server *launched_server; /* of the latest launch */
+static struct buffer launched_id;
 
 static union control_reply usual_reply(enum control_request_kind kind)
 {
@@ -73,9 +76,9 @@ static struct result start_copy(struct control_caller *caller, struct control_re
     require_ok(caller_send_event(caller, &limits));
     *copy = (struct copy_call){
         .caller = caller, .exit = exit, .input = fd_move(&request->streams.fds[STDIN_FILENO])};
-    caller_set_hooks(caller, (struct caller_hooks){.on_input = on_copy_input,
-                                                   .on_gone = on_copy_gone,
-                                                   .context = copy});
+    caller_set_hooks(
+        caller,
+        (struct caller_hooks){.on_input = on_copy_input, .on_gone = on_copy_gone, .context = copy});
     return RESULT_OK;
 }
 
@@ -102,9 +105,25 @@ static struct result answer_request(void *context, struct control_caller *caller
     return RESULT_OK;
 }
 
-struct result answer_launch(struct child *child, enum helper_program helper, const struct spawn *spawn, struct error *err)
-    REPLACES(helper_spawn);
-struct result answer_launch(struct child *child, enum helper_program helper, const struct spawn *spawn, struct error *err)
+static void open_server(const char *id, struct control_server **server)
+{
+    const struct control_server_setup setup = {
+        .loop = loop, .address = {.id = id}, .handle = answer_request};
+    struct error err;
+
+    require_ok(control_server_open(&setup, server, &err));
+}
+
+static void end_launched_sandbox(void)
+{
+    control_server_close(MOVE(launched_server), NULL);
+    buffer_free(&launched_id);
+}
+
+struct result answer_launch(struct child *child, enum helper_program helper,
+                            const struct spawn *spawn, struct error *err) REPLACES(helper_spawn);
+struct result answer_launch(struct child *child, enum helper_program helper,
+                            const struct spawn *spawn, struct error *err)
 {
     CLEANUP(arena_free) struct arena arena = {0};
     struct control_launch launch;
@@ -115,9 +134,15 @@ struct result answer_launch(struct child *child, enum helper_program helper, con
     require_ok(sandbox_id_check(launch.id, err));
     require(path_within(launch.file, home_path(CONTROL_FOLDER).text));
     require(access(launch.file, R_OK) == 0);
-    control_launch_answer(spawn->fds[STDIN_FILENO],
-                          result_failed(take_answer(CONTROL_LAUNCH, &arena, &answer, err)) ? err
-                                                                                           : NULL);
+
+    bool has_failed = result_failed(take_answer(CONTROL_LAUNCH, &arena, &answer, err));
+
+    if (!has_failed) {
+        end_launched_sandbox();
+        buffer_add(&launched_id, span_of(launch.id));
+        open_server(buffer_text(&launched_id), &launched_server);
+    }
+    control_launch_answer(spawn->fds[STDIN_FILENO], has_failed ? err : NULL);
     *child = (struct child){0};
     return RESULT_OK;
 }
@@ -151,17 +176,15 @@ void close_decoder(struct parser_process *parser)
         fd_close(&parser->socket);
 }
 
-void sandbox_rig_start(struct event_base *loop)
+void sandbox_rig_start(struct event_base *clients_loop)
 {
-    const struct control_server_setup setup = {
-        .loop = loop, .address = {.id = SANDBOX_ID}, .handle = answer_request};
-    struct error err;
-
+    loop = clients_loop;
     sandbox_script = (struct sandbox_script){.answer = SPAN(""), .guest_output = SPAN("")};
-    require_ok(control_server_open(&setup, &server, &err));
+    open_server(SANDBOX_ID, &first_server);
 }
 
 void sandbox_rig_stop(void)
 {
-    control_server_close(MOVE(server), NULL);
+    end_launched_sandbox();
+    control_server_close(MOVE(first_server), NULL);
 }

@@ -57,6 +57,8 @@ POLICY = {"revision": 1, "content": [packed('{"sandboxes":{"fuzz":{"network":{}}
 DAEMON = [
     *(caller + ask(f"GET {path}") for path in GETS for caller in "os"),
     "o" + ask(f"GET {BOX}/events?follow=false") + ask(f"GET {BOX}/output"),
+    "o" + ask("POST /v1/sandboxes", NEW) + ask("GET /v1/sandboxes?label=a"),
+    "o" + ask("POST /v1/sandboxes", {"sandbox": {}, "attach": {}}) + ask("GET /v1/openapi.json"),
     "o" + ask("POST /v1/sandboxes", {**NEW, "engine": "qemu", "disk": "d"}),
     "o" + ask("POST /v1/sandboxes", {**NEW, "attach": {"tap": "t", "owner": 1, "address": "::"}}),
     "o" + ask(f"PUT {BOX}/policy", {"revision": 1, "network": NETWORK, "secrets": []}),
