@@ -19,7 +19,7 @@ ROWS = [
         "addresses are screened again at a dial",
         "rebind-private rebind-loopback rebind-loopback-ipv6",
         PACKET,
-        returns("screen_addresses", ALLOW, when="$2->port"),
+        returns("screen_addresses", ALLOW, when="$2->port", file="netd/lookups.c"),
     ),
     defence("blocked addresses", "rebind-blocked", PACKET, returns("block_rule_for", "NULL")),
     defence("the host's own addresses", "rebind-host", PACKET, returns("is_own_address", "false")),
