@@ -19,7 +19,7 @@ function showChecks(checks, unreadable) {
   fill(byId("verification-logs"), groups.flatMap((group) => group.checks.map((check) =>
     element("li", "", element("span", `badge ${group.tone}`, check.status), check.text))));
 
-  const alarms = groups[0].checks.slice(0, ALARMS_SHOWN).map(sentence);
+  const alarms = groups[0].checks.slice(0, ALARMS_SHOWN).map((check) => check.text);
   if (alarms.length) alarms.unshift("A log was altered. What this page shows may be false.");
   if (unreadable) alarms.push(`This page leaves out ${counted(unreadable, "unreadable record")}.`);
   fill(byId("alarm"), alarms.map((text) => element("p", "", text))).hidden = !alarms.length;
