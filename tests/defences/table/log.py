@@ -11,7 +11,12 @@ ROWS = [
         unrecorded("EVENT_CONNECT"),
     ),
     defence("secrets are recorded", "log-secret", UNRECORDED, unrecorded("EVENT_SECRET")),
-    defence("findings are recorded", "dead-gate-returns", UNRECORDED, unrecorded("EVENT_FINDING")),
+    defence(
+        "the supervisor's findings are recorded",
+        "dead-gate-returns",
+        UNRECORDED,
+        returns("netd_record", when="$2->kind == EVENT_FINDING"),
+    ),
     defence(
         "undeclared keys are masked",
         "log-undeclared-key",

@@ -40,7 +40,7 @@ ROWS = [
         returns("die_with_parent", "true"),
         returns("die_with_supervisor"),
     ),
-    defence("a dial waits for its record", "full-log", PACKET, returns("supervisor_flush", "true")),
+    defence("a dial waits for its record", "full-log", PACKET, returns("broker_flush", "true")),
     defence(
         "a pull gets few variables",
         "pull-variables",
