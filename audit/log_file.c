@@ -176,7 +176,7 @@ struct result log_file_open(const struct log_file_setup *setup, struct log_file 
     opened->fd = -1;
     if (!(opened->sync_check = evtimer_new(setup->loop, check_sync, opened)))
         return error_no_memory(err);
-    TRY(seal_key_of_host(setup->config->key_file, true, &opened->key, err));
+    TRY(seal_key_of_host(setup->config->key_file, SEAL_KEY_MAKE_IF_MISSING, &opened->key, err));
     if (!opened->key.private)
         return error_usage(err, "audit.key_file is a public key; name the private one");
     logs_expire(setup->config);

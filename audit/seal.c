@@ -103,8 +103,8 @@ static struct result make_key(const char *folder, const char *path, struct error
     return made;
 }
 
-struct result seal_key_of_host(const char *configured, bool may_make, struct seal_key *key,
-                               struct error *err)
+struct result seal_key_of_host(const char *configured, enum seal_key_need need,
+                               struct seal_key *key, struct error *err)
 {
     const char *shared = getenv(HOST_STATE_VARIABLE);
     struct path folder;
@@ -115,7 +115,7 @@ struct result seal_key_of_host(const char *configured, bool may_make, struct sea
     TRY(shared ? path_format(&folder, err, "%s/" KEYS_FOLDER, shared)
                : folder_path(FOLDER_STATE, KEYS_FOLDER, &folder, err));
     TRY(path_format(&path, err, "%s/seal.key", folder.text));
-    if (access(path.text, F_OK) < 0 && !may_make)
+    if (access(path.text, F_OK) < 0 && need == SEAL_KEY_MUST_EXIST)
         return error_usage(err, "unknown key: this host has sealed no log; name the public key of "
                                 "the one that did, with --key");
     if (access(path.text, F_OK) < 0) {

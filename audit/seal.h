@@ -15,9 +15,14 @@ struct seal_key {
     EVP_PKEY *private; /* NULL if only the public half was read */
 };
 
-/* `configured` is audit.key_file, or NULL for this host's own, which `may_make` makes. */
-MUST_USE struct result seal_key_of_host(const char *configured, bool may_make, struct seal_key *key,
-                                        struct error *err);
+enum seal_key_need {
+    SEAL_KEY_MUST_EXIST,
+    SEAL_KEY_MAKE_IF_MISSING,
+};
+
+/* `configured` is audit.key_file, or NULL for this host's own. */
+MUST_USE struct result seal_key_of_host(const char *configured, enum seal_key_need need,
+                                        struct seal_key *key, struct error *err);
 /* Either half, in PEM. */
 MUST_USE struct result seal_key_read(const char *path, struct seal_key *key, struct error *err);
 void seal_key_add_public(const struct seal_key *key, struct buffer *pem);

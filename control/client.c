@@ -214,12 +214,3 @@ struct result control_call_finish(struct control_call *call, struct arena *arena
         *reply = message.reply;
     return RESULT_OK;
 }
-
-struct result control_ask(struct control_address address, const struct control_request *request,
-                          struct arena *arena, union control_reply *reply, struct error *err)
-{
-    OWNED(control_call_close) struct control_call *call = NULL;
-
-    TRY(control_call_open_blocking(address, request, &call, err));
-    return control_call_finish(call, arena, reply, err);
-}

@@ -1,7 +1,7 @@
 /* The client of the control protocol. It prints nothing, and leaves the process's signals,
  * environment and standard streams alone.
  *
- * A program that may block uses control_ask(), or control_call_open_blocking() and
+ * A program that may block uses control_call_open_blocking(), and then control_call_finish() or
  * control_call_wait(). A program with an event loop uses control_call_open() and
  * control_call_read(), which watch.h does for libevent.
  *
@@ -22,11 +22,6 @@ enum {
 
 /* One request, from its sending to its reply. */
 struct control_call;
-
-/* A whole call, whose events are dropped. `reply` may be NULL. */
-MUST_USE struct result control_ask(struct control_address address,
-                                   const struct control_request *request, struct arena *arena,
-                                   union control_reply *reply, struct error *err);
 
 /* Connects and sends the request. Never blocks. After ERROR_TOO_LARGE and ERROR_SANDBOX_ENDED,
  * errno tells the cause. */

@@ -31,7 +31,7 @@ static void record_flow(const struct logged_packet *packet, void *log)
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     (void)what;
-    nflog_read(fd, record_flow, context, false);
+    nflog_read(fd, record_flow, context, NFLOG_ONE_TURN);
 }
 
 struct result inbound_open(struct event_base *loop, struct audit_log *log,
@@ -69,7 +69,7 @@ void inbound_close(struct inbound *inbound)
     if (!inbound)
         return;
     fd_close(&inbound->table_owner);
-    nflog_read(event_get_fd(inbound->reports), record_flow, inbound->log, true);
+    nflog_read(event_get_fd(inbound->reports), record_flow, inbound->log, NFLOG_DRAIN);
     close_event(&inbound->reports);
     free(inbound);
 }

@@ -40,7 +40,7 @@ static void record_packet(const struct logged_packet *packet, void *context)
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     (void)what;
-    nflog_read(fd, record_packet, context, false);
+    nflog_read(fd, record_packet, context, NFLOG_ONE_TURN);
 }
 
 struct result refusals_watch(struct broker *broker, struct error *err)
@@ -55,5 +55,5 @@ struct result refusals_watch(struct broker *broker, struct error *err)
 
 void refusals_drain(struct broker *broker)
 {
-    nflog_read(NETD_FD_NFLOG, record_packet, broker, true);
+    nflog_read(NETD_FD_NFLOG, record_packet, broker, NFLOG_DRAIN);
 }

@@ -101,8 +101,8 @@ static struct result start_network(struct supervisor *supervisor, struct error *
     TRY(supervisor_open_network(supervisor, err));
     /* Not sooner: a sidecar's rules would cut a connection that is older than they are. */
     TRY(shipping_start(&supervisor->shipping, supervisor->spec->config, supervisor->roots,
-                       (const char *[]){netd_log_path(supervisor_netd(supervisor)), NULL}, true,
-                       err));
+                       (const char *[]){netd_log_path(supervisor_netd(supervisor)), NULL},
+                       SHIP_UNTIL_RUN_ENDS, err));
     return shipping_keep_alive(&supervisor->shipping, supervisor->loop, err);
 }
 

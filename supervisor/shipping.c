@@ -75,8 +75,10 @@ static struct result start_sender(struct sink_sender *sender, struct error *err)
 }
 
 struct result shipping_start(struct shipping *shipping, const struct host_config *config, int roots,
-                             const char *const *logs, bool follows, struct error *err)
+                             const char *const *logs, enum shipping_span span, struct error *err)
 {
+    bool follows = span == SHIP_UNTIL_RUN_ENDS;
+
     size_t count = texts_count(config->audit.sinks);
 
     if (count == 0)

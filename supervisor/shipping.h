@@ -18,8 +18,13 @@ struct shipping {
     int run[2]; /* a pipe; the senders follow the log until it is closed */
 };
 
+enum shipping_span {
+    SHIP_WHAT_IS_THERE,
+    SHIP_UNTIL_RUN_ENDS,
+};
+
 MUST_USE struct result shipping_start(struct shipping *shipping, const struct host_config *config,
-                                      int roots, const char *const *logs, bool follows,
+                                      int roots, const char *const *logs, enum shipping_span span,
                                       struct error *err);
 /* From now on, a sender that a signal kills is started again. It goes on where it was. */
 MUST_USE struct result shipping_keep_alive(struct shipping *shipping, struct event_base *loop,

@@ -28,7 +28,8 @@ static struct result load_keys(struct audit_call *call, const char **files,
         return error_no_memory(err);
     for (size_t i = 0; i < keys->count; i++) {
         TRY(files ? seal_key_read(files[i], &keys->items[i], err)
-                  : seal_key_of_host(call->config.audit.key_file, false, &keys->items[i], err));
+                  : seal_key_of_host(call->config.audit.key_file, SEAL_KEY_MUST_EXIST,
+                                     &keys->items[i], err));
         seal_key_free(&keys->items[i]);
     }
     return RESULT_OK;
@@ -47,7 +48,7 @@ struct result audit_command_key(struct audit_call *call, int argc, char **argv, 
     (void)status;
     TRY(options_parse(&usage, argc, argv, &call->arguments, err));
     TRY(host_config_load(call->arguments.config, &call->config, err));
-    TRY(seal_key_of_host(call->config.audit.key_file, true, &key, err));
+    TRY(seal_key_of_host(call->config.audit.key_file, SEAL_KEY_MAKE_IF_MISSING, &key, err));
     seal_key_add_public(&key, &pem);
     fputs(buffer_text(&pem), stdout);
     return pem.failed ? error_no_memory(err) : RESULT_OK;

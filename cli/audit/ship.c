@@ -26,8 +26,9 @@ struct result audit_command_ship(struct audit_call *call, int argc, char **argv,
         return error_set(err, "only the sidecar's own container can reach the sinks from here");
     TRY(trust_load_roots(call->config.ca_file, &roots, err));
 
-    struct result started = shipping_start(
-        &shipping, &call->config, roots, logs_files(&sources, &call->arguments.arena), false, err);
+    struct result started =
+        shipping_start(&shipping, &call->config, roots,
+                       logs_files(&sources, &call->arguments.arena), SHIP_WHAT_IS_THERE, err);
 
     *status = shipping_finish(&shipping, CHILD_NO_TIME_LIMIT) ? EXIT_SUCCESS : EXIT_KEYWEIR_FAILED;
     return started;

@@ -171,7 +171,7 @@ static void check_network(struct checkup *checkup)
     CLEANUP(buffer_free) struct buffer fix = {0};
     int fds[NAMESPACE_FD_COUNT];
     struct error err;
-    bool has_namespaces = !result_failed(namespace_create(false, fds, &err));
+    bool has_namespaces = !result_failed(namespace_create(NAMESPACE_WITHOUT_TAP, fds, &err));
 
     report(checkup, "user and network namespaces", has_namespaces ? NULL : err.text, REQUIRED);
     if (!has_namespaces) {
@@ -189,7 +189,8 @@ static void check_network(struct checkup *checkup)
     report(checkup, "nftables, with tproxy, log, limit and reject",
            fix.len ? buffer_text(&fix) : NULL, REQUIRED);
     report(checkup, "TAP devices (/dev/net/tun)",
-           result_failed(namespace_create(true, fds, &err)) ? err.text : NULL, REQUIRED);
+           result_failed(namespace_create(NAMESPACE_WITH_TAP, fds, &err)) ? err.text : NULL,
+           REQUIRED);
     report(checkup, "a lookup, a request and a refusal through a real gate, in a sealed network",
            result_failed(try_gate(&err)) ? err.text : NULL, REQUIRED);
 }

@@ -3,7 +3,7 @@
 
 #include "control/client.h"
 
-/* As control_ask(). */
+/* A whole call, whose events are dropped. `reply` may be NULL. */
 MUST_USE struct result sandbox_ask(const char *id, const struct control_request *request,
                                    struct arena *arena, union control_reply *reply,
                                    struct error *err);

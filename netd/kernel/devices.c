@@ -112,13 +112,13 @@ static struct ifinfomsg *begin_change(union netlink_request *request, uint16_t f
     return link;
 }
 
-struct result device_set_up(int socket, int index, bool is_up)
+struct result device_set_state(int socket, int index, enum device_state state)
 {
     union netlink_request request;
     struct ifinfomsg *link = begin_change(&request, 0, index);
 
     link->ifi_change = IFF_UP;
-    link->ifi_flags = is_up ? IFF_UP : 0;
+    link->ifi_flags = state == DEVICE_UP ? IFF_UP : 0;
     return netlink_send(socket, netlink_bytes(&request));
 }
 

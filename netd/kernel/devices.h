@@ -35,6 +35,11 @@ struct net_device {
     uint64_t bytes_sent;
 };
 
+enum device_state {
+    DEVICE_DOWN,
+    DEVICE_UP,
+};
+
 /* False if there is none of that name. */
 bool device_read(int socket, const char *name, struct net_device *device);
 /* Adds a struct net_device for each through which packets could leave the namespace. */
@@ -43,7 +48,7 @@ MUST_USE struct result devices_list_exits(int socket, struct buffer *list);
 MUST_USE struct result device_find_exit(int socket, struct net_device *device);
 
 /* errno tells the cause of a failure of these. */
-MUST_USE struct result device_set_up(int socket, int index, bool is_up);
+MUST_USE struct result device_set_state(int socket, int index, enum device_state state);
 MUST_USE struct result device_set_role(int socket, int index, enum device_role role);
 /* Keeps the kernel from making up an IPv6 address for it, and from speaking on it by itself. */
 MUST_USE struct result device_keep_quiet(int socket, int index);

@@ -49,10 +49,10 @@ static void accept_mark(struct nft_batch *batch, const char *chain, uint32_t mar
     nft_end_with(batch, NF_ACCEPT, NULL);
 }
 
-static void accept_local(struct nft_batch *batch, const char *chain, bool by_source)
+static void accept_local(struct nft_batch *batch, const char *chain, enum packet_address which)
 {
     nft_begin_rule(batch, chain);
-    nft_match_local(batch, by_source);
+    nft_match_local(batch, which);
     nft_end_with(batch, NF_ACCEPT, NULL);
 }
 
@@ -99,10 +99,10 @@ static void add_rejection_chain(struct nft_batch *batch)
     nft_add_chain(batch, CHAIN_REJECT);
     nft_begin_rule(batch, CHAIN_REJECT);
     nft_match_protocol(batch, IPPROTO_TCP);
-    nft_reject(batch, true);
+    nft_reject(batch, REJECT_WITH_RESET);
     nft_end_rule(batch);
     nft_begin_rule(batch, CHAIN_REJECT);
-    nft_reject(batch, false);
+    nft_reject(batch, REJECT_WITH_ICMP);
     nft_end_rule(batch);
 }
 
@@ -204,14 +204,14 @@ static void add_shared_output(struct nft_batch *batch, uint64_t rate)
     nft_match_tracked(batch, NFT_CT_STATUS, IPS_DST_NAT);
     nft_set_mark(batch, MARK_FOR_GATE);
     nft_end_rule(batch);
-    accept_local(batch, "output", false);
+    accept_local(batch, "output", PACKET_DESTINATION);
     /* The kernel's resets for our closed sockets have no mark, and are no attempt to get out. */
     nft_begin_rule(batch, "output");
-    nft_match_tcp_flag(batch, TH_RST, true);
+    nft_match_tcp_flag(batch, TH_RST, BIT_SET);
     nft_end_with(batch, NF_DROP, NULL);
     /* A reset for a reply that is out of its window would end a sound inbound connection. */
     nft_begin_rule(batch, "output");
-    nft_match_tcp_flag(batch, TH_SYN, false);
+    nft_match_tcp_flag(batch, TH_SYN, BIT_CLEAR);
     nft_match_tracked(batch, NFT_CT_STATE, NF_CT_STATE_INVALID_BIT);
     nft_end_with(batch, NF_DROP, NULL);
     add_verdict(batch, "output", NFT_GOTO, CHAIN_REFUSE);
@@ -220,7 +220,7 @@ static void add_shared_output(struct nft_batch *batch, uint64_t rate)
 static void add_shared_input(struct nft_batch *batch)
 {
     nft_add_filter(batch, "input", NF_INET_LOCAL_IN, PRIORITY_FILTER);
-    accept_local(batch, "input", true);
+    accept_local(batch, "input", PACKET_SOURCE);
     /* On loopback, only rejections and the gate's replies come in another's name. The rest are
      * forged, to start an inbound flow or to answer one of netd's lookups. */
     nft_begin_rule(batch, "input");
@@ -235,7 +235,7 @@ static void add_shared_input(struct nft_batch *batch)
     nft_end_with(batch, NF_DROP, NULL);
     /* Else a connection older than these rules would count as inbound, once its peer speaks. */
     nft_begin_rule(batch, "input");
-    nft_match_tcp_flag(batch, TH_SYN, false);
+    nft_match_tcp_flag(batch, TH_SYN, BIT_CLEAR);
     nft_match_tracked(batch, NFT_CT_STATE, NF_CT_STATE_BIT(IP_CT_NEW));
     nft_end_with(batch, NF_DROP, NULL);
     /* No inbound flow starts without a record. */
@@ -254,7 +254,7 @@ static void add_shared_namespace_hooks(struct nft_batch *batch, uint64_t rate)
     nft_add_redirector(batch, CHAIN_ENTRY);
     accept_mark(batch, CHAIN_ENTRY, outbound_mark());
     take_dns(batch, CHAIN_ENTRY);
-    accept_local(batch, CHAIN_ENTRY, false);
+    accept_local(batch, CHAIN_ENTRY, PACKET_DESTINATION);
     add_verdict(batch, CHAIN_ENTRY, NFT_JUMP, CHAIN_IN_FORCE);
     add_verdict(batch, CHAIN_ENTRY, NF_ACCEPT, NULL);
     add_shared_output(batch, rate);
@@ -283,7 +283,7 @@ void hooks_add_inbound(struct nft_batch *batch)
     nft_match_loopback(batch, NFT_META_IIF);
     nft_end_with(batch, NF_ACCEPT, NULL);
     nft_begin_rule(batch, CHAIN_INBOUND);
-    nft_match_tcp_flag(batch, TH_SYN, false);
+    nft_match_tcp_flag(batch, TH_SYN, BIT_CLEAR);
     nft_end_with(batch, NF_ACCEPT, NULL);
     nft_begin_rule(batch, CHAIN_INBOUND);
     nft_match_first_of_flow(batch);

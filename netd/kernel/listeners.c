@@ -31,7 +31,7 @@ static bool accept_only_mark(int fd, uint32_t mark)
     return setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) == 0;
 }
 
-bool listener_open(int *fd, int type, uint16_t *port, bool is_transparent)
+bool listener_open(int *fd, int type, uint16_t *port, enum listener_reach reach)
 {
     struct endpoint local = {.port = *port};
     union socket_address any;
@@ -47,7 +47,7 @@ bool listener_open(int *fd, int type, uint16_t *port, bool is_transparent)
     socklen_t len = endpoint_to_socket(local, &any);
 
     /* On an IPv6 socket, this option holds for both families. */
-    if (*fd < 0 || !set_option(*fd, IPPROTO_IP, IP_TRANSPARENT, is_transparent) ||
+    if (*fd < 0 || !set_option(*fd, IPPROTO_IP, IP_TRANSPARENT, reach == LISTEN_TRANSPARENTLY) ||
         !set_option(*fd, SOL_SOCKET, SO_REUSEADDR, type == SOCK_STREAM) ||
         !accept_only_mark(*fd, MARK_FOR_GATE) || bind(*fd, &any.any, len) < 0 ||
         getsockname(*fd, &any.any, &len) < 0 || !endpoint_from_socket(&any.any, &local))

@@ -70,7 +70,8 @@ static void set_sysctls(void)
             continue;
 }
 
-static struct result set_up_namespace(int mapped, bool with_tap, struct namespace_setup *setup)
+static struct result set_up_namespace(int mapped, enum namespace_link link,
+                                      struct namespace_setup *setup)
 {
     int *fds = setup->fds;
 
@@ -81,9 +82,12 @@ static struct result set_up_namespace(int mapped, bool with_tap, struct namespac
     fds[NAMESPACE_USER] = open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC);
     fds[NAMESPACE_NET] = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
     if (fds[NAMESPACE_USER] < 0 || fds[NAMESPACE_NET] < 0 ||
-        !listener_open(&fds[NAMESPACE_TCP], SOCK_STREAM, &(uint16_t){GATE_PORT_TCP}, true) ||
-        !listener_open(&fds[NAMESPACE_DNS], SOCK_DGRAM, &(uint16_t){GATE_PORT_DNS}, true) ||
-        !listener_open(&fds[NAMESPACE_UDP], SOCK_DGRAM, &(uint16_t){GATE_PORT_UDP}, true) ||
+        !listener_open(&fds[NAMESPACE_TCP], SOCK_STREAM, &(uint16_t){GATE_PORT_TCP},
+                       LISTEN_TRANSPARENTLY) ||
+        !listener_open(&fds[NAMESPACE_DNS], SOCK_DGRAM, &(uint16_t){GATE_PORT_DNS},
+                       LISTEN_TRANSPARENTLY) ||
+        !listener_open(&fds[NAMESPACE_UDP], SOCK_DGRAM, &(uint16_t){GATE_PORT_UDP},
+                       LISTEN_TRANSPARENTLY) ||
         !listener_open_for_replies(&fds[NAMESPACE_UDP_REPLY_4], AF_INET) ||
         (!listener_open_for_replies(&fds[NAMESPACE_UDP_REPLY_6], AF_INET6) &&
          errno != EAFNOSUPPORT) ||
@@ -95,7 +99,7 @@ static struct result set_up_namespace(int mapped, bool with_tap, struct namespac
                            "cannot open the gate's sockets, which need a kernel with netfilter");
     }
 
-    return with_tap ? open_tap(&fds[NAMESPACE_TAP], &setup->err) : RESULT_OK;
+    return link == NAMESPACE_WITH_TAP ? open_tap(&fds[NAMESPACE_TAP], &setup->err) : RESULT_OK;
 }
 
 static bool setting_is(const char *path, const char *value)
@@ -134,7 +138,8 @@ struct result namespace_explain_refusal(struct error *err)
                      err->text);
 }
 
-struct result namespace_create(bool with_tap, int fds[NAMESPACE_FD_COUNT], struct error *err)
+struct result namespace_create(enum namespace_link link, int fds[NAMESPACE_FD_COUNT],
+                               struct error *err)
 {
     struct namespace_setup *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -150,7 +155,7 @@ struct result namespace_create(bool with_tap, int fds[NAMESPACE_FD_COUNT], struc
     struct child child = {.pid = (pid_t)syscall(SYS_clone, flags, NULL, NULL, NULL, NULL)};
 
     if (child.pid == 0)
-        syscall(SYS_exit_group, result_failed(set_up_namespace(mapped, with_tap, shared)));
+        syscall(SYS_exit_group, result_failed(set_up_namespace(mapped, link, shared)));
     if (child.pid < 0)
         error_errno(&shared->err, "cannot make the gate's namespaces");
     /* Root maps everyone, for a wrapped command, whose namespace lies below this one. */

@@ -25,8 +25,13 @@ enum namespace_fd {
     NAMESPACE_FD_COUNT,
 };
 
+enum namespace_link {
+    NAMESPACE_WITHOUT_TAP,
+    NAMESPACE_WITH_TAP,
+};
+
 /* Must come before this process hides its memory, which its child would inherit. */
-MUST_USE struct result namespace_create(bool with_tap, int fds[NAMESPACE_FD_COUNT],
+MUST_USE struct result namespace_create(enum namespace_link link, int fds[NAMESPACE_FD_COUNT],
                                         struct error *err);
 
 /* Adds to `err` which setting of this host forbids user namespaces, and how to change it. */

@@ -106,11 +106,11 @@ const char *logged_protocol(const struct logged_packet *packet, char number[size
 }
 
 void nflog_read(int socket, void (*visit)(const struct logged_packet *packet, void *context),
-                void *context, bool drains)
+                void *context, enum nflog_amount amount)
 {
     union netlink_request reply;
 
-    for (int i = 0; i < (drains ? READS_TO_DRAIN : READS_PER_TURN); i++) {
+    for (int i = 0; i < (amount == NFLOG_DRAIN ? READS_TO_DRAIN : READS_PER_TURN); i++) {
         int len = (int)recv(socket, &reply, sizeof reply, MSG_DONTWAIT);
 
         if (len < 0 && errno != ENOBUFS)

@@ -13,11 +13,16 @@ struct logged_packet {
     bool is_loss;      /* the kernel had no room to report some; nothing else is set */
 };
 
+enum nflog_amount {
+    NFLOG_ONE_TURN,
+    NFLOG_DRAIN,
+};
+
 MUST_USE struct result nflog_listen(int socket, uint16_t group, struct error *err);
 
 /* As the log's `proto`. `number` is room for one that has no name. */
 const char *logged_protocol(const struct logged_packet *packet, char number[sizeof "255"]);
 
-/* Reads what is waiting: a turn's worth, or many turns' if it `drains`. */
+/* Reads what is waiting, up to a limit. */
 void nflog_read(int socket, void (*visit)(const struct logged_packet *packet, void *context),
-                void *context, bool drains);
+                void *context, enum nflog_amount amount);

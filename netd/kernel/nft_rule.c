@@ -68,10 +68,11 @@ static void keep_bits(struct nft_batch *batch, const void *bits, size_t size)
                    {.type = NFTNL_EXPR_BITWISE_XOR, .bytes = span_bytes(&(uint32_t){0}, size)});
 }
 
-static void compare_bits(struct nft_batch *batch, const void *bits, size_t size, bool are_set)
+static void compare_bits(struct nft_batch *batch, const void *bits, size_t size,
+                         enum bit_state state)
 {
     keep_bits(batch, bits, size);
-    compare(batch, are_set ? NFT_CMP_NEQ : NFT_CMP_EQ, &(uint32_t){0}, size);
+    compare(batch, state == BIT_SET ? NFT_CMP_NEQ : NFT_CMP_EQ, &(uint32_t){0}, size);
 }
 
 static void load_meta(struct nft_batch *batch, uint32_t key)
@@ -195,33 +196,34 @@ void nft_match_set(struct nft_batch *batch, const char *name, bool ipv4)
 void nft_match_mark_bits(struct nft_batch *batch, uint32_t bits)
 {
     load_meta(batch, NFT_META_MARK);
-    compare_bits(batch, &bits, sizeof bits, true);
+    compare_bits(batch, &bits, sizeof bits, BIT_SET);
 }
 
-void nft_match_tcp_flag(struct nft_batch *batch, uint8_t flag, bool is_set)
+void nft_match_tcp_flag(struct nft_batch *batch, uint8_t flag, enum bit_state state)
 {
     nft_match_protocol(batch, IPPROTO_TCP);
     load(batch, NFT_PAYLOAD_TRANSPORT_HEADER, TCP_FLAGS, sizeof flag, NFT_REG_1);
-    compare_bits(batch, &flag, sizeof flag, is_set);
+    compare_bits(batch, &flag, sizeof flag, state);
 }
 
-static void compare_with_local(struct nft_batch *batch, uint32_t operation, bool by_source)
+static void compare_with_local(struct nft_batch *batch, uint32_t operation,
+                               enum packet_address which)
 {
-    ADD_EXPRESSION(
-        batch, "fib", {.type = NFTNL_EXPR_FIB_DREG, .number = NFT_REG_1},
-        {.type = NFTNL_EXPR_FIB_RESULT, .number = NFT_FIB_RESULT_ADDRTYPE},
-        {.type = NFTNL_EXPR_FIB_FLAGS, .number = by_source ? NFTA_FIB_F_SADDR : NFTA_FIB_F_DADDR});
+    ADD_EXPRESSION(batch, "fib", {.type = NFTNL_EXPR_FIB_DREG, .number = NFT_REG_1},
+                   {.type = NFTNL_EXPR_FIB_RESULT, .number = NFT_FIB_RESULT_ADDRTYPE},
+                   {.type = NFTNL_EXPR_FIB_FLAGS,
+                    .number = which == PACKET_SOURCE ? NFTA_FIB_F_SADDR : NFTA_FIB_F_DADDR});
     compare(batch, operation, &(uint32_t){RTN_LOCAL}, sizeof(uint32_t));
 }
 
-void nft_match_local(struct nft_batch *batch, bool by_source)
+void nft_match_local(struct nft_batch *batch, enum packet_address which)
 {
-    compare_with_local(batch, NFT_CMP_EQ, by_source);
+    compare_with_local(batch, NFT_CMP_EQ, which);
 }
 
 void nft_match_foreign_source(struct nft_batch *batch)
 {
-    compare_with_local(batch, NFT_CMP_NEQ, true);
+    compare_with_local(batch, NFT_CMP_NEQ, PACKET_SOURCE);
 }
 
 static void load_tracked(struct nft_batch *batch, uint32_t key)
@@ -239,14 +241,14 @@ void nft_match_reply(struct nft_batch *batch, bool is_reply)
 void nft_match_tracked(struct nft_batch *batch, uint32_t key, uint32_t bits)
 {
     load_tracked(batch, key);
-    compare_bits(batch, &bits, sizeof bits, true);
+    compare_bits(batch, &bits, sizeof bits, BIT_SET);
 }
 
 /* A flow is confirmed once its first packet has passed every filter. */
 void nft_match_first_of_flow(struct nft_batch *batch)
 {
     load_tracked(batch, NFT_CT_STATUS);
-    compare_bits(batch, &(uint32_t){IPS_CONFIRMED}, sizeof(uint32_t), false);
+    compare_bits(batch, &(uint32_t){IPS_CONFIRMED}, sizeof(uint32_t), BIT_CLEAR);
 }
 
 void nft_match_within_count(struct nft_batch *batch, uint32_t packets_per_second)
@@ -296,14 +298,15 @@ void nft_log(struct nft_batch *batch, uint16_t group)
                    {.type = NFTNL_EXPR_LOG_GROUP, .bytes = span_bytes(&group, sizeof group)});
 }
 
-void nft_reject(struct nft_batch *batch, bool with_reset)
+void nft_reject(struct nft_batch *batch, enum rejection how)
 {
-    uint8_t code = with_reset ? 0 : NFT_REJECT_ICMPX_ADMIN_PROHIBITED;
+    uint8_t code = how == REJECT_WITH_RESET ? 0 : NFT_REJECT_ICMPX_ADMIN_PROHIBITED;
 
-    ADD_EXPRESSION(batch, "reject",
-                   {.type = NFTNL_EXPR_REJECT_TYPE,
-                    .number = with_reset ? NFT_REJECT_TCP_RST : NFT_REJECT_ICMPX_UNREACH},
-                   {.type = NFTNL_EXPR_REJECT_CODE, .bytes = span_bytes(&code, sizeof code)});
+    ADD_EXPRESSION(
+        batch, "reject",
+        {.type = NFTNL_EXPR_REJECT_TYPE,
+         .number = how == REJECT_WITH_RESET ? NFT_REJECT_TCP_RST : NFT_REJECT_ICMPX_UNREACH},
+        {.type = NFTNL_EXPR_REJECT_CODE, .bytes = span_bytes(&code, sizeof code)});
 }
 
 void nft_end_with(struct nft_batch *batch, int verdict, const char *chain)

@@ -114,14 +114,14 @@ static struct result set_up_device(int socket, const char *name, const struct pr
     if (!device_read(socket, name, &device))
         return RESULT_FAILED;
     *index = device.index;
-    TRY(device_set_up(socket, LOOPBACK_INDEX, true));
+    TRY(device_set_state(socket, LOOPBACK_INDEX, DEVICE_UP));
     TRY(device_keep_quiet(socket, *index));
     if (!*lacks_ipv6 && result_failed(add_link_local(socket, *index, own[FAMILY_IPV6].address))) {
         /* The first means that disable_ipv6 is set, the second that the kernel has no IPv6. */
         *lacks_ipv6 = errno == EACCES || errno == EOPNOTSUPP;
         TRY(result_from(*lacks_ipv6));
     }
-    TRY(device_set_up(socket, *index, true));
+    TRY(device_set_state(socket, *index, DEVICE_UP));
     TRY(add_address(socket, *index, own[FAMILY_IPV4]));
     return *lacks_ipv6 ? RESULT_OK : add_address(socket, *index, own[FAMILY_IPV6]);
 }

@@ -76,7 +76,7 @@ void secret_mark_add_hooks(struct nft_batch *batch, uint32_t mark)
     nft_end_with(batch, NF_ACCEPT, NULL);
     /* It passed as local, but a raw socket chooses its route apart from its header. */
     nft_begin_rule(batch, CHAIN_LEAVING);
-    nft_match_local(batch, false);
+    nft_match_local(batch, PACKET_DESTINATION);
     end_refused(batch);
     nft_begin_rule(batch, CHAIN_LEAVING);
     nft_set_mark(batch, mark);

@@ -78,7 +78,7 @@ static struct result redirect(int host, int from, int to)
 {
     union netlink_request request;
 
-    TRY(device_set_up(host, from, false));
+    TRY(device_set_state(host, from, DEVICE_DOWN));
     TRY(device_keep_quiet(host, from));
     begin(&request, RTM_DELQDISC, from);
     if (result_failed(netlink_send(host, netlink_bytes(&request))) && errno != EINVAL &&
@@ -88,7 +88,7 @@ static struct result redirect(int host, int from, int to)
     mnl_attr_put_strz(&request.header, TCA_KIND, "ingress");
     TRY(netlink_send(host, netlink_bytes(&request)));
     TRY(add_filter(host, from, to));
-    return device_set_up(host, from, true);
+    return device_set_state(host, from, DEVICE_UP);
 }
 
 struct result tap_connect(int host, int gate, const char *name, uid_t owner, struct error *err)

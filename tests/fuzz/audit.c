@@ -70,7 +70,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
         &config, &sandbox, &err));
     write_run("first", loop);
     write_run("second", loop);
-    require_ok(seal_key_of_host(NULL, false, &key, &err));
+    require_ok(seal_key_of_host(NULL, SEAL_KEY_MUST_EXIST, &key, &err));
     event_base_free(loop);
     return 0;
 }

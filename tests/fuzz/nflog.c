@@ -56,7 +56,7 @@ static struct logged_packet report_packet(struct span bytes, bool is_frame, uint
     mnl_attr_put(&message.header, NFULA_PAYLOAD, bytes.len, bytes.data);
     mnl_attr_put(&message.header, NFULA_PREFIX, sizeof next_attribute, next_attribute);
     require(write(sockets[1], &message, message.header.nlmsg_len) > 0);
-    nflog_read(sockets[0], note_visit, &visits, false);
+    nflog_read(sockets[0], note_visit, &visits, NFLOG_ONE_TURN);
     require(visits.count == 1);
     return visits.packet;
 }

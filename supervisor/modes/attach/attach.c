@@ -275,7 +275,7 @@ static void release(void *state)
 
 static struct result open_namespace(struct supervisor *supervisor, struct error *err)
 {
-    return namespace_create(false, supervisor_link(supervisor)->namespace, err);
+    return namespace_create(NAMESPACE_WITHOUT_TAP, supervisor_link(supervisor)->namespace, err);
 }
 
 const struct mode mode_attach = {

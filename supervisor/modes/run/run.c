@@ -216,7 +216,7 @@ static void release(void *state)
 
 static struct result open_namespace(struct supervisor *supervisor, struct error *err)
 {
-    return namespace_create(true, supervisor_link(supervisor)->namespace, err);
+    return namespace_create(NAMESPACE_WITH_TAP, supervisor_link(supervisor)->namespace, err);
 }
 
 const struct mode mode_run = {

@@ -39,7 +39,7 @@ static bool cut_link(struct supervisor *supervisor)
     struct net_device tap;
 
     return device_read(routes, GATE_DEVICE, &tap) &&
-           !result_failed(device_set_up(routes, tap.index, false));
+           !result_failed(device_set_state(routes, tap.index, DEVICE_DOWN));
 }
 
 bool storage_is_saving(void *state)

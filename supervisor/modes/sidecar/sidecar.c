@@ -108,11 +108,11 @@ static bool open_listeners(struct supervisor *supervisor, struct sidecar *sideca
         int *fd = &supervisor_link(supervisor)->namespace[fd_of_listener[listener]];
 
         ports[listener] = (uint16_t)json_integer_value(json_array_get(earlier, listener));
-        if (listener_open(fd, type, &ports[listener], false))
+        if (listener_open(fd, type, &ports[listener], LISTEN_ON_OWN_ADDRESSES))
             continue;
         fd_close(fd);
         ports[listener] = 0;
-        if (!listener_open(fd, type, &ports[listener], false))
+        if (!listener_open(fd, type, &ports[listener], LISTEN_ON_OWN_ADDRESSES))
             return false;
     }
     return json_object_set_new(supervisor_identity(supervisor)->kept, "ports",

@@ -172,7 +172,7 @@ static void send_signal(void *state, int number)
 
 static struct result open_namespace(struct supervisor *supervisor, struct error *err)
 {
-    return namespace_create(false, supervisor_link(supervisor)->namespace, err);
+    return namespace_create(NAMESPACE_WITHOUT_TAP, supervisor_link(supervisor)->namespace, err);
 }
 
 const struct mode mode_wrap = {
