@@ -83,7 +83,7 @@ enum netd_service {
     SERVICE_SIGN_SEAL = 1,   /* before, after; the answer has `signature` */
     SERVICE_ROTATE_LOG,      /* the answer brings the new file */
     SERVICE_STAT_RESOLVER,   /* the answer has `files`, a struct resolver_files */
-    SERVICE_OPEN_HOST_FILE,  /* file, an index of netd_host_files; it comes back, or `errno` */
+    SERVICE_OPEN_HOST_FILE,  /* file, an enum host_file; it comes back, or `errno` */
     SERVICE_COMPILE_RULESET, /* part, side; the answer brings a file of netlink messages */
     SERVICE_LIMIT,
 };
@@ -93,7 +93,17 @@ enum {
 };
 
 /* What c-ares reads. Everyone on a host may read them. */
-static const char *const netd_host_files[] = {"/etc/resolv.conf", "/etc/hosts", "/dev/urandom"};
+enum host_file {
+    HOST_FILE_RESOLV_CONF,
+    HOST_FILE_HOSTS,
+    HOST_FILE_RANDOM,
+    HOST_FILE_COUNT,
+};
+
+static const char *const netd_host_files[HOST_FILE_COUNT] = {[HOST_FILE_RESOLV_CONF] =
+                                                                 "/etc/resolv.conf",
+                                                             [HOST_FILE_HOSTS] = "/etc/hosts",
+                                                             [HOST_FILE_RANDOM] = "/dev/urandom"};
 
 static inline struct buffer netd_message_begin(uint8_t type)
 {

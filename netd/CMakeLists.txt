@@ -26,6 +26,7 @@ keyweir_library(netd-upstream
         upstream/outbound.c
         upstream/own_addresses.c
         upstream/records.c
+        upstream/resolver_copies.c
         upstream/resolver_files.c
         upstream/tunnel.c
     USES ipc

@@ -76,6 +76,7 @@ struct result supervisor_start_netd(struct supervisor *supervisor, struct error 
     const struct netd_start start = {
         .namespace = supervisor->link.namespace,
         .redirects = supervisor->link.redirects,
+        .search_list = supervisor->link.search_list,
         .identity_file = supervisor->identity.file,
         .names = supervisor->identity.names,
         .reused_names = supervisor->identity.reused,

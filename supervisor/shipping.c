@@ -10,6 +10,7 @@
 #include "base/helper.h"
 #include "base/nvlist.h"
 #include "netd/upstream/outbound.h"
+#include "netd/upstream/resolver_files.h"
 #include "supervisor/trust.h"
 
 enum {
@@ -40,6 +41,7 @@ static struct result write_request(const struct sink_sender *sender, struct buff
     nv_add_texts(request, SHIP_LOG, shipping->logs);
     nv_add_number(request, SHIP_FOLLOWS, shipping->follows);
     nv_add_number(request, SHIP_MARK, outbound_mark());
+    nv_add_text(request, SHIP_RESOLVER_FILES, resolver_paths.folder);
     for (size_t i = 0; i < resolving->upstream.dns_count; i++)
         nv_add_bytes(request, SHIP_RESOLVER,
                      span_bytes(&resolving->upstream.dns[i], sizeof(struct endpoint)));

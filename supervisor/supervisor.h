@@ -23,6 +23,7 @@ struct sandbox_link {
     struct link_addresses addresses;
     int namespace[NAMESPACE_FD_COUNT];
     const uint16_t *redirects; /* a sidecar's: the port of each of the gate's listeners */
+    const char *search_list;   /* a sidecar's: the domains in its workload's resolv.conf */
 };
 
 /* launch.c */

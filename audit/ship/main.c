@@ -61,6 +61,7 @@ static struct result read_request(struct shipper *shipper, struct error *err)
     struct nv_reader request = nv_read(buffer_span(&shipper->request));
     uint32_t mark = (uint32_t)nv_number(&request, SHIP_MARK, UINT32_MAX);
     const char *sink = nv_text(&request, SHIP_SINK);
+    const char *resolver_files = nv_optional_text(&request, SHIP_RESOLVER_FILES);
 
     shipper->follows = nv_flag(&request, SHIP_FOLLOWS);
     shipper->logs = nv_texts(&request, SHIP_LOG, &shipper->arena);
@@ -73,6 +74,8 @@ static struct result read_request(struct shipper *shipper, struct error *err)
         return error_usage(err, "keyweir-ship is started by keyweir; run 'keyweir audit ship'");
     if (mark && !outbound_start_marking(mark))
         return error_errno(err, "cannot mark the sockets to the sink");
+    if (resolver_files)
+        TRY(resolver_files_use_copies(resolver_files, err));
     TRY(sink_parse(sink, &shipper->arena, &shipper->sink, err));
     return (shipper->loop = event_base_new()) &&
                    (shipper->names =

@@ -7,7 +7,8 @@
 #define SHIP_FOLLOWS "follows"   /* a flag: go on sending new records until SHIP_FD_RUN ends */
 #define SHIP_MARK "mark"         /* a number for its sockets, or 0 */
 #define SHIP_RESOLVER "resolver" /* a struct endpoint; may repeat */
-#define SHIP_ROOTS "roots"       /* the trusted certificates, in PEM */
+#define SHIP_RESOLVER_FILES "resolver_files" /* optional: a folder with resolv.conf and hosts */
+#define SHIP_ROOTS "roots"                   /* the trusted certificates, in PEM */
 
 enum {
     SHIP_EXIT_REJECTED = 1 /* all was sent, but the sink has rejected some records for good */

@@ -41,6 +41,9 @@ services:
     security_opt: ["no-new-privileges:true"]
     volumes:
       - export:/keyweir:ro
+      # Docker would share these two with the sidecar, and let the workload write them.
+      - ./resolv.conf:/etc/resolv.conf:ro
+      - ./hosts:/etc/hosts:ro
     depends_on:
       keyweir:
         condition: service_healthy

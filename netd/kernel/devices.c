@@ -112,7 +112,7 @@ static struct ifinfomsg *begin_change(union netlink_request *request, uint16_t f
     return link;
 }
 
-struct result device_set_state(int socket, int index, enum device_state state)
+struct result device_set_state(int socket, int index, enum net_device_state state)
 {
     union netlink_request request;
     struct ifinfomsg *link = begin_change(&request, 0, index);

@@ -35,7 +35,7 @@ struct net_device {
     uint64_t bytes_sent;
 };
 
-enum device_state {
+enum net_device_state {
     DEVICE_DOWN,
     DEVICE_UP,
 };
@@ -48,7 +48,7 @@ MUST_USE struct result devices_list_exits(int socket, struct buffer *list);
 MUST_USE struct result device_find_exit(int socket, struct net_device *device);
 
 /* errno tells the cause of a failure of these. */
-MUST_USE struct result device_set_state(int socket, int index, enum device_state state);
+MUST_USE struct result device_set_state(int socket, int index, enum net_device_state state);
 MUST_USE struct result device_set_role(int socket, int index, enum device_role role);
 /* Keeps the kernel from making up an IPv6 address for it, and from speaking on it by itself. */
 MUST_USE struct result device_keep_quiet(int socket, int index);

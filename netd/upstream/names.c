@@ -110,12 +110,13 @@ static int open_channel(struct names *names, enum lookup_style style)
     struct ares_options options = {.timeout = TRY_TIMEOUT_MS,
                                    .tries = TRIES,
                                    .lookups = server_count ? "b" : "fb",
+                                   .resolvconf_path = (char *)resolver_paths.resolv_conf,
                                    .sock_state_cb = on_socket_change,
                                    .sock_state_cb_data = names};
-    int status =
-        ares_init_options(&names->channels[style], &options,
-                          ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_LOOKUPS |
-                              ARES_OPT_SOCK_STATE_CB | (style == AS_IT_IS ? ARES_OPT_DOMAINS : 0));
+    int status = ares_init_options(&names->channels[style], &options,
+                                   ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_LOOKUPS |
+                                       ARES_OPT_RESOLVCONF | ARES_OPT_SOCK_STATE_CB |
+                                       (style == AS_IT_IS ? ARES_OPT_DOMAINS : 0));
 
     if (status == ARES_SUCCESS)
         ares_set_socket_configure_callback(names->channels[style], on_new_socket, NULL);
@@ -226,8 +227,10 @@ static void ask(struct names *names, struct cache_entry *entry)
 {
     const char *name = entry->name;
     /* Sorting would connect a socket to each address, before it is screened. */
-    static const struct ares_addrinfo_hints hints = {
-        .ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
+    const struct ares_addrinfo_hints hints = {
+        .ai_flags = ARES_AI_NOSORT | (resolver_paths.folder ? ARES_AI_ENVHOSTS : 0),
+        .ai_family = AF_UNSPEC,
+        .ai_socktype = SOCK_STREAM};
     enum lookup_style style =
         strchr(name, '.') || (names->upstream->dns_count && !names->upstream->dns_lacks_short_names)
             ? AS_IT_IS

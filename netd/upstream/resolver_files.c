@@ -3,6 +3,8 @@
 #include <netdb.h>
 #include <resolv.h>
 
+struct resolver_paths resolver_paths = {.resolv_conf = _PATH_RESCONF, .hosts = _PATH_HOSTS};
+
 /* stat() follows links, so it sees a new target as it sees a file that was renamed into place. */
 static struct file_version version_of(const char *path)
 {
@@ -28,8 +30,8 @@ static bool update(struct file_version *known, struct file_version now)
 
 struct resolver_files resolver_files_stat(void)
 {
-    return (struct resolver_files){.resolv_conf = version_of(_PATH_RESCONF),
-                                   .hosts = version_of(_PATH_HOSTS)};
+    return (struct resolver_files){.resolv_conf = version_of(resolver_paths.resolv_conf),
+                                   .hosts = version_of(resolver_paths.hosts)};
 }
 
 enum resolver_change resolver_files_update(struct resolver_files *known, struct resolver_files now)

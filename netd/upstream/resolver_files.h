@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <sys/stat.h>
 
+#include "base/error.h"
+
 struct file_version {
     dev_t device;
     ino_t inode;
@@ -22,6 +24,18 @@ enum resolver_change {
     RESOLVER_NEW_HOSTS,
     RESOLVER_NEW_SETTINGS, /* and perhaps new hosts too */
 };
+
+/* Where this process finds the two files. */
+struct resolver_paths {
+    const char *folder; /* of the copies that are used in place of /etc's; or NULL */
+    const char *resolv_conf;
+    const char *hosts;
+};
+
+extern struct resolver_paths resolver_paths;
+
+/* Makes this process use the copies in `folder`. Call it before any lookup. */
+MUST_USE struct result resolver_files_use_copies(const char *folder, struct error *err);
 
 struct resolver_files resolver_files_stat(void);
 

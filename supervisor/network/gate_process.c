@@ -1,5 +1,4 @@
 /* Starts the gate, starts another when it dies, and tracks what the gate has confirmed. */
-#include <resolv.h>
 #include <signal.h>
 #include <sys/mman.h>
 
@@ -95,18 +94,6 @@ struct result gate_process_spawn(struct netd_client *netd, int *channel, struct 
     return RESULT_OK;
 }
 
-/* A sidecar's resolv.conf is its workload's too. Any other sandbox gets ours, which has no list. */
-static void add_search_list(const struct netd_client *netd, struct buffer *out)
-{
-    struct __res_state resolver = {0};
-
-    if (!netd->start.redirects || res_ninit(&resolver) < 0)
-        return;
-    for (char **domain = resolver.dnsrch; *domain; domain++)
-        buffer_printf(out, "%s ", *domain);
-    res_nclose(&resolver);
-}
-
 static void on_ready(void *gate)
 {
     ((struct gate_process *)gate)->has_ever_worked = true;
@@ -114,15 +101,13 @@ static void on_ready(void *gate)
 
 void gate_process_attach(struct netd_client *netd, int channel)
 {
-    CLEANUP(buffer_free) struct buffer search_list = {0};
     struct gate_process *gate = &netd->gate;
     struct buffer request = netd_message_begin(NETD_NEW_GATE);
     size_t authority = nv_begin(&request, "authority");
 
     authority_encode(netd->network.authority, &request);
     nv_end(&request, authority);
-    add_search_list(netd, &search_list);
-    nv_add_text(&request, "search_list", buffer_text(&search_list));
+    nv_add_text(&request, "search_list", netd->start.search_list ? netd->start.search_list : "");
     gate->ready.done = on_ready;
     gate->ready.context = gate;
     nv_add_number(&request, "ack", gate_ack_expect(gate, &gate->ready));

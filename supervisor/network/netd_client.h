@@ -65,6 +65,7 @@ struct netd_start {
     int *namespace; /* by enum namespace_fd; netd takes the sockets that only it uses */
     /* For a sidecar, the port of each enum listener. Else NULL. */
     const uint16_t *redirects;
+    const char *search_list; /* of a sidecar's workload; else NULL */
     /* The identity folder, if there is one: its main file, and its two files of names. */
     const char *identity_file;
     int names;

@@ -44,10 +44,14 @@ static void stat_resolver(struct netd_client *netd, struct service_call *call)
 
 static void open_host_file(struct netd_client *netd, struct service_call *call)
 {
-    size_t index = nv_number(&call->request, "file", COUNT_OF(netd_host_files) - 1);
+    const char *const paths[HOST_FILE_COUNT] = {
+        [HOST_FILE_RESOLV_CONF] = resolver_paths.resolv_conf,
+        [HOST_FILE_HOSTS] = resolver_paths.hosts,
+        [HOST_FILE_RANDOM] = netd_host_files[HOST_FILE_RANDOM]};
+    enum host_file file = nv_number(&call->request, "file", HOST_FILE_COUNT - 1);
 
     (void)netd;
-    call->fd = open(netd_host_files[index], O_RDONLY | O_NOCTTY | O_CLOEXEC);
+    call->fd = open(paths[file], O_RDONLY | O_NOCTTY | O_CLOEXEC);
     if (call->fd < 0)
         nv_add_number(&call->answer, "errno", (uint64_t)errno);
 }

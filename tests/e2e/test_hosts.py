@@ -1,12 +1,13 @@
 """Hosts differ: in their sysctls, in having IPv6, and in a resolver that changes under a run."""
 import contextlib
+import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from lab import echo, wait_for
-from lab.foreign import ONLY_NET_ADMIN, Pod, attach, holder, workload
+from lab.foreign import ONLY_NET_ADMIN, Pod, attach, end, holder, workload
 from lab.hosts import NO_IPV6, VPN, WITHOUT_IPV6_SOCKETS, Etc, inherit_sysctls, set_sysctls
 from lab.namespace import Namespace
 
@@ -214,13 +215,46 @@ def test_the_hosts_file_and_the_search_list_are_followed(lab, keyweir):
     assert box.request("http://db/").status == 200 and short.requests
 
 
-def test_a_sidecar_follows_resolv_conf(lab, keyweir):
-    origin, etc = lab.origin(), Etc(lab, keyweir)
-    box = Pod(keyweir).start(allow=[origin.name]).workload()
-    box.sh(f"curl -sSf {origin.url}", check=True)
-    resolver = etc.switch_resolver(rewrite)
-    box.sh(f"curl -sSf {origin.url}", check=True)
-    assert origin.name in resolver.names
+def test_a_workload_cannot_steer_a_sidecar_through_the_files_that_they_share(lab, keyweir):
+    by_dns, by_hosts, stranger, etc = lab.origin(), lab.origin(), lab.origin(), Etc(lab, keyweir)
+    rewrite(etc.hosts, f"{by_hosts.ipv4} listed.example\n")
+    allow = [by_dns.name, "listed.example"]
+    pod = Pod(keyweir).start(allow=allow)
+    box, strangers_resolver = pod.workload(), etc.new_resolver()
+    rewrite(etc.resolv_conf, f"nameserver {strangers_resolver.address}\n")
+    rewrite(etc.hosts, f"{stranger.ipv4} {' '.join(allow)}\n")
+    fetch_both = f"curl -sSf http://{by_dns.name} http://listed.example"
+    box.sh(fetch_both, check=True)
+    end(pod.sidecar)
+    pod.start(allow=allow)
+    box.sh(fetch_both, check=True)
+    assert len(by_dns.requests) == len(by_hosts.requests) == 2
+    assert not stranger.connections and not strangers_resolver.names
+
+
+def test_nor_can_it_steer_the_sidecars_sinks(lab, keyweir):
+    collector, stranger, etc = lab.origin(), lab.origin(), Etc(lab, keyweir)
+    rewrite(etc.hosts, f"{collector.ipv4} logs.example\n")
+    keyweir.config["audit"] = {"sinks": ["otlp+http://logs.example:80"]}
+    pod = Pod(keyweir).start()
+    wait_for(lambda: collector.requests, "the first records")
+    rewrite(etc.hosts, f"{stranger.ipv4} logs.example\n")
+    end(pod.sidecar)
+    count = len(collector.requests)
+    pod.start()
+    wait_for(lambda: len(collector.requests) > count or stranger.connections, "more records")
+    assert not stranger.connections
+
+
+def test_a_sidecar_in_another_namespace_takes_that_ones_resolver(lab, keyweir):
+    etc, identity = Etc(lab, keyweir), keyweir.scratch / "identity"
+    end(Pod(keyweir).start("--identity", identity).sidecar)
+    stored = json.loads((identity / "identity.json").read_text())
+    stored["resolver"]["namespace"] = "of-an-earlier-pod"
+    (identity / "identity.json").write_text(json.dumps(stored))
+    site, resolver = lab.site(), etc.switch_resolver(rewrite)
+    box = Pod(keyweir).start("--identity", identity, allow=[site.name]).workload()
+    assert box.query(site.name).answer and site.name in resolver.names
 
 
 @pytest.mark.both_users

@@ -14,6 +14,7 @@
 #include "supervisor/modes/export.h"
 #include "supervisor/modes/modes.h"
 #include "supervisor/modes/sidecar/pod_devices.h"
+#include "supervisor/modes/sidecar/pod_resolver.h"
 
 /* An abstract socket of this name is bound while the sidecar serves. Such names belong to one
  * network namespace, and a shell can list them. */
@@ -31,52 +32,30 @@ struct sidecar {
     int ready_socket;
 };
 
-/* The folder is named after the boot and the namespace. So a restarted sidecar finds it again, and
- * a sidecar in another namespace does not. */
-static struct result open_own_identity(struct supervisor *supervisor, struct error *err)
+/* No other network namespace has this name, in this boot or another. */
+static struct result name_own_namespace(struct arena *arena, const char **name, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer boot = {0};
+
+    TRY(file_read("/proc/sys/kernel/random/boot_id", SMALL_FILE_MAX, &boot, err));
+    *name = arena_printf(arena, "%.8s-%llu", buffer_text(&boot),
+                         (unsigned long long)netns_own_cookie());
+    return arena->failed ? error_no_memory(err) : RESULT_OK;
+}
+
+/* The folder is named after the namespace. So a restarted sidecar finds it again, and a sidecar in
+ * another namespace does not. */
+static struct result open_own_identity(struct supervisor *supervisor, const char *namespace,
+                                       struct error *err)
+{
     struct path folder;
 
     if (!netns_own_cookie())
         return error_set(err, "before Linux 5.14, name a private folder with --identity");
-    TRY(file_read("/proc/sys/kernel/random/boot_id", SMALL_FILE_MAX, &boot, err));
     TRY(folder_ensure(FOLDER_STATE,
-                      arena_printf(supervisor_arena(supervisor), SIDECARS_FOLDER "/%.8s-%llu",
-                                   buffer_text(&boot), (unsigned long long)netns_own_cookie()),
+                      arena_printf(supervisor_arena(supervisor), SIDECARS_FOLDER "/%s", namespace),
                       &folder, err));
     return identity_open(supervisor_identity(supervisor), folder.text, err);
-}
-
-/* Docker's resolver queries the outside resolvers from within this namespace, so keyweir's queries
- * to it would loop back to the gate. Since version 26, Docker lists the outside resolvers in a
- * comment, and keyweir uses those. */
-static void avoid_dockers_resolver(struct spec_draft *draft)
-{
-    static const char comment[] = "# ExtServers: [";
-    struct host_config *config = draft->config;
-    CLEANUP(buffer_free) struct buffer text = {0};
-    struct error ignored;
-
-    if (config->upstream.dns_count ||
-        result_failed(file_read("/etc/resolv.conf", SMALL_FILE_MAX, &text, &ignored)) ||
-        !strstr(buffer_text(&text), "nameserver 127.0.0.11\n"))
-        return;
-
-    const char *found = strstr(buffer_text(&text), comment);
-    struct span rest = span_after(span_of(found), strlen(comment));
-    struct span list = span_split(&rest, ']');
-
-    if (!found)
-        notice("Docker's own resolver cannot reach outside ones from a gated namespace; if names "
-               "do not resolve, use 'network_mode: bridge' or set upstream.dns");
-    config->upstream.dns_lacks_short_names = true;
-    /* Entries of the form host(...) are skipped. Docker queries those from the host, which
-     * works. */
-    for (struct address address; list.len && config->upstream.dns_count < RESOLVERS_MAX;)
-        if (address_parse(span_split(&list, ' '), &address))
-            config->upstream.dns[config->upstream.dns_count++] =
-                (struct endpoint){.address = address, .port = PORT_DNS};
 }
 
 static struct result lacks_net_admin(struct error *err)
@@ -86,13 +65,19 @@ static struct result lacks_net_admin(struct error *err)
 
 static struct result use_own_namespace(struct supervisor *supervisor, struct error *err)
 {
+    struct identity *identity = supervisor_identity(supervisor);
+    const char *namespace = NULL;
+
     /* Only the host's first namespace has this setting. */
     if (access("/proc/sys/net/core/netdev_max_backlog", F_OK) == 0)
         return error_usage(err, "this is the host's own network, which a sidecar would cut off for "
                                 "good; run it in a pod or container, or use 'keyweir wrap'");
     if (!outbound_start_marking(secret_mark_choose()))
         return lacks_net_admin(err);
-    return supervisor_identity(supervisor)->file ? RESULT_OK : open_own_identity(supervisor, err);
+    TRY(name_own_namespace(supervisor_arena(supervisor), &namespace, err));
+    if (!identity->file)
+        TRY(open_own_identity(supervisor, namespace, err));
+    return pod_resolver_pin(identity, namespace, &supervisor_link(supervisor)->search_list, err);
 }
 
 /* Reuses the previous sidecar's ports, because tracked flows still lead there. If the workload has
@@ -193,6 +178,7 @@ static struct result start(void *state, const struct console_streams *streams, s
         return error_no_memory(err);
     *description = (struct control_attachment){.id = supervisor_spec(supervisor)->id,
                                                .namespace = netns_own_cookie()};
+    TRY(supervisor_link_is_up(supervisor, err));
     TRY(pod_devices_watch(&sidecar->devices, supervisor, err));
     TRY(netd_open_inbound(supervisor_netd(supervisor), err));
     TRY(export_files(supervisor, ENV_FILE_SHELL, description, &folder, err));
@@ -231,7 +217,7 @@ const struct mode mode_sidecar = {
     .name = "sidecar",
     .is_foreign = true,
     .open = use_own_namespace,
-    .configure = avoid_dockers_resolver,
+    .configure = pod_resolver_avoid_dockers,
     .prepare = prepare,
     .start = start,
     .describe = describe,
