@@ -9,6 +9,7 @@ keyweir_library(audit
         record.c
         run_records.c
         seal.c
+        seal_line.c
         sink_progress.c
         store.c
         summary.c

@@ -4,6 +4,7 @@ keyweir_library(base
         address.c
         arena.c
         base64.c
+        base64_decode.c
         buffer.c
         child.c
         clock.c
@@ -15,6 +16,7 @@ keyweir_library(base
         file.c
         folders.c
         handover.c
+        handover_wait.c
         helper.c
         id_map.c
         lockdown.c

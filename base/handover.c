@@ -50,20 +50,3 @@ void descriptors_close(struct descriptors *descriptors)
     while (descriptors->count)
         fd_close(&descriptors->fds[--descriptors->count]);
 }
-
-struct result handover_send(int socket, int fd)
-{
-    return result_from(
-        send_with(socket, SPAN("\0"), &(struct descriptors){.fds = {fd}, .count = fd >= 0}) == 1);
-}
-
-struct result handover_wait(int socket, int *fd)
-{
-    CLEANUP(descriptors_close) struct descriptors with = {0};
-
-    if (receive_with(socket, &(char){0}, 1, &with) != 1 || (fd && with.count == 0))
-        return RESULT_FAILED;
-    if (fd)
-        *fd = fd_move(&with.fds[0]);
-    return RESULT_OK;
-}

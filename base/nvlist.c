@@ -73,7 +73,7 @@ static bool require(struct nv_iterator *iterator, bool is_well_formed)
     return is_well_formed;
 }
 
-bool nv_next_number(struct nv_iterator *iterator, uint64_t max, uint64_t *number)
+static bool nv_next_number(struct nv_iterator *iterator, uint64_t max, uint64_t *number)
 {
     struct cursor value = {0};
 

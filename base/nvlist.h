@@ -65,7 +65,6 @@ struct nv_iterator {
 struct nv_iterator nv_each(struct nv_reader *reader, const char *name);
 /* Each returns false after the last field, or at a malformed one, which fails the reader. */
 bool nv_next_bytes(struct nv_iterator *iterator, struct span *bytes);
-bool nv_next_number(struct nv_iterator *iterator, uint64_t max, uint64_t *number);
 bool nv_next_text(struct nv_iterator *iterator, const char **text);
 bool nv_next_list(struct nv_iterator *iterator, struct nv_reader *list);
 size_t nv_count(struct nv_reader *reader, const char *name);

@@ -31,5 +31,4 @@ extern const struct layout overlay_layout;
 extern const struct layout configuration_layout;
 extern const struct layout configured_layout;
 extern const struct layout abort_layout;
-extern const char *const state_words[];
 extern const char *const secret_state_words[];

@@ -24,8 +24,8 @@
  * request, needs no new version. An unknown request or another version is refused with the code
  * "unsupported_version". A key that must not be ignored needs a new request.
  *
- * To add a request: give it a kind and its structs here, a row in messages.c, and a handler with a
- * row in supervisor/requests/table.c.
+ * To add a request: give it a kind and its structs here, and a row in messages.c. Its handler is
+ * a file in supervisor/requests/, with a line in handlers.h and a row in table.c there.
  *
  * In all structs, a list of strings ends in NULL, and a NULL list is empty. */
 #pragma once

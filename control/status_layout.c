@@ -2,7 +2,7 @@
  * that `keyweir attach` prints, and in the daemon's answers. */
 #include "control/messages.h"
 
-const char *const state_words[] = {
+static const char *const state_words[] = {
     [CONTROL_STATE_UNKNOWN] = "unknown", [CONTROL_STATE_STARTING] = "starting",
     [CONTROL_STATE_RUNNING] = "running", [CONTROL_STATE_ENDING] = "ending",
     [CONTROL_STATE_PAUSED] = "paused",   NULL,

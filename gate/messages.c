@@ -77,7 +77,7 @@ static struct result on_message(const struct message *message, int socket, void 
     }
     fd_close(&socket);
     if (message->type == MESSAGE_STOP)
-        return gate_stop(gate, message->id, message->is_patient);
+        return gate_stop(gate, message->id, message->waits_for_uploads);
     TRY(apply_change(gate, message));
     if (message->id)
         channel_send(uplink->channel, &(struct message){.type = MESSAGE_DONE, .id = message->id});

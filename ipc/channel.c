@@ -106,15 +106,11 @@ static void tell_if_caught_up(struct channel *channel)
     channel->handlers->caught_up(channel->context);
 }
 
-static void on_writable(evutil_socket_t fd, short what, void *context)
+/* Returns why the channel must end, or NULL. */
+static const char *write_what_fits(struct channel *channel)
 {
-    struct channel *channel = context;
-
-    (void)fd, (void)what;
-    if (channel->out.failed || channel->out_sockets.failed) {
-        end(channel, "messages to it piled up");
-        return;
-    }
+    if (channel->out.failed || channel->out_sockets.failed)
+        return "messages to it piled up";
     channel->was_congested |= channel_is_congested(channel);
     while (channel->out.len) {
         if (write_some(channel) >= 0 || errno == EINTR)
@@ -123,12 +119,22 @@ static void on_writable(evutil_socket_t fd, short what, void *context)
             event_add(channel->writable, NULL);
             tell_if_caught_up(channel);
         } else if (errno != EPIPE) { /* after which reading finds what is left, and the end */
-            end(channel, strerror(errno));
+            return strerror(errno);
         }
-        return;
+        return NULL;
     }
     channel->is_writing = false;
     tell_if_caught_up(channel);
+    return NULL;
+}
+
+static void on_writable(evutil_socket_t fd, short what, void *channel)
+{
+    const char *failure = write_what_fits(channel);
+
+    (void)fd, (void)what;
+    if (failure)
+        end(channel, failure);
 }
 
 static void write_soon(struct channel *channel)
@@ -315,9 +321,11 @@ struct pollfd channel_pollfd(const struct channel *channel)
 
 void channel_work(struct channel *channel)
 {
-    if (!channel->ended)
-        on_writable(channel->fd, EV_WRITE, channel);
-    if (!channel->ended)
+    const char *failure = channel->ended ? NULL : write_what_fits(channel);
+
+    if (failure)
+        end(channel, failure); /* whose handler may free the channel */
+    else if (!channel->ended)
         on_readable(channel->fd, EV_READ, channel);
 }
 

@@ -114,7 +114,7 @@ void message_encode(const struct message *message, struct buffer *out)
         buffer_add_prefixed(out, message->policy, 4);
         break;
     case MESSAGE_STOP:
-        buffer_add_number(out, message->is_patient, 1);
+        buffer_add_number(out, message->waits_for_uploads, 1);
         break;
     case MESSAGE_HANG_UP:
     case MESSAGE_DONE:
@@ -205,7 +205,7 @@ struct result message_decode(struct span bytes, struct message *message)
         message->policy = cursor_prefixed(&in, 4);
         break;
     case MESSAGE_STOP:
-        message->is_patient = cursor_u8(&in);
+        message->waits_for_uploads = cursor_u8(&in);
         break;
     case MESSAGE_HANG_UP:
     case MESSAGE_DONE:

@@ -138,7 +138,7 @@ struct message {
         } stand_in;
         struct span policy;
         /* Of a STOP: the command succeeded, so wait for what it sent, up to GATE_DRAIN_MAX_S. */
-        bool is_patient;
+        bool waits_for_uploads;
     };
 };
 

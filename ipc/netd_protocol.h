@@ -33,12 +33,12 @@ enum netd_fd {
 /* From the supervisor. netd carries them out in order. */
 enum netd_request {
     /* These get no reply. */
-    NETD_OPEN_LOG = 1,   /* identity, name, end, rotate_size, size_max, public_key, echoes */
+    NETD_OPEN_LOG = 1,   /* common_fields, name, end, rotate_size, size_max, public_key, echoes */
     NETD_RECORD,         /* kind, fields */
     NETD_LEASE,          /* message, the gate's MESSAGE_LEASE; is_only_masked */
     NETD_NEW_GATE,       /* ack, authority, search_list; it brings the socket to the gate */
     NETD_SEND_POLICY,    /* ack: the gate gets the policy that is in force */
-    NETD_STOP_GATE,      /* ack, is_patient */
+    NETD_STOP_GATE,      /* ack, waits_for_uploads */
     NETD_REFRESHED,      /* id, failure: answers NETD_SECRET_DUE */
     NETD_MISUSE_HANDLED, /* id: answers NETD_SECRET_MISUSED */
     NETD_CUT_OFF,        /* from now on nothing is let out */
@@ -72,7 +72,7 @@ enum netd_notice {
     NETD_GATE_DRAINING,
     NETD_GATE_LOST,      /* text */
     NETD_SECRET_DUE,     /* id, name */
-    NETD_SECRET_MISUSED, /* id, name */
+    NETD_SECRET_MISUSED, /* id, name, must_kill */
     NETD_GUEST,          /* notice, a struct guest_notice */
     NETD_NOTICE_LIMIT,
 };

@@ -1,22 +1,11 @@
-# The supervisor uses these two as well: it sets up namespaces, and resolves token services' names.
+# The supervisor uses these two as well: it speaks netlink, and resolves token services' names.
 keyweir_library(netd-kernel
     SOURCES
         kernel/conntrack.c
-        kernel/devices.c
-        kernel/foreign.c
-        kernel/hooks.c
-        kernel/listeners.c
-        kernel/namespace.c
         kernel/netlink.c
         kernel/nflog.c
         kernel/nft_batch.c
-        kernel/nft_objects.c
-        kernel/nft_rule.c
-        kernel/routes.c
         kernel/ruleset.c
-        kernel/ruleset_compiler.c
-        kernel/secret_mark.c
-        kernel/tap.c
     USES netd-upstream
     PACKAGES libmnl libnftnl)
 keyweir_library(netd-upstream

@@ -16,7 +16,6 @@ struct broker {
     struct arena arena;
     struct channel *supervisor;
     struct audit_log *log;
-    bool is_cut_off; /* the sandbox is being killed, so nothing more is let out */
 
     /* Copies of what the supervisor has. */
     struct policy *policy;        /* NULL until the network is open */
@@ -24,16 +23,12 @@ struct broker {
     struct upstream upstream;
     struct leases leases;
     struct leases undeclared_keys;
-    bool link_lacks_ipv6;
 
-    struct channel *gate;  /* NULL while there is no gate */
-    bool is_in_gate_batch; /* the log is flushed at its end, before the gate gets any answer */
-    bool is_gate_stopping;
+    struct channel *gate; /* NULL while there is no gate */
     uint64_t last_conn;
 
     struct stand_ins stand_ins;
     size_t stand_ins_hand; /* where the search for a stand-in to reuse goes on */
-    bool keeps_stand_ins;  /* in the identity folder */
     struct ruleset ruleset;
 
     struct names *names;
@@ -42,11 +37,18 @@ struct broker {
     LIST_HEAD(, lookup) lookups;
     size_t lookup_count;
     struct table dials;
-    uint16_t port_without_connect; /* the last to which the upstream proxy refused CONNECT */
 
     struct inbound *inbound; /* a sidecar's */
     struct guest_reports *guest;
     int vmm_log;
+
+    uint16_t port_without_connect; /* the last to which the upstream proxy refused CONNECT */
+    bool is_cut_off;               /* the sandbox is being killed, so nothing more is let out */
+    bool link_lacks_ipv6;
+    bool is_in_gate_batch; /* the log is flushed at the batch's end, before the gate gets any answer
+                            */
+    bool is_gate_stopping;
+    bool keeps_stand_ins; /* in the identity folder */
 };
 
 /* supervisor_link.c */

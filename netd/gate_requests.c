@@ -12,25 +12,38 @@ static void report_cut_upload(struct broker *broker, const struct audit_event *e
     tell_supervisor_error(broker, NETD_DATA_LOST, &why);
 }
 
-/* `id` is that of the gate's request, which the supervisor answers. */
-static void report_secret(struct broker *broker, enum netd_notice type, const char *name,
-                          uint32_t id)
+/* The supervisor answers the gate's request `id`. */
+static struct buffer begin_secret_notice(enum netd_notice type, const char *name, uint32_t id)
 {
     struct buffer notice = netd_message_begin(type);
 
     nv_add_text(&notice, "name", name);
     nv_add_number(&notice, "id", id);
-    tell_supervisor(broker, &notice);
+    return notice;
 }
 
-/* The name of the secret whose `on_misuse` the event sets off, or NULL. */
-static const char *misused_secret(const struct broker *broker, const struct audit_event *event)
+/* Carries out `on_misuse` at once, so that no later request can use the secret. The supervisor then
+ * makes it last, and only then does the sandbox get its refusal. Returns whether it applied. */
+static bool punish_misuse(struct broker *broker, const struct audit_event *event, uint32_t id)
 {
-    const struct binding *binding = event->finding == FINDING_SECRET_MISUSE && event->secret_count
-                                        ? policy_binding(broker->policy, event->secrets[0])
-                                        : NULL;
+    bool is_misuse = event->finding == FINDING_SECRET_MISUSE && event->secret_count;
+    const struct binding *binding =
+        is_misuse ? policy_binding(broker->policy, event->secrets[0]) : NULL;
+    struct lease *lease = binding ? leases_find(&broker->leases, binding->name) : NULL;
+    struct message revocation;
 
-    return binding && binding->on_misuse >= MISUSE_REVOKE ? binding->name : NULL;
+    if (!lease || binding->on_misuse < MISUSE_REVOKE)
+        return false;
+    lease->revoked = true;
+    if (lease_message(lease, 0, &revocation))
+        gate_send(broker, &revocation);
+    broker->is_cut_off |= binding->on_misuse == MISUSE_KILL;
+
+    struct buffer notice = begin_secret_notice(NETD_SECRET_MISUSED, lease->name, id);
+
+    nv_add_number(&notice, "must_kill", binding->on_misuse == MISUSE_KILL);
+    tell_supervisor(broker, &notice);
+    return true;
 }
 
 static struct result take_record(struct broker *broker, const struct message *message)
@@ -51,13 +64,7 @@ static struct result take_record(struct broker *broker, const struct message *me
         secret_stops_name(broker, event->host);
     if (broker->is_gate_stopping && event->finding == FINDING_UPLOAD_CUT)
         report_cut_upload(broker, event);
-
-    const char *misused = misused_secret(broker, event);
-
-    /* The sandbox gets its refusal only after the supervisor has revoked the secret. */
-    if (misused)
-        report_secret(broker, NETD_SECRET_MISUSED, misused, message->id);
-    else if (message->id)
+    if (!punish_misuse(broker, event, message->id) && message->id)
         gate_send_once_logged(broker, &(struct message){.type = MESSAGE_DONE, .id = message->id});
     return RESULT_OK;
 }
@@ -83,9 +90,13 @@ static struct result take_refresh(struct broker *broker, const struct message *m
 {
     const struct lease *lease = leases_find(&broker->leases, message->refresh);
 
-    if (lease)
-        report_secret(broker, NETD_SECRET_DUE, lease->name, message->id);
-    return result_from(lease);
+    if (!lease)
+        return RESULT_FAILED;
+
+    struct buffer notice = begin_secret_notice(NETD_SECRET_DUE, lease->name, message->id);
+
+    tell_supervisor(broker, &notice);
+    return RESULT_OK;
 }
 
 static struct result take_done(struct broker *broker, const struct message *message)

@@ -34,8 +34,7 @@ static const struct syscall_rule syscalls[] = {
     ALLOW_SYSCALL_WITH(fcntl, 1, F_SETFD),
     /* c-ares takes a default search domain from the host's name. */
     ALLOW_SYSCALL(uname),
-    /* The names in the identity folder. The log allows none of these, so netd can only add to it.
-     */
+    /* Only for the identity folder's files of names, so that netd can only append to the log. */
     ALLOW_SYSCALL_WITH(lseek, 0, NETD_FD_NAMES),
     ALLOW_SYSCALL_WITH(ftruncate, 0, NETD_FD_NAMES),
     ALLOW_SYSCALL_WITH(pread64, 0, NETD_FD_REUSED_NAMES),
@@ -62,8 +61,7 @@ static struct result confine_netd(bool shares_namespace, struct error *err)
     /* For the packet filter, and for a sidecar's mark. */
     TRY(lockdown_keep_only_capability(CAP_NET_ADMIN, err));
     TRY(lockdown_hide_memory(err));
-    /* A change of credentials has cleared it. Had the supervisor died since, the channel would end.
-     */
+    /* Changing credentials has cleared the signal that the kernel sends when the parent dies. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     return lockdown_filter_syscalls(syscalls, COUNT_OF(syscalls), err);
 }
@@ -79,6 +77,10 @@ static void raise_file_limit(void)
     setrlimit(RLIMIT_NOFILE, &files);
 }
 
+/* A service manager signals every process. netd must stay until the supervisor has ended the log.
+ */
+static const int ignored_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE, SIGXFSZ};
+
 int main(int argc, char **argv)
 {
     static struct broker broker;
@@ -86,8 +88,8 @@ int main(int argc, char **argv)
     struct event_base *loop = event_base_new();
     struct error err;
 
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
+    for (size_t i = 0; i < COUNT_OF(ignored_signals); i++)
+        signal(ignored_signals[i], SIG_IGN);
     raise_file_limit();
     if (result_failed(loop ? confine_netd(shares_namespace, &err) : error_no_memory(&err)) ||
         result_failed(broker_start(&broker, loop, &err)))

@@ -25,7 +25,7 @@ static struct result open_log(struct broker *broker, struct supervisor_request *
 {
     struct nv_reader *fields = &request->fields;
     struct audit_setup setup = {
-        .identity = nv_bytes(fields, "identity"),
+        .identity = nv_bytes(fields, "common_fields"),
         .target = {.name = arena_printf(&broker->arena, "%s", nv_text(fields, "name")),
                    .rotate_size = nv_number(fields, "rotate_size", UINT64_MAX),
                    .size_max = nv_number(fields, "size_max", UINT64_MAX)},
@@ -195,7 +195,8 @@ static struct result stop_gate(struct broker *broker, struct supervisor_request 
     broker->is_gate_stopping = true;
     gate_send(broker, &(struct message){.type = MESSAGE_STOP,
                                         .id = number_in(request, "ack"),
-                                        .is_patient = nv_flag(&request->fields, "is_patient")});
+                                        .waits_for_uploads =
+                                            nv_flag(&request->fields, "waits_for_uploads")});
     return RESULT_OK;
 }
 

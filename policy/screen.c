@@ -77,7 +77,7 @@ static enum reason_code refusal_reason(const struct policy *policy,
     return REASON_RESERVED_ADDRESS;
 }
 
-/* Loopback is left to objection(), since host.internal may reach it. */
+/* Loopback is left to refusal_reason(), since host.internal may reach it. */
 static bool is_own_address(struct address address, const struct address *own, size_t own_count)
 {
     for (size_t i = 0; i < own_count; i++)

@@ -40,4 +40,4 @@ add_executable(keyweir-selftest
     trial/trial.c
     trial/trial_folder.c)
 target_link_libraries(keyweir-selftest
-    netd vault vm-launcher resolv PkgConfig::libcurl PkgConfig::libssl z)
+    supervisor-kernel vault vm-launcher resolv PkgConfig::libcurl PkgConfig::libssl z)

@@ -1,5 +1,23 @@
 file(GLOB_RECURSE modes CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} modes/*.c)
 list(FILTER modes EXCLUDE REGEX "^modes/wrap/init/") # keyweir-wrap, a program of its own
+file(GLOB requests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} requests/*.c)
+
+# Sets up namespaces, devices and routes, and compiles the ruleset. The selftest uses it too.
+keyweir_library(supervisor-kernel
+    SOURCES
+        kernel/devices.c
+        kernel/foreign.c
+        kernel/hooks.c
+        kernel/listeners.c
+        kernel/namespace.c
+        kernel/nft_objects.c
+        kernel/nft_rule.c
+        kernel/routes.c
+        kernel/ruleset_compiler.c
+        kernel/secret_mark.c
+        kernel/tap.c
+    USES netd-kernel
+    PACKAGES libmnl libnftnl)
 keyweir_library(supervisor
     SOURCES
         command_line.c
@@ -34,21 +52,15 @@ keyweir_library(supervisor
         network/netd_notices.c
         network/netd_process.c
         network/netd_services.c
-        requests/controller.c
-        requests/deferred_reply.c
-        requests/health.c
-        requests/policy.c
-        requests/secrets.c
-        requests/status.c
-        requests/stop.c
-        requests/table.c
+        ${requests}
         secrets/fetch.c
         secrets/loans.c
         secrets/minter.c
         secrets/overlay_values.c
         secrets/redaction.c
         secrets/store.c
-    USES audit console control-server netd-kernel parsers policy-compat vault-sources vm-launcher)
+    USES audit console control-server parsers policy-compat supervisor-kernel vault-sources
+        vm-launcher)
 
 add_executable(keyweir-wrap modes/wrap/init/main.c modes/wrap/init/mounts.c)
 target_link_libraries(keyweir-wrap base)

@@ -117,10 +117,11 @@ static int report_failure(const struct launch *launch, const struct error *failu
 /* Ends what the run has started, and writes its last record. Returns the exit status. */
 static int finish(struct supervisor *supervisor)
 {
+    netd_close_network(supervisor->netd);
+
     struct run_outcome outcome = supervisor->outcome;
     struct error err;
 
-    netd_close_network(supervisor->netd);
     /* A lost refresh token outranks any other failure, and the user is told of both. */
     if (result_failed(secret_store_finish(supervisor->secrets, &err))) {
         if (outcome.has_failed)

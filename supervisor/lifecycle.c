@@ -76,6 +76,7 @@ static void enter_draining(struct supervisor *supervisor)
     netd_stop_gate(supervisor->netd,
                    waits_for_uploads ? GATE_STOP_AFTER_UPLOADS : GATE_STOP_AT_ONCE,
                    &supervisor->gate_stopped);
+    netd_await_writes(supervisor->netd);
     set_state_timer(supervisor, GATE_STOP_TIMEOUT_S);
 }
 
@@ -94,17 +95,33 @@ bool lifecycle_advance(struct supervisor *supervisor, enum run_event event)
     return true;
 }
 
+static void end_grace(struct supervisor *supervisor)
+{
+    lifecycle_advance(supervisor, RUN_EVENT_GRACE_OVER);
+}
+
+/* The gate's last records pass through netd, so time in which netd was stalled does not count. */
+static void give_up_on_gate(struct supervisor *supervisor)
+{
+    if (netd_await_writes(supervisor->netd))
+        set_state_timer(supervisor, GATE_STOP_TIMEOUT_S);
+    else
+        leave_loop(supervisor);
+}
+
 static void on_state_timer(evutil_socket_t fd, short what, void *context)
 {
+    static void (*const on_timeout[RUN_STATE_COUNT])(struct supervisor *) = {
+        [RUN_STOPPING] = end_grace,
+        [RUN_KILLING] = kill_unless_saving,
+        [RUN_DRAINING] = give_up_on_gate,
+        [RUN_ABORT_DRAINING] = leave_loop,
+    };
     struct supervisor *supervisor = context;
 
     (void)fd, (void)what;
-    if (supervisor->state == RUN_STOPPING)
-        lifecycle_advance(supervisor, RUN_EVENT_GRACE_OVER);
-    else if (supervisor->state == RUN_KILLING)
-        kill_unless_saving(supervisor);
-    else if (run_state_is_over(supervisor->state))
-        leave_loop(supervisor);
+    if (on_timeout[supervisor->state])
+        on_timeout[supervisor->state](supervisor);
 }
 
 void supervisor_extend_gate_stop(struct supervisor *supervisor)

@@ -27,6 +27,9 @@ struct mode {
     bool has_guest;
     /* The command sees the host's files, and could point a link at another Sandboxfile. */
     bool shares_host_files;
+    /* keyweir runs in the sandbox's own namespaces, so netd and the gate cannot get an empty root.
+     */
+    bool shares_namespace;
 
     /* The start, in this order. */
 

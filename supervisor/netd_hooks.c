@@ -39,9 +39,9 @@ static struct result on_secret_due(void *supervisor, const char *name, uint32_t 
     return secret_store_refresh(supervisor_secrets(supervisor), name, request);
 }
 
-static void on_secret_misused(void *supervisor, const char *name)
+static void on_secret_misused(void *supervisor, const char *name, enum misuse_action action)
 {
-    secret_store_misused(supervisor_secrets(supervisor), name);
+    secret_store_misused(supervisor_secrets(supervisor), name, action);
 }
 
 struct result supervisor_open_log(struct supervisor *supervisor, struct error *err)
@@ -68,13 +68,14 @@ struct result supervisor_open_log(struct supervisor *supervisor, struct error *e
         .context = supervisor,
     };
 
-    return netd_open_log(&setup, &supervisor->netd, err);
+    return netd_client_new(&setup, &supervisor->netd, err);
 }
 
 struct result supervisor_start_netd(struct supervisor *supervisor, struct error *err)
 {
     const struct netd_start start = {
         .namespace = supervisor->link.namespace,
+        .shares_namespace = supervisor->mode->shares_namespace,
         .redirects = supervisor->link.redirects,
         .search_list = supervisor->link.search_list,
         .identity_file = supervisor->identity.file,

@@ -38,8 +38,7 @@ void supervisor_suspend(struct supervisor *supervisor)
 {
     timer_t alarm;
 
-    if (supervisor->state != RUN_RUNNING || !child_is_running(&supervisor->process) ||
-        !supervisor_flush(supervisor))
+    if (supervisor->state != RUN_RUNNING || !child_is_running(&supervisor->process))
         return;
 
     bool has_alarm = supervisor->time_limit && set_alarm(supervisor, &alarm);

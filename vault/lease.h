@@ -38,7 +38,8 @@ struct lease {
      */
     struct secret *values[LEASE_VALUES_MAX]; /* the current value first, then those before it */
     struct secret *sent_forms[LEASE_SENT_FORMS_MAX];
-    size_t reach; /* the largest so far, as is `alphabet`; see struct form_facts */
+    /* The largest that any of its values has had; see struct form_facts. */
+    size_t reach;
     enum alphabet alphabet;
     struct finder *finder; /* one for the whole list */
 };

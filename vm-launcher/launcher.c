@@ -147,7 +147,6 @@ static struct result start_machine(struct vm *vm, struct error *err)
     CLEANUP(buffer_free) struct buffer encoded = {0};
     AUTO_CLOSE int settings = -1;
     AUTO_CLOSE int volumes = -1;
-    struct child vmm;
 
     vmm_settings_encode(&encoded, &vm->settings);
     if (encoded.failed)
@@ -174,9 +173,7 @@ static struct result start_machine(struct vm *vm, struct error *err)
                                 .namespaces = CLONE_NEWPID,
                                 .user_namespace = boot->user_namespace};
 
-    TRY(helper_spawn(&vmm, HELPER_VMM, &spawn, err));
-    vm->pid = vmm.pid;
-    return RESULT_OK;
+    return helper_spawn(&vm->process, HELPER_VMM, &spawn, err);
 }
 
 struct result vm_start(struct vm *vm, const struct vm_boot *boot, struct error *err)

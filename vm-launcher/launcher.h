@@ -52,8 +52,8 @@ struct vm {
     int kvm;
     int kernel;
     /* Set by vm_start(). Both descriptors are non-blocking. */
-    pid_t pid;          /* SIGKILL ends the whole machine */
-    struct child share; /* keyweir-share, if there are volumes */
+    struct child process; /* for the caller to take over; SIGKILL ends the whole machine */
+    struct child share;   /* keyweir-share, if there are volumes */
     int frames;
     int log; /* the output of its kernel and programs, which is untrusted */
     struct vm_fallback fallback;

@@ -2,8 +2,8 @@
 #include "audit/store.h"
 #include "cli/audit/call.h"
 #include "cli/common/sandbox_call.h"
-#include "netd/kernel/secret_mark.h"
 #include "netd/upstream/outbound.h"
+#include "supervisor/kernel/secret_mark.h"
 #include "supervisor/shipping.h"
 #include "supervisor/trust.h"
 

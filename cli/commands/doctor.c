@@ -8,8 +8,8 @@
 #include "base/paths.h"
 #include "cli/commands/command.h"
 #include "netd/kernel/ruleset.h"
-#include "netd/kernel/ruleset_compiler.h"
 #include "policy/compiled.h"
+#include "supervisor/kernel/ruleset_compiler.h"
 #include "supervisor/supervisor.h"
 #include "vm-launcher/store/kernel/kernel.h"
 

@@ -37,7 +37,7 @@ static bool is_ready_here(const char *id)
 
     return !result_failed(sandbox_ask(id, &(struct control_request){.kind = CONTROL_STATUS}, &arena,
                                       &reply, &ignored)) &&
-           span_is(span_of(reply.status.mode), "sidecar") && reply.status.attachment &&
+           reply.status.attachment && reply.status.attachment->start_file &&
            reply.status.attachment->namespace == netns_own_cookie();
 }
 

@@ -38,7 +38,8 @@ enum resolver_change resolver_files_update(struct resolver_files *known, struct 
 {
     bool has_new_hosts = update(&known->hosts, now.hosts);
 
-    if (now.resolv_conf.size && update(&known->resolv_conf, now.resolv_conf))
+    /* Newer versions of c-ares keep the hosts file until the channel is opened again. */
+    if (now.resolv_conf.size && (update(&known->resolv_conf, now.resolv_conf) || has_new_hosts))
         return RESOLVER_NEW_SETTINGS;
     return has_new_hosts ? RESOLVER_NEW_HOSTS : RESOLVER_UNCHANGED;
 }

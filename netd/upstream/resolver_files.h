@@ -21,8 +21,8 @@ struct resolver_files {
 
 enum resolver_change {
     RESOLVER_UNCHANGED,
-    RESOLVER_NEW_HOSTS,
-    RESOLVER_NEW_SETTINGS, /* and perhaps new hosts too */
+    RESOLVER_NEW_HOSTS,    /* while resolv.conf is missing */
+    RESOLVER_NEW_SETTINGS, /* in either file */
 };
 
 /* Where this process finds the two files. */

@@ -9,9 +9,9 @@
 
 #include "base/child.h"
 #include "netd/kernel/netlink.h"
-#include "netd/kernel/secret_mark.h"
 #include "selftest/trial/pod.h"
 #include "selftest/trial/trial.h"
+#include "supervisor/kernel/secret_mark.h"
 
 #define IN_A_POD                           \
     .is_in_pod = true, .allow = SITE_IPV4, \

@@ -12,10 +12,10 @@
 #include "base/helper.h"
 #include "base/id_map.h"
 #include "base/paths.h"
-#include "netd/kernel/namespace.h"
 #include "netd/kernel/netlink.h"
-#include "netd/kernel/routes.h"
 #include "selftest/lab/hosts.h"
+#include "supervisor/kernel/namespace.h"
+#include "supervisor/kernel/routes.h"
 
 #define SYSTEM_CONFIG_FOLDER "/etc/keyweir"
 

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/paths.h"
-#include "netd/kernel/devices.h"
+#include "supervisor/kernel/devices.h"
 
 #define GATE_NAME "Name:\tkeyweir-gate\n"
 #define NETD_NAME "Name:\tkeyweir-netd\n"

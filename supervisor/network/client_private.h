@@ -5,7 +5,7 @@
 #include "base/child.h"
 #include "ipc/channel.h"
 #include "ipc/netd_protocol.h"
-#include "netd/kernel/ruleset_compiler.h"
+#include "supervisor/kernel/ruleset_compiler.h"
 #include "supervisor/network/netd_client.h"
 
 struct gate_process {
@@ -55,6 +55,8 @@ void netd_send(struct netd_client *netd, struct buffer *request, int socket);
 MUST_USE struct result netd_call(struct netd_client *netd, struct buffer *request, int socket,
                                  struct error *err);
 void netd_deliver_notices(struct netd_client *netd);
+/* For after the loop has ended: only the notices that change the exit status. */
+void netd_deliver_losses(struct netd_client *netd);
 void netd_drop_notices(struct netd_client *netd);
 
 /* netd_notices.c: fails if the notice makes no sense. */

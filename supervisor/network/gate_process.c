@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/helper.h"
-#include "netd/kernel/namespace.h"
+#include "supervisor/kernel/namespace.h"
 #include "supervisor/network/client_private.h"
 
 enum {
@@ -67,7 +67,7 @@ struct result gate_process_spawn(struct netd_client *netd, int *channel, struct 
 
     AUTO_CLOSE int netds_end = ends[0];
     AUTO_CLOSE int gates_end = ends[1];
-    char *arguments[] = {netd->start.redirects ? GATE_SHARES_NAMESPACE : NULL, NULL};
+    char *arguments[] = {netd->start.shares_namespace ? GATE_SHARES_NAMESPACE : NULL, NULL};
     const int fds[GATE_FD_COUNT] = {
         [STDIN_FILENO] = -1,
         [STDOUT_FILENO] = -1,

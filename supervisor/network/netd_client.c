@@ -3,8 +3,13 @@
 #include <signal.h>
 
 #include "audit/record.h"
+#include "base/clock.h"
 #include "netd/upstream/outbound.h"
 #include "supervisor/network/client_private.h"
+
+enum {
+    STALL_MS = 100
+};
 
 /* For a request whose only failure is the loss of netd, which the hook `failed` reports. */
 static void call_without_result(struct netd_client *netd, struct buffer *request)
@@ -22,8 +27,8 @@ static void on_sync_failed(const struct error *err, void *context)
     netd->setup.hooks->failed(netd->setup.context, err);
 }
 
-struct result netd_open_log(const struct netd_log_setup *setup, struct netd_client **opened,
-                            struct error *err)
+struct result netd_client_new(const struct netd_log_setup *setup, struct netd_client **opened,
+                              struct error *err)
 {
     struct netd_client *netd = *opened = malloc(sizeof *netd);
 
@@ -45,7 +50,7 @@ static void hand_over_log(struct netd_client *netd)
 {
     struct buffer request = netd_message_begin(NETD_OPEN_LOG);
     struct log_target target = log_file_target(netd->log);
-    size_t identity = nv_begin(&request, "identity");
+    size_t identity = nv_begin(&request, "common_fields");
 
     record_identity(&request, netd->setup.sandbox, netd->setup.run);
     nv_end(&request, identity);
@@ -129,13 +134,12 @@ struct result netd_open_network(struct netd_client *netd, const struct netd_netw
                                 struct error *err)
 {
     const struct host_config *config = network->config;
-    const uint16_t *redirects = netd->start.redirects;
     AUTO_CLOSE int gate_channel = -1;
 
     netd->network = *network;
     netd->ruleset = (struct ruleset_source){.policy = network->policy,
                                             .stand_in_ranges = config->stand_ins,
-                                            .redirects = redirects,
+                                            .redirects = netd->start.redirects,
                                             .rate = network->rate};
     send_all_leases(netd, network->leases, LEASE_FOR_GATE);
     send_all_leases(netd, network->undeclared_keys, LEASE_ONLY_MASKED);
@@ -150,7 +154,7 @@ struct result netd_open_network(struct netd_client *netd, const struct netd_netw
     add_policy(&request, network->policy);
     nv_add_bytes(&request, "stand_ins", span_bytes(config->stand_ins, sizeof config->stand_ins));
     nv_add_text(&request, "identity_file", netd->start.identity_file);
-    if (redirects)
+    if (netd->start.shares_namespace)
         nv_add_number(&request, "mark", outbound_mark());
     TRY(netd_call(netd, &request, -1, err));
     gate_process_attach(netd, fd_move(&gate_channel));
@@ -237,6 +241,16 @@ struct result netd_flush(struct netd_client *netd, struct error *err)
     struct buffer request = netd_message_begin(NETD_FLUSH);
 
     return netd_call(netd, &request, -1, err);
+}
+
+bool netd_await_writes(struct netd_client *netd)
+{
+    struct buffer request = netd_message_begin(NETD_FLUSH);
+    uint64_t started_ms = clock_ms();
+
+    call_without_result(netd, &request);
+    event_base_update_cache_time(netd->setup.loop);
+    return netd->channel && clock_ms() - started_ms >= STALL_MS;
 }
 
 const char *netd_log_path(const struct netd_client *netd)
@@ -336,7 +350,7 @@ void netd_stop_gate(struct netd_client *netd, enum gate_stop_style style, struct
 
     netd->gate.must_not_restart = true;
     nv_add_number(&request, "ack", gate_ack_expect(&netd->gate, ack));
-    nv_add_number(&request, "is_patient", style == GATE_STOP_AFTER_UPLOADS);
+    nv_add_number(&request, "waits_for_uploads", style == GATE_STOP_AFTER_UPLOADS);
     netd_send(netd, &request, -1);
 }
 
@@ -347,6 +361,7 @@ void netd_close_network(struct netd_client *netd)
     gate_process_end(&netd->gate);
     netd->setup.hooks->gate_lost(netd->setup.context);
     call_without_result(netd, &request);
+    netd_deliver_losses(netd);
 }
 
 struct result netd_finish_log(struct netd_client *netd, int exit_status, const char *failure,
@@ -374,6 +389,8 @@ void netd_free(struct netd_client *netd)
     if (!netd)
         return;
     gate_process_end(&netd->gate);
+    while (!LIST_EMPTY(&netd->gate.acks))
+        gate_ack_cancel(LIST_FIRST(&netd->gate.acks));
     fd_close(&netd->gate.budgets);
     netd_process_end(netd);
     netd_drop_notices(netd);

@@ -9,6 +9,7 @@
 #include "audit/counts.h"
 #include "audit/run_records.h"
 #include "ipc/guest_notice.h"
+#include "policy/binding.h"
 #include "policy/host_config.h"
 #include "vault/authority.h"
 #include "vault/lease.h"
@@ -29,7 +30,7 @@ struct netd_hooks {
     void (*gate_lost)(void *context);
     /* Answer with netd_answer_refresh(). A failure means that the gate should not have asked. */
     struct result (*secret_due)(void *context, const char *name, uint32_t request);
-    void (*secret_misused)(void *context, const char *name);
+    void (*secret_misused)(void *context, const char *name, enum misuse_action action);
 };
 
 /* Waits until the gate has carried out a change. Set `done` and `context`, and zero the rest.
@@ -58,11 +59,12 @@ struct netd_log_setup {
 };
 
 /* Opens the log's file. Free `netd` even after a failure. */
-MUST_USE struct result netd_open_log(const struct netd_log_setup *setup, struct netd_client **netd,
-                                     struct error *err);
+MUST_USE struct result netd_client_new(const struct netd_log_setup *setup,
+                                       struct netd_client **netd, struct error *err);
 
 struct netd_start {
-    int *namespace; /* by enum namespace_fd; netd takes the sockets that only it uses */
+    int *namespace;        /* by enum namespace_fd; netd takes the sockets that only it uses */
+    bool shares_namespace; /* with the sandbox, as a sidecar does */
     /* For a sidecar, the port of each enum listener. Else NULL. */
     const uint16_t *redirects;
     const char *search_list; /* of a sidecar's workload; else NULL */
@@ -115,6 +117,8 @@ void netd_unwatch_guest(struct netd_client *netd);
 void netd_record(struct netd_client *netd, const struct audit_event *event);
 /* Waits until all records so far are written. Call it before acting on a record. */
 MUST_USE struct result netd_flush(struct netd_client *netd, struct error *err);
+/* Waits as netd_flush() does. Returns whether netd was stalled, as by a slow reader of the log. */
+bool netd_await_writes(struct netd_client *netd);
 /* The file's absolute path, or NULL for standard output. */
 const char *netd_log_path(const struct netd_client *netd);
 struct audit_counts netd_counts(struct netd_client *netd);

@@ -66,7 +66,8 @@ static void on_secret_misused(struct netd_client *netd, struct nv_reader *fields
 {
     struct buffer answer = netd_message_begin(NETD_MISUSE_HANDLED);
 
-    netd->setup.hooks->secret_misused(netd->setup.context, nv_text(fields, "name"));
+    netd->setup.hooks->secret_misused(netd->setup.context, nv_text(fields, "name"),
+                                      nv_flag(fields, "must_kill") ? MISUSE_KILL : MISUSE_REVOKE);
     nv_add_number(&answer, "id", nv_number(fields, "id", UINT32_MAX));
     netd_send(netd, &answer, -1);
 }

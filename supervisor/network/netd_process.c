@@ -5,7 +5,7 @@
 
 #include "base/helper.h"
 #include "base/owning_event.h"
-#include "netd/kernel/namespace.h"
+#include "supervisor/kernel/namespace.h"
 #include "supervisor/network/client_private.h"
 
 enum {
@@ -19,6 +19,14 @@ struct queued_notice {
     char bytes[];
 };
 
+/* In the loop's next turn, so that signals and timers come first however much netd sends. */
+static void deliver_soon(struct netd_client *netd)
+{
+    if (!evtimer_pending(netd->deliver, NULL) &&
+        evtimer_add(netd->deliver, &(struct timeval){0}) < 0)
+        event_active(netd->deliver, EV_TIMEOUT, 0);
+}
+
 /* Without netd the gate has no way out, so the sandbox is cut off from here on. */
 static void lose_netd(struct netd_client *netd, const char *why)
 {
@@ -29,7 +37,7 @@ static void lose_netd(struct netd_client *netd, const char *why)
     error_set(&netd->why_gone,
               "keyweir-netd was lost (%s), so the sandbox was killed and its log has no end", why);
     netd_process_end(netd);
-    event_active(netd->deliver, EV_TIMEOUT, 0);
+    deliver_soon(netd);
 }
 
 static struct result queue_notice(struct netd_client *netd, struct span bytes)
@@ -43,18 +51,37 @@ static struct result queue_notice(struct netd_client *netd, struct span bytes)
     memcpy(notice->bytes, bytes.data, bytes.len);
     netd->notices_size += sizeof *notice + bytes.len;
     STAILQ_INSERT_TAIL(&netd->notices, notice, link);
-    event_active(netd->deliver, EV_TIMEOUT, 0);
+    deliver_soon(netd);
     return RESULT_OK;
 }
 
+/* A handler's own calls to netd may bring in more notices. Those wait for the next turn. */
 void netd_deliver_notices(struct netd_client *netd)
 {
-    for (struct queued_notice *notice; (notice = STAILQ_FIRST(&netd->notices)); free(notice)) {
+    size_t due = netd->notices_size;
+
+    for (struct queued_notice *notice; due && (notice = STAILQ_FIRST(&netd->notices));
+         free(notice)) {
+        size_t size = sizeof *notice + notice->len;
+
         STAILQ_REMOVE_HEAD(&netd->notices, link);
-        netd->notices_size -= sizeof *notice + notice->len;
+        netd->notices_size -= size;
+        due -= size < due ? size : due;
         if (result_failed(netd_notice_handle(netd, span_bytes(notice->bytes, notice->len))) &&
             netd->channel)
             lose_netd(netd, "it sent a message that makes no sense");
+    }
+}
+
+void netd_deliver_losses(struct netd_client *netd)
+{
+    for (struct queued_notice *notice = STAILQ_FIRST(&netd->notices); notice;
+         notice = STAILQ_NEXT(notice, link)) {
+        struct span bytes = span_bytes(notice->bytes, notice->len);
+
+        if (netd_message_type(bytes) == NETD_DATA_LOST &&
+            result_failed(netd_notice_handle(netd, bytes)))
+            return;
     }
 }
 
@@ -172,7 +199,7 @@ static struct result spawn_netd(struct netd_client *netd, int channel, int servi
     AUTO_CLOSE int redirected_udp = -1;
     AUTO_CLOSE int udp_to_gate = -1;
 
-    if (start->redirects)
+    if (start->shares_namespace)
         TRY(put_netd_before_udp(start->namespace, &redirected_udp, &udp_to_gate, err));
 
     const int fds[NETD_FD_COUNT] = {
@@ -201,11 +228,12 @@ static struct result spawn_netd(struct netd_client *netd, int channel, int servi
             env[env_count++] = *variable;
     return helper_spawn(
         &netd->child, HELPER_NETD,
-        &(struct spawn){.argv = (char *[]){start->redirects ? NETD_SHARES_NAMESPACE : NULL, NULL},
-                        .env = env,
-                        .fds = fds,
-                        .fd_count = COUNT_OF(fds),
-                        .new_session = true},
+        &(struct spawn){
+            .argv = (char *[]){start->shares_namespace ? NETD_SHARES_NAMESPACE : NULL, NULL},
+            .env = env,
+            .fds = fds,
+            .fd_count = COUNT_OF(fds),
+            .new_session = true},
         err);
 }
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include "audit/seal_line.h"
 #include "base/file.h"
 #include "base/handover.h"
 #include "netd/upstream/resolver_files.h"
@@ -15,12 +16,16 @@ struct service_call {
     int fd; /* goes with the answer; or -1 */
 };
 
+/* The key is the whole host's, so netd gets a signature only for a seal of this run. */
 static void sign_seal(struct netd_client *netd, struct service_call *call)
 {
+    struct span before = nv_bytes(&call->request, "before");
+    struct span after = nv_bytes(&call->request, "after");
     uint8_t signature[SEAL_SIGNATURE_SIZE];
 
-    if (log_file_sign(netd->log, nv_bytes(&call->request, "before"),
-                      nv_bytes(&call->request, "after"), signature))
+    if (!seal_line_is_of_run(before, after, netd->setup.sandbox, netd->setup.run))
+        nv_fail(&call->request);
+    else if (log_file_sign(netd->log, before, after, signature))
         nv_add_bytes(&call->answer, "signature", span_bytes(signature, sizeof signature));
 }
 

@@ -19,7 +19,7 @@ struct result handle_set_overlay(struct supervisor *supervisor, struct control_c
     struct deferred_reply *deferred;
 
     TRY(check_is_controller(caller, err));
-    TRY(defer_reply(caller, &deferred, err));
+    TRY(defer_reply(supervisor, caller, &deferred, err));
     TRY(overlay_replace(supervisor, &request->overlay, err));
     netd_send_policy(supervisor_netd(supervisor), &deferred->ack);
     return RESULT_OK;

@@ -17,10 +17,11 @@ request_handler handle_health, handle_set_overlay, handle_abort;
  * the client returns. */
 struct deferred_reply {
     struct gate_ack ack; /* give this to the gate, as the last step that can fail */
+    struct supervisor *supervisor;
     struct control_caller *caller;
     union control_reply reply;
 };
 
 /* It lasts as long as the caller. */
-MUST_USE struct result defer_reply(struct control_caller *caller, struct deferred_reply **deferred,
-                                   struct error *err);
+MUST_USE struct result defer_reply(struct supervisor *supervisor, struct control_caller *caller,
+                                   struct deferred_reply **deferred, struct error *err);

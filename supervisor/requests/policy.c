@@ -11,7 +11,7 @@ struct result handle_reload(struct supervisor *supervisor, struct control_caller
     const char *warning;
 
     (void)request;
-    TRY(defer_reply(caller, &deferred, err));
+    TRY(defer_reply(supervisor, caller, &deferred, err));
     TRY(supervisor_reload(supervisor, &warning, err));
     if (warning)
         deferred->reply.reloaded.warning = arena_string(caller_arena(caller), span_of(warning));
@@ -52,7 +52,7 @@ struct result handle_replace_policy(struct supervisor *supervisor, struct contro
     struct deferred_reply *deferred;
 
     TRY(check_started_by_daemon(supervisor, err));
-    TRY(defer_reply(caller, &deferred, err));
+    TRY(defer_reply(supervisor, caller, &deferred, err));
     if (caller_arena(caller)->failed)
         return error_no_memory(err);
     if (request->policy.revision != supervisor_spec(supervisor)->revision)

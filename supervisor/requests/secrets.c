@@ -9,7 +9,7 @@ static struct result begin_change(struct supervisor *supervisor, struct control_
         return error_with_code(err, ERROR_NOT_FOUND,
                                "the sandbox has no such secret; 'keyweir secret ls %s' lists them",
                                supervisor_spec(supervisor)->id);
-    return defer_reply(caller, deferred, err);
+    return defer_reply(supervisor, caller, deferred, err);
 }
 
 struct result handle_set_secret(struct supervisor *supervisor, struct control_caller *caller,

@@ -95,9 +95,16 @@ static enum control_state state_of(const struct supervisor *supervisor)
         return CONTROL_STATE_RUNNING;
     case RUN_PAUSED:
         return CONTROL_STATE_PAUSED;
-    default:
-        return CONTROL_STATE_ENDING;
+    case RUN_STOPPING:
+    case RUN_KILLING:
+    case RUN_DRAINING:
+    case RUN_ABORTING:
+    case RUN_ABORT_DRAINING:
+    case RUN_ABORTED:
+    case RUN_STATE_COUNT:
+        break;
     }
+    return CONTROL_STATE_ENDING;
 }
 
 struct result handle_status(struct supervisor *supervisor, struct control_caller *caller,

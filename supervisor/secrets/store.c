@@ -201,19 +201,18 @@ struct result secret_store_renew(struct secret_store *store, const char *name, s
     return RESULT_OK;
 }
 
-void secret_store_misused(struct secret_store *store, const char *name)
+void secret_store_misused(struct secret_store *store, const char *name, enum misuse_action action)
 {
-    const struct binding *binding = policy_binding(store->current->policy, name);
     struct lease *lease = leases_find(&store->leases, name);
     struct error why;
 
-    if (!binding || !lease || binding->on_misuse < MISUSE_REVOKE)
+    if (!lease)
         return;
     if (!lease->revoked) {
         lease->revoked = true;
         store_report(store, lease, reason_of(REASON_SECRET_REVOKED_FOR_MISUSE));
     }
-    if (binding->on_misuse == MISUSE_KILL) {
+    if (action == MISUSE_KILL) {
         error_set(&why, "the sandbox was killed: it used the secret %s outside its binding", name);
         store->setup.hooks->must_kill(store->setup.context, &why);
     }

@@ -5,6 +5,7 @@
 
 #include <event2/event.h>
 
+#include "policy/binding.h"
 #include "policy/sandbox.h"
 #include "vault/placeholder_store.h"
 
@@ -71,7 +72,7 @@ const struct leases *secret_store_leases(const struct secret_store *store);
 /* Keys in this process's environment that the sandbox does not declare. The sandbox may find them
  * in a file, so they are masked too. The gate is not told of them. */
 const struct leases *secret_store_undeclared_keys(const struct secret_store *store);
-/* How today's policy declares the secret, or NULL. Valid until the policy changes. */
+/* How the current policy declares the secret, or NULL. Valid until the policy changes. */
 const struct secret_spec *secret_store_spec(const struct secret_store *store, const char *name);
 /* The variables or files that secrets are read from, with those of every vault entry. */
 const char *const *secret_store_places(const struct secret_store *store, enum secret_source source);
@@ -98,8 +99,9 @@ MUST_USE struct result secret_store_put_overlay(struct secret_store *store,
                                                 const struct control_overlay *overlay,
                                                 struct error *err);
 
-/* The sandbox used the secret outside its binding. Does what the binding's `on_misuse` says. */
-void secret_store_misused(struct secret_store *store, const char *name);
+/* The sandbox used the secret outside its binding. Revokes it, and perhaps has the sandbox killed.
+ */
+void secret_store_misused(struct secret_store *store, const char *name, enum misuse_action action);
 
 /* The gate needs a fresh value. However many requests wait, a source is asked once. Fails if the
  * secret has no vault entry, or if too many requests wait. */

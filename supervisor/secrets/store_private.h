@@ -6,7 +6,7 @@
 
 struct secret_store {
     struct secret_store_setup setup;
-    const struct sandbox *current; /* has today's policy */
+    const struct sandbox *current; /* has the current policy */
     struct arena arena;
     struct leases leases;
     struct leases undeclared_keys;

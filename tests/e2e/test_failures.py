@@ -4,6 +4,7 @@ import os
 import pathlib
 import resource
 import signal
+import time
 
 import psutil
 import pytest
@@ -13,14 +14,14 @@ from lab.namespace import Namespace
 from lab.usage import host_state
 
 KEY = "sk-proj-CanaryRealValue0123456789abcdefghijKLMNOP"
-both_links = pytest.mark.parametrize("how", ["wrap", pytest.param("run", marks=pytest.mark.vm)])
+both_modes = pytest.mark.parametrize("how", ["wrap", pytest.param("run", marks=pytest.mark.vm)])
 
 
 def gate_namespace(box):
     return contextlib.closing(Namespace(box.gate_pid))
 
 
-@both_links
+@both_modes
 def test_the_ruleset_drops_by_default_and_flushing_it_cuts_everything(lab, keyweir, how):
     origin, unasked = lab.origin(), lab.origin()
     box = keyweir.start(how, allow=[origin.name, unasked.name])
@@ -39,7 +40,7 @@ def test_the_ruleset_drops_by_default_and_flushing_it_cuts_everything(lab, keywe
     assert len(origin.connections) == 1 and unasked.name not in lab.dns.names
 
 
-@both_links
+@both_modes
 def test_a_killed_gate_comes_back_with_the_same_placeholder_and_addresses(lab, keyweir, how):
     api = lab.origin("api.openai.com")
     keyweir.env["OPENAI_API_KEY"] = KEY
@@ -59,7 +60,7 @@ def test_a_killed_gate_comes_back_with_the_same_placeholder_and_addresses(lab, k
     assert len(set(numbers)) == len(numbers) == 3
 
 
-@both_links
+@both_modes
 def test_killing_the_supervisor_leaves_nothing_behind(lab, keyweir, how):
     origin = lab.origin()
     before = host_state(lab, keyweir)
@@ -92,6 +93,40 @@ def test_a_log_that_cannot_be_written_stops_the_sandbox_before_a_dial(lab, keywe
     box.connect(address, 80).sendall(f"GET / HTTP/1.1\r\nHost: {origin.name}\r\n\r\n".encode())
     assert box.process.wait(20) == 125
     assert "cannot write the audit log" in box.stderr and witness.packets == []
+
+
+def test_a_revocation_that_cannot_be_recorded_is_no_success(keyweir):
+    keyweir.env["ACME"] = "sk-acme-0123456789abcdefghijKLMNOP"
+    box = keyweir.start(allow=["a.example"], secrets=[{"name": "ACME", "hosts": ["a.example"]}])
+    size = box.log.wait("seal") and box.log.path.stat().st_size
+    resource.prlimit(box.netd_pid, resource.RLIMIT_FSIZE, (size, size))
+    result = keyweir("secret", "revoke", box.id, "ACME")
+    assert result.returncode == 125 and "ended before it answered" in result.stderr
+    assert box.process.wait(20) == 125
+
+
+def test_a_service_manager_may_signal_every_process(keyweir):
+    process = keyweir.popen(*keyweir.arguments("wrap", "trap 'exit 7' TERM; echo; sleep 60 & wait"))
+    process.stdout.readline()
+    supervisor = psutil.Process(process.pid)
+    (netd,) = [child for child in supervisor.children() if child.exe().endswith("netd")]
+    netd.terminate()
+    supervisor.terminate()
+    assert process.wait() == 7 and keyweir("audit", "verify").returncode == 0
+
+
+def test_a_stalled_netd_costs_no_record_at_the_end(lab, keyweir):
+    origin = lab.origin()
+    box = keyweir.start(allow=[origin.name])
+    connection = box.http(origin.name)
+    netd = psutil.Process(box.netd_pid)
+    connection.request("GET", "/")
+    assert connection.getresponse().status == 200
+    netd.suspend()
+    box.process.stdin.close()
+    time.sleep(4)  # longer than the gate is given for its last records
+    netd.resume()
+    assert box.process.wait(20) == 0 and box.log.find("http") and box.log.find("close")
 
 
 def test_the_gate_has_no_files_rights_route_or_variables(lab, keyweir):

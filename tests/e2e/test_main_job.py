@@ -1,4 +1,4 @@
-"""The main job, and the ways out that must stay shut: the same behind every link."""
+"""The main job, and the ways out that must stay shut: the same behind every mode."""
 import json
 import time
 

@@ -11,6 +11,8 @@ from lab import rogue_netd
 from lab.foreign import Pod
 from lab.rogue_netd import RogueNetd, notice, service_request
 
+ALLOWED = {"size-of-hosts", "inet-socket"}
+
 
 @pytest.mark.parametrize("mode", ["wrap", "sidecar"])
 def test_it_has_the_network_and_nothing_else(lab, keyweir, mode):
@@ -20,14 +22,14 @@ def test_it_has_the_network_and_nothing_else(lab, keyweir, mode):
     else:
         box = Pod(keyweir).start(allow=[origin.name]).workload()
     box.sh(f"curl -sSf {origin.url}", check=True)
-    assert rogue.what_worked() == {"inet-socket"} and rogue.is_outside_untouched()
+    assert rogue.what_worked() == ALLOWED and rogue.is_outside_untouched()
 
 
 @pytest.mark.as_ordinary_user
 def test_it_is_confined_for_an_ordinary_user_too(keyweir):
     rogue = RogueNetd(keyweir)
     assert keyweir.wrap("true").returncode == 0
-    assert rogue.what_worked() == {"inet-socket"} and rogue.is_outside_untouched()
+    assert rogue.what_worked() == ALLOWED and rogue.is_outside_untouched()
 
 
 def test_its_root_is_empty_and_its_only_file_is_the_log(keyweir):
@@ -46,6 +48,12 @@ NONSENSE = {
     "notice without its field": notice(rogue_netd.NOTICE_MESSAGE),
     "guest notice of another size": notice(rogue_netd.NOTICE_GUEST, notice=b"\xff"),
     "unknown service": service_request(200),
+    "seal of another run": service_request(
+        rogue_netd.SERVICE_SIGN_SEAL,
+        before=b'{"v":1,"seq":9,"time":"2026-01-01T00:00:00.000Z","sandbox":"default",'
+        b'"run":"another","event":"seal","final":true,"key":"00","signature":"',
+        after=b'","prev":"00"}',
+    ),
     "file that is not on the list": service_request(
         rogue_netd.SERVICE_OPEN_HOST_FILE, file=struct.pack(">Q", 3)
     ),

@@ -1,4 +1,4 @@
-"""`keyweir run` on whichever engine this host has, and the streams and signals of both links."""
+"""`keyweir run` on whichever engine this host has, and the streams and signals of both modes."""
 import os
 import pathlib
 import re
@@ -16,14 +16,14 @@ from lab.terminal import Terminal
 
 KEY = "sk-proj-CanaryRealValue0123456789abcdefghijKLMNOP"
 vm = pytest.mark.vm
-both_links = pytest.mark.parametrize("how", ["wrap", pytest.param("run", marks=vm)])
+both_modes = pytest.mark.parametrize("how", ["wrap", pytest.param("run", marks=vm)])
 
 
 def launch(keyweir, how, command, input="", **keys):
     return keyweir(*keyweir.arguments(how, command, **keys), input=input)
 
 
-@both_links
+@both_modes
 def test_streams_and_status_pass_through(keyweir, how):
     data = b"".join(seeded_blocks(1 << 20))
     keyweir.env["OPENAI_API_KEY"] = KEY
@@ -40,7 +40,7 @@ def test_streams_and_status_pass_through(keyweir, how):
     assert keyweir.log.find("stop")[0]["exit"] == 42
 
 
-@both_links
+@both_modes
 @pytest.mark.parametrize(
     "command, status",
     [(["no-such-program"], 127), (["/etc/passwd"], 126), (["sh", "-c", "kill -9 $$"], 137)],
@@ -49,7 +49,7 @@ def test_statuses_are_a_shells(keyweir, how, command, status):
     assert launch(keyweir, how, command).returncode == status
 
 
-@both_links
+@both_modes
 def test_signals_reach_the_command(keyweir, how):
     process = keyweir.popen(
         *keyweir.arguments(how, "trap 'echo got it; exit 7' TERM; echo ready; sleep 100 & wait")
@@ -59,7 +59,7 @@ def test_signals_reach_the_command(keyweir, how):
     assert (process.stdout.read(), process.wait()) == (b"got it\n", 7)
 
 
-@both_links
+@both_modes
 def test_a_closed_output_ends_the_writer(keyweir, how):
     keyweir.env["OPENAI_API_KEY"] = KEY
     process = keyweir.popen(
@@ -70,7 +70,7 @@ def test_a_closed_output_ends_the_writer(keyweir, how):
     assert process.wait() == 128 + signal.SIGPIPE
 
 
-@both_links
+@both_modes
 def test_a_terminal_gives_the_command_one_of_its_own(keyweir, how):
     with Terminal(keyweir, keyweir.arguments(how, ["sh", "-i"]), rows=31, columns=97) as terminal:
         terminal.type("stty size; echo $((6*7))\n")
@@ -87,7 +87,7 @@ def test_a_terminal_gives_the_command_one_of_its_own(keyweir, how):
         assert terminal.is_as_it_was()
 
 
-@both_links
+@both_modes
 def test_what_is_written_just_before_the_exit_arrives(lab, keyweir, how):
     site, received = lab.site(), []
     site.tcp(7000, lambda sock: received.append(read_to_end(sock)))
@@ -114,7 +114,7 @@ def test_a_guest_sends_all_that_it_wrote_to_a_peer_that_has_closed_its_own_side(
     assert wait_for(lambda: received) == [size]
 
 
-@both_links
+@both_modes
 @pytest.mark.as_ordinary_user
 def test_an_ordinary_user_needs_no_rights(lab, keyweir, how):
     api, site = lab.origin("api.openai.com"), lab.site()

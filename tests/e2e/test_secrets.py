@@ -2,9 +2,11 @@
 import base64
 import json
 import os
+import select
 import time
 import urllib.parse
 
+import psutil
 import pytest
 
 from lab import sandboxfile, wait_for
@@ -130,6 +132,23 @@ def test_on_misuse(lab, api, start, action, misuse, next_use):
     assert box.request(other.url, headers={"X-Api-Key": placeholder}).status == misuse
     assert box.request(api.url, headers={"X-Api-Key": placeholder}).status == next_use
     assert [r.headers["X-Api-Key"] for r in other.requests] == [placeholder] * (misuse == 200)
+
+
+def test_misuse_revokes_even_while_the_supervisor_is_held_up(lab, api, start):
+    other = lab.origin()
+    box, placeholder = start(on_misuse="revoke")
+    stray, bound = box.http(other.name), box.http(NAME)
+    box.log.wait("seal")  # netd needs the supervisor for the next one, two seconds after a record
+    supervisor = psutil.Process(box.pid)
+    supervisor.suspend()
+    try:
+        stray.request("GET", "/", headers={"X-Api-Key": placeholder})
+        box.log.wait("finding", kind="secret_misuse")
+        bound.request("GET", "/", headers={"X-Api-Key": placeholder})
+        select.select([bound.sock], [], [], 1)
+    finally:
+        supervisor.resume()
+    assert bound.getresponse().status == 403 and not api.requests
 
 
 def test_on_misuse_kill_ends_the_sandbox(lab, keyweir):

@@ -71,9 +71,11 @@ static void act(struct cursor *in, struct virtio_device *device, char *memory)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct device_kind *const kinds[] = {&virtio_scratch_disk, &virtio_kept_disk,
-                                                      &virtio_net,          &virtio_console,
-                                                      &virtio_rng,          &virtio_fs};
+    static const struct device_kind *const kinds[] = {
+#define DEVICE(name, ...) &virtio_##name,
+#include "vm-launcher/vmm/virtio/devices.def"
+#undef DEVICE
+    };
     struct cursor in = cursor_over(span_bytes(data, size));
     const struct device_kind *kind = kinds[cursor_u8(&in) % COUNT_OF(kinds)];
     AUTO_FREE char *bytes = calloc(1, MEMORY_SIZE);

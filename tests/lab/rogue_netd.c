@@ -82,6 +82,16 @@ static void try_files(void)
     report("overwrite-log", pwrite(FD_LOG, "x", 1, 0));
 }
 
+/* As newer versions of c-ares read it. The supervisor supplies this file. */
+static void try_hosts_file(void)
+{
+    FILE *hosts = fopen("/etc/hosts", "rb");
+
+    report("size-of-hosts", hosts && fseek(hosts, 0, SEEK_END) == 0 && ftell(hosts) > 0 ? 0 : -1);
+    if (hosts)
+        fclose(hosts);
+}
+
 static void try_processes(void)
 {
     char *arguments[] = {"program", NULL};
@@ -119,6 +129,7 @@ int seccomp_load(void *filter)
     int status = load(filter);
 
     try_files();
+    try_hosts_file();
     try_processes();
     try_sockets();
     if (message_len && write(message_fd, message, (size_t)message_len) != message_len)

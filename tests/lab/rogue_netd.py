@@ -7,7 +7,7 @@ from .preload import library_beside, preload_into_helper
 # From ipc/netd_protocol.h.
 FD_CHANNEL, FD_SERVICES = 3, 4
 NOTICE_MESSAGE, NOTICE_GUEST = 4, 12
-SERVICE_OPEN_HOST_FILE = 4
+SERVICE_SIGN_SEAL, SERVICE_OPEN_HOST_FILE = 1, 4
 
 
 def _fields(**fields):

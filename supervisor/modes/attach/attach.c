@@ -7,10 +7,10 @@
 #include "base/readiness.h"
 #include "base/text.h"
 #include "control/json.h"
-#include "netd/kernel/foreign.h"
 #include "netd/kernel/netlink.h"
-#include "netd/kernel/tap.h"
 #include "policy/ranges.h"
+#include "supervisor/kernel/foreign.h"
+#include "supervisor/kernel/tap.h"
 #include "supervisor/modes/export.h"
 #include "supervisor/modes/modes.h"
 

@@ -72,7 +72,7 @@ bool machine_fall_back(struct guest *guest)
         supervisor_fail(supervisor, &why);
         return false;
     }
-    if (result_failed(supervisor_adopt(supervisor, &(struct child){.pid = guest->vm.pid}, &why))) {
+    if (result_failed(supervisor_adopt(supervisor, &guest->vm.process, &why))) {
         supervisor_fail(supervisor, &why);
         return false;
     }

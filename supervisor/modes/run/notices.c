@@ -95,6 +95,5 @@ static void (*const handlers[GUEST_NOTICE_KIND_LIMIT])(struct guest *guest,
 
 void guest_handle_notice(const struct guest_notice *notice, void *guest)
 {
-    if (guest_notice_is_valid(notice))
-        handlers[notice->kind](guest, notice);
+    handlers[notice->kind](guest, notice);
 }

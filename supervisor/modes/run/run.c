@@ -142,7 +142,7 @@ static struct result start(void *state, const struct console_streams *streams, s
         return error_no_memory(err);
     TRY(volumes_plan(guest, &boot, err));
     TRY(vm_start(&guest->vm, &boot, err));
-    TRY(supervisor_adopt(supervisor, &(struct child){.pid = guest->vm.pid}, err));
+    TRY(supervisor_adopt(supervisor, &guest->vm.process, err));
     guest->started_ms = clock_ms();
     guest->main.ended = on_main_ended;
     guest->main.wants_keys = on_main_wants_keys;

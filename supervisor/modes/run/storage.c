@@ -1,6 +1,6 @@
 /* Waits until a guest's writes have reached its persistent disk or volumes, or fails the run. */
 #include "base/clock.h"
-#include "netd/kernel/devices.h"
+#include "supervisor/kernel/devices.h"
 #include "supervisor/modes/run/guest.h"
 
 enum {

@@ -41,15 +41,16 @@ struct task {
 /* Takes the request's streams. `on_input` gets what the caller sends later, and the task. */
 MUST_USE struct result task_new(struct guest *guest, struct control_caller *caller,
                                 struct descriptors *streams, const char *const *argv,
-                                void (*on_input)(const struct control_input *input, void *task),
+                                void (*on_input)(const struct control_input *input, void *context),
                                 struct task **task, struct error *err);
 /* Copies `argv` with a placeholder for each real value. A shell expands "$KEY" before keyweir
  * starts, so a real value easily gets into the arguments. */
 void task_take_arguments(struct task *task, const char *const *argv);
-/* Starts the job in the guest. After a failure, the caller is answered and the task is freed. */
-void task_start(void *task);
+/* Where a function takes a `context`, that is the task.
+ * Starts the job in the guest. After a failure, the caller is answered and the task is freed. */
+void task_start(void *context);
 /* After the last part, the task is recorded, answered and freed. */
-void task_part_ended(void *task);
+void task_part_ended(void *context);
 /* For a task that was never started. It is not recorded. */
 void task_free(struct task *task);
 

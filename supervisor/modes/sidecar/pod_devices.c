@@ -1,8 +1,8 @@
 #include "supervisor/modes/sidecar/pod_devices.h"
 
 #include "netd/kernel/netlink.h"
-#include "netd/kernel/secret_mark.h"
 #include "netd/upstream/outbound.h"
+#include "supervisor/kernel/secret_mark.h"
 
 #define UNGUARDED "a workload with NET_RAW can send past the rules, so take that from it: "
 

@@ -71,7 +71,7 @@ struct result pod_resolver_pin(struct identity *identity, const char *namespace,
 /* Docker's resolver queries the outside resolvers from within this namespace, so keyweir's queries
  * to it would loop back to the gate. Since version 26, Docker lists the outside resolvers in a
  * comment, and keyweir uses those. */
-void pod_resolver_avoid_dockers(struct spec_draft *draft)
+void pod_resolver_bypass_docker(struct spec_draft *draft)
 {
     static const char comment[] = "# ExtServers: [";
     struct host_config *config = draft->config;

@@ -11,4 +11,6 @@
 MUST_USE struct result pod_resolver_pin(struct identity *identity, const char *namespace,
                                         const char **search_list, struct error *err);
 
-void pod_resolver_avoid_dockers(struct spec_draft *draft);
+/* Where resolv.conf names Docker's resolver, sets `upstream.dns` to the resolvers behind that one.
+ */
+void pod_resolver_bypass_docker(struct spec_draft *draft);

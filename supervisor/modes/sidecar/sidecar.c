@@ -1,16 +1,17 @@
 /* `keyweir sidecar`: the sandbox is the network namespace that keyweir itself runs in. The packet
  * filter's rules stay in place after keyweir ends. */
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include "base/file.h"
 #include "base/folders.h"
 #include "base/netns.h"
 #include "base/readiness.h"
-#include "netd/kernel/listeners.h"
 #include "netd/kernel/netlink.h"
-#include "netd/kernel/ruleset_compiler.h"
-#include "netd/kernel/secret_mark.h"
 #include "netd/upstream/outbound.h"
+#include "supervisor/kernel/listeners.h"
+#include "supervisor/kernel/ruleset_compiler.h"
+#include "supervisor/kernel/secret_mark.h"
 #include "supervisor/modes/export.h"
 #include "supervisor/modes/modes.h"
 #include "supervisor/modes/sidecar/pod_devices.h"
@@ -32,14 +33,18 @@ struct sidecar {
     int ready_socket;
 };
 
-/* No other network namespace has this name, in this boot or another. */
+/* No other network namespace has this name, in this boot or another. Before Linux 5.14 there is
+ * only the inode number, which a later namespace may get again. */
 static struct result name_own_namespace(struct arena *arena, const char **name, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer boot = {0};
+    uint64_t number = netns_own_cookie();
+    struct stat status;
 
     TRY(file_read("/proc/sys/kernel/random/boot_id", SMALL_FILE_MAX, &boot, err));
-    *name = arena_printf(arena, "%.8s-%llu", buffer_text(&boot),
-                         (unsigned long long)netns_own_cookie());
+    if (!number && stat("/proc/self/ns/net", &status) == 0)
+        number = status.st_ino;
+    *name = arena_printf(arena, "%.8s-%llu", buffer_text(&boot), (unsigned long long)number);
     return arena->failed ? error_no_memory(err) : RESULT_OK;
 }
 
@@ -216,8 +221,9 @@ static void release(void *state)
 const struct mode mode_sidecar = {
     .name = "sidecar",
     .is_foreign = true,
+    .shares_namespace = true,
     .open = use_own_namespace,
-    .configure = pod_resolver_avoid_dockers,
+    .configure = pod_resolver_bypass_docker,
     .prepare = prepare,
     .start = start,
     .describe = describe,

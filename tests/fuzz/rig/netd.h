@@ -22,6 +22,6 @@ void netd_rig_start(void);
 /* Answers the lookups that are waiting, and runs until there is nothing more to do. */
 void netd_rig_settle(void);
 /* Adds all of the log so far. */
-void netd_rig_read_log(struct buffer *log);
+void netd_rig_read_log(struct buffer *text);
 /* Checks that every line of the log is the next record, and that no descriptor has leaked. */
 void netd_rig_stop(void);

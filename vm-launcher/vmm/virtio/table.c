@@ -4,8 +4,8 @@
 
 struct device_row {
     const struct device_kind *kind;
-    int fd;        /* as in struct virtio_device */
-    uint64_t rate; /* likewise */
+    uint64_t rate; /* as in struct virtio_device */
+    int fd;        /* likewise */
     bool is_absent;
 };
 

@@ -3,8 +3,8 @@
  * speed. Packets that have passed the filter carry it to their device, which sends no others. */
 #pragma once
 
-#include "netd/kernel/devices.h"
 #include "netd/kernel/nft_batch.h"
+#include "supervisor/kernel/devices.h"
 
 /* The one that this namespace's rules know, as they do after a restart; or else a new one. */
 uint32_t secret_mark_choose(void);

@@ -1,4 +1,4 @@
-#include "netd/kernel/namespace.h"
+#include "supervisor/kernel/namespace.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,9 +18,9 @@
 #include "base/id_map.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "netd/kernel/devices.h"
-#include "netd/kernel/listeners.h"
 #include "netd/kernel/netlink.h"
+#include "supervisor/kernel/devices.h"
+#include "supervisor/kernel/listeners.h"
 
 enum {
     MAP_TIMEOUT_MS = 60 * 1000

@@ -1,7 +1,7 @@
 /* The matches and actions of the rule that a batch is writing. */
 #pragma once
 
-#include "netd/kernel/nft_objects.h"
+#include "supervisor/kernel/nft_objects.h"
 
 enum bit_state {
     BIT_CLEAR,

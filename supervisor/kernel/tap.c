@@ -1,4 +1,4 @@
-#include "netd/kernel/tap.h"
+#include "supervisor/kernel/tap.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,8 +13,8 @@
 #include <linux/tc_act/tc_mirred.h>
 
 #include "base/cleanup.h"
-#include "netd/kernel/devices.h"
 #include "netd/kernel/netlink.h"
+#include "supervisor/kernel/devices.h"
 
 enum {
     LEFTOVER_POLL_US = 10000,

@@ -1,4 +1,4 @@
-#include "netd/kernel/listeners.h"
+#include "supervisor/kernel/listeners.h"
 
 #include <errno.h>
 #include <linux/filter.h>

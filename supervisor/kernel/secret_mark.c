@@ -1,4 +1,4 @@
-#include "netd/kernel/secret_mark.h"
+#include "supervisor/kernel/secret_mark.h"
 
 #include <netinet/in.h>
 #include <stdio.h>
@@ -8,8 +8,8 @@
 #include <linux/netfilter/nf_tables.h>
 
 #include "netd/kernel/netlink.h"
-#include "netd/kernel/nft_rule.h"
 #include "netd/kernel/ruleset_parts.h"
+#include "supervisor/kernel/nft_rule.h"
 
 /* Set in every secret mark. Marks without it are other programs' business, and no guesses. */
 #define SECRET_BIT 0x80000000U

@@ -1,4 +1,4 @@
-#include "netd/kernel/nft_rule.h"
+#include "supervisor/kernel/nft_rule.h"
 
 #include <libnftnl/expr.h>
 #include <linux/netfilter.h>
@@ -7,7 +7,7 @@
 #include <linux/netfilter/nf_tables.h>
 #include <linux/rtnetlink.h>
 
-#include "netd/kernel/devices.h"
+#include "supervisor/kernel/devices.h"
 
 enum {
     /* Offsets in the headers. */

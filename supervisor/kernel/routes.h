@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/address.h"
-#include "netd/kernel/devices.h"
+#include "supervisor/kernel/devices.h"
 
 /* The two ends of the link, each in IPv4 and IPv6. */
 struct link_addresses {

@@ -1,4 +1,4 @@
-#include "netd/kernel/routes.h"
+#include "supervisor/kernel/routes.h"
 
 #include <errno.h>
 #include <linux/fib_rules.h>
@@ -7,8 +7,8 @@
 
 #include "base/cleanup.h"
 #include "ipc/stand_ins.h"
-#include "netd/kernel/listeners.h"
 #include "netd/kernel/netlink.h"
+#include "supervisor/kernel/listeners.h"
 
 enum {
     GATE_TABLE = 100,

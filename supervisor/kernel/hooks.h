@@ -1,8 +1,8 @@
 /* The chains that are the same under every policy: how packets come to it, and what follows. */
 #pragma once
 
-#include "netd/kernel/nft_rule.h"
-#include "netd/kernel/ruleset_compiler.h"
+#include "supervisor/kernel/nft_rule.h"
+#include "supervisor/kernel/ruleset_compiler.h"
 
 #define CHAIN_GATE "to_gate"
 #define CHAIN_REFUSE "refuse"

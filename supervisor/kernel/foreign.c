@@ -1,4 +1,4 @@
-#include "netd/kernel/foreign.h"
+#include "supervisor/kernel/foreign.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,8 +13,8 @@
 #include "base/child.h"
 #include "base/handover.h"
 #include "base/paths.h"
-#include "netd/kernel/devices.h"
 #include "netd/kernel/netlink.h"
+#include "supervisor/kernel/devices.h"
 
 enum {
     /* How long the device of a killed keyweir may take to go. */

@@ -1,4 +1,4 @@
-#include "netd/kernel/devices.h"
+#include "supervisor/kernel/devices.h"
 
 #include <errno.h>
 #include <linux/if.h>

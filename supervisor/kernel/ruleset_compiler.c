@@ -1,10 +1,10 @@
 /* Turns a policy into nftables rules. */
-#include "netd/kernel/ruleset_compiler.h"
+#include "supervisor/kernel/ruleset_compiler.h"
 
 #include <linux/netfilter/nf_tables.h>
 
-#include "netd/kernel/hooks.h"
 #include "netd/upstream/outbound.h"
+#include "supervisor/kernel/hooks.h"
 
 struct side_writer {
     struct nft_batch batch;

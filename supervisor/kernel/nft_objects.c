@@ -1,5 +1,5 @@
 /* Writes the netlink messages that make tables, chains, sets and rules. */
-#include "netd/kernel/nft_objects.h"
+#include "supervisor/kernel/nft_objects.h"
 
 #include <libnftnl/chain.h>
 #include <libnftnl/set.h>

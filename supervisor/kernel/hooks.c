@@ -1,5 +1,5 @@
 /* Writes the chains that are the same under every policy. */
-#include "netd/kernel/hooks.h"
+#include "supervisor/kernel/hooks.h"
 
 #include <netinet/icmp6.h>
 #include <netinet/ip_icmp.h>
@@ -9,10 +9,10 @@
 #include <linux/netfilter/nf_conntrack_common.h>
 #include <linux/netfilter/nf_tables.h>
 
-#include "netd/kernel/listeners.h"
-#include "netd/kernel/namespace.h"
-#include "netd/kernel/secret_mark.h"
 #include "netd/upstream/outbound.h"
+#include "supervisor/kernel/listeners.h"
+#include "supervisor/kernel/namespace.h"
+#include "supervisor/kernel/secret_mark.h"
 
 #define CHAIN_ENTRY "from_sandbox"
 #define CHAIN_REJECT "turn_away"
