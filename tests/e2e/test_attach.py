@@ -6,7 +6,7 @@ import pathlib
 import pytest
 
 from lab import echo, wait_for
-from lab.foreign import attach, end, holder, join, workload
+from lab.foreign import attach, end, holder, join, kill, workload
 
 KEY = "sk-proj-CanaryRealValue0123456789abcdefghijKLMNOP"
 
@@ -102,8 +102,7 @@ def test_an_identity_carries_a_sandbox_over_a_crash(lab, keyweir):
         keyweir, f"/proc/{process.pid}/ns/net", first.line["env"], first.line["resolv_conf"]
     )
     remembered, bundle = [box.resolve(name) for name in (other.name, api.name)], box.ca_bundle
-    first.kill()
-    first.wait()
+    kill(first)
     witness = lab.witness()
     assert box.sh(f"curl -m 1 http://{api.ipv4}").returncode != 0 and witness.packets == []
     second = attach(keyweir, *options, **keys)

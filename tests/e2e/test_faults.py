@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 from lab import wait_for
-from lab.detached import is_running
 from lab.foreign import Pod
 from lab.namespace import Namespace
+from lab.processes import is_running
 from lab.traffic import KEY, Client, Clients
 
 WHOLE, UNCLOSED = 0, 3

@@ -7,7 +7,7 @@ import pytest
 
 from lab import HOST_IPV4, HOST_IPV6, echo, wait_for
 from lab.api import connect_tcp
-from lab.foreign import Pod
+from lab.foreign import Pod, kill
 from lab.hosts import set_sysctls
 from lab.servers import TcpServer, UdpServer, family_of
 from lab.witness import Witness
@@ -57,7 +57,7 @@ def test_a_packet_socket_sends_nothing(lab, pod):
             offer(sock, packet, ("lab", kind, 0, 0, PEER))
     assert witness.packets == []
     assert "packet socket" in pod.box.log.wait("packet", ip=pod.far.ipv4, port=7)["reason"]
-    pod.sidecar.kill(), pod.sidecar.wait()
+    kill(pod.sidecar)
     offer(sock, packet, ("lab", ETH_P_IP, 0, 0, PEER))
     assert witness.packets == []
 
@@ -179,7 +179,7 @@ def test_each_inbound_flow_has_one_record_and_none_starts_without(lab, pod):
         ("192.0.2.53", 8081, "udp"),
     ]
     wait_for(lambda: len(server.connections) == 3)
-    pod.sidecar.kill(), pod.sidecar.wait()
+    kill(pod.sidecar)
     with pytest.raises(ConnectionRefusedError):
         connect_tcp(lab.internet, HOST_IPV4, 8080)
     flows[0].sendall(b"ping")

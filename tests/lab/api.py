@@ -8,8 +8,8 @@ import socket
 
 import psutil
 
-from .detached import is_running
 from .foreign import end
+from .processes import is_running
 from .program import REPOSITORY
 from .servers import PATIENCE
 from .waiting import wait_for

@@ -1,10 +1,9 @@
 """A microVM in the background, worked in through `keyweir exec`."""
-import contextlib
 import json
 
 import psutil
 
-from .waiting import wait_for
+from .processes import is_running, kill_supervisor
 
 
 class Detached:
@@ -52,16 +51,4 @@ class Detached:
         assert result.returncode == 0, result.stderr
 
     def kill(self):
-        """As a crash would. Returns once nothing of it is left."""
-        processes = []
-        with contextlib.suppress(psutil.NoSuchProcess):  # it may end by itself at any moment
-            processes = [self.supervisor, *self.supervisor.children(recursive=True)]
-            self.supervisor.kill()
-        wait_for(lambda: not any(map(is_running, processes)), "the end of its processes")
-
-
-def is_running(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+        kill_supervisor(self.supervisor)

@@ -4,6 +4,9 @@ import pathlib
 import shlex
 import subprocess
 
+import psutil
+
+from .processes import kill_supervisor
 from .sandbox import SHELL, Sandbox
 from .servers import PATIENCE
 from .waiting import wait_for
@@ -49,6 +52,11 @@ def end(process):
     """Asks keyweir to end, and returns its status."""
     process.terminate()
     return process.wait(PATIENCE)
+
+
+def kill(process):
+    kill_supervisor(psutil.Process(process.pid))
+    process.wait()
 
 
 def attach(keyweir, *options, **keys):

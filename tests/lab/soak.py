@@ -8,8 +8,8 @@ import psutil
 
 from . import Keyweir, Lab, wait_for
 from .api import Daemon
-from .detached import is_running
 from .foreign import attach, end
+from .processes import is_running
 from .traffic import KEY, Client, Clients, Scene
 from .usage import host_state, usage_by_program, usage_of
 
@@ -56,7 +56,7 @@ def soak(scene, seconds=0, exchanges=0, pause=0.0):
         scene.hang_up()
         return usage_by_program(box.pid)
 
-    run, netd, gate = box.id, box.netd_pid, box.gate_pid
+    run, gate = box.id, box.gate_pid
     serve(seconds / 20, WARM_EXCHANGES)
     scene.hang_up()
     wait_for(lambda: not scene.lab.host.run("ss", "-Htn", "state", "close-wait").stdout)

@@ -56,8 +56,8 @@ void task_free(struct task *task);
 
 /* Returns false if the caller has gone, or does not read. */
 bool task_tell_caller(const struct task *task, struct control_event event);
-/* Forwards a signal, or a terminal's new size, to the job. */
-void task_forward_input(const struct control_input *input, void *task);
+/* Forwards a signal, or a terminal's new size, to the job. `context` is the task. */
+void task_forward_input(const struct control_input *input, void *context);
 
 static inline struct winsize winsize_from_control(struct control_terminal_size size)
 {
