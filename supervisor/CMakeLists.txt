@@ -43,6 +43,7 @@ keyweir_library(supervisor
         spec_changes.c
         state.c
         supervisor.c
+        trim.c
         trust.c
         entry/entry.c
         entry/from_request.c

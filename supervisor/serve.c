@@ -1,9 +1,9 @@
 /* Starts the sandbox once its gate works, and runs the event loop until the run is over. */
-#include <malloc.h>
 #include <sys/resource.h>
 
 #include "supervisor/controller.h"
 #include "supervisor/supervisor_private.h"
+#include "supervisor/trim.h"
 
 /* The error is the one that aborted the run. */
 static struct result check_not_aborted(const struct supervisor *supervisor, struct error *err)
@@ -48,7 +48,7 @@ static struct result start_sandbox(struct supervisor *supervisor, struct error *
                          : start_with_streams(supervisor, err));
     lifecycle_advance(supervisor, mode->is_foreign ? RUN_EVENT_ATTACHED : RUN_EVENT_SPAWNED);
     secret_store_wipe_variables(supervisor->secrets);
-    malloc_trim(0); /* the start took much memory that the run does not need */
+    trim_memory_soon(supervisor->loop);
     /* For forwarded ports. Only now, so that the sandbox keeps the limit that its user set. */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE,

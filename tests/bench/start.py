@@ -14,6 +14,7 @@ from lab.unpacked import debian_package
 from .report import report
 
 BUDGET_MIB = 7
+IDLE_AFTER_S = 0.5
 KEYS = {"allow": ["api.openai.com", "pypi.org"], "secrets": ["OPENAI_API_KEY"]}
 HAPROXY = """
 global
@@ -48,7 +49,7 @@ def haproxy_round(lab, config):
                 break
         time.sleep(0.001)
     taken = (time.perf_counter() - began) * 1000
-    time.sleep(0.1)
+    time.sleep(IDLE_AFTER_S)
     memory = pss_mib(process.pid)
     process.kill()
     process.wait()
@@ -71,6 +72,7 @@ def memory_of(keyweir, how):
     box = keyweir.start(how, **KEYS)
     names = {process.pid: pathlib.Path(process.exe()).name for process in box.processes()}
     ours = [pid for pid, name in names.items() if name.startswith("keyweir") and "vmm" not in name]
+    time.sleep(IDLE_AFTER_S)
     idle = pss_mib(*ours)
     box.sh('curl -fsS https://api.openai.com -H "Authorization: $OPENAI_API_KEY"', check=True)
     memory = Memory(idle, pss_mib(*ours), pss_mib(*(names.keys() - ours)))
