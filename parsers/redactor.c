@@ -3,6 +3,12 @@
 
 #include <limits.h>
 
+struct result redactor_open(struct redactor *redactor, struct error *err)
+{
+    TRY(parser_start(&redactor->settings_parser, PARSER_SETTINGS, -1, err));
+    return parser_start(&redactor->start_up_parser, PARSER_START_UP_FILES, -1, err);
+}
+
 static struct result take_redacted(struct nv_reader *reply, const char *file,
                                    struct redacted_file *out, struct error *err)
 {
@@ -21,7 +27,6 @@ struct result redactor_clean_settings(struct redactor *redactor, const char *fil
     nv_add_number(&request, "format", format);
     nv_add_bytes(&request, "text", text);
     nv_add_texts(&request, "variable", redactor->command_env);
-    TRY(parser_start(&redactor->settings_parser, PARSER_SETTINGS, -1, err));
     TRY(parser_call(&redactor->settings_parser, &request, file, &reply, err));
     return take_redacted(&reply, file, out, err);
 }
@@ -50,7 +55,6 @@ struct result redactor_clean_start_up(struct redactor *redactor, const char *fil
     nv_add_text(&request, "home", redactor->home);
     nv_add_texts(&request, "variable", redactor->host_env);
     nv_add_texts(&request, "exposed", redactor->exposed_names);
-    TRY(parser_start(&redactor->start_up_parser, PARSER_START_UP_FILES, -1, err));
     TRY(parser_call(&redactor->start_up_parser, &request, file, &reply, err));
     take_paths(redactor, &reply, "sourced", &redactor->sourced_files);
     take_paths(redactor, &reply, "key_file", &redactor->key_files);

@@ -15,7 +15,7 @@ enum settings_format {
     FORMAT_XML,       /* Maven's settings.xml */
 };
 
-/* Set the first part, and zero the rest. Each parser starts with the first file of its kind. */
+/* Set the first part, zero the rest, and call redactor_open(). */
 struct redactor {
     struct arena *arena;
     const char *home;                 /* or NULL */
@@ -37,6 +37,9 @@ struct redacted_file {
     struct span text; /* valid until the next call */
     bool had_keys;
 };
+
+/* Starts both parsers, which then load while the caller looks for files. */
+MUST_USE struct result redactor_open(struct redactor *redactor, struct error *err);
 
 /* `file` names `text` in an error. */
 MUST_USE struct result redactor_clean_settings(struct redactor *redactor, const char *file,

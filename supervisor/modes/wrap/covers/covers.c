@@ -81,6 +81,7 @@ struct result wrap_covers_plan(struct supervisor *supervisor, struct reservation
                           .command_env = env,
                           .host_env = variables_without_keys(&planner.arena, env),
                           .exposed_names = supervisor_spec(supervisor)->sandbox->expose_variables};
+    TRY(redactor_open(&planner.redactor, err));
     if (planner.home)
         texts_add(supervisor_arena(supervisor), &own.protected, reservations->folder.text);
 
