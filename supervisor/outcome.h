@@ -7,12 +7,14 @@
 struct run_outcome {
     int command_status;
     bool has_failed;
+    bool has_lost_data;
     struct error failure;
 };
 
 /* The first failure stays, since later ones usually follow from it. */
 void run_outcome_fail(struct run_outcome *outcome, const struct error *why);
-/* The same, but this also replaces a time limit: the status must say that data is missing. */
+/* The first loss is always told, and sets the status. It replaces a time limit, and follows any
+ * other failure. */
 void run_outcome_lose_data(struct run_outcome *outcome, const struct error *why);
 
 /* What keyweir exits with. */

@@ -152,6 +152,15 @@ def test_a_slow_disk_is_waited_for(keyweir, ending):
 
 
 @vm
+def test_another_failure_does_not_hide_that_writes_may_be_lost(keyweir):
+    box = keyweir.detach("echo unsynced >/file; echo ready; sleep 1000", **KEPT)
+    wait_for(lambda: "ready" in box.output, timeout=60)
+    box.process("keyweir-netd").kill()
+    wait_for(lambda: not box.is_running())
+    assert re.search("keyweir-netd was lost.*its latest writes may be lost", box.output)
+
+
+@vm
 @pytest.mark.slow
 def test_a_host_that_stalls_is_waited_for(keyweir):
     host = HostDisk(keyweir, keyweir.state / "disks", size_mib=200, on_device=True)

@@ -127,6 +127,21 @@ TEST(the_first_failure_stays_unless_data_is_lost_after_a_time_limit)
     assert_string_equal(outcome.failure.text, "lost");
 }
 
+TEST(a_loss_is_told_after_another_failure)
+{
+    struct run_outcome outcome = {0};
+    struct error first;
+    struct error loss;
+
+    error_usage(&first, "first");
+    error_set(&loss, "lost");
+    run_outcome_fail(&outcome, &first);
+    run_outcome_lose_data(&outcome, &loss);
+    run_outcome_lose_data(&outcome, &loss);
+    assert_int_equal(run_outcome_status(&outcome), EXIT_KEYWEIR_FAILED);
+    assert_string_equal(outcome.failure.text, "first. Also, lost");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -136,7 +151,8 @@ int main(void)
         cmocka_unit_test(a_failure_aborts_every_state_for_good),
         cmocka_unit_test(a_process_is_waited_for_until_it_has_ended),
         cmocka_unit_test(a_run_that_is_over_takes_only_a_failure),
-        cmocka_unit_test(the_first_failure_stays_unless_data_is_lost_after_a_time_limit)};
+        cmocka_unit_test(the_first_failure_stays_unless_data_is_lost_after_a_time_limit),
+        cmocka_unit_test(a_loss_is_told_after_another_failure)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
