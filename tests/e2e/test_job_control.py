@@ -35,7 +35,9 @@ def test_a_command_is_suspended_and_goes_on(keyweir, how):
 
 @pytest.mark.parametrize("how", HOWS)
 def test_a_command_without_a_terminal_is_suspended_too(keyweir, how):
-    marker = "trap 'echo $((5*5))TH; exit 3' CONT; echo $((1+1))ND; while :; do sleep 0.1; done"
+    # No command starts after the marker: if Ctrl-Z stops dash's child within vfork(), dash itself
+    # never stops, with or without keyweir.
+    marker = "trap 'echo $((5*5))TH; exit 3' CONT; sleep 600 & echo $((1+1))ND; wait"
     line = line_for(keyweir, how, marker)
     with shell(keyweir) as terminal:
         converse(
