@@ -15,8 +15,6 @@ struct result parser_start(struct parser_process *parser, enum parser_kind kind,
     int type = kind == PARSER_COPY ? SOCK_SEQPACKET : SOCK_STREAM;
     int ends[2];
 
-    if (child_is_running(&parser->child))
-        return RESULT_OK;
     if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make a socket pair");
 

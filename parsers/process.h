@@ -12,7 +12,7 @@ struct parser_process {
     struct buffer reply;
 };
 
-/* `input` is borrowed, and -1 for none. Does nothing if the parser runs already. */
+/* `input` is borrowed, and -1 for none. */
 MUST_USE struct result parser_start(struct parser_process *parser, enum parser_kind kind, int input,
                                     struct error *err);
 
