@@ -11,7 +11,7 @@ import pytest
 
 from lab import wait_for
 from lab.namespace import Namespace
-from lab.processes import is_running
+from lab.processes import await_end
 from lab.usage import host_state
 
 KEY = "sk-proj-CanaryRealValue0123456789abcdefghijKLMNOP"
@@ -71,7 +71,7 @@ def test_killing_the_supervisor_leaves_nothing_behind(lab, keyweir, how):
     assert host_state(lab, keyweir) == before
     processes = box.processes()
     os.kill(box.pid, signal.SIGKILL)
-    wait_for(lambda: not any(map(is_running, processes)), "every process to end")
+    await_end(processes)
     assert len(processes) >= 4 and host_state(lab, keyweir) == before
     assert len(origin.connections) <= len(box.log.find("connect"))
     assert keyweir("ls", "--json").stdout == "[]\n"

@@ -14,7 +14,7 @@ import pytest
 from lab import wait_for
 from lab.foreign import Pod
 from lab.namespace import Namespace
-from lab.processes import is_running
+from lab.processes import await_end, is_running
 from lab.traffic import KEY, Client, Clients
 
 WHOLE, UNCLOSED = 0, 3
@@ -43,10 +43,6 @@ def without_descriptors(pid):
 
 def verdict_on(keyweir, log):
     return keyweir("audit", "verify", log.path).returncode
-
-
-def await_end(processes):
-    wait_for(lambda: not any(map(is_running, processes)), "every process to end")
 
 
 def test_a_gate_is_killed_again_and_again(scene, keyweir):

@@ -1,13 +1,14 @@
 """`keyweir selftest`, as a user runs it. test_defences.py shows that it can fail."""
 import json
 import os
-import pathlib
 import shutil
 
+import psutil
 import pytest
 
 from defences.table import MICROVM_CASES
 from lab import BUILD, Keyweir, wait_for
+from lab.processes import await_end
 
 
 def files_below(*folders):
@@ -76,26 +77,13 @@ def test_forbidden_namespaces_are_explained(keyweir):
     assert result.stdout == ""
 
 
-def descendants(pid):
-    try:
-        children = pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    except OSError:
-        return []
-    return children + [below for child in children for below in descendants(child)]
-
-
-def is_alive(pid):
-    try:
-        return "State:\tZ" not in pathlib.Path(f"/proc/{pid}/status").read_text()
-    except OSError:
-        return False
-
-
 def test_killing_it_leaves_nothing(keyweir):
-    process = keyweir.popen("selftest")
-    started = wait_for(lambda: len(found := descendants(process.pid)) >= 4 and found, "a sandbox")
+    process = psutil.Process(keyweir.popen("selftest").pid)
+    started = wait_for(
+        lambda: len(found := process.children(recursive=True)) >= 4 and found, "a sandbox"
+    )
     process.kill()
-    wait_for(lambda: not any(map(is_alive, started)), "its processes to end")
+    await_end(started)
     assert not os.path.exists("/dev/shm/trial")
 
 

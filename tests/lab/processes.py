@@ -13,10 +13,14 @@ def is_running(process):
         return False
 
 
+def await_end(processes):
+    wait_for(lambda: not any(map(is_running, processes)), "every process to end")
+
+
 def kill_supervisor(supervisor):
     """As a crash would. Also waits for its helpers, which the kernel ends a moment later."""
     processes = []
     with contextlib.suppress(psutil.NoSuchProcess):  # it may end by itself at any moment
         processes = [supervisor, *supervisor.children(recursive=True)]
         supervisor.kill()
-    wait_for(lambda: not any(map(is_running, processes)), "the end of its processes")
+    await_end(processes)
