@@ -1,9 +1,11 @@
 #!/bin/sh
 # Builds the guest's kernel. keyweir runs this once, and keeps the result in its cache.
 #
-#   build.sh SOURCE_TAR    reads the options from ./input, and writes ./made
+#   build.sh SOURCE_TAR CODE    reads the options from ./input, and writes ./made
+#
+# CODE is the text of volumes.c.in.
 set -eu
-source_tar=$1 config=$PWD/input work=$PWD/source log=log
+source_tar=$1 code=$2 config=$PWD/input work=$PWD/source log=log
 
 for tool in make gcc flex bison bc xz strip; do
     command -v "$tool" >/dev/null && continue
@@ -17,6 +19,14 @@ echo "keyweir: unpacking the kernel's source" >&2
 tar -xf "$source_tar" -C "$work" --strip-components=1 --exclude='*/drivers/gpu/drm/*.[ch]' \
     --exclude='*/drivers/net/ethernet/*.[ch]' --exclude='*/drivers/net/wireless/*.[ch]' \
     --exclude='*.dts' --exclude='*.dtsi' --exclude='*.rst'
+
+printf %s "$code" >"$work/fs/fuse/volumes.c"
+sed -i -e '/^static const struct file_operations fuse_file_operations/i #include "volumes.c"' \
+    -e 's/\(\.f\?lock\s*= \)fuse_file_/\1volume_file_/' "$work/fs/fuse/file.c"
+if [ "$(grep -c '"volumes.c"\|= volume_file_' "$work/fs/fuse/file.c")" != 3 ]; then
+    echo "keyweir: this kernel's fs/fuse/file.c is not that of Linux 6.12" >&2
+    exit 1
+fi
 
 export KBUILD_BUILD_USER=keyweir KBUILD_BUILD_HOST=keyweir
 {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/arena.h"
 #include "base/cleanup.h"
 #include "vm-launcher/store/cache.h"
 
@@ -10,6 +11,7 @@
 
 extern const struct span kernel_config;
 extern const struct span kernel_script;
+extern const struct span kernel_volumes_code;
 
 static const char *chosen_source(void)
 {
@@ -42,6 +44,7 @@ struct result kernel_find_source(char **path, struct error *err)
 
 struct result kernel_open(int *fd, struct error *err)
 {
+    CLEANUP(arena_free) struct arena arena = {0};
     AUTO_FREE char *source = NULL;
     struct stat status = {0};
     struct path installed;
@@ -52,14 +55,21 @@ struct result kernel_open(int *fd, struct error *err)
                    : error_errno(err, "cannot open the guest's kernel, %s", installed.text);
     TRY(kernel_find_source(&source, err));
     stat(source, &status);
+
+    const char *code = arena_string(&arena, kernel_volumes_code);
+    struct span state =
+        arena_join(&arena, span_bytes(&status.st_size, sizeof status.st_size), kernel_volumes_code);
+
+    if (arena.failed)
+        return error_no_memory(err);
     return cache_open(
         &(struct cache_recipe){.folder = "kernel",
                                .subject = source,
-                               .state = span_bytes(&status.st_size, sizeof status.st_size),
+                               .state = state,
                                .notice =
                                    "building the guest's kernel, once; this takes some minutes",
                                .script = kernel_script,
-                               .arguments = (const char *[]){source, NULL},
+                               .arguments = (const char *[]){source, code, NULL},
                                .input = kernel_config},
         fd, err);
 }
