@@ -4,6 +4,11 @@ keyweir_library(policy
         binding.c
         binding_requests.c
         coverage.c
+        covers/git_layout.c
+        covers/path_pattern.c
+        covers/rules.c
+        covers/treatment.c
+        covers/usual_names.c
         decide.c
         decode.c
         encode.c

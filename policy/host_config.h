@@ -96,7 +96,8 @@ struct audit_config {
     const char *key_file; /* absolute, or NULL */
     uint32_t retain_s;    /* or 0 for ever */
     uint64_t rotate_size;
-    uint64_t size_max; /* for one run */
+    uint64_t size_max;   /* for one run */
+    uint64_t file_reads; /* reads of smaller files in volumes are not recorded */
 };
 
 struct host_config {

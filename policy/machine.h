@@ -34,6 +34,7 @@ struct volume {
     const char *source; /* absolute; with links followed if it exists */
     const char *target;
     bool is_read_only;
+    bool is_private;     /* the guest's changes wait for `keyweir apply` */
     bool escapes_folder; /* written as inside the file's folder, but a link leads out */
 };
 

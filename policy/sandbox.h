@@ -34,10 +34,12 @@ struct sandbox {
     const struct node *node; /* where it is written, or NULL */
     struct span content;     /* of the file, as it was read */
     struct machine_spec machine;
-    const char **env;              /* NAME=value */
-    const char **command;          /* may be empty */
-    const char **hide;             /* absolute, without those that are always hidden */
-    const char **expose;           /* absolute paths whose default covers are lifted */
+    const char **env;           /* NAME=value */
+    const char **command;       /* may be empty */
+    const char **hide;          /* absolute, without those that are always hidden */
+    const char **expose;        /* absolute paths whose default covers are lifted */
+    const char **hide_patterns; /* these two are as in covers/path_pattern.h */
+    const char **expose_patterns;
     const char **expose_variables; /* the names that `expose` has as $NAME */
     struct secret_spec *secrets;
     size_t secret_count;

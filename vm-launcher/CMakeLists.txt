@@ -23,6 +23,9 @@ keyweir_embed(vm-launcher disk_script vm-launcher/store/disk/disk.sh)
 keyweir_embed(vm-launcher image_script vm-launcher/store/image/build.sh)
 keyweir_embed(vm-launcher kernel_config vm-launcher/store/kernel/config)
 keyweir_embed(vm-launcher kernel_script vm-launcher/store/kernel/build.sh)
+keyweir_embed(vm-launcher kernel_volumes_code vm-launcher/store/kernel/volumes.c.in)
+
+keyweir_library(shadow-format SOURCES shadows/format.c shadows/plan.c USES policy)
 
 keyweir_library(copy
     SOURCES

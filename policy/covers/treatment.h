@@ -1,0 +1,34 @@
+/* Decides how a path in a volume is treated. The file server, `check` and `apply` all ask here. */
+#pragma once
+
+#include "policy/covers/git_layout.h"
+#include "policy/covers/rules.h"
+
+/* All false means shared. A file whose content is searched may yet turn out redacted or hidden. */
+struct treatment {
+    bool is_hidden;
+    bool is_shadowed;
+    bool is_run_by_git; /* and so shadowed */
+    bool is_in_git_folder;
+    bool is_exposed;
+    /* Shadowed unless git tracks the path, even while it holds no key. */
+    bool is_local_dotenv;
+    /* Redacted even if its bytes are committed. */
+    bool is_secret_source;
+    /* This name matters to what is below it. A folder cannot be moved from here or to here in one
+     * step, and a link that is put here must not reach the host. */
+    bool is_landmark;
+    enum content_kind content; /* for a folder: of each file in it */
+};
+
+/* `path` is the host's, absolute and without links. `type` is the S_IFMT part of the mode of what
+ * is there, or is to be put there. */
+struct treatment treatment_of(const struct cover_rules *rules, const char *path, mode_t type,
+                              const struct host_probe *probe);
+
+/* Whether each path below one folder is treated as its namesake below the other. */
+bool folders_are_treated_alike(const struct cover_rules *rules, const char *one, const char *other,
+                               const struct host_probe *probe);
+
+/* A probe that looks at this process's own files. */
+extern const struct host_probe own_files_probe;

@@ -1,0 +1,167 @@
+/* The tables of usual names. To cover another tool's files in volumes, add their names here. */
+#include "policy/covers/usual_names.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+
+#include "base/texts.h"
+
+#define GLOBS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+struct usual_name {
+    const char *folder; /* or NULL for any */
+    const char *const *globs;
+    enum content_kind content;
+};
+
+/* The first row that matches counts. Globs are in lower case. */
+static const struct usual_name usual_names[] = {
+    {.globs = GLOBS(".env", ".env[-._~]*", "*.env", "*.env~", "*.env.local", "*.env.bak", "..env*",
+                    "#.env*", ".envrc*", ".dev.vars*", ".flaskenv", ".secrets"),
+     .content = CONTENT_DOTENV},
+    /* Editors save through such drafts, which may hold any file's text. */
+    {.globs = GLOBS("sed??????", ".goutputstream-*"), .content = CONTENT_DOTENV},
+    {.globs = GLOBS(".npmrc", ".yarnrc", ".yarnrc.yml", "pip.conf", "gradle.properties", ".curlrc",
+                    ".wgetrc", ".gemrc", ".condarc", ".terraformrc", "*.tfvars", "secrets.toml",
+                    ".sentryclirc"),
+     .content = CONTENT_SETTINGS},
+    {.folder = ".bundle", .globs = GLOBS("config"), .content = CONTENT_SETTINGS},
+    {.globs = GLOBS(".gitconfig", ".gitconfig.lock"), .content = CONTENT_GIT_CONFIG},
+    {.globs =
+         GLOBS(".netrc", "_netrc", ".authinfo", ".git-credentials", ".pypirc", ".pgpass", ".my.cnf",
+               ".mylogin.cnf", ".vault-token", ".dockercfg", ".s3cfg", ".boto", ".databrickscfg",
+               ".credentials.json", "credentials.tfrc.json", "application_default_credentials.json",
+               "client_secret*.json", "kaggle.json", "kubeconfig", "*.kubeconfig", "*.tfstate",
+               "*.tfstate.backup", "master.key", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.kdbx",
+               "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", ".bash_history", ".zsh_history"),
+     .content = CONTENT_CREDENTIALS},
+    {.folder = ".docker", .globs = GLOBS("config.json"), .content = CONTENT_CREDENTIALS},
+    {.folder = ".cargo", .globs = GLOBS("credentials*"), .content = CONTENT_CREDENTIALS},
+    {.folder = ".gem", .globs = GLOBS("credentials"), .content = CONTENT_CREDENTIALS},
+    {.folder = ".codex", .globs = GLOBS("auth.json"), .content = CONTENT_CREDENTIALS},
+    {.folder = ".composer", .globs = GLOBS("auth.json"), .content = CONTENT_CREDENTIALS},
+    {.folder = ".gemini", .globs = GLOBS("oauth_creds.json"), .content = CONTENT_CREDENTIALS},
+    {.folder = "gh", .globs = GLOBS("hosts.yml"), .content = CONTENT_CREDENTIALS},
+    {.globs = GLOBS("*.pem", "*.key", "*.p8", "*.ppk", "*.priv", "*.asc", "*[-_]key", "*_rsa",
+                    "*_ecdsa", "*_ed25519", "*_sk", "*key.json", "*credentials.json",
+                    "*service*account*.json", "*-adminsdk-*.json"),
+     .content = CONTENT_MAYBE_KEY},
+};
+
+/* Few names get as far as fnmatch(), which matters in a folder of many files. */
+static bool glob_matches(const char *glob, struct span name)
+{
+    char last = glob[strlen(glob) - 1];
+    char text[NAME_MAX + 1];
+
+    if (!name.len || (glob[0] != '*' && glob[0] != ascii_lower(name.data[0])) ||
+        (last != '*' && last != '?' && last != ascii_lower(name.data[name.len - 1])))
+        return false;
+    return span_to_string(name, text, sizeof text) && fnmatch(glob, text, FNM_CASEFOLD) == 0;
+}
+
+static bool any_matches(const char *const *globs, struct span name)
+{
+    TEXTS_FOREACH (glob, globs)
+        if (glob_matches(glob, name))
+            return true;
+    return false;
+}
+
+enum content_kind usual_content(struct span folder, struct span name)
+{
+    for (size_t i = 0; i < COUNT_OF(usual_names); i++) {
+        const struct usual_name *row = &usual_names[i];
+
+        if ((!row->folder || span_is_nocase(folder, row->folder)) && any_matches(row->globs, name))
+            return row->content;
+    }
+    return CONTENT_UNCHECKED;
+}
+
+bool is_local_dotenv(struct span name)
+{
+    return any_matches(GLOBS(".env", ".env*.local"), name);
+}
+
+bool is_credentials_folder(struct span name)
+{
+    return any_matches(GLOBS(".ssh", ".aws", ".azure", ".kube", ".gnupg", ".password-store"), name);
+}
+
+bool is_public_credential(struct span name)
+{
+    return any_matches(GLOBS("known_hosts*", "*.pub"), name);
+}
+
+bool is_telling_folder(struct span name)
+{
+    for (size_t i = 0; i < COUNT_OF(usual_names); i++)
+        if (usual_names[i].folder && span_is_nocase(name, usual_names[i].folder))
+            return true;
+    return false;
+}
+
+bool is_run_by_tools(const char *path)
+{
+    /* Each is matched against the end of the path, and `*` may cross a slash. */
+    static const char *const endings[] = {"*/.envrc*",
+                                          "*/.tool-versions",
+                                          "*/mise.toml",
+                                          "*/.mise*.toml",
+                                          "*/.mise/*",
+                                          "*/.vscode/tasks.json",
+                                          "*/.vscode/settings.json",
+                                          "*/.vscode/launch.json",
+                                          "*/.vscode/mcp.json",
+                                          "*.code-workspace",
+                                          "*/.devcontainer/*",
+                                          "*/.devcontainer.json",
+                                          "*/.idea/workspace.xml",
+                                          "*/.idea/*tasks.xml",
+                                          "*/.idea/runconfigurations/*",
+                                          "*/.zed/*.json",
+                                          "*/.dir-locals.el",
+                                          "*/.exrc",
+                                          "*/.nvim.lua",
+                                          "*/.vimrc",
+                                          "*/.lazy.lua",
+                                          "*/.gdbinit",
+                                          "*/.husky/*",
+                                          "*/.githooks/*",
+                                          "*/.pre-commit-config.yaml",
+                                          "*/lefthook*.yml",
+                                          "*/.lefthook*",
+                                          "*/.lintstagedrc*",
+                                          "*/lint-staged.config.*",
+                                          "*/.gitattributes",
+                                          "*/.gitmodules",
+                                          "*/.lfsconfig",
+                                          "*/.mcp.json",
+                                          "*/.claude/settings*.json",
+                                          "*/.claude/hooks/*",
+                                          "*/.cursor/*.json",
+                                          "*/.gemini/settings.json",
+                                          "*/.codex/config.toml",
+                                          "*/opencode.json",
+                                          "*/.github/workflows/*",
+                                          "*/.gitlab-ci.yml",
+                                          "*/.npmrc",
+                                          "*/.yarnrc.yml",
+                                          "*/.pnpmfile.cjs",
+                                          "*/.cargo/config.toml",
+                                          "*/.bashrc",
+                                          "*/.zshrc",
+                                          "*/.zshenv",
+                                          "*/.profile",
+                                          "*/.bash_profile",
+                                          NULL};
+
+    /* Packages bring their authors' settings along, and no tool reads those. */
+    if (strstr(path, "/node_modules/") || strstr(path, "/site-packages/"))
+        return false;
+    TEXTS_FOREACH (ending, endings)
+        if (fnmatch(ending, path, FNM_CASEFOLD) == 0)
+            return true;
+    return false;
+}

@@ -1,0 +1,17 @@
+/* What the usual names of files say about them. Case is ignored, as some file systems ignore it. */
+#pragma once
+
+#include "policy/covers/rules.h"
+
+/* What to search a file for. `folder` is the name of the folder that holds it. */
+enum content_kind usual_content(struct span folder, struct span name);
+/* Such as .env and .env.local, which belong to one machine, unlike .env.example. */
+bool is_local_dotenv(struct span name);
+/* Such as .ssh. */
+bool is_credentials_folder(struct span name);
+/* Such as known_hosts, which may lie in such a folder. */
+bool is_public_credential(struct span name);
+/* Such as .docker, in which some usual name has a meaning. */
+bool is_telling_folder(struct span name);
+/* Whether an editor, a shell or another tool runs the file at `path` without being asked to. */
+bool is_run_by_tools(const char *path);

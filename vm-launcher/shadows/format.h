@@ -1,0 +1,78 @@
+/* How a run's shadows are stored. The file server writes them; `diff` and `apply` read them.
+ *
+ * Each run has a folder, changes/ID in the state folder, which holds:
+ *
+ *   plan              a name-value list: `version`, and the fields of vm-launcher/shadows/plan.h
+ *   guest/            all that the file server may write
+ *     files/N/PATH    the guest's own copy of PATH in volume N, or a whiteout
+ *     redacted/HASH   what the guest was shown of a redacted file; HASH is the SHA-256 of "N/PATH",
+ *                     in hexadecimal
+ *     origins         a journal of what the host had at each path when the guest took it over
+ *
+ * The guest sees files/N laid over the volume, and folders of the same path are merged. A volume
+ * that is a single file has the file files/N. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/nvlist.h"
+#include "base/sha256.h"
+
+#define CHANGES_FOLDER "changes"
+#define SHADOWS_PLAN "plan"
+#define SHADOWS_GUEST "guest"
+#define SHADOWS_FILES "files"
+#define SHADOWS_REDACTED "redacted"
+#define SHADOWS_ORIGINS "origins"
+
+/* A whiteout stands for a file or a whole folder that the guest has removed. Its mode is one that
+ * the guest cannot give to a file. */
+#define WHITEOUT_MODE (S_IFSOCK | S_ISVTX)
+
+enum {
+    SHADOWS_VERSION = 1,
+    /* Of a file whose bytes are hashed for its origin. */
+    ORIGIN_HASHED_SIZE_MAX = 16 << 20,
+};
+
+static inline bool is_whiteout(mode_t mode)
+{
+    return S_ISSOCK(mode) && mode & S_ISVTX;
+}
+
+/* What the guest had been shown at a path. */
+enum origin_view {
+    VIEW_AS_IS,
+    VIEW_REDACTED,
+    VIEW_HIDDEN,
+    VIEW_LAST = VIEW_HIDDEN
+};
+
+/* The journal has one when the guest replaces, changes or removes something that the host has. The
+ * last for a path counts. A shadow without one was made where the host had nothing. A folder has
+ * one only if the guest removed it or changed its mode, and then each thing that it removed from
+ * the folder has its own. */
+struct origin {
+    const char *path; /* "N/PATH" */
+    enum origin_view view;
+    mode_t mode;
+    uint64_t size;
+    uint64_t inode;
+    uint64_t changed_ns; /* st_ctim */
+    /* Of a small file's bytes or a link's target. It is missing for a file that was only removed.
+     */
+    bool has_hash;
+    struct sha256 hash;
+};
+
+/* The journal is a name-value list, with a nested list for each origin. */
+void origin_encode(struct buffer *out, const struct origin *origin);
+/* Takes the next origin off `journal`, and borrows its path. False at the end, and at a record that
+ * is malformed or was cut short by a crash. */
+bool origin_take(struct span *journal, struct origin *origin);
+
+struct redacted_name {
+    char text[2 * SHA256_SIZE + 1];
+};
+
+struct redacted_name redacted_name_of(const char *path);
