@@ -33,6 +33,7 @@ keyweir_library(policy
         files/catalogue.c
         files/ceiling.c
         files/coherence.c
+        files/cover_patterns.c
         files/covers.c
         files/describe.c
         files/document.c
@@ -49,6 +50,7 @@ keyweir_library(policy
         files/tenants.c
         files/values.c
         files/vault.c
+        files/volumes.c
         files/widening.c
     USES base
     PACKAGES yaml-0.1)

@@ -38,6 +38,11 @@ struct volume {
     bool escapes_folder; /* written as inside the file's folder, but a link leads out */
 };
 
+static inline bool volume_changes_host(const struct volume *volume)
+{
+    return !volume->is_read_only && !volume->is_private;
+}
+
 struct port_forward {
     const struct node *node;
     const char *text;
@@ -59,8 +64,9 @@ struct machine_spec {
     const char *workdir;
     bool has_entrypoint;
     const char **entrypoint;
-    struct volume *volumes;
+    struct volume *volumes; /* those of the host */
     size_t volume_count;
+    const char **tmpfs_targets; /* where the guest has a volume in its own memory */
     struct port_forward *ports;
     size_t port_count;
 };

@@ -21,14 +21,18 @@ static void encode_settings(struct buffer *out, const struct guest_settings *set
     nv_add_number(out, "is_disk_kept", settings->is_disk_kept);
     nv_add_number(out, "memory_mib", settings->memory_mib);
     nv_add_number(out, "read_only_volumes", settings->read_only_volumes);
+    nv_add_number(out, "owner_uid", settings->owner_uid);
+    nv_add_number(out, "owner_gid", settings->owner_gid);
 }
 
 static struct guest_settings decode_settings(struct nv_reader *in)
 {
-    struct guest_settings settings = {.is_disk_kept = nv_flag(in, "is_disk_kept"),
-                                      .memory_mib = (unsigned)nv_number(in, "memory_mib", UINT_MAX),
-                                      .read_only_volumes =
-                                          (uint32_t)nv_number(in, "read_only_volumes", UINT32_MAX)};
+    struct guest_settings settings = {
+        .is_disk_kept = nv_flag(in, "is_disk_kept"),
+        .memory_mib = (unsigned)nv_number(in, "memory_mib", UINT_MAX),
+        .read_only_volumes = (uint32_t)nv_number(in, "read_only_volumes", UINT32_MAX),
+        .owner_uid = (uint32_t)nv_number(in, "owner_uid", UINT32_MAX),
+        .owner_gid = (uint32_t)nv_number(in, "owner_gid", UINT32_MAX)};
 
     for (size_t i = 0; i < COUNT_OF(family_fields); i++) {
         struct nv_reader family = nv_list(in, family_fields[i]);
@@ -45,6 +49,7 @@ void guest_plan_encode(struct buffer *out, const struct guest_plan *plan)
     encode_settings(out, &plan->settings);
     nv_add_text(out, "hostname", plan->hostname);
     nv_add_texts(out, "volume", plan->volumes);
+    nv_add_texts(out, "tmpfs", plan->tmpfs_targets);
     nv_add_bytes(out, "ca_bundle", plan->ca_bundle);
     nv_add_bytes(out, "java_store", plan->java_store);
     nv_add_bytes(out, "chromium_policy", plan->chromium_policy);
@@ -61,6 +66,7 @@ struct result guest_plan_decode(struct span bytes, struct arena *arena, struct g
     *plan = (struct guest_plan){.settings = decode_settings(&in),
                                 .hostname = nv_text(&in, "hostname"),
                                 .volumes = nv_texts(&in, "volume", arena),
+                                .tmpfs_targets = nv_texts(&in, "tmpfs", arena),
                                 .ca_bundle = nv_bytes(&in, "ca_bundle"),
                                 .java_store = nv_bytes(&in, "java_store"),
                                 .chromium_policy = nv_bytes(&in, "chromium_policy"),

@@ -14,6 +14,8 @@ struct guest_settings {
     bool is_disk_kept;
     unsigned memory_mib;
     uint32_t read_only_volumes; /* a bit for each volume */
+    uint32_t owner_uid;         /* of the volumes */
+    uint32_t owner_gid;
 };
 
 /* struct vm_boot explains these fields. */
@@ -21,6 +23,7 @@ struct guest_plan {
     struct guest_settings settings;
     const char *hostname;
     const char *const *volumes; /* where each is to be mounted */
+    const char *const *tmpfs_targets;
     struct span ca_bundle;
     struct span java_store;
     struct span chromium_policy;

@@ -73,17 +73,20 @@ static void make_plan(const struct vm_boot *boot, struct buffer *out)
 {
     const struct machine_spec *machine = boot->machine;
     const char *targets[VOLUMES_MAX + 1] = {0};
-    struct guest_plan plan = {
-        .settings = {.is_disk_kept = boot->disk->name, .memory_mib = machine->memory_mib},
-        .hostname = boot->hostname,
-        .volumes = targets,
-        .ca_bundle = boot->ca_bundle,
-        .java_store = boot->java_store,
-        .chromium_policy = boot->chromium_policy,
-        .anchors = boot->anchors,
-        .authority = boot->authority,
-        .variables = boot->variables,
-        .carried_names = boot->carried_names};
+    struct guest_plan plan = {.settings = {.is_disk_kept = boot->disk->name,
+                                           .memory_mib = machine->memory_mib,
+                                           .owner_uid = boot->owner.user,
+                                           .owner_gid = boot->owner.group},
+                              .hostname = boot->hostname,
+                              .volumes = targets,
+                              .tmpfs_targets = machine->tmpfs_targets,
+                              .ca_bundle = boot->ca_bundle,
+                              .java_store = boot->java_store,
+                              .chromium_policy = boot->chromium_policy,
+                              .anchors = boot->anchors,
+                              .authority = boot->authority,
+                              .variables = boot->variables,
+                              .carried_names = boot->carried_names};
 
     memcpy(plan.settings.address, boot->address, sizeof plan.settings.address);
     memcpy(plan.settings.gateway, boot->gateway, sizeof plan.settings.gateway);

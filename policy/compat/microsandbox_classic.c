@@ -61,10 +61,12 @@ static struct result import_scope(struct import_draft *draft, const struct node 
     return RESULT_OK;
 }
 
-/* In microsandbox "~" is an ordinary name, and in keyweir it is the home folder. */
+/* In microsandbox "~" and "tmpfs" are ordinary names, and in keyweir they are not. */
 static json_t *host_path(const char *text)
 {
-    return json_sprintf("%s%s", text[0] == '~' ? "./" : "", text);
+    bool is_special = text[0] == '~' || span_starts_with(span_of(text), SPAN("tmpfs:"));
+
+    return json_sprintf("%s%s", is_special ? "./" : "", text);
 }
 
 static struct result import_sandbox(struct import_draft *draft, const struct node *theirs,

@@ -15,19 +15,39 @@ static const char *target_of(struct import_draft *draft, const struct node *moun
     return arena_printf(&draft->arena, "%.*s", SPAN_FORMAT(target));
 }
 
+/* Here, a source that is just "tmpfs" would mean the guest's memory. */
+static const char *folder_prefix(const char *source)
+{
+    return span_is(span_bytes(source, strcspn(source, ":")), "tmpfs") ? "./" : "";
+}
+
+static void import_tmpfs(struct import_draft *draft, const struct node *mount, json_t *ours)
+{
+    draft_note_other_keys(draft, mount, "tmpfs target");
+    if (node_get(mount, "tmpfs")->children)
+        draft_note_loss(draft, mount, "a tmpfs volume has no settings; it holds half of 'memory'");
+    draft_append(draft, ours, "volumes", json_sprintf("tmpfs:%s", target_of(draft, mount)), mount);
+}
+
 static struct result import_mount(struct import_draft *draft, const struct node *mount,
                                   json_t *ours)
 {
     const char *source = node_text(mount->kind == NODE_MAP ? node_get(mount, "bind") : mount);
     bool is_read_only = false;
 
+    if (!*source && node_get(mount, "tmpfs")) {
+        import_tmpfs(draft, mount, ours);
+        return RESULT_OK;
+    }
     if (!*source) {
-        draft_note_loss(draft, mount,
-                        "this mount is left out: only a folder of the host can be a volume");
+        draft_note_loss(
+            draft, mount,
+            "this mount is left out: only a folder of the host or a tmpfs can be a volume");
         return RESULT_OK;
     }
     if (mount->kind != NODE_MAP) {
-        draft_append(draft, ours, "volumes", json_string(source), mount);
+        draft_append(draft, ours, "volumes", json_sprintf("%s%s", folder_prefix(source), source),
+                     mount);
         return RESULT_OK;
     }
 
@@ -38,9 +58,10 @@ static struct result import_mount(struct import_draft *draft, const struct node 
                   "bind target readonly noexec nosuid nodev stat_virtualization host_permissions"));
     TRY(read_flag(&reader, node_get(mount, "readonly"), &is_read_only));
     draft_note_other_keys(draft, mount, "bind target readonly");
-    draft_append(
-        draft, ours, "volumes",
-        json_sprintf("%s:%s%s", source, target_of(draft, mount), is_read_only ? ":ro" : ""), mount);
+    draft_append(draft, ours, "volumes",
+                 json_sprintf("%s%s:%s%s", folder_prefix(source), source, target_of(draft, mount),
+                              is_read_only ? ":ro" : ""),
+                 mount);
     return RESULT_OK;
 }
 

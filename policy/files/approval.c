@@ -96,7 +96,7 @@ static void list_resources(const struct sandbox *sandbox, struct grants *grants)
     list_image(sandbox, grants);
     for (size_t i = 0; i < machine->volume_count; i++)
         if (lies_outside(machine->volumes[i].source, sandbox->file))
-            add_resource(grants, machine->volumes[i].is_read_only ? READ : READ_AND_CHANGE,
+            add_resource(grants, volume_changes_host(&machine->volumes[i]) ? READ_AND_CHANGE : READ,
                          machine->volumes[i].source);
     for (size_t i = 0; i < machine->port_count; i++)
         if (address_reach(machine->ports[i].host.address) != REACH_LOOPBACK)
@@ -104,6 +104,8 @@ static void list_resources(const struct sandbox *sandbox, struct grants *grants)
                          endpoint_text(machine->ports[i].host).text);
     TEXTS_FOREACH (path, sandbox->expose)
         add_resource(grants, "lift the cover from ", resolved(grants, path));
+    TEXTS_FOREACH (pattern, sandbox->expose_patterns)
+        add_resource(grants, "lift the cover from what matches ", pattern);
     TEXTS_FOREACH (name, sandbox->expose_variables)
         add_resource(grants, "get the real value of $", name);
 }

@@ -58,11 +58,21 @@ struct result sink_parse(const char *text, struct arena *arena, struct sink *sin
     return RESULT_OK;
 }
 
+static struct result read_file_reads(struct reader *reader, const struct node *node, uint64_t *size)
+{
+    if (node && node->kind == NODE_TEXT && strcasecmp(node->text, "never") == 0)
+        *size = UINT64_MAX;
+    else if (result_failed(read_size(reader, node, 1 << 20, size)))
+        return node_error(node, reader->err,
+                          "'file_reads' must be a size such as 1B, 64K or 10M, or 'never'");
+    return RESULT_OK;
+}
+
 struct result read_audit(struct reader *reader, const struct node *map, struct audit_config *audit)
 {
     const struct node *sinks = node_get(map, "sinks");
 
-    TRY(read_keys(reader, map, "sinks key_file retain rotate limit"));
+    TRY(read_keys(reader, map, "sinks key_file retain rotate limit file_reads"));
     ITEMS_FOREACH (item, sinks) {
         const char *text = "";
 
@@ -81,5 +91,5 @@ struct result read_audit(struct reader *reader, const struct node *map, struct a
     TRY(read_size(reader, node_get(map, "limit"), 1 << 20, &audit->size_max));
     if (audit->rotate_size < ROTATE_SIZE_MIN)
         return node_error(node_get(map, "rotate"), reader->err, "'rotate' is at least 4K");
-    return RESULT_OK;
+    return read_file_reads(reader, node_get(map, "file_reads"), &audit->file_reads);
 }

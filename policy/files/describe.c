@@ -179,12 +179,21 @@ static void add_warnings(const struct policy *policy, struct buffer *out)
         warn_of_unreached_passthrough(policy, full, out);
 }
 
+static void describe_volume(const struct volume *volume, struct buffer *out)
+{
+    const char *verb = volume->is_read_only ? "may read"
+                       : volume->is_private ? "may change a private copy of"
+                                            : "may change";
+
+    buffer_printf(out, "  %s %s as %s\n", verb, volume->source, volume->target);
+}
+
 static void describe_machine(const struct machine_spec *machine, struct buffer *out)
 {
     for (size_t i = 0; i < machine->volume_count; i++)
-        buffer_printf(out, "  %s %s as %s\n",
-                      machine->volumes[i].is_read_only ? "may read" : "may change",
-                      machine->volumes[i].source, machine->volumes[i].target);
+        describe_volume(&machine->volumes[i], out);
+    TEXTS_FOREACH (target, machine->tmpfs_targets)
+        buffer_printf(out, "  keeps %s in its memory\n", target);
     for (size_t i = 0; i < machine->port_count; i++)
         buffer_printf(out, "  serves its port %u on %s\n", machine->ports[i].guest_port,
                       endpoint_text(machine->ports[i].host).text);
@@ -214,6 +223,8 @@ void describe_sandbox(const struct sandbox *sandbox, struct buffer *out)
     }
     TEXTS_FOREACH (path, sandbox->expose)
         buffer_printf(out, "  is not kept from %s\n", path);
+    TEXTS_FOREACH (pattern, sandbox->expose_patterns)
+        buffer_printf(out, "  is not kept from what matches %s\n", pattern);
     TEXTS_FOREACH (name, sandbox->expose_variables)
         buffer_printf(out, "  gets the real value of $%s\n", name);
     describe_machine(&sandbox->machine, out);

@@ -15,6 +15,7 @@
 
 enum {
     ROTATE_SIZE_DEFAULT = 128 << 20,
+    FILE_READS_DEFAULT = 10 << 20,
     STAND_IN_BITS_MIN = 8,
     STAND_IN_BITS_MAX = ADDRESS_BITS - 8,
 };
@@ -258,6 +259,7 @@ struct result host_config_load(const char *path, struct host_config *config, str
 
     config->audit.size_max = 16ULL << 30;
     config->audit.rotate_size = ROTATE_SIZE_DEFAULT;
+    config->audit.file_reads = FILE_READS_DEFAULT;
     prefix_parse(SPAN("198.18.0.0/15"), &config->stand_ins[0]);
     prefix_parse(SPAN("fd6b:7765:6972::/64"), &config->stand_ins[1]);
     if (!path && variable && *variable)

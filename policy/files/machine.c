@@ -1,6 +1,5 @@
 /* Reads the keys that shape a sandbox's machine. */
 #include "base/cleanup.h"
-#include "base/paths.h"
 #include "policy/files/sections.h"
 
 enum {
@@ -37,48 +36,6 @@ static struct result read_byte_rate(struct reader *reader, const struct node *no
         *rate > 8ULL << 30 || !span_is_nocase(span_trim(period), "s"))
         return node_error(node, reader->err, "'%s' must be bytes a second, from 128K/s to 8G/s",
                           node->key->text);
-    return RESULT_OK;
-}
-
-static bool is_plain_absolute(const char *path)
-{
-    for (struct span rest = span_of(path); rest.len;)
-        if (span_is(span_split(&rest, '/'), ".."))
-            return false;
-    return path[0] == '/' && path[strspn(path, "/.")];
-}
-
-static struct result read_volume(struct reader *reader, const struct node *item,
-                                 struct volume *volume)
-{
-    const char *text = "";
-
-    TRY(read_text(reader, item, &text));
-
-    struct span mode = span_of(text);
-    struct span source = span_split(&mode, ':');
-    struct span target = span_split(&mode, ':');
-
-    *volume = (struct volume){.node = item,
-                              .target = arena_printf(reader->arena, "%.*s", SPAN_FORMAT(target)),
-                              .is_read_only = span_is_nocase(mode, "ro")};
-    if (!source.len || !is_plain_absolute(volume->target) ||
-        (mode.len && !volume->is_read_only && !span_is_nocase(mode, "rw")))
-        return node_error(item, reader->err,
-                          "write a volume as \"./folder:/path/in/the/guest\", with \":ro\" after "
-                          "it if it is read-only");
-    TRY(resolve_path(reader, arena_printf(reader->arena, "%.*s", SPAN_FORMAT(source)),
-                     &volume->source));
-
-    struct path resolved;
-    const char *real = realpath(volume->source, resolved.text);
-
-    if (real) {
-        volume->escapes_folder = path_within(volume->source, reader->folder) &&
-                                 is_plain_absolute(volume->source) &&
-                                 !path_within(real, reader->folder);
-        volume->source = arena_printf(reader->arena, "%s", real);
-    }
     return RESULT_OK;
 }
 
@@ -120,28 +77,12 @@ static struct result read_port(struct reader *reader, const struct node *item,
     return RESULT_OK;
 }
 
-static struct result read_lists(struct reader *reader, const struct node *node,
+static struct result read_ports(struct reader *reader, const struct node *ports,
                                 struct machine_spec *machine)
 {
-    const struct node *volumes = node_get(node, "volumes");
-    const struct node *ports = node_get(node, "ports");
-
-    machine->volumes = arena_alloc(reader->arena, VOLUMES_MAX * sizeof *machine->volumes);
     machine->ports = arena_alloc(reader->arena, PORTS_MAX * sizeof *machine->ports);
-    if (!machine->volumes || !machine->ports)
+    if (!machine->ports)
         return error_no_memory(reader->err);
-    ITEMS_FOREACH (item, volumes) {
-        if (machine->volume_count == VOLUMES_MAX)
-            return node_error(item, reader->err, "a sandbox has at most %d volumes", VOLUMES_MAX);
-
-        struct volume *volume = &machine->volumes[machine->volume_count++];
-
-        TRY(read_volume(reader, item, volume));
-        for (const struct volume *other = machine->volumes; other < volume; other++)
-            if (strcmp(other->target, volume->target) == 0)
-                return node_error(item, reader->err, "two volumes are at %s; remove one",
-                                  other->target);
-    }
     ITEMS_FOREACH (item, ports) {
         if (machine->port_count == PORTS_MAX)
             return node_error(item, reader->err, "a sandbox has at most %d ports", PORTS_MAX);
@@ -192,5 +133,6 @@ struct result read_machine(struct reader *reader, const struct node *node,
     machine->has_entrypoint = node_is_set(node_get(node, "entrypoint"));
     TRY(read_texts(reader, node_get(node, "entrypoint"), &machine->entrypoint));
     TRY(read_quotas(reader, node, machine));
-    return read_lists(reader, node, machine);
+    TRY(read_volumes(reader, node_get(node, "volumes"), machine));
+    return read_ports(reader, node_get(node, "ports"), machine);
 }

@@ -13,9 +13,16 @@ MUST_USE struct result read_secrets(struct reader *reader, const struct node *li
 MUST_USE struct result read_machine(struct reader *reader, const struct node *sandbox,
                                     struct machine_spec *machine);
 
-/* Reads `hide` and `expose`. Call it after the secrets are read. Without `may_look`, no error
- * depends on the host's files. */
+MUST_USE struct result read_volumes(struct reader *reader, const struct node *list,
+                                    struct machine_spec *machine);
+
+/* Reads `hide` and `expose`. Call it after the secrets and volumes are read. Without `may_look`, no
+ * error depends on the host's files. */
 MUST_USE struct result read_covers(struct reader *reader, bool may_look, struct sandbox *sandbox);
+/* Adds the absolute patterns that one entry of `hide` or `expose` stands for. */
+MUST_USE struct result read_cover_pattern(struct reader *reader, const struct node *item,
+                                          const struct machine_spec *machine,
+                                          const char ***patterns);
 
 MUST_USE struct result read_vault(struct reader *reader, const struct node *map,
                                   struct host_config *config);

@@ -234,7 +234,7 @@ def test_what_matches_nothing_there_matches_nothing_here(keyweir):
         ("image: a\nuser: ${WHO}", "'user' cannot be carried over"),
         ("image: a\nmax_duration: 1h30m", "'max_duration' cannot be carried over"),
         ("mounts: [{bind: ., target: /app, read_only: true}]", "did you mean 'readonly'"),
-        ("mounts: ['.:/app', {tmpfs: {}, target: /app/keys}]", "/app/keys cannot be carried"),
+        ("mounts: ['.:/app', {named: k, target: /app/keys}]", "/app/keys cannot be carried"),
         ("mounts: ['.:/app', '${GIT}:/app/.git:ro']", "/app/.git cannot be carried"),
         ('{"defaultAction": "allow", "Egress": [{"target": "a.org"}]}', "as 'egress'"),
         ("sandboxes: {a: {image: a, user: nobody}}", "own format"),
@@ -255,6 +255,8 @@ def test_cpus_and_paths_are_carried_over(keyweir):
     boxes, said = imported(keyweir, "box.yaml", text)
     assert boxes["box"]["volumes"] == ["~/x:/x:ro", "~:/h:ro", "./~/y:/y", "z:/z"]
     assert (boxes["box"]["cpus"], boxes["box"]["workdir"], said) == (4, f"{keyweir.home}/x", "")
+    boxes, _ = imported(keyweir, "box.yaml", "mounts: [{tmpfs: {}, target: /t}, 'tmpfs:/folder']")
+    assert boxes["box"]["volumes"] == ["tmpfs:/t", "./tmpfs:/folder"]
     text = "sandboxes: {a: {cpus: 4.0, scope: none}, b: {cpus: 0.5}}"
     boxes, said = imported(keyweir, "old.yaml", text)
     assert [box["cpus"] for box in boxes.values()] == [4, 1] and "'cpus' becomes 1" in said

@@ -23,7 +23,7 @@ EVERY_KEY = yaml.safe_load(
         user: 1000
         workdir: /app
         env: {CI: 1}
-        volumes: [".:/app:ro"]
+        volumes: [".:/app:ro", ".:/copy:private", "tmpfs:/scratch"]
         ports: [8080]
         persist: true
         cpus: 2

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
@@ -131,14 +132,24 @@ static struct result mount_volume(const struct guest_plan *plan, size_t index, s
     return RESULT_OK;
 }
 
-/* Mounts the volumes in the order of their paths' lengths, so that a nested volume comes after the
- * one that contains it. */
-static struct result mount_volumes(const struct guest_plan *plan, int *share, struct error *err)
+/* Its pages count as the jobs' memory. At the kernel's default size, half of the memory, a full
+ * volume gives ENOSPC and leaves room to run the command that empties it. */
+static struct result mount_tmpfs(const struct guest_plan *plan, const char *target,
+                                 struct error *err)
 {
-    size_t left = texts_count(plan->volumes);
+    char options[64];
 
-    if (left == 0)
-        return RESULT_OK;
+    /* As with Docker, every user may write: it may stand in for /tmp. */
+    snprintf(options, sizeof options, "mode=1777,uid=%u,gid=%u", plan->settings.owner_uid,
+             plan->settings.owner_gid);
+    TRY(folder_make(target, 0755, err));
+    if (mount("tmpfs", target, "tmpfs", MS_NOSUID | MS_NODEV, options) < 0)
+        return error_errno(err, "cannot mount the volume at %s", target);
+    return RESULT_OK;
+}
+
+static struct result open_share(int *share, struct error *err)
+{
     TRY(mount_all(&(struct mount_point){.source = VOLUMES_TAG, .target = SHARE, .type = "virtiofs"},
                   1, err));
     /* Keep this mount in use. The volumes share its writeback machinery, which the kernel removes
@@ -146,14 +157,34 @@ static struct result mount_volumes(const struct guest_plan *plan, int *share, st
      * host. */
     if ((*share = open(SHARE, O_RDONLY | O_CLOEXEC)) < 0)
         return error_errno(err, "cannot open the volumes");
-    for (size_t len = 0; left; len++)
-        for (size_t i = 0; plan->volumes[i]; i++)
+    return RESULT_OK;
+}
+
+/* Mounts the volumes in the order of their paths' lengths, so that a nested volume comes after the
+ * one that contains it. */
+static struct result mount_volumes(const struct guest_plan *plan, int *share, struct error *err)
+{
+    size_t shared_count = texts_count(plan->volumes);
+    size_t left = shared_count + texts_count(plan->tmpfs_targets);
+
+    if (shared_count)
+        TRY(open_share(share, err));
+    for (size_t len = 0; left; len++) {
+        for (size_t i = 0; i < shared_count; i++)
             if (strlen(plan->volumes[i]) == len) {
                 TRY(mount_volume(plan, i, err));
                 left--;
             }
-    umount2(SHARE, MNT_DETACH);
-    rmdir(SHARE);
+        TEXTS_FOREACH (target, plan->tmpfs_targets)
+            if (strlen(target) == len) {
+                TRY(mount_tmpfs(plan, target, err));
+                left--;
+            }
+    }
+    if (shared_count) {
+        umount2(SHARE, MNT_DETACH);
+        rmdir(SHARE);
+    }
     return RESULT_OK;
 }
 

@@ -83,7 +83,7 @@ struct result volumes_plan(struct guest *guest, struct vm_boot *boot, struct err
     struct supervisor *supervisor = guest->supervisor;
     struct covered_paths given;
 
-    if (boot->machine->volume_count == 0)
+    if (boot->machine->volume_count == 0 && !boot->machine->tmpfs_targets)
         return RESULT_OK;
     TRY(account_find(guest->user, guest->image.passwd, guest->image.group,
                      supervisor_arena(supervisor), &boot->owner, err));
