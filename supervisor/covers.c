@@ -10,6 +10,7 @@
 #include "base/helper.h"
 #include "control/directory.h"
 #include "supervisor/repository.h"
+#include "vm-launcher/shadows/format.h"
 #include "vm-launcher/store/image/image.h"
 
 static void add(struct supervisor *supervisor, const char ***list, const char *path)
@@ -24,7 +25,8 @@ static struct result hide_state(struct supervisor *supervisor, struct covered_pa
 {
     static const char *const parts[] = {
         LOGS_FOLDER, CONTROL_FOLDER,  APPROVALS_FOLDER, IMAGES_FOLDER,   DISKS_FOLDER,
-        KEYS_FOLDER, PROGRESS_FOLDER, TENANTS_FOLDER,   SIDECARS_FOLDER, NULL};
+        KEYS_FOLDER, PROGRESS_FOLDER, TENANTS_FOLDER,   SIDECARS_FOLDER, CHANGES_FOLDER,
+        NULL};
     AUTO_FREE char *here = getcwd(NULL, 0);
     struct path path;
 

@@ -3,6 +3,7 @@ keyweir_library(vm-launcher
         account.c
         guest_plan.c
         launcher.c
+        shadows/store.c
         share_plan.c
         trust_stores.c
         vmm_settings.c
@@ -17,7 +18,7 @@ keyweir_library(vm-launcher
         store/image/local.c
         store/image/store.c
         store/kernel/kernel.c
-    USES copy vault
+    USES copy shadow-format vault
     PACKAGES jansson)
 keyweir_embed(vm-launcher disk_script vm-launcher/store/disk/disk.sh)
 keyweir_embed(vm-launcher image_script vm-launcher/store/image/build.sh)
@@ -25,7 +26,7 @@ keyweir_embed(vm-launcher kernel_config vm-launcher/store/kernel/config)
 keyweir_embed(vm-launcher kernel_script vm-launcher/store/kernel/build.sh)
 keyweir_embed(vm-launcher kernel_volumes_code vm-launcher/store/kernel/volumes.c.in)
 
-keyweir_library(shadow-format SOURCES shadows/format.c shadows/plan.c USES policy)
+keyweir_library(shadow-format SOURCES shadows/format.c shadows/plan.c shadows/removal.c USES policy)
 
 keyweir_library(copy
     SOURCES

@@ -8,6 +8,10 @@
  *     redacted/HASH   what the guest was shown of a redacted file; HASH is the SHA-256 of "N/PATH",
  *                     in hexadecimal
  *     origins         a journal of what the host had at each path when the guest took it over
+ *     rules           `rule` fields of cover_rules_encode(), appended for the repositories that the
+ *                     server meets during the run; it may be missing
+ *   applied           a journal like `origins`, of what `apply` has left at each path of the host
+ *   wanted            an empty file, there while `apply` or `fetch` has something to take
  *
  * The guest sees files/N laid over the volume, and folders of the same path are merged. A volume
  * that is a single file has the file files/N. */
@@ -24,6 +28,9 @@
 #define SHADOWS_FILES "files"
 #define SHADOWS_REDACTED "redacted"
 #define SHADOWS_ORIGINS "origins"
+#define SHADOWS_RULES "rules"
+#define SHADOWS_APPLIED "applied"
+#define SHADOWS_WANTED "wanted"
 
 /* A whiteout stands for a file or a whole folder that the guest has removed. Its mode is one that
  * the guest cannot give to a file. */

@@ -31,6 +31,7 @@ struct share_plan {
     struct cover_rules rules;
     const char **covered; /* paths whose treatment follows their files through links and renames */
     const char *shadows;  /* the run's folder; see format.h */
+    const char *sandboxfile; /* the run's own, without links, or NULL */
     uint64_t disk_size;
     uint64_t recorded_read_size; /* reads of smaller files are not recorded */
 };

@@ -22,3 +22,6 @@ MUST_USE struct result shadow_store_finish(struct shadow_store *store, const cha
                                            struct buffer *summary, struct error *err);
 /* A store that was never finished is kept, unless the guest wrote nothing to it. */
 void shadow_store_close(struct shadow_store *store);
+
+/* Whether the sandbox that the store in `folder` belongs to is running. */
+bool shadow_store_is_in_use(const char *folder);

@@ -1,0 +1,144 @@
+/* The supervisor's side of a store. It reads nothing that a guest wrote: keyweir-changes does. */
+#include "vm-launcher/shadows/store.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+
+#include "base/file.h"
+#include "base/folders.h"
+#include "base/helper.h"
+#include "vm-launcher/shadows/format.h"
+#include "vm-launcher/shadows/removal.h"
+
+DEFINE_OWNED(DIR, closedir)
+
+static int open_folder(int parent, const char *name)
+{
+    return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+static bool is_missing_or_empty(int parent, const char *name)
+{
+    AUTO_CLOSE int fd = open_folder(parent, name);
+    OWNED(closedir) DIR *entries = fd < 0 ? NULL : fdopendir(fd);
+
+    if (!entries)
+        return errno == ENOENT;
+    fd_move(&fd);
+    for (const struct dirent *entry; (entry = readdir(entries));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            return false;
+    return true;
+}
+
+static bool is_untouched(int folder)
+{
+    char name[64];
+
+    for (int i = 0; i < VOLUMES_MAX; i++) {
+        snprintf(name, sizeof name, SHADOWS_GUEST "/" SHADOWS_FILES "/%d", i);
+        if (!is_missing_or_empty(folder, name))
+            return false;
+    }
+    return true;
+}
+
+bool shadow_store_is_in_use(const char *folder)
+{
+    AUTO_CLOSE int fd = open_folder(AT_FDCWD, folder);
+
+    return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0;
+}
+
+/* What an earlier run with this ID has left becomes ID.1, ID.2 and so on. */
+static struct result set_aside(const char *folder, const char *id, struct error *err)
+{
+    AUTO_CLOSE int fd = open_folder(AT_FDCWD, folder);
+    struct path aside;
+    unsigned number = 0;
+
+    if (fd < 0)
+        return errno == ENOENT ? RESULT_OK : error_errno(err, "cannot open %s", folder);
+    if (shadow_store_is_in_use(folder))
+        return error_with_code(
+            err, ERROR_EXISTS,
+            "a sandbox with the ID '%s' is running; stop it, or give another --id", id);
+    if (is_untouched(fd))
+        return tree_remove(folder, err);
+    do {
+        TRY(path_format(&aside, err, "%s.%u", folder, ++number));
+    } while (access(aside.text, F_OK) == 0);
+    if (rename(folder, aside.text) < 0)
+        return error_errno(err, "cannot rename %s", folder);
+    notice("the changes of the earlier run '%s' are now kept as '%s.%u'", id, id, number);
+    return RESULT_OK;
+}
+
+/* It is not synced, which would slow each start. keyweir-changes syncs a store that is kept. */
+static struct result store_plan(int folder, const struct share_plan *plan, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    AUTO_CLOSE int fd = openat(folder, SHADOWS_PLAN, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+    share_plan_encode(&bytes, plan);
+    if (bytes.failed)
+        return error_no_memory(err);
+    if (fd < 0 || result_failed(fd_write_all(fd, buffer_span(&bytes))))
+        return error_errno(err, "cannot write to %s", plan->shadows);
+    return RESULT_OK;
+}
+
+struct result shadow_store_create(struct shadow_store *store, const char *id,
+                                  struct share_plan *plan, struct error *err)
+{
+    struct path changes;
+
+    TRY(folder_ensure(FOLDER_STATE, CHANGES_FOLDER, &changes, err));
+
+    AUTO_FREE char *real = realpath(changes.text, NULL);
+
+    if (!real)
+        return error_errno(err, "cannot open %s", changes.text);
+    TRY(path_format(&store->folder, err, "%s/%s", real, id));
+    TRY(set_aside(store->folder.text, id, err));
+    if (mkdir(store->folder.text, 0700) < 0 ||
+        (store->lock = open_folder(AT_FDCWD, store->folder.text)) < 0 ||
+        flock(store->lock, LOCK_EX) < 0 || mkdirat(store->lock, SHADOWS_GUEST, 0700) < 0)
+        return error_errno(err, "cannot make %s", store->folder.text);
+    plan->shadows = store->folder.text;
+    return store_plan(store->lock, plan, err);
+}
+
+static struct result summarise(const struct shadow_store *store, const char *id,
+                               struct buffer *summary, struct error *err)
+{
+    (void)store;
+    (void)err;
+    buffer_printf(summary, "the guest's changes to shadowed files are kept as '%s'\n", id);
+    return RESULT_OK;
+}
+
+struct result shadow_store_finish(struct shadow_store *store, const char *id,
+                                  struct buffer *summary, struct error *err)
+{
+    AUTO_CLOSE int lock = fd_move(&store->lock);
+
+    if (lock < 0)
+        return RESULT_OK;
+    return is_untouched(lock) ? tree_remove(store->folder.text, err)
+                              : summarise(store, id, summary, err);
+}
+
+void shadow_store_close(struct shadow_store *store)
+{
+    struct error err;
+
+    if (store->lock >= 0 && is_untouched(store->lock) &&
+        result_failed(tree_remove(store->folder.text, &err)))
+        notice("%s", err.text);
+    fd_close(&store->lock);
+}
