@@ -54,8 +54,9 @@ static bool empty_folder(struct removal *removal, int parent, const char *name, 
             continue;
         if (errno != EISDIR)
             return false;
-        if (faccessat(folder, child, R_OK | W_OK | X_OK, AT_EACCESS) < 0)
-            fchmodat(folder, child, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+        if (faccessat(folder, child, R_OK | W_OK | X_OK, AT_EACCESS) < 0 &&
+            fchmodat(folder, child, S_IRWXU, AT_SYMLINK_NOFOLLOW) < 0)
+            return false;
         if (depth == OPEN_DEPTH_MAX ? !move_to_top(removal, folder, child)
                                     : !empty_folder(removal, folder, child, depth + 1) ||
                                           unlinkat(folder, child, AT_REMOVEDIR) < 0)
