@@ -36,12 +36,14 @@ keyweir_library(policy
         files/cover_patterns.c
         files/covers.c
         files/describe.c
+        files/differences.c
         files/document.c
         files/host_config.c
         files/image_source.c
         files/key_shapes.c
         files/machine.c
         files/peer_formats.c
+        files/review.c
         files/rule_reader.c
         files/rules_json.c
         files/sandbox.c
@@ -52,6 +54,8 @@ keyweir_library(policy
         files/vault.c
         files/volumes.c
         files/widening.c
+        files/writer_table.c
+        files/writers.c
     USES base
     PACKAGES yaml-0.1)
 keyweir_embed(policy catalogue_yaml conf/catalogue.yaml)

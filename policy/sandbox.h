@@ -65,7 +65,9 @@ struct sandbox_request {
     struct result (*check)(const struct sandbox *sandbox, struct error *err);
     bool may_lack_file;  /* a missing file is no error, as with `allow` or `secrets` */
     bool has_no_file;    /* no file is looked for */
-    bool starts_sandbox; /* a file that was found, not named, may then need approval */
+    bool starts_sandbox; /* the file may then need approval */
+    bool is_reload;      /* of a running sandbox, so nobody can be asked */
+    bool runs_on_host;   /* as under `wrap` */
 };
 
 /* Reads no secret's value. `sandbox` must be zeroed, and freed even after a failure. It borrows

@@ -9,6 +9,7 @@
 #include "base/folders.h"
 #include "base/helper.h"
 #include "control/directory.h"
+#include "policy/files/writers.h"
 #include "supervisor/repository.h"
 #include "vm-launcher/shadows/format.h"
 #include "vm-launcher/store/image/image.h"
@@ -23,10 +24,10 @@ static void add(struct supervisor *supervisor, const char ***list, const char *p
 static struct result hide_state(struct supervisor *supervisor, struct covered_paths *covers,
                                 struct error *err)
 {
-    static const char *const parts[] = {
-        LOGS_FOLDER, CONTROL_FOLDER,  APPROVALS_FOLDER, IMAGES_FOLDER,   DISKS_FOLDER,
-        KEYS_FOLDER, PROGRESS_FOLDER, TENANTS_FOLDER,   SIDECARS_FOLDER, CHANGES_FOLDER,
-        NULL};
+    static const char *const parts[] = {LOGS_FOLDER,     CONTROL_FOLDER, APPROVALS_FOLDER,
+                                        IMAGES_FOLDER,   DISKS_FOLDER,   KEYS_FOLDER,
+                                        PROGRESS_FOLDER, TENANTS_FOLDER, SIDECARS_FOLDER,
+                                        WRITERS_FOLDER,  CHANGES_FOLDER, NULL};
     AUTO_FREE char *here = getcwd(NULL, 0);
     struct path path;
 
@@ -92,7 +93,8 @@ struct result covers_list(struct supervisor *supervisor, struct covered_paths *c
     struct path path;
 
     *covers = (struct covered_paths){0};
-    add(supervisor, &covers->protected, supervisor_spec(supervisor)->sandbox->file);
+    if (!supervisor_spec(supervisor)->is_file_writable)
+        add(supervisor, &covers->protected, supervisor_spec(supervisor)->sandbox->file);
     add(supervisor, &covers->protected, supervisor_spec(supervisor)->config->ca_file);
     TRY(protect_helpers(supervisor, covers, err));
     /* A folder that we cannot create needs no cover, since the sandbox cannot create it either. */

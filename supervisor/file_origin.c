@@ -1,4 +1,4 @@
-/* Finds a file's inode, and the source of a mount that has only that file. */
+/* Finds the source of a mount that has only one file. */
 #include "supervisor/file_origin.h"
 
 #include <fcntl.h>
@@ -38,21 +38,18 @@ static void add_mount_source(const char *path, struct buffer *out)
 struct file_origin file_origin_of(const char *path, struct arena *arena)
 {
     CLEANUP(buffer_free) struct buffer source = {0};
-    struct stat status;
 
     if (!path)
         return (struct file_origin){0};
     add_mount_source(path, &source);
     arena->failed |= source.failed;
     return (struct file_origin){
-        .inode = stat(path, &status) == 0 ? status.st_ino : 0,
         .mount_source = source.len ? arena_printf(arena, "%s", buffer_text(&source)) : NULL};
 }
 
 struct file_origin file_origin_copy(const struct file_origin *origin, struct arena *arena)
 {
     return (struct file_origin){
-        .inode = origin->inode,
         .mount_source =
             origin->mount_source ? arena_printf(arena, "%s", origin->mount_source) : NULL};
 }

@@ -1,13 +1,10 @@
 /* Which file a path led to when it was read, so that a reload can tell that it was replaced. */
 #pragma once
 
-#include <sys/types.h>
-
 #include "base/arena.h"
 #include "base/error.h"
 
 struct file_origin {
-    ino_t inode;              /* 0 if there was no file */
     const char *mount_source; /* the file's path outside, if it is mounted by itself; else NULL */
 };
 

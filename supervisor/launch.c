@@ -60,6 +60,26 @@ static struct result prepare_mode(struct supervisor *supervisor, struct error *e
     return scratch.failed || supervisor->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
+/* So that a Sandboxfile that this sandbox could write is not taken for the user's own. */
+static struct result note_write_access(struct supervisor *supervisor, struct error *err)
+{
+    const struct spec *spec = supervisor->spec;
+    const struct machine_spec *machine = &spec->sandbox->machine;
+    const char **folders = NULL;
+
+    for (size_t i = 0; supervisor->mode->has_guest && i < machine->volume_count; i++)
+        if (volume_changes_host(&machine->volumes[i]))
+            texts_add(&supervisor->arena, &folders, machine->volumes[i].source);
+    if (supervisor->arena.failed)
+        return error_no_memory(err);
+    return writer_begin(
+        &supervisor->writer,
+        &(struct write_access){.folders = folders,
+                               .is_everywhere = supervisor->mode->shares_host_files,
+                               .own_file = spec->is_file_writable ? NULL : spec->sandbox->file},
+        err);
+}
+
 static struct result load(struct supervisor *supervisor, struct error *err)
 {
     TRY(load_spec(supervisor, err));
@@ -71,7 +91,8 @@ static struct result load(struct supervisor *supervisor, struct error *err)
     if (!(supervisor->loop = event_base_new()))
         return error_no_memory(err);
     TRY(secret_store_mint_all(supervisor->secrets, supervisor->loop, supervisor->roots, err));
-    return prepare_mode(supervisor, err);
+    TRY(prepare_mode(supervisor, err));
+    return note_write_access(supervisor, err);
 }
 
 /* From here on the run has a log, which gets an end however the run goes. */
@@ -155,6 +176,7 @@ static void supervisor_free(struct supervisor *supervisor)
     controller_stop(supervisor->controller);
     if (supervisor->mode_state)
         supervisor->mode->release(supervisor->mode_state);
+    writer_end(&supervisor->writer);
     detach_end(&supervisor->detachment);
     netd_free(MOVE(supervisor->netd));
     controller_free(MOVE(supervisor->controller));

@@ -54,25 +54,12 @@ static struct result read_file_again(struct supervisor *supervisor, struct error
         return error_usage(
             err,
             "this sandbox was started without a Sandboxfile, so there is nothing to read again");
-    /* The file is read-only to the sandbox, but a link to the file is not. */
+    /* The sandbox can point a link at another file. */
     if (supervisor->mode->shares_host_files && realpath(file, real.text) &&
         !span_is(span_of(spec->real_file), real.text))
         return error_usage(err, "%s now leads to another file; that takes a new run", file);
     TRY(file_origin_check_mount(&spec->origin, file, err));
     return swap_spec(supervisor, SPAN(""), err);
-}
-
-static bool lies_in_writable_volume(const struct spec *spec)
-{
-    const struct machine_spec *machine = &spec->sandbox->machine;
-
-    if (!spec->launch->mode->has_guest || !spec->real_file)
-        return false;
-    for (size_t i = 0; i < machine->volume_count; i++)
-        if (!machine->volumes[i].is_read_only &&
-            path_within(spec->real_file, machine->volumes[i].source))
-            return true;
-    return false;
 }
 
 static bool host_config_has_changed(const struct supervisor *supervisor)
@@ -89,15 +76,9 @@ static bool host_config_has_changed(const struct supervisor *supervisor)
 struct result supervisor_reload(struct supervisor *supervisor, const char **warning,
                                 struct error *err)
 {
-    ino_t inode_before = supervisor->spec->origin.inode;
-
     TRY(record_refusal(supervisor, read_file_again(supervisor, err), err));
     *warning = NULL;
-    if (supervisor->spec->origin.inode != inode_before && lies_in_writable_volume(supervisor->spec))
-        *warning = "the Sandboxfile was saved as a new file in a folder that the guest can write "
-                   "to, so it was open to the guest for a moment; 'keyweir check' shows what it "
-                   "says now";
-    else if (host_config_has_changed(supervisor))
+    if (host_config_has_changed(supervisor))
         *warning = "the host configuration has changed too; that takes a new run";
     return RESULT_OK;
 }

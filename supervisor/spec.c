@@ -3,6 +3,8 @@
 
 #include "base/paths.h"
 #include "control/directory.h"
+#include "supervisor/mode.h"
+#include "supervisor/repository.h"
 #include "supervisor/spec_changes.h"
 
 /* A spec with the memory that it owns. */
@@ -86,6 +88,15 @@ static const char *real_path_of(const char *file, struct arena *arena)
     return file && realpath(file, real.text) ? arena_printf(arena, "%s", real.text) : NULL;
 }
 
+/* git must be able to replace a file in its work tree. One in the system's folder needs no
+ * approval, so it stays read-only even there. */
+static bool git_may_replace(const char *file, const char *real_file, struct arena *arena)
+{
+    return real_file && !path_within(file, SYSTEM_FOLDER) &&
+           !path_within(real_file, SYSTEM_FOLDER) &&
+           repository_find(arena, real_file, &(struct repository){0});
+}
+
 static struct result add_overlay(struct policy *policy, void *context, struct error *err)
 {
     const struct spec_overlay *overlay = context;
@@ -114,10 +125,12 @@ struct result spec_resolve(struct spec_draft *draft, const struct spec **spec, s
 
     struct sandbox *sandbox = &storage->sandbox;
     struct arena *arena = &storage->arena;
+    struct sandbox_request request = launch->request;
 
+    request.runs_on_host = launch->mode->shares_host_files;
     storage->config = MOVE(draft->config);
     TRY(load_with_overlay(
-        launch->request,
+        request,
         (struct spec_overlay){.rules = draft->overlay, .check = OVERLAY_ACCEPT_DENIED_HOSTS},
         storage->config, sandbox, err));
     if (launch->request.tenant)
@@ -135,6 +148,8 @@ struct result spec_resolve(struct spec_draft *draft, const struct spec **spec, s
                       .policy = sandbox->policy,
                       .origin = file_origin_of(sandbox->file, arena),
                       .overlay = json_incref(draft->overlay)};
+    storage->spec.is_file_writable =
+        request.runs_on_host && git_may_replace(sandbox->file, storage->spec.real_file, arena);
     TRY(sandbox_id_check(storage->spec.id, err));
     if (arena->failed)
         return error_no_memory(err);
@@ -151,6 +166,7 @@ static struct sandbox_request request_again(const struct spec *spec, struct span
     request.file = spec->sandbox->file;
     request.name = request.file ? spec->sandbox->name : NULL;
     request.content = content;
+    request.is_reload = true;
     request.has_no_file = !request.file;
     request.secrets = NULL;
     request.lent = NULL;

@@ -14,6 +14,7 @@ struct spec {
     const struct host_config *config;
     const struct sandbox *sandbox; /* as it was at the start, so do not use its policy */
     const char *real_file;         /* the Sandboxfile with links followed, or NULL */
+    bool is_file_writable;         /* to the sandbox, so that only approval guards it */
 
     /* These belong to one revision, and last only until the next. */
     uint32_t revision;             /* the first is 1 */

@@ -1,6 +1,7 @@
 /* The inside of the supervisor, for the files of this folder alone. */
 #pragma once
 
+#include "policy/files/writers.h"
 #include "supervisor/detach.h"
 #include "supervisor/outcome.h"
 #include "supervisor/shipping.h"
@@ -31,6 +32,7 @@ struct supervisor {
     struct gate_ack gate_stopped;
     struct event *time_limit;
     struct detachment detachment;
+    struct writer writer;
     void *mode_state;     /* only the mode knows its type */
     struct child process; /* stands for the sandbox, unless that is another runner's */
 

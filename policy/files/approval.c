@@ -149,6 +149,12 @@ static struct result add_digest(struct path *path, const char *folder, struct sp
     return path_format(path, err, "%s/%s", folder, buffer_text(&name));
 }
 
+struct result approval_folder(const char *file, struct path *folder, struct error *err)
+{
+    TRY(folder_path(FOLDER_STATE, APPROVALS_FOLDER, folder, err));
+    return add_digest(folder, folder->text, span_of(file), err);
+}
+
 static struct result list_grants(const struct sandbox *sandbox, struct grants *grants,
                                  struct error *err)
 {
@@ -175,8 +181,7 @@ static struct result list_grants(const struct sandbox *sandbox, struct grants *g
         return error_no_memory(err);
     if (grants->listing.len == 0)
         return RESULT_OK;
-    TRY(folder_path(FOLDER_STATE, APPROVALS_FOLDER, &grants->folder, err));
-    TRY(add_digest(&grants->folder, grants->folder.text, span_of(sandbox->file), err));
+    TRY(approval_folder(sandbox->file, &grants->folder, err));
     return add_digest(&grants->file, grants->folder.text, buffer_span(&grants->approval), err);
 }
 
@@ -273,6 +278,17 @@ static bool user_agrees(void)
     return span_is_nocase(word, "y") || span_is_nocase(word, "yes");
 }
 
+struct result approval_ask(const char *question, const char *other_way, struct error *err)
+{
+    if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
+        return error_usage(err,
+                           "that needs your approval, and there is no terminal to ask on; "
+                           "read the file, then %s",
+                           other_way);
+    fprintf(stderr, "%s [y/N] ", question);
+    return user_agrees() ? RESULT_OK : error_usage(err, "not approved, so nothing was started");
+}
+
 struct result require_approval(const struct sandbox *sandbox, const struct host_config *config,
                                struct error *err)
 {
@@ -288,12 +304,8 @@ struct result require_approval(const struct sandbox *sandbox, const struct host_
         return RESULT_OK;
     text_as_ascii(&file, span_of(sandbox->file));
     fprintf(stderr, "keyweir: %s wants to\n%s", buffer_text(&file), buffer_text(&grants.listing));
-    if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
-        return error_usage(err, "that needs your approval, and there is no terminal to ask on; "
-                                "read the file, then run 'keyweir trust' or name it with -f");
-    fputs("Allow that, for as long as the file asks for no more? [y/N] ", stderr);
-    if (!user_agrees())
-        return error_usage(err, "not approved, so nothing was started");
+    TRY(approval_ask("Allow that, for as long as the file asks for no more?",
+                     "run 'keyweir trust' or name it with -f", err));
     return save_approval(&grants, err);
 }
 

@@ -1,6 +1,7 @@
 /* Finds a Sandboxfile, and reads one sandbox from it and the command line. */
 #include <libgen.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/paths.h"
 #include "base/text.h"
@@ -9,6 +10,7 @@
 #include "policy/files/describe.h"
 #include "policy/files/key_shapes.h"
 #include "policy/files/peer_formats.h"
+#include "policy/files/review.h"
 #include "policy/files/rules_json.h"
 #include "policy/files/sections.h"
 
@@ -23,8 +25,12 @@ struct sandboxfile {
     struct buffer content;
     const char *path; /* absolute */
     const char *folder;
+    uint64_t read_at;
     const struct node *sandboxes; /* NULL if there is no file */
 };
+
+const char *const sandboxfile_names[] = {"Sandboxfile", "Sandboxfile.yaml", "Sandboxfile.yml",
+                                         NULL};
 
 static void sandboxfile_free(struct sandboxfile *file)
 {
@@ -35,9 +41,7 @@ static void sandboxfile_free(struct sandboxfile *file)
  * put its own file before the user's. */
 static struct result find_file(const char **found, struct error *err)
 {
-    static const char *const names[] = {"Sandboxfile", "Sandboxfile.yaml", "Sandboxfile.yml", NULL};
-
-    TEXTS_FOREACH (name, names) {
+    TEXTS_FOREACH (name, sandboxfile_names) {
         if (access(name, F_OK) < 0)
             continue;
         if (*found)
@@ -64,10 +68,6 @@ static struct result open_file(const struct sandbox_request *request, struct are
     if (!name)
         return error_usage(err, "there is no Sandboxfile in this folder; " EXAMPLE
                                 ", -f names one, and --allow works without one");
-    if (request->content.len)
-        buffer_add(&file->content, request->content);
-    else if (result_failed(file_read(name, DOCUMENT_SIZE_MAX, &file->content, err)))
-        return error_usage(err, "%s", err->text);
 
     char *parent = arena_string(arena, span_of(name));
     struct path real;
@@ -76,6 +76,13 @@ static struct result open_file(const struct sandbox_request *request, struct are
 
     file->folder = arena_printf(arena, "%s", folder ? folder : ".");
     file->path = arena_printf(arena, "%s/%s", file->folder, slash ? slash + 1 : name);
+    file->read_at = (uint64_t)clock_ns(CLOCK_REALTIME);
+    /* By the path that is approved, since a sandbox may change where a link in `name` leads. */
+    if (request->content.len)
+        buffer_add(&file->content, request->content);
+    else if (result_failed(file_read(folder && slash ? file->path : name, DOCUMENT_SIZE_MAX,
+                                     &file->content, err)))
+        return error_usage(err, "%s", err->text);
     TRY(document_parse(arena_printf(arena, "%s", name), buffer_span(&file->content), arena, &root,
                        err));
     if (peer_format_of(root, &deciding_key))
@@ -291,9 +298,9 @@ struct result sandbox_load_rules(struct span rules, const struct host_config *co
     return sandbox->arena.failed || reader.arena->failed ? error_no_memory(err) : RESULT_OK;
 }
 
-static struct result read_sandbox(const struct sandbox_request *request,
-                                  const struct sandboxfile *file, const struct host_config *config,
-                                  struct sandbox *sandbox, struct error *err)
+static struct result read_settings(const struct sandbox_request *request,
+                                   const struct sandboxfile *file, const struct host_config *config,
+                                   struct sandbox *sandbox, struct error *err)
 {
     TRY(begin_policy(config, sandbox, err));
 
@@ -318,14 +325,38 @@ static struct result read_sandbox(const struct sandbox_request *request,
         TRY(read_image_option(request->image, sandbox, err));
     TRY(read_process(&reader, sandbox));
     TRY(read_covers(&reader, !request->tenant, sandbox));
-    if (sandbox->arena.failed || policy->arena.failed)
+    return sandbox->arena.failed || policy->arena.failed ? error_no_memory(err) : RESULT_OK;
+}
+
+struct result sandbox_read_as_written(const char *path, const struct host_config *config,
+                                      struct sandbox *sandbox, struct error *err)
+{
+    char *copy = arena_string(&sandbox->arena, span_of(path));
+
+    if (!copy)
         return error_no_memory(err);
-    TRY(check_coherence(policy, err));
+    return read_settings(&(struct sandbox_request){0},
+                         &(struct sandboxfile){.path = path, .folder = dirname(copy)}, config,
+                         sandbox, err);
+}
+
+static struct result read_sandbox(const struct sandbox_request *request,
+                                  const struct sandboxfile *file, const struct host_config *config,
+                                  struct sandbox *sandbox, struct error *err)
+{
+    TRY(read_settings(request, file, config, sandbox, err));
+    TRY(check_coherence(sandbox->policy, err));
     if (request->tenant)
         TRY(apply_tenant(config, request, sandbox, err));
     for (size_t i = 0; i < config->ceiling_count; i++)
         TRY(apply_ceiling(&config->ceilings[i], sandbox, err));
     return RESULT_OK;
+}
+
+static struct file_version version_of(const struct sandboxfile *file)
+{
+    return (struct file_version){
+        .path = file->path, .content = buffer_span(&file->content), .read_at = file->read_at};
 }
 
 struct result sandbox_load(const struct sandbox_request *request, const struct host_config *config,
@@ -342,9 +373,13 @@ struct result sandbox_load(const struct sandbox_request *request, const struct h
     sandbox->policy->as_written = arena_string(&sandbox->policy->arena, buffer_span(&rules));
     if (sandbox->arena.failed || rules.failed || !sandbox->policy->as_written)
         return error_no_memory(err);
-    if (request->starts_sandbox && !request->file && file.path)
-        return require_approval(sandbox, config, err);
-    return RESULT_OK;
+    if (!request->starts_sandbox || !file.path || request->content.len)
+        return RESULT_OK;
+
+    struct file_version version = version_of(&file);
+
+    TRY(review_require(&version, request, config, err));
+    return request->file ? RESULT_OK : require_approval(sandbox, config, err);
 }
 
 typedef struct result sandbox_visitor(const struct sandbox *sandbox, struct buffer *out,
@@ -380,6 +415,11 @@ static struct result visit_sandboxes(const struct sandbox_request *request,
                 TRY(request->check(&sandbox, err));
             if (pass == PASS_VISIT)
                 TRY(visit(&sandbox, out, err));
+        }
+        if (pass == PASS_CHECK && file.path) {
+            struct file_version version = version_of(&file);
+
+            TRY(review_accept(&version, config, out, err));
         }
     }
     return out->failed ? error_no_memory(err) : RESULT_OK;

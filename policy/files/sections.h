@@ -6,6 +6,14 @@
 #include "policy/files/rule_reader.h"
 #include "policy/sandbox.h"
 
+/* The names under which a Sandboxfile is found. */
+extern const char *const sandboxfile_names[];
+
+/* Reads `sandbox->node`, which is from `file`, for comparing: no option or ceiling applies, and its
+ * rules need not fit together. */
+MUST_USE struct result sandbox_read_as_written(const char *file, const struct host_config *config,
+                                               struct sandbox *sandbox, struct error *err);
+
 /* Adds each secret of `list` to the sandbox, and its binding to the policy. */
 MUST_USE struct result read_secrets(struct reader *reader, const struct node *list,
                                     const struct host_config *config, struct sandbox *sandbox);

@@ -78,10 +78,7 @@ static struct result fill_launch(const struct control_launch *request, struct ar
 
     *launch = (struct launch){
         .mode = attachment ? &mode_attach : &mode_run,
-        .request = {.file = request->file,
-                    .disk = request->disk,
-                    .tenant = request->tenant,
-                    .starts_sandbox = true},
+        .request = {.file = request->file, .disk = request->disk, .tenant = request->tenant},
         .config = request->config,
         .id = request->id,
         .labels = (const char **)request->labels,

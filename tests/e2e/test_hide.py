@@ -24,11 +24,10 @@ def commit(keyweir, folder, names, text=CANARY, options=""):
 @pytest.mark.parametrize(
     "key, entry, fix",
     [
-        ("hide", "*.pem", "name each file"),
-        ("hide", "keys/{a,b}", "name each file"),
+        ("hide", "!*.pem", "narrow the other entries"),
+        ("hide", "keys/{a,b}", "an entry for each choice"),
         ("hide", "$HOME/.secrets", "write ~/"),
         ("hide", "~root/.secrets", "write ~/"),
-        ("expose", "~/.ssh/id_*", "name each file"),
         ("expose", "DB_PASS", "$NAME"),
         ("expose", ".aws", "write ~/.aws"),
     ],

@@ -1,0 +1,298 @@
+/* For each Sandboxfile, the text that was last accepted is kept beside its approvals. A newer text
+ * is compared with it only if a sandbox could have written the file in between. */
+#include "policy/files/review.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/folders.h"
+#include "base/nvlist.h"
+#include "base/text.h"
+#include "policy/files/approval.h"
+#include "policy/files/differences.h"
+#include "policy/files/sections.h"
+#include "policy/files/writers.h"
+
+enum {
+    FORMAT_VERSION = 1,
+    RECORD_SIZE_MAX = 2 * DOCUMENT_SIZE_MAX,
+    LISTING_IN_ERROR_MAX = 600,
+};
+
+struct accepted {
+    struct span content;
+    uint64_t read_at; /* 0 if none was accepted for this path */
+    /* A sandbox may have changed `env`, and the file has since been used only for microVMs. */
+    bool has_unseen_env;
+};
+
+struct review {
+    struct arena arena;
+    const struct file_version *version;
+    struct accepted accepted;
+    bool is_in_doubt; /* a sandbox could have written the file since it was accepted */
+    struct buffer listing;
+    bool env_differs;
+};
+
+static void review_free(struct review *review)
+{
+    arena_free(&review->arena);
+    buffer_free(&review->listing);
+}
+
+static struct result record_path(const char *file, struct path *path, struct error *err)
+{
+    TRY(approval_folder(file, path, err));
+    return path_format(path, err, "%s.accepted", path->text);
+}
+
+/* A record that is missing or cannot be read accepts nothing. */
+static struct accepted load_accepted(struct arena *arena, const char *file)
+{
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    struct error ignored;
+    struct path path;
+
+    if (result_failed(record_path(file, &path, &ignored)) ||
+        result_failed(file_read(path.text, RECORD_SIZE_MAX, &bytes, &ignored)))
+        return (struct accepted){0};
+
+    struct nv_reader in = nv_read(arena_copy(arena, buffer_span(&bytes)));
+    struct accepted accepted = {.content = nv_bytes(&in, "content"),
+                                .read_at = nv_number(&in, "read_at", UINT64_MAX),
+                                .has_unseen_env = nv_flag(&in, "has_unseen_env")};
+
+    return nv_number(&in, "version", UINT64_MAX) == FORMAT_VERSION && !in.failed
+               ? accepted
+               : (struct accepted){0};
+}
+
+static struct result save_accepted(const struct review *review, bool has_unseen_env,
+                                   struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer out = {0};
+    struct path path;
+
+    if (!review->is_in_doubt && has_unseen_env == review->accepted.has_unseen_env &&
+        review->accepted.read_at && span_equal(review->accepted.content, review->version->content))
+        return RESULT_OK;
+    nv_add_number(&out, "version", FORMAT_VERSION);
+    nv_add_bytes(&out, "content", review->version->content);
+    nv_add_number(&out, "read_at", review->version->read_at);
+    nv_add_number(&out, "has_unseen_env", has_unseen_env);
+    if (out.failed)
+        return error_no_memory(err);
+    TRY(folder_ensure(FOLDER_STATE, APPROVALS_FOLDER, &path, err));
+    TRY(record_path(review->version->path, &path, err));
+    return file_replace(path.text, buffer_span(&out), 0600, err);
+}
+
+/* Otherwise a sandbox could drop a `hide` by giving the file another of its usual names. */
+static struct span accepted_under_usual_name(struct arena *arena, const char *file)
+{
+    const char *name = strrchr(file, '/') + 1;
+    struct accepted latest = {0};
+
+    TEXTS_FOREACH (usual,
+                   texts_contain(sandboxfile_names, span_of(name)) ? sandboxfile_names : NULL) {
+        struct accepted other =
+            load_accepted(arena, arena_printf(arena, "%.*s%s", (int)(name - file), file, usual));
+
+        if (other.read_at > latest.read_at)
+            latest = other;
+    }
+    return latest.content;
+}
+
+static struct result open_review(struct review *review, struct error *err)
+{
+    const char *file = review->version->path;
+
+    review->accepted = load_accepted(&review->arena, file);
+    if (!review->accepted.read_at)
+        review->accepted.content = accepted_under_usual_name(&review->arena, file);
+    if (review->arena.failed)
+        return error_no_memory(err);
+    return writers_could_write(file, review->accepted.read_at, &review->is_in_doubt, err);
+}
+
+static void list_lines(struct review *review, const char *name, const char *const *lines)
+{
+    TEXTS_FOREACH (line, lines) {
+        buffer_printf(&review->listing, "  ");
+        text_as_ascii(&review->listing, span_of(name));
+        buffer_printf(&review->listing, ": ");
+        text_as_ascii(&review->listing, span_of(line));
+        buffer_printf(&review->listing, "\n");
+    }
+}
+
+/* `old` is NULL if the accepted text has no sandbox of that name. */
+static void compare_sandbox(struct review *review, const struct node *old, const struct node *now,
+                            const struct host_config *config, bool runs_on_host)
+{
+    CLEANUP(sandbox_free) struct sandbox before = {.node = old};
+    CLEANUP(sandbox_free) struct sandbox after = {.node = now};
+    const char *name = now->key->text;
+    const char *file = review->version->path;
+    struct arena *arena = &review->arena;
+    bool has_changed = review->is_in_doubt && !(old && nodes_equal(old, now));
+    bool must_show_env = runs_on_host && review->accepted.has_unseen_env;
+    struct error ignored;
+
+    if (!has_changed && !must_show_env)
+        return;
+    if (result_failed(sandbox_read_as_written(file, config, &after, &ignored)) ||
+        (old && has_changed &&
+         result_failed(sandbox_read_as_written(file, config, &before, &ignored)))) {
+        list_lines(review, name,
+                   (const char *[]){"run with settings that cannot be compared", NULL});
+        return;
+    }
+    /* It has none of the restrictions of the sandbox that it may replace. */
+    if (has_changed && !old && review->accepted.content.len)
+        list_lines(review, name, (const char *[]){"run as a new sandbox", NULL});
+    if (has_changed)
+        list_lines(review, name, differences_find(old ? &before : NULL, &after, arena));
+
+    const char **env = differences_in_env(old && !must_show_env ? &before : NULL, &after, arena);
+
+    review->env_differs |= env != NULL;
+    if (runs_on_host)
+        list_lines(review, name, env);
+}
+
+static const struct node *sandboxes_in(struct review *review, struct span content)
+{
+    const struct node *root;
+    struct error ignored;
+
+    if (!content.len || result_failed(document_parse(review->version->path, content, &review->arena,
+                                                     &root, &ignored)))
+        return NULL;
+    return node_get(root, "sandboxes");
+}
+
+/* All sandboxes of the file are compared, since the whole text is accepted. */
+static struct result compare(struct review *review, const struct host_config *config,
+                             bool runs_on_host, struct error *err)
+{
+    if (!review->is_in_doubt && !review->accepted.has_unseen_env)
+        return RESULT_OK;
+
+    const struct node *old = sandboxes_in(review, review->accepted.content);
+    const struct node *now = sandboxes_in(review, review->version->content);
+
+    if (!now) /* the caller has read it already */
+        return error_no_memory(err);
+    NODES_FOREACH (sandbox, now)
+        compare_sandbox(review, node_get(old, sandbox->key->text), sandbox, config, runs_on_host);
+    return review->arena.failed || review->listing.failed ? error_no_memory(err) : RESULT_OK;
+}
+
+/* A pipe from the user's shell has no place that a sandbox could write, and the system's folder is
+ * as safe as the host configuration in it. */
+static bool needs_no_review(const char *file)
+{
+    bool is_descriptor = path_within(file, "/proc") || strcmp(file, "/dev/stdin") == 0;
+
+    return path_within(file, SYSTEM_FOLDER) ||
+           (is_descriptor && !realpath(file, (struct path){0}.text));
+}
+
+static struct result refuse_reload(const struct review *review, struct error *err)
+{
+    struct span listing = buffer_span(&review->listing);
+
+    listing.len--; /* the last newline */
+    return error_usage(
+        err,
+        "a sandbox could have written the Sandboxfile, so nothing was reloaded; read "
+        "it, then run 'keyweir trust'. It now allows more:\n%.*s%s",
+        SPAN_FORMAT(span_first(listing, LISTING_IN_ERROR_MAX)),
+        listing.len > LISTING_IN_ERROR_MAX ? "..." : "");
+}
+
+static struct result ask(const struct review *review, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer file = {0};
+
+    text_as_ascii(&file, span_of(review->version->path));
+    fprintf(stderr, "keyweir: a sandbox could have written %s, which now allows more:\n%.*s",
+            buffer_text(&file), SPAN_FORMAT(buffer_span(&review->listing)));
+    return approval_ask("Allow that?", "run 'keyweir trust'", err);
+}
+
+struct result review_require(const struct file_version *version,
+                             const struct sandbox_request *request,
+                             const struct host_config *config, struct error *err)
+{
+    CLEANUP(review_free) struct review review = {.version = version};
+    /* A reload cannot change `env`. */
+    bool shows_env = request->runs_on_host && !request->is_reload;
+
+    if (needs_no_review(version->path))
+        return RESULT_OK;
+    TRY(open_review(&review, err));
+    TRY(compare(&review, config, shows_env, err));
+    if (review.listing.len)
+        TRY(request->is_reload ? refuse_reload(&review, err) : ask(&review, err));
+
+    struct result saved = save_accepted(
+        &review, !shows_env && (review.env_differs || review.accepted.has_unseen_env), err);
+
+    /* A sidecar may have no state folder. Then no sandbox has been noted in one either. */
+    return review.accepted.read_at || review.is_in_doubt ? saved : RESULT_OK;
+}
+
+struct result review_accept(const struct file_version *version, const struct host_config *config,
+                            struct buffer *out, struct error *err)
+{
+    CLEANUP(review_free) struct review review = {.version = version};
+
+    if (needs_no_review(version->path))
+        return RESULT_OK;
+    TRY(open_review(&review, err));
+    TRY(compare(&review, config, true, err));
+    if (review.listing.len)
+        buffer_printf(out, "a sandbox could have written the file, which now allows more:\n%s",
+                      buffer_text(&review.listing));
+    return save_accepted(&review, false, err);
+}
+
+static bool may_be_sandboxfile(const char *path)
+{
+    struct error ignored;
+    struct path record;
+
+    return strcasestr(strrchr(path, '/'), "Sandboxfile") ||
+           span_ends_with(span_of(path), SPAN(".yaml")) ||
+           span_ends_with(span_of(path), SPAN(".yml")) ||
+           (!result_failed(record_path(path, &record, &ignored)) && access(record.text, F_OK) == 0);
+}
+
+struct result approval_note_sandbox_write(const char *path, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer content = {0};
+    struct file_version replaced = {.path = path, .read_at = (uint64_t)clock_ns(CLOCK_REALTIME)};
+    CLEANUP(review_free) struct review review = {.version = &replaced};
+    struct error ignored;
+    struct stat status;
+    bool is_sandboxfile = may_be_sandboxfile(path) && lstat(path, &status) == 0 &&
+                          S_ISREG(status.st_mode) &&
+                          !result_failed(file_read(path, DOCUMENT_SIZE_MAX, &content, &ignored)) &&
+                          span_find(buffer_span(&content), SPAN("sandboxes"));
+
+    /* The user's own text is what the sandbox's will be compared with. */
+    if (is_sandboxfile) {
+        replaced.content = buffer_span(&content);
+        TRY(open_review(&review, err));
+        if (!review.is_in_doubt)
+            TRY(save_accepted(&review, review.accepted.has_unseen_env, err));
+    }
+    return writers_note_applied(path, is_sandboxfile, err);
+}

@@ -1,0 +1,257 @@
+/* Decides from the table of writers, and from the list of applied files, who could have written a
+ * file. */
+#include "policy/files/writers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/sha256.h"
+#include "policy/files/writer_table.h"
+
+/* A list of `struct applied_file`. Its name has the format's version. */
+#define APPLIED_LIST "applied.1"
+
+enum {
+    NS_PER_S = 1000000000,
+    APPLIED_FILES_MAX = 1 << 18, /* then they become one entry of the table */
+};
+
+struct applied_file {
+    uint64_t path_hash;
+    uint64_t time;
+};
+
+static uint64_t now(void)
+{
+    return (uint64_t)clock_ns(CLOCK_REALTIME);
+}
+
+static uint64_t nanoseconds(struct statx_timestamp time)
+{
+    return (uint64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
+}
+
+/* An inode's number is used again, so its time of birth is part of a file's identity. */
+static const char *file_identity(struct arena *arena, const char *path)
+{
+    struct statx status = {0};
+
+    if (statx(AT_FDCWD, path, 0, STATX_INO | STATX_BTIME, &status) < 0)
+        return "";
+    return arena_printf(arena, "%llu %llu", (unsigned long long)status.stx_ino,
+                        (unsigned long long)nanoseconds(status.stx_btime));
+}
+
+/* The paths that lead to the file: its own and, if that is a link, its target's. */
+static const char **paths_of(struct arena *arena, const char *path)
+{
+    const char **paths = NULL;
+    struct path real;
+
+    if (!path)
+        return NULL;
+    texts_add(arena, &paths, path);
+    if (realpath(path, real.text) && strcmp(real.text, path) != 0)
+        texts_add(arena, &paths, arena_printf(arena, "%s", real.text));
+    return paths;
+}
+
+/* Brings the entries of running sandboxes up to date. */
+static struct result read_table(struct writer_table *table, struct error *err)
+{
+    TRY(writer_table_read(table, err));
+    for (struct writer_entry *entry = table->entries; entry; entry = entry->next) {
+        if (!entry->id)
+            continue;
+
+        bool has_ended = !writer_table_is_held(table, entry->id);
+
+        if (entry->covered_file && entry->own &&
+            strcmp(entry->covered_file, file_identity(&table->arena, entry->own[0])) != 0) {
+            entry->own = NULL;
+            table->has_changed = true;
+        }
+        if (has_ended) {
+            entry->id = 0;
+            entry->end = now();
+            entry->covered_file = NULL;
+            table->has_changed = true;
+        }
+    }
+    return RESULT_OK;
+}
+
+struct result writer_begin(struct writer *writer, const struct write_access *access,
+                           struct error *err)
+{
+    CLEANUP(writer_table_close) struct writer_table table = {.lock = -1};
+
+    if (!access->folders && !access->is_everywhere)
+        return RESULT_OK;
+    TRY(writer_table_lock(&table, true, err));
+    TRY(read_table(&table, err));
+
+    /* Files get their times from the coarse clock. */
+    struct writer_entry entry = {.id = now(),
+                                 .own = paths_of(&table.arena, access->own_file),
+                                 .start = (uint64_t)clock_ns(CLOCK_REALTIME_COARSE)};
+
+    TRY(writer_table_hold(&table, entry.id, &writer->lock, err));
+    writer->id = entry.id;
+    TEXTS_FOREACH (folder, access->folders) {
+        entry.folder = folder;
+        writer_table_add(&table, entry);
+    }
+    if (access->is_everywhere) {
+        entry.folder = NULL;
+        entry.covered_file = entry.own ? file_identity(&table.arena, access->own_file) : NULL;
+        writer_table_add(&table, entry);
+    }
+    return writer_table_save(&table, err);
+}
+
+static struct result note_ends(struct error *err)
+{
+    CLEANUP(writer_table_close) struct writer_table table = {.lock = -1};
+
+    TRY(writer_table_lock(&table, true, err));
+    TRY(read_table(&table, err));
+    return writer_table_save(&table, err);
+}
+
+void writer_end(struct writer *writer)
+{
+    struct error err;
+
+    if (!writer->id)
+        return;
+    writer->id = 0;
+    fd_close(&writer->lock);
+    if (result_failed(note_ends(&err)))
+        notice("%s", err.text); /* the end is noted later, which errs on the safe side */
+}
+
+static uint64_t hash_path(const char *path)
+{
+    struct sha256 digest = sha256_of(span_of(path));
+    uint64_t hash;
+
+    memcpy(&hash, digest.bytes, sizeof hash);
+    return hash;
+}
+
+static struct result move_applied_to_table(struct writer_table *table, int list, struct error *err)
+{
+    struct applied_file first = {0};
+
+    if (pread(list, &first, sizeof first, 0) < 0)
+        return error_errno(err, "cannot read the list in %s", table->folder.text);
+    TRY(read_table(table, err));
+    writer_table_add(table, (struct writer_entry){.start = first.time - NS_PER_S, .end = now()});
+    return writer_table_save(table, err);
+}
+
+struct result writers_note_applied(const char *path, bool must_sync, struct error *err)
+{
+    CLEANUP(writer_table_close) struct writer_table table = {.lock = -1};
+    struct path name;
+
+    TRY(writer_table_lock(&table, true, err));
+    TRY(path_format(&name, err, "%s/" APPLIED_LIST, table.folder.text));
+
+    AUTO_CLOSE int list = open(name.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    struct applied_file file = {.path_hash = hash_path(path), .time = now()};
+    /* A record that a full disk has cut short is overwritten. */
+    off_t count = list < 0 ? 0 : lseek(list, 0, SEEK_END) / (off_t)sizeof file;
+
+    if (count >= APPLIED_FILES_MAX) {
+        TRY(move_applied_to_table(&table, list, err));
+        count = ftruncate(list, 0) == 0 ? 0 : count;
+    }
+    if (list < 0 || lseek(list, count * (off_t)sizeof file, SEEK_SET) < 0 ||
+        result_failed(fd_write_all(list, span_bytes(&file, sizeof file))) ||
+        (must_sync && (fdatasync(list) < 0 || result_failed(file_sync_name(name.text)))))
+        return error_errno(err, "cannot write %s", name.text);
+    return RESULT_OK;
+}
+
+static struct result was_applied(struct writer_table *table, const char *const *paths,
+                                 uint64_t since, bool *found, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer list = {0};
+    struct applied_file file;
+
+    if (result_failed(file_read(arena_printf(&table->arena, "%s/" APPLIED_LIST, table->folder.text),
+                                2 * sizeof file * APPLIED_FILES_MAX, &list, err)))
+        return result_from(errno == ENOENT);
+    TEXTS_FOREACH (path, paths) {
+        uint64_t hash = hash_path(path);
+
+        for (size_t at = 0; at + sizeof file <= list.len; at += sizeof file) {
+            memcpy(&file, list.data + at, sizeof file);
+            *found |= file.path_hash == hash && file.time > since;
+        }
+    }
+    return RESULT_OK;
+}
+
+/* Whether this user could change the file, or put another in its place. */
+static bool user_could_write(struct arena *arena, const char *path)
+{
+    for (const char *end = strchr(path, '\0'); end;
+         end = memrchr(path, '/', (size_t)(end - path))) {
+        const char *part = end == path ? "/" : arena_printf(arena, "%.*s", (int)(end - path), path);
+        struct stat status;
+
+        if (lstat(part, &status) < 0 || status.st_uid == geteuid() ||
+            (!S_ISLNK(status.st_mode) && access(part, W_OK) == 0))
+            return true;
+    }
+    return false;
+}
+
+/* Whether the file was made before the entry's end, and last changed after its start. */
+static bool times_overlap(const struct writer_entry *entry, const char *path)
+{
+    struct statx status;
+
+    if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_CTIME | STATX_BTIME, &status) < 0)
+        return true;
+    return nanoseconds(status.stx_ctime) >= entry->start &&
+           (!(status.stx_mask & STATX_BTIME) || nanoseconds(status.stx_btime) <= entry->end);
+}
+
+static bool entry_could_write(const struct writer_entry *entry, const char *path, uint64_t since,
+                              bool is_users)
+{
+    if ((!entry->id && entry->end < since) || texts_contain(entry->own, span_of(path)))
+        return false;
+    if (entry->folder)
+        return path_within(path, entry->folder);
+    /* Without a look at its times, one `wrap` would put every later Sandboxfile in doubt. */
+    return is_users && (entry->id || since || times_overlap(entry, path));
+}
+
+struct result writers_could_write(const char *path, uint64_t since, bool *could_write,
+                                  struct error *err)
+{
+    CLEANUP(writer_table_close) struct writer_table table = {.lock = -1};
+    const char **paths = paths_of(&table.arena, path);
+
+    *could_write = false;
+    TRY(writer_table_lock(&table, false, err));
+    if (table.lock < 0)
+        return RESULT_OK;
+    TRY(read_table(&table, err));
+    TEXTS_FOREACH (each, paths) {
+        bool is_users = user_could_write(&table.arena, each);
+
+        for (const struct writer_entry *entry = table.entries; entry; entry = entry->next)
+            *could_write |= entry_could_write(entry, each, since, is_users);
+    }
+    TRY(was_applied(&table, paths, since, could_write, err));
+    return writer_table_save(&table, err);
+}
