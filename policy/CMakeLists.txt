@@ -54,6 +54,7 @@ keyweir_library(policy
         files/vault.c
         files/volumes.c
         files/widening.c
+        files/worktrees.c
         files/writer_table.c
         files/writers.c
     USES base

@@ -36,6 +36,7 @@ struct volume {
     bool is_read_only;
     bool is_private;     /* the guest's changes wait for `keyweir apply` */
     bool escapes_folder; /* written as inside the file's folder, but a link leads out */
+    bool is_implied;     /* the git folder of the linked worktree that `node` names */
 };
 
 static inline bool volume_changes_host(const struct volume *volume)
@@ -67,6 +68,7 @@ struct machine_spec {
     struct volume *volumes; /* those of the host */
     size_t volume_count;
     const char **tmpfs_targets; /* where the guest has a volume in its own memory */
+    const char **warnings;      /* about volumes that could not be implied */
     struct port_forward *ports;
     size_t port_count;
 };

@@ -89,6 +89,7 @@ add_executable(keyweir-init
     copy/unpack.c
     copy/unpack_trusted.c
     guest/files.c
+    guest/git.c
     guest/job_control.c
     guest/jobs.c
     guest/background_output.c

@@ -8,6 +8,8 @@
 /* The name of the encoded plan in the initial RAM disk. */
 #define GUEST_PLAN "plan"
 
+#define GUEST_GIT_SETTINGS "/etc/gitconfig.keyweir"
+
 struct guest_settings {
     struct prefix address[2]; /* IPv4, then IPv6 */
     struct address gateway[2];
@@ -31,6 +33,7 @@ struct guest_plan {
     struct span authority;
     const char *const *variables;
     const char *const *carried_names;
+    const char *const *git_settings;
 };
 
 enum task_kind {

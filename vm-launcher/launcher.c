@@ -85,6 +85,7 @@ static void make_plan(const struct vm_boot *boot, struct buffer *out)
                               .chromium_policy = boot->chromium_policy,
                               .anchors = boot->anchors,
                               .authority = boot->authority,
+                              .git_settings = boot->git_settings,
                               .variables = boot->variables,
                               .carried_names = boot->carried_names};
 

@@ -32,6 +32,9 @@ struct vm_boot {
     const char *const *variables; /* NAME=VALUE, for every command */
     /* The variables that survive sudo and su. A name may end in `*`. */
     const char *const *carried_names;
+    /* The text of GUEST_GIT_SETTINGS, and then of the files that it includes: that name with .1, .2
+     * and so on. */
+    const char *const *git_settings;
     struct account owner; /* owns the volumes' files in the guest */
     /* The paths are absolute, and only their last name may be a link. */
     struct covered_paths covers;

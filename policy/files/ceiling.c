@@ -56,17 +56,22 @@ static struct result check_network(const struct ceiling *ceiling, const struct s
     return RESULT_OK;
 }
 
+bool ceiling_grants_folder(const struct ceiling *ceiling, const char *path)
+{
+    /* A path that does not exist yet has kept its "..". */
+    TEXTS_FOREACH (folder, strstr(path, "/../") ? NULL : ceiling->volumes)
+        if (path_within(path, folder))
+            return true;
+    return false;
+}
+
 static struct result check_folder(const struct ceiling *ceiling, const char *path,
                                   const struct node *node, struct error *err)
 {
     struct path real;
 
-    if (realpath(path, real.text))
-        path = real.text;
-    /* A path that does not exist yet has kept its "..". */
-    TEXTS_FOREACH (folder, strstr(path, "/../") ? NULL : ceiling->volumes)
-        if (path_within(path, folder))
-            return RESULT_OK;
+    if (ceiling_grants_folder(ceiling, realpath(path, real.text) ? real.text : path))
+        return RESULT_OK;
     return node_error(node, err,
                       "%s lies outside the folders that the ceiling in %s allows as volumes; move "
                       "it, or ask the host's administrator",

@@ -185,7 +185,8 @@ static void describe_volume(const struct volume *volume, struct buffer *out)
                        : volume->is_private ? "may change a private copy of"
                                             : "may change";
 
-    buffer_printf(out, "  %s %s as %s\n", verb, volume->source, volume->target);
+    buffer_printf(out, "  %s %s as %s%s\n", verb, volume->source, volume->target,
+                  volume->is_implied ? "  (a linked worktree's repository)" : "");
 }
 
 static void describe_machine(const struct machine_spec *machine, struct buffer *out)
@@ -230,5 +231,7 @@ void describe_sandbox(const struct sandbox *sandbox, struct buffer *out)
     describe_machine(&sandbox->machine, out);
     describe_limits("  is limited to ", &policy->limits, out);
     buffer_printf(out, "\n");
+    TEXTS_FOREACH (warning, sandbox->machine.warnings)
+        buffer_printf(out, "  warning: %s\n", warning);
     add_warnings(policy, out);
 }

@@ -321,6 +321,7 @@ static struct result read_settings(const struct sandbox_request *request,
     if (request->amend)
         TRY(request->amend(policy, request->context, err));
     TRY(read_machine(&reader, sandbox->node, &sandbox->machine));
+    add_implied_volumes(request, config, sandbox);
     if (request->image)
         TRY(read_image_option(request->image, sandbox, err));
     TRY(read_process(&reader, sandbox));

@@ -24,6 +24,10 @@ MUST_USE struct result read_machine(struct reader *reader, const struct node *sa
 MUST_USE struct result read_volumes(struct reader *reader, const struct node *list,
                                     struct machine_spec *machine);
 
+/* Adds the git folders of linked worktrees, as far as the ceilings and grants allow them. */
+void add_implied_volumes(const struct sandbox_request *request, const struct host_config *config,
+                         struct sandbox *sandbox);
+
 /* Reads `hide` and `expose`. Call it after the secrets and volumes are read. Without `may_look`, no
  * error depends on the host's files. */
 MUST_USE struct result read_covers(struct reader *reader, bool may_look, struct sandbox *sandbox);
@@ -56,6 +60,8 @@ MUST_USE struct result apply_tenant(const struct host_config *config,
 
 MUST_USE struct result read_ceiling(struct reader *reader, const struct node *node,
                                     struct ceiling *ceiling);
+/* `path` has no links. */
+bool ceiling_grants_folder(const struct ceiling *ceiling, const char *path);
 bool ceiling_grants_secret(const struct ceiling *ceiling, const struct secret_spec *secret);
 /* Refuses what exceeds the ceiling, and adds its `block` to the policy. */
 MUST_USE struct result apply_ceiling(const struct ceiling *ceiling, struct sandbox *sandbox,

@@ -57,6 +57,9 @@ void trust_restore_bundle(const struct guest_plan *plan);
  * ours. */
 void trust_update_java_store(const struct guest_plan *plan, pid_t pid);
 
+/* git.c */
+MUST_USE struct result git_set_up(const struct guest_plan *plan, struct error *err);
+
 /* logins.c */
 MUST_USE struct result logins_set_up(const struct guest_plan *plan, struct error *err);
 /* Call it in a job's own process. If the job was lent a secret, the logins that this job starts get

@@ -65,6 +65,9 @@ MUST_USE struct result guest_prepare(struct guest *guest, struct error *err);
 const char *const *guest_complete_command(void *state, const char *const *given,
                                           struct arena *arena);
 
+/* git_settings.c: the texts for struct vm_boot. A failure marks the supervisor's arena. */
+const char **git_settings_make(const struct guest *guest);
+
 /* volumes.c */
 /* The path with its links followed, in the supervisor's arena. NULL if it does not exist. */
 const char *guest_real_path(const struct guest *guest, const char *path);

@@ -123,6 +123,8 @@ struct result guest_prepare(struct guest *guest, struct error *err)
     if (!disk && machine->persist)
         disk = spec->sandbox->name;
     TRY(volumes_check(machine, err));
+    TEXTS_FOREACH (warning, machine->warnings)
+        notice("%s", warning);
     if (disk) {
         TRY(open_kept_disk(guest, disk, err));
     } else {

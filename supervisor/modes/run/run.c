@@ -136,6 +136,7 @@ static struct result start(void *state, const struct console_streams *streams, s
         .authority = buffer_span(&trust.authority),
         .variables = guest->env,
         .carried_names = list_carried_names(supervisor),
+        .git_settings = git_settings_make(guest),
     };
 
     if (supervisor_arena(supervisor)->failed)

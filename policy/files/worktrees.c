@@ -1,0 +1,163 @@
+/* A linked worktree keeps its history in the main repository's git folder. So a volume that is one
+ * implies a volume for that folder. */
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/paths.h"
+#include "policy/covers/treatment.h"
+#include "policy/files/sections.h"
+
+/* The path that a small file holds after `prefix`, or NULL. */
+static const char *read_pointer(struct arena *arena, const char *file, struct span prefix)
+{
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    struct error ignored;
+    struct stat status;
+
+    if (lstat(file, &status) < 0 || !S_ISREG(status.st_mode))
+        return NULL;
+
+    AUTO_CLOSE int fd = open(file, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
+
+    if (fd < 0 || result_failed(fd_read_all(fd, file, PATH_MAX, &bytes, &ignored)) ||
+        !span_starts_with(buffer_span(&bytes), prefix))
+        return NULL;
+
+    struct span path = span_after(buffer_span(&bytes), prefix.len);
+
+    while (span_ends_with(path, SPAN("\n")) || span_ends_with(path, SPAN("\r")))
+        path.len--;
+    return path.len ? arena_string(arena, path) : NULL;
+}
+
+static const char *from_folder(struct arena *arena, const char *folder, const char *path)
+{
+    return path[0] == '/' ? path : arena_printf(arena, "%s/%s", folder, path);
+}
+
+static const char *real_path(struct arena *arena, const char *path)
+{
+    struct path real;
+
+    return arena_printf(arena, "%s", realpath(path, real.text) ? real.text : "");
+}
+
+/* Resolves "." and ".." by the text alone, as they will be in the guest. */
+static const char *without_dots(struct arena *arena, const char *path)
+{
+    const char *result = "";
+
+    for (struct span rest = span_of(path); rest.len;) {
+        struct span name = span_split(&rest, '/');
+
+        if (span_is(name, "..") && *result)
+            result = arena_printf(arena, "%.*s", (int)(strrchr(result, '/') - result), result);
+        else if (name.len && !span_is(name, ".") && !span_is(name, ".."))
+            result = arena_printf(arena, "%s/%.*s", result, SPAN_FORMAT(name));
+    }
+    return result;
+}
+
+/* FOLDER, if the path is FOLDER/worktrees/NAME; else NULL. */
+static const char *above_worktrees(struct arena *arena, const char *path)
+{
+    const char *last = strrchr(path, '/');
+    struct span parent = span_bytes(path, last ? (size_t)(last - path) : 0);
+    struct span ending = SPAN("/worktrees");
+
+    if (parent.len <= ending.len || !span_ends_with(parent, ending))
+        return NULL;
+    return arena_string(arena, span_first(parent, parent.len - ending.len));
+}
+
+/* Anyone can write a `.git` file, so the repository must name the worktree too. Its folder is found
+ * by its place and not by `commondir`, which could name any folder. */
+static bool find_git_folder(struct arena *arena, const struct volume *worktree,
+                            struct volume *implied)
+{
+    const char *dot_git = arena_printf(arena, "%s/.git", worktree->source);
+    const char *pointer = read_pointer(arena, dot_git, SPAN("gitdir: "));
+
+    if (!pointer)
+        return false;
+
+    const char *own = real_path(arena, from_folder(arena, worktree->source, pointer));
+    const char *back = read_pointer(arena, arena_printf(arena, "%s/gitdir", own), SPAN(""));
+
+    *implied = *worktree;
+    implied->is_implied = true;
+    implied->escapes_folder = false;
+    implied->source = above_worktrees(arena, own);
+    implied->target =
+        above_worktrees(arena, without_dots(arena, from_folder(arena, worktree->target, pointer)));
+    return back && strcmp(real_path(arena, from_folder(arena, own, back)), dot_git) == 0 &&
+           implied->source && implied->target &&
+           is_git_folder(span_of(implied->source), &own_files_probe);
+}
+
+/* The volume through which the guest finds the folder at that path already, or NULL. */
+static struct volume *provider_of(struct machine_spec *machine, const struct volume *implied)
+{
+    for (size_t i = 0; i < machine->volume_count; i++) {
+        const char *in_guest = path_within(implied->target, machine->volumes[i].target);
+        const char *on_host = path_within(implied->source, machine->volumes[i].source);
+
+        if (in_guest && on_host && strcmp(in_guest, on_host) == 0)
+            return &machine->volumes[i];
+    }
+    return NULL;
+}
+
+/* Why the volume cannot be added, or NULL. */
+static const char *obstacle(const struct sandbox_request *request, const struct host_config *config,
+                            const struct machine_spec *machine, const struct volume *implied)
+{
+    const struct tenant *tenant =
+        request->tenant ? host_config_tenant(config, request->tenant) : NULL;
+
+    if (request->tenant && (!tenant || !ceiling_grants_folder(&tenant->ceiling, implied->source)))
+        return "is not granted to this tenant";
+    for (size_t i = 0; i < config->ceiling_count; i++)
+        if (config->ceilings[i].limits_volumes &&
+            !ceiling_grants_folder(&config->ceilings[i], implied->source))
+            return "lies outside the folders that the ceiling allows as volumes";
+    if (machine->volume_count == VOLUMES_MAX)
+        return "would be one volume too many";
+    for (size_t i = 0; i < machine->volume_count; i++)
+        if (path_within(implied->target, machine->volumes[i].target))
+            return "would lie within another volume in the guest";
+    return texts_contain(machine->tmpfs_targets, span_of(implied->target))
+               ? "would lie at the place of a tmpfs"
+               : NULL;
+}
+
+void add_implied_volumes(const struct sandbox_request *request, const struct host_config *config,
+                         struct sandbox *sandbox)
+{
+    struct machine_spec *machine = &sandbox->machine;
+    struct arena *arena = &sandbox->arena;
+    size_t written_count = machine->volume_count;
+
+    for (size_t i = 0; i < written_count; i++) {
+        struct volume implied;
+
+        if (!find_git_folder(arena, &machine->volumes[i], &implied))
+            continue;
+
+        struct volume *provider = provider_of(machine, &implied);
+        const char *why = provider ? NULL : obstacle(request, config, machine, &implied);
+
+        /* Of two worktrees of one repository, a private one must not commit to the host. */
+        if (provider && provider->is_implied && (provider->is_read_only || implied.is_private))
+            *provider = implied;
+        else if (why)
+            texts_add(arena, &machine->warnings,
+                      arena_printf(arena,
+                                   "git will not work in %s: it is a linked worktree, and its "
+                                   "repository, %s, %s",
+                                   machine->volumes[i].target, implied.source, why));
+        else if (!provider)
+            machine->volumes[machine->volume_count++] = implied;
+    }
+}
