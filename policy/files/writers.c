@@ -16,6 +16,8 @@
 
 enum {
     NS_PER_S = 1000000000,
+    TICK_POLL_US = 250,
+    TICK_POLLS_MAX = 80,
     APPLIED_FILES_MAX = 1 << 18, /* then they become one entry of the table */
 };
 
@@ -84,6 +86,19 @@ static struct result read_table(struct writer_table *table, struct error *err)
     return RESULT_OK;
 }
 
+/* Files get their times from the coarse clock. Until that has passed an end that was just noted, a
+ * file that the user makes would seem to be from before it. */
+static struct result save_ends(struct writer_table *table, struct error *err)
+{
+    uint64_t noted = table->has_changed ? now() : 0;
+
+    TRY(writer_table_save(table, err));
+    fd_close(&table->lock);
+    for (int i = 0; i < TICK_POLLS_MAX && (uint64_t)clock_ns(CLOCK_REALTIME_COARSE) <= noted; i++)
+        usleep(TICK_POLL_US);
+    return RESULT_OK;
+}
+
 struct result writer_begin(struct writer *writer, const struct write_access *access,
                            struct error *err)
 {
@@ -94,7 +109,6 @@ struct result writer_begin(struct writer *writer, const struct write_access *acc
     TRY(writer_table_lock(&table, true, err));
     TRY(read_table(&table, err));
 
-    /* Files get their times from the coarse clock. */
     struct writer_entry entry = {.id = now(),
                                  .own = paths_of(&table.arena, access->own_file),
                                  .start = (uint64_t)clock_ns(CLOCK_REALTIME_COARSE)};
@@ -119,7 +133,7 @@ static struct result note_ends(struct error *err)
 
     TRY(writer_table_lock(&table, true, err));
     TRY(read_table(&table, err));
-    return writer_table_save(&table, err);
+    return save_ends(&table, err);
 }
 
 void writer_end(struct writer *writer)
@@ -253,5 +267,5 @@ struct result writers_could_write(const char *path, uint64_t since, bool *could_
             *could_write |= entry_could_write(entry, each, since, is_users);
     }
     TRY(was_applied(&table, paths, since, could_write, err));
-    return writer_table_save(&table, err);
+    return save_ends(&table, err);
 }
