@@ -19,6 +19,7 @@ static const struct {
     [HELPER_GATE] = {.name = "keyweir-gate"},
     [HELPER_IMAGE] = {.name = "keyweir-image", .is_run_by_path = true},
     [HELPER_INIT] = {.name = "keyweir-init"},
+    [HELPER_INSPECT] = {.name = "keyweir-inspect"},
     [HELPER_NETD] = {.name = "keyweir-netd"},
     [HELPER_OPENSANDBOX] = {.name = "keyweir-opensandbox"},
     [HELPER_PARSE] = {.name = "keyweir-parse"},

@@ -14,6 +14,7 @@ enum helper_program {
     HELPER_GATE,
     HELPER_IMAGE,
     HELPER_INIT,
+    HELPER_INSPECT,
     HELPER_NETD,
     HELPER_OPENSANDBOX,
     HELPER_PARSE,

@@ -38,6 +38,7 @@ keyweir_library(policy
         files/describe.c
         files/differences.c
         files/document.c
+        files/dotenv.c
         files/host_config.c
         files/image_source.c
         files/key_shapes.c

@@ -11,7 +11,7 @@ enum {
 };
 
 /* Which TLS is opened, besides what a secret, a rule about requests or a limit needs. */
-enum inspection {
+enum tls_inspection {
     INSPECT_DEFAULT, /* as all, but the rules of OpenSandbox's API stay raw TCP */
     INSPECT_ALL,
     INSPECT_NEEDED,
@@ -26,7 +26,7 @@ struct policy {
     struct binding *bindings;
     struct limits limits;
     bool observe;
-    enum inspection inspection;
+    enum tls_inspection inspection;
     struct prefix stand_ins[2];
     struct prefix *public_ranges;
     size_t public_range_count;

@@ -17,6 +17,7 @@ struct secret_place {
     enum secret_source {
         SECRET_FROM_ENV,
         SECRET_FROM_FILE,
+        SECRET_FROM_DOTENV, /* the variable of the secret's name, in a file */
         SECRET_FROM_VAULT,
     } source;
     const char *location; /* a variable's name, an absolute path or an entry's name; or NULL */

@@ -62,7 +62,9 @@ struct sandbox_request {
     struct result (*amend)(struct policy *policy, void *context, struct error *err);
     void *context;
     /* A further check of each sandbox, for sandboxfile_describe(); or NULL. */
-    struct result (*check)(const struct sandbox *sandbox, struct error *err);
+    struct result (*check)(const struct sandbox *sandbox, void *context, struct error *err);
+    /* Adds to what sandboxfile_describe() says of each sandbox; or NULL. */
+    void (*describe)(const struct sandbox *sandbox, void *context, struct buffer *out);
     bool may_lack_file;  /* a missing file is no error, as with `allow` or `secrets` */
     bool has_no_file;    /* no file is looked for */
     bool starts_sandbox; /* the file may then need approval */

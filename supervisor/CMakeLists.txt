@@ -27,11 +27,13 @@ keyweir_library(supervisor
         environment.c
         file_origin.c
         identity.c
+        inspection.c
         launch.c
         launch_options.c
         lifecycle.c
         netd_hooks.c
         outcome.c
+        outer_settings.c
         overlay.c
         reload.c
         repository.c

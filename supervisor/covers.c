@@ -8,6 +8,7 @@
 #include "audit/store.h"
 #include "base/folders.h"
 #include "base/helper.h"
+#include "base/text.h"
 #include "control/directory.h"
 #include "policy/files/writers.h"
 #include "supervisor/repository.h"
@@ -114,6 +115,20 @@ struct result covers_list(struct supervisor *supervisor, struct covered_paths *c
     return supervisor_arena(supervisor)->failed ? error_no_memory(err) : RESULT_OK;
 }
 
+void covers_warn_of_tracked(struct supervisor *supervisor, const char *path)
+{
+    CLEANUP(buffer_free) struct buffer name = {0};
+
+    text_as_ascii(&name, span_of(path));
+    supervisor_notice(supervisor,
+                      arena_printf(supervisor_arena(supervisor),
+                                   "git tracks the hidden %s, so its committed versions stay "
+                                   "readable, and git fails where it would read it; untrack it "
+                                   "with 'git rm -r --cached', or have git skip each file with "
+                                   "'git update-index --skip-worktree'",
+                                   buffer_text(&name)));
+}
+
 struct result covers_list_tracked(struct supervisor *supervisor, const char *path,
                                   const char ***files, struct error *err)
 {
@@ -124,12 +139,6 @@ struct result covers_list_tracked(struct supervisor *supervisor, const char *pat
         return RESULT_OK;
     TRY(repository_tracked(supervisor_arena(supervisor), &repository, path, files, err));
     if (*files)
-        supervisor_notice(supervisor,
-                          arena_printf(supervisor_arena(supervisor),
-                                       "git tracks the hidden %s, so its committed versions stay "
-                                       "readable, and git fails where it would read it; untrack it "
-                                       "with 'git rm -r --cached', or have git skip each file with "
-                                       "'git update-index --skip-worktree'",
-                                       path));
+        covers_warn_of_tracked(supervisor, path);
     return RESULT_OK;
 }

@@ -10,6 +10,9 @@
 MUST_USE struct result covers_list(struct supervisor *supervisor, struct covered_paths *covers,
                                    struct error *err);
 
+/* Tells the user that git tracks a hidden path. */
+void covers_warn_of_tracked(struct supervisor *supervisor, const char *path);
+
 /* Lists the files that git tracks at a hidden path, which has no links, and tells the user. Git
  * would commit them as emptied or deleted, so they get a cover that cannot be opened. */
 MUST_USE struct result covers_list_tracked(struct supervisor *supervisor, const char *path,

@@ -5,6 +5,13 @@
 #include "base/child.h"
 #include "supervisor/supervisor.h"
 #include "vm-launcher/inspect/client.h"
+#include "vm-launcher/inspect/process.h"
+
+enum {
+    /* In names, of which a folder counts as several. The file server needs no search to cover a
+     * file, but it learns from the search which covered files have other names. */
+    VOLUME_SCAN_LIMIT = 400 * 1000
+};
 
 struct inspection {
     struct child process; /* keyweir-inspect */
@@ -14,6 +21,8 @@ struct inspection {
 };
 
 #define INSPECTION_UNSTARTED ((struct inspection){.socket = -1})
+/* The end of a notice, for `lacks_libgit2`. */
+#define LACKS_LIBGIT2 "; committed files are covered too, until libgit2 is installed"
 
 /* `roots` are folders or files, absolute and without links. `rules` comes with keyweir's own paths
  * and the literal paths of `hide`. This adds the rest of what the Sandboxfile says (patterns,
@@ -22,3 +31,12 @@ MUST_USE struct result inspection_run(struct supervisor *supervisor, const char 
                                       struct cover_rules *rules, struct inspection *inspection,
                                       struct error *err);
 void inspection_free(struct inspection *inspection);
+
+/* The steps of inspection_run(), which need no supervisor and print nothing. */
+
+/* Adds the rules for the Sandboxfile's `expose` and dotenv sources. */
+void inspection_add_exceptions(const struct sandbox *sandbox, struct cover_rules *rules);
+/* Starts the process, and has it search the volumes. */
+MUST_USE struct result inspection_search(const struct inspector_setup *setup,
+                                         struct cover_rules *rules, struct inspection *inspection,
+                                         struct error *err);

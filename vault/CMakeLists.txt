@@ -15,6 +15,7 @@ keyweir_library(vault-leases
 keyweir_library(vault
     SOURCES
         authority.c
+        fingerprint.c
         issued.c
         mask.c
         placeholder_index.c

@@ -2,6 +2,7 @@ keyweir_library(vm-launcher
     SOURCES
         account.c
         guest_plan.c
+        inspect/process.c
         launcher.c
         shadows/store.c
         share_plan.c
@@ -18,7 +19,7 @@ keyweir_library(vm-launcher
         store/image/local.c
         store/image/store.c
         store/kernel/kernel.c
-    USES copy shadow-format vault
+    USES copy inspect-client shadow-format vault
     PACKAGES jansson)
 keyweir_embed(vm-launcher disk_script vm-launcher/store/disk/disk.sh)
 keyweir_embed(vm-launcher image_script vm-launcher/store/image/build.sh)
@@ -61,6 +62,21 @@ target_link_libraries(keyweir-vmm vmm)
 
 add_executable(keyweir-share jail.c share_plan.c files/covers.c files/main.c)
 target_link_libraries(keyweir-share base)
+
+keyweir_library(inspect-client SOURCES inspect/client.c inspect/protocol.c USES policy)
+
+file(GLOB redactors CONFIGURE_DEPENDS inspect/redact/*.c)
+keyweir_library(redactors SOURCES ${redactors} USES vault)
+
+# It loads libgit2 only when a file needs it. That library's name has its major and minor version.
+pkg_check_modules(libgit2 REQUIRED libgit2)
+string(REGEX MATCH "^[0-9]+\\.[0-9]+" libgit2_abi ${libgit2_VERSION})
+file(GLOB inspector CONFIGURE_DEPENDS inspect/program/*.c)
+add_executable(keyweir-inspect jail.c ${inspector})
+target_include_directories(keyweir-inspect SYSTEM PRIVATE ${libgit2_INCLUDE_DIRS})
+target_compile_definitions(keyweir-inspect PRIVATE
+    LIBGIT2_FOLDER="${libgit2_LIBDIR}" LIBGIT2_FILE="libgit2.so.${libgit2_abi}")
+target_link_libraries(keyweir-inspect inspect-client redactors ${CMAKE_DL_LIBS})
 
 add_executable(keyweir-repair jail.c store/repair/main.c)
 target_link_libraries(keyweir-repair base)

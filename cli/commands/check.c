@@ -6,11 +6,12 @@
 #include "base/options.h"
 #include "base/text.h"
 #include "cli/commands/command.h"
+#include "cli/common/covered_files.h"
 #include "vault/sources/source.h"
 
 /* A key's file is checked only if it is a regular file. It may be missing here, as in CI, and
  * reading a pipe would use it up. */
-static struct result check_key_files(const struct sandbox *sandbox, struct error *err)
+static struct result check_key_files(const struct sandbox *sandbox, void *survey, struct error *err)
 {
     for (size_t i = 0; i < sandbox->secret_count; i++) {
         CLEANUP(buffer_free) struct buffer bytes = {0};
@@ -22,15 +23,23 @@ static struct result check_key_files(const struct sandbox *sandbox, struct error
             stat(spec->from.location, &status) < 0 || !S_ISREG(status.st_mode) ||
             status.st_size == 0)
             continue;
+        volume_survey_prepare(survey);
         TRY(lockdown_hide_memory(err));
         TRY(source_read_line(&spec->from, spec->name, &bytes, &value, err));
     }
     return RESULT_OK;
 }
 
+static void describe_covers(const struct sandbox *sandbox, void *survey, struct buffer *out)
+{
+    volume_survey_describe(survey, sandbox, out);
+}
+
 int command_check(int argc, char **argv)
 {
-    struct sandbox_request request = {.check = check_key_files};
+    CLEANUP(volume_survey_free) struct volume_survey survey = {.user_namespace = -1};
+    struct sandbox_request request = {
+        .check = check_key_files, .describe = describe_covers, .context = &survey};
     const struct option_spec options[] = {
         {.name = "file",
          .letter = 'f',
@@ -41,10 +50,9 @@ int command_check(int argc, char **argv)
     const struct usage usage = {
         .synopsis = "check [-f FILE] [NAME]",
         .about =
-            "Validates a Sandboxfile, and prints what each sandbox may reach and which secret "
-            "goes\n"
-            "where. It needs no secret's value, but a key's file that is there must hold the key "
-            "alone.",
+            "Validates a Sandboxfile, and prints what each sandbox may reach, which secret goes\n"
+            "where, and which files in its volumes are covered. It needs no secret's value, but\n"
+            "a key's file that is there must hold the key alone.",
         .options = options,
         .option_count = COUNT_OF(options),
         .words_max = 1,

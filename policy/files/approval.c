@@ -112,8 +112,10 @@ static void list_resources(const struct sandbox *sandbox, struct grants *grants)
 
 static void list_sources(const struct sandbox *sandbox, struct grants *grants)
 {
-    static const char *const kinds[] = {
-        [SECRET_FROM_ENV] = "env", [SECRET_FROM_FILE] = "file", [SECRET_FROM_VAULT] = "vault"};
+    static const char *const kinds[] = {[SECRET_FROM_ENV] = "env",
+                                        [SECRET_FROM_FILE] = "file",
+                                        [SECRET_FROM_DOTENV] = "dotenv",
+                                        [SECRET_FROM_VAULT] = "vault"};
 
     for (size_t i = 0; i < sandbox->secret_count; i++) {
         const struct secret_spec *secret = &sandbox->secrets[i];
@@ -121,7 +123,9 @@ static void list_sources(const struct sandbox *sandbox, struct grants *grants)
         const char *verb =
             arena_printf(&grants->arena, "take %s from %s:", secret->name, kinds[from->source]);
         const char *location =
-            from->source == SECRET_FROM_FILE ? resolved(grants, from->location) : from->location;
+            from->source == SECRET_FROM_FILE || from->source == SECRET_FROM_DOTENV
+                ? resolved(grants, from->location)
+                : from->location;
 
         /* Where a link leads is shown, since the secret's own line names only the link. */
         if (secret_node(sandbox, secret->name)->file)

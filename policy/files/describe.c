@@ -91,7 +91,10 @@ static void describe_rules(const char *heading, const struct rules *rules, struc
 void describe_secret(const struct sandbox *sandbox, const struct secret_spec *secret,
                      struct buffer *out)
 {
-    static const char *const sources[] = {"env", "file", "vault"};
+    static const char *const sources[] = {[SECRET_FROM_ENV] = "env",
+                                          [SECRET_FROM_FILE] = "file",
+                                          [SECRET_FROM_DOTENV] = "dotenv",
+                                          [SECRET_FROM_VAULT] = "vault"};
     const struct binding *binding = policy_binding(sandbox->policy, secret->name);
 
     buffer_printf(out, "%s from %s:%s to ", secret->name, sources[secret->from.source],

@@ -413,9 +413,11 @@ static struct result visit_sandboxes(const struct sandbox_request *request,
                 continue;
             TRY(read_sandbox(request, &file, config, &sandbox, err));
             if (request->check)
-                TRY(request->check(&sandbox, err));
+                TRY(request->check(&sandbox, request->context, err));
             if (pass == PASS_VISIT)
                 TRY(visit(&sandbox, out, err));
+            if (pass == PASS_VISIT && request->describe)
+                request->describe(&sandbox, request->context, out);
         }
         if (pass == PASS_CHECK && file.path) {
             struct file_version version = version_of(&file);

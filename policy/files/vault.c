@@ -26,6 +26,7 @@ struct result read_secret_source(struct reader *reader, const struct node *node,
 
     const char *variable = after_prefix(text, "env:");
     const char *file = after_prefix(text, "file:");
+    const char *dotenv = after_prefix(text, "dotenv:");
     const char *entry = after_prefix(text, "vault:");
 
     if (variable && is_variable_name(variable)) {
@@ -36,16 +37,31 @@ struct result read_secret_source(struct reader *reader, const struct node *node,
         place->source = SECRET_FROM_FILE;
         return resolve_path(reader, file, &place->location);
     }
+    if (dotenv && *dotenv) {
+        place->source = SECRET_FROM_DOTENV;
+        return resolve_path(reader, dotenv, &place->location);
+    }
     /* The text may be the key itself, so the error does not repeat it. */
     if (!config || !entry)
         return node_error(node, reader->err, "'%s' must be env:VARIABLE or file:PATH%s",
-                          node->key->text, config ? ", or vault:ENTRY" : "");
+                          node->key->text, config ? ", or dotenv:PATH or vault:ENTRY" : "");
     *place = (struct secret_place){.source = SECRET_FROM_VAULT, .location = entry};
     if (!host_config_vault_entry(config, place->location))
         return node_error(node, reader->err,
                           "the host configuration has no vault entry '%s'; add it "
                           "there, under 'vault'",
                           place->location);
+    return RESULT_OK;
+}
+
+/* An entry's credential has no name by which to find it in a dotenv file. */
+static struct result read_credential(struct reader *reader, const struct node *node,
+                                     struct secret_place *place)
+{
+    TRY(read_secret_source(reader, node, NULL, place));
+    if (place->source == SECRET_FROM_DOTENV)
+        return node_error(node, reader->err, "'%s' must be env:VARIABLE or file:PATH",
+                          node->key->text);
     return RESULT_OK;
 }
 
@@ -92,8 +108,8 @@ static struct result read_oauth(struct reader *reader, const struct node *node,
                   "token_url client_id client_secret refresh_token scopes parameters client_auth"));
     TRY(read_url(reader, node_get(node, "token_url"), &entry->url));
     TRY(read_text(reader, node_get(node, "client_id"), &entry->client_id));
-    TRY(read_secret_source(reader, node_get(node, "client_secret"), NULL, &entry->credential));
-    TRY(read_secret_source(reader, node_get(node, "refresh_token"), NULL, &entry->refresh_token));
+    TRY(read_credential(reader, node_get(node, "client_secret"), &entry->credential));
+    TRY(read_credential(reader, node_get(node, "refresh_token"), &entry->refresh_token));
     TRY(read_choice(reader, node_get(node, "client_auth"), "basic body", &client_auth));
     entry->credential_in_body = client_auth;
     TRY(read_pairs(reader, node_get(node, "parameters"), &entry->parameters));
@@ -122,7 +138,7 @@ static struct result read_github_app(struct reader *reader, const struct node *n
     TRY(read_url(reader, node_get(node, "api_url"), &api));
     TRY(read_text(reader, node_get(node, "app_id"), &entry->client_id));
     TRY(read_count(reader, node_get(node, "installation_id"), UINT32_MAX, &installation));
-    TRY(read_secret_source(reader, node_get(node, "private_key"), NULL, &entry->credential));
+    TRY(read_credential(reader, node_get(node, "private_key"), &entry->credential));
     TRY(read_texts(reader, node_get(node, "repositories"), &entry->repositories));
     TRY(read_pairs(reader, node_get(node, "permissions"), &entry->parameters));
     /* Without the last two, GitHub would grant all that the App has. */

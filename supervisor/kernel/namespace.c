@@ -172,3 +172,25 @@ struct result namespace_create(enum namespace_link link, int fds[NAMESPACE_FD_CO
     munmap(shared, sizeof *shared);
     return !made && lacks_rights ? namespace_explain_refusal(err) : result_from(made);
 }
+
+struct result namespace_create_user(int *fd, struct error *err)
+{
+    struct child child = {
+        .pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, NULL, NULL, NULL, NULL)};
+    struct path path;
+
+    /* The child only holds the namespace until it has been opened. */
+    if (child.pid == 0) {
+        poll(NULL, 0, MAP_TIMEOUT_MS);
+        syscall(SYS_exit_group, 0);
+    }
+    *fd = -1;
+    if (child.pid < 0)
+        error_errno(err, "cannot make a user namespace");
+    else if (!result_failed(id_map_process(child.pid, err)) &&
+             !result_failed(path_format(&path, err, "/proc/%d/ns/user", child.pid)) &&
+             (*fd = open(path.text, O_RDONLY | O_CLOEXEC)) < 0)
+        error_errno(err, "cannot open %s", path.text);
+    child_kill(&child);
+    return *fd < 0 ? namespace_explain_refusal(err) : RESULT_OK;
+}

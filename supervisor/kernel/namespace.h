@@ -34,5 +34,8 @@ enum namespace_link {
 MUST_USE struct result namespace_create(enum namespace_link link, int fds[NAMESPACE_FD_COUNT],
                                         struct error *err);
 
+/* The same for a user namespace alone, in which to confine a helper. */
+MUST_USE struct result namespace_create_user(int *fd, struct error *err);
+
 /* Adds to `err` which setting of this host forbids user namespaces, and how to change it. */
 struct result namespace_explain_refusal(struct error *err);

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "policy/binding.h"
+#include "policy/files/dotenv.h"
 
 #define CAPITALS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 #define ALPHANUMERIC CAPITALS_AND_DIGITS "abcdefghijklmnopqrstuvwxyz"
@@ -13,6 +14,7 @@
 enum {
     RANDOM_LEN_MIN = 16,
     SETTING_NAME_LEN_MAX = 64,
+    DOTENV_SIZE_MAX = 1 << 20,
 };
 
 static struct result clean_value(struct span *value, const char *source, struct error *err)
@@ -154,13 +156,42 @@ struct result secret_line_clean(struct span *value, const char *name, const char
     return RESULT_OK;
 }
 
+static struct result read_dotenv(const char *path, const char *name, struct buffer *bytes,
+                                 struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+    struct dotenv_entry entry;
+
+    TRY(file_read(path, DOTENV_SIZE_MAX, &text, err));
+    if (span_find(buffer_span(&text), SPAN("\0")))
+        return error_set(err, "%s has NUL bytes, as UTF-16 does; save it as UTF-8", path);
+    if (!dotenv_find(buffer_span(&text), name, &entry))
+        return error_set(err, "%s does not set it; add a line %s=KEY there", path, name);
+    if (!entry.quote && entry.value.len && strchr("\"'`", entry.value.data[0]))
+        return error_set(err, "its quotes in %s do not enclose the whole value; correct them",
+                         path);
+    if (entry.quote != '\'' &&
+        (span_starts_with(entry.value, SPAN("$")) || span_find(entry.value, SPAN("${"))))
+        return error_set(err,
+                         "its value in %s refers to a variable or a command, which keyweir does "
+                         "not expand; write the key itself there, in single quotes if it has a '$'",
+                         path);
+    dotenv_add_value(bytes, &entry);
+    return bytes->failed ? error_no_memory(err) : RESULT_OK;
+}
+
 struct result source_read(const struct secret_place *place, const char *name, struct buffer *bytes,
                           struct error *err)
 {
-    if (place->source == SECRET_FROM_FILE)
-        return result_failed(file_read(place->location, 2 * (size_t)SECRET_LEN_MAX, bytes, err))
-                   ? error_usage(err, "secret '%s': %s", name, err->text)
-                   : RESULT_OK;
+    if (place->source != SECRET_FROM_ENV) {
+        struct result read =
+            place->source == SECRET_FROM_DOTENV
+                ? read_dotenv(place->location, name, bytes, err)
+                : file_read(place->location, 2 * (size_t)SECRET_LEN_MAX, bytes, err);
+
+        return result_failed(read) ? error_usage(err, "secret '%s': %s", name, err->text)
+                                   : RESULT_OK;
+    }
 
     const char *text = getenv(place->location);
 
@@ -183,9 +214,15 @@ struct result source_read_line(const struct secret_place *place, const char *nam
     buffer_printf(&source, "%s%s", place->source == SECRET_FROM_ENV ? "the variable " : "",
                   place->location);
     /* A variable is the way to give a key that really has such a form. */
-    if (place->source == SECRET_FROM_ENV && !span_is(leading_name(*value), name))
+    if (place->source != SECRET_FROM_FILE && !span_is(leading_name(*value), name))
         return secret_value_clean(value, name, buffer_text(&source), err);
-    return secret_line_clean(value, name, buffer_text(&source), err);
+    if (!result_failed(secret_line_clean(value, name, buffer_text(&source), err)))
+        return RESULT_OK;
+    if (place->source == SECRET_FROM_FILE &&
+        dotenv_find(buffer_span(bytes), name, &(struct dotenv_entry){0}))
+        return error_usage(err, "%s; or to read the line that sets %s, write 'from: dotenv:%s'",
+                           err->text, name, place->location);
+    return RESULT_FAILED;
 }
 
 void make_placeholder(const struct secret_spec *spec, struct span value, struct buffer *out)

@@ -8,7 +8,9 @@
 
 enum {
     /* A larger file is not searched. It is shared if it is a CONTENT_MAYBE_KEY, and else hidden. */
-    INSPECTED_SIZE_MAX = 1 << 20
+    INSPECTED_SIZE_MAX = 1 << 20,
+    /* A placeholder may be longer than its value. A file whose copy grows past this is hidden. */
+    REDACTED_COPY_SIZE_MAX = 2 * INSPECTED_SIZE_MAX,
 };
 
 /* What its answers may add to the rules. */
@@ -52,10 +54,32 @@ struct volume_scan {
     const char **blocked; /* those among or below `hidden` that git tracks */
     /* Covered or shadowed files that have further hard links. */
     const char **linked;
-    bool is_incomplete; /* the volumes have more folders than are searched */
+    const char **shadowed;      /* and neither redacted nor hidden; a folder stands for all in it */
+    const char **outward_links; /* that have a covered name, and lead out of the volumes */
+    bool is_incomplete;         /* the volumes have more folders than are searched */
+    bool lacks_libgit2;         /* so no file counts as committed */
 };
 
 /* Searches the volumes. Adds the rules for each repository, and for the targets of covered links.
  */
 MUST_USE struct result inspector_scan(int socket, struct arena *arena, struct cover_rules *rules,
                                       struct volume_scan *scan, struct error *err);
+/* The same in two steps, so that the caller can do other work between them. */
+MUST_USE struct result inspector_begin_scan(int socket, const struct cover_rules *rules,
+                                            uint64_t *serial, struct error *err);
+MUST_USE struct result inspector_finish_scan(int socket, uint64_t serial, struct arena *arena,
+                                             struct cover_rules *rules, struct volume_scan *scan,
+                                             struct error *err);
+
+/* A file of git's settings that the program may be unable to see, such as ~/.gitconfig. */
+struct outer_settings {
+    const char *path;
+    const char *work_tree; /* that they are for; NULL for all */
+    struct span text;
+};
+
+/* Has the program remember which hooks and programs the settings name. Adds the files that they
+ * include to `includes`, and the folders of hooks to `hook_folders`. */
+MUST_USE struct result inspector_learn_settings(int socket, const struct outer_settings *settings,
+                                                struct arena *arena, const char ***includes,
+                                                const char ***hook_folders, struct error *err);

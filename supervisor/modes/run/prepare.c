@@ -3,14 +3,10 @@
 #include "supervisor/modes/run/guest.h"
 #include "vm-launcher/store/image/image.h"
 
-static struct result open_image(struct guest *guest, struct error *err)
+static struct result check_sources_lie_outside(struct guest *guest, const char *root,
+                                               enum secret_source source, struct error *err)
 {
-    struct supervisor *supervisor = guest->supervisor;
-    const struct image_source *image = &supervisor_spec(supervisor)->sandbox->machine.image;
-    const char *root = image->kind == IMAGE_LOCAL ? guest_real_path(guest, image->path) : NULL;
-
-    TEXTS_FOREACH (
-        path, root ? secret_store_places(supervisor_secrets(supervisor), SECRET_FROM_FILE) : NULL) {
+    TEXTS_FOREACH (path, secret_store_places(supervisor_secrets(guest->supervisor), source)) {
         const char *file = guest_real_path(guest, path);
 
         if (file && path_within(file, root))
@@ -18,6 +14,19 @@ static struct result open_image(struct guest *guest, struct error *err)
                 err,
                 "a secret's file, %s, lies in the image, where the guest could read it; move it",
                 file);
+    }
+    return RESULT_OK;
+}
+
+static struct result open_image(struct guest *guest, struct error *err)
+{
+    struct supervisor *supervisor = guest->supervisor;
+    const struct image_source *image = &supervisor_spec(supervisor)->sandbox->machine.image;
+    const char *root = image->kind == IMAGE_LOCAL ? guest_real_path(guest, image->path) : NULL;
+
+    if (root) {
+        TRY(check_sources_lie_outside(guest, root, SECRET_FROM_FILE, err));
+        TRY(check_sources_lie_outside(guest, root, SECRET_FROM_DOTENV, err));
     }
     return supervisor_arena(supervisor)->failed ? error_no_memory(err)
                                                 : image_open(image, &guest->disk.image, err);

@@ -76,12 +76,12 @@ static bool should_follow_link(const struct cover_planner *planner,
              !(S_ISREG(trace->status.st_mode) && trace->status.st_mode & S_IXUSR)));
 }
 
-static bool is_hiding(enum treatment treatment)
+static bool is_hiding(enum place_treatment treatment)
 {
     return treatment == TREAT_HIDE || treatment == TREAT_HIDE_FILE || treatment == TREAT_SHADOW;
 }
 
-static void add_default_cover(struct cover_planner *planner, enum treatment treatment,
+static void add_default_cover(struct cover_planner *planner, enum place_treatment treatment,
                               const struct trace *trace)
 {
     planner_pin_path(planner, trace);
@@ -100,7 +100,7 @@ static struct result cover_path(struct cover_planner *planner, const struct defa
                                 int depth, struct error *err)
 {
     struct trace trace = trace_path(&planner->arena, cover->path);
-    enum treatment treatment = cover->treatment;
+    enum place_treatment treatment = cover->treatment;
 
     if (planner_is_exposed(planner, &trace) || path_within(trace.end, "/run") ||
         (depth && !should_follow_link(planner, cover, &trace)))

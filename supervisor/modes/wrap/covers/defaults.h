@@ -3,7 +3,7 @@
 
 #include "base/texts.h"
 
-enum treatment {
+enum place_treatment {
     TREAT_HIDE,
     TREAT_SHADOW,    /* replaced by an empty, writable one, since a program must write there */
     TREAT_SETTINGS,  /* a tool's settings; shown without their credentials */
@@ -23,7 +23,7 @@ enum reservation {
 
 struct default_cover {
     const char *path; /* it may not exist */
-    enum treatment treatment;
+    enum place_treatment treatment;
     enum reservation reservation;
     const char *variable; /* the variable that named the path, or NULL */
     bool is_unannounced;  /* left out of the notice that lists what is hidden */

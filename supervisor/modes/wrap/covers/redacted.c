@@ -7,7 +7,7 @@ enum {
     REDACTED_SIZE_MAX = 4 << 20
 };
 
-static struct result redact(struct cover_planner *planner, enum treatment treatment,
+static struct result redact(struct cover_planner *planner, enum place_treatment treatment,
                             const char *file, struct span text, struct redacted_file *out,
                             struct error *err)
 {

@@ -1,0 +1,141 @@
+#include "supervisor/inspection.h"
+
+#include "base/text.h"
+#include "supervisor/covers.h"
+#include "supervisor/outer_settings.h"
+
+enum {
+    NAMES_SHOWN_MAX = 4
+};
+
+/* If the path is a link, only the link is exposed: a sandbox may have pointed it at a credential.
+ */
+static void expose(struct cover_rules *rules, const char *path)
+{
+    const char *name = strrchr(path, '/') + 1;
+    bool is_folder = !*name || strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
+    AUTO_FREE char *folder = realpath(
+        is_folder ? path : arena_printf(&rules->arena, "%.*s", (int)(name - path), path), NULL);
+
+    if (folder)
+        path = is_folder ? folder
+                         : arena_printf(&rules->arena, "%s/%s", folder[1] ? folder : "", name);
+    cover_rules_add(rules, (struct cover_rule){.path = path, .effects = EFFECT_EXPOSE});
+}
+
+static void add_secret_source(struct cover_rules *rules, const char *path)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    const char *name = strrchr(path, '/') + 1;
+    AUTO_FREE char *folder =
+        realpath(arena_printf(&rules->arena, "%.*s", (int)(name - path), path), NULL);
+
+    cover_rules_add(
+        rules, (struct cover_rule){.path = real ? real : path, .effects = EFFECT_SECRET_SOURCE});
+    /* A link there must go on leading to that file. */
+    if (folder)
+        cover_rules_add(rules,
+                        (struct cover_rule){.path = arena_printf(&rules->arena, "%s/%s",
+                                                                 folder[1] ? folder : "", name),
+                                            .effects = EFFECT_SECRET_SOURCE});
+}
+
+void inspection_add_exceptions(const struct sandbox *sandbox, struct cover_rules *rules)
+{
+    TEXTS_FOREACH (path, sandbox->expose)
+        expose(rules, path);
+    TEXTS_FOREACH (pattern, sandbox->expose_patterns)
+        cover_rules_add(rules, (struct cover_rule){
+                                   .path = pattern, .is_pattern = true, .effects = EFFECT_EXPOSE});
+    for (size_t i = 0; i < sandbox->secret_count; i++)
+        if (sandbox->secrets[i].from.source == SECRET_FROM_DOTENV)
+            add_secret_source(rules, sandbox->secrets[i].from.location);
+}
+
+struct result inspection_search(const struct inspector_setup *setup, struct cover_rules *rules,
+                                struct inspection *inspection, struct error *err)
+{
+    TRY(inspector_start(setup, &inspection->process, &inspection->socket, err));
+    inspection_add_exceptions(setup->sandbox, rules);
+    TEXTS_FOREACH (pattern, setup->sandbox->hide_patterns)
+        cover_rules_add(rules, (struct cover_rule){
+                                   .path = pattern, .is_pattern = true, .effects = EFFECT_HIDE});
+    TRY(outer_settings_teach(inspection->socket, setup->roots, rules, err));
+    return inspector_scan(inspection->socket, &inspection->arena, rules, &inspection->scan, err);
+}
+
+/* Relative to the current folder, if it lies there. A sandbox may have chosen the name. */
+static void add_name(struct buffer *out, const char *path, const char *here)
+{
+    const char *below = here && here[1] ? path_within(path, here) : NULL;
+
+    text_as_ascii(out, span_of(below && *below ? below + 1 : path));
+}
+
+static void add_names(struct buffer *line, const char *verb, const char *const *paths)
+{
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    size_t count = texts_count(paths);
+
+    for (size_t i = 0; i < count && i < NAMES_SHOWN_MAX; i++) {
+        buffer_printf(line, "%s%s", i ? "," : line->len ? "; " : "", i ? " " : verb);
+        add_name(line, paths[i], here);
+    }
+    if (count > NAMES_SHOWN_MAX)
+        buffer_printf(line, " and %zu more", count - NAMES_SHOWN_MAX);
+}
+
+static void announce(struct supervisor *supervisor, const struct volume_scan *scan,
+                     struct arena *arena)
+{
+    CLEANUP(buffer_free) struct buffer line = {0};
+
+    add_names(&line, "redacted ", scan->redacted);
+    add_names(&line, "hid ", scan->hidden);
+    if (line.len)
+        supervisor_notice(
+            supervisor,
+            arena_printf(arena,
+                         "in the volumes, %s%s; 'keyweir check' lists what is covered, and "
+                         "'expose' lifts a default cover%s",
+                         buffer_text(&line), scan->is_incomplete ? ", and perhaps others" : "",
+                         scan->lacks_libgit2 ? LACKS_LIBGIT2 : ""));
+}
+
+static void warn_of_tracked(struct supervisor *supervisor, const struct volume_scan *scan)
+{
+    size_t count = 0;
+
+    TEXTS_FOREACH (hidden, scan->blocked ? scan->hidden : NULL)
+        TEXTS_FOREACH (file, count < NAMES_SHOWN_MAX ? scan->blocked : NULL)
+            if (path_within(file, hidden)) {
+                covers_warn_of_tracked(supervisor, hidden);
+                count++;
+                break;
+            }
+}
+
+struct result inspection_run(struct supervisor *supervisor, const char *const *roots,
+                             struct cover_rules *rules, struct inspection *inspection,
+                             struct error *err)
+{
+    const struct inspector_setup setup = {
+        .roots = roots,
+        .sandbox = supervisor_spec(supervisor)->sandbox,
+        .leases = supervisor_leases(supervisor),
+        .scan_limit = VOLUME_SCAN_LIMIT,
+        .user_namespace = supervisor_link(supervisor)->namespace[NAMESPACE_USER]};
+
+    TRY(inspection_search(&setup, rules, inspection, err));
+    announce(supervisor, &inspection->scan, &inspection->arena);
+    warn_of_tracked(supervisor, &inspection->scan);
+    return inspection->arena.failed ? error_no_memory(err) : RESULT_OK;
+}
+
+void inspection_free(struct inspection *inspection)
+{
+    fd_close(&inspection->socket);
+    child_kill(&inspection->process);
+    arena_free(&inspection->arena);
+    *inspection = INSPECTION_UNSTARTED;
+}

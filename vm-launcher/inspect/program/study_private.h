@@ -1,0 +1,32 @@
+/* The study of one repository. */
+#pragma once
+
+#include "vm-launcher/inspect/program/inspector.h"
+
+struct study {
+    const struct inspector *inspector;
+    struct cover_rules *rules;
+    struct arena arena;
+    struct table seen; /* so that no file is read twice for one work tree */
+    size_t settings_count;
+    size_t script_count;
+    size_t mention_count;
+    bool has_too_much; /* of what git itself runs, so that some of it has no rule */
+};
+
+/* marks.c */
+/* False if `path` was visited before, for the same purpose and work tree. */
+bool study_first_visit(struct study *study, const char *purpose, const char *path,
+                       const char *work_tree);
+/* Adds a rule for `rule.path`, if that is in a volume. */
+void study_add_rule(struct study *study, struct cover_rule rule);
+/* As resolve_links(), and knows ~/. The links on the way are what leads git there, and get a rule.
+ */
+const char *study_follow(struct study *study, const char *folder, struct span path);
+
+/* scripts.c. `work_tree` is the folder in which git runs the program. */
+/* Adds the rules for the programs in a setting's command. */
+void study_command(struct study *study, const char *command, const char *work_tree);
+/* Adds the rules for the files that a program of git's mentions, and for those that they mention.
+ */
+void study_program(struct study *study, const char *path, const char *work_tree);

@@ -1,0 +1,154 @@
+/* Tells a key from a setting. The app must still start, so this spares more than key_shapes.h. */
+#include <ctype.h>
+
+#include "base/charset.h"
+#include "base/texts.h"
+#include "policy/files/key_shapes.h"
+#include "vm-launcher/inspect/redact/redact_private.h"
+
+#define DIGITS "0123456789"
+#define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define ALPHANUMERIC DIGITS CAPITALS "abcdefghijklmnopqrstuvwxyz"
+
+enum {
+    SHAPE_LEN_MAX = 256, /* the start of a longer word tells its shape */
+    AMOUNT_LEN_MAX = 12,
+};
+
+static bool consists_of(struct span text, const char *characters)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if (!is_one_of(text.data[i], characters))
+            return false;
+    return text.len > 0;
+}
+
+bool contains_any_nocase(struct span text, const char *const *parts)
+{
+    TEXTS_FOREACH (part, parts)
+        for (size_t at = 0, len = strlen(part); at + len <= text.len; at++)
+            if (span_equal_nocase(span_bytes(text.data + at, len), span_bytes(part, len)))
+                return true;
+    return false;
+}
+
+const struct declared_secret *secret_of_variable(const struct redaction *redaction,
+                                                 struct span name)
+{
+    const struct declared_secret *secret = redaction->secrets;
+
+    while (secret && !texts_contain(secret->variables, name))
+        secret = secret->next;
+    return secret;
+}
+
+/* $ecret1 is more likely a password, so a name without braces must be in capitals. */
+static bool is_reference(struct span value)
+{
+    if (span_starts_with(value, SPAN("${")) && span_ends_with(value, SPAN("}")))
+        return consists_of(span_bytes(value.data + 2, value.len - 3), ALPHANUMERIC "_.?");
+    return value.len > 1 && value.data[0] == '$' && !isdigit((uint8_t)value.data[1]) &&
+           consists_of(span_after(value, 1), CAPITALS DIGITS "_");
+}
+
+bool stands_for_key(const struct redaction *redaction, struct span value)
+{
+    for (const struct declared_secret *secret = redaction->secrets; secret; secret = secret->next)
+        if (span_is(value, secret->placeholder))
+            return true;
+    return is_reference(value);
+}
+
+static bool is_masked(const char *word)
+{
+    char masked[SHAPE_LEN_MAX + 1];
+
+    span_to_string(span_of(word), masked, sizeof masked);
+    mask_likely_keys(masked);
+    return strcmp(masked, word) != 0;
+}
+
+bool has_key_shape(struct span word)
+{
+    char text[SHAPE_LEN_MAX + 1];
+    size_t len = 0;
+
+    word = span_first(word, SHAPE_LEN_MAX);
+    if (word.len < KEY_LEN_MIN || !span_to_string(word, text, sizeof text))
+        return false;
+    if (looks_like_token(word) || is_masked(text))
+        return true;
+    if (!consists_of(word, ALPHANUMERIC "+/=_-"))
+        return false;
+    /* Base64's other characters break a key into runs that are each too short to tell. */
+    for (size_t i = 0; i < word.len; i++)
+        if (isalnum((uint8_t)word.data[i]))
+            text[len++] = word.data[i];
+    text[len] = '\0';
+    return len < word.len && (word.len - len) * 8 <= word.len && is_masked(text);
+}
+
+/* Such as ACCESS_TOKEN_EXPIRE_MINUTES=30. */
+static bool is_amount(struct span name, struct span value)
+{
+    static const char *const measures[] = {
+        "expir", "ttl",  "length", "minutes",  "seconds",  "hours",   "days",  "_age", "lifetime",
+        "_min_", "_max", "rounds", "interval", "duration", "timeout", "limit", "_len", NULL};
+
+    return value.len <= AMOUNT_LEN_MAX && isdigit((uint8_t)value.data[0]) &&
+           consists_of(value, DIGITS " .smhdwy") && contains_any_nocase(name, measures);
+}
+
+/* Such as TLS_KEY=./tls/server.key. A key in Base64 may start with a slash, but has no dot. */
+static bool is_path_of_key(struct span name, struct span value)
+{
+    static const char *const passwords[] = {"pass", "pwd", NULL};
+
+    return (span_starts_with(value, SPAN("./")) || span_starts_with(value, SPAN("../")) ||
+            span_starts_with(value, SPAN("~/")) ||
+            (value.data[0] == '/' && span_find(value, SPAN(".")))) &&
+           consists_of(value, ALPHANUMERIC "/._-~") && !contains_any_nocase(name, passwords);
+}
+
+/* A web address without a login, under a key's name, is itself the key, as a webhook's is. */
+static bool is_url_to_keep(struct span name, struct span value)
+{
+    size_t scheme_len = length_before(value, "/ ");
+
+    if (!scheme_len || !span_starts_with(span_after(value, scheme_len - 1), SPAN("://")))
+        return false;
+    return !names_credential(name) || !span_starts_with(value, SPAN("http")) ||
+           span_find(find_url_credentials(value), SPAN(":"));
+}
+
+bool is_key_value(const struct redaction *redaction, struct span name, struct span value)
+{
+    static const char *const switches[] = {"on", "off", "null", "none", NULL};
+
+    if (!value.len || stands_for_key(redaction, value))
+        return false;
+    if (secret_of_variable(redaction, name))
+        return true;
+    if (is_url_to_keep(name, value) || is_amount(name, value) || is_path_of_key(name, value) ||
+        texts_contain_nocase(switches, value))
+        return false;
+    return is_credential(name, value) ||
+           (consists_of(value, ALPHANUMERIC "+/=_-") && has_key_shape(value));
+}
+
+struct span key_value_remainder(const struct redaction *redaction, struct span value)
+{
+    const char *space = memrchr(value.data, ' ', value.len);
+    struct span scheme = span_first(value, space ? (size_t)(space - value.data) : 0);
+    static const char *const schemes[] = {
+        "Bearer",         "token", "Authorization: Bearer", "Authorization: token", "X-Api-Key:",
+        "Private-Token:", NULL};
+
+    if (texts_contain_nocase(schemes, scheme) &&
+        stands_for_key(redaction, span_after(value, scheme.len + 1)))
+        return value;
+    for (const struct declared_secret *secret = redaction->secrets; secret; secret = secret->next)
+        if (span_find(value, span_of(secret->placeholder)))
+            return span_of(secret->placeholder);
+    return SPAN("");
+}
