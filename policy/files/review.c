@@ -31,7 +31,7 @@ struct accepted {
 
 struct review {
     struct arena arena;
-    const struct file_version *version;
+    const struct sandboxfile_version *version;
     struct accepted accepted;
     bool is_in_doubt; /* a sandbox could have written the file since it was accepted */
     struct buffer listing;
@@ -227,7 +227,7 @@ static struct result ask(const struct review *review, struct error *err)
     return approval_ask("Allow that?", "run 'keyweir trust'", err);
 }
 
-struct result review_require(const struct file_version *version,
+struct result review_require(const struct sandboxfile_version *version,
                              const struct sandbox_request *request,
                              const struct host_config *config, struct error *err)
 {
@@ -249,7 +249,7 @@ struct result review_require(const struct file_version *version,
     return review.accepted.read_at || review.is_in_doubt ? saved : RESULT_OK;
 }
 
-struct result review_accept(const struct file_version *version, const struct host_config *config,
+struct result review_accept(const struct sandboxfile_version *version, const struct host_config *config,
                             struct buffer *out, struct error *err)
 {
     CLEANUP(review_free) struct review review = {.version = version};
@@ -278,7 +278,7 @@ static bool may_be_sandboxfile(const char *path)
 struct result approval_note_sandbox_write(const char *path, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer content = {0};
-    struct file_version replaced = {.path = path, .read_at = (uint64_t)clock_ns(CLOCK_REALTIME)};
+    struct sandboxfile_version replaced = {.path = path, .read_at = (uint64_t)clock_ns(CLOCK_REALTIME)};
     CLEANUP(review_free) struct review review = {.version = &replaced};
     struct error ignored;
     struct stat status;

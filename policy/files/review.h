@@ -5,7 +5,7 @@
 #include "policy/sandbox.h"
 
 /* A Sandboxfile, as it was read. */
-struct file_version {
+struct sandboxfile_version {
     const char *path; /* absolute; its folders are no links */
     struct span content;
     uint64_t read_at; /* nanoseconds of CLOCK_REALTIME, from before the read */
@@ -13,10 +13,10 @@ struct file_version {
 
 /* Accepts the version, unless a sandbox could have written it and it allows more than the one that
  * was last accepted. Then the user is asked, or for a running sandbox told to use `trust`. */
-MUST_USE struct result review_require(const struct file_version *version,
+MUST_USE struct result review_require(const struct sandboxfile_version *version,
                                       const struct sandbox_request *request,
                                       const struct host_config *config, struct error *err);
 /* Accepts the version without asking, and describes in `out` what would have been asked. */
-MUST_USE struct result review_accept(const struct file_version *version,
+MUST_USE struct result review_accept(const struct sandboxfile_version *version,
                                      const struct host_config *config, struct buffer *out,
                                      struct error *err);

@@ -354,9 +354,9 @@ static struct result read_sandbox(const struct sandbox_request *request,
     return RESULT_OK;
 }
 
-static struct file_version version_of(const struct sandboxfile *file)
+static struct sandboxfile_version version_of(const struct sandboxfile *file)
 {
-    return (struct file_version){
+    return (struct sandboxfile_version){
         .path = file->path, .content = buffer_span(&file->content), .read_at = file->read_at};
 }
 
@@ -377,7 +377,7 @@ struct result sandbox_load(const struct sandbox_request *request, const struct h
     if (!request->starts_sandbox || !file.path || request->content.len)
         return RESULT_OK;
 
-    struct file_version version = version_of(&file);
+    struct sandboxfile_version version = version_of(&file);
 
     TRY(review_require(&version, request, config, err));
     return request->file ? RESULT_OK : require_approval(sandbox, config, err);
@@ -420,7 +420,7 @@ static struct result visit_sandboxes(const struct sandbox_request *request,
                 request->describe(&sandbox, request->context, out);
         }
         if (pass == PASS_CHECK && file.path) {
-            struct file_version version = version_of(&file);
+            struct sandboxfile_version version = version_of(&file);
 
             TRY(review_accept(&version, config, out, err));
         }
