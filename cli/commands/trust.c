@@ -17,10 +17,11 @@ int command_trust(int argc, char **argv)
     };
     const struct usage usage = {
         .synopsis = "trust [-f FILE]",
-        .about = "Shows what of this host a Sandboxfile grants its sandboxes, and approves that "
-                 "without a\n"
-                 "question. The approval lasts until the file asks for more. It also accepts changes\n"
-"that a sandbox could have made to the file.",
+        .about =
+            "Shows what of this host a Sandboxfile grants its sandboxes, and approves that "
+            "without a\n"
+            "question. The approval lasts until the file asks for more. It also accepts changes\n"
+            "that a sandbox could have made to the file.",
         .options = options,
         .option_count = COUNT_OF(options),
     };

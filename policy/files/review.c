@@ -249,8 +249,8 @@ struct result review_require(const struct sandboxfile_version *version,
     return review.accepted.read_at || review.is_in_doubt ? saved : RESULT_OK;
 }
 
-struct result review_accept(const struct sandboxfile_version *version, const struct host_config *config,
-                            struct buffer *out, struct error *err)
+struct result review_accept(const struct sandboxfile_version *version,
+                            const struct host_config *config, struct buffer *out, struct error *err)
 {
     CLEANUP(review_free) struct review review = {.version = version};
 
@@ -278,7 +278,8 @@ static bool may_be_sandboxfile(const char *path)
 struct result approval_note_sandbox_write(const char *path, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer content = {0};
-    struct sandboxfile_version replaced = {.path = path, .read_at = (uint64_t)clock_ns(CLOCK_REALTIME)};
+    struct sandboxfile_version replaced = {.path = path,
+                                           .read_at = (uint64_t)clock_ns(CLOCK_REALTIME)};
     CLEANUP(review_free) struct review review = {.version = &replaced};
     struct error ignored;
     struct stat status;
