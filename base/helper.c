@@ -14,6 +14,7 @@ static const struct {
     [HELPER_KEYWEIR] = {.name = "keyweir", .is_run_by_path = true},
     [HELPER_DAEMON] = {.name = "keyweir-daemon", .is_run_by_path = true},
     [HELPER_SELFTEST] = {.name = "keyweir-selftest", .is_run_by_path = true},
+    [HELPER_CHANGES] = {.name = "keyweir-changes"},
     [HELPER_FETCH] = {.name = "keyweir-fetch"},
     [HELPER_FRONT] = {.name = "keyweir-front"},
     [HELPER_GATE] = {.name = "keyweir-gate"},

@@ -9,6 +9,7 @@ enum helper_program {
     HELPER_KEYWEIR, /* the command line and the supervisor */
     HELPER_DAEMON,
     HELPER_SELFTEST,
+    HELPER_CHANGES,
     HELPER_FETCH,
     HELPER_FRONT,
     HELPER_GATE,

@@ -7,4 +7,4 @@ keyweir_embed(keyweir starter_sandboxfile conf/Sandboxfile.starter)
 add_dependencies(keyweir
     keyweir-daemon keyweir-fetch keyweir-front keyweir-gate keyweir-image keyweir-init keyweir-netd
     keyweir-inspect keyweir-opensandbox keyweir-parse keyweir-repair keyweir-share
-    keyweir-selftest keyweir-ship keyweir-vmm keyweir-wrap)
+    keyweir-changes keyweir-selftest keyweir-ship keyweir-vmm keyweir-wrap)

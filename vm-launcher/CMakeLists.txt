@@ -88,6 +88,11 @@ add_executable(keyweir-image
     store/image/format.c)
 target_link_libraries(keyweir-image base PkgConfig::jansson PkgConfig::libarchive)
 
+pkg_check_modules(libgit2 REQUIRED IMPORTED_TARGET libgit2)
+file(GLOB changes CONFIGURE_DEPENDS changes/*.c)
+add_executable(keyweir-changes ${changes})
+target_link_libraries(keyweir-changes vm-launcher base-json PkgConfig::libgit2)
+
 # Static, so it has its own copy of what it needs from base/, built without sanitizers.
 set(from_base
     address.c arena.c buffer.c clock.c error.c fd_io.c file.c nvlist.c nvlist_nested.c paths.c

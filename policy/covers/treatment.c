@@ -36,6 +36,9 @@ static struct findings look_up(const struct cover_rules *rules, const char *path
 
         if (rule)
             add_rule(&found, rule);
+        if (span_equal_nocase(span_first(found.name, strlen(APPLY_DRAFT_PREFIX)),
+                              SPAN(APPLY_DRAFT_PREFIX)))
+            found.effects |= EFFECT_HIDE;
         found.is_landmark = rule && rule->effects & ~(unsigned)EFFECT_CALLED_BY_HOOK;
         found.is_in_credentials_folder |=
             (rest.len || !S_ISREG(type)) && is_credentials_folder(found.name);

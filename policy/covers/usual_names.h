@@ -3,6 +3,9 @@
 
 #include "policy/covers/rules.h"
 
+/* `apply` stages files under such names, which are hidden so that no running guest can touch them. */
+#define APPLY_DRAFT_PREFIX ".keyweir-apply-"
+
 /* What to search a file for. `folder` is the name of the folder that holds it. */
 enum content_kind usual_content(struct span folder, struct span name);
 /* Such as .env and .env.local, which belong to one machine, unlike .env.example. */

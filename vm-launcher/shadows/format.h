@@ -12,6 +12,7 @@
  *                     server meets during the run; it may be missing
  *   applied           a journal like `origins`, of what `apply` has left at each path of the host
  *   wanted            an empty file, there while `apply` or `fetch` has something to take
+ *   expiring          an empty file, there in its place once nothing is left to take
  *
  * The guest sees files/N laid over the volume, and folders of the same path are merged. A volume
  * that is a single file has the file files/N. */
@@ -31,6 +32,7 @@
 #define SHADOWS_RULES "rules"
 #define SHADOWS_APPLIED "applied"
 #define SHADOWS_WANTED "wanted"
+#define SHADOWS_EXPIRING "expiring"
 
 /* A whiteout stands for a file or a whole folder that the guest has removed. Its mode is one that
  * the guest cannot give to a file. */
@@ -38,6 +40,8 @@
 
 enum {
     SHADOWS_VERSION = 1,
+    SHADOWS_KEPT_DAYS = 7, /* of a store that is expiring */
+    SHADOWS_FILE_MAX = 1 << 30, /* bytes of the plan or a journal */
     /* Of a file whose bytes are hashed for its origin. */
     ORIGIN_HASHED_SIZE_MAX = 16 << 20,
 };

@@ -54,6 +54,25 @@ bool shadow_store_is_in_use(const char *folder)
     return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0;
 }
 
+/* Waits for an `apply` or a `fetch`, which hold this lock. Returns a descriptor to close, or -1. */
+static int lock_plan(int folder)
+{
+    int plan = openat(folder, SHADOWS_PLAN, O_RDWR | O_CLOEXEC);
+
+    flock(plan, LOCK_EX);
+    return plan;
+}
+
+struct result shadow_store_discard(const char *folder, const char *id, struct error *err)
+{
+    AUTO_CLOSE int fd = open_folder(AT_FDCWD, folder);
+    AUTO_CLOSE int lock = lock_plan(fd);
+
+    if (shadow_store_is_in_use(folder))
+        return error_usage(err, "the sandbox '%s' is running; stop it first", id);
+    return tree_remove(folder, err);
+}
+
 /* What an earlier run with this ID has left becomes ID.1, ID.2 and so on. */
 static struct result set_aside(const char *folder, const char *id, struct error *err)
 {
@@ -67,7 +86,10 @@ static struct result set_aside(const char *folder, const char *id, struct error 
         return error_with_code(
             err, ERROR_EXISTS,
             "a sandbox with the ID '%s' is running; stop it, or give another --id", id);
-    if (is_untouched(fd))
+
+    AUTO_CLOSE int lock = lock_plan(fd);
+
+    if (is_untouched(fd)) /* also if an `apply` has just removed it */
         return tree_remove(folder, err);
     do {
         TRY(path_format(&aside, err, "%s.%u", folder, ++number));
@@ -116,9 +138,18 @@ struct result shadow_store_create(struct shadow_store *store, const char *id,
 static struct result summarise(const struct shadow_store *store, const char *id,
                                struct buffer *summary, struct error *err)
 {
-    (void)store;
-    (void)err;
-    buffer_printf(summary, "the guest's changes to shadowed files are kept as '%s'\n", id);
+    AUTO_CLOSE int out = memfd_create("summary", MFD_CLOEXEC);
+    const char *argv[] = {"finish", store->folder.text, NULL};
+    const struct spawn spawn = {
+        .argv = (char *const *)argv, .fds = (const int[]){-1, out, STDERR_FILENO}, .fd_count = 3};
+    struct child child = {0};
+
+    if (out < 0)
+        return error_errno(err, "cannot sum up the guest's changes");
+    TRY(helper_spawn(&child, HELPER_CHANGES, &spawn, err));
+    if (child_wait(&child) != 0)
+        return error_set(err, "cannot sum up the guest's changes; they are kept as '%s'", id);
+    fd_add_content(out, summary);
     return RESULT_OK;
 }
 

@@ -25,3 +25,5 @@ void shadow_store_close(struct shadow_store *store);
 
 /* Whether the sandbox that the store in `folder` belongs to is running. */
 bool shadow_store_is_in_use(const char *folder);
+/* Removes the store of a run that has ended. */
+MUST_USE struct result shadow_store_discard(const char *folder, const char *id, struct error *err);

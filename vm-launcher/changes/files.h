@@ -1,0 +1,62 @@
+/* Reaches shadows and the host's files while a guest may be changing both. No link is followed.
+ * A path is absolute, or lies beneath `folder`. errno tells the cause of a failure. */
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/sha256.h"
+#include "base/texts.h"
+
+enum {
+    PERMISSIONS = 0777
+};
+
+struct place {
+    int folder;
+    const char *path;
+};
+
+static inline struct place on_host(const char *path)
+{
+    return (struct place){.folder = AT_FDCWD, .path = path};
+}
+
+struct file_state {
+    mode_t mode; /* 0 if there is no file */
+    uid_t owner;
+    gid_t group;
+    bool has_other_names;
+    uint64_t size;
+    uint64_t allocated;
+    uint64_t inode;
+    uint64_t changed_ns;
+};
+
+/* These return -1 on failure. A file that is created has mode 0600. */
+int place_open(struct place place, int flags);
+/* Fails for anything but a regular file, without opening it. */
+int place_open_regular(struct place place, int flags);
+/* The folder that holds it, for the *at() calls. */
+int place_open_parent(struct place place);
+
+/* It is no failure if there is no file, or no folder on the way. */
+MUST_USE struct result place_state(struct place place, struct file_state *state);
+bool place_exists(struct place place);
+/* Adds a file's bytes or a link's target. More than `max` bytes fail with EFBIG. */
+MUST_USE struct result place_read(struct place place, size_t max, struct buffer *out);
+/* Of what place_read() gives, up to ORIGIN_HASHED_SIZE_MAX bytes. */
+MUST_USE struct result place_hash(struct place place, struct sha256 *hash);
+/* For two files or two links. False if either cannot be read. */
+bool places_hold_same(struct place one, struct place other, mode_t type);
+/* The names in a folder, sorted. More than `max` fail with E2BIG. */
+MUST_USE struct result place_list(struct place place, size_t max, struct arena *arena,
+                                  const char ***names);
+
+const char *last_name(const char *path);
+/* `path` up to its last slash. */
+struct span parent_of(const char *path);
+/* `path` as seen from the absolute `folder`, without `.` and `..`. No file is looked at. */
+const char *path_resolve(struct arena *arena, struct span folder, const char *path);
+/* As git shows a name: in quotes and with escapes, unless it is plain ASCII. */
+const char *quoted(struct arena *arena, const char *name);

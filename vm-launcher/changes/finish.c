@@ -1,0 +1,117 @@
+/* The end of a run: decides whether its store is kept, and prints the closing summary. */
+#include <stdio.h>
+
+#include "vm-launcher/changes/commands.h"
+#include "vm-launcher/changes/keeping.h"
+#include "vm-launcher/changes/new_repositories.h"
+#include "vm-launcher/changes/refs.h"
+#include "vm-launcher/changes/scan.h"
+#include "vm-launcher/changes/skips.h"
+
+enum {
+    NAMES_SHOWN = 5,
+    NAME_SHOWN_LEN = 120,
+};
+
+struct tally {
+    size_t count;
+    struct buffer names;
+};
+
+static void tally_free(struct tally *tally)
+{
+    buffer_free(&tally->names);
+}
+
+static void tally_add(struct tally *tally, struct run *run, const struct entry *entry)
+{
+    if (tally->count++ >= NAMES_SHOWN)
+        return;
+
+    const char *name = entry_name(run, entry);
+
+    buffer_printf(&tally->names, "%s%.*s%s", tally->names.len ? ", " : "", NAME_SHOWN_LEN, name,
+                  strlen(name) > NAME_SHOWN_LEN ? "..." : "");
+}
+
+static void print_names(struct tally *tally)
+{
+    fputs(buffer_text(&tally->names), stdout);
+    if (tally->count > NAMES_SHOWN)
+        printf(" and %zu more", tally->count - NAMES_SHOWN);
+}
+
+static void print_changes(struct run *run)
+{
+    CLEANUP(tally_free) struct tally files = {0};
+    CLEANUP(tally_free) struct tally folders = {0};
+    CLEANUP(tally_free) struct tally in_git = {0};
+    bool has_internals = false;
+
+    ENTRIES_FOREACH (entry, run) {
+        if (!entry_is_shown(entry))
+            has_internals |= entry->is_changed;
+        else if (entry->is_in_git_folder)
+            tally_add(&in_git, run, entry);
+        else if (entry->skip != SKIP_NOT_SEEN)
+            tally_add(entry_is_folder(entry) ? &folders : &files, run, entry);
+    }
+
+    struct tally *named = files.count ? &files : &folders;
+
+    fputs("kept aside: the guest's changes to ", stdout);
+    if (named->count) {
+        printf("%zu %s%s (", named->count, files.count ? "file" : "folder",
+               named->count == 1 ? "" : "s");
+        print_names(named);
+        fputs(has_internals || in_git.count ? ") and to " : ")", stdout);
+    }
+    if (has_internals || in_git.count || !named->count)
+        fputs("git's own files", stdout);
+    if (in_git.count) {
+        fputs(" (", stdout);
+        print_names(&in_git);
+        fputs(")", stdout);
+    }
+    putchar('\n');
+}
+
+static void print_commands(struct run *run, enum keeping keeping)
+{
+    bool can_apply = false;
+
+    ENTRIES_FOREACH (entry, run)
+        can_apply |= entry_is_applicable(entry);
+    printf("'keyweir diff %s' shows them", run->id);
+    if (can_apply)
+        printf(", and 'keyweir apply %s' copies them to the host", run->id);
+    if (keeping == KEEP_FOR_A_WHILE)
+        printf(" for %d days; they cannot be applied", SHADOWS_KEPT_DAYS);
+    putchar('\n');
+    if (refs_are_unfetched(run))
+        printf(UNFETCHED_HINT "\n", run->id);
+}
+
+struct result changes_finish(const char *folder, struct error *err)
+{
+    CLEANUP(run_close) struct run run = RUN_UNOPENED;
+    enum keeping keeping;
+
+    TRY(run_scan(&run, folder, true, err));
+    new_repositories_complete(&run);
+    TRY(keeping_settle(&run, &keeping, err));
+    if (keeping == KEEP_NOT)
+        return RESULT_OK;
+    /* Without its plan, a store could not be read after a crash. */
+    if (keeping == KEEP_UNTIL_TAKEN && fsync(run.lock) < 0)
+        return error_errno(err, "cannot write %s", run.folder);
+    print_changes(&run);
+    print_commands(&run, keeping);
+
+    size_t waiting = keeping_expire_others(&run);
+
+    if (waiting)
+        printf("the changes of %zu earlier run%s wait too; 'keyweir diff' lists them\n", waiting,
+               waiting == 1 ? "" : "s");
+    return RESULT_OK;
+}

@@ -1,0 +1,8 @@
+/* Rebuilds a guest's git settings from those few that can make git run no program. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* `work_tree` becomes core.worktree, unless it is NULL; it must need no escapes. False if the
+ * settings cannot be read, or include other files. */
+bool harmless_config(struct span theirs, const char *work_tree, struct buffer *out);
