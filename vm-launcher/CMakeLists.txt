@@ -4,7 +4,6 @@ keyweir_library(vm-launcher
         guest_plan.c
         inspect/process.c
         launcher.c
-        shadows/store.c
         share_plan.c
         trust_stores.c
         vmm_settings.c
@@ -27,7 +26,8 @@ keyweir_embed(vm-launcher kernel_config vm-launcher/store/kernel/config)
 keyweir_embed(vm-launcher kernel_script vm-launcher/store/kernel/build.sh)
 keyweir_embed(vm-launcher kernel_volumes_code vm-launcher/store/kernel/volumes.c.in)
 
-keyweir_library(shadow-format SOURCES shadows/format.c shadows/plan.c shadows/removal.c USES policy)
+keyweir_library(shadow-format SOURCES shadows/format.c shadows/plan.c shadows/removal.c shadows/store.c
+    USES policy)
 
 keyweir_library(copy
     SOURCES
@@ -69,7 +69,7 @@ file(GLOB redactors CONFIGURE_DEPENDS inspect/redact/*.c)
 keyweir_library(redactors SOURCES ${redactors} USES vault)
 
 # It loads libgit2 only when a file needs it. That library's name has its major and minor version.
-pkg_check_modules(libgit2 REQUIRED libgit2)
+pkg_check_modules(libgit2 REQUIRED IMPORTED_TARGET libgit2)
 string(REGEX MATCH "^[0-9]+\\.[0-9]+" libgit2_abi ${libgit2_VERSION})
 file(GLOB inspector CONFIGURE_DEPENDS inspect/program/*.c)
 add_executable(keyweir-inspect jail.c ${inspector})
@@ -88,10 +88,9 @@ add_executable(keyweir-image
     store/image/format.c)
 target_link_libraries(keyweir-image base PkgConfig::jansson PkgConfig::libarchive)
 
-pkg_check_modules(libgit2 REQUIRED IMPORTED_TARGET libgit2)
 file(GLOB changes CONFIGURE_DEPENDS changes/*.c)
 add_executable(keyweir-changes ${changes})
-target_link_libraries(keyweir-changes vm-launcher base-json PkgConfig::libgit2)
+target_link_libraries(keyweir-changes shadow-format base-json PkgConfig::libgit2)
 
 # Static, so it has its own copy of what it needs from base/, built without sanitizers.
 set(from_base

@@ -71,17 +71,21 @@ struct result kept_changes_find(const char *id, struct arena *arena, const char 
 static json_t *main_volume(struct arena *arena, const char *folder)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
-    struct share_plan plan = {0};
     const char *source = NULL;
+    struct nv_reader volume;
     struct error ignored;
 
-    if (!result_failed(file_read(arena_printf(arena, "%s/" SHADOWS_PLAN, folder), SHADOWS_FILE_MAX,
-                                 &bytes, &ignored)) &&
-        !result_failed(share_plan_decode(buffer_span(&bytes), &plan)))
-        for (size_t i = plan.volume_count; i-- > 0;)
-            if (plan.volumes[i].is_private || (i == 0 && !source))
-                source = plan.volumes[i].source;
-    cover_rules_free(&plan.rules);
+    if (result_failed(file_read(arena_printf(arena, "%s/" SHADOWS_PLAN, folder), SHADOWS_FILE_MAX,
+                                &bytes, &ignored)))
+        return NULL;
+
+    struct nv_reader plan = nv_read(buffer_span(&bytes));
+
+    for (struct nv_iterator volumes = nv_each(&plan, "volume"); nv_next_list(&volumes, &volume);) {
+        if (nv_flag(&volume, "is_private"))
+            return json_text(nv_text(&volume, "source"));
+        source = source ? source : nv_text(&volume, "source");
+    }
     return json_text(source);
 }
 

@@ -36,7 +36,9 @@ _keyweir() {
         words=$(sed -nE '/^Commands:/,/^$/s/^  ([^ ]+).*/\1/p' <<<"$help")
     else
         ((${#rest[@]})) || words=$(_keyweir_verbs "${command[*]}" <<<"$help")
-        if [[ -z $words && ${help%%$'\n'*} =~ \ ID( |$) ]]; then
+        if [[ ${#rest[@]} == 0 && ${command[*]} =~ ^(diff|apply|fetch|discard)$ ]]; then
+            words=$("$program" diff 2>/dev/null | awk 'NR > 1 { print $1 }')
+        elif [[ -z $words && ${command[*]} != apply && ${help%%$'\n'*} =~ \ ID( |$) ]]; then
             words=$("$program" ls 2>/dev/null | awk 'NR > 1 { print $1 }')
         fi
     fi

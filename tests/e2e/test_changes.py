@@ -276,6 +276,7 @@ def test_huge_files_and_deep_trees(keyweir):
     store = Store(keyweir)
     store.write("sparse", "start")
     os.truncate(store.files / "sparse", 1 << 40)
+    keyweir.callback(subprocess.run, ["rm", "-rf", store.folder])  # too deep for Python
     folder = os.open(store.files, os.O_RDONLY)
     for _ in range(3000):
         os.mkdir("d", dir_fd=folder)
@@ -371,7 +372,7 @@ def test_ids_are_found_among_tenants_and_logs(keyweir, project):
     (keyweir.state / "tenants/ann").mkdir(parents=True)
     (keyweir.state / "changes").rename(keyweir.state / "tenants/ann/changes")
     assert "+x\n" in keyweir("diff", "job").stdout
-    assert keyweir("wrap", "--id", "quiet", "--", "true").returncode == 0
+    assert keyweir("wrap", "--id", "quiet", "--allow", "a.example", "--", "true").returncode == 0
     assert keyweir("diff", "quiet", "--json").stdout == "[]\n"
     for id in "other", "..":
         result = keyweir("discard", id)

@@ -16,14 +16,14 @@ DEFINE_OWNED(DIR, closedir)
 
 /* A guest may give a shadow mode 000. In a user namespace of its own, an ordinary user can read
  * such a file without changing it under the running guest. Returns whether to try again. */
-static bool gain_access_to_own_files(struct place refused)
+static bool gain_access_to_own_files(int flags)
 {
     static bool has_tried;
     uid_t user = geteuid();
     gid_t group = getegid();
     struct error ignored;
 
-    if (errno != EACCES || refused.folder == AT_FDCWD || has_tried)
+    if (errno != EACCES || (flags & O_ACCMODE) != O_RDONLY || has_tried)
         return false;
     has_tried = true;
 
@@ -44,7 +44,7 @@ int place_open(struct place place, int flags)
 
     do {
         fd = syscall(SYS_openat2, place.folder, place.path, &how, sizeof how);
-    } while (fd < 0 && gain_access_to_own_files(place));
+    } while (fd < 0 && gain_access_to_own_files(flags));
     return (int)fd;
 }
 
@@ -63,7 +63,7 @@ int place_open_regular(struct place place, int flags)
     snprintf(path, sizeof path, "/proc/self/fd/%d", found);
     do {
         fd = open(path, flags | O_CLOEXEC);
-    } while (fd < 0 && gain_access_to_own_files(place));
+    } while (fd < 0 && gain_access_to_own_files(flags));
     return fd;
 }
 
