@@ -7,10 +7,11 @@ int command_apply(int argc, char **argv)
 {
     static const struct usage usage = {
         .synopsis = "apply ID [PATH...]",
-        .about = "Copies the changes that 'keyweir diff ID' shows to the host, or those at and below\n"
-                 "each PATH, which is the host's or the guest's. It skips hidden and redacted files,\n"
-                 "and what git would run. If one of the host's files has changed since, it changes\n"
-                 "nothing and exits with 1.",
+        .about =
+            "Copies the changes that 'keyweir diff ID' shows to the host, or those at and below\n"
+            "each PATH, which is the host's or the guest's. It skips hidden and redacted files,\n"
+            "and what git would run. If one of the host's files has changed since, it changes\n"
+            "nothing and exits with 1.",
         .words_min = 1,
         .words_max = SIZE_MAX,
     };

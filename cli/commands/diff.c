@@ -1,4 +1,5 @@
-/* `keyweir diff`: shows what a guest has changed in its shadows, or lists the runs that have any. */
+/* `keyweir diff`: shows what a guest has changed in its shadows, or lists the runs that have any.
+ */
 #include "base/cleanup.h"
 #include "cli/commands/command.h"
 #include "cli/common/kept_changes.h"

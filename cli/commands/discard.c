@@ -20,8 +20,9 @@ int command_discard(int argc, char **argv)
 {
     static const struct usage usage = {
         .synopsis = "discard ID...",
-        .about = "Removes the changes that are kept of a run that has ended, with the commits that\n"
-                 "were not fetched. 'keyweir diff' lists such runs.",
+        .about =
+            "Removes the changes that are kept of a run that has ended, with the commits that\n"
+            "were not fetched. 'keyweir diff' lists such runs.",
         .words_min = 1,
         .words_max = SIZE_MAX,
     };

@@ -7,8 +7,9 @@ int command_fetch(int argc, char **argv)
 {
     static const struct usage usage = {
         .synopsis = "fetch ID",
-        .about = "Brings the branches that a guest has made or moved in a private volume into the\n"
-                 "host's repository, as keyweir/ID/BRANCH. Your branches and files stay as they are.",
+        .about =
+            "Brings the branches that a guest has made or moved in a private volume into the\n"
+            "host's repository, as keyweir/ID/BRANCH. Your branches and files stay as they are.",
         .words_min = 1,
         .words_max = 1,
     };

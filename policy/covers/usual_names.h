@@ -3,7 +3,8 @@
 
 #include "policy/covers/rules.h"
 
-/* `apply` stages files under such names, which are hidden so that no running guest can touch them. */
+/* `apply` stages files under such names, which are hidden so that no running guest can touch them.
+ */
 #define APPLY_DRAFT_PREFIX ".keyweir-apply-"
 
 /* What to search a file for. `folder` is the name of the folder that holds it. */

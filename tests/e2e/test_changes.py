@@ -107,7 +107,8 @@ def test_apply_takes_named_paths(keyweir, project):
     result = store("apply", "edited", "nonsense")
     assert result.returncode == 2 and "'nonsense' has no change" in result.stderr
     assert snapshot(project) == before
-    assert store("apply", "../new", "/app/made/deep/file", ".", cwd=project / "tree").returncode == 0
+    paths = "../new", "/app/made/deep/file", "."
+    assert store("apply", *paths, cwd=project / "tree").returncode == 0
     assert store("apply", "script", project / "gone", cwd="/").returncode == 0
     after = snapshot(project)
     differing = {name for name in before | after if before.get(name) != after.get(name)}

@@ -1,4 +1,4 @@
-"""`fetch`, and the repositories that a guest makes in a shared volume, on stores without a guest."""
+"""`fetch`, and repositories that a guest makes in shared volumes, on stores without a guest."""
 import os
 import shutil
 import subprocess

@@ -24,11 +24,11 @@ struct selection {
 /* Selects the changes at and below the host's `path`. Returns whether there is one. */
 static bool select_below(struct run *run, const char *path)
 {
-    struct entry *top = table_get(&run->entries, span_of(path));
+    struct run_entry *top = table_get(&run->entries, span_of(path));
     bool has_found = false;
 
     /* What is below an entry follows it, so most paths need no search of the whole list. */
-    for (struct entry *entry = top ? top : run->first; entry; entry = entry->next) {
+    for (struct run_entry *entry = top ? top : run->first; entry; entry = entry->next) {
         bool is_below = path_within(entry->host_path, path);
 
         if (top && !is_below && run->plan.volume_count == 1)
@@ -63,7 +63,7 @@ static bool select_in_volume(const struct selection *selection, const struct sha
     if (rest && select_below(run, arena_printf(&run->arena, "%s%s", volume->source, rest)))
         return true;
 
-    const struct entry *root = table_get(&run->entries, span_of(volume->source));
+    const struct run_entry *root = table_get(&run->entries, span_of(volume->source));
     bool names_volume = *word == '/' ? path_within(volume->target, path) != NULL
                                      : root && !strcmp(entry_path(root), word);
 
@@ -98,7 +98,7 @@ static struct result select_paths(struct run *run, const char *const *paths, str
     return RESULT_OK;
 }
 
-static const struct entry *git_folder_of(const struct entry *entry)
+static const struct run_entry *git_folder_of(const struct run_entry *entry)
 {
     while (entry->parent && entry->parent->is_in_git_folder)
         entry = entry->parent;
@@ -107,7 +107,7 @@ static const struct entry *git_folder_of(const struct entry *entry)
 
 static void drop_skipped(struct run *run)
 {
-    const struct entry *named_git_folder = NULL;
+    const struct run_entry *named_git_folder = NULL;
 
     ENTRIES_FOREACH (entry, run) {
         if (!entry->is_selected || !entry->skip)
@@ -117,7 +117,8 @@ static void drop_skipped(struct run *run)
             notice("skipped %s: %s", entry_name(run, entry), skip_reason(entry->skip));
         } else if (git_folder_of(entry) != named_git_folder) {
             named_git_folder = git_folder_of(entry);
-            notice("skipped git's own files in %s", quoted(&run->arena, named_git_folder->host_path));
+            notice("skipped git's own files in %s",
+                   quoted(&run->arena, named_git_folder->host_path));
         }
     }
     /* A file needs its folders. */
@@ -126,7 +127,7 @@ static void drop_skipped(struct run *run)
             entry->parent->is_selected = true;
 }
 
-static const char *conflict_of(const struct entry *entry)
+static const char *conflict_of(const struct run_entry *entry)
 {
     if (!entry->host.mode)
         return "has been removed on the host";

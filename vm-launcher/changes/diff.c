@@ -33,7 +33,7 @@ static void side_free(struct side *side)
     buffer_free(&side->bytes);
 }
 
-static void remark(struct printer *printer, const struct entry *entry, const char *text)
+static void remark(struct printer *printer, const struct run_entry *entry, const char *text)
 {
     buffer_printf(&printer->out, "# %s: %s\n", entry_name(printer->run, entry), text);
 }
@@ -109,10 +109,10 @@ static void add_modes(struct buffer *out, mode_t old, mode_t new)
         buffer_printf(out, "old mode %o\nnew mode %o\n", git_mode(old), git_mode(new));
     else if (S_ISREG(old) && (old ^ new) & PERMISSIONS)
         buffer_printf(out, "old mode %o\nnew mode %o\n", S_IFREG | (old & PERMISSIONS),
-                      S_IFREG | (new & PERMISSIONS));
+                      S_IFREG | (new &PERMISSIONS));
 }
 
-static void add_patch(struct printer *printer, const struct entry *entry, const struct side *old,
+static void add_patch(struct printer *printer, const struct run_entry *entry, const struct side *old,
                       const struct side *new, bool is_unread)
 {
     CLEANUP(arena_free) struct arena arena = {0};
@@ -152,7 +152,7 @@ static void add_patch(struct printer *printer, const struct entry *entry, const 
 }
 
 /* Returns false if there is a file that was not read. */
-static bool read_side(struct printer *printer, const struct entry *entry, struct place place,
+static bool read_side(struct printer *printer, const struct run_entry *entry, struct place place,
                       mode_t mode, struct side *side)
 {
     size_t left = COMPARED_TOTAL_MAX - printer->compared;
@@ -169,7 +169,7 @@ static bool read_side(struct printer *printer, const struct entry *entry, struct
     return true;
 }
 
-static void add_content(struct printer *printer, const struct entry *entry)
+static void add_content(struct printer *printer, const struct run_entry *entry)
 {
     CLEANUP(side_free) struct side old = {0};
     CLEANUP(side_free) struct side new = {0};
@@ -190,12 +190,12 @@ static void add_content(struct printer *printer, const struct entry *entry)
     }
 }
 
-static bool has_entries_below(const struct entry *entry)
+static bool has_entries_below(const struct run_entry *entry)
 {
     return entry->next && entry->next->parent == entry;
 }
 
-static void add_entry(struct printer *printer, const struct entry *entry)
+static void add_entry(struct printer *printer, const struct run_entry *entry)
 {
     struct arena *arena = &printer->run->arena;
 
@@ -224,19 +224,19 @@ static const char *type_word(mode_t mode)
     return S_ISREG(mode) ? "file" : S_ISDIR(mode) ? "folder" : S_ISLNK(mode) ? "link" : "special";
 }
 
-static struct result print_json(struct printer *printer, const struct entry *entry)
+static struct result print_json(struct printer *printer, const struct run_entry *entry)
 {
     struct run *run = printer->run;
     mode_t mode = entry->new_mode ? entry->new_mode : entry->host.mode;
     const char *change = !entry->guest.mode ? "deleted" : entry->host.mode ? "modified" : "added";
-    json_auto_t *row = json_pack(
-        "{s:o, s:o, s:o, s:s, s:s, s:s, s:I, s:b, s:s?, s:b, s:o}", "path",
-        json_text(entry_path(entry)), "host_path", json_text(entry->host_path), "guest_path",
-        json_text(entry_guest_path(run, entry)), "change", change, "type", type_word(mode), "mode",
-        arena_printf(&run->arena, "%03o", mode & PERMISSIONS), "size",
-        (json_int_t)(S_ISDIR(mode) ? 0 : entry->guest.size), "conflict", entry->is_in_conflict,
-        "skipped", skip_word(entry->skip), "run_by_tools", entry_is_run_by_tools(run, entry),
-        "diff", json_text(buffer_text(&printer->out)));
+    json_auto_t *row =
+        json_pack("{s:o, s:o, s:o, s:s, s:s, s:s, s:I, s:b, s:s?, s:b, s:o}", "path",
+                  json_text(entry_path(entry)), "host_path", json_text(entry->host_path),
+                  "guest_path", json_text(entry_guest_path(run, entry)), "change", change, "type",
+                  type_word(mode), "mode", arena_printf(&run->arena, "%03o", mode & PERMISSIONS),
+                  "size", (json_int_t)(S_ISDIR(mode) ? 0 : entry->guest.size), "conflict",
+                  entry->is_in_conflict, "skipped", skip_word(entry->skip), "run_by_tools",
+                  entry_is_run_by_tools(run, entry), "diff", json_text(buffer_text(&printer->out)));
 
     if (row)
         json_dumpf(row, stdout, JSON_ENSURE_ASCII);

@@ -24,7 +24,7 @@ enum {
     GIT_MESSAGE_MAX = 600
 };
 
-struct fetch {
+struct commit_fetch {
     struct run *run;
     const struct repository_tips *repository;
     struct file_state git_folder;
@@ -32,7 +32,7 @@ struct fetch {
 };
 
 /* Under sudo, git runs as the repository's owner. */
-static bool changes_user(const struct fetch *fetch)
+static bool changes_user(const struct commit_fetch *fetch)
 {
     return geteuid() == 0 && fetch->git_folder.owner != 0;
 }
@@ -44,7 +44,7 @@ static bool is_object_file(const char *path)
            fnmatch("/pack/*.idx", path, FNM_PATHNAME) == 0;
 }
 
-static struct result copy_object(struct fetch *fetch, const struct entry *entry, const char *name,
+static struct result copy_object(struct commit_fetch *fetch, const struct run_entry *entry, const char *name,
                                  struct error *err)
 {
     struct run *run = fetch->run;
@@ -64,7 +64,7 @@ static struct result copy_object(struct fetch *fetch, const struct entry *entry,
     return RESULT_OK;
 }
 
-static struct result copy_objects(struct fetch *fetch, struct error *err)
+static struct result copy_objects(struct commit_fetch *fetch, struct error *err)
 {
     struct run *run = fetch->run;
     const char *folder = arena_printf(&run->arena, "%s/objects", fetch->repository->git_folder);
@@ -86,7 +86,7 @@ static struct result copy_objects(struct fetch *fetch, struct error *err)
 }
 
 /* Without the variables that would lead git to another repository, or to root's settings. */
-static const char **git_environment(struct fetch *fetch, bool sees_guest)
+static const char **git_environment(struct commit_fetch *fetch, bool sees_guest)
 {
     struct arena *arena = &fetch->run->arena;
     const char **list = NULL;
@@ -110,7 +110,7 @@ static const char **git_environment(struct fetch *fetch, bool sees_guest)
     return list;
 }
 
-static int run_as_owner(const struct fetch *fetch, const struct spawn *spawn)
+static int run_as_owner(const struct commit_fetch *fetch, const struct spawn *spawn)
 {
     struct child child = {0};
     struct error err;
@@ -126,7 +126,7 @@ static int run_as_owner(const struct fetch *fetch, const struct spawn *spawn)
 }
 
 /* `in` and `out` are files, or -1. */
-static struct result git(struct fetch *fetch, const char *const *words, bool sees_guest, int in,
+static struct result git(struct commit_fetch *fetch, const char *const *words, bool sees_guest, int in,
                          int out, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer said = {0};
@@ -174,7 +174,7 @@ static int scratch_file(struct run *run)
     return fd;
 }
 
-static struct result transfer(struct fetch *fetch, struct error *err)
+static struct result transfer(struct commit_fetch *fetch, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer commits = {0};
     CLEANUP(buffer_free) struct buffer updates = {0};
@@ -229,11 +229,13 @@ static void print_fetched(struct run *run, const struct repository_tips *reposit
 static struct result fetch_repository(struct run *run, const struct repository_tips *repository,
                                       struct error *err)
 {
-    struct fetch fetch = {.run = run, .repository = repository};
+    struct commit_fetch fetch = {.run = run, .repository = repository};
     struct error ignored;
 
     if (repository->problem)
         return error_set(err, "%s", repository->problem);
+    if (!repository->tips)
+        return RESULT_OK;
     if (result_failed(place_state(on_host(repository->git_folder), &fetch.git_folder)) ||
         !S_ISDIR(fetch.git_folder.mode) ||
         !is_git_folder(span_of(repository->git_folder), &own_files_probe))
@@ -241,8 +243,8 @@ static struct result fetch_repository(struct run *run, const struct repository_t
                               "'git submodule update --init', and fetch again");
 
     /* Another user cannot reach into root's state folder. */
-    AUTO_FREE char *objects =
-        strdup(changes_user(&fetch) ? "/tmp/keyweir-objects-XXXXXX" : run_file(run, "objects-XXXXXX"));
+    AUTO_FREE char *objects = strdup(changes_user(&fetch) ? "/tmp/keyweir-objects-XXXXXX"
+                                                          : run_file(run, "objects-XXXXXX"));
 
     if (!objects || !mkdtemp(objects))
         return error_errno(err, "cannot make a folder for the guest's objects");
@@ -280,7 +282,8 @@ struct result changes_fetch(const char *folder, struct error *err)
             continue;
         if (has_failed)
             notice("%s", err->text);
-        error_set(err, "cannot fetch into %s: %s", quoted(&run.arena, each->git_folder), cause.text);
+        error_set(err, "cannot fetch into %s: %s", quoted(&run.arena, each->git_folder),
+                  cause.text);
         has_failed = true;
     }
     if (repositories && !has_failed) {

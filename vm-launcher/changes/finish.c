@@ -13,17 +13,17 @@ enum {
     NAME_SHOWN_LEN = 120,
 };
 
-struct tally {
+struct name_tally {
     size_t count;
     struct buffer names;
 };
 
-static void tally_free(struct tally *tally)
+static void tally_free(struct name_tally *tally)
 {
     buffer_free(&tally->names);
 }
 
-static void tally_add(struct tally *tally, struct run *run, const struct entry *entry)
+static void tally_add(struct name_tally *tally, struct run *run, const struct run_entry *entry)
 {
     if (tally->count++ >= NAMES_SHOWN)
         return;
@@ -34,7 +34,7 @@ static void tally_add(struct tally *tally, struct run *run, const struct entry *
                   strlen(name) > NAME_SHOWN_LEN ? "..." : "");
 }
 
-static void print_names(struct tally *tally)
+static void print_names(struct name_tally *tally)
 {
     fputs(buffer_text(&tally->names), stdout);
     if (tally->count > NAMES_SHOWN)
@@ -43,9 +43,9 @@ static void print_names(struct tally *tally)
 
 static void print_changes(struct run *run)
 {
-    CLEANUP(tally_free) struct tally files = {0};
-    CLEANUP(tally_free) struct tally folders = {0};
-    CLEANUP(tally_free) struct tally in_git = {0};
+    CLEANUP(tally_free) struct name_tally files = {0};
+    CLEANUP(tally_free) struct name_tally folders = {0};
+    CLEANUP(tally_free) struct name_tally in_git = {0};
     bool has_internals = false;
 
     ENTRIES_FOREACH (entry, run) {
@@ -57,7 +57,7 @@ static void print_changes(struct run *run)
             tally_add(entry_is_folder(entry) ? &folders : &files, run, entry);
     }
 
-    struct tally *named = files.count ? &files : &folders;
+    struct name_tally *named = files.count ? &files : &folders;
 
     fputs("kept aside: the guest's changes to ", stdout);
     if (named->count) {

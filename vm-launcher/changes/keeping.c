@@ -11,10 +11,11 @@
 #include "vm-launcher/shadows/store.h"
 
 /* Even `git status` writes the index. */
-static bool is_worth_keeping(const struct entry *entry)
+static bool is_worth_keeping(const struct run_entry *entry)
 {
-    return entry->is_changed && !(entry->is_in_git_folder &&
-                                  (entry_is_folder(entry) || !strcmp(last_name(entry->key), "index")));
+    return entry->is_changed &&
+           !(entry->is_in_git_folder &&
+             (entry_is_folder(entry) || !strcmp(last_name(entry->key), "index")));
 }
 
 static enum keeping keeping_of(struct run *run)
@@ -23,7 +24,8 @@ static enum keeping keeping_of(struct run *run)
 
     ENTRIES_FOREACH (entry, run) {
         /* A volume that is missing may come back, and its changes cannot be judged until then. */
-        if (entry_is_applicable(entry) || (entry->is_changed && !entry->parent && !entry->host.mode))
+        if (entry_is_applicable(entry) ||
+            (entry->is_changed && !entry->parent && !entry->host.mode))
             return KEEP_UNTIL_TAKEN;
         if (is_worth_keeping(entry))
             keeping = KEEP_FOR_A_WHILE;
@@ -73,8 +75,9 @@ static void expire(const char *folder)
 
     if (result_failed(run_scan(&run, folder, true, &ignored)) || run.was_running)
         return;
-    if (keeping_of(&run) == KEEP_UNTIL_TAKEN ? result_failed(keeping_settle(&run, &keeping, &ignored))
-                                             : result_failed(tree_remove(folder, &ignored)))
+    if (keeping_of(&run) == KEEP_UNTIL_TAKEN
+            ? result_failed(keeping_settle(&run, &keeping, &ignored))
+            : result_failed(tree_remove(folder, &ignored)))
         notice("%s", ignored.text);
 }
 

@@ -1,5 +1,5 @@
-/* Decides how long a store is kept. One with work that `apply` or `fetch` could take stays until the
- * user discards it. One with only other changes expires. One with none is removed at once. */
+/* Decides how long a store is kept. One with work that `apply` or `fetch` could take stays until
+ * the user discards it. One with only other changes expires. One with none is removed at once. */
 #pragma once
 
 #include "vm-launcher/changes/run.h"

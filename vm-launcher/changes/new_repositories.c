@@ -11,7 +11,7 @@ enum {
     NEW_REPOSITORIES_MAX = 1000,
 };
 
-static bool is_missing_on_host(const struct entry *entry, const char *name)
+static bool is_missing_on_host(const struct run_entry *entry, const char *name)
 {
     return !entry->volume->is_private && !entry->volume->is_read_only && entry->parent &&
            entry->skip == SKIP_RUN_BY_GIT && S_ISREG(entry->guest.mode) && !entry->host.mode &&
@@ -52,7 +52,7 @@ static const char *relative_path(struct arena *arena, const char *from, const ch
 }
 
 /* The folder that a guest's .git file names by a relative path, or NULL. */
-static const char *folder_named_by(struct run *run, const struct entry *git_file)
+static const char *folder_named_by(struct run *run, const struct run_entry *git_file)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
     const struct span start = SPAN("gitdir: ");
@@ -69,7 +69,7 @@ static const char *folder_named_by(struct run *run, const struct entry *git_file
                : NULL;
 }
 
-static bool create(struct run *run, const struct entry *entry, struct span text)
+static bool create(struct run *run, const struct run_entry *entry, struct span text)
 {
     AUTO_CLOSE int folder = place_open_parent(on_host(entry->host_path));
     struct place place = {.folder = folder, .path = last_name(entry->key)};
@@ -95,7 +95,7 @@ static bool is_plain_path(const char *path)
 
 /* A .git file is written only with the settings that it leads to. The host's own settings may name
  * programs by relative paths, which in a new work tree would be the guest's. */
-static void complete(struct run *run, const struct entry *config, struct entry *git_file)
+static void complete(struct run *run, const struct run_entry *config, struct run_entry *git_file)
 {
     CLEANUP(buffer_free) struct buffer theirs = {0};
     CLEANUP(buffer_free) struct buffer ours = {0};

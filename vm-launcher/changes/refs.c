@@ -11,9 +11,9 @@ enum {
 
 #define BRANCHES "refs/heads/"
 
-struct repository {
+struct searched_repository {
     struct repository_tips found;
-    struct repository *next;
+    struct searched_repository *next;
     struct table host_packed; /* commits by ref */
     struct table names;       /* of the tips */
 };
@@ -21,7 +21,7 @@ struct repository {
 struct search {
     struct run *run;
     struct table by_folder;
-    struct repository *repositories;
+    struct searched_repository *repositories;
     size_t tip_count;
     size_t packed_size; /* of the guest's files that were read */
 };
@@ -62,16 +62,16 @@ static bool take_packed(struct arena *arena, struct span *rest, const char **ref
     return false;
 }
 
-static const char *path_in(struct run *run, const struct repository *repository, const char *name)
+static const char *path_in(struct run *run, const struct searched_repository *repository, const char *name)
 {
     return arena_printf(&run->arena, "%s/%s", repository->found.git_folder, name);
 }
 
-static struct repository *repository_at(struct search *search, struct span folder)
+static struct searched_repository *repository_at(struct search *search, struct span folder)
 {
     CLEANUP(buffer_free) struct buffer packed = {0};
     struct arena *arena = &search->run->arena;
-    struct repository *repository = table_get(&search->by_folder, folder);
+    struct searched_repository *repository = table_get(&search->by_folder, folder);
     const char *ref;
     const char *commit;
 
@@ -96,7 +96,7 @@ static struct repository *repository_at(struct search *search, struct span folde
     return repository;
 }
 
-static bool host_has(struct run *run, const struct repository *repository, const char *ref,
+static bool host_has(struct run *run, const struct searched_repository *repository, const char *ref,
                      const char *commit)
 {
     const char *known = read_loose(&run->arena, on_host(path_in(run, repository, ref)));
@@ -118,7 +118,7 @@ static bool is_valid_ref(const char *ref)
     return git_reference_name_is_valid(&is_valid, ref) == 0 && is_valid;
 }
 
-static void add_tip(struct search *search, struct repository *repository, const char *ref,
+static void add_tip(struct search *search, struct searched_repository *repository, const char *ref,
                     const char *name, const char *commit)
 {
     struct run *run = search->run;
@@ -155,8 +155,8 @@ static const char *tip_name(const char *ref)
     return strcmp(ref, "refs/stash") == 0 ? "stash" : NULL;
 }
 
-static void add_packed(struct search *search, struct repository *repository,
-                       const struct entry *entry)
+static void add_packed(struct search *search, struct searched_repository *repository,
+                       const struct run_entry *entry)
 {
     CLEANUP(buffer_free) struct buffer packed = {0};
     struct run *run = search->run;
@@ -170,7 +170,7 @@ static void add_packed(struct search *search, struct repository *repository,
     }
     search->packed_size += packed.len;
     for (struct span rest = buffer_span(&packed); take_packed(&run->arena, &rest, &ref, &commit);) {
-        const struct entry *loose =
+        const struct run_entry *loose =
             tip_name(ref) ? table_get(&run->entries, span_of(path_in(run, repository, ref))) : NULL;
 
         if (tip_name(ref) && !(loose && S_ISREG(loose->guest.mode)))
@@ -178,15 +178,16 @@ static void add_packed(struct search *search, struct repository *repository,
     }
 }
 
-static void add_detached_head(struct search *search, const struct entry *entry)
+static void add_detached_head(struct search *search, const struct run_entry *entry)
 {
     struct run *run = search->run;
     const char *commit = read_loose(&run->arena, shadow_of(run, entry));
     const char *folder = entry->parent->host_path;
     const char *above = path_resolve(&run->arena, parent_of(folder), ".");
-    bool is_linked = !strcmp(last_name(above), "worktrees") && strcmp(last_name(folder), ".git") != 0;
+    bool is_linked =
+        !strcmp(last_name(above), "worktrees") && strcmp(last_name(folder), ".git") != 0;
     struct span common = is_linked ? parent_of(above) : span_of(folder);
-    struct repository *repository = commit ? repository_at(search, common) : NULL;
+    struct searched_repository *repository = commit ? repository_at(search, common) : NULL;
 
     if (repository)
         add_tip(search, repository, entry->host_path + common.len + 1,
@@ -195,11 +196,11 @@ static void add_detached_head(struct search *search, const struct entry *entry)
 }
 
 /* The highest folder called `refs` or `logs` above the entry, within git's folder. */
-static const struct entry *ref_area_of(const struct entry *entry)
+static const struct run_entry *ref_area_of(const struct run_entry *entry)
 {
-    const struct entry *area = NULL;
+    const struct run_entry *area = NULL;
 
-    for (const struct entry *above = entry->parent; above && above->is_in_git_folder;
+    for (const struct run_entry *above = entry->parent; above && above->is_in_git_folder;
          above = above->parent)
         if (above->parent &&
             (!strcmp(last_name(above->key), "refs") || !strcmp(last_name(above->key), "logs")))
@@ -207,11 +208,11 @@ static const struct entry *ref_area_of(const struct entry *entry)
     return area;
 }
 
-static void look_at(struct search *search, const struct entry *entry)
+static void look_at(struct search *search, const struct run_entry *entry)
 {
-    const struct entry *area = ref_area_of(entry);
+    const struct run_entry *area = ref_area_of(entry);
     const char *name = last_name(entry->key);
-    struct repository *repository;
+    struct searched_repository *repository;
 
     if (area) {
         struct span folder = parent_of(area->host_path);
@@ -240,7 +241,7 @@ struct repository_tips *refs_find(struct run *run)
         if (entry->is_changed && entry->is_in_git_folder && entry->parent &&
             S_ISREG(entry->guest.mode) && entry->volume->is_private)
             look_at(&search, entry);
-    for (struct repository *each = search.repositories; each; each = each->next) {
+    for (struct searched_repository *each = search.repositories; each; each = each->next) {
         table_forget(&each->host_packed);
         table_forget(&each->names);
         if (each->found.tips || each->found.problem) {

@@ -116,26 +116,26 @@ void run_close(struct run *run)
     *run = RUN_UNOPENED;
 }
 
-struct place redacted_copy_of(struct run *run, const struct entry *entry)
+struct place redacted_copy_of(struct run *run, const struct run_entry *entry)
 {
     return on_host(arena_printf(&run->arena, "%s/" SHADOWS_GUEST "/" SHADOWS_REDACTED "/%s",
                                 run->folder, redacted_name_of(entry->key).text));
 }
 
-const char *entry_path(const struct entry *entry)
+const char *entry_path(const struct run_entry *entry)
 {
     if (entry->parent)
         return strchr(entry->key, '/') + 1;
     return entry_is_folder(entry) ? "." : last_name(entry->host_path);
 }
 
-const char *entry_name(struct run *run, const struct entry *entry)
+const char *entry_name(struct run *run, const struct run_entry *entry)
 {
     return quoted(&run->arena, arena_printf(&run->arena, "%s%s", entry_path(entry),
                                             entry_is_folder(entry) ? "/" : ""));
 }
 
-const char *entry_guest_path(struct run *run, const struct entry *entry)
+const char *entry_guest_path(struct run *run, const struct run_entry *entry)
 {
     return path_resolve(&run->arena, span_of(entry->volume->target),
                         entry->parent ? entry_path(entry) : ".");

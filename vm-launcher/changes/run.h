@@ -38,10 +38,10 @@ enum baseline {
 };
 
 /* A path that has a shadow, or that the host has in a folder that the guest removed. */
-struct entry {
-    struct entry *next; /* a folder comes before what is in it */
-    struct entry *previous;
-    struct entry *parent;
+struct run_entry {
+    struct run_entry *next; /* a folder comes before what is in it */
+    struct run_entry *previous;
+    struct run_entry *parent;
     const struct shared_volume *volume;
     const char *key; /* "N/PATH" */
     const char *host_path;
@@ -75,15 +75,15 @@ struct run {
     struct table origins; /* by key */
     struct table applied;
     struct table entries; /* by the host's path */
-    struct entry *first;
-    struct entry *last;
+    struct run_entry *first;
+    struct run_entry *last;
     size_t entry_count;
 };
 
 #define RUN_UNOPENED ((struct run){.files = -1, .lock = -1})
-#define ENTRIES_FOREACH(item, run) for (struct entry *item = (run)->first; item; item = item->next)
+#define ENTRIES_FOREACH(item, run) for (struct run_entry *item = (run)->first; item; item = item->next)
 #define ENTRIES_BACKWARDS(item, run) \
-    for (struct entry *item = (run)->last; item; item = item->previous)
+    for (struct run_entry *item = (run)->last; item; item = item->previous)
 
 /* Reads the plan. Until the run is closed, another process that takes the lock waits. */
 MUST_USE struct result run_open(struct run *run, const char *folder, bool takes_lock,
@@ -95,25 +95,25 @@ void run_close(struct run *run);
 /* A file in the store's folder. */
 const char *run_file(struct run *run, const char *name);
 
-static inline struct place shadow_of(const struct run *run, const struct entry *entry)
+static inline struct place shadow_of(const struct run *run, const struct run_entry *entry)
 {
     return (struct place){.folder = run->files, .path = entry->key};
 }
 
-struct place redacted_copy_of(struct run *run, const struct entry *entry);
+struct place redacted_copy_of(struct run *run, const struct run_entry *entry);
 /* The path within its volume. A volume itself has its name on the host if it is a file. */
-const char *entry_path(const struct entry *entry);
+const char *entry_path(const struct run_entry *entry);
 /* The same, as text for a message. */
-const char *entry_name(struct run *run, const struct entry *entry);
-const char *entry_guest_path(struct run *run, const struct entry *entry);
+const char *entry_name(struct run *run, const struct run_entry *entry);
+const char *entry_guest_path(struct run *run, const struct run_entry *entry);
 
-static inline bool entry_is_folder(const struct entry *entry)
+static inline bool entry_is_folder(const struct run_entry *entry)
 {
     return S_ISDIR(entry->guest.mode ? entry->guest.mode : entry->host.mode);
 }
 
 /* Whether the host's folder there stays, whatever becomes of its mode and its files. */
-static inline bool entry_keeps_folder(const struct entry *entry)
+static inline bool entry_keeps_folder(const struct run_entry *entry)
 {
     return S_ISDIR(entry->guest.mode) && S_ISDIR(entry->host.mode);
 }

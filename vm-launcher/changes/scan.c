@@ -16,13 +16,13 @@ static struct result too_many(struct run *run, struct error *err)
 }
 
 /* Puts a copy of `model` into the list, behind `after`. */
-static struct result insert(struct run *run, struct entry model, struct entry **after,
+static struct result insert(struct run *run, struct run_entry model, struct run_entry **after,
                             struct error *err)
 {
     if (++run->entry_count > RUN_PATHS_MAX)
         return too_many(run, err);
 
-    struct entry *entry = arena_alloc(&run->arena, sizeof *entry);
+    struct run_entry *entry = arena_alloc(&run->arena, sizeof *entry);
 
     if (!entry || run->arena.failed)
         return error_no_memory(err);
@@ -35,24 +35,24 @@ static struct result insert(struct run *run, struct entry model, struct entry **
     return RESULT_OK;
 }
 
-static struct entry child_of(struct run *run, struct entry *parent, const char *name)
+static struct run_entry child_of(struct run *run, struct run_entry *parent, const char *name)
 {
-    return (struct entry){.parent = parent,
+    return (struct run_entry){.parent = parent,
                           .volume = parent->volume,
                           .key = arena_printf(&run->arena, "%s/%s", parent->key, name),
                           .host_path = path_resolve(&run->arena, span_of(parent->host_path), name)};
 }
 
-static bool has_room_below(const struct entry *folder)
+static bool has_room_below(const struct run_entry *folder)
 {
     size_t depth = 0;
 
-    for (const struct entry *above = folder; above->parent; above = above->parent)
+    for (const struct run_entry *above = folder; above->parent; above = above->parent)
         depth++;
     return depth < RUN_DEPTH_MAX && strlen(folder->host_path) + NAME_MAX + DRAFT_ROOM < PATH_MAX;
 }
 
-static struct result list_folder(struct run *run, struct entry *folder, struct place place,
+static struct result list_folder(struct run *run, struct run_entry *folder, struct place place,
                                  const char ***names, struct error *err)
 {
     *names = NULL;
@@ -67,9 +67,9 @@ static struct result list_folder(struct run *run, struct entry *folder, struct p
 }
 
 /* Adds the shadow and all below it. RUN_DEPTH_MAX bounds the recursion. */
-static struct result add_shadows(struct run *run, struct entry model, struct error *err)
+static struct result add_shadows(struct run *run, struct run_entry model, struct error *err)
 {
-    struct entry *entry = run->last;
+    struct run_entry *entry = run->last;
     const char **names = NULL;
 
     if (result_failed(place_state(shadow_of(run, &model), &model.guest)))
@@ -89,9 +89,9 @@ static struct result add_shadows(struct run *run, struct entry model, struct err
 }
 
 /* The entries that this adds are compared next, and add their own in turn. */
-static struct result add_removed_files(struct run *run, struct entry *folder, struct error *err)
+static struct result add_removed_files(struct run *run, struct run_entry *folder, struct error *err)
 {
-    struct entry *after = folder;
+    struct run_entry *after = folder;
     const char **names;
 
     TRY(list_folder(run, folder, on_host(folder->host_path), &names, err));
@@ -120,7 +120,7 @@ static bool has_hash_of(struct place place, const struct file_state *state,
            span_equal(sha256_span(&hash), sha256_span(&record->hash));
 }
 
-static bool host_is_as(const struct entry *entry, const struct origin *record)
+static bool host_is_as(const struct run_entry *entry, const struct origin *record)
 {
     const struct file_state *host = &entry->host;
 
@@ -134,7 +134,7 @@ static bool host_is_as(const struct entry *entry, const struct origin *record)
            host->changed_ns == record->changed_ns;
 }
 
-static bool shadow_is_as(const struct run *run, const struct entry *entry,
+static bool shadow_is_as(const struct run *run, const struct run_entry *entry,
                          const struct origin *record)
 {
     return record && same_mode(entry->guest.mode, record->mode) &&
@@ -143,7 +143,7 @@ static bool shadow_is_as(const struct run *run, const struct entry *entry,
 }
 
 /* Whether the guest has changed it since it took it over, or since the last `apply`. */
-static bool guest_has_changed(struct run *run, const struct entry *entry)
+static bool guest_has_changed(struct run *run, const struct run_entry *entry)
 {
     const struct origin *origin = entry->origin;
 
@@ -158,7 +158,7 @@ static bool guest_has_changed(struct run *run, const struct entry *entry)
     return !shadow_is_as(run, entry, entry->applied ? entry->applied : origin);
 }
 
-static mode_t new_mode_of(const struct entry *entry)
+static mode_t new_mode_of(const struct run_entry *entry)
 {
     const struct origin *base = entry->applied ? entry->applied : entry->origin;
     mode_t guest = entry->guest.mode & (S_IFMT | PERMISSIONS);
@@ -169,7 +169,7 @@ static mode_t new_mode_of(const struct entry *entry)
     return guest;
 }
 
-static bool host_has_result(const struct run *run, const struct entry *entry)
+static bool host_has_result(const struct run *run, const struct run_entry *entry)
 {
     return same_mode(entry->new_mode, entry->host.mode) &&
            (!entry->new_mode || S_ISDIR(entry->new_mode) ||
@@ -177,7 +177,7 @@ static bool host_has_result(const struct run *run, const struct entry *entry)
              places_hold_same(shadow_of(run, entry), on_host(entry->host_path), entry->new_mode)));
 }
 
-static struct result compare(struct run *run, struct entry *entry, struct error *err)
+static struct result compare(struct run *run, struct run_entry *entry, struct error *err)
 {
     if (result_failed(place_state(on_host(entry->host_path), &entry->host)))
         return error_errno(err, "cannot read %s", quoted(&run->arena, entry->host_path));
@@ -193,7 +193,8 @@ static struct result compare(struct run *run, struct entry *entry, struct error 
         entry->is_in_conflict =
             has_base ? !host_is_as(entry, entry->origin) && !host_is_as(entry, entry->applied)
                      : entry->host.mode && entry->guest.mode;
-    if (entry->is_changed && has_base && is_as_is && S_ISDIR(entry->host.mode) && !S_ISDIR(entry->guest.mode))
+    if (entry->is_changed && has_base && is_as_is && S_ISDIR(entry->host.mode) &&
+        !S_ISDIR(entry->guest.mode))
         TRY(add_removed_files(run, entry, err));
     return RESULT_OK;
 }
@@ -206,7 +207,7 @@ static void settle_folders(struct run *run)
         if (S_ISDIR(entry->guest.mode) && !entry->host.mode && !entry->volume->is_private)
             entry->is_changed = false;
     ENTRIES_BACKWARDS (entry, run) {
-        struct entry *parent = entry->parent;
+        struct run_entry *parent = entry->parent;
 
         if (entry->is_changed && parent && !parent->is_changed && !S_ISDIR(parent->host.mode)) {
             parent->is_changed = true;
@@ -220,7 +221,7 @@ struct result run_scan(struct run *run, const char *folder, bool takes_lock, str
     TRY(run_open(run, folder, takes_lock, err));
     for (size_t i = 0; run->files >= 0 && i < run->plan.volume_count; i++)
         TRY(add_shadows(run,
-                        (struct entry){.volume = &run->plan.volumes[i],
+                        (struct run_entry){.volume = &run->plan.volumes[i],
                                        .key = arena_printf(&run->arena, "%zu", i),
                                        .host_path = run->plan.volumes[i].source},
                         err));

@@ -13,20 +13,20 @@ static const struct {
     const char *word;
     const char *reason;
 } skips[] = {
-    [SKIP_HIDDEN] = {"hidden", "the path is hidden"},
-    [SKIP_REDACTED] = {"redacted", "the file is redacted"},
-    [SKIP_RUN_BY_GIT] = {"run_by_git", "git would run or obey it"},
-    [SKIP_IN_GIT_FOLDER] = {"git_folder", "it belongs to git's own folder"},
-    [SKIP_PROTECTED] = {"protected", "the path is protected"},
-    [SKIP_MAY_HOLD_KEYS] = {"may_hold_keys", "a file of that name may hold keys"},
-    [SKIP_LOCAL_DOTENV] = {"local_dotenv", "it is a dotenv file that git does not track"},
-    [SKIP_LINK] = {"link", "a link there could lead around a cover"},
-    [SKIP_SPECIAL] = {"special", "it is no file, folder or link"},
-    [SKIP_SET_ID] = {"set_id", "only a set-ID bit has changed"},
-    [SKIP_TOO_DEEP] = {"too_deep", "the folder lies too deep to be read"},
-    [SKIP_NOT_SEEN] = {"not_seen", "the guest removed its folder without having seen it"},
-    [SKIP_NOT_EMPTY] = {"not_empty", "the host's folder holds files that stay"},
-    [SKIP_VOLUME] = {"volume", "the volume is read-only, or would be replaced itself"},
+    [SKIP_HIDDEN] = {.word = "hidden", .reason = "the path is hidden"},
+    [SKIP_REDACTED] = {.word = "redacted", .reason = "the file is redacted"},
+    [SKIP_RUN_BY_GIT] = {.word = "run_by_git", .reason = "git would run or obey it"},
+    [SKIP_IN_GIT_FOLDER] = {.word = "git_folder", .reason = "it belongs to git's own folder"},
+    [SKIP_PROTECTED] = {.word = "protected", .reason = "the path is protected"},
+    [SKIP_MAY_HOLD_KEYS] = {.word = "may_hold_keys", .reason = "a file of that name may hold keys"},
+    [SKIP_LOCAL_DOTENV] = {.word = "local_dotenv", .reason = "it is a dotenv file that git does not track"},
+    [SKIP_LINK] = {.word = "link", .reason = "a link there could lead around a cover"},
+    [SKIP_SPECIAL] = {.word = "special", .reason = "it is no file, folder or link"},
+    [SKIP_SET_ID] = {.word = "set_id", .reason = "only a set-ID bit has changed"},
+    [SKIP_TOO_DEEP] = {.word = "too_deep", .reason = "the folder lies too deep to be read"},
+    [SKIP_NOT_SEEN] = {.word = "not_seen", .reason = "the guest removed its folder without having seen it"},
+    [SKIP_NOT_EMPTY] = {.word = "not_empty", .reason = "the host's folder holds files that stay"},
+    [SKIP_VOLUME] = {.word = "volume", .reason = "the volume is read-only, or would be replaced itself"},
 };
 
 const char *skip_word(enum skip skip)
@@ -49,7 +49,7 @@ static bool host_or_guest_has(struct span folder, const char *name, void *contex
     if (result_failed(path_format(&path, &ignored, "%.*s/%s", SPAN_FORMAT(folder), name)))
         return false;
 
-    const struct entry *entry = table_get(&run->entries, span_of(path.text));
+    const struct run_entry *entry = table_get(&run->entries, span_of(path.text));
 
     return (entry && entry->guest.mode) || own_files_probe.has(folder, name, NULL);
 }
@@ -67,7 +67,7 @@ static void add_treatment(struct treatment *sum, struct treatment more)
 }
 
 /* The strictest of the path's treatments before and after `apply`. */
-static struct treatment strictest_treatment(struct run *run, const struct entry *entry)
+static struct treatment strictest_treatment(struct run *run, const struct run_entry *entry)
 {
     const struct host_probe later = {.has = host_or_guest_has, .context = run};
     const mode_t types[] = {entry->guest.mode & S_IFMT, entry->host.mode & S_IFMT};
@@ -85,7 +85,7 @@ static struct treatment strictest_treatment(struct run *run, const struct entry 
 }
 
 /* The index is no evidence, since a guest may have written it. */
-static bool is_committed(struct run *run, const struct entry *entry)
+static bool is_committed(struct run *run, const struct run_entry *entry)
 {
     OWNED(git_repository_free) git_repository *repository = NULL;
     OWNED(git_object_free) git_object *tree = NULL;
@@ -108,12 +108,12 @@ static bool is_special(mode_t mode)
     return mode && !S_ISREG(mode) && !S_ISDIR(mode) && !S_ISLNK(mode);
 }
 
-static enum origin_view view_of(const struct entry *entry)
+static enum origin_view view_of(const struct run_entry *entry)
 {
     return entry->origin ? entry->origin->view : VIEW_AS_IS;
 }
 
-static enum skip skip_for_cover(struct run *run, const struct entry *entry,
+static enum skip skip_for_cover(struct run *run, const struct run_entry *entry,
                                 const struct treatment *treatment)
 {
     bool was_seen = entry->origin || entry->applied;
@@ -138,9 +138,9 @@ static enum skip skip_for_cover(struct run *run, const struct entry *entry,
     return SKIP_NONE;
 }
 
-static enum skip skip_for_kind(const struct entry *entry)
+static enum skip skip_for_kind(const struct run_entry *entry)
 {
-    const struct entry *parent = entry->parent;
+    const struct run_entry *parent = entry->parent;
     bool stays_a_file = S_ISREG(entry->guest.mode) && S_ISREG(entry->host.mode);
 
     if (entry->volume->is_read_only || (!parent && !entry_keeps_folder(entry) && !stays_a_file))
@@ -156,7 +156,7 @@ static enum skip skip_for_kind(const struct entry *entry)
     return parent && !S_ISDIR(parent->host.mode) ? parent->skip : SKIP_NONE;
 }
 
-static enum baseline baseline_of(const struct entry *entry, const struct treatment *treatment)
+static enum baseline baseline_of(const struct run_entry *entry, const struct treatment *treatment)
 {
     if (view_of(entry) == VIEW_REDACTED)
         return BASELINE_REDACTED;
@@ -175,7 +175,7 @@ static enum baseline baseline_of(const struct entry *entry, const struct treatme
 static void keep_folders_in_use(struct run *run)
 {
     ENTRIES_BACKWARDS (entry, run) {
-        struct entry *parent = entry->parent;
+        struct run_entry *parent = entry->parent;
 
         if (!parent || S_ISDIR(parent->guest.mode) || parent->skip || !entry->host.mode ||
             entry_is_applicable(entry))
@@ -208,7 +208,7 @@ void skips_decide(struct run *run)
     keep_folders_in_use(run);
 }
 
-bool entry_is_shown(const struct entry *entry)
+bool entry_is_shown(const struct run_entry *entry)
 {
     if (!entry->is_changed || !entry->is_in_git_folder)
         return entry->is_changed;
@@ -217,23 +217,23 @@ bool entry_is_shown(const struct entry *entry)
            !span_ends_with(span_of(entry->key), SPAN(".sample"));
 }
 
-bool entry_is_applicable(const struct entry *entry)
+bool entry_is_applicable(const struct run_entry *entry)
 {
     return entry->is_changed && !entry->skip;
 }
 
-bool entry_is_sandboxfile(const struct run *run, const struct entry *entry)
+bool entry_is_sandboxfile(const struct run *run, const struct run_entry *entry)
 {
     return run->plan.sandboxfile && !strcmp(run->plan.sandboxfile, entry->host_path) &&
            (!entry->guest.mode || S_ISREG(entry->guest.mode));
 }
 
-bool entry_has_set_id(const struct entry *entry)
+bool entry_has_set_id(const struct run_entry *entry)
 {
     return S_ISREG(entry->guest.mode) && entry->guest.mode & (S_ISUID | S_ISGID);
 }
 
-bool entry_is_run_by_tools(const struct run *run, const struct entry *entry)
+bool entry_is_run_by_tools(const struct run *run, const struct run_entry *entry)
 {
     const struct cover_rule *rule = cover_rules_find(&run->plan.rules, span_of(entry->host_path));
 

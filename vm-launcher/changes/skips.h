@@ -1,4 +1,5 @@
-/* Decides which changes must not reach the host, and which of the host's files must not be shown. */
+/* Decides which changes must not reach the host, and which of the host's files must not be shown.
+ */
 #pragma once
 
 #include "vm-launcher/changes/run.h"
@@ -11,10 +12,10 @@ const char *skip_word(enum skip skip);
 const char *skip_reason(enum skip skip);
 
 /* Whether it is a change to tell the user of. Git's objects, refs and index are not. */
-bool entry_is_shown(const struct entry *entry);
+bool entry_is_shown(const struct run_entry *entry);
 /* Whether `apply` would take it, but for a conflict. */
-bool entry_is_applicable(const struct entry *entry);
-bool entry_is_sandboxfile(const struct run *run, const struct entry *entry);
-bool entry_has_set_id(const struct entry *entry);
+bool entry_is_applicable(const struct run_entry *entry);
+bool entry_is_sandboxfile(const struct run *run, const struct run_entry *entry);
+bool entry_has_set_id(const struct run_entry *entry);
 /* Whether a tool or one of the host's hooks runs it without being asked to. */
-bool entry_is_run_by_tools(const struct run *run, const struct entry *entry);
+bool entry_is_run_by_tools(const struct run *run, const struct run_entry *entry);

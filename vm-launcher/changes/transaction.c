@@ -24,7 +24,7 @@ struct transaction {
     size_t count;
     struct file_state volumes[VOLUMES_MAX];
     struct buffer records;         /* the new `applied` */
-    const struct entry *last_done; /* of those that are committed */
+    const struct run_entry *last_done; /* of those that are committed */
 };
 
 #define SELECTED_FOREACH(item, run) \
@@ -44,19 +44,19 @@ static struct result check_for_signal(struct error *err)
     return RESULT_OK;
 }
 
-static struct result cannot(struct run *run, const char *verb, const struct entry *entry,
+static struct result cannot(struct run *run, const char *verb, const struct run_entry *entry,
                             struct error *err)
 {
     return error_errno(err, "cannot %s %s", verb, quoted(&run->arena, entry->host_path));
 }
 
 /* The server of a running sandbox holds the very file, and its folder is outside the volume. */
-static bool is_written_in_place(const struct entry *entry)
+static bool is_written_in_place(const struct run_entry *entry)
 {
     return !entry->parent && S_ISREG(entry->new_mode);
 }
 
-static bool moves_with_parent(const struct entry *entry)
+static bool moves_with_parent(const struct run_entry *entry)
 {
     return entry->parent && entry->parent->draft;
 }
@@ -69,12 +69,12 @@ static const char *draft_name(struct run *run, struct span folder)
     return arena_printf(&run->arena, "%.*s/" APPLY_DRAFT_PREFIX "%s", SPAN_FORMAT(folder), random);
 }
 
-static const char *backup_of(struct run *run, const struct entry *entry)
+static const char *backup_of(struct run *run, const struct run_entry *entry)
 {
     return arena_printf(&run->arena, "%s.old", entry->draft);
 }
 
-static const char *draft_for(struct run *run, const struct entry *entry)
+static const char *draft_for(struct run *run, const struct run_entry *entry)
 {
     if (moves_with_parent(entry))
         return arena_printf(&run->arena, "%s/%s", entry->parent->draft,
@@ -114,7 +114,7 @@ static struct result set_mode(const char *path, mode_t mode)
 }
 
 /* A file keeps its owner and group as far as we may give them. A new one gets the volume's. */
-static void set_owner(struct transaction *transaction, const struct entry *entry, int folder)
+static void set_owner(struct transaction *transaction, const struct run_entry *entry, int folder)
 {
     const struct file_state *volume =
         &transaction->volumes[entry->volume - transaction->run->plan.volumes];
@@ -132,7 +132,7 @@ static void set_owner(struct transaction *transaction, const struct entry *entry
         errno = 0;
 }
 
-static struct result make_draft(struct transaction *transaction, const struct entry *entry)
+static struct result make_draft(struct transaction *transaction, const struct run_entry *entry)
 {
     CLEANUP(buffer_free) struct buffer target = {0};
     struct place shadow = shadow_of(transaction->run, entry);
@@ -155,7 +155,7 @@ static struct result make_draft(struct transaction *transaction, const struct en
 }
 
 /* It is of the draft's bytes, since a running guest may have changed the shadow again. */
-static struct result start_record(struct run *run, struct entry *entry)
+static struct result start_record(struct run *run, struct run_entry *entry)
 {
     struct origin *record = arena_alloc(&run->arena, sizeof *record);
 
@@ -168,7 +168,7 @@ static struct result start_record(struct run *run, struct entry *entry)
     return RESULT_OK;
 }
 
-static struct result stage(struct transaction *transaction, struct entry *entry)
+static struct result stage(struct transaction *transaction, struct run_entry *entry)
 {
     struct run *run = transaction->run;
 
@@ -197,7 +197,7 @@ static struct result sync_volumes(struct transaction *transaction, struct error 
     return RESULT_OK;
 }
 
-static struct result check_unchanged(struct run *run, const struct entry *entry, struct error *err)
+static struct result check_unchanged(struct run *run, const struct run_entry *entry, struct error *err)
 {
     struct file_state now;
 
@@ -247,7 +247,7 @@ enum direction {
     UNDO
 };
 
-static struct result trade_places(struct run *run, const struct entry *entry, enum direction way)
+static struct result trade_places(struct run *run, const struct run_entry *entry, enum direction way)
 {
     if (!entry->draft || moves_with_parent(entry))
         return RESULT_OK;
@@ -269,7 +269,7 @@ static struct result trade_places(struct run *run, const struct entry *entry, en
                                                                  : move(folder, name, draft));
 }
 
-static struct result commit(struct transaction *transaction, const struct entry *entry,
+static struct result commit(struct transaction *transaction, const struct run_entry *entry,
                             struct error *err)
 {
     struct run *run = transaction->run;
@@ -287,7 +287,7 @@ static struct result commit(struct transaction *transaction, const struct entry 
 }
 
 /* Folders get their modes last and from below, since a mode may shut us out. */
-static struct result complete(struct transaction *transaction, const struct entry *entry)
+static struct result complete(struct transaction *transaction, const struct run_entry *entry)
 {
     struct origin record = *entry->applied;
     struct file_state now;
@@ -350,7 +350,7 @@ static bool undo(struct transaction *transaction)
     SELECTED_FOREACH (entry, run)
         if (entry_keeps_folder(entry))
             is_undone &= !result_failed(set_mode(entry->host_path, entry->host.mode));
-    for (const struct entry *entry = transaction->last_done; entry; entry = entry->previous)
+    for (const struct run_entry *entry = transaction->last_done; entry; entry = entry->previous)
         if (entry->is_selected && result_failed(trade_places(run, entry, UNDO))) {
             notice("cannot restore %s: %s", quoted(&run->arena, entry->host_path), strerror(errno));
             is_undone = false;

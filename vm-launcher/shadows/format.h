@@ -40,7 +40,7 @@
 
 enum {
     SHADOWS_VERSION = 1,
-    SHADOWS_KEPT_DAYS = 7, /* of a store that is expiring */
+    SHADOWS_KEPT_DAYS = 7,      /* of a store that is expiring */
     SHADOWS_FILE_MAX = 1 << 30, /* bytes of the plan or a journal */
     /* Of a file whose bytes are hashed for its origin. */
     ORIGIN_HASHED_SIZE_MAX = 16 << 20,

@@ -54,22 +54,21 @@ bool shadow_store_is_in_use(const char *folder)
     return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0;
 }
 
-/* Waits for an `apply` or a `fetch`, which hold this lock. Returns a descriptor to close, or -1. */
-static int lock_plan(int folder)
+/* Waits for an `apply` or a `fetch`, which hold this lock. `plan` holds it then, or is -1. */
+static void lock_plan(int folder, int *plan)
 {
-    int plan = openat(folder, SHADOWS_PLAN, O_RDWR | O_CLOEXEC);
-
-    flock(plan, LOCK_EX);
-    return plan;
+    *plan = openat(folder, SHADOWS_PLAN, O_RDWR | O_CLOEXEC);
+    flock(*plan, LOCK_EX);
 }
 
 struct result shadow_store_discard(const char *folder, const char *id, struct error *err)
 {
     AUTO_CLOSE int fd = open_folder(AT_FDCWD, folder);
-    AUTO_CLOSE int lock = lock_plan(fd);
+    AUTO_CLOSE int lock = -1;
 
     if (shadow_store_is_in_use(folder))
         return error_usage(err, "the sandbox '%s' is running; stop it first", id);
+    lock_plan(fd, &lock);
     return tree_remove(folder, err);
 }
 
@@ -77,6 +76,7 @@ struct result shadow_store_discard(const char *folder, const char *id, struct er
 static struct result set_aside(const char *folder, const char *id, struct error *err)
 {
     AUTO_CLOSE int fd = open_folder(AT_FDCWD, folder);
+    AUTO_CLOSE int lock = -1;
     struct path aside;
     unsigned number = 0;
 
@@ -86,9 +86,7 @@ static struct result set_aside(const char *folder, const char *id, struct error 
         return error_with_code(
             err, ERROR_EXISTS,
             "a sandbox with the ID '%s' is running; stop it, or give another --id", id);
-
-    AUTO_CLOSE int lock = lock_plan(fd);
-
+    lock_plan(fd, &lock);
     if (is_untouched(fd)) /* also if an `apply` has just removed it */
         return tree_remove(folder, err);
     do {
