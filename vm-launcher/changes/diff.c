@@ -112,8 +112,8 @@ static void add_modes(struct buffer *out, mode_t old, mode_t new)
                       S_IFREG | (new &PERMISSIONS));
 }
 
-static void add_patch(struct printer *printer, const struct run_entry *entry, const struct side *old,
-                      const struct side *new, bool is_unread)
+static void add_patch(struct printer *printer, const struct run_entry *entry,
+                      const struct side *old, const struct side *new, bool is_unread)
 {
     CLEANUP(arena_free) struct arena arena = {0};
     CLEANUP(buffer_free) struct buffer hunks = {0};

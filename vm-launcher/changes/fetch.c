@@ -44,8 +44,8 @@ static bool is_object_file(const char *path)
            fnmatch("/pack/*.idx", path, FNM_PATHNAME) == 0;
 }
 
-static struct result copy_object(struct commit_fetch *fetch, const struct run_entry *entry, const char *name,
-                                 struct error *err)
+static struct result copy_object(struct commit_fetch *fetch, const struct run_entry *entry,
+                                 const char *name, struct error *err)
 {
     struct run *run = fetch->run;
     const char *path = arena_printf(&run->arena, "%s%s", fetch->objects, name);
@@ -126,8 +126,8 @@ static int run_as_owner(const struct commit_fetch *fetch, const struct spawn *sp
 }
 
 /* `in` and `out` are files, or -1. */
-static struct result git(struct commit_fetch *fetch, const char *const *words, bool sees_guest, int in,
-                         int out, struct error *err)
+static struct result git(struct commit_fetch *fetch, const char *const *words, bool sees_guest,
+                         int in, int out, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer said = {0};
     AUTO_CLOSE int messages = memfd_create("git", MFD_CLOEXEC);
@@ -212,15 +212,20 @@ static void print_fetched(struct run *run, const struct repository_tips *reposit
 {
     CLEANUP(buffer_free) struct buffer word = {0};
     struct arena *arena = &run->arena;
+    const struct tip *example = NULL;
 
     printf("fetched into %s:\n", quoted(arena, repository->git_folder));
-    for (const struct tip *tip = repository->tips; tip; tip = tip->next)
+    for (const struct tip *tip = repository->tips; tip; tip = tip->next) {
         printf("  %.12s %s\n", tip->commit, quoted(arena, refs_remote_name(run, tip->name)));
+        example = !example || !strcmp(example->name, "stash") ? tip : example;
+    }
+    if (!example)
+        return;
 
-    const char *name = refs_remote_name(run, repository->tips->name);
+    const char *name = refs_remote_name(run, example->name);
 
     /* Some characters that git allows in a name mean something to a shell or a terminal. */
-    text_for_shell(&word, span_of(quoted(arena, name) == name ? name : repository->tips->commit));
+    text_for_shell(&word, span_of(quoted(arena, name) == name ? name : example->commit));
     printf("review with: git log -p ..%s\nmerge with:  git merge %s\n", buffer_text(&word),
            buffer_text(&word));
     fflush(stdout);
@@ -234,8 +239,6 @@ static struct result fetch_repository(struct run *run, const struct repository_t
 
     if (repository->problem)
         return error_set(err, "%s", repository->problem);
-    if (!repository->tips)
-        return RESULT_OK;
     if (result_failed(place_state(on_host(repository->git_folder), &fetch.git_folder)) ||
         !S_ISDIR(fetch.git_folder.mode) ||
         !is_git_folder(span_of(repository->git_folder), &own_files_probe))

@@ -62,7 +62,8 @@ static bool take_packed(struct arena *arena, struct span *rest, const char **ref
     return false;
 }
 
-static const char *path_in(struct run *run, const struct searched_repository *repository, const char *name)
+static const char *path_in(struct run *run, const struct searched_repository *repository,
+                           const char *name)
 {
     return arena_printf(&run->arena, "%s/%s", repository->found.git_folder, name);
 }

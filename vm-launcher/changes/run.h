@@ -81,7 +81,8 @@ struct run {
 };
 
 #define RUN_UNOPENED ((struct run){.files = -1, .lock = -1})
-#define ENTRIES_FOREACH(item, run) for (struct run_entry *item = (run)->first; item; item = item->next)
+#define ENTRIES_FOREACH(item, run) \
+    for (struct run_entry *item = (run)->first; item; item = item->next)
 #define ENTRIES_BACKWARDS(item, run) \
     for (struct run_entry *item = (run)->last; item; item = item->previous)
 

@@ -38,9 +38,10 @@ static struct result insert(struct run *run, struct run_entry model, struct run_
 static struct run_entry child_of(struct run *run, struct run_entry *parent, const char *name)
 {
     return (struct run_entry){.parent = parent,
-                          .volume = parent->volume,
-                          .key = arena_printf(&run->arena, "%s/%s", parent->key, name),
-                          .host_path = path_resolve(&run->arena, span_of(parent->host_path), name)};
+                              .volume = parent->volume,
+                              .key = arena_printf(&run->arena, "%s/%s", parent->key, name),
+                              .host_path =
+                                  path_resolve(&run->arena, span_of(parent->host_path), name)};
 }
 
 static bool has_room_below(const struct run_entry *folder)
@@ -222,8 +223,8 @@ struct result run_scan(struct run *run, const char *folder, bool takes_lock, str
     for (size_t i = 0; run->files >= 0 && i < run->plan.volume_count; i++)
         TRY(add_shadows(run,
                         (struct run_entry){.volume = &run->plan.volumes[i],
-                                       .key = arena_printf(&run->arena, "%zu", i),
-                                       .host_path = run->plan.volumes[i].source},
+                                           .key = arena_printf(&run->arena, "%zu", i),
+                                           .host_path = run->plan.volumes[i].source},
                         err));
     /* Only now, so that a running server has written the origin of each shadow that is listed. */
     TRY(run_read_journals(run, err));

@@ -19,14 +19,17 @@ static const struct {
     [SKIP_IN_GIT_FOLDER] = {.word = "git_folder", .reason = "it belongs to git's own folder"},
     [SKIP_PROTECTED] = {.word = "protected", .reason = "the path is protected"},
     [SKIP_MAY_HOLD_KEYS] = {.word = "may_hold_keys", .reason = "a file of that name may hold keys"},
-    [SKIP_LOCAL_DOTENV] = {.word = "local_dotenv", .reason = "it is a dotenv file that git does not track"},
+    [SKIP_LOCAL_DOTENV] = {.word = "local_dotenv",
+                           .reason = "it is a dotenv file that git does not track"},
     [SKIP_LINK] = {.word = "link", .reason = "a link there could lead around a cover"},
     [SKIP_SPECIAL] = {.word = "special", .reason = "it is no file, folder or link"},
     [SKIP_SET_ID] = {.word = "set_id", .reason = "only a set-ID bit has changed"},
     [SKIP_TOO_DEEP] = {.word = "too_deep", .reason = "the folder lies too deep to be read"},
-    [SKIP_NOT_SEEN] = {.word = "not_seen", .reason = "the guest removed its folder without having seen it"},
+    [SKIP_NOT_SEEN] = {.word = "not_seen",
+                       .reason = "the guest removed its folder without having seen it"},
     [SKIP_NOT_EMPTY] = {.word = "not_empty", .reason = "the host's folder holds files that stay"},
-    [SKIP_VOLUME] = {.word = "volume", .reason = "the volume is read-only, or would be replaced itself"},
+    [SKIP_VOLUME] = {.word = "volume",
+                     .reason = "the volume is read-only, or would be replaced itself"},
 };
 
 const char *skip_word(enum skip skip)

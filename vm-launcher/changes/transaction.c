@@ -23,7 +23,7 @@ struct transaction {
     struct run *run;
     size_t count;
     struct file_state volumes[VOLUMES_MAX];
-    struct buffer records;         /* the new `applied` */
+    struct buffer records;             /* the new `applied` */
     const struct run_entry *last_done; /* of those that are committed */
 };
 
@@ -197,7 +197,8 @@ static struct result sync_volumes(struct transaction *transaction, struct error 
     return RESULT_OK;
 }
 
-static struct result check_unchanged(struct run *run, const struct run_entry *entry, struct error *err)
+static struct result check_unchanged(struct run *run, const struct run_entry *entry,
+                                     struct error *err)
 {
     struct file_state now;
 
@@ -247,7 +248,8 @@ enum direction {
     UNDO
 };
 
-static struct result trade_places(struct run *run, const struct run_entry *entry, enum direction way)
+static struct result trade_places(struct run *run, const struct run_entry *entry,
+                                  enum direction way)
 {
     if (!entry->draft || moves_with_parent(entry))
         return RESULT_OK;
