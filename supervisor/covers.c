@@ -1,8 +1,6 @@
 /* Lists keyweir's own files, secrets' files and the paths under 'hide', for a mode to cover. */
 #include "supervisor/covers.h"
 
-#include <errno.h>
-
 #include "audit/seal.h"
 #include "audit/sink_progress.h"
 #include "audit/store.h"
@@ -58,20 +56,6 @@ static void hide_secret_files(struct supervisor *supervisor, struct covered_path
         add(supervisor, &covers->hidden, file);
 }
 
-/* The paths under the Sandboxfile's 'hide'. */
-static void hide_listed_paths(struct supervisor *supervisor, struct covered_paths *covers)
-{
-    TEXTS_FOREACH (file, supervisor_spec(supervisor)->sandbox->hide) {
-        add(supervisor, &covers->hidden, file);
-        if (access(file, F_OK) < 0 && errno == ENOENT)
-            supervisor_notice(
-                supervisor, arena_printf(supervisor_arena(supervisor),
-                                         "'hide' has %s, which does not exist; a file that is put "
-                                         "there later will not be hidden",
-                                         file));
-    }
-}
-
 /* A pinned program can still be overwritten in place, and it may be started again at any time. */
 static struct result protect_helpers(struct supervisor *supervisor, struct covered_paths *covers,
                                      struct error *err)
@@ -111,7 +95,8 @@ struct result covers_list(struct supervisor *supervisor, struct covered_paths *c
     add(supervisor, &covers->hidden, supervisor_spec(supervisor)->config->audit.key_file);
     hide_secret_files(supervisor, covers);
     TRY(hide_state(supervisor, covers, err));
-    hide_listed_paths(supervisor, covers);
+    TEXTS_FOREACH (file, supervisor_spec(supervisor)->sandbox->hide)
+        add(supervisor, &covers->hidden, file);
     return supervisor_arena(supervisor)->failed ? error_no_memory(err) : RESULT_OK;
 }
 

@@ -8,55 +8,61 @@ enum {
     NAMES_SHOWN_MAX = 4
 };
 
-/* If the path is a link, only the link is exposed: a sandbox may have pointed it at a credential.
- */
-static void expose(struct cover_rules *rules, const char *path)
+/* Follows the links among the folders, but not one that the path itself is. */
+static const char *in_real_folder(struct arena *arena, const char *path)
 {
     const char *name = strrchr(path, '/') + 1;
     bool is_folder = !*name || strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
-    AUTO_FREE char *folder = realpath(
-        is_folder ? path : arena_printf(&rules->arena, "%.*s", (int)(name - path), path), NULL);
+    AUTO_FREE char *folder =
+        realpath(is_folder ? path : arena_printf(arena, "%.*s", (int)(name - path), path), NULL);
 
-    if (folder)
-        path = is_folder ? folder
-                         : arena_printf(&rules->arena, "%s/%s", folder[1] ? folder : "", name);
-    cover_rules_add(rules, (struct cover_rule){.path = path, .effects = EFFECT_EXPOSE});
+    if (!folder)
+        return path;
+    return is_folder ? arena_printf(arena, "%s", folder)
+                     : arena_printf(arena, "%s/%s", folder[1] ? folder : "", name);
 }
 
-static void add_secret_source(struct cover_rules *rules, const char *path)
+static struct result add_secret_source(struct cover_rules *rules, const char *path,
+                                       struct error *err)
 {
     AUTO_FREE char *real = realpath(path, NULL);
-    const char *name = strrchr(path, '/') + 1;
-    AUTO_FREE char *folder =
-        realpath(arena_printf(&rules->arena, "%.*s", (int)(name - path), path), NULL);
+    /* A link there must go on leading to the same file. */
+    const char *places[] = {in_real_folder(&rules->arena, path), real, NULL};
 
-    cover_rules_add(
-        rules, (struct cover_rule){.path = real ? real : path, .effects = EFFECT_SECRET_SOURCE});
-    /* A link there must go on leading to that file. */
-    if (folder)
-        cover_rules_add(rules,
-                        (struct cover_rule){.path = arena_printf(&rules->arena, "%s/%s",
-                                                                 folder[1] ? folder : "", name),
-                                            .effects = EFFECT_SECRET_SOURCE});
+    TEXTS_FOREACH (place, places) {
+        const struct cover_rule *rule = cover_rules_find(rules, span_of(place));
+
+        if (rule && rule->effects & EFFECT_EXPOSE)
+            return error_usage(err,
+                               "'expose' has %s, but it lifts only default covers, and a secret is "
+                               "read from that file; remove it",
+                               place);
+        cover_rules_add(rules, (struct cover_rule){.path = place, .effects = EFFECT_SECRET_SOURCE});
+    }
+    return RESULT_OK;
 }
 
-void inspection_add_exceptions(const struct sandbox *sandbox, struct cover_rules *rules)
+struct result inspection_add_exceptions(const struct sandbox *sandbox, struct cover_rules *rules,
+                                        struct error *err)
 {
+    /* Of a link, only the link is exposed: a sandbox may have pointed it at a credential. */
     TEXTS_FOREACH (path, sandbox->expose)
-        expose(rules, path);
+        cover_rules_add(rules, (struct cover_rule){.path = in_real_folder(&rules->arena, path),
+                                                   .effects = EFFECT_EXPOSE});
     TEXTS_FOREACH (pattern, sandbox->expose_patterns)
         cover_rules_add(rules, (struct cover_rule){
                                    .path = pattern, .is_pattern = true, .effects = EFFECT_EXPOSE});
     for (size_t i = 0; i < sandbox->secret_count; i++)
         if (sandbox->secrets[i].from.source == SECRET_FROM_DOTENV)
-            add_secret_source(rules, sandbox->secrets[i].from.location);
+            TRY(add_secret_source(rules, sandbox->secrets[i].from.location, err));
+    return rules->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
 struct result inspection_search(const struct inspector_setup *setup, struct cover_rules *rules,
                                 struct inspection *inspection, struct error *err)
 {
     TRY(inspector_start(setup, &inspection->process, &inspection->socket, err));
-    inspection_add_exceptions(setup->sandbox, rules);
+    TRY(inspection_add_exceptions(setup->sandbox, rules, err));
     TEXTS_FOREACH (pattern, setup->sandbox->hide_patterns)
         cover_rules_add(rules, (struct cover_rule){
                                    .path = pattern, .is_pattern = true, .effects = EFFECT_HIDE});

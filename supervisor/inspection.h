@@ -35,7 +35,8 @@ void inspection_free(struct inspection *inspection);
 /* The steps of inspection_run(), which need no supervisor and print nothing. */
 
 /* Adds the rules for the Sandboxfile's `expose` and dotenv sources. */
-void inspection_add_exceptions(const struct sandbox *sandbox, struct cover_rules *rules);
+MUST_USE struct result inspection_add_exceptions(const struct sandbox *sandbox,
+                                                 struct cover_rules *rules, struct error *err);
 /* Starts the process, and has it search the volumes. */
 MUST_USE struct result inspection_search(const struct inspector_setup *setup,
                                          struct cover_rules *rules, struct inspection *inspection,

@@ -1,6 +1,8 @@
 /* Runs the planner's steps in order, and joins their covers into the plan. */
 #include "supervisor/modes/wrap/covers/covers.h"
 
+#include <errno.h>
+
 #include "base/folders.h"
 #include "supervisor/covers.h"
 #include "supervisor/modes/wrap/covers/planner.h"
@@ -27,6 +29,46 @@ static struct result cover_always(struct cover_planner *planner, enum cover_kind
         else
             cover_encode(&planner->hiding_covers, WRAP_COVER,
                          &(struct cover){.kind = kind, .path = trace.end});
+    }
+    return RESULT_OK;
+}
+
+/* A link that a pattern matches may lead to the system's certificates, or to the project itself. */
+static bool is_link_to_own_file(const struct cover_planner *planner, const struct trace *trace)
+{
+    return !planner_command_needs(planner, trace->end) &&
+           (path_within(trace->end, planner->project) ||
+            (planner->home && path_within(trace->end, planner->home)));
+}
+
+/* For the rest of `hide`. A path that a pattern matches stays hidden though `expose` has it. */
+static struct result cover_listed_paths(struct cover_planner *planner, struct error *err)
+{
+    const char **matches = NULL;
+
+    TEXTS_FOREACH (path, supervisor_spec(planner->supervisor)->sandbox->hide)
+        if (access(path, F_OK) < 0 && errno == ENOENT)
+            supervisor_notice(planner->supervisor,
+                              arena_printf(&planner->arena,
+                                           "'hide' has %s, which does not exist; a file that is "
+                                           "put there later will not be hidden",
+                                           path));
+        else
+            planner_first_visit(planner, &planner->covered, trace_path(&planner->arena, path).end);
+    TRY(find_hidden_by_patterns(planner, &matches, err));
+    TEXTS_FOREACH (path, matches) {
+        struct trace trace = trace_path(&planner->arena, path);
+
+        if (!trace.exists || (trace.links && !is_link_to_own_file(planner, &trace)))
+            continue;
+        if (planner_command_needs(planner, trace.end))
+            return error_usage(err,
+                               "a pattern in 'hide' matches %s, which the command works in; narrow "
+                               "the pattern",
+                               trace.end);
+        planner_first_visit(planner, &planner->covered, trace.end);
+        planner_pin_path(planner, &trace);
+        TRY(planner_hide_or_block(planner, trace.end, err));
     }
     return RESULT_OK;
 }
@@ -69,12 +111,15 @@ struct result wrap_covers_plan(struct supervisor *supervisor, struct reservation
                                struct error *err)
 {
     CLEANUP(planner_free)
-    struct cover_planner planner = {
-        .supervisor = supervisor, .reservations = reservations, .withheld = withheld};
+    struct cover_planner planner = {.supervisor = supervisor,
+                                    .reservations = reservations,
+                                    .withheld = withheld,
+                                    .inspection = INSPECTION_UNSTARTED};
     struct covered_paths own;
 
     TRY(covers_list(supervisor, &own, err));
     TRY(find_home_and_work_folder(&planner, err));
+    TRY(begin_project_search(&planner, err));
     planner.redactor =
         (struct redactor){.arena = &planner.arena,
                           .home = planner.home,
@@ -92,6 +137,8 @@ struct result wrap_covers_plan(struct supervisor *supervisor, struct reservation
     planner_add_cover(&planner, plan, WRAP_RUN_COVER, COVER_SHADOW, "/run");
     TRY(cover_credentials(&planner, defaults, err));
     TRY(cover_repositories(&planner, err));
+    TRY(cover_listed_paths(&planner, err));
+    TRY(cover_project(&planner, err));
     TRY(cover_always(&planner, COVER_READ_ONLY, own.protected, err));
     TRY(cover_always(&planner, COVER_HIDE, own.hidden, err));
     buffer_add(plan, buffer_span(&planner.pins));

@@ -49,7 +49,7 @@ struct result note_exposed_paths(struct cover_planner *planner,
     if (texts_contain(planner->exposed, SPAN("/run")))
         return error_usage(err,
                            "'expose' cannot have all of /run; name the socket or folder in it");
-    return RESULT_OK;
+    return keep_exposed_by_patterns(planner, err);
 }
 
 bool planner_is_exposed(const struct cover_planner *planner, const struct trace *trace)
@@ -61,7 +61,10 @@ bool planner_is_exposed(const struct cover_planner *planner, const struct trace 
             if (path_within(link, exposed))
                 return true;
     }
-    return false;
+    TEXTS_FOREACH (link, trace->links)
+        if (is_exposed_by_pattern(planner, link))
+            return true;
+    return is_exposed_by_pattern(planner, trace->end);
 }
 
 bool planner_is_kept(const struct cover_planner *planner, const char *path)

@@ -7,6 +7,8 @@
 void planner_free(struct cover_planner *planner)
 {
     redactor_close(&planner->redactor);
+    inspection_free(&planner->inspection);
+    cover_rules_free(&planner->rules);
     table_forget(&planner->pinned);
     table_forget(&planner->covered);
     buffer_free(&planner->pins);
@@ -61,6 +63,17 @@ void planner_add_cover(struct cover_planner *planner, struct buffer *plan, const
                  &(struct cover){.kind = kind,
                                  .path = path,
                                  .names = names_within(planner, path, planner->kept)});
+}
+
+void planner_replace(struct cover_planner *planner, const struct trace *trace, struct span text)
+{
+    const char *copy =
+        arena_printf(&planner->arena, WRAP_FOLDER "/redacted/%zu", planner->copy_count++);
+
+    planner_pin_path(planner, trace);
+    wrap_plan_add_file(&planner->read_only_covers, WRAP_FILE, copy, text);
+    cover_encode(&planner->read_only_covers, WRAP_COVER,
+                 &(struct cover){.kind = COVER_REPLACE, .path = trace->end, .source = copy});
 }
 
 struct result planner_hide_or_block(struct cover_planner *planner, const char *path,

@@ -5,6 +5,7 @@
 #include "base/cover.h"
 #include "base/table.h"
 #include "parsers/redactor.h"
+#include "supervisor/inspection.h"
 #include "supervisor/modes/wrap/covers/defaults.h"
 #include "supervisor/modes/wrap/covers/reserve.h"
 #include "supervisor/modes/wrap/covers/trace.h"
@@ -20,10 +21,20 @@ struct cover_planner {
     /* These paths have their links followed. */
     const char *home; /* or NULL */
     const char *work_folder;
+    const char *project; /* the work tree that holds it; else the working folder itself */
     const char **exposed;
     const char **kept;      /* stay visible in a covered folder: exposed paths, and links to them */
     const char **concealed; /* hidden by a default cover, whole or in part */
     const char **reserved;  /* links that exist only while commands run */
+
+    /* The search of the project. */
+    struct inspection inspection;
+    struct cover_rules rules;
+    uint64_t scan_serial;
+    const char **secret_sources; /* dotenv files */
+    size_t project_cover_count;
+
+    size_t copy_count; /* of redacted files */
 
     /* Sets of paths, so that none is handled twice. */
     struct table pinned;
@@ -45,6 +56,8 @@ void planner_pin_path(struct cover_planner *planner, const struct trace *trace);
 /* Adds a cover that leaves the kept paths within it as they are. */
 void planner_add_cover(struct cover_planner *planner, struct buffer *plan, const char *field,
                        enum cover_kind kind, const char *path);
+/* Shows `text`, read-only, in the file's place. */
+void planner_replace(struct cover_planner *planner, const struct trace *trace, struct span text);
 /* Hides the path. If git tracks files there, they are made unreadable instead. */
 MUST_USE struct result planner_hide_or_block(struct cover_planner *planner, const char *path,
                                              struct error *err);
@@ -71,6 +84,20 @@ MUST_USE struct result cover_credentials(struct cover_planner *planner,
 MUST_USE struct result show_redacted(struct cover_planner *planner,
                                      const struct default_cover *cover, const struct trace *trace,
                                      struct error *err);
+
+/* project.c */
+/* Sets `project`, and has it searched while the other covers are planned. */
+MUST_USE struct result begin_project_search(struct cover_planner *planner, struct error *err);
+/* Covers what was found, unless it has a cover already. */
+MUST_USE struct result cover_project(struct cover_planner *planner, struct error *err);
+
+/* patterns.c */
+/* Adds what the patterns of `hide` match to `paths`. */
+MUST_USE struct result find_hidden_by_patterns(struct cover_planner *planner, const char ***paths,
+                                               struct error *err);
+/* Adds what the patterns of `expose` that start from a folder match to `kept`. */
+MUST_USE struct result keep_exposed_by_patterns(struct cover_planner *planner, struct error *err);
+bool is_exposed_by_pattern(const struct cover_planner *planner, const char *path);
 
 /* repositories.c */
 /* Covers the repositories that track a concealed file or would see a reservation. */

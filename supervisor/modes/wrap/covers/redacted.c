@@ -1,7 +1,6 @@
 /* Shows settings and start-up files without their credentials. keyweir-parse finds those. */
 #include "base/file.h"
 #include "supervisor/modes/wrap/covers/planner.h"
-#include "supervisor/modes/wrap/init/plan.h"
 
 enum {
     REDACTED_SIZE_MAX = 4 << 20
@@ -44,14 +43,7 @@ struct result show_redacted(struct cover_planner *planner, const struct default_
         return error_no_memory(err);
     if (!redacted.had_keys && !had_secrets)
         return RESULT_OK;
-
-    const char *copy =
-        arena_printf(&planner->arena, WRAP_FOLDER "/redacted/%zu", planner->covered.count);
-
-    planner_pin_path(planner, trace);
-    wrap_plan_add_file(&planner->read_only_covers, WRAP_FILE, copy, buffer_span(&concealed));
-    cover_encode(&planner->read_only_covers, WRAP_COVER,
-                 &(struct cover){.kind = COVER_REPLACE, .path = trace->end, .source = copy});
+    planner_replace(planner, trace, buffer_span(&concealed));
     texts_add(&planner->arena, &planner->concealed, trace->end);
     planner_announce(planner, cover, "the keys found in ");
     return RESULT_OK;

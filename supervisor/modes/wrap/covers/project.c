@@ -1,0 +1,221 @@
+/* Covers the keys in the working folder's project, and in the files that secrets are read from, as
+ * they would be in a volume. keyweir-inspect finds them. */
+#include "base/file.h"
+#include "base/text.h"
+#include "policy/covers/path_pattern.h"
+#include "policy/covers/treatment.h"
+#include "supervisor/modes/wrap/covers/planner.h"
+#include "supervisor/repository.h"
+
+enum {
+    /* In names, as for a volume. Each start waits for the search. */
+    PROJECT_SCAN_LIMIT = 30 * 1000,
+    NAMES_SHOWN_MAX = 4,
+};
+
+/* The table of usual places knows these folders better, such as which agent needs which file. */
+static void leave_out_home_settings(struct cover_planner *planner)
+{
+    CLEANUP(buffer_free) struct buffer pattern = {0};
+    const char *below = planner->home ? path_within(planner->work_folder, planner->home) : NULL;
+
+    if (!planner->home || span_starts_with(span_of(below), SPAN("/.")))
+        return;
+    path_pattern_quote(&pattern, span_of(planner->home));
+    buffer_add(&pattern, SPAN("/.*/*"));
+    cover_rules_add(&planner->rules, (struct cover_rule){.path = buffer_text(&pattern),
+                                                         .is_pattern = true,
+                                                         .effects = EFFECT_EXPOSE});
+    planner->arena.failed |= pattern.failed;
+}
+
+/* The working folder comes first, so that the search reaches it in any repository. */
+static const char **find_roots(struct cover_planner *planner)
+{
+    struct repository repository;
+    const char **roots = NULL;
+
+    planner->project = planner->work_folder;
+    if (strcmp(planner->work_folder, "/") == 0 || !*planner->work_folder)
+        return NULL;
+    texts_add(&planner->arena, &roots, planner->work_folder);
+    if (!repository_find(&planner->arena, planner->work_folder, &repository) ||
+        !*repository.work_tree)
+        return roots;
+
+    struct trace common = trace_path(&planner->arena, repository.common_folder);
+
+    planner->project = repository.work_tree;
+    texts_add(&planner->arena, &roots, planner->project);
+    /* A sandbox may have written the file that leads there. */
+    if (common.exists && is_git_folder(span_of(common.end), &own_files_probe))
+        texts_add(&planner->arena, &roots, common.end);
+    return roots;
+}
+
+struct result begin_project_search(struct cover_planner *planner, struct error *err)
+{
+    struct supervisor *supervisor = planner->supervisor;
+    const struct inspector_setup setup = {
+        .roots = find_roots(planner),
+        .sandbox = supervisor_spec(supervisor)->sandbox,
+        .leases = supervisor_leases(supervisor),
+        .scan_limit = PROJECT_SCAN_LIMIT,
+        .user_namespace = supervisor_link(supervisor)->namespace[NAMESPACE_USER]};
+
+    TRY(inspection_add_exceptions(setup.sandbox, &planner->rules, err));
+    TRY(inspector_start(&setup, &planner->inspection.process, &planner->inspection.socket, err));
+    leave_out_home_settings(planner);
+    /* A default cover would hide such a file as ~/.env whole. */
+    TEXTS_FOREACH (path, secret_store_places(supervisor_secrets(supervisor), SECRET_FROM_DOTENV)) {
+        const char *file = trace_path(&planner->arena, path).end;
+
+        if (planner_first_visit(planner, &planner->covered, file))
+            texts_add(&planner->arena, &planner->secret_sources, path);
+    }
+    return inspector_begin_scan(planner->inspection.socket, &planner->rules, &planner->scan_serial,
+                                err);
+}
+
+static const char *shown_name(struct cover_planner *planner, const char *path)
+{
+    CLEANUP(buffer_free) struct buffer name = {0};
+    const char *below = planner->work_folder[1] ? path_within(path, planner->work_folder) : NULL;
+
+    text_as_ascii(&name, span_of(below && *below ? below + 1 : path));
+    planner->arena.failed |= name.failed;
+    return arena_printf(&planner->arena, "%s", buffer_text(&name));
+}
+
+static void announce(struct cover_planner *planner, const char *what, const char *path)
+{
+    struct arena *arena = supervisor_arena(planner->supervisor);
+
+    if (planner->project_cover_count++ < NAMES_SHOWN_MAX)
+        texts_add(arena, planner->withheld,
+                  arena_printf(arena, "%s%s", what, shown_name(planner, path)));
+}
+
+static struct result warn_if_tracked(struct cover_planner *planner, const char *path,
+                                     struct error *err)
+{
+    bool is_tracked = false;
+
+    if (planner->project_cover_count <= NAMES_SHOWN_MAX)
+        TRY(inspector_is_tracked(planner->inspection.socket, path, &is_tracked, err));
+    if (is_tracked)
+        supervisor_notice(planner->supervisor,
+                          arena_printf(&planner->arena,
+                                       "git tracks the redacted %s, so the command's git would "
+                                       "commit it without its keys; untrack it with 'git rm "
+                                       "--cached', or have git skip it with 'git update-index "
+                                       "--skip-worktree'",
+                                       shown_name(planner, path)));
+    return RESULT_OK;
+}
+
+static struct result hide(struct cover_planner *planner, const struct trace *trace,
+                          struct error *err)
+{
+    planner_pin_path(planner, trace);
+    announce(planner, "", trace->end);
+    return planner_hide_or_block(planner, trace->end, err);
+}
+
+/* `path` gives the file its treatment, and may be a link to it. */
+static struct result judge_and_cover(struct cover_planner *planner, const char *path,
+                                     const struct trace *trace, bool is_secret_source,
+                                     struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    CLEANUP(buffer_free) struct buffer redacted = {0};
+    struct inspected_file file = {
+        .path = trace->end,
+        .content = is_secret_source
+                       ? CONTENT_DOTENV
+                       : treatment_of(&planner->rules, path, S_IFREG, &own_files_probe).content,
+        .is_secret_source = is_secret_source};
+    enum file_verdict verdict = file.content == CONTENT_MAYBE_KEY ? FILE_AS_IS : FILE_HIDDEN;
+
+    if (!trace->exists || !S_ISREG(trace->status.st_mode) || access(trace->end, R_OK) < 0)
+        return RESULT_OK;
+    if (trace->status.st_size <= INSPECTED_SIZE_MAX) {
+        TRY(file_read(trace->end, INSPECTED_SIZE_MAX, &bytes, err));
+        file.bytes = buffer_span(&bytes);
+        TRY(inspector_judge(planner->inspection.socket, &file, &verdict, &redacted, err));
+    }
+    if (verdict != FILE_REDACTED)
+        return verdict == FILE_HIDDEN ? hide(planner, trace, err) : RESULT_OK;
+    planner_replace(planner, trace, buffer_span(&redacted));
+    announce(planner, "the keys found in ", path);
+    return warn_if_tracked(planner, trace->end, err);
+}
+
+static bool is_concealed(const struct cover_planner *planner, const char *path)
+{
+    TEXTS_FOREACH (concealed, planner->concealed)
+        if (path_within(path, concealed))
+            return true;
+    return false;
+}
+
+/* Whether the path leads to a file that has neither a cover nor an exception yet. */
+static bool claim(struct cover_planner *planner, const struct trace *trace)
+{
+    return trace->exists && S_ISREG(trace->status.st_mode) && !planner_is_exposed(planner, trace) &&
+           !is_concealed(planner, trace->end) &&
+           planner_first_visit(planner, &planner->covered, trace->end);
+}
+
+static struct result cover_by_content(struct cover_planner *planner, const char *const *paths,
+                                      struct error *err)
+{
+    TEXTS_FOREACH (path, paths) {
+        struct trace trace = trace_path(&planner->arena, path);
+
+        if (claim(planner, &trace))
+            TRY(judge_and_cover(planner, path, &trace, false, err));
+    }
+    return RESULT_OK;
+}
+
+static void announce_rest(struct cover_planner *planner, const struct volume_scan *scan)
+{
+    struct arena *arena = supervisor_arena(planner->supervisor);
+
+    if (planner->project_cover_count > NAMES_SHOWN_MAX)
+        texts_add(arena, planner->withheld,
+                  arena_printf(arena, "%zu more in the project",
+                               planner->project_cover_count - NAMES_SHOWN_MAX));
+    if (planner->project_cover_count && scan->lacks_libgit2)
+        supervisor_notice(planner->supervisor, "git's objects cannot be read" LACKS_LIBGIT2);
+    if (scan->is_incomplete)
+        supervisor_notice(planner->supervisor,
+                          arena_printf(arena,
+                                       "%s is too large to search in full for .env files and keys; "
+                                       "list any in its deeper folders under 'hide'",
+                                       shown_name(planner, planner->project)));
+}
+
+struct result cover_project(struct cover_planner *planner, struct error *err)
+{
+    struct inspection *inspection = &planner->inspection;
+
+    TRY(inspector_finish_scan(inspection->socket, planner->scan_serial, &inspection->arena,
+                              &planner->rules, &inspection->scan, err));
+    TEXTS_FOREACH (path, planner->secret_sources) {
+        struct trace trace = trace_path(&planner->arena, path);
+
+        TRY(judge_and_cover(planner, path, &trace, true, err));
+    }
+    TRY(cover_by_content(planner, inspection->scan.redacted, err));
+    TRY(cover_by_content(planner, inspection->scan.outward_links, err));
+    TEXTS_FOREACH (path, inspection->scan.hidden) {
+        struct trace trace = trace_path(&planner->arena, path);
+
+        if (claim(planner, &trace))
+            TRY(hide(planner, &trace, err));
+    }
+    announce_rest(planner, &inspection->scan);
+    return RESULT_OK;
+}
