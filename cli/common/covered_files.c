@@ -1,6 +1,9 @@
 #include "cli/common/covered_files.h"
 
+#include <sys/stat.h>
+
 #include "base/text.h"
+#include "policy/covers/treatment.h"
 #include "supervisor/inspection.h"
 
 void volume_survey_prepare(struct volume_survey *survey)
@@ -35,14 +38,39 @@ static void add_lines(struct buffer *out, const char *treatment, const char **pa
     }
 }
 
-static void add_scan(struct buffer *out, const struct volume_scan *scan)
+struct watched_files {
+    struct arena *arena;
+    const struct cover_rules *rules;
+    const char **paths;
+};
+
+static void note_if_watched(void *value, void *context)
 {
+    const struct cover_rule *rule = value;
+    struct watched_files *watched = context;
+
+    if (rule->effects & EFFECT_CALLED_BY_HOOK && access(rule->path, F_OK) == 0 &&
+        !treatment_of(watched->rules, rule->path, S_IFREG, &own_files_probe).is_shadowed)
+        texts_add(watched->arena, &watched->paths, rule->path);
+}
+
+static void add_scan(struct buffer *out, struct inspection *inspection,
+                     const struct cover_rules *rules)
+{
+    struct watched_files watched = {.arena = &inspection->arena, .rules = rules};
+    const struct volume_scan *scan = &inspection->scan;
+
+    table_each(&rules->paths, note_if_watched, &watched);
     if (scan->redacted || scan->hidden || scan->shadowed)
         buffer_printf(out, "  has covered in its volumes%s\n",
                       scan->lacks_libgit2 ? LACKS_LIBGIT2 : "");
     add_lines(out, "redacted", scan->redacted);
     add_lines(out, "hidden", scan->hidden);
     add_lines(out, "shadowed", scan->shadowed);
+    if (watched.paths)
+        buffer_printf(out, "  is watched for changes to what git's hooks call\n");
+    add_lines(out, "watched", watched.paths);
+    out->failed |= inspection->arena.failed;
     if (scan->is_incomplete)
         buffer_printf(out, "  has volumes too large to list in full; the rest is covered alike\n");
 }
@@ -79,7 +107,7 @@ void volume_survey_describe(struct volume_survey *survey, const struct sandbox *
         result_failed(inspection_search(&setup, &rules, &inspection, &err)))
         buffer_printf(out, "  warning: cannot list what is covered in its volumes: %s\n", err.text);
     else
-        add_scan(out, &inspection.scan);
+        add_scan(out, &inspection, &rules);
 }
 
 void volume_survey_free(struct volume_survey *survey)

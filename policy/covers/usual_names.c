@@ -48,15 +48,21 @@ static const struct usual_name usual_names[] = {
      .content = CONTENT_MAYBE_KEY},
 };
 
+static bool is_wildcard_end(char c)
+{
+    return c == '*' || c == '?' || c == ']';
+}
+
 /* Few names get as far as fnmatch(), which matters in a folder of many files. */
 static bool glob_matches(const char *glob, struct span name)
 {
-    char last = glob[strlen(glob) - 1];
     char text[NAME_MAX + 1];
 
-    if (!name.len || (glob[0] != '*' && glob[0] != ascii_lower(name.data[0])) ||
-        (last != '*' && last != '?' && last != ascii_lower(name.data[name.len - 1])))
+    if (!name.len || (glob[0] != '*' && glob[0] != ascii_lower(name.data[0])))
         return false;
+    for (size_t end = strlen(glob), left = name.len; end && !is_wildcard_end(glob[end - 1]);)
+        if (!left || glob[--end] != ascii_lower(name.data[--left]))
+            return false;
     return span_to_string(name, text, sizeof text) && fnmatch(glob, text, FNM_CASEFOLD) == 0;
 }
 

@@ -12,7 +12,7 @@ from lab.rogue_gate import dial, frame, resolve
 def start_with_rogue(keyweir, requests, **keys):
     folder = keyweir.scratch / "build"
     folder.mkdir()
-    for program in "keyweir", "keyweir-netd", "keyweir-parse", "keyweir-wrap":
+    for program in "keyweir", "keyweir-inspect", "keyweir-netd", "keyweir-parse", "keyweir-wrap":
         shutil.copy(keyweir.build / program, folder)
     gate = folder / "keyweir-gate"
     gate.write_text(f"#!{sys.executable}\n" + pathlib.Path(rogue_gate.__file__).read_text())

@@ -18,7 +18,8 @@
 struct wrapped_command {
     struct supervisor *supervisor;
     struct reservations reservations;
-    struct event *reports; /* owns the socket to keyweir-wrap */
+    struct project_search search; /* until the covers are planned */
+    struct event *reports;        /* owns the socket to keyweir-wrap */
 };
 
 static void announce(struct supervisor *supervisor, const char *const *withheld)
@@ -42,7 +43,9 @@ static struct result make_plan(struct wrapped_command *wrapped, int *fd, struct 
     const char **env;
 
     TRY(wrap_variables(supervisor, &env, &withheld, err));
-    TRY(wrap_covers_plan(supervisor, &wrapped->reservations, env, &plan, &withheld, err));
+    TRY(wrap_covers_plan(supervisor, &wrapped->reservations, &wrapped->search, env, &plan,
+                         &withheld, err));
+    project_search_free(&wrapped->search);
     TRY(wrap_system_files_plan(supervisor, &plan, err));
     /* The variables go in the plan. In keyweir-wrap's own environment, an LD_PRELOAD among them
      * would run before anything is confined. */
@@ -150,8 +153,9 @@ static struct result prepare(struct supervisor *supervisor, void **state, struct
 
     if (!wrapped)
         return error_no_memory(err);
-    *wrapped = (struct wrapped_command){.supervisor = supervisor, .reservations.lock = -1};
-    return RESULT_OK;
+    *wrapped = (struct wrapped_command){
+        .supervisor = supervisor, .reservations.lock = -1, .search = PROJECT_SEARCH_UNSTARTED};
+    return project_search_begin(supervisor, &wrapped->search, err);
 }
 
 static void release(void *state)
@@ -159,6 +163,7 @@ static void release(void *state)
     AUTO_FREE struct wrapped_command *wrapped = state;
 
     close_event(&wrapped->reports);
+    project_search_free(&wrapped->search);
     reservations_close(&wrapped->reservations);
 }
 

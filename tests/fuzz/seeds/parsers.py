@@ -53,8 +53,20 @@ SETTINGS = [
 ]
 SETTINGS_WORDS = ["~", "${", ": ", "://", "<![CDATA[", "]]>", "</", "httpHeaders", "token"]
 
+DOTENV, TOOL, GIT, KEY = "\0\1\2\3"
+ARMOUR = "-----BEGIN PRIVATE KEY-----\nMC4CAQAwBQYDK2VwBCIEIA==\n-----END PRIVATE KEY-----"
+COVERED = [
+    DOTENV + "export ACME='a\nb' # c\r\n~# A_KEY=\"a\n# b\"\nU=x://a:b/c@d?token=e&f=${G}",
+    DOTENV + f'A="{ARMOUR}"\nB=\'{{"secret": "a"}}~\'\nC=a:b@tcp(c)\nD_KEY=$(e) \\\n',
+    TOOL + '//a/:_authToken=a\n~"b:_auth" "c"\n-u a:b\nsecret = [1]\nkey = """\na"""',
+    GIT + '[url "https://a:b@c/"] insteadOf = d\\\ne ; f\n~[http]\nextraHeader = "a\\"b"\n',
+    KEY + "-----BEGIN CERTIFICATE-----\n~",
+]
+COVERED_WORDS = ["~", "://", "${", "$(", "@tcp(", "export ", "token", "Bearer ", *ARMOUR.split("\n")]
+
 FUZZERS = {
     "git_index": (INDEXES, ["hooks/", "/../", "/./", "DIRC", "name\0"]),
+    "redactors": (COVERED, COVERED_WORDS),
     "script": ([*("S" + script for script in SCRIPTS), b"R" + SCRIPT_REPLY], SCRIPT_WORDS),
     "settings": (SETTINGS, SETTINGS_WORDS),
 }

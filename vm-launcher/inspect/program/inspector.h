@@ -26,6 +26,7 @@ struct inspector {
     const struct declared_secret *secrets;
     size_t scan_limit;
     const struct path_setting *outer_settings; /* from files that it may be unable to see */
+    const char **outer_work_trees;
     struct commit_reader commits;
 };
 

@@ -32,6 +32,8 @@ static const struct syscall_rule needed_calls[] = {
     ALLOW_SYSCALL(lstat),
     ALLOW_SYSCALL(readlink),
     ALLOW_SYSCALL(access),
+    ALLOW_SYSCALL(faccessat),
+    ALLOW_SYSCALL(faccessat2),
     ALLOW_SYSCALL(pread64),
     ALLOW_SYSCALL(lseek),
     /* To talk to the caller and the child. Neither socket can be given another peer. */

@@ -1,4 +1,7 @@
 /* The small steps that all parts of a study share. */
+#include <sys/stat.h>
+
+#include "policy/covers/treatment.h"
 #include "vm-launcher/inspect/program/files.h"
 #include "vm-launcher/inspect/program/study_private.h"
 
@@ -14,9 +17,20 @@ bool study_first_visit(struct study *study, const char *purpose, const char *pat
     return !study->arena.failed;
 }
 
+/* A rule costs memory, and keeps each folder above it from being moved in one step. */
+static bool follows_from_name(struct cover_rule rule)
+{
+    if (!strstr(rule.path, "/.git/"))
+        return false;
+
+    struct git_role role = git_role_of(rule.path, S_IFREG, &own_files_probe);
+
+    return rule.content ? role.is_config : role.is_run;
+}
+
 void study_add_rule(struct study *study, struct cover_rule rule)
 {
-    if (rule.path && is_within_any(rule.path, study->inspector->roots))
+    if (rule.path && is_within_any(rule.path, study->inspector->roots) && !follows_from_name(rule))
         cover_rules_add(study->rules, rule);
 }
 

@@ -14,6 +14,7 @@ enum {
     SCRIPT_SIZE_MAX = 64 << 10,
     /* For one study. A sandbox can write the scripts that hooks call. */
     SCRIPTS_MAX = 512,
+    CALLED_FILES_MAX = 1024,
     MENTIONS_MAX = 32768,
 };
 
@@ -92,6 +93,9 @@ struct script_walk {
 
 static void add_called(struct script_walk *walk, const char *path)
 {
+    if (!study_first_visit(walk->study, "called", path, walk->work_tree) ||
+        walk->study->called_count++ >= CALLED_FILES_MAX)
+        return;
     study_add_rule(walk->study,
                    (struct cover_rule){.path = path, .effects = EFFECT_CALLED_BY_HOOK});
     texts_add(&walk->study->arena, &walk->next_level,

@@ -271,6 +271,12 @@ struct result study_outer_settings(const struct inspector *inspector, struct cov
     for (const struct path_setting *setting = inspector->outer_settings; setting;
          setting = setting->next)
         study_setting(&study, setting, &(struct git_folders){.work_tree = setting->work_tree});
+    /* The user's settings hold in a work tree that a root is only a part of. */
+    TEXTS_FOREACH (work_tree, inspector->outer_work_trees)
+        for (const struct path_setting *setting = inspector->outer_settings; setting;
+             setting = setting->next)
+            if (!setting->work_tree)
+                study_setting(&study, setting, &(struct git_folders){.work_tree = work_tree});
     return study_result(&study, "/", err);
 }
 
@@ -296,6 +302,8 @@ void learn_settings(struct inspector *inspector, const struct outer_settings *se
 
     if (settings->work_tree)
         kept.work_tree = arena_printf(&inspector->arena, "%s", settings->work_tree);
+    if (kept.work_tree && !texts_contain(inspector->outer_work_trees, span_of(kept.work_tree)))
+        texts_add(&inspector->arena, &inspector->outer_work_trees, kept.work_tree);
     read_path_settings(&inspector->arena, &kept, &inspector->outer_settings);
     for (const struct path_setting *setting = inspector->outer_settings; setting != known;
          setting = setting->next)

@@ -11,6 +11,7 @@ struct study {
     size_t settings_count;
     size_t script_count;
     size_t mention_count;
+    size_t called_count;
     bool has_too_much; /* of what git itself runs, so that some of it has no rule */
 };
 

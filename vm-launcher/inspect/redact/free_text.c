@@ -33,10 +33,12 @@ static size_t login_length(struct span url)
     struct span authority = span_first(url, length_before(url, "/"));
     const char *end = memrchr(authority.data, '@', authority.len);
     size_t user_len = length_before(authority, ":[");
+    struct span host = span_after(authority, end ? (size_t)(end - url.data) : user_len + 1);
+    bool has_colon = user_len < authority.len && authority.data[user_len] == ':' &&
+                     (!end || authority.data + user_len < end);
 
-    /* People write a slash in a password without encoding it. */
-    if (!end && user_len < authority.len && authority.data[user_len] == ':' &&
-        !is_port(span_after(authority, user_len + 1)))
+    /* People write a slash in a password without encoding it. What precedes it is then no host. */
+    if (has_colon && (end ? length_before(host, ".:") == host.len : !is_port(host)))
         end = memrchr(url.data, '@', url.len);
     return end ? (size_t)(end - url.data) : 0;
 }
@@ -117,6 +119,8 @@ static struct value_place find_value(struct span name, struct span text)
     if (at < text.len && is_one_of(text.data[at], "\"'"))
         return (struct value_place){.start = at + 1,
                                     .ends = text.data[at] == '"' ? "\"\r\n" : "'\r\n"};
+    if (at < text.len && text.data[at] == '`')
+        return (struct value_place){.start = at + 1, .ends = "`\r\n"};
     if (span_is_nocase(name, "Authorization"))
         return (struct value_place){.start = at, .ends = "\\\"'\r\n"};
     return (struct value_place){

@@ -68,24 +68,32 @@ static bool is_masked(const char *word)
     return strcmp(masked, word) != 0;
 }
 
+/* Base64's signs break a key into runs that are each too short to tell. A path or a model's name
+ * has more signs, or fewer capitals. */
+static bool is_broken_base64(struct span word)
+{
+    char joined[SHAPE_LEN_MAX + 1];
+    size_t capitals = 0;
+    size_t len = 0;
+
+    for (size_t i = 0; i < word.len; i++) {
+        capitals += isupper((uint8_t)word.data[i]) != 0;
+        if (isalnum((uint8_t)word.data[i]))
+            joined[len++] = word.data[i];
+    }
+    joined[len] = '\0';
+    return consists_of(word, ALPHANUMERIC "+/=_-") && (word.len - len) * 7 <= word.len &&
+           capitals * 9 >= len * 2 && is_masked(joined);
+}
+
 bool has_key_shape(struct span word)
 {
     char text[SHAPE_LEN_MAX + 1];
-    size_t len = 0;
 
     word = span_first(word, SHAPE_LEN_MAX);
     if (word.len < KEY_LEN_MIN || !span_to_string(word, text, sizeof text))
         return false;
-    if (looks_like_token(word) || is_masked(text))
-        return true;
-    if (!consists_of(word, ALPHANUMERIC "+/=_-"))
-        return false;
-    /* Base64's other characters break a key into runs that are each too short to tell. */
-    for (size_t i = 0; i < word.len; i++)
-        if (isalnum((uint8_t)word.data[i]))
-            text[len++] = word.data[i];
-    text[len] = '\0';
-    return len < word.len && (word.len - len) * 8 <= word.len && is_masked(text);
+    return looks_like_token(word) || is_masked(text) || is_broken_base64(word);
 }
 
 /* Such as ACCESS_TOKEN_EXPIRE_MINUTES=30. */

@@ -107,19 +107,20 @@ static const char **variables_without_keys(struct arena *arena, const char *cons
 }
 
 struct result wrap_covers_plan(struct supervisor *supervisor, struct reservations *reservations,
-                               const char *const *env, struct buffer *plan, const char ***withheld,
-                               struct error *err)
+                               struct project_search *search, const char *const *env,
+                               struct buffer *plan, const char ***withheld, struct error *err)
 {
     CLEANUP(planner_free)
     struct cover_planner planner = {.supervisor = supervisor,
                                     .reservations = reservations,
                                     .withheld = withheld,
-                                    .inspection = INSPECTION_UNSTARTED};
+                                    .search = search,
+                                    .project = search->project};
     struct covered_paths own;
 
     TRY(covers_list(supervisor, &own, err));
     TRY(find_home_and_work_folder(&planner, err));
-    TRY(begin_project_search(&planner, err));
+    claim_secret_sources(&planner);
     planner.redactor =
         (struct redactor){.arena = &planner.arena,
                           .home = planner.home,

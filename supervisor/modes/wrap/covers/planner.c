@@ -7,8 +7,6 @@
 void planner_free(struct cover_planner *planner)
 {
     redactor_close(&planner->redactor);
-    inspection_free(&planner->inspection);
-    cover_rules_free(&planner->rules);
     table_forget(&planner->pinned);
     table_forget(&planner->covered);
     buffer_free(&planner->pins);

@@ -5,8 +5,8 @@
 #include "base/cover.h"
 #include "base/table.h"
 #include "parsers/redactor.h"
-#include "supervisor/inspection.h"
 #include "supervisor/modes/wrap/covers/defaults.h"
+#include "supervisor/modes/wrap/covers/project_search.h"
 #include "supervisor/modes/wrap/covers/reserve.h"
 #include "supervisor/modes/wrap/covers/trace.h"
 #include "supervisor/supervisor.h"
@@ -21,16 +21,13 @@ struct cover_planner {
     /* These paths have their links followed. */
     const char *home; /* or NULL */
     const char *work_folder;
-    const char *project; /* the work tree that holds it; else the working folder itself */
+    const char *project;
     const char **exposed;
     const char **kept;      /* stay visible in a covered folder: exposed paths, and links to them */
     const char **concealed; /* hidden by a default cover, whole or in part */
     const char **reserved;  /* links that exist only while commands run */
 
-    /* The search of the project. */
-    struct inspection inspection;
-    struct cover_rules rules;
-    uint64_t scan_serial;
+    struct project_search *search;
     const char **secret_sources; /* dotenv files */
     size_t project_cover_count;
 
@@ -86,8 +83,8 @@ MUST_USE struct result show_redacted(struct cover_planner *planner,
                                      struct error *err);
 
 /* project.c */
-/* Sets `project`, and has it searched while the other covers are planned. */
-MUST_USE struct result begin_project_search(struct cover_planner *planner, struct error *err);
+/* Keeps the default covers off the dotenv files that secrets are read from, such as ~/.env. */
+void claim_secret_sources(struct cover_planner *planner);
 /* Covers what was found, unless it has a cover already. */
 MUST_USE struct result cover_project(struct cover_planner *planner, struct error *err);
 

@@ -2,79 +2,19 @@
  * they would be in a volume. keyweir-inspect finds them. */
 #include "base/file.h"
 #include "base/text.h"
-#include "policy/covers/path_pattern.h"
 #include "policy/covers/treatment.h"
 #include "supervisor/modes/wrap/covers/planner.h"
-#include "supervisor/repository.h"
 
 enum {
-    /* In names, as for a volume. Each start waits for the search. */
-    PROJECT_SCAN_LIMIT = 30 * 1000,
-    NAMES_SHOWN_MAX = 4,
+    NAMES_SHOWN_MAX = 4
 };
 
-/* The table of usual places knows these folders better, such as which agent needs which file. */
-static void leave_out_home_settings(struct cover_planner *planner)
+void claim_secret_sources(struct cover_planner *planner)
 {
-    CLEANUP(buffer_free) struct buffer pattern = {0};
-    const char *below = planner->home ? path_within(planner->work_folder, planner->home) : NULL;
-
-    if (!planner->home || span_starts_with(span_of(below), SPAN("/.")))
-        return;
-    path_pattern_quote(&pattern, span_of(planner->home));
-    buffer_add(&pattern, SPAN("/.*/*"));
-    cover_rules_add(&planner->rules, (struct cover_rule){.path = buffer_text(&pattern),
-                                                         .is_pattern = true,
-                                                         .effects = EFFECT_EXPOSE});
-    planner->arena.failed |= pattern.failed;
-}
-
-/* The working folder comes first, so that the search reaches it in any repository. */
-static const char **find_roots(struct cover_planner *planner)
-{
-    struct repository repository;
-    const char **roots = NULL;
-
-    planner->project = planner->work_folder;
-    if (strcmp(planner->work_folder, "/") == 0 || !*planner->work_folder)
-        return NULL;
-    texts_add(&planner->arena, &roots, planner->work_folder);
-    if (!repository_find(&planner->arena, planner->work_folder, &repository) ||
-        !*repository.work_tree)
-        return roots;
-
-    struct trace common = trace_path(&planner->arena, repository.common_folder);
-
-    planner->project = repository.work_tree;
-    texts_add(&planner->arena, &roots, planner->project);
-    /* A sandbox may have written the file that leads there. */
-    if (common.exists && is_git_folder(span_of(common.end), &own_files_probe))
-        texts_add(&planner->arena, &roots, common.end);
-    return roots;
-}
-
-struct result begin_project_search(struct cover_planner *planner, struct error *err)
-{
-    struct supervisor *supervisor = planner->supervisor;
-    const struct inspector_setup setup = {
-        .roots = find_roots(planner),
-        .sandbox = supervisor_spec(supervisor)->sandbox,
-        .leases = supervisor_leases(supervisor),
-        .scan_limit = PROJECT_SCAN_LIMIT,
-        .user_namespace = supervisor_link(supervisor)->namespace[NAMESPACE_USER]};
-
-    TRY(inspection_add_exceptions(setup.sandbox, &planner->rules, err));
-    TRY(inspector_start(&setup, &planner->inspection.process, &planner->inspection.socket, err));
-    leave_out_home_settings(planner);
-    /* A default cover would hide such a file as ~/.env whole. */
-    TEXTS_FOREACH (path, secret_store_places(supervisor_secrets(supervisor), SECRET_FROM_DOTENV)) {
-        const char *file = trace_path(&planner->arena, path).end;
-
-        if (planner_first_visit(planner, &planner->covered, file))
+    TEXTS_FOREACH (path,
+                   secret_store_places(supervisor_secrets(planner->supervisor), SECRET_FROM_DOTENV))
+        if (planner_first_visit(planner, &planner->covered, trace_path(&planner->arena, path).end))
             texts_add(&planner->arena, &planner->secret_sources, path);
-    }
-    return inspector_begin_scan(planner->inspection.socket, &planner->rules, &planner->scan_serial,
-                                err);
 }
 
 static const char *shown_name(struct cover_planner *planner, const char *path)
@@ -102,7 +42,7 @@ static struct result warn_if_tracked(struct cover_planner *planner, const char *
     bool is_tracked = false;
 
     if (planner->project_cover_count <= NAMES_SHOWN_MAX)
-        TRY(inspector_is_tracked(planner->inspection.socket, path, &is_tracked, err));
+        TRY(inspector_is_tracked(planner->search->inspection.socket, path, &is_tracked, err));
     if (is_tracked)
         supervisor_notice(planner->supervisor,
                           arena_printf(&planner->arena,
@@ -131,9 +71,10 @@ static struct result judge_and_cover(struct cover_planner *planner, const char *
     CLEANUP(buffer_free) struct buffer redacted = {0};
     struct inspected_file file = {
         .path = trace->end,
-        .content = is_secret_source
-                       ? CONTENT_DOTENV
-                       : treatment_of(&planner->rules, path, S_IFREG, &own_files_probe).content,
+        .content =
+            is_secret_source
+                ? CONTENT_DOTENV
+                : treatment_of(&planner->search->rules, path, S_IFREG, &own_files_probe).content,
         .is_secret_source = is_secret_source};
     enum file_verdict verdict = file.content == CONTENT_MAYBE_KEY ? FILE_AS_IS : FILE_HIDDEN;
 
@@ -142,7 +83,7 @@ static struct result judge_and_cover(struct cover_planner *planner, const char *
     if (trace->status.st_size <= INSPECTED_SIZE_MAX) {
         TRY(file_read(trace->end, INSPECTED_SIZE_MAX, &bytes, err));
         file.bytes = buffer_span(&bytes);
-        TRY(inspector_judge(planner->inspection.socket, &file, &verdict, &redacted, err));
+        TRY(inspector_judge(planner->search->inspection.socket, &file, &verdict, &redacted, err));
     }
     if (verdict != FILE_REDACTED)
         return verdict == FILE_HIDDEN ? hide(planner, trace, err) : RESULT_OK;
@@ -199,10 +140,9 @@ static void announce_rest(struct cover_planner *planner, const struct volume_sca
 
 struct result cover_project(struct cover_planner *planner, struct error *err)
 {
-    struct inspection *inspection = &planner->inspection;
+    struct inspection *inspection = &planner->search->inspection;
 
-    TRY(inspector_finish_scan(inspection->socket, planner->scan_serial, &inspection->arena,
-                              &planner->rules, &inspection->scan, err));
+    TRY(project_search_finish(planner->search, err));
     TEXTS_FOREACH (path, planner->secret_sources) {
         struct trace trace = trace_path(&planner->arena, path);
 
