@@ -11,7 +11,8 @@
 enum {
     /* What a scan's files cost it, counted in names. */
     FOLDER_COST = 8,
-    JUDGED_BYTES_PER_COST = 256,
+    SEARCHED_BYTES_PER_COST = 256,
+    REDACTED_BYTES_PER_COST = 16,
     JUDGING_COST = 16,
     REPOSITORY_COST = 256,
     FOLDER_OVERRUN_MAX = 1 << 20,
@@ -168,13 +169,15 @@ static enum file_verdict judge(struct scan *scan, const char *path,
     struct inspected_file file = {.path = path,
                                   .content = treatment->content,
                                   .is_secret_source = treatment->is_secret_source};
+    bool is_redactable = file.content != CONTENT_MAYBE_KEY && file.content != CONTENT_CREDENTIALS;
 
     /* What we cannot read, the sandbox cannot read either. */
     if (!treatment->content || !read_start(path, INSPECTED_SIZE_MAX, &bytes)) {
         scan->arena.failed |= bytes.failed;
         return FILE_AS_IS;
     }
-    scan->cost += JUDGING_COST + bytes.len / JUDGED_BYTES_PER_COST;
+    scan->cost += JUDGING_COST +
+                  bytes.len / (is_redactable ? REDACTED_BYTES_PER_COST : SEARCHED_BYTES_PER_COST);
     file.bytes = buffer_span(&bytes);
     return judge_file(scan->inspector, &file, &redacted);
 }

@@ -10,7 +10,7 @@
 
 enum {
     /* Of a value after a name. It bounds the work that each name in a text can cause. */
-    LOOKAHEAD_MAX = 512
+    LOOKAHEAD_MAX = 128
 };
 
 static bool is_port(struct span text)
@@ -166,11 +166,12 @@ static size_t redact_named_value(const struct redaction *redaction, struct span 
 /* As in Go's user:password@tcp(host)/database. Returns how much of `text` is the password. */
 static size_t driver_password_length(const struct redaction *redaction, struct span text)
 {
-    struct span login = span_first(text, length_before(span_first(text, LOOKAHEAD_MAX), SPACES));
-    const char *end = span_find(login, SPAN("@tcp("));
-    size_t len = end ? (size_t)(end - text.data) : 0;
+    const char *end = span_find(span_first(text, LOOKAHEAD_MAX), SPAN("@tcp("));
+    struct span password = span_first(text, end ? (size_t)(end - text.data) : 0);
 
-    return stands_for_key(redaction, span_first(text, len)) ? 0 : len;
+    return length_before(password, SPACES) < password.len || stands_for_key(redaction, password)
+               ? 0
+               : password.len;
 }
 
 static bool is_placeholder_in_sentence(const struct redaction *redaction, struct span word)
