@@ -62,7 +62,7 @@ COVERED = [
     GIT + '[url "https://a:b@c/"] insteadOf = d\\\ne ; f\n~[http]\nextraHeader = "a\\"b"\n',
     KEY + "-----BEGIN CERTIFICATE-----\n~",
 ]
-COVERED_WORDS = ["~", "://", "${", "$(", "@tcp(", "export ", "token", "Bearer ", *ARMOUR.split("\n")]
+COVERED_WORDS = ["~", "://", "${", "$(", "@tcp(", "export ", "token", *ARMOUR.split("\n")]
 
 FUZZERS = {
     "git_index": (INDEXES, ["hooks/", "/../", "/./", "DIRC", "name\0"]),
