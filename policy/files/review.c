@@ -24,7 +24,7 @@ enum {
 
 struct accepted {
     struct span content;
-    uint64_t read_at; /* 0 if none was accepted for this path */
+    struct read_times read;
     /* A sandbox may have changed `env`, and the file has since been used only for microVMs. */
     bool has_unseen_env;
 };
@@ -63,7 +63,8 @@ static struct accepted load_accepted(struct arena *arena, const char *file)
 
     struct nv_reader in = nv_read(arena_copy(arena, buffer_span(&bytes)));
     struct accepted accepted = {.content = nv_bytes(&in, "content"),
-                                .read_at = nv_number(&in, "read_at", UINT64_MAX),
+                                .read = {.first = nv_number(&in, "first_read_at", UINT64_MAX),
+                                         .latest = nv_number(&in, "read_at", UINT64_MAX)},
                                 .has_unseen_env = nv_flag(&in, "has_unseen_env")};
 
     return nv_number(&in, "version", UINT64_MAX) == FORMAT_VERSION && !in.failed
@@ -75,13 +76,15 @@ static struct result save_accepted(const struct review *review, bool has_unseen_
                                    struct error *err)
 {
     CLEANUP(buffer_free) struct buffer out = {0};
+    const struct accepted *old = &review->accepted;
+    bool is_same = old->read.latest && span_equal(old->content, review->version->content);
     struct path path;
 
-    if (!review->is_in_doubt && has_unseen_env == review->accepted.has_unseen_env &&
-        review->accepted.read_at && span_equal(review->accepted.content, review->version->content))
+    if (is_same && !review->is_in_doubt && has_unseen_env == old->has_unseen_env)
         return RESULT_OK;
     nv_add_number(&out, "version", FORMAT_VERSION);
     nv_add_bytes(&out, "content", review->version->content);
+    nv_add_number(&out, "first_read_at", is_same ? old->read.first : review->version->read_at);
     nv_add_number(&out, "read_at", review->version->read_at);
     nv_add_number(&out, "has_unseen_env", has_unseen_env);
     if (out.failed)
@@ -102,7 +105,7 @@ static struct span accepted_under_usual_name(struct arena *arena, const char *fi
         struct accepted other =
             load_accepted(arena, arena_printf(arena, "%.*s%s", (int)(name - file), file, usual));
 
-        if (other.read_at > latest.read_at)
+        if (other.read.latest > latest.read.latest)
             latest = other;
     }
     return latest.content;
@@ -113,11 +116,11 @@ static struct result open_review(struct review *review, struct error *err)
     const char *file = review->version->path;
 
     review->accepted = load_accepted(&review->arena, file);
-    if (!review->accepted.read_at)
+    if (!review->accepted.read.latest)
         review->accepted.content = accepted_under_usual_name(&review->arena, file);
     if (review->arena.failed)
         return error_no_memory(err);
-    return writers_could_write(file, review->accepted.read_at, &review->is_in_doubt, err);
+    return writers_could_write(file, review->accepted.read, &review->is_in_doubt, err);
 }
 
 static void list_lines(struct review *review, const char *name, const char *const *lines)
@@ -246,7 +249,7 @@ struct result review_require(const struct sandboxfile_version *version,
         &review, !shows_env && (review.env_differs || review.accepted.has_unseen_env), err);
 
     /* A sidecar may have no state folder. Then no sandbox has been noted in one either. */
-    return review.accepted.read_at || review.is_in_doubt ? saved : RESULT_OK;
+    return review.accepted.read.latest || review.is_in_doubt ? saved : RESULT_OK;
 }
 
 struct result review_accept(const struct sandboxfile_version *version,

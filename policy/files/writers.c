@@ -249,7 +249,7 @@ static bool entry_could_write(const struct writer_entry *entry, const char *path
     return is_users && (entry->id || since || times_overlap(entry, path));
 }
 
-struct result writers_could_write(const char *path, uint64_t since, bool *could_write,
+struct result writers_could_write(const char *path, struct read_times read, bool *could_write,
                                   struct error *err)
 {
     CLEANUP(writer_table_close) struct writer_table table = {.lock = -1};
@@ -264,8 +264,9 @@ struct result writers_could_write(const char *path, uint64_t since, bool *could_
         bool is_users = user_could_write(&table.arena, each);
 
         for (const struct writer_entry *entry = table.entries; entry; entry = entry->next)
-            *could_write |= entry_could_write(entry, each, since, is_users);
+            *could_write |= entry_could_write(entry, each, read.latest, is_users);
     }
-    TRY(was_applied(&table, paths, since, could_write, err));
+    /* The sandbox's text may come long after the note, as with a merge of what was fetched. */
+    TRY(was_applied(&table, paths, read.first, could_write, err));
     return save_ends(&table, err);
 }

@@ -29,7 +29,13 @@ void writer_end(struct writer *writer);
 /* Notes that `apply` is about to put a sandbox's file at `path`. */
 MUST_USE struct result writers_note_applied(const char *path, bool must_sync, struct error *err);
 
-/* Whether a sandbox could have written the file at `path` after `since`, which is 0 for a file that
- * keyweir has not read before. The folders in `path` are no links. */
-MUST_USE struct result writers_could_write(const char *path, uint64_t since, bool *could_write,
-                                           struct error *err);
+/* When keyweir read the text that it last accepted of a file. Both are 0 if there is none. */
+struct read_times {
+    uint64_t first;
+    uint64_t latest;
+};
+
+/* Whether a sandbox could have written the file at `path` since. The folders in `path` are no
+ * links. */
+MUST_USE struct result writers_could_write(const char *path, struct read_times read,
+                                           bool *could_write, struct error *err);

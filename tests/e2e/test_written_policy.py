@@ -5,6 +5,7 @@ import pytest
 
 from lab import sandboxfile
 from lab.guest import guest_root
+from lab.shadows import Store
 from lab.terminal import Terminal
 
 GIT = "git -c user.name=A -c user.email=a@example.com"
@@ -158,6 +159,33 @@ def test_a_supervisor_that_was_killed_is_not_forgotten(keyweir):
     assert refusal(wrap(keyweir))
     keyweir.write("later.yaml", WIDE)
     assert not refusal(wrap(keyweir, file="later.yaml"))
+
+
+def test_an_applied_file_is_compared_with_the_one_that_it_replaced(keyweir):
+    keyweir.write("Sandboxfile", NARROW)
+    keyweir.write("wider.yaml", NARROW)
+    keyweir.write("narrower.yaml", WIDE)
+    store = Store(keyweir)
+    for name, text in ("wider.yaml", WIDE), ("narrower.yaml", NARROW), ("notes.txt", WIDE):
+        store.write(name, text)
+    assert keyweir("apply", store.id).returncode == 0
+    said = refusal(wrap(keyweir, file="wider.yaml"))
+    assert "b.example" in said and "a.example" not in said
+    assert refusal(wrap(keyweir, file="notes.txt"))
+    keyweir.write("Sandboxfile", WIDE)
+    assert not refusal(wrap(keyweir)), "that file was not applied"
+    assert not refusal(wrap(keyweir, file="narrower.yaml"))
+
+
+def test_a_start_before_the_sandboxs_text_arrives_does_not_clear_it(keyweir):
+    keyweir.write("Sandboxfile", NARROW)
+    store = Store(keyweir)
+    store.write("Sandboxfile", "# edited\n" + NARROW)
+    assert keyweir("apply", store.id).returncode == 0
+    keyweir.write("Sandboxfile", NARROW)  # as after `fetch`, which leaves the file to a merge
+    assert not refusal(wrap(keyweir))
+    keyweir.write("Sandboxfile", WIDE)
+    assert refusal(wrap(keyweir))
 
 
 @pytest.mark.vm
