@@ -56,6 +56,13 @@ static void hide_secret_files(struct supervisor *supervisor, struct covered_path
         add(supervisor, &covers->hidden, file);
 }
 
+/* The paths under the Sandboxfile's 'hide'. */
+static void hide_listed_paths(struct supervisor *supervisor, struct covered_paths *covers)
+{
+    TEXTS_FOREACH (file, supervisor_spec(supervisor)->sandbox->hide)
+        add(supervisor, &covers->hidden, file);
+}
+
 /* A pinned program can still be overwritten in place, and it may be started again at any time. */
 static struct result protect_helpers(struct supervisor *supervisor, struct covered_paths *covers,
                                      struct error *err)
@@ -95,8 +102,7 @@ struct result covers_list(struct supervisor *supervisor, struct covered_paths *c
     add(supervisor, &covers->hidden, supervisor_spec(supervisor)->config->audit.key_file);
     hide_secret_files(supervisor, covers);
     TRY(hide_state(supervisor, covers, err));
-    TEXTS_FOREACH (file, supervisor_spec(supervisor)->sandbox->hide)
-        add(supervisor, &covers->hidden, file);
+    hide_listed_paths(supervisor, covers);
     return supervisor_arena(supervisor)->failed ? error_no_memory(err) : RESULT_OK;
 }
 

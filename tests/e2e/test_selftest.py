@@ -52,7 +52,7 @@ def test_names_are_listed_once_and_an_unknown_one_is_refused(keyweir):
 
 
 def test_a_damaged_installation_is_broken_not_sound(tmp_path):
-    for suffix in "", "-netd", "-parse", "-selftest", "-wrap":
+    for suffix in "", "-inspect", "-netd", "-parse", "-selftest", "-wrap":
         shutil.copy(BUILD / f"keyweir{suffix}", tmp_path)
     with Keyweir(build=tmp_path) as keyweir:
         result = keyweir("selftest", "limits")
