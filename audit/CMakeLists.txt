@@ -1,6 +1,7 @@
 keyweir_library(audit
     SOURCES
         chain.c
+        file_records.c
         findings.c
         floods.c
         lines.c

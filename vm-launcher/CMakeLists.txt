@@ -4,7 +4,6 @@ keyweir_library(vm-launcher
         guest_plan.c
         inspect/process.c
         launcher.c
-        share_plan.c
         trust_stores.c
         vmm_settings.c
         volumes.c
@@ -60,8 +59,11 @@ keyweir_library(vmm
 add_executable(keyweir-vmm vmm/main.c)
 target_link_libraries(keyweir-vmm vmm)
 
-add_executable(keyweir-share jail.c share_plan.c files/covers.c files/main.c)
-target_link_libraries(keyweir-share base)
+# The file server without its transport, as the fuzzer takes it.
+file(GLOB file_server CONFIGURE_DEPENDS files/requests/*.c files/tree/*.c)
+keyweir_library(file-server SOURCES ${file_server} USES inspect-client shadow-format vmm)
+add_executable(keyweir-share files/confinement.c files/engine_link.c files/main.c files/transport.c)
+target_link_libraries(keyweir-share file-server)
 
 keyweir_library(inspect-client SOURCES inspect/client.c inspect/protocol.c USES policy)
 
@@ -110,6 +112,7 @@ add_executable(keyweir-init
     copy/unpack_trusted.c
     guest/files.c
     guest/git.c
+    guest/host_changes.c
     guest/job_control.c
     guest/jobs.c
     guest/background_output.c

@@ -14,6 +14,10 @@
 
 #define QEMU "qemu-system-x86_64"
 
+enum {
+    SHARE_END_MAX_MS = 30 * 1000
+};
+
 /* The CPU is checked first. Some hosts have /dev/kvm without hardware support, and there KVM is far
  * slower than QEMU. */
 const char *vm_open_kvm(int *fd)
@@ -201,7 +205,8 @@ struct result vm_start(struct vm *vm, const struct vm_boot *boot, struct error *
 
 struct result vm_fall_back(struct vm *vm, struct error *err)
 {
-    child_kill(&vm->share); /* a keyweir-share serves only one machine */
+    /* A file server serves only one machine, and ends with it. */
+    child_wait_at_most(&vm->share, SHARE_END_MAX_MS);
 
     struct result result =
         find_qemu(vm) ? start_machine(vm, err)

@@ -4,16 +4,23 @@
 #include <sys/types.h>
 
 #include "base/child.h"
-#include "base/cover.h"
 #include "policy/machine.h"
 #include "vm-launcher/account.h"
 #include "vm-launcher/protocol.h"
+#include "vm-launcher/shadows/plan.h"
 #include "vm-launcher/store/disk/disk.h"
 
 enum vm_engine {
     VM_ENGINE_ANY, /* KVM where it is usable, else QEMU with a notice */
     VM_ENGINE_KVM,
     VM_ENGINE_QEMU,
+};
+
+/* What the file server gets. All is borrowed. */
+struct vm_volumes {
+    const struct share_plan *plan;
+    int inspector;
+    int reports;
 };
 
 struct vm_boot {
@@ -36,8 +43,7 @@ struct vm_boot {
      * and so on. */
     const char *const *git_settings;
     struct account owner; /* owns the volumes' files in the guest */
-    /* The paths are absolute, and only their last name may be a link. */
-    struct covered_paths covers;
+    struct vm_volumes volumes;
 };
 
 /* What is kept to boot again under QEMU, in case KVM fails. The supervisor's frames wait in the

@@ -13,17 +13,13 @@
 #define GUEST_CA_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
 /* The name of the one virtio-fs device. In it, each volume is named by its index. */
 #define VOLUMES_TAG "volumes"
-/* How long the guest caches a volume's names and file sizes. That is one tick of its kernel. The
- * tick in progress counts too, so an entry can last for two. */
-#define VOLUMES_CACHE_SECONDS "0.01"
-#define VOLUMES_CACHE_MAX_MS 20
 
 /* keyweir-vmm starts with these. Its standard output and error are the machine's log. */
 enum vmm_fd {
     VMM_FD_TAP = 3,
     VMM_FD_IMAGE,
     VMM_FD_DISK,
-    VMM_FD_VOLUMES, /* vhost-user, to virtiofsd */
+    VMM_FD_VOLUMES, /* vhost-user, to the file server */
     VMM_FD_KERNEL,
     VMM_FD_INITRD,
     VMM_FD_SETTINGS, /* a file with an encoded struct vmm_settings */

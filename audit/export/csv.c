@@ -4,18 +4,20 @@
 #include "base/texts.h"
 
 /* Add a new column at the end, because users' scripts may count columns. */
-static const char *const columns[] = {"time",          "node",        "user",        "tenant",
-                                      "labels",        "sandbox",     "run",         "seq",
-                                      "conn",          "event",       "verdict",     "rule",
-                                      "reason",        "host",        "ip",          "port",
-                                      "proto",         "inspected",   "qtype",       "answers",
-                                      "method",        "path",        "status",      "sent",
-                                      "received",      "ms",          "secrets",     "kind",
-                                      "severity",      "refs",        "model",       "input_tokens",
-                                      "output_tokens", "estimated",   "tools",       "argv",
-                                      "cwd",           "exit",        "reported_by", "direction",
-                                      "host_path",     "files",       "sha256",      "count",
-                                      "policy",        "reason_code", NULL};
+static const char *const columns[] = {
+    "time",          "node",        "user",         "tenant",
+    "labels",        "sandbox",     "run",          "seq",
+    "conn",          "event",       "verdict",      "rule",
+    "reason",        "host",        "ip",           "port",
+    "proto",         "inspected",   "qtype",        "answers",
+    "method",        "path",        "status",       "sent",
+    "received",      "ms",          "secrets",      "kind",
+    "severity",      "refs",        "model",        "input_tokens",
+    "output_tokens", "estimated",   "tools",        "argv",
+    "cwd",           "exit",        "reported_by",  "direction",
+    "host_path",     "files",       "sha256",       "count",
+    "policy",        "reason_code", "action",       "old_path",
+    "size",          "shadowed",    "run_by_tools", NULL};
 
 void csv_add_heading(struct buffer *out)
 {

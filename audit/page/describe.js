@@ -15,7 +15,7 @@ const FINDING_TITLES = new Map([
 const EVENT_TITLES = new Map([
   ["start", "Run started"], ["stop", "Run stopped"], ["dns", "Lookup"], ["connect", "Connection"],
   ["close", "Connection closed"], ["http", "Request"], ["packet", "Packet"], ["secret", "Secret"],
-  ["llm", "Model call"], ["exec", "Command"], ["file", "Copy"], ["policy", "Policy reload"],
+  ["llm", "Model call"], ["exec", "Command"], ["file", "File"], ["policy", "Policy reload"],
   ["finding", "Finding"], ["seal", "Seal"],
 ]);
 
@@ -53,7 +53,9 @@ function subjectOf(entry) {
     case "llm":
       return joined([asText(record.model), entry.host], " at ");
     case "file":
-      return `copy ${asText(record.direction)} ${asText(record.path)}`;
+      if (!record.action) return `copy ${asText(record.direction)} ${asText(record.path)}`;
+      return joined([asText(record.action), record.old_path ? `${asText(record.old_path)} to` : "",
+        record.files ? `${asText(record.files)} files in` : "", asText(record.path)], " ");
     case "finding":
       return joined([findingTitle(record), entry.host]);
     default:

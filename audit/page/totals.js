@@ -60,7 +60,8 @@ function totalsOf(entries) {
     if (entry.event === "http") all.requests += entry.count;
     else if (entry.event === "llm") addModelCall(models, entry);
     else if (entry.event === "finding") findings.push(entry);
-    else if (["start", "exec", "file"].includes(entry.event)) tasks.push(entry);
+    else if (["start", "exec"].includes(entry.event)) tasks.push(entry);
+    else if (entry.event === "file" && !entry.record.action) tasks.push(entry);
   }
   const weight = (finding) => SEVERITIES.indexOf(finding.record.severity);
   return {

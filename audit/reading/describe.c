@@ -63,12 +63,18 @@ void entry_describe(const struct entry *entry, struct buffer *out)
     add_field(out, record, "severity", "", ": ");
     add_field(out, record, "kind", "", " ");
     add_field(out, record, "direction", "", " ");
+    add_field(out, record, "action", "", " ");
+    add_field(out, record, "old_path", "", " to ");
+    if (json_object_get(record, "action"))
+        add_field(out, record, "files", "", " files in ");
     add_field(out, record, "reported_by", "(says the ", ") ");
     if (span_is(event, "exec"))
         add_field(out, record, "argv", "", "");
     add_destination(out, record);
     add_field(out, record, "cwd", ", in ", "");
-    add_field(out, record, "host_path", ", on the host ", "");
+    add_field(out, record, "host_path",
+              json_object_get(record, "shadowed") ? ", in a shadow of " : ", on the host ", "");
+    add_field(out, record, "size", ", ", " B");
     add_field(out, record, "answers", " = ", "");
     add_field(out, record, "status", " -> ", "");
     add_field(out, record, "sent", ", ", " B out");

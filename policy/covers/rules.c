@@ -47,10 +47,9 @@ bool cover_rules_add(struct cover_rules *rules, struct cover_rule rule)
 {
     if (rule.is_pattern)
         return add_effects(rule_for_pattern(rules, rule.path), rule.effects, rule.content);
-    if (rule.effects & ~EFFECT_CALLED_BY_HOOK)
-        for (const char *end = rule.path; *end && (end = strchr(end + 1, '/'));)
-            add_effects(rule_for_path(rules, span_bytes(rule.path, (size_t)(end - rule.path))),
-                        EFFECT_LEADS_TO_RULE, CONTENT_UNCHECKED);
+    for (const char *end = rule.path; *end && (end = strchr(end + 1, '/'));)
+        add_effects(rule_for_path(rules, span_bytes(rule.path, (size_t)(end - rule.path))),
+                    EFFECT_LEADS_TO_RULE, CONTENT_UNCHECKED);
     return add_effects(rule_for_path(rules, span_of(rule.path)), rule.effects, rule.content);
 }
 

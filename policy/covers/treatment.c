@@ -87,6 +87,7 @@ struct treatment treatment_of(const struct cover_rules *rules, const char *path,
         .is_hidden = found.effects & EFFECT_HIDE,
         .is_shadowed = found.effects & (EFFECT_HIDE | EFFECT_SHADOW | EFFECT_SECRET_SOURCE),
         .is_in_git_folder = git.is_internal,
+        .is_draft = is_editors_draft(found.name),
         .is_exposed = found.effects & EFFECT_EXPOSE,
         .is_secret_source = found.effects & EFFECT_SECRET_SOURCE,
         .is_landmark = found.is_landmark};

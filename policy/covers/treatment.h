@@ -13,6 +13,8 @@ struct treatment {
     bool is_exposed;
     /* Shadowed unless git tracks the path, even while it holds no key. */
     bool is_local_dotenv;
+    /* Named as an editor's draft, which may become any file. Its treatment does not follow it. */
+    bool is_draft;
     /* Redacted even if its bytes are committed. */
     bool is_secret_source;
     /* This name matters to what is below it. A folder cannot be moved from here or to here in one

@@ -3,6 +3,7 @@
 
 #include <fnmatch.h>
 #include <limits.h>
+#include <stdio.h>
 
 #include "base/texts.h"
 
@@ -14,13 +15,15 @@ struct usual_name {
     enum content_kind content;
 };
 
+/* Editors save through such drafts, which may hold any file's text. */
+static const char *const draft_names[] = {"sed??????", ".goutputstream-*", NULL};
+
 /* The first row that matches counts. Globs are in lower case. */
 static const struct usual_name usual_names[] = {
     {.globs = GLOBS(".env", ".env[-._~]*", "*.env", "*.env~", "*.env.local", "*.env.bak", "..env*",
                     "#.env*", ".envrc*", ".dev.vars*", ".flaskenv", ".secrets"),
      .content = CONTENT_DOTENV},
-    /* Editors save through such drafts, which may hold any file's text. */
-    {.globs = GLOBS("sed??????", ".goutputstream-*"), .content = CONTENT_DOTENV},
+    {.globs = draft_names, .content = CONTENT_DOTENV},
     {.globs = GLOBS(".npmrc", ".yarnrc", ".yarnrc.yml", "pip.conf", "gradle.properties", ".curlrc",
                     ".wgetrc", ".gemrc", ".condarc", ".terraformrc", "*.tfvars", "secrets.toml",
                     ".sentryclirc"),
@@ -90,6 +93,11 @@ bool is_local_dotenv(struct span name)
     return any_matches(GLOBS(".env", ".env*.local"), name);
 }
 
+bool is_editors_draft(struct span name)
+{
+    return any_matches(draft_names, name);
+}
+
 bool is_credentials_folder(struct span name)
 {
     return any_matches(GLOBS(".ssh", ".aws", ".azure", ".kube", ".gnupg", ".password-store"), name);
@@ -108,66 +116,80 @@ bool is_telling_folder(struct span name)
     return false;
 }
 
+/* Each is matched against the end of the path, and `*` may cross a slash. */
+static const char *const run_by_tools[] = {"*/.envrc*",
+                                           "*/.tool-versions",
+                                           "*/mise.toml",
+                                           "*/.mise*.toml",
+                                           "*/.mise/*",
+                                           "*/.vscode/tasks.json",
+                                           "*/.vscode/settings.json",
+                                           "*/.vscode/launch.json",
+                                           "*/.vscode/mcp.json",
+                                           "*.code-workspace",
+                                           "*/.devcontainer/*",
+                                           "*/.devcontainer.json",
+                                           "*/.idea/workspace.xml",
+                                           "*/.idea/*tasks.xml",
+                                           "*/.idea/runconfigurations/*",
+                                           "*/.zed/*.json",
+                                           "*/.dir-locals.el",
+                                           "*/.exrc",
+                                           "*/.nvim.lua",
+                                           "*/.vimrc",
+                                           "*/.lazy.lua",
+                                           "*/.gdbinit",
+                                           "*/.husky/*",
+                                           "*/.githooks/*",
+                                           "*/.pre-commit-config.yaml",
+                                           "*/lefthook*.yml",
+                                           "*/.lefthook*",
+                                           "*/.lintstagedrc*",
+                                           "*/lint-staged.config.*",
+                                           "*/.gitattributes",
+                                           "*/.gitmodules",
+                                           "*/.lfsconfig",
+                                           "*/.mcp.json",
+                                           "*/.claude/settings*.json",
+                                           "*/.claude/hooks/*",
+                                           "*/.cursor/*.json",
+                                           "*/.gemini/settings.json",
+                                           "*/.codex/config.toml",
+                                           "*/opencode.json",
+                                           "*/.github/workflows/*",
+                                           "*/.gitlab-ci.yml",
+                                           "*/.npmrc",
+                                           "*/.yarnrc.yml",
+                                           "*/.pnpmfile.cjs",
+                                           "*/.cargo/config.toml",
+                                           "*/.bashrc",
+                                           "*/.zshrc",
+                                           "*/.zshenv",
+                                           "*/.profile",
+                                           "*/.bash_profile",
+                                           NULL};
+
+/* Packages bring their authors' settings along, and no tool reads those. */
+static bool is_in_package(const char *path)
+{
+    return strstr(path, "/node_modules/") || strstr(path, "/site-packages/");
+}
+
 bool is_run_by_tools(const char *path)
 {
-    /* Each is matched against the end of the path, and `*` may cross a slash. */
-    static const char *const endings[] = {"*/.envrc*",
-                                          "*/.tool-versions",
-                                          "*/mise.toml",
-                                          "*/.mise*.toml",
-                                          "*/.mise/*",
-                                          "*/.vscode/tasks.json",
-                                          "*/.vscode/settings.json",
-                                          "*/.vscode/launch.json",
-                                          "*/.vscode/mcp.json",
-                                          "*.code-workspace",
-                                          "*/.devcontainer/*",
-                                          "*/.devcontainer.json",
-                                          "*/.idea/workspace.xml",
-                                          "*/.idea/*tasks.xml",
-                                          "*/.idea/runconfigurations/*",
-                                          "*/.zed/*.json",
-                                          "*/.dir-locals.el",
-                                          "*/.exrc",
-                                          "*/.nvim.lua",
-                                          "*/.vimrc",
-                                          "*/.lazy.lua",
-                                          "*/.gdbinit",
-                                          "*/.husky/*",
-                                          "*/.githooks/*",
-                                          "*/.pre-commit-config.yaml",
-                                          "*/lefthook*.yml",
-                                          "*/.lefthook*",
-                                          "*/.lintstagedrc*",
-                                          "*/lint-staged.config.*",
-                                          "*/.gitattributes",
-                                          "*/.gitmodules",
-                                          "*/.lfsconfig",
-                                          "*/.mcp.json",
-                                          "*/.claude/settings*.json",
-                                          "*/.claude/hooks/*",
-                                          "*/.cursor/*.json",
-                                          "*/.gemini/settings.json",
-                                          "*/.codex/config.toml",
-                                          "*/opencode.json",
-                                          "*/.github/workflows/*",
-                                          "*/.gitlab-ci.yml",
-                                          "*/.npmrc",
-                                          "*/.yarnrc.yml",
-                                          "*/.pnpmfile.cjs",
-                                          "*/.cargo/config.toml",
-                                          "*/.bashrc",
-                                          "*/.zshrc",
-                                          "*/.zshenv",
-                                          "*/.profile",
-                                          "*/.bash_profile",
-                                          NULL};
-
-    /* Packages bring their authors' settings along, and no tool reads those. */
-    if (strstr(path, "/node_modules/") || strstr(path, "/site-packages/"))
-        return false;
-    TEXTS_FOREACH (ending, endings)
+    TEXTS_FOREACH (ending, is_in_package(path) ? NULL : run_by_tools)
         if (fnmatch(ending, path, FNM_CASEFOLD) == 0)
+            return true;
+    return false;
+}
+
+bool may_hold_tools_files(const char *path)
+{
+    char name[NAME_MAX + sizeof "//"];
+
+    snprintf(name, sizeof name, "%s/", strrchr(path, '/'));
+    TEXTS_FOREACH (ending, is_in_package(path) ? NULL : run_by_tools)
+        if (strcasestr(ending, name))
             return true;
     return false;
 }

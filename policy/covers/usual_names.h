@@ -11,6 +11,8 @@
 enum content_kind usual_content(struct span folder, struct span name);
 /* Such as .env and .env.local, which belong to one machine, unlike .env.example. */
 bool is_local_dotenv(struct span name);
+/* Such as sed's, which holds the new text of some file until it is renamed. */
+bool is_editors_draft(struct span name);
 /* Such as .ssh. */
 bool is_credentials_folder(struct span name);
 /* Such as known_hosts, which may lie in such a folder. */
@@ -19,3 +21,5 @@ bool is_public_credential(struct span name);
 bool is_telling_folder(struct span name);
 /* Whether an editor, a shell or another tool runs the file at `path` without being asked to. */
 bool is_run_by_tools(const char *path);
+/* Whether files may come to be run just by lying in the folder at `path`, such as .vscode. */
+bool may_hold_tools_files(const char *path);

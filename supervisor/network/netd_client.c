@@ -236,6 +236,12 @@ void netd_record(struct netd_client *netd, const struct audit_event *event)
     send_record(netd, event->kind, &fields);
 }
 
+void netd_record_formatted(struct netd_client *netd, enum event_kind kind, struct buffer *fields)
+{
+    audit_counts_add(&netd->own_counts, &(struct audit_event){.kind = kind});
+    send_record(netd, kind, fields);
+}
+
 struct result netd_flush(struct netd_client *netd, struct error *err)
 {
     struct buffer request = netd_message_begin(NETD_FLUSH);

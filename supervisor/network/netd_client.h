@@ -115,6 +115,8 @@ void netd_unwatch_guest(struct netd_client *netd);
 /* The log. */
 
 void netd_record(struct netd_client *netd, const struct audit_event *event);
+/* For a record without a verdict whose fields are JSON already. Takes over `fields`. */
+void netd_record_formatted(struct netd_client *netd, enum event_kind kind, struct buffer *fields);
 /* Waits until all records so far are written. Call it before acting on a record. */
 MUST_USE struct result netd_flush(struct netd_client *netd, struct error *err);
 /* Waits as netd_flush() does. Returns whether netd was stalled, as by a slow reader of the log. */

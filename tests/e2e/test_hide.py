@@ -52,7 +52,7 @@ def test_hide_covers_its_paths_in_volumes(keyweir):
         keyweir.write(name, CANARY)
     commit(keyweir, keyweir.folder, ["conf.yml", "conf/deep/b"])
     result = keyweir.run(
-        "cd /app; cat private.txt && ls keys && cat open.txt; echo x >private.txt; "
+        "cd /app; cat private.txt; ls keys; cat open.txt; echo x >private.txt; "
         "for f in conf.yml conf/deep/b; do [ -e $f ] && ! cat $f && echo -n ' blocked'; done",
         volumes=[".:/app"],
         hide=["private.txt", "keys", "conf.yml", "conf"],

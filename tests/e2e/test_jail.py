@@ -7,6 +7,7 @@ import pytest
 from lab.guest import python_root
 
 pytestmark = pytest.mark.vm
+CAP_DAC_OVERRIDE = 1
 
 
 @pytest.mark.both_users
@@ -14,14 +15,16 @@ def test_the_machines_processes_are_jailed(keyweir):
     box = keyweir.detach(volumes=[".:/app"])
     box.sh("ls /app")
     processes = box.supervisor.children(recursive=True)
-    jailed = [p for p in processes if p.name().startswith(("keyweir-vmm", "qemu", "virtiofsd"))]
+    names = "keyweir-vmm", "qemu", "keyweir-share"
+    jailed = [p for p in processes if p.name().startswith(names)]
     assert len(jailed) >= 2
     for process in jailed:
         own = pathlib.Path(f"/proc/{process.pid}")
         status = dict(line.split(":\t") for line in (own / "status").read_text().splitlines())
         assert (status["Seccomp"], status["NoNewPrivs"]) == ("2", "1"), process
-        # virtiofsd has some over its own user's files, in a namespace that maps nobody else.
-        assert int(status["CapEff"], 16) == 0 or process.name() == "virtiofsd"
+        # The file server has one over its own user's files, in a namespace that maps nobody else.
+        kept = 1 << CAP_DAC_OVERRIDE if process.name() == "keyweir-share" else 0
+        assert int(status["CapEff"], 16) == kept
         assert (own / "uid_map").read_text().split()[2:] == ["1"]
         for kind in "user", "mnt", "net", "pid", "ipc":
             others = {

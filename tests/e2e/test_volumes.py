@@ -1,11 +1,10 @@
 """Volumes, and what they keep from the guest."""
 import os
-import pathlib
 import subprocess
 
 import pytest
 
-from lab import ORDINARY_USER, guest_root, sandboxfile, wait_for
+from lab import ORDINARY_USER, guest_root, sandboxfile
 
 vm = pytest.mark.vm
 KEY = "CanaryRealValue0123456789"
@@ -56,8 +55,8 @@ def test_root_in_the_guest_cannot_change_what_governs_it_or_see_the_secrets(keyw
         for path in conf/real.yaml conf/Sandboxfile keys/token state; do busybox umount $path; done
         echo x >conf/real.yaml; echo x >new; mv -f new conf/real.yaml; rm -f conf/real.yaml
         ln conf/real.yaml twin && echo x >twin; ln -sf /etc/passwd conf/Sandboxfile
-        chmod 0 conf/real.yaml; mv conf aside; mv keys aside; cat keys/token; ls state
-        echo x >/data/table; echo x >conf/other; echo tried
+        chmod 0 conf/real.yaml; mv conf aside; mv keys aside; cat keys/token aside/keys/*; ls state
+        echo x >/data/table; echo x >other; echo tried
     """
     result = keyweir("run", "-f", "conf/Sandboxfile", "--", "sh", "-c", attempts)
     assert result.stdout == "tried\n", result.stderr
@@ -66,23 +65,24 @@ def test_root_in_the_guest_cannot_change_what_governs_it_or_see_the_secrets(keyw
     assert (keyweir.folder / "data/table").read_text() == "rows"
     assert (keyweir.folder / "keys/token").read_text() == KEY
 
-    assert real.with_name("other").stat().st_uid == ORDINARY_USER, "under sudo it stays the user's"
+    assert (keyweir.folder / "other").stat().st_uid == ORDINARY_USER, "under sudo it stays the user's"
 
 
 @vm
-def test_a_sandboxfile_that_an_editor_replaces_is_covered_again(keyweir):
+def test_a_sandboxfile_that_an_editor_replaces_stays_shadowed(keyweir):
     box = keyweir.detach(volumes=[".:/app"])
     text = sandboxfile(volumes=[".:/app"], allow=["example.com"])
-    keyweir.write("draft", text).replace(keyweir.folder / "Sandboxfile")
-    mounts = pathlib.Path(f"/proc/{box.process('keyweir-share').pid}/mountinfo")
-    wait_for(lambda: " /share/0/Sandboxfile ro" in mounts.read_text(), "the new cover")
-    assert box.exec("echo x >/app/Sandboxfile || rm /app/Sandboxfile").returncode
+    draft = keyweir.write("Sandboxfile.tmp.1", text)
+    box.sh("echo x >>/app/Sandboxfile.tmp.1")
+    draft.replace(keyweir.folder / "Sandboxfile")
+    assert box.sh("cat /app/Sandboxfile; echo x >/app/Sandboxfile; cat /app/Sandboxfile") == (
+        text + "x\n"
+    )
     assert (keyweir.folder / "Sandboxfile").read_text() == text
     reloaded = keyweir("reload", box.id)
-    assert reloaded.returncode == 0 and "open to the guest for a moment" in reloaded.stderr
-    assert keyweir("reload", box.id).stderr == ""
+    assert (reloaded.returncode, reloaded.stderr) == (0, "")
 
-    box.process("virtiofsd").kill()
+    box.process("keyweir-share").kill()
     assert box.log.wait("stop")["exit"] == 125
 
 

@@ -31,6 +31,11 @@ MUST_USE struct result storage_take_outcome(uint64_t *ticket, struct error *err)
 bool storage_has_synced(uint64_t ticket);
 bool storage_is_syncing(void);
 
+/* host_changes.c: block signals before the first call. */
+MUST_USE struct result host_changes_follow(const struct storage *storage, struct error *err);
+/* Returns once the kernel knows of all that the host has changed in the volumes so far. */
+void host_changes_catch_up(void);
+
 /* background_output.c: `events` becomes readable when there is output to discard. */
 MUST_USE struct result background_output_watch(int *events, struct error *err);
 /* Takes over `fd`, which may be -1. */

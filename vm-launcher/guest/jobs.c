@@ -12,6 +12,7 @@
 #include "base/spawn.h"
 #include "base/terminal.h"
 #include "vm-launcher/guest/guest.h"
+#include "vm-launcher/host_change.h"
 
 enum {
     OPEN_FILES = 1 << 20, /* the kernel's maximum; background outputs need many */
@@ -82,8 +83,9 @@ static void wait_for_volume_cache(void)
 {
     uint64_t age_ms = clock_ms() - latest_end_ms;
 
-    if (has_volumes && age_ms <= VOLUMES_CACHE_MAX_MS)
-        usleep((useconds_t)(VOLUMES_CACHE_MAX_MS + 1 - age_ms) * 1000);
+    host_changes_catch_up();
+    if (has_volumes && age_ms <= UNWATCHED_CACHE_MAX_MS)
+        usleep((useconds_t)(UNWATCHED_CACHE_MAX_MS + 1 - age_ms) * 1000);
 }
 
 static void start_task(struct mux *mux, struct job *job, const struct job_start *start)
@@ -327,6 +329,7 @@ struct result jobs_serve(struct mux *mux, const struct guest_plan *plan,
         (struct pollfd){.fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), .events = POLLIN};
     own[OWN_PROGRAMS].events = own[OWN_BACKGROUND_OUTPUT].events = own[OWN_STORAGE].events = POLLIN;
     TRY(storage_watch(plan, storage, &own[OWN_STORAGE].fd, err));
+    TRY(host_changes_follow(storage, err));
     TRY(background_output_watch(&own[OWN_BACKGROUND_OUTPUT].fd, err));
     TRY(programs_watch(plan, &own[OWN_PROGRAMS].fd, err));
     mux->on_frame = on_host_frame;

@@ -19,6 +19,7 @@ void share_plan_encode(struct buffer *out, const struct share_plan *plan)
     }
     cover_rules_encode(out, &plan->rules);
     nv_add_texts(out, "covered", plan->covered);
+    nv_add_texts(out, "blocked", plan->blocked);
     nv_add_text(out, "shadows", plan->shadows);
     nv_add_text(out, "sandboxfile", plan->sandboxfile);
     nv_add_number(out, "disk_size", plan->disk_size);
@@ -43,6 +44,7 @@ struct result share_plan_decode(struct span bytes, struct share_plan *plan)
                                    .is_private = nv_flag(&item, "is_private")};
     cover_rules_decode(&in, EFFECTS_ALL, &plan->rules);
     plan->covered = nv_texts(&in, "covered", &plan->rules.arena);
+    plan->blocked = nv_texts(&in, "blocked", &plan->rules.arena);
     plan->shadows = nv_text(&in, "shadows");
     plan->sandboxfile = nv_optional_text(&in, "sandboxfile");
     plan->disk_size = nv_number(&in, "disk_size", UINT64_MAX);

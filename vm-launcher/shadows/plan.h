@@ -30,6 +30,7 @@ struct share_plan {
     size_t volume_count;
     struct cover_rules rules;
     const char **covered; /* paths whose treatment follows their files through links and renames */
+    const char **blocked; /* as in struct volume_scan */
     const char *shadows;  /* the run's folder; see format.h */
     const char *sandboxfile; /* the run's own, without links, or NULL */
     uint64_t disk_size;

@@ -27,7 +27,7 @@ static const struct syscall_rule syscalls[] = {
     ALLOW_SYSCALL(fdatasync),
     /* The network device. */
     ALLOW_SYSCALL_WITH(ioctl, 1, TUNSETOFFLOAD),
-    /* Messages to virtiofsd. The flags are fixed, because MSG_FASTOPEN could connect a TCP
+    /* Messages to the file server. The flags are fixed, because MSG_FASTOPEN could connect a TCP
      * socket. */
     ALLOW_SYSCALL_WITH(sendmsg, 2, MSG_NOSIGNAL),
 };
@@ -56,7 +56,7 @@ static void *device_thread(void *slot)
 }
 
 /* The guest pauses when it first touches a page, so huge pages are much faster. Few hosts give huge
- * pages to shared memory, so memory is shared only if virtiofsd needs it. */
+ * pages to shared memory, so memory is shared only if the file server needs it. */
 static bool map_memory(struct guest_memory *memory, bool is_shared)
 {
     char *reservation =

@@ -3,7 +3,9 @@
 
 #include "base/handover.h"
 #include "ipc/guest_notice.h"
+#include "supervisor/inspection.h"
 #include "supervisor/supervisor.h"
+#include "vm-launcher/shadows/store.h"
 #include "vm-launcher/store/image/format.h"
 
 enum {
@@ -25,10 +27,32 @@ struct guest_job {
     void (*notify)(struct guest_job *job, const char *text);
 };
 
+/* What the supervisor keeps for a guest's volumes. */
+struct file_gate {
+    struct share_plan plan;
+    struct inspection inspection;
+    struct shadow_store store;
+    int reports;     /* from the file server */
+    int servers_end; /* kept, in case another server is started */
+    struct event *readable;
+    int server_status;
+    unsigned told; /* a bit for each kind of report that the user has had */
+    /* The host's paths of changed files, for the closing summary. */
+    const char **run_by_tools;
+    bool has_more_run_by_tools;
+};
+
+#define FILE_GATE_UNOPENED                                  \
+    ((struct file_gate){.inspection = INSPECTION_UNSTARTED, \
+                        .store = SHADOW_STORE_UNOPENED,     \
+                        .reports = -1,                      \
+                        .servers_end = -1})
+
 struct guest {
     struct supervisor *supervisor;
     struct vm vm;
     struct disk disk;
+    struct file_gate files;
     struct image_description image;
     /* For every command. */
     const char *user;
@@ -72,8 +96,16 @@ const char **git_settings_make(const struct guest *guest);
 /* The path with its links followed, in the supervisor's arena. NULL if it does not exist. */
 const char *guest_real_path(const struct guest *guest, const char *path);
 MUST_USE struct result volumes_check(const struct machine_spec *machine, struct error *err);
-/* Sets `boot->owner` and `boot->covers`. */
-MUST_USE struct result volumes_plan(struct guest *guest, struct vm_boot *boot, struct error *err);
+/* Sets the plan and the inspection of `guest->files`. */
+MUST_USE struct result volumes_plan(struct guest *guest, const struct account *owner,
+                                    struct error *err);
+
+/* file_gate.c: these do nothing for a guest without volumes. */
+/* Sets `boot->owner` and `boot->volumes`. */
+MUST_USE struct result file_gate_open(struct guest *guest, struct vm_boot *boot, struct error *err);
+/* Call it once the machine has ended. Records the last changes, and prints the summary. */
+void file_gate_finish(struct guest *guest);
+void file_gate_close(struct file_gate *gate);
 
 /* jobs.c */
 /* `streams` are borrowed. `ended` is called once, unless this fails or the job is dropped. */

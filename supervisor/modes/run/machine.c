@@ -17,9 +17,11 @@ static void on_broken(evutil_socket_t fd, short what, void *context)
     supervisor_signal_process(guest->supervisor, SIGKILL);
 }
 
-static void on_share_ended(int status, void *guest)
+static void on_share_ended(int status, void *context)
 {
-    (void)status;
+    struct guest *guest = context;
+
+    guest->files.server_status = status;
     on_broken(-1, 0, guest);
 }
 

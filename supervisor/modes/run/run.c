@@ -17,6 +17,7 @@ static struct result prepare(struct supervisor *supervisor, void **state, struct
     *guest = (struct guest){.supervisor = supervisor,
                             .vm = VM_UNPREPARED,
                             .disk = DISK_UNOPENED,
+                            .files = FILE_GATE_UNOPENED,
                             .status = JOB_CUT_SHORT};
     TRY(ports_open(guest, err));
     TRY(guest_prepare(guest, err));
@@ -141,7 +142,7 @@ static struct result start(void *state, const struct console_streams *streams, s
 
     if (supervisor_arena(supervisor)->failed)
         return error_no_memory(err);
-    TRY(volumes_plan(guest, &boot, err));
+    TRY(file_gate_open(guest, &boot, err));
     TRY(vm_start(&guest->vm, &boot, err));
     TRY(supervisor_adopt(supervisor, &guest->vm.process, err));
     guest->started_ms = clock_ms();
@@ -194,6 +195,7 @@ static void ended(void *state, int *status)
 
     machine_finish(guest);
     storage_finish(guest);
+    file_gate_finish(guest);
     if (guest->main.was_killed)
         interrupt_note_death();
     if (guest->status != JOB_CUT_SHORT)
@@ -212,6 +214,7 @@ static void release(void *state)
         event_free(guest->idle_check);
     ports_close(guest);
     vm_free(&guest->vm);
+    file_gate_close(&guest->files);
     disk_close(&guest->disk);
 }
 

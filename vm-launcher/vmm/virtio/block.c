@@ -10,6 +10,7 @@
 #define SEGMENTS (1 << VIRTIO_BLK_F_SEG_MAX)
 
 enum {
+    RING_SIZE = 512,
     SECTOR_SIZE = 512,
     BURST_US = 100 * 1000,
 };
@@ -149,7 +150,7 @@ const struct device_kind virtio_image = {
     .id = VIRTIO_ID_BLOCK,
     .features = SEGMENTS | 1 << VIRTIO_BLK_F_RO,
     .ring_count = 1,
-    .ring_size = RING_SIZE_MAX,
+    .ring_size = RING_SIZE,
     .open = open_block,
     .serve = serve_block,
     .add_qemu_options = add_image_to_qemu,
@@ -159,7 +160,7 @@ const struct device_kind virtio_scratch_disk = {
     .id = VIRTIO_ID_BLOCK,
     .features = SEGMENTS,
     .ring_count = 1,
-    .ring_size = RING_SIZE_MAX,
+    .ring_size = RING_SIZE,
     .open = open_block,
     .serve = serve_block,
     .add_qemu_options = add_disk_to_qemu,
@@ -169,7 +170,7 @@ const struct device_kind virtio_kept_disk = {
     .id = VIRTIO_ID_BLOCK,
     .features = SEGMENTS | 1 << VIRTIO_BLK_F_FLUSH,
     .ring_count = 1,
-    .ring_size = RING_SIZE_MAX,
+    .ring_size = RING_SIZE,
     .open = open_block,
     .serve = serve_block,
     .add_qemu_options = add_disk_to_qemu,

@@ -1,42 +1,22 @@
-/* The volumes. virtiofsd serves the rings itself, and is told where they are by the vhost-user
- * protocol (QEMU's docs/interop/vhost-user.rst). */
+/* The volumes. The file server serves the rings itself, and is told where they are by the
+ * vhost-user protocol (QEMU's docs/interop/vhost-user.rst). */
 #include <linux/vhost_types.h>
 #include <linux/virtio_fs.h>
 
 #include "base/handover.h"
 #include "vm-launcher/protocol.h"
+#include "vm-launcher/vhost_user.h"
 #include "vm-launcher/vmm/virtio/table.h"
 
-enum vhost_request {
-    SET_FEATURES = 2,
-    SET_OWNER = 3,
-    SET_MEMORY_TABLE = 5,
-    SET_RING_SIZE = 8,
-    SET_RING_ADDRESSES = 9,
-    SET_RING_BASE = 10,
-    SET_RING_KICK = 12,
-    SET_RING_CALL = 13,
-};
-
 enum {
-    PROTOCOL_VERSION = 1,
-    RING_COUNT = 2, /* one for urgent requests, and one for the rest */
-    RING_SIZE = 256,
+    RING_SIZE = 512,   /* enough for a read or a write of 1 MiB */
     WAS_ACTIVATED = 0, /* an index of the device's `persistent_data` */
-};
-
-struct vhost_region {
-    uint64_t guest_address, size, own_address, file_offset;
-};
-
-struct memory_table {
-    uint32_t count, padding;
-    struct vhost_region regions[2];
 };
 
 static bool open_fs(struct virtio_device *device)
 {
-    struct virtio_fs_config config = {.tag = VOLUMES_TAG, .num_request_queues = RING_COUNT - 1};
+    struct virtio_fs_config config = {.tag = VOLUMES_TAG,
+                                      .num_request_queues = VOLUME_RING_COUNT - 1};
 
     device_configure(device, &config, sizeof config);
     return true;
@@ -47,8 +27,8 @@ static void send_request(struct virtio_device *device, enum vhost_request reques
 {
     struct {
         uint32_t request, flags, size;
-        char body[sizeof(struct memory_table)];
-    } message = {.request = request, .flags = PROTOCOL_VERSION, .size = (uint32_t)size};
+        char body[sizeof(struct vhost_memory_table)];
+    } message = {.request = request, .flags = VHOST_USER_VERSION, .size = (uint32_t)size};
     size_t len = sizeof message - sizeof message.body + size;
 
     memcpy(message.body, body, size);
@@ -61,7 +41,7 @@ static void send_memory_table(struct virtio_device *device)
     const struct guest_memory *memory = device->memory;
     uint64_t low_size = memory_low_size(memory);
     uint32_t count = memory->size > low_size ? 2 : 1;
-    const struct memory_table table = {
+    const struct vhost_memory_table table = {
         .count = count,
         .padding = 0,
         .regions = {{.guest_address = 0,
@@ -74,7 +54,7 @@ static void send_memory_table(struct virtio_device *device)
                      .file_offset = low_size}}};
 
     send_request(device, SET_MEMORY_TABLE, &table,
-                 offsetof(struct memory_table, regions) + count * sizeof(struct vhost_region),
+                 offsetof(struct vhost_memory_table, regions) + count * sizeof(struct vhost_region),
                  (struct descriptors){.fds = {memory->fd, memory->fd}, .count = count});
 }
 
@@ -103,13 +83,13 @@ static void send_ring(struct virtio_device *device, uint32_t index)
 
 static void activate_fs(struct virtio_device *device)
 {
-    /* virtiofsd cannot be set up a second time, so the device does not survive a reset. */
+    /* The server is set up only once, so the device does not survive a reset. */
     device->is_broken |= device->persistent_data[WAS_ACTIVATED]++ > 0;
     send_request(device, SET_OWNER, "", 0, (struct descriptors){0});
     send_request(device, SET_FEATURES, &device->state.driver_features, sizeof(uint64_t),
                  (struct descriptors){0});
     send_memory_table(device);
-    for (uint32_t index = 0; index < RING_COUNT; index++)
+    for (uint32_t index = 0; index < VOLUME_RING_COUNT; index++)
         send_ring(device, index);
 }
 
@@ -125,7 +105,7 @@ static void add_fs_to_qemu(const struct virtio_device *device, const struct vmm_
 
 const struct device_kind virtio_fs = {
     .id = VIRTIO_ID_FS,
-    .ring_count = RING_COUNT,
+    .ring_count = VOLUME_RING_COUNT,
     .ring_size = RING_SIZE,
     .open = open_fs,
     .activate = activate_fs,

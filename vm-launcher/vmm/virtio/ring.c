@@ -107,16 +107,35 @@ enum ring_status ring_peek(const struct ring *ring, const struct guest_memory *m
     return follow_chain(ring, parts.descriptors, memory, chain) ? RING_HAS_REQUEST : RING_BROKEN;
 }
 
-void ring_complete(struct ring *ring, const struct guest_memory *memory,
-                   const struct descriptor_chain *chain, size_t written)
+static uint16_t count_completed(const struct ring *ring)
+{
+    return (uint16_t)(ring->next - ring->parked);
+}
+
+void ring_park(struct ring *ring)
+{
+    ring->next++;
+    ring->parked++;
+}
+
+void ring_complete_parked(struct ring *ring, const struct guest_memory *memory, uint16_t head,
+                          size_t written)
 {
     struct ring_parts parts;
 
     if (!locate_parts(ring, memory, &parts))
         return;
-    parts.used->ring[ring->next % ring->size] =
-        (struct vring_used_elem){.id = chain->head, .len = (uint32_t)written};
-    __atomic_store_n(&parts.used->idx, ++ring->next, __ATOMIC_RELEASE);
+    parts.used->ring[count_completed(ring) % ring->size] =
+        (struct vring_used_elem){.id = head, .len = (uint32_t)written};
+    ring->parked--;
+    __atomic_store_n(&parts.used->idx, count_completed(ring), __ATOMIC_RELEASE);
+}
+
+void ring_complete(struct ring *ring, const struct guest_memory *memory,
+                   const struct descriptor_chain *chain, size_t written)
+{
+    ring_park(ring);
+    ring_complete_parked(ring, memory, chain->head, written);
 }
 
 bool ring_take_interrupt(struct ring *ring, const struct guest_memory *memory, bool has_event_index)
@@ -124,13 +143,13 @@ bool ring_take_interrupt(struct ring *ring, const struct guest_memory *memory, b
     uint16_t before = ring->announced;
     struct ring_parts parts;
 
-    ring->announced = ring->next;
-    if (before == ring->next || !locate_parts(ring, memory, &parts))
+    ring->announced = count_completed(ring);
+    if (before == ring->announced || !locate_parts(ring, memory, &parts))
         return false;
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
     return !has_event_index ||
            vring_need_event(__atomic_load_n(&parts.available->ring[ring->size], __ATOMIC_RELAXED),
-                            ring->next, before);
+                            ring->announced, before);
 }
 
 size_t vectors_size(struct vectors vectors)

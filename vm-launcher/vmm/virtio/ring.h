@@ -8,7 +8,7 @@
 #include "vm-launcher/vmm/memory/memory.h"
 
 enum {
-    RING_SIZE_MAX = 512
+    RING_SIZE_MAX = 1024 /* as QEMU offers it */
 };
 
 /* The ring's registers as the driver set them, and our position in it. */
@@ -18,8 +18,9 @@ struct ring {
     uint64_t descriptors;
     uint64_t available;
     uint64_t used;
-    uint16_t next;      /* requests are completed in order, so this counts both taken and used */
-    uint16_t announced; /* `next`, when an interrupt was last considered */
+    uint16_t next;      /* counts the requests that were taken */
+    uint16_t parked;    /* of those, how many are not completed yet */
+    uint16_t announced; /* the count of completed ones, when an interrupt was last considered */
 };
 
 struct vectors {
@@ -50,6 +51,10 @@ enum ring_status ring_peek(const struct ring *ring, const struct guest_memory *m
 /* `chain` must come from ring_peek(), and `ring` must not have changed since. */
 void ring_complete(struct ring *ring, const struct guest_memory *memory,
                    const struct descriptor_chain *chain, size_t written);
+/* In place of ring_complete(): lets later requests pass, until ring_complete_parked(). */
+void ring_park(struct ring *ring);
+void ring_complete_parked(struct ring *ring, const struct guest_memory *memory, uint16_t head,
+                          size_t written);
 
 /* Returns whether the driver wants an interrupt for the requests completed since the last call. */
 bool ring_take_interrupt(struct ring *ring, const struct guest_memory *memory,

@@ -1,0 +1,180 @@
+#include "vm-launcher/files/tree/contents.h"
+
+#include <stdio.h>
+
+#include "base/fd_io.h"
+#include "base/texts.h"
+#include "vm-launcher/files/tree/marks.h"
+#include "vm-launcher/inspect/client.h"
+
+#define DRAFT_NAME "draft"
+
+enum {
+    SNIFFED_SIZE_MAX = 64 << 10,
+    SNIFFED_LEN = 96,
+    BLOCK_SIZE = 4096,
+    REDACTED_TOTAL_MAX = 256 << 20,
+};
+
+static bool has_hash(const struct mark *mark, struct span bytes)
+{
+    struct sha256 hash = sha256_of(bytes);
+
+    return mark && mark->has_verdict && span_equal(sha256_span(&hash), sha256_span(&mark->hash));
+}
+
+/* A copy that stays the same keeps its inode, and so the guest keeps its node. */
+static int store_redacted(struct tree *tree, const struct place *place, struct span text)
+{
+    CLEANUP(buffer_free) struct buffer stored = {0};
+    struct redacted_name name = redacted_name_of(place->path);
+    int folder = tree->shadows.redacted;
+    AUTO_CLOSE int fd = openat(folder, name.text, O_RDONLY | O_CLOEXEC);
+
+    if (fd >= 0 && read_whole(fd, text.len, &stored) == 0 && span_equal(buffer_span(&stored), text))
+        return 0;
+    /* The guest can give one file ever new paths, by renaming its folder. */
+    if (fd < 0 && (tree->shadows.redacted_size += text.len + BLOCK_SIZE) > REDACTED_TOTAL_MAX)
+        return -ENOSPC;
+    fd_close(&fd);
+    fd = openat(folder, DRAFT_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0 || result_failed(fd_write_all(fd, text)))
+        return or_errno(-1);
+    return or_errno(renameat(folder, DRAFT_NAME, folder, name.text));
+}
+
+static int ask_inspector(struct tree *tree, const struct place *place, struct span bytes,
+                         struct mark *mark)
+{
+    static const enum origin_view views[] = {
+        [FILE_HIDDEN] = VIEW_HIDDEN, [FILE_REDACTED] = VIEW_REDACTED, [FILE_AS_IS] = VIEW_AS_IS};
+    const struct inspected_file file = {.path = place->host_path,
+                                        .content = place->treatment.content,
+                                        .is_secret_source = place->treatment.is_secret_source,
+                                        .bytes = bytes};
+    CLEANUP(buffer_free) struct buffer redacted = {0};
+    enum file_verdict verdict = FILE_HIDDEN;
+    struct error err;
+
+    mark->has_verdict = false;
+    if (result_failed(inspector_judge(tree->setup.inspector, &file, &verdict, &redacted, &err))) {
+        notice("%s", err.text);
+        return -EIO;
+    }
+    if (verdict == FILE_REDACTED)
+        PASS_ON(store_redacted(tree, place, buffer_span(&redacted)));
+    if (verdict != FILE_AS_IS)
+        mark_content(mark, &place->treatment);
+    mark->has_verdict = true;
+    mark->view = views[verdict];
+    mark->hash = sha256_of(bytes);
+    return 0;
+}
+
+static bool is_too_large_to_matter(const struct place *place)
+{
+    return place->treatment.content == CONTENT_MAYBE_KEY;
+}
+
+/* Bytes that the guest may see are harmless under any name. A redacted copy belongs to one path. */
+static int judge_bytes(struct tree *tree, struct place *place, struct span bytes)
+{
+    struct mark *mark = mark_ensure(tree, file_id_of(&place->host));
+    uint64_t path_hash = name_hash(&tree->nodes, 0, place->path);
+
+    if (!mark)
+        return -ENOMEM;
+    if (!has_hash(mark, bytes) || (mark->view != VIEW_AS_IS && mark->path_hash != path_hash))
+        PASS_ON(ask_inspector(tree, place, bytes, mark));
+    mark->stamp = stamp_of(&place->host);
+    mark->path_hash = path_hash;
+    place->view = mark->view;
+    return 0;
+}
+
+int contents_judge(struct tree *tree, struct place *place)
+{
+    const struct mark *mark = mark_find(tree, place->file);
+
+    if (mark && mark->has_verdict && mark->view == VIEW_AS_IS &&
+        mark->stamp == stamp_of(&place->host))
+        return 0;
+
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    AUTO_CLOSE int fd = place_open(tree, place, O_RDONLY);
+    int result = fd < 0 ? fd
+                 : place->host.stx_size > INSPECTED_SIZE_MAX
+                     ? -EFBIG
+                     : read_whole(fd, INSPECTED_SIZE_MAX, &bytes);
+
+    if (result == 0)
+        return judge_bytes(tree, place, buffer_span(&bytes));
+    if (result != -EFBIG && result != -EACCES)
+        return result;
+    place->view = result == -EFBIG && is_too_large_to_matter(place) ? VIEW_AS_IS : VIEW_HIDDEN;
+    return 0;
+}
+
+int contents_read(struct tree *tree, struct place *place, int fd, struct buffer *out)
+{
+    struct statx status;
+
+    PASS_ON(status_at(fd, "", &status));
+
+    const struct mark *mark = mark_find(tree, file_id_of(&status));
+    int result =
+        status.stx_size > INSPECTED_SIZE_MAX ? -EFBIG : read_whole(fd, INSPECTED_SIZE_MAX, out);
+
+    if (result == -EFBIG && place && !is_too_large_to_matter(place))
+        return -ESTALE;
+    PASS_ON(result);
+    if (!place)
+        return has_hash(mark, buffer_span(out)) && mark->view == VIEW_AS_IS ? 0 : -ESTALE;
+    PASS_ON(judge_bytes(tree, place, buffer_span(out)));
+    return place->view == VIEW_AS_IS ? 0 : -ESTALE;
+}
+
+int contents_approve(struct tree *tree, struct file_id file, struct span bytes)
+{
+    struct mark *mark = mark_ensure(tree, file);
+
+    if (!mark)
+        return -ENOMEM;
+    mark->has_verdict = true;
+    mark->view = VIEW_AS_IS;
+    mark->hash = sha256_of(bytes);
+    mark->stamp = 0;
+    return 0;
+}
+
+static bool starts_like_key(struct span start)
+{
+    return (span_starts_with(start, SPAN("-----BEGIN ")) &&
+            span_find(start, SPAN("PRIVATE KEY"))) ||
+           span_starts_with(start, SPAN("PuTTY-User-Key-File")) ||
+           (span_starts_with(start, SPAN("{")) && span_find(start, SPAN("\"service_account\"")));
+}
+
+int contents_sniff(struct tree *tree, struct place *place, int fd)
+{
+    const struct node *node = nodes_find(&tree->nodes, place->volume, place->file);
+    char start[SNIFFED_LEN];
+
+    if (place->layer != LAYER_HOST || place->treatment.content || place->treatment.is_exposed ||
+        place->host.stx_size > SNIFFED_SIZE_MAX || (node && node->is_guests_own))
+        return 0;
+
+    int len = or_errno(pread(fd, start, sizeof start, 0));
+
+    if (len < 0 || !starts_like_key(span_bytes(start, (size_t)len)))
+        return len < 0 ? len : 0;
+
+    struct mark *mark = mark_ensure(tree, place->file);
+
+    if (!mark)
+        return -ENOMEM;
+    mark->content = CONTENT_MAYBE_KEY;
+    tree->epoch++;
+    PASS_ON(place_look_again(tree, place));
+    return place->view == VIEW_AS_IS && place_is_guarded(place) ? 0 : -ESTALE;
+}

@@ -1,0 +1,176 @@
+#include "vm-launcher/files/tree/copies.h"
+
+#include <stdio.h>
+
+#include "base/fd_io.h"
+#include "base/file.h"
+#include "vm-launcher/files/tree/contents.h"
+#include "vm-launcher/files/tree/creation.h"
+#include "vm-launcher/files/tree/known.h"
+#include "vm-launcher/files/tree/shadows.h"
+#include "vm-launcher/inspect/client.h"
+
+int read_visible(struct tree *tree, struct place *place, int fd, struct buffer *out)
+{
+    PASS_ON(contents_sniff(tree, place, fd));
+    return place_is_guarded(place) ? contents_read(tree, place, fd, out)
+                                   : read_whole(fd, INSPECTED_SIZE_MAX, out);
+}
+
+/* `guard` is the treatment of a copy on the host, or NULL. */
+static int copy_content(struct tree *tree, struct place *from, int to,
+                        const struct treatment *guard)
+{
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    AUTO_CLOSE int source = place_open(tree, from, O_RDONLY);
+    struct statx made;
+
+    PASS_ON(source);
+    PASS_ON(contents_sniff(tree, from, source));
+
+    bool is_searched = guard && guard->content;
+    int result =
+        is_searched || place_is_guarded(from) ? read_visible(tree, from, source, &bytes) : -EFBIG;
+
+    if (result == -EFBIG && (!is_searched || guard->content == CONTENT_MAYBE_KEY))
+        return result_failed(fd_copy_sparse(source, to)) ? or_errno(-1) : 0;
+    PASS_ON(result);
+    if (result_failed(fd_write_all(to, buffer_span(&bytes))))
+        return or_errno(-1);
+    PASS_ON(status_at(to, "", &made));
+    return is_searched ? contents_approve(tree, file_id_of(&made), buffer_span(&bytes)) : 0;
+}
+
+static struct timespec timespec_of(struct statx_timestamp time)
+{
+    return (struct timespec){.tv_sec = time.tv_sec, .tv_nsec = time.tv_nsec};
+}
+
+struct copy_target {
+    int folder;
+    const char *name;
+    const struct treatment *guard;
+    bool is_left_empty;
+};
+
+static int copy(struct tree *tree, struct place *from, struct copy_target to)
+{
+    const struct timespec times[] = {timespec_of(from->status.stx_atime),
+                                     timespec_of(from->status.stx_mtime)};
+    struct new_file file = {.mode = from->status.stx_mode & ~(mode_t)(S_ISUID | S_ISGID)};
+    char target[PATH_MAX] = "";
+
+    if (from->is_blocked)
+        return -EACCES;
+    if (S_ISLNK(file.mode)) {
+        PASS_ON(place_read_link(tree, from, target));
+        file.target = target;
+    }
+
+    int made = make_at(to.folder, to.name, &file);
+
+    PASS_ON(made);
+
+    AUTO_CLOSE int fd = S_ISREG(file.mode) ? made : -1;
+    int result = fd >= 0 && !to.is_left_empty ? copy_content(tree, from, fd, to.guard) : 0;
+
+    if (result < 0)
+        unlinkat(to.folder, to.name, 0);
+    else
+        utimensat(to.folder, to.name, times, AT_SYMLINK_NOFOLLOW);
+    return result;
+}
+
+static int copy_to_draft(struct tree *tree, struct place *from, bool keeps_content)
+{
+    PASS_ON(shadow_begin_draft(tree, keeps_content ? (uint64_t)blocks_size(&from->status) : 0));
+    return copy(tree, from,
+                (struct copy_target){.folder = tree->setup.store,
+                                     .name = SHADOW_DRAFT,
+                                     .is_left_empty = !keeps_content});
+}
+
+int copy_to_shadow(struct tree *tree, struct place *from, struct place *to)
+{
+    PASS_ON(copy_to_draft(tree, from, true));
+    return shadow_put_draft(tree, to);
+}
+
+/* A file that is replaced stays whole until its successor is. Where another sandbox could gain by
+ * putting something else under the draft's name, there is no draft. */
+int copy_to_host(struct tree *tree, struct place *from, struct place *to)
+{
+    const struct treatment guard = place_treatment_as(tree, to, place_type(from));
+    struct copy_target target = {.folder = to->host_folder, .name = to->name, .guard = &guard};
+    char draft[sizeof ".keyweir-" + 16];
+
+    if (!to->host.stx_mode)
+        return copy(tree, from, target);
+    if (place_treatment_as(tree, to, S_IFDIR).is_landmark && !guard.is_in_git_folder) {
+        PASS_ON(or_errno(unlinkat(to->host_folder, to->name, 0)));
+        return copy(tree, from, target);
+    }
+    snprintf(draft, sizeof draft, ".keyweir-%016jx",
+             (uintmax_t)name_hash(&tree->nodes, tree->epoch++, to->name));
+    target.name = draft;
+    PASS_ON(copy(tree, from, target));
+
+    int result = or_errno(renameat(to->host_folder, draft, to->host_folder, to->name));
+
+    if (result < 0)
+        unlinkat(to->host_folder, draft, 0);
+    return result;
+}
+
+int shadow_link(struct tree *tree, const struct place *from, struct place *to)
+{
+    PASS_ON(shadow_begin_draft(tree, 0));
+    PASS_ON(or_errno(linkat(from->shadow_folder, from->name, tree->setup.store, SHADOW_DRAFT, 0)));
+    return shadow_put_draft(tree, to);
+}
+
+/* The names that the guest knows stay one file. Any that it has not seen keep the host's. */
+static void link_other_names(struct tree *tree, const struct node *node, const struct place *copied)
+{
+    for (const struct link *link = node->links; link; link = link->next) {
+        char path[PATH_MAX];
+        PLACE(other);
+
+        if (link_path(link, path) == 0 && place_find(tree, path, &other) == 0 &&
+            other.layer == LAYER_HOST && file_id_equal(other.file, node->file))
+            shadow_link(tree, copied, &other);
+    }
+}
+
+static int copy_folder_up(struct tree *tree, struct place *place)
+{
+    PLACE(inside);
+
+    PASS_ON(shadows_check_room(tree, SHADOW_NAME_COST));
+    PASS_ON(place_enter(tree, place->path, &inside));
+    PASS_ON(shadow_make_folder(tree, &inside));
+    PASS_ON(shadow_make_folder(tree, place));
+    return place_look_again(tree, place);
+}
+
+int copy_up(struct tree *tree, struct place *place, bool keeps_content)
+{
+    struct file_id before = place->file;
+    struct node *node = nodes_find(&tree->nodes, place->volume, before);
+    bool has_other_names = place->status.stx_nlink > 1;
+
+    if (place->layer == LAYER_SHADOW)
+        return 0;
+    if (S_ISDIR(place_type(place)))
+        return copy_folder_up(tree, place);
+    PASS_ON(copy_to_draft(tree, place, keeps_content));
+    PASS_ON(shadow_put_draft(tree, place));
+    PASS_ON(place_look_again(tree, place));
+    if (node && has_other_names) {
+        link_other_names(tree, node, place);
+        node->shown_inode = inode_to_show(tree, place->volume, place->file);
+        PASS_ON(place_look_again(tree, place));
+    }
+    node_follow_copy(tree, before, place);
+    return 0;
+}

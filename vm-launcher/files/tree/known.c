@@ -1,0 +1,148 @@
+#include "vm-launcher/files/tree/known.h"
+
+#include <stdio.h>
+
+#include "vm-launcher/files/tree/change_queue.h"
+#include "vm-launcher/files/tree/marks.h"
+#include "vm-launcher/files/tree/open_files.h"
+#include "vm-launcher/files/tree/watches.h"
+#include "vm-launcher/inspect/client.h"
+
+/* The guest sees one file system for each volume, so inodes of other devices are moved aside. */
+uint64_t inode_to_show(const struct tree *tree, size_t volume, struct file_id file)
+{
+    return file.inode ^ (uint64_t)(file.device ^ tree->devices[volume]) * 0x9e3779b1 << 32;
+}
+
+static bool stands_for(const struct node *node, const struct place *place)
+{
+    return node->type == place_type(place) && file_id_equal(node->file, place->file);
+}
+
+static int look_at_link(struct tree *tree, const struct link *link, struct place *place)
+{
+    char path[PATH_MAX];
+
+    PASS_ON(link_path(link, path));
+
+    int result = place_find(tree, path, place);
+
+    return result == -ENOENT || (result == 0 && !stands_for(link->node, place)) ? -ESTALE : result;
+}
+
+int node_locate(struct tree *tree, struct node *node, struct place *place)
+{
+    int result = -ESTALE;
+
+    node->lookups++; /* so that it outlasts its names */
+    while (node->links && (result = look_at_link(tree, node->links, place)) == -ESTALE) {
+        change_drop_name(tree, node->links->folder, node->links->name);
+        link_remove(&tree->nodes, node->links);
+    }
+    node->lookups--;
+    return result;
+}
+
+int repository_study(struct tree *tree, const char *folder)
+{
+    CLEANUP(cover_rules_free) struct cover_rules found = {0};
+    struct error err;
+
+    if (result_failed(inspector_study_repository(tree->setup.inspector, folder, &found, &err))) {
+        notice("%s", err.text);
+        return -EIO;
+    }
+    return rules_extend(tree, &found);
+}
+
+/* A repository's settings can name hooks anywhere in its work tree. So they are read before the
+ * guest gets to see any of that, and watched from then on. */
+/* NOLINTNEXTLINE(misc-no-recursion): it does not go on from a .git */
+static int meet_repository(struct tree *tree, struct node *folder, const struct place *place)
+{
+    char path[NAME_MAX + sizeof "/.git"];
+    struct statx status;
+    struct node *git;
+    PLACE(inside);
+
+    snprintf(path, sizeof path, "%.*s/.git", NAME_MAX, place->name);
+    if (place->layer != LAYER_HOST || strcmp(place->name, ".git") == 0 ||
+        status_at(place->host_folder, path, &status) < 0)
+        return 0;
+    if (S_ISDIR(status.stx_mode) && place_enter(tree, place->path, &inside) == 0 &&
+        place_look(tree, &inside, ".git") == 0 && node_learn(tree, folder, &inside, &git) == 0)
+        git->is_kept = true;
+    return repository_study(tree, place->host_path);
+}
+
+/* A folder has one name. One that the host shows in two places gets a node for each. */
+static struct node *find_by_file(struct tree *tree, const struct node *folder,
+                                 const struct place *place)
+{
+    struct node *node = nodes_find(&tree->nodes, place->volume, place->file);
+    PLACE(earlier);
+
+    if (!node || node->type != place_type(place))
+        return NULL;
+    if (!S_ISDIR(node->type))
+        return node;
+    return node_contains(node, folder) || node_locate(tree, node, &earlier) != -ESTALE ? NULL
+                                                                                       : node;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): see meet_repository() */
+static int add_name(struct tree *tree, struct node *folder, const struct place *place,
+                    struct node **out)
+{
+    struct node *node = find_by_file(tree, folder, place);
+
+    if (!node) {
+        if (!(node = node_new(&tree->nodes, place->volume, place->file, place_type(place))))
+            return -ENFILE;
+        node->shown_inode = inode_to_show(tree, place->volume, place->file);
+        node->stamp = stamp_of(&place->status);
+    }
+
+    int result = link_add(&tree->nodes, folder, place->name, node) ? 0 : -ENFILE;
+
+    node->lookups++;
+    if (result == 0 && S_ISDIR(node->type)) {
+        watch_add(tree, node, place);
+        if ((result = meet_repository(tree, node, place)) < 0)
+            link_remove(&tree->nodes, node->links);
+    }
+    node->lookups--;
+    if (result < 0)
+        node_free_if_unused(&tree->nodes, node);
+    *out = result < 0 ? NULL : node;
+    return result;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): see meet_repository() */
+int node_learn(struct tree *tree, struct node *folder, const struct place *place,
+               struct node **node)
+{
+    struct link *link = links_find(&tree->nodes, folder, place->name);
+
+    if (link && stands_for(link->node, place)) {
+        *node = link->node;
+        return 0;
+    }
+    if (link)
+        link_remove(&tree->nodes, link);
+    return place->layer == LAYER_NONE ? -ENOENT : add_name(tree, folder, place, node);
+}
+
+void node_follow_copy(struct tree *tree, struct file_id before, const struct place *place)
+{
+    struct node *node = nodes_find(&tree->nodes, place->volume, before);
+
+    if (!node || node->type != place_type(place))
+        return;
+    node_set_file(&tree->nodes, node, place->file);
+    if (S_ISDIR(node->type)) {
+        watch_remove(tree, node);
+        watch_add(tree, node, place);
+    }
+    open_file_follow(tree, node, place);
+}

@@ -1,0 +1,44 @@
+/* Reports what the guest does to files, for the log. Hashes are worked out between requests. Past
+ * a rate, changes are only counted by folder, so that an install cannot flood the log. */
+#pragma once
+
+#include "vm-launcher/files/tree/place.h"
+#include "vm-launcher/share_report.h"
+
+/* NULL without memory. */
+struct recorder *recorder_new(void);
+/* Sends all that is left first. */
+void recorder_free(struct tree *tree);
+
+struct recorded_change {
+    enum share_report_kind action;
+    size_t volume;
+    const char *path;     /* NULL if it is not known */
+    const char *old_path; /* of a rename */
+    bool is_shadowed;
+    bool may_hold_files;     /* a folder or a link has arrived at `path` */
+    const struct node *node; /* whose other names count too; or NULL */
+};
+
+/* `fd` is borrowed. It gives the size and the hash, and is -1 if there are none. */
+void record_change(struct tree *tree, const struct recorded_change *change, int fd);
+/* The same for what the guest sees at a place. `old_path` is NULL, except for a rename. */
+void record_place(struct tree *tree, enum share_report_kind action, const struct place *place,
+                  const char *old_path);
+
+/* A file that is about to be removed, as it is now. */
+struct doomed_file {
+    const struct place *place;
+    bool is_shadowed;
+    int fd; /* or -1 */
+};
+
+void doomed_file_open(struct tree *tree, const struct place *place, struct doomed_file *doomed);
+void record_removal(struct tree *tree, const struct doomed_file *doomed);
+void doomed_file_close(struct doomed_file *doomed);
+
+/* For the kinds that have no file. */
+void report_event(struct tree *tree, enum share_report_kind kind);
+
+/* Does a little of the work. Returns in how many milliseconds to call it again, or -1. */
+int recorder_work(struct tree *tree);

@@ -1,0 +1,28 @@
+/* The system calls with which the file server looks at files. None follows a link. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/buffer.h"
+#include "vm-launcher/files/tree/nodes.h"
+
+/* An empty name means the descriptor's own file. */
+int status_at(int folder, const char *name, struct statx *status);
+struct file_id file_id_of(const struct statx *status);
+/* Differs after nearly every change. Two changes within a tick of the clock may give the same. */
+uint32_t stamp_of(const struct statx *status);
+uint64_t nanoseconds_of(struct statx_timestamp time);
+
+/* Opens `path`, which cannot lead out of `root`. */
+int open_beneath(int root, const char *path, int flags);
+
+/* A name for the file that a descriptor has open, for the calls that take only names. */
+struct descriptor_path {
+    char text[sizeof "/proc/self/fd/2147483647"];
+};
+
+struct descriptor_path descriptor_path_of(int fd);
+/* Opens the descriptor's file again. */
+int reopen(int fd, int flags);
+/* Adds a regular file to `out`. More than `max` bytes gives -EFBIG. */
+int read_whole(int fd, size_t max, struct buffer *out);
