@@ -101,19 +101,15 @@ static int open_new_node(struct cover_store *store, const struct stat *target, i
 struct result cover_store_open(struct cover_store *store, const char *mount_point,
                                struct error *err)
 {
-    struct stat status;
-
     *store = (struct cover_store){.root = -1};
     if (mount("covers", mount_point, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0 ||
         (store->root = open(mount_point, O_PATH | O_CLOEXEC)) < 0 ||
-        fstat(store->root, &status) < 0 ||
         result_failed(make_node(store->root, EMPTY_FILE, FILE_MODE)) ||
         result_failed(make_node(store->root, EMPTY_FOLDER, FOLDER_MODE)) ||
         result_failed(make_node(store->root, BLOCKED_FILE, S_IFSOCK)) ||
         result_failed(
             bind_mount(within(store->root, EMPTY_FOLDER), itself(store->root), READ_ONLY)))
         return error_errno(err, "cannot prepare the covers of hidden files");
-    store->device = status.st_dev;
     return RESULT_OK;
 }
 
@@ -209,8 +205,6 @@ struct result cover_lay(struct cover_store *store, const struct cover *cover, in
         return bind_mount(within(AT_FDCWD, cover->source), itself(target), READ_ONLY);
     case COVER_PIN:
         return pin(store, target, &status);
-    case COVER_VISIBLE_PIN:
-        return bind_mount(itself(target), itself(target), AS_IT_IS);
     case COVER_HIDE:
     case COVER_SHADOW:
     case COVER_BLOCK:

@@ -1,7 +1,5 @@
 /* Covers: mounts that keep a sandbox from seeing or changing one of the host's paths.
- *
- * keyweir-wrap and keyweir-share both lay their covers with this code. Each finds the target in its
- * own way, and notices in its own way that a cover is lost. */
+ * They are for `wrap`; the file server covers a guest's volumes without mounts. */
 #pragma once
 
 #include <sys/types.h>
@@ -17,11 +15,10 @@ enum cover_kind {
      * as emptied or deleted. */
     COVER_BLOCK,
     COVER_REPLACE, /* shows `source`, read-only */
-    /* These two keep the path from being renamed or removed. The first leaves no trace at the path,
-     * so links and renames across it still work. The second can be seen to be in place. */
+    /* Keeps the path from being renamed or removed. It leaves no trace at the path, so links and
+     * renames across it still work. */
     COVER_PIN,
-    COVER_VISIBLE_PIN,
-    COVER_KIND_LAST = COVER_VISIBLE_PIN
+    COVER_KIND_LAST = COVER_PIN
 };
 
 struct cover {
@@ -38,7 +35,6 @@ struct cover {
 struct covered_paths {
     const char **protected; /* read-only to the sandbox */
     const char **hidden;
-    const char **tracked; /* by git, among or within the hidden ones */
 };
 
 /* Adds the cover to a name-value list, as the nested list `field`. */
@@ -49,7 +45,6 @@ struct cover cover_decode(struct nv_reader *in, struct arena *arena);
 /* A tmpfs that holds the files and folders which covers show. No path leads to it. */
 struct cover_store {
     int root;
-    dev_t device;
     size_t node_count;
 };
 

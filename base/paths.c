@@ -57,8 +57,7 @@ struct result path_beside_program(const char *name, struct path *path, struct er
 
 bool path_find_program(const char *name, struct path *path)
 {
-    const char *const lists[] = {getenv("PATH"),
-                                 "/usr/bin:/usr/sbin:/sbin:/usr/libexec:/usr/lib/qemu"};
+    const char *const lists[] = {getenv("PATH"), "/usr/bin:/usr/sbin:/sbin"};
     struct error ignored;
 
     for (size_t i = 0; i < COUNT_OF(lists); i++)

@@ -246,10 +246,6 @@ int command_doctor(int argc, char **argv)
     static const struct needed_program programs[] = {
         {.name = "skopeo", .purpose = "to pull images", .packages = {"skopeo"}},
         {.name = "mke2fs", .purpose = "to make a guest's disk", .packages = {"e2fsprogs"}},
-        {.name = "virtiofsd",
-         .purpose = "for volumes",
-         .packages = {"virtiofsd  # on Debian 12: qemu-system-common",
-                      "virtiofsd  # before 24.04: qemu-system-common", "virtiofsd"}},
         {.name = "tar", .purpose = "for images and disks", .packages = {"tar"}},
         {.name = "gzip", .purpose = "for images", .packages = {"gzip"}},
     };
