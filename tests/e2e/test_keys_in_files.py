@@ -1,5 +1,6 @@
 """Keys in a project's files: what `check` lists, what `wrap` covers, and `from: dotenv:`."""
 import os
+import pathlib
 import re
 import subprocess
 import zlib
@@ -284,3 +285,29 @@ def test_wrap_says_when_a_project_is_too_large_to_search(keyweir):
     result = keyweir.wrap("cat .env")
     assert result.stdout == "PORT=80\nDB_PASSWORD=\n"
     assert "too large to search in full" in result.stderr
+
+
+@pytest.mark.vm
+@pytest.mark.both_users
+def test_a_guest_gets_redacted_files_from_an_inspector_that_sees_only_the_volume(keyweir):
+    commit(keyweir, {".env.example": "API_KEY=yours\n", "notes/a": "kept"})
+    git(keyweir, "remote", "add", "origin", f"https://me:{CANARY}@example.com/a")
+    write(keyweir, {".env": f"{DOTENV}OPENAI_API_KEY={REAL}\n", "a.pem": PEM})
+    box = keyweir.start("run", volumes=[".:/app"], hide=["notes/"], **FROM_DOTENV)
+    write(keyweir, {"later/.env": f"COPY={REAL}\n", "later/b.pem": PEM})
+    placeholder = box.env["OPENAI_API_KEY"]
+    assert box.sh("cd /app; cat .env later/.env .env.example").stdout == (
+        f"PORT=80\nDB_PASSWORD=\nOPENAI_API_KEY={placeholder}\nCOPY={placeholder}\nAPI_KEY=yours\n"
+    )
+    assert "url = https://example.com/a" in box.sh("cat /app/.git/config").stdout
+    assert box.sh("grep -rl -e Canary -e RealKey /app").stdout == ""
+    assert "redacted .env, .git/config; hid " in box.stderr and "'expose'" in box.stderr
+    assert f"git tracks the hidden {keyweir.folder}/notes," in box.stderr
+
+    own = pathlib.Path(f"/proc/{box.pid_of('keyweir-inspect')}")
+    status = dict(line.split(":\t") for line in (own / "status").read_text().splitlines())
+    assert (status["Seccomp"], status["NoNewPrivs"]) == ("2", "1")
+    assert "libgit2" not in (own / "maps").read_text()
+    assert os.statvfs(f"{own}/root{keyweir.folder}").f_flag & os.ST_RDONLY
+    for path in keyweir.state, keyweir.home, "/etc/passwd", "/usr/bin/env":
+        assert not os.path.exists(f"{own}/root{path}"), path

@@ -244,10 +244,21 @@ static bool has_only_plain_files(const struct scanned_folder *folder)
     return !treatment->is_shadowed && !treatment->content && !treatment->is_in_git_folder;
 }
 
-static bool matches_pattern(const struct scan *scan, const char *path)
+/* The patterns that could cover something in the folder. */
+static const char **live_patterns(const struct scan *scan, const char *folder, struct arena *arena)
 {
+    const char **patterns = NULL;
+
     for (const struct cover_rule *rule = scan->rules->patterns; rule; rule = rule->next)
-        if (rule->effects != EFFECT_EXPOSE && path_pattern_match(rule->path, path).matches)
+        if (rule->effects != EFFECT_EXPOSE && path_pattern_match(rule->path, folder).progress)
+            texts_add(arena, &patterns, rule->path);
+    return patterns;
+}
+
+static bool matches_any(const char *const *patterns, const char *path)
+{
+    TEXTS_FOREACH (pattern, patterns)
+        if (path_pattern_match(pattern, path).matches)
             return true;
     return false;
 }
@@ -255,13 +266,15 @@ static bool matches_pattern(const struct scan *scan, const char *path)
 static struct result scan_folder(struct scan *scan, const struct scanned_folder *folder,
                                  struct error *err)
 {
+    CLEANUP(arena_free) struct arena scratch = {0};
     CLEANUP(buffer_free) struct buffer path = {0};
     const char *prefix = strcmp(folder->path, "/") == 0 ? "" : folder->path;
     struct span folder_name = span_of(basename(folder->path));
+    const char **patterns = live_patterns(scan, folder->path, &scratch);
     bool is_plain = has_only_plain_files(folder);
 
     scan->cost += FOLDER_COST;
-    if (!folder->treatment.is_hidden && (type_at(arena_printf(&scan->arena, "%s/.git", prefix)) ||
+    if (!folder->treatment.is_hidden && (type_at(arena_printf(&scratch, "%s/.git", prefix)) ||
                                          is_git_folder(span_of(prefix), &scan->probe)))
         TRY(study(scan, prefix, err));
 
@@ -284,14 +297,14 @@ static struct result scan_folder(struct scan *scan, const struct scanned_folder 
         buffer_add(&path, name);
         if (path.len >= PATH_MAX ||
             (is_plain && entry->d_type == DT_REG && !usual_content(folder_name, name) &&
-             !matches_pattern(scan, buffer_text(&path))))
+             !matches_any(patterns, buffer_text(&path))))
             continue;
         visit(scan, buffer_text(&path),
               entry->d_type == DT_UNKNOWN ? type_at(buffer_text(&path)) : DTTOIF(entry->d_type),
               folder);
     }
     closedir(entries);
-    return path.failed ? error_no_memory(err) : RESULT_OK;
+    return path.failed || scratch.failed ? error_no_memory(err) : RESULT_OK;
 }
 
 static struct result scan_queue(struct scan *scan, struct error *err)
