@@ -73,6 +73,10 @@ struct machine_spec {
     size_t port_count;
 };
 
+/* Where git in the guest will look for the `.git` of each linked worktree of the volumes'
+ * repositories. A failure marks the arena. */
+const char **machine_worktree_paths(const struct machine_spec *machine, struct arena *arena);
+
 /* A relative path starts from `folder`. */
 MUST_USE struct result image_source_parse(const char *text, const char *folder, struct arena *arena,
                                           struct image_source *image, struct error *err);

@@ -58,6 +58,7 @@ void guest_plan_encode(struct buffer *out, const struct guest_plan *plan)
     nv_add_texts(out, "variable", plan->variables);
     nv_add_texts(out, "carried_name", plan->carried_names);
     nv_add_texts(out, "git_settings", plan->git_settings);
+    nv_add_texts(out, "worktree_path", plan->worktree_paths);
 }
 
 struct result guest_plan_decode(struct span bytes, struct arena *arena, struct guest_plan *plan)
@@ -74,6 +75,7 @@ struct result guest_plan_decode(struct span bytes, struct arena *arena, struct g
                                 .anchors = nv_bytes(&in, "anchors"),
                                 .authority = nv_bytes(&in, "authority"),
                                 .git_settings = nv_texts(&in, "git_settings", arena),
+                                .worktree_paths = nv_texts(&in, "worktree_path", arena),
                                 .variables = nv_texts(&in, "variable", arena),
                                 .carried_names = nv_texts(&in, "carried_name", arena)};
     return result_from(!in.failed);

@@ -34,6 +34,7 @@ struct guest_plan {
     const char *const *variables;
     const char *const *carried_names;
     const char *const *git_settings;
+    const char *const *worktree_paths;
 };
 
 enum task_kind {

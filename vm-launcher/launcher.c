@@ -90,6 +90,7 @@ static void make_plan(const struct vm_boot *boot, struct buffer *out)
                               .anchors = boot->anchors,
                               .authority = boot->authority,
                               .git_settings = boot->git_settings,
+                              .worktree_paths = boot->worktree_paths,
                               .variables = boot->variables,
                               .carried_names = boot->carried_names};
 

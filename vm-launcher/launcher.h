@@ -42,7 +42,8 @@ struct vm_boot {
     /* The text of GUEST_GIT_SETTINGS, and then of the files that it includes: that name with .1, .2
      * and so on. */
     const char *const *git_settings;
-    struct account owner; /* owns the volumes' files in the guest */
+    const char *const *worktree_paths; /* see machine_worktree_paths() */
+    struct account owner;              /* owns the volumes' files in the guest */
     struct vm_volumes volumes;
 };
 

@@ -8,6 +8,10 @@
 #include "policy/covers/treatment.h"
 #include "policy/files/sections.h"
 
+enum {
+    WORKTREES_MAX = 4096 /* of all volumes together */
+};
+
 /* The path that a small file holds after `prefix`, or NULL. */
 static const char *read_pointer(struct arena *arena, const char *file, struct span prefix)
 {
@@ -46,17 +50,18 @@ static const char *real_path(struct arena *arena, const char *path)
 /* Resolves "." and ".." by the text alone, as they will be in the guest. */
 static const char *without_dots(struct arena *arena, const char *path)
 {
-    const char *result = "";
+    CLEANUP(buffer_free) struct buffer result = {0};
 
     for (struct span rest = span_of(path); rest.len;) {
         struct span name = span_split(&rest, '/');
 
-        if (span_is(name, "..") && *result)
-            result = arena_printf(arena, "%.*s", (int)(strrchr(result, '/') - result), result);
+        if (span_is(name, "..") && result.len)
+            result.len = (size_t)((char *)memrchr(result.data, '/', result.len) - result.data);
         else if (name.len && !span_is(name, ".") && !span_is(name, ".."))
-            result = arena_printf(arena, "%s/%.*s", result, SPAN_FORMAT(name));
+            buffer_printf(&result, "/%.*s", SPAN_FORMAT(name));
     }
-    return result;
+    arena->failed |= result.failed;
+    return arena_printf(arena, "%.*s", SPAN_FORMAT(buffer_span(&result)));
 }
 
 /* FOLDER, if the path is FOLDER/worktrees/NAME; else NULL. */
@@ -160,4 +165,36 @@ void add_implied_volumes(const struct sandbox_request *request, const struct hos
         else if (!provider)
             machine->volumes[machine->volume_count++] = implied;
     }
+}
+
+const char **machine_worktree_paths(const struct machine_spec *machine, struct arena *arena)
+{
+    CLEANUP(arena_free) struct arena scratch = {0};
+    const char **paths = NULL;
+    size_t count = 0;
+
+    for (size_t i = 0; i < machine->volume_count; i++) {
+        const struct volume *volume = &machine->volumes[i];
+        const char *below = is_git_folder(span_of(volume->source), &own_files_probe)
+                                ? "worktrees"
+                                : ".git/worktrees";
+        const char *folder = arena_printf(&scratch, "%s/%s", volume->source, below);
+
+        TEXTS_FOREACH (name, folder_list(&scratch, folder)) {
+            if (++count > WORKTREES_MAX)
+                break;
+
+            const char *in_guest = arena_printf(&scratch, "%s/%s/%s", volume->target, below, name);
+            const char *back = read_pointer(
+                &scratch, arena_printf(&scratch, "%s/%s/gitdir", folder, name), SPAN(""));
+
+            if (back && span_ends_with(span_of(back), SPAN("/.git")))
+                texts_add(
+                    arena, &paths,
+                    arena_printf(arena, "%s",
+                                 without_dots(&scratch, from_folder(&scratch, in_guest, back))));
+        }
+    }
+    arena->failed |= scratch.failed;
+    return paths;
 }

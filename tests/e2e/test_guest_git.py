@@ -46,9 +46,10 @@ def test_a_guest_commits_in_a_linked_worktree_under_the_users_name(keyweir, main
     planted.chmod(0o755)
     sh(keyweir, "git init -q ../home/hobby; git init -q ../home/own")
     sh(keyweir, "git -C ../home/own config user.email own@example.com")
+    sh(keyweir, "git worktree add -q ../scratch/other")
     keyweir.env["PATH"] = f"{planted.parent}:.venv/bin:{keyweir.env['PATH']}"
     script = """
-        set -e; cd /app; echo new >file; git add file; git commit -qm second
+        set -e; cd /app; git worktree prune; echo new >file; git add file; git commit -qm second
         for folder in /hobby /own; do git -C $folder config user.email; done
         git config --global user.name Global; git config user.name; git config core.checkStat
     """
@@ -64,6 +65,7 @@ def test_a_guest_commits_in_a_linked_worktree_under_the_users_name(keyweir, main
     assert not (keyweir.scratch / "ran").exists()
     log = sh(keyweir, f"/usr/bin/git -C {main} log -1 --format='%s|%an|%ae' side")
     assert log == f"second|{NAME}|work@example.com\n"
+    assert sh(keyweir, "/usr/bin/git -C ../scratch/other branch --show-current") == "other\n"
 
 
 @pytest.mark.vm
@@ -102,3 +104,11 @@ def test_a_repository_that_does_not_name_the_worktree_is_not_shared(keyweir, mai
     keyweir.write(keyweir.home / "worktrees/w/commondir", f"{main}/.git\n")
     keyweir.write("copy/.git", f"gitdir: {keyweir.home}/worktrees/w\n")
     assert check(keyweir, "copy:/app").count("may change") == 1
+
+
+@pytest.mark.vm
+def test_a_private_worktree_keeps_its_commits_from_the_host(keyweir, main):
+    script = "cd /app; git commit -qm second --allow-empty; git log --format=%s"
+    result = keyweir.run(script, image=str(python_root()), volumes=[".:/app:private"])
+    assert result.stdout == "second\nfirst\n", result.stderr
+    assert sh(keyweir, "git log --format=%s") == "first\n"

@@ -58,8 +58,29 @@ static struct result put_settings(const struct guest_plan *plan, struct error *e
     return include_settings(plan, err);
 }
 
+/* `git worktree prune` deletes the index and HEAD of each worktree whose `.git` it cannot find, and
+ * those are the host's. An empty folder is enough to stop it, and git takes it for no repository.
+ */
+static void stand_in_for_worktree(const char *path)
+{
+    for (const char *end = path; *end;) {
+        struct path part;
+        struct stat status;
+
+        end = strchrnul(end + 1, '/');
+        if (!span_to_string(span_bytes(path, (size_t)(end - path)), part.text, sizeof part.text))
+            return;
+        /* Every user's git must find it, even below /root. */
+        if (mkdir(part.text, 0755) < 0 && stat(part.text, &status) == 0 &&
+            S_ISDIR(status.st_mode) && !(status.st_mode & S_IXOTH))
+            chmod(part.text, status.st_mode | S_IXGRP | S_IXOTH);
+    }
+}
+
 struct result git_set_up(const struct guest_plan *plan, struct error *err)
 {
+    TEXTS_FOREACH (path, plan->worktree_paths)
+        stand_in_for_worktree(path);
     remove_old_settings();
     if (!texts_count(plan->git_settings) || !result_failed(put_settings(plan, err)))
         return RESULT_OK;

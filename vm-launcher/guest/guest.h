@@ -62,7 +62,7 @@ void trust_restore_bundle(const struct guest_plan *plan);
  * ours. */
 void trust_update_java_store(const struct guest_plan *plan, pid_t pid);
 
-/* git.c */
+/* git.c: call it before the volumes are mounted. */
 MUST_USE struct result git_set_up(const struct guest_plan *plan, struct error *err);
 
 /* logins.c */

@@ -138,6 +138,8 @@ static struct result start(void *state, const struct console_streams *streams, s
         .variables = guest->env,
         .carried_names = list_carried_names(supervisor),
         .git_settings = git_settings_make(guest),
+        .worktree_paths = machine_worktree_paths(&supervisor_spec(supervisor)->sandbox->machine,
+                                                 supervisor_arena(supervisor)),
     };
 
     if (supervisor_arena(supervisor)->failed)
