@@ -13,6 +13,7 @@ struct findings {
     enum content_kind content;
     bool is_in_credentials_folder;
     bool is_landmark;
+    bool is_staged;
     struct span folder_name;
     struct span name;
 };
@@ -36,9 +37,9 @@ static struct findings look_up(const struct cover_rules *rules, const char *path
 
         if (rule)
             add_rule(&found, rule);
-        if (span_equal_nocase(span_first(found.name, strlen(APPLY_DRAFT_PREFIX)),
-                              SPAN(APPLY_DRAFT_PREFIX)))
-            found.effects |= EFFECT_HIDE;
+        found.is_staged |= span_equal_nocase(span_first(found.name, strlen(APPLY_DRAFT_PREFIX)),
+                                             SPAN(APPLY_DRAFT_PREFIX));
+        found.effects |= found.is_staged ? EFFECT_HIDE : 0;
         found.is_landmark = rule && rule->effects & ~(unsigned)EFFECT_CALLED_BY_HOOK;
         found.is_in_credentials_folder |=
             (rest.len || !S_ISREG(type)) && is_credentials_folder(found.name);
@@ -86,6 +87,7 @@ struct treatment treatment_of(const struct cover_rules *rules, const char *path,
     struct treatment treatment = {
         .is_hidden = found.effects & EFFECT_HIDE,
         .is_shadowed = found.effects & (EFFECT_HIDE | EFFECT_SHADOW | EFFECT_SECRET_SOURCE),
+        .is_staged = found.is_staged,
         .is_in_git_folder = git.is_internal,
         .is_draft = is_editors_draft(found.name),
         .is_exposed = found.effects & EFFECT_EXPOSE,

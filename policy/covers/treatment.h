@@ -11,6 +11,8 @@ struct treatment {
     bool is_run_by_git; /* and so shadowed */
     bool is_in_git_folder;
     bool is_exposed;
+    /* `apply` is about to move it into place. It is hidden only while it has this name. */
+    bool is_staged;
     /* Shadowed unless git tracks the path, even while it holds no key. */
     bool is_local_dotenv;
     /* Named as an editor's draft, which may become any file. Its treatment does not follow it. */

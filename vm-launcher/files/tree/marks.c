@@ -66,6 +66,9 @@ static int cover_folder(struct tree *tree, const struct place *place, const stru
 
 int marks_follow(struct tree *tree, struct place *place)
 {
+    if (place->treatment.is_staged)
+        return 0;
+
     struct treatment *treatment = &place->treatment;
     struct file_id file = file_id_of(&place->host);
     bool is_folder = S_ISDIR(place->host.stx_mode);

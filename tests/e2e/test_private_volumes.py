@@ -1,0 +1,90 @@
+"""What real guests leave in their shadows reaches `diff`, `apply` and `fetch`."""
+import json
+
+import pytest
+
+from lab.guest import python_root
+from lab.shadows import git, snapshot
+
+pytestmark = pytest.mark.vm
+KEY = "sk-proj-CanaryRealValue0123456789abcdefghijKLMNOP"
+GIT = "git -c user.name=Guest -c user.email=g@example.com"
+
+
+@pytest.fixture
+def project(keyweir):
+    for name in "edited", "gone", "moved/a", "tree/a", "tree/b/c", "again/old", "flat/x", "link":
+        keyweir.write(f"app/{name}", f"{name}\n")
+    folder = keyweir.folder / "app"
+    git(folder, "init", "-qb", "main")
+    git(folder, "add", ".")
+    git(folder, "commit", "-qm", "first")
+    keyweir.write("app/.env", f"API_KEY={KEY}\nPORT=1\n")
+    return keyweir.own(folder)
+
+
+def work_tree(folder):
+    return {name: file for name, file in snapshot(folder).items() if not name.startswith(".git")}
+
+
+@pytest.mark.both_users
+def test_from_a_private_volume_to_the_host(keyweir, project):
+    before = snapshot(project)
+    image = str(keyweir.reachable(python_root()))
+    box = keyweir.detach(image=image, volumes=["./app:/app:private"])
+    box.sh(
+        f"""set -e; cd /app; echo more >> edited; {GIT} commit -qam second
+        rm -r gone tree again flat; mkdir again; echo new > again/new; echo flat > flat
+        mv moved there; ln -sf edited link; echo shut > shut; chmod 0 shut; chmod 700 there
+        echo PORT=2 >> .env; echo evil > .git/hooks/pre-commit"""
+    )
+    assert snapshot(project) == before
+    shown = keyweir("diff", box.id).stdout
+    assert "+more\n" in shown and "+PORT=2\n" in shown and KEY not in shown
+    result = keyweir("apply", box.id)
+    assert result.returncode == 0 and "skipped .git/hooks/pre-commit" in result.stderr
+    assert {name: content for name, (_, content) in work_tree(project).items()} == {
+        **dict.fromkeys(["again", "there"]),
+        ".env": before[".env"][1],
+        "again/new": b"new\n",
+        "edited": b"edited\nmore\n",
+        "flat": b"flat\n",
+        "link": "edited",
+        "shut": b"shut\n",
+        "there/a": b"moved/a\n",
+    }
+    assert (project / "there").stat().st_mode & 0o777 == 0o700
+    box.sh("set -e; cd /app; echo last >> edited; rm -r there again/new")
+    box.stop()
+    assert f"'keyweir apply {box.id}'" in box.output and f"'keyweir fetch {box.id}'" in box.output
+    assert keyweir("apply", box.id).returncode == keyweir("fetch", box.id).returncode == 0
+    assert work_tree(project).keys() == {".env", "again", "edited", "flat", "link", "shut"}
+    assert (project / "edited").read_text() == "edited\nmore\nlast\n"
+    assert git(project, "log", "--format=%s", f"keyweir/{box.id}/main") == "second\nfirst"
+    assert not (project / ".git/hooks/pre-commit").exists()
+
+
+def test_a_run_leaves_only_changes_and_loses_none(keyweir, project):
+    def run(command):
+        result = keyweir.run(command, volumes=["./app:/app:private"], options=["--id", "job"])
+        assert result.returncode == 0, result.stderr
+        return [row["id"] for row in json.loads(keyweir("diff", "--json").stdout)]
+
+    assert run("echo x > /app/new") == ["job"]
+    assert run("cat /app/.env /app/edited") == ["job.1"]
+    assert "+x\n" in keyweir("diff", "job.1").stdout
+
+
+def test_repositories_made_in_a_shared_volume_work_on_the_host(keyweir, project):
+    url = "https://example.com/a.git"
+    result = keyweir.run(
+        f"""set -e; cd /app; git clone -q . clone; git -C clone remote set-url origin {url}
+        git -C clone config core.fsmonitor evil
+        git -c protocol.file.allow=always submodule -q add ./ sub""",
+        image=str(python_root()),
+        volumes=["./app:/app"],
+    )
+    assert result.returncode == 0, result.stderr
+    assert git(project / "clone", "remote", "get-url", "origin") == url
+    assert "evil" not in (project / "clone/.git/config").read_text()
+    assert git(project / "sub", "rev-parse", "--show-toplevel") == str(project / "sub")
