@@ -152,8 +152,8 @@ static void add_patch(struct printer *printer, const struct run_entry *entry,
 }
 
 /* Returns false if there is a file that was not read. */
-static bool read_side(struct printer *printer, const struct run_entry *entry, struct place place,
-                      mode_t mode, struct side *side)
+static bool read_side(struct printer *printer, const struct run_entry *entry,
+                      struct file_place place, mode_t mode, struct side *side)
 {
     size_t left = COMPARED_TOTAL_MAX - printer->compared;
 

@@ -34,7 +34,7 @@ static bool gain_access_to_own_files(int flags)
     return has_gained;
 }
 
-int place_open(struct place place, int flags)
+int place_open(struct file_place place, int flags)
 {
     struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC | O_NOFOLLOW),
                            .mode = flags & O_CREAT ? 0600 : 0,
@@ -48,7 +48,7 @@ int place_open(struct place place, int flags)
     return (int)fd;
 }
 
-int place_open_regular(struct place place, int flags)
+int place_open_regular(struct file_place place, int flags)
 {
     AUTO_CLOSE int found = place_open(place, O_PATH);
     struct stat status;
@@ -67,7 +67,7 @@ int place_open_regular(struct place place, int flags)
     return fd;
 }
 
-int place_open_parent(struct place place)
+int place_open_parent(struct file_place place)
 {
     char parent[PATH_MAX];
 
@@ -78,7 +78,7 @@ int place_open_parent(struct place place)
     return place_open(place, O_PATH | O_DIRECTORY);
 }
 
-struct result place_state(struct place place, struct file_state *state)
+struct result place_state(struct file_place place, struct file_state *state)
 {
     AUTO_CLOSE int fd = place_open(place, O_PATH);
     struct stat status;
@@ -98,14 +98,14 @@ struct result place_state(struct place place, struct file_state *state)
     return RESULT_OK;
 }
 
-bool place_exists(struct place place)
+bool place_exists(struct file_place place)
 {
     AUTO_CLOSE int fd = place_open(place, O_PATH);
 
     return fd >= 0;
 }
 
-static struct result read_link(struct place place, struct buffer *out)
+static struct result read_link(struct file_place place, struct buffer *out)
 {
     AUTO_CLOSE int fd = place_open(place, O_PATH);
     char target[PATH_MAX];
@@ -116,7 +116,7 @@ static struct result read_link(struct place place, struct buffer *out)
     return result_from(len > 0 && !out->failed);
 }
 
-struct result place_read(struct place place, size_t max, struct buffer *out)
+struct result place_read(struct file_place place, size_t max, struct buffer *out)
 {
     AUTO_CLOSE int fd = place_open_regular(place, O_RDONLY);
     struct stat status;
@@ -130,7 +130,7 @@ struct result place_read(struct place place, size_t max, struct buffer *out)
     return fd_read_all(fd, "a file", max, out, &ignored);
 }
 
-struct result place_hash(struct place place, struct sha256 *hash)
+struct result place_hash(struct file_place place, struct sha256 *hash)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
 
@@ -147,7 +147,7 @@ static off_t next_data(int fd, off_t at, off_t size)
     return found >= 0 ? found : errno == ENXIO ? size : at;
 }
 
-static bool files_hold_same(struct place one, struct place other)
+static bool files_hold_same(struct file_place one, struct file_place other)
 {
     static char blocks[2][64 << 10];
     AUTO_CLOSE int a = place_open_regular(one, O_RDONLY);
@@ -172,7 +172,7 @@ static bool files_hold_same(struct place one, struct place other)
     return true;
 }
 
-bool places_hold_same(struct place one, struct place other, mode_t type)
+bool places_hold_same(struct file_place one, struct file_place other, mode_t type)
 {
     CLEANUP(buffer_free) struct buffer a = {0};
     CLEANUP(buffer_free) struct buffer b = {0};
@@ -188,7 +188,8 @@ static int by_bytes(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-struct result place_list(struct place place, size_t max, struct arena *arena, const char ***names)
+struct result place_list(struct file_place place, size_t max, struct arena *arena,
+                         const char ***names)
 {
     CLEANUP(buffer_free) struct buffer list = {0};
     AUTO_CLOSE int fd = place_open(place, O_RDONLY | O_DIRECTORY);

@@ -12,14 +12,14 @@ enum {
     PERMISSIONS = 0777
 };
 
-struct place {
+struct file_place {
     int folder;
     const char *path;
 };
 
-static inline struct place on_host(const char *path)
+static inline struct file_place on_host(const char *path)
 {
-    return (struct place){.folder = AT_FDCWD, .path = path};
+    return (struct file_place){.folder = AT_FDCWD, .path = path};
 }
 
 struct file_state {
@@ -34,23 +34,23 @@ struct file_state {
 };
 
 /* These return -1 on failure. A file that is created has mode 0600. */
-int place_open(struct place place, int flags);
+int place_open(struct file_place place, int flags);
 /* Fails for anything but a regular file, without opening it. */
-int place_open_regular(struct place place, int flags);
+int place_open_regular(struct file_place place, int flags);
 /* The folder that holds it, for the *at() calls. */
-int place_open_parent(struct place place);
+int place_open_parent(struct file_place place);
 
 /* It is no failure if there is no file, or no folder on the way. */
-MUST_USE struct result place_state(struct place place, struct file_state *state);
-bool place_exists(struct place place);
+MUST_USE struct result place_state(struct file_place place, struct file_state *state);
+bool place_exists(struct file_place place);
 /* Adds a file's bytes or a link's target. More than `max` bytes fail with EFBIG. */
-MUST_USE struct result place_read(struct place place, size_t max, struct buffer *out);
+MUST_USE struct result place_read(struct file_place place, size_t max, struct buffer *out);
 /* Of what place_read() gives, up to ORIGIN_HASHED_SIZE_MAX bytes. */
-MUST_USE struct result place_hash(struct place place, struct sha256 *hash);
+MUST_USE struct result place_hash(struct file_place place, struct sha256 *hash);
 /* For two files or two links. False if either cannot be read. */
-bool places_hold_same(struct place one, struct place other, mode_t type);
+bool places_hold_same(struct file_place one, struct file_place other, mode_t type);
 /* The names in a folder, sorted. More than `max` fail with E2BIG. */
-MUST_USE struct result place_list(struct place place, size_t max, struct arena *arena,
+MUST_USE struct result place_list(struct file_place place, size_t max, struct arena *arena,
                                   const char ***names);
 
 const char *last_name(const char *path);

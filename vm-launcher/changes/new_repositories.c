@@ -72,7 +72,7 @@ static const char *folder_named_by(struct run *run, const struct run_entry *git_
 static bool create(struct run *run, const struct run_entry *entry, struct span text)
 {
     AUTO_CLOSE int folder = place_open_parent(on_host(entry->host_path));
-    struct place place = {.folder = folder, .path = last_name(entry->key)};
+    struct file_place place = {.folder = folder, .path = last_name(entry->key)};
     AUTO_CLOSE int fd = folder < 0 ? -1 : place_open(place, O_WRONLY | O_CREAT | O_EXCL);
     const struct file_state *above = &entry->parent->host;
 

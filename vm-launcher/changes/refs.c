@@ -37,7 +37,7 @@ static const char *commit_in(struct arena *arena, struct span text)
     return commit && strspn(commit, "0123456789abcdef") == text.len ? commit : NULL;
 }
 
-static const char *read_loose(struct arena *arena, struct place place)
+static const char *read_loose(struct arena *arena, struct file_place place)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
 

@@ -116,7 +116,7 @@ void run_close(struct run *run)
     *run = RUN_UNOPENED;
 }
 
-struct place redacted_copy_of(struct run *run, const struct run_entry *entry)
+struct file_place redacted_copy_of(struct run *run, const struct run_entry *entry)
 {
     return on_host(arena_printf(&run->arena, "%s/" SHADOWS_GUEST "/" SHADOWS_REDACTED "/%s",
                                 run->folder, redacted_name_of(entry->key).text));

@@ -96,12 +96,12 @@ void run_close(struct run *run);
 /* A file in the store's folder. */
 const char *run_file(struct run *run, const char *name);
 
-static inline struct place shadow_of(const struct run *run, const struct run_entry *entry)
+static inline struct file_place shadow_of(const struct run *run, const struct run_entry *entry)
 {
-    return (struct place){.folder = run->files, .path = entry->key};
+    return (struct file_place){.folder = run->files, .path = entry->key};
 }
 
-struct place redacted_copy_of(struct run *run, const struct run_entry *entry);
+struct file_place redacted_copy_of(struct run *run, const struct run_entry *entry);
 /* The path within its volume. A volume itself has its name on the host if it is a file. */
 const char *entry_path(const struct run_entry *entry);
 /* The same, as text for a message. */

@@ -53,7 +53,7 @@ static bool has_room_below(const struct run_entry *folder)
     return depth < RUN_DEPTH_MAX && strlen(folder->host_path) + NAME_MAX + DRAFT_ROOM < PATH_MAX;
 }
 
-static struct result list_folder(struct run *run, struct run_entry *folder, struct place place,
+static struct result list_folder(struct run *run, struct run_entry *folder, struct file_place place,
                                  const char ***names, struct error *err)
 {
     *names = NULL;
@@ -111,7 +111,7 @@ static bool same_mode(mode_t one, mode_t other)
     return same_type(one, other) && (S_ISLNK(one) || !((one ^ other) & PERMISSIONS));
 }
 
-static bool has_hash_of(struct place place, const struct file_state *state,
+static bool has_hash_of(struct file_place place, const struct file_state *state,
                         const struct origin *record)
 {
     struct sha256 hash;

@@ -83,7 +83,7 @@ static const char *draft_for(struct run *run, const struct run_entry *entry)
                                                       : parent_of(entry->host_path));
 }
 
-static struct result copy_file(struct place from, struct place to, int flags, bool syncs)
+static struct result copy_file(struct file_place from, struct file_place to, int flags, bool syncs)
 {
     AUTO_CLOSE int source = place_open_regular(from, O_RDONLY);
     AUTO_CLOSE int target = source < 0        ? -1
@@ -135,14 +135,14 @@ static void set_owner(struct transaction *transaction, const struct run_entry *e
 static struct result make_draft(struct transaction *transaction, const struct run_entry *entry)
 {
     CLEANUP(buffer_free) struct buffer target = {0};
-    struct place shadow = shadow_of(transaction->run, entry);
+    struct file_place shadow = shadow_of(transaction->run, entry);
     AUTO_CLOSE int folder = place_open_parent(on_host(entry->draft));
     const char *name = last_name(entry->draft);
 
     if (folder < 0)
         return RESULT_FAILED;
     if (S_ISREG(entry->new_mode)) {
-        TRY(copy_file(shadow, (struct place){.folder = folder, .path = name}, O_CREAT | O_EXCL,
+        TRY(copy_file(shadow, (struct file_place){.folder = folder, .path = name}, O_CREAT | O_EXCL,
                       transaction->count <= SYNCED_SINGLY_MAX));
     } else if (S_ISDIR(entry->new_mode)) {
         TRY(result_from(mkdirat(folder, name, S_IRWXU) == 0));
