@@ -65,7 +65,7 @@ def test_root_in_the_guest_cannot_change_what_governs_it_or_see_the_secrets(keyw
     assert (keyweir.folder / "data/table").read_text() == "rows"
     assert (keyweir.folder / "keys/token").read_text() == KEY
 
-    assert (keyweir.folder / "other").stat().st_uid == ORDINARY_USER, "under sudo it stays the user's"
+    assert (keyweir.folder / "other").stat().st_uid == ORDINARY_USER, "also under sudo"
 
 
 @vm
