@@ -8,7 +8,7 @@
 #include "policy/covers/usual_names.h"
 
 /* What the rules and the usual names say, before `expose` is applied. */
-struct findings {
+struct path_facts {
     unsigned effects;
     enum content_kind content;
     bool is_in_credentials_folder;
@@ -18,15 +18,15 @@ struct findings {
     struct span name;
 };
 
-static void add_rule(struct findings *found, const struct cover_rule *rule)
+static void add_rule(struct path_facts *found, const struct cover_rule *rule)
 {
     found->effects |= rule->effects;
     found->content = rule->content > found->content ? rule->content : found->content;
 }
 
-static struct findings look_up(const struct cover_rules *rules, const char *path, mode_t type)
+static struct path_facts look_up(const struct cover_rules *rules, const char *path, mode_t type)
 {
-    struct findings found = {0};
+    struct path_facts found = {0};
 
     for (struct span rest = span_after(span_of(path), 1); rest.len;) {
         found.folder_name = found.name;
@@ -54,7 +54,7 @@ static struct findings look_up(const struct cover_rules *rules, const char *path
     return found;
 }
 
-static enum content_kind default_content(const struct findings *found, struct git_role git,
+static enum content_kind default_content(const struct path_facts *found, struct git_role git,
                                          mode_t type)
 {
     if (git.is_config)
@@ -67,7 +67,7 @@ static enum content_kind default_content(const struct findings *found, struct gi
     return usual_content(found->folder_name, found->name);
 }
 
-static void add_defaults(struct treatment *treatment, const struct findings *found,
+static void add_defaults(struct treatment *treatment, const struct path_facts *found,
                          struct git_role git, mode_t type)
 {
     treatment->content = default_content(found, git, type);
@@ -82,7 +82,7 @@ static void add_defaults(struct treatment *treatment, const struct findings *fou
 struct treatment treatment_of(const struct cover_rules *rules, const char *path, mode_t type,
                               const struct host_probe *probe)
 {
-    struct findings found = look_up(rules, path, type);
+    struct path_facts found = look_up(rules, path, type);
     struct git_role git = git_role_of(path, type, probe);
     struct treatment treatment = {
         .is_hidden = found.effects & EFFECT_HIDE,

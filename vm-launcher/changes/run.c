@@ -50,11 +50,11 @@ static struct result read_if_present(struct run *run, const char *name, struct b
 static struct result read_journal(struct run *run, const char *name, struct buffer *bytes,
                                   struct table *table, struct error *err)
 {
-    struct origin record;
+    struct shadow_origin record;
 
     TRY(read_if_present(run, name, bytes, err));
     for (struct span rest = buffer_span(bytes); origin_take(&rest, &record);) {
-        struct origin *kept = arena_alloc(&run->arena, sizeof *kept);
+        struct shadow_origin *kept = arena_alloc(&run->arena, sizeof *kept);
 
         if (!kept || result_failed(table_put(table, span_of(record.path), kept)))
             return error_no_memory(err);

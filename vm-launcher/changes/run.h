@@ -47,8 +47,8 @@ struct run_entry {
     const char *host_path;
     struct file_state guest; /* no file for a whiteout */
     struct file_state host;
-    const struct origin *origin;
-    const struct origin *applied;
+    const struct shadow_origin *origin;
+    const struct shadow_origin *applied;
     mode_t new_mode; /* of the host's file after `apply`, or 0 if there will be none */
     enum skip skip;
     enum baseline baseline;

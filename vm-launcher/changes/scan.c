@@ -112,7 +112,7 @@ static bool same_mode(mode_t one, mode_t other)
 }
 
 static bool has_hash_of(struct file_place place, const struct file_state *state,
-                        const struct origin *record)
+                        const struct shadow_origin *record)
 {
     struct sha256 hash;
 
@@ -121,7 +121,7 @@ static bool has_hash_of(struct file_place place, const struct file_state *state,
            span_equal(sha256_span(&hash), sha256_span(&record->hash));
 }
 
-static bool host_is_as(const struct run_entry *entry, const struct origin *record)
+static bool host_is_as(const struct run_entry *entry, const struct shadow_origin *record)
 {
     const struct file_state *host = &entry->host;
 
@@ -136,7 +136,7 @@ static bool host_is_as(const struct run_entry *entry, const struct origin *recor
 }
 
 static bool shadow_is_as(const struct run *run, const struct run_entry *entry,
-                         const struct origin *record)
+                         const struct shadow_origin *record)
 {
     return record && same_mode(entry->guest.mode, record->mode) &&
            (!entry->guest.mode || S_ISDIR(entry->guest.mode) ||
@@ -146,7 +146,7 @@ static bool shadow_is_as(const struct run *run, const struct run_entry *entry,
 /* Whether the guest has changed it since it took it over, or since the last `apply`. */
 static bool guest_has_changed(struct run *run, const struct run_entry *entry)
 {
-    const struct origin *origin = entry->origin;
+    const struct shadow_origin *origin = entry->origin;
 
     if (origin && origin->view == VIEW_HIDDEN)
         return entry->guest.mode != 0;
@@ -161,7 +161,7 @@ static bool guest_has_changed(struct run *run, const struct run_entry *entry)
 
 static mode_t new_mode_of(const struct run_entry *entry)
 {
-    const struct origin *base = entry->applied ? entry->applied : entry->origin;
+    const struct shadow_origin *base = entry->applied ? entry->applied : entry->origin;
     mode_t guest = entry->guest.mode & (S_IFMT | PERMISSIONS);
 
     /* A mode that only the host has changed stays. */

@@ -157,11 +157,11 @@ static struct result make_draft(struct transaction *transaction, const struct ru
 /* It is of the draft's bytes, since a running guest may have changed the shadow again. */
 static struct result start_record(struct run *run, struct run_entry *entry)
 {
-    struct origin *record = arena_alloc(&run->arena, sizeof *record);
+    struct shadow_origin *record = arena_alloc(&run->arena, sizeof *record);
 
     if (!record)
         return RESULT_FAILED;
-    *record = (struct origin){.path = entry->key, .mode = entry->guest.mode};
+    *record = (struct shadow_origin){.path = entry->key, .mode = entry->guest.mode};
     record->has_hash = (S_ISREG(entry->new_mode) || S_ISLNK(entry->new_mode)) &&
                        !result_failed(place_hash(on_host(entry->draft), &record->hash));
     entry->applied = record;
@@ -291,7 +291,7 @@ static struct result commit(struct transaction *transaction, const struct run_en
 /* Folders get their modes last and from below, since a mode may shut us out. */
 static struct result complete(struct transaction *transaction, const struct run_entry *entry)
 {
-    struct origin record = *entry->applied;
+    struct shadow_origin record = *entry->applied;
     struct file_state now;
 
     TRY(place_state(on_host(entry->host_path), &now));

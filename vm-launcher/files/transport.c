@@ -43,7 +43,7 @@ static void interrupt(struct transport *transport, struct volume_ring *ring)
         eventfd_write(ring->call, 1);
 }
 
-static bool is_due(const struct tree *tree, const struct parked_reply *parked)
+static bool is_due(const struct file_tree *tree, const struct parked_reply *parked)
 {
     switch (parked->reply.time) {
     case REPLY_WHEN_CHANGES_WAIT:
@@ -74,7 +74,7 @@ static void release_due_replies(struct transport *transport)
 static void answer(struct transport *transport, struct volume_ring *ring)
 {
     const struct descriptor_chain *chain = &transport->chain;
-    const struct tree *tree = &transport->server->tree;
+    const struct file_tree *tree = &transport->server->tree;
     struct parked_reply parked = {.ring = ring, .head = chain->head};
 
     parked.reply = server_answer(transport->server, chain->readable, chain->writable);
@@ -120,7 +120,7 @@ static int sooner(int timeout_ms, uint64_t due_ms)
 /* Does what is due, and returns how long the next wait may be. */
 static int do_upkeep(struct transport *transport)
 {
-    struct tree *tree = &transport->server->tree;
+    struct file_tree *tree = &transport->server->tree;
     bool has_open_files = !TAILQ_EMPTY(&tree->open_files);
 
     if (clock_ms() >= transport->upkeep_ms) {
@@ -145,7 +145,7 @@ enum polled {
 
 static struct result wait_for_work(struct transport *transport, int timeout_ms, struct error *err)
 {
-    struct tree *tree = &transport->server->tree;
+    struct file_tree *tree = &transport->server->tree;
     struct pollfd polled[POLLED_COUNT] = {
         [POLLED_ENGINE] = {.fd = transport->link.socket, .events = POLLIN},
         [POLLED_WATCHES] = {.fd = watches_descriptor(tree), .events = POLLIN}};

@@ -6,7 +6,7 @@
 
 #define ORIGIN_FIELD "origin"
 
-void origin_encode(struct buffer *out, const struct origin *origin)
+void origin_encode(struct buffer *out, const struct shadow_origin *origin)
 {
     size_t start = nv_begin(out, ORIGIN_FIELD);
 
@@ -21,7 +21,7 @@ void origin_encode(struct buffer *out, const struct origin *origin)
     nv_end(out, start);
 }
 
-bool origin_take(struct span *journal, struct origin *origin)
+bool origin_take(struct span *journal, struct shadow_origin *origin)
 {
     struct span name = span_bytes(ORIGIN_FIELD, sizeof ORIGIN_FIELD);
     struct cursor cursor = cursor_over(span_after(*journal, name.len));
@@ -30,13 +30,13 @@ bool origin_take(struct span *journal, struct origin *origin)
     if (!span_starts_with(*journal, name) || cursor.failed)
         return false;
     *journal = cursor.rest;
-    *origin = (struct origin){.path = nv_text(&in, "path"),
-                              .view = nv_number(&in, "view", VIEW_LAST),
-                              .mode = (mode_t)nv_number(&in, "mode", UINT16_MAX),
-                              .size = nv_number(&in, "size", UINT64_MAX),
-                              .inode = nv_number(&in, "inode", UINT64_MAX),
-                              .changed_ns = nv_number(&in, "changed_ns", UINT64_MAX),
-                              .has_hash = nv_has(&in, "sha256")};
+    *origin = (struct shadow_origin){.path = nv_text(&in, "path"),
+                                     .view = nv_number(&in, "view", VIEW_LAST),
+                                     .mode = (mode_t)nv_number(&in, "mode", UINT16_MAX),
+                                     .size = nv_number(&in, "size", UINT64_MAX),
+                                     .inode = nv_number(&in, "inode", UINT64_MAX),
+                                     .changed_ns = nv_number(&in, "changed_ns", UINT64_MAX),
+                                     .has_hash = nv_has(&in, "sha256")};
     if (origin->has_hash)
         nv_copy(&in, "sha256", &origin->hash, sizeof origin->hash);
     return !in.failed;

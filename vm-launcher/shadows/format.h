@@ -63,7 +63,7 @@ enum origin_view {
  * last for a path counts. A shadow without one was made where the host had nothing. A folder has
  * one only if the guest removed it or changed its mode, and then each thing that it removed from
  * the folder has its own. */
-struct origin {
+struct shadow_origin {
     const char *path; /* "N/PATH" */
     enum origin_view view;
     mode_t mode;
@@ -77,10 +77,10 @@ struct origin {
 };
 
 /* The journal is a name-value list, with a nested list for each origin. */
-void origin_encode(struct buffer *out, const struct origin *origin);
+void origin_encode(struct buffer *out, const struct shadow_origin *origin);
 /* Takes the next origin off `journal`, and borrows its path. False at the end, and at a record that
  * is malformed or was cut short by a crash. */
-bool origin_take(struct span *journal, struct origin *origin);
+bool origin_take(struct span *journal, struct shadow_origin *origin);
 
 struct redacted_name {
     char text[2 * SHA256_SIZE + 1];

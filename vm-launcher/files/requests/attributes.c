@@ -24,20 +24,20 @@ static void set_lifetime(bool is_watched, uint64_t *seconds, uint32_t *nanosecon
     *nanoseconds = is_watched ? 0 : UNWATCHED_CACHE_MS * NS_PER_MS;
 }
 
-void set_entry_lifetime(const struct node *folder, struct fuse_entry_out *entry)
+void set_entry_lifetime(const struct file_node *folder, struct fuse_entry_out *entry)
 {
     set_lifetime(folder->is_watched, &entry->entry_valid, &entry->entry_valid_nsec);
 }
 
 /* The host can change a file through another hard link, in a folder that is not watched. */
-static bool is_watched(const struct node *node, const struct statx *status)
+static bool is_watched(const struct file_node *node, const struct statx *status)
 {
     if (S_ISDIR(node->type))
         return node->is_watched;
     return node->links && node->links->folder->is_watched && status->stx_nlink == 1;
 }
 
-static struct fuse_attr attributes_of(const struct tree *tree, const struct node *node,
+static struct fuse_attr attributes_of(const struct file_tree *tree, const struct file_node *node,
                                       const struct statx *status)
 {
     return (struct fuse_attr){.ino = node->shown_inode,
@@ -56,10 +56,10 @@ static struct fuse_attr attributes_of(const struct tree *tree, const struct node
                               .blksize = BLOCK_SIZE};
 }
 
-int describe_entry(struct tree *tree, struct node *folder, const struct place *place,
+int describe_entry(struct file_tree *tree, struct file_node *folder, const struct place *place,
                    struct fuse_entry_out *entry)
 {
-    struct node *node;
+    struct file_node *node;
 
     PASS_ON(node_learn(tree, folder, place, &node));
     node->lookups++;
@@ -73,7 +73,7 @@ int describe_entry(struct tree *tree, struct node *folder, const struct place *p
     return 0;
 }
 
-static int status_of(struct tree *tree, struct node *node, struct statx *status)
+static int status_of(struct file_tree *tree, struct file_node *node, struct statx *status)
 {
     PLACE(place);
 
@@ -135,7 +135,7 @@ static int set_mode_and_times(int fd, mode_t type, const struct fuse_setattr_in 
 }
 
 /* A folder that both layers have shows the shadow's mode. */
-static int open_to_change(struct tree *tree, struct place *place, uint32_t valid)
+static int open_to_change(struct file_tree *tree, struct place *place, uint32_t valid)
 {
     if (place_volume(tree, place)->is_read_only)
         return -EROFS;
@@ -152,7 +152,7 @@ static int open_to_change(struct tree *tree, struct place *place, uint32_t valid
 static int change_mode_and_times(struct request *request)
 {
     const struct fuse_setattr_in *in = &request->in.setattr;
-    struct node *node = request->node;
+    struct file_node *node = request->node;
     PLACE(place);
     int found = node_locate(request->tree, node, &place);
 
@@ -169,8 +169,8 @@ static int change_mode_and_times(struct request *request)
 
 static int change_size(struct request *request)
 {
-    struct tree *tree = request->tree;
-    struct node *node = request->node;
+    struct file_tree *tree = request->tree;
+    struct file_node *node = request->node;
 
     PASS_ON(open_file_hold(tree, node));
 
@@ -196,7 +196,7 @@ int handle_setattr(struct request *request)
     return handle_getattr(request);
 }
 
-static int open_file_system(const struct tree *tree, struct node *node)
+static int open_file_system(const struct file_tree *tree, struct file_node *node)
 {
     if (tree->setup.plan->volumes[node->volume].is_private)
         return open_beneath(tree->shadows.files, ".", O_PATH);
@@ -205,7 +205,7 @@ static int open_file_system(const struct tree *tree, struct node *node)
 
 int handle_statfs(struct request *request)
 {
-    const struct tree *tree = request->tree;
+    const struct file_tree *tree = request->tree;
     AUTO_CLOSE int fd = open_file_system(tree, request->node);
     struct statfs host;
 

@@ -32,7 +32,7 @@ static size_t limit_vectors(struct vectors *vectors, size_t len)
 }
 
 /* -EFBIG means that the file needs no guard. */
-static int read_guarded(struct tree *tree, struct open_file *file, struct buffer *bytes)
+static int read_guarded(struct file_tree *tree, struct open_file *file, struct buffer *bytes)
 {
     PLACE(place);
 
@@ -48,9 +48,9 @@ static int read_guarded(struct tree *tree, struct open_file *file, struct buffer
                : contents_read(tree, found == 0 ? &place : NULL, file->fd, bytes);
 }
 
-static void note_read(struct tree *tree, struct open_file *file)
+static void note_read(struct file_tree *tree, struct open_file *file)
 {
-    struct node *node = file->node;
+    struct file_node *node = file->node;
     struct statx status;
     char path[PATH_MAX];
 
@@ -108,7 +108,7 @@ static int set_length(struct buffer *bytes, size_t len)
 }
 
 /* Whether a guarded file may grow past the size that is searched. Most would be hidden then. */
-static int check_growth(struct tree *tree, struct open_file *file)
+static int check_growth(struct file_tree *tree, struct open_file *file)
 {
     PLACE(place);
 
@@ -118,7 +118,7 @@ static int check_growth(struct tree *tree, struct open_file *file)
                : -EFBIG;
 }
 
-int file_resize(struct tree *tree, struct open_file *file, uint64_t size)
+int file_resize(struct file_tree *tree, struct open_file *file, uint64_t size)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
     int guarded = size > INT64_MAX ? -EINVAL : read_guarded(tree, file, &bytes);
@@ -155,7 +155,8 @@ static int write_guarded(struct request *request, struct buffer *bytes, uint64_t
     return written;
 }
 
-static int check_room(struct tree *tree, const struct statx *status, uint64_t offset, uint64_t len)
+static int check_room(struct file_tree *tree, const struct statx *status, uint64_t offset,
+                      uint64_t len)
 {
     bool overwrites =
         offset + len <= status->stx_size && status->stx_size <= (uint64_t)blocks_size(status);
@@ -216,7 +217,7 @@ int handle_fallocate(struct request *request)
 {
     const struct fuse_fallocate_in *in = &request->in.fallocate;
     const uint32_t known = FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE;
-    struct tree *tree = request->tree;
+    struct file_tree *tree = request->tree;
     struct statx before;
     struct statx after;
 
@@ -282,7 +283,7 @@ int handle_fsyncdir(struct request *request)
  * guest's writes here, so it does not make the host sync a whole file system. */
 int handle_syncfs(struct request *request)
 {
-    const struct tree *tree = request->tree;
+    const struct file_tree *tree = request->tree;
     size_t index = request->node->volume;
     const struct shared_volume *volume = &tree->setup.plan->volumes[index];
 

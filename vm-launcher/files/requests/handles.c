@@ -13,8 +13,8 @@ static bool is_for_writing(uint32_t flags)
 static int prepare(struct request *request, struct open_file *file, struct fuse_open_out *out)
 {
     uint32_t flags = request->in.open.flags;
-    struct tree *tree = request->tree;
-    struct node *node = request->node;
+    struct file_tree *tree = request->tree;
+    struct file_node *node = request->node;
     PLACE(place);
     int found = node_locate(tree, node, &place);
 

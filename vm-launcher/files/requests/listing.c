@@ -160,8 +160,8 @@ static void add_entry(struct page *page, const struct fuse_entry_out *entry, con
 
 static void add_dots(struct page *page, uint64_t after)
 {
-    const struct node *folder = page->request->node;
-    const struct node *nodes[] = {folder, folder->links ? folder->links->folder : folder};
+    const struct file_node *folder = page->request->node;
+    const struct file_node *nodes[] = {folder, folder->links ? folder->links->folder : folder};
     static const char *const names[] = {".", ".."};
 
     for (uint64_t i = after; i < COUNT_OF(names) && entry_size(page, names[i]) <= page->room; i++)
@@ -174,7 +174,7 @@ static void add_dots(struct page *page, uint64_t after)
 
 static int add_place(struct page *page, struct place *place, const char *name, uint64_t position)
 {
-    struct tree *tree = page->request->tree;
+    struct file_tree *tree = page->request->tree;
     struct fuse_entry_out entry = {0};
     int result = place_look(tree, place, name);
 
@@ -185,7 +185,7 @@ static int add_place(struct page *page, struct place *place, const char *name, u
     if (place->layer == LAYER_NONE)
         return 0;
     if (!page->has_attributes || describe_entry(tree, page->request->node, place, &entry) < 0) {
-        const struct node *node = nodes_find(&tree->nodes, place->volume, place->file);
+        const struct file_node *node = nodes_find(&tree->nodes, place->volume, place->file);
 
         entry.attr.ino = node ? node->shown_inode : inode_to_show(tree, place->volume, place->file);
         entry.attr.mode = place_type(place);

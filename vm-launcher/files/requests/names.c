@@ -11,7 +11,7 @@
 #include "vm-launcher/files/tree/removal.h"
 
 /* Looks at the request's first or second name, which may be about to change. */
-static int look_at_name(struct request *request, size_t index, struct node *folder,
+static int look_at_name(struct request *request, size_t index, struct file_node *folder,
                         struct place *place)
 {
     request->own.node = 0;
@@ -90,7 +90,7 @@ int handle_create(struct request *request)
 {
     const struct new_file file = {.mode = S_IFREG | (request->in.create.mode & ALLPERMS)};
     const struct fuse_open_out handle = {.fh = ++request->server->last_handle};
-    struct tree *tree = request->tree;
+    struct file_tree *tree = request->tree;
     struct fuse_entry_out entry;
     AUTO_CLOSE int fd = -1;
     PLACE(place);
@@ -105,7 +105,7 @@ int handle_create(struct request *request)
     PASS_ON(result);
 
     int described = describe_entry(tree, request->node, &place, &entry);
-    struct node *node = described == 0 ? nodes_get(&tree->nodes, entry.nodeid) : NULL;
+    struct file_node *node = described == 0 ? nodes_get(&tree->nodes, entry.nodeid) : NULL;
 
     if (!node || (described = open_file_hold(tree, node)) < 0) {
         record_place(tree, REPORT_WRITE, &place, NULL);
@@ -118,7 +118,7 @@ int handle_create(struct request *request)
     return REPLY(request, handle);
 }
 
-static int link_node(struct request *request, struct node *source)
+static int link_node(struct request *request, struct file_node *source)
 {
     struct fuse_entry_out entry;
     PLACE(from);
@@ -137,9 +137,9 @@ static int link_node(struct request *request, struct node *source)
 
 /* Runs `handle` with the second node that the request names, which it keeps alive meanwhile. */
 static int with_node(struct request *request, uint64_t id,
-                     int (*handle)(struct request *request, struct node *other))
+                     int (*handle)(struct request *request, struct file_node *other))
 {
-    struct node *other = nodes_get(&request->tree->nodes, id);
+    struct file_node *other = nodes_get(&request->tree->nodes, id);
 
     if (!other)
         return -ESTALE;
@@ -157,7 +157,7 @@ int handle_link(struct request *request)
     return with_node(request, request->in.link.oldnodeid, link_node);
 }
 
-static void forget_name(struct tree *tree, const struct node *folder, const char *name)
+static void forget_name(struct file_tree *tree, const struct file_node *folder, const char *name)
 {
     struct link *link = links_find(&tree->nodes, folder, name);
 
@@ -167,7 +167,7 @@ static void forget_name(struct tree *tree, const struct node *folder, const char
 
 static int remove_name(struct request *request, bool is_folder)
 {
-    struct tree *tree = request->tree;
+    struct file_tree *tree = request->tree;
     PLACE(place);
 
     PASS_ON(look_at_name(request, 0, request->node, &place));
@@ -201,10 +201,11 @@ int handle_rmdir(struct request *request)
 }
 
 /* Takes the node off a name, and keeps it alive for give_name(). NULL if the name has none. */
-static struct node *take_name(struct tree *tree, const struct node *folder, const char *name)
+static struct file_node *take_name(struct file_tree *tree, const struct file_node *folder,
+                                   const char *name)
 {
     struct link *link = links_find(&tree->nodes, folder, name);
-    struct node *node = link ? link->node : NULL;
+    struct file_node *node = link ? link->node : NULL;
 
     if (node) {
         node->lookups++;
@@ -213,7 +214,8 @@ static struct node *take_name(struct tree *tree, const struct node *folder, cons
     return node;
 }
 
-static void give_name(struct tree *tree, struct node *folder, const char *name, struct node *node)
+static void give_name(struct file_tree *tree, struct file_node *folder, const char *name,
+                      struct file_node *node)
 {
     if (!node)
         return;
@@ -223,17 +225,17 @@ static void give_name(struct tree *tree, struct node *folder, const char *name, 
     node_free_if_unused(&tree->nodes, node);
 }
 
-static int exchange(struct request *request, struct node *to_folder, struct place *from,
+static int exchange(struct request *request, struct file_node *to_folder, struct place *from,
                     struct place *to)
 {
-    struct tree *tree = request->tree;
+    struct file_tree *tree = request->tree;
 
     if (to->layer == LAYER_NONE)
         return -ENOENT;
     PASS_ON(places_exchange(tree, from, to));
 
-    struct node *first = take_name(tree, request->node, from->name);
-    struct node *second = take_name(tree, to_folder, to->name);
+    struct file_node *first = take_name(tree, request->node, from->name);
+    struct file_node *second = take_name(tree, to_folder, to->name);
 
     give_name(tree, to_folder, to->name, first);
     give_name(tree, request->node, from->name, second);
@@ -244,10 +246,10 @@ static int exchange(struct request *request, struct node *to_folder, struct plac
     return 0;
 }
 
-static int move(struct request *request, struct node *to_folder, struct place *from,
+static int move(struct request *request, struct file_node *to_folder, struct place *from,
                 struct place *to)
 {
-    struct tree *tree = request->tree;
+    struct file_tree *tree = request->tree;
     struct unlinking replaced = unlinking_begin(tree, to);
     bool is_folder = S_ISDIR(place_type(from));
     int result = place_move(tree, from, to);
@@ -257,7 +259,7 @@ static int move(struct request *request, struct node *to_folder, struct place *f
     PASS_ON(result);
     unlinking_end(tree, &replaced);
 
-    struct node *node = take_name(tree, request->node, from->name);
+    struct file_node *node = take_name(tree, request->node, from->name);
 
     forget_name(tree, to_folder, to->name);
     give_name(tree, to_folder, to->name, node);
@@ -267,7 +269,7 @@ static int move(struct request *request, struct node *to_folder, struct place *f
     return 0;
 }
 
-static int rename_into(struct request *request, struct node *to_folder)
+static int rename_into(struct request *request, struct file_node *to_folder)
 {
     uint32_t flags = request->in.rename.flags;
     PLACE(from);

@@ -9,8 +9,8 @@
 
 struct request {
     struct file_server *server;
-    struct tree *tree;
-    struct node *node; /* which outlasts the request */
+    struct file_tree *tree;
+    struct file_node *node; /* which outlasts the request */
     /* Copies of the fixed arguments, and of the names that follow them. */
     union {
         struct fuse_init_in init;
@@ -50,10 +50,10 @@ int reply_add(struct request *request, const void *bytes, size_t len);
 /* attributes.c */
 request_handler handle_getattr, handle_setattr, handle_statfs;
 /* Counts a lookup of what the guest sees at a place in `folder`, and describes it. */
-int describe_entry(struct tree *tree, struct node *folder, const struct place *place,
+int describe_entry(struct file_tree *tree, struct file_node *folder, const struct place *place,
                    struct fuse_entry_out *entry);
 /* Says how long the guest may remember what it has found in `folder`, or has not found. */
-void set_entry_lifetime(const struct node *folder, struct fuse_entry_out *entry);
+void set_entry_lifetime(const struct file_node *folder, struct fuse_entry_out *entry);
 
 /* names.c */
 request_handler handle_lookup, handle_forget, handle_readlink, handle_mknod, handle_mkdir,
@@ -71,7 +71,7 @@ request_handler handle_read, handle_write, handle_fallocate, handle_lseek, handl
     handle_fsyncdir, handle_syncfs;
 /* The file must be ready for a write. */
 struct open_file;
-int file_resize(struct tree *tree, struct open_file *file, uint64_t size);
+int file_resize(struct file_tree *tree, struct open_file *file, uint64_t size);
 
 /* session.c */
 request_handler handle_init, handle_destroy, handle_ioctl;

@@ -11,7 +11,7 @@ enum {
 };
 
 struct file_server {
-    struct tree tree;
+    struct file_tree tree;
     uint64_t last_handle;
     struct listing *listings[LISTINGS_MAX]; /* the latest first */
 };

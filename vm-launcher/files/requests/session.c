@@ -41,7 +41,7 @@ int handle_ioctl(struct request *request)
 {
     char batch[HOST_CHANGES_BATCH_SIZE];
     struct fuse_ioctl_out out = {0};
-    struct tree *tree = request->tree;
+    struct file_tree *tree = request->tree;
 
     switch (request->node == tree->nodes.root ? request->in.ioctl.cmd : 0) {
     case HOST_CHANGES_WAIT:

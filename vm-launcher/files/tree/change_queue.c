@@ -40,13 +40,13 @@ static size_t encode(char *out, struct host_change change, const char *name)
     return host_change_size(&change);
 }
 
-void change_expire_all(struct tree *tree)
+void change_expire_all(struct file_tree *tree)
 {
     tree->changes->added += !tree->changes->is_sweep_due;
     tree->changes->is_sweep_due = true;
 }
 
-void change_add(struct tree *tree, struct host_change change, const char *name)
+void change_add(struct file_tree *tree, struct host_change change, const char *name)
 {
     struct change_queue *queue = tree->changes;
     char bytes[sizeof change + NAME_MAX + HOST_CHANGE_ALIGNMENT];
@@ -65,7 +65,7 @@ void change_add(struct tree *tree, struct host_change change, const char *name)
     queue->added++;
 }
 
-void change_drop_name(struct tree *tree, const struct node *folder, const char *name)
+void change_drop_name(struct file_tree *tree, const struct file_node *folder, const char *name)
 {
     change_add(tree,
                (struct host_change){.folder = folder->id,
@@ -73,18 +73,18 @@ void change_drop_name(struct tree *tree, const struct node *folder, const char *
                name);
 }
 
-void change_drop_content(struct tree *tree, const struct node *node)
+void change_drop_content(struct file_tree *tree, const struct file_node *node)
 {
     change_add(tree, (struct host_change){.file = node->id, .effects = CHANGE_DROP_FILE}, "");
 }
 
-bool changes_are_waiting(const struct tree *tree)
+bool changes_are_waiting(const struct file_tree *tree)
 {
     return tree->changes->taken < tree->changes->added;
 }
 
 /* Expires each node by one name. The last change drops the other names, with the missing ones. */
-static size_t sweep(struct tree *tree, char *batch)
+static size_t sweep(struct file_tree *tree, char *batch)
 {
     struct change_queue *queue = tree->changes;
     const size_t change_size_max = sizeof(struct host_change) + NAME_MAX + HOST_CHANGE_ALIGNMENT;
@@ -92,7 +92,7 @@ static size_t sweep(struct tree *tree, char *batch)
 
     while (len + 2 * change_size_max <= HOST_CHANGES_BATCH_SIZE &&
            queue->sweep_slot < tree->nodes.slot_count) {
-        const struct node *node = nodes_in_slot(&tree->nodes, queue->sweep_slot++);
+        const struct file_node *node = nodes_in_slot(&tree->nodes, queue->sweep_slot++);
 
         if (node && node->links)
             len += encode(batch + len,
@@ -109,7 +109,7 @@ static size_t sweep(struct tree *tree, char *batch)
            encode(batch + len, (struct host_change){.effects = CHANGE_DROP_MISSING_NAMES}, "");
 }
 
-size_t changes_take(struct tree *tree, char batch[HOST_CHANGES_BATCH_SIZE])
+size_t changes_take(struct file_tree *tree, char batch[HOST_CHANGES_BATCH_SIZE])
 {
     struct change_queue *queue = tree->changes;
     size_t len = 0;
@@ -134,17 +134,17 @@ size_t changes_take(struct tree *tree, char batch[HOST_CHANGES_BATCH_SIZE])
     return len;
 }
 
-void changes_confirm(struct tree *tree)
+void changes_confirm(struct file_tree *tree)
 {
     tree->changes->applied = tree->changes->taken;
 }
 
-uint64_t changes_ticket(const struct tree *tree)
+uint64_t changes_ticket(const struct file_tree *tree)
 {
     return tree->changes->added;
 }
 
-bool changes_are_applied(const struct tree *tree, uint64_t ticket)
+bool changes_are_applied(const struct file_tree *tree, uint64_t ticket)
 {
     return tree->changes->applied >= ticket;
 }

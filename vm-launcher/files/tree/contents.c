@@ -24,7 +24,7 @@ static bool has_hash(const struct mark *mark, struct span bytes)
 }
 
 /* A copy that stays the same keeps its inode, and so the guest keeps its node. */
-static int store_redacted(struct tree *tree, const struct place *place, struct span text)
+static int store_redacted(struct file_tree *tree, const struct place *place, struct span text)
 {
     CLEANUP(buffer_free) struct buffer stored = {0};
     struct redacted_name name = redacted_name_of(place->path);
@@ -43,7 +43,7 @@ static int store_redacted(struct tree *tree, const struct place *place, struct s
     return or_errno(renameat(folder, DRAFT_NAME, folder, name.text));
 }
 
-static int ask_inspector(struct tree *tree, const struct place *place, struct span bytes,
+static int ask_inspector(struct file_tree *tree, const struct place *place, struct span bytes,
                          struct mark *mark)
 {
     static const enum origin_view views[] = {
@@ -77,7 +77,7 @@ static bool is_too_large_to_matter(const struct place *place)
 }
 
 /* Bytes that the guest may see are harmless under any name. A redacted copy belongs to one path. */
-static int judge_bytes(struct tree *tree, struct place *place, struct span bytes)
+static int judge_bytes(struct file_tree *tree, struct place *place, struct span bytes)
 {
     struct mark *mark = mark_ensure(tree, file_id_of(&place->host));
     uint64_t path_hash = name_hash(&tree->nodes, 0, place->path);
@@ -92,7 +92,7 @@ static int judge_bytes(struct tree *tree, struct place *place, struct span bytes
     return 0;
 }
 
-int contents_judge(struct tree *tree, struct place *place)
+int contents_judge(struct file_tree *tree, struct place *place)
 {
     const struct mark *mark = mark_find(tree, place->file);
 
@@ -115,7 +115,7 @@ int contents_judge(struct tree *tree, struct place *place)
     return 0;
 }
 
-int contents_read(struct tree *tree, struct place *place, int fd, struct buffer *out)
+int contents_read(struct file_tree *tree, struct place *place, int fd, struct buffer *out)
 {
     struct statx status;
 
@@ -134,7 +134,7 @@ int contents_read(struct tree *tree, struct place *place, int fd, struct buffer 
     return place->view == VIEW_AS_IS ? 0 : -ESTALE;
 }
 
-int contents_approve(struct tree *tree, struct file_id file, struct span bytes)
+int contents_approve(struct file_tree *tree, struct file_id file, struct span bytes)
 {
     struct mark *mark = mark_ensure(tree, file);
 
@@ -155,9 +155,9 @@ static bool starts_like_key(struct span start)
            (span_starts_with(start, SPAN("{")) && span_find(start, SPAN("\"service_account\"")));
 }
 
-int contents_sniff(struct tree *tree, struct place *place, int fd)
+int contents_sniff(struct file_tree *tree, struct place *place, int fd)
 {
-    const struct node *node = nodes_find(&tree->nodes, place->volume, place->file);
+    const struct file_node *node = nodes_find(&tree->nodes, place->volume, place->file);
     char start[SNIFFED_LEN];
 
     if (place->layer != LAYER_HOST || place->treatment.content || place->treatment.is_exposed ||

@@ -6,14 +6,14 @@
 #include "vm-launcher/files/tree/place.h"
 
 /* Sets the view of a guarded place. For a redacted file, the copy is up to date afterwards. */
-int contents_judge(struct tree *tree, struct place *place);
+int contents_judge(struct file_tree *tree, struct place *place);
 
 /* Reads a guarded file whole. Fails with -ESTALE if the guest may no longer see it as it is, and
  * with -EFBIG if it is too large to need a guard. `place` is NULL if the file has no name. */
-int contents_read(struct tree *tree, struct place *place, int fd, struct buffer *out);
+int contents_read(struct file_tree *tree, struct place *place, int fd, struct buffer *out);
 /* The guest may see the file while it holds just these bytes, which the guest has chosen. */
-int contents_approve(struct tree *tree, struct file_id file, struct span bytes);
+int contents_approve(struct file_tree *tree, struct file_id file, struct span bytes);
 
 /* Private keys go by any name, so call this with each file that is opened. One that starts like a
  * key is put under guard, and the place is looked at again. -ESTALE if it turns out hidden. */
-int contents_sniff(struct tree *tree, struct place *place, int fd);
+int contents_sniff(struct file_tree *tree, struct place *place, int fd);

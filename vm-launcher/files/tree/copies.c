@@ -10,7 +10,7 @@
 #include "vm-launcher/files/tree/shadows.h"
 #include "vm-launcher/inspect/client.h"
 
-int read_visible(struct tree *tree, struct place *place, int fd, struct buffer *out)
+int read_visible(struct file_tree *tree, struct place *place, int fd, struct buffer *out)
 {
     PASS_ON(contents_sniff(tree, place, fd));
     return place_is_guarded(place) ? contents_read(tree, place, fd, out)
@@ -18,7 +18,7 @@ int read_visible(struct tree *tree, struct place *place, int fd, struct buffer *
 }
 
 /* `guard` is the treatment of a copy on the host, or NULL. */
-static int copy_content(struct tree *tree, struct place *from, int to,
+static int copy_content(struct file_tree *tree, struct place *from, int to,
                         const struct treatment *guard)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
@@ -53,7 +53,7 @@ struct copy_target {
     bool is_left_empty;
 };
 
-static int copy(struct tree *tree, struct place *from, struct copy_target to)
+static int copy(struct file_tree *tree, struct place *from, struct copy_target to)
 {
     const struct timespec times[] = {timespec_of(from->status.stx_atime),
                                      timespec_of(from->status.stx_mtime)};
@@ -81,7 +81,7 @@ static int copy(struct tree *tree, struct place *from, struct copy_target to)
     return result;
 }
 
-static int copy_to_draft(struct tree *tree, struct place *from, bool keeps_content)
+static int copy_to_draft(struct file_tree *tree, struct place *from, bool keeps_content)
 {
     PASS_ON(shadow_begin_draft(tree, keeps_content ? (uint64_t)blocks_size(&from->status) : 0));
     return copy(tree, from,
@@ -90,7 +90,7 @@ static int copy_to_draft(struct tree *tree, struct place *from, bool keeps_conte
                                      .is_left_empty = !keeps_content});
 }
 
-int copy_to_shadow(struct tree *tree, struct place *from, struct place *to)
+int copy_to_shadow(struct file_tree *tree, struct place *from, struct place *to)
 {
     PASS_ON(copy_to_draft(tree, from, true));
     return shadow_put_draft(tree, to);
@@ -98,7 +98,7 @@ int copy_to_shadow(struct tree *tree, struct place *from, struct place *to)
 
 /* A file that is replaced stays whole until its successor is. Where another sandbox could gain by
  * putting something else under the draft's name, there is no draft. */
-int copy_to_host(struct tree *tree, struct place *from, struct place *to)
+int copy_to_host(struct file_tree *tree, struct place *from, struct place *to)
 {
     const struct treatment guard = place_treatment_as(tree, to, place_type(from));
     struct copy_target target = {.folder = to->host_folder, .name = to->name, .guard = &guard};
@@ -122,7 +122,7 @@ int copy_to_host(struct tree *tree, struct place *from, struct place *to)
     return result;
 }
 
-int shadow_link(struct tree *tree, const struct place *from, struct place *to)
+int shadow_link(struct file_tree *tree, const struct place *from, struct place *to)
 {
     PASS_ON(shadow_begin_draft(tree, 0));
     PASS_ON(or_errno(linkat(from->shadow_folder, from->name, tree->setup.store, SHADOW_DRAFT, 0)));
@@ -130,7 +130,8 @@ int shadow_link(struct tree *tree, const struct place *from, struct place *to)
 }
 
 /* The names that the guest knows stay one file. Any that it has not seen keep the host's. */
-static void link_other_names(struct tree *tree, const struct node *node, const struct place *copied)
+static void link_other_names(struct file_tree *tree, const struct file_node *node,
+                             const struct place *copied)
 {
     for (const struct link *link = node->links; link; link = link->next) {
         char path[PATH_MAX];
@@ -142,7 +143,7 @@ static void link_other_names(struct tree *tree, const struct node *node, const s
     }
 }
 
-static int copy_folder_up(struct tree *tree, struct place *place)
+static int copy_folder_up(struct file_tree *tree, struct place *place)
 {
     PLACE(inside);
 
@@ -153,10 +154,10 @@ static int copy_folder_up(struct tree *tree, struct place *place)
     return place_look_again(tree, place);
 }
 
-int copy_up(struct tree *tree, struct place *place, bool keeps_content)
+int copy_up(struct file_tree *tree, struct place *place, bool keeps_content)
 {
     struct file_id before = place->file;
-    struct node *node = nodes_find(&tree->nodes, place->volume, before);
+    struct file_node *node = nodes_find(&tree->nodes, place->volume, before);
     bool has_other_names = place->status.stx_nlink > 1;
 
     if (place->layer == LAYER_SHADOW)

@@ -5,7 +5,7 @@
 #include "vm-launcher/files/tree/marks.h"
 #include "vm-launcher/files/tree/shadows.h"
 
-int place_check_changeable(const struct tree *tree, const struct place *place)
+int place_check_changeable(const struct file_tree *tree, const struct place *place)
 {
     if (!place->folder_len)
         return -EBUSY;
@@ -38,7 +38,7 @@ int make_at(int folder, const char *name, const struct new_file *file)
 }
 
 /* A draft is made elsewhere, so it inherits nothing by itself. */
-static int inherit_group_bit(const struct tree *tree, const struct place *place, mode_t mode)
+static int inherit_group_bit(const struct file_tree *tree, const struct place *place, mode_t mode)
 {
     struct statx folder;
 
@@ -48,7 +48,8 @@ static int inherit_group_bit(const struct tree *tree, const struct place *place,
     return or_errno(fchmodat(tree->setup.store, SHADOW_DRAFT, (mode & ALLPERMS) | S_ISGID, 0));
 }
 
-static int make_shadow(struct tree *tree, struct place *place, const struct new_file *file, int *fd)
+static int make_shadow(struct file_tree *tree, struct place *place, const struct new_file *file,
+                       int *fd)
 {
     PASS_ON(shadow_begin_draft(tree, 0));
     PASS_ON(shadow_make_folder(tree, place));
@@ -61,7 +62,7 @@ static int make_shadow(struct tree *tree, struct place *place, const struct new_
     return shadow_put_draft(tree, place);
 }
 
-static int make_on_host(struct tree *tree, struct place *place, const struct new_file *file,
+static int make_on_host(struct file_tree *tree, struct place *place, const struct new_file *file,
                         int *fd)
 {
     int made = make_at(place->host_folder, place->name, file);
@@ -77,7 +78,7 @@ static int make_on_host(struct tree *tree, struct place *place, const struct new
     return 0;
 }
 
-int place_create(struct tree *tree, struct place *place, const struct new_file *file, int *fd)
+int place_create(struct file_tree *tree, struct place *place, const struct new_file *file, int *fd)
 {
     PASS_ON(place_check_changeable(tree, place));
     if (place->layer != LAYER_NONE)
@@ -89,7 +90,7 @@ int place_create(struct tree *tree, struct place *place, const struct new_file *
     return place_type(place) == (file->mode & S_IFMT) ? 0 : -ESTALE;
 }
 
-int carry_approval(struct tree *tree, struct place *from, const struct place *to)
+int carry_approval(struct file_tree *tree, struct place *from, const struct place *to)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
 
@@ -107,7 +108,7 @@ int carry_approval(struct tree *tree, struct place *from, const struct place *to
     return result < 0 ? result : contents_approve(tree, from->file, buffer_span(&bytes));
 }
 
-static int link_on_host(struct tree *tree, struct place *from, const struct place *to)
+static int link_on_host(struct file_tree *tree, struct place *from, const struct place *to)
 {
     AUTO_CLOSE int fd = place_open(tree, from, O_PATH);
 
@@ -117,7 +118,7 @@ static int link_on_host(struct tree *tree, struct place *from, const struct plac
                            AT_SYMLINK_FOLLOW));
 }
 
-int place_link(struct tree *tree, struct place *from, struct place *to)
+int place_link(struct file_tree *tree, struct place *from, struct place *to)
 {
     mode_t type = place_type(from);
 

@@ -9,7 +9,7 @@ struct new_file {
 };
 
 /* Fails unless the guest may add, remove or replace a name here. */
-int place_check_changeable(const struct tree *tree, const struct place *place);
+int place_check_changeable(const struct file_tree *tree, const struct place *place);
 /* Others on the host could act as the user through a program with a set-ID bit. */
 int check_mode(mode_t mode);
 
@@ -19,10 +19,10 @@ int make_at(int folder, const char *name, const struct new_file *file);
 
 /* The guest must see nothing at the place, which is looked at again afterwards. `fd` gets the
  * descriptor of a regular file. */
-int place_create(struct tree *tree, struct place *place, const struct new_file *file, int *fd);
+int place_create(struct file_tree *tree, struct place *place, const struct new_file *file, int *fd);
 /* Gives the file at `from` the further name `to`. Both are looked at again. */
-int place_link(struct tree *tree, struct place *from, struct place *to);
+int place_link(struct file_tree *tree, struct place *from, struct place *to);
 
 /* Call it before the file at `from`, which is the host's, gets the name `to` on the host. The guest
  * could read it before, so it still can. */
-int carry_approval(struct tree *tree, struct place *from, const struct place *to);
+int carry_approval(struct file_tree *tree, struct place *from, const struct place *to);

@@ -9,17 +9,17 @@
 #include "vm-launcher/inspect/client.h"
 
 /* The guest sees one file system for each volume, so inodes of other devices are moved aside. */
-uint64_t inode_to_show(const struct tree *tree, size_t volume, struct file_id file)
+uint64_t inode_to_show(const struct file_tree *tree, size_t volume, struct file_id file)
 {
     return file.inode ^ (uint64_t)(file.device ^ tree->devices[volume]) * 0x9e3779b1 << 32;
 }
 
-static bool stands_for(const struct node *node, const struct place *place)
+static bool stands_for(const struct file_node *node, const struct place *place)
 {
     return node->type == place_type(place) && file_id_equal(node->file, place->file);
 }
 
-static int look_at_link(struct tree *tree, const struct link *link, struct place *place)
+static int look_at_link(struct file_tree *tree, const struct link *link, struct place *place)
 {
     char path[PATH_MAX];
 
@@ -30,7 +30,7 @@ static int look_at_link(struct tree *tree, const struct link *link, struct place
     return result == -ENOENT || (result == 0 && !stands_for(link->node, place)) ? -ESTALE : result;
 }
 
-int node_locate(struct tree *tree, struct node *node, struct place *place)
+int node_locate(struct file_tree *tree, struct file_node *node, struct place *place)
 {
     int result = -ESTALE;
 
@@ -43,7 +43,7 @@ int node_locate(struct tree *tree, struct node *node, struct place *place)
     return result;
 }
 
-int repository_study(struct tree *tree, const char *folder)
+int repository_study(struct file_tree *tree, const char *folder)
 {
     CLEANUP(cover_rules_free) struct cover_rules found = {0};
     struct error err;
@@ -58,11 +58,12 @@ int repository_study(struct tree *tree, const char *folder)
 /* A repository's settings can name hooks anywhere in its work tree. So they are read before the
  * guest gets to see any of that, and watched from then on. */
 /* NOLINTNEXTLINE(misc-no-recursion): it does not go on from a .git */
-static int meet_repository(struct tree *tree, struct node *folder, const struct place *place)
+static int meet_repository(struct file_tree *tree, struct file_node *folder,
+                           const struct place *place)
 {
     char path[NAME_MAX + sizeof "/.git"];
     struct statx status;
-    struct node *git;
+    struct file_node *git;
     PLACE(inside);
 
     snprintf(path, sizeof path, "%.*s/.git", NAME_MAX, place->name);
@@ -76,10 +77,10 @@ static int meet_repository(struct tree *tree, struct node *folder, const struct 
 }
 
 /* A folder has one name. One that the host shows in two places gets a node for each. */
-static struct node *find_by_file(struct tree *tree, const struct node *folder,
-                                 const struct place *place)
+static struct file_node *find_by_file(struct file_tree *tree, const struct file_node *folder,
+                                      const struct place *place)
 {
-    struct node *node = nodes_find(&tree->nodes, place->volume, place->file);
+    struct file_node *node = nodes_find(&tree->nodes, place->volume, place->file);
     PLACE(earlier);
 
     if (!node || node->type != place_type(place))
@@ -91,10 +92,10 @@ static struct node *find_by_file(struct tree *tree, const struct node *folder,
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): see meet_repository() */
-static int add_name(struct tree *tree, struct node *folder, const struct place *place,
-                    struct node **out)
+static int add_name(struct file_tree *tree, struct file_node *folder, const struct place *place,
+                    struct file_node **out)
 {
-    struct node *node = find_by_file(tree, folder, place);
+    struct file_node *node = find_by_file(tree, folder, place);
 
     if (!node) {
         if (!(node = node_new(&tree->nodes, place->volume, place->file, place_type(place))))
@@ -119,8 +120,8 @@ static int add_name(struct tree *tree, struct node *folder, const struct place *
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): see meet_repository() */
-int node_learn(struct tree *tree, struct node *folder, const struct place *place,
-               struct node **node)
+int node_learn(struct file_tree *tree, struct file_node *folder, const struct place *place,
+               struct file_node **node)
 {
     struct link *link = links_find(&tree->nodes, folder, place->name);
 
@@ -133,9 +134,9 @@ int node_learn(struct tree *tree, struct node *folder, const struct place *place
     return place->layer == LAYER_NONE ? -ENOENT : add_name(tree, folder, place, node);
 }
 
-void node_follow_copy(struct tree *tree, struct file_id before, const struct place *place)
+void node_follow_copy(struct file_tree *tree, struct file_id before, const struct place *place)
 {
-    struct node *node = nodes_find(&tree->nodes, place->volume, before);
+    struct file_node *node = nodes_find(&tree->nodes, place->volume, before);
 
     if (!node || node->type != place_type(place))
         return;

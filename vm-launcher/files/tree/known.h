@@ -5,18 +5,18 @@
 
 /* Gives the node of what the guest sees at a place in `folder`, and makes it if it is new. The
  * caller must count a lookup, or call node_free_if_unused(). */
-int node_learn(struct tree *tree, struct node *folder, const struct place *place,
-               struct node **node);
+int node_learn(struct file_tree *tree, struct file_node *folder, const struct place *place,
+               struct file_node **node);
 
 /* Finds the node's file by one of its names. -ESTALE if none leads to it any more. */
-int node_locate(struct tree *tree, struct node *node, struct place *place);
+int node_locate(struct file_tree *tree, struct file_node *node, struct place *place);
 
 /* The guest has caused the file `before` to be replaced by what is at `place` now. Its node, if
  * there is one, stands for the new file from now on. */
-void node_follow_copy(struct tree *tree, struct file_id before, const struct place *place);
+void node_follow_copy(struct file_tree *tree, struct file_id before, const struct place *place);
 
 /* The inode number that the guest sees for a file that has no node yet. */
-uint64_t inode_to_show(const struct tree *tree, size_t volume, struct file_id file);
+uint64_t inode_to_show(const struct file_tree *tree, size_t volume, struct file_id file);
 
 /* Adds the rules of the repository that `folder`, a path of the host's, belongs to. */
-int repository_study(struct tree *tree, const char *folder);
+int repository_study(struct file_tree *tree, const char *folder);

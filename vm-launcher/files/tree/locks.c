@@ -14,7 +14,7 @@ struct lock_owner {
     int fd;
 };
 
-static int count_descriptor(struct tree *tree, int fd)
+static int count_descriptor(struct file_tree *tree, int fd)
 {
     if (fd < 0)
         return fd == -EMFILE ? -ENOLCK : fd;
@@ -23,7 +23,7 @@ static int count_descriptor(struct tree *tree, int fd)
     return fd;
 }
 
-static void close_counted(struct tree *tree, int *fd)
+static void close_counted(struct file_tree *tree, int *fd)
 {
     tree->descriptor_count -= *fd >= 0;
     tree->lock_count -= *fd >= 0;
@@ -32,7 +32,7 @@ static void close_counted(struct tree *tree, int *fd)
 
 /* The guest must not hold up the host with a file that it only shadows. So it locks an empty file
  * instead, which also stays the same when the shadow is made. */
-static int ensure_stand_in(struct tree *tree, struct open_file *file)
+static int ensure_stand_in(struct file_tree *tree, struct open_file *file)
 {
     if (file->lock_stand_in < 0) {
         int fd = count_descriptor(tree, or_errno(memfd_create("locks", MFD_CLOEXEC)));
@@ -43,7 +43,7 @@ static int ensure_stand_in(struct tree *tree, struct open_file *file)
     return 0;
 }
 
-static int reopen_for_locks(const struct tree *tree, const struct open_file *file)
+static int reopen_for_locks(const struct file_tree *tree, const struct open_file *file)
 {
     int fd = tree->setup.plan->volumes[file->node->volume].is_read_only ? -EROFS
                                                                         : reopen(file->fd, O_RDWR);
@@ -70,7 +70,7 @@ static struct lock_owner *find_owner(const struct open_file *file,
 }
 
 /* One lock on the whole of the host's file stands for all of the guest's. */
-static int keep_host_out(struct tree *tree, struct open_file *file)
+static int keep_host_out(struct file_tree *tree, struct open_file *file)
 {
     struct flock whole = {.l_type = F_WRLCK};
     int fd = count_descriptor(tree, reopen_for_locks(tree, file));
@@ -84,8 +84,8 @@ static int keep_host_out(struct tree *tree, struct open_file *file)
     return 0;
 }
 
-static int add_owner(struct tree *tree, struct open_file *file, const struct lock_request *request,
-                     struct lock_owner **out)
+static int add_owner(struct file_tree *tree, struct open_file *file,
+                     const struct lock_request *request, struct lock_owner **out)
 {
     bool excludes_host = !file->is_shadowed && is_shared_through_memory(file);
     AUTO_FREE struct lock_owner *owner = malloc(sizeof *owner);
@@ -108,7 +108,7 @@ static int add_owner(struct tree *tree, struct open_file *file, const struct loc
     return 0;
 }
 
-static int ensure_owner(struct tree *tree, struct open_file *file,
+static int ensure_owner(struct file_tree *tree, struct open_file *file,
                         const struct lock_request *request, struct lock_owner **owner)
 {
     if ((*owner = find_owner(file, request)))
@@ -118,7 +118,8 @@ static int ensure_owner(struct tree *tree, struct open_file *file,
 }
 
 /* Whoever held the lock before may have written in a way that no watch has seen. */
-static void refresh_guests_cache(struct tree *tree, struct open_file *file, int fd, bool unlocks)
+static void refresh_guests_cache(struct file_tree *tree, struct open_file *file, int fd,
+                                 bool unlocks)
 {
     const struct link *link = file->node->links;
     struct statx status;
@@ -133,7 +134,7 @@ static void refresh_guests_cache(struct tree *tree, struct open_file *file, int 
     file->stamp_at_unlock = stamp_of(&status);
 }
 
-int locks_set(struct tree *tree, struct open_file *file, const struct lock_request *request)
+int locks_set(struct file_tree *tree, struct open_file *file, const struct lock_request *request)
 {
     struct flock range = request->range;
     bool unlocks = range.l_type == F_UNLCK;
@@ -151,7 +152,7 @@ int locks_set(struct tree *tree, struct open_file *file, const struct lock_reque
     return 0;
 }
 
-int locks_test(struct tree *tree, struct open_file *file, struct lock_request *request)
+int locks_test(struct file_tree *tree, struct open_file *file, struct lock_request *request)
 {
     struct lock_owner *owner;
     int result = ensure_owner(tree, file, request, &owner);
@@ -163,7 +164,7 @@ int locks_test(struct tree *tree, struct open_file *file, struct lock_request *r
     return result < 0 ? result : or_errno(fcntl(owner->fd, F_OFD_GETLK, &request->range));
 }
 
-static void drop_owners(struct tree *tree, struct open_file *file, const uint64_t *handle)
+static void drop_owners(struct file_tree *tree, struct open_file *file, const uint64_t *handle)
 {
     struct lock_owner *next;
 
@@ -181,12 +182,12 @@ static void drop_owners(struct tree *tree, struct open_file *file, const uint64_
     }
 }
 
-void locks_drop_handle(struct tree *tree, struct open_file *file, uint64_t handle)
+void locks_drop_handle(struct file_tree *tree, struct open_file *file, uint64_t handle)
 {
     drop_owners(tree, file, &handle);
 }
 
-void locks_drop_all(struct tree *tree, struct open_file *file)
+void locks_drop_all(struct file_tree *tree, struct open_file *file)
 {
     drop_owners(tree, file, NULL);
 }

@@ -12,9 +12,9 @@ struct lock_request {
 };
 
 /* -EAGAIN if another holds it. */
-int locks_set(struct tree *tree, struct open_file *file, const struct lock_request *request);
+int locks_set(struct file_tree *tree, struct open_file *file, const struct lock_request *request);
 /* Makes `range` a lock that is in the way, or gives it the type F_UNLCK. */
-int locks_test(struct tree *tree, struct open_file *file, struct lock_request *request);
+int locks_test(struct file_tree *tree, struct open_file *file, struct lock_request *request);
 
-void locks_drop_handle(struct tree *tree, struct open_file *file, uint64_t handle);
-void locks_drop_all(struct tree *tree, struct open_file *file);
+void locks_drop_handle(struct file_tree *tree, struct open_file *file, uint64_t handle);
+void locks_drop_all(struct file_tree *tree, struct open_file *file);

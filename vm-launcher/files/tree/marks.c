@@ -2,12 +2,12 @@
 
 #include "base/fd_io.h"
 
-struct mark *mark_find(const struct tree *tree, struct file_id file)
+struct mark *mark_find(const struct file_tree *tree, struct file_id file)
 {
     return table_get(&tree->marks, span_bytes(&file, sizeof file));
 }
 
-struct mark *mark_ensure(struct tree *tree, struct file_id file)
+struct mark *mark_ensure(struct file_tree *tree, struct file_id file)
 {
     struct mark *mark = mark_find(tree, file);
 
@@ -17,7 +17,7 @@ struct mark *mark_ensure(struct tree *tree, struct file_id file)
     return mark;
 }
 
-void mark_remove(struct tree *tree, struct file_id file)
+void mark_remove(struct file_tree *tree, struct file_id file)
 {
     free(table_remove(&tree->marks, span_bytes(&file, sizeof file)));
 }
@@ -30,7 +30,7 @@ void mark_content(struct mark *mark, const struct treatment *treatment)
     mark->is_secret_source |= treatment->is_secret_source;
 }
 
-int rules_extend(struct tree *tree, const struct cover_rules *found)
+int rules_extend(struct file_tree *tree, const struct cover_rules *found)
 {
     CLEANUP(buffer_free) struct buffer encoded = {0};
     struct cover_rules *rules = &tree->setup.plan->rules;
@@ -54,7 +54,7 @@ int rules_extend(struct tree *tree, const struct cover_rules *found)
 
 /* What lies below a folder is treated by its path, so a marked folder needs a rule at its new one.
  */
-static int cover_folder(struct tree *tree, const struct place *place, const struct mark *mark)
+static int cover_folder(struct file_tree *tree, const struct place *place, const struct mark *mark)
 {
     CLEANUP(cover_rules_free) struct cover_rules found = {0};
 
@@ -64,7 +64,7 @@ static int cover_folder(struct tree *tree, const struct place *place, const stru
     return rules_extend(tree, &found);
 }
 
-int marks_follow(struct tree *tree, struct place *place)
+int marks_follow(struct file_tree *tree, struct place *place)
 {
     if (place->treatment.is_staged)
         return 0;

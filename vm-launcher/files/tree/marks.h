@@ -28,14 +28,14 @@ static inline bool mark_is_cover(const struct mark *mark)
 }
 
 /* Each returns NULL if there is none; the second only without memory. */
-struct mark *mark_find(const struct tree *tree, struct file_id file);
-struct mark *mark_ensure(struct tree *tree, struct file_id file);
-void mark_remove(struct tree *tree, struct file_id file);
+struct mark *mark_find(const struct file_tree *tree, struct file_id file);
+struct mark *mark_ensure(struct file_tree *tree, struct file_id file);
+void mark_remove(struct file_tree *tree, struct file_id file);
 
 /* Marks the host's file if its place covers it, and covers the place if its file is marked. */
-int marks_follow(struct tree *tree, struct place *place);
+int marks_follow(struct file_tree *tree, struct place *place);
 /* From now on the file is searched as it is at this place, whatever it is called. */
 void mark_content(struct mark *mark, const struct treatment *treatment);
 
 /* Adds rules that were found while the guest runs, and keeps them for `apply`. */
-int rules_extend(struct tree *tree, const struct cover_rules *found);
+int rules_extend(struct file_tree *tree, const struct cover_rules *found);

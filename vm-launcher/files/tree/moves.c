@@ -16,14 +16,15 @@
 
 /* Another sandbox could swap the file for a folder or a link, between the look and the rename. That
  * must gain it nothing. Within git's folder it cannot make such things. */
-static bool is_safe_from_swap(struct tree *tree, const struct place *from, const struct place *to)
+static bool is_safe_from_swap(struct file_tree *tree, const struct place *from,
+                              const struct place *to)
 {
     struct treatment as_folder = place_treatment_as(tree, to, S_IFDIR);
 
     return from->treatment.is_in_git_folder || (!as_folder.is_landmark && !as_folder.is_shadowed);
 }
 
-static int rename_on_host(struct tree *tree, struct place *from, const struct place *to)
+static int rename_on_host(struct file_tree *tree, struct place *from, const struct place *to)
 {
     struct mark *mark = mark_find(tree, from->file);
 
@@ -35,7 +36,7 @@ static int rename_on_host(struct tree *tree, struct place *from, const struct pl
 }
 
 /* `from` is a shadow. Where the host has something beneath it, that stays out of sight. */
-static int rename_shadow(struct tree *tree, struct place *from, struct place *to)
+static int rename_shadow(struct file_tree *tree, struct place *from, struct place *to)
 {
     PASS_ON(shadow_put(tree, to, from->shadow_folder, from->name));
     return from->host.stx_mode
@@ -43,7 +44,8 @@ static int rename_shadow(struct tree *tree, struct place *from, struct place *to
                : 0;
 }
 
-static int move_by_copy(struct tree *tree, struct place *from, struct place *to, bool to_shadow)
+static int move_by_copy(struct file_tree *tree, struct place *from, struct place *to,
+                        bool to_shadow)
 {
     struct file_id before = from->file;
 
@@ -51,14 +53,14 @@ static int move_by_copy(struct tree *tree, struct place *from, struct place *to,
     PASS_ON(place_look_again(tree, to));
     node_follow_copy(tree, before, to);
 
-    struct node *node = nodes_find(&tree->nodes, to->volume, to->file);
+    struct file_node *node = nodes_find(&tree->nodes, to->volume, to->file);
 
     if (node) /* the old number may be given to another file */
         node->shown_inode = inode_to_show(tree, to->volume, to->file);
     return place_remove(tree, from);
 }
 
-static int move_file(struct tree *tree, struct place *from, struct place *to)
+static int move_file(struct file_tree *tree, struct place *from, struct place *to)
 {
     mode_t type = place_type(from);
     bool from_shadow = place_is_shadowed(tree, from, type);
@@ -74,13 +76,13 @@ static int move_file(struct tree *tree, struct place *from, struct place *to)
     return move_by_copy(tree, from, to, to_shadow);
 }
 
-static bool is_plain_host_folder(struct tree *tree, const struct place *place)
+static bool is_plain_host_folder(struct file_tree *tree, const struct place *place)
 {
     return !place_is_shadowed(tree, place, S_IFDIR);
 }
 
 /* The guest sees nothing at `to`. */
-static int move_folder_in_one_step(struct tree *tree, struct place *from, struct place *to)
+static int move_folder_in_one_step(struct file_tree *tree, struct place *from, struct place *to)
 {
     if (from->layer == LAYER_SHADOW && !S_ISDIR(from->host.stx_mode) &&
         !S_ISDIR(to->host.stx_mode) && place_is_shadowed(tree, to, S_IFDIR))
@@ -97,7 +99,7 @@ static int move_folder_in_one_step(struct tree *tree, struct place *from, struct
 }
 
 struct tree_move {
-    struct tree *tree;
+    struct file_tree *tree;
     struct arena arena;
     const char *from; /* these two are the paths of the top folder */
     const char *to;
@@ -212,7 +214,7 @@ static void tree_move_free(struct tree_move *move)
 }
 
 /* The folders are made from the top down, and the old ones are removed from the bottom up. */
-static int move_tree(struct tree *tree, const struct place *from, struct place *to)
+static int move_tree(struct file_tree *tree, const struct place *from, struct place *to)
 {
     CLEANUP(tree_move_free)
     struct tree_move move = {.tree = tree, .from = from->path, .to = to->path};
@@ -225,7 +227,7 @@ static int move_tree(struct tree *tree, const struct place *from, struct place *
     return 0;
 }
 
-static int move_folder(struct tree *tree, struct place *from, struct place *to)
+static int move_folder(struct file_tree *tree, struct place *from, struct place *to)
 {
     if (from->is_blocked)
         return -EACCES;
@@ -247,7 +249,8 @@ static bool lies_below(const struct place *place, const struct place *folder)
     return strncmp(place->path, folder->path, len) == 0 && place->path[len] == '/';
 }
 
-static int check_pair(const struct tree *tree, const struct place *from, const struct place *to)
+static int check_pair(const struct file_tree *tree, const struct place *from,
+                      const struct place *to)
 {
     PASS_ON(place_check_changeable(tree, from));
     PASS_ON(place_check_changeable(tree, to));
@@ -256,7 +259,7 @@ static int check_pair(const struct tree *tree, const struct place *from, const s
     return lies_below(to, from) ? -EINVAL : lies_below(from, to) ? -ENOTEMPTY : 0;
 }
 
-int place_move(struct tree *tree, struct place *from, struct place *to)
+int place_move(struct file_tree *tree, struct place *from, struct place *to)
 {
     bool is_folder = S_ISDIR(place_type(from));
 
@@ -267,7 +270,7 @@ int place_move(struct tree *tree, struct place *from, struct place *to)
     return is_folder ? move_folder(tree, from, to) : move_file(tree, from, to);
 }
 
-static bool can_take_place_on_host(struct tree *tree, const struct place *from,
+static bool can_take_place_on_host(struct file_tree *tree, const struct place *from,
                                    const struct place *to)
 {
     return !from->shadow.stx_mode && !from->treatment.content && !from->treatment.is_landmark &&
@@ -276,7 +279,7 @@ static bool can_take_place_on_host(struct tree *tree, const struct place *from,
            places_are_treated_alike(tree, from, to);
 }
 
-static bool can_be_exchanged_as_shadow(struct tree *tree, const struct place *place,
+static bool can_be_exchanged_as_shadow(struct file_tree *tree, const struct place *place,
                                        const struct place *other)
 {
     bool merges =
@@ -285,7 +288,7 @@ static bool can_be_exchanged_as_shadow(struct tree *tree, const struct place *pl
     return !merges && place_is_shadowed(tree, place, place_type(place));
 }
 
-int places_exchange(struct tree *tree, struct place *one, struct place *other)
+int places_exchange(struct file_tree *tree, struct place *one, struct place *other)
 {
     PASS_ON(check_pair(tree, one, other));
     tree->epoch++;

@@ -7,6 +7,6 @@
 
 /* The guest sees something at `from`, and something else or nothing at `to`. Nodes follow their
  * files, but keep their names. After a failure, a folder may be partly moved. */
-int place_move(struct tree *tree, struct place *from, struct place *to);
+int place_move(struct file_tree *tree, struct place *from, struct place *to);
 /* -EINVAL unless it can be done in one step. */
-int places_exchange(struct tree *tree, struct place *one, struct place *other);
+int places_exchange(struct file_tree *tree, struct place *one, struct place *other);

@@ -12,11 +12,11 @@ enum {
 
 /* A node's address is even, so an odd number can lead to the next free slot. */
 union node_slot {
-    struct node *node;
+    struct file_node *node;
     uintptr_t free_link;
 };
 
-typedef uint64_t chain_hash(const struct nodes *nodes, const struct chain *item);
+typedef uint64_t chain_hash(const struct nodes *nodes, const struct bucket_item *item);
 
 static uint64_t mix(uint64_t number)
 {
@@ -38,24 +38,24 @@ static uint64_t file_hash(const struct nodes *nodes, struct file_id file)
     return mix(mix(nodes->seed ^ file.inode) ^ file.device);
 }
 
-static uint64_t hash_of_node(const struct nodes *nodes, const struct chain *item)
+static uint64_t hash_of_node(const struct nodes *nodes, const struct bucket_item *item)
 {
-    return file_hash(nodes, ((const struct node *)item)->file);
+    return file_hash(nodes, ((const struct file_node *)item)->file);
 }
 
-static uint64_t hash_of_link(const struct nodes *nodes, const struct chain *item)
+static uint64_t hash_of_link(const struct nodes *nodes, const struct bucket_item *item)
 {
     const struct link *link = (const struct link *)item;
 
     return name_hash(nodes, link->folder->id, link->name);
 }
 
-static struct chain **bucket(const struct buckets *buckets, uint64_t hash)
+static struct bucket_item **bucket(const struct buckets *buckets, uint64_t hash)
 {
     return &buckets->heads[hash & (buckets->size - 1)];
 }
 
-static void push(struct chain **head, struct chain *item)
+static void push(struct bucket_item **head, struct bucket_item *item)
 {
     item->next = *head;
     *head = item;
@@ -67,10 +67,10 @@ static void grow(const struct nodes *nodes, struct buckets *buckets, chain_hash 
     struct buckets larger = {.size = buckets->size ? 2 * buckets->size : FIRST_CAPACITY,
                              .count = buckets->count};
 
-    if (!(larger.heads = calloc(larger.size, sizeof(struct chain *))))
+    if (!(larger.heads = calloc(larger.size, sizeof(struct bucket_item *))))
         return;
     for (size_t i = 0; i < buckets->size; i++)
-        for (struct chain *item = buckets->heads[i], *next; item; item = next) {
+        for (struct bucket_item *item = buckets->heads[i], *next; item; item = next) {
             next = item->next;
             push(bucket(&larger, hash(nodes, item)), item);
         }
@@ -79,7 +79,7 @@ static void grow(const struct nodes *nodes, struct buckets *buckets, chain_hash 
 }
 
 static void buckets_add(const struct nodes *nodes, struct buckets *buckets, chain_hash *hash,
-                        struct chain *item)
+                        struct bucket_item *item)
 {
     if (++buckets->count > buckets->size)
         grow(nodes, buckets, hash);
@@ -87,9 +87,9 @@ static void buckets_add(const struct nodes *nodes, struct buckets *buckets, chai
 }
 
 static void buckets_remove(const struct nodes *nodes, struct buckets *buckets, chain_hash *hash,
-                           const struct chain *item)
+                           const struct bucket_item *item)
 {
-    struct chain **at = bucket(buckets, hash(nodes, item));
+    struct bucket_item **at = bucket(buckets, hash(nodes, item));
 
     while (*at != item)
         at = &(*at)->next;
@@ -97,7 +97,7 @@ static void buckets_remove(const struct nodes *nodes, struct buckets *buckets, c
     buckets->count--;
 }
 
-struct node *nodes_in_slot(const struct nodes *nodes, size_t slot)
+struct file_node *nodes_in_slot(const struct nodes *nodes, size_t slot)
 {
     return slot < nodes->slot_count && !(nodes->slots[slot].free_link & 1) ? nodes->slots[slot].node
                                                                            : NULL;
@@ -108,18 +108,18 @@ static size_t slot_of(uint64_t id)
     return (uint32_t)(id - 1);
 }
 
-struct node *nodes_get(const struct nodes *nodes, uint64_t id)
+struct file_node *nodes_get(const struct nodes *nodes, uint64_t id)
 {
-    struct node *node = nodes_in_slot(nodes, slot_of(id));
+    struct file_node *node = nodes_in_slot(nodes, slot_of(id));
 
     return node && node->id == id ? node : NULL;
 }
 
-struct node *nodes_find(const struct nodes *nodes, size_t volume, struct file_id file)
+struct file_node *nodes_find(const struct nodes *nodes, size_t volume, struct file_id file)
 {
-    for (struct chain *item = *bucket(&nodes->by_file, file_hash(nodes, file)); item;
+    for (struct bucket_item *item = *bucket(&nodes->by_file, file_hash(nodes, file)); item;
          item = item->next) {
-        struct node *node = (struct node *)item;
+        struct file_node *node = (struct file_node *)item;
 
         if (node->volume == volume && file_id_equal(node->file, file))
             return node;
@@ -127,10 +127,10 @@ struct node *nodes_find(const struct nodes *nodes, size_t volume, struct file_id
     return NULL;
 }
 
-struct link *links_find(const struct nodes *nodes, const struct node *folder, const char *name)
+struct link *links_find(const struct nodes *nodes, const struct file_node *folder, const char *name)
 {
-    for (struct chain *item = *bucket(&nodes->by_name, name_hash(nodes, folder->id, name)); item;
-         item = item->next) {
+    for (struct bucket_item *item = *bucket(&nodes->by_name, name_hash(nodes, folder->id, name));
+         item; item = item->next) {
         struct link *link = (struct link *)item;
 
         if (link->folder == folder && strcmp(link->name, name) == 0)
@@ -160,31 +160,31 @@ static bool take_slot(struct nodes *nodes, size_t *slot)
     return true;
 }
 
-struct node *node_new(struct nodes *nodes, size_t volume, struct file_id file, mode_t type)
+struct file_node *node_new(struct nodes *nodes, size_t volume, struct file_id file, mode_t type)
 {
-    struct node *node = malloc(sizeof *node);
+    struct file_node *node = malloc(sizeof *node);
     size_t slot;
 
     if (!node || !take_slot(nodes, &slot)) {
         free(node);
         return NULL;
     }
-    *node = (struct node){.id = (uint64_t)nodes->generation++ << SLOT_BITS | (slot + 1),
-                          .type = type & S_IFMT,
-                          .volume = (uint8_t)volume};
+    *node = (struct file_node){.id = (uint64_t)nodes->generation++ << SLOT_BITS | (slot + 1),
+                               .type = type & S_IFMT,
+                               .volume = (uint8_t)volume};
     nodes->slots[slot].node = node;
     node_set_file(nodes, node, file);
     return node;
 }
 
-void node_unindex(struct nodes *nodes, struct node *node)
+void node_unindex(struct nodes *nodes, struct file_node *node)
 {
     if (node->is_indexed)
         buckets_remove(nodes, &nodes->by_file, hash_of_node, &node->chain);
     node->is_indexed = false;
 }
 
-void node_set_file(struct nodes *nodes, struct node *node, struct file_id file)
+void node_set_file(struct nodes *nodes, struct file_node *node, struct file_id file)
 {
     node_unindex(nodes, node);
     node->file = file;
@@ -192,7 +192,8 @@ void node_set_file(struct nodes *nodes, struct node *node, struct file_id file)
     buckets_add(nodes, &nodes->by_file, hash_of_node, &node->chain);
 }
 
-bool link_add(struct nodes *nodes, struct node *folder, const char *name, struct node *node)
+bool link_add(struct nodes *nodes, struct file_node *folder, const char *name,
+              struct file_node *node)
 {
     size_t size = strlen(name) + 1;
     struct link *link = nodes->by_name.count < NODES_MAX ? malloc(sizeof *link + size) : NULL;
@@ -208,9 +209,9 @@ bool link_add(struct nodes *nodes, struct node *folder, const char *name, struct
 }
 
 /* Returns the folder that it was in. */
-static struct node *detach(struct nodes *nodes, struct link *link)
+static struct file_node *detach(struct nodes *nodes, struct link *link)
 {
-    struct node *folder = link->folder;
+    struct file_node *folder = link->folder;
     struct link **at = &link->node->links;
 
     while (*at != link)
@@ -222,13 +223,13 @@ static struct node *detach(struct nodes *nodes, struct link *link)
     return folder;
 }
 
-static bool is_unused(const struct nodes *nodes, const struct node *node)
+static bool is_unused(const struct nodes *nodes, const struct file_node *node)
 {
     return node != nodes->root && !node->lookups && !node->child_count && !node->open &&
            !(node->is_kept && node->links);
 }
 
-static void free_node(struct nodes *nodes, struct node *node)
+static void free_node(struct nodes *nodes, struct file_node *node)
 {
     nodes->on_free(node, nodes->context);
     node_unindex(nodes, node);
@@ -237,17 +238,17 @@ static void free_node(struct nodes *nodes, struct node *node)
     free(node);
 }
 
-static void free_unused_folders(struct nodes *nodes, struct node *folder)
+static void free_unused_folders(struct nodes *nodes, struct file_node *folder)
 {
     while (folder && is_unused(nodes, folder)) {
-        struct node *above = folder->links ? detach(nodes, folder->links) : NULL;
+        struct file_node *above = folder->links ? detach(nodes, folder->links) : NULL;
 
         free_node(nodes, folder);
         folder = above;
     }
 }
 
-void node_free_if_unused(struct nodes *nodes, struct node *node)
+void node_free_if_unused(struct nodes *nodes, struct file_node *node)
 {
     if (!is_unused(nodes, node))
         return;
@@ -258,13 +259,13 @@ void node_free_if_unused(struct nodes *nodes, struct node *node)
 
 void link_remove(struct nodes *nodes, struct link *link)
 {
-    struct node *node = link->node;
+    struct file_node *node = link->node;
 
     free_unused_folders(nodes, detach(nodes, link));
     node_free_if_unused(nodes, node);
 }
 
-bool node_contains(const struct node *node, const struct node *folder)
+bool node_contains(const struct file_node *node, const struct file_node *folder)
 {
     while (folder != node && folder->links)
         folder = folder->links->folder;
@@ -302,7 +303,7 @@ bool nodes_open(struct nodes *nodes)
 void nodes_close(struct nodes *nodes)
 {
     for (size_t slot = 0; slot < nodes->slot_count; slot++) {
-        struct node *node = nodes_in_slot(nodes, slot);
+        struct file_node *node = nodes_in_slot(nodes, slot);
 
         for (struct link *link = node ? node->links : NULL, *next; link; link = next) {
             next = link->next;

@@ -18,23 +18,23 @@ struct file_id {
     uint32_t birth;
 };
 
-struct chain {
-    struct chain *next;
+struct bucket_item {
+    struct bucket_item *next;
 };
 
-struct node {
-    struct chain chain; /* first, so that a chain leads to its node */
+struct file_node {
+    struct bucket_item chain; /* first, so that a chain leads to its node */
     uint64_t id;
     uint64_t lookups; /* as FUSE counts them */
     struct file_id file;
     uint64_t shown_inode;
-    struct link *links;        /* a folder has at most one; none if all are gone */
-    struct open_file *open;    /* or NULL */
-    struct node *next_watcher; /* of the same folder, in another volume */
-    uint32_t child_count;      /* of the links in this folder */
-    int watch;                 /* inotify's, or 0 */
-    uint32_t stamp;            /* of the content that the guest may have cached */
-    uint16_t type;             /* S_IFMT */
+    struct link *links;             /* a folder has at most one; none if all are gone */
+    struct open_file *open;         /* or NULL */
+    struct file_node *next_watcher; /* of the same folder, in another volume */
+    uint32_t child_count;           /* of the links in this folder */
+    int watch;                      /* inotify's, or 0 */
+    uint32_t stamp;                 /* of the content that the guest may have cached */
+    uint16_t type;                  /* S_IFMT */
     uint8_t volume;
     bool is_indexed : 1;    /* nodes_find() finds it */
     bool is_watched : 1;    /* every change in this folder is noticed */
@@ -44,21 +44,21 @@ struct node {
 };
 
 struct link {
-    struct chain chain;
-    struct node *folder;
-    struct node *node;
+    struct bucket_item chain;
+    struct file_node *folder;
+    struct file_node *node;
     struct link *next; /* of the same node */
     char name[];
 };
 
 struct buckets {
-    struct chain **heads;
+    struct bucket_item **heads;
     size_t size;
     size_t count;
 };
 
 struct nodes {
-    struct node *root; /* the folder of all volumes */
+    struct file_node *root; /* the folder of all volumes */
     union node_slot *slots;
     size_t slot_count;
     size_t slot_capacity;
@@ -68,7 +68,7 @@ struct nodes {
     struct buckets by_file;
     struct buckets by_name;
     /* Called just before a node is freed. */
-    void (*on_free)(struct node *node, void *context);
+    void (*on_free)(struct file_node *node, void *context);
     void *context;
 };
 
@@ -82,27 +82,29 @@ bool nodes_open(struct nodes *nodes);
 void nodes_close(struct nodes *nodes);
 
 /* These give NULL if there is none. */
-struct node *nodes_get(const struct nodes *nodes, uint64_t id);
-struct node *nodes_in_slot(const struct nodes *nodes, size_t slot);
-struct node *nodes_find(const struct nodes *nodes, size_t volume, struct file_id file);
-struct link *links_find(const struct nodes *nodes, const struct node *folder, const char *name);
+struct file_node *nodes_get(const struct nodes *nodes, uint64_t id);
+struct file_node *nodes_in_slot(const struct nodes *nodes, size_t slot);
+struct file_node *nodes_find(const struct nodes *nodes, size_t volume, struct file_id file);
+struct link *links_find(const struct nodes *nodes, const struct file_node *folder,
+                        const char *name);
 
 /* NULL at the limit, or without memory. */
-struct node *node_new(struct nodes *nodes, size_t volume, struct file_id file, mode_t type);
+struct file_node *node_new(struct nodes *nodes, size_t volume, struct file_id file, mode_t type);
 /* The node now stands for another file, such as its copy. */
-void node_set_file(struct nodes *nodes, struct node *node, struct file_id file);
+void node_set_file(struct nodes *nodes, struct file_node *node, struct file_id file);
 /* The node's file is gone, so nodes_find() must not find it. */
-void node_unindex(struct nodes *nodes, struct node *node);
+void node_unindex(struct nodes *nodes, struct file_node *node);
 /* Frees the node, and the folders above it, unless something still refers to them. */
-void node_free_if_unused(struct nodes *nodes, struct node *node);
+void node_free_if_unused(struct nodes *nodes, struct file_node *node);
 
 /* The name must have no link yet. False at the limit, or without memory. */
-bool link_add(struct nodes *nodes, struct node *folder, const char *name, struct node *node);
+bool link_add(struct nodes *nodes, struct file_node *folder, const char *name,
+              struct file_node *node);
 /* May free the link's node and its folder. */
 void link_remove(struct nodes *nodes, struct link *link);
 
 /* Whether `folder` is `node` or lies below it. */
-bool node_contains(const struct node *node, const struct node *folder);
+bool node_contains(const struct file_node *node, const struct file_node *folder);
 /* Writes "N/PATH". Returns 0, -ESTALE if a folder on the way has no name, or -ENAMETOOLONG. */
 int link_path(const struct link *link, char path[PATH_MAX]);
 

@@ -14,7 +14,7 @@ enum {
     RECORD_OPEN_FILE_AFTER_MS = 60 * 1000
 };
 
-static void leave_list(struct tree *tree, struct open_file *file)
+static void leave_list(struct file_tree *tree, struct open_file *file)
 {
     if (file->fd >= 0)
         TAILQ_REMOVE(&tree->open_files, file, list);
@@ -23,7 +23,7 @@ static void leave_list(struct tree *tree, struct open_file *file)
 }
 
 /* Takes over `fd`, which may be -1. */
-static void set_descriptor(struct tree *tree, struct open_file *file, int fd, bool is_writable)
+static void set_descriptor(struct file_tree *tree, struct open_file *file, int fd, bool is_writable)
 {
     leave_list(tree, file);
     tree->descriptor_count -= file->fd >= 0;
@@ -37,7 +37,7 @@ static void set_descriptor(struct tree *tree, struct open_file *file, int fd, bo
         TAILQ_INSERT_TAIL(&tree->idle_files, file, list);
 }
 
-void open_files_make_room(struct tree *tree)
+void open_files_make_room(struct file_tree *tree)
 {
     struct open_file *next;
 
@@ -49,7 +49,7 @@ void open_files_make_room(struct tree *tree)
     }
 }
 
-int open_file_hold(struct tree *tree, struct node *node)
+int open_file_hold(struct file_tree *tree, struct file_node *node)
 {
     if (!S_ISREG(node->type))
         return S_ISDIR(node->type) ? -EISDIR : -EINVAL;
@@ -64,7 +64,7 @@ int open_file_hold(struct tree *tree, struct node *node)
     return 0;
 }
 
-void open_file_release(struct tree *tree, struct node *node)
+void open_file_release(struct file_tree *tree, struct file_node *node)
 {
     struct open_file *file = node->open;
     struct statx status;
@@ -82,7 +82,7 @@ void open_file_release(struct tree *tree, struct node *node)
     free(MOVE(node->open));
 }
 
-static void decide(struct tree *tree, struct open_file *file, const struct place *place)
+static void decide(struct file_tree *tree, struct open_file *file, const struct place *place)
 {
     file->layer = place->layer;
     file->is_guarded = place_is_guarded(place);
@@ -96,7 +96,7 @@ static bool needs_copy(const struct open_file *file)
     return file->is_shadowed && file->layer != LAYER_SHADOW;
 }
 
-static int open_descriptor(struct tree *tree, struct open_file *file, struct place *place,
+static int open_descriptor(struct file_tree *tree, struct open_file *file, struct place *place,
                            bool is_writable)
 {
     open_files_make_room(tree);
@@ -113,7 +113,7 @@ static int open_descriptor(struct tree *tree, struct open_file *file, struct pla
     return 0;
 }
 
-int open_file_use_at(struct tree *tree, struct open_file *file, struct place *place,
+int open_file_use_at(struct file_tree *tree, struct open_file *file, struct place *place,
                      enum file_access access, bool keeps_content)
 {
     bool writes = access == ACCESS_WRITE;
@@ -134,7 +134,7 @@ int open_file_use_at(struct tree *tree, struct open_file *file, struct place *pl
 
 /* If the host has moved the file to a place that is not known, that may be a hidden one, or lie
  * outside the volume. */
-static int use_without_name(struct tree *tree, struct open_file *file, enum file_access access)
+static int use_without_name(struct file_tree *tree, struct open_file *file, enum file_access access)
 {
     const struct mark *mark = mark_find(tree, file->node->file);
     struct statx status;
@@ -157,7 +157,7 @@ static int use_without_name(struct tree *tree, struct open_file *file, enum file
     return 0;
 }
 
-int open_file_use(struct tree *tree, struct open_file *file, enum file_access access)
+int open_file_use(struct file_tree *tree, struct open_file *file, enum file_access access)
 {
     if (file->fd >= 0) {
         TAILQ_REMOVE(&tree->open_files, file, list);
@@ -176,14 +176,15 @@ int open_file_use(struct tree *tree, struct open_file *file, enum file_access ac
     return found < 0 ? found : open_file_use_at(tree, file, &place, access, true);
 }
 
-void open_file_adopt(struct tree *tree, struct open_file *file, const struct place *place, int *fd)
+void open_file_adopt(struct file_tree *tree, struct open_file *file, const struct place *place,
+                     int *fd)
 {
     open_files_make_room(tree);
     set_descriptor(tree, file, fd_move(fd), true);
     decide(tree, file, place);
 }
 
-void open_file_lose_name(struct tree *tree, struct node *node, struct place *place)
+void open_file_lose_name(struct file_tree *tree, struct file_node *node, struct place *place)
 {
     struct open_file *file = node ? node->open : NULL;
 
@@ -197,7 +198,7 @@ void open_file_lose_name(struct tree *tree, struct node *node, struct place *pla
     file->last_path = strdup(place->path);
 }
 
-void open_file_follow(struct tree *tree, struct node *node, const struct place *place)
+void open_file_follow(struct file_tree *tree, struct file_node *node, const struct place *place)
 {
     if (!node->open)
         return;
@@ -211,7 +212,7 @@ void open_file_dirty(struct open_file *file)
         file->dirty_ms = clock_ms();
 }
 
-void open_file_record(struct tree *tree, struct open_file *file)
+void open_file_record(struct file_tree *tree, struct open_file *file)
 {
     char path[PATH_MAX];
 
@@ -235,19 +236,19 @@ void open_file_record(struct tree *tree, struct open_file *file)
     record_change(tree, &change, file->fd);
 }
 
-static struct open_file *any_file(const struct tree *tree)
+static struct open_file *any_file(const struct file_tree *tree)
 {
     return TAILQ_EMPTY(&tree->open_files) ? TAILQ_FIRST(&tree->idle_files)
                                           : TAILQ_FIRST(&tree->open_files);
 }
 
 /* Recording a file may move others between the lists, so this goes by the nodes. */
-void open_files_record_old(struct tree *tree)
+void open_files_record_old(struct file_tree *tree)
 {
     uint64_t now = clock_ms();
 
     for (size_t slot = 0; any_file(tree) && slot < tree->nodes.slot_count; slot++) {
-        const struct node *node = nodes_in_slot(&tree->nodes, slot);
+        const struct file_node *node = nodes_in_slot(&tree->nodes, slot);
 
         if (node && node->open && node->open->dirty_ms &&
             now - node->open->dirty_ms >= RECORD_OPEN_FILE_AFTER_MS)
@@ -255,7 +256,7 @@ void open_files_record_old(struct tree *tree)
     }
 }
 
-void open_files_close_all(struct tree *tree)
+void open_files_close_all(struct file_tree *tree)
 {
     for (struct open_file *file; (file = any_file(tree));) {
         file->handle_count = 1;

@@ -11,10 +11,10 @@ enum file_access {
 
 struct open_file {
     TAILQ_ENTRY(open_file) list;
-    struct node *node;
+    struct file_node *node;
     uint64_t handle_count;
     int fd; /* or -1 */
-    enum layer layer;
+    enum file_layer layer;
     bool is_writable; /* the descriptor is */
     bool is_guarded;  /* see contents.h */
     bool is_shadowed; /* a write needs a copy, unless this is one */
@@ -32,28 +32,29 @@ struct open_file {
 };
 
 /* Counts a handle. The caller then needs open_file_use() or open_file_adopt(). */
-int open_file_hold(struct tree *tree, struct node *node);
-void open_file_release(struct tree *tree, struct node *node);
+int open_file_hold(struct file_tree *tree, struct file_node *node);
+void open_file_release(struct file_tree *tree, struct file_node *node);
 
 /* Makes `fd` ready. For a write to a shadowed file, that makes the guest's own copy. */
-int open_file_use(struct tree *tree, struct open_file *file, enum file_access access);
+int open_file_use(struct file_tree *tree, struct open_file *file, enum file_access access);
 /* The same at a place that was just looked at. With `keeps_content` false, a copy starts empty. */
-int open_file_use_at(struct tree *tree, struct open_file *file, struct place *place,
+int open_file_use_at(struct file_tree *tree, struct open_file *file, struct place *place,
                      enum file_access access, bool keeps_content);
 /* Takes over the descriptor, open for reading and writing, of a file that was just made. */
-void open_file_adopt(struct tree *tree, struct open_file *file, const struct place *place, int *fd);
+void open_file_adopt(struct file_tree *tree, struct open_file *file, const struct place *place,
+                     int *fd);
 
 /* Call it before the guest removes a name of the node, so that its handles go on working. */
-void open_file_lose_name(struct tree *tree, struct node *node, struct place *place);
+void open_file_lose_name(struct file_tree *tree, struct file_node *node, struct place *place);
 /* The node has become the file at `place`. */
-void open_file_follow(struct tree *tree, struct node *node, const struct place *place);
+void open_file_follow(struct file_tree *tree, struct file_node *node, const struct place *place);
 
 /* Notes a write, which open_file_record() puts in the log. */
 void open_file_dirty(struct open_file *file);
-void open_file_record(struct tree *tree, struct open_file *file);
+void open_file_record(struct file_tree *tree, struct open_file *file);
 /* Records the writes to files that stay open for long. */
-void open_files_record_old(struct tree *tree);
+void open_files_record_old(struct file_tree *tree);
 
 /* Closes descriptors that are not needed now, until there is room for one more. */
-void open_files_make_room(struct tree *tree);
-void open_files_close_all(struct tree *tree);
+void open_files_make_room(struct file_tree *tree);
+void open_files_close_all(struct file_tree *tree);

@@ -8,12 +8,12 @@
 #include "vm-launcher/inspect/client.h"
 
 struct probe_context {
-    const struct tree *tree;
+    const struct file_tree *tree;
     size_t volume;
 };
 
 /* "" for the host's root, so that a path can follow. */
-static const char *source_of(const struct tree *tree, size_t volume)
+static const char *source_of(const struct file_tree *tree, size_t volume)
 {
     const char *source = tree->setup.plan->volumes[volume].source;
 
@@ -33,7 +33,7 @@ static bool volume_has(struct span folder, const char *name, void *context)
            status_at(probe->tree->setup.volumes, path, &status) == 0;
 }
 
-struct treatment place_treatment_as(struct tree *tree, const struct place *place, mode_t type)
+struct treatment place_treatment_as(struct file_tree *tree, const struct place *place, mode_t type)
 {
     struct probe_context context = {.tree = tree, .volume = place->volume};
 
@@ -41,7 +41,8 @@ struct treatment place_treatment_as(struct tree *tree, const struct place *place
                         &(struct host_probe){.has = volume_has, .context = &context});
 }
 
-bool places_are_treated_alike(struct tree *tree, const struct place *one, const struct place *other)
+bool places_are_treated_alike(struct file_tree *tree, const struct place *one,
+                              const struct place *other)
 {
     struct probe_context context = {.tree = tree, .volume = one->volume};
 
@@ -60,7 +61,7 @@ static bool is_missing(int error)
     return error == -ENOENT || error == -ENOTDIR || error == -ELOOP;
 }
 
-static bool parse_volume(const struct tree *tree, struct span path, size_t *volume)
+static bool parse_volume(const struct file_tree *tree, struct span path, size_t *volume)
 {
     struct span index = span_split(&path, '/');
     uint64_t number;
@@ -72,7 +73,7 @@ static bool parse_volume(const struct tree *tree, struct span path, size_t *volu
     return true;
 }
 
-int place_enter(struct tree *tree, const char *folder, struct place *place)
+int place_enter(struct file_tree *tree, const char *folder, struct place *place)
 {
     size_t len = strlen(folder);
     const char *path = len ? folder : ".";
@@ -104,7 +105,7 @@ int place_enter(struct tree *tree, const char *folder, struct place *place)
     return 0;
 }
 
-int place_enter_node(struct tree *tree, const struct node *folder, struct place *place)
+int place_enter_node(struct file_tree *tree, const struct file_node *folder, struct place *place)
 {
     char path[PATH_MAX] = "";
 
@@ -124,7 +125,7 @@ static int status_or_nothing(int folder, const char *name, struct statx *status)
     return result == -ENOENT ? 0 : result;
 }
 
-static void show(struct place *place, enum layer layer, const struct statx *status)
+static void show(struct place *place, enum file_layer layer, const struct statx *status)
 {
     place->layer = layer;
     place->status = *status;
@@ -132,7 +133,7 @@ static void show(struct place *place, enum layer layer, const struct statx *stat
 }
 
 /* A folder that both layers have stays the host's, with what the guest has changed about it. */
-static void merge_folders(struct tree *tree, struct place *place)
+static void merge_folders(struct file_tree *tree, struct place *place)
 {
     if (place_is_shadowed(tree, place, S_IFDIR))
         place->status.stx_mode = place->shadow.stx_mode;
@@ -144,7 +145,7 @@ static void merge_folders(struct tree *tree, struct place *place)
     place->status.stx_nlink = 1; /* which tells find(1) that subfolders are not counted */
 }
 
-static int show_hosts_file(struct tree *tree, struct place *place)
+static int show_hosts_file(struct file_tree *tree, struct place *place)
 {
     struct statx copy;
 
@@ -165,7 +166,7 @@ static int show_hosts_file(struct tree *tree, struct place *place)
     return 0;
 }
 
-int place_look_again(struct tree *tree, struct place *place)
+int place_look_again(struct file_tree *tree, struct place *place)
 {
     place->layer = LAYER_NONE;
     place->view = VIEW_AS_IS;
@@ -188,7 +189,7 @@ int place_look_again(struct tree *tree, struct place *place)
     return 0;
 }
 
-int place_look(struct tree *tree, struct place *place, const char *name)
+int place_look(struct file_tree *tree, struct place *place, const char *name)
 {
     size_t len = strlen(name);
 
@@ -209,7 +210,7 @@ int place_look(struct tree *tree, struct place *place, const char *name)
     return place_look_again(tree, place);
 }
 
-int place_find(struct tree *tree, const char *path, struct place *place)
+int place_find(struct file_tree *tree, const char *path, struct place *place)
 {
     const char *slash = strrchr(path, '/');
     char folder[PATH_MAX];
@@ -221,7 +222,7 @@ int place_find(struct tree *tree, const char *path, struct place *place)
     return place_look(tree, place, slash ? slash + 1 : path);
 }
 
-static bool is_tracked(const struct tree *tree, const struct place *place)
+static bool is_tracked(const struct file_tree *tree, const struct place *place)
 {
     struct error ignored;
     bool answer = false;
@@ -231,7 +232,7 @@ static bool is_tracked(const struct tree *tree, const struct place *place)
            answer;
 }
 
-bool place_is_shadowed(struct tree *tree, const struct place *place, mode_t type)
+bool place_is_shadowed(struct file_tree *tree, const struct place *place, mode_t type)
 {
     bool is_merged = S_ISDIR(place->shadow.stx_mode) && place->layer == LAYER_HOST;
 
@@ -248,7 +249,7 @@ bool place_is_shadowed(struct tree *tree, const struct place *place, mode_t type
            (treatment.is_local_dotenv && !is_tracked(tree, place));
 }
 
-int place_open(const struct tree *tree, const struct place *place, int flags)
+int place_open(const struct file_tree *tree, const struct place *place, int flags)
 {
     struct statx status;
     AUTO_CLOSE int fd = -1;
@@ -273,7 +274,7 @@ int place_open(const struct tree *tree, const struct place *place, int flags)
                : -ESTALE;
 }
 
-int place_read_link(const struct tree *tree, const struct place *place, char target[PATH_MAX])
+int place_read_link(const struct file_tree *tree, const struct place *place, char target[PATH_MAX])
 {
     AUTO_CLOSE int fd = S_ISLNK(place_type(place)) ? place_open(tree, place, O_PATH) : -EINVAL;
     int len = fd < 0 ? fd : or_errno(readlinkat(fd, "", target, PATH_MAX - 1));

@@ -5,7 +5,7 @@
 #include "vm-launcher/files/tree/status.h"
 #include "vm-launcher/files/tree/tree.h"
 
-enum layer {
+enum file_layer {
     LAYER_NONE,
     LAYER_HOST, /* a folder may have shadows in it */
     LAYER_REDACTED,
@@ -29,7 +29,7 @@ struct place {
     enum origin_view view; /* of the host's file; not worked out under a shadow that replaces it */
     bool is_blocked;       /* hidden, but listed */
 
-    enum layer layer;
+    enum file_layer layer;
     struct statx status; /* of what the guest sees */
     struct file_id file;
 };
@@ -43,21 +43,21 @@ void place_close(struct place *place);
 
 /* Opens a folder, in which place_look() can then look at any number of names. "" is the folder of
  * all volumes. */
-int place_enter(struct tree *tree, const char *folder, struct place *place);
-int place_enter_node(struct tree *tree, const struct node *folder, struct place *place);
+int place_enter(struct file_tree *tree, const char *folder, struct place *place);
+int place_enter_node(struct file_tree *tree, const struct file_node *folder, struct place *place);
 /* Succeeds too if the guest finds nothing there. */
-int place_look(struct tree *tree, struct place *place, const char *name);
+int place_look(struct file_tree *tree, struct place *place, const char *name);
 /* After a change. */
-int place_look_again(struct tree *tree, struct place *place);
+int place_look_again(struct file_tree *tree, struct place *place);
 /* place_enter() and place_look() in one. */
-int place_find(struct tree *tree, const char *path, struct place *place);
+int place_find(struct file_tree *tree, const char *path, struct place *place);
 
 static inline mode_t place_type(const struct place *place)
 {
     return place->layer == LAYER_NONE ? 0 : place->status.stx_mode & S_IFMT;
 }
 
-static inline const struct shared_volume *place_volume(const struct tree *tree,
+static inline const struct shared_volume *place_volume(const struct file_tree *tree,
                                                        const struct place *place)
 {
     return &tree->setup.plan->volumes[place->volume];
@@ -70,17 +70,17 @@ static inline bool place_is_guarded(const struct place *place)
 }
 
 /* The treatment of something else that is to be put here. */
-struct treatment place_treatment_as(struct tree *tree, const struct place *place, mode_t type);
+struct treatment place_treatment_as(struct file_tree *tree, const struct place *place, mode_t type);
 /* Whether a change to what is here, or something new of this type, stays out of the host's files.
  */
-bool place_is_shadowed(struct tree *tree, const struct place *place, mode_t type);
+bool place_is_shadowed(struct file_tree *tree, const struct place *place, mode_t type);
 /* Whether all below one folder would be treated as before if it were moved to the other place. */
-bool places_are_treated_alike(struct tree *tree, const struct place *one,
+bool places_are_treated_alike(struct file_tree *tree, const struct place *one,
                               const struct place *other);
 
 /* Opens what the guest sees, and fails with -ESTALE if that has been replaced since the look. */
-int place_open(const struct tree *tree, const struct place *place, int flags);
-int place_read_link(const struct tree *tree, const struct place *place, char target[PATH_MAX]);
+int place_open(const struct file_tree *tree, const struct place *place, int flags);
+int place_read_link(const struct file_tree *tree, const struct place *place, char target[PATH_MAX]);
 
 /* Visits the names in the folder that `place` has entered: the host's, and then the shadows. A name
  * may come twice, and may be one that the guest does not see. Stops at a result other than 0. */

@@ -82,7 +82,7 @@ static size_t report_len(const struct share_report *report)
     return SHARE_REPORT_HEAD_SIZE + first + strlen(report->paths + first) + 1;
 }
 
-static void send_report(const struct tree *tree, const struct share_report *report, size_t len)
+static void send_report(const struct file_tree *tree, const struct share_report *report, size_t len)
 {
     if (TEMP_FAILURE_RETRY(write(tree->setup.reports, report, len)) < 0)
         give_up(strerror(errno));
@@ -108,7 +108,7 @@ static bool hash_some(struct pending *pending)
     return true;
 }
 
-static void send_next(struct tree *tree)
+static void send_next(struct file_tree *tree)
 {
     struct recorder *recorder = tree->recorder;
     struct pending *first = STAILQ_FIRST(&recorder->waiting);
@@ -125,7 +125,7 @@ static void send_next(struct tree *tree)
 }
 
 /* `fd` is borrowed, and is the file to hash or -1. */
-static void submit(struct tree *tree, struct share_report *report, int fd)
+static void submit(struct file_tree *tree, struct share_report *report, int fd)
 {
     struct recorder *recorder = tree->recorder;
     struct pending pending = {.fd = fd, .len = report_len(report), .report = report};
@@ -155,7 +155,7 @@ static void submit(struct tree *tree, struct share_report *report, int fd)
     STAILQ_INSERT_TAIL(&recorder->waiting, kept, list);
 }
 
-static void send_tallies(struct tree *tree)
+static void send_tallies(struct file_tree *tree)
 {
     struct recorder *recorder = tree->recorder;
 
@@ -181,7 +181,7 @@ static void widen(char *folder, const char *path)
 }
 
 /* Changes are counted together if they are of one kind, and lie in the same top or bulk folder. */
-static void tally(struct tree *tree, const struct share_report *change, size_t group_len)
+static void tally(struct file_tree *tree, const struct share_report *change, size_t group_len)
 {
     struct recorder *recorder = tree->recorder;
     struct share_report *found = NULL;
@@ -247,7 +247,8 @@ static const char *within_volume(const char *path)
     return path ? strchrnul(path, '/') : "";
 }
 
-static bool is_run_at(const struct tree *tree, size_t volume, const char *path, bool may_hold_files)
+static bool is_run_at(const struct file_tree *tree, size_t volume, const char *path,
+                      bool may_hold_files)
 {
     const struct share_plan *plan = tree->setup.plan;
     char host_path[2 * PATH_MAX];
@@ -261,7 +262,8 @@ static bool is_run_at(const struct tree *tree, size_t volume, const char *path, 
            (may_hold_files && may_hold_tools_files(host_path));
 }
 
-static bool changes_what_tools_run(const struct tree *tree, const struct recorded_change *change)
+static bool changes_what_tools_run(const struct file_tree *tree,
+                                   const struct recorded_change *change)
 {
     char path[PATH_MAX];
 
@@ -276,7 +278,7 @@ static bool changes_what_tools_run(const struct tree *tree, const struct recorde
 }
 
 /* Returns false if the change is only counted. */
-static bool begin_report(struct tree *tree, const struct recorded_change *change,
+static bool begin_report(struct file_tree *tree, const struct recorded_change *change,
                          const struct statx *status, struct share_report *report)
 {
     bool is_run = changes_what_tools_run(tree, change);
@@ -304,7 +306,7 @@ static bool begin_report(struct tree *tree, const struct recorded_change *change
     return false;
 }
 
-void record_change(struct tree *tree, const struct recorded_change *change, int fd)
+void record_change(struct file_tree *tree, const struct recorded_change *change, int fd)
 {
     struct share_report report;
     struct statx status;
@@ -315,7 +317,8 @@ void record_change(struct tree *tree, const struct recorded_change *change, int 
 }
 
 /* `fd` is the place's file or link, or -1. */
-static void submit_with_hash(struct tree *tree, struct share_report *report, mode_t type, int fd)
+static void submit_with_hash(struct file_tree *tree, struct share_report *report, mode_t type,
+                             int fd)
 {
     char target[PATH_MAX];
     ssize_t len = S_ISLNK(type) ? readlinkat(fd, "", target, sizeof target) : -1;
@@ -329,7 +332,7 @@ static void submit_with_hash(struct tree *tree, struct share_report *report, mod
     submit(tree, report, content < 0 ? -1 : content);
 }
 
-void record_place(struct tree *tree, enum share_report_kind action, const struct place *place,
+void record_place(struct file_tree *tree, enum share_report_kind action, const struct place *place,
                   const char *old_path)
 {
     mode_t type = place_type(place);
@@ -351,14 +354,14 @@ void record_place(struct tree *tree, enum share_report_kind action, const struct
     submit_with_hash(tree, &report, type, fd);
 }
 
-void doomed_file_open(struct tree *tree, const struct place *place, struct doomed_file *doomed)
+void doomed_file_open(struct file_tree *tree, const struct place *place, struct doomed_file *doomed)
 {
     *doomed = (struct doomed_file){.place = place,
                                    .is_shadowed = place_is_shadowed(tree, place, place_type(place)),
                                    .fd = place_open(tree, place, O_PATH)};
 }
 
-void record_removal(struct tree *tree, const struct doomed_file *doomed)
+void record_removal(struct file_tree *tree, const struct doomed_file *doomed)
 {
     const struct place *place = doomed->place;
     const struct recorded_change change = {.action = REPORT_DELETE,
@@ -376,14 +379,14 @@ void doomed_file_close(struct doomed_file *doomed)
     fd_close(&doomed->fd);
 }
 
-void report_event(struct tree *tree, enum share_report_kind kind)
+void report_event(struct file_tree *tree, enum share_report_kind kind)
 {
     const struct share_report report = {.kind = kind};
 
     send_report(tree, &report, report_len(&report));
 }
 
-int recorder_work(struct tree *tree)
+int recorder_work(struct file_tree *tree)
 {
     struct recorder *recorder = tree->recorder;
     uint64_t now = clock_ms();
@@ -397,7 +400,7 @@ int recorder_work(struct tree *tree)
     return recorder->tally_count ? (int)(recorder->tallies_due_ms - now) : -1;
 }
 
-void recorder_free(struct tree *tree)
+void recorder_free(struct file_tree *tree)
 {
     if (!tree->recorder)
         return;

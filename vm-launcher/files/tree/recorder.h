@@ -8,7 +8,7 @@
 /* NULL without memory. */
 struct recorder *recorder_new(void);
 /* Sends all that is left first. */
-void recorder_free(struct tree *tree);
+void recorder_free(struct file_tree *tree);
 
 struct recorded_change {
     enum share_report_kind action;
@@ -16,14 +16,14 @@ struct recorded_change {
     const char *path;     /* NULL if it is not known */
     const char *old_path; /* of a rename */
     bool is_shadowed;
-    bool may_hold_files;     /* a folder or a link has arrived at `path` */
-    const struct node *node; /* whose other names count too; or NULL */
+    bool may_hold_files;          /* a folder or a link has arrived at `path` */
+    const struct file_node *node; /* whose other names count too; or NULL */
 };
 
 /* `fd` is borrowed. It gives the size and the hash, and is -1 if there are none. */
-void record_change(struct tree *tree, const struct recorded_change *change, int fd);
+void record_change(struct file_tree *tree, const struct recorded_change *change, int fd);
 /* The same for what the guest sees at a place. `old_path` is NULL, except for a rename. */
-void record_place(struct tree *tree, enum share_report_kind action, const struct place *place,
+void record_place(struct file_tree *tree, enum share_report_kind action, const struct place *place,
                   const char *old_path);
 
 /* A file that is about to be removed, as it is now. */
@@ -33,12 +33,13 @@ struct doomed_file {
     int fd; /* or -1 */
 };
 
-void doomed_file_open(struct tree *tree, const struct place *place, struct doomed_file *doomed);
-void record_removal(struct tree *tree, const struct doomed_file *doomed);
+void doomed_file_open(struct file_tree *tree, const struct place *place,
+                      struct doomed_file *doomed);
+void record_removal(struct file_tree *tree, const struct doomed_file *doomed);
 void doomed_file_close(struct doomed_file *doomed);
 
 /* For the kinds that have no file. */
-void report_event(struct tree *tree, enum share_report_kind kind);
+void report_event(struct file_tree *tree, enum share_report_kind kind);
 
 /* Does a little of the work. Returns in how many milliseconds to call it again, or -1. */
-int recorder_work(struct tree *tree);
+int recorder_work(struct file_tree *tree);

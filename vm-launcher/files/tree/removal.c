@@ -5,7 +5,7 @@
 #include "vm-launcher/files/tree/shadows.h"
 
 struct emptiness_check {
-    struct tree *tree;
+    struct file_tree *tree;
     struct place *inside;
 };
 
@@ -17,7 +17,7 @@ static int check_unseen(const char *name, void *context)
     return check->inside->layer == LAYER_NONE ? 0 : -ENOTEMPTY;
 }
 
-int folder_check_empty(struct tree *tree, const struct place *place)
+int folder_check_empty(struct file_tree *tree, const struct place *place)
 {
     PLACE(inside);
 
@@ -26,7 +26,7 @@ int folder_check_empty(struct tree *tree, const struct place *place)
                            &(struct emptiness_check){.tree = tree, .inside = &inside});
 }
 
-int place_remove(struct tree *tree, struct place *place)
+int place_remove(struct file_tree *tree, struct place *place)
 {
     mode_t type = place_type(place);
 
@@ -40,12 +40,12 @@ int place_remove(struct tree *tree, struct place *place)
     return errno == ENOTEMPTY ? shadow_white_out(tree, place) : or_errno(-1);
 }
 
-struct unlinking unlinking_begin(struct tree *tree, struct place *place)
+struct unlinking unlinking_begin(struct file_tree *tree, struct place *place)
 {
     if (place->layer == LAYER_NONE)
         return (struct unlinking){0};
 
-    struct node *node = nodes_find(&tree->nodes, place->volume, place->file);
+    struct file_node *node = nodes_find(&tree->nodes, place->volume, place->file);
 
     open_file_lose_name(tree, node, place);
     return (struct unlinking){.node = node ? node->id : 0,
@@ -54,9 +54,9 @@ struct unlinking unlinking_begin(struct tree *tree, struct place *place)
                                   place->status.stx_nlink == 1 || S_ISDIR(place_type(place))};
 }
 
-void unlinking_end(struct tree *tree, const struct unlinking *unlinking)
+void unlinking_end(struct file_tree *tree, const struct unlinking *unlinking)
 {
-    struct node *node = nodes_get(&tree->nodes, unlinking->node);
+    struct file_node *node = nodes_get(&tree->nodes, unlinking->node);
     const struct mark *mark = mark_find(tree, unlinking->file);
 
     if (!unlinking->is_last_name)

@@ -4,10 +4,10 @@
 #include "vm-launcher/files/tree/place.h"
 
 /* -ENOTEMPTY if the guest sees anything in the folder. */
-int folder_check_empty(struct tree *tree, const struct place *place);
+int folder_check_empty(struct file_tree *tree, const struct place *place);
 
 /* Neither touches nodes, nor looks at the place again. A folder must look empty. */
-int place_remove(struct tree *tree, struct place *place);
+int place_remove(struct file_tree *tree, struct place *place);
 
 /* What is about to lose a name, by a removal or a replacement that the guest has asked for. */
 struct unlinking {
@@ -18,5 +18,5 @@ struct unlinking {
 
 /* The first keeps the guest's handles working. The second forgets a file whose last name is gone.
  */
-struct unlinking unlinking_begin(struct tree *tree, struct place *place);
-void unlinking_end(struct tree *tree, const struct unlinking *unlinking);
+struct unlinking unlinking_begin(struct file_tree *tree, struct place *place);
+void unlinking_end(struct file_tree *tree, const struct unlinking *unlinking);

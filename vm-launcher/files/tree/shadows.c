@@ -5,7 +5,7 @@
 #include "base/fd_io.h"
 #include "vm-launcher/files/tree/recorder.h"
 
-uint64_t shadows_room(const struct tree *tree)
+uint64_t shadows_room(const struct file_tree *tree)
 {
     struct statx disk = {0};
 
@@ -16,7 +16,7 @@ uint64_t shadows_room(const struct tree *tree)
     return room > 0 ? (uint64_t)room : 0;
 }
 
-int shadows_check_room(struct tree *tree, uint64_t size)
+int shadows_check_room(struct file_tree *tree, uint64_t size)
 {
     if (size <= shadows_room(tree))
         return 0;
@@ -27,7 +27,7 @@ int shadows_check_room(struct tree *tree, uint64_t size)
 }
 
 /* The folder gets the mode of the host's, which it will be merged with. */
-static int make_scaffold(struct tree *tree, const char *path, int parent, const char *name)
+static int make_scaffold(struct file_tree *tree, const char *path, int parent, const char *name)
 {
     struct statx host;
     struct statx made;
@@ -40,7 +40,7 @@ static int make_scaffold(struct tree *tree, const char *path, int parent, const 
     return or_errno(fchmodat(parent, name, host.stx_mode & ALLPERMS, 0));
 }
 
-int shadow_make_folder(struct tree *tree, struct place *place)
+int shadow_make_folder(struct file_tree *tree, struct place *place)
 {
     if (place->shadow_folder >= 0)
         return 0;
@@ -64,7 +64,8 @@ int shadow_make_folder(struct tree *tree, struct place *place)
     return 0;
 }
 
-static bool hash_hosts_file(const struct tree *tree, const struct place *place, struct sha256 *hash)
+static bool hash_hosts_file(const struct file_tree *tree, const struct place *place,
+                            struct sha256 *hash)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
     char target[PATH_MAX];
@@ -87,15 +88,15 @@ static bool hash_hosts_file(const struct tree *tree, const struct place *place, 
     return true;
 }
 
-int shadow_note_origin(struct tree *tree, const struct place *place)
+int shadow_note_origin(struct file_tree *tree, const struct place *place)
 {
     CLEANUP(buffer_free) struct buffer encoded = {0};
-    struct origin origin = {.path = place->path,
-                            .view = place->view,
-                            .mode = place->host.stx_mode,
-                            .size = place->host.stx_size,
-                            .inode = place->host.stx_ino,
-                            .changed_ns = nanoseconds_of(place->host.stx_ctime)};
+    struct shadow_origin origin = {.path = place->path,
+                                   .view = place->view,
+                                   .mode = place->host.stx_mode,
+                                   .size = place->host.stx_size,
+                                   .inode = place->host.stx_ino,
+                                   .changed_ns = nanoseconds_of(place->host.stx_ctime)};
 
     if (!place->host.stx_mode || (place->shadow.stx_mode && place->layer != LAYER_HOST))
         return 0;
@@ -117,10 +118,10 @@ int shadow_note_origin(struct tree *tree, const struct place *place)
 }
 
 /* The blocks of an open file are given back when it is closed. */
-static void refund(struct tree *tree, const struct place *place)
+static void refund(struct file_tree *tree, const struct place *place)
 {
     const struct statx *gone = &place->shadow;
-    const struct node *node = nodes_find(&tree->nodes, place->volume, file_id_of(gone));
+    const struct file_node *node = nodes_find(&tree->nodes, place->volume, file_id_of(gone));
 
     if (!gone->stx_mode || is_whiteout(gone->stx_mode))
         return;
@@ -151,7 +152,7 @@ static int cover_hosts_children(const struct place *place, int folder, const cha
     return place_each_name(&below, put_whiteout, &shadow);
 }
 
-int shadow_put(struct tree *tree, struct place *place, int folder, const char *name)
+int shadow_put(struct file_tree *tree, struct place *place, int folder, const char *name)
 {
     struct statx status;
 
@@ -186,13 +187,13 @@ static int remove_with_whiteouts(int folder, const char *name)
     return or_errno(unlinkat(folder, name, AT_REMOVEDIR));
 }
 
-int shadow_begin_draft(struct tree *tree, uint64_t size)
+int shadow_begin_draft(struct file_tree *tree, uint64_t size)
 {
     PASS_ON(shadows_check_room(tree, SHADOW_NAME_COST + size));
     return remove_with_whiteouts(tree->setup.store, SHADOW_DRAFT);
 }
 
-int shadow_put_draft(struct tree *tree, struct place *place)
+int shadow_put_draft(struct file_tree *tree, struct place *place)
 {
     struct statx status;
 
@@ -204,7 +205,7 @@ int shadow_put_draft(struct tree *tree, struct place *place)
     return 0;
 }
 
-int shadow_remove(struct tree *tree, const struct place *place)
+int shadow_remove(struct file_tree *tree, const struct place *place)
 {
     if (!place->shadow.stx_mode)
         return 0;
@@ -214,7 +215,7 @@ int shadow_remove(struct tree *tree, const struct place *place)
 }
 
 /* Removing never fails for the quota, or a full guest could not make room. */
-int shadow_white_out(struct tree *tree, struct place *place)
+int shadow_white_out(struct file_tree *tree, struct place *place)
 {
     int store = tree->setup.store;
 

@@ -11,9 +11,9 @@ enum {
 };
 
 /* How many more bytes the shadows may take. */
-uint64_t shadows_room(const struct tree *tree);
+uint64_t shadows_room(const struct file_tree *tree);
 /* -ENOSPC if there is no room for `size` more bytes. The user is told once. */
-int shadows_check_room(struct tree *tree, uint64_t size);
+int shadows_check_room(struct file_tree *tree, uint64_t size);
 
 static inline int64_t blocks_size(const struct statx *status)
 {
@@ -21,18 +21,18 @@ static inline int64_t blocks_size(const struct statx *status)
 }
 
 /* Makes the shadow of the place's folder, if that is missing. */
-int shadow_make_folder(struct tree *tree, struct place *place);
+int shadow_make_folder(struct file_tree *tree, struct place *place);
 /* Notes what the host has here, unless the guest has taken the place over before. */
-int shadow_note_origin(struct tree *tree, const struct place *place);
+int shadow_note_origin(struct file_tree *tree, const struct place *place);
 
 /* Moves `name` in `folder`, which is among the shadows or a draft, to the place, over a file, a
  * whiteout or nothing. What the host has there is no longer seen. */
-int shadow_put(struct tree *tree, struct place *place, int folder, const char *name);
+int shadow_put(struct file_tree *tree, struct place *place, int folder, const char *name);
 /* Clears the way for a draft, if there is room for one of `size` bytes. */
-int shadow_begin_draft(struct tree *tree, uint64_t size);
-int shadow_put_draft(struct tree *tree, struct place *place);
+int shadow_begin_draft(struct file_tree *tree, uint64_t size);
+int shadow_put_draft(struct file_tree *tree, struct place *place);
 
 /* Removes the place's shadow, if it has one. A folder may hold only whiteouts. */
-int shadow_remove(struct tree *tree, const struct place *place);
+int shadow_remove(struct file_tree *tree, const struct place *place);
 /* Puts a whiteout over the place. */
-int shadow_white_out(struct tree *tree, struct place *place);
+int shadow_white_out(struct file_tree *tree, struct place *place);

@@ -18,7 +18,7 @@ static int open_new_folder(int store, const char *name)
     return or_errno(openat(store, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 }
 
-static int open_store(struct tree *tree)
+static int open_store(struct file_tree *tree)
 {
     int store = tree->setup.store;
 
@@ -30,7 +30,7 @@ static int open_store(struct tree *tree)
 }
 
 /* The folders on the way to a blocked file must be listed too. */
-static int note_blocked(struct tree *tree, const char *path)
+static int note_blocked(struct file_tree *tree, const char *path)
 {
     for (struct span rest = span_of(path); rest.len;) {
         struct span name = span_split(&rest, '/');
@@ -43,7 +43,7 @@ static int note_blocked(struct tree *tree, const char *path)
 }
 
 /* Looking at a covered file marks it, so its other names are covered before the guest starts. */
-static void mark_covered(struct tree *tree, const char *host_path)
+static void mark_covered(struct file_tree *tree, const char *host_path)
 {
     for (size_t i = 0; i < tree->setup.plan->volume_count; i++) {
         const char *below = path_within(host_path, tree->setup.plan->volumes[i].source);
@@ -55,12 +55,12 @@ static void mark_covered(struct tree *tree, const char *host_path)
     }
 }
 
-static void on_node_freed(struct node *node, void *tree)
+static void on_node_freed(struct file_node *node, void *tree)
 {
     watch_remove(tree, node);
 }
 
-int tree_open(struct tree *tree, const struct tree_setup *setup)
+int tree_open(struct file_tree *tree, const struct tree_setup *setup)
 {
     tree->setup = *setup;
     tree->shadows.files = tree->shadows.redacted = tree->shadows.origins = -1;
@@ -84,7 +84,7 @@ int tree_open(struct tree *tree, const struct tree_setup *setup)
     return 0;
 }
 
-void tree_close(struct tree *tree)
+void tree_close(struct file_tree *tree)
 {
     open_files_close_all(tree);
     recorder_free(tree);

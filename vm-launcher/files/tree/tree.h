@@ -43,7 +43,7 @@ struct tree_setup {
     size_t watches_max;
 };
 
-struct tree {
+struct file_tree {
     struct tree_setup setup;
     struct nodes nodes;
     uint32_t devices[VOLUMES_MAX];
@@ -73,6 +73,6 @@ struct tree {
 };
 
 /* `tree` must be zeroed, and must not move. Close it even after a failure. */
-int tree_open(struct tree *tree, const struct tree_setup *setup);
+int tree_open(struct file_tree *tree, const struct tree_setup *setup);
 /* Records what is still unrecorded. */
-void tree_close(struct tree *tree);
+void tree_close(struct file_tree *tree);

@@ -42,7 +42,7 @@ void watches_free(struct watches *watches)
     free(watches);
 }
 
-int watches_descriptor(const struct tree *tree)
+int watches_descriptor(const struct file_tree *tree)
 {
     return tree->watches->inotify;
 }
@@ -68,14 +68,14 @@ static struct span key_of(const int *watch)
     return span_bytes(watch, sizeof *watch);
 }
 
-static void note_spent(struct tree *tree)
+static void note_spent(struct file_tree *tree)
 {
     if (!tree->watches->were_spent)
         report_event(tree, REPORT_WATCHES_SPENT);
     tree->watches->were_spent = true;
 }
 
-void watch_add(struct tree *tree, struct node *folder, const struct place *place)
+void watch_add(struct file_tree *tree, struct file_node *folder, const struct place *place)
 {
     struct watches *watches = tree->watches;
 
@@ -104,13 +104,13 @@ void watch_add(struct tree *tree, struct node *folder, const struct place *place
     folder->is_watched = is_on_local_disk(fd);
 }
 
-void watch_remove(struct tree *tree, struct node *folder)
+void watch_remove(struct file_tree *tree, struct file_node *folder)
 {
     struct watches *watches = tree->watches;
     int watch = folder->watch;
-    struct node *first = watch ? table_remove(&watches->folders, key_of(&watch)) : NULL;
+    struct file_node *first = watch ? table_remove(&watches->folders, key_of(&watch)) : NULL;
 
-    for (struct node **at = &first; *at; at = &(*at)->next_watcher)
+    for (struct file_node **at = &first; *at; at = &(*at)->next_watcher)
         if (*at == folder) {
             *at = folder->next_watcher;
             break;
@@ -121,8 +121,8 @@ void watch_remove(struct tree *tree, struct node *folder)
         inotify_rm_watch(watches->inotify, watch);
 }
 
-static bool is_own(const struct tree *tree, const struct own_change *own, const struct node *folder,
-                   const char *name)
+static bool is_own(const struct file_tree *tree, const struct own_change *own,
+                   const struct file_node *folder, const char *name)
 {
     const struct link *link = own && *name ? links_find(&tree->nodes, folder, name) : NULL;
 
@@ -133,7 +133,7 @@ static bool is_own(const struct tree *tree, const struct own_change *own, const 
 }
 
 /* The settings may now name other hooks. */
-static void study_again(struct tree *tree, const struct place *place)
+static void study_again(struct file_tree *tree, const struct place *place)
 {
     const char *git = strstr(place->host_path, "/.git");
     char work_tree[sizeof place->host_path];
@@ -150,10 +150,11 @@ static void study_again(struct tree *tree, const struct place *place)
 }
 
 /* A file that the guest knows keeps its node under the new name. */
-static void follow_arrival(struct tree *tree, struct node *folder, const struct place *place)
+static void follow_arrival(struct file_tree *tree, struct file_node *folder,
+                           const struct place *place)
 {
     bool is_git = S_ISDIR(place_type(place)) && strcmp(place->name, ".git") == 0;
-    struct node *node;
+    struct file_node *node;
 
     if ((is_git || nodes_find(&tree->nodes, place->volume, place->file)) &&
         node_learn(tree, folder, place, &node) == 0)
@@ -161,7 +162,8 @@ static void follow_arrival(struct tree *tree, struct node *folder, const struct 
 }
 
 /* What is there now counts, because the event may be old. */
-static void pass_on_event(struct tree *tree, struct node *folder, const struct inotify_event *event)
+static void pass_on_event(struct file_tree *tree, struct file_node *folder,
+                          const struct inotify_event *event)
 {
     struct link *link = links_find(&tree->nodes, folder, event->name);
     struct host_change change = {.folder = folder->id,
@@ -198,10 +200,10 @@ static void pass_on_event(struct tree *tree, struct node *folder, const struct i
     change_add(tree, change, event->name);
 }
 
-static void handle_event(struct tree *tree, const struct inotify_event *event,
+static void handle_event(struct file_tree *tree, const struct inotify_event *event,
                          const struct own_change *own)
 {
-    struct node *folder = table_get(&tree->watches->folders, key_of(&event->wd));
+    struct file_node *folder = table_get(&tree->watches->folders, key_of(&event->wd));
     const char *name = event->len ? event->name : "";
 
     if (event->mask & IN_Q_OVERFLOW)
@@ -209,7 +211,7 @@ static void handle_event(struct tree *tree, const struct inotify_event *event,
     if (folder)
         folder->lookups++; /* so that it outlasts the names in it */
     while (folder) {
-        struct node *done = folder;
+        struct file_node *done = folder;
 
         if (!is_own(tree, own, folder, name)) {
             tree->epoch++;
@@ -227,7 +229,7 @@ static void handle_event(struct tree *tree, const struct inotify_event *event,
     }
 }
 
-void watches_read(struct tree *tree, const struct own_change *own)
+void watches_read(struct file_tree *tree, const struct own_change *own)
 {
     _Alignas(struct inotify_event) char events[EVENTS_SIZE];
 

@@ -8,11 +8,11 @@
 struct watches *watches_new(void);
 void watches_free(struct watches *watches);
 /* Readable when there is something for watches_read(). It is -1 if the host gives no more. */
-int watches_descriptor(const struct tree *tree);
+int watches_descriptor(const struct file_tree *tree);
 
 /* Sets `is_watched`, unless that fails. */
-void watch_add(struct tree *tree, struct node *folder, const struct place *place);
-void watch_remove(struct tree *tree, struct node *folder);
+void watch_add(struct file_tree *tree, struct file_node *folder, const struct place *place);
+void watch_remove(struct file_tree *tree, struct file_node *folder);
 
 /* What one request has changed. The guest knows of that already. IDs that do not apply are 0. */
 struct own_change {
@@ -24,4 +24,4 @@ struct own_change {
 };
 
 /* `own` may be NULL. Otherwise the events before the request must have been read. */
-void watches_read(struct tree *tree, const struct own_change *own);
+void watches_read(struct file_tree *tree, const struct own_change *own);
