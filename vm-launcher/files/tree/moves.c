@@ -167,17 +167,23 @@ struct name_list {
     struct arena arena;
     const char *folder;
     const char **paths;
+    struct table seen; /* both layers may have a name */
 };
 
 static void name_list_free(struct name_list *list)
 {
     arena_free(&list->arena);
+    table_forget(&list->seen);
 }
 
 static int add_to_list(const char *name, void *context)
 {
     struct name_list *list = context;
 
+    if (table_get(&list->seen, span_of(name)))
+        return 0;
+    if (result_failed(table_put(&list->seen, span_of(name), list)))
+        return -ENOMEM;
     texts_add(&list->arena, &list->paths, arena_printf(&list->arena, "%s/%s", list->folder, name));
     return list->arena.failed ? -ENOMEM : 0;
 }
