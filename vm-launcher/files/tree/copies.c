@@ -90,6 +90,31 @@ static int copy_to_draft(struct file_tree *tree, struct place *from, bool keeps_
                                      .is_left_empty = !keeps_content});
 }
 
+int copy_without_name(struct file_tree *tree, int fd, bool is_guarded)
+{
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    struct statx status;
+
+    PASS_ON(status_at(fd, "", &status));
+    if (is_guarded)
+        PASS_ON(contents_read(tree, NULL, fd, &bytes));
+    PASS_ON(shadow_begin_draft(tree, (uint64_t)blocks_size(&status)));
+
+    const struct timespec times[] = {timespec_of(status.stx_atime), timespec_of(status.stx_mtime)};
+    AUTO_CLOSE int made =
+        make_at(tree->setup.store, SHADOW_DRAFT,
+                &(struct new_file){.mode = status.stx_mode & (S_IFMT | ACCESSPERMS)});
+
+    PASS_ON(made < 0 ? made : or_errno(unlinkat(tree->setup.store, SHADOW_DRAFT, 0)));
+    if (result_failed(is_guarded ? fd_write_all(made, buffer_span(&bytes))
+                                 : fd_copy_sparse(fd, made)))
+        return or_errno(-1);
+    futimens(made, times);
+    PASS_ON(status_at(made, "", &status));
+    tree->shadows.size += blocks_size(&status);
+    return fd_move(&made);
+}
+
 int copy_to_shadow(struct file_tree *tree, struct place *from, struct place *to)
 {
     PASS_ON(copy_to_draft(tree, from, true));

@@ -11,6 +11,9 @@ int read_visible(struct file_tree *tree, struct place *place, int fd, struct buf
  * place is looked at again. For a folder, this copies nothing in it. */
 int copy_up(struct file_tree *tree, struct place *place, bool keeps_content);
 
+/* Returns a descriptor of a copy that has no name, and counts among the shadows. */
+int copy_without_name(struct file_tree *tree, int fd, bool is_guarded);
+
 /* Each copies anything but a folder, over what is at `to`. Neither place is looked at again. */
 int copy_to_shadow(struct file_tree *tree, struct place *from, struct place *to);
 int copy_to_host(struct file_tree *tree, struct place *from, struct place *to);

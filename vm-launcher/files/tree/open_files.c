@@ -132,6 +132,20 @@ int open_file_use_at(struct file_tree *tree, struct open_file *file, struct plac
                : open_descriptor(tree, file, place, writes);
 }
 
+/* The guest has removed a file of the host's that it only shadows, and now writes to it. */
+static int copy_removed_file(struct file_tree *tree, struct open_file *file)
+{
+    int fd = copy_without_name(tree, file->fd, file->is_guarded);
+
+    PASS_ON(fd);
+    set_descriptor(tree, file, fd, true);
+    file->layer = LAYER_SHADOW;
+    file->is_guarded = false;
+    node_unindex(&tree->nodes, file->node);
+    file->node->file = (struct file_id){0};
+    return 0;
+}
+
 /* If the host has moved the file to a place that is not known, that may be a hidden one, or lie
  * outside the volume. */
 static int use_without_name(struct file_tree *tree, struct open_file *file, enum file_access access)
@@ -147,8 +161,10 @@ static int use_without_name(struct file_tree *tree, struct open_file *file, enum
     file->is_guarded |= mark && mark->has_verdict;
     if (access == ACCESS_READ || (file->is_writable && !needs_copy(file)))
         return 0;
-    if (needs_copy(file) || tree->setup.plan->volumes[file->node->volume].is_read_only)
+    if (tree->setup.plan->volumes[file->node->volume].is_read_only)
         return -EROFS;
+    if (needs_copy(file))
+        return copy_removed_file(tree, file);
 
     int fd = reopen(file->fd, O_RDWR);
 
