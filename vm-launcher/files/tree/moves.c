@@ -124,8 +124,12 @@ static int begin_folder(struct tree_move *move, const struct place *from, struct
 
     PASS_ON(place_create(move->tree, to, &(struct new_file){.mode = from->status.stx_mode},
                          &no_descriptor));
-    if (from->status.stx_mode & S_ISGID) {
-        AUTO_CLOSE int fd = place_open(move->tree, to, O_PATH);
+    /* It may have inherited a set-group-ID bit, or lack one. A shadow may lie over a folder of the
+     * host's, which must stay as it is. */
+    if (to->status.stx_mode != from->status.stx_mode) {
+        AUTO_CLOSE int fd = to->shadow.stx_mode
+                                ? open_beneath(to->shadow_folder, to->name, O_PATH | O_DIRECTORY)
+                                : place_open(move->tree, to, O_PATH);
 
         PASS_ON(fd < 0 ? fd
                        : or_errno(fchmodat(AT_FDCWD, descriptor_path_of(fd).text,
