@@ -39,6 +39,8 @@ keyweir_library(policy
         files/differences.c
         files/document.c
         files/dotenv.c
+        files/git_pointer.c
+        files/git_traces.c
         files/host_config.c
         files/image_source.c
         files/key_shapes.c

@@ -1,39 +1,14 @@
 /* A linked worktree keeps its history in the main repository's git folder. So a volume that is one
  * implies a volume for that folder. */
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include "base/file.h"
 #include "base/paths.h"
 #include "policy/covers/treatment.h"
+#include "policy/files/git_pointer.h"
 #include "policy/files/sections.h"
 
 enum {
     WORKTREES_MAX = 4096 /* of all volumes together */
 };
-
-/* The path that a small file holds after `prefix`, or NULL. */
-static const char *read_pointer(struct arena *arena, const char *file, struct span prefix)
-{
-    CLEANUP(buffer_free) struct buffer bytes = {0};
-    struct error ignored;
-    struct stat status;
-
-    if (lstat(file, &status) < 0 || !S_ISREG(status.st_mode))
-        return NULL;
-
-    AUTO_CLOSE int fd = open(file, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
-
-    if (fd < 0 || result_failed(fd_read_all(fd, file, PATH_MAX, &bytes, &ignored)) ||
-        !span_starts_with(buffer_span(&bytes), prefix))
-        return NULL;
-
-    struct span path = span_after(buffer_span(&bytes), prefix.len);
-
-    while (span_ends_with(path, SPAN("\n")) || span_ends_with(path, SPAN("\r")))
-        path.len--;
-    return path.len ? arena_string(arena, path) : NULL;
-}
 
 static const char *from_folder(struct arena *arena, const char *folder, const char *path)
 {
@@ -82,13 +57,13 @@ static bool find_git_folder(struct arena *arena, const struct volume *worktree,
                             struct volume *implied)
 {
     const char *dot_git = arena_printf(arena, "%s/.git", worktree->source);
-    const char *pointer = read_pointer(arena, dot_git, SPAN("gitdir: "));
+    const char *pointer = git_pointer_read(arena, dot_git, SPAN("gitdir: "));
 
     if (!pointer)
         return false;
 
     const char *own = real_path(arena, from_folder(arena, worktree->source, pointer));
-    const char *back = read_pointer(arena, arena_printf(arena, "%s/gitdir", own), SPAN(""));
+    const char *back = git_pointer_read(arena, arena_printf(arena, "%s/gitdir", own), SPAN(""));
 
     *implied = *worktree;
     implied->is_implied = true;
@@ -185,7 +160,7 @@ const char **machine_worktree_paths(const struct machine_spec *machine, struct a
                 break;
 
             const char *in_guest = arena_printf(&scratch, "%s/%s/%s", volume->target, below, name);
-            const char *back = read_pointer(
+            const char *back = git_pointer_read(
                 &scratch, arena_printf(&scratch, "%s/%s/gitdir", folder, name), SPAN(""));
 
             if (back && span_ends_with(span_of(back), SPAN("/.git")))

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/sha256.h"
+#include "policy/files/git_traces.h"
 #include "policy/files/writer_table.h"
 
 /* A list of `struct applied_file`. Its name has the format's version. */
@@ -249,6 +250,46 @@ static bool entry_could_write(const struct writer_entry *entry, const char *path
     return is_users && (entry->id || since || times_overlap(entry, path));
 }
 
+/* When sandboxes could last write to the git folder, if one could before the time `before`; else 0.
+ * A commit may wait for any time, so each entry counts. */
+static uint64_t last_git_access(struct writer_table *table, const struct git_trace *git,
+                                uint64_t before)
+{
+    bool is_users = user_could_write(&table->arena, git->git_folder);
+    bool was_in_time = false;
+    uint64_t last = 0;
+
+    for (const struct writer_entry *entry = table->entries; entry; entry = entry->next) {
+        uint64_t end = entry->id ? UINT64_MAX : entry->end;
+
+        if (entry->folder ? !path_within(git->git_folder, entry->folder)
+                          : !is_users || end < git->created)
+            continue;
+        was_in_time |= entry->start <= before;
+        last = end > last ? end : last;
+    }
+    return was_in_time ? last : 0;
+}
+
+/* Whether the host's git could have checked out, at `path`, what a sandbox has committed. */
+static bool could_come_through_git(struct writer_table *table, const char *path, uint64_t since)
+{
+    uint64_t made = file_made_at(path);
+
+    if (made < since)
+        return false;
+    for (const struct git_trace *git = git_traces_above(&table->arena, path); git;
+         git = git->next) {
+        uint64_t last_access = last_git_access(table, git, made);
+        /* Then an editor may have put a new file in the place of git's. */
+        bool has_host_switched = git->tree_switched > last_access && git->tree_switched > since;
+
+        if (last_access && (git->index_written >= made || (since && has_host_switched)))
+            return true;
+    }
+    return false;
+}
+
 struct result writers_could_write(const char *path, struct read_times read, bool *could_write,
                                   struct error *err)
 {
@@ -265,6 +306,7 @@ struct result writers_could_write(const char *path, struct read_times read, bool
 
         for (const struct writer_entry *entry = table.entries; entry; entry = entry->next)
             *could_write |= entry_could_write(entry, each, read.latest, is_users);
+        *could_write |= could_come_through_git(&table, each, read.latest);
     }
     /* The sandbox's text may come long after the note, as with a merge of what was fetched. */
     TRY(was_applied(&table, paths, read.first, could_write, err));

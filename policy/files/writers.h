@@ -35,7 +35,7 @@ struct read_times {
     uint64_t latest;
 };
 
-/* Whether a sandbox could have written the file at `path` since. The folders in `path` are no
- * links. */
+/* Whether a sandbox could have written the file at `path` since, itself or by a commit that
+ * the host's git has checked out. The folders in `path` are no links. */
 MUST_USE struct result writers_could_write(const char *path, struct read_times read,
                                            bool *could_write, struct error *err);

@@ -1,5 +1,6 @@
 """A Sandboxfile that a sandbox could have written takes effect only once the user has seen it."""
 import subprocess
+import time
 
 import pytest
 
@@ -7,6 +8,7 @@ from lab import sandboxfile
 from lab.guest import guest_root
 from lab.shadows import Store
 from lab.terminal import Terminal
+from lab.volumes import SharedGuest
 
 GIT = "git -c user.name=A -c user.email=a@example.com"
 NARROW = sandboxfile(allow=["a.example"])
@@ -200,3 +202,71 @@ def test_a_guests_own_file_asks_nothing_and_another_in_its_volume_does(keyweir):
     box.stop()
     assert "reach b.example" in refusal(wrap(keyweir, file="made.yaml"))
     assert not refusal(wrap(keyweir, file=outside))
+
+
+@pytest.fixture(scope="module")
+def committed():
+    """A guest has left a wider Sandboxfile on a branch and in the stash, and is still running."""
+    with SharedGuest(False) as guest:
+        top = guest.folder("")
+        top.write("Sandboxfile", "# top\n" + top.read("Sandboxfile"))
+        top.host("git init -q; git add .; git commit -qm first")
+        widen = "echo '    expose: [./guests]' >>Sandboxfile"
+        top.guest(
+            f"git checkout -qb wider; {widen}; git commit -qam wider; git checkout -q main;"
+            f"{widen}; git stash -q"
+        )
+        yield top
+
+
+@pytest.mark.vm
+@pytest.mark.xdist_group("committed-policy")
+@pytest.mark.parametrize(
+    "script",
+    [
+        "git checkout -q wider",
+        "git merge -q wider",
+        "git reset -q --hard wider",
+        "git checkout wider -- .",
+        "git stash apply -q",
+        "sed -i 's/# top/# mine/' Sandboxfile; git commit -qam mine; git merge -q --no-edit wider",
+        "git merge -q wider; echo '# mine' >>Sandboxfile",
+        "git merge -q wider; rm .git/index",
+    ],
+)
+def test_a_guests_commit_asks_once_the_host_checks_it_out(committed, script):
+    first = committed.host("git rev-parse HEAD").strip()
+    committed.host(script)
+    said = refusal(committed.keyweir("reload", committed.box.id))
+    committed.host(f"git checkout -qf -B main {first}")
+    assert "lift the cover from" in said and "guests" in said
+
+
+@pytest.mark.vm
+def test_edits_beside_a_guests_commits_ask_nothing_but_one_on_top_of_a_merge_does(keyweir):
+    def text(*allow):
+        return sandboxfile(allow=list(allow), image=str(guest_root()), volumes=[".:/app"])
+
+    def host(script):
+        subprocess.run(["sh", "-ec", script], cwd=keyweir.folder, env=keyweir.env, check=True)
+
+    def replace(content):
+        time.sleep(0.02)  # file times are coarse
+        keyweir.write("draft", content).replace(keyweir.folder / "Sandboxfile")
+
+    commit(keyweir, text())
+    box = keyweir.detach(image=str(guest_root()), volumes=[".:/app"])
+    keyweir.write("Sandboxfile", text("a.example"))
+    host(f"{GIT} commit -qam mine")
+    assert not refusal(keyweir("reload", box.id))
+    host("git checkout -qb wider")  # while the guest runs, this may as well be its own git
+    replace(text("a.example", "b.example"))
+    assert not refusal(keyweir("reload", box.id))
+    replace(text("a.example"))
+    assert not refusal(keyweir("reload", box.id))
+    keyweir.write("Sandboxfile", text("a.example", "guest.example"))
+    host(f"{GIT} commit -qam wider; git checkout -q main")
+    box.stop()
+    host("git merge -q wider")
+    replace(text("a.example", "guest.example", "c.example"))
+    assert "reach guest.example" in refusal(keyweir("run", "-f", "Sandboxfile", "--", "true"))
