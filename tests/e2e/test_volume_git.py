@@ -1,4 +1,6 @@
 """git works in a volume, and nothing that the guest writes makes the host's git run a program."""
+import subprocess
+
 import pytest
 
 from lab.volumes import BOTH_USERS, SharedGuest
@@ -34,6 +36,11 @@ ATTACKS = {
     "nested_moved_in": "git init -q sub; mv sub/.git x; settings >>x/config; mv x sub/.git",
     "rebase": "GIT_SEQUENCE_EDITOR=\"sed -i '1i break\\\\nexec touch $ran'\" git rebase -i --root",
     "written_through": "ln -sf $ran .git/COMMIT_EDITMSG",
+}
+TRAPS = {
+    "closed_git_folder": "chmod 000 top/sub/.git",
+    "closed_parent": "chmod 000 top",
+    "without_head": "rm top/sub/.git/HEAD",
 }
 HOSTS_DAY = """
 for folder in . sub; do
@@ -99,6 +106,57 @@ def test_a_hooks_path_that_the_host_sets_meanwhile_is_shadowed(folder, script):
     folder.guest("ls tools")
     folder.host("git config core.hooksPath tools/hooks")
     attack(folder, script)
+
+
+@pytest.fixture(scope="module", params=BOTH_USERS)
+def later_run(request):
+    """The user's own settings name relative paths, and an earlier guest has left its traps."""
+
+    def prepare(keyweir):
+        with open(keyweir.home / ".gitconfig", "a") as settings:
+            settings.write("[core]\nhooksPath = ./my/hooks\nfsmonitor = bin/monitor\n")
+            settings.write("[alias]\nold = !git branch | grep -E '(x|origin/main)'\n")
+            settings.write("up = !git add . ./origin && git rebase $(git remote)/main\n")
+        for name, trap in TRAPS.items():
+            keyweir.write(f"{name}/top/sub/file", "")
+            script = f"git init -q; git config core.hooksPath ../../tools; cd ../..; {trap}"
+            folder = keyweir.folder / name / "top/sub"
+            subprocess.run(["sh", "-ec", script], cwd=folder, env=keyweir.env, check=True)
+
+    with SharedGuest(request.param, prepare) as guest:
+        yield guest
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "mkdir -p sub/my/hooks; cp $evil sub/my/hooks/pre-commit",
+        "mkdir -p sub/x/hooks; cp $evil sub/x/hooks/pre-commit; mv sub/x sub/my",
+        "mkdir -p sub/x/hooks; cp $evil sub/x/hooks/pre-commit; ln -s x sub/my",
+        "mkdir -p sub/bin; cp $evil sub/bin/monitor",
+    ],
+)
+def test_the_users_relative_paths_are_shadowed_before_there_is_a_repository(later_run, script):
+    folder = later_run.folder()
+    attack(folder, f"{script}; git init -q sub; mkdir sub/origin; echo work >sub/origin/main")
+    assert folder.host("git -C sub log --format=%s") == "next\n"
+    assert folder.read("sub/origin/main") == "work\n"
+
+
+@pytest.mark.parametrize("name", TRAPS)
+def test_an_earlier_guest_cannot_hide_a_repositorys_settings(later_run, name):
+    folder = later_run.folder(name)
+    folder.guest(
+        "chmod 755 top top/sub top/sub/.git; echo 'ref: refs/heads/main' >top/sub/.git/HEAD;"
+        "mkdir tools; echo x >tools/pre-commit"
+    )
+    assert not (folder.path / "tools").exists()
+
+
+def test_a_repository_cannot_be_moved_to_other_hooks(folder):
+    folder.host("mkdir old; cd old; git init -q sub; git -C sub config core.hooksPath ../tools")
+    attack(folder, "mkdir tools; cp $evil tools/pre-commit; mv old/sub sub")
+    assert (folder.path / "sub/.git/HEAD").exists()
 
 
 def test_a_days_work_with_a_tracked_sandboxfile(shared):

@@ -1,6 +1,7 @@
 /* The small steps that all parts of a study share. */
 #include <sys/stat.h>
 
+#include "policy/covers/path_pattern.h"
 #include "policy/covers/treatment.h"
 #include "vm-launcher/inspect/program/files.h"
 #include "vm-launcher/inspect/program/study_private.h"
@@ -47,7 +48,38 @@ const char *study_follow(struct study *study, const char *folder, struct span pa
 
     const char *end = resolve_links(&study->arena, folder, path, &links);
 
+    study->depends_on_place |= links || span_find(path, SPAN(".."));
     TEXTS_FOREACH (link, links)
         study_add_rule(study, (struct cover_rule){.path = link, .effects = EFFECT_RUN_BY_GIT});
     return end;
+}
+
+bool study_add_at_any_depth(struct study *study, struct span path)
+{
+    CLEANUP(buffer_free) struct buffer names = {0};
+
+    if (span_starts_with(path, SPAN("/")) || span_starts_with(path, SPAN("~/")))
+        return true;
+    for (struct span rest = path; rest.len;) {
+        struct span name = span_split(&rest, '/');
+
+        if (span_is(name, "..")) {
+            names.len = 0; /* what follows may lie in any folder */
+        } else if (name.len && !span_is(name, ".")) {
+            buffer_add(&names, SPAN("/"));
+            path_pattern_quote(&names, name);
+        }
+    }
+    TEXTS_FOREACH (root, names.len ? study->inspector->roots : NULL) {
+        CLEANUP(buffer_free) struct buffer pattern = {0};
+
+        path_pattern_quote(&pattern, span_of(root));
+        buffer_printf(&pattern, "/**%.*s", SPAN_FORMAT(buffer_span(&names)));
+        cover_rules_add(study->rules, (struct cover_rule){.path = buffer_text(&pattern),
+                                                          .is_pattern = true,
+                                                          .effects = EFFECT_RUN_BY_GIT});
+        study->arena.failed |= pattern.failed;
+    }
+    study->arena.failed |= names.failed;
+    return names.len > 0;
 }

@@ -115,6 +115,8 @@ static struct result study(struct scan *scan, const char *folder, struct error *
     TRY(folder ? study_repository(scan->inspector, folder, &rules, err)
                : study_outer_settings(scan->inspector, &rules, err));
     table_each(&rules.paths, add_found, scan);
+    for (struct cover_rule *pattern = rules.patterns; pattern; pattern = pattern->next)
+        add_found(pattern, scan);
     return RESULT_OK;
 }
 

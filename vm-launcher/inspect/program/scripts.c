@@ -215,6 +215,20 @@ static void add_program_with_spaces(struct study *study, struct span command, co
         add_program(study, command, work_tree);
 }
 
+/* A rule for any depth covers much. So it is not for a word that only looks like the start of a
+ * command, as main does in `git rebase $(git remote)/main`. */
+static bool is_surely_program(struct shell_word word, const char *command)
+{
+    static const char *const endings[] = {".sh",  ".bash", ".py", ".js", ".mjs",
+                                          ".cjs", ".ts",   ".pl", ".rb", NULL};
+
+    TEXTS_FOREACH (ending, endings)
+        if (span_ends_with(word.text, span_of(ending)))
+            return true;
+    return word.text.data == command + strspn(command, "! \t\"'") ||
+           span_starts_with(word.text, SPAN("./"));
+}
+
 /* Only what is run gets shadowed. An alias may as well name a file that the sandbox is to edit. */
 void study_command(struct study *study, const char *command, const char *work_tree)
 {
@@ -232,11 +246,14 @@ void study_command(struct study *study, const char *command, const char *work_tr
         /* A word without a slash is looked up in PATH, unless an interpreter gets it. */
         if (is_run && !is_option && !is_name && !is_value && !span_find(word.text, SPAN("$")) &&
             (word.follows_expansion || span_find(word.text, SPAN("/")) ||
-             (is_argument_run && span_find(word.text, SPAN(".")))))
+             (is_argument_run && span_find(word.text, SPAN("."))))) {
             add_program(study, word.text, work_tree);
+            if (!work_tree && is_surely_program(word, command))
+                study_add_at_any_depth(study, word.text);
+        }
         /* ssh's settings can name a command too. */
         is_argument_run = (is_run && (is_option || is_name || is_value)) ||
-                          runs_its_argument(word.text) ||
+                          ((is_run || !span_is(word.text, ".")) && runs_its_argument(word.text)) ||
                           (span_is(word.text, "-F") && strstr(command, "ssh"));
         is_value = is_name;
     }

@@ -164,6 +164,15 @@ static void study_hooks(struct study *study, const char *base, const char *hooks
         add_hook(study, folder, span_split(&names, ' '), is_covered, work_tree);
 }
 
+static void study_hooks_at_any_depth(struct study *study, const char *hooks_path)
+{
+    if (study_add_at_any_depth(study, span_of(hooks_path)))
+        return;
+    /* The hooks lie among the work tree's own files. */
+    for (struct span names = span_of(hook_names); names.len;)
+        study_add_at_any_depth(study, span_split(&names, ' '));
+}
+
 static void study_setting(struct study *study, const struct path_setting *setting,
                           const struct git_folders *folders)
 {
@@ -174,9 +183,25 @@ static void study_setting(struct study *study, const struct path_setting *settin
     /* A new repository starts as a copy of the templates. */
     if (setting->kind == SETTING_HOOKS_PATH || setting->kind == SETTING_TEMPLATES)
         study_hooks(study, work_tree, setting->value, work_tree);
+    if (setting->kind == SETTING_HOOKS_PATH && !work_tree)
+        study_hooks_at_any_depth(study, setting->value);
     /* The hooks of a push are run from the repository's own folder. */
     if (setting->kind == SETTING_HOOKS_PATH && folders->own)
         study_hooks(study, folders->own, setting->value, work_tree);
+}
+
+/* A folder with a rule below it is moved file by file, and its settings stay where they are. */
+static void keep_in_place(struct study *study, const struct git_folders *folders)
+{
+    const char *config = arena_printf(&study->arena, "%s/config", folders->common);
+    const char *git_file =
+        folders->work_tree ? arena_printf(&study->arena, "%s/.git", folders->work_tree) : NULL;
+    const char *paths[] = {config, git_file && S_ISREG(type_at(git_file)) ? git_file : NULL, NULL};
+
+    TEXTS_FOREACH (path, paths)
+        if (is_within_any(path, study->inspector->roots))
+            cover_rules_add(study->rules,
+                            (struct cover_rule){.path = path, .effects = EFFECT_RUN_BY_GIT});
 }
 
 static void study_folders(struct study *study, struct git_folders folders)
@@ -184,6 +209,7 @@ static void study_folders(struct study *study, struct git_folders folders)
     struct arena *arena = &study->arena;
     const char **files = NULL;
 
+    study->depends_on_place = false;
     TEXTS_FOREACH (link, folders.links)
         study_add_rule(study, (struct cover_rule){.path = link, .effects = EFFECT_RUN_BY_GIT});
     texts_add(arena, &files, arena_printf(arena, "%s/config", folders.common));
@@ -202,6 +228,8 @@ static void study_folders(struct study *study, struct git_folders folders)
          setting = setting->next)
         if (!setting->work_tree || span_is(span_of(folders.work_tree), setting->work_tree))
             study_setting(study, setting, &folders);
+    if (study->depends_on_place)
+        keep_in_place(study, &folders);
 }
 
 /* Submodules and linked work trees have folders within the repository's. A submodule's name may
