@@ -378,3 +378,17 @@ def test_ids_are_found_among_tenants_and_logs(keyweir, project):
     for id in "other", "..":
         result = keyweir("discard", id)
         assert result.returncode == 2 and "'keyweir diff' lists" in result.stderr
+
+
+def test_diff_shows_no_key_that_the_guest_removed_without_seeing_it(keyweir):
+    key = "-----BEGIN PRIVATE KEY-----\nCanaryRealValue\n-----END PRIVATE KEY-----\n"
+    keyweir.write("deploy", key)
+    keyweir.write("old/code.c", "seen\n")
+    store = Store(keyweir)
+    store.remove("deploy")
+    store.remove("old")
+    keyweir.write("old/.npmrc", "_authToken=CanaryRealValue\n")
+    shown = store("diff").stdout
+    assert "CanaryRealValue" not in shown and "-seen\n" in shown
+    for name in "deploy", "old/.npmrc":
+        assert f"# {name}: removed; the host's file is not shown" in shown

@@ -201,3 +201,18 @@ def test_a_volume_of_credentials_needs_expose(keyweir):
     keyweir.write("home/.netrc", CANARY)
     result = keyweir.run("true", volumes=["home/.netrc:/root/.netrc:ro"])
     assert result.returncode == 2 and "add it to 'expose'" in result.stderr
+
+
+@pytest.mark.parametrize("change", ["echo guest >$name", "rm -f $name"])
+def test_diff_and_apply_keep_off_covered_files_in_a_renamed_folder(shared, folder, change):
+    files = {".env": DOTENV, ".npmrc": f"_authToken={CANARY}\n", "deploy": PRIVATE_KEY}
+    files[".git/config"] = f'[remote "origin"]\nurl = https://x:{CANARY}@example.com/a.git\n'
+    for name, text in files.items():
+        folder.write(f"old/{name}", text)
+    names = " ".join(f"old/{name}" for name in files)
+    folder.guest(f"for name in {names}; do cat $name || :; {change}; done; mv old new")
+    for command in ["diff"], ["diff", "--json"], ["apply"]:
+        result = folder.keyweir(command[0], shared.box.id, *command[1:])
+        assert CANARY not in result.stdout + result.stderr
+        assert f"{folder.path.name}/new/.env" in result.stdout + result.stderr
+    assert {name: folder.read(f"new/{name}") for name in files} == files

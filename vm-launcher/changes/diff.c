@@ -14,6 +14,7 @@ enum {
     /* Larger files are only named, and so are all once this much has been compared. */
     COMPARED_SIZE_MAX = 8 << 20,
     COMPARED_TOTAL_MAX = 1 << 30,
+    KEY_START_LEN = 96,
 };
 
 struct side {
@@ -169,6 +170,24 @@ static bool read_side(struct printer *printer, const struct run_entry *entry,
     return true;
 }
 
+static void remark_withheld(struct printer *printer, const struct run_entry *entry)
+{
+    remark(printer, entry,
+           entry->guest.mode ? "the host's file is not shown"
+                             : "removed; the host's file is not shown");
+}
+
+/* A key with an unusual name is found only when a guest opens it, and `rm` does not. */
+static bool is_private_key(struct span bytes)
+{
+    struct span start = span_first(bytes, KEY_START_LEN);
+
+    return (span_starts_with(start, SPAN("-----BEGIN ")) &&
+            span_find(start, SPAN("PRIVATE KEY"))) ||
+           span_starts_with(start, SPAN("PuTTY-User-Key-File")) ||
+           (span_starts_with(start, SPAN("{")) && span_find(start, SPAN("\"service_account\"")));
+}
+
 static void add_content(struct printer *printer, const struct run_entry *entry)
 {
     CLEANUP(side_free) struct side old = {0};
@@ -182,6 +201,11 @@ static void add_content(struct printer *printer, const struct run_entry *entry)
             read_side(printer, entry, redacted_copy_of(run, entry), entry->origin->mode, &old);
     else if (entry->baseline == BASELINE_HOST)
         is_read &= read_side(printer, entry, on_host(entry->host_path), entry->host.mode, &old);
+    if (is_private_key(buffer_span(&old.bytes))) {
+        remark_withheld(printer, entry);
+        old.mode = 0;
+        old.bytes.len = 0;
+    }
     if (old.mode && new.mode && (old.mode ^ new.mode) & S_IFMT) {
         add_patch(printer, entry, &old, &none, !is_read);
         add_patch(printer, entry, &none, &new, !is_read);
@@ -207,9 +231,7 @@ static void add_entry(struct printer *printer, const struct run_entry *entry)
     if (entry->is_in_conflict)
         remark(printer, entry, "conflict: it has changed on the host since");
     if (entry->baseline == BASELINE_WITHHELD)
-        remark(printer, entry,
-               entry->guest.mode ? "the host's file is not shown"
-                                 : "removed; the host's file is not shown");
+        remark_withheld(printer, entry);
     if (entry_keeps_folder(entry))
         remark(printer, entry,
                arena_printf(arena, "mode %o becomes %o", entry->host.mode & PERMISSIONS,

@@ -159,7 +159,24 @@ static enum skip skip_for_kind(const struct run_entry *entry)
     return parent && !S_ISDIR(parent->host.mode) ? parent->skip : SKIP_NONE;
 }
 
-static enum baseline baseline_of(const struct run_entry *entry, const struct treatment *treatment)
+/* Whether the host's file may hold keys that were kept from the guest, or that nothing has looked
+ * for. An origin proves the opposite only if it matches the file: in a shared volume, a shadow
+ * leaves its origin behind when its folder is renamed. */
+static bool may_hold_unseen_keys(const struct run *run, const struct run_entry *entry,
+                                 const struct treatment *treatment)
+{
+    if (!S_ISREG(entry->host.mode))
+        return false;
+    if (!entry->origin && !entry->applied && !entry->guest.mode)
+        return true;
+    /* A file can be covered for its bytes alone, or for a name that it once had. */
+    return entry->is_in_conflict &&
+           (treatment->content || entry->host.has_other_names ||
+            (!entry->volume->is_private && !entry_is_sandboxfile(run, entry)));
+}
+
+static enum baseline baseline_of(const struct run *run, const struct run_entry *entry,
+                                 const struct treatment *treatment)
 {
     if (view_of(entry) == VIEW_REDACTED)
         return BASELINE_REDACTED;
@@ -167,11 +184,7 @@ static enum baseline baseline_of(const struct run_entry *entry, const struct tre
         return BASELINE_HOST;
     if (treatment->is_hidden || treatment->is_secret_source || view_of(entry) == VIEW_HIDDEN)
         return BASELINE_WITHHELD;
-    /* The guest has not seen what the host has now, so nothing has searched it for keys. */
-    if (entry->is_in_conflict && S_ISREG(entry->host.mode) &&
-        (treatment->content || entry->host.has_other_names))
-        return BASELINE_WITHHELD;
-    return BASELINE_HOST;
+    return may_hold_unseen_keys(run, entry, treatment) ? BASELINE_WITHHELD : BASELINE_HOST;
 }
 
 /* A folder can be removed or replaced only if all that is in it goes too. */
@@ -205,7 +218,8 @@ void skips_decide(struct run *run)
         if (!entry->skip)
             entry->skip = only_gains_set_id ? SKIP_SET_ID : skip_for_kind(entry);
         /* It has not been compared with the host's file, which may have changed. */
-        entry->baseline = only_gains_set_id ? BASELINE_WITHHELD : baseline_of(entry, &treatment);
+        entry->baseline =
+            only_gains_set_id ? BASELINE_WITHHELD : baseline_of(run, entry, &treatment);
         entry->is_changed = true;
     }
     keep_folders_in_use(run);
