@@ -154,7 +154,8 @@ def test_an_earlier_guest_cannot_hide_a_repositorys_settings(later_run, name):
 
 
 def test_a_repository_cannot_be_moved_to_other_hooks(folder):
-    folder.host("mkdir old; cd old; git init -q sub; git -C sub config core.hooksPath ../tools")
+    hooks = f"../../{folder.path.name}/tools"
+    folder.host(f"mkdir old; cd old; git init -q sub; git -C sub config core.hooksPath {hooks}")
     attack(folder, "mkdir tools; cp $evil tools/pre-commit; mv old/sub sub")
     assert (folder.path / "sub/.git/HEAD").exists()
 
