@@ -4,9 +4,7 @@ import collections
 import contextlib
 import io
 import json
-import os
 import pathlib
-import resource
 import shutil
 import subprocess
 import tarfile
@@ -18,13 +16,13 @@ from lab.debian import plain_root
 from .report import report
 
 FILES, FILES_PER_FOLDER = 50_000, 25
-PACKAGES, FILES_PER_PACKAGE = 100, 40
+PACKAGES, FILES_PER_PACKAGE = 50, 40
 LARGE_MIB = 512
 DROP_CACHES = "sync; echo 3 >/proc/sys/vm/drop_caches"
 # Each is a title, a preparation that is not timed, and the command.
 WORK = [
     ("git status, first time", DROP_CACHES, "git -C repository status -s"),
-    ("git status, again", "sleep 2", "git -C repository status -s"),
+    ("git status, again", "git -C repository status -s; sleep 2", "git -C repository status -s"),
     (
         "npm install",
         f"rm -rf project/node_modules; {DROP_CACHES}",
@@ -42,8 +40,9 @@ def make_repository(folder):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"export const n = {number};\n")
     time.sleep(1)  # git distrusts a file that is as young as its index
-    script = "git init -q; git add .; git -c user.name=A -c user.email=a@example.com commit -qm all"
-    subprocess.run(["sh", "-ec", script.replace("commit", "-c gc.auto=0 commit")], cwd=folder)
+    git = "git -c user.name=A -c user.email=a@example.com -c gc.auto=0"
+    script = f"{git} init -q; {git} add .; {git} commit -qm all"
+    subprocess.run(["sh", "-ec", script], cwd=folder, check=True)
 
 
 def make_project(folder):
@@ -83,7 +82,7 @@ def own_memory(process):
     return sum(part.rss for part in process.memory_maps() if "memfd:" not in part.path)
 
 
-def report_memory(keyweir, box):
+def report_memory(box):
     server = box.process("keyweir-share")
     box.sh(f"{DROP_CACHES}; ls /app")
     before = own_memory(server)
@@ -92,6 +91,7 @@ def report_memory(keyweir, box):
     report("... for each file known", [(own_memory(server) - before) / known], "B")
     inspector = box.process("keyweir-inspect").memory_full_info().pss
     report("the inspector's memory, idle (PSS)", [inspector / (1 << 20)], "MiB")
+    box.kill()
 
 
 def main():
@@ -99,7 +99,6 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", default="", help="the rows whose title has this text")
     options = parser.parse_args()
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with contextlib.ExitStack() as stack:
         ours = stack.enter_context(Keyweir())
         volume = ours.folder / "0"
@@ -107,7 +106,8 @@ def main():
         make_project(volume / "project")
         theirs = stack.enter_context(Keyweir(build=build_with_virtiofsd(ours.scratch, ours.folder)))
         keys = dict(image=str(plain_root("git", "npm")), volumes=[f"{volume}:/app"], memory="2G")
-        report_memory(ours, ours.detach(**keys))
+        report_memory(ours.detach(**keys))
+        (volume / "large").write_bytes(bytes(LARGE_MIB << 20))
         for title, *work in (row for row in WORK if options.only in row[0]):
             times = collections.defaultdict(list)
             for keyweir in (ours, theirs) * options.rounds:

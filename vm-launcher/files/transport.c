@@ -34,6 +34,7 @@ struct transport {
     struct parked_reply parked[PARKED_MAX];
     size_t parked_count;
     struct descriptor_chain chain;
+    uint64_t busy_ms; /* when the last request came */
     uint64_t upkeep_ms;
 };
 
@@ -78,10 +79,9 @@ static void answer(struct transport *transport, struct volume_ring *ring)
     struct parked_reply parked = {.ring = ring, .head = chain->head};
 
     parked.reply = server_answer(transport->server, chain->readable, chain->writable);
-    if (parked.reply.time != REPLY_NOW) {
-        parked.ticket = changes_ticket(tree);
-        parked.deadline_ms = clock_ms() + CATCH_UP_MAX_MS;
-    }
+    transport->busy_ms = clock_ms();
+    parked.ticket = changes_ticket(tree);
+    parked.deadline_ms = transport->busy_ms + CATCH_UP_MAX_MS;
     if (transport->parked_count < PARKED_MAX && !is_due(tree, &parked)) {
         ring_park(&ring->ring);
         transport->parked[transport->parked_count++] = parked;
@@ -128,7 +128,7 @@ static int do_upkeep(struct transport *transport)
         transport->upkeep_ms = clock_ms() + UPKEEP_EVERY_MS;
     }
 
-    int timeout_ms = recorder_work(tree);
+    int timeout_ms = recorder_work(tree, transport->busy_ms);
 
     release_due_replies(transport);
     for (size_t i = 0; i < transport->parked_count; i++)

@@ -9,6 +9,12 @@ static bool is_for_writing(uint32_t flags)
     return (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
 }
 
+/* The guest's cache would only cost a copy. Such a handle can neither read nor be mapped. */
+uint32_t open_flags_for_empty_file(uint32_t flags)
+{
+    return (flags & O_ACCMODE) == O_WRONLY ? FOPEN_DIRECT_IO : 0;
+}
+
 /* A shadow is made at the first write, since many programs open for writing and only read. */
 static int prepare(struct request *request, struct open_file *file, struct fuse_open_out *out)
 {
@@ -36,6 +42,8 @@ static int prepare(struct request *request, struct open_file *file, struct fuse_
     if (node->stamp == stamp_of(&place.status) && node->links->folder->is_watched)
         out->open_flags |= FOPEN_KEEP_CACHE;
     node->stamp = stamp_of(&place.status);
+    if (flags & O_TRUNC)
+        out->open_flags |= open_flags_for_empty_file(flags);
     return flags & O_TRUNC ? file_resize(tree, file, 0) : 0;
 }
 

@@ -89,7 +89,9 @@ int handle_symlink(struct request *request)
 int handle_create(struct request *request)
 {
     const struct new_file file = {.mode = S_IFREG | (request->in.create.mode & ALLPERMS)};
-    const struct fuse_open_out handle = {.fh = ++request->server->last_handle};
+    const struct fuse_open_out handle = {.fh = ++request->server->last_handle,
+                                         .open_flags =
+                                             open_flags_for_empty_file(request->in.create.flags)};
     struct file_tree *tree = request->tree;
     struct fuse_entry_out entry;
     AUTO_CLOSE int fd = -1;

@@ -64,6 +64,8 @@ request_handler handle_readdir, handle_readdirplus;
 void listings_free(struct file_server *server);
 
 /* handles.c */
+/* For a file that is opened with these flags, and has just been made or emptied. */
+uint32_t open_flags_for_empty_file(uint32_t flags);
 request_handler handle_open, handle_release, handle_getlk, handle_setlk;
 
 /* data.c */

@@ -15,6 +15,9 @@ enum {
     HASHED_AT_ONCE_MAX = 1 << 20,
     WAITING_MAX = 1024,
     HASHING_MAX = 16,
+    /* Hashing would slow the guest's requests, so it waits for a pause in those, or this long. */
+    HASH_AFTER_PAUSE_MS = 10,
+    HASH_ANYWAY_AFTER_MS = 5000,
     TALLIES_MAX = 32,
     TALLY_EVERY_MS = 5000,
     MS_PER_S = 1000,
@@ -44,6 +47,7 @@ struct pending {
     STAILQ_ENTRY(pending) list;
     int fd; /* of the file that is still to be hashed, or -1 */
     uint64_t hashed;
+    uint64_t since_ms;
     struct sha256_ctx hash;
     size_t len;
     struct share_report *report;
@@ -150,6 +154,7 @@ static void submit(struct file_tree *tree, struct share_report *report, int fd)
     memcpy(pending.report, report, pending.len);
     pending.fd = pending.fd < 0 ? -1 : reopen(fd, O_RDONLY);
     *kept = pending;
+    kept->since_ms = clock_ms();
     recorder->hashing_count += kept->fd >= 0;
     recorder->waiting_count++;
     STAILQ_INSERT_TAIL(&recorder->waiting, kept, list);
@@ -386,14 +391,20 @@ void report_event(struct file_tree *tree, enum share_report_kind kind)
     send_report(tree, &report, report_len(&report));
 }
 
-int recorder_work(struct file_tree *tree)
+int recorder_work(struct file_tree *tree, uint64_t busy_ms)
 {
     struct recorder *recorder = tree->recorder;
     uint64_t now = clock_ms();
 
     if (recorder->tally_count && now >= recorder->tallies_due_ms)
         send_tallies(tree);
-    if (recorder->waiting_count)
+
+    const struct pending *first = STAILQ_FIRST(&recorder->waiting);
+
+    if (first && now - busy_ms < HASH_AFTER_PAUSE_MS &&
+        now - first->since_ms < HASH_ANYWAY_AFTER_MS)
+        return HASH_AFTER_PAUSE_MS;
+    if (first)
         send_next(tree);
     if (recorder->waiting_count)
         return 0;

@@ -41,5 +41,6 @@ void doomed_file_close(struct doomed_file *doomed);
 /* For the kinds that have no file. */
 void report_event(struct file_tree *tree, enum share_report_kind kind);
 
-/* Does a little of the work. Returns in how many milliseconds to call it again, or -1. */
-int recorder_work(struct file_tree *tree);
+/* Does a little of the work. `busy_ms` is the time of the guest's last request. Returns in how many
+ * milliseconds to call it again, or -1. */
+int recorder_work(struct file_tree *tree, uint64_t busy_ms);
