@@ -3,6 +3,7 @@
  * hooks are shadowed. */
 #include "policy/covers/git_layout.h"
 
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "base/texts.h"
@@ -16,6 +17,10 @@ static const char *const steering_files[] = {"commondir", "gitdir", "alternates"
 /* An unfinished rebase holds commands and the name of a merge program. */
 static const char *const program_folders[] = {"hooks", "rebase-merge", "rebase-apply", "sequencer",
                                               NULL};
+
+enum {
+    PROBED_NAME_MAX = 32
+};
 
 enum git_area {
     AREA_OUTSIDE,
@@ -61,17 +66,16 @@ static bool may_have_head(const struct git_walk *walk)
            (span_is(walk->names[0], "logs") || span_is(walk->names[1], "remotes"));
 }
 
-/* Most cases are decided by the names alone, so that two sandboxes cannot each add a half. */
+/* Where the names alone decide, two sandboxes cannot each add a half at the same moment. */
 static bool could_complete_repository(const struct git_walk *walk, struct span name, mode_t type)
 {
-    bool is_usual_spelling = span_is(name, "HEAD") || span_is(name, "objects");
-
-    /* Another spelling counts where the file system ignores case. */
-    if (span_is_nocase(name, "HEAD"))
-        return (is_usual_spelling && !S_ISDIR(type) && !may_have_head(walk)) ||
-               has(walk, is_usual_spelling ? "objects" : "OBJECTS") ||
-               has(walk, is_usual_spelling ? "commondir" : "COMMONDIR");
-    return is_object_source(name) && (may_have_head(walk) || has(walk, "HEAD"));
+    if (is_object_source(name))
+        return may_have_head(walk) || has(walk, "HEAD");
+    if (span_is(name, "HEAD"))
+        return (!S_ISDIR(type) && !may_have_head(walk)) || has(walk, "objects") ||
+               has(walk, "commondir");
+    /* `head` is HEAD only where the file system ignores case, and so finds these in capitals. */
+    return span_is_nocase(name, "HEAD") && (has(walk, "OBJECTS") || has(walk, "COMMONDIR"));
 }
 
 static void add_role(struct git_walk *walk, struct span name, mode_t type, struct git_role *role)
@@ -108,8 +112,12 @@ struct git_role git_role_of(const char *path, mode_t type, const struct host_pro
     for (struct span rest = span_after(span_of(path), 1); rest.len;) {
         struct span name = span_split(&rest, '/');
 
-        if (probes && walk.area != AREA_INTERNAL && is_git_folder(walk.folder, probe))
+        if (probes && walk.area != AREA_INTERNAL && is_git_folder(walk.folder, probe)) {
             walk.area = AREA_INTERNAL;
+            role.is_anchor = !rest.len && (span_is_nocase(name, "HEAD") || is_object_source(name));
+        }
+        /* A probe could not reach this deep, and would find nothing. */
+        role.is_run |= walk.folder.len + PROBED_NAME_MAX >= PATH_MAX && can_matter(name);
         add_role(&walk, name, rest.len ? S_IFDIR : type, &role);
         walk.folder.len = (size_t)(name.data - path) + name.len;
         walk.names[1] = walk.names[0];

@@ -14,6 +14,8 @@ struct host_probe {
 struct git_role {
     bool is_run;    /* a hook, a setting, or what leads git to either */
     bool is_config; /* it may hold tokens */
+    /* A repository that is not called .git is known only by this, so it must stay on the host. */
+    bool is_anchor;
     /* Within a repository's own folder. For one that is not called .git, such as a bare one, this
      * is found out only for folders, links, and the names that can matter. */
     bool is_internal;

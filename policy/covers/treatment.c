@@ -71,6 +71,7 @@ static void add_defaults(struct treatment *treatment, const struct path_facts *f
                          struct git_role git, mode_t type)
 {
     treatment->content = default_content(found, git, type);
+    treatment->stays_on_host = git.is_anchor;
     treatment->is_local_dotenv = !S_ISDIR(type) && is_local_dotenv(found->name);
     treatment->is_run_by_git = git.is_run || found->effects & EFFECT_RUN_BY_GIT ||
                                treatment->content == CONTENT_GIT_CONFIG;

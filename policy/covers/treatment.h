@@ -10,6 +10,7 @@ struct treatment {
     bool is_shadowed;
     bool is_run_by_git; /* and so shadowed */
     bool is_in_git_folder;
+    bool stays_on_host; /* it may be changed or replaced there, but not removed */
     bool is_exposed;
     /* `apply` is about to move it into place. It is hidden only while it has this name. */
     bool is_staged;

@@ -7,6 +7,7 @@
 
 #include "base/texts.h"
 
+#define ALNUM "[a-z0-9]"
 #define GLOBS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 struct usual_name {
@@ -16,7 +17,8 @@ struct usual_name {
 };
 
 /* Editors save through such drafts, which may hold any file's text. */
-static const char *const draft_names[] = {"sed??????", ".goutputstream-*", NULL};
+static const char *const draft_names[] = {"sed" ALNUM ALNUM ALNUM ALNUM ALNUM ALNUM,
+                                          ".goutputstream-*", NULL};
 
 /* The first row that matches counts. Globs are in lower case. */
 static const struct usual_name usual_names[] = {
@@ -117,7 +119,9 @@ bool is_telling_folder(struct span name)
 }
 
 /* Each is matched against the end of the path, and `*` may cross a slash. */
-static const char *const run_by_tools[] = {"*/.envrc*",
+static const char *const run_by_tools[] = {"*/.env",
+                                           "*/.env.local",
+                                           "*/.envrc*",
                                            "*/.tool-versions",
                                            "*/mise.toml",
                                            "*/.mise*.toml",
@@ -169,15 +173,14 @@ static const char *const run_by_tools[] = {"*/.envrc*",
                                            "*/.bash_profile",
                                            NULL};
 
-/* Packages bring their authors' settings along, and no tool reads those. */
-static bool is_in_package(const char *path)
+bool lies_in_package(const char *path)
 {
     return strstr(path, "/node_modules/") || strstr(path, "/site-packages/");
 }
 
 bool is_run_by_tools(const char *path)
 {
-    TEXTS_FOREACH (ending, is_in_package(path) ? NULL : run_by_tools)
+    TEXTS_FOREACH (ending, lies_in_package(path) ? NULL : run_by_tools)
         if (fnmatch(ending, path, FNM_CASEFOLD) == 0)
             return true;
     return false;
@@ -188,8 +191,16 @@ bool may_hold_tools_files(const char *path)
     char name[NAME_MAX + sizeof "//"];
 
     snprintf(name, sizeof name, "%s/", strrchr(path, '/'));
-    TEXTS_FOREACH (ending, is_in_package(path) ? NULL : run_by_tools)
+    TEXTS_FOREACH (ending, lies_in_package(path) ? NULL : run_by_tools)
         if (strcasestr(ending, name))
             return true;
     return false;
+}
+
+bool starts_like_key(struct span start)
+{
+    return (span_starts_with(start, SPAN("-----BEGIN ")) &&
+            span_find(start, SPAN("PRIVATE KEY"))) ||
+           span_starts_with(start, SPAN("PuTTY-User-Key-File")) ||
+           (span_starts_with(start, SPAN("{")) && span_find(start, SPAN("\"service_account\"")));
 }

@@ -19,7 +19,18 @@ bool is_credentials_folder(struct span name);
 bool is_public_credential(struct span name);
 /* Such as .docker, in which some usual name has a meaning. */
 bool is_telling_folder(struct span name);
+/* Packages bring their authors' settings along, and no tool reads those. */
+bool lies_in_package(const char *path);
 /* Whether an editor, a shell or another tool runs the file at `path` without being asked to. */
 bool is_run_by_tools(const char *path);
 /* Whether files may come to be run just by lying in the folder at `path`, such as .vscode. */
 bool may_hold_tools_files(const char *path);
+
+/* Private keys go by any name, so a small file's first bytes are looked at too. */
+enum {
+    KEY_FILE_SIZE_MIN = 64,
+    KEY_FILE_SIZE_MAX = 64 << 10,
+    KEY_START_LEN = 96,
+};
+
+bool starts_like_key(struct span start);

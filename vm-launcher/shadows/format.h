@@ -8,6 +8,7 @@
  *     redacted/HASH   what the guest was shown of a redacted file; HASH is the SHA-256 of "N/PATH",
  *                     in hexadecimal
  *     origins         a journal of what the host had at each path when the guest took it over
+ *     removed-N       shadows whose folder the host has removed; nothing reads them
  *     rules           `rule` fields of cover_rules_encode(), appended for the repositories that the
  *                     server meets during the run; it may be missing
  *   applied           a journal like `origins`, of what `apply` has left at each path of the host

@@ -103,12 +103,9 @@ static void shadow_drafts(struct share_plan *plan, struct arena *arena)
 
     const char *path = buffer_text(&quoted);
     const char *name = quoted.failed ? path : strrchr(path, '/') + 1;
-    const char *const drafts[] = {"sed??????",
-                                  ".goutputstream-*",
-                                  arena_printf(arena, "%s*tmp*", name),
+    const char *const drafts[] = {arena_printf(arena, "%s*tmp*", name),
                                   arena_printf(arena, ".%s*", name),
-                                  arena_printf(arena, "%s~", name),
-                                  NULL};
+                                  arena_printf(arena, "%s~", name), NULL};
 
     arena->failed |= quoted.failed;
     TEXTS_FOREACH (draft, drafts)

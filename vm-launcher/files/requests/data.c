@@ -31,18 +31,18 @@ static size_t limit_vectors(struct vectors *vectors, size_t len)
     return size;
 }
 
-/* -EFBIG means that the file needs no guard. */
+/* As contents_read(). */
 static int read_guarded(struct file_tree *tree, struct open_file *file, struct buffer *bytes)
 {
     PLACE(place);
 
     if (!file->is_guarded)
-        return -EFBIG;
+        return NEEDS_NO_GUARD;
 
     int found = node_locate(tree, file->node, &place);
 
     if (found == 0 && !place_is_guarded(&place))
-        return -EFBIG;
+        return NEEDS_NO_GUARD;
     return found < 0 && found != -ESTALE
                ? found
                : contents_read(tree, found == 0 ? &place : NULL, file->fd, bytes);
@@ -86,7 +86,7 @@ int handle_read(struct request *request)
 
         return reply_add(request, part.data, part.len);
     }
-    if (result == -EFBIG)
+    if (result == NEEDS_NO_GUARD)
         result = or_errno(
             preadv(file->fd, request->out.items, (int)request->out.count, (off_t)in->offset));
     request->out_len = result < 0 ? 0 : (size_t)result;
@@ -125,8 +125,7 @@ int file_resize(struct file_tree *tree, struct open_file *file, uint64_t size)
     struct statx before;
     struct statx after;
 
-    if (guarded != -EFBIG)
-        PASS_ON(guarded);
+    PASS_ON(guarded);
     if (guarded == 0)
         PASS_ON(size > INSPECTED_SIZE_MAX ? check_growth(tree, file) : set_length(&bytes, size));
     PASS_ON(status_at(file->fd, "", &before));
@@ -161,7 +160,8 @@ static int check_room(struct file_tree *tree, const struct statx *status, uint64
     bool overwrites =
         offset + len <= status->stx_size && status->stx_size <= (uint64_t)blocks_size(status);
 
-    return overwrites ? 0 : shadows_check_room(tree, len);
+    /* That is only a guess, since blocks can also lie past the end. So it ends at the limit. */
+    return overwrites && !shadows_are_over_limit(tree) ? 0 : shadows_check_room(tree, len);
 }
 
 static int write_plain(struct request *request, uint64_t offset, size_t len, bool appends)
@@ -199,10 +199,9 @@ int handle_write(struct request *request)
 
     if (result == 0 && offset + len > INSPECTED_SIZE_MAX) {
         PASS_ON(check_growth(request->tree, file));
-        result = -EFBIG;
+        result = NEEDS_NO_GUARD;
     }
-    if (result < 0 && result != -EFBIG)
-        return result;
+    PASS_ON(result);
     open_file_dirty(file);
     result = result == 0 ? write_guarded(request, &bytes, offset, len)
                          : write_plain(request, offset, len, appends);

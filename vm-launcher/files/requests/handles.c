@@ -51,6 +51,7 @@ int handle_open(struct request *request)
 {
     struct fuse_open_out out = {.fh = ++request->server->last_handle};
 
+    request->own.is_only_closed = !(request->in.open.flags & O_TRUNC);
     PASS_ON(open_file_hold(request->tree, request->node));
 
     int result = prepare(request, request->node->open, &out);

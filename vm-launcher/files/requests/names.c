@@ -2,7 +2,6 @@
 #include <stdio.h>
 
 #include "vm-launcher/files/requests/request.h"
-#include "vm-launcher/files/tree/change_queue.h"
 #include "vm-launcher/files/tree/creation.h"
 #include "vm-launcher/files/tree/known.h"
 #include "vm-launcher/files/tree/moves.h"
@@ -253,12 +252,8 @@ static int move(struct request *request, struct file_node *to_folder, struct pla
 {
     struct file_tree *tree = request->tree;
     struct unlinking replaced = unlinking_begin(tree, to);
-    bool is_folder = S_ISDIR(place_type(from));
-    int result = place_move(tree, from, to);
 
-    if (result < 0 && is_folder && (result == -ENOSPC || result == -EDQUOT || result == -EIO))
-        change_expire_all(tree); /* some of it may have moved */
-    PASS_ON(result);
+    PASS_ON(place_move(tree, from, to));
     unlinking_end(tree, &replaced);
 
     struct file_node *node = take_name(tree, request->node, from->name);

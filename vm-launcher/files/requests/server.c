@@ -13,6 +13,7 @@ struct request_kind {
     size_t fixed_size;
     unsigned name_count;
     bool changes_host; /* so the watches report it */
+    bool only_closes;  /* and that is all that they report, unless the handler says otherwise */
     bool needs_no_node;
 };
 
@@ -63,11 +64,23 @@ static const struct request_kind kinds[] = {
     [FUSE_READDIR] = {.handle = handle_readdir, TAKES(fuse_read_in)},
     [FUSE_READDIRPLUS] = {.handle = handle_readdirplus, TAKES(fuse_read_in)},
 
-    [FUSE_OPEN] = {.handle = handle_open, TAKES(fuse_open_in), .changes_host = true},
-    [FUSE_RELEASE] = {.handle = handle_release, TAKES(fuse_release_in), .changes_host = true},
+    [FUSE_OPEN] = {.handle = handle_open,
+                   TAKES(fuse_open_in),
+                   .changes_host = true,
+                   .only_closes = true},
+    [FUSE_RELEASE] = {.handle = handle_release,
+                      TAKES(fuse_release_in),
+                      .changes_host = true,
+                      .only_closes = true},
     [FUSE_GETLK] = {.handle = handle_getlk, TAKES(fuse_lk_in)},
-    [FUSE_SETLK] = {.handle = handle_setlk, TAKES(fuse_lk_in), .changes_host = true},
-    [FUSE_SETLKW] = {.handle = handle_setlk, TAKES(fuse_lk_in), .changes_host = true},
+    [FUSE_SETLK] = {.handle = handle_setlk,
+                    TAKES(fuse_lk_in),
+                    .changes_host = true,
+                    .only_closes = true},
+    [FUSE_SETLKW] = {.handle = handle_setlk,
+                     TAKES(fuse_lk_in),
+                     .changes_host = true,
+                     .only_closes = true},
 
     [FUSE_READ] = {.handle = handle_read, TAKES(fuse_read_in)},
     [FUSE_WRITE] = {.handle = handle_write, TAKES(fuse_write_in), .changes_host = true},
@@ -105,11 +118,12 @@ static int run_handler(struct request *request, const struct request_kind *kind)
     if (!kind->changes_host)
         return kind->handle(request);
     watches_read(request->tree, NULL);
-    request->own.node = request->node->id;
+    request->own =
+        (struct own_change){.node = request->node->id, .is_only_closed = kind->only_closes};
 
     int result = kind->handle(request);
 
-    watches_read(request->tree, &request->own);
+    watches_read(request->tree, result < 0 ? NULL : &request->own);
     return result;
 }
 

@@ -3,15 +3,14 @@
 #include <stdio.h>
 
 #include "base/fd_io.h"
-#include "base/texts.h"
+#include "policy/covers/usual_names.h"
+#include "vm-launcher/files/tree/change_queue.h"
 #include "vm-launcher/files/tree/marks.h"
 #include "vm-launcher/inspect/client.h"
 
-#define DRAFT_NAME "draft"
+#define NEW_COPY "new"
 
 enum {
-    SNIFFED_SIZE_MAX = 64 << 10,
-    SNIFFED_LEN = 96,
     BLOCK_SIZE = 4096,
     REDACTED_TOTAL_MAX = 256 << 20,
 };
@@ -37,10 +36,10 @@ static int store_redacted(struct file_tree *tree, const struct place *place, str
     if (fd < 0 && (tree->shadows.redacted_size += text.len + BLOCK_SIZE) > REDACTED_TOTAL_MAX)
         return -ENOSPC;
     fd_close(&fd);
-    fd = openat(folder, DRAFT_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    fd = openat(folder, NEW_COPY, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0 || result_failed(fd_write_all(fd, text)))
         return or_errno(-1);
-    return or_errno(renameat(folder, DRAFT_NAME, folder, name.text));
+    return or_errno(renameat(folder, NEW_COPY, folder, name.text));
 }
 
 static int ask_inspector(struct file_tree *tree, const struct place *place, struct span bytes,
@@ -125,8 +124,8 @@ int contents_read(struct file_tree *tree, struct place *place, int fd, struct bu
     int result =
         status.stx_size > INSPECTED_SIZE_MAX ? -EFBIG : read_whole(fd, INSPECTED_SIZE_MAX, out);
 
-    if (result == -EFBIG && place && !is_too_large_to_matter(place))
-        return -ESTALE;
+    if (result == -EFBIG)
+        return place && is_too_large_to_matter(place) ? NEEDS_NO_GUARD : -ESTALE;
     PASS_ON(result);
     if (!place)
         return has_hash(mark, buffer_span(out)) && mark->view == VIEW_AS_IS ? 0 : -ESTALE;
@@ -147,23 +146,24 @@ int contents_approve(struct file_tree *tree, struct file_id file, struct span by
     return 0;
 }
 
-static bool starts_like_key(struct span start)
+static bool may_be_unknown_key(const struct file_tree *tree, const struct place *place)
 {
-    return (span_starts_with(start, SPAN("-----BEGIN ")) &&
-            span_find(start, SPAN("PRIVATE KEY"))) ||
-           span_starts_with(start, SPAN("PuTTY-User-Key-File")) ||
-           (span_starts_with(start, SPAN("{")) && span_find(start, SPAN("\"service_account\"")));
+    const struct treatment *treatment = &place->treatment;
+
+    if (place->layer != LAYER_HOST || !S_ISREG(place->host.stx_mode) || treatment->content ||
+        treatment->is_exposed || treatment->is_in_git_folder ||
+        place->host.stx_size < KEY_FILE_SIZE_MIN || place->host.stx_size > KEY_FILE_SIZE_MAX)
+        return false;
+
+    const struct file_node *node = nodes_find(&tree->nodes, place->volume, place->file);
+
+    return !node || !node->is_guests_own;
 }
 
-int contents_sniff(struct file_tree *tree, struct place *place, int fd)
+/* Puts the file under guard if it starts like a key. */
+static int sniff(struct file_tree *tree, struct place *place, int fd)
 {
-    const struct file_node *node = nodes_find(&tree->nodes, place->volume, place->file);
-    char start[SNIFFED_LEN];
-
-    if (place->layer != LAYER_HOST || place->treatment.content || place->treatment.is_exposed ||
-        place->host.stx_size > SNIFFED_SIZE_MAX || (node && node->is_guests_own))
-        return 0;
-
+    char start[KEY_START_LEN];
     int len = or_errno(pread(fd, start, sizeof start, 0));
 
     if (len < 0 || !starts_like_key(span_bytes(start, (size_t)len)))
@@ -173,8 +173,33 @@ int contents_sniff(struct file_tree *tree, struct place *place, int fd)
 
     if (!mark)
         return -ENOMEM;
-    mark->content = CONTENT_MAYBE_KEY;
+    mark->content = place->treatment.content = CONTENT_MAYBE_KEY;
     tree->epoch++;
+    return 0;
+}
+
+int contents_sniff_if_likely(struct file_tree *tree, struct place *place)
+{
+    bool is_likely = !(place->host.stx_mode & (S_IRGRP | S_IROTH)) || !strchr(place->name, '.');
+    AUTO_CLOSE int fd =
+        is_likely && may_be_unknown_key(tree, place) ? place_open(tree, place, O_RDONLY) : -1;
+
+    return fd < 0 ? 0 : sniff(tree, place, fd);
+}
+
+int contents_sniff(struct file_tree *tree, struct place *place, int fd)
+{
+    const struct file_node *node = nodes_find(&tree->nodes, place->volume, place->file);
+
+    if (!may_be_unknown_key(tree, place))
+        return 0;
+    PASS_ON(sniff(tree, place, fd));
+    if (!place->treatment.content)
+        return 0;
     PASS_ON(place_look_again(tree, place));
-    return place->view == VIEW_AS_IS && place_is_guarded(place) ? 0 : -ESTALE;
+    if (place->view == VIEW_AS_IS && place_is_guarded(place))
+        return 0;
+    if (node && node->links)
+        change_drop_name(tree, node->links->folder, node->links->name);
+    return -ESTALE;
 }

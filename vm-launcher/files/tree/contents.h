@@ -8,8 +8,11 @@
 /* Sets the view of a guarded place. For a redacted file, the copy is up to date afterwards. */
 int contents_judge(struct file_tree *tree, struct place *place);
 
-/* Reads a guarded file whole. Fails with -ESTALE if the guest may no longer see it as it is, and
- * with -EFBIG if it is too large to need a guard. `place` is NULL if the file has no name. */
+/* A result besides 0 and the errors. */
+#define NEEDS_NO_GUARD 1
+
+/* Reads a guarded file whole. Fails with -ESTALE if the guest may no longer see it as it is. Gives
+ * NEEDS_NO_GUARD for one that is too large to be a key. `place` is NULL if the file has no name. */
 int contents_read(struct file_tree *tree, struct place *place, int fd, struct buffer *out);
 /* The guest may see the file while it holds just these bytes, which the guest has chosen. */
 int contents_approve(struct file_tree *tree, struct file_id file, struct span bytes);
@@ -17,3 +20,6 @@ int contents_approve(struct file_tree *tree, struct file_id file, struct span by
 /* Private keys go by any name, so call this with each file that is opened. One that starts like a
  * key is put under guard, and the place is looked at again. -ESTALE if it turns out hidden. */
 int contents_sniff(struct file_tree *tree, struct place *place, int fd);
+/* The same while a place is looked at, so that a key is never listed or removed. Reading costs too
+ * much for every file, so this takes those without an extension or with a private mode. */
+int contents_sniff_if_likely(struct file_tree *tree, struct place *place);

@@ -13,8 +13,11 @@
 int read_visible(struct file_tree *tree, struct place *place, int fd, struct buffer *out)
 {
     PASS_ON(contents_sniff(tree, place, fd));
-    return place_is_guarded(place) ? contents_read(tree, place, fd, out)
-                                   : read_whole(fd, INSPECTED_SIZE_MAX, out);
+
+    int result = place_is_guarded(place) ? contents_read(tree, place, fd, out)
+                                         : read_whole(fd, INSPECTED_SIZE_MAX, out);
+
+    return result == NEEDS_NO_GUARD ? -EFBIG : result;
 }
 
 /* `guard` is the treatment of a copy on the host, or NULL. */
@@ -121,29 +124,47 @@ int copy_to_shadow(struct file_tree *tree, struct place *from, struct place *to)
     return shadow_put_draft(tree, to);
 }
 
-/* A file that is replaced stays whole until its successor is. Where another sandbox could gain by
- * putting something else under the draft's name, there is no draft. */
+/* Another sandbox could put a folder or a link under the copy's temporary name. Where that would
+ * gain it something, the copy gets its name by descriptor. */
+static int replace_with_copy(struct file_tree *tree, const struct place *to, const char *copy_name)
+{
+    struct treatment as_folder = place_treatment_as(tree, to, S_IFDIR);
+    int folder = to->host_folder;
+    struct statx status;
+
+    if (!as_folder.is_landmark || as_folder.is_in_git_folder)
+        return or_errno(renameat(folder, copy_name, folder, to->name));
+
+    AUTO_CLOSE int fd = or_errno(openat(folder, copy_name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
+
+    PASS_ON(fd < 0 ? fd : status_at(fd, "", &status));
+    if (S_ISDIR(status.stx_mode) || S_ISLNK(status.stx_mode))
+        return -ESTALE;
+    PASS_ON(or_errno(unlinkat(folder, to->name, 0)));
+    if (linkat(AT_FDCWD, descriptor_path_of(fd).text, folder, to->name, AT_SYMLINK_FOLLOW) == 0)
+        return or_errno(unlinkat(folder, copy_name, 0));
+    /* The file system has no hard links. */
+    return or_errno(renameat(folder, copy_name, folder, to->name));
+}
+
+/* A file that is replaced stays whole until its successor is. */
 int copy_to_host(struct file_tree *tree, struct place *from, struct place *to)
 {
     const struct treatment guard = place_treatment_as(tree, to, place_type(from));
     struct copy_target target = {.folder = to->host_folder, .name = to->name, .guard = &guard};
-    char draft[sizeof ".keyweir-" + 16];
+    char temporary[sizeof ".keyweir-" + 16];
 
     if (!to->host.stx_mode)
         return copy(tree, from, target);
-    if (place_treatment_as(tree, to, S_IFDIR).is_landmark && !guard.is_in_git_folder) {
-        PASS_ON(or_errno(unlinkat(to->host_folder, to->name, 0)));
-        return copy(tree, from, target);
-    }
-    snprintf(draft, sizeof draft, ".keyweir-%016jx",
+    snprintf(temporary, sizeof temporary, ".keyweir-%016jx",
              (uintmax_t)name_hash(&tree->nodes, tree->epoch++, to->name));
-    target.name = draft;
+    target.name = temporary;
     PASS_ON(copy(tree, from, target));
 
-    int result = or_errno(renameat(to->host_folder, draft, to->host_folder, to->name));
+    int result = replace_with_copy(tree, to, temporary);
 
     if (result < 0)
-        unlinkat(to->host_folder, draft, 0);
+        unlinkat(to->host_folder, temporary, 0);
     return result;
 }
 

@@ -3,6 +3,7 @@
 #include "vm-launcher/files/tree/contents.h"
 #include "vm-launcher/files/tree/copies.h"
 #include "vm-launcher/files/tree/marks.h"
+#include "vm-launcher/files/tree/recorder.h"
 #include "vm-launcher/files/tree/shadows.h"
 
 int place_check_changeable(const struct file_tree *tree, const struct place *place)
@@ -118,6 +119,14 @@ static int link_on_host(struct file_tree *tree, struct place *from, const struct
                            AT_SYMLINK_FOLLOW));
 }
 
+/* A write or a read through one name would escape what holds for the other. */
+static bool can_share_file(const struct file_tree *tree, const struct place *from,
+                           const struct place *to)
+{
+    return from->treatment.is_exposed == to->treatment.is_exposed &&
+           !is_run_at(tree, from->volume, from->path) && !is_run_at(tree, to->volume, to->path);
+}
+
 int place_link(struct file_tree *tree, struct place *from, struct place *to)
 {
     mode_t type = place_type(from);
@@ -131,7 +140,8 @@ int place_link(struct file_tree *tree, struct place *from, struct place *to)
     bool is_shadowed = place_is_shadowed(tree, from, type);
 
     /* One file cannot have two treatments. Programs make a copy after this error. */
-    if (from->volume != to->volume || is_shadowed != place_is_shadowed(tree, to, type))
+    if (from->volume != to->volume || is_shadowed != place_is_shadowed(tree, to, type) ||
+        (!is_shadowed && !can_share_file(tree, from, to)))
         return -EXDEV;
     if (is_shadowed) {
         PASS_ON(copy_up(tree, from, true));

@@ -43,16 +43,43 @@ int node_locate(struct file_tree *tree, struct file_node *node, struct place *pl
     return result;
 }
 
-int repository_study(struct file_tree *tree, const char *folder)
+static int study(struct file_tree *tree, const char *work_tree)
 {
     CLEANUP(cover_rules_free) struct cover_rules found = {0};
     struct error err;
 
-    if (result_failed(inspector_study_repository(tree->setup.inspector, folder, &found, &err))) {
+    if (result_failed(inspector_study_repository(tree->setup.inspector, work_tree, &found, &err))) {
         notice("%s", err.text);
         return -EIO;
     }
     return rules_extend(tree, &found);
+}
+
+static bool is_work_tree(const struct place *place)
+{
+    char path[NAME_MAX + sizeof "/.git"];
+    struct statx status;
+
+    snprintf(path, sizeof path, "%.*s/.git", NAME_MAX, place->name);
+    return place->layer == LAYER_HOST && strcmp(place->name, ".git") != 0 &&
+           status_at(place->host_folder, path, &status) == 0;
+}
+
+/* Gives a folder a node, and so a watch, even if the guest never looks at it. NULL if there is no
+ * such folder. */
+/* NOLINTNEXTLINE(misc-no-recursion): it does not go on from a .git */
+static struct file_node *keep_watched(struct file_tree *tree, struct file_node *folder,
+                                      const char *name)
+{
+    struct file_node *node;
+    PLACE(place);
+
+    if (!folder || place_enter_node(tree, folder, &place) < 0 ||
+        place_look(tree, &place, name) < 0 || !S_ISDIR(place_type(&place)) ||
+        node_learn(tree, folder, &place, &node) < 0)
+        return NULL;
+    node->is_kept = true;
+    return node;
 }
 
 /* A repository's settings can name hooks anywhere in its work tree. So they are read before the
@@ -61,19 +88,25 @@ int repository_study(struct file_tree *tree, const char *folder)
 static int meet_repository(struct file_tree *tree, struct file_node *folder,
                            const struct place *place)
 {
-    char path[NAME_MAX + sizeof "/.git"];
-    struct statx status;
-    struct file_node *git;
-    PLACE(inside);
-
-    snprintf(path, sizeof path, "%.*s/.git", NAME_MAX, place->name);
-    if (place->layer != LAYER_HOST || strcmp(place->name, ".git") == 0 ||
-        status_at(place->host_folder, path, &status) < 0)
+    if (!is_work_tree(place))
         return 0;
-    if (S_ISDIR(status.stx_mode) && place_enter(tree, place->path, &inside) == 0 &&
-        place_look(tree, &inside, ".git") == 0 && node_learn(tree, folder, &inside, &git) == 0)
-        git->is_kept = true;
-    return repository_study(tree, place->host_path);
+    if (!place->treatment.is_in_git_folder)
+        keep_watched(tree, keep_watched(tree, folder, ".git"), "hooks");
+    return study(tree, place->host_path);
+}
+
+void repository_study_again(struct file_tree *tree, struct file_node *folder)
+{
+    for (; folder->links; folder = folder->links->folder) {
+        char path[PATH_MAX];
+        PLACE(place);
+
+        if (link_path(folder->links, path) == 0 && place_find(tree, path, &place) == 0 &&
+            is_work_tree(&place)) {
+            meet_repository(tree, folder, &place);
+            return;
+        }
+    }
 }
 
 /* A folder has one name. One that the host shows in two places gets a node for each. */

@@ -18,5 +18,5 @@ void node_follow_copy(struct file_tree *tree, struct file_id before, const struc
 /* The inode number that the guest sees for a file that has no node yet. */
 uint64_t inode_to_show(const struct file_tree *tree, size_t volume, struct file_id file);
 
-/* Adds the rules of the repository that `folder`, a path of the host's, belongs to. */
-int repository_study(struct file_tree *tree, const char *folder);
+/* The host has changed the settings or hooks of the repository that holds `folder`. */
+void repository_study_again(struct file_tree *tree, struct file_node *folder);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/texts.h"
+#include "vm-launcher/files/tree/change_queue.h"
 #include "vm-launcher/files/tree/copies.h"
 #include "vm-launcher/files/tree/creation.h"
 #include "vm-launcher/files/tree/known.h"
@@ -24,14 +25,24 @@ static bool is_safe_from_swap(struct file_tree *tree, const struct place *from,
     return from->treatment.is_in_git_folder || (!as_folder.is_landmark && !as_folder.is_shadowed);
 }
 
+/* Under an exposed name the host's file would escape the search for keys. A copy is searched. */
+static bool can_be_renamed_on_host(struct file_tree *tree, const struct place *from,
+                                   const struct place *to)
+{
+    return !from->treatment.stays_on_host &&
+           from->treatment.is_exposed >= to->treatment.is_exposed &&
+           is_safe_from_swap(tree, from, to);
+}
+
 static int rename_on_host(struct file_tree *tree, struct place *from, const struct place *to)
 {
-    struct mark *mark = mark_find(tree, from->file);
-
     PASS_ON(carry_approval(tree, from, to));
     PASS_ON(or_errno(renameat(from->host_folder, from->name, to->host_folder, to->name)));
+
+    struct mark *mark = mark_find(tree, from->file);
+
     if (mark)
-        mark->is_guests_draft = false;
+        mark->is_guests_draft = to->treatment.is_draft;
     return 0;
 }
 
@@ -71,7 +82,7 @@ static int move_file(struct file_tree *tree, struct place *from, struct place *t
         PASS_ON(place_find(tree, to->path, to));
         return rename_shadow(tree, from, to);
     }
-    if (!from_shadow && !to_shadow && is_safe_from_swap(tree, from, to))
+    if (!from_shadow && !to_shadow && can_be_renamed_on_host(tree, from, to))
         return rename_on_host(tree, from, to);
     return move_by_copy(tree, from, to, to_shadow);
 }
@@ -149,14 +160,12 @@ static int move_child(struct tree_move *move, const char *below)
     PASS_ON(find_pair(move, below, &from, &to));
     if (from.layer == LAYER_NONE || from.is_blocked)
         return 0;
-    if (S_ISDIR(place_type(&from))) {
-        int result = move_folder_in_one_step(move->tree, &from, &to);
 
-        return result == NOT_IN_ONE_STEP ? begin_folder(move, &from, &to) : result;
-    }
+    int result = S_ISDIR(place_type(&from)) ? move_folder_in_one_step(move->tree, &from, &to)
+                                            : move_file(move->tree, &from, &to);
 
-    int result = move_file(move->tree, &from, &to);
-
+    if (result == NOT_IN_ONE_STEP)
+        return begin_folder(move, &from, &to);
     /* It has turned out to be a key. */
     if (result == -ESTALE && from.layer == LAYER_NONE)
         return 0;
@@ -249,7 +258,9 @@ static int move_folder(struct file_tree *tree, struct place *from, struct place 
 
     int result = move_folder_in_one_step(tree, from, to);
 
-    return result == NOT_IN_ONE_STEP ? move_tree(tree, from, to) : result;
+    if (result == NOT_IN_ONE_STEP && (result = move_tree(tree, from, to)) < 0)
+        change_expire_all(tree); /* some of it may have moved */
+    return result;
 }
 
 static bool lies_below(const struct place *place, const struct place *folder)

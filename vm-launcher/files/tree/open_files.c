@@ -9,6 +9,7 @@
 #include "vm-launcher/files/tree/recorder.h"
 #include "vm-launcher/files/tree/shadows.h"
 #include "vm-launcher/host_change.h"
+#include "vm-launcher/inspect/client.h"
 
 enum {
     RECORD_OPEN_FILE_AFTER_MS = 60 * 1000
@@ -146,6 +147,14 @@ static int copy_removed_file(struct file_tree *tree, struct open_file *file)
     return 0;
 }
 
+/* The guest has removed its name for the file, which the host still has by another. */
+static bool is_as_guest_left_it(const struct open_file *file, const struct statx *status,
+                                enum file_access access)
+{
+    return file->last_path && stamp_of(status) == file->stamp_at_unlink &&
+           (access == ACCESS_READ || needs_copy(file));
+}
+
 /* If the host has moved the file to a place that is not known, that may be a hidden one, or lie
  * outside the volume. */
 static int use_without_name(struct file_tree *tree, struct open_file *file, enum file_access access)
@@ -154,11 +163,12 @@ static int use_without_name(struct file_tree *tree, struct open_file *file, enum
     struct statx status;
 
     if (file->fd < 0 || status_at(file->fd, "", &status) < 0 ||
-        (status.stx_nlink && !file->last_path && file->layer == LAYER_HOST) ||
+        (status.stx_nlink && file->layer == LAYER_HOST &&
+         !is_as_guest_left_it(file, &status, access)) ||
         (mark && (mark->is_hidden || mark->view != VIEW_AS_IS)))
         return -ESTALE;
     file->is_shadowed |= mark && mark->is_shadowed;
-    file->is_guarded |= mark && mark->has_verdict;
+    file->is_guarded |= mark && mark->has_verdict && status.stx_size <= INSPECTED_SIZE_MAX;
     if (access == ACCESS_READ || (file->is_writable && !needs_copy(file)))
         return 0;
     if (tree->setup.plan->volumes[file->node->volume].is_read_only)
@@ -200,7 +210,7 @@ void open_file_adopt(struct file_tree *tree, struct open_file *file, const struc
     decide(tree, file, place);
 }
 
-void open_file_lose_name(struct file_tree *tree, struct file_node *node, struct place *place)
+void open_file_before_unlink(struct file_tree *tree, struct file_node *node, struct place *place)
 {
     struct open_file *file = node ? node->open : NULL;
 
@@ -209,9 +219,18 @@ void open_file_lose_name(struct file_tree *tree, struct file_node *node, struct 
     decide(tree, file, place);
     if (file->fd < 0)
         open_descriptor(tree, file, place, false);
+    file->is_guarded &= place->status.stx_size <= INSPECTED_SIZE_MAX;
     open_file_record(tree, file);
     free(file->last_path);
     file->last_path = strdup(place->path);
+}
+
+void open_file_after_unlink(struct file_node *node)
+{
+    struct statx status;
+
+    if (node && node->open && node->open->fd >= 0 && status_at(node->open->fd, "", &status) == 0)
+        node->open->stamp_at_unlink = stamp_of(&status);
 }
 
 void open_file_follow(struct file_tree *tree, struct file_node *node, const struct place *place)
@@ -242,8 +261,7 @@ void open_file_record(struct file_tree *tree, struct open_file *file)
     struct recorded_change change = {.action = REPORT_WRITE,
                                      .volume = file->node->volume,
                                      .path = has_name ? path : file->last_path,
-                                     .is_shadowed = file->layer == LAYER_SHADOW,
-                                     .node = file->node};
+                                     .is_shadowed = file->layer == LAYER_SHADOW};
     struct statx status;
 
     /* Nobody can find what is written to a file that is gone. */

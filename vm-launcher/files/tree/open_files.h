@@ -22,7 +22,9 @@ struct open_file {
     uint64_t epoch;
     uint64_t decided_ms;
 
-    char *last_path;   /* once the guest has removed its last name */
+    /* These two are set when the guest removes a name of the file. */
+    char *last_path;
+    uint32_t stamp_at_unlink;
     uint64_t dirty_ms; /* when it got a write that is not recorded yet, or 0 */
 
     LIST_HEAD(, lock_owner) lock_owners;
@@ -44,8 +46,10 @@ int open_file_use_at(struct file_tree *tree, struct open_file *file, struct plac
 void open_file_adopt(struct file_tree *tree, struct open_file *file, const struct place *place,
                      int *fd);
 
-/* Call it before the guest removes a name of the node, so that its handles go on working. */
-void open_file_lose_name(struct file_tree *tree, struct file_node *node, struct place *place);
+/* Call these before and after the guest removes a name of the node, so that its handles go on
+ * working. */
+void open_file_before_unlink(struct file_tree *tree, struct file_node *node, struct place *place);
+void open_file_after_unlink(struct file_node *node);
 /* The node has become the file at `place`. */
 void open_file_follow(struct file_tree *tree, struct file_node *node, const struct place *place);
 

@@ -2,14 +2,20 @@
 
 #include <dirent.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "vm-launcher/files/tree/contents.h"
 #include "vm-launcher/files/tree/marks.h"
 #include "vm-launcher/inspect/client.h"
 
+enum {
+    DRAFT_LIFE_S = 10
+};
+
 struct probe_context {
     const struct file_tree *tree;
     size_t volume;
+    bool has_failed;
 };
 
 /* "" for the host's root, so that a path can follow. */
@@ -20,25 +26,39 @@ static const char *source_of(const struct file_tree *tree, size_t volume)
     return source[1] ? source : "";
 }
 
+static bool is_missing(int error)
+{
+    return error == -ENOENT || error == -ENOTDIR || error == -ELOOP;
+}
+
 static bool volume_has(struct span folder, const char *name, void *context)
 {
-    const struct probe_context *probe = context;
+    struct probe_context *probe = context;
     size_t source_len = strlen(source_of(probe->tree, probe->volume));
-    char path[PATH_MAX];
+    char path[2 * PATH_MAX];
     struct statx status;
 
-    return folder.len >= source_len &&
-           (size_t)snprintf(path, sizeof path, "%zu%.*s/%s", probe->volume,
-                            SPAN_FORMAT(span_after(folder, source_len)), name) < sizeof path &&
-           status_at(probe->tree->setup.volumes, path, &status) == 0;
+    if (folder.len < source_len)
+        return false;
+    snprintf(path, sizeof path, "%zu%.*s/%s", probe->volume,
+             SPAN_FORMAT(span_after(folder, source_len)), name);
+
+    int result = status_at(probe->tree->setup.volumes, path, &status);
+
+    probe->has_failed |=
+        result < 0 && !is_missing(result) && result != -EACCES && result != -ENAMETOOLONG;
+    return result == 0;
 }
 
 struct treatment place_treatment_as(struct file_tree *tree, const struct place *place, mode_t type)
 {
     struct probe_context context = {.tree = tree, .volume = place->volume};
+    struct treatment treatment =
+        treatment_of(&tree->setup.plan->rules, place->host_path, type & S_IFMT,
+                     &(struct host_probe){.has = volume_has, .context = &context});
 
-    return treatment_of(&tree->setup.plan->rules, place->host_path, type & S_IFMT,
-                        &(struct host_probe){.has = volume_has, .context = &context});
+    treatment.is_shadowed |= context.has_failed;
+    return treatment;
 }
 
 bool places_are_treated_alike(struct file_tree *tree, const struct place *one,
@@ -54,11 +74,6 @@ void place_close(struct place *place)
 {
     fd_close(&place->host_folder);
     fd_close(&place->shadow_folder);
-}
-
-static bool is_missing(int error)
-{
-    return error == -ENOENT || error == -ENOTDIR || error == -ELOOP;
 }
 
 static bool parse_volume(const struct file_tree *tree, struct span path, size_t *volume)
@@ -150,6 +165,8 @@ static int show_hosts_file(struct file_tree *tree, struct place *place)
     struct statx copy;
 
     show(place, LAYER_HOST, &place->host);
+    if (!place->treatment.is_hidden)
+        PASS_ON(contents_sniff_if_likely(tree, place));
     if (place->treatment.is_hidden)
         place->view = VIEW_HIDDEN;
     else if (place_is_guarded(place))
@@ -166,6 +183,28 @@ static int show_hosts_file(struct file_tree *tree, struct place *place)
     return 0;
 }
 
+/* The host has removed a shared folder, and that takes the shadows in it along, as on a disk. They
+ * would otherwise catch all that the guest puts there later. So would a whiteout. */
+static int drop_orphan(struct file_tree *tree, struct place *place)
+{
+    mode_t shadow = place->shadow.stx_mode;
+    char name[sizeof "removed-" + 20];
+
+    if (place->host.stx_mode || place->host_folder < 0 || place->treatment.is_shadowed ||
+        place_volume(tree, place)->is_private)
+        return 0;
+    if (is_whiteout(shadow)) {
+        PASS_ON(or_errno(unlinkat(place->shadow_folder, place->name, 0)));
+    } else if (S_ISDIR(shadow)) {
+        snprintf(name, sizeof name, "removed-%ju", (uintmax_t)tree->epoch++);
+        PASS_ON(or_errno(renameat(place->shadow_folder, place->name, tree->setup.store, name)));
+    } else {
+        return 0;
+    }
+    place->shadow = (struct statx){0};
+    return 0;
+}
+
 int place_look_again(struct file_tree *tree, struct place *place)
 {
     place->layer = LAYER_NONE;
@@ -175,9 +214,13 @@ int place_look_again(struct file_tree *tree, struct place *place)
     PASS_ON(status_or_nothing(place->host_folder, place->name, &place->host));
 
     mode_t host = place->host.stx_mode;
+    mode_t own = is_whiteout(place->shadow.stx_mode) ? 0 : place->shadow.stx_mode;
+
+    place->treatment = place_treatment_as(tree, place, host ? host : own ? own : S_IFREG);
+    PASS_ON(drop_orphan(tree, place));
+
     mode_t shadow = place->shadow.stx_mode;
 
-    place->treatment = place_treatment_as(tree, place, host ? host : shadow ? shadow : S_IFREG);
     if (host)
         PASS_ON(marks_follow(tree, place));
     if (host && (!shadow || (S_ISDIR(host) && S_ISDIR(shadow))))
@@ -232,13 +275,24 @@ static bool is_tracked(const struct file_tree *tree, const struct place *place)
            answer;
 }
 
+/* The host is saving some file through it, which may be a shadowed one. */
+static bool is_hosts_young_draft(const struct place *place)
+{
+    const struct statx *host = &place->host;
+
+    return place->treatment.is_draft && place->treatment.content && host->stx_mode &&
+           (host->stx_mask & STATX_BTIME ? host->stx_btime : host->stx_ctime).tv_sec +
+                   DRAFT_LIFE_S >=
+               time(NULL);
+}
+
 bool place_is_shadowed(struct file_tree *tree, const struct place *place, mode_t type)
 {
     bool is_merged = S_ISDIR(place->shadow.stx_mode) && place->layer == LAYER_HOST;
 
     if (place_volume(tree, place)->is_private || place->host_folder < 0 ||
         place->view != VIEW_AS_IS || (place->shadow.stx_mode && !is_merged) ||
-        (place->host.stx_mode && place->treatment.is_shadowed))
+        (place->host.stx_mode && place->treatment.is_shadowed) || is_hosts_young_draft(place))
         return true;
 
     bool is_decided = (place->host.stx_mode ? place->host.stx_mode & S_IFMT : S_IFREG) == type;

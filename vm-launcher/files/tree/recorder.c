@@ -252,34 +252,44 @@ static const char *within_volume(const char *path)
     return path ? strchrnul(path, '/') : "";
 }
 
-static bool is_run_at(const struct file_tree *tree, size_t volume, const char *path,
-                      bool may_hold_files)
+struct host_path {
+    char text[2 * PATH_MAX];
+};
+
+static struct host_path host_path_of(const struct file_tree *tree, size_t volume, const char *path)
 {
-    const struct share_plan *plan = tree->setup.plan;
-    char host_path[2 * PATH_MAX];
+    struct host_path host;
 
-    snprintf(host_path, sizeof host_path, "%s%s", plan->volumes[volume].source,
+    snprintf(host.text, sizeof host.text, "%s%s", tree->setup.plan->volumes[volume].source,
              within_volume(path));
+    return host;
+}
 
-    const struct cover_rule *rule = cover_rules_find(&plan->rules, span_of(host_path));
+bool is_run_at(const struct file_tree *tree, size_t volume, const char *path)
+{
+    struct host_path host = host_path_of(tree, volume, path);
+    const struct cover_rule *rule = cover_rules_find(&tree->setup.plan->rules, span_of(host.text));
 
-    return (rule && rule->effects & EFFECT_CALLED_BY_HOOK) || is_run_by_tools(host_path) ||
-           (may_hold_files && may_hold_tools_files(host_path));
+    return (rule && rule->effects & EFFECT_CALLED_BY_HOOK) || is_run_by_tools(host.text);
+}
+
+/* What lies in a package is not named, so a folder that leaves one may bring anything along. */
+static bool may_bring_tools_files(const struct file_tree *tree,
+                                  const struct recorded_change *change)
+{
+    struct host_path host = host_path_of(tree, change->volume, change->path);
+
+    return may_hold_tools_files(host.text) ||
+           (change->old_path && lies_in_package(change->old_path) && !lies_in_package(host.text));
 }
 
 static bool changes_what_tools_run(const struct file_tree *tree,
                                    const struct recorded_change *change)
 {
-    char path[PATH_MAX];
-
     if (change->is_shadowed || change->action == REPORT_READ || change->action == REPORT_DELETE)
         return false;
-    for (const struct link *link = change->node ? change->node->links : NULL; link;
-         link = link->next)
-        if (change->node->links->next && link_path(link, path) == 0 &&
-            is_run_at(tree, change->volume, path, false))
-            return true;
-    return is_run_at(tree, change->volume, change->path, change->may_hold_files);
+    return !change->path || is_run_at(tree, change->volume, change->path) ||
+           (change->may_hold_files && may_bring_tools_files(tree, change));
 }
 
 /* Returns false if the change is only counted. */
@@ -341,14 +351,13 @@ void record_place(struct file_tree *tree, enum share_report_kind action, const s
                   const char *old_path)
 {
     mode_t type = place_type(place);
-    const struct recorded_change change = {
-        .action = action,
-        .volume = place->volume,
-        .path = place->path,
-        .old_path = old_path,
-        .is_shadowed = type && place_is_shadowed(tree, place, type),
-        .may_hold_files = S_ISDIR(type) || S_ISLNK(type),
-        .node = nodes_find(&tree->nodes, place->volume, place->file)};
+    const struct recorded_change change = {.action = action,
+                                           .volume = place->volume,
+                                           .path = place->path,
+                                           .old_path = old_path,
+                                           .is_shadowed =
+                                               type && place_is_shadowed(tree, place, type),
+                                           .may_hold_files = S_ISDIR(type) || S_ISLNK(type)};
     struct share_report report;
 
     if (!begin_report(tree, &change, type ? &place->status : NULL, &report))

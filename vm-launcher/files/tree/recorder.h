@@ -16,8 +16,7 @@ struct recorded_change {
     const char *path;     /* NULL if it is not known */
     const char *old_path; /* of a rename */
     bool is_shadowed;
-    bool may_hold_files;          /* a folder or a link has arrived at `path` */
-    const struct file_node *node; /* whose other names count too; or NULL */
+    bool may_hold_files; /* a folder or a link has arrived at `path` */
 };
 
 /* `fd` is borrowed. It gives the size and the hash, and is -1 if there are none. */
@@ -37,6 +36,9 @@ void doomed_file_open(struct file_tree *tree, const struct place *place,
                       struct doomed_file *doomed);
 void record_removal(struct file_tree *tree, const struct doomed_file *doomed);
 void doomed_file_close(struct doomed_file *doomed);
+
+/* Whether a hook or another tool runs the file at this path by itself. */
+bool is_run_at(const struct file_tree *tree, size_t volume, const char *path);
 
 /* For the kinds that have no file. */
 void report_event(struct file_tree *tree, enum share_report_kind kind);

@@ -32,7 +32,7 @@ int place_remove(struct file_tree *tree, struct place *place)
 
     if (!place->host.stx_mode)
         return shadow_remove(tree, place);
-    if (place_is_shadowed(tree, place, type))
+    if (place_is_shadowed(tree, place, type) || place->treatment.stays_on_host)
         return shadow_white_out(tree, place);
     if (unlinkat(place->host_folder, place->name, S_ISDIR(type) ? AT_REMOVEDIR : 0) == 0)
         return shadow_remove(tree, place);
@@ -47,7 +47,7 @@ struct unlinking unlinking_begin(struct file_tree *tree, struct place *place)
 
     struct file_node *node = nodes_find(&tree->nodes, place->volume, place->file);
 
-    open_file_lose_name(tree, node, place);
+    open_file_before_unlink(tree, node, place);
     return (struct unlinking){.node = node ? node->id : 0,
                               .file = place->file,
                               .is_last_name =
@@ -59,6 +59,7 @@ void unlinking_end(struct file_tree *tree, const struct unlinking *unlinking)
     struct file_node *node = nodes_get(&tree->nodes, unlinking->node);
     const struct mark *mark = mark_find(tree, unlinking->file);
 
+    open_file_after_unlink(node);
     if (!unlinking->is_last_name)
         return;
     if (node)

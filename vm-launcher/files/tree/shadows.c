@@ -16,6 +16,11 @@ uint64_t shadows_room(const struct file_tree *tree)
     return room > 0 ? (uint64_t)room : 0;
 }
 
+bool shadows_are_over_limit(const struct file_tree *tree)
+{
+    return tree->shadows.size > (int64_t)tree->setup.plan->disk_size;
+}
+
 int shadows_check_room(struct file_tree *tree, uint64_t size)
 {
     if (size <= shadows_room(tree))

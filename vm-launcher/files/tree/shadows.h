@@ -12,6 +12,7 @@ enum {
 
 /* How many more bytes the shadows may take. */
 uint64_t shadows_room(const struct file_tree *tree);
+bool shadows_are_over_limit(const struct file_tree *tree);
 /* -ENOSPC if there is no room for `size` more bytes. The user is told once. */
 int shadows_check_room(struct file_tree *tree, uint64_t size);
 

@@ -122,43 +122,40 @@ void watch_remove(struct file_tree *tree, struct file_node *folder)
 }
 
 static bool is_own(const struct file_tree *tree, const struct own_change *own,
-                   const struct file_node *folder, const char *name)
+                   const struct file_node *folder, const struct inotify_event *event)
 {
-    const struct link *link = own && *name ? links_find(&tree->nodes, folder, name) : NULL;
+    const char *name = event->len ? event->name : "";
 
-    for (size_t i = 0; own && i < COUNT_OF(own->names); i++)
+    if (!own || (own->is_only_closed && !(event->mask & IN_CLOSE_WRITE)))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(own->names); i++)
         if (own->names[i].folder == folder->id && strcmp(own->names[i].name, name) == 0)
             return true;
-    return own && own->node == (*name ? link ? link->node->id : UINT64_MAX : folder->id);
+
+    const struct link *link = links_find(&tree->nodes, folder, name);
+
+    return *name ? link && link->node->id == own->node : folder->id == own->node;
 }
 
-/* The settings may now name other hooks. */
-static void study_again(struct file_tree *tree, const struct place *place)
+/* The settings or a link among the hooks may now name other programs. */
+static bool may_change_what_git_runs(const struct file_node *folder, const struct place *place)
 {
-    const char *git = strstr(place->host_path, "/.git");
-    char work_tree[sizeof place->host_path];
+    bool is_in_hooks = !place->treatment.is_in_git_folder ||
+                       (folder->links && strcmp(folder->links->name, "hooks") == 0);
 
-    if (strcmp(place->name, "config") != 0 && strcmp(place->name, ".git") != 0)
-        return;
-    for (const char *later = git; later; later = strstr(later + 1, "/.git"))
-        if (!later[strlen("/.git")] || later[strlen("/.git")] == '/')
-            git = later;
-    if (git && git > place->host_path &&
-        span_to_string(span_bytes(place->host_path, (size_t)(git - place->host_path)), work_tree,
-                       sizeof work_tree))
-        repository_study(tree, work_tree);
+    return strcmp(place->name, ".git") == 0 ||
+           (place->treatment.is_run_by_git && (is_in_hooks || strcmp(place->name, "config") == 0 ||
+                                               strcmp(place->name, "hooks") == 0));
 }
 
 /* A file that the guest knows keeps its node under the new name. */
 static void follow_arrival(struct file_tree *tree, struct file_node *folder,
                            const struct place *place)
 {
-    bool is_git = S_ISDIR(place_type(place)) && strcmp(place->name, ".git") == 0;
     struct file_node *node;
 
-    if ((is_git || nodes_find(&tree->nodes, place->volume, place->file)) &&
-        node_learn(tree, folder, place, &node) == 0)
-        node->is_kept |= is_git;
+    if (nodes_find(&tree->nodes, place->volume, place->file))
+        node_learn(tree, folder, place, &node);
 }
 
 /* What is there now counts, because the event may be old. */
@@ -176,8 +173,9 @@ static void pass_on_event(struct file_tree *tree, struct file_node *folder,
         change_drop_name(tree, folder, event->name);
         return;
     }
-    if (event->mask & (IN_CREATE | IN_MOVED_TO | IN_CLOSE_WRITE))
-        study_again(tree, &place);
+    if (event->mask & (IN_CREATE | IN_MOVED_TO | IN_CLOSE_WRITE) &&
+        may_change_what_git_runs(folder, &place))
+        repository_study_again(tree, folder);
     if (place.shadow.stx_mode && !S_ISDIR(place.shadow.stx_mode))
         return;
     if (place.treatment.is_hidden && !link)
@@ -213,7 +211,7 @@ static void handle_event(struct file_tree *tree, const struct inotify_event *eve
     while (folder) {
         struct file_node *done = folder;
 
-        if (!is_own(tree, own, folder, name)) {
+        if (!is_own(tree, own, folder, event)) {
             tree->epoch++;
             if (*name)
                 pass_on_event(tree, folder, event);

@@ -17,6 +17,7 @@ void watch_remove(struct file_tree *tree, struct file_node *folder);
 /* What one request has changed. The guest knows of that already. IDs that do not apply are 0. */
 struct own_change {
     uint64_t node;
+    bool is_only_closed; /* any other event on the node is the host's */
     struct {
         uint64_t folder;
         const char *name;

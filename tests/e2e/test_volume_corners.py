@@ -1,0 +1,151 @@
+"""Unusual sequences in a volume, each of which could lose a file or get past a cover."""
+import os
+import subprocess
+
+import pytest
+
+from lab import wait_for
+from lab.volumes import BOTH_USERS, SharedGuest
+
+pytestmark = [pytest.mark.vm, pytest.mark.xdist_group("volume-corners")]
+CANARY = "CanaryRealValue0123456789"
+PRIVATE_KEY = f"-----BEGIN PRIVATE KEY-----\n{CANARY * 3}\n-----END PRIVATE KEY-----\n"
+
+
+def prepare(keyweir):
+    keyweir.write("tracked/a.secret", CANARY)
+    keyweir.write("tracked/open.txt", "kept")
+    git = "git -C tracked -c user.name=A -c user.email=a@example.com"
+    script = f"{git} init -q; {git} add .; {git} commit -qm first"
+    subprocess.run(["sh", "-ec", script], cwd=keyweir.folder, check=True)
+
+
+@pytest.fixture(scope="module", params=BOTH_USERS)
+def shared(request):
+    keys = {"hide": ["*.secret"], "expose": ["**/open.txt"], "disk": "64M"}
+    with SharedGuest(request.param, prepare, **keys) as guest:
+        yield guest
+
+
+@pytest.fixture
+def folder(shared):
+    return shared.folder()
+
+
+def test_a_key_with_any_name_is_neither_read_nor_removed(folder):
+    for name in "deploy", "private.txt", "public.txt":
+        folder.write(f"keys/{name}", PRIVATE_KEY).chmod(0o600 if "private" in name else 0o644)
+    result = folder.attempt("ls keys; cat keys/*; ls keys; echo x >keys/deploy; rm -r keys; ls")
+    assert result.stdout == "public.txt\n"
+    assert [file.read_text() for file in (folder.path / "keys").iterdir()] == [PRIVATE_KEY] * 3
+
+
+@pytest.mark.parametrize("command", ["ln", "mv"])
+def test_an_exposed_name_uncovers_no_other_file(folder, command):
+    folder.write("key.txt", PRIVATE_KEY)
+    folder.write(".npmrc", "a=b\n")
+    assert CANARY not in folder.attempt(f"{command} key.txt open.txt; cat open.txt").stdout
+    folder.attempt("rm -f open.txt; ln .npmrc open.txt")
+    assert (folder.path / ".npmrc").stat().st_nlink == 1 and folder.read("key.txt") == PRIVATE_KEY
+
+
+def test_a_failed_rename_leaves_its_destination(shared):
+    tracked = shared.folder("tracked")
+    assert "Permission denied" in tracked.attempt("mv a.secret open.txt").stderr
+    assert sorted(os.listdir(tracked.path)) == [".git", "a.secret", "open.txt"]
+    assert tracked.read("open.txt") == "kept"
+
+
+@pytest.mark.parametrize("leftover", ["echo A=1 >pkg/.env", "rm -r pkg"])
+def test_a_folder_that_the_host_removes_catches_no_later_work(folder, leftover):
+    folder.write("pkg/a.secret", CANARY)
+    folder.guest(leftover)
+    folder.host("rm -r pkg")
+    wait_for(lambda: folder.guest("ls") == "", "the folder to go")
+    folder.guest("mkdir pkg; echo work >pkg/main.c")
+    assert folder.read("pkg/main.c") == "work\n"
+
+
+def test_names_that_look_like_drafts_are_shared_and_the_hosts_draft_is_not(shared):
+    top = shared.folder("")
+    top.write("sedAbC123", "draft")
+    top.guest("echo x >>sedAbC123; mkdir sediments; echo a >sedan.png; echo b >sediments/seduction")
+    assert [top.read(name) for name in ("sedAbC123", "sedan.png", "sediments/seduction")] == (
+        ["draft", "a\n", "b\n"]
+    )
+
+
+def test_a_deep_path_does_not_make_a_repository(folder):
+    folder.python(
+        "import os\n"
+        "os.makedirs('a/objects'); deep = '/'.join(['d' * 200] * 20); os.makedirs(deep)\n"
+        "top = os.open('.', os.O_RDONLY); os.chdir(deep)\n"
+        "for length in range(40, 70):\n"
+        "    try:\n"
+        "        os.rename('a', 'a' * length, src_dir_fd=top)\n"
+        "    except OSError: break\n"
+        "    try: os.mkdir('a' * length + '/HEAD')\n"
+        "    except OSError: pass\n"
+        "    os.rename('a' * length, 'a', dst_dir_fd=top)\n"
+    )
+    assert os.listdir(folder.path / "a") == ["objects"]
+
+
+def test_a_bare_repository_stays_one(folder):
+    folder.host("git init -q --bare late.git")
+    before = folder.read("late.git/config")
+    folder.guest("cd late.git; rm HEAD; mv objects x; echo x >config; echo x >hooks/update")
+    assert folder.read("late.git/config") == before
+    assert folder.host("cd late.git; ls -d HEAD objects; ! ls hooks/update") == "HEAD\nobjects\n"
+
+
+def test_a_script_that_becomes_a_hook_is_out_of_reach(folder):
+    for name in "moved", "linked":
+        folder.write(name, "true\n")
+    folder.host("git init -q")
+    writer = folder.start(
+        "os.link('moved', 'twin'); fd = os.open('twin', os.O_WRONLY); os.unlink('twin')\n"
+        "print('open'); input(); os.write(fd, b'evil')"
+    )
+    assert writer.stdout.readline() == "open\n"
+    folder.host("mv moved .git/hooks/pre-push; ln -s ../../linked .git/hooks/pre-commit")
+    writer.communicate("\n")
+    folder.guest("echo evil >linked")
+    assert folder.host("cat .git/hooks/pre-push .git/hooks/pre-commit") == "true\ntrue\n"
+
+
+def test_files_that_tools_run_are_flagged_however_they_arrive(folder):
+    folder.write(".envrc", "")
+    result = folder.attempt(
+        "mkdir -p node_modules/p; echo x >node_modules/p/.envrc; mv node_modules/p lib; ln .envrc n"
+    )
+    assert "cross-device" in result.stderr
+    assert folder.box.log.wait("file", path=f"{folder.inside}/lib")["run_by_tools"]
+
+
+def test_a_guest_that_only_reads_misses_no_edit(folder):
+    folder.write("log", "")
+    reader = folder.start(
+        "print('reading')\n"
+        "for size in range(1, 201):\n"
+        "    while os.stat('log').st_size < size: os.close(os.open('log', os.O_RDONLY))\n"
+        "    print(size)"
+    )
+    assert reader.stdout.readline() == "reading\n"
+    with open(folder.path / "log", "ab", buffering=0) as log:
+        for size in range(1, 201):
+            log.write(b"x")
+            assert reader.stdout.readline() == f"{size}\n"
+
+
+def test_blocks_past_a_files_end_do_not_lift_the_quota(folder):
+    written = folder.python(
+        "import ctypes, os; MIB = 1 << 20; fd = os.open('a.secret', os.O_RDWR | os.O_CREAT)\n"
+        "ctypes.CDLL(None).fallocate(fd, 1, ctypes.c_long(1 << 40), ctypes.c_long(40 * MIB))\n"
+        "try:\n"
+        "    for n in range(100):\n"
+        "        os.ftruncate(fd, (n + 1) * MIB); os.pwrite(fd, bytes(MIB), n * MIB)\n"
+        "except OSError: pass\n"
+        "os.unlink('a.secret'); print(n)"
+    )
+    assert 10 < int(written) < 27
