@@ -48,7 +48,7 @@ def make_repository(folder):
 def make_project(folder):
     folder.mkdir()
     for number in range(PACKAGES):
-        files = {f"lib/{n % 4}/{n}.js": f"// {number} {n}\n" * 200 for n in range(FILES_PER_PACKAGE)}
+        files = {f"lib/{n % 4}/{n}.js": f"// {n}\n" * 300 for n in range(FILES_PER_PACKAGE)}
         files["package.json"] = json.dumps({"name": f"p{number}", "version": "1.0.0"})
         with tarfile.open(folder / f"p{number}.tgz", "w:gz") as archive:
             for name, text in files.items():

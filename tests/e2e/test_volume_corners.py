@@ -149,3 +149,13 @@ def test_blocks_past_a_files_end_do_not_lift_the_quota(folder):
         "os.unlink('a.secret'); print(n)"
     )
     assert 10 < int(written) < 27
+
+
+def test_moving_a_repository_does_not_aim_its_include_at_the_guests_file(folder):
+    ran = folder.keyweir.scratch / "included"
+    folder.host("git init -q inner; git -C inner config include.path ../../team.cfg")
+    folder.guest(
+        f"mkdir x; git config -f x/team.cfg core.fsmonitor 'touch {ran}; false'; mv inner x/"
+    )
+    folder.host("git -C x/inner status")
+    assert not ran.exists()

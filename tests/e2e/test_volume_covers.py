@@ -61,7 +61,8 @@ def test_the_hosts_links_to_a_covered_file_are_covered(shared):
     linked = shared.folder("linked")
     assert linked.guest("cat notes .env.local ../real/settings; ls") == 3 * REDACTED + "notes\n"
     linked.guest("echo x >notes; echo x >../real/settings; echo x >twin")
-    assert [linked.read(name) for name in (".env", ".env.local", "twin")] == [DOTENV, DOTENV, CANARY]
+    assert linked.read(".env") == linked.read(".env.local") == DOTENV
+    assert linked.read("twin") == CANARY
 
 
 def test_a_cover_follows_a_rename_on_the_host(folder):
@@ -120,7 +121,7 @@ def test_an_open_descriptor_gets_no_key_that_the_host_adds(folder):
     assert reader.stdout.readline() == "open\n"
     outside = folder.keyweir.scratch / "left"
     folder.host(f"mv draft draft.secret; mv leaves {outside}")
-    texts = {".env.production": DOTENV, "new.pem": PRIVATE_KEY, "draft.secret": CANARY, outside: "x"}
+    texts = {".env.production": DOTENV, "new.pem": PRIVATE_KEY, "draft.secret": "x", outside: "x"}
     for name, text in texts.items():
         (folder.path / name).write_text(text)
     assert reader.communicate("\n")[0] == "Stale file handle\n" * 4

@@ -188,7 +188,8 @@ def test_submodules_worktrees_hooks_and_shared_repositories(folder):
         cd app; git -c protocol.file.allow=always submodule -q add ../lib; git commit -qm lib
         git worktree add -q ../side; git -C ../side commit -q --allow-empty -m side
         mkdir -p .husky/_; printf '#!/bin/sh\\necho hook ran >&2\\n' >.husky/_/pre-commit
-        chmod +x .husky/_/*; git config core.hooksPath .husky/_; git commit -q --allow-empty -m x 2>&1
+        chmod +x .husky/_/*; git config core.hooksPath .husky/_
+        git commit -q --allow-empty -m x 2>&1
         git init -q --shared ../team; stat -c %A ../team/.git/objects; cat lib/file
     """
     assert folder.guest(script) == "hook ran\ndrwxrwsr-x\none\n"
