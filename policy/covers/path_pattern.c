@@ -45,27 +45,26 @@ static bool name_matches(struct span glob, struct span name)
            fnmatch(glob_text, name_text, 0) == 0;
 }
 
-struct path_match path_pattern_match(const char *text, const char *path)
+struct path_match path_pattern_match(const char *pattern, const char *path)
 {
-    struct pattern_names pattern;
+    struct pattern_names globs;
     struct path_match match = {0};
 
-    if (!split(text, &pattern))
+    if (!split(pattern, &globs))
         return match;
-    match.progress = skip_any_depth(&pattern, 1);
+    match.progress = skip_any_depth(&globs, 1);
     for (struct span rest = span_of(path); rest.len && match.progress && !match.matches;) {
         struct span name = span_split(&rest, '/');
         uint64_t advanced = 0;
 
         if (!name.len)
             continue;
-        for (size_t i = 0; i < pattern.count; i++)
-            if (match.progress & ~pattern.any_depth & 1ULL << i &&
-                name_matches(pattern.names[i], name))
+        for (size_t i = 0; i < globs.count; i++)
+            if (match.progress & ~globs.any_depth & 1ULL << i && name_matches(globs.names[i], name))
                 advanced |= 2ULL << i;
         match.leads_on = advanced;
-        match.progress = skip_any_depth(&pattern, advanced | (match.progress & pattern.any_depth));
-        match.matches = match.progress >> pattern.count & 1;
+        match.progress = skip_any_depth(&globs, advanced | (match.progress & globs.any_depth));
+        match.matches = match.progress >> globs.count & 1;
     }
     return match;
 }

@@ -9,8 +9,12 @@
 
 int main(void)
 {
-    char *const argv[] = {"virtiofsd", "--fd=3", "--rlimit-nofile=0", "-o",
-                          ("source=" SOURCE ",sandbox=chroot,log_level=err"), NULL};
+    char *const argv[] = {"virtiofsd",
+                          "--fd=3",
+                          "--rlimit-nofile=0",
+                          "-o",
+                          ("source=" SOURCE ",sandbox=chroot,log_level=err"),
+                          NULL};
     char *const env[] = {"LD_PRELOAD=" LIBRARY, NULL};
 
     execve("/usr/lib/qemu/virtiofsd", argv, env);
@@ -19,10 +23,10 @@ int main(void)
 
 #else
 
-int accept(int connected, struct sockaddr *address, socklen_t *len)
+int accept(int fd, __SOCKADDR_ARG addr, socklen_t *addr_len)
 {
-    (void)address, (void)len;
-    return dup(connected);
+    (void)addr, (void)addr_len;
+    return dup(fd);
 }
 
 #endif

@@ -98,7 +98,7 @@ static int status_of(struct file_tree *tree, struct file_node *node, struct stat
 int handle_getattr(struct request *request)
 {
     struct fuse_attr_out out = {0};
-    struct statx status;
+    struct statx status = {0};
     int result = status_of(request->tree, request->node, &status);
 
     /* A process may still be in a folder that was removed. */
