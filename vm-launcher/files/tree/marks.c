@@ -52,8 +52,7 @@ int rules_extend(struct file_tree *tree, const struct cover_rules *found)
     return file < 0 || result_failed(fd_write_all(file, buffer_span(&encoded))) ? or_errno(-1) : 0;
 }
 
-/* What lies below a folder is treated by its path, so a marked folder needs a rule at its new one.
- */
+/* What lies below a folder is treated by its path, so a marked folder needs a new rule. */
 static int cover_folder(struct file_tree *tree, const struct place *place, const struct mark *mark)
 {
     CLEANUP(cover_rules_free) struct cover_rules found = {0};

@@ -71,8 +71,7 @@ static inline bool place_is_guarded(const struct place *place)
 
 /* The treatment of something else that is to be put here. */
 struct treatment place_treatment_as(struct file_tree *tree, const struct place *place, mode_t type);
-/* Whether a change to what is here, or something new of this type, stays out of the host's files.
- */
+/* Whether a change to what is here, or something new of this type, goes to a shadow. */
 bool place_is_shadowed(struct file_tree *tree, const struct place *place, mode_t type);
 /* Whether all below one folder would be treated as before if it were moved to the other place. */
 bool places_are_treated_alike(struct file_tree *tree, const struct place *one,

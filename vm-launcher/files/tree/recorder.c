@@ -1,23 +1,15 @@
 #include "vm-launcher/files/tree/recorder.h"
 
-#include <nettle/sha2.h>
 #include <stdio.h>
 
 #include "base/clock.h"
 #include "base/texts.h"
 #include "policy/covers/usual_names.h"
+#include "vm-launcher/files/tree/report_queue.h"
 
 #define HASHED_SIZE_MAX (4ULL << 30)
 
 enum {
-    HASH_STEP = 64 << 10,
-    /* A smaller file is hashed at once, before the guest can change it again. */
-    HASHED_AT_ONCE_MAX = 1 << 20,
-    WAITING_MAX = 1024,
-    HASHING_MAX = 16,
-    /* Hashing would slow the guest's requests, so it waits for a pause in those, or this long. */
-    HASH_AFTER_PAUSE_MS = 10,
-    HASH_ANYWAY_AFTER_MS = 5000,
     TALLIES_MAX = 32,
     TALLY_EVERY_MS = 5000,
     MS_PER_S = 1000,
@@ -42,122 +34,21 @@ static const struct {
     [ALLOWANCE_READS] = {.at_once = 200, .each_second = 1},
 };
 
-/* A report, cut short after its paths. */
-struct pending {
-    STAILQ_ENTRY(pending) list;
-    int fd; /* of the file that is still to be hashed, or -1 */
-    uint64_t hashed;
-    uint64_t since_ms;
-    struct sha256_ctx hash;
-    size_t len;
-    struct share_report *report;
-};
-
 struct recorder {
-    STAILQ_HEAD(, pending) waiting; /* in order, behind one that is being hashed */
-    size_t waiting_count;
-    size_t hashing_count;
+    struct report_queue queue;
     uint64_t spent_until_ms[ALLOWANCE_COUNT];
     struct share_report *tallies[TALLIES_MAX];
     size_t tally_count;
     uint64_t tallies_due_ms;
 };
 
-struct recorder *recorder_new(void)
+struct recorder *recorder_new(int socket)
 {
     struct recorder *recorder = calloc(1, sizeof *recorder);
 
     if (recorder)
-        STAILQ_INIT(&recorder->waiting);
+        report_queue_open(&recorder->queue, socket);
     return recorder;
-}
-
-/* Nothing may go unrecorded, so the machine ends with this process. */
-static _Noreturn void give_up(const char *why)
-{
-    notice("cannot record a change in a volume: %s", why);
-    _exit(EXIT_KEYWEIR_FAILED);
-}
-
-static size_t report_len(const struct share_report *report)
-{
-    size_t first = strlen(report->paths) + 1;
-
-    return SHARE_REPORT_HEAD_SIZE + first + strlen(report->paths + first) + 1;
-}
-
-static void send_report(const struct file_tree *tree, const struct share_report *report, size_t len)
-{
-    if (TEMP_FAILURE_RETRY(write(tree->setup.reports, report, len)) < 0)
-        give_up(strerror(errno));
-}
-
-/* Returns whether the hash is finished. */
-static bool hash_some(struct pending *pending)
-{
-    struct share_report *report = pending->report;
-    uint8_t bytes[HASH_STEP];
-    uint64_t left = report->size - pending->hashed;
-    ssize_t len = pread(pending->fd, bytes, left < sizeof bytes ? left : sizeof bytes,
-                        (off_t)pending->hashed);
-
-    if (len > 0) {
-        sha256_update(&pending->hash, (size_t)len, bytes);
-        pending->hashed += (uint64_t)len;
-    }
-    if (len > 0 && pending->hashed < report->size)
-        return false;
-    sha256_digest(&pending->hash, sizeof report->hash.bytes, report->hash.bytes);
-    report->flags |= pending->hashed == report->size ? REPORT_HAS_HASH : 0;
-    return true;
-}
-
-static void send_next(struct file_tree *tree)
-{
-    struct recorder *recorder = tree->recorder;
-    struct pending *first = STAILQ_FIRST(&recorder->waiting);
-
-    if (first->fd >= 0 && !hash_some(first))
-        return;
-    recorder->hashing_count -= first->fd >= 0;
-    recorder->waiting_count--;
-    fd_close(&first->fd);
-    STAILQ_REMOVE_HEAD(&recorder->waiting, list);
-    send_report(tree, first->report, first->len);
-    free(first->report);
-    free(first);
-}
-
-/* `fd` is borrowed, and is the file to hash or -1. */
-static void submit(struct file_tree *tree, struct share_report *report, int fd)
-{
-    struct recorder *recorder = tree->recorder;
-    struct pending pending = {.fd = fd, .len = report_len(report), .report = report};
-
-    sha256_init(&pending.hash);
-    if (fd >= 0 && report->size <= HASHED_AT_ONCE_MAX) {
-        while (!hash_some(&pending))
-            continue;
-        pending.fd = -1;
-    }
-    if (pending.fd < 0 && STAILQ_EMPTY(&recorder->waiting)) {
-        send_report(tree, report, pending.len);
-        return;
-    }
-    while (recorder->waiting_count >= WAITING_MAX || recorder->hashing_count >= HASHING_MAX)
-        send_next(tree);
-
-    struct pending *kept = malloc(sizeof *kept);
-
-    if (!kept || !(pending.report = malloc(sizeof *report)))
-        give_up("out of memory");
-    memcpy(pending.report, report, pending.len);
-    pending.fd = pending.fd < 0 ? -1 : reopen(fd, O_RDONLY);
-    *kept = pending;
-    kept->since_ms = clock_ms();
-    recorder->hashing_count += kept->fd >= 0;
-    recorder->waiting_count++;
-    STAILQ_INSERT_TAIL(&recorder->waiting, kept, list);
 }
 
 static void send_tallies(struct file_tree *tree)
@@ -165,7 +56,7 @@ static void send_tallies(struct file_tree *tree)
     struct recorder *recorder = tree->recorder;
 
     for (size_t i = 0; i < recorder->tally_count; i++) {
-        submit(tree, recorder->tallies[i], -1);
+        report_queue_add(&tree->recorder->queue, recorder->tallies[i], -1);
         free(recorder->tallies[i]);
     }
     recorder->tally_count = 0;
@@ -205,7 +96,7 @@ static void tally(struct file_tree *tree, const struct share_report *change, siz
         if (recorder->tally_count == TALLIES_MAX)
             send_tallies(tree);
         if (!(found = malloc(sizeof *found)))
-            give_up("out of memory");
+            report_give_up("out of memory");
         memcpy(found, change, report_len(change));
         found->flags |= REPORT_HAS_SIZE;
         found->size = 0;
@@ -328,7 +219,8 @@ void record_change(struct file_tree *tree, const struct recorded_change *change,
     bool has_file = fd >= 0 && status_at(fd, "", &status) == 0;
 
     if (begin_report(tree, change, has_file ? &status : NULL, &report))
-        submit(tree, &report, has_file && report.size <= HASHED_SIZE_MAX ? fd : -1);
+        report_queue_add(&tree->recorder->queue, &report,
+                         has_file && report.size <= HASHED_SIZE_MAX ? fd : -1);
 }
 
 /* `fd` is the place's file or link, or -1. */
@@ -344,7 +236,7 @@ static void submit_with_hash(struct file_tree *tree, struct share_report *report
         report->hash = sha256_of(span_bytes(target, (size_t)len));
         report->flags |= REPORT_HAS_HASH;
     }
-    submit(tree, report, content < 0 ? -1 : content);
+    report_queue_add(&tree->recorder->queue, report, content < 0 ? -1 : content);
 }
 
 void record_place(struct file_tree *tree, enum share_report_kind action, const struct place *place,
@@ -395,9 +287,7 @@ void doomed_file_close(struct doomed_file *doomed)
 
 void report_event(struct file_tree *tree, enum share_report_kind kind)
 {
-    const struct share_report report = {.kind = kind};
-
-    send_report(tree, &report, report_len(&report));
+    report_queue_add(&tree->recorder->queue, &(struct share_report){.kind = kind}, -1);
 }
 
 int recorder_work(struct file_tree *tree, uint64_t busy_ms)
@@ -408,16 +298,10 @@ int recorder_work(struct file_tree *tree, uint64_t busy_ms)
     if (recorder->tally_count && now >= recorder->tallies_due_ms)
         send_tallies(tree);
 
-    const struct pending *first = STAILQ_FIRST(&recorder->waiting);
+    int timeout_ms = report_queue_work(&recorder->queue, busy_ms);
 
-    if (first && now - busy_ms < HASH_AFTER_PAUSE_MS &&
-        now - first->since_ms < HASH_ANYWAY_AFTER_MS)
-        return HASH_AFTER_PAUSE_MS;
-    if (first)
-        send_next(tree);
-    if (recorder->waiting_count)
-        return 0;
-    return recorder->tally_count ? (int)(recorder->tallies_due_ms - now) : -1;
+    return timeout_ms < 0 && recorder->tally_count ? (int)(recorder->tallies_due_ms - now)
+                                                   : timeout_ms;
 }
 
 void recorder_free(struct file_tree *tree)
@@ -425,7 +309,6 @@ void recorder_free(struct file_tree *tree)
     if (!tree->recorder)
         return;
     send_tallies(tree);
-    while (tree->recorder->waiting_count)
-        send_next(tree);
+    report_queue_flush(&tree->recorder->queue);
     free(MOVE(tree->recorder));
 }

@@ -1,12 +1,12 @@
-/* Reports what the guest does to files, for the log. Hashes are worked out between requests. Past
- * a rate, changes are only counted by folder, so that an install cannot flood the log. */
+/* Reports what the guest does to files, for the log. Past a rate, changes are only counted by
+ * folder, so that an install cannot flood the log. */
 #pragma once
 
 #include "vm-launcher/files/tree/place.h"
 #include "vm-launcher/share_report.h"
 
 /* NULL without memory. */
-struct recorder *recorder_new(void);
+struct recorder *recorder_new(int socket);
 /* Sends all that is left first. */
 void recorder_free(struct file_tree *tree);
 

@@ -16,7 +16,6 @@ struct unlinking {
     bool is_last_name;
 };
 
-/* The first keeps the guest's handles working. The second forgets a file whose last name is gone.
- */
+/* The first keeps the guest's handles working. The second forgets a file that is gone. */
 struct unlinking unlinking_begin(struct file_tree *tree, struct place *place);
 void unlinking_end(struct file_tree *tree, const struct unlinking *unlinking);

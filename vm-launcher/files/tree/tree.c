@@ -68,7 +68,7 @@ int tree_open(struct file_tree *tree, const struct tree_setup *setup)
     TAILQ_INIT(&tree->open_files);
     TAILQ_INIT(&tree->idle_files);
     if (!nodes_open(&tree->nodes) || !(tree->watches = watches_new()) ||
-        !(tree->changes = change_queue_new()) || !(tree->recorder = recorder_new()))
+        !(tree->changes = change_queue_new()) || !(tree->recorder = recorder_new(setup->reports)))
         return -ENOMEM;
     PASS_ON(open_store(tree));
     for (size_t i = 0; i < setup->plan->volume_count; i++) {
