@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/fd_io.h"
+#include "vm-launcher/files/tree/open_files.h"
 #include "vm-launcher/files/tree/recorder.h"
 
 uint64_t shadows_room(const struct file_tree *tree)
@@ -131,7 +132,8 @@ static void refund(struct file_tree *tree, const struct place *place)
     if (!gone->stx_mode || is_whiteout(gone->stx_mode))
         return;
     tree->shadows.size -= SHADOW_NAME_COST;
-    if ((gone->stx_nlink == 1 || S_ISDIR(gone->stx_mode)) && !(node && node->open))
+    if ((gone->stx_nlink == 1 || S_ISDIR(gone->stx_mode)) &&
+        !(node && node->open && node->open->fd >= 0))
         tree->shadows.size -= S_ISDIR(gone->stx_mode) ? gone->stx_blksize : blocks_size(gone);
 }
 
