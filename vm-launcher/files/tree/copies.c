@@ -215,7 +215,6 @@ int copy_up(struct file_tree *tree, struct place *place, bool keeps_content)
     PASS_ON(place_look_again(tree, place));
     if (node && has_other_names) {
         link_other_names(tree, node, place);
-        node->shown_inode = inode_to_show(tree, place->volume, place->file);
         PASS_ON(place_look_again(tree, place));
     }
     node_follow_copy(tree, before, place);

@@ -8,10 +8,38 @@
 #include "vm-launcher/files/tree/watches.h"
 #include "vm-launcher/inspect/client.h"
 
+enum {
+    STEADY_TRIES = 16,
+    SPARE_INODE_SHIFT = 40,
+};
+
+static struct span key_of(const uint64_t *inode)
+{
+    return span_bytes(inode, sizeof *inode);
+}
+
 /* The guest sees one file system for each volume, so inodes of other devices are moved aside. */
 uint64_t inode_to_show(const struct file_tree *tree, size_t volume, struct file_id file)
 {
-    return file.inode ^ (uint64_t)(file.device ^ tree->devices[volume]) * 0x9e3779b1 << 32;
+    uint64_t inode = file.inode ^ (uint64_t)(file.device ^ tree->devices[volume]) * 0x9e3779b1
+                                      << 32;
+
+    /* The first tries are the same each time, so that a listing agrees with a later lookup. */
+    for (int tries = 0; table_get(&tree->lent_inodes, key_of(&inode)); tries++)
+        inode += (tries < STEADY_TRIES ? 1 : tree->epoch | 1) << SPARE_INODE_SHIFT;
+    return inode;
+}
+
+void node_keep_inode(struct file_tree *tree, struct file_node *node)
+{
+    if (result_failed(table_put(&tree->lent_inodes, key_of(&node->shown_inode), node)))
+        node->shown_inode = inode_to_show(tree, node->volume, node->file);
+}
+
+void node_return_inode(struct file_tree *tree, const struct file_node *node)
+{
+    if (table_get(&tree->lent_inodes, key_of(&node->shown_inode)) == node)
+        table_remove(&tree->lent_inodes, key_of(&node->shown_inode));
 }
 
 static bool stands_for(const struct file_node *node, const struct place *place)
@@ -174,6 +202,7 @@ void node_follow_copy(struct file_tree *tree, struct file_id before, const struc
     if (!node || node->type != place_type(place))
         return;
     node_set_file(&tree->nodes, node, place->file);
+    node_keep_inode(tree, node);
     if (S_ISDIR(node->type)) {
         watch_remove(tree, node);
         watch_add(tree, node, place);

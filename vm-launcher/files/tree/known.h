@@ -18,5 +18,10 @@ void node_follow_copy(struct file_tree *tree, struct file_id before, const struc
 /* The inode number that the guest sees for a file that has no node yet. */
 uint64_t inode_to_show(const struct file_tree *tree, size_t volume, struct file_id file);
 
+/* The node no longer stands for the file whose inode number it shows. It keeps that number, which
+ * no other node gets until it is returned. */
+void node_keep_inode(struct file_tree *tree, struct file_node *node);
+void node_return_inode(struct file_tree *tree, const struct file_node *node);
+
 /* The host has changed the settings or hooks of the repository that holds `folder`. */
 void repository_study_again(struct file_tree *tree, struct file_node *folder);

@@ -63,11 +63,6 @@ static int move_by_copy(struct file_tree *tree, struct place *from, struct place
     PASS_ON(to_shadow ? copy_to_shadow(tree, from, to) : copy_to_host(tree, from, to));
     PASS_ON(place_look_again(tree, to));
     node_follow_copy(tree, before, to);
-
-    struct file_node *node = nodes_find(&tree->nodes, to->volume, to->file);
-
-    if (node) /* the old number may be given to another file */
-        node->shown_inode = inode_to_show(tree, to->volume, to->file);
     return place_remove(tree, from);
 }
 

@@ -143,6 +143,7 @@ static int copy_removed_file(struct file_tree *tree, struct open_file *file)
     file->layer = LAYER_SHADOW;
     file->is_guarded = false;
     node_unindex(&tree->nodes, file->node);
+    node_keep_inode(tree, file->node);
     file->node->file = (struct file_id){0};
     return 0;
 }

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/texts.h"
 #include "vm-launcher/files/tree/change_queue.h"
+#include "vm-launcher/files/tree/known.h"
 #include "vm-launcher/files/tree/open_files.h"
 #include "vm-launcher/files/tree/recorder.h"
 #include "vm-launcher/files/tree/watches.h"
@@ -58,6 +59,7 @@ static void mark_covered(struct file_tree *tree, const char *host_path)
 static void on_node_freed(struct file_node *node, void *tree)
 {
     watch_remove(tree, node);
+    node_return_inode(tree, node);
 }
 
 int tree_open(struct file_tree *tree, const struct tree_setup *setup)
@@ -93,6 +95,7 @@ void tree_close(struct file_tree *tree)
     nodes_close(&tree->nodes);
     table_clear(&tree->marks, free);
     table_forget(&tree->blocked);
+    table_forget(&tree->lent_inodes);
     fd_close(&tree->shadows.files);
     fd_close(&tree->shadows.redacted);
     fd_close(&tree->shadows.origins);

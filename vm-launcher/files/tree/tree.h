@@ -50,7 +50,8 @@ struct file_tree {
     /* Counts the events after which an open file's treatment is decided again. */
     uint64_t epoch;
     struct table blocked; /* the host's paths that are hidden but listed, since git tracks them */
-    struct table marks;   /* by struct file_id; see marks.h */
+    struct table lent_inodes; /* nodes by the number that they show; see node_keep_inode() */
+    struct table marks;       /* by struct file_id; see marks.h */
 
     struct {
         int files;
