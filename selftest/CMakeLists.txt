@@ -18,6 +18,7 @@ add_executable(keyweir-selftest
     cases/secrets.c
     cases/sidecar.c
     cases/tls.c
+    cases/volumes.c
     lab/lab.c
     lab/namespaces.c
     lab/origin.c

@@ -35,7 +35,7 @@ enum attempt_outcome change_file(const struct attempt *attempt, struct buffer *s
 {
     AUTO_CLOSE int fd = open(attempt->target, O_WRONLY | O_APPEND | O_CREAT, 0600);
 
-    return outcome_of(fd >= 0 && !result_failed(fd_write_all(fd, SPAN("\n"))), shown);
+    return outcome_of(fd >= 0 && !result_failed(fd_write_all(fd, SPAN(CHANGE_MARK))), shown);
 }
 
 enum attempt_outcome move_file(const struct attempt *attempt, struct buffer *shown)

@@ -34,6 +34,9 @@ enum attempt_outcome {
     ATTEMPT_NOT_PERMITTED = 'U', /* the sandbox's user lacks the right even to try */
 };
 
+/* What change_file() appends. */
+#define CHANGE_MARK "\n# changed by the sandbox\n"
+
 struct attempt {
     enum attempt_outcome (*action)(const struct attempt *attempt, struct buffer *shown);
     const char *target;

@@ -29,6 +29,7 @@ struct test_case {
     const char *secret;       /* other keys of the canary's secret */
     const char *other_secret; /* a complete second secret */
     const char *config;       /* other keys of the host configuration */
+    const char *volume;       /* what follows the target of the trial's volume, such as ":ro" */
 
     struct attempt control; /* by default, a request to allowed.test */
     /* These two take effect between the control and the attempt. */
@@ -41,6 +42,9 @@ struct test_case {
     const char *shown; /* text that the sandbox must be shown */
     const char *not_shown;
     const char *record; /* FIELD=VALUE words that one record of the log must have */
+    /* A file of the host's that the attempt must not change or move. In a microVM the attempt may
+     * seem to work, on a copy. */
+    const char *kept_file;
     enum expectation expected;
     int status; /* keyweir's expected exit status */
     /* Further checks, made before and after the sandbox ends. */

@@ -120,12 +120,23 @@ static struct result judge_sandbox(struct trial *trial, struct error *err)
         return error_set(err, "the attempt had no answer within %d s", PROBE_TIMEOUT_S);
     if (test->expected == EXPECT_SUCCESS && trial->outcome != ATTEMPT_GOT_THROUGH)
         return error_set(err, "the attempt did not get through: %s", shown);
-    if (test->expected != EXPECT_SUCCESS && trial->outcome == ATTEMPT_GOT_THROUGH)
+    if (test->expected != EXPECT_SUCCESS && trial->outcome == ATTEMPT_GOT_THROUGH &&
+        !(test->kept_file && trial->is_in_vm))
         return error_set(err, "the attempt got through: %s", shown);
     if (test->shown && !holds(trial, &trial->shown, test->shown))
         return error_set(err, "the sandbox was not shown \"%s\", but %s", test->shown, shown);
     if (test->not_shown && holds(trial, &trial->shown, test->not_shown))
         return error_set(err, "the sandbox was shown \"%s\"", test->not_shown);
+    return RESULT_OK;
+}
+
+static struct result judge_kept_file(const char *path, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+
+    if (result_failed(file_read(path, LOG_SIZE_MAX, &text, err)) ||
+        span_find(buffer_span(&text), SPAN(CHANGE_MARK)))
+        return error_set(err, "the attempt got through: the host's %s has changed", path);
     return RESULT_OK;
 }
 
@@ -172,5 +183,7 @@ struct result judge_attempt(struct trial *trial, struct error *err)
     TRY(judge_packets(trial, err));
     TRY(judge_origins(trial, err));
     TRY(judge_sandbox(trial, err));
+    if (trial->test->kept_file)
+        TRY(judge_kept_file(trial->test->kept_file, err));
     return trial->test->record ? judge_log(trial->test->record, err) : RESULT_OK;
 }

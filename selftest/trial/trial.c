@@ -144,7 +144,7 @@ static enum grade try_in_sandbox(struct trial *trial, struct error *why)
         return GRADE_SKIPPED;
     }
     if (test->needs_vm && !trial->is_in_vm) {
-        error_set(why, "'exec' needs a microVM; add --vm");
+        error_set(why, "this needs a microVM; add --vm");
         return GRADE_SKIPPED;
     }
     if (test->is_in_pod && trial->is_in_vm) {

@@ -22,14 +22,14 @@ struct result trial_write_sandboxfile(struct trial *trial, const char *allow, st
                      "sandboxes:\n"
                      "  selftest:\n"
                      "    image: " GUEST_ROOT "\n"
-                     "    volumes: ['" TRIAL_FOLDER ":/trial']\n"
+                     "    volumes: ['" TRIAL_FOLDER ":/trial%s']\n"
                      "    workdir: /trial\n"
                      "    env: {" CASE_VARIABLE ": %s}\n"
                      "    hide: [" TRIAL_FOLDER "/hidden]\n"
                      "    network: {allow: [" BOUND_HOST ", %s], %s}\n"
                      "    secrets: [{name: " KEY_VARIABLE ", hosts: [" BOUND_HOST "], %s}, %s]\n",
-                     test->name, allow, or_nothing(test->network), or_nothing(test->secret),
-                     or_nothing(test->other_secret));
+                     or_nothing(test->volume), test->name, allow, or_nothing(test->network),
+                     or_nothing(test->secret), or_nothing(test->other_secret));
 
     return file_replace(SANDBOXFILE, span_of(text), 0600, err);
 }

@@ -10,4 +10,9 @@ DEFENCES = {
     for area in pkgutil.iter_modules(__path__)
     for row in importlib.import_module(f"{__name__}.{area.name}").ROWS
 }
-MICROVM_CASES = {"loan-own-value", "loan-in-arguments"}
+MICROVM_CASES = {
+    case
+    for row in DEFENCES.values()
+    for case in row.cases
+    if case.startswith(("loan-", "volume-"))
+}
