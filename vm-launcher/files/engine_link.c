@@ -126,7 +126,7 @@ static bool set_up_ring(struct engine_link *link, uint32_t request, union messag
         return reply(link, request, &body->state);
     case SET_RING_KICK:
         replace_eventfd(&own->kick, fd);
-        ring->ready = own->kick >= 0;
+        ring->ready = own->kick >= 0 && link->memory.bytes;
         return true;
     case SET_RING_CALL:
         replace_eventfd(&own->call, fd);
