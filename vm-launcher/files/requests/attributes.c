@@ -164,7 +164,11 @@ static int change_mode_and_times(struct request *request)
 
     AUTO_CLOSE int fd = open_to_change(request->tree, &place, in->valid);
 
-    return fd < 0 ? fd : set_mode_and_times(fd, node->type, in);
+    PASS_ON(fd < 0 ? fd : set_mode_and_times(fd, node->type, in));
+    /* New shadows inherit from the folder's shadow, so that must keep up with a shared folder. */
+    return in->valid & FATTR_MODE && place.layer == LAYER_HOST && S_ISDIR(place.shadow.stx_mode)
+               ? folder_set_mode(request->tree, &place, in->mode)
+               : 0;
 }
 
 static int change_size(struct request *request)

@@ -79,6 +79,26 @@ static int make_on_host(struct file_tree *tree, struct place *place, const struc
     return 0;
 }
 
+/* Takes over `fd`, which may be an error. */
+static int set_mode(int fd, mode_t mode)
+{
+    PASS_ON(fd);
+
+    AUTO_CLOSE int folder = fd;
+
+    return or_errno(fchmodat(AT_FDCWD, descriptor_path_of(folder).text, mode & ALLPERMS, 0));
+}
+
+int folder_set_mode(struct file_tree *tree, struct place *place, mode_t mode)
+{
+    if (S_ISDIR(place->shadow.stx_mode))
+        PASS_ON(
+            set_mode(open_beneath(place->shadow_folder, place->name, O_PATH | O_DIRECTORY), mode));
+    if (!place_is_shadowed(tree, place, S_IFDIR))
+        PASS_ON(set_mode(place_open(tree, place, O_PATH), mode));
+    return place_look_again(tree, place);
+}
+
 int place_create(struct file_tree *tree, struct place *place, const struct new_file *file, int *fd)
 {
     PASS_ON(place_check_changeable(tree, place));
@@ -88,7 +108,12 @@ int place_create(struct file_tree *tree, struct place *place, const struct new_f
                 ? make_shadow(tree, place, file, fd)
                 : make_on_host(tree, place, file, fd));
     PASS_ON(place_look_again(tree, place));
-    return place_type(place) == (file->mode & S_IFMT) ? 0 : -ESTALE;
+    if (place_type(place) != (file->mode & S_IFMT))
+        return -ESTALE;
+    /* The host may have kept a folder here, for the covered files in it. */
+    return S_ISDIR(place->shadow.stx_mode) && place->shadow.stx_mode != place->status.stx_mode
+               ? folder_set_mode(tree, place, place->shadow.stx_mode)
+               : 0;
 }
 
 int carry_approval(struct file_tree *tree, struct place *from, const struct place *to)

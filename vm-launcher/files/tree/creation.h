@@ -17,6 +17,9 @@ int check_mode(mode_t mode);
  * writing; else 0. */
 int make_at(int folder, const char *name, const struct new_file *file);
 
+/* Gives the mode to the folder's shadow, and to the host's folder if that is shared. */
+int folder_set_mode(struct file_tree *tree, struct place *place, mode_t mode);
+
 /* The guest must see nothing at the place, which is looked at again afterwards. `fd` gets the
  * descriptor of a regular file. */
 int place_create(struct file_tree *tree, struct place *place, const struct new_file *file, int *fd);

@@ -130,17 +130,9 @@ static int begin_folder(struct tree_move *move, const struct place *from, struct
 
     PASS_ON(place_create(move->tree, to, &(struct new_file){.mode = from->status.stx_mode},
                          &no_descriptor));
-    /* It may have inherited a set-group-ID bit, or lack one. A shadow may lie over a folder of the
-     * host's, which must stay as it is. */
-    if (to->status.stx_mode != from->status.stx_mode) {
-        AUTO_CLOSE int fd = to->shadow.stx_mode
-                                ? open_beneath(to->shadow_folder, to->name, O_PATH | O_DIRECTORY)
-                                : place_open(move->tree, to, O_PATH);
-
-        PASS_ON(fd < 0 ? fd
-                       : or_errno(fchmodat(AT_FDCWD, descriptor_path_of(fd).text,
-                                           from->status.stx_mode & ALLPERMS, 0)));
-    }
+    /* It may have inherited a set-group-ID bit, or lack one. */
+    if (to->status.stx_mode != from->status.stx_mode)
+        PASS_ON(folder_set_mode(move->tree, to, from->status.stx_mode));
     texts_add(&move->arena, &move->folders,
               arena_printf(&move->arena, "%s", from->path + strlen(move->from)));
     move->folder_count++;
