@@ -218,6 +218,12 @@ void open_file_before_unlink(struct file_tree *tree, struct file_node *node, str
     if (!file)
         return;
     decide(tree, file, place);
+
+    struct mark *mark = mark_find(tree, place->file);
+
+    /* A verdict from an earlier name is out of date, and would guard the file again. */
+    if (mark && !mark_is_cover(mark) && !file->is_guarded && place->status.stx_nlink == 1)
+        mark->has_verdict = false;
     if (file->fd < 0)
         open_descriptor(tree, file, place, false);
     file->is_guarded &= place->status.stx_size <= INSPECTED_SIZE_MAX;
