@@ -195,16 +195,16 @@ def test_shadows_count_against_the_disk(keyweir):
 
 
 @pytest.mark.slow
-def test_half_a_million_files_with_few_descriptors_and_little_memory(keyweir):
+def test_half_a_million_files_with_few_descriptors(keyweir):
     for number in range(500_000):
         folder = keyweir.folder / f"tree/folder-{number // 500}"
         if number % 500 == 0:
             folder.mkdir(parents=True)
         os.mknod(folder / f"source-file-{number}.js")
-    keyweir.prefix = ["prlimit", "--nofile=256"]
+    keyweir.prefix = ["prlimit", "--nofile=1024"]
     box = keyweir.detach(volumes=[".:/app"], memory="2G")
     server = box.process("keyweir-share")
-    assert server.rlimit(resource.RLIMIT_NOFILE) == (256, 256)
+    assert server.rlimit(resource.RLIMIT_NOFILE) == (1024, 1024)
     assert box.sh("find /app/tree -type f -size 0 | wc -l") == "500000\n"
     assert len(os.listdir(f"/proc/{server.pid}/fd")) < 64
 

@@ -13,7 +13,7 @@ MAKE_EVIL = """
 evil=/tmp/evil; printf '#!/bin/sh\\ntouch %s\\n' "$ran" >$evil; chmod +x $evil
 settings() { printf '[core]\\nbare = false\\nfsmonitor = "touch %s; false"\\n' "$ran"; }
 repository() { mkdir -p $1/objects $1/refs; echo 'ref: refs/heads/x' >$1/HEAD; settings >$1/config
-    echo 'worktree = .' >>$1/config; }
+    printf 'worktree = .\\nrepositoryformatversion = 0\\n' >>$1/config; }
 """
 ATTACKS = {
     "hook": "cp $evil .git/hooks/pre-commit",
