@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from lab import wait_for
+from lab.guest import python_root
 from lab.nested import run_nested
 from lab.volumes import BOTH_USERS, SharedGuest
 
@@ -211,10 +212,13 @@ def test_half_a_million_files_with_few_descriptors(keyweir):
 
 @pytest.mark.slow
 @pytest.mark.timeout(3000)
-def test_our_own_vmm_serves_volumes_alike_in_the_nested_machine(shared):
+def test_our_own_vmm_serves_volumes_alike_in_the_nested_machine(keyweir):
+    # These fill the cache, which is read-only there.
+    assert keyweir.run("true", image=str(python_root())).returncode == 0
+    assert keyweir.run("true", disk="64M").returncode == 0
     files = " ".join(f"tests/e2e/test_volume_{name}.py" for name in ("as_disk", "covers", "git"))
     result = run_nested(
-        f"XDG_CACHE_HOME={shared.keyweir.env['XDG_CACHE_HOME']} {sys.executable} -B -m pytest -q "
+        f"XDG_CACHE_HOME={keyweir.env['XDG_CACHE_HOME']} {sys.executable} -B -m pytest -q "
         f"-p no:cacheprovider -m 'not slow' {files}"
     )
     assert result.returncode == 0 and " passed" in result.stdout, result.stdout
