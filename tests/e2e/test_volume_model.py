@@ -13,6 +13,7 @@ from lab import REPOSITORY
 
 pytestmark = pytest.mark.vm
 FIRST_SEED, LAST_SEED = map(int, os.environ.get("KEYWEIR_SEEDS", "10-29").split("-"))
+PLAIN_NAMES = "abcfgh"
 DESCRIPTOR_LIMIT = 1024  # the least with which the gate starts
 
 
@@ -23,29 +24,29 @@ def program(tmp_path_factory):
     return path
 
 
-def plant(folder, chance, depth=0):
+def plant(folder, chance, names, depth=0):
     """Makes a tree with the names that the program uses."""
     folder.mkdir(parents=True)
     folder.chmod(chance.choice([0o755, 0o755, 0o2775]))
-    for name in "abc":
+    for name in names[:3]:
         if depth < 3 and chance.random() < 0.8 - depth / 4:
-            plant(folder / name, chance, depth + 1)
-    for name in "fgh":
-        if chance.random() < 0.1:
-            (folder / name).symlink_to(chance.choice(["a", "f", "b/g"]))
+            plant(folder / name, chance, names, depth + 1)
+    for name in names[3:]:
+        if names == PLAIN_NAMES and chance.random() < 0.1:
+            (folder / name).symlink_to(chance.choice(names))
         elif chance.random() < 0.7:
-            (folder / name).write_bytes(chance.randbytes(chance.choice([0, 50, 4096, 15000])))
+            (folder / name).write_bytes(b"A=1\n" * chance.choice([0, 9, 1024, 4000]))
             (folder / name).chmod(chance.choice([0o644, 0o755, 0o444]))
         else:
             continue
         os.utime(folder / name, (1000, 1000), follow_symlinks=False)
 
 
-def plant_volumes(keyweir, seeds, held):
+def plant_volumes(keyweir, seeds, held, names):
     for volume in "start", "shared", "private":
         for seed in seeds:
             top = keyweir.folder / volume / str(seed)
-            plant(top, random.Random(seed))
+            plant(top, random.Random(seed), names)
             (top / "held").mkdir()
             for number in range(held):
                 (top / f"held/{number}").write_text(f"file {number}")
@@ -74,15 +75,16 @@ def assert_same(got, expected, what):
     assert len(got) == len(expected), what
 
 
-def compare(keyweir, program, seeds, steps, held=0):
-    plant_volumes(keyweir, seeds, held)
+def run_on_each(keyweir, program, seeds, steps, held=0, names=()):
+    """Checks what the guest sees, and returns the output of each seed."""
+    plant_volumes(keyweir, seeds, held, names or PLAIN_NAMES)
     # The guest's root is an overlay, so its disk is mounted again.
     script = f"""
         set -e; ulimit -n 2048
         mkdir /disk; mount -t ext4 /dev/$(ls /proc/fs/ext4) /disk; cp -a /start /disk/start
         for seed in {' '.join(map(str, seeds))}; do
             for top in /disk/start /shared /private; do
-                echo ---; /tools/random_files $top/$seed $seed {steps}
+                echo ---; /tools/random_files $top/$seed $seed {steps} {' '.join(names)}
             done
         done
     """
@@ -92,21 +94,27 @@ def compare(keyweir, program, seeds, steps, held=0):
     assert result.returncode == 0, result.stderr
     outputs = [text.splitlines() for text in result.stdout.split("---\n")[1:]]
     assert len(outputs) == 3 * len(seeds)
-
-    def on_host(volume, seed):
-        return tree_on_host(program, keyweir.folder / volume / str(seed))
-
     for seed, disk, shared, private in zip(seeds, outputs[0::3], outputs[1::3], outputs[2::3]):
         assert disk[0] == f"held {held}"
         assert sum(" = E" not in line for line in disk[:steps]) > steps / 4, "most steps fail"
         assert_same(shared, disk, f"seed {seed}, shared")
         assert_same(private, disk, f"seed {seed}, private")
+    return outputs[0::3]
+
+
+def compare(keyweir, program, seeds, steps, held=0):
+    outputs = run_on_each(keyweir, program, seeds, steps, held)
+
+    def on_host(volume, seed):
+        return tree_on_host(program, keyweir.folder / volume / str(seed))
+
+    for seed, disk in zip(seeds, outputs):
         assert_same(on_host("shared", seed), tree_in(disk), f"seed {seed}, shared, on the host")
         assert_same(on_host("private", seed), on_host("start", seed), f"seed {seed}, before apply")
 
     applied = keyweir("apply", "model")
     assert applied.returncode == 0, applied.stderr
-    for seed, disk in zip(seeds, outputs[0::3]):
+    for seed, disk in zip(seeds, outputs):
         assert_same(
             as_applied(on_host("private", seed)),
             as_applied(tree_in(disk)),
@@ -128,3 +136,10 @@ def test_more_files_may_be_open_than_the_host_allows(keyweir, program):
 @pytest.mark.both_users
 def test_volumes_match_the_disk_for_many_seeds(keyweir, program):
     compare(keyweir, program, seeds=range(FIRST_SEED, LAST_SEED + 1), steps=2000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("names", ["a .git hooks config HEAD g", "a b .ssh .env .npmrc x.pem"])
+def test_a_guest_does_not_notice_what_is_shadowed(keyweir, program, names):
+    seeds = range(FIRST_SEED, LAST_SEED + 1, 2)
+    run_on_each(keyweir, program, seeds, steps=2000, names=names.split())

@@ -1,6 +1,6 @@
-/* random_files FOLDER SEED STEPS: runs a seeded sequence of file operations in FOLDER, and prints
- * each result and then the whole tree. Two file systems that behave alike give the same output.
- * Each file in FOLDER/held stays open from the start.
+/* random_files FOLDER SEED STEPS [NAME x 6]: runs a seeded sequence of file operations in FOLDER,
+ * and prints each result and then the whole tree. Two file systems that behave alike give the same
+ * output. Each file in FOLDER/held stays open from the start.
  *
  * It prints nothing that differs between honest disks: the numbers of inodes, the sizes and link
  * counts of folders, the order of a listing, or a time that was not set on purpose. */
@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -27,6 +28,7 @@
 enum {
     SLOTS = 16, /* descriptors that come and go */
     HELD_MAX = 1500,
+    WEIGHT_MAX = 12,
     FOLDERS_MAX = 1000,
     RECENT_PATHS = 32,
     PATH_SIZE = 256,
@@ -80,7 +82,10 @@ static bool show(long result)
     return result >= 0;
 }
 
-static const char *const names[] = {"a", "b", "c", "f", "g", "h"};
+/* The first three are mostly folders. */
+static const char *names[] = {"a", "b", "c", "f", "g", "h"};
+/* Among such names, a file may pass between the host's files and the shadows. */
+static bool has_covered_names;
 
 /* Mostly one that was in use lately, or lies below such a one. */
 static struct path pick_path(void)
@@ -328,8 +333,8 @@ static void do_rename(void)
     struct path to = pick_path();
     unsigned flags = ONE_OF(all_flags);
 
-    /* A private volume cannot exchange the host's folders. */
-    if (flags == RENAME_EXCHANGE && (is_folder(&from) || is_folder(&to)))
+    /* A private volume cannot exchange the host's folders, nor a shared one two treatments. */
+    if (flags == RENAME_EXCHANGE && (has_covered_names || is_folder(&from) || is_folder(&to)))
         flags = 0;
     printf(" flags=%u", flags);
     remember_if(show(renameat2(AT_FDCWD, from.text, AT_FDCWD, to.text, flags)), &to);
@@ -547,12 +552,20 @@ static const struct operation {
     OPERATION(flock, 3),     OPERATION(lock_range, 6),
 };
 
+/* One file cannot have two treatments, and its locks do not follow it from one to the other. A link
+ * may be shadowed where a file is shared. A file that is searched for keys refuses fallocate(). */
+static bool is_left_out(void (*run)(void))
+{
+    return has_covered_names && (run == do_link || run == do_symlink || run == do_flock ||
+                                 run == do_lock_range || run == do_fallocate);
+}
+
 static const struct operation *pick_operation(void)
 {
     for (;;) {
         const struct operation *operation = &ONE_OF(operations);
 
-        if (below(12) < operation->weight)
+        if (!is_left_out(operation->run) && below(WEIGHT_MAX) < operation->weight)
             return operation;
     }
 }
@@ -613,11 +626,23 @@ static void hold_files(void)
     printf("held %zu\n", descriptor_count - SLOTS);
 }
 
+/* A mapping could not be read. The output so far says which. */
+static void end_at_bus_error(int number)
+{
+    (void)number;
+    puts(" = SIGBUS"); /* NOLINT(bugprone-signal-handler,cert-sig30-c): no stdio is interrupted */
+    exit(0);           /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
+}
+
 int main(int argc, char **argv)
 {
-    if (argc != 4 || chdir(argv[1]) < 0)
+    has_covered_names = argc == 4 + COUNT_OF(names);
+    if ((argc != 4 && !has_covered_names) || chdir(argv[1]) < 0)
         return 2;
+    if (has_covered_names)
+        memcpy(names, argv + 4, sizeof names);
     state = strtoull(argv[2], NULL, 10);
+    signal(SIGBUS, end_at_bus_error);
     umask(022);
     memset(descriptors, -1, sizeof descriptors);
 
