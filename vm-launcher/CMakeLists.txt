@@ -59,10 +59,11 @@ keyweir_library(vmm
 add_executable(keyweir-vmm vmm/main.c)
 target_link_libraries(keyweir-vmm vmm)
 
-# The file server without its transport, as the fuzzer takes it.
+# The file server without its main loop and its jail, as the fuzzers take it.
 file(GLOB file_server CONFIGURE_DEPENDS files/requests/*.c files/tree/*.c)
-keyweir_library(file-server SOURCES ${file_server} USES inspect-client shadow-format vmm)
-add_executable(keyweir-share files/confinement.c files/engine_link.c files/main.c files/transport.c)
+keyweir_library(file-server SOURCES files/engine_link.c ${file_server}
+    USES inspect-client shadow-format vmm)
+add_executable(keyweir-share files/confinement.c files/main.c files/transport.c)
 target_link_libraries(keyweir-share file-server)
 
 keyweir_library(inspect-client SOURCES inspect/client.c inspect/protocol.c USES policy)

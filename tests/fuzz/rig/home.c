@@ -10,6 +10,10 @@
 
 #include "base/file.h"
 
+enum {
+    DESCRIPTORS_SEEN = 200
+};
+
 static char home[] = "/dev/shm/keyweir-fuzz-XXXXXX";
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
@@ -61,6 +65,15 @@ int next_descriptor(void)
     AUTO_CLOSE int fd = dup(STDOUT_FILENO);
 
     return fd;
+}
+
+size_t count_descriptors(void)
+{
+    size_t count = 0;
+
+    for (int fd = 0; fd < DESCRIPTORS_SEEN; fd++)
+        count += fcntl(fd, F_GETFD) >= 0;
+    return count;
 }
 
 bool drain(int fd, struct buffer *into)

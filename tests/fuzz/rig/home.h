@@ -13,5 +13,7 @@ void home_load_config(const char *text, struct host_config *config);
 
 /* The lowest free descriptor, which rises if one leaks. */
 int next_descriptor(void);
+/* This also notices a leak above a free one. */
+size_t count_descriptors(void);
 /* Adds all that can be read now. False once the peer has ended. */
 bool drain(int fd, struct buffer *into);

@@ -6,7 +6,7 @@ import pathlib
 import shutil
 import sys
 
-from . import apis, files, guests, http, packets, parsers, requests
+from . import apis, files, guests, http, packets, parsers, requests, volumes
 
 
 def as_bytes(text):
@@ -24,6 +24,6 @@ def write(folder, name, seeds, words):
 if __name__ == "__main__":
     top = pathlib.Path(sys.argv[1])
     shutil.rmtree(top, ignore_errors=True)
-    for module in apis, files, guests, http, packets, parsers, requests:
+    for module in apis, files, guests, http, packets, parsers, requests, volumes:
         for fuzzer, (seeds, words) in module.FUZZERS.items():
             write(top, fuzzer, seeds, words)
