@@ -191,7 +191,10 @@ struct result control_decode_message(enum control_request_kind kind, struct span
         return error_set(err, "the sandbox's answer is no JSON object; " RESTART_ADVICE);
     if (error)
         return decode_error(object, error, err);
-    if (form->reply_key && !json_object_get(object, form->reply_key))
+    /* The reply to a stop is empty, so its events are known by their own key. */
+    if (kind == CONTROL_STOP
+            ? json_object_get(object, event_forms[CONTROL_EVENT_NOTICE].key) != NULL
+            : form->reply_key && !json_object_get(object, form->reply_key))
         return decode_event(object, arena, message, err);
     TRY(check_versions(version_of(object), CONTROL_VERSION, err));
     message->kind = CONTROL_MESSAGE_REPLY;

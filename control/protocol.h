@@ -49,7 +49,7 @@ enum {
 enum control_request_kind {
     CONTROL_LAUNCH,         /* launch; only a new supervisor takes it, see launch.h */
     CONTROL_STATUS,         /* -> status */
-    CONTROL_STOP,           /* replies once the sandbox has ended */
+    CONTROL_STOP,           /* sends notices, and replies once the sandbox has ended */
     CONTROL_RELOAD,         /* -> reloaded */
     CONTROL_GET_POLICY,     /* -> policy */
     CONTROL_REPLACE_POLICY, /* policy -> policy */

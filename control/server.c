@@ -241,6 +241,16 @@ struct result control_server_open(const struct control_server_setup *setup,
     return event_add((*opened)->accepting, NULL) == 0 ? RESULT_OK : error_no_memory(err);
 }
 
+void control_server_notify_waiting(struct control_server *server, const char *text)
+{
+    const struct control_event event = {.kind = CONTROL_EVENT_NOTICE, .notice = text};
+    struct control_caller *caller;
+
+    LIST_FOREACH (caller, &server->callers, link)
+        if (caller->stage == CALLER_AWAITS_CLOSE)
+            caller_send_event(caller, &event);
+}
+
 void control_server_close(struct control_server *server, const struct error *failure)
 {
     if (!server)

@@ -34,6 +34,8 @@ void control_server_drop_children(struct control_server *server);
 /* Removes the socket, and ends every call. Callers of caller_reply_at_close() get `failure`, or
  * their reply if that is NULL. `server` may be NULL. */
 void control_server_close(struct control_server *server, const struct error *failure);
+/* Sends a notice to the callers of caller_reply_at_close(). */
+void control_server_notify_waiting(struct control_server *server, const char *text);
 
 /* Each of these two ends the call: the hooks are forgotten, and the caller's arena is freed.
  * `reply` may be NULL if the request's reply is empty. */

@@ -7,6 +7,7 @@ keyweir_library(policy
         covers/git_layout.c
         covers/path_pattern.c
         covers/rules.c
+        covers/side_files.c
         covers/treatment.c
         covers/usual_names.c
         decide.c

@@ -120,6 +120,17 @@ void covers_warn_of_tracked(struct supervisor *supervisor, const char *path)
                                    buffer_text(&name)));
 }
 
+void covers_warn_of_tracked_redacted(struct supervisor *supervisor, const char *name)
+{
+    supervisor_notice(supervisor,
+                      arena_printf(supervisor_arena(supervisor),
+                                   "git tracks the redacted %s, so the sandbox's git would commit "
+                                   "it without its keys; move them to an untracked file, untrack "
+                                   "it with 'git rm --cached', or have git skip it with 'git "
+                                   "update-index --skip-worktree'",
+                                   name));
+}
+
 struct result covers_list_tracked(struct supervisor *supervisor, const char *path,
                                   const char ***files, struct error *err)
 {

@@ -12,6 +12,8 @@ MUST_USE struct result covers_list(struct supervisor *supervisor, struct covered
 
 /* Tells the user that git tracks a hidden path. */
 void covers_warn_of_tracked(struct supervisor *supervisor, const char *path);
+/* The same for a redacted file. `name` is fit to print. */
+void covers_warn_of_tracked_redacted(struct supervisor *supervisor, const char *name);
 
 /* Lists the files that git tracks at a hidden path, which has no links, and tells the user. Git
  * would commit them as emptied or deleted, so they get a cover that cannot be opened. */

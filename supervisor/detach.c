@@ -81,7 +81,7 @@ void detach_announce(struct detachment *detachment, const char *line)
     fd_close(&detachment->caller);
 }
 
-void detach_end(struct detachment *detachment)
+void detach_show_output(struct detachment *detachment)
 {
     CLEANUP(buffer_free) struct buffer safe = {0};
     char bytes[SHOWN_MAX];
@@ -92,5 +92,11 @@ void detach_end(struct detachment *detachment)
     text_for_terminal(&safe, span_bytes(bytes, len > 0 ? (size_t)len : 0));
     if (safe.len)
         dprintf(detachment->callers_errors, "%s", buffer_text(&safe));
+    detachment->output_start += len > 0 ? len : 0;
+}
+
+void detach_end(struct detachment *detachment)
+{
+    detach_show_output(detachment);
     fd_close(&detachment->callers_errors);
 }

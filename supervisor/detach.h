@@ -9,7 +9,7 @@
 struct detachment {
     int caller;
     int callers_errors;
-    off_t output_start; /* earlier runs with this ID wrote what comes before */
+    off_t output_start; /* what comes before is of earlier runs, or has been shown */
 };
 
 /* Returns in a child, which still has the terminal. The parent prints the line given to
@@ -19,6 +19,8 @@ MUST_USE struct result detach_begin(struct detachment *detachment, struct error 
 /* Leaves the terminal. Output goes to a file beside the logs from here on. */
 MUST_USE struct result detach_leave_terminal(struct detachment *detachment, const char *id,
                                              struct error *err);
+/* Until the announcement: shows the caller the output that it has not seen. */
+void detach_show_output(struct detachment *detachment);
 void detach_announce(struct detachment *detachment, const char *line);
 /* If the start was never announced, shows the caller the output file, which has the cause. */
 void detach_end(struct detachment *detachment);

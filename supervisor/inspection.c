@@ -121,6 +121,18 @@ static void warn_of_tracked(struct supervisor *supervisor, const struct volume_s
             }
 }
 
+static void warn_of_tracked_redacted(struct supervisor *supervisor, const struct volume_scan *scan)
+{
+    AUTO_FREE char *here = getcwd(NULL, 0);
+
+    for (size_t i = 0; i < NAMES_SHOWN_MAX && scan->tracked && scan->tracked[i]; i++) {
+        CLEANUP(buffer_free) struct buffer name = {0};
+
+        add_name(&name, scan->tracked[i], here);
+        covers_warn_of_tracked_redacted(supervisor, buffer_text(&name));
+    }
+}
+
 struct result inspection_run(struct supervisor *supervisor, const char *const *roots,
                              struct cover_rules *rules, struct inspection *inspection,
                              struct error *err)
@@ -135,6 +147,7 @@ struct result inspection_run(struct supervisor *supervisor, const char *const *r
     TRY(inspection_search(&setup, rules, inspection, err));
     announce(supervisor, &inspection->scan, &inspection->arena);
     warn_of_tracked(supervisor, &inspection->scan);
+    warn_of_tracked_redacted(supervisor, &inspection->scan);
     return inspection->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 

@@ -51,6 +51,22 @@ void supervisor_notice(const struct supervisor *supervisor, const char *text)
     console_notice(supervisor->console, text);
 }
 
+void supervisor_closing_notice(const struct supervisor *supervisor, const char *text)
+{
+    /* A notice that did not fit into the socket would cost `stop` its reply. */
+    char start[16 << 10];
+
+    snprintf(start, sizeof start, "%s", text);
+    supervisor_notice(supervisor, text);
+    control_server_notify_waiting(supervisor->control, start);
+}
+
+void supervisor_show_start_notices(struct supervisor *supervisor)
+{
+    if (!supervisor->launch->start_hooks)
+        detach_show_output(&supervisor->detachment);
+}
+
 void supervisor_announce(struct supervisor *supervisor, const char *line)
 {
     const struct start_hooks *hooks = supervisor->launch->start_hooks;

@@ -61,6 +61,11 @@ MUST_USE struct result supervisor_copy(struct supervisor *supervisor, struct con
                                        struct control_request *request, struct error *err);
 /* As notice(), also while the user's terminal is raw. */
 void supervisor_notice(const struct supervisor *supervisor, const char *text);
+/* A notice of the closing summary, which `keyweir stop` shows too. */
+void supervisor_closing_notice(const struct supervisor *supervisor, const char *text);
+/* Shows the caller of a detached sandbox the notices so far. Call it before the sandbox can write.
+ */
+void supervisor_show_start_notices(struct supervisor *supervisor);
 
 /* signals.c */
 /* The sandbox's command has been stopped by a signal, as by Ctrl-Z. Stops this process with it, and

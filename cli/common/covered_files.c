@@ -82,9 +82,17 @@ void volume_survey_describe(struct volume_survey *survey, const struct sandbox *
     CLEANUP(inspection_free) struct inspection inspection = INSPECTION_UNSTARTED;
     const char **roots = NULL;
 
-    for (size_t i = 0; i < sandbox->machine.volume_count; i++)
-        if (access(sandbox->machine.volumes[i].source, F_OK) == 0)
-            texts_add(&rules.arena, &roots, sandbox->machine.volumes[i].source);
+    for (size_t i = 0; i < sandbox->machine.volume_count; i++) {
+        const char *source = sandbox->machine.volumes[i].source;
+
+        if (access(source, F_OK) == 0) {
+            texts_add(&rules.arena, &roots, source);
+            continue;
+        }
+        buffer_printf(out, "  warning: there is no ");
+        text_as_ascii(out, span_of(source));
+        buffer_printf(out, " to share; make it before 'run'\n");
+    }
     out->failed |= rules.arena.failed;
     if (!roots)
         return;

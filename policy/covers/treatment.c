@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "policy/covers/path_pattern.h"
+#include "policy/covers/side_files.h"
 #include "policy/covers/usual_names.h"
 
 /* What the rules and the usual names say, before `expose` is applied. */
@@ -22,6 +23,23 @@ static void add_rule(struct path_facts *found, const struct cover_rule *rule)
 {
     found->effects |= rule->effects;
     found->content = rule->content > found->content ? rule->content : found->content;
+}
+
+/* The effects that a side file takes from its owner. Only a side file's name costs a look-up. */
+static unsigned effects_of_owners(const struct cover_rules *rules, const char *path)
+{
+    unsigned effects = 0;
+    struct path owner;
+
+    for (size_t cursor = 0; side_file_next_owner(path, &cursor, &owner);) {
+        const struct cover_rule *own = cover_rules_find(rules, span_of(owner.text));
+
+        effects |= own ? own->effects : 0;
+        for (const struct cover_rule *rule = rules->patterns; rule; rule = rule->next)
+            if (rule->effects & EFFECT_HIDE && path_pattern_match(rule->path, owner.text).matches)
+                effects |= EFFECT_HIDE;
+    }
+    return effects & (EFFECT_HIDE | EFFECT_SECRET_SOURCE);
 }
 
 static struct path_facts look_up(const struct cover_rules *rules, const char *path, mode_t type)
@@ -51,6 +69,8 @@ static struct path_facts look_up(const struct cover_rules *rules, const char *pa
             add_rule(&found, rule);
         found.is_landmark |= match.leads_on;
     }
+    if (!S_ISDIR(type))
+        found.effects |= effects_of_owners(rules, path);
     return found;
 }
 

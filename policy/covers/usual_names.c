@@ -22,8 +22,9 @@ static const char *const draft_names[] = {"sed" ALNUM ALNUM ALNUM ALNUM ALNUM AL
 
 /* The first row that matches counts. Globs are in lower case. */
 static const struct usual_name usual_names[] = {
-    {.globs = GLOBS(".env", ".env[-._~]*", "*.env", "*.env~", "*.env.local", "*.env.bak", "..env*",
-                    "#.env*", ".envrc*", ".dev.vars*", ".flaskenv", ".secrets"),
+    {.globs = GLOBS(".env", ".env[-._~ (0-9]*", "*.env", "*.env~", "*.env.local", "*.env.bak",
+                    "*.env copy*", "*.env - copy*", "*.env (*)", "env.local", "env.*.local",
+                    "..env*", "#.env*", ".envrc*", ".dev.vars*", ".flaskenv", ".secrets"),
      .content = CONTENT_DOTENV},
     {.globs = draft_names, .content = CONTENT_DOTENV},
     {.globs = GLOBS(".npmrc", ".yarnrc", ".yarnrc.yml", "pip.conf", "gradle.properties", ".curlrc",

@@ -1,8 +1,18 @@
 /* Reads `hide` and `expose`, and refuses the entries that would have no effect as written. */
+#include <errno.h>
+#include <glob.h>
+
+#include "base/charset.h"
+#include "base/paths.h"
+#include "policy/covers/path_pattern.h"
 #include "policy/files/sections.h"
 
+#define WILDCARDS "*?["
+
 enum {
-    PATTERNS_MAX = 256 /* each is tried on every path that a guest looks up */
+    PATTERNS_MAX = 256, /* each is tried on every path that a guest looks up */
+    /* A pattern with wildcards in more names is taken to match if its first folder exists. */
+    SEARCHED_LEVELS_MAX = 2,
 };
 
 /* Where the entries of `hide` or `expose` go. */
@@ -64,7 +74,7 @@ static struct result read_entry(struct reader *reader, const struct node *item, 
     if (!may_look || !exists(path))
         TRY(check_spelling(reader, item, list->key, text));
     /* A name such as pages/[id] means the file that has it. */
-    if (exists(path) || !strpbrk(text, "*?[")) {
+    if (exists(path) || !strpbrk(text, WILDCARDS)) {
         *literal = without_last_slashes(reader->arena, path);
         texts_add(reader->arena, list->paths, *literal);
         return RESULT_OK;
@@ -73,6 +83,132 @@ static struct result read_entry(struct reader *reader, const struct node *item, 
         return node_error(item, reader->err, "'%s' has more than %d patterns; use fewer", list->key,
                           PATTERNS_MAX);
     return read_cover_pattern(reader, item, machine, list->patterns);
+}
+
+/* The folder before a pattern's first wildcard; "" for the root. */
+static const char *anchor_of(struct arena *arena, const char *pattern)
+{
+    size_t len = strcspn(pattern, WILDCARDS);
+
+    while (len && pattern[len] != '/')
+        len--;
+    return arena_printf(arena, "%.*s", (int)len, pattern);
+}
+
+static bool has_anchor(struct arena *arena, const char *folder, const char *pattern)
+{
+    return exists(arena_printf(arena, "%s%s/", folder, anchor_of(arena, pattern)));
+}
+
+/* Whether `entry`, a path or a pattern, names something if it is put after `folder`. */
+static bool names_something(struct arena *arena, const char *folder, const char *entry)
+{
+    CLEANUP(buffer_free) struct buffer pattern = {0};
+    size_t levels = 0;
+    glob_t found;
+
+    if (exists(arena_printf(arena, "%s%s", folder, entry)))
+        return true;
+    for (struct span rest = span_of(entry); rest.len;) {
+        struct span name = span_split(&rest, '/');
+
+        levels += length_before(name, WILDCARDS) < name.len;
+    }
+    if (levels > SEARCHED_LEVELS_MAX || strstr(entry, "**"))
+        return has_anchor(arena, folder, entry);
+    path_pattern_quote(&pattern, span_of(folder));
+    buffer_add(&pattern, span_of(entry));
+
+    bool matches = glob(buffer_text(&pattern), GLOB_NOSORT, NULL, &found) == 0;
+
+    globfree(&found);
+    return matches;
+}
+
+/* Follows the links in as much of the entry as exists. */
+static const char *without_links(struct arena *arena, const char *entry)
+{
+    struct path folder;
+    struct path real;
+
+    if (!span_to_string(span_of(anchor_of(arena, entry)), folder.text, sizeof folder.text))
+        return entry;
+    for (; *folder.text; *strrchr(folder.text, '/') = '\0')
+        if (realpath(folder.text, real.text))
+            return arena_printf(arena, "%s%s", real.text, entry + strlen(folder.text));
+    return entry;
+}
+
+static bool may_lie_in_volume(const struct machine_spec *machine, const char *entry,
+                              bool is_pattern)
+{
+    for (size_t i = 0; i < machine->volume_count; i++) {
+        const char *source = machine->volumes[i].source;
+
+        if (path_within(entry, source) ||
+            (is_pattern && path_pattern_match(entry, source).progress))
+            return true;
+    }
+    return false;
+}
+
+static struct result refuse_misplaced(struct reader *reader, const struct node *item,
+                                      const char *meant)
+{
+    const char *below = path_within(meant, reader->folder);
+
+    return node_error(item, reader->err,
+                      "'hide' takes the host's paths, and the host has no %s; write %s%s",
+                      item->text, below ? "." : "", below ? below : meant);
+}
+
+/* Refuses an entry that is written as the guest's path, or as in .gitignore. */
+static struct result check_absolute_entry(struct reader *reader, const struct node *item,
+                                          const struct machine_spec *machine, bool is_pattern)
+{
+    struct arena *arena = reader->arena;
+
+    for (size_t i = 0; i < machine->volume_count; i++) {
+        const struct volume *volume = &machine->volumes[i];
+        const char *below = path_within(item->text, volume->target);
+
+        if (below && (names_something(arena, volume->source, below) ||
+                      (is_pattern && has_anchor(arena, volume->source, below))))
+            return refuse_misplaced(reader, item,
+                                    arena_printf(arena, "%s%s", volume->source, below));
+    }
+    if (names_something(arena, reader->folder, item->text) ||
+        (is_pattern && !has_anchor(arena, "", item->text) &&
+         has_anchor(arena, reader->folder, item->text)))
+        return refuse_misplaced(reader, item,
+                                arena_printf(arena, "%s%s", reader->folder, item->text));
+    return RESULT_OK;
+}
+
+/* An entry that names nothing leaves the file that was meant readable. `literal` is as in
+ * read_entry(). */
+static struct result check_hidden(struct reader *reader, const struct node *item,
+                                  const char *literal, struct machine_spec *machine)
+{
+    struct arena *arena = reader->arena;
+    const char *entry = literal ? literal : item->text;
+
+    if (*entry != '/' || (literal && (exists(literal) || errno == EACCES)))
+        return RESULT_OK;
+
+    bool is_in_volume = may_lie_in_volume(machine, without_links(arena, entry), !literal);
+
+    if (!literal && (is_in_volume || names_something(arena, "", entry)))
+        return RESULT_OK;
+    if (!is_in_volume && item->text[0] == '/')
+        TRY(check_absolute_entry(reader, item, machine, !literal));
+    texts_add(arena, &machine->warnings,
+              arena_printf(arena, "'hide' has %s, which %s%s", entry,
+                           literal ? "does not exist" : "matches nothing",
+                           is_in_volume            ? "; in a volume, it is hidden once it does"
+                           : machine->volume_count ? " and lies in no volume"
+                                                   : ""));
+    return RESULT_OK;
 }
 
 /* A relative path that leads nowhere was probably meant as a variable, or as one in the home. */
@@ -126,8 +262,13 @@ struct result read_covers(struct reader *reader, bool may_look, struct sandbox *
         .key = "expose", .paths = &sandbox->expose, .patterns = &sandbox->expose_patterns};
 
     TRY(check_item_count(reader, hidden));
-    ITEMS_FOREACH (item, hidden)
-        TRY(read_entry(reader, item, may_look, &sandbox->machine, &hide, &(const char *){NULL}));
+    ITEMS_FOREACH (item, hidden) {
+        const char *literal;
+
+        TRY(read_entry(reader, item, may_look, &sandbox->machine, &hide, &literal));
+        if (may_look)
+            TRY(check_hidden(reader, item, literal, &sandbox->machine));
+    }
     TRY(check_item_count(reader, exposed));
     ITEMS_FOREACH (item, exposed)
         TRY(read_exposed(reader, item, may_look, &expose, sandbox));

@@ -4,21 +4,27 @@
 
 #include "base/charset.h"
 #include "base/texts.h"
+#include "policy/files/document.h"
 
 #define LINE_ENDS "\r\n"
 #define BLANKS " \t"
 
+/* Skips no-break spaces too, which come with a line that is pasted from a web page. */
 static struct span skip(struct span text, const char *characters)
 {
-    while (text.len && is_one_of(text.data[0], characters))
-        text = span_after(text, 1);
-    return text;
+    for (;;)
+        if (span_starts_with(text, SPAN(NO_BREAK_SPACE)))
+            text = span_after(text, strlen(NO_BREAK_SPACE));
+        else if (text.len && is_one_of(text.data[0], characters))
+            text = span_after(text, 1);
+        else
+            return text;
 }
 
 static struct span skip_keyword(struct span text)
 {
-    static const char *const keywords[] = {"export ", "export\t",  "declare -x ",
-                                           "set ",    "readonly ", NULL};
+    static const char *const keywords[] = {
+        "export ", "export\t", ("export" NO_BREAK_SPACE), "declare -x ", "set ", "readonly ", NULL};
 
     TEXTS_FOREACH (keyword, keywords)
         if (span_starts_with(text, span_of(keyword)))
@@ -32,6 +38,10 @@ static size_t name_length(struct span text, enum dotenv_dialect dialect)
 
     if (dialect == DOTENV_SETTINGS) {
         len = length_before(text, "=" BLANKS LINE_ENDS);
+
+        const char *space = span_find(span_first(text, len), SPAN(NO_BREAK_SPACE));
+
+        len = space ? (size_t)(space - text.data) : len;
         return len - (len && text.data[len - 1] == ':');
     }
     while (len < text.len && (isalnum((uint8_t)text.data[len]) || is_one_of(text.data[len], "_.-")))

@@ -48,6 +48,10 @@ static struct result resolve_source(struct reader *reader, struct span source,
                                  is_plain_absolute(volume->source) &&
                                  !path_within(real.text, reader->folder);
         volume->source = arena_printf(reader->arena, "%s", real.text);
+    } else if (span_find(source, SPAN("$"))) {
+        return node_error(volume->node, reader->err,
+                          "a volume expands no variables; write . for the Sandboxfile's folder, "
+                          "~/ for your home folder, or else the whole path");
     }
     return RESULT_OK;
 }
@@ -57,6 +61,11 @@ static struct result read_volume(struct reader *reader, const struct node *item,
 {
     const char *text = "";
 
+    if (item->kind == NODE_MAP)
+        return node_error(item, reader->err,
+                          "write a volume as one text with no space after its colons, such as "
+                          "\".:/app\" or \".:/app:ro\"; there is no long form with 'source' and "
+                          "'target'");
     TRY(read_text(reader, item, &text));
 
     struct span mode = span_of(text);
@@ -67,6 +76,11 @@ static struct result read_volume(struct reader *reader, const struct node *item,
                             .is_read_only = span_is_nocase(mode, "ro"),
                             .is_private = span_is_nocase(mode, "private")};
 
+    if (span_is(source, TMPFS) && mode.len && !span_is_nocase(mode, "rw"))
+        return node_error(item, reader->err,
+                          "a tmpfs volume may fill half of the guest's 'memory', and takes no size "
+                          "or mode; write \"" TMPFS ":/path\", or ./" TMPFS
+                          " for a folder of that name");
     if (!source.len || !span_starts_with(target, SPAN("/")) || !is_plain_absolute(volume.target) ||
         (mode.len && volume_changes_host(&volume) && !span_is_nocase(mode, "rw")))
         return node_error(item, reader->err,
@@ -80,10 +94,6 @@ static struct result read_volume(struct reader *reader, const struct node *item,
         machine->volumes[machine->volume_count++] = volume;
         return RESULT_OK;
     }
-    if (!volume_changes_host(&volume))
-        return node_error(item, reader->err,
-                          "a tmpfs volume lies in the guest's memory, and takes no mode; remove "
-                          "it, or write ./" TMPFS " for a folder of that name");
     texts_add(reader->arena, &machine->tmpfs_targets, volume.target);
     return RESULT_OK;
 }

@@ -98,12 +98,47 @@ def test_only_the_bytes_of_the_checked_out_commit_are_exempt(keyweir):
     git(keyweir, "gc")
     git(keyweir, "worktree", "add", "linked")
     commit(keyweir, {".env": DOTENV}, "--object-format=sha256", folder="sha256")
-    write(keyweir, {".env.edited": DOTENV + "A=1\n", ".env.staged": DOTENV, "moved/a.pem": PEM})
+    write(keyweir, {".env.edited": DOTENV + "A_KEY=a\n", ".env.staged": DOTENV, "moved/a.pem": PEM})
     git(keyweir, "add", ".env.staged", ".env.edited")
     found = covers(keyweir)
     assert found["redacted"] == {".env.edited", ".env.staged", "sha256/.env"}
     assert found["hidden"] == {"moved/a.pem"}
+    commit(keyweir, {".env": f"OPENAI_API_KEY={REAL}\n"})
     assert ".env" in covers(keyweir, **FROM_DOTENV)["redacted"]
+
+
+def test_committed_assignments_stay_beside_a_new_key(keyweir):
+    defaults = "DB_PASSWORD=postgres\r\nURL=pg://a:dev@db/a\n# OLD_KEY='a\n# b'\n"
+    armour = "A=-----BEGIN PRIVATE KEY-----\nProc-Type: 4\n{}\n-----END PRIVATE KEY-----\n"
+    source = f"{defaults}OPENAI_API_KEY={REAL}\nCOPY={REAL}\n"
+    commit(keyweir, {".env": source, "a.env": f"{defaults}A_KEY=dev", "b.env": armour.format("a")})
+    new = f"B_KEY={CANARY}\n{defaults}A_KEY={CANARY}"
+    write(keyweir, {"a.env": new, "b.env": armour.format(CANARY)})
+    result = keyweir.wrap("echo $OPENAI_API_KEY; cat .env a.env b.env", input=b"", **FROM_DOTENV)
+    placeholder, shown = result.stdout.decode().split("\n", 1)
+    assert shown == source.replace(REAL, placeholder) + new.replace(CANARY, "") + "A=\n"
+    assert "git tracks the redacted a.env" in result.stderr
+
+
+def test_keys_without_an_extension_copies_and_side_files_are_covered(keyweir):
+    subprocess.run(["ssh-keygen", "-qN", "", "-f", keyweir.folder / "deploy"], check=True)
+    redacted = {".env copy", ".env copy.local", ".env - Copy", ".env (1)", "env.local", "vars~"}
+    hidden = {"a.txt", ".a.txt.swp", "a.txt~", "#a.txt#", "a.txt.bak", "token", ".token.swo"}
+    hidden |= {"d/b.db", "d/b.db-wal", "d/b.db-shm", "d/gone.db-journal", ".own", ".own.swp"}
+    write(keyweir, dict.fromkeys(redacted, DOTENV) | dict.fromkeys(hidden, CANARY))
+    write(keyweir, {"vars": f"OPENAI_API_KEY={REAL}", "other.txt~": CANARY, "NOTES": "text " * 20})
+    keys = {
+        "hide": ["a.txt", "*.db", ".own"],
+        "allow": ["api.openai.com", "api.anthropic.com"],
+        "secrets": [
+            {"name": "OPENAI_API_KEY", "from": "dotenv:vars"},
+            {"name": "ANTHROPIC_API_KEY", "from": "file:token"},
+        ],
+    }
+    found = covers(keyweir, **keys)
+    assert found == {"redacted": redacted | {"vars"}, "hidden": hidden | {"deploy"}}
+    result = keyweir.wrap("grep -rl -e Canary -e PRIVATE .", **keys)
+    assert result.stdout == "./other.txt~\n", result.stderr
 
 
 @pytest.mark.parametrize("damage", ["forged", pytest.param("pipe", marks=pytest.mark.slow)])

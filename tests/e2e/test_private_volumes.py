@@ -4,6 +4,7 @@ import json
 import pytest
 
 from lab.guest import python_root
+from lab.program import Detached
 from lab.shadows import git, snapshot
 
 pytestmark = pytest.mark.vm
@@ -77,14 +78,39 @@ def test_a_run_leaves_only_changes_and_loses_none(keyweir, project):
 
 def test_repositories_made_in_a_shared_volume_work_on_the_host(keyweir, project):
     url = "https://example.com/a.git"
-    result = keyweir.run(
-        f"""set -e; cd /app; git clone -q . clone; git -C clone remote set-url origin {url}
-        git -C clone config core.fsmonitor evil
-        git -c protocol.file.allow=always submodule -q add ./ sub""",
+    (project / "a.env").write_text("A_KEY=dev\n")
+    git(project, "add", "a.env")
+    git(project, "commit", "-m", "defaults")
+    (project / "a.env").write_text("A_KEY=dev\nB_KEY=real\n")
+    started = keyweir.run(
+        ["sleep", "1000"],
         image=str(python_root()),
         volumes=["./app:/app"],
+        hide=["app/typo"],
+        options=["--detach"],
     )
-    assert result.returncode == 0, result.stderr
+    box = Detached(keyweir, started)
+    keyweir.callback(box.kill)
+    for notice in "in the volumes, redacted", "tracks the redacted app/a.env", "typo, which does":
+        assert started.stderr.count(notice) == 1, started.stderr
+    box.sh(
+        f"""set -e; cd /app; grep -x A_KEY=dev a.env
+        git clone -q . clone; git -C clone remote set-url origin {url}
+        git -C clone config core.fsmonitor evil; git -C clone remote add local /app
+        git worktree add -q -b topic linked
+        git -C linked -c user.name=A -c user.email=a@example.com commit -qm work --allow-empty
+        echo A=1 >clone/.env.local; touch .exrc
+        git -c protocol.file.allow=always submodule -q add ./ sub"""
+    )
+    stopped = keyweir("stop", box.id)
+    assert (stopped.returncode, stopped.stdout) == (0, "")
+    for notice in "app/.exrc", "remote local,", "worktree linked/", ".env.local is never applied":
+        assert notice in stopped.stderr, stopped.stderr
+    assert "conflict" not in keyweir("diff", box.id).stdout
+    (project / "linked").rename(project / "aside")
+    git(project, "worktree", "prune")
+    git(project, "worktree", "add", "linked", "topic")
+    assert git(project / "linked", "log", "-1", "--format=%s") == "work"
     assert git(project / "clone", "remote", "get-url", "origin") == url
     assert "evil" not in (project / "clone/.git/config").read_text()
     assert git(project / "sub", "rev-parse", "--show-toplevel") == str(project / "sub")

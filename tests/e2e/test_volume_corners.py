@@ -49,6 +49,12 @@ def test_an_exposed_name_uncovers_no_other_file(folder, command):
     assert (folder.path / ".npmrc").stat().st_nlink == 1 and folder.read("key.txt") == PRIVATE_KEY
 
 
+def test_the_side_files_of_a_hidden_file_are_hidden(folder):
+    for name in "a.secret-wal", ".a.secret.swp", "a.secret~", "plain~":
+        folder.write(name, CANARY)
+    assert folder.attempt("ls -A; cat a.secret-wal .a.secret.swp").stdout == "plain~\n"
+
+
 def test_a_failed_rename_leaves_its_destination(shared):
     tracked = shared.folder("tracked")
     assert "Permission denied" in tracked.attempt("mv a.secret open.txt").stderr

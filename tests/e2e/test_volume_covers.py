@@ -179,8 +179,9 @@ def test_only_committed_bytes_are_exempt(folder):
     forged = f"git update-index --add --cacheinfo 100644,{folder.host('git hash-object .env')[:40]}"
     folder.guest(f"{forged},.env")
     os.utime(folder.path / ".env")
-    folder.write(".env.test", DOTENV + "#\n")
-    wait_for(lambda: folder.guest("cat .env .env.test") == 2 * (REDACTED + "#\n"), "both redacted")
+    folder.write(".env.test", DOTENV + "NEW_KEY=real\n")
+    shown = f"{REDACTED}#\n{DOTENV}NEW_KEY=\n"
+    wait_for(lambda: folder.guest("cat .env .env.test") == shown, "both redacted")
 
 
 def test_no_link_leads_the_server_out_of_the_volume(folder):

@@ -25,6 +25,13 @@ def test_check_names_each_volumes_mode(keyweir):
         ({"volumes": ["tmpfs:/t:ro"]}, "./tmpfs"),
         ({"volumes": [".:/app", "tmpfs:/app/"]}, "two volumes are at /app"),
         ({"volumes": [f"tmpfs:/{n}" for n in range(33)]}, "at most 32"),
+        ({"volumes": ["tmpfs:/x:size=1G"]}, "a tmpfs volume"),
+        ({"volumes": ["$PWD:/app"]}, "write . for"),
+        ({"volumes": [{"source": ".", "target": "/app"}]}, "no long form"),
+        ({"volumes": [".:/app"], "hide": ["/app/Sandboxfile"]}, "write ./Sandboxfile"),
+        ({"volumes": [".:/app"], "hide": ["/app/**/*.db"]}, "write ./**/*.db"),
+        ({"volumes": [".:/app"], "hide": ["/Sandboxfile"]}, "write ./Sandboxfile"),
+        ({"hide": ["/Sandbox*"]}, "write ./Sandbox*"),
         ({"hide": ["*/../a"]}, "'..' after a wildcard"),
         ({"hide": ["*/" * 64]}, "at most 63 names"),
         ({"hide": [f"*.{n}" for n in range(257)]}, "more than 256 patterns"),
@@ -33,6 +40,15 @@ def test_check_names_each_volumes_mode(keyweir):
 def test_what_cannot_work_is_refused_with_the_fix(keyweir, keys, fix):
     result = check(keyweir, **keys)
     assert result.returncode == 2 and fix in result.stderr, result.stderr
+
+
+def test_check_warns_of_what_does_not_exist(keyweir):
+    hide = ["typo", "/app/typo", "Sandboxfile", "*.later", f"{keyweir.folder}/*.later"]
+    result = check(keyweir, volumes=[".:/app", "nosuch:/b"], hide=hide)
+    assert result.returncode == 0 and result.stdout.count("warning") == 3, result
+    assert f"{keyweir.folder}/typo, which does not exist; in a volume" in result.stdout
+    assert "/app/typo, which does not exist and lies in no volume" in result.stdout
+    assert f"there is no {keyweir.folder}/nosuch to share" in result.stdout
 
 
 def test_a_pattern_becomes_absolute(keyweir):

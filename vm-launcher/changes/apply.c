@@ -230,7 +230,7 @@ struct result changes_apply(const char *folder, const char *const *paths, int *s
         return RESULT_FAILED;
     }
     report(&run);
-    if (refs_are_unfetched(&run))
+    if (!*paths && refs_are_unfetched(&run))
         notice(UNFETCHED_HINT, run.id);
     keeping_review(&run);
     return RESULT_OK;

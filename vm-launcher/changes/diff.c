@@ -5,6 +5,7 @@
 
 #include "base/json_text.h"
 #include "base/text.h"
+#include "policy/covers/usual_names.h"
 #include "vm-launcher/changes/commands.h"
 #include "vm-launcher/changes/refs.h"
 #include "vm-launcher/changes/scan.h"
@@ -14,7 +15,6 @@ enum {
     /* Larger files are only named, and so are all once this much has been compared. */
     COMPARED_SIZE_MAX = 8 << 20,
     COMPARED_TOTAL_MAX = 1 << 30,
-    KEY_START_LEN = 96,
 };
 
 struct side {
@@ -25,6 +25,7 @@ struct side {
 struct printer {
     struct run *run;
     bool is_terminal;
+    bool has_printed;
     size_t compared;
     struct buffer out; /* of one entry */
 };
@@ -177,17 +178,6 @@ static void remark_withheld(struct printer *printer, const struct run_entry *ent
                              : "removed; the host's file is not shown");
 }
 
-/* A key with an unusual name is found only when a guest opens it, and `rm` does not. */
-static bool is_private_key(struct span bytes)
-{
-    struct span start = span_first(bytes, KEY_START_LEN);
-
-    return (span_starts_with(start, SPAN("-----BEGIN ")) &&
-            span_find(start, SPAN("PRIVATE KEY"))) ||
-           span_starts_with(start, SPAN("PuTTY-User-Key-File")) ||
-           (span_starts_with(start, SPAN("{")) && span_find(start, SPAN("\"service_account\"")));
-}
-
 static void add_content(struct printer *printer, const struct run_entry *entry)
 {
     CLEANUP(side_free) struct side old = {0};
@@ -201,7 +191,8 @@ static void add_content(struct printer *printer, const struct run_entry *entry)
             read_side(printer, entry, redacted_copy_of(run, entry), entry->origin->mode, &old);
     else if (entry->baseline == BASELINE_HOST)
         is_read &= read_side(printer, entry, on_host(entry->host_path), entry->host.mode, &old);
-    if (is_private_key(buffer_span(&old.bytes))) {
+    /* A key with an unusual name may be found only when a guest opens it, and `rm` does not. */
+    if (starts_like_key(span_first(buffer_span(&old.bytes), KEY_START_LEN))) {
         remark_withheld(printer, entry);
         old.mode = 0;
         old.bytes.len = 0;
@@ -278,6 +269,7 @@ static struct result print_entries(struct printer *printer, bool as_json, struct
         else if (!as_json && entry->volume != volume && run->plan.volume_count > 1)
             printf("# in %s\n", quoted(&run->arena, entry->volume->source));
         volume = entry->volume;
+        printer->has_printed = true;
         printer->out.len = 0;
         add_entry(printer, entry);
         if (printer->out.failed || (as_json && result_failed(print_json(printer, entry))))
@@ -302,7 +294,8 @@ struct result changes_diff(const char *folder, bool as_json, struct error *err)
     TRY(printed);
     fputs(as_json ? "]\n" : "", stdout);
     fflush(stdout);
-    if (refs_are_unfetched(&run))
+    /* An empty diff would suggest that the guest has done nothing. */
+    if (!printer.has_printed && refs_are_unfetched(&run))
         notice(UNFETCHED_HINT, run.id);
     return RESULT_OK;
 }

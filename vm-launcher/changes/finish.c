@@ -79,15 +79,22 @@ static void print_changes(struct run *run)
 static void print_commands(struct run *run, enum keeping keeping)
 {
     bool can_apply = false;
+    const struct run_entry *dotenv = NULL;
 
-    ENTRIES_FOREACH (entry, run)
+    ENTRIES_FOREACH (entry, run) {
         can_apply |= entry_is_applicable(entry);
+        if (!dotenv && entry->skip == SKIP_LOCAL_DOTENV && entry->guest.mode)
+            dotenv = entry;
+    }
     printf("'keyweir diff %s' shows them", run->id);
     if (can_apply)
         printf(", and 'keyweir apply %s' copies them to the host", run->id);
     if (keeping == KEEP_FOR_A_WHILE)
         printf(" for %d days; they cannot be applied", SHADOWS_KEPT_DAYS);
     putchar('\n');
+    if (dotenv)
+        printf("the guest's %.*s is never applied; " KEEP_DOTENV_HINT "\n", NAME_SHOWN_LEN,
+               entry_name(run, dotenv));
     if (refs_are_unfetched(run))
         printf(UNFETCHED_HINT "\n", run->id);
 }

@@ -40,6 +40,7 @@ struct rebuilding {
     struct table remotes; /* those with a URL that is kept */
     struct buffer section;
     struct buffer *out;
+    struct buffer *dropped;
 };
 
 static bool is_allowed(const struct rebuilding *rebuilding, const git_config_entry *entry)
@@ -81,6 +82,10 @@ static int add_setting(const git_config_entry *entry, void *context)
 {
     struct rebuilding *rebuilding = context;
 
+    if (span_starts_with(span_of(entry->name), SPAN("remote.")) &&
+        span_ends_with(span_of(entry->name), SPAN(".url")) &&
+        !table_get(&rebuilding->remotes, subsection_of(entry->name)))
+        buffer_printf(rebuilding->dropped, "%.*s\n", SPAN_FORMAT(subsection_of(entry->name)));
     if (!is_allowed(rebuilding, entry))
         return 0;
 
@@ -127,11 +132,12 @@ static bool may_have_includes(struct span text)
     return false;
 }
 
-bool harmless_config(struct span theirs, const char *work_tree, struct buffer *out)
+bool harmless_config(struct span theirs, const char *work_tree, struct buffer *out,
+                     struct buffer *dropped)
 {
     OWNED(git_config_free) git_config *config = NULL;
     AUTO_CLOSE int file = -1;
-    struct rebuilding rebuilding = {.out = out};
+    struct rebuilding rebuilding = {.out = out, .dropped = dropped};
     struct error ignored;
     char path[32];
 

@@ -4,5 +4,7 @@
 #include "base/buffer.h"
 
 /* `work_tree` becomes core.worktree, unless it is NULL; it must need no escapes. False if the
- * settings cannot be read, or include other files. */
-bool harmless_config(struct span theirs, const char *work_tree, struct buffer *out);
+ * settings cannot be read, or include other files. Adds the name of each remote that is left out to
+ * `dropped`, with a newline after it. */
+bool harmless_config(struct span theirs, const char *work_tree, struct buffer *out,
+                     struct buffer *dropped);

@@ -1,6 +1,7 @@
 #include "vm-launcher/changes/new_repositories.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 #include "base/fd_io.h"
 #include "policy/covers/treatment.h"
@@ -9,6 +10,9 @@
 enum {
     CONFIG_SIZE_MAX = 256 << 10,
     NEW_REPOSITORIES_MAX = 1000,
+    /* In the summary. */
+    LOSSES_SHOWN_MAX = 5,
+    NAME_SHOWN_LEN = 120,
 };
 
 static bool is_missing_on_host(const struct run_entry *entry, const char *name)
@@ -93,10 +97,50 @@ static bool is_plain_path(const char *path)
     return true;
 }
 
+static void tell_of_dropped_remotes(struct run *run, const struct run_entry *config,
+                                    struct span names, size_t *told)
+{
+    while (names.len && (*told)++ < LOSSES_SHOWN_MAX) {
+        struct span name = span_first(span_split(&names, '\n'), NAME_SHOWN_LEN);
+
+        printf("the host's %.*s lacks the guest's remote %s, since only a plain https or ssh URL "
+               "is kept; add it with 'git remote add'\n",
+               NAME_SHOWN_LEN, entry_name(run, config),
+               quoted(&run->arena, arena_printf(&run->arena, "%.*s", SPAN_FORMAT(name))));
+    }
+}
+
+static bool is_linked_worktree(struct run *run, const struct run_entry *git_file)
+{
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+
+    return !result_failed(place_read(shadow_of(run, git_file), PATH_MAX, &bytes)) &&
+           span_find(buffer_span(&bytes), SPAN("/worktrees/"));
+}
+
+static void tell_of_linked_worktrees(struct run *run)
+{
+    size_t told = 0;
+
+    ENTRIES_FOREACH (entry, run)
+        if (told < LOSSES_SHOWN_MAX && is_missing_on_host(entry, ".git") && entry->is_changed &&
+            is_linked_worktree(run, entry)) {
+            printf("the guest's linked worktree %.*s is a plain folder to the host and the next "
+                   "run, so git in it acts on the checkout around it\n",
+                   NAME_SHOWN_LEN, entry_name(run, entry->parent));
+            told++;
+        }
+    if (told)
+        puts("its branch and the commits on it are safe; move the folder aside for its uncommitted "
+             "work, and run 'git worktree prune' and 'git worktree add FOLDER BRANCH' on the host");
+}
+
 /* A .git file is written only with the settings that it leads to. The host's own settings may name
  * programs by relative paths, which in a new work tree would be the guest's. */
-static void complete(struct run *run, const struct run_entry *config, struct run_entry *git_file)
+static void complete(struct run *run, const struct run_entry *config, struct run_entry *git_file,
+                     size_t *told)
 {
+    CLEANUP(buffer_free) struct buffer dropped = {0};
     CLEANUP(buffer_free) struct buffer theirs = {0};
     CLEANUP(buffer_free) struct buffer ours = {0};
     struct arena *arena = &run->arena;
@@ -110,9 +154,10 @@ static void complete(struct run *run, const struct run_entry *config, struct run
 
     if (!is_guarded_git_folder(run, folder) ||
         result_failed(place_read(shadow_of(run, config), CONFIG_SIZE_MAX, &theirs)) ||
-        !harmless_config(buffer_span(&theirs), is_linked ? way_out : NULL, &ours) ||
+        !harmless_config(buffer_span(&theirs), is_linked ? way_out : NULL, &ours, &dropped) ||
         arena->failed || !create(run, config, buffer_span(&ours)))
         return;
+    tell_of_dropped_remotes(run, config, buffer_span(&dropped), told);
     if (is_linked && create(run, git_file, span_of(arena_printf(arena, "gitdir: %s\n", way_in))))
         git_file->is_changed = false;
 }
@@ -121,6 +166,7 @@ void new_repositories_complete(struct run *run)
 {
     CLEANUP(table_forget) struct table git_files = {0}; /* by the folder that they name */
     size_t count = 0;
+    size_t told = 0;
 
     ENTRIES_FOREACH (entry, run) {
         const char *folder = is_missing_on_host(entry, ".git") && !entry->parent->is_in_git_folder
@@ -132,5 +178,6 @@ void new_repositories_complete(struct run *run)
     }
     ENTRIES_FOREACH (entry, run)
         if (is_missing_on_host(entry, "config") && count++ < NEW_REPOSITORIES_MAX)
-            complete(run, entry, table_get(&git_files, span_of(entry->parent->host_path)));
+            complete(run, entry, table_get(&git_files, span_of(entry->parent->host_path)), &told);
+    tell_of_linked_worktrees(run);
 }

@@ -4,5 +4,6 @@
 
 #include "vm-launcher/changes/run.h"
 
-/* It writes only where the host has no file. What it cannot vouch for, it leaves out. */
+/* It writes only where the host has no file. What it cannot vouch for, it leaves out, and says so
+ * in the closing summary. */
 void new_repositories_complete(struct run *run);

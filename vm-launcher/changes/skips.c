@@ -20,7 +20,8 @@ static const struct {
     [SKIP_PROTECTED] = {.word = "protected", .reason = "the path is protected"},
     [SKIP_MAY_HOLD_KEYS] = {.word = "may_hold_keys", .reason = "a file of that name may hold keys"},
     [SKIP_LOCAL_DOTENV] = {.word = "local_dotenv",
-                           .reason = "it is a dotenv file that git does not track"},
+                           .reason =
+                               "it is a dotenv file that git does not track; " KEEP_DOTENV_HINT},
     [SKIP_LINK] = {.word = "link", .reason = "a link there could lead around a cover"},
     [SKIP_SPECIAL] = {.word = "special", .reason = "it is no file, folder or link"},
     [SKIP_SET_ID] = {.word = "set_id", .reason = "only a set-ID bit has changed"},
@@ -221,6 +222,10 @@ void skips_decide(struct run *run)
         entry->baseline =
             only_gains_set_id ? BASELINE_WITHHELD : baseline_of(run, entry, &treatment);
         entry->is_changed = true;
+        /* The host's file is then the one that new_repositories.c has made from this one. */
+        if (entry->skip == SKIP_RUN_BY_GIT && !entry->origin && !entry->volume->is_private &&
+            !strcmp(last_name(entry->key), "config"))
+            entry->is_in_conflict = false;
     }
     keep_folders_in_use(run);
 }

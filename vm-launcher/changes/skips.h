@@ -4,6 +4,9 @@
 
 #include "vm-launcher/changes/run.h"
 
+#define KEEP_DOTENV_HINT \
+    "to keep it, copy its text from 'keyweir diff', or list it under 'expose' before a run"
+
 /* Sets `skip`, `baseline` and `is_in_git_folder` of each entry. */
 void skips_decide(struct run *run);
 

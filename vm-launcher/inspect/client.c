@@ -165,6 +165,7 @@ struct result inspector_finish_scan(int socket, uint64_t serial, struct arena *a
     *scan = (struct volume_scan){0};
     TRY(receive_answer(&call, err));
     take_paths(&call.reply, "redacted", arena, &scan->redacted);
+    take_paths(&call.reply, "tracked", arena, &scan->tracked);
     take_paths(&call.reply, "hidden", arena, &scan->hidden);
     take_paths(&call.reply, "blocked", arena, &scan->blocked);
     take_paths(&call.reply, "linked", arena, &scan->linked);

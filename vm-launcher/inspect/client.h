@@ -50,6 +50,7 @@ MUST_USE struct result inspector_study_repository(int socket, const char *folder
 /* What a search of the volumes has found. The lists hold the host's paths. */
 struct volume_scan {
     const char **redacted;
+    const char **tracked; /* those among `redacted` that git tracks */
     const char **hidden;  /* a folder stands for all that is in it */
     const char **blocked; /* those among or below `hidden` that git tracks */
     /* Covered or shadowed files that have further hard links. */

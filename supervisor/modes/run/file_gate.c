@@ -171,7 +171,7 @@ static void name_files_run_by_tools(struct guest *guest)
     }
     if (guest->files.has_more_run_by_tools)
         buffer_printf(&line, "\n  and more, which have \"run_by_tools\" in the log");
-    supervisor_notice(guest->supervisor, buffer_text(&line));
+    supervisor_closing_notice(guest->supervisor, buffer_text(&line));
 }
 
 void file_gate_finish(struct guest *guest)
@@ -188,8 +188,9 @@ void file_gate_finish(struct guest *guest)
                                           &summary, &why)))
         supervisor_fail(guest->supervisor, &why);
     for (struct span rest = buffer_span(&summary); rest.len;)
-        supervisor_notice(guest->supervisor, arena_string(supervisor_arena(guest->supervisor),
-                                                          span_split(&rest, '\n')));
+        supervisor_closing_notice(
+            guest->supervisor,
+            arena_string(supervisor_arena(guest->supervisor), span_split(&rest, '\n')));
 }
 
 void file_gate_close(struct file_gate *gate)

@@ -145,6 +145,7 @@ static struct result start(void *state, const struct console_streams *streams, s
     if (supervisor_arena(supervisor)->failed)
         return error_no_memory(err);
     TRY(file_gate_open(guest, &boot, err));
+    supervisor_show_start_notices(guest->supervisor);
     TRY(vm_start(&guest->vm, &boot, err));
     TRY(supervisor_adopt(supervisor, &guest->vm.process, err));
     guest->started_ms = clock_ms();

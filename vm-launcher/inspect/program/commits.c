@@ -29,13 +29,14 @@ static _Noreturn void answer_as_child(int socket)
             _exit(EXIT_SUCCESS);
 
         struct nv_reader request = nv_read(buffer_span(&message));
-        struct span bytes = nv_bytes(&request, "bytes");
+        CLEANUP(buffer_free) struct buffer bytes = {0};
 
         nv_add_number(&reply, "lacks_libgit2", !is_loaded);
         nv_add_number(&reply, "has",
-                      is_loaded && git_objects_have(nv_text(&request, "git_folder"),
-                                                    nv_text(&request, "path"),
-                                                    nv_has(&request, "bytes") ? &bytes : NULL));
+                      is_loaded && git_objects_have(
+                                       nv_text(&request, "git_folder"), nv_text(&request, "path"),
+                                       nv_flag(&request, "wants_bytes") ? &bytes : NULL));
+        nv_add_bytes(&reply, "bytes", buffer_span(&bytes));
         if (result_failed(inspector_message_send(socket, &reply, INSPECTOR_NO_TIME_LIMIT)))
             _exit(EXIT_FAILURE);
     }
@@ -78,7 +79,8 @@ void commit_reader_renew(struct commit_reader *reader)
     reader->spent_ms = 0;
 }
 
-static bool ask_child(struct commit_reader *reader, const struct buffer *request)
+static bool ask_child(struct commit_reader *reader, const struct buffer *request,
+                      struct buffer *bytes)
 {
     CLEANUP(buffer_free) struct buffer message = {0};
 
@@ -94,10 +96,12 @@ static bool ask_child(struct commit_reader *reader, const struct buffer *request
     struct nv_reader reply = nv_read(buffer_span(&message));
 
     reader->lacks_libgit2 = nv_flag(&reply, "lacks_libgit2");
-    return nv_flag(&reply, "has");
+    if (bytes)
+        buffer_add(bytes, nv_bytes(&reply, "bytes"));
+    return nv_flag(&reply, "has") && !(bytes && bytes->failed);
 }
 
-static bool commit_has(struct commit_reader *reader, const char *path, const struct span *bytes)
+static bool commit_has(struct commit_reader *reader, const char *path, struct buffer *bytes)
 {
     CLEANUP(arena_free) struct arena arena = {0};
     CLEANUP(buffer_free) struct buffer request = {0};
@@ -109,11 +113,10 @@ static bool commit_has(struct commit_reader *reader, const char *path, const str
         return false;
     nv_add_text(&request, "git_folder", folders.own);
     nv_add_text(&request, "path", path + strlen(folders.work_tree) + 1);
-    if (bytes)
-        nv_add_bytes(&request, "bytes", *bytes);
+    nv_add_number(&request, "wants_bytes", bytes != NULL);
 
     uint64_t start = clock_awake_ms();
-    bool has = ask_child(reader, &request);
+    bool has = ask_child(reader, &request, bytes);
 
     reader->spent_ms += clock_awake_ms() - start;
     return has;
@@ -124,7 +127,7 @@ bool commit_has_path(struct commit_reader *reader, const char *path)
     return commit_has(reader, path, NULL);
 }
 
-bool commit_has_bytes(struct commit_reader *reader, const char *path, struct span bytes)
+bool commit_read_file(struct commit_reader *reader, const char *path, struct buffer *bytes)
 {
-    return commit_has(reader, path, &bytes);
+    return commit_has(reader, path, bytes);
 }

@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-#include "base/span.h"
+#include "base/buffer.h"
 
 /* A zeroed reader has no child. */
 struct commit_reader {
@@ -16,7 +16,8 @@ struct commit_reader {
 };
 
 bool commit_has_path(struct commit_reader *reader, const char *path);
-bool commit_has_bytes(struct commit_reader *reader, const char *path, struct span bytes);
+/* Adds the committed bytes. False if it is no file, or has more than INSPECTED_SIZE_MAX. */
+bool commit_read_file(struct commit_reader *reader, const char *path, struct buffer *bytes);
 /* The questions of one request share a limit of time. This starts it anew. */
 void commit_reader_renew(struct commit_reader *reader);
 /* Ends the child. The next question starts another. */

@@ -31,7 +31,7 @@ struct inspector {
 };
 
 /* judge.c */
-/* As redact_file(), but a file whose very bytes are committed is exempt. */
+/* As redact_file(), but what is committed is exempt: the file's very bytes, or assignments. */
 enum file_verdict judge_file(struct inspector *inspector, const struct inspected_file *file,
                              struct buffer *redacted);
 

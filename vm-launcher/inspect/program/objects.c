@@ -4,6 +4,8 @@
 #include <git2.h>
 #include <sys/resource.h>
 
+#include "vm-launcher/inspect/client.h"
+
 enum {
     /* For unpacked objects. Files that are mapped, as packs are, do not count. */
     HEAP_SIZE_MAX = 512 << 20
@@ -61,23 +63,24 @@ bool git_objects_load(void)
     return is_whole && limit_memory() && libgit2.git_libgit2_init() > 0;
 }
 
-/* The bytes are compared, and not their hash, since SHA-1 can be made to collide. */
-static bool holds_bytes(git_repository *repository, const git_tree_entry *entry, struct span bytes)
+static bool read_blob(git_repository *repository, const git_tree_entry *entry, struct buffer *bytes)
 {
     git_blob *blob = NULL;
-    bool holds =
+    bool is_read =
         libgit2.git_tree_entry_filemode(entry) != GIT_FILEMODE_LINK &&
         libgit2.git_blob_lookup(&blob, repository, libgit2.git_tree_entry_id(entry)) == 0 &&
-        span_equal(bytes,
-                   span_bytes(libgit2.git_blob_rawcontent(blob), libgit2.git_blob_rawsize(blob)));
+        libgit2.git_blob_rawsize(blob) <= INSPECTED_SIZE_MAX;
 
+    if (is_read)
+        buffer_add(bytes,
+                   span_bytes(libgit2.git_blob_rawcontent(blob), libgit2.git_blob_rawsize(blob)));
     libgit2.git_blob_free(blob);
-    return holds;
+    return is_read && !bytes->failed;
 }
 
 /* Opening it as bare skips the checks of its owner and its extensions. With SHA-256 or reftable,
  * libgit2 then cannot read HEAD. */
-bool git_objects_have(const char *git_folder, const char *path, const struct span *bytes)
+bool git_objects_have(const char *git_folder, const char *path, struct buffer *bytes)
 {
     git_repository *repository = NULL;
     git_commit *commit = NULL;
@@ -89,7 +92,7 @@ bool git_objects_have(const char *git_folder, const char *path, const struct spa
                libgit2.git_commit_lookup(&commit, repository, &head) == 0 &&
                libgit2.git_commit_tree(&tree, commit) == 0 &&
                libgit2.git_tree_entry_bypath(&entry, tree, path) == 0 &&
-               (!bytes || holds_bytes(repository, entry, *bytes));
+               (!bytes || read_blob(repository, entry, bytes));
 
     libgit2.git_tree_entry_free(entry);
     libgit2.git_tree_free(tree);

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "policy/covers/path_pattern.h"
+#include "policy/covers/side_files.h"
 #include "policy/covers/treatment.h"
 #include "policy/covers/usual_names.h"
 #include "vm-launcher/inspect/program/files.h"
@@ -15,6 +16,8 @@ enum {
     REDACTED_BYTES_PER_COST = 16,
     JUDGING_COST = 16,
     REPOSITORY_COST = 256,
+    /* First bytes have a budget of their own, so that reading them costs no .env its turn. */
+    COST_PER_SNIFF = 4,
     FOLDER_OVERRUN_MAX = 1 << 20,
     LISTED_BYTES_MAX = 4 << 20,
 };
@@ -46,6 +49,7 @@ struct scan {
     struct scanned_folder **queue_end;
     struct buffer *reply;
     size_t cost;
+    size_t sniff_cost;
     bool is_incomplete;
 };
 
@@ -207,11 +211,38 @@ static bool note_hidden(struct scan *scan, const char *path, mode_t type,
     return is_tracked;
 }
 
+static bool lacks_extension(const char *name)
+{
+    return !strchr(name + (*name == '.'), '.');
+}
+
+/* As `ssh-keygen -f deploy` makes one. */
+static bool is_unnamed_key(struct scan *scan, const char *path)
+{
+    CLEANUP(buffer_free) struct buffer start = {0};
+    struct stat status;
+
+    if (!lacks_extension(basename(path)))
+        return false;
+    if ((scan->sniff_cost += COST_PER_SNIFF) > scan->inspector->scan_limit) {
+        scan->is_incomplete = true;
+        return false;
+    }
+    return lstat(path, &status) == 0 && status.st_size >= KEY_FILE_SIZE_MIN &&
+           status.st_size <= KEY_FILE_SIZE_MAX && read_start(path, KEY_START_LEN, &start) &&
+           starts_like_key(buffer_span(&start));
+}
+
 /* `parent` is NULL for a path that was not reached through its folder. */
 static void visit(struct scan *scan, const char *path, mode_t type,
                   const struct scanned_folder *parent)
 {
     struct treatment treatment = treatment_of(scan->rules, path, type, &scan->probe);
+
+    if (S_ISREG(type) && !treatment.content && !treatment.is_hidden && !treatment.is_exposed &&
+        !treatment.is_in_git_folder && is_unnamed_key(scan, path))
+        treatment.content = CONTENT_MAYBE_KEY;
+
     bool is_special = treatment.is_shadowed || treatment.content || treatment.is_local_dotenv;
 
     if (!type || (!S_ISDIR(type) && !is_special))
@@ -228,6 +259,8 @@ static void visit(struct scan *scan, const char *path, mode_t type,
 
     if (verdict == FILE_REDACTED)
         report(scan, "redacted", path);
+    if (verdict == FILE_REDACTED && commit_has_path(&scan->inspector->commits, path))
+        report(scan, "tracked", path);
     if (verdict == FILE_AS_IS && treatment.is_shadowed &&
         !(parent && parent->treatment.is_shadowed))
         report(scan, "shadowed", path);
@@ -299,7 +332,8 @@ static struct result scan_folder(struct scan *scan, const struct scanned_folder 
         buffer_add(&path, name);
         if (path.len >= PATH_MAX ||
             (is_plain && entry->d_type == DT_REG && !usual_content(folder_name, name) &&
-             !matches_any(patterns, buffer_text(&path))))
+             !is_side_file(name) && !matches_any(patterns, buffer_text(&path)) &&
+             !is_unnamed_key(scan, buffer_text(&path))))
             continue;
         visit(scan, buffer_text(&path),
               entry->d_type == DT_UNKNOWN ? type_at(buffer_text(&path)) : DTTOIF(entry->d_type),

@@ -21,8 +21,7 @@ static bool is_login(const struct dotenv_entry *entry, enum dotenv_dialect diale
             span_ends_with(entry->name, SPAN("oauth2-bearer")));
 }
 
-/* A map, a list, a here-document or a YAML block, which goes on in the next lines. */
-static bool opens_block(const struct dotenv_entry *entry, enum dotenv_dialect dialect)
+bool opens_block(const struct dotenv_entry *entry, enum dotenv_dialect dialect)
 {
     static const char *const openers[] = {"{", "[", "(", "|", "|-", "|+", ">", ">-", NULL};
     struct span value = entry->value;

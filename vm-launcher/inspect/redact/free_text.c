@@ -3,6 +3,7 @@
 
 #include "base/charset.h"
 #include "base/texts.h"
+#include "policy/files/document.h"
 #include "policy/files/key_shapes.h"
 #include "vm-launcher/inspect/redact/redact_private.h"
 
@@ -104,7 +105,7 @@ static struct value_place find_value(struct span name, struct span text)
 {
     size_t at = count_leading(text, "\\\"'");
 
-    at += count_leading(span_after(text, at), " \t");
+    at += count_leading(span_after(text, at), " \t" NO_BREAK_SPACE);
     if (at == text.len || !is_one_of(text.data[at], "=:") ||
         span_starts_with(span_after(text, at), SPAN("://")))
         return (struct value_place){0};
@@ -113,7 +114,7 @@ static struct value_place find_value(struct span name, struct span text)
 
     /* After `name=` and a space, another word begins. */
     if (has_colon || at > 1)
-        at += count_leading(span_after(text, at), " \t");
+        at += count_leading(span_after(text, at), " \t" NO_BREAK_SPACE);
     if (span_starts_with(span_after(text, at), SPAN("\\\"")))
         return (struct value_place){.start = at + 2, .ends = "\\\"\r\n"};
     if (at < text.len && is_one_of(text.data[at], "\"'"))
@@ -147,7 +148,7 @@ static size_t redact_named_value(const struct redaction *redaction, struct span 
         return 0;
     if (texts_contain_nocase(more_names, name))
         name = SPAN("token");
-    if (!names_credential(name) && !secret_of_variable(redaction, name))
+    if (!names_key(name) && !secret_of_variable(redaction, name))
         return 0;
 
     struct span rest = span_after(text, place.start);
@@ -204,13 +205,61 @@ static void redact_words(const struct redaction *redaction, struct span text)
     }
 }
 
+/* Adds a web address without a key that ends its path. `url` follows "://". */
+static void redact_url_path(const struct redaction *redaction, struct span url)
+{
+    struct span path = span_first(url, length_before(url, "?#"));
+
+    path.len -= span_ends_with(path, SPAN("/"));
+
+    const char *slash = memrchr(path.data, '/', path.len);
+    struct span before = span_first(path, slash ? (size_t)(slash - path.data) : path.len);
+    struct span last = span_after(path, before.len + 1);
+    const char *earlier = memrchr(before.data, '/', before.len);
+    struct span previous = span_after(before, earlier ? (size_t)(earlier - before.data) + 1 : 0);
+
+    if (is_key_in_url_path(previous, last) && !stands_for_key(redaction, last)) {
+        buffer_add(redaction->out, span_first(url, before.len + 1));
+        url = span_after(url, length_before(url, "?#"));
+    }
+    buffer_add(redaction->out, url);
+}
+
+static void redact_url_paths(const struct redaction *redaction, struct span text)
+{
+    static const char *const schemes[] = {"http", "https", "ws", "wss", NULL};
+
+    for (const char *at; (at = span_find(text, SPAN("://")));) {
+        struct span before = span_first(text, (size_t)(at - text.data));
+        bool is_web = false;
+
+        TEXTS_FOREACH (scheme, schemes)
+            is_web |= span_ends_with(before, span_of(scheme));
+        buffer_add(redaction->out, span_first(text, before.len + strlen("://")));
+        text = span_after(text, before.len + strlen("://"));
+
+        struct span url = span_first(text, is_web ? length_before(text, SPACES "\"'`,;)]\\") : 0);
+
+        redact_url_path(redaction, url);
+        text = span_after(text, url.len);
+    }
+    buffer_add(redaction->out, text);
+}
+
 void redact_free_text(const struct redaction *redaction, struct span text)
 {
     CLEANUP(buffer_free) struct buffer without_logins = {0};
-    struct redaction first_step = *redaction;
+    CLEANUP(buffer_free) struct buffer without_url_keys = {0};
+    struct redaction step = *redaction;
 
-    first_step.out = &without_logins;
-    redact_logins(&first_step, text);
-    redaction->out->failed |= without_logins.failed;
-    redact_words(redaction, buffer_span(&without_logins));
+    step.out = &without_logins;
+    redact_logins(&step, text);
+    step.out = &without_url_keys;
+    /* A remote's path may look like a key, as a gist's does. */
+    if (redaction->drops_whole_logins)
+        buffer_add(step.out, buffer_span(&without_logins));
+    else
+        redact_url_paths(&step, buffer_span(&without_logins));
+    redaction->out->failed |= without_logins.failed || without_url_keys.failed;
+    redact_words(redaction, buffer_span(&without_url_keys));
 }

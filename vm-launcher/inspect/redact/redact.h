@@ -16,3 +16,7 @@ struct declared_secret {
  * `out`, which must be empty. A failure marks `out`. */
 enum file_verdict redact_file(const struct inspected_file *file,
                               const struct declared_secret *secrets, struct buffer *out);
+/* The same for a file that redact_file() has found FILE_REDACTED, but the assignments that are in
+ * `committed` too stay as they are. */
+enum file_verdict redact_uncommitted(const struct inspected_file *file, struct span committed,
+                                     const struct declared_secret *secrets, struct buffer *out);

@@ -19,6 +19,9 @@ const struct declared_secret *secret_of_variable(const struct redaction *redacti
 /* A placeholder, or a reference such as ${TOKEN}. */
 bool stands_for_key(const struct redaction *redaction, struct span value);
 bool has_key_shape(struct span word);
+bool names_key(struct span name);
+/* Of the last segment of a URL's path, where Alchemy and Infura have the key. */
+bool is_key_in_url_path(struct span previous, struct span segment);
 /* Whether the name or the shape says that the whole value is a key. */
 bool is_key_value(const struct redaction *redaction, struct span name, struct span value);
 /* What may be shown of such a value: nothing, or a placeholder that it holds. */
@@ -31,6 +34,8 @@ void redact_logins(const struct redaction *redaction, struct span text);
 void redact_free_text(const struct redaction *redaction, struct span text);
 
 /* entries.c */
+/* A map, a list, a here-document or a YAML block, which goes on in the next lines. */
+bool opens_block(const struct dotenv_entry *entry, enum dotenv_dialect dialect);
 /* False if a key's end cannot be found. */
 bool redact_entries(const struct redaction *redaction, struct span text,
                     enum dotenv_dialect dialect);

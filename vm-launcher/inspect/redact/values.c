@@ -13,6 +13,7 @@
 enum {
     SHAPE_LEN_MAX = 256, /* the start of a longer word tells its shape */
     AMOUNT_LEN_MAX = 12,
+    HEX_KEY_LEN_MIN = 32,
 };
 
 static bool consists_of(struct span text, const char *characters)
@@ -96,6 +97,30 @@ bool has_key_shape(struct span word)
     return looks_like_token(word) || is_masked(text) || is_broken_base64(word);
 }
 
+/* What names_credential() says without the numbers in the name, as in DB_PASSWORD2, and for the
+ * words of wallets and hashes. */
+bool names_key(struct span name)
+{
+    static const char *const phrases[] = {"mnemonic",        "seed_phrase", "seedphrase",
+                                          "seed_words",      "wallet_seed", "master_seed",
+                                          "recovery_phrase", NULL};
+    char text[sizeof "secret_" + SHAPE_LEN_MAX] = "secret_";
+    size_t len = contains_any_nocase(name, phrases) ? strlen(text) : 0;
+
+    for (size_t i = 0; i < name.len && len < sizeof text; i++)
+        if (!isdigit((uint8_t)name.data[i]))
+            text[len++] = name.data[i];
+    while (len && is_one_of(text[len - 1], "_-."))
+        len--;
+
+    size_t last = len;
+
+    while (last && !is_one_of(text[last - 1], "_-."))
+        last--;
+    return names_credential(name) || names_credential(span_bytes(text, len)) ||
+           span_is_nocase(span_bytes(text + last, len - last), "salt");
+}
+
 /* Such as ACCESS_TOKEN_EXPIRE_MINUTES=30. */
 static bool is_amount(struct span name, struct span value)
 {
@@ -103,6 +128,10 @@ static bool is_amount(struct span name, struct span value)
         "expir", "ttl",  "length", "minutes",  "seconds",  "hours",   "days",  "_age", "lifetime",
         "_min_", "_max", "rounds", "interval", "duration", "timeout", "limit", "_len", NULL};
 
+    /* BCRYPT_SALT=10 is a number of rounds. */
+    if (value.len <= 2 && consists_of(value, DIGITS) &&
+        contains_any_nocase(name, (const char *[]){"salt", NULL}))
+        return true;
     return value.len <= AMOUNT_LEN_MAX && isdigit((uint8_t)value.data[0]) &&
            consists_of(value, DIGITS " .smhdwy") && contains_any_nocase(name, measures);
 }
@@ -125,8 +154,34 @@ static bool is_url_to_keep(struct span name, struct span value)
 
     if (!scheme_len || !span_starts_with(span_after(value, scheme_len - 1), SPAN("://")))
         return false;
-    return !names_credential(name) || !span_starts_with(value, SPAN("http")) ||
+    return !names_key(name) || !span_starts_with(value, SPAN("http")) ||
            span_find(find_url_credentials(value), SPAN(":"));
+}
+
+static int class_of(char c)
+{
+    return isdigit((uint8_t)c) ? '0' : islower((uint8_t)c) ? 'a' : isupper((uint8_t)c) ? 'A' : '-';
+}
+
+bool is_key_in_url_path(struct span previous, struct span segment)
+{
+    static const char *const before_ids[] = {"commit",  "tree",     "blob",  "raw",
+                                             "archive", "accounts", "zones", NULL};
+    size_t changes = 0;
+    bool has_capital = false;
+
+    if (segment.len < KEY_LEN_MIN || !consists_of(segment, ALPHANUMERIC "_-") ||
+        texts_contain_nocase(before_ids, previous))
+        return false;
+    /* With dashes, it is a UUID, which names a tenant or a project. */
+    if (consists_of(segment, DIGITS "abcdefABCDEF-"))
+        return segment.len >= HEX_KEY_LEN_MIN && !span_find(segment, SPAN("-"));
+    for (size_t i = 1; i < segment.len; i++) {
+        has_capital |= isupper((uint8_t)segment.data[i]) != 0;
+        changes += isalnum((uint8_t)segment.data[i - 1]) &&
+                   class_of(segment.data[i]) != class_of(segment.data[i - 1]);
+    }
+    return (has_capital || consists_of(segment, ALPHANUMERIC)) && changes * 3 >= segment.len;
 }
 
 bool is_key_value(const struct redaction *redaction, struct span name, struct span value)
@@ -140,7 +195,7 @@ bool is_key_value(const struct redaction *redaction, struct span name, struct sp
     if (is_url_to_keep(name, value) || is_amount(name, value) || is_path_of_key(name, value) ||
         texts_contain_nocase(switches, value))
         return false;
-    return is_credential(name, value) ||
+    return is_credential(names_key(name) ? SPAN("token") : name, value) ||
            (consists_of(value, ALPHANUMERIC "+/=_-") && has_key_shape(value));
 }
 

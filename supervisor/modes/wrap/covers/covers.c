@@ -56,6 +56,10 @@ static struct result cover_listed_paths(struct cover_planner *planner, struct er
         else
             planner_first_visit(planner, &planner->covered, trace_path(&planner->arena, path).end);
     TRY(find_hidden_by_patterns(planner, &matches, err));
+    find_side_files(planner, supervisor_spec(planner->supervisor)->sandbox->hide, &matches);
+    find_side_files(planner,
+                    secret_store_places(supervisor_secrets(planner->supervisor), SECRET_FROM_FILE),
+                    &matches);
     TEXTS_FOREACH (path, matches) {
         struct trace trace = trace_path(&planner->arena, path);
 

@@ -1,9 +1,11 @@
-/* Finds what the patterns of `hide` and `expose` match now. A mount cannot wait for a file. */
+/* Finds what the patterns of `hide` and `expose` match now, and which side files there are. A mount
+ * cannot wait for a file. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 
 #include "policy/covers/path_pattern.h"
+#include "policy/covers/side_files.h"
 #include "supervisor/modes/wrap/covers/planner.h"
 
 #define ANY_DEPTH "/**/"
@@ -16,6 +18,7 @@ enum {
 struct pattern_search {
     struct arena *arena;
     const char *key;
+    bool takes_side_files;
     const char *const *patterns;
     const char **folders; /* still to be read */
     const char **matches;
@@ -37,15 +40,34 @@ static bool is_skipped(const char *path)
            span_ends_with(span_of(path), SPAN("/.git/objects"));
 }
 
+static bool is_folder(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static bool is_side_file_of_match(const char *path, const char *pattern)
+{
+    struct path owner;
+
+    for (size_t cursor = 0; side_file_next_owner(path, &cursor, &owner);)
+        if (path_pattern_match(pattern, owner.text).matches)
+            return true;
+    return false;
+}
+
 static void consider(struct pattern_search *search, const char *path, bool may_be_folder)
 {
     bool matches = false;
     bool may_match_below = false;
+    bool may_be_side_file =
+        search->takes_side_files && is_side_file(span_of(basename(path))) && !is_folder(path);
 
     TEXTS_FOREACH (pattern, search->patterns) {
         struct path_match match = path_pattern_match(pattern, path);
 
-        matches |= match.matches;
+        matches |= match.matches || (may_be_side_file && is_side_file_of_match(path, pattern));
         may_match_below |= match.progress != 0;
     }
     search->match_count += matches;
@@ -128,7 +150,8 @@ struct result find_hidden_by_patterns(struct cover_planner *planner, const char 
                                       struct error *err)
 {
     const struct sandbox *sandbox = supervisor_spec(planner->supervisor)->sandbox;
-    struct pattern_search search = {.arena = &planner->arena, .key = "hide"};
+    struct pattern_search search = {
+        .arena = &planner->arena, .key = "hide", .takes_side_files = true};
     const char **unanchored = NULL;
 
     if (!sandbox->hide_patterns)
@@ -156,6 +179,40 @@ struct result find_hidden_by_patterns(struct cover_planner *planner, const char 
                       "under wrap, a pattern in 'hide' covers only the files that exist now, and "
                       "none that appear later");
     return RESULT_OK;
+}
+
+/* `file` is absolute. */
+static void add_side_files_of(struct arena *arena, const char *file, const char ***paths)
+{
+    const char *folder = arena_printf(arena, "%.*s", (int)(basename(file) - file), file);
+    DIR *entries = opendir(folder);
+    struct path owner;
+
+    if (!entries)
+        return;
+    for (const struct dirent *entry; (entry = readdir(entries));) {
+        if (!is_side_file(span_of(entry->d_name)))
+            continue;
+
+        const char *path = arena_printf(arena, "%s%s", folder, entry->d_name);
+
+        for (size_t cursor = 0; side_file_next_owner(path, &cursor, &owner);)
+            if (strcmp(owner.text, file) == 0 && !is_folder(path))
+                texts_add(arena, paths, path);
+    }
+    closedir(entries);
+}
+
+void find_side_files(struct cover_planner *planner, const char *const *files, const char ***paths)
+{
+    TEXTS_FOREACH (file, files) {
+        struct trace trace = trace_path(&planner->arena, file);
+
+        if (*file == '/')
+            add_side_files_of(&planner->arena, file, paths);
+        if (trace.exists && strcmp(trace.end, file) != 0)
+            add_side_files_of(&planner->arena, trace.end, paths);
+    }
 }
 
 struct result keep_exposed_by_patterns(struct cover_planner *planner, struct error *err)

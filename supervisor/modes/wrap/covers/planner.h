@@ -92,6 +92,8 @@ MUST_USE struct result cover_project(struct cover_planner *planner, struct error
 /* Adds what the patterns of `hide` match to `paths`. */
 MUST_USE struct result find_hidden_by_patterns(struct cover_planner *planner, const char ***paths,
                                                struct error *err);
+/* Adds the files that editors and databases keep beside `files`. */
+void find_side_files(struct cover_planner *planner, const char *const *files, const char ***paths);
 /* Adds what the patterns of `expose` that start from a folder match to `kept`. */
 MUST_USE struct result keep_exposed_by_patterns(struct cover_planner *planner, struct error *err);
 bool is_exposed_by_pattern(const struct cover_planner *planner, const char *path);

@@ -3,18 +3,28 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "policy/covers/treatment.h"
+#include "supervisor/covers.h"
 #include "supervisor/modes/wrap/covers/planner.h"
 
 enum {
     NAMES_SHOWN_MAX = 4
 };
 
-void claim_secret_sources(struct cover_planner *planner)
+static void claim_as_sources(struct cover_planner *planner, const char *const *paths)
 {
-    TEXTS_FOREACH (path,
-                   secret_store_places(supervisor_secrets(planner->supervisor), SECRET_FROM_DOTENV))
+    TEXTS_FOREACH (path, paths)
         if (planner_first_visit(planner, &planner->covered, trace_path(&planner->arena, path).end))
             texts_add(&planner->arena, &planner->secret_sources, path);
+}
+
+void claim_secret_sources(struct cover_planner *planner)
+{
+    const char **side_files = NULL;
+
+    claim_as_sources(
+        planner, secret_store_places(supervisor_secrets(planner->supervisor), SECRET_FROM_DOTENV));
+    find_side_files(planner, planner->secret_sources, &side_files);
+    claim_as_sources(planner, side_files);
 }
 
 static const char *shown_name(struct cover_planner *planner, const char *path)
@@ -44,13 +54,7 @@ static struct result warn_if_tracked(struct cover_planner *planner, const char *
     if (planner->project_cover_count <= NAMES_SHOWN_MAX)
         TRY(inspector_is_tracked(planner->search->inspection.socket, path, &is_tracked, err));
     if (is_tracked)
-        supervisor_notice(planner->supervisor,
-                          arena_printf(&planner->arena,
-                                       "git tracks the redacted %s, so the command's git would "
-                                       "commit it without its keys; untrack it with 'git rm "
-                                       "--cached', or have git skip it with 'git update-index "
-                                       "--skip-worktree'",
-                                       shown_name(planner, path)));
+        covers_warn_of_tracked_redacted(planner->supervisor, shown_name(planner, path));
     return RESULT_OK;
 }
 
