@@ -20,6 +20,7 @@ DESCRIPTOR_LIMIT = 1024  # the least with which the gate starts
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
     path = tmp_path_factory.mktemp("tools") / "random_files"
+    path.parent.chmod(0o755)
     subprocess.run(["cc", "-O2", "-o", path, REPOSITORY / "tests/lab/random_files.c"], check=True)
     return path
 
