@@ -26,6 +26,7 @@ EXAMPLES = {
     "disks": ("docs/launcher.md", "disk fork"),
     "filters": ("docs/reading.md", "--follow"),
     "suggest": ("docs/reading.md", "suggest"),
+    "private": ("docs/volumes.md", "keyweir discard"),
 }
 # tests/release installs the package, and test_selftest.py runs the selftest.
 RUN_ELSEWHERE = "keyweir selftest"
@@ -95,6 +96,16 @@ def test_from_the_readme_to_a_forked_disk_and_the_daemon(lab, keyweir):
     result = run_example(keyweir, "daemon")
     assert '"42\\n"' in result.stdout and '"event":"start"' in result.stdout
     assert '"error"' not in result.stdout
+
+
+@pytest.mark.vm
+def test_a_private_volume_is_applied_in_part(keyweir):
+    keyweir.write("Sandboxfile", sandboxfile(image=str(guest_root()), volumes=[".:/app:private"]))
+    work = "sh -c 'cd /app; mkdir src; echo a >src/a; echo b >b'"
+    result = run_example(keyweir, "private", {"make format": work}, before="keyweir trust")
+    assert "+b\n" in result.stdout
+    assert (keyweir.folder / "src/a").exists() and not (keyweir.folder / "b").exists()
+    assert json.loads(keyweir("diff", "--json").stdout) == []
 
 
 @pytest.mark.clients
