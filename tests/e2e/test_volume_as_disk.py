@@ -2,10 +2,12 @@
 import contextlib
 import fcntl
 import os
+import random
 import resource
 import signal
 import sqlite3
 import sys
+import zlib
 
 import pytest
 
@@ -174,6 +176,18 @@ def test_a_write_ahead_log_serves_one_side_at_a_time(folder):
     database.execute("update counter set n = n + 1")
     database.close()
     assert folder.python(update) == "started\n(2,)\n"
+
+
+def test_a_large_read_sees_a_mapping_and_the_files_end(folder):
+    data = random.Random(1).randbytes((8 << 20) + 5)
+    (folder.path / "large").write_bytes(data)
+    folder.keyweir.own(folder.path)
+    seen = folder.python(
+        "import mmap, os, zlib; fd = os.open('large', os.O_RDWR)\n"
+        "print(zlib.crc32(os.pread(fd, 9 << 20, 3)))\n"
+        "mapping = mmap.mmap(fd, 0); mapping[:3] = b'new'; print(os.read(fd, 1 << 20)[:3])"
+    )
+    assert seen == f"{zlib.crc32(data[3:])}\nb'new'\n"
 
 
 def test_hard_links_and_set_group_id_folders(folder):

@@ -165,3 +165,17 @@ def test_moving_a_repository_does_not_aim_its_include_at_the_guests_file(folder)
     )
     folder.host("git -C x/inner status")
     assert not ran.exists()
+
+
+@pytest.mark.slow
+def test_guesses_at_a_value_run_out(folder):
+    folder.host("git init -q")
+    folder.write("d0/.env.test", "DB_PASSWORD=guess20\n")
+    script = """
+        for n in $(seq 20); do
+            blob=$(echo DB_PASSWORD=guess$n | git hash-object -w --stdin)
+            git update-index --add --cacheinfo 100644,$blob,d$n/.env.test; git commit -qm $n
+            mv d$((n - 1)) d$n; echo 3 >/proc/sys/vm/drop_caches; cat d$n/.env.test
+        done
+    """
+    assert folder.guest(script) == "DB_PASSWORD=\n" * 20

@@ -4,6 +4,13 @@
 #include "vm-launcher/files/tree/known.h"
 #include "vm-launcher/files/tree/locks.h"
 
+/* For store/kernel/volumes.c.in: large reads of this handle need not be cached. */
+#define FOPEN_BULK_READS (1U << 30)
+
+enum {
+    BULK_FILE_SIZE_MIN = 8 << 20
+};
+
 static bool is_for_writing(uint32_t flags)
 {
     return (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
@@ -42,6 +49,8 @@ static int prepare(struct request *request, struct open_file *file, struct fuse_
     if (node->stamp == stamp_of(&place.status) && node->links->folder->is_watched)
         out->open_flags |= FOPEN_KEEP_CACHE;
     node->stamp = stamp_of(&place.status);
+    if (place.status.stx_size >= BULK_FILE_SIZE_MIN)
+        out->open_flags |= FOPEN_BULK_READS;
     if (flags & O_TRUNC)
         out->open_flags |= open_flags_for_empty_file(flags);
     return flags & O_TRUNC ? file_resize(tree, file, 0) : 0;

@@ -28,6 +28,7 @@ struct inspector {
     const struct path_setting *outer_settings; /* from files that it may be unable to see */
     const char **outer_work_trees;
     struct commit_reader commits;
+    struct table comparisons; /* by a file's hash: how often it has differed from a commit's */
 };
 
 /* judge.c */

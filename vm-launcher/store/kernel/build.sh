@@ -22,8 +22,8 @@ tar -xf "$source_tar" -C "$work" --strip-components=1 --exclude='*/drivers/gpu/d
 
 printf %s "$code" >"$work/fs/fuse/volumes.c"
 sed -i -e '/^static const struct file_operations fuse_file_operations/i #include "volumes.c"' \
-    -e 's/\(\.f\?lock\s*= \)fuse_file_/\1volume_file_/' "$work/fs/fuse/file.c"
-if [ "$(grep -c '"volumes.c"\|= volume_file_' "$work/fs/fuse/file.c")" != 3 ]; then
+    -e 's/\(\.\(lock\|flock\|read_iter\)\s*= \)fuse_file_/\1volume_file_/' "$work/fs/fuse/file.c"
+if [ "$(grep -c '"volumes.c"\|= volume_file_' "$work/fs/fuse/file.c")" != 4 ]; then
     echo "keyweir: this kernel's fs/fuse/file.c is not that of Linux 6.12" >&2
     exit 1
 fi
