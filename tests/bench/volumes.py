@@ -5,6 +5,7 @@ import contextlib
 import io
 import json
 import pathlib
+import resource
 import shutil
 import subprocess
 import tarfile
@@ -16,13 +17,16 @@ from lab.debian import plain_root
 from .report import report
 
 FILES, FILES_PER_FOLDER = 50_000, 25
+# virtiofsd holds a descriptor for each file that the guest knows, and fails when it runs out.
+COMPARED_FILES = min(FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[1] * 3 // 4)
 PACKAGES, FILES_PER_PACKAGE = 50, 40
 LARGE_MIB = 512
 DROP_CACHES = "sync; echo 3 >/proc/sys/vm/drop_caches"
+STATUS = 'test -z "$(git -C {} status -s 2>&1)"'
 # Each is a title, a preparation that is not timed, and the command.
 WORK = [
-    ("git status, first time", DROP_CACHES, "git -C repository status -s"),
-    ("git status, again", "git -C repository status -s; sleep 2", "git -C repository status -s"),
+    (f"git status, {COMPARED_FILES} files", DROP_CACHES, STATUS.format("compared")),
+    ("git status again", STATUS.format("compared") + "; sleep 2", STATUS.format("compared")),
     (
         "npm install",
         f"rm -rf project/node_modules; {DROP_CACHES}",
@@ -33,8 +37,8 @@ WORK = [
 ]
 
 
-def make_repository(folder):
-    for number in range(FILES):
+def make_repository(folder, count):
+    for number in range(count):
         group = number // FILES_PER_FOLDER
         path = folder / f"part{group // 40}/folder{group}/source-file-{number}.js"
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -102,7 +106,8 @@ def main():
     with contextlib.ExitStack() as stack:
         ours = stack.enter_context(Keyweir())
         volume = ours.folder / "0"
-        make_repository(volume / "repository")
+        make_repository(volume / "repository", FILES)
+        make_repository(volume / "compared", COMPARED_FILES)
         make_project(volume / "project")
         theirs = stack.enter_context(Keyweir(build=build_with_virtiofsd(ours.scratch, ours.folder)))
         keys = dict(image=str(plain_root("git", "npm")), volumes=[f"{volume}:/app"], memory="2G")
@@ -116,6 +121,10 @@ def main():
                 box.kill()
             report(f"{title}, virtiofsd", times[theirs], "s")
             report(f"{title}, keyweir", times[ours], "s", times[theirs], "virtiofsd")
+        if COMPARED_FILES < FILES:
+            box, status = ours.detach(**keys), STATUS.format("repository")
+            alone = [seconds(box, DROP_CACHES, status) for _ in range(options.rounds)]
+            report(f"git status, {FILES} files, keyweir", alone, "s")
 
 
 if __name__ == "__main__":
