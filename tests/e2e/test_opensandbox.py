@@ -221,7 +221,7 @@ def test_bindings_set_headers_by_rank(lab, keyweir):
     assert given(api, "/open") == given(other, method="HEAD") == {}
     egress.api("DELETE", VAULT, expect=204)
     assert given(other) == {} and egress.api("GET", VAULT).status == 404
-    kept = [f.read_text() for f in keyweir.state.rglob("*") if f.is_file()]
+    kept = [f.read_text("latin-1") for f in keyweir.state.rglob("*") if f.is_file()]
     assert "Canary" not in "".join([state.body.decode(), keyweir.log.text, *kept])
 
 
