@@ -153,7 +153,7 @@ static const char *tip_name(const char *ref)
 {
     if (span_starts_with(span_of(ref), SPAN(BRANCHES)))
         return ref + strlen(BRANCHES);
-    return strcmp(ref, "refs/stash") == 0 ? "stash" : NULL;
+    return span_is(span_of(ref), "refs/stash") ? "stash" : NULL;
 }
 
 static void add_packed(struct search *search, struct searched_repository *repository,
