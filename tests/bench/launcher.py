@@ -10,6 +10,7 @@ import time
 
 from lab import Keyweir, Lab
 from lab.nested import run_nested
+from lab.processes import find_named
 
 from .report import report
 
@@ -36,10 +37,9 @@ def start_to_exit(keyweir, engine):
 def memory_beyond_guest(box):
     """Resident in the engine's processes, shared libraries included, but for the guest's own."""
     resident = 0
-    for process in box.supervisor.children(recursive=True):
-        if process.name().startswith(("keyweir-vmm", "qemu")):
-            maps = process.memory_maps(grouped=False)
-            resident += sum(part.rss for part in maps if part.size != GUEST_MIB * MIB)
+    for process in find_named(box.supervisor.pid, "keyweir-vmm", "qemu"):
+        maps = process.memory_maps(grouped=False)
+        resident += sum(part.rss for part in maps if part.size != GUEST_MIB * MIB)
     return resident / MIB
 
 

@@ -9,6 +9,7 @@ import time
 import psutil
 
 from lab import Keyweir, Lab
+from lab.processes import ask_each
 from lab.unpacked import debian_package
 
 from .report import report
@@ -70,7 +71,8 @@ Memory = collections.namedtuple("Memory", "idle after_request sandbox")
 def memory_of(keyweir, how):
     """Of all of keyweir's processes. The vmm holds the guest's memory, so it counts as sandbox."""
     box = keyweir.start(how, **KEYS)
-    names = {process.pid: pathlib.Path(process.exe()).name for process in box.processes()}
+    programs = ask_each(box.pid, psutil.Process.exe)
+    names = {process.pid: pathlib.Path(path).name for process, path in programs.items()}
     ours = [pid for pid, name in names.items() if name.startswith("keyweir") and "vmm" not in name]
     time.sleep(IDLE_AFTER_S)
     idle = pss_mib(*ours)

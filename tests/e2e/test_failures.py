@@ -11,7 +11,7 @@ import pytest
 
 from lab import wait_for
 from lab.namespace import Namespace
-from lab.processes import await_end
+from lab.processes import await_end, find_named
 from lab.usage import host_state
 
 KEY = "sk-proj-CanaryRealValue0123456789abcdefghijKLMNOP"
@@ -104,7 +104,7 @@ def test_a_service_manager_may_signal_every_process(keyweir):
     process = keyweir.popen(*keyweir.arguments("wrap", "trap 'exit 7' TERM; echo; sleep 60 & wait"))
     process.stdout.readline()
     supervisor = psutil.Process(process.pid)
-    (netd,) = [child for child in supervisor.children() if child.exe().endswith("netd")]
+    (netd,) = find_named(process.pid, "keyweir-netd")
     netd.terminate()
     supervisor.terminate()
     assert process.wait() == 7 and keyweir("audit", "verify").returncode == 0

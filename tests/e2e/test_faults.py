@@ -14,7 +14,7 @@ import pytest
 from lab import wait_for
 from lab.foreign import Pod
 from lab.namespace import Namespace
-from lab.processes import await_end, is_running
+from lab.processes import await_end, find_named, is_running
 from lab.traffic import KEY, Client, Clients
 
 WHOLE, UNCLOSED = 0, 3
@@ -147,7 +147,7 @@ def test_a_microvms_processes_are_paused_and_killed(scene, keyweir, victim):
         wait_for(lambda: len(scene.api.requests) >= before + 2, "service", timeout=120)
 
     await_service()
-    vmm = next(p for p in box.processes() if p.name().startswith(("qemu", "keyweir-vmm")))
+    vmm = find_named(box.pid, "qemu", "keyweir-vmm")[0]
     pid = {"supervisor": box.pid, "netd": box.netd_pid, "vmm": vmm.pid}[victim]
     with stopped(pid):
         time.sleep(0.5)

@@ -5,6 +5,7 @@ import pathlib
 import pytest
 
 from lab.guest import python_root
+from lab.processes import find_named
 
 pytestmark = pytest.mark.vm
 CAP_DAC_OVERRIDE = 1
@@ -14,9 +15,7 @@ CAP_DAC_OVERRIDE = 1
 def test_the_machines_processes_are_jailed(keyweir):
     box = keyweir.detach(volumes=[".:/app"])
     box.sh("ls /app")
-    processes = box.supervisor.children(recursive=True)
-    names = "keyweir-vmm", "qemu", "keyweir-share"
-    jailed = [p for p in processes if p.name().startswith(names)]
+    jailed = find_named(box.supervisor.pid, "keyweir-vmm", "qemu", "keyweir-share")
     assert len(jailed) >= 2
     for process in jailed:
         own = pathlib.Path(f"/proc/{process.pid}")

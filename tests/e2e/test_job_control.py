@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from lab import wait_for
+from lab.processes import find
 from lab.shell import HOWS, converse, line_for, shell
 
 # Its words are computed, so that the echo of what is typed does not match them.
@@ -81,12 +82,7 @@ def test_a_command_that_keeps_stopping_itself_escapes_neither_stop_nor_timeout(k
 def test_with_no_shell_keyweir_stays_awake_for_a_stopped_command(keyweir, number, status):
     arguments = keyweir.arguments("wrap", "kill -STOP $$; exit 7")
     process = keyweir.popen(*arguments, start_new_session=True)
-    wait_for(
-        lambda: any(
-            child.status() == psutil.STATUS_STOPPED
-            for child in psutil.Process(process.pid).children(recursive=True)
-        )
-    )
+    wait_for(lambda: find(process.pid, lambda found: found.status() == psutil.STATUS_STOPPED))
     assert json.loads(keyweir("ls", "--json").stdout)[0]["state"] == "running"
     process.send_signal(number)
     assert process.wait(20) == status

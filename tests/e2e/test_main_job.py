@@ -6,6 +6,7 @@ import pytest
 
 from lab import FAULTS, Keyweir, Lab, seeded_sha256
 from lab.foreign import Pod, attach, join
+from lab.processes import ask_each
 
 KEY = "sk-proj-CanaryRealValue0123456789abcdefghijKLMNOP"
 BEARER = '-H "Authorization: Bearer $OPENAI_API_KEY"'
@@ -171,6 +172,6 @@ def test_the_key_is_nowhere_within_the_sandboxs_reach(world):
     box.sh(f"curl -sS {world.api.url} {BEARER} -o /tmp/echo$$; rm /tmp/echo$$", check=True)
     inside = box.sh("env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline /etc/hosts").stdout
     assert box.env["OPENAI_API_KEY"] in inside
-    command_lines = " ".join(" ".join(process.cmdline()) for process in box.processes())
+    command_lines = " ".join(ask_each(box.pid, lambda found: " ".join(found.cmdline())).values())
     for text in inside, command_lines, box.log.text, box.stderr:
         assert KEY not in text

@@ -5,12 +5,12 @@ import os
 import shutil
 import socket
 
-import psutil
 import pytest
 
 from lab import BUILD, HOST_IPV4, guest_root, in_background, wait_for
 from lab.api import Client, Daemon, connect_tcp
 from lab.foreign import Pod
+from lab.processes import find_named
 
 
 class Installation:
@@ -47,13 +47,9 @@ def installation(request, keyweir, tmp_path):
 
 
 def kill_and_await_successor(supervisor_pid, program):
-    def find():
-        below = psutil.Process(supervisor_pid).children(recursive=True)
-        return next((process for process in below if process.name() == program), None)
-
-    killed = find()
+    (killed,) = find_named(supervisor_pid, program)
     killed.kill()
-    wait_for(lambda: find() not in (None, killed), f"another {program}")
+    wait_for(lambda: set(find_named(supervisor_pid, program)) - {killed}, f"another {program}")
 
 
 def test_a_sandbox_restarts_its_gate_and_its_sender_and_mints_a_token(lab, keyweir, installation):

@@ -11,6 +11,7 @@ import pytest
 from lab import HOST_IPV4, echo, wait_for
 from lab.api import Client, connect_tcp
 from lab.foreign import Pod, end
+from lab.processes import find_named
 from lab.program import sandboxfile
 from lab.servers import PATIENCE
 from lab.unpacked import node_modules
@@ -49,8 +50,7 @@ class Egress(Pod):
         self.box = self.start(**(sandboxfile or {})).workload()
 
     def process(self, program):
-        below = psutil.Process(self.sidecar.pid).children(recursive=True)
-        (found,) = (process for process in below if process.name() == program)
+        (found,) = find_named(self.sidecar.pid, program)
         return found
 
     def reaches(self, origin, url=None):

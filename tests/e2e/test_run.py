@@ -12,6 +12,7 @@ import pytest
 from lab import REPOSITORY, greet_then_echo, read_to_end, sandboxfile, seeded_blocks, wait_for
 from lab.interference import Interference
 from lab.nested import run_nested
+from lab.processes import find_named
 from lab.terminal import Terminal
 
 KEY = "sk-proj-CanaryRealValue0123456789abcdefghijKLMNOP"
@@ -220,7 +221,7 @@ def test_the_key_is_not_in_the_guests_memory_or_files(lab, keyweir):
         f'curl -sS {api.url} -H "Authorization: Bearer $OPENAI_API_KEY" -o /root/echo', check=True
     )
     assert api.requests[0].headers["Authorization"] == f"Bearer {KEY}"
-    machine = [p.pid for p in box.processes() if p.name().startswith(("keyweir-vmm", "qemu"))]
+    machine = [process.pid for process in find_named(box.pid, "keyweir-vmm", "qemu")]
     # The guest's files lie in its memory too. Finding the placeholder shows that we look there.
     assert set().union(*(memory_holds(pid, KEY, placeholder) for pid in machine)) == {placeholder}
 

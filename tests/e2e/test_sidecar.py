@@ -3,12 +3,12 @@ import pathlib
 import socket
 import subprocess
 
-import psutil
 import pytest
 
 from lab import HOST_IPV4, echo, greet_then_echo, wait_for
 from lab.api import connect_tcp
 from lab.foreign import ONLY_PING, Pod, end
+from lab.processes import find_named
 from lab.servers import TcpServer, UdpServer
 
 KEY = "sk-proj-CanaryRealValue0123456789abcdefghijKLMNOP"
@@ -121,8 +121,7 @@ def test_the_gate_has_no_capability_and_is_restarted(lab, keyweir):
     origin = lab.origin()
     keyweir.expect_gate_restart = True
     pod = Pod(keyweir).start(allow=[origin.name])
-    children = psutil.Process(pod.sidecar.pid).children()
-    (gate,) = [child for child in children if child.exe().endswith("gate")]
+    (gate,) = find_named(pod.sidecar.pid, "keyweir-gate")
     status = pathlib.Path(f"/proc/{gate.pid}/status").read_text()
     assert "CapPrm:\t0000000000000000" in status and "Seccomp:\t2" in status
     gate.kill()

@@ -6,10 +6,9 @@ import pathlib
 import shlex
 import subprocess
 
-import psutil
-
 from .cache import cached
 from .guest import guest_root
+from .processes import find
 from .program import BUILD, REPOSITORY
 from .unpacked import debian_package
 from .waiting import wait_for
@@ -166,12 +165,9 @@ class Docker(Runners):
 
     def pid_of(self, start):
         """Of the process whose command starts so. Docker's own numbers are of its namespace."""
-        processes = psutil.Process(self._engine.pid).children(recursive=True)
-        for process in processes:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                if process.cmdline()[: len(start)] == start:
-                    return process.pid
-        raise AssertionError(f"no container runs {start}")
+        found = find(self._engine.pid, lambda process: process.cmdline()[: len(start)] == start)
+        assert found, f"no container runs {start}"
+        return found[0].pid
 
     def __call__(self, *arguments, program="docker", **options):
         return self._keyweir.namespace.run(program, *arguments, env=self.env, **options)

@@ -3,7 +3,7 @@ import json
 
 import psutil
 
-from .processes import is_running, kill_supervisor
+from .processes import find_named, is_running, kill_supervisor
 
 
 class Detached:
@@ -39,8 +39,7 @@ class Detached:
         return self._keyweir.popen(*self.arguments(command, options))
 
     def process(self, name):
-        processes = self.supervisor.children(recursive=True)
-        (found,) = (p for p in processes if p.name().startswith(name))
+        (found,) = find_named(self.supervisor.pid, name)
         return found
 
     def is_running(self):

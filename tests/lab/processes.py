@@ -1,4 +1,4 @@
-"""The end of processes, as psutil knows them."""
+"""Finding processes and awaiting their end. Any may vanish between two questions about it."""
 import contextlib
 
 import psutil
@@ -11,6 +11,25 @@ def is_running(process):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def ask_each(pid, question):
+    """The answers of `pid` and all below it, by process, without those that have ended."""
+    top, answers = psutil.Process(pid), {}
+    for process in top, *top.children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if is_running(process):
+                answers[process] = question(process)
+    return answers
+
+
+def find(pid, matches):
+    """Those of `pid` and all below it that match."""
+    return [process for process, is_match in ask_each(pid, matches).items() if is_match]
+
+
+def find_named(pid, *starts):
+    return find(pid, lambda process: process.name().startswith(starts))
 
 
 def await_end(processes):

@@ -16,6 +16,7 @@ import dns.query
 import psutil
 
 from .namespace import Namespace
+from .processes import find
 from .servers import PATIENCE, family_of
 from .waiting import wait_for
 
@@ -81,11 +82,7 @@ class Sandbox:
         return [supervisor, *supervisor.children(recursive=True)]
 
     def _find(self, matches):
-        for process in self.processes():
-            with contextlib.suppress(psutil.NoSuchProcess):
-                if process.status() != psutil.STATUS_ZOMBIE and matches(process):
-                    return process.pid
-        return None
+        return next((process.pid for process in find(self.pid, matches)), None)
 
     def pid_of(self, program):
         """The pid of the process below the supervisor whose program's path ends so."""

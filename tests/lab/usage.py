@@ -4,7 +4,7 @@ import os
 import pathlib
 import re
 
-import psutil
+from .processes import ask_each
 
 Usage = collections.namedtuple("Usage", "kib peak_kib descriptors")
 
@@ -19,10 +19,8 @@ def usage_of(pid):
 
 def usage_by_program(supervisor_pid):
     """The Usage of each of keyweir's processes in one sandbox, by the name of its program."""
-    supervisor = psutil.Process(supervisor_pid)
-    processes = [supervisor, *supervisor.children(recursive=True)]
-    named = [(os.path.basename(process.exe()), process.pid) for process in processes]
-    return {name: usage_of(pid) for name, pid in named if name.startswith("keyweir")}
+    names = ask_each(supervisor_pid, lambda process: os.path.basename(process.exe()))
+    return {name: usage_of(p.pid) for p, name in names.items() if name.startswith("keyweir")}
 
 
 def host_state(lab, keyweir):
