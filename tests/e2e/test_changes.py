@@ -100,6 +100,19 @@ def test_apply_gives_the_host_what_the_guest_had(keyweir, project):
     assert not store.folder.exists()
 
 
+@pytest.mark.both_users
+def test_a_folders_sticky_and_group_bits_are_applied(keyweir, project):
+    (project / "tree").chmod(0o2775)
+    store = Store(keyweir)
+    store.work("mkdir -m 1777 drop; chmod g+s kept; chmod g-s tree")
+    keyweir.own(project)
+    assert "# kept/: mode 755 becomes 2755" in store("diff").stdout
+    assert changes(store)["drop"]["mode"] == "1777"
+    assert store("apply").returncode == 0
+    modes = [stat.S_IMODE((project / name).stat().st_mode) for name in ("drop", "kept", "tree")]
+    assert modes == [0o1777, 0o2755, 0o775]
+
+
 def test_apply_takes_named_paths(keyweir, project):
     store = Store(keyweir)
     wanted = snapshot(store.work(PLAIN_WORK))

@@ -1,4 +1,5 @@
 """Unusual sequences in a volume, each of which could lose a file or get past a cover."""
+import json
 import os
 import subprocess
 
@@ -179,3 +180,47 @@ def test_guesses_at_a_value_run_out(folder):
         done
     """
     assert folder.guest(script) == "DB_PASSWORD=\n" * 20
+
+
+def test_a_shared_folder_with_shadows_keeps_the_time_that_it_is_given(folder):
+    """Both of its layers must change within one tick of the host's clock, hence the many tries."""
+    lost = folder.python(
+        "import os; os.mkdir('d'); lost = []\n"
+        "for time in range(1, 100):\n"
+        "    os.symlink('x', f'd/{time}.secret'); os.utime('d', (time, time))\n"
+        "    lost += [time] * (os.stat('d').st_mtime != time)\n"
+        "print(lost)"
+    )
+    assert lost == "[]\n" and (folder.path / "d").stat().st_mtime == 99
+
+
+def test_shadows_in_a_renamed_folder_are_still_compared_with_what_the_guest_saw(folder):
+    for name in "edited", "untouched":
+        folder.write(f"apps/old/{name}/.env", f"API_KEY={CANARY}\nPORT=1\n")
+    folder.guest(
+        "echo PORT=2 | tee -a apps/old/edited/.env apps/old/untouched/.env\n"
+        "mv apps/old apps/new; mv apps moved"
+    )
+    folder.host("echo PORT=3 >>moved/new/edited/.env")
+    rows = json.loads(folder.keyweir("diff", "--json", folder.box.id).stdout)
+    assert {
+        row["path"].split("/")[-2]: (row["skipped"], row["conflict"])
+        for row in rows
+        if row["path"].startswith(f"{folder.path.name}/")
+    } == {"edited": ("redacted", True), "untouched": ("redacted", False)}
+    shown = folder.keyweir("diff", folder.box.id).stdout
+    assert shown.count(" API_KEY=\n PORT=1\n+PORT=2\n") == 2 and CANARY not in shown
+
+
+@pytest.mark.slow
+def test_redacted_copies_cannot_fill_the_hosts_disk():
+    """Each new path of a redacted file takes another copy, here of nearly 1 MiB."""
+    with SharedGuest(ordinary_user=False) as guest:
+        folder = guest.folder()
+        folder.write("d0/.env", f"API_KEY={CANARY}\n" + "# padding\n" * 100_000)
+        result = folder.attempt(
+            "for n in $(seq 300); do mv d$((n - 1)) d$n; head -n 1 d$n/.env || break; done"
+        )
+        copies = (guest.keyweir.state / f"changes/{guest.box.id}/guest/redacted").iterdir()
+        assert 250 << 20 < sum(copy.stat().st_size for copy in copies) <= 256 << 20
+        assert "No space left" in result.stderr and CANARY not in result.stdout

@@ -64,8 +64,8 @@ def tree_in(output):
 
 
 def as_applied(tree):
-    """`apply` makes a new file for each name, and copies no set-group-ID or sticky bit."""
-    return [re.sub(r" (links|mtime)=\S+|(?<= mode=4)\d", "", line) for line in tree]
+    """`apply` makes a new file for each name."""
+    return [re.sub(r" (links|mtime)=\S+", "", line) for line in tree]
 
 
 def assert_same(got, expected, what):

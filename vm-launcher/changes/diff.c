@@ -109,9 +109,9 @@ static void add_modes(struct buffer *out, mode_t old, mode_t new)
         buffer_printf(out, "deleted file mode %o\n", git_mode(old));
     else if (git_mode(old) != git_mode(new))
         buffer_printf(out, "old mode %o\nnew mode %o\n", git_mode(old), git_mode(new));
-    else if (S_ISREG(old) && (old ^ new) & PERMISSIONS)
-        buffer_printf(out, "old mode %o\nnew mode %o\n", S_IFREG | (old & PERMISSIONS),
-                      S_IFREG | (new &PERMISSIONS));
+    else if (S_ISREG(old) && permissions_of(old) != permissions_of(new))
+        buffer_printf(out, "old mode %o\nnew mode %o\n", S_IFREG | permissions_of(old),
+                      S_IFREG | permissions_of(new));
 }
 
 static void add_patch(struct printer *printer, const struct run_entry *entry,
@@ -225,8 +225,8 @@ static void add_entry(struct printer *printer, const struct run_entry *entry)
         remark_withheld(printer, entry);
     if (entry_keeps_folder(entry))
         remark(printer, entry,
-               arena_printf(arena, "mode %o becomes %o", entry->host.mode & PERMISSIONS,
-                            entry->new_mode & PERMISSIONS));
+               arena_printf(arena, "mode %o becomes %o", permissions_of(entry->host.mode),
+                            permissions_of(entry->new_mode)));
     else if (entry_is_folder(entry) && !has_entries_below(entry))
         remark(printer, entry, entry->guest.mode ? "new folder" : "removed folder");
     add_content(printer, entry);
@@ -246,7 +246,7 @@ static struct result print_json(struct printer *printer, const struct run_entry 
         json_pack("{s:o, s:o, s:o, s:s, s:s, s:s, s:I, s:b, s:s?, s:b, s:o}", "path",
                   json_text(entry_path(entry)), "host_path", json_text(entry->host_path),
                   "guest_path", json_text(entry_guest_path(run, entry)), "change", change, "type",
-                  type_word(mode), "mode", arena_printf(&run->arena, "%03o", mode & PERMISSIONS),
+                  type_word(mode), "mode", arena_printf(&run->arena, "%03o", permissions_of(mode)),
                   "size", (json_int_t)(S_ISDIR(mode) ? 0 : entry->guest.size), "conflict",
                   entry->is_in_conflict, "skipped", skip_word(entry->skip), "run_by_tools",
                   entry_is_run_by_tools(run, entry), "diff", json_text(buffer_text(&printer->out)));

@@ -8,9 +8,11 @@
 #include "base/sha256.h"
 #include "base/texts.h"
 
-enum {
-    PERMISSIONS = 0777
-};
+/* The bits of a mode that `apply` copies. A file's set-ID bits are not among them. */
+static inline mode_t permissions_of(mode_t mode)
+{
+    return mode & (S_ISDIR(mode) ? ACCESSPERMS | S_ISGID | S_ISVTX : ACCESSPERMS);
+}
 
 struct file_place {
     int folder;

@@ -47,20 +47,11 @@ static struct result read_if_present(struct run *run, const char *name, struct b
     return RESULT_OK;
 }
 
-static struct result read_journal(struct run *run, const char *name, struct buffer *bytes,
-                                  struct table *table, struct error *err)
+static struct result read_journal(struct run *run, const char *name, struct journal *journal,
+                                  struct error *err)
 {
-    struct shadow_origin record;
-
-    TRY(read_if_present(run, name, bytes, err));
-    for (struct span rest = buffer_span(bytes); origin_take(&rest, &record);) {
-        struct shadow_origin *kept = arena_alloc(&run->arena, sizeof *kept);
-
-        if (!kept || result_failed(table_put(table, span_of(record.path), kept)))
-            return error_no_memory(err);
-        *kept = record;
-    }
-    return RESULT_OK;
+    TRY(read_if_present(run, name, &journal->bytes, err));
+    return result_failed(journal_parse(journal)) ? error_no_memory(err) : RESULT_OK;
 }
 
 /* Without a last field that the server is still writing, or that a crash cut short. */
@@ -95,21 +86,18 @@ static struct result read_later_rules(struct run *run, struct error *err)
 
 struct result run_read_journals(struct run *run, struct error *err)
 {
-    TRY(read_journal(run, SHADOWS_GUEST "/" SHADOWS_ORIGINS, &run->origin_bytes, &run->origins,
-                     err));
-    TRY(read_journal(run, SHADOWS_APPLIED, &run->applied_bytes, &run->applied, err));
+    TRY(read_journal(run, SHADOWS_GUEST "/" SHADOWS_ORIGINS, &run->origins, err));
+    TRY(read_journal(run, SHADOWS_APPLIED, &run->applied, err));
     return read_later_rules(run, err);
 }
 
 void run_close(struct run *run)
 {
-    table_forget(&run->origins);
-    table_forget(&run->applied);
+    journal_free(&run->origins);
+    journal_free(&run->applied);
     table_forget(&run->entries);
     cover_rules_free(&run->plan.rules);
     buffer_free(&run->plan_bytes);
-    buffer_free(&run->origin_bytes);
-    buffer_free(&run->applied_bytes);
     arena_free(&run->arena);
     fd_close(&run->files);
     fd_close(&run->lock);
@@ -119,7 +107,7 @@ void run_close(struct run *run)
 struct file_place redacted_copy_of(struct run *run, const struct run_entry *entry)
 {
     return on_host(arena_printf(&run->arena, "%s/" SHADOWS_GUEST "/" SHADOWS_REDACTED "/%s",
-                                run->folder, redacted_name_of(entry->key).text));
+                                run->folder, redacted_name_of(entry->origin->path).text));
 }
 
 const char *entry_path(const struct run_entry *entry)

@@ -3,7 +3,7 @@
 
 #include "base/paths.h"
 #include "vm-launcher/changes/files.h"
-#include "vm-launcher/shadows/format.h"
+#include "vm-launcher/changes/journal.h"
 #include "vm-launcher/shadows/plan.h"
 
 enum {
@@ -70,10 +70,8 @@ struct run {
     bool was_running; /* when it was opened */
     struct share_plan plan;
     struct buffer plan_bytes;
-    struct buffer origin_bytes;
-    struct buffer applied_bytes;
-    struct table origins; /* by key */
-    struct table applied;
+    struct journal origins;
+    struct journal applied;
     struct table entries; /* by the host's path */
     struct run_entry *first;
     struct run_entry *last;
@@ -101,6 +99,7 @@ static inline struct file_place shadow_of(const struct run *run, const struct ru
     return (struct file_place){.folder = run->files, .path = entry->key};
 }
 
+/* The entry must have an origin. */
 struct file_place redacted_copy_of(struct run *run, const struct run_entry *entry);
 /* The path within its volume. A volume itself has its name on the host if it is a file. */
 const char *entry_path(const struct run_entry *entry);

@@ -108,7 +108,7 @@ static bool same_type(mode_t one, mode_t other)
 
 static bool same_mode(mode_t one, mode_t other)
 {
-    return same_type(one, other) && (S_ISLNK(one) || !((one ^ other) & PERMISSIONS));
+    return same_type(one, other) && (S_ISLNK(one) || permissions_of(one) == permissions_of(other));
 }
 
 static bool has_hash_of(struct file_place place, const struct file_state *state,
@@ -162,12 +162,12 @@ static bool guest_has_changed(struct run *run, const struct run_entry *entry)
 static mode_t new_mode_of(const struct run_entry *entry)
 {
     const struct shadow_origin *base = entry->applied ? entry->applied : entry->origin;
-    mode_t guest = entry->guest.mode & (S_IFMT | PERMISSIONS);
+    mode_t mode = entry->guest.mode;
 
     /* A mode that only the host has changed stays. */
-    if (base && same_mode(guest, base->mode) && same_type(guest, entry->host.mode))
-        return entry->host.mode & (S_IFMT | PERMISSIONS);
-    return guest;
+    if (base && same_mode(mode, base->mode) && same_type(mode, entry->host.mode))
+        mode = entry->host.mode;
+    return (mode & S_IFMT) | permissions_of(mode);
 }
 
 static bool host_has_result(const struct run *run, const struct run_entry *entry)
@@ -182,8 +182,8 @@ static struct result compare(struct run *run, struct run_entry *entry, struct er
 {
     if (result_failed(place_state(on_host(entry->host_path), &entry->host)))
         return error_errno(err, "cannot read %s", quoted(&run->arena, entry->host_path));
-    entry->origin = table_get(&run->origins, span_of(entry->key));
-    entry->applied = table_get(&run->applied, span_of(entry->key));
+    entry->origin = journal_find(&run->origins, entry->key);
+    entry->applied = journal_find(&run->applied, entry->key);
     entry->new_mode = new_mode_of(entry);
 
     bool has_base = entry->origin || entry->applied;

@@ -161,8 +161,8 @@ static enum skip skip_for_kind(const struct run_entry *entry)
 }
 
 /* Whether the host's file may hold keys that were kept from the guest, or that nothing has looked
- * for. An origin proves the opposite only if it matches the file: in a shared volume, a shadow
- * leaves its origin behind when its folder is renamed. */
+ * for. An origin proves the opposite only if it matches the file, since another may have come to
+ * its path. */
 static bool may_hold_unseen_keys(const struct run *run, const struct run_entry *entry,
                                  const struct treatment *treatment)
 {

@@ -96,7 +96,6 @@ static struct result copy_file(struct file_place from, struct file_place to, int
     return result_from((!syncs || fsync(target) == 0) && close(fd_move(&target)) == 0);
 }
 
-/* A folder keeps its set-group-ID and sticky bits. */
 static struct result set_mode(const char *path, mode_t mode)
 {
     AUTO_CLOSE int fd = place_open(on_host(path), O_PATH);
@@ -108,7 +107,7 @@ static struct result set_mode(const char *path, mode_t mode)
     errno = ESTALE;
     if ((status.st_mode ^ mode) & S_IFMT)
         return RESULT_FAILED;
-    mode = (mode & PERMISSIONS) | (S_ISDIR(mode) ? status.st_mode & (S_ISGID | S_ISVTX) : 0);
+    mode = permissions_of(mode);
     snprintf(name, sizeof name, "/proc/self/fd/%d", fd);
     return result_from((status.st_mode & ALLPERMS) == mode || chmod(name, mode) == 0);
 }
@@ -329,7 +328,7 @@ static struct result commit_all(struct transaction *transaction, struct error *e
         TRY(check_for_signal(err));
         TRY(commit(transaction, entry, err));
     }
-    buffer_add(&transaction->records, buffer_span(&run->applied_bytes));
+    buffer_add(&transaction->records, buffer_span(&run->applied.bytes));
     ENTRIES_BACKWARDS (entry, run)
         if (entry->is_selected && result_failed(complete(transaction, entry)))
             return cannot(run, "set the mode of", entry, err);

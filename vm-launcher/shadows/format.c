@@ -5,6 +5,7 @@
 #include "base/cursor.h"
 
 #define ORIGIN_FIELD "origin"
+#define MOVE_FIELD "move"
 
 void origin_encode(struct buffer *out, const struct shadow_origin *origin)
 {
@@ -21,15 +22,33 @@ void origin_encode(struct buffer *out, const struct shadow_origin *origin)
     nv_end(out, start);
 }
 
+void folder_move_encode(struct buffer *out, struct folder_move move)
+{
+    size_t start = nv_begin(out, MOVE_FIELD);
+
+    nv_add_text(out, "from", move.from);
+    nv_add_text(out, "to", move.to);
+    nv_end(out, start);
+}
+
+static bool peek_record(struct span journal, const char *field, struct nv_reader *in,
+                        struct span *rest)
+{
+    struct span name = span_bytes(field, strlen(field) + 1);
+    struct cursor cursor = cursor_over(span_after(journal, name.len));
+
+    *in = nv_read(cursor_prefixed(&cursor, NV_LENGTH_SIZE));
+    *rest = cursor.rest;
+    return span_starts_with(journal, name) && !cursor.failed;
+}
+
 bool origin_take(struct span *journal, struct shadow_origin *origin)
 {
-    struct span name = span_bytes(ORIGIN_FIELD, sizeof ORIGIN_FIELD);
-    struct cursor cursor = cursor_over(span_after(*journal, name.len));
-    struct nv_reader in = nv_read(cursor_prefixed(&cursor, NV_LENGTH_SIZE));
+    struct nv_reader in;
+    struct span rest;
 
-    if (!span_starts_with(*journal, name) || cursor.failed)
+    if (!peek_record(*journal, ORIGIN_FIELD, &in, &rest))
         return false;
-    *journal = cursor.rest;
     *origin = (struct shadow_origin){.path = nv_text(&in, "path"),
                                      .view = nv_number(&in, "view", VIEW_LAST),
                                      .mode = (mode_t)nv_number(&in, "mode", UINT16_MAX),
@@ -39,6 +58,22 @@ bool origin_take(struct span *journal, struct shadow_origin *origin)
                                      .has_hash = nv_has(&in, "sha256")};
     if (origin->has_hash)
         nv_copy(&in, "sha256", &origin->hash, sizeof origin->hash);
+    if (!in.failed)
+        *journal = rest;
+    return !in.failed;
+}
+
+bool folder_move_take(struct span *journal, struct folder_move *move)
+{
+    struct nv_reader in;
+    struct span rest;
+
+    if (!peek_record(*journal, MOVE_FIELD, &in, &rest))
+        return false;
+    move->from = nv_text(&in, "from");
+    move->to = nv_text(&in, "to");
+    if (!in.failed)
+        *journal = rest;
     return !in.failed;
 }
 

@@ -65,7 +65,7 @@ enum origin_view {
  * one only if the guest removed it or changed its mode, and then each thing that it removed from
  * the folder has its own. */
 struct shadow_origin {
-    const char *path; /* "N/PATH" */
+    const char *path; /* "N/PATH", as it was then */
     enum origin_view view;
     mode_t mode;
     uint64_t size;
@@ -77,11 +77,20 @@ struct shadow_origin {
     struct sha256 hash;
 };
 
-/* The journal is a name-value list, with a nested list for each origin. */
+/* The guest has renamed a shared folder that holds shadows. The earlier origins within it now
+ * belong to their new paths. */
+struct folder_move {
+    const char *from;
+    const char *to;
+};
+
+/* The journal is a name-value list, with a nested list for each origin and each move. */
 void origin_encode(struct buffer *out, const struct shadow_origin *origin);
-/* Takes the next origin off `journal`, and borrows its path. False at the end, and at a record that
- * is malformed or was cut short by a crash. */
+void folder_move_encode(struct buffer *out, struct folder_move move);
+/* Each takes the next record off `journal` if it is of its kind, and borrows its paths. Both are
+ * false at the end, and at a record that is malformed or was cut short by a crash. */
 bool origin_take(struct span *journal, struct shadow_origin *origin);
+bool folder_move_take(struct span *journal, struct folder_move *move);
 
 struct redacted_name {
     char text[2 * SHA256_SIZE + 1];

@@ -149,6 +149,17 @@ static int open_to_change(struct file_tree *tree, struct place *place, uint32_t 
     return open_beneath(place->shadow_folder, place->name, O_PATH | O_DIRECTORY);
 }
 
+/* A folder that both layers have shows the times of the one that changed last, and new shadows
+ * inherit from its shadow. So that must keep up. `before` is what the guest saw until now. */
+static int change_folders_shadow(const struct place *place, const struct statx *before,
+                                 const struct fuse_setattr_in *in)
+{
+    AUTO_CLOSE int fd = open_beneath(place->shadow_folder, place->name, O_PATH | O_DIRECTORY);
+
+    PASS_ON(fd < 0 ? fd : copy_times(before, fd, ""));
+    return set_mode_and_times(fd, S_IFDIR, in);
+}
+
 static int change_mode_and_times(struct request *request)
 {
     const struct fuse_setattr_in *in = &request->in.setattr;
@@ -162,12 +173,12 @@ static int change_mode_and_times(struct request *request)
     }
     PASS_ON(found);
 
+    const struct statx before = place.status;
     AUTO_CLOSE int fd = open_to_change(request->tree, &place, in->valid);
 
     PASS_ON(fd < 0 ? fd : set_mode_and_times(fd, node->type, in));
-    /* New shadows inherit from the folder's shadow, so that must keep up with a shared folder. */
-    return in->valid & FATTR_MODE && place.layer == LAYER_HOST && S_ISDIR(place.shadow.stx_mode)
-               ? folder_set_mode(request->tree, &place, in->mode)
+    return place.layer == LAYER_HOST && S_ISDIR(place.shadow.stx_mode)
+               ? change_folders_shadow(&place, &before, in)
                : 0;
 }
 

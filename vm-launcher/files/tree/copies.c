@@ -44,11 +44,6 @@ static int copy_content(struct file_tree *tree, struct place *from, int to,
     return is_searched ? contents_approve(tree, file_id_of(&made), buffer_span(&bytes)) : 0;
 }
 
-static struct timespec timespec_of(struct statx_timestamp time)
-{
-    return (struct timespec){.tv_sec = time.tv_sec, .tv_nsec = time.tv_nsec};
-}
-
 struct copy_target {
     int folder;
     const char *name;
@@ -58,8 +53,6 @@ struct copy_target {
 
 static int copy(struct file_tree *tree, struct place *from, struct copy_target to)
 {
-    const struct timespec times[] = {timespec_of(from->status.stx_atime),
-                                     timespec_of(from->status.stx_mtime)};
     struct new_file file = {.mode = from->status.stx_mode & ~(mode_t)(S_ISUID | S_ISGID)};
     char target[PATH_MAX] = "";
 
@@ -80,7 +73,7 @@ static int copy(struct file_tree *tree, struct place *from, struct copy_target t
     if (result < 0)
         unlinkat(to.folder, to.name, 0);
     else
-        utimensat(to.folder, to.name, times, AT_SYMLINK_NOFOLLOW);
+        copy_times(&from->status, to.folder, to.name);
     return result;
 }
 
@@ -103,7 +96,6 @@ int copy_without_name(struct file_tree *tree, int fd, bool is_guarded)
         PASS_ON(contents_read(tree, NULL, fd, &bytes));
     PASS_ON(shadow_begin_draft(tree, (uint64_t)blocks_size(&status)));
 
-    const struct timespec times[] = {timespec_of(status.stx_atime), timespec_of(status.stx_mtime)};
     AUTO_CLOSE int made =
         make_at(tree->setup.store, SHADOW_DRAFT,
                 &(struct new_file){.mode = status.stx_mode & (S_IFMT | ACCESSPERMS)});
@@ -112,7 +104,7 @@ int copy_without_name(struct file_tree *tree, int fd, bool is_guarded)
     if (result_failed(is_guarded ? fd_write_all(made, buffer_span(&bytes))
                                  : fd_copy_sparse(fd, made)))
         return or_errno(-1);
-    futimens(made, times);
+    copy_times(&status, made, "");
     PASS_ON(status_at(made, "", &status));
     tree->shadows.size += blocks_size(&status);
     return fd_move(&made);

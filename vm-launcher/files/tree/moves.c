@@ -99,9 +99,7 @@ static int move_folder_in_one_step(struct file_tree *tree, struct place *from, s
     if (from->shadow.stx_mode)
         PASS_ON(shadow_make_folder(tree, to));
     PASS_ON(or_errno(renameat(from->host_folder, from->name, to->host_folder, to->name)));
-    return from->shadow.stx_mode
-               ? or_errno(renameat(from->shadow_folder, from->name, to->shadow_folder, to->name))
-               : 0;
+    return from->shadow.stx_mode ? shadow_move_folder(tree, from, to) : 0;
 }
 
 struct tree_move {

@@ -94,6 +94,23 @@ static bool hash_hosts_file(const struct file_tree *tree, const struct place *pl
     return true;
 }
 
+static int add_to_journal(struct file_tree *tree, const struct buffer *record)
+{
+    if (record->failed)
+        return -ENOMEM;
+
+    off_t end = lseek(tree->shadows.origins, 0, SEEK_END);
+
+    tree->shadows.size += (int64_t)record->len;
+    if (!result_failed(fd_write_all(tree->shadows.origins, buffer_span(record))))
+        return 0;
+
+    int failure = or_errno(-1);
+
+    /* Half a record would hide all that follow it. */
+    return ftruncate(tree->shadows.origins, end) == 0 ? failure : -EIO;
+}
+
 int shadow_note_origin(struct file_tree *tree, const struct place *place)
 {
     CLEANUP(buffer_free) struct buffer encoded = {0};
@@ -108,19 +125,19 @@ int shadow_note_origin(struct file_tree *tree, const struct place *place)
         return 0;
     origin.has_hash = hash_hosts_file(tree, place, &origin.hash);
     origin_encode(&encoded, &origin);
-    if (encoded.failed)
-        return -ENOMEM;
+    return add_to_journal(tree, &encoded);
+}
 
-    off_t end = lseek(tree->shadows.origins, 0, SEEK_END);
+int shadow_move_folder(struct file_tree *tree, const struct place *from, const struct place *to)
+{
+    CLEANUP(buffer_free) struct buffer encoded = {0};
 
-    tree->shadows.size += (int64_t)encoded.len;
-    if (!result_failed(fd_write_all(tree->shadows.origins, buffer_span(&encoded))))
-        return 0;
-
-    int failure = or_errno(-1);
-
-    /* Half a record would hide all that follow it. */
-    return ftruncate(tree->shadows.origins, end) == 0 ? failure : -EIO;
+    PASS_ON(or_errno(renameat(from->shadow_folder, from->name, to->shadow_folder, to->name)));
+    folder_move_encode(&encoded, (struct folder_move){.from = from->path, .to = to->path});
+    /* The move is done, so it must not fail now. Without the record, its shadows are conflicts. */
+    if (encoded.len <= shadows_room(tree))
+        add_to_journal(tree, &encoded);
+    return 0;
 }
 
 /* The blocks of an open file are given back when it is closed. */

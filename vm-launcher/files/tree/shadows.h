@@ -25,6 +25,8 @@ static inline int64_t blocks_size(const struct statx *status)
 int shadow_make_folder(struct file_tree *tree, struct place *place);
 /* Notes what the host has here, unless the guest has taken the place over before. */
 int shadow_note_origin(struct file_tree *tree, const struct place *place);
+/* Takes the shadows and their origins after a folder that has been renamed on the host. */
+int shadow_move_folder(struct file_tree *tree, const struct place *from, const struct place *to);
 
 /* Moves `name` in `folder`, which is among the shadows or a draft, to the place, over a file, a
  * whiteout or nothing. What the host has there is no longer seen. */

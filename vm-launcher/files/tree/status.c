@@ -23,6 +23,18 @@ uint64_t nanoseconds_of(struct statx_timestamp time)
     return (uint64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
 }
 
+static struct timespec timespec_of(struct statx_timestamp time)
+{
+    return (struct timespec){.tv_sec = time.tv_sec, .tv_nsec = time.tv_nsec};
+}
+
+int copy_times(const struct statx *from, int folder, const char *name)
+{
+    const struct timespec times[] = {timespec_of(from->stx_atime), timespec_of(from->stx_mtime)};
+
+    return or_errno(utimensat(folder, name, times, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH));
+}
+
 static uint32_t fold(uint64_t number)
 {
     return (uint32_t)(number ^ number >> 32);

@@ -12,6 +12,8 @@ struct file_id file_id_of(const struct statx *status);
 /* Differs after nearly every change. Two changes within a tick of the clock may give the same. */
 uint32_t stamp_of(const struct statx *status);
 uint64_t nanoseconds_of(struct statx_timestamp time);
+/* Sets the times of access and modification. An empty name means the descriptor's own file. */
+int copy_times(const struct statx *from, int folder, const char *name);
 
 /* Opens `path`, which cannot lead out of `root`. */
 int open_beneath(int root, const char *path, int flags);
