@@ -113,8 +113,7 @@ static void list_logs(const char *folder, struct arena *arena, struct buffer *li
     }
 }
 
-/* The folders that hold logs: the user's own, and then each tenant's. */
-static const char **state_folders(struct arena *arena)
+const char **state_folders(struct arena *arena, const char *ending)
 {
     const char **folders = NULL;
     struct error ignored;
@@ -122,12 +121,17 @@ static const char **state_folders(struct arena *arena)
 
     if (result_failed(folder_path(FOLDER_STATE, "", &state, &ignored)))
         return NULL;
-    texts_add(arena, &folders, arena_printf(arena, "%s/" LOGS_FOLDER, state.text));
+    texts_add(arena, &folders, arena_printf(arena, "%s%s", state.text, ending));
     TEXTS_FOREACH (tenant,
                    folder_list(arena, arena_printf(arena, "%s/" TENANTS_FOLDER, state.text)))
         texts_add(arena, &folders,
-                  arena_printf(arena, "%s/" TENANTS_FOLDER "/%s/" LOGS_FOLDER, state.text, tenant));
+                  arena_printf(arena, "%s/" TENANTS_FOLDER "/%s%s", state.text, tenant, ending));
     return folders;
+}
+
+static const char **log_folders(struct arena *arena)
+{
+    return state_folders(arena, "/" LOGS_FOLDER);
 }
 
 enum which_logs {
@@ -176,7 +180,7 @@ static struct result add_named(const char *name, struct arena *arena, struct buf
         buffer_add(sources, span_bytes(&source, sizeof source));
         return RESULT_OK;
     }
-    TEXTS_FOREACH (folder, state_folders(arena))
+    TEXTS_FOREACH (folder, log_folders(arena))
         TEXTS_FOREACH (ending, endings) {
             source = (struct log_source){
                 .path = arena_printf(arena, "%s/%s%s", folder, name, ending), .run = name};
@@ -195,7 +199,7 @@ struct result logs_find(const char *const *names, bool all, struct arena *arena,
     CLEANUP(buffer_free) struct buffer list = {0};
 
     if (texts_count(names) == 0)
-        TRY(add_folders(state_folders(arena), all ? ALL_LOGS : LATEST_LOG, arena, &list, err));
+        TRY(add_folders(log_folders(arena), all ? ALL_LOGS : LATEST_LOG, arena, &list, err));
     TEXTS_FOREACH (name, names)
         TRY(add_named(name, arena, &list, err));
     *sources = (struct log_sources){.items = arena_alloc(arena, list.len + 1),
@@ -208,7 +212,7 @@ struct result logs_find(const char *const *names, bool all, struct arena *arena,
 
 const char *log_expected_run(const struct log_source *source, struct arena *arena)
 {
-    TEXTS_FOREACH (folder, source->run ? NULL : state_folders(arena))
+    TEXTS_FOREACH (folder, source->run ? NULL : log_folders(arena))
         if (path_within(source->path, folder))
             return without_ending(path_within(source->path, folder) + 1, LOG_ENDING, arena);
     return source->run;
@@ -258,7 +262,7 @@ void logs_expire(const struct audit_config *config)
     CLEANUP(arena_free) struct arena arena = {0};
     CLEANUP(buffer_free) struct buffer list = {0};
 
-    TEXTS_FOREACH (folder, config->retain_s ? state_folders(&arena) : NULL)
+    TEXTS_FOREACH (folder, config->retain_s ? log_folders(&arena) : NULL)
         list_logs(folder, &arena, &list);
     for (size_t i = 0; i < list.len / sizeof(struct found_log); i++) {
         const struct found_log *found = (struct found_log *)list.data + i;

@@ -21,6 +21,9 @@ unsigned log_part_after(const char *log, unsigned part);
 /* The part number that FILE gets when it is rotated. */
 unsigned log_current_part(const char *log);
 
+/* The user's own state folder, and then each tenant's, each followed by `ending`. */
+const char **state_folders(struct arena *arena, const char *ending);
+
 struct log_source {
     const char *path;
     const char *run; /* the only run to read from that file, or NULL for all */

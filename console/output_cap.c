@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/file.h>
 
+#include "base/descriptor_path.h"
 #include "base/file.h"
 
 #define MARK_START "\nkeyweir: "
@@ -54,14 +55,13 @@ static struct result move_rest(int fd, off_t from)
 /* The file is changed in place. That needs no free space, and open descriptors stay valid. */
 struct result output_cap_apply(int fd)
 {
-    char path[sizeof "/proc/self/fd/-2147483647"];
     off_t size = lseek(fd, 0, SEEK_END);
 
     if (size <= SIZE_LIMIT)
         return RESULT_OK;
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
 
-    AUTO_CLOSE int own = open(path, O_RDWR | O_CLOEXEC); /* without O_APPEND */
+    AUTO_CLOSE int own =
+        open(descriptor_path_of(fd).text, O_RDWR | O_CLOEXEC); /* without O_APPEND */
     struct gap gap = find_gap(fd);
 
     if (own < 0 || lseek(own, START_KEPT, SEEK_SET) < 0)

@@ -70,9 +70,9 @@ struct result inspection_search(const struct inspector_setup *setup, struct cove
     return inspector_scan(inspection->socket, &inspection->arena, rules, &inspection->scan, err);
 }
 
-/* Relative to the current folder, if it lies there. A sandbox may have chosen the name. */
-static void add_name(struct buffer *out, const char *path, const char *here)
+void add_path_for_user(struct buffer *out, const char *path)
 {
+    AUTO_FREE char *here = getcwd(NULL, 0);
     const char *below = here && here[1] ? path_within(path, here) : NULL;
 
     text_as_ascii(out, span_of(below && *below ? below + 1 : path));
@@ -80,12 +80,11 @@ static void add_name(struct buffer *out, const char *path, const char *here)
 
 static void add_names(struct buffer *line, const char *verb, const char *const *paths)
 {
-    AUTO_FREE char *here = getcwd(NULL, 0);
     size_t count = texts_count(paths);
 
     for (size_t i = 0; i < count && i < NAMES_SHOWN_MAX; i++) {
         buffer_printf(line, "%s%s", i ? "," : line->len ? "; " : "", i ? " " : verb);
-        add_name(line, paths[i], here);
+        add_path_for_user(line, paths[i]);
     }
     if (count > NAMES_SHOWN_MAX)
         buffer_printf(line, " and %zu more", count - NAMES_SHOWN_MAX);
@@ -123,12 +122,10 @@ static void warn_of_tracked(struct supervisor *supervisor, const struct volume_s
 
 static void warn_of_tracked_redacted(struct supervisor *supervisor, const struct volume_scan *scan)
 {
-    AUTO_FREE char *here = getcwd(NULL, 0);
-
     for (size_t i = 0; i < NAMES_SHOWN_MAX && scan->tracked && scan->tracked[i]; i++) {
         CLEANUP(buffer_free) struct buffer name = {0};
 
-        add_name(&name, scan->tracked[i], here);
+        add_path_for_user(&name, scan->tracked[i]);
         covers_warn_of_tracked_redacted(supervisor, buffer_text(&name));
     }
 }

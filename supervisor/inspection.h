@@ -31,6 +31,8 @@ MUST_USE struct result inspection_run(struct supervisor *supervisor, const char 
                                       struct cover_rules *rules, struct inspection *inspection,
                                       struct error *err);
 void inspection_free(struct inspection *inspection);
+/* As text, since a sandbox may have chosen it. Relative to the current folder, if it lies there. */
+void add_path_for_user(struct buffer *out, const char *path);
 
 /* The steps of inspection_run(), which need no supervisor and print nothing. */
 

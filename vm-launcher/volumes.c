@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <sys/socket.h>
 
+#include "base/descriptor_path.h"
 #include "base/file.h"
 #include "base/helper.h"
 #include "base/paths.h"
@@ -20,10 +21,7 @@ static struct result write_plan(const struct share_plan *plan, int *fd, struct e
 /* The server only asks how much room the disk takes. */
 static struct result open_disk_path(const struct disk *disk, int *fd, struct error *err)
 {
-    struct path path;
-
-    TRY(path_format(&path, err, "/proc/self/fd/%d", disk->fd));
-    *fd = open(path.text, O_PATH | O_CLOEXEC);
+    *fd = open(descriptor_path_of(disk->fd).text, O_PATH | O_CLOEXEC);
     return *fd < 0 ? error_errno(err, "cannot open the guest's disk") : RESULT_OK;
 }
 

@@ -13,6 +13,7 @@
 #include "audit/lines.h"
 #include "audit/reading/copy.h"
 #include "base/cursor.h"
+#include "base/descriptor_path.h"
 #include "base/file.h"
 
 #define PREV_FIELD SPAN(",\"prev\":\"")
@@ -478,11 +479,11 @@ static struct result verify_one(const char *log, const char *const *runs,
         .lines = {.log = log}, .name = log, .keys = keys, .verdict = verdict};
     AUTO_CLOSE int kept = -1;
     struct stat status;
-    struct path file;
+    struct descriptor_path file;
 
     if (stat(log, &status) == 0 && !S_ISREG(status.st_mode)) {
         TRY(keep_in_memory(log, &kept, err));
-        TRY(path_format(&file, err, "/proc/self/fd/%d", kept));
+        file = descriptor_path_of(kept);
         setup.lines.log = file.text;
     }
     TRY(verify_lines(&setup, runs, err));

@@ -5,29 +5,12 @@
 
 #include "audit/store.h"
 #include "base/file.h"
-#include "base/folders.h"
 #include "base/helper.h"
 #include "base/json_text.h"
 #include "base/text.h"
 #include "cli/common/listing.h"
 #include "vm-launcher/shadows/format.h"
 #include "vm-launcher/shadows/store.h"
-
-static const char **state_folders(struct arena *arena)
-{
-    const char **folders = NULL;
-    struct error ignored;
-    struct path state;
-
-    if (result_failed(folder_path(FOLDER_STATE, "", &state, &ignored)))
-        return NULL;
-    texts_add(arena, &folders, arena_printf(arena, "%s", state.text));
-    TEXTS_FOREACH (tenant,
-                   folder_list(arena, arena_printf(arena, "%s/" TENANTS_FOLDER, state.text)))
-        texts_add(arena, &folders,
-                  arena_printf(arena, "%s/" TENANTS_FOLDER "/%s", state.text, tenant));
-    return folders;
-}
 
 static bool has_log(struct arena *arena, const char *state, const char *id)
 {
@@ -41,7 +24,7 @@ static bool has_log(struct arena *arena, const char *state, const char *id)
 struct result kept_changes_find(const char *id, struct arena *arena, const char **folder,
                                 struct error *err)
 {
-    const char **states = is_plain_name(id, NAME_MAX) ? state_folders(arena) : NULL;
+    const char **states = is_plain_name(id, NAME_MAX) ? state_folders(arena, "") : NULL;
     bool is_known = false;
 
     *folder = NULL;
@@ -110,7 +93,7 @@ void kept_changes_list(struct arena *arena, bool as_json)
 {
     json_auto_t *rows = json_array();
 
-    TEXTS_FOREACH (state, state_folders(arena)) {
+    TEXTS_FOREACH (state, state_folders(arena, "")) {
         const char *changes = arena_printf(arena, "%s/" CHANGES_FOLDER, state);
 
         TEXTS_FOREACH (id, folder_list(arena, changes))

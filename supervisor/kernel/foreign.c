@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 
 #include "base/child.h"
+#include "base/descriptor_path.h"
 #include "base/handover.h"
 #include "base/paths.h"
 #include "netd/kernel/netlink.h"
@@ -103,19 +104,17 @@ struct result foreign_open(const char *path, const char *name, int *routes, stru
 struct result foreign_make(const char *path, int *routes, struct error *err)
 {
     struct path folder;
-    struct path source;
 
     if (result_failed(open_routes(-1, routes)))
         return error_errno(err, "cannot make a network namespace at %s, which takes root", path);
 
     AUTO_CLOSE int namespace = ioctl(*routes, SIOCGSKNS);
 
-    TRY(path_format(&source, err, "/proc/self/fd/%d", namespace));
     TRY(path_format(&folder, err, "%s", path));
     TRY(folder_make(dirname(folder.text), 0755, err));
     if (mknod(path, S_IFREG | 0444, 0) < 0)
         return error_errno(err, "cannot make %s", path);
-    if (mount(source.text, path, NULL, MS_BIND, NULL) == 0)
+    if (mount(descriptor_path_of(namespace).text, path, NULL, MS_BIND, NULL) == 0)
         return RESULT_OK;
     error_errno(err, "cannot mount a network namespace at %s", path);
     unlink(path);

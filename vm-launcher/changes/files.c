@@ -5,9 +5,9 @@
 #include <limits.h>
 #include <linux/openat2.h>
 #include <sched.h>
-#include <stdio.h>
 #include <sys/syscall.h>
 
+#include "base/descriptor_path.h"
 #include "base/fd_io.h"
 #include "base/id_map.h"
 #include "vm-launcher/shadows/format.h"
@@ -52,7 +52,6 @@ int place_open_regular(struct file_place place, int flags)
 {
     AUTO_CLOSE int found = place_open(place, O_PATH);
     struct stat status;
-    char path[32];
     int fd;
 
     if (found < 0 || fstat(found, &status) < 0)
@@ -60,9 +59,8 @@ int place_open_regular(struct file_place place, int flags)
     errno = EINVAL;
     if (!S_ISREG(status.st_mode))
         return -1;
-    snprintf(path, sizeof path, "/proc/self/fd/%d", found);
     do {
-        fd = open(path, flags | O_CLOEXEC);
+        fd = open(descriptor_path_of(found).text, flags | O_CLOEXEC);
     } while (fd < 0 && gain_access_to_own_files(flags));
     return fd;
 }

@@ -4,6 +4,7 @@
 #include <regex.h>
 #include <stdio.h>
 
+#include "base/descriptor_path.h"
 #include "base/file.h"
 #include "base/table.h"
 #include "base/texts.h"
@@ -139,13 +140,12 @@ bool harmless_config(struct span theirs, const char *work_tree, struct buffer *o
     AUTO_CLOSE int file = -1;
     struct rebuilding rebuilding = {.out = out, .dropped = dropped};
     struct error ignored;
-    char path[32];
 
     if (may_have_includes(theirs) ||
         result_failed(file_in_memory("config", theirs, &file, &ignored)))
         return false;
-    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
-    if (git_config_open_ondisk(&config, path) < 0 || !compile_allowed(&rebuilding.allowed))
+    if (git_config_open_ondisk(&config, descriptor_path_of(file).text) < 0 ||
+        !compile_allowed(&rebuilding.allowed))
         return false;
 
     bool is_read = git_config_foreach(config, note_remote, &rebuilding) == 0 &&

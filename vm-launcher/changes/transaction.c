@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "base/descriptor_path.h"
 #include "base/file.h"
 #include "base/random.h"
 #include "policy/covers/usual_names.h"
@@ -100,7 +101,6 @@ static struct result set_mode(const char *path, mode_t mode)
 {
     AUTO_CLOSE int fd = place_open(on_host(path), O_PATH);
     struct stat status;
-    char name[32];
 
     if (fd < 0 || fstat(fd, &status) < 0)
         return RESULT_FAILED;
@@ -108,8 +108,8 @@ static struct result set_mode(const char *path, mode_t mode)
     if ((status.st_mode ^ mode) & S_IFMT)
         return RESULT_FAILED;
     mode = permissions_of(mode);
-    snprintf(name, sizeof name, "/proc/self/fd/%d", fd);
-    return result_from((status.st_mode & ALLPERMS) == mode || chmod(name, mode) == 0);
+    return result_from((status.st_mode & ALLPERMS) == mode ||
+                       chmod(descriptor_path_of(fd).text, mode) == 0);
 }
 
 /* A file keeps its owner and group as far as we may give them. A new one gets the volume's. */

@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "base/cleanup.h"
+#include "base/descriptor_path.h"
 #include "base/result.h"
 
 static const struct draft *volatile named_draft;
@@ -69,11 +70,9 @@ static bool make_link(struct draft *draft, const void *target)
 
 static bool name_open_file(struct draft *draft, const void *unused)
 {
-    char own[32];
-
     (void)unused;
-    snprintf(own, sizeof own, "/proc/self/fd/%d", draft->fd);
-    return linkat(AT_FDCWD, own, draft->folder, draft->name, AT_SYMLINK_FOLLOW) == 0;
+    return linkat(AT_FDCWD, descriptor_path_of(draft->fd).text, draft->folder, draft->name,
+                  AT_SYMLINK_FOLLOW) == 0;
 }
 
 bool draft_open_file(struct draft *draft, mode_t mode)

@@ -1,5 +1,6 @@
 /* Walks a path one name at a time, and looks at each link before it is followed. */
 #include "vm-launcher/copy/host_path.h"
+#include "base/descriptor_path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,12 +14,9 @@ enum {
 
 static bool is_writable_by_guest(int folder, const char *const *guest_writable_folders)
 {
-    struct path link;
     struct path real;
-    struct error ignored;
 
-    if (result_failed(path_format(&link, &ignored, "/proc/self/fd/%d", folder)) ||
-        !realpath(link.text, real.text))
+    if (!realpath(descriptor_path_of(folder).text, real.text))
         return true;
     TEXTS_FOREACH (guests, guest_writable_folders)
         if (path_within(real.text, guests))

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
+#include "base/descriptor_path.h"
 #include "base/file.h"
 #include "base/paths.h"
 #include "vm-launcher/guest/guest.h"
@@ -222,16 +223,15 @@ void trust_update_java_store(const struct guest_plan *plan, pid_t pid)
     AUTO_CLOSE int store = open_java_store(pid);
     struct error ignored;
     struct stat status;
-    char path[32];
+    const struct descriptor_path path = descriptor_path_of(store);
 
     if (store < 0 || fstat(store, &status) < 0 || !may_replace(store, &status, pid))
         return;
-    snprintf(path, sizeof path, "/proc/self/fd/%d", store);
-    if (result_failed(file_read(path, STORE_SIZE_MAX, &old, &ignored)) ||
+    if (result_failed(file_read(path.text, STORE_SIZE_MAX, &old, &ignored)) ||
         span_find(buffer_span(&old), plan->authority))
         return;
 
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(path.text, O_WRONLY | O_CLOEXEC);
 
     /* Space is reserved first, so that a full disk leaves the old store intact. The times are
      * restored, because Bazel refuses its own JDK if a file's time has changed. */

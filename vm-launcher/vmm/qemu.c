@@ -6,6 +6,7 @@
 #include <x86intrin.h>
 
 #include "base/child.h"
+#include "base/descriptor_path.h"
 #include "base/file.h"
 #include "base/paths.h"
 #include "base/texts.h"
@@ -87,14 +88,11 @@ static struct result enter_jail(const struct vmm_settings *settings, struct erro
 {
     static const char *const firmware[] = {"/usr/share/qemu", "/usr/share/seabios",
                                            "/usr/local/share/qemu", NULL};
-    struct path link;
     struct jail jail = {0};
-
-    TRY(path_format(&link, err, "/proc/self/fd/%d", VMM_FD_KERNEL));
 
     /* The kernel is reopened by path, because a descriptor from another mount namespace cannot be
      * mounted in this one. */
-    AUTO_FREE char *kernel_path = realpath(link.text, NULL);
+    AUTO_FREE char *kernel_path = realpath(descriptor_path_of(VMM_FD_KERNEL).text, NULL);
     AUTO_CLOSE int kernel = kernel_path ? open(kernel_path, O_PATH | O_CLOEXEC) : -1;
 
     TRY(jail_add(&jail, kernel, KERNEL_PATH, MOUNT_ATTR_RDONLY, err));

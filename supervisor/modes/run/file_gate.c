@@ -4,7 +4,6 @@
 
 #include "audit/file_records.h"
 #include "base/clock.h"
-#include "base/text.h"
 #include "supervisor/modes/run/guest.h"
 #include "vm-launcher/share_report.h"
 
@@ -157,17 +156,14 @@ static void wait_for_server(struct guest *guest)
 static void name_files_run_by_tools(struct guest *guest)
 {
     CLEANUP(buffer_free) struct buffer line = {0};
-    AUTO_FREE char *here = getcwd(NULL, 0);
 
     if (!guest->files.run_by_tools)
         return;
     buffer_printf(&line, "the guest changed files that other tools run by themselves; read them "
                          "before you do that:");
     TEXTS_FOREACH (path, guest->files.run_by_tools) {
-        const char *below = here && here[1] ? path_within(path, here) : NULL;
-
         buffer_printf(&line, "\n  ");
-        text_as_ascii(&line, span_of(below && *below ? below + 1 : path));
+        add_path_for_user(&line, path);
     }
     if (guest->files.has_more_run_by_tools)
         buffer_printf(&line, "\n  and more, which have \"run_by_tools\" in the log");

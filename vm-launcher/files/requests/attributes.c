@@ -1,6 +1,7 @@
 /* Shows and changes files' attributes. In the guest, every file belongs to the sandbox's user. */
 #include <sys/vfs.h>
 
+#include "base/descriptor_path.h"
 #include "base/text.h"
 #include "vm-launcher/files/requests/request.h"
 #include "vm-launcher/files/tree/copies.h"

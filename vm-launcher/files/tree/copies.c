@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/descriptor_path.h"
 #include "base/fd_io.h"
 #include "base/file.h"
 #include "vm-launcher/files/tree/contents.h"

@@ -1,5 +1,6 @@
 #include "vm-launcher/files/tree/creation.h"
 
+#include "base/descriptor_path.h"
 #include "vm-launcher/files/tree/contents.h"
 #include "vm-launcher/files/tree/copies.h"
 #include "vm-launcher/files/tree/marks.h"

@@ -1,10 +1,10 @@
 #include "vm-launcher/files/tree/status.h"
 
 #include <linux/openat2.h>
-#include <stdio.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
+#include "base/descriptor_path.h"
 #include "vm-launcher/files/tree/tree.h"
 
 enum {
@@ -59,14 +59,6 @@ int open_beneath(int root, const char *path, int flags)
                            .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
 
     return or_errno(syscall(SYS_openat2, root, path, &how, sizeof how));
-}
-
-struct descriptor_path descriptor_path_of(int fd)
-{
-    struct descriptor_path path;
-
-    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
-    return path;
 }
 
 int reopen(int fd, int flags)

@@ -18,12 +18,6 @@ int copy_times(const struct statx *from, int folder, const char *name);
 /* Opens `path`, which cannot lead out of `root`. */
 int open_beneath(int root, const char *path, int flags);
 
-/* A name for the file that a descriptor has open, for the calls that take only names. */
-struct descriptor_path {
-    char text[sizeof "/proc/self/fd/2147483647"];
-};
-
-struct descriptor_path descriptor_path_of(int fd);
 /* Opens the descriptor's file again. */
 int reopen(int fd, int flags);
 /* Adds a regular file to `out`. More than `max` bytes gives -EFBIG. */

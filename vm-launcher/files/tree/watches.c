@@ -4,6 +4,7 @@
 #include <sys/inotify.h>
 #include <sys/vfs.h>
 
+#include "base/descriptor_path.h"
 #include "vm-launcher/files/tree/change_queue.h"
 #include "vm-launcher/files/tree/known.h"
 #include "vm-launcher/files/tree/recorder.h"

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/cleanup.h"
+#include "base/descriptor_path.h"
 #include "base/file.h"
 #include "base/helper.h"
 #include "base/text.h"
@@ -58,10 +59,7 @@ struct result image_list(struct arena *arena, const char ***names, struct error 
 
 struct result image_share(int image, const char *path, struct error *err)
 {
-    struct path own;
-
-    TRY(path_format(&own, err, "/proc/self/fd/%d", image));
-    if (linkat(AT_FDCWD, own.text, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0)
+    if (linkat(AT_FDCWD, descriptor_path_of(image).text, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0)
         return RESULT_OK;
     return file_copy_sparse(image, path, 0400, err);
 }
