@@ -6,6 +6,7 @@ import random
 import resource
 import signal
 import sqlite3
+import subprocess
 import sys
 import zlib
 
@@ -88,6 +89,22 @@ def test_more_changes_than_any_queue_holds_are_seen(folder):
         folder.write("old", "2")
         folder.write("new", "3")
     wait_for(lambda: folder.attempt("cat old new").stdout == "23", "the guest to see both")
+
+
+@pytest.mark.slow
+def test_edits_are_seen_when_the_host_has_no_watch_left():
+    with SharedGuest(ordinary_user=False) as guest:
+        server = guest.box.pid_of("keyweir-share")
+        # The limit belongs to the server's own user namespace.
+        limit = "echo 0 >/proc/sys/user/max_inotify_watches"
+        subprocess.run(["nsenter", "-U", "-t", str(server), "sh", "-c", limit], check=True)
+        folder = guest.folder()
+        folder.write("old", "1")
+        look = "cat old new 2>/dev/null; ls"
+        assert folder.attempt(look).stdout == "1old\n"
+        folder.host("printf 2 >old; printf 3 >new")
+        wait_for(lambda: folder.attempt(look).stdout == "23new\nold\n", "the guest to see both")
+        assert "max_user_watches" in guest.box.stderr
 
 
 def test_appends_from_both_sides_are_all_kept(folder):

@@ -73,6 +73,16 @@ def test_a_folder_that_the_host_removes_catches_no_later_work(folder, leftover):
     assert folder.read("pkg/main.c") == "work\n"
 
 
+@pytest.mark.parametrize("cause, name", [("HEAD", "objects"), ("deploy", "deploy")])
+def test_the_guests_own_folder_outlasts_the_reason_to_shadow_it(folder, cause, name):
+    folder.write(cause, PRIVATE_KEY)
+    folder.guest(f"mkdir -p {name}/deep; echo work >{name}/deep/file")
+    assert os.listdir(folder.path) == [cause]
+    folder.host(f"rm {cause}")
+    assert folder.guest(f"mv {name} plain; cat plain/deep/file") == "work\n"
+    assert folder.read("plain/deep/file") == "work\n"
+
+
 def test_names_that_look_like_drafts_are_shared_and_the_hosts_draft_is_not(shared):
     top = shared.folder("")
     top.write("sedAbC123", "draft")
@@ -104,6 +114,23 @@ def test_a_bare_repository_stays_one(folder):
     folder.guest("cd late.git; rm HEAD; mv objects x; echo x >config; echo x >hooks/update")
     assert folder.read("late.git/config") == before
     assert folder.host("cd late.git; ls -d HEAD objects; ! ls hooks/update") == "HEAD\nobjects\n"
+
+
+def test_a_removed_file_that_the_host_keeps_can_still_be_written(folder):
+    folder.host("git init -q --bare -b main .")
+    seen = folder.python(
+        "import os; fd = os.open('HEAD', os.O_RDWR); os.unlink('HEAD'); os.write(fd, b'REF')\n"
+        "print(os.fstat(fd).st_nlink, os.pread(fd, 9, 0).decode())"
+    )
+    assert (seen, folder.read("HEAD")) == ("0 REF: refs\n", "ref: refs/heads/main\n")
+
+
+def test_a_shadow_keeps_its_files_inode_after_the_guest_has_forgotten_it(folder):
+    folder.write(".env", "A=1\n")
+    before, after = folder.guest(
+        "stat -c %i .env; echo B=2 >>.env; echo 2 >/proc/sys/vm/drop_caches; stat -c %i .env"
+    ).split()
+    assert before == after and folder.read(".env") == "A=1\n"
 
 
 def test_a_script_that_becomes_a_hook_is_out_of_reach(folder):

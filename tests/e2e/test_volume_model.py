@@ -140,7 +140,15 @@ def test_volumes_match_the_disk_for_many_seeds(keyweir, program):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("names", ["a .git hooks config HEAD g", "a b .ssh .env .npmrc x.pem"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        "a .git hooks config HEAD g",
+        "a b .ssh .env .npmrc x.pem",
+        ".git modules refs config HEAD commondir",
+        "objects a refs HEAD .env.local id_rsa",
+    ],
+)
 def test_a_guest_does_not_notice_what_is_shadowed(keyweir, program, names):
     seeds = range(FIRST_SEED, LAST_SEED + 1, 2)
     run_on_each(keyweir, program, seeds, steps=2000, names=names.split())

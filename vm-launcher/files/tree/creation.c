@@ -50,6 +50,23 @@ static int inherit_group_bit(const struct file_tree *tree, const struct place *p
     return or_errno(fchmodat(tree->setup.store, SHADOW_DRAFT, (mode & ALLPERMS) | S_ISGID, 0));
 }
 
+/* Only a shared volume drops the shadows of a folder that the host lacks. */
+static int mark_if_guests_folder(struct file_tree *tree, const struct place *place, mode_t mode)
+{
+    struct statx draft;
+
+    if (!S_ISDIR(mode) || S_ISDIR(place->host.stx_mode) || place_volume(tree, place)->is_private)
+        return 0;
+    PASS_ON(status_at(tree->setup.store, SHADOW_DRAFT, &draft));
+
+    struct mark *mark = mark_ensure(tree, file_id_of(&draft));
+
+    if (!mark)
+        return -ENOMEM;
+    mark->is_guests_folder = true;
+    return 0;
+}
+
 static int make_shadow(struct file_tree *tree, struct place *place, const struct new_file *file,
                        int *fd)
 {
@@ -61,6 +78,7 @@ static int make_shadow(struct file_tree *tree, struct place *place, const struct
     PASS_ON(made);
     *fd = S_ISREG(file->mode) ? made : -1;
     PASS_ON(inherit_group_bit(tree, place, file->mode));
+    PASS_ON(mark_if_guests_folder(tree, place, file->mode));
     return shadow_put_draft(tree, place);
 }
 

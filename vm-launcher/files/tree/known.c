@@ -32,6 +32,7 @@ uint64_t inode_to_show(const struct file_tree *tree, size_t volume, struct file_
 
 void node_keep_inode(struct file_tree *tree, struct file_node *node)
 {
+    node->is_kept = true; /* only the node knows the number */
     if (result_failed(table_put(&tree->lent_inodes, key_of(&node->shown_inode), node)))
         node->shown_inode = inode_to_show(tree, node->volume, node->file);
 }

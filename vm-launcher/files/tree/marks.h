@@ -13,6 +13,8 @@ struct mark {
 
     /* It has the name of an editor's draft, but the guest made it. */
     bool is_guests_draft;
+    /* Of a shadow: the guest made this folder where the host had none. */
+    bool is_guests_folder;
 
     /* The last verdict on the file's bytes; see contents.h. */
     bool has_verdict;

@@ -218,6 +218,8 @@ void open_file_before_unlink(struct file_tree *tree, struct file_node *node, str
     if (!file)
         return;
     decide(tree, file, place);
+    /* The host keeps such a file, so what is written from now on must go to a copy. */
+    file->is_shadowed |= place->treatment.stays_on_host;
 
     struct mark *mark = mark_find(tree, place->file);
 

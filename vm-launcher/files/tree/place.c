@@ -183,8 +183,16 @@ static int show_hosts_file(struct file_tree *tree, struct place *place)
     return 0;
 }
 
+static bool is_guests_folder(const struct file_tree *tree, const struct statx *shadow)
+{
+    const struct mark *mark = mark_find(tree, file_id_of(shadow));
+
+    return mark && mark->is_guests_folder;
+}
+
 /* The host has removed a shared folder, and that takes the shadows in it along, as on a disk. They
- * would otherwise catch all that the guest puts there later. So would a whiteout. */
+ * would otherwise catch all that the guest puts there later. So would a whiteout. A folder of the
+ * guest's own stays, even when the reason to shadow it has gone. */
 static int drop_orphan(struct file_tree *tree, struct place *place)
 {
     mode_t shadow = place->shadow.stx_mode;
@@ -195,7 +203,7 @@ static int drop_orphan(struct file_tree *tree, struct place *place)
         return 0;
     if (is_whiteout(shadow)) {
         PASS_ON(or_errno(unlinkat(place->shadow_folder, place->name, 0)));
-    } else if (S_ISDIR(shadow)) {
+    } else if (S_ISDIR(shadow) && !is_guests_folder(tree, &place->shadow)) {
         snprintf(name, sizeof name, "removed-%ju", (uintmax_t)tree->epoch++);
         PASS_ON(or_errno(renameat(place->shadow_folder, place->name, tree->setup.store, name)));
     } else {
