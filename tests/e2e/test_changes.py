@@ -405,3 +405,17 @@ def test_diff_shows_no_key_that_the_guest_removed_without_seeing_it(keyweir):
     assert "CanaryRealValue" not in shown and "-seen\n" in shown
     for name in "deploy", "old/.npmrc":
         assert f"# {name}: removed; the host's file is not shown" in shown
+
+
+def test_diff_shows_no_file_that_has_come_to_a_path_meanwhile(keyweir):
+    keyweir.write("m/.env", "PORT=1\n")
+    keyweir.write("z/.env", f"API_KEY={KEY}\n")
+    store = Store(keyweir, private=False)
+    store.write("a/.env", "LONGER=than-a-pipe-holds\n" * 50_000)
+    store.write("m/.env", "PORT=2\n")
+    diff = keyweir.popen("diff", store.id, text=True)
+    diff.stdout.readline()
+    os.rename(keyweir.folder / "m", keyweir.folder / "gone")
+    os.rename(keyweir.folder / "z", keyweir.folder / "m")
+    shown = diff.stdout.read()
+    assert KEY not in shown and "# m/.env: the host's file has just changed" in shown

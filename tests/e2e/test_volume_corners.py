@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from lab import wait_for
+from lab.usage import usage_of
 from lab.volumes import BOTH_USERS, SharedGuest
 
 pytestmark = [pytest.mark.vm, pytest.mark.xdist_group("volume-corners")]
@@ -127,10 +128,8 @@ def test_a_removed_file_that_the_host_keeps_can_still_be_written(folder):
 
 def test_a_shadow_keeps_its_files_inode_after_the_guest_has_forgotten_it(folder):
     folder.write(".env", "A=1\n")
-    before, after = folder.guest(
-        "stat -c %i .env; echo B=2 >>.env; echo 2 >/proc/sys/vm/drop_caches; stat -c %i .env"
-    ).split()
-    assert before == after and folder.read(".env") == "A=1\n"
+    before = folder.guest("stat -c %i .env; echo B=2 >>.env; echo 2 >/proc/sys/vm/drop_caches")
+    assert folder.guest("stat -c %i .env") == before and folder.read(".env") == "A=1\n"
 
 
 def test_a_script_that_becomes_a_hook_is_out_of_reach(folder):
@@ -228,7 +227,7 @@ def test_shadows_in_a_renamed_folder_are_still_compared_with_what_the_guest_saw(
         "echo PORT=2 | tee -a apps/old/edited/.env apps/old/untouched/.env\n"
         "mv apps/old apps/new; mv apps moved"
     )
-    folder.host("echo PORT=3 >>moved/new/edited/.env")
+    (folder.path / "moved/new/edited/.env").write_text(f"API_KEY={CANARY}\nPORT=3\n")
     rows = json.loads(folder.keyweir("diff", "--json", folder.box.id).stdout)
     assert {
         row["path"].split("/")[-2]: (row["skipped"], row["conflict"])
@@ -237,6 +236,38 @@ def test_shadows_in_a_renamed_folder_are_still_compared_with_what_the_guest_saw(
     } == {"edited": ("redacted", True), "untouched": ("redacted", False)}
     shown = folder.keyweir("diff", folder.box.id).stdout
     assert shown.count(" API_KEY=\n PORT=1\n+PORT=2\n") == 2 and CANARY not in shown
+
+
+def test_a_later_file_at_its_path_does_not_hide_the_change_to_a_redacted_one(folder):
+    folder.write("a/.env", f"API_KEY={CANARY}\nURL=good\n")
+    folder.write("c/.env", f"API_KEY={CANARY}\nURL=other\n")
+    folder.guest("cat c/.env >a/.env; mv a b; mv c a; ls -lA a")
+    assert "-URL=good\n+URL=other\n" in folder.keyweir("diff", folder.box.id).stdout
+
+
+def test_the_journal_of_origins_stays_readable(folder):
+    folder.write("d/.env", "A=1\n")
+    folder.guest("echo A=1 >d/.env.local")
+    journal = folder.keyweir.state / f"changes/{folder.box.id}/guest/origins"
+    size = journal.stat().st_size
+    os.truncate(journal, 1 << 30)
+    result = folder.attempt("mv d e; echo B=2 | tee -a e/.env")
+    grown = journal.stat().st_size - (1 << 30)
+    os.truncate(journal, size)
+    assert grown == 0 and "No space left" in result.stderr and folder.read("e/.env") == "A=1\n"
+
+
+@pytest.mark.slow
+def test_moving_files_in_and_out_of_the_shadows_takes_no_memory(folder):
+    folder.write("HEAD", "")  # so a folder called `objects` is shadowed
+    folder.guest("mkdir plain; cd plain; for n in $(seq 200); do mkdir $n; : >$n/.npmrc; done")
+
+    def kib_after(rounds):
+        folder.guest(f"for n in $(seq {rounds}); do mv plain objects; mv objects plain; done")
+        return usage_of(folder.box.pid_of("keyweir-share")).kib
+
+    before = kib_after(10)
+    assert kib_after(50) - before < 500
 
 
 @pytest.mark.slow

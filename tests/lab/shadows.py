@@ -77,6 +77,7 @@ class Store:
     def take_over(self, name, view=AS_IS, shown=None):
         """Notes the origin, if the host has the file. Returns the place for its shadow."""
         host, key = self.source / name, os.path.normpath(f"0/{name}")
+        copy = hashlib.sha256(os.fsencode(key))
         if os.path.lexists(host) and not os.path.lexists(self.files / name):
             status = host.lstat()
             content = os.fsencode(os.readlink(host)) if host.is_symlink() else None
@@ -90,11 +91,12 @@ class Store:
                 inode=status.st_ino,
                 changed_ns=status.st_ctime_ns,
                 sha256=None if content is None else hashlib.sha256(content).digest(),
+                redacted_copy=copy.digest() if view == REDACTED else None,
             )
             with open(self.guest / "origins", "ab") as journal:
                 journal.write(fields(origin=origin))
         if shown is not None:
-            (self.guest / "redacted" / hashlib.sha256(key.encode()).hexdigest()).write_text(shown)
+            (self.guest / "redacted" / copy.hexdigest()).write_text(shown)
         (self.files / name).parent.mkdir(parents=True, exist_ok=True)
         return self.files / name
 

@@ -164,7 +164,10 @@ static bool read_side(struct printer *printer, const struct run_entry *entry,
     side->mode = mode;
     if (result_failed(
             place_read(place, left < COMPARED_SIZE_MAX ? left : COMPARED_SIZE_MAX, &side->bytes))) {
-        remark(printer, entry, errno == EFBIG ? "too large to compare" : strerror(errno));
+        remark(printer, entry,
+               errno == EFBIG    ? "too large to compare"
+               : errno == ESTALE ? "the host's file has just changed"
+                                 : strerror(errno));
         return false;
     }
     printer->compared += side->bytes.len < left ? side->bytes.len : left;
@@ -190,7 +193,7 @@ static void add_content(struct printer *printer, const struct run_entry *entry)
         is_read &=
             read_side(printer, entry, redacted_copy_of(run, entry), entry->origin->mode, &old);
     else if (entry->baseline == BASELINE_HOST)
-        is_read &= read_side(printer, entry, on_host(entry->host_path), entry->host.mode, &old);
+        is_read &= read_side(printer, entry, host_file_of(entry), entry->host.mode, &old);
     /* A key with an unusual name may be found only when a guest opens it, and `rm` does not. */
     if (starts_like_key(span_first(buffer_span(&old.bytes), KEY_START_LEN))) {
         remark_withheld(printer, entry);

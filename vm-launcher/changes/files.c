@@ -34,18 +34,44 @@ static bool gain_access_to_own_files(int flags)
     return has_gained;
 }
 
+static struct file_state state_of(const struct stat *status)
+{
+    return (struct file_state){.mode = status->st_mode,
+                               .owner = status->st_uid,
+                               .group = status->st_gid,
+                               .has_other_names = status->st_nlink > 1,
+                               .size = (uint64_t)status->st_size,
+                               .allocated = (uint64_t)status->st_blocks * S_BLKSIZE,
+                               .inode = status->st_ino,
+                               .changed_ns = (uint64_t)status->st_ctim.tv_sec * 1000000000 +
+                                             (uint64_t)status->st_ctim.tv_nsec};
+}
+
+static bool is_as_expected(int fd, const struct file_state *expected)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) < 0)
+        return false;
+
+    const struct file_state found = state_of(&status);
+
+    errno = ESTALE;
+    return found.inode == expected->inode && found.changed_ns == expected->changed_ns;
+}
+
 int place_open(struct file_place place, int flags)
 {
     struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC | O_NOFOLLOW),
                            .mode = flags & O_CREAT ? 0600 : 0,
                            .resolve = RESOLVE_NO_SYMLINKS |
                                       (place.folder == AT_FDCWD ? 0 : RESOLVE_BENEATH)};
-    long fd;
+    AUTO_CLOSE int fd = -1;
 
     do {
-        fd = syscall(SYS_openat2, place.folder, place.path, &how, sizeof how);
+        fd = (int)syscall(SYS_openat2, place.folder, place.path, &how, sizeof how);
     } while (fd < 0 && gain_access_to_own_files(flags));
-    return (int)fd;
+    return fd < 0 || (place.expected && !is_as_expected(fd, place.expected)) ? -1 : fd_move(&fd);
 }
 
 int place_open_regular(struct file_place place, int flags)
@@ -84,15 +110,7 @@ struct result place_state(struct file_place place, struct file_state *state)
     *state = (struct file_state){0};
     if (fd < 0 || fstat(fd, &status) < 0)
         return result_from(errno == ENOENT || errno == ENOTDIR || errno == ELOOP);
-    *state = (struct file_state){.mode = status.st_mode,
-                                 .owner = status.st_uid,
-                                 .group = status.st_gid,
-                                 .has_other_names = status.st_nlink > 1,
-                                 .size = (uint64_t)status.st_size,
-                                 .allocated = (uint64_t)status.st_blocks * S_BLKSIZE,
-                                 .inode = status.st_ino,
-                                 .changed_ns = (uint64_t)status.st_ctim.tv_sec * 1000000000 +
-                                               (uint64_t)status.st_ctim.tv_nsec};
+    *state = state_of(&status);
     return RESULT_OK;
 }
 

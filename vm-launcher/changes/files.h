@@ -17,6 +17,8 @@ static inline mode_t permissions_of(mode_t mode)
 struct file_place {
     int folder;
     const char *path;
+    /* Or NULL. A guest may have put another file at the path since; then it fails with ESTALE. */
+    const struct file_state *expected;
 };
 
 static inline struct file_place on_host(const char *path)

@@ -107,7 +107,7 @@ void run_close(struct run *run)
 struct file_place redacted_copy_of(struct run *run, const struct run_entry *entry)
 {
     return on_host(arena_printf(&run->arena, "%s/" SHADOWS_GUEST "/" SHADOWS_REDACTED "/%s",
-                                run->folder, redacted_name_of(entry->origin->path).text));
+                                run->folder, redacted_name_of(&entry->origin->redacted_copy).text));
 }
 
 const char *entry_path(const struct run_entry *entry)

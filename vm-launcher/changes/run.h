@@ -99,6 +99,13 @@ static inline struct file_place shadow_of(const struct run *run, const struct ru
     return (struct file_place){.folder = run->files, .path = entry->key};
 }
 
+/* The very file that the scan has judged. */
+static inline struct file_place host_file_of(const struct run_entry *entry)
+{
+    return (struct file_place){
+        .folder = AT_FDCWD, .path = entry->host_path, .expected = &entry->host};
+}
+
 /* The entry must have an origin. */
 struct file_place redacted_copy_of(struct run *run, const struct run_entry *entry);
 /* The path within its volume. A volume itself has its name on the host if it is a file. */

@@ -130,7 +130,7 @@ static bool host_is_as(const struct run_entry *entry, const struct shadow_origin
     if (!host->mode || S_ISDIR(host->mode))
         return !entry_keeps_folder(entry) || same_mode(host->mode, record->mode);
     if (record->has_hash)
-        return has_hash_of(on_host(entry->host_path), host, record);
+        return has_hash_of(host_file_of(entry), host, record);
     return host->inode == record->inode && host->size == record->size &&
            host->changed_ns == record->changed_ns;
 }
@@ -175,7 +175,7 @@ static bool host_has_result(const struct run *run, const struct run_entry *entry
     return same_mode(entry->new_mode, entry->host.mode) &&
            (!entry->new_mode || S_ISDIR(entry->new_mode) ||
             (entry->guest.size == entry->host.size &&
-             places_hold_same(shadow_of(run, entry), on_host(entry->host_path), entry->new_mode)));
+             places_hold_same(shadow_of(run, entry), host_file_of(entry), entry->new_mode)));
 }
 
 static struct result compare(struct run *run, struct run_entry *entry, struct error *err)

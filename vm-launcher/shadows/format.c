@@ -19,6 +19,8 @@ void origin_encode(struct buffer *out, const struct shadow_origin *origin)
     nv_add_number(out, "changed_ns", origin->changed_ns);
     if (origin->has_hash)
         nv_add_bytes(out, "sha256", sha256_span(&origin->hash));
+    if (origin->view == VIEW_REDACTED)
+        nv_add_bytes(out, "redacted_copy", sha256_span(&origin->redacted_copy));
     nv_end(out, start);
 }
 
@@ -58,6 +60,8 @@ bool origin_take(struct span *journal, struct shadow_origin *origin)
                                      .has_hash = nv_has(&in, "sha256")};
     if (origin->has_hash)
         nv_copy(&in, "sha256", &origin->hash, sizeof origin->hash);
+    if (origin->view == VIEW_REDACTED)
+        nv_copy(&in, "redacted_copy", &origin->redacted_copy, sizeof origin->redacted_copy);
     if (!in.failed)
         *journal = rest;
     return !in.failed;
@@ -77,12 +81,11 @@ bool folder_move_take(struct span *journal, struct folder_move *move)
     return !in.failed;
 }
 
-struct redacted_name redacted_name_of(const char *path)
+struct redacted_name redacted_name_of(const struct sha256 *copy)
 {
-    struct sha256 digest = sha256_of(span_of(path));
     struct redacted_name name;
 
     for (size_t i = 0; i < SHA256_SIZE; i++)
-        snprintf(name.text + 2 * i, sizeof name.text - 2 * i, "%02x", digest.bytes[i]);
+        snprintf(name.text + 2 * i, sizeof name.text - 2 * i, "%02x", copy->bytes[i]);
     return name;
 }

@@ -5,9 +5,10 @@
  *   plan              a name-value list: `version`, and the fields of vm-launcher/shadows/plan.h
  *   guest/            all that the file server may write
  *     files/N/PATH    the guest's own copy of PATH in volume N, or a whiteout
- *     redacted/HASH   what the guest was shown of a redacted file; HASH is the SHA-256 of "N/PATH",
- *                     in hexadecimal
- *     origins         a journal of what the host had at each path when the guest took it over
+ *     redacted/HASH   what the guest was shown of a redacted file; it never changes, and an origin
+ *                     gives its HASH, here in hexadecimal
+ *     origins         a journal of what the host had at each path when the guest took it over, and
+ *                     of the folders that the guest has renamed since
  *     removed-N       shadows whose folder the host has removed; nothing reads them
  *     rules           `rule` fields of cover_rules_encode(), appended for the repositories that the
  *                     server meets during the run; it may be missing
@@ -67,6 +68,7 @@ enum origin_view {
 struct shadow_origin {
     const char *path; /* "N/PATH", as it was then */
     enum origin_view view;
+    struct sha256 redacted_copy; /* with VIEW_REDACTED */
     mode_t mode;
     uint64_t size;
     uint64_t inode;
@@ -96,4 +98,4 @@ struct redacted_name {
     char text[2 * SHA256_SIZE + 1];
 };
 
-struct redacted_name redacted_name_of(const char *path);
+struct redacted_name redacted_name_of(const struct sha256 *copy);

@@ -22,21 +22,27 @@ static bool has_hash(const struct mark *mark, struct span bytes)
     return mark && mark->has_verdict && span_equal(sha256_span(&hash), sha256_span(&mark->hash));
 }
 
-/* A copy that stays the same keeps its inode, and so the guest keeps its node. */
-static int store_redacted(struct file_tree *tree, const struct place *place, struct span text)
+/* A copy is named by its path and its text. So it stays for `diff` whatever comes to that path, and
+ * while the text is the same it keeps its inode, and the guest its node. */
+static int store_redacted(struct file_tree *tree, const struct place *place, struct span text,
+                          struct sha256 *copy)
 {
-    CLEANUP(buffer_free) struct buffer stored = {0};
-    struct redacted_name name = redacted_name_of(place->path);
+    const struct sha256 parts[] = {sha256_of(span_of(place->path)), sha256_of(text)};
     int folder = tree->shadows.redacted;
-    AUTO_CLOSE int fd = openat(folder, name.text, O_RDONLY | O_CLOEXEC);
+    struct statx status;
 
-    if (fd >= 0 && read_whole(fd, text.len, &stored) == 0 && span_equal(buffer_span(&stored), text))
+    *copy = sha256_of(span_bytes(parts, sizeof parts));
+
+    struct redacted_name name = redacted_name_of(copy);
+
+    if (status_at(folder, name.text, &status) == 0)
         return 0;
     /* The guest can give one file ever new paths, by renaming its folder. */
-    if (fd < 0 && (tree->shadows.redacted_size += text.len + BLOCK_SIZE) > REDACTED_TOTAL_MAX)
+    if ((tree->shadows.redacted_size += text.len + BLOCK_SIZE) > REDACTED_TOTAL_MAX)
         return -ENOSPC;
-    fd_close(&fd);
-    fd = openat(folder, NEW_COPY, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+    AUTO_CLOSE int fd = openat(folder, NEW_COPY, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
     if (fd < 0 || result_failed(fd_write_all(fd, text)))
         return or_errno(-1);
     return or_errno(renameat(folder, NEW_COPY, folder, name.text));
@@ -61,7 +67,7 @@ static int ask_inspector(struct file_tree *tree, const struct place *place, stru
         return -EIO;
     }
     if (verdict == FILE_REDACTED)
-        PASS_ON(store_redacted(tree, place, buffer_span(&redacted)));
+        PASS_ON(store_redacted(tree, place, buffer_span(&redacted), &mark->redacted_copy));
     if (verdict != FILE_AS_IS)
         mark_content(mark, &place->treatment);
     mark->has_verdict = true;
@@ -88,6 +94,7 @@ static int judge_bytes(struct file_tree *tree, struct place *place, struct span 
     mark->stamp = stamp_of(&place->host);
     mark->path_hash = path_hash;
     place->view = mark->view;
+    place->redacted_copy = mark->redacted_copy;
     return 0;
 }
 

@@ -53,13 +53,13 @@ static int inherit_group_bit(const struct file_tree *tree, const struct place *p
 /* Only a shared volume drops the shadows of a folder that the host lacks. */
 static int mark_if_guests_folder(struct file_tree *tree, const struct place *place, mode_t mode)
 {
-    struct statx draft;
+    struct statx made;
 
     if (!S_ISDIR(mode) || S_ISDIR(place->host.stx_mode) || place_volume(tree, place)->is_private)
         return 0;
-    PASS_ON(status_at(tree->setup.store, SHADOW_DRAFT, &draft));
+    PASS_ON(status_at(place->shadow_folder, place->name, &made));
 
-    struct mark *mark = mark_ensure(tree, file_id_of(&draft));
+    struct mark *mark = mark_ensure(tree, file_id_of(&made));
 
     if (!mark)
         return -ENOMEM;
@@ -78,8 +78,8 @@ static int make_shadow(struct file_tree *tree, struct place *place, const struct
     PASS_ON(made);
     *fd = S_ISREG(file->mode) ? made : -1;
     PASS_ON(inherit_group_bit(tree, place, file->mode));
-    PASS_ON(mark_if_guests_folder(tree, place, file->mode));
-    return shadow_put_draft(tree, place);
+    PASS_ON(shadow_put_draft(tree, place));
+    return mark_if_guests_folder(tree, place, file->mode);
 }
 
 static int make_on_host(struct file_tree *tree, struct place *place, const struct new_file *file,

@@ -20,6 +20,7 @@ struct mark {
     bool has_verdict;
     enum origin_view view;
     struct sha256 hash;
+    struct sha256 redacted_copy;
     uint32_t stamp;
     uint64_t path_hash;
 };

@@ -63,7 +63,12 @@ static int move_by_copy(struct file_tree *tree, struct place *from, struct place
     PASS_ON(to_shadow ? copy_to_shadow(tree, from, to) : copy_to_host(tree, from, to));
     PASS_ON(place_look_again(tree, to));
     node_follow_copy(tree, before, to);
-    return place_remove(tree, from);
+
+    struct unlinking unlinking = unlinking_begin(tree, from);
+
+    PASS_ON(place_remove(tree, from));
+    unlinking_end(tree, &unlinking);
+    return 0;
 }
 
 static int move_file(struct file_tree *tree, struct place *from, struct place *to)

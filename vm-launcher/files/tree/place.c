@@ -175,7 +175,8 @@ static int show_hosts_file(struct file_tree *tree, struct place *place)
         place->is_blocked = table_get(&tree->blocked, span_of(place->host_path));
         place->layer = place->is_blocked ? LAYER_HOST : LAYER_NONE;
     } else if (place->view == VIEW_REDACTED) {
-        PASS_ON(status_at(tree->shadows.redacted, redacted_name_of(place->path).text, &copy));
+        PASS_ON(
+            status_at(tree->shadows.redacted, redacted_name_of(&place->redacted_copy).text, &copy));
         copy.stx_mode = place->host.stx_mode;
         copy.stx_mtime = place->host.stx_mtime;
         show(place, LAYER_REDACTED, &copy);
@@ -217,6 +218,7 @@ int place_look_again(struct file_tree *tree, struct place *place)
 {
     place->layer = LAYER_NONE;
     place->view = VIEW_AS_IS;
+    place->redacted_copy = (struct sha256){0};
     place->is_blocked = false;
     PASS_ON(status_or_nothing(place->shadow_folder, place->name, &place->shadow));
     PASS_ON(status_or_nothing(place->host_folder, place->name, &place->host));
@@ -323,7 +325,7 @@ int place_open(const struct file_tree *tree, const struct place *place, int flag
     /* It may have become a pipe. */
     flags |= O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
     if (place->layer == LAYER_REDACTED)
-        fd = openat(tree->shadows.redacted, redacted_name_of(place->path).text, flags);
+        fd = openat(tree->shadows.redacted, redacted_name_of(&place->redacted_copy).text, flags);
     else
         fd = openat(place->layer == LAYER_HOST ? place->host_folder : place->shadow_folder,
                     place->name, flags);

@@ -27,7 +27,8 @@ struct place {
     struct statx host;     /* the mode is 0 if the host has nothing */
     struct statx shadow;   /* the same; this may be a whiteout */
     enum origin_view view; /* of the host's file; not worked out under a shadow that replaces it */
-    bool is_blocked;       /* hidden, but listed */
+    struct sha256 redacted_copy; /* with VIEW_REDACTED */
+    bool is_blocked;             /* hidden, but listed */
 
     enum file_layer layer;
     struct statx status; /* of what the guest sees */

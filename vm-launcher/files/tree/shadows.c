@@ -3,8 +3,14 @@
 #include <stdio.h>
 
 #include "base/fd_io.h"
+#include "vm-launcher/files/tree/marks.h"
 #include "vm-launcher/files/tree/open_files.h"
 #include "vm-launcher/files/tree/recorder.h"
+
+enum {
+    /* The rest is for origins, without which no file of the host's can be shadowed. */
+    JOURNAL_MAX_FOR_MOVES = SHADOWS_FILE_MAX / 16
+};
 
 uint64_t shadows_room(const struct file_tree *tree)
 {
@@ -94,13 +100,15 @@ static bool hash_hosts_file(const struct file_tree *tree, const struct place *pl
     return true;
 }
 
-static int add_to_journal(struct file_tree *tree, const struct buffer *record)
+static int add_to_journal(struct file_tree *tree, const struct buffer *record, off_t size_max)
 {
     if (record->failed)
         return -ENOMEM;
 
     off_t end = lseek(tree->shadows.origins, 0, SEEK_END);
 
+    if (end + (off_t)record->len > size_max)
+        return -ENOSPC;
     tree->shadows.size += (int64_t)record->len;
     if (!result_failed(fd_write_all(tree->shadows.origins, buffer_span(record))))
         return 0;
@@ -116,6 +124,7 @@ int shadow_note_origin(struct file_tree *tree, const struct place *place)
     CLEANUP(buffer_free) struct buffer encoded = {0};
     struct shadow_origin origin = {.path = place->path,
                                    .view = place->view,
+                                   .redacted_copy = place->redacted_copy,
                                    .mode = place->host.stx_mode,
                                    .size = place->host.stx_size,
                                    .inode = place->host.stx_ino,
@@ -125,7 +134,7 @@ int shadow_note_origin(struct file_tree *tree, const struct place *place)
         return 0;
     origin.has_hash = hash_hosts_file(tree, place, &origin.hash);
     origin_encode(&encoded, &origin);
-    return add_to_journal(tree, &encoded);
+    return add_to_journal(tree, &encoded, SHADOWS_FILE_MAX);
 }
 
 int shadow_move_folder(struct file_tree *tree, const struct place *from, const struct place *to)
@@ -136,7 +145,7 @@ int shadow_move_folder(struct file_tree *tree, const struct place *from, const s
     folder_move_encode(&encoded, (struct folder_move){.from = from->path, .to = to->path});
     /* The move is done, so it must not fail now. Without the record, its shadows are conflicts. */
     if (encoded.len <= shadows_room(tree))
-        add_to_journal(tree, &encoded);
+        add_to_journal(tree, &encoded, JOURNAL_MAX_FOR_MOVES);
     return 0;
 }
 
@@ -235,6 +244,7 @@ int shadow_remove(struct file_tree *tree, const struct place *place)
         return 0;
     PASS_ON(remove_with_whiteouts(place->shadow_folder, place->name));
     refund(tree, place);
+    mark_remove(tree, file_id_of(&place->shadow));
     return 0;
 }
 
