@@ -77,10 +77,9 @@ def test_one_prepared_disk_becomes_many(keyweir):
     ]:
         result = keyweir(*arguments)
         assert result.returncode == 2 and says in result.stderr
-    stranger = keyweir.write(
-        "other/Sandboxfile", sandboxfile(image=str(guest_root()), persist=True)
-    )
-    result = keyweir("run", cwd=stranger.parent)
+    image = str(keyweir.reachable(guest_root()))
+    stranger = keyweir.write("other/Sandboxfile", sandboxfile(image=image, persist=True))
+    result = keyweir("run", "-f", stranger, cwd=stranger.parent)
     assert result.returncode == 2 and "belongs to" in result.stderr
 
 

@@ -18,7 +18,8 @@ static struct span key_of(struct name_key *key, const struct journal_name *folde
 {
     name = span_first(name, sizeof key->name);
     key->folder = folder;
-    memcpy(key->name, name.data, name.len);
+    if (name.len)
+        memcpy(key->name, name.data, name.len);
     return span_bytes(key, offsetof(struct name_key, name) + name.len);
 }
 
