@@ -10,6 +10,7 @@
 enum {
     VOLUMES_MAX = 32,
     PORTS_MAX = 64,
+    SETUP_STAGES_MAX = 3,
     IDLE_TIMEOUT_NEVER = INT32_MAX,
 };
 
@@ -51,8 +52,20 @@ struct port_forward {
     uint16_t guest_port;
 };
 
+/* Commands that prepare an image. Each stage starts from the result of the one before it. */
+struct setup_stage {
+    const char *title;  /* for messages, such as "setup" or "installing claude" */
+    const char **steps; /* each is a line for sh -c */
+    const char *user;   /* or NULL for the image's */
+    /* The rules of a stage that keyweir brings, as --allow takes them. Such a stage gets nothing of
+     * the file's `env` and `network`, so that all projects share its result. Else NULL. */
+    const char **own_rules;
+};
+
 struct machine_spec {
     struct image_source image;
+    struct setup_stage setup[SETUP_STAGES_MAX];
+    size_t setup_count;
     unsigned cpus;
     unsigned memory_mib;
     uint64_t disk_size; /* or 0 for the default, or for the size that a kept disk has */
