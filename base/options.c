@@ -59,6 +59,13 @@ static void print_help(const struct usage *usage, const struct option_table *tab
         width += printf("--%s %s", spec->name, spec->flag ? "" : spec->value);
         printf("%*s %s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 0, "", spec->help);
     }
+    if (usage->example)
+        printf("\nExample:\n");
+    for (struct span rest = span_of(usage->example); rest.len;) {
+        struct span line = span_split(&rest, '\n');
+
+        printf("  %.*s\n", SPAN_FORMAT(line));
+    }
 }
 
 static struct result read_options(const struct option_table *table, int argc, char **argv,

@@ -18,6 +18,7 @@ struct option_spec {
 struct usage {
     const char *synopsis; /* what follows "keyweir " */
     const char *about;
+    const char *example; /* whole commands, one on each line */
     const struct option_spec *options;
     size_t option_count;
     size_t words_min; /* arguments that are not options, before any "--" */

@@ -40,18 +40,22 @@ keyweir_library(policy
         files/differences.c
         files/document.c
         files/dotenv.c
+        files/env.c
         files/git_pointer.c
         files/git_traces.c
         files/host_config.c
         files/image_source.c
         files/key_shapes.c
         files/machine.c
+        files/overrides.c
         files/peer_formats.c
         files/review.c
         files/rule_reader.c
         files/rules_json.c
         files/sandbox.c
+        files/sandboxfile.c
         files/secrets.c
+        files/settings.c
         files/stable_read.c
         files/tenants.c
         files/values.c

@@ -44,6 +44,7 @@ struct result start_options_parse(struct usage own, int argc, char **argv, struc
     struct usage usage = {
         .synopsis = own.synopsis,
         .about = own.about,
+        .example = own.example,
         .options = options,
         .option_count = COUNT_OF(shared),
         .words_max = 1,

@@ -4,11 +4,17 @@
 
 #include "policy/compiled.h"
 #include "policy/files/rule_reader.h"
+#include "policy/files/sandboxfile.h"
 #include "policy/sandbox.h"
 
 /* The names under which a Sandboxfile is found. */
 extern const char *const sandboxfile_names[];
 
+/* Reads `sandbox->node`, with the request's options. No grant or ceiling applies yet. */
+MUST_USE struct result read_settings(const struct sandbox_request *request,
+                                     const struct sandboxfile *file,
+                                     const struct host_config *config, struct sandbox *sandbox,
+                                     struct error *err);
 /* Reads `sandbox->node`, which is from `file`, for comparing: no option or ceiling applies, and its
  * rules need not fit together. */
 MUST_USE struct result sandbox_read_as_written(const char *file, const struct host_config *config,
@@ -17,6 +23,18 @@ MUST_USE struct result sandbox_read_as_written(const char *file, const struct ho
 /* Adds each secret of `list` to the sandbox, and its binding to the policy. */
 MUST_USE struct result read_secrets(struct reader *reader, const struct node *list,
                                     const struct host_config *config, struct sandbox *sandbox);
+
+/* Call it after the secrets are read. */
+MUST_USE struct result read_env(struct reader *reader, const struct node *env,
+                                struct sandbox *sandbox);
+
+/* Adds the rules and secrets of --allow and --secret. */
+MUST_USE struct result read_policy_options(const struct sandbox_request *request,
+                                           struct reader *reader, const struct host_config *config,
+                                           struct sandbox *sandbox);
+/* Applies the options that change the machine. Call it after read_machine(). */
+MUST_USE struct result read_machine_options(const struct sandbox_request *request,
+                                            struct sandbox *sandbox, struct error *err);
 
 MUST_USE struct result read_machine(struct reader *reader, const struct node *sandbox,
                                     struct machine_spec *machine);
