@@ -1,6 +1,7 @@
 /* Parses a command's options with getopt_long(), and prints its --help. */
 #include "base/options.h"
 
+#include <ctype.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +9,7 @@
 #include "base/texts.h"
 
 enum {
-    OPTIONS_MAX = 32,
+    OPTIONS_MAX = 40,
     WORD = 1,
     FIRST_LONG_CODE = 256,
     HELP_COLUMN = 26
@@ -68,8 +69,52 @@ static void print_help(const struct usage *usage, const struct option_table *tab
     }
 }
 
-static struct result read_options(const struct option_table *table, int argc, char **argv,
-                                  struct arguments *arguments, struct error *err)
+static const char *advice_on(const struct usage *usage, struct span option)
+{
+    for (const struct option_advice *row = usage->advice; row && row->options; row++)
+        for (struct span rest = span_of(row->options); rest.len;)
+            if (span_equal(span_split(&rest, ' '), option))
+                return row->text;
+    return NULL;
+}
+
+/* `typed` is the argument in which getopt has just met an option that it does not know. */
+static struct result refuse_option(const struct usage *usage, const char *command,
+                                   const char *typed, const struct arguments *arguments,
+                                   struct error *err)
+{
+    const char letter[] = {'-', (char)optopt, '\0'};
+    bool is_letter = typed[1] != '-' && isgraph((uint8_t)optopt);
+    struct span option = is_letter ? span_of(letter) : span_bytes(typed, strcspn(typed, "="));
+    const char *advice = advice_on(usage, option);
+
+    if (typed[1] == '-' && optopt)
+        return error_usage(err, "the option %.*s takes no value", SPAN_FORMAT(option));
+    if (usage->takes_command && !usage->needs_no_dashes && arguments->word_count)
+        return error_usage(err,
+                           "unknown option %.*s; if it belongs to the command '%s', put -- before "
+                           "that command; else see 'keyweir %s --help'",
+                           SPAN_FORMAT(option), arguments->words[arguments->word_count - 1],
+                           command);
+    if (advice)
+        return error_usage(err, "there is no option %.*s; %s", SPAN_FORMAT(option), advice);
+    return error_usage(err, "unknown option %.*s; see 'keyweir %s%s%s --help'", SPAN_FORMAT(option),
+                       usage->parent ? usage->parent : "", usage->parent ? " " : "", command);
+}
+
+static struct result refuse_word(const struct usage *usage, const char *word, struct error *err)
+{
+    const char *advice = usage->word_advice ? usage->word_advice : "put -- before a command";
+
+    return error_usage(err, "unexpected argument '%s'%s%s\nUsage: keyweir %s", word,
+                       usage->takes_command ? "; " : "", usage->takes_command ? advice : "",
+                       usage->synopsis);
+}
+
+/* Leaves `optind` at the first argument that it has not read. */
+static struct result read_options(const struct usage *usage, const struct option_table *table,
+                                  int argc, char **argv, struct arguments *arguments,
+                                  struct error *err)
 {
     optind = 0;
     for (int code, at = 1;
@@ -77,13 +122,19 @@ static struct result read_options(const struct option_table *table, int argc, ch
          at = optind) {
         const struct option_spec *spec = table_find(table, code);
 
+        /* What follows this word is the command's, even if it looks like one of our options. */
+        if (code == WORD && usage->takes_command && arguments->word_count == usage->words_max) {
+            if (!usage->needs_no_dashes)
+                return refuse_word(usage, optarg, err);
+            optind = at;
+            break;
+        }
         if (code == WORD)
             arguments->words[arguments->word_count++] = optarg;
         else if (code == ':')
             return error_usage(err, "the option %s needs a value", argv[at]);
         else if (!spec)
-            return error_usage(err, "unknown option %s; see 'keyweir %s --help'", argv[at],
-                               argv[0]);
+            return refuse_option(usage, argv[0], argv[at], arguments, err);
         else if (spec->flag)
             *spec->flag = true;
         else if (spec->text)
@@ -117,7 +168,7 @@ struct result options_parse(const struct usage *usage, int argc, char **argv,
     arguments->words = arena_alloc(&arguments->arena, ((size_t)argc + 1) * sizeof(char *));
     if (!arguments->words)
         return error_no_memory(err);
-    TRY(read_options(&table, argc, argv, arguments, err));
+    TRY(read_options(usage, &table, argc, argv, arguments, err));
     if (wants_help) {
         print_help(usage, &table);
         if (fflush(stdout) != 0 || ferror(stdout))
@@ -128,10 +179,7 @@ struct result options_parse(const struct usage *usage, int argc, char **argv,
         arguments->words[arguments->word_count++] = argv[optind++];
     arguments->command = argv + optind;
     if (arguments->word_count > usage->words_max)
-        return error_usage(err, "unexpected argument '%s'%s\nUsage: keyweir %s",
-                           arguments->words[usage->words_max],
-                           usage->takes_command ? "; put -- before a command" : "",
-                           usage->synopsis);
+        return refuse_word(usage, arguments->words[usage->words_max], err);
     if (arguments->word_count < usage->words_min)
         return error_usage(err, "an argument is missing\nUsage: keyweir %s", usage->synopsis);
     return RESULT_OK;

@@ -15,15 +15,25 @@ struct option_spec {
     const char ***list; /* for an option that may be repeated; ends in NULL */
 };
 
+/* What to say to one who types an option of another program's. */
+struct option_advice {
+    const char *options; /* with their dashes, and separated by spaces */
+    const char *text;
+};
+
 struct usage {
     const char *synopsis; /* what follows "keyweir " */
+    const char *parent;   /* for a command such as `audit show`, its first word; else NULL */
     const char *about;
     const char *example; /* whole commands, one on each line */
     const struct option_spec *options;
     size_t option_count;
     size_t words_min; /* arguments that are not options, before any "--" */
     size_t words_max;
-    bool takes_command; /* what follows "--" is a command, not more words */
+    bool takes_command;      /* what follows "--" is a command, not more words */
+    bool needs_no_dashes;    /* a word beyond `words_max` starts the command too */
+    const char *word_advice; /* for a word too many, in place of the usual advice; or NULL */
+    const struct option_advice *advice; /* ends in an empty row; or NULL */
 };
 
 struct arguments {

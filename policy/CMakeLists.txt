@@ -41,6 +41,7 @@ keyweir_library(policy
         files/document.c
         files/dotenv.c
         files/env.c
+        files/env_option.c
         files/git_pointer.c
         files/git_traces.c
         files/host_config.c

@@ -35,6 +35,7 @@ struct sandbox {
     struct span content;     /* of the file, as it was read */
     struct machine_spec machine;
     const char **env;           /* NAME=value */
+    const char **option_env;    /* the same from -e, which `setup` does not get */
     const char **command;       /* may be empty */
     const char **hide;          /* absolute, without those that are always hidden */
     const char **expose;        /* absolute paths whose default covers are lifted */
@@ -44,6 +45,18 @@ struct sandbox {
     struct secret_spec *secrets;
     size_t secret_count;
     struct policy *policy;
+};
+
+/* Docker's options, as they were typed. Each may be NULL. */
+struct sandbox_overrides {
+    const char **volumes;
+    const char **ports;
+    const char **env; /* NAME=value, or NAME for this process's value */
+    const char *workdir;
+    const char *user;
+    const char *cpus;
+    const char *memory;
+    const char *entrypoint;
 };
 
 struct sandbox_request {
@@ -58,6 +71,8 @@ struct sandbox_request {
     const char *tap;      /* the device that it makes, or NULL */
     struct span content;  /* if set, this is read in place of the file */
     const char *tenant;   /* of the host configuration, whose grants then bound it; or NULL */
+    struct sandbox_overrides overrides;
+    const char *name_advice; /* what else `name` may be, in case no sandbox has it; or NULL */
     /* May add to the policy before that is checked. The policy's arena holds what is added. */
     struct result (*amend)(struct policy *policy, void *context, struct error *err);
     void *context;

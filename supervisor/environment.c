@@ -1,5 +1,5 @@
 /* Builds a sandbox's environment: the inherited variables, the CA bundle's path, the Sandboxfile's
- * `env`, and the placeholders. A later variable replaces an earlier one of the same name. */
+ * `env`, -e, and the placeholders. A later variable replaces an earlier one of the same name. */
 #include "supervisor/environment.h"
 
 #include "supervisor/trust.h"
@@ -107,6 +107,8 @@ struct result environment_make(struct supervisor *supervisor, const char *const 
     TEXTS_FOREACH (name, trust_variables)
         set(&variables, name, bundle);
     TEXTS_FOREACH (variable, sandbox->env)
+        put(&variables, environment_conceal(supervisor, variable));
+    TEXTS_FOREACH (variable, sandbox->option_env)
         put(&variables, environment_conceal(supervisor, variable));
     *env = variables.list;
     for (size_t i = 0; i < sandbox->secret_count; i++) {

@@ -32,6 +32,7 @@ int command_run(int argc, char **argv)
         .options = options,
         .option_count = COUNT_OF(options),
         .takes_command = true,
+        .word_advice = "put -- before a command, and --image before an image",
     };
     struct error err;
 

@@ -4,7 +4,8 @@
 #include "base/options.h"
 #include "supervisor/entry/entry.h"
 
-/* Fills `launch`, which then borrows from `arguments`. `own` has the command's further options. */
+/* Fills `launch`, which then borrows from `arguments`. `own` has the command's further options.
+ * Set `launch->mode` first: it decides which of Docker's options there are. */
 MUST_USE struct result start_options_parse(struct usage own, int argc, char **argv,
                                            struct launch *launch, struct arguments *arguments,
                                            struct error *err);

@@ -89,17 +89,20 @@ static void list_image(const struct sandbox *sandbox, struct grants *grants)
         add_resource(grants, "pull from the private address of ", image->name);
 }
 
+/* What the command line adds has no file, and needs no approval. */
 static void list_resources(const struct sandbox *sandbox, struct grants *grants)
 {
     const struct machine_spec *machine = &sandbox->machine;
 
     list_image(sandbox, grants);
     for (size_t i = 0; i < machine->volume_count; i++)
-        if (lies_outside(machine->volumes[i].source, sandbox->file))
+        if (machine->volumes[i].node->file &&
+            lies_outside(machine->volumes[i].source, sandbox->file))
             add_resource(grants, volume_changes_host(&machine->volumes[i]) ? READ_AND_CHANGE : READ,
                          machine->volumes[i].source);
     for (size_t i = 0; i < machine->port_count; i++)
-        if (address_reach(machine->ports[i].host.address) != REACH_LOOPBACK)
+        if (machine->ports[i].node->file &&
+            address_reach(machine->ports[i].host.address) != REACH_LOOPBACK)
             add_resource(grants, "listen for other machines on ",
                          endpoint_text(machine->ports[i].host).text);
     TEXTS_FOREACH (path, sandbox->expose)

@@ -321,6 +321,21 @@ bool holds_credential(struct span name, struct span value)
     return is_credential(name, value) || find_url_credentials(value).len;
 }
 
+bool may_be_typed_key(const struct node *catalogue, const char *name, const char *value)
+{
+    struct span text = span_of(value);
+    struct span password = find_url_credentials(text);
+    AUTO_FREE char *masked = strdup(value);
+
+    if (span_find(password, SPAN(":")))
+        span_split(&password, ':');
+    if (masked)
+        mask_by_shape(masked);
+    return !masked || strcmp(masked, value) != 0 || holds_real_key(catalogue, name, value) ||
+           password.len > KEY_LEN_MIN ||
+           (text.len >= KEY_LEN_MIN && !is_path(text) && is_credential(span_of(name), text));
+}
+
 bool redact_urls(struct span text, struct buffer *out)
 {
     bool had_any = false;

@@ -23,6 +23,9 @@ bool redact_urls(struct span text, struct buffer *out);
 
 /* A variable of a Sandboxfile's `env`, judged by its name and the shape of its value. */
 bool holds_real_key(const struct node *catalogue, const char *name, const char *value);
+/* The value of -e. A shell may have put any service's key there, so this is wider: only a short
+ * password, such as a test database's, passes under a credential's name. */
+bool may_be_typed_key(const struct node *catalogue, const char *name, const char *value);
 /* A key was pasted where a variable's name belongs. Many keys, such as GitHub's, are valid names.
  */
 bool is_pasted_key(const char *name);

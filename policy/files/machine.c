@@ -91,16 +91,43 @@ static struct result read_ports(struct reader *reader, const struct node *ports,
     return RESULT_OK;
 }
 
+struct result read_port_option(struct reader *reader, const struct node *item,
+                               struct machine_spec *machine)
+{
+    struct port_forward port;
+    size_t at = 0;
+
+    TRY(read_port(reader, item, &port));
+    while (at < machine->port_count &&
+           !(machine->ports[at].node->file && machine->ports[at].host.port == port.host.port))
+        at++;
+    if (at == PORTS_MAX)
+        return node_error(item, reader->err, "a sandbox has at most %d ports", PORTS_MAX);
+    machine->ports[at] = port;
+    machine->port_count += at == machine->port_count;
+    return RESULT_OK;
+}
+
+struct result read_size_and_user(struct reader *reader, const struct node *map,
+                                 struct machine_spec *machine)
+{
+    uint64_t memory = (uint64_t)machine->memory_mib * MIB;
+
+    TRY(read_count(reader, node_get(map, "cpus"), CPUS_MAX, &machine->cpus));
+    TRY(read_capacity(reader, node_get(map, "memory"), &memory));
+    machine->memory_mib = (unsigned)(memory / MIB);
+    TRY(read_text(reader, node_get(map, "user"), &machine->user));
+    TRY(read_text(reader, node_get(map, "workdir"), &machine->workdir));
+    if (machine->workdir && machine->workdir[0] != '/')
+        return node_error(node_get(map, "workdir"), reader->err, "'workdir' must start with '/'");
+    return RESULT_OK;
+}
+
 static struct result read_quotas(struct reader *reader, const struct node *node,
                                  struct machine_spec *machine)
 {
     const struct node *idle = node_get(node, "idle_timeout");
-    uint64_t memory = (uint64_t)MEMORY_MIB_DEFAULT * MIB;
 
-    machine->cpus = 1;
-    TRY(read_count(reader, node_get(node, "cpus"), CPUS_MAX, &machine->cpus));
-    TRY(read_capacity(reader, node_get(node, "memory"), &memory));
-    machine->memory_mib = (unsigned)(memory / MIB);
     TRY(read_capacity(reader, node_get(node, "disk"), &machine->disk_size));
     TRY(read_byte_rate(reader, node_get(node, "disk_rate"), &machine->disk_rate));
     TRY(read_byte_rate(reader, node_get(node, "network_rate"), &machine->network_rate));
@@ -126,10 +153,9 @@ struct result read_machine(struct reader *reader, const struct node *node,
             reader->err));
     machine->image.node = node_get(node, "image");
     TRY(read_flag(reader, node_get(node, "persist"), &machine->persist));
-    TRY(read_text(reader, node_get(node, "user"), &machine->user));
-    TRY(read_text(reader, node_get(node, "workdir"), &machine->workdir));
-    if (machine->workdir && machine->workdir[0] != '/')
-        return node_error(node_get(node, "workdir"), reader->err, "'workdir' must start with '/'");
+    machine->cpus = 1;
+    machine->memory_mib = MEMORY_MIB_DEFAULT;
+    TRY(read_size_and_user(reader, node, machine));
     machine->has_entrypoint = node_is_set(node_get(node, "entrypoint"));
     TRY(read_texts(reader, node_get(node, "entrypoint"), &machine->entrypoint));
     TRY(read_quotas(reader, node, machine));

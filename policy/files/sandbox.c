@@ -32,7 +32,7 @@ struct result sandbox_load(const struct sandbox_request *request, const struct h
     CLEANUP(buffer_free) struct buffer rules = {0};
 
     TRY(sandboxfile_open(request, &sandbox->arena, &file, err));
-    TRY(sandboxfile_choose(&file, request->name, sandbox, err));
+    TRY(sandboxfile_choose(&file, request, sandbox, err));
     TRY(read_sandbox(request, &file, config, sandbox, err));
     sandbox->content = arena_copy(&sandbox->arena, buffer_span(&file.content));
     sandbox_print_rules(sandbox, request->lent, &rules);
@@ -62,7 +62,7 @@ static struct result visit_sandboxes(const struct sandbox_request *request,
 
     TRY(sandboxfile_open(request, &named.arena, &file, err));
     if (request->name)
-        TRY(sandboxfile_choose(&file, request->name, &named, err));
+        TRY(sandboxfile_choose(&file, request, &named, err));
     enum {
         PASS_CHECK,
         PASS_VISIT,

@@ -51,6 +51,10 @@ struct result sandboxfile_open(const struct sandbox_request *request, struct are
         TRY(find_file(&name, err));
     if (!name && (request->allow || request->secrets || request->may_lack_file) && !request->name)
         return RESULT_OK;
+    if (!name && request->name && request->name_advice)
+        return error_usage(err,
+                           "'%s' is taken for a sandbox's name, and there is no Sandboxfile; %s",
+                           request->name, request->name_advice);
     if (!name)
         return error_usage(err, "there is no Sandboxfile in this folder; " EXAMPLE
                                 ", -f names one, and --allow works without one");
@@ -91,15 +95,20 @@ struct result sandboxfile_open(const struct sandbox_request *request, struct are
     return RESULT_OK;
 }
 
-struct result sandboxfile_choose(const struct sandboxfile *file, const char *name,
-                                 struct sandbox *sandbox, struct error *err)
+struct result sandboxfile_choose(const struct sandboxfile *file,
+                                 const struct sandbox_request *request, struct sandbox *sandbox,
+                                 struct error *err)
 {
+    const char *name = request->name;
+    const char *advice = request->name_advice;
+
     if (!file->sandboxes)
         return RESULT_OK;
     sandbox->node = name ? node_get(file->sandboxes, name) : file->sandboxes->children;
     if (!sandbox->node)
-        return error_usage(err, "%s has no sandbox '%s'; it has: %s", file->path, name,
-                           keys_of(&sandbox->arena, file->sandboxes));
+        return error_usage(err, "%s has no sandbox '%s'; it has: %s%s%s", file->path, name,
+                           keys_of(&sandbox->arena, file->sandboxes), advice ? "; " : "",
+                           advice ? advice : "");
     if (!name && sandbox->node->next)
         return error_usage(err, "%s has several sandboxes; name one of: %s", file->path,
                            keys_of(&sandbox->arena, file->sandboxes));

@@ -16,6 +16,7 @@ struct sandboxfile {
 MUST_USE struct result sandboxfile_open(const struct sandbox_request *request, struct arena *arena,
                                         struct sandboxfile *file, struct error *err);
 /* Sets `sandbox->node` to the named sandbox, or to the only one. */
-MUST_USE struct result sandboxfile_choose(const struct sandboxfile *file, const char *name,
+MUST_USE struct result sandboxfile_choose(const struct sandboxfile *file,
+                                          const struct sandbox_request *request,
                                           struct sandbox *sandbox, struct error *err);
 void sandboxfile_free(struct sandboxfile *file);

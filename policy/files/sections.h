@@ -32,12 +32,25 @@ MUST_USE struct result read_env(struct reader *reader, const struct node *env,
 MUST_USE struct result read_policy_options(const struct sandbox_request *request,
                                            struct reader *reader, const struct host_config *config,
                                            struct sandbox *sandbox);
+/* Reads -e. Call it after the secrets are read. */
+MUST_USE struct result read_env_options(const struct sandbox_request *request,
+                                        struct sandbox *sandbox, struct error *err);
 /* Applies the options that change the machine. Call it after read_machine(). */
 MUST_USE struct result read_machine_options(const struct sandbox_request *request,
                                             struct sandbox *sandbox, struct error *err);
 
 MUST_USE struct result read_machine(struct reader *reader, const struct node *sandbox,
                                     struct machine_spec *machine);
+
+/* Reads `cpus`, `memory`, `user` and `workdir`, and leaves alone what `map` does not have. */
+MUST_USE struct result read_size_and_user(struct reader *reader, const struct node *map,
+                                          struct machine_spec *machine);
+/* Adds a port. It replaces the file's on the same port of the host. */
+MUST_USE struct result read_port_option(struct reader *reader, const struct node *item,
+                                        struct machine_spec *machine);
+/* Adds a volume. It replaces the file's at the same place in the guest. */
+MUST_USE struct result read_volume_option(struct reader *reader, const struct node *item,
+                                          struct machine_spec *machine);
 
 MUST_USE struct result read_volumes(struct reader *reader, const struct node *list,
                                     struct machine_spec *machine);

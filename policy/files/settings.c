@@ -104,9 +104,10 @@ struct result read_settings(const struct sandbox_request *request, const struct 
     if (request->amend)
         TRY(request->amend(policy, request->context, err));
     TRY(read_machine(&reader, sandbox->node, &sandbox->machine));
-    add_implied_volumes(request, config, sandbox);
     TRY(read_machine_options(request, sandbox, err));
+    add_implied_volumes(request, config, sandbox);
     TRY(read_process(&reader, sandbox));
+    TRY(read_env_options(request, sandbox, err));
     TRY(read_covers(&reader, !request->tenant, sandbox));
     return sandbox->arena.failed || policy->arena.failed ? error_no_memory(err) : RESULT_OK;
 }

@@ -183,7 +183,8 @@ static struct result check_options(const struct tenant *tenant,
     return RESULT_OK;
 }
 
-static struct result check_machine(const struct tenant *tenant, struct sandbox *sandbox,
+static struct result check_machine(const struct tenant *tenant,
+                                   const struct sandbox_overrides *options, struct sandbox *sandbox,
                                    struct error *err)
 {
     static const char *const too_much = "is more than this tenant may have; ask for less";
@@ -194,9 +195,11 @@ static struct result check_machine(const struct tenant *tenant, struct sandbox *
         return node_error(image->node, err, "the image %s is not granted; " ASK,
                           image->kind == IMAGE_LOCAL ? image->text : image->name, "images");
     if (machine->cpus > tenant->cpus_max)
-        return refuse_key(sandbox, "cpus", too_much, err);
+        return options->cpus ? error_usage(err, "--cpus %s", too_much)
+                             : refuse_key(sandbox, "cpus", too_much, err);
     if ((uint64_t)machine->memory_mib * MIB > tenant->memory_max)
-        return refuse_key(sandbox, "memory", too_much, err);
+        return options->memory ? error_usage(err, "--memory %s", too_much)
+                               : refuse_key(sandbox, "memory", too_much, err);
     if ((machine->disk_size ? machine->disk_size : DISK_SIZE_DEFAULT) > tenant->disk_max)
         return refuse_key(sandbox, "disk", too_much, err);
     if (machine->persist && !tenant->may_persist)
@@ -248,7 +251,7 @@ struct result apply_tenant(const struct host_config *config, const struct sandbo
     ceiling.limits_volumes = true;
     ceiling.limits_image = false; /* `images` does */
     TRY(check_options(tenant, request, err));
-    TRY(check_machine(tenant, sandbox, err));
+    TRY(check_machine(tenant, &request->overrides, sandbox, err));
     for (size_t i = 0; i < sandbox->secret_count; i++)
         TRY(redirect_secret(tenant, sandbox, &sandbox->secrets[i], err));
     for (const struct rule *rule = sandbox->policy->allow.first; rule; rule = rule->next)

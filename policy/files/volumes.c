@@ -50,8 +50,9 @@ static struct result resolve_source(struct reader *reader, struct span source,
         volume->source = arena_printf(reader->arena, "%s", real.text);
     } else if (span_find(source, SPAN("$"))) {
         return node_error(volume->node, reader->err,
-                          "a volume expands no variables; write . for the Sandboxfile's folder, "
-                          "~/ for your home folder, or else the whole path");
+                          "a volume expands no variables; write . for the %s folder, "
+                          "~/ for your home folder, or else the whole path",
+                          volume->node->file ? "Sandboxfile's" : "current");
     }
     return RESULT_OK;
 }
@@ -96,6 +97,68 @@ static struct result read_volume(struct reader *reader, const struct node *item,
     }
     texts_add(reader->arena, &machine->tmpfs_targets, volume.target);
     return RESULT_OK;
+}
+
+static void remove_files_volume(struct machine_spec *machine, const char *target)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < machine->volume_count; i++)
+        if (!machine->volumes[i].node->file || strcmp(machine->volumes[i].target, target) != 0)
+            machine->volumes[kept++] = machine->volumes[i];
+    machine->volume_count = kept;
+}
+
+static void remove_tmpfs(struct arena *arena, struct machine_spec *machine, const char *target)
+{
+    const char **kept = NULL;
+
+    TEXTS_FOREACH (other, machine->tmpfs_targets)
+        if (strcmp(other, target) != 0)
+            texts_add(arena, &kept, other);
+    machine->tmpfs_targets = kept;
+}
+
+/* Without Docker's flags for SELinux and for caching on macOS, which mean nothing here. */
+static const char *without_docker_flags(struct arena *arena, struct span source, struct span target,
+                                        struct span flags)
+{
+    static const char *const ignored[] = {"z", "Z", "cached", "delegated", "consistent", NULL};
+    const char *text = arena_printf(arena, "%.*s:%.*s", SPAN_FORMAT(source), SPAN_FORMAT(target));
+
+    while (flags.len) {
+        struct span flag = span_split(&flags, ',');
+
+        if (!texts_contain(ignored, flag))
+            text = arena_printf(arena, "%s:%.*s", text, SPAN_FORMAT(flag));
+    }
+    return text;
+}
+
+struct result read_volume_option(struct reader *reader, const struct node *item,
+                                 struct machine_spec *machine)
+{
+    struct span flags = span_of(item->text);
+    struct span source = span_split(&flags, ':');
+    struct span target = span_split(&flags, ':');
+    struct node *plain = arena_alloc(reader->arena, sizeof *plain);
+
+    if (!plain)
+        return error_no_memory(reader->err);
+    if (target.len && !span_is(source, TMPFS) && !span_find(source, SPAN("/")) &&
+        !strchr(".~$:", item->text[0]))
+        return node_error(item, reader->err,
+                          "there are no named volumes; write ./%s for a folder of that name, or "
+                          "keep the guest's whole disk with --disk %.*s",
+                          item->text, SPAN_FORMAT(source));
+    *plain = *item;
+    if (flags.len)
+        plain->text = without_docker_flags(reader->arena, source, target, flags);
+    remove_files_volume(machine, tidy_target(reader->arena, target));
+    remove_tmpfs(reader->arena, machine, tidy_target(reader->arena, target));
+    if (machine->volume_count + texts_count(machine->tmpfs_targets) == VOLUMES_MAX)
+        return node_error(item, reader->err, "a sandbox has at most %d volumes", VOLUMES_MAX);
+    return read_volume(reader, plain, machine);
 }
 
 struct result read_volumes(struct reader *reader, const struct node *list,

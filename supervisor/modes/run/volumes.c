@@ -21,9 +21,9 @@ static struct result check_volume(const struct volume *volume, struct error *err
     /* The link may be the work of an earlier guest. */
     if (volume->escapes_folder)
         return node_error(volume->node, err,
-                          "a link leads this volume out of the file's folder, to %s; if you mean "
+                          "a link leads this volume out of the %s folder, to %s; if you mean "
                           "that, write that path",
-                          volume->source);
+                          volume->node->file ? "file's" : "current", volume->source);
     return RESULT_OK;
 }
 

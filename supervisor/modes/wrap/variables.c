@@ -55,13 +55,16 @@ static const char *without_credentials(struct supervisor *supervisor, const char
                         holds_credential(name, buffer_span(&rest)) ? "" : buffer_text(&rest));
 }
 
-/* Whether the Sandboxfile gives the variable a value of its own. */
+/* Whether the Sandboxfile or -e gives the variable a value of its own. */
 static bool is_replaced(const struct sandbox *sandbox, struct span name)
 {
     for (size_t i = 0; i < sandbox->secret_count; i++)
         if (texts_contain(sandbox->secrets[i].variables, name))
             return true;
     TEXTS_FOREACH (variable, sandbox->env)
+        if (span_equal(name_of(variable), name))
+            return true;
+    TEXTS_FOREACH (variable, sandbox->option_env)
         if (span_equal(name_of(variable), name))
             return true;
     return false;
