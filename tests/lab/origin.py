@@ -7,6 +7,8 @@
     /status/CODE                     that status
     a path in `origin.routes`        `function(exchange, request)`, which calls `exchange.reply`
     anything else                    JSON: `method`, `path`, `headers` (lower case) and `body`
+
+If `origin.fallback` is set to such a function, it answers every path that is not in `routes`.
 """
 import dataclasses
 import hashlib
@@ -135,6 +137,8 @@ class Exchange(http.server.BaseHTTPRequestHandler):
         last = path.rpartition("/")[2]
         if path in self.server.routes:
             self.server.routes[path](self, request)
+        elif self.server.fallback:
+            self.server.fallback(self, request)
         elif path.startswith("/bytes/"):
             self.reply(
                 seeded_blocks(int(last), int(options.get("seed", 0))),
@@ -167,6 +171,7 @@ class Origin:
         self.url = f"https://{site.name}"
         self.requests = []
         self.routes = {}
+        self.fallback = None
         self.proceed = threading.Semaphore(0)
 
     @property
