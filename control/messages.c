@@ -58,7 +58,10 @@ static const struct layout exec_layout = LAYOUT(
     {.key = "merges_errors", .type = LAYOUT_FLAG, .member = MEMBER(control_exec, merges_errors)},
     {.key = "rows", .type = LAYOUT_NUMBER, .member = MEMBER(control_exec, size.rows)},
     {.key = "columns", .type = LAYOUT_NUMBER, .member = MEMBER(control_exec, size.columns)},
-    {.key = "job_control", .type = LAYOUT_FLAG, .member = MEMBER(control_exec, has_job_control)});
+    {.key = "job_control", .type = LAYOUT_FLAG, .member = MEMBER(control_exec, has_job_control)},
+    {.key = "env", .type = LAYOUT_RAW_TEXTS, .member = MEMBER(control_exec, env)},
+    {.key = "workdir", .type = LAYOUT_RAW_TEXT, .member = MEMBER(control_exec, workdir)},
+    {.key = "user", .type = LAYOUT_RAW_TEXT, .member = MEMBER(control_exec, user)});
 
 static const struct layout copy_layout = LAYOUT(
     control_copy, {.key = "inward", .type = LAYOUT_FLAG, .member = MEMBER(control_copy, is_inward)},
@@ -111,6 +114,11 @@ const struct request_form request_forms[CONTROL_REQUEST_KIND_COUNT] = {
                       .reply = &exit_layout,
                       .reply_key = "exit",
                       .may_take_long = true},
+    [CONTROL_EXEC_AS] = {.command = "exec_as",
+                         .request = &exec_layout,
+                         .reply = &exit_layout,
+                         .reply_key = "exit",
+                         .may_take_long = true},
     [CONTROL_COPY] = {.command = "cp",
                       .request = &copy_layout,
                       .reply = &exit_layout,

@@ -57,6 +57,7 @@ enum control_request_kind {
     CONTROL_REVOKE_SECRET,  /* secret */
     CONTROL_RENEW_SECRET,   /* secret */
     CONTROL_EXEC,           /* exec and streams -> exit */
+    CONTROL_EXEC_AS,        /* the same, if it has `env`, `workdir` or `user` */
     CONTROL_COPY,           /* copy and streams -> exit */
     CONTROL_HEALTH,         /* fails unless the sandbox has started and its gate is serving */
     /* Only from the sandbox's controller; see controller.h. */
@@ -113,6 +114,10 @@ struct control_exec {
     bool merges_errors; /* standard error goes to standard output, which keeps the two in order */
     struct control_terminal_size size;
     bool has_job_control; /* the client wants CONTROL_EVENT_STOPPED */
+    /* These need CONTROL_EXEC_AS, since an older sandbox would ignore them. Each may be NULL. */
+    const char *const *env; /* each NAME=value */
+    const char *workdir;
+    const char *user;
 };
 
 /* The copy stream is the job's input or output. The guest's messages are its standard error. */

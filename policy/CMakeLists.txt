@@ -55,6 +55,7 @@ keyweir_library(policy
         files/rules_json.c
         files/sandbox.c
         files/sandboxfile.c
+        files/search.c
         files/secrets.c
         files/settings.c
         files/stable_read.c

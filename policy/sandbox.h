@@ -60,7 +60,7 @@ struct sandbox_overrides {
 };
 
 struct sandbox_request {
-    const char *file;     /* -f, or NULL to look in the current folder */
+    const char *file;     /* -f, or NULL to look in the current folder and above */
     const char *name;     /* or NULL for the file's only sandbox */
     const char **allow;   /* each --allow; may be NULL */
     const char **secrets; /* each --secret; may be NULL */
@@ -81,6 +81,7 @@ struct sandbox_request {
     /* Adds to what sandboxfile_describe() says of each sandbox; or NULL. */
     void (*describe)(const struct sandbox *sandbox, void *context, struct buffer *out);
     bool may_lack_file;  /* a missing file is no error, as with `allow` or `secrets` */
+    bool prefers_file;   /* even then, one is looked for above the current folder */
     bool has_no_file;    /* no file is looked for */
     bool starts_sandbox; /* the file may then need approval */
     bool is_reload;      /* of a running sandbox, so nobody can be asked */

@@ -73,6 +73,22 @@ struct result detach_leave_terminal(struct detachment *detachment, const char *i
     return RESULT_OK;
 }
 
+void detach_note_foreground_run(const char *id)
+{
+    struct error ignored;
+    struct path path;
+
+    if (result_failed(folder_path(FOLDER_STATE, LOGS_FOLDER, &path, &ignored)) ||
+        result_failed(path_format(&path, &ignored, "%s/%s" OUTPUT_ENDING, path.text, id)))
+        return;
+
+    AUTO_CLOSE int output = open(path.text, O_WRONLY | O_APPEND | O_CLOEXEC);
+
+    if (output >= 0)
+        dprintf(output, "\nkeyweir: another run with this ID starts here, in the foreground, so "
+                        "its output is not kept\n");
+}
+
 void detach_announce(struct detachment *detachment, const char *line)
 {
     fd_close(&detachment->callers_errors);

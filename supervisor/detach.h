@@ -19,6 +19,8 @@ MUST_USE struct result detach_begin(struct detachment *detachment, struct error 
 /* Leaves the terminal. Output goes to a file beside the logs from here on. */
 MUST_USE struct result detach_leave_terminal(struct detachment *detachment, const char *id,
                                              struct error *err);
+/* For a sandbox that is not detached: keeps an earlier run's output from passing for its own. */
+void detach_note_foreground_run(const char *id);
 /* Until the announcement: shows the caller the output that it has not seen. */
 void detach_show_output(struct detachment *detachment);
 void detach_announce(struct detachment *detachment, const char *line);

@@ -109,6 +109,8 @@ static struct result start_log(struct supervisor *supervisor, control_handler *h
     /* Before netd starts, or it would keep the caller's standard error open. */
     if (supervisor->launch->detach)
         TRY(detach_leave_terminal(&supervisor->detachment, supervisor->spec->id, err));
+    else
+        detach_note_foreground_run(supervisor->spec->id);
     return supervisor_start_netd(supervisor, err);
 }
 

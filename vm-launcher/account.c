@@ -67,10 +67,9 @@ struct result account_find(const char *text, struct span passwd, struct span gro
     struct span user_name = span_split(&group_name, ':');
 
     if (!find_user(user_name, passwd, arena, account))
-        return error_usage(
-            err,
-            "the image has no user '%.*s'; set 'user' to one of its /etc/passwd, or to a number",
-            SPAN_FORMAT(user_name));
+        return error_usage(err,
+                           "the image has no user '%.*s'; name one of its /etc/passwd, or a number",
+                           SPAN_FORMAT(user_name));
     if (!find_groups(group_name, group, account))
         return error_usage(err,
                            "the image has no group '%.*s'; name one of its /etc/group, or a number",

@@ -86,6 +86,7 @@ void guest_task_encode(struct buffer *out, const struct guest_task *task)
     nv_add_number(out, "kind", task->kind);
     nv_add_text(out, "user", task->user);
     nv_add_text(out, "workdir", task->workdir);
+    nv_add_number(out, "needs_workdir", task->needs_workdir);
     nv_add_texts(out, "argument", task->argv);
     nv_add_texts(out, "variable", task->env);
     nv_add_text(out, "path", task->path);
@@ -100,6 +101,7 @@ struct result guest_task_decode(struct span bytes, struct arena *arena, struct g
     *task = (struct guest_task){.kind = kind,
                                 .user = nv_text(&in, "user"),
                                 .workdir = nv_text(&in, "workdir"),
+                                .needs_workdir = nv_flag(&in, "needs_workdir"),
                                 .argv = nv_texts(&in, "argument", arena),
                                 .env = nv_texts(&in, "variable", arena),
                                 .path = kind == TASK_COMMAND ? NULL : nv_text(&in, "path"),

@@ -48,6 +48,7 @@ struct guest_task {
     enum task_kind kind;
     const char *user;
     const char *workdir;
+    bool needs_workdir; /* a missing one is an error, and is not made */
     /* For TASK_COMMAND. */
     const char *const *argv;
     const char *const *env;

@@ -4,10 +4,12 @@
 #include "base/options.h"
 #include "base/streams.h"
 #include "cli/commands/command.h"
+#include "cli/common/docker_options.h"
 #include "cli/common/sandbox_call.h"
 #include "console/console.h"
 #include "console/interrupt.h"
 #include "control/watch.h"
+#include "policy/files/env_option.h"
 
 static const int passed_signals[] = {SIGWINCH, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
                                      SIGUSR1,  SIGUSR2, SIGTSTP, SIGCONT};
@@ -111,24 +113,23 @@ static const char **values_of(const char *const *secrets, struct arena *arena)
 }
 
 static struct result start_command(struct exec_session *session, const char *id,
-                                   const char *const *command, const char *const *secrets,
+                                   const struct control_exec *command,
                                    const struct console_streams *streams, struct error *err)
 {
     CLEANUP(arena_free) struct arena arena = {0};
     struct control_request request = {
-        .kind = CONTROL_EXEC,
+        .kind = command->env || command->workdir || command->user ? CONTROL_EXEC_AS : CONTROL_EXEC,
         .streams.count = CONTROL_STREAM_COUNT,
-        .exec = {.argv = command,
-                 .secrets = secrets,
-                 .values = values_of(secrets, &arena),
-                 .merges_errors = streams->layout.merges_errors,
-                 .size = as_terminal_size(streams->layout.size),
-                 .has_job_control = true},
+        .exec = *command,
     };
     struct control_watch_setup setup = {
         .loop = session->loop, .on_event = on_event, .on_end = on_end, .context = session};
     struct control_call *call;
 
+    request.exec.values = values_of(command->secrets, &arena);
+    request.exec.merges_errors = streams->layout.merges_errors;
+    request.exec.size = as_terminal_size(streams->layout.size);
+    request.exec.has_job_control = true;
     for (size_t i = 0; i < CONTROL_STREAM_COUNT; i++) {
         request.streams.fds[i] = streams->fds[i];
         request.exec.is_terminal[i] = streams->layout.is_terminal[i];
@@ -137,8 +138,8 @@ static struct result start_command(struct exec_session *session, const char *id,
     return control_watch_new(call, &setup, &session->watch, err);
 }
 
-static struct result run(const char *id, const char *const *command, const char *const *secrets,
-                         int *status, struct error *err)
+static struct result run(const char *id, const struct control_exec *command, int *status,
+                         struct error *err)
 {
     CLEANUP(session_close) struct exec_session session = {.loop = event_base_new(), .err = err};
     struct console_streams streams;
@@ -146,7 +147,7 @@ static struct result run(const char *id, const char *const *command, const char 
     if (!session.loop)
         return error_no_memory(err);
     TRY(console_open(session.loop, CONSOLE_OF_GUEST, NULL, &session.console, &streams, err));
-    TRY(start_command(&session, id, command, secrets, &streams, err));
+    TRY(start_command(&session, id, command, &streams, err));
     console_close_sandbox_ends(session.console);
     for (size_t i = 0; i < COUNT_OF(passed_signals); i++) {
         session.signals[i] = evsignal_new(session.loop, passed_signals[i], on_signal, &session);
@@ -170,20 +171,26 @@ int command_exec(int argc, char **argv)
     static const char *const shell[] = {"/bin/sh", "-c",
                                         "[ -x /bin/bash ] && exec /bin/bash; exec /bin/sh", NULL};
     const char **secrets = NULL;
-    const struct option_spec options[] = {
+    const char **env = NULL;
+    struct sandbox_overrides given = {0};
+    struct option_spec options[1 + DOCKER_OPTIONS_MAX] = {
         {.name = "secret",
          .value = "NAME[@HOST]",
          .help = "a placeholder for this command alone; may be repeated",
          .list = &secrets}};
     const struct usage usage = {
-        .synopsis = "exec [--secret NAME] ID [-- COMMAND...]",
-        .about = "Runs COMMAND, or a shell, in a running microVM, as its user and "
-                 "in its folder.\nExits with the command's status.",
+        .synopsis = "exec [--secret NAME] ID [[--] COMMAND...]",
+        .about = "Runs COMMAND, or a shell, in a running microVM: by default as its user and "
+                 "in its\nfolder. Exits with the command's status.",
+        .example = "keyweir exec web ls -l\n"
+                   "keyweir exec -u root -w /app -e CI=1 web npm test",
         .options = options,
-        .option_count = COUNT_OF(options),
+        .option_count = 1 + docker_options_list(DOCKER_OPTIONS_EXEC, &given, options + 1),
         .words_min = 1,
         .words_max = 1,
         .takes_command = true,
+        .needs_no_dashes = true,
+        .advice = docker_options_advice(DOCKER_OPTIONS_EXEC),
     };
     CLEANUP(arguments_free) struct arguments arguments = {0};
     struct error err;
@@ -191,9 +198,18 @@ int command_exec(int argc, char **argv)
 
     prepare_streams();
     if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)) ||
-        result_failed(run(arguments.words[0],
-                          arguments.command[0] ? (const char **)arguments.command : shell, secrets,
-                          &status, &err)))
+        result_failed(docker_options_finish(&given, &arguments.arena, &err)) ||
+        result_failed(env_options_resolve(given.env, &arguments.arena, &env, &err)))
         return error_report(&err);
-    return status;
+
+    const struct control_exec command = {
+        .argv = arguments.command[0] ? (const char **)arguments.command : shell,
+        .secrets = secrets,
+        .env = env,
+        .workdir = given.workdir,
+        .user = given.user,
+    };
+
+    return result_failed(run(arguments.words[0], &command, &status, &err)) ? error_report(&err)
+                                                                           : status;
 }

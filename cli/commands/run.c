@@ -40,5 +40,6 @@ int command_run(int argc, char **argv)
         result_failed(launch_set_engine(&launch, engine, &err)))
         return error_report(&err);
     launch.request.may_lack_file = launch.request.image || launch.request.disk;
+    launch.request.prefers_file = !launch.request.may_lack_file; /* for its image */
     return launch_sandbox(&launch);
 }

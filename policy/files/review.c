@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "policy/files/approval.h"
 #include "policy/files/differences.h"
+#include "policy/files/search.h"
 #include "policy/files/sections.h"
 #include "policy/files/writers.h"
 
@@ -180,6 +181,87 @@ static const struct node *sandboxes_in(struct review *review, struct span conten
     return node_get(root, "sandboxes");
 }
 
+/* Adds the Sandboxfiles of `folder` that have been accepted, whether or not they are still there.
+ */
+static void add_accepted_in(struct arena *arena, const char *folder, const char ***files)
+{
+    TEXTS_FOREACH (name, sandboxfile_names)
+        if (load_accepted(arena, path_in_folder(arena, folder, name)).read.latest)
+            texts_add(arena, files, path_in_folder(arena, folder, name));
+}
+
+/* A new file has none of the restrictions of the one that was found from its folder until now. */
+static void list_displaced_file(struct review *review)
+{
+    struct arena *arena = &review->arena;
+    const char *file = review->version->path;
+    const char *name = strrchr(file, '/') + 1;
+    const char **above = NULL;
+
+    if (!review->is_in_doubt || review->accepted.content.len ||
+        !texts_contain(sandboxfile_names, span_of(name)))
+        return;
+    for (const char *folder = folder_above(arena, file);
+         !above && (folder = folder_above(arena, folder));) {
+        add_accepted_in(arena, folder, &above);
+        TEXTS_FOREACH (usual, sandboxfile_names)
+            if (access(path_in_folder(arena, folder, usual), F_OK) == 0)
+                texts_add(arena, &above, path_in_folder(arena, folder, usual));
+    }
+    if (above)
+        list_lines(review, name,
+                   (const char *[]){arena_printf(arena, "take the place of %s", above[0]), NULL});
+}
+
+/* The files that the search would have found first, had they not been removed. A sandbox or its
+ * commit may have removed one, to get the wider file above it. */
+static const char **removed_on_the_way(struct review *review)
+{
+    struct arena *arena = &review->arena;
+    const char *end = folder_above(arena, review->version->path);
+    const char **removed = NULL;
+
+    for (const char *folder = review->version->search_start; folder && strcmp(folder, end) != 0;
+         folder = folder_above(arena, folder))
+        add_accepted_in(arena, folder, &removed);
+    return removed;
+}
+
+static void describe_removed(const struct review *review, const char *removed, struct buffer *out)
+{
+    text_as_ascii(out, span_of(removed));
+    buffer_printf(out, " is gone, so ");
+    text_as_ascii(out, span_of(review->version->path));
+    buffer_printf(out, " takes its place\n");
+}
+
+static struct result forget(const char *const *files, struct error *err)
+{
+    struct path record;
+
+    TEXTS_FOREACH (file, files) {
+        TRY(record_path(file, &record, err));
+        if (unlink(record.text) < 0 && errno != ENOENT)
+            return error_errno(err, "cannot remove %s", record.text);
+    }
+    return RESULT_OK;
+}
+
+static struct result ask_about_removed(struct review *review, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+    const char **removed = removed_on_the_way(review);
+
+    if (review->arena.failed)
+        return error_no_memory(err);
+    if (!removed)
+        return RESULT_OK;
+    describe_removed(review, removed[0], &text);
+    fprintf(stderr, "keyweir: %s", buffer_text(&text));
+    TRY(approval_ask("Allow that?", "run 'keyweir trust' in this folder", err));
+    return forget(removed, err);
+}
+
 /* All sandboxes of the file are compared, since the whole text is accepted. */
 static struct result compare(struct review *review, const struct host_config *config,
                              bool runs_on_host, struct error *err)
@@ -192,6 +274,7 @@ static struct result compare(struct review *review, const struct host_config *co
 
     if (!now) /* the caller has read it already */
         return error_no_memory(err);
+    list_displaced_file(review);
     NODES_FOREACH (sandbox, now)
         compare_sandbox(review, node_get(old, sandbox->key->text), sandbox, config, runs_on_host);
     return review->arena.failed || review->listing.failed ? error_no_memory(err) : RESULT_OK;
@@ -240,6 +323,7 @@ struct result review_require(const struct sandboxfile_version *version,
 
     if (needs_no_review(version->path))
         return RESULT_OK;
+    TRY(ask_about_removed(&review, err));
     TRY(open_review(&review, err));
     TRY(compare(&review, config, shows_env, err));
     if (review.listing.len)
@@ -259,6 +343,12 @@ struct result review_accept(const struct sandboxfile_version *version,
 
     if (needs_no_review(version->path))
         return RESULT_OK;
+
+    const char **removed = removed_on_the_way(&review);
+
+    TEXTS_FOREACH (file, removed)
+        describe_removed(&review, file, out);
+    TRY(forget(removed, err));
     TRY(open_review(&review, err));
     TRY(compare(&review, config, true, err));
     if (review.listing.len)

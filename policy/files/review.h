@@ -8,7 +8,8 @@
 struct sandboxfile_version {
     const char *path; /* absolute; its folders are no links */
     struct span content;
-    uint64_t read_at; /* nanoseconds of CLOCK_REALTIME, from before the read */
+    uint64_t read_at;         /* nanoseconds of CLOCK_REALTIME, from before the read */
+    const char *search_start; /* the current folder, if the file was found above it */
 };
 
 /* Accepts the version, unless a sandbox could have written it and it allows more than the one that

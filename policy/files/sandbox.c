@@ -21,8 +21,10 @@ static struct result read_sandbox(const struct sandbox_request *request,
 
 static struct sandboxfile_version version_of(const struct sandboxfile *file)
 {
-    return (struct sandboxfile_version){
-        .path = file->path, .content = buffer_span(&file->content), .read_at = file->read_at};
+    return (struct sandboxfile_version){.path = file->path,
+                                        .content = buffer_span(&file->content),
+                                        .read_at = file->read_at,
+                                        .search_start = file->search_start};
 }
 
 struct result sandbox_load(const struct sandbox_request *request, const struct host_config *config,

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "policy/files/peer_formats.h"
+#include "policy/files/search.h"
 #include "policy/files/sections.h"
 
 #define EXAMPLE "'keyweir init' writes an example"
@@ -15,27 +16,35 @@ enum {
     SANDBOXES_MAX = 1024
 };
 
-const char *const sandboxfile_names[] = {"Sandboxfile", "Sandboxfile.yaml", "Sandboxfile.yml",
-                                         NULL};
-
 void sandboxfile_free(struct sandboxfile *file)
 {
     buffer_free(&file->content);
 }
 
-/* Two of these names in one folder are an error. If one name came first, a wrapped command could
- * put its own file before the user's. */
-static struct result find_file(const char **found, struct error *err)
+static bool works_without_file(const struct sandbox_request *request)
 {
-    TEXTS_FOREACH (name, sandboxfile_names) {
-        if (access(name, F_OK) < 0)
-            continue;
-        if (*found)
-            return error_usage(err,
-                               "this folder has both %s and %s; remove one, or name one with -f",
-                               *found, name);
-        *found = name;
+    return (request->allow || request->secrets || request->may_lack_file) && !request->name;
+}
+
+/* A command line that is complete in itself gains no grants from a file that is out of sight. */
+static struct result find_file(const struct sandbox_request *request, struct arena *arena,
+                               struct sandboxfile *file, const char **name, struct error *err)
+{
+    struct found_sandboxfile found;
+
+    TRY(sandboxfile_search(arena, &found, err));
+    if (found.start && works_without_file(request) && !request->prefers_file) {
+        if (!found.doubt)
+            notice("the options are used alone; to add them to %s, name it with -f", found.name);
+        return RESULT_OK;
     }
+    if (found.doubt)
+        return error_usage(err, "%s is not used, since %s; if you trust it, name it with -f",
+                           found.name, found.doubt);
+    if (found.start)
+        notice("using %s", found.name);
+    *name = found.name;
+    file->search_start = found.start;
     return RESULT_OK;
 }
 
@@ -48,15 +57,15 @@ struct result sandboxfile_open(const struct sandbox_request *request, struct are
 
     file->folder = ".";
     if (!name && !request->has_no_file)
-        TRY(find_file(&name, err));
-    if (!name && (request->allow || request->secrets || request->may_lack_file) && !request->name)
+        TRY(find_file(request, arena, file, &name, err));
+    if (!name && works_without_file(request))
         return RESULT_OK;
     if (!name && request->name && request->name_advice)
         return error_usage(err,
                            "'%s' is taken for a sandbox's name, and there is no Sandboxfile; %s",
                            request->name, request->name_advice);
     if (!name)
-        return error_usage(err, "there is no Sandboxfile in this folder; " EXAMPLE
+        return error_usage(err, "there is no Sandboxfile in this folder or above it; " EXAMPLE
                                 ", -f names one, and --allow works without one");
 
     char *parent = arena_string(arena, span_of(name));

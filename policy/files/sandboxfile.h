@@ -8,6 +8,7 @@ struct sandboxfile {
     struct buffer content;
     const char *path; /* absolute */
     const char *folder;
+    const char *search_start; /* the current folder, if the file was found above it */
     uint64_t read_at;
     const struct node *sandboxes; /* NULL if there is no file */
 };

@@ -13,6 +13,7 @@ static request_handler *const handlers[CONTROL_REQUEST_KIND_COUNT] = {
     [CONTROL_REVOKE_SECRET] = handle_revoke_secret,
     [CONTROL_RENEW_SECRET] = handle_renew_secret,
     [CONTROL_EXEC] = supervisor_exec,
+    [CONTROL_EXEC_AS] = supervisor_exec,
     [CONTROL_COPY] = supervisor_copy,
     [CONTROL_HEALTH] = handle_health,
     [CONTROL_SET_OVERLAY] = handle_set_overlay,

@@ -51,6 +51,8 @@ static struct result enter_workdir(const struct loaded_task *task, struct error 
 {
     if (chdir(task->request.workdir) == 0)
         return RESULT_OK;
+    if (task->request.needs_workdir)
+        return error_errno(err, "cannot work in %s", task->request.workdir);
     TRY(folder_make(task->request.workdir, 0755, err));
     if (chdir(task->request.workdir) < 0 || chown(".", task->account.user, task->account.group) < 0)
         return error_errno(err, "cannot work in %s", task->request.workdir);

@@ -91,6 +91,19 @@ static struct result take_loans(struct task *task, const struct control_exec *ex
     return RESULT_OK;
 }
 
+/* The guest takes the last variable of each name. */
+static struct result take_options(struct task *task, const struct control_exec *exec,
+                                  struct error *err)
+{
+    if (exec->workdir && exec->workdir[0] != '/')
+        return error_usage(err, "the command's folder must start with '/'");
+    TEXTS_FOREACH (variable, exec->env)
+        texts_add(&task->arena, &task->env, task_conceal(task, variable));
+    task->job.workdir = exec->workdir ? task_conceal(task, exec->workdir) : NULL;
+    task->job.user = exec->user ? task_conceal(task, exec->user) : NULL;
+    return RESULT_OK;
+}
+
 static struct result prepare_command(struct task *task, const struct control_exec *exec,
                                      struct error *err)
 {
@@ -99,6 +112,7 @@ static struct result prepare_command(struct task *task, const struct control_exe
     TEXTS_FOREACH (variable, task->guest->env)
         texts_add(&task->arena, &task->env, variable);
     TRY(take_loans(task, exec, err));
+    TRY(take_options(task, exec, err));
     task_take_arguments(task, exec->argv);
     for (size_t i = 0; i < COUNT_OF(layout->is_terminal); i++)
         layout->is_terminal[i] = exec->is_terminal[i];
@@ -108,7 +122,8 @@ static struct result prepare_command(struct task *task, const struct control_exe
     task->job.stopped = exec->has_job_control ? on_stopped : NULL;
     task->job.wants_keys = layout->is_terminal[STREAM_INPUT] ? on_wants_keys : NULL;
     task->event.kind = EVENT_EXEC;
-    task->record = (struct event_task){.argv = task->argv, .cwd = task->guest->workdir};
+    task->record = (struct event_task){
+        .argv = task->argv, .cwd = task->job.workdir ? task->job.workdir : task->guest->workdir};
     TRY(mask_output(task, STREAM_OUTPUT, err));
     TRY(mask_output(task, STREAM_ERRORS, err));
     return task->arena.failed ? error_no_memory(err) : RESULT_OK;

@@ -19,6 +19,8 @@ struct guest_job {
     uint32_t id;        /* 0 unless the job runs */
     bool was_killed;    /* the job died of a signal, and did not exit with its status */
     int stream_failure; /* the errno for which some of its input or output was lost, or 0 */
+    const char *user;   /* these two are NULL for the guest's own */
+    const char *workdir;
 
     void (*ended)(struct guest_job *job, int status);
     /* These may be NULL. */

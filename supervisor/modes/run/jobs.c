@@ -25,8 +25,11 @@ struct result job_start_task(struct guest *guest, struct guest_job *job,
                              const struct console_streams *streams, enum task_kind kind,
                              const char *const *argv, const char *const *env, struct error *err)
 {
-    struct guest_task request = {
-        .kind = kind, .user = guest->user ? guest->user : "", .workdir = guest->workdir};
+    const char *user = job->user ? job->user : guest->user;
+    struct guest_task request = {.kind = kind,
+                                 .user = user ? user : "",
+                                 .workdir = job->workdir ? job->workdir : guest->workdir,
+                                 .needs_workdir = job->workdir != NULL};
     CLEANUP(buffer_free) struct buffer task = {0};
     AUTO_CLOSE int fd = -1;
 

@@ -178,16 +178,20 @@ struct result task_new(struct guest *guest, struct control_caller *caller,
     return RESULT_OK;
 }
 
+const char *task_conceal(struct task *task, const char *given)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+
+    loans_conceal(supervisor_secrets(task->guest->supervisor), task->loans, task->loan_count,
+                  span_of(given), &text);
+    task->arena.failed |= text.failed;
+    return arena_printf(&task->arena, "%s", buffer_text(&text));
+}
+
 void task_take_arguments(struct task *task, const char *const *argv)
 {
-    TEXTS_FOREACH (word, argv) {
-        CLEANUP(buffer_free) struct buffer text = {0};
-
-        loans_conceal(supervisor_secrets(task->guest->supervisor), task->loans, task->loan_count,
-                      span_of(word), &text);
-        task->arena.failed |= text.failed;
-        texts_add(&task->arena, &task->argv, arena_printf(&task->arena, "%s", buffer_text(&text)));
-    }
+    TEXTS_FOREACH (word, argv)
+        texts_add(&task->arena, &task->argv, task_conceal(task, word));
 }
 
 void tasks_close(struct guest *guest)

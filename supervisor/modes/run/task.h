@@ -46,6 +46,8 @@ MUST_USE struct result task_new(struct guest *guest, struct control_caller *call
 /* Copies `argv` with a placeholder for each real value. A shell expands "$KEY" before keyweir
  * starts, so a real value easily gets into the arguments. */
 void task_take_arguments(struct task *task, const char *const *argv);
+/* The same for one text. The copy lasts as long as the task. */
+const char *task_conceal(struct task *task, const char *given);
 /* Where a function takes a `context`, that is the task.
  * Starts the job in the guest. After a failure, the caller is answered and the task is freed. */
 void task_start(void *context);
