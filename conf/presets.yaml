@@ -161,6 +161,7 @@ claude-code:
     - https://api.anthropic.com
     - https://claude.ai
     - https://platform.claude.com
+    - https://mcp-proxy.anthropic.com
     - {host: "https://downloads.claude.ai", methods: *read}
 
 codex:
@@ -169,3 +170,20 @@ codex:
     - https://api.openai.com
     - https://auth.openai.com
     - https://chatgpt.com/backend-api/*
+
+gemini:
+  source: https://github.com/google-gemini/gemini-cli
+  allow:
+    - https://generativelanguage.googleapis.com
+    # After a login with Google.
+    - https://cloudcode-pa.googleapis.com
+    - https://oauth2.googleapis.com
+    - {host: "https://www.googleapis.com/oauth2/v2/userinfo", methods: *read}
+
+opencode:
+  source: https://github.com/anomalyco/opencode
+  allow:
+    - {host: "https://models.dev", methods: *read}
+    # After a login with ChatGPT.
+    - https://auth.openai.com
+    - https://chatgpt.com/backend-api/codex/*

@@ -16,6 +16,7 @@ keyweir_library(policy
         glob.c
         host_pattern.c
         host_pattern_syntax.c
+        login.c
         lookups.c
         model_hosts.c
         needs.c
@@ -47,6 +48,7 @@ keyweir_library(policy
         files/host_config.c
         files/image_source.c
         files/key_shapes.c
+        files/logins.c
         files/machine.c
         files/overrides.c
         files/peer_formats.c
@@ -70,6 +72,7 @@ keyweir_library(policy
     USES base
     PACKAGES yaml-0.1)
 keyweir_embed(policy catalogue_yaml conf/catalogue.yaml)
+keyweir_embed(policy logins_yaml conf/logins.yaml)
 keyweir_embed(policy presets_yaml conf/presets.yaml)
 
 keyweir_library(policy-compat

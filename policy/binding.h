@@ -56,6 +56,8 @@ struct binding {
     struct issuer *issuers;
     uint32_t longest_user_name; /* all of the service's keys are longer; or 0 */
     enum misuse_action on_misuse;
+    struct span
+        login; /* only of a login's TOKEN_ID: its description, as policy/login.h encodes it */
     struct binding *next;
 };
 

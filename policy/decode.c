@@ -106,6 +106,7 @@ static struct result take_binding(struct policy_decoder *decoder, const char *na
     TRY(take_issuers(decoder, &binding->issuers));
     binding->longest_user_name = cursor_u8(decoder->in);
     binding->on_misuse = cursor_u8(decoder->in);
+    binding->login = arena_copy(decoder->arena, cursor_prefixed(decoder->in, 4));
 
     struct result taken = take_rules(decoder, &binding->hosts);
 

@@ -71,6 +71,7 @@ static void add_binding(struct buffer *out, const struct binding *binding)
     add_issuers(out, binding->issuers);
     buffer_add_number(out, binding->longest_user_name, 1);
     buffer_add_number(out, binding->on_misuse, 1);
+    buffer_add_prefixed(out, binding->login, 4);
     add_rules(out, &binding->hosts);
 }
 

@@ -44,6 +44,7 @@ struct sandbox {
     const char **expose_variables; /* the names that `expose` has as $NAME */
     struct secret_spec *secrets;
     size_t secret_count;
+    const char **logins; /* names from conf/logins.yaml */
     struct policy *policy;
 };
 

@@ -17,6 +17,8 @@ keyweir_library(vault
         authority.c
         fingerprint.c
         issued.c
+        logins/store.c
+        logins/tokens.c
         mask.c
         placeholder_index.c
         placeholder_store.c

@@ -1,6 +1,7 @@
 /* Reads a `ceiling`, and refuses a sandbox that exceeds it. */
 #include "base/paths.h"
 #include "policy/coverage.h"
+#include "policy/files/logins.h"
 #include "policy/files/sections.h"
 #include "policy/path.h"
 #include "policy/ranges.h"
@@ -105,6 +106,12 @@ struct result apply_ceiling(const struct ceiling *ceiling, struct sandbox *sandb
                               "administrator",
                               ceiling->file, secret->name);
     }
+    TEXTS_FOREACH (name, ceiling->limits_secrets ? sandbox->logins : NULL)
+        if (!texts_contain(ceiling->secrets, span_of(token_name(name, TOKEN_ACCESS).text)))
+            return node_error(login_node(sandbox, name), err,
+                              "the ceiling in %s does not list \"" LOGIN_PREFIX "%s\" under "
+                              "'secrets'; remove that login, or ask the host's administrator",
+                              ceiling->file, name);
     for (size_t i = 0; ceiling->limits_volumes && i < machine->volume_count; i++)
         TRY(check_folder(ceiling, machine->volumes[i].source, machine->volumes[i].node, err));
     if (ceiling->limits_image && machine->image.kind == IMAGE_LOCAL)

@@ -125,10 +125,15 @@ static bool injections_collide(const struct binding *a, const struct binding *b)
 
 struct result check_coherence(const struct policy *policy, struct error *err)
 {
+    size_t binding_count = 0;
+
     TRY(check_request_rules(policy, &policy->allow, err));
     TRY(check_request_rules(policy, &policy->block, err));
     TRY(check_token_limits(policy, err));
     for (const struct binding *binding = policy->bindings; binding; binding = binding->next) {
+        if (++binding_count > BINDINGS_MAX)
+            return error_usage(err, "a sandbox has at most %d secrets, and a login counts as three",
+                               BINDINGS_MAX);
         TRY(check_binding(policy, binding, err));
         for (const struct binding *other = policy->bindings; other != binding; other = other->next)
             if (injections_collide(other, binding))

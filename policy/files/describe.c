@@ -2,6 +2,7 @@
 #include "policy/files/describe.h"
 #include "base/text.h"
 #include "policy/coverage.h"
+#include "policy/files/logins.h"
 #include "policy/files/sections.h"
 
 enum {
@@ -223,6 +224,11 @@ void describe_sandbox(const struct sandbox *sandbox, struct buffer *out)
     for (size_t i = 0; i < sandbox->secret_count; i++) {
         buffer_printf(out, "    ");
         describe_secret(sandbox, &sandbox->secrets[i], out);
+        buffer_printf(out, "\n");
+    }
+    TEXTS_FOREACH (name, sandbox->logins) {
+        buffer_printf(out, "  uses the login ");
+        describe_login(sandbox, name, out);
         buffer_printf(out, "\n");
     }
     TEXTS_FOREACH (path, sandbox->expose)

@@ -1,5 +1,6 @@
 /* A sandbox's `network` and `secrets` as a line of JSON, for the log and for approvals. */
 #include "policy/files/rules_json.h"
+#include "policy/files/logins.h"
 #include "policy/files/sections.h"
 
 /* The length of a character that YAML would refuse or take for a line break; else 0. */
@@ -133,6 +134,11 @@ static void print_rules(const struct sandbox *sandbox, struct json_list list,
     for (size_t i = 0; i < sandbox->secret_count; i++)
         if (!names_secret(lent, sandbox->secrets[i].name))
             add_item(&list, secret_node(sandbox, sandbox->secrets[i].name));
+    if (sandbox->logins)
+        buffer_printf(out, "], \"logins\": [");
+    list.last = NULL;
+    TEXTS_FOREACH (name, sandbox->logins)
+        add_item(&list, login_node(sandbox, name));
     buffer_printf(out, "]}");
 }
 

@@ -2,6 +2,7 @@
 #include <libgen.h>
 
 #include "base/text.h"
+#include "policy/files/logins.h"
 #include "policy/files/sections.h"
 
 enum {
@@ -52,6 +53,7 @@ static struct result read_policy(const struct sandbox_request *request, struct r
 {
     TRY(read_network(reader, node_get(sandbox->node, "network"), sandbox->policy));
     TRY(read_secrets(reader, node_get(sandbox->node, "secrets"), config, sandbox));
+    TRY(read_logins(reader, node_get(sandbox->node, "logins"), sandbox));
     return read_policy_options(request, reader, config, sandbox);
 }
 
@@ -76,7 +78,7 @@ struct result sandbox_load_rules(struct span rules, const struct host_config *co
 
     struct reader reader = {.arena = &sandbox->policy->arena, .folder = ".", .err = err};
 
-    TRY(read_keys(&reader, sandbox->node, "network secrets"));
+    TRY(read_keys(&reader, sandbox->node, "network secrets logins"));
     TRY(read_policy(&(struct sandbox_request){0}, &reader, config, sandbox));
     return sandbox->arena.failed || reader.arena->failed ? error_no_memory(err) : RESULT_OK;
 }
@@ -97,7 +99,7 @@ struct result read_settings(const struct sandbox_request *request, const struct 
     TRY(read_keys(
         &reader, sandbox->node,
         "image cpus memory disk persist user workdir env volumes ports entrypoint "
-        "command timeout idle_timeout disk_rate network_rate hide expose network secrets"));
+        "command timeout idle_timeout disk_rate network_rate hide expose network secrets logins"));
     TRY(read_policy(request,
                     &(struct reader){.arena = &policy->arena, .folder = file->folder, .err = err},
                     config, sandbox));

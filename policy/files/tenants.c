@@ -2,6 +2,7 @@
 #include "base/folders.h"
 #include "base/text.h"
 #include "policy/coverage.h"
+#include "policy/files/logins.h"
 #include "policy/files/sections.h"
 #include "policy/path.h"
 
@@ -250,6 +251,10 @@ struct result apply_tenant(const struct host_config *config, const struct sandbo
     ceiling.file = arena_printf(&sandbox->arena, "the tenant '%s'", name);
     ceiling.limits_volumes = true;
     ceiling.limits_image = false; /* `images` does */
+    if (sandbox->logins)
+        return node_error(login_node(sandbox, sandbox->logins[0]), err,
+                          "'logins' is not for a tenant, since only the host's user can confirm a "
+                          "login; use a key under 'secrets'");
     TRY(check_options(tenant, request, err));
     TRY(check_machine(tenant, &request->overrides, sandbox, err));
     for (size_t i = 0; i < sandbox->secret_count; i++)

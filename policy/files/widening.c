@@ -4,6 +4,7 @@
 
 #include "policy/coverage.h"
 #include "policy/files/describe.h"
+#include "policy/files/logins.h"
 #include "policy/files/sections.h"
 #include "policy/lookups.h"
 
@@ -180,6 +181,23 @@ static void compare_secrets(struct policy_comparison *comparison)
     }
 }
 
+static void compare_logins(struct policy_comparison *comparison)
+{
+    TEXTS_FOREACH (name, comparison->after->logins) {
+        CLEANUP(buffer_free) struct buffer text = {0};
+
+        if (texts_contain(comparison->before->logins, span_of(name)))
+            continue;
+        describe_login(comparison->after, name, &text);
+        comparison->arena->failed |= text.failed;
+        add(comparison,
+            (struct widening){
+                .text = arena_printf(comparison->arena, "use your login %s", buffer_text(&text)),
+                .node = login_node(comparison->after, name),
+                .touches_host = true});
+    }
+}
+
 static bool any_overlaps(const struct rules *rules, const struct rule *rule)
 {
     for (const struct rule *other = rules->first; other; other = other->next)
@@ -307,7 +325,8 @@ static bool allows_more_names(const struct policy *before, const struct policy *
 
 static bool has_own_secret(const struct sandbox *sandbox)
 {
-    return sandbox->secret_count && secret_node(sandbox, sandbox->secrets[0].name)->file;
+    return (sandbox->secret_count && secret_node(sandbox, sandbox->secrets[0].name)->file) ||
+           (sandbox->logins && login_node(sandbox, sandbox->logins[0])->file);
 }
 
 static void compare_settings(struct policy_comparison *comparison)
@@ -355,6 +374,7 @@ const struct widening *widenings_find(const struct sandbox *before, const struct
         .before = before ? before : &nothing, .after = after, .arena = arena, .end = &first};
 
     compare_secrets(&comparison);
+    compare_logins(&comparison);
     compare_dropped_secrets(&comparison);
     compare_allow_rules(&comparison);
     compare_block_rules(&comparison);
