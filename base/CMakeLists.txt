@@ -19,6 +19,7 @@ keyweir_library(base
         handover_wait.c
         helper.c
         id_map.c
+        local_server.c
         lockdown.c
         name.c
         netns.c

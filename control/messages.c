@@ -39,6 +39,10 @@ static const struct layout secret_change_layout =
            {.key = "name", .type = LAYOUT_TEXT, .member = MEMBER(control_secret_change, name)},
            {.key = "value", .type = LAYOUT_BYTES, .member = MEMBER(control_secret_change, value)});
 
+static const struct layout port_change_layout =
+    LAYOUT(control_port_change,
+           {.key = "ports", .type = LAYOUT_TEXTS, .member = MEMBER(control_port_change, entries)});
+
 static const struct layout exec_layout = LAYOUT(
     control_exec, {.key = "argv", .type = LAYOUT_RAW_TEXTS, .member = MEMBER(control_exec, argv)},
     {.key = "secrets", .type = LAYOUT_RAW_TEXTS, .member = MEMBER(control_exec, secrets)},
@@ -109,6 +113,8 @@ const struct request_form request_forms[CONTROL_REQUEST_KIND_COUNT] = {
     [CONTROL_SET_SECRET] = {.command = "set", .request = &secret_change_layout},
     [CONTROL_REVOKE_SECRET] = {.command = "revoke", .request = &secret_change_layout},
     [CONTROL_RENEW_SECRET] = {.command = "renew", .request = &secret_change_layout},
+    [CONTROL_ADD_PORTS] = {.command = "add_ports", .request = &port_change_layout},
+    [CONTROL_REMOVE_PORTS] = {.command = "remove_ports", .request = &port_change_layout},
     [CONTROL_EXEC] = {.command = "exec",
                       .request = &exec_layout,
                       .reply = &exit_layout,

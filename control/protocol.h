@@ -59,6 +59,8 @@ enum control_request_kind {
     CONTROL_EXEC,           /* exec and streams -> exit */
     CONTROL_EXEC_AS,        /* the same, if it has `env`, `workdir` or `user` */
     CONTROL_COPY,           /* copy and streams -> exit */
+    CONTROL_ADD_PORTS,      /* ports; all or none */
+    CONTROL_REMOVE_PORTS,   /* ports */
     CONTROL_HEALTH,         /* fails unless the sandbox has started and its gate is serving */
     /* Only from the sandbox's controller; see controller.h. */
     CONTROL_GET_SETUP, /* -> setup */
@@ -101,6 +103,10 @@ struct control_secret_change {
     struct span value; /* only for CONTROL_SET_SECRET */
 };
 
+struct control_port_change {
+    const char *const *entries; /* each as under a Sandboxfile's `ports` */
+};
+
 struct control_terminal_size {
     uint16_t rows;
     uint16_t columns;
@@ -135,6 +141,7 @@ struct control_request {
         struct control_policy policy;
         struct control_launch launch;
         struct control_secret_change secret;
+        struct control_port_change ports;
         struct control_exec exec;
         struct control_copy copy;
         struct control_configuration configuration;

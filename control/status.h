@@ -33,6 +33,13 @@ struct control_secret {
     uint64_t expires_in_s; /* 0 if it has no ttl, or is not live */
 };
 
+/* A forwarded port. */
+struct control_port {
+    const char *address; /* the host's, without brackets */
+    uint16_t host_port;
+    uint16_t guest_port;
+};
+
 /* What another runner must know to start its sandbox behind the gate. Any string may be NULL. */
 struct control_attachment {
     const char *id;
@@ -82,6 +89,8 @@ struct control_status {
     size_t label_count;
     const struct control_secret *secrets;
     size_t secret_count;
+    const struct control_port *ports;
+    size_t port_count;
     uint32_t idle_timeout_s;                     /* or 0 */
     const struct control_attachment *attachment; /* of `attach` or `sidecar`, once it is ready */
     uint32_t revision;                           /* of the policy */

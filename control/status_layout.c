@@ -30,6 +30,11 @@ static const struct layout secret_layout = LAYOUT(
      .member = MEMBER(control_secret, expires_in_s),
      .omits_zero = true});
 
+static const struct layout port_layout = LAYOUT(
+    control_port, {.key = "address", .type = LAYOUT_TEXT, .member = MEMBER(control_port, address)},
+    {.key = "host_port", .type = LAYOUT_NUMBER, .member = MEMBER(control_port, host_port)},
+    {.key = "guest_port", .type = LAYOUT_NUMBER, .member = MEMBER(control_port, guest_port)});
+
 const struct layout attachment_layout = LAYOUT(
     control_attachment,
     {.key = "id", .type = LAYOUT_TEXT, .member = MEMBER(control_attachment, id)},
@@ -99,6 +104,11 @@ const struct layout status_layout =
             .member = MEMBER(control_status, secrets),
             .count = MEMBER(control_status, secret_count),
             .of = &secret_layout},
+           {.key = "ports",
+            .type = LAYOUT_LIST,
+            .member = MEMBER(control_status, ports),
+            .count = MEMBER(control_status, port_count),
+            .of = &port_layout},
            {.key = "idle_timeout",
             .type = LAYOUT_NUMBER,
             .member = MEMBER(control_status, idle_timeout_s),

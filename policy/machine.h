@@ -90,6 +90,10 @@ struct machine_spec {
  * repositories. A failure marks the arena. */
 const char **machine_worktree_paths(const struct machine_spec *machine, struct arena *arena);
 
+/* Reads one entry of `ports` that the command line gave. `port` borrows from `text`. */
+MUST_USE struct result port_forward_parse(const char *text, struct arena *arena,
+                                          struct port_forward *port, struct error *err);
+
 /* A relative path starts from `folder`. */
 MUST_USE struct result image_source_parse(const char *text, const char *folder, struct arena *arena,
                                           struct image_source *image, struct error *err);

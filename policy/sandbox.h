@@ -99,6 +99,8 @@ MUST_USE struct result sandbox_load(const struct sandbox_request *request,
  * `image` is the one in the disk's label. */
 MUST_USE struct result tenant_check_disk(const struct tenant *tenant, const char *name,
                                          const char *image, uint64_t size, struct error *err);
+MUST_USE struct result tenant_check_port(const struct tenant *tenant,
+                                         const struct port_forward *port, struct error *err);
 
 /* Prints what each sandbox of the file may reach, and warns of rules that undo one another. */
 MUST_USE struct result sandboxfile_describe(const struct sandbox_request *request,

@@ -35,6 +35,8 @@ keyweir_library(supervisor
         outcome.c
         outer_settings.c
         overlay.c
+        port_holder.c
+        ports.c
         reload.c
         repository.c
         secret_changes.c

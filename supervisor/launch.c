@@ -91,6 +91,7 @@ static struct result load(struct supervisor *supervisor, struct error *err)
     if (!(supervisor->loop = event_base_new()))
         return error_no_memory(err);
     TRY(secret_store_mint_all(supervisor->secrets, supervisor->loop, supervisor->roots, err));
+    TRY(ports_open(supervisor, err));
     TRY(prepare_mode(supervisor, err));
     return note_write_access(supervisor, err);
 }
@@ -178,6 +179,7 @@ static void supervisor_free(struct supervisor *supervisor)
     controller_stop(supervisor->controller);
     if (supervisor->mode_state)
         supervisor->mode->release(supervisor->mode_state);
+    ports_free(supervisor);
     writer_end(&supervisor->writer);
     detach_end(&supervisor->detachment);
     netd_free(MOVE(supervisor->netd));

@@ -61,6 +61,7 @@ static void enter_draining(struct supervisor *supervisor)
 {
     const struct mode *mode = supervisor->mode;
 
+    ports_close(supervisor);
     if (mode->ended)
         mode->ended(supervisor->mode_state, &supervisor->outcome.command_status);
     if (!netd_has_gate(supervisor->netd)) {

@@ -6,6 +6,7 @@
 #include "console/console.h"
 #include "control/server.h"
 #include "control/status.h"
+#include "supervisor/ports.h"
 #include "supervisor/spec.h"
 
 struct supervisor;
@@ -57,6 +58,9 @@ struct mode {
     /* `keyweir exec` and `keyweir cp`. A mode without these hooks refuses both. */
     mode_request_hook *exec;
     mode_request_hook *copy;
+    /* Carries a connection from the host to `port` in the sandbox. `client` is borrowed. Returns
+     * NULL if it cannot. A mode with this hook calls ports_serve() once it is ready. */
+    struct port_connection *(*forward)(void *state, int client, uint16_t port);
     /* Advice about a client that refused the gate's certificate, for those who wait for an exec. */
     void (*advise_on_tls)(void *state, const char *text);
 

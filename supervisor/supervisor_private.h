@@ -28,6 +28,7 @@ struct supervisor {
     struct control_server *control;
     struct controller *controller; /* or NULL */
     struct console *console;
+    struct ports *ports;       /* NULL if the mode forwards none */
     struct event *state_timer; /* limits the time in the current state */
     struct gate_ack gate_stopped;
     struct event *time_limit;

@@ -98,7 +98,7 @@ target_link_libraries(keyweir-changes shadow-format base-json PkgConfig::libgit2
 # Static, so it has its own copy of what it needs from base/, built without sanitizers.
 set(from_base
     address.c arena.c buffer.c clock.c error.c fd_io.c file.c nvlist.c nvlist_nested.c paths.c
-    prefix_text.c queue.c span.c spawn.c text.c texts.c)
+    local_server.c prefix_text.c queue.c span.c spawn.c text.c texts.c)
 list(TRANSFORM from_base PREPEND ${PROJECT_SOURCE_DIR}/base/)
 add_executable(keyweir-init
     account.c

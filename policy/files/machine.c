@@ -77,6 +77,17 @@ static struct result read_port(struct reader *reader, const struct node *item,
     return RESULT_OK;
 }
 
+struct result port_forward_parse(const char *text, struct arena *arena, struct port_forward *port,
+                                 struct error *err)
+{
+    struct node *node = arena_alloc(arena, sizeof *node);
+
+    if (!node)
+        return error_no_memory(err);
+    *node = (struct node){.kind = NODE_TEXT, .text = text};
+    return read_port(&(struct reader){.arena = arena, .err = err}, node, port);
+}
+
 static struct result read_ports(struct reader *reader, const struct node *ports,
                                 struct machine_spec *machine)
 {

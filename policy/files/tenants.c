@@ -184,6 +184,16 @@ static struct result check_options(const struct tenant *tenant,
     return RESULT_OK;
 }
 
+struct result tenant_check_port(const struct tenant *tenant, const struct port_forward *port,
+                                struct error *err)
+{
+    if (rules_find(&tenant->ports,
+                   &(struct destination){.address = port->host.address, .port = port->host.port}))
+        return RESULT_OK;
+    return node_error(port->node, err, "%s is not granted; " ASK, endpoint_text(port->host).text,
+                      "ports");
+}
+
 static struct result check_machine(const struct tenant *tenant,
                                    const struct sandbox_overrides *options, struct sandbox *sandbox,
                                    struct error *err)
@@ -205,14 +215,8 @@ static struct result check_machine(const struct tenant *tenant,
         return refuse_key(sandbox, "disk", too_much, err);
     if (machine->persist && !tenant->may_persist)
         return refuse_key(sandbox, "persist", "is not granted to this tenant", err);
-    for (size_t i = 0; i < machine->port_count; i++) {
-        const struct port_forward *port = &machine->ports[i];
-
-        if (!rules_find(&tenant->ports, &(struct destination){.address = port->host.address,
-                                                              .port = port->host.port}))
-            return node_error(port->node, err, "%s is not granted; " ASK,
-                              endpoint_text(port->host).text, "ports");
-    }
+    for (size_t i = 0; i < machine->port_count; i++)
+        TRY(tenant_check_port(tenant, &machine->ports[i], err));
     return RESULT_OK;
 }
 

@@ -132,6 +132,7 @@ struct result handle_status(struct supervisor *supervisor, struct control_caller
     add_labels(spec->labels, &reply.status, &arena);
     supervisor_describe_mode(supervisor, &reply.status);
     add_secrets(supervisor, &reply.status, &arena);
+    ports_describe(supervisor, &reply.status, &arena);
     if (arena.failed)
         return error_no_memory(err);
     caller_reply(caller, &reply);

@@ -78,9 +78,6 @@ void timekeeping_adjust(struct mux *mux, struct span data);
 
 /* network.c */
 MUST_USE struct result network_set_up(const struct guest_settings *settings, struct error *err);
-/* Connects to a server in the guest, on whichever address that listens. Returns the socket or
- * -1. */
-int network_connect(const struct guest_settings *settings, uint16_t port);
 /* Waits briefly for closed sockets to send their remaining data. */
 void network_drain(void);
 

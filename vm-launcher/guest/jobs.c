@@ -9,6 +9,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/local_server.h"
 #include "base/spawn.h"
 #include "base/terminal.h"
 #include "vm-launcher/guest/guest.h"
@@ -110,7 +111,7 @@ static void start_task(struct mux *mux, struct job *job, const struct job_start 
 
 static void start_connection(struct mux *mux, struct job *job, uint16_t port)
 {
-    int fd = network_connect(settings, port);
+    int fd = local_server_connect(settings->address[0].address, port);
 
     job->status = fd < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
     mux_open_stream(mux, job, STREAM_INPUT, fd, STREAM_SINK);

@@ -15,7 +15,6 @@
 #define DEVICE "eth0"
 
 enum {
-    REFUSAL_WAIT_MS = 20,
     DRAIN_POLL_US = 10 * 1000,
     DRAIN_STALL_MS = 10 * 1000,
     DRAIN_MS_MAX = 60 * 1000,
@@ -77,30 +76,6 @@ struct result network_set_up(const struct guest_settings *settings, struct error
         !set_up_ipv6(ipv6, settings->address[1], settings->gateway[1]))
         return error_errno(err, "cannot set up the network");
     return RESULT_OK;
-}
-
-int network_connect(const struct guest_settings *settings, uint16_t port)
-{
-    const struct address addresses[] = {address_from_ipv4(&(uint32_t){htonl(INADDR_LOOPBACK)}),
-                                        {{[15] = 1}},
-                                        settings->address[0].address};
-
-    for (size_t i = 0; i < COUNT_OF(addresses); i++) {
-        union socket_address server;
-        socklen_t len =
-            endpoint_to_socket((struct endpoint){.address = addresses[i], .port = port}, &server);
-        AUTO_CLOSE int fd =
-            socket(server.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        struct pollfd outcome = {.fd = fd, .events = POLLOUT};
-
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        /* Within one machine a refusal comes at once. No answer means a server whose backlog is
-         * full. */
-        if ((connect(fd, &server.any, len) == 0 || errno == EINPROGRESS) &&
-            poll(&outcome, 1, REFUSAL_WAIT_MS) >= 0 && !(outcome.revents & POLLERR))
-            return fd_move(&fd);
-    }
-    return -1;
 }
 
 /* A closed socket is in one of these states until all its bytes, and its end, are acknowledged. */

@@ -82,7 +82,6 @@ struct guest {
 
     LIST_HEAD(, task) tasks;
     size_t task_count;
-    struct ports *ports;
 };
 
 /* prepare.c */
@@ -161,10 +160,8 @@ void storage_finish(struct guest *guest);
 uint32_t idle_timeout_of(const struct guest *guest);
 MUST_USE struct result idle_watch(struct guest *guest, struct error *err);
 
-/* ports.c */
-MUST_USE struct result ports_open(struct guest *guest, struct error *err);
-void ports_accept(struct guest *guest);
-void ports_close(struct guest *guest);
+/* ports.c: the mode's hook `forward`. */
+struct port_connection *guest_forward(void *state, int client, uint16_t port);
 
 /* exec.c */
 mode_request_hook tasks_exec;

@@ -20,7 +20,7 @@ static void on_up(struct guest *guest, const struct guest_notice *notice)
 static void on_running(struct guest *guest, const struct guest_notice *notice)
 {
     (void)notice;
-    ports_accept(guest);
+    ports_serve(guest->supervisor);
     supervisor_announce(guest->supervisor, supervisor_spec(guest->supervisor)->id);
 }
 

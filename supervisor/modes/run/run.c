@@ -19,7 +19,6 @@ static struct result prepare(struct supervisor *supervisor, void **state, struct
                             .disk = DISK_UNOPENED,
                             .files = FILE_GATE_UNOPENED,
                             .status = JOB_CUT_SHORT};
-    TRY(ports_open(guest, err));
     TRY(guest_prepare(guest, err));
     if (guest->disk.name)
         TRY(disk_repair(&guest->disk, supervisor_link(supervisor)->namespace[NAMESPACE_USER], err));
@@ -203,7 +202,6 @@ static void ended(void *state, int *status)
         interrupt_note_death();
     if (guest->status != JOB_CUT_SHORT)
         *status = guest->status;
-    ports_close(guest);
     jobs_cut_short(guest);
     tasks_close(guest);
 }
@@ -215,7 +213,6 @@ static void release(void *state)
     machine_unwatch(guest);
     if (guest->idle_check)
         event_free(guest->idle_check);
-    ports_close(guest);
     vm_free(&guest->vm);
     file_gate_close(&guest->files);
     disk_close(&guest->disk);
@@ -237,6 +234,7 @@ const struct mode mode_run = {
     .describe = describe,
     .exec = tasks_exec,
     .copy = tasks_copy,
+    .forward = guest_forward,
     .advise_on_tls = tasks_advise_on_tls,
     .is_saving_data = storage_is_saving,
     .restart = restart,

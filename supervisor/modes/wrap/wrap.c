@@ -11,6 +11,7 @@
 #include "console/interrupt.h"
 #include "supervisor/modes/modes.h"
 #include "supervisor/modes/wrap/covers/covers.h"
+#include "supervisor/modes/wrap/forwarder.h"
 #include "supervisor/modes/wrap/init/plan.h"
 #include "supervisor/modes/wrap/system_files.h"
 #include "supervisor/modes/wrap/variables.h"
@@ -20,6 +21,7 @@ struct wrapped_command {
     struct reservations reservations;
     struct project_search search; /* until the covers are planned */
     struct event *reports;        /* owns the socket to keyweir-wrap */
+    struct forwarder *forwarder;
 };
 
 static void announce(struct supervisor *supervisor, const char *const *withheld)
@@ -86,6 +88,7 @@ static void ended(void *state, int *status)
     (void)status;
     while (wrapped->reports && read_reports(wrapped))
         continue;
+    forwarder_drain(wrapped->forwarder);
 }
 
 static struct result connect_sandbox(struct supervisor *supervisor, int helper, struct error *err)
@@ -109,16 +112,18 @@ static struct result start(void *state, const struct console_streams *streams, s
     struct supervisor *supervisor = wrapped->supervisor;
     const int *stdio = streams->fds;
     AUTO_CLOSE int plan = -1;
+    AUTO_CLOSE int connections = -1;
     struct child init;
     int ends[2];
 
     TRY(make_plan(wrapped, &plan, err));
+    TRY(forwarder_new(supervisor, &wrapped->forwarder, &connections, err));
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make a socket pair");
 
     AUTO_CLOSE int helper = ends[0];
     AUTO_CLOSE int helpers_end = ends[1];
-    const int fds[WRAP_FD_COUNT] = {stdio[0], stdio[1], stdio[2], helpers_end, plan};
+    const int fds[WRAP_FD_COUNT] = {stdio[0], stdio[1], stdio[2], helpers_end, plan, connections};
 
     /* The namespaces belong to the gate's user namespace, because making a veth pair needs rights
      * over both ends. */
@@ -134,6 +139,7 @@ static struct result start(void *state, const struct console_streams *streams, s
     TRY(supervisor_adopt(supervisor, &init, err));
     fd_close(&helpers_end);
     TRY(connect_sandbox(supervisor, helper, err));
+    ports_serve(supervisor);
     wrapped->reports =
         event_new(supervisor_loop(supervisor), helper, EV_READ | EV_PERSIST, on_reports, wrapped);
     if (!wrapped->reports)
@@ -163,6 +169,7 @@ static void release(void *state)
     AUTO_FREE struct wrapped_command *wrapped = state;
 
     close_event(&wrapped->reports);
+    forwarder_free(wrapped->forwarder);
     project_search_free(&wrapped->search);
     reservations_close(&wrapped->reservations);
 }
@@ -173,6 +180,13 @@ static void send_signal(void *state, int number)
     struct supervisor *supervisor = wrapped->supervisor;
 
     supervisor_signal_process(supervisor, number);
+}
+
+static struct port_connection *forward(void *state, int client, uint16_t port)
+{
+    struct wrapped_command *wrapped = state;
+
+    return forwarder_connect(wrapped->forwarder, client, port);
 }
 
 static struct result open_namespace(struct supervisor *supervisor, struct error *err)
@@ -187,6 +201,7 @@ const struct mode mode_wrap = {
     .prepare = prepare,
     .start = start,
     .signal = send_signal,
+    .forward = forward,
     .ended = ended,
     .release = release,
 };

@@ -18,7 +18,9 @@
 #include "base/file.h"
 #include "base/handover.h"
 #include "base/id_map.h"
+#include "base/local_server.h"
 #include "base/lockdown.h"
+#include "base/paths.h"
 #include "base/spawn.h"
 #include "supervisor/modes/wrap/init/mounts.h"
 #include "supervisor/modes/wrap/init/plan.h"
@@ -56,6 +58,7 @@ static _Noreturn void become_command(char **argv, struct nv_reader *plan, int pa
         result_failed(handover_wait(WRAP_FD_SUPERVISOR, NULL)))
         _exit(EXIT_KEYWEIR_FAILED);
     close(WRAP_FD_SUPERVISOR);
+    close(WRAP_FD_CONNECTIONS);
     setpgid(0, 0);
     tcsetpgrp(STDIN_FILENO, getpid());
     sigemptyset(&none);
@@ -85,6 +88,20 @@ static struct result set_up_mounts(struct wrap_init *init, struct error *err)
     return RESULT_OK;
 }
 
+/* So that this process can connect to the command's servers. */
+static struct result join_network(pid_t command, struct error *err)
+{
+    struct path path;
+
+    TRY(path_format(&path, err, "/proc/%d/ns/net", command));
+
+    AUTO_CLOSE int network = open(path.text, O_RDONLY | O_CLOEXEC);
+
+    return network < 0 || setns(network, CLONE_NEWNET) < 0
+               ? error_errno(err, "cannot enter the command's network namespace")
+               : RESULT_OK;
+}
+
 static struct result start_command(char **argv, struct wrap_init *init, struct error *err)
 {
     pid_t *command = &init->command;
@@ -106,6 +123,7 @@ static struct result start_command(char **argv, struct wrap_init *init, struct e
     if (*command < 0)
         return error_errno(err, "cannot make the command's namespaces");
     TRY(id_map_process(*command, err));
+    TRY(join_network(*command, err));
     buffer_free(&init->plan_bytes); /* it has whole trust stores in it */
     malloc_trim(0);
     TRY(lockdown_hide_memory(err));
@@ -156,12 +174,29 @@ static int handle_signal(struct wrap_init *init, int number)
     return -1;
 }
 
+/* Fails once the supervisor has gone. */
+static struct result connect_to_server(void)
+{
+    struct endpoint server;
+
+    if (recv(WRAP_FD_CONNECTIONS, &server, sizeof server, 0) != sizeof server)
+        return RESULT_FAILED;
+
+    AUTO_CLOSE int fd = local_server_connect(server.address, server.port);
+
+    /* The kernel limits a user's descriptors in flight. The supervisor still needs its answer. */
+    return result_failed(handover_send(WRAP_FD_CONNECTIONS, fd))
+               ? handover_send(WRAP_FD_CONNECTIONS, -1)
+               : RESULT_OK;
+}
+
 static struct result supervise(struct wrap_init *init, const sigset_t *signals, int *status,
                                struct error *err)
 {
     struct pollfd watched[] = {
         {.fd = signalfd(-1, signals, SFD_CLOEXEC), .events = POLLIN},
-        {.fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC), .events = POLLPRI}};
+        {.fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC), .events = POLLPRI},
+        {.fd = WRAP_FD_CONNECTIONS, .events = POLLIN}};
     bool lacks_file = false;
 
     if (watched[0].fd < 0 || watched[1].fd < 0)
@@ -172,6 +207,8 @@ static struct result supervise(struct wrap_init *init, const sigset_t *signals, 
         struct signalfd_siginfo signal;
 
         TRY(wrap_mounts_restore(&init->mounts, &lacks_file, err));
+        if (ready > 0 && watched[2].revents && result_failed(connect_to_server()))
+            watched[2].fd = -1;
         if (ready > 0 && watched[0].revents && read(watched[0].fd, &signal, sizeof signal) > 0)
             *status = handle_signal(init, (int)signal.ssi_signo);
     }

@@ -12,6 +12,9 @@ enum wrap_fd {
      * bytes of enum wrap_report. */
     WRAP_FD_SUPERVISOR = 3,
     WRAP_FD_PLAN, /* a file with a name-value list */
+    /* The supervisor sends a struct endpoint, with the sandbox's own address. keyweir-wrap answers
+     * with a handover of a socket to the server on that port, or of none. */
+    WRAP_FD_CONNECTIONS,
     WRAP_FD_COUNT,
 };
 
