@@ -1,5 +1,4 @@
 """`keyweir run` on whichever engine this host has, and the streams and signals of both modes."""
-import os
 import pathlib
 import re
 import signal
@@ -12,7 +11,7 @@ import pytest
 from lab import REPOSITORY, greet_then_echo, read_to_end, sandboxfile, seeded_blocks, wait_for
 from lab.interference import Interference
 from lab.nested import run_nested
-from lab.processes import find_named
+from lab.leaks import found_in_guest_memory
 from lab.terminal import Terminal
 
 KEY = "sk-proj-CanaryRealValue0123456789abcdefghijKLMNOP"
@@ -200,17 +199,6 @@ def test_a_guest_that_crashes_is_reported(keyweir):
     assert result.returncode == 125 and "stopped before its command had ended" in result.stderr
 
 
-def memory_holds(pid, *texts):
-    found = set()
-    with open(f"/proc/{pid}/maps") as maps, open(f"/proc/{pid}/mem", "rb", 0) as memory:
-        for line in maps:
-            start, end = (int(edge, 16) for edge in line.split()[0].split("-"))
-            for offset in range(start, end, 1 << 26) if line.split()[1].startswith("rw") else ():
-                piece = os.pread(memory.fileno(), min(end - offset, (1 << 26) + 256), offset)
-                found.update(text for text in texts if text.encode() in piece)
-    return found
-
-
 @vm
 def test_the_key_is_not_in_the_guests_memory_or_files(lab, keyweir):
     api = lab.origin("api.openai.com")
@@ -221,9 +209,8 @@ def test_the_key_is_not_in_the_guests_memory_or_files(lab, keyweir):
         f'curl -sS {api.url} -H "Authorization: Bearer $OPENAI_API_KEY" -o /root/echo', check=True
     )
     assert api.requests[0].headers["Authorization"] == f"Bearer {KEY}"
-    machine = [process.pid for process in find_named(box.pid, "keyweir-vmm", "qemu")]
     # The guest's files lie in its memory too. Finding the placeholder shows that we look there.
-    assert set().union(*(memory_holds(pid, KEY, placeholder) for pid in machine)) == {placeholder}
+    assert found_in_guest_memory(box.pid, [KEY, placeholder]) == {placeholder}
 
 
 @vm

@@ -28,9 +28,15 @@ def _name(kind, *recipe):
     return f"debian-{kind}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}"
 
 
-def plain_root(*packages):
+def _source(suite):
+    """The machine's own source, with its own release unless `suite` names another."""
+    address, own_suite = _debian_source()
+    return address, suite or own_suite
+
+
+def plain_root(*packages, suite=None):
     """The essential packages, apt and these, so without ca-certificates or sudo."""
-    address, suite = _debian_source()
+    address, suite = _source(suite)
 
     def fill(root):
         _run(
@@ -53,9 +59,9 @@ def package_files(*packages):
     return cached(_name("packages", _debian_source()[1], *packages), fill)
 
 
-def _download(pool):
-    """PACKAGES, and all that they need beyond the plain root, from this machine's own source."""
-    address, suite = _debian_source()
+def _download(pool, root, packages, suite):
+    """`packages`, and all that they need beyond `root`, from this machine's own source."""
+    address, suite = _source(suite)
     with tempfile.TemporaryDirectory() as name:
         state = pathlib.Path(name)
         (state / "lists/partial").mkdir(parents=True)
@@ -64,26 +70,25 @@ def _download(pool):
             "Dir::Etc::SourceList": state / "sources.list",
             "Dir::Etc::SourceParts": "-",
             "Dir::State": state,
-            "Dir::State::Status": plain_root() / "var/lib/dpkg/status",
+            "Dir::State::Status": root / "var/lib/dpkg/status",
             "Dir::Cache": state,
             "APT::Sandbox::User": "root",
         }
         apt = ["apt-get", "-qq", *(f"-o{key}={value}" for key, value in settings.items())]
         _run(*apt, "update")
-        _run(*apt, "install", "--download-only", "--no-install-recommends", *PACKAGES)
+        _run(*apt, "install", "--download-only", "--no-install-recommends", *packages)
         for package in state.glob("archives/*.deb"):
             # apt spells the colon of an epoch as %3a, which a mirror's names leave out.
             (pool / package.name.replace("%3a", "-")).write_bytes(package.read_bytes())
 
 
-def _mirror_files():
+def _mirror_files(root, packages, suite):
     """The packages' contents are Debian's, in zstd, which unpacks far faster than their xz."""
-    suite = _debian_source()[1]
 
     def fill(folder):
         pool, dists = folder / "debian/pool", folder / "debian/dists" / suite
         pool.mkdir(parents=True)
-        _download(pool)
+        _download(pool, root, packages, suite)
         for package in list(pool.iterdir()):
             with tempfile.TemporaryDirectory() as parts:
                 _run("sh", "-ec", RECOMPRESS, "sh", package, cwd=parts)
@@ -96,12 +101,14 @@ def _mirror_files():
             f" {hashlib.sha256(index).hexdigest()} {len(index)} main/binary-amd64/Packages\n"
         )
 
-    return cached(_name("mirror", plain_root().name, PACKAGES, RECOMPRESS), fill)
+    return cached(_name("mirror", root.name, packages, RECOMPRESS), fill)
 
 
-def mirror(lab):
-    """The lab's deb.debian.org."""
-    origin, folder = lab.origin("deb.debian.org"), _mirror_files()
+def mirror(lab, root=None, packages=PACKAGES, suite=None):
+    """The lab's deb.debian.org, from which `root`, by default the plain one, gets `packages`."""
+    suite = _source(suite)[1]
+    folder = _mirror_files(root or plain_root(), packages, suite)
+    origin = lab.origin("deb.debian.org")
     for file in filter(pathlib.Path.is_file, folder.rglob("*")):
         path = f"/{file.relative_to(folder)}"
         for spelling in path, path.replace("+", "%2b").replace("~", "%7e"):
@@ -109,7 +116,7 @@ def mirror(lab):
                 file.read_bytes()
             )
     for name in "InRelease", "Release.gpg":
-        origin.routes[f"/debian/dists/{_debian_source()[1]}/{name}"] = lambda exchange, _: (
+        origin.routes[f"/debian/dists/{suite}/{name}"] = lambda exchange, _: (
             exchange.reply(status=404)
         )
     return origin
