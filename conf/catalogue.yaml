@@ -4,6 +4,8 @@
 #   in        where clients put it, if not in Authorization, X-Api-Key or Api-Key
 #   prefixes  what real keys start with; a placeholder keeps the longest that its key has
 #   also      other variables that clients read; they get the same placeholder
+#   strays_to routes at other hosts that the service's own client asks with the key. A GET there
+#             keeps the placeholder, and is no misuse.
 #   git       git reads no variable, so it is given a credential helper for this host
 #
 # These secrets are exclusive: a stranger's credential is refused at their hosts. For that:
@@ -21,6 +23,7 @@
 OPENAI_API_KEY:
   hosts: [api.openai.com]
   prefixes: [sk-, sk-proj-, sk-svcacct-, sk-admin-]
+  strays_to: &codex_models [chatgpt.com/backend-api/codex/models]
   accepts: &openai_accepts ["subprotocol:openai-insecure-api-key."]
   issues: &openai_issues
     - host: api.openai.com
@@ -30,6 +33,7 @@ OPENAI_API_KEY:
 CODEX_API_KEY:
   hosts: [api.openai.com]
   prefixes: [sk-, sk-proj-, sk-svcacct-]
+  strays_to: *codex_models
   accepts: *openai_accepts
   issues: *openai_issues
 ANTHROPIC_API_KEY:
@@ -41,7 +45,7 @@ ANTHROPIC_AUTH_TOKEN:
 CLAUDE_CODE_OAUTH_TOKEN:
   hosts: [api.anthropic.com]
   prefixes: [sk-ant-, sk-ant-oat01-]
-GEMINI_API_KEY: &google
+GOOGLE_API_KEY: &google
   hosts: [generativelanguage.googleapis.com]
   in: ["header:X-Goog-Api-Key", "header:Authorization", "query:key"]
   prefixes: [AIza]
@@ -57,7 +61,9 @@ GEMINI_API_KEY: &google
       methods: [POST]
       paths: ["/v1*/auth_tokens"]
       tokens: ["json:/name"]
-GOOGLE_API_KEY: *google
+GEMINI_API_KEY:
+  <<: *google
+  also: [GOOGLE_GENERATIVE_AI_API_KEY]
 MISTRAL_API_KEY:
   hosts: [api.mistral.ai]
 GROQ_API_KEY:

@@ -170,6 +170,12 @@ codex:
     - https://api.openai.com
     - https://auth.openai.com
     - https://chatgpt.com/backend-api/*
+    # At each start it reads its catalogue of plugins, a tip, and the number of its newest release.
+    - {git: github.com/openai/plugins}
+    - host: https://api.github.com
+      methods: *read
+      paths: [/repos/openai/plugins, /repos/openai/plugins/*, /repos/openai/codex/releases/latest]
+    - {host: "https://raw.githubusercontent.com/openai/codex/main/announcement_tip.toml", methods: *read}
 
 gemini:
   source: https://github.com/google-gemini/gemini-cli
@@ -183,7 +189,11 @@ gemini:
 opencode:
   source: https://github.com/anomalyco/opencode
   allow:
-    - {host: "https://models.dev", methods: *read}
+    - {host: "https://models.opencode.ai", methods: *read}
+    # It installs its plugins and providers, and ripgrep if that is missing.
+    - {host: "https://registry.npmjs.org", methods: *read}
+    - {host: "https://github.com/BurntSushi/ripgrep/releases/download/*", methods: *read}
+    - {host: "https://release-assets.githubusercontent.com", methods: *read}
     # After a login with ChatGPT.
     - https://auth.openai.com
     - https://chatgpt.com/backend-api/codex/*

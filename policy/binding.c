@@ -11,11 +11,6 @@ struct result policy_add_binding(struct policy *policy, struct binding *binding)
     return rules_add_copies(&policy->bound_hosts, &binding->hosts, &policy->arena);
 }
 
-const struct binding *policy_bindings(const struct policy *policy)
-{
-    return policy->bindings;
-}
-
 const struct binding *policy_binding(const struct policy *policy, const char *secret_name)
 {
     const struct binding *binding = policy->bindings;

@@ -41,6 +41,8 @@ struct binding {
     bool in_body;            /* in a body that is not a form */
     bool encodes_path_fully; /* a value in the path is percent-encoded as in a query */
     bool ignores_misuse;     /* outside the binding, the placeholder is ordinary text */
+    /* Each is HOST/PATH, outside the binding, where the placeholder is ordinary text too. */
+    const char **stray_routes;
     /* Names of other bindings. One of them takes a request from this binding if it lists the host
      * by name, where this binding has only a wildcard. */
     const char **yields_to;
@@ -72,6 +74,9 @@ bool binding_covers(const struct binding *binding, const struct destination *des
 bool binding_covers_host(const struct binding *binding, const struct destination *destination);
 /* Compares only the method and the path. */
 bool binding_covers_request(const struct binding *binding, struct span method, struct span target);
+/* The request is a GET of one of the binding's `stray_routes`. */
+bool binding_expects_stray(const struct binding *binding, const struct destination *destination,
+                           struct span method, struct span target);
 /* The binding covers the destination and the request, and does not yield it to another. */
 bool binding_applies(const struct policy *policy, const struct binding *binding,
                      const struct destination *destination, struct span method, struct span target);

@@ -1,6 +1,11 @@
-/* Decides whether a secret's binding covers a request. */
+/* Finds the bindings that cover a request. */
 #include "policy/compiled.h"
 #include "policy/path.h"
+
+const struct binding *policy_bindings(const struct policy *policy)
+{
+    return policy->bindings;
+}
 
 bool binding_covers_host(const struct binding *binding, const struct destination *destination)
 {
@@ -16,6 +21,21 @@ bool binding_covers_request(const struct binding *binding, struct span method, s
 
     return (!binding->methods || texts_contain(binding->methods, method)) &&
            (!binding->paths || (!path_fault(path) && path_always_matches(binding->paths, path)));
+}
+
+bool binding_expects_stray(const struct binding *binding, const struct destination *destination,
+                           struct span method, struct span target)
+{
+    if (destination->port != PORT_HTTPS || !span_is(method, "GET"))
+        return false;
+    TEXTS_FOREACH (route, binding->stray_routes) {
+        const char *path = strchrnul(route, '/');
+
+        if (span_is(span_bytes(route, (size_t)(path - route)), destination->name) &&
+            span_is(path_of(target), path))
+            return true;
+    }
+    return false;
 }
 
 bool binding_applies(const struct policy *policy, const struct binding *binding,

@@ -95,6 +95,7 @@ static struct result take_binding(struct policy_decoder *decoder, const char *na
     binding->in_body = cursor_u8(decoder->in);
     binding->encodes_path_fully = cursor_u8(decoder->in);
     binding->ignores_misuse = cursor_u8(decoder->in);
+    binding->stray_routes = take_texts(decoder);
     binding->yields_to = take_texts(decoder);
     binding->inject_header = take_text(decoder);
     binding->inject_value = take_text(decoder);

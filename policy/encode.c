@@ -60,6 +60,7 @@ static void add_binding(struct buffer *out, const struct binding *binding)
     buffer_add_number(out, binding->in_body, 1);
     buffer_add_number(out, binding->encodes_path_fully, 1);
     buffer_add_number(out, binding->ignores_misuse, 1);
+    add_texts(out, binding->stray_routes);
     add_texts(out, binding->yields_to);
     buffer_add_string(out, binding->inject_header);
     buffer_add_string(out, binding->inject_value);

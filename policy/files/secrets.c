@@ -209,6 +209,8 @@ static struct result read_catalogue_settings(struct secret_draft *draft, bool ha
         return RESULT_OK;
     TRY(catalogue_add_variables(draft->reader, draft->catalogued, &spec->variables));
     TRY(read_exclusive_settings(draft));
+    TRY(read_texts(draft->reader, node_get(draft->catalogued, "strays_to"),
+                   &draft->binding->stray_routes));
     TRY(read_texts(draft->reader, node_get(draft->catalogued, "prefixes"), &spec->prefixes));
     TRY(read_text(draft->reader, node_get(git, "user"), &spec->git_user));
     if (!has_own_hosts)

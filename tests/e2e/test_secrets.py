@@ -134,6 +134,24 @@ def test_on_misuse(lab, api, start, action, misuse, next_use):
     assert [r.headers["X-Api-Key"] for r in other.requests] == [placeholder] * (misuse == 200)
 
 
+def test_codex_may_ask_for_its_models_with_a_placeholder_that_stays_one(lab, keyweir):
+    chatgpt, other = lab.origin("chatgpt.com"), lab.origin()
+    keyweir.env["OPENAI_API_KEY"] = KEY
+    box = keyweir.start(allow=["preset:codex", other.name], secrets=["OPENAI_API_KEY"])
+    headers = {"Authorization": f"Bearer {box.env['OPENAI_API_KEY']}"}
+    path = "/backend-api/codex/models"
+    assert box.request(f"{chatgpt.url}{path}?client_version=1", headers=headers).status == 200
+    assert not box.log.find("finding")
+    for method, url in [
+        ("POST", chatgpt.url + path),
+        ("GET", f"{chatgpt.url}{path}/more"),
+        ("GET", other.url + path),
+    ]:
+        assert box.request(url, method, headers=headers).status == 403
+    assert len(box.log.find("finding", kind="secret_misuse")) == 3 and not other.requests
+    assert [r.headers["Authorization"] for r in chatgpt.requests] == [headers["Authorization"]]
+
+
 def test_misuse_revokes_even_while_the_supervisor_is_held_up(lab, api, start):
     other = lab.origin()
     box, placeholder = start(on_misuse="revoke")

@@ -46,6 +46,15 @@ static bool is_in_force(const struct binding *binding, const struct stream *stre
            (!binding->aws_services || sigv4_is_within(stream, binding));
 }
 
+/* The service's own client sends the key there unasked, so the placeholder is no sign of theft. It
+ * is not swapped. */
+static bool is_expected_stray(const struct binding *binding, const struct stream *stream)
+{
+    return stream->connection->inspected && !stream->connection->claimed_name &&
+           binding_expects_stray(binding, &stream->connection->destination, stream->method,
+                                 stream->target);
+}
+
 static bool holds_placeholder(struct secret_use *use, const struct credential *credential)
 {
     if (!binding_reads(use->binding, credential))
@@ -276,6 +285,8 @@ static bool find_uses(struct stream *stream, const struct binding *const *host_b
 
         host_bindings += is_for_host;
         if (!is_for_host && !may_have_strays && !binding->aws_services)
+            continue;
+        if (!is_for_host && is_expected_stray(binding, stream))
             continue;
         *use = (struct secret_use){.stream = stream,
                                    .binding = binding,
