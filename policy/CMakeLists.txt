@@ -60,6 +60,7 @@ keyweir_library(policy
         files/search.c
         files/secrets.c
         files/settings.c
+        files/setup.c
         files/stable_read.c
         files/tenants.c
         files/values.c

@@ -55,11 +55,15 @@ struct port_forward {
 /* Commands that prepare an image. Each stage starts from the result of the one before it. */
 struct setup_stage {
     const char *title;  /* for messages, such as "setup" or "installing claude" */
-    const char **steps; /* each is a line for sh -c */
+    const char **steps; /* each is a script for sh -ec */
     const char *user;   /* or NULL for the image's */
     /* The rules of a stage that keyweir brings, as --allow takes them. Such a stage gets nothing of
      * the file's `env` and `network`, so that all projects share its result. Else NULL. */
     const char **own_rules;
+    /* Only for the file's own stage. */
+    const char **env;    /* the file's */
+    const char *network; /* the file's as JSON, or NULL */
+    const char **allow;  /* each --allow */
 };
 
 struct machine_spec {

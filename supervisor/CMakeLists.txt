@@ -50,6 +50,7 @@ keyweir_library(supervisor
         trim.c
         trust.c
         entry/entry.c
+        entry/from_order.c
         entry/from_request.c
         ${modes}
         network/gate_process.c
@@ -64,6 +65,11 @@ keyweir_library(supervisor
         secrets/overlay_values.c
         secrets/redaction.c
         secrets/store.c
+        setup/builder.c
+        setup/disks.c
+        setup/images.c
+        setup/order.c
+        setup/rebuild.c
     USES audit console control-server parsers policy-compat supervisor-kernel vault-sources
         vm-launcher)
 

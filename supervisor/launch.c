@@ -6,6 +6,7 @@
 #include "base/lockdown.h"
 #include "base/paths.h"
 #include "base/streams.h"
+#include "policy/files/values.h"
 #include "supervisor/command_line.h"
 #include "supervisor/controller.h"
 #include "supervisor/supervisor_private.h"
@@ -52,6 +53,9 @@ static struct result prepare_mode(struct supervisor *supervisor, struct error *e
     const struct leases *leases = supervisor_leases(supervisor);
     const char *const *command = command_line_take(supervisor->spec, leases, &scratch);
 
+    if (!mode->has_guest && node_is_set(node_get(supervisor->spec->sandbox->node, "setup")))
+        notice("'setup' prepares the image of 'keyweir run', so '%s' does not run its steps",
+               mode->name);
     TRY(scratch.failed ? error_no_memory(err)
                        : mode->prepare(supervisor, &supervisor->mode_state, err));
     if (mode->complete_command)
@@ -133,9 +137,12 @@ static struct result start_network(struct supervisor *supervisor, struct error *
 /* Returns the exit status. */
 static int report_failure(const struct launch *launch, const struct error *failure)
 {
-    if (launch->start_hooks)
-        launch->start_hooks->on_failed(failure, launch->start_hooks->context);
-    return error_report(failure);
+    const struct start_hooks *hooks = launch->start_hooks;
+
+    if (hooks)
+        hooks->on_failed(failure, hooks->context);
+    return hooks && hooks->reports_failure ? (int)error_exit_status(failure)
+                                           : error_report(failure);
 }
 
 /* Ends what the run has started, and writes its last record. Returns the exit status. */

@@ -6,6 +6,7 @@
 #include "vm-launcher/launcher.h"
 
 struct mode;
+struct setup_order;
 struct supervisor;
 
 /* A program that steers the sandbox for an API; see control/controller.h. */
@@ -25,10 +26,17 @@ struct attachment_request {
     const char *address;
 };
 
-/* For a detached sandbox that another program waits for. launch_sandbox() then does not fork. */
+/* What a builder is to run; see supervisor/setup/order.h. */
+struct setup_request {
+    const struct setup_order *order; /* NULL for any other sandbox */
+    size_t *steps_done;              /* is counted up */
+};
+
+/* For a sandbox that another program waits for. launch_sandbox() then does not fork. */
 struct start_hooks {
     void (*on_started)(void *context);
     void (*on_failed)(const struct error *failure, void *context); /* before or after the start */
+    bool reports_failure; /* the other program prints it, so the supervisor does not */
     void *context;
 };
 
@@ -47,6 +55,7 @@ struct launch {
     const char *identity;
     const char *export;
     struct controller_request controller;
+    struct setup_request setup;
 };
 
 /* `name` is "kvm", "qemu", or NULL for the best that the host has. */

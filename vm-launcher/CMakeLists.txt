@@ -15,6 +15,7 @@ keyweir_library(vm-launcher
         store/image/environment.c
         store/image/format.c
         store/image/local.c
+        store/image/results.c
         store/image/store.c
         store/kernel/kernel.c
     USES copy inspect-client shadow-format vault
@@ -86,9 +87,8 @@ target_link_libraries(keyweir-repair base)
 
 # Its own program, so that no other process pays for loading libarchive, or reads a layer.
 pkg_check_modules(libarchive REQUIRED IMPORTED_TARGET libarchive)
-add_executable(keyweir-image
-    store/image/convert/erofs.c store/image/convert/layer.c store/image/convert/main.c store/image/convert/tree.c
-    store/image/format.c)
+file(GLOB converter CONFIGURE_DEPENDS store/image/convert/*.c)
+add_executable(keyweir-image ${converter} store/image/format.c)
 target_link_libraries(keyweir-image base PkgConfig::jansson PkgConfig::libarchive)
 
 file(GLOB changes CONFIGURE_DEPENDS changes/*.c)
@@ -111,6 +111,7 @@ add_executable(keyweir-init
     copy/pack.c
     copy/unpack.c
     copy/unpack_trusted.c
+    guest/change_list.c
     guest/files.c
     guest/git.c
     guest/host_changes.c

@@ -19,6 +19,7 @@ static void encode_settings(struct buffer *out, const struct guest_settings *set
         nv_end(out, start);
     }
     nv_add_number(out, "is_disk_kept", settings->is_disk_kept);
+    nv_add_number(out, "lists_changes", settings->lists_changes);
     nv_add_number(out, "memory_mib", settings->memory_mib);
     nv_add_number(out, "read_only_volumes", settings->read_only_volumes);
     nv_add_number(out, "owner_uid", settings->owner_uid);
@@ -29,6 +30,7 @@ static struct guest_settings decode_settings(struct nv_reader *in)
 {
     struct guest_settings settings = {
         .is_disk_kept = nv_flag(in, "is_disk_kept"),
+        .lists_changes = nv_flag(in, "lists_changes"),
         .memory_mib = (unsigned)nv_number(in, "memory_mib", UINT_MAX),
         .read_only_volumes = (uint32_t)nv_number(in, "read_only_volumes", UINT32_MAX),
         .owner_uid = (uint32_t)nv_number(in, "owner_uid", UINT32_MAX),

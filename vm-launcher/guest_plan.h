@@ -14,6 +14,7 @@ struct guest_settings {
     struct prefix address[2]; /* IPv4, then IPv6 */
     struct address gateway[2];
     bool is_disk_kept;
+    bool lists_changes;
     unsigned memory_mib;
     uint32_t read_only_volumes; /* a bit for each volume */
     uint32_t owner_uid;         /* of the volumes */
@@ -41,7 +42,8 @@ enum task_kind {
     TASK_COMMAND,
     TASK_COPY_IN,
     TASK_COPY_OUT,
-    TASK_KIND_LAST = TASK_COPY_OUT
+    TASK_AWAIT_STEPS, /* the main job of a setup, which lasts until its input ends */
+    TASK_KIND_LAST = TASK_AWAIT_STEPS
 };
 
 struct guest_task {

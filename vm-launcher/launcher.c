@@ -78,6 +78,7 @@ static void make_plan(const struct vm_boot *boot, struct buffer *out)
     const struct machine_spec *machine = boot->machine;
     const char *targets[VOLUMES_MAX + 1] = {0};
     struct guest_plan plan = {.settings = {.is_disk_kept = boot->disk->name,
+                                           .lists_changes = boot->lists_changes,
                                            .memory_mib = machine->memory_mib,
                                            .owner_uid = boot->owner.user,
                                            .owner_gid = boot->owner.group},

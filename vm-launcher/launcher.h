@@ -31,6 +31,7 @@ struct vm_boot {
     struct prefix address[2];  /* the guest's own, IPv4 and IPv6 */
     struct address gateway[2]; /* the IPv4 gateway is also the resolver */
     const char *hostname;
+    bool lists_changes;    /* TASK_AWAIT_STEPS ends with the list of change_list.h */
     struct span ca_bundle; /* becomes GUEST_CA_BUNDLE and the image's other system stores */
     struct span java_store;
     struct span chromium_policy;

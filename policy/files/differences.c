@@ -204,6 +204,21 @@ static void compare_limit(struct comparison *comparison, const char *key, uint64
         ADD(comparison, "go beyond its '%s'", key);
 }
 
+/* Steps run outside the sandbox's `timeout`, and every later command depends on what they leave. */
+static void compare_setups(struct comparison *comparison)
+{
+    const struct node *before = node_get(comparison->before->node, "setup");
+
+    ITEMS_FOREACH (step, node_get(comparison->after->node, "setup")) {
+        bool is_known = false;
+
+        ITEMS_FOREACH (old, before)
+            is_known |= nodes_equal(old, step);
+        if (!is_known)
+            ADD(comparison, "run in its setup: %s", step->text);
+    }
+}
+
 static void compare_machines(struct comparison *comparison)
 {
     const struct machine_spec *before = &comparison->before->machine;
@@ -212,6 +227,7 @@ static void compare_machines(struct comparison *comparison)
 
     if (origin.len && !span_equal(origin, image_origin(&before->image)))
         ADD(comparison, "take its image from %.*s", SPAN_FORMAT(origin));
+    compare_setups(comparison);
     compare_volumes(comparison);
     compare_ports(comparison);
     compare_limit(comparison, "timeout", before->timeout_s, after->timeout_s);

@@ -52,6 +52,11 @@ MUST_USE struct result read_port_option(struct reader *reader, const struct node
 MUST_USE struct result read_volume_option(struct reader *reader, const struct node *item,
                                           struct machine_spec *machine);
 
+/* Adds the file's own stage, if it has steps. `allow` has each --allow, and is borrowed. Call it
+ * after the secrets and the machine are read. */
+MUST_USE struct result read_setup(struct reader *reader, const char **allow,
+                                  struct sandbox *sandbox);
+
 MUST_USE struct result read_volumes(struct reader *reader, const struct node *list,
                                     struct machine_spec *machine);
 

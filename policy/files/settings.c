@@ -98,7 +98,7 @@ struct result read_settings(const struct sandbox_request *request, const struct 
         TRY(read_name(sandbox->node->key, sandbox, err));
     TRY(read_keys(
         &reader, sandbox->node,
-        "image cpus memory disk persist user workdir env volumes ports entrypoint "
+        "image setup cpus memory disk persist user workdir env volumes ports entrypoint "
         "command timeout idle_timeout disk_rate network_rate hide expose network secrets logins"));
     TRY(read_policy(request,
                     &(struct reader){.arena = &policy->arena, .folder = file->folder, .err = err},
@@ -107,6 +107,7 @@ struct result read_settings(const struct sandbox_request *request, const struct 
         TRY(request->amend(policy, request->context, err));
     TRY(read_machine(&reader, sandbox->node, &sandbox->machine));
     TRY(read_machine_options(request, sandbox, err));
+    TRY(read_setup(&reader, request->allow, sandbox));
     add_implied_volumes(request, config, sandbox);
     TRY(read_process(&reader, sandbox));
     TRY(read_env_options(request, sandbox, err));

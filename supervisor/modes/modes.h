@@ -6,5 +6,6 @@ struct mode; /* see supervisor/mode.h */
 
 extern const struct mode mode_attach;
 extern const struct mode mode_run;
+extern const struct mode mode_setup; /* in run/ */
 extern const struct mode mode_sidecar;
 extern const struct mode mode_wrap;

@@ -61,15 +61,26 @@ void trust_restore_bundle(const struct guest_plan *plan);
 /* If the process has just started a Java that has its own trust store, replaces that store with
  * ours. */
 void trust_update_java_store(const struct guest_plan *plan, pid_t pid);
+/* Whether it is a link to one of this boot's certificates, or to another such link. */
+bool trust_is_link_to_anchor(const char *path);
+
+/* change_list.c: for a setup. Call the first once the boot has written its files. */
+MUST_USE struct result change_list_begin(const struct storage *storage, struct error *err);
+/* Call it in a job's own process. Kills all others, and writes the list to standard output. Does
+ * nothing unless the list was begun. */
+MUST_USE struct result change_list_send(struct error *err);
 
 /* git.c: call it before the volumes are mounted. */
 MUST_USE struct result git_set_up(const struct guest_plan *plan, struct error *err);
 
 /* logins.c */
+#define PAM_VARIABLES "/etc/environment"
 MUST_USE struct result logins_set_up(const struct guest_plan *plan, struct error *err);
 /* Call it in a job's own process. If the job was lent a secret, the logins that this job starts get
  * its placeholder, and no others do. */
 MUST_USE struct result logins_lend(const char *const *env, struct error *err);
+/* Leaves only the lines of the image and the user in PAM_VARIABLES. */
+MUST_USE struct result logins_remove_own_lines(struct error *err);
 
 /* timekeeping.c */
 void timekeeping_request_time(struct mux *mux);

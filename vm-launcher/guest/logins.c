@@ -13,7 +13,6 @@
 
 #define SUDO_RULES "/etc/sudoers.d/keyweir"
 #define PROFILE "/etc/profile.d/keyweir.sh"
-#define PAM_VARIABLES "/etc/environment"
 #define BLOCK_START "# keyweir writes these lines anew at each boot.\n"
 #define BLOCK_END "# End of keyweir's lines.\n"
 
@@ -137,6 +136,15 @@ struct result logins_set_up(const struct guest_plan *plan, struct error *err)
     return files_ignore_failure(plan->settings.is_disk_kept
                                     ? file_replace(PAM_VARIABLES, pam_variables, 0644, err)
                                     : files_put(PAM_VARIABLES, pam_variables, err));
+}
+
+struct result logins_remove_own_lines(struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer others = {0};
+
+    TRY(add_existing_pam_variables(&others, err));
+    return others.failed ? error_no_memory(err)
+                         : files_put(PAM_VARIABLES, buffer_span(&others), err);
 }
 
 /* Mounts a file with `content` over `target`. It is read-only, because a change would be lost when

@@ -54,6 +54,8 @@ static struct result run(struct mux *mux, int *status, struct error *err)
     TRY(root_set_up(&plan, &storage, err));
     TRY(network_set_up(&plan.settings, err));
     TRY(quotas_set_up(storage.disk, &plan.settings, err));
+    if (plan.settings.lists_changes)
+        TRY(change_list_begin(&storage, err));
     TRY(jobs_serve(mux, &plan, &storage, status, err));
     network_drain();
     return RESULT_OK;

@@ -94,6 +94,11 @@ static struct result run(bool has_terminal, struct error *err)
     TRY(enter_workdir(&task, err));
     if (task.request.kind == TASK_COMMAND)
         return run_command(&task, has_terminal, err);
+    if (task.request.kind == TASK_AWAIT_STEPS) {
+        while (read(STDIN_FILENO, &(char){0}, 1) > 0)
+            continue;
+        return change_list_send(err);
+    }
 
     struct copy copy = {.has_owner = true, .user = task.account.user, .group = task.account.group};
 

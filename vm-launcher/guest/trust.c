@@ -44,7 +44,7 @@ static const char *anchor_folder(void)
     return distributions[0].folder; /* Alpine's too */
 }
 
-static bool is_link_to_our_anchor(const char *path)
+bool trust_is_link_to_anchor(const char *path)
 {
     struct path target = {0};
 
@@ -66,7 +66,7 @@ static void remove_old_anchors(const char *folder)
         unlink(path);
     if (glob(HASHED_FOLDER "/*", GLOB_NOSORT, NULL, &links) == 0)
         TEXTS_FOREACH (path, links.gl_pathv)
-            if (is_link_to_our_anchor(path))
+            if (trust_is_link_to_anchor(path))
                 unlink(path);
 }
 

@@ -84,6 +84,19 @@ struct guest {
     size_t task_count;
 };
 
+/* run.c: what a sandbox and the builder of setup.c share. */
+struct guest guest_unprepared(struct supervisor *supervisor);
+
+struct boot_extras {
+    const char *hostname;
+    const char *const *env; /* comes after the sandbox's own */
+    bool lists_changes;     /* as in struct vm_boot */
+};
+
+/* Starts the machine and watches it. The caller then starts the main job. */
+MUST_USE struct result guest_boot(struct guest *guest, const struct boot_extras *extras,
+                                  struct error *err);
+
 /* prepare.c */
 /* Checks the volumes, and opens the image and the disk. */
 MUST_USE struct result guest_prepare(struct guest *guest, struct error *err);

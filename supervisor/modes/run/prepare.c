@@ -1,6 +1,7 @@
 /* Opens a guest's image and disk, and takes its command, user and folder from them. */
 #include "base/folders.h"
 #include "supervisor/modes/run/guest.h"
+#include "supervisor/setup/setup.h"
 #include "vm-launcher/store/image/image.h"
 
 static struct result check_sources_lie_outside(struct guest *guest, const char *root,
@@ -28,8 +29,10 @@ static struct result open_image(struct guest *guest, struct error *err)
         TRY(check_sources_lie_outside(guest, root, SECRET_FROM_FILE, err));
         TRY(check_sources_lie_outside(guest, root, SECRET_FROM_DOTENV, err));
     }
-    return supervisor_arena(supervisor)->failed ? error_no_memory(err)
-                                                : image_open(image, &guest->disk.image, err);
+    if (supervisor_arena(supervisor)->failed)
+        return error_no_memory(err);
+    TRY(image_open(image, &guest->disk.image, err));
+    return setup_apply(supervisor_spec(supervisor), SETUP_REUSE_RESULTS, &guest->disk.image, err);
 }
 
 /* Files on a persistent disk may hold placeholders, so each run uses the same ones. */
@@ -78,9 +81,13 @@ static struct result open_kept_disk(struct guest *guest, const char *name, struc
     struct disk *disk = &guest->disk;
 
     if (!disk_exists(name)) {
+        const struct disk_label label = {.file = real_file,
+                                         .image = image,
+                                         .setup_marks =
+                                             setup_marks(machine, supervisor_arena(supervisor))};
+
         TRY(open_image(guest, err));
-        TRY(disk_create(name, machine->disk_size, disk->image,
-                        &(struct disk_label){.file = real_file, .image = image}, err));
+        TRY(disk_create(name, machine->disk_size, disk->image, &label, err));
         fd_close(&disk->image);
     }
     TRY(disk_open(name, disk, err));
@@ -132,6 +139,7 @@ struct result guest_prepare(struct guest *guest, struct error *err)
     if (!disk && machine->persist)
         disk = spec->sandbox->name;
     TRY(volumes_check(machine, err));
+    TRY(setup_check_values(machine, supervisor_leases(supervisor), err));
     TEXTS_FOREACH (warning, machine->warnings)
         notice("%s", warning);
     if (disk) {

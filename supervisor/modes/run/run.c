@@ -6,7 +6,17 @@
 #include "supervisor/environment.h"
 #include "supervisor/modes/modes.h"
 #include "supervisor/modes/run/guest.h"
+#include "supervisor/setup/setup.h"
 #include "supervisor/trust.h"
+
+struct guest guest_unprepared(struct supervisor *supervisor)
+{
+    return (struct guest){.supervisor = supervisor,
+                          .vm = VM_UNPREPARED,
+                          .disk = DISK_UNOPENED,
+                          .files = FILE_GATE_UNOPENED,
+                          .status = JOB_CUT_SHORT};
+}
 
 static struct result prepare(struct supervisor *supervisor, void **state, struct error *err)
 {
@@ -14,14 +24,12 @@ static struct result prepare(struct supervisor *supervisor, void **state, struct
 
     if (!guest)
         return error_no_memory(err);
-    *guest = (struct guest){.supervisor = supervisor,
-                            .vm = VM_UNPREPARED,
-                            .disk = DISK_UNOPENED,
-                            .files = FILE_GATE_UNOPENED,
-                            .status = JOB_CUT_SHORT};
+    *guest = guest_unprepared(supervisor);
     TRY(guest_prepare(guest, err));
-    if (guest->disk.name)
+    if (guest->disk.name) {
         TRY(disk_repair(&guest->disk, supervisor_link(supervisor)->namespace[NAMESPACE_USER], err));
+        TRY(setup_update_disk(supervisor_spec(supervisor), &guest->disk, err));
+    }
     return vm_prepare(&guest->vm, supervisor_spec(supervisor)->launch->engine, err);
 }
 
@@ -74,12 +82,15 @@ static bool sets_same_name(const char *const *env, const char *variable)
     return false;
 }
 
-static struct result make_environment(struct guest *guest, struct error *err)
+static struct result make_environment(struct guest *guest, const char *const *extra,
+                                      struct error *err)
 {
     struct supervisor *supervisor = guest->supervisor;
     const char **own;
 
     TRY(environment_make(supervisor, NULL, GUEST_CA_BUNDLE, &own, err));
+    TEXTS_FOREACH (variable, extra)
+        texts_add(supervisor_arena(supervisor), &own, variable);
     TEXTS_FOREACH (variable, guest->image.env)
         if (!sets_same_name(own, variable))
             texts_add(supervisor_arena(supervisor), &guest->env, variable);
@@ -106,16 +117,15 @@ static const char **list_carried_names(struct supervisor *supervisor)
     return names;
 }
 
-static struct result start(void *state, const struct console_streams *streams, struct error *err)
+struct result guest_boot(struct guest *guest, const struct boot_extras *extras, struct error *err)
 {
-    struct guest *guest = state;
     struct supervisor *supervisor = guest->supervisor;
     CLEANUP(trust_free) struct trust trust = {0};
     struct link_addresses *addresses = &supervisor_link(supervisor)->addresses;
 
     TRY(trust_make(supervisor_spec(supervisor)->config->ca_file, supervisor_roots(supervisor),
                    supervisor_authority(supervisor), &trust, err));
-    TRY(make_environment(guest, err));
+    TRY(make_environment(guest, extras->env, err));
     TRY(routes_set_up_gate(supervisor_link(supervisor)->namespace[NAMESPACE_ROUTES], addresses,
                            err));
     TRY(supervisor_link_is_up(supervisor, err));
@@ -128,7 +138,8 @@ static struct result start(void *state, const struct console_streams *streams, s
         .address = {addresses->sandbox[FAMILY_IPV4], addresses->sandbox[FAMILY_IPV6]},
         .gateway = {addresses->gateway[FAMILY_IPV4].address,
                     addresses->gateway[FAMILY_IPV6].address},
-        .hostname = supervisor_spec(supervisor)->sandbox->name,
+        .hostname = extras->hostname,
+        .lists_changes = extras->lists_changes,
         .ca_bundle = buffer_span(&trust.bundle),
         .java_store = buffer_span(&trust.java_store),
         .chromium_policy = buffer_span(&trust.chromium_policy),
@@ -148,10 +159,19 @@ static struct result start(void *state, const struct console_streams *streams, s
     TRY(vm_start(&guest->vm, &boot, err));
     TRY(supervisor_adopt(supervisor, &guest->vm.process, err));
     guest->started_ms = clock_ms();
+    return machine_watch(guest, err);
+}
+
+static struct result start(void *state, const struct console_streams *streams, struct error *err)
+{
+    struct guest *guest = state;
+    struct supervisor *supervisor = guest->supervisor;
+
+    TRY(guest_boot(
+        guest, &(struct boot_extras){.hostname = supervisor_spec(supervisor)->sandbox->name}, err));
     guest->main.ended = on_main_ended;
     guest->main.wants_keys = on_main_wants_keys;
     guest->main.stopped = supervisor_spec(supervisor)->launch->detach ? NULL : on_main_stopped;
-    TRY(machine_watch(guest, err));
     TRY(idle_watch(guest, err));
     return job_start_task(guest, &guest->main, streams, TASK_COMMAND,
                           supervisor_command(supervisor), guest->env, err);

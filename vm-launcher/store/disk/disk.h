@@ -10,8 +10,9 @@
 #define DISKS_FOLDER "disks"
 
 struct disk_label {
-    const char *file;  /* the Sandboxfile that it belongs to, or NULL */
-    const char *image; /* the image's name in that Sandboxfile */
+    const char *file;         /* the Sandboxfile that it belongs to, or NULL */
+    const char *image;        /* the image's name in that Sandboxfile */
+    const char **setup_marks; /* one for each step of a setup that it has had */
     struct placeholder_store placeholders;
 };
 

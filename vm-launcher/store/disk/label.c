@@ -46,16 +46,34 @@ struct result label_read(const char *folder, struct arena *arena, struct disk_la
                                            : "is damaged");
     *label = (struct disk_label){.file = decoded(arena, json_object_get(json, "file")),
                                  .image = decoded(arena, json_object_get(json, "image"))};
+
+    const json_t *marks = json_object_get(json, "setup");
+
+    for (size_t i = 0; i < json_array_size(marks); i++)
+        texts_add(arena, &label->setup_marks,
+                  arena_string(arena, span_of(json_string_value(json_array_get(marks, i)))));
     TRY(placeholder_store_read(&label->placeholders, arena, json_object_get(json, "placeholders"),
                                PLACEHOLDERS_OF_DISK));
     return arena->failed ? error_no_memory(err) : RESULT_OK;
 }
 
+/* NULL without memory. */
+static json_t *list_of(const char *const *texts)
+{
+    json_auto_t *list = json_array();
+
+    TEXTS_FOREACH (text, texts)
+        if (json_array_append_new(list, json_string(text)) < 0)
+            return NULL;
+    return json_incref(list);
+}
+
 struct result label_write(const char *folder, const struct disk_label *label, struct error *err)
 {
-    json_auto_t *json = json_pack("{s:i, s:o, s:o, s:o}", "version", VERSION, "file",
-                                  encoded(label->file), "image", encoded(label->image),
-                                  "placeholders", placeholder_store_write(&label->placeholders));
+    json_auto_t *json =
+        json_pack("{s:i, s:o, s:o, s:o, s:o}", "version", VERSION, "file", encoded(label->file),
+                  "image", encoded(label->image), "setup", list_of(label->setup_marks),
+                  "placeholders", placeholder_store_write(&label->placeholders));
     struct path path;
 
     AUTO_FREE char *text = json ? json_dumps(json, JSON_INDENT(2)) : NULL;

@@ -1,7 +1,6 @@
 /* Applies one layer's tar to the tree, as layer.md of the OCI image specification describes. */
 #include <archive.h>
 #include <archive_entry.h>
-#include <limits.h>
 
 #include "base/cleanup.h"
 #include "vm-launcher/store/image/convert/tree.h"
@@ -65,12 +64,9 @@ static struct result take_content(const struct layer *layer, struct archive_entr
 {
     if (S_ISREG(inode->mode))
         return take_data(layer, inode, archive_entry_size(header));
-    if (S_ISLNK(inode->mode)) {
-        inode->target = arena_copy(
-            &layer->tree->arena, span_first(span_of(archive_entry_symlink(header)), PATH_MAX - 1));
-        TRY(tree_reserve(layer->tree, inode, inode->target.len, layer->err));
-        return tree_write(layer->tree, inode, 0, inode->target, layer->err);
-    }
+    if (S_ISLNK(inode->mode))
+        return tree_write_link(layer->tree, inode, span_of(archive_entry_symlink(header)),
+                               layer->err);
     /* The kernel's 32 bits for a device are the low half of libc's 64. */
     inode->block = (uint32_t)archive_entry_rdev(header);
     return RESULT_OK;

@@ -6,6 +6,8 @@
  *   --layers FOLDER   read what `skopeo copy` wrote to dir:FOLDER
  *   --root            or read a whole root, as a tar on standard input
  *   --unowned-root    the same, for a root whose owners mean nothing
+ *
+ * With --changes alone, it makes the result of a setup; see vm-launcher/change_list.h.
  */
 #include <fcntl.h>
 #include <getopt.h>
@@ -16,6 +18,7 @@
 #include "base/lockdown.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "vm-launcher/change_list.h"
 #include "vm-launcher/store/image/convert/tree.h"
 #include "vm-launcher/store/image/format.h"
 
@@ -148,6 +151,47 @@ static struct span small_file(struct tree *tree, const char *path)
     return span_bytes(bytes, len > 0 ? (size_t)len : 0);
 }
 
+static struct result lock_down(struct error *err)
+{
+    TRY(lockdown_drop_capabilities(err));
+    return lockdown_filter_syscalls(syscalls, COUNT_OF(syscalls), err);
+}
+
+static struct result finish(struct conversion *conversion, struct error *err)
+{
+    struct tree *tree = &conversion->tree;
+
+    conversion->description.passwd = small_file(tree, "etc/passwd");
+    conversion->description.group = small_file(tree, "etc/group");
+    /* A folder from mktemp has mode 0700. As the root, it would let no other user in the guest run
+     * anything. */
+    tree->root.mode |= 0555;
+    TRY(erofs_finish(tree, err));
+    if (result_failed(
+            image_describe(tree->output, tree->blocks * BLOCK_SIZE, &conversion->description)) ||
+        fdatasync(tree->output) < 0)
+        return error_errno(err, "cannot write the image");
+    return RESULT_OK;
+}
+
+static struct result apply_changes(struct conversion *conversion, struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer authority = {0};
+    struct tree *tree = &conversion->tree;
+
+    tree->output = CHANGE_FD_OUTPUT;
+    fd_add_content(CHANGE_FD_AUTHORITY, &authority);
+    if (result_failed(fd_copy_sparse(CHANGE_FD_IMAGE, tree->output)))
+        return error_errno(err, "cannot write the image");
+    close(CHANGE_FD_IMAGE);
+    TRY(lock_down(err));
+    TRY(image_read_description(tree->output, "the image", &tree->arena, &conversion->description,
+                               err));
+    conversion->description.digest = NULL;
+    TRY(changes_add(tree, buffer_span(&authority), err));
+    return finish(conversion, err);
+}
+
 static struct result convert(struct conversion *conversion, struct error *err)
 {
     struct tree *tree = &conversion->tree;
@@ -161,23 +205,12 @@ static struct result convert(struct conversion *conversion, struct error *err)
     tree->blocks = 1;
     if ((tree->output = open(conversion->output, O_RDWR | O_CREAT | O_EXCL, 0400)) < 0)
         return error_errno(err, "cannot write %s", conversion->output);
-    TRY(lockdown_drop_capabilities(err));
-    TRY(lockdown_filter_syscalls(syscalls, COUNT_OF(syscalls), err));
+    TRY(lock_down(err));
     for (size_t i = 0; i < conversion->layer_count; i++)
         if (result_failed(layer_add(tree, conversion->layers[i], conversion->kind, err)))
             return conversion->layers_folder ? error_set(err, "layer %zu: %s", i + 1, err->text)
                                              : RESULT_FAILED;
-    conversion->description.passwd = small_file(tree, "etc/passwd");
-    conversion->description.group = small_file(tree, "etc/group");
-    /* A folder from mktemp has mode 0700. As the root, it would let no other user in the guest run
-     * anything. */
-    tree->root.mode |= 0555;
-    TRY(erofs_finish(tree, err));
-    if (result_failed(
-            image_describe(tree->output, tree->blocks * BLOCK_SIZE, &conversion->description)) ||
-        fdatasync(tree->output) < 0)
-        return error_errno(err, "cannot write the image");
-    return RESULT_OK;
+    return finish(conversion, err);
 }
 
 static bool read_options(int argc, char **argv, struct conversion *conversion)
@@ -214,6 +247,8 @@ int main(int argc, char **argv)
     static struct conversion conversion;
     struct error err;
 
+    if (argc == 2 && strcmp(argv[1], "--changes") == 0)
+        return result_failed(apply_changes(&conversion, &err)) ? error_report(&err) : EXIT_SUCCESS;
     if (!read_options(argc, argv, &conversion)) {
         notice("only keyweir starts this program");
         return EXIT_USAGE;

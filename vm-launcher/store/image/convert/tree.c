@@ -155,3 +155,19 @@ struct result tree_write(const struct tree *tree, const struct inode *inode, uin
         return error_errno(err, "cannot write the image");
     return RESULT_OK;
 }
+
+struct result tree_write_link(struct tree *tree, struct inode *inode, struct span target,
+                              struct error *err)
+{
+    inode->target = arena_copy(&tree->arena, span_first(target, PATH_MAX - 1));
+    TRY(tree_reserve(tree, inode, inode->target.len, err));
+    return tree_write(tree, inode, 0, inode->target, err);
+}
+
+struct result tree_cut_output(struct tree *tree, uint64_t block, struct error *err)
+{
+    tree->blocks = block;
+    return ftruncate(tree->output, (off_t)(block * BLOCK_SIZE)) == 0
+               ? RESULT_OK
+               : error_errno(err, "cannot write the image");
+}

@@ -76,6 +76,11 @@ MUST_USE struct result tree_reserve(struct tree *tree, struct inode *inode, uint
                                     struct error *err);
 MUST_USE struct result tree_write(const struct tree *tree, const struct inode *inode,
                                   uint64_t offset, struct span bytes, struct error *err);
+/* Reserves and writes a symbolic link's target. */
+MUST_USE struct result tree_write_link(struct tree *tree, struct inode *inode, struct span target,
+                                       struct error *err);
+/* Drops all of the output from that block on. */
+MUST_USE struct result tree_cut_output(struct tree *tree, uint64_t block, struct error *err);
 
 /* layer.c. A whole root has no whiteouts, and may have lost its owners. */
 enum layer_kind {
@@ -91,3 +96,11 @@ MUST_USE struct result layer_add(struct tree *tree, int tar, enum layer_kind kin
 void erofs_add_attribute(struct tree *tree, struct inode *inode, const char *name,
                          struct span value);
 MUST_USE struct result erofs_finish(struct tree *tree, struct error *err);
+
+/* erofs_reader.c: the tree's output holds a copy of an image. Reads that image's files into `root`,
+ * and cuts the output after their contents. */
+MUST_USE struct result erofs_read(struct tree *tree, struct inode *root, struct error *err);
+
+/* changes.c: the same output, with the descriptors of vm-launcher/change_list.h. Makes the tree
+ * that image with the changes. `authority` is the certificate of the setup's CA, in PEM. */
+MUST_USE struct result changes_add(struct tree *tree, struct span authority, struct error *err);
