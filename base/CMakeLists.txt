@@ -18,6 +18,7 @@ keyweir_library(base
         handover.c
         handover_wait.c
         helper.c
+        home_file.c
         id_map.c
         local_server.c
         lockdown.c

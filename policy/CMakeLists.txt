@@ -30,6 +30,10 @@ keyweir_library(policy
         rule_syntax.c
         screen.c
         tunnel.c
+        project.c
+        files/agent.c
+        files/agent_machine.c
+        files/agent_table.c
         files/approval.c
         files/audit.c
         files/catalogue.c
@@ -72,6 +76,7 @@ keyweir_library(policy
         files/writers.c
     USES base
     PACKAGES yaml-0.1)
+keyweir_embed(policy agents_yaml conf/agents.yaml)
 keyweir_embed(policy catalogue_yaml conf/catalogue.yaml)
 keyweir_embed(policy logins_yaml conf/logins.yaml)
 keyweir_embed(policy presets_yaml conf/presets.yaml)

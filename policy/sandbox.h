@@ -2,6 +2,7 @@
  * of strings end in NULL. */
 #pragma once
 
+#include "policy/agent.h"
 #include "policy/host_config.h"
 #include "policy/machine.h"
 #include "policy/policy.h"
@@ -34,6 +35,7 @@ struct sandbox {
     const struct node *node; /* where it is written, or NULL */
     struct span content;     /* of the file, as it was read */
     struct machine_spec machine;
+    struct agent_spec *agent;   /* or NULL */
     const char **env;           /* NAME=value */
     const char **option_env;    /* the same from -e, which `setup` does not get */
     const char **command;       /* may be empty */
@@ -73,6 +75,9 @@ struct sandbox_request {
     struct span content;  /* if set, this is read in place of the file */
     const char *tenant;   /* of the host configuration, whose grants then bound it; or NULL */
     struct sandbox_overrides overrides;
+    const char *agent; /* the NAME of `keyweir agent`, which may be empty; else NULL */
+    const struct agent_extras *agent_extras; /* or NULL for none */
+    bool is_private;                         /* --private */
     const char *name_advice; /* what else `name` may be, in case no sandbox has it; or NULL */
     /* May add to the policy before that is checked. The policy's arena holds what is added. */
     struct result (*amend)(struct policy *policy, void *context, struct error *err);

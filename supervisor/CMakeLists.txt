@@ -20,6 +20,7 @@ keyweir_library(supervisor-kernel
     PACKAGES libmnl libnftnl)
 keyweir_library(supervisor
     SOURCES
+        agent_start.c
         command_line.c
         controller.c
         covers.c
@@ -37,6 +38,7 @@ keyweir_library(supervisor
         overlay.c
         port_holder.c
         ports.c
+        project.c
         reload.c
         repository.c
         secret_changes.c
@@ -49,6 +51,12 @@ keyweir_library(supervisor
         supervisor.c
         trim.c
         trust.c
+        agent/answers.c
+        agent/extras.c
+        agent/home.c
+        agent/settings.c
+        agent/sources.c
+        agent/terminal.c
         entry/entry.c
         entry/from_order.c
         entry/from_request.c
@@ -72,6 +80,7 @@ keyweir_library(supervisor
         setup/rebuild.c
     USES audit console control-server parsers policy-compat supervisor-kernel vault-sources
         vm-launcher)
+keyweir_embed(supervisor lock_files_yaml conf/lock_files.yaml)
 
 add_executable(keyweir-wrap modes/wrap/init/main.c modes/wrap/init/mounts.c)
 target_link_libraries(keyweir-wrap base)

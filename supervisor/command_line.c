@@ -12,8 +12,13 @@ const char *const *command_line_take(const struct spec *spec, const struct lease
 {
     char **typed = spec->launch->command;
     const char **copy = NULL;
+    const struct agent_spec *agent = spec->sandbox->agent;
 
-    if (!typed[0])
+    /* After `keyweir agent`, the words are the agent's arguments. */
+    if (agent && (spec->launch->request.agent || (!typed[0] && !spec->sandbox->command)))
+        TEXTS_FOREACH (word, agent->command)
+            texts_add(arena, &copy, word);
+    else if (!typed[0])
         return spec->sandbox->command;
     for (char **word = typed; *word; word++) {
         CLEANUP(buffer_free) struct buffer concealed = {0};

@@ -36,6 +36,7 @@ static struct result hide_state(struct supervisor *supervisor, struct covered_pa
                                         SIDECARS_FOLDER,
                                         WRITERS_FOLDER,
                                         CHANGES_FOLDER,
+                                        HOMES_FOLDER,
                                         NULL};
     AUTO_FREE char *here = getcwd(NULL, 0);
     struct path path;

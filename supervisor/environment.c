@@ -2,6 +2,7 @@
  * `env`, -e, and the placeholders. A later variable replaces an earlier one of the same name. */
 #include "supervisor/environment.h"
 
+#include "supervisor/agent/terminal.h"
 #include "supervisor/trust.h"
 
 struct variables {
@@ -95,6 +96,26 @@ void environment_add_secret(const struct supervisor *supervisor, const char *sec
     *env = variables.list;
 }
 
+static void add_agents_variables(struct supervisor *supervisor, struct variables *variables)
+{
+    const struct agent_spec *agent = supervisor_spec(supervisor)->sandbox->agent;
+    const char **terminal = NULL;
+
+    terminal_add_variables(variables->arena, &terminal);
+    TEXTS_FOREACH (variable, terminal)
+        put(variables, environment_conceal(supervisor, variable));
+    TEXTS_FOREACH (variable, agent->env)
+        put(variables, variable);
+}
+
+/* SSH is not allowed, so the project's remotes are reached by HTTPS. */
+static void rewrite_ssh_remotes(const struct agent_spec *agent, struct variables *variables)
+{
+    for (const char *const *pair = agent->extras.git_rewrites; pair && *pair; pair += 2)
+        add_git_setting(variables, arena_printf(variables->arena, "url.%s.insteadOf", pair[1]),
+                        pair[0]);
+}
+
 struct result environment_make(struct supervisor *supervisor, const char *const *inherited,
                                const char *bundle, const char ***env, struct error *err)
 {
@@ -106,10 +127,14 @@ struct result environment_make(struct supervisor *supervisor, const char *const 
         put(&variables, environment_conceal(supervisor, variable));
     TEXTS_FOREACH (name, trust_variables)
         set(&variables, name, bundle);
+    if (sandbox->agent)
+        add_agents_variables(supervisor, &variables);
     TEXTS_FOREACH (variable, sandbox->env)
         put(&variables, environment_conceal(supervisor, variable));
     TEXTS_FOREACH (variable, sandbox->option_env)
         put(&variables, environment_conceal(supervisor, variable));
+    if (sandbox->agent)
+        rewrite_ssh_remotes(sandbox->agent, &variables);
     *env = variables.list;
     for (size_t i = 0; i < sandbox->secret_count; i++) {
         const char *name = sandbox->secrets[i].name;

@@ -96,6 +96,8 @@ static struct result load(struct supervisor *supervisor, struct error *err)
         return error_no_memory(err);
     TRY(secret_store_mint_all(supervisor->secrets, supervisor->loop, supervisor->roots, err));
     TRY(ports_open(supervisor, err));
+    TRY(supervisor_check_agent(supervisor, err));
+    TRY(supervisor_settle_placeholders(supervisor, err));
     TRY(prepare_mode(supervisor, err));
     return note_write_access(supervisor, err);
 }
@@ -200,6 +202,7 @@ static void supervisor_free(struct supervisor *supervisor)
     if (supervisor->loop)
         event_base_free(supervisor->loop);
     fd_close(&supervisor->roots);
+    buffer_free(&supervisor->home_files.list);
     authority_free(supervisor->authority);
     secret_store_free(supervisor->secrets);
     if (supervisor->spec != supervisor->first_spec)

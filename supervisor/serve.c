@@ -42,6 +42,7 @@ static struct result start_sandbox(struct supervisor *supervisor, struct error *
     const struct mode *mode = supervisor->mode;
     struct rlimit files;
 
+    TRY(supervisor_furnish_agent(supervisor, err));
     TRY(lifecycle_start_timers(supervisor, err));
     TRY(controller_await_start(supervisor->controller, supervisor->control, err));
     TRY(mode->is_foreign ? mode->start(supervisor->mode_state, NULL, err)

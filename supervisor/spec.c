@@ -3,6 +3,7 @@
 
 #include "base/paths.h"
 #include "control/directory.h"
+#include "supervisor/agent/extras.h"
 #include "supervisor/mode.h"
 #include "supervisor/repository.h"
 #include "supervisor/spec_changes.h"
@@ -105,14 +106,14 @@ static struct result add_overlay(struct policy *policy, void *context, struct er
 }
 
 static struct result load_with_overlay(struct sandbox_request request, struct spec_overlay overlay,
-                                       const struct host_config *config, struct sandbox *sandbox,
-                                       struct error *err)
+                                       const struct host_config *config,
+                                       struct spec_storage *storage, struct error *err)
 {
     if (overlay.rules) {
         request.amend = add_overlay;
         request.context = &overlay;
     }
-    return sandbox_load(&request, config, sandbox, err);
+    return sandbox_load_with_extras(&request, config, &storage->arena, &storage->sandbox, err);
 }
 
 struct result spec_resolve(struct spec_draft *draft, const struct spec **spec, struct error *err)
@@ -132,7 +133,7 @@ struct result spec_resolve(struct spec_draft *draft, const struct spec **spec, s
     TRY(load_with_overlay(
         request,
         (struct spec_overlay){.rules = draft->overlay, .check = OVERLAY_ACCEPT_DENIED_HOSTS},
-        storage->config, sandbox, err));
+        storage->config, storage, err));
     if (launch->request.tenant)
         TRY(check_given_values(sandbox, arena, err));
     TRY(check_labels(draft->labels, err));
@@ -167,6 +168,8 @@ static struct sandbox_request request_again(const struct spec *spec, struct span
     request.name = request.file ? spec->sandbox->name : NULL;
     request.content = content;
     request.is_reload = true;
+    request.runs_on_host = spec->launch->mode->shares_host_files;
+    request.agent_extras = spec->sandbox->agent ? &spec->sandbox->agent->extras : NULL;
     request.has_no_file = !request.file;
     request.secrets = NULL;
     request.lent = NULL;
@@ -193,7 +196,7 @@ static struct result revise(const struct spec *spec, struct span content,
 
     if (arena->failed)
         return error_no_memory(err);
-    TRY(load_with_overlay(request, overlay, spec->config, &storage->sandbox, err));
+    TRY(load_with_overlay(request, overlay, spec->config, storage, err));
     TRY(spec_check_changes(spec->sandbox, &storage->sandbox, lent, err));
     storage->spec = *spec;
     storage->spec.overlay = json_incref(overlay.rules);

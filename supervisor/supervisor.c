@@ -26,6 +26,11 @@ struct identity *supervisor_identity(struct supervisor *supervisor)
     return &supervisor->identity;
 }
 
+struct home_files *supervisor_home_files(struct supervisor *supervisor)
+{
+    return &supervisor->home_files;
+}
+
 const struct authority *supervisor_authority(const struct supervisor *supervisor)
 {
     return supervisor->authority;

@@ -6,6 +6,7 @@
 #include "console/console.h"
 #include "control/status.h"
 #include "ipc/stand_ins.h"
+#include "supervisor/home_files.h"
 #include "supervisor/identity.h"
 #include "supervisor/kernel/namespace.h"
 #include "supervisor/kernel/routes.h"
@@ -40,6 +41,8 @@ struct event_base *supervisor_loop(const struct supervisor *supervisor);
 struct sandbox_link *supervisor_link(struct supervisor *supervisor);
 /* A mode may open it, if the user named none, and may add keys to its `kept`. */
 struct identity *supervisor_identity(struct supervisor *supervisor);
+/* Add to them before the mode's `start`. */
+struct home_files *supervisor_home_files(struct supervisor *supervisor);
 /* The CA that signs the gate's certificates. It exists by the time of the mode's `start`. */
 const struct authority *supervisor_authority(const struct supervisor *supervisor);
 /* A memfd with the system's root certificates and those of upstream.ca_file, in PEM. */

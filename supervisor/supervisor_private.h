@@ -18,6 +18,7 @@ struct supervisor {
     struct secret_store *secrets;
     struct authority *authority;
     struct identity identity;
+    struct home_files home_files;
     int roots; /* a memfd with the system's and upstream.ca_file, in PEM */
     struct sandbox_link link;
 
@@ -65,3 +66,13 @@ MUST_USE struct result supervisor_open_network(struct supervisor *supervisor, st
 
 /* secret_changes.c */
 MUST_USE struct result supervisor_open_secrets(struct supervisor *supervisor, struct error *err);
+
+/* agent_start.c, in this order. */
+/* Refuses an agent that could not work, before anything is installed for it. */
+MUST_USE struct result supervisor_check_agent(const struct supervisor *supervisor,
+                                              struct error *err);
+/* Gives each secret the placeholder that it has in every run of this project. */
+MUST_USE struct result supervisor_settle_placeholders(struct supervisor *supervisor,
+                                                      struct error *err);
+/* Lists the files for the agent's home folder. */
+MUST_USE struct result supervisor_furnish_agent(struct supervisor *supervisor, struct error *err);

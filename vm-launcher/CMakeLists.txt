@@ -70,7 +70,7 @@ target_link_libraries(keyweir-share file-server)
 keyweir_library(inspect-client SOURCES inspect/client.c inspect/protocol.c USES policy)
 
 file(GLOB redactors CONFIGURE_DEPENDS inspect/redact/*.c)
-keyweir_library(redactors SOURCES ${redactors} USES vault)
+keyweir_library(redactors SOURCES ${redactors} USES vault PACKAGES jansson)
 
 # It loads libgit2 only when a file needs it. That library's name has its major and minor version.
 pkg_check_modules(libgit2 REQUIRED IMPORTED_TARGET libgit2)
@@ -97,8 +97,8 @@ target_link_libraries(keyweir-changes shadow-format base-json PkgConfig::libgit2
 
 # Static, so it has its own copy of what it needs from base/, built without sanitizers.
 set(from_base
-    address.c arena.c buffer.c clock.c error.c fd_io.c file.c nvlist.c nvlist_nested.c paths.c
-    local_server.c prefix_text.c queue.c span.c spawn.c text.c texts.c)
+    address.c arena.c buffer.c clock.c error.c fd_io.c file.c home_file.c nvlist.c nvlist_nested.c
+    local_server.c paths.c prefix_text.c queue.c span.c spawn.c text.c texts.c)
 list(TRANSFORM from_base PREPEND ${PROJECT_SOURCE_DIR}/base/)
 add_executable(keyweir-init
     account.c
@@ -114,10 +114,12 @@ add_executable(keyweir-init
     guest/change_list.c
     guest/files.c
     guest/git.c
+    guest/home.c
     guest/host_changes.c
     guest/job_control.c
     guest/jobs.c
     guest/background_output.c
+    guest/locales.c
     guest/logins.c
     guest/main.c
     guest/network.c

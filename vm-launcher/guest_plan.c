@@ -61,6 +61,8 @@ void guest_plan_encode(struct buffer *out, const struct guest_plan *plan)
     nv_add_texts(out, "carried_name", plan->carried_names);
     nv_add_texts(out, "git_settings", plan->git_settings);
     nv_add_texts(out, "worktree_path", plan->worktree_paths);
+    nv_add_text(out, "user", plan->user);
+    nv_add_bytes(out, "home_files", plan->home_files);
 }
 
 struct result guest_plan_decode(struct span bytes, struct arena *arena, struct guest_plan *plan)
@@ -78,6 +80,8 @@ struct result guest_plan_decode(struct span bytes, struct arena *arena, struct g
                                 .authority = nv_bytes(&in, "authority"),
                                 .git_settings = nv_texts(&in, "git_settings", arena),
                                 .worktree_paths = nv_texts(&in, "worktree_path", arena),
+                                .user = nv_optional_text(&in, "user"),
+                                .home_files = nv_bytes(&in, "home_files"),
                                 .variables = nv_texts(&in, "variable", arena),
                                 .carried_names = nv_texts(&in, "carried_name", arena)};
     return result_from(!in.failed);

@@ -36,6 +36,8 @@ struct guest_plan {
     const char *const *carried_names;
     const char *const *git_settings;
     const char *const *worktree_paths;
+    const char *user;
+    struct span home_files;
 };
 
 enum task_kind {

@@ -92,6 +92,8 @@ static void make_plan(const struct vm_boot *boot, struct buffer *out)
                               .authority = boot->authority,
                               .git_settings = boot->git_settings,
                               .worktree_paths = boot->worktree_paths,
+                              .user = boot->user,
+                              .home_files = boot->home_files,
                               .variables = boot->variables,
                               .carried_names = boot->carried_names};
 

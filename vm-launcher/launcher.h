@@ -44,7 +44,9 @@ struct vm_boot {
      * and so on. */
     const char *const *git_settings;
     const char *const *worktree_paths; /* see machine_worktree_paths() */
-    struct account owner;              /* owns the volumes' files in the guest */
+    const char *user;
+    struct span home_files; /* for that user; see base/home_file.h */
+    struct account owner;   /* owns the volumes' files in the guest */
     struct vm_volumes volumes;
 };
 

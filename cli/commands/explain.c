@@ -10,6 +10,7 @@
 #include "policy/binding.h"
 #include "policy/rule_syntax.h"
 #include "policy/sandbox.h"
+#include "supervisor/agent/extras.h"
 
 struct question {
     const char *method;
@@ -171,7 +172,8 @@ int command_explain(int argc, char **argv)
         return error_report(&err);
     request.name = arguments.word_count == 2 ? arguments.words[0] : NULL;
     if (result_failed(host_config_load(arguments.config, &config, &err)) ||
-        result_failed(sandbox_load(&request, &config, &sandbox, &err)) ||
+        result_failed(
+            sandbox_load_with_extras(&request, &config, &arguments.arena, &sandbox, &err)) ||
         result_failed(read_question(arguments.words[arguments.word_count - 1], &question,
                                     &arguments.arena, &err)) ||
         result_failed(decide(sandbox.policy, &question, &decision, &err)))

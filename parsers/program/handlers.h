@@ -9,5 +9,6 @@ typedef struct result parser_handler(struct nv_reader *request, struct buffer *r
                                      struct error *err);
 
 parser_handler git_index_handle;
+parser_handler package_sources_handle;
 parser_handler settings_handle;
 parser_handler start_up_file_handle;

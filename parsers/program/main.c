@@ -30,6 +30,7 @@ static const struct parser_row parsers[PARSER_KIND_COUNT] = {
     [PARSER_GIT_INDEX] = {.handle = git_index_handle},
     [PARSER_SETTINGS] = {.handle = settings_handle},
     [PARSER_START_UP_FILES] = {.handle = start_up_file_handle, .may_list_folders = true},
+    [PARSER_PACKAGE_SOURCES] = {.handle = package_sources_handle},
 };
 
 /* For glob(), and to tell whose a file is. Only a folder can be opened, and only for reading. */

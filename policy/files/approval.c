@@ -94,6 +94,11 @@ static void list_resources(const struct sandbox *sandbox, struct grants *grants)
 {
     const struct machine_spec *machine = &sandbox->machine;
 
+    /* Also if the command line names the agent: the file still says what it runs in, and may reach.
+     */
+    if (sandbox->agent)
+        add_resource(grants, "run with your keys, login and settings the agent ",
+                     sandbox->agent->name);
     list_image(sandbox, grants);
     for (size_t i = 0; i < machine->volume_count; i++)
         if (machine->volumes[i].node->file &&
@@ -285,9 +290,14 @@ static bool user_agrees(void)
     return span_is_nocase(word, "y") || span_is_nocase(word, "yes");
 }
 
+bool approval_can_ask(void)
+{
+    return isatty(STDIN_FILENO) && isatty(STDERR_FILENO);
+}
+
 struct result approval_ask(const char *question, const char *other_way, struct error *err)
 {
-    if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
+    if (!approval_can_ask())
         return error_usage(err,
                            "that needs your approval, and there is no terminal to ask on; "
                            "read the file, then %s",
@@ -312,7 +322,10 @@ struct result require_approval(const struct sandbox *sandbox, const struct host_
     text_as_ascii(&file, span_of(sandbox->file));
     fprintf(stderr, "keyweir: %s wants to\n%s", buffer_text(&file), buffer_text(&grants.listing));
     TRY(approval_ask("Allow that, for as long as the file asks for no more?",
-                     "run 'keyweir trust' or name it with -f", err));
+                     sandbox->agent && !sandbox->agent->node
+                         ? "name it with -f, or leave it out with --no-file"
+                         : "run 'keyweir trust' or name it with -f",
+                     err));
     return save_approval(&grants, err);
 }
 

@@ -18,5 +18,7 @@ MUST_USE struct result approval_note_sandbox_write(const char *path, struct erro
 
 /* Where the approvals of the Sandboxfile at `file` are kept. */
 MUST_USE struct result approval_folder(const char *file, struct path *folder, struct error *err);
+/* Whether there is a terminal to ask on. */
+bool approval_can_ask(void);
 /* Fails unless the user says yes. `other_way` is what to do where there is no terminal. */
 MUST_USE struct result approval_ask(const char *question, const char *other_way, struct error *err);

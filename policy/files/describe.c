@@ -209,6 +209,8 @@ void describe_sandbox(const struct sandbox *sandbox, struct buffer *out)
     const struct policy *policy = sandbox->policy;
 
     buffer_printf(out, "%s\n", sandbox->name);
+    if (sandbox->agent)
+        buffer_printf(out, "  runs %s %s\n", sandbox->agent->title, sandbox->agent->version);
     if (policy->observe)
         buffer_printf(out,
                       "  observes: public hosts that no rule allows are let through, and logged\n");

@@ -235,6 +235,15 @@ static void compare_machines(struct comparison *comparison)
     compare_limit(comparison, "network_rate", before->network_rate, after->network_rate);
 }
 
+static void compare_agents(struct comparison *comparison)
+{
+    const struct agent_spec *before = comparison->before->agent;
+    const struct agent_spec *after = comparison->after->agent;
+
+    if (after && (!before || strcmp(before->name, after->name) != 0))
+        ADD(comparison, "run the agent %s, with your keys, login and settings", after->name);
+}
+
 const char **differences_find(const struct sandbox *before, const struct sandbox *after,
                               struct arena *arena)
 {
@@ -244,6 +253,7 @@ const char **differences_find(const struct sandbox *before, const struct sandbox
     for (const struct widening *widening = widenings_find(before, after, arena); widening;
          widening = widening->next)
         texts_add(arena, &comparison.found, widening->text);
+    compare_agents(&comparison);
     compare_sources(&comparison);
     compare_machines(&comparison);
     compare_covers(&comparison);

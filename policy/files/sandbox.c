@@ -1,5 +1,6 @@
 /* Loads a sandbox: reads it, holds it to the host's grants, and asks for its approval. */
 #include "base/cleanup.h"
+#include "policy/files/agent.h"
 #include "policy/files/approval.h"
 #include "policy/files/describe.h"
 #include "policy/files/review.h"
@@ -34,7 +35,8 @@ struct result sandbox_load(const struct sandbox_request *request, const struct h
     CLEANUP(buffer_free) struct buffer rules = {0};
 
     TRY(sandboxfile_open(request, &sandbox->arena, &file, err));
-    TRY(sandboxfile_choose(&file, request, sandbox, err));
+    TRY(request->agent && !request->name ? agent_choose_sandbox(&file, request->agent, sandbox, err)
+                                         : sandboxfile_choose(&file, request, sandbox, err));
     TRY(read_sandbox(request, &file, config, sandbox, err));
     sandbox->content = arena_copy(&sandbox->arena, buffer_span(&file.content));
     sandbox_print_rules(sandbox, request->lent, &rules);

@@ -2,6 +2,7 @@
 #include <libgen.h>
 
 #include "base/text.h"
+#include "policy/files/agent.h"
 #include "policy/files/logins.h"
 #include "policy/files/sections.h"
 
@@ -91,6 +92,7 @@ struct result read_settings(const struct sandbox_request *request, const struct 
 
     struct policy *policy = sandbox->policy;
     struct reader reader = {.arena = &sandbox->arena, .folder = file->folder, .err = err};
+    struct reader policy_reader = {.arena = &policy->arena, .folder = file->folder, .err = err};
 
     sandbox->file = file->path;
     sandbox->name = "default";
@@ -98,16 +100,19 @@ struct result read_settings(const struct sandbox_request *request, const struct 
         TRY(read_name(sandbox->node->key, sandbox, err));
     TRY(read_keys(
         &reader, sandbox->node,
-        "image setup cpus memory disk persist user workdir env volumes ports entrypoint "
+        "agent image setup cpus memory disk persist user workdir env volumes ports entrypoint "
         "command timeout idle_timeout disk_rate network_rate hide expose network secrets logins"));
-    TRY(read_policy(request,
-                    &(struct reader){.arena = &policy->arena, .folder = file->folder, .err = err},
-                    config, sandbox));
+    TRY(read_agent(request, &reader, sandbox));
+    TRY(read_policy(request, &policy_reader, config, sandbox));
+    TRY(add_agent_policy(&policy_reader, config, sandbox));
     if (request->amend)
         TRY(request->amend(policy, request->context, err));
     TRY(read_machine(&reader, sandbox->node, &sandbox->machine));
+    TRY(add_agent_machine(request, &reader, sandbox));
     TRY(read_machine_options(request, sandbox, err));
     TRY(read_setup(&reader, request->allow, sandbox));
+    TRY(add_agent_workspace(request, &reader, sandbox));
+    add_agent_command(request, sandbox);
     add_implied_volumes(request, config, sandbox);
     TRY(read_process(&reader, sandbox));
     TRY(read_env_options(request, sandbox, err));

@@ -312,3 +312,32 @@ struct result writers_could_write(const char *path, struct read_times read, bool
     TRY(was_applied(&table, paths, read.first, could_write, err));
     return save_ends(&table, err);
 }
+
+/* A guest's changes to git's settings are shadowed, unless it has made the repository. */
+static bool entry_could_set_remotes(const struct writer_entry *entry, const char *git_folder,
+                                    const char *settings)
+{
+    uint64_t made = file_made_at(git_folder);
+    uint64_t end = entry->id ? UINT64_MAX : entry->end;
+
+    if (made > end)
+        return false;
+    return entry->folder ? path_within(git_folder, entry->folder) && made >= entry->start
+                         : file_made_at(settings) >= entry->start || times_overlap(entry, settings);
+}
+
+struct result writers_could_set_remotes(const char *git_folder, bool *could_write,
+                                        struct error *err)
+{
+    CLEANUP(writer_table_close) struct writer_table table = {.lock = -1};
+    const char *settings = arena_printf(&table.arena, "%s/config", git_folder);
+
+    *could_write = false;
+    TRY(writer_table_lock(&table, false, err));
+    if (table.lock < 0)
+        return RESULT_OK;
+    TRY(read_table(&table, err));
+    for (const struct writer_entry *entry = table.entries; entry; entry = entry->next)
+        *could_write |= entry_could_set_remotes(entry, git_folder, settings);
+    return save_ends(&table, err);
+}

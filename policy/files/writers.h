@@ -29,6 +29,11 @@ void writer_end(struct writer *writer);
 /* Notes that `apply` is about to put a sandbox's file at `path`. */
 MUST_USE struct result writers_note_applied(const char *path, bool must_sync, struct error *err);
 
+/* Whether a sandbox could have written the settings in a repository's own folder, which has no
+ * links. */
+MUST_USE struct result writers_could_set_remotes(const char *git_folder, bool *could_write,
+                                                 struct error *err);
+
 /* When keyweir read the text that it last accepted of a file. Both are 0 if there is none. */
 struct read_times {
     uint64_t first;

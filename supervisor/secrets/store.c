@@ -116,6 +116,23 @@ void secret_store_start_ttls(struct secret_store *store)
         start_ttl(store, lease);
 }
 
+struct result secret_store_derive_placeholders(struct secret_store *store, const char *seed,
+                                               struct error *err)
+{
+    for (struct lease *lease = store->leases.first; lease; lease = lease->next) {
+        CLEANUP(buffer_free) struct buffer placeholder = {0};
+        const struct secret_spec *spec = secret_store_spec(store, lease->name);
+
+        if (!spec || spec->placeholder)
+            continue;
+        derive_placeholder(spec, lease_value(lease), seed, &placeholder);
+        if (!*buffer_text(&placeholder))
+            return error_no_memory(err);
+        TRY(lease_set_placeholder(lease, buffer_text(&placeholder), err));
+    }
+    return RESULT_OK;
+}
+
 struct result secret_store_restore(struct secret_store *store,
                                    const struct placeholder_store *stored, struct error *err)
 {

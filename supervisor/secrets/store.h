@@ -57,6 +57,9 @@ void secret_store_free(struct secret_store *store);
 
 /* What lasts from one run to the next. */
 
+/* Replaces each random placeholder with one that follows from the seed and the secret's name. */
+MUST_USE struct result secret_store_derive_placeholders(struct secret_store *store,
+                                                        const char *seed, struct error *err);
 /* Takes over the stored placeholders, revocations and deadlines, before the gate starts. A
  * placeholder that the Sandboxfile fixes stays. */
 MUST_USE struct result secret_store_restore(struct secret_store *store,

@@ -242,8 +242,10 @@ def test_a_ttl_runs_out_and_is_renewed(api, keyweir, start):
     assert use(connection, placeholder) == 200
 
 
-def test_one_sandboxs_placeholder_means_nothing_in_another(api, start):
-    (_, theirs), (box, ours) = start(), start()
+def test_one_sandboxs_placeholder_means_nothing_in_another(keyweir, api, start):
+    box, ours = start()
+    other = (keyweir.folder / "Sandboxfile").read_text().replace("test:", "other:")
+    theirs = keyweir.start(file=other).env["ACME"]
     box.request(api.url, headers={"X-Api-Key": theirs})
     assert api.requests[0].headers["X-Api-Key"] == theirs != ours
 

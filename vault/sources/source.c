@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/random.h"
+#include "base/sha256.h"
 #include "policy/binding.h"
 #include "policy/files/dotenv.h"
 
@@ -225,7 +226,8 @@ struct result source_read_line(const struct secret_place *place, const char *nam
     return RESULT_FAILED;
 }
 
-void make_placeholder(const struct secret_spec *spec, struct span value, struct buffer *out)
+/* Adds the prefix that the placeholder keeps, and returns how many characters must follow it. */
+static size_t add_prefix(const struct secret_spec *spec, struct span value, struct buffer *out)
 {
     struct span prefix = SPAN("");
 
@@ -235,14 +237,41 @@ void make_placeholder(const struct secret_spec *spec, struct span value, struct 
     if (prefix.len == 0 && spec->prefixes)
         prefix = span_of(spec->prefixes[0]);
     buffer_add(out, prefix);
+    return value.len >= prefix.len + RANDOM_LEN_MIN ? value.len - prefix.len : RANDOM_LEN_MIN;
+}
 
-    size_t len = value.len >= prefix.len + RANDOM_LEN_MIN ? value.len - prefix.len : RANDOM_LEN_MIN;
+static const char *alphabet_of(const struct secret_spec *spec)
+{
+    return strcmp(spec->name, AWS_KEY_ID) == 0 ? CAPITALS_AND_DIGITS : ALPHANUMERIC;
+}
+
+void make_placeholder(const struct secret_spec *spec, struct span value, struct buffer *out)
+{
+    size_t len = add_prefix(spec, value, out);
     char *room = buffer_reserve(out, len + 1);
 
     if (room) {
-        random_text(room, len,
-                    strcmp(spec->name, AWS_KEY_ID) == 0 ? CAPITALS_AND_DIGITS : ALPHANUMERIC);
+        random_text(room, len, alphabet_of(spec));
         out->len += len;
+    }
+}
+
+void derive_placeholder(const struct secret_spec *spec, struct span value, const char *seed,
+                        struct buffer *out)
+{
+    const char *alphabet = alphabet_of(spec);
+    size_t len = add_prefix(spec, value, out);
+
+    for (size_t done = 0; done < len; done += SHA256_SIZE) {
+        CLEANUP(buffer_free) struct buffer input = {0};
+
+        buffer_printf(&input, "%s\n%s\n%zu", seed, spec->name, done);
+        out->failed |= input.failed;
+
+        struct sha256 digest = sha256_of(buffer_span(&input));
+
+        for (size_t i = 0; i < SHA256_SIZE && done + i < len; i++)
+            buffer_add(out, span_bytes(alphabet + digest.bytes[i] % strlen(alphabet), 1));
     }
 }
 

@@ -34,3 +34,6 @@ MUST_USE struct result source_clean_line(struct span *value, const char *source,
 /* Adds a random placeholder with the prefix and length of `value`, which clients check. Nothing
  * else of `value` is given away. */
 void make_placeholder(const struct secret_spec *spec, struct span value, struct buffer *out);
+/* The same, but it follows from a secret seed. Of the value, only its prefix and length count. */
+void derive_placeholder(const struct secret_spec *spec, struct span value, const char *seed,
+                        struct buffer *out);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "vm-launcher/account.h"
 #include "vm-launcher/mux.h"
 
 /* Descriptors that the init never closes. */
@@ -73,6 +74,14 @@ MUST_USE struct result change_list_send(struct error *err);
 /* git.c: call it before the volumes are mounted. */
 MUST_USE struct result git_set_up(const struct guest_plan *plan, struct error *err);
 
+/* home.c: call it before the volumes are mounted, so that no file of the host's is replaced. */
+MUST_USE struct result home_set_up(const struct guest_plan *plan, struct error *err);
+/* Call it in a command's own process. */
+void home_show_failure(void);
+
+/* locales.c */
+void locales_set_up(const struct guest_plan *plan);
+
 /* logins.c */
 #define PAM_VARIABLES "/etc/environment"
 MUST_USE struct result logins_set_up(const struct guest_plan *plan, struct error *err);
@@ -111,5 +120,8 @@ MUST_USE struct result jobs_serve(struct mux *mux, const struct guest_plan *plan
 /* job_control.c: call it in the leader of a new session, before that executes the command. */
 void job_control_enable(void);
 
-/* task.c: call it in a job's own process. */
+/* task.c */
+MUST_USE struct result task_find_account(const char *user, struct arena *arena,
+                                         struct account *account, struct error *err);
+/* Call it in a job's own process. */
 _Noreturn void task_run(const int streams[STREAM_COUNT], bool has_terminal);

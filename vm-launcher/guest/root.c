@@ -213,6 +213,8 @@ struct result root_set_up(const struct guest_plan *plan, struct storage *storage
     TRY(trust_set_up(plan, err));
     TRY(logins_set_up(plan, err));
     TRY(git_set_up(plan, err));
+    TRY(home_set_up(plan, err));
+    locales_set_up(plan);
     /* Start writing dirty pages to a kept disk within seconds. The default is half a minute. */
     if (plan->settings.is_disk_kept &&
         (result_failed(file_write_setting("/proc/sys/vm/dirty_expire_centisecs", "100")) ||

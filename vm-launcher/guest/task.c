@@ -34,6 +34,13 @@ static struct span optional_file(const char *path)
                                                                            : buffer_span(&bytes);
 }
 
+struct result task_find_account(const char *user, struct arena *arena, struct account *account,
+                                struct error *err)
+{
+    return account_find(user, optional_file("/etc/passwd"), optional_file("/etc/group"), arena,
+                        account, err);
+}
+
 static struct result read_task(struct loaded_task *task, struct error *err)
 {
     struct buffer bytes = {0};
@@ -42,8 +49,7 @@ static struct result read_task(struct loaded_task *task, struct error *err)
     close(STREAM_TASK);
     if (result_failed(guest_task_decode(buffer_span(&bytes), &task->arena, &task->request)))
         return error_set(err, "the task is malformed");
-    return account_find(task->request.user, optional_file("/etc/passwd"),
-                        optional_file("/etc/group"), &task->arena, &task->account, err);
+    return task_find_account(task->request.user, &task->arena, &task->account, err);
 }
 
 /* If the working folder has to be created, it belongs to the command's user. */
@@ -64,6 +70,7 @@ static struct result run_command(const struct loaded_task *task, bool has_termin
 {
     const struct account *account = &task->account;
 
+    home_show_failure();
     TRY(logins_lend(task->request.env, err));
     clearenv();
     putenv("PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");

@@ -122,6 +122,23 @@ struct result inspector_judge(int socket, const struct inspected_file *file,
     return RESULT_OK;
 }
 
+struct result inspector_clean_agent_file(int socket, const struct agent_file *file,
+                                         enum file_verdict *verdict, bool *had_keys,
+                                         struct buffer *cleaned, struct error *err)
+{
+    CLEANUP(call_free) struct inspector_call call = {.socket = socket, .subject = file->path};
+
+    nv_add_text(&call.request, "path", file->path);
+    nv_add_bytes(&call.request, "bytes", file->bytes);
+    nv_add_texts(&call.request, "without", file->without);
+    nv_add_texts(&call.request, "with", file->with);
+    TRY(ask(&call, QUESTION_CLEAN_AGENT_FILE, err));
+    *verdict = nv_number(&call.reply, "verdict", FILE_VERDICT_LAST);
+    *had_keys = nv_flag(&call.reply, "had_keys");
+    buffer_add(cleaned, nv_bytes(&call.reply, "text"));
+    return cleaned->failed ? error_no_memory(err) : check_reply(&call, err);
+}
+
 struct result inspector_is_tracked(int socket, const char *path, bool *is_tracked,
                                    struct error *err)
 {

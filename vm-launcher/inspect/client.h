@@ -37,6 +37,21 @@ MUST_USE struct result inspector_judge(int socket, const struct inspected_file *
                                        enum file_verdict *verdict, struct buffer *redacted,
                                        struct error *err);
 
+/* One of the user's files for an agent. Its name's ending tells its format. */
+struct agent_file {
+    const char *path;
+    struct span bytes;
+    /* For the agent's own settings, those to leave out: members in JSON, with dots between the
+     * levels, or keys and tables at the top of TOML. Else NULL. */
+    const char *const *without;
+    const char *const *with; /* objects in JSON to merge into it, in this order; or NULL */
+};
+
+/* For FILE_REDACTED, adds the text that the sandbox may get to `cleaned`. */
+MUST_USE struct result inspector_clean_agent_file(int socket, const struct agent_file *file,
+                                                  enum file_verdict *verdict, bool *had_keys,
+                                                  struct buffer *cleaned, struct error *err);
+
 /* Whether the commit that is checked out has a file or a folder at `path`. */
 MUST_USE struct result inspector_is_tracked(int socket, const char *path, bool *is_tracked,
                                             struct error *err);

@@ -2,7 +2,12 @@
 #include "base/folders.h"
 #include "supervisor/modes/run/guest.h"
 #include "supervisor/setup/setup.h"
+#include "supervisor/project.h"
 #include "vm-launcher/store/image/image.h"
+
+enum {
+    AGENT_DISKS_MAX = 16 /* for one project */
+};
 
 static struct result check_sources_lie_outside(struct guest *guest, const char *root,
                                                enum secret_source source, struct error *err)
@@ -55,7 +60,7 @@ static struct result check_disk_is_ours(struct supervisor *supervisor, const cha
         return RESULT_OK;
     /* A disk is found by its sandbox's name, and a stranger's Sandboxfile could use the same name.
      */
-    if (!request->disk && disk->label.file &&
+    if (!request->disk && !supervisor_spec(supervisor)->sandbox->agent && disk->label.file &&
         !span_is(span_of(supervisor_spec(supervisor)->real_file), disk->label.file))
         return error_usage(err,
                            "the disk '%s' belongs to %s; give --disk %s to use it here, or --disk "
@@ -129,6 +134,26 @@ static void choose_user_and_folder(struct guest *guest, const struct machine_spe
     guest->workdir = machine->workdir ? machine->workdir : *image->workdir ? image->workdir : "/";
 }
 
+/* People run several agents on one project at once, and each needs a disk to itself. */
+static const char *free_disk_of_project(struct supervisor *supervisor)
+{
+    struct arena *arena = supervisor_arena(supervisor);
+    const char *first = project_name(supervisor_spec(supervisor), arena);
+    struct disk_summary summary;
+    struct error ignored;
+
+    for (int number = 1; number <= AGENT_DISKS_MAX; number++) {
+        const char *name = number == 1 ? first : arena_printf(arena, "%s-%d", first, number);
+
+        if (!result_failed(disk_summarise(name, arena, &summary, &ignored)) && summary.is_in_use)
+            continue;
+        if (number > 1)
+            notice("another agent has this project's disk, so this one uses the disk '%s'", name);
+        return name;
+    }
+    return first;
+}
+
 struct result guest_prepare(struct guest *guest, struct error *err)
 {
     struct supervisor *supervisor = guest->supervisor;
@@ -137,7 +162,7 @@ struct result guest_prepare(struct guest *guest, struct error *err)
     const char *disk = spec->launch->request.disk;
 
     if (!disk && machine->persist)
-        disk = spec->sandbox->name;
+        disk = spec->sandbox->agent ? free_disk_of_project(supervisor) : spec->sandbox->name;
     TRY(volumes_check(machine, err));
     TRY(setup_check_values(machine, supervisor_leases(supervisor), err));
     TEXTS_FOREACH (warning, machine->warnings)

@@ -4,6 +4,7 @@
 #include "policy/files/catalogue.h"
 #include "policy/files/key_shapes.h"
 #include "supervisor/environment.h"
+#include "supervisor/modes/wrap/home.h"
 #include "supervisor/modes/wrap/init/plan.h"
 
 static const char *const proxy_variables[] = {
@@ -101,5 +102,6 @@ struct result wrap_variables(struct supervisor *supervisor, const char ***env,
             texts_add(supervisor_arena(supervisor), withheld,
                       arena_printf(supervisor_arena(supervisor), "$%.*s", SPAN_FORMAT(name)));
     }
+    TRY(wrap_home_add_variables(supervisor, &inherited, err));
     return environment_make(supervisor, inherited, WRAP_BUNDLE, env, err);
 }

@@ -12,6 +12,7 @@
 #include "supervisor/modes/modes.h"
 #include "supervisor/modes/wrap/covers/covers.h"
 #include "supervisor/modes/wrap/forwarder.h"
+#include "supervisor/modes/wrap/home.h"
 #include "supervisor/modes/wrap/init/plan.h"
 #include "supervisor/modes/wrap/system_files.h"
 #include "supervisor/modes/wrap/variables.h"
@@ -49,6 +50,7 @@ static struct result make_plan(struct wrapped_command *wrapped, int *fd, struct 
                          &withheld, err));
     project_search_free(&wrapped->search);
     TRY(wrap_system_files_plan(supervisor, &plan, err));
+    TRY(wrap_home_plan(supervisor, &plan, err));
     /* The variables go in the plan. In keyweir-wrap's own environment, an LD_PRELOAD among them
      * would run before anything is confined. */
     nv_add_texts(&plan, WRAP_VARIABLE, env);
@@ -150,8 +152,11 @@ static struct result start(void *state, const struct console_streams *streams, s
 
 static struct result prepare(struct supervisor *supervisor, void **state, struct error *err)
 {
+    const struct spec *spec = supervisor_spec(supervisor);
+
     /* The Sandboxfile's `command` is meant for a microVM, and is never run on the host. */
-    if (!supervisor_spec(supervisor)->launch->command[0])
+    if (!spec->launch->command[0] && !spec->launch->request.agent &&
+        (!spec->sandbox->agent || spec->sandbox->command))
         return error_usage(
             err, "name the command to run, as in: keyweir wrap -- curl https://example.com");
 

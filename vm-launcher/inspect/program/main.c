@@ -116,6 +116,24 @@ static void answer_judge(struct inspector *inspector, struct nv_reader *request,
     reply->failed |= redacted.failed;
 }
 
+static void answer_clean_agent_file(const struct inspector *inspector, struct nv_reader *request,
+                                    struct buffer *reply)
+{
+    CLEANUP(buffer_free) struct buffer cleaned = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
+    const struct agent_file file = {.path = nv_text(request, "path"),
+                                    .bytes = nv_bytes(request, "bytes"),
+                                    .without = nv_texts(request, "without", &arena),
+                                    .with = nv_texts(request, "with", &arena)};
+    bool had_keys = false;
+    enum file_verdict verdict = redact_agent_file(&file, inspector->secrets, &had_keys, &cleaned);
+
+    nv_add_number(reply, "verdict", verdict);
+    nv_add_number(reply, "had_keys", had_keys);
+    if (verdict == FILE_REDACTED)
+        nv_add_bytes(reply, "text", buffer_span(&cleaned));
+}
+
 static struct result answer(struct inspector *inspector, struct nv_reader *request,
                             struct buffer *reply, struct error *err)
 {
@@ -125,6 +143,9 @@ static struct result answer(struct inspector *inspector, struct nv_reader *reque
     switch (nv_number(request, "question", QUESTION_COUNT - 1)) {
     case QUESTION_JUDGE:
         answer_judge(inspector, request, reply);
+        break;
+    case QUESTION_CLEAN_AGENT_FILE:
+        answer_clean_agent_file(inspector, request, reply);
         break;
     case QUESTION_IS_TRACKED:
         nv_add_number(reply, "is_tracked",

@@ -205,6 +205,18 @@ static void redact_words(const struct redaction *redaction, struct span text)
     }
 }
 
+void redact_key_shapes(const struct redaction *redaction, struct span text)
+{
+    while (text.len) {
+        size_t len = word_length(text);
+        struct span word = span_first(text, len ? len : 1);
+
+        if (!has_key_shape(word) || is_placeholder_in_sentence(redaction, word))
+            buffer_add(redaction->out, word);
+        text = span_after(text, word.len);
+    }
+}
+
 /* Adds a web address without a key that ends its path. `url` follows "://". */
 static void redact_url_path(const struct redaction *redaction, struct span url)
 {

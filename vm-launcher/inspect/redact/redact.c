@@ -1,7 +1,6 @@
 #include "vm-launcher/inspect/redact/redact_private.h"
 
-/* False if the text grows too large. */
-static bool put_placeholders(struct buffer *text, const struct declared_secret *secrets)
+bool put_placeholders(struct buffer *text, const struct declared_secret *secrets)
 {
     for (const struct declared_secret *secret = secrets; secret; secret = secret->next) {
         struct buffer next = {.failed = text->failed};
@@ -16,7 +15,7 @@ static bool put_placeholders(struct buffer *text, const struct declared_secret *
     return true;
 }
 
-static bool is_text(struct span bytes)
+bool is_text(struct span bytes)
 {
     return !span_find(bytes, SPAN("\0")) && !span_starts_with(bytes, SPAN("\xff\xfe")) &&
            !span_starts_with(bytes, SPAN("\xfe\xff"));

@@ -20,3 +20,8 @@ enum file_verdict redact_file(const struct inspected_file *file,
  * `committed` too stay as they are. */
 enum file_verdict redact_uncommitted(const struct inspected_file *file, struct span committed,
                                      const struct declared_secret *secrets, struct buffer *out);
+/* Unless the verdict is FILE_HIDDEN or FILE_AS_IS, adds the file's text without its keys and the
+ * settings that it is to lose. */
+enum file_verdict redact_agent_file(const struct agent_file *file,
+                                    const struct declared_secret *secrets, bool *had_keys,
+                                    struct buffer *out);

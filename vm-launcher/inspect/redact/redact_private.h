@@ -12,6 +12,11 @@ struct redaction {
     struct buffer *out;
 };
 
+/* redact.c */
+/* False if the text grows too large. */
+bool put_placeholders(struct buffer *text, const struct declared_secret *secrets);
+bool is_text(struct span bytes);
+
 /* values.c */
 bool contains_any_nocase(struct span text, const char *const *parts);
 const struct declared_secret *secret_of_variable(const struct redaction *redaction,
@@ -32,6 +37,19 @@ struct span key_value_remainder(const struct redaction *redaction, struct span v
 void redact_logins(const struct redaction *redaction, struct span text);
 /* The same, and also without words of a key's shape, and the values in such as `token=VALUE`. */
 void redact_free_text(const struct redaction *redaction, struct span text);
+/* Only without words of a key's shape. */
+void redact_key_shapes(const struct redaction *redaction, struct span text);
+
+/* agent_files.c */
+/* Of the string on one line that `text` starts with, and its quotes. */
+size_t quoted_length(struct span text);
+bool setting_holds_key(const struct redaction *redaction, struct span name, struct span value);
+/* agent_json.c: false, with nothing added, if the text is no JSON. */
+bool redact_agent_json(const struct redaction *redaction, struct span text,
+                       const struct agent_file *file, bool *had_keys);
+/* agent_toml.c */
+void redact_agent_toml(const struct redaction *redaction, struct span text,
+                       const char *const *without, bool *had_keys);
 
 /* entries.c */
 /* A map, a list, a here-document or a YAML block, which goes on in the next lines. */

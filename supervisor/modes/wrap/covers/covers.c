@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "base/folders.h"
+#include "supervisor/agent/home.h"
 #include "supervisor/covers.h"
 #include "supervisor/modes/wrap/covers/planner.h"
 #include "supervisor/modes/wrap/init/plan.h"
@@ -135,9 +136,16 @@ struct result wrap_covers_plan(struct supervisor *supervisor, struct reservation
     if (planner.home)
         texts_add(supervisor_arena(supervisor), &own.protected, reservations->folder.text);
 
+    /* An agent gets its real login only if keyweir gives it none. */
+    const struct sandbox *sandbox = supervisor_spec(supervisor)->sandbox;
     const struct default_cover *defaults =
-        default_covers(&planner.arena, planner.home, supervisor_command(supervisor));
+        default_covers(&planner.arena, planner.home,
+                       sandbox_has_own_home(sandbox) ? NULL : supervisor_command(supervisor));
 
+    TEXTS_FOREACH (path,
+                   sandbox->agent ? agent_settings_on_host(sandbox->agent, &planner.arena) : NULL)
+        if (access(path, F_OK) == 0)
+            texts_add(supervisor_arena(supervisor), &own.hidden, path);
     TRY(note_exposed_paths(&planner, defaults, err));
     planner_add_cover(&planner, plan, WRAP_RUN_COVER, COVER_SHADOW, "/run");
     TRY(cover_credentials(&planner, defaults, err));

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/home_file.h"
 #include "base/paths.h"
 #include "base/table.h"
 #include "supervisor/modes/wrap/init/plan.h"
@@ -176,6 +177,18 @@ static void watch_only_visible_covers(struct wrap_mounts *mounts)
             mounts->watched[mounts->watched_count++] = mounts->watched[i];
 }
 
+/* `folder` is a detached mount. */
+static struct result attach_home(int folder, struct nv_reader *plan, struct error *err)
+{
+    TRY(folder_make(WRAP_HOME, 0755, err));
+    if (move_mount(folder, "", AT_FDCWD, WRAP_HOME, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+        return error_errno(err, "cannot mount " WRAP_HOME);
+    /* The command starts all the same, so that the user can mend what an earlier one has left. */
+    if (result_failed(home_files_write(nv_bytes(plan, WRAP_HOME_FILES), WRAP_HOME, err)))
+        notice("the agent lacks some of its settings: %s", err->text);
+    return RESULT_OK;
+}
+
 struct result wrap_mounts_apply(struct wrap_mounts *mounts, struct nv_reader *plan,
                                 struct error *err)
 {
@@ -185,10 +198,21 @@ struct result wrap_mounts_apply(struct wrap_mounts *mounts, struct nv_reader *pl
     if (!(mounts->watched = arena_alloc(&mounts->arena, count * sizeof *mounts->watched)))
         return error_no_memory(err);
     TRY(cover_system(&mounts->store, err));
+
+    /* It lies in the state folder, which is about to be hidden. */
+    const char *home_path = nv_optional_text(plan, WRAP_HOME_FOLDER);
+    AUTO_CLOSE int home =
+        home_path ? open_tree(AT_FDCWD, home_path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC) : -1;
+
+    if (home_path && home < 0)
+        return error_errno(err, "cannot open %s", home_path);
     TRY(lay_all(mounts, plan, WRAP_RUN_COVER, err));
     TRY(create_files(plan, err));
     TRY(lay_all(mounts, plan, WRAP_SYSTEM_COVER, err));
     TRY(lay_all(mounts, plan, WRAP_COVER, err));
+    /* After the covers, so that a link in it leads to nothing that the command could not write. */
+    if (home_path)
+        TRY(attach_home(home, plan, err));
     watch_only_visible_covers(mounts);
     /* So that later covers reach the command's namespace. No mount comes back from there. */
     if (mount(NULL, "/", NULL, MS_REC | MS_SHARED, NULL) < 0)

@@ -6,6 +6,8 @@
 
 #define WRAP_FOLDER "/run/keyweir"
 #define WRAP_BUNDLE WRAP_FOLDER "/ca.pem"
+/* Stands in for the home folder, for programs that a variable sends there. */
+#define WRAP_HOME WRAP_FOLDER "/home"
 
 enum wrap_fd {
     /* The two processes use this for handovers during the set-up. After that, keyweir-wrap sends
@@ -30,7 +32,9 @@ enum wrap_report {
     "overlay_file" /* a file to add to a folder in /etc, if that can be done */
 #define WRAP_SYSTEM_COVER "system_cover" /* replaces a trust store, or the resolver's settings */
 #define WRAP_COVER "cover"
-#define WRAP_VARIABLE "variable" /* NAME=value, for the command */
+#define WRAP_HOME_FOLDER "home_folder" /* the host's folder to show at WRAP_HOME; at most one */
+#define WRAP_HOME_FILES "home_files"   /* to write there; at most one list */
+#define WRAP_VARIABLE "variable"       /* NAME=value, for the command */
 
 /* `field` is WRAP_FILE or WRAP_OVERLAY_FILE. */
 static inline void wrap_plan_add_file(struct buffer *plan, const char *field, const char *path,

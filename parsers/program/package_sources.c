@@ -1,0 +1,208 @@
+/* Finds the URLs that lock files name as sources, and the remotes in git's settings. The formats
+ * differ, but in all of them a source is a URL that follows a known word. */
+#include "parsers/package_sources.h"
+
+#include <ctype.h>
+
+#include "base/charset.h"
+#include "base/file.h"
+#include "base/table.h"
+#include "parsers/program/handlers.h"
+#include "parsers/program/script.h"
+#include "parsers/protocol.h"
+
+#define URL_ENDS " \t\r\n\"'`,;)]}<>\\"
+#define BETWEEN " \t\"':=({"
+
+enum {
+    /* Of what is looked at around each URL, which keeps the search linear. */
+    CONTEXT_MAX = 256,
+    URL_MAX = 2048,
+};
+
+struct found_sources {
+    struct table seen;
+    size_t count;
+    struct buffer *reply;
+};
+
+struct source_parts {
+    struct span host;
+    struct span path;
+    struct span ssh_prefix;
+    bool is_plain_http;
+    bool is_git;
+};
+
+static void add_text(struct buffer *out, const char *name, struct span text, bool in_lower_case)
+{
+    size_t start = nv_begin(out, name);
+
+    for (size_t i = 0; i < text.len; i++)
+        buffer_add(
+            out, span_bytes(&(char){in_lower_case ? ascii_lower(text.data[i]) : text.data[i]}, 1));
+    buffer_add_string(out, "");
+    nv_end(out, start);
+}
+
+/* Without a revision, `.git` and slashes at either end. */
+static struct span repository_in(struct span path)
+{
+    path = span_first(path, length_before(path, "#?@"));
+    while (span_starts_with(path, SPAN("/")))
+        path = span_after(path, 1);
+    while (span_ends_with(path, SPAN("/")))
+        path.len--;
+    path.len -= span_ends_with(path, SPAN(".git")) ? strlen(".git") : 0;
+    return path;
+}
+
+static void add_source(struct found_sources *found, struct source_parts parts)
+{
+    CLEANUP(buffer_free) struct buffer item = {0};
+
+    /* A name without a dot is an alias in the user's own settings for git or SSH. */
+    if (!span_find(parts.host, SPAN(".")) || found->count == SOURCES_PER_FILE_MAX ||
+        (parts.is_git && !repository_in(parts.path).len))
+        return;
+    if (span_ends_with(parts.host, SPAN(":443")) && !parts.is_plain_http)
+        parts.host.len -= strlen(":443");
+    add_text(&item, "host", parts.host, true);
+    nv_add_number(&item, "is_plain_http", parts.is_plain_http);
+    if (parts.is_git)
+        add_text(&item, "repository", repository_in(parts.path), false);
+    if (parts.ssh_prefix.len)
+        add_text(&item, "ssh_prefix", parts.ssh_prefix, false);
+    if (table_get(&found->seen, buffer_span(&item)))
+        return;
+    found->count++;
+    nv_add_bytes(found->reply, "source", buffer_span(&item));
+    found->reply->failed |=
+        item.failed || result_failed(table_put(&found->seen, buffer_span(&item), found));
+}
+
+static struct span without_login(struct span authority)
+{
+    const char *at = authority.len ? memrchr(authority.data, '@', authority.len) : NULL;
+
+    return span_after(authority, at ? (size_t)(at + 1 - authority.data) : 0);
+}
+
+/* `url` starts with its scheme, such as https, git+ssh or sparse+https. */
+static void add_url(struct found_sources *found, struct span url, bool is_git)
+{
+    struct span scheme = span_first(url, length_before(url, ":"));
+    struct span rest = span_after(url, scheme.len + strlen("://"));
+    struct span authority = span_first(rest, length_before(rest, "/?#"));
+    struct source_parts parts = {.host = without_login(authority),
+                                 .path = span_after(rest, authority.len),
+                                 .is_plain_http = span_ends_with(scheme, SPAN("http"))};
+    struct span bare_path = span_first(parts.path, length_before(parts.path, "#?@"));
+
+    /* Cargo's name for its own registry, which it does not fetch from there. */
+    if (span_is(url, "registry+https://github.com/rust-lang/crates.io-index"))
+        return;
+    parts.is_git = is_git || span_starts_with(scheme, SPAN("git")) ||
+                   span_ends_with(bare_path, SPAN(".git")) ||
+                   span_starts_with(scheme, SPAN("registry+"));
+    if (span_ends_with(scheme, SPAN("ssh"))) {
+        const char *start = scheme.data + scheme.len - strlen("ssh");
+
+        parts.is_git = true;
+        parts.host = span_first(parts.host, length_before(parts.host, ":"));
+        if (parts.path.len)
+            parts.ssh_prefix = span_bytes(start, (size_t)(parts.path.data + 1 - start));
+    } else if (!parts.is_plain_http && !span_ends_with(scheme, SPAN("https"))) {
+        return;
+    }
+    add_source(found, parts);
+}
+
+static bool follows_marker(struct span before, const char *const *markers)
+{
+    while (before.len && is_one_of(before.data[before.len - 1], BETWEEN))
+        before.len--;
+    TEXTS_FOREACH (marker, markers)
+        if (span_ends_with(before, span_of(marker)) || (!before.len && marker[0] == '\n'))
+            return true;
+    return false;
+}
+
+static void find_urls(struct found_sources *found, struct span text, const char *const *markers)
+{
+    struct span rest = text;
+
+    for (const char *at; (at = span_find(rest, SPAN("://")));) {
+        size_t middle = (size_t)(at - text.data);
+        size_t start = middle;
+
+        while (start && middle - start < CONTEXT_MAX &&
+               (isalpha((uint8_t)text.data[start - 1]) || text.data[start - 1] == '+'))
+            start--;
+
+        struct span url = span_first(span_after(text, start), URL_MAX);
+        size_t context = start < CONTEXT_MAX ? start : CONTEXT_MAX;
+        struct span before = span_bytes(text.data + start - context, context);
+
+        url.len = length_before(url, URL_ENDS);
+        if (follows_marker(before, markers))
+            add_url(found, url, follows_marker(before, (const char *[]){"git", "repo", NULL}));
+        rest = span_after(text, start + url.len);
+    }
+}
+
+/* As in git@example.com:acme/app.git. */
+static void add_scp_address(struct found_sources *found, struct span address)
+{
+    size_t colon = length_before(address, ":/");
+
+    if (colon < address.len && address.data[colon] == ':')
+        add_source(found, (struct source_parts){.host = without_login(span_first(address, colon)),
+                                                .path = span_after(address, colon + 1),
+                                                .ssh_prefix = span_first(address, colon + 1),
+                                                .is_git = true});
+}
+
+static void find_remotes(struct found_sources *found, struct span text)
+{
+    bool is_in_remote = false;
+
+    while (text.len) {
+        struct span line = span_trim(span_split(&text, '\n'));
+
+        if (span_starts_with(line, SPAN("[")))
+            is_in_remote = span_is_nocase(span_first(line, strlen("[remote ")), "[remote ");
+        if (!is_in_remote || !span_is_nocase(span_trim(span_split(&line, '=')), "url"))
+            continue;
+
+        struct span url = span_trim(line);
+
+        url = unquoted(span_first(url, length_before(url, " \t\r;#")));
+        if (span_find(url, SPAN("://")))
+            add_url(found, url, true);
+        else
+            add_scp_address(found, url);
+    }
+}
+
+struct result package_sources_handle(struct nv_reader *request, struct buffer *reply,
+                                     struct error *err)
+{
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct found_sources found = {.reply = reply};
+    const char **markers = nv_texts(request, "marker", &arena);
+
+    TRY(fd_read_all(PARSER_FD_INPUT, nv_text(request, "file"), SOURCES_FILE_SIZE_MAX, &bytes, err));
+
+    struct span text = buffer_span(&bytes);
+
+    if (span_starts_with(text, SPAN("\xef\xbb\xbf")))
+        text = span_after(text, 3);
+    if (markers)
+        find_urls(&found, text, markers);
+    else
+        find_remotes(&found, text);
+    table_forget(&found.seen);
+    return RESULT_OK;
+}

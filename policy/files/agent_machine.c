@@ -1,0 +1,174 @@
+/* The microVM that an agent runs in: its size, its installation, and the project's volume. */
+#include <sched.h>
+
+#include "base/paths.h"
+#include "base/text.h"
+#include "policy/files/agent.h"
+#include "policy/files/sections.h"
+#include "policy/project.h"
+
+static bool file_sets(const struct sandbox *sandbox, const char *key)
+{
+    return node_is_set(node_get(sandbox->node, key));
+}
+
+static unsigned usable_cpus(void)
+{
+    cpu_set_t set;
+
+    return sched_getaffinity(0, sizeof set, &set) == 0 ? (unsigned)CPU_COUNT(&set) : UINT16_MAX;
+}
+
+/* Errors about what the agent implies name it, since no line of the user's has it. */
+static const struct node *implied_node(struct arena *arena, const char *text)
+{
+    struct node *node = arena_alloc(arena, sizeof *node);
+
+    if (node)
+        *node = (struct node){.kind = NODE_TEXT, .text = text};
+    return node;
+}
+
+static struct result take_defaults(struct reader *reader, struct sandbox *sandbox)
+{
+    struct machine_spec *machine = &sandbox->machine;
+    struct machine_spec usual = {0};
+
+    TRY(read_machine(reader, node_get(sandbox->agent->common, "machine"), &usual));
+    if (!file_sets(sandbox, "image")) {
+        machine->image = usual.image;
+        machine->image.node = implied_node(reader->arena, usual.image.text);
+    }
+    if (!file_sets(sandbox, "user"))
+        machine->user = usual.user;
+    if (!file_sets(sandbox, "cpus"))
+        machine->cpus = usual.cpus < usable_cpus() ? usual.cpus : usable_cpus();
+    if (!file_sets(sandbox, "memory"))
+        machine->memory_mib = usual.memory_mib;
+    if (!file_sets(sandbox, "disk"))
+        machine->disk_size = usual.disk_size;
+    if (!file_sets(sandbox, "persist"))
+        machine->persist = usual.persist;
+    machine->has_entrypoint = true;
+    return RESULT_OK;
+}
+
+static const char *fill_in(struct arena *arena, const char *step, const struct agent_spec *agent)
+{
+    CLEANUP(buffer_free) struct buffer whole = {0};
+    const char *package =
+        arena_printf(arena, "%s %s@%s", node_get(agent->entry, "npm_option")->text,
+                     node_get(agent->entry, "package")->text, agent->version);
+
+    replace_all(&whole, span_of(step), SPAN("{PACKAGE}"), span_of(package));
+    arena->failed |= whole.failed;
+    return arena_printf(arena, "%s", buffer_text(&whole));
+}
+
+static struct result read_stage(struct reader *reader, const struct agent_spec *agent,
+                                const char *key, struct setup_stage *stage)
+{
+    const struct node *node = node_get(agent->common, key);
+
+    stage->user = "root";
+    ITEMS_FOREACH (step, node_get(node, "steps"))
+        texts_add(reader->arena, &stage->steps, fill_in(reader->arena, step->text, agent));
+    return read_texts(reader, node_get(node, "allow"), &stage->own_rules);
+}
+
+/* The agent's stages come before the file's, so that all projects share their results. */
+static struct result add_installation(struct reader *reader, struct sandbox *sandbox)
+{
+    const struct agent_spec *agent = sandbox->agent;
+    struct machine_spec *machine = &sandbox->machine;
+    struct setup_stage stages[] = {
+        {.title = "preparing the image for agents"},
+        {.title = arena_printf(reader->arena, "installing %s %s", agent->title, agent->version)}};
+
+    TRY(read_stage(reader, agent, "prepare", &stages[0]));
+    TRY(read_stage(reader, agent, "install", &stages[1]));
+    memmove(machine->setup + COUNT_OF(stages), machine->setup,
+            machine->setup_count * sizeof *machine->setup);
+    memcpy(machine->setup, stages, sizeof stages);
+    machine->setup_count += COUNT_OF(stages);
+    return RESULT_OK;
+}
+
+struct result add_agent_machine(const struct sandbox_request *request, struct reader *reader,
+                                struct sandbox *sandbox)
+{
+    if (!sandbox->agent || request->runs_on_host)
+        return RESULT_OK;
+    TRY(take_defaults(reader, sandbox));
+    return add_installation(reader, sandbox);
+}
+
+static struct volume *nearest_volume_holding(struct machine_spec *machine, const char *folder)
+{
+    struct volume *nearest = NULL;
+
+    for (size_t i = 0; i < machine->volume_count; i++)
+        if (path_within(folder, machine->volumes[i].source) &&
+            (!nearest || strlen(machine->volumes[i].source) > strlen(nearest->source)))
+            nearest = &machine->volumes[i];
+    return nearest;
+}
+
+static struct result add_project_volume(struct reader *reader, struct sandbox *sandbox,
+                                        struct volume **added)
+{
+    struct machine_spec *machine = &sandbox->machine;
+    const char *project = sandbox->agent->project;
+    bool is_taken = texts_contain(machine->tmpfs_targets, SPAN(AGENT_WORKSPACE));
+
+    for (size_t i = 0; i < machine->volume_count; i++)
+        is_taken |= strcmp(machine->volumes[i].target, AGENT_WORKSPACE) == 0;
+    if (folder_holds_home(project))
+        return error_usage(reader->err,
+                           "the agent would get all of %s, which holds your home folder; go to a "
+                           "project's folder first",
+                           project);
+    if (is_taken || machine->volume_count == VOLUMES_MAX)
+        return error_usage(reader->err, "the agent's project cannot be put at " AGENT_WORKSPACE
+                                        "; add a volume for it yourself, such as \".:/app\"");
+    *added = &machine->volumes[machine->volume_count++];
+    **added = (struct volume){
+        .node = implied_node(reader->arena, project), .source = project, .target = AGENT_WORKSPACE};
+    return RESULT_OK;
+}
+
+static const char *path_in_guest(struct arena *arena, const struct volume *volume, const char *path)
+{
+    const char *below = path_within(path, volume->source);
+
+    return arena_printf(arena, "%s%s", volume->target, below ? below : "");
+}
+
+struct result add_agent_workspace(const struct sandbox_request *request, struct reader *reader,
+                                  struct sandbox *sandbox)
+{
+    struct agent_spec *agent = sandbox->agent;
+    struct machine_spec *machine = &sandbox->machine;
+
+    if (!agent || request->runs_on_host)
+        return RESULT_OK;
+
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    struct volume *volume = nearest_volume_holding(machine, agent->project);
+
+    /* A file in a subfolder may have chosen to share only that. */
+    if (!volume && sandbox->file && path_within(reader->folder, agent->project) &&
+        (volume = nearest_volume_holding(machine, reader->folder)))
+        agent->project = volume->source;
+    if (!volume)
+        TRY(add_project_volume(reader, sandbox, &volume));
+    for (size_t i = 0; request->is_private && i < machine->volume_count; i++) {
+        struct volume *each = &machine->volumes[i];
+
+        each->is_private |= volume_changes_host(each);
+    }
+    agent->project_in_sandbox = path_in_guest(reader->arena, volume, agent->project);
+    if (!machine->workdir)
+        machine->workdir = path_in_guest(reader->arena, volume, here ? here : agent->project);
+    return RESULT_OK;
+}
