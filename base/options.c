@@ -65,7 +65,7 @@ static void print_help(const struct usage *usage, const struct option_table *tab
     for (struct span rest = span_of(usage->example); rest.len;) {
         struct span line = span_split(&rest, '\n');
 
-        printf("  %.*s\n", SPAN_FORMAT(line));
+        printf("  $ %.*s\n", SPAN_FORMAT(line));
     }
 }
 
@@ -78,8 +78,18 @@ static const char *advice_on(const struct usage *usage, struct span option)
     return NULL;
 }
 
+/* The synopsis up to the word that the command was called by, such as "audit show". */
+static struct span whole_name(const struct usage *usage, const char *word)
+{
+    struct span rest = span_of(usage->synopsis);
+    struct span first = span_split(&rest, ' ');
+    struct span second = span_split(&rest, ' ');
+
+    return span_is(second, word) ? span_bytes(first.data, first.len + 1 + second.len) : first;
+}
+
 /* `typed` is the argument in which getopt has just met an option that it does not know. */
-static struct result refuse_option(const struct usage *usage, const char *command,
+static struct result refuse_option(const struct usage *usage, struct span command,
                                    const char *typed, const struct arguments *arguments,
                                    struct error *err)
 {
@@ -93,13 +103,12 @@ static struct result refuse_option(const struct usage *usage, const char *comman
     if (usage->takes_command && !usage->needs_no_dashes && arguments->word_count)
         return error_usage(err,
                            "unknown option %.*s; if it belongs to the command '%s', put -- before "
-                           "that command; else see 'keyweir %s --help'",
+                           "that command; else see 'keyweir %.*s --help'",
                            SPAN_FORMAT(option), arguments->words[arguments->word_count - 1],
-                           command);
-    if (advice)
-        return error_usage(err, "there is no option %.*s; %s", SPAN_FORMAT(option), advice);
-    return error_usage(err, "unknown option %.*s; see 'keyweir %s%s%s --help'", SPAN_FORMAT(option),
-                       usage->parent ? usage->parent : "", usage->parent ? " " : "", command);
+                           SPAN_FORMAT(command));
+    return error_usage(err, "unknown option %.*s; %s%ssee 'keyweir %.*s --help'",
+                       SPAN_FORMAT(option), advice ? advice : "", advice ? "; " : "",
+                       SPAN_FORMAT(command));
 }
 
 static struct result refuse_word(const struct usage *usage, const char *word, struct error *err)
@@ -134,7 +143,7 @@ static struct result read_options(const struct usage *usage, const struct option
         else if (code == ':')
             return error_usage(err, "the option %s needs a value", argv[at]);
         else if (!spec)
-            return refuse_option(usage, argv[0], argv[at], arguments, err);
+            return refuse_option(usage, whole_name(usage, argv[0]), argv[at], arguments, err);
         else if (spec->flag)
             *spec->flag = true;
         else if (spec->text)

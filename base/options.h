@@ -23,7 +23,6 @@ struct option_advice {
 
 struct usage {
     const char *synopsis; /* what follows "keyweir " */
-    const char *parent;   /* for a command such as `audit show`, its first word; else NULL */
     const char *about;
     const char *example; /* whole commands, one on each line */
     const struct option_spec *options;

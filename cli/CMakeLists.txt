@@ -2,7 +2,7 @@ file(GLOB commands CONFIGURE_DEPENDS commands/*.c audit/*.c)
 add_executable(keyweir
     main.c common/covered_files.c common/docker_options.c common/kept_changes.c common/listing.c
     common/sandbox_call.c
-    common/start_options.c ${commands})
+    common/start_options.c common/unknown_command.c ${commands})
 target_link_libraries(keyweir policy-compat supervisor timeline)
 keyweir_embed(keyweir apparmor_profile conf/apparmor)
 keyweir_embed(keyweir starter_sandboxfile conf/Sandboxfile.starter)

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "cli/commands/command.h"
+#include "cli/common/unknown_command.h"
 #include "console/interrupt.h"
 #include "policy/files/key_shapes.h"
 
@@ -29,8 +30,16 @@ static void print_help(FILE *out)
     for (const struct command *command = commands; command->name; command++)
         if (command->summary)
             fprintf(out, "  %-10s%s\n", command->name, command->summary);
-    fputs("\n'keyweir COMMAND --help' tells more.\n", out);
+    fputs("\n'keyweir COMMAND --help' tells more.\n\nExample:\n"
+          "  $ keyweir wrap --allow preset:npm -- npm install\n",
+          out);
 }
+
+#define COMMAND(word, text) #word " "
+static const char command_names[] =
+#include "cli/commands/commands.def"
+    ;
+#undef COMMAND
 
 static int dispatch(int argc, char **argv)
 {
@@ -38,19 +47,23 @@ static int dispatch(int argc, char **argv)
         print_help(stderr);
         return EXIT_USAGE;
     }
+    /* `help audit show` is `audit show --help`. */
+    if (argc > 2 && !strcmp(argv[1], "help")) {
+        memmove(argv + 1, argv + 2, (size_t)(argc - 2) * sizeof *argv);
+        argv[argc - 1] = "--help";
+    }
     if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
         print_help(stdout);
         return EXIT_SUCCESS;
     }
-    if (!strcmp(argv[1], "--version")) {
+    if (!strcmp(argv[1], "--version") || !strcmp(argv[1], "version")) {
         puts("keyweir " KEYWEIR_VERSION);
         return EXIT_SUCCESS;
     }
     for (const struct command *command = commands; command->name; command++)
         if (!strcmp(argv[1], command->name))
             return command->run(argc - 1, argv + 1);
-    notice("unknown command '%s'; see 'keyweir --help'", argv[1]);
-    return EXIT_USAGE;
+    return unknown_command_report("", argv[1], command_names);
 }
 
 int main(int argc, char **argv)

@@ -183,8 +183,13 @@ static const struct layout copy_totals_layout = LAYOUT(
     {.key = "files", .type = LAYOUT_NUMBER, .member = MEMBER(control_input, copy_totals.files)},
     {.key = "failure", .type = LAYOUT_TEXT, .member = MEMBER(control_input, copy_totals.failure)});
 
+static const struct layout time_limit_layout = LAYOUT(
+    control_input,
+    {.key = "time_limit", .type = LAYOUT_NUMBER, .member = MEMBER(control_input, time_limit_s)});
+
 const struct keyed_form input_forms[CONTROL_INPUT_KIND_COUNT] = {
     [CONTROL_INPUT_SIGNAL] = {.key = "signal", .layout = &signal_layout},
     [CONTROL_INPUT_RESIZE] = {.key = "rows", .layout = &resize_layout},
     [CONTROL_INPUT_COPY_TOTALS] = {.key = "sha256", .layout = &copy_totals_layout},
+    [CONTROL_INPUT_TIME_LIMIT] = {.key = "time_limit", .layout = &time_limit_layout},
 };

@@ -203,6 +203,7 @@ enum control_input_kind {
     CONTROL_INPUT_SIGNAL,      /* signal: for the command */
     CONTROL_INPUT_RESIZE,      /* size: of its terminal */
     CONTROL_INPUT_COPY_TOTALS, /* copy_totals: a copy is not answered before these have come */
+    CONTROL_INPUT_TIME_LIMIT,  /* time_limit_s: the client is about to kill the command for this */
     CONTROL_INPUT_KIND_COUNT,
 };
 
@@ -218,6 +219,7 @@ struct control_input {
     enum control_input_kind kind;
     union {
         uint8_t signal;
+        uint32_t time_limit_s;
         struct control_terminal_size size;
         struct control_copy_totals copy_totals;
     };

@@ -51,6 +51,7 @@ keyweir_library(policy
         files/git_traces.c
         files/host_config.c
         files/image_source.c
+        files/key_advice.c
         files/key_shapes.c
         files/logins.c
         files/machine.c

@@ -113,6 +113,9 @@ static struct result set_host(struct span host, struct arena *arena, struct rule
 
     struct span domain = span_after(host, rule->kind == HOST_BELOW ? 2 : 0);
 
+    if (span_find(host, SPAN("$")))
+        return error_usage(err, "keyweir expands no variables; write out the value of %.*s",
+                           SPAN_FORMAT(host));
     /* As Squid and NO_PROXY write a domain together with the names below it. */
     if (span_starts_with(host, SPAN(".")))
         return error_usage(err,

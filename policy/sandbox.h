@@ -44,6 +44,7 @@ struct sandbox {
     const char **hide_patterns; /* these two are as in covers/path_pattern.h */
     const char **expose_patterns;
     const char **expose_variables; /* the names that `expose` has as $NAME */
+    const char **warnings;         /* for every mode; `machine` has those for a microVM */
     struct secret_spec *secrets;
     size_t secret_count;
     const char **logins; /* names from conf/logins.yaml */

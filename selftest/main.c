@@ -116,6 +116,8 @@ static int supervise(int argc, char **argv)
             "and a made-up key. It uses none of your configuration, state or keys. Exits with 0 "
             "if\n"
             "they hold, 1 if one does not, and 125 if it could not tell.",
+        .example = "keyweir selftest --list\n"
+                   "keyweir selftest private-name",
         .options = options,
         .option_count = COUNT_OF(options),
         .words_max = SIZE_MAX};

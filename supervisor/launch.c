@@ -37,6 +37,8 @@ static struct result load_spec(struct supervisor *supervisor, struct error *err)
     TRY(controller_open(supervisor, &draft, &supervisor->controller, err));
     TRY(spec_resolve(&draft, &supervisor->first_spec, err));
     supervisor->spec = supervisor->first_spec;
+    TEXTS_FOREACH (warning, supervisor->spec->sandbox->warnings)
+        notice("%s", warning);
     TRY(supervisor_open_secrets(supervisor, err));
     /* A mistake in the user's own file or variables is reported before a failure of the host's. */
     if (result_failed(opened))

@@ -32,6 +32,8 @@ int main(int argc, char **argv)
         .about =
             "Serves the HTTP API, which /v1/openapi.json describes. Its sandboxes outlive it.\n"
             "SIGHUP has it read its tenants and its certificate again.",
+        .example = "keyweir daemon\n"
+                   "keyweir daemon --listen 127.0.0.1:8443 --tls-cert cert.pem --tls-key key.pem",
         .options = options,
         .option_count = COUNT_OF(options),
     };

@@ -7,6 +7,14 @@ enum {
     OWN_OPTIONS_MAX = 4
 };
 
+static const struct option_advice advice[] = {
+    {.options = "--tenant",
+     .text = "name one of the tenant's runs by its ID, or all by their folder, tenants/NAME/logs "
+             "in the state folder"},
+    {.options = "--id --run", .text = "give the run's ID as an argument"},
+    {0},
+};
+
 struct result audit_call_parse(struct audit_call *call, struct usage own,
                                enum audit_filters filters, int argc, char **argv, struct error *err)
 {
@@ -51,6 +59,8 @@ struct result audit_call_parse(struct audit_call *call, struct usage own,
     struct usage usage = {
         .synopsis = own.synopsis,
         .about = own.about,
+        .example = own.example,
+        .advice = advice,
         .options = options,
         .words_max = SIZE_MAX,
     };

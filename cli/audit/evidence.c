@@ -41,6 +41,7 @@ struct result audit_command_key(struct audit_call *call, int argc, char **argv, 
     static const struct usage usage = {
         .synopsis = "audit key",
         .about = "Prints the public key of this host's seals, for 'audit verify --key' elsewhere.",
+        .example = "keyweir audit key > host.pub",
     };
     CLEANUP(seal_key_free) struct seal_key key = {0};
     CLEANUP(buffer_free) struct buffer pem = {0};
@@ -76,6 +77,7 @@ struct result audit_command_verify(struct audit_call *call, int argc, char **arg
             "Checks each log's chain and seals, and names the first line that was altered.\n"
             "LOG may be a sink's copy, or a container's output. Exits with 0 if all are whole and\n"
             "sealed, 1 if one was altered or has an unknown key, and 3 if one is not closed.",
+        .example = "keyweir audit verify --key host.pub run.jsonl",
         .options = options,
         .option_count = COUNT_OF(options),
     };
@@ -143,6 +145,7 @@ struct result audit_command_report(struct audit_call *call, int argc, char **arg
     const struct usage usage = {
         .synopsis = "audit report [LOG...] -o FILE",
         .about = "Writes the timeline as one HTML file, which needs nothing else.",
+        .example = "keyweir audit report web -o report.html",
         .options = options,
         .option_count = COUNT_OF(options),
     };
@@ -176,6 +179,7 @@ struct result audit_command_serve(struct audit_call *call, int argc, char **argv
     const struct usage usage = {
         .synopsis = "audit serve [LOG...]",
         .about = "Serves the timeline, and prints its address. Reload the page for newer records.",
+        .example = "keyweir audit serve web",
         .options = options,
         .option_count = COUNT_OF(options),
     };

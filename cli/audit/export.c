@@ -37,6 +37,7 @@ struct result audit_command_export(struct audit_call *call, int argc, char **arg
     const struct usage usage = {
         .synopsis = "audit export --format ocsf|csv [LOG...]",
         .about = "Prints a record on each line. " ABOUT_LOG,
+        .example = "keyweir audit export --format csv --all",
         .options = options,
         .option_count = COUNT_OF(options),
     };

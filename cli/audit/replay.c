@@ -22,6 +22,7 @@ struct result audit_command_replay(struct audit_call *call, int argc, char **arg
     const struct usage usage = {
         .synopsis = "audit replay -f FILE [LOG...]",
         .about = "Shows what a Sandboxfile's rules would have decided differently.\n" ABOUT_LOG,
+        .example = "keyweir audit replay -f Sandboxfile.new --all",
         .options = options,
         .option_count = COUNT_OF(options),
     };

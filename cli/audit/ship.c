@@ -13,6 +13,7 @@ struct result audit_command_ship(struct audit_call *call, int argc, char **argv,
     static const struct usage usage = {
         .synopsis = "audit ship [LOG...]",
         .about = "Sends each sink what it lacks. " ABOUT_LOG,
+        .example = "keyweir audit ship --all",
     };
     struct shipping shipping = {0};
     struct log_sources sources;

@@ -20,6 +20,7 @@ struct result audit_command_show(struct audit_call *call, int argc, char **argv,
     const struct usage usage = {
         .synopsis = "audit show [LOG...]",
         .about = "Shows what a sandbox did. " ABOUT_LOG,
+        .example = "keyweir audit show --verdict deny --since 10m",
         .options = options,
         .option_count = COUNT_OF(options),
     };

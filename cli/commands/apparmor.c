@@ -15,6 +15,7 @@ int command_apparmor(int argc, char **argv)
         .about =
             "Prints the AppArmor profile that lets this copy of keyweir make user namespaces,\n"
             "as Ubuntu requires. It belongs in /etc/apparmor.d/keyweir.",
+        .example = "keyweir apparmor | sudo tee /etc/apparmor.d/keyweir",
     };
     CLEANUP(arguments_free) struct arguments arguments = {0};
     CLEANUP(buffer_free) struct buffer profile = {0};

@@ -12,6 +12,7 @@ int command_apply(int argc, char **argv)
             "each PATH, which is the host's or the guest's. It skips hidden and redacted files,\n"
             "and what git would run. If one of the host's files has changed since, it changes\n"
             "nothing and exits with 1.",
+        .example = "keyweir apply web src/",
         .words_min = 1,
         .words_max = SIZE_MAX,
     };

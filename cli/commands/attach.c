@@ -47,6 +47,7 @@ int command_attach(int argc, char **argv)
             "Gates another runner's sandbox until that ends, or until SIGTERM. Once it is ready, "
             "it\n"
             "prints a line of JSON with the addresses, variables and files that the sandbox needs.",
+        .example = "keyweir attach --netns /run/netns/box --export ./gate -d",
         .options = options,
         .option_count = COUNT_OF(options),
     };

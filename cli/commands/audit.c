@@ -3,6 +3,7 @@
 
 #include "cli/audit/call.h"
 #include "cli/commands/command.h"
+#include "cli/common/unknown_command.h"
 
 int command_audit(int argc, char **argv)
 {
@@ -30,13 +31,19 @@ int command_audit(int argc, char **argv)
          .summary = "try a changed Sandboxfile on a log"},
     };
     bool wants_help = argc > 1 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"));
+    CLEANUP(buffer_free) struct buffer names = {0};
     FILE *out = wants_help ? stdout : stderr;
 
     for (size_t i = 0; argc > 1 && i < COUNT_OF(commands); i++)
         if (strcmp(argv[1], commands[i].name) == 0)
             return audit_call_run(commands[i].run, argc - 1, argv + 1);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        buffer_printf(&names, "%s ", commands[i].name);
+    if (argc > 1 && !wants_help)
+        return unknown_command_report("audit ", argv[1], buffer_text(&names));
     fputs("Usage: keyweir audit COMMAND [LOG...]\n\n" ABOUT_LOG "\n\nCommands:\n", out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         fprintf(out, "  %-10s%s\n", commands[i].name, commands[i].summary);
+    fputs("\nExample:\n  $ keyweir audit show --summary\n", out);
     return wants_help ? EXIT_SUCCESS : EXIT_USAGE;
 }

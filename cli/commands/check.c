@@ -98,6 +98,7 @@ int command_check(int argc, char **argv)
             "Validates a Sandboxfile, and prints what each sandbox may reach, which secret goes\n"
             "where, and which files in its volumes are covered. It needs no secret's value, but\n"
             "a key's file that is there must hold the key alone.",
+        .example = "keyweir check -f Sandboxfile",
         .options = options,
         .option_count = COUNT_OF(options),
         .words_max = 1,

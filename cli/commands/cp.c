@@ -163,6 +163,8 @@ int command_cp(int argc, char **argv)
             "Copies a file or a folder into or out of a running microVM, as 'cp -r' does.\nA "
             "SOURCE "
             "that ends in /. stands for what is in the folder, and - for standard input or output.",
+        .example = "keyweir cp ./data web:/app\n"
+                   "keyweir cp web:/app/report.txt .",
         .options = options,
         .option_count = COUNT_OF(options),
         .words_min = 2,

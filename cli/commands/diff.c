@@ -14,6 +14,7 @@ int command_diff(int argc, char **argv)
         .about = "Shows what a guest has changed in its private volumes and shadowed files, as a\n"
                  "unified diff. It works while the sandbox runs, and after. Without ID, it lists\n"
                  "the runs whose changes are kept.",
+        .example = "keyweir diff web",
         .options = options,
         .option_count = COUNT_OF(options),
         .words_max = 1,

@@ -23,6 +23,7 @@ int command_discard(int argc, char **argv)
         .about =
             "Removes the changes that are kept of a run that has ended, with the commits that\n"
             "were not fetched. 'keyweir diff' lists such runs.",
+        .example = "keyweir discard web",
         .words_min = 1,
         .words_max = SIZE_MAX,
     };

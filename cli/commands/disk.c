@@ -72,6 +72,7 @@ int command_disk(int argc, char **argv)
             "A sandbox with 'persist: true' keeps a disk under its own name; 'run --disk NAME'\n"
             "uses another. 'fork' copies one. 'export' writes it, with its image, as a tar,\n"
             "compressed if FILE ends in .gz, .xz or .zst. Its sandbox must be stopped first.",
+        .example = "keyweir disk fork dev dev-copy",
         .options = options,
         .option_count = COUNT_OF(options),
         .words_min = 1,

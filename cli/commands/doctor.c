@@ -242,6 +242,7 @@ int command_doctor(int argc, char **argv)
         .synopsis = "doctor",
         .about = "Checks what keyweir needs of this host, and prints the fix for each thing that "
                  "is\nmissing. Exits with 1 if anything is.",
+        .example = "keyweir doctor",
     };
     static const struct needed_program programs[] = {
         {.name = "skopeo", .purpose = "to pull images", .packages = {"skopeo"}},

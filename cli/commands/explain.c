@@ -157,6 +157,7 @@ int command_explain(int argc, char **argv)
         .about = "Decides a host, host:port, address or URL as the gate would, without sending "
                  "anything,\n"
                  "and names the rule. Exits with 0 if it is allowed, and 1 if it is denied.",
+        .example = "keyweir explain --method POST https://api.github.com/user/repos",
         .options = options,
         .option_count = COUNT_OF(options),
         .words_min = 1,

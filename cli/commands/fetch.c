@@ -10,6 +10,7 @@ int command_fetch(int argc, char **argv)
         .about =
             "Brings the branches that a guest has made or moved in a private volume into the\n"
             "host's repository, as keyweir/ID/BRANCH. Your branches and files stay as they are.",
+        .example = "keyweir fetch web",
         .words_min = 1,
         .words_max = 1,
     };

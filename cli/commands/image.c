@@ -182,6 +182,7 @@ int command_image(int argc, char **argv)
             "an OCI layout, or an archive from 'docker save'. 'kernel' writes the guest's kernel "
             "to\n"
             "FILE, and builds it first if need be.",
+        .example = "keyweir image pull python:3.12-slim",
         .options = options,
         .option_count = COUNT_OF(options),
         .words_min = 1,

@@ -15,6 +15,7 @@ int command_import(int argc, char **argv)
             "Prints a Sandboxfile made from a file of microsandbox's or from an OpenSandbox "
             "policy,\n"
             "and names what it cannot carry over. Save it beside FILE, since paths are relative.",
+        .example = "keyweir import sandbox.yaml > Sandboxfile",
         .words_min = 1,
         .words_max = 1,
     };

@@ -40,6 +40,7 @@ int command_init(int argc, char **argv)
     const struct usage usage = {
         .synopsis = "init [-f FILE]",
         .about = "Writes a commented Sandboxfile to start from.",
+        .example = "keyweir init",
         .options = options,
         .option_count = COUNT_OF(options),
     };

@@ -13,6 +13,7 @@ int command_ls(int argc, char **argv)
     const struct usage usage = {
         .synopsis = "ls [--json]",
         .about = "Lists your running sandboxes.",
+        .example = "keyweir ls --json",
         .options = options,
         .option_count = COUNT_OF(options),
     };

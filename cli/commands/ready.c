@@ -8,6 +8,7 @@ int command_ready(int argc, char **argv)
     static const struct usage usage = {
         .synopsis = "ready",
         .about = "Exits with 0 if a sidecar gates this network namespace, else with 1. For probes.",
+        .example = "keyweir ready",
     };
     CLEANUP(arguments_free) struct arguments arguments = {0};
     struct error err;

@@ -11,6 +11,7 @@ int command_reload(int argc, char **argv)
             "Has a sandbox's Sandboxfile read again, and returns once it is in force. Connections "
             "that\n"
             "have lost their rule are cut. If the file is invalid, the old policy stays.",
+        .example = "keyweir reload web",
         .words_min = 1,
         .words_max = 1,
     };

@@ -29,6 +29,9 @@ int command_run(int argc, char **argv)
         .synopsis = "run [-f FILE] [NAME] [-- COMMAND...]",
         .about = "Boots a microVM behind the gate, and runs COMMAND in it: by default the file's\n"
                  "command, else the image's. Exits with the command's status.",
+        .example =
+            "keyweir run --image node:22 -v .:/app -w /app --allow preset:npm -- npm install\n"
+            "keyweir run -d --name web --image nginx -p 8080:80 -m 1G",
         .options = options,
         .option_count = COUNT_OF(options),
         .takes_command = true,

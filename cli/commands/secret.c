@@ -122,6 +122,8 @@ int command_secret(int argc, char **argv)
             "input, 'revoke' makes the placeholder useless, and 'renew' starts its ttl again. A "
             "change\n"
             "holds from the next request, also on open connections.",
+        .example = "keyweir secret revoke web GITHUB_TOKEN\n"
+                   "keyweir secret set web GITHUB_TOKEN < token.txt",
         .options = options,
         .option_count = COUNT_OF(options),
         .words_min = 2,

@@ -65,6 +65,7 @@ int command_sidecar(int argc, char **argv)
             "stay after it ends. Start the workload as 'sh DIR/start COMMAND', which waits for it, "
             "and\n"
             "without NET_ADMIN and NET_RAW.",
+        .example = "keyweir sidecar --allow preset:pypi --export /run/keyweir",
         .options = options,
         .option_count = COUNT_OF(options),
     };

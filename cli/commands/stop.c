@@ -27,6 +27,7 @@ int command_stop(int argc, char **argv)
             "Sends a sandbox SIGTERM, kills it after five seconds, and returns once it has ended.\n"
             "A microVM first writes out its kept disk and volumes. Exits with 125 if data was "
             "lost.",
+        .example = "keyweir stop web",
         .words_min = 1,
         .words_max = 1,
     };

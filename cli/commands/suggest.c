@@ -11,6 +11,7 @@ static struct result suggest(struct audit_call *call, int argc, char **argv, int
         .about =
             "Prints a Sandboxfile that allows what got through, but for what caused findings.\n"
             "Run with 'mode: observe' first. " ABOUT_LOG,
+        .example = "keyweir suggest web > Sandboxfile.new",
     };
     CLEANUP(buffer_free) struct buffer text = {0};
 

@@ -82,6 +82,7 @@ int command_trust(int argc, char **argv)
             "that a sandbox could have made to the file, and approves for agents the hosts that "
             "the\n"
             "project's lock files name.",
+        .example = "keyweir trust",
         .options = options,
         .option_count = COUNT_OF(options),
     };

@@ -10,6 +10,9 @@ int command_wrap(int argc, char **argv)
             "Runs a command of this host behind the gate, as you and in the current folder.\n"
             "It hides your usual credentials, unless the Sandboxfile has them under 'expose', but\n"
             "leaves your other files as they are: hostile code belongs in 'keyweir run'.",
+        .example = "keyweir wrap --allow preset:npm -- npm install\n"
+                   "keyweir wrap --allow api.openai.com --secret OPENAI_API_KEY -e DEBUG=1 -- "
+                   "python3 app.py",
         .takes_command = true,
     };
     CLEANUP(arguments_free) struct arguments arguments = {0};

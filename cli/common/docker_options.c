@@ -11,9 +11,9 @@
 static const struct option_advice run_advice[] = {
     {.options = "--env-file", .text = ENV_FILE_ADVICE},
     {.options = "--network --net --add-host --dns --link", .text = NETWORK_ADVICE},
-    {.options = "--mount --volumes-from", .text = "write -v ./folder:/path"},
+    {.options = "--mount --volumes --volumes-from", .text = "write -v ./folder:/path"},
     {.options = "--tmpfs", .text = "write -v tmpfs:/path"},
-    {.options = "-P --publish-all --expose", .text = "name each port with -p"},
+    {.options = "-P --port --ports --publish-all --expose", .text = "name each port with -p"},
     {.options = "--privileged --cap-add --security-opt --init",
      .text = "leave it out, since the guest has its own kernel and init, and its root has every "
              "capability"},

@@ -8,7 +8,7 @@ function roff(text) {
 }
 
 /^Usage: / { synopsis = substr($0, length("Usage: ") + 1); next }
-/^(Commands|Options):$/ { list = toupper(substr($0, 1, length - 1)); next }
+/^(Commands|Options|Example):$/ { list = toupper(substr($0, 1, length - 1)); next }
 /^$/ { list = ""; about = about == "" || about ~ /\.PP\n$/ ? about : about ".PP\n"; next }
 
 list == "COMMANDS" {
@@ -17,6 +17,8 @@ list == "COMMANDS" {
     items[list] = items[list] roff($0) "\n"
     next
 }
+
+list == "EXAMPLE" { sub(/^ +/, ""); items[list] = items[list] roff($0) "\n"; next }
 
 # One space leads to the name of a value, and more of them to the text.
 list == "OPTIONS" {
@@ -41,6 +43,8 @@ END {
         printf ".SH COMMANDS\n%s", items["COMMANDS"]
     if ("OPTIONS" in items)
         printf ".SH OPTIONS\n%s", items["OPTIONS"]
+    if ("EXAMPLE" in items)
+        printf ".SH EXAMPLES\n.nf\n%s.fi\n", items["EXAMPLE"]
     if (name != "keyweir")
         print ".SH SEE ALSO\n.BR keyweir (1)"
 }

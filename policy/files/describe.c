@@ -242,6 +242,8 @@ void describe_sandbox(const struct sandbox *sandbox, struct buffer *out)
     describe_machine(&sandbox->machine, out);
     describe_limits("  is limited to ", &policy->limits, out);
     buffer_printf(out, "\n");
+    TEXTS_FOREACH (warning, sandbox->warnings)
+        buffer_printf(out, "  warning: %s\n", warning);
     TEXTS_FOREACH (warning, sandbox->machine.warnings)
         buffer_printf(out, "  warning: %s\n", warning);
     add_warnings(policy, out);

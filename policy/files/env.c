@@ -39,6 +39,13 @@ static struct result read_variable(struct reader *reader, const struct node *ite
                           "export it on the host and list it under 'secrets', or make a dummy "
                           "shorter than 20 characters",
                           name);
+    /* Only a warning, since a program in the sandbox may be meant to expand it. */
+    if (variable_reference_in(text).len)
+        texts_add(reader->arena, &sandbox->warnings,
+                  arena_printf(reader->arena,
+                               "'env' expands no variables, so %s gets the text %.*s as it stands; "
+                               "write out the value, or give it with -e",
+                               name, SPAN_FORMAT(variable_reference_in(text))));
     texts_add(reader->arena, &sandbox->env, text);
     return RESULT_OK;
 }

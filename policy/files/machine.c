@@ -57,6 +57,7 @@ static struct result read_port(struct reader *reader, const struct node *item,
 {
     *port = (struct port_forward){.node = item, .text = ""};
     TRY(read_text(reader, item, &port->text));
+    TRY(refuse_variable_reference(reader, item));
 
     struct span rest = lowered(reader, span_of(port->text));
 
@@ -127,6 +128,8 @@ struct result read_size_and_user(struct reader *reader, const struct node *map,
     TRY(read_count(reader, node_get(map, "cpus"), CPUS_MAX, &machine->cpus));
     TRY(read_capacity(reader, node_get(map, "memory"), &memory));
     machine->memory_mib = (unsigned)(memory / MIB);
+    TRY(refuse_variable_reference(reader, node_get(map, "user")));
+    TRY(refuse_variable_reference(reader, node_get(map, "workdir")));
     TRY(read_text(reader, node_get(map, "user"), &machine->user));
     TRY(read_text(reader, node_get(map, "workdir"), &machine->workdir));
     if (machine->workdir && machine->workdir[0] != '/')
@@ -157,6 +160,7 @@ struct result read_machine(struct reader *reader, const struct node *node,
     const char *image = NULL;
 
     TRY(read_text(reader, node_get(node, "image"), &image));
+    TRY(refuse_variable_reference(reader, node_get(node, "image")));
     if (image)
         TRY(node_locate_error(
             node_get(node, "image"),

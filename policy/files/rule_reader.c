@@ -419,3 +419,48 @@ struct result read_rules(struct reader *reader, const struct node *list, enum ru
     }
     return reader->arena->failed ? error_no_memory(reader->err) : RESULT_OK;
 }
+
+static struct result check_not_preset(struct reader *reader, const struct node *presets,
+                                      const struct rule *rule, enum rule_use use)
+{
+    if (!node_get(presets, rule->name))
+        return RESULT_OK;
+    if (use == USE_ALLOW)
+        return node_error(rule->node, reader->err,
+                          "this would allow a host called '%s'; write preset:%s for the preset, or "
+                          "https://%s for such a host",
+                          rule->name, rule->name, rule->name);
+    return node_error(rule->node, reader->err,
+                      "this would block only a host called '%s'; name the preset's hosts, or write "
+                      "%s:1-65535 for such a host",
+                      rule->name, rule->name);
+}
+
+struct result check_rules_are_meant(struct reader *reader, const struct rules *rules,
+                                    enum rule_use use)
+{
+    static const char *const others_names_for_host[] = {
+        "host.docker.internal", "gateway.docker.internal", "host.containers.internal", NULL};
+    CLEANUP(arena_free) struct arena scratch = {0};
+    const struct node *presets = NULL;
+
+    for (const struct rule *rule = rules->first; rule; rule = rule->next) {
+        if (rule->kind != HOST_EXACT)
+            continue;
+        /* Beside Docker or podman these names do resolve, to a private address. */
+        if (use == USE_ALLOW && !rule->is_private &&
+            texts_contain(others_names_for_host, span_of(rule->name)))
+            return node_error(rule->node, reader->err,
+                              "keyweir's name for this host is " HOST_INTERNAL
+                              "; write " HOST_INTERNAL
+                              ":%u, and use that name in the sandbox. If keyweir itself runs in a "
+                              "container, add 'private: true' to the rule instead",
+                              rule->services[0].first_port);
+        if (strchr(rule->name, '.') || strcasecmp(rule->text, rule->name) != 0)
+            continue;
+        if (!presets)
+            TRY(document_parse("presets.yaml", presets_yaml, &scratch, &presets, reader->err));
+        TRY(check_not_preset(reader, presets, rule, use));
+    }
+    return RESULT_OK;
+}

@@ -8,6 +8,11 @@
 MUST_USE struct result read_rules(struct reader *reader, const struct node *list, enum rule_use use,
                                   struct rules *rules);
 
+/* Refuses a valid rule that must have been meant otherwise, such as npm for preset:npm. Not for
+ * rules that were stored, which must always load. */
+MUST_USE struct result check_rules_are_meant(struct reader *reader, const struct rules *rules,
+                                             enum rule_use use);
+
 /* Each leaves its result alone if the node is absent. */
 MUST_USE struct result read_methods(struct reader *reader, const struct node *node,
                                     const char ***methods);

@@ -48,6 +48,12 @@ static struct result find_file(const struct sandbox_request *request, struct are
     return RESULT_OK;
 }
 
+/* Such a key is more likely a habit from Compose than a sign of another tool's file. */
+static bool is_composes_too(const char *key)
+{
+    return strcmp(key, "env_file") == 0 || strcmp(key, "depends_on") == 0;
+}
+
 struct result sandboxfile_open(const struct sandbox_request *request, struct arena *arena,
                                struct sandboxfile *file, struct error *err)
 {
@@ -84,7 +90,7 @@ struct result sandboxfile_open(const struct sandbox_request *request, struct are
         return error_usage(err, "%s", err->text);
     TRY(document_parse(arena_printf(arena, "%s", name), buffer_span(&file->content), arena, &root,
                        err));
-    if (peer_format_of(root, &deciding_key))
+    if (peer_format_of(root, &deciding_key) && !is_composes_too(deciding_key->text))
         return node_error(deciding_key, err,
                           "this is %s; 'keyweir import %s' prints a Sandboxfile made from it",
                           peer_format_text(peer_format_of(root, &deciding_key)), name);

@@ -104,6 +104,8 @@ struct result read_settings(const struct sandbox_request *request, const struct 
         "command timeout idle_timeout disk_rate network_rate hide expose network secrets logins"));
     TRY(read_agent(request, &reader, sandbox));
     TRY(read_policy(request, &policy_reader, config, sandbox));
+    TRY(check_rules_are_meant(&reader, &policy->allow, USE_ALLOW));
+    TRY(check_rules_are_meant(&reader, &policy->block, USE_BLOCK));
     TRY(add_agent_policy(&policy_reader, config, sandbox));
     if (request->amend)
         TRY(request->amend(policy, request->context, err));

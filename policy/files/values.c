@@ -4,6 +4,7 @@
 #include <ctype.h>
 
 #include "base/folders.h"
+#include "policy/files/key_advice.h"
 
 enum {
     WORD_LEN_MAX = 63,
@@ -115,7 +116,9 @@ struct result read_keys(struct reader *reader, const struct node *node, const ch
         if (strstr(key, NO_BREAK_SPACE))
             return node_error(entry->key, reader->err, "this line has " NO_BREAK_HINT);
 
-        const char *hint = nearest_word(reader->arena, key, known);
+        const char *advice = key_advice(reader->arena, key, known);
+        const char *hint = advice ? arena_printf(reader->arena, "; %s", advice)
+                                  : nearest_word(reader->arena, key, known);
 
         return node_error(entry->key, reader->err, "unknown key '%s'%s%s", key,
                           *hint ? hint : "; the keys here are: ", *hint ? "" : known);
@@ -134,6 +137,32 @@ struct result read_text(struct reader *reader, const struct node *node, const ch
                           label(node));
     *text = arena_printf(reader->arena, "%s", node->text);
     return RESULT_OK;
+}
+
+struct span variable_reference_in(const char *text)
+{
+    for (const char *at = text; at && (at = strchr(at, '$')); at++) {
+        size_t name_len = strspn(at + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_");
+
+        if (at[1] == '{' && strchr(at, '}'))
+            return span_bytes(at, strcspn(at, "}") + 1);
+        /* A password or a hash may have a '$' before anything. */
+        if (name_len > 1 && !islower((uint8_t)at[1 + name_len]))
+            return span_bytes(at, 1 + name_len);
+    }
+    return SPAN("");
+}
+
+struct result refuse_variable_reference(struct reader *reader, const struct node *node)
+{
+    struct span reference =
+        variable_reference_in(node && node->kind == NODE_TEXT ? node->text : NULL);
+
+    if (!reference.len)
+        return RESULT_OK;
+    return node_error(node, reader->err,
+                      "keyweir expands no variables; write out the value of %.*s",
+                      SPAN_FORMAT(reference));
 }
 
 struct result check_item_count(struct reader *reader, const struct node *node)

@@ -32,6 +32,10 @@ MUST_USE struct result read_keys(struct reader *reader, const struct node *node,
 const char *nearest_word(struct arena *arena, const char *text, const char *words);
 
 MUST_USE struct result read_text(struct reader *reader, const struct node *node, const char **text);
+/* The first $NAME or ${NAME}, which the writer probably expects to be expanded; else empty. */
+struct span variable_reference_in(const char *text);
+/* For a value in which that can only be a mistake. */
+MUST_USE struct result refuse_variable_reference(struct reader *reader, const struct node *node);
 /* Refuses a list or map that is too long for a list of texts. */
 MUST_USE struct result check_item_count(struct reader *reader, const struct node *node);
 /* Adds to `list`. */

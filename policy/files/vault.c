@@ -33,6 +33,8 @@ struct result read_secret_source(struct reader *reader, const struct node *node,
         *place = (struct secret_place){.source = SECRET_FROM_ENV, .location = variable};
         return RESULT_OK;
     }
+    if (file || dotenv)
+        TRY(refuse_variable_reference(reader, node));
     if (file && *file) {
         place->source = SECRET_FROM_FILE;
         return resolve_path(reader, file, &place->location);

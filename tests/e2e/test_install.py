@@ -97,7 +97,8 @@ def test_each_man_page_has_all_of_its_help(prefix, helps):
         page = pages / ("-".join(["keyweir", *words]) + ".1")
         shown = output("groff", "-man", "-ww", "-Tutf8", "-P-cbou", "-rLL=999n", page).split()
         for line in help.replace("Usage:", "").partition("Commands:")[0].splitlines():
-            assert line == "Options:" or " ".join(line.split()) in " ".join(shown), page
+            is_heading = line in ("Options:", "Example:")
+            assert is_heading or " ".join(line.split()) in " ".join(shown), page
         for command in commands_in(help):
             assert f"{page.stem}-{command}(1)" in shown
 

@@ -19,6 +19,14 @@ static void call_free(struct daemon_call *call)
     control_watch_free(MOVE(call->watch));
 }
 
+void calls_send(struct daemon_request *request, const struct control_input *input)
+{
+    struct daemon_call *call;
+
+    LIST_FOREACH (call, &request->calls, link)
+        control_call_send(control_watch_call(call->watch), input);
+}
+
 void calls_cancel(struct daemon_request *request)
 {
     const struct control_input kill = {.kind = CONTROL_INPUT_SIGNAL, .signal = SIGKILL};

@@ -28,3 +28,5 @@ MUST_USE struct result call_sandbox(struct daemon_request *request,
 reply_handler answer_no_content;
 
 void calls_cancel(struct daemon_request *request);
+/* Sends `input` on each of the request's open calls. */
+void calls_send(struct daemon_request *request, const struct control_input *input);

@@ -27,6 +27,7 @@ struct exec_work {
     struct buffer input;
     size_t written;
     struct event *time_limit;
+    uint32_t time_limit_s;
 };
 
 static void release_exec(void *work)
@@ -120,7 +121,11 @@ static void on_ended(struct daemon_request *request, const union control_reply *
 
 static void on_time_limit(evutil_socket_t fd, short what, void *context)
 {
+    const struct exec_work *exec = ((struct daemon_request *)context)->work;
+
     (void)fd, (void)what;
+    calls_send(context, &(struct control_input){.kind = CONTROL_INPUT_TIME_LIMIT,
+                                                .time_limit_s = exec->time_limit_s});
     calls_cancel(context);
     answer(context, EXIT_TIME_LIMIT, EXEC_TIMED_OUT);
 }
@@ -201,6 +206,7 @@ struct result sandbox_exec(struct daemon_request *request, struct error *err)
         !base64_decode(&exec->input, span_of(json_field_text(body, "stdin_base64"))))
         return error_usage(err, "\"stdin_base64\" is not Base64");
     TRY(start_command(request, err));
+    exec->time_limit_s = (uint32_t)timeout_s;
     evtimer_add(exec->time_limit, (&(struct timeval){.tv_sec = timeout_s}));
     return RESULT_OK;
 }

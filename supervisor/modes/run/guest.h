@@ -67,6 +67,7 @@ struct guest {
     uint64_t started_ms;
     int status; /* of the main command, once that is known; else JOB_CUT_SHORT */
     bool is_up;
+    bool has_mentioned_keys;
     uint64_t killed_ms;    /* when keyweir killed the main command, or 0 */
     uint64_t last_busy_ms; /* when the guest last reported work */
     uint64_t synced_ms;    /* when the guest reported its final sync, or 0 */
@@ -187,3 +188,13 @@ mode_request_hook tasks_copy;
 /* task.c */
 /* Answers the callers that still wait. */
 void tasks_close(struct guest *guest);
+
+/* exported_keys.c */
+
+enum mention_time {
+    MENTION_AT_START, /* only the keys that the sandbox probably needs */
+    MENTION_AFTER_FAILURE,
+};
+
+/* Says at most once in a run which well-known keys are exported, but not among its secrets. */
+void exported_keys_mention(struct guest *guest, enum mention_time when);

@@ -157,6 +157,7 @@ struct result guest_boot(struct guest *guest, const struct boot_extras *extras, 
     if (supervisor_arena(supervisor)->failed)
         return error_no_memory(err);
     TRY(file_gate_open(guest, &boot, err));
+    exported_keys_mention(guest, MENTION_AT_START);
     supervisor_show_start_notices(guest->supervisor);
     TRY(vm_start(&guest->vm, &boot, err));
     TRY(supervisor_adopt(supervisor, &guest->vm.process, err));
@@ -224,6 +225,8 @@ static void ended(void *state, int *status)
         interrupt_note_death();
     if (guest->status != JOB_CUT_SHORT)
         *status = guest->status;
+    if (guest->status > 0 && guest->status < EXIT_CANNOT_EXECUTE)
+        exported_keys_mention(guest, MENTION_AFTER_FAILURE);
     jobs_cut_short(guest);
     tasks_close(guest);
 }

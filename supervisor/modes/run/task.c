@@ -47,6 +47,20 @@ static enum control_copy_failure take_copy_failure(struct task *task)
     return status == COPY_EXIT_NO_SUCH_FILE ? CONTROL_COPY_NO_SUCH_FILE : CONTROL_COPY_IS_A_FOLDER;
 }
 
+/* The caller has counted the files that it sent, and the guest may have stored none of them. */
+static void note_failed_copy(struct task *task, enum control_copy_failure failure)
+{
+    static const char *const causes[] = {
+        [CONTROL_COPY_OTHER] = "the copy failed in the guest",
+        [CONTROL_COPY_NO_SUCH_FILE] = "the copy failed: the guest has no such file or folder",
+        [CONTROL_COPY_IS_A_FOLDER] = "the copy failed: the guest's path is a folder"};
+
+    if (task->kind == TASK_COPY_IN)
+        task->record.count = 0;
+    if (!task->event.reason.code)
+        task->event.reason = reason_with(REASON_JOB_FAILED, causes[failure]);
+}
+
 static void finish(struct task *task, struct reason reason)
 {
     struct supervisor *supervisor = task->guest->supervisor;
@@ -55,6 +69,12 @@ static void finish(struct task *task, struct reason reason)
 
     task->record.exit = task->status;
     task->event.reason = reason.code ? reason : task->event.reason;
+    if (task->has_timed_out) {
+        task->record.exit = EXIT_TIME_LIMIT;
+        task->event.reason = reason_of(REASON_COMMAND_TIMED_OUT);
+    }
+    if (task->kind != TASK_COMMAND && (task->status || task->event.reason.code))
+        note_failed_copy(task, copy_failure);
     task->event.ms = clock_ms() - task->started_ms;
     netd_record(supervisor_netd(supervisor), &task->event);
     supervisor_flush(supervisor);
@@ -124,6 +144,8 @@ void task_forward_input(const struct control_input *input, void *context)
         struct winsize size = winsize_from_control(input->size);
 
         job_send(task->guest, &task->job, FRAME_RESIZE, span_bytes(&size, sizeof size));
+    } else if (input->kind == CONTROL_INPUT_TIME_LIMIT) {
+        task->has_timed_out = true;
     }
 }
 

@@ -36,6 +36,7 @@ struct task {
     uint64_t last_notice_ms;
     struct table tls_advice; /* what the caller has been told */
     bool has_reported_stop;
+    bool has_timed_out; /* by its caller's limit */
 };
 
 /* Takes the request's streams. `on_input` gets what the caller sends later, and the task. */
