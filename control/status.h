@@ -84,6 +84,7 @@ struct control_status {
     uint32_t pid;        /* of the supervisor */
     const char *started; /* RFC 3339, in UTC */
     const char *file;    /* the Sandboxfile, or NULL */
+    const char *image;   /* of a microVM, as it was written; or NULL */
     const char *audit;   /* the log, or NULL for standard output */
     const struct control_pair *labels;
     size_t label_count;

@@ -93,6 +93,7 @@ const struct layout status_layout =
            {.key = "pid", .type = LAYOUT_NUMBER, .member = MEMBER(control_status, pid)},
            {.key = "started", .type = LAYOUT_TEXT, .member = MEMBER(control_status, started)},
            {.key = "file", .type = LAYOUT_TEXT, .member = MEMBER(control_status, file)},
+           {.key = "image", .type = LAYOUT_TEXT, .member = MEMBER(control_status, image)},
            {.key = "audit", .type = LAYOUT_TEXT, .member = MEMBER(control_status, audit)},
            {.key = "labels",
             .type = LAYOUT_MAP,

@@ -49,6 +49,7 @@ keyweir_library(policy
         files/env_option.c
         files/git_pointer.c
         files/git_traces.c
+        files/grant_advice.c
         files/host_config.c
         files/image_source.c
         files/key_advice.c

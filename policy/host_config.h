@@ -74,6 +74,7 @@ struct tenant {
     uint64_t disk_max;
     bool may_persist;
     bool sees_all_metrics;
+    bool is_implied; /* the local tenant, where the configuration does not list it */
     struct ceiling ceiling;
     const char **images; /* these three are patterns */
     const char **namespaces;

@@ -36,7 +36,7 @@ struct result audit_command_ls(struct audit_call *call, int argc, char **argv, i
     const struct usage usage = {
         .synopsis = "audit ls [LOG...]",
         .about = "Lists the runs that have a log.",
-        .example = "keyweir audit ls --since 2h",
+        .example = "keyweir audit ls --json",
         .options = options,
         .option_count = COUNT_OF(options),
     };

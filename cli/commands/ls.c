@@ -1,12 +1,38 @@
 /* `keyweir ls`: lists the running sandboxes. */
 #include "base/options.h"
+#include "base/text.h"
 #include "cli/commands/command.h"
 #include "cli/common/listing.h"
 #include "cli/common/sandbox_call.h"
 #include "control/json.h"
 
+/* As Docker shows them, but with no space, so that each column stays one word. */
+static json_t *ports_as_text(const struct control_status *status)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+
+    for (size_t i = 0; i < status->port_count; i++) {
+        buffer_printf(&text, "%s", i ? "," : "");
+        text_as_host(&text, status->ports[i].address ? status->ports[i].address : "");
+        buffer_printf(&text, ":%u->%u", status->ports[i].host_port, status->ports[i].guest_port);
+    }
+    return json_string(buffer_text(&text));
+}
+
+static json_t *row_of(const struct control_status *status, bool as_json)
+{
+    json_t *row = control_status_as_json(status);
+
+    if (!as_json)
+        json_object_set_new(row, "ports", ports_as_text(status));
+    return row;
+}
+
 int command_ls(int argc, char **argv)
 {
+    static const struct option_advice advice[] = {
+        {.options = "-a --all", .text = "'keyweir audit ls' also lists the runs that have ended"},
+        {0}};
     bool as_json = false;
     const struct option_spec options[] = {
         {.name = "json", .help = "answer with a JSON list", .flag = &as_json}};
@@ -16,6 +42,7 @@ int command_ls(int argc, char **argv)
         .example = "keyweir ls --json",
         .options = options,
         .option_count = COUNT_OF(options),
+        .advice = advice,
     };
     CLEANUP(arguments_free) struct arguments arguments = {0};
     json_auto_t *list = json_array();
@@ -35,7 +62,7 @@ int command_ls(int argc, char **argv)
                                                   "pid", suspended));
         else if (!result_failed(sandbox_ask(id, &(struct control_request){.kind = CONTROL_STATUS},
                                             &arguments.arena, &reply, &err)))
-            json_array_append_new(list, control_status_as_json(&reply.status));
+            json_array_append_new(list, row_of(&reply.status, as_json));
         else if (err.code == ERROR_UNSUPPORTED_VERSION)
             notice("cannot list '%s': %s", id, err.text);
     }
@@ -43,6 +70,8 @@ int command_ls(int argc, char **argv)
                   (struct column[]){{.heading = "ID", .key = "id"},
                                     {.heading = "SANDBOX", .key = "sandbox"},
                                     {.heading = "LINK", .key = "link"},
+                                    {.heading = "IMAGE", .key = "image"},
+                                    {.heading = "PORTS", .key = "ports"},
                                     {.heading = "STARTED", .key = "started"},
                                     {.heading = "FILE", .key = "file"},
                                     {.heading = "STATE", .key = "state"},

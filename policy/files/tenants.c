@@ -2,11 +2,10 @@
 #include "base/folders.h"
 #include "base/text.h"
 #include "policy/coverage.h"
+#include "policy/files/grant_advice.h"
 #include "policy/files/logins.h"
 #include "policy/files/sections.h"
 #include "policy/path.h"
-
-#define ASK "ask the host's administrator to add it to the tenant's '%s'"
 
 enum {
     MIB = 1 << 20,
@@ -104,6 +103,7 @@ void add_local_tenant(struct host_config *config)
 
     if (!tenant)
         return;
+    tenant->is_implied = true;
     tenant->images = any_image;
     tenant->sandboxes_max = SANDBOXES_MAX;
     tenant->ceiling.secrets = config->ceilings[0].secrets;
@@ -128,13 +128,20 @@ bool tenant_grants(const char *const *patterns, const char *text)
     return false;
 }
 
-static struct result refuse_key(const struct sandbox *sandbox, const char *key, const char *why,
+/* `option` is the command line's value for the key, or NULL. `needed` is the grant that it takes.
+ */
+static struct result refuse_key(const struct tenant *tenant, const struct sandbox *sandbox,
+                                const char *key, const char *option, const char *needed,
                                 struct error *err)
 {
-    const struct node *node = node_get(sandbox->node, key);
+    const struct node *node = option ? NULL : node_get(sandbox->node, key);
+    const char *why = strcmp(key, "persist") == 0
+                          ? "is not granted to this tenant;"
+                          : "is more than this tenant may have; ask for less, or";
 
-    return node ? node_error(node, err, "'%s' %s", key, why)
-                : error_usage(err, "'%s' %s", key, why);
+    error_usage(err, option ? "--%s %s %s" : "'%s' %s %s", key, why,
+                advice_on_grant(tenant, key, needed).text);
+    return node ? node_locate_error(node, RESULT_FAILED, err) : RESULT_FAILED;
 }
 
 static bool grants_image(const struct tenant *tenant, const struct image_source *image)
@@ -151,8 +158,9 @@ struct result tenant_check_disk(const struct tenant *tenant, const char *name, c
     /* Nothing lies below /dev/null, so a relative path is granted by no pattern but the widest. */
     if (!image || result_failed(image_source_parse(image, "/dev/null", &arena, &source, err)) ||
         !grants_image(tenant, &source))
-        return error_usage(err, "the disk '%s' was made from %s, which is not granted; " ASK, name,
-                           image ? image : "an image with no name", "images");
+        return error_usage(err, "the disk '%s' was made from %s, which is not granted; %s", name,
+                           image ? image : "an image with no name",
+                           image ? advice_on_grant(tenant, "images", image).text : "use another");
     if (size > tenant->disk_max)
         return error_usage(err, "the disk '%s' is larger than this tenant may have; use another",
                            name);
@@ -174,13 +182,15 @@ static struct result check_options(const struct tenant *tenant,
                                    const struct sandbox_request *request, struct error *err)
 {
     if (request->disk && !tenant->may_persist)
-        return error_usage(err, "--disk: kept disks are not granted; " ASK, "persist");
+        return error_usage(err, "--disk: kept disks are not granted; %s",
+                           advice_on_grant(tenant, "persist", "true").text);
     if (request->netns && !is_own_namespace(request->netns) &&
         (request->netns[0] != '/' || !tenant_grants(tenant->namespaces, request->netns)))
-        return error_usage(err, "the namespace %s is not granted; " ASK, request->netns,
-                           "namespaces");
+        return error_usage(err, "the namespace %s is not granted; %s", request->netns,
+                           advice_on_grant(tenant, "namespaces", request->netns).text);
     if (request->tap && !tenant_grants(tenant->taps, request->tap))
-        return error_usage(err, "the device %s is not granted; " ASK, request->tap, "taps");
+        return error_usage(err, "the device %s is not granted; %s", request->tap,
+                           advice_on_grant(tenant, "taps", request->tap).text);
     return RESULT_OK;
 }
 
@@ -190,31 +200,42 @@ struct result tenant_check_port(const struct tenant *tenant, const struct port_f
     if (rules_find(&tenant->ports,
                    &(struct destination){.address = port->host.address, .port = port->host.port}))
         return RESULT_OK;
-    return node_error(port->node, err, "%s is not granted; " ASK, endpoint_text(port->host).text,
-                      "ports");
+    return node_error(port->node, err, "%s is not granted; %s", endpoint_text(port->host).text,
+                      advice_on_grant(tenant, "ports", endpoint_text(port->host).text).text);
 }
 
 static struct result check_machine(const struct tenant *tenant,
                                    const struct sandbox_overrides *options, struct sandbox *sandbox,
                                    struct error *err)
 {
-    static const char *const too_much = "is more than this tenant may have; ask for less";
     const struct machine_spec *machine = &sandbox->machine;
     const struct image_source *image = &machine->image;
+    bool is_path = image->kind == IMAGE_LOCAL;
+    uint64_t disk_size = machine->disk_size ? machine->disk_size : DISK_SIZE_DEFAULT;
 
     if (image->kind != IMAGE_NONE && !grants_image(tenant, image))
-        return node_error(image->node, err, "the image %s is not granted; " ASK,
-                          image->kind == IMAGE_LOCAL ? image->text : image->name, "images");
+        return node_error(
+            image->node, err, "the image %s is not granted; %s",
+            is_path ? image->text : image->name,
+            advice_on_grant(tenant, "images", is_path ? image->path : image->name).text);
     if (machine->cpus > tenant->cpus_max)
-        return options->cpus ? error_usage(err, "--cpus %s", too_much)
-                             : refuse_key(sandbox, "cpus", too_much, err);
+        return refuse_key(tenant, sandbox, "cpus", options->cpus, number_text(machine->cpus).text,
+                          err);
     if ((uint64_t)machine->memory_mib * MIB > tenant->memory_max)
-        return options->memory ? error_usage(err, "--memory %s", too_much)
-                               : refuse_key(sandbox, "memory", too_much, err);
-    if ((machine->disk_size ? machine->disk_size : DISK_SIZE_DEFAULT) > tenant->disk_max)
-        return refuse_key(sandbox, "disk", too_much, err);
+        return refuse_key(tenant, sandbox, "memory", options->memory,
+                          arena_printf(&sandbox->arena, "%uM", machine->memory_mib), err);
+    if (disk_size > tenant->disk_max)
+        return refuse_key(tenant, sandbox, "disk", NULL,
+                          arena_printf(&sandbox->arena, "%sM", number_text(disk_size / MIB).text),
+                          err);
     if (machine->persist && !tenant->may_persist)
-        return refuse_key(sandbox, "persist", "is not granted to this tenant", err);
+        return refuse_key(tenant, sandbox, "persist", NULL, "true", err);
+    /* The others get the ceiling's refusal, which does not tell where the host's links lead. */
+    for (size_t i = 0; strcmp(tenant->name, LOCAL_TENANT) == 0 && i < machine->volume_count; i++)
+        if (!ceiling_grants_folder(&tenant->ceiling, machine->volumes[i].source))
+            return node_error(
+                machine->volumes[i].node, err, "this folder is not granted as a volume; %s",
+                advice_on_grant(tenant, "ceiling.volumes", machine->volumes[i].source).text);
     for (size_t i = 0; i < machine->port_count; i++)
         TRY(tenant_check_port(tenant, &machine->ports[i], err));
     return RESULT_OK;
@@ -234,8 +255,13 @@ static struct result redirect_secret(const struct tenant *tenant, struct sandbox
         (!getenv(given) && !secret->is_optional))
         return node_error(node, err,
                           "the secret '%s' is not granted as it is written; give its value under "
-                          "'values', with no 'from', or " ASK,
-                          secret->name, "ceiling.secrets");
+                          "'values', with no 'from', or %s",
+                          secret->name,
+                          advice_on_grant(tenant, "ceiling.secrets",
+                                          secret->from.source == SECRET_FROM_VAULT
+                                              ? secret->from.location
+                                              : secret->name)
+                              .text);
     secret->from.location = given;
     secret->is_given = true;
     return RESULT_OK;
@@ -266,7 +292,8 @@ struct result apply_tenant(const struct host_config *config, const struct sandbo
     for (const struct rule *rule = sandbox->policy->allow.first; rule; rule = rule->next)
         if (!ceiling.limits_allow &&
             (rule_reaches_private(rule) || strcmp(rule->name, HOST_INTERNAL) == 0))
-            return node_error(rule->node, err, "'%s' reaches into the host's network; " ASK,
-                              rule->text, "ceiling.allow");
+            return node_error(rule->node, err, "'%s' reaches into the host's network; %s",
+                              rule->text,
+                              advice_on_grant(tenant, "ceiling.allow", rule->text).text);
     return apply_ceiling(&ceiling, sandbox, err);
 }

@@ -399,6 +399,9 @@ def test_commands_and_files_in_a_microvm(lab, keyweir):
         >= {"exit": 124, "stdout": "so far\n"}.items()
     )
     wait_for(lambda: "sleep 77" not in sh("ps")["stdout"])
+    records = map(json.loads, client("GET", f"{path}/events").body.splitlines())
+    (timed_out,) = (record for record in records if record.get("exit") == 124)
+    assert timed_out["reason_code"] == "command_timed_out"
     assert (
         sh(f'curl -sSf {api.url} -H "Api-Key: $OPENAI_API_KEY"', secrets=["OPENAI_API_KEY"])["exit"]
         == 0

@@ -57,7 +57,7 @@ def test_a_suspended_sandbox_is_listed_stopped_and_timed_out(keyweir):
         (listed,) = json.loads(keyweir("ls", "--json").stdout)
         assert (listed["id"], listed["state"]) == ("job", "suspended")
         heading, row = (line.split() for line in keyweir("ls").stdout.splitlines())
-        assert heading == "ID SANDBOX LINK STARTED FILE STATE".split() and row[-1] == "suspended"
+        assert (heading[0], heading[-1], row[-1]) == ("ID", "STATE", "suspended")
         assert keyweir("stop", "job").returncode == 0
         assert keyweir.log.wait("stop")["exit"] == 128 + signal.SIGTERM
         line = line_for(keyweir, "wrap", "kill -STOP $$; sleep 600", timeout="2s")

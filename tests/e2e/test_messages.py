@@ -1,7 +1,11 @@
 """A mistake or a refusal is told in words that name its cause and its fix."""
+import re
+
 import pytest
+import yaml
 
 from lab import sandboxfile
+from lab.api import Daemon
 
 KEY = "sk_live_CanaryRealValue0123456789abcdefghij"
 
@@ -52,3 +56,63 @@ def test_a_refused_credential_comes_with_its_fix(lab, keyweir):
     assert "real value of STRIPE_API_KEY; replace that key" in result.stderr
     assert "theirs" not in result.stdout + result.stderr + str(keyweir.log.find("finding"))
     assert not any(request.body for request in api.requests)
+
+
+@pytest.mark.parametrize(
+    "keys, said",
+    [
+        ("image: x, env_file: .env", "put variables under 'env'"),
+        ("allow: [a.example]", "'network: {allow: ...}'"),
+        ("environment: {A: b}", "write 'env'"),
+        ("network: {secrets: [A]}", "beside 'network'"),
+        ("image: x, envs: [A=b]", "a Sandboxfile of microsandbox's"),
+        ("volumes: ['$PWD:/app']", "expands no variables"),
+        ("image: '${IMAGE}'", "expands no variables"),
+        ("workdir: /home/$USER", "expands no variables"),
+        ("ports: ['${PORT}:80']", "expands no variables"),
+        ("network: {allow: ['https://${HOST}/']}", "expands no variables"),
+        ("secrets: [{name: A, hosts: [a.example], from: 'file:$HOME/a'}]", "expands no variables"),
+        ("network: {allow: [npm]}", "write preset:npm"),
+        ("network: {block: [pypi]}", "name the preset's hosts"),
+        ("network: {allow: ['host.docker.internal:11434']}", "write host.internal:11434"),
+    ],
+)
+def test_a_habit_from_another_tools_file_gets_what_is_meant(keyweir, keys, said):
+    result = keyweir("check", "-f", keyweir.write("File", "sandboxes: {a: {%s}}" % keys))
+    assert result.returncode == 2 and said in result.stderr, result.stderr
+
+
+def test_a_rule_that_is_meant_otherwise_is_refused_and_can_still_be_written(keyweir):
+    assert "write preset:npm" in keyweir("wrap", "--allow", "npm", "--", "true").stderr
+    rules = ["https://npm", "docker:2375", {"host": "host.docker.internal:1", "private": True}]
+    assert check(keyweir, allow=rules, block=["pypi:1-65535"]).returncode == 0
+
+
+def test_a_variable_in_env_stays_text_and_is_warned_of(keyweir):
+    env = {"A": "${HOME}", "B": "/opt/bin:$PATH", "HASH": "$2b$12$Abc", "PROMPT": "$ "}
+    result = keyweir.wrap('echo "$A $B"', env=env)
+    assert result.stdout == "${HOME} /opt/bin:$PATH\n"
+    for text in result.stderr, check(keyweir, env=env).stdout:
+        assert re.findall(r"expands no variables, so (\w+)", text) == ["A", "B"]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"persist": True},
+        {"ports": ["8080:80"]},
+        {"memory": "8G"},
+        {"volumes": ["/usr/share:/share"]},
+        {"network": {"allow": ["host.internal:11434", "a.example:22"]}},
+    ],
+)
+def test_ones_own_daemon_names_the_lines_that_grant_a_key(keyweir, keys):
+    sandbox = {"image": "registry.example/app", **keys}
+    refusal = Daemon(keyweir).local("POST", "/v1/sandboxes", {"sandbox": sandbox}, expect=400)
+    advice, lines = refusal.json["error"].split("\n", 1)
+    assert "administrator" not in advice
+    keyweir.config.update(yaml.safe_load(lines))
+    file = keyweir.write("File", sandboxfile(**sandbox))
+    # With those lines, the run gets as far as the command line's next mistake.
+    result = keyweir("run", "--tenant", "local", "-f", file, "--label", "wrong")
+    assert "write the label" in result.stderr

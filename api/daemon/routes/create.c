@@ -4,10 +4,9 @@
 #include "api/daemon/common/sandboxfile.h"
 #include "api/daemon/common/startup.h"
 #include "api/daemon/routes/table.h"
+#include "policy/files/grant_advice.h"
 #include "policy/files/values.h"
 #include "vault/sources/source.h"
-
-#define ASK_FOR_GRANT "ask the host's administrator to add it to the tenant's '%s'"
 
 enum {
     LABELS_MAX = 32,
@@ -49,11 +48,11 @@ static struct result read_attachment(struct daemon_request *request, const struc
         (attachment->netns[0] != '/' || !tenant_grants(tenant->namespaces, attachment->netns)))
         return error_with_code(
             err, ERROR_NOT_GRANTED,
-            "that namespace is not granted; leave it out to have one made, or " ASK_FOR_GRANT,
-            "namespaces");
+            "that namespace is not granted; leave it out to have one made, or %s",
+            advice_on_grant(tenant, "namespaces", attachment->netns).text);
     if (attachment->tap && !tenant_grants(tenant->taps, attachment->tap))
-        return error_with_code(err, ERROR_NOT_GRANTED,
-                               "that device's name is not granted; " ASK_FOR_GRANT, "taps");
+        return error_with_code(err, ERROR_NOT_GRANTED, "that device's name is not granted; %s",
+                               advice_on_grant(tenant, "taps", attachment->tap).text);
     if (!attachment->netns && !attachment->tap)
         return file_path(request, "netns", &attachment->netns, err);
     return RESULT_OK;
@@ -65,8 +64,8 @@ static struct result read_machine(struct daemon_request *request, const struct t
     launch->engine = json_field_text(request->body, "engine");
     launch->disk = json_field_text(request->body, "disk");
     if (launch->disk && !tenant->may_persist)
-        return error_with_code(err, ERROR_NOT_GRANTED, "kept disks are not granted; " ASK_FOR_GRANT,
-                               "persist");
+        return error_with_code(err, ERROR_NOT_GRANTED, "kept disks are not granted; %s",
+                               advice_on_grant(tenant, "persist", "true").text);
     return RESULT_OK;
 }
 

@@ -206,6 +206,12 @@ static void send_signal(void *state, int number)
 
 static void describe(void *state, struct control_status *status)
 {
+    const struct guest *guest = state;
+
+    /* A kept disk has the image that it was made from, whatever the file says now. */
+    status->image = guest->disk.name
+                        ? guest->disk.label.image
+                        : supervisor_spec(guest->supervisor)->sandbox->machine.image.text;
     status->idle_timeout_s = idle_timeout_of(state);
 }
 
