@@ -159,6 +159,47 @@ const char *host_use_rule(const struct host_use *use, struct arena *arena)
                         buffer_text(&target));
 }
 
+static const struct rule *rule_for_name(const struct host_use *use)
+{
+    RULES_FOREACH (rule, &policy_of(use)->allow, &use->destination)
+        return rule;
+    return NULL;
+}
+
+static const char *scheme_of(const struct rule *rule)
+{
+    static const char *const schemes[] = {[PROTOCOL_TLS] = "https://",
+                                          [PROTOCOL_HTTP] = "http://",
+                                          [PROTOCOL_TCP] = "tcp://",
+                                          [PROTOCOL_UDP] = "udp://"};
+
+    /* Only a rule without a scheme has several protocols. */
+    for (size_t i = 1; i < rule->service_count; i++)
+        if (rule->services[i].protocol != rule->services[0].protocol)
+            return "";
+    return schemes[rule->services[0].protocol];
+}
+
+const char *host_use_private_rule(const struct host_use *use, bool *has_ports, struct arena *arena)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+    const struct rule *rule = use->destination.port ? NULL : rule_for_name(use);
+
+    *has_ports = rule || use->destination.port;
+    buffer_printf(&text, "{host: \"%s", rule ? scheme_of(rule) : "");
+    add_target(use, protocol_at(use), TARGET_SHORTEST, &text);
+    buffer_printf(&text, "\"");
+    for (size_t i = 0; rule && i < rule->service_count; i++) {
+        const struct service *service = &rule->services[i];
+
+        buffer_printf(&text, "%s%u", i ? ", " : ", ports: [", service->first_port);
+        if (service->last_port != service->first_port)
+            buffer_printf(&text, "-%u", service->last_port);
+    }
+    arena->failed |= text.failed;
+    return arena_printf(arena, "%s%s, private: true}", buffer_text(&text), rule ? "]" : "");
+}
+
 static void add_text_list(const char *key, const char *const *words, struct buffer *out)
 {
     const char *before = "";

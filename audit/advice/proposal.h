@@ -13,6 +13,7 @@ struct host_use {
     json_int_t connections; /* that got through */
     bool is_observed;       /* it got through in observe mode, without a rule */
     bool is_private;        /* the name resolved to a private address */
+    bool lacked_private;    /* it was refused for that */
     struct address address; /* that private address */
     uint64_t presets;       /* a bit for each preset that allows all of this use */
 };
@@ -32,6 +33,9 @@ struct proposal {
 bool host_use_is_unrestricted(const struct host_use *use);
 /* The shortest rule that allows only this host and port, as YAML. */
 const char *host_use_rule(const struct host_use *use, struct arena *arena);
+/* The same with `private: true`. A lookup has no port, so it gets those of the run's rule for the
+ * name. `has_ports` tells whether they are known. */
+const char *host_use_private_rule(const struct host_use *use, bool *has_ports, struct arena *arena);
 
 /* Adds rules for the host. False if the run's last policy does not allow the host. */
 bool proposal_allow(struct proposal *proposal, const struct host_use *use);

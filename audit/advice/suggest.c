@@ -133,6 +133,8 @@ static struct result note_use(struct suggestion *suggestion, const struct entry 
     struct address address;
 
     TRY(find_use(suggestion, entry, destination, &use, err));
+    if (use && entry_reason(entry) == REASON_PRIVATE_NAME)
+        use->lacked_private = true;
     if (!use || entry_has(entry, "verdict", "deny"))
         return RESULT_OK;
     use->connections += destination->port && entry_has(entry, "event", "connect");
@@ -256,8 +258,12 @@ static void leave_out(struct suggestion *suggestion, const struct host_use *use,
 {
     struct arena *arena = &suggestion->arena;
     struct host_use unreached = {.destination = use->destination, .run_policy = use->run_policy};
-    const char *rule = host_use_rule(&unreached, arena);
+    bool has_ports = true;
+    const char *rule = use->lacked_private ? host_use_private_rule(&unreached, &has_ports, arena)
+                                           : host_use_rule(&unreached, arena);
 
+    if (!has_ports)
+        detail = arena_printf(arena, "%s; add its port, unless that is 80 or 443", detail);
     if (!proposal_has_line(&suggestion->proposal, rule))
         add_omission(suggestion, rule, arena_printf(arena, "- %s  # %s%s", rule, why, detail));
 }

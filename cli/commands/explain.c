@@ -85,6 +85,22 @@ static json_t *usable_secrets(const struct policy *policy, const struct question
     return names;
 }
 
+/* A rule without the port would still deny any but 80 and 443. */
+static void add_private_rule(struct buffer *out, const struct question *question)
+{
+    static const char *const schemes[] = {[PROTOCOL_NONE] = "",
+                                          [PROTOCOL_TLS] = "https://",
+                                          [PROTOCOL_HTTP] = "http://",
+                                          [PROTOCOL_TCP] = "tcp://",
+                                          [PROTOCOL_UDP] = "udp://"};
+    const struct destination *destination = &question->destination;
+
+    buffer_printf(out, "%s\"%s", destination->name[0] ? "{host: " : "", schemes[question->scheme]);
+    text_as_host(out, destination_host(destination).text);
+    buffer_printf(out, ":%u\"%s", destination->port,
+                  destination->name[0] ? ", private: true}" : "");
+}
+
 static void print_words(const struct question *question, struct decision decision, json_t *secrets)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
@@ -100,6 +116,11 @@ static void print_words(const struct question *question, struct decision decisio
         buffer_printf(&text, "\n  reason   %s", reason_text(decision.reason).text);
     if (decision.rule)
         buffer_printf(&text, "\n  rule     %s", rule_text(decision.rule));
+    if (decision.reason.code == REASON_PRIVATE_NAME ||
+        decision.reason.code == REASON_PRIVATE_ADDRESS) {
+        buffer_printf(&text, "\n  needs    ");
+        add_private_rule(&text, question);
+    }
     if (decision_passes(decision) && decision.protocol == PROTOCOL_TLS)
         buffer_printf(&text, "\n  TLS      %s",
                       decision.inspect ? "opened, and each request checked" : "relayed unopened");

@@ -23,6 +23,7 @@ static const struct {
     {.parent = "", .words = "serve", .meant = "audit serve"},
     {.parent = "", .words = "validate config lint", .meant = "check"},
     {.parent = "", .words = "info", .meant = "doctor"},
+    {.parent = "", .words = "logout", .meant = "agent logout"},
     {.parent = "", .words = "claude codex gemini opencode", .meant = "agent NAME"},
     {.parent = "audit ", .words = "list ps", .meant = "ls"},
     {.parent = "audit ", .words = "log logs cat", .meant = "show"},

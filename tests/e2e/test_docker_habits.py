@@ -173,6 +173,7 @@ def test_no_key_gets_in_through_the_option(keyweir, variable):
 def test_wrap_takes_variables_and_gives_placeholders_for_secrets(keyweir):
     keyweir.env.update(OPENAI_API_KEY=KEY)
     keyweir.write("pin", "s3cr3t-pin")
+    pin = {"name": "PIN", "hosts": ["api.openai.com"], "from": "file:pin"}
     plain = {
         "POSTGRES_PASSWORD": "postgres",
         "DATABASE_URL": "postgres://postgres:postgres@localhost:5432/app",
@@ -185,7 +186,7 @@ def test_wrap_takes_variables_and_gives_placeholders_for_secrets(keyweir):
         ["env"],
         options=[word for variable in typed for word in ("-e", variable)],
         allow=["api.openai.com"],
-        secrets=["OPENAI_API_KEY", {"name": "PIN", "hosts": ["api.openai.com"], "from": "file:pin"}],
+        secrets=["OPENAI_API_KEY", pin],
     )
     got = dict(line.split("=", 1) for line in result.stdout.splitlines())
     assert plain.items() <= got.items(), result.stderr

@@ -116,3 +116,28 @@ def test_ones_own_daemon_names_the_lines_that_grant_a_key(keyweir, keys):
     # With those lines, the run gets as far as the command line's next mistake.
     result = keyweir("run", "--tenant", "local", "-f", file, "--label", "wrong")
     assert "write the label" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "allowed, target",
+    [
+        ("db.corp.example:5432", ["--resolves-to", "10.1.2.3", "db.corp.example:5432"]),
+        ("udp://*.corp.example:123", ["--resolves-to", "10.1.2.3", "udp://a.corp.example:123"]),
+        ("*:5432", ["10.1.2.3:5432"]),
+        ("a.example", ["[fd00::5]:5432"]),
+    ],
+)
+def test_explain_gives_the_whole_rule_for_a_private_address(keyweir, allowed, target):
+    denied = keyweir("explain", "--allow", allowed, *target)
+    rule = re.search("needs +(.*)", denied.stdout)[1]
+    file = keyweir.write("File", sandboxfile(allow=[yaml.safe_load(rule)]))
+    assert (denied.returncode, keyweir("explain", "-f", file, *target).returncode) == (1, 0)
+
+
+def test_suggest_gives_the_whole_rule_for_a_private_name(lab, keyweir):
+    site = lab.site("db.corp.example", private=True)
+    site.tcp(5432, lambda sock: sock.sendall(b"hello"))
+    command = f"curl -s telnet://{site.name}:5432"
+    assert keyweir.wrap(command, allow=["*.corp.example:5432"]).stdout == ""
+    rule = re.search("# - (.*)  #", keyweir("suggest", keyweir.log.path).stdout)[1]
+    assert keyweir.wrap(command, allow=[yaml.safe_load(rule)]).stdout == "hello"

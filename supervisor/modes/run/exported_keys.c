@@ -37,10 +37,12 @@ static bool allows_its_host(const struct policy *policy, const struct node *entr
     return false;
 }
 
-/* Many people export keys that most of their sandboxes have no use for. */
+/* Many people export keys that most of their sandboxes have no use for. An `agent` takes its own.
+ */
 static bool is_probably_wanted(const struct spec *spec, const struct node *entry)
 {
-    return !spec->sandbox->secret_count && allows_its_host(spec->policy, entry);
+    return !spec->sandbox->secret_count && !spec->sandbox->agent &&
+           allows_its_host(spec->policy, entry);
 }
 
 void exported_keys_mention(struct guest *guest, enum mention_time when)
