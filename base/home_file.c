@@ -15,6 +15,7 @@
 
 enum {
     INDEX_SIZE_MAX = 16 << 20,
+    MARKED_SIZE_MAX = 1 << 20,
     DIGEST_LEN = 16,
 };
 
@@ -26,6 +27,7 @@ void home_file_encode(struct buffer *list, const struct home_file *file)
     nv_add_bytes(list, "content", file->content);
     nv_add_number(list, "is_executable", file->is_executable);
     nv_add_number(list, "action", file->action);
+    nv_add_text(list, "mark", file->mark);
     nv_end(list, start);
 }
 
@@ -38,6 +40,7 @@ static bool next_file(struct nv_iterator *files, struct home_file *file)
     *file = (struct home_file){.path = nv_text(&in, "path"),
                                .content = nv_bytes(&in, "content"),
                                .is_executable = nv_flag(&in, "is_executable"),
+                               .mark = nv_optional_text(&in, "mark"),
                                .action = nv_number(&in, "action", HOME_FILE_ACTION_LAST)};
     return !in.failed;
 }
@@ -52,6 +55,19 @@ static uint64_t digest_of(const struct home_file *file)
     return digest;
 }
 
+static bool is_there(const char *path, const char *mark)
+{
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    struct error ignored;
+    struct stat status;
+
+    if (!mark)
+        return access(path, F_OK) == 0;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+           !result_failed(file_read(path, MARKED_SIZE_MAX, &bytes, &ignored)) &&
+           span_find(buffer_span(&bytes), span_of(mark));
+}
+
 static struct result put(const char *home, const struct home_file *file, struct error *err)
 {
     struct path path;
@@ -59,11 +75,13 @@ static struct result put(const char *home, const struct home_file *file, struct 
     struct path draft;
 
     TRY(path_format(&path, err, "%s/%s", home, file->path));
+    if (file->action == HOME_FILE_REMOVE && file->mark && !is_there(path.text, file->mark))
+        return RESULT_OK;
     if (file->action == HOME_FILE_REMOVE)
         return unlink(path.text) == 0 || errno == ENOENT || errno == ENOTDIR
                    ? RESULT_OK
                    : error_errno(err, "cannot remove %s", path.text);
-    if (file->action == HOME_FILE_CREATE && access(path.text, F_OK) == 0)
+    if (file->action == HOME_FILE_CREATE && is_there(path.text, file->mark))
         return RESULT_OK;
     TRY(path_format(&folder, err, "%.*s", (int)(strrchr(path.text, '/') - path.text), path.text));
     TRY(folder_make(folder.text, 0700, err));

@@ -20,6 +20,8 @@ struct home_file {
     struct span content;
     bool is_executable;
     enum home_file_action action;
+    /* If set, CREATE and REMOVE take a file that lacks this text for no file at all. */
+    const char *mark;
 };
 
 /* Adds the file to a name-value list that holds only such files. */

@@ -141,6 +141,7 @@ agents:
           - text: >
               {"privacy": {"usageStatisticsEnabled": false},
               "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false}}
+          - {key: "login:gemini", text: '{"security": {"auth": {"selectedType": "oauth-personal"}}}'}
           - {key: GEMINI_API_KEY, text: '{"security": {"auth": {"selectedType": "gemini-api-key"}}}'}
       - .gemini/GEMINI.md
       - .gemini/agents

@@ -1,5 +1,6 @@
 keyweir_library(console
     SOURCES
+        confirm.c
         console.c
         interrupt.c
         output_cap.c

@@ -43,6 +43,11 @@ static const struct layout port_change_layout =
     LAYOUT(control_port_change,
            {.key = "ports", .type = LAYOUT_TEXTS, .member = MEMBER(control_port_change, entries)});
 
+static const struct layout login_layout = LAYOUT(
+    control_login, {.key = "name", .type = LAYOUT_TEXT, .member = MEMBER(control_login, name)},
+    {.key = "account", .type = LAYOUT_TEXT, .member = MEMBER(control_login, account)},
+    {.key = "question", .type = LAYOUT_TEXT, .member = MEMBER(control_login, question)});
+
 static const struct layout exec_layout = LAYOUT(
     control_exec, {.key = "argv", .type = LAYOUT_RAW_TEXTS, .member = MEMBER(control_exec, argv)},
     {.key = "secrets", .type = LAYOUT_RAW_TEXTS, .member = MEMBER(control_exec, secrets)},
@@ -85,6 +90,13 @@ static const struct layout reloaded_layout =
     LAYOUT(control_reloaded,
            {.key = "notice", .type = LAYOUT_TEXT, .member = MEMBER(control_reloaded, warning)});
 
+static const struct layout logins_layout =
+    LAYOUT(control_logins, {.key = "logins",
+                            .type = LAYOUT_LIST,
+                            .member = MEMBER(control_logins, items),
+                            .count = MEMBER(control_logins, count),
+                            .of = &login_layout});
+
 static const char *const copy_failure_words[] = {
     [CONTROL_COPY_OTHER] = "other",
     [CONTROL_COPY_NO_SUCH_FILE] = "no_such_file",
@@ -115,6 +127,8 @@ const struct request_form request_forms[CONTROL_REQUEST_KIND_COUNT] = {
     [CONTROL_RENEW_SECRET] = {.command = "renew", .request = &secret_change_layout},
     [CONTROL_ADD_PORTS] = {.command = "add_ports", .request = &port_change_layout},
     [CONTROL_REMOVE_PORTS] = {.command = "remove_ports", .request = &port_change_layout},
+    [CONTROL_NEW_LOGINS] = {.command = "new_logins", .reply = &logins_layout},
+    [CONTROL_CONFIRM_LOGIN] = {.command = "confirm_login", .request = &login_layout},
     [CONTROL_EXEC] = {.command = "exec",
                       .request = &exec_layout,
                       .reply = &exit_layout,

@@ -62,6 +62,8 @@ enum control_request_kind {
     CONTROL_ADD_PORTS,      /* ports; all or none */
     CONTROL_REMOVE_PORTS,   /* ports */
     CONTROL_HEALTH,         /* fails unless the sandbox has started and its gate is serving */
+    CONTROL_NEW_LOGINS,     /* -> logins */
+    CONTROL_CONFIRM_LOGIN,  /* login */
     /* Only from the sandbox's controller; see controller.h. */
     CONTROL_GET_SETUP, /* -> setup */
     CONTROL_CONFIGURE, /* configuration and streams -> configured */
@@ -107,6 +109,18 @@ struct control_port_change {
     const char *const *entries; /* each as under a Sandboxfile's `ports` */
 };
 
+/* A login that the sandbox has made, and that the user has not confirmed. */
+struct control_login {
+    const char *name;
+    const char *account;
+    const char *question; /* for the user; it follows "to" */
+};
+
+struct control_logins {
+    const struct control_login *items;
+    size_t count;
+};
+
 struct control_terminal_size {
     uint16_t rows;
     uint16_t columns;
@@ -142,6 +156,7 @@ struct control_request {
         struct control_launch launch;
         struct control_secret_change secret;
         struct control_port_change ports;
+        struct control_login login;
         struct control_exec exec;
         struct control_copy copy;
         struct control_configuration configuration;
@@ -171,6 +186,7 @@ union control_reply {
     struct control_status status;
     struct control_reloaded reloaded;
     struct control_policy policy;
+    struct control_logins logins;
     struct control_exit exit;
     struct control_setup setup;
     struct control_configured configured;

@@ -19,6 +19,15 @@ static uint64_t bytes_taken(const struct proxy *proxy)
     return total;
 }
 
+/* Once a second, so that the supervisor goes on waiting. */
+static void report_draining(struct gate *gate, uint64_t now)
+{
+    if ((now - gate->stop.began_ms) / 1000 > gate->stop.drained_s) {
+        gate->stop.drained_s++;
+        channel_send(gate->proxy.uplink.channel, &(struct message){.type = MESSAGE_DRAINING});
+    }
+}
+
 static bool should_wait(struct gate *gate)
 {
     struct gate_stop *stop = &gate->stop;
@@ -28,6 +37,11 @@ static bool should_wait(struct gate *gate)
     bool has_moved = taken != stop->bytes_taken;
     uint64_t now = clock_ms();
 
+    /* Its reply has the only copy of the login's next tokens. */
+    if (gate->proxy.refreshes_under_way && now - stop->began_ms < GATE_DRAIN_MAX_S * 1000ULL) {
+        report_draining(gate, now);
+        return true;
+    }
     if (stop->is_interrupted)
         return false;
     stop->bytes_taken = taken;
@@ -37,10 +51,7 @@ static bool should_wait(struct gate *gate)
         return false;
     if (!stop->waits_for_uploads)
         return now - stop->began_ms < HURRIED_WAIT_MS;
-    if ((now - stop->began_ms) / 1000 > stop->drained_s) {
-        stop->drained_s++;
-        channel_send(gate->proxy.uplink.channel, &(struct message){.type = MESSAGE_DRAINING});
-    }
+    report_draining(gate, now);
     return now - stop->moved_ms < STALL_MAX_MS && now - stop->began_ms < GATE_DRAIN_MAX_S * 1000ULL;
 }
 

@@ -17,6 +17,7 @@ enum gate_fd {
     GATE_FD_UDP_REPLY_6,
     GATE_FD_ROOTS,   /* a memfd: in PEM, the certificates that origins are verified against */
     GATE_FD_BUDGETS, /* a memfd of GATE_BUDGETS_SIZE, at first zeros, that outlasts a gate */
+    GATE_FD_LOGINS,  /* to the supervisor, if there are logins; see vault/logins/protocol.h */
     GATE_FD_COUNT,
 };
 

@@ -32,6 +32,7 @@ keyweir_library(supervisor
         launch.c
         launch_options.c
         lifecycle.c
+        login_hooks.c
         netd_hooks.c
         outcome.c
         outer_settings.c
@@ -60,6 +61,13 @@ keyweir_library(supervisor
         entry/entry.c
         entry/from_order.c
         entry/from_request.c
+        logins/agent_file.c
+        logins/callback.c
+        logins/gate_link.c
+        logins/login.c
+        logins/logins.c
+        logins/new_login.c
+        logins/refresh.c
         ${modes}
         network/gate_process.c
         network/netd_client.c
@@ -69,6 +77,7 @@ keyweir_library(supervisor
         ${requests}
         secrets/fetch.c
         secrets/loans.c
+        secrets/login_tokens.c
         secrets/minter.c
         secrets/overlay_values.c
         secrets/redaction.c

@@ -6,6 +6,7 @@
 #include "base/lockdown.h"
 #include "base/paths.h"
 #include "base/streams.h"
+#include "console/confirm.h"
 #include "policy/files/values.h"
 #include "supervisor/command_line.h"
 #include "supervisor/controller.h"
@@ -100,6 +101,7 @@ static struct result load(struct supervisor *supervisor, struct error *err)
     TRY(ports_open(supervisor, err));
     TRY(supervisor_check_agent(supervisor, err));
     TRY(supervisor_settle_placeholders(supervisor, err));
+    TRY(supervisor_open_logins(supervisor, err));
     TRY(prepare_mode(supervisor, err));
     return note_write_access(supervisor, err);
 }
@@ -149,6 +151,14 @@ static int report_failure(const struct launch *launch, const struct error *failu
                                            : error_report(failure);
 }
 
+/* A lost refresh token outranks any other failure, and the user is told of both. */
+static void note_lost_token(struct run_outcome *outcome, const struct error *why)
+{
+    if (outcome->has_failed)
+        error_report(&outcome->failure);
+    *outcome = (struct run_outcome){.has_failed = true, .failure = *why};
+}
+
 /* Ends what the run has started, and writes its last record. Returns the exit status. */
 static int finish(struct supervisor *supervisor)
 {
@@ -157,12 +167,10 @@ static int finish(struct supervisor *supervisor)
     struct run_outcome outcome = supervisor->outcome;
     struct error err;
 
-    /* A lost refresh token outranks any other failure, and the user is told of both. */
-    if (result_failed(secret_store_finish(supervisor->secrets, &err))) {
-        if (outcome.has_failed)
-            error_report(&outcome.failure);
-        outcome = (struct run_outcome){.has_failed = true, .failure = err};
-    }
+    if (result_failed(logins_finish(supervisor->logins, &err)))
+        note_lost_token(&outcome, &err);
+    if (result_failed(secret_store_finish(supervisor->secrets, &err)))
+        note_lost_token(&outcome, &err);
     if (result_failed(netd_finish_log(supervisor->netd, run_outcome_status(&outcome),
                                       outcome.has_failed ? outcome.failure.text : NULL, &err)))
         run_outcome_fail(&outcome, &err);
@@ -181,6 +189,21 @@ static void close_control(struct supervisor *supervisor)
     control_server_close(MOVE(supervisor->control), has_failed ? why : NULL);
 }
 
+/* Returns the exit status. Clients are let go first, since the user may take long. */
+static int ask_about_logins(struct supervisor *supervisor, int status)
+{
+    struct error err;
+
+    if (!logins_have_unconfirmed(supervisor->logins))
+        return status;
+    close_control(supervisor);
+
+    bool may_ask = !supervisor->launch->detach && confirm_is_possible();
+
+    return result_failed(logins_ask_user(supervisor->logins, may_ask, &err)) ? EXIT_KEYWEIR_FAILED
+                                                                             : status;
+}
+
 static void supervisor_free(struct supervisor *supervisor)
 {
     struct error err;
@@ -193,6 +216,7 @@ static void supervisor_free(struct supervisor *supervisor)
     ports_free(supervisor);
     writer_end(&supervisor->writer);
     detach_end(&supervisor->detachment);
+    logins_free(MOVE(supervisor->logins));
     netd_free(MOVE(supervisor->netd));
     controller_free(MOVE(supervisor->controller));
     identity_close(&supervisor->identity);
@@ -243,5 +267,5 @@ int supervisor_run(const struct launch *launch, control_handler *handle_request)
         supervisor_fail(&supervisor, &err);
     else
         supervisor_serve(&supervisor);
-    return finish(&supervisor);
+    return ask_about_logins(&supervisor, finish(&supervisor));
 }

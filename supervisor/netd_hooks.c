@@ -29,6 +29,11 @@ static void on_gate_draining(void *supervisor)
     supervisor_extend_gate_stop(supervisor);
 }
 
+static struct result on_gate_starting(void *supervisor, int *logins, struct error *err)
+{
+    return logins_connect(supervisor_logins(supervisor), supervisor_netd(supervisor), logins, err);
+}
+
 static void on_gate_lost(void *supervisor)
 {
     secret_store_cancel_refreshes(supervisor_secrets(supervisor));
@@ -52,6 +57,7 @@ struct result supervisor_open_log(struct supervisor *supervisor, struct error *e
         .message = on_message,
         .tls_advice = on_tls_advice,
         .gate_draining = on_gate_draining,
+        .gate_starting = on_gate_starting,
         .gate_lost = on_gate_lost,
         .secret_due = on_secret_due,
         .secret_misused = on_secret_misused,

@@ -29,6 +29,8 @@ struct ports {
     LIST_HEAD(, port_connection) connections;
     size_t connection_count;
     bool is_serving;
+    struct port_connection *probe; /* while it is open */
+    int probes_end;                /* our end of it, or -1 */
 };
 
 /* At the limit, further connections wait in the kernel's backlog. */
@@ -52,6 +54,10 @@ void ports_serve(struct supervisor *supervisor)
 
 void port_connection_ended(struct port_connection *connection)
 {
+    if (connection == connection->ports->probe) {
+        connection->ports->probe = NULL;
+        return;
+    }
     LIST_REMOVE(connection, link);
     if (connection->ports->connection_count-- == JOB_CONNECTIONS_MAX)
         watch_listeners(connection->ports);
@@ -96,6 +102,36 @@ static void on_connection(evutil_socket_t fd, short what, void *context)
     LIST_INSERT_HEAD(&ports->connections, connection, link);
     if (++ports->connection_count == JOB_CONNECTIONS_MAX)
         watch_listeners(ports);
+}
+
+void ports_begin_probe(struct supervisor *supervisor, uint16_t guest_port)
+{
+    struct ports *ports = supervisor->ports;
+    int ends[2];
+
+    if (!ports || !ports->is_serving || ports->probes_end >= 0 ||
+        ports->connection_count >= JOB_CONNECTIONS_MAX - 1 || supervisor->state != RUN_RUNNING ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
+        return;
+    ports->probes_end = ends[0];
+    ports->probe = supervisor->mode->forward(supervisor->mode_state, ends[1], guest_port);
+    close(ends[1]);
+    if (ports->probe) {
+        ports->probe->ports = ports;
+        ports->probe->port = NULL;
+    }
+}
+
+bool ports_end_probe(struct supervisor *supervisor)
+{
+    struct ports *ports = supervisor->ports;
+    bool is_open = ports && ports->probe;
+
+    if (is_open)
+        ports->probe->cut(ports->probe);
+    if (ports)
+        fd_close(&ports->probes_end);
+    return is_open;
 }
 
 static bool is_same_endpoint(struct endpoint a, struct endpoint b)
@@ -250,6 +286,7 @@ struct result ports_open(struct supervisor *supervisor, struct error *err)
     if (!(supervisor->ports = calloc(1, sizeof *supervisor->ports)))
         return error_no_memory(err);
     supervisor->ports->supervisor = supervisor;
+    supervisor->ports->probes_end = -1;
     for (size_t i = 0; i < machine->port_count; i++)
         TRY(listen_on(supervisor->ports, &machine->ports[i], err));
     return RESULT_OK;
@@ -264,5 +301,7 @@ void ports_close(struct supervisor *supervisor)
 void ports_free(struct supervisor *supervisor)
 {
     ports_close(supervisor);
+    if (supervisor->ports)
+        fd_close(&supervisor->ports->probes_end);
     free(MOVE(supervisor->ports));
 }

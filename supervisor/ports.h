@@ -26,6 +26,11 @@ MUST_USE struct result ports_remove(struct supervisor *supervisor, const char *t
 void ports_describe(const struct supervisor *supervisor, struct control_status *status,
                     struct arena *arena);
 
+/* Finds out whether a server listens in the sandbox. The first connects to it, and sends nothing.
+ * The second, some time later, hangs up and returns whether the connection was still open. */
+void ports_begin_probe(struct supervisor *supervisor, uint16_t guest_port);
+bool ports_end_probe(struct supervisor *supervisor);
+
 /* For modes. */
 
 /* The start of a mode's own struct for one connection. */

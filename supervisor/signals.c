@@ -33,6 +33,25 @@ static bool set_alarm(struct supervisor *supervisor, timer_t *alarm)
     return true;
 }
 
+static void on_suspend_retry(evutil_socket_t fd, short what, void *context)
+{
+    struct supervisor *supervisor = context;
+
+    (void)fd, (void)what;
+    supervisor->is_suspend_due = false;
+    supervisor_suspend(supervisor);
+}
+
+/* A command that stops itself could otherwise keep a login's lock from all other sandboxes. */
+static void suspend_after_refresh(struct supervisor *supervisor)
+{
+    const struct timeval delay = {.tv_usec = 50 * 1000};
+
+    if (!supervisor->is_suspend_due)
+        supervisor->is_suspend_due = event_base_once(supervisor->loop, -1, EV_TIMEOUT,
+                                                     on_suspend_retry, supervisor, &delay) == 0;
+}
+
 /* This is not RUN_PAUSED: only the command is stopped, and the rest of the sandbox goes on. */
 void supervisor_suspend(struct supervisor *supervisor)
 {
@@ -40,6 +59,10 @@ void supervisor_suspend(struct supervisor *supervisor)
 
     if (supervisor->state != RUN_RUNNING || !child_is_running(&supervisor->process))
         return;
+    if (logins_are_refreshing(supervisor->logins)) {
+        suspend_after_refresh(supervisor);
+        return;
+    }
 
     bool has_alarm = supervisor->time_limit && set_alarm(supervisor, &alarm);
 

@@ -120,6 +120,9 @@ MUST_USE struct result supervisor_use_spec(struct supervisor *supervisor, const 
 /* Records that the policy stays as it is, and why. */
 void supervisor_record_refusal(struct supervisor *supervisor, const struct error *refusal);
 
+/* login_hooks.c: NULL if the sandbox has no logins. */
+struct logins *supervisor_logins(const struct supervisor *supervisor);
+
 /* secret_changes.c */
 struct secret_store *supervisor_secrets(const struct supervisor *supervisor);
 /* For masking. Only the store changes them. */

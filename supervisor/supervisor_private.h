@@ -3,6 +3,7 @@
 
 #include "policy/files/writers.h"
 #include "supervisor/detach.h"
+#include "supervisor/logins/logins.h"
 #include "supervisor/outcome.h"
 #include "supervisor/shipping.h"
 #include "supervisor/supervisor.h"
@@ -16,6 +17,7 @@ struct supervisor {
     const char *const *command;
     time_t started;
     struct secret_store *secrets;
+    struct logins *logins; /* or NULL */
     struct authority *authority;
     struct identity identity;
     struct home_files home_files;
@@ -32,6 +34,7 @@ struct supervisor {
     struct ports *ports;       /* NULL if the mode forwards none */
     struct event *state_timer; /* limits the time in the current state */
     struct gate_ack gate_stopped;
+    bool is_suspend_due;
     struct event *time_limit;
     struct detachment detachment;
     struct writer writer;
@@ -63,6 +66,9 @@ void supervisor_extend_gate_stop(struct supervisor *supervisor);
 MUST_USE struct result supervisor_open_log(struct supervisor *supervisor, struct error *err);
 MUST_USE struct result supervisor_start_netd(struct supervisor *supervisor, struct error *err);
 MUST_USE struct result supervisor_open_network(struct supervisor *supervisor, struct error *err);
+
+/* login_hooks.c */
+MUST_USE struct result supervisor_open_logins(struct supervisor *supervisor, struct error *err);
 
 /* secret_changes.c */
 MUST_USE struct result supervisor_open_secrets(struct supervisor *supervisor, struct error *err);

@@ -32,6 +32,10 @@ keyweir_library(tls-mitm
         llm/request.c
         llm/routes.c
         llm/socket.c
+        logins/link.c
+        logins/routes.c
+        logins/token_reply.c
+        logins/token_request.c
         tls/failures.c
         tls/hello.c
         tls/leaves.c

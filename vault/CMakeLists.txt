@@ -17,6 +17,7 @@ keyweir_library(vault
         authority.c
         fingerprint.c
         issued.c
+        logins/placeholders.c
         logins/store.c
         logins/tokens.c
         mask.c

@@ -6,6 +6,7 @@
 #include "policy/coverage.h"
 #include "policy/files/values.h"
 #include "policy/files/widening.h"
+#include "policy/login.h"
 
 struct proposed_rule {
     const char *rule;
@@ -401,7 +402,8 @@ static void add_secrets(struct proposal *proposal, const struct run_policy *run_
         const struct node *node = secret_node(&run_policy->sandbox, binding->name);
         bool is_within = true;
 
-        if (node == last || (used_under ? used_under != run_policy : !binding->exclusive) ||
+        if (node == last || login_of_token(binding->name).len ||
+            (used_under ? used_under != run_policy : !binding->exclusive) ||
             texts_contain(*added, span_of(binding->name)) ||
             !reaches_hosts(proposed, binding, run_policy, &is_within))
             continue;
@@ -414,6 +416,32 @@ static void add_secrets(struct proposal *proposal, const struct run_policy *run_
                       : used_under ? ""
                                    : "  # not used, but it keeps other keys from its hosts");
     }
+}
+
+/* A login stays if its agent used it, and the proposed rules also let it be refreshed. */
+static void print_logins(struct proposal *proposal, const struct policy *proposed,
+                         struct buffer *out)
+{
+    const char **added = NULL;
+
+    for (const struct run_policy *run_policy = proposal->policies->first; run_policy;
+         run_policy = run_policy->next)
+        TEXTS_FOREACH (name, run_policy->sandbox.logins) {
+            const struct binding *refresh =
+                policy_binding(run_policy->sandbox.policy, token_name(name, TOKEN_REFRESH).text);
+            bool is_within = true;
+
+            if (texts_contain(added, span_of(name)) ||
+                !table_get(&proposal->used_secrets, span_of(token_name(name, TOKEN_ACCESS).text)))
+                continue;
+            buffer_printf(out, "%s", added ? "" : "    logins:\n");
+            texts_add(&proposal->arena, &added, name);
+            if (reaches_hosts(proposed, refresh, run_policy, &is_within))
+                buffer_printf(out, "      - %s\n", name);
+            else
+                buffer_printf(out, "      # - %s  # first allow %s, where it is refreshed\n", name,
+                              refresh->hosts.first->text);
+        }
 }
 
 static struct result print_secrets(struct proposal *proposal, struct yaml_list *allow,
@@ -431,6 +459,7 @@ static struct result print_secrets(struct proposal *proposal, struct yaml_list *
         add_secrets(proposal, run_policy, proposed.policy, &added, &secrets);
     if (secrets.len)
         buffer_printf(out, "    secrets:\n%s", buffer_text(&secrets));
+    print_logins(proposal, proposed.policy, out);
     return secrets.failed ? error_no_memory(err) : RESULT_OK;
 }
 

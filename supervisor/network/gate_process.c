@@ -58,10 +58,12 @@ struct result gate_process_spawn(struct netd_client *netd, int *channel, struct 
 {
     struct gate_process *gate = &netd->gate;
     const int *namespace = netd->start.namespace;
+    AUTO_CLOSE int logins = -1;
     int ends[2];
 
     if (gate->budgets < 0)
         TRY(make_budgets(gate, err));
+    TRY(netd->setup.hooks->gate_starting(netd->setup.context, &logins, err));
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make the channel to the gate");
 
@@ -82,6 +84,7 @@ struct result gate_process_spawn(struct netd_client *netd, int *channel, struct 
         [GATE_FD_UDP_REPLY_6] = namespace[NAMESPACE_UDP_REPLY_6],
         [GATE_FD_ROOTS] = netd->network.roots,
         [GATE_FD_BUDGETS] = gate->budgets,
+        [GATE_FD_LOGINS] = logins,
     };
 
     TRY(helper_spawn(

@@ -26,6 +26,8 @@ struct netd_hooks {
     void (*tls_advice)(void *context, const char *text, bool is_new);
     /* The gate needs another second to stop. */
     void (*gate_draining)(void *context);
+    /* A gate is about to start. The hook may set `logins` to its GATE_FD_LOGINS. */
+    struct result (*gate_starting)(void *context, int *logins, struct error *err);
     /* The gate has ended, and waits for no more answers. */
     void (*gate_lost)(void *context);
     /* Answer with netd_answer_refresh(). A failure means that the gate should not have asked. */

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "policy/binding.h"
+#include "policy/login.h"
 #include "supervisor/requests/handlers.h"
 
 static struct control_secret describe_secret(const struct binding *binding,
@@ -37,7 +38,7 @@ static void add_secrets(const struct supervisor *supervisor, struct control_stat
     for (const struct binding *binding = first; secrets && binding; binding = binding->next) {
         const struct lease *lease = leases_find(supervisor_leases(supervisor), binding->name);
 
-        if (lease)
+        if (lease && login_of_token(lease->name).len == 0)
             secrets[status->secret_count++] = describe_secret(binding, lease, arena);
     }
     status->secrets = secrets;

@@ -102,6 +102,20 @@ MUST_USE struct result secret_store_put_overlay(struct secret_store *store,
                                                 const struct control_overlay *overlay,
                                                 struct error *err);
 
+/* One of a login's tokens. */
+struct token_lease {
+    const char *name;
+    const char *marker;      /* the lease's placeholder */
+    const char *value;       /* NULL keeps the one that it has */
+    const char *placeholder; /* as the sandbox has it, or NULL */
+    bool is_usable;
+};
+
+/* Calls no hook: the login records the change, and passes the lease to the gate. */
+MUST_USE struct result secret_store_put_token(struct secret_store *store,
+                                              const struct token_lease *token,
+                                              const struct lease **lease, struct error *err);
+
 /* The sandbox used the secret outside its binding. Revokes it, and perhaps has the sandbox killed.
  */
 void secret_store_misused(struct secret_store *store, const char *name, enum misuse_action action);

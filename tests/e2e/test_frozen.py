@@ -8,7 +8,7 @@ from lab import frozen
 from lab.foreign import attach, join
 
 pytestmark = pytest.mark.parametrize(
-    "sample", [path for path in frozen.FOLDER.iterdir() if path.is_dir()], ids=lambda p: p.name
+    "sample", sorted(frozen.FOLDER.glob("[0-9]*")), ids=lambda p: p.name
 )
 # The file system's own accounting, and the version that is running.
 MAY_DIFFER = {("disk ls --json", "used"), ("audit export --all --format ocsf", "version")}

@@ -42,11 +42,11 @@ class Terminal:
     def type(self, text):
         os.write(self._master, text.encode())
 
-    def expect(self, pattern):
+    def expect(self, pattern, timeout=60):
         return wait_for(
             lambda: re.search(pattern, self._read()),
             lambda: f"{pattern!r} in {self.screen!r}",
-            timeout=60,
+            timeout=timeout,
         )
 
     def wait(self):

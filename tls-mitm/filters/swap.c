@@ -1,5 +1,6 @@
 /* The filter that replaces placeholders with real credentials, where a secret's binding allows it.
  * The whole request is checked before any of it is changed. */
+#include "policy/login.h"
 #include "tls-mitm/filters/body_credentials.h"
 #include "tls-mitm/filters/exposure.h"
 #include "tls-mitm/filters/sigv4.h"
@@ -149,8 +150,11 @@ static bool is_used(const struct secret_use *use)
 
 static void refuse_foreign(const struct secret_use *use)
 {
+    struct span login = login_of_token(use->lease->name);
     struct reason reason =
-        reason_with_two(REASON_FOREIGN_CREDENTIAL, use->lease->name, use->foreign_in);
+        login.len ? reason_with_two(REASON_LOGIN_FOREIGN_CREDENTIAL,
+                                    arena_string(&use->stream->arena, login), use->foreign_in)
+                  : reason_with_two(REASON_FOREIGN_CREDENTIAL, use->lease->name, use->foreign_in);
 
     if (record_once(use, FINDING_FOREIGN_CREDENTIAL, reason))
         stream_deny(use->stream, 403, NULL, reason);

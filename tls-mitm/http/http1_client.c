@@ -194,7 +194,8 @@ static bool encode(struct peer *peer)
         return http1_write_body(stream, &stream->request, peer->wire, client->chunked);
     /* The client's half-close is forwarded, because only the origin knows what it means. It is not
      * forwarded to a proxy, which would cancel the request. */
-    if (!peer->is_proxy && sandbox->ended && sandbox->in.len == 0 && !peer->wire->finishing)
+    if (!peer->is_proxy && !stream->insists_on_reply && sandbox->ended && sandbox->in.len == 0 &&
+        !peer->wire->finishing)
         return peer->wire->finishing = true;
     return false;
 }

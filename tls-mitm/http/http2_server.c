@@ -168,7 +168,7 @@ static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame
     struct stream *stream = http2_stream(context, frame->hd.stream_id);
 
     (void)session;
-    if (stream && !stream_is_halted(stream)) {
+    if (stream && !stream_is_halted(stream) && !stream_outlasts_client(stream)) {
         stream->denied = true;
         stream->reset_code = NGHTTP2_PROTOCOL_ERROR;
         stream_break(stream, reason_with(REASON_MALFORMED_REQUEST, nghttp2_strerror(error)));
@@ -195,7 +195,7 @@ static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *c
      * frame. */
     if (forget_unwanted(context, id) && code == NGHTTP2_NO_ERROR)
         return nghttp2_submit_ping(session, 0, NULL);
-    if (!stream)
+    if (!stream || stream_outlasts_client(stream))
         return 0;
     if (stream->response.sent != PROGRESS_WHOLE) {
         stream->reset_code = code;

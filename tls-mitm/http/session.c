@@ -63,7 +63,7 @@ static bool receive_from_client(struct peer *client)
 static bool is_over(const struct stream *stream)
 {
     if (!stream->client.peer || stream->broken)
-        return true;
+        return !stream_outlasts_client(stream);
     /* An origin may answer in full and still take the rest of an upload. */
     return stream->response.sent == PROGRESS_WHOLE &&
            (!stream->origin.peer || stream_is_delivered(stream));
@@ -129,6 +129,18 @@ static void linger(struct session *session)
     connection_set_timeout(session->connection, HANDSHAKE_TIMEOUT_MS);
 }
 
+static bool outlasts_client(const struct session *session)
+{
+    const struct stream *stream;
+
+    if (session->connection->proxy->refreshes_under_way == 0)
+        return false;
+    TAILQ_FOREACH (stream, &session->streams, link)
+        if (stream_outlasts_client(stream))
+            return true;
+    return false;
+}
+
 static void session_advance(struct connection *connection)
 {
     struct session *session = connection->state;
@@ -143,7 +155,7 @@ static void session_advance(struct connection *connection)
         /* A failure must end in a reset alone. A FIN before it could make a cut reply look
          * complete. */
         moved = client->is_draining && !client->failure && client->stream_count == 0 &&
-                !session->lingering;
+                !session->lingering && !outlasts_client(session);
         if (moved)
             linger(session);
         moved |= origins_send(session);
@@ -152,7 +164,11 @@ static void session_advance(struct connection *connection)
     if (session->lingering ? wire->bytes_out != sent_before : active && client->codec)
         connection_set_timeout(connection,
                                session->lingering ? HANDSHAKE_TIMEOUT_MS : IDLE_TIMEOUT_MS);
-    if (tls_client_has_given_up(connection)) {
+    if (outlasts_client(session)) {
+        /* The client waits too, so that nothing that it does can end the connection. */
+        wire_hand_over(wire, connection);
+        origins_watch(session);
+    } else if (tls_client_has_given_up(connection)) {
         tls_end_given_up(connection);
     } else if (client->misbehaved) {
         connection_deny(connection, NULL,

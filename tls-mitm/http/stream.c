@@ -74,10 +74,12 @@ static const char *phrase_for(unsigned status)
         const char *phrase;
     } phrases[] = {{.status = 200, .phrase = "OK"},
                    {.status = 400, .phrase = "Bad Request"},
+                   {.status = 401, .phrase = "Unauthorized"},
                    {.status = 403, .phrase = "Forbidden"},
                    {.status = 421, .phrase = "Misdirected Request"},
                    {.status = 429, .phrase = "Too Many Requests"},
-                   {.status = 431, .phrase = "Request Header Fields Too Large"}};
+                   {.status = 431, .phrase = "Request Header Fields Too Large"},
+                   {.status = 503, .phrase = "Service Unavailable"}};
 
     for (size_t i = 0; i < COUNT_OF(phrases); i++)
         if (phrases[i].status == status)
@@ -121,7 +123,8 @@ static void answer(struct stream *stream, unsigned status, const char *content_t
                           .length = (int64_t)body.len,
                           .bodiless = span_is(stream->request.head.method, "HEAD")};
     fields_add(&head->fields, &stream->arena, SPAN("Content-Type"), span_of(content_type));
-    fields_add(&head->fields, &stream->arena, SPAN("X-Keyweir-Denied"), explanation(stream));
+    if (stream->denied || status != 200)
+        fields_add(&head->fields, &stream->arena, SPAN("X-Keyweir-Denied"), explanation(stream));
     if (!head->bodiless)
         queue_add(&response->output, body);
 }
@@ -192,6 +195,20 @@ bool stream_find_budget(struct stream *stream, const struct rule *rule, struct b
         return true;
     stream_deny(stream, 429, NULL, reason_of(REASON_TOO_MANY_LIMITS));
     return false;
+}
+
+void stream_answer(struct stream *stream, struct reason reason, const char *content_type,
+                   struct span body)
+{
+    if (stream_is_halted(stream))
+        return;
+    stream->reason = reason_copy(reason, &stream->arena);
+    answer(stream, 200, content_type, body);
+}
+
+void stream_insist_on_reply(struct stream *stream)
+{
+    stream->insists_on_reply = stream->needs_http1 = true;
 }
 
 void stream_fail(struct stream *stream, struct reason reason)

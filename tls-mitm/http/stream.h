@@ -5,7 +5,7 @@
 #include "tls-mitm/transport/connection.h"
 
 enum {
-    FILTERS_MAX = 14 /* raise it when filters/filters.def outgrows it */
+    FILTERS_MAX = 16 /* raise it when filters/filters.def outgrows it */
 };
 
 /* How much of a message has passed one stage: receiving, filtering or sending. */
@@ -73,6 +73,7 @@ struct stream {
     struct decision decision;
     const char *secrets[EVENT_SECRETS_MAX];
     size_t secret_count;
+    bool insists_on_reply; /* see stream_insist_on_reply() */
 
     /* Filters do not use the remaining fields. */
     TAILQ_ENTRY(stream) link;
@@ -109,12 +110,20 @@ void stream_deny_with(struct stream *stream, unsigned status, const char *rule,
 void stream_deny_over_limit(struct stream *stream, struct limit_refusal refusal);
 /* As budget_for(), but denies the request and returns false on failure. */
 bool stream_find_budget(struct stream *stream, const struct rule *rule, struct budget *budget);
+/* Replies with 200 in the origin's place. The record gives `reason`. */
+void stream_answer(struct stream *stream, struct reason reason, const char *content_type,
+                   struct span body);
 /* Replies with 502, after a failure that is not a denial. */
 void stream_fail(struct stream *stream, struct reason reason);
 
 /* For a filter that holds back the head until it has seen some of `request.input`. Sends "100
  * Continue" if the client is waiting for that. */
 void stream_ask_for_body(struct stream *stream);
+
+/* For a request whose reply must not be lost. Once it is sent, the stream goes on even if its
+ * client leaves, until the filter clears `insists_on_reply` or ends the stream. The request gets a
+ * connection to the origin that no other stream can stall. */
+void stream_insist_on_reply(struct stream *stream);
 
 /* Adds a name to the `secrets` of the request's record. */
 void stream_note_secret(struct stream *stream, const char *name);
@@ -147,6 +156,11 @@ void stream_apply(struct stream *stream, struct decision decision);
 static inline bool stream_is_halted(const struct stream *stream)
 {
     return stream->answered || stream->broken;
+}
+
+static inline bool stream_outlasts_client(const struct stream *stream)
+{
+    return stream->insists_on_reply && stream->attempts && !stream_is_halted(stream);
 }
 
 static inline bool stream_wants_upgrade(const struct stream *stream)

@@ -20,6 +20,8 @@ struct proxy {
     struct leases leases;
     struct placeholder_index placeholder_index;
     struct issued issued;
+    struct login_link *logins;    /* see tls-mitm/logins/link.h */
+    unsigned refreshes_under_way; /* of logins */
     struct leaves *leaves;
     struct verifier *verifier;
     struct budgets budgets;

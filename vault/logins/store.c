@@ -222,7 +222,8 @@ static struct result make_markers(const char *name, const char *path, struct tok
             span_to_string(span_after(placeholder, placeholder.len - TOKEN_MARKER_LEN),
                            markers->texts[kind], TOKEN_MARKER_LEN + 1);
         else
-            random_text(markers->texts[kind], TOKEN_MARKER_LEN, MARKER_ALPHABET);
+            random_text(stpcpy(markers->texts[kind], MARKER_TAG),
+                        TOKEN_MARKER_LEN - strlen(MARKER_TAG), MARKER_ALPHABET);
         buffer_printf(&lines, "%s\n", markers->texts[kind]);
     }
     return lines.failed ? error_no_memory(err) : file_replace(path, buffer_span(&lines), 0600, err);

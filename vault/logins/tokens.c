@@ -16,6 +16,11 @@ const char *login_detail_name(enum login_detail detail)
     return names[detail];
 }
 
+const char *login_account(const struct login_tokens *tokens)
+{
+    return tokens->details[DETAIL_ACCOUNT] ? tokens->details[DETAIL_ACCOUNT] : "an unnamed account";
+}
+
 static bool is_printable(struct span text, char lowest, size_t len_min, size_t len_max)
 {
     for (size_t i = 0; i < text.len; i++)

@@ -4,12 +4,14 @@
 #include "base/nvlist.h"
 #include "policy/login.h"
 
+/* Starts every marker, so that a placeholder can be told from a real token. */
+#define MARKER_TAG "KwLogin0"
 #define MARKER_ALPHABET "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
 enum {
     /* Every placeholder ends in its token's marker. That is the placeholder of the token's lease,
      * and stays the same through refreshes and logins. */
-    TOKEN_MARKER_LEN = 24,
+    TOKEN_MARKER_LEN = 32,
     TOKEN_LEN_MAX = 8192,
     LOGIN_DETAIL_MAX = 1024,
 };
@@ -34,6 +36,9 @@ struct login_tokens {
 };
 
 const char *login_detail_name(enum login_detail detail);
+
+/* The account's name for the user; never NULL. */
+const char *login_account(const struct login_tokens *tokens);
 
 /* Whether there is an access token, each token is one printable word with a placeholder, and every
  * text is printable ASCII within its limit. */
