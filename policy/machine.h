@@ -28,7 +28,14 @@ struct image_source {
     const char *transport;   /* skopeo's, such as "oci:"; "" if none was written */
     const char *tag;         /* within a layout or archive, with its colon; or "" */
     const struct node *node; /* where a sandbox's is written */
+    /* These are NULL until an image_locator has looked for a name, and may stay so. */
+    const char *engine;         /* "podman" or "docker", if the image is from that one's store */
+    const char *engine_digest;  /* of the image that the store has now */
+    const char *engine_failure; /* why a store could not be asked */
 };
+
+/* A failure marks the arena. */
+typedef void image_locator(struct image_source *image, struct arena *arena);
 
 struct volume {
     const struct node *node;
@@ -106,3 +113,5 @@ MUST_USE struct result image_name_parse(const char *text, struct arena *arena, c
                                         struct error *err);
 /* False unless the name starts with a registry that is written as an address, or as localhost. */
 bool image_registry_address(const char *name, struct address *address);
+/* The registry that a name starts with. Empty for Docker Hub. */
+struct span image_registry_of(const char *name);

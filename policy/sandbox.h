@@ -83,6 +83,8 @@ struct sandbox_request {
     /* May add to the policy before that is checked. The policy's arena holds what is added. */
     struct result (*amend)(struct policy *policy, void *context, struct error *err);
     void *context;
+    /* Finds the images that are in another engine's store, and so need approval; or NULL. */
+    image_locator *locate_image;
     /* A further check of each sandbox, for sandboxfile_describe(); or NULL. */
     struct result (*check)(const struct sandbox *sandbox, void *context, struct error *err);
     /* Adds to what sandboxfile_describe() says of each sandbox; or NULL. */

@@ -7,6 +7,7 @@
 #include "supervisor/mode.h"
 #include "supervisor/repository.h"
 #include "supervisor/spec_changes.h"
+#include "vm-launcher/store/image/image.h"
 
 /* A spec with the memory that it owns. */
 struct spec_storage {
@@ -129,6 +130,7 @@ struct result spec_resolve(struct spec_draft *draft, const struct spec **spec, s
     struct sandbox_request request = launch->request;
 
     request.runs_on_host = launch->mode->shares_host_files;
+    request.locate_image = launch->mode->has_guest ? image_locate : NULL;
     storage->config = MOVE(draft->config);
     TRY(load_with_overlay(
         request,

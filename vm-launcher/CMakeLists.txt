@@ -12,6 +12,7 @@ keyweir_library(vm-launcher
         store/disk/label.c
         store/disk/repair.c
         store/staging.c
+        store/image/engines.c
         store/image/environment.c
         store/image/format.c
         store/image/local.c

@@ -70,8 +70,12 @@ static struct result import(const char *path, const char *wanted, struct arena *
     struct image_source source;
     const char *name;
 
-    TRY(image_source_parse(path, ".", arena, &source, err));
     TRY(image_name_parse(wanted, arena, &name, err));
+    if (strcmp(path, "-") == 0)
+        return isatty(STDIN_FILENO)
+                   ? error_usage(err, "pipe an archive in, as from 'docker save IMAGE'")
+                   : image_import_stream(STDIN_FILENO, name, err);
+    TRY(image_source_parse(path, ".", arena, &source, err));
     return image_import(&source, name, err);
 }
 
@@ -177,12 +181,13 @@ int command_image(int argc, char **argv)
         .synopsis = "image ls | image pull|rm NAME... | image import PATH NAME | "
                     "image build [-f FILE] [NAME] | image kernel FILE",
         .about =
-            "Keeps images for 'keyweir run', which pulls one only if it is not here. 'pull' gets\n"
-            "what a name stands for now. 'import' takes a folder or tar with a root in it,\n"
-            "an OCI layout, or an archive from 'docker save'. 'kernel' writes the guest's kernel "
-            "to\n"
-            "FILE, and builds it first if need be.",
-        .example = "keyweir image pull python:3.12-slim",
+            "Keeps images for 'keyweir run', which pulls one only if it is neither here nor in\n"
+            "podman's or Docker's store. 'pull' gets what a name stands for now. 'import' takes a\n"
+            "folder or tar with a root in it, an OCI layout, or an archive from 'docker save';\n"
+            "the PATH - is standard input. 'build' runs a sandbox's 'setup' again, and has its\n"
+            "own --help. 'kernel' writes the guest's kernel to FILE, and builds it if need be.",
+        .example = "keyweir image pull python:3.12-slim\n"
+                   "docker save myapp | keyweir image import - myapp",
         .options = options,
         .option_count = COUNT_OF(options),
         .words_min = 1,

@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "cli/commands/command.h"
 #include "supervisor/agent/extras.h"
+#include "vm-launcher/store/image/image.h"
 
 struct trust_call {
     struct host_config config;
@@ -52,6 +53,7 @@ static struct result trust(struct sandbox_request *request, struct trust_call *c
 {
     request->describe = approve_projects_hosts;
     request->context = call;
+    request->locate_image = image_locate;
     request->may_lack_file = request->prefers_file = true;
     TRY(sandboxfile_trust(request, &call->config, out, err));
     request->may_lack_file = false;

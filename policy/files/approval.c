@@ -84,8 +84,11 @@ static void list_image(const struct sandbox *sandbox, struct grants *grants)
         return;
     if (image->kind == IMAGE_LOCAL && lies_outside(image->path, sandbox->file))
         add_resource(grants, "use as its image ", resolved(grants, image->path));
-    if (image->kind == IMAGE_NAMED && image_registry_address(image->name, &registry) &&
-        address_reach(registry) != REACH_PUBLIC && address_reach(registry) != REACH_LOOPBACK)
+    /* Not the engine's name, since a rebuild may move the image to the other one. */
+    if (image->engine)
+        add_resource(grants, "use from podman's or Docker's store the image ", image->name);
+    else if (image->kind == IMAGE_NAMED && image_registry_address(image->name, &registry) &&
+             address_reach(registry) != REACH_PUBLIC && address_reach(registry) != REACH_LOOPBACK)
         add_resource(grants, "pull from the private address of ", image->name);
 }
 

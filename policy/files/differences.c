@@ -188,13 +188,7 @@ static struct span image_origin(const struct image_source *image)
 {
     if (image->kind != IMAGE_NAMED)
         return span_of(image->kind == IMAGE_LOCAL ? image->path : NULL);
-
-    struct span rest = span_of(image->name);
-    struct span first = span_split(&rest, '/');
-    bool is_host =
-        span_find(first, SPAN(".")) || span_find(first, SPAN(":")) || span_is(first, "localhost");
-
-    return rest.len && is_host ? first : SPAN("");
+    return image_registry_of(image->name);
 }
 
 static void compare_limit(struct comparison *comparison, const char *key, uint64_t before,
@@ -227,6 +221,8 @@ static void compare_machines(struct comparison *comparison)
 
     if (origin.len && !span_equal(origin, image_origin(&before->image)))
         ADD(comparison, "take its image from %.*s", SPAN_FORMAT(origin));
+    if (after->image.engine)
+        ADD(comparison, "use the image %s from %s's store", after->image.name, after->image.engine);
     compare_setups(comparison);
     compare_volumes(comparison);
     compare_ports(comparison);

@@ -61,3 +61,13 @@ bool image_registry_address(const char *name, struct address *address)
     return strchr(name, '/') &&
            address_parse(span_is(host, "localhost") ? SPAN("127.0.0.1") : host, address);
 }
+
+struct span image_registry_of(const char *name)
+{
+    struct span rest = span_of(name);
+    struct span first = span_split(&rest, '/');
+    bool is_host =
+        span_find(first, SPAN(".")) || span_find(first, SPAN(":")) || span_is(first, "localhost");
+
+    return rest.len && is_host ? first : SPAN("");
+}

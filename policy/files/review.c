@@ -33,6 +33,7 @@ struct accepted {
 struct review {
     struct arena arena;
     const struct sandboxfile_version *version;
+    image_locator *locate_image; /* or NULL */
     struct accepted accepted;
     bool is_in_doubt; /* a sandbox could have written the file since it was accepted */
     struct buffer listing;
@@ -160,6 +161,9 @@ static void compare_sandbox(struct review *review, const struct node *old, const
     /* It has none of the restrictions of the sandbox that it may replace. */
     if (has_changed && !old && review->accepted.content.len)
         list_lines(review, name, (const char *[]){"run as a new sandbox", NULL});
+    if (has_changed && review->locate_image &&
+        !span_equal(span_of(before.machine.image.name), span_of(after.machine.image.name)))
+        review->locate_image(&after.machine.image, arena);
     if (has_changed)
         list_lines(review, name, differences_find(old ? &before : NULL, &after, arena));
 
@@ -317,7 +321,8 @@ struct result review_require(const struct sandboxfile_version *version,
                              const struct sandbox_request *request,
                              const struct host_config *config, struct error *err)
 {
-    CLEANUP(review_free) struct review review = {.version = version};
+    CLEANUP(review_free)
+    struct review review = {.version = version, .locate_image = request->locate_image};
     /* A reload cannot change `env`. */
     bool shows_env = request->runs_on_host && !request->is_reload;
 

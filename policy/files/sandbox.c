@@ -17,7 +17,10 @@ static struct result read_sandbox(const struct sandbox_request *request,
         TRY(apply_tenant(config, request, sandbox, err));
     for (size_t i = 0; i < config->ceiling_count; i++)
         TRY(apply_ceiling(&config->ceilings[i], sandbox, err));
-    return RESULT_OK;
+    /* Those stores are the user's, and no tenant's. */
+    if (request->locate_image && !request->tenant)
+        request->locate_image(&sandbox->machine.image, &sandbox->arena);
+    return sandbox->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
 static struct sandboxfile_version version_of(const struct sandboxfile *file)

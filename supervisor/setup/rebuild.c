@@ -48,8 +48,7 @@ struct result setup_rebuild(const struct launch *launch, struct error *err)
     TRY(check_sources_lie_outside(sandbox, err));
     TRY(image_open(&sandbox->machine.image, &image, err));
     TRY(setup_apply(spec, SETUP_RUN_AGAIN, &image, err));
-    if (sandbox->machine.persist && disk_exists(sandbox->name))
-        notice("the disk '%s' keeps what it has; only a new disk starts from this result",
-               sandbox->name);
+    if (sandbox->machine.persist)
+        notice("only a new disk starts from this result; one that exists keeps what it has");
     return RESULT_OK;
 }

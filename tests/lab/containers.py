@@ -123,7 +123,7 @@ RUNNERS = "runc", "crun", "gvisor", "podman", "containerd"
 class Docker(Runners):
     """An engine of its own, with the images keyweir:latest and guest. Call it as `docker`."""
 
-    def __init__(self, lab, keyweir):
+    def __init__(self, lab, keyweir, has_images=True):
         super().__init__(keyweir)
         scratch = keyweir.scratch
         self.env["DOCKER_HOST"] = f"unix://{scratch}/docker.sock"
@@ -157,6 +157,8 @@ class Docker(Runners):
             return self("info", check=False).returncode == 0
 
         wait_for(answers, "dockerd", 60)
+        if not has_images:
+            return
         subprocess.run(
             [REPOSITORY / "scripts/build-image", scratch / "image.tar", BUILD], check=True
         )
@@ -171,3 +173,14 @@ class Docker(Runners):
 
     def __call__(self, *arguments, program="docker", **options):
         return self._keyweir.namespace.run(program, *arguments, env=self.env, **options)
+
+
+class Podman:
+    """With the store in which this test's keyweir looks for images. Call it as `podman`."""
+
+    def __init__(self, keyweir):
+        self._namespace = keyweir.namespace
+        self.env = {**keyweir.own_engines(), **keyweir.env}
+
+    def __call__(self, *arguments, **options):
+        return self._namespace.run("podman", *arguments, env=self.env, **options)

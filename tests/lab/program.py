@@ -137,10 +137,30 @@ class Keyweir(contextlib.ExitStack):
         ]
         return ["unshare", "--mount", "sh", "-ec", "\n".join(steps), "sh"]
 
+    def own_engines(self):
+        """Variables that keep podman and docker, which keyweir asks for images, to this test."""
+        folder = self.scratch / "podman"
+        settings = {
+            "storage.conf": f'[storage]\ndriver = "vfs"\ngraphroot = "{folder}/store"\n'
+            f'rootless_storage_path = "{folder}/store"\nrunroot = "{folder}/run"\n',
+            "containers.conf": f'[engine]\ntmp_dir = "{folder}/tmp"\nlock_type = "file"\n'
+            'events_logger = "none"\ncgroup_manager = "cgroupfs"\nruntime = "runc"\n',
+        }
+        for name, text in settings.items():
+            if not (self._top / name).exists():
+                (self._top / name).write_text(text)
+        return {
+            "CONTAINERS_STORAGE_CONF": str(self._top / "storage.conf"),
+            "CONTAINERS_CONF": str(self._top / "containers.conf"),
+            "DOCKER_HOST": f"unix://{self.scratch}/docker.sock",
+        }
+
     def popen(self, *arguments, **options):
         """Starts keyweir: its pid is the supervisor's. Standard error goes to `.stderr_file`."""
         argv = [self.reachable(self.build) / "keyweir", *arguments]
         env = dict(self.env)
+        if arguments[:1] in [("run",), ("agent",), ("image",), ("trust",)]:
+            env = {**self.own_engines(), **env}
         if self.config:
             file = self.write(self._top / "config.yaml", yaml.safe_dump(self.config))
             env.setdefault("KEYWEIR_CONFIG", str(file))

@@ -59,7 +59,7 @@ void staging_close(struct staging_dir *staging)
 /* The script inherits the lock. So if keyweir is killed, the next run waits for whatever the script
  * still has running. */
 static struct result run(const struct staging_dir *staging, struct span script,
-                         const char *const *arguments, char *const *env, int output,
+                         const char *const *arguments, char *const *env, int input, int output,
                          struct error *err)
 {
     CLEANUP(arena_free) struct arena arena = {0};
@@ -73,7 +73,7 @@ static struct result run(const struct staging_dir *staging, struct span script,
         NULL};
     const char *const only_path[] = {
         arena_printf(&arena, "PATH=%s:/usr/sbin:/sbin", search ? search : "/usr/bin:/bin"), NULL};
-    const int fds[] = {-1, output, STDERR_FILENO, staging->lock};
+    const int fds[] = {input, output, STDERR_FILENO, staging->lock};
     const char **argv = NULL;
     struct child shell;
 
@@ -101,11 +101,17 @@ static struct result run(const struct staging_dir *staging, struct span script,
 struct result staging_run(const struct staging_dir *staging, struct span script,
                           const char *const *arguments, char *const *env, struct error *err)
 {
-    return run(staging, script, arguments, env, STDERR_FILENO, err);
+    return run(staging, script, arguments, env, -1, STDERR_FILENO, err);
+}
+
+struct result staging_run_from(const struct staging_dir *staging, struct span script,
+                               const char *const *arguments, int input, struct error *err)
+{
+    return run(staging, script, arguments, NULL, input, STDERR_FILENO, err);
 }
 
 struct result staging_run_into(const struct staging_dir *staging, struct span script,
                                const char *const *arguments, int output, struct error *err)
 {
-    return run(staging, script, arguments, NULL, output, err);
+    return run(staging, script, arguments, NULL, -1, output, err);
 }

@@ -20,7 +20,9 @@ void staging_close(struct staging_dir *staging);
 MUST_USE struct result staging_run(const struct staging_dir *staging, struct span script,
                                    const char *const *arguments, char *const *env,
                                    struct error *err);
-/* The same, with no variable but PATH, and with `output` as its standard output. */
+/* The same, with no variable but PATH, and with its standard input or its standard output. */
+MUST_USE struct result staging_run_from(const struct staging_dir *staging, struct span script,
+                                        const char *const *arguments, int input, struct error *err);
 MUST_USE struct result staging_run_into(const struct staging_dir *staging, struct span script,
                                         const char *const *arguments, int output,
                                         struct error *err);

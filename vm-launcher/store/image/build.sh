@@ -2,8 +2,10 @@
 # Gets an image, and has keyweir-image convert it. keyweir runs this in an empty folder.
 #
 #   build.sh digest NAME PLAIN                     writes the registry's digest to ./digest
-#   build.sh pull CONVERTER NAME PLAIN DIGEST      writes ./made, as does:
+#   build.sh pull CONVERTER NAME PLAIN DIGEST      writes ./made, as do:
 #   build.sh local CONVERTER TRANSPORT PATH TAG
+#   build.sh engine CONVERTER ENGINE:ID
+#   build.sh stream CONVERTER                      with an archive on standard input
 #
 # PLAIN is empty unless the registry may do without TLS.
 set -eu
@@ -88,4 +90,13 @@ digest)
     ;;
 pull) convert_layers "$5" --retry-times 2 ${4:+--src-tls-verify=false} "docker://$3@$5" ;;
 local) convert_local "$3" "$4" "$5" ;;
+engine)
+    "${3%:*}" save "${3#*:}" >archive
+    convert_layers "$3" docker-archive:archive
+    ;;
+stream)
+    gzip -dcf >archive
+    [ -s archive ] || fail "nothing came on standard input"
+    convert_local "" "$PWD/archive" ""
+    ;;
 esac

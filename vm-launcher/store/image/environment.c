@@ -1,5 +1,5 @@
-/* Chooses the variables that skopeo gets. The others are withheld, because they may hold a
- * sandbox's secrets. */
+/* Chooses the variables that skopeo, podman and docker get. The others are withheld, because they
+ * may hold a sandbox's secrets. */
 #include "base/texts.h"
 #include "vm-launcher/store/image/image.h"
 
@@ -38,6 +38,30 @@ const char **image_pull_environment(const char *name, struct arena *arena)
     TEXTS_FOREACH (variable, environ)
         if (texts_contain(settings, span_bytes(variable, strcspn(variable, "="))) ||
             (is_amazon_registry(name) && span_starts_with(span_of(variable), SPAN("AWS_"))))
+            texts_add(arena, &env, variable);
+    return env;
+}
+
+const char **image_engine_environment(struct arena *arena)
+{
+    /* These say which store or daemon is the user's. */
+    static const char *const places[] = {"DOCKER_HOST",
+                                         "DOCKER_CONTEXT",
+                                         "DOCKER_TLS",
+                                         "DOCKER_TLS_VERIFY",
+                                         "DOCKER_CERT_PATH",
+                                         "DOCKER_API_VERSION",
+                                         "CONTAINER_HOST",
+                                         "CONTAINER_CONNECTION",
+                                         "CONTAINER_SSHKEY",
+                                         "STORAGE_DRIVER",
+                                         "STORAGE_OPTS",
+                                         "SSH_AUTH_SOCK",
+                                         NULL};
+    const char **env = image_pull_environment("", arena);
+
+    TEXTS_FOREACH (variable, environ)
+        if (texts_contain(places, span_bytes(variable, strcspn(variable, "="))))
             texts_add(arena, &env, variable);
     return env;
 }

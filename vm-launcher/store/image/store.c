@@ -86,6 +86,19 @@ static struct result store_image(const struct staging_dir *staging, int image, c
     return file_publish(made.text, path.text, err);
 }
 
+const char *image_stored_digest(const char *name, struct arena *arena)
+{
+    struct image_description description;
+    AUTO_CLOSE int fd = -1;
+    struct error ignored;
+
+    if (result_failed(image_open_stored(name, &fd, &ignored)))
+        return NULL;
+    return result_failed(image_read_description(fd, name, arena, &description, &ignored))
+               ? ""
+               : description.digest;
+}
+
 /* Returns -1 if no stored image has this digest. */
 static int open_by_digest(const char *digest, struct arena *arena)
 {
@@ -104,25 +117,28 @@ static int open_by_digest(const char *digest, struct arena *arena)
     return -1;
 }
 
-/* The name without its tag and digest. */
-static const char *repository_of(struct arena *arena, const char *name)
+const char *image_repository_of(struct arena *arena, const char *name)
 {
     const char *last = strrchr(name, '/') ? strrchr(name, '/') : name;
 
     return arena_printf(arena, "%.*s", (int)(last + strcspn(last, ":@") - name), name);
 }
 
+/* As Docker does, a registry on this machine's loopback may do without TLS. */
+bool image_may_use_plain_http(const char *name)
+{
+    struct address registry;
+
+    return image_registry_address(name, &registry) && address_reach(registry) == REACH_LOOPBACK;
+}
+
 static struct result fetch(const struct staging_dir *staging, const char *name, struct error *err)
 {
     CLEANUP(arena_free) struct arena arena = {0};
     CLEANUP(buffer_free) struct buffer answer = {0};
-    const char *repository = repository_of(&arena, name);
+    const char *repository = image_repository_of(&arena, name);
     const char *wanted = strchr(name, '@');
-    struct address registry;
-    /* As Docker does, a registry on this machine's loopback may do without TLS. */
-    const char *allows_plain_http =
-        image_registry_address(name, &registry) && address_reach(registry) == REACH_LOOPBACK ? "yes"
-                                                                                             : "";
+    const char *allows_plain_http = image_may_use_plain_http(name) ? "yes" : "";
     char **env = (char **)image_pull_environment(name, &arena);
     struct path converter;
 
@@ -167,23 +183,83 @@ struct result image_pull(const char *name, struct error *err)
     return pull(&staging, name, err);
 }
 
-struct result image_open(const struct image_source *source, int *fd, struct error *err)
+static struct result take_from_engine(const struct staging_dir *staging,
+                                      const struct image_source *source, struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    char **env = (char **)image_engine_environment(&arena);
+    AUTO_CLOSE int known = open_by_digest(source->engine_digest, &arena);
+    struct path converter;
+
+    if (arena.failed)
+        return error_no_memory(err);
+    TRY(helper_path(HELPER_IMAGE, &converter, err));
+    notice("taking %s from %s's store", source->name, source->engine);
+    if (known < 0 &&
+        result_failed(staging_run(
+            staging, image_script,
+            (const char *[]){"engine", converter.text, source->engine_digest, NULL}, env, err)))
+        return error_set(err, "could not take %s from %s's store: %s", source->name, source->engine,
+                         err->text);
+    return store_image(staging, known, source->name, err);
+}
+
+static bool is_stored_and_current(const struct image_source *source)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    const char *digest = image_stored_digest(source->name, &arena);
+
+    return digest && (!source->engine_digest || strcmp(digest, source->engine_digest) == 0);
+}
+
+static struct result obtain(const struct image_source *source, struct error *err)
 {
     CLEANUP(staging_close) struct staging_dir staging = {.lock = -1};
 
+    TRY(open_staging_dir(&staging, err));
+    /* Another process may have stored the image while we waited for the staging folder. */
+    if (is_stored_and_current(source))
+        return RESULT_OK;
+    if (source->engine_digest)
+        return take_from_engine(&staging, source, err);
+    if (source->engine_failure)
+        notice("%s", source->engine_failure);
+    return pull(&staging, source->name, err);
+}
+
+/* Only a sandbox whose image was located in an engine's store has had that approved. */
+static struct result check_origin(const struct image_source *source, int fd, struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct image_description description;
+
+    TRY(image_read_description(fd, "the image", &arena, &description, err));
+
+    const char *engine = image_engine_of(description.digest);
+
+    if (engine && !source->engine)
+        return error_usage(err,
+                           "the image %s here is a copy from %s's store, which no tenant and no "
+                           "docker:// name may use; remove it with 'keyweir image rm', or replace "
+                           "it with 'keyweir image import'",
+                           source->name, engine);
+    if (engine && !source->engine_digest && source->engine_failure)
+        notice("using the copy of %s from an earlier run, since %s", source->name,
+               source->engine_failure);
+    return RESULT_OK;
+}
+
+struct result image_open(const struct image_source *source, int *fd, struct error *err)
+{
     if (source->kind == IMAGE_NONE)
         return error_usage(
             err, "the sandbox has no image; set 'image', as to python:3.12-slim, or give --image");
     if (source->kind == IMAGE_LOCAL)
         return image_open_local(source, fd, err);
-    if (!result_failed(image_open_stored(source->name, fd, err)))
-        return RESULT_OK;
-    TRY(open_staging_dir(&staging, err));
-    /* Another process may have pulled the image while we waited for the staging folder. */
-    if (!result_failed(image_open_stored(source->name, fd, err)))
-        return RESULT_OK;
-    TRY(pull(&staging, source->name, err));
-    return image_open_stored(source->name, fd, err);
+    if (!is_stored_and_current(source))
+        TRY(obtain(source, err));
+    TRY(image_open_stored(source->name, fd, err));
+    return check_origin(source, *fd, err);
 }
 
 struct result image_import(const struct image_source *source, const char *name, struct error *err)
@@ -201,6 +277,19 @@ struct result image_import(const struct image_source *source, const char *name, 
             (const char *[]){"local", converter.text, source->transport, real, source->tag, NULL},
             NULL, err)))
         return error_set(err, "could not import %s: %s", source->text, err->text);
+    return store_image(&staging, -1, name, err);
+}
+
+struct result image_import_stream(int input, const char *name, struct error *err)
+{
+    CLEANUP(staging_close) struct staging_dir staging = {.lock = -1};
+    struct path converter;
+
+    TRY(helper_path(HELPER_IMAGE, &converter, err));
+    TRY(open_staging_dir(&staging, err));
+    if (result_failed(staging_run_from(
+            &staging, image_script, (const char *[]){"stream", converter.text, NULL}, input, err)))
+        return error_set(err, "could not import %s: %s", name, err->text);
     return store_image(&staging, -1, name, err);
 }
 
