@@ -195,6 +195,10 @@ static void describe_volume(const struct volume *volume, struct buffer *out)
 
 static void describe_machine(const struct machine_spec *machine, struct buffer *out)
 {
+    for (size_t i = 0; i < machine->setup_count; i++)
+        if (!machine->setup[i].own_rules)
+            buffer_printf(
+                out, "  runs its setup first, under these rules and without secrets or volumes\n");
     for (size_t i = 0; i < machine->volume_count; i++)
         describe_volume(&machine->volumes[i], out);
     TEXTS_FOREACH (target, machine->tmpfs_targets)

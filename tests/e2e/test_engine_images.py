@@ -34,7 +34,8 @@ def publish(keyweir, registry, name):
 
 
 def digests(keyweir):
-    return {row["name"]: row["digest"] for row in json.loads(keyweir("image", "ls", "--json").stdout)}
+    rows = json.loads(keyweir("image", "ls", "--json").stdout)
+    return {row["name"]: row["digest"] for row in rows}
 
 
 def asked_for(registry):
@@ -103,7 +104,7 @@ def test_only_the_user_gets_an_image_from_podmans_store(keyweir, hub):
 
 
 @slow
-def test_an_image_that_podman_only_pulled_needs_no_approval_but_one_built_over_it_does(keyweir, hub):
+def test_what_podman_only_pulled_needs_no_approval_but_a_build_over_it_does(keyweir, hub):
     podman = Podman(keyweir)
     publish(keyweir, hub, "library/base:1")
     podman("pull", "--quiet", "docker.io/library/base:1")
@@ -159,7 +160,7 @@ def test_an_image_comes_through_a_pipe(keyweir, form):
     subprocess.run(["fsck.erofs", f"--extract={out}", stored], check=True)
     assert pathlib.Path(out, "etc/version").read_text() == "piped"
 
-    for broken in b"", content[:515 if form != "gzip" else 200]:
+    for broken in b"", content[: 200 if form == "gzip" else 515]:
         result = keyweir("image", "import", "-", "piped", input=broken)
         assert result.returncode == 125 and "could not import piped:latest" in result.stderr
         assert stored.read_bytes() == before

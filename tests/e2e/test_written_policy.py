@@ -86,6 +86,7 @@ def test_only_a_change_that_allows_more_asks(keyweir):
         ({"ports": ["8081:80"]}, "127.0.0.1:8081"),
         ({"env": {"CI": "1", "BASH_ENV": "x"}}, "set BASH_ENV=x"),
         ({"image": "registry.example/a"}, "image from registry.example"),
+        ({"setup": ["make install"]}, "run in its setup: make install"),
         ({"timeout": None}, "beyond its 'timeout'"),
     ]
     assert not refusal(wrap(keyweir))

@@ -11,21 +11,23 @@
 #include "vm-launcher/store/image/convert/tree.h"
 
 enum {
-    CHUNK_SIZE = 1 << 20
+    CHUNK_SIZE = 1 << 20,
+    LIST_SIZE_MAX = 1 << 30,
 };
 
 /* A folder on the way to the latest record. */
 struct level {
     struct inode *folder;
     struct inode *lower; /* the image's folder that shows through it, or NULL */
-    const char *path;
+    size_t path_len;
 };
 
 struct changes {
     struct tree *tree;
     struct inode *image_root;
     struct authority_marks authority;
-    uint64_t disk_bytes_left; /* a guest could name the same blocks again and again */
+    uint64_t blocks_left; /* a guest could name the same blocks again and again */
+    struct path path;     /* of the latest record */
     struct level levels[TREE_DEPTH_MAX + 1];
     size_t level_count;
     struct table linked; /* files with several names, by their inodes in the guest */
@@ -35,6 +37,14 @@ struct changes {
 static struct result malformed(const struct changes *changes)
 {
     return error_set(changes->err, "the guest's list of changes is malformed or incomplete");
+}
+
+static struct result spend_blocks(struct changes *changes, uint64_t count)
+{
+    if (count > changes->blocks_left)
+        return error_set(changes->err, "the guest lists more than its disk can hold");
+    changes->blocks_left -= count;
+    return RESULT_OK;
 }
 
 static struct inode *lower_folder(struct inode *folder, struct span name)
@@ -95,9 +105,9 @@ static struct result copy_extent(struct changes *changes, const struct inode *in
     uint64_t on_disk = cursor_u64(extents);
     uint64_t size = cursor_u64(extents);
 
-    if (extents->failed || size > changes->disk_bytes_left || on_disk > INT64_MAX / 2)
+    if (extents->failed || in_file % BLOCK_SIZE || on_disk > INT64_MAX / 2)
         return malformed(changes);
-    changes->disk_bytes_left -= size;
+    TRY(spend_blocks(changes, size / BLOCK_SIZE + (size % BLOCK_SIZE != 0)));
     for (uint64_t done = 0; done < size; done += CHUNK_SIZE) {
         struct span bytes = span_first(span_bytes(chunk, sizeof chunk), size - done);
 
@@ -112,7 +122,7 @@ static struct result copy_extent(struct changes *changes, const struct inode *in
 
 /* Sets `inode` to NULL if the file is to be left out. */
 static struct result take_content(struct changes *changes, struct nv_reader *record,
-                                  const char *path, struct inode **inode)
+                                  struct inode **inode)
 {
     struct authority_search search = {.marks = &changes->authority};
     struct tree *tree = changes->tree;
@@ -120,11 +130,12 @@ static struct result take_content(struct changes *changes, struct nv_reader *rec
     TRY(tree_reserve(tree, *inode, nv_number(record, "size", INT64_MAX), changes->err));
     for (struct cursor extents = cursor_over(nv_bytes(record, "extents")); extents.rest.len;)
         TRY(copy_extent(changes, *inode, &extents, &search));
-    return search.is_found ? authority_remove(&changes->authority, tree, path, inode, changes->err)
+    return search.is_found ? authority_remove(&changes->authority, tree, changes->path.text, inode,
+                                              changes->err)
                            : RESULT_OK;
 }
 
-static struct result take_inode(struct changes *changes, struct nv_reader *record, const char *path,
+static struct result take_inode(struct changes *changes, struct nv_reader *record,
                                 struct inode **made)
 {
     struct tree *tree = changes->tree;
@@ -145,7 +156,7 @@ static struct result take_inode(struct changes *changes, struct nv_reader *recor
         erofs_add_attribute(tree, inode, name, in.rest);
     }
     if (S_ISREG(inode->mode))
-        return take_content(changes, record, path, made);
+        return take_content(changes, record, made);
     if (S_ISLNK(inode->mode))
         return tree_write_link(tree, inode, nv_bytes(record, "target"), changes->err);
     /* The kernel's 32 bits for a device are the low half of libc's 64. */
@@ -154,22 +165,22 @@ static struct result take_inode(struct changes *changes, struct nv_reader *recor
 }
 
 static struct result take_entry(struct changes *changes, struct nv_reader *record,
-                                struct tree_place place, const char *path)
+                                struct tree_place place)
 {
     const struct level *above = &changes->levels[changes->level_count - 1];
     struct span link_key = nv_bytes(record, "inode");
     struct inode *inode = link_key.len ? table_get(&changes->linked, link_key) : NULL;
 
     if (!inode)
-        TRY(take_inode(changes, record, path, &inode));
+        TRY(take_inode(changes, record, &inode));
     if (!inode)
         return RESULT_OK;
     TRY(tree_put(changes->tree, place, inode, changes->err));
     if (S_ISDIR(inode->mode))
-        return enter_folder(
-            changes, (struct level){.folder = inode,
-                                    .lower = find_lower(changes, above, place.name, record),
-                                    .path = arena_printf(&changes->tree->arena, "%s", path)});
+        return enter_folder(changes,
+                            (struct level){.folder = inode,
+                                           .lower = find_lower(changes, above, place.name, record),
+                                           .path_len = strlen(changes->path.text)});
     return link_key.len && result_failed(table_put(&changes->linked, link_key, inode))
                ? error_no_memory(changes->err)
                : RESULT_OK;
@@ -181,28 +192,33 @@ static struct result take_record(struct changes *changes, struct span bytes)
     size_t depth = nv_number(&record, "depth", changes->level_count - 1);
     const char *name = nv_text(&record, "name");
     struct tree_place place = {.folder = changes->levels[depth].folder, .name = span_of(name)};
-    struct path path;
+    struct path *path = &changes->path;
 
     if (record.failed || strchr(name, '/') || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
         return malformed(changes);
     changes->level_count = depth + 1;
-    TRY(path_format(&path, changes->err, "%s/%s", changes->levels[depth].path, name));
+    TRY(spend_blocks(changes, 1));
+    TRY(path_format(path, changes->err, "%.*s/%s", (int)changes->levels[depth].path_len, path->text,
+                    name));
     if (nv_flag(&record, "is_removed"))
         table_remove(&place.folder->entries, place.name);
-    else if (result_failed(take_entry(changes, &record, place, path.text)))
-        return error_set(changes->err, "%.300s: %s", path.text, changes->err->text);
+    else if (result_failed(take_entry(changes, &record, place)))
+        return error_set(changes->err, "%.300s: %s", path->text, changes->err->text);
     return record.failed ? malformed(changes) : RESULT_OK;
 }
 
 static struct result take_records(struct changes *changes, FILE *list)
 {
     CLEANUP(buffer_free) struct buffer record = {0};
+    size_t list_size = 0;
 
     for (char length[NV_LENGTH_SIZE]; fread(length, sizeof length, 1, list) == 1;) {
         size_t size = cursor_u32(&(struct cursor){.rest = span_bytes(length, sizeof length)});
 
         if (size == 0)
             return changes->tree->arena.failed ? error_no_memory(changes->err) : RESULT_OK;
+        if ((list_size += size) > LIST_SIZE_MAX)
+            return error_set(changes->err, "the list of changes has more than 1 GiB");
 
         char *room = size <= CHANGE_RECORD_SIZE_MAX ? buffer_reserve(&record, size) : NULL;
 
@@ -216,10 +232,12 @@ static struct result take_records(struct changes *changes, FILE *list)
 struct result changes_add(struct tree *tree, struct span authority, struct error *err)
 {
     off_t disk_size = lseek(CHANGE_FD_DISK, 0, SEEK_END);
-    struct changes changes = {.tree = tree,
-                              .image_root = arena_alloc(&tree->arena, sizeof(struct inode)),
-                              .disk_bytes_left = disk_size > 0 ? (uint64_t)disk_size : 0,
-                              .err = err};
+    struct changes changes = {
+        .tree = tree,
+        .image_root = arena_alloc(&tree->arena, sizeof(struct inode)),
+        /* Twice the disk, since a link or a removed name takes no block there. */
+        .blocks_left = disk_size > 0 ? (uint64_t)disk_size / BLOCK_SIZE * 2 : 0,
+        .err = err};
 
     if (!changes.image_root)
         return error_no_memory(err);
@@ -228,8 +246,7 @@ struct result changes_add(struct tree *tree, struct span authority, struct error
     tree->root = *changes.image_root;
     tree->root.parent = &tree->root;
     tree->root.entries = (struct table){0};
-    TRY(enter_folder(
-        &changes, (struct level){.folder = &tree->root, .lower = changes.image_root, .path = ""}));
+    TRY(enter_folder(&changes, (struct level){.folder = &tree->root, .lower = changes.image_root}));
 
     struct result result = take_records(&changes, stdin);
 
