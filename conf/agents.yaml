@@ -11,7 +11,7 @@ common:
     allow: [preset:debian, preset:ubuntu, preset:alpine]
     steps:
       - |
-        set -e
+        # Add sudo, git, npm and ripgrep
         for tool in sudo git npm; do command -v $tool >/dev/null || missing="$missing $tool"; done
         command -v rg >/dev/null || missing="$missing ripgrep"
         if [ -z "$missing" ]; then :
@@ -22,7 +22,7 @@ common:
         else echo "the image lacks$missing, and has neither apt nor apk; use another" >&2; exit 1
         fi
       - |
-        set -e
+        # Add the user "agent"
         id agent >/dev/null 2>&1 || useradd -m -s /bin/bash agent || adduser -D agent
         mkdir -p /etc/sudoers.d
         echo 'agent ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/agent

@@ -124,6 +124,9 @@ MUST_USE struct result sandboxfile_trust(const struct sandbox_request *request,
  * fit together. */
 MUST_USE struct result sandbox_load_rules(struct span rules, const struct host_config *config,
                                           struct sandbox *sandbox, struct error *err);
+/* The same, and says whether those rules are valid and within every ceiling. */
+bool sandbox_rules_fit(const struct host_config *config, const char *rules,
+                       struct sandbox *sandbox);
 /* NULL if the sandbox has no secret of that name. */
 const struct secret_spec *sandbox_secret(const struct sandbox *sandbox, const char *name);
 /* Where one of its secrets is declared, or NULL. */

@@ -21,7 +21,8 @@ MUST_USE struct result add_agent_policy(struct reader *reader, const struct host
 
 /* After the file's keys, and before the options. Fills in what the file has not set. */
 MUST_USE struct result add_agent_machine(const struct sandbox_request *request,
-                                         struct reader *reader, struct sandbox *sandbox);
+                                         struct reader *reader, const struct host_config *config,
+                                         struct sandbox *sandbox);
 /* After the options. Makes the project a volume, unless it is in one. */
 MUST_USE struct result add_agent_workspace(const struct sandbox_request *request,
                                            struct reader *reader, struct sandbox *sandbox);

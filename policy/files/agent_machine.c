@@ -65,42 +65,52 @@ static const char *fill_in(struct arena *arena, const char *step, const struct a
     return arena_printf(arena, "%s", buffer_text(&whole));
 }
 
-static struct result read_stage(struct reader *reader, const struct agent_spec *agent,
-                                const char *key, struct setup_stage *stage)
+/* An image needs the mirror of only one distribution, so a ceiling may leave out the others. */
+static void read_stage(struct arena *arena, const struct host_config *config,
+                       const struct agent_spec *agent, const char *key, struct setup_stage *stage)
 {
     const struct node *node = node_get(agent->common, key);
 
-    stage->user = "root";
     ITEMS_FOREACH (step, node_get(node, "steps"))
-        texts_add(reader->arena, &stage->steps, fill_in(reader->arena, step->text, agent));
-    return read_texts(reader, node_get(node, "allow"), &stage->own_rules);
+        texts_add(arena, &stage->steps, fill_in(arena, step->text, agent));
+    ITEMS_FOREACH (rule, node_get(node, "allow")) {
+        CLEANUP(sandbox_free) struct sandbox trial = {0};
+
+        if (!config->ceiling_count ||
+            sandbox_rules_fit(config, arena_printf(arena, "{network: {allow: [%s]}}", rule->text),
+                              &trial))
+            texts_add(arena, &stage->own_rules, rule->text);
+    }
+    if (!stage->own_rules)
+        stage->own_rules = arena_alloc(arena, sizeof *stage->own_rules);
 }
 
 /* The agent's stages come before the file's, so that all projects share their results. */
-static struct result add_installation(struct reader *reader, struct sandbox *sandbox)
+static void add_installation(struct arena *arena, const struct host_config *config,
+                             struct sandbox *sandbox)
 {
     const struct agent_spec *agent = sandbox->agent;
     struct machine_spec *machine = &sandbox->machine;
     struct setup_stage stages[] = {
         {.title = "preparing the image for agents"},
-        {.title = arena_printf(reader->arena, "installing %s %s", agent->title, agent->version)}};
+        {.title = arena_printf(arena, "installing %s %s", agent->title, agent->version)}};
 
-    TRY(read_stage(reader, agent, "prepare", &stages[0]));
-    TRY(read_stage(reader, agent, "install", &stages[1]));
+    read_stage(arena, config, agent, "prepare", &stages[0]);
+    read_stage(arena, config, agent, "install", &stages[1]);
     memmove(machine->setup + COUNT_OF(stages), machine->setup,
             machine->setup_count * sizeof *machine->setup);
     memcpy(machine->setup, stages, sizeof stages);
     machine->setup_count += COUNT_OF(stages);
-    return RESULT_OK;
 }
 
 struct result add_agent_machine(const struct sandbox_request *request, struct reader *reader,
-                                struct sandbox *sandbox)
+                                const struct host_config *config, struct sandbox *sandbox)
 {
     if (!sandbox->agent || request->runs_on_host)
         return RESULT_OK;
     TRY(take_defaults(reader, sandbox));
-    return add_installation(reader, sandbox);
+    add_installation(reader->arena, config, sandbox);
+    return RESULT_OK;
 }
 
 static struct volume *nearest_volume_holding(struct machine_spec *machine, const char *folder)

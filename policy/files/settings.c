@@ -84,6 +84,18 @@ struct result sandbox_load_rules(struct span rules, const struct host_config *co
     return sandbox->arena.failed || reader.arena->failed ? error_no_memory(err) : RESULT_OK;
 }
 
+bool sandbox_rules_fit(const struct host_config *config, const char *rules, struct sandbox *sandbox)
+{
+    struct error ignored;
+
+    if (result_failed(sandbox_load_rules(span_of(rules), config, sandbox, &ignored)))
+        return false;
+    for (size_t i = 0; i < config->ceiling_count; i++)
+        if (result_failed(apply_ceiling(&config->ceilings[i], sandbox, &ignored)))
+            return false;
+    return true;
+}
+
 struct result read_settings(const struct sandbox_request *request, const struct sandboxfile *file,
                             const struct host_config *config, struct sandbox *sandbox,
                             struct error *err)
@@ -110,7 +122,7 @@ struct result read_settings(const struct sandbox_request *request, const struct 
     if (request->amend)
         TRY(request->amend(policy, request->context, err));
     TRY(read_machine(&reader, sandbox->node, &sandbox->machine));
-    TRY(add_agent_machine(request, &reader, sandbox));
+    TRY(add_agent_machine(request, &reader, config, sandbox));
     TRY(read_machine_options(request, sandbox, err));
     TRY(read_setup(&reader, request->allow, sandbox));
     TRY(add_agent_workspace(request, &reader, sandbox));

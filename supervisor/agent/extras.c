@@ -29,20 +29,6 @@ struct extras_draft {
     size_t unanswered_count;
 };
 
-/* Reads `text` as a sandbox's `network` and `secrets`, and says whether every ceiling takes it. */
-static bool load_candidate(const struct extras_draft *draft, const char *text,
-                           struct sandbox *candidate)
-{
-    struct error ignored;
-
-    if (result_failed(sandbox_load_rules(span_of(text), draft->config, candidate, &ignored)))
-        return false;
-    for (size_t i = 0; i < draft->config->ceiling_count; i++)
-        if (result_failed(apply_ceiling(&draft->config->ceilings[i], candidate, &ignored)))
-            return false;
-    return true;
-}
-
 static const char *as_network(struct arena *arena, const char *const *rules)
 {
     CLEANUP(buffer_free) struct buffer list = {0};
@@ -72,15 +58,16 @@ static enum rule_standing standing_of(const struct extras_draft *draft, const ch
     CLEANUP(sandbox_free) struct sandbox wanted = {0};
     CLEANUP(sandbox_free) struct sandbox so_far = {0};
 
-    if (!load_candidate(draft, as_network(draft->arena, (const char *[]){rule, NULL}), &wanted))
+    if (!sandbox_rules_fit(draft->config, as_network(draft->arena, (const char *[]){rule, NULL}),
+                           &wanted))
         return RULE_IMPOSSIBLE;
     /* A project's file opens no way into the host or its network, whatever the user answers. */
     for (const struct rule *each = wanted.policy->allow.first; each; each = each->next)
         if (rule_reaches_private(each) || strcmp(each->name, HOST_INTERNAL) == 0)
             return RULE_IMPOSSIBLE;
     return allows_all_of(draft->sandbox->policy, wanted.policy) ||
-                   (load_candidate(draft, as_network(draft->arena, draft->extras->rules),
-                                   &so_far) &&
+                   (sandbox_rules_fit(draft->config, as_network(draft->arena, draft->extras->rules),
+                                      &so_far) &&
                     allows_all_of(so_far.policy, wanted.policy))
                ? RULE_REDUNDANT
                : RULE_NEW;
@@ -123,8 +110,8 @@ static bool is_secret_possible(const struct extras_draft *draft, const char *sec
     struct destination destination = {.port = 443};
 
     span_to_string(span_of(host), destination.name, sizeof destination.name);
-    return load_candidate(draft, arena_printf(draft->arena, "{secrets: [%s]}", secret),
-                          &candidate) &&
+    return sandbox_rules_fit(draft->config, arena_printf(draft->arena, "{secrets: [%s]}", secret),
+                             &candidate) &&
            !rules_find(&draft->sandbox->policy->passthrough, &destination) &&
            policy_decide_claimed_name(draft->sandbox->policy, host, destination.port).verdict !=
                VERDICT_DENY;
@@ -152,8 +139,9 @@ static void add_logins(struct extras_draft *draft)
     ITEMS_FOREACH (login, node_get(draft->sandbox->agent->entry, "logins")) {
         CLEANUP(sandbox_free) struct sandbox candidate = {0};
 
-        if (load_candidate(draft, arena_printf(draft->arena, "{logins: [%s]}", login->text),
-                           &candidate))
+        if (sandbox_rules_fit(draft->config,
+                              arena_printf(draft->arena, "{logins: [%s]}", login->text),
+                              &candidate))
             texts_add(draft->arena, &draft->extras->logins,
                       arena_printf(draft->arena, "%s", login->text));
     }

@@ -1,10 +1,31 @@
 """A project, and an agent for it that only runs shell commands, for tests of what surrounds it."""
 from .audit import AuditLog
+from .images import busybox_layer, entry, layer, symlink, write_layout
 from .web import git
 
 KEY = "sk-ant-api03-CanaryRealValue0123456789abcdefghij"
 # Its last argument is a line for sh. keyweir's own arguments come before that.
 PROGRAM = '#!/bin/sh\nfor line; do :; done\nexec sh -c "$line" "$0" "$@"\n'
+NPM = f"""#!/bin/sh
+echo "$@" >>/var/npm-calls
+cat >/bin/claude <<'END'
+{PROGRAM}END
+chmod 755 /bin/claude
+"""
+
+
+def image(folder):
+    """A tiny image whose npm installs the stand-in for Claude Code."""
+    tools = "adduser chmod grep mkdir nproc touch".split()
+    extras = layer(
+        entry("home/"),
+        entry("var/"),
+        entry("bin/npm", NPM, mode=0o755),
+        *(symlink(f"bin/{tool}", "busybox") for tool in tools),
+        *(entry(f"bin/{tool}", "#!/bin/sh\n", mode=0o755) for tool in ("sudo", "git", "rg")),
+    )
+    write_layout(folder, [busybox_layer(), extras])
+    return f"oci:{folder}"
 
 
 class Project:

@@ -1,0 +1,96 @@
+"""The microVM of `keyweir agent`, with a stand-in for the agent. See also test_real_agents.py."""
+import json
+import pathlib
+import shutil
+import subprocess
+
+import pytest
+
+from lab import guest_root, sandboxfile
+from lab.stand_in_agent import Project, image
+
+pytestmark = pytest.mark.vm
+
+
+@pytest.fixture
+def project(keyweir):
+    return Project(keyweir)
+
+
+@pytest.fixture
+def agent(keyweir, project):
+    source = image(keyweir.scratch / "image")
+
+    def run(line, *options, **popen_options):
+        result = keyweir(*project.arguments(line, "--image", source, *options), **popen_options)
+        assert result.returncode == 0, result.stderr
+        return result
+
+    run.image = source
+    return run
+
+
+def disks(keyweir):
+    return [disk["name"] for disk in json.loads(keyweir("disk", "ls", "--json").stdout)]
+
+
+def test_it_is_installed_once_and_works_as_a_user_in_the_repository(keyweir, project, agent):
+    keyweir.write(keyweir.home / ".claude/CLAUDE.md", "Be brief.\n")
+    entry = next(pathlib.Path("/lib/terminfo/x").iterdir())
+    shutil.copy(entry, keyweir.write(keyweir.home / ".terminfo/x/xterm-new", ""))
+    keyweir.env.update(LANG="de_DE.UTF-8", TERM="xterm-new", COLORTERM="truecolor", EDITOR="vi")
+    first = agent(
+        """echo $1; id -un; pwd; echo $LANG $TERM $COLORTERM $EDITOR
+        cat ~/.claude/CLAUDE.md /var/npm-calls; ls ~/.terminfo/x /etc/sudoers.d/agent
+        grep MemTotal /proc/meminfo; echo $ANTHROPIC_API_KEY >~/key; touch made""",
+        cwd=keyweir.write("src/main.c", "").parent,
+    )
+    lines = first.stdout.splitlines()
+    assert lines[:5] == [
+        "--dangerously-skip-permissions",
+        "agent",
+        "/workspace/src",
+        "de_DE.UTF-8 xterm-new truecolor",
+        "Be brief.",
+    ]
+    assert "@anthropic-ai/claude-code@" in lines[5] and "xterm-new" in lines
+    assert int(lines[-1].split()[1]) > 3 << 20 and (project.folder / "src/made").exists()
+    assert "installing Claude Code" in first.stderr
+
+    second = agent('test "$(cat ~/key)" = $ANTHROPIC_API_KEY && touch private', "--private")
+    assert "step" not in second.stderr and not (project.folder / "private").exists()
+    assert "private" in keyweir("diff", keyweir.log.find("start")[0]["run"]).stdout
+    assert len(disks(keyweir)) == 1
+
+
+@pytest.mark.slow
+def test_projects_share_the_installation_and_agents_at_once_get_a_disk_each(
+    keyweir, project, agent
+):
+    busy = keyweir.popen(*project.arguments("touch ~/a; echo up; read _", "--image", agent.image))
+    assert busy.stdout.readline() == b"up\n"
+    assert "another agent has this project's disk" in agent("test ! -e ~/a").stderr
+    other = keyweir.write(keyweir.scratch / "other/notes", "").parent
+    assert "step" not in agent("test -e notes -a ! -e ~/a", cwd=other).stderr
+    busy.communicate(b"\n")
+    assert len(disks(keyweir)) == 3
+
+
+@pytest.mark.slow
+def test_a_new_version_and_a_new_step_reach_a_disk_that_keeps_its_files(keyweir, project, agent):
+    agent("touch ~/history")
+    file = sandboxfile(agent="claude@9.9.9", setup=["id -un >/var/by"], volumes=[".:/app"])
+    keyweir.write("Sandboxfile", file.replace("test:", "claude:"))
+    assert keyweir("trust").returncode == 0
+    output = agent("pwd; ls ~/history; cat /var/by /var/npm-calls").stdout.splitlines()
+    assert output[:3] == ["/app", "/home/agent/history", "root"]
+    assert len(output) == 5 and output[4].endswith("claude-code@9.9.9")
+
+
+@pytest.mark.slow
+def test_a_locale_that_the_image_lacks_still_means_utf_8(keyweir):
+    root = keyweir.scratch / "root"
+    subprocess.run(["cp", "-a", guest_root(), root], check=True)
+    shutil.copytree("/usr/lib/locale/C.utf8", root / "usr/lib/locale/C.utf8", dirs_exist_ok=True)
+    line = "printf '\\303\\244' | wc -m"
+    assert keyweir.run(line, env={"LC_ALL": "de_DE.UTF-8"}, image=str(root)).stdout == "1\n"
