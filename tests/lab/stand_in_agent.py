@@ -12,15 +12,20 @@ cat >/bin/claude <<'END'
 {PROGRAM}END
 chmod 755 /bin/claude
 """
+USERADD = """#!/bin/sh
+echo agent:x:1001:1001::/home/agent:/bin/sh >>/etc/passwd
+mkdir /home/agent && chown 1001:1001 /home/agent
+"""
 
 
 def image(folder):
     """A tiny image whose npm installs the stand-in for Claude Code."""
-    tools = "adduser chmod grep mkdir nproc touch".split()
+    tools = "chmod chown grep mkdir nproc touch".split()
     extras = layer(
         entry("home/"),
         entry("var/"),
         entry("bin/npm", NPM, mode=0o755),
+        entry("bin/useradd", USERADD, mode=0o755),
         *(symlink(f"bin/{tool}", "busybox") for tool in tools),
         *(entry(f"bin/{tool}", "#!/bin/sh\n", mode=0o755) for tool in ("sudo", "git", "rg")),
     )
