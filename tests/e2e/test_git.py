@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from lab import REPOSITORY
+from lab import manual
 from lab.web import Web, git
 
 pytestmark = pytest.mark.clients
@@ -15,9 +15,7 @@ COMMIT = "git -c user.name=agent -c user.email=agent@example.com commit -qm work
 
 
 def recipe(language):
-    return re.search(
-        rf"```{language}\n(.*?)```", (REPOSITORY / "docs/coding-agent.md").read_text(), re.S
-    )[1]
+    return manual.block("docs/coding-agent.md", language, "acme/app")
 
 
 class Forge:

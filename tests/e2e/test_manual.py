@@ -6,7 +6,7 @@ import shutil
 import pytest
 import yaml
 
-from lab import REPOSITORY, frozen, guest_root, manual, sandboxfile
+from lab import REPOSITORY, frozen, guest_root, manual, sandboxfile, stand_in_agent
 from lab.containers import APART, PODMAN, PRIVATE_STATE, Runners, guest_tar
 from lab.images import Registry, python_layout
 from lab.web import Web
@@ -14,6 +14,8 @@ from lab.web import Web
 KEY = frozen.KEY
 # A page's blocks that start a line with `keyweir`, each by some words in it.
 EXAMPLES = {
+    "agent": ("README.md", "keyweir agent"),
+    "agents": ("docs/coding-agent.md", "keyweir agent"),
     "first run": ("README.md", "export OPENAI_API_KEY"),
     "all day": ("README.md", "--detach"),
     "npm": ("README.md", "preset:npm"),
@@ -96,6 +98,17 @@ def test_from_the_readme_to_a_forked_disk_and_the_daemon(lab, keyweir):
     result = run_example(keyweir, "daemon")
     assert '"42\\n"' in result.stdout and '"event":"start"' in result.stdout
     assert '"error"' not in result.stdout
+
+
+@pytest.mark.vm
+@pytest.mark.slow
+def test_an_agent_in_one_command(keyweir):
+    stand_in_agent.Project(keyweir)
+    image = stand_in_agent.image(keyweir.scratch / "image")
+    assert keyweir("image", "import", image, "node:22").returncode == 0
+    assert run_example(keyweir, "agent").stdout == "interactive\n"
+    result = run_example(keyweir, "agents", {"Fix the failing test": "pwd; touch fix"})
+    assert result.stdout == "interactive\n/workspace\n" and not (keyweir.folder / "fix").exists()
 
 
 @pytest.mark.vm

@@ -5,7 +5,11 @@ from .web import git
 
 KEY = "sk-ant-api03-CanaryRealValue0123456789abcdefghij"
 # Its last argument is a line for sh. keyweir's own arguments come before that.
-PROGRAM = '#!/bin/sh\nfor line; do :; done\nexec sh -c "$line" "$0" "$@"\n'
+PROGRAM = """#!/bin/sh
+for line; do :; done
+case $line in -*) line="echo interactive" ;; esac
+exec sh -c "$line" "$0" "$@"
+"""
 NPM = f"""#!/bin/sh
 echo "$@" >>/var/npm-calls
 cat >/bin/claude <<'END'
