@@ -47,6 +47,7 @@ rig(volumes file-server)
 set(gate rig-home rig-gate gate-parts)
 set(opened_gate ${gate} rig-clear_tls rig-witness)
 
+fuzzer(agent_files rig-parser redactors)
 fuzzer(api rig-home rig-sandbox rig-witness daemon vm-launcher)
 fuzzer(audit rig-home rig-log)
 fuzzer(channel vmm vm-launcher)

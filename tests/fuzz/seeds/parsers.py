@@ -64,7 +64,17 @@ COVERED = [
 ]
 COVERED_WORDS = ["~", "://", "${", "$(", "@tcp(", "export ", "token", *ARMOUR.split("\n")]
 
+AGENT_FILES = [
+    'Lhttps://a.example/b\n"resolved": "git+ssh://git@a.example:22/b/c.git#d"\n',
+    'G[remote "a"]\n\turl = git@a.example:b/c.git\n\turl = "https://a:b@c.example:443/d/" ; e\n',
+    'J{"a": {"b": 1, "c": ["--token", "~",],}, /* d */ "env": {"A_KEY": "{env:B}"}} // e',
+    'Ta = "~" # b\nc = [\n\'d\', {e_env = "F_G"}]\n[hooks.h]\ni = """\n[j]"""\n[k]\n',
+    f"MUse ~ at https://a:b@c.example.\n{ARMOUR}",
+]
+AGENT_WORDS = ["~", "://", "git+", "ssh", ".git", '"""', "/*", "{env:", "[remote ", "url="]
+
 FUZZERS = {
+    "agent_files": (AGENT_FILES, AGENT_WORDS),
     "git_index": (INDEXES, ["hooks/", "/../", "/./", "DIRC", "name\0"]),
     "redactors": (COVERED, COVERED_WORDS),
     "script": ([*("S" + script for script in SCRIPTS), b"R" + SCRIPT_REPLY], SCRIPT_WORDS),
