@@ -199,6 +199,10 @@ struct result package_sources_handle(struct nv_reader *request, struct buffer *r
 
     if (span_starts_with(text, SPAN("\xef\xbb\xbf")))
         text = span_after(text, 3);
+    /* No text that is handed back may hold a NUL. */
+    for (size_t i = 0; i < bytes.len; i++)
+        if (!bytes.data[i])
+            bytes.data[i] = ' ';
     if (markers)
         find_urls(&found, text, markers);
     else
