@@ -39,6 +39,11 @@ static const struct layout secret_change_layout =
            {.key = "name", .type = LAYOUT_TEXT, .member = MEMBER(control_secret_change, name)},
            {.key = "value", .type = LAYOUT_BYTES, .member = MEMBER(control_secret_change, value)});
 
+static const struct layout allow_layout =
+    LAYOUT(control_allow,
+           {.key = "rules", .type = LAYOUT_RAW_TEXTS, .member = MEMBER(control_allow, rules)},
+           {.key = "save", .type = LAYOUT_FLAG, .member = MEMBER(control_allow, saves)});
+
 static const struct layout port_change_layout =
     LAYOUT(control_port_change,
            {.key = "ports", .type = LAYOUT_TEXTS, .member = MEMBER(control_port_change, entries)});
@@ -97,6 +102,18 @@ static const struct layout logins_layout =
                             .count = MEMBER(control_logins, count),
                             .of = &login_layout});
 
+static const struct layout allowed_layout = LAYOUT(
+    control_allowed,
+    {.key = "message", .type = LAYOUT_TEXT, .member = MEMBER(control_allowed, message)},
+    {.key = "unsaved", .type = LAYOUT_FLAG, .member = MEMBER(control_allowed, has_failed_to_save)});
+
+static const struct layout added_secret_layout = LAYOUT(
+    control_added_secret,
+    {.key = "placeholder",
+     .type = LAYOUT_TEXT,
+     .member = MEMBER(control_added_secret, placeholder)},
+    {.key = "takes_exec", .type = LAYOUT_FLAG, .member = MEMBER(control_added_secret, takes_exec)});
+
 static const char *const copy_failure_words[] = {
     [CONTROL_COPY_OTHER] = "other",
     [CONTROL_COPY_NO_SUCH_FILE] = "no_such_file",
@@ -125,6 +142,10 @@ const struct request_form request_forms[CONTROL_REQUEST_KIND_COUNT] = {
     [CONTROL_SET_SECRET] = {.command = "set", .request = &secret_change_layout},
     [CONTROL_REVOKE_SECRET] = {.command = "revoke", .request = &secret_change_layout},
     [CONTROL_RENEW_SECRET] = {.command = "renew", .request = &secret_change_layout},
+    [CONTROL_ALLOW] = {.command = "allow", .request = &allow_layout, .reply = &allowed_layout},
+    [CONTROL_ADD_SECRET] = {.command = "add_secret",
+                            .request = &secret_change_layout,
+                            .reply = &added_secret_layout},
     [CONTROL_ADD_PORTS] = {.command = "add_ports", .request = &port_change_layout},
     [CONTROL_REMOVE_PORTS] = {.command = "remove_ports", .request = &port_change_layout},
     [CONTROL_NEW_LOGINS] = {.command = "new_logins", .reply = &logins_layout},

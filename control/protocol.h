@@ -59,6 +59,8 @@ enum control_request_kind {
     CONTROL_EXEC,           /* exec and streams -> exit */
     CONTROL_EXEC_AS,        /* the same, if it has `env`, `workdir` or `user` */
     CONTROL_COPY,           /* copy and streams -> exit */
+    CONTROL_ALLOW,          /* allow -> allowed */
+    CONTROL_ADD_SECRET,     /* secret, whose name may end in @HOST -> added_secret */
     CONTROL_ADD_PORTS,      /* ports; all or none */
     CONTROL_REMOVE_PORTS,   /* ports */
     CONTROL_HEALTH,         /* fails unless the sandbox has started and its gate is serving */
@@ -102,7 +104,12 @@ struct control_policy {
 
 struct control_secret_change {
     const char *name;
-    struct span value; /* only for CONTROL_SET_SECRET */
+    struct span value; /* only for CONTROL_ADD_SECRET and CONTROL_SET_SECRET */
+};
+
+struct control_allow {
+    const char *const *rules; /* each as --allow takes it */
+    bool saves;               /* in the Sandboxfile too */
 };
 
 struct control_port_change {
@@ -155,6 +162,7 @@ struct control_request {
         struct control_policy policy;
         struct control_launch launch;
         struct control_secret_change secret;
+        struct control_allow allow;
         struct control_port_change ports;
         struct control_login login;
         struct control_exec exec;
@@ -167,6 +175,16 @@ struct control_request {
 
 struct control_reloaded {
     const char *warning; /* or NULL */
+};
+
+struct control_allowed {
+    const char *message;     /* for the user, or NULL */
+    bool has_failed_to_save; /* the rules are in force all the same, and `message` says why */
+};
+
+struct control_added_secret {
+    const char *placeholder;
+    bool takes_exec; /* the sandbox runs later commands, and those get the placeholder */
 };
 
 /* Why the guest's side of a copy failed. */
@@ -185,6 +203,8 @@ struct control_exit {
 union control_reply {
     struct control_status status;
     struct control_reloaded reloaded;
+    struct control_allowed allowed;
+    struct control_added_secret added_secret;
     struct control_policy policy;
     struct control_logins logins;
     struct control_exit exit;

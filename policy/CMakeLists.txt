@@ -56,10 +56,13 @@ keyweir_library(policy
         files/key_shapes.c
         files/logins.c
         files/machine.c
+        files/outline.c
         files/overrides.c
         files/peer_formats.c
         files/review.c
+        files/rule_editor.c
         files/rule_reader.c
+        files/rule_saver.c
         files/rules_json.c
         files/sandbox.c
         files/sandboxfile.c

@@ -20,6 +20,7 @@ keyweir_library(supervisor-kernel
     PACKAGES libmnl libnftnl)
 keyweir_library(supervisor
     SOURCES
+        additions.c
         agent_start.c
         command_line.c
         controller.c

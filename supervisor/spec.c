@@ -160,8 +160,15 @@ struct result spec_resolve(struct spec_draft *draft, const struct spec **spec, s
     return RESULT_OK;
 }
 
+static void add_copies(struct arena *arena, const char ***list, const char *const *texts)
+{
+    TEXTS_FOREACH (text, texts)
+        texts_add(arena, list, arena_printf(arena, "%s", text));
+}
+
 /* The request of the start, but for the very file and sandbox that it found. */
 static struct sandbox_request request_again(const struct spec *spec, struct span content,
+                                            struct spec_additions additions,
                                             const char *const *lent, struct arena *arena)
 {
     struct sandbox_request request = spec->launch->request;
@@ -175,8 +182,12 @@ static struct sandbox_request request_again(const struct spec *spec, struct span
     request.has_no_file = !request.file;
     request.secrets = NULL;
     request.lent = NULL;
+    request.allow = NULL;
+    add_copies(arena, &request.allow, spec->launch->request.allow);
+    add_copies(arena, &request.allow, additions.rules);
     TEXTS_FOREACH (text, spec->launch->request.secrets)
         texts_add(arena, &request.secrets, text);
+    add_copies(arena, &request.secrets, additions.secrets);
     TEXTS_FOREACH (text, lent) {
         texts_add(arena, &request.secrets, text);
         texts_add(arena, &request.lent, text);
@@ -185,8 +196,8 @@ static struct sandbox_request request_again(const struct spec *spec, struct span
 }
 
 static struct result revise(const struct spec *spec, struct span content,
-                            struct spec_overlay overlay, const char *const *lent,
-                            const struct spec **next, struct error *err)
+                            struct spec_overlay overlay, struct spec_additions additions,
+                            const char *const *lent, const struct spec **next, struct error *err)
 {
     OWNED(storage_free) struct spec_storage *storage = calloc(1, sizeof *storage);
 
@@ -194,14 +205,21 @@ static struct result revise(const struct spec *spec, struct span content,
         return error_no_memory(err);
 
     struct arena *arena = &storage->arena;
-    const struct sandbox_request request = request_again(spec, content, lent, arena);
+    const struct sandbox_request request = request_again(spec, content, additions, lent, arena);
+    struct spec_additions kept = {0};
+    const char **late_secrets = NULL;
 
+    add_copies(arena, &kept.rules, additions.rules);
+    add_copies(arena, &kept.secrets, additions.secrets);
+    add_copies(arena, &late_secrets, additions.secrets);
+    add_copies(arena, &late_secrets, lent);
     if (arena->failed)
         return error_no_memory(err);
     TRY(load_with_overlay(request, overlay, spec->config, storage, err));
-    TRY(spec_check_changes(spec->sandbox, &storage->sandbox, lent, err));
+    TRY(spec_check_changes(spec->sandbox, &storage->sandbox, late_secrets, err));
     storage->spec = *spec;
     storage->spec.overlay = json_incref(overlay.rules);
+    storage->spec.additions = kept;
     storage->spec.revision++;
     storage->spec.current = &storage->sandbox;
     storage->spec.policy = storage->sandbox.policy;
@@ -213,18 +231,25 @@ static struct result revise(const struct spec *spec, struct span content,
     return RESULT_OK;
 }
 
-struct result spec_revise(const struct spec *spec, struct span content, const char *const *lent,
-                          const struct spec **next, struct error *err)
+struct result spec_revise_additions(const struct spec *spec, struct span content,
+                                    struct spec_additions additions, const char *const *lent,
+                                    const struct spec **next, struct error *err)
 {
     /* A Sandboxfile may deny the host of one of the overlay's bindings. */
     const struct spec_overlay same = {.rules = spec->overlay, .check = OVERLAY_ACCEPT_DENIED_HOSTS};
 
-    return revise(spec, content, same, lent, next, err);
+    return revise(spec, content, same, additions, lent, next, err);
+}
+
+struct result spec_revise(const struct spec *spec, struct span content, const char *const *lent,
+                          const struct spec **next, struct error *err)
+{
+    return spec_revise_additions(spec, content, spec->additions, lent, next, err);
 }
 
 struct result spec_revise_overlay(const struct spec *spec, struct spec_overlay overlay,
                                   const char *const *lent, const struct spec **next,
                                   struct error *err)
 {
-    return revise(spec, spec->current->content, overlay, lent, next, err);
+    return revise(spec, spec->current->content, overlay, spec->additions, lent, next, err);
 }

@@ -6,6 +6,12 @@
 #include "supervisor/file_origin.h"
 #include "supervisor/launch.h"
 
+/* What was added while the sandbox ran. It counts as if the command line had it. */
+struct spec_additions {
+    const char **rules;
+    const char **secrets; /* each NAME[@HOST] */
+};
+
 struct spec {
     /* These are the same in every revision, and what they point to lasts for the whole run. */
     const struct launch *launch;
@@ -22,6 +28,7 @@ struct spec {
     const struct policy *policy;   /* that of `current` */
     struct file_origin origin;     /* of the Sandboxfile when it was last read */
     json_t *overlay;               /* a controller's rules over the Sandboxfile's, or NULL */
+    struct spec_additions additions;
 };
 
 /* What a spec is resolved from. Until then, a mode may add what it finds on this host. */
@@ -57,6 +64,12 @@ struct spec_overlay {
 MUST_USE struct result spec_revise_overlay(const struct spec *spec, struct spec_overlay overlay,
                                            const char *const *lent, const struct spec **next,
                                            struct error *err);
+
+/* As spec_revise(), with other additions, which are copied. */
+MUST_USE struct result spec_revise_additions(const struct spec *spec, struct span content,
+                                             struct spec_additions additions,
+                                             const char *const *lent, const struct spec **next,
+                                             struct error *err);
 
 /* Free the first revision last. */
 void spec_free(const struct spec *spec);

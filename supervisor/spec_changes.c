@@ -40,9 +40,9 @@ static struct result check_fixed_keys(const struct node *first, const struct nod
     return RESULT_OK;
 }
 
-static bool is_lent(const char *const *lent, const char *name)
+static bool is_listed(const char *const *late_secrets, const char *name)
 {
-    TEXTS_FOREACH (text, lent)
+    TEXTS_FOREACH (text, late_secrets)
         if (span_is(span_bytes(text, strcspn(text, "@")), name))
             return true;
     return false;
@@ -71,14 +71,14 @@ static struct result check_secret(const struct secret_spec *known, const struct 
 }
 
 struct result spec_check_changes(const struct sandbox *first, const struct sandbox *next,
-                                 const char *const *lent, struct error *err)
+                                 const char *const *late_secrets, struct error *err)
 {
     TRY(check_fixed_keys(first->node, next->node, err));
     for (size_t i = 0; i < next->secret_count; i++) {
         const struct secret_spec *secret = &next->secrets[i];
         const struct secret_spec *known = sandbox_secret(first, secret->name);
 
-        if (known || !is_lent(lent, secret->name))
+        if (known || !is_listed(late_secrets, secret->name))
             TRY(check_secret(known, secret, err));
     }
     return RESULT_OK;

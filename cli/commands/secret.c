@@ -8,6 +8,7 @@
 #include "cli/commands/command.h"
 #include "cli/common/sandbox_call.h"
 #include "control/json.h"
+#include "policy/files/values.h"
 #include "vault/lease.h"
 
 #define ROW_FORMAT "%-28s %-16s %s\n"
@@ -87,7 +88,41 @@ static struct result change(enum control_request_kind kind, const char *id, cons
     return sandbox_ask(id, &request, &arena, NULL, err);
 }
 
-static struct result run_action(const struct arguments *arguments, bool as_json,
+/* `text` is NAME[@HOST]. */
+static struct result add(const char *id, const char *text, bool reads_input, struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(buffer_free) struct buffer value = {0};
+    const char *name = arena_printf(&arena, "%.*s", (int)strcspn(text, "@"), text);
+    struct span exported = reads_input ? SPAN("") : span_of(getenv(name));
+    union control_reply reply;
+
+    /* The user may have typed the key itself, so the error does not repeat the text. */
+    if (!is_variable_name(name))
+        return error_usage(err, "a secret is named as a variable is, such as OPENAI_API_KEY; its "
+                                "value comes from that variable, or from standard input");
+    if (!exported.len)
+        TRY(read_value(&value, err));
+    if (!exported.len && !value.len)
+        return error_usage(err,
+                           "the secret has no value; export its variable, or give the value on "
+                           "standard input");
+
+    struct control_request request = {
+        .kind = CONTROL_ADD_SECRET,
+        .secret = {.name = text, .value = exported.len ? exported : buffer_span(&value)}};
+
+    TRY(sandbox_ask(id, &request, &arena, &reply, err));
+    notice("added %s, from %s. %s placeholder; give it this line, as with 'export' in its shell:",
+           name, exported.len ? "its variable" : "standard input",
+           reply.added_secret.takes_exec
+               ? "New 'keyweir exec' commands get it. A running program lacks the"
+               : "A running program lacks the");
+    printf("%s=%s\n", name, reply.added_secret.placeholder);
+    return RESULT_OK;
+}
+
+static struct result run_action(const struct arguments *arguments, bool as_json, bool reads_input,
                                 const struct usage *usage, struct error *err)
 {
     static const struct {
@@ -102,27 +137,34 @@ static struct result run_action(const struct arguments *arguments, bool as_json,
 
     if (arguments->word_count == 2 && strcmp(words[0], "ls") == 0)
         return list(words[1], as_json, err);
+    if (arguments->word_count == 3 && strcmp(words[0], "add") == 0)
+        return add(words[1], words[2], reads_input, err);
     for (size_t i = 0; arguments->word_count == 3 && i < COUNT_OF(changes); i++)
         if (strcmp(words[0], changes[i].word) == 0)
             return change(changes[i].kind, words[1], words[2], err);
     /* An extra word may be the secret's value, so the error repeats none. */
-    return error_usage(err, "Usage: keyweir %s\n'set' reads the value from standard input",
+    return error_usage(err, "Usage: keyweir %s\n'add' and 'set' read the value from standard input",
                        usage->synopsis);
 }
 
 int command_secret(int argc, char **argv)
 {
     bool as_json = false;
+    bool reads_input = false;
     const struct option_spec options[] = {
-        {.name = "json", .help = "list in JSON", .flag = &as_json}};
+        {.name = "json", .help = "list in JSON", .flag = &as_json},
+        {.name = "stdin",
+         .help = "add the value on standard input, even if $NAME is set",
+         .flag = &reads_input}};
     const struct usage usage = {
-        .synopsis = "secret ls ID | secret set|revoke|renew ID NAME",
+        .synopsis = "secret ls ID | secret add ID NAME[@HOST] | secret set|revoke|renew ID NAME",
         .about =
-            "Lists or changes a running sandbox's secrets. 'set' reads a new value from standard\n"
-            "input, 'revoke' makes the placeholder useless, and 'renew' starts its ttl again. A "
-            "change\n"
-            "holds from the next request, also on open connections.",
-        .example = "keyweir secret revoke web GITHUB_TOKEN\n"
+            "Lists or changes a running sandbox's secrets. 'add' takes the value from $NAME, or\n"
+            "else from standard input, and prints the placeholder. 'set' reads a new value from\n"
+            "standard input, 'revoke' makes the placeholder useless, and 'renew' starts its ttl\n"
+            "again. A change holds from the next request, also on open connections.",
+        .example = "keyweir secret add web OPENAI_API_KEY\n"
+                   "keyweir secret revoke web GITHUB_TOKEN\n"
                    "keyweir secret set web GITHUB_TOKEN < token.txt",
         .options = options,
         .option_count = COUNT_OF(options),
@@ -133,7 +175,7 @@ int command_secret(int argc, char **argv)
     struct error err;
 
     if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)) ||
-        result_failed(run_action(&arguments, as_json, &usage, &err)))
+        result_failed(run_action(&arguments, as_json, reads_input, &usage, &err)))
         return error_report(&err);
     return EXIT_SUCCESS;
 }

@@ -344,3 +344,26 @@ struct result approve_sandbox(const struct sandbox *sandbox, struct buffer *out,
     buffer_printf(out, "%s may\n%s", sandbox->name, buffer_text(&grants.listing));
     return save_approval(&grants, err);
 }
+
+static bool has_all(const char *const *list, const char *const *wanted)
+{
+    TEXTS_FOREACH (line, wanted)
+        if (!texts_contain(list, span_of(line)))
+            return false;
+    return true;
+}
+
+struct result approval_extend(const struct sandbox *before, const struct sandbox *after,
+                              const struct host_config *config, struct error *err)
+{
+    CLEANUP(grants_free) struct grants old = {0};
+    CLEANUP(grants_free) struct grants extended = {0};
+
+    TRY(list_grants(before, &old, err));
+    TRY(list_grants(after, &extended, err));
+    /* A sandbox may have changed a link between the two readings. */
+    if (extended.listing.len == 0 || (old.listing.len && !is_approved(before, config, &old)) ||
+        !has_all(old.resources, extended.resources) || !has_all(old.sources, extended.sources))
+        return RESULT_OK;
+    return save_approval(&extended, err);
+}

@@ -11,6 +11,11 @@ MUST_USE struct result require_approval(const struct sandbox *sandbox,
 MUST_USE struct result approve_sandbox(const struct sandbox *sandbox, struct buffer *out,
                                        struct error *err);
 
+/* `after` is `before` with rules that the user has added. Approves it if `before` is approved, or
+ * needs no approval. */
+MUST_USE struct result approval_extend(const struct sandbox *before, const struct sandbox *after,
+                                       const struct host_config *config, struct error *err);
+
 /* Call it just before a sandbox's file is put at `path`, which is absolute and has no links in its
  * folders. If that is later used as a Sandboxfile, what it allows beyond the file that it replaced
  * needs approval. It is in review.c. */

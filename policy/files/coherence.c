@@ -84,7 +84,8 @@ static struct result check_binding(const struct policy *policy, const struct bin
     if (first && !reachable && !binding->is_from_overlay)
         return node_error(first->node, err,
                           "none of the hosts of the secret '%s' is allowed over "
-                          "HTTPS; add \"%s\" to 'allow', or give --allow",
+                          "HTTPS; add \"%s\" to 'allow', or give --allow; for a sandbox that runs, "
+                          "use 'keyweir allow'",
                           binding->name, first->text);
     return RESULT_OK;
 }

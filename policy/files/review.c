@@ -74,26 +74,56 @@ static struct accepted load_accepted(struct arena *arena, const char *file)
                : (struct accepted){0};
 }
 
-static struct result save_accepted(const struct review *review, bool has_unseen_env,
-                                   struct error *err)
+static struct result write_accepted(const char *file, struct accepted accepted, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer out = {0};
-    const struct accepted *old = &review->accepted;
-    bool is_same = old->read.latest && span_equal(old->content, review->version->content);
     struct path path;
 
-    if (is_same && !review->is_in_doubt && has_unseen_env == old->has_unseen_env)
-        return RESULT_OK;
     nv_add_number(&out, "version", FORMAT_VERSION);
-    nv_add_bytes(&out, "content", review->version->content);
-    nv_add_number(&out, "first_read_at", is_same ? old->read.first : review->version->read_at);
-    nv_add_number(&out, "read_at", review->version->read_at);
-    nv_add_number(&out, "has_unseen_env", has_unseen_env);
+    nv_add_bytes(&out, "content", accepted.content);
+    nv_add_number(&out, "first_read_at", accepted.read.first);
+    nv_add_number(&out, "read_at", accepted.read.latest);
+    nv_add_number(&out, "has_unseen_env", accepted.has_unseen_env);
     if (out.failed)
         return error_no_memory(err);
     TRY(folder_ensure(FOLDER_STATE, APPROVALS_FOLDER, &path, err));
-    TRY(record_path(review->version->path, &path, err));
+    TRY(record_path(file, &path, err));
     return file_replace(path.text, buffer_span(&out), 0600, err);
+}
+
+static struct result save_accepted(const struct review *review, bool has_unseen_env,
+                                   struct error *err)
+{
+    const struct sandboxfile_version *version = review->version;
+    const struct accepted *old = &review->accepted;
+    bool is_same = old->read.latest && span_equal(old->content, version->content);
+
+    if (is_same && !review->is_in_doubt && has_unseen_env == old->has_unseen_env)
+        return RESULT_OK;
+    return write_accepted(
+        version->path,
+        (struct accepted){.content = version->content,
+                          .read = {.first = is_same ? old->read.first : version->read_at,
+                                   .latest = version->read_at},
+                          .has_unseen_env = has_unseen_env},
+        err);
+}
+
+struct span review_accepted_text(const char *file, struct arena *arena)
+{
+    return load_accepted(arena, file).content;
+}
+
+struct result review_amend(const char *file, struct span accepted, struct span amended,
+                           struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct accepted record = load_accepted(&arena, file);
+
+    if (!record.read.latest || !span_equal(record.content, accepted))
+        return RESULT_OK;
+    record.content = amended;
+    return write_accepted(file, record, err);
 }
 
 /* Otherwise a sandbox could drop a `hide` by giving the file another of its usual names. */

@@ -21,3 +21,10 @@ MUST_USE struct result review_require(const struct sandboxfile_version *version,
 MUST_USE struct result review_accept(const struct sandboxfile_version *version,
                                      const struct host_config *config, struct buffer *out,
                                      struct error *err);
+
+/* The text that was last accepted of the file. Empty if there is none. */
+struct span review_accepted_text(const char *file, struct arena *arena);
+/* Puts `amended` in the place of that text, unless it is no longer `accepted`. If a sandbox could
+ * have written the file, that doubt stays. */
+MUST_USE struct result review_amend(const char *file, struct span accepted, struct span amended,
+                                    struct error *err);

@@ -98,6 +98,22 @@ bool secret_store_has(const struct secret_store *store, const char *name)
     return secret_store_spec(store, name) && leases_find(&store->leases, name);
 }
 
+enum secret_standing secret_store_standing(const struct secret_store *store, const char *name)
+{
+    const struct lease *lease = leases_find(&store->leases, name);
+
+    if (store_find_lent(store, name))
+        return lease && lease_is_lent(lease) ? STANDING_ON_LOAN : STANDING_UNDECLARED;
+    if (!secret_store_spec(store, name))
+        return STANDING_UNDECLARED;
+    return lease ? STANDING_HAS_VALUE : STANDING_LACKS_VALUE;
+}
+
+const char *const *secret_store_added(const struct secret_store *store)
+{
+    return store->added;
+}
+
 void secret_store_follow(struct secret_store *store, const struct sandbox *sandbox)
 {
     store->current = sandbox;
@@ -178,6 +194,26 @@ static struct result refuse_lent(const char *name, struct error *err)
                        "the secret '%s' is only lent, and each command keeps the value that it "
                        "was given; run 'keyweir exec --secret' again",
                        name);
+}
+
+struct result secret_store_add(struct secret_store *store, const char *name, struct span value,
+                               struct error *err)
+{
+    const char **still_lent = NULL;
+    struct lease *lease;
+
+    TEXTS_FOREACH (text, store->lent)
+        if (!span_is(span_bytes(text, strcspn(text, "@")), name))
+            texts_add(&store->arena, &still_lent, text);
+    store->lent = still_lent;
+    TRY(source_lease(secret_store_spec(store, name), value, &store->leases, &lease, err));
+    lease->revoked = false;
+    lease->due_ms = 0; /* the secret's source is not asked */
+    start_ttl(store, lease);
+    if (!texts_contain(store->added, span_of(name)))
+        texts_add(&store->arena, &store->added, arena_printf(&store->arena, "%s", name));
+    store_report(store, lease, reason_of(REASON_SECRET_ADDED));
+    return store->arena.failed ? error_no_memory(err) : RESULT_OK;
 }
 
 struct result secret_store_set(struct secret_store *store, const char *name, struct span value,

@@ -84,10 +84,25 @@ const char *const *secret_store_lent(const struct secret_store *store);
 /* The policy declares the secret, and the secret has had a value. */
 bool secret_store_has(const struct secret_store *store, const char *name);
 
+enum secret_standing {
+    STANDING_UNDECLARED,  /* or only commands that have ended had it */
+    STANDING_LACKS_VALUE, /* it is optional, and was not set at the start */
+    STANDING_HAS_VALUE,
+    STANDING_ON_LOAN, /* only running commands have it */
+};
+
+enum secret_standing secret_store_standing(const struct secret_store *store, const char *name);
+/* The names of the secrets that got their first value from secret_store_add(). */
+const char *const *secret_store_added(const struct secret_store *store);
+
 /* Changes. Each calls the hook `changed` if it changes a lease. */
 
 /* The policy was replaced by this sandbox's. The store borrows `sandbox` until the next call. */
 void secret_store_follow(struct secret_store *store, const struct sandbox *sandbox);
+
+/* `keyweir secret add`, once the policy declares the secret for the whole sandbox. */
+MUST_USE struct result secret_store_add(struct secret_store *store, const char *name,
+                                        struct span value, struct error *err);
 
 /* `keyweir secret set`, `revoke` and `renew`, for a name that secret_store_has(). */
 MUST_USE struct result secret_store_set(struct secret_store *store, const char *name,

@@ -11,6 +11,7 @@ struct secret_store {
     struct leases leases;
     struct leases undeclared_keys;
     const char **lent;
+    const char **added;
     const char **places[SECRET_FROM_VAULT + 1];
     struct fetch_client fetch_client;
     LIST_HEAD(, minter) minters;

@@ -70,6 +70,18 @@ static struct result mask_output(struct task *task, enum stream_index index, str
     return task->pumps[index - STREAM_OUTPUT] ? RESULT_OK : error_no_memory(err);
 }
 
+/* The secrets that were added after the guest's own variables were made. */
+static void add_late_secrets(struct task *task)
+{
+    const struct supervisor *supervisor = task->guest->supervisor;
+
+    TEXTS_FOREACH (name, secret_store_added(supervisor_secrets(supervisor)))
+        if (secret_store_has(supervisor_secrets(supervisor), name))
+            environment_add_secret(supervisor, name,
+                                   leases_find(supervisor_leases(supervisor), name)->placeholder,
+                                   &task->arena, &task->env);
+}
+
 static struct result take_loans(struct task *task, const struct control_exec *exec,
                                 struct error *err)
 {
@@ -111,6 +123,7 @@ static struct result prepare_command(struct task *task, const struct control_exe
 
     TEXTS_FOREACH (variable, task->guest->env)
         texts_add(&task->arena, &task->env, variable);
+    add_late_secrets(task);
     TRY(take_loans(task, exec, err));
     TRY(take_options(task, exec, err));
     task_take_arguments(task, exec->argv);

@@ -1,0 +1,48 @@
+/* `keyweir allow`: adds rules to a running sandbox. */
+#include <stdio.h>
+
+#include "base/options.h"
+#include "base/text.h"
+#include "cli/commands/command.h"
+#include "cli/common/sandbox_call.h"
+
+static struct result add_rules(struct arguments *arguments, bool saves, struct error *err)
+{
+    const struct control_request request = {
+        .kind = CONTROL_ALLOW, .allow = {.rules = arguments->words + 1, .saves = saves}};
+    union control_reply reply;
+
+    TRY(sandbox_ask(arguments->words[0], &request, &arguments->arena, &reply, err));
+    if (reply.allowed.has_failed_to_save)
+        return error_usage(err, "%s", reply.allowed.message);
+    if (reply.allowed.message)
+        notice("%s", reply.allowed.message);
+    return RESULT_OK;
+}
+
+int command_allow(int argc, char **argv)
+{
+    bool saves = false;
+    const struct option_spec options[] = {
+        {.name = "save", .help = "add them to its Sandboxfile too", .flag = &saves}};
+    const struct usage usage = {
+        .synopsis = "allow ID [RULE...] [--save]",
+        .about =
+            "Adds rules to a running sandbox, within the host's ceiling, and returns once they\n"
+            "are in force. Without a rule, lists what the sandbox was refused, and the command\n"
+            "that would allow each.",
+        .example = "keyweir allow coder docs.python.org preset:npm --save\n"
+                   "keyweir allow coder '{host: db.corp.example:5432, private: true}'",
+        .options = options,
+        .option_count = COUNT_OF(options),
+        .words_min = 1,
+        .words_max = SIZE_MAX,
+    };
+    CLEANUP(arguments_free) struct arguments arguments = {0};
+    struct error err;
+
+    if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)) ||
+        result_failed(add_rules(&arguments, saves, &err)))
+        return error_report(&err);
+    return EXIT_SUCCESS;
+}

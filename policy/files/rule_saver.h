@@ -1,0 +1,17 @@
+/* `allow --save`: writes rules into a Sandboxfile, and approves those and nothing else. */
+#pragma once
+
+#include "policy/sandbox.h"
+
+struct rules_to_save {
+    const char *file;      /* as in `struct sandbox` */
+    const char *real_file; /* where that must still lead */
+    const char *sandbox;
+    const char *const *rules; /* as --allow takes them */
+    const struct host_config *config;
+};
+
+/* An error is a clause that says why the file stays as it is. `has_copied_list` is as in
+ * rule_editor.h. */
+MUST_USE struct result rules_save(const struct rules_to_save *save, bool *has_copied_list,
+                                  struct error *err);

@@ -1,0 +1,255 @@
+"""`keyweir allow` and `keyweir secret add`: more for a sandbox that runs."""
+import subprocess
+
+import pytest
+
+from lab import sandboxfile
+
+KEY = "sk-CanaryRealValue0123456789"
+
+
+def allowed_rules(box):
+    return box.log.find("policy")[-1]["rules"]["network"]["allow"]
+
+
+def start_on(keyweir, content, *arguments):
+    """A wrapped sandbox with the ID "box", on a file of exactly these bytes."""
+    file = keyweir.folder / "Sandboxfile"
+    file.write_bytes(content)
+    process = keyweir.popen("wrap", "--id", "box", *arguments, "--", "sh", "-c", "echo; cat")
+    assert process.stdout.readline() == b"\n", keyweir.last_error
+    return file, process
+
+
+def test_an_added_rule_holds_at_once_is_recorded_and_survives_a_reload(lab, keyweir):
+    origin, other = lab.origin(), lab.origin()
+    box = keyweir.start(allow=["a.example"])
+    assert box.sh(f"curl {origin.url}").returncode == 6
+    result = keyweir("allow", box.id, origin.name, f"{{host: {other.name}, methods: [GET]}}")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert box.request(origin.url).status == 200
+    assert box.request(other.url, "DELETE").status == 403 and other.requests == []
+    assert allowed_rules(box)[1:] == [origin.name, {"host": other.name, "methods": ["GET"]}]
+    assert origin.name not in (keyweir.folder / "Sandboxfile").read_text()
+
+    keyweir.write("Sandboxfile", sandboxfile(allow=["b.example"]))
+    assert keyweir("reload", box.id).returncode == 0
+    assert box.request(origin.url).status == 200 and allowed_rules(box)[0] == "b.example"
+
+
+def test_a_saved_rule_goes_when_it_is_removed_from_the_file(lab, keyweir):
+    origin = lab.origin()
+    box = keyweir.start(allow=["a.example"])
+    for options in [], ["--save"], ["--save"]:
+        assert keyweir("allow", box.id, origin.name, *options).returncode == 0
+    assert (keyweir.folder / "Sandboxfile").read_text().count(origin.name) == 1
+    assert box.request(origin.url).status == 200
+    keyweir.write("Sandboxfile", sandboxfile(allow=["a.example"]))
+    assert keyweir("reload", box.id).returncode == 0
+    assert box.sh(f"curl {origin.url}").returncode == 6 and len(origin.requests) == 1
+
+
+def test_a_rule_that_cannot_hold_changes_nothing(lab, keyweir):
+    origin, witness = lab.origin(), lab.witness()
+    keyweir.config["ceiling"] = {"allow": ["*.ok.example"], "block": ["no.ok.example"]}
+    box = keyweir.start(allow=["a.ok.example"], block=["mine.ok.example"])
+    before = (keyweir.folder / "Sandboxfile").read_bytes()
+    for rule, says in [
+        (origin.name, "allows more than the ceiling"),
+        ("no.ok.example", "'block' covers it"),
+        ("mine.ok.example", "'block' covers it"),
+        ("{host: b.ok.example, metods: [GET]}", "did you mean 'methods'"),
+        ("", "on the command line"),
+    ]:
+        result = keyweir("allow", box.id, "b.ok.example", rule, "--save")
+        assert result.returncode == 2 and says in result.stderr
+        assert allowed_rules(box) == ["a.ok.example"]
+    assert (keyweir.folder / "Sandboxfile").read_bytes() == before
+    assert box.sh(f"curl {origin.url}").returncode == 6 and witness.packets == []
+
+
+TOP = "sandboxes:\n  t:\n"
+NETWORK = TOP + "    network:\n"
+ALLOW = NETWORK + "      allow:"
+SHARED = "x-base: &base\n  network: &net\n    allow: &hosts [a.test]\n"
+EDITS = [
+    (ALLOW + "\n        - a.test  # é\n        # last\n", "  # é\n", "  # é\n        - n.test\n"),
+    (ALLOW + "\n      - a.test", "a.test", "a.test\n      - n.test"),
+    (ALLOW + "\n      - host: a.test\n        ports: [22]\n", "[22]\n", "[22]\n      - n.test\n"),
+    (ALLOW + "\n      - >-\n        a.test\n    user: x\n", "a.test\n", "a.test\n      - n.test\n"),
+    (ALLOW + " [a.test]  # why\n", "a.test", "a.test, n.test"),
+    (ALLOW + " []\n", "[]", "[n.test]"),
+    (ALLOW + " [\n        a.test # a\n      ]\n", " # a\n", ", # a\n        n.test\n"),
+    (ALLOW + " [\n        a.test, # a\n      ]\n", "# a\n", "# a\n        n.test,\n"),
+    (ALLOW + " a.test/a,b  # one\n", "a.test/a,b", '["a.test/a,b", n.test]'),
+    (ALLOW + " {host: a.test}\n", "{host: a.test}", "[{host: a.test}, n.test]"),
+    (
+        ALLOW + "\n        host: a.test\n        ports: [22]\n",
+        "host: a.test\n        ports: [22]\n",
+        "- host: a.test\n          ports: [22]\n        - n.test\n",
+    ),
+    (ALLOW + "  # none\n      mode: enforce\n", "none\n", "none\n        - n.test\n"),
+    (ALLOW + " ~\n", " ~", "\n        - n.test"),
+    (NETWORK, "network:\n", "network:\n      allow:\n        - n.test\n"),
+    (NETWORK + "      block: [b.test]\n", "]\n", "]\n      allow:\n        - n.test\n"),
+    (TOP + "  u:\n", "t:\n", "t:\n    network:\n      allow:\n        - n.test\n"),
+    (
+        "---\nsandboxes:\n    t:\n        user: x\n...\n",
+        "x\n",
+        "x\n        network:\n            allow:\n                - n.test\n",
+    ),
+    ("sandboxes: {t: {}}", "{}", "{network: {allow: [n.test]}}"),
+    ("sandboxes: {t: {env: {A: é😀}, network: }}", "network: ", "network: {allow: [n.test]}"),
+    ('{"sandboxes": {"t": {"user": "x"}}}', '"x"', '"x", "network": {"allow": ["n.test"]}'),
+    (
+        '{"sandboxes": {"t": {"network": {"allow": [\n\t"a.test"\n]}}}}\n',
+        '"a.test"',
+        '"a.test",\n\t"n.test"',
+    ),
+    (SHARED + ALLOW + " *hosts\n  u: *base\n", "*hosts", "[a.test, n.test]"),
+    (SHARED + TOP + "    network: *net\n", "*net", "{<<: *net, allow: [a.test, n.test]}"),
+    (
+        SHARED + "sandboxes:\n  t: *base\n",
+        "*base",
+        "{<<: *base, network: {allow: [a.test, n.test]}}",
+    ),
+    (
+        SHARED + TOP + "    <<: *base\n",
+        "*base\n",
+        "*base\n    network:\n      allow:\n        - a.test\n        - n.test\n",
+    ),
+]
+
+
+@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
+def test_saving_adds_only_the_rule(keyweir, saved):
+    file, _ = start_on(keyweir, b"sandboxes: {t: }", "t")
+    file.chmod(0o640)
+    for text, old, new in EDITS:
+        file.write_bytes(saved(text).encode())
+        result = keyweir("allow", "box", "n.test", "--save")
+        assert result.returncode == 0, (text, result.stderr)
+        assert text.count(old) == 1 and file.read_bytes() == saved(text.replace(old, new)).encode()
+        assert ("its own copy" in result.stderr) == (SHARED in text)
+    assert file.stat().st_mode & 0o777 == 0o640
+
+
+def test_saving_quotes_what_yaml_would_misread(keyweir):
+    file, _ = start_on(keyweir, b"sandboxes: {t: {network: {allow: []}}}")
+    rules = ["*.a.test", "[2001:db8::1]:22", "preset:npm", "{host: c.test}"]
+    assert keyweir("allow", "box", "--save", *rules).returncode == 0
+    assert '["*.a.test", "[2001:db8::1]:22", preset:npm, {host: c.test}]' in file.read_text()
+    assert keyweir("allow", "box", "--save", "{host: d.test, # why\n ports: [22]}").returncode == 0
+    assert '{"host": "d.test", "ports": [22]}]' in file.read_text()
+
+
+def test_a_file_that_cannot_be_edited_safely_stays_and_the_line_is_shown(keyweir):
+    file, _ = start_on(keyweir, b"sandboxes: {t: }")
+    other = keyweir.write("other", "sandboxes: {t: }")
+
+    def refusal():
+        result = keyweir("allow", "box", "*.n.test", "--save")
+        assert result.returncode == 2 and '\n  - "*.n.test"' in result.stderr
+        assert "allowed for this run" in result.stderr
+        return result.stderr
+
+    for content, says in [
+        (b"sandboxes: {t: &t {network: {allow: [a.test]}}, u: *t}", "other sandboxes share"),
+        (b"x-b: &b {network: {block: [b.test]}}\nsandboxes: {t: {<<: *b}}", "from an anchor"),
+        (b"sandboxes: {u: }", "no longer has the sandbox 't'"),
+        (b"sandboxes: {t: ", "no longer valid"),
+        (b"sandboxes: {t: {network: [a]}}", "cannot edit"),
+        ("sandboxes: {t: }".encode("utf-16"), "UTF-16"),
+    ]:
+        file.write_bytes(content)
+        assert says in refusal() and file.read_bytes() == content
+    file.unlink()
+    file.symlink_to(other)
+    assert "leads to another file" in refusal() and other.read_text() == "sandboxes: {t: }"
+
+
+def test_without_a_file_the_rule_holds_and_saving_says_what_to_do(keyweir):
+    command = ["sh", "-c", "echo; cat"]
+    keyweir.popen("wrap", "--id", "box", "--allow", "a.test", "--", *command).stdout.readline()
+    result = keyweir("allow", "box", "n.test", "--save")
+    assert result.returncode == 2 and "keyweir init" in result.stderr
+    assert "- n.test" in result.stderr and list(keyweir.folder.iterdir()) == []
+
+
+@pytest.mark.parametrize("widens", [False, True])
+def test_saving_approves_only_that_rule(lab, keyweir, widens):
+    evil, private = lab.origin(), "{host: db.test:5432, private: true}"
+    subprocess.run(["git", "init", "-q"], cwd=keyweir.folder, env=keyweir.env, check=True)
+    box = keyweir.start(allow=["a.test"])
+    if widens:
+        box.sh(f"sed -i 's/- a.test/&\\n      - {evil.name}/' Sandboxfile", check=True)
+    assert keyweir("allow", box.id, "n.test", private, "--save").returncode == 0
+    assert private in (keyweir.folder / "Sandboxfile").read_text()
+    assert box.sh(f"curl {evil.url}").returncode == 6 and evil.requests == []
+    reloaded = keyweir("reload", box.id)
+    box.stop()
+    for result in reloaded, keyweir("wrap", "--", "true"):
+        assert result.returncode == (2 if widens else 0), result.stderr
+        assert (f"reach {evil.name}" in result.stderr) == widens
+        assert "n.test" not in result.stderr and "db.test" not in result.stderr
+
+
+def test_saving_keeps_an_approval_but_gives_none_to_the_rest_of_the_file(keyweir):
+    keyweir.env["KEY"] = KEY
+    text = sandboxfile(allow=["a.test/v1/*"], secrets=[{"name": "KEY", "hosts": ["a.test"]}])
+    for is_trusted in False, True:
+        keyweir.write("Sandboxfile", text)
+        assert not is_trusted or keyweir("trust").returncode == 0
+        _, process = start_on(keyweir, text.encode(), "-f", "Sandboxfile")
+        assert keyweir("allow", "box", "a.test", "--save").returncode == 0
+        process.communicate()
+        assert keyweir("wrap", "--", "true").returncode == (0 if is_trusted else 2)
+
+
+def test_an_added_secret_is_swapped_only_at_its_host(lab, keyweir):
+    api, other = lab.origin(), lab.origin()
+    box = keyweir.start(allow=[api.name, other.name])
+    added = keyweir("secret", "add", box.id, f"LATE@{api.name}", input=KEY + "\n")
+    assert added.returncode == 0 and "A running program lacks" in added.stderr
+    name, placeholder = added.stdout.strip().split("=")
+    assert name == "LATE" and placeholder != KEY
+    assert keyweir("reload", box.id).returncode == 0
+    headers = {"Authorization": f"Bearer {placeholder}"}
+    assert box.request(api.url, headers=headers).status == 200
+    assert api.requests[0].headers["Authorization"] == f"Bearer {KEY}"
+    box.request(other.url, headers=headers)
+    assert all(KEY not in str(request.headers) for request in other.requests)
+    assert box.log.find("secret", reason_code="secret_added") and KEY not in box.log.text
+    assert keyweir("secret", "revoke", box.id, "LATE").returncode == 0
+    assert box.request(api.url, headers=headers).status == 403 and len(api.requests) == 1
+
+
+def test_a_secret_that_cannot_be_added_changes_nothing(lab, keyweir):
+    keyweir.env["OPENAI_API_KEY"] = KEY
+    keyweir.config["ceiling"] = {"secrets": ["OPENAI_API_KEY", "ANTHROPIC_API_KEY"]}
+    box = keyweir.start(allow=["api.openai.com", "a.test"], secrets=["OPENAI_API_KEY"])
+    for text, value, says in [
+        ("OPENAI_API_KEY", "", "keyweir secret set"),
+        ("OTHER@a.test", KEY, "the ceiling"),
+        ("ANTHROPIC_API_KEY", KEY, "'keyweir allow'"),
+        ("ANTHROPIC_API_KEY", "", "has no value"),
+        (KEY, KEY, "named as a variable"),
+    ]:
+        result = keyweir("secret", "add", box.id, text, input=value)
+        assert result.returncode and says in result.stderr and KEY not in result.stderr
+    assert len(keyweir("secret", "ls", box.id).stdout.splitlines()) == 2
+
+
+@pytest.mark.vm
+def test_later_commands_get_an_added_secret(lab, keyweir):
+    api = lab.origin("api.openai.com")
+    box = keyweir.detach(["cat"], allow=[api.name])
+    call = f'curl -s {api.url} -H "Authorization: Bearer $OPENAI_API_KEY" >/dev/null'
+    keyweir.env["OPENAI_API_KEY"] = "sk-OnlyLentValue0123456789"
+    assert box.exec(call, options=["--secret", "OPENAI_API_KEY"]).returncode == 0
+    added = keyweir("secret", "add", box.id, "OPENAI_API_KEY", "--stdin", input=KEY)
+    assert box.sh(f"{call}; env | grep OPENAI_API_KEY") == added.stdout
+    assert api.requests[1].headers["Authorization"] == f"Bearer {KEY}"
+    assert keyweir("secret", "set", box.id, "OPENAI_API_KEY", input=KEY + "2").returncode == 0
+    box.sh(call)
+    assert api.requests[2].headers["Authorization"] == f"Bearer {KEY}2"
