@@ -167,7 +167,7 @@ static void watch_for_scan(struct findings *findings, const struct audit_event *
                          &findings->scan.evidence, findings->context);
 }
 
-static bool is_metadata_name(const char *name)
+bool is_metadata_name(const char *name)
 {
     static const char *const names[] = {"metadata",
                                         "metadata.goog",

@@ -41,3 +41,6 @@ void findings_observe(struct findings *findings, const struct audit_event *event
 struct evidence findings_evidence(const struct findings *findings,
                                   const struct audit_event *finding);
 void findings_free(struct findings *findings);
+
+/* The name is that of a cloud's metadata service. It may be NULL. */
+bool is_metadata_name(const char *name);

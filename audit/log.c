@@ -8,7 +8,6 @@
 #include "audit/floods.h"
 #include "audit/record.h"
 #include "audit/summary.h"
-#include "audit/tls_advice.h"
 #include "base/clock.h"
 #include "base/text.h"
 
@@ -41,7 +40,6 @@ struct audit_log {
     struct flood floods[FLOOD_KINDS];
     struct findings findings;
     struct summary summary;
-    struct table tls_advice;
     struct audit_counts counts;
     bool is_finished; /* nothing may follow the final seal */
     bool broken;
@@ -216,10 +214,14 @@ void audit_add(struct audit_log *log, const struct audit_event *event)
 {
     if (log->broken || log->is_finished)
         return;
-    if (event->has_verdict && (event->verdict == VERDICT_DENY ||
-                               (event->verdict == VERDICT_OBSERVE &&
-                                (event->kind == EVENT_CONNECT || event->kind == EVENT_HTTP))))
-        summary_add(&log->summary, event);
+
+    bool is_observed_use = event->verdict == VERDICT_OBSERVE &&
+                           (event->kind == EVENT_CONNECT || event->kind == EVENT_HTTP);
+    struct refusal refusal;
+
+    if (event->has_verdict && (event->verdict == VERDICT_DENY || is_observed_use) &&
+        summary_add(&log->summary, event, &refusal) && log->hooks->refused)
+        log->hooks->refused(&refusal, log->context);
     if (event->kind == EVENT_FINDING) {
         struct evidence evidence = findings_evidence(&log->findings, event);
 
@@ -278,15 +280,14 @@ const struct audit_counts *audit_counts(const struct audit_log *log)
     return &log->counts;
 }
 
-bool audit_keep_tls_advice(struct audit_log *log, const char *text)
+void audit_repeat_refusals(struct audit_log *log)
 {
-    return tls_advice_add(&log->tls_advice, text);
+    table_forget(&log->summary.reported);
 }
 
-void audit_print_summary(const struct audit_log *log, const char *run)
+void audit_summarize(const struct audit_log *log, struct buffer *out)
 {
-    tls_advice_print(&log->tls_advice);
-    summary_print(&log->summary, run);
+    summary_encode(&log->summary, out);
 }
 
 void audit_free(struct audit_log *log)
@@ -303,7 +304,6 @@ void audit_free(struct audit_log *log)
         flood_free(&log->floods[kind]);
     findings_free(&log->findings);
     summary_free(&log->summary);
-    tls_advice_free(&log->tls_advice);
     chain_close(&log->chain);
     buffer_free(&log->identity);
     free(log);

@@ -6,6 +6,7 @@
 
 #include "audit/chain.h"
 #include "audit/counts.h"
+#include "ipc/refusal.h"
 
 #define LOG_NEVER_ROTATES UINT64_MAX
 
@@ -27,6 +28,8 @@ struct audit_hooks {
     struct result (*rotate)(int *fd, void *context, struct error *err);
     /* A write that no caller waited for has failed: stop egress. Called at most once. */
     void (*failed)(const struct error *err, void *context);
+    /* The user should hear of this refusal. Repeats are left out. May be NULL. */
+    void (*refused)(const struct refusal *refusal, void *context);
 };
 
 struct audit_setup {
@@ -61,12 +64,11 @@ MUST_USE struct result audit_finish(struct audit_log *log, struct span fields, s
 /* Of what audit_add() was given. */
 const struct audit_counts *audit_counts(const struct audit_log *log);
 
-/* Keeps the text for the summary. Returns whether it is new. */
-bool audit_keep_tls_advice(struct audit_log *log, const char *text);
+/* From here on, the hook `refused` gets each refusal once more. */
+void audit_repeat_refusals(struct audit_log *log);
 
-/* Tells standard error what was denied, and which line would allow it. Prints nothing if nothing
- * was denied. `run` names the log for `keyweir audit show`, or is NULL if the log has no file. */
-void audit_print_summary(const struct audit_log *log, const char *run);
+/* Adds the fields of the reply to NETD_SUMMARIZE. */
+void audit_summarize(const struct audit_log *log, struct buffer *out);
 
 void audit_free(struct audit_log *log);
 DEFINE_OWNED(struct audit_log, audit_free)

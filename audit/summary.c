@@ -1,33 +1,19 @@
-/* Groups the denials of a run, and finds a rule that would allow each. */
+/* Describes each denial, and groups those that read alike. */
 #include "audit/summary.h"
 
-#include <stdio.h>
-
+#include "audit/findings.h"
 #include "base/arena.h"
+#include "base/nvlist.h"
 #include "base/redaction.h"
 #include "base/text.h"
 #include "policy/lookups.h"
-#include "policy/rule.h"
+#include "policy/ranges.h"
 
 enum {
     DENIALS_MAX = 20,
+    REPORTED_MAX = 1024,
     SHOWN_PATH_MAX = 120
 };
-
-struct denial {
-    uint64_t count;
-    struct buffer description;
-    struct buffer rule; /* that would allow it; empty if there is none */
-};
-
-static void denial_free(void *value)
-{
-    struct denial *denial = value;
-
-    buffer_free(&denial->description);
-    buffer_free(&denial->rule);
-    free(denial);
-}
 
 static void add_destination(struct buffer *out, const struct audit_event *event, bool with_port)
 {
@@ -67,40 +53,51 @@ static void describe(struct buffer *out, const struct audit_event *event)
     }
 }
 
-/* The sandbox chose these bytes. Only plain ones may go into a line that the user will paste. */
-static bool is_safe_to_paste(struct span text)
+/* Not worth a line while the sandbox runs. The TLS failures get advice of their own. */
+static bool is_noise(const struct audit_event *event)
 {
-    for (size_t i = 0; i < text.len; i++)
-        if (text.data[i] <= ' ' || text.data[i] > '~' || strchr("\"'\\*,[]{}#`$", text.data[i]))
-            return false;
-    return text.len && text.len <= NAME_MAX_LEN;
+    static const bool reasons[REASON_COUNT] = {
+        [REASON_QUIC] = true,
+        [REASON_NOT_A_QUERY] = true,
+        [REASON_NOT_A_HOST_NAME] = true,
+        [REASON_RESERVED_ADDRESS] = true,
+        [REASON_FILTER_CLOSED] = true,
+        [REASON_STRAY_PACKET] = true,
+        [REASON_PACKETS_UNREPORTED] = true,
+        [REASON_CLOSED_UNUSED] = true,
+        [REASON_SANDBOX_ENDED] = true,
+        [REASON_CLIENT_HANDSHAKE_FAILED] = true,
+        [REASON_CERTIFICATE_REJECTED] = true,
+    };
+    bool is_multicast = !event->host && address_reach(event->ip) == REACH_NOWHERE;
+
+    return reasons[event->reason.code] || event->direction ||
+           (event->kind == EVENT_PACKET && is_multicast) ||
+           (event->kind == EVENT_DNS && span_ends_with(span_of(event->host), SPAN(".arpa")) &&
+            !span_ends_with(span_of(event->host), SPAN(".home.arpa")));
 }
 
-static void add_allowing_rule(struct buffer *out, const struct audit_event *event)
+static void fill_in(struct refusal *refusal, const struct audit_event *event, struct span text)
 {
     struct span path = span_of(event->path);
-    bool udp = span_is(span_of(event->proto), "udp") && event->kind != EVENT_DNS;
-    bool needs_port = udp || (event->port && event->port != PORT_HTTPS && event->port != PORT_HTTP);
+    bool is_lookup = event->kind == EVENT_DNS;
 
-    path = span_split(&path, '?');
-    if (event->host && !is_safe_to_paste(span_of(event->host)))
-        return;
-    if (event->reason.code == REASON_PRIVATE_NAME) {
-        buffer_printf(out, "{host: \"%s", udp ? "udp://" : "");
-        add_destination(out, event, needs_port);
-        buffer_printf(out, "\", private: true}");
-    } else if (!reason_is_missing_rule(event->reason.code) || (udp && event->port == PORT_HTTPS)) {
-        return;
-    } else if (!event->method) {
-        buffer_printf(out, "\"%s", udp ? "udp://" : "");
-        add_destination(out, event, needs_port);
-        buffer_printf(out, "\"");
-    } else if (is_safe_to_paste(span_of(event->method)) && is_safe_to_paste(path)) {
-        buffer_printf(out, "{host: \"%s://", event->inspected ? "https" : "http");
-        add_destination(out, event, true);
-        buffer_printf(out, "\", methods: [%s], paths: [\"%.*s\"]}", event->method,
-                      SPAN_FORMAT(path));
-    }
+    memset(refusal, 0, sizeof *refusal); /* its padding is sent too */
+    refusal->reason = event->reason.code;
+    refusal->traits =
+        (is_lookup ? REFUSAL_IS_LOOKUP : 0) | (event->method ? REFUSAL_IS_REQUEST : 0) |
+        (!is_lookup && span_is(span_of(event->proto), "udp") ? REFUSAL_IS_UDP : 0) |
+        (event->inspected ? REFUSAL_IS_TLS : 0) | (is_noise(event) ? REFUSAL_IS_NOISE : 0) |
+        (is_metadata_name(event->host) ? REFUSAL_IS_METADATA : 0);
+    refusal->address = event->host ? (struct address){0} : event->ip;
+    refusal->port = event->port;
+    span_to_string(span_first(text, sizeof refusal->text - 1), refusal->text, sizeof refusal->text);
+    span_to_string(span_of(event->host), refusal->name, sizeof refusal->name);
+    span_to_string(span_of(event->method), refusal->method, sizeof refusal->method);
+    span_to_string(span_split(&path, '?'), refusal->path, sizeof refusal->path);
+    if (event->reason.code == REASON_NO_RULE_FOR_REF)
+        span_to_string(span_of(event->reason.details[0]), refusal->git_ref,
+                       sizeof refusal->git_ref);
 }
 
 static const char *masked(struct arena *arena, const char *text)
@@ -112,7 +109,8 @@ static const char *masked(struct arena *arena, const char *text)
     return copy;
 }
 
-void summary_add(struct summary *summary, const struct audit_event *unmasked)
+bool summary_add(struct summary *summary, const struct audit_event *unmasked,
+                 struct refusal *refusal)
 {
     CLEANUP(arena_free) struct arena texts = {0};
     CLEANUP(buffer_free) struct buffer description = {0};
@@ -130,19 +128,20 @@ void summary_add(struct summary *summary, const struct audit_event *unmasked)
     if (shown.host && span_is(span_of(shown.qtype), "SRV"))
         shown.host = lookup_host_of(shown.host);
     describe(&description, event);
+    fill_in(refusal, event, buffer_span(&description));
 
-    struct denial *denial = table_get(&summary->denials, buffer_span(&description));
+    struct span text = span_of(refusal->text);
+    struct refusal *kept = table_get(&summary->denials, text);
 
-    if (!denial && summary->denials.count < DENIALS_MAX && (denial = calloc(1, sizeof *denial))) {
-        buffer_add(&denial->description, buffer_span(&description));
-        add_allowing_rule(&denial->rule, event);
-        if (result_failed(table_put(&summary->denials, buffer_span(&description), denial)))
-            denial_free(MOVE(denial));
+    if (!kept && summary->denials.count < DENIALS_MAX && (kept = malloc(sizeof *kept))) {
+        memcpy(kept, refusal, sizeof *kept);
+        if (result_failed(table_put(&summary->denials, text, kept)))
+            free(MOVE(kept));
     }
-    if (denial)
-        denial->count++;
-    else
-        summary->left_out++;
+    ++*(kept ? &kept->count : &summary->left_out);
+    return event->verdict == VERDICT_DENY && !(refusal->traits & REFUSAL_IS_NOISE) &&
+           summary->reported.count < REPORTED_MAX && !table_get(&summary->reported, text) &&
+           !result_failed(table_put(&summary->reported, text, summary));
 }
 
 void summary_add_finding(struct summary *summary, const struct audit_event *finding)
@@ -158,42 +157,26 @@ void summary_add_finding(struct summary *summary, const struct audit_event *find
         free(name);
 }
 
-static void print_exposed(void *name, void *context)
+static void encode_refusal(void *refusal, void *out)
 {
-    (void)context;
-    notice("the sandbox had the real value of %s; replace that key, and remove or 'hide' the file "
-           "that holds it",
-           (const char *)name);
+    nv_add_bytes(out, "refusal", span_bytes(refusal, sizeof(struct refusal)));
 }
 
-static void print_denial(void *value, void *context)
+static void encode_exposed(void *name, void *out)
 {
-    struct denial *denial = value;
-
-    (void)context;
-    fprintf(stderr, "  %4llu x %s\n", (unsigned long long)denial->count,
-            buffer_text(&denial->description));
-    if (denial->rule.len)
-        fprintf(stderr, "         to allow it, add under network.allow:  - %s\n",
-                buffer_text(&denial->rule));
+    nv_add_text(out, "exposed", name);
 }
 
-void summary_print(const struct summary *summary, const char *run)
+void summary_encode(const struct summary *summary, struct buffer *out)
 {
-    if (summary->denials.count == 0 && summary->exposed.count == 0)
-        return;
-    if (summary->denials.count)
-        notice("denied in this run:");
-    table_each(&summary->denials, print_denial, NULL);
-    if (summary->left_out)
-        fprintf(stderr, "  and %llu more\n", (unsigned long long)summary->left_out);
-    table_each(&summary->exposed, print_exposed, NULL);
-    if (run)
-        notice("'keyweir audit show %s' has the whole log", run);
+    table_each(&summary->denials, encode_refusal, out);
+    nv_add_number(out, "left_out", summary->left_out);
+    table_each(&summary->exposed, encode_exposed, out);
 }
 
 void summary_free(struct summary *summary)
 {
-    table_clear(&summary->denials, denial_free);
+    table_clear(&summary->denials, free);
+    table_forget(&summary->reported);
     table_clear(&summary->exposed, free);
 }

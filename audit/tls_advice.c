@@ -1,4 +1,4 @@
-/* Words the advice, and keeps each message for the closing summary. */
+/* Words the advice. */
 #include "audit/tls_advice.h"
 
 #include "base/redaction.h"
@@ -8,7 +8,6 @@
 #define NEXT_LINE "\n         "
 
 enum {
-    ADVICE_MAX = 20,
     REASON_MAX = 256,
     SHOWN_RULE_MAX = 120,
 };
@@ -66,32 +65,4 @@ void tls_advice_describe(struct buffer *out, const struct policy *policy,
     }
     if (!out->failed)
         redact_in_place((char *)buffer_text(out));
-}
-
-static void print_advice(void *text, void *context)
-{
-    (void)context;
-    notice("%s", (const char *)text);
-}
-
-bool tls_advice_add(struct table *given, const char *text)
-{
-    if (given->count == ADVICE_MAX || table_get(given, span_of(text)))
-        return false;
-
-    char *kept = strdup(text);
-
-    if (kept && result_failed(table_put(given, span_of(text), kept)))
-        free(kept);
-    return true;
-}
-
-void tls_advice_print(const struct table *given)
-{
-    table_each(given, print_advice, NULL);
-}
-
-void tls_advice_free(struct table *given)
-{
-    table_clear(given, free);
 }

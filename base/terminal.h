@@ -11,3 +11,11 @@ static inline bool terminal_wants_keys(int fd)
 
     return tcgetattr(fd, &modes) == 0 && (modes.c_lflag & (ICANON | ECHO)) != (ICANON | ECHO);
 }
+
+/* Whether it passes on single keys, as for an editor, and not whole lines. */
+static inline bool terminal_is_raw(int fd)
+{
+    struct termios modes;
+
+    return tcgetattr(fd, &modes) == 0 && !(modes.c_lflag & ICANON);
+}

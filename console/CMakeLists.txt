@@ -3,7 +3,9 @@ keyweir_library(console
         confirm.c
         console.c
         interrupt.c
+        notices.c
         output_cap.c
         pump.c
+        screen.c
         user_terminal.c
     USES vault)

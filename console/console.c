@@ -9,7 +9,8 @@
 #include <sys/stat.h>
 
 #include "base/streams.h"
-#include "base/text.h"
+#include "base/terminal.h"
+#include "console/notices.h"
 #include "console/pump.h"
 #include "console/user_terminal.h"
 
@@ -29,12 +30,28 @@ struct console {
     int sandbox_ends[3];
     int idle_input; /* never written; keeps a detached command's input from ending; or -1 */
     bool expects_stop;
+    struct notices *notices;
+    bool is_guest_raw; /* the terminal that a guest has made */
 };
+
+static bool is_same_file(int a, int b)
+{
+    struct stat first;
+    struct stat second;
+
+    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
 
 static struct result add_output(struct console *console, struct pump_setup setup, struct error *err)
 {
     setup.leases = console->leases;
     setup.is_capped = console->kind == CONSOLE_DETACHED;
+    if (is_same_file(setup.to, STDERR_FILENO)) {
+        setup.before_write = notices_before_output;
+        setup.after_write = notices_after_output;
+        setup.context = console->notices;
+    }
 
     struct pump *pump = pump_new(console->loop, &setup);
 
@@ -84,15 +101,6 @@ static struct result open_input(struct console *console, struct console_streams 
     return RESULT_OK;
 }
 
-static bool is_same_file(int a, int b)
-{
-    struct stat first;
-    struct stat second;
-
-    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 static bool has_secrets_to_mask(const struct console *console)
 {
     return console->leases->first != NULL;
@@ -122,6 +130,23 @@ static struct result open_output(struct console *console, int fd, struct console
     return RESULT_OK;
 }
 
+static bool is_raw(const struct console *console)
+{
+    return console->terminal && user_terminal_is_raw(console->terminal);
+}
+
+/* Unless keyweir has taken the user's terminal, its mode is that of another program, such as a
+ * pager, or a wrapped command that opened it by itself. */
+static bool is_program_raw(void *context)
+{
+    const struct console *console = context;
+
+    if (!is_raw(console))
+        return terminal_is_raw(STDERR_FILENO);
+    return console->kind == CONSOLE_OF_HOST ? terminal_is_raw(user_terminal_pty(console->terminal))
+                                            : console->is_guest_raw;
+}
+
 struct result console_open(struct event_base *loop, enum console_kind kind,
                            const struct leases *leases, struct console **out,
                            struct console_streams *streams, struct error *err)
@@ -135,6 +160,10 @@ struct result console_open(struct event_base *loop, enum console_kind kind,
                                 .leases = leases,
                                 .sandbox_ends = {-1, -1, -1},
                                 .idle_input = -1};
+    console->notices = notices_new(
+        &(struct notices_setup){.loop = loop, .is_raw = is_program_raw, .context = console});
+    if (!console->notices)
+        return error_no_memory(err);
     memset(streams, 0, sizeof *streams); /* the layout's padding is sent to a guest too */
     TRY(open_input(console, streams, err));
     TRY(open_output(console, STDOUT_FILENO, streams, err));
@@ -153,29 +182,26 @@ void console_resize(const struct console *console)
         user_terminal_copy_size(console->terminal);
 }
 
-static bool is_raw(const struct console *console)
-{
-    return console->terminal && user_terminal_is_raw(console->terminal);
-}
-
 void console_notice(const struct console *console, const char *text)
 {
-    CLEANUP(buffer_free) struct buffer safe = {0};
-    bool needs_return = console && is_raw(console) && isatty(STDERR_FILENO);
+    if (console && console->notices)
+        notices_add(console->notices, text, false);
+    else
+        notice_print(text);
+}
 
-    text_for_terminal(&safe, span_of(text));
-    if (safe.failed) {
-        notice("out of memory");
-        return;
-    }
+void console_passing_notice(const struct console *console, const char *text)
+{
+    if (console && console->notices)
+        notices_add(console->notices, text, true);
+    else
+        notice_print(text);
+}
 
-    const char *prefix = "keyweir: ";
-
-    for (struct span rest = buffer_span(&safe); rest.len; prefix = "") {
-        struct span line = span_split(&rest, '\n');
-
-        fprintf(stderr, "%s%.*s\n%s", prefix, SPAN_FORMAT(line), needs_return ? "\r" : "");
-    }
+void console_note_raw_mode(struct console *console, bool is_command_raw)
+{
+    console->is_guest_raw = is_command_raw;
+    notices_retry(console->notices);
 }
 
 void console_expect_stop(struct console *console)
@@ -220,6 +246,7 @@ bool console_suspend(struct console *console)
     console->expects_stop = false;
     for (size_t i = 0; i < console->output_count; i++)
         pump_flush(console->outputs[i].pump);
+    notices_restore_title(console->notices);
     if (console->terminal)
         user_terminal_restore(console->terminal);
     stop_job(stops_group ? 0 : getpid());
@@ -291,6 +318,7 @@ void console_close(struct console *console)
     for (size_t i = 0; i < console->output_count; i++)
         pump_free(console->outputs[i].pump);
     user_terminal_close(console->terminal);
+    notices_finish(console->notices);
     fd_close(&console->idle_input);
     free(console);
 }

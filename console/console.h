@@ -32,8 +32,13 @@ void console_close_sandbox_ends(struct console *console);
 /* The user's terminal has a new size. */
 void console_resize(const struct console *console);
 
-/* Like notice(), but also right while the terminal is raw. `console` may be NULL. */
+/* Like notice(), but the text waits while it would garble the command's output: in the middle of a
+ * line, or while a program controls the screen. `console` may be NULL. */
 void console_notice(const struct console *console, const char *text);
+/* The same for a text that is of no use once the command has ended. */
+void console_passing_notice(const struct console *console, const char *text);
+/* A guest's command has put its terminal into raw mode, or out of it. */
+void console_note_raw_mode(struct console *console, bool is_command_raw);
 
 /* Job control. */
 

@@ -64,6 +64,10 @@ static void write_pending(struct pump *pump, int timeout_ms)
     while (pump->pending.len && (!must_poll || is_writable(pump->setup.to, timeout_ms))) {
         struct span bytes =
             span_first(queue_front(&pump->pending), pump->may_block ? PIPE_BUF : SIZE_MAX);
+
+        if (pump->setup.before_write)
+            bytes.len = pump->setup.before_write(pump->setup.context, bytes);
+
         ssize_t len = write(pump->setup.to, bytes.data, bytes.len);
 
         must_poll = pump->may_block || len < 0;
@@ -72,6 +76,8 @@ static void write_pending(struct pump *pump, int timeout_ms)
                 fail(pump, errno);
             continue;
         }
+        if (pump->setup.after_write)
+            pump->setup.after_write(pump->setup.context, span_first(bytes, (size_t)len));
         queue_drop(&pump->pending, (size_t)len);
         if (pump->setup.is_capped && result_failed(output_cap_apply(pump->setup.to)))
             fail(pump, errno);

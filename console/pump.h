@@ -14,9 +14,11 @@ struct pump_setup {
     bool is_capped;              /* `to` is a file whose size output_cap.h limits */
     const struct leases *leases; /* the values to mask, or NULL */
 
-    /* Both may be NULL. `done` may free the pump. */
+    /* Each may be NULL. `done` may free the pump. */
     void (*done)(void *context);
     void (*on_read)(void *context, struct span bytes);
+    size_t (*before_write)(void *context, struct span bytes); /* returns how many to write now */
+    void (*after_write)(void *context, struct span bytes);
     void *context;
 };
 

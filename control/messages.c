@@ -102,6 +102,17 @@ static const struct layout logins_layout =
                             .count = MEMBER(control_logins, count),
                             .of = &login_layout});
 
+static const struct layout refusal_layout = LAYOUT(
+    control_refusal, {.key = "text", .type = LAYOUT_TEXT, .member = MEMBER(control_refusal, text)},
+    {.key = "advice", .type = LAYOUT_TEXT, .member = MEMBER(control_refusal, advice)});
+
+static const struct layout refusals_layout =
+    LAYOUT(control_refusals, {.key = "refusals",
+                              .type = LAYOUT_LIST,
+                              .member = MEMBER(control_refusals, items),
+                              .count = MEMBER(control_refusals, count),
+                              .of = &refusal_layout});
+
 static const struct layout allowed_layout = LAYOUT(
     control_allowed,
     {.key = "message", .type = LAYOUT_TEXT, .member = MEMBER(control_allowed, message)},
@@ -142,6 +153,7 @@ const struct request_form request_forms[CONTROL_REQUEST_KIND_COUNT] = {
     [CONTROL_SET_SECRET] = {.command = "set", .request = &secret_change_layout},
     [CONTROL_REVOKE_SECRET] = {.command = "revoke", .request = &secret_change_layout},
     [CONTROL_RENEW_SECRET] = {.command = "renew", .request = &secret_change_layout},
+    [CONTROL_LIST_REFUSALS] = {.command = "refusals", .reply = &refusals_layout},
     [CONTROL_ALLOW] = {.command = "allow", .request = &allow_layout, .reply = &allowed_layout},
     [CONTROL_ADD_SECRET] = {.command = "add_secret",
                             .request = &secret_change_layout,
@@ -184,6 +196,10 @@ const struct request_form request_forms[CONTROL_REQUEST_KIND_COUNT] = {
 static const struct layout notice_layout = LAYOUT(
     control_event, {.key = "notice", .type = LAYOUT_TEXT, .member = MEMBER(control_event, notice)});
 
+static const struct layout raw_mode_layout =
+    LAYOUT(control_event,
+           {.key = "raw_mode", .type = LAYOUT_FLAG, .member = MEMBER(control_event, is_raw)});
+
 static const struct layout copy_limits_layout =
     LAYOUT(control_event,
            {.key = "capacity",
@@ -197,6 +213,7 @@ const struct keyed_form event_forms[CONTROL_EVENT_KIND_COUNT] = {
     [CONTROL_EVENT_NOTICE] = {.key = "notice", .layout = &notice_layout},
     [CONTROL_EVENT_STOPPED] = {.key = "stopped"},
     [CONTROL_EVENT_WANTS_KEYS] = {.key = "wants_keys"},
+    [CONTROL_EVENT_RAW_MODE] = {.key = "raw_mode", .layout = &raw_mode_layout},
     [CONTROL_EVENT_COPY_LIMITS] = {.key = "capacity", .layout = &copy_limits_layout},
 };
 

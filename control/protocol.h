@@ -59,6 +59,7 @@ enum control_request_kind {
     CONTROL_EXEC,           /* exec and streams -> exit */
     CONTROL_EXEC_AS,        /* the same, if it has `env`, `workdir` or `user` */
     CONTROL_COPY,           /* copy and streams -> exit */
+    CONTROL_LIST_REFUSALS,  /* -> refusals */
     CONTROL_ALLOW,          /* allow -> allowed */
     CONTROL_ADD_SECRET,     /* secret, whose name may end in @HOST -> added_secret */
     CONTROL_ADD_PORTS,      /* ports; all or none */
@@ -177,6 +178,17 @@ struct control_reloaded {
     const char *warning; /* or NULL */
 };
 
+struct control_refusal {
+    const char *text;   /* what was refused, and why */
+    const char *advice; /* such as the command that lifts it; or NULL */
+};
+
+/* The latest distinct refusals that no rule has lifted since, the oldest first. */
+struct control_refusals {
+    const struct control_refusal *items;
+    size_t count;
+};
+
 struct control_allowed {
     const char *message;     /* for the user, or NULL */
     bool has_failed_to_save; /* the rules are in force all the same, and `message` says why */
@@ -203,6 +215,7 @@ struct control_exit {
 union control_reply {
     struct control_status status;
     struct control_reloaded reloaded;
+    struct control_refusals refusals;
     struct control_allowed allowed;
     struct control_added_secret added_secret;
     struct control_policy policy;
@@ -217,6 +230,7 @@ enum control_event_kind {
     CONTROL_EVENT_NOTICE,      /* notice: a text for the user */
     CONTROL_EVENT_STOPPED,     /* a signal has stopped the command */
     CONTROL_EVENT_WANTS_KEYS,  /* the command has asked its terminal for single keys, or no echo */
+    CONTROL_EVENT_RAW_MODE,    /* is_raw: of its terminal; told only around notices */
     CONTROL_EVENT_COPY_LIMITS, /* copy_limits: the first event of a copy */
     CONTROL_EVENT_KIND_COUNT,
 };
@@ -230,6 +244,7 @@ struct control_event {
     enum control_event_kind kind;
     union {
         const char *notice;
+        bool is_raw;
         struct control_copy_limits copy_limits;
     };
 };

@@ -53,6 +53,7 @@ static void on_resolved(const struct message *answer, int socket, void *context)
     uint8_t room[ADDRESS_RECORD_SIZE];
 
     fd_close(&socket);
+    lookup->query.is_denied = outcome == OUTCOME_DENIED;
     resolver_reply(lookup->resolver, &lookup->requester, &lookup->query,
                    outcome == OUTCOME_OK       ? RCODE_OK
                    : outcome == OUTCOME_FAILED ? RCODE_SERVER_FAILED
@@ -118,6 +119,7 @@ void lookup_start(struct resolver *resolver, struct span bytes,
 
     enum rcode rcode = decision_passes(decision) ? RCODE_OK : RCODE_NO_SUCH_NAME;
 
+    query.is_denied = !decision_passes(decision);
     /* The remaining types get an empty answer. Some, such as HTTPS, would reveal real addresses,
      * and no client needs the others to connect. */
     if (decision_passes(decision) && query.class == DNS_CLASS_IN && lookup_type_text(query.type)) {

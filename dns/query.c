@@ -15,6 +15,9 @@ enum {
     HEADER_SIZE = 12,
     ANSWER_HEAD_SIZE = 10, /* an answer's fields before its data length */
     ANSWER_TTL_S = 60,
+    TYPE_OPT = 41,
+    OPTION_EXTENDED_ERROR = 15, /* RFC 8914 */
+    EXTENDED_ERROR_BLOCKED = 15,
 };
 
 /* A compressed name is an error here, because nothing before the question could be pointed to. */
@@ -48,7 +51,9 @@ bool query_parse(struct span bytes, struct dns_query *query)
 
     uint16_t question_count = cursor_u16(&in);
 
-    cursor_take(&in, 3 * sizeof(uint16_t));
+    uint32_t other_count = cursor_u32(&in); /* answers and authorities */
+    uint16_t additional_count = cursor_u16(&in);
+
     if (in.failed || query->flags & FLAG_REPLY)
         return false;
 
@@ -63,6 +68,8 @@ bool query_parse(struct span bytes, struct dns_query *query)
     }
     query->question_len = question.len - in.rest.len;
     memcpy(query->question, question.data, query->question_len);
+    query->has_edns = !other_count && additional_count && cursor_prefixed(&in, 1).len == 0 &&
+                      cursor_u16(&in) == TYPE_OPT;
     query->fault = query->flags & FLAGS_OPCODE ? RCODE_NOT_IMPLEMENTED : RCODE_OK;
     return true;
 }
@@ -76,10 +83,29 @@ static size_t count_records(struct span records)
     return count;
 }
 
+/* An OPT record (RFC 6891) whose extended error says that the name may well exist. */
+static void add_refusal(struct buffer *out)
+{
+    struct span text =
+        SPAN("keyweir denied this lookup. This is the sandbox's network policy, not a "
+             "fault; only its owner can change it.");
+
+    buffer_add_number(out, 0, 1);
+    buffer_add_number(out, TYPE_OPT, 2);
+    buffer_add_number(out, DNS_DATAGRAM_MAX, 2);
+    buffer_add_number(out, 0, 4);
+    buffer_add_number(out, 3 * sizeof(uint16_t) + text.len, 2);
+    buffer_add_number(out, OPTION_EXTENDED_ERROR, 2);
+    buffer_add_number(out, sizeof(uint16_t) + text.len, 2);
+    buffer_add_number(out, EXTENDED_ERROR_BLOCKED, 2);
+    buffer_add(out, text);
+}
+
 void query_reply(const struct dns_query *query, enum rcode rcode, struct span records,
                  size_t size_max, struct buffer *out)
 {
     size_t count = count_records(records);
+    bool explains = query->is_denied && query->has_edns && count == 0;
     bool fits =
         HEADER_SIZE + query->question_len + count * ANSWER_HEAD_SIZE + records.len <= size_max;
 
@@ -90,8 +116,11 @@ void query_reply(const struct dns_query *query, enum rcode rcode, struct span re
                       2);
     buffer_add_number(out, query->question_len != 0, 2);
     buffer_add_number(out, fits ? count : 0, 2);
-    buffer_add_number(out, 0, 4);
+    buffer_add_number(out, 0, 2);
+    buffer_add_number(out, explains, 2);
     buffer_add(out, span_bytes(query->question, query->question_len));
+    if (explains)
+        add_refusal(out);
     for (struct cursor in = cursor_over(records); fits && in.rest.len;) {
         buffer_add_number(out, POINTER_TO_QUESTION, 2);
         buffer_add_number(out, query->type, 2);

@@ -30,6 +30,8 @@ struct dns_query {
     char question[NAME_SIZE + 6]; /* raw, so that the reply repeats its letter case */
     size_t question_len;
     enum rcode fault; /* RCODE_OK for an ordinary query */
+    bool has_edns;
+    bool is_denied; /* by policy; set it before the reply, which then says so if it can */
 };
 
 /* Returns false if the bytes need no reply, not even an error. */

@@ -30,6 +30,7 @@ enum frame_type {
     FRAME_STOPPED,       /* a job's command was stopped by a signal */
     FRAME_KILLED,        /* a job's command died of a signal; its FRAME_EXIT follows */
     FRAME_WANTS_KEYS, /* see terminal_wants_keys(); once, and only if its output is no terminal */
+    FRAME_RAW_MODE,   /* one byte: terminal_is_raw() of a job's terminal, whenever that changes */
     FRAME_FAILURE,    /* text */
     /* Between the vmm and the init. The guest sends `asked_ns` of a struct clock_reading, and gets
      * the whole struct. */

@@ -20,6 +20,7 @@ enum guest_notice_kind {
     GUEST_JOB_STOPPED,     /* by a signal */
     GUEST_JOB_KILLED,      /* by a signal; GUEST_JOB_EXITED follows */
     GUEST_JOB_WANTS_KEYS,  /* the command has put its terminal into raw mode */
+    GUEST_JOB_RAW_MODE,    /* `number` is 0 if its terminal has gone back to whole lines */
     GUEST_JOB_STREAM_LOST, /* `number` is the errno for which input or output was lost */
     GUEST_NOTICE_KIND_LIMIT,
 };

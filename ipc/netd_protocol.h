@@ -33,16 +33,17 @@ enum netd_fd {
 /* From the supervisor. netd carries them out in order. */
 enum netd_request {
     /* These get no reply. */
-    NETD_OPEN_LOG = 1,   /* common_fields, name, end, rotate_size, size_max, public_key, echoes */
-    NETD_RECORD,         /* kind, fields */
-    NETD_LEASE,          /* message, the gate's MESSAGE_LEASE; is_only_masked */
-    NETD_NEW_GATE,       /* ack, authority, search_list; it brings the socket to the gate */
-    NETD_SEND_POLICY,    /* ack: the gate gets the policy that is in force */
-    NETD_STOP_GATE,      /* ack, waits_for_uploads */
-    NETD_REFRESHED,      /* id, failure: answers NETD_SECRET_DUE */
-    NETD_MISUSE_HANDLED, /* id: answers NETD_SECRET_MISUSED */
-    NETD_CUT_OFF,        /* from now on nothing is let out */
-    NETD_VMM_LOG,        /* brings the pipe that NETD_WATCH_GUEST needs */
+    NETD_OPEN_LOG = 1,    /* common_fields, name, end, rotate_size, size_max, public_key, echoes */
+    NETD_RECORD,          /* kind, fields */
+    NETD_LEASE,           /* message, the gate's MESSAGE_LEASE; is_only_masked */
+    NETD_NEW_GATE,        /* ack, authority, search_list; it brings the socket to the gate */
+    NETD_SEND_POLICY,     /* ack: the gate gets the policy that is in force */
+    NETD_STOP_GATE,       /* ack, waits_for_uploads */
+    NETD_REFRESHED,       /* id, failure: answers NETD_SECRET_DUE */
+    NETD_MISUSE_HANDLED,  /* id: answers NETD_SECRET_MISUSED */
+    NETD_CUT_OFF,         /* from now on nothing is let out */
+    NETD_REPEAT_REFUSALS, /* each refusal gets one more NETD_REFUSAL, if it happens again */
+    NETD_VMM_LOG,         /* brings the pipe that NETD_WATCH_GUEST needs */
     /* Each of these is answered with NETD_REPLY. */
     NETD_FLUSH,
     NETD_OPEN_NETWORK, /* policy, upstream, stand_ins, identity_file; for a sidecar, mark */
@@ -55,7 +56,7 @@ enum netd_request {
     NETD_COUNT,         /* the reply has `counts` */
     NETD_CLOSE_NETWORK, /* the gate has been killed, so netd records what is left */
     NETD_FINISH_LOG,    /* fields, of the `stop` record */
-    NETD_PRINT_SUMMARY, /* run */
+    NETD_SUMMARIZE,     /* the reply has each refusal, left_out, and each exposed */
     NETD_REQUEST_LIMIT,
     NETD_FIRST_WITH_REPLY = NETD_FLUSH,
 };
@@ -66,7 +67,8 @@ enum netd_notice {
     NETD_FAILED,     /* an error: netd lets nothing out any more */
     NETD_DATA_LOST,  /* an error */
     NETD_MESSAGE,    /* text, for the user */
-    NETD_TLS_ADVICE, /* text, is_new */
+    NETD_TLS_ADVICE, /* text */
+    NETD_REFUSAL,    /* refusal, a struct refusal */
     NETD_SEALED,     /* the log should go to the disk */
     NETD_GATE_ACK,   /* ack */
     NETD_GATE_DRAINING,

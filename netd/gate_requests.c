@@ -81,7 +81,6 @@ static struct result take_tls_advice(struct broker *broker, const struct message
     struct buffer notice = netd_message_begin(NETD_TLS_ADVICE);
 
     nv_add_text(&notice, "text", buffer_text(&text));
-    nv_add_number(&notice, "is_new", audit_keep_tls_advice(broker->log, buffer_text(&text)));
     tell_supervisor(broker, &notice);
     return RESULT_OK;
 }

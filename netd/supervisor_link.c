@@ -54,11 +54,20 @@ static void on_sealed(void *broker)
     tell_supervisor(broker, &notice);
 }
 
+static void on_refused(const struct refusal *refusal, void *broker)
+{
+    struct buffer notice = netd_message_begin(NETD_REFUSAL);
+
+    nv_add_bytes(&notice, "refusal", span_bytes(refusal, sizeof *refusal));
+    tell_supervisor(broker, &notice);
+}
+
 const struct audit_hooks broker_audit_hooks = {
     .sign = service_sign_seal,
     .sealed = on_sealed,
     .rotate = service_rotate_log,
     .failed = on_log_failed,
+    .refused = on_refused,
 };
 
 static struct span mask_real_values(const void *context, struct span text, struct buffer *scratch)

@@ -65,9 +65,16 @@ static struct result finish_log(struct broker *broker, struct supervisor_request
     return audit_finish(broker->log, nv_bytes(&request->fields, "fields"), &request->err);
 }
 
-static struct result print_summary(struct broker *broker, struct supervisor_request *request)
+static struct result summarize(struct broker *broker, struct supervisor_request *request)
 {
-    audit_print_summary(broker->log, nv_optional_text(&request->fields, "run"));
+    audit_summarize(broker->log, &request->reply);
+    return RESULT_OK;
+}
+
+static struct result repeat_refusals(struct broker *broker, struct supervisor_request *request)
+{
+    (void)request;
+    audit_repeat_refusals(broker->log);
     return RESULT_OK;
 }
 
@@ -272,17 +279,29 @@ static struct result drain_guest(struct broker *broker, struct supervisor_reques
 
 static struct result (*const handlers[NETD_REQUEST_LIMIT])(struct broker *,
                                                            struct supervisor_request *) = {
-    [NETD_OPEN_LOG] = open_log,         [NETD_RECORD] = add_record,
-    [NETD_LEASE] = take_lease,          [NETD_NEW_GATE] = take_gate,
-    [NETD_SEND_POLICY] = send_policy,   [NETD_STOP_GATE] = stop_gate,
-    [NETD_REFRESHED] = answer_refresh,  [NETD_MISUSE_HANDLED] = answer_misuse,
-    [NETD_CUT_OFF] = cut_off,           [NETD_VMM_LOG] = take_vmm_log,
-    [NETD_FLUSH] = flush_log,           [NETD_OPEN_NETWORK] = open_network,
-    [NETD_SET_POLICY] = set_policy,     [NETD_SET_LINK] = set_link,
-    [NETD_OPEN_INBOUND] = open_inbound, [NETD_CLOSE_INBOUND] = close_inbound,
-    [NETD_WATCH_GUEST] = watch_guest,   [NETD_DRAIN_GUEST] = drain_guest,
-    [NETD_COUNT] = tell_counts,         [NETD_CLOSE_NETWORK] = close_network,
-    [NETD_FINISH_LOG] = finish_log,     [NETD_PRINT_SUMMARY] = print_summary,
+    [NETD_OPEN_LOG] = open_log,
+    [NETD_RECORD] = add_record,
+    [NETD_LEASE] = take_lease,
+    [NETD_NEW_GATE] = take_gate,
+    [NETD_SEND_POLICY] = send_policy,
+    [NETD_STOP_GATE] = stop_gate,
+    [NETD_REFRESHED] = answer_refresh,
+    [NETD_MISUSE_HANDLED] = answer_misuse,
+    [NETD_CUT_OFF] = cut_off,
+    [NETD_VMM_LOG] = take_vmm_log,
+    [NETD_FLUSH] = flush_log,
+    [NETD_OPEN_NETWORK] = open_network,
+    [NETD_SET_POLICY] = set_policy,
+    [NETD_SET_LINK] = set_link,
+    [NETD_OPEN_INBOUND] = open_inbound,
+    [NETD_CLOSE_INBOUND] = close_inbound,
+    [NETD_WATCH_GUEST] = watch_guest,
+    [NETD_DRAIN_GUEST] = drain_guest,
+    [NETD_COUNT] = tell_counts,
+    [NETD_CLOSE_NETWORK] = close_network,
+    [NETD_FINISH_LOG] = finish_log,
+    [NETD_SUMMARIZE] = summarize,
+    [NETD_REPEAT_REFUSALS] = repeat_refusals,
 };
 
 struct result supervisor_request_handle(struct broker *broker, struct span message, int socket)

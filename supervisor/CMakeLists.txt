@@ -41,8 +41,11 @@ keyweir_library(supervisor
         port_holder.c
         ports.c
         project.c
+        refusal_advice.c
+        refusals.c
         reload.c
         repository.c
+        search_list.c
         secret_changes.c
         serve.c
         shipping.c
@@ -51,6 +54,7 @@ keyweir_library(supervisor
         spec_changes.c
         state.c
         supervisor.c
+        tls_advice.c
         trim.c
         trust.c
         agent/answers.c

@@ -5,7 +5,10 @@
 #include "policy/coverage.h"
 #include "policy/files/rule_editor.h"
 #include "policy/files/rule_saver.h"
+#include "policy/files/search.h"
+#include "policy/files/sections.h"
 #include "policy/files/values.h"
+#include "policy/project.h"
 #include "supervisor/supervisor_private.h"
 #include "vault/sources/source.h"
 
@@ -86,11 +89,25 @@ static void add_lines_to_write(struct rule_addition *addition)
     }
 }
 
-/* Returns whether the rules are now in the sandbox's own file. */
+/* The Sandboxfile that the project's agent would find at its next start; or NULL if none should be
+ * made. One in the home folder would be found from every other project too. */
+static const char *new_file_for_agent(const struct spec *spec, struct arena *arena)
+{
+    const struct agent_spec *agent = spec->sandbox->agent;
+
+    if (!agent || spec->launch->request.has_no_file || folder_holds_home(agent->project))
+        return NULL;
+    return path_in_folder(arena, agent->project, sandboxfile_names[0]);
+}
+
+/* Returns whether the rules are now in the file that the sandbox was started with. */
 static bool save(const struct spec *spec, struct rule_addition *addition)
 {
-    const struct rules_to_save rules = {.file = spec->sandbox->file,
-                                        .real_file = spec->real_file,
+    CLEANUP(arena_free) struct arena arena = {0};
+    const char *own_file = spec->sandbox->file;
+    const char *file = own_file ? own_file : new_file_for_agent(spec, &arena);
+    const struct rules_to_save rules = {.file = file,
+                                        .real_file = own_file ? spec->real_file : file,
                                         .sandbox = spec->sandbox->name,
                                         .rules = addition->rules,
                                         .config = spec->config};
@@ -98,23 +115,24 @@ static bool save(const struct spec *spec, struct rule_addition *addition)
     bool has_copied_list = false;
     struct error why;
 
-    if (!rules.file) {
+    if (!file) {
         buffer_printf(message,
                       "allowed for this run, but not saved: the sandbox has no Sandboxfile. Start "
                       "it with --allow next time, or make a file with 'keyweir init' and add under "
                       "network.allow:");
-    } else if (result_failed(rules_save(&rules, &has_copied_list, &why))) {
+    } else if ((!own_file && result_failed(rules_start_agent_file(&rules, &why))) ||
+               result_failed(rules_save(&rules, &has_copied_list, &why))) {
         buffer_printf(message,
                       "allowed for this run, but not saved in %s: %s. Add under network.allow of "
                       "'%s':",
-                      rules.file, why.text, rules.sandbox);
+                      file, why.text, rules.sandbox);
     } else {
-        buffer_printf(message, "saved in %s", rules.file);
+        buffer_printf(message, "saved in %s", file);
         if (has_copied_list)
             buffer_printf(message,
                           "; '%s' now has its own copy of the list that it took from an anchor",
                           rules.sandbox);
-        return true;
+        return own_file != NULL;
     }
     add_lines_to_write(addition);
     addition->has_failed_to_save = true;

@@ -165,6 +165,7 @@ static int finish(struct supervisor *supervisor)
     netd_close_network(supervisor->netd);
 
     struct run_outcome outcome = supervisor->outcome;
+    struct netd_summary summary = {0};
     struct error err;
 
     if (result_failed(logins_finish(supervisor->logins, &err)))
@@ -172,8 +173,13 @@ static int finish(struct supervisor *supervisor)
     if (result_failed(secret_store_finish(supervisor->secrets, &err)))
         note_lost_token(&outcome, &err);
     if (result_failed(netd_finish_log(supervisor->netd, run_outcome_status(&outcome),
-                                      outcome.has_failed ? outcome.failure.text : NULL, &err)))
+                                      outcome.has_failed ? outcome.failure.text : NULL, &summary,
+                                      &err)))
         run_outcome_fail(&outcome, &err);
+    tls_advice_print(&supervisor->tls_advice);
+    refusals_print_summary(&supervisor->refusals, supervisor->spec, &summary,
+                           netd_log_path(supervisor->netd));
+    arena_free(&summary.arena);
     shipping_finish(&supervisor->shipping, SINKS_TIMEOUT_MS);
     return outcome.has_failed ? report_failure(supervisor->launch, &outcome.failure)
                               : outcome.command_status;
@@ -214,6 +220,9 @@ static void supervisor_free(struct supervisor *supervisor)
     if (supervisor->mode_state)
         supervisor->mode->release(supervisor->mode_state);
     ports_free(supervisor);
+    tls_advice_free(&supervisor->tls_advice);
+    refusals_free(&supervisor->refusals);
+    refusal_reader_free(&supervisor->refusal_reader);
     writer_end(&supervisor->writer);
     detach_end(&supervisor->detachment);
     logins_free(MOVE(supervisor->logins));

@@ -6,6 +6,7 @@
 #include "console/console.h"
 #include "control/server.h"
 #include "control/status.h"
+#include "ipc/refusal.h"
 #include "supervisor/ports.h"
 #include "supervisor/spec.h"
 
@@ -31,6 +32,8 @@ struct mode {
     /* keyweir runs in the sandbox's own namespaces, so netd and the gate cannot get an empty root.
      */
     bool shares_namespace;
+    /* What the run makes is cached under its rules, so nothing may be added to them. */
+    bool has_fixed_policy;
 
     /* The start, in this order. */
 
@@ -63,6 +66,8 @@ struct mode {
     struct port_connection *(*forward)(void *state, int client, uint16_t port);
     /* Advice about a client that refused the gate's certificate, for those who wait for an exec. */
     void (*advise_on_tls)(void *state, const char *text);
+    /* The same for a refusal, which may be a repeat. */
+    void (*show_refusal)(void *state, const struct refusal *refusal);
 
     /* The end, in this order. */
 

@@ -17,11 +17,30 @@ static void on_message(void *supervisor, const char *text)
 }
 
 /* It is shown at once, since the client's own error does not mention keyweir. */
-static void on_tls_advice(void *supervisor, const char *text, bool is_new)
+static void on_tls_advice(void *context, const char *text)
 {
-    if (is_new)
+    struct supervisor *supervisor = context;
+
+    if (tls_advice_add(&supervisor->tls_advice, text) && !run_state_is_over(supervisor->state))
         supervisor_notice(supervisor, text);
     supervisor_advise_on_tls(supervisor, text);
+}
+
+/* Once the sandbox has ended, nothing can be lifted, and the closing summary follows. */
+static void on_refused(void *context, const struct refusal *refusal)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+    struct supervisor *supervisor = context;
+    const struct mode *mode = supervisor->mode;
+
+    if (!refusals_add(&supervisor->refusals, supervisor->spec, refusal) || mode->has_fixed_policy ||
+        run_state_is_over(supervisor->state))
+        return;
+    refusal_reader_take(&supervisor->refusal_reader, supervisor->spec, refusal, &text);
+    if (text.len)
+        console_passing_notice(supervisor->console, buffer_text(&text));
+    if (mode->show_refusal)
+        mode->show_refusal(supervisor->mode_state, refusal);
 }
 
 static void on_gate_draining(void *supervisor)
@@ -56,6 +75,7 @@ struct result supervisor_open_log(struct supervisor *supervisor, struct error *e
         .data_lost = on_data_lost,
         .message = on_message,
         .tls_advice = on_tls_advice,
+        .refused = on_refused,
         .gate_draining = on_gate_draining,
         .gate_starting = on_gate_starting,
         .gate_lost = on_gate_lost,
@@ -91,6 +111,7 @@ struct result supervisor_start_netd(struct supervisor *supervisor, struct error 
         .command = supervisor->command,
     };
 
+    supervisor->refusals.search_list.domains = supervisor->link.search_list;
     return netd_start(supervisor->netd, &start, err);
 }
 

@@ -12,6 +12,7 @@ struct result supervisor_use_spec(struct supervisor *supervisor, const struct sp
         spec_free(next);
         return RESULT_FAILED;
     }
+    netd_repeat_refusals(supervisor->netd);
     secret_store_follow(supervisor->secrets, next->current);
     if (supervisor->spec != supervisor->first_spec)
         spec_free(supervisor->spec);

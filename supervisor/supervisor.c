@@ -86,6 +86,16 @@ void supervisor_want_keys(struct supervisor *supervisor)
     console_want_keys(supervisor->console);
 }
 
+void supervisor_note_raw_mode(struct supervisor *supervisor, bool is_raw)
+{
+    console_note_raw_mode(supervisor->console, is_raw);
+}
+
+const struct refusals *supervisor_refusals(const struct supervisor *supervisor)
+{
+    return &supervisor->refusals;
+}
+
 void supervisor_describe_mode(struct supervisor *supervisor, struct control_status *status)
 {
     status->mode = supervisor->mode->name;

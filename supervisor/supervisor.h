@@ -55,6 +55,9 @@ struct arena *supervisor_arena(struct supervisor *supervisor);
 void supervisor_announce(struct supervisor *supervisor, const char *line);
 /* The command has asked its terminal for single keys, or for no echo. */
 void supervisor_want_keys(struct supervisor *supervisor);
+/* A guest's command has put its terminal into raw mode, or out of it. */
+void supervisor_note_raw_mode(struct supervisor *supervisor, bool is_raw);
+const struct refusals *supervisor_refusals(const struct supervisor *supervisor);
 /* Each goes to the mode's hook of that name, if it has one. */
 void supervisor_describe_mode(struct supervisor *supervisor, struct control_status *status);
 void supervisor_advise_on_tls(struct supervisor *supervisor, const char *text);

@@ -5,8 +5,10 @@
 #include "supervisor/detach.h"
 #include "supervisor/logins/logins.h"
 #include "supervisor/outcome.h"
+#include "supervisor/refusals.h"
 #include "supervisor/shipping.h"
 #include "supervisor/supervisor.h"
+#include "supervisor/tls_advice.h"
 
 struct supervisor {
     const struct launch *launch;
@@ -31,8 +33,11 @@ struct supervisor {
     struct control_server *control;
     struct controller *controller; /* or NULL */
     struct console *console;
-    struct ports *ports;       /* NULL if the mode forwards none */
-    struct event *state_timer; /* limits the time in the current state */
+    struct table tls_advice;
+    struct refusals refusals;
+    struct refusal_reader refusal_reader; /* for standard error */
+    struct ports *ports;                  /* NULL if the mode forwards none */
+    struct event *state_timer;            /* limits the time in the current state */
     struct gate_ack gate_stopped;
     bool is_suspend_due;
     struct event *time_limit;

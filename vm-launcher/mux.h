@@ -44,6 +44,7 @@ struct job {
     bool has_started;
     bool is_stopped;
     int terminal;
+    bool is_terminal_raw;     /* as FRAME_RAW_MODE last told */
     bool is_terminal_watched; /* until FRAME_WANTS_KEYS is sent */
     /* Copies of the two output pipes, which stay open for background processes after the job. */
     int output_copies[2];

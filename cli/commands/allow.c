@@ -20,6 +20,40 @@ static struct result add_rules(struct arguments *arguments, bool saves, struct e
     return RESULT_OK;
 }
 
+static void print_line(const char *indent, const char *text)
+{
+    CLEANUP(buffer_free) struct buffer safe = {0};
+
+    text_for_terminal(&safe, span_of(text));
+    printf("%s%s\n", indent, buffer_text(&safe));
+}
+
+static struct result list_refusals(const char *id, struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    union control_reply reply;
+
+    TRY(sandbox_ask(id, &(struct control_request){.kind = CONTROL_LIST_REFUSALS}, &arena, &reply,
+                    err));
+    for (size_t i = 0; i < reply.refusals.count; i++) {
+        print_line("", reply.refusals.items[i].text);
+        if (reply.refusals.items[i].advice)
+            print_line("  ", reply.refusals.items[i].advice);
+    }
+    if (reply.refusals.count == 0)
+        notice("'%s' has no refusals to lift", id);
+    return RESULT_OK;
+}
+
+static struct result run_action(struct arguments *arguments, bool saves, struct error *err)
+{
+    if (arguments->word_count > 1)
+        return add_rules(arguments, saves, err);
+    return saves ? error_usage(
+                       err, "name the rules to save; without --save, this lists what was refused")
+                 : list_refusals(arguments->words[0], err);
+}
+
 int command_allow(int argc, char **argv)
 {
     bool saves = false;
@@ -42,7 +76,7 @@ int command_allow(int argc, char **argv)
     struct error err;
 
     if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)) ||
-        result_failed(add_rules(&arguments, saves, &err)))
+        result_failed(run_action(&arguments, saves, &err)))
         return error_report(&err);
     return EXIT_SUCCESS;
 }

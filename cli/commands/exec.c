@@ -64,6 +64,8 @@ static void on_event(const struct control_event *event, void *context)
 
     if (event->kind == CONTROL_EVENT_NOTICE)
         console_notice(session->console, event->notice);
+    else if (event->kind == CONTROL_EVENT_RAW_MODE)
+        console_note_raw_mode(session->console, event->is_raw);
     else if (event->kind == CONTROL_EVENT_WANTS_KEYS)
         console_want_keys(session->console);
     else if (event->kind == CONTROL_EVENT_STOPPED && console_suspend(session->console))

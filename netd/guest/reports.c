@@ -41,6 +41,7 @@ static const struct frame_rule frame_rules[] = {
     [FRAME_STOPPED] = {.kind = GUEST_JOB_STOPPED, .is_about_job = true},
     [FRAME_KILLED] = {.kind = GUEST_JOB_KILLED, .is_about_job = true},
     [FRAME_WANTS_KEYS] = {.kind = GUEST_JOB_WANTS_KEYS, .is_about_job = true},
+    [FRAME_RAW_MODE] = {.kind = GUEST_JOB_RAW_MODE, .payload = PAYLOAD_BYTE, .is_about_job = true},
     [FRAME_STREAM_LOST] = {.kind = GUEST_JOB_STREAM_LOST,
                            .payload = PAYLOAD_BYTE,
                            .is_about_job = true},

@@ -7,11 +7,13 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/descriptor_path.h"
 #include "base/file.h"
 #include "policy/files/approval.h"
 #include "policy/files/review.h"
 #include "policy/files/rule_editor.h"
+#include "policy/files/search.h"
 #include "policy/files/sections.h"
 
 enum {
@@ -115,4 +117,48 @@ struct result rules_save(const struct rules_to_save *save, bool *has_copied_list
     TRY(amend_accepted(save, err));
     TRY(extend_approval(save, buffer_span(&before), buffer_span(&after.text), err));
     return write_file(fd, buffer_span(&before), buffer_span(&after.text), err);
+}
+
+static struct result approve_whole(const struct rules_to_save *save,
+                                   const struct sandboxfile_version *version, struct error *err)
+{
+    CLEANUP(sandbox_free) struct sandbox sandbox = {0};
+    CLEANUP(buffer_free) struct buffer unshown = {0};
+
+    if (result_failed(read_as_written(save, version->content, &sandbox)))
+        return error_set(err, "its new text cannot be read");
+    TRY(review_accept(version, save->config, &unshown, err));
+    return approve_sandbox(&sandbox, &unshown, err);
+}
+
+struct result rules_start_agent_file(const struct rules_to_save *save, struct error *err)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    const char *folder = folder_above(&arena, save->file);
+    const struct sandboxfile_version version = {
+        .path = save->file,
+        .content = span_of(arena_printf(&arena, "sandboxes:\n  %s:\n    agent: %s\n", save->sandbox,
+                                        save->sandbox)),
+        .read_at = (uint64_t)clock_ns(CLOCK_REALTIME)};
+
+    if (arena.failed)
+        return error_no_memory(err);
+    if (!leads_to(folder, folder))
+        return error_usage(err, "its folder has moved");
+    TEXTS_FOREACH (name, sandboxfile_names) {
+        const char *other = path_in_folder(&arena, folder, name);
+
+        if (strcmp(other, save->file) != 0 && access(other, F_OK) == 0)
+            return error_usage(err, "%s has appeared beside it", name);
+    }
+
+    AUTO_CLOSE int fd = open(save->file, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+
+    if (fd < 0)
+        return errno == EEXIST ? RESULT_OK : error_errno(err, "it cannot be made");
+    if (overwrite(fd, version.content))
+        return approve_whole(save, &version, err);
+    error_errno(err, "it cannot be written");
+    unlink(save->file);
+    return RESULT_FAILED;
 }

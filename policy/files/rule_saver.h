@@ -15,3 +15,7 @@ struct rules_to_save {
  * rule_editor.h. */
 MUST_USE struct result rules_save(const struct rules_to_save *save, bool *has_copied_list,
                                   struct error *err);
+
+/* Makes `file` for an agent that runs without one, with a sandbox of the agent's name, and approves
+ * it. Does nothing if the file exists. */
+MUST_USE struct result rules_start_agent_file(const struct rules_to_save *save, struct error *err);

@@ -55,8 +55,8 @@ void netd_send(struct netd_client *netd, struct buffer *request, int socket);
 MUST_USE struct result netd_call(struct netd_client *netd, struct buffer *request, int socket,
                                  struct error *err);
 void netd_deliver_notices(struct netd_client *netd);
-/* For after the loop has ended: only the notices that change the exit status. */
-void netd_deliver_losses(struct netd_client *netd);
+/* For after the loop has ended: only those that change the exit status or the summary. */
+void netd_deliver_last_notices(struct netd_client *netd);
 void netd_drop_notices(struct netd_client *netd);
 
 /* netd_notices.c: fails if the notice makes no sense. */

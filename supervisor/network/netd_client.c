@@ -367,11 +367,39 @@ void netd_close_network(struct netd_client *netd)
     gate_process_end(&netd->gate);
     netd->setup.hooks->gate_lost(netd->setup.context);
     call_without_result(netd, &request);
-    netd_deliver_losses(netd);
+    netd_deliver_last_notices(netd);
+}
+
+void netd_repeat_refusals(struct netd_client *netd)
+{
+    struct buffer request = netd_message_begin(NETD_REPEAT_REFUSALS);
+
+    netd_send(netd, &request, -1);
+}
+
+static void fetch_summary(struct netd_client *netd, struct netd_summary *summary)
+{
+    struct buffer request = netd_message_begin(NETD_SUMMARIZE);
+    struct arena *arena = &summary->arena;
+
+    call_without_result(netd, &request);
+
+    struct nv_reader reply = netd_message_fields(arena_copy(arena, buffer_span(&netd->reply)));
+    struct refusal *refusals = arena_alloc(arena, nv_count(&reply, "refusal") * sizeof *refusals);
+    struct span bytes;
+
+    for (struct nv_iterator each = nv_each(&reply, "refusal");
+         refusals && nv_next_bytes(&each, &bytes) && bytes.len == sizeof *refusals;) {
+        memcpy(&refusals[summary->refusal_count], bytes.data, bytes.len);
+        summary->refusal_count += refusal_is_valid(&refusals[summary->refusal_count]);
+    }
+    summary->refusals = refusals;
+    summary->left_out = nv_number(&reply, "left_out", UINT64_MAX);
+    summary->exposed = nv_texts(&reply, "exposed", arena);
 }
 
 struct result netd_finish_log(struct netd_client *netd, int exit_status, const char *failure,
-                              struct error *err)
+                              struct netd_summary *summary, struct error *err)
 {
     struct buffer request = netd_message_begin(NETD_FINISH_LOG);
     struct buffer fields = {0};
@@ -381,9 +409,7 @@ struct result netd_finish_log(struct netd_client *netd, int exit_status, const c
 
     struct result written = netd_call(netd, &request, -1, err);
 
-    request = netd_message_begin(NETD_PRINT_SUMMARY);
-    nv_add_text(&request, "run", netd_log_path(netd) ? netd->setup.run : NULL);
-    call_without_result(netd, &request);
+    fetch_summary(netd, summary);
     /* netd takes a while to end, which it can do while the disk is synced. */
     child_signal(&netd->child, SIGKILL);
     TRY(written);

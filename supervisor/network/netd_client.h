@@ -9,6 +9,7 @@
 #include "audit/counts.h"
 #include "audit/run_records.h"
 #include "ipc/guest_notice.h"
+#include "ipc/refusal.h"
 #include "policy/binding.h"
 #include "policy/host_config.h"
 #include "vault/authority.h"
@@ -22,8 +23,10 @@ struct netd_hooks {
     void (*failed)(void *context, const struct error *why);
     void (*data_lost)(void *context, const struct error *why);
     void (*message)(void *context, const char *text);
-    /* Opening a host's TLS did not work. Each text is new only once. */
-    void (*tls_advice)(void *context, const char *text, bool is_new);
+    /* Opening a host's TLS did not work. */
+    void (*tls_advice)(void *context, const char *text);
+    /* Each comes once, until netd_repeat_refusals(). */
+    void (*refused)(void *context, const struct refusal *refusal);
     /* The gate needs another second to stop. */
     void (*gate_draining)(void *context);
     /* A gate is about to start. The hook may set `logins` to its GATE_FD_LOGINS. */
@@ -126,6 +129,8 @@ bool netd_await_writes(struct netd_client *netd);
 /* The file's absolute path, or NULL for standard output. */
 const char *netd_log_path(const struct netd_client *netd);
 struct audit_counts netd_counts(struct netd_client *netd);
+/* Has each refusal reported once more, if it happens again. */
+void netd_repeat_refusals(struct netd_client *netd);
 
 /* Policy and secrets. */
 
@@ -156,8 +161,18 @@ enum gate_stop_style {
 void netd_stop_gate(struct netd_client *netd, enum gate_stop_style style, struct gate_ack *ack);
 /* Kills the gate, and records what was still under way. */
 void netd_close_network(struct netd_client *netd);
-/* Writes the run's last record and its seal, which are on the disk when this returns. Then prints
- * the summary of denials. `failure` may be NULL. */
+/* What the user is told at the end. Zero it, and free its arena. */
+struct netd_summary {
+    struct arena arena;
+    const struct refusal *refusals;
+    size_t refusal_count;
+    uint64_t left_out;    /* further refusals */
+    const char **exposed; /* the names of secrets whose real value the sandbox sent */
+};
+
+/* Writes the run's last record and its seal, which are on the disk when this returns. `failure` may
+ * be NULL. */
 MUST_USE struct result netd_finish_log(struct netd_client *netd, int exit_status,
-                                       const char *failure, struct error *err);
+                                       const char *failure, struct netd_summary *summary,
+                                       struct error *err);
 void netd_free(struct netd_client *netd);

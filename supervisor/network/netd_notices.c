@@ -26,8 +26,18 @@ static void on_message(struct netd_client *netd, struct nv_reader *fields)
 
 static void on_tls_advice(struct netd_client *netd, struct nv_reader *fields)
 {
-    netd->setup.hooks->tls_advice(netd->setup.context, nv_text(fields, "text"),
-                                  nv_flag(fields, "is_new"));
+    netd->setup.hooks->tls_advice(netd->setup.context, nv_text(fields, "text"));
+}
+
+static void on_refusal(struct netd_client *netd, struct nv_reader *fields)
+{
+    struct refusal refusal;
+
+    nv_copy(fields, "refusal", &refusal, sizeof refusal);
+    if (fields->failed || !refusal_is_valid(&refusal))
+        nv_fail(fields);
+    else
+        netd->setup.hooks->refused(netd->setup.context, &refusal);
 }
 
 static void on_sealed(struct netd_client *netd, struct nv_reader *fields)
@@ -90,6 +100,7 @@ struct result netd_notice_handle(struct netd_client *netd, struct span notice)
         [NETD_DATA_LOST] = on_data_lost,
         [NETD_MESSAGE] = on_message,
         [NETD_TLS_ADVICE] = on_tls_advice,
+        [NETD_REFUSAL] = on_refusal,
         [NETD_SEALED] = on_sealed,
         [NETD_GATE_ACK] = on_gate_ack,
         [NETD_GATE_DRAINING] = on_gate_draining,

@@ -73,13 +73,14 @@ void netd_deliver_notices(struct netd_client *netd)
     }
 }
 
-void netd_deliver_losses(struct netd_client *netd)
+void netd_deliver_last_notices(struct netd_client *netd)
 {
     for (struct queued_notice *notice = STAILQ_FIRST(&netd->notices); notice;
          notice = STAILQ_NEXT(notice, link)) {
         struct span bytes = span_bytes(notice->bytes, notice->len);
+        uint8_t type = netd_message_type(bytes);
 
-        if (netd_message_type(bytes) == NETD_DATA_LOST &&
+        if ((type == NETD_DATA_LOST || type == NETD_TLS_ADVICE) &&
             result_failed(netd_notice_handle(netd, bytes)))
             return;
     }

@@ -3,13 +3,19 @@
 
 #include "supervisor/requests/handlers.h"
 
-static struct result check_is_running(const struct supervisor *supervisor, struct error *err)
+static struct result check_takes_additions(const struct supervisor *supervisor, struct error *err)
 {
+    const struct spec *spec = supervisor_spec(supervisor);
+
+    if (spec->launch->mode->has_fixed_policy)
+        return error_usage(err,
+                           "'%s' runs the steps of 'setup', whose result is cached under the "
+                           "Sandboxfile's rules; add the rule there, and start again",
+                           spec->id);
     if (supervisor_state(supervisor) == RUN_STARTING)
         return error_with_code(err, ERROR_UNAVAILABLE, "the sandbox is still starting; try again");
     if (run_state_is_over(supervisor_state(supervisor)))
-        return error_with_code(err, ERROR_SANDBOX_ENDED, "the sandbox '%s' has ended",
-                               supervisor_spec(supervisor)->id);
+        return error_with_code(err, ERROR_SANDBOX_ENDED, "the sandbox '%s' has ended", spec->id);
     return RESULT_OK;
 }
 
@@ -19,7 +25,7 @@ struct result handle_allow(struct supervisor *supervisor, struct control_caller 
     struct rule_addition addition = {.rules = request->allow.rules, .saves = request->allow.saves};
     struct deferred_reply *deferred;
 
-    TRY(check_is_running(supervisor, err));
+    TRY(check_takes_additions(supervisor, err));
     if (!texts_count(addition.rules))
         return error_usage(err, "the request has no rule");
     TRY(defer_reply(supervisor, caller, &deferred, err));
@@ -44,7 +50,7 @@ struct result handle_add_secret(struct supervisor *supervisor, struct control_ca
     const char *name = arena_printf(arena, "%.*s", (int)strcspn(text, "@"), text);
     struct deferred_reply *deferred;
 
-    TRY(check_is_running(supervisor, err));
+    TRY(check_takes_additions(supervisor, err));
     TRY(defer_reply(supervisor, caller, &deferred, err));
     TRY(supervisor_add_secret(supervisor, text, request->secret.value, err));
 

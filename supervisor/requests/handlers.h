@@ -11,6 +11,7 @@ typedef struct result request_handler(struct supervisor *supervisor, struct cont
 request_handler handle_status, handle_stop, handle_reload;
 request_handler handle_get_policy, handle_replace_policy;
 request_handler handle_set_secret, handle_revoke_secret, handle_renew_secret;
+request_handler handle_list_refusals;
 request_handler handle_allow, handle_add_secret, handle_add_ports, handle_remove_ports;
 request_handler handle_new_logins, handle_confirm_login;
 request_handler handle_health, handle_set_overlay, handle_abort;

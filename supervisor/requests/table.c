@@ -17,6 +17,7 @@ static request_handler *const handlers[CONTROL_REQUEST_KIND_COUNT] = {
     [CONTROL_EXEC] = supervisor_exec,
     [CONTROL_EXEC_AS] = supervisor_exec,
     [CONTROL_COPY] = supervisor_copy,
+    [CONTROL_LIST_REFUSALS] = handle_list_refusals,
     [CONTROL_ALLOW] = handle_allow,
     [CONTROL_ADD_SECRET] = handle_add_secret,
     [CONTROL_ADD_PORTS] = handle_add_ports,

@@ -4,6 +4,7 @@ import subprocess
 import pytest
 
 from lab import sandboxfile
+from lab.stand_in_agent import Project
 
 KEY = "sk-CanaryRealValue0123456789"
 
@@ -174,6 +175,22 @@ def test_without_a_file_the_rule_holds_and_saving_says_what_to_do(keyweir):
     result = keyweir("allow", "box", "n.test", "--save")
     assert result.returncode == 2 and "keyweir init" in result.stderr
     assert "- n.test" in result.stderr and list(keyweir.folder.iterdir()) == []
+
+
+def test_saving_makes_a_file_for_an_agent_that_has_none(lab, keyweir):
+    origin, project = lab.origin(), Project(keyweir)
+    file, below = keyweir.folder / "Sandboxfile", keyweir.write("src/a", "").parent
+    agent = keyweir.popen(*project.arguments("echo; cat", "--host", "--id", "box"), cwd=below)
+    agent.stdout.readline()
+    for rule in origin.name, "{host: db.test:5432, private: true}":
+        assert keyweir("allow", "box", rule, "--save").stderr == f"keyweir: saved in {file}\n"
+    assert file.read_text() == (
+        "sandboxes:\n  claude:\n    agent: claude\n    network:\n      allow:\n"
+        f"        - {origin.name}\n        - {rule}\n"
+    )
+    agent.communicate()
+    project.sh(f"curl -s {origin.url}", cwd=below)
+    assert len(origin.requests) == 1
 
 
 @pytest.mark.parametrize("widens", [False, True])

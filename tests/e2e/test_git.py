@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from lab import manual
+from lab import manual, wait_for
 from lab.web import Web, git
 
 pytestmark = pytest.mark.clients
@@ -75,6 +75,22 @@ def test_other_repositories_are_out_of_reach_and_git_says_why(forge, box):
     for command in f"git clone {url}", f"git -C app push {url} HEAD:agent/x":
         assert "remote: keyweir denied" in box.sh(command).stderr
     assert forge.refs(forge.other) == before and "stranger" not in forge.web.log
+
+
+def test_the_advised_git_rules_lift_a_clone_and_a_push(forge, box, keyweir):
+    for command, rule in [
+        ("git clone https://github.com/stranger/loot", '{git: "github.com/stranger/loot"}'),
+        (
+            "git -C app push origin HEAD:other",
+            '{git: "github.com/acme/app", push: ["refs/heads/other"]}',
+        ),
+    ]:
+        assert box.sh(command).returncode
+        wait_for(lambda: f"keyweir allow {box.id} '{rule}'" in box.stderr, lambda: box.stderr)
+        assert keyweir("allow", box.id, rule).returncode == 0
+        box.sh(command, check=True)
+    assert box.sh("git -C app push https://github.com/stranger/loot HEAD:x").returncode
+    wait_for(lambda: "fill in BRANCH" in box.stderr, lambda: box.stderr)
 
 
 def test_git_rules_alone_decide_pushes_however_they_are_spelled(forge, keyweir):

@@ -310,6 +310,10 @@ static bool check_terminals(struct mux *mux)
             job->is_terminal_watched = false;
             mux_send(mux, FRAME_WANTS_KEYS, job->id, SPAN(""));
         }
+        if (job->terminal >= 0 && terminal_is_raw(job->terminal) != job->is_terminal_raw) {
+            job->is_terminal_raw = !job->is_terminal_raw;
+            mux_send(mux, FRAME_RAW_MODE, job->id, span_bytes(&(char){job->is_terminal_raw}, 1));
+        }
         is_any_watched |= job->is_terminal_watched;
     }
     return is_any_watched;

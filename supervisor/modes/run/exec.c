@@ -1,21 +1,48 @@
 /* `keyweir exec`: runs one more command in the guest, with the secrets that are lent to it. */
-#include "audit/tls_advice.h"
 #include "base/clock.h"
 #include "base/streams.h"
 #include "supervisor/environment.h"
 #include "supervisor/modes/run/task.h"
+#include "supervisor/tls_advice.h"
 
 enum {
-    NOTICE_EVERY_MS = 5000
+    NOTICE_EVERY_MS = 5000,
+    MODE_EVENTS_AFTER_NOTICE = 4,
 };
+
+/* The caller needs the mode only to know when it may print a notice. So that a guest cannot fill
+ * the caller's socket, it gets a few changes after each notice, of which the last one says raw. */
+static void tell_raw_mode(struct task *task)
+{
+    if (task->is_raw == task->is_told_raw || (!task->is_raw && !task->mode_events_left) ||
+        !task_tell_caller(
+            task, (struct control_event){.kind = CONTROL_EVENT_RAW_MODE, .is_raw = task->is_raw}))
+        return;
+    task->is_told_raw = task->is_raw;
+    task->mode_events_left -= task->mode_events_left != 0;
+}
+
+static void on_raw_mode(struct guest_job *job, bool is_raw)
+{
+    struct task *task = (struct task *)job;
+
+    task->is_raw = is_raw;
+    tell_raw_mode(task);
+}
+
+static bool tell_notice(struct task *task, const char *text)
+{
+    task->mode_events_left = MODE_EVENTS_AFTER_NOTICE;
+    tell_raw_mode(task);
+    return task_tell_caller(task,
+                            (struct control_event){.kind = CONTROL_EVENT_NOTICE, .notice = text});
+}
 
 static void on_notice(struct guest_job *job, const char *text)
 {
     struct task *task = (struct task *)job;
 
-    if (clock_ms() - task->last_notice_ms >= NOTICE_EVERY_MS &&
-        task_tell_caller(task,
-                         (struct control_event){.kind = CONTROL_EVENT_NOTICE, .notice = text}))
+    if (clock_ms() - task->last_notice_ms >= NOTICE_EVERY_MS && tell_notice(task, text))
         task->last_notice_ms = clock_ms();
 }
 
@@ -26,8 +53,23 @@ void tasks_advise_on_tls(void *state, const char *text)
 
     LIST_FOREACH (task, &guest->tasks, link)
         if (task->kind == TASK_COMMAND && tls_advice_add(&task->tls_advice, text))
-            task_tell_caller(task,
-                             (struct control_event){.kind = CONTROL_EVENT_NOTICE, .notice = text});
+            tell_notice(task, text);
+}
+
+void tasks_show_refusal(void *state, const struct refusal *refusal)
+{
+    struct guest *guest = state;
+    struct task *task;
+
+    LIST_FOREACH (task, &guest->tasks, link) {
+        CLEANUP(buffer_free) struct buffer text = {0};
+
+        if (task->kind == TASK_COMMAND)
+            refusal_reader_take(&task->refusals, supervisor_spec(guest->supervisor), refusal,
+                                &text);
+        if (text.len)
+            tell_notice(task, buffer_text(&text));
+    }
 }
 
 /* No further stop is reported until the caller sends a signal, so that a guest cannot fill the
@@ -132,6 +174,7 @@ static struct result prepare_command(struct task *task, const struct control_exe
     layout->merges_errors = exec->merges_errors;
     layout->size = winsize_from_control(exec->size);
     task->job.notify = on_notice;
+    task->job.raw_mode = on_raw_mode;
     task->job.stopped = exec->has_job_control ? on_stopped : NULL;
     task->job.wants_keys = layout->is_terminal[STREAM_INPUT] ? on_wants_keys : NULL;
     task->event.kind = EVENT_EXEC;
@@ -154,6 +197,7 @@ struct result tasks_exec(void *state, struct control_caller *caller,
         task_free(task);
         return RESULT_FAILED;
     }
+    netd_repeat_refusals(supervisor_netd(guest->supervisor)); /* this caller has seen none */
     task->ack = (struct gate_ack){.done = task_start, .context = task};
     if (task->loan_count)
         netd_send_policy(supervisor_netd(guest->supervisor), &task->ack);

@@ -26,6 +26,7 @@ struct guest_job {
     /* These may be NULL. */
     void (*stopped)(struct guest_job *job);    /* by a signal */
     void (*wants_keys)(struct guest_job *job); /* called at most once */
+    void (*raw_mode)(struct guest_job *job, bool is_raw);
     void (*notify)(struct guest_job *job, const char *text);
 };
 
@@ -142,6 +143,7 @@ void job_on_exited(struct guest *guest, const struct guest_notice *notice);
 void job_on_stopped(struct guest *guest, const struct guest_notice *notice);
 void job_on_killed(struct guest *guest, const struct guest_notice *notice);
 void job_on_wants_keys(struct guest *guest, const struct guest_notice *notice);
+void job_on_raw_mode(struct guest *guest, const struct guest_notice *notice);
 void job_on_stream_lost(struct guest *guest, const struct guest_notice *notice);
 
 /* notices.c: `guest` is a struct guest. An invalid notice is ignored. */
@@ -181,6 +183,7 @@ struct port_connection *guest_forward(void *state, int client, uint16_t port);
 mode_request_hook tasks_exec;
 /* Sends `text` to the caller of each running `exec`, unless that caller has had it. */
 void tasks_advise_on_tls(void *state, const char *text);
+void tasks_show_refusal(void *state, const struct refusal *refusal);
 
 /* copy.c */
 mode_request_hook tasks_copy;

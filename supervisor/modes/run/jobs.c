@@ -137,6 +137,14 @@ void job_on_wants_keys(struct guest *guest, const struct guest_notice *notice)
     job->wants_keys = NULL;
 }
 
+void job_on_raw_mode(struct guest *guest, const struct guest_notice *notice)
+{
+    struct guest_job *job = job_of(guest, notice);
+
+    if (job && job->raw_mode)
+        job->raw_mode(job, notice->number != 0);
+}
+
 void job_on_stream_lost(struct guest *guest, const struct guest_notice *notice)
 {
     struct guest_job *job = job_of(guest, notice);

@@ -90,6 +90,7 @@ static void (*const handlers[GUEST_NOTICE_KIND_LIMIT])(struct guest *guest,
     [GUEST_JOB_STOPPED] = job_on_stopped,
     [GUEST_JOB_KILLED] = job_on_killed,
     [GUEST_JOB_WANTS_KEYS] = job_on_wants_keys,
+    [GUEST_JOB_RAW_MODE] = job_on_raw_mode,
     [GUEST_JOB_STREAM_LOST] = job_on_stream_lost,
 };
 

@@ -66,6 +66,11 @@ static void on_main_wants_keys(struct guest_job *job)
     supervisor_want_keys(guest_of_main_job(job)->supervisor);
 }
 
+static void on_main_raw_mode(struct guest_job *job, bool is_raw)
+{
+    supervisor_note_raw_mode(guest_of_main_job(job)->supervisor, is_raw);
+}
+
 static void on_main_stopped(struct guest_job *job)
 {
     supervisor_suspend(guest_of_main_job(job)->supervisor);
@@ -174,6 +179,7 @@ static struct result start(void *state, const struct console_streams *streams, s
         guest, &(struct boot_extras){.hostname = supervisor_spec(supervisor)->sandbox->name}, err));
     guest->main.ended = on_main_ended;
     guest->main.wants_keys = on_main_wants_keys;
+    guest->main.raw_mode = on_main_raw_mode;
     guest->main.stopped = supervisor_spec(supervisor)->launch->detach ? NULL : on_main_stopped;
     TRY(idle_watch(guest, err));
     return job_start_task(guest, &guest->main, streams, TASK_COMMAND,
@@ -267,6 +273,7 @@ const struct mode mode_run = {
     .copy = tasks_copy,
     .forward = guest_forward,
     .advise_on_tls = tasks_advise_on_tls,
+    .show_refusal = tasks_show_refusal,
     .is_saving_data = storage_is_saving,
     .restart = restart,
     .ended = ended,

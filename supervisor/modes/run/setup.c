@@ -346,6 +346,7 @@ static struct result open_namespace(struct supervisor *supervisor, struct error 
 const struct mode mode_setup = {
     .name = "setup",
     .has_guest = true,
+    .has_fixed_policy = true,
     .open = open_namespace,
     .prepare = prepare,
     .complete_command = complete_command,

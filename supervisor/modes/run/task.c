@@ -3,8 +3,8 @@
 
 #include <errno.h>
 
-#include "audit/tls_advice.h"
 #include "base/clock.h"
+#include "supervisor/tls_advice.h"
 #include "vm-launcher/copy/copy.h"
 
 static void close_streams(struct task *task)
@@ -31,6 +31,7 @@ void task_free(struct task *task)
     task->guest->task_count--;
     task->guest->active_ms = clock_awake_ms();
     tls_advice_free(&task->tls_advice);
+    refusal_reader_free(&task->refusals);
     arena_free(&task->arena);
     free(task);
 }

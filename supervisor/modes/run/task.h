@@ -5,6 +5,7 @@
 #include "base/table.h"
 #include "console/pump.h"
 #include "supervisor/modes/run/guest.h"
+#include "supervisor/refusals.h"
 #include "supervisor/secrets/loans.h"
 
 enum {
@@ -35,6 +36,10 @@ struct task {
     struct gate_ack ack; /* waits until the gate knows that the loans have begun, or ended */
     uint64_t last_notice_ms;
     struct table tls_advice; /* what the caller has been told */
+    struct refusal_reader refusals;
+    bool is_raw;      /* the mode of the command's terminal */
+    bool is_told_raw; /* the same, as the caller knows it */
+    unsigned mode_events_left;
     bool has_reported_stop;
     bool has_timed_out; /* by its caller's limit */
 };

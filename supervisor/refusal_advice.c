@@ -1,0 +1,336 @@
+/* A rule is built as a struct, checked against `block` and the ceilings, and only then written out.
+ * Of what the sandbox chose, only words of plain characters get into it. */
+#include "supervisor/refusal_advice.h"
+
+#include "base/text.h"
+#include "policy/compiled.h"
+#include "policy/coverage.h"
+
+#define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789._-"
+#define PATH_CHARACTERS NAME_CHARACTERS CAPITALS "/~%@+=:"
+#define BEYOND_CEILING "the host's ceiling allows no rule for it"
+
+enum {
+    ADVISED_RULES_MAX = 4
+};
+
+struct adviser {
+    const struct refusal *refusal;
+    const struct spec *spec;
+    struct arena *arena;
+    struct destination destination;
+    struct advice advice;
+};
+
+static bool is_made_of(const char *text, const char *characters)
+{
+    return text[0] && !text[strspn(text, characters)];
+}
+
+/* The ceiling that limits `allow` and does not grant the rule, or NULL. */
+static const struct ceiling *ceiling_against(const struct adviser *adviser, const struct rule *rule)
+{
+    const struct spec *spec = adviser->spec;
+    const struct host_config *config = spec->config;
+    const char *tenant = spec->launch->request.tenant;
+
+    for (size_t i = 0; i < config->ceiling_count + (tenant != NULL); i++) {
+        bool is_tenants = i == config->ceiling_count;
+        const struct ceiling *ceiling =
+            is_tenants ? &host_config_tenant(config, tenant)->ceiling : &config->ceilings[i];
+
+        if (is_tenants && !ceiling->limits_allow &&
+            (rule_reaches_private(rule) || strcmp(rule->name, HOST_INTERNAL) == 0))
+            return ceiling;
+        for (size_t j = 0; ceiling->limits_allow && j < rule->service_count; j++)
+            if (!rules_grant(&ceiling->allow, spec->policy, rule, &rule->services[j]))
+                return ceiling;
+    }
+    return NULL;
+}
+
+static bool is_usual_service(const struct service *service, uint16_t port, enum protocol protocol)
+{
+    return service->first_port == port && service->last_port == port &&
+           service->protocol == protocol;
+}
+
+/* As a host alone gives them. */
+static bool has_usual_services(const struct rule *rule)
+{
+    return rule->service_count == 2 &&
+           is_usual_service(&rule->services[0], PORT_HTTPS, PROTOCOL_TLS) &&
+           is_usual_service(&rule->services[1], PORT_HTTP, PROTOCOL_HTTP);
+}
+
+/* `service` is NULL for the usual ones. */
+static void print_target(struct buffer *out, const struct adviser *adviser, const struct rule *rule,
+                         const struct service *service)
+{
+    static const char *const schemes[] = {[PROTOCOL_NONE] = "",
+                                          [PROTOCOL_TLS] = "https://",
+                                          [PROTOCOL_HTTP] = "http://",
+                                          [PROTOCOL_TCP] = "",
+                                          [PROTOCOL_UDP] = "udp://"};
+    bool must_say_tcp = service && (is_usual_service(service, PORT_HTTPS, PROTOCOL_TCP) ||
+                                    is_usual_service(service, PORT_HTTP, PROTOCOL_TCP));
+
+    if (service && !(rule->repository && service->protocol == PROTOCOL_TLS))
+        buffer_add(out, span_of(must_say_tcp ? "tcp://" : schemes[service->protocol]));
+    text_as_host(out, destination_host(&adviser->destination).text);
+    if (!service || is_usual_service(service, PORT_HTTPS, PROTOCOL_TLS) ||
+        is_usual_service(service, PORT_HTTP, PROTOCOL_HTTP))
+        return;
+    buffer_printf(out, ":%u", service->first_port);
+    if (service->last_port != service->first_port)
+        buffer_printf(out, "-%u", service->last_port);
+}
+
+static const char *rule_as_text(const struct adviser *adviser, const struct rule *rule,
+                                const struct service *service)
+{
+    CLEANUP(buffer_free) struct buffer out = {0};
+    bool needs_braces = rule->repository || rule->methods || rule->is_private;
+
+    if (needs_braces)
+        buffer_printf(&out, "{%s: \"", rule->repository ? "git" : "host");
+    print_target(&out, adviser, rule, service);
+    if (rule->repository)
+        buffer_printf(&out, "/%s", rule->repository);
+    if (needs_braces)
+        buffer_printf(&out, "\"");
+    if (rule->push)
+        buffer_printf(&out, ", push: [\"%s\"]", rule->push[0]);
+    if (rule->methods)
+        buffer_printf(&out, ", methods: [%s], paths: [\"%s\"]", rule->methods[0], rule->paths[0]);
+    if (needs_braces)
+        buffer_printf(&out, "%s}", rule->is_private ? ", private: true" : "");
+    adviser->arena->failed |= out.failed;
+    return arena_printf(adviser->arena, "%s", buffer_text(&out));
+}
+
+/* `rule` gets the refusal's host. Returns the ceiling that forbids it, or NULL. */
+static const struct ceiling *propose(struct adviser *adviser, struct rule rule)
+{
+    const struct policy *policy = adviser->spec->policy;
+    struct advice *advice = &adviser->advice;
+
+    rule.name = adviser->destination.name;
+    rule.kind = rule.name[0] ? HOST_EXACT : HOST_ADDRESS;
+    rule.prefix = (struct prefix){.address = adviser->destination.address, .bits = ADDRESS_BITS};
+
+    const struct ceiling *ceiling = ceiling_against(adviser, &rule);
+
+    if (ceiling)
+        advice->remark = BEYOND_CEILING;
+    if (ceiling || rules_cover(&policy->block, &rule))
+        return ceiling;
+    advice->is_lifted = true;
+    for (size_t i = 0; i < rule.service_count; i++)
+        advice->is_lifted &= rules_grant(&policy->allow, policy, &rule, &rule.services[i]);
+    for (size_t i = 0; i < (has_usual_services(&rule) ? 1 : rule.service_count); i++) {
+        const char *text =
+            rule_as_text(adviser, &rule, has_usual_services(&rule) ? NULL : &rule.services[i]);
+
+        if (texts_count(advice->rules) < ADVISED_RULES_MAX &&
+            !texts_contain(advice->rules, span_of(text)))
+            texts_add(adviser->arena, &advice->rules, text);
+    }
+    return NULL;
+}
+
+static struct rule with_services_of(const struct rule *other, bool is_private)
+{
+    return (struct rule){.services = other->services,
+                         .service_count = other->service_count,
+                         .is_private = is_private};
+}
+
+/* A rule with only its hosts and ports would allow more than this one. */
+static bool has_restrictions(const struct rule *rule)
+{
+    return rule_is_about_requests(rule) || !limits_cover(&rule->limits, &(struct limits){0});
+}
+
+static bool is_known_as_private(const struct adviser *adviser)
+{
+    RULES_FOREACH (rule, &adviser->spec->policy->allow, &adviser->destination)
+        if (adviser->destination.name[0] && rule->is_private)
+            return true;
+    return false;
+}
+
+/* If a ceiling grants the host only on other ports, those are proposed. */
+static void advise_on_web_host(struct adviser *adviser)
+{
+    struct service usual[] = {
+        {.first_port = PORT_HTTPS, .last_port = PORT_HTTPS, .protocol = PROTOCOL_TLS},
+        {.first_port = PORT_HTTP, .last_port = PORT_HTTP, .protocol = PROTOCOL_HTTP}};
+    const struct ceiling *ceiling =
+        propose(adviser, (struct rule){.services = usual,
+                                       .service_count = COUNT_OF(usual),
+                                       .is_private = is_known_as_private(adviser)});
+
+    if (!ceiling)
+        return;
+    RULES_FOREACH (granted, &ceiling->allow, &adviser->destination)
+        if (!adviser->advice.rules && !has_restrictions(granted) &&
+            rule_service(granted, adviser->destination.port, false))
+            propose(adviser, with_services_of(granted, granted->is_private));
+    RULES_FOREACH (granted, &ceiling->allow, &adviser->destination)
+        if (has_restrictions(granted))
+            adviser->advice.remark = "the host's ceiling allows only some requests to it";
+}
+
+static void advise_on_lookup(struct adviser *adviser)
+{
+    static const char *const names_of_host[] = {HOST_INTERNAL, "host.docker.internal",
+                                                "host.containers.internal", NULL};
+    const char *name = adviser->destination.name;
+
+    if (texts_contain(names_of_host, span_of(name)))
+        adviser->advice.remark = "the host's loopback is " HOST_INTERNAL
+                                 ", and needs a rule with its port, as in " HOST_INTERNAL ":8080";
+    else if (strcmp(name, "localhost") != 0)
+        advise_on_web_host(adviser);
+    adviser->advice.is_lifted = decision_passes(policy_decide_name(adviser->spec->policy, name));
+}
+
+static void advise_on_connection(struct adviser *adviser)
+{
+    const struct destination *destination = &adviser->destination;
+    struct service service = {.first_port = destination->port,
+                              .last_port = destination->port,
+                              .protocol = destination->udp ? PROTOCOL_UDP : PROTOCOL_TCP};
+
+    if (!destination->udp && (destination->port == PORT_HTTPS || destination->port == PORT_HTTP)) {
+        service.protocol = destination->port == PORT_HTTPS ? PROTOCOL_TLS : PROTOCOL_HTTP;
+        /* A rule for the host alone would also lift what another one restricts on its own port. */
+        if (adviser->refusal->reason != REASON_NO_RULE_FOR_PORT) {
+            advise_on_web_host(adviser);
+            return;
+        }
+    }
+    propose(adviser, (struct rule){.services = &service,
+                                   .service_count = 1,
+                                   .is_private = is_known_as_private(adviser)});
+}
+
+/* A lookup has no port, so the ports are those of the name's own rules. */
+static void advise_on_private_name(struct adviser *adviser)
+{
+    const struct destination *destination = &adviser->destination;
+    bool is_lifted = false;
+
+    RULES_FOREACH (rule, &adviser->spec->policy->allow, destination) {
+        if (!rule_service(rule, destination->port, destination->udp))
+            continue;
+        is_lifted |= rule->is_private;
+
+        struct rule wanted = with_services_of(rule, true);
+
+        if (!has_restrictions(rule))
+            propose(adviser, wanted);
+        else if (!adviser->advice.remark)
+            adviser->advice.remark =
+                "add 'private: true' to its rule in the Sandboxfile, and reload";
+    }
+    adviser->advice.is_lifted = is_lifted;
+}
+
+static struct service service_of_request(const struct refusal *refusal)
+{
+    return (struct service){.first_port = refusal->port,
+                            .last_port = refusal->port,
+                            .protocol =
+                                refusal->traits & REFUSAL_IS_TLS ? PROTOCOL_TLS : PROTOCOL_HTTP};
+}
+
+static void advise_on_request(struct adviser *adviser)
+{
+    const struct refusal *refusal = adviser->refusal;
+    struct service service = service_of_request(refusal);
+
+    if (is_made_of(refusal->method, CAPITALS) && is_made_of(refusal->path, PATH_CHARACTERS) &&
+        refusal->path[0] == '/')
+        propose(adviser, (struct rule){.services = &service,
+                                       .service_count = 1,
+                                       .methods = (const char *[]){refusal->method, NULL},
+                                       .paths = (const char *[]){refusal->path, NULL}});
+}
+
+/* NULL unless the path is that of a fetch or a push. */
+static const char *repository_in(const char *path, struct arena *arena)
+{
+    static const char *const endings[] = {"/info/refs", "/git-upload-pack", "/git-receive-pack",
+                                          "/info/lfs/objects/batch", NULL};
+
+    TEXTS_FOREACH (ending, is_made_of(path, PATH_CHARACTERS) ? endings : NULL) {
+        struct span repository = span_after(span_of(path), 1);
+
+        if (!span_ends_with(repository, span_of(ending)))
+            continue;
+        repository.len -= strlen(ending);
+        repository.len -= span_ends_with(repository, SPAN(".git")) ? strlen(".git") : 0;
+        return repository.len ? arena_printf(arena, "%.*s", SPAN_FORMAT(repository)) : NULL;
+    }
+    return NULL;
+}
+
+static void advise_on_git(struct adviser *adviser)
+{
+    const struct refusal *refusal = adviser->refusal;
+    struct service service = service_of_request(refusal);
+    struct rule rule = {.services = &service,
+                        .service_count = 1,
+                        .repository = repository_in(refusal->path, adviser->arena)};
+    const char *refs[] = {refusal->git_ref, NULL};
+
+    /* git names no branch in its first request. */
+    if (refusal->reason == REASON_NO_RULE_FOR_PUSH)
+        refs[0] = adviser->advice.blank = "BRANCH";
+    else if (refusal->reason == REASON_NO_RULE_FOR_REF &&
+             !span_starts_with(span_of(refs[0]), SPAN("refs/")))
+        return;
+    if (refusal->reason != REASON_NO_RULE_FOR_REPOSITORY)
+        rule.push = refs;
+    if (!rule.repository || (rule.push && !is_made_of(refs[0], PATH_CHARACTERS)))
+        return;
+    /* The ceiling may well grant the real branch. */
+    if (propose(adviser, rule) && adviser->advice.blank)
+        adviser->advice.remark = NULL;
+}
+
+struct advice advice_for(const struct refusal *refusal, const struct spec *spec,
+                         struct arena *arena)
+{
+    struct adviser adviser = {.refusal = refusal,
+                              .spec = spec,
+                              .arena = arena,
+                              .destination = {.address = refusal->address,
+                                              .port = refusal->port,
+                                              .udp = refusal->traits & REFUSAL_IS_UDP}};
+    enum reason_code reason = refusal->reason;
+    bool has_plain_host =
+        refusal->name[0] ? is_made_of(refusal->name, NAME_CHARACTERS) && refusal->name[0] != '-'
+                         : !address_is_unset(refusal->address);
+
+    if (!has_plain_host || refusal->traits & (REFUSAL_IS_NOISE | REFUSAL_IS_METADATA))
+        return adviser.advice;
+    memcpy(adviser.destination.name, refusal->name, sizeof refusal->name);
+    if (reason == REASON_PRIVATE_NAME)
+        advise_on_private_name(&adviser);
+    else if (reason == REASON_NO_RULE_FOR_REPOSITORY || reason == REASON_NO_RULE_FOR_PUSH ||
+             reason == REASON_NO_RULE_FOR_REF)
+        advise_on_git(&adviser);
+    else if (!reason_is_missing_rule(reason))
+        return adviser.advice;
+    else if (refusal->traits & REFUSAL_IS_REQUEST)
+        advise_on_request(&adviser);
+    else if (refusal->traits & REFUSAL_IS_LOOKUP)
+        advise_on_lookup(&adviser);
+    else if (refusal->port)
+        advise_on_connection(&adviser);
+    return adviser.advice;
+}
