@@ -205,7 +205,8 @@ def test_the_page_of_commands_has_each_and_invents_no_option(keyweir):
         own = [usage for usage in usages if usage.split()[0] == command]
         assert own, command
         for usage in own:
-            words = usage.split()[: 2 if command == "audit" else 1]
+            has_own_help = usage.startswith(("audit ", "image build "))
+            words = usage.split()[: 2 if has_own_help else 1]
             for option in re.findall(r"--[a-z-]+", usage):
                 assert f"{option} " in keyweir(*words, "--help").stdout, usage
 

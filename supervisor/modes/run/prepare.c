@@ -1,8 +1,8 @@
 /* Opens a guest's image and disk, and takes its command, user and folder from them. */
 #include "base/folders.h"
 #include "supervisor/modes/run/guest.h"
-#include "supervisor/setup/setup.h"
 #include "supervisor/project.h"
+#include "supervisor/setup/setup.h"
 #include "vm-launcher/store/image/image.h"
 
 enum {
