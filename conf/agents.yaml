@@ -97,7 +97,9 @@ agents:
     version: 0.177.4
     npm_option: --ignore-scripts
     program: codex
-    arguments: [--no-daemon, -c, analytics.enabled=false, -c, check_for_update_on_startup=false]
+    # Discovery would ask chatgpt.com with the API key, which may go only to api.openai.com.
+    arguments: [--no-daemon, -c, analytics.enabled=false, -c, check_for_update_on_startup=false,
+                -c, features.api_key_model_discovery=false]
     in_microvm:
       arguments: [-c, sandbox_mode=danger-full-access, -c, approval_policy=never,
                   -c, 'projects={"{PROJECT}"={trust_level="trusted"}}']
@@ -126,7 +128,6 @@ agents:
     version: 0.72.0
     npm_option: --ignore-scripts
     program: gemini
-    env: {GEMINI_CLI_NO_RELAUNCH: "true"}
     in_microvm:
       arguments: [--approval-mode=yolo]
       env: {GEMINI_CLI_TRUST_WORKSPACE: "true", GEMINI_SANDBOX: "false"}
