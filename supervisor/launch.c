@@ -195,25 +195,14 @@ static void close_control(struct supervisor *supervisor)
     control_server_close(MOVE(supervisor->control), has_failed ? why : NULL);
 }
 
-/* Returns the exit status. Clients are let go first, since the user may take long. */
-static int ask_about_logins(struct supervisor *supervisor, int status)
+/* Gives up all that other processes or later runs could notice. A second call does nothing. */
+static void release_sandbox(struct supervisor *supervisor)
 {
     struct error err;
 
-    if (!logins_have_unconfirmed(supervisor->logins))
-        return status;
-    close_control(supervisor);
-
-    bool may_ask = !supervisor->launch->detach && confirm_is_possible();
-
-    return result_failed(logins_ask_user(supervisor->logins, may_ask, &err)) ? EXIT_KEYWEIR_FAILED
-                                                                             : status;
-}
-
-static void supervisor_free(struct supervisor *supervisor)
-{
-    struct error err;
-
+    if (supervisor->is_released)
+        return;
+    supervisor->is_released = true;
     if (supervisor->secrets && result_failed(secret_store_finish(supervisor->secrets, &err)))
         error_report(&err);
     controller_stop(supervisor->controller);
@@ -225,11 +214,32 @@ static void supervisor_free(struct supervisor *supervisor)
     refusal_reader_free(&supervisor->refusal_reader);
     writer_end(&supervisor->writer);
     detach_end(&supervisor->detachment);
-    logins_free(MOVE(supervisor->logins));
     netd_free(MOVE(supervisor->netd));
     controller_free(MOVE(supervisor->controller));
     identity_close(&supervisor->identity);
     close_control(supervisor);
+}
+
+/* Returns the exit status. The sandbox is released first, since the user may take long to answer,
+ * or press Ctrl-C. */
+static int ask_about_logins(struct supervisor *supervisor, int status)
+{
+    struct error err;
+
+    if (!logins_have_unconfirmed(supervisor->logins))
+        return status;
+    release_sandbox(supervisor);
+
+    bool may_ask = !supervisor->launch->detach && confirm_is_possible();
+
+    return result_failed(logins_ask_user(supervisor->logins, may_ask, &err)) ? EXIT_KEYWEIR_FAILED
+                                                                             : status;
+}
+
+static void supervisor_free(struct supervisor *supervisor)
+{
+    release_sandbox(supervisor);
+    logins_free(MOVE(supervisor->logins));
     if (supervisor->state_timer)
         event_free(supervisor->state_timer);
     if (supervisor->time_limit)

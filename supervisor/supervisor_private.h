@@ -48,6 +48,7 @@ struct supervisor {
 
     enum run_state state;
     struct run_outcome outcome;
+    bool is_released;
 };
 
 /* serve.c */

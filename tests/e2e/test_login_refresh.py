@@ -213,7 +213,9 @@ def test_unfinished_request_holds_nobody_up(claude):
     assert second.refresh().status == first.refresh().status == 200
 
 
-@pytest.mark.parametrize("how", ["close", "reset", "h2 cancel", "h2 garbage", "end"])
+@pytest.mark.parametrize(
+    "how", ["close", "reset", "h2 cancel", "h2 garbage", pytest.param("end", marks=pytest.mark.slow)]
+)
 def test_new_token_is_kept_when_the_client_has_gone(claude, how):
     box, client = claude.start_logged_in()
     held = HeldReply(claude.service)
@@ -241,6 +243,23 @@ def test_new_token_is_kept_when_the_client_has_gone(claude, how):
         box.request(claude.api.url)  # by now the gate has seen the client go
         held.release()
     wait_for(lambda: claude.stored("refresh_token") == claude.service.issued[-1])
+
+
+@pytest.mark.slow
+def test_service_that_does_not_answer_frees_the_lock_in_the_end(claude):
+    box, first = claude.start_logged_in()
+    _, second = claude.start(like=first)
+    began, over = threading.Event(), threading.Event()
+    routes, path = claude.service.origin.routes, claude.service.PATH
+    working, routes[path] = routes[path], lambda *_: (began.set(), over.wait(120))
+    stalled = send_refresh(claude, box, first)
+    began.wait()
+    routes[path] = working
+    stalled.sock.settimeout(120)
+    assert stalled.getresponse().status == 502
+    over.set()
+    assert second.refresh().status == 200
+    assert box.log.wait("secret", reason_code="login_reply_lost")
 
 
 def test_refresh_under_way_undoes_no_logout_and_takes_no_other_login(claude, keyweir):

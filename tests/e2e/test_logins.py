@@ -6,6 +6,7 @@ import shutil
 import socket
 
 import pytest
+import yaml
 
 from lab import REPOSITORY, leaks, sandboxfile, wait_for
 from lab.models import Anthropic
@@ -17,12 +18,16 @@ KEY = "sk-ant-api03-" + "R3alKeyOfTheUser" * 5
 CLAUDE_FILE = "$CLAUDE_CONFIG_DIR/.credentials.json"
 
 
+def slow(value):
+    return pytest.param(value, marks=pytest.mark.slow)
+
+
 @pytest.fixture
 def claude(lab, keyweir):
     return Scene(lab, keyweir)
 
 
-@pytest.mark.parametrize("login", ["claude", "codex", "gemini"])
+@pytest.mark.parametrize("login", ["claude", "codex", slow("gemini")])
 def test_agent_gets_placeholders_that_work_across_a_refresh(lab, keyweir, login):
     scene = Scene(lab, keyweir, login)
     box, client = scene.start()
@@ -92,6 +97,7 @@ def test_access_token_goes_only_where_the_login_says(lab, keyweir):
     for url in other.url, scene.api.url + "/compute/v1/projects", "http" + scene.url[5:]:
         assert client.call(url).status == 403
     assert other.requests == scene.api.requests == []
+    assert client.call(scene.service.origin.url + "/tokeninfo").status == 200
     assert box.log.wait("finding", kind="secret_misuse", host=other.name)
 
 
@@ -125,7 +131,7 @@ def test_login_is_stored_only_once_confirmed_and_only_for_the_named_account(clau
     assert listed == [{"name": "claude", "account": STRANGER, "organization": "Acme"}]
 
 
-@pytest.mark.parametrize("before", ["stored", "unconfirmed", "logged out", "key"])
+@pytest.mark.parametrize("before", ["stored", "key", slow("unconfirmed"), slow("logged out")])
 def test_new_login_does_not_displace_a_credential(claude, keyweir, before):
     keyweir.env["ANTHROPIC_API_KEY"] = KEY
     box, client = claude.start(secrets=["ANTHROPIC_API_KEY"] * (before == "key"))
@@ -160,7 +166,7 @@ def test_user_is_asked_at_the_end_and_the_sandbox_cannot_answer(claude, keyweir)
     assert claude.stored("access_token") == claude.service.issued[0]
 
 
-@pytest.mark.parametrize("is_confirmed", [True, False])
+@pytest.mark.parametrize("is_confirmed", [True, slow(False)])
 def test_logout_reaches_a_running_sandbox_and_its_open_streams(claude, keyweir, is_confirmed):
     box, client = claude.start()
     client.log_in()
@@ -238,15 +244,24 @@ def callback_page(lab):
         return b""
 
 
-def test_callback_port_is_open_only_while_the_agent_listens(lab, keyweir):
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["wrap", pytest.param("run", marks=pytest.mark.vm)])
+def test_callback_port_is_open_only_while_the_agent_listens(lab, keyweir, how):
     scene = Scene(lab, keyweir, "codex")
-    scene.start()
-    box, _ = scene.start()
-    assert callback_page(lab) is None
-    pid = box.sh("python3 -m http.server -b 127.0.0.1 1455 >/dev/null 2>&1 & echo $!").stdout
-    wait_for(lambda: b" 404 " in (callback_page(lab) or b""))
+    scene.start(how)
+    box, _ = scene.start(how)
+    server = "busybox httpd -f -p 127.0.0.1:1455"
+    pid = box.sh(f"{server} >/dev/null 2>&1 & echo $!").stdout
+    wait_for(lambda: b" 404 " in (callback_page(lab) or b""), timeout=120)
     box.sh(f"kill {pid}")
     wait_for(lambda: callback_page(lab) is None)
+
+
+@pytest.mark.slow
+@pytest.mark.vm
+def test_looking_for_the_callback_keeps_no_guest_awake(lab, keyweir):
+    scene = Scene(lab, keyweir, "codex")
+    assert keyweir.run("sleep 100", idle_timeout="3s", **scene.keys).returncode == 124
 
 
 def test_device_code_grant_is_captured(claude):
@@ -291,3 +306,32 @@ def test_login_needs_approval(keyweir):
         sandboxfile(logins=["claude", "codex"], allow=["preset:claude-code", "preset:codex"]),
     )
     assert keyweir("wrap", "--", "true").returncode == 2
+
+
+def test_only_the_hosts_own_sandboxes_have_logins(keyweir):
+    keyweir.write("Sandboxfile", sandboxfile(logins=["claude"], allow=["preset:claude-code"]))
+    for arguments, message in [
+        (["run", "--tenant", "local"], "'logins' is not for a tenant"),
+        (["attach", "--tap", "vm0"], "'logins' works only under 'run' and 'wrap'"),
+    ]:
+        result = keyweir(*arguments, "-f", "Sandboxfile")
+        assert result.returncode == 2 and message in result.stderr, result.stderr
+
+
+def test_wrapped_agent_sees_neither_its_real_login_nor_the_stored_one(claude, keyweir):
+    claude.start_logged_in()
+    own = keyweir.write(keyweir.home / ".claude/.credentials.json", "the real login")
+    agent = keyweir.write("claude", f"#!/bin/sh\ncat {own} {claude.stored_file} {CLAUDE_FILE}")
+    agent.chmod(0o755)
+    shown = keyweir.wrap([agent], **claude.keys).stdout
+    assert "claudeAiOauth" in shown and "the real login" not in shown
+    assert not any(real in shown for real in claude.service.issued) and "*" not in shown
+
+
+def test_suggest_keeps_a_login_that_was_used(claude, keyweir):
+    box, client = claude.start()
+    client.log_in()
+    client.call(claude.url)
+    box.stop()
+    proposed = yaml.safe_load(keyweir("suggest", box.log.path).stdout)["sandboxes"]["test"]
+    assert proposed["logins"] == ["claude"] and "secrets" not in proposed

@@ -8,6 +8,7 @@ Each reads from the conversation how far the agent has come, so several agents c
 """
 import json
 import re
+import subprocess
 import urllib.parse
 
 import wsproto
@@ -22,6 +23,13 @@ def _named_events(items):
 
 def _stream(exchange, events):
     exchange.reply(events, headers={"Content-Type": "text/event-stream"})
+
+
+def _decoded(request):
+    """Codex compresses its calls after a login."""
+    if request.headers["Content-Encoding"] != "zstd":
+        return request.body
+    return subprocess.run(["zstd", "-d"], input=request.body, capture_output=True).stdout
 
 
 class Model:
@@ -149,7 +157,7 @@ class OpenAI(Model):
 
     def _answer(self, exchange, request):
         if request.method == "POST":
-            _stream(exchange, _named_events(self._events(json.loads(request.body))))
+            _stream(exchange, _named_events(self._events(json.loads(_decoded(request)))))
         elif self.websocket:
             self._converse(exchange, request)
         else:
@@ -236,10 +244,12 @@ class Gemini(Model):
         super().__init__(lab, accepts, origin)
         self.origin.fallback = self.guarded(self._answer)
 
+    _unwrap = _wrap = staticmethod(lambda message: message)
+
     def _answer(self, exchange, request):
         if not (route := self.ROUTE.fullmatch(urllib.parse.urlsplit(request.path).path)):
             return exchange.reply({}, status=404)
-        asked = json.loads(request.body)
+        asked = self._unwrap(json.loads(request.body))
         parts = [part for content in asked["contents"] for part in content["parts"]]
         answers = [json.dumps(p["functionResponse"]) for p in parts if "functionResponse" in p]
         groups = [tool.get("functionDeclarations", []) for tool in asked.get("tools", [])]
@@ -260,6 +270,21 @@ class Gemini(Model):
                 "totalTokenCount": 140,
             },
         }
+        reply = self._wrap(reply)
         if route[2] == "g":
             return exchange.reply(reply)
         _stream(exchange, iter([f"data: {json.dumps(reply)}\r\n\r\n".encode()]))
+
+
+class CodeAssist(Gemini):
+    """The same API, inside an envelope, where Gemini CLI calls it after a login."""
+
+    HOST = "cloudcode-pa.googleapis.com"
+    ROUTE = re.compile(r"/(v1internal):(streamG|g)enerateContent")
+    _unwrap = staticmethod(lambda message: message["request"])
+    _wrap = staticmethod(lambda message: {"response": message})
+
+    def __init__(self, lab, accepts, origin=None):
+        super().__init__(lab, accepts, origin)
+        user = {"currentTier": {"id": "free-tier"}, "cloudaicompanionProject": "project-1"}
+        self.origin.routes["/v1internal:loadCodeAssist"] = self.guarded(lambda e, _: e.reply(user))

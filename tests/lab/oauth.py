@@ -149,6 +149,11 @@ class ClaudeService(Service):
             "organization": {"uuid": self.ORGANIZATION, "name": "Acme"},
         }
 
+    def approve(self, url, account=USER):
+        """Claude Code prints a short link, whose query is only the challenge of PKCE."""
+        challenge = urllib.parse.urlsplit(url).query.removeprefix("z-")
+        return None, {"code": self.code_for(account, challenge), "state": challenge}
+
     def serve_profile(self, api):
         """What Claude Code asks the model API about the account."""
         profile = {
@@ -174,6 +179,17 @@ class ChatGPTService(Service):
             {"authorization_code": self.code_for(), "code_verifier": "v", "code_challenge": "c"}
         )
 
+    def serve_profile(self, api):
+        """Before its first call, Codex asks the model API where the account is served."""
+        account = {
+            "id": self.ACCOUNT["chatgpt_account_id"],
+            "workspace_backend_origin": api.origin.url,
+            "account_routing_override": "NO_CONSTRAINT",
+        }
+        api.origin.routes["/backend-api/wham/accounts/check"] = api.guarded(
+            lambda exchange, _: exchange.reply({"accounts": [account]})
+        )
+
     def _tokens(self, grant):
         auth = {self.AUTH_CLAIM: self.ACCOUNT}
         return {
@@ -188,6 +204,16 @@ class GoogleService(Service):
     SCOPE = "openid https://www.googleapis.com/auth/cloud-platform"
     ROTATES = False
     REFRESH_TYPE = FORM
+
+    def __init__(self, lab):
+        super().__init__(lab)
+        self._people = lab.origin("www.googleapis.com")
+
+    def serve_profile(self, api):
+        """What Gemini CLI asks about its token and its user."""
+        about = {"scope": self.SCOPE, "expires_in": 3600, "email": USER}
+        route = api.guarded(lambda exchange, _: exchange.reply(about))
+        self.origin.routes["/tokeninfo"] = self._people.routes["/oauth2/v2/userinfo"] = route
 
     def _tokens(self, grant):
         return {

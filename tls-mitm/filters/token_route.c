@@ -78,8 +78,8 @@ static void keep_only_fields(struct fields *fields, const char *const *names)
 /* Other headers could make the reply unreadable, or bind the tokens to a key of the sandbox's. */
 static void rewrite_request(struct stream *stream, const struct token_parameters *request)
 {
-    static const char *const naming_the_client[] = {"user-agent", "originator", "anthropic-beta",
-                                                    "x-goog-api-client", NULL};
+    static const char *const naming_the_client[] = {"user-agent", "originator", "x-goog-api-client",
+                                                    NULL};
     CLEANUP(buffer_free) struct buffer body = {0};
     struct fields *fields = &stream->request.head.fields;
 

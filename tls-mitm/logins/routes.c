@@ -52,11 +52,14 @@ bool stream_may_be_at_route(struct stream *stream, const char *route)
     const char *pattern = path_at_host(stream, route);
     struct span path = path_of(stream->target);
 
+    if (!pattern)
+        return false;
+
     /* Some servers ignore an ending, such as ".json". */
-    return pattern &&
-           (path_fault(path) ||
-            path_may_match((const char *[]){arena_printf(&stream->arena, "%s*", pattern), NULL},
-                           path));
+    const char *patterns[] = {pattern, arena_printf(&stream->arena, "%s.*", pattern),
+                              arena_printf(&stream->arena, "%s/*", pattern), NULL};
+
+    return path_fault(path) || path_may_match(patterns, path);
 }
 
 /* Agents discard their login after invalid_grant, and try again after a status of 5xx. */

@@ -13,7 +13,7 @@ const struct lease *login_lease(const struct stream *stream, const char *login,
 
 /* The request is for exactly this route, over HTTPS on port 443, and has no query. */
 bool stream_is_at_route(struct stream *stream, const char *route);
-/* The origin might take the request for one to this route, or to one that starts like it. */
+/* The origin might take the request for one to this route, or to one below it. */
 bool stream_may_be_at_route(struct stream *stream, const char *route);
 
 /* Denies the request with a JSON body, in which clients of OAuth and of model APIs find the
