@@ -79,7 +79,7 @@ struct result login_adopt(struct login *login, const struct login_tokens *tokens
     login->held = held;
     login->tokens = login_tokens_decode(&in);
     login->state = state;
-    login->has_served |= login_serves(login);
+    login->has_had_credential |= login_serves(login);
     login->is_news = login->refreshes.was_refused = false;
     for (enum token_kind kind = 0; kind < TOKEN_KIND_COUNT; kind++)
         TRY(lease_token(login, kind, err));

@@ -54,7 +54,7 @@ struct login {
     struct login_tokens tokens; /* borrows from `held` */
     bool is_news;               /* the sandbox has neither had nor used this access token */
     bool is_unsaved;            /* refreshed, but not yet stored; the turn's file stays locked */
-    bool has_served;            /* some login has worked in this run */
+    bool has_had_credential;    /* a login that served, or a key, in this run */
     unsigned obtained_count;
     int turn_file;
     uint64_t logout_stamp;
@@ -111,6 +111,8 @@ void refresh_end_all(struct login *login);
 MUST_USE struct result refresh_save(struct login *login, struct error *err);
 
 /* new_login.c */
+/* Sets `has_had_credential` if the policy in force has a key for one of the login's hosts. */
+void login_note_keys(struct login *login);
 void login_take_new(struct login *login, uint32_t id, const struct login_tokens *tokens);
 
 /* agent_file.c */

@@ -22,6 +22,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
         login_follow_store(login);
         if (login->is_unsaved && !result_failed(refresh_save(login, &ignored)))
             login_notice(login, "the refreshed login is stored now");
+        login_note_keys(login);
         callback_tick(login);
     }
 }
@@ -36,6 +37,7 @@ static struct result open_login(struct logins *logins, const char *name, struct 
     *login = (struct login){.all = logins, .turn_file = -1};
     if (result_failed(login_spec_decode(arena_copy(arena, binding->login), arena, &login->spec)))
         return error_no_memory(err);
+    login_note_keys(login);
     TRY(login_start(login, err));
     return login_add_agent_file(login, err);
 }

@@ -27,15 +27,14 @@ static bool share_a_host(const struct binding *one, const struct binding *other)
     return false;
 }
 
-static bool has_key_for_same_hosts(const struct login *login)
+void login_note_keys(struct login *login)
 {
     const struct policy *policy = login->all->setup.hooks->policy(login->all->setup.context);
     const struct binding *own = policy_binding(policy, token_name(login->spec.name, TOKEN_ID).text);
 
     for (const struct binding *other = policy_bindings(policy); other; other = other->next)
         if (login_of_token(other->name).len == 0 && share_a_host(own, other))
-            return true;
-    return false;
+            login->has_had_credential = true;
 }
 
 static void announce(const struct login *login)
@@ -69,12 +68,10 @@ void login_take_new(struct login *login, uint32_t id, const struct login_tokens 
         return;
     }
     login->obtained_count++;
-
-    bool may_serve = !login->has_served && !has_key_for_same_hosts(login);
-
-    if (result_failed(login_adopt(login, tokens, may_serve ? LOGIN_PRIVATE : LOGIN_HELD_BACK,
-                                  reason_with(REASON_LOGIN_OBTAINED, login_account(tokens)),
-                                  &err))) {
+    login_note_keys(login);
+    if (result_failed(
+            login_adopt(login, tokens, login->has_had_credential ? LOGIN_HELD_BACK : LOGIN_PRIVATE,
+                        reason_with(REASON_LOGIN_OBTAINED, login_account(tokens)), &err))) {
         login_fail(login, &err);
         return;
     }

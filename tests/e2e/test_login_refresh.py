@@ -90,7 +90,8 @@ def test_no_other_token_gets_through_the_route(claude):
     ]
     asked = len(claude.service.origin.requests)
     for target, kind, body in requests:
-        response = box.request(claude.service.origin.url + target, "POST", body, {"Content-Type": kind})
+        url = claude.service.origin.url + target
+        response = box.request(url, "POST", body, {"Content-Type": kind})
         assert response.status in (401, 403), (target, body)
     plain = box.request(f"http://{claude.service.HOST}{path}", "POST", code, {"Content-Type": FORM})
     assert plain.status == 403
@@ -122,7 +123,8 @@ def test_refresh_cannot_narrow_or_bind_the_login(claude):
         **client.refresh_parameters(),
         "refresh_token": claude.service.issued[1],
     }
-    assert [request.headers[name] for name in ("DPoP", "Range", "User-Agent")] == [None, None, "agent"]
+    assert request.headers["DPoP"] is request.headers["Range"] is None
+    assert request.headers["User-Agent"] == "agent"
 
 
 def test_tokens_are_taken_from_any_reply_or_none_of_it_passes(claude):
@@ -214,7 +216,8 @@ def test_unfinished_request_holds_nobody_up(claude):
 
 
 @pytest.mark.parametrize(
-    "how", ["close", "reset", "h2 cancel", "h2 garbage", pytest.param("end", marks=pytest.mark.slow)]
+    "how",
+    ["close", "reset", "h2 cancel", "h2 garbage", pytest.param("end", marks=pytest.mark.slow)],
 )
 def test_new_token_is_kept_when_the_client_has_gone(claude, how):
     box, client = claude.start_logged_in()

@@ -105,7 +105,8 @@ def test_calls_are_counted(lab, keyweir, claude):
     Anthropic(lab, claude.service.accepts, claude.api)
     box, client = claude.start()
     client.log_in()
-    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "hi"}], "stream": True})
+    messages = [{"role": "user", "content": "hi"}]
+    body = json.dumps({"model": "m", "messages": messages, "stream": True})
     assert client.call(claude.api.url + "/v1/messages", "POST", body).status == 200
     call = box.log.wait("llm")
     assert call["output_tokens"] > 0 and not call.get("estimated")
@@ -216,12 +217,16 @@ def test_stored_login_of_an_earlier_version_works(lab, keyweir):
     client.tokens = json.loads(box.sh("cat $CODEX_HOME/auth.json").stdout)["tokens"]
     assert client.tokens["account_id"] == "account-1"
     assert client.call(scene.url).status == 200
-    assert scene.api.requests[0].headers["Authorization"] == "Bearer " + scene.stored("access_token")
+    sent = scene.api.requests[0].headers["Authorization"]
+    assert sent == "Bearer " + scene.stored("access_token")
 
 
 @pytest.mark.parametrize(
     "change, cause",
-    [(lambda text: text[:-9], "is damaged"), (lambda t: t.replace(": 1,", ": 2,"), "newer keyweir")],
+    [
+        (lambda text: text[:-9], "is damaged"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "newer keyweir"),
+    ],
 )
 def test_unreadable_stored_login_names_the_fix(lab, keyweir, change, cause):
     scene = Scene(lab, keyweir, "codex")
@@ -287,9 +292,8 @@ def test_device_code_grant_is_captured(claude):
 )
 def test_check(keyweir, keys, config, message):
     keyweir.config = config
-    keyweir.write(
-        "Sandboxfile", sandboxfile(**{"logins": ["claude"], "allow": ["preset:claude-code"], **keys})
-    )
+    usual = {"logins": ["claude"], "allow": ["preset:claude-code"]}
+    keyweir.write("Sandboxfile", sandboxfile(**{**usual, **keys}))
     result = keyweir("check")
     assert message in result.stdout + result.stderr
     assert result.returncode == (0 if message.startswith("uses") else 2)

@@ -84,7 +84,7 @@ class Service:
         return asked["redirect_uri"], {"code": code, "state": asked["state"]}
 
     def account_of(self, access_token):
-        return next((g.account for g in self._grants if access_token and g.access == access_token), None)
+        return {grant.access: grant.account for grant in self._grants}.get(access_token)
 
     def accepts(self, access_token):
         return self.account_of(access_token) is not None
@@ -168,14 +168,15 @@ class ChatGPTService(Service):
     LOGIN, HOST, PATH = "codex", "auth.openai.com", "/oauth/token"
     SCOPE = "openid profile email offline_access"
     AUTH_CLAIM = "https://api.openai.com/auth"
-    ACCOUNT = {"chatgpt_account_id": "account-1", "chatgpt_plan_type": "plus", "chatgpt_user_id": "u"}
+    ACCOUNT = {"chatgpt_account_id": "account-1", "chatgpt_plan_type": "plus"}
 
     def __init__(self, lab):
         super().__init__(lab)
-        self.origin.routes["/api/accounts/deviceauth/usercode"] = lambda exchange, _: exchange.reply(
+        routes = self.origin.routes
+        routes["/api/accounts/deviceauth/usercode"] = lambda exchange, _: exchange.reply(
             {"device_auth_id": "device-1", "user_code": "ABCD-1234", "interval": "1"}
         )
-        self.origin.routes["/api/accounts/deviceauth/token"] = lambda exchange, _: exchange.reply(
+        routes["/api/accounts/deviceauth/token"] = lambda exchange, _: exchange.reply(
             {"authorization_code": self.code_for(), "code_verifier": "v", "code_challenge": "c"}
         )
 
