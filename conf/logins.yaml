@@ -8,6 +8,8 @@
 #   guards         the service's other hosts, which get no token and take no stranger's credential
 #   accepts        where else the service takes a credential, as in catalogue.yaml
 #   key_routes     refused: they hand out API keys, or tokens that the gate would not capture
+#   unneeded_key   the `requested_token` of a token exchange that the agent tries after each login,
+#                  and can do without. The gate declines it without a denial for the user to read.
 #   logout_routes  refused: they would end the login for every sandbox
 #   prefixes       what real tokens start with; a placeholder keeps the longest that its token has
 #   keeps          the members of the reply that the agent gets, besides the tokens and their lifetime
@@ -52,6 +54,7 @@ codex: &chatgpt
     - auth.openai.com/*agent/register*
     - chatgpt.com/api/auth/*
     - chatgpt.com/backend-api/*auth-credentials*
+  unneeded_key: openai-api-key
   logout_routes: [auth.openai.com/*oauth/revoke*, chatgpt.com/backend-api/accounts/logout*]
   prefixes: [rt_, rt.]
   claims: [iss, aud, sub, iat, nbf, exp, email, email_verified, scp, chatgpt_account_id,

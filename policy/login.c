@@ -37,6 +37,7 @@ void login_spec_encode(const struct login_spec *spec, struct buffer *out)
     nv_add_text(out, "name", spec->name);
     nv_add_text(out, "token_route", spec->token_route);
     nv_add_texts(out, "key_route", spec->key_routes);
+    nv_add_text(out, "unneeded_key", spec->unneeded_key);
     nv_add_texts(out, "logout_route", spec->logout_routes);
     nv_add_texts(out, "prefix", spec->prefixes);
     nv_add_texts(out, "kept_member", spec->kept_members);
@@ -57,6 +58,7 @@ struct result login_spec_decode(struct span bytes, struct arena *arena, struct l
         .name = nv_text(&in, "name"),
         .token_route = nv_text(&in, "token_route"),
         .key_routes = nv_texts(&in, "key_route", arena),
+        .unneeded_key = nv_optional_text(&in, "unneeded_key"),
         .logout_routes = nv_texts(&in, "logout_route", arena),
         .prefixes = nv_texts(&in, "prefix", arena),
         .kept_members = nv_texts(&in, "kept_member", arena),

@@ -26,6 +26,7 @@ struct login_spec {
     const char *name;
     const char *token_route;
     const char **key_routes;
+    const char *unneeded_key; /* or NULL */
     const char **logout_routes;
     const char **prefixes;
     const char **kept_members;

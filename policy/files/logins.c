@@ -14,11 +14,13 @@ static struct result read_spec(struct reader *reader, const struct node *entry,
                                struct login_spec *spec)
 {
     TRY(read_keys(reader, entry,
-                  "source token_route hosts paths guards accepts key_routes logout_routes prefixes "
+                  "source token_route hosts paths guards accepts key_routes unneeded_key "
+                  "logout_routes prefixes "
                   "keeps claims account organization account_id callback_port file content"));
     TRY(read_text(reader, entry->key, &spec->name));
     TRY(read_text(reader, node_get(entry, "token_route"), &spec->token_route));
     TRY(read_texts(reader, node_get(entry, "key_routes"), &spec->key_routes));
+    TRY(read_text(reader, node_get(entry, "unneeded_key"), &spec->unneeded_key));
     TRY(read_texts(reader, node_get(entry, "logout_routes"), &spec->logout_routes));
     TRY(read_texts(reader, node_get(entry, "prefixes"), &spec->prefixes));
     TRY(read_texts(reader, node_get(entry, "keeps"), &spec->kept_members));

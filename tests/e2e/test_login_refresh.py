@@ -113,6 +113,18 @@ def test_routes_that_mint_keys_or_end_the_login_are_refused(claude):
     assert claude.api.requests == [] and len(claude.service.origin.requests) == 1
 
 
+def test_codex_gets_no_api_key_and_the_user_is_not_bothered(lab, keyweir):
+    scene = Scene(lab, keyweir, "codex")
+    box, client = scene.start()
+    subject = client.log_in().json["id_token"]
+    grant = "urn:ietf:params:oauth:grant-type:token-exchange"
+    asked = {"grant_type": grant, "requested_token": "openai-api-key", "subject_token": subject}
+    assert client.ask(FORM, **asked).status == 403
+    assert len(scene.service.origin.requests) == 1
+    assert box.log.wait("http", status=403, reason_code="login_key_route")
+    assert box.log.find(verdict="deny") == []
+
+
 def test_refresh_cannot_narrow_or_bind_the_login(claude):
     box, client = claude.start_logged_in()
     body = urllib.parse.urlencode({**client.refresh_parameters(), "scope": "none", "expires_in": 1})

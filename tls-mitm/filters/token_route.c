@@ -149,6 +149,10 @@ static void judge_request(struct stream *stream, struct token_exchange *exchange
     } else if (texts_contain(logging_in, span_of(grant))) {
         rewrite_request(stream, request);
         exchange->stage = STAGE_FORWARDING;
+    } else if (exchange->login.unneeded_key &&
+               strcmp(value_of(request, "requested_token"), exchange->login.unneeded_key) == 0) {
+        stream_answer(stream, 403, reason_with(REASON_LOGIN_KEY_ROUTE, exchange->login.name),
+                      JSON_TYPE, SPAN("{\"error\":\"access_denied\"}"));
     } else {
         login_deny(stream, reason_with(REASON_LOGIN_KEY_ROUTE, exchange->login.name));
     }
@@ -255,7 +259,8 @@ static void follow_answer_about_turn(struct stream *stream, struct token_exchang
         login_deny(stream, answer->refusal);
     else if (answer->tokens.placeholders[TOKEN_ACCESS])
         stream_answer(
-            stream, reason_with(REASON_LOGIN_ALREADY_REFRESHED, exchange->login.name), JSON_TYPE,
+            stream, 200, reason_with(REASON_LOGIN_ALREADY_REFRESHED, exchange->login.name),
+            JSON_TYPE,
             token_reply_with_placeholders(&exchange->login, NULL, &answer->tokens, &stream->arena));
     else
         begin_turn(stream, exchange);

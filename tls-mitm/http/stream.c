@@ -197,13 +197,13 @@ bool stream_find_budget(struct stream *stream, const struct rule *rule, struct b
     return false;
 }
 
-void stream_answer(struct stream *stream, struct reason reason, const char *content_type,
-                   struct span body)
+void stream_answer(struct stream *stream, unsigned status, struct reason reason,
+                   const char *content_type, struct span body)
 {
     if (stream_is_halted(stream))
         return;
     stream->reason = reason_copy(reason, &stream->arena);
-    answer(stream, 200, content_type, body);
+    answer(stream, status, content_type, body);
 }
 
 void stream_insist_on_reply(struct stream *stream)

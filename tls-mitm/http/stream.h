@@ -110,9 +110,9 @@ void stream_deny_with(struct stream *stream, unsigned status, const char *rule,
 void stream_deny_over_limit(struct stream *stream, struct limit_refusal refusal);
 /* As budget_for(), but denies the request and returns false on failure. */
 bool stream_find_budget(struct stream *stream, const struct rule *rule, struct budget *budget);
-/* Replies with 200 in the origin's place. The record gives `reason`. */
-void stream_answer(struct stream *stream, struct reason reason, const char *content_type,
-                   struct span body);
+/* Replies in the origin's place, and not as a denial. The record gives `reason`. */
+void stream_answer(struct stream *stream, unsigned status, struct reason reason,
+                   const char *content_type, struct span body);
 /* Replies with 502, after a failure that is not a denial. */
 void stream_fail(struct stream *stream, struct reason reason);
 
