@@ -199,15 +199,20 @@ void notices_add(struct notices *notices, const char *text, bool lapses)
     notices_retry(notices);
 }
 
+static bool may_change_title(struct span output)
+{
+    return span_find(output, SPAN("\033]0;")) || span_find(output, SPAN("\033]2;")) ||
+           span_find(output, SPAN("\033[22;")) || span_find(output, SPAN("\033[23;"));
+}
+
 size_t notices_before_output(void *context, struct span bytes)
 {
     struct notices *notices = context;
 
     if (!notices->held_count)
         return bytes.len;
-    /* The command may set a title. That one is then saved, to be restored in the end. */
-    if (screen_takes_sequence(&notices->screen) &&
-        (span_find(bytes, SPAN("\033]")) || span_find(bytes, SPAN("\033[2"))))
+    /* Ours steps aside, so that the command's latest title is the one to be restored. */
+    if (screen_takes_sequence(&notices->screen) && may_change_title(bytes))
         notices_restore_title(notices);
 
     struct screen ahead = notices->screen;

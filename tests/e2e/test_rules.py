@@ -48,7 +48,7 @@ def test_methods_and_paths_decide_each_request(lab, keyweir):
     assert box.request(f"http://{origin.name}/v1/chat").status == 403
     box.stop()
     assert (
-        '- {host: "https://api.example.com:443", methods: [GET], paths: ["/repos/other"]}'
+        '- {host: "https://api.example.com", methods: [GET], paths: ["/repos/other"]}'
         in box.stderr
     )
 
