@@ -12,6 +12,8 @@ enum {
      * It counts as finished sooner if its output has since gone past those lines. */
     REDRAW_PASSED_MS = 2 * 1000,
     REDRAW_MS = 30 * 1000,
+    /* A program that gives the screen back may yet clear it, as Codex does. */
+    CLEAN_UP_MS = 500,
 };
 
 enum screen_mode {
@@ -27,15 +29,19 @@ static unsigned mode_numbered(unsigned number)
     return number == 25 ? MODE_CURSOR : number == 2004 ? MODE_BRACKETED_PASTE : 0;
 }
 
-static void set_modes(struct screen *screen, bool is_set)
+static void set_modes(struct screen *screen, bool is_set, uint64_t now_ms)
 {
     unsigned modes = screen->named_modes | mode_numbered(screen->parameter);
 
+    if ((modes & MODE_CURSOR && screen->is_cursor_hidden) ||
+        (modes & MODE_ALTERNATE && screen->is_alternate))
+        screen->cleans_up_until_ms = now_ms + CLEAN_UP_MS;
     if (modes & MODE_CURSOR)
         screen->is_cursor_hidden = !is_set;
     /* A shell turns it off just before it runs a command. */
     if (modes & MODE_BRACKETED_PASTE)
-        screen->has_left_line_editor = !is_set;
+        screen->has_left_line_editor =
+            !is_set && !screen->is_cursor_hidden && !screen->is_alternate;
     if (!(modes & MODE_ALTERNATE) || screen->is_alternate == is_set)
         return;
     screen->is_alternate = is_set;
@@ -58,7 +64,7 @@ static void end_control_sequence(struct screen *screen, uint8_t final, uint64_t 
     unsigned count = screen->parameter ? screen->parameter : 1;
 
     if (screen->prefix == '?' && (final == 'h' || final == 'l'))
-        set_modes(screen, final == 'h');
+        set_modes(screen, final == 'h', now_ms);
     if (screen->prefix)
         return;
     if (final == 'A' || final == 'F')
@@ -170,5 +176,6 @@ bool screen_takes_line(const struct screen *screen, bool is_raw, uint64_t now_ms
         now_ms - screen->moved_up_ms < (screen->lines_to_redraw ? REDRAW_MS : REDRAW_PASSED_MS);
 
     return screen_is_at_line_start(screen) && !screen->is_alternate && !screen->is_cursor_hidden &&
+           now_ms >= screen->cleans_up_until_ms &&
            (screen->has_left_line_editor || (!is_raw && !is_redrawing));
 }

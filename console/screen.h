@@ -26,9 +26,10 @@ struct screen {
     bool is_alternate;
     bool was_line_used; /* before the alternate screen */
     bool is_cursor_hidden;
-    bool has_left_line_editor; /* and has printed nothing since */
-    uint64_t moved_up_ms;      /* when the cursor last went back to an earlier line, or 0 */
-    unsigned lines_to_redraw;  /* how many line feeds take it past all that it went back over */
+    bool has_left_line_editor;   /* and has printed nothing since */
+    uint64_t cleans_up_until_ms; /* after it has shown the cursor, or left the alternate screen */
+    uint64_t moved_up_ms;        /* when the cursor last went back to an earlier line, or 0 */
+    unsigned lines_to_redraw;    /* how many line feeds take it past all that it went back over */
 };
 
 void screen_feed(struct screen *screen, struct span bytes, uint64_t now_ms);

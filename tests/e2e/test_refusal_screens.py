@@ -21,7 +21,7 @@ PROGRAMS = {
     ),
     "alternate": (
         rf"printf '\033[?1049hone\n'; {LOOK_UP}; {KEY}; printf '\033[Htwo\n'; {KEY}; "
-        r"printf '\033[?1049l'",
+        r"printf '\033[?25l\033[?1049l\033[?2004l\033[?25h\033[H\033[J\n'",  # as Codex ends
         [],
     ),
     "hidden_cursor": (
