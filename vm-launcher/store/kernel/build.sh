@@ -28,6 +28,33 @@ if [ "$(grep -c '"volumes.c"\|= volume_file_' "$work/fs/fuse/file.c")" != 4 ]; t
     exit 1
 fi
 
+# Half of the compiler's time would go into reading the same headers for each file, so they are
+# precompiled. GCC refuses such a header if a macro that it mentions is set on the command line.
+# Each file's names therefore come under other macros, which names.h renames.
+printf '#include <linux/%s.h>\n' compiler-version kconfig compiler_types module slab mm fs \
+    sched/signal pagemap uaccess >"$work/common.h"
+printf '#include %s\n' '"common.h"' '<net/ip.h>' '<net/ipv6.h>' >"$work/network.h"
+for name in KBUILD_MODNAME KBUILD_BASENAME KBUILD_MODFILE __KBUILD_MODNAME; do
+    echo "#define $name OWN_$name"
+done >"$work/names.h"
+cat >>"$work/scripts/Makefile.lib" <<'END'
+shared_flags = -w $(NOSTDINC_FLAGS) $(filter-out -include %.h,$(LINUXINCLUDE)) $(_c_flags)
+name_flags = $(patsubst -D%,-DOWN_%,$(modfile_flags) $(basename_flags) $(modname_flags))
+ifneq ($(filter net/% drivers/net/% kernel/bpf/%,$(obj)/),)
+precompiled := network.h
+else ifneq ($(filter arch/x86/events/% block/% drivers/% fs/% io_uring/% ipc/% kernel/% mm/% \
+                     security/%,$(obj)/),)
+precompiled := common.h
+endif
+ifdef precompiled
+c_flags = -Wp,-MMD,$(depfile) -include $(precompiled) -include names.h $(shared_flags) $(name_flags)
+endif
+END
+cat >>"$work/Kbuild" <<'END'
+prepare: common.h.gch network.h.gch
+%.h.gch: %.h $(offsets-file) include/generated/autoconf.h ; $(CC) $(shared_flags) -o $@ $<
+END
+
 export KBUILD_BUILD_USER=keyweir KBUILD_BUILD_HOST=keyweir
 {
     make -C "$work" KCONFIG_ALLCONFIG="$config" allnoconfig &&
@@ -38,7 +65,7 @@ export KBUILD_BUILD_USER=keyweir KBUILD_BUILD_HOST=keyweir
     while read -r step _; do
         [ "$step" = CC ] || continue
         count=$((count + 1))
-        [ $((count % 100)) -ne 0 ] || echo "keyweir: compiled $count of about 1000 files" >&2
+        [ $((count % 100)) -ne 0 ] || echo "keyweir: compiled $count of about 1200 files" >&2
     done
 }
 
