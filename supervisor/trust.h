@@ -2,13 +2,11 @@
 #pragma once
 
 #include "vault/authority.h"
+#include "vm-launcher/trust_stores.h"
 
 /* Makes a memfd with the system's root certificates and those of `ca_file`, in PEM. `ca_file` may
  * be NULL. */
 MUST_USE struct result trust_load_roots(const char *ca_file, int *roots, struct error *err);
-
-/* The variables that tell clients where a CA bundle is. The list ends in NULL. */
-extern const char *const trust_variables[];
 
 struct trust {
     struct buffer bundle;          /* PEM: the roots and this run's authority */

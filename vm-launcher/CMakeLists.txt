@@ -113,6 +113,9 @@ add_executable(keyweir-init
     copy/unpack.c
     copy/unpack_trusted.c
     guest/change_list.c
+    guest/container_folders.c
+    guest/containers.c
+    guest/docker.c
     guest/files.c
     guest/git.c
     guest/home.c
@@ -127,6 +130,9 @@ add_executable(keyweir-init
     guest/programs.c
     guest/quotas.c
     guest/root.c
+    guest/runtime/container_trust.c
+    guest/runtime/json_parts.c
+    guest/runtime/runtime.c
     guest/storage.c
     guest/task.c
     guest/timekeeping.c

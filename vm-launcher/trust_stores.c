@@ -2,6 +2,27 @@
 
 #include <stddef.h>
 
+const char *const trust_variables[] = {
+    "SSL_CERT_FILE", /* OpenSSL, Go, uv, Ruby, and many more */
+    "REQUESTS_CA_BUNDLE",
+    "PIP_CERT",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS", /* Bun too */
+    "DENO_CERT",
+    "CARGO_HTTP_CAINFO",
+    "AWS_CA_BUNDLE",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "CONDA_SSL_VERIFY",
+    "NIX_SSL_CERT_FILE",
+    "HTTPLIB2_CA_CERTS",
+    "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE",
+    "HEX_CACERTS_PATH",
+    "COMPOSER_CAFILE",
+    "PERL_LWP_SSL_CA_FILE",
+    NULL,
+};
+
 const char *const system_bundles[] = {
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",

@@ -96,6 +96,28 @@ def python_layout():
     return cached(f"layout-{python_root().name}", fill)
 
 
+def serve_as_docker_hub(lab, layout, name):
+    """Serves the layout's image on the lab's internet, for a sandbox to pull as `name`."""
+    hub = lab.origin("registry-1.docker.io")
+    digest = json.loads((layout / "index.json").read_text())["manifests"][0]["digest"]
+
+    def serve(path, digest, kind):
+        headers = {"Content-Type": kind, "Docker-Content-Digest": digest}
+        file = layout / "blobs" / digest.replace(":", "/")
+        hub.routes[f"/v2/library/{name}/{path}"] = lambda exchange, _: exchange.reply(
+            file.read_bytes(), headers=headers
+        )
+
+    for reference in "latest", digest:
+        serve(f"manifests/{reference}", digest, MEDIA + "manifest.v1+json")
+    for blob in (layout / "blobs/sha256").iterdir():
+        serve(f"blobs/sha256:{blob.name}", f"sha256:{blob.name}", "application/octet-stream")
+    hub.fallback = lambda exchange, request: exchange.reply(
+        {}, status=200 if request.path == "/v2/" else 404
+    )
+    return hub
+
+
 class Registry:
     """On the loopback of the namespace where keyweir runs."""
 

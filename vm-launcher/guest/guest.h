@@ -105,8 +105,27 @@ void network_drain(void);
 MUST_USE struct result quotas_set_up(int disk, const struct guest_settings *settings,
                                      struct error *err);
 bool quotas_join(void);
+/* Lets containers have limits on CPUs and disks too. */
+void quotas_offer_all_controllers(void);
 /* Tells the host which limits were hit since the last call, and whether the guest was busy. */
 void quotas_report(struct mux *mux);
+
+/* containers.c: `events` becomes readable when a program is installed. Call it after
+ * quotas_set_up(). */
+MUST_USE struct result containers_watch(const struct guest_plan *plan, int disk, int *events,
+                                        struct error *err);
+void containers_notice_installs(int events);
+
+/* container_folders.c: neither mounts anything within a volume. */
+/* The root is an overlay, which cannot hold the layers of another. So this mounts the disk's own
+ * folder `name` at `path`, unless that has files. Returns whether it did. */
+bool container_folders_mount_store(int disk, const char *name, const char *path,
+                                   const struct account *owner);
+/* Mounts a tmpfs, since engines take their state's absence as the sign of a new boot. */
+void container_folders_mount_state(const char *path, const struct account *owner);
+
+/* docker.c: the socket gets this owner. */
+void docker_listen(uid_t user, gid_t group);
 
 /* programs.c: reports each program that starts or ends, from the kernel's process events. */
 MUST_USE struct result programs_watch(const struct guest_plan *plan, int *events,

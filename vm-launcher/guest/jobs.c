@@ -27,6 +27,7 @@ enum {
     OWN_PROGRAMS,
     OWN_BACKGROUND_OUTPUT,
     OWN_STORAGE,
+    OWN_INSTALLS,
     OWN_COUNT
 };
 
@@ -214,6 +215,7 @@ static void on_ended(struct job *job, int status)
         PIPE_SIZE_MAX;
     if (job->id == JOB_MAIN) {
         has_main_ended = true;
+        own[OWN_INSTALLS].fd = -1; /* the disk gets frozen, and a write would hang */
         kill(-1, SIGKILL);
     }
     /* The job is over only after this sync, so that what a finished command wrote survives a
@@ -330,9 +332,10 @@ struct result jobs_serve(struct mux *mux, const struct guest_plan *plan,
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){.rlim_cur = OPEN_FILES, .rlim_max = OPEN_FILES});
-    own[OWN_SIGNALS] =
-        (struct pollfd){.fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), .events = POLLIN};
-    own[OWN_PROGRAMS].events = own[OWN_BACKGROUND_OUTPUT].events = own[OWN_STORAGE].events = POLLIN;
+    own[OWN_SIGNALS].fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+    for (size_t i = 0; i < OWN_COUNT; i++)
+        own[i].events = POLLIN;
+    TRY(containers_watch(plan, storage->disk, &own[OWN_INSTALLS].fd, err));
     TRY(storage_watch(plan, storage, &own[OWN_STORAGE].fd, err));
     TRY(host_changes_follow(storage, err));
     TRY(background_output_watch(&own[OWN_BACKGROUND_OUTPUT].fd, err));
@@ -346,6 +349,8 @@ struct result jobs_serve(struct mux *mux, const struct guest_plan *plan,
             return error_set(err, "the channel to the host is broken");
         if (own[OWN_PROGRAMS].revents)
             programs_report(own[OWN_PROGRAMS].fd, mux);
+        if (own[OWN_INSTALLS].revents)
+            containers_notice_installs(own[OWN_INSTALLS].fd);
         if (own[OWN_SIGNALS].revents)
             reap(mux);
         if (own[OWN_BACKGROUND_OUTPUT].revents)

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "vm-launcher/guest/guest.h"
+#include "vm-launcher/guest/runtime/runtime.h"
 
 enum {
     PLAN_SIZE_MAX = 64 << 20,
@@ -67,12 +68,14 @@ static bool ignore_frame(struct mux *mux, const struct frame_header *header, str
     return true;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     static struct mux mux;
     struct error err;
     int status;
 
+    if (argc && getpid() != 1 && strcmp(basename(argv[0]), "keyweir-init") != 0)
+        return runtime_run(argv);
     if (getpid() != 1 || (mux.channel = open_channel()) < 0) {
         notice("this is the first process of a guest, and has found no channel to its host");
         return EXIT_KEYWEIR_FAILED;

@@ -201,6 +201,9 @@ struct result root_set_up(const struct guest_plan *plan, struct storage *storage
     for (size_t i = 0; i < COUNT_OF(links); i++)
         if (symlink(links[i][0], links[i][1]) < 0)
             return error_errno(err, "cannot make %s", links[i][1]);
+    /* As udev would. */
+    chmod("/dev/fuse", 0666);
+    chmod("/dev/net/tun", 0666);
     mkdir("/root", 0700);
     if (mkdir("/tmp", 0) == 0)
         chmod("/tmp", S_ISVTX | 0777);
@@ -210,6 +213,9 @@ struct result root_set_up(const struct guest_plan *plan, struct storage *storage
     buffer_printf(&hosts, "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", plan->hostname);
     TRY(files_put("/etc/resolv.conf", buffer_span(&resolver), err));
     TRY(files_put("/etc/hosts", buffer_span(&hosts), err));
+    /* Images leave this link to their runtime, and fusermount cannot unmount without it. */
+    if (symlink("/proc/self/mounts", "/etc/mtab") < 0)
+        TRY(files_ignore_failure(error_errno(err, "cannot make /etc/mtab")));
     TRY(trust_set_up(plan, err));
     TRY(logins_set_up(plan, err));
     TRY(git_set_up(plan, err));
