@@ -1,6 +1,7 @@
 """Plain Debian for guests, and a mirror with real packages to install in it. Both are cached."""
 import hashlib
 import pathlib
+import shlex
 import subprocess
 import tempfile
 
@@ -34,8 +35,11 @@ def _source(suite):
     return address, suite or own_suite
 
 
-def plain_root(*packages, suite=None):
-    """The essential packages, apt and these, so without ca-certificates or sudo."""
+def plain_root(*packages, suite=None, steps=()):
+    """The essential packages, apt and these, so without ca-certificates or sudo.
+
+    `steps` are lines for sh, which run in that root on this machine. A guest would take minutes.
+    """
     address, suite = _source(suite)
 
     def fill(root):
@@ -43,11 +47,12 @@ def plain_root(*packages, suite=None):
             *("mmdebstrap", "--quiet", "--variant=apt", "--skip=output/dev"),
             *(f"--dpkgopt={option}" for option in DPKG_OPTIONS),
             *(f"--include={package}" for package in packages),
+            *(f'--customize-hook=chroot "$1" sh -c {shlex.quote(step)}' for step in steps),
             *(suite, root, f"deb {address} {suite} main"),
         )
         (root / "etc/apt/sources.list").write_text(SOURCES.format(suite=suite))
 
-    return cached(_name("plain", suite, DPKG_OPTIONS, SOURCES, *packages), fill)
+    return cached(_name("plain", suite, DPKG_OPTIONS, SOURCES, *packages, *steps), fill)
 
 
 def package_files(*packages):
