@@ -1,7 +1,6 @@
 /* Lays the changes of vm-launcher/change_list.h over an image, as the guest's overlay showed them.
  * The image's own tree never changes: a changed folder is a new one, with a copy of its entries. */
 #include <errno.h>
-#include <stdio.h>
 
 #include "base/cursor.h"
 #include "base/nvlist.h"
@@ -25,12 +24,14 @@ struct level {
 struct changes {
     struct tree *tree;
     struct inode *image_root;
+    int disk;
     struct authority_marks authority;
     uint64_t blocks_left; /* a guest could name the same blocks again and again */
     struct path path;     /* of the latest record */
     struct level levels[TREE_DEPTH_MAX + 1];
     size_t level_count;
     struct table linked; /* files with several names, by their inodes in the guest */
+    struct table shown;  /* the image's folders that show through a changed one */
     struct error *err;
 };
 
@@ -90,10 +91,17 @@ static void inherit_entry(void *value, void *context)
 static struct result enter_folder(struct changes *changes, struct level level)
 {
     struct inheritance to = {.changes = changes, .folder = level.folder, .result = RESULT_OK};
+    struct span key = span_bytes(&level.lower, sizeof(struct inode *));
 
-    if (level.lower)
-        table_each(&level.lower->entries, inherit_entry, &to);
     changes->levels[changes->level_count++] = level;
+    if (!level.lower)
+        return RESULT_OK;
+    /* An overlay never does this, and each short record would copy a whole folder. */
+    if (table_get(&changes->shown, key))
+        return error_set(changes->err, "a folder is in two places");
+    if (result_failed(table_put(&changes->shown, key, level.lower)))
+        return error_no_memory(changes->err);
+    table_each(&level.lower->entries, inherit_entry, &to);
     return to.result;
 }
 
@@ -112,7 +120,7 @@ static struct result copy_extent(struct changes *changes, const struct inode *in
         struct span bytes = span_first(span_bytes(chunk, sizeof chunk), size - done);
 
         errno = EIO; /* a short read sets none */
-        if (pread(CHANGE_FD_DISK, chunk, bytes.len, (off_t)(on_disk + done)) != (ssize_t)bytes.len)
+        if (pread(changes->disk, chunk, bytes.len, (off_t)(on_disk + done)) != (ssize_t)bytes.len)
             return error_errno(changes->err, "cannot read the guest's disk");
         authority_search_in(search, bytes);
         TRY(tree_write(changes->tree, inode, in_file + done, bytes, changes->err));
@@ -130,9 +138,11 @@ static struct result take_content(struct changes *changes, struct nv_reader *rec
     TRY(tree_reserve(tree, *inode, nv_number(record, "size", INT64_MAX), changes->err));
     for (struct cursor extents = cursor_over(nv_bytes(record, "extents")); extents.rest.len;)
         TRY(copy_extent(changes, *inode, &extents, &search));
-    return search.is_found ? authority_remove(&changes->authority, tree, changes->path.text, inode,
-                                              changes->err)
-                           : RESULT_OK;
+    if (!search.is_found)
+        return RESULT_OK;
+    /* The file is read again, and this time with its holes. */
+    TRY(spend_blocks(changes, (*inode)->size / BLOCK_SIZE));
+    return authority_remove(&changes->authority, tree, changes->path.text, inode, changes->err);
 }
 
 static struct result take_inode(struct changes *changes, struct nv_reader *record,
@@ -229,27 +239,29 @@ static struct result take_records(struct changes *changes, FILE *list)
     return malformed(changes);
 }
 
-struct result changes_add(struct tree *tree, struct span authority, struct error *err)
+struct result changes_add(struct tree *tree, struct change_source source, struct error *err)
 {
-    off_t disk_size = lseek(CHANGE_FD_DISK, 0, SEEK_END);
+    off_t disk_size = lseek(source.disk, 0, SEEK_END);
     struct changes changes = {
         .tree = tree,
         .image_root = arena_alloc(&tree->arena, sizeof(struct inode)),
+        .disk = source.disk,
         /* Twice the disk, since a link or a removed name takes no block there. */
         .blocks_left = disk_size > 0 ? (uint64_t)disk_size / BLOCK_SIZE * 2 : 0,
         .err = err};
 
     if (!changes.image_root)
         return error_no_memory(err);
-    TRY(authority_marks_make(authority, &changes.authority, err));
+    TRY(authority_marks_make(source.authority, &changes.authority, err));
     TRY(erofs_read(tree, changes.image_root, err));
     tree->root = *changes.image_root;
     tree->root.parent = &tree->root;
     tree->root.entries = (struct table){0};
     TRY(enter_folder(&changes, (struct level){.folder = &tree->root, .lower = changes.image_root}));
 
-    struct result result = take_records(&changes, stdin);
+    struct result result = take_records(&changes, source.list);
 
+    table_forget(&changes.shown);
     table_forget(&changes.linked);
     return result;
 }

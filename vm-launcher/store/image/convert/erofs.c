@@ -8,6 +8,8 @@ struct numbering {
     struct inode *last;
     uint64_t next_number;
     uint64_t count;
+    struct inode *folder; /* whose entries are being numbered */
+    bool has_misplaced_folder;
 };
 
 /* A folder's content. Each block has some entries, followed by their names. */
@@ -70,12 +72,15 @@ static void number_inode(struct numbering *numbering, struct inode *inode)
     numbering->last = inode;
 }
 
-static void number_entry(void *entry, void *numbering)
+static void number_entry(void *entry, void *context)
 {
     struct inode *inode = ((struct folder_entry *)entry)->inode;
+    struct numbering *numbering = context;
 
-    if (S_ISDIR(inode->mode))
-        inode->parent->links++;
+    if (S_ISDIR(inode->mode)) {
+        numbering->has_misplaced_folder |= inode->parent != numbering->folder;
+        numbering->folder->links++;
+    }
     if (inode->number)
         inode->links++;
     else
@@ -164,8 +169,12 @@ struct result erofs_finish(struct tree *tree, struct error *err)
     struct inode inodes = {0};
 
     number_inode(&numbering, &tree->root);
-    for (struct inode *inode = &tree->root; inode; inode = inode->next)
+    for (struct inode *inode = &tree->root; inode; inode = inode->next) {
+        numbering.folder = inode;
         table_each(&inode->entries, number_entry, &numbering);
+    }
+    if (numbering.has_misplaced_folder)
+        return error_set(err, "a folder is in two places");
     buffer_add(&table,
                span_bytes((char[FIRST_NUMBER *SLOT_SIZE]){0}, (size_t)FIRST_NUMBER * SLOT_SIZE));
     for (struct inode *inode = &tree->root; inode; inode = inode->next) {

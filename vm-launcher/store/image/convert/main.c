@@ -188,7 +188,11 @@ static struct result apply_changes(struct conversion *conversion, struct error *
     TRY(image_read_description(tree->output, "the image", &tree->arena, &conversion->description,
                                err));
     conversion->description.digest = NULL;
-    TRY(changes_add(tree, buffer_span(&authority), err));
+    TRY(changes_add(tree,
+                    (struct change_source){.list = stdin,
+                                           .disk = CHANGE_FD_DISK,
+                                           .authority = buffer_span(&authority)},
+                    err));
     return finish(conversion, err);
 }
 

@@ -2,6 +2,7 @@
  * unpacked on the host, so no path or link in a layer can lead anywhere but within this tree. */
 #pragma once
 
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/arena.h"
@@ -101,6 +102,13 @@ MUST_USE struct result erofs_finish(struct tree *tree, struct error *err);
  * and cuts the output after their contents. */
 MUST_USE struct result erofs_read(struct tree *tree, struct inode *root, struct error *err);
 
-/* changes.c: the same output, with the descriptors of vm-launcher/change_list.h. Makes the tree
- * that image with the changes. `authority` is the certificate of the setup's CA, in PEM. */
-MUST_USE struct result changes_add(struct tree *tree, struct span authority, struct error *err);
+/* changes.c */
+struct change_source {
+    FILE *list;            /* see vm-launcher/change_list.h */
+    int disk;              /* the guest's */
+    struct span authority; /* the certificate of the setup's CA, in PEM */
+};
+
+/* The tree's output holds a copy of an image. Makes the tree that image with the changes. */
+MUST_USE struct result changes_add(struct tree *tree, struct change_source source,
+                                   struct error *err);
