@@ -141,6 +141,23 @@ def test_dockers_store_serves_too_and_the_newer_build_wins(lab, keyweir, hub):
     assert asked_for(hub) == before
 
 
+@pytest.mark.parametrize(
+    "dockers_time, newer",
+    [
+        ("2026-05-01T05:30:00.5-07:00", "docker"),
+        ("2026-05-01T13:30:00+02:00", "podman"),
+        ("2026-05-01T12:00:00.25Z", "docker"),
+    ],
+)
+def test_the_newer_image_wins_whatever_its_builders_time_zone(keyweir, dockers_time, newer):
+    programs = keyweir.scratch / "bin"
+    for engine, time in ("podman", "2026-05-01T12:00:00Z"), ("docker", dockers_time):
+        script = f"#!/bin/sh\n[ $1 = image ] && echo '{'a' * 64} \"{time}\"'\n"
+        keyweir.write(programs / engine, script).chmod(0o755)
+    keyweir.env["PATH"] = f"{programs}:{keyweir.env['PATH']}"
+    assert f"taking myapp:latest from {newer}'s store" in take(keyweir, "--image", "myapp").stderr
+
+
 @pytest.mark.parametrize("form", ["docker-archive", "oci-archive", "gzip", "root"])
 def test_an_image_comes_through_a_pipe(keyweir, form):
     files = layer(entry("etc/version", "piped"))

@@ -1,12 +1,13 @@
 /* Looks for a named image in the stores of podman and Docker, by asking those programs. */
 #include <sys/mman.h>
+#include <time.h>
 
 #include "base/child.h"
 #include "base/file.h"
 #include "base/paths.h"
 #include "vm-launcher/store/image/image.h"
 
-/* Both programs take this. The time is in RFC 3339's form, which sorts as text. */
+/* Both programs take this. */
 #define INSPECT_FORMAT "{{.Id}} {{json .Created}}{{range .RepoDigests}} {{.}}{{end}}"
 
 enum {
@@ -33,7 +34,7 @@ struct answer {
 struct engine_image {
     const struct engine *engine; /* NULL if none was found */
     struct span id;
-    struct span created;
+    double created;      /* in seconds since 1970 */
     struct span digests; /* each as REPOSITORY@DIGEST, with spaces between them */
 };
 
@@ -70,6 +71,19 @@ static struct answer ask(const char *const *argv, const char **env, struct arena
                                                                : content_of(errors, arena)};
 }
 
+/* Reads a JSON string in RFC 3339's form, whose zone is the builder's. Anything else gives 0. */
+static double read_time(const char *text)
+{
+    struct tm calendar = {0};
+    struct tm zone = {0};
+    char *rest = text ? strptime(text, "\"%Y-%m-%dT%H:%M:%S", &calendar) : NULL;
+    double fraction = rest && *rest == '.' ? strtod(rest, &rest) : 0;
+
+    return rest && strptime(rest, "%z", &zone)
+               ? (double)(timegm(&calendar) - zone.tm_gmtoff) + fraction
+               : 0;
+}
+
 /* Returns false if the engine does not say that it has the image. */
 static bool inspect(const struct engine *engine, const char *full_name, struct image_source *source,
                     struct arena *arena, struct engine_image *found)
@@ -79,7 +93,7 @@ static bool inspect(const struct engine *engine, const char *full_name, struct i
                                image_engine_environment(arena), arena);
     struct span line = span_split(&answer.output, '\n');
     struct span id = span_split(&line, ' ');
-    struct span created = span_split(&line, ' ');
+    double created = read_time(arena_string(arena, span_split(&line, ' ')));
 
     if (span_starts_with(id, SPAN("sha256:")))
         id = span_after(id, strlen("sha256:"));
@@ -174,7 +188,7 @@ void image_locate(struct image_source *source, struct arena *arena)
         struct engine_image found;
 
         if (find_in(&engines[i], source, arena, &found)) {
-            if (!newest.engine || span_compare(found.created, newest.created) > 0)
+            if (!newest.engine || found.created > newest.created)
                 newest = found;
         } else if (source->engine == engines[i].program &&
                    source->engine_failure != earlier_failure) {
