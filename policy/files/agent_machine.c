@@ -92,8 +92,9 @@ static void add_installation(struct arena *arena, const struct host_config *conf
     const struct agent_spec *agent = sandbox->agent;
     struct machine_spec *machine = &sandbox->machine;
     struct setup_stage stages[] = {
-        {.title = "preparing the image for agents"},
-        {.title = arena_printf(arena, "installing %s %s", agent->title, agent->version)}};
+        {.title = "preparing the image for agents", .user = "0"},
+        {.title = arena_printf(arena, "installing %s %s", agent->title, agent->version),
+         .user = "0"}};
 
     read_stage(arena, config, agent, "prepare", &stages[0]);
     read_stage(arena, config, agent, "install", &stages[1]);

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "control/directory.h"
+#include "policy/files/values.h"
 #include "supervisor/setup/order.h"
 
 enum {
@@ -23,6 +24,22 @@ static uint64_t disk_size_for(const struct build *build)
     return size > DISK_SIZE_DEFAULT || (size && build->spec->launch->request.tenant)
                ? size
                : DISK_SIZE_DEFAULT;
+}
+
+/* A stage of keyweir's own brings its rules. But a kept disk has the project's data, and whatever
+ * programs an earlier guest left, so there the file's restrictions hold too. */
+static void write_restrictions(struct buffer *out, const struct node *network)
+{
+    static const char *const keys[] = {"block", "limits", NULL};
+
+    buffer_printf(out, "    network:\n");
+    TEXTS_FOREACH (key, keys) {
+        if (!node_is_set(node_get(network, key)))
+            continue;
+        buffer_printf(out, "      %s: ", key);
+        node_print_json(out, node_get(network, key));
+        buffer_printf(out, "\n");
+    }
 }
 
 static const char *write_sandboxfile(const struct build *build, struct arena *arena)
@@ -41,6 +58,8 @@ static const char *write_sandboxfile(const struct build *build, struct arena *ar
                       (unsigned long long)machine->network_rate);
     if (build->stage->network)
         buffer_printf(&out, "    network: %s\n", build->stage->network);
+    else if (build->disk)
+        write_restrictions(&out, node_get(sandbox->node, "network"));
     arena->failed |= out.failed;
     return arena_printf(arena, "%s", buffer_text(&out));
 }
@@ -63,9 +82,10 @@ static struct result write_order(const struct build *build, struct arena *arena,
         .title = stage->title,
         .steps = stage->steps,
         .first_step = build->steps_done,
-        .user = stage->own_rules && !stage->user ? "0" : stage->user,
+        .user = stage->user,
         .env = stage->env,
         .disk = build->disk ? build->disk->name : NULL,
+        .caller_sees_output = !spec->launch->start_hooks,
         .sandboxfile = write_sandboxfile(build, arena),
         .allow = stage->own_rules ? stage->own_rules : stage->allow,
         .tenant = spec->launch->request.tenant,

@@ -21,6 +21,8 @@ struct setup_order {
     const char *user;  /* or NULL for the image's */
     const char *const *env;
     const char *disk; /* the kept disk's name, or NULL */
+    /* A caller of the API does not, and gets a failed step's last lines in the error. */
+    bool caller_sees_output;
 
     /* As in struct launch. */
     const char *sandboxfile; /* its text, with only the network and the quotas */

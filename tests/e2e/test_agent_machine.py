@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from lab import guest_root, sandboxfile
-from lab.stand_in_agent import Project, image
+from lab.stand_in_agent import NPM, Project, image
 
 pytestmark = pytest.mark.vm
 
@@ -85,6 +85,29 @@ def test_a_new_version_and_a_new_step_reach_a_disk_that_keeps_its_files(keyweir,
     output = agent("pwd; ls ~/history; cat /var/by /var/npm-calls").stdout.splitlines()
     assert output[:3] == ["/app", "/home/agent/history", "root"]
     assert len(output) == 5 and output[4].endswith("claude-code@9.9.9")
+
+
+@pytest.mark.slow
+def test_the_files_block_holds_when_a_new_version_is_installed(lab, keyweir, project):
+    npm, yarn = lab.origin("registry.npmjs.org"), lab.origin("registry.yarnpkg.com")
+    # The guest replaces npm, which the next installation runs.
+    fetches = "; ".join(f"curl -sS {origin.url}/data" for origin in (npm, yarn))
+    root = keyweir.scratch / "root"
+    subprocess.run(["cp", "-a", guest_root(), root], check=True)
+    for tool in "sudo", "git", "rg", "npm":
+        (root / "bin" / tool).unlink(missing_ok=True)
+        keyweir.write(root / "bin" / tool, NPM if tool == "npm" else "").chmod(0o755)
+    keys = {"image": str(root), "user": "root"}
+
+    def start(version, line):
+        file = sandboxfile(agent=f"claude@{version}", network={"block": [yarn.name]}, **keys)
+        keyweir.write("Sandboxfile", file.replace("test:", "claude:"))
+        result = keyweir(*project.arguments(line, "-f", "Sandboxfile"))
+        assert result.returncode == 0, result.stderr
+
+    start("1.0.0", f"echo '{fetches}; true' >/bin/npm")
+    start("2.0.0", "true")
+    assert len(npm.requests) == 1 and yarn.requests == []
 
 
 @pytest.mark.slow

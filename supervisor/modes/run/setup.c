@@ -84,11 +84,10 @@ static void give_up(struct builder *builder, const struct error *why)
     supervisor_stop(builder->guest.supervisor);
 }
 
-/* The start of the step's command, on one line. */
-static const char *shown_command(const struct builder *builder)
+/* The start of the text, on one line. */
+static const char *abridged(const struct builder *builder, struct span whole)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
-    struct span whole = span_of(builder->order->steps[*builder->steps_done]);
 
     while (span_ends_with(whole, SPAN("\n")))
         whole.len--;
@@ -102,6 +101,34 @@ static const char *shown_command(const struct builder *builder)
                         start.len < whole.len ? "..." : "");
 }
 
+struct step_text {
+    struct span comment; /* its first line, if that is one; without the "#" */
+    struct span command; /* the rest */
+};
+
+static struct step_text current_step(const struct builder *builder)
+{
+    struct span whole = span_of(builder->order->steps[*builder->steps_done]);
+    struct span rest = whole;
+    struct span first = span_split(&rest, '\n');
+
+    if (!span_starts_with(first, SPAN("#")) || span_starts_with(first, SPAN("#!")))
+        return (struct step_text){.command = whole};
+    return (struct step_text){.comment = span_trim(span_after(first, 1)), .command = rest};
+}
+
+static const char *shown_command(const struct builder *builder)
+{
+    return abridged(builder, current_step(builder).command);
+}
+
+static const char *shown_title(const struct builder *builder)
+{
+    struct step_text step = current_step(builder);
+
+    return abridged(builder, step.comment.len ? step.comment : step.command);
+}
+
 static struct result start_step(struct builder *builder, struct error *err)
 {
     const struct setup_order *order = builder->order;
@@ -111,7 +138,7 @@ static struct result start_step(struct builder *builder, struct error *err)
     struct console_streams streams;
 
     notice("%s: step %zu of %zu: %s", order->title, *builder->steps_done + 1,
-           texts_count(order->steps), shown_command(builder));
+           texts_count(order->steps), shown_title(builder));
     TRY(step_output_begin(&builder->output, supervisor_loop(guest->supervisor), &writer, err));
     memset(&streams, 0, sizeof streams); /* the layout's padding is sent to the guest too */
     streams.fds[STDIN_FILENO] = nothing;
@@ -142,7 +169,6 @@ static void on_step_ended(struct guest_job *job, int status)
 {
     struct builder *builder = (struct builder *)((char *)job - offsetof(struct builder, step));
     const struct setup_order *order = builder->order;
-    struct buffer *last_lines = &builder->output.last_lines;
     struct error why;
 
     step_output_end(&builder->output);
@@ -150,9 +176,11 @@ static void on_step_ended(struct guest_job *job, int status)
     if (status == JOB_CUT_SHORT || supervisor_has_failed(builder->guest.supervisor))
         return;
     if (status != EXIT_SUCCESS) {
+        bool were_seen = order->caller_sees_output && !builder->output.has_unshown_lines;
+
         error_set(&why, "step %zu failed with the status %d, and %s: %s%s",
                   *builder->steps_done + 1, status, what_is_left(builder), shown_command(builder),
-                  buffer_text(last_lines));
+                  were_seen ? "" : buffer_text(&builder->output.last_lines));
         give_up(builder, &why);
     } else if (!order->steps[++*builder->steps_done]) {
         if (!order->disk)

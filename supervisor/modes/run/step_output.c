@@ -43,7 +43,8 @@ static void end_line(struct step_output *output)
     if (safe.len == 0)
         return;
     keep_line(&output->last_lines, buffer_span(&safe));
-    if (output->shown > SHOWN_SIZE_MAX)
+    output->has_unshown_lines = output->shown > SHOWN_SIZE_MAX;
+    if (output->has_unshown_lines)
         return;
     fprintf(stderr, INDENT "%s\n", buffer_text(&safe));
     output->shown += safe.len + sizeof INDENT;

@@ -13,6 +13,7 @@ struct step_output {
     struct buffer line;       /* that has not ended yet */
     struct buffer last_lines; /* of the current step, as they were shown */
     size_t shown;             /* bytes, of all steps */
+    bool has_unshown_lines;
 };
 
 /* `writer` is for the step's output and errors, and for the caller to close. */
