@@ -1,6 +1,7 @@
 # The files that say where a project's packages come from. An agent's sandbox gets the `presets` of
 # each that its project has. A URL counts as a source if it follows one of `sources`, with nothing but
-# spaces, quotes and `:=[(@{` between them. Other URLs, as of a package's sponsors, do not.
+# spaces, quotes, `:=({` and perhaps "NAME@" between them. So does git@HOST:PATH. Other URLs, as of a
+# package's sponsors or in a comment, do not.
 - names: [package.json]
   presets: [npm]
 - names: [package-lock.json, npm-shrinkwrap.json, yarn.lock, pnpm-lock.yaml]

@@ -88,6 +88,26 @@ static struct span without_login(struct span authority)
     return span_after(authority, at ? (size_t)(at + 1 - authority.data) : 0);
 }
 
+/* As in git@example.com:acme/app.git. */
+static void add_scp_address(struct found_sources *found, struct span address)
+{
+    size_t colon = length_before(address, ":/");
+
+    if (colon < address.len && address.data[colon] == ':')
+        add_source(found, (struct source_parts){.host = without_login(span_first(address, colon)),
+                                                .path = span_after(address, colon + 1),
+                                                .ssh_prefix = span_first(address, colon + 1),
+                                                .is_git = true});
+}
+
+/* Yarn writes git+ssh://git@example.com:acme/app, with no port after the colon. */
+static bool has_path_after_colon(struct span host)
+{
+    struct span port = span_after(host, length_before(host, ":") + 1);
+
+    return port.len && !span_to_number(port, UINT16_MAX, &(uint64_t){0});
+}
+
 /* `url` starts with its scheme, such as https, git+ssh or sparse+https. */
 static void add_url(struct found_sources *found, struct span url, bool is_git)
 {
@@ -102,6 +122,10 @@ static void add_url(struct found_sources *found, struct span url, bool is_git)
     /* Cargo's name for its own registry, which it does not fetch from there. */
     if (span_is(url, "registry+https://github.com/rust-lang/crates.io-index"))
         return;
+    if (span_ends_with(scheme, SPAN("ssh")) && has_path_after_colon(parts.host)) {
+        add_scp_address(found, rest);
+        return;
+    }
     parts.is_git = is_git || span_starts_with(scheme, SPAN("git")) ||
                    span_ends_with(bare_path, SPAN(".git")) ||
                    span_starts_with(scheme, SPAN("registry+"));
@@ -118,14 +142,75 @@ static void add_url(struct found_sources *found, struct span url, bool is_git)
     add_source(found, parts);
 }
 
+static struct span without_trailing(struct span text, const char *characters)
+{
+    while (text.len && is_one_of(text.data[text.len - 1], characters))
+        text.len--;
+    return text;
+}
+
+/* What follows the last of the `characters`, or all. */
+static struct span after_last(struct span text, const char *characters)
+{
+    size_t start = text.len;
+
+    while (start && !is_one_of(text.data[start - 1], characters))
+        start--;
+    return span_after(text, start);
+}
+
 static bool follows_marker(struct span before, const char *const *markers)
 {
-    while (before.len && is_one_of(before.data[before.len - 1], BETWEEN))
-        before.len--;
+    before = without_trailing(before, BETWEEN);
     TEXTS_FOREACH (marker, markers)
         if (span_ends_with(before, span_of(marker)) || (!before.len && marker[0] == '\n'))
             return true;
     return false;
+}
+
+static bool is_in_prose(struct span before)
+{
+    struct span line = span_trim(after_last(before, "\n"));
+
+    return span_starts_with(line, SPAN("#")) || span_starts_with(line, SPAN(";")) ||
+           span_find(line, SPAN(" #")) || span_starts_with(line, SPAN("deprecated:")) ||
+           span_starts_with(line, SPAN("\"deprecated\": \""));
+}
+
+static bool introduces_source(struct span before, const char *const *markers)
+{
+    /* Yarn and Bun write "NAME@URL". */
+    size_t name_len = span_ends_with(before, SPAN("@")) ? after_last(before, "\" \n").len : 0;
+
+    return !is_in_prose(before) &&
+           (follows_marker(before, markers) ||
+            follows_marker(span_first(before, before.len - name_len), markers));
+}
+
+/* As in `repo: URL`, or with "git" before the marker: `type = "git", url = URL`, `GIT remote: URL`.
+ */
+static bool introduces_repository(struct span before)
+{
+    struct span to_marker = without_trailing(before, BETWEEN);
+    struct span marker = after_last(to_marker, BETWEEN "\n");
+    struct span earlier =
+        without_trailing(span_first(to_marker, to_marker.len - marker.len), BETWEEN ",\r\n");
+
+    return span_is(marker, "git") || span_is(marker, "repo") ||
+           (span_is(marker, "url") && span_is(after_last(earlier, "\""), "git")) ||
+           (span_is(marker, "remote") && span_ends_with(earlier, SPAN("GIT")));
+}
+
+static struct span context_before(struct span text, size_t start)
+{
+    return span_after(span_first(text, start), start > CONTEXT_MAX ? start - CONTEXT_MAX : 0);
+}
+
+static struct span address_at(struct span text, size_t start)
+{
+    struct span address = span_first(span_after(text, start), URL_MAX);
+
+    return span_first(address, length_before(address, URL_ENDS));
 }
 
 static void find_urls(struct found_sources *found, struct span text, const char *const *markers)
@@ -140,27 +225,32 @@ static void find_urls(struct found_sources *found, struct span text, const char 
                (isalpha((uint8_t)text.data[start - 1]) || text.data[start - 1] == '+'))
             start--;
 
-        struct span url = span_first(span_after(text, start), URL_MAX);
-        size_t context = start < CONTEXT_MAX ? start : CONTEXT_MAX;
-        struct span before = span_bytes(text.data + start - context, context);
+        struct span url = address_at(text, start);
+        struct span before = context_before(text, start);
 
-        url.len = length_before(url, URL_ENDS);
-        if (follows_marker(before, markers))
-            add_url(found, url, follows_marker(before, (const char *[]){"git", "repo", NULL}));
+        if (introduces_source(before, markers))
+            add_url(found, url, introduces_repository(before));
         rest = span_after(text, start + url.len);
     }
 }
 
-/* As in git@example.com:acme/app.git. */
-static void add_scp_address(struct found_sources *found, struct span address)
+static void find_scp_addresses(struct found_sources *found, struct span text,
+                               const char *const *markers)
 {
-    size_t colon = length_before(address, ":/");
+    struct span rest = text;
 
-    if (colon < address.len && address.data[colon] == ':')
-        add_source(found, (struct source_parts){.host = without_login(span_first(address, colon)),
-                                                .path = span_after(address, colon + 1),
-                                                .ssh_prefix = span_first(address, colon + 1),
-                                                .is_git = true});
+    for (const char *at; (at = span_find(rest, SPAN("git@")));) {
+        size_t start = (size_t)(at - text.data);
+
+        if (introduces_source(context_before(text, start), markers)) {
+            struct span address = address_at(text, start);
+
+            add_scp_address(found, address);
+            rest = span_after(text, start + address.len);
+        } else {
+            rest = span_after(text, start + strlen("git@"));
+        }
+    }
 }
 
 static void find_remotes(struct found_sources *found, struct span text)
@@ -203,10 +293,12 @@ struct result package_sources_handle(struct nv_reader *request, struct buffer *r
     for (size_t i = 0; i < bytes.len; i++)
         if (!bytes.data[i])
             bytes.data[i] = ' ';
-    if (markers)
+    if (markers) {
         find_urls(&found, text, markers);
-    else
+        find_scp_addresses(&found, text, markers);
+    } else {
         find_remotes(&found, text);
+    }
     table_forget(&found.seen);
     return RESULT_OK;
 }
