@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -85,14 +86,15 @@ static struct result put(const char *home, const struct home_file *file, struct 
         return RESULT_OK;
     TRY(path_format(&folder, err, "%.*s", (int)(strrchr(path.text, '/') - path.text), path.text));
     TRY(folder_make(folder.text, 0700, err));
-    TRY(path_format(&draft, err, "%s/.keyweir-draft", folder.text));
-    unlink(draft.text);
+    /* Sandboxes that share a home may start at once. */
+    TRY(path_format(&draft, err, "%s/.keyweir-draft-XXXXXX", folder.text));
 
-    AUTO_CLOSE int fd = open(draft.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                             file->is_executable ? 0700 : 0600);
+    AUTO_CLOSE int fd = mkostemp(draft.text, O_CLOEXEC);
 
-    if (fd >= 0 && !result_failed(fd_write_all(fd, file->content)) &&
-        rename(draft.text, path.text) == 0)
+    if (fd < 0)
+        return error_errno(err, "cannot write %s", path.text);
+    if (fchmod(fd, file->is_executable ? 0700 : 0600) == 0 &&
+        !result_failed(fd_write_all(fd, file->content)) && rename(draft.text, path.text) == 0)
         return RESULT_OK;
     error_errno(err, "cannot write %s", path.text);
     unlink(draft.text);
