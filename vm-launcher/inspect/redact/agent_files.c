@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "base/charset.h"
+#include "policy/files/key_shapes.h"
 #include "vm-launcher/inspect/redact/redact_private.h"
 
 size_t quoted_length(struct span text)
@@ -31,8 +32,11 @@ bool setting_holds_key(const struct redaction *redaction, struct span name, stru
     CLEANUP(buffer_free) struct buffer rest = {0};
     struct redaction trial = *redaction;
 
-    if (refers_to_variable(name, value))
+    if (refers_to_variable(name, value) || asset_length(value) == value.len)
         return false;
+    /* Data calls a field's or a keyboard's key so too. */
+    if (span_is(name, "key") && value.len < KEY_LEN_MIN)
+        name = SPAN("");
     if (span_is_nocase(name, "Authorization"))
         name = SPAN("token");
     if (is_key_value(redaction, name, value))
@@ -61,7 +65,7 @@ enum file_verdict redact_agent_file(const struct agent_file *file,
                                     struct buffer *out)
 {
     CLEANUP(buffer_free) struct buffer whole = {0};
-    const struct redaction redaction = {.secrets = secrets, .out = out};
+    const struct redaction redaction = {.secrets = secrets, .keeps_templates = true, .out = out};
     struct span name = span_of(basename(file->path));
     bool is_json = span_ends_with(name, SPAN(".json")) || span_ends_with(name, SPAN(".jsonc"));
 

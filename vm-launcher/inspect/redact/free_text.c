@@ -44,6 +44,13 @@ static size_t login_length(struct span url)
     return end ? (size_t)(end - url.data) : 0;
 }
 
+/* Such as {password} in Python's f-string, or <password> in instructions. */
+static bool is_template(struct span text)
+{
+    return (span_starts_with(text, SPAN("{")) && span_ends_with(text, SPAN("}"))) ||
+           (span_starts_with(text, SPAN("<")) && span_ends_with(text, SPAN(">")));
+}
+
 /* Adds what may be shown of a login, and its '@'. */
 static void redact_login(const struct redaction *redaction, struct span login)
 {
@@ -53,7 +60,8 @@ static void redact_login(const struct redaction *redaction, struct span login)
     bool is_token = !stands_for_key(redaction, user) &&
                     (has_key_shape(user) || (!has_password && user.len >= KEY_LEN_MIN &&
                                              length_before(user, ".%@") == user.len));
-    bool loses_password = has_password && !stands_for_key(redaction, password);
+    bool loses_password = has_password && !stands_for_key(redaction, password) &&
+                          !(redaction->keeps_templates && is_template(password));
 
     if (is_token || (loses_password && redaction->drops_whole_logins))
         return;
@@ -205,13 +213,47 @@ static void redact_words(const struct redaction *redaction, struct span text)
     }
 }
 
+static size_t base64_length(struct span text)
+{
+    size_t len = 0;
+
+    while (len < text.len && (isalnum((uint8_t)text.data[len]) || is_one_of(text.data[len], "+/=")))
+        len++;
+    return len;
+}
+
+size_t asset_length(struct span text)
+{
+    static const struct {
+        const char *prefix;
+        size_t len;
+    } digests[] = {{"sha256-", 44}, {"sha384-", 64}, {"sha512-", 88}};
+
+    for (size_t i = 0; i < COUNT_OF(digests); i++) {
+        struct span rest = span_after(text, strlen(digests[i].prefix));
+
+        if (span_starts_with(text, span_of(digests[i].prefix)) &&
+            base64_length(rest) == digests[i].len)
+            return strlen(digests[i].prefix) + digests[i].len;
+    }
+    if (!span_starts_with(text, SPAN("data:")))
+        return 0;
+
+    size_t head = length_before(span_first(text, LOOKAHEAD_MAX), "," SPACES) + 1;
+
+    return span_ends_with(span_first(text, head), SPAN(";base64,"))
+               ? head + base64_length(span_after(text, head))
+               : 0;
+}
+
 void redact_key_shapes(const struct redaction *redaction, struct span text)
 {
     while (text.len) {
-        size_t len = word_length(text);
+        size_t asset = asset_length(text);
+        size_t len = asset ? asset : word_length(text);
         struct span word = span_first(text, len ? len : 1);
 
-        if (!has_key_shape(word) || is_placeholder_in_sentence(redaction, word))
+        if (asset || !has_key_shape(word) || is_placeholder_in_sentence(redaction, word))
             buffer_add(redaction->out, word);
         text = span_after(text, word.len);
     }

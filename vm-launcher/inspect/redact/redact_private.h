@@ -9,6 +9,7 @@ struct redaction {
     /* A URL loses its user with its password. Otherwise git would send an empty password, and not
      * ask its credential helper. */
     bool drops_whole_logins;
+    bool keeps_templates; /* a URL's password such as {password} is none */
     struct buffer *out;
 };
 
@@ -37,6 +38,8 @@ struct span key_value_remainder(const struct redaction *redaction, struct span v
 void redact_logins(const struct redaction *redaction, struct span text);
 /* The same, and also without words of a key's shape, and the values in such as `token=VALUE`. */
 void redact_free_text(const struct redaction *redaction, struct span text);
+/* Of the `data:` URL or the integrity digest that `text` starts with, or 0. Both look like keys. */
+size_t asset_length(struct span text);
 /* Only without words of a key's shape. */
 void redact_key_shapes(const struct redaction *redaction, struct span text);
 
