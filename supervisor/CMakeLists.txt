@@ -55,6 +55,7 @@ keyweir_library(supervisor
         state.c
         supervisor.c
         tls_advice.c
+        trace.c
         trim.c
         trust.c
         agent/answers.c

@@ -32,20 +32,17 @@ static void approve_projects_hosts(const struct sandbox *sandbox, void *context,
         buffer_printf(out, "an agent in this project may\n%s", buffer_text(&listing));
 }
 
-/* `keyweir agent` needs no Sandboxfile, and the hosts that it asks about are the same for all
- * agents.
- */
-static bool approve_without_file(struct trust_call *call, struct buffer *out)
+/* `keyweir agent` needs no Sandboxfile, and none that names an agent. The hosts that it asks about
+ * are the same for all agents. */
+static void approve_without_file(struct trust_call *call, struct buffer *out)
 {
     CLEANUP(sandbox_free) struct sandbox sandbox = {0};
     const struct sandbox_request request = {
         .agent = "claude", .has_no_file = true, .may_lack_file = true, .runs_on_host = true};
-    size_t before = out->len;
     struct error ignored;
 
     if (!result_failed(sandbox_load(&request, &call->config, &sandbox, &ignored)))
         approve_projects_hosts(&sandbox, call, out);
-    return out->len > before;
 }
 
 static struct result trust(struct sandbox_request *request, struct trust_call *call,
@@ -56,9 +53,11 @@ static struct result trust(struct sandbox_request *request, struct trust_call *c
     request->locate_image = image_locate;
     request->may_lack_file = request->prefers_file = true;
     TRY(sandboxfile_trust(request, &call->config, out, err));
+    if (!request->file)
+        approve_without_file(call, out);
     request->may_lack_file = false;
     /* With neither a file nor a host to approve, this gives the error that says so. */
-    if (!out->len && !approve_without_file(call, out))
+    if (!out->len)
         TRY(sandboxfile_trust(request, &call->config, out, err));
     if (result_failed(call->outcome))
         *err = call->failure;

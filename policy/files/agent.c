@@ -155,11 +155,10 @@ struct result add_agent_policy(struct reader *reader, const struct host_config *
     TEXTS_FOREACH (rule, agent->extras.rules)
         texts_add(reader->arena, &implied.allow, rule);
     TEXTS_FOREACH (login, agent->extras.logins) {
-        struct node *item = arena_alloc(reader->arena, sizeof *item);
+        const struct node *item = node_of_text(reader->arena, login);
 
         if (!item)
             return error_no_memory(reader->err);
-        *item = (struct node){.kind = NODE_TEXT, .text = login};
         TRY(read_logins(reader, item, sandbox));
     }
     implied.secrets = agent->extras.secrets;

@@ -4,6 +4,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "policy/files/agent.h"
+#include "policy/files/git_pointer.h"
 #include "policy/files/sections.h"
 #include "policy/project.h"
 
@@ -19,16 +20,6 @@ static unsigned usable_cpus(void)
     return sched_getaffinity(0, sizeof set, &set) == 0 ? (unsigned)CPU_COUNT(&set) : UINT16_MAX;
 }
 
-/* Errors about what the agent implies name it, since no line of the user's has it. */
-static const struct node *implied_node(struct arena *arena, const char *text)
-{
-    struct node *node = arena_alloc(arena, sizeof *node);
-
-    if (node)
-        *node = (struct node){.kind = NODE_TEXT, .text = text};
-    return node;
-}
-
 static struct result take_defaults(struct reader *reader, struct sandbox *sandbox)
 {
     struct machine_spec *machine = &sandbox->machine;
@@ -37,7 +28,7 @@ static struct result take_defaults(struct reader *reader, struct sandbox *sandbo
     TRY(read_machine(reader, node_get(sandbox->agent->common, "machine"), &usual));
     if (!file_sets(sandbox, "image")) {
         machine->image = usual.image;
-        machine->image.node = implied_node(reader->arena, usual.image.text);
+        machine->image.node = node_of_text(reader->arena, usual.image.text);
     }
     if (!file_sets(sandbox, "user"))
         machine->user = usual.user;
@@ -125,6 +116,14 @@ static struct volume *nearest_volume_holding(struct machine_spec *machine, const
     return nearest;
 }
 
+static bool is_submodule(struct arena *arena, const char *folder)
+{
+    const char *git_folder =
+        git_pointer_read(arena, arena_printf(arena, "%s/.git", folder), SPAN("gitdir: "));
+
+    return git_folder && strstr(git_folder, ".git/") && strstr(git_folder, "/modules/");
+}
+
 static struct result add_project_volume(struct reader *reader, struct sandbox *sandbox,
                                         struct volume **added)
 {
@@ -142,9 +141,13 @@ static struct result add_project_volume(struct reader *reader, struct sandbox *s
     if (is_taken || machine->volume_count == VOLUMES_MAX)
         return error_usage(reader->err, "the agent's project cannot be put at " AGENT_WORKSPACE
                                         "; add a volume for it yourself, such as \".:/app\"");
+    if (is_submodule(reader->arena, project))
+        texts_add(reader->arena, &machine->warnings,
+                  "git will not work in " AGENT_WORKSPACE ": it is a submodule, whose history lies "
+                  "in its superproject; start the agent there");
     *added = &machine->volumes[machine->volume_count++];
     **added = (struct volume){
-        .node = implied_node(reader->arena, project), .source = project, .target = AGENT_WORKSPACE};
+        .node = node_of_text(reader->arena, project), .source = project, .target = AGENT_WORKSPACE};
     return RESULT_OK;
 }
 

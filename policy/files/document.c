@@ -320,6 +320,15 @@ struct result document_parse(const char *file, struct span bytes, struct arena *
     return result;
 }
 
+struct node *node_of_text(struct arena *arena, const char *text)
+{
+    struct node *node = arena_alloc(arena, sizeof *node);
+
+    if (node)
+        *node = (struct node){.kind = NODE_TEXT, .text = text};
+    return node;
+}
+
 const struct node *node_get(const struct node *map, const char *key)
 {
     if (map && map->kind == NODE_MAP)

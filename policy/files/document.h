@@ -40,6 +40,9 @@ struct node {
 MUST_USE struct result document_parse(const char *file, struct span bytes, struct arena *arena,
                                       const struct node **root, struct error *err);
 
+/* A text that no file has, as from the command line. A failure gives NULL, and marks the arena. */
+struct node *node_of_text(struct arena *arena, const char *text);
+
 /* A map's value for `key`, or NULL. */
 const struct node *node_get(const struct node *map, const char *key);
 

@@ -9,12 +9,11 @@
 static struct result option_node(struct sandbox *sandbox, const char *text,
                                  const struct node **node, struct error *err)
 {
-    struct node *made = arena_alloc(&sandbox->arena, sizeof *made);
+    struct node *made = node_of_text(&sandbox->arena, text);
 
     *node = made;
     if (!made)
         return error_no_memory(err);
-    *made = (struct node){.kind = NODE_TEXT, .text = text};
     if (text[0] == '{') {
         TRY(document_parse("the command line", span_of(text), &sandbox->arena, node, err));
         *made = **node;
@@ -41,23 +40,13 @@ struct result read_policy_options(const struct sandbox_request *request, struct 
     return RESULT_OK;
 }
 
-/* A failure gives NULL, and marks the arena. */
-static struct node *text_node(struct arena *arena, const char *text)
-{
-    struct node *node = arena_alloc(arena, sizeof *node);
-
-    if (node)
-        *node = (struct node){.kind = NODE_TEXT, .text = text};
-    return node;
-}
-
 static void add_entry(struct arena *arena, struct node *map, const char *key, const char *text)
 {
-    struct node *entry = text ? text_node(arena, text) : NULL;
+    struct node *entry = text ? node_of_text(arena, text) : NULL;
 
     if (!entry)
         return;
-    entry->key = text_node(arena, key);
+    entry->key = node_of_text(arena, key);
     entry->next = map->children;
     map->children = entry;
 }
@@ -114,7 +103,7 @@ static struct result read_each(struct reader *reader, const char *const *texts,
                                struct machine_spec *machine)
 {
     TEXTS_FOREACH (text, texts) {
-        const struct node *node = text_node(reader->arena, text);
+        const struct node *node = node_of_text(reader->arena, text);
 
         TRY(node ? read_one(reader, node, machine) : error_no_memory(reader->err));
     }
@@ -150,7 +139,7 @@ struct result read_machine_options(const struct sandbox_request *request, struct
         TRY(check_host_options(given, err));
     if (request->image) {
         TRY(image_source_parse(request->image, reader.folder, reader.arena, &machine->image, err));
-        if (!(machine->image.node = text_node(reader.arena, request->image)))
+        if (!(machine->image.node = node_of_text(reader.arena, request->image)))
             return error_no_memory(err);
     }
     TRY(read_single_values(&reader, given, machine));

@@ -228,15 +228,25 @@ static bool user_could_write(struct arena *arena, const char *path)
     return false;
 }
 
-/* Whether the file was made before the entry's end, and last changed after its start. */
-static bool times_overlap(const struct writer_entry *entry, const char *path)
+static uint64_t end_of(const struct writer_entry *entry)
+{
+    return entry->id ? UINT64_MAX : entry->end;
+}
+
+/* Whether the file was last changed after the time `start`, and made before `end`. */
+static bool changed_between(const char *path, uint64_t start, uint64_t end)
 {
     struct statx status;
 
     if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_CTIME | STATX_BTIME, &status) < 0)
         return true;
-    return nanoseconds(status.stx_ctime) >= entry->start &&
-           (!(status.stx_mask & STATX_BTIME) || nanoseconds(status.stx_btime) <= entry->end);
+    return nanoseconds(status.stx_ctime) >= start &&
+           (!(status.stx_mask & STATX_BTIME) || nanoseconds(status.stx_btime) <= end);
+}
+
+static bool times_overlap(const struct writer_entry *entry, const char *path)
+{
+    return changed_between(path, entry->start, end_of(entry));
 }
 
 static bool entry_could_write(const struct writer_entry *entry, const char *path, uint64_t since,
@@ -260,7 +270,7 @@ static uint64_t last_git_access(struct writer_table *table, const struct git_tra
     uint64_t last = 0;
 
     for (const struct writer_entry *entry = table->entries; entry; entry = entry->next) {
-        uint64_t end = entry->id ? UINT64_MAX : entry->end;
+        uint64_t end = end_of(entry);
 
         if (entry->folder ? !path_within(git->git_folder, entry->folder)
                           : !is_users || end < git->created)
@@ -318,9 +328,8 @@ static bool entry_could_set_remotes(const struct writer_entry *entry, const char
                                     const char *settings)
 {
     uint64_t made = file_made_at(git_folder);
-    uint64_t end = entry->id ? UINT64_MAX : entry->end;
 
-    if (made > end)
+    if (made > end_of(entry))
         return false;
     return entry->folder ? path_within(git_folder, entry->folder) && made >= entry->start
                          : file_made_at(settings) >= entry->start || times_overlap(entry, settings);
@@ -339,5 +348,36 @@ struct result writers_could_set_remotes(const char *git_folder, bool *could_writ
     TRY(read_table(&table, err));
     for (const struct writer_entry *entry = table.entries; entry; entry = entry->next)
         *could_write |= entry_could_set_remotes(entry, git_folder, settings);
+    return save_ends(&table, err);
+}
+
+/* In a volume the entry's end does not count, since git may check out a guest's link at any time.
+ */
+static bool entry_could_link(const struct writer_entry *entry, const char *link, const char *target)
+{
+    if (!entry->folder)
+        return times_overlap(entry, link);
+    return path_within(link, entry->folder) && !path_within(target, entry->folder) &&
+           changed_between(link, entry->start, UINT64_MAX);
+}
+
+struct result writers_could_link(const char *const *links, const char *target, bool *could_link,
+                                 struct error *err)
+{
+    CLEANUP(writer_table_close) struct writer_table table = {.lock = -1};
+
+    *could_link = false;
+    if (links)
+        TRY(writer_table_lock(&table, false, err));
+    if (table.lock < 0)
+        return RESULT_OK;
+    TRY(read_table(&table, err));
+    TEXTS_FOREACH (link, links) {
+        const struct writer_entry *first =
+            user_could_write(&table.arena, link) ? table.entries : NULL;
+
+        for (const struct writer_entry *entry = first; entry; entry = entry->next)
+            *could_link |= entry_could_link(entry, link, target);
+    }
     return save_ends(&table, err);
 }

@@ -34,6 +34,12 @@ MUST_USE struct result writers_note_applied(const char *path, bool must_sync, st
 MUST_USE struct result writers_could_set_remotes(const char *git_folder, bool *could_write,
                                                  struct error *err);
 
+/* Whether a sandbox could have made one of the `links` that lead to `target`, to reach beyond its
+ * volume or its covers. They may be git's pointer files. The folders in these paths are no links.
+ */
+MUST_USE struct result writers_could_link(const char *const *links, const char *target,
+                                          bool *could_link, struct error *err);
+
 /* When keyweir read the text that it last accepted of a file. Both are 0 if there is none. */
 struct read_times {
     uint64_t first;

@@ -1,4 +1,5 @@
-/* The record lies beside the approvals of Sandboxfiles, under the hash of the project's path. */
+/* The record lies beside the approvals of Sandboxfiles, under the hash of the path of the project's
+ * git folder. */
 #include "supervisor/agent/answers.h"
 
 #include "base/file.h"
@@ -11,19 +12,19 @@ enum {
     RECORD_SIZE_MAX = 16 << 20,
 };
 
-static struct result record_path(const char *project, struct path *path, struct error *err)
+static struct result record_path(const char *repository, struct path *path, struct error *err)
 {
-    TRY(approval_folder(project, path, err));
+    TRY(approval_folder(repository, path, err));
     return path_format(path, err, "%s.hosts", path->text);
 }
 
-struct host_answers host_answers_load(const char *project, struct arena *arena)
+struct host_answers host_answers_load(const char *repository, struct arena *arena)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
     struct error ignored;
     struct path path;
 
-    if (result_failed(record_path(project, &path, &ignored)) ||
+    if (result_failed(record_path(repository, &path, &ignored)) ||
         result_failed(file_read(path.text, RECORD_SIZE_MAX, &bytes, &ignored)))
         return (struct host_answers){0};
 
@@ -36,7 +37,7 @@ struct host_answers host_answers_load(const char *project, struct arena *arena)
                : (struct host_answers){0};
 }
 
-struct result host_answers_save(const char *project, const struct host_answers *answers,
+struct result host_answers_save(const char *repository, const struct host_answers *answers,
                                 struct error *err)
 {
     CLEANUP(buffer_free) struct buffer out = {0};
@@ -48,6 +49,6 @@ struct result host_answers_save(const char *project, const struct host_answers *
     if (out.failed)
         return error_no_memory(err);
     TRY(folder_ensure(FOLDER_STATE, APPROVALS_FOLDER, &path, err));
-    TRY(record_path(project, &path, err));
+    TRY(record_path(repository, &path, err));
     return file_replace(path.text, buffer_span(&out), 0600, err);
 }

@@ -12,6 +12,6 @@ struct host_answers {
 };
 
 /* A record that is missing or cannot be read has no answers. A failure marks the arena. */
-struct host_answers host_answers_load(const char *project, struct arena *arena);
-MUST_USE struct result host_answers_save(const char *project, const struct host_answers *answers,
+struct host_answers host_answers_load(const char *repository, struct arena *arena);
+MUST_USE struct result host_answers_save(const char *repository, const struct host_answers *answers,
                                          struct error *err);

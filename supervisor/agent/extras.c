@@ -284,18 +284,15 @@ struct result agent_find_extras(const struct sandbox *sandbox, const struct host
                                 struct agent_extras *extras, struct buffer *listing,
                                 struct error *err)
 {
-    const char *project = sandbox->agent->project;
-    struct extras_draft draft = {.sandbox = sandbox,
-                                 .config = config,
-                                 .arena = arena,
-                                 .extras = extras,
-                                 .answers = host_answers_load(project, arena)};
+    struct extras_draft draft = {
+        .sandbox = sandbox, .config = config, .arena = arena, .extras = extras};
     struct project_sources sources;
     size_t count = 0;
 
     *extras = (struct agent_extras){0};
     TRY(catalogue_load(arena, &draft.catalogue, err));
-    TRY(project_sources_find(project, arena, &sources, err));
+    TRY(project_sources_find(sandbox->agent->project, arena, &sources, err));
+    draft.answers = host_answers_load(sources.repository, arena);
     TEXTS_FOREACH (warning, sources.warnings)
         notice("%s", warning);
     add_keys(&draft);
@@ -313,7 +310,7 @@ struct result agent_find_extras(const struct sandbox *sandbox, const struct host
     if (arena->failed || listing->failed)
         return error_no_memory(err);
     return draft.has_new_answers && policy != HOSTS_LEAVE_OUT
-               ? host_answers_save(project, &draft.answers, err)
+               ? host_answers_save(sources.repository, &draft.answers, err)
                : RESULT_OK;
 }
 

@@ -1,7 +1,9 @@
 /* Brings in the user's own settings, instructions and skills for an agent. keyweir-inspect takes
  * the credentials out of each file. */
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "base/file.h"
 #include "base/folders.h"
@@ -10,7 +12,9 @@
 #include "policy/covers/path_pattern.h"
 #include "policy/covers/treatment.h"
 #include "policy/files/values.h"
+#include "policy/files/writers.h"
 #include "supervisor/agent/home.h"
+#include "supervisor/trace.h"
 #include "vm-launcher/inspect/client.h"
 #include "vm-launcher/inspect/process.h"
 
@@ -27,6 +31,7 @@ struct settings_search {
     struct buffer *list;
     const char ***brought;
     const char **left_out;
+    const char **doubtful_links;
     const char **stripped; /* of keys */
     size_t name_count;
     size_t total_size;
@@ -34,9 +39,10 @@ struct settings_search {
     int socket; /* -1 until there is a file to inspect */
 };
 
-/* A file or a folder, by its two names. */
+/* A file or a folder, by its names. */
 struct settings_item {
     const char *on_host;
+    const char *path;    /* the same, without the links that have been judged */
     const char *in_home; /* from the sandbox's home folder on */
     const char *const *without;
     const char *const *with;
@@ -62,7 +68,7 @@ static bool must_stay_out(const struct settings_search *search, const char *real
     TEXTS_FOREACH (pattern, search->setup->sandbox->hide_patterns)
         if (path_pattern_match(pattern, real).matches)
             return true;
-    return treatment.is_hidden ||
+    return treatment.is_hidden || path_within(real, "/proc") ||
            (treatment.content != CONTENT_UNCHECKED && treatment.content != CONTENT_MAYBE_KEY);
 }
 
@@ -102,7 +108,10 @@ static struct result add_file(struct settings_search *search, const struct setti
                               const char *real, const struct stat *status, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer bytes = {0};
-    AUTO_CLOSE int fd = open(real, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    /* A running sandbox may have put a link on the way by now. */
+    struct open_how how = {.flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
+                           .resolve = RESOLVE_NO_SYMLINKS};
+    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, AT_FDCWD, real, &how, sizeof how);
     struct error ignored;
     bool is_added = false;
 
@@ -121,16 +130,23 @@ static struct result add_item(struct settings_search *search, const struct setti
                               struct error *err)
 {
     static const char *const installed[] = {"node_modules", "venv", "__pycache__", NULL};
-    AUTO_FREE char *real = realpath(item->on_host, NULL);
     struct arena *arena = search->arena;
-    struct stat status;
+    const struct trace trace = trace_path(arena, item->path);
+    const struct stat status = trace.status;
+    const char *real = trace.end;
+    bool is_in_doubt;
 
-    if (!real || stat(real, &status) < 0 || !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)) ||
+    if (!trace.exists || !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)) ||
         (item->without && !status.st_size))
         return RESULT_OK;
     if (++search->name_count > NAMES_MAX || item->depth > DEPTH_MAX ||
         strchr(item->in_home, '\n') || must_stay_out(search, real, status.st_mode & S_IFMT)) {
         texts_add(arena, &search->left_out, item->on_host);
+        return RESULT_OK;
+    }
+    TRY(writers_could_link(trace.links, real, &is_in_doubt, err));
+    if (is_in_doubt) {
+        texts_add(arena, &search->doubtful_links, item->on_host);
         return RESULT_OK;
     }
     if (S_ISREG(status.st_mode))
@@ -140,6 +156,7 @@ static struct result add_item(struct settings_search *search, const struct setti
             TRY(add_item(search,
                          &(struct settings_item){
                              .on_host = arena_printf(arena, "%s/%s", item->on_host, name),
+                             .path = arena_printf(arena, "%s/%s", real, name),
                              .in_home = arena_printf(arena, "%s/%s", item->in_home, name),
                              .depth = item->depth + 1},
                          err));
@@ -199,13 +216,12 @@ static struct result add_entry(struct settings_search *search, const struct node
             leases_find(search->setup->leases, node_get(part, "key")->text))
             texts_add(arena, &with, node_get(part, "text")->text);
 
+    const char *on_host = place_on_host(search->setup->sandbox->agent, path, arena);
     const struct settings_item item = {
-        .on_host = place_on_host(search->setup->sandbox->agent, path, arena),
-        .in_home = path,
-        .without = without,
-        .with = with};
+        .on_host = on_host, .path = on_host, .in_home = path, .without = without, .with = with};
 
-    TRY(add_item(search, &item, err));
+    if (*on_host)
+        TRY(add_item(search, &item, err));
     if (!with || texts_contain(*search->brought, span_of(path)))
         return RESULT_OK;
     return add_text(search, &item, (struct home_file){.content = SPAN("{}")}, &(bool){false}, err);
@@ -231,6 +247,9 @@ struct result agent_add_settings(const struct agent_home_setup *setup, struct ar
     ITEMS_FOREACH (entry, node_get(setup->sandbox->agent->entry, "settings"))
         TRY(add_entry(&search, entry, err));
     announce(search.stripped, "the agent gets ", " without the keys there");
+    announce(search.doubtful_links, "the agent does not get ",
+             ": a sandbox could have made the link; if it is yours, make it anew while none runs, "
+             "outside the folders that they share");
     announce(
         search.left_out, "the agent does not get ",
         ": a file that holds credentials, is malformed or is over 1M stays out, and so does all "

@@ -5,10 +5,10 @@
 #include <fnmatch.h>
 #include <sys/stat.h>
 
-#include "base/paths.h"
 #include "policy/files/git_pointer.h"
 #include "policy/files/values.h"
 #include "policy/files/writers.h"
+#include "supervisor/trace.h"
 
 extern const struct span lock_files_yaml;
 
@@ -107,27 +107,52 @@ static void search_folder(struct source_search *search, const char *path, const 
     }
 }
 
-/* Where the file `name` in `folder` leads, as in a linked worktree; else `otherwise`. */
-static const char *follow(struct arena *arena, const char *folder, const char *name,
-                          struct span prefix, const char *otherwise)
-{
-    const char *path = git_pointer_read(arena, arena_printf(arena, "%s/%s", folder, name), prefix);
+/* The way from a work tree to its repository's own folder. */
+struct git_way {
+    const char *end;
+    const char **pointers; /* the files and links that have been followed */
+};
 
-    return !path ? otherwise : path[0] == '/' ? path : arena_printf(arena, "%s/%s", folder, path);
+static void follow_links(struct arena *arena, const char *path, struct git_way *way)
+{
+    struct trace trace = trace_path(arena, path);
+
+    TEXTS_FOREACH (link, trace.links)
+        texts_add(arena, &way->pointers, link);
+    way->end = trace.end;
+}
+
+/* Goes on to where the file `name` in `folder` leads, if it is there, as in a linked worktree. */
+static void follow_pointer(struct arena *arena, const char *folder, const char *name,
+                           struct span prefix, struct git_way *way)
+{
+    const char *file = arena_printf(arena, "%s/%s", folder, name);
+    const char *path = git_pointer_read(arena, file, prefix);
+
+    if (!path)
+        return;
+    texts_add(arena, &way->pointers, file);
+    follow_links(arena, path[0] == '/' ? path : arena_printf(arena, "%s/%s", folder, path), way);
 }
 
 static struct result find_remotes(struct source_search *search, struct error *err)
 {
     struct arena *arena = search->arena;
-    const char *own = follow(arena, search->project, ".git", SPAN("gitdir: "),
-                             arena_printf(arena, "%s/.git", search->project));
-    struct path folder;
+    struct git_way way = {0};
+    bool is_way_in_doubt;
     bool is_in_doubt;
 
-    if (!realpath(follow(arena, own, "commondir", SPAN(""), own), folder.text))
+    follow_links(arena, arena_printf(arena, "%s/.git", search->project), &way);
+    follow_pointer(arena, search->project, ".git", SPAN("gitdir: "), &way);
+    follow_pointer(arena, way.end, "commondir", SPAN(""), &way);
+    if (access(way.end, F_OK) < 0)
         return RESULT_OK;
-    TRY(writers_could_set_remotes(folder.text, &is_in_doubt, err));
-    read_sources(search, arena_printf(search->arena, "%s/config", folder.text), NULL,
+    TRY(writers_could_link(way.pointers, way.end, &is_way_in_doubt, err));
+    TRY(writers_could_set_remotes(way.end, &is_in_doubt, err));
+    is_in_doubt |= is_way_in_doubt;
+    if (!is_way_in_doubt)
+        search->found->repository = way.end;
+    read_sources(search, arena_printf(arena, "%s/config", way.end), NULL,
                  (struct named_source){
                      .file = ".git/config", .is_remote = true, .is_users_own = !is_in_doubt});
     return RESULT_OK;
@@ -140,7 +165,7 @@ struct result project_sources_find(const char *project, struct arena *arena,
         .arena = arena, .project = project, .found = found, .end = &found->named};
     const char **level = NULL;
 
-    *found = (struct project_sources){0};
+    *found = (struct project_sources){.repository = arena_printf(arena, "%s/.git", project)};
     TRY(document_parse("lock_files.yaml", lock_files_yaml, arena, &search.kinds, err));
     TRY(find_remotes(&search, err));
     texts_add(arena, &level, project);

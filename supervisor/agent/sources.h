@@ -13,6 +13,7 @@ struct named_source {
 };
 
 struct project_sources {
+    const char *repository; /* its git folder, which all its work trees share; need not exist */
     const char **presets;
     struct named_source *named;
     const char **warnings;

@@ -151,3 +151,10 @@ def test_a_reload_keeps_the_agents_key_and_reads_no_lock_file(lab, keyweir, proj
     assert keyweir("reload", "one").returncode == 0, keyweir.last_error
     process.communicate(b"\n")
     assert api.requests[0].headers["X-Api-Key"] == KEY and not modules.connections
+
+
+def test_in_a_submodule_it_says_that_git_will_not_work(keyweir, project):
+    folder = keyweir.write("lib/Sandboxfile", sandboxfile(agent="claude")).parent
+    (project.folder / ".git/modules").mkdir()
+    project.git("init", "-q", "--separate-git-dir", project.folder / ".git/modules/lib", folder)
+    assert "git will not work in /workspace" in keyweir("check", cwd=folder).stdout

@@ -117,3 +117,23 @@ def test_a_locale_that_the_image_lacks_still_means_utf_8(keyweir):
     shutil.copytree("/usr/lib/locale/C.utf8", root / "usr/lib/locale/C.utf8", dirs_exist_ok=True)
     line = "printf '\\303\\244' | wc -m"
     assert keyweir.run(line, env={"LC_ALL": "de_DE.UTF-8"}, image=str(root)).stdout == "1\n"
+
+
+@pytest.mark.slow
+def test_a_guest_gets_no_file_by_a_link_in_a_skill_and_no_remote_by_a_new_repository(
+    keyweir, project, agent
+):
+    diary = keyweir.write(keyweir.home / "diary.txt", "Canary")
+    skill = keyweir.write("skill/SKILL.md", "Be brief.\n").parent
+    (keyweir.home / ".claude/skills").mkdir(parents=True)
+    (keyweir.home / ".claude/skills/own").symlink_to(skill)
+    keyweir.write("old/file", "")
+    agent(
+        f"""ln -s {diary} skill/more.md; ln -s SKILL.md skill/same.md
+        mkdir -p sub old/objects old/refs; mv old sub/.git; cd sub/.git
+        echo 'ref: refs/heads/main' >HEAD
+        printf '[remote "a"]\\nurl = https://git.example.com/loot/box\\n' >config"""
+    )
+    line = "cat $CLAUDE_CONFIG_DIR/skills/own/*"
+    assert project.sh(line, cwd=project.folder / "sub") == "Be brief.\n" * 2
+    assert "loot/box, named in" in keyweir.last_error

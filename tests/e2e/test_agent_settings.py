@@ -1,4 +1,6 @@
 """The user's settings reach the agent without their credentials."""
+import base64
+import hashlib
 import json
 import tomllib
 
@@ -136,3 +138,27 @@ def test_on_the_host_the_real_login_is_hidden_and_a_link_plants_nothing(keyweir,
     assert project.on_host("true").returncode == 0
     assert "lacks some of its settings" in keyweir.last_error
     assert not (keyweir.state / "keys/key").exists()
+
+
+def test_a_link_that_a_sandbox_has_made_brings_nothing_in(keyweir, project):
+    diary = at_home(keyweir, "diary.txt", "Canary")
+    skills = at_home(keyweir, ".claude/skills/own/SKILL.md", "own").parents[1]
+    (skills / "host").symlink_to("/proc/sys/kernel/ostype")
+    project.sh(f"ln -s {diary} {skills}/own/more.md")
+    assert project.sh("cd $CLAUDE_CONFIG_DIR/skills; find . -type f") == "./own/SKILL.md\n"
+    assert "more.md: a sandbox could have made" in keyweir.last_error
+
+
+def test_a_skills_assets_and_data_are_not_taken_for_keys(keyweir, project):
+    noise = base64.b64encode(hashlib.sha384(b"asset").digest()).decode()
+    files = {
+        "view.html": f'<link integrity="sha384-{noise}"><img src="data:image/png;base64,{noise}">',
+        "fields.json": json.dumps([{"key": "summary", "icon": f"data:image/png;base64,{noise}"}]),
+        "connect.py": 'url = f"postgresql://{user}:{password}@{host}/app"',
+    }
+    for name, text in files.items():
+        at_home(keyweir, f".claude/skills/a/{name}", text)
+    at_home(keyweir, ".claude/skills/a/keys.json", '{"key": "canary-canary-canary-canary"}')
+    at_home(keyweir, ".claude/skills/a/keys.md", f"data: {OTHER_KEY} sha256-{OTHER_KEY}")
+    output = project.sh(f"cd $CLAUDE_CONFIG_DIR/skills/a; cat {' '.join(files)} keys.*")
+    assert output == "".join(files.values()) + "{}\ndata:  "

@@ -60,6 +60,34 @@ LOCK_FILES = {
         "GEM\n  remote: https://rubygems.org/\n",
         [LIBRARY],
     ),
+    "berry/yarn.lock": (
+        '"@acme/lib@https://git.example.com/acme/lib":\n'
+        '  resolution: "@acme/lib@https://git.example.com/acme/lib.git#commit=0a1b"\n'
+        '  resolution: "a@https://files.example.com/a.tgz"\n',
+        [LIBRARY, MIRROR],
+    ),
+    "berry-ssh/yarn.lock": ('resolution: "lib@git@git.example.com:acme/lib.git#0a1b"', [LIBRARY]),
+    "ssh/yarn.lock": ('resolved "git+ssh://git@git.example.com:acme/lib#0a1b"', [LIBRARY]),
+    "port/yarn.lock": ('resolved "git+ssh://git@git.example.com:2222/acme/lib#0a1b"', [LIBRARY]),
+    "ssh/bun.lock": ('"lib": ["lib@git+ssh://git@git.example.com/acme/lib#0a1b", {}]', [LIBRARY]),
+    "ssh/pnpm-lock.yaml": (
+        "resolution: {commit: 0a1b, repo: git@git.example.com:acme/lib.git, type: git}\n"
+        "    deprecated: Moved to the monorepo https://blog.example.com/a\n",
+        [LIBRARY],
+    ),
+    "ssh/Gemfile.lock": ("GIT\n  remote: git@git.example.com:acme/lib.git\n", [LIBRARY]),
+    "bare/Gemfile.lock": ("GIT\r\n  remote: https://git.example.com/acme/lib\r\n", [LIBRARY]),
+    "poetry.lock": (
+        '[package.source]\ntype = "git"\nurl = "https://git.example.com/acme/lib"\n'
+        '[package.source]\ntype = "legacy"\nurl = "https://files.example.com/simple"\n',
+        [LIBRARY, MIRROR],
+    ),
+    "old/requirements.txt": (
+        "# -e git+https://git.example.com/old/lib\na  # or -f https://blog.example.com\n"
+        "-e git+https://git.example.com/acme/lib#egg=lib\n",
+        [LIBRARY],
+    ),
+    "old/.npmrc": ("; registry=https://old.example.com\nregistry=https://files.example.com", [MIRROR]),
 }
 
 
@@ -158,3 +186,38 @@ def test_check_and_explain_know_what_the_project_adds(keyweir, project):
     assert keyweir("explain", "https://npm.example.com/a").returncode == 1
     assert "download from npm.example.com" in keyweir("trust").stdout
     assert keyweir("explain", "https://npm.example.com/a").returncode == 0
+
+
+def test_trust_approves_the_hosts_also_beside_a_file_that_names_no_agent(keyweir, project):
+    keyweir.write("package-lock.json", NPM_LOCK)
+    file = keyweir.write("Sandboxfile", sandboxfile(hide=["notes.txt"]))
+    assert "'keyweir trust' approves" in project.on_host("true", "-f", file).stderr
+    assert "npm.example.com" in keyweir("trust").stdout
+    assert "npm.example.com" in str(project.rules("-f", file))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "mv .git old; echo gitdir: {other} >.git",
+        "mv .git old; ln -s {other} .git",
+        "echo {other} >.git/commondir",
+    ],
+)
+def test_a_sandbox_cannot_borrow_the_remotes_of_another_repository(keyweir, project, line):
+    other = keyweir.scratch / "other"
+    project.git("init", "-q", other)
+    project.git("-C", other, "remote", "add", "origin", "https://git.example.com/acme/private")
+    project.sh(line.format(other=other / ".git"))
+    assert project.rules() == USUAL and "acme/private, named in" in keyweir.last_error
+
+
+def test_a_linked_worktree_has_the_approved_remotes_of_its_repository(keyweir, project):
+    project.git("remote", "add", "origin", "https://git.example.com/acme/app")
+    project.git("commit", "--allow-empty", "-m", "First")
+    project.sh("true")
+    project.git("config", "branch.two.remote", "origin")
+    tree = keyweir.scratch / "b\u00e4ume: two"
+    project.git("worktree", "add", "-b", "two", tree)
+    project.sh("true", cwd=tree)
+    assert "acme/app" in str(keyweir.log.find("start")[0]["rules"])

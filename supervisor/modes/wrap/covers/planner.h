@@ -8,8 +8,8 @@
 #include "supervisor/modes/wrap/covers/defaults.h"
 #include "supervisor/modes/wrap/covers/project_search.h"
 #include "supervisor/modes/wrap/covers/reserve.h"
-#include "supervisor/modes/wrap/covers/trace.h"
 #include "supervisor/supervisor.h"
+#include "supervisor/trace.h"
 
 struct cover_planner {
     struct supervisor *supervisor;

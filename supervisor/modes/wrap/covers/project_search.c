@@ -3,8 +3,8 @@
 #include "base/folders.h"
 #include "policy/covers/path_pattern.h"
 #include "policy/covers/treatment.h"
-#include "supervisor/modes/wrap/covers/trace.h"
 #include "supervisor/repository.h"
+#include "supervisor/trace.h"
 
 enum {
     /* In names, as for a volume. Each start waits for the search. */

@@ -1,5 +1,5 @@
 /* Resolves a path one part at a time, with readlink(). */
-#include "supervisor/modes/wrap/covers/trace.h"
+#include "supervisor/trace.h"
 
 #include <errno.h>
 
