@@ -27,6 +27,7 @@ keyweir_library(base
         nvlist.c
         nvlist_nested.c
         options.c
+        path_trace.c
         paths.c
         percent.c
         prefix_text.c

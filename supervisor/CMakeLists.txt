@@ -55,7 +55,6 @@ keyweir_library(supervisor
         state.c
         supervisor.c
         tls_advice.c
-        trace.c
         trim.c
         trust.c
         agent/answers.c

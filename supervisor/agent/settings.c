@@ -8,13 +8,13 @@
 #include "base/file.h"
 #include "base/folders.h"
 #include "base/home_file.h"
+#include "base/path_trace.h"
 #include "base/text.h"
 #include "policy/covers/path_pattern.h"
 #include "policy/covers/treatment.h"
 #include "policy/files/values.h"
 #include "policy/files/writers.h"
 #include "supervisor/agent/home.h"
-#include "supervisor/trace.h"
 #include "vm-launcher/inspect/client.h"
 #include "vm-launcher/inspect/process.h"
 
@@ -191,7 +191,7 @@ static void announce(const char *const *paths, const char *before, const char *a
     CLEANUP(buffer_free) struct buffer names = {0};
     size_t count = texts_count(paths);
 
-    for (size_t i = 0; i < count && i < NAMES_SHOWN_MAX; i++) {
+    for (size_t i = 0; paths && i < count && i < NAMES_SHOWN_MAX; i++) {
         buffer_printf(&names, "%s", i ? ", " : "");
         text_as_ascii(&names, span_of(paths[i]));
     }

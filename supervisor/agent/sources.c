@@ -5,10 +5,10 @@
 #include <fnmatch.h>
 #include <sys/stat.h>
 
+#include "base/path_trace.h"
 #include "policy/files/git_pointer.h"
 #include "policy/files/values.h"
 #include "policy/files/writers.h"
-#include "supervisor/trace.h"
 
 extern const struct span lock_files_yaml;
 

@@ -87,7 +87,7 @@ LOCK_FILES = {
         "-e git+https://git.example.com/acme/lib#egg=lib\n",
         [LIBRARY],
     ),
-    "old/.npmrc": ("; registry=https://old.example.com\nregistry=https://files.example.com", [MIRROR]),
+    "old/.npmrc": (";registry=https://a.example\nregistry=https://files.example.com", [MIRROR]),
 }
 
 

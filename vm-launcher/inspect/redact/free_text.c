@@ -227,7 +227,9 @@ size_t asset_length(struct span text)
     static const struct {
         const char *prefix;
         size_t len;
-    } digests[] = {{"sha256-", 44}, {"sha384-", 64}, {"sha512-", 88}};
+    } digests[] = {{.prefix = "sha256-", .len = 44},
+                   {.prefix = "sha384-", .len = 64},
+                   {.prefix = "sha512-", .len = 88}};
 
     for (size_t i = 0; i < COUNT_OF(digests); i++) {
         struct span rest = span_after(text, strlen(digests[i].prefix));

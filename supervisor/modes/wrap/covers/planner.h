@@ -3,13 +3,13 @@
 #pragma once
 
 #include "base/cover.h"
+#include "base/path_trace.h"
 #include "base/table.h"
 #include "parsers/redactor.h"
 #include "supervisor/modes/wrap/covers/defaults.h"
 #include "supervisor/modes/wrap/covers/project_search.h"
 #include "supervisor/modes/wrap/covers/reserve.h"
 #include "supervisor/supervisor.h"
-#include "supervisor/trace.h"
 
 struct cover_planner {
     struct supervisor *supervisor;

@@ -1,10 +1,10 @@
 #include "supervisor/modes/wrap/covers/project_search.h"
 
 #include "base/folders.h"
+#include "base/path_trace.h"
 #include "policy/covers/path_pattern.h"
 #include "policy/covers/treatment.h"
 #include "supervisor/repository.h"
-#include "supervisor/trace.h"
 
 enum {
     /* In names, as for a volume. Each start waits for the search. */

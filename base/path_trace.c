@@ -1,5 +1,5 @@
 /* Resolves a path one part at a time, with readlink(). */
-#include "supervisor/trace.h"
+#include "base/path_trace.h"
 
 #include <errno.h>
 
