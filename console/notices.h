@@ -23,10 +23,10 @@ void notices_add(struct notices *notices, const char *text, bool lapses);
 /* Prints at once. */
 void notice_print(const char *text);
 
-/* A pump calls these around each write of the command's output to that same file. The first returns
- * how many of the bytes to write now. */
-size_t notices_before_output(void *notices, struct span bytes);
-void notices_after_output(void *notices, struct span bytes);
+/* A pump calls these around each write of the command's output to that same file, with the notices
+ * as `context`. The first returns how many of the bytes to write now. */
+size_t notices_before_output(void *context, struct span bytes);
+void notices_after_output(void *context, struct span bytes);
 
 /* Prints what may be printed by now. */
 void notices_retry(struct notices *notices);

@@ -96,11 +96,14 @@ static void print_denial(struct refusals *refusals, const struct spec *spec,
                                : advice_for(refusal, spec, &arena);
 
     fprintf(stderr, "  %4llu x %s\n", (unsigned long long)refusal->count, refusal->text);
-    TEXTS_FOREACH (rule, advice.rules)
-        fprintf(stderr,
-                rule[0] == '{' ? INDENT "to allow it, add under network.allow:  - %s\n"
-                               : INDENT "to allow it, add under network.allow:  - \"%s\"\n",
-                rule);
+    TEXTS_FOREACH (rule, advice.rules) {
+        const char *quote = rule[0] == '{' ? "" : "\"";
+
+        fprintf(stderr, INDENT "to allow it, ");
+        if (advice.blank)
+            fprintf(stderr, "fill in %s and ", advice.blank);
+        fprintf(stderr, "add under network.allow:  - %s%s%s\n", quote, rule, quote);
+    }
     if (!advice.rules && advice.remark)
         fprintf(stderr, INDENT "%s\n", advice.remark);
 }

@@ -19,4 +19,4 @@ MUST_USE struct result sandboxfile_add_rules(struct span content, const char *sa
                                              struct error *err);
 
 /* Adds a rule from the command line as an item of a YAML list. */
-void rule_print_as_item(struct buffer *out, const char *rule);
+void rule_print_as_item(struct buffer *out, const char *text);
