@@ -105,14 +105,19 @@ struct result add_agent_machine(const struct sandbox_request *request, struct re
     return RESULT_OK;
 }
 
+/* A read-only volume of a folder further up is there to be looked at, not to be worked in. */
 static struct volume *nearest_volume_holding(struct machine_spec *machine, const char *folder)
 {
     struct volume *nearest = NULL;
 
-    for (size_t i = 0; i < machine->volume_count; i++)
-        if (path_within(folder, machine->volumes[i].source) &&
-            (!nearest || strlen(machine->volumes[i].source) > strlen(nearest->source)))
-            nearest = &machine->volumes[i];
+    for (size_t i = 0; i < machine->volume_count; i++) {
+        struct volume *volume = &machine->volumes[i];
+        const char *below = path_within(folder, volume->source);
+
+        if (below && !(*below && volume->is_read_only) &&
+            (!nearest || strlen(volume->source) > strlen(nearest->source)))
+            nearest = volume;
+    }
     return nearest;
 }
 

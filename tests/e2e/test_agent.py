@@ -89,6 +89,16 @@ def test_the_home_folder_is_no_project_even_as_a_repository(keyweir, project):
     assert f"may change {notes} as /workspace\n" in keyweir("check", cwd=notes).stdout
 
 
+@pytest.mark.parametrize(
+    "volume, expected",
+    [("..:/all:ro", "may change {} as /workspace"), (".:/app:ro", "may read {} as /app")],
+)
+def test_only_its_own_volume_makes_the_project_read_only(keyweir, project, volume, expected):
+    keyweir.write("Sandboxfile", sandboxfile(agent="claude", volumes=[volume]))
+    volumes = re.findall(f"  (may .* {project.folder} as .*)", keyweir("check").stdout)
+    assert volumes == [expected.format(project.folder)]
+
+
 def test_a_file_with_an_agent_needs_approval_and_then_adds_its_rules(lab, keyweir, project):
     docs = lab.origin()
     keyweir.write("Sandboxfile", sandboxfile(agent="claude", allow=[docs.name]))
