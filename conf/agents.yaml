@@ -149,6 +149,9 @@ agents:
       - .gemini/commands
       - .gemini/policies
       - .gemini/skills
+    files:
+      # Its shell makes git skip /etc/gitconfig, where a guest gets the user's name and address.
+      - {path: .config/git/config, text: "[include]\n\tpath = /etc/gitconfig.keyweir\n"}
     keyless: [--version, -v, --help, -h]
     help: {key: "https://aistudio.google.com/apikey", login: keyweir agent gemini}
 
