@@ -146,6 +146,7 @@ docker:
   source: https://docs.docker.com/desktop/setup/allow-list/
   allow:
     - {host: "https://registry-1.docker.io", methods: *read}
+    - {host: "https://docker.io", methods: *read} # dockerd looks it up before a pull
     - {host: "https://index.docker.io", methods: *read}
     - {host: "https://registry.hub.docker.com", methods: *read}
     - {host: "https://auth.docker.io", methods: *read}

@@ -35,9 +35,10 @@ def tools_layout():
 
     def fill(folder):
         tar = ["tar", "-c", "--exclude=share/[dilm]*", "--exclude=gconv", "-C", guest_root(), "."]
-        write_layout(folder, [subprocess.check_output(tar)], Env=["PATH=/usr/bin:/bin"])
+        layers = [subprocess.check_output(tar)]
+        write_layout(folder, layers, has_history=True, Env=["PATH=/usr/bin:/bin"])
 
-    return cached(f"layout-tools-{guest_root().name}", fill)
+    return cached(f"layout-of-tools-{guest_root().name}", fill)
 
 
 class Machine:
@@ -108,6 +109,7 @@ def test_a_container_calls_an_allowed_api_and_is_refused_another(machine, engine
     assert [request.headers["Authorization"] for request in api.requests] == [f"Bearer {KEY}"]
     assert placeholder != KEY and refusals == ["6", "refused"]
     assert machine.box.log.find("dns", host=other.name, verdict="deny")
+    assert not machine.box.log.find("dns", host="docker.io", verdict="deny")
     assert not other.connections
 
 

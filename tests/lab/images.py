@@ -55,7 +55,7 @@ def busybox_layer():
     )
 
 
-def write_layout(folder, layers, architecture="amd64", **config):
+def write_layout(folder, layers, architecture="amd64", has_history=False, **config):
     """An OCI layout with one image, tagged "latest". Returns its digest."""
     (folder / "blobs/sha256").mkdir(parents=True)
 
@@ -72,6 +72,8 @@ def write_layout(folder, layers, architecture="amd64", **config):
         "config": config,
         "rootfs": {"type": "layers", "diff_ids": ids},
     }
+    if has_history:  # podman 4 cannot build on an image without it
+        description["history"] = [{"created": "2023-11-14T00:00:00Z"} for _ in layers]
     manifest = blob(
         "manifest.v1+json",
         {
