@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "policy/compiled.h"
 #include "policy/coverage.h"
+#include "policy/path.h"
 
 #define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789._-"
@@ -91,7 +92,9 @@ static const char *rule_as_text(const struct adviser *adviser, const struct rule
                                 const struct service *service)
 {
     CLEANUP(buffer_free) struct buffer out = {0};
-    bool needs_braces = rule->repository || rule->methods || rule->is_private;
+    /* A single word alone may be taken for the name of a preset. */
+    bool is_one_word = !service && rule->name[0] && !strchr(rule->name, '.');
+    bool needs_braces = rule->repository || rule->methods || rule->is_private || is_one_word;
 
     if (needs_braces)
         buffer_printf(&out, "{%s: \"", rule->repository ? "git" : "host");
@@ -252,12 +255,38 @@ static void advise_on_request(struct adviser *adviser)
     const struct refusal *refusal = adviser->refusal;
     struct service service = service_of_request(refusal);
 
-    if (is_made_of(refusal->method, CAPITALS) && is_made_of(refusal->path, PATH_CHARACTERS) &&
-        refusal->path[0] == '/')
+    /* YAML reads NULL as no value. */
+    if (is_made_of(refusal->method, CAPITALS) && strcmp(refusal->method, "NULL") != 0 &&
+        is_made_of(refusal->path, PATH_CHARACTERS) && refusal->path[0] == '/' &&
+        !path_fault(span_of(refusal->path)))
         propose(adviser, (struct rule){.services = &service,
                                        .service_count = 1,
                                        .methods = (const char *[]){refusal->method, NULL},
                                        .paths = (const char *[]){refusal->path, NULL}});
+}
+
+/* Only the rule for "*" allows the name, and the upstream proxy needs one that names it. */
+static void advise_on_unlisted_name(struct adviser *adviser)
+{
+    const struct policy *policy = adviser->spec->policy;
+    const struct rule *deciding = policy_decide_name(policy, adviser->destination.name).rule;
+
+    if (adviser->refusal->traits & REFUSAL_IS_REQUEST)
+        advise_on_request(adviser);
+    else if (deciding && has_restrictions(deciding))
+        adviser->advice.remark = "copy the rule for '*' in the Sandboxfile with this name as its "
+                                 "host, and reload";
+    else
+        advise_on_connection(adviser);
+    adviser->advice.is_lifted = deciding && deciding->kind != HOST_ANY;
+}
+
+/* Whether a git rule reads this as the same repository. After an address, "8:22/app" would be a
+ * range's length and a port. */
+static bool is_plain_repository(struct span repository)
+{
+    return repository.len && path_is_plain(repository) && !span_find(repository, SPAN(":")) &&
+           !span_ends_with(repository, SPAN(".git")) && !span_ends_with(repository, SPAN("/"));
 }
 
 /* NULL unless the path is that of a fetch or a push. */
@@ -273,7 +302,9 @@ static const char *repository_in(const char *path, struct arena *arena)
             continue;
         repository.len -= strlen(ending);
         repository.len -= span_ends_with(repository, SPAN(".git")) ? strlen(".git") : 0;
-        return repository.len ? arena_printf(arena, "%.*s", SPAN_FORMAT(repository)) : NULL;
+        return is_plain_repository(repository)
+                   ? arena_printf(arena, "%.*s", SPAN_FORMAT(repository))
+                   : NULL;
     }
     return NULL;
 }
@@ -324,6 +355,8 @@ struct advice advice_for(const struct refusal *refusal, const struct spec *spec,
     else if (reason == REASON_NO_RULE_FOR_REPOSITORY || reason == REASON_NO_RULE_FOR_PUSH ||
              reason == REASON_NO_RULE_FOR_REF)
         advise_on_git(&adviser);
+    else if (reason == REASON_PROXY_UNLISTED_NAME)
+        advise_on_unlisted_name(&adviser);
     else if (!reason_is_missing_rule(reason))
         return adviser.advice;
     else if (refusal->traits & REFUSAL_IS_REQUEST)

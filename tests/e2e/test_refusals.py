@@ -129,6 +129,27 @@ def test_a_sandboxs_words_get_into_no_command_unless_they_are_plain(lab, keyweir
     assert "/`id`" in listed and commands(listed) == [f"allow {box.id} mark0.example"]
 
 
+def test_no_command_has_a_rule_that_would_be_refused_or_read_as_another(lab, keyweir):
+    origin, forge = lab.origin(), lab.origin()
+    box = keyweir.start(
+        allow=[{"host": origin.name, "methods": ["GET"]}, {"git": f"http://{forge.ipv4}/acme/app"}]
+    )
+    fetch = "info/refs?service=git-upload-pack"
+    for method, url in [
+        ("POST", f"{origin.name}/a/../b"),
+        ("NULL", f"{origin.name}/a"),
+        ("GET", f"{forge.ipv4}/32:1-65535/a/{fetch}"),  # as a rule, a range with all its ports
+        ("GET", f"{forge.ipv4}/a.git.git/{fetch}"),
+        ("POST", f"{forge.ipv4}/a%2fb/git-receive-pack"),
+    ]:
+        reply = box.sh(f"curl -s --path-as-is -w %{{http_code}} -X {method} 'http://{url}'")
+        assert reply.stdout.endswith("403")
+    box.query("10.0.0.5")
+    assert not commands(settled(box)) and origin.requests == forge.requests == []
+    box.query("npm")  # also a preset's name
+    assert lift(keyweir, box) == ['{host: "npm"}']
+
+
 def test_noise_is_not_shown(lab, keyweir):
     origin = lab.origin()
     box = keyweir.start(allow=[origin.name])

@@ -137,5 +137,14 @@ def test_the_proxy_gets_no_name_that_could_lead_it_inside(shared_lab, squid, key
         reply = box.request(f"http://{origin.name}/")
         assert reply.status == 403 and b"only by name" in reply.body
     assert box.request(f"http://{listed.ipv4}/", headers={"Host": inside.name}).status == 200
+    assert f"keyweir allow {box.id} {unnamed.name}" in keyweir("allow", box.id).stdout
     assert box.stop() == 0 and f'- "{unnamed.name}"' in box.stderr
     assert not (unnamed.connections or mixed.connections or inside.connections)
+
+
+def test_advice_to_name_a_host_does_not_undo_a_wildcards_restrictions(shared_lab, squid, keyweir):
+    origin = shared_lab.origin()
+    box = keyweir.start(allow=[{"host": "*", "methods": ["GET"]}])
+    assert box.request(f"http://{origin.name}/").status == 403
+    assert box.stop() == 0 and f"allow {box.id} {origin.name}" not in box.stderr
+    assert "copy the rule for '*'" in box.stderr
