@@ -52,12 +52,28 @@ void ports_serve(struct supervisor *supervisor)
     watch_listeners(supervisor->ports);
 }
 
+/* `port` is NULL for the probe, which counts towards the limit too. Returns NULL on failure. */
+static struct port_connection *forward(struct ports *ports, const struct published_port *port,
+                                       int client, uint16_t guest_port)
+{
+    struct supervisor *supervisor = ports->supervisor;
+    struct port_connection *connection =
+        supervisor->mode->forward(supervisor->mode_state, client, guest_port);
+
+    if (!connection)
+        return NULL;
+    connection->ports = ports;
+    connection->port = port;
+    LIST_INSERT_HEAD(&ports->connections, connection, link);
+    if (++ports->connection_count == JOB_CONNECTIONS_MAX)
+        watch_listeners(ports);
+    return connection;
+}
+
 void port_connection_ended(struct port_connection *connection)
 {
-    if (connection == connection->ports->probe) {
+    if (connection == connection->ports->probe)
         connection->ports->probe = NULL;
-        return;
-    }
     LIST_REMOVE(connection, link);
     if (connection->ports->connection_count-- == JOB_CONNECTIONS_MAX)
         watch_listeners(connection->ports);
@@ -81,8 +97,6 @@ static bool record_connection(const struct published_port *port, struct endpoint
 static void on_connection(evutil_socket_t fd, short what, void *context)
 {
     const struct published_port *port = context;
-    struct ports *ports = port->ports;
-    struct supervisor *supervisor = ports->supervisor;
     union socket_address address;
     AUTO_CLOSE int client = accept_from(port->listener, &address);
     struct endpoint peer;
@@ -91,17 +105,7 @@ static void on_connection(evutil_socket_t fd, short what, void *context)
     if (client < 0 || !endpoint_from_socket(&address.any, &peer) || !record_connection(port, peer))
         return;
     setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-
-    struct port_connection *connection =
-        supervisor->mode->forward(supervisor->mode_state, client, port->guest_port);
-
-    if (!connection)
-        return;
-    connection->ports = ports;
-    connection->port = port;
-    LIST_INSERT_HEAD(&ports->connections, connection, link);
-    if (++ports->connection_count == JOB_CONNECTIONS_MAX)
-        watch_listeners(ports);
+    forward(port->ports, port, client, port->guest_port);
 }
 
 void ports_begin_probe(struct supervisor *supervisor, uint16_t guest_port)
@@ -110,16 +114,12 @@ void ports_begin_probe(struct supervisor *supervisor, uint16_t guest_port)
     int ends[2];
 
     if (!ports || !ports->is_serving || ports->probes_end >= 0 ||
-        ports->connection_count >= JOB_CONNECTIONS_MAX - 1 || supervisor->state != RUN_RUNNING ||
+        ports->connection_count >= JOB_CONNECTIONS_MAX || supervisor->state != RUN_RUNNING ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
         return;
     ports->probes_end = ends[0];
-    ports->probe = supervisor->mode->forward(supervisor->mode_state, ends[1], guest_port);
+    ports->probe = forward(ports, NULL, ends[1], guest_port);
     close(ends[1]);
-    if (ports->probe) {
-        ports->probe->ports = ports;
-        ports->probe->port = NULL;
-    }
 }
 
 bool ports_end_probe(struct supervisor *supervisor)

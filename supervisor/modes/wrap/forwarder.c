@@ -210,8 +210,7 @@ struct result forwarder_new(struct supervisor *supervisor, struct forwarder **ma
                                                                           : error_no_memory(err);
 }
 
-/* Waits until some outward half can go on, and moves those that can. Returns whether any did.
- */
+/* Waits until some outward halves can go on, and moves them. Returns whether any did. */
 static bool drain_some(struct forwarder *forwarder, int timeout_ms)
 {
     struct pollfd watched[JOB_CONNECTIONS_MAX];
