@@ -90,7 +90,7 @@ struct control_status {
     size_t label_count;
     const struct control_secret *secrets;
     size_t secret_count;
-    const struct control_port *ports;
+    const struct control_port *ports; /* NULL if the sandbox is too old to tell */
     size_t port_count;
     uint32_t idle_timeout_s;                     /* or 0 */
     const struct control_attachment *attachment; /* of `attach` or `sidecar`, once it is ready */

@@ -45,6 +45,10 @@ static struct result list(const char *id, const char *guest_port, bool as_json, 
     union control_reply reply;
 
     TRY(sandbox_ask(id, &(struct control_request){.kind = CONTROL_STATUS}, &arena, &reply, err));
+    if (!reply.status.ports)
+        return error_with_code(err, ERROR_UNSUPPORTED_VERSION,
+                               "this sandbox's keyweir is too old to list its ports; stop the "
+                               "sandbox, and start it again with the newer keyweir");
     if (guest_port)
         return look_up(&reply.status, guest_port, err);
     if (as_json) {

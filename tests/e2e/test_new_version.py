@@ -142,6 +142,8 @@ def test_a_client_reads_another_releases_sandbox_or_says_why_it_cannot(keyweir):
 
     in_background(answer_each)
     assert [status["id"] for status in json.loads(keyweir("ls", "--json").stdout)] == ["other"]
+    ports = keyweir("port", "other")
+    assert ports.returncode == 125 and "too old" in ports.stderr
     reply["version"] = 2
     refusal = "version 2 of the control protocol, not version 1"
     result = keyweir("reload", "other")

@@ -129,6 +129,11 @@ def test_a_bad_port_changes_nothing(keyweir):
         assert keyweir("port", box.id).stdout == "80/tcp -> 127.0.0.1:8080\n"
 
 
+def test_a_sandbox_without_ports_lists_none(keyweir):
+    result = keyweir("port", keyweir.start().id, "--json")
+    assert (result.returncode, result.stdout) == (0, "[]\n")
+
+
 def test_an_added_port_needs_the_tenants_grant(keyweir):
     keyweir.config = {"tenants": {"small": {"ports": ["127.0.0.1:8000-8099"]}}}
     box = keyweir.start(options=["--tenant", "small"])
