@@ -10,6 +10,7 @@
 #include "base/random.h"
 #include "base/sha256.h"
 #include "base/text.h"
+#include "policy/files/document.h"
 #include "policy/project.h"
 
 #define KEY_FILE "placeholders.key"
@@ -34,6 +35,16 @@ static const char *folder_of(const struct spec *spec, struct arena *arena)
                              arena_printf(arena, "%s", spec->real_file ? dirname(path) : path));
 }
 
+/* An agent keeps what it had when its project gets a Sandboxfile from `allow --save`. That file's
+ * one sandbox is named after the agent that saved, and serves the others too. */
+static const char *name_of_sandbox(const struct sandbox *sandbox)
+{
+    const struct node *files_agent = node_get(sandbox->node, "agent");
+    bool is_named_after_agent = files_agent && span_is(span_of(files_agent->text), sandbox->name);
+
+    return sandbox->agent && is_named_after_agent ? sandbox->agent->name : sandbox->name;
+}
+
 const char *project_name(const struct spec *spec, struct arena *arena)
 {
     CLEANUP(buffer_free) struct buffer name = {0};
@@ -41,9 +52,8 @@ const char *project_name(const struct spec *spec, struct arena *arena)
     const char *folder = folder_of(spec, arena);
     const char *kind = sandbox->agent ? sandbox->agent->name : sandbox->name;
     struct span last = span_first(span_of(strrchr(folder, '/') + 1), NAME_PART_MAX);
-    /* An agent keeps what it had when its project gets a Sandboxfile, as by `allow --save`. */
     struct sha256 digest =
-        sha256_of(span_of(arena_printf(arena, "%s %s %s", kind, sandbox->name, folder)));
+        sha256_of(span_of(arena_printf(arena, "%s %s %s", kind, name_of_sandbox(sandbox), folder)));
 
     buffer_printf(&name, "%.*s-", NAME_PART_MAX, kind);
     for (size_t i = 0; i < last.len; i++)
