@@ -30,6 +30,7 @@ struct console {
     int sandbox_ends[3];
     int idle_input; /* never written; keeps a detached command's input from ending; or -1 */
     bool expects_stop;
+    bool has_direct_output; /* that passes through no pump */
     struct notices *notices;
     bool is_guest_raw; /* the terminal that a guest has made */
 };
@@ -117,6 +118,7 @@ static struct result open_output(struct console *console, int fd, struct console
         streams->fds[fd] = streams->fds[STDIN_FILENO]; /* the pseudo-terminal */
     } else if (is_on_host && !has_secrets_to_mask(console)) {
         streams->fds[fd] = fd;
+        console->has_direct_output = true;
     } else if (fd == STDERR_FILENO && is_same_file(STDOUT_FILENO, fd)) {
         streams->fds[fd] = streams->fds[STDOUT_FILENO]; /* one pipe keeps the two in order */
         streams->layout.merges_errors = true;
@@ -174,6 +176,11 @@ void console_close_sandbox_ends(struct console *console)
 {
     for (size_t i = 0; i < COUNT_OF(console->sandbox_ends); i++)
         fd_close(&console->sandbox_ends[i]);
+}
+
+bool console_has_direct_output(const struct console *console)
+{
+    return console && console->has_direct_output;
 }
 
 void console_resize(const struct console *console)

@@ -29,6 +29,10 @@ MUST_USE struct result console_open(struct event_base *loop, enum console_kind k
 /* Closes keyweir's copies of `streams`. Call it once the command has them. */
 void console_close_sandbox_ends(struct console *console);
 
+/* The command writes to one of keyweir's own streams by itself, so nothing can be masked there.
+ * `console` may be NULL. */
+bool console_has_direct_output(const struct console *console);
+
 /* The user's terminal has a new size. */
 void console_resize(const struct console *console);
 

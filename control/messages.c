@@ -123,7 +123,8 @@ static const struct layout added_secret_layout = LAYOUT(
     {.key = "placeholder",
      .type = LAYOUT_TEXT,
      .member = MEMBER(control_added_secret, placeholder)},
-    {.key = "takes_exec", .type = LAYOUT_FLAG, .member = MEMBER(control_added_secret, takes_exec)});
+    {.key = "takes_exec", .type = LAYOUT_FLAG, .member = MEMBER(control_added_secret, takes_exec)},
+    {.key = "unmasked", .type = LAYOUT_FLAG, .member = MEMBER(control_added_secret, is_unmasked)});
 
 static const char *const copy_failure_words[] = {
     [CONTROL_COPY_OTHER] = "other",

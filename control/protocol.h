@@ -196,7 +196,8 @@ struct control_allowed {
 
 struct control_added_secret {
     const char *placeholder;
-    bool takes_exec; /* the sandbox runs later commands, and those get the placeholder */
+    bool takes_exec;  /* the sandbox runs later commands, and those get the placeholder */
+    bool is_unmasked; /* in some of the command's output */
 };
 
 /* Why the guest's side of a copy failed. */

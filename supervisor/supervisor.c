@@ -11,6 +11,11 @@ const char *const *supervisor_command(const struct supervisor *supervisor)
     return supervisor->command;
 }
 
+const struct console *supervisor_console(const struct supervisor *supervisor)
+{
+    return supervisor->console;
+}
+
 struct event_base *supervisor_loop(const struct supervisor *supervisor)
 {
     return supervisor->loop;

@@ -38,6 +38,8 @@ const struct spec *supervisor_spec(const struct supervisor *supervisor);
 /* Once the mode is prepared. It has placeholders in place of real values. */
 const char *const *supervisor_command(const struct supervisor *supervisor);
 struct event_base *supervisor_loop(const struct supervisor *supervisor);
+/* NULL if the mode runs no command. */
+const struct console *supervisor_console(const struct supervisor *supervisor);
 struct sandbox_link *supervisor_link(struct supervisor *supervisor);
 /* A mode may open it, if the user named none, and may add keys to its `kept`. */
 struct identity *supervisor_identity(struct supervisor *supervisor);

@@ -113,6 +113,10 @@ static struct result add(const char *id, const char *text, bool reads_input, str
         .secret = {.name = text, .value = exported.len ? exported : buffer_span(&value)}};
 
     TRY(sandbox_ask(id, &request, &arena, &reply, err));
+    if (reply.added_secret.is_unmasked)
+        notice("the command started without secrets and writes its output by itself, so %s cannot "
+               "be masked there; start it with --secret for that",
+               name);
     notice("added %s, from %s. %s placeholder; give it this line, as with 'export' in its shell:",
            name, exported.len ? "its variable" : "standard input",
            reply.added_secret.takes_exec

@@ -57,7 +57,8 @@ struct result handle_add_secret(struct supervisor *supervisor, struct control_ca
     deferred->reply.added_secret = (struct control_added_secret){
         .placeholder = arena_printf(arena, "%s",
                                     leases_find(supervisor_leases(supervisor), name)->placeholder),
-        .takes_exec = supervisor_spec(supervisor)->launch->mode->exec != NULL};
+        .takes_exec = supervisor_spec(supervisor)->launch->mode->exec != NULL,
+        .is_unmasked = console_has_direct_output(supervisor_console(supervisor))};
     netd_send_policy(supervisor_netd(supervisor), &deferred->ack);
     return RESULT_OK;
 }

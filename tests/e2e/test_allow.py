@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from lab import sandboxfile
-from lab.stand_in_agent import Project
+from lab import sandboxfile, wait_for
+from lab.stand_in_agent import Project, image
 
 KEY = "sk-CanaryRealValue0123456789"
 
@@ -193,6 +193,40 @@ def test_saving_makes_a_file_for_an_agent_that_has_none(lab, keyweir):
     assert len(origin.requests) == 1
 
 
+@pytest.mark.vm
+def test_agents_keep_their_disks_and_placeholders_once_a_rule_is_saved(keyweir):
+    project, source = Project(keyweir), image(keyweir.scratch / "image")
+    keyweir.env["OPENAI_API_KEY"] = KEY
+    codex_key = project.sh("echo $OPENAI_API_KEY", name="codex")
+    line = "echo $ANTHROPIC_API_KEY >~/key; echo; cat"
+    agent = keyweir.popen(*project.arguments(line, "--image", source, "--id", "box"))
+    assert agent.stdout.readline() == b"\n"
+    assert keyweir("allow", "box", "n.test", "--save").returncode == 0
+    agent.communicate()
+    again = keyweir(*project.arguments("grep $ANTHROPIC_API_KEY ~/key", "--image", source))
+    assert again.returncode == 0 and "step" not in again.stderr, again.stderr
+    assert "n.test" in keyweir.log.find("start")[0]["rules"]["network"]["allow"]
+    # The disk and the placeholders are found by the same name.
+    assert project.sh("echo $OPENAI_API_KEY", "-f", "Sandboxfile", name="codex") == codex_key
+
+
+def test_a_full_disk_leaves_the_file_as_it_was(keyweir):
+    text = b"sandboxes: {t: }\n#".ljust(4095, b"-") + b"\n"
+    keyweir.write("saved", text.decode())
+    (keyweir.folder / "small").mkdir()
+    mount = "mount -t tmpfs -o size=4k t small; cp saved small/Sandboxfile"
+    keyweir.prefix = ["unshare", "--mount", "sh", "-ec", f'{mount}; exec "$@"', "sh"]
+    script = "echo; read _; cat small/Sandboxfile"
+    process = keyweir.popen(
+        "wrap", "--id", "box", "-f", "small/Sandboxfile", "--", "sh", "-c", script
+    )
+    assert process.stdout.readline() == b"\n"
+    keyweir.prefix = []
+    result = keyweir("allow", "box", "n.test", "--save")
+    assert result.returncode == 2 and "No space left" in result.stderr
+    assert process.communicate(b"\n")[0] == text
+
+
 @pytest.mark.parametrize("widens", [False, True])
 def test_saving_approves_only_that_rule(lab, keyweir, widens):
     evil, private = lab.origin(), "{host: db.test:5432, private: true}"
@@ -239,6 +273,29 @@ def test_an_added_secret_is_swapped_only_at_its_host(lab, keyweir):
     assert box.log.find("secret", reason_code="secret_added") and KEY not in box.log.text
     assert keyweir("secret", "revoke", box.id, "LATE").returncode == 0
     assert box.request(api.url, headers=headers).status == 403 and len(api.requests) == 1
+
+
+@pytest.mark.parametrize("secrets", [[], ["--secret", "FIRST@a.test"]])
+def test_an_added_secret_is_masked_in_the_output_or_the_user_is_told(keyweir, secrets):
+    keyweir.env["FIRST"] = "sk-AnotherValue0123456789"
+    process = keyweir.popen(
+        "wrap", "--id", "box", "--allow", "a.test", *secrets, "--", "sh", "-c", "echo; cat"
+    )
+    process.stdout.readline()
+    added = keyweir("secret", "add", "box", "LATE@a.test", input=KEY)
+    is_masked = KEY.encode() not in process.communicate(KEY.encode())[0]
+    assert added.returncode == 0 and is_masked == bool(secrets)
+    assert ("cannot be masked" in added.stderr) != is_masked
+
+
+def test_an_added_secret_is_masked_in_refusals_and_records(keyweir):
+    box = keyweir.start(allow=["a.test/ok"])
+    assert keyweir("secret", "add", box.id, "LATE@a.test", input=KEY).returncode == 0
+    box.query(f"{KEY}.example")
+    wait_for(lambda: "refused lookup" in box.stderr, lambda: box.stderr)
+    shown = keyweir("allow", box.id).stdout
+    box.stop()
+    assert "canary" not in (shown + box.stderr + box.log.text).lower()
 
 
 def test_a_secret_that_cannot_be_added_changes_nothing(lab, keyweir):

@@ -8,7 +8,10 @@ import pytest
 from lab import REPOSITORY, sandboxfile
 
 CHANGES = {
+    "agent": "claude",
+    "logins": ["claude"],
     "image": "alpine",
+    "setup": ["true"],
     "cpus": 2,
     "memory": "1G",
     "disk": "1G",
@@ -38,7 +41,7 @@ def test_each_key_that_cannot_change_is_refused_by_name(lab, keyweir):
     box = keyweir.start(env={"A": "1", "B": "1"})
     for key, value in [*CHANGES.items(), ("env", None)]:
         keys = {"env": {"A": "1", "B": "1"}, key: value}
-        keyweir.write("Sandboxfile", sandboxfile(allow=[origin.name], **keys))
+        keyweir.write("Sandboxfile", sandboxfile(allow=[origin.name, "*"], **keys))
         result = keyweir("reload", box.id)
         assert result.returncode == 2 and f"a change of '{key}' takes" in result.stderr
     assert box.sh(f"curl {origin.url}").returncode == 6 and not origin.connections
