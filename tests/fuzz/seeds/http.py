@@ -175,7 +175,18 @@ REPLIES = [
     b"\x0b\1\x01\3KEY\x89\0\x80\x7e\0\7realOLD\x82\x7f\0\0\0\0\0\0\0\1a",
 ]
 
+JWT = "eyJhIjoxfQ.eyJleHAiOjUsImVtYWlsIjoiYUBiIn0.signature"
+TOKEN_MESSAGES = [
+    "Fgrant_type=refresh_token&refresh_token=a%2Bb+c&client_id=",
+    'J{"grant_type": "authorization_code", "code": "a\\"\\u0062", "expires_in": -1}',
+    'R{"access_token": "rt_0123456789", "expires_in": 1e3, "scope": "a b", "org": {"name": "c"}}',
+    'R{"access_token": "%s", "id_token": "%s", "refresh_token": "0123456789"}' % (JWT, JWT),
+    'R{"error": {"message": "a"}, "error_description": "b"}',
+]
+TOKEN_WORDS = ["%00", "%26", "&", "=", "\\u0000", "\\u001b", "1e308", "null", "[]", "{}", JWT]
+
 FUZZERS = {
+    "logins": (TOKEN_MESSAGES, TOKEN_WORDS),
     "http1": (http1(), HTTP_WORDS),
     "http2": (http2(), HTTP_WORDS),
     "git": (PUSHES, ["~L", "~R", "0000", "refs/heads/", "agent/", "shallow ", IDS, "../"]),
