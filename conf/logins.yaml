@@ -31,6 +31,11 @@ claude:
     - api.anthropic.com/api/oauth/*create_api_key*
     - api.anthropic.com/v1/organizations/*api_keys*
     - api.anthropic.com/v1/oauth/*
+    # Remote Control and synced memory have tokens of their own.
+    - api.anthropic.com/api/auth/trusted_devices*
+    - api.anthropic.com/v1/code/*/bridge
+    - api.anthropic.com/v1/code/*/credential
+    - api.anthropic.com/v1/environments/bridge
     - claude.ai/v1/oauth/*
     - console.anthropic.com/v1/oauth/*
   logout_routes: [platform.claude.com/v1/oauth/*revoke*]
@@ -54,6 +59,7 @@ codex: &chatgpt
     - auth.openai.com/*agent/register*
     - chatgpt.com/api/auth/*
     - chatgpt.com/backend-api/*auth-credentials*
+    - chatgpt.com/backend-api/*remote/control/*
   unneeded_key: openai-api-key
   logout_routes: [auth.openai.com/*oauth/revoke*, chatgpt.com/backend-api/accounts/logout*]
   prefixes: [rt_, rt.]

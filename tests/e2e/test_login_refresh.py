@@ -113,6 +113,30 @@ def test_routes_that_mint_keys_or_end_the_login_are_refused(claude):
     assert claude.api.requests == [] and len(claude.service.origin.requests) == 1
 
 
+@pytest.mark.parametrize(
+    "login, paths",
+    [
+        (
+            "claude",
+            [
+                "/api/auth/trusted_devices",
+                "/v1/code/sessions/cse_1/bridge",
+                "/v1/code/local/memory/credential",
+                "/v1/environments/bridge",
+            ],
+        ),
+        ("codex", [f"/backend-api/wham/remote/control/server/{end}" for end in ("enroll", "pair")]),
+    ],
+)
+def test_access_token_buys_no_other_token(lab, keyweir, login, paths):
+    scene = Scene(lab, keyweir, login)
+    _, client = scene.start()
+    client.log_in()
+    for path in paths:
+        assert client.call(scene.api.url + path, "POST", "{}").status == 403, path
+    assert scene.api.requests == []
+
+
 def test_codex_gets_no_api_key_and_the_user_is_not_bothered(lab, keyweir):
     scene = Scene(lab, keyweir, "codex")
     box, client = scene.start()
