@@ -16,6 +16,7 @@ struct agent_extras {
     const char **rules;   /* as --allow takes them */
     const char **secrets; /* as --secret takes them */
     const char **logins;
+    const char **forbidden_logins; /* by a ceiling */
     /* In pairs: the start of a remote's SSH address, and the HTTPS address that stands for it. */
     const char **git_rewrites;
 };

@@ -68,7 +68,7 @@ struct result supervisor_check_agent(const struct supervisor *supervisor, struct
         return RESULT_OK;
 
     const struct node *help = node_get(agent->entry, "help");
-    const struct node *login = node_get(help, "login");
+    const struct node *login = sandbox->logins ? node_get(help, "login") : NULL;
 
     error_usage(err, "%s has no key and no login. Export %s, which you get at %s%s%s", agent->title,
                 node_first(node_get(agent->entry, "keys"))->text, node_get(help, "key")->text,

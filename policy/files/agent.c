@@ -161,6 +161,8 @@ struct result add_agent_policy(struct reader *reader, const struct host_config *
             return error_no_memory(reader->err);
         TRY(read_logins(reader, item, sandbox));
     }
+    TEXTS_FOREACH (login, agent->extras.forbidden_logins)
+        TRY(block_login(reader, login, sandbox));
     implied.secrets = agent->extras.secrets;
     return read_policy_options(&implied, reader, config, sandbox);
 }

@@ -15,8 +15,8 @@ static struct result read_spec(struct reader *reader, const struct node *entry,
 {
     TRY(read_keys(reader, entry,
                   "source token_route hosts paths guards accepts key_routes unneeded_key "
-                  "logout_routes prefixes "
-                  "keeps claims account organization account_id callback_port file content"));
+                  "logout_routes prefixes keeps claims account organization account_id "
+                  "callback_port file content"));
     TRY(read_text(reader, entry->key, &spec->name));
     TRY(read_text(reader, node_get(entry, "token_route"), &spec->token_route));
     TRY(read_texts(reader, node_get(entry, "key_routes"), &spec->key_routes));
@@ -145,6 +145,27 @@ struct result read_logins(struct reader *reader, const struct node *list, struct
             TRY(add_login(reader, known, item, name, sandbox));
     }
     return RESULT_OK;
+}
+
+static struct result block_route(struct reader *reader, const char *route, struct sandbox *sandbox)
+{
+    const struct node *rule = node_of_text(reader->arena, route);
+
+    return rule ? read_rules(reader, rule, USE_BLOCK, &sandbox->policy->block)
+                : error_no_memory(reader->err);
+}
+
+struct result block_login(struct reader *reader, const char *name, struct sandbox *sandbox)
+{
+    CLEANUP(arena_free) struct arena scratch = {0};
+    struct login_spec spec = {0};
+    const struct node *known;
+
+    TRY(load_logins(&scratch, &known, reader->err));
+    TRY(read_spec(reader, node_get(known, name), &spec));
+    TEXTS_FOREACH (route, spec.key_routes)
+        TRY(block_route(reader, route, sandbox));
+    return block_route(reader, arena_printf(reader->arena, "%s*", spec.token_route), sandbox);
 }
 
 static const struct rule *first_host(const struct sandbox *sandbox, const char *name)

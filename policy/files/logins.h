@@ -9,6 +9,10 @@
  * arena must be the policy's. */
 MUST_USE struct result read_logins(struct reader *reader, const struct node *list,
                                    struct sandbox *sandbox);
+/* Blocks the routes that hand out a login's tokens, for an agent that may not have the login. It
+ * could else log in all the same, and hold the real tokens. */
+MUST_USE struct result block_login(struct reader *reader, const char *name,
+                                   struct sandbox *sandbox);
 
 /* Where one of the sandbox's logins is declared. */
 const struct node *login_node(const struct sandbox *sandbox, const char *name);

@@ -138,12 +138,11 @@ static void add_logins(struct extras_draft *draft)
 {
     ITEMS_FOREACH (login, node_get(draft->sandbox->agent->entry, "logins")) {
         CLEANUP(sandbox_free) struct sandbox candidate = {0};
+        bool fits = sandbox_rules_fit(
+            draft->config, arena_printf(draft->arena, "{logins: [%s]}", login->text), &candidate);
 
-        if (sandbox_rules_fit(draft->config,
-                              arena_printf(draft->arena, "{logins: [%s]}", login->text),
-                              &candidate))
-            texts_add(draft->arena, &draft->extras->logins,
-                      arena_printf(draft->arena, "%s", login->text));
+        texts_add(draft->arena, fits ? &draft->extras->logins : &draft->extras->forbidden_logins,
+                  arena_printf(draft->arena, "%s", login->text));
     }
 }
 
