@@ -29,7 +29,9 @@ static void add_rule(struct buffer *out, const char *list, const struct rule *ru
 static void add_causes(struct buffer *out, const struct inspection_causes *causes)
 {
     buffer_printf(out, NEXT_LINE "'passthrough' cannot help while these need its TLS opened:");
-    if (causes->secret)
+    if (causes->secret && strchr(causes->secret, ':')) /* only a login's tokens have a colon */
+        buffer_printf(out, NEXT_LINE "  a login: use a sandbox without 'logins' and 'agent'");
+    else if (causes->secret)
         buffer_printf(out,
                       NEXT_LINE "  the secret '%s': remove it, or take this host from its 'hosts'",
                       causes->secret);

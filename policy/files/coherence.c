@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "policy/coverage.h"
 #include "policy/files/sections.h"
+#include "policy/login.h"
 #include "policy/model_hosts.h"
 #include "policy/path.h"
 
@@ -68,6 +69,7 @@ static struct result check_binding(const struct policy *policy, const struct bin
                                    struct error *err)
 {
     const struct rule *first = binding->hosts.first;
+    struct span login = login_of_token(binding->name);
     bool reachable = false;
 
     for (const struct rule *host = first; host; host = host->next) {
@@ -75,9 +77,10 @@ static struct result check_binding(const struct policy *policy, const struct bin
 
         if (passthrough)
             return node_error(passthrough->node, err,
-                              "the secret '%s' needs this host's TLS opened, and "
+                              "the %s '%.*s' needs this host's TLS opened, and "
                               "'passthrough' forbids that; remove one of them",
-                              binding->name);
+                              login.len ? "login" : "secret",
+                              SPAN_FORMAT(login.len ? login : span_of(binding->name)));
         reachable |= is_reachable(policy, host);
     }
     /* An overlay has its own check, which its API may waive. */
