@@ -3,6 +3,7 @@
 #include "console/confirm.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <termios.h>
 #include <unistd.h>
@@ -26,6 +27,18 @@ bool confirm_is_possible(void)
 
     return isatty(STDIN_FILENO) && isatty(STDERR_FILENO) &&
            (foreground < 0 || foreground == getpgrp());
+}
+
+static void on_interrupt(int number)
+{
+    (void)number;
+}
+
+/* poll() is interrupted despite SA_RESTART. */
+void confirm_outlast_interrupts(void)
+{
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESTART},
+              NULL);
 }
 
 /* Returns an empty line if there is no answer. */

@@ -220,8 +220,8 @@ static void release_sandbox(struct supervisor *supervisor)
     close_control(supervisor);
 }
 
-/* Returns the exit status. The sandbox is released first, since the user may take long to answer,
- * or press Ctrl-C. */
+/* Returns the exit status. The sandbox is released first, since the user may take long to answer.
+ */
 static int ask_about_logins(struct supervisor *supervisor, int status)
 {
     struct error err;
@@ -286,5 +286,8 @@ int supervisor_run(const struct launch *launch, control_handler *handle_request)
         supervisor_fail(&supervisor, &err);
     else
         supervisor_serve(&supervisor);
+    /* Users leave an agent by pressing Ctrl-C several times. One too many must not lose a login. */
+    if (logins_have_unconfirmed(supervisor.logins))
+        confirm_outlast_interrupts();
     return ask_about_logins(&supervisor, finish(&supervisor));
 }

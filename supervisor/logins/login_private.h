@@ -113,6 +113,8 @@ MUST_USE struct result refresh_save(struct login *login, struct error *err);
 /* new_login.c */
 /* Sets `has_had_credential` if the policy in force has a key for one of the login's hosts. */
 void login_note_keys(struct login *login);
+/* Tells the user, once, of a login that an earlier run left unconfirmed. */
+void login_remind(const struct login *login);
 void login_take_new(struct login *login, uint32_t id, const struct login_tokens *tokens);
 
 /* agent_file.c */

@@ -39,6 +39,7 @@ static struct result open_login(struct logins *logins, const char *name, struct 
         return error_no_memory(err);
     login_note_keys(login);
     TRY(login_start(login, err));
+    login_remind(login);
     return login_add_agent_file(login, err);
 }
 

@@ -37,18 +37,34 @@ void login_note_keys(struct login *login)
             login->has_had_credential = true;
 }
 
+/* The command comes first: beside a full-screen agent, the user sees only the start of this, as the
+ * terminal's title. */
 static void announce(const struct login *login)
 {
     CLEANUP(arena_free) struct arena arena = {0};
+    const char *id = login->all->setup.sandbox_id;
+    bool serves = login_serves(login);
+    struct error err;
 
     login_notice(
-        login,
-        arena_printf(&arena, "the sandbox has logged in to %s as %s; %s 'keyweir login confirm %s'",
-                     login->spec.name, account_text(&login->tokens, &arena),
-                     login->state == LOGIN_PRIVATE
-                         ? "to keep that for later runs, answer when it ends, or run"
-                         : "it had a login or a key before, so this one works only after",
-                     login->all->setup.sandbox_id));
+        login, arena_printf(
+                   &arena, "run 'keyweir login confirm %s' to %s the new %s login of %s\n  %s", id,
+                   serves ? "keep" : "use", login->spec.name, account_text(&login->tokens, &arena),
+                   serves ? "or answer when the sandbox ends; closing its terminal forgets it"
+                          : "until then it does not work, as the sandbox had a login or a key"));
+    if (result_failed(login_leave_reminder(login->spec.name, id, &err)))
+        login_notice(login, err.text);
+}
+
+void login_remind(const struct login *login)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    const char *id = login_take_reminder(login->spec.name, &arena);
+
+    if (id)
+        notice("the %s login made in %s was not confirmed, so it is not stored; if that sandbox "
+               "still runs, run 'keyweir login confirm %s'",
+               login->spec.name, id, id);
 }
 
 /* A sandbox that has had a login or a key may be running injected code by now. If a new login

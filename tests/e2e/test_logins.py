@@ -3,6 +3,7 @@ import contextlib
 import http.client
 import json
 import shutil
+import signal
 import socket
 
 import pytest
@@ -11,6 +12,7 @@ import yaml
 from lab import REPOSITORY, leaks, sandboxfile, wait_for
 from lab.models import Anthropic
 from lab.oauth import FORM, USER, Scene, claims_of
+from lab.stand_in_agent import Project
 from lab.terminal import Terminal
 
 STRANGER = "stranger@example.net"
@@ -153,10 +155,61 @@ def test_new_login_does_not_displace_a_credential(claude, keyweir, before):
     assert claude.account_seen_by(client) == STRANGER
 
 
+def login_command(scene, account=USER):
+    form = f"grant_type=authorization_code&client_id=c&code={scene.service.code_for(account)}"
+    return f"curl -so /dev/null -d '{form}' {scene.service.url}"
+
+
+def test_title_of_a_full_screen_agent_starts_with_the_command_that_confirms(claude, keyweir):
+    keyweir.env["TERM"] = "xterm"
+    logging_in = login_command(claude, "a" * 60 + "@example.com")
+    command = rf"stty raw; printf '\033[?1049h'; {logging_in}; sleep 600"
+    with Terminal(keyweir, keyweir.arguments("wrap", command, **claude.keys)) as terminal:
+        title = terminal.expect(r"\x1b\]2;([^\a]*)\a")[1]
+        assert title.startswith("keyweir: run 'keyweir login confirm ")
+        terminal.send_signal(signal.SIGTERM)
+        terminal.expect("type .* 'no'")
+        terminal.type("no\n")
+        terminal.wait()
+
+
+def test_one_ctrl_c_too_many_loses_no_login(claude, keyweir):
+    arguments = keyweir.arguments("wrap", login_command(claude), **claude.keys)
+    with Terminal(keyweir, arguments) as terminal:
+        terminal.expect(r"type \w+ ")
+        wait_for(terminal.is_asleep)
+        terminal.send_signal(signal.SIGINT)
+        terminal.type(terminal.expect(r"(?s)type \w+ .*type (\w+) ")[1] + "\n")
+        assert terminal.wait() == 0
+    assert claude.stored("access_token") == claude.service.issued[0]
+    assert "not confirmed" not in keyweir.wrap("true", **claude.keys).stderr
+
+
+def test_next_start_tells_once_of_a_login_that_was_not_confirmed(claude, keyweir):
+    box, client = claude.start()
+    client.log_in()
+    box.stop()
+    told = [keyweir.wrap("true", **claude.keys).stderr for _ in range(2)]
+    assert f"login made in {box.id} was not confirmed" in told[0] and "login" not in told[1]
+
+
+@pytest.mark.parametrize("login", ["claude", slow("codex"), slow("gemini")])
+def test_agent_gets_no_real_token_where_a_ceiling_forbids_its_login(lab, keyweir, login):
+    scene = Scene(lab, keyweir, login)
+    keyweir.config["ceiling"] = {"secrets": ["ANTHROPIC_API_KEY"]}
+    line = login_command(scene) + " -w '%{http_code}'"
+    assert Project(keyweir).sh(line, "--allow", scene.service.HOST, name=login) == "403"
+    assert scene.service.origin.requests == []
+
+
+def test_advice_for_a_client_that_refuses_our_certificate_names_the_login(lab, claude, keyweir):
+    pinned = f"curl -sS --cacert {lab.ca.file} --capath /nonexistent {claude.api.url}"
+    shown = keyweir.wrap(pinned, **claude.keys).stderr
+    assert "a login: use a sandbox without 'logins'" in shown and "'hosts'" not in shown
+
+
 def test_user_is_asked_at_the_end_and_the_sandbox_cannot_answer(claude, keyweir):
-    account = "evil\x1b[2K\r@example.net"
-    form = f"grant_type=authorization_code&client_id=c&code={claude.service.code_for(account)}"
-    command = f"curl -so /dev/null -d '{form}' {claude.service.url}"
+    command = login_command(claude, "evil\x1b[2K\r@example.net")
     with Terminal(keyweir, keyweir.arguments("wrap", command, **claude.keys)) as terminal:
         first = terminal.expect(r"login of evil\\x1b\[2K\\x0d@example.net .* type (\w+) ")
         terminal.type("y\n")
@@ -285,7 +338,7 @@ def test_device_code_grant_is_captured(claude):
         ({"logins": ["claud"]}, {}, "choose from: claude codex gemini opencode"),
         ({"logins": ["codex", "opencode"]}, {}, "use the same service"),
         ({"allow": ["api.anthropic.com"]}, {}, 'add "platform.claude.com" to'),
-        ({"passthrough": ["claude.ai"]}, {}, "needs this host's TLS opened"),
+        ({"passthrough": ["claude.ai"]}, {}, "the login 'claude' needs this host's TLS opened"),
         ({}, {"ceiling": {"secrets": ["ANTHROPIC_API_KEY"]}}, 'does not list "login:claude"'),
         ({}, {"ceiling": {"secrets": ["login:claude"]}}, "uses the login claude"),
     ],

@@ -7,6 +7,8 @@ import signal
 import struct
 import termios
 
+import psutil
+
 from .waiting import wait_for
 
 
@@ -39,6 +41,9 @@ class Terminal:
         self._set_size(rows, columns)
         self._process.send_signal(signal.SIGWINCH)
 
+    def send_signal(self, number):
+        self._process.send_signal(number)
+
     def type(self, text):
         os.write(self._master, text.encode())
 
@@ -55,6 +60,9 @@ class Terminal:
             lambda: f"the end, after {self.screen!r}",
         )
         return self._process.returncode
+
+    def is_asleep(self):
+        return psutil.Process(self._process.pid).status() == psutil.STATUS_SLEEPING
 
     def is_raw(self):
         """Unlike a shell's prompt or a pager, keyweir also turns the signal keys off."""

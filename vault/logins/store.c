@@ -14,12 +14,14 @@
 #define LOGIN_FILE "login.json"
 #define DRAFT_FILE "login.new"
 #define MARKERS_FILE "markers"
+#define REMINDER_FILE "reminder"
 #define TURN_FILE "turn"
 
 enum {
     FORMAT_VERSION = 1,
     /* Above the largest valid login, even if every character needs an escape. */
     LOGIN_FILE_MAX = 192 << 10,
+    REMINDER_FILE_MAX = 256,
 };
 
 static struct result path_in(const char *name, const char *file, struct path *path,
@@ -62,6 +64,7 @@ struct result login_forget(const char *name, struct error *err)
 
     TRY(lock_folder(name, &folder, err));
     if (!remove_if_there(folder, LOGIN_FILE) || !remove_if_there(folder, DRAFT_FILE) ||
+        !remove_if_there(folder, REMINDER_FILE) ||
         (utimensat(folder, TURN_FILE, NULL, 0) < 0 && errno != ENOENT) || fsync(folder) < 0)
         return error_errno(err, "cannot forget the login '%s'", name);
     return RESULT_OK;
@@ -185,7 +188,30 @@ struct result login_save(const char *name, const struct login_tokens *tokens,
         ftruncate(draft, (off_t)strlen(text)) < 0 || fsync(draft) < 0 ||
         renameat(folder, DRAFT_FILE, folder, LOGIN_FILE) < 0 || fsync(folder) < 0)
         return error_errno(err, "cannot store the login '%s' in the state folder", name);
+    if (change == LOGIN_IS_NEW)
+        remove_if_there(folder, REMINDER_FILE);
     return RESULT_OK;
+}
+
+struct result login_leave_reminder(const char *name, const char *sandbox_id, struct error *err)
+{
+    struct path path;
+
+    TRY(path_in(name, REMINDER_FILE, &path, err));
+    return file_replace(path.text, span_of(sandbox_id), 0600, err);
+}
+
+const char *login_take_reminder(const char *name, struct arena *arena)
+{
+    CLEANUP(buffer_free) struct buffer id = {0};
+    struct error ignored;
+    struct path path;
+
+    if (result_failed(path_in(name, REMINDER_FILE, &path, &ignored)) ||
+        result_failed(file_read(path.text, REMINDER_FILE_MAX, &id, &ignored)) ||
+        unlink(path.text) < 0)
+        return NULL;
+    return arena_string(arena, buffer_span(&id));
 }
 
 /* Returns false if there is no file with a line for each token. */

@@ -4,6 +4,7 @@
  *     logins/NAME/login.json  the tokens. It is replaced as a whole, so readers need no lock.
  *     logins/NAME/login.new   the next login.json, or the room that is reserved for it
  *     logins/NAME/markers     the endings of its placeholders, which outlast a logout
+ *     logins/NAME/reminder    the ID of a sandbox whose new login has not been confirmed
  *     logins/NAME/turn        locked during a refresh. Its time is that of the last logout.
  *
  * Whoever changes the first three locks the folder itself, and only for that change.
@@ -31,6 +32,13 @@ MUST_USE struct result login_save(const char *name, const struct login_tokens *t
                                   enum login_change change, struct error *err);
 /* Sets room aside for the next login_save(), so that a full disk shows before a token is spent. */
 MUST_USE struct result login_reserve(const char *name, struct error *err);
+
+/* An unconfirmed login ends with its sandbox, and with a closed terminal nobody sees that. So a
+ * reminder is left for the next start. Storing a new login removes it, and so does forgetting. */
+MUST_USE struct result login_leave_reminder(const char *name, const char *sandbox_id,
+                                            struct error *err);
+/* Removes the reminder, and returns its sandbox's ID. NULL if there is none. */
+const char *login_take_reminder(const char *name, struct arena *arena);
 
 struct token_markers {
     char texts[TOKEN_KIND_COUNT][TOKEN_MARKER_LEN + 1];
