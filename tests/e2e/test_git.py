@@ -78,6 +78,8 @@ def test_other_repositories_are_out_of_reach_and_git_says_why(forge, box):
 
 
 def test_the_advised_git_rules_lift_a_clone_and_a_push(forge, box, keyweir):
+    # With libcurl 7.88, git repeats part of an HTTP/2 upload when its socket is full.
+    box.sh("git -C app config http.version HTTP/1.1", check=True)
     for command, rule in [
         ("git clone https://github.com/stranger/loot", '{git: "github.com/stranger/loot"}'),
         (
