@@ -38,6 +38,8 @@ def box(forge, keyweir):
     box = keyweir.start(file=recipe("yaml"))
     box.sh("git clone -q git@github.com:acme/app.git app", check=True)
     box.sh(f"cd app && head -c 3000000 /dev/urandom >big && git add big && {COMMIT}", check=True)
+    # With libcurl 7.88, git repeats part of a large HTTP/2 upload when its socket is full.
+    box.sh("git -C app config http.version HTTP/1.1", check=True)
     return box
 
 
@@ -66,6 +68,8 @@ def test_a_push_that_mixes_allowed_and_forbidden_branches_changes_nothing(forge,
         == "no git rule allows a push to refs/heads/main"
     )
     assert box.log.find("http", reason_code="no_rule_for_ref", git_ref="refs/heads/main")
+    if version == "HTTP/2":
+        box.sh(f"cd app && git reset -q HEAD~ && {COMMIT} --allow-empty", check=True)
     box.sh(f"{push} HEAD:agent/one HEAD:agent/two", check=True)
     assert "agent/two" in forge.refs()
 
@@ -78,8 +82,6 @@ def test_other_repositories_are_out_of_reach_and_git_says_why(forge, box):
 
 
 def test_the_advised_git_rules_lift_a_clone_and_a_push(forge, box, keyweir):
-    # With libcurl 7.88, git repeats part of an HTTP/2 upload when its socket is full.
-    box.sh("git -C app config http.version HTTP/1.1", check=True)
     for command, rule in [
         ("git clone https://github.com/stranger/loot", '{git: "github.com/stranger/loot"}'),
         (
