@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <mntent.h>
 #include <stdio.h>
 #include <sys/fsuid.h>
 #include <sys/mount.h>
@@ -11,6 +12,8 @@
 #include "base/descriptor_path.h"
 #include "base/paths.h"
 #include "vm-launcher/guest/guest.h"
+
+DEFINE_OWNED(FILE, endmntent)
 
 static bool is_in_root(int folder)
 {
@@ -61,6 +64,22 @@ bool container_folders_mount_store(int disk, const char *name, const char *path,
     return mount(source, descriptor_path_of(target).text, NULL, MS_BIND, NULL) == 0;
 }
 
+static bool has_mount_below(int folder)
+{
+    OWNED(endmntent) FILE *mounts = setmntent("/proc/self/mounts", "re");
+    struct path path;
+    struct mntent entry;
+    char line[2 * PATH_MAX];
+
+    if (!mounts || !realpath(descriptor_path_of(folder).text, path.text))
+        return true;
+    /* The thread that syncs uses getmntent(). */
+    while (getmntent_r(mounts, &entry, line, sizeof line))
+        if (path_within(entry.mnt_dir, path.text))
+            return true;
+    return false;
+}
+
 void container_folders_mount_state(const char *path, const struct account *owner)
 {
     AUTO_CLOSE int target = open_in_root(path, &(struct account){0});
@@ -68,6 +87,7 @@ void container_folders_mount_state(const char *path, const struct account *owner
 
     snprintf(options, sizeof options, "mode=%s,uid=%u,gid=%u", owner->user ? "700" : "711",
              owner->user, owner->group);
-    if (target >= 0)
+    /* What is written to a hidden volume's path would never reach the host. */
+    if (target >= 0 && !has_mount_below(target))
         mount("tmpfs", descriptor_path_of(target).text, "tmpfs", 0, options);
 }

@@ -20,7 +20,6 @@ enum {
     ID_FILE_SIZE_MAX = 16 << 20
 };
 
-static const char *const runtimes[] = {"crun", "runc", NULL};
 static const char *const watched_programs[] = {"crun",   "dockerd", "newuidmap",
                                                "podman", "runc",    NULL};
 static const struct account root = {0};
@@ -39,7 +38,7 @@ static void try_to_put(const char *path, struct span content)
 {
     struct error ignored;
 
-    if (result_failed(files_put(path, content, &ignored)))
+    if (!files_is_in_volume(path) && result_failed(files_put(path, content, &ignored)))
         unlink(path); /* half a file of settings is worse than none */
 }
 
@@ -48,7 +47,6 @@ static void prepare_any_engine(void)
     struct error ignored;
 
     try_to_put(RUNTIME_JAVA_STORE, boot_plan->java_store);
-    mkdir(RUNTIME_WRAPPERS, 0755);
     mkdir(RUNTIME_TRUST, 0755);
     if (!result_failed(files_put(WRAPPER, SPAN(""), &ignored)))
         mount("/proc/self/exe", WRAPPER, NULL, MS_BIND, NULL);
@@ -102,6 +100,8 @@ static void add_subordinate_ids(const char *path, const struct account *user, st
     const char *number = arena_printf(arena, "%u", user->user);
     struct error ignored;
 
+    if (files_is_in_volume(path))
+        return;
     if (result_failed(file_read(path, ID_FILE_SIZE_MAX, &text, &ignored)) &&
         access(path, F_OK) == 0)
         return;
@@ -121,7 +121,10 @@ static void add_subordinate_ids(const char *path, const struct account *user, st
 
 static bool link_unless_present(const char *target, const char *path)
 {
-    return symlink(target, path) == 0 || errno == EEXIST;
+    struct error ignored;
+
+    return !files_is_in_volume(path) && !result_failed(files_make_folder_for(path, &ignored)) &&
+           (symlink(target, path) == 0 || errno == EEXIST);
 }
 
 /* dockerd finds its runtime on PATH, even if the user starts it. podman has a setting. */
@@ -131,7 +134,7 @@ static void wrap_runtimes(bool has_docker, bool has_podman, struct arena *arena)
     struct path real;
 
     buffer_add(&settings, SPAN("# keyweir writes this anew at each boot.\n[engine.runtimes]\n"));
-    TEXTS_FOREACH (name, runtimes) {
+    TEXTS_FOREACH (name, runtime_names) {
         const char *wrapper = arena_printf(arena, RUNTIME_WRAPPERS "/%s", name);
 
         if (!runtime_find_program(name, &real) || !link_unless_present(WRAPPER, wrapper))
@@ -177,8 +180,6 @@ static void prepare_what_is_installed(void)
 struct result containers_watch(const struct guest_plan *plan, int disk, int *events,
                                struct error *err)
 {
-    static const char *const folders[] = {"/usr/bin", "/usr/sbin", "/usr/local/bin", NULL};
-
     boot_plan = plan;
     disk_folder = disk;
     *events = -1;
@@ -187,7 +188,7 @@ struct result containers_watch(const struct guest_plan *plan, int disk, int *eve
         return RESULT_OK;
     if ((*events = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) < 0)
         return error_errno(err, "cannot watch for container engines");
-    TEXTS_FOREACH (folder, folders)
+    TEXTS_FOREACH (folder, runtime_program_folders)
         inotify_add_watch(*events, folder, IN_CREATE | IN_MOVED_TO | IN_ATTRIB);
     prepare_what_is_installed();
     return RESULT_OK;

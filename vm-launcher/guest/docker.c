@@ -28,7 +28,7 @@ static _Noreturn void exec_daemon(void)
     struct error ignored;
 
     if (!result_failed(files_make_folder_for(LOG_PATH, &ignored))) {
-        AUTO_CLOSE int log = open(LOG_PATH, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+        AUTO_CLOSE int log = open(LOG_PATH, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
 
         dup2(log, STDOUT_FILENO);
         dup2(log, STDERR_FILENO);
@@ -109,6 +109,8 @@ void docker_listen(uid_t user, gid_t group)
     const struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = SOCKET_PATH};
     AUTO_CLOSE int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
+    if (files_is_in_volume(SOCKET_PATH))
+        return;
     /* A kept disk has both from its last run. */
     unlink(PID_PATH);
     unlink(SOCKET_PATH);

@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <linux/fs.h>
+#include <linux/magic.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include "base/file.h"
 #include "base/paths.h"
@@ -15,6 +17,22 @@ struct result files_make_folder_for(const char *path, struct error *err)
     AUTO_FREE char *copy = strdup(path);
 
     return copy ? folder_make(dirname(copy), 0755, err) : error_no_memory(err);
+}
+
+bool files_is_in_volume(const char *path)
+{
+    AUTO_FREE char *copy = strdup(path);
+    struct statfs system;
+
+    if (!copy)
+        return true;
+    /* The folders count too: the file may be missing, or a link that leads out of the volume. */
+    for (char *end = strchr(copy, '\0'); end; end = strrchr(copy, '/')) {
+        *end = '\0';
+        if (statfs(copy, &system) == 0 && system.f_type == FUSE_SUPER_MAGIC)
+            return true;
+    }
+    return false;
 }
 
 /* People protect resolv.conf with `chattr +i`, which must not keep a kept disk from booting. */

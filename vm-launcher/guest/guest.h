@@ -45,6 +45,8 @@ void background_output_discard(void);
 
 /* files.c */
 MUST_USE struct result files_make_folder_for(const char *path, struct error *err);
+/* Whether a change at this path would be made to the host's files. */
+bool files_is_in_volume(const char *path);
 /* Replaces whatever the image has at `path`, which may be a dangling link. An existing file is
  * overwritten in place, so that a kept disk still boots when it is full. On failure, errno tells
  * the cause. */
@@ -116,7 +118,7 @@ MUST_USE struct result containers_watch(const struct guest_plan *plan, int disk,
                                         struct error *err);
 void containers_notice_installs(int events);
 
-/* container_folders.c: neither mounts anything within a volume. */
+/* container_folders.c: neither mounts anything within a volume, or over one. */
 /* The root is an overlay, which cannot hold the layers of another. So this mounts the disk's own
  * folder `name` at `path`, unless that has files. Returns whether it did. */
 bool container_folders_mount_store(int disk, const char *name, const char *path,
@@ -124,7 +126,7 @@ bool container_folders_mount_store(int disk, const char *name, const char *path,
 /* Mounts a tmpfs, since engines take their state's absence as the sign of a new boot. */
 void container_folders_mount_state(const char *path, const struct account *owner);
 
-/* docker.c: the socket gets this owner. */
+/* docker.c: the socket gets this owner. There is none if it would lie in a volume. */
 void docker_listen(uid_t user, gid_t group);
 
 /* programs.c: reports each program that starts or ends, from the kernel's process events. */

@@ -74,7 +74,7 @@ int main(int argc, char **argv)
     struct error err;
     int status;
 
-    if (argc && getpid() != 1 && strcmp(basename(argv[0]), "keyweir-init") != 0)
+    if (argc && texts_contain(runtime_names, span_of(basename(argv[0]))))
         return runtime_run(argv);
     if (getpid() != 1 || (mux.channel = open_channel()) < 0) {
         notice("this is the first process of a guest, and has found no channel to its host");

@@ -23,22 +23,23 @@ struct loaded_task {
     struct account account;
 };
 
-/* Returns an empty text if the image lacks the file. Nothing is freed, because the process is about
- * to exit or exec. */
-static struct span optional_file(const char *path)
+/* Returns an empty text if the image lacks the file. */
+static struct span optional_file(const char *path, struct buffer *bytes)
 {
-    struct buffer bytes = {0};
     struct error ignored;
 
-    return result_failed(file_read(path, TEXT_SIZE_MAX, &bytes, &ignored)) ? SPAN("")
-                                                                           : buffer_span(&bytes);
+    return result_failed(file_read(path, TEXT_SIZE_MAX, bytes, &ignored)) ? SPAN("")
+                                                                          : buffer_span(bytes);
 }
 
 struct result task_find_account(const char *user, struct arena *arena, struct account *account,
                                 struct error *err)
 {
-    return account_find(user, optional_file("/etc/passwd"), optional_file("/etc/group"), arena,
-                        account, err);
+    CLEANUP(buffer_free) struct buffer passwd = {0};
+    CLEANUP(buffer_free) struct buffer group = {0};
+
+    return account_find(user, optional_file("/etc/passwd", &passwd),
+                        optional_file("/etc/group", &group), arena, account, err);
 }
 
 static struct result read_task(struct loaded_task *task, struct error *err)

@@ -9,14 +9,16 @@ enum {
     CONFIG_SIZE_MAX = 64 << 20
 };
 
+const char *const runtime_names[] = {"crun", "runc", NULL};
+const char *const runtime_program_folders[] = {
+    "/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", NULL};
+
 bool runtime_find_program(const char *name, struct path *path)
 {
-    static const char *const folders[] = {
-        "/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", NULL};
     struct error ignored;
     struct path real;
 
-    TEXTS_FOREACH (folder, folders)
+    TEXTS_FOREACH (folder, runtime_program_folders)
         if (!result_failed(path_format(path, &ignored, "%s/%s", folder, name)) &&
             access(path->text, X_OK) == 0 && realpath(path->text, real.text) &&
             !path_within(real.text, RUNTIME_FOLDER))

@@ -12,7 +12,11 @@
  * into an image that is being built. */
 #define RUNTIME_TRUST RUNTIME_FOLDER "/trust"
 
-/* Looks where distributions and vendors install it. Never finds a wrapper. */
+extern const char *const runtime_names[];
+/* Where distributions and vendors install engines and runtimes. */
+extern const char *const runtime_program_folders[];
+
+/* Looks in those folders. Never finds a wrapper. */
 bool runtime_find_program(const char *name, struct path *path);
 
 /* Returns only if that fails, with the exit status. */
