@@ -100,6 +100,9 @@ static struct result refuse_option(const struct usage *usage, struct span comman
 
     if (typed[1] == '-' && optopt)
         return error_usage(err, "the option %.*s takes no value", SPAN_FORMAT(option));
+    if (usage->takes_arguments)
+        return error_usage(err, "unknown option %.*s; %s, or see 'keyweir %.*s --help'",
+                           SPAN_FORMAT(option), usage->word_advice, SPAN_FORMAT(command));
     if (usage->takes_command && !usage->needs_no_dashes && arguments->word_count)
         return error_usage(err,
                            "unknown option %.*s; if it belongs to the command '%s', put -- before "

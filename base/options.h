@@ -29,8 +29,10 @@ struct usage {
     size_t option_count;
     size_t words_min; /* arguments that are not options, before any "--" */
     size_t words_max;
-    bool takes_command;      /* what follows "--" is a command, not more words */
-    bool needs_no_dashes;    /* a word beyond `words_max` starts the command too */
+    bool takes_command;   /* what follows "--" is a command, not more words */
+    bool takes_arguments; /* that command lacks its program; `word_advice` then serves for options
+                             too */
+    bool needs_no_dashes; /* a word beyond `words_max` starts the command too */
     const char *word_advice; /* for a word too many, in place of the usual advice; or NULL */
     const struct option_advice *advice; /* ends in an empty row; or NULL */
 };

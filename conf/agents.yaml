@@ -52,7 +52,8 @@ common:
 #                     if the agent has that key. {NAME} is that secret's placeholder, {NAME:20} its last
 #                     20 characters, and {WORKDIR} and {PROJECT} are those folders, all escaped for JSON.
 #   keyless           first arguments with which it needs neither a key nor a login
-#   help              where to get a key, and how to log in
+#   help              where to get a key, how to log in before it runs and inside it, and the
+#                     arguments that resume its last session
 agents:
   claude:
     title: Claude Code
@@ -89,7 +90,11 @@ agents:
           "customApiKeyResponses": {"approved": ["{ANTHROPIC_API_KEY:20}"], "rejected": []}}
       - {<<: *claude_state, path: .claude/.claude.json}
     keyless: [auth, /login, --version, -v, --help, -h]
-    help: {key: "https://platform.claude.com/settings/keys", login: "keyweir agent claude, and then /login"}
+    help:
+      key: https://platform.claude.com/settings/keys
+      login: run 'keyweir agent claude' on a terminal, and type /login
+      login_inside: type /login
+      resume: --continue
 
   codex:
     title: Codex
@@ -120,7 +125,11 @@ agents:
       # CODEX_HOME must exist.
       - {path: .codex/config.toml, text: ""}
     keyless: [login, logout, --version, -V, --help, -h]
-    help: {key: "https://platform.openai.com/api-keys", login: keyweir agent codex -- login}
+    help:
+      key: https://platform.openai.com/api-keys
+      login: keyweir agent codex -- login
+      login_inside: choose ChatGPT when it asks
+      resume: resume --last
 
   gemini:
     title: Gemini CLI
@@ -153,7 +162,11 @@ agents:
       # Its shell makes git skip /etc/gitconfig, where a guest gets the user's name and address.
       - {path: .config/git/config, text: "[include]\n\tpath = /etc/gitconfig.keyweir\n"}
     keyless: [--version, -v, --help, -h]
-    help: {key: "https://aistudio.google.com/apikey", login: keyweir agent gemini}
+    help:
+      key: https://aistudio.google.com/apikey
+      login: run 'keyweir agent gemini' on a terminal
+      login_inside: choose Google when it asks
+      resume: --resume latest
 
   opencode:
     title: opencode
@@ -180,4 +193,7 @@ agents:
       - .config/opencode/skills
       - .config/opencode/themes
     keyless: [auth, --version, -v, --help, -h]
-    help: {key: "https://opencode.ai/docs/providers", login: keyweir agent opencode -- auth login}
+    help:
+      key: https://opencode.ai/docs/providers
+      login: keyweir agent opencode -- auth login
+      resume: --continue

@@ -27,8 +27,9 @@ struct agent_spec {
     const char *version;
     const struct node *entry; /* in conf/agents.yaml */
     const struct node *common;
-    const struct node *node; /* the Sandboxfile's `agent`, or NULL if the command line names it */
-    const char *project;     /* the host's folder: a git work tree, if there is one */
+    const struct node *node;  /* the Sandboxfile's `agent`, or NULL if the command line names it */
+    bool has_other_sandboxes; /* in its Sandboxfile, so that its own must keep apart from those */
+    const char *project;      /* the host's folder: a git work tree, if there is one */
     const char *project_in_sandbox;
     const char **command; /* starts the agent */
     const char **env;     /* NAME=value; the file's own `env` comes after these */

@@ -68,18 +68,31 @@ struct result supervisor_check_agent(const struct supervisor *supervisor, struct
         return RESULT_OK;
 
     const struct node *help = node_get(agent->entry, "help");
-    const struct node *login = sandbox->logins ? node_get(help, "login") : NULL;
+    bool has_terminal = isatty(STDIN_FILENO) && !launch->detach;
+    const struct node *inside = has_terminal ? node_get(help, "login_inside") : NULL;
+    const struct node *login = !sandbox->logins ? NULL : inside ? inside : node_get(help, "login");
 
     error_usage(err, "%s has no key and no login. Export %s, which you get at %s%s%s", agent->title,
                 node_first(node_get(agent->entry, "keys"))->text, node_get(help, "key")->text,
-                login ? "; or log in, on a terminal: " : "", login ? login->text : "");
+                login ? "; or log in: " : "", login ? login->text : "");
     /* The user may log in now, or may have set up a model that needs no key. */
-    if ((isatty(STDIN_FILENO) && !launch->detach) || node_get(sandbox->node, "network") ||
-        request->allow) {
+    if (has_terminal || node_get(sandbox->node, "network") || request->allow) {
         notice("%s", err->text);
         return RESULT_OK;
     }
     return RESULT_FAILED;
+}
+
+/* Agents end with a command of their own for this, which would run them without a sandbox. */
+void supervisor_advise_on_resuming(const struct supervisor *supervisor)
+{
+    const struct launch *launch = supervisor->launch;
+    const struct agent_spec *agent = supervisor->spec->sandbox->agent;
+
+    if (launch->request.agent && !launch->detach && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) &&
+        !needs_no_key(agent, launch->command))
+        notice("to resume in the sandbox, repeat your keyweir command with: -- %s",
+               node_get(node_get(agent->entry, "help"), "resume")->text);
 }
 
 struct result supervisor_furnish_agent(struct supervisor *supervisor, struct error *err)

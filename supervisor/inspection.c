@@ -94,6 +94,7 @@ static void announce(struct supervisor *supervisor, const struct volume_scan *sc
                      struct arena *arena)
 {
     CLEANUP(buffer_free) struct buffer line = {0};
+    const struct agent_spec *agent = supervisor_spec(supervisor)->sandbox->agent;
 
     add_names(&line, "redacted ", scan->redacted);
     add_names(&line, "hid ", scan->hidden);
@@ -101,9 +102,11 @@ static void announce(struct supervisor *supervisor, const struct volume_scan *sc
         supervisor_notice(
             supervisor,
             arena_printf(arena,
-                         "in the volumes, %s%s; 'keyweir check' lists what is covered, and "
+                         "in the volumes, %s%s; 'keyweir check%s' lists what is covered, and "
                          "'expose' lifts a default cover%s",
                          buffer_text(&line), scan->is_incomplete ? ", and perhaps others" : "",
+                         agent && !agent->node ? arena_printf(arena, " --agent %s", agent->name)
+                                               : "",
                          scan->lacks_libgit2 ? LACKS_LIBGIT2 : ""));
 }
 

@@ -180,6 +180,8 @@ static int finish(struct supervisor *supervisor)
     refusals_print_summary(&supervisor->refusals, supervisor->spec, &summary,
                            netd_log_path(supervisor->netd));
     arena_free(&summary.arena);
+    if (!outcome.has_failed)
+        supervisor_advise_on_resuming(supervisor);
     shipping_finish(&supervisor->shipping, SINKS_TIMEOUT_MS);
     return outcome.has_failed ? report_failure(supervisor->launch, &outcome.failure)
                               : outcome.command_status;

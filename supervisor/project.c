@@ -18,7 +18,8 @@
 
 enum {
     NAME_PART_MAX = 20,
-    DIGEST_BYTES_SHOWN = 6,
+    PROJECT_DIGEST_BYTES = 6,
+    VARIANT_DIGEST_BYTES = 3,
     KEY_LEN = 64,
     KEY_FILE_MAX = 4096,
 };
@@ -35,33 +36,58 @@ static const char *folder_of(const struct spec *spec, struct arena *arena)
                              arena_printf(arena, "%s", spec->real_file ? dirname(path) : path));
 }
 
-/* An agent keeps what it had when its project gets a Sandboxfile from `allow --save`. That file's
- * one sandbox is named after the agent that saved, and serves the others too. */
-static const char *name_of_sandbox(const struct sandbox *sandbox)
+static const char *with_digest(struct arena *arena, const char *name, const char *text,
+                               size_t bytes)
 {
-    const struct node *files_agent = node_get(sandbox->node, "agent");
-    bool is_named_after_agent = files_agent && span_is(span_of(files_agent->text), sandbox->name);
+    CLEANUP(buffer_free) struct buffer whole = {0};
+    struct sha256 digest = sha256_of(span_of(text));
 
-    return sandbox->agent && is_named_after_agent ? sandbox->agent->name : sandbox->name;
+    buffer_printf(&whole, "%s-", name);
+    text_as_hex(&whole, span_first(sha256_span(&digest), bytes));
+    arena->failed |= whole.failed;
+    return arena_printf(arena, "%s", buffer_text(&whole));
 }
 
-const char *project_name(const struct spec *spec, struct arena *arena)
+const char *project_base_name(const struct spec *spec, struct arena *arena)
 {
     CLEANUP(buffer_free) struct buffer name = {0};
     const struct sandbox *sandbox = spec->sandbox;
     const char *folder = folder_of(spec, arena);
     const char *kind = sandbox->agent ? sandbox->agent->name : sandbox->name;
     struct span last = span_first(span_of(strrchr(folder, '/') + 1), NAME_PART_MAX);
-    struct sha256 digest =
-        sha256_of(span_of(arena_printf(arena, "%s %s %s", kind, name_of_sandbox(sandbox), folder)));
 
     buffer_printf(&name, "%.*s-", NAME_PART_MAX, kind);
     for (size_t i = 0; i < last.len; i++)
         buffer_printf(&name, "%c", isalnum((uint8_t)last.data[i]) ? last.data[i] : '-');
-    buffer_printf(&name, "-");
-    text_as_hex(&name, span_first(sha256_span(&digest), DIGEST_BYTES_SHOWN));
     arena->failed |= name.failed;
-    return arena_printf(arena, "%s", buffer_text(&name));
+    return with_digest(arena, buffer_text(&name), arena_printf(arena, "%s %s", kind, folder),
+                       PROJECT_DIGEST_BYTES);
+}
+
+/* So an agent keeps what it had when its project gets a Sandboxfile, whatever its sandbox is
+ * called. */
+const char *project_name(const struct spec *spec, struct arena *arena)
+{
+    const struct sandbox *sandbox = spec->sandbox;
+    const char *base = project_base_name(spec, arena);
+
+    return sandbox->agent && sandbox->agent->has_other_sandboxes
+               ? with_digest(arena, base, sandbox->name, VARIANT_DIGEST_BYTES)
+               : base;
+}
+
+const char *project_disk_name(const struct spec *spec, struct arena *arena)
+{
+    const struct image_source *image = &spec->sandbox->machine.image;
+    const struct node *usual = node_get(node_get(spec->sandbox->agent->common, "machine"), "image");
+    const char *source = image->kind == IMAGE_LOCAL
+                             ? arena_printf(arena, "%s%s", image->path, image->tag)
+                             : image->name;
+    const char *name = project_name(spec, arena);
+
+    return span_is(span_of(source), usual->text) || !source
+               ? name
+               : with_digest(arena, name, source, VARIANT_DIGEST_BYTES);
 }
 
 /* Of two first runs at once, one's key wins. */

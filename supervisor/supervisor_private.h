@@ -88,3 +88,4 @@ MUST_USE struct result supervisor_settle_placeholders(struct supervisor *supervi
                                                       struct error *err);
 /* Lists the files for the agent's home folder. */
 MUST_USE struct result supervisor_furnish_agent(struct supervisor *supervisor, struct error *err);
+void supervisor_advise_on_resuming(const struct supervisor *supervisor);

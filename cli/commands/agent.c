@@ -72,6 +72,15 @@ static struct result check_host_options(const struct launch *launch, const char 
                   : RESULT_OK;
 }
 
+/* To several agents, -p gives a prompt. */
+static struct result check_ports(const char *const *ports, struct error *err)
+{
+    TEXTS_FOREACH (port, ports)
+        if (strchr(port, ' ') || !strpbrk(port, "0123456789"))
+            return error_usage(err, "-p forwards a port; for the agent's own -p, put -- before it");
+    return RESULT_OK;
+}
+
 int command_agent(int argc, char **argv)
 {
     CLEANUP(arguments_free) struct arguments arguments = {0};
@@ -120,6 +129,7 @@ int command_agent(int argc, char **argv)
         .options = options,
         .option_count = COUNT_OF(options),
         .takes_command = true,
+        .takes_arguments = true,
         .word_advice = "put -- before the agent's own arguments",
     };
     struct error err;
@@ -127,6 +137,7 @@ int command_agent(int argc, char **argv)
     if (argc > 1 && strcmp(argv[1], "logout") == 0)
         return log_out(argc - 1, argv + 1);
     if (result_failed(start_options_parse(usage, argc, argv, &launch, &arguments, &err)) ||
+        result_failed(check_ports(request->overrides.ports, &err)) ||
         (is_on_host && result_failed(check_host_options(&launch, engine, &err))) ||
         result_failed(launch_set_engine(&launch, engine, &err)))
         return error_report(&err);

@@ -91,6 +91,10 @@ int command_check(int argc, char **argv)
          .value = "FILE",
          .help = "the Sandboxfile",
          .text = &request.file},
+        {.name = "agent",
+         .value = "AGENT",
+         .help = "for the sandbox of 'keyweir agent AGENT', which needs no file",
+         .text = &request.agent},
     };
     const struct usage usage = {
         .synopsis = "check [-f FILE] [NAME]",
@@ -111,6 +115,7 @@ int command_check(int argc, char **argv)
     if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)))
         return error_report(&err);
     request.name = arguments.words[0];
+    request.may_lack_file = request.prefers_file = request.agent;
     if (result_failed(host_config_load(arguments.config, &check.config, &err)) ||
         result_failed(sandboxfile_describe(&request, &check.config, &description, &err)))
         return error_report(&err);

@@ -162,6 +162,10 @@ int command_explain(int argc, char **argv)
          .value = "FILE",
          .help = "the Sandboxfile",
          .text = &request.file},
+        {.name = "agent",
+         .value = "AGENT",
+         .help = "for the sandbox of 'keyweir agent AGENT', which needs no file",
+         .text = &request.agent},
         {.name = "allow", .value = "RULE", .help = "add a rule", .list = &request.allow},
         {.name = "method",
          .value = "METHOD",
@@ -192,6 +196,7 @@ int command_explain(int argc, char **argv)
 
     if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)))
         return error_report(&err);
+    request.may_lack_file = request.prefers_file = request.agent;
     request.name = arguments.word_count == 2 ? arguments.words[0] : NULL;
     if (result_failed(host_config_load(arguments.config, &config, &err)) ||
         result_failed(

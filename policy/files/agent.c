@@ -111,8 +111,20 @@ static struct result find_project(const struct sandbox_request *request, struct 
     return RESULT_OK;
 }
 
-struct result read_agent(const struct sandbox_request *request, struct reader *reader,
-                         struct sandbox *sandbox)
+/* A sandbox that was picked from several, without being the agent's own, counts as well. */
+static bool has_other_sandboxes(const struct sandboxfile *file, const struct sandbox *sandbox)
+{
+    if (!file->sandboxes)
+        return false;
+    NODES_FOREACH (other, file->sandboxes)
+        if (other != sandbox->node && (runs_agent(other, sandbox->agent->name) ||
+                                       !runs_agent(sandbox->node, sandbox->agent->name)))
+            return true;
+    return false;
+}
+
+struct result read_agent(const struct sandbox_request *request, const struct sandboxfile *file,
+                         struct reader *reader, struct sandbox *sandbox)
 {
     const struct node *node = node_get(sandbox->node, "agent");
     const char *text = "";
@@ -138,6 +150,7 @@ struct result read_agent(const struct sandbox_request *request, struct reader *r
                            "'secrets'");
     if (!sandbox->node)
         sandbox->name = agent->name;
+    agent->has_other_sandboxes = has_other_sandboxes(file, sandbox);
     if (request->agent_extras)
         agent->extras = *request->agent_extras;
     return find_project(request, reader, sandbox, agent);

@@ -11,7 +11,8 @@ MUST_USE struct result agent_choose_sandbox(const struct sandboxfile *file, cons
 /* Call the rest in this order. They do nothing for a sandbox without an agent. */
 
 /* Sets `sandbox->agent`. */
-MUST_USE struct result read_agent(const struct sandbox_request *request, struct reader *reader,
+MUST_USE struct result read_agent(const struct sandbox_request *request,
+                                  const struct sandboxfile *file, struct reader *reader,
                                   struct sandbox *sandbox);
 /* After the sandbox's own rules and secrets. */
 MUST_USE struct result add_agent_policy(struct reader *reader, const struct host_config *config,

@@ -17,6 +17,9 @@
 #include "policy/ranges.h"
 
 #define FORMAT_LINE "keyweir approval 2"
+#define NAMED_AGENT "run, with your keys, login and settings, the agent "
+#define ANY_AGENT \
+    "be the sandbox of the agent that you start, which gets your keys, login and settings"
 #define READ "read "
 #define READ_AND_CHANGE "read and change "
 
@@ -29,6 +32,7 @@ struct grants {
     struct arena arena;
     const char **resources; /* each says what it may do with a thing of the host's */
     const char **sources;   /* the same for where its secrets come from */
+    bool is_trusted;        /* by `keyweir trust`, which also lets `keyweir agent` use the file */
     struct buffer listing;  /* for the user; empty if nothing needs approval */
     struct buffer approval;
     struct path folder;
@@ -99,9 +103,10 @@ static void list_resources(const struct sandbox *sandbox, struct grants *grants)
 
     /* Also if the command line names the agent: the file still says what it runs in, and may reach.
      */
-    if (sandbox->agent)
-        add_resource(grants, "run with your keys, login and settings the agent ",
-                     sandbox->agent->name);
+    if (sandbox->agent && sandbox->agent->node)
+        add_resource(grants, NAMED_AGENT, sandbox->agent->name);
+    else if (sandbox->agent)
+        add_resource(grants, ANY_AGENT, "");
     list_image(sandbox, grants);
     for (size_t i = 0; i < machine->volume_count; i++)
         if (machine->volumes[i].node->file &&
@@ -192,9 +197,11 @@ static struct result list_grants(const struct sandbox *sandbox, struct grants *g
         buffer_printf(&grants->listing, "  %s\n", line);
         buffer_printf(&grants->approval, "%s\n", line);
     }
+    if (grants->is_trusted)
+        buffer_printf(&grants->approval, ANY_AGENT "\n");
     if (grants->arena.failed || grants->listing.failed || grants->approval.failed)
         return error_no_memory(err);
-    if (grants->listing.len == 0)
+    if (grants->listing.len == 0 && !grants->is_trusted)
         return RESULT_OK;
     TRY(approval_folder(sandbox->file, &grants->folder, err));
     return add_digest(&grants->file, grants->folder.text, buffer_span(&grants->approval), err);
@@ -221,6 +228,7 @@ static bool line_covers(struct span approved, struct span wanted)
     struct span writable = path_after(approved, READ_AND_CHANGE);
 
     return span_equal(approved, wanted) ||
+           (span_is(wanted, ANY_AGENT) && span_starts_with(approved, SPAN(NAMED_AGENT))) ||
            lies_below(path_after(wanted, READ_AND_CHANGE), writable) ||
            lies_below(path_after(wanted, READ), writable) ||
            lies_below(path_after(wanted, READ), path_after(approved, READ));
@@ -326,7 +334,7 @@ struct result require_approval(const struct sandbox *sandbox, const struct host_
     fprintf(stderr, "keyweir: %s wants to\n%s", buffer_text(&file), buffer_text(&grants.listing));
     TRY(approval_ask("Allow that, for as long as the file asks for no more?",
                      sandbox->agent && !sandbox->agent->node
-                         ? "name it with -f, or leave it out with --no-file"
+                         ? "run 'keyweir trust', name it with -f, or leave it out with --no-file"
                          : "run 'keyweir trust' or name it with -f",
                      err));
     return save_approval(&grants, err);
@@ -334,14 +342,13 @@ struct result require_approval(const struct sandbox *sandbox, const struct host_
 
 struct result approve_sandbox(const struct sandbox *sandbox, struct buffer *out, struct error *err)
 {
-    CLEANUP(grants_free) struct grants grants = {0};
+    CLEANUP(grants_free) struct grants grants = {.is_trusted = true};
 
     TRY(list_grants(sandbox, &grants, err));
-    if (grants.listing.len == 0) {
+    if (grants.listing.len == 0)
         buffer_printf(out, "%s needs no approval\n", sandbox->name);
-        return RESULT_OK;
-    }
-    buffer_printf(out, "%s may\n%s", sandbox->name, buffer_text(&grants.listing));
+    else
+        buffer_printf(out, "%s may\n%s", sandbox->name, buffer_text(&grants.listing));
     return save_approval(&grants, err);
 }
 

@@ -111,7 +111,17 @@ struct result sandboxfile_describe(const struct sandbox_request *request,
                                    const struct host_config *config, struct buffer *out,
                                    struct error *err)
 {
-    return visit_sandboxes(request, config, describe, out, err);
+    CLEANUP(sandbox_free) struct sandbox sandbox = {0};
+
+    if (!request->agent)
+        return visit_sandboxes(request, config, describe, out, err);
+    TRY(sandbox_load(request, config, &sandbox, err));
+    if (request->check)
+        TRY(request->check(&sandbox, request->context, err));
+    describe_sandbox(&sandbox, out);
+    if (request->describe)
+        request->describe(&sandbox, request->context, out);
+    return out->failed ? error_no_memory(err) : RESULT_OK;
 }
 
 struct result sandboxfile_trust(const struct sandbox_request *request,

@@ -114,7 +114,7 @@ struct result read_settings(const struct sandbox_request *request, const struct 
         &reader, sandbox->node,
         "agent image setup cpus memory disk persist user workdir env volumes ports entrypoint "
         "command timeout idle_timeout disk_rate network_rate hide expose network secrets logins"));
-    TRY(read_agent(request, &reader, sandbox));
+    TRY(read_agent(request, file, &reader, sandbox));
     TRY(read_policy(request, &policy_reader, config, sandbox));
     TRY(check_rules_are_meant(&reader, &policy->allow, USE_ALLOW));
     TRY(check_rules_are_meant(&reader, &policy->block, USE_BLOCK));

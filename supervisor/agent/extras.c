@@ -156,8 +156,8 @@ static void add_forge_token(struct extras_draft *draft, const struct node *entry
 
     for (size_t i = 0; variable && i < count; i++)
         if (strcmp(remotes[i]->source.host, host) == 0 && !remotes[i]->source.is_plain_http)
-            buffer_printf(&paths, "\"/%s/*\", \"/%s.git/*\", ", remotes[i]->source.repository,
-                          remotes[i]->source.repository);
+            buffer_printf(&paths, "%s\"/%s/*\", \"/%s.git/*\"", paths.len ? ", " : "",
+                          remotes[i]->source.repository, remotes[i]->source.repository);
 
     const char *secret = arena_printf(draft->arena, "{name: %s, paths: [%s]}",
                                       variable ? variable : "", buffer_text(&paths));

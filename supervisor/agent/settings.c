@@ -93,7 +93,8 @@ static struct result add_text(struct settings_search *search, const struct setti
         return RESULT_OK;
     if (verdict == FILE_REDACTED)
         file.content = buffer_span(&cleaned);
-    if (had_keys)
+    /* Settings are expected to lose their keys, but a skill that does may stop working. */
+    if (had_keys && !item->without)
         texts_add(search->arena, &search->stripped, item->on_host);
     file.path = item->in_home;
     file.action = HOME_FILE_FOLLOW;

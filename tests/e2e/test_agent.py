@@ -65,6 +65,8 @@ def test_with_no_key_and_no_login_it_says_how_to_get_either(keyweir, project):
         (["cluade"], "no agent 'cluade'.*did you mean 'claude'"),
         (["claude@1;id"], "write an agent's version as in claude@"),
         (["claude", "fix it"], "put -- before the agent's own arguments"),
+        (["claude", "--resume"], "unknown option --resume; put -- before the agent's own"),
+        (["claude", "-p", "Fix test 2"], "for the agent's own -p, put -- before it"),
         (["claude", "--host", "--private"], "--private is for a microVM"),
         (["claude", "--tenant", "local"], "a tenant cannot have it"),
         (["logout", "cluade"], "no agent 'cluade'"),
@@ -108,8 +110,44 @@ def test_a_file_with_an_agent_needs_approval_and_then_adds_its_rules(lab, keywei
     for name in None, "claude", "test":
         project.sh(f"curl -s {docs.url}", name=name, cwd=keyweir.write("src/a", "").parent)
     assert len(docs.requests) == 3
-    other = project.on_host("true", name="opencode")
+    project.sh("true", name="opencode")
+    keyweir.write("Sandboxfile", sandboxfile(agent="opencode"))
+    other = project.on_host("true", name=None)
     assert other.returncode == 2 and "the agent opencode" in other.stderr
+
+
+def test_trust_lets_an_agent_use_a_file_that_names_none(keyweir, project):
+    keyweir.write("Sandboxfile", sandboxfile(env={"IN": "file"}))
+    assert project.on_host("true").returncode == 2 and "keyweir trust" in keyweir.last_error
+    assert keyweir("trust").returncode == 0
+    assert project.sh("echo $IN") == "file\n"
+    keyweir.write("Sandboxfile", sandboxfile(agent="claude"))
+    assert keyweir("wrap").returncode == 2 and "the agent claude" in keyweir.last_error
+
+
+def test_an_agent_keeps_its_home_when_its_project_gets_a_file(keyweir, project):
+    def home(text, *options):
+        file = keyweir.write(keyweir.scratch / "Sandboxfile", f"sandboxes: {text}")
+        return project.sh("ls $CLAUDE_CONFIG_DIR", "-f", file, *options)
+
+    project.sh("touch $CLAUDE_CONFIG_DIR/history")
+    assert home("{web: {}}") == home("{web: {}, coder: {agent: claude}}") == "history\n"
+    assert home("{web: {}, coder: {agent: claude}}", "--sandbox", "web") == ""
+    assert home("{a: {agent: claude}, b: {agent: claude}}", "--sandbox", "a") == ""
+
+
+def test_check_and_explain_need_no_file_for_an_agent(keyweir, project):
+    keyweir.write(".env", "DB_PASSWORD=hunter2hunter2\n")
+    described = keyweir("check", "--agent", "codex").stdout
+    assert "runs Codex" in described and "api.openai.com" in described and ".env" in described
+    assert keyweir("explain", "--agent", "codex", "api.openai.com").returncode == 0
+    assert keyweir("explain", "--agent", "codex", "api.anthropic.com").returncode == 1
+
+
+def test_a_session_on_a_terminal_ends_with_how_to_resume_it(keyweir, project):
+    with Terminal(keyweir, project.arguments("true", "--host")) as terminal:
+        assert terminal.wait() == 0 and "with: -- --continue" in terminal.screen
+    assert "resume" not in project.on_host("true").stderr
 
 
 def test_a_files_only_sandbox_keeps_what_it_hides_and_blocks(lab, keyweir, project):

@@ -80,11 +80,15 @@ def test_projects_share_the_installation_and_agents_at_once_get_a_disk_each(
 def test_a_new_version_and_a_new_step_reach_a_disk_that_keeps_its_files(keyweir, project, agent):
     agent("touch ~/history")
     file = sandboxfile(agent="claude@9.9.9", setup=["id -un >/var/by"], volumes=[".:/app"])
-    keyweir.write("Sandboxfile", file.replace("test:", "claude:"))
+    keyweir.write("Sandboxfile", file)
     assert keyweir("trust").returncode == 0
     output = agent("pwd; ls ~/history; cat /var/by /var/npm-calls").stdout.splitlines()
     assert output[:3] == ["/app", "/home/agent/history", "root"]
     assert len(output) == 5 and output[4].endswith("claude-code@9.9.9")
+
+    (earlier,) = disks(keyweir)
+    other = keyweir(*project.arguments("ls ~", "--image", image(keyweir.scratch / "other")))
+    assert other.stdout == "" and f"earlier files stay on '{earlier}'" in other.stderr
 
 
 @pytest.mark.slow

@@ -45,7 +45,7 @@ def test_json_keeps_its_settings_and_loses_its_keys_and_hooks(keyweir, project, 
         "permissions": {"allow": ["Bash(npm test)"]},
         "env": {"MAX_THINKING_TOKENS": "9000", "ANTHROPIC_API_KEY": placeholder},
     }
-    assert "settings.json without the keys" in keyweir.last_error and placeholder != KEY
+    assert placeholder != KEY
 
 
 def test_toml_stays_valid_without_its_keys(keyweir, project):

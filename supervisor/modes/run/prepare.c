@@ -98,8 +98,9 @@ static struct result open_kept_disk(struct guest *guest, const char *name, struc
     TRY(disk_open(name, disk, err));
     TRY(check_disk_is_ours(supervisor, name, disk, err));
     if (image && !span_is(span_of(disk->label.image), image))
-        notice("the disk '%s' keeps the image that it was made from, %s", name,
-               disk->label.image ? disk->label.image : "which has no name");
+        notice("the disk '%s' keeps the image that it was made from, %s; give --disk a new name to "
+               "start from this one",
+               name, disk->label.image ? disk->label.image : "which has no name");
     if (machine->disk_size)
         TRY(disk_grow(disk, machine->disk_size, err));
     if (real_file)
@@ -134,11 +135,31 @@ static void choose_user_and_folder(struct guest *guest, const struct machine_spe
     guest->workdir = machine->workdir ? machine->workdir : *image->workdir ? image->workdir : "/";
 }
 
+/* Else the agent's history would seem lost. */
+static void mention_earlier_disk(struct supervisor *supervisor, const char *name)
+{
+    struct arena *arena = supervisor_arena(supervisor);
+    const char *base = project_base_name(supervisor_spec(supervisor), arena);
+    const char **names = NULL;
+    struct error ignored;
+
+    if (result_failed(disk_list(arena, &names, &ignored)))
+        return;
+    TEXTS_FOREACH (other, names)
+        if (span_starts_with(span_of(other), span_of(base))) {
+            notice(
+                "with another image or sandbox the agent gets a new disk, '%s'; its earlier files "
+                "stay on '%s', which --disk can name",
+                name, other);
+            return;
+        }
+}
+
 /* People run several agents on one project at once, and each needs a disk to itself. */
 static const char *free_disk_of_project(struct supervisor *supervisor)
 {
     struct arena *arena = supervisor_arena(supervisor);
-    const char *first = project_name(supervisor_spec(supervisor), arena);
+    const char *first = project_disk_name(supervisor_spec(supervisor), arena);
     struct disk_summary summary;
     struct error ignored;
 
@@ -147,6 +168,8 @@ static const char *free_disk_of_project(struct supervisor *supervisor)
 
         if (!result_failed(disk_summarise(name, arena, &summary, &ignored)) && summary.is_in_use)
             continue;
+        if (number == 1 && !disk_exists(name))
+            mention_earlier_disk(supervisor, name);
         if (number > 1)
             notice("another agent has this project's disk, so this one uses the disk '%s'", name);
         return name;

@@ -4,6 +4,10 @@
 #include "base/texts.h"
 #include "vm-launcher/inspect/redact/redact_private.h"
 
+enum {
+    GAP_MAX = 64 /* between a key and its sign */
+};
+
 static size_t string_length(struct span text)
 {
     struct span triple = span_first(text, 3);
@@ -52,9 +56,11 @@ static bool statement_holds_key(const struct redaction *redaction, struct span r
         rest = span_after(rest, len ? len : 1);
         if (len && setting_holds_key(redaction, is_string ? name : SPAN(""), word))
             return true;
-        if (span_starts_with(span_trim(span_first(rest, 64)), SPAN("=")) && len)
-            name = word;
-        else if (is_string && span_starts_with(word, SPAN("-")))
+
+        bool is_key = len && span_starts_with(span_trim(span_first(rest, GAP_MAX)), SPAN("="));
+        bool is_option = is_string && span_starts_with(word, SPAN("-"));
+
+        if (is_key || is_option)
             name = word;
     }
     return false;
