@@ -15,7 +15,7 @@ KEY = "head -c1 >/dev/null"
 # Each draws, is refused, waits for a key, draws again, waits for a key, and leaves its mode.
 PROGRAMS = {
     "raw": (
-        rf"stty raw; printf 'one\r\n'; {LOOK_UP}; {KEY}; printf '\033[Atwo\r\n'; {KEY}; "
+        rf"stty raw; printf 'one\r\n'; {LOOK_UP}; {KEY}; printf '\033[Atwo\r\n\n'; {KEY}; "
         "stty -raw",
         ["two"],
     ),

@@ -106,5 +106,6 @@ def test_a_tunnel_that_would_hide_what_must_be_checked_is_named(site, keyweir, s
     box = keyweir.start(**settings)
     assert " 403 " in ask(box.tls(NAME), SPDY)
     assert box.stop() == 0 and not site.connections
-    (line,) = [line for line in box.stderr.splitlines() if "an upgrade to SPDY/3.1" in line]
-    assert f"POST {NAME}/exec" in line and rule in line.partition("(")[2]
+    at_once, summary = [line for line in box.stderr.splitlines() if "upgrade to SPDY/3.1" in line]
+    assert f"POST {NAME}/exec" in at_once and f"POST {NAME}/exec" in summary
+    assert rule in summary.partition("(")[2]
