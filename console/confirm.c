@@ -8,6 +8,7 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/random.h"
 #include "base/span.h"
 
@@ -41,20 +42,22 @@ void confirm_outlast_interrupts(void)
               NULL);
 }
 
-/* Returns an empty line if there is no answer. */
-static struct span read_line(char *room, size_t size)
+/* Returns why there is no line, or NULL if there is one. */
+static const char *read_line(char *room, size_t size, struct span *line)
 {
-    bool is_ready =
-        poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, PATIENCE_MS) > 0;
-    ssize_t len = is_ready ? read(STDIN_FILENO, room, size) : 0;
+    int ready = poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, PATIENCE_MS);
+    ssize_t len = ready > 0 ? read(STDIN_FILENO, room, size) : 0;
     struct span typed = span_bytes(room, len > 0 ? (size_t)len : 0);
 
-    return span_trim(span_split(&typed, '\n'));
+    *line = span_trim(span_split(&typed, '\n'));
+    if (ready < 0)
+        return "Ctrl-C is no answer here";
+    return len > 0 ? NULL : "there was no answer";
 }
 
 bool confirm_by_code(const char *action)
 {
-    for (int tries = 0; tries < TRIES_MAX; tries++) {
+    for (int left = TRIES_MAX - 1; left >= 0; left--) {
         char code[CODE_LEN + 1];
         char room[64];
 
@@ -62,12 +65,17 @@ bool confirm_by_code(const char *action)
         tcflush(STDIN_FILENO, TCIFLUSH);
         fprintf(stderr, PLAIN_TEXT "\nkeyweir: to %s, type %s (or 'no'): ", action, code);
 
-        struct span answer = read_line(room, sizeof room);
+        struct span answer;
+        const char *why_none = read_line(room, sizeof room, &answer);
 
         if (span_is_nocase(answer, code))
             return true;
         if (span_is_nocase(answer, "no") || span_is_nocase(answer, "n"))
             return false;
+        if (why_none)
+            fputc('\n', stderr);
+        notice("%s; %d of %d tries left", why_none ? why_none : "that is not the code", left,
+               TRIES_MAX);
     }
     return false;
 }

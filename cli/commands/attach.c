@@ -1,6 +1,24 @@
 /* `keyweir attach`: gates another runner's sandbox. */
 #include "cli/commands/command.h"
 #include "cli/common/start_options.h"
+#include "control/client.h"
+
+/* Docker's `attach` joins a running container. */
+static struct result check_is_no_id(const char *name, struct attachment_request wanted,
+                                    struct arena *arena, struct error *err)
+{
+    const char **ids = NULL;
+    struct error ignored;
+
+    if (!name || wanted.netns || wanted.pid || wanted.tap ||
+        result_failed(control_list(NULL, arena, &ids, &ignored)) ||
+        !texts_contain(ids, span_of(name)))
+        return RESULT_OK;
+    return error_usage(err,
+                       "'attach' gates another runner's sandbox; for a shell in this one, run "
+                       "'keyweir exec %s', and for its output 'keyweir logs -f %s'",
+                       name, name);
+}
 
 int command_attach(int argc, char **argv)
 {
@@ -54,6 +72,7 @@ int command_attach(int argc, char **argv)
     struct error err;
 
     if (result_failed(start_options_parse(usage, argc, argv, &launch, &arguments, &err)) ||
+        result_failed(check_is_no_id(launch.request.name, wanted, &arguments.arena, &err)) ||
         result_failed(launch_set_attachment(&launch, wanted, &arguments.arena, &err)))
         return error_report(&err);
     return launch_sandbox(&launch);

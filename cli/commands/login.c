@@ -1,5 +1,6 @@
 /* `keyweir login`: lists, confirms or forgets agents' logins. */
 #include <jansson.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "base/options.h"
@@ -55,6 +56,15 @@ static struct result forget(const char *name, struct arena *arena, struct error 
     return error_usage(err, "there is no such login; choose from:%s", buffer_text(&known));
 }
 
+static void on_interrupt(int number)
+{
+    static const char text[] = "\nkeyweir: not confirmed, so nothing was stored\n";
+
+    if (write(STDERR_FILENO, text, sizeof text - 1) < 0)
+        _exit(EXIT_SIGNAL_BASE + number);
+    raise(number);
+}
+
 static struct result check_with_user(const struct control_login *login, struct error *err)
 {
     if (!confirm_is_possible())
@@ -62,9 +72,17 @@ static struct result check_with_user(const struct control_login *login, struct e
                            "there is no terminal to ask on whether to %s; if that is your account, "
                            "name it with --account",
                            login->question);
-    return confirm_by_code(login->question)
-               ? RESULT_OK
-               : error_usage(err, "not confirmed, so nothing was stored");
+
+    struct sigaction before;
+
+    sigaction(SIGINT,
+              &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = (int)SA_RESETHAND},
+              &before);
+
+    bool is_confirmed = confirm_by_code(login->question);
+
+    sigaction(SIGINT, &before, NULL);
+    return is_confirmed ? RESULT_OK : error_usage(err, "not confirmed, so nothing was stored");
 }
 
 static struct result confirm(const char *id, const char *account, struct arena *arena,
@@ -84,6 +102,8 @@ static struct result confirm(const char *id, const char *account, struct arena *
         else
             TRY(check_with_user(&request.login, err));
         TRY(sandbox_ask(id, &request, arena, NULL, err));
+        if (!account)
+            notice("the login is stored; 'keyweir login rm %s' forgets it", request.login.name);
     }
     return RESULT_OK;
 }
@@ -99,6 +119,15 @@ static struct result run_action(struct arguments *arguments, bool as_json, const
         return confirm(words[1], account, &arguments->arena, err);
     if (arguments->word_count == 2 && strcmp(words[0], "rm") == 0)
         return forget(words[1], &arguments->arena, err);
+
+    const char **names = NULL;
+
+    TRY(login_names(&arguments->arena, &names, err));
+    if (texts_contain(names, span_of(words[0])))
+        return error_usage(err,
+                           "to log in, run 'keyweir agent %s' and log in from within the agent; "
+                           "when it ends, keyweir asks whether to keep the login",
+                           words[0]);
     return error_usage(err, "Usage: keyweir %s", usage->synopsis);
 }
 

@@ -236,3 +236,11 @@ def test_logs_follows_output_that_is_trimmed_meanwhile(keyweir):
     whole = "".join(f"{number}\n" for number in range(1, last + 1))
     assert mark and whole.startswith(start) and whole.endswith(end)
     assert len(start) + int(dropped) + len(end) == len(whole) and follower.wait() == 0
+
+
+def test_attach_to_a_running_sandbox_points_to_exec_and_logs(keyweir):
+    box = keyweir.start()
+    result = keyweir("attach", box.id)
+    assert result.returncode == 2 and f"'keyweir exec {box.id}'" in result.stderr
+    assert f"'keyweir logs -f {box.id}'" in result.stderr
+    assert "--netns" in keyweir("attach", "other").stderr

@@ -181,8 +181,25 @@ def test_one_ctrl_c_too_many_loses_no_login(claude, keyweir):
         terminal.send_signal(signal.SIGINT)
         terminal.type(terminal.expect(r"(?s)type \w+ .*type (\w+) ")[1] + "\n")
         assert terminal.wait() == 0
+        assert "Ctrl-C is no answer here; 2 of 3 tries left" in terminal.screen
     assert claude.stored("access_token") == claude.service.issued[0]
     assert "not confirmed" not in keyweir.wrap("true", **claude.keys).stderr
+
+
+def test_ctrl_c_at_login_confirm_says_that_nothing_was_stored(claude, keyweir):
+    box, client = claude.start()
+    client.log_in()
+    with Terminal(keyweir, ["login", "confirm", box.id]) as terminal:
+        terminal.expect(r"type \w+ ")
+        terminal.send_signal(signal.SIGINT)
+        assert terminal.wait() == -signal.SIGINT
+        terminal.expect("nothing was stored")
+    assert not claude.stored_file.exists()
+
+
+def test_login_with_an_agents_name_says_how_to_log_in(keyweir):
+    result = keyweir("login", "claude")
+    assert result.returncode == 2 and "run 'keyweir agent claude'" in result.stderr
 
 
 def test_next_start_tells_once_of_a_login_that_was_not_confirmed(claude, keyweir):
@@ -214,6 +231,7 @@ def test_user_is_asked_at_the_end_and_the_sandbox_cannot_answer(claude, keyweir)
         first = terminal.expect(r"login of evil\\x1b\[2K\\x0d@example.net .* type (\w+) ")
         terminal.type("y\n")
         second = terminal.expect(r"(?s)type \w+ .*type (\w+) ")
+        assert "that is not the code; 2 of 3 tries left" in terminal.screen
         assert first[1] != second[1] and not claude.stored_file.exists()
         terminal.type(second[1] + "\n")
         assert terminal.wait() == 0
