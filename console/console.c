@@ -211,6 +211,19 @@ void console_note_raw_mode(struct console *console, bool is_command_raw)
     notices_retry(console->notices);
 }
 
+void console_relay_keys(const struct console *console)
+{
+    if (console->terminal)
+        user_terminal_relay_keys(console->terminal);
+}
+
+void console_watch_interrupts(const struct console *console, interrupt_key_hook *hook,
+                              void *context)
+{
+    if (console->terminal)
+        user_terminal_watch_interrupts(console->terminal, hook, context);
+}
+
 void console_expect_stop(struct console *console)
 {
     console->expects_stop = true;

@@ -4,6 +4,7 @@
 
 #include <event2/event.h>
 
+#include "console/interrupt.h"
 #include "vault/lease.h"
 #include "vm-launcher/protocol.h"
 
@@ -43,6 +44,12 @@ void console_notice(const struct console *console, const char *text);
 void console_passing_notice(const struct console *console, const char *text);
 /* A guest's command has put its terminal into raw mode, or out of it. */
 void console_note_raw_mode(struct console *console, bool is_command_raw);
+
+/* Passes on what has been typed so far, without waiting for the event loop. */
+void console_relay_keys(const struct console *console);
+/* Calls `hook` when Ctrl-C or Ctrl-\ is typed in raw mode. The key is relayed all the same. */
+void console_watch_interrupts(const struct console *console, interrupt_key_hook *hook,
+                              void *context);
 
 /* Job control. */
 

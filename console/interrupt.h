@@ -2,6 +2,9 @@
  * only if it got the signal itself, and the command that it waited for died of that signal. */
 #pragma once
 
+/* `number` is SIGINT or SIGQUIT. */
+typedef void interrupt_key_hook(void *context, int number);
+
 /* Starts to tell a terminal's SIGINT and SIGQUIT from those that a program sends. Call it after
  * libevent has set its handlers for both. */
 void interrupt_watch(void);

@@ -168,6 +168,12 @@ struct pump *pump_new(struct event_base *loop, const struct pump_setup *setup)
     return pump;
 }
 
+void pump_step(struct pump *pump)
+{
+    if (poll(&(struct pollfd){.fd = pump->setup.from, .events = POLLIN}, 1, 0) > 0)
+        on_event(pump->setup.from, EV_READ, pump);
+}
+
 void pump_flush(struct pump *pump)
 {
     for (int i = 0; i < LAST_READS_MAX && pump->setup.from >= 0 && read_source(pump); i++)

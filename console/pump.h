@@ -26,6 +26,8 @@ struct pump;
 
 /* Returns NULL without memory. The descriptors that the pump would own are then closed. */
 struct pump *pump_new(struct event_base *loop, const struct pump_setup *setup);
+/* Copies what one read gives, if the source is ready. This does not block. */
+void pump_step(struct pump *pump);
 /* Copies all that the source has ready. This may block. */
 void pump_flush(struct pump *pump);
 /* Like pump_flush(), and then ends the stream. */

@@ -30,6 +30,8 @@ struct user_terminal {
     struct termios saved_modes;
     struct termios raw_modes;
     struct event *recheck;
+    interrupt_key_hook *on_interrupt; /* or NULL */
+    void *interrupt_context;
 };
 
 bool user_terminal_is_ours(void)
@@ -161,12 +163,31 @@ void user_terminal_want_keys(struct user_terminal *terminal)
         user_terminal_resume(terminal);
 }
 
+void user_terminal_relay_keys(struct user_terminal *terminal)
+{
+    pump_step(terminal->keys);
+}
+
+void user_terminal_watch_interrupts(struct user_terminal *terminal, interrupt_key_hook *hook,
+                                    void *context)
+{
+    terminal->on_interrupt = hook;
+    terminal->interrupt_context = context;
+}
+
+static void note_interrupt(const struct user_terminal *terminal, int number)
+{
+    interrupt_note_key(number);
+    if (terminal->on_interrupt)
+        terminal->on_interrupt(terminal->interrupt_context, number);
+}
+
 static void on_typed(void *terminal, struct span keys)
 {
     if (memchr(keys.data, control_key(terminal, VINTR, CINTR), keys.len))
-        interrupt_note_key(SIGINT);
+        note_interrupt(terminal, SIGINT);
     if (memchr(keys.data, control_key(terminal, VQUIT, CQUIT), keys.len))
-        interrupt_note_key(SIGQUIT);
+        note_interrupt(terminal, SIGQUIT);
 }
 
 static bool is_pipe(int fd)

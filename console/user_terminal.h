@@ -5,6 +5,7 @@
 #include <event2/event.h>
 
 #include "base/error.h"
+#include "console/interrupt.h"
 
 /* Where the typed keys go. */
 enum key_target {
@@ -38,3 +39,7 @@ void user_terminal_restore(struct user_terminal *terminal);
 void user_terminal_resume(struct user_terminal *terminal);
 /* The command needs single keys, so the terminal is no longer left to a pager. */
 void user_terminal_want_keys(struct user_terminal *terminal);
+/* Relays what has been typed so far, without waiting for the event loop. */
+void user_terminal_relay_keys(struct user_terminal *terminal);
+void user_terminal_watch_interrupts(struct user_terminal *terminal, interrupt_key_hook *hook,
+                                    void *context);

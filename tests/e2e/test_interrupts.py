@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from lab.shell import HOWS, converse, line_for, shell
+from lab.terminal import Terminal
 
 # Its words are computed, so that the echo of what is typed does not match them.
 SLEEPER = "echo $((1+1))ND; exec sleep 600"
@@ -55,3 +56,33 @@ def test_a_signal_from_a_program_gives_an_exit_status(keyweir, number):
     assert os.read(process.stdout.fileno(), 3) == b"2ND"
     process.send_signal(number)
     assert process.wait(20) == 128 + number
+
+
+def with_typed_ahead(keyweir, arguments, keys):
+    """Starts keyweir once the keys wait in its terminal. After Ctrl-V, a key sends no signal."""
+    keyweir.prefix = ["setsid", "--ctty", "sh", "-c", 'read -r go; exec "$@"', "-"]
+    terminal = Terminal(keyweir, arguments)
+    keyweir.prefix = []
+    terminal.type(f"go\n{keys}")
+    return terminal
+
+
+@pytest.mark.parametrize("how", HOWS)
+def test_the_key_ends_a_run_whose_command_has_not_started(keyweir, how):
+    box = keyweir.detach(["sleep", "600"]) if how == "exec" else None
+    for key, number in ("\x03", signal.SIGINT), ("\x1c", signal.SIGQUIT):
+        arguments = box.arguments(SLEEPER) if box else keyweir.arguments(how, SLEEPER)
+        with with_typed_ahead(keyweir, arguments, f"\x16{key}") as terminal:
+            assert terminal.wait() == -number and terminal.is_as_it_was(), terminal.screen
+            assert "2ND" not in terminal.screen
+
+
+@pytest.mark.vm
+def test_a_kept_disk_outlives_an_interrupted_boot_and_other_keys_reach_the_command(keyweir):
+    def run(command, keys):
+        arguments = keyweir.arguments("run", command, persist=True)
+        with with_typed_ahead(keyweir, arguments, keys) as terminal:
+            return terminal.wait()
+
+    assert run("touch /ran", "\x16\x03") == -signal.SIGINT
+    assert run("read -r line; test ! -e /ran && exit $line", "7\n") == 7

@@ -144,5 +144,5 @@ void job_control_enable(void);
 /* task.c */
 MUST_USE struct result task_find_account(const char *user, struct arena *arena,
                                          struct account *account, struct error *err);
-/* Call it in a job's own process. */
+/* Call it in a job's own process, which must lead its session. */
 _Noreturn void task_run(const int streams[STREAM_COUNT], bool has_terminal);

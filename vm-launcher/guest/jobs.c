@@ -19,6 +19,7 @@ enum {
     OPEN_FILES = 1 << 20, /* the kernel's maximum; background outputs need many */
     REPORT_EVERY_MS = 1000,
     TERMINAL_CHECK_MS = 50,
+    SESSION_WAIT_MS = 5000, /* another process could stop the child */
     PIPE_SIZE_MAX = 1 << 20,
 };
 
@@ -90,12 +91,37 @@ static void wait_for_volume_cache(void)
         usleep((useconds_t)(UNWATCHED_CACHE_MAX_MS + 1 - age_ms) * 1000);
 }
 
+/* Like fork(), but the child leads a session that `terminal`, unless it is -1, controls. The parent
+ * waits for that, since a Ctrl-C that it relayed sooner would signal nobody. */
+static pid_t fork_session(int terminal)
+{
+    int ends[2] = {-1, -1};
+
+    if (terminal >= 0 && pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+
+    AUTO_CLOSE int ready = ends[0];
+    pid_t pid = fork();
+
+    if (pid == 0) {
+        setsid();
+        if (terminal >= 0)
+            ioctl(terminal, TIOCSCTTY, 0);
+    }
+    fd_close(&ends[1]);
+    if (pid > 0 && terminal >= 0)
+        poll(&(struct pollfd){.fd = ready, .events = POLLIN}, 1, SESSION_WAIT_MS);
+    return pid;
+}
+
 static void start_task(struct mux *mux, struct job *job, const struct job_start *start)
 {
     int ours[STREAM_COUNT] = {-1, -1, -1, -1};
     int theirs[STREAM_COUNT] = {-1, -1, -1, -1};
 
-    job->pid = open_streams(job, start, ours, theirs) ? fork() : -1;
+    job->pid = open_streams(job, start, ours, theirs)
+                   ? fork_session(start->is_terminal[STREAM_INPUT] ? theirs[STREAM_INPUT] : -1)
+                   : -1;
     if (job->pid == 0) {
         wait_for_volume_cache();
         task_run(theirs, start->is_terminal[STREAM_INPUT]);

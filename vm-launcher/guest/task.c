@@ -130,7 +130,6 @@ _Noreturn void task_run(const int streams[STREAM_COUNT], bool has_terminal)
     struct error err;
     sigset_t none;
 
-    setsid();
     if (has_terminal)
         job_control_enable();
 
@@ -139,8 +138,6 @@ _Noreturn void task_run(const int streams[STREAM_COUNT], bool has_terminal)
     for (int fd = 0; fd < STREAM_COUNT; fd++)
         dup2(streams[fd], fd);
     close_range(STREAM_COUNT, ~0U, 0);
-    if (has_terminal)
-        ioctl(STDIN_FILENO, TIOCSCTTY, 0);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     if (!has_quotas)

@@ -170,22 +170,6 @@ struct result guest_boot(struct guest *guest, const struct boot_extras *extras, 
     return machine_watch(guest, err);
 }
 
-static struct result start(void *state, const struct console_streams *streams, struct error *err)
-{
-    struct guest *guest = state;
-    struct supervisor *supervisor = guest->supervisor;
-
-    TRY(guest_boot(
-        guest, &(struct boot_extras){.hostname = supervisor_spec(supervisor)->sandbox->name}, err));
-    guest->main.ended = on_main_ended;
-    guest->main.wants_keys = on_main_wants_keys;
-    guest->main.raw_mode = on_main_raw_mode;
-    guest->main.stopped = supervisor_spec(supervisor)->launch->detach ? NULL : on_main_stopped;
-    TRY(idle_watch(guest, err));
-    return job_start_task(guest, &guest->main, streams, TASK_COMMAND,
-                          supervisor_command(supervisor), guest->env, err);
-}
-
 static void send_signal(void *state, int number)
 {
     struct guest *guest = state;
@@ -208,6 +192,32 @@ static void send_signal(void *state, int number)
         guest->main.was_killed = true;
         supervisor_signal_process(supervisor, SIGKILL);
     }
+}
+
+/* A guest that is still booting has no terminal to turn the key into a signal. */
+static void on_interrupt_key(void *state, int number)
+{
+    struct guest *guest = state;
+
+    if (!guest->is_up && run_state_has_process(supervisor_state(guest->supervisor)))
+        send_signal(guest, number);
+}
+
+static struct result start(void *state, const struct console_streams *streams, struct error *err)
+{
+    struct guest *guest = state;
+    struct supervisor *supervisor = guest->supervisor;
+
+    TRY(guest_boot(
+        guest, &(struct boot_extras){.hostname = supervisor_spec(supervisor)->sandbox->name}, err));
+    guest->main.ended = on_main_ended;
+    guest->main.wants_keys = on_main_wants_keys;
+    guest->main.raw_mode = on_main_raw_mode;
+    guest->main.stopped = supervisor_spec(supervisor)->launch->detach ? NULL : on_main_stopped;
+    console_watch_interrupts(supervisor_console(supervisor), on_interrupt_key, guest);
+    TRY(idle_watch(guest, err));
+    return job_start_task(guest, &guest->main, streams, TASK_COMMAND,
+                          supervisor_command(supervisor), guest->env, err);
 }
 
 static void describe(void *state, struct control_status *status)

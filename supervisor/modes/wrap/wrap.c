@@ -104,6 +104,8 @@ static struct result connect_sandbox(struct supervisor *supervisor, int helper, 
     TRY(routes_set_up_gate(gate_routes, &supervisor_link(supervisor)->addresses, err));
     TRY(routes_set_up_sandbox(sandbox_routes, &supervisor_link(supervisor)->addresses, err));
     TRY(supervisor_link_is_up(supervisor, err));
+    /* A Ctrl-C that was typed meanwhile then ends the command's process before its exec. */
+    console_relay_keys(supervisor_console(supervisor));
     return result_failed(handover_send(helper, -1)) ? error_errno(err, "cannot start the command")
                                                     : RESULT_OK;
 }
