@@ -12,6 +12,7 @@ void setup_order_encode(struct buffer *out, const struct setup_order *order)
     nv_add_texts(out, "variable", order->env);
     nv_add_text(out, "disk", order->disk);
     nv_add_number(out, "caller_sees_output", order->caller_sees_output);
+    nv_add_number(out, "may_expect_volumes", order->may_expect_volumes);
     nv_add_text(out, "sandboxfile", order->sandboxfile);
     nv_add_texts(out, "allow", order->allow);
     nv_add_text(out, "tenant", order->tenant);
@@ -33,6 +34,7 @@ struct result setup_order_decode(struct span bytes, struct arena *arena, struct 
         .env = nv_texts(&in, "variable", arena),
         .disk = nv_optional_text(&in, "disk"),
         .caller_sees_output = nv_flag(&in, "caller_sees_output"),
+        .may_expect_volumes = nv_flag(&in, "may_expect_volumes"),
         .sandboxfile = nv_text(&in, "sandboxfile"),
         .allow = nv_texts(&in, "allow", arena),
         .tenant = nv_optional_text(&in, "tenant"),

@@ -23,6 +23,7 @@ struct setup_order {
     const char *disk; /* the kept disk's name, or NULL */
     /* A caller of the API does not, and gets a failed step's last lines in the error. */
     bool caller_sees_output;
+    bool may_expect_volumes; /* the steps are the user's own, and the sandbox has volumes */
 
     /* As in struct launch. */
     const char *sandboxfile; /* its text, with only the network and the quotas */

@@ -116,6 +116,15 @@ def test_the_error_has_the_last_lines_once_no_more_output_is_shown(keyweir):
     assert "no more is shown" in failed.stderr and failed.stderr.endswith("\n  | why\n")
 
 
+@vm
+def test_a_failed_step_tells_of_volumes_and_shows_a_lines_last_state(keyweir):
+    keyweir.write("app/package.json", "{}")
+    step = r"printf 'at 5\rat 50\rdone\r\r\nlast\r'; echo; cat /app/package.json"
+    failed = keyweir.run("true", volumes=["./app:/app"], setup=[step])
+    assert re.findall(r"^  \| (.*)", failed.stderr, re.MULTILINE)[:2] == ["done", "last"]
+    assert failed.returncode == 125 and "steps see no volumes" in failed.stderr
+
+
 LISTING = (
     "cd /t; find . | sort | while read -r name; do "
     'if [ -d "$name" ]; then stat -c "%n %F %a %u:%g" "$name"; '

@@ -13,6 +13,8 @@
 #include "supervisor/setup/order.h"
 #include "vm-launcher/change_list.h"
 
+#define NO_VOLUMES_HINT "\n  steps see no volumes; run what needs your files in the sandbox itself"
+
 enum {
     TIME_LIMIT_H = 2,
     SHOWN_COMMAND_MAX = 200,
@@ -178,9 +180,10 @@ static void on_step_ended(struct guest_job *job, int status)
     if (status != EXIT_SUCCESS) {
         bool were_seen = order->caller_sees_output && !builder->output.has_unshown_lines;
 
-        error_set(&why, "step %zu failed with the status %d, and %s: %s%s",
+        error_set(&why, "step %zu failed with the status %d, and %s: %s%s%s",
                   *builder->steps_done + 1, status, what_is_left(builder), shown_command(builder),
-                  were_seen ? "" : buffer_text(&builder->output.last_lines));
+                  were_seen ? "" : buffer_text(&builder->output.last_lines),
+                  order->may_expect_volumes ? NO_VOLUMES_HINT : "");
         give_up(builder, &why);
     } else if (!order->steps[++*builder->steps_done]) {
         if (!order->disk)

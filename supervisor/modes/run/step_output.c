@@ -52,6 +52,18 @@ static void end_line(struct step_output *output)
         notice("the steps have printed %d MiB, and no more is shown", SHOWN_SIZE_MAX >> 20);
 }
 
+static void add_byte(struct step_output *output, char byte)
+{
+    if (byte != '\n' && byte != '\r') {
+        if (output->is_line_redrawn)
+            output->line.len = 0;
+        buffer_add(&output->line, byte == '\t' ? SPAN("    ") : span_bytes(&byte, 1));
+    }
+    output->is_line_redrawn = byte == '\r';
+    if (byte == '\n' || output->line.len >= LINE_SIZE_MAX)
+        end_line(output);
+}
+
 /* Returns whether there may be more to read at once. */
 static bool read_some(struct step_output *output)
 {
@@ -60,14 +72,8 @@ static bool read_some(struct step_output *output)
 
     if (len == 0 || (len < 0 && errno != EAGAIN && errno != EINTR))
         event_del(output->readable);
-    for (ssize_t i = 0; i < len; i++) {
-        bool is_end = bytes[i] == '\n' || bytes[i] == '\r';
-
-        if (!is_end)
-            buffer_add(&output->line, bytes[i] == '\t' ? SPAN("    ") : span_bytes(bytes + i, 1));
-        if (is_end || output->line.len >= LINE_SIZE_MAX)
-            end_line(output);
-    }
+    for (ssize_t i = 0; i < len; i++)
+        add_byte(output, bytes[i]);
     return len > 0;
 }
 

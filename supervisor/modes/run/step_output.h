@@ -14,6 +14,7 @@ struct step_output {
     struct buffer last_lines; /* of the current step, as they were shown */
     size_t shown;             /* bytes, of all steps */
     bool has_unshown_lines;
+    bool is_line_redrawn; /* after a carriage return, more text replaces the line */
 };
 
 /* `writer` is for the step's output and errors, and for the caller to close. */
