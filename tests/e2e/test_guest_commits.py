@@ -153,3 +153,44 @@ def test_a_git_file_is_written_only_for_a_new_submodule(keyweir, project):
     assert git(project / "lib/sub", "rev-parse", "--show-toplevel") == str(project / "lib/sub")
     assert git(project / "lib/sub", "status", "--short") == ""
     assert not [name for name in others if (project / name / ".git").exists()]
+
+
+def run_advice(project, printed, start):
+    line = next(line for line in printed.splitlines() if start in line)
+    subprocess.run(line[line.index(start) :], shell=True, cwd=project, check=True)
+
+
+def test_the_summarys_order_of_fetch_merge_and_apply_works(keyweir, project):
+    store = Store(keyweir)
+    store.work("echo 2 > file; git commit -qam second; echo new > new")
+    summary = store.finish()
+    assert summary.index("'keyweir fetch job'") < summary.index("'keyweir apply job'")
+    run_advice(project, store("fetch").stdout, "git merge ")
+    assert store("apply").returncode == 0
+    assert git(project, "status", "-s") == "?? new" and (project / "file").read_text() == "2\n"
+
+
+def test_fetch_after_apply_advises_a_command_that_keeps_the_files(keyweir, project):
+    store = Store(keyweir)
+    store.work("echo 2 > file; echo a > added; git add .; git commit -qm second; echo 3 > file")
+    assert store("apply").returncode == 0
+    run_advice(project, store("fetch").stdout, "git merge-base")
+    assert git(project, "log", "--format=%s") == "second\nfirst"
+    assert git(project, "status", "-s") == "M file" and (project / "file").read_text() == "3\n"
+
+
+def test_a_new_upstream_alone_is_no_change_to_keep(keyweir, project):
+    git(project, "remote", "add", "origin", "https://example.com/a.git")
+    for branch in "main", "fix":
+        git(project, "update-ref", f"refs/remotes/origin/{branch}", "HEAD")
+    git(project, "branch", "-u", "origin/main", "main")
+    tracking = "git branch -qu origin/fix untouched"
+    mixed = Store(keyweir, id="mixed", private=False)
+    mixed.work(f"{tracking}; git config core.pager less")
+    assert "kept aside" in mixed.finish()
+    store = Store(keyweir, private=False)
+    store.work(tracking)
+    [line] = store.finish().splitlines()
+    assert not store.folder.exists()
+    run_advice(project, line, "git branch")
+    assert git(project, "rev-parse", "--abbrev-ref", "untouched@{u}") == "origin/fix"

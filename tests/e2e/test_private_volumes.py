@@ -66,14 +66,18 @@ def test_from_a_private_volume_to_the_host(keyweir, project):
 
 
 def test_a_run_leaves_only_changes_and_loses_none(keyweir, project):
+    told = []
+
     def run(command):
         result = keyweir.run(command, volumes=["./app:/app:private"], options=["--id", "job"])
         assert result.returncode == 0, result.stderr
+        told.append(result.stderr)
         return [row["id"] for row in json.loads(keyweir("diff", "--json").stdout)]
 
     assert run("echo x > /app/new") == ["job"]
     assert run("cat /app/.env /app/edited") == ["job.1"]
     assert "+x\n" in keyweir("diff", "job.1").stdout
+    assert "still wait" not in told[0] and "still wait; 'keyweir diff job.1'" in told[1]
 
 
 def test_repositories_made_in_a_shared_volume_work_on_the_host(keyweir, project):

@@ -3,6 +3,8 @@ import subprocess
 
 import pytest
 
+from lab.guest import python_root
+from lab.shadows import git
 from lab.volumes import BOTH_USERS, SharedGuest
 
 pytestmark = [pytest.mark.vm, pytest.mark.xdist_group("volume-git")]
@@ -217,3 +219,14 @@ def test_the_summary_names_what_other_tools_run(keyweir):
     named = [line.strip() for line in result.stderr.splitlines() if line.startswith("  ")]
     assert named == [".envrc", "scripts/check.sh", ".vscode"], result.stderr
     assert "kept aside" in result.stderr and not (keyweir.folder / ".git/hooks/pre-push").exists()
+
+
+def test_a_push_that_sets_an_upstream_ends_with_the_command_for_the_host(keyweir):
+    project = keyweir.write("app/file", "1\n").parent
+    git(project, "init", "-qb", "main")
+    git(project, "commit", "-qm", "first", "--allow-empty")
+    git(project, "remote", "add", "origin", f"https://x:{TOKEN}@example.com/a.git")
+    push = "git init -q --bare /tmp/far; git -c remote.origin.pushurl=/tmp/far push -u origin main"
+    result = keyweir.run(f"cd /app; {push}", image=str(python_root()), volumes=["./app:/app"])
+    assert "git branch -u origin/main main" in result.stderr, result.stderr
+    assert result.returncode == 0 and "kept aside" not in result.stderr

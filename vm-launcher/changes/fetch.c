@@ -226,8 +226,18 @@ static void print_fetched(struct run *run, const struct repository_tips *reposit
 
     /* Some characters that git allows in a name mean something to a shell or a terminal. */
     text_for_shell(&word, span_of(quoted(arena, name) == name ? name : example->commit));
-    printf("review with: git log -p ..%s\nmerge with:  git merge %s\n", buffer_text(&word),
-           buffer_text(&word));
+
+    const char *ref = buffer_text(&word);
+
+    printf("review with: git log -p ..%s\n", ref);
+    if (run->applied.bytes.len)
+        printf("git does not merge over the files that 'apply' has copied\n"
+               "keep them, and take the commits with: "
+               "git merge-base --is-ancestor HEAD %s && git reset %s\n"
+               "if your branch has moved on, commit them, and then: git merge %s\n",
+               ref, ref, ref);
+    else
+        printf("merge with:  git merge %s\n", ref);
     fflush(stdout);
 }
 

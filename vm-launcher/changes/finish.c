@@ -7,6 +7,7 @@
 #include "vm-launcher/changes/refs.h"
 #include "vm-launcher/changes/scan.h"
 #include "vm-launcher/changes/skips.h"
+#include "vm-launcher/changes/upstreams.h"
 
 enum {
     NAMES_SHOWN = 5,
@@ -79,6 +80,7 @@ static void print_changes(struct run *run)
 static void print_commands(struct run *run, enum keeping keeping)
 {
     bool can_apply = false;
+    bool has_commits = refs_are_unfetched(run);
     const struct run_entry *dotenv = NULL;
 
     ENTRIES_FOREACH (entry, run) {
@@ -87,7 +89,7 @@ static void print_commands(struct run *run, enum keeping keeping)
             dotenv = entry;
     }
     printf("'keyweir diff %s' shows them", run->id);
-    if (can_apply)
+    if (can_apply && !has_commits)
         printf(", and 'keyweir apply %s' copies them to the host", run->id);
     if (keeping == KEEP_FOR_A_WHILE)
         printf(" for %d days; they cannot be applied", SHADOWS_KEPT_DAYS);
@@ -95,8 +97,12 @@ static void print_commands(struct run *run, enum keeping keeping)
     if (dotenv)
         printf("the guest's %.*s is never applied; " KEEP_DOTENV_HINT "\n", NAME_SHOWN_LEN,
                entry_name(run, dotenv));
-    if (refs_are_unfetched(run))
+    if (has_commits)
         printf(UNFETCHED_HINT "\n", run->id);
+    /* git does not merge over files that `apply` has changed. */
+    if (has_commits && can_apply)
+        printf("merge those first; then 'keyweir apply %s' copies what the guest did not commit\n",
+               run->id);
 }
 
 struct result changes_finish(const char *folder, struct error *err)
@@ -106,6 +112,7 @@ struct result changes_finish(const char *folder, struct error *err)
 
     TRY(run_scan(&run, folder, true, err));
     new_repositories_complete(&run);
+    upstreams_settle(&run);
     TRY(keeping_settle(&run, &keeping, err));
     if (keeping == KEEP_NOT)
         return RESULT_OK;

@@ -11,6 +11,7 @@
 #include "policy/files/key_shapes.h"
 
 DEFINE_OWNED(git_config, git_config_free)
+DEFINE_OWNED(git_config_entry, git_config_entry_free)
 
 #define WORD "[A-Za-z0-9_][A-Za-z0-9_.-]*"
 #define BRANCH "[A-Za-z0-9_*][A-Za-z0-9_./*+-]*"
@@ -44,13 +45,13 @@ struct rebuilding {
     struct buffer *dropped;
 };
 
-static bool is_allowed(const struct rebuilding *rebuilding, const git_config_entry *entry)
+static bool is_allowed(const regex_t *regex, const git_config_entry *entry)
 {
     char line[LINE_LEN_MAX];
 
     if (!entry->value ||
         (size_t)snprintf(line, sizeof line, "%s=%s", entry->name, entry->value) >= sizeof line ||
-        regexec(&rebuilding->allowed, line, 0, NULL, 0) != 0)
+        regexec(regex, line, 0, NULL, 0) != 0)
         return false;
     if (!span_ends_with(span_of(entry->name), SPAN(".url")))
         return true;
@@ -73,7 +74,8 @@ static int note_remote(const git_config_entry *entry, void *context)
 {
     struct rebuilding *rebuilding = context;
 
-    if (span_ends_with(span_of(entry->name), SPAN(".url")) && is_allowed(rebuilding, entry))
+    if (span_ends_with(span_of(entry->name), SPAN(".url")) &&
+        is_allowed(&rebuilding->allowed, entry))
         rebuilding->out->failed |=
             result_failed(table_put(&rebuilding->remotes, subsection_of(entry->name), rebuilding));
     return 0;
@@ -87,7 +89,7 @@ static int add_setting(const git_config_entry *entry, void *context)
         span_ends_with(span_of(entry->name), SPAN(".url")) &&
         !table_get(&rebuilding->remotes, subsection_of(entry->name)))
         buffer_printf(rebuilding->dropped, "%.*s\n", SPAN_FORMAT(subsection_of(entry->name)));
-    if (!is_allowed(rebuilding, entry))
+    if (!is_allowed(&rebuilding->allowed, entry))
         return 0;
 
     struct span rest = span_of(entry->name);
@@ -133,19 +135,24 @@ static bool may_have_includes(struct span text)
     return false;
 }
 
+/* `file` must stay open as long as `config`. */
+static bool open_config(struct span text, int *file, git_config **config)
+{
+    struct error ignored;
+
+    return !may_have_includes(text) &&
+           !result_failed(file_in_memory("config", text, file, &ignored)) &&
+           git_config_open_ondisk(config, descriptor_path_of(*file).text) == 0;
+}
+
 bool harmless_config(struct span theirs, const char *work_tree, struct buffer *out,
                      struct buffer *dropped)
 {
     OWNED(git_config_free) git_config *config = NULL;
     AUTO_CLOSE int file = -1;
     struct rebuilding rebuilding = {.out = out, .dropped = dropped};
-    struct error ignored;
 
-    if (may_have_includes(theirs) ||
-        result_failed(file_in_memory("config", theirs, &file, &ignored)))
-        return false;
-    if (git_config_open_ondisk(&config, descriptor_path_of(file).text) < 0 ||
-        !compile_allowed(&rebuilding.allowed))
+    if (!open_config(theirs, &file, &config) || !compile_allowed(&rebuilding.allowed))
         return false;
 
     bool is_read = git_config_foreach(config, note_remote, &rebuilding) == 0 &&
@@ -158,4 +165,51 @@ bool harmless_config(struct span theirs, const char *work_tree, struct buffer *o
     table_forget(&rebuilding.remotes);
     buffer_free(&rebuilding.section);
     return is_read && !out->failed;
+}
+
+struct splitting {
+    regex_t allowed;
+    git_config *snapshot;
+    struct buffer *upstreams;
+    struct buffer *others;
+};
+
+static int sort_setting(const git_config_entry *entry, void *context)
+{
+    OWNED(git_config_entry_free) git_config_entry *remote = NULL;
+    struct splitting *splitting = context;
+    struct span branch = subsection_of(entry->name);
+    char name[LINE_LEN_MAX];
+
+    if (!span_starts_with(span_of(entry->name), SPAN("branch.")) ||
+        !is_allowed(&splitting->allowed, entry)) {
+        buffer_printf(splitting->others, "%s%c%s%s%c", entry->name, 0, entry->value ? "=" : "",
+                      entry->value ? entry->value : "", 0);
+        return 0;
+    }
+    snprintf(name, sizeof name, "branch.%.*s.remote", SPAN_FORMAT(branch));
+    if (span_ends_with(span_of(entry->name), SPAN(".merge")) &&
+        git_config_get_entry(&remote, splitting->snapshot, name) == 0 &&
+        is_allowed(&splitting->allowed, remote))
+        buffer_printf(splitting->upstreams, "%.*s %s/%s\n", SPAN_FORMAT(branch), remote->value,
+                      entry->value + strlen("refs/heads/"));
+    return 0;
+}
+
+bool harmless_config_split(struct span text, struct buffer *upstreams, struct buffer *others)
+{
+    OWNED(git_config_free) git_config *config = NULL;
+    OWNED(git_config_free) git_config *snapshot = NULL; /* a lookup in it reads no file again */
+    AUTO_CLOSE int file = -1;
+    struct splitting splitting = {.upstreams = upstreams, .others = others};
+
+    if (!open_config(text, &file, &config) || git_config_snapshot(&snapshot, config) < 0 ||
+        !compile_allowed(&splitting.allowed))
+        return false;
+    splitting.snapshot = snapshot;
+
+    bool is_read = git_config_foreach(config, sort_setting, &splitting) == 0;
+
+    regfree(&splitting.allowed);
+    return is_read && !upstreams->failed && !others->failed;
 }

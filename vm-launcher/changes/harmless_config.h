@@ -8,3 +8,7 @@
  * `dropped`, with a newline after it. */
 bool harmless_config(struct span theirs, const char *work_tree, struct buffer *out,
                      struct buffer *dropped);
+
+/* Adds a line "BRANCH REMOTE/THEIR_BRANCH" to `upstreams` for each branch with harmless tracking
+ * settings, and all other settings to `others`, in a form to compare. False as above. */
+bool harmless_config_split(struct span text, struct buffer *upstreams, struct buffer *others);

@@ -73,7 +73,8 @@ struct result shadow_store_discard(const char *folder, const char *id, struct er
 }
 
 /* What an earlier run with this ID has left becomes ID.1, ID.2 and so on. */
-static struct result set_aside(const char *folder, const char *id, struct error *err)
+static struct result set_aside(const char *folder, const char *id, struct buffer *notices,
+                               struct error *err)
 {
     AUTO_CLOSE int fd = open_folder(AT_FDCWD, folder);
     AUTO_CLOSE int lock = -1;
@@ -94,8 +95,69 @@ static struct result set_aside(const char *folder, const char *id, struct error 
     } while (access(aside.text, F_OK) == 0);
     if (rename(folder, aside.text) < 0)
         return error_errno(err, "cannot rename %s", folder);
-    notice("the changes of the earlier run '%s' are now kept as '%s.%u'", id, id, number);
+    buffer_printf(notices, "the changes of the earlier run '%s' are now kept as '%s.%u'\n", id, id,
+                  number);
     return RESULT_OK;
+}
+
+static bool share_a_private_volume(const struct share_plan *one, const struct share_plan *other)
+{
+    for (size_t i = 0; i < one->volume_count; i++)
+        for (size_t j = 0; j < other->volume_count; j++)
+            if (one->volumes[i].is_private && other->volumes[j].is_private &&
+                !strcmp(one->volumes[i].source, other->volumes[j].source))
+                return true;
+    return false;
+}
+
+static bool has_private_volume(const struct share_plan *plan)
+{
+    return share_a_private_volume(plan, plan);
+}
+
+static bool was_for_same_folder(const char *earlier_plan, const struct share_plan *plan)
+{
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    struct share_plan earlier = {0};
+    struct error ignored;
+    bool is_same = !result_failed(file_read(earlier_plan, SHADOWS_FILE_MAX, &bytes, &ignored)) &&
+                   !result_failed(share_plan_decode(buffer_span(&bytes), &earlier)) &&
+                   share_a_private_volume(plan, &earlier);
+
+    cover_rules_free(&earlier.rules);
+    return is_same;
+}
+
+/* The guest starts from the host's files, which would look as if the earlier work were lost. */
+static void tell_of_waiting_changes(const char *changes, const struct share_plan *plan,
+                                    struct buffer *notices)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    const char *latest = NULL;
+    time_t latest_time = 0;
+    size_t count = 0;
+
+    TEXTS_FOREACH (id, folder_list(&arena, changes)) {
+        struct stat mark;
+
+        if (stat(arena_printf(&arena, "%s/%s/" SHADOWS_WANTED, changes, id), &mark) < 0 ||
+            !was_for_same_folder(arena_printf(&arena, "%s/%s/" SHADOWS_PLAN, changes, id), plan))
+            continue;
+        if (count++ == 0 || mark.st_mtime >= latest_time) {
+            latest = id;
+            latest_time = mark.st_mtime;
+        }
+    }
+    if (count == 1)
+        buffer_printf(notices,
+                      "this run starts without the changes of an earlier one, which still wait; "
+                      "'keyweir diff %s' shows them\n",
+                      latest);
+    else if (count)
+        buffer_printf(notices,
+                      "this run starts without the changes of %zu earlier ones, which still wait; "
+                      "'keyweir diff %s' shows the latest\n",
+                      count, latest);
 }
 
 /* It is not synced, which would slow each start. keyweir-changes syncs a store that is kept. */
@@ -113,7 +175,8 @@ static struct result store_plan(int folder, const struct share_plan *plan, struc
 }
 
 struct result shadow_store_create(struct shadow_store *store, const char *id,
-                                  struct share_plan *plan, struct error *err)
+                                  struct share_plan *plan, struct buffer *notices,
+                                  struct error *err)
 {
     struct path changes;
 
@@ -124,7 +187,9 @@ struct result shadow_store_create(struct shadow_store *store, const char *id,
     if (!real)
         return error_errno(err, "cannot open %s", changes.text);
     TRY(path_format(&store->folder, err, "%s/%s", real, id));
-    TRY(set_aside(store->folder.text, id, err));
+    TRY(set_aside(store->folder.text, id, notices, err));
+    if (has_private_volume(plan))
+        tell_of_waiting_changes(real, plan, notices);
     if (mkdir(store->folder.text, 0700) < 0 ||
         (store->lock = open_folder(AT_FDCWD, store->folder.text)) < 0 ||
         flock(store->lock, LOCK_EX) < 0 || mkdirat(store->lock, SHADOWS_GUEST, 0700) < 0)

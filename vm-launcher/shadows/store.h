@@ -12,9 +12,10 @@ struct shadow_store {
 #define SHADOW_STORE_UNOPENED ((struct shadow_store){.lock = -1})
 
 /* Makes the folder with an empty guest/, sets `plan->shadows`, and stores the plan. The changes of
- * an earlier run with the same ID are not lost. */
+ * an earlier run with the same ID are not lost. Adds lines about earlier runs to `notices`. */
 MUST_USE struct result shadow_store_create(struct shadow_store *store, const char *id,
-                                           struct share_plan *plan, struct error *err);
+                                           struct share_plan *plan, struct buffer *notices,
+                                           struct error *err);
 
 /* Call it once the file server has ended. If no shadow differs from what the guest was shown, this
  * removes the folder. Otherwise it adds the lines of the closing summary to `summary`. */

@@ -107,6 +107,7 @@ static void on_reports(evutil_socket_t fd, short what, void *guest)
 
 struct result file_gate_open(struct guest *guest, struct vm_boot *boot, struct error *err)
 {
+    CLEANUP(buffer_free) struct buffer notices = {0};
     struct file_gate *gate = &guest->files;
     int ends[2];
 
@@ -117,7 +118,10 @@ struct result file_gate_open(struct guest *guest, struct vm_boot *boot, struct e
         return RESULT_OK;
     TRY(volumes_plan(guest, &boot->owner, err));
     TRY(shadow_store_create(&gate->store, supervisor_spec(guest->supervisor)->id, &gate->plan,
-                            err));
+                            &notices, err));
+    for (struct span rest = buffer_span(&notices); rest.len;)
+        supervisor_notice(guest->supervisor, arena_string(supervisor_arena(guest->supervisor),
+                                                          span_split(&rest, '\n')));
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make a socket pair");
     gate->reports = ends[0];
