@@ -254,6 +254,8 @@ static void expire_log(const char *log, const struct audit_config *config, struc
     for (unsigned part = log_current_part(log); --part;)
         unlink(arena_printf(arena, "%s" PART_ENDING "%u", log, part));
     unlink(arena_printf(arena, "%s" OUTPUT_ENDING, without_ending(log, LOG_ENDING, arena)));
+    unlink(arena_printf(arena, "%.*s/../" ORIGINS_FOLDER "%s", (int)(strrchr(log, '/') - log), log,
+                        without_ending(strrchr(log, '/'), LOG_ENDING, arena)));
     unlink(log);
 }
 

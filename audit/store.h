@@ -12,6 +12,9 @@
 #define LINK_ENDING ".link"
 /* ID.out, beside the log, holds the output of a detached sandbox. */
 #define OUTPUT_ENDING ".out"
+/* ORIGINS_FOLDER/ID says which Sandboxfile the run had, for `allow --save` after its end. It is not
+ * beside the log, where a shell's pattern for all logs would match it. */
+#define ORIGINS_FOLDER "origins"
 
 MUST_USE struct result log_part_path(const char *log, unsigned part, struct path *path,
                                      struct error *err);

@@ -16,6 +16,7 @@
 
 #define SOCKET_ENDING ".sock"
 #define FILES_ENDING ".files"
+#define ID_ALPHABET "abcdefghijkmnpqrstuvwxyz23456789"
 
 enum {
     ID_LEN_MAX = 80,
@@ -26,8 +27,16 @@ const char *sandbox_id_make(struct arena *arena, const char *name)
 {
     char random[ID_RANDOM_LEN + 1];
 
-    random_text(random, ID_RANDOM_LEN, "abcdefghijkmnpqrstuvwxyz23456789");
+    random_text(random, ID_RANDOM_LEN, ID_ALPHABET);
     return arena_printf(arena, "%s-%s", name, random);
+}
+
+bool sandbox_id_is_made_from(const char *id, const char *name)
+{
+    size_t len = strlen(name);
+
+    return strlen(id) == len + 1 + ID_RANDOM_LEN && strncmp(id, name, len) == 0 && id[len] == '-' &&
+           strspn(id + len + 1, ID_ALPHABET) == ID_RANDOM_LEN;
 }
 
 struct result sandbox_id_check(const char *id, struct error *err)

@@ -13,6 +13,8 @@ struct control_address {
 
 /* The name, and a random ending. */
 const char *sandbox_id_make(struct arena *arena, const char *name);
+/* Whether it has the form that sandbox_id_make() gives. */
+bool sandbox_id_is_made_from(const char *id, const char *name);
 MUST_USE struct result sandbox_id_check(const char *id, struct error *err);
 
 /* The IDs of the running sandboxes, sorted. Removes what dead sandboxes have left behind. */

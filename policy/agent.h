@@ -13,8 +13,9 @@ struct node;
 /* What an agent gets because of what this host and its project hold. That is found once, at the
  * start, since the sandbox can write the project's files. */
 struct agent_extras {
-    const char **rules;   /* as --allow takes them */
-    const char **secrets; /* as --secret takes them */
+    const char **rules;        /* as --allow takes them */
+    const char **secrets;      /* as --secret takes them */
+    const char **forge_tokens; /* the names of those that are bound to the remotes' paths */
     const char **logins;
     const char **forbidden_logins; /* by a ceiling */
     /* In pairs: the start of a remote's SSH address, and the HTTPS address that stands for it. */

@@ -26,6 +26,7 @@ keyweir_library(supervisor
         controller.c
         covers.c
         detach.c
+        ended_run.c
         environment.c
         file_origin.c
         identity.c
@@ -40,11 +41,13 @@ keyweir_library(supervisor
         overlay.c
         port_holder.c
         ports.c
+        preset_advice.c
         project.c
         refusal_advice.c
         refusals.c
         reload.c
         repository.c
+        save_target.c
         search_list.c
         secret_changes.c
         serve.c

@@ -1,14 +1,11 @@
 /* An addition never reads the Sandboxfile again, so what has been written there since stays out. */
 #include "supervisor/additions.h"
 
-#include "policy/compiled.h"
-#include "policy/coverage.h"
 #include "policy/files/rule_editor.h"
 #include "policy/files/rule_saver.h"
-#include "policy/files/search.h"
 #include "policy/files/sections.h"
 #include "policy/files/values.h"
-#include "policy/project.h"
+#include "supervisor/save_target.h"
 #include "supervisor/supervisor_private.h"
 #include "vault/sources/source.h"
 
@@ -29,20 +26,6 @@ static void add_missing(struct arena *arena, const char ***list, const char *con
             texts_add(arena, list, text);
 }
 
-/* Such a rule would be accepted, and change nothing. */
-static struct result check_not_blocked(const struct policy *policy, const char *const *texts,
-                                       struct error *err)
-{
-    for (const struct rule *rule = policy->allow.first; rule; rule = rule->next)
-        if (!rule->node->file && !rule->is_from_preset &&
-            texts_contain(texts, span_of(rule->node->text)) && rules_cover(&policy->block, rule))
-            return error_usage(err,
-                               "'%s' would allow nothing, since a rule under 'block' covers it, in "
-                               "the Sandboxfile or in the host's ceiling",
-                               rule->text);
-    return RESULT_OK;
-}
-
 static struct result revise_with_rules(struct supervisor *supervisor, const char *const *rules,
                                        const struct spec **next, struct error *err)
 {
@@ -55,7 +38,7 @@ static struct result revise_with_rules(struct supervisor *supervisor, const char
     if (arena.failed)
         return error_no_memory(err);
     TRY(revise(supervisor, spec->current->content, additions, next, err));
-    if (!result_failed(check_not_blocked((*next)->policy, rules, err)))
+    if (!result_failed(rules_check_not_blocked((*next)->policy, rules, err)))
         return RESULT_OK;
     spec_free(MOVE(*next));
     return RESULT_FAILED;
@@ -63,80 +46,47 @@ static struct result revise_with_rules(struct supervisor *supervisor, const char
 
 /* Saved rules count as the file's, so that they go when the user removes them there and reloads.
  * Returns NULL if that revision cannot be made. */
-static const struct spec *revise_as_saved(struct supervisor *supervisor, const char *const *rules)
+static const struct spec *revise_as_saved(struct supervisor *supervisor,
+                                          const struct save_target *target,
+                                          const char *const *rules)
 {
     CLEANUP(arena_free) struct arena arena = {0};
     CLEANUP(edited_text_free) struct edited_text edited = {0};
-    const struct spec *spec = supervisor->spec;
-    struct spec_additions additions = {.secrets = spec->additions.secrets};
+    struct spec spec = *supervisor->spec;
+    struct spec_additions additions = {.secrets = spec.additions.secrets};
+    struct span content = spec.current->content;
     const struct spec *next = NULL;
     struct error ignored;
 
-    add_missing(&arena, &additions.rules, spec->additions.rules, rules);
-    if (arena.failed ||
-        result_failed(sandboxfile_add_rules(spec->current->content, spec->sandbox->name, rules,
-                                            &edited, &ignored)) ||
-        result_failed(revise(supervisor, buffer_span(&edited.text), additions, &next, &ignored)))
+    /* Not the text on disk, since the sandbox may have made the file first. */
+    if (target->is_new) {
+        spec.made_file = arena_printf(&supervisor->arena, "%s", target->file);
+        content = agent_file_text(target->sandbox, &arena);
+    }
+    add_missing(&arena, &additions.rules, spec.additions.rules, rules);
+    if (arena.failed || supervisor->arena.failed ||
+        result_failed(sandboxfile_add_rules(content, target->sandbox, rules, &edited, &ignored)) ||
+        result_failed(spec_revise_additions(&spec, buffer_span(&edited.text), additions,
+                                            secret_store_lent(supervisor->secrets), &next,
+                                            &ignored)))
         return NULL;
     return next;
 }
 
-static void add_lines_to_write(struct rule_addition *addition)
-{
-    TEXTS_FOREACH (rule, addition->rules) {
-        buffer_add(&addition->message, SPAN("\n  - "));
-        rule_print_as_item(&addition->message, rule);
-    }
-}
-
-/* The Sandboxfile that the project's agent would find at its next start; or NULL if none should be
- * made. One in the home folder would be found from every other project too. */
-static const char *new_file_for_agent(const struct spec *spec, struct arena *arena)
-{
-    const struct agent_spec *agent = spec->sandbox->agent;
-
-    if (!agent || spec->launch->request.has_no_file || folder_holds_home(agent->project))
-        return NULL;
-    return path_in_folder(arena, agent->project, sandboxfile_names[0]);
-}
-
-/* Returns whether the rules are now in the file that the sandbox was started with. */
-static bool save(const struct spec *spec, struct rule_addition *addition)
+/* Returns the revision that has the rules as the file's, or NULL. */
+static const struct spec *save(struct supervisor *supervisor, struct rule_addition *addition)
 {
     CLEANUP(arena_free) struct arena arena = {0};
-    const char *own_file = spec->sandbox->file;
-    const char *file = own_file ? own_file : new_file_for_agent(spec, &arena);
-    const struct rules_to_save rules = {.file = file,
-                                        .real_file = own_file ? spec->real_file : file,
-                                        .sandbox = spec->sandbox->name,
-                                        .rules = addition->rules,
-                                        .config = spec->config};
-    struct buffer *message = &addition->message;
-    bool has_copied_list = false;
-    struct error why;
+    const struct save_target target = save_target_of(supervisor->spec, &arena);
+    CLEANUP(buffer_free) struct buffer outcome = {0};
 
-    if (!file) {
-        buffer_printf(message,
-                      "allowed for this run, but not saved: the sandbox has no Sandboxfile. Start "
-                      "it with --allow next time, or make a file with 'keyweir init' and add under "
-                      "network.allow:");
-    } else if ((!own_file && result_failed(rules_start_agent_file(&rules, &why))) ||
-               result_failed(rules_save(&rules, &has_copied_list, &why))) {
-        buffer_printf(message,
-                      "allowed for this run, but not saved in %s: %s. Add under network.allow of "
-                      "'%s':",
-                      file, why.text, rules.sandbox);
-    } else {
-        buffer_printf(message, "saved in %s", file);
-        if (has_copied_list)
-            buffer_printf(message,
-                          "; '%s' now has its own copy of the list that it took from an anchor",
-                          rules.sandbox);
-        return own_file != NULL;
-    }
-    add_lines_to_write(addition);
-    addition->has_failed_to_save = true;
-    return false;
+    addition->has_failed_to_save =
+        !save_target_add_rules(&target, addition->rules, supervisor->spec->config, &outcome);
+    buffer_printf(&addition->message, "%s%s",
+                  addition->has_failed_to_save ? "allowed for this run, but " : "",
+                  buffer_text(&outcome));
+    return addition->has_failed_to_save ? NULL
+                                        : revise_as_saved(supervisor, &target, addition->rules);
 }
 
 struct result supervisor_add_rules(struct supervisor *supervisor, struct rule_addition *addition,
@@ -149,9 +99,7 @@ struct result supervisor_add_rules(struct supervisor *supervisor, struct rule_ad
         return RESULT_FAILED;
     }
 
-    const struct spec *as_saved = addition->saves && save(supervisor->spec, addition)
-                                      ? revise_as_saved(supervisor, addition->rules)
-                                      : NULL;
+    const struct spec *as_saved = addition->saves ? save(supervisor, addition) : NULL;
 
     if (as_saved)
         spec_free(next);

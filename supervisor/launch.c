@@ -10,6 +10,7 @@
 #include "policy/files/values.h"
 #include "supervisor/command_line.h"
 #include "supervisor/controller.h"
+#include "supervisor/ended_run.h"
 #include "supervisor/supervisor_private.h"
 #include "supervisor/trust.h"
 
@@ -116,6 +117,7 @@ static struct result start_log(struct supervisor *supervisor, control_handler *h
                                                            .context = supervisor},
                             &supervisor->control, err));
     TRY(supervisor_open_log(supervisor, err));
+    supervisor->refusals.can_save_later = ended_run_leave_note(supervisor->spec);
     supervisor->started = time(NULL);
     /* Before netd starts, or it would keep the caller's standard error open. */
     if (supervisor->launch->detach)

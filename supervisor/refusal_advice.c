@@ -3,9 +3,12 @@
 #include "supervisor/refusal_advice.h"
 
 #include "base/text.h"
+#include "policy/binding.h"
 #include "policy/compiled.h"
 #include "policy/coverage.h"
+#include "policy/files/rule_reader.h"
 #include "policy/path.h"
+#include "supervisor/preset_advice.h"
 
 #define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789._-"
@@ -164,8 +167,42 @@ static bool is_known_as_private(const struct adviser *adviser)
     return false;
 }
 
+/* Whether the sandbox could take all of the preset's rules. They need to see the requests. */
+static bool preset_fits(const struct adviser *adviser, const struct policy *presets,
+                        const char *preset)
+{
+    for (const struct rule *rule = presets->allow.first; rule; rule = rule->next) {
+        if (strcmp(rule->text, preset) != 0)
+            continue;
+        if (ceiling_against(adviser, rule))
+            return false;
+        for (const struct rule *pinned = adviser->spec->policy->passthrough.first; pinned;
+             pinned = pinned->next)
+            if (rules_overlap(pinned, rule))
+                return false;
+    }
+    return true;
+}
+
+/* The host alone would allow writes too, and leave the service's other hosts refused. */
+static void prefer_preset(struct adviser *adviser)
+{
+    CLEANUP(sandbox_free) struct sandbox presets = {0};
+    const struct policy *policy = adviser->spec->policy;
+    const struct rule *rule =
+        preset_rule_for(&adviser->destination, adviser->spec->config, &presets);
+
+    if (!rule || is_known_as_private(adviser) || rules_cover(&policy->block, rule) ||
+        !preset_fits(adviser, presets.policy, rule->text))
+        return;
+    adviser->advice =
+        (struct advice){.is_lifted = rules_grant(&policy->allow, policy, rule, &rule->services[0])};
+    texts_add(adviser->arena, &adviser->advice.rules,
+              arena_printf(adviser->arena, "%s", rule->text));
+}
+
 /* If a ceiling grants the host only on other ports, those are proposed. */
-static void advise_on_web_host(struct adviser *adviser)
+static void propose_web_host(struct adviser *adviser)
 {
     struct service usual[] = {
         {.first_port = PORT_HTTPS, .last_port = PORT_HTTPS, .protocol = PROTOCOL_TLS},
@@ -184,6 +221,12 @@ static void advise_on_web_host(struct adviser *adviser)
     RULES_FOREACH (granted, &ceiling->allow, &adviser->destination)
         if (has_restrictions(granted))
             adviser->advice.remark = "the host's ceiling allows only some requests to it";
+}
+
+static void advise_on_web_host(struct adviser *adviser)
+{
+    propose_web_host(adviser);
+    prefer_preset(adviser);
 }
 
 static void advise_on_lookup(struct adviser *adviser)
@@ -320,17 +363,39 @@ static void advise_on_git(struct adviser *adviser)
 
     /* git names no branch in its first request. */
     if (refusal->reason == REASON_NO_RULE_FOR_PUSH)
-        refs[0] = adviser->advice.blank = "BRANCH";
+        refs[0] = adviser->advice.blank = BRANCH_BLANK;
     else if (refusal->reason == REASON_NO_RULE_FOR_REF &&
              !span_starts_with(span_of(refs[0]), SPAN("refs/")))
         return;
     if (refusal->reason != REASON_NO_RULE_FOR_REPOSITORY)
         rule.push = refs;
-    if (!rule.repository || (rule.push && !is_made_of(refs[0], PATH_CHARACTERS)))
+    if (!rule.repository ||
+        (rule.push && !adviser->advice.blank && !is_made_of(refs[0], PATH_CHARACTERS)))
         return;
     /* The ceiling may well grant the real branch. */
     if (propose(adviser, rule) && adviser->advice.blank)
         adviser->advice.remark = NULL;
+}
+
+/* An agent gets a forge's token unasked, but only for the paths of its remotes. */
+static void advise_on_secret(struct adviser *adviser)
+{
+    const struct agent_spec *agent = adviser->spec->sandbox->agent;
+    struct arena *arena = adviser->arena;
+
+    for (const struct binding *binding = policy_bindings(adviser->spec->policy); agent && binding;
+         binding = binding->next) {
+        const char *name = binding->name;
+
+        if (texts_contain(agent->extras.forge_tokens, span_of(name)) &&
+            rules_find(&binding->hosts, &adviser->destination) &&
+            strstr(adviser->refusal->text, arena_printf(arena, "the secret %s ", name)))
+            adviser->advice.remark = arena_printf(
+                arena,
+                "the agent has %s only for this repository's remotes; for all that the token can "
+                "do, start the agent with --secret %s",
+                name, name);
+    }
 }
 
 struct advice advice_for(const struct refusal *refusal, const struct spec *spec,
@@ -357,6 +422,8 @@ struct advice advice_for(const struct refusal *refusal, const struct spec *spec,
         advise_on_git(&adviser);
     else if (reason == REASON_PROXY_UNLISTED_NAME)
         advise_on_unlisted_name(&adviser);
+    else if (reason == REASON_SECRET_MISUSED)
+        advise_on_secret(&adviser);
     else if (!reason_is_missing_rule(reason))
         return adviser.advice;
     else if (refusal->traits & REFUSAL_IS_REQUEST)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "policy/compiled.h"
 #include "supervisor/refusal_advice.h"
 
 #define INDENT "         "
@@ -87,6 +88,7 @@ struct control_refusals refusals_list(const struct refusals *refusals, const str
     return list;
 }
 
+/* An agent's user may never have seen a Sandboxfile, so the advice is a command. */
 static void print_denial(struct refusals *refusals, const struct spec *spec,
                          const struct refusal *refusal)
 {
@@ -96,13 +98,24 @@ static void print_denial(struct refusals *refusals, const struct spec *spec,
                                : advice_for(refusal, spec, &arena);
 
     fprintf(stderr, "  %4llu x %s\n", (unsigned long long)refusal->count, refusal->text);
+    if (advice.is_lifted && spec->revision > 1 && !spec->policy->observe) {
+        fprintf(stderr, INDENT "allowed later in the run\n");
+        return;
+    }
+    if (advice.rules && spec->sandbox->agent && refusals->can_save_later) {
+        fprintf(stderr, INDENT "%s --save\n", advice_as_text(&advice, spec, &arena));
+        return;
+    }
     TEXTS_FOREACH (rule, advice.rules) {
         const char *quote = rule[0] == '{' ? "" : "\"";
 
         fprintf(stderr, INDENT "to allow it, ");
         if (advice.blank)
             fprintf(stderr, "fill in %s and ", advice.blank);
-        fprintf(stderr, "add under network.allow:  - %s%s%s\n", quote, rule, quote);
+        if (spec->sandbox->agent && !spec_file(spec))
+            fprintf(stderr, "start the agent with:  --allow '%s'\n", rule);
+        else
+            fprintf(stderr, "add under network.allow:  - %s%s%s\n", quote, rule, quote);
     }
     if (!advice.rules && advice.remark)
         fprintf(stderr, INDENT "%s\n", advice.remark);

@@ -15,6 +15,7 @@ struct refusals {
     struct search_list search_list;
     struct refusal *kept[REFUSALS_KEPT_MAX]; /* the oldest first */
     size_t kept_count;
+    bool can_save_later; /* `allow --save` will work once the run has ended */
 };
 
 /* Returns false for a by-product of a search list, which is not worth showing. */

@@ -41,6 +41,11 @@ void spec_free(const struct spec *spec)
     storage_free((struct spec_storage *)spec);
 }
 
+const char *spec_file(const struct spec *spec)
+{
+    return spec->made_file ? spec->made_file : spec->sandbox->file;
+}
+
 struct result spec_draft_open(const struct launch *launch, struct spec_draft *draft,
                               struct error *err)
 {
@@ -173,7 +178,7 @@ static struct sandbox_request request_again(const struct spec *spec, struct span
 {
     struct sandbox_request request = spec->launch->request;
 
-    request.file = spec->sandbox->file;
+    request.file = spec_file(spec);
     request.name = request.file ? spec->sandbox->name : NULL;
     request.content = content;
     request.is_reload = true;

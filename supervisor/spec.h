@@ -29,7 +29,11 @@ struct spec {
     struct file_origin origin;     /* of the Sandboxfile when it was last read */
     json_t *overlay;               /* a controller's rules over the Sandboxfile's, or NULL */
     struct spec_additions additions;
+    const char *made_file; /* by `allow --save`, for an agent that started without one; or NULL */
 };
+
+/* The Sandboxfile that a reload reads, or NULL. */
+const char *spec_file(const struct spec *spec);
 
 /* What a spec is resolved from. Until then, a mode may add what it finds on this host. */
 struct spec_draft {

@@ -19,13 +19,22 @@ static void add_key(struct buffer *keys, const char *key)
         buffer_printf(keys, "%s'%s'", keys->len ? ", " : "", key);
 }
 
-static struct result check_fixed_keys(const struct node *first, const struct node *next,
+/* The file that `allow --save` makes names the agent that was started without one. */
+static bool names_running_agent(const struct sandbox *started, const struct node *entry)
+{
+    return !started->node && started->agent && strcmp(entry->key->text, "agent") == 0 &&
+           entry->kind == NODE_TEXT && strcmp(entry->text, started->agent->name) == 0;
+}
+
+static struct result check_fixed_keys(const struct sandbox *started, const struct node *next,
                                       struct error *err)
 {
+    const struct node *first = started->node;
     CLEANUP(buffer_free) struct buffer keys = {0};
 
     for (const struct node *entry = first_entry(next); entry; entry = entry->next)
-        if (!nodes_equal(entry, node_get(first, entry->key->text)))
+        if (!nodes_equal(entry, node_get(first, entry->key->text)) &&
+            !names_running_agent(started, entry))
             add_key(&keys, entry->key->text);
     for (const struct node *entry = first_entry(first); entry; entry = entry->next)
         if (!node_get(next, entry->key->text) && !nodes_equal(entry, NULL))
@@ -73,7 +82,7 @@ static struct result check_secret(const struct secret_spec *known, const struct 
 struct result spec_check_changes(const struct sandbox *first, const struct sandbox *next,
                                  const char *const *late_secrets, struct error *err)
 {
-    TRY(check_fixed_keys(first->node, next->node, err));
+    TRY(check_fixed_keys(first, next->node, err));
     for (size_t i = 0; i < next->secret_count; i++) {
         const struct secret_spec *secret = &next->secrets[i];
         const struct secret_spec *known = sandbox_secret(first, secret->name);

@@ -26,12 +26,14 @@ struct log_view {
     struct buffer heading; /* the run and the day of the line before */
     struct buffer out;
     size_t shown;
+    json_t *rules_by_run; /* as of the last `policy` record that was shown */
 };
 
 static void view_free(struct log_view *view)
 {
     buffer_free(&view->heading);
     buffer_free(&view->out);
+    json_decref(view->rules_by_run);
 }
 
 static void add_column(struct log_view *view, const char *colour, const char *text, size_t width)
@@ -67,6 +69,63 @@ static void add_heading(struct log_view *view, const struct entry *entry, const 
     buffer_add(&view->out, SPAN("\n"));
 }
 
+/* Adds each rule of `rules` that `others` lacks. */
+static void add_rules_beyond(struct buffer *out, const char *verb, const json_t *rules,
+                             const json_t *others, size_t start)
+{
+    json_auto_t *known = json_object();
+    bool is_first = true;
+    size_t index;
+    json_t *rule;
+
+    json_array_foreach (others, index, rule) {
+        AUTO_FREE char *text = json_dumps(rule, JSON_ENCODE_ANY);
+
+        json_object_set_new(known, text, json_null());
+    }
+    json_array_foreach (rules, index, rule) {
+        AUTO_FREE char *text = json_dumps(rule, JSON_ENCODE_ANY);
+
+        if (json_object_get(known, text))
+            continue;
+        if (is_first)
+            buffer_printf(out, "%s%s", out->len > start ? "; " : "", verb);
+        buffer_add(out, is_first ? SPAN(" ") : SPAN(", "));
+        text_as_ascii(out, span_of(json_is_string(rule) ? json_string_value(rule) : text));
+        is_first = false;
+    }
+}
+
+/* A `policy` record has all the rules in force, of which only the changes are of interest. */
+static void add_rule_changes(struct log_view *view, const struct entry *entry)
+{
+    static const struct {
+        const char *key, *added, *removed;
+    } lists[] = {{.key = "allow", .added = "now allows", .removed = "no longer allows"},
+                 {.key = "block", .added = "now blocks", .removed = "no longer blocks"}};
+    CLEANUP(arena_free) struct arena arena = {0};
+    json_t *now = json_object_get(json_object_get(entry->record, "rules"), "network");
+    /* An ID may be used again. */
+    const char *run = arena_printf(
+        &arena, "%.*s %.*s", SPAN_FORMAT(span_of(entry_text(entry, "run"))),
+        SPAN_FORMAT(span_of(json_string_value(json_object_get(entry->start, "time")))));
+    const json_t *before = json_object_get(view->rules_by_run, run);
+    size_t start = view->out.len;
+
+    if (!before)
+        before = json_object_get(json_object_get(entry->start, "rules"), "network");
+    for (size_t i = 0; before && now && i < COUNT_OF(lists); i++) {
+        const json_t *old_list = json_object_get(before, lists[i].key);
+        const json_t *new_list = json_object_get(now, lists[i].key);
+
+        add_rules_beyond(&view->out, lists[i].added, new_list, old_list, start);
+        add_rules_beyond(&view->out, lists[i].removed, old_list, new_list, start);
+    }
+    if (!view->rules_by_run)
+        view->rules_by_run = json_object();
+    json_object_set(view->rules_by_run, run, now);
+}
+
 static struct result show_line(const struct entry *entry, void *context, struct error *err)
 {
     struct log_view *view = context;
@@ -90,6 +149,8 @@ static struct result show_line(const struct entry *entry, void *context, struct 
                                                       : YELLOW,
                entry_text(entry, "verdict"), WORD_WIDTH);
     entry_describe(entry, &view->out);
+    if (entry_has(entry, "event", "policy") && entry_has(entry, "verdict", "allow"))
+        add_rule_changes(view, entry);
     view->shown++;
     if (view->out.failed)
         return error_no_memory(err);

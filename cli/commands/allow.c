@@ -5,18 +5,28 @@
 #include "base/text.h"
 #include "cli/commands/command.h"
 #include "cli/common/sandbox_call.h"
+#include "supervisor/ended_run.h"
 
 static struct result add_rules(struct arguments *arguments, bool saves, struct error *err)
 {
+    const char *id = arguments->words[0];
     const struct control_request request = {
         .kind = CONTROL_ALLOW, .allow = {.rules = arguments->words + 1, .saves = saves}};
     union control_reply reply;
 
-    TRY(sandbox_ask(arguments->words[0], &request, &arguments->arena, &reply, err));
+    if (!control_is_running((struct control_address){.id = id}) && sandbox_has_log(id))
+        return saves
+                   ? ended_run_save_rules(id, request.allow.rules, arguments->config, err)
+                   : error_with_code(err, ERROR_NOT_FOUND,
+                                     "'%s' has ended; with --save, the rule is kept for later runs",
+                                     id);
+    TRY(sandbox_ask(id, &request, &arguments->arena, &reply, err));
     if (reply.allowed.has_failed_to_save)
         return error_usage(err, "%s", reply.allowed.message);
     if (reply.allowed.message)
         notice("%s", reply.allowed.message);
+    else
+        notice("allowed until '%s' ends; with --save, a rule is kept for later runs", id);
     return RESULT_OK;
 }
 
@@ -47,6 +57,7 @@ static struct result list_refusals(const char *id, struct error *err)
 
 static struct result run_action(struct arguments *arguments, bool saves, struct error *err)
 {
+    TRY(sandbox_id_complete(&arguments->words[0], &arguments->arena, err));
     if (arguments->word_count > 1)
         return add_rules(arguments, saves, err);
     return saves ? error_usage(
@@ -64,7 +75,7 @@ int command_allow(int argc, char **argv)
         .about =
             "Adds rules to a running sandbox, within the host's ceiling, and returns once they\n"
             "are in force. Without a rule, lists what the sandbox was refused, and the command\n"
-            "that would allow each.",
+            "that would allow each. --save also works once the sandbox has ended.",
         .example = "keyweir allow coder docs.python.org preset:npm --save\n"
                    "keyweir allow coder '{host: db.corp.example:5432, private: true}'",
         .options = options,

@@ -7,6 +7,7 @@
 #include "base/folders.h"
 #include "base/options.h"
 #include "cli/commands/command.h"
+#include "cli/common/sandbox_call.h"
 #include "console/output_cap.h"
 #include "control/directory.h"
 
@@ -23,15 +24,6 @@ struct output_reader {
     uint64_t position;
 };
 
-static bool has_file(const char *folder, const char *id, const char *ending)
-{
-    struct error ignored;
-    struct path path;
-
-    return !result_failed(path_format(&path, &ignored, "%s/%s%s", folder, id, ending)) &&
-           access(path.text, F_OK) == 0;
-}
-
 static struct result open_output(const char *id, int *fd, struct error *err)
 {
     struct path folder;
@@ -44,8 +36,7 @@ static struct result open_output(const char *id, int *fd, struct error *err)
         return RESULT_OK;
     if (errno != ENOENT)
         return error_errno(err, "cannot read %s", path.text);
-    if (has_file(folder.text, id, LOG_ENDING) || has_file(folder.text, id, LINK_ENDING) ||
-        control_is_running((struct control_address){.id = id}))
+    if (sandbox_has_log(id) || control_is_running((struct control_address){.id = id}))
         return error_usage(
             err,
             "'%s' was started in the foreground, so its output went to its caller and is not kept; "
@@ -167,6 +158,7 @@ int command_logs(int argc, char **argv)
     struct error err;
 
     if (result_failed(options_parse(&usage, argc, argv, &arguments, &err)) ||
+        result_failed(sandbox_id_complete(&arguments.words[0], &arguments.arena, &err)) ||
         result_failed(print_output(arguments.words[0], tail, follows, &err)))
         return error_report(&err);
     return EXIT_SUCCESS;

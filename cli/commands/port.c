@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/options.h"
+#include "base/text.h"
 #include "cli/commands/command.h"
 #include "cli/common/sandbox_call.h"
 #include "control/json.h"
@@ -67,6 +68,25 @@ static struct result list(const char *id, const char *guest_port, bool as_json, 
     return RESULT_OK;
 }
 
+static void tell_forwarded(const char *id, struct arena *arena)
+{
+    CLEANUP(buffer_free) struct buffer ports = {0};
+    union control_reply reply;
+    struct error ignored;
+
+    if (result_failed(sandbox_ask(id, &(struct control_request){.kind = CONTROL_STATUS}, arena,
+                                  &reply, &ignored)))
+        return;
+    for (size_t i = 0; i < reply.status.port_count; i++) {
+        const struct control_port *port = &reply.status.ports[i];
+
+        buffer_add(&ports, i ? SPAN(", ") : SPAN(""));
+        text_as_host(&ports, port->address);
+        buffer_printf(&ports, ":%u to its port %u", port->host_port, port->guest_port);
+    }
+    notice("until '%s' ends, keyweir forwards %s", reply.status.id, buffer_text(&ports));
+}
+
 static struct result run_action(struct arguments *arguments, bool as_json,
                                 const struct usage *usage, struct error *err)
 {
@@ -78,7 +98,10 @@ static struct result run_action(struct arguments *arguments, bool as_json,
         struct control_request request = {.kind = adds ? CONTROL_ADD_PORTS : CONTROL_REMOVE_PORTS,
                                           .ports.entries = words + 2};
 
-        return sandbox_ask(words[1], &request, &arguments->arena, NULL, err);
+        TRY(sandbox_ask(words[1], &request, &arguments->arena, NULL, err));
+        if (adds)
+            tell_forwarded(words[1], &arguments->arena);
+        return RESULT_OK;
     }
     if (strcmp(words[0], "ls") == 0 && arguments->word_count == 2)
         return list(words[1], NULL, as_json, err);

@@ -3,6 +3,12 @@
 
 #include "control/client.h"
 
+/* Whether a run has had exactly this ID, and its log is still kept. */
+bool sandbox_has_log(const char *id);
+/* If `*id` is no run's ID, but starts the generated ID of one running sandbox, it becomes that ID.
+ * Fails if it starts several. The calls below do this by themselves. */
+MUST_USE struct result sandbox_id_complete(const char **id, struct arena *arena, struct error *err);
+
 /* A whole call, whose events are dropped. `reply` may be NULL. */
 MUST_USE struct result sandbox_ask(const char *id, const struct control_request *request,
                                    struct arena *arena, union control_reply *reply,

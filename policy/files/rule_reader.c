@@ -129,6 +129,11 @@ static struct result read_repository(struct reader *reader, enum rule_use use, s
         return RESULT_OK;
     }
     rule->repository = arena_printf(reader->arena, "%.*s", SPAN_FORMAT(path));
+    ITEMS_FOREACH (item, push)
+        if (item->kind == NODE_TEXT && strcmp(item->text, BRANCH_BLANK) == 0)
+            return node_error(item, reader->err,
+                              "replace " BRANCH_BLANK " with the branch to push to, as in push: "
+                              "[\"fix-login\"], or with a pattern such as \"agent/*\"");
     if (node_first(push))
         TRY(read_patterns(reader, push, &branches));
     TEXTS_FOREACH (branch, branches)

@@ -4,6 +4,9 @@
 #include "policy/files/values.h"
 #include "policy/rule_syntax.h"
 
+/* Stands in advice for a branch that the user must name. No real one has a space. */
+#define BRANCH_BLANK "<branch name>"
+
 /* Adds to `rules`; a preset becomes the rules that it stands for. */
 MUST_USE struct result read_rules(struct reader *reader, const struct node *list, enum rule_use use,
                                   struct rules *rules);

@@ -10,6 +10,8 @@
 #include "base/clock.h"
 #include "base/descriptor_path.h"
 #include "base/file.h"
+#include "policy/compiled.h"
+#include "policy/coverage.h"
 #include "policy/files/approval.h"
 #include "policy/files/review.h"
 #include "policy/files/rule_editor.h"
@@ -20,6 +22,19 @@ enum {
     LOCK_TRIES = 100,
     LOCK_PAUSE_US = 10 * 1000,
 };
+
+struct result rules_check_not_blocked(const struct policy *policy, const char *const *texts,
+                                      struct error *err)
+{
+    for (const struct rule *rule = policy->allow.first; rule; rule = rule->next)
+        if (!rule->node->file && !rule->is_from_preset &&
+            texts_contain(texts, span_of(rule->node->text)) && rules_cover(&policy->block, rule))
+            return error_usage(err,
+                               "'%s' would allow nothing, since a rule under 'block' covers it, in "
+                               "the Sandboxfile or in the host's ceiling",
+                               rule->text);
+    return RESULT_OK;
+}
 
 static bool leads_to(const char *path, const char *real_file)
 {
@@ -131,15 +146,18 @@ static struct result approve_whole(const struct rules_to_save *save,
     return approve_sandbox(&sandbox, &unshown, err);
 }
 
+struct span agent_file_text(const char *agent, struct arena *arena)
+{
+    return span_of(arena_printf(arena, "sandboxes:\n  %s:\n    agent: %s\n", agent, agent));
+}
+
 struct result rules_start_agent_file(const struct rules_to_save *save, struct error *err)
 {
     CLEANUP(arena_free) struct arena arena = {0};
     const char *folder = folder_above(&arena, save->file);
-    const struct sandboxfile_version version = {
-        .path = save->file,
-        .content = span_of(arena_printf(&arena, "sandboxes:\n  %s:\n    agent: %s\n", save->sandbox,
-                                        save->sandbox)),
-        .read_at = (uint64_t)clock_ns(CLOCK_REALTIME)};
+    const struct sandboxfile_version version = {.path = save->file,
+                                                .content = agent_file_text(save->sandbox, &arena),
+                                                .read_at = (uint64_t)clock_ns(CLOCK_REALTIME)};
 
     if (arena.failed)
         return error_no_memory(err);

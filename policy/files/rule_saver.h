@@ -11,6 +11,10 @@ struct rules_to_save {
     const struct host_config *config;
 };
 
+/* `policy` has the rules `texts` from the command line. Fails if `block` undoes one of them. */
+MUST_USE struct result rules_check_not_blocked(const struct policy *policy,
+                                               const char *const *texts, struct error *err);
+
 /* An error is a clause that says why the file stays as it is. `has_copied_list` is as in
  * rule_editor.h. */
 MUST_USE struct result rules_save(const struct rules_to_save *save, bool *has_copied_list,
@@ -19,3 +23,5 @@ MUST_USE struct result rules_save(const struct rules_to_save *save, bool *has_co
 /* Makes `file` for an agent that runs without one, with a sandbox of the agent's name, and approves
  * it. Does nothing if the file exists. */
 MUST_USE struct result rules_start_agent_file(const struct rules_to_save *save, struct error *err);
+/* What that file holds at first. */
+struct span agent_file_text(const char *agent, struct arena *arena);

@@ -163,8 +163,10 @@ static void add_forge_token(struct extras_draft *draft, const struct node *entry
                                       variable ? variable : "", buffer_text(&paths));
 
     draft->arena->failed |= paths.failed;
-    if (paths.len && is_secret_possible(draft, secret, host))
-        texts_add(draft->arena, &draft->extras->secrets, secret);
+    if (!paths.len || !is_secret_possible(draft, secret, host))
+        return;
+    texts_add(draft->arena, &draft->extras->secrets, secret);
+    texts_add(draft->arena, &draft->extras->forge_tokens, variable);
 }
 
 static const char *rule_for(struct arena *arena, const struct package_source *source)

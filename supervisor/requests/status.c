@@ -122,7 +122,7 @@ struct result handle_status(struct supervisor *supervisor, struct control_caller
                                      .state = state_of(supervisor),
                                      .pid = (uint32_t)getpid(),
                                      .started = started,
-                                     .file = spec->sandbox->file,
+                                     .file = spec_file(spec),
                                      .audit = netd_log_path(supervisor_netd(supervisor)),
                                      .revision = spec->revision,
                                      .counts = describe_counts(&counts, &arena),

@@ -1,4 +1,5 @@
 """`keyweir allow` and `keyweir secret add`: more for a sandbox that runs."""
+import re
 import subprocess
 
 import pytest
@@ -27,7 +28,7 @@ def test_an_added_rule_holds_at_once_is_recorded_and_survives_a_reload(lab, keyw
     box = keyweir.start(allow=["a.example"])
     assert box.sh(f"curl {origin.url}").returncode == 6
     result = keyweir("allow", box.id, origin.name, f"{{host: {other.name}, methods: [GET]}}")
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.returncode == 0 and f"until '{box.id}' ends; with --save" in result.stderr
     assert box.request(origin.url).status == 200
     assert box.request(other.url, "DELETE").status == 403 and other.requests == []
     assert allowed_rules(box)[1:] == [origin.name, {"host": other.name, "methods": ["GET"]}]
@@ -36,6 +37,9 @@ def test_an_added_rule_holds_at_once_is_recorded_and_survives_a_reload(lab, keyw
     keyweir.write("Sandboxfile", sandboxfile(allow=["b.example"]))
     assert keyweir("reload", box.id).returncode == 0
     assert box.request(origin.url).status == 200 and allowed_rules(box)[0] == "b.example"
+    added, reloaded = keyweir("audit", "show", box.id, "--event", "policy").stdout.splitlines()[1:]
+    assert f'now allows {origin.name}, {{"host": "{other.name}"' in added
+    assert reloaded.endswith(" now allows b.example; no longer allows a.example")
 
 
 def test_a_saved_rule_goes_when_it_is_removed_from_the_file(lab, keyweir):
@@ -60,6 +64,7 @@ def test_a_rule_that_cannot_hold_changes_nothing(lab, keyweir):
         ("no.ok.example", "'block' covers it"),
         ("mine.ok.example", "'block' covers it"),
         ("{host: b.ok.example, metods: [GET]}", "did you mean 'methods'"),
+        ('{git: b.ok.example/a/b, push: ["<branch name>"]}', "with the branch to push to"),
         ("", "on the command line"),
     ]:
         result = keyweir("allow", box.id, "b.ok.example", rule, "--save")
@@ -191,6 +196,87 @@ def test_saving_makes_a_file_for_an_agent_that_has_none(lab, keyweir):
     agent.communicate()
     project.sh(f"curl -s {origin.url}", cwd=below)
     assert len(origin.requests) == 1
+
+
+def test_the_file_that_saving_made_is_the_running_agents(keyweir):
+    project, file = Project(keyweir), keyweir.folder / "Sandboxfile"
+    line = "curl -s n.test; echo; read _; echo '        - evil.test' >>Sandboxfile; echo; cat"
+    agent = keyweir.popen(*project.arguments(line, "--host", "--id", "box"))
+    agent.stdout.readline()
+    assert keyweir("allow", "box", "n.test", "gone.test", "--save").returncode == 0
+    assert str(file) in keyweir("ls", "--json").stdout
+    file.write_text(file.read_text().replace("        - gone.test\n", ""))
+    reloaded = keyweir("reload", "box")
+    assert reloaded.returncode == 0, reloaded.stderr
+    rules = keyweir.log.find("policy")[-1]["rules"]["network"]["allow"]
+    assert "n.test" in rules and "gone.test" not in rules and "preset:claude-code" in rules
+    agent.stdin.write(b"\n")
+    agent.stdin.flush()
+    agent.stdout.readline()
+    reloaded = keyweir("reload", "box")
+    assert reloaded.returncode == 2 and "reach evil.test" in reloaded.stderr
+    summary = keyweir("stop", "box").stderr + agent.stderr_file.read_text()
+    assert "allowed later in the run" in summary and "n.test --save" not in summary
+
+
+def test_the_command_in_an_agents_summary_works_after_its_end(lab, keyweir):
+    origin, project = lab.origin(), Project(keyweir)
+    summary = project.on_host(f"curl -s {origin.url}").stderr
+    (command,) = set(re.findall("to allow it: keyweir (.* --save)", summary))
+    _, run, *_ = command.split()
+    assert "with --save" in keyweir("allow", run, origin.name).stderr
+    assert keyweir("allow", run, "{hots: a.test}", "--save").returncode == 2
+    assert not (keyweir.folder / "Sandboxfile").exists() and origin.requests == []
+    saved = keyweir(*command.split(), cwd=keyweir.scratch)
+    assert saved.stderr == f"keyweir: saved in {keyweir.folder}/Sandboxfile\n"
+    project.sh(f"curl -s {origin.url}")
+    assert len(origin.requests) == 1
+
+
+def test_saving_after_the_end_checks_the_rule_and_approves_nothing_else(keyweir):
+    Project(keyweir)
+    keyweir.config["ceiling"] = {"allow": ["*.test"]}
+    box = keyweir.start(allow=["a.test"], block=["mine.test"])
+    box.sh("sed -i 's/- a.test/&\\n      - evil.test/' Sandboxfile", check=True)
+    box.stop()
+    for rule, says in ("mine.test", "'block' covers"), ("a.org", "ceiling"), ("n.test", "saved"):
+        assert says in keyweir("allow", box.id, rule, "--save").stderr
+    assert "a.org" not in (keyweir.folder / "Sandboxfile").read_text()
+    asked = keyweir("wrap", "--", "true").stderr
+    assert "reach evil.test" in asked and "n.test" not in asked
+    again = keyweir("wrap", "--id", box.id, "--allow", "a.test", "--", "true", cwd=keyweir.scratch)
+    assert again.returncode == 0, again.stderr
+    assert "knows no Sandboxfile" in keyweir("allow", box.id, "b.test", "--save").stderr
+
+
+def test_a_forges_token_beyond_the_remotes_gets_its_fix(lab, keyweir):
+    api, project = lab.origin("api.github.com"), Project(keyweir)
+    project.git("remote", "add", "origin", "https://github.com/acme/app")
+    keyweir.env["GITHUB_TOKEN"] = "ghp_CanaryRealValue0123456789abcdefghijk"
+    call = f'curl -s {api.url}/user -H "Authorization: Bearer $GITHUB_TOKEN"'
+    refused = project.on_host(call, "--allow", api.name).stderr
+    assert "start the agent with --secret GITHUB_TOKEN" in refused and api.requests == []
+    project.sh(call, "--allow", api.name, "--secret", "GITHUB_TOKEN")
+    assert keyweir.env["GITHUB_TOKEN"] in api.requests[0].headers["Authorization"]
+
+
+def test_a_unique_start_of_a_generated_id_is_enough(keyweir):
+    keyweir.write("Sandboxfile", "sandboxes: {work: }")
+
+    def start(*options):
+        keyweir.popen("wrap", *options, "--", "sh", "-c", "echo; cat").stdout.readline()
+
+    start("--id", "work2")
+    assert "no sandbox with the ID 'work'" in keyweir("stop", "work").stderr
+    start()
+    first = re.search("until '(work-.*)' ends", keyweir("allow", "work", "a.test").stderr)[1]
+    assert keyweir("wrap", "--id", "wor", "--", "true").returncode == 0
+    assert "no sandbox with the ID 'wor'" in keyweir("stop", "wor").stderr
+    start()
+    several = keyweir("stop", "work")
+    assert several.returncode == 2 and first in several.stderr and "work2" not in several.stderr
+    assert keyweir("stop", first[:-1]).returncode == 0
+    assert first not in keyweir("ls").stdout and keyweir("ls").stdout.count("\nwork") == 2
 
 
 @pytest.mark.vm

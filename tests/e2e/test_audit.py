@@ -235,12 +235,13 @@ def test_old_logs_go_unless_a_sink_lacks_them(keyweir):
         keyweir("wrap", "--id", id, "--allow", "a.example", "--", "true")
         return {path.stem for path in keyweir.state.glob("logs/*")}
 
+    keyweir.write("Sandboxfile", "sandboxes: {t: }")
     run("old"), run("recent")
     os.utime(keyweir.state / "logs/old.jsonl", (0, time.time() - 91 * 86400))
     keyweir.config["audit"] = {"retain": "90d", "sinks": ["syslog+tcp://127.0.0.1:9"]}
     assert run("a") == {"old", "recent", "a"}
     del keyweir.config["audit"]["sinks"]
-    assert run("b") == {"recent", "a", "b"}
+    assert run("b") == {"recent", "a", "b"} == set(os.listdir(keyweir.state / "origins"))
 
 
 def test_a_range_may_end_later_today(keyweir):

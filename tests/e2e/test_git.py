@@ -94,7 +94,7 @@ def test_the_advised_git_rules_lift_a_clone_and_a_push(forge, box, keyweir):
         assert keyweir("allow", box.id, rule).returncode == 0
         box.sh(command, check=True)
     assert box.sh("git -C app push https://github.com/stranger/loot HEAD:x").returncode
-    wait_for(lambda: "fill in BRANCH" in box.stderr, lambda: box.stderr)
+    wait_for(lambda: "fill in <branch name>" in box.stderr, lambda: box.stderr)
 
 
 def test_git_rules_alone_decide_pushes_however_they_are_spelled(forge, keyweir):

@@ -89,7 +89,8 @@ def test_ports_are_added_listed_and_removed(lab, keyweir, how):
         box.sh(ECHO, check=True)
     else:
         server = listen(box, 9000)
-    assert keyweir("port", "add", box.id, "7000:9000", "[::1]:7001:9000").returncode == 0
+    added = keyweir("port", "add", box.id, "7000:9000", "[::1]:7001:9000")
+    assert added.returncode == 0 and ", [::1]:7001 to its port 9000\n" in added.stderr
     assert keyweir("port", box.id).stdout == (
         "80/tcp -> 127.0.0.1:8080\n9000/tcp -> 127.0.0.1:7000\n9000/tcp -> [::1]:7001\n"
     )

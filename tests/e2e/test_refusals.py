@@ -71,7 +71,32 @@ def test_a_private_address_gets_the_whole_rule(lab, keyweir, rule):
     sock.sendall(b"x")
     assert sock.recv(1) == b"x" and site.name not in keyweir("allow", box.id).stdout
     box.stop()
-    assert f"add under network.allow:  - {whole}" in box.stderr
+    assert "allowed later in the run" in box.stderr
+
+
+def test_a_host_of_a_read_only_preset_gets_the_preset(lab, keyweir):
+    box = keyweir.start(allow=["a.example"])
+    for name, rule in [
+        ("deb.debian.org", "preset:debian"),
+        ("registry.npmjs.org", "preset:npm"),
+        ("pypi.org", "preset:pypi"),
+        ("repo1.maven.org", "preset:maven"),
+        ("storage.googleapis.com", "storage.googleapis.com"),  # a preset has only one path of it
+        ("models.opencode.ai", "models.opencode.ai"),  # its preset writes elsewhere
+    ]:
+        box.query(name)
+        assert lift(keyweir, box) == [rule] and name not in keyweir("allow", box.id).stdout
+    box.query("crates.io")
+    box.stop()
+    assert 'network.allow:  - "preset:crates"' in box.stderr
+
+
+def test_a_preset_is_advised_only_within_the_ceiling(lab, keyweir):
+    keyweir.config["ceiling"] = {"allow": ["*.example", "pypi.org", "preset:debian"]}
+    box = keyweir.start(allow=["a.example"])
+    for name, rule in ("pypi.org", "pypi.org"), ("deb.debian.org", "preset:debian"):
+        box.query(name)
+        assert lift(keyweir, box) == [rule]
 
 
 def test_advice_does_not_undo_a_private_names_restrictions(lab, keyweir):
@@ -112,7 +137,7 @@ def test_what_must_stay_refused_gets_no_command(lab, keyweir):
     assert f"refused GET {api.name}" in settled(box) and "ceiling allows no rule" in box.stderr
     assert not commands(settled(box) + keyweir("allow", box.id).stdout)
     box.query("tls.example")
-    assert lift(keyweir, box) == ["https://tls.example"]
+    assert commands(settled(box)) == [f"allow {box.id} https://tls.example"]
     box.stop()
     assert re.findall("network.allow:  - (.*)", box.stderr) == ['"https://tls.example"']
 

@@ -97,12 +97,14 @@ def test_steps_run_once_behind_the_gate_with_nothing_of_the_sandboxs(lab, keywei
 def test_a_failed_step_shows_its_command_and_last_lines_and_the_missing_rule(lab, keyweir):
     mirror = lab.origin()
     failing = f"# Fetch it\nseq 500\ncurl -sS {mirror.url}\necho not reached"
-    result = keyweir.run("echo started", setup=["touch /first", failing, "echo nor this"])
+    first = "curl -s deb.debian.org || true"
+    result = keyweir.run("echo started", setup=[first, failing, "echo nor this"])
+    assert 'add under network.allow:  - "preset:debian"' in result.stderr
     assert (result.returncode, result.stdout) == (125, "")
     assert f'add under network.allow:  - "{mirror.name}"' in result.stderr
     error = result.stderr[result.stderr.index("keyweir: setup: step 2 failed") :]
     assert f"status 6, and nothing was cached: seq 500; curl -sS {mirror.url}; echo" in error
-    assert steps_run(result) == ["touch /first", "Fetch it"]
+    assert steps_run(result) == [first, "Fetch it"]
     assert result.stderr.count("  | 500\n  | curl: (6)") == 1
     assert "| no" not in result.stderr
     assert mirror.requests == [] and os.listdir(keyweir.state / "setups") == [".lock"]
