@@ -182,7 +182,7 @@ static int finish(struct supervisor *supervisor)
     refusals_print_summary(&supervisor->refusals, supervisor->spec, &summary,
                            netd_log_path(supervisor->netd));
     arena_free(&summary.arena);
-    if (!outcome.has_failed)
+    if (!outcome.has_failed && outcome.command_status < EXIT_SIGNAL_BASE)
         supervisor_advise_on_resuming(supervisor);
     shipping_finish(&supervisor->shipping, SINKS_TIMEOUT_MS);
     return outcome.has_failed ? report_failure(supervisor->launch, &outcome.failure)

@@ -68,6 +68,7 @@ def test_from_the_readme_to_a_forked_disk_and_the_daemon(lab, keyweir):
         registry.push(python_layout(), f"library/python:{tag}")
     registry.stand_in_for_docker_hub(keyweir)
     del keyweir.env["KEYWEIR_STATE_DIR"]
+    keyweir.env.update(keyweir.own_engines())
     first = manual.block("README.md", "yaml", "code-runner")
     keyweir.write("Sandboxfile", first)
 
@@ -92,7 +93,8 @@ def test_from_the_readme_to_a_forked_disk_and_the_daemon(lab, keyweir):
     assert result.stdout.endswith("installed\n") and (keyweir.folder / "coder.tar.zst").exists()
 
     shutil.copy(guest_tar(), keyweir.folder / "rootfs.tar")
-    assert re.search(r"base:1 .*python:3.12-slim ", run_example(keyweir, "images").stdout, re.S)
+    result = run_example(keyweir, "images", before="docker() { cat rootfs.tar; }")
+    assert re.search(r"app.*base:1 .*python:3.12-slim ", result.stdout, re.S)
 
     keyweir.write("task.py", "print(6 * 7)")
     result = run_example(keyweir, "daemon")
