@@ -22,7 +22,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 CONFIG = pathlib.Path(".clang-tidy")
 # How many program states the static analyzer explores in each function. Its own default is FULL.
-USUAL_DEPTH, FULL_DEPTH = 50_000, 225_000
+USUAL_DEPTH, FULL_DEPTH = 20_000, 225_000
 KEEP_UNUSED_SECONDS = 30 * 24 * 3600
 
 

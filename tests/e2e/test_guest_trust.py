@@ -167,6 +167,7 @@ def test_a_full_disk_boots_although_its_stores_cannot_grow(keyweir):
     assert int(result.stdout) < int(keyweir.run("grep -c BEGIN $SSL_CERT_FILE", **keys).stdout)
 
 
+@pytest.mark.slow
 def test_a_kept_disk_boots_whatever_was_done_to_the_inits_files(keyweir):
     (certs := keyweir.folder / "certs").mkdir()
     keys = {"persist": True, "disk": "64M", "image": debian_with_curl()["image"]}

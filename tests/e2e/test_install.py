@@ -142,7 +142,7 @@ def test_bash_also_offers_verbs_choices_and_running_sandboxes(prefix, keyweir):
     env = {**keyweir.env, "PATH": f"{prefix}/bin:/usr/bin:/bin"}
     for line, wanted in {
         "disk ": "ls fork export import rm",
-        "image ": "ls pull rm import kernel",
+        "image ": "ls pull rm import build kernel",
         "secret re": "revoke renew",
         "run --engine ": "kvm qemu",
         "audit export --all --format c": "csv",

@@ -115,6 +115,7 @@ def test_made_up_senders_do_not_fill_the_table_of_neighbours(lab, keyweir):
     assert 0 < entries.count("2001:db8:1::") <= 8 * (1 + seconds)
 
 
+@pytest.mark.slow
 def test_a_short_soak(scene):
     print(soak.soak(scene, exchanges=400))
 

@@ -22,7 +22,9 @@ def assert_no_crash(keyweir, plan, status=0):
     assert status >= 0 and not CRASH.search(keyweir.last_error), plan.describe_place()
 
 
-@pytest.mark.parametrize("program", ["supervisor", "netd", "gate"])
+@pytest.mark.parametrize(
+    "program", [pytest.param("supervisor", marks=pytest.mark.slow), "netd", "gate"]
+)
 def test_each_allocation_of_a_start_fails_in_turn(scene, keyweir, plans, program):
     plan = getattr(plans, program)
     script = f"echo $OPENAI_API_KEY; curl -sm1 {scene.denied.url} http://{scene.denied.ipv4}; true"
@@ -40,6 +42,7 @@ def test_each_allocation_of_a_start_fails_in_turn(scene, keyweir, plans, program
     assert tried > 30 and result.returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("program", ["netd", "gate"])
 def test_each_allocation_of_traffic_fails_in_turn(scene, keyweir, plans, program):
     plan, box = getattr(plans, program), None

@@ -348,6 +348,7 @@ def test_a_policy_of_the_most_rules_outlasts_a_restart(lab, keyweir):
     assert egress.reaches(origin)
 
 
+@pytest.mark.slow
 def test_a_vault_write_that_fails_halfway_is_undone(lab, keyweir):
     origin = lab.origin("api.example.com")
     egress = Egress(lab, keyweir, f"allow {origin.name}")
