@@ -6,6 +6,12 @@ common:
   machine: {image: "node:22", user: agent, cpus: 4, memory: 4G, disk: 32G, persist: true, entrypoint: []}
   # So that the agent can install a project's tools with sudo.
   allow: [preset:debian]
+  # Follows the user's own instructions, in the file that `settings` marks with `instructions`.
+  instructions: |
+    # The sandbox
+    You run in a keyweir sandbox. A host that does not resolve, or a 403 from keyweir, is refused by the
+    user's policy, and is no fault to work around. If you need it, ask the user to run
+    `keyweir allow {SANDBOX} HOST` outside the sandbox. Keys and tokens here are placeholders that work as they are.
   # Runs as root, before the agent's own installation. It must suit any image that has apt or apk.
   prepare:
     allow: [preset:debian, preset:ubuntu, preset:alpine]
@@ -75,7 +81,7 @@ agents:
       - path: .claude/settings.json
         without: [hooks, statusLine, sandbox, enabledPlugins, extraKnownMarketplaces, apiKeyHelper,
                   awsAuthRefresh, awsCredentialExport, otelHeadersHelper]
-      - .claude/CLAUDE.md
+      - {path: .claude/CLAUDE.md, instructions: true}
       - .claude/keybindings.json
       - .claude/agents
       - .claude/commands
@@ -114,7 +120,7 @@ agents:
     home_variables: {CODEX_HOME: .codex}
     settings:
       - {path: .codex/config.toml, without: [notify, projects, mcp_servers, otel, cli_auth_credentials_store]}
-      - .codex/AGENTS.md
+      - {path: .codex/AGENTS.md, instructions: true}
       - .codex/prompts
       - .codex/rules
       - .codex/skills
@@ -153,7 +159,7 @@ agents:
               "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false}}
           - {key: "login:gemini", text: '{"security": {"auth": {"selectedType": "oauth-personal"}}}'}
           - {key: GEMINI_API_KEY, text: '{"security": {"auth": {"selectedType": "gemini-api-key"}}}'}
-      - .gemini/GEMINI.md
+      - {path: .gemini/GEMINI.md, instructions: true}
       - .gemini/agents
       - .gemini/commands
       - .gemini/policies
@@ -187,7 +193,7 @@ agents:
       - {path: .config/opencode/opencode.json, without: [mcp]}
       - {path: .config/opencode/opencode.jsonc, without: [mcp]}
       - .config/opencode/tui.json
-      - .config/opencode/AGENTS.md
+      - {path: .config/opencode/AGENTS.md, instructions: true}
       - .config/opencode/agents
       - .config/opencode/commands
       - .config/opencode/skills

@@ -10,6 +10,7 @@
 #include "control/directory.h"
 #include "policy/files/writers.h"
 #include "supervisor/repository.h"
+#include "vault/logins/store.h"
 #include "vm-launcher/shadows/format.h"
 #include "vm-launcher/store/image/image.h"
 #include "vm-launcher/store/image/results.h"
@@ -24,13 +25,11 @@ static void add(struct supervisor *supervisor, const char ***list, const char *p
 static struct result hide_state(struct supervisor *supervisor, struct covered_paths *covers,
                                 struct error *err)
 {
-    static const char *const parts[] = {LOGS_FOLDER,          CONTROL_FOLDER,
-                                        APPROVALS_FOLDER,     IMAGES_FOLDER,
-                                        SETUP_RESULTS_FOLDER, DISKS_FOLDER,
-                                        KEYS_FOLDER,          PROGRESS_FOLDER,
-                                        TENANTS_FOLDER,       SIDECARS_FOLDER,
-                                        WRITERS_FOLDER,       CHANGES_FOLDER,
-                                        HOMES_FOLDER,         NULL};
+    static const char *const parts[] = {
+        LOGS_FOLDER,          CONTROL_FOLDER,  APPROVALS_FOLDER, IMAGES_FOLDER,
+        SETUP_RESULTS_FOLDER, DISKS_FOLDER,    KEYS_FOLDER,      PROGRESS_FOLDER,
+        TENANTS_FOLDER,       SIDECARS_FOLDER, WRITERS_FOLDER,   CHANGES_FOLDER,
+        HOMES_FOLDER,         LOGINS_FOLDER,   ORIGINS_FOLDER,   NULL};
     AUTO_FREE char *here = getcwd(NULL, 0);
     struct path path;
 

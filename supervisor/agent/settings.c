@@ -46,6 +46,7 @@ struct settings_item {
     const char *in_home; /* from the sandbox's home folder on */
     const char *const *without;
     const char *const *with;
+    const char *addition; /* to the file's text, or NULL */
     unsigned depth;
 };
 
@@ -91,8 +92,12 @@ static struct result add_text(struct settings_search *search, const struct setti
     TRY(inspector_clean_agent_file(search->socket, &question, &verdict, &had_keys, &cleaned, err));
     if (verdict == FILE_HIDDEN)
         return RESULT_OK;
-    if (verdict == FILE_REDACTED)
-        file.content = buffer_span(&cleaned);
+    if (verdict == FILE_AS_IS)
+        buffer_add(&cleaned, file.content);
+    if (item->addition)
+        buffer_printf(&cleaned, "%s%s", cleaned.len ? "\n\n" : "", item->addition);
+    search->arena->failed |= cleaned.failed;
+    file.content = buffer_span(&cleaned);
     /* Settings are expected to lose their keys, but a skill that does may stop working. */
     if (had_keys && !item->without)
         texts_add(search->arena, &search->stripped, item->on_host);
@@ -202,6 +207,18 @@ static void announce(const char *const *paths, const char *before, const char *a
         notice("%s%s%s", before, buffer_text(&names), after);
 }
 
+/* To a client, a refused lookup looks like a fault of the network, which agents try to get around.
+ */
+static const char *note_on_refusals(const struct sandbox *sandbox, struct arena *arena)
+{
+    CLEANUP(buffer_free) struct buffer note = {0};
+
+    replace_all(&note, span_of(node_get(sandbox->agent->common, "instructions")->text),
+                SPAN("{SANDBOX}"), span_of(sandbox->name));
+    arena->failed |= note.failed;
+    return arena_printf(arena, "%s", buffer_text(&note));
+}
+
 static struct result add_entry(struct settings_search *search, const struct node *entry,
                                struct error *err)
 {
@@ -218,14 +235,22 @@ static struct result add_entry(struct settings_search *search, const struct node
             texts_add(arena, &with, node_get(part, "text")->text);
 
     const char *on_host = place_on_host(search->setup->sandbox->agent, path, arena);
-    const struct settings_item item = {
-        .on_host = on_host, .path = on_host, .in_home = path, .without = without, .with = with};
+    const struct settings_item item = {.on_host = on_host,
+                                       .path = on_host,
+                                       .in_home = path,
+                                       .without = without,
+                                       .with = with,
+                                       .addition =
+                                           node_get(entry, "instructions")
+                                               ? note_on_refusals(search->setup->sandbox, arena)
+                                               : NULL};
 
     if (*on_host)
         TRY(add_item(search, &item, err));
-    if (!with || texts_contain(*search->brought, span_of(path)))
+    if (!(with || item.addition) || texts_contain(*search->brought, span_of(path)))
         return RESULT_OK;
-    return add_text(search, &item, (struct home_file){.content = SPAN("{}")}, &(bool){false}, err);
+    return add_text(search, &item, (struct home_file){.content = span_of(with ? "{}" : "")},
+                    &(bool){false}, err);
 }
 
 const char **agent_settings_on_host(const struct agent_spec *agent, struct arena *arena)

@@ -41,7 +41,7 @@ def test_it_is_installed_once_and_works_as_a_user_in_the_repository(keyweir, pro
     keyweir.env.update(LANG="de_DE.UTF-8", TERM="xterm-new", COLORTERM="truecolor", EDITOR="vi")
     first = agent(
         """echo $1; id -un; pwd; echo $LANG $TERM $COLORTERM $EDITOR
-        cat ~/.claude/CLAUDE.md /var/npm-calls; ls ~/.terminfo/x /etc/sudoers.d/agent
+        head -1 ~/.claude/CLAUDE.md; cat /var/npm-calls; ls ~/.terminfo/x /etc/sudoers.d/agent
         grep MemTotal /proc/meminfo; echo $ANTHROPIC_API_KEY >~/key; touch made""",
         cwd=keyweir.write("src/main.c", "").parent,
     )

@@ -113,8 +113,8 @@ def test_skills_come_whole_but_for_keys_and_credential_files(keyweir, project):
 
 
 def test_the_agents_edits_last_until_the_users_own_change(keyweir, project):
-    notes = at_home(keyweir, ".claude/CLAUDE.md", "first\n")
-    inside = "$CLAUDE_CONFIG_DIR/CLAUDE.md"
+    notes = at_home(keyweir, ".claude/rules/style.md", "first\n")
+    inside = "$CLAUDE_CONFIG_DIR/rules/style.md"
     project.sh(f"echo edited >>{inside}")
     assert project.sh(f"cat {inside}") == "first\nedited\n" and notes.read_text() == "first\n"
     notes.write_text("second\n")
@@ -125,8 +125,8 @@ def test_the_agents_edits_last_until_the_users_own_change(keyweir, project):
 
 def test_settings_are_found_where_the_users_variable_has_moved_them(keyweir, project):
     keyweir.env["CLAUDE_CONFIG_DIR"] = str(at_home(keyweir, "work/CLAUDE.md", "moved").parent)
-    assert project.sh("cat $CLAUDE_CONFIG_DIR/CLAUDE.md; echo $CLAUDE_CONFIG_DIR") == (
-        "moved/run/keyweir/home/.claude\n"
+    assert project.sh("head -1 $CLAUDE_CONFIG_DIR/CLAUDE.md; echo $CLAUDE_CONFIG_DIR") == (
+        "moved\n/run/keyweir/home/.claude\n"
     )
 
 
@@ -162,3 +162,13 @@ def test_a_skills_assets_and_data_are_not_taken_for_keys(keyweir, project):
     at_home(keyweir, ".claude/skills/a/keys.md", f"data: {OTHER_KEY} sha256-{OTHER_KEY}")
     output = project.sh(f"cd $CLAUDE_CONFIG_DIR/skills/a; cat {' '.join(files)} keys.*")
     assert output == "".join(files.values()) + "{}\ndata:  "
+
+
+def test_the_agent_is_told_a_command_that_lifts_a_refusal(lab, keyweir, project):
+    docs = lab.origin()
+    line = f"grep -o '`.*`' $CLAUDE_CONFIG_DIR/CLAUDE.md; read _; curl -s {docs.url}"
+    process = keyweir.popen(*project.arguments(line, "--host"), text=True)
+    _, *words = process.stdout.readline().strip("`\n").replace("HOST", docs.name).split()
+    assert keyweir(*words).returncode == 0, keyweir.last_error
+    process.communicate("\n")
+    assert len(docs.requests) == 1

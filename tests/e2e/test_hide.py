@@ -1,9 +1,10 @@
 """`hide` under `wrap` and in volumes, and what git makes of covered files."""
+import re
 import subprocess
 
 import pytest
 
-from lab import sandboxfile
+from lab import REPOSITORY, sandboxfile
 
 CANARY = "CanaryCredential0123456789"
 GIT = "git -c user.name=A -c user.email=a@example.com -c safe.directory=*"
@@ -119,3 +120,14 @@ def test_a_home_that_is_a_repository_takes_no_reserved_links(keyweir, tracked, c
     result = keyweir.wrap(f"cd; git add -A && {GIT} commit -m all")
     assert result.returncode != 0 and f".git is {cover}" in result.stderr
     assert git(keyweir, keyweir.home, "ls-files") == f"{tracked}\n"
+
+
+def test_a_command_that_works_in_the_state_folder_finds_each_part_of_it_empty(keyweir):
+    page = (REPOSITORY / "docs/commands.md").read_text()
+    (row,) = re.findall(r"^\| the state folder .*", page, re.M)
+    parts = re.findall(r"`(\w+)/`", row)
+    for part in parts:
+        keyweir.write(keyweir.state / part / ".canary", "").parent.chmod(0o700)
+    keyweir.write(keyweir.state / "other/.canary", "")
+    result = keyweir(*keyweir.arguments("wrap", "find . -name .canary"), cwd=keyweir.state)
+    assert result.stdout == "./other/.canary\n" and "logins" in parts, result.stderr

@@ -65,6 +65,7 @@ def do_task(keyweir, api, *arguments):
     assert process.returncode == 0 and task.DONE in output, output
     task.assert_done(keyweir.folder, api)
     assert_nothing_to_report(keyweir)
+    assert any("You run in a keyweir sandbox" in text for text in api.heard)
     assert CANARY not in output
     for folder in keyweir.folder, keyweir.home, keyweir.state:
         assert not found_in_files(folder, [CANARY])

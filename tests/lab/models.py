@@ -39,6 +39,7 @@ class Model:
     steps        what the agent is asked to do: "read", "edit", or a line for its shell
     before_step  `function(number)`, called before each step is asked for, and before the last words
     credentials  each one that was accepted, in order
+    heard        the text of each request
     results      what the agent's tools answered, by the step's number
     """
 
@@ -50,7 +51,7 @@ class Model:
         self.accepts = accepts
         self.steps = list(task.STEPS)
         self.before_step = lambda number: None
-        self.credentials, self.results = [], {}
+        self.credentials, self.results, self.heard = [], {}, []
 
     @staticmethod
     def _credential(request):
@@ -66,6 +67,7 @@ class Model:
             if not self.accepts(credential):
                 return exchange.reply(self.REFUSAL, status=401)
             self.credentials.append(credential)
+            self.heard.append(_decoded(request).decode())
             handler(exchange, request)
 
         return route
@@ -208,6 +210,7 @@ class OpenAI(Model):
         return {**item, "type": "function_call", "arguments": json.dumps(call.arguments)}
 
     def _events(self, asked):
+        self.heard.append(json.dumps(asked))
         response = {"id": f"resp_{len(self._tools)}", "model": asked["model"], "created_at": 1}
         tools = [*_tool_names([asked, *asked["input"]])]
         tools += self._tools.get(asked.get("previous_response_id"), [])

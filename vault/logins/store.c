@@ -27,7 +27,7 @@ enum {
 static struct result path_in(const char *name, const char *file, struct path *path,
                              struct error *err)
 {
-    TRY(folder_path(FOLDER_STATE, "logins", path, err));
+    TRY(folder_path(FOLDER_STATE, LOGINS_FOLDER, path, err));
     return path_format(path, err, "%s/%s/%s", path->text, name, file);
 }
 

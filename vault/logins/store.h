@@ -14,6 +14,8 @@
 #include "base/error.h"
 #include "vault/logins/tokens.h"
 
+#define LOGINS_FOLDER "logins"
+
 bool login_is_stored(const char *name);
 /* Removes the login from this host. Running sandboxes lose it from their next request, and so do
  * those with an unconfirmed login of that name. The service is not told. */
