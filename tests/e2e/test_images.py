@@ -195,6 +195,14 @@ def test_pull_list_and_remove(keyweir):
     assert again.returncode == 2 and "there is no image" in again.stderr
 
 
+@pytest.mark.as_ordinary_user
+def test_a_pull_works_where_roots_podman_has_closed_its_runtime_folder(keyweir):
+    name = Registry(keyweir).push(layout(keyweir, [busybox_layer()])[0], "team/app:1")
+    close = 'mount -t tmpfs run /run; mkdir -m 700 /run/containers; exec "$@"'
+    keyweir.host_prefix = ["unshare", "--mount", "sh", "-ec", close, "sh"]
+    assert keyweir("image", "pull", name).returncode == 0, keyweir.last_error
+
+
 def test_the_users_own_login_is_used(keyweir):
     registry = Registry(keyweir, wants_login=True)
     name = registry.push(layout(keyweir, [layer(entry("a"))])[0], "private:1")

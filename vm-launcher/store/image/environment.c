@@ -1,5 +1,9 @@
 /* Chooses the variables that skopeo, podman and docker get. The others are withheld, because they
  * may hold a sandbox's secrets. */
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
 #include "base/texts.h"
 #include "vm-launcher/store/image/image.h"
 
@@ -31,7 +35,7 @@ static bool is_amazon_registry(const char *name)
             span_ends_with(registry, SPAN(".amazonaws.com.cn")));
 }
 
-const char **image_pull_environment(const char *name, struct arena *arena)
+static const char **common_variables(const char *name, struct arena *arena)
 {
     const char **env = NULL;
 
@@ -39,6 +43,17 @@ const char **image_pull_environment(const char *name, struct arena *arena)
         if (texts_contain(settings, span_bytes(variable, strcspn(variable, "="))) ||
             (is_amazon_registry(name) && span_starts_with(span_of(variable), SPAN("AWS_"))))
             texts_add(arena, &env, variable);
+    return env;
+}
+
+const char **image_pull_environment(const char *name, struct arena *arena)
+{
+    const char **env = common_variables(name, arena);
+
+    /* Without a runtime folder, as under cron or sudo -u, skopeo looks for logins in this one, and
+     * gives up if root's podman has closed it to others. Any other folder will do. */
+    if (!getenv("XDG_RUNTIME_DIR") && access("/run/containers", X_OK) < 0 && errno == EACCES)
+        texts_add(arena, &env, "XDG_RUNTIME_DIR=/");
     return env;
 }
 
@@ -58,7 +73,7 @@ const char **image_engine_environment(struct arena *arena)
                                          "STORAGE_OPTS",
                                          "SSH_AUTH_SOCK",
                                          NULL};
-    const char **env = image_pull_environment("", arena);
+    const char **env = common_variables("", arena);
 
     TEXTS_FOREACH (variable, environ)
         if (texts_contain(places, span_bytes(variable, strcspn(variable, "="))))
