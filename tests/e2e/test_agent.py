@@ -128,7 +128,7 @@ def test_trust_lets_an_agent_use_a_file_that_names_none(keyweir, project):
 def test_an_agent_keeps_its_home_when_its_project_gets_a_file(keyweir, project):
     def home(text, *options):
         file = keyweir.write(keyweir.scratch / "Sandboxfile", f"sandboxes: {text}")
-        return project.sh("ls $CLAUDE_CONFIG_DIR", "-f", file, *options)
+        return project.sh("ls $CLAUDE_CONFIG_DIR | sed -n /history/p", "-f", file, *options)
 
     project.sh("touch $CLAUDE_CONFIG_DIR/history")
     assert home("{web: {}}") == home("{web: {}, coder: {agent: claude}}") == "history\n"

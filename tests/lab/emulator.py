@@ -1,6 +1,7 @@
 """keyweir in a real terminal emulator, tmux, whose screen the test reads."""
 import contextlib
 import os
+import signal
 import subprocess
 
 from .waiting import wait_for
@@ -25,6 +26,9 @@ class Emulator(contextlib.ExitStack):
         self.callback(os.close, device)
         keyweir.env["TERM"] = "xterm"
         self.process = keyweir.popen(*arguments, stdin=device, stdout=device, stderr=device)
+        # A shell saves its history as it ends, which must come before its home is removed.
+        self.callback(self.process.wait)
+        self.callback(self.process.send_signal, signal.SIGHUP)
 
     def _ask(self, *arguments):
         return subprocess.check_output([*self._tmux, *arguments], text=True, env=self._env)
