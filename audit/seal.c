@@ -1,7 +1,5 @@
 #include "audit/seal.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <openssl/pem.h>
 #include <openssl/rand.h>
 
@@ -79,28 +77,15 @@ struct result seal_key_read(const char *path, struct seal_key *key, struct error
                         path);
 }
 
-/* Of two first runs at once, one's key wins. */
-static struct result make_key(const char *folder, const char *path, struct error *err)
+static struct result make_key(const char *path, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer pem = {0};
     uint8_t seed[SEAL_KEY_SIZE];
-    struct path draft;
 
     pem.failed = RAND_priv_bytes(seed, sizeof seed) != 1;
     add_pem(&pem, "PRIVATE", PRIVATE_START, seed);
     explicit_bzero(seed, sizeof seed);
-    TRY(pem.failed ? error_no_memory(err) : path_format(&draft, err, "%s.%d", path, getpid()));
-    TRY(file_replace(draft.text, buffer_span(&pem), 0600, err));
-
-    /* Seals that outlast a crash are of no use without their key. */
-    AUTO_CLOSE int above = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    struct result made =
-        (link(draft.text, path) == 0 || errno == EEXIST) && (fsync(above) == 0 || errno == EINVAL)
-            ? RESULT_OK
-            : error_errno(err, "cannot write %s", path);
-
-    unlink(draft.text);
-    return made;
+    return pem.failed ? error_no_memory(err) : file_create_once(path, buffer_span(&pem), 0600, err);
 }
 
 struct result seal_key_of_host(const char *configured, enum seal_key_need need,
@@ -120,7 +105,7 @@ struct result seal_key_of_host(const char *configured, enum seal_key_need need,
                                 "the one that did, with --key");
     if (access(path.text, F_OK) < 0) {
         TRY(folder_make(folder.text, 0700, err));
-        TRY(make_key(folder.text, path.text, err));
+        TRY(make_key(path.text, err));
     }
     return seal_key_read(path.text, key, err);
 }

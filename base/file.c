@@ -63,7 +63,8 @@ struct result file_check_replaceable(const char *path, struct error *err)
     return RESULT_OK;
 }
 
-struct result file_replace(const char *path, struct span bytes, mode_t mode, struct error *err)
+static struct result write_through_draft(const char *path, struct span bytes, mode_t mode,
+                                         bool replaces, struct error *err)
 {
     CLEANUP(buffer_free) struct buffer draft = {0};
 
@@ -75,13 +76,27 @@ struct result file_replace(const char *path, struct span bytes, mode_t mode, str
 
     if (fd < 0)
         return error_errno(err, "cannot write %s", path);
-    if (result_failed(fd_write_all(fd, bytes)) || fchmod(fd, mode) < 0 || fsync(fd) < 0 ||
-        rename(draft.data, path) < 0 || result_failed(file_sync_name(path))) {
-        error_errno(err, "cannot write %s", path);
+
+    bool is_written = !result_failed(fd_write_all(fd, bytes)) && fchmod(fd, mode) == 0 &&
+                      fsync(fd) == 0 &&
+                      (replaces ? rename(draft.data, path) == 0
+                                : link(draft.data, path) == 0 || errno == EEXIST) &&
+                      !result_failed(file_sync_name(path));
+    struct result written = is_written ? RESULT_OK : error_errno(err, "cannot write %s", path);
+
+    if (!is_written || !replaces)
         unlink(draft.data);
-        return RESULT_FAILED;
-    }
-    return RESULT_OK;
+    return written;
+}
+
+struct result file_replace(const char *path, struct span bytes, mode_t mode, struct error *err)
+{
+    return write_through_draft(path, bytes, mode, true, err);
+}
+
+struct result file_create_once(const char *path, struct span bytes, mode_t mode, struct error *err)
+{
+    return write_through_draft(path, bytes, mode, false, err);
 }
 
 bool fd_is_on_full_disk(int fd)

@@ -15,6 +15,10 @@ MUST_USE struct result file_write_setting(const char *path, const char *text);
 MUST_USE struct result file_replace(const char *path, struct span bytes, mode_t mode,
                                     struct error *err);
 
+/* The same, but a file that exists stays as it is. So of two writers at once, one wins. */
+MUST_USE struct result file_create_once(const char *path, struct span bytes, mode_t mode,
+                                        struct error *err);
+
 /* Gives a finished file or folder its name, so that after a crash it is there whole or not at all.
  * The files in a folder must be synced already. */
 MUST_USE struct result file_publish(const char *draft, const char *path, struct error *err);

@@ -1,7 +1,6 @@
 #include "supervisor/project.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <libgen.h>
 
 #include "audit/seal.h"
@@ -90,22 +89,12 @@ const char *project_disk_name(const struct spec *spec, struct arena *arena)
                : with_digest(arena, name, source, VARIANT_DIGEST_BYTES);
 }
 
-/* Of two first runs at once, one's key wins. */
 static struct result make_key(const char *path, struct error *err)
 {
     char text[sizeof KEY_FORMAT + KEY_LEN] = KEY_FORMAT;
-    struct path draft;
 
     random_text(text + strlen(KEY_FORMAT), KEY_LEN, "0123456789abcdef");
-    TRY(path_format(&draft, err, "%s.%d", path, getpid()));
-    TRY(file_replace(draft.text, span_of(text), 0600, err));
-
-    struct result made = link(draft.text, path) == 0 || errno == EEXIST
-                             ? RESULT_OK
-                             : error_errno(err, "cannot write %s", path);
-
-    unlink(draft.text);
-    return made;
+    return file_create_once(path, span_of(text), 0600, err);
 }
 
 struct result project_seed(const struct spec *spec, struct arena *arena, const char **seed,
