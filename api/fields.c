@@ -4,8 +4,7 @@ struct result json_body_parse(struct span body, json_t **parsed, struct error *e
 {
     json_error_t fault;
 
-    if (span_starts_with(body, SPAN("\xef\xbb\xbf")))
-        body = span_after(body, 3);
+    body = span_without_bom(body);
     if (body.len == 0)
         return error_usage(err, "this request needs a JSON body");
     if ((*parsed =

@@ -7,5 +7,4 @@
 #define FIRST_RECORD_START RECORD_START_WITH_SEQ "1,"
 
 /* An editor may put one of these before the first line. */
-#define UTF8_BOM "\xef\xbb\xbf"
 #define UTF16_BOM "\xff\xfe"

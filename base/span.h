@@ -103,6 +103,14 @@ struct span span_split(struct span *rest, char separator);
 /* Without spaces and tabs at either end. */
 struct span span_trim(struct span span);
 
+#define UTF8_BOM SPAN("\xef\xbb\xbf")
+
+/* Without the byte order mark that some editors put first. */
+static inline struct span span_without_bom(struct span text)
+{
+    return span_starts_with(text, UTF8_BOM) ? span_after(text, UTF8_BOM.len) : text;
+}
+
 /* Reads decimal digits and nothing else, up to `max`. */
 bool span_to_number(struct span span, uint64_t max, uint64_t *number);
 

@@ -6,8 +6,6 @@
 #include "base/file.h"
 #include "policy/compat/opensandbox.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 enum {
     POLICY_FILE_SIZE_MAX = 4 * JSON_BODY_MAX /* it is written with indentation */
 };
@@ -59,10 +57,8 @@ static struct result read_always_file(const char *path, const char *action, json
         return RESULT_OK;
     TRY(file_read(path, JSON_BODY_MAX, &text, err));
 
-    struct span rest = buffer_span(&text);
+    struct span rest = span_without_bom(buffer_span(&text));
 
-    if (span_starts_with(rest, SPAN(BYTE_ORDER_MARK)))
-        rest = span_after(rest, strlen(BYTE_ORDER_MARK));
     while (rest.len) {
         struct span line = span_split(&rest, '\n');
 

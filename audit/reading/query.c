@@ -258,7 +258,7 @@ static struct result handle_line(struct log_search *search, struct log_reader *r
 {
     if (reader->has_records && cannot_match(search, reader, line))
         return RESULT_OK;
-    line = span_after(line, span_starts_with(line, SPAN(UTF8_BOM)) ? strlen(UTF8_BOM) : 0);
+    line = span_without_bom(line);
 
     json_auto_t *record = json_loadb(line.data, line.len, 0, NULL);
     struct entry entry = {.record = record, .start = reader->start, .line = line};

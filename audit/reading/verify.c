@@ -165,8 +165,7 @@ static void read_fields(struct span line, struct line_facts *facts)
     facts->is_torn = !facts->is_record &&
                      (span_starts_with(line, span_first(SPAN(RECORD_START_WITH_SEQ), line.len)) ||
                       span_starts_with(line, SPAN("\0")));
-    facts->was_resaved = span_ends_with(line, SPAN("\r")) ||
-                         span_starts_with(line, SPAN(UTF8_BOM)) ||
+    facts->was_resaved = span_ends_with(line, SPAN("\r")) || span_starts_with(line, UTF8_BOM) ||
                          span_starts_with(line, SPAN(UTF16_BOM));
     facts->is_start = facts->is_record && span_is(event, "start");
     facts->is_seal = facts->is_record && span_is(event, "seal");

@@ -285,10 +285,8 @@ struct result package_sources_handle(struct nv_reader *request, struct buffer *r
 
     TRY(fd_read_all(PARSER_FD_INPUT, nv_text(request, "file"), SOURCES_FILE_SIZE_MAX, &bytes, err));
 
-    struct span text = buffer_span(&bytes);
+    struct span text = span_without_bom(buffer_span(&bytes));
 
-    if (span_starts_with(text, SPAN("\xef\xbb\xbf")))
-        text = span_after(text, 3);
     /* No text that is handed back may hold a NUL. */
     for (size_t i = 0; i < bytes.len; i++)
         if (!bytes.data[i])

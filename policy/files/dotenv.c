@@ -144,8 +144,7 @@ static bool take_entry(struct span *rest, enum dotenv_dialect dialect, struct do
 
 bool dotenv_next(struct span *rest, enum dotenv_dialect dialect, struct dotenv_entry *entry)
 {
-    if (span_starts_with(*rest, SPAN("\xef\xbb\xbf")))
-        *rest = span_after(*rest, 3);
+    *rest = span_without_bom(*rest);
     while (rest->len) {
         bool is_entry = take_entry(rest, dialect, entry);
 

@@ -3,8 +3,6 @@
 
 #include <yaml.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 struct outliner {
     struct span text;
     struct arena *arena;
@@ -115,7 +113,7 @@ static struct result outline_first_map(struct outliner *outliner, struct outline
 
 struct result outline_parse(struct span text, struct arena *arena, const struct outline **root)
 {
-    size_t start = span_starts_with(text, SPAN(BYTE_ORDER_MARK)) ? strlen(BYTE_ORDER_MARK) : 0;
+    size_t start = text.len - span_without_bom(text).len;
     struct outliner outliner = {.text = text, .arena = arena, .offset = start};
     struct outline *map = NULL;
 

@@ -22,8 +22,7 @@ static struct result clean_value(struct span *value, const char *source, struct 
 {
     const char *fault = NULL;
 
-    if (span_starts_with(*value, SPAN("\xef\xbb\xbf")))
-        *value = span_after(*value, 3);
+    *value = span_without_bom(*value);
     while (span_ends_with(*value, SPAN("\n")) || span_ends_with(*value, SPAN("\r")))
         value->len--;
     *value = span_trim(*value);

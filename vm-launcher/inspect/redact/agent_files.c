@@ -83,7 +83,7 @@ enum file_verdict redact_agent_file(const struct agent_file *file,
                    ? FILE_AS_IS
                    : FILE_HIDDEN;
 
-    struct span body = span_after(text, span_starts_with(text, SPAN("\xef\xbb\xbf")) ? 3 : 0);
+    struct span body = span_without_bom(text);
 
     if (span_ends_with(name, SPAN(".toml")) && file->without) {
         redact_agent_toml(&redaction, body, file->without, had_keys);

@@ -91,8 +91,7 @@ static size_t read_setting(struct git_config_reader *reader)
 
 bool git_config_next(struct git_config_reader *reader)
 {
-    if (span_starts_with(reader->rest, SPAN("\xef\xbb\xbf")))
-        reader->rest = span_after(reader->rest, 3);
+    reader->rest = span_without_bom(reader->rest);
     reader->value.len = 0;
     while (reader->rest.len) {
         char first = reader->rest.data[0];
