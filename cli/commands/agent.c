@@ -1,8 +1,8 @@
 /* `keyweir agent`: runs a coding agent on the project in the current folder. */
+#include "policy/files/agent.h"
 #include "cli/commands/command.h"
 #include "cli/common/start_options.h"
 #include "policy/files/logins.h"
-#include "policy/files/rule_reader.h"
 #include "vault/logins/store.h"
 
 static struct result forget(const char *const *logins, struct error *err)
@@ -26,16 +26,13 @@ static struct result forget(const char *const *logins, struct error *err)
 static struct result list_logins(const char *name, struct arena *arena, const char ***logins,
                                  struct error *err)
 {
-    struct agent_table table;
+    struct reader reader = {.arena = arena, .folder = "", .err = err};
+    struct agent_spec agent = {0};
 
     if (!name)
         return login_names(arena, logins, err);
-    TRY(agent_table_load(arena, &table, err));
-    if (!node_get(table.agents, name))
-        return error_usage(err, "keyweir knows no agent '%.64s'; there are: %s", name,
-                           keys_of(arena, table.agents));
-    return read_texts(&(struct reader){.arena = arena, .folder = "", .err = err},
-                      node_get(node_get(table.agents, name), "logins"), logins);
+    TRY(agent_find(&reader, name, &agent));
+    return read_texts(&reader, node_get(agent.entry, "logins"), logins);
 }
 
 static int log_out(int argc, char **argv)
@@ -109,14 +106,8 @@ int command_agent(int argc, char **argv)
          .value = "NAME",
          .help = "use this kept disk in place of the project's",
          .text = &request->disk},
-        {.name = "detach",
-         .letter = 'd',
-         .help = "go on in the background, and print the ID",
-         .flag = &launch.detach},
-        {.name = "engine",
-         .value = "kvm|qemu",
-         .help = "by default kvm, where the host can run it",
-         .text = &engine},
+        start_option_detach(&launch),
+        start_option_engine(&engine),
     };
     const struct usage usage = {
         .synopsis = "agent [NAME] [--host] [-- ARGUMENTS...]",

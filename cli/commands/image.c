@@ -6,6 +6,7 @@
 #include "base/options.h"
 #include "cli/commands/command.h"
 #include "cli/common/listing.h"
+#include "cli/common/start_options.h"
 #include "supervisor/modes/modes.h"
 #include "supervisor/setup/setup.h"
 #include "vm-launcher/store/image/results.h"
@@ -145,10 +146,7 @@ static int build(int argc, char **argv)
          .value = "NAME",
          .help = "keep to what the host configuration grants this tenant",
          .text = &request->tenant},
-        {.name = "engine",
-         .value = "kvm|qemu",
-         .help = "by default kvm, where the host can run it",
-         .text = &engine},
+        start_option_engine(&engine),
     };
     const struct usage usage = {
         .synopsis = "image build [-f FILE] [NAME]",

@@ -9,9 +9,10 @@
 
 static void print_host_side(const struct control_port *port)
 {
-    bool is_ipv6 = span_find(span_of(port->address), SPAN(":"));
+    CLEANUP(buffer_free) struct buffer host = {0};
 
-    printf(is_ipv6 ? "[%s]:%u\n" : "%s:%u\n", port->address, port->host_port);
+    text_as_host(&host, port->address);
+    printf("%s:%u\n", buffer_text(&host), port->host_port);
 }
 
 /* As `docker port ID GUEST_PORT`. */

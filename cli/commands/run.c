@@ -16,14 +16,8 @@ int command_run(int argc, char **argv)
          .value = "NAME",
          .help = "use this kept disk, and make it if it is new",
          .text = &launch.request.disk},
-        {.name = "detach",
-         .letter = 'd',
-         .help = "go on in the background, and print the ID",
-         .flag = &launch.detach},
-        {.name = "engine",
-         .value = "kvm|qemu",
-         .help = "by default kvm, where the host can run it",
-         .text = &engine},
+        start_option_detach(&launch),
+        start_option_engine(&engine),
     };
     const struct usage usage = {
         .synopsis = "run [-f FILE] [NAME] [-- COMMAND...]",

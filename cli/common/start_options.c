@@ -8,6 +8,22 @@ enum {
     OWN_OPTIONS_MAX = 8
 };
 
+struct option_spec start_option_detach(struct launch *launch)
+{
+    return (struct option_spec){.name = "detach",
+                                .letter = 'd',
+                                .help = "go on in the background, and print the ID",
+                                .flag = &launch->detach};
+}
+
+struct option_spec start_option_engine(const char **engine)
+{
+    return (struct option_spec){.name = "engine",
+                                .value = "kvm|qemu",
+                                .help = "by default kvm, where the host can run it",
+                                .text = engine};
+}
+
 /* Docker takes an image and a command where keyweir takes a sandbox's name. */
 static const char *advice_on_name(const struct launch *launch, struct arena *arena)
 {

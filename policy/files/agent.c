@@ -62,7 +62,7 @@ static bool is_named_by_file(const struct sandbox_request *request, const struct
            (runs_agent(sandbox->node, wanted) && !strchr(wanted, '@'));
 }
 
-static struct result find_entry(struct reader *reader, const char *text, struct agent_spec *agent)
+struct result agent_find(struct reader *reader, const char *text, struct agent_spec *agent)
 {
     struct arena *arena = reader->arena;
     const char *version = strchr(text, '@');
@@ -139,9 +139,9 @@ struct result read_agent(const struct sandbox_request *request, const struct san
     TRY(read_text(reader, node, &text));
     if (node_is_set(node) && is_named_by_file(request, sandbox)) {
         agent->node = node;
-        TRY(node_locate_error(node, find_entry(reader, text, agent), reader->err));
+        TRY(node_locate_error(node, agent_find(reader, text, agent), reader->err));
     } else {
-        TRY(find_entry(reader, request->agent, agent));
+        TRY(agent_find(reader, request->agent, agent));
     }
     if (request->tenant)
         return error_usage(reader->err,

@@ -4,6 +4,10 @@
 #include "policy/files/sandboxfile.h"
 #include "policy/files/values.h"
 
+/* Finds the agent that `text` names, as NAME or NAME@VERSION. */
+MUST_USE struct result agent_find(struct reader *reader, const char *text,
+                                  struct agent_spec *agent);
+
 /* For `keyweir agent`: sets `sandbox->node` to the file's sandbox that is to run the agent. */
 MUST_USE struct result agent_choose_sandbox(const struct sandboxfile *file, const char *wanted,
                                             struct sandbox *sandbox, struct error *err);
