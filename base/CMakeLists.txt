@@ -7,6 +7,7 @@ keyweir_library(base
         base64_decode.c
         buffer.c
         child.c
+        child_output.c
         clock.c
         cover.c
         cover_encoding.c

@@ -1,8 +1,7 @@
 /* Makes the settings with which git works in a guest's volumes as it does on the host. */
-#include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "base/child.h"
+#include "base/child_output.h"
 #include "base/file.h"
 #include "policy/covers/path_pattern.h"
 #include "supervisor/modes/run/guest.h"
@@ -76,38 +75,27 @@ static void add_setting(struct buffer *out, const char *key, struct span value)
 }
 
 /* `git config` only reads files: it runs no hook, helper or monitor that they name. After any
- * failure nothing is added, and git in the guest asks for a name as it would here. */
-static void ask_git(const char *git, const char *folder, struct arena *arena, struct buffer *output)
+ * failure the answer is empty, and git in the guest asks for a name as it would here. */
+static struct span ask_git(const char *git, const char *folder, struct arena *arena)
 {
     const char *argv[] = {git,      "--no-pager", "-C",           folder,
                           "config", "-z",         "--get-regexp", "^user\\.(name|email)$",
                           NULL};
-    AUTO_CLOSE int printed = memfd_create("git", MFD_CLOEXEC);
-    const int fds[] = {-1, printed, -1};
-    const struct spawn spawn = {.argv = (char **)argv,
-                                .env = (char **)git_variables(arena),
-                                .fds = fds,
-                                .fd_count = COUNT_OF(fds),
-                                .new_session = true};
-    struct child child = {0};
-    struct error ignored;
+    const struct spawn spawn = {
+        .argv = (char **)argv, .env = (char **)git_variables(arena), .new_session = true};
+    struct child_output answer = child_capture(spawn, GIT_TIME_LIMIT_MS, GIT_OUTPUT_MAX, arena);
 
-    if (printed >= 0 && !result_failed(child_start(&child, &spawn, &ignored)) &&
-        child_wait_at_most(&child, GIT_TIME_LIMIT_MS) == 0 &&
-        lseek(printed, 0, SEEK_END) <= GIT_OUTPUT_MAX)
-        fd_add_content(printed, output);
+    return answer.status == EXIT_SUCCESS ? answer.output : SPAN("");
 }
 
 /* A [user] section with the name and address that git has in `folder`; empty if it has none. */
 static const char *identity_in(const char *git, const char *folder, struct arena *arena)
 {
-    CLEANUP(buffer_free) struct buffer output = {0};
     CLEANUP(buffer_free) struct buffer section = {0};
     struct span name = {0};
     struct span email = {0};
 
-    ask_git(git, folder, arena, &output);
-    for (struct span rest = buffer_span(&output); rest.len;) {
+    for (struct span rest = ask_git(git, folder, arena); rest.len;) {
         struct span value = span_split(&rest, '\0');
 
         *(span_is(span_split(&value, '\n'), "user.name") ? &name : &email) = value;
@@ -118,7 +106,7 @@ static const char *identity_in(const char *git, const char *folder, struct arena
         add_setting(&section, "name", name);
     if (email.len)
         add_setting(&section, "email", email);
-    arena->failed |= output.failed || section.failed;
+    arena->failed |= section.failed;
     return arena_printf(arena, "%s", buffer_text(&section));
 }
 

@@ -1,9 +1,7 @@
 /* Looks for a named image in the stores of podman and Docker, by asking those programs. */
-#include <sys/mman.h>
 #include <time.h>
 
-#include "base/child.h"
-#include "base/file.h"
+#include "base/child_output.h"
 #include "base/paths.h"
 #include "vm-launcher/store/image/image.h"
 
@@ -12,6 +10,7 @@
 
 enum {
     ANSWER_TIMEOUT_MS = 30 * 1000,
+    ANSWER_SIZE_MAX = 1 << 20,
     IMAGE_ID_LEN = 64,
     DIGESTS_TRIED_MAX = 3,
 };
@@ -25,12 +24,6 @@ static const struct engine {
     {.program = "docker", .says_absent = "No such image"},
 };
 
-struct answer {
-    int status;
-    struct span output;
-    struct span errors;
-};
-
 struct engine_image {
     const struct engine *engine; /* NULL if none was found */
     struct span id;
@@ -38,37 +31,15 @@ struct engine_image {
     struct span digests; /* each as REPOSITORY@DIGEST, with spaces between them */
 };
 
-static struct span content_of(int fd, struct arena *arena)
+static struct child_output ask(const char *const *argv, const char **env, struct arena *arena)
 {
-    CLEANUP(buffer_free) struct buffer bytes = {0};
+    struct child_output answer =
+        child_capture((struct spawn){.argv = (char **)argv, .env = (char **)env}, ANSWER_TIMEOUT_MS,
+                      ANSWER_SIZE_MAX, arena);
 
-    fd_add_content(fd, &bytes);
-    arena->failed |= bytes.failed;
-    return arena_copy(arena, buffer_span(&bytes));
-}
-
-static struct answer ask(const char *const *argv, const char **env, struct arena *arena)
-{
-    AUTO_CLOSE int output = memfd_create("output", MFD_CLOEXEC);
-    AUTO_CLOSE int errors = memfd_create("errors", MFD_CLOEXEC);
-    const int fds[] = {-1, output, errors};
-    struct child child;
-    struct error err;
-
-    if (result_failed(child_start(
-            &child,
-            &(struct spawn){
-                .argv = (char **)argv, .env = (char **)env, .fds = fds, .fd_count = COUNT_OF(fds)},
-            &err)))
-        return (struct answer){.status = EXIT_NOT_FOUND,
-                               .errors = arena_copy(arena, span_of(err.text))};
-
-    int status = child_wait_at_most(&child, ANSWER_TIMEOUT_MS);
-
-    return (struct answer){.status = status,
-                           .output = content_of(output, arena),
-                           .errors = status == CHILD_TIMED_OUT ? SPAN("no answer came")
-                                                               : content_of(errors, arena)};
+    if (answer.status == CHILD_TIMED_OUT)
+        answer.errors = SPAN("no answer came");
+    return answer;
 }
 
 /* Reads a JSON string in RFC 3339's form, whose zone is the builder's. Anything else gives 0. */
@@ -88,9 +59,9 @@ static double read_time(const char *text)
 static bool inspect(const struct engine *engine, const char *full_name, struct image_source *source,
                     struct arena *arena, struct engine_image *found)
 {
-    struct answer answer = ask((const char *[]){engine->program, "image", "inspect", "--format",
-                                                INSPECT_FORMAT, full_name, NULL},
-                               image_engine_environment(arena), arena);
+    struct child_output answer = ask((const char *[]){engine->program, "image", "inspect",
+                                                      "--format", INSPECT_FORMAT, full_name, NULL},
+                                     image_engine_environment(arena), arena);
     struct span line = span_split(&answer.output, '\n');
     struct span id = span_split(&line, ' ');
     double created = read_time(arena_string(arena, span_split(&line, ' ')));
