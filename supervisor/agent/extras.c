@@ -17,34 +17,37 @@ enum {
     SOURCES_JUDGED_MAX = 256,
 };
 
+struct added_rule {
+    struct sandbox sandbox; /* with this rule alone */
+    struct added_rule *next;
+};
+
 struct extras_draft {
     const struct sandbox *sandbox;
     const struct host_config *config;
     struct arena *arena;
     const struct node *catalogue;
     struct agent_extras *extras;
+    struct added_rule *added; /* `extras->rules`, as they were read */
     struct host_answers answers;
     bool has_new_answers;
     const struct named_source *unanswered[HOSTS_ASKED_MAX];
     size_t unanswered_count;
 };
 
-static const char *as_network(struct arena *arena, const char *const *rules)
+static void extras_draft_free(struct extras_draft *draft)
 {
-    CLEANUP(buffer_free) struct buffer list = {0};
-
-    TEXTS_FOREACH (rule, rules)
-        buffer_printf(&list, rule[0] == '{' ? "%s, " : "\"%s\", ", rule);
-    arena->failed |= list.failed;
-    return arena_printf(arena, "{network: {allow: [%s]}}", buffer_text(&list));
+    for (struct added_rule *added = draft->added; added; added = added->next)
+        sandbox_free(&added->sandbox);
 }
 
-static bool allows_all_of(const struct policy *policy, const struct policy *wanted)
+static bool is_allowed_already(const struct extras_draft *draft, const struct policy *wanted,
+                               const struct rule *rule)
 {
-    for (const struct rule *rule = wanted->allow.first; rule; rule = rule->next)
-        if (!rule_was_allowed(policy, wanted, rule))
-            return false;
-    return true;
+    for (const struct added_rule *added = draft->added; added; added = added->next)
+        if (rule_was_allowed(added->sandbox.policy, wanted, rule))
+            return true;
+    return rule_was_allowed(draft->sandbox->policy, wanted, rule);
 }
 
 enum rule_standing {
@@ -53,33 +56,51 @@ enum rule_standing {
     RULE_NEW,
 };
 
-static enum rule_standing standing_of(const struct extras_draft *draft, const char *rule)
+/* Reads the rule into `wanted`, which the caller frees. */
+static enum rule_standing judge_rule(const struct extras_draft *draft, const char *rule,
+                                     struct sandbox *wanted)
 {
-    CLEANUP(sandbox_free) struct sandbox wanted = {0};
-    CLEANUP(sandbox_free) struct sandbox so_far = {0};
+    const char *quote = rule[0] == '{' ? "" : "\"";
+    const char *network =
+        arena_printf(draft->arena, "{network: {allow: [%s%s%s]}}", quote, rule, quote);
+    enum rule_standing standing = RULE_REDUNDANT;
 
-    if (!sandbox_rules_fit(draft->config, as_network(draft->arena, (const char *[]){rule, NULL}),
-                           &wanted))
+    if (!sandbox_rules_fit(draft->config, network, wanted))
         return RULE_IMPOSSIBLE;
-    /* A project's file opens no way into the host or its network, whatever the user answers. */
-    for (const struct rule *each = wanted.policy->allow.first; each; each = each->next)
+    for (const struct rule *each = wanted->policy->allow.first; each; each = each->next) {
+        /* A project's file opens no way into the host or its network, whatever the user answers. */
         if (rule_reaches_private(each) || strcmp(each->name, HOST_INTERNAL) == 0)
             return RULE_IMPOSSIBLE;
-    return allows_all_of(draft->sandbox->policy, wanted.policy) ||
-                   (sandbox_rules_fit(draft->config, as_network(draft->arena, draft->extras->rules),
-                                      &so_far) &&
-                    allows_all_of(so_far.policy, wanted.policy))
-               ? RULE_REDUNDANT
-               : RULE_NEW;
+        if (!is_allowed_already(draft, wanted->policy, each))
+            standing = RULE_NEW;
+    }
+    return standing;
+}
+
+static bool is_new_rule(const struct extras_draft *draft, const char *rule)
+{
+    CLEANUP(sandbox_free) struct sandbox wanted = {0};
+
+    return judge_rule(draft, rule, &wanted) == RULE_NEW;
 }
 
 /* Returns whether the sandbox then has the rule. */
 static bool add_rule(struct extras_draft *draft, const char *rule)
 {
-    enum rule_standing standing = standing_of(draft, rule);
+    struct added_rule *added = arena_alloc(draft->arena, sizeof *added);
 
-    if (standing == RULE_NEW)
+    if (!added)
+        return false;
+
+    enum rule_standing standing = judge_rule(draft, rule, &added->sandbox);
+
+    if (standing == RULE_NEW) {
+        added->next = draft->added;
+        draft->added = added;
         texts_add(draft->arena, &draft->extras->rules, rule);
+    } else {
+        sandbox_free(&added->sandbox);
+    }
     return standing != RULE_IMPOSSIBLE;
 }
 
@@ -205,7 +226,7 @@ static void sort_source(struct extras_draft *draft, const struct named_source *n
         approve(draft, rule);
     else if (draft->unanswered_count < HOSTS_ASKED_MAX && !is_unanswered(draft, rule) &&
              (policy == HOSTS_APPROVE || !texts_contain(draft->answers.declined, span_of(rule))) &&
-             standing_of(draft, rule) == RULE_NEW)
+             is_new_rule(draft, rule))
         draft->unanswered[draft->unanswered_count++] = named;
 }
 
@@ -285,6 +306,7 @@ struct result agent_find_extras(const struct sandbox *sandbox, const struct host
                                 struct agent_extras *extras, struct buffer *listing,
                                 struct error *err)
 {
+    CLEANUP(extras_draft_free)
     struct extras_draft draft = {
         .sandbox = sandbox, .config = config, .arena = arena, .extras = extras};
     struct project_sources sources;
