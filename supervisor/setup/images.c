@@ -5,6 +5,7 @@
 #include "supervisor/setup/builder.h"
 #include "supervisor/setup/setup.h"
 #include "vm-launcher/store/image/format.h"
+#include "vm-launcher/store/image/image.h"
 #include "vm-launcher/store/image/results.h"
 
 enum {
@@ -128,11 +129,43 @@ static struct result open_result(const struct spec *spec, const struct setup_sta
                : error_errno(err, "%s: cannot open the result", stage->title);
 }
 
-struct result setup_apply(const struct spec *spec, enum setup_reuse reuse, int *image,
-                          struct error *err)
+static struct result check_lies_outside(const struct secret_place *place, const char *root,
+                                        struct error *err)
+{
+    struct path file;
+
+    if ((place->source == SECRET_FROM_FILE || place->source == SECRET_FROM_DOTENV) &&
+        place->location && realpath(place->location, file.text) && path_within(file.text, root))
+        return error_usage(
+            err, "a secret's file, %s, lies in the image, where the guest could read it; move it",
+            file.text);
+    return RESULT_OK;
+}
+
+static struct result check_secrets_lie_outside(const struct spec *spec, struct error *err)
+{
+    const struct sandbox *sandbox = spec->sandbox;
+    struct path root;
+
+    if (sandbox->machine.image.kind != IMAGE_LOCAL ||
+        !realpath(sandbox->machine.image.path, root.text))
+        return RESULT_OK;
+    for (size_t i = 0; i < sandbox->secret_count; i++)
+        TRY(check_lies_outside(&sandbox->secrets[i].from, root.text, err));
+    for (const struct vault_entry *entry = spec->config->vault; entry; entry = entry->next) {
+        TRY(check_lies_outside(&entry->credential, root.text, err));
+        TRY(check_lies_outside(&entry->refresh_token, root.text, err));
+    }
+    return RESULT_OK;
+}
+
+struct result setup_open_image(const struct spec *spec, enum setup_reuse reuse, int *image,
+                               struct error *err)
 {
     const struct machine_spec *machine = &spec->sandbox->machine;
 
+    TRY(check_secrets_lie_outside(spec, err));
+    TRY(image_open(&machine->image, image, err));
     for (size_t i = 0; i < machine->setup_count; i++) {
         int result = -1;
 

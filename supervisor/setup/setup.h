@@ -1,5 +1,5 @@
 /* Gives a sandbox what its stages of setup install. These calls block, and show their progress on
- * standard error. They do nothing for a sandbox without stages. */
+ * standard error. */
 #pragma once
 
 #include "supervisor/spec.h"
@@ -14,9 +14,10 @@ enum setup_reuse {
 /* Refuses stages that hold a secret's real value. */
 MUST_USE struct result setup_check_values(const struct machine_spec *machine,
                                           const struct leases *leases, struct error *err);
-/* Replaces `image` with the result of the last stage. */
-MUST_USE struct result setup_apply(const struct spec *spec, enum setup_reuse reuse, int *image,
-                                   struct error *err);
+/* Opens the result of the last stage, or else the sandbox's own image. Refuses an image that holds
+ * a secret's file. Close `image` even after a failure. */
+MUST_USE struct result setup_open_image(const struct spec *spec, enum setup_reuse reuse, int *image,
+                                        struct error *err);
 
 /* disks.c */
 /* What the label of a disk has once the disk has had every step. A failure marks the arena. */

@@ -201,6 +201,12 @@ def test_nothing_runs_for_wrap_or_with_a_real_value_or_without_steps(keyweir):
     keyweir.write("Sandboxfile", sandboxfile(image="./root", setup="true", **keys))
     assert "lies in the image" in keyweir("image", "build", "-f", "Sandboxfile").stderr
     assert "has no 'setup'" in build(keyweir).stderr
+
+    oauth = {"token_url": "https://a.example/token", "client_id": "a"}
+    oauth["client_secret"] = f"file:{keyweir.folder}/root/key"
+    keyweir.config["vault"] = {"acme": {"oauth": oauth}}
+    keyweir.write("Sandboxfile", sandboxfile(image="./root", setup="true"))
+    assert "lies in the image" in keyweir("image", "build", "-f", "Sandboxfile").stderr
     assert setup_logs(keyweir) == []
 
 

@@ -9,35 +9,10 @@ enum {
     AGENT_DISKS_MAX = 16 /* for one project */
 };
 
-static struct result check_sources_lie_outside(struct guest *guest, const char *root,
-                                               enum secret_source source, struct error *err)
-{
-    TEXTS_FOREACH (path, secret_store_places(supervisor_secrets(guest->supervisor), source)) {
-        const char *file = guest_real_path(guest, path);
-
-        if (file && path_within(file, root))
-            return error_usage(
-                err,
-                "a secret's file, %s, lies in the image, where the guest could read it; move it",
-                file);
-    }
-    return RESULT_OK;
-}
-
 static struct result open_image(struct guest *guest, struct error *err)
 {
-    struct supervisor *supervisor = guest->supervisor;
-    const struct image_source *image = &supervisor_spec(supervisor)->sandbox->machine.image;
-    const char *root = image->kind == IMAGE_LOCAL ? guest_real_path(guest, image->path) : NULL;
-
-    if (root) {
-        TRY(check_sources_lie_outside(guest, root, SECRET_FROM_FILE, err));
-        TRY(check_sources_lie_outside(guest, root, SECRET_FROM_DOTENV, err));
-    }
-    if (supervisor_arena(supervisor)->failed)
-        return error_no_memory(err);
-    TRY(image_open(image, &guest->disk.image, err));
-    return setup_apply(supervisor_spec(supervisor), SETUP_REUSE_RESULTS, &guest->disk.image, err);
+    return setup_open_image(supervisor_spec(guest->supervisor), SETUP_REUSE_RESULTS,
+                            &guest->disk.image, err);
 }
 
 /* Files on a persistent disk may hold placeholders, so each run uses the same ones. */
