@@ -116,8 +116,9 @@ def test_a_container_calls_an_allowed_api_and_is_refused_another(machine, engine
 @ENGINES
 def test_other_clients_and_exec_trust_the_gate(machine, engine):
     url = f"{machine.api.url}/{engine[0]}"
-    # The guest lends its programs. The image's store of certificates is still its own.
-    machine.sh(engine, f"run -d --name clients -v /usr:/usr:ro {IMAGE} /bin/sleep infinity")
+    # The guest lends its programs and their libc. The store of certificates is still the image's.
+    lent = "-v /usr:/usr:ro -v /usr/lib:/lib:ro -v /usr/lib64:/lib64:ro"
+    machine.sh(engine, f"run -d --name clients {lent} {IMAGE} /bin/sleep infinity")
     script = f"""
         python3 -c 'import urllib.request; urllib.request.urlopen("{url}/python")'
         node -e 'require("https").get("{url}/node", reply => reply.resume())'
