@@ -17,6 +17,7 @@ from .report import report
 
 TOP = pathlib.Path(__file__).parents[2]
 STARTS_PER_ROUND = 10
+BOOTS_PER_ROUND = 3
 
 
 def git(*arguments):
@@ -34,12 +35,15 @@ def build_of(commit):
 
 
 def compare_starts(ours, earlier, name, rounds):
-    def in_turns(measure, count):
-        return zip(*((measure(ours, "wrap"), measure(earlier, "wrap")) for _ in range(count)))
+    def in_turns(measure, count, how="wrap"):
+        return zip(*((measure(ours, how), measure(earlier, how)) for _ in range(count)))
 
-    now, before = in_turns(start.start_to_exit, rounds * STARTS_PER_ROUND)
-    report(f"wrap -- true, {name}", before, "ms")
-    report("wrap -- true, this build", now, "ms", before, name)
+    for how, count in ("wrap", STARTS_PER_ROUND), ("run", BOOTS_PER_ROUND):
+        for keyweir in ours, earlier:
+            start.start_to_exit(keyweir, how)  # fills the caches
+        now, before = in_turns(start.start_to_exit, rounds * count, how)
+        report(f"{how} -- true, {name}", before, "ms")
+        report(f"{how} -- true, this build", now, "ms", before, name)
     now, before = ([memory.idle for memory in side] for side in in_turns(start.memory_of, rounds))
     report(f"keyweir's processes, idle (PSS), {name}", before, "MiB")
     report("keyweir's processes, idle (PSS), this build", now, "MiB", before, name)
