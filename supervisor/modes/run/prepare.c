@@ -11,6 +11,9 @@ enum {
 
 static struct result open_image(struct guest *guest, struct error *err)
 {
+    /* Else a new disk's label could lack some of its marks. */
+    if (supervisor_arena(guest->supervisor)->failed)
+        return error_no_memory(err);
     return setup_open_image(supervisor_spec(guest->supervisor), SETUP_REUSE_RESULTS,
                             &guest->disk.image, err);
 }
