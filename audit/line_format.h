@@ -5,6 +5,3 @@
 #define RECORD_START_WITH_SEQ RECORD_START "\"seq\":"
 /* The first record of a run. */
 #define FIRST_RECORD_START RECORD_START_WITH_SEQ "1,"
-
-/* An editor may put one of these before the first line. */
-#define UTF16_BOM "\xff\xfe"

@@ -57,7 +57,7 @@ static struct result read_file_again(struct supervisor *supervisor, struct error
             "this sandbox was started without a Sandboxfile, so there is nothing to read again");
     /* The sandbox can point a link at another file. */
     if ((supervisor->mode->shares_host_files || spec->made_file) && realpath(file, real.text) &&
-        !span_is(span_of(spec->made_file ? spec->made_file : spec->real_file), real.text))
+        !span_is(span_of(spec_real_file(spec)), real.text))
         return error_usage(err, "%s now leads to another file; that takes a new run", file);
     TRY(file_origin_check_mount(&spec->origin, file, err));
     return swap_spec(supervisor, SPAN(""), err);

@@ -19,9 +19,8 @@ static const char *new_file_for_agent(const struct spec *spec, struct arena *are
 
 struct save_target save_target_of(const struct spec *spec, struct arena *arena)
 {
-    struct save_target target = {.file = spec_file(spec),
-                                 .real_file = spec->made_file ? spec->made_file : spec->real_file,
-                                 .sandbox = spec->sandbox->name};
+    struct save_target target = {
+        .file = spec_file(spec), .real_file = spec_real_file(spec), .sandbox = spec->sandbox->name};
 
     if (!target.file) {
         target.file = target.real_file = new_file_for_agent(spec, arena);

@@ -46,6 +46,11 @@ const char *spec_file(const struct spec *spec)
     return spec->made_file ? spec->made_file : spec->sandbox->file;
 }
 
+const char *spec_real_file(const struct spec *spec)
+{
+    return spec->made_file ? spec->made_file : spec->real_file;
+}
+
 struct result spec_draft_open(const struct launch *launch, struct spec_draft *draft,
                               struct error *err)
 {

@@ -34,6 +34,8 @@ struct spec {
 
 /* The Sandboxfile that a reload reads, or NULL. */
 const char *spec_file(const struct spec *spec);
+/* Where its name must still lead. */
+const char *spec_real_file(const struct spec *spec);
 
 /* What a spec is resolved from. Until then, a mode may add what it finds on this host. */
 struct spec_draft {

@@ -16,6 +16,7 @@
 #include "base/descriptor_path.h"
 #include "base/file.h"
 
+#define UTF16_BOM SPAN("\xff\xfe")
 #define PREV_FIELD SPAN(",\"prev\":\"")
 #define NO_HASH "0000000000000000000000000000000000000000000000000000000000000000"
 #define LINE_CHANGED "this line was changed"
@@ -166,7 +167,7 @@ static void read_fields(struct span line, struct line_facts *facts)
                      (span_starts_with(line, span_first(SPAN(RECORD_START_WITH_SEQ), line.len)) ||
                       span_starts_with(line, SPAN("\0")));
     facts->was_resaved = span_ends_with(line, SPAN("\r")) || span_starts_with(line, UTF8_BOM) ||
-                         span_starts_with(line, SPAN(UTF16_BOM));
+                         span_starts_with(line, UTF16_BOM);
     facts->is_start = facts->is_record && span_is(event, "start");
     facts->is_seal = facts->is_record && span_is(event, "seal");
     facts->is_final = facts->is_seal && span_starts_with(in.rest, SPAN(",\"final\":true"));

@@ -109,8 +109,6 @@ const char *const *guest_complete_command(void *state, const char *const *given,
 const char **git_settings_make(const struct guest *guest);
 
 /* volumes.c */
-/* The path with its links followed, in the supervisor's arena. NULL if it does not exist. */
-const char *guest_real_path(const struct guest *guest, const char *path);
 MUST_USE struct result volumes_check(const struct machine_spec *machine, struct error *err);
 /* Sets the plan and the inspection of `guest->files`. */
 MUST_USE struct result volumes_plan(struct guest *guest, const struct account *owner,

@@ -4,7 +4,8 @@
 #include "supervisor/covers.h"
 #include "supervisor/modes/run/guest.h"
 
-const char *guest_real_path(const struct guest *guest, const char *path)
+/* The path with its links followed, in the supervisor's arena. NULL if it does not exist. */
+static const char *guest_real_path(const struct guest *guest, const char *path)
 {
     struct path real;
 
